@@ -1,0 +1,101 @@
+#include "lib/audit/reason.h"
+
+#define DENIED 403, "http_request_denied"
+#define PROHIBITED 403, "destination_ip_prohibited"
+#define MALFORMED 400, "http_request_error"
+#define INTERNAL 503, "proxy_internal_error"
+
+static const struct reason_facts reasons[REASON_COUNT] = {
+    [REASON_NONE] = {"unknown", "the cause is not known", INTERNAL},
+    [REASON_NOT_ALLOWED] = {"not_allowed", "no rule allows it", DENIED},
+    [REASON_DENIED_BY_RULE] = {"denied_by_rule", "a deny rule covers it", DENIED},
+    [REASON_PRIVATE_ADDRESS] = {"private_address", "the address is private", PROHIBITED},
+    [REASON_SPECIAL_ADDRESS] = {"special_address",
+                                "the address is loopback, link-local or cloud metadata",
+                                PROHIBITED},
+    [REASON_NAME_REQUIRED] = {"name_required", "the client showed no name in SNI or Host", DENIED},
+    [REASON_NAME_MISMATCH] = {"name_mismatch",
+                              "the client showed another name than the one it connected to",
+                              DENIED},
+    [REASON_BAD_NAME] = {"bad_name", "it is not a valid host name", MALFORMED},
+    [REASON_BAD_REQUEST] = {"bad_request", "the request is malformed or ambiguous", MALFORMED},
+    [REASON_BAD_HELLO] = {"bad_hello", "the TLS ClientHello is malformed", MALFORMED},
+    [REASON_HEAD_TOO_LARGE] = {"head_too_large", "the request's head is too large", 431,
+                               "http_request_error"},
+    [REASON_PROTOCOL_NOT_ALLOWED] = {"protocol_not_allowed", "only TCP and DNS leave a sandbox",
+                                     DENIED},
+    [REASON_SPOOFED_SOURCE] = {"spoofed_source", "the source address is not the sandbox's own",
+                               DENIED},
+    [REASON_BAD_FRAME] = {"bad_frame", "the frame is not plain IPv4 or ARP for the gateway",
+                          DENIED},
+    [REASON_CONNECTION_LIMIT] = {"connection_limit", "the sandbox has too many connections open",
+                                 429, "connection_limit_reached"},
+    [REASON_BUSY] = {"busy", "the gateway is short of memory, descriptors or a worker", INTERNAL},
+    [REASON_LOG_FULL] = {"log_full", "the audit log cannot take the record", INTERNAL},
+    [REASON_POLICY_CHANGED] = {"policy_changed", "a new policy denies it", DENIED},
+    [REASON_SANDBOX_GONE] = {"sandbox_gone", "the sandbox was removed", DENIED},
+    [REASON_NO_SUCH_HOST] = {"no_such_host", "the name has no address", 502, "dns_error"},
+    [REASON_DNS_FAILED] = {"dns_failed", "no upstream resolver answered", 502, "dns_timeout"},
+    [REASON_CONNECT_REFUSED] = {"connect_refused", "the origin refused the connection", 502,
+                                "connection_refused"},
+    [REASON_CONNECT_FAILED] = {"connect_failed", "the origin cannot be reached", 502,
+                               "destination_ip_unroutable"},
+    [REASON_CONNECT_TIMEOUT] = {"connect_timeout", "the origin did not answer in time", 504,
+                                "connection_timeout"},
+    [REASON_BAD_RESPONSE] = {"bad_response", "the origin's response is malformed or ambiguous", 502,
+                             "http_protocol_error"},
+    [REASON_CONNECTION_RESET] = {"connection_reset", "one side broke the connection off", 502,
+                                 "connection_terminated"},
+    [REASON_IDLE_TIMEOUT] = {"idle_timeout", "the connection was silent for too long", 504,
+                             "connection_read_timeout"},
+    [REASON_GATEWAY_STOPPED] = {"gateway_stopped", "the gateway stopped", INTERNAL},
+    [REASON_REGISTRY_NOT_ALLOWED] = {"registry_not_allowed",
+                                     "the policy does not list this package registry", DENIED},
+    [REASON_REGISTRY_GOVERNED] = {"registry_governed",
+                                  "this registry is served by the package cache, over http://",
+                                  DENIED},
+    [REASON_REGISTRY_READ_ONLY] = {"registry_read_only", "a registry takes only GET and HEAD",
+                                   DENIED},
+    [REASON_REGISTRY_UNAVAILABLE] = {"registry_unavailable",
+                                     "the file is not cached and the registry did not deliver it",
+                                     502, "destination_unavailable"},
+    [REASON_NOT_IN_REGISTRY] = {"not_in_registry", "the registry's index does not list the file",
+                                404, "destination_not_found"},
+    [REASON_HASH_MISMATCH] = {"hash_mismatch", "the file does not match the registry's index", 502,
+                              "http_protocol_error"},
+    [REASON_FILE_TOO_LARGE] = {"file_too_large", "the file is larger than the cache takes", DENIED},
+    [REASON_CACHE_FAILED] = {"cache_failed", "the cache cannot read or write its files", INTERNAL},
+    [REASON_RULES_CHANGED] = {"rules_changed",
+                              "something else changed the yard's firewall, which was restored",
+                              INTERNAL},
+    [REASON_WORKER_RESTARTED] = {"worker_restarted", "a process died or hung and was restarted",
+                                 INTERNAL},
+    [REASON_BAD_RECORD] = {"bad_record", "a process wrote a record that is not valid", INTERNAL},
+    [REASON_TORN_RECORD] = {"torn_record", "the log ended in part of a line, which was removed",
+                            INTERNAL},
+    [REASON_BAD_POLICY] = {"bad_policy", "a stored policy does not compile, so it allows nothing",
+                           INTERNAL},
+    [REASON_LINK_LOST] = {"link_lost", "the sandbox's namespace or link is gone", INTERNAL},
+    [REASON_VM_STOPPED] = {"vm_stopped", "the virtual machine stopped", INTERNAL},
+    [REASON_VM_FAILED] = {"vm_failed", "the virtual machine did not start", INTERNAL},
+    [REASON_BAD_AGENT] = {"bad_agent", "the guest's agent sent a message that is not valid",
+                          INTERNAL},
+};
+
+const char *verdict_name(enum verdict verdict)
+{
+    return verdict == VERDICT_ALLOW ? "allow" : "deny";
+}
+
+const struct reason_facts *reason_describe(unsigned reason)
+{
+    return &reasons[reason < REASON_COUNT ? reason : REASON_NONE];
+}
+
+enum reason reason_find(struct slice code)
+{
+    for (unsigned reason = 0; reason < REASON_COUNT; reason++)
+        if (slice_is(code, reasons[reason].code))
+            return reason;
+    return REASON_NONE;
+}

@@ -1,0 +1,241 @@
+#include "lib/audit/record.h"
+
+#include <errno.h>
+
+#include "lib/base/cursor.h"
+
+enum field_kind {
+    KIND_TEXT,
+    KIND_NUMBER,
+    KIND_ADDRESS,
+    KIND_VERDICT,
+    KIND_REASON,
+    KIND_LABELS,
+};
+
+#define KEY(name)                                                                                  \
+    {                                                                                              \
+        ",\"" name "\":", sizeof(name) + 3                                                         \
+    }
+#define TEXT(name, limit)                                                                          \
+    {                                                                                              \
+        KEY(name), KIND_TEXT, limit                                                                \
+    }
+#define NUMBER(name)                                                                               \
+    {                                                                                              \
+        KEY(name), KIND_NUMBER, sizeof(uint64_t)                                                   \
+    }
+
+static const struct {
+    struct slice key; /* with its punctuation */
+    enum field_kind kind;
+    size_t limit;
+} fields[FIELD_COUNT] = {
+    [FIELD_SANDBOX] = TEXT("sandbox", 15),
+    [FIELD_SANDBOX_NAME] = TEXT("sandbox_name", SANDBOX_NAME_MAX),
+    [FIELD_TENANT] = TEXT("tenant", SANDBOX_NAME_MAX),
+    [FIELD_FLOW] = NUMBER("flow"),
+    [FIELD_EVENT] = TEXT("event", 32),
+    [FIELD_VERDICT] = {KEY("verdict"), KIND_VERDICT, sizeof(uint64_t)},
+    [FIELD_REASON] = {KEY("reason"), KIND_REASON, sizeof(uint64_t)},
+    [FIELD_RULE] = TEXT("rule", 512),
+    [FIELD_POLICY] = TEXT("policy", 12),
+    [FIELD_HOST] = TEXT("host", 255),
+    [FIELD_ADDRESS] = {KEY("address"), KIND_ADDRESS, sizeof(struct address)},
+    [FIELD_PORT] = NUMBER("port"),
+    [FIELD_PROTOCOL] = TEXT("protocol", 16),
+    [FIELD_QUERY] = TEXT("query", 16),
+    [FIELD_METHOD] = TEXT("method", 32),
+    [FIELD_PATH] = TEXT("path", 768),
+    [FIELD_STATUS] = NUMBER("status"),
+    [FIELD_PURL] = TEXT("purl", 512),
+    [FIELD_REGISTRY] = TEXT("registry", 32),
+    [FIELD_DIGEST] = TEXT("digest", 80),
+    [FIELD_SIZE] = NUMBER("size"),
+    [FIELD_CACHE] = TEXT("cache", 8),
+    [FIELD_BYTES_UP] = NUMBER("bytes_up"),
+    [FIELD_BYTES_DOWN] = NUMBER("bytes_down"),
+    [FIELD_DURATION_MS] = NUMBER("duration_ms"),
+    [FIELD_ENFORCEMENT] = TEXT("enforcement", 16),
+    [FIELD_IMAGE] = TEXT("image", 64),
+    [FIELD_LABELS] = {KEY("labels"), KIND_LABELS, RECORD_TEXT_MAX},
+    [FIELD_PROGRAM] = TEXT("program", 256),
+    [FIELD_EXIT] = NUMBER("exit"),
+    [FIELD_DETAIL] = TEXT("detail", 512),
+    [FIELD_TEXT] = TEXT("text", RECORD_TEXT_MAX),
+    [FIELD_PART] = NUMBER("part"),
+    [FIELD_PARTS] = NUMBER("parts"),
+    [FIELD_REPEATS] = NUMBER("count"),
+};
+
+static const char *const type_names[RECORD_TYPE_COUNT] = {
+    [RECORD_DNS] = "dns",         [RECORD_CONNECT] = "connect", [RECORD_CLOSE] = "close",
+    [RECORD_HTTP] = "http",       [RECORD_PACKAGE] = "package", [RECORD_DROP] = "drop",
+    [RECORD_SANDBOX] = "sandbox", [RECORD_EXEC] = "exec",       [RECORD_POLICY] = "policy",
+    [RECORD_ALERT] = "alert",     [RECORD_GATEWAY] = "gateway",
+};
+
+const char *record_type_name(enum record_type type)
+{
+    return type_names[type];
+}
+
+int record_type_find(struct slice name)
+{
+    for (int type = 0; type < RECORD_TYPE_COUNT; type++)
+        if (slice_is(name, type_names[type]))
+            return type;
+    return -ENOENT;
+}
+
+void record_begin(struct record *record, enum record_type type, const struct identity *identity)
+{
+    record->body = BUFFER_IN(record->storage);
+    record->fold_size = 0;
+    buffer_add_integer(&record->body, type, 1);
+    if (!identity)
+        return;
+    record_add_slice(record, FIELD_SANDBOX, SLICE_OF_FIELD(identity->id));
+    record_add_slice(record, FIELD_SANDBOX_NAME, SLICE_OF_FIELD(identity->name));
+    record_add_slice(record, FIELD_TENANT, SLICE_OF_FIELD(identity->tenant));
+}
+
+void record_add_slice(struct record *record, enum field field, struct slice text)
+{
+    if (text.size == 0)
+        return;
+    buffer_add_integer(&record->body, field, 1);
+    buffer_add_prefixed(&record->body, slice_head(text, fields[field].limit), 2);
+}
+
+void record_add_text(struct record *record, enum field field, const char *text)
+{
+    record_add_slice(record, field, slice_of(text));
+}
+
+void record_add_number(struct record *record, enum field field, uint64_t number)
+{
+    buffer_add_integer(&record->body, field, 1);
+    buffer_add_integer(&record->body, sizeof(number), 2);
+    buffer_add_integer(&record->body, number, sizeof(number));
+}
+
+void record_add_address(struct record *record, const struct address *address)
+{
+    record_add_slice(record, FIELD_ADDRESS, SLICE_OF_OBJECT(address->bytes));
+}
+
+void record_add_reason(struct record *record, enum reason reason)
+{
+    if (reason != REASON_NONE)
+        record_add_number(record, FIELD_REASON, reason);
+}
+
+void record_add_verdict(struct record *record, enum verdict verdict, enum reason reason)
+{
+    record_add_number(record, FIELD_VERDICT, verdict);
+    record_add_reason(record, reason);
+}
+
+void record_end_fold(struct record *record)
+{
+    record->fold_size = buffer_size(&record->body);
+}
+
+static uint64_t number_in(struct slice value)
+{
+    struct cursor cursor = cursor_over(value);
+    return cursor_integer(&cursor, sizeof(uint64_t));
+}
+
+static bool is_valid_value(enum field field, struct slice value)
+{
+    bool exact = value.size == fields[field].limit;
+
+    switch (fields[field].kind) {
+    case KIND_TEXT:
+    case KIND_LABELS:
+        return value.size > 0 && value.size <= fields[field].limit;
+    case KIND_NUMBER:
+        return exact && number_in(value) <= INT64_MAX;
+    case KIND_ADDRESS:
+        return exact;
+    case KIND_VERDICT:
+        return exact && number_in(value) < VERDICT_COUNT;
+    case KIND_REASON:
+        return exact && number_in(value) < REASON_COUNT;
+    }
+    return false;
+}
+
+static void format_labels(struct slice lines, struct buffer *out)
+{
+    struct slice key, value;
+    const char *separator = "";
+
+    buffer_add(out, SLICE("{"));
+    while (slice_next(&lines, '\n', &key)) {
+        if (!slice_cut(key, '=', &key, &value))
+            continue;
+        buffer_add_text(out, separator);
+        buffer_add_json_string(out, key);
+        buffer_add(out, SLICE(":"));
+        buffer_add_json_string(out, value);
+        separator = ",";
+    }
+    buffer_add(out, SLICE("}"));
+}
+
+static void format_value(enum field_kind kind, struct slice value, struct buffer *out)
+{
+    struct address address;
+
+    switch (kind) {
+    case KIND_TEXT:
+        buffer_add_json_string(out, value);
+        break;
+    case KIND_NUMBER:
+        buffer_add_decimal(out, number_in(value));
+        break;
+    case KIND_ADDRESS:
+        memcpy(address.bytes, value.data, sizeof(address.bytes));
+        buffer_add_json_string(out, slice_of(address_format(&address).text));
+        break;
+    case KIND_VERDICT:
+        buffer_add_json_string(out, slice_of(verdict_name((enum verdict)number_in(value))));
+        break;
+    case KIND_REASON:
+        buffer_add_json_string(out, slice_of(reason_describe((unsigned)number_in(value))->code));
+        break;
+    case KIND_LABELS:
+        format_labels(value, out);
+        break;
+    }
+}
+
+int record_format(struct slice body, unsigned types, struct buffer *out)
+{
+    struct slice values[FIELD_COUNT] = {0};
+    struct cursor cursor = cursor_over(body);
+    unsigned type = cursor_u8(&cursor);
+
+    while (cursor_more(&cursor)) {
+        unsigned field = cursor_u8(&cursor);
+        struct slice value = cursor_prefixed(&cursor, 2);
+        if (field >= FIELD_COUNT || values[field].data || !is_valid_value(field, value))
+            return -EBADMSG;
+        values[field] = value;
+    }
+    if (!cursor_done(&cursor) || type >= RECORD_TYPE_COUNT || !(types >> type & 1))
+        return -EBADMSG;
+
+    buffer_add(out, SLICE("\"type\":"));
+    buffer_add_json_string(out, slice_of(type_names[type]));
+    for (size_t field = 0; field < FIELD_COUNT; field++) {
+        if (!values[field].data)
+            continue;
+        buffer_add(out, fields[field].key);
+        format_value(fields[field].kind, values[field], out);
+    }
+    return 0;
+}

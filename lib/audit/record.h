@@ -1,0 +1,107 @@
+/*
+ * A record as its producer writes it: a type byte, then fields of (id, length, bytes). auditd
+ * checks it and turns it into a line of JSON. Rings on disk hold these numbers: add at the end.
+ */
+#pragma once
+
+#include "lib/audit/reason.h"
+#include "lib/base/buffer.h"
+#include "lib/net/address.h"
+
+enum record_type {
+    RECORD_DNS,
+    RECORD_CONNECT,
+    RECORD_CLOSE,
+    RECORD_HTTP,
+    RECORD_PACKAGE,
+    RECORD_DROP,
+    RECORD_SANDBOX,
+    RECORD_EXEC,
+    RECORD_POLICY,
+    RECORD_ALERT,
+    RECORD_GATEWAY,
+    RECORD_TYPE_COUNT,
+};
+
+/* Lines give their fields in this order. */
+enum field {
+    FIELD_SANDBOX,
+    FIELD_SANDBOX_NAME,
+    FIELD_TENANT,
+    FIELD_FLOW,
+    FIELD_EVENT,
+    FIELD_VERDICT,
+    FIELD_REASON,
+    FIELD_RULE,
+    FIELD_POLICY,
+    FIELD_HOST,
+    FIELD_ADDRESS,
+    FIELD_PORT,
+    FIELD_PROTOCOL,
+    FIELD_QUERY,
+    FIELD_METHOD,
+    FIELD_PATH,
+    FIELD_STATUS,
+    FIELD_PURL,
+    FIELD_REGISTRY,
+    FIELD_DIGEST,
+    FIELD_SIZE,
+    FIELD_CACHE,
+    FIELD_BYTES_UP,
+    FIELD_BYTES_DOWN,
+    FIELD_DURATION_MS,
+    FIELD_ENFORCEMENT,
+    FIELD_IMAGE,
+    FIELD_LABELS,
+    FIELD_PROGRAM,
+    FIELD_EXIT,
+    FIELD_DETAIL,
+    FIELD_TEXT,
+    FIELD_PART,
+    FIELD_PARTS,
+    FIELD_REPEATS,
+    FIELD_COUNT,
+};
+
+enum {
+    RECORD_TEXT_MAX = 16 * 1024, /* of FIELD_TEXT and FIELD_LABELS */
+    RECORD_SIZE_MAX = 20 * 1024,
+    SANDBOX_NAME_MAX = 63,
+};
+
+/* Whom a record is about. */
+struct identity {
+    char id[sizeof("sb-4f1c9a7e02d3")];
+    char name[SANDBOX_NAME_MAX + 1];
+    char tenant[SANDBOX_NAME_MAX + 1];
+};
+
+struct record {
+    struct buffer body;
+    size_t fold_size; /* how much of the body makes two records repeats; 0 for all of it */
+    char storage[RECORD_SIZE_MAX];
+};
+
+/* `identity` may be NULL. */
+void record_begin(struct record *record, enum record_type type, const struct identity *identity);
+
+/* Text is cut to the field's limit, and left out if empty. Labels are lines of "key=value". */
+void record_add_slice(struct record *record, enum field field, struct slice text);
+void record_add_text(struct record *record, enum field field, const char *text);
+void record_add_number(struct record *record, enum field field, uint64_t number);
+void record_add_address(struct record *record, const struct address *address);
+void record_add_reason(struct record *record, enum reason reason);
+void record_add_verdict(struct record *record, enum verdict verdict, enum reason reason);
+
+/* What is added from here on plays no part in telling repeats, and a folded record lacks it. */
+void record_end_fold(struct record *record);
+
+const char *record_type_name(enum record_type type);
+/* The type of that name, or -ENOENT. */
+int record_type_find(struct slice name);
+
+/*
+ * Appends `"type":"dns","sandbox":...` for a body that nobody has checked. Fails, having added
+ * nothing, if the body is malformed or its type's bit is not in `types`.
+ */
+MUST_CHECK int record_format(struct slice body, unsigned types, struct buffer *out);

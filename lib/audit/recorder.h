@@ -1,0 +1,36 @@
+/* A producer's end of the log: its ring, auditd's doorbell, and the folding of repeats. */
+#pragma once
+
+#include "lib/audit/record.h"
+#include "lib/audit/ring.h"
+#include "lib/base/loop.h"
+#include "lib/base/table.h"
+
+struct recorder {
+    struct ring ring;
+    int doorbell;
+    struct table folds;
+    struct timer fold_timer;
+};
+
+/* Borrows `ring_file`, and takes `doorbell`. */
+MUST_CHECK int recorder_open(struct recorder *recorder, struct event_base *loop, int ring_file,
+                             int doorbell);
+
+/* For the record of a contact. If this fails, the contact must not be made. */
+MUST_CHECK int recorder_write(struct recorder *recorder, const struct record *record);
+
+/* For a record that nothing waits on. A full ring loses it. */
+void recorder_note(struct recorder *recorder, const struct record *record);
+
+/*
+ * For denials and cached answers. The first is written at once. Repeats are counted, and written
+ * once a second as one record with `count`.
+ */
+void recorder_fold(struct recorder *recorder, const struct record *record);
+void recorder_flush_folds(struct recorder *recorder);
+
+/* Makes a record safe now and completes it later. Returns a ticket for recorder_complete(). */
+MUST_CHECK int recorder_park(struct recorder *recorder, const struct record *record);
+/* Adds an HTTP status unless it is 0, and a reason unless it is REASON_NONE. */
+void recorder_complete(struct recorder *recorder, int ticket, unsigned status, enum reason reason);

@@ -1,0 +1,267 @@
+#include "lib/audit/ring.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "lib/audit/record.h"
+#include "lib/base/file.h"
+
+#define RING_FORMAT 0x31676e6972747370ULL /* "pstring1" */
+
+enum {
+    HEADER_SIZE = 4096,
+    DATA_PER_PARKING = 4, /* the ring is four times the size of its parking area */
+    ADDITION_MAX = 64,
+};
+
+struct ring_header {
+    uint64_t format;
+    uint64_t serial;
+    _Atomic uint64_t head;
+    _Alignas(64) _Atomic uint64_t tail;
+    _Atomic uint32_t wake_requested;
+};
+
+struct ring_parking {
+    _Atomic uint64_t size; /* 0 while free */
+    uint64_t time_us;
+    char body[RING_PARKED_SIZE_MAX];
+};
+
+/* Starts each entry. Entries are aligned to eight bytes, so the wrap never splits a member. */
+struct frame {
+    uint64_t stamp;
+    uint64_t time_us;
+    uint64_t size;
+};
+
+static size_t file_size_for(size_t capacity)
+{
+    return HEADER_SIZE + capacity / DATA_PER_PARKING + capacity;
+}
+
+static uint64_t entry_size_for(uint64_t body_size)
+{
+    return sizeof(struct frame) + (body_size + 7) / 8 * 8;
+}
+
+int ring_create(int directory, const char *name, size_t capacity)
+{
+    struct stat facts;
+    CLEANUP(fd_close) int fd = openat(directory, name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+
+    if (fd < 0 || fstat(fd, &facts) < 0)
+        return errno_code();
+    /* Every block exists before it is mapped, or a full disk would raise SIGBUS. */
+    size_t size = MAX((size_t)facts.st_size, file_size_for(capacity));
+    int failure = posix_fallocate(fd, 0, (off_t)size);
+    return failure ? -failure : fd_take(&fd);
+}
+
+int ring_map(struct ring *ring, int fd)
+{
+    struct stat facts;
+
+    if (fstat(fd, &facts) < 0)
+        return errno_code();
+
+    size_t size = (size_t)facts.st_size;
+    size_t parking_size = size < HEADER_SIZE ? 0 : (size - HEADER_SIZE) / (DATA_PER_PARKING + 1);
+    size_t capacity = parking_size * DATA_PER_PARKING;
+    if (capacity < RECORD_SIZE_MAX || (capacity & (capacity - 1)) ||
+        file_size_for(capacity) != size)
+        return -EBADMSG;
+
+    char *base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (base == MAP_FAILED)
+        return errno_code();
+
+    struct ring_header *header = (void *)base;
+    if (header->format != 0 && header->format != RING_FORMAT) {
+        munmap(base, size);
+        return -ENOTSUP;
+    }
+    header->format = RING_FORMAT;
+    *ring = (struct ring){
+        .header = header,
+        .parking = (void *)(base + HEADER_SIZE),
+        .parking_count = parking_size / sizeof(struct ring_parking),
+        .data = base + HEADER_SIZE + parking_size,
+        .capacity = capacity,
+    };
+    return 0;
+}
+
+void ring_unmap(struct ring *ring)
+{
+    if (ring->header)
+        munmap(ring->header, file_size_for(ring->capacity));
+    *ring = (struct ring){0};
+}
+
+static void copy_in(struct ring *ring, uint64_t position, struct slice bytes)
+{
+    size_t offset = position & (ring->capacity - 1);
+    size_t first = MIN(bytes.size, ring->capacity - offset);
+
+    memcpy(ring->data + offset, bytes.data, first);
+    memcpy(ring->data, bytes.data + first, bytes.size - first);
+}
+
+static void copy_out(const struct ring *ring, uint64_t position, char *out, size_t size)
+{
+    size_t offset = position & (ring->capacity - 1);
+    size_t first = MIN(size, ring->capacity - offset);
+
+    memcpy(out, ring->data + offset, first);
+    memcpy(out + first, ring->data, size - first);
+}
+
+uint64_t ring_head(const struct ring *ring)
+{
+    return atomic_load(&ring->header->head);
+}
+
+uint64_t ring_tail(const struct ring *ring)
+{
+    return atomic_load(&ring->header->tail);
+}
+
+static bool has_room(const struct ring *ring, size_t body_size)
+{
+    uint64_t used = ring_head(ring) - ring_tail(ring);
+    return used <= ring->capacity &&
+           ring->reserved + entry_size_for(body_size) <= ring->capacity - used;
+}
+
+int ring_write(struct ring *ring, uint64_t time_us, struct slice body)
+{
+    const struct frame frame = {.time_us = time_us, .size = body.size};
+    uint64_t head = ring_head(ring);
+
+    if (!has_room(ring, body.size))
+        return -ENOSPC;
+    copy_in(ring, head, SLICE_OF_OBJECT(frame));
+    copy_in(ring, head + sizeof(frame), body);
+    atomic_store(&ring->header->head, head + entry_size_for(body.size));
+    return 0;
+}
+
+int ring_reserve(struct ring *ring, size_t size)
+{
+    if (!has_room(ring, size))
+        return -ENOSPC;
+    ring->reserved += entry_size_for(size);
+    return 0;
+}
+
+void ring_release(struct ring *ring, size_t size)
+{
+    INVARIANT(ring->reserved >= entry_size_for(size));
+    ring->reserved -= entry_size_for(size);
+}
+
+int ring_park(struct ring *ring, uint64_t time_us, struct slice body)
+{
+    size_t ticket = ring->parking_hint;
+
+    while (ticket < ring->parking_count && atomic_load(&ring->parking[ticket].size) != 0)
+        ticket++;
+    ring->parking_hint = ticket;
+    if (ticket == ring->parking_count || body.size > RING_PARKED_SIZE_MAX ||
+        ring_reserve(ring, body.size + ADDITION_MAX) < 0)
+        return -ENOSPC;
+
+    struct ring_parking *parking = &ring->parking[ticket];
+    memcpy(parking->body, body.data, body.size);
+    parking->time_us = time_us;
+    atomic_store(&parking->size, body.size);
+    return (int)ticket;
+}
+
+static void write_parked(struct ring *ring, struct ring_parking *parking, struct slice addition)
+{
+    char storage[RING_PARKED_SIZE_MAX + ADDITION_MAX];
+    struct buffer body = BUFFER_IN(storage);
+    size_t size = atomic_load(&parking->size);
+
+    buffer_add(&body, slice_head(SLICE_OF_OBJECT(parking->body), size));
+    buffer_add(&body, addition);
+    if (ring_write(ring, parking->time_us, buffer_slice(&body)) == 0)
+        atomic_store(&parking->size, 0);
+}
+
+void ring_unpark(struct ring *ring, int ticket, struct slice addition)
+{
+    struct ring_parking *parking = &ring->parking[ticket];
+
+    INVARIANT(addition.size <= ADDITION_MAX);
+    ring_release(ring, atomic_load(&parking->size) + ADDITION_MAX);
+    write_parked(ring, parking, addition);
+    ring->parking_hint = MIN(ring->parking_hint, (size_t)ticket);
+}
+
+void ring_recover(struct ring *ring)
+{
+    /* Places are filled from the front, so the first that was never used ends the search. */
+    for (size_t i = 0; i < ring->parking_count && ring->parking[i].time_us != 0; i++)
+        if (atomic_load(&ring->parking[i].size) != 0)
+            write_parked(ring, &ring->parking[i], (struct slice){0});
+}
+
+bool ring_take_wake_request(struct ring *ring)
+{
+    return atomic_load(&ring->header->wake_requested) &&
+           atomic_exchange(&ring->header->wake_requested, 0);
+}
+
+uint64_t ring_next_serial(struct ring *ring)
+{
+    return ++ring->header->serial;
+}
+
+int ring_peek(const struct ring *ring, uint64_t position, uint64_t head, struct ring_entry *entry)
+{
+    struct frame frame;
+
+    if (head - position > ring->capacity || position % 8 != 0)
+        return -EBADMSG;
+    copy_out(ring, position, (char *)&frame, sizeof(frame));
+    if (frame.size > RECORD_SIZE_MAX || entry_size_for(frame.size) > head - position)
+        return -EBADMSG;
+    *entry = (struct ring_entry){
+        .position = position,
+        .next = position + entry_size_for(frame.size),
+        .size = frame.size,
+        .time_us = frame.time_us,
+        .stamp = frame.stamp,
+    };
+    return 0;
+}
+
+void ring_copy_body(const struct ring *ring, const struct ring_entry *entry, struct buffer *body)
+{
+    char *room = buffer_reserve(body, entry->size);
+    if (!room)
+        return;
+    copy_out(ring, entry->position + sizeof(struct frame), room, entry->size);
+    buffer_commit(body, entry->size);
+}
+
+void ring_stamp(struct ring *ring, const struct ring_entry *entry, uint64_t seq)
+{
+    atomic_store(
+        (_Atomic uint64_t *)(void *)(ring->data + (entry->position & (ring->capacity - 1))), seq);
+}
+
+void ring_free_to(struct ring *ring, uint64_t position)
+{
+    atomic_store(&ring->header->tail, position);
+}
+
+void ring_request_wake(struct ring *ring)
+{
+    atomic_store(&ring->header->wake_requested, 1);
+}

@@ -1,0 +1,71 @@
+/*
+ * A ring carries records from one producer to auditd through a preallocated, mapped file. Once
+ * ring_write() returns, the record is in the page cache and outlives every process, and it took
+ * no system call.
+ *
+ * Positions count bytes from the ring's creation and never wrap. The producer alone moves `head`,
+ * and auditd alone moves `tail`, after the line is in the log. Before it writes that line, auditd
+ * stamps the entry with the line's `seq`. After a crash, an entry whose stamp the log has reached
+ * is done with, and any other is not: so each is logged exactly once.
+ *
+ * A record that is only complete later (an HTTP request lacks its status) is parked beside the
+ * ring before the contact is made. If the producer dies, its successor writes what was parked.
+ */
+#pragma once
+
+#include "lib/base/buffer.h"
+
+enum {
+    RING_PARKED_SIZE_MAX = 2032
+};
+
+struct ring_header;
+struct ring_parking;
+
+struct ring {
+    struct ring_header *header;
+    struct ring_parking *parking;
+    char *data;
+    size_t capacity, parking_count;
+    /* The producer's own. */
+    size_t reserved, parking_hint;
+};
+
+struct ring_entry {
+    uint64_t position, next;
+    size_t size; /* of the body */
+    uint64_t time_us;
+    uint64_t stamp; /* 0 if it has none */
+};
+
+/* Opens the file, making it with room for `capacity` bytes if it is new. Returns a descriptor. */
+MUST_CHECK int ring_create(int directory, const char *name, size_t capacity);
+MUST_CHECK int ring_map(struct ring *ring, int fd);
+void ring_unmap(struct ring *ring);
+
+/* For the producer. Each fails with -ENOSPC if the ring is full. */
+MUST_CHECK int ring_write(struct ring *ring, uint64_t time_us, struct slice body);
+/* Keeps room for a body of that size. After ring_release(), writing it cannot fail. */
+MUST_CHECK int ring_reserve(struct ring *ring, size_t size);
+void ring_release(struct ring *ring, size_t size);
+/* Returns a ticket. Room for the finished record is reserved along with it. */
+MUST_CHECK int ring_park(struct ring *ring, uint64_t time_us, struct slice body);
+/* Writes the parked record with `addition` after it. */
+void ring_unpark(struct ring *ring, int ticket, struct slice addition);
+/* Writes what an earlier producer left parked. */
+void ring_recover(struct ring *ring);
+/* Whether auditd asked to be told of the record just written. True once for each request. */
+bool ring_take_wake_request(struct ring *ring);
+/* A number that this ring has never given out. */
+uint64_t ring_next_serial(struct ring *ring);
+
+/* For auditd, which trusts nothing in the file. */
+uint64_t ring_head(const struct ring *ring);
+uint64_t ring_tail(const struct ring *ring);
+/* Reads the entry at `position`, which is before `head`. Fails with -EBADMSG on bad framing. */
+MUST_CHECK int ring_peek(const struct ring *ring, uint64_t position, uint64_t head,
+                         struct ring_entry *entry);
+void ring_copy_body(const struct ring *ring, const struct ring_entry *entry, struct buffer *body);
+void ring_stamp(struct ring *ring, const struct ring_entry *entry, uint64_t seq);
+void ring_free_to(struct ring *ring, uint64_t position);
+void ring_request_wake(struct ring *ring);

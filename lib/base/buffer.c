@@ -1,0 +1,190 @@
+#include "lib/base/buffer.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "lib/base/text.h"
+
+enum {
+    FIRST_CAPACITY = 512
+};
+
+void buffer_clear(struct buffer *buffer)
+{
+    buffer->start = buffer->end = 0;
+    buffer->failed = false;
+}
+
+void buffer_free(struct buffer *buffer)
+{
+    buffer_clear(buffer);
+    if (buffer->borrowed)
+        return;
+    free(buffer->storage);
+    buffer->storage = NULL;
+    buffer->capacity = 0;
+}
+
+void buffer_consume(struct buffer *buffer, size_t size)
+{
+    INVARIANT(size <= buffer_size(buffer));
+    buffer->start += size;
+    if (buffer->start == buffer->end)
+        buffer->start = buffer->end = 0;
+}
+
+void buffer_truncate(struct buffer *buffer, size_t size)
+{
+    INVARIANT(size <= buffer_size(buffer));
+    buffer->end = buffer->start + size;
+}
+
+static bool make_room(struct buffer *buffer, size_t size)
+{
+    size_t held = buffer_size(buffer);
+
+    if (size > buffer->limit - held)
+        return false;
+    if (buffer->storage && buffer->start > 0) {
+        memmove(buffer->storage, buffer->storage + buffer->start, held);
+        buffer->start = 0;
+        buffer->end = held;
+    }
+    if (buffer->storage && held + size <= buffer->capacity)
+        return true;
+
+    size_t wanted = MAX(held + size, 2 * buffer->capacity);
+    size_t capacity = MAX(MIN(wanted, buffer->limit), (size_t)FIRST_CAPACITY);
+    char *storage = realloc(buffer->storage, capacity);
+    if (!storage)
+        return false;
+    buffer->storage = storage;
+    buffer->capacity = MIN(capacity, buffer->limit);
+    return true;
+}
+
+char *buffer_reserve(struct buffer *buffer, size_t size)
+{
+    bool fits = buffer->storage && size <= buffer->capacity - buffer->end;
+
+    if (buffer->failed || (!fits && !make_room(buffer, size))) {
+        buffer->failed = true;
+        return NULL;
+    }
+    return buffer->storage + buffer->end;
+}
+
+void buffer_commit(struct buffer *buffer, size_t size)
+{
+    INVARIANT(size <= buffer->capacity - buffer->end);
+    buffer->end += size;
+}
+
+void buffer_add(struct buffer *buffer, struct slice bytes)
+{
+    char *room = bytes.size ? buffer_reserve(buffer, bytes.size) : NULL;
+    if (!room)
+        return;
+    memcpy(room, bytes.data, bytes.size);
+    buffer->end += bytes.size;
+}
+
+void buffer_add_text(struct buffer *buffer, const char *text)
+{
+    buffer_add(buffer, slice_of(text));
+}
+
+void buffer_add_integer(struct buffer *buffer, uint64_t value, size_t width)
+{
+    char *room = buffer_reserve(buffer, width);
+    if (!room)
+        return;
+    for (size_t i = width; i-- > 0; value >>= 8)
+        room[i] = (char)(value & 0xff);
+    buffer->end += width;
+}
+
+void buffer_add_decimal(struct buffer *buffer, uint64_t value)
+{
+    char digits[20];
+    size_t first = sizeof(digits);
+
+    do {
+        digits[--first] = (char)('0' + value % 10);
+        value /= 10;
+    } while (value > 0);
+    buffer_add(buffer, (struct slice){digits + first, sizeof(digits) - first});
+}
+
+void buffer_add_prefixed(struct buffer *buffer, struct slice bytes, size_t width)
+{
+    if (width < sizeof(size_t) && bytes.size >> (8 * width) != 0)
+        buffer->failed = true;
+    buffer_add_integer(buffer, bytes.size, width);
+    buffer_add(buffer, bytes);
+}
+
+void buffer_format(struct buffer *buffer, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    int size = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    char *room = size < 0 ? NULL : buffer_reserve(buffer, (size_t)size + 1);
+    if (!room) {
+        buffer->failed = true;
+        return;
+    }
+    va_start(arguments, format);
+    vsnprintf(room, (size_t)size + 1, format, arguments);
+    va_end(arguments);
+    buffer->end += (size_t)size;
+}
+
+static size_t count_plain(struct slice text)
+{
+    size_t size = 0;
+
+    while (size < text.size) {
+        char c = text.data[size];
+        if (c < ' ' || c > '~' || c == '"' || c == '\\')
+            break;
+        size++;
+    }
+    return size;
+}
+
+void buffer_add_json_string(struct buffer *buffer, struct slice text)
+{
+    buffer_add(buffer, SLICE("\""));
+    for (;;) {
+        size_t plain = count_plain(text);
+        buffer_add(buffer, slice_head(text, plain));
+        text = slice_skip(text, plain);
+        if (text.size == 0)
+            break;
+
+        uint32_t point;
+        size_t size = utf8_decode(text, &point);
+        if (point == '"' || point == '\\')
+            buffer_format(buffer, "\\%c", (char)point);
+        else if (point == '\n')
+            buffer_add(buffer, SLICE("\\n"));
+        else if (!unicode_is_printable(point))
+            buffer_format(buffer, "\\u%04x", point);
+        else
+            buffer_add(buffer, slice_head(text, size));
+        text = slice_skip(text, size);
+    }
+    buffer_add(buffer, SLICE("\""));
+}
+
+const char *buffer_text(struct buffer *buffer)
+{
+    char *room = buffer_reserve(buffer, 1);
+    if (!room)
+        return NULL;
+    *room = '\0';
+    return buffer->storage + buffer->start;
+}

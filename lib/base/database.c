@@ -1,0 +1,178 @@
+#include "lib/base/database.h"
+
+#include "lib/base/text.h"
+
+enum {
+    STATEMENTS_MAX = 32,
+    CHECKPOINT_DELAY_MS = 1000,
+};
+
+struct database {
+    sqlite3 *connection;
+    struct {
+        const char *sql;
+        sqlite3_stmt *statement;
+    } prepared[STATEMENTS_MAX];
+
+    /* Only checkpoints wait for the disk, so they have a connection on the helper thread. */
+    sqlite3 *checkpointer;
+    struct offload *offload;
+    struct task checkpoint;
+    struct timer checkpoint_timer;
+    bool checkpointing;
+};
+
+static void run_checkpoint(struct task *task)
+{
+    struct database *database = CONTAINER_OF(task, struct database, checkpoint);
+    sqlite3_exec(database->checkpointer, "PRAGMA wal_checkpoint(PASSIVE)", NULL, NULL, NULL);
+}
+
+static void finish_checkpoint(struct task *task)
+{
+    CONTAINER_OF(task, struct database, checkpoint)->checkpointing = false;
+}
+
+static void start_checkpoint(void *owner)
+{
+    struct database *database = owner;
+
+    if (database->checkpointing)
+        timer_start(&database->checkpoint_timer, CHECKPOINT_DELAY_MS);
+    else
+        database->checkpointing = offload_submit(database->offload, &database->checkpoint) == 0;
+}
+
+static int migrate(struct database *database, const char *const *migrations, struct error *error)
+{
+    uint64_t known = 0, version;
+
+    while (migrations[known])
+        known++;
+    {
+        CLEANUP(database_release)
+        sqlite3_stmt *rows = database_query(database, "PRAGMA user_version", NULL);
+        if (!database_next(rows))
+            return FAIL(error, -EIO, "%s", database_failure(database));
+        version = database_integer(rows, 0);
+    }
+    if (version > known)
+        return FAIL(error, -ENOTSUP,
+                    "its format is version %u, and this Postern reads up to %u; upgrade Postern",
+                    (unsigned)version, (unsigned)known);
+    for (; version < known; version++) {
+        char *sql = sqlite3_mprintf("BEGIN; %s; PRAGMA user_version = %u; COMMIT",
+                                    migrations[version], (unsigned)version + 1);
+        int status = sql ? sqlite3_exec(database->connection, sql, NULL, NULL, NULL) : SQLITE_NOMEM;
+        sqlite3_free(sql);
+        if (status != SQLITE_OK)
+            return FAIL(error, -EIO, "%s", database_failure(database));
+    }
+    return 0;
+}
+
+static int connect_twice(struct database *database, const char *path, struct error *error)
+{
+    static const char settings[] = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                                   "PRAGMA wal_autocheckpoint = 0; PRAGMA temp_store = MEMORY;"
+                                   "PRAGMA journal_size_limit = 4194304";
+    sqlite3 **connections[] = {&database->connection, &database->checkpointer};
+
+    for (size_t i = 0; i < ARRAY_SIZE(connections); i++)
+        if (sqlite3_open(path, connections[i]) != SQLITE_OK ||
+            sqlite3_exec(*connections[i], settings, NULL, NULL, NULL) != SQLITE_OK)
+            return FAIL(error, -EIO, "%s", sqlite3_errmsg(*connections[i]));
+    return 0;
+}
+
+int database_open(struct database **database, const char *path, const char *const *migrations,
+                  struct offload *offload, struct error *error)
+{
+    struct database *opened = calloc(1, sizeof(*opened));
+    if (!opened)
+        return FAIL_MEMORY(error);
+
+    int status = connect_twice(opened, path, error);
+    if (status == 0)
+        status = migrate(opened, migrations, error);
+    if (status < 0) {
+        sqlite3_finalize(opened->prepared[0].statement);
+        sqlite3_close(opened->connection);
+        sqlite3_close(opened->checkpointer);
+        free(opened);
+        return FAIL_CONTEXT(error, status, "cannot open %s", path);
+    }
+    opened->offload = offload;
+    opened->checkpoint = (struct task){.work = run_checkpoint, .done = finish_checkpoint};
+    timer_init(&opened->checkpoint_timer, event_get_base(&offload->finished_bell.event),
+               start_checkpoint, opened);
+    *database = opened;
+    return 0;
+}
+
+static sqlite3_stmt *prepare(struct database *database, const char *sql)
+{
+    size_t i = 0;
+
+    while (database->prepared[i].sql && database->prepared[i].sql != sql)
+        INVARIANT(++i < STATEMENTS_MAX);
+    if (!database->prepared[i].sql &&
+        sqlite3_prepare_v3(database->connection, sql, -1, SQLITE_PREPARE_PERSISTENT,
+                           &database->prepared[i].statement, NULL) == SQLITE_OK)
+        database->prepared[i].sql = sql;
+    return database->prepared[i].statement;
+}
+
+sqlite3_stmt *database_query(struct database *database, const char *sql,
+                             const struct sql_value *values)
+{
+    sqlite3_stmt *statement = prepare(database, sql);
+
+    for (int i = 0; statement && values && values[i].kind != SQL_END; i++) {
+        int status = values[i].kind == SQL_IS_INTEGER
+                         ? sqlite3_bind_int64(statement, i + 1, values[i].integer)
+                         : sqlite3_bind_text(statement, i + 1, values[i].text, -1, SQLITE_STATIC);
+        if (status != SQLITE_OK)
+            return NULL;
+    }
+    return statement;
+}
+
+int database_run(struct database *database, const char *sql, const struct sql_value *values)
+{
+    CLEANUP(database_release) sqlite3_stmt *statement = database_query(database, sql, values);
+    int status = statement ? sqlite3_step(statement) : SQLITE_ERROR;
+
+    timer_ensure(&database->checkpoint_timer, CHECKPOINT_DELAY_MS);
+    if (status == SQLITE_DONE)
+        return 0;
+    return status == SQLITE_FULL ? -ENOSPC : -EIO;
+}
+
+bool database_next(sqlite3_stmt *rows)
+{
+    return rows && sqlite3_step(rows) == SQLITE_ROW;
+}
+
+void database_release(sqlite3_stmt **rows)
+{
+    if (*rows)
+        sqlite3_reset(*rows);
+    *rows = NULL;
+}
+
+const char *database_text(sqlite3_stmt *rows, int column)
+{
+    const unsigned char *text = sqlite3_column_text(rows, column);
+    return text ? (const char *)text : "";
+}
+
+uint64_t database_integer(sqlite3_stmt *rows, int column)
+{
+    return (uint64_t)sqlite3_column_int64(rows, column);
+}
+
+const char *database_failure(struct database *database)
+{
+    return sqlite3_errmsg(database->connection);
+}

@@ -1,0 +1,49 @@
+/* SQLite, with a versioned schema and statements that are prepared once. */
+#pragma once
+
+#include <sqlite3.h>
+
+#include "lib/base/error.h"
+#include "lib/base/offload.h"
+#include "lib/base/slice.h"
+
+struct database;
+
+/*
+ * Opens or makes a database and brings it up to date. `migrations[n]` takes the schema from
+ * version n to n + 1, and NULL ends the list. A newer database is refused. A commit survives the
+ * death of the process at once, and reaches the disk about a second later, through `offload`.
+ */
+MUST_CHECK int database_open(struct database **database, const char *path,
+                             const char *const *migrations, struct offload *offload,
+                             struct error *error);
+
+struct sql_value {
+    enum {
+        SQL_END,
+        SQL_IS_INTEGER,
+        SQL_IS_TEXT
+    } kind;
+    int64_t integer;
+    const char *text;
+};
+
+#define SQL_INTEGER(value) ((struct sql_value){.kind = SQL_IS_INTEGER, .integer = (int64_t)(value)})
+#define SQL_TEXT(value) ((struct sql_value){.kind = SQL_IS_TEXT, .text = (value)})
+#define SQL_VALUES(...) ((const struct sql_value[]){__VA_ARGS__, {0}})
+
+/* In both, `sql` is a string literal, and `values` may be NULL. */
+MUST_CHECK int database_run(struct database *database, const char *sql,
+                            const struct sql_value *values);
+/* Read the rows with database_next(), and release them with CLEANUP(database_release). */
+sqlite3_stmt *database_query(struct database *database, const char *sql,
+                             const struct sql_value *values);
+bool database_next(sqlite3_stmt *rows);
+void database_release(sqlite3_stmt **rows);
+
+/* Valid until the next row. NULL in the database is "". */
+const char *database_text(sqlite3_stmt *rows, int column);
+uint64_t database_integer(sqlite3_stmt *rows, int column);
+
+/* SQLite's words for the last failure. */
+const char *database_failure(struct database *database);

@@ -1,0 +1,26 @@
+/* SHA-256. */
+#pragma once
+
+#include "lib/base/slice.h"
+
+struct digest {
+    uint8_t bytes[32];
+};
+
+struct digest_hex {
+    char text[2 * sizeof(struct digest) + 1];
+};
+
+/* Reusable: making one costs more than hashing a line. */
+struct hasher;
+
+struct hasher *hasher_new(void);
+void hasher_free(struct hasher **hasher);
+void hasher_add(struct hasher *hasher, struct slice bytes);
+/* Returns the digest of what was added, and starts afresh. */
+struct digest hasher_finish(struct hasher *hasher);
+
+struct digest digest_of(struct slice bytes);
+bool digest_equal(const struct digest *a, const struct digest *b);
+struct digest_hex digest_format(const struct digest *digest);
+MUST_CHECK int digest_parse(struct slice hex, struct digest *digest);

@@ -1,0 +1,58 @@
+/* Descriptors, files and directories. Every descriptor made here closes on exec. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "lib/base/buffer.h"
+#include "lib/base/error.h"
+
+/* Closes `*fd` unless it is negative, and sets it to -1. Keeps errno. Suits CLEANUP. */
+void fd_close(int *fd);
+
+/* Moves a descriptor out of its variable. */
+static inline int fd_take(int *fd)
+{
+    int taken = *fd;
+    *fd = -1;
+    return taken;
+}
+
+MUST_CHECK int fd_duplicate(int fd);
+MUST_CHECK int fd_set_blocking(int fd, bool blocking);
+MUST_CHECK int fd_write_all(int fd, struct slice bytes);
+
+/* Appends up to the end of the file. Fails with -EFBIG at the buffer's limit. */
+MUST_CHECK int fd_read_all(int fd, struct buffer *contents);
+
+/* Lifts the soft limit on descriptors to the hard one, and returns it. */
+size_t fd_raise_limit(void);
+
+/* A file in memory that nobody can change again. */
+MUST_CHECK int file_seal(const char *label, struct slice contents);
+
+/* Maps a whole file to read. Release it with file_unmap(). */
+MUST_CHECK int file_map(int fd, struct slice *mapping);
+void file_unmap(struct slice *mapping);
+
+MUST_CHECK int file_read(int directory, const char *path, struct buffer *contents);
+MUST_CHECK int file_write(int directory, const char *path, struct slice contents, mode_t mode);
+
+/* Looks for a program on PATH and in the system's own directories. */
+MUST_CHECK int file_find_program(const char *name, char *path, size_t size);
+
+MUST_CHECK int directory_open(int parent, const char *path);
+
+/* Opens a directory, making it and its parents if need be. */
+MUST_CHECK int directory_make(int parent, const char *path, mode_t mode);
+
+/* Removes a file or a whole tree, without following links or entering other mounts. */
+MUST_CHECK int directory_remove(int parent, const char *name);
+
+struct listing {
+    char **names;
+    size_t count;
+};
+
+/* The names in a directory that end in `suffix`, in byte order. */
+MUST_CHECK int directory_list(int directory, const char *suffix, struct listing *listing);
+void listing_free(struct listing *listing);

@@ -1,0 +1,37 @@
+/* Small conveniences over jansson. Each accepts NULL for a value. */
+#pragma once
+
+#include <jansson.h>
+
+#include "lib/base/slice.h"
+
+/* For CLEANUP. */
+static inline void json_release(json_t **value)
+{
+    json_decref(*value);
+    *value = NULL;
+}
+
+/* The member's text, or "" if it is missing or not a string. */
+static inline const char *json_text(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+/* The member's value, or 0 if it is missing, negative or not an integer. */
+static inline uint64_t json_count(const json_t *object, const char *key)
+{
+    json_int_t value = json_integer_value(json_object_get(object, key));
+    return value < 0 ? 0 : (uint64_t)value;
+}
+
+static inline struct slice json_slice(const json_t *string)
+{
+    return (struct slice){json_string_value(string), json_string_length(string)};
+}
+
+static inline json_t *json_parse(struct slice text, json_error_t *error)
+{
+    return json_loadb(text.size ? text.data : "", text.size, JSON_REJECT_DUPLICATES, error);
+}

@@ -1,0 +1,110 @@
+#include "lib/base/loop.h"
+
+#include <sys/socket.h>
+
+#include "lib/base/file.h"
+
+struct event_base *loop_new(void)
+{
+    struct event_config *config = event_config_new();
+    if (!config)
+        return NULL;
+
+    event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV);
+    struct event_base *loop = event_base_new_with_config(config);
+    event_config_free(config);
+    return loop;
+}
+
+static void dispatch_watch(evutil_socket_t fd, short what, void *argument)
+{
+    struct watch *watch = argument;
+
+    (void)fd;
+    watch->handler(watch->owner, (unsigned)what & (WATCH_READ | WATCH_WRITE));
+}
+
+void watch_init(struct watch *watch, struct event_base *loop, int fd, watch_handler *handler,
+                void *owner)
+{
+    watch->handler = handler;
+    watch->owner = owner;
+    watch->fd = fd;
+    watch->wanted = 0;
+    event_assign(&watch->event, loop, fd, 0, dispatch_watch, watch);
+}
+
+void watch_want(struct watch *watch, unsigned wanted)
+{
+    if (!watch_is_open(watch) || wanted == watch->wanted)
+        return;
+
+    /* Deleting the event would also cancel a wake-up that is due. */
+    bool due = event_pending(&watch->event, EV_TIMEOUT, NULL) != 0;
+    event_del(&watch->event);
+    event_assign(&watch->event, event_get_base(&watch->event), watch->fd,
+                 (short)(wanted | EV_PERSIST), dispatch_watch, watch);
+    watch->wanted = wanted;
+    if (wanted && event_add(&watch->event, NULL) < 0) {
+        /* The kernel has no room to watch it. Let the owner find a dead connection. */
+        shutdown(watch->fd, SHUT_RDWR);
+        event_active(&watch->event, (short)wanted, 0);
+    }
+    if (due)
+        watch_wake(watch);
+}
+
+void watch_wake(struct watch *watch)
+{
+    if (watch_is_open(watch))
+        event_active(&watch->event, EV_TIMEOUT, 0);
+}
+
+void watch_stop(struct watch *watch)
+{
+    if (watch_is_open(watch))
+        event_del(&watch->event);
+    watch->handler = NULL;
+}
+
+void watch_close(struct watch *watch)
+{
+    if (!watch_is_open(watch))
+        return;
+    watch_stop(watch);
+    fd_close(&watch->fd);
+}
+
+static void dispatch_timer(evutil_socket_t fd, short what, void *argument)
+{
+    struct timer *timer = argument;
+
+    (void)fd;
+    (void)what;
+    timer->handler(timer->owner);
+}
+
+void timer_init(struct timer *timer, struct event_base *loop, timer_handler *handler, void *owner)
+{
+    timer->handler = handler;
+    timer->owner = owner;
+    event_assign(&timer->event, loop, -1, 0, dispatch_timer, timer);
+}
+
+void timer_start(struct timer *timer, uint64_t ms)
+{
+    struct timeval delay = {.tv_sec = (time_t)(ms / 1000), .tv_usec = (long)(ms % 1000 * 1000)};
+    INVARIANT(event_add(&timer->event, &delay) == 0);
+}
+
+void timer_ensure(struct timer *timer, uint64_t ms)
+{
+    if (!event_pending(&timer->event, EV_TIMEOUT, NULL))
+        timer_start(timer, ms);
+}
+
+void timer_stop(struct timer *timer)
+{
+    if (timer->handler)
+        event_del(&timer->event);
+}

@@ -1,0 +1,36 @@
+/* Starting other programs. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "lib/base/error.h"
+
+enum {
+    PROCESS_DESCRIPTORS_MAX = 12
+};
+
+struct launch {
+    const char *const *arguments;   /* the first is the program's path */
+    const char *const *environment; /* NULL: this process's own */
+    /* What the child gets as descriptors 0, 1, 2 and on. A negative one is /dev/null. */
+    const int *descriptors;
+    size_t descriptor_count;
+    bool own_session;
+    bool dies_with_parent;
+    /* Runs in the child, with its descriptors in place, just before exec. */
+    int (*prepare)(const void *context, struct error *error);
+    const void *context;
+};
+
+/* Returns the child's id. A child that cannot exec says why on its stderr and exits with 127. */
+MUST_CHECK pid_t process_start(const struct launch *launch, struct error *error);
+
+/* Waits, and returns the status as a shell shows it: 128 plus the number for a signal. */
+int process_wait(pid_t pid);
+int process_shell_status(int wait_status);
+
+/* Finds a program by name and runs it to its end, with its output on this process's stderr. */
+MUST_CHECK int process_run(const char *const *arguments, struct error *error);
+
+/* The path of one of Postern's own programs or files, which are installed beside each other. */
+MUST_CHECK int process_find_sibling(const char *name, char *path, size_t size, struct error *error);

@@ -1,0 +1,91 @@
+#include "lib/base/table.h"
+
+#include <errno.h>
+
+#include "lib/base/hash.h"
+
+enum {
+    FIRST_BUCKET_COUNT = 16
+};
+
+static struct table_entry **bucket_of(const struct table *table, uint64_t hash)
+{
+    return &table->buckets[hash & (table->bucket_count - 1)];
+}
+
+static void chain_entry(struct table *table, struct table_entry *entry)
+{
+    struct table_entry **bucket = bucket_of(table, entry->hash);
+    entry->chain = *bucket;
+    *bucket = entry;
+}
+
+static int grow(struct table *table)
+{
+    size_t count = table->buckets ? 2 * table->bucket_count : FIRST_BUCKET_COUNT;
+    struct table_entry **buckets = calloc(count, sizeof(struct table_entry *));
+
+    if (!buckets)
+        return -ENOMEM;
+    if (!table->buckets)
+        table->seed = random_number();
+    free(table->buckets);
+    table->buckets = buckets;
+    table->bucket_count = count;
+    LIST_EACH(link, &table->by_use)
+        chain_entry(table, CONTAINER_OF(link, struct table_entry, by_use));
+    return 0;
+}
+
+int table_add(struct table *table, struct table_entry *entry, struct slice key)
+{
+    if (table->count >= table->bucket_count && grow(table) < 0)
+        return -ENOMEM;
+    entry->key = key;
+    entry->hash = hash_bytes(key, table->seed);
+    chain_entry(table, entry);
+    list_append(&table->by_use, &entry->by_use);
+    table->count++;
+    return 0;
+}
+
+void table_remove(struct table *table, struct table_entry *entry)
+{
+    struct table_entry **place = bucket_of(table, entry->hash);
+
+    while (*place != entry)
+        place = &(*place)->chain;
+    *place = entry->chain;
+    list_remove(&entry->by_use);
+    table->count--;
+}
+
+struct table_entry *table_find(const struct table *table, struct slice key)
+{
+    if (table->count == 0)
+        return NULL;
+
+    uint64_t hash = hash_bytes(key, table->seed);
+    for (struct table_entry *entry = *bucket_of(table, hash); entry; entry = entry->chain)
+        if (entry->hash == hash && slice_equal(entry->key, key))
+            return entry;
+    return NULL;
+}
+
+void table_touch(struct table *table, struct table_entry *entry)
+{
+    list_remove(&entry->by_use);
+    list_append(&table->by_use, &entry->by_use);
+}
+
+struct table_entry *table_oldest(const struct table *table)
+{
+    struct list *first = list_first(&table->by_use);
+    return first ? CONTAINER_OF(first, struct table_entry, by_use) : NULL;
+}
+
+void table_free(struct table *table)
+{
+    free(table->buckets);
+    *table = (struct table){0};
+}

@@ -1,0 +1,31 @@
+/* An intrusive hash table that also keeps its entries in order of use. A zeroed one is empty. */
+#pragma once
+
+#include "lib/base/list.h"
+#include "lib/base/slice.h"
+
+struct table_entry {
+    struct table_entry *chain;
+    struct list by_use;
+    struct slice key; /* points into the object that holds the entry */
+    uint64_t hash;
+};
+
+struct table {
+    struct table_entry **buckets;
+    size_t bucket_count, count;
+    struct list by_use; /* oldest first */
+    uint64_t seed;
+};
+
+/* The key must not be in the table yet. */
+MUST_CHECK int table_add(struct table *table, struct table_entry *entry, struct slice key);
+void table_remove(struct table *table, struct table_entry *entry);
+struct table_entry *table_find(const struct table *table, struct slice key);
+
+/* Makes the entry the newest. */
+void table_touch(struct table *table, struct table_entry *entry);
+struct table_entry *table_oldest(const struct table *table);
+
+/* Frees the table's own memory, not its entries. */
+void table_free(struct table *table);

@@ -1,0 +1,287 @@
+#include "lib/config/config.h"
+
+#include <limits.h>
+#include <unistd.h>
+
+#include "lib/base/text.h"
+#include "lib/config/host.h"
+#include "lib/config/registries.h"
+#include "lib/config/schema.h"
+
+#define AT(member) .offset = offsetof(struct config, member)
+
+static int read_upstream(const struct node *node, void *target, struct error *error)
+{
+    struct dns_upstreams *dns = target;
+    struct authority server;
+
+    if (authority_parse(slice_trim(node->text), &server) < 0 || server.name.length > 0)
+        return FAIL_AT(node, error,
+                       "'%s' is not an address; write it like 192.0.2.53 or "
+                       "192.0.2.53:5353",
+                       node->text.data);
+    if (dns->count == ARRAY_SIZE(dns->servers))
+        return FAIL_AT(node, error, "more than %d upstreams", DNS_UPSTREAMS_MAX);
+    dns->servers[dns->count].address = server.address;
+    dns->servers[dns->count++].port = server.port ? server.port : 53;
+    return 0;
+}
+
+static int read_upstreams(const struct node *node, void *target, struct error *error)
+{
+    return schema_read_list(node, read_upstream, target, error);
+}
+
+static int read_range(const struct node *node, struct range *range, struct error *error)
+{
+    int status = range_parse(slice_trim(node->text), range);
+
+    if (status == -EDOM)
+        return FAIL_AT(node, error, "'%s' has bits set beyond its prefix", node->text.data);
+    if (status < 0)
+        return FAIL_AT(node, error, "'%s' is not an address range; write it like 100.96.0.0/16",
+                       node->text.data);
+    return 0;
+}
+
+static int read_guest_range(const struct node *node, void *target, struct error *error)
+{
+    static const struct guard fixed_ranges_only;
+    struct range range;
+
+    if (read_range(node, &range, error) < 0)
+        return -EINVAL;
+    if (!address_is_ipv4(&range.first) || range.bits < 96 + 8 || range.bits > 96 + 30)
+        return FAIL_AT(node, error, "guest_range must be IPv4, from a /8 to a /30");
+
+    struct guest_range guests = {address_to_ipv4(&range.first), 1U << (128 - range.bits)};
+    bool overlaps = STAND_IN_FIRST - guests.first < guests.size || ipv4_is_stand_in(guests.first);
+    if (overlaps || guests.first >= IPV4(224, 0, 0, 0) ||
+        guard_classify(&fixed_ranges_only, &range.first) == ADDRESS_SPECIAL)
+        return FAIL_AT(node, error,
+                       "guest_range cannot use loopback, link-local or multicast "
+                       "addresses, or 198.18.0.0/15; try 100.96.0.0/16");
+    *(struct guest_range *)target = guests;
+    return 0;
+}
+
+static int read_public_range(const struct node *node, void *target, struct error *error)
+{
+    struct public_ranges *ranges = target;
+
+    if (ranges->count == ARRAY_SIZE(ranges->ranges))
+        return FAIL_AT(node, error, "more than %d ranges", GUARD_PUBLIC_RANGES_MAX);
+    return read_range(node, &ranges->ranges[ranges->count++], error);
+}
+
+static int read_public_ranges(const struct node *node, void *target, struct error *error)
+{
+    return schema_read_list(node, read_public_range, target, error);
+}
+
+static int read_file_path(const struct node *node, void *target, struct error *error)
+{
+    char written[CONFIG_PATH_MAX], joined[PATH_MAX], resolved[PATH_MAX];
+    struct slice directory = SLICE(".");
+
+    if (schema_read_text(node, written, sizeof(written), error) < 0)
+        return -EINVAL;
+    slice_cut_last(slice_of(node->source), '/', &directory, NULL);
+    TEXT_FORMAT(joined, "%.*s/%s", SLICE_ARGS(directory), written);
+    if (!realpath(written[0] == '/' ? written : joined, resolved))
+        return FAIL_AT(node, error, "cannot find %s: %s", written, strerror(errno));
+    if (!text_copy(target, CONFIG_PATH_MAX, slice_of(resolved)))
+        return FAIL_AT(node, error, "the path is longer than %d characters", CONFIG_PATH_MAX - 1);
+    return 0;
+}
+
+static int read_timeout(const struct node *node, void *target, struct error *error)
+{
+    const uint64_t *ms = target;
+
+    if (schema_read_duration(node, target, error) < 0)
+        return -EINVAL;
+    if (*ms < 1000 || *ms > 30 * 86400000ULL)
+        return FAIL_AT(node, error, "a timeout must be from 1s to 30d");
+    return 0;
+}
+
+static int read_storage_size(const struct node *node, void *target, struct error *error)
+{
+    if (schema_read_size(node, target, error) < 0)
+        return -EINVAL;
+    if (*(uint64_t *)target < 4 * KIB || *(uint64_t *)target > INT64_MAX)
+        return FAIL_AT(node, error, "'%s' is out of range; write it with a unit, like 20GiB",
+                       node->text.data);
+    return 0;
+}
+
+static int read_workers(const struct node *node, void *target, struct error *error)
+{
+    return schema_read_number(node, 1, WORKERS_MAX, target, error);
+}
+
+static int read_sandbox_limit(const struct node *node, void *target, struct error *error)
+{
+    return schema_read_number(node, 1, SANDBOXES_MAX, target, error);
+}
+
+static int read_first_uid(const struct node *node, void *target, struct error *error)
+{
+    return schema_read_number(node, 1000, INT32_MAX - 2 * SANDBOXES_MAX, target, error);
+}
+
+static int read_name(const struct node *node, void *target, struct error *error)
+{
+    struct config *config = target;
+    return schema_read_text(node, config->gateway_name, sizeof(config->gateway_name), error);
+}
+
+static int read_on_full(const struct node *node, void *target, struct error *error)
+{
+    uint32_t choice;
+    (void)target;
+    return schema_read_choice(node, "deny", &choice, error);
+}
+
+static int read_vmm(const struct node *node, void *target, struct error *error)
+{
+    uint32_t choice;
+    (void)target;
+    return schema_read_choice(node, "qemu", &choice, error);
+}
+
+static int read_accel(const struct node *node, void *target, struct error *error)
+{
+    return schema_read_choice(node, "auto kvm emulated", target, error);
+}
+
+static int read_mirror(const struct node *node, void *target, struct error *error)
+{
+    struct registry_root root;
+
+    if (registry_root_parse(slice_trim(node->text), &root, error) < 0)
+        return FAIL_LOCATED(node, error, -EINVAL);
+    text_copy(target, REGISTRY_URL_MAX, slice_of(root.url));
+    return 0;
+}
+
+static const struct key dns_keys[] = {{"upstreams", read_upstreams, AT(dns)}, {0}};
+
+static const struct key network_keys[] = {
+    {"guest_range", read_guest_range, AT(guests)},
+    {"public_ranges", read_public_ranges, AT(public_ranges)},
+    {.name = "upstream_proxy"},
+    {0},
+};
+
+static const struct key timeout_keys[] = {
+    {"greeting", read_timeout, AT(timeouts.greeting_ms)},
+    {"connect", read_timeout, AT(timeouts.connect_ms)},
+    {"idle", read_timeout, AT(timeouts.idle_ms)},
+    {0},
+};
+
+static const struct key tls_keys[] = {
+    {"extra_roots", read_file_path, AT(extra_roots)},
+    {.name = "ca"},
+    {0},
+};
+
+static const struct key cache_keys[] = {
+    {"max_size", read_storage_size, AT(cache_size_max)},
+    {.name = "s3"},
+    {0},
+};
+
+static const struct key audit_keys[] = {
+    {"segment_size", read_storage_size, AT(segment_size)},
+    {"on_full", .read = read_on_full},
+    {.name = "retention"},
+    {.name = "max_size"},
+    {.name = "redact"},
+    {.name = "exporters"},
+    {0},
+};
+
+static const struct key vm_keys[] = {
+    {"accel", read_accel, AT(accel)},
+    {"vmm", .read = read_vmm},
+    {0},
+};
+
+static const struct key image_keys[] = {
+    {"mirror", read_mirror, AT(image.mirror)},
+    {"suite", config_read_word, AT(image.suite)},
+    {"keyring", read_file_path, AT(image.keyring)},
+    {0},
+};
+
+static const struct key limit_keys[] = {{"sandboxes", read_sandbox_limit, AT(sandboxes_max)}, {0}};
+
+static const struct key top_keys[] = {
+    {"workers", read_workers, AT(workers)},
+    {"version", .read = schema_read_version},
+    {"name", .read = read_name},
+    {"first_uid", read_first_uid, AT(first_uid)},
+    {"dns", .keys = dns_keys},
+    {"network", .keys = network_keys},
+    {"timeouts", .keys = timeout_keys},
+    {"tls", .keys = tls_keys},
+    {"registries", config_read_registries, AT(registries)},
+    {"cache", .keys = cache_keys},
+    {"audit", .keys = audit_keys},
+    {"vm", .keys = vm_keys},
+    {"image", .keys = image_keys},
+    {"limits", .keys = limit_keys},
+    {.name = "listen"},
+    {.name = "sources"},
+    {.name = "policy_dir"},
+    {.name = "ceiling"},
+    {.name = "tenants"},
+    {.name = "advisories"},
+    {.name = "alerts"},
+    {0},
+};
+
+static void set_defaults(struct config *config)
+{
+    memset(config, 0, sizeof(*config));
+    config->workers = 1;
+    config->sandboxes_max = 4000;
+    /* Above the ranges that distributions, systemd and container tools give out. */
+    config->first_uid = 1900000000;
+    config->guests = (struct guest_range){IPV4(100, 96, 0, 0), 1U << 16};
+    config->timeouts.greeting_ms = 30000;
+    config->timeouts.connect_ms = 10000;
+    config->timeouts.idle_ms = 3600000;
+    config->cache_size_max = 20 * GIB;
+    config->segment_size = 64 * MIB;
+    TEXT_COPY(config->image.suite, SLICE("bookworm"));
+}
+
+int config_parse(struct slice text, const char *source, struct config *config, struct error *error)
+{
+    CLEANUP(yaml_free) struct node *root = NULL;
+    int status = yaml_parse(text, source, &root, error);
+
+    set_defaults(config);
+    return status < 0 ? status : schema_read_map(root, top_keys, config, error);
+}
+
+int config_load(const char *path, struct config *config, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+    const char *source = path ? path : CONFIG_DEFAULT_PATH;
+    int status = yaml_read_file(source, &text, error);
+
+    if (status < 0 && (path || status != -ENOENT))
+        return status;
+    status = config_parse(buffer_slice(&text), source, config, error);
+    if (status < 0)
+        return status;
+    if (config->gateway_name[0] == '\0')
+        gethostname(config->gateway_name, sizeof(config->gateway_name) - 1);
+    host_complete_config("/", config);
+    return 0;
+}

@@ -1,0 +1,311 @@
+#include "lib/config/yaml.h"
+
+#include <fcntl.h>
+#include <iconv.h>
+#include <yaml.h>
+
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+
+enum {
+    DEPTH_MAX = 16,
+    MEMBERS_MAX = 1024, /* of one map */
+    NODES_MAX = 500000,
+};
+
+struct reader {
+    yaml_parser_t parser;
+    yaml_event_t event; /* the one being looked at */
+    struct slice text;
+    const char *source;
+    size_t nodes;
+    struct error *error;
+};
+
+static int convert_utf16(struct slice raw, struct buffer *text)
+{
+    size_t room_size = 2 * raw.size, left = room_size;
+    char *room = buffer_reserve(text, room_size), *from = (char *)raw.data;
+    if (!room)
+        return -EFBIG;
+
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    if ((intptr_t)converter == -1)
+        return errno_code();
+    int status = iconv(converter, &from, &raw.size, &room, &left) == (size_t)-1 ? -EILSEQ : 0;
+    iconv_close(converter);
+    buffer_commit(text, room_size - left);
+    return status;
+}
+
+static int check_encoding(const char *path, struct slice text, struct error *error)
+{
+    struct slice line;
+
+    for (unsigned number = 1; slice_next(&text, '\n', &line); number++)
+        if (!utf8_is_valid(line) || slice_cut(line, '\0', NULL, NULL))
+            return FAIL(error, -EILSEQ, "%s:%u:1: this line is not UTF-8; save the file as UTF-8",
+                        path, number);
+    return 0;
+}
+
+int yaml_read_file(const char *path, struct buffer *text, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer raw = BUFFER_UP_TO(YAML_SIZE_MAX);
+    int status = file_read(AT_FDCWD, path, &raw);
+    struct slice bytes = buffer_slice(&raw);
+
+    *text = BUFFER_UP_TO(2 * YAML_SIZE_MAX + 1);
+    if (status == 0 &&
+        (slice_starts_with(bytes, "\xff\xfe") || slice_starts_with(bytes, "\xfe\xff"))) {
+        status = convert_utf16(bytes, text);
+    } else if (status == 0) {
+        slice_strip_prefix(&bytes, "\xef\xbb\xbf");
+        buffer_add(text, bytes);
+    }
+    if (status == -EFBIG)
+        return FAIL(error, status, "%s is larger than %zu MiB", path, YAML_SIZE_MAX / MIB);
+    if (status < 0 || text->failed)
+        return FAIL_CAUSE(error, status < 0 ? status : -ENOMEM, "cannot read %s", path);
+    return check_encoding(path, buffer_slice(text), error);
+}
+
+void node_locate(const struct node *node, struct error *error)
+{
+    if (node->line > 0)
+        error_add_context(error, "%s:%u:%u", node->source, node->line, node->column);
+    else
+        error_add_context(error, "%s", node->source);
+}
+
+static struct node place_of(const struct reader *reader, yaml_mark_t mark)
+{
+    return (struct node){
+        .source = reader->source,
+        .line = (unsigned)mark.line + 1,
+        .column = (unsigned)mark.column + 1,
+    };
+}
+
+/* The rest of the line from a mark, which counts characters and not bytes. */
+static struct slice text_at(const struct reader *reader, yaml_mark_t mark)
+{
+    struct slice rest = reader->text, line = {0};
+    uint32_t point;
+
+    for (size_t i = 0; i <= mark.line; i++)
+        if (!slice_next(&rest, '\n', &line))
+            return (struct slice){0};
+    for (size_t i = 0; i < mark.column && line.size > 0; i++)
+        line = slice_skip(line, utf8_decode(line, &point));
+    return line;
+}
+
+static int fail_unquoted_star(const struct reader *reader, yaml_mark_t mark)
+{
+    struct node place = place_of(reader, mark);
+    struct slice rest = text_at(reader, mark), word = {0};
+
+    slice_next_word(&rest, &word);
+    slice_cut(word, ',', &word, NULL);
+    slice_cut(word, ']', &word, NULL);
+    slice_cut(word, '}', &word, NULL);
+    return FAIL_AT(&place, reader->error,
+                   "YAML reads a bare * as an alias; write \"%.*s\" in quotes", SLICE_ARGS(word));
+}
+
+static int fail_syntax(const struct reader *reader)
+{
+    const yaml_parser_t *parser = &reader->parser;
+    struct node place = place_of(reader, parser->problem_mark);
+
+    if (parser->context && slice_starts_with(text_at(reader, parser->context_mark), "*"))
+        return fail_unquoted_star(reader, parser->context_mark);
+    if (slice_starts_with(text_at(reader, parser->problem_mark), "\t"))
+        return FAIL_AT(&place, reader->error, "YAML takes no tab here; indent with spaces");
+    if (parser->error == YAML_READER_ERROR) {
+        struct slice before = slice_head(reader->text, parser->problem_offset);
+        for (place.line = 1; slice_cut(before, '\n', NULL, &before);)
+            place.line++;
+        place.column = (unsigned)before.size + 1;
+    }
+    if (!parser->context)
+        return FAIL_AT(&place, reader->error, "this is not valid YAML: %s",
+                       parser->problem ? parser->problem : "out of memory");
+    return FAIL_AT(&place, reader->error, "this is not valid YAML: %s %s that starts on line %zu",
+                   parser->problem, parser->context, parser->context_mark.line + 1);
+}
+
+static int advance(struct reader *reader)
+{
+    yaml_event_delete(&reader->event);
+    return yaml_parser_parse(&reader->parser, &reader->event) ? 0 : fail_syntax(reader);
+}
+
+void yaml_free(struct node **root)
+{
+    while (*root) {
+        struct node *node = *root;
+        *root = node->next;
+        yaml_free(&node->key);
+        yaml_free(&node->first);
+        free(node);
+    }
+}
+
+static struct node *make_node(struct reader *reader, enum node_kind kind, struct slice text)
+{
+    struct node *node = calloc(1, sizeof(*node) + text.size + 1);
+    if (!node)
+        return NULL;
+
+    char *copy = (char *)(node + 1);
+    text_copy(copy, text.size + 1, text);
+    *node = place_of(reader, reader->event.start_mark);
+    node->kind = kind;
+    node->text = (struct slice){copy, text.size};
+    return node;
+}
+
+static int read_scalar(struct reader *reader, struct node **out)
+{
+    const yaml_event_t *event = &reader->event;
+    struct slice text = {(const char *)event->data.scalar.value, event->data.scalar.length};
+    bool quoted = event->data.scalar.style != YAML_PLAIN_SCALAR_STYLE;
+    bool empty =
+        !quoted && (text.size == 0 || slice_is(text, "~") || slice_is_nocase(text, "null"));
+
+    *out = make_node(reader, empty ? NODE_EMPTY : NODE_SCALAR, text);
+    if (!*out)
+        return FAIL_MEMORY(reader->error);
+    (*out)->quoted = quoted;
+    if (slice_cut(text, '\0', NULL, NULL))
+        return FAIL_AT(*out, reader->error, "this value holds a NUL character");
+    /* "!bad.example" looks like a negation, and YAML would silently drop it as a tag. */
+    if (event->data.scalar.tag)
+        return FAIL_AT(*out, reader->error, "YAML tags (!...) are not supported");
+    return 0;
+}
+
+static int check_key(const struct node *map, const struct node *key, struct error *error)
+{
+    size_t count = 0;
+
+    if (key->kind != NODE_SCALAR)
+        return FAIL_AT(key, error, "a key must be plain text");
+    for (const struct node *member = map->first; member; member = member->next, count++)
+        if (slice_equal_nocase(member->key->text, key->text))
+            return FAIL_AT(key, error, "'%s' is already set on line %u; join the two",
+                           key->text.data, member->key->line);
+    return count < MEMBERS_MAX ? 0 : FAIL_AT(key, error, "more than %d keys here", MEMBERS_MAX);
+}
+
+static int read_node(struct reader *reader, unsigned depth, struct node **out);
+
+static int read_member(struct reader *reader, unsigned depth, const struct node *map,
+                       struct node **out)
+{
+    CLEANUP(yaml_free) struct node *key = NULL;
+    int status = read_node(reader, depth, &key);
+
+    if (status == 0)
+        status = check_key(map, key, reader->error);
+    if (status == 0)
+        status = advance(reader);
+    if (status == 0)
+        status = read_node(reader, depth, out);
+    if (status == 0) {
+        (*out)->key = key;
+        key = NULL;
+    }
+    return status;
+}
+
+static int read_collection(struct reader *reader, enum node_kind kind, unsigned depth,
+                           struct node **out)
+{
+    struct node *node = *out = make_node(reader, kind, SLICE(""));
+    if (!node)
+        return FAIL_MEMORY(reader->error);
+    if (depth == DEPTH_MAX)
+        return FAIL_AT(node, reader->error, "this is nested more than %d deep", DEPTH_MAX);
+
+    for (struct node **next = &node->first;; next = &(*next)->next) {
+        int status = advance(reader);
+        if (status < 0 || reader->event.type == YAML_MAPPING_END_EVENT ||
+            reader->event.type == YAML_SEQUENCE_END_EVENT)
+            return status;
+        status = kind == NODE_MAP ? read_member(reader, depth + 1, node, next)
+                                  : read_node(reader, depth + 1, next);
+        if (status < 0)
+            return status;
+    }
+}
+
+/* Reads the node that the current event starts. On failure `*out` may hold part of it. */
+static int read_node(struct reader *reader, unsigned depth, struct node **out)
+{
+    struct node place = place_of(reader, reader->event.start_mark);
+
+    if (++reader->nodes > NODES_MAX)
+        return FAIL_AT(&place, reader->error, "the file has more than %d values", NODES_MAX);
+    switch (reader->event.type) {
+    case YAML_SCALAR_EVENT:
+        return read_scalar(reader, out);
+    case YAML_SEQUENCE_START_EVENT:
+        return read_collection(reader, NODE_LIST, depth, out);
+    case YAML_MAPPING_START_EVENT:
+        return read_collection(reader, NODE_MAP, depth, out);
+    default:
+        return FAIL_AT(&place, reader->error,
+                       "YAML aliases are not supported; write the value out, or put it in quotes");
+    }
+}
+
+static int read_documents(struct reader *reader, struct node **root)
+{
+    for (;;) {
+        int status = advance(reader);
+        if (status < 0 || reader->event.type == YAML_STREAM_END_EVENT)
+            return status;
+        if (reader->event.type != YAML_DOCUMENT_START_EVENT)
+            continue;
+
+        CLEANUP(yaml_free) struct node *document = NULL;
+        status = advance(reader);
+        if (status == 0)
+            status = read_node(reader, 0, &document);
+        if (status < 0)
+            return status;
+        if (document->kind == NODE_EMPTY)
+            continue;
+        if (*root)
+            return FAIL_AT(document, reader->error, "a second document starts here; use one");
+        *root = document;
+        document = NULL;
+    }
+}
+
+int yaml_parse(struct slice text, const char *source, struct node **root, struct error *error)
+{
+    struct reader reader = {.text = text, .source = source, .error = error};
+    struct node *parsed = NULL;
+
+    if (text.size > YAML_SIZE_MAX)
+        return FAIL(error, -EFBIG, "%s is larger than %zu MiB", source, YAML_SIZE_MAX / MIB);
+    if (!yaml_parser_initialize(&reader.parser))
+        return FAIL_MEMORY(error);
+    yaml_parser_set_input_string(&reader.parser,
+                                 (const unsigned char *)(text.size ? text.data : ""), text.size);
+
+    int status = read_documents(&reader, &parsed);
+    if (status == 0 && !parsed && !(parsed = make_node(&reader, NODE_EMPTY, SLICE(""))))
+        status = FAIL_MEMORY(error);
+    yaml_event_delete(&reader.event);
+    yaml_parser_delete(&reader.parser);
+    if (status < 0)
+        yaml_free(&parsed);
+    else
+        *root = parsed;
+    return status;
+}

@@ -1,0 +1,61 @@
+#include "lib/confine/confine.h"
+
+#include <grp.h>
+#include <signal.h>
+#include <sys/capability.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "lib/confine/landlock.h"
+#include "lib/confine/syscalls.h"
+
+int confine_user(uid_t uid, gid_t gid, struct error *error)
+{
+    const struct rlimit no_core = {0, 0};
+
+    for (cap_value_t capability = 0; capability < (cap_value_t)cap_max_bits(); capability++)
+        if (cap_drop_bound(capability) < 0)
+            return FAIL_ERRNO(error, "cannot drop capabilities");
+    if (setgroups(0, NULL) < 0 || setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0)
+        return FAIL_ERRNO(error, "cannot become user %u (the config's first_uid chooses it)", uid);
+
+    cap_t none = cap_init();
+    int status = none ? cap_set_proc(none) : -1;
+    cap_free(none);
+    if (status < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+        prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || setrlimit(RLIMIT_CORE, &no_core) < 0)
+        return FAIL_ERRNO(error, "cannot give up privileges");
+    return 0;
+}
+
+static int confine_files(const struct confinement *confinement, struct error *error)
+{
+    struct grant grants[2];
+    size_t count = 0;
+
+    if (confinement->rights & (RIGHT_READ_HOME | RIGHT_WRITE_HOME))
+        grants[count++] = (struct grant){
+            confinement->home, confinement->rights & RIGHT_WRITE_HOME ? GRANT_WRITE : GRANT_READ};
+    if (confinement->readable >= 0)
+        grants[count++] = (struct grant){confinement->readable, GRANT_READ};
+    return landlock_allow_only(grants, count, error);
+}
+
+int confine_process(const struct confinement *confinement, struct error *error)
+{
+    pid_t parent = getppid();
+
+    if (fchdir(confinement->home) < 0 || chroot(".") < 0 || chdir("/") < 0)
+        return FAIL_ERRNO(error, "cannot enter its own directory");
+
+    int status = confine_user(confinement->uid, confinement->gid, error);
+    if (status < 0)
+        return status;
+    /* The change of user has cleared this. */
+    if (confinement->dies_with_parent &&
+        (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent))
+        return FAIL(error, -ESRCH, "the supervisor is gone");
+    status = confine_files(confinement, error);
+    return status < 0 ? status : syscalls_allow_only(confinement->rights, error);
+}

@@ -1,0 +1,43 @@
+/* HTTP/1.1 bodies: taking the framing off, and putting it on. No I/O. */
+#pragma once
+
+#include "lib/http/head.h"
+
+enum http_piece {
+    HTTP_PIECE_NONE, /* more input is needed */
+    HTTP_PIECE_DATA,
+    HTTP_PIECE_END,
+};
+
+struct http_body {
+    enum {
+        BODY_COUNTED,
+        BODY_UNTIL_CLOSE,
+        BODY_CHUNK_SIZE,
+        BODY_CHUNK_DATA,
+        BODY_CHUNK_END,
+        BODY_TRAILERS,
+    } state;
+    uint64_t remaining;
+    size_t scanned;
+};
+
+struct http_body http_body_of_request(const struct http_head *request);
+struct http_body http_body_of_response(const struct http_head *response,
+                                       struct slice request_method);
+
+/*
+ * Takes the next piece off `input`, and returns an enum http_piece or -EBADMSG. With the end,
+ * `data` is the trailer section for http_parse_trailers(), or empty.
+ */
+MUST_CHECK int http_body_next(struct http_body *body, struct slice *input, struct slice *data);
+
+/* Whether the end of the connection, just here, is the body's proper end. */
+static inline bool http_body_ends_at_close(const struct http_body *body)
+{
+    return body->state == BODY_UNTIL_CLOSE;
+}
+
+void http_write_chunk(struct slice data, struct buffer *out);
+/* `trailers` may be NULL. */
+void http_write_last_chunk(const struct http_fields *trailers, struct buffer *out);

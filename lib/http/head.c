@@ -1,0 +1,279 @@
+/* RFC 9112, with none of the leniency that it permits. */
+#include "lib/http/head.h"
+
+#include <errno.h>
+
+#include "lib/net/authority.h"
+
+enum {
+    METHOD_MAX = 24,
+    GUESS_MAX = 16 * 1024,
+};
+
+/* The fields that speak of one connection, gathered as the head is read. */
+struct hop {
+    struct slice host, upgrade;
+    size_t hosts, codings;
+    bool close, keep_alive, upgrading, bad;
+    struct http_fields options; /* every Connection field */
+};
+
+int http_head_size(struct slice input, size_t *scanned)
+{
+    struct slice rest = slice_skip(slice_head(input, HTTP_HEAD_MAX), *scanned), line;
+
+    while (slice_cut(rest, '\n', &line, &rest)) {
+        if (!slice_ends_with(line, "\r"))
+            return -EBADMSG;
+        if (line.size == 1)
+            return (int)(*scanned + 2);
+        *scanned += line.size + 1;
+    }
+    return input.size >= HTTP_HEAD_MAX ? -EMSGSIZE : -EAGAIN;
+}
+
+static bool is_token(struct slice text)
+{
+    return text.size > 0 && slice_is_alphanumeric_or(text, "!#$%&'*+-.^_`|~");
+}
+
+static bool is_field_text(struct slice text)
+{
+    for (size_t i = 0; i < text.size; i++) {
+        uint8_t byte = (uint8_t)text.data[i];
+        if ((byte < ' ' && byte != '\t') || byte == 0x7f)
+            return false;
+    }
+    return true;
+}
+
+static bool take_line(struct slice *rest, struct slice *line)
+{
+    return slice_cut(*rest, '\n', line, rest) && slice_strip_suffix(line, "\r") &&
+           is_field_text(*line);
+}
+
+static bool list_has(struct slice list, struct slice word)
+{
+    struct slice item;
+
+    while (slice_next(&list, ',', &item))
+        if (slice_equal_nocase(slice_trim(item), word))
+            return true;
+    return false;
+}
+
+static void read_length(struct slice value, struct http_head *head, struct hop *hop)
+{
+    uint64_t length = 0;
+
+    hop->bad |= slice_to_number(value, 10, INT64_MAX, &length) < 0 ||
+                (head->has_length && length != head->length);
+    head->has_length = true;
+    head->length = length;
+}
+
+/* Returns false for a field that goes end to end. */
+static bool read_hop_field(const struct http_field *field, struct http_head *head, struct hop *hop)
+{
+    struct slice name = field->name, value = field->value;
+
+    if (slice_is_nocase(name, "Host")) {
+        hop->host = value;
+        hop->hosts++;
+    } else if (slice_is_nocase(name, "Content-Length")) {
+        read_length(value, head, hop);
+    } else if (slice_is_nocase(name, "Transfer-Encoding")) {
+        hop->bad |= hop->codings++ > 0 || !slice_is_nocase(value, "chunked");
+    } else if (slice_is_nocase(name, "Connection") || slice_is_nocase(name, "Proxy-Connection")) {
+        hop->close |= list_has(value, SLICE("close"));
+        hop->keep_alive |= list_has(value, SLICE("keep-alive"));
+        hop->upgrading |= list_has(value, SLICE("upgrade"));
+        http_field_add(&hop->options, "Connection", value);
+    } else if (slice_is_nocase(name, "Upgrade")) {
+        hop->upgrade = value;
+    } else {
+        return slice_is_nocase(name, "Keep-Alive") || slice_is_nocase(name, "TE") ||
+               slice_is_nocase(name, "Proxy-Authorization");
+    }
+    return true;
+}
+
+static bool is_connection_option(const struct hop *hop, struct slice name)
+{
+    for (size_t i = 0; i < hop->options.count; i++)
+        if (list_has(slice_head(hop->options.items[i].value, KIB), name))
+            return true;
+    return false;
+}
+
+static int read_fields(struct slice rest, struct http_head *head, struct hop *hop)
+{
+    struct http_fields *fields = &head->fields;
+    struct http_field field;
+    struct slice line;
+    size_t kept = 0;
+
+    for (size_t seen = 0; !slice_is(rest, "\r\n"); seen++) {
+        if (!take_line(&rest, &line) || !slice_cut(line, ':', &field.name, &field.value) ||
+            !is_token(field.name))
+            return -EBADMSG;
+        if (seen == HTTP_FIELDS_MAX)
+            return -EMSGSIZE;
+        field.value = slice_trim(field.value);
+        if (!read_hop_field(&field, head, hop))
+            fields->items[fields->count++] = field;
+    }
+    for (size_t i = 0; i < fields->count; i++)
+        if (!is_connection_option(hop, fields->items[i].name))
+            fields->items[kept++] = fields->items[i];
+    fields->count = kept;
+
+    head->chunked = hop->codings > 0;
+    head->keep_alive = !hop->close && (hop->keep_alive || !head->is_old_version);
+    if (hop->upgrading && !head->is_old_version)
+        head->upgrade = hop->upgrade;
+    return hop->bad || (head->chunked && (head->has_length || head->is_old_version)) ? -EBADMSG : 0;
+}
+
+static bool read_version(struct slice version, struct http_head *head)
+{
+    head->is_old_version = slice_is(version, "HTTP/1.0");
+    return head->is_old_version || slice_is(version, "HTTP/1.1");
+}
+
+/* Host must name the same host and port as an authority in the target does. */
+static int read_absolute_target(struct slice host, struct http_head *head)
+{
+    struct slice rest = head->target;
+    struct authority from_host;
+    struct url url;
+
+    if (!slice_strip_prefix_nocase(&rest, "http://") || url_parse(head->target, &url) < 0 ||
+        slice_starts_with(url.path, "?"))
+        return -EBADMSG;
+    if (host.size > 0 && (authority_parse(host, &from_host) < 0 ||
+                          !authority_same_host(&from_host, &url.authority) ||
+                          (from_host.port != 0 && from_host.port != url.authority.port)))
+        return -EBADMSG;
+    head->authority = slice_head(rest, rest.size - url.path.size);
+    head->target = url.path.size > 0 ? url.path : SLICE("/");
+    return 0;
+}
+
+static int read_target(const struct hop *hop, struct http_head *head)
+{
+    if (hop->hosts > 1 || slice_contains(head->target, "\t"))
+        return -EBADMSG;
+    if (slice_is(head->method, "CONNECT")) {
+        head->authority = head->target;
+        head->target = (struct slice){0};
+        return head->chunked || head->length > 0 ? -EBADMSG : 0;
+    }
+    if (hop->hosts == 0 && !head->is_old_version)
+        return -EBADMSG;
+    head->authority = hop->host;
+    if (slice_starts_with(head->target, "/") ||
+        (slice_is(head->target, "*") && slice_is(head->method, "OPTIONS")))
+        return 0;
+    return read_absolute_target(hop->host, head);
+}
+
+int http_parse_request(struct slice text, struct http_head *head)
+{
+    struct slice line, version;
+    struct hop hop = {0};
+
+    memset(head, 0, sizeof(*head));
+    if (!take_line(&text, &line) || !slice_cut(line, ' ', &head->method, &line) ||
+        !slice_cut(line, ' ', &head->target, &version) || !is_token(head->method) ||
+        head->method.size > METHOD_MAX || !read_version(version, head))
+        return -EBADMSG;
+    /* A lenient server would take "connect" for the real thing. */
+    if (slice_is_nocase(head->method, "CONNECT") && !slice_is(head->method, "CONNECT"))
+        return -EBADMSG;
+
+    int status = read_fields(text, head, &hop);
+    return status < 0 ? status : read_target(&hop, head);
+}
+
+int http_parse_response(struct slice text, struct http_head *head)
+{
+    struct slice line, version, code;
+    struct hop hop = {0};
+    uint64_t status;
+
+    memset(head, 0, sizeof(*head));
+    if (!take_line(&text, &line) || !slice_cut(line, ' ', &version, &code) ||
+        !read_version(version, head))
+        return -EBADMSG;
+    slice_cut(code, ' ', &code, &head->phrase);
+    if (code.size != 3 || slice_to_number(code, 10, 999, &status) < 0 || status < 100)
+        return -EBADMSG;
+    head->status = (unsigned)status;
+    return read_fields(text, head, &hop);
+}
+
+int http_parse_trailers(struct slice text, struct http_fields *trailers)
+{
+    struct http_head head = {0};
+    struct hop hop = {0};
+    int status = read_fields(text, &head, &hop);
+
+    if (status == 0)
+        *trailers = head.fields;
+    return status;
+}
+
+enum http_guess http_guess_request(struct slice input)
+{
+    static const char *const methods[] = {"GET ",     "HEAD ",  "POST ",  "PUT ",    "DELETE ",
+                                          "OPTIONS ", "PATCH ", "TRACE ", "CONNECT "};
+    struct slice line, version;
+
+    for (unsigned skipped = 0; skipped < 8; skipped++)
+        if (!slice_strip_prefix(&input, "\r\n") && !slice_strip_prefix(&input, "\n"))
+            break;
+    if (slice_cut(input, '\n', &line, NULL)) {
+        bool versioned = slice_cut_last(slice_trim(line), ' ', &line, &version) &&
+                         slice_starts_with(version, "HTTP/1.") && is_field_text(line);
+        return versioned ? HTTP_GUESS_YES : HTTP_GUESS_NO;
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(methods); i++) {
+        struct slice method = slice_head(slice_of(methods[i]), input.size);
+        if (slice_equal(slice_head(input, method.size), method))
+            return input.size < GUESS_MAX ? HTTP_GUESS_MAYBE : HTTP_GUESS_YES;
+    }
+    return HTTP_GUESS_NO;
+}
+
+struct slice http_field_find(const struct http_fields *fields, const char *name)
+{
+    for (size_t i = 0; i < fields->count; i++)
+        if (slice_is_nocase(fields->items[i].name, name))
+            return fields->items[i].value;
+    return (struct slice){0};
+}
+
+void http_field_add(struct http_fields *fields, const char *name, struct slice value)
+{
+    INVARIANT(fields->count < HTTP_FIELDS_MAX);
+    fields->items[fields->count++] = (struct http_field){slice_of(name), value};
+}
+
+struct slice http_path(const struct http_head *request)
+{
+    struct slice path = request->target;
+
+    slice_cut(path, '?', &path, NULL);
+    slice_cut(path, '#', &path, NULL);
+    return path;
+}
+
+bool http_response_has_body(const struct http_head *response, struct slice request_method)
+{
+    unsigned status = response->status;
+
+    return status >= 200 && status != 204 && status != 304 && !slice_is(request_method, "HEAD") &&
+           !(status < 300 && slice_is(request_method, "CONNECT"));
+}

@@ -1,0 +1,71 @@
+/* The writing half of head.h. */
+#include "lib/http/head.h"
+
+/* Text from elsewhere goes into phrases and values, and must not be able to end its line. */
+static void add_line_text(struct buffer *out, struct slice text)
+{
+    char *room = buffer_reserve(out, text.size);
+    if (!room)
+        return;
+    for (size_t i = 0; i < text.size; i++) {
+        char c = text.data[i];
+        room[i] = (char)(c == '\r' || c == '\n' || c == '\0' ? ' ' : c);
+    }
+    buffer_commit(out, text.size);
+}
+
+static void add_field(struct buffer *out, struct slice name, struct slice value)
+{
+    buffer_add(out, name);
+    buffer_add(out, SLICE(": "));
+    add_line_text(out, value);
+    buffer_add(out, SLICE("\r\n"));
+}
+
+void http_write_fields(const struct http_fields *fields, struct buffer *out)
+{
+    for (size_t i = 0; i < fields->count; i++)
+        add_field(out, fields->items[i].name, fields->items[i].value);
+}
+
+static void add_rest_of_head(const struct http_head *head, struct buffer *out)
+{
+    http_write_fields(&head->fields, out);
+    if (head->chunked) {
+        buffer_add(out, SLICE("Transfer-Encoding: chunked\r\n"));
+    } else if (head->has_length) {
+        buffer_add(out, SLICE("Content-Length: "));
+        buffer_add_decimal(out, head->length);
+        buffer_add(out, SLICE("\r\n"));
+    }
+    if (head->upgrade.size > 0) {
+        add_field(out, SLICE("Upgrade"), head->upgrade);
+        buffer_add(out, SLICE("Connection: Upgrade\r\n"));
+    } else if (!head->keep_alive) {
+        buffer_add(out, SLICE("Connection: close\r\n"));
+    } else if (head->is_old_version) {
+        buffer_add(out, SLICE("Connection: keep-alive\r\n"));
+    }
+    buffer_add(out, SLICE("\r\n"));
+}
+
+void http_write_request(const struct http_head *request, struct buffer *out)
+{
+    buffer_add(out, request->method);
+    buffer_add(out, SLICE(" "));
+    add_line_text(out, request->target);
+    buffer_add_text(out, request->is_old_version ? " HTTP/1.0\r\n" : " HTTP/1.1\r\n");
+    if (request->authority.size > 0 || !request->is_old_version)
+        add_field(out, SLICE("Host"), request->authority);
+    add_rest_of_head(request, out);
+}
+
+void http_write_response(const struct http_head *response, struct buffer *out)
+{
+    buffer_add(out, SLICE("HTTP/1.1 "));
+    buffer_add_decimal(out, response->status);
+    buffer_add(out, SLICE(" "));
+    add_line_text(out, response->phrase);
+    buffer_add(out, SLICE("\r\n"));
+    add_rest_of_head(response, out);
+}

@@ -1,0 +1,137 @@
+#include "lib/ipc/message.h"
+
+#include "lib/base/file.h"
+
+#define SUPERVISOR ROLE_BIT(ROLE_SUPERVISOR)
+#define CONTROL ROLE_BIT(ROLE_CONTROL)
+#define PROXYD ROLE_BIT(ROLE_PROXYD)
+#define DNSD ROLE_BIT(ROLE_DNSD)
+#define PKGCACHE ROLE_BIT(ROLE_PKGCACHE)
+#define KEEPER ROLE_BIT(ROLE_KEEPER)
+#define BODY(member) sizeof(((union message_body *)0)->member)
+#define TERMINATE(array) ((array)[sizeof(array) - 1] = '\0')
+
+static void terminate_identity(struct identity *identity)
+{
+    TERMINATE(identity->id);
+    TERMINATE(identity->name);
+    TERMINATE(identity->tenant);
+}
+
+static void terminate_link(union message_body *body)
+{
+    terminate_identity(&body->link.identity);
+    TERMINATE(body->link.netns);
+    TERMINATE(body->link.image);
+}
+
+static void terminate_outcome(union message_body *body)
+{
+    TERMINATE(body->outcome.error.text);
+}
+
+static void terminate_image(union message_body *body)
+{
+    TERMINATE(body->image.name);
+}
+
+static void terminate_sandbox(union message_body *body)
+{
+    terminate_identity(&body->sandbox.identity);
+}
+
+static void terminate_query(union message_body *body)
+{
+    TERMINATE(body->query.sandbox);
+    TERMINATE(body->query.tenant);
+    TERMINATE(body->query.host);
+    TERMINATE(body->query.package);
+    TERMINATE(body->query.digest);
+    for (size_t i = 0; i < QUERY_LABELS_MAX; i++)
+        TERMINATE(body->query.labels[i]);
+}
+
+static void terminate_resolve(union message_body *body)
+{
+    terminate_identity(&body->resolve.identity);
+    TERMINATE(body->resolve.name);
+}
+
+static void terminate_ask(union message_body *body)
+{
+    TERMINATE(body->ask.authority);
+    TERMINATE(body->ask.path);
+}
+
+static void terminate_answer(union message_body *body)
+{
+    TERMINATE(body->answer.content_type);
+    TERMINATE(body->answer.detail);
+}
+
+static void terminate_vm(union message_body *body)
+{
+    TERMINATE(body->vm.detail);
+}
+
+static const struct {
+    unsigned senders;
+    size_t size;
+    void (*terminate)(union message_body *body);
+} types[MESSAGE_TYPE_COUNT] = {
+    [MESSAGE_VM_STATE] = {KEEPER, BODY(vm), terminate_vm},
+    [MESSAGE_EXEC_START] = {CONTROL, BODY(exec), NULL},
+    [MESSAGE_EXEC_ENDED] = {KEEPER, BODY(exec), NULL},
+    [MESSAGE_HELLO] = {SUPERVISOR, BODY(hello), NULL},
+    [MESSAGE_SETTINGS] = {SUPERVISOR, 0, NULL},
+    [MESSAGE_PEER] = {SUPERVISOR, BODY(peer), NULL},
+    [MESSAGE_PEER_LOST] = {~KEEPER, BODY(peer), NULL},
+    [MESSAGE_STOP] = {SUPERVISOR, 0, NULL},
+    [MESSAGE_HEARTBEAT] = {~KEEPER, 0, NULL},
+    [MESSAGE_LINK_ENSURE] = {CONTROL, BODY(link), terminate_link},
+    [MESSAGE_LINK_READY] = {SUPERVISOR, BODY(outcome), terminate_outcome},
+    [MESSAGE_LINK_REMOVE] = {CONTROL, BODY(link), terminate_link},
+    [MESSAGE_LINK_REMOVED] = {SUPERVISOR, BODY(outcome), terminate_outcome},
+    [MESSAGE_LINK_LOST] = {SUPERVISOR, BODY(outcome), terminate_outcome},
+    [MESSAGE_SWEEP] = {CONTROL, 0, NULL},
+    [MESSAGE_SWEPT] = {SUPERVISOR, 0, NULL},
+    [MESSAGE_IMAGE_BUILD] = {CONTROL, BODY(image), terminate_image},
+    [MESSAGE_IMAGE_BUILT] = {SUPERVISOR, BODY(image), terminate_image},
+    [MESSAGE_WORKER_STUCK] = {CONTROL, BODY(peer), NULL},
+    [MESSAGE_IDLE] = {CONTROL, 0, NULL},
+    [MESSAGE_SANDBOX] = {CONTROL, BODY(sandbox), terminate_sandbox},
+    [MESSAGE_SANDBOX_GONE] = {CONTROL, BODY(sandbox), terminate_sandbox},
+    [MESSAGE_ACKNOWLEDGE] = {PROXYD | DNSD | PKGCACHE, BODY(sandbox), terminate_sandbox},
+    [MESSAGE_ROSTER_END] = {CONTROL, 0, NULL},
+    [MESSAGE_FLUSH] = {CONTROL, BODY(serial), NULL},
+    [MESSAGE_FLUSHED] = {ROLE_BIT(ROLE_AUDITD), BODY(serial), NULL},
+    [MESSAGE_QUERY] = {CONTROL, BODY(query), terminate_query},
+    [MESSAGE_RESOLVE] = {PROXYD | PKGCACHE, BODY(resolve), terminate_resolve},
+    [MESSAGE_RESOLVED] = {DNSD, BODY(resolve), terminate_resolve},
+    [MESSAGE_PACKAGE_ASK] = {PROXYD, BODY(ask), terminate_ask},
+    [MESSAGE_PACKAGE_CANCEL] = {PROXYD, BODY(serial), NULL},
+    [MESSAGE_PACKAGE_ANSWER] = {PKGCACHE, BODY(answer), terminate_answer},
+};
+
+size_t message_body_size(enum message_type type)
+{
+    return types[type].size;
+}
+
+bool message_admit(struct message *message, size_t body_size, enum role sender)
+{
+    unsigned type = message->type;
+
+    if (type >= MESSAGE_TYPE_COUNT || !(types[type].senders & ROLE_BIT(sender)) ||
+        body_size != types[type].size)
+        return false;
+    if (types[type].terminate)
+        types[type].terminate(&message->body);
+    return true;
+}
+
+void message_release(struct message *message)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(message->descriptors); i++)
+        fd_close(&message->descriptors[i]);
+}

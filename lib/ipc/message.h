@@ -1,0 +1,224 @@
+/*
+ * Everything that one process can say to another. A message is a type, a body of fixed size and a
+ * few descriptors. The receiver checks the size and the sender's role, and terminates every string,
+ * before a handler sees it.
+ */
+#pragma once
+
+#include "lib/audit/record.h"
+#include "lib/base/digest.h"
+#include "lib/config/config.h"
+#include "lib/ipc/role.h"
+
+/* A keeper outlives its gateway, so the numbers and bodies that it knows must not change. */
+enum message_type {
+    MESSAGE_VM_STATE,   /* keeper to control */
+    MESSAGE_EXEC_START, /* control to keeper: the command, the client's socket */
+    MESSAGE_EXEC_ENDED, /* keeper to control */
+
+    MESSAGE_OPENED, /* never sent: the channel to a peer is new */
+    MESSAGE_CLOSED, /* never sent: the peer is gone */
+
+    /* The supervisor and its workers. */
+    MESSAGE_HELLO,     /* descriptors: enum hello_descriptor */
+    MESSAGE_SETTINGS,  /* a sealed struct settings */
+    MESSAGE_PEER,      /* a channel */
+    MESSAGE_PEER_LOST, /* asks for a new one, if that peer still runs */
+    MESSAGE_STOP,
+    MESSAGE_HEARTBEAT,
+
+    /* control's requests to the supervisor, and their answers. */
+    MESSAGE_LINK_ENSURE,
+    MESSAGE_LINK_READY, /* descriptors: enum link_descriptor */
+    MESSAGE_LINK_REMOVE,
+    MESSAGE_LINK_REMOVED,
+    MESSAGE_LINK_LOST,
+    MESSAGE_SWEEP, /* remove every link that this control has not asked for */
+    MESSAGE_SWEPT,
+    MESSAGE_IMAGE_BUILD, /* where the builder's output goes */
+    MESSAGE_IMAGE_BUILT,
+    MESSAGE_WORKER_STUCK,
+    MESSAGE_IDLE,
+
+    /* control and the workers that serve sandboxes. */
+    MESSAGE_SANDBOX, /* its policy, then that worker's listeners */
+    MESSAGE_SANDBOX_GONE,
+    MESSAGE_ACKNOWLEDGE,
+    MESSAGE_ROSTER_END, /* every sandbox has been named on this channel */
+
+    /* control and the log. */
+    MESSAGE_FLUSH,
+    MESSAGE_FLUSHED,
+    MESSAGE_QUERY, /* the client's socket */
+
+    MESSAGE_RESOLVE,
+    MESSAGE_RESOLVED,
+
+    /* proxyd and pkgcache. */
+    MESSAGE_PACKAGE_ASK,
+    MESSAGE_PACKAGE_CANCEL,
+    MESSAGE_PACKAGE_ANSWER, /* the file, with the first answer that is not a refusal */
+
+    MESSAGE_TYPE_COUNT,
+};
+
+enum hello_descriptor {
+    HELLO_SETTINGS,
+    HELLO_HOME,
+    HELLO_RING, /* for auditd, the directory of all rings */
+    HELLO_DOORBELL,
+    HELLO_EXTRA,  /* dnsd: its nflog socket; control: the API's listener */
+    HELLO_IMAGES, /* control: the directory */
+    MESSAGE_DESCRIPTORS_MAX,
+};
+
+enum link_descriptor {
+    LINK_TCP,
+    LINK_DNS_UDP,
+    LINK_DNS_TCP,
+    LINK_KEEPER,
+    LINK_DESCRIPTOR_COUNT,
+};
+
+enum link_kind {
+    LINK_NETNS,
+    LINK_VM,
+};
+
+enum vm_state {
+    VM_BOOTING,
+    VM_READY,
+    VM_ENDED,
+};
+
+enum {
+    RESOLVED_ADDRESSES_MAX = 8,
+    QUERY_LABELS_MAX = 4,
+    LABEL_MAX = 320, /* "key=value" */
+    IMAGE_NAME_MAX = 64,
+};
+
+struct settings {
+    struct config config;
+    struct guard guard;
+};
+
+struct hello_message {
+    uint32_t index;
+    uint32_t exit_when_idle;
+};
+
+struct peer_message {
+    uint32_t role, index;
+    uint32_t pid;
+};
+
+struct link_message {
+    struct handle handle;
+    struct identity identity;
+    uint32_t kind;   /* enum link_kind */
+    uint32_t create; /* otherwise the link must be there already */
+    uint32_t address;
+    char netns[CONFIG_PATH_MAX];
+    char image[IMAGE_NAME_MAX];
+    uint32_t cpus;
+    uint64_t memory, disk;
+};
+
+struct outcome_message {
+    struct handle handle;
+    int32_t status; /* 0 or a negative errno */
+    struct error error;
+};
+
+struct image_message {
+    char name[IMAGE_NAME_MAX];
+    int32_t status;
+};
+
+struct sandbox_message {
+    struct handle handle;
+    uint64_t serial; /* comes back in the acknowledgement */
+    int32_t status;  /* of the acknowledgement */
+    struct identity identity;
+    struct digest policy;
+};
+
+struct query_message {
+    uint64_t after_seq, since_us, until_us;
+    uint32_t types; /* a bit for each; 0 for all */
+    uint32_t denied, follow, as_events;
+    char sandbox[sizeof(((struct identity *)0)->id)];
+    char tenant[SANDBOX_NAME_MAX + 1];
+    char host[NAME_LENGTH_MAX + 3]; /* a name, an address, or "*." and a suffix */
+    char package[256];
+    char digest[80];
+    char labels[QUERY_LABELS_MAX][LABEL_MAX];
+};
+
+struct resolve_message {
+    uint32_t ipv6;
+    struct identity identity; /* on whose behalf */
+    char name[NAME_LENGTH_MAX + 1];
+    /* The answer. */
+    uint32_t reason; /* enum reason */
+    uint32_t ttl_ms, count;
+    struct address addresses[RESOLVED_ADDRESSES_MAX];
+};
+
+struct package_ask_message {
+    uint64_t serial, flow;
+    struct handle handle;
+    char authority[sizeof(struct authority_text)];
+    char path[REGISTRY_URL_MAX + PACKAGE_PATH_MAX]; /* decoded, with no query */
+};
+
+struct package_answer_message {
+    uint64_t serial;
+    uint32_t reason;         /* enum reason; anything but REASON_NONE ends the request */
+    uint64_t size, released; /* how much of the file may be sent so far */
+    uint64_t modified;       /* in seconds since 1970 */
+    char content_type[64];
+    char detail[160];
+};
+
+struct vm_message {
+    uint32_t state;  /* enum vm_state */
+    uint32_t reason; /* enum reason, once it has ended */
+    uint32_t accel;  /* enum accel */
+    char detail[512];
+};
+
+struct exec_message {
+    uint32_t exec;
+    int32_t status; /* as a shell shows it; -1 if the command did not end by itself */
+};
+
+union message_body {
+    struct hello_message hello;
+    struct peer_message peer;
+    struct link_message link;
+    struct outcome_message outcome;
+    struct image_message image;
+    struct sandbox_message sandbox;
+    struct query_message query;
+    struct resolve_message resolve;
+    struct package_ask_message ask;
+    struct package_answer_message answer;
+    struct vm_message vm;
+    struct exec_message exec;
+    uint64_t serial;
+};
+
+struct message {
+    enum message_type type;
+    /* -1 where there is none. A handler keeps one with fd_take(), and the rest are closed. */
+    int descriptors[MESSAGE_DESCRIPTORS_MAX];
+    union message_body body;
+};
+
+size_t message_body_size(enum message_type type);
+
+/* Checks a received message, and terminates its strings. */
+bool message_admit(struct message *message, size_t body_size, enum role sender);
+void message_release(struct message *message);

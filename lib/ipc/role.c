@@ -1,0 +1,27 @@
+#include "lib/ipc/role.h"
+
+#include "lib/audit/record.h"
+
+#define TYPE(name) (1U << RECORD_##name)
+
+static const struct role_facts roles[ROLE_COUNT] = {
+    [ROLE_SUPERVISOR] = {"supervisor", NULL, ROLE_SUPERVISOR, false, MIB / 4,
+                         TYPE(ALERT) | TYPE(GATEWAY), 0},
+    [ROLE_AUDITD] = {"auditd", "audit", ROLE_AUDITD, false, 0, 0, 0},
+    [ROLE_READER] = {"reader", "audit", ROLE_AUDITD, false, 0, 0, 1},
+    [ROLE_DNSD] = {"dnsd", "names", ROLE_DNSD, true, 2 * MIB, TYPE(DNS) | TYPE(DROP), 2},
+    [ROLE_PROXYD] = {"proxyd", "names", ROLE_DNSD, true, 8 * MIB,
+                     TYPE(CONNECT) | TYPE(CLOSE) | TYPE(HTTP), 3},
+    [ROLE_PKGCACHE] = {"pkgcache", "cache", ROLE_PKGCACHE, false, MIB,
+                       TYPE(PACKAGE) | TYPE(HTTP) | TYPE(ALERT), 4},
+    [ROLE_CONTROL] = {"control", "control", ROLE_CONTROL, false, 16 * MIB,
+                      TYPE(SANDBOX) | TYPE(POLICY) | TYPE(EXEC) | TYPE(ALERT), 5},
+    /* Each keeper adds its sandbox's slot. */
+    [ROLE_KEEPER] = {"keeper", "sandboxes", ROLE_SUPERVISOR, false, 0, 0, 100},
+};
+
+const struct role_facts *role_describe(enum role role)
+{
+    INVARIANT(role < ROLE_COUNT);
+    return &roles[role];
+}

@@ -1,0 +1,17 @@
+/* What the yard's firewall and the workers behind it agree on. */
+#pragma once
+
+enum {
+    YARD_DNS_PORT = 53,
+    /* Where a sandbox's TCP listener is bound. The guest never sees it. */
+    YARD_PROXY_PORT = 15001,
+    /* dnsd number n reads the nflog group YARD_LOG_GROUP + n. */
+    YARD_LOG_GROUP = 100,
+    YARD_LOG_SNAP_SIZE = 96,
+};
+
+/* The same on every bridge. A guest's MAC is 02:70 and then its address. */
+#define YARD_GATEWAY_MAC 0x02, 0x50, 0x00, 0x00, 0x00, 0x01
+#define YARD_GUEST_MAC(address)                                                                    \
+    0x02, 0x70, (uint8_t)((address) >> 24), (uint8_t)((address) >> 16), (uint8_t)((address) >> 8), \
+        (uint8_t)(address)

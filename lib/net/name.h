@@ -1,0 +1,31 @@
+/* The one definition of a valid host name. */
+#pragma once
+
+#include "lib/base/slice.h"
+
+enum {
+    NAME_LENGTH_MAX = 253,
+    NAME_LABEL_MAX = 63,
+};
+
+/* Lower-case ASCII with no final dot. Only name_parse() makes one; length 0 means "no name". */
+struct name {
+    uint8_t length;
+    char text[NAME_LENGTH_MAX + 2];
+};
+
+/*
+ * Accepts labels of letters, digits, '-' and '_', in any case, with one optional final dot. A last
+ * label that reads as a number is refused, since other software takes such a name for an address.
+ */
+MUST_CHECK int name_parse(struct slice text, struct name *name);
+
+static inline struct slice name_slice(const struct name *name)
+{
+    return (struct slice){name->text, name->length};
+}
+
+static inline bool name_equal(const struct name *a, const struct name *b)
+{
+    return slice_equal(name_slice(a), name_slice(b));
+}

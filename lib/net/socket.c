@@ -1,0 +1,91 @@
+#include "lib/net/socket.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+
+enum {
+    ACCEPT_PAUSE_MS = 100
+};
+
+int socket_set_option(int fd, int level, int option, int value)
+{
+    return setsockopt(fd, level, option, &value, sizeof(value)) < 0 ? errno_code() : 0;
+}
+
+void socket_reset_on_close(int fd)
+{
+    const struct linger at_once = {.l_onoff = 1, .l_linger = 0};
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
+}
+
+static struct sockaddr_un address_at(int directory, const char *name)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    INVARIANT(TEXT_FORMAT(address.sun_path, "/proc/self/fd/%d/%s", directory, name));
+    return address;
+}
+
+int socket_listen_at(int directory, const char *name, int type, mode_t mode)
+{
+    struct sockaddr_un address = address_at(directory, name);
+    CLEANUP(fd_close) int fd = socket(AF_UNIX, type | SOCK_CLOEXEC, 0);
+
+    unlinkat(directory, name, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+        fchmodat(directory, name, mode, 0) < 0 || listen(fd, SOMAXCONN) < 0)
+        return errno_code();
+    return fd_take(&fd);
+}
+
+int socket_connect_at(int directory, const char *name, int type)
+{
+    struct sockaddr_un address = address_at(directory, name);
+    CLEANUP(fd_close) int fd = socket(AF_UNIX, type | SOCK_CLOEXEC, 0);
+
+    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
+        return errno_code();
+    return fd_take(&fd);
+}
+
+/* One connection a turn: every listener gets the same share, and no call is spent on EAGAIN. */
+static void accept_one(void *owner, unsigned ready)
+{
+    struct acceptor *acceptor = owner;
+    int fd = accept4(acceptor->watch.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+    (void)ready;
+    if (fd >= 0) {
+        acceptor->handler(acceptor->owner, fd);
+    } else if (errno != EAGAIN && errno != ECONNABORTED) {
+        watch_want(&acceptor->watch, 0);
+        timer_start(&acceptor->pause, ACCEPT_PAUSE_MS);
+    }
+}
+
+static void resume(void *owner)
+{
+    struct acceptor *acceptor = owner;
+    watch_want(&acceptor->watch, WATCH_READ);
+}
+
+void acceptor_open(struct acceptor *acceptor, struct event_base *loop, int listener,
+                   acceptor_handler *handler, void *owner)
+{
+    acceptor->handler = handler;
+    acceptor->owner = owner;
+    watch_init(&acceptor->watch, loop, listener, accept_one, acceptor);
+    timer_init(&acceptor->pause, loop, resume, acceptor);
+    resume(acceptor);
+}
+
+void acceptor_close(struct acceptor *acceptor)
+{
+    timer_stop(&acceptor->pause);
+    watch_close(&acceptor->watch);
+}

@@ -1,0 +1,87 @@
+#include "lib/net/stream.h"
+
+#include <sys/sendfile.h>
+#include <sys/socket.h>
+
+#include "lib/base/error.h"
+#include "lib/net/socket.h"
+
+void stream_open(struct stream *stream, struct event_base *loop, int fd, watch_handler *handler,
+                 void *owner)
+{
+    watch_init(&stream->watch, loop, fd, handler, owner);
+    stream->received = stream->sent = 0;
+}
+
+void stream_hand_over(struct stream *stream, watch_handler *handler, void *owner)
+{
+    INVARIANT(stream_is_open(stream));
+    stream->watch.handler = handler;
+    stream->watch.owner = owner;
+}
+
+ssize_t stream_read(struct stream *stream, struct buffer *input, size_t most)
+{
+    size_t size = MIN(most, input->limit - buffer_size(input));
+    char *room = size ? buffer_reserve(input, size) : NULL;
+    if (!room)
+        return -ENOBUFS;
+
+    ssize_t got = recv(stream->watch.fd, room, size, MSG_DONTWAIT);
+    if (got < 0)
+        return errno_code();
+    buffer_commit(input, (size_t)got);
+    stream->received += (size_t)got;
+    return got;
+}
+
+ssize_t stream_write(struct stream *stream, struct slice bytes)
+{
+    ssize_t written = send(stream->watch.fd, bytes.data, bytes.size, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (written < 0)
+        return errno_code();
+    stream->sent += (size_t)written;
+    return written;
+}
+
+int stream_flush(struct stream *stream, struct buffer *output)
+{
+    if (output->failed)
+        return -ENOBUFS;
+    if (buffer_size(output) == 0)
+        return 0;
+
+    ssize_t written = stream_write(stream, buffer_slice(output));
+    if (written < 0)
+        return (int)written;
+    buffer_consume(output, (size_t)written);
+    return buffer_size(output) > 0 ? -EAGAIN : 0;
+}
+
+ssize_t stream_send_file(struct stream *stream, int file, uint64_t offset, size_t size)
+{
+    off_t position = (off_t)offset;
+    ssize_t written = sendfile(stream->watch.fd, file, &position, size);
+
+    if (written < 0)
+        return errno_code();
+    stream->sent += (size_t)written;
+    return written == 0 ? -ENODATA : written;
+}
+
+void stream_finish(struct stream *stream)
+{
+    shutdown(stream->watch.fd, SHUT_WR);
+}
+
+void stream_close(struct stream *stream)
+{
+    watch_close(&stream->watch);
+}
+
+void stream_abort(struct stream *stream)
+{
+    if (stream_is_open(stream))
+        socket_reset_on_close(stream->watch.fd);
+    stream_close(stream);
+}

@@ -1,0 +1,45 @@
+/*
+ * A connected, non-blocking socket that counts its bytes. HTTP reads and writes through these
+ * calls alone. Reads and writes return a size or a negative errno, with -EAGAIN for "not now".
+ * A zeroed stream is closed.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "lib/base/buffer.h"
+#include "lib/base/loop.h"
+
+struct stream {
+    struct watch watch;
+    uint64_t received, sent;
+};
+
+/* Takes the descriptor. */
+void stream_open(struct stream *stream, struct event_base *loop, int fd, watch_handler *handler,
+                 void *owner);
+/* Gives the stream's events to another handler. */
+void stream_hand_over(struct stream *stream, watch_handler *handler, void *owner);
+
+static inline bool stream_is_open(const struct stream *stream)
+{
+    return watch_is_open(&stream->watch);
+}
+
+static inline void stream_want(struct stream *stream, unsigned wanted)
+{
+    watch_want(&stream->watch, wanted);
+}
+
+/* Appends up to `most` bytes. Zero is the end of the stream; a full buffer is -ENOBUFS. */
+MUST_CHECK ssize_t stream_read(struct stream *stream, struct buffer *input, size_t most);
+MUST_CHECK ssize_t stream_write(struct stream *stream, struct slice bytes);
+/* Writes and consumes what it can. Returns 0 only if nothing is left. */
+MUST_CHECK int stream_flush(struct stream *stream, struct buffer *output);
+MUST_CHECK ssize_t stream_send_file(struct stream *stream, int file, uint64_t offset, size_t size);
+
+/* Tells the peer that nothing more will be written. */
+void stream_finish(struct stream *stream);
+void stream_close(struct stream *stream);
+/* Closes with a reset, and drops what is unsent. */
+void stream_abort(struct stream *stream);

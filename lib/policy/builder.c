@@ -1,0 +1,148 @@
+#include "lib/policy/builder.h"
+
+#define STRINGS_MAX (128 * MIB)
+
+void builder_init(struct builder *builder)
+{
+    memset(builder, 0, sizeof(*builder));
+    builder->head.connections_max = POLICY_DEFAULT_CONNECTIONS;
+    builder->rules = BUFFER_UP_TO(POLICY_RULES_MAX * sizeof(struct rule));
+    builder->strings = BUFFER_UP_TO(STRINGS_MAX);
+}
+
+void builder_free(struct builder *builder)
+{
+    buffer_free(&builder->rules);
+    buffer_free(&builder->strings);
+}
+
+static void note_prefix(struct policy *head, uint8_t bits)
+{
+    size_t place = 0;
+
+    while (place < head->prefix_count && head->prefixes[place] > bits)
+        place++;
+    if (place < head->prefix_count && head->prefixes[place] == bits)
+        return;
+    memmove(head->prefixes + place + 1, head->prefixes + place, head->prefix_count++ - place);
+    head->prefixes[place] = bits;
+}
+
+static void add_key_and_label(struct builder *builder, const struct written_rule *written,
+                              struct rule *rule)
+{
+    const struct pattern *pattern = &written->pattern;
+    struct buffer *strings = &builder->strings;
+
+    rule->key = (uint32_t)buffer_size(strings);
+    if (pattern->scope == SCOPE_RANGE) {
+        struct range_key key = range_key_for(&pattern->range);
+        buffer_add(strings, SLICE_OF_OBJECT(key));
+        note_prefix(&builder->head, pattern->range.bits);
+    } else {
+        buffer_add(strings, name_slice(&pattern->name));
+    }
+    rule->label = (uint32_t)buffer_size(strings);
+    rule->key_size = (uint8_t)(rule->label - rule->key);
+
+    buffer_add_text(strings, written->allows ? "allow " : "deny ");
+    pattern_format(pattern, strings);
+    if (written->line > 0)
+        buffer_format(strings, " (%s:%u)", written->source, written->line);
+    else
+        buffer_format(strings, " (%s)", written->source);
+    buffer_add_integer(strings, 0, 1);
+}
+
+static void add_ports(struct builder *builder, struct rule *rule, struct port_range ports,
+                      bool written)
+{
+    rule->low_port = ports.low;
+    rule->high_port = ports.high;
+    rule->port_rank = written ? (uint16_t)(UINT16_MAX - 1 - (ports.high - ports.low)) : 0;
+    buffer_add(&builder->rules, SLICE_OF_OBJECT(*rule));
+}
+
+int builder_add(struct builder *builder, const struct written_rule *written, struct error *error)
+{
+    const struct pattern *pattern = &written->pattern;
+    struct rule rule;
+
+    memset(&rule, 0, sizeof(rule));
+    rule.scope = (uint8_t)pattern->scope;
+    rule.allows = written->allows;
+    rule.allows_private = written->allows_private;
+    add_key_and_label(builder, written, &rule);
+
+    for (size_t i = 0; i < pattern->port_count; i++)
+        add_ports(builder, &rule, pattern->ports[i], true);
+    if (pattern->port_count == 0 && written->allows) {
+        add_ports(builder, &rule, (struct port_range){80, 80}, false);
+        add_ports(builder, &rule, (struct port_range){443, 443}, false);
+    } else if (pattern->port_count == 0) {
+        add_ports(builder, &rule, (struct port_range){1, UINT16_MAX}, false);
+    }
+    builder->head.written_rules++;
+    if (builder->rules.failed || builder->strings.failed)
+        return FAIL(error, -E2BIG, "the policy has more than %d pairs of host and port range",
+                    POLICY_RULES_MAX);
+    return 0;
+}
+
+static struct slice key_of(const struct rule *rule, const char *strings)
+{
+    return (struct slice){strings + rule->key, rule->key_size};
+}
+
+static int compare_rules(const void *left, const void *right, void *strings)
+{
+    const struct rule *a = left, *b = right;
+    int order = slice_compare(key_of(a, strings), key_of(b, strings));
+    return order ? order : (a->label > b->label) - (a->label < b->label);
+}
+
+static int fill_buckets(struct policy *policy, struct error *error)
+{
+    const char *strings = policy_strings(policy);
+
+    for (uint32_t i = 0; i < policy->rule_count; i++) {
+        const struct rule *rule = &policy_rules(policy)[i];
+        struct rule_group *group = (struct rule_group *)policy_buckets(policy) +
+                                   policy_find_bucket(policy, key_of(rule, strings));
+        if (group->count == 0)
+            group->first = i;
+        if (++group->count > POLICY_GROUP_MAX)
+            return FAIL(error, -E2BIG, "%s: one host has more than %d ports in rules; use ranges",
+                        strings + rule->label, POLICY_GROUP_MAX);
+    }
+    return 0;
+}
+
+int builder_finish(struct builder *builder, struct policy **out, struct error *error)
+{
+    struct policy *head = &builder->head;
+    struct slice rules = buffer_slice(&builder->rules), strings = buffer_slice(&builder->strings);
+
+    head->rule_count = (uint32_t)(rules.size / sizeof(struct rule));
+    head->strings_size = (uint32_t)strings.size + 1;
+    for (head->bucket_count = 1; head->bucket_count <= 2 * head->written_rules;)
+        head->bucket_count *= 2;
+
+    struct policy *policy = calloc(1, policy_size(head));
+    if (!policy)
+        return FAIL_MEMORY(error);
+    memcpy(policy, head, sizeof(*head));
+    if (rules.size > 0) {
+        memcpy((void *)policy_rules(policy), rules.data, rules.size);
+        memcpy((void *)policy_strings(policy), strings.data, strings.size);
+        qsort_r((void *)policy_rules(policy), policy->rule_count, sizeof(struct rule),
+                compare_rules, (void *)policy_strings(policy));
+    }
+
+    int status = fill_buckets(policy, error);
+    if (status < 0)
+        free(policy);
+    else
+        *out = policy;
+    return status;
+}

@@ -1,0 +1,190 @@
+#include "lib/policy/pattern.h"
+
+#include <idn2.h>
+#include <libpsl.h>
+
+#include "lib/base/buffer.h"
+#include "lib/base/text.h"
+
+static bool is_ascii(struct slice text)
+{
+    for (size_t i = 0; i < text.size; i++)
+        if ((uint8_t)text.data[i] >= 0x80)
+            return false;
+    return true;
+}
+
+static int parse_international(struct slice text, struct name *name)
+{
+    char terminated[4 * NAME_LENGTH_MAX], *ascii;
+
+    if (!TEXT_COPY(terminated, text) ||
+        idn2_to_ascii_8z(terminated, &ascii, IDN2_NFC_INPUT | IDN2_NONTRANSITIONAL) != IDN2_OK)
+        return -EINVAL;
+    int status = name_parse(slice_of(ascii), name);
+    idn2_free(ascii);
+    return status;
+}
+
+static int fail_host(struct slice host, struct error *error)
+{
+    struct slice address, rest;
+    struct address parsed;
+
+    if (slice_contains(host, "*"))
+        return FAIL(error, -EINVAL,
+                    "'%.*s': a star stands only for whole labels at the front, as in "
+                    "*.example.org",
+                    SLICE_ARGS(host));
+    if (slice_contains(host, " ") || slice_contains(host, ","))
+        return FAIL(error, -EINVAL, "'%.*s' is not one host; give each rule by itself",
+                    SLICE_ARGS(host));
+    if (slice_cut(host, '/', &address, &rest) && address_parse(address, &parsed) < 0)
+        return FAIL(error, -EINVAL, "'%.*s' has a path, and a rule covers a whole host; write %.*s",
+                    SLICE_ARGS(host), SLICE_ARGS(address));
+    return FAIL(error, -EINVAL, "'%.*s' is not a host name, an address or an address range",
+                SLICE_ARGS(host));
+}
+
+static int parse_host(struct slice host, struct pattern *pattern, struct error *error)
+{
+    struct slice name = host;
+    int status = range_parse(host, &pattern->range);
+
+    if (status == -EDOM)
+        return FAIL(error, -EINVAL,
+                    "'%.*s' has bits set beyond its prefix; give the range's first "
+                    "address, or the address alone",
+                    SLICE_ARGS(host));
+    if (status == 0 || slice_is(host, "*")) {
+        pattern->scope = status == 0 ? SCOPE_RANGE : SCOPE_ANY;
+        return 0;
+    }
+    if (slice_strip_prefix(&name, "*."))
+        pattern->scope = SCOPE_BELOW;
+    else if (slice_strip_prefix(&name, "."))
+        pattern->scope = SCOPE_DOMAIN;
+    status = is_ascii(name) ? name_parse(name, &pattern->name)
+                            : parse_international(name, &pattern->name);
+    return status < 0 ? fail_host(host, error) : 0;
+}
+
+static int parse_port_range(struct slice text, struct port_range *range)
+{
+    struct slice low = text, high = text;
+
+    if (slice_is(text, "*")) {
+        *range = (struct port_range){1, UINT16_MAX};
+        return 0;
+    }
+    slice_cut(text, '-', &low, &high);
+    if (port_parse(slice_trim(low), &range->low) < 0 ||
+        port_parse(slice_trim(high), &range->high) < 0)
+        return -EINVAL;
+    return range->low <= range->high ? 0 : -EINVAL;
+}
+
+int pattern_add_ports(struct pattern *pattern, struct slice text, struct error *error)
+{
+    struct slice rest = text, piece = {0};
+
+    do {
+        if (pattern->port_count == ARRAY_SIZE(pattern->ports))
+            return FAIL(error, -EINVAL, "a rule has at most %d ports; use a range like 8000-8100",
+                        PATTERN_PORTS_MAX);
+        slice_next(&rest, ',', &piece);
+        if (parse_port_range(slice_trim(piece), &pattern->ports[pattern->port_count++]) < 0)
+            return FAIL(error, -EINVAL,
+                        "'%.*s' is not a port from 1 to 65535, or a range like "
+                        "8000-8100",
+                        SLICE_ARGS(text));
+    } while (rest.size > 0);
+    return 0;
+}
+
+/* Reduces a pasted URL to its authority, and gives the port that its scheme implies. */
+static int strip_url(struct slice *text, struct slice *port, struct error *error)
+{
+    static const struct {
+        const char *prefix, *port;
+    } schemes[] = {
+        {"https://", "443"}, {"http://", "80"}, {"wss://", "443"},
+        {"ws://", "80"},     {"ssh://", "22"},
+    };
+    struct slice whole = *text, path = {0};
+
+    if (!slice_contains(whole, "://"))
+        return 0;
+    if (slice_contains(whole, "@"))
+        return FAIL(error, -EINVAL, "a rule cannot hold a user or a password; give the host alone");
+    for (size_t i = 0; i < ARRAY_SIZE(schemes); i++) {
+        if (!slice_strip_prefix_nocase(text, schemes[i].prefix))
+            continue;
+        *port = slice_of(schemes[i].port);
+        slice_cut(*text, '/', text, &path);
+        if (path.size > 0)
+            return FAIL(error, -EINVAL,
+                        "'%.*s' has a path, and a rule covers a whole host; write "
+                        "%.*s",
+                        SLICE_ARGS(whole), SLICE_ARGS(*text));
+        return 0;
+    }
+    return FAIL(error, -EINVAL, "'%.*s' has a scheme that Postern does not know; write HOST:PORT",
+                SLICE_ARGS(whole));
+}
+
+int pattern_parse(struct slice text, struct pattern *pattern, struct error *error)
+{
+    struct pattern parsed = {0};
+    struct slice host, ports, implied_port = {0};
+
+    text = slice_trim(text);
+    if (text.size == 0)
+        return FAIL(error, -EINVAL, "the rule is empty; write HOST or HOST:PORT");
+    if (strip_url(&text, &implied_port, error) < 0)
+        return -EINVAL;
+    slice_strip_suffix(&text, "/");
+    if (authority_split(text, &host, &ports) < 0)
+        return FAIL(error, -EINVAL, "'%.*s' is not HOST or HOST:PORT", SLICE_ARGS(text));
+    if (ports.size == 0)
+        ports = implied_port;
+    if (parse_host(slice_trim(host), &parsed, error) < 0 ||
+        (ports.size > 0 && pattern_add_ports(&parsed, ports, error) < 0))
+        return -EINVAL;
+    *pattern = parsed;
+    return 0;
+}
+
+void pattern_format(const struct pattern *pattern, struct buffer *out)
+{
+    static const char *const marks[] = {
+        [SCOPE_EXACT] = "", [SCOPE_DOMAIN] = ".", [SCOPE_BELOW] = "*.", [SCOPE_ANY] = "*"};
+
+    if (pattern->scope != SCOPE_RANGE)
+        buffer_format(out, "%s%s", marks[pattern->scope], pattern->name.text);
+    else if (address_is_ipv4(&pattern->range.first))
+        buffer_add_text(out, range_format(&pattern->range).text);
+    else
+        buffer_format(out, "[%s]", range_format(&pattern->range).text);
+    for (size_t i = 0; i < pattern->port_count; i++) {
+        const struct port_range *range = &pattern->ports[i];
+        buffer_format(out, "%c%u", i == 0 ? ':' : ',', range->low);
+        if (range->high != range->low)
+            buffer_format(out, "-%u", range->high);
+    }
+}
+
+enum breadth pattern_breadth(const struct pattern *pattern)
+{
+    const psl_ctx_t *list = psl_builtin();
+    const char *name = pattern->name.text;
+
+    if (pattern->scope != SCOPE_BELOW && pattern->scope != SCOPE_DOMAIN)
+        return BREADTH_ONE_OWNER;
+    /* A lone label that the list lacks, like "corp", is somebody's own network. */
+    if (psl_is_public_suffix2(list, name, PSL_TYPE_ICANN | PSL_TYPE_NO_STAR_RULE))
+        return BREADTH_TOP_LEVEL;
+    if (psl_is_public_suffix2(list, name, PSL_TYPE_ANY | PSL_TYPE_NO_STAR_RULE))
+        return BREADTH_SHARED;
+    return BREADTH_ONE_OWNER;
+}

@@ -1,0 +1,65 @@
+#include "lib/policy/policy.h"
+
+#include "lib/base/hash.h"
+
+size_t policy_size(const struct policy *policy)
+{
+    return sizeof(*policy) + policy->bucket_count * sizeof(struct rule_group) +
+           policy->rule_count * sizeof(struct rule) + policy->strings_size;
+}
+
+const struct policy *policy_from_block(struct slice block)
+{
+    const struct policy *policy = (const void *)block.data;
+    size_t empty_buckets = 0;
+
+    if (block.size < sizeof(*policy) || policy_size(policy) != block.size ||
+        block.data[block.size - 1] != '\0' || policy->registry_count > REGISTRIES_MAX ||
+        policy->prefix_count > ARRAY_SIZE(policy->prefixes) ||
+        (policy->bucket_count & (policy->bucket_count - 1)) != 0)
+        return NULL;
+    for (size_t i = 0; i < policy->bucket_count; i++) {
+        const struct rule_group *group = &policy_buckets(policy)[i];
+        empty_buckets += group->count == 0;
+        if ((size_t)group->first + group->count > policy->rule_count)
+            return NULL;
+    }
+    for (size_t i = 0; i < policy->rule_count; i++) {
+        const struct rule *rule = &policy_rules(policy)[i];
+        if ((size_t)rule->key + rule->key_size > policy->strings_size ||
+            rule->label >= policy->strings_size)
+            return NULL;
+    }
+    return empty_buckets > 0 ? policy : NULL;
+}
+
+struct range_key range_key_for(const struct range *range)
+{
+    struct range_key key = {{'/', (char)range->bits}};
+
+    memcpy(key.bytes + 2, range->first.bytes, sizeof(range->first.bytes));
+    return key;
+}
+
+size_t policy_find_bucket(const struct policy *policy, struct slice key)
+{
+    size_t mask = policy->bucket_count - 1;
+
+    for (size_t bucket = hash_bytes(key, 0) & mask;; bucket = (bucket + 1) & mask) {
+        const struct rule_group *group = &policy_buckets(policy)[bucket];
+        if (group->count == 0)
+            return bucket;
+
+        const struct rule *rule = &policy_rules(policy)[group->first];
+        if (slice_equal(key, (struct slice){policy_strings(policy) + rule->key, rule->key_size}))
+            return bucket;
+    }
+}
+
+bool policy_lists_registry(const struct policy *policy, const char *name)
+{
+    for (size_t i = 0; i < policy->registry_count; i++)
+        if (slice_is_nocase(SLICE_OF_FIELD(policy->registries[i]), name))
+            return true;
+    return false;
+}

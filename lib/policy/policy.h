@@ -1,0 +1,85 @@
+/*
+ * A compiled policy: one immutable block with no pointers, so that control can hand it to every
+ * worker as a sealed file. Rules that share a key (a name, or an address range) form a group, and
+ * a hash table leads from the key to the group. A decision looks up the few keys that could match
+ * its subject, so its cost does not grow with the number of rules.
+ */
+#pragma once
+
+#include "lib/base/digest.h"
+#include "lib/net/authority.h"
+#include "lib/package/registry.h"
+
+enum {
+    POLICY_RULES_MAX = 400000,
+    POLICY_GROUP_MAX = 256, /* port ranges for one name or address range */
+    POLICY_DEFAULT_CONNECTIONS = 4096,
+};
+
+/* What a rule's key stands for. */
+enum scope {
+    SCOPE_EXACT,  /* example.org */
+    SCOPE_DOMAIN, /* .example.org */
+    SCOPE_BELOW,  /* *.example.org */
+    SCOPE_ANY,    /* the lone star */
+    SCOPE_RANGE,  /* 192.0.2.0/24 */
+};
+
+struct rule {
+    uint32_t key, label; /* offsets into the strings */
+    uint16_t low_port, high_port;
+    uint16_t port_rank; /* higher for fewer ports; 0 where none was written */
+    uint8_t key_size;
+    uint8_t scope;
+    bool allows, allows_private;
+};
+
+struct rule_group {
+    uint32_t first, count; /* among the rules; a count of 0 is an empty bucket */
+};
+
+struct policy {
+    struct digest digest; /* of its source */
+    char short_digest[13];
+    bool governs_packages;
+    uint32_t connections_max;
+    uint32_t registry_count;
+    char registries[REGISTRIES_MAX][REGISTRY_WORD_MAX];
+    uint32_t written_rules; /* as the user counts them */
+    uint32_t prefix_count;
+    uint8_t prefixes[129]; /* the sizes of its address ranges, longest first */
+    uint32_t bucket_count, rule_count, strings_size;
+    /* Then the buckets, the rules and the strings. */
+};
+
+size_t policy_size(const struct policy *policy);
+
+/* Checks that a block is whole and that its offsets lie inside it. NULL if not. */
+const struct policy *policy_from_block(struct slice block);
+
+static inline const struct rule_group *policy_buckets(const struct policy *policy)
+{
+    return (const void *)(policy + 1);
+}
+
+static inline const struct rule *policy_rules(const struct policy *policy)
+{
+    return (const void *)(policy_buckets(policy) + policy->bucket_count);
+}
+
+static inline const char *policy_strings(const struct policy *policy)
+{
+    return (const void *)(policy_rules(policy) + policy->rule_count);
+}
+
+/* A range's key starts with a byte that no name holds. The star's key is empty. */
+struct range_key {
+    char bytes[2 + sizeof(struct address)];
+};
+
+struct range_key range_key_for(const struct range *range);
+
+/* The bucket that holds the key's group, or the empty one where it would go. */
+size_t policy_find_bucket(const struct policy *policy, struct slice key);
+
+bool policy_lists_registry(const struct policy *policy, const char *name);

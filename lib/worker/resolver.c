@@ -1,0 +1,182 @@
+#include "lib/worker/resolver.h"
+
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+
+enum {
+    NAMES_MAX = 4096,
+    ANSWER_WAIT_MS = 6000,     /* longer than dnsd takes to give up */
+    OTHER_FAMILY_WAIT_MS = 50, /* RFC 8305's resolution delay */
+    PARTIAL_TTL_MS = 5000,
+};
+
+struct known_name {
+    struct table_entry entry;
+    struct resolver *resolver;
+    struct name name;
+    struct resolution resolution;
+    uint64_t expires_ms;
+    /* While dnsd is being asked. */
+    struct asking *asking;
+    struct list waits;
+};
+
+struct asking {
+    struct timer timer;
+    struct identity identity;
+    bool answered[2];
+    struct resolve_message answers[2]; /* IPv4, IPv6 */
+};
+
+static void merge_answers(struct known_name *known, const struct asking *asking)
+{
+    struct resolution *resolution = &known->resolution;
+    uint32_t ttl_ms = UINT32_MAX;
+
+    *resolution = (struct resolution){.reason = REASON_NO_SUCH_HOST};
+    for (size_t i = 0; i < RESOLVED_ADDRESSES_MAX; i++)
+        for (size_t family = 2; family-- > 0;)
+            if (i < asking->answers[family].count)
+                resolution->addresses[resolution->count++] = asking->answers[family].addresses[i];
+    for (size_t family = 0; family < 2; family++) {
+        const struct resolve_message *answer = &asking->answers[family];
+        bool failed = !asking->answered[family] || answer->reason != REASON_NONE;
+        if (failed)
+            resolution->reason =
+                answer->reason == REASON_LOG_FULL ? REASON_LOG_FULL : REASON_DNS_FAILED;
+        /* "No such record" for one family does not shorten the life of the other's addresses. */
+        if (failed || answer->count > 0 || resolution->count == 0)
+            ttl_ms = MIN(ttl_ms, failed ? PARTIAL_TTL_MS : answer->ttl_ms);
+    }
+    if (resolution->count > 0)
+        resolution->reason = REASON_NONE;
+    else if (resolution->reason != REASON_NO_SUCH_HOST)
+        ttl_ms = 0;
+    known->expires_ms = clock_now_ms() + ttl_ms;
+}
+
+static void finish(void *owner)
+{
+    struct known_name *known = owner;
+    struct list waits = {0};
+
+    merge_answers(known, known->asking);
+    timer_stop(&known->asking->timer);
+    free(known->asking);
+    known->asking = NULL;
+
+    /* A handler may ask again, and that may change or evict `known`. */
+    const struct resolution resolution = known->resolution;
+    for (struct list *link; (link = list_pop(&known->waits));)
+        list_append(&waits, link);
+    for (struct list *link; (link = list_pop(&waits));) {
+        struct resolver_wait *wait = CONTAINER_OF(link, struct resolver_wait, link);
+        wait->handler(wait->owner, &resolution);
+    }
+}
+
+static void send_questions(const struct known_name *known)
+{
+    struct resolve_message question = {.identity = known->asking->identity};
+
+    TEXT_COPY(question.name, name_slice(&known->name));
+    for (question.ipv6 = 0; question.ipv6 < 2; question.ipv6++)
+        if (!known->asking->answered[question.ipv6])
+            channel_send(known->resolver->dnsd, MESSAGE_RESOLVE, &question);
+}
+
+static void take_answer(struct resolver *resolver, const struct resolve_message *answer)
+{
+    struct table_entry *entry = table_find(&resolver->names, slice_of(answer->name));
+    struct known_name *known = entry ? CONTAINER_OF(entry, struct known_name, entry) : NULL;
+    size_t family = answer->ipv6 != 0;
+
+    if (!known || !known->asking)
+        return;
+    known->asking->answers[family] = *answer;
+    known->asking->answered[family] = true;
+    if (known->asking->answered[!family])
+        finish(known);
+    else if (answer->count > 0)
+        timer_start(&known->asking->timer, OTHER_FAMILY_WAIT_MS);
+}
+
+void resolver_handle(struct resolver *resolver, struct message *message)
+{
+    if (message->type == MESSAGE_RESOLVED)
+        take_answer(resolver, &message->body.resolve);
+    if (message->type != MESSAGE_OPENED)
+        return;
+    LIST_EACH(link, &resolver->names.by_use) {
+        const struct known_name *known = CONTAINER_OF(link, struct known_name, entry.by_use);
+        if (known->asking)
+            send_questions(known);
+    }
+}
+
+/* Names that are being asked about stay, and the callers' own limits bound those. */
+static void evict_one(struct resolver *resolver)
+{
+    LIST_EACH(link, &resolver->names.by_use) {
+        struct known_name *known = CONTAINER_OF(link, struct known_name, entry.by_use);
+        if (known->asking)
+            continue;
+        table_remove(&resolver->names, &known->entry);
+        free(known);
+        return;
+    }
+}
+
+static struct known_name *find_or_add(struct resolver *resolver, const struct name *name)
+{
+    struct table_entry *entry = table_find(&resolver->names, name_slice(name));
+
+    if (entry) {
+        table_touch(&resolver->names, entry);
+        return CONTAINER_OF(entry, struct known_name, entry);
+    }
+    if (resolver->names.count >= NAMES_MAX)
+        evict_one(resolver);
+
+    struct known_name *known =
+        resolver->names.count < 2 * (size_t)NAMES_MAX ? calloc(1, sizeof(*known)) : NULL;
+    if (!known)
+        return NULL;
+    known->resolver = resolver;
+    known->name = *name;
+    if (table_add(&resolver->names, &known->entry, name_slice(&known->name)) == 0)
+        return known;
+    free(known);
+    return NULL;
+}
+
+const struct resolution *resolver_ask(struct resolver *resolver, const struct name *name,
+                                      const struct identity *identity, struct resolver_wait *wait)
+{
+    static const struct resolution busy = {.reason = REASON_BUSY};
+    struct known_name *known = find_or_add(resolver, name);
+
+    if (!known)
+        return &busy;
+    if (!known->asking && clock_now_ms() < known->expires_ms)
+        return &known->resolution;
+    if (!known->asking) {
+        known->asking = calloc(1, sizeof(*known->asking));
+        if (!known->asking)
+            return &busy;
+        known->asking->identity = *identity;
+        timer_init(&known->asking->timer, resolver->worker->loop, finish, known);
+        timer_start(&known->asking->timer, ANSWER_WAIT_MS);
+        send_questions(known);
+    }
+    list_append(&known->waits, &wait->link);
+    return NULL;
+}
+
+void resolver_init(struct resolver *resolver, struct worker *worker)
+{
+    *resolver = (struct resolver){
+        .worker = worker,
+        .dnsd = worker_channel(worker, ROLE_DNSD, worker->index),
+    };
+}

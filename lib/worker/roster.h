@@ -1,0 +1,42 @@
+/*
+ * The sandboxes that a worker serves, as control describes them. The roster shares one mapping of
+ * each policy, and acknowledges a change once the worker's callback has acted on it.
+ */
+#pragma once
+
+#include "lib/policy/decide.h"
+#include "lib/worker/worker.h"
+
+/* The first member of the worker's own struct for a sandbox. */
+struct member {
+    struct handle handle;
+    struct identity identity;
+    struct judge judge;
+    struct shared_policy *shared;
+    bool stale; /* the present control has not named it */
+};
+
+struct roster_calls {
+    size_t member_size;
+    /* Each may be NULL. `join` takes the listeners that it keeps, and `leave` follows a failure. */
+    int (*join)(void *owner, struct member *member, int *listeners);
+    void (*policy_changed)(void *owner, struct member *member);
+    void (*leave)(void *owner, struct member *member);
+};
+
+struct roster {
+    struct worker *worker;
+    const struct roster_calls *calls;
+    struct table policies;
+    struct member *slots[SANDBOXES_MAX + 1];
+    size_t count;
+};
+
+void roster_init(struct roster *roster, struct worker *worker, const struct roster_calls *calls);
+
+/* Takes every message whose sender is control. */
+void roster_handle(struct roster *roster, struct message *message);
+
+struct member *roster_find(const struct roster *roster, struct handle handle);
+/* By the mark that the yard puts on its packets. */
+struct member *roster_find_mark(const struct roster *roster, uint32_t mark);

@@ -1,0 +1,173 @@
+#include "lib/worker/worker.h"
+
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+
+/* Maps the sealed settings, in place of the earlier ones if there are any. */
+static int map_settings(struct worker *worker, int fd)
+{
+    struct stat facts;
+
+    if (fstat(fd, &facts) < 0 || facts.st_size != sizeof(struct settings))
+        return -EBADMSG;
+
+    void *mapping = mmap(worker->settings, sizeof(struct settings), PROT_READ,
+                         MAP_PRIVATE | (worker->settings ? MAP_FIXED : 0), fd, 0);
+    if (mapping == MAP_FAILED)
+        return errno_code();
+    worker->settings = mapping;
+    return 0;
+}
+
+static void tell(struct peer *peer, enum message_type type)
+{
+    struct message message = {.type = type};
+    peer->worker->handler(peer->worker->owner, peer, &message);
+}
+
+/* Without a peer's channel or the settings it would run on half blind. A new start has both. */
+static _Noreturn void give_up(const char *why)
+{
+    log_line("%s", why);
+    _exit(EXIT_FAILURE);
+}
+
+static void on_peer_message(void *owner, struct message *message)
+{
+    struct peer *peer = owner;
+
+    peer->worker->handler(peer->worker->owner, peer, message);
+    if (message->type == MESSAGE_CLOSED) {
+        const struct peer_message lost = {peer->role, peer->index, peer->pid};
+        channel_send(worker_channel(peer->worker, ROLE_SUPERVISOR, 0), MESSAGE_PEER_LOST, &lost);
+    }
+}
+
+static void open_peer(struct worker *worker, const struct peer_message *who, int fd,
+                      channel_handler *handler)
+{
+    INVARIANT(who->role < ROLE_COUNT && who->index < WORKERS_MAX);
+    struct peer *peer = &worker->peers[who->role][who->index];
+
+    if (channel_is_open(&peer->channel)) {
+        channel_close(&peer->channel);
+        tell(peer, MESSAGE_CLOSED);
+    }
+    peer->worker = worker;
+    peer->role = who->role;
+    peer->index = who->index;
+    peer->pid = who->pid;
+    channel_open(&peer->channel, worker->loop, fd, peer->role, handler, peer);
+    if (peer->role != ROLE_SUPERVISOR)
+        tell(peer, MESSAGE_OPENED);
+}
+
+static void on_supervisor_message(void *owner, struct message *message)
+{
+    struct peer *supervisor = owner;
+    struct worker *worker = supervisor->worker;
+
+    switch (message->type) {
+    case MESSAGE_CLOSED:
+        give_up("the supervisor is gone");
+    case MESSAGE_PEER:
+        if (message->descriptors[0] < 0)
+            give_up("no descriptor is left for a channel");
+        open_peer(worker, &message->body.peer, fd_take(&message->descriptors[0]), on_peer_message);
+        break;
+    case MESSAGE_SETTINGS:
+        if (map_settings(worker, message->descriptors[0]) < 0)
+            give_up("cannot take in new settings");
+        break;
+    case MESSAGE_STOP:
+        worker->handler(worker->owner, supervisor, message);
+        event_base_loopbreak(worker->loop);
+        break;
+    default:
+        worker->handler(worker->owner, supervisor, message);
+    }
+}
+
+static void beat(void *owner)
+{
+    struct worker *worker = owner;
+
+    channel_send(worker_channel(worker, ROLE_SUPERVISOR, 0), MESSAGE_HEARTBEAT, NULL);
+    timer_start(&worker->heartbeat, HEARTBEAT_MS);
+}
+
+static int open_recorder(struct worker *worker, struct error *error)
+{
+    int *descriptors = worker->hello.descriptors;
+
+    if (role_describe(worker->role)->ring_size == 0)
+        return 0;
+
+    CLEANUP(fd_close) int ring = fd_take(&descriptors[HELLO_RING]);
+    int status =
+        recorder_open(&worker->recorder, worker->loop, ring, fd_take(&descriptors[HELLO_DOORBELL]));
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot open its ring of records") : 0;
+}
+
+int worker_init(struct worker *worker, enum role role, worker_handler *handler, void *owner,
+                struct error *error)
+{
+    struct message *hello = &worker->hello;
+
+    worker->role = role;
+    worker->handler = handler;
+    worker->owner = owner;
+    signal(SIGPIPE, SIG_IGN);
+    tzset(); /* while its files are in reach */
+    if (channel_receive(WORKER_CHANNEL_FD, ROLE_SUPERVISOR, 0, hello) < 0 ||
+        hello->type != MESSAGE_HELLO ||
+        map_settings(worker, hello->descriptors[HELLO_SETTINGS]) < 0)
+        return FAIL(error, -EINVAL, "this program is part of 'postern serve', which starts it");
+    fd_close(&hello->descriptors[HELLO_SETTINGS]);
+    worker->index = hello->body.hello.index;
+    worker->home = fd_take(&hello->descriptors[HELLO_HOME]);
+    worker->loop = loop_new();
+    if (!worker->loop)
+        return FAIL_MEMORY(error);
+
+    open_peer(worker, &(struct peer_message){ROLE_SUPERVISOR, 0, (uint32_t)getppid()},
+              WORKER_CHANNEL_FD, on_supervisor_message);
+    timer_init(&worker->heartbeat, worker->loop, beat, worker);
+    return open_recorder(worker, error);
+}
+
+int worker_confine(struct worker *worker, unsigned rights, int readable, struct error *error)
+{
+    const struct config *config = &worker->settings->config;
+    const struct confinement confinement = {
+        .home = worker->home,
+        .readable = readable,
+        .uid = config->first_uid + role_describe(worker->role)->uid_offset,
+        .gid =
+            config->first_uid + role_describe(role_describe(worker->role)->home_owner)->uid_offset,
+        .rights = rights,
+        .dies_with_parent = true,
+    };
+
+    umask(027);
+    message_release(&worker->hello);
+    return confine_process(&confinement, error);
+}
+
+int worker_run(struct worker *worker, int status, const struct error *error)
+{
+    if (status < 0) {
+        log_line("%s", error->text);
+        return EXIT_FAILURE;
+    }
+    beat(worker);
+    event_base_dispatch(worker->loop);
+    recorder_flush_folds(&worker->recorder);
+    return EXIT_SUCCESS;
+}

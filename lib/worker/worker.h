@@ -1,0 +1,59 @@
+/*
+ * What every process below the supervisor has: settings, a loop, a recorder, a heartbeat, and a
+ * channel to each peer. Its main() calls worker_init(), loads what it needs as root, then calls
+ * worker_confine() and worker_run().
+ */
+#pragma once
+
+#include "lib/audit/recorder.h"
+#include "lib/confine/confine.h"
+#include "lib/ipc/channel.h"
+
+enum {
+    WORKER_CHANNEL_FD = 3,
+    HEARTBEAT_MS = 250,
+};
+
+struct worker;
+
+struct peer {
+    struct channel channel;
+    struct worker *worker;
+    enum role role;
+    uint32_t index, pid;
+};
+
+/*
+ * Gets MESSAGE_OPENED and MESSAGE_CLOSED as peers come and go, and what they send between the two.
+ * From the supervisor it gets MESSAGE_STOP just before the loop ends.
+ */
+typedef void worker_handler(void *owner, struct peer *from, struct message *message);
+
+struct worker {
+    enum role role;
+    struct message hello; /* take from it the descriptors that are particular to the role */
+    uint32_t index;
+    int home;
+    struct event_base *loop;
+    struct settings *settings; /* at a fixed place, though its contents may change */
+    struct recorder recorder;
+    struct timer heartbeat;
+    struct peer peers[ROLE_COUNT][WORKERS_MAX];
+    worker_handler *handler;
+    void *owner;
+};
+
+MUST_CHECK int worker_init(struct worker *worker, enum role role, worker_handler *handler,
+                           void *owner, struct error *error);
+
+/* `rights` are from enum right. `readable` is a directory besides its home, or -1. */
+MUST_CHECK int worker_confine(struct worker *worker, unsigned rights, int readable,
+                              struct error *error);
+
+/* Runs the loop if `status` is 0, and otherwise reports the error. Returns an exit status. */
+int worker_run(struct worker *worker, int status, const struct error *error);
+
+static inline struct channel *worker_channel(struct worker *worker, enum role role, uint32_t index)
+{
+    return &worker->peers[role][index].channel;
+}

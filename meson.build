@@ -1,0 +1,61 @@
+project(
+  'postern',
+  'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=c17', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true'],
+)
+
+compiler = meson.get_compiler('c')
+# Relative, so that an installed tree can be moved.
+libexec = get_option('libexecdir') / 'postern'
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DPOSTERN_VERSION="@0@"'.format(meson.project_version()),
+  '-DPOSTERN_LIBEXEC_FROM_BIN="../@0@"'.format(libexec),
+  compiler.get_supported_arguments(
+    '-Wshadow',
+    '-Wformat=2',
+    '-Wno-format-nonliteral',
+    '-Wmissing-prototypes',
+    '-Wstrict-prototypes',
+    '-Wvla',
+    '-fstack-protector-strong',
+    '-fstack-clash-protection',
+  ),
+  language: 'c',
+)
+if get_option('b_sanitize') != 'none'
+  add_project_arguments('-fno-sanitize-recover=all', language: 'c')
+elif get_option('optimization') != '0'
+  add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', language: 'c')
+endif
+add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
+
+root = include_directories('.')
+subdir('lib')
+subdir('netsetup')
+
+# Each directory adds its programs here: name -> {main, sources, dependencies}. All but `main` goes
+# into a library, parts[name], which unit tests and fuzz targets link as well.
+programs = {}
+foreach directory : ['supervisor', 'auditd']
+  subdir(directory)
+endforeach
+
+# Made here and not in their directories, since they find each other side by side.
+parts = {}
+foreach name, program : programs
+  dependencies = [postern] + program.get('dependencies', [])
+  part = static_library(name, program['sources'], dependencies: dependencies)
+  parts += {name: declare_dependency(link_with: part, dependencies: dependencies)}
+  executable(
+    name,
+    program['main'],
+    dependencies: parts[name],
+    install: true,
+    install_dir: name == 'postern' ? get_option('bindir') : libexec,
+  )
+endforeach
