@@ -1,0 +1,137 @@
+#include "auditd/intake.h"
+
+#include <fcntl.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+
+#define BATCH_SIZE (256 * KIB)
+
+/* A ring is named ROLE-INDEX.ring. */
+static int open_source(struct source *source, int directory, const char *file, uint32_t workers)
+{
+    struct slice stem = slice_of(file), role_name, digits;
+    uint64_t index;
+
+    slice_strip_suffix(&stem, ".ring");
+    if (!TEXT_COPY(source->name, stem) || !slice_cut(stem, '-', &role_name, &digits) ||
+        slice_to_number(digits, 10, WORKERS_MAX, &index) < 0)
+        return -EINVAL;
+    for (enum role role = 0; role < ROLE_COUNT; role++)
+        if (slice_is(role_name, role_describe(role)->name))
+            source->types = role_describe(role)->record_types;
+
+    CLEANUP(fd_close) int fd = openat(directory, file, O_RDWR | O_CLOEXEC);
+    int status = fd < 0 ? errno_code() : ring_map(&source->ring, fd);
+    if (status == 0 && index >= workers)
+        ring_recover(&source->ring);
+    return status;
+}
+
+int intake_open(struct intake *intake, int directory, uint32_t workers, struct error *error)
+{
+    CLEANUP(listing_free) struct listing files = {0};
+    int status = directory_list(directory, ".ring", &files);
+
+    if (status < 0 || files.count > ARRAY_SIZE(intake->sources))
+        return FAIL_CAUSE(error, status < 0 ? status : -E2BIG, "cannot list the rings");
+    for (; intake->count < files.count; intake->count++) {
+        const char *file = files.names[intake->count];
+        status = open_source(&intake->sources[intake->count], directory, file, workers);
+        if (status < 0)
+            return FAIL_CAUSE(error, status, "cannot open rings/%s", file);
+    }
+    return 0;
+}
+
+void intake_resume(struct intake *intake, uint64_t logged_seq)
+{
+    for (struct source *source = intake->sources; source < intake->sources + intake->count;
+         source++) {
+        uint64_t head = ring_head(&source->ring);
+        struct ring_entry entry;
+
+        source->position = ring_tail(&source->ring);
+        for (uint64_t at = source->position;
+             at != head && ring_peek(&source->ring, at, head, &entry) == 0; at = entry.next) {
+            if (entry.stamp != 0 && entry.stamp <= logged_seq)
+                source->position = entry.next;
+            else if (entry.stamp != 0) /* another line is about to get that number */
+                ring_stamp(&source->ring, &entry, 0);
+        }
+    }
+    intake_free_gathered(intake);
+}
+
+static void add_alert(struct log *log, const struct source *source)
+{
+    struct record record;
+
+    record_begin(&record, RECORD_ALERT, NULL);
+    record_add_reason(&record, REASON_BAD_RECORD);
+    record_add_text(&record, FIELD_DETAIL, source->name);
+    INVARIANT(log_add(log, clock_wall_us(), buffer_slice(&record.body), ~0U) == 0);
+}
+
+static void load_entry(struct source *source, struct log *log)
+{
+    source->has_entry = source->position != source->head;
+    if (source->has_entry &&
+        ring_peek(&source->ring, source->position, source->head, &source->entry) < 0) {
+        add_alert(log, source);
+        source->position = source->head;
+        source->has_entry = false;
+    }
+}
+
+static void take_entry(struct source *source, struct log *log)
+{
+    char storage[RECORD_SIZE_MAX];
+    struct buffer body = BUFFER_IN(storage);
+
+    /* A copy, so that its producer cannot change it between the check and the use. */
+    ring_copy_body(&source->ring, &source->entry, &body);
+    if (log_add(log, source->entry.time_us, buffer_slice(&body), source->types) < 0)
+        add_alert(log, source);
+    ring_stamp(&source->ring, &source->entry, log->seq);
+    source->position = source->entry.next;
+    load_entry(source, log);
+}
+
+bool intake_gather(struct intake *intake, struct log *log)
+{
+    struct source *end = intake->sources + intake->count;
+
+    for (struct source *source = intake->sources; source < end; source++) {
+        source->head = ring_head(&source->ring);
+        load_entry(source, log);
+    }
+    while (buffer_size(&log->pending) < BATCH_SIZE) {
+        struct source *oldest = NULL;
+        for (struct source *source = intake->sources; source < end; source++)
+            if (source->has_entry && (!oldest || source->entry.time_us < oldest->entry.time_us))
+                oldest = source;
+        if (!oldest)
+            return true;
+        take_entry(oldest, log);
+    }
+    return false;
+}
+
+void intake_free_gathered(struct intake *intake)
+{
+    for (size_t i = 0; i < intake->count; i++)
+        ring_free_to(&intake->sources[i].ring, intake->sources[i].position);
+}
+
+bool intake_request_wake(struct intake *intake)
+{
+    bool quiet = true;
+
+    for (size_t i = 0; i < intake->count; i++) {
+        ring_request_wake(&intake->sources[i].ring);
+        quiet &= ring_head(&intake->sources[i].ring) == intake->sources[i].position;
+    }
+    return quiet;
+}

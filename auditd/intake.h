@@ -1,0 +1,38 @@
+/* Moving records from the rings to the log, oldest first and each exactly once (see ring.h). */
+#pragma once
+
+#include "auditd/log.h"
+#include "lib/audit/ring.h"
+#include "lib/config/config.h"
+#include "lib/ipc/role.h"
+
+struct source {
+    struct ring ring;
+    char name[32];
+    unsigned types;
+    uint64_t position; /* up to here its entries are in the log, or pending there */
+    uint64_t head;     /* as it was when this batch began */
+    bool has_entry;
+    struct ring_entry entry; /* at `position` */
+};
+
+struct intake {
+    size_t count;
+    struct source sources[ROLE_COUNT * WORKERS_MAX];
+};
+
+/* Maps every ring in the directory, also those of workers that the config no longer has. */
+MUST_CHECK int intake_open(struct intake *intake, int directory, uint32_t workers,
+                           struct error *error);
+
+/* Frees the entries that reached the log before a crash. Call it before anything is added. */
+void intake_resume(struct intake *intake, uint64_t logged_seq);
+
+/* Adds a batch to the log's pending lines. Returns false if it has left entries for the next. */
+bool intake_gather(struct intake *intake, struct log *log);
+
+/* Once the log has written the batch. */
+void intake_free_gathered(struct intake *intake);
+
+/* Asks producers to ring at their next record. Returns false if one has come already. */
+bool intake_request_wake(struct intake *intake);

@@ -1,0 +1,282 @@
+#include "netsetup/rtnl.h"
+
+#include <arpa/inet.h>
+#include <linux/fib_rules.h>
+#include <linux/if_link.h>
+#include <linux/rtnetlink.h>
+#include <linux/veth.h>
+
+#include "lib/base/text.h"
+
+enum {
+    LOOPBACK_INDEX = 1,
+    LOCAL_TABLE = 100,
+    LOCAL_RULE_PRIORITY = 100,
+    REPLACE = NLM_F_CREATE | NLM_F_REPLACE,
+    CREATE = NLM_F_CREATE | NLM_F_EXCL,
+};
+
+struct link_visit {
+    uint16_t type;
+    link_visitor *visit;
+    void *context;
+};
+
+static struct ifinfomsg *begin_link(struct netlink_request *request, uint16_t type, uint16_t flags,
+                                    int index)
+{
+    struct ifinfomsg *link = netlink_begin(request, type, flags, sizeof(*link));
+    link->ifi_index = index;
+    return link;
+}
+
+static int visit_link(const struct nlmsghdr *message, void *context)
+{
+    const struct link_visit *visit = context;
+    const struct ifinfomsg *link = mnl_nlmsg_get_payload(message);
+
+    /* A bridge reports on its ports with the same types, in a family of its own. */
+    if (message->nlmsg_type != visit->type || link->ifi_family != AF_UNSPEC)
+        return MNL_CB_OK;
+
+    const struct nlattr *name = netlink_find(message, sizeof(*link), IFLA_IFNAME);
+    const struct nlattr *group = netlink_find(message, sizeof(*link), IFLA_GROUP);
+    struct link_facts facts = {
+        .index = link->ifi_index,
+        .flags = link->ifi_flags,
+        .group = group ? mnl_attr_get_u32(group) : 0,
+    };
+    TEXT_COPY(facts.name, slice_of(name ? mnl_attr_get_str(name) : ""));
+    visit->visit(visit->context, &facts);
+    return MNL_CB_OK;
+}
+
+static void keep_index(void *index, const struct link_facts *link)
+{
+    *(int *)index = link->index;
+}
+
+int rtnl_find_link(struct mnl_socket *socket, const char *name)
+{
+    struct netlink_request request;
+    int index = -ENODEV;
+
+    begin_link(&request, RTM_GETLINK, 0, 0);
+    mnl_attr_put_strz(request.header, IFLA_IFNAME, name);
+    int status = netlink_ask(socket, &request, visit_link,
+                             &(struct link_visit){RTM_NEWLINK, keep_index, &index});
+    return status < 0 ? status : index;
+}
+
+int rtnl_list_links(struct mnl_socket *socket, link_visitor *visit, void *context)
+{
+    struct netlink_request request;
+
+    begin_link(&request, RTM_GETLINK, NLM_F_DUMP, 0);
+    mnl_attr_put_u32(request.header, IFLA_EXT_MASK, RTEXT_FILTER_SKIP_STATS);
+    return netlink_ask(socket, &request, visit_link,
+                       &(struct link_visit){RTM_NEWLINK, visit, context});
+}
+
+int rtnl_read_deletions(struct mnl_socket *socket, link_visitor *visit, void *context)
+{
+    return netlink_drain(socket, visit_link, &(struct link_visit){RTM_DELLINK, visit, context});
+}
+
+int rtnl_add_bridge(struct mnl_socket *socket, const char *name, const struct mac *mac)
+{
+    struct netlink_request request;
+
+    begin_link(&request, RTM_NEWLINK, CREATE, 0);
+    struct nlmsghdr *header = request.header;
+    mnl_attr_put_strz(header, IFLA_IFNAME, name);
+    mnl_attr_put(header, IFLA_ADDRESS, sizeof(*mac), mac);
+    struct nlattr *info = mnl_attr_nest_start(header, IFLA_LINKINFO);
+    mnl_attr_put_strz(header, IFLA_INFO_KIND, "bridge");
+    mnl_attr_nest_end(header, info);
+    return netlink_ask(socket, &request, NULL, NULL);
+}
+
+int rtnl_add_veth(struct mnl_socket *socket, const struct veth *veth)
+{
+    struct netlink_request request;
+
+    begin_link(&request, RTM_NEWLINK, CREATE, veth->index);
+    struct nlmsghdr *header = request.header;
+    mnl_attr_put_strz(header, IFLA_IFNAME, veth->name);
+    struct nlattr *info = mnl_attr_nest_start(header, IFLA_LINKINFO);
+    mnl_attr_put_strz(header, IFLA_INFO_KIND, "veth");
+    struct nlattr *data = mnl_attr_nest_start(header, IFLA_INFO_DATA);
+    struct nlattr *peer = mnl_attr_nest_start(header, VETH_INFO_PEER);
+    mnl_nlmsg_put_extra_header(header, sizeof(struct ifinfomsg));
+    mnl_attr_put_strz(header, IFLA_IFNAME, veth->peer_name);
+    mnl_attr_put(header, IFLA_ADDRESS, sizeof(veth->peer_mac), &veth->peer_mac);
+    mnl_attr_put_u32(header, IFLA_NET_NS_FD, (uint32_t)veth->peer_namespace);
+    mnl_attr_nest_end(header, peer);
+    mnl_attr_nest_end(header, data);
+    mnl_attr_nest_end(header, info);
+    return netlink_ask(socket, &request, NULL, NULL);
+}
+
+int rtnl_set_up(struct mnl_socket *socket, int index)
+{
+    struct netlink_request request;
+    struct ifinfomsg *link = begin_link(&request, RTM_NEWLINK, 0, index);
+
+    link->ifi_flags = link->ifi_change = IFF_UP;
+    return netlink_ask(socket, &request, NULL, NULL);
+}
+
+int rtnl_set_no_ipv6_address(struct mnl_socket *socket, int index)
+{
+    struct netlink_request request;
+
+    begin_link(&request, RTM_NEWLINK, 0, index);
+    struct nlattr *families = mnl_attr_nest_start(request.header, IFLA_AF_SPEC);
+    struct nlattr *ipv6 = mnl_attr_nest_start(request.header, AF_INET6);
+    mnl_attr_put_u8(request.header, IFLA_INET6_ADDR_GEN_MODE, IN6_ADDR_GEN_MODE_NONE);
+    mnl_attr_nest_end(request.header, ipv6);
+    mnl_attr_nest_end(request.header, families);
+
+    int status = netlink_ask(socket, &request, NULL, NULL);
+    return status == -EAFNOSUPPORT ? 0 : status;
+}
+
+static int set_port_options(struct mnl_socket *socket, int index)
+{
+    static const uint16_t switched_off[] = {IFLA_BRPORT_LEARNING, IFLA_BRPORT_UNICAST_FLOOD,
+                                            IFLA_BRPORT_MCAST_FLOOD, IFLA_BRPORT_BCAST_FLOOD};
+    struct netlink_request request;
+
+    begin_link(&request, RTM_SETLINK, 0, index)->ifi_family = AF_BRIDGE;
+    struct nlattr *options = mnl_attr_nest_start(request.header, IFLA_PROTINFO);
+    mnl_attr_put_u8(request.header, IFLA_BRPORT_ISOLATED, 1);
+    for (size_t i = 0; i < ARRAY_SIZE(switched_off); i++)
+        mnl_attr_put_u8(request.header, switched_off[i], 0);
+    mnl_attr_nest_end(request.header, options);
+    return netlink_ask(socket, &request, NULL, NULL);
+}
+
+int rtnl_join_bridge(struct mnl_socket *socket, int index, int bridge, const struct mac *mac)
+{
+    struct netlink_request request;
+
+    begin_link(&request, RTM_NEWLINK, 0, index);
+    mnl_attr_put_u32(request.header, IFLA_MASTER, (uint32_t)bridge);
+    int status = netlink_ask(socket, &request, NULL, NULL);
+    if (status == 0)
+        status = set_port_options(socket, index);
+    if (status < 0)
+        return status;
+
+    struct ndmsg *entry = netlink_begin(&request, RTM_NEWNEIGH, REPLACE, sizeof(*entry));
+    *entry = (struct ndmsg){
+        .ndm_family = AF_BRIDGE,
+        .ndm_ifindex = index,
+        .ndm_state = NUD_NOARP,
+        .ndm_flags = NTF_MASTER,
+    };
+    mnl_attr_put(request.header, NDA_LLADDR, sizeof(*mac), mac);
+    return netlink_ask(socket, &request, NULL, NULL);
+}
+
+int rtnl_set_down_in_group(struct mnl_socket *socket, int index, unsigned group)
+{
+    struct netlink_request request;
+
+    begin_link(&request, RTM_NEWLINK, 0, index)->ifi_change = IFF_UP;
+    mnl_attr_put_u32(request.header, IFLA_GROUP, group);
+    return netlink_ask(socket, &request, NULL, NULL);
+}
+
+int rtnl_delete_group(struct mnl_socket *socket, unsigned group)
+{
+    struct netlink_request request;
+
+    begin_link(&request, RTM_DELLINK, 0, 0);
+    mnl_attr_put_u32(request.header, IFLA_GROUP, group);
+    int status = netlink_ask(socket, &request, NULL, NULL);
+    return status == -ENODEV ? 0 : status;
+}
+
+int rtnl_add_address(struct mnl_socket *socket, int index, uint32_t address)
+{
+    struct netlink_request request;
+    struct ifaddrmsg *entry = netlink_begin(&request, RTM_NEWADDR, REPLACE, sizeof(*entry));
+
+    *entry = (struct ifaddrmsg){
+        .ifa_family = AF_INET, .ifa_prefixlen = 32, .ifa_index = (unsigned)index};
+    mnl_attr_put_u32(request.header, IFA_LOCAL, htonl(address));
+    mnl_attr_put_u32(request.header, IFA_ADDRESS, htonl(address));
+    return netlink_ask(socket, &request, NULL, NULL);
+}
+
+int rtnl_set_neighbour(struct mnl_socket *socket, int index, uint32_t address,
+                       const struct mac *mac)
+{
+    struct netlink_request request;
+    struct ndmsg *entry = netlink_begin(&request, mac ? RTM_NEWNEIGH : RTM_DELNEIGH,
+                                        mac ? REPLACE : 0, sizeof(*entry));
+
+    *entry =
+        (struct ndmsg){.ndm_family = AF_INET, .ndm_ifindex = index, .ndm_state = NUD_PERMANENT};
+    mnl_attr_put_u32(request.header, NDA_DST, htonl(address));
+    if (mac)
+        mnl_attr_put(request.header, NDA_LLADDR, sizeof(*mac), mac);
+    return netlink_ask(socket, &request, NULL, NULL);
+}
+
+static struct rtmsg *begin_route(struct netlink_request *request, bool present, int index)
+{
+    struct rtmsg *route = netlink_begin(request, present ? RTM_NEWROUTE : RTM_DELROUTE,
+                                        present ? REPLACE : 0, sizeof(*route));
+
+    *route = (struct rtmsg){
+        .rtm_family = AF_INET,
+        .rtm_table = RT_TABLE_MAIN,
+        .rtm_protocol = RTPROT_STATIC,
+        .rtm_type = RTN_UNICAST,
+    };
+    mnl_attr_put_u32(request->header, RTA_OIF, (uint32_t)index);
+    return route;
+}
+
+int rtnl_set_host_route(struct mnl_socket *socket, int index, uint32_t address, bool present)
+{
+    struct netlink_request request;
+    struct rtmsg *route = begin_route(&request, present, index);
+
+    route->rtm_dst_len = 32;
+    route->rtm_scope = RT_SCOPE_LINK;
+    mnl_attr_put_u32(request.header, RTA_DST, htonl(address));
+    return netlink_ask(socket, &request, NULL, NULL);
+}
+
+int rtnl_add_default_route(struct mnl_socket *socket, int index, uint32_t gateway)
+{
+    struct netlink_request request;
+
+    begin_route(&request, true, index)->rtm_flags = RTNH_F_ONLINK;
+    mnl_attr_put_u32(request.header, RTA_GATEWAY, htonl(gateway));
+    return netlink_ask(socket, &request, NULL, NULL);
+}
+
+int rtnl_deliver_locally(struct mnl_socket *socket, const char *name)
+{
+    struct netlink_request request;
+    struct rtmsg *route = begin_route(&request, true, LOOPBACK_INDEX);
+
+    route->rtm_table = LOCAL_TABLE;
+    route->rtm_type = RTN_LOCAL;
+    route->rtm_scope = RT_SCOPE_HOST;
+    int status = netlink_ask(socket, &request, NULL, NULL);
+    if (status < 0)
+        return status;
+
+    struct fib_rule_hdr *rule = netlink_begin(&request, RTM_NEWRULE, CREATE, sizeof(*rule));
+    *rule = (struct fib_rule_hdr){.family = AF_INET, .table = LOCAL_TABLE, .action = FR_ACT_TO_TBL};
+    mnl_attr_put_u32(request.header, FRA_PRIORITY, LOCAL_RULE_PRIORITY);
+    mnl_attr_put_strz(request.header, FRA_IIFNAME, name);
+    status = netlink_ask(socket, &request, NULL, NULL);
+    return status == -EEXIST ? 0 : status;
+}

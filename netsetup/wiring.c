@@ -1,0 +1,266 @@
+#include "netsetup/wiring.h"
+
+#include <fcntl.h>
+#include <linux/if_tun.h>
+#include <linux/nsfs.h>
+#include <netinet/tcp.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/net/socket.h"
+
+#define GUEST_LINK "eth0"
+
+enum {
+    BACKLOG = 1024,
+    BIND_TRIES = 16,
+};
+
+struct link_name {
+    char text[IF_NAMESIZE];
+};
+
+static struct link_name name_of(const struct port *port)
+{
+    struct link_name name;
+    TEXT_FORMAT(name.text, "sb%u", port->handle.generation);
+    return name;
+}
+
+void wiring_init_port(const struct yard *yard, struct port *port, struct handle handle,
+                      uint32_t address)
+{
+    *port = (struct port){
+        .handle = handle,
+        .address = address,
+        .mark = handle_mark(handle, yard->workers),
+        .listeners = {-1, -1, -1},
+    };
+}
+
+static bool is_same_file(int a, int b)
+{
+    struct stat first, second;
+    return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+static int open_namespace(const struct yard *yard, const char *path, struct error *error)
+{
+    struct stat facts;
+
+    /* A namespace looks like a plain file. Opening a device could have effects of its own. */
+    if (stat(path, &facts) < 0)
+        return FAIL(error, -EINVAL, "cannot open the namespace %s: %s", path, strerror(errno));
+
+    CLEANUP(fd_close)
+    int fd = S_ISREG(facts.st_mode) ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    if (fd < 0 || ioctl(fd, NS_GET_NSTYPE) != CLONE_NEWNET)
+        return FAIL(error, -EINVAL,
+                    "%s is not a network namespace; give a path like /run/netns/NAME or "
+                    "/proc/PID/ns/net",
+                    path);
+    if (is_same_file(fd, yard->host_namespace) || is_same_file(fd, yard->namespace))
+        return FAIL(error, -EINVAL, "%s is the gateway's own network namespace", path);
+    return fd_take(&fd);
+}
+
+/* Every namespace gets these once their modules are loaded. With no other link they lead nowhere.
+ */
+static bool is_fallback_tunnel(const struct link_facts *link)
+{
+    static const char *const names[] = {"tunl0",   "sit0",     "gre0",    "gretap0", "erspan0",
+                                        "ip_vti0", "ip6_vti0", "ip6tnl0", "ip6gre0"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        if (strcmp(link->name, names[i]) == 0)
+            return !(link->flags & IFF_UP);
+    return false;
+}
+
+static void note_way_out(void *found, const struct link_facts *link)
+{
+    if (!(link->flags & IFF_LOOPBACK) && !is_fallback_tunnel(link))
+        *(struct link_facts *)found = *link;
+}
+
+static int configure_guest(const struct yard *yard, const struct port *port,
+                           struct mnl_socket *guest)
+{
+    int index = rtnl_find_link(guest, GUEST_LINK);
+    int status = index < 0 ? index : rtnl_set_no_ipv6_address(guest, index);
+
+    if (status == 0)
+        status = rtnl_add_address(guest, index, port->address);
+    if (status == 0)
+        status = rtnl_set_up(guest, 1);
+    if (status == 0)
+        status = rtnl_set_up(guest, index);
+    /* A permanent entry does not count towards the host's limit on neighbours. */
+    if (status == 0)
+        status = rtnl_set_neighbour(guest, index, yard->gateway_address,
+                                    &(struct mac){{YARD_GATEWAY_MAC}});
+    return status < 0 ? status : rtnl_add_default_route(guest, index, yard->gateway_address);
+}
+
+int wiring_add_veth(struct yard *yard, const struct port *port, const char *path,
+                    struct error *error)
+{
+    CLEANUP(netlink_close) struct mnl_socket *guest = NULL;
+    CLEANUP(fd_close) int namespace = open_namespace(yard, path, error);
+    struct link_facts way_out = {0};
+
+    if (namespace < 0)
+        return namespace;
+
+    int status = yard_open_netlink(yard, namespace, NETLINK_ROUTE, 0, &guest);
+    if (status == 0)
+        status = rtnl_list_links(guest, note_way_out, &way_out);
+    if (status < 0)
+        return FAIL_CAUSE(error, status, "cannot look into %s", path);
+    if (way_out.index != 0)
+        return FAIL(error, -EINVAL,
+                    "%s has another way out, the link %s; give a namespace that has "
+                    "only loopback",
+                    path, way_out.name);
+
+    const struct link_name name = name_of(port);
+    const struct veth veth = {port_index(port), name.text, namespace, GUEST_LINK,
+                              port_guest_mac(port)};
+    status = rtnl_add_veth(yard->route, &veth);
+    if (status == 0)
+        status = configure_guest(yard, port, guest);
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot give %s a link", path) : 0;
+}
+
+static int open_tap(void *context)
+{
+    const struct port *port = context;
+    struct ifreq request = {.ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR};
+    int index = port_index(port);
+    CLEANUP(fd_close) int tap = open("/dev/net/tun", O_RDWR | O_CLOEXEC | O_NONBLOCK);
+
+    TEXT_COPY(request.ifr_name, slice_of(name_of(port).text));
+    if (tap < 0 || ioctl(tap, TUNSETIFINDEX, &index) < 0 || ioctl(tap, TUNSETIFF, &request) < 0)
+        return errno_code();
+    return fd_take(&tap);
+}
+
+int wiring_add_tap(struct yard *yard, const struct port *port, struct error *error)
+{
+    int tap = yard_visit(yard, yard->namespace, open_tap, (void *)port);
+    return tap < 0 ? FAIL_CAUSE(error, tap, "cannot make a tap with /dev/net/tun") : tap;
+}
+
+bool wiring_has_link(struct yard *yard, const struct port *port)
+{
+    return rtnl_find_link(yard->route, name_of(port).text) != -ENODEV;
+}
+
+static int open_listener(const struct port *port, int type, uint16_t number)
+{
+    const struct {
+        int type, level, name, value;
+    } options[] = {
+        {0, IPPROTO_IP, IP_TRANSPARENT, 1},
+        {0, SOL_SOCKET, SO_MARK, (int)port->mark},
+        {SOCK_DGRAM, IPPROTO_IP, IP_PKTINFO, 1},
+        /* Connections inherit these. */
+        {SOCK_STREAM, SOL_SOCKET, SO_REUSEADDR, 1},
+        {SOCK_STREAM, IPPROTO_TCP, TCP_NODELAY, 1},
+    };
+    const struct address local = address_from_ipv4(port->listener_address);
+    union socket_address address;
+    socklen_t size = address_to_socket(&local, number, &address);
+    CLEANUP(fd_close) int fd = socket(AF_INET, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+    for (size_t i = 0; fd >= 0 && i < ARRAY_SIZE(options); i++)
+        if ((options[i].type == 0 || options[i].type == type) &&
+            socket_set_option(fd, options[i].level, options[i].name, options[i].value) < 0)
+            return errno_code();
+    if (fd < 0 || bind(fd, &address.any, size) < 0 ||
+        (type == SOCK_STREAM && listen(fd, BACKLOG) < 0))
+        return errno_code();
+    return fd_take(&fd);
+}
+
+static void close_listeners(struct port *port)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(port->listeners); i++) {
+        /* Resets what waits to be accepted, though a worker may still hold the socket. */
+        if (port->listeners[i] >= 0 && i != LINK_DNS_UDP)
+            shutdown(port->listeners[i], SHUT_RDWR);
+        fd_close(&port->listeners[i]);
+    }
+}
+
+static int open_listeners(void *context)
+{
+    struct port *port = context;
+
+    port->listeners[LINK_TCP] = open_listener(port, SOCK_STREAM, YARD_PROXY_PORT);
+    port->listeners[LINK_DNS_UDP] = open_listener(port, SOCK_DGRAM, YARD_DNS_PORT);
+    port->listeners[LINK_DNS_TCP] = open_listener(port, SOCK_STREAM, YARD_DNS_PORT);
+    for (size_t i = 0; i < ARRAY_SIZE(port->listeners); i++) {
+        int status = port->listeners[i];
+        if (status < 0) {
+            close_listeners(port);
+            return status;
+        }
+    }
+    return 0;
+}
+
+/* Each set of listeners gets a fresh address, so none depends on an old one having closed. */
+static int ensure_listeners(struct yard *yard, struct port *port)
+{
+    int status = port->listeners[LINK_TCP] >= 0 ? 0 : -EADDRINUSE;
+
+    for (unsigned tries = 0; status == -EADDRINUSE && tries < BIND_TRIES; tries++) {
+        port->listener_address = IPV4(127, 1, 0, 0) + yard->listener_counter++ % (1U << 23);
+        status = yard_visit(yard, yard->namespace, open_listeners, port);
+    }
+    return status;
+}
+
+int wiring_connect(struct yard *yard, struct port *port, struct error *error)
+{
+    const struct mac mac = port_guest_mac(port);
+
+    if (port->admitted)
+        return 0;
+
+    int bridge = yard_ensure_bridge(yard, port->handle.slot);
+    int status =
+        bridge < 0 ? bridge : rtnl_join_bridge(yard->route, port_index(port), bridge, &mac);
+    if (status == 0)
+        status = rtnl_set_neighbour(yard->route, bridge, port->address, &mac);
+    if (status == 0)
+        status = rtnl_set_host_route(yard->route, bridge, port->address, true);
+    if (status == 0)
+        status = rtnl_set_up(yard->route, port_index(port));
+    if (status < 0)
+        return FAIL_CAUSE(error, status, "cannot join the sandbox to the yard's bridge");
+    status = ensure_listeners(yard, port);
+    if (status < 0)
+        return FAIL_CAUSE(error, status, "cannot make the sandbox's listeners");
+    status = yard_change_firewall(yard, port, true);
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot add the sandbox to the firewall") : 0;
+}
+
+/* Each step may find its work not done, or already undone by the link's going. */
+void wiring_cut(struct yard *yard, struct port *port)
+{
+    int bridge = yard->bridges[port->handle.slot / YARD_BRIDGE_PORTS];
+
+    close_listeners(port);
+    ignore_result(yard_change_firewall(yard, port, false));
+    ignore_result(rtnl_set_down_in_group(yard->route, port_index(port), YARD_DOOMED_GROUP));
+    if (bridge > 0) {
+        ignore_result(rtnl_set_host_route(yard->route, bridge, port->address, false));
+        ignore_result(rtnl_set_neighbour(yard->route, bridge, port->address, NULL));
+    }
+}

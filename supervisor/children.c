@@ -1,0 +1,299 @@
+#include "supervisor/children.h"
+
+#include <limits.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/process.h"
+#include "lib/base/text.h"
+#include "supervisor/launcher.h"
+#include "supervisor/links.h"
+#include "supervisor/state.h"
+
+enum {
+    /* Counted in the supervisor's own ticks, so that a stall of the whole machine kills nobody. */
+    SILENT_TICKS_MAX = 5,
+    STARTING_TICKS_MAX = 240,
+    QUICK_DEATH_MS = 1000,
+    RESTART_STEP_MS = 50,
+    RESTART_DELAY_MAX_MS = 1000,
+    CHILD_SLOTS = ROLE_COUNT * WORKERS_MAX,
+};
+
+static struct child *child_at(struct supervisor *supervisor, size_t number)
+{
+    return &supervisor->children[number / WORKERS_MAX][number % WORKERS_MAX];
+}
+
+const char *const *children_environment(void)
+{
+    static const char *kept[3];
+    size_t count = 0;
+
+    for (char **entry = environ; *entry && count + 1 < ARRAY_SIZE(kept); entry++)
+        if (slice_starts_with(slice_of(*entry), "ASAN_OPTIONS=") ||
+            slice_starts_with(slice_of(*entry), "UBSAN_OPTIONS="))
+            kept[count++] = *entry;
+    return kept;
+}
+
+static bool talks_to(const struct child *a, const struct child *b)
+{
+    if (a->role == ROLE_CONTROL)
+        return b->role != ROLE_CONTROL;
+    if (a->role == ROLE_PROXYD)
+        return b->role == ROLE_PKGCACHE || (b->role == ROLE_DNSD && b->index == a->index);
+    return a->role == ROLE_PKGCACHE && b->role == ROLE_DNSD && b->index == 0;
+}
+
+static void introduce(struct child *a, struct child *b)
+{
+    const struct peer_message about_a = {a->role, a->index, (uint32_t)a->pid};
+    const struct peer_message about_b = {b->role, b->index, (uint32_t)b->pid};
+    int ends[2];
+
+    if (!channel_is_open(&a->channel) || !channel_is_open(&b->channel) ||
+        !(talks_to(a, b) || talks_to(b, a)))
+        return;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0) {
+        kill(a->pid, SIGKILL); /* its restart tries again */
+        return;
+    }
+    channel_send_with(&a->channel, MESSAGE_PEER, &about_b, &ends[0], 1);
+    channel_send_with(&b->channel, MESSAGE_PEER, &about_a, &ends[1], 1);
+    fd_close(&ends[0]);
+    fd_close(&ends[1]);
+}
+
+/* The one that a message names, if that very process still runs. */
+static struct child *find_named(struct supervisor *supervisor, const struct peer_message *peer)
+{
+    if (peer->role >= ROLE_COUNT || peer->index >= WORKERS_MAX)
+        return NULL;
+
+    struct child *child = &supervisor->children[peer->role][peer->index];
+    return child->pid > 0 && (uint32_t)child->pid == peer->pid ? child : NULL;
+}
+
+static void kill_hung(struct child *child)
+{
+    if (!child)
+        return;
+    child->hung = true;
+    kill(child->pid, SIGKILL);
+}
+
+static void on_message(void *owner, struct message *message)
+{
+    struct child *child = owner;
+    struct supervisor *supervisor = child->supervisor;
+    struct child *other;
+
+    child->silent_ticks = 0;
+    switch (message->type) {
+    case MESSAGE_HEARTBEAT:
+        child->has_beaten = true;
+        break;
+    case MESSAGE_CLOSED:
+        child->has_beaten = true; /* it is exiting, or the heartbeat check will see to that */
+        break;
+    case MESSAGE_PEER_LOST:
+        /* If both ends live, both report it, and one new channel is enough. */
+        other = find_named(supervisor, &message->body.peer);
+        if (other && talks_to(child, other) && supervisor->phase <= PHASE_SERVING)
+            introduce(child, other);
+        break;
+    case MESSAGE_WORKER_STUCK:
+        kill_hung(find_named(supervisor, &message->body.peer));
+        break;
+    case MESSAGE_IDLE:
+        supervisor_stop(supervisor, EXIT_SUCCESS);
+        break;
+    case MESSAGE_IMAGE_BUILD:
+        launcher_build_image(supervisor, &message->body.image, message->descriptors[0]);
+        break;
+    default:
+        links_handle(supervisor, message);
+    }
+}
+
+static int send_hello(struct child *child)
+{
+    struct supervisor *supervisor = child->supervisor;
+    const struct hello_message hello = {child->index, supervisor->exit_when_idle};
+    bool records = role_describe(child->role)->ring_size > 0;
+    CLEANUP(fd_close) int home = state_open_home(supervisor, child->role);
+    CLEANUP(fd_close)
+    int ring = records ? state_open_ring(supervisor, child->role, child->index) : -1;
+    int descriptors[MESSAGE_DESCRIPTORS_MAX] = {
+        [HELLO_SETTINGS] = supervisor->sealed_settings,
+        [HELLO_HOME] = home,
+        [HELLO_RING] = child->role == ROLE_AUDITD ? supervisor->rings_directory : ring,
+        [HELLO_DOORBELL] = records || child->role == ROLE_AUDITD ? supervisor->doorbell : -1,
+        [HELLO_EXTRA] = -1,
+        [HELLO_IMAGES] = -1,
+    };
+
+    if (home < 0 || (records && ring < 0))
+        return home < 0 ? home : ring;
+    if (child->role == ROLE_DNSD)
+        descriptors[HELLO_EXTRA] = mnl_socket_get_fd(supervisor->packet_logs[child->index]);
+    if (child->role == ROLE_CONTROL) {
+        descriptors[HELLO_EXTRA] = supervisor->api_listener;
+        descriptors[HELLO_IMAGES] = supervisor->images_directory;
+    }
+    return channel_send_with(&child->channel, MESSAGE_HELLO, &hello, descriptors,
+                             ARRAY_SIZE(descriptors));
+}
+
+static int spawn(struct child *child, struct error *error)
+{
+    struct supervisor *supervisor = child->supervisor;
+    char name[64], path[PATH_MAX];
+    int ends[2];
+
+    TEXT_FORMAT(name, "postern-%s", role_describe(child->role)->name);
+    int status = process_find_sibling(name, path, sizeof(path), error);
+    if (status < 0)
+        return status;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return FAIL_ERRNO(error, "cannot start %s", name);
+
+    CLEANUP(fd_close) int far_end = ends[1];
+    const struct launch launch = {
+        .arguments = (const char *const[]){path, NULL},
+        .environment = children_environment(),
+        .descriptors = (const int[]){-1, -1, STDERR_FILENO, far_end, supervisor->workers_lock},
+        .descriptor_count = 5,
+        .own_session = true,
+        .dies_with_parent = true,
+    };
+    channel_open(&child->channel, supervisor->loop, ends[0], child->role, on_message, child);
+    status = send_hello(child);
+    pid_t pid = status < 0 ? FAIL_CAUSE(error, status, "cannot start %s", name)
+                           : process_start(&launch, error);
+    if (pid < 0) {
+        channel_close(&child->channel);
+        return pid;
+    }
+    child->pid = pid;
+    child->started_ms = clock_now_ms();
+    child->silent_ticks = 0;
+    child->has_beaten = child->hung = false;
+    if (child->role == ROLE_CONTROL)
+        links_forget_claims(supervisor);
+    for (size_t i = 0; i < CHILD_SLOTS; i++)
+        introduce(child, child_at(supervisor, i));
+    return 0;
+}
+
+static void restart(void *owner)
+{
+    struct child *child = owner;
+    struct error error;
+
+    if (child->supervisor->phase > PHASE_SERVING || spawn(child, &error) == 0)
+        return;
+    log_line("%s", error.text);
+    timer_start(&child->restart, RESTART_DELAY_MAX_MS);
+}
+
+int children_start(struct supervisor *supervisor, struct error *error)
+{
+    uint32_t workers = supervisor->settings.config.workers;
+
+    for (uint32_t shard = 0; shard < workers; shard++) {
+        int status = yard_open_log(&supervisor->yard, shard, &supervisor->packet_logs[shard]);
+        if (status < 0)
+            return FAIL_CAUSE(error, status, "cannot listen to the yard's nflog (nfnetlink_log)");
+    }
+    for (enum role role = ROLE_AUDITD; role <= ROLE_CONTROL; role++) {
+        for (uint32_t index = 0; index < (role_describe(role)->sharded ? workers : 1); index++) {
+            struct child *child = &supervisor->children[role][index];
+            *child = (struct child){.supervisor = supervisor, .role = role, .index = index};
+            timer_init(&child->restart, supervisor->loop, restart, child);
+            int status = spawn(child, error);
+            if (status < 0)
+                return status;
+        }
+    }
+    return 0;
+}
+
+void children_check_heartbeats(struct supervisor *supervisor)
+{
+    for (size_t i = 0; i < CHILD_SLOTS; i++) {
+        struct child *child = child_at(supervisor, i);
+        if (child->pid > 0 &&
+            ++child->silent_ticks > (child->has_beaten ? SILENT_TICKS_MAX : STARTING_TICKS_MAX))
+            kill_hung(child);
+    }
+}
+
+static void plan_restart(struct child *child, int wait_status)
+{
+    char detail[128];
+    const char *name = role_describe(child->role)->name;
+
+    if (child->hung)
+        TEXT_FORMAT(detail, "%s %u stopped answering", name, child->index);
+    else if (WIFSIGNALED(wait_status))
+        TEXT_FORMAT(detail, "%s %u was ended by signal %d", name, child->index,
+                    WTERMSIG(wait_status));
+    else
+        TEXT_FORMAT(detail, "%s %u exited with status %d", name, child->index,
+                    WEXITSTATUS(wait_status));
+    supervisor_alert(child->supervisor, REASON_WORKER_RESTARTED, detail);
+
+    child->quick_deaths =
+        clock_now_ms() - child->started_ms < QUICK_DEATH_MS ? child->quick_deaths + 1 : 0;
+    timer_start(&child->restart,
+                MIN((uint64_t)child->quick_deaths * RESTART_STEP_MS, RESTART_DELAY_MAX_MS));
+}
+
+bool children_note_exit(struct supervisor *supervisor, pid_t pid, int wait_status)
+{
+    for (size_t i = 0; i < CHILD_SLOTS; i++) {
+        struct child *child = child_at(supervisor, i);
+        if (child->pid != pid)
+            continue;
+        child->pid = 0;
+        channel_close(&child->channel);
+        /* One that gives up while the gateway starts has said why, and would only say it again. */
+        if (supervisor->phase == PHASE_STARTING && WIFEXITED(wait_status))
+            supervisor_stop(supervisor, EXIT_FAILURE);
+        else if (supervisor->phase <= PHASE_SERVING)
+            plan_restart(child, wait_status);
+        return true;
+    }
+    return false;
+}
+
+void children_tell_all(struct supervisor *supervisor, enum message_type type, int descriptor)
+{
+    for (size_t i = 0; i < CHILD_SLOTS; i++)
+        channel_send_with(&child_at(supervisor, i)->channel, type, NULL, &descriptor, 1);
+}
+
+void children_stop(struct supervisor *supervisor, unsigned roles, bool force)
+{
+    for (size_t i = 0; i < CHILD_SLOTS; i++) {
+        struct child *child = child_at(supervisor, i);
+        if (child->pid > 0 && (roles & ROLE_BIT(child->role)) &&
+            (force || channel_send(&child->channel, MESSAGE_STOP, NULL) < 0))
+            kill(child->pid, SIGKILL);
+    }
+}
+
+bool children_are_running(struct supervisor *supervisor, unsigned roles)
+{
+    for (size_t i = 0; i < CHILD_SLOTS; i++)
+        if (child_at(supervisor, i)->pid > 0 && (roles & ROLE_BIT(child_at(supervisor, i)->role)))
+            return true;
+    return false;
+}

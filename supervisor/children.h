@@ -1,0 +1,21 @@
+/* Starting the workers, joining them with channels, and restarting those that die or hang. */
+#pragma once
+
+#include "supervisor/supervisor.h"
+
+MUST_CHECK int children_start(struct supervisor *supervisor, struct error *error);
+
+/* Once for each heartbeat's interval. */
+void children_check_heartbeats(struct supervisor *supervisor);
+
+/* Returns false if the process was not a worker. */
+bool children_note_exit(struct supervisor *supervisor, pid_t pid, int wait_status);
+
+void children_tell_all(struct supervisor *supervisor, enum message_type type, int descriptor);
+
+/* `roles` has a ROLE_BIT for each. Asks them to stop or, with `force`, kills them. */
+void children_stop(struct supervisor *supervisor, unsigned roles, bool force);
+bool children_are_running(struct supervisor *supervisor, unsigned roles);
+
+/* No more than sanitizers need. Valid for good. */
+const char *const *children_environment(void);

@@ -1,0 +1,140 @@
+#include "supervisor/launcher.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/process.h"
+#include "lib/ipc/keeper.h"
+#include "lib/net/socket.h"
+#include "supervisor/children.h"
+#include "supervisor/settings.h"
+#include "supervisor/state.h"
+
+static int take_keeper_lock(const void *unused, struct error *error)
+{
+    struct flock lock = {.l_type = F_WRLCK};
+
+    (void)unused;
+    return fcntl(KEEPER_FD_LOCK, F_SETLK, &lock) < 0 ? FAIL_ERRNO(error, "cannot lock " KEEPER_LOCK)
+                                                     : 0;
+}
+
+int launcher_start_keeper(struct supervisor *supervisor, const struct link_message *request,
+                          int tap, struct error *error)
+{
+    char path[PATH_MAX];
+    int status = process_find_sibling("postern-keeper", path, sizeof(path), error);
+    if (status < 0)
+        return status;
+
+    CLEANUP(fd_close) int sandboxes = state_open_home(supervisor, ROLE_KEEPER);
+    CLEANUP(fd_close) int home = directory_make(sandboxes, request->identity.id, 0700);
+    CLEANUP(fd_close) int sealed = file_seal("request", SLICE_OF_OBJECT(*request));
+    CLEANUP(fd_close)
+    int listener = socket_listen_at(home, KEEPER_SOCKET, SOCK_SEQPACKET | SOCK_NONBLOCK, 0600);
+    CLEANUP(fd_close) int lock = openat(home, KEEPER_LOCK, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    status = home < 0       ? home
+             : sealed < 0   ? sealed
+             : listener < 0 ? listener
+             : lock < 0     ? errno_code()
+                            : 0;
+    if (status < 0)
+        return FAIL_CAUSE(error, status, "cannot prepare the sandbox's directory");
+
+    const int descriptors[KEEPER_FD_END] = {
+        -1,
+        -1,
+        STDERR_FILENO,
+        [KEEPER_FD_SETTINGS] = supervisor->sealed_settings,
+        [KEEPER_FD_IMAGES] = supervisor->images_directory,
+        [KEEPER_FD_REQUEST] = sealed,
+        [KEEPER_FD_HOME] = home,
+        [KEEPER_FD_TAP] = tap,
+        [KEEPER_FD_LISTENER] = listener,
+        [KEEPER_FD_LOCK] = lock,
+    };
+    const struct launch launch = {
+        .arguments = (const char *const[]){path, request->identity.id, NULL},
+        .environment = children_environment(),
+        .descriptors = descriptors,
+        .descriptor_count = ARRAY_SIZE(descriptors),
+        .own_session = true,
+        .prepare = take_keeper_lock,
+    };
+    pid_t pid = process_start(&launch, error);
+    return pid < 0 ? pid : 0;
+}
+
+int launcher_connect_keeper(struct supervisor *supervisor, const char *id)
+{
+    CLEANUP(fd_close) int sandboxes = state_open_home(supervisor, ROLE_KEEPER);
+    CLEANUP(fd_close) int home = directory_open(sandboxes, id);
+
+    return home < 0 ? home : socket_connect_at(home, KEEPER_SOCKET, SOCK_SEQPACKET | SOCK_NONBLOCK);
+}
+
+static int start_builder(struct supervisor *supervisor, const struct image_message *request,
+                         int output, struct error *error)
+{
+    char path[PATH_MAX];
+
+    if (supervisor->image_builder > 0)
+        return FAIL(error, -EBUSY, "another image is being built; try again when it is done");
+    if (!registry_is_word(slice_of(request->name)))
+        return FAIL(error, -EINVAL, "that is not an image's name");
+
+    int status = process_find_sibling("postern-image", path, sizeof(path), error);
+    if (status < 0)
+        return status;
+
+    /* With the whole environment, since apt may need the host's proxy variables. */
+    const struct launch launch = {
+        .arguments = (const char *const[]){path, request->name, NULL},
+        .descriptors = (const int[]){-1, output, output, supervisor->sealed_settings,
+                                     supervisor->images_directory},
+        .descriptor_count = KEEPER_FD_IMAGES + 1,
+        .own_session = true,
+        .dies_with_parent = true,
+    };
+    pid_t pid = process_start(&launch, error);
+    if (pid < 0)
+        return pid;
+    supervisor->image_builder = pid;
+    supervisor->image_build = *request;
+    return 0;
+}
+
+void launcher_build_image(struct supervisor *supervisor, const struct image_message *request,
+                          int output)
+{
+    struct image_message refusal = *request;
+    struct error error;
+
+    refusal.status = start_builder(supervisor, request, output, &error);
+    if (refusal.status == 0)
+        return;
+    dprintf(output, "%s\n", error.text);
+    channel_send(supervisor_control(supervisor), MESSAGE_IMAGE_BUILT, &refusal);
+}
+
+void launcher_cancel_build(struct supervisor *supervisor)
+{
+    if (supervisor->image_builder > 0)
+        kill(supervisor->image_builder, SIGKILL);
+}
+
+bool launcher_note_exit(struct supervisor *supervisor, pid_t pid, int wait_status)
+{
+    if (pid != supervisor->image_builder)
+        return false;
+    supervisor->image_builder = 0;
+    supervisor->image_build.status = wait_status == 0 ? 0 : -EIO;
+    settings_learn_from_image(supervisor);
+    channel_send(supervisor_control(supervisor), MESSAGE_IMAGE_BUILT, &supervisor->image_build);
+    return true;
+}

@@ -1,0 +1,196 @@
+/* Started by `postern serve`, as: postern-supervisor STATE_DIR CONFIG_OR_EMPTY stay|exit-when-idle
+ */
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/worker/worker.h"
+#include "supervisor/children.h"
+#include "supervisor/launcher.h"
+#include "supervisor/links.h"
+#include "supervisor/reaper.h"
+#include "supervisor/settings.h"
+#include "supervisor/state.h"
+
+enum {
+    STOP_WAIT_MS = 3000,
+    EXIT_BAD_INPUT = 2,
+};
+
+static void record_event(struct supervisor *supervisor, const char *event)
+{
+    struct record record;
+
+    record_begin(&record, RECORD_GATEWAY, NULL);
+    record_add_text(&record, FIELD_EVENT, event);
+    record_add_text(&record, FIELD_DETAIL, "postern " POSTERN_VERSION);
+    recorder_note(&supervisor->recorder, &record);
+}
+
+void supervisor_alert(struct supervisor *supervisor, enum reason reason, const char *detail)
+{
+    struct record record;
+
+    record_begin(&record, RECORD_ALERT, NULL);
+    record_add_reason(&record, reason);
+    record_add_text(&record, FIELD_DETAIL, detail);
+    recorder_note(&supervisor->recorder, &record);
+    log_line("%s%s%s", reason_describe(reason)->meaning, detail ? ": " : "", detail ? detail : "");
+}
+
+void supervisor_ready(struct supervisor *supervisor)
+{
+    supervisor->phase = PHASE_SERVING;
+    log_line("ready, with %zu sandboxes", supervisor->link_count);
+}
+
+/* auditd goes last, so that the others' last records reach the log. */
+static void continue_stopping(struct supervisor *supervisor)
+{
+    if (supervisor->phase == PHASE_STOPPING_WORKERS && supervisor->reaper == 0 &&
+        !children_are_running(supervisor, ~ROLE_BIT(ROLE_AUDITD))) {
+        supervisor->phase = PHASE_STOPPING_LOG;
+        record_event(supervisor, "stop");
+        children_stop(supervisor, ROLE_BIT(ROLE_AUDITD), false);
+        timer_start(&supervisor->stop_deadline, STOP_WAIT_MS);
+    }
+    if (supervisor->phase == PHASE_STOPPING_LOG && !children_are_running(supervisor, ~0U))
+        event_base_loopexit(supervisor->loop, NULL);
+}
+
+void supervisor_stop(struct supervisor *supervisor, int exit_status)
+{
+    if (supervisor->phase > PHASE_SERVING)
+        return;
+    supervisor->phase = PHASE_STOPPING_WORKERS;
+    supervisor->exit_status = exit_status;
+    state_stop_listening(supervisor);
+    launcher_cancel_build(supervisor);
+    children_stop(supervisor, ~ROLE_BIT(ROLE_AUDITD), false);
+    timer_start(&supervisor->stop_deadline, STOP_WAIT_MS);
+    continue_stopping(supervisor);
+}
+
+static void on_stop_deadline(void *owner)
+{
+    struct supervisor *supervisor = owner;
+    children_stop(supervisor,
+                  supervisor->phase == PHASE_STOPPING_LOG ? ~0U : ~ROLE_BIT(ROLE_AUDITD), true);
+}
+
+static void on_tick(void *owner)
+{
+    struct supervisor *supervisor = owner;
+
+    if (supervisor->phase > PHASE_SERVING)
+        return;
+    timer_start(&supervisor->tick, HEARTBEAT_MS);
+    children_check_heartbeats(supervisor);
+    links_guard_firewall(supervisor);
+    reaper_run(supervisor);
+}
+
+static void on_signal(void *owner, unsigned ready)
+{
+    struct supervisor *supervisor = owner;
+    struct signalfd_siginfo signal;
+    int status;
+
+    (void)ready;
+    if (read(supervisor->signals.fd, &signal, sizeof(signal)) != sizeof(signal))
+        return;
+    if (signal.ssi_signo != SIGCHLD)
+        supervisor_stop(supervisor, EXIT_SUCCESS);
+    /* Any other child is a keeper, whose end control sees for itself. */
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+        if (!children_note_exit(supervisor, pid, status) &&
+            !reaper_note_exit(supervisor, pid, status))
+            launcher_note_exit(supervisor, pid, status);
+    continue_stopping(supervisor);
+}
+
+static int start_loop(struct supervisor *supervisor, struct error *error)
+{
+    sigset_t handled;
+
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGHUP, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
+    sigemptyset(&handled);
+    sigaddset(&handled, SIGCHLD);
+    sigaddset(&handled, SIGINT);
+    sigaddset(&handled, SIGTERM);
+    sigprocmask(SIG_BLOCK, &handled, NULL);
+
+    int signals = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK);
+    supervisor->loop = loop_new();
+    if (signals < 0 || !supervisor->loop)
+        return FAIL_ERRNO(error, "cannot make an event loop");
+    watch_init(&supervisor->signals, supervisor->loop, signals, on_signal, supervisor);
+    watch_want(&supervisor->signals, WATCH_READ);
+    timer_init(&supervisor->stop_deadline, supervisor->loop, on_stop_deadline, supervisor);
+    timer_init(&supervisor->tick, supervisor->loop, on_tick, supervisor);
+    timer_start(&supervisor->tick, HEARTBEAT_MS);
+    return 0;
+}
+
+static int start(struct supervisor *supervisor, const char *state_path, struct error *error)
+{
+    if (geteuid() != 0)
+        return FAIL(error, -EPERM,
+                    "the gateway needs root, to make its network namespace; run: "
+                    "sudo postern serve");
+    umask(022);
+    fd_raise_limit();
+
+    int status = start_loop(supervisor, error);
+    if (status == 0)
+        status = state_open(supervisor, state_path, error);
+    if (status == 0 && chdir("/") < 0)
+        status = FAIL_ERRNO(error, "cannot leave the working directory");
+    if (status == 0)
+        status = settings_start(supervisor, error);
+    if (status == 0)
+        status = yard_open(&supervisor->yard, supervisor->state_directory,
+                           &supervisor->settings.config, error);
+    if (status == 0)
+        status = state_listen(supervisor, error);
+    if (status < 0)
+        return status;
+    record_event(supervisor, "start");
+    links_start(supervisor);
+    status = children_start(supervisor, error);
+    if (status < 0)
+        state_stop_listening(supervisor);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    static struct supervisor supervisor;
+    struct error error;
+
+    if (argc != 4) {
+        log_line("this program is part of 'postern serve', which starts it");
+        return EXIT_BAD_INPUT;
+    }
+    program_invocation_short_name = (char *)"postern";
+    supervisor.exit_when_idle = strcmp(argv[3], "exit-when-idle") == 0;
+    if (config_load(argv[2][0] ? argv[2] : NULL, &supervisor.settings.config, &error) < 0) {
+        log_line("%s", error.text);
+        return EXIT_BAD_INPUT;
+    }
+    if (start(&supervisor, argv[1], &error) == 0) {
+        event_base_dispatch(supervisor.loop);
+    } else {
+        log_line("%s", error.text);
+        supervisor.exit_status = EXIT_FAILURE;
+    }
+    if (supervisor.yard.route && !links_exist(&supervisor))
+        yard_unpin(&supervisor.yard);
+    return supervisor.exit_status;
+}

@@ -1,0 +1,14 @@
+programs += {
+  'postern-supervisor': {
+    'main': files('main.c'),
+    'sources': netsetup + files(
+      'children.c',
+      'launcher.c',
+      'links.c',
+      'reaper.c',
+      'settings.c',
+      'state.c',
+    ),
+    'dependencies': [dependency('libmnl'), dependency('libnftnl')],
+  },
+}

@@ -1,0 +1,9 @@
+/* Keeps the workers' copy of the settings up to date with the host's addresses and the images. */
+#pragma once
+
+#include "supervisor/supervisor.h"
+
+MUST_CHECK int settings_start(struct supervisor *supervisor, struct error *error);
+
+/* Where neither the config nor the host names an apt registry, the default image's sources do. */
+void settings_learn_from_image(struct supervisor *supervisor);

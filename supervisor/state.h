@@ -1,0 +1,14 @@
+/* The state directory: its lock, its layout and its owners. */
+#pragma once
+
+#include "supervisor/supervisor.h"
+
+MUST_CHECK int state_open(struct supervisor *supervisor, const char *path, struct error *error);
+
+/* Last, so that a client that finds the socket finds a gateway that could start. */
+MUST_CHECK int state_listen(struct supervisor *supervisor, struct error *error);
+void state_stop_listening(struct supervisor *supervisor);
+
+/* Each returns a descriptor. */
+MUST_CHECK int state_open_home(const struct supervisor *supervisor, enum role role);
+MUST_CHECK int state_open_ring(const struct supervisor *supervisor, enum role role, uint32_t index);

@@ -1,0 +1,82 @@
+/* The only root process. It builds the yard, makes links and listeners, and runs the others. */
+#pragma once
+
+#include "lib/audit/recorder.h"
+#include "lib/ipc/channel.h"
+#include "netsetup/yard.h"
+
+struct supervisor;
+
+struct child {
+    struct supervisor *supervisor;
+    enum role role;
+    uint32_t index;
+    pid_t pid; /* 0 while it is not running */
+    struct channel channel;
+    struct timer restart;
+    uint64_t started_ms;
+    unsigned silent_ticks, quick_deaths;
+    bool has_beaten, hung;
+};
+
+struct link {
+    struct port port;
+    struct link_message request;
+    bool claimed;       /* by the present control */
+    struct list doomed; /* once it is cut off, and waits for the reaper */
+};
+
+struct supervisor {
+    struct event_base *loop;
+    bool exit_when_idle;
+    enum {
+        PHASE_STARTING,
+        PHASE_SERVING,
+        PHASE_STOPPING_WORKERS,
+        PHASE_STOPPING_LOG
+    } phase;
+    int exit_status;
+    struct watch signals;
+    struct timer tick, stop_deadline;
+
+    /* state.c */
+    int state_directory, rings_directory, images_directory;
+    int workers_lock; /* every worker holds it too, so a new supervisor can wait for them to die */
+    int api_listener, doorbell;
+    struct recorder recorder;
+
+    /* settings.c */
+    struct settings settings;
+    int sealed_settings;
+    struct mnl_socket *address_events;
+    struct watch address_watch;
+
+    /* children.c */
+    struct child children[ROLE_COUNT][WORKERS_MAX];
+    struct mnl_socket *packet_logs[WORKERS_MAX];
+
+    /* links.c */
+    struct yard yard;
+    struct watch link_watch;
+    struct link *links[SANDBOXES_MAX + 1];
+    size_t link_count;
+
+    /* reaper.c */
+    pid_t reaper;
+    struct list doomed, reaping;
+    bool strays_doomed;
+
+    /* launcher.c */
+    pid_t image_builder;
+    struct image_message image_build;
+};
+
+static inline struct channel *supervisor_control(struct supervisor *supervisor)
+{
+    return &supervisor->children[ROLE_CONTROL][0].channel;
+}
+
+/* Writes an `alert` record, and tells the operator. */
+void supervisor_alert(struct supervisor *supervisor, enum reason reason, const char *detail);
+void supervisor_ready(struct supervisor *supervisor);
+void supervisor_stop(struct supervisor *supervisor, int exit_status);
