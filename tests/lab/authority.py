@@ -1,0 +1,32 @@
+"""The lab's own certificate authority."""
+
+import subprocess
+from pathlib import Path
+
+NEW_KEY = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", "3650"]
+
+
+class Authority:
+    """Keeps its key in `directory`, so that a guest image that trusts it can be used again."""
+
+    def __init__(self, directory: Path) -> None:
+        self.certificate = directory / "ca.pem"
+        self.key = directory / "ca.key"
+        if not self.certificate.exists():
+            directory.mkdir(parents=True, exist_ok=True)
+            self._request("/CN=Postern lab CA", self.key, self.certificate, [])
+
+    @staticmethod
+    def _request(subject: str, key: Path, certificate: Path, more: list[str]) -> None:
+        files = ["-keyout", str(key), "-out", str(certificate)]
+        command = ["openssl", "req", "-x509", *NEW_KEY, "-subj", subject, *files, *more]
+        subprocess.run(command, check=True, capture_output=True)
+
+    def issue(self, names: list[str], directory: Path) -> tuple[Path, Path]:
+        """Returns a certificate for these names, and its key."""
+        certificate, key = directory / "server.pem", directory / "server.key"
+        more = ["-CA", str(self.certificate), "-CAkey", str(self.key)]
+        more += ["-addext", "subjectAltName=" + ",".join(f"DNS:{name}" for name in names)]
+        more += ["-addext", "basicConstraints=critical,CA:FALSE"]
+        self._request("/CN=Postern lab", key, certificate, more)
+        return certificate, key

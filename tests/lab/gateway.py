@@ -1,0 +1,167 @@
+"""A real gateway in the lab, driven as its users drive it."""
+
+import http.client
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from lab.netns import Namespace, wait_for
+from lab.sandbox import Sandbox
+from lab.seal import require_sealed
+from lab.world import PUBLIC_RANGES, RESOLVER, World
+
+# A confined process cannot trace itself, which the leak checker needs. The unit tests use it.
+SANITIZERS = {"ASAN_OPTIONS": "detect_leaks=0", "UBSAN_OPTIONS": "print_stacktrace=1"}
+CRASH = re.compile(r"Sanitizer|runtime error|broken invariant|signal (6|7|11)\b")
+
+
+class ApiConnection(http.client.HTTPConnection):
+    def __init__(self, path: Path) -> None:
+        super().__init__("postern", timeout=60)
+        self.path = path
+
+    def connect(self) -> None:
+        self.sock = socket.socket(socket.AF_UNIX)
+        self.sock.settimeout(60)
+        self.sock.connect(str(self.path))
+
+
+def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    both = {key for key in base.keys() & changes.keys() if isinstance(base[key], dict)}
+    return base | changes | {key: merged(base[key], changes[key]) for key in both}
+
+
+class Gateway:
+    """Has a state directory and a config from the start, and runs only after start()."""
+
+    def __init__(self, world: World, programs: Path, state: Path | None = None, **config: Any):
+        require_sealed()
+        self.world, self.programs = world, programs
+        self.directory = Path(tempfile.mkdtemp(prefix="postern-"))
+        self.state = state or self.directory / "state"
+        self.config = self.directory / "postern.yaml"
+        self.output = self.directory / "serve.log"
+        self.output.touch()
+        self.environment = os.environ | SANITIZERS
+        self.environment |= {
+            "POSTERN_STATE_DIR": str(self.state),
+            "POSTERN_CONFIG": str(self.config),
+        }
+        self.process: subprocess.Popen[bytes] | None = None
+        self.namespaces: list[Namespace] = []
+        self.configure(**config)
+
+    def configure(self, **config: Any) -> None:
+        base = {
+            "dns": {"upstreams": [RESOLVER]},
+            "network": {"public_ranges": PUBLIC_RANGES},
+            "tls": {"extra_roots": str(self.world.authority.certificate)},
+            "vm": {"accel": "emulated"},
+        }
+        self.config.write_text(json.dumps(merged(base, config), indent=1))
+
+    def command(self, *arguments: Any) -> list[str]:
+        return [str(self.programs / "postern"), *map(str, arguments)]
+
+    def cli(self, *arguments: Any, **options: Any) -> "subprocess.CompletedProcess[Any]":
+        defaults = {"capture_output": True, "text": True, "timeout": 120, "env": self.environment}
+        if "input" not in options:
+            defaults["stdin"] = subprocess.DEVNULL
+        return subprocess.run(self.command(*arguments), **(defaults | options))
+
+    def must(self, *arguments: Any, **options: Any) -> str:
+        """Runs a command that has to succeed, and returns its output."""
+        done = self.cli(*arguments, **options)
+        if done.returncode != 0:
+            raise RuntimeError(f"{arguments} gave {done.returncode}: {done.stderr}{self.said()}")
+        return str(done.stdout)
+
+    def api(self, method: str, path: str, body: Any = None) -> tuple[int, Any]:
+        connection = ApiConnection(self.state / "api.sock")
+        try:
+            connection.request(method, path, None if body is None else json.dumps(body))
+            response = connection.getresponse()
+            return response.status, json.loads(response.read() or "null")
+        finally:
+            connection.close()
+
+    def start(self) -> "Gateway":
+        with self.output.open("ab") as output:
+            self.process = subprocess.Popen(
+                self.command("serve"),
+                env=self.environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        self.wait_until_ready()
+        return self
+
+    def wait_until_ready(self, timeout: float = 60) -> None:
+        def is_ready() -> bool:
+            if self.process and self.process.poll() is not None:
+                raise RuntimeError(f"the gateway exited:\n{self.said()}")
+            try:
+                return bool(self.api("GET", "/v1/status")[1]["ready"])
+            except (OSError, http.client.HTTPException):
+                return False
+
+        wait_for(is_ready, "the gateway", timeout)
+
+    def stop(self, how: signal.Signals = signal.SIGTERM) -> None:
+        if self.process:
+            self.process.send_signal(how)
+            self.process.wait(30)
+            self.process = None
+
+    def said(self) -> str:
+        """All that its processes have written to stderr."""
+        files = [self.output, self.state / "gateway.log"]
+        return "".join(file.read_text(errors="replace") for file in files if file.exists())
+
+    def pids(self, role: str) -> list[int]:
+        processes = self.api("GET", "/v1/status")[1]["processes"]
+        return [process["pid"] for process in processes if process["role"] == role]
+
+    @property
+    def yard(self) -> Namespace:
+        return Namespace(self.state / "yard")
+
+    def new_namespace(self) -> Namespace:
+        self.namespaces.append(Namespace.create())
+        return self.namespaces[-1]
+
+    def attach(self, *flags: Any, allow: tuple[str, ...] | list[str] = ()) -> Sandbox:
+        """Makes a namespace, and gives it to `postern attach`."""
+        path = self.new_namespace().path
+        rules = [word for rule in allow for word in ("--allow", rule)]
+        facts = json.loads(self.must("attach", "--json", "--netns", path, *rules, *flags))
+        return Sandbox(path, facts, self.world.authority.certificate)
+
+    def records(self, *flags: Any) -> list[dict[str, Any]]:
+        return [json.loads(line) for line in self.must("log", "--json", *flags).splitlines()]
+
+    def close(self) -> None:
+        """Removes all that it made. Raises if one of its processes crashed on the way."""
+        self.stop()
+        said = self.said()
+        for namespace in self.namespaces:
+            namespace.delete()
+        subprocess.run(["umount", self.state / "yard"], capture_output=True)
+        shutil.rmtree(self.directory)
+        if CRASH.search(said):
+            raise RuntimeError(f"a process of the gateway crashed:\n{said}")
+
+    def __enter__(self) -> "Gateway":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

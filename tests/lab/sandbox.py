@@ -1,0 +1,54 @@
+"""An attached namespace, and what a guest does from inside it."""
+
+import socket
+import ssl
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import dns.message
+import dns.query
+
+from lab.netns import Namespace
+
+
+class Sandbox(Namespace):
+    def __init__(self, path: Path, facts: dict[str, Any], trusted: Path) -> None:
+        super().__init__(path)
+        self.facts, self.trusted = facts, trusted
+        self.id, self.name = facts["id"], facts["name"]
+        self.address, self.gateway = facts["address"], facts["gateway"]
+
+    def curl(self, *arguments: Any) -> "subprocess.CompletedProcess[str]":
+        return self.run("curl", "-q", "-sS", "-m", "20", "--cacert", self.trusted, *arguments)
+
+    def ask(
+        self, name: Any, kind: str = "A", server: str = "", tcp: bool = False, **options: Any
+    ) -> dns.message.Message:
+        query = dns.message.make_query(name, kind, **options)
+        with self.entered():
+            send = dns.query.tcp if tcp else dns.query.udp
+            return send(query, server or self.gateway, timeout=10)
+
+    def resolve(self, name: str) -> str:
+        answer = self.ask(name).answer
+        if not answer:
+            raise OSError(f"{name} has no address")
+        return str(answer[0][0])
+
+    def connect(self, host: str, port: int) -> socket.socket:
+        address = host if host.replace(".", "").isdigit() else self.resolve(host)
+        connection = self.socket()
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        try:
+            connection.connect((address, port))
+        except OSError:
+            connection.close()
+            raise
+        return connection
+
+    def secure(self, connection: socket.socket, name: str | None) -> ssl.SSLSocket:
+        """Shakes hands, showing `name`. The certificate must be the lab's, for whatever name."""
+        context = ssl.create_default_context(cafile=self.trusted)
+        context.check_hostname = False
+        return context.wrap_socket(connection, server_hostname=name)

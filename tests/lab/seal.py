@@ -1,0 +1,63 @@
+"""Runs a command in new network, mount and process namespaces.
+
+The network has loopback alone. /run is empty and /etc is a private copy, in which the machine's
+resolver and apt sources are hidden, so nothing in the lab even knows where the real ones are.
+When the command ends, so does every process that it started.
+"""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from lab.paths import SCRATCH
+
+MARKER = "POSTERN_LAB"
+
+
+def require_sealed() -> None:
+    if os.environ.get(MARKER) != "sealed" or not SCRATCH.is_dir():
+        raise RuntimeError("this rewires networks, so it runs only in the lab; use ./dev")
+
+
+def isolate_files() -> None:
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=755", "lab", "/run"], check=True)
+    for name in ("upper", "work"):
+        (SCRATCH / "etc" / name).mkdir(parents=True)
+    layers = f"lowerdir=/etc,upperdir={SCRATCH}/etc/upper,workdir={SCRATCH}/etc/work"
+    subprocess.run(["mount", "-t", "overlay", "-o", layers, "lab", "/etc"], check=True)
+
+    for name in ("resolv.conf", "apt/sources.list"):
+        Path("/etc", name).unlink(missing_ok=True)
+    for name in ("apt/sources.list.d", "postern", "netns"):
+        shutil.rmtree(Path("/etc", name), ignore_errors=True)
+    Path("/etc/apt/sources.list.d").mkdir(parents=True)
+    Path("/etc/resolv.conf").write_text("nameserver 203.0.113.53\n")
+    Path("/etc/nsswitch.conf").write_text("passwd: files\ngroup: files\nhosts: files dns\n")
+
+
+def be_init(command: list[str]) -> int:
+    """As process 1: starts the command, and collects orphans until it ends."""
+    isolate_files()
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    environment = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
+    child = os.posix_spawnp(command[0], command, environment | {MARKER: "sealed"})
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the terminal sends it to the command as well
+    while True:
+        pid, status = os.wait()
+        if pid == child:
+            code = os.waitstatus_to_exitcode(status)
+            return code if code >= 0 else 128 - code
+
+
+def main(command: list[str]) -> int:
+    if os.getpid() == 1 and command[0] == "--init":
+        return be_init(command[1:])
+    unshare = ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    os.execvp(unshare[0], [*unshare, sys.executable, "-m", "lab.seal", "--init", *command])
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

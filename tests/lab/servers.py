@@ -1,0 +1,127 @@
+"""The servers that run in the lab's world: real ones, and scripted ones for misbehaviour."""
+
+import contextlib
+import re
+import socket
+import subprocess
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from lab.netns import Namespace, wait_for
+
+
+class Daemon:
+    """A server program, which is up once it accepts connections at `probe`."""
+
+    def __init__(self, where: Namespace, command: list[Any], probe: tuple[str, int]) -> None:
+        self.where, self.command, self.probe = where, command, probe
+        self.start()
+
+    def start(self) -> None:
+        self.process = self.where.start(
+            *self.command, stdin=subprocess.DEVNULL, start_new_session=True
+        )
+        wait_for(
+            lambda: self.process.poll() is not None or self.where.is_listening(*self.probe),
+            f"{self.command[0]} to listen",
+        )
+        if self.process.poll() is not None:
+            raise RuntimeError(f"{self.command} exited with status {self.process.returncode}")
+
+    def stop(self) -> None:
+        self.process.terminate()
+        self.process.wait(10)
+
+    def __enter__(self) -> Any:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+class Nginx(Daemon):
+    """`servers` is the text of its `server` blocks."""
+
+    def __init__(
+        self, where: Namespace, directory: Path, servers: str, probe: tuple[str, int]
+    ) -> None:
+        directory.mkdir(parents=True, exist_ok=True)
+        self.log = directory / "access.log"
+        kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        temporary = "".join(f"{kind}_temp_path {directory}/{kind};" for kind in kinds)
+        config = directory / "nginx.conf"
+        config.write_text(f"""
+            daemon off; master_process off; user root;
+            pid {directory}/pid; worker_rlimit_nofile 16384;
+            events {{ worker_connections 8192; }}
+            http {{
+                {temporary}
+                log_format seen '$server_addr $host $request_method $request_uri $status';
+                access_log {self.log} seen;
+                sendfile on; client_max_body_size 0;
+                {servers}
+            }}""")
+        super().__init__(where, ["nginx", "-e", directory / "error.log", "-c", config], probe)
+
+    def requests(self) -> list[list[str]]:
+        """Each as [address, host, method, target, status]."""
+        return [line.split(" ") for line in self.log.read_text().splitlines()]
+
+
+class Dnsmasq(Daemon):
+    def __init__(self, where: Namespace, directory: Path, address: str, records: list[str]) -> None:
+        directory.mkdir(parents=True, exist_ok=True)
+        self.log = directory / "queries.log"
+        config = directory / "dnsmasq.conf"
+        settings = ["no-resolv", "no-hosts", "bind-interfaces", f"listen-address={address}"]
+        settings += ["user=root", "log-queries", f"log-facility={self.log}", "local=/#/"]
+        config.write_text("\n".join([*settings, "local-ttl=60", *records, ""]))
+        super().__init__(where, ["dnsmasq", "-k", "--pid-file=", "-C", config], (address, 53))
+
+    def queries(self) -> list[tuple[str, str]]:
+        """Each as (type, name)."""
+        return re.findall(r"query\[([^]]+)\] (.*) from", self.log.read_text(errors="replace"))
+
+
+class ScriptedServer:
+    """Runs `script` on a thread for each TCP connection."""
+
+    def __init__(
+        self, where: Namespace, address: str, port: int, script: Callable[[socket.socket], Any]
+    ) -> None:
+        family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        self.listener = where.socket(family=family)
+        self.listener.settimeout(None)
+        self.listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self.listener.bind((address, port))
+        self.listener.listen(4096)
+        self.script = script
+        self.accepted = 0
+        self.thread = threading.Thread(target=self._accept, daemon=True)
+        self.thread.start()
+
+    def _accept(self) -> None:
+        with contextlib.suppress(OSError):
+            while True:
+                connection, _ = self.listener.accept()
+                self.accepted += 1
+                threading.Thread(target=self._serve, args=(connection,), daemon=True).start()
+
+    def _serve(self, connection: socket.socket) -> None:
+        connection.settimeout(60)
+        with connection, contextlib.suppress(OSError):
+            self.script(connection)
+
+    def stop(self) -> None:
+        with contextlib.suppress(OSError):
+            self.listener.shutdown(socket.SHUT_RDWR)
+        self.thread.join()
+        self.listener.close()
+
+    def __enter__(self) -> "ScriptedServer":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
