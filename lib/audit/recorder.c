@@ -61,6 +61,15 @@ void recorder_flush_folds(struct recorder *recorder)
     }
 }
 
+void recorder_flush_folds_of(struct recorder *recorder, const struct identity *identity)
+{
+    LIST_EACH(link, &recorder->folds.by_use) {
+        struct fold *fold = CONTAINER_OF(link, struct fold, entry.by_use);
+        if (fold->repeats > 0 && slice_contains(fold->entry.key, identity->id))
+            write_repeats(recorder, fold);
+    }
+}
+
 static void end_window(void *owner)
 {
     struct recorder *recorder = owner;

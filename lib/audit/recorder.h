@@ -29,6 +29,8 @@ void recorder_note(struct recorder *recorder, const struct record *record);
  */
 void recorder_fold(struct recorder *recorder, const struct record *record);
 void recorder_flush_folds(struct recorder *recorder);
+/* For a sandbox that is going, so that its records are complete when it has gone. */
+void recorder_flush_folds_of(struct recorder *recorder, const struct identity *identity);
 
 /* Makes a record safe now and completes it later. Returns a ticket for recorder_complete(). */
 MUST_CHECK int recorder_park(struct recorder *recorder, const struct record *record);

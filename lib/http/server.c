@@ -48,6 +48,7 @@ static void carry_head(struct exchange *exchange, const struct http_head *respon
     server->now.chunked = unsized && !request->is_old_version;
     server->now.closes |=
         final && !tunnel && (!request->keep_alive || (unsized && request->is_old_version));
+    server->now.sends_body |= head.status == 101; /* the new protocol's first bytes */
     exchange->responded = final;
 
     head.has_length &= head.status >= 200 && head.status != 204 && !tunnel;

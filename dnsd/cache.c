@@ -1,0 +1,131 @@
+#include "dnsd/cache.h"
+
+#include "lib/base/clock.h"
+
+#define CACHE_SIZE_MAX (16 * MIB)
+
+struct key {
+    uint16_t type;
+    char text[NAME_LENGTH_MAX];
+};
+
+struct entry {
+    struct table_entry entry;
+    struct cache *cache;
+    struct answer *answer; /* NULL while it is being fetched */
+    uint64_t expires_ms;
+    struct list waits;
+    char key[];
+};
+
+static struct slice make_key(struct key *key, const struct name *name, uint16_t type)
+{
+    key->type = type;
+    memcpy(key->text, name->text, name->length);
+    return (struct slice){(const char *)key, sizeof(key->type) + name->length};
+}
+
+static struct entry *find_entry(const struct cache *cache, struct slice key)
+{
+    struct table_entry *found = table_find(&cache->entries, key);
+    return found ? CONTAINER_OF(found, struct entry, entry) : NULL;
+}
+
+static size_t size_of(const struct entry *entry)
+{
+    return sizeof(*entry) + entry->entry.key.size + sizeof(*entry->answer) + entry->answer->size;
+}
+
+static void remove_entry(struct entry *entry)
+{
+    if (entry->answer)
+        entry->cache->size -= size_of(entry);
+    table_remove(&entry->cache->entries, &entry->entry);
+    free(entry->answer);
+    free(entry);
+}
+
+const struct answer *cache_find(struct cache *cache, const struct name *name, uint16_t type,
+                                uint32_t *remaining_ms)
+{
+    struct key key;
+    struct entry *entry = find_entry(cache, make_key(&key, name, type));
+    uint64_t now_ms = clock_now_ms();
+
+    if (!entry || !entry->answer || now_ms >= entry->expires_ms)
+        return NULL;
+    table_touch(&cache->entries, &entry->entry);
+    *remaining_ms = (uint32_t)(entry->expires_ms - now_ms);
+    return entry->answer;
+}
+
+static void evict(struct cache *cache)
+{
+    LIST_EACH(link, &cache->entries.by_use) {
+        struct entry *entry = CONTAINER_OF(link, struct entry, entry.by_use);
+        if (cache->size <= CACHE_SIZE_MAX)
+            return;
+        if (entry->answer)
+            remove_entry(entry);
+    }
+}
+
+static void on_answer(void *owner, struct answer *answer)
+{
+    static const struct answer failure = {.code = DNS_SERVFAIL};
+    struct entry *entry = owner;
+
+    /* One who asks again from a handler joins the list, and gets the same answer. */
+    for (struct list *link; (link = list_pop(&entry->waits));) {
+        struct cache_wait *wait = CONTAINER_OF(link, struct cache_wait, link);
+        wait->handler(wait, answer ? answer : &failure);
+    }
+    if (!answer || answer->ttl == 0) {
+        free(answer);
+        remove_entry(entry);
+        return;
+    }
+    entry->answer = answer;
+    entry->expires_ms = clock_now_ms() + 1000 * (uint64_t)answer->ttl;
+    entry->cache->size += size_of(entry);
+    evict(entry->cache);
+}
+
+static struct entry *start_fetch(struct cache *cache, struct slice key, const struct name *name,
+                                 uint16_t type)
+{
+    struct entry *entry = calloc(1, sizeof(*entry) + key.size);
+    if (!entry)
+        return NULL;
+
+    entry->cache = cache;
+    memcpy(entry->key, key.data, key.size);
+    if (table_add(&cache->entries, &entry->entry, (struct slice){entry->key, key.size}) < 0) {
+        free(entry);
+        return NULL;
+    }
+    if (upstreams_ask(cache->upstreams, name, type, on_answer, entry) < 0) {
+        remove_entry(entry);
+        return NULL;
+    }
+    return entry;
+}
+
+int cache_fetch(struct cache *cache, const struct name *name, uint16_t type,
+                struct cache_wait *wait)
+{
+    struct key storage;
+    struct slice key = make_key(&storage, name, type);
+    struct entry *entry = find_entry(cache, key);
+
+    if (entry && entry->answer) {
+        remove_entry(entry);
+        entry = NULL;
+    }
+    if (!entry)
+        entry = start_fetch(cache, key, name, type);
+    if (!entry)
+        return -ENOBUFS;
+    list_append(&entry->waits, &wait->link);
+    return 0;
+}

@@ -1,0 +1,66 @@
+#include "dnsd/drops.h"
+#include "dnsd/service.h"
+#include "dnsd/tcp.h"
+#include "dnsd/udp.h"
+#include "lib/base/file.h"
+
+static int join(void *owner, struct member *member, int *listeners)
+{
+    struct guest *guest = CONTAINER_OF(member, struct guest, member);
+
+    guest->dnsd = owner;
+    guest->ledger =
+        (struct ledger){.directory = guest->dnsd->worker.home, .id = member->identity.id};
+    if (listeners[0] < 0 || listeners[1] < 0)
+        return -EMFILE;
+    udp_open(guest, fd_take(&listeners[0]));
+    tcp_open(guest, fd_take(&listeners[1]));
+    return 0;
+}
+
+static void leave(void *owner, struct member *member)
+{
+    struct guest *guest = CONTAINER_OF(member, struct guest, member);
+
+    udp_close(guest);
+    tcp_close(guest);
+    ledger_close(&guest->ledger);
+    recorder_flush_folds_of(&((struct dnsd *)owner)->worker.recorder, &member->identity);
+}
+
+static const struct roster_calls roster_calls = {sizeof(struct guest), join, NULL, leave};
+
+static void on_message(void *owner, struct peer *from, struct message *message)
+{
+    struct dnsd *dnsd = owner;
+
+    if (from->role == ROLE_CONTROL)
+        roster_handle(&dnsd->roster, message);
+    if (message->type == MESSAGE_ROSTER_END)
+        drops_start(dnsd);
+    if (message->type == MESSAGE_RESOLVE)
+        service_resolve(dnsd, &from->channel, &message->body.resolve);
+}
+
+static int start(struct dnsd *dnsd, struct error *error)
+{
+    struct worker *worker = &dnsd->worker;
+    int status = worker_init(worker, ROLE_DNSD, on_message, dnsd, error);
+    if (status < 0)
+        return status;
+
+    roster_init(&dnsd->roster, worker, &roster_calls);
+    drops_open(dnsd, fd_take(&worker->hello.descriptors[HELLO_EXTRA]));
+    status =
+        upstreams_open(&dnsd->cache.upstreams, worker->loop, &worker->settings->config.dns, error);
+    return status < 0 ? status
+                      : worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_NETWORK, -1, error);
+}
+
+int main(void)
+{
+    static struct dnsd dnsd;
+    struct error error;
+
+    return worker_run(&dnsd.worker, start(&dnsd, &error), &error);
+}

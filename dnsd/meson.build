@@ -1,0 +1,17 @@
+programs += {
+  'postern-dnsd': {
+    'main': files('main.c'),
+    'sources': files(
+      'answer.c',
+      'cache.c',
+      'drops.c',
+      'packet.c',
+      'question.c',
+      'service.c',
+      'tcp.c',
+      'udp.c',
+      'upstream.c',
+    ),
+    'dependencies': [dependency('libcares'), dependency('ldns'), dependency('libmnl')],
+  },
+}

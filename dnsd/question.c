@@ -1,0 +1,248 @@
+#include "dnsd/question.h"
+
+#include "lib/base/cursor.h"
+
+enum {
+    /* Short, so that a guest soon asks again and notices a change of policy. */
+    GUEST_TTL_MAX = 60,
+    ADDRESSES_MAX = 8,
+};
+
+static void write_reply(const struct question *question, const struct dns_reply *reply,
+                        struct buffer *out)
+{
+    dns_reply_write(&question->query, reply,
+                    question->over_tcp ? QUESTION_REPLY_MAX : question->query.udp_size, out);
+}
+
+static void write_code(const struct question *question, enum dns_code code, struct buffer *out)
+{
+    write_reply(question, &(struct dns_reply){.code = code}, out);
+}
+
+static void describe(const struct question *question, const struct decision *decision,
+                     struct record *record)
+{
+    const struct member *member = &question->guest->member;
+    const struct dns_query *query = &question->query;
+
+    record_begin(record, RECORD_DNS, &member->identity);
+    record_add_decision(record, member->judge.policy, decision);
+    if (query->name.length > 0) {
+        record_add_slice(record, FIELD_HOST, name_slice(&query->name));
+    } else if (query->question_size > 0) {
+        char storage[4 * DNS_QUESTION_MAX];
+        struct buffer shown = BUFFER_IN(storage);
+        dns_query_show_name(query, &shown);
+        record_add_slice(record, FIELD_HOST, buffer_slice(&shown));
+    }
+    if (query->question_size > 0)
+        record_add_text(record, FIELD_QUERY, dns_type_format(query->type).text);
+}
+
+/* For what sends nothing upstream. */
+static void record_folded(const struct question *question, const struct decision *decision,
+                          const char *cache)
+{
+    struct record record;
+
+    describe(question, decision, &record);
+    record_add_text(&record, FIELD_CACHE, cache);
+    recorder_fold(&question->guest->dnsd->worker.recorder, &record);
+}
+
+static void write_stand_in(const struct question *question, uint32_t ttl, struct buffer *out)
+{
+    char storage[6];
+    struct buffer records = BUFFER_IN(storage);
+    uint32_t address;
+
+    if (ledger_bind_stand_in(&question->guest->ledger, &question->query.name, &address) < 0) {
+        write_code(question, DNS_SERVFAIL, out);
+        return;
+    }
+    buffer_add_integer(&records, sizeof(address), 2);
+    buffer_add_integer(&records, address, sizeof(address));
+    write_reply(question, &(struct dns_reply){.ttl = ttl, .records = buffer_slice(&records)}, out);
+}
+
+/* The public addresses that this sandbox may have for the name, or else a stand-in. */
+static void write_addresses(const struct question *question, struct slice found, bool exclusive,
+                            uint32_t ttl, struct buffer *out)
+{
+    struct guest *guest = question->guest;
+    const struct guest_range *guests = &guest->dnsd->worker.settings->config.guests;
+    char storage[ADDRESSES_MAX * 6];
+    struct buffer records = BUFFER_IN(storage);
+
+    for (struct cursor cursor = cursor_over(found);
+         cursor_more(&cursor) && buffer_size(&records) < sizeof(storage);) {
+        struct cursor record = cursor_nested(&cursor, 2);
+        uint32_t ipv4 = cursor_u32(&record);
+        struct address address = address_from_ipv4(ipv4);
+        if (!cursor_done(&record) || ipv4_is_stand_in(ipv4) ||
+            ipv4 - guests->first < guests->size ||
+            guard_classify(guest->member.judge.guard, &address) != ADDRESS_PUBLIC ||
+            ledger_bind(&guest->ledger, ipv4, &question->query.name, exclusive) < 0)
+            continue;
+        buffer_add_integer(&records, sizeof(ipv4), 2);
+        buffer_add_integer(&records, ipv4, sizeof(ipv4));
+    }
+    if (buffer_size(&records) == 0)
+        write_stand_in(question, ttl, out);
+    else
+        write_reply(question, &(struct dns_reply){.ttl = ttl, .records = buffer_slice(&records)},
+                    out);
+}
+
+/* Returns false if it takes another answer, of `needed_type`, to reply. */
+static bool use_answer(struct question *question, const struct answer *answer, uint32_t ttl,
+                       bool exclusive, struct buffer *out)
+{
+    bool found = answer->size > 0;
+
+    ttl = MIN(ttl, GUEST_TTL_MAX);
+    if (question->needed_type == DNS_TYPE_A && answer->code == DNS_NOERROR && !found) {
+        question->needed_type = DNS_TYPE_AAAA;
+        return false;
+    }
+    if (question->needed_type == DNS_TYPE_A && found)
+        write_addresses(question, answer_records(answer), exclusive, ttl, out);
+    else if (question->needed_type == DNS_TYPE_AAAA && found)
+        write_stand_in(question, ttl, out);
+    else if (question->needed_type == DNS_TYPE_AAAA && answer->code == DNS_NXDOMAIN)
+        write_code(question, DNS_NOERROR, out); /* the A answer has said that the name exists */
+    else
+        write_reply(question, &(struct dns_reply){answer->code, NULL, ttl, answer_records(answer)},
+                    out);
+    return true;
+}
+
+static bool goes_upstream(uint16_t type)
+{
+    return type == DNS_TYPE_A || type == DNS_TYPE_SRV || type == DNS_TYPE_TXT ||
+           type == DNS_TYPE_MX;
+}
+
+static struct decision judge(const struct question *question, bool *exclusive)
+{
+    if (question->query.name.length == 0)
+        return decision_deny(REASON_BAD_NAME);
+    return decide_lookup(&question->guest->member.judge, &question->query.name, exclusive);
+}
+
+/* Judges afresh each time, for the policy may have changed while `fetched` was on its way. */
+static enum question_state try_to_answer(struct question *question, const struct answer *fetched,
+                                         struct buffer *out)
+{
+    const struct dns_query *query = &question->query;
+    bool exclusive = false;
+    struct decision decision = judge(question, &exclusive);
+
+    if (!decision_allows(&decision)) {
+        const char *why = reason_describe(decision.reason)->code;
+        record_folded(question, &decision, NULL);
+        write_reply(question, &(struct dns_reply){.code = DNS_NXDOMAIN, .blocked = why}, out);
+        return QUESTION_ANSWERED;
+    }
+    if (decision.registry || !goes_upstream(query->type)) {
+        record_folded(question, &decision, NULL);
+        if (query->type == DNS_TYPE_A)
+            write_stand_in(question, GUEST_TTL_MAX, out);
+        else
+            write_code(question, DNS_NOERROR, out);
+        return QUESTION_ANSWERED;
+    }
+
+    bool answered = fetched && use_answer(question, fetched, fetched->ttl, exclusive, out);
+    while (!answered) {
+        uint32_t remaining_ms;
+        const struct answer *cached = cache_find(&question->guest->dnsd->cache, &query->name,
+                                                 question->needed_type, &remaining_ms);
+        if (!cached)
+            return QUESTION_NEEDS_UPSTREAM;
+        answered = use_answer(question, cached, remaining_ms / 1000, exclusive, out);
+    }
+    if (!question->recorded)
+        record_folded(question, &decision, "hit");
+    return QUESTION_ANSWERED;
+}
+
+enum question_state question_read(struct question *question, struct slice message,
+                                  struct buffer *out)
+{
+    int code = dns_query_parse(message, &question->query);
+
+    question->needed_type = question->query.type;
+    question->recorded = false;
+    question->wait = (struct cache_wait){0};
+    if (code == DNS_NOERROR)
+        return try_to_answer(question, NULL, out);
+
+    const struct decision decision = decision_deny(REASON_BAD_REQUEST);
+    if (code < 0)
+        question->query.question_size = question->query.name.length = 0;
+    record_folded(question, &decision, NULL);
+    if (code < 0)
+        return QUESTION_IGNORED;
+    write_code(question, (enum dns_code)code, out);
+    return QUESTION_ANSWERED;
+}
+
+static void fail(struct question *question, enum reason reason, struct buffer *out)
+{
+    const struct decision decision = decision_deny(reason);
+
+    record_folded(question, &decision, NULL);
+    write_code(question, DNS_SERVFAIL, out);
+}
+
+void question_turn_away(struct question *question, struct buffer *out)
+{
+    fail(question, REASON_BUSY, out);
+}
+
+static void on_fetched(struct cache_wait *wait, const struct answer *answer)
+{
+    struct question *question = CONTAINER_OF(wait, struct question, wait);
+    char storage[QUESTION_REPLY_MAX];
+    struct buffer reply = BUFFER_IN(storage);
+
+    if (try_to_answer(question, answer, &reply) == QUESTION_ANSWERED)
+        question->deliver(question, buffer_slice(&reply));
+    else
+        question_pursue(question);
+}
+
+static enum reason record_and_fetch(struct question *question)
+{
+    struct dnsd *dnsd = question->guest->dnsd;
+
+    if (!question->recorded) {
+        bool exclusive;
+        struct decision decision = judge(question, &exclusive);
+        struct record record;
+        describe(question, &decision, &record);
+        record_add_text(&record, FIELD_CACHE, "miss");
+        if (recorder_write(&dnsd->worker.recorder, &record) < 0)
+            return REASON_LOG_FULL;
+        question->recorded = true;
+    }
+    question->wait.handler = on_fetched;
+    if (cache_fetch(&dnsd->cache, &question->query.name, question->needed_type, &question->wait) <
+        0)
+        return REASON_BUSY;
+    return REASON_NONE;
+}
+
+void question_pursue(struct question *question)
+{
+    enum reason failure = record_and_fetch(question);
+    char storage[DNS_UDP_SIZE_MAX];
+    struct buffer reply = BUFFER_IN(storage);
+
+    if (failure == REASON_NONE)
+        return;
+    fail(question, failure, &reply);
+    question->deliver(question, buffer_slice(&reply));
+}

@@ -1,0 +1,135 @@
+#include "dnsd/tcp.h"
+
+#include "dnsd/question.h"
+#include "lib/base/cursor.h"
+#include "lib/base/file.h"
+#include "lib/net/stream.h"
+
+enum {
+    CONNECTIONS_EACH_MAX = 32,
+    CONNECTIONS_SHARED_MAX = 4096, /* past this, each sandbox still has one */
+    QUERY_SIZE_MAX = 4096,
+    IDLE_MS = 10000,
+};
+
+struct connection {
+    struct list link;
+    struct stream stream;
+    struct timer idle;
+    struct buffer input, output;
+    struct question question;
+    bool waiting, input_ended;
+};
+
+static void destroy(void *owner)
+{
+    struct connection *connection = owner;
+    struct guest *guest = connection->question.guest;
+
+    cache_cancel(&connection->question.wait);
+    stream_close(&connection->stream);
+    timer_stop(&connection->idle);
+    buffer_free(&connection->input);
+    buffer_free(&connection->output);
+    list_remove(&connection->link);
+    guest->connection_count--;
+    guest->dnsd->connection_count--;
+    free(connection);
+}
+
+static void deliver(struct question *question, struct slice reply)
+{
+    struct connection *connection = CONTAINER_OF(question, struct connection, question);
+
+    buffer_add_prefixed(&connection->output, reply, 2);
+    connection->waiting = false;
+    timer_start(&connection->idle, IDLE_MS);
+    watch_wake(&connection->stream.watch);
+}
+
+/* Fails with -EAGAIN until a whole query is there. */
+static int take_query(struct connection *connection)
+{
+    struct cursor cursor = cursor_over(buffer_slice(&connection->input));
+    size_t size = cursor_u16(&cursor);
+    struct slice message = cursor_bytes(&cursor, size);
+    char storage[QUESTION_REPLY_MAX];
+    struct buffer reply = BUFFER_IN(storage);
+
+    if (size > QUERY_SIZE_MAX)
+        return -EMSGSIZE;
+    if (cursor.failed)
+        return connection->input_ended ? -EPIPE : -EAGAIN;
+
+    enum question_state state = question_read(&connection->question, message, &reply);
+    buffer_consume(&connection->input, 2 + size);
+    connection->waiting = true;
+    if (state == QUESTION_ANSWERED)
+        deliver(&connection->question, buffer_slice(&reply));
+    else if (state == QUESTION_NEEDS_UPSTREAM)
+        question_pursue(&connection->question);
+    return state == QUESTION_IGNORED ? -EBADMSG : 0;
+}
+
+static void on_ready(void *owner, unsigned ready)
+{
+    struct connection *connection = owner;
+    ssize_t got = ready & WATCH_READ
+                      ? stream_read(&connection->stream, &connection->input, QUERY_SIZE_MAX)
+                      : -EAGAIN;
+    int status = got < 0 && got != -EAGAIN ? (int)got
+                                           : stream_flush(&connection->stream, &connection->output);
+    unsigned wanted = status == -EAGAIN ? WATCH_WRITE : 0;
+
+    connection->input_ended |= got == 0;
+    if (status == 0 && !connection->waiting) {
+        status = take_query(connection);
+        wanted = status == -EAGAIN ? WATCH_READ : 0;
+    }
+    if (status < 0 && status != -EAGAIN)
+        destroy(connection);
+    else
+        stream_want(&connection->stream, wanted);
+}
+
+static void on_accept(void *owner, int fd)
+{
+    struct guest *guest = owner;
+    struct dnsd *dnsd = guest->dnsd;
+    size_t allowed = dnsd->connection_count < CONNECTIONS_SHARED_MAX ? CONNECTIONS_EACH_MAX : 1;
+    struct connection *connection =
+        guest->connection_count < allowed ? calloc(1, sizeof(*connection)) : NULL;
+
+    if (!connection) {
+        socket_reset_on_close(fd);
+        fd_close(&fd);
+        return;
+    }
+    connection->input = BUFFER_UP_TO(2 + QUERY_SIZE_MAX);
+    connection->output = BUFFER_UP_TO(2 + QUESTION_REPLY_MAX);
+    connection->question.guest = guest;
+    connection->question.over_tcp = true;
+    connection->question.deliver = deliver;
+    list_append(&guest->connections, &connection->link);
+    guest->connection_count++;
+    dnsd->connection_count++;
+    timer_init(&connection->idle, dnsd->worker.loop, destroy, connection);
+    timer_start(&connection->idle, IDLE_MS);
+    stream_open(&connection->stream, dnsd->worker.loop, fd, on_ready, connection);
+    stream_want(&connection->stream, WATCH_READ);
+}
+
+void tcp_open(struct guest *guest, int listener)
+{
+    acceptor_open(&guest->tcp, guest->dnsd->worker.loop, listener, on_accept, guest);
+}
+
+void tcp_close(struct guest *guest)
+{
+    LIST_EACH(link, &guest->connections) {
+        struct connection *connection = CONTAINER_OF(link, struct connection, link);
+        stream_abort(&connection->stream);
+        destroy(connection);
+    }
+    acceptor_close(&guest->tcp);
+}

@@ -1,0 +1,8 @@
+/* A sandbox's DNS over TCP. A connection's queries are answered one by one, in order. */
+#pragma once
+
+#include "dnsd/dnsd.h"
+
+/* Takes the listener. */
+void tcp_open(struct guest *guest, int listener);
+void tcp_close(struct guest *guest);

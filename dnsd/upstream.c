@@ -1,0 +1,228 @@
+#include "dnsd/upstream.h"
+
+#define CARES_NO_DEPRECATED /* their replacements are newer than Debian 12 */
+#include <ares.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/hash.h"
+#include "lib/base/list.h"
+
+enum {
+    HEDGE_MS = 500,     /* before the next resolver is asked too */
+    GIVE_UP_MS = 4000,  /* within the five seconds that clients wait */
+    ROUNDS = 2,         /* of all resolvers, since a datagram may be lost */
+    QUERIES_MAX = 4096, /* under way at once */
+};
+
+/* Each has a c-ares channel to itself, so that failing over is in our hands. */
+struct server {
+    struct upstreams *all;
+    ares_channel channel;
+    struct timer timer;
+    struct list sockets;
+};
+
+struct server_socket {
+    struct list link;
+    struct server *server;
+    struct watch watch;
+};
+
+struct upstreams {
+    struct event_base *loop;
+    size_t count, preferred, queries;
+    struct server servers[DNS_UPSTREAMS_MAX];
+};
+
+struct attempt {
+    struct query *query;
+    size_t server;
+};
+
+/* Lives until it is reported and c-ares has finished with every attempt. */
+struct query {
+    struct upstreams *upstreams;
+    struct name name;
+    uint16_t type;
+    upstream_handler *handler; /* NULL once reported */
+    void *owner;
+    struct answer *answer;
+    struct timer timer;
+    uint64_t deadline_ms;
+    size_t first_server, started, running;
+    struct attempt attempts[ROUNDS * DNS_UPSTREAMS_MAX];
+};
+
+static void set_server_timer(struct server *server)
+{
+    struct timeval delay;
+
+    if (ares_timeout(server->channel, NULL, &delay))
+        timer_start(&server->timer,
+                    (uint64_t)delay.tv_sec * 1000 + (uint64_t)delay.tv_usec / 1000 + 1);
+    else
+        timer_stop(&server->timer);
+}
+
+static void on_server_timer(void *owner)
+{
+    struct server *server = owner;
+
+    ares_process_fd(server->channel, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
+    set_server_timer(server);
+}
+
+static void on_socket_ready(void *owner, unsigned ready)
+{
+    const struct server_socket *socket = owner;
+    struct server *server = socket->server;
+    int fd = socket->watch.fd;
+
+    ares_process_fd(server->channel, ready & WATCH_READ ? fd : ARES_SOCKET_BAD,
+                    ready & WATCH_WRITE ? fd : ARES_SOCKET_BAD);
+    set_server_timer(server);
+}
+
+static void on_socket_state(void *owner, ares_socket_t fd, int readable, int writable)
+{
+    struct server *server = owner;
+    struct server_socket *socket = NULL;
+    unsigned wanted = (readable ? WATCH_READ : 0) | (writable ? WATCH_WRITE : 0);
+
+    LIST_EACH(link, &server->sockets)
+        if (CONTAINER_OF(link, struct server_socket, link)->watch.fd == fd)
+            socket = CONTAINER_OF(link, struct server_socket, link);
+    if (!socket && wanted && (socket = calloc(1, sizeof(*socket)))) {
+        socket->server = server;
+        watch_init(&socket->watch, server->all->loop, fd, on_socket_ready, socket);
+        list_append(&server->sockets, &socket->link);
+    }
+    if (socket && wanted) {
+        watch_want(&socket->watch, wanted);
+    } else if (socket) {
+        watch_stop(&socket->watch);
+        list_remove(&socket->link);
+        free(socket);
+    }
+}
+
+/* c-ares may call this from within ares_send(), so what follows from it is left to the timer. */
+static void on_reply(void *argument, int status, int timeouts, unsigned char *reply, int size)
+{
+    const struct attempt *attempt = argument;
+    struct query *query = attempt->query;
+
+    (void)timeouts;
+    query->running--;
+    if (query->handler && !query->answer && status == ARES_SUCCESS &&
+        answer_parse((struct slice){(const char *)reply, (size_t)size}, &query->name, query->type,
+                     &query->answer) == 0)
+        query->upstreams->preferred = attempt->server;
+    timer_start(&query->timer, 0);
+}
+
+static void start_attempt(struct query *query)
+{
+    struct attempt *attempt = &query->attempts[query->started];
+    char storage[DNS_QUESTION_MAX + 16];
+    struct buffer message = BUFFER_IN(storage);
+
+    *attempt =
+        (struct attempt){query, (query->first_server + query->started++) % query->upstreams->count};
+    struct server *server = &query->upstreams->servers[attempt->server];
+    query->running++;
+    timer_start(&query->timer, HEDGE_MS);
+    dns_query_write(&query->name, query->type, (uint16_t)random_number(), &message);
+    ares_send(server->channel, (unsigned char *)storage, (int)buffer_size(&message), on_reply,
+              attempt);
+    set_server_timer(server);
+}
+
+static void advance(void *owner)
+{
+    struct query *query = owner;
+    uint64_t now_ms = clock_now_ms();
+    bool hopeful = query->handler && !query->answer && now_ms < query->deadline_ms;
+
+    if (hopeful && query->started < ROUNDS * query->upstreams->count) {
+        start_attempt(query);
+        return;
+    }
+    if (hopeful && query->running > 0) {
+        timer_start(&query->timer, query->deadline_ms - now_ms);
+        return;
+    }
+
+    upstream_handler *handler = query->handler;
+    query->handler = NULL;
+    if (handler)
+        handler(query->owner, query->answer);
+    if (query->running == 0) {
+        timer_stop(&query->timer);
+        query->upstreams->queries--;
+        free(query);
+    }
+}
+
+int upstreams_ask(struct upstreams *upstreams, const struct name *name, uint16_t type,
+                  upstream_handler *handler, void *owner)
+{
+    struct query *query = upstreams->queries < QUERIES_MAX ? malloc(sizeof(*query)) : NULL;
+    if (!query)
+        return -ENOBUFS;
+
+    *query = (struct query){
+        .upstreams = upstreams,
+        .name = *name,
+        .type = type,
+        .handler = handler,
+        .owner = owner,
+        .deadline_ms = clock_now_ms() + GIVE_UP_MS,
+        .first_server = upstreams->preferred,
+    };
+    upstreams->queries++;
+    timer_init(&query->timer, upstreams->loop, advance, query);
+    start_attempt(query);
+    return 0;
+}
+
+static int open_server(struct server *server, const struct authority *where)
+{
+    struct ares_options options = {
+        .flags = ARES_FLAG_NOSEARCH | ARES_FLAG_NOALIASES,
+        .timeout = GIVE_UP_MS,
+        .tries = 1,
+        .sock_state_cb = on_socket_state,
+        .sock_state_cb_data = server,
+    };
+    int status = ares_init_options(&server->channel, &options,
+                                   ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES |
+                                       ARES_OPT_SOCK_STATE_CB);
+
+    timer_init(&server->timer, server->all->loop, on_server_timer, server);
+    if (status != ARES_SUCCESS)
+        return status;
+    return ares_set_servers_ports_csv(server->channel, authority_format(where, 0).text);
+}
+
+int upstreams_open(struct upstreams **upstreams, struct event_base *loop,
+                   const struct dns_upstreams *servers, struct error *error)
+{
+    struct upstreams *all = *upstreams = calloc(1, sizeof(*all));
+    if (!all)
+        return FAIL_MEMORY(error);
+
+    int status = ares_library_init(ARES_LIB_INIT_ALL);
+    all->loop = loop;
+    for (; status == ARES_SUCCESS && all->count < servers->count; all->count++) {
+        const struct authority where = {
+            .address = servers->servers[all->count].address,
+            .port = servers->servers[all->count].port,
+        };
+        all->servers[all->count].all = all;
+        status = open_server(&all->servers[all->count], &where);
+    }
+    return status == ARES_SUCCESS
+               ? 0
+               : FAIL(error, -EIO, "cannot set up c-ares: %s", ares_strerror(status));
+}

@@ -1,0 +1,13 @@
+/* What would allow something that was denied, in the same words wherever a denial is shown. */
+#pragma once
+
+#include "lib/audit/reason.h"
+#include "lib/net/authority.h"
+
+struct advice {
+    char text[NAME_LENGTH_MAX + 160]; /* empty if no rule would help */
+};
+
+/* The port is 0 for a DNS query. `registry` may be NULL. */
+struct advice advice_for_denial(enum reason reason, const struct authority *target,
+                                const char *registry);

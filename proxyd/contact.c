@@ -1,0 +1,114 @@
+#include "proxyd/contact.h"
+
+#include "lib/base/clock.h"
+
+/* Of a `close` record, but for its names. */
+#define CLOSE_FIXED_SIZE 160
+
+static void begin(struct record *record, enum record_type type, const struct flow *flow,
+                  const struct authority *target)
+{
+    record_begin(record, type, &flow->sandbox->member.identity);
+    record_add_slice(record, FIELD_HOST, name_slice(&target->name));
+    record_add_number(record, FIELD_PORT, target->port);
+}
+
+static void add_address_asked(struct record *record, const struct flow *flow,
+                              const struct authority *target)
+{
+    const struct address dialled = address_from_ipv4(flow->address);
+    record_add_address(record, target->name.length > 0 ? &dialled : &target->address);
+}
+
+static void add_flow(struct record *record, const struct flow *flow)
+{
+    record_end_fold(record);
+    if (flow->id != 0)
+        record_add_number(record, FIELD_FLOW, flow->id);
+}
+
+static size_t close_size(const struct flow *flow)
+{
+    const struct identity *identity = &flow->sandbox->member.identity;
+    return CLOSE_FIXED_SIZE + strlen(identity->name) + strlen(identity->tenant) +
+           flow->target.name.length;
+}
+
+int contact_open(struct flow *flow, const struct decision *decision)
+{
+    struct recorder *recorder = flow_recorder(flow);
+    struct record record;
+
+    INVARIANT(!flow->in_contact);
+    begin(&record, RECORD_CONNECT, flow, &flow->target);
+    add_address_asked(&record, flow, &flow->target);
+    record_add_decision(&record, flow_judge(flow)->policy, decision);
+    record_add_text(&record, FIELD_PROTOCOL, flow->protocol);
+    add_flow(&record, flow);
+    if (ring_reserve(&recorder->ring, close_size(flow)) < 0)
+        return -ENOSPC;
+    if (recorder_write(recorder, &record) < 0) {
+        ring_release(&recorder->ring, close_size(flow));
+        return -ENOSPC;
+    }
+    flow->in_contact = true;
+    flow->contact_began_ms = clock_now_ms();
+    flow->origin.sent = flow->origin.received = 0;
+    return 0;
+}
+
+void contact_close(struct flow *flow, enum reason reason)
+{
+    struct record record;
+
+    if (!flow->in_contact)
+        return;
+    begin(&record, RECORD_CLOSE, flow, &flow->target);
+    if (stream_is_open(&flow->origin))
+        record_add_address(&record, &flow->origin_address);
+    record_add_reason(&record, reason);
+    record_add_number(&record, FIELD_BYTES_UP, flow->origin.sent);
+    record_add_number(&record, FIELD_BYTES_DOWN, flow->origin.received);
+    record_add_number(&record, FIELD_DURATION_MS, clock_now_ms() - flow->contact_began_ms);
+    add_flow(&record, flow);
+    INVARIANT(buffer_size(&record.body) <= close_size(flow));
+    ring_release(&flow_recorder(flow)->ring, close_size(flow));
+    recorder_note(flow_recorder(flow), &record);
+
+    flow->in_contact = false;
+    if (reason == REASON_NONE)
+        stream_close(&flow->origin);
+    else
+        stream_abort(&flow->origin);
+}
+
+void contact_record_denial(const struct flow *flow, const struct authority *target,
+                           const struct decision *decision, const struct address *resolved)
+{
+    struct record record;
+
+    begin(&record, RECORD_CONNECT, flow, target);
+    if (resolved)
+        record_add_address(&record, resolved);
+    else
+        add_address_asked(&record, flow, target);
+    record_add_decision(&record, flow_judge(flow)->policy, decision);
+    record_add_text(&record, FIELD_PROTOCOL, flow->protocol);
+    add_flow(&record, flow);
+    recorder_fold(flow_recorder(flow), &record);
+}
+
+void contact_describe_request(const struct flow *flow, const struct authority *target,
+                              const struct decision *decision, const struct http_head *request,
+                              struct record *record)
+{
+    begin(record, RECORD_HTTP, flow, target);
+    if (target->name.length == 0)
+        record_add_address(record, &target->address);
+    record_add_decision(record, flow_judge(flow)->policy, decision);
+    record_add_slice(record, FIELD_METHOD, request->method);
+    record_add_slice(record, FIELD_PATH, http_path(request));
+    if (!decision_allows(decision))
+        record_add_number(record, FIELD_STATUS, reason_describe(decision->reason)->http_status);
+    add_flow(record, flow);
+}

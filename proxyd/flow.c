@@ -1,0 +1,138 @@
+#include "proxyd/flow.h"
+
+#include <sys/socket.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/tls/hello.h"
+#include "proxyd/contact.h"
+#include "proxyd/dial.h"
+#include "proxyd/greeting.h"
+#include "proxyd/tunnel.h"
+#include "proxyd/web.h"
+
+enum {
+    SWEEP_MS = 500,
+    /* For channels, pipes, second dial attempts and the files that are being served. */
+    SPARE_DESCRIPTORS_MAX = 512,
+    RESERVED_FLOWS = 8,
+};
+
+/* Each sandbox can always have a few flows, however many the others hold. */
+static enum reason check_room(const struct sandbox *sandbox)
+{
+    const struct proxy *proxy = sandbox->proxy;
+    size_t sandboxes = proxy->roster.count;
+    size_t taken = sandboxes + MIN(proxy->descriptor_limit / 4, (size_t)SPARE_DESCRIPTORS_MAX);
+    size_t capacity = (proxy->descriptor_limit - MIN(taken, proxy->descriptor_limit)) / 2;
+    size_t share = capacity / (2 * sandboxes);
+    size_t reserved = MIN(MAX(share, 1U), (size_t)RESERVED_FLOWS);
+    size_t kept_back =
+        sandbox->flow_count < reserved ? 0 : MIN((sandboxes - 1) * reserved, capacity / 2);
+
+    if (sandbox->flow_count >= sandbox->member.judge.policy->connections_max)
+        return REASON_CONNECTION_LIMIT;
+    return proxy->flow_count + kept_back < capacity ? REASON_NONE : REASON_BUSY;
+}
+
+static void turn_away(struct sandbox *sandbox, int fd, const struct sockaddr_in *dialled,
+                      enum reason reason)
+{
+    const struct flow unborn = {
+        .sandbox = sandbox,
+        .address = ntohl(dialled->sin_addr.s_addr),
+        .protocol = "tcp",
+    };
+    const struct authority target = {.address = address_from_ipv4(unborn.address),
+                                     .port = ntohs(dialled->sin_port)};
+    const struct decision decision = decision_deny(reason);
+
+    contact_record_denial(&unborn, &target, &decision, NULL);
+    socket_reset_on_close(fd);
+    fd_close(&fd);
+}
+
+void flow_accept(void *owner, int fd)
+{
+    struct sandbox *sandbox = owner;
+    struct proxy *proxy = sandbox->proxy;
+    struct sockaddr_in dialled = {0};
+    enum reason refusal = check_room(sandbox);
+
+    /* Under TPROXY the socket's own address is the one that the guest asked for. */
+    getsockname(fd, (struct sockaddr *)&dialled, &(socklen_t){sizeof(dialled)});
+    struct flow *flow = refusal == REASON_NONE ? calloc(1, sizeof(*flow)) : NULL;
+    if (!flow) {
+        turn_away(sandbox, fd, &dialled, refusal == REASON_NONE ? REASON_BUSY : refusal);
+        return;
+    }
+    flow->sandbox = sandbox;
+    flow->id = ring_next_serial(&proxy->worker.recorder.ring) * WORKERS_MAX + proxy->worker.index;
+    flow->address = ntohl(dialled.sin_addr.s_addr);
+    flow->port = ntohs(dialled.sin_port);
+    flow->protocol = "tcp";
+    flow->unsent = BUFFER_UP_TO(2 * TLS_HELLO_MAX);
+    list_append(&proxy->flows, &flow->in_proxy);
+    list_append(&sandbox->flows, &flow->in_sandbox);
+    sandbox->flow_count++;
+    proxy->flow_count++;
+    timer_ensure(&proxy->sweep, SWEEP_MS);
+    greeting_begin(flow, fd);
+}
+
+void flow_end(struct flow *flow, enum reason reason)
+{
+    web_stop(flow, reason);
+    dial_cancel(flow);
+    greeting_stop(flow);
+    tunnel_stop(flow);
+    contact_close(flow, reason);
+    if (reason == REASON_NONE)
+        stream_close(&flow->guest);
+    else
+        stream_abort(&flow->guest);
+    buffer_free(&flow->unsent);
+    list_remove(&flow->in_proxy);
+    list_remove(&flow->in_sandbox);
+    flow->sandbox->flow_count--;
+    flow_proxy(flow)->flow_count--;
+    free(flow);
+}
+
+void flows_end_all(struct sandbox *sandbox, enum reason reason)
+{
+    LIST_EACH(link, &sandbox->flows)
+        flow_end(CONTAINER_OF(link, struct flow, in_sandbox), reason);
+}
+
+void flows_judge_again(struct sandbox *sandbox)
+{
+    LIST_EACH(link, &sandbox->flows) {
+        struct flow *flow = CONTAINER_OF(link, struct flow, in_sandbox);
+        if (!dial_is_still_allowed(flow) || !web_is_still_allowed(flow))
+            flow_end(flow, REASON_POLICY_CHANGED);
+    }
+}
+
+/* One sweep for all, since a timer for each flow would cost memory, and work on every read. */
+static void sweep(void *owner)
+{
+    struct proxy *proxy = owner;
+    uint64_t now_ms = clock_now_ms();
+
+    LIST_EACH(link, &proxy->flows) {
+        struct flow *flow = CONTAINER_OF(link, struct flow, in_proxy);
+        if (flow->web)
+            web_check_time(flow, now_ms);
+        else if (!flow->dial && now_ms > flow->deadline_ms)
+            flow_end(flow, REASON_IDLE_TIMEOUT);
+    }
+    if (proxy->flow_count > 0)
+        timer_start(&proxy->sweep, SWEEP_MS);
+}
+
+void flows_init(struct proxy *proxy)
+{
+    proxy->descriptor_limit = fd_raise_limit();
+    timer_init(&proxy->sweep, proxy->worker.loop, sweep, proxy);
+}

@@ -1,0 +1,68 @@
+/* One guest connection, with at most one connection to an origin at a time. */
+#pragma once
+
+#include "lib/net/stream.h"
+#include "proxyd/proxy.h"
+
+/* One direction of a tunnel. */
+struct way {
+    struct pipe *pipe;
+    uint32_t queued; /* in the pipe */
+    bool blocked;    /* with no pipe: it waits until it can write */
+    bool ended;
+};
+
+struct flow {
+    struct list in_proxy, in_sandbox;
+    struct sandbox *sandbox;
+    uint64_t id, deadline_ms;
+    struct stream guest, origin;
+    struct buffer unsent; /* read from the guest, and still to be sent on or parsed */
+    const char *protocol; /* as records name it */
+
+    uint32_t address; /* that the guest dialled */
+    uint16_t port;
+    struct authority target; /* what is, or is to be, dialled for it; its port is 0 until chosen */
+    bool pinned;             /* the target was chosen first, and what the client shows must agree */
+
+    /* greeting.c */
+    bool ungreeted; /* the client's bytes go nowhere until the first of them have been judged */
+    enum reason refusal;
+    struct timer *patience;
+
+    /* contact.c */
+    bool in_contact;
+    struct address origin_address;
+    uint64_t contact_began_ms;
+
+    struct dial *dial;
+    struct web *web;
+    struct way up, down;
+};
+
+static inline struct proxy *flow_proxy(const struct flow *flow)
+{
+    return flow->sandbox->proxy;
+}
+
+static inline const struct judge *flow_judge(const struct flow *flow)
+{
+    return &flow->sandbox->member.judge;
+}
+
+static inline const struct config *flow_config(const struct flow *flow)
+{
+    return &flow_proxy(flow)->worker.settings->config;
+}
+
+void flows_init(struct proxy *proxy);
+
+/* An acceptor_handler for a struct sandbox. */
+void flow_accept(void *sandbox, int fd);
+
+/* Frees the flow. For any reason but REASON_NONE, both connections are reset. */
+void flow_end(struct flow *flow, enum reason reason);
+
+void flows_end_all(struct sandbox *sandbox, enum reason reason);
+/* Ends those that the sandbox's new policy denies. */
+void flows_judge_again(struct sandbox *sandbox);

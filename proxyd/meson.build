@@ -1,0 +1,18 @@
+programs += {
+  'postern-proxyd': {
+    'main': files('main.c'),
+    'sources': files(
+      'contact.c',
+      'dial.c',
+      'flow.c',
+      'forward.c',
+      'greeting.c',
+      'package.c',
+      'pipes.c',
+      'refusal.c',
+      'route.c',
+      'tunnel.c',
+      'web.c',
+    ),
+  },
+}

@@ -1,0 +1,91 @@
+#include "proxyd/route.h"
+
+static struct authority dialled(const struct flow *flow)
+{
+    return (struct authority){.address = address_from_ipv4(flow->address), .port = flow->port};
+}
+
+static struct decision decide(const struct flow *flow, const struct authority *target,
+                              struct slice path)
+{
+    return path.size > 0 ? decide_request(flow_judge(flow), target, path)
+                         : decide_connection(flow_judge(flow), target);
+}
+
+/* A stand-in means nothing but its name, so no address rule can make it a place to dial. */
+static struct decision decide_dialled(const struct flow *flow, struct slice path)
+{
+    const struct authority target = dialled(flow);
+    return ipv4_is_stand_in(flow->address) ? decision_deny(REASON_NOT_ALLOWED)
+                                           : decide(flow, &target, path);
+}
+
+/* A name that no rule speaks of may still be reached by a rule for the address that was dialled. */
+static struct decision decide_name_or_address(const struct flow *flow, struct slice path,
+                                              struct authority *target)
+{
+    struct decision by_name = decide(flow, target, path);
+
+    if (by_name.reason != REASON_NOT_ALLOWED)
+        return by_name;
+
+    struct decision by_address = decide_dialled(flow, path);
+    if (!decision_allows(&by_address) || by_address.by_star)
+        return by_name;
+    *target = dialled(flow);
+    return by_address;
+}
+
+struct decision route_by_address(struct flow *flow, struct authority *target)
+{
+    *target = dialled(flow);
+    if (ledger_find(&flow->sandbox->ledger, flow->address, &target->name) < 0)
+        return decide_dialled(flow, SLICE(""));
+    return decide_name_or_address(flow, SLICE(""), target);
+}
+
+bool route_is_explicit(const struct flow *flow)
+{
+    return flow->address == config_gateway_address(flow_config(flow)) && flow->port != 443;
+}
+
+static struct decision route_pinned(const struct flow *flow, const struct authority *shown,
+                                    struct slice path, struct authority *target)
+{
+    const struct authority by_address = dialled(flow);
+    bool named = flow->target.name.length > 0;
+    bool silent = !shown || authority_same_host(shown, &by_address);
+
+    *target = flow->target;
+    if (named && silent && port_is_web(target->port))
+        return decision_deny(REASON_NAME_REQUIRED);
+    if (named && !silent && !authority_same_host(shown, target)) {
+        *target = *shown;
+        target->port = flow->target.port;
+        return decision_deny(REASON_NAME_MISMATCH);
+    }
+    return decide(flow, target, path);
+}
+
+struct decision route_by_name(struct flow *flow, const struct authority *shown, struct slice path,
+                              struct authority *target)
+{
+    if (flow->pinned)
+        return route_pinned(flow, shown, path, target);
+    if (shown && route_is_explicit(flow)) {
+        *target = *shown;
+        target->port = shown->port ? shown->port : 80;
+        return decide(flow, target, path);
+    }
+    if (shown && shown->name.length > 0) {
+        *target = (struct authority){.name = shown->name, .port = flow->port};
+        return decide_name_or_address(flow, path, target);
+    }
+
+    struct decision by_address = decide_dialled(flow, path);
+    *target = dialled(flow);
+    if (!decision_allows(&by_address) &&
+        ledger_find(&flow->sandbox->ledger, flow->address, &target->name) == 0)
+        return decision_deny(REASON_NAME_REQUIRED);
+    return by_address;
+}
