@@ -1,0 +1,112 @@
+#!/bin/sh
+# The part of building an image that is Debian's own tools at work. postern-image runs it in an
+# empty directory, in namespaces of its own.
+#
+#   packages                        lists what an image is made of
+#   build SUITE KEYRING ROOTS       makes root/ and kernel/; the last two may be empty
+#
+# `build` takes its archives from build.list and gives the guest those in guest.list. Without the
+# two files both are mmdebstrap's defaults.
+set -eu
+
+PACKAGES='ca-certificates curl git iproute2 less netbase nodejs npm openssh-client procps python3
+python3-venv sudo xz-utils'
+# Only unpacked, beside the root: installing it would make an initramfs that nothing uses.
+KERNEL=linux-image-cloud-amd64
+GUEST_PATH=/opt/venv/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+
+in_guest() {
+    env -i PATH="$GUEST_PATH" LC_ALL=C.UTF-8 chroot root "$@"
+}
+
+bootstrap() {
+    suite=$1 keyring=$2 roots=$3
+    set -- --mode=root --variant=apt --architectures=amd64 --format=directory \
+        --include="$PACKAGES" --skip=cleanup/apt/lists \
+        --dpkgopt=force-unsafe-io --dpkgopt='path-exclude=/usr/share/man/*' \
+        --dpkgopt='path-exclude=/usr/share/info/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
+        --dpkgopt='path-exclude=/usr/share/doc/*' \
+        --dpkgopt='path-include=/usr/share/doc/*/copyright' \
+        --dpkgopt='path-include=/usr/share/man/man[1-9]' \
+        --customize-hook="\"\$BOOTSTRAP\" kernel"
+    [ -z "$keyring" ] || set -- "$@" --keyring="$keyring"
+    if [ -n "$roots" ]; then
+        cat /etc/ssl/certs/ca-certificates.crt "$roots" >roots.pem
+        set -- "$@" --aptopt="Acquire::https::CaInfo \"$PWD/roots.pem\""
+    fi
+    set -- "$@" "$suite" root
+    [ ! -e build.list ] || set -- "$@" "$PWD/build.list"
+    BOOTSTRAP=$0 mmdebstrap "$@"
+}
+
+# A hook of mmdebstrap's, so that it downloads as the rest was downloaded.
+fetch_kernel() {
+    mkdir -p kernel/files
+    cd kernel
+    APT_CONFIG=$MMDEBSTRAP_APT_CONFIG apt-get -qq -o APT::Sandbox::User=root \
+        download "?reverse-depends(?exact-name($KERNEL))"
+    for package in ./*.deb; do
+        dpkg-deb --extract "$package" files
+    done
+    image=$(find files/boot -name 'vmlinuz-*' | sort -V | tail -n 1)
+    version=${image#files/boot/vmlinuz-}
+    printf %s "$version" >version
+    cp "$image" vmlinuz
+    ln -s "$(find files -type d -path "*/lib/modules/$version")" modules
+}
+
+set_up_trust() {
+    keyring=$1 roots=$2
+    if [ -n "$keyring" ]; then
+        # apt tells the two formats by their suffix.
+        if grep -q 'BEGIN PGP' "$keyring"; then suffix=asc; else suffix=gpg; fi
+        install -m 644 "$keyring" "root/etc/apt/trusted.gpg.d/mirror.$suffix"
+    fi
+    if [ -n "$roots" ]; then
+        # One to a file, and certificates only: the bundle may hold a key as well.
+        awk '/-BEGIN CERTIFICATE-/ { file = "root/usr/local/share/ca-certificates/extra-" ++n ".crt" }
+             file { print > file }
+             /-END CERTIFICATE-/ { close(file); file = "" }' "$roots"
+        in_guest update-ca-certificates >/dev/null
+    fi
+    printf '[global]\ncert = /etc/ssl/certs/ca-certificates.crt\n' >root/etc/pip.conf
+    printf 'disable-pip-version-check = true\n' >>root/etc/pip.conf
+}
+
+set_up_user() {
+    in_guest useradd --uid 1000 --create-home --shell /bin/bash user
+    printf 'Defaults secure_path="%s"\nuser ALL=(ALL:ALL) NOPASSWD: ALL\n' "$GUEST_PATH" |
+        install -m 440 /dev/stdin root/etc/sudoers.d/user
+    in_guest python3 -m venv /opt/venv
+    in_guest chown -R user:user /opt/venv
+    printf 'PATH=%s\nLANG=C.UTF-8\n' "$GUEST_PATH" >root/etc/environment
+    printf 'PATH=%s\n' "$GUEST_PATH" >root/etc/profile.d/path.sh
+}
+
+set_up_apt() {
+    [ ! -e guest.list ] || cp guest.list root/etc/apt/sources.list
+    rm -f root/etc/apt/apt.conf.d/99mmdebstrap
+    printf 'APT::Install-Recommends "false";\nAcquire::Languages "none";\n' \
+        >root/etc/apt/apt.conf.d/90postern
+    echo 'debconf debconf/frontend select Noninteractive' | in_guest debconf-set-selections
+    # Otherwise every guest that runs apt would first spend seconds on this.
+    in_guest apt-cache gencaches >/dev/null
+}
+
+case ${1:-} in
+packages) echo "$PACKAGES $KERNEL" ;;
+kernel) fetch_kernel ;;
+build)
+    bootstrap "$2" "$3" "$4"
+    echo "setting up the user, Python and apt"
+    # mmdebstrap copied the host's. The agent writes each guest's own.
+    rm -f root/etc/resolv.conf root/etc/hostname
+    set_up_trust "$3" "$4"
+    set_up_user
+    set_up_apt
+    ;;
+*)
+    echo "usage: $0 packages | build SUITE KEYRING ROOTS" >&2
+    exit 2
+    ;;
+esac

@@ -1,0 +1,86 @@
+/*
+ * postern-image NAME: builds a guest image, as root. Its output is progress, and after a failure
+ * the last line is the cause.
+ *
+ * The work is done by the first process of new process and mount namespaces. When that one dies,
+ * however it does, the kernel ends every program that it started and undoes every mount.
+ */
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "lib/base/process.h"
+#include "lib/ipc/keeper.h"
+#include "lib/ipc/message.h"
+#include "microvm/image/build.h"
+#include "microvm/sealed.h"
+
+enum {
+    BUILD_TIMEOUT_MS = 3600000
+};
+
+/* Returns the number of processes that ended within the time: 0 or 1. */
+static int await_exit(int pidfd, int ms)
+{
+    return poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1, ms);
+}
+
+static int build_as_init(int parent, const struct config *config, const char *name,
+                         struct error *error)
+{
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || await_exit(parent, 0) != 0)
+        return FAIL(error, -ESRCH, "the build was cancelled");
+    if (fchdir(KEEPER_FD_IMAGES) < 0 || unshare(CLONE_NEWNS | CLONE_NEWUTS) < 0 ||
+        mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
+        mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0 ||
+        sethostname("localhost", strlen("localhost")) < 0)
+        return FAIL_ERRNO(error, "cannot make the builder's namespaces");
+    umask(022);
+    return image_build(config, name, error);
+}
+
+static _Noreturn void finish(int status, const struct error *error)
+{
+    if (status < 0)
+        dprintf(STDERR_FILENO, "%s\n", error->text);
+    _exit(status == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
+}
+
+/* Returns more than zero for a failure that has been reported. */
+static int supervise(const struct config *config, const char *name, struct error *error)
+{
+    int self = (int)syscall(SYS_pidfd_open, getpid(), 0);
+    pid_t child = self < 0 || unshare(CLONE_NEWPID) < 0 ? -1 : fork();
+
+    if (child == 0)
+        finish(build_as_init(self, config, name, error), error);
+
+    int builder = child < 0 ? -1 : (int)syscall(SYS_pidfd_open, child, 0);
+    if (builder < 0)
+        return FAIL_ERRNO(error, "cannot start the builder");
+    if (await_exit(builder, BUILD_TIMEOUT_MS) == 0)
+        return FAIL(error, -ETIMEDOUT, "the build took more than an hour");
+
+    int status = process_wait(child);
+    if (status != EXIT_SUCCESS && status != EXIT_FAILURE)
+        return FAIL(error, -EIO, "the builder ended with status %d", status);
+    return status;
+}
+
+int main(int count, char **arguments)
+{
+    static struct settings settings;
+    struct error error;
+    int status = sealed_read(KEEPER_FD_SETTINGS, &settings, sizeof(settings), &error);
+
+    if (status == 0 && (count != 2 || !image_name_is_valid(arguments[1])))
+        status = FAIL(&error, -EINVAL, "that is not an image's name");
+    if (status == 0)
+        status = supervise(&settings.config, arguments[1], &error);
+    finish(status, &error);
+}

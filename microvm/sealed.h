@@ -1,0 +1,13 @@
+/* Reads a structure that the supervisor passed as a sealed file. */
+#pragma once
+
+#include <unistd.h>
+
+#include "lib/base/error.h"
+
+MUST_CHECK static inline int sealed_read(int fd, void *object, size_t size, struct error *error)
+{
+    if (lseek(fd, 0, SEEK_END) != (off_t)size || pread(fd, object, size, 0) != (ssize_t)size)
+        return FAIL(error, -EINVAL, "only a gateway of the same version can start this program");
+    return 0;
+}
