@@ -41,7 +41,7 @@ subdir('netsetup')
 # Each directory adds its programs here: name -> {main, sources, dependencies}. All but `main` goes
 # into a library, parts[name], which unit tests and fuzz targets link as well.
 programs = {}
-foreach directory : ['supervisor', 'auditd', 'dnsd', 'proxyd']
+foreach directory : ['supervisor', 'auditd', 'dnsd', 'proxyd', 'pkgcache']
   subdir(directory)
 endforeach
 

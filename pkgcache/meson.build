@@ -1,0 +1,6 @@
+programs += {
+  'postern-pkgcache': {
+    'main': files('main.c'),
+    'sources': files('request.c'),
+  },
+}
