@@ -262,7 +262,7 @@ static void set_defaults(struct config *config)
 
 int config_parse(struct slice text, const char *source, struct config *config, struct error *error)
 {
-    CLEANUP(yaml_free) struct node *root = NULL;
+    CLEANUP(yaml_release) struct node *root = NULL;
     int status = yaml_parse(text, source, &root, error);
 
     set_defaults(config);

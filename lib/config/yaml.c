@@ -142,13 +142,13 @@ static int advance(struct reader *reader)
     return yaml_parser_parse(&reader->parser, &reader->event) ? 0 : fail_syntax(reader);
 }
 
-void yaml_free(struct node **root)
+void yaml_release(struct node **root)
 {
     while (*root) {
         struct node *node = *root;
         *root = node->next;
-        yaml_free(&node->key);
-        yaml_free(&node->first);
+        yaml_release(&node->key);
+        yaml_release(&node->first);
         free(node);
     }
 }
@@ -205,7 +205,7 @@ static int read_node(struct reader *reader, unsigned depth, struct node **out);
 static int read_member(struct reader *reader, unsigned depth, const struct node *map,
                        struct node **out)
 {
-    CLEANUP(yaml_free) struct node *key = NULL;
+    CLEANUP(yaml_release) struct node *key = NULL;
     int status = read_node(reader, depth, &key);
 
     if (status == 0)
@@ -271,7 +271,7 @@ static int read_documents(struct reader *reader, struct node **root)
         if (reader->event.type != YAML_DOCUMENT_START_EVENT)
             continue;
 
-        CLEANUP(yaml_free) struct node *document = NULL;
+        CLEANUP(yaml_release) struct node *document = NULL;
         status = advance(reader);
         if (status == 0)
             status = read_node(reader, 0, &document);
@@ -304,7 +304,7 @@ int yaml_parse(struct slice text, const char *source, struct node **root, struct
     yaml_event_delete(&reader.event);
     yaml_parser_delete(&reader.parser);
     if (status < 0)
-        yaml_free(&parsed);
+        yaml_release(&parsed);
     else
         *root = parsed;
     return status;

@@ -30,7 +30,7 @@ MUST_CHECK int yaml_read_file(const char *path, struct buffer *text, struct erro
 /* Refuses duplicate keys, anchors, several documents and deep nesting. `source` is borrowed. */
 MUST_CHECK int yaml_parse(struct slice text, const char *source, struct node **root,
                           struct error *error);
-void yaml_free(struct node **root);
+void yaml_release(struct node **root);
 
 /* Puts "file:line:column: " in front of an error. With no line, only the source is given. */
 void node_locate(const struct node *node, struct error *error);

@@ -292,7 +292,7 @@ static int read_text_as(node_reader *read, struct compiler *compiler, struct nod
 static int read_file(struct compiler *compiler, const char *file, struct slice text,
                      struct error *error)
 {
-    CLEANUP(yaml_free) struct node *root = NULL;
+    CLEANUP(yaml_release) struct node *root = NULL;
     struct node line = {.source = file, .column = 1};
 
     slice_strip_prefix(&text, "\xef\xbb\xbf");
