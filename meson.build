@@ -41,7 +41,7 @@ subdir('netsetup')
 # Each directory adds its programs here: name -> {main, sources, dependencies}. All but `main` goes
 # into a library, parts[name], which unit tests and fuzz targets link as well.
 programs = {}
-foreach directory : ['supervisor', 'auditd', 'dnsd', 'proxyd', 'pkgcache']
+foreach directory : ['supervisor', 'auditd', 'dnsd', 'proxyd', 'pkgcache', 'microvm']
   subdir(directory)
 endforeach
 
@@ -59,3 +59,10 @@ foreach name, program : programs
     install_dir: name == 'postern' ? get_option('bindir') : libexec,
   )
 endforeach
+
+configure_file(
+  input: 'microvm/image/bootstrap.sh',
+  output: 'postern-bootstrap',
+  copy: true,
+  install_dir: libexec,
+)

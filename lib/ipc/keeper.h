@@ -1,6 +1,8 @@
 /* What the supervisor, the image builder, control and the keepers agree on. */
 #pragma once
 
+#include "lib/package/registry.h"
+
 /* What a keeper starts with. */
 enum keeper_descriptor {
     KEEPER_FD_SETTINGS = 3, /* a sealed struct settings; the image builder has this one too */
@@ -25,6 +27,15 @@ enum keeper_descriptor {
 #define IMAGE_ROOT "root.ext4"
 #define IMAGE_APT_SOURCES "sources.list"
 
+/* Beside the images: one line, "kvm: " or "emulated: " and then how that was found. */
+#define IMAGES_ACCEL ".accel"
+
 enum {
     IMAGE_FORMAT_VERSION = 1
 };
+
+/* It never starts with a dot, so the other files in the directory of images are safe. */
+static inline bool image_name_is_valid(const char *name)
+{
+    return registry_is_word(slice_of(name));
+}
