@@ -41,21 +41,25 @@ subdir('netsetup')
 # Each directory adds its programs here: name -> {main, sources, dependencies}. All but `main` goes
 # into a library, parts[name], which unit tests and fuzz targets link as well.
 programs = {}
-foreach directory : ['supervisor', 'auditd', 'dnsd', 'proxyd', 'pkgcache', 'microvm']
+directories = ['supervisor', 'control', 'auditd', 'dnsd', 'proxyd', 'pkgcache', 'microvm', 'cli']
+foreach directory : directories
   subdir(directory)
 endforeach
 
 # Made here and not in their directories, since they find each other side by side.
-parts = {}
+# A fuzz build makes only the libraries that its targets link.
+fuzzing = get_option('fuzz')
+parts = {'lib': postern}
 foreach name, program : programs
   dependencies = [postern] + program.get('dependencies', [])
-  part = static_library(name, program['sources'], dependencies: dependencies)
+  part = static_library(name, program['sources'], dependencies: dependencies, build_by_default: false)
   parts += {name: declare_dependency(link_with: part, dependencies: dependencies)}
   executable(
     name,
     program['main'],
     dependencies: parts[name],
-    install: true,
+    build_by_default: not fuzzing,
+    install: not fuzzing,
     install_dir: name == 'postern' ? get_option('bindir') : libexec,
   )
 endforeach
@@ -66,3 +70,10 @@ configure_file(
   copy: true,
   install_dir: libexec,
 )
+
+if get_option('tests')
+  subdir('tests/unit')
+endif
+if fuzzing
+  subdir('tests/fuzz')
+endif

@@ -1,5 +1,5 @@
 # A program links only the parts that it calls, and only the system libraries that those need.
-libraries = [dependency('threads')]
+libraries = [dependency('threads'), compiler.find_library('wslay')]
 foreach name : [
   'jansson',
   'libcap',
@@ -13,7 +13,6 @@ foreach name : [
 ]
   libraries += dependency(name)
 endforeach
-wslay = compiler.find_library('wslay')
 
 lib_sources = files(
   'audit/reason.c',
@@ -52,8 +51,10 @@ lib_sources = files(
   'http/head.c',
   'http/range.c',
   'http/server.c',
+  'http/websocket.c',
   'http/write.c',
   'ipc/channel.c',
+  'ipc/exec.c',
   'ipc/message.c',
   'ipc/role.c',
   'net/address.c',

@@ -95,7 +95,7 @@ static void answer_ensure(struct supervisor *supervisor, const struct link_messa
     CLEANUP(fd_close) int keeper = -1;
 
     outcome.status = ensure(supervisor, request, &outcome.error);
-    if (outcome.status == 0 && request->kind == LINK_VM) {
+    if (outcome.status == 0 && request->wants_keeper) {
         descriptors[LINK_KEEPER] = keeper =
             launcher_connect_keeper(supervisor, request->identity.id);
         if (keeper < 0)

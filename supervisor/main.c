@@ -1,4 +1,7 @@
-/* Started by `postern serve`, as: postern-supervisor STATE_DIR CONFIG_OR_EMPTY stay|exit-when-idle
+/*
+ * Started by `postern serve` and `postern doctor`, as:
+ *
+ *     postern-supervisor STATE_DIR CONFIG_OR_EMPTY stay|exit-when-idle|rehearse
  */
 #include <signal.h>
 #include <sys/signalfd.h>
@@ -13,6 +16,7 @@
 #include "supervisor/launcher.h"
 #include "supervisor/links.h"
 #include "supervisor/reaper.h"
+#include "supervisor/rehearsal.h"
 #include "supervisor/settings.h"
 #include "supervisor/state.h"
 
@@ -183,6 +187,12 @@ int main(int argc, char **argv)
     if (config_load(argv[2][0] ? argv[2] : NULL, &supervisor.settings.config, &error) < 0) {
         log_line("%s", error.text);
         return EXIT_BAD_INPUT;
+    }
+    if (strcmp(argv[3], "rehearse") == 0) {
+        if (rehearsal_run(&supervisor.yard, &supervisor.settings.config, &error) == 0)
+            return EXIT_SUCCESS;
+        log_line("%s", error.text);
+        return EXIT_FAILURE;
     }
     if (start(&supervisor, argv[1], &error) == 0) {
         event_base_dispatch(supervisor.loop);

@@ -6,6 +6,7 @@ programs += {
       'launcher.c',
       'links.c',
       'reaper.c',
+      'rehearsal.c',
       'settings.c',
       'state.c',
     ),

@@ -1,6 +1,7 @@
 #include "auditd/reader/scan.h"
 
 #include <inttypes.h>
+#include <sys/stat.h>
 
 #include "lib/audit/segment.h"
 #include "lib/base/file.h"
@@ -43,6 +44,16 @@ static void destroy(void *owner)
     free(scan);
 }
 
+/* A file's time is coarser than a record's. Labels are learnt from records of any age. */
+static bool ends_too_early(const struct scan *scan, const char *segment)
+{
+    struct stat facts;
+
+    return !filter_has_labels(&scan->filter) &&
+           fstatat(scan->scans->directory, segment, &facts, 0) == 0 &&
+           (uint64_t)facts.st_mtime + 2 < scan->filter.query.since_us / 1000000;
+}
+
 /* Returns 1 with the name of the segment to read next, or 0 if there is none yet. */
 static int find_next_segment(const struct scan *scan, struct segment_name *next)
 {
@@ -55,7 +66,7 @@ static int find_next_segment(const struct scan *scan, struct segment_name *next)
         if (strcmp(names.names[i], scan->segment.text) <= 0 ||
             segment_first_seq(names.names[i], &first) < 0)
             continue;
-        if (found && first > wanted)
+        if (found && first > wanted && !ends_too_early(scan, next->text))
             break;
         found = TEXT_COPY(next->text, slice_of(names.names[i]));
     }

@@ -75,6 +75,7 @@ static const struct reason_facts reasons[REASON_COUNT] = {
                             INTERNAL},
     [REASON_BAD_POLICY] = {"bad_policy", "a stored policy does not compile, so it allows nothing",
                            INTERNAL},
+    [REASON_LINK_FAILED] = {"link_failed", "the sandbox could not be joined to the yard", INTERNAL},
     [REASON_LINK_LOST] = {"link_lost", "the sandbox's namespace or link is gone", INTERNAL},
     [REASON_VM_STOPPED] = {"vm_stopped", "the virtual machine stopped", INTERNAL},
     [REASON_VM_FAILED] = {"vm_failed", "the virtual machine did not start", INTERNAL},

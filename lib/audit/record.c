@@ -35,6 +35,7 @@ static const struct {
     [FIELD_SANDBOX_NAME] = TEXT("sandbox_name", SANDBOX_NAME_MAX),
     [FIELD_TENANT] = TEXT("tenant", SANDBOX_NAME_MAX),
     [FIELD_FLOW] = NUMBER("flow"),
+    [FIELD_EXEC] = NUMBER("exec"),
     [FIELD_EVENT] = TEXT("event", 32),
     [FIELD_VERDICT] = {KEY("verdict"), KIND_VERDICT, sizeof(uint64_t)},
     [FIELD_REASON] = {KEY("reason"), KIND_REASON, sizeof(uint64_t)},

@@ -172,6 +172,11 @@ uint64_t database_integer(sqlite3_stmt *rows, int column)
     return (uint64_t)sqlite3_column_int64(rows, column);
 }
 
+uint64_t database_last_row(struct database *database)
+{
+    return (uint64_t)sqlite3_last_insert_rowid(database->connection);
+}
+
 const char *database_failure(struct database *database)
 {
     return sqlite3_errmsg(database->connection);

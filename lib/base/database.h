@@ -45,5 +45,8 @@ void database_release(sqlite3_stmt **rows);
 const char *database_text(sqlite3_stmt *rows, int column);
 uint64_t database_integer(sqlite3_stmt *rows, int column);
 
+/* Of the last INSERT. */
+uint64_t database_last_row(struct database *database);
+
 /* SQLite's words for the last failure. */
 const char *database_failure(struct database *database);

@@ -31,7 +31,8 @@ enum keeper_descriptor {
 #define IMAGES_ACCEL ".accel"
 
 enum {
-    IMAGE_FORMAT_VERSION = 1
+    IMAGE_FORMAT_VERSION = 1,
+    VM_BOOT_WAIT_MS = 120000,
 };
 
 /* It never starts with a dot, so the other files in the directory of images are safe. */

@@ -122,6 +122,8 @@ struct link_message {
     char netns[CONFIG_PATH_MAX];
     char image[IMAGE_NAME_MAX];
     uint32_t cpus;
+    uint32_t ephemeral;    /* the VM ends with its first command */
+    uint32_t wants_keeper; /* a new channel to the keeper, in place of any other */
     uint64_t memory, disk;
 };
 

@@ -6,10 +6,15 @@
 #include "lib/base/error.h"
 #include "lib/net/socket.h"
 
+static void ignore_events(void *owner, unsigned ready)
+{
+    (void)owner, (void)ready;
+}
+
 void stream_open(struct stream *stream, struct event_base *loop, int fd, watch_handler *handler,
                  void *owner)
 {
-    watch_init(&stream->watch, loop, fd, handler, owner);
+    watch_init(&stream->watch, loop, fd, handler ? handler : ignore_events, owner);
     stream->received = stream->sent = 0;
 }
 

@@ -15,7 +15,7 @@ struct stream {
     uint64_t received, sent;
 };
 
-/* Takes the descriptor. */
+/* Takes the descriptor. The handler may be NULL for a stream that is handed over at once. */
 void stream_open(struct stream *stream, struct event_base *loop, int fd, watch_handler *handler,
                  void *owner);
 /* Gives the stream's events to another handler. */

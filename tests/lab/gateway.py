@@ -107,8 +107,8 @@ class Gateway:
 
     def wait_until_ready(self, timeout: float = 60) -> None:
         def is_ready() -> bool:
-            if self.process and self.process.poll() is not None:
-                raise RuntimeError(f"the gateway exited:\n{self.said()}")
+            if (self.process and self.process.poll() is not None) or CRASH.search(self.said()):
+                raise RuntimeError(f"the gateway failed:\n{self.said()}")
             try:
                 return bool(self.api("GET", "/v1/status")[1]["ready"])
             except (OSError, http.client.HTTPException):

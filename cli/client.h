@@ -1,0 +1,48 @@
+/*
+ * The API's client, with one connection to a request. Every request is safe to repeat, so one that
+ * a restart cuts off before its answer is sent again. A problem that is the user's fails with
+ * -EINVAL, and a signal with -EINTR.
+ */
+#pragma once
+
+#include "cli/options.h"
+#include "lib/http/body.h"
+
+struct request {
+    const char *method, *target;
+    const json_t *body;
+    bool upgrades; /* to WebSocket */
+};
+
+struct response {
+    int fd;
+    char code[32];       /* of a problem */
+    struct buffer input; /* read and not yet used */
+    struct http_body framing;
+    struct buffer body;
+    size_t line_size;
+    bool ended;
+};
+
+#define RESPONSE_NONE ((struct response){.fd = -1})
+
+/* Sends the request and reads the answer's head. Release the response, whatever the result. */
+MUST_CHECK int client_open(struct invocation *invocation, const struct request *request,
+                           struct response *response, struct error *error);
+void response_release(struct response *response);
+
+/* Returns 1 and a line, 0 at the end, or -EAGAIN if the socket has been made non-blocking. */
+MUST_CHECK int response_next_line(struct response *response, struct slice *line, struct error *error);
+/* NULL for an answer with no body. */
+MUST_CHECK int response_read_json(struct response *response, json_t **value, struct error *error);
+
+/* A whole exchange. `reply` may be NULL. */
+MUST_CHECK int client_call(struct invocation *invocation, const struct request *request,
+                           json_t **reply, struct error *error);
+
+struct target {
+    char text[512];
+};
+
+/* "/v1/sandboxes/NAME" and then `rest`. */
+struct target client_sandbox_target(const char *name, const char *rest);

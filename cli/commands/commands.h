@@ -1,0 +1,25 @@
+/* Each returns an exit status, or fails: with -EINVAL for bad usage or input. */
+#pragma once
+
+#include "cli/options.h"
+
+enum {
+    EXIT_DENIED = 1, /* or a check has failed */
+    EXIT_BAD_INPUT = 2,
+    EXIT_OWN_FAILURE = 125, /* where every lower status is a command's */
+};
+
+typedef int command_function(struct invocation *invocation, struct error *error);
+
+command_function command_run;
+command_function command_serve;
+command_function command_attach, command_detach, command_ls;
+command_function command_policy_check, command_policy_explain, command_policy_set;
+command_function command_log, command_log_verify;
+command_function command_image_build, command_image_ls;
+command_function command_doctor;
+command_function command_status, command_version;
+
+/* Shows the builder's progress on stderr. `manifest` may be NULL. */
+MUST_CHECK int image_build(struct invocation *invocation, const char *name, json_t **manifest,
+                           struct error *error);

@@ -1,0 +1,207 @@
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "cli/commands/commands.h"
+#include "cli/output.h"
+#include "lib/base/file.h"
+#include "lib/base/process.h"
+#include "lib/base/text.h"
+#include "lib/config/config.h"
+#include "lib/confine/landlock.h"
+#include "lib/ipc/keeper.h"
+
+enum health {
+    HEALTH_OK,
+    HEALTH_WARNING,
+    HEALTH_MISSING,
+};
+
+struct examination {
+    const struct invocation *invocation;
+    struct config config;
+    json_t *findings;
+    bool failed;
+};
+
+/* `fix` is shown unless all is well. */
+PRINTF_LIKE(5, 6)
+static void find(struct examination *exam, const char *subject, enum health health, const char *fix,
+                 const char *format, ...)
+{
+    static const char *const names[] = {"ok", "warning", "missing"};
+    static const enum tint tints[] = {TINT_GOOD, TINT_WARNING, TINT_BAD};
+    char raw[1024], detail[sizeof(raw)];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(raw, sizeof(raw), format, arguments);
+    va_end(arguments);
+    text_copy_printable(detail, sizeof(detail), slice_of(raw));
+    fix = health == HEALTH_OK ? NULL : fix;
+    exam->failed |= health == HEALTH_MISSING;
+    json_array_append_new(exam->findings, json_pack("{ss ss ss ss*}", "check", subject, "status",
+                                                    names[health], "detail", detail, "fix", fix));
+    if (option_value(exam->invocation, OPTION_JSON))
+        return;
+    print_text(stdout, tints[health], 9, names[health]);
+    printf("%-20s%s\n", subject, detail);
+    if (fix)
+        printf("%-29sfix: %s\n", "", fix);
+}
+
+static enum health required(bool present)
+{
+    return present ? HEALTH_OK : HEALTH_MISSING;
+}
+
+static enum health advisable(bool present)
+{
+    return present ? HEALTH_OK : HEALTH_WARNING;
+}
+
+static void examine_kernel(struct examination *exam)
+{
+    struct utsname system = {0};
+
+    uname(&system);
+    find(exam, "kernel", required(strverscmp(system.release, "5.16") >= 0), "use Linux 5.16 or later",
+         "%s on %s", system.release, system.machine);
+    find(exam, "root", advisable(geteuid() == 0), "sudo postern doctor", "%s",
+         geteuid() == 0 ? "yes" : "no, so the yard is not tried; the gateway needs root");
+    find(exam, "landlock", advisable(landlock_version() > 0),
+         "add landlock to the kernel's lsm= parameter", "%s",
+         landlock_version() > 0 ? "confines the workers and the VMM"
+                                : "off, so the VMM can read files that are open to all");
+}
+
+/* The supervisor makes a real one, in namespaces that vanish with it. */
+static void examine_yard(struct examination *exam)
+{
+    CLEANUP(buffer_free) struct buffer said = BUFFER_UP_TO(4 * KIB);
+    const char *config = exam->invocation->config;
+    char path[PATH_MAX];
+    struct error error;
+    int ends[2];
+
+    if (process_find_sibling("postern-supervisor", path, sizeof(path), &error) < 0) {
+        find(exam, "programs", HEALTH_MISSING, "./dev install", "%s", error.text);
+        return;
+    }
+    if (geteuid() != 0 || pipe2(ends, O_CLOEXEC) < 0)
+        return;
+
+    const struct launch launch = {
+        .arguments = (const char *const[]){path, "", config ? config : "", "rehearse", NULL},
+        .descriptors = (const int[]){-1, ends[1], ends[1]},
+        .descriptor_count = 3,
+    };
+    pid_t pid = process_start(&launch, &error);
+    fd_close(&ends[1]);
+    ignore_result(fd_read_all(ends[0], &said));
+    fd_close(&ends[0]);
+
+    bool works = pid > 0 && process_wait(pid) == 0;
+    struct slice cause = pid < 0 ? slice_of(error.text) : slice_trim(buffer_slice(&said));
+    slice_strip_prefix(&cause, "postern: ");
+    find(exam, "yard", required(works),
+         "modprobe -a bridge veth tun nf_tables nft_tproxy nft_reject_inet nft_log nfnetlink_log; "
+         "in a container, run it privileged",
+         "%.*s", SLICE_ARGS(works ? SLICE("a bridge, a tap and the firewall work") : cause));
+}
+
+static void examine_programs(struct examination *exam)
+{
+    static const struct {
+        const char *name, *fix;
+    } programs[] = {
+        {"qemu-system-x86_64", "apt-get install qemu-system-x86"},
+        {"mke2fs", "apt-get install e2fsprogs"},
+        {"mmdebstrap", "apt-get install mmdebstrap debian-archive-keyring"},
+    };
+    char path[PATH_MAX];
+
+    for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
+        bool found = file_find_program(programs[i].name, path, sizeof(path)) == 0;
+        find(exam, programs[i].name, required(found), programs[i].fix, "%s",
+             found ? path : "not found; 'run' needs it, 'attach' does not");
+    }
+}
+
+static void examine_vms(struct examination *exam)
+{
+    static const char fix[] = "use a host with working KVM: bare metal, or nested virtualisation";
+    CLEANUP(buffer_free) struct buffer verdict = BUFFER_UP_TO(KIB);
+    char path[PATH_MAX];
+    struct slice line;
+
+    TEXT_FORMAT(path, "%s/images/" IMAGES_ACCEL, exam->invocation->state_directory);
+    if (exam->config.accel == ACCEL_EMULATED)
+        find(exam, "kvm", HEALTH_WARNING, "set vm: {accel: auto} in the config",
+             "the config asks for emulation, which is slower and is no security boundary");
+    else if (access("/dev/kvm", F_OK) < 0)
+        find(exam, "kvm", exam->config.accel == ACCEL_KVM ? HEALTH_MISSING : HEALTH_WARNING, fix,
+             "no /dev/kvm; emulation is slower and is no security boundary");
+    else if (file_read(AT_FDCWD, path, &verdict) == 0 &&
+             slice_cut(buffer_slice(&verdict), '\n', &line, NULL))
+        find(exam, "kvm", advisable(slice_starts_with(line, "kvm")), fix, "%.*s", SLICE_ARGS(line));
+    else
+        find(exam, "kvm", HEALTH_WARNING, "postern run -- true",
+             "/dev/kvm is there, but no boot has shown yet that it works");
+
+    TEXT_FORMAT(path, "%s/images/" IMAGE_DEFAULT, exam->invocation->state_directory);
+    find(exam, "image", HEALTH_OK, NULL, "%s",
+         access(path, F_OK) == 0 ? path : "none yet; the first 'run' builds it");
+    find(exam, "image mirror", HEALTH_OK, NULL, "%s",
+         exam->config.image.mirror[0] ? exam->config.image.mirror : "mmdebstrap's default");
+}
+
+static void examine_upstreams(struct examination *exam)
+{
+    const struct config *config = &exam->config;
+
+    if (config->dns.count == 0)
+        find(exam, "resolver", HEALTH_MISSING, "add to the config: dns: {upstreams: [ADDRESS]}",
+             "neither the config nor /etc/resolv.conf names one");
+    for (uint32_t i = 0; i < config->dns.count; i++)
+        find(exam, "resolver", HEALTH_OK, NULL, "%s, port %u",
+             address_format(&config->dns.servers[i].address).text, config->dns.servers[i].port);
+    if (!registries_find(&config->registries, "apt"))
+        find(exam, "registry", HEALTH_WARNING,
+             "add to the config: registries: {apt: {url: \"http://mirror.example/debian\"}}",
+             "apt is in neither the config nor the host's sources; the guest image's is used");
+    for (uint32_t i = 0; i < config->registries.count; i++) {
+        const struct registry *registry = &config->registries.all[i];
+        for (uint32_t root = 0; root < registry->root_count; root++)
+            find(exam, "registry", HEALTH_OK, NULL, "%s: %s, from %s", registry->name,
+                 registry->roots[root].url, registry->found_in);
+    }
+}
+
+int command_doctor(struct invocation *invocation, struct error *error)
+{
+    CLEANUP(free_pointer) struct examination *exam = calloc(1, sizeof(*exam));
+    CLEANUP(json_release) json_t *findings = json_array();
+    const char *path = invocation->config ? invocation->config : CONFIG_DEFAULT_PATH;
+    struct error fault;
+
+    if (!exam)
+        return FAIL_MEMORY(error);
+    exam->invocation = invocation;
+    exam->findings = findings;
+
+    bool configured = config_load(invocation->config, &exam->config, &fault) == 0;
+    find(exam, "config", required(configured), "correct the file", "%s",
+         !configured ? fault.text : access(path, F_OK) == 0 ? path : "none, so the defaults hold");
+    examine_kernel(exam);
+    examine_programs(exam);
+    if (configured) {
+        examine_yard(exam);
+        examine_vms(exam);
+        examine_upstreams(exam);
+    }
+    if (option_value(invocation, OPTION_JSON))
+        print_json(findings);
+    return exam->failed ? EXIT_DENIED : 0;
+}

@@ -1,0 +1,54 @@
+#include <limits.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "cli/client.h"
+#include "cli/commands/commands.h"
+#include "cli/gateway.h"
+#include "lib/base/file.h"
+#include "lib/base/process.h"
+
+enum {
+    HANDOVER_POLLS = 1000,
+    HANDOVER_POLL_US = 10000,
+};
+
+/* One that an earlier command started, and that has no sandbox, is only lingering. */
+static void dismiss_idle_gateway(struct invocation *invocation)
+{
+    CLEANUP(json_release) json_t *status = NULL;
+    pid_t supervisor = gateway_find_supervisor(invocation);
+    struct error ignored;
+
+    invocation->never_starts_gateway = true;
+    if (supervisor <= 1)
+        return;
+    int asked = client_call(invocation, &(struct request){.method = "GET", .target = "/v1/status"},
+                            &status, &ignored);
+    if (json_is_true(json_object_get(status, "exit_when_idle")) &&
+        json_count(status, "sandboxes") == 0)
+        kill(supervisor, SIGTERM);
+    else if (asked == 0)
+        return;
+    for (int polls = 0; polls < HANDOVER_POLLS && gateway_find_supervisor(invocation); polls++)
+        usleep(HANDOVER_POLL_US);
+}
+
+int command_serve(struct invocation *invocation, struct error *error)
+{
+    bool on_demand = option_value(invocation, OPTION_EXIT_WHEN_IDLE);
+    CLEANUP(fd_close) int lock = -1;
+    char path[PATH_MAX];
+    int status = process_find_sibling("postern-supervisor", path, sizeof(path), error);
+
+    if (status < 0)
+        return status;
+    if (!on_demand && geteuid() == 0) {
+        if ((lock = gateway_lock_starting(invocation, error)) < 0)
+            return lock;
+        dismiss_idle_gateway(invocation);
+    }
+    execl(path, path, invocation->state_directory, invocation->config ? invocation->config : "",
+          on_demand ? "exit-when-idle" : "stay", (char *)NULL);
+    return FAIL_ERRNO(error, "cannot run %s", path);
+}

@@ -1,0 +1,60 @@
+#include <inttypes.h>
+
+#include "cli/client.h"
+#include "cli/commands/commands.h"
+#include "cli/output.h"
+
+static void print_label(const char *label)
+{
+    print_text(stdout, TINT_FAINT, 12, label);
+}
+
+static void print_status(const json_t *status)
+{
+    bool ready = json_is_true(json_object_get(status, "ready"));
+    const json_t *item, *url;
+    size_t i, j;
+
+    print_label("gateway");
+    printf("%s, version %s, ", json_text(status, "gateway"), json_text(status, "version"));
+    print_text(stdout, ready ? TINT_GOOD : TINT_WARNING, 0, ready ? "ready" : "recovering");
+    puts(json_is_true(json_object_get(status, "exit_when_idle")) ? " (exits when idle)" : "");
+    print_label("sandboxes");
+    printf("%" PRIu64 " of %" PRIu64 "\n", json_count(status, "sandboxes"),
+           json_count(status, "sandboxes_max"));
+    json_array_foreach(json_object_get(status, "registries"), i, item) {
+        json_array_foreach(json_object_get(item, "urls"), j, url) {
+            print_label("registry");
+            printf("%s %s\n", json_text(item, "name"), json_string_value(url));
+        }
+    }
+    json_array_foreach(json_object_get(status, "processes"), i, item) {
+        print_label(json_text(item, "role"));
+        if (json_count(item, "pid") > 0)
+            printf("process %" PRIu64, json_count(item, "pid"));
+        else
+            print_text(stdout, TINT_WARNING, 0, "restarting");
+        putchar('\n');
+    }
+}
+
+int command_status(struct invocation *invocation, struct error *error)
+{
+    CLEANUP(json_release) json_t *reply = NULL;
+    int status = client_call(invocation, &(struct request){.method = "GET", .target = "/v1/status"},
+                             &reply, error);
+
+    if (status == 0 && option_value(invocation, OPTION_JSON))
+        print_json(reply);
+    else if (status == 0)
+        print_status(reply);
+    return status;
+}
+
+int command_version(struct invocation *invocation, struct error *error)
+{
+    (void)error;
+    puts(option_value(invocation, OPTION_JSON) ? "{\"version\":\"" POSTERN_VERSION "\"}"
+                                               : "postern " POSTERN_VERSION);
+    return 0;
+}

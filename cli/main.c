@@ -1,0 +1,180 @@
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "cli/commands/commands.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+
+#define REST_IS_COMMAND SIZE_MAX
+#define TAKES_FILTERS                                                                              \
+    (TAKES(SANDBOX) | TAKES(TENANT) | TAKES(LABEL) | TAKES(TYPE) | TAKES(HOST) | TAKES(PACKAGE) |  \
+     TAKES(DIGEST) | TAKES(DENIED) | TAKES(SINCE) | TAKES(UNTIL) | TAKES(FOLLOW))
+
+static const struct command {
+    const char *name, *operands;
+    size_t least, most;
+    uint64_t flags;
+    command_function *function;
+    const char *summary;
+} commands[] = {
+    {"run", "-- COMMAND...", 1, REST_IS_COMMAND, TAKES_POLICY | TAKES_SANDBOX | TAKES(FAIL_ON_DENY),
+     command_run, "run one command in a fresh microVM"},
+    {"serve", "", 0, 0, TAKES(EXIT_WHEN_IDLE), command_serve, "run the gateway in the foreground"},
+    {"attach", "--netns PATH", 0, 0, TAKES_POLICY | TAKES(NETNS) | TAKES(ADDRESS), command_attach,
+     "put a network namespace behind the gateway"},
+    {"detach", "NAME...", 1, SIZE_MAX - 1, 0, command_detach, "cut a sandbox off and forget it"},
+    {"ls", "", 0, 0, 0, command_ls, "list the sandboxes"},
+    {"policy check", "FILE", 1, 1, 0, command_policy_check, "find the mistakes in a policy"},
+    {"policy explain", "FILE HOST:PORT", 2, 2, 0, command_policy_explain,
+     "say which rule decides a connection"},
+    {"policy set", "NAME FILE", 2, 2, 0, command_policy_set, "replace a running sandbox's policy"},
+    {"log", "", 0, 0, TAKES_FILTERS, command_log, "print the audit log"},
+    {"log verify", "", 0, 0, 0, command_log_verify, "check the log's hash chain"},
+    {"image build", "[NAME]", 0, 1, 0, command_image_build, "make a guest image from Debian"},
+    {"image ls", "", 0, 0, 0, command_image_ls, "list the guest images"},
+    {"doctor", "", 0, 0, 0, command_doctor, "name what this host lacks, and the fix"},
+    {"status", "", 0, 0, 0, command_status, "show the gateway and its processes"},
+    {"version", "", 0, 0, 0, command_version, "print the version"},
+};
+
+static void print_commands(FILE *to, struct slice group)
+{
+    fprintf(to, "usage: postern COMMAND [FLAGS]\n\n");
+    for (const struct command *each = commands; each < commands + ARRAY_SIZE(commands); each++) {
+        char usage[64];
+        TEXT_FORMAT(usage, "%s %s", each->name, each->operands);
+        if (slice_equal(slice_head(slice_of(each->name), group.size), group))
+            fprintf(to, "  %-31s %s\n", usage, each->summary);
+    }
+    fprintf(to, "\n'postern COMMAND --help' lists a command's flags. To begin:\n\n"
+                "  sudo postern run --allow example.com -- curl https://example.com\n");
+}
+
+static void print_help(const struct command *command)
+{
+    printf("usage: postern %s [FLAGS] %s\n\n%c%s.\n\n", command->name, command->operands,
+           command->summary[0] - 'a' + 'A', command->summary + 1);
+    options_print_help(command->flags);
+    if (command->flags)
+        putchar('\n');
+    options_print_help(TAKES_ALWAYS);
+}
+
+/* Removes and returns the first word that is not one of the flags which every command takes. */
+static char *take_word(char **words, bool only_look)
+{
+    for (size_t span; (span = options_span_global(words)) > 0;)
+        words += span;
+
+    char *word = *words;
+    for (; !only_look && *words; words++)
+        words[0] = words[1];
+    return word;
+}
+
+static const struct command *find(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+        if (strcmp(commands[i].name, name) == 0)
+            return &commands[i];
+    return NULL;
+}
+
+static bool asks_for_help(char **words)
+{
+    for (; *words; words++)
+        if (strcmp(*words, "--help") == 0 || strcmp(*words, "-h") == 0)
+            return true;
+    return false;
+}
+
+/* For a first word that is no command. Returns the exit status. */
+static int guide(const char *first, const char *whole, bool asked)
+{
+    struct suggestion suggestion = {.typed = slice_of(whole)};
+    struct slice group = {0};
+
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+        suggestion_offer(&suggestion, commands[i].name);
+        if (slice_cut(slice_of(commands[i].name), ' ', &group, NULL) && slice_is(group, first) &&
+            strcmp(first, whole) == 0) {
+            print_commands(asked ? stdout : stderr, group);
+            return asked ? 0 : EXIT_BAD_INPUT;
+        }
+    }
+    if (!first[0])
+        print_commands(asked ? stdout : stderr, SLICE(""));
+    else if (suggestion.best)
+        log_line("unknown command '%s'; did you mean '%s'?", whole, suggestion.best);
+    else
+        log_line("unknown command '%s'; 'postern --help' lists them", whole);
+    return asked && !first[0] ? 0 : EXIT_BAD_INPUT;
+}
+
+static int check_operands(const struct command *command, const struct invocation *invocation,
+                          struct error *error)
+{
+    if (invocation->operand_count > command->most)
+        return FAIL(error, -EINVAL, "'%s' does not belong here; see: postern %s --help",
+                    invocation->operands[command->most], command->name);
+    if (invocation->operand_count < command->least)
+        return FAIL(error, -EINVAL, "usage: postern %s [FLAGS] %s", command->name,
+                    command->operands);
+    return 0;
+}
+
+static int run(const struct command *command, char **words, bool asked_for_help)
+{
+    CLEANUP(options_free) struct invocation invocation = {0};
+    bool runs_command = command->most == REST_IS_COMMAND;
+    struct error error;
+    int status = options_parse(words, command->flags, runs_command, &invocation, &error);
+
+    if (status == 0 && (asked_for_help || option_value(&invocation, OPTION_HELP)))
+        print_help(command);
+    else if (status == 0 && (status = check_operands(command, &invocation, &error)) == 0)
+        status = command->function(&invocation, &error);
+    if (status >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
+        status = FAIL_ERRNO(&error, "cannot write the output");
+    if (status >= 0)
+        return status;
+    log_line("%s", error.text);
+    return runs_command ? EXIT_OWN_FAILURE : status == -EINVAL ? EXIT_BAD_INPUT : EXIT_FAILURE;
+}
+
+/* Or a socket that is opened later would be taken for one of them. */
+static void open_standard_descriptors(void)
+{
+    int fd;
+
+    while ((fd = open("/dev/null", O_RDWR)) >= 0 && fd <= STDERR_FILENO)
+        continue;
+    close(fd);
+}
+
+int main(int argc, char **argv)
+{
+    char **words = argv + MIN(argc, 1);
+    const char *first = take_word(words, false);
+    bool helps = first && strcmp(first, "help") == 0;
+    char whole[128];
+
+    open_standard_descriptors();
+    setvbuf(stderr, NULL, _IOLBF, 0);
+    if (helps)
+        first = take_word(words, false);
+    first = !first ? "" : strcmp(first, "--version") == 0 ? "version" : first;
+
+    const char *second = take_word(words, true);
+    TEXT_FORMAT(whole, "%s%s%s", first, second ? " " : "", second ? second : "");
+    if (second && find(whole)) {
+        take_word(words, false);
+        return run(find(whole), words, helps);
+    }
+    if (find(first))
+        return run(find(first), words, helps);
+
+    bool is_group = strcmp(first, "policy") == 0 || strcmp(first, "image") == 0;
+    return guide(first, is_group ? whole : first, helps || asks_for_help(words));
+}

@@ -1,0 +1,177 @@
+#include "cli/options.h"
+
+#include <stdio.h>
+
+#include "lib/base/text.h"
+#include "lib/config/config.h"
+
+#define STATE_DEFAULT_PATH "/var/lib/postern"
+
+static const struct option_facts {
+    const char *name;
+    const char *value; /* NULL for a switch */
+    const char *help;
+    bool repeats;
+} options[OPTION_COUNT] = {
+    [OPTION_NETNS] = {"netns", "PATH", "a network namespace that has only loopback", false},
+    [OPTION_ADDRESS] = {"address", "A", "its address; default: a free one", false},
+    [OPTION_NAME] = {"name", "NAME", "the sandbox's name; default: a random one", false},
+    [OPTION_TENANT] = {"tenant", "T", "whose sandbox it is", false},
+    [OPTION_LABEL] = {"label", "K=V", "a label of the sandbox", true},
+    [OPTION_POLICY] = {"policy", "FILE", "a policy file", false},
+    [OPTION_ALLOW] = {"allow", "RULE", "such as example.com, '*.example.com' or db.example:5432", true},
+    [OPTION_DENY] = {"deny", "RULE", "the most specific rule wins", true},
+    [OPTION_PACKAGES] = {"packages", "LIST", "registries to serve through the cache, such as apt", true},
+    [OPTION_IMAGE] = {"image", "NAME", "default: 'default', which is built on first use", false},
+    [OPTION_CPUS] = {"cpus", "N", "default: 1", false},
+    [OPTION_MEMORY] = {"memory", "SIZE", "default: 1GiB", false},
+    [OPTION_DISK] = {"disk", "SIZE", "room for what it writes; default: 4GiB", false},
+    [OPTION_ENV] = {"env", "K=V", "a variable; K alone passes on your own", true},
+    [OPTION_USER] = {"user", "USER", "a name or UID[:GID]; default: user, who has sudo", false},
+    [OPTION_WORKDIR] = {"workdir", "DIR", "default: the user's home", false},
+    [OPTION_FAIL_ON_DENY] = {"fail-on-deny", NULL, "exit with 1 in place of 0 after a denial", false},
+    [OPTION_SANDBOX] = {"sandbox", "NAME", "one sandbox, by name or id, also after its removal", false},
+    [OPTION_TYPE] = {"type", "LIST", "such as dns, connect, close, http, package or drop", true},
+    [OPTION_HOST] = {"host", "HOST", "a name, '*.SUFFIX' or an address", false},
+    [OPTION_PACKAGE] = {"package", "NAME", "a name, NAME@VERSION or a purl", false},
+    [OPTION_DIGEST] = {"digest", "HEX", "a package's SHA-256, or its start", false},
+    [OPTION_DENIED] = {"denied", NULL, "only denials", false},
+    [OPTION_SINCE] = {"since", "WHEN", "an age such as 10m, or a time such as 2027-01-05T10:00Z", false},
+    [OPTION_UNTIL] = {"until", "WHEN", "the same", false},
+    [OPTION_FOLLOW] = {"follow", NULL, "keep printing new records", false},
+    [OPTION_EXIT_WHEN_IDLE] = {"exit-when-idle", NULL, "stop when no sandbox or client is left", false},
+    [OPTION_JSON] = {"json", NULL, "print JSON", false},
+    [OPTION_STATE_DIR] = {"state-dir", "DIR", "or POSTERN_STATE_DIR; default: " STATE_DEFAULT_PATH, false},
+    [OPTION_CONFIG] = {"config", "FILE", "or POSTERN_CONFIG; default: " CONFIG_DEFAULT_PATH, false},
+    [OPTION_HELP] = {"help", NULL, "print this", false},
+};
+
+const char *option_name(enum option option)
+{
+    return options[option].name;
+}
+
+const char *option_next(const struct invocation *invocation, enum option option, size_t *position)
+{
+    while (*position < invocation->given_count)
+        if (invocation->given[(*position)++].option == option)
+            return invocation->given[*position - 1].value;
+    return NULL;
+}
+
+const char *option_value(const struct invocation *invocation, enum option option)
+{
+    size_t position = 0;
+    return option_next(invocation, option, &position);
+}
+
+/* Returns the option, and in `value` what followed an '=', or NULL. */
+static int find(const char *word, uint64_t allowed, const char **value, struct error *error)
+{
+    struct slice name = slice_of(strcmp(word, "-h") == 0 ? "--help" : word), after = {0};
+    bool is_long = slice_strip_prefix(&name, "--");
+
+    slice_strip_prefix(&name, is_long ? "" : "-");
+    *value = slice_cut(name, '=', &name, &after) ? strchr(word, '=') + 1 : NULL;
+
+    struct suggestion suggestion = {.typed = name};
+    for (int option = 0; option < OPTION_COUNT; option++) {
+        if (!(allowed >> option & 1))
+            continue;
+        if (is_long && slice_is(name, options[option].name))
+            return option;
+        suggestion_offer(&suggestion, options[option].name);
+    }
+    if (suggestion.best)
+        return FAIL(error, -EINVAL, "unknown flag %s; did you mean --%s?", word, suggestion.best);
+    return FAIL(error, -EINVAL, "unknown flag %s", word);
+}
+
+size_t options_span_global(char **words)
+{
+    struct error ignored;
+    const char *value;
+    int option = words[0] ? find(words[0], TAKES_ALWAYS, &value, &ignored) : -EINVAL;
+
+    return option < 0 ? 0 : options[option].value && !value && words[1] ? 2 : 1;
+}
+
+/* Returns how many words it took. */
+static int take_flag(char **words, uint64_t allowed, struct invocation *invocation,
+                     struct error *error)
+{
+    const char *value;
+    int taken = 1, option = find(words[0], allowed, &value, error);
+    if (option < 0)
+        return option;
+
+    const struct option_facts *facts = &options[option];
+    if (value && !facts->value)
+        return FAIL(error, -EINVAL, "--%s takes no value", facts->name);
+    if (!value && facts->value && words[1] && !slice_starts_with(slice_of(words[1]), "--"))
+        value = words[taken++];
+    if (facts->value && (!value || !value[0]))
+        return FAIL(error, -EINVAL, "--%s needs a value: --%s %s", facts->name, facts->name,
+                    facts->value);
+    if (facts->value && !facts->repeats && option_value(invocation, option))
+        return FAIL(error, -EINVAL, "--%s is given twice", facts->name);
+    invocation->given[invocation->given_count++] = (struct given){option, value ? value : ""};
+    return taken;
+}
+
+static const char *setting(const struct invocation *invocation, enum option option,
+                           const char *variable, const char *fallback)
+{
+    const char *value = option_value(invocation, option);
+
+    if (!value)
+        value = getenv(variable);
+    return value && value[0] ? value : fallback;
+}
+
+int options_parse(char **words, uint64_t allowed, bool runs_command, struct invocation *invocation,
+                  struct error *error)
+{
+    bool flags_ended = false;
+    size_t count = 0;
+
+    while (words[count])
+        count++;
+    invocation->given = calloc(count + 1, sizeof(*invocation->given));
+    invocation->operands = calloc(count + 1, sizeof(*invocation->operands));
+    if (!invocation->given || !invocation->operands)
+        return FAIL_MEMORY(error);
+    for (int taken; *words; words += taken) {
+        taken = 1;
+        if (flags_ended || words[0][0] != '-' || words[0][1] == '\0') {
+            invocation->operands[invocation->operand_count++] = *words;
+            flags_ended |= runs_command;
+        } else if (strcmp(*words, "--") == 0) {
+            flags_ended = true;
+        } else if ((taken = take_flag(words, allowed | TAKES_ALWAYS, invocation, error)) < 0) {
+            return taken;
+        }
+    }
+    invocation->state_directory =
+        setting(invocation, OPTION_STATE_DIR, "POSTERN_STATE_DIR", STATE_DEFAULT_PATH);
+    invocation->config = setting(invocation, OPTION_CONFIG, "POSTERN_CONFIG", NULL);
+    return 0;
+}
+
+void options_free(struct invocation *invocation)
+{
+    free(invocation->given);
+    free(invocation->operands);
+}
+
+void options_print_help(uint64_t allowed)
+{
+    for (int option = 0; option < OPTION_COUNT; option++) {
+        const struct option_facts *facts = &options[option];
+        char usage[40];
+        TEXT_FORMAT(usage, "--%s %s%s", facts->name, facts->value ? facts->value : "",
+                    facts->repeats ? "..." : "");
+        if (allowed >> option & 1)
+            printf("  %-20s %s\n", usage, facts->help);
+    }
+}

@@ -1,0 +1,83 @@
+/* The one table of flags, and a command line once it has been read. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "lib/base/error.h"
+#include "lib/base/json.h"
+
+enum option {
+    OPTION_NETNS,
+    OPTION_ADDRESS,
+    OPTION_NAME,
+    OPTION_TENANT,
+    OPTION_LABEL,
+    OPTION_POLICY,
+    OPTION_ALLOW,
+    OPTION_DENY,
+    OPTION_PACKAGES,
+    OPTION_IMAGE,
+    OPTION_CPUS,
+    OPTION_MEMORY,
+    OPTION_DISK,
+    OPTION_ENV,
+    OPTION_USER,
+    OPTION_WORKDIR,
+    OPTION_FAIL_ON_DENY,
+    OPTION_SANDBOX,
+    OPTION_TYPE,
+    OPTION_HOST,
+    OPTION_PACKAGE,
+    OPTION_DIGEST,
+    OPTION_DENIED,
+    OPTION_SINCE,
+    OPTION_UNTIL,
+    OPTION_FOLLOW,
+    OPTION_EXIT_WHEN_IDLE,
+    OPTION_JSON,
+    OPTION_STATE_DIR,
+    OPTION_CONFIG,
+    OPTION_HELP,
+    OPTION_COUNT,
+};
+
+#define TAKES(name) ((uint64_t)1 << OPTION_##name)
+#define TAKES_ALWAYS (TAKES(JSON) | TAKES(STATE_DIR) | TAKES(CONFIG) | TAKES(HELP))
+#define TAKES_RULES (TAKES(POLICY) | TAKES(ALLOW) | TAKES(DENY) | TAKES(PACKAGES))
+#define TAKES_POLICY (TAKES(NAME) | TAKES(TENANT) | TAKES(LABEL) | TAKES_RULES)
+#define TAKES_SANDBOX                                                                              \
+    (TAKES(IMAGE) | TAKES(CPUS) | TAKES(MEMORY) | TAKES(DISK) | TAKES(ENV) | TAKES(USER) |         \
+     TAKES(WORKDIR))
+
+struct given {
+    enum option option;
+    const char *value; /* "" for a switch */
+};
+
+/* Its texts are those of argv. */
+struct invocation {
+    struct given *given;
+    size_t given_count;
+    const char **operands;
+    size_t operand_count;
+    const char *state_directory;
+    const char *config; /* NULL for the default, which need not exist */
+    pid_t started_gateway;
+    bool never_starts_gateway;
+};
+
+/* Reads up to the NULL. With `runs_command`, the first operand ends the flags. */
+MUST_CHECK int options_parse(char **words, uint64_t allowed, bool runs_command,
+                             struct invocation *invocation, struct error *error);
+void options_free(struct invocation *invocation);
+
+/* NULL if it was not given. */
+const char *option_value(const struct invocation *invocation, enum option option);
+/* For a flag that may be repeated. `position` starts at 0. */
+const char *option_next(const struct invocation *invocation, enum option option, size_t *position);
+const char *option_name(enum option option);
+
+/* How many words at the start of `words` are one flag that every command takes: 0, 1 or 2. */
+size_t options_span_global(char **words);
+
+void options_print_help(uint64_t allowed);

@@ -1,0 +1,63 @@
+#include "cli/output.h"
+
+#include <unistd.h>
+
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+
+enum {
+    COLUMNS_MAX = 12
+};
+
+static bool takes_colour(FILE *to)
+{
+    const char *refusal = getenv("NO_COLOR");
+    return !(refusal && refusal[0]) && !slice_is(slice_of(getenv("TERM")), "dumb") &&
+           isatty(fileno(to));
+}
+
+void print_text(FILE *to, enum tint tint, size_t width, const char *text)
+{
+    static const char *const codes[] = {"", "32", "31", "33", "2"};
+    bool coloured = tint != TINT_NONE && takes_colour(to);
+    char printable[4 * KIB];
+
+    text_copy_printable(printable, sizeof(printable), slice_of(text));
+    if (coloured)
+        fprintf(to, "\033[%sm", codes[tint]);
+    fprintf(to, "%-*s%s", (int)width, printable, coloured ? "\033[0m" : "");
+}
+
+void print_json(const json_t *value)
+{
+    json_dumpf(value, stdout, isatty(STDOUT_FILENO) ? JSON_INDENT(2) : JSON_COMPACT);
+    putchar('\n');
+}
+
+void print_table(const json_t *rows)
+{
+    size_t widths[COLUMNS_MAX] = {0}, line, column;
+    const json_t *row, *cell;
+
+    json_array_foreach(rows, line, row) {
+        INVARIANT(json_array_size(row) <= COLUMNS_MAX);
+        json_array_foreach(row, column, cell)
+            widths[column] = MAX(widths[column], json_string_length(cell) + 2);
+    }
+    json_array_foreach(rows, line, row) {
+        json_array_foreach(row, column, cell)
+            print_text(stdout, line == 0 ? TINT_FAINT : TINT_NONE,
+                       column + 1 < json_array_size(row) ? widths[column] : 0,
+                       json_string_value(cell));
+        putchar('\n');
+    }
+}
+
+void print_warnings(const json_t *warnings)
+{
+    const json_t *warning;
+    size_t i;
+
+    json_array_foreach(warnings, i, warning)
+        log_line("warning: %s", json_string_value(warning));
+}

@@ -1,0 +1,25 @@
+/* What the commands print. Text from the gateway or a guest goes through print_text(). */
+#pragma once
+
+#include <stdio.h>
+
+#include "lib/base/json.h"
+
+enum tint {
+    TINT_NONE,
+    TINT_GOOD,
+    TINT_BAD,
+    TINT_WARNING,
+    TINT_FAINT,
+};
+
+/* With '?' for what is not printable, padded to `width`, and coloured only on a terminal. */
+void print_text(FILE *to, enum tint tint, size_t width, const char *text);
+
+void print_json(const json_t *value);
+
+/* Each row is an array of strings, and the first is the heading. */
+void print_table(const json_t *rows);
+
+/* Each of an array of strings, on stderr. */
+void print_warnings(const json_t *warnings);

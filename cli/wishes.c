@@ -1,0 +1,143 @@
+#include "cli/wishes.h"
+
+#include "lib/base/hash.h"
+#include "lib/base/text.h"
+#include "lib/config/yaml.h"
+
+static int fail_for_text(struct slice text, struct error *error)
+{
+    return utf8_is_valid(text)
+               ? FAIL_MEMORY(error)
+               : FAIL(error, -EINVAL, "'%.*s' is not UTF-8", SLICE_ARGS(slice_head(text, 80)));
+}
+
+static json_t *string_of(struct slice text)
+{
+    return json_stringn(text.size ? text.data : "", text.size);
+}
+
+int wishes_set(json_t *object, const char *key, struct slice text, struct error *error)
+{
+    return json_object_set_new(object, key, string_of(text)) == 0 ? 0 : fail_for_text(text, error);
+}
+
+static int append(json_t *object, const char *key, struct slice text, struct error *error)
+{
+    if (!json_object_get(object, key))
+        json_object_set_new(object, key, json_array());
+    return json_array_append_new(json_object_get(object, key), string_of(text)) == 0
+               ? 0
+               : fail_for_text(text, error);
+}
+
+/* The member is named as the flag is. */
+static int copy_flags(const struct invocation *invocation, uint64_t flags, json_t *object,
+                      struct error *error)
+{
+    for (size_t i = 0; i < invocation->given_count; i++) {
+        const struct given *given = &invocation->given[i];
+        if ((flags >> given->option & 1) &&
+            wishes_set(object, option_name(given->option), slice_of(given->value), error) < 0)
+            return -EINVAL;
+    }
+    return 0;
+}
+
+/* K=V. With `inherits`, K alone takes the caller's variable, and is left out if that is not set. */
+static int copy_pairs(const struct invocation *invocation, enum option option, bool inherits,
+                      json_t *object, const char *member, struct error *error)
+{
+    size_t position = 0;
+
+    for (const char *text; (text = option_next(invocation, option, &position));) {
+        struct slice key = slice_of(text), value = slice_of(inherits ? getenv(text) : NULL);
+        bool paired = slice_cut(key, '=', &key, &value);
+        if (key.size == 0 || (!paired && !inherits))
+            return FAIL(error, -EINVAL, "--%s takes KEY=VALUE, not '%s'", option_name(option), text);
+        if (!json_object_get(object, member))
+            json_object_set_new(object, member, json_object());
+        if ((paired || value.data) && json_object_setn_new(json_object_get(object, member), key.data,
+                                                           key.size, string_of(value)) < 0)
+            return FAIL(error, -EINVAL, "--%s %.*s is not UTF-8", option_name(option),
+                        SLICE_ARGS(key));
+    }
+    return 0;
+}
+
+static int read_policy_file(const char *path, json_t *source, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(YAML_SIZE_MAX);
+    char name[1024];
+
+    if (yaml_read_file(strcmp(path, "-") == 0 ? "/dev/stdin" : path, &text, error) < 0)
+        return -EINVAL;
+    text_copy_printable(name, sizeof(name), slice_of(path));
+
+    int status = wishes_set(source, "file", slice_of(name), error);
+    return status < 0 ? status : wishes_set(source, "text", buffer_slice(&text), error);
+}
+
+int wishes_read_policy(const struct invocation *invocation, const char *path, json_t **source,
+                       struct error *error)
+{
+    CLEANUP(json_release) json_t *made = json_object();
+    int status = path ? read_policy_file(path, made, error) : 0;
+
+    for (size_t i = 0; status == 0 && i < invocation->given_count; i++) {
+        const struct given *given = &invocation->given[i];
+        struct slice rest = slice_of(given->value), item;
+        if (given->option == OPTION_ALLOW || given->option == OPTION_DENY)
+            status = append(made, option_name(given->option), rest, error);
+        while (given->option == OPTION_PACKAGES && status == 0 && slice_next(&rest, ',', &item))
+            status = append(made, "packages", slice_trim(item), error);
+    }
+    if (status == 0)
+        *source = json_incref(made);
+    return status;
+}
+
+int wishes_read_sandbox(const struct invocation *invocation, const char *name_prefix,
+                        json_t **request, struct error *error)
+{
+    const char *cpus = option_value(invocation, OPTION_CPUS);
+    CLEANUP(json_release)
+    json_t *made = json_pack("{so}", "name",
+                             json_sprintf("%s-%08x", name_prefix, (unsigned)random_number()));
+    json_t *policy;
+    uint64_t count;
+
+    if (copy_flags(invocation,
+                   TAKES(NAME) | TAKES(TENANT) | TAKES(ADDRESS) | TAKES(IMAGE) | TAKES(MEMORY) |
+                       TAKES(DISK),
+                   made, error) < 0 ||
+        copy_pairs(invocation, OPTION_LABEL, false, made, "labels", error) < 0)
+        return -EINVAL;
+    if (cpus && slice_to_number(slice_of(cpus), 10, INT32_MAX, &count) < 0)
+        return FAIL(error, -EINVAL, "--cpus takes a whole number, not '%s'", cpus);
+    if (cpus)
+        json_object_set_new(made, "cpus", json_integer((json_int_t)count));
+
+    int status =
+        wishes_read_policy(invocation, option_value(invocation, OPTION_POLICY), &policy, error);
+    if (status < 0)
+        return status;
+    /* Without its policy a sandbox would be closed, which is safe but not what was asked for. */
+    if (json_object_set_new(made, "policy", policy) < 0)
+        return FAIL_MEMORY(error);
+    *request = json_incref(made);
+    return 0;
+}
+
+int wishes_read_exec(const struct invocation *invocation, json_t **request, struct error *error)
+{
+    CLEANUP(json_release) json_t *made = json_object();
+    int status = copy_flags(invocation, TAKES(USER) | TAKES(WORKDIR), made, error);
+
+    if (status == 0)
+        status = copy_pairs(invocation, OPTION_ENV, true, made, "env", error);
+    for (size_t i = 0; status == 0 && i < invocation->operand_count; i++)
+        status = append(made, "command", slice_of(invocation->operands[i]), error);
+    if (status == 0)
+        *request = json_incref(made);
+    return status;
+}

@@ -1,0 +1,19 @@
+/* From flags and the caller's files to the bodies of API requests. */
+#pragma once
+
+#include "cli/options.h"
+
+/* A policy's source: see lib/policy/compile.h. `path` may be NULL. */
+MUST_CHECK int wishes_read_policy(const struct invocation *invocation, const char *path,
+                                  json_t **source, struct error *error);
+
+/* For POST /v1/sandboxes. It always has a name, so that sending it twice makes one sandbox. */
+MUST_CHECK int wishes_read_sandbox(const struct invocation *invocation, const char *name_prefix,
+                                   json_t **request, struct error *error);
+
+/* For POST /v1/sandboxes/{id}/execs. The operands are the command. */
+MUST_CHECK int wishes_read_exec(const struct invocation *invocation, json_t **request,
+                                struct error *error);
+
+/* Sets a string member. */
+MUST_CHECK int wishes_set(json_t *object, const char *key, struct slice text, struct error *error);

@@ -1,0 +1,188 @@
+#include "control/api/call.h"
+
+#include <stdio.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+
+static const struct {
+    const char *code;
+    unsigned status;
+} problems[PROBLEM_COUNT] = {
+    [PROBLEM_BAD_REQUEST] = {"bad_request", 400},
+    [PROBLEM_BAD_POLICY] = {"bad_policy", 400},
+    [PROBLEM_BAD_NAMESPACE] = {"bad_namespace", 400},
+    [PROBLEM_REGISTRY_UNKNOWN] = {"registry_unknown", 400},
+    [PROBLEM_ROUTE_UNKNOWN] = {"route_unknown", 404},
+    [PROBLEM_SANDBOX_UNKNOWN] = {"sandbox_unknown", 404},
+    [PROBLEM_IMAGE_UNKNOWN] = {"image_unknown", 404},
+    [PROBLEM_EXEC_UNKNOWN] = {"exec_unknown", 404},
+    [PROBLEM_METHOD_NOT_ALLOWED] = {"method_not_allowed", 405},
+    [PROBLEM_NAME_TAKEN] = {"name_taken", 409},
+    [PROBLEM_ADDRESS_TAKEN] = {"address_taken", 409},
+    [PROBLEM_WRONG_STATE] = {"wrong_state", 409},
+    [PROBLEM_TOO_LARGE] = {"too_large", 413},
+    [PROBLEM_AT_CAPACITY] = {"at_capacity", 429},
+    [PROBLEM_START_FAILED] = {"start_failed", 500},
+    [PROBLEM_BUILD_FAILED] = {"build_failed", 500},
+    [PROBLEM_UNAVAILABLE] = {"unavailable", 503},
+};
+
+static const char *phrase_for(unsigned status)
+{
+    static const struct {
+        unsigned status;
+        const char *phrase;
+    } phrases[] = {
+        {200, "OK"},
+        {201, "Created"},
+        {400, "Bad Request"},
+        {404, "Not Found"},
+        {405, "Method Not Allowed"},
+        {409, "Conflict"},
+        {413, "Content Too Large"},
+        {429, "Too Many Requests"},
+        {503, "Service Unavailable"},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(phrases); i++)
+        if (phrases[i].status == status)
+            return phrases[i].phrase;
+    return "Internal Server Error";
+}
+
+static void resume(struct waiter *waiter)
+{
+    struct call *call = CONTAINER_OF(waiter, struct call, waiter);
+
+    call->deadline_ms = 0;
+    call->next(call);
+}
+
+void call_wait(struct call *call, struct list *waiters, call_step *next, uint64_t limit_ms)
+{
+    call->next = next;
+    call->deadline_ms = clock_now_ms() + limit_ms;
+    call->waiter.resume = resume;
+    list_append(waiters, &call->waiter.link);
+}
+
+static void stop_waiting(struct call *call)
+{
+    list_remove(&call->waiter.link);
+    call->deadline_ms = 0;
+    call->sandbox = NULL;
+    policies_release(&call->policy);
+}
+
+void call_release(struct call *call)
+{
+    stop_waiting(call);
+    json_release(&call->body);
+    free(call->state);
+    *call = (struct call){.control = call->control};
+}
+
+static void send_json(struct call *call, struct http_head *head, const char *type, json_t *body)
+{
+    CLEANUP(free_pointer) char *text = json_dumps(body, JSON_COMPACT);
+
+    json_decref(body);
+    stop_waiting(call);
+    if (!text || call->exchange->responded) {
+        exchange_abort(call->exchange);
+        return;
+    }
+
+    struct slice line = slice_of(text);
+    text[line.size++] = '\n';
+    head->phrase = slice_of(phrase_for(head->status));
+    http_field_add(&head->fields, "Content-Type", slice_of(type));
+    exchange_reply(call->exchange, head, line);
+}
+
+void call_reply(struct call *call, unsigned status, json_t *body)
+{
+    send_json(call, &(struct http_head){.status = status}, "application/json", body);
+}
+
+void call_reply_nothing(struct call *call)
+{
+    stop_waiting(call);
+    exchange_reply(call->exchange,
+                   &(struct http_head){.status = 204, .phrase = SLICE("No Content")}, SLICE(""));
+}
+
+json_t *problem_describe(enum problem problem, const char *detail, const char *sandbox)
+{
+    unsigned status = problems[problem].status;
+    char printable[2 * sizeof(struct error)];
+
+    text_copy_printable(printable, sizeof(printable), slice_of(detail));
+    return json_pack("{ss si ss ss ss? ss}", "title", phrase_for(status), "status", (int)status,
+                     "code", problems[problem].code, "detail", printable, "sandbox", sandbox,
+                     "fault", status < 500 && status != 429 ? "user" : "platform");
+}
+
+static void send_problem(struct call *call, enum problem problem, const char *detail,
+                         struct http_head *head)
+{
+    head->status = problems[problem].status;
+    if (head->status == 429 || head->status == 503)
+        http_field_add(&head->fields, "Retry-After", SLICE("1"));
+    send_json(call, head, "application/problem+json",
+              problem_describe(problem, detail,
+                               call->sandbox ? call->sandbox->link.identity.id : NULL));
+}
+
+void call_fail(struct call *call, enum problem problem, const char *format, ...)
+{
+    char detail[2 * sizeof(struct error)];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(detail, sizeof(detail), format, arguments);
+    va_end(arguments);
+    send_problem(call, problem, detail, &(struct http_head){0});
+}
+
+void call_refuse_method(struct call *call, const char *allowed)
+{
+    struct http_head head = {0};
+    struct error error;
+
+    http_field_add(&head.fields, "Allow", slice_of(allowed));
+    error_format(&error, "this route takes %s", allowed);
+    send_problem(call, PROBLEM_METHOD_NOT_ALLOWED, error.text, &head);
+}
+
+struct sandbox *call_find_sandbox(struct call *call)
+{
+    call->sandbox = sandbox_find(call->control, call->parameters[0]);
+    if (!call->sandbox)
+        call_fail(call, PROBLEM_SANDBOX_UNKNOWN, "there is no sandbox '%s'", call->parameters[0]);
+    return call->sandbox;
+}
+
+struct slice call_query(const struct call *call)
+{
+    struct slice query = {0};
+
+    slice_cut(call->exchange->request.target, '?', NULL, &query);
+    return query;
+}
+
+int call_next_parameter(struct slice *query, struct slice *name, char *value, size_t size)
+{
+    CLEANUP(buffer_free) struct buffer spaced = BUFFER_UP_TO(HTTP_HEAD_MAX);
+    struct slice encoded = {0};
+
+    do {
+        if (!slice_next(query, '&', name))
+            return 0;
+    } while (name->size == 0);
+    slice_cut(*name, '=', name, &encoded);
+    for (size_t i = 0; i < encoded.size; i++)
+        buffer_add_integer(&spaced, encoded.data[i] == '+' ? ' ' : (uint8_t)encoded.data[i], 1);
+    return !spaced.failed && url_decode(buffer_slice(&spaced), value, size) == 0 ? 1 : -EINVAL;
+}

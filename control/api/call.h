@@ -1,0 +1,72 @@
+/* One request to the API, from when its body has arrived until it is answered. */
+#pragma once
+
+#include "control/sandbox.h"
+#include "control/waiter.h"
+#include "lib/http/exchange.h"
+
+/* docs/api.md lists every one. */
+enum problem {
+    PROBLEM_BAD_REQUEST,
+    PROBLEM_BAD_POLICY,
+    PROBLEM_BAD_NAMESPACE,
+    PROBLEM_REGISTRY_UNKNOWN,
+    PROBLEM_ROUTE_UNKNOWN,
+    PROBLEM_SANDBOX_UNKNOWN,
+    PROBLEM_IMAGE_UNKNOWN,
+    PROBLEM_EXEC_UNKNOWN,
+    PROBLEM_METHOD_NOT_ALLOWED,
+    PROBLEM_NAME_TAKEN,
+    PROBLEM_ADDRESS_TAKEN,
+    PROBLEM_WRONG_STATE,
+    PROBLEM_TOO_LARGE,
+    PROBLEM_AT_CAPACITY,
+    PROBLEM_START_FAILED,
+    PROBLEM_BUILD_FAILED,
+    PROBLEM_UNAVAILABLE,
+    PROBLEM_COUNT,
+};
+
+struct call;
+typedef void call_step(struct call *call);
+
+struct call {
+    struct control *control;
+    struct exchange *exchange;
+    json_t *body;
+    char parameters[2][SANDBOX_NAME_MAX + 1]; /* what stood for {…} in the route */
+
+    struct waiter waiter;
+    call_step *next;
+    uint64_t deadline_ms;
+
+    /* What one step leaves for the next. The call releases `policy` and frees `state`. */
+    struct sandbox *sandbox; /* valid only while the call waits on it, and as it is resumed */
+    struct held_policy *policy;
+    void *state;
+    /* Set with exchange_take_over(). Borrows the client's socket. */
+    void (*hand_over)(struct call *call, int client);
+};
+
+enum {
+    CALL_WAIT_MS = 30000
+};
+
+/* Has `next` called when `waiters` are resumed, or fails the call after `limit_ms`. */
+void call_wait(struct call *call, struct list *waiters, call_step *next, uint64_t limit_ms);
+void call_release(struct call *call);
+
+/* Takes `body`, which is NULL only if there was no memory for it. */
+void call_reply(struct call *call, unsigned status, json_t *body);
+void call_reply_nothing(struct call *call);
+void call_fail(struct call *call, enum problem problem, const char *format, ...) PRINTF_LIKE(3, 4);
+void call_refuse_method(struct call *call, const char *allowed);
+
+/* The sandbox that the route names. Without one the call has been failed. */
+struct sandbox *call_find_sandbox(struct call *call);
+
+/* Takes the next NAME=VALUE off a query. Returns 1, 0 at the end, or fails with -EINVAL. */
+MUST_CHECK int call_next_parameter(struct slice *query, struct slice *name, char *value, size_t size);
+struct slice call_query(const struct call *call);
+
+json_t *problem_describe(enum problem problem, const char *detail, const char *sandbox);

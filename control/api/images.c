@@ -1,0 +1,164 @@
+#include "control/api/images.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/ipc/keeper.h"
+
+#define MANIFEST_MAX (64 * KIB)
+#define OUTPUT_LINE_MAX (4 * KIB)
+
+enum {
+    BUILD_WAIT_MS = 2 * 3600 * 1000
+};
+
+static json_t *read_manifest(struct control *control, const char *name)
+{
+    CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(MANIFEST_MAX);
+    char path[IMAGE_NAME_MAX + sizeof("/" IMAGE_MANIFEST)];
+
+    if (!image_name_is_valid(name) || !TEXT_FORMAT(path, "%s/" IMAGE_MANIFEST, name) ||
+        file_read(control->images, path, &text) < 0)
+        return NULL;
+    return json_parse(buffer_slice(&text), NULL);
+}
+
+bool images_exists(struct control *control, const char *name)
+{
+    CLEANUP(json_release) json_t *manifest = read_manifest(control, name);
+    return manifest != NULL;
+}
+
+void images_list(struct call *call)
+{
+    CLEANUP(listing_free) struct listing names = {0};
+    int status = directory_list(call->control->images, "", &names);
+
+    if (status < 0) {
+        call_fail(call, PROBLEM_UNAVAILABLE, "cannot list the images: %s", strerror(-status));
+        return;
+    }
+
+    json_t *all = json_array();
+    for (size_t i = 0; i < names.count; i++)
+        json_array_append_new(all, read_manifest(call->control, names.names[i]));
+    call_reply(call, 200, json_pack("{so}", "images", all));
+}
+
+/* Takes the event. */
+static void broadcast(struct image_build *build, json_t *event)
+{
+    CLEANUP(free_pointer) char *text = json_dumps(event, JSON_COMPACT);
+    struct slice line = slice_of(text);
+
+    json_decref(event);
+    if (!text)
+        return;
+    text[line.size++] = '\n';
+    LIST_EACH(link, &build->calls)
+        exchange_send(CONTAINER_OF(link, struct call, waiter.link)->exchange, line);
+}
+
+/* Returns whether there may be more to read at once. */
+static bool relay_output(struct image_build *build)
+{
+    char *room = buffer_reserve(&build->unread, OUTPUT_LINE_MAX);
+    ssize_t got = room ? read(build->output.fd, room, OUTPUT_LINE_MAX) : 0;
+    struct slice line;
+
+    if (got == 0)
+        watch_want(&build->output, 0);
+    if (got <= 0)
+        return false;
+    buffer_commit(&build->unread, (size_t)got);
+    while (slice_cut(buffer_slice(&build->unread), '\n', &line, NULL)) {
+        if (slice_trim(line).size > 0) {
+            text_copy_printable(build->last_line.text, sizeof(build->last_line.text),
+                                slice_trim(line));
+            broadcast(build, json_pack("{ss}", "output", build->last_line.text));
+        }
+        buffer_consume(&build->unread, line.size + 1);
+    }
+    if (buffer_size(&build->unread) >= OUTPUT_LINE_MAX)
+        buffer_clear(&build->unread);
+    return true;
+}
+
+static void on_output(void *owner, unsigned ready)
+{
+    (void)ready;
+    relay_output(owner);
+}
+
+static int start_build(struct control *control, const char *name)
+{
+    struct image_build *build = &control->build;
+    struct image_message request = {0};
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return errno_code();
+
+    CLEANUP(fd_close) int reading = ends[0], writing = ends[1];
+    int status = fd_set_blocking(reading, false);
+    if (status < 0)
+        return status;
+    TEXT_COPY(request.name, slice_of(name));
+    TEXT_COPY(build->name, slice_of(name));
+    error_format(&build->last_line, "the builder ended without a word");
+    build->unread = BUFFER_UP_TO(2 * OUTPUT_LINE_MAX);
+    watch_init(&build->output, control->worker.loop, fd_take(&reading), on_output, build);
+    watch_want(&build->output, WATCH_READ);
+    return channel_send_with(control_supervisor(control), MESSAGE_IMAGE_BUILD, &request, &writing, 1);
+}
+
+static void finish_call(struct call *call)
+{
+    exchange_finish(call->exchange, NULL);
+}
+
+void images_build(struct call *call)
+{
+    struct image_build *build = &call->control->build;
+    struct http_head head = {.status = 200, .phrase = SLICE("OK")};
+    const char *name =
+        json_object_get(call->body, "name") ? json_text(call->body, "name") : IMAGE_DEFAULT;
+    struct error error;
+    int status = 0;
+
+    if (call->body && spec_check_members(call->body, "name", &error) < 0) {
+        call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
+    } else if (!image_name_is_valid(name)) {
+        call_fail(call, PROBLEM_BAD_REQUEST, "'%.70s' cannot be an image's name: use up to %d "
+                  "letters, digits, '.', '_' and '-'", name, REGISTRY_WORD_MAX - 1);
+    } else if (build->name[0] && strcmp(build->name, name) != 0) {
+        call_fail(call, PROBLEM_AT_CAPACITY, "the image '%s' is being built; try again after it",
+                  build->name);
+    } else if (!build->name[0] && (status = start_build(call->control, name)) < 0) {
+        call_fail(call, PROBLEM_UNAVAILABLE, "cannot start the builder: %s", strerror(-status));
+    } else {
+        http_field_add(&head.fields, "Content-Type", SLICE("application/jsonl"));
+        exchange_respond(call->exchange, &head);
+        call_wait(call, &build->calls, finish_call, BUILD_WAIT_MS);
+    }
+}
+
+void images_finish_build(struct control *control, int status)
+{
+    struct image_build *build = &control->build;
+
+    if (!build->name[0]) /* an earlier control asked for it */
+        return;
+    while (relay_output(build))
+        continue;
+    broadcast(build, status == 0
+                         ? json_pack("{so?}", "image", read_manifest(control, build->name))
+                         : json_pack("{so}", "error", problem_describe(PROBLEM_BUILD_FAILED,
+                                                                       build->last_line.text, NULL)));
+    watch_close(&build->output);
+    buffer_free(&build->unread);
+    build->name[0] = '\0';
+    waiters_resume(&build->calls);
+}

@@ -1,0 +1,10 @@
+/* /v1/images. The supervisor runs one builder at a time, and control relays what it prints. */
+#pragma once
+
+#include "control/api/call.h"
+
+void images_list(struct call *call);
+void images_build(struct call *call);
+void images_finish_build(struct control *control, int status);
+
+bool images_exists(struct control *control, const char *name);

@@ -1,0 +1,149 @@
+#include "control/api/server.h"
+
+#include "control/api/routes.h"
+#include "control/steps.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/config/yaml.h"
+#include "lib/http/server.h"
+
+#define BODY_MAX (2 * YAML_SIZE_MAX) /* the largest policy, with its escapes */
+
+enum {
+    CONNECTIONS_MAX = 1024,
+    HEAD_WAIT_MS = 30000,
+    IDLE_MS = 120000,
+};
+
+struct connection {
+    struct list link;
+    struct stream stream;
+    struct http_server server;
+    struct buffer body;
+    struct call call;
+};
+
+static void destroy(struct connection *connection)
+{
+    list_remove(&connection->link);
+    connection->call.control->connection_count--;
+    http_server_stop(&connection->server);
+    call_release(&connection->call);
+    stream_close(&connection->stream);
+    free(connection);
+}
+
+static void refuse_size(struct call *call)
+{
+    call_fail(call, PROBLEM_TOO_LARGE, "a request's body may have up to %zu MiB", BODY_MAX / MIB);
+}
+
+static void on_body(void *state, struct slice data)
+{
+    struct connection *connection = state;
+
+    buffer_add(&connection->body, data);
+    if (connection->body.failed)
+        refuse_size(&connection->call);
+}
+
+static void on_body_end(void *state, const struct http_fields *trailers)
+{
+    struct connection *connection = state;
+    struct call *call = &connection->call;
+    struct slice text = buffer_slice(&connection->body);
+    json_error_t error;
+
+    (void)trailers;
+    if (text.size > 0 && !(call->body = json_parse(text, &error)))
+        call_fail(call, PROBLEM_BAD_REQUEST, "the body is not JSON: line %d, column %d: %s",
+                  error.line, error.column, error.text);
+    else
+        routes_dispatch(call);
+    buffer_free(&connection->body);
+    steps_run(call->control);
+}
+
+static void on_release(void *state)
+{
+    struct connection *connection = state;
+
+    buffer_free(&connection->body);
+    if (!connection->call.hand_over)
+        call_release(&connection->call);
+}
+
+static void on_request(void *owner, struct exchange *exchange)
+{
+    static const struct responder responder = {on_body, on_body_end, NULL, on_release};
+    struct connection *connection = owner;
+
+    connection->call.exchange = exchange;
+    connection->body = BUFFER_UP_TO(BODY_MAX);
+    exchange_serve(exchange, &responder, connection);
+    if (exchange->request.length > BODY_MAX)
+        refuse_size(&connection->call);
+    else if (slice_is_nocase(http_field_find(&exchange->request.fields, "Expect"), "100-continue"))
+        exchange_respond(exchange, &(struct http_head){.status = 100, .phrase = SLICE("Continue")});
+}
+
+static void on_bad_request(void *owner, struct exchange *exchange, int cause)
+{
+    struct call *call = &((struct connection *)owner)->call;
+
+    call->exchange = exchange;
+    call_fail(call, PROBLEM_BAD_REQUEST, "%s",
+              reason_describe(cause == -EMSGSIZE ? REASON_HEAD_TOO_LARGE : REASON_BAD_REQUEST)
+                  ->meaning);
+}
+
+static void on_ended(void *owner, enum http_ending ending)
+{
+    struct connection *connection = owner;
+
+    if (ending == HTTP_ENDED_TAKEN_OVER)
+        connection->call.hand_over(&connection->call, connection->stream.watch.fd);
+    destroy(connection);
+}
+
+static void on_accept(void *owner, int fd)
+{
+    static const struct http_server_calls calls = {on_request, on_bad_request, on_ended};
+    struct control *control = owner;
+    struct connection *connection =
+        control->connection_count < CONNECTIONS_MAX ? calloc(1, sizeof(*connection)) : NULL;
+
+    if (!connection) {
+        fd_close(&fd);
+        return;
+    }
+    connection->call.control = control;
+    list_append(&control->connections, &connection->link);
+    control->connection_count++;
+    control->idle_ticks = 0;
+    stream_open(&connection->stream, control->worker.loop, fd, NULL, NULL);
+    http_server_start(&connection->server, &connection->stream, SLICE(""), &calls, connection);
+}
+
+void server_start(struct control *control, int listener)
+{
+    acceptor_open(&control->acceptor, control->worker.loop, listener, on_accept, control);
+}
+
+void server_check_deadlines(struct control *control)
+{
+    uint64_t now_ms = clock_now_ms();
+
+    LIST_EACH(link, &control->connections) {
+        struct connection *connection = CONTAINER_OF(link, struct connection, link);
+        uint64_t deadline_ms = connection->call.deadline_ms;
+        if (deadline_ms != 0) /* the wait is the gateway's, and no sign of an idle client */
+            connection->server.progressed_ms = now_ms;
+        if (deadline_ms != 0 && now_ms > deadline_ms)
+            call_fail(&connection->call, PROBLEM_UNAVAILABLE,
+                      "the gateway has not finished this in time; 'postern status' shows its "
+                      "processes");
+        else if (http_server_is_overdue(&connection->server, now_ms, HEAD_WAIT_MS, IDLE_MS))
+            destroy(connection);
+    }
+}

@@ -1,0 +1,62 @@
+/* The process that serves the API, and keeps the kernel and the workers in step with SQLite. */
+#pragma once
+
+#include "lib/base/database.h"
+#include "lib/net/socket.h"
+#include "lib/worker/worker.h"
+
+/* How a proxyd, a dnsd or pkgcache keeps up with what control tells it. */
+struct pupil {
+    size_t unacknowledged;
+    unsigned silent_ticks;
+    bool has_answered, awaits_roster_end;
+};
+
+struct image_build {
+    char name[IMAGE_NAME_MAX]; /* empty while there is none */
+    struct watch output;
+    struct buffer unread;
+    struct error last_line;
+    struct list calls;
+};
+
+struct control {
+    struct worker worker;
+    struct offload offload;
+    struct database *database;
+    uint32_t fresh_address; /* every address below it has been used */
+    int images, listener;
+    uint64_t started_us;
+    struct timer tick;
+
+    struct table policies;
+    size_t compiling;
+
+    struct sandbox *slots[SANDBOXES_MAX + 1];
+    struct table by_id, by_name;
+
+    struct list queue; /* sandboxes that wait for their next step */
+    size_t stepping;
+    uint64_t serial;
+    struct pupil pupils[ROLE_COUNT][WORKERS_MAX];
+    bool sweep_asked;
+
+    struct acceptor acceptor;
+    struct list connections;
+    size_t connection_count;
+    unsigned idle_ticks;
+
+    struct list log_waiters;
+    uint64_t flushes_asked, flushes_done;
+    struct image_build build;
+};
+
+static inline const struct config *control_config(const struct control *control)
+{
+    return &control->worker.settings->config;
+}
+
+static inline struct channel *control_supervisor(struct control *control)
+{
+    return worker_channel(&control->worker, ROLE_SUPERVISOR, 0);
+}

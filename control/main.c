@@ -1,0 +1,86 @@
+#include "control/api/images.h"
+#include "control/api/records.h"
+#include "control/api/server.h"
+#include "control/steps.h"
+#include "control/store.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+
+enum {
+    /* Long enough for one command of a script to follow another. */
+    IDLE_TICKS_MAX = 3000 / HEARTBEAT_MS,
+};
+
+static void leave_if_idle(struct control *control)
+{
+    bool busy = control->listener >= 0 || control->by_id.count > 0 ||
+                control->connection_count > 0 || control->build.name[0] != '\0';
+
+    control->idle_ticks = busy ? 0 : control->idle_ticks + 1;
+    if (control->idle_ticks != IDLE_TICKS_MAX)
+        return;
+    acceptor_close(&control->acceptor);
+    channel_send(control_supervisor(control), MESSAGE_IDLE, NULL);
+}
+
+static void on_tick(void *owner)
+{
+    struct control *control = owner;
+
+    timer_start(&control->tick, HEARTBEAT_MS);
+    steps_check_workers(control);
+    server_check_deadlines(control);
+    if (control->worker.hello.body.hello.exit_when_idle)
+        leave_if_idle(control);
+}
+
+static void on_message(void *owner, struct peer *from, struct message *message)
+{
+    struct control *control = owner;
+
+    if (from->role == ROLE_AUDITD || from->role == ROLE_READER)
+        records_handle(control, from, message);
+    else if (message->type == MESSAGE_IMAGE_BUILT)
+        images_finish_build(control, message->body.image.status);
+    else if (message->type == MESSAGE_SWEPT) /* callers wait until the state is true again */
+        server_start(control, fd_take(&control->listener));
+    else if (message->type != MESSAGE_STOP)
+        steps_handle(control, from, message);
+    steps_run(control);
+}
+
+static int start(struct control *control, struct error *error)
+{
+    struct worker *worker = &control->worker;
+    int status = worker_init(worker, ROLE_CONTROL, on_message, control, error);
+    if (status < 0)
+        return status;
+
+    control->started_us = clock_wall_us();
+    control->listener = fd_take(&worker->hello.descriptors[HELLO_EXTRA]);
+    control->images = fd_take(&worker->hello.descriptors[HELLO_IMAGES]);
+    json_object_seed(0); /* from /dev/urandom, while that is in reach */
+    status = offload_init(&control->offload, worker->loop);
+    if (status < 0)
+        return FAIL_CAUSE(error, status, "cannot prepare a helper thread");
+
+    status = worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_THREADS, control->images, error);
+    if (status == 0)
+        status = store_open(control, error);
+    if (status == 0)
+        status = sandboxes_load(control, error);
+    if (status < 0)
+        return status;
+    timer_init(&control->tick, worker->loop, on_tick, control);
+    timer_start(&control->tick, HEARTBEAT_MS);
+    steps_run(control);
+    return 0;
+}
+
+int main(void)
+{
+    static struct control control;
+    struct error error;
+
+    return worker_run(&control.worker, start(&control, &error), &error);
+}

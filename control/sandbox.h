@@ -1,0 +1,81 @@
+/* A sandbox as control knows it, from its making to its removal. steps.c does what it asks for. */
+#pragma once
+
+#include "control/policies.h"
+#include "control/spec.h"
+
+enum sandbox_state {
+    SANDBOX_STARTING,
+    SANDBOX_RUNNING,
+    SANDBOX_REMOVING,
+};
+
+struct sandbox {
+    struct control *control;
+    struct table_entry by_id, by_name;
+    struct link_message link;
+    char *settings; /* the request's JSON in one spelling, less the policy */
+    struct held_policy *policy;
+    uint64_t created_us;
+
+    enum sandbox_state state;
+    bool has_run;
+    /* Why it is being removed, unless somebody asked for that. */
+    enum reason reason;
+    int failure;
+    char *detail;
+    /* Resumed when it has settled, and when it is gone. */
+    struct list waiters;
+
+    struct list queued;
+    enum {
+        STEP_NONE,
+        STEP_LINKING,
+        STEP_TELLING,
+        STEP_UNLINKING,
+    } step;
+    uint64_t serial;
+    unsigned untold, unacknowledged; /* a bit for each role */
+    bool unlinked;
+
+    struct channel keeper;
+    bool booted;
+    enum accel accel;
+    uint64_t execs_made;
+    struct list execs; /* those that wait for their stream */
+};
+
+MUST_CHECK int sandboxes_load(struct control *control, struct error *error);
+
+/* By name or id. */
+struct sandbox *sandbox_find(struct control *control, const char *name);
+struct sandbox *sandbox_find_handle(struct control *control, struct handle handle);
+
+/* Oldest first. The body may destroy the one that it is given. */
+#define SANDBOXES_EACH(link, control) LIST_EACH(link, &(control)->by_id.by_use)
+
+static inline struct sandbox *sandbox_of(struct list *link)
+{
+    return CONTAINER_OF(link, struct sandbox, by_id.by_use);
+}
+
+/* The name and the address must be free, and the policy stored. */
+MUST_CHECK int sandbox_create(struct control *control, const struct spec *spec,
+                              const char *settings, struct held_policy *policy,
+                              struct sandbox **sandbox, struct error *error);
+MUST_CHECK int sandbox_set_policy(struct sandbox *sandbox, struct held_policy *policy,
+                                  struct error *error);
+void sandbox_remove(struct sandbox *sandbox);
+void sandbox_fail(struct sandbox *sandbox, enum reason reason, int failure, const char *detail);
+
+/* Whether it runs, and every worker enforces its present policy. */
+static inline bool sandbox_is_settled(const struct sandbox *sandbox)
+{
+    return sandbox->state == SANDBOX_RUNNING && !sandbox->untold && !sandbox->unacknowledged;
+}
+
+/* For steps.c and vm.c, when something that the sandbox waited for has happened. */
+void sandbox_note_progress(struct sandbox *sandbox);
+void sandbox_destroy(struct sandbox *sandbox);
+
+json_t *sandbox_describe(const struct sandbox *sandbox);

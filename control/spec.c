@@ -1,0 +1,180 @@
+#include "control/spec.h"
+
+#include "lib/base/text.h"
+#include "lib/base/units.h"
+#include "lib/ipc/keeper.h"
+
+#define DEFAULT_MEMORY GIB
+#define DEFAULT_DISK (4 * GIB)
+
+enum {
+    LABELS_MAX = 32,
+    LABEL_KEY_MAX = 63,
+    LABEL_VALUE_MAX = 255,
+    CPUS_MAX = 64,
+};
+
+bool spec_is_id(const char *text)
+{
+    struct slice rest = slice_of(text);
+    return slice_strip_prefix(&rest, "sb-") && rest.size == 12 &&
+           strspn(rest.data, "0123456789abcdef") == rest.size;
+}
+
+int spec_check_members(const json_t *object, const char *known, struct error *error)
+{
+    const char *name;
+    json_t *value;
+
+    if (!json_is_object(object))
+        return FAIL(error, -EINVAL, "the body must be a JSON object");
+    json_object_foreach((json_t *)object, name, value) {
+        struct slice rest = slice_of(known), word;
+        bool found = false;
+        while (!found && slice_next_word(&rest, &word))
+            found = slice_is(word, name);
+        if (!found)
+            return FAIL(error, -EINVAL, "unknown member '%.60s'; there are: %s", name, known);
+    }
+    return 0;
+}
+
+/* NULL for a member that is missing or null. */
+static const json_t *member(const json_t *request, const char *key)
+{
+    const json_t *value = json_object_get(request, key);
+    return json_is_null(value) ? NULL : value;
+}
+
+static bool is_name(struct slice text, const char *others)
+{
+    return text.size > 0 && text.size <= SANDBOX_NAME_MAX && ascii_is_alphanumeric(text.data[0]) &&
+           slice_is_alphanumeric_or(text, others);
+}
+
+static int read_name(const json_t *request, const char *key, char out[SANDBOX_NAME_MAX + 1],
+                     struct error *error)
+{
+    const json_t *value = member(request, key);
+
+    if (value && !is_name(json_slice(value), "._-"))
+        return FAIL(error, -EINVAL,
+                    "'%.70s' cannot be a %s: use up to %d letters, digits, '.', '_' and '-', "
+                    "starting with a letter or digit",
+                    json_text(request, key), key, SANDBOX_NAME_MAX);
+    text_copy(out, SANDBOX_NAME_MAX + 1, json_slice(value));
+    return 0;
+}
+
+static int check_labels(const json_t *labels, struct error *error)
+{
+    char printable[LABEL_VALUE_MAX + 1];
+    const char *key;
+    json_t *value;
+
+    if (labels && (!json_is_object(labels) || json_object_size(labels) > LABELS_MAX))
+        return FAIL(error, -EINVAL, "labels must be an object of at most %d strings", LABELS_MAX);
+    json_object_foreach((json_t *)labels, key, value) {
+        if (!is_name(slice_of(key), "._-/"))
+            return FAIL(error, -EINVAL,
+                        "'%.70s' cannot be a label's key: use up to %d letters, digits and '._-/'",
+                        key, LABEL_KEY_MAX);
+        text_copy_printable(printable, sizeof(printable), json_slice(value));
+        if (!json_is_string(value) || !slice_is(json_slice(value), printable))
+            return FAIL(error, -EINVAL, "the label %s must be one line of text, of up to %d bytes",
+                        key, LABEL_VALUE_MAX);
+    }
+    return 0;
+}
+
+static int read_address(const json_t *value, uint32_t *out, struct error *error)
+{
+    struct address address;
+
+    if (!value)
+        return 0;
+    if (address_parse(json_slice(value), &address) < 0 || !address_is_ipv4(&address) ||
+        address_to_ipv4(&address) == 0)
+        return FAIL(error, -EINVAL, "the address must be an IPv4 address, such as 100.96.0.10");
+    *out = address_to_ipv4(&address);
+    return 0;
+}
+
+/* Bytes, or text such as "512MiB". */
+static int read_size(const json_t *request, const char *key, uint64_t least, uint64_t *size,
+                     struct error *error)
+{
+    const uint64_t most = 1024 * GIB;
+    const json_t *value = member(request, key);
+
+    if (!value)
+        return 0;
+    *size = json_count(request, key);
+    if (json_is_string(value) && units_parse_size(json_slice(value), size, error) < 0)
+        return FAIL_CONTEXT(error, -EINVAL, "%s", key);
+    if (*size < least || *size > most)
+        return FAIL(error, -EINVAL, "%s must be a size from %s to %s, such as 2GiB", key,
+                    units_format_size(least).text, units_format_size(most).text);
+    return 0;
+}
+
+static int read_vm(const json_t *request, struct link_message *link, struct error *error)
+{
+    const json_t *ephemeral = member(request, "ephemeral");
+    uint64_t cpus = member(request, "cpus") ? json_count(request, "cpus") : 1;
+
+    link->kind = LINK_VM;
+    if (!image_name_is_valid(json_text(request, "image")))
+        return FAIL(error, -EINVAL, "'%.70s' is not an image's name", json_text(request, "image"));
+    TEXT_COPY(link->image, slice_of(json_text(request, "image")));
+    if (cpus < 1 || cpus > CPUS_MAX)
+        return FAIL(error, -EINVAL, "cpus must be a whole number from 1 to %d", CPUS_MAX);
+    if (ephemeral && !json_is_boolean(ephemeral))
+        return FAIL(error, -EINVAL, "ephemeral must be true or false");
+    link->cpus = (uint32_t)cpus;
+    link->ephemeral = json_is_true(ephemeral);
+    link->memory = DEFAULT_MEMORY;
+    link->disk = DEFAULT_DISK;
+
+    int status = read_size(request, "memory", 128 * MIB, &link->memory, error);
+    return status < 0 ? status : read_size(request, "disk", 64 * MIB, &link->disk, error);
+}
+
+static int read_netns(const json_t *request, struct link_message *link, struct error *error)
+{
+    static const char *const for_vms[] = {"image", "cpus", "memory", "disk", "ephemeral"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(for_vms); i++)
+        if (member(request, for_vms[i]))
+            return FAIL(error, -EINVAL, "%s does not go with netns", for_vms[i]);
+    link->kind = LINK_NETNS;
+    if (!TEXT_COPY(link->netns, slice_of(json_text(request, "netns"))) || link->netns[0] != '/')
+        return FAIL(error, -EINVAL, "netns must be an absolute path, such as /run/netns/NAME");
+    return 0;
+}
+
+int spec_parse(const json_t *request, struct spec *spec, struct error *error)
+{
+    struct identity *identity = &spec->link.identity;
+    int status = spec_check_members(
+        request, "name tenant labels policy address netns image cpus memory disk ephemeral nonce", error);
+
+    *spec = (struct spec){.labels = member(request, "labels")};
+    if (status == 0)
+        status = read_name(request, "name", identity->name, error);
+    if (status == 0 && spec_is_id(identity->name))
+        status = FAIL(error, -EINVAL, "the name %s looks like an id", identity->name);
+    if (status == 0)
+        status = read_name(request, "tenant", identity->tenant, error);
+    if (status == 0)
+        status = check_labels(spec->labels, error);
+    if (status == 0)
+        status = read_address(member(request, "address"), &spec->link.address, error);
+    if (status < 0)
+        return status;
+    if (member(request, "netns"))
+        return read_netns(request, &spec->link, error);
+    if (member(request, "image"))
+        return read_vm(request, &spec->link, error);
+    return FAIL(error, -EINVAL, "give netns, to attach a namespace, or image, to start a microVM");
+}

@@ -1,0 +1,156 @@
+#include "control/store.h"
+
+#include "lib/base/text.h"
+
+static const char *const migrations[] = {
+    "CREATE TABLE policies (digest TEXT PRIMARY KEY, source TEXT);"
+    "CREATE TABLE addresses (address INTEGER PRIMARY KEY, freed INTEGER);"
+    "CREATE INDEX addresses_by_age ON addresses (freed);"
+    "CREATE TABLE sandboxes ("
+    "  generation INTEGER PRIMARY KEY AUTOINCREMENT, slot INTEGER NOT NULL, id TEXT NOT NULL,"
+    "  name TEXT NOT NULL, address INTEGER NOT NULL, created INTEGER NOT NULL,"
+    "  settings TEXT NOT NULL, policy TEXT NOT NULL, running INTEGER NOT NULL DEFAULT 0,"
+    "  execs INTEGER NOT NULL DEFAULT 0);"
+    "CREATE TABLE names (name TEXT PRIMARY KEY, id TEXT NOT NULL, generation INTEGER NOT NULL);"
+    "CREATE INDEX names_by_age ON names (generation);"
+    "CREATE TRIGGER added AFTER INSERT ON sandboxes BEGIN"
+    "  REPLACE INTO addresses VALUES (new.address, NULL);"
+    "END;"
+    "CREATE TRIGGER started AFTER UPDATE ON sandboxes WHEN new.running AND NOT old.running BEGIN"
+    "  REPLACE INTO names VALUES (new.name, new.id, new.generation);"
+    "  DELETE FROM names WHERE generation < new.generation - 1000000;"
+    "END;"
+    "CREATE TRIGGER retired AFTER DELETE ON sandboxes BEGIN"
+    "  REPLACE INTO addresses SELECT old.address, coalesce(max(freed), 0) + 1 FROM addresses;"
+    "END",
+    NULL,
+};
+
+int store_open(struct control *control, struct error *error)
+{
+    return database_open(&control->database, "/state.db", migrations, &control->offload, error);
+}
+
+int store_each_sandbox(struct control *control, store_visitor *visit, struct error *error)
+{
+    CLEANUP(database_release)
+    sqlite3_stmt *rows = database_query(
+        control->database,
+        "SELECT slot, generation, id, name, settings, source, address, created, execs, running"
+        " FROM sandboxes LEFT JOIN policies ON digest = policy ORDER BY generation",
+        NULL);
+    int step = SQLITE_ERROR;
+
+    while (rows && (step = sqlite3_step(rows)) == SQLITE_ROW) {
+        const struct stored_sandbox stored = {
+            .handle = {(uint32_t)database_integer(rows, 0), (uint32_t)database_integer(rows, 1)},
+            .id = database_text(rows, 2),
+            .name = database_text(rows, 3),
+            .settings = database_text(rows, 4),
+            .policy_source = database_text(rows, 5),
+            .address = (uint32_t)database_integer(rows, 6),
+            .created_us = database_integer(rows, 7),
+            .execs = database_integer(rows, 8),
+            .running = database_integer(rows, 9) != 0,
+        };
+        int status = visit(control, &stored, error);
+        if (status < 0)
+            return FAIL_CONTEXT(error, status, "cannot load the sandbox %s", stored.id);
+    }
+    /* To go on with some of them would be to sweep the others away. */
+    return step == SQLITE_DONE ? 0
+                               : FAIL(error, -EIO, "cannot read the sandboxes: %s",
+                                      database_failure(control->database));
+}
+
+int store_add_sandbox(struct control *control, struct sandbox *sandbox)
+{
+    struct link_message *link = &sandbox->link;
+    struct digest_hex policy = digest_format(&sandbox->policy->digest);
+    int status = database_run(
+        control->database,
+        "INSERT INTO sandboxes (slot, id, name, address, created, settings, policy)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?)",
+        SQL_VALUES(SQL_INTEGER(link->handle.slot), SQL_TEXT(link->identity.id),
+                   SQL_TEXT(link->identity.name), SQL_INTEGER(link->address),
+                   SQL_INTEGER(sandbox->created_us), SQL_TEXT(sandbox->settings),
+                   SQL_TEXT(policy.text)));
+
+    link->handle.generation = (uint32_t)database_last_row(control->database);
+    return status;
+}
+
+int store_update_sandbox(struct control *control, const struct sandbox *sandbox)
+{
+    struct digest_hex policy = digest_format(&sandbox->policy->digest);
+
+    return database_run(control->database,
+                        "UPDATE sandboxes SET running = ?, policy = ?, execs = ?"
+                        " WHERE generation = ?",
+                        SQL_VALUES(SQL_INTEGER(sandbox->state == SANDBOX_RUNNING),
+                                   SQL_TEXT(policy.text), SQL_INTEGER(sandbox->execs_made),
+                                   SQL_INTEGER(sandbox->link.handle.generation)));
+}
+
+int store_retire_sandbox(struct control *control, const struct sandbox *sandbox)
+{
+    return database_run(control->database, "DELETE FROM sandboxes WHERE generation = ?",
+                        SQL_VALUES(SQL_INTEGER(sandbox->link.handle.generation)));
+}
+
+bool store_find_id(struct control *control, const char *name, struct identity *identity)
+{
+    CLEANUP(database_release)
+    sqlite3_stmt *rows = database_query(control->database, "SELECT id FROM names WHERE name = ?",
+                                        SQL_VALUES(SQL_TEXT(name)));
+    return database_next(rows) && TEXT_COPY(identity->id, slice_of(database_text(rows, 0)));
+}
+
+uint32_t store_choose_address(struct control *control)
+{
+    const struct guest_range *guests = &control_config(control)->guests;
+    const uint32_t first = guests->first + 2, last = guests->first + guests->size - 2;
+
+    control->fresh_address = MAX(control->fresh_address, first);
+    CLEANUP(database_release)
+    sqlite3_stmt *used = database_query(
+        control->database, "SELECT address FROM addresses WHERE address >= ? ORDER BY address",
+        SQL_VALUES(SQL_INTEGER(control->fresh_address)));
+    while (database_next(used) && database_integer(used, 0) == control->fresh_address)
+        control->fresh_address++;
+    if (control->fresh_address <= last)
+        return control->fresh_address;
+
+    CLEANUP(database_release)
+    sqlite3_stmt *oldest = database_query(control->database,
+                                          "SELECT address FROM addresses WHERE freed > 0"
+                                          " AND +address BETWEEN ? AND ? ORDER BY freed LIMIT 1",
+                                          SQL_VALUES(SQL_INTEGER(first), SQL_INTEGER(last)));
+    return database_next(oldest) ? (uint32_t)database_integer(oldest, 0) : 0;
+}
+
+bool store_address_is_taken(struct control *control, uint32_t address)
+{
+    CLEANUP(database_release)
+    sqlite3_stmt *rows = database_query(
+        control->database, "SELECT 1 FROM addresses WHERE address = ? AND freed IS NULL",
+        SQL_VALUES(SQL_INTEGER(address)));
+    return database_next(rows);
+}
+
+bool store_knows_policy(struct control *control, const struct digest *digest)
+{
+    struct digest_hex hex = digest_format(digest);
+    CLEANUP(database_release)
+    sqlite3_stmt *rows =
+        database_query(control->database, "SELECT 1 FROM policies WHERE digest = ?",
+                       SQL_VALUES(SQL_TEXT(hex.text)));
+    return database_next(rows);
+}
+
+int store_put_policy(struct control *control, const struct digest *digest, const char *source)
+{
+    struct digest_hex hex = digest_format(digest);
+    return database_run(control->database, "REPLACE INTO policies VALUES (?, ?)",
+                        SQL_VALUES(SQL_TEXT(hex.text), SQL_TEXT(source)));
+}

@@ -1,0 +1,37 @@
+/* The SQL. Each change is one statement, so whatever kills the process leaves a whole state. */
+#pragma once
+
+#include "control/sandbox.h"
+
+MUST_CHECK int store_open(struct control *control, struct error *error);
+
+/* What store_each_sandbox() finds. Its texts last until the visitor returns. */
+struct stored_sandbox {
+    struct handle handle;
+    const char *id, *name, *settings, *policy_source;
+    uint32_t address;
+    uint64_t created_us, execs;
+    bool running;
+};
+
+typedef int store_visitor(struct control *control, const struct stored_sandbox *stored,
+                          struct error *error);
+MUST_CHECK int store_each_sandbox(struct control *control, store_visitor *visit,
+                                  struct error *error);
+
+/* Sets the sandbox's generation. */
+MUST_CHECK int store_add_sandbox(struct control *control, struct sandbox *sandbox);
+MUST_CHECK int store_update_sandbox(struct control *control, const struct sandbox *sandbox);
+/* Its name stays, if it ever ran, so that its records can be asked for by name. */
+MUST_CHECK int store_retire_sandbox(struct control *control, const struct sandbox *sandbox);
+/* The id of the name's latest holder. */
+bool store_find_id(struct control *control, const char *name, struct identity *identity);
+
+/* One that was never used, else the one that has been free for longest. 0 if there is none. */
+uint32_t store_choose_address(struct control *control);
+bool store_address_is_taken(struct control *control, uint32_t address);
+
+bool store_knows_policy(struct control *control, const struct digest *digest);
+/* With no source only the digest stays, as the sign that the log has the policy's text. */
+MUST_CHECK int store_put_policy(struct control *control, const struct digest *digest,
+                                const char *source);

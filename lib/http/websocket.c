@@ -1,0 +1,143 @@
+#include "lib/http/websocket.h"
+
+#include <errno.h>
+#include <openssl/evp.h>
+#include <wslay/wslay.h>
+
+#include "lib/base/hash.h"
+#include "lib/base/text.h"
+
+#define OUTPUT_MAX (8 * MIB)
+
+static struct websocket_token encode(const uint8_t *bytes, int size)
+{
+    struct websocket_token token;
+
+    EVP_EncodeBlock((unsigned char *)token.text, bytes, size);
+    return token;
+}
+
+struct websocket_token websocket_new_key(void)
+{
+    uint8_t nonce[16];
+
+    random_fill(nonce, sizeof(nonce));
+    return encode(nonce, sizeof(nonce));
+}
+
+struct websocket_token websocket_accept_for(struct slice key)
+{
+    uint8_t digest[EVP_MAX_MD_SIZE];
+    char joined[128];
+    unsigned size = 0;
+
+    TEXT_FORMAT(joined, "%.*s258EAFA5-E914-47DA-95CA-C5AB0DC85B11", SLICE_ARGS(key));
+    EVP_Digest(joined, strlen(joined), digest, &size, EVP_sha1(), NULL);
+    return encode(digest, (int)size);
+}
+
+static ssize_t take_input(wslay_event_context_ptr context, uint8_t *out, size_t size, int flags,
+                          void *owner)
+{
+    struct websocket *socket = owner;
+    struct slice piece = slice_head(socket->input, size);
+
+    (void)flags;
+    if (piece.size == 0) {
+        wslay_event_set_error(context, WSLAY_ERR_WOULDBLOCK);
+        return -1;
+    }
+    memcpy(out, piece.data, piece.size);
+    socket->input = slice_skip(socket->input, piece.size);
+    return (ssize_t)piece.size;
+}
+
+static ssize_t give_output(wslay_event_context_ptr context, const uint8_t *data, size_t size,
+                           int flags, void *owner)
+{
+    (void)context, (void)flags;
+    buffer_add(&((struct websocket *)owner)->output, (struct slice){(const char *)data, size});
+    return (ssize_t)size;
+}
+
+static int make_mask(wslay_event_context_ptr context, uint8_t *mask, size_t size, void *owner)
+{
+    (void)context, (void)owner;
+    random_fill(mask, size);
+    return 0;
+}
+
+static void on_message(wslay_event_context_ptr context,
+                       const struct wslay_event_on_msg_recv_arg *message, void *owner)
+{
+    struct websocket *socket = owner;
+
+    (void)context;
+    if (!wslay_is_ctrl_frame(message->opcode))
+        socket->handler(socket->owner, message->opcode == WSLAY_TEXT_FRAME,
+                        (struct slice){(const char *)message->msg, message->msg_length});
+}
+
+int websocket_open(struct websocket *socket, bool is_client, size_t message_max,
+                   websocket_handler *handler, void *owner)
+{
+    static const struct wslay_event_callbacks calls = {
+        .recv_callback = take_input,
+        .send_callback = give_output,
+        .genmask_callback = make_mask,
+        .on_msg_recv_callback = on_message,
+    };
+
+    *socket =
+        (struct websocket){.handler = handler, .owner = owner, .output = BUFFER_UP_TO(OUTPUT_MAX)};
+    if ((is_client ? wslay_event_context_client_init(&socket->context, &calls, socket)
+                   : wslay_event_context_server_init(&socket->context, &calls, socket)) != 0) {
+        socket->context = NULL;
+        return -ENOMEM;
+    }
+    wslay_event_config_set_max_recv_msg_length(socket->context, message_max);
+    return 0;
+}
+
+void websocket_free(struct websocket *socket)
+{
+    wslay_event_context_free(socket->context);
+    socket->context = NULL;
+    buffer_free(&socket->output);
+}
+
+static void flush(struct websocket *socket, int queued)
+{
+    if (queued == WSLAY_ERR_NOMEM || wslay_event_send(socket->context) != 0)
+        socket->output.failed = true;
+}
+
+int websocket_feed(struct websocket *socket, struct slice bytes)
+{
+    socket->input = bytes;
+
+    int status = wslay_event_recv(socket->context);
+    flush(socket, 0);
+    return status == 0 && wslay_event_want_read(socket->context) ? 0 : -EPIPE;
+}
+
+static void send_frame(struct websocket *socket, uint8_t opcode, struct slice payload)
+{
+    const struct wslay_event_msg frame = {opcode, (const uint8_t *)payload.data, payload.size};
+    flush(socket, wslay_event_queue_msg(socket->context, &frame));
+}
+
+void websocket_send(struct websocket *socket, bool is_text, struct slice message)
+{
+    send_frame(socket, is_text ? WSLAY_TEXT_FRAME : WSLAY_BINARY_FRAME, message);
+}
+
+void websocket_send_ping(struct websocket *socket)
+{
+    send_frame(socket, WSLAY_PING, SLICE(""));
+}
+
+void websocket_send_close(struct websocket *socket)
+{
+    flush(socket, wslay_event_queue_close(socket->context, WSLAY_CODE_NORMAL_CLOSURE, NULL, 0));
+}

@@ -1,0 +1,37 @@
+/* WebSocket (RFC 6455) over wslay, with no I/O: bytes are fed in, and taken from `output`. */
+#pragma once
+
+#include "lib/base/buffer.h"
+
+enum {
+    WEBSOCKET_KEY_SIZE = 24
+};
+
+struct websocket_token {
+    char text[32];
+};
+
+struct websocket_token websocket_new_key(void);
+struct websocket_token websocket_accept_for(struct slice key);
+
+typedef void websocket_handler(void *owner, bool is_text, struct slice message);
+
+struct websocket {
+    struct wslay_event_context *context;
+    websocket_handler *handler;
+    void *owner;
+    struct slice input;
+    struct buffer output; /* its `failed` is the sign of any failure to send */
+};
+
+/* The struct must stay where it is. */
+MUST_CHECK int websocket_open(struct websocket *socket, bool is_client, size_t message_max,
+                              websocket_handler *handler, void *owner);
+void websocket_free(struct websocket *socket);
+
+/* Calls the handler for each message. Fails with -EPIPE once the peer has closed or misbehaved. */
+MUST_CHECK int websocket_feed(struct websocket *socket, struct slice bytes);
+
+void websocket_send(struct websocket *socket, bool is_text, struct slice message);
+void websocket_send_ping(struct websocket *socket);
+void websocket_send_close(struct websocket *socket);

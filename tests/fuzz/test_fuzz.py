@@ -1,0 +1,12 @@
+"""Replays each target's seeds and runs it briefly. `./dev fuzz` runs them for longer."""
+
+import pytest
+
+from fuzz.run import TARGETS, findings, fuzz
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_fuzz(target, tmp_path):
+    done = fuzz(target, tmp_path, "-seed=1", "-runs=20000", "-max_total_time=1")
+    assert done.returncode == 0, findings(done.stderr)
+    assert "INITED" in done.stderr and "DONE" in done.stderr
