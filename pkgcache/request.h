@@ -1,7 +1,10 @@
-/* One request from proxyd for a registry's file. */
+/* One request from proxyd for a registry's file. ecosystem.h has the other side of it. */
 #pragma once
 
 #include "pkgcache/pkgcache.h"
 
-void request_begin(struct pkgcache *cache, struct channel *asker,
-                   const struct package_ask_message *ask);
+/* Takes every message whose sender is proxyd. */
+void requests_handle(struct pkgcache *cache, struct peer *from, const struct message *message);
+
+/* For a sandbox that is going. */
+void requests_cancel_for(struct pkgcache *cache, const struct customer *customer);

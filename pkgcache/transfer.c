@@ -1,0 +1,282 @@
+#include "pkgcache/transfer.h"
+
+#include <stdio.h>
+
+#include "lib/base/text.h"
+
+enum {
+    REDIRECTS_MAX = 5,
+    STALL_SECONDS = 60,
+    TRANSFER_SECONDS_MAX = 4 * 3600,
+    NO_TICKET = -1,
+};
+
+void failure_set(struct failure *failure, enum reason reason, const char *format, ...)
+{
+    char text[2 * sizeof(failure->detail)];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    failure->reason = reason;
+    text_copy_printable(failure->detail, sizeof(failure->detail), slice_of(text));
+}
+
+static void end_hop(struct transfer *transfer, long status)
+{
+    if (transfer->ticket != NO_TICKET)
+        recorder_complete(&transfer->cache->worker.recorder, transfer->ticket, (unsigned)status,
+                          status == 0 ? transfer->failure.reason : REASON_NONE);
+    transfer->ticket = NO_TICKET;
+    client_free_handle(&transfer->cache->client, &transfer->handle);
+    curl_slist_free_all(transfer->headers);
+    curl_slist_free_all(transfer->addresses);
+    transfer->headers = transfer->addresses = NULL;
+}
+
+static void tell_owner(void *owner)
+{
+    struct transfer *transfer = owner;
+    transfer->calls->done(transfer);
+}
+
+static void give_up(struct transfer *transfer, enum reason reason, const char *why)
+{
+    failure_set(&transfer->failure, reason, "%s: %s",
+                authority_format(&transfer->hop.authority, transfer->hop.tls ? 443 : 80).text, why);
+    end_hop(transfer, 0);
+    timer_start(&transfer->ending, 0);
+}
+
+static long status_of(const struct transfer *transfer)
+{
+    long status = 0;
+
+    curl_easy_getinfo(transfer->handle, CURLINFO_RESPONSE_CODE, &status);
+    return status;
+}
+
+static size_t on_data(const char *data, size_t size, size_t count, void *owner)
+{
+    struct transfer *transfer = owner;
+
+    if (status_of(transfer) != 200) /* an error's page is not wanted, and may have no end */
+        return 0;
+    transfer->calls->data(transfer, (struct slice){data, size * count});
+    return transfer->failure.reason == REASON_NONE ? size * count : 0;
+}
+
+/* libcurl has been given the addresses, and this holds it to them. */
+static curl_socket_t open_socket(void *owner, curlsocktype purpose, struct curl_sockaddr *to)
+{
+    const struct transfer *transfer = owner;
+    struct address address;
+
+    (void)purpose;
+    for (size_t i = 0; i < transfer->allowed.count; i++)
+        if (address_from_socket(&to->addr, &address) == 0 &&
+            address_equal(&address, &transfer->allowed.addresses[i]))
+            return socket(to->family, to->socktype | SOCK_CLOEXEC, to->protocol);
+    return CURL_SOCKET_BAD;
+}
+
+static bool append(struct curl_slist **list, const char *text)
+{
+    struct curl_slist *longer = text ? curl_slist_append(*list, text) : NULL;
+
+    *list = longer ? longer : *list;
+    return longer != NULL;
+}
+
+static bool list_addresses(struct transfer *transfer)
+{
+    const struct authority *host = &transfer->hop.authority;
+    char storage[2 * KIB];
+    struct buffer line = BUFFER_IN(storage);
+
+    buffer_format(&line, "%s:%u", host->name.text, host->port);
+    for (size_t i = 0; i < transfer->allowed.count; i++)
+        buffer_format(&line, address_is_ipv4(&transfer->allowed.addresses[i]) ? "%c%s" : "%c[%s]",
+                      i == 0 ? ':' : ',', address_format(&transfer->allowed.addresses[i]).text);
+    return host->name.length == 0 || append(&transfer->addresses, buffer_text(&line));
+}
+
+static bool list_conditions(struct transfer *transfer)
+{
+    const struct entry *known = transfer->validators;
+    char line[256];
+
+    if (!known || (!known->etag[0] && !known->last_modified[0]))
+        return true;
+    TEXT_FORMAT(line, "%s: %s", known->etag[0] ? "If-None-Match" : "If-Modified-Since",
+                known->etag[0] ? known->etag : known->last_modified);
+    return append(&transfer->headers, line);
+}
+
+static bool prepare_handle(struct transfer *transfer)
+{
+    const struct config *config = &transfer->cache->worker.settings->config;
+    CURL *handle = transfer->handle = client_new_handle(&transfer->cache->client, transfer);
+
+    transfer->curl_error[0] = '\0';
+    return handle && list_addresses(transfer) && list_conditions(transfer) &&
+           !curl_easy_setopt(handle, CURLOPT_URL, transfer->url) &&
+           !curl_easy_setopt(handle, CURLOPT_RESOLVE, transfer->addresses) &&
+           !curl_easy_setopt(handle, CURLOPT_HTTPHEADER, transfer->headers) &&
+           !curl_easy_setopt(handle, CURLOPT_OPENSOCKETFUNCTION, open_socket) &&
+           !curl_easy_setopt(handle, CURLOPT_OPENSOCKETDATA, transfer) &&
+           !curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_data) &&
+           !curl_easy_setopt(handle, CURLOPT_WRITEDATA, transfer) &&
+           !curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, transfer->curl_error) &&
+           !curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, (long)config->timeouts.connect_ms) &&
+           !curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 1L) &&
+           !curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, (long)STALL_SECONDS) &&
+           !curl_easy_setopt(handle, CURLOPT_TIMEOUT, (long)TRANSFER_SECONDS_MAX);
+}
+
+static void describe_hop(const struct transfer *transfer, enum reason denial, struct record *record)
+{
+    struct slice path = transfer->hop.path;
+
+    slice_cut(path, '?', &path, NULL);
+    record_begin(record, RECORD_HTTP, &transfer->errand.identity);
+    record_add_number(record, FIELD_FLOW, transfer->errand.flow);
+    record_add_text(record, FIELD_EVENT, "fetch");
+    record_add_verdict(record, denial == REASON_NONE ? VERDICT_ALLOW : VERDICT_DENY, denial);
+    record_add_slice(record, FIELD_HOST, name_slice(&transfer->hop.authority.name));
+    record_add_address(record, &transfer->allowed.addresses[0]);
+    record_add_number(record, FIELD_PORT, transfer->hop.authority.port);
+    record_add_text(record, FIELD_PROTOCOL, transfer->hop.tls ? "tls" : "http");
+    record_add_text(record, FIELD_METHOD, "GET");
+    record_add_slice(record, FIELD_PATH, path);
+    record_add_text(record, FIELD_REGISTRY, transfer->errand.registry);
+}
+
+static enum reason judge_address(const struct transfer *transfer, const struct address *address)
+{
+    const struct authority *host = &transfer->hop.authority;
+    bool own = authority_same_host(host, &transfer->registry_host);
+
+    switch (guard_classify(&transfer->cache->worker.settings->guard, address)) {
+    case ADDRESS_PUBLIC:
+        return REASON_NONE;
+    case ADDRESS_PRIVATE:
+        return own ? REASON_NONE : REASON_PRIVATE_ADDRESS;
+    default:
+        return own && host->name.length == 0 && host->port == transfer->registry_host.port
+                   ? REASON_NONE
+                   : REASON_SPECIAL_ADDRESS;
+    }
+}
+
+static void on_resolved(void *owner, const struct resolution *found)
+{
+    struct transfer *transfer = owner;
+    struct recorder *recorder = &transfer->cache->worker.recorder;
+    enum reason denial = found->reason;
+    struct record record;
+
+    transfer->allowed = (struct resolution){.addresses = {found->addresses[0]}};
+    for (size_t i = 0; i < found->count; i++)
+        if ((denial = judge_address(transfer, &found->addresses[i])) == REASON_NONE)
+            transfer->allowed.addresses[transfer->allowed.count++] = found->addresses[i];
+    describe_hop(transfer, transfer->allowed.count > 0 ? REASON_NONE : denial, &record);
+    if (transfer->allowed.count == 0) {
+        if (found->count > 0)
+            recorder_note(recorder, &record);
+        give_up(transfer, REASON_REGISTRY_UNAVAILABLE, reason_describe(denial)->meaning);
+    } else if ((transfer->ticket = recorder_park(recorder, &record)) < 0) {
+        transfer->ticket = NO_TICKET;
+        give_up(transfer, REASON_LOG_FULL, "not asked");
+    } else if (!prepare_handle(transfer) ||
+               client_start(&transfer->cache->client, transfer->handle) < 0) {
+        give_up(transfer, REASON_BUSY, "not asked");
+    }
+}
+
+static void start_hop(struct transfer *transfer)
+{
+    const struct authority *host = &transfer->hop.authority;
+    const struct resolution literal = {.count = 1, .addresses = {host->address}};
+    const struct resolution *found = &literal;
+
+    transfer->wait = (struct resolver_wait){.handler = on_resolved, .owner = transfer};
+    if (host->name.length > 0)
+        found = resolver_ask(&transfer->cache->resolver, &host->name, &transfer->errand.identity,
+                             &transfer->wait);
+    if (found)
+        on_resolved(transfer, found);
+}
+
+static void follow_redirect(struct transfer *transfer, long status)
+{
+    char *location = NULL;
+    struct url next;
+
+    curl_easy_getinfo(transfer->handle, CURLINFO_REDIRECT_URL, &location);
+    const char *fault = ++transfer->redirects > REDIRECTS_MAX ? "too many redirects"
+                        : url_parse(slice_of(location), &next) < 0 ||
+                                strlen(location) >= sizeof(transfer->url)
+                            ? "a redirect to something that is not a plain URL"
+                        : transfer->hop.tls && !next.tls ? "a redirect from https:// to http://"
+                                                         : NULL;
+    if (!fault)
+        TEXT_COPY(transfer->url, slice_of(location));
+    end_hop(transfer, status);
+    if (fault || url_parse(slice_of(transfer->url), &transfer->hop) < 0)
+        give_up(transfer, REASON_REGISTRY_UNAVAILABLE, fault ? fault : "a bad URL");
+    else
+        start_hop(transfer);
+}
+
+static void keep_header(const struct transfer *transfer, const char *name, char *out, size_t size)
+{
+    struct curl_header *header;
+
+    if (curl_easy_header(transfer->handle, name, 0, CURLH_HEADER, -1, &header) != CURLHE_OK ||
+        !slice_is_alphanumeric_or(slice_of(header->value), " \",-./:+=_") ||
+        !text_copy(out, size, slice_of(header->value)))
+        out[0] = '\0';
+}
+
+void transfer_note_done(void *owner, CURLcode result)
+{
+    struct transfer *transfer = owner;
+    struct entry *validators = transfer->validators;
+    struct authority_text host = authority_format(&transfer->hop.authority, transfer->hop.tls ? 443 : 80);
+    long status = status_of(transfer);
+
+    if (status >= 301 && status <= 308 && status != 304) {
+        follow_redirect(transfer, status);
+        return;
+    }
+    transfer->unchanged = status == 304 && transfer->headers;
+    if (status == 404 || status == 410)
+        failure_set(&transfer->failure, REASON_NOT_IN_REGISTRY, "%s answered %ld", host.text, status);
+    else if (status != 0 && status != 200 && !transfer->unchanged)
+        failure_set(&transfer->failure, REASON_REGISTRY_UNAVAILABLE, "%s answered %ld", host.text,
+                    status);
+    else if (result != CURLE_OK && transfer->failure.reason == REASON_NONE)
+        failure_set(&transfer->failure, REASON_REGISTRY_UNAVAILABLE, "%s: %s", host.text,
+                    transfer->curl_error[0] ? transfer->curl_error : curl_easy_strerror(result));
+    if (status == 200 && validators) {
+        keep_header(transfer, "ETag", validators->etag, sizeof(validators->etag));
+        keep_header(transfer, "Last-Modified", validators->last_modified,
+                    sizeof(validators->last_modified));
+    }
+    end_hop(transfer, status);
+    transfer->calls->done(transfer);
+}
+
+void transfer_start(struct transfer *transfer)
+{
+    transfer->ticket = NO_TICKET;
+    timer_init(&transfer->ending, transfer->cache->worker.loop, tell_owner, transfer);
+    if (url_parse(slice_of(transfer->url), &transfer->hop) < 0) {
+        give_up(transfer, REASON_REGISTRY_UNAVAILABLE, "a bad URL");
+        return;
+    }
+    transfer->registry_host = transfer->hop.authority;
+    start_hop(transfer);
+}
