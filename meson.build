@@ -64,6 +64,17 @@ foreach name, program : programs
   )
 endforeach
 
+executable(
+  'postern-agent',
+  agent_sources,
+  include_directories: root,
+  link_args: ['-static-pie', '-s'],
+  override_options: ['b_sanitize=none'],
+  build_by_default: not fuzzing,
+  install: not fuzzing,
+  install_dir: libexec,
+)
+
 configure_file(
   input: 'microvm/image/bootstrap.sh',
   output: 'postern-bootstrap',

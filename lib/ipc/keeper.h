@@ -27,7 +27,7 @@ enum keeper_descriptor {
 #define IMAGE_ROOT "root.ext4"
 #define IMAGE_APT_SOURCES "sources.list"
 
-/* Beside the images: one line, "kvm: " or "emulated: " and then how that was found. */
+/* Beside the images: "kvm: " or "emulated: " and how that was found, then the host's boot id. */
 #define IMAGES_ACCEL ".accel"
 
 enum {

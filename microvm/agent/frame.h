@@ -13,6 +13,10 @@
 
 /* In the initramfs: kernel modules, named so that they sort in the order of loading. */
 #define AGENT_MODULES "modules"
+/* How it knows its devices. */
+#define AGENT_PORT "postern"
+#define AGENT_IMAGE_SERIAL "image"
+#define AGENT_DISK_SERIAL "disk"
 /* How the agent begins a line on the console that says why the VM cannot go on. */
 #define AGENT_COMPLAINT "postern-agent: "
 

@@ -9,7 +9,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import dns.message
+
 from lab.netns import Namespace, wait_for
+from lab.wire import prefixed, read_exactly
 
 
 class Daemon:
@@ -125,3 +128,49 @@ class ScriptedServer:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+
+class ScriptedResolver:
+    """Answers each query, over UDP or TCP, with what `script` returns. None is silence."""
+
+    def __init__(
+        self,
+        where: Namespace,
+        address: str,
+        script: Callable[[dns.message.Message, bool], dns.message.Message | None],
+    ) -> None:
+        self.script = script
+        self.queries: list[dns.message.Message] = []
+        self.streams = ScriptedServer(where, address, 53, self._serve_stream)
+        self.datagrams = where.socket(socket.SOCK_DGRAM)
+        self.datagrams.settimeout(0.05)
+        self.datagrams.bind((address, 53))
+        self.stopping = False
+        self.thread = threading.Thread(target=self._serve_datagrams, daemon=True)
+        self.thread.start()
+
+    def _answer(self, wire: bytes, over_tcp: bool) -> bytes:
+        self.queries.append(query := dns.message.from_wire(wire))
+        reply = self.script(query, over_tcp)
+        return reply.to_wire(max_size=65535) if reply else b""
+
+    def _serve_datagrams(self) -> None:
+        while not self.stopping:
+            with contextlib.suppress(TimeoutError):
+                wire, peer = self.datagrams.recvfrom(4096)
+                if reply := self._answer(wire, False):
+                    self.datagrams.sendto(reply, peer)
+
+    def _serve_stream(self, connection: socket.socket) -> None:
+        while size := read_exactly(connection, 2):
+            if reply := self._answer(read_exactly(connection, int.from_bytes(size, "big")), True):
+                connection.sendall(prefixed(reply, 2))
+
+    def __enter__(self) -> "ScriptedResolver":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stopping = True
+        self.thread.join()
+        self.datagrams.close()
+        self.streams.stop()

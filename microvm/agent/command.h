@@ -1,0 +1,28 @@
+/* One running command: moves its input and output, within the credit that it has. */
+#pragma once
+
+#include <poll.h>
+
+#include "microvm/agent/frame.h"
+#include "microvm/agent/spawn.h"
+
+struct command {
+    bool is_running; /* until FRAME_EXITED is sent */
+    unsigned slot;
+    struct buffer *out; /* to the keeper */
+    struct spawned process;
+
+    struct buffer input;
+    bool input_ended;
+    size_t input_unpaid, output_unpaid;
+
+    bool exited;
+    int status;
+    size_t left_to_drain;
+};
+
+void command_handle(struct command *command, const struct frame *frame);
+void command_note_exit(struct command *command, int status);
+
+/* Does all that can be done without waiting, and fills in what to wait for. */
+void command_pump(struct command *command, struct pollfd waits[3]);

@@ -1,0 +1,50 @@
+#include "microvm/keeper/dialogue.h"
+
+#include <errno.h>
+
+#include "lib/base/cursor.h"
+
+static bool book(struct account *account, const struct frame *frame)
+{
+    struct cursor cursor = cursor_over(frame->payload);
+    size_t size = frame->payload.size;
+
+    switch (frame->kind) {
+    case FRAME_STDOUT:
+    case FRAME_STDERR:
+        if (size == 0 || size > FRAME_WINDOW - account->output_unpaid)
+            return false;
+        account->output_unpaid += size;
+        return true;
+    case FRAME_CREDIT:
+        size = cursor_u32(&cursor);
+        if (!cursor_done(&cursor) || size < FRAME_CREDIT_MIN || size > account->input_unpaid)
+            return false;
+        account->input_unpaid -= size;
+        return true;
+    case FRAME_EXITED:
+        if (size == 1)
+            *account = (struct account){0};
+        return size == 1;
+    default:
+        return false;
+    }
+}
+
+int dialogue_next(struct dialogue *dialogue, struct slice *input, struct frame *frame)
+{
+    int status = frame_take(input, FRAME_DATA_MAX, frame);
+
+    if (status < 0)
+        return status == -EAGAIN ? status : -EBADMSG;
+    if (dialogue->phase == DIALOGUE_RUNNING)
+        return frame->slot < FRAME_SLOTS && dialogue->slots[frame->slot].is_open &&
+                       book(&dialogue->slots[frame->slot], frame)
+                   ? 0
+                   : -EBADMSG;
+    if (frame->kind != (dialogue->phase == DIALOGUE_AWAITS_HELLO ? FRAME_HELLO : FRAME_READY) ||
+        frame->payload.size > 0)
+        return -EBADMSG;
+    dialogue->phase++;
+    return 0;
+}

@@ -1,0 +1,23 @@
+/* Checks all that a guest's agent says, against what it may say just then. No I/O. */
+#pragma once
+
+#include "microvm/agent/frame.h"
+
+struct dialogue {
+    enum {
+        DIALOGUE_AWAITS_HELLO,
+        DIALOGUE_AWAITS_READY,
+        DIALOGUE_RUNNING,
+    } phase;
+    /* The keeper opens a slot and keeps its own side of the accounts. */
+    struct account {
+        bool is_open;
+        size_t input_unpaid, output_unpaid;
+    } slots[FRAME_SLOTS];
+};
+
+/*
+ * Takes the next frame off `input` and books it. Fails with -EAGAIN until there is one, and with
+ * -EBADMSG for one that an honest agent never sends.
+ */
+MUST_CHECK int dialogue_next(struct dialogue *dialogue, struct slice *input, struct frame *frame);

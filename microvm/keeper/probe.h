@@ -1,0 +1,9 @@
+/*
+ * Whether KVM works. On some hosts /dev/kvm opens and guests never run, so only a boot can tell.
+ * The answer is kept until the host itself boots again.
+ */
+#pragma once
+
+#include "microvm/keeper/vmm.h"
+
+enum accel probe_accel(const struct vmm *vmm, const struct machine *machine);

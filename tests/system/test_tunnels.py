@@ -1,0 +1,223 @@
+"""What a connection that is allowed must carry, for ordinary clients and awkward ones."""
+
+import hashlib
+import os
+import random
+import resource
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from lab import wire
+from lab.netns import wait_for
+from lab.processes import cpu_seconds, descriptor_count
+from lab.servers import Daemon, ScriptedResolver, ScriptedServer
+from lab.world import ADDRESSES, SPARE
+
+RAW = ADDRESSES["raw.test"]
+KEY_SHARE = wire.extension(51, random.Random(1).randbytes(1900))
+
+
+def echo_at_end(peer):
+    peer.sendall(wire.read_to_end(peer))
+
+
+@pytest.fixture(scope="module")
+def box(gateway):
+    return gateway.attach(allow=["ok.test", "raw.test:443,7000", "git.test:22", "db.test:5432"])
+
+
+def send_in_pieces(box, *pieces):
+    with box.connect(RAW, 443) as connection:
+        for piece in pieces:
+            connection.sendall(piece)
+            time.sleep(0.0005)
+        connection.shutdown(socket.SHUT_WR)
+        return wire.read_to_end(connection)
+
+
+def test_n24_a_large_hello_may_be_cut_at_any_byte(world, box):
+    allowed, denied = (wire.client_hello(name, KEY_SHARE) for name in (b"raw.test", b"bad.test"))
+    with ScriptedServer(world, RAW, 443, echo_at_end) as server:
+        for cut in range(1, len(allowed)):
+            assert send_in_pieces(box, allowed[:cut], allowed[cut:]) == allowed, cut
+        accepted = server.accepted
+        for cut in [*range(1, 60), *range(len(denied) - 30, len(denied))]:
+            with box.connect(RAW, 443) as connection:
+                connection.sendall(denied[:cut])
+                time.sleep(0.0005)
+                connection.sendall(denied[cut:])
+                assert wire.read_to_end(connection) == wire.ACCESS_DENIED, cut
+        assert server.accepted == accepted
+
+
+@pytest.mark.parametrize("record_size", [1, 3, 1000, 1965])
+def test_n24_and_over_several_records(world, box, record_size):
+    hello = wire.client_hello(b"raw.test", KEY_SHARE, record_size)
+    with ScriptedServer(world, RAW, 443, echo_at_end):
+        assert send_in_pieces(box, hello) == hello
+
+
+def test_n25_grease_ech_connects(world, box):
+    outer = b"\0\0\x01\0\x01\x2a" + wire.prefixed(bytes(32), 2) + wire.prefixed(bytes(144), 2)
+    hello = wire.client_hello(b"raw.test", wire.extension(0xFE0D, outer) + wire.extension(0x1A1A, b""))
+    with ScriptedServer(world, RAW, 443, echo_at_end):
+        assert send_in_pieces(box, hello) == hello
+    assert box.ask("raw.test", "HTTPS").answer == []
+
+
+def test_n26_a_banner_arrives_before_the_client_speaks(world, box):
+    def greet(peer):
+        peer.sendall(b"220 ready\r\n")
+        peer.sendall(peer.recv(100).upper())
+
+    with ScriptedServer(world, RAW, 7000, greet), box.connect("raw.test", 7000) as connection:
+        assert connection.recv(100) == b"220 ready\r\n"
+        connection.sendall(b"ehlo me\r\n")
+        assert wire.read_to_end(connection) == b"EHLO ME\r\n"
+
+
+def test_n27_half_closed_connections_get_whole_replies_and_leak_nothing(world, gateway, box):
+    (proxyd,) = gateway.pids("proxyd")
+    address = box.resolve("raw.test")
+
+    def round_trip(number):
+        message = b"\0%d" % number * 500
+        with box.connect(address, 7000) as connection:
+            connection.sendall(message)
+            connection.shutdown(socket.SHUT_WR)
+            assert wire.read_to_end(connection) == message
+
+    with ScriptedServer(world, RAW, 7000, echo_at_end):
+        for number in range(10):
+            round_trip(number)
+        baseline = descriptor_count(proxyd)
+        for number in range(1000):
+            round_trip(number)
+    wait_for(lambda: descriptor_count(proxyd) <= baseline, "descriptors to be closed")
+
+
+def test_large_transfers_are_whole_and_counted(world, gateway, box, tmp_path):
+    content = random.Random(2).randbytes(30 << 20)
+    (tmp_path / "up").write_bytes(content)
+    assert box.curl("-fT", tmp_path / "up", "https://ok.test/files/big").returncode == 0
+    assert box.curl("-fo", tmp_path / "down", "https://ok.test/files/big").returncode == 0
+    assert hashlib.sha256((tmp_path / "down").read_bytes()).digest() == hashlib.sha256(content).digest()
+    (world.files / "big").unlink()
+
+    def closes():
+        found = gateway.records("--sandbox", box.name, "--type", "close", "--host", "ok.test")
+        return found if len(found) == 2 else None
+
+    up, down = wait_for(closes, "both records")
+    assert len(content) < up["bytes_up"] < len(content) * 1.01
+    assert len(content) < down["bytes_down"] < len(content) * 1.01
+    assert up["address"] == ADDRESSES["ok.test"]
+
+
+def test_a_client_that_does_not_read_holds_the_origin_back(world, box):
+    sent = [0]
+
+    def flood(peer):
+        peer.settimeout(1)
+        try:
+            while sent[0] < 1 << 30:
+                sent[0] += peer.send(bytes(1 << 20))
+        finally:
+            sent.append(0)
+
+    with ScriptedServer(world, RAW, 7000, flood), box.connect("raw.test", 7000) as connection:
+        wait_for(lambda: len(sent) == 2, "the origin to be held up", 30)
+        assert sent[0] < 64 << 20
+        connection.shutdown(socket.SHUT_WR)
+        assert len(wire.read_to_end(connection)) == sent[0]
+
+
+def test_an_origin_that_refuses_is_reported(gateway, box):
+    with box.connect("raw.test", 7000) as connection:
+        assert wire.read_to_end(connection) == b""
+    assert gateway.records("--sandbox", box.name)[-1]["reason"] == "connect_refused"
+
+
+def test_silent_connections_time_out(world, make_gateway):
+    gateway = make_gateway(timeouts={"greeting": "1s", "idle": "1s"}).start()
+    box = gateway.attach(allow=["raw.test:443,7000"])
+    with (
+        ScriptedServer(world, RAW, 7000, wire.read_to_end),
+        box.connect("raw.test", 443) as mute,
+        box.connect("raw.test", 7000) as idle,
+    ):
+        idle.sendall(b"\0")
+        assert wire.read_to_end(mute) == wire.read_to_end(idle) == b""
+    assert gateway.records("--type", "close")[-1]["reason"] == "idle_timeout"
+
+
+def test_a_dead_address_does_not_hold_up_a_live_one(world, make_gateway):
+    import dns.message
+    import dns.rrset
+
+    def both_families(query, _):
+        reply, kind = dns.message.make_response(query), query.question[0].rdtype
+        address = ADDRESSES["ok.test"] if kind == 1 else "2001:db8::dead"
+        reply.answer.append(dns.rrset.from_text("ok.test.", 60, "IN", kind, address))
+        return reply
+
+    with ScriptedResolver(world, SPARE[0], both_families):
+        gateway = make_gateway(dns={"upstreams": [SPARE[0]]}, timeouts={"connect": "60s"}).start()
+        assert "hello" in gateway.attach(allow=["ok.test"]).curl("https://ok.test/").stdout
+
+
+def test_n37_git_clones_over_stock_ssh(world, box, tmp_path):
+    for name in ("host", "user"):
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / name], check=True)
+    script = "git init -q origin && cd origin && echo hi >file && git add file && git commit -qm one"
+    author = {f"GIT_{who}_{what}": "lab" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
+    subprocess.run(["sh", "-c", script], cwd=tmp_path, env=os.environ | author, check=True)
+    Path("/run/sshd").mkdir(exist_ok=True)
+    settings = [f"ListenAddress={ADDRESSES['git.test']}", f"AuthorizedKeysFile={tmp_path}/user.pub"]
+    settings += ["StrictModes=no", "PidFile=none", "UsePAM=yes", "LogLevel=QUIET"]
+    sshd = ["/usr/sbin/sshd", "-D", "-f", "/dev/null", "-h", tmp_path / "host"]
+    ssh = f"ssh -F none -i {tmp_path}/user -oStrictHostKeyChecking=no -oUserKnownHostsFile=/dev/null"
+    with Daemon(world, sshd + [f"-o{line}" for line in settings], (ADDRESSES["git.test"], 22)):
+        source = f"root@git.test:{tmp_path}/origin"
+        done = box.run("git", "-c", f"core.sshCommand={ssh}", "clone", source, tmp_path / "clone")
+    assert (tmp_path / "clone" / "file").read_text() == "hi\n", done.stderr
+
+
+def test_psql_reaches_postgresql_by_name(world, box):
+    programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
+    data = world.directory / "postgresql"
+    data.mkdir()
+    subprocess.run(["chown", "postgres", data], check=True)
+    as_owner = ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups"]
+    initdb = [*as_owner, programs / "initdb", "--no-sync", "-A", "trust", data]
+    subprocess.run(initdb, check=True, capture_output=True, cwd="/")
+    (data / "pg_hba.conf").write_text("host all all all trust\n")
+    server = [*as_owner, programs / "postgres", "-D", data, "-h", ADDRESSES["db.test"], "-k", data]
+    query = [programs / "psql", "-h", "db.test", "-U", "postgres", "-Atc", "select 6 * 7"]
+    with Daemon(world, [*server, "--log_min_messages=panic"], (ADDRESSES["db.test"], 5432)):
+        wait_for(lambda: box.run(*query).stdout == "42\n", "an answer")
+
+
+def test_n43_it_serves_again_after_descriptors_ran_out(make_gateway):
+    gateway = make_gateway().start()
+    box = gateway.attach(allow=["ok.test"])
+    assert box.curl("https://ok.test/").returncode == 0
+    (proxyd,) = gateway.pids("proxyd")
+    uid = str(Path(f"/proc/{proxyd}/status").read_text().split("Uid:")[1].split()[0])
+    as_owner = ["setpriv", "--reuid", uid, "--regid", str(int(uid) - 1), "--clear-groups"]
+    subprocess.run([*as_owner, "prlimit", "-p", str(proxyd), "--nofile=40:"], check=True)
+    assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] > 100
+
+    crowd = [box.connect(ADDRESSES["ok.test"], 443) for _ in range(80)]
+    wait_for(lambda: descriptor_count(proxyd) >= 39, "descriptors to run out")
+    before = cpu_seconds(proxyd)
+    time.sleep(1)
+    assert cpu_seconds(proxyd) - before < 0.3
+    for connection in crowd:
+        connection.close()
+    wait_for(lambda: box.curl("https://ok.test/").returncode == 0, "service")
+    assert gateway.pids("proxyd") == [proxyd]
