@@ -96,6 +96,8 @@ static void add_details(const json_t *record, struct buffer *out)
                       units_format_duration(json_count(record, "duration_ms")).text);
     for (size_t i = 0; i < ARRAY_SIZE(words); i++)
         add_word(out, json_text(record, words[i]));
+    if (has(record, "verdict") && has(record, "event"))
+        buffer_format(out, " (the gateway's own %s)", json_text(record, "event"));
     if (has(record, "detail"))
         buffer_format(out, " (%s)", json_text(record, "detail"));
     if (has(record, "count"))
@@ -121,6 +123,7 @@ void story_print(const json_t *record)
     print_text(stdout, is_type(record, "alert") ? TINT_WARNING : TINT_NONE, 8,
                json_text(record, "type"));
     print_text(stdout, tint, 7, outcome);
-    print_text(stdout, TINT_NONE, 0, buffer_text(&rest) ? buffer_text(&rest) + (buffer_text(&rest)[0] == ' ') : "");
+    buffer_consume(&rest, slice_starts_with(buffer_slice(&rest), " "));
+    print_text(stdout, TINT_NONE, 0, buffer_text(&rest));
     putchar('\n');
 }

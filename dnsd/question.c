@@ -131,6 +131,23 @@ static struct decision judge(const struct question *question, bool *exclusive)
     return decide_lookup(&question->guest->member.judge, &question->query.name, exclusive);
 }
 
+/*
+ * apt asks for _http._tcp.HOST before every host. Where no rule allows that name, it is judged as a
+ * question about HOST and answered here, so that each apt-get does not look like a denial.
+ */
+static bool take_as_hosts_own(struct dns_query *query, const struct decision *decision)
+{
+    struct slice host = name_slice(&query->name);
+    struct name name;
+
+    if (query->type != DNS_TYPE_SRV || decision->reason != REASON_NOT_ALLOWED ||
+        !(slice_strip_prefix(&host, "_http._tcp.") || slice_strip_prefix(&host, "_https._tcp.")) ||
+        name_parse(host, &name) < 0)
+        return false;
+    query->name = name;
+    return true;
+}
+
 /* Judges afresh each time, for the policy may have changed while `fetched` was on its way. */
 static enum question_state try_to_answer(struct question *question, const struct answer *fetched,
                                          struct buffer *out)
@@ -138,14 +155,17 @@ static enum question_state try_to_answer(struct question *question, const struct
     const struct dns_query *query = &question->query;
     bool exclusive = false;
     struct decision decision = judge(question, &exclusive);
+    bool stays_here = take_as_hosts_own(&question->query, &decision);
 
+    if (stays_here)
+        decision = judge(question, &exclusive);
     if (!decision_allows(&decision)) {
         const char *why = reason_describe(decision.reason)->code;
         record_folded(question, &decision, NULL);
         write_reply(question, &(struct dns_reply){.code = DNS_NXDOMAIN, .blocked = why}, out);
         return QUESTION_ANSWERED;
     }
-    if (decision.registry || !goes_upstream(query->type)) {
+    if (stays_here || decision.registry || !goes_upstream(query->type)) {
         record_folded(question, &decision, NULL);
         if (query->type == DNS_TYPE_A)
             write_stand_in(question, GUEST_TTL_MAX, out);

@@ -1,6 +1,7 @@
 """Plain HTTP, which is checked request by request and written out afresh."""
 
 import random
+import socket
 
 import pytest
 
@@ -85,8 +86,6 @@ def test_a_response_streams_and_keeps_its_trailers(world, box):
         peer.sendall(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n3\r\none\r\n")
         go_on.recv(1)
         peer.sendall(b"3\r\ntwo\r\n0\r\nDone: yes\r\n\r\n")
-
-    import socket
 
     go_on, signal = socket.socketpair()
     with ScriptedServer(world, RAW, 80, in_two_parts), box.connect("raw.test", 80) as connection:

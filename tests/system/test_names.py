@@ -64,6 +64,16 @@ def test_n31_other_types_get_no_records_and_go_nowhere(world, box, kind):
     assert "after-" + name in names_asked(world) and name not in names_asked(world)
 
 
+def test_apts_srv_probe_is_no_denial_and_goes_nowhere(world, gateway):
+    box = gateway.attach(allow=["ok.test"])
+    before = world.resolver.queries()
+    assert box.ask("_http._tcp.ok.test", "SRV").rcode() == dns.rcode.NOERROR
+    assert gateway.records("--sandbox", box.name, "--denied") == []
+    assert box.ask("_http._tcp.bad.test", "SRV").rcode() == dns.rcode.NXDOMAIN
+    assert box.ask("_other._tcp.ok.test", "SRV").rcode() == dns.rcode.NXDOMAIN
+    assert world.resolver.queries() == before
+
+
 def test_a_denial_carries_extended_error_15_only_with_edns(box):
     plain, extended = box.ask("bad.test"), box.ask("bad.test", use_edns=0)
     assert plain.rcode() == extended.rcode() == dns.rcode.NXDOMAIN

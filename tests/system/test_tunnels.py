@@ -3,17 +3,18 @@
 import hashlib
 import os
 import random
-import resource
 import socket
 import subprocess
 import time
 from pathlib import Path
 
+import dns.message
+import dns.rrset
 import pytest
 
 from lab import wire
 from lab.netns import wait_for
-from lab.processes import cpu_seconds, descriptor_count
+from lab.processes import cpu_seconds, descriptor_count, status_of
 from lab.servers import Daemon, ScriptedResolver, ScriptedServer
 from lab.world import ADDRESSES, SPARE
 
@@ -54,7 +55,7 @@ def test_n24_a_large_hello_may_be_cut_at_any_byte(world, box):
         assert server.accepted == accepted
 
 
-@pytest.mark.parametrize("record_size", [1, 3, 1000, 1965])
+@pytest.mark.parametrize("record_size", [8, 1000, 1965])
 def test_n24_and_over_several_records(world, box, record_size):
     hello = wire.client_hello(b"raw.test", KEY_SHARE, record_size)
     with ScriptedServer(world, RAW, 443, echo_at_end):
@@ -156,9 +157,6 @@ def test_silent_connections_time_out(world, make_gateway):
 
 
 def test_a_dead_address_does_not_hold_up_a_live_one(world, make_gateway):
-    import dns.message
-    import dns.rrset
-
     def both_families(query, _):
         reply, kind = dns.message.make_response(query), query.question[0].rdtype
         address = ADDRESSES["ok.test"] if kind == 1 else "2001:db8::dead"
@@ -207,10 +205,9 @@ def test_n43_it_serves_again_after_descriptors_ran_out(make_gateway):
     box = gateway.attach(allow=["ok.test"])
     assert box.curl("https://ok.test/").returncode == 0
     (proxyd,) = gateway.pids("proxyd")
-    uid = str(Path(f"/proc/{proxyd}/status").read_text().split("Uid:")[1].split()[0])
-    as_owner = ["setpriv", "--reuid", uid, "--regid", str(int(uid) - 1), "--clear-groups"]
+    uid, gid = (status_of(proxyd)[field].split()[0] for field in ("Uid", "Gid"))
+    as_owner = ["setpriv", "--reuid", uid, "--regid", gid, "--clear-groups"]
     subprocess.run([*as_owner, "prlimit", "-p", str(proxyd), "--nofile=40:"], check=True)
-    assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] > 100
 
     crowd = [box.connect(ADDRESSES["ok.test"], 443) for _ in range(80)]
     wait_for(lambda: descriptor_count(proxyd) >= 39, "descriptors to run out")

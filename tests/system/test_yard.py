@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import os
+import signal
 import socket
 import subprocess
 
@@ -141,9 +143,6 @@ def test_udp_and_ping_are_refused_at_once_and_recorded(world, gateway):
 
 
 def test_n22_the_next_holder_of_an_address_inherits_nothing(world, gateway):
-    import os
-    import signal
-
     first = gateway.attach("--address", "100.96.9.9", allow=["raw.test:7000"])
     remembered = first.resolve("raw.test")
     (proxyd,) = gateway.pids("proxyd")
@@ -186,8 +185,6 @@ def test_n23_flushing_the_hosts_ruleset_changes_nothing(gateway):
     "damage", ["flush ruleset", "delete table bridge postern", "delete table ip postern"]
 )
 def test_n23_without_the_yards_rules_nothing_gets_out_until_they_are_back(world, make_gateway, damage):
-    import signal
-
     gateway = make_gateway().start()
     box = gateway.attach(allow=["ok.test"])
     assert box.curl("https://ok.test/").returncode == 0

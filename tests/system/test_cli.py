@@ -1,0 +1,130 @@
+"""The postern command, as a new user meets it."""
+
+import concurrent.futures
+import json
+import shutil
+import subprocess
+import time
+
+import pytest
+
+from lab.netns import wait_for
+
+
+@pytest.fixture
+def idle(make_gateway):
+    """A gateway that is not running."""
+    gateway = make_gateway()
+    yield gateway
+    wait_for(lambda: not (gateway.state / "api.sock").exists(), "it to exit when idle")
+
+
+def test_commands_that_start_together_share_one_gateway_which_then_exits(idle):
+    with concurrent.futures.ThreadPoolExecutor(5) as pool:
+        statuses = list(pool.map(lambda _: json.loads(idle.must("status", "--json")), range(5)))
+    assert len({status["processes"][0]["pid"] for status in statuses}) == 1
+    assert statuses[0]["exit_when_idle"]
+
+
+def test_a_sandbox_keeps_a_gateway_that_was_started_for_it(idle):
+    box = idle.attach(allow=["ok.test"])
+    time.sleep(4)
+    assert box.curl("https://ok.test/").returncode == 0
+    assert box.name in idle.must("ls") and "yard" in idle.must("ls")
+    assert idle.must("detach", box.name) == f"detached {box.name}\n"
+    assert idle.must("detach", box.name) == f"there is no sandbox {box.name}\n"
+
+
+def test_serve_replaces_an_idle_gateway_but_not_a_real_one(make_gateway):
+    gateway = make_gateway()
+    gateway.must("ls")
+    gateway.start()
+    wait_for(lambda: gateway.must("status").count("exits when idle") == 0, "the handover")
+    second = gateway.cli("serve")
+    assert second.returncode == 1 and "already running" in second.stderr
+
+
+def test_two_state_directories_do_not_touch_each_other(make_gateway):
+    first, second = make_gateway().start(), make_gateway().start()
+    one, two = first.attach(allow=["ok.test"]), second.attach(allow=["bad.test"])
+    assert one.address == two.address
+    assert [box.curl("https://ok.test/").returncode for box in (one, two)] == [0, 6]
+    first.stop()
+    assert two.curl("https://bad.test/").returncode == 0
+
+
+def test_a_bad_config_is_reported_by_whichever_command_meets_it(idle):
+    idle.config.write_text("dns:\n  upstream: [192.0.2.53]\n")
+    for command in ("serve", "ls"):
+        done = idle.cli(command)
+        assert done.returncode == 2
+        assert f"{idle.config}:2:3" in done.stderr and "upstreams" in done.stderr
+
+
+def test_without_root_it_prints_the_fix(idle):
+    idle.directory.chmod(0o755)
+    shutil.copy(idle.programs / "postern", idle.directory)
+    command = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", idle.directory / "postern", "ls"]
+    done = subprocess.run(command, env=idle.environment, capture_output=True, text=True)
+    assert done.returncode == 1 and "sudo postern serve" in done.stderr
+    idle.must("ls")
+    done = subprocess.run(command, env=idle.environment, capture_output=True, text=True)
+    assert done.returncode == 1 and "the group 'postern'" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "hint"),
+    [
+        ("", 2, "usage: postern COMMAND"),
+        ("atach", 2, "did you mean 'attach'"),
+        ("policy", 2, "policy explain"),
+        ("policy chek x", 2, "did you mean 'policy check'"),
+        ("log verfy", 2, "'verfy' does not belong here"),
+        ("attach", 2, "--netns PATH"),
+        ("attach --alow x", 2, "did you mean --allow"),
+        ("attach --netns", 2, "needs a value"),
+        ("attach --netns /a --netns /b", 2, "given twice"),
+        ("attach --netns /a --label x", 2, "KEY=VALUE"),
+        ("attach --netns /a --policy /none", 2, "/none"),
+        ("ls --json=1", 2, "takes no value"),
+        ("detach", 2, "usage: postern detach"),
+        ("run", 125, "usage: postern run"),
+        ("run --cpus many true", 125, "whole number"),
+    ],
+)
+def test_bad_usage_says_what_to_do(idle, words, status, hint):
+    done = idle.cli(*words.split())
+    assert (done.returncode, done.stdout) == (status, "") and hint in done.stderr
+    assert not idle.state.exists()
+
+
+@pytest.mark.parametrize("words", ["--help", "help run", "run --help", "policy --help", "log verify -h"])
+def test_help(idle, words):
+    assert idle.must(*words.split()).startswith("usage: postern")
+
+
+def test_global_flags_may_come_first(idle):
+    assert json.loads(idle.must("--state-dir", "/none", "--json", "version"))["version"]
+
+
+def test_policy_check_and_explain_need_no_gateway_and_look_nothing_up(world, idle, tmp_path):
+    policy = tmp_path / "policy.yaml"
+    policy.write_text('network:\n  egress:\n    allow:\n      - ok.test\n      - "*.github.io"\n')
+    before = world.resolver.queries()
+    done = idle.cli("policy", "check", policy)
+    assert done.returncode == 0 and "2 rules" in done.stdout
+    assert f"{policy}:5:9: anyone can get a name under github.io" in done.stderr
+    assert f"allow ok.test ({policy}:4)" in idle.must("policy", "explain", policy, "https://OK.test/x")
+    denied = idle.cli("policy", "explain", policy, "ok.test:22")
+    assert denied.returncode == 1 and "--allow ok.test:22" in denied.stdout
+    assert idle.cli("policy", "explain", policy, "*.test").returncode == 2
+    assert world.resolver.queries() == before and not idle.state.exists()
+
+
+def test_doctor_names_what_is_missing_and_the_fix(idle):
+    findings = json.loads(idle.must("doctor", "--json"))
+    assert {finding["check"]: finding["status"] for finding in findings}["yard"] == "ok"
+    hide = f"mount -t tmpfs none /usr/sbin && exec {idle.programs}/postern doctor"
+    done = subprocess.run(["unshare", "-m", "sh", "-c", hide], env=idle.environment, capture_output=True, text=True)
+    assert done.returncode == 1 and "fix: apt-get install e2fsprogs" in done.stdout
+    assert not idle.state.exists()

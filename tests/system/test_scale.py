@@ -1,0 +1,46 @@
+"""More sandboxes than one bridge has ports."""
+
+import concurrent.futures
+import resource
+
+from lab import wire
+from lab.sandbox import Sandbox
+
+COUNT = 1100
+
+
+def test_1100_sandboxes_work_at_once_with_two_workers(world, make_gateway):
+    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
+    gateway = make_gateway(workers=2).start()
+
+    def attach(number):
+        path = gateway.new_namespace().path
+        request = {"netns": str(path), "policy": {"allow": [f"n{number}.wild.test"]}}
+        status, facts = gateway.api("POST", "/v1/sandboxes", request)
+        assert status == 201, facts
+        return Sandbox(path, facts, world.authority.certificate)
+
+    def check_all():
+        connections = [box.connect(f"n{n}.wild.test", 80) for n, box in enumerate(boxes)]
+        for offset, expected in [(0, 200), (1, 403)]:
+            for number, connection in enumerate(connections):
+                connection.sendall(wire.get(f"n{number + offset}.wild.test"))
+            assert {wire.read_response(connection)[0] for connection in connections} == {expected}
+        for connection in connections:
+            connection.close()
+
+    boxes = [attach(number) for number in range(COUNT)]
+    assert len({box.address for box in boxes}) == COUNT
+    check_all()
+    served = {r["sandbox"]: r["host"] for r in gateway.records("--type", "connect")}
+    assert served == {box.id: f"n{number}.wild.test" for number, box in enumerate(boxes)}
+
+    gateway.stop()
+    gateway.start()
+    check_all()
+
+    with concurrent.futures.ThreadPoolExecutor(64) as pool:
+        deleted = pool.map(lambda box: gateway.api("DELETE", f"/v1/sandboxes/{box.id}")[0], boxes)
+        assert set(deleted) == {204}
+    assert gateway.yard.run("ip", "-o", "link", "show", "type", "veth").stdout == ""
+    assert gateway.records("--type", "alert") == []

@@ -1,0 +1,260 @@
+"""`postern run`, on real microVMs. The first run builds the image, unless an earlier one is kept."""
+
+import contextlib
+import fcntl
+import json
+import os
+import pty
+import random
+import signal
+import struct
+import subprocess
+import termios
+
+import pytest
+
+from lab.debian import ImageShelf, Mirror
+from lab.gateway import Gateway
+from lab.netns import wait_for
+from lab.paths import BUILD
+from lab.processes import children_of, is_alive, status_of
+from lab.world import ADDRESSES
+
+
+@pytest.fixture(scope="module")
+def mirror(world):
+    with Mirror(world) as made:
+        yield made
+
+
+@pytest.fixture(scope="module")
+def gateway(world, mirror):
+    shelf = ImageShelf(world, "default")
+    with Gateway(world, BUILD / "asan", **mirror.config) as made:
+        shelf.lend(made.state)
+        made.start().must("run", "--", "true", timeout=900)
+        shelf.keep(made.state)
+        yield made
+        made.must("log", "verify")
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_left(gateway):
+    yield
+    wait_for(lambda: gateway.api("GET", "/v1/sandboxes")[1]["sandboxes"] == [], "the VM's removal")
+    assert list((gateway.state / "sandboxes").iterdir()) == []
+
+
+def shell(gateway, script, *flags, **options):
+    return gateway.cli("run", *flags, "--", "sh", "-c", script, timeout=300, **options)
+
+
+@contextlib.contextmanager
+def running(gateway, script, *flags):
+    """Yields once the script has printed its first line."""
+    command = gateway.command("run", *flags, "--", "sh", "-c", script)
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, env=gateway.environment, text=True, **pipes) as process:
+        try:
+            assert process.stdout.readline(), process.stderr.read()
+            yield process
+        finally:
+            process.kill()
+
+
+def vmm_of(gateway):
+    (keeper,) = (p for p in children_of(*gateway.pids("supervisor")) if "keeper" in status_of(p)["Name"])
+    return keeper, *children_of(keeper)
+
+
+def test_the_policy_holds_and_each_denial_is_shown_once(world, gateway):
+    before = world.contacts()
+    done = shell(
+        gateway,
+        f"""env | grep -i _proxy; curl -s https://ok.test/
+        curl -s https://bad.test/ https://bad.test/; echo $?
+        curl -s https://{ADDRESSES["bad.test"]}/; echo $?
+        curl -s --resolve shared.test:443:{ADDRESSES["ok.test"]} https://shared.test/; echo $?
+        sudo ip address add 100.96.200.1 dev eth0
+        curl -s -m 1 --interface 100.96.200.1 https://ok.test/; echo $?""",
+        *("--allow", "ok.test", "--fail-on-deny"),
+    )
+    assert done.stdout == f"hello from ok.test at {ADDRESSES['ok.test']}\n6\n35\n35\n28\n"
+    assert done.returncode == 1
+    advice = [line.partition("to allow it: ")[2] for line in done.stderr.splitlines()]
+    assert advice == ["--allow bad.test", f"--allow {ADDRESSES['bad.test']}:443", "--allow shared.test:443", ""]
+    assert "not the sandbox's own" in done.stderr
+    assert {key for key in world.contacts() - before if key[1] != 53} == {(ADDRESSES["ok.test"], 443)}
+
+
+def test_apt_installs_through_the_cache_also_with_the_mirror_stopped(gateway, mirror):
+    install = "sudo apt-get install -qq hello >/dev/null 2>&1 && hello"
+    assert shell(gateway, install, "--packages", "apt", "--fail-on-deny").returncode == 0
+    mirror.stop()
+    try:
+        again = shell(gateway, f"! hello && sudo apt-get update -qq && {install}", "--packages", "apt")
+    finally:
+        mirror.start()
+    assert again.stdout == "Hello, world!\n"
+    assert [record["cache"] for record in gateway.records("--package", "hello")] == ["miss", "hit"]
+
+
+def test_the_default_image_and_the_flags(gateway):
+    done = shell(
+        gateway,
+        """id -un; sudo id -un; pwd; hostname; nproc; echo "$A|$B"; echo hi >/dev/stdout
+        command -v curl git ssh node npm pip; node -p '6 * 7'; touch /opt/venv/x
+        head -c 100M /dev/zero >/tmp/large || echo full""",
+        *("--name", "my-vm", "--cpus", "2", "--disk", "64MiB", "--memory", "512MiB"),
+        *("--workdir", "/tmp", "--env", "A=1 '2'", "--env", "B"),
+        env=gateway.environment | {"B": "inherited"},
+    )
+    tools = [f"/usr/bin/{name}" for name in ("curl", "git", "ssh", "node", "npm")]
+    assert done.stdout.splitlines() == [
+        *("user", "root", "/tmp", "my-vm", "2", "1 '2'|inherited", "hi"),
+        *tools,
+        *("/opt/venv/bin/pip", "42", "full"),
+    ]
+    assert "touch" not in done.stderr
+    events = [(r["type"], r["event"]) for r in gateway.records("--sandbox", "my-vm")]
+    assert events == [("sandbox", "create"), ("exec", "start"), ("exec", "exit"), ("sandbox", "remove")]
+    assert "inherited" not in gateway.must("log", "--json")
+
+
+def test_streams_are_whole_and_separate_and_the_status_is_the_commands(gateway):
+    content = random.Random(5).randbytes(6 << 20)
+    done = shell(gateway, "cat; echo err >&2; exit 42", input=content, text=False)
+    assert (done.returncode, done.stderr) == (42, b"err\n")
+    assert done.stdout == content
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "hint"),
+    [
+        ("-- nothing", 127, "nothing: command not found"),
+        ("-- /etc/passwd", 126, "Permission denied"),
+        ("--user nemo true", 125, "no user 'nemo'"),
+        ("--image other true", 125, "image_unknown"),
+    ],
+)
+def test_a_command_that_cannot_start(gateway, words, status, hint):
+    done = gateway.cli("run", *words.split())
+    assert done.returncode == status and hint in done.stderr
+
+
+def test_a_signal_reaches_a_command_that_is_not_reading_its_input(gateway):
+    with running(gateway, "trap 'echo caught; exit 7' TERM; echo up; sleep 100 & wait") as process:
+        os.set_blocking(process.stdin.fileno(), False)
+        for _ in range(200):
+            with contextlib.suppress(BlockingIOError):
+                os.write(process.stdin.fileno(), bytes(1 << 16))
+        process.terminate()
+        assert (process.wait(30), process.stdout.read()) == (7, "caught\n")
+
+
+def test_a_reader_that_leaves_breaks_the_commands_pipe(gateway):
+    with running(gateway, "exec yes") as process:
+        process.stdout.close()
+        assert process.wait(30) == 128 + signal.SIGPIPE
+
+
+def test_a_terminal_is_passed_on_and_restored(gateway):
+    outer, inner = pty.openpty()
+    fcntl.ioctl(inner, termios.TIOCSWINSZ, struct.pack("4H", 33, 111, 0, 0))
+    modes = termios.tcgetattr(inner)
+    script = "stty size; read word; echo got $word; stty size; echo last; exec sleep 100"
+    command = ["setsid", "-wc", *gateway.command("run", "--", "sh", "-c", script)]
+    process = subprocess.Popen(command, env=gateway.environment, stdin=inner, stdout=inner, stderr=inner)
+    with open(outer, "r+b", buffering=0) as terminal:
+        assert terminal.readline() == b"33 111\r\n"
+        fcntl.ioctl(inner, termios.TIOCSWINSZ, struct.pack("4H", 20, 60, 0, 0))
+        terminal.write(b"hi\r")
+        assert [terminal.readline() for _ in range(4)] == [b"hi\r\n", b"got hi\r\n", b"20 60\r\n", b"last\r\n"]
+        terminal.write(b"\x03")
+        assert process.wait(30) == 128 + signal.SIGINT
+        assert termios.tcgetattr(inner) == modes
+    os.close(inner)
+
+
+def test_the_vmm_is_confined_and_goes_with_a_killed_run(gateway):
+    with running(gateway, "echo up; sleep 100") as process:
+        keeper, vmm = vmm_of(gateway)
+        for pid in (keeper, vmm):
+            status = status_of(pid)
+            assert (status["Seccomp"], int(status["CapPrm"], 16)) == ("2", 0)
+            assert int(status["Uid"].split()[0]) > 1000
+        with open(f"/proc/{vmm}/net/dev") as links:
+            assert "world" not in links.read()
+        process.kill()
+    wait_for(lambda: not is_alive(vmm) and not is_alive(keeper), "their end")
+
+
+def test_a_vm_outlives_its_gateway_and_reaches_nothing_meanwhile(gateway):
+    fetch = f"curl -s --resolve ok.test:443:{ADDRESSES['ok.test']} https://ok.test/ || echo closed"
+    with running(gateway, f"echo up; while read line; do {fetch}; done", "--allow", "ok.test") as process:
+
+        def attempt():
+            print(file=process.stdin, flush=True)
+            return process.stdout.readline().split()[0]
+
+        assert attempt() == "hello"
+        gateway.stop(signal.SIGKILL)
+        assert attempt() == "closed"
+        gateway.start()
+        assert attempt() == "hello"
+        process.stdin.close()
+        assert process.wait(30) == 0
+
+
+@pytest.mark.parametrize("victim", [0, 1], ids=["keeper", "vmm"])
+def test_killing_the_keeper_or_the_vmm_ends_the_run(gateway, victim):
+    with running(gateway, "echo up; sleep 100") as process:
+        both = vmm_of(gateway)
+        os.kill(both[victim], signal.SIGKILL)
+        assert process.wait(30) == 125
+    wait_for(lambda: not any(map(is_alive, both)), "their end")
+
+
+def test_a_guest_that_panics_is_reported(gateway):
+    done = shell(gateway, "echo c >/proc/sysrq-trigger; sleep 100", "--user", "root")
+    assert done.returncode == 125 and "Kernel panic" in done.stderr and "vm_stopped" in done.stderr
+
+
+def test_a_guest_that_speaks_for_its_agent_only_ends_itself(gateway):
+    forge = """
+import ctypes, os, time
+(port,) = (n for n in os.listdir("/proc/1/fd") if "vport" in os.readlink(f"/proc/1/fd/{n}"))
+os.write(ctypes.CDLL(None).syscall(438, os.pidfd_open(1), int(port), 0), b"\\xff" * 64)
+time.sleep(100)
+"""
+    done = gateway.cli("run", "--user", "0", "--", "python3", "-c", forge)
+    assert done.returncode == 125 and "bad_agent" in done.stderr
+
+
+def test_two_runs_never_share_a_name(gateway):
+    with running(gateway, "echo up; sleep 100", "--name", "twin"):
+        second = gateway.cli("run", "--name", "twin", "true")
+        assert second.returncode == 125 and "name_taken" in second.stderr
+        assert [sandbox["accel"] for sandbox in json.loads(gateway.must("ls", "--json"))] == ["emulated"]
+
+
+def test_a_run_that_is_interrupted_while_booting_leaves_nothing(gateway):
+    with subprocess.Popen(gateway.command("run", "true"), env=gateway.environment) as process:
+        wait_for(lambda: gateway.api("GET", "/v1/sandboxes")[1]["sandboxes"], "the boot")
+        process.terminate()
+        assert process.wait(30) == -signal.SIGTERM
+
+
+def test_auto_says_plainly_whether_kvm_is_used(world, gateway, make_gateway):
+    auto = make_gateway(vm={"accel": "auto"})
+    ImageShelf(world, "default").lend(auto.state)
+    done = shell(auto.start(), "grep -c Nehalem /proc/cpuinfo || true")
+    assert done.returncode == 0
+    assert ("the VM is emulated" in done.stderr) == (done.stdout == "1\n")
+
+
+def test_a_build_that_fails_says_why_and_leaves_no_image(make_gateway):
+    broken = make_gateway(image={"mirror": "http://ok.test/files/none"}).start()
+    done = broken.cli("image", "build")
+    assert done.returncode == 1 and "cannot build the image" in done.stderr
+    assert json.loads(broken.must("image", "ls", "--json")) == []
