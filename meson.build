@@ -82,6 +82,7 @@ configure_file(
   install_dir: libexec,
 )
 
+subdir('bench')
 if get_option('tests')
   subdir('tests/unit')
 endif

@@ -32,7 +32,8 @@ MUST_CHECK int client_open(struct invocation *invocation, const struct request *
 void response_release(struct response *response);
 
 /* Returns 1 and a line, 0 at the end, or -EAGAIN if the socket has been made non-blocking. */
-MUST_CHECK int response_next_line(struct response *response, struct slice *line, struct error *error);
+MUST_CHECK int response_next_line(struct response *response, struct slice *line,
+                                  struct error *error);
 /* NULL for an answer with no body. */
 MUST_CHECK int response_read_json(struct response *response, json_t **value, struct error *error);
 

@@ -51,7 +51,8 @@ int gateway_lock_starting(const struct invocation *invocation, struct error *err
     const char *path = invocation->state_directory;
     CLEANUP(fd_close) int directory = directory_make(AT_FDCWD, path, 0755);
     CLEANUP(fd_close)
-    int lock = directory < 0 ? directory : open_in_state(invocation, "start.lock", O_RDONLY | O_CREAT);
+    int lock =
+        directory < 0 ? directory : open_in_state(invocation, "start.lock", O_RDONLY | O_CREAT);
     uint64_t deadline_ms = clock_now_ms() + START_WAIT_MS;
 
     if (lock < 0)
@@ -75,8 +76,14 @@ pid_t gateway_find_supervisor(const struct invocation *invocation)
 static int start(struct invocation *invocation, struct error *error)
 {
     const char *arguments[] = {
-        "/proc/self/exe", "serve",    "--exit-when-idle", "--state-dir", invocation->state_directory,
-        invocation->config ? "--config" : NULL,       invocation->config, NULL,
+        "/proc/self/exe",
+        "serve",
+        "--exit-when-idle",
+        "--state-dir",
+        invocation->state_directory,
+        invocation->config ? "--config" : NULL,
+        invocation->config,
+        NULL,
     };
     CLEANUP(fd_close)
     int log = open_in_state(invocation, GATEWAY_LOG, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND);

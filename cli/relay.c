@@ -83,7 +83,8 @@ static void close_stream(struct relay *relay, int fd)
 static void pass_input(struct relay *relay)
 {
     char data[EXEC_DATA_MAX];
-    ssize_t got = read(STDIN_FILENO, data, MIN(sizeof(data), EXEC_INPUT_WINDOW - relay->unconsumed));
+    ssize_t got =
+        read(STDIN_FILENO, data, MIN(sizeof(data), EXEC_INPUT_WINDOW - relay->unconsumed));
 
     if (got > 0) {
         relay->unconsumed += (size_t)got;
@@ -143,7 +144,9 @@ static void exchange(struct relay *relay, short ready)
     if (ready & POLLOUT) {
         ssize_t sent = send(relay->stream.fd, buffer_slice(output).data, buffer_size(output),
                             MSG_DONTWAIT | MSG_NOSIGNAL);
-        buffer_consume(output, sent >= 0 ? (size_t)sent : errno == EAGAIN ? 0 : buffer_size(output));
+        buffer_consume(output, sent >= 0         ? (size_t)sent
+                               : errno == EAGAIN ? 0
+                                                 : buffer_size(output));
     }
     if (ready & (POLLIN | POLLHUP | POLLERR)) {
         ssize_t got = recv(relay->stream.fd, data, sizeof(data), MSG_DONTWAIT);
@@ -202,8 +205,9 @@ static int open_stream(struct relay *relay, struct denials *denials, const json_
     struct target target = client_sandbox_target(id, "/execs");
     CLEANUP(json_release) json_t *exec = NULL;
     char rest[64];
-    int status = client_call(denials->invocation, &(struct request){"POST", target.text, request, false},
-                             &exec, relay->error);
+    int status =
+        client_call(denials->invocation, &(struct request){"POST", target.text, request, false},
+                    &exec, relay->error);
     if (status < 0)
         return status;
 
@@ -211,7 +215,8 @@ static int open_stream(struct relay *relay, struct denials *denials, const json_
     target = client_sandbox_target(id, rest);
     status = client_open(denials->invocation, &(struct request){"GET", target.text, NULL, true},
                          &relay->stream, relay->error);
-    if (status == 0 && websocket_open(&relay->socket, true, 2 * EXEC_DATA_MAX, on_message, relay) < 0)
+    if (status == 0 &&
+        websocket_open(&relay->socket, true, 2 * EXEC_DATA_MAX, on_message, relay) < 0)
         status = FAIL_MEMORY(relay->error);
     return status;
 }

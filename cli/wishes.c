@@ -53,11 +53,13 @@ static int copy_pairs(const struct invocation *invocation, enum option option, b
         struct slice key = slice_of(text), value = slice_of(inherits ? getenv(text) : NULL);
         bool paired = slice_cut(key, '=', &key, &value);
         if (key.size == 0 || (!paired && !inherits))
-            return FAIL(error, -EINVAL, "--%s takes KEY=VALUE, not '%s'", option_name(option), text);
+            return FAIL(error, -EINVAL, "--%s takes KEY=VALUE, not '%s'", option_name(option),
+                        text);
         if (!json_object_get(object, member))
             json_object_set_new(object, member, json_object());
-        if ((paired || value.data) && json_object_setn_new(json_object_get(object, member), key.data,
-                                                           key.size, string_of(value)) < 0)
+        if ((paired || value.data) &&
+            json_object_setn_new(json_object_get(object, member), key.data, key.size,
+                                 string_of(value)) < 0)
             return FAIL(error, -EINVAL, "--%s %.*s is not UTF-8", option_name(option),
                         SLICE_ARGS(key));
     }
@@ -101,8 +103,8 @@ int wishes_read_sandbox(const struct invocation *invocation, const char *name_pr
 {
     const char *cpus = option_value(invocation, OPTION_CPUS);
     CLEANUP(json_release)
-    json_t *made = json_pack("{so}", "name",
-                             json_sprintf("%s-%08x", name_prefix, (unsigned)random_number()));
+    json_t *made =
+        json_pack("{so}", "name", json_sprintf("%s-%08x", name_prefix, (unsigned)random_number()));
     json_t *policy;
     uint64_t count;
 

@@ -161,7 +161,8 @@ int policies_store(struct held_policy *held, struct error *error)
     if (!store_knows_policy(control, &held->digest) && record_text(held) < 0)
         return FAIL(error, -ENOBUFS, "the audit log cannot take the policy's text");
     if (store_put_policy(control, &held->digest, held->source) < 0)
-        return FAIL(error, -EIO, "cannot store the policy: %s", database_failure(control->database));
+        return FAIL(error, -EIO, "cannot store the policy: %s",
+                    database_failure(control->database));
     held->stored = true;
     forget_source(held);
     return 0;

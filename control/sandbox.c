@@ -257,11 +257,11 @@ static void describe_vm(const struct sandbox *sandbox, json_t *facts)
     const struct link_message *link = &sandbox->link;
     const char *accel = sandbox->accel == ACCEL_KVM ? "kvm" : "emulated";
 
-    json_object_update_new(facts, json_pack("{ss sI sI sI sb ss?}", "image", link->image, "cpus",
-                                            (json_int_t)link->cpus, "memory",
-                                            (json_int_t)link->memory, "disk", (json_int_t)link->disk,
-                                            "ephemeral", (int)link->ephemeral, "accel",
-                                            sandbox->booted ? accel : NULL));
+    json_object_update_new(
+        facts,
+        json_pack("{ss sI sI sI sb ss?}", "image", link->image, "cpus", (json_int_t)link->cpus,
+                  "memory", (json_int_t)link->memory, "disk", (json_int_t)link->disk, "ephemeral",
+                  (int)link->ephemeral, "accel", sandbox->booted ? accel : NULL));
 }
 
 json_t *sandbox_describe(const struct sandbox *sandbox)
@@ -271,13 +271,13 @@ json_t *sandbox_describe(const struct sandbox *sandbox)
     const char *tenant = link->identity.tenant[0] ? link->identity.tenant : NULL;
     struct address_text gateway =
         ipv4_format(config_gateway_address(control_config(sandbox->control)));
-    json_t *facts = json_pack(
-        "{ss ss ss? so ss ss ss ss ss ss# ss}", "id", link->identity.id, "name",
-        link->identity.name, "tenant", tenant, "labels", labels_of(sandbox), "state",
-        states[sandbox->state], "enforcement", ENFORCEMENT, "address",
-        ipv4_format(link->address).text, "gateway", gateway.text, "resolver", gateway.text,
-        "policy", digest_format(&sandbox->policy->digest).text, 12, "created",
-        timestamp_format(sandbox->created_us).text);
+    json_t *facts =
+        json_pack("{ss ss ss? so ss ss ss ss ss ss# ss}", "id", link->identity.id, "name",
+                  link->identity.name, "tenant", tenant, "labels", labels_of(sandbox), "state",
+                  states[sandbox->state], "enforcement", ENFORCEMENT, "address",
+                  ipv4_format(link->address).text, "gateway", gateway.text, "resolver",
+                  gateway.text, "policy", digest_format(&sandbox->policy->digest).text, 12,
+                  "created", timestamp_format(sandbox->created_us).text);
 
     if (link->kind == LINK_VM)
         describe_vm(sandbox, facts);

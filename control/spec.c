@@ -157,7 +157,8 @@ int spec_parse(const json_t *request, struct spec *spec, struct error *error)
 {
     struct identity *identity = &spec->link.identity;
     int status = spec_check_members(
-        request, "name tenant labels policy address netns image cpus memory disk ephemeral nonce", error);
+        request, "name tenant labels policy address netns image cpus memory disk ephemeral nonce",
+        error);
 
     *spec = (struct spec){.labels = member(request, "labels")};
     if (status == 0)

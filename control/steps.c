@@ -21,7 +21,8 @@ static uint32_t shard_of(const struct sandbox *sandbox, enum role role)
 static unsigned reachable(const struct sandbox *sandbox, unsigned roles)
 {
     for (enum role role = 0; role < ROLE_COUNT; role++)
-        if (!channel_is_open(worker_channel(&sandbox->control->worker, role, shard_of(sandbox, role))))
+        if (!channel_is_open(
+                worker_channel(&sandbox->control->worker, role, shard_of(sandbox, role))))
             roles &= ~ROLE_BIT(role);
     return roles;
 }
@@ -79,7 +80,8 @@ static void start_step(struct sandbox *sandbox)
         tell_workers(sandbox, MESSAGE_SANDBOX_GONE, NULL);
     } else {
         sandbox->step = STEP_LINKING;
-        sandbox->link.wants_keeper = sandbox->link.kind == LINK_VM && !channel_is_open(&sandbox->keeper);
+        sandbox->link.wants_keeper =
+            sandbox->link.kind == LINK_VM && !channel_is_open(&sandbox->keeper);
         channel_send(supervisor, MESSAGE_LINK_ENSURE, &sandbox->link);
         sandbox->link.create = false;
     }
@@ -198,7 +200,8 @@ static void close_roster(struct control *control)
     for (enum role role = 0; role < ROLE_COUNT; role++) {
         for (uint32_t index = 0; index < WORKERS_MAX; index++) {
             if (control->pupils[role][index].awaits_roster_end)
-                channel_send(worker_channel(&control->worker, role, index), MESSAGE_ROSTER_END, NULL);
+                channel_send(worker_channel(&control->worker, role, index), MESSAGE_ROSTER_END,
+                             NULL);
             control->pupils[role][index].awaits_roster_end = false;
         }
     }

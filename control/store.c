@@ -67,14 +67,14 @@ int store_add_sandbox(struct control *control, struct sandbox *sandbox)
 {
     struct link_message *link = &sandbox->link;
     struct digest_hex policy = digest_format(&sandbox->policy->digest);
-    int status = database_run(
-        control->database,
-        "INSERT INTO sandboxes (slot, id, name, address, created, settings, policy)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?)",
-        SQL_VALUES(SQL_INTEGER(link->handle.slot), SQL_TEXT(link->identity.id),
-                   SQL_TEXT(link->identity.name), SQL_INTEGER(link->address),
-                   SQL_INTEGER(sandbox->created_us), SQL_TEXT(sandbox->settings),
-                   SQL_TEXT(policy.text)));
+    int status =
+        database_run(control->database,
+                     "INSERT INTO sandboxes (slot, id, name, address, created, settings, policy)"
+                     " VALUES (?, ?, ?, ?, ?, ?, ?)",
+                     SQL_VALUES(SQL_INTEGER(link->handle.slot), SQL_TEXT(link->identity.id),
+                                SQL_TEXT(link->identity.name), SQL_INTEGER(link->address),
+                                SQL_INTEGER(sandbox->created_us), SQL_TEXT(sandbox->settings),
+                                SQL_TEXT(policy.text)));
 
     link->handle.generation = (uint32_t)database_last_row(control->database);
     return status;

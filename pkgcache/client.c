@@ -119,7 +119,8 @@ int client_open(struct client *client, struct event_base *loop, const char *extr
     /* Without the system's, each https:// registry fails with a cause that says so. */
     map_file(X509_get_default_cert_file(), &client->root_files[0]);
     int status = extra_roots[0] ? map_file(extra_roots, &client->root_files[1]) : 0;
-    return status < 0 ? FAIL_CAUSE(error, status, "cannot read tls.extra_roots, %s", extra_roots) : 0;
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot read tls.extra_roots, %s", extra_roots)
+                      : 0;
 }
 
 CURL *client_new_handle(struct client *client, void *owner)

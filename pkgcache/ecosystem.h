@@ -35,8 +35,8 @@ struct location request_locate(const struct wanted *wanted, struct slice path);
 
 enum freshness {
     FRESH_AT_HAND, /* as below, but fails with -ENOENT rather than fetch */
-    FRESH_AS_SEEN,        /* the version that this sandbox has, else the stored one, else fetched */
-    FRESH_NOW,            /* as upstream has it now; the stored one if upstream is down or slow */
+    FRESH_AS_SEEN, /* the version that this sandbox has, else the stored one, else fetched */
+    FRESH_NOW,     /* as upstream has it now; the stored one if upstream is down or slow */
 };
 
 /* A file that changes under its URL. Fails with -ENOENT if the registry does not have it. */

@@ -216,8 +216,8 @@ int job_await(struct pkgcache *cache, const struct order *order, const struct er
     if (!job)
         return -ENOMEM;
 
-    struct slice name = slice_head(SLICE_OF_OBJECT(job->name),
-                                   sizeof(job->name.expected) + strlen(job->name.key));
+    struct slice name =
+        slice_head(SLICE_OF_OBJECT(job->name), sizeof(job->name.expected) + strlen(job->name.key));
     struct table_entry *running = table_find(&cache->jobs, name);
     int status = 0;
     if (running) {

@@ -18,7 +18,8 @@ struct job;
 struct job_wait {
     struct list link;
     struct job *job; /* NULL while it waits for nothing */
-    /* On success the store has an entry for the key, unless an index of known digest was fetched. */
+    /* On success the store has an entry for the key, unless an index of known digest was fetched.
+     */
     void (*done)(struct job_wait *wait, const struct failure *failure);
 };
 

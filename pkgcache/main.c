@@ -36,9 +36,11 @@ static int start(struct pkgcache *cache, struct error *error)
     status = offload_init(&cache->offload, worker->loop);
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot prepare a helper thread");
-    status = client_open(&cache->client, worker->loop, config->extra_roots, transfer_note_done, error);
+    status =
+        client_open(&cache->client, worker->loop, config->extra_roots, transfer_note_done, error);
     if (status == 0)
-        status = worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_NETWORK | RIGHT_THREADS, -1, error);
+        status =
+            worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_NETWORK | RIGHT_THREADS, -1, error);
     return status < 0 ? status
                       : store_open(&cache->store, worker->home, config->cache_size_max,
                                    &cache->offload, error);

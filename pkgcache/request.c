@@ -97,8 +97,9 @@ static void answer(const struct request *request, uint64_t released, int file)
     if (file >= 0 && fstat(file, &facts) == 0)
         message.modified = (uint64_t)facts.st_mtime;
     TEXT_COPY(message.detail, slice_of(request->failure.detail));
-    channel_send_with(worker_channel(&request->cache->worker, ROLE_PROXYD, (uint32_t)request->key.asker),
-                      MESSAGE_PACKAGE_ANSWER, &message, &file, 1);
+    channel_send_with(
+        worker_channel(&request->cache->worker, ROLE_PROXYD, (uint32_t)request->key.asker),
+        MESSAGE_PACKAGE_ANSWER, &message, &file, 1);
 }
 
 static void destroy(struct request *request)
@@ -137,6 +138,13 @@ int request_refuse(struct request *request, enum reason reason, const char *deta
     return reason == REASON_NOT_IN_REGISTRY ? -ENOENT : -EIO;
 }
 
+/* apt puts "./" in the paths of a flat repository. */
+static void drop_dot_segments(char *path)
+{
+    for (char *dot; (dot = strstr(path, "/./"));)
+        memmove(dot, dot + 2, strlen(dot + 2) + 1);
+}
+
 /* The policy is asked on every run, so a wait never outlasts a permission. */
 static int run_ecosystem(struct request *request)
 {
@@ -163,7 +171,8 @@ static void advance(struct request *request)
 
     if (status == -EAGAIN) {
         uint64_t waited_ms = clock_now_ms() - request->began_ms;
-        timer_start(&request->timer, MAX(PATIENCE_MS - MIN(waited_ms, PATIENCE_MS), STREAM_STEP_MS));
+        timer_start(&request->timer,
+                    MAX(PATIENCE_MS - MIN(waited_ms, PATIENCE_MS), STREAM_STEP_MS));
         return;
     }
     if (status == 0)
@@ -197,7 +206,8 @@ static void stream(struct request *request)
 {
     uint64_t received = job_received(request->wait.job), size = request->served.size;
     uint64_t released = MIN(received, size - MIN(size, WITHHELD_SIZE));
-    CLEANUP(fd_close) int file = request->streaming || received == 0 ? -1 : job_peek(request->wait.job);
+    CLEANUP(fd_close)
+    int file = request->streaming || received == 0 ? -1 : job_peek(request->wait.job);
 
     request->failure = (struct failure){0};
     if (file >= 0 || (request->streaming && released > request->released)) {
@@ -273,8 +283,8 @@ int request_need_document(struct request *request, const char *url, enum freshne
     if (!stored && freshness == FRESH_AT_HAND)
         return request_refuse(request, REASON_NOT_IN_REGISTRY, NULL);
     if (!stored || freshness == FRESH_NOW)
-        status = fulfil(request, &(struct order){.key = url},
-                        stored ? AWAITING_RENEWAL : AWAITING_PART);
+        status =
+            fulfil(request, &(struct order){.key = url}, stored ? AWAITING_RENEWAL : AWAITING_PART);
     if (status == -EAGAIN || !stored)
         return status < 0 ? status : fail_for_eviction(request);
     *object = entry.object;
@@ -363,7 +373,8 @@ static void begin(struct pkgcache *cache, struct peer *from, const struct packag
     if (!request || table_find(&cache->requests, SLICE_OF_OBJECT(request->key)) ||
         table_add(&cache->requests, &request->entry, SLICE_OF_OBJECT(request->key)) < 0) {
         /* Just after a restart, a sandbox may be known to proxyd and not yet here. */
-        const struct package_answer_message refusal = {.serial = ask->serial, .reason = REASON_BUSY};
+        const struct package_answer_message refusal = {.serial = ask->serial,
+                                                       .reason = REASON_BUSY};
         channel_send(&from->channel, MESSAGE_PACKAGE_ANSWER, &refusal);
         free(request);
         return;
@@ -371,6 +382,7 @@ static void begin(struct pkgcache *cache, struct peer *from, const struct packag
     request->cache = cache;
     request->customer = CONTAINER_OF(member, struct customer, member);
     request->ask = *ask;
+    drop_dot_segments(request->ask.path);
     request->errand = (struct errand){.identity = member->identity, .flow = ask->flow};
     request->wait.done = on_job_done;
     request->began_ms = clock_now_ms();

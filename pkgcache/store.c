@@ -57,7 +57,8 @@ static int take_stock(struct store *store)
     CLEANUP(database_release)
     sqlite3_stmt *rows =
         database_query(store->database, "SELECT sum(size), max(used) FROM objects", NULL);
-    int status = database_next(rows) ? directory_list(store->directory, DRAFT_SUFFIX, &drafts) : -EIO;
+    int status =
+        database_next(rows) ? directory_list(store->directory, DRAFT_SUFFIX, &drafts) : -EIO;
 
     if (status < 0)
         return status;
@@ -127,7 +128,8 @@ bool store_find_entry(struct store *store, const char *key, struct entry *entry)
                                         SQL_VALUES(SQL_TEXT(key)));
     struct entry found;
 
-    if (!database_next(rows) || !read_object(rows, &found.object) || !store_has(store, &found.object))
+    if (!database_next(rows) || !read_object(rows, &found.object) ||
+        !store_has(store, &found.object))
         return false;
     TEXT_COPY(found.etag, slice_of(database_text(rows, 2)));
     TEXT_COPY(found.last_modified, slice_of(database_text(rows, 3)));
@@ -172,7 +174,8 @@ int draft_open(struct draft *draft, const struct store *store)
     if (!draft->hasher)
         return -ENOMEM;
     TEXT_FORMAT(draft->name, "%016" PRIx64 DRAFT_SUFFIX, random_number());
-    draft->fd = openat(draft->directory, draft->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
+    draft->fd =
+        openat(draft->directory, draft->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
     return draft->fd < 0 ? errno_code() : 0;
 }
 
@@ -206,8 +209,8 @@ int draft_read(const struct draft *draft)
 static uint64_t counted_size(struct store *store, const char *name)
 {
     CLEANUP(database_release)
-    sqlite3_stmt *rows = database_query(store->database, "SELECT size FROM objects WHERE digest = ?",
-                                        SQL_VALUES(SQL_TEXT(name)));
+    sqlite3_stmt *rows = database_query(
+        store->database, "SELECT size FROM objects WHERE digest = ?", SQL_VALUES(SQL_TEXT(name)));
     return database_next(rows) ? database_integer(rows, 0) : 0;
 }
 
@@ -215,9 +218,11 @@ int draft_commit(struct draft *draft, struct store *store)
 {
     struct digest_hex name = digest_format(&draft->object.digest);
     uint64_t counted = counted_size(store, name.text);
-    int status = database_run(
-        store->database, "INSERT INTO objects VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET used = ?3",
-        SQL_VALUES(SQL_TEXT(name.text), SQL_INTEGER(draft->object.size), SQL_INTEGER(++store->clock)));
+    int status =
+        database_run(store->database,
+                     "INSERT INTO objects VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET used = ?3",
+                     SQL_VALUES(SQL_TEXT(name.text), SQL_INTEGER(draft->object.size),
+                                SQL_INTEGER(++store->clock)));
 
     if (status < 0)
         return status;

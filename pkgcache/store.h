@@ -1,7 +1,7 @@
 /*
- * The files, each named by its SHA-256, and an SQLite index of their sizes and last use. A file gets
- * its name only once it is whole, verified and on the disk. Above the size limit the least recently
- * used go first; one that is being served lives on through its descriptor.
+ * The files, each named by its SHA-256, and an SQLite index of their sizes and last use. A file
+ * gets its name only once it is whole, verified and on the disk. Above the size limit the least
+ * recently used go first; one that is being served lives on through its descriptor.
  */
 #pragma once
 

@@ -129,7 +129,8 @@ static bool prepare_handle(struct transfer *transfer)
            !curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_data) &&
            !curl_easy_setopt(handle, CURLOPT_WRITEDATA, transfer) &&
            !curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, transfer->curl_error) &&
-           !curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, (long)config->timeouts.connect_ms) &&
+           !curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS,
+                             (long)config->timeouts.connect_ms) &&
            !curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 1L) &&
            !curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, (long)STALL_SECONDS) &&
            !curl_easy_setopt(handle, CURLOPT_TIMEOUT, (long)TRANSFER_SECONDS_MAX);
@@ -215,12 +216,12 @@ static void follow_redirect(struct transfer *transfer, long status)
     struct url next;
 
     curl_easy_getinfo(transfer->handle, CURLINFO_REDIRECT_URL, &location);
-    const char *fault = ++transfer->redirects > REDIRECTS_MAX ? "too many redirects"
-                        : url_parse(slice_of(location), &next) < 0 ||
-                                strlen(location) >= sizeof(transfer->url)
-                            ? "a redirect to something that is not a plain URL"
-                        : transfer->hop.tls && !next.tls ? "a redirect from https:// to http://"
-                                                         : NULL;
+    const char *fault =
+        ++transfer->redirects > REDIRECTS_MAX ? "too many redirects"
+        : url_parse(slice_of(location), &next) < 0 || strlen(location) >= sizeof(transfer->url)
+            ? "a redirect to something that is not a plain URL"
+        : transfer->hop.tls && !next.tls ? "a redirect from https:// to http://"
+                                         : NULL;
     if (!fault)
         TEXT_COPY(transfer->url, slice_of(location));
     end_hop(transfer, status);
@@ -244,7 +245,8 @@ void transfer_note_done(void *owner, CURLcode result)
 {
     struct transfer *transfer = owner;
     struct entry *validators = transfer->validators;
-    struct authority_text host = authority_format(&transfer->hop.authority, transfer->hop.tls ? 443 : 80);
+    struct authority_text host =
+        authority_format(&transfer->hop.authority, transfer->hop.tls ? 443 : 80);
     long status = status_of(transfer);
 
     if (status >= 301 && status <= 308 && status != 304) {
@@ -253,7 +255,8 @@ void transfer_note_done(void *owner, CURLcode result)
     }
     transfer->unchanged = status == 304 && transfer->headers;
     if (status == 404 || status == 410)
-        failure_set(&transfer->failure, REASON_NOT_IN_REGISTRY, "%s answered %ld", host.text, status);
+        failure_set(&transfer->failure, REASON_NOT_IN_REGISTRY, "%s answered %ld", host.text,
+                    status);
     else if (status != 0 && status != 200 && !transfer->unchanged)
         failure_set(&transfer->failure, REASON_REGISTRY_UNAVAILABLE, "%s answered %ld", host.text,
                     status);

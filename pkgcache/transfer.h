@@ -41,7 +41,8 @@ struct transfer {
 
 void transfer_start(struct transfer *transfer);
 
-void failure_set(struct failure *failure, enum reason reason, const char *format, ...) PRINTF_LIKE(3, 4);
+void failure_set(struct failure *failure, enum reason reason, const char *format, ...)
+    PRINTF_LIKE(3, 4);
 
 /* For client_open(). */
 client_handler transfer_note_done;

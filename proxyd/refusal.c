@@ -4,11 +4,11 @@
 #include "lib/policy/advice.h"
 #include "lib/tls/hello.h"
 
-void refusal_send(struct exchange *exchange, enum reason reason, const struct authority *target,
-                  const char *detail)
+static void send_refusal(struct exchange *exchange, enum reason reason,
+                         const struct authority *target, const char *detail, const char *registry)
 {
     const struct reason_facts *facts = reason_describe(reason);
-    struct advice advice = advice_for_denial(reason, target, NULL);
+    struct advice advice = advice_for_denial(reason, target, registry);
     struct http_head response = {.status = facts->http_status};
     char shown[200], phrase[640], status[160], body[sizeof(phrase) + sizeof(advice) + 8];
 
@@ -25,6 +25,18 @@ void refusal_send(struct exchange *exchange, enum reason reason, const struct au
     http_field_add(&response.fields, "Cache-Control", SLICE("no-store"));
     http_field_add(&response.fields, "Proxy-Status", slice_of(status));
     exchange_reply(exchange, &response, slice_of(body));
+}
+
+void refusal_send(struct exchange *exchange, enum reason reason, const struct authority *target,
+                  const char *detail)
+{
+    send_refusal(exchange, reason, target, detail, NULL);
+}
+
+void refusal_send_denial(struct exchange *exchange, const struct decision *decision,
+                         const struct authority *target)
+{
+    send_refusal(exchange, decision->reason, target, NULL, decision->unlisted);
 }
 
 struct slice refusal_alert(enum reason reason)

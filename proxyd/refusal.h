@@ -1,13 +1,13 @@
 /* Telling a client why not, in its own protocol. */
 #pragma once
 
-#include "lib/audit/reason.h"
 #include "lib/http/exchange.h"
-#include "lib/net/authority.h"
+#include "lib/policy/decide.h"
 
-/* The cause goes in the reason phrase too, which is all that some clients show. `detail` may be
- * NULL. */
+/* The cause goes in the reason phrase too, which is all that some clients show. */
 void refusal_send(struct exchange *exchange, enum reason reason, const struct authority *target,
                   const char *detail);
+void refusal_send_denial(struct exchange *exchange, const struct decision *decision,
+                         const struct authority *target);
 
 struct slice refusal_alert(enum reason reason);

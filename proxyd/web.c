@@ -22,7 +22,7 @@ static void deny(struct flow *flow, struct exchange *exchange, const struct auth
 
     contact_describe_request(flow, target, &decision, &exchange->request, &record);
     recorder_fold(flow_recorder(flow), &record);
-    refusal_send(exchange, decision.reason, target, NULL);
+    refusal_send_denial(exchange, &decision, target);
 }
 
 static void deny_unread(struct flow *flow, struct exchange *exchange, enum reason reason)
@@ -55,7 +55,7 @@ static void serve_connect(struct flow *flow, struct exchange *exchange,
     flow->protocol = "connect";
     if (!decision_allows(&decision)) {
         contact_record_denial(flow, asked, &decision, NULL);
-        refusal_send(exchange, decision.reason, asked, NULL);
+        refusal_send_denial(exchange, &decision, asked);
         return;
     }
     contact_close(flow, REASON_NONE);

@@ -66,8 +66,8 @@ static void examine_kernel(struct examination *exam)
     struct utsname system = {0};
 
     uname(&system);
-    find(exam, "kernel", required(strverscmp(system.release, "5.16") >= 0), "use Linux 5.16 or later",
-         "%s on %s", system.release, system.machine);
+    find(exam, "kernel", required(strverscmp(system.release, "5.16") >= 0),
+         "use Linux 5.16 or later", "%s on %s", system.release, system.machine);
     find(exam, "root", advisable(geteuid() == 0), "sudo postern doctor", "%s",
          geteuid() == 0 ? "yes" : "no, so the yard is not tried; the gateway needs root");
     find(exam, "landlock", advisable(landlock_version() > 0),
@@ -193,7 +193,9 @@ int command_doctor(struct invocation *invocation, struct error *error)
 
     bool configured = config_load(invocation->config, &exam->config, &fault) == 0;
     find(exam, "config", required(configured), "correct the file", "%s",
-         !configured ? fault.text : access(path, F_OK) == 0 ? path : "none, so the defaults hold");
+         !configured               ? fault.text
+         : access(path, F_OK) == 0 ? path
+                                   : "none, so the defaults hold");
     examine_kernel(exam);
     examine_programs(exam);
     if (configured) {

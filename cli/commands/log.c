@@ -22,9 +22,10 @@ static int read_moment(const struct given *given, struct timestamp *moment, stru
     else if (units_parse_duration(slice_of(given->value), &age_ms, error) == 0)
         *moment = timestamp_format(now_us - MIN(age_ms, now_us / 1000) * 1000);
     else
-        return FAIL(error, -EINVAL,
-                    "--%s takes an age such as 10m, or a time such as 2027-01-05T10:00:00Z, not '%s'",
-                    option_name(given->option), given->value);
+        return FAIL(
+            error, -EINVAL,
+            "--%s takes an age such as 10m, or a time such as 2027-01-05T10:00:00Z, not '%s'",
+            option_name(given->option), given->value);
     return 0;
 }
 
@@ -43,7 +44,11 @@ static int write_target(const struct invocation *invocation, struct buffer *targ
         if (is_time && read_moment(given, &moment, error) < 0)
             return -EINVAL;
         buffer_format(target, "%s=", option_name(given->option));
-        url_encode(target, slice_of(is_time ? moment.text : given->value[0] ? given->value : "true"), "");
+        url_encode(target,
+                   slice_of(is_time           ? moment.text
+                            : given->value[0] ? given->value
+                                              : "true"),
+                   "");
         buffer_add_text(target, "&");
     }
     return buffer_text(target) ? 0 : FAIL(error, -EINVAL, "the filters are too long");

@@ -89,7 +89,7 @@ static json_t *describe(const struct authority *target, const struct decision *d
 {
     const struct reason_facts *reason = reason_describe(decision->reason);
     const char *registry = decision->registry ? decision->registry->name : NULL;
-    struct advice advice = advice_for_denial(decision->reason, target, registry);
+    struct advice advice = advice_for_denial(decision->reason, target, decision->unlisted);
     struct address_text address = address_format(&target->address);
     bool allowed = decision_allows(decision), named = target->name.length > 0;
 
@@ -152,6 +152,7 @@ int command_policy_set(struct invocation *invocation, struct error *error)
     if (option_value(invocation, OPTION_JSON))
         print_json(sandbox);
     else
-        printf("%s now has the policy %s\n", json_text(sandbox, "name"), json_text(sandbox, "policy"));
+        printf("%s now has the policy %s\n", json_text(sandbox, "name"),
+               json_text(sandbox, "policy"));
     return 0;
 }

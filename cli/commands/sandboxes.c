@@ -66,8 +66,8 @@ int command_detach(struct invocation *invocation, struct error *error)
         const char *name = invocation->operands[i];
         struct target target = client_sandbox_target(name, "");
         CLEANUP(response_release) struct response found = RESPONSE_NONE;
-        int status = client_open(invocation, &(struct request){.method = "GET", .target = target.text},
-                                 &found, error);
+        int status = client_open(
+            invocation, &(struct request){.method = "GET", .target = target.text}, &found, error);
         bool existed = status == 0;
 
         if (existed)
@@ -91,12 +91,12 @@ static json_t *row_for(const json_t *sandbox)
     uint64_t now_us = clock_wall_us(), created_us = now_us;
 
     ignore_result(timestamp_parse(slice_of(json_text(sandbox, "created")), &created_us));
-    return json_pack("[sssssssss]", json_text(sandbox, "name"), json_text(sandbox, "id"),
-                     tenant[0] ? tenant : "-", json_text(sandbox, "state"),
-                     json_text(sandbox, "address"), json_text(sandbox, "enforcement"),
-                     json_text(sandbox, "policy"),
-                     units_format_duration((now_us - MIN(now_us, created_us)) / 1000000 * 1000).text,
-                     json_text(sandbox, json_object_get(sandbox, "netns") ? "netns" : "image"));
+    return json_pack(
+        "[sssssssss]", json_text(sandbox, "name"), json_text(sandbox, "id"),
+        tenant[0] ? tenant : "-", json_text(sandbox, "state"), json_text(sandbox, "address"),
+        json_text(sandbox, "enforcement"), json_text(sandbox, "policy"),
+        units_format_duration((now_us - MIN(now_us, created_us)) / 1000000 * 1000).text,
+        json_text(sandbox, json_object_get(sandbox, "netns") ? "netns" : "image"));
 }
 
 int command_ls(struct invocation *invocation, struct error *error)
@@ -105,8 +105,8 @@ int command_ls(struct invocation *invocation, struct error *error)
     CLEANUP(json_release)
     json_t *rows = json_pack("[[sssssssss]]", "NAME", "ID", "TENANT", "STATE", "ADDRESS",
                              "ENFORCEMENT", "POLICY", "AGE", "SOURCE");
-    int status = client_call(invocation, &(struct request){.method = "GET", .target = "/v1/sandboxes"},
-                             &reply, error);
+    int status = client_call(
+        invocation, &(struct request){.method = "GET", .target = "/v1/sandboxes"}, &reply, error);
     const json_t *sandboxes = json_object_get(reply, "sandboxes"), *sandbox;
     size_t i;
 

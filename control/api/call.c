@@ -130,9 +130,9 @@ static void send_problem(struct call *call, enum problem problem, const char *de
     head->status = problems[problem].status;
     if (head->status == 429 || head->status == 503)
         http_field_add(&head->fields, "Retry-After", SLICE("1"));
-    send_json(call, head, "application/problem+json",
-              problem_describe(problem, detail,
-                               call->sandbox ? call->sandbox->link.identity.id : NULL));
+    send_json(
+        call, head, "application/problem+json",
+        problem_describe(problem, detail, call->sandbox ? call->sandbox->link.identity.id : NULL));
 }
 
 void call_fail(struct call *call, enum problem problem, const char *format, ...)

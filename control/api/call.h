@@ -66,7 +66,8 @@ void call_refuse_method(struct call *call, const char *allowed);
 struct sandbox *call_find_sandbox(struct call *call);
 
 /* Takes the next NAME=VALUE off a query. Returns 1, 0 at the end, or fails with -EINVAL. */
-MUST_CHECK int call_next_parameter(struct slice *query, struct slice *name, char *value, size_t size);
+MUST_CHECK int call_next_parameter(struct slice *query, struct slice *name, char *value,
+                                   size_t size);
 struct slice call_query(const struct call *call);
 
 json_t *problem_describe(enum problem problem, const char *detail, const char *sandbox);

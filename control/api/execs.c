@@ -9,7 +9,8 @@ static bool find_vm(struct call *call)
     if (!call_find_sandbox(call))
         return false;
     if (call->sandbox->link.kind != LINK_VM)
-        call_fail(call, PROBLEM_WRONG_STATE, "Postern runs commands only in its own sandboxes, and "
+        call_fail(call, PROBLEM_WRONG_STATE,
+                  "Postern runs commands only in its own sandboxes, and "
                   "this one is attached");
     else if (call->sandbox->state != SANDBOX_RUNNING)
         call_fail(call, PROBLEM_WRONG_STATE, "the sandbox is not running");

@@ -111,7 +111,8 @@ static int start_build(struct control *control, const char *name)
     build->unread = BUFFER_UP_TO(2 * OUTPUT_LINE_MAX);
     watch_init(&build->output, control->worker.loop, fd_take(&reading), on_output, build);
     watch_want(&build->output, WATCH_READ);
-    return channel_send_with(control_supervisor(control), MESSAGE_IMAGE_BUILD, &request, &writing, 1);
+    return channel_send_with(control_supervisor(control), MESSAGE_IMAGE_BUILD, &request, &writing,
+                             1);
 }
 
 static void finish_call(struct call *call)
@@ -131,8 +132,10 @@ void images_build(struct call *call)
     if (call->body && spec_check_members(call->body, "name", &error) < 0) {
         call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
     } else if (!image_name_is_valid(name)) {
-        call_fail(call, PROBLEM_BAD_REQUEST, "'%.70s' cannot be an image's name: use up to %d "
-                  "letters, digits, '.', '_' and '-'", name, REGISTRY_WORD_MAX - 1);
+        call_fail(call, PROBLEM_BAD_REQUEST,
+                  "'%.70s' cannot be an image's name: use up to %d "
+                  "letters, digits, '.', '_' and '-'",
+                  name, REGISTRY_WORD_MAX - 1);
     } else if (build->name[0] && strcmp(build->name, name) != 0) {
         call_fail(call, PROBLEM_AT_CAPACITY, "the image '%s' is being built; try again after it",
                   build->name);
@@ -153,10 +156,10 @@ void images_finish_build(struct control *control, int status)
         return;
     while (relay_output(build))
         continue;
-    broadcast(build, status == 0
-                         ? json_pack("{so?}", "image", read_manifest(control, build->name))
-                         : json_pack("{so}", "error", problem_describe(PROBLEM_BUILD_FAILED,
-                                                                       build->last_line.text, NULL)));
+    broadcast(build, status == 0 ? json_pack("{so?}", "image", read_manifest(control, build->name))
+                                 : json_pack("{so}", "error",
+                                             problem_describe(PROBLEM_BUILD_FAILED,
+                                                              build->last_line.text, NULL)));
     watch_close(&build->output);
     buffer_free(&build->unread);
     build->name[0] = '\0';

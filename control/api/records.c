@@ -123,8 +123,9 @@ static int read_after(const struct reading *in)
 static int read_switch(const struct reading *in, uint32_t *on)
 {
     *on = slice_is(in->value, "true");
-    return *on || slice_is(in->value, "false") ? 0
-                                               : FAIL(in->error, -EINVAL, "it must be true or false");
+    return *on || slice_is(in->value, "false")
+               ? 0
+               : FAIL(in->error, -EINVAL, "it must be true or false");
 }
 
 static int read_denied(const struct reading *in)
@@ -153,7 +154,8 @@ static int read_parameter(struct slice name, const struct reading *in)
         if (!slice_is(name, parameters[i].name))
             continue;
         int status = parameters[i].read(in);
-        return status == -EINVAL ? FAIL_CONTEXT(in->error, status, "%s", parameters[i].name) : status;
+        return status == -EINVAL ? FAIL_CONTEXT(in->error, status, "%s", parameters[i].name)
+                                 : status;
     }
     return FAIL(in->error, -EINVAL, "unknown parameter '%.*s'", SLICE_ARGS(slice_head(name, 40)));
 }
@@ -176,7 +178,8 @@ static int read_query(struct call *call, struct query_message *query, struct err
     }
     query->as_events = slice_contains(http_field_find(fields, "Accept"), "text/event-stream");
     in.value = http_field_find(fields, "Last-Event-ID");
-    return in.value.size > 0 && read_after(&in) < 0 ? FAIL_CONTEXT(error, -EINVAL, "Last-Event-ID") : 0;
+    return in.value.size > 0 && read_after(&in) < 0 ? FAIL_CONTEXT(error, -EINVAL, "Last-Event-ID")
+                                                    : 0;
 }
 
 static struct channel *reader_of(struct control *control)
@@ -216,9 +219,10 @@ void records_get(struct call *call)
     int status = search ? read_query(call, &search->query, &error) : FAIL_MEMORY(&error);
 
     if (status < 0) {
-        call_fail(call, status == -ENOENT   ? PROBLEM_SANDBOX_UNKNOWN
-                        : status == -EINVAL ? PROBLEM_BAD_REQUEST
-                                            : PROBLEM_UNAVAILABLE,
+        call_fail(call,
+                  status == -ENOENT   ? PROBLEM_SANDBOX_UNKNOWN
+                  : status == -EINVAL ? PROBLEM_BAD_REQUEST
+                                      : PROBLEM_UNAVAILABLE,
                   "%s", error.text);
         return;
     }

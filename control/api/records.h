@@ -9,4 +9,5 @@
 void records_get(struct call *call);
 
 /* Takes every message from auditd and the reader. */
-void records_handle(struct control *control, const struct peer *from, const struct message *message);
+void records_handle(struct control *control, const struct peer *from,
+                    const struct message *message);

@@ -97,9 +97,11 @@ static void reply_with_warnings(struct call *call, unsigned status)
     while (slice_next(&rest, '\n', &line))
         if (line.size > 0)
             json_array_append_new(warnings, json_stringn(line.data, line.size));
-    if (call->sandbox->accel == ACCEL_EMULATED && control_config(call->control)->accel == ACCEL_AUTO)
-        json_array_append_new(warnings, json_string("KVM does not work here, so the VM is emulated: "
-                                                    "that is slower, and is no security boundary"));
+    if (call->sandbox->accel == ACCEL_EMULATED &&
+        control_config(call->control)->accel == ACCEL_AUTO)
+        json_array_append_new(warnings,
+                              json_string("KVM does not work here, so the VM is emulated: "
+                                          "that is slower, and is no security boundary"));
     json_object_set_new(facts, "warnings", warnings);
     call_reply(call, status, facts);
 }
@@ -152,8 +154,10 @@ static void create_new(struct call *call, struct spec *spec, const char *setting
     struct error error;
 
     if (control->by_id.count >= control_config(control)->sandboxes_max) {
-        call_fail(call, PROBLEM_AT_CAPACITY, "the gateway has %zu sandboxes, which is its "
-                  "limits.sandboxes", control->by_id.count);
+        call_fail(call, PROBLEM_AT_CAPACITY,
+                  "the gateway has %zu sandboxes, which is its "
+                  "limits.sandboxes",
+                  control->by_id.count);
     } else if (!choose_address(call, &spec->link.address)) {
         return;
     } else if (policies_store(call->policy, &error) < 0 ||
@@ -184,8 +188,10 @@ void sandboxes_create(struct call *call)
     }
     /* The image comes first, since a registry may be known only from the image. */
     if (spec.link.kind == LINK_VM && !images_exists(call->control, spec.link.image)) {
-        call_fail(call, PROBLEM_IMAGE_UNKNOWN, "there is no image '%s'; 'postern image build %s' "
-                  "makes it", spec.link.image, spec.link.image);
+        call_fail(call, PROBLEM_IMAGE_UNKNOWN,
+                  "there is no image '%s'; 'postern image build %s' "
+                  "makes it",
+                  spec.link.image, spec.link.image);
         return;
     }
     if (!obtain_policy(call, json_object_get(call->body, "policy"), sandboxes_create))

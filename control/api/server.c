@@ -92,9 +92,9 @@ static void on_bad_request(void *owner, struct exchange *exchange, int cause)
     struct call *call = &((struct connection *)owner)->call;
 
     call->exchange = exchange;
-    call_fail(call, PROBLEM_BAD_REQUEST, "%s",
-              reason_describe(cause == -EMSGSIZE ? REASON_HEAD_TOO_LARGE : REASON_BAD_REQUEST)
-                  ->meaning);
+    call_fail(
+        call, PROBLEM_BAD_REQUEST, "%s",
+        reason_describe(cause == -EMSGSIZE ? REASON_HEAD_TOO_LARGE : REASON_BAD_REQUEST)->meaning);
 }
 
 static void on_ended(void *owner, enum http_ending ending)

@@ -16,9 +16,9 @@ static bool describe_processes(struct control *control, json_t *processes)
             const struct peer *peer = &control->worker.peers[role][index];
             bool there = role == ROLE_CONTROL || channel_is_open(&peer->channel);
             json_int_t pid = role == ROLE_CONTROL ? getpid() : (json_int_t)peer->pid;
-            json_array_append_new(processes,
-                                  json_pack("{ss si so}", "role", role_describe(role)->name, "index",
-                                            (int)index, "pid", there ? json_integer(pid) : json_null()));
+            json_array_append_new(
+                processes, json_pack("{ss si so}", "role", role_describe(role)->name, "index",
+                                     (int)index, "pid", there ? json_integer(pid) : json_null()));
             whole &= there;
         }
     }
@@ -50,7 +50,8 @@ void status_get(struct call *call)
         ready &= sandbox_of(link)->state != SANDBOX_RUNNING || sandbox_is_settled(sandbox_of(link));
     call_reply(call, 200,
                json_pack("{ss ss sb sb ss sI sI so so}", "version", POSTERN_VERSION, "gateway",
-                         config->gateway_name, "ready", ready, "exit_when_idle", (int)control->worker.hello.body.hello.exit_when_idle, "started",
+                         config->gateway_name, "ready", ready, "exit_when_idle",
+                         (int)control->worker.hello.body.hello.exit_when_idle, "started",
                          timestamp_format(control->started_us).text, "sandboxes",
                          (json_int_t)control->by_id.count, "sandboxes_max",
                          (json_int_t)config->sandboxes_max, "processes", processes, "registries",

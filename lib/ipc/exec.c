@@ -16,8 +16,9 @@ static int encode_terminal(const json_t *terminal, struct buffer *out, struct er
         bits |= valid ? 1U << number : 0;
     }
     if (!valid)
-        return FAIL(error, -EINVAL,
-                    "terminal must be like {\"rows\": 24, \"columns\": 80, \"streams\": [0, 1, 2]}");
+        return FAIL(
+            error, -EINVAL,
+            "terminal must be like {\"rows\": 24, \"columns\": 80, \"streams\": [0, 1, 2]}");
     buffer_add_integer(out, bits, 1);
     buffer_add_integer(out, rows, 2);
     buffer_add_integer(out, columns, 2);

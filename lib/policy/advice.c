@@ -9,7 +9,10 @@ struct advice advice_for_denial(enum reason reason, const struct authority *targ
     bool named = target->name.length > 0;
     struct advice advice = {""};
 
-    if (reason == REASON_PRIVATE_ADDRESS && named)
+    if ((reason == REASON_NOT_ALLOWED || reason == REASON_REGISTRY_NOT_ALLOWED) && registry &&
+        registry[0])
+        TEXT_FORMAT(advice.text, "to allow it: --packages %s", registry);
+    else if (reason == REASON_PRIVATE_ADDRESS && named)
         TEXT_FORMAT(advice.text,
                     "to allow it, add the rule {host: \"%s\", private: true} to a policy file",
                     where.text);
@@ -18,9 +21,6 @@ struct advice advice_for_denial(enum reason reason, const struct authority *targ
     else if (reason == REASON_NOT_ALLOWED || reason == REASON_PRIVATE_ADDRESS ||
              reason == REASON_SPECIAL_ADDRESS)
         TEXT_FORMAT(advice.text, "to allow it: --allow %s", where.text);
-    else if (reason == REASON_REGISTRY_NOT_ALLOWED)
-        TEXT_FORMAT(advice.text, "to allow it: --packages %s",
-                    registry && registry[0] ? registry : "NAME");
     else if (reason == REASON_CONNECTION_LIMIT)
         TEXT_FORMAT(advice.text, "limits.connections in the policy sets the limit");
     return advice;

@@ -8,6 +8,6 @@ struct advice {
     char text[NAME_LENGTH_MAX + 160]; /* empty if no rule would help */
 };
 
-/* The port is 0 for a DNS query. `registry` may be NULL. */
+/* The port is 0 for a DNS query. `registry` is the one at that host, or NULL. */
 struct advice advice_for_denial(enum reason reason, const struct authority *target,
                                 const char *registry);

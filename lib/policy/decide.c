@@ -168,7 +168,7 @@ static struct decision judge_registry(const struct judge *judge, const struct re
     if (by_network->reason == REASON_DENIED_BY_RULE)
         return *by_network;
     if (!policy_lists_registry(judge->policy, registry->name))
-        return decision_deny(REASON_REGISTRY_NOT_ALLOWED);
+        return (struct decision){.reason = REASON_REGISTRY_NOT_ALLOWED, .unlisted = registry->name};
     return (struct decision){.verdict = VERDICT_ALLOW, .registry = registry};
 }
 
@@ -187,6 +187,17 @@ static const struct registry *find_registry(const struct judge *judge,
     return found;
 }
 
+/* Whoever is denied a registry's host wants --packages, also under a policy that has none yet. */
+static struct decision note_unlisted(const struct judge *judge, const struct authority *target,
+                                     struct decision decision)
+{
+    for (size_t i = 0; decision.reason == REASON_NOT_ALLOWED && i < judge->registries->count; i++)
+        if (registry_door_at(&judge->registries->all[i], target) == DOOR_CLEAR &&
+            !policy_lists_registry(judge->policy, judge->registries->all[i].name))
+            decision.unlisted = judge->registries->all[i].name;
+    return decision;
+}
+
 struct decision decide_connection(const struct judge *judge, const struct authority *target)
 {
     struct decision by_network = ask_network_rules(judge, target);
@@ -201,7 +212,7 @@ struct decision decide_connection(const struct judge *judge, const struct author
     /* A tunnel would carry packages past the cache. */
     if (by_network.reason != REASON_DENIED_BY_RULE && find_registry(judge, target, DOOR_TLS))
         return decision_deny(REASON_REGISTRY_GOVERNED);
-    return by_network;
+    return note_unlisted(judge, target, by_network);
 }
 
 struct decision decide_request(const struct judge *judge, const struct authority *target,
@@ -285,7 +296,8 @@ struct decision decide_lookup(const struct judge *judge, const struct name *name
         }
     }
     *beyond_web = lookup.beyond_web;
-    return lookup.decision;
+    lookup.target.port = 0;
+    return note_unlisted(judge, &lookup.target, lookup.decision);
 }
 
 void record_add_decision(struct record *record, const struct policy *policy,
@@ -293,5 +305,6 @@ void record_add_decision(struct record *record, const struct policy *policy,
 {
     record_add_verdict(record, decision->verdict, decision->reason);
     record_add_text(record, FIELD_RULE, decision->rule);
+    record_add_text(record, FIELD_REGISTRY, decision->unlisted);
     record_add_slice(record, FIELD_POLICY, SLICE_OF_FIELD(policy->short_digest));
 }

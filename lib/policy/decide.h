@@ -23,6 +23,7 @@ struct decision {
     bool by_star;       /* nothing narrower than "*" applied */
     bool allows_private;
     const struct registry *registry; /* the cache answers here, and the origin is not dialled */
+    const char *unlisted;            /* of a denial: the registry that is there, for advice */
 };
 
 static inline bool decision_allows(const struct decision *decision)

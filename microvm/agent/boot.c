@@ -130,7 +130,8 @@ static int furnish_root(struct error *error)
     };
 
     if (mount_kernel_views(error) < 0 ||
-        mount_at("pts", "/dev/pts", "devpts", MS_NOSUID, "gid=5,mode=620,ptmxmode=666", error) < 0 ||
+        mount_at("pts", "/dev/pts", "devpts", MS_NOSUID, "gid=5,mode=620,ptmxmode=666", error) <
+            0 ||
         mount_at("shm", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777", error) < 0)
         return -EIO;
     for (size_t i = 0; i < ARRAY_SIZE(links); i++)
@@ -169,5 +170,6 @@ int boot_finish(struct slice settings, struct error *error)
     const struct timeval now = {(time_t)(now_us / 1000000), (suseconds_t)(now_us % 1000000)};
     if (settimeofday(&now, NULL) < 0 || seed_randomness(seed) < 0)
         return FAIL_ERRNO(error, "cannot set the clock and the source of randomness");
-    return enter_root(error) < 0 || furnish_root(error) < 0 ? -EIO : network_configure(&network, error);
+    return enter_root(error) < 0 || furnish_root(error) < 0 ? -EIO
+                                                            : network_configure(&network, error);
 }

@@ -14,7 +14,8 @@
 
 static void start(struct command *command, struct slice request)
 {
-    *command = (struct command){true, command->slot, command->out, .input = BUFFER_UP_TO(2 * FRAME_WINDOW)};
+    *command = (struct command){true, command->slot, command->out,
+                                .input = BUFFER_UP_TO(2 * FRAME_WINDOW)};
 
     int status = spawn_command(request, &command->process);
     if (status < 0) {

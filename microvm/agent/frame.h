@@ -46,8 +46,8 @@ enum frame_kind {
 
     /* From the keeper. */
     FRAME_CONFIGURE, /* address 4, gateway 4, its MAC 6, microseconds since 1970 8, seed, name */
-    /* Terminal streams 1, rows 2, columns 2, user, directory, arguments, variables. The last two are
-       text in which each item has a terminator. */
+    /* Terminal streams 1, rows 2, columns 2, user, directory, arguments, variables. The last two
+       are text in which each item has a terminator. */
     FRAME_START,
     FRAME_STDIN,
     FRAME_CLOSE,  /* stream 1, by its descriptor's number */

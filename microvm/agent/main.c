@@ -78,7 +78,8 @@ static int turn(struct agent *agent, struct error *error)
     struct slice unsent = buffer_slice(&agent->out);
     ssize_t sent = unsent.size > 0 ? write(agent->channel, unsent.data, unsent.size) : 0;
     buffer_consume(&agent->out, (size_t)MAX(sent, 0));
-    waits[0] = (struct pollfd){agent->channel, buffer_size(&agent->out) ? POLLIN | POLLOUT : POLLIN, 0};
+    waits[0] =
+        (struct pollfd){agent->channel, buffer_size(&agent->out) ? POLLIN | POLLOUT : POLLIN, 0};
     waits[1] = (struct pollfd){agent->children, POLLIN, 0};
     poll(waits, ARRAY_SIZE(waits), -1);
     if (waits[1].revents)

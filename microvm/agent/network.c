@@ -50,9 +50,11 @@ static bool configure_link(int control, const struct network *network)
 
     memcpy(neighbour.arp_ha.sa_data, network->gateway_mac.data, network->gateway_mac.size);
     return ioctl(control, SIOCSIFFLAGS, &loopback_up) == 0 &&
-           ioctl(control, SIOCSIFADDR, &address) == 0 && ioctl(control, SIOCSIFNETMASK, &mask) == 0 &&
-           ioctl(control, SIOCSIFFLAGS, &link_up) == 0 && ioctl(control, SIOCADDRT, &to_gateway) == 0 &&
-           ioctl(control, SIOCADDRT, &to_all) == 0 && ioctl(control, SIOCSARP, &neighbour) == 0;
+           ioctl(control, SIOCSIFADDR, &address) == 0 &&
+           ioctl(control, SIOCSIFNETMASK, &mask) == 0 &&
+           ioctl(control, SIOCSIFFLAGS, &link_up) == 0 &&
+           ioctl(control, SIOCADDRT, &to_gateway) == 0 && ioctl(control, SIOCADDRT, &to_all) == 0 &&
+           ioctl(control, SIOCSARP, &neighbour) == 0;
 }
 
 static int write_names(const struct network *network)

@@ -54,7 +54,8 @@ static char *copy(struct slice text)
 static bool is_named(struct slice wanted, const char *name, uint64_t id)
 {
     uint64_t number;
-    return slice_to_number(wanted, 10, INT32_MAX, &number) == 0 ? number == id : slice_is(wanted, name);
+    return slice_to_number(wanted, 10, INT32_MAX, &number) == 0 ? number == id
+                                                                : slice_is(wanted, name);
 }
 
 static unsigned number_or_give_up(struct slice text, const char *kind)

@@ -110,7 +110,8 @@ static int receive(struct keeper *keeper)
     struct frame frame;
     int status = 0;
 
-    while (keeper->vm.state != VM_ENDED && (status = dialogue_next(&keeper->dialogue, &rest, &frame)) == 0)
+    while (keeper->vm.state != VM_ENDED &&
+           (status = dialogue_next(&keeper->dialogue, &rest, &frame)) == 0)
         handle(keeper, &frame);
     buffer_consume(&keeper->from_agent, buffer_size(&keeper->from_agent) - rest.size);
     if (got <= 0 && got != -EAGAIN) /* the console says why */

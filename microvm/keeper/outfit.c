@@ -22,15 +22,18 @@ static int check_format(int image, struct error *error)
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot read the image's " IMAGE_MANIFEST);
     if (json_count(manifest, "format") != IMAGE_FORMAT_VERSION)
-        return FAIL(error, -ENOTSUP, "this Postern does not know the image's format; upgrade it, or "
-                                     "run: postern image build");
+        return FAIL(error, -ENOTSUP,
+                    "this Postern does not know the image's format; upgrade it, or "
+                    "run: postern image build");
     return 0;
 }
 
 /* The agent is not part of the image, so an old image never has an old agent. */
 static int make_initramfs(int image, struct error *error)
 {
-    CLEANUP(buffer_free) struct buffer archive = BUFFER_UP_TO(256 * MIB), agent = BUFFER_UP_TO(64 * MIB);
+    CLEANUP(buffer_free)
+    struct buffer archive = BUFFER_UP_TO(256 * MIB),
+                  agent = BUFFER_UP_TO(64 * MIB);
     char path[PATH_MAX];
     int status = process_find_sibling("postern-agent", path, sizeof(path), error);
 

@@ -50,7 +50,8 @@ enum accel probe_accel(const struct vmm *vmm, const struct machine *machine)
 
     /* The lock has VMs that start together wait for one probe. */
     CLEANUP(fd_close)
-    int file = openat(KEEPER_FD_IMAGES, IMAGES_ACCEL, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
+    int file =
+        openat(KEEPER_FD_IMAGES, IMAGES_ACCEL, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
     flock(file, LOCK_EX);
     if (file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", &boot) == 0 &&
         fd_read_all(file, &known) == 0 && slice_cut(buffer_slice(&known), '\n', &verdict, &when) &&

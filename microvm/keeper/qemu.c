@@ -86,18 +86,21 @@ static void write_arguments(const struct machine *machine, struct buffer *out)
     const uint8_t mac[] = {YARD_GUEST_MAC(machine->address)};
     bool kvm = machine->accel == ACCEL_KVM;
 
-    buffer_add_text(out, "-nodefaults\n-no-user-config\n-no-reboot\n-display\nnone\n"
-                         "-machine\nmicrovm,acpi=on\n-sandbox\n"
-                         "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny\n");
+    buffer_add_text(out,
+                    "-nodefaults\n-no-user-config\n-no-reboot\n-display\nnone\n"
+                    "-machine\nmicrovm,acpi=on\n-sandbox\n"
+                    "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny\n");
     buffer_format(out, "-accel\n%s\n-cpu\n%s\n-smp\n%u\n-m\n%" PRIu64 "M\n",
                   kvm ? "kvm" : "tcg,tb-size=256", kvm ? "host" : EMULATED_CPU, machine->cpus,
                   machine->memory / MIB);
-    buffer_format(out, "-kernel\n/proc/self/fd/%d\n-initrd\n/proc/self/fd/%d\n", FD_KERNEL, FD_INITRAMFS);
+    buffer_format(out, "-kernel\n/proc/self/fd/%d\n-initrd\n/proc/self/fd/%d\n", FD_KERNEL,
+                  FD_INITRAMFS);
     buffer_add_text(out, "-append\nconsole=ttyS0 quiet panic=-1 reboot=t no_timer_check "
                          "cryptomgr.notests");
     if (!kvm)
         buffer_format(out, " tsc_early_khz=%" PRIu64 " tsc=reliable", counter_khz());
-    buffer_format(out, "\n-chardev\nsocket,id=console,fd=%d\n-serial\nchardev:console\n", FD_CONSOLE);
+    buffer_format(out, "\n-chardev\nsocket,id=console,fd=%d\n-serial\nchardev:console\n",
+                  FD_CONSOLE);
     buffer_format(out,
                   "-chardev\nsocket,id=agent,fd=%d\n-device\nvirtio-serial-device,max_ports=2\n"
                   "-device\nvirtserialport,chardev=agent,name=" AGENT_PORT "\n",
@@ -120,9 +123,15 @@ static int confine_vmm(const void *context, struct error *error)
         const char *path;
         enum grant_kind kind;
     } places[] = {
-        {"/usr", GRANT_RUN},        {"/lib", GRANT_RUN},          {"/lib64", GRANT_RUN},
-        {"/etc/ld.so.cache", GRANT_READ}, {"/sys/devices/system/cpu", GRANT_READ}, {"/proc/self", GRANT_READ},
-        {"/dev/null", GRANT_WRITE}, {"/dev/urandom", GRANT_READ}, {"/dev/kvm", GRANT_WRITE},
+        {"/usr", GRANT_RUN},
+        {"/lib", GRANT_RUN},
+        {"/lib64", GRANT_RUN},
+        {"/etc/ld.so.cache", GRANT_READ},
+        {"/sys/devices/system/cpu", GRANT_READ},
+        {"/proc/self", GRANT_READ},
+        {"/dev/null", GRANT_WRITE},
+        {"/dev/urandom", GRANT_READ},
+        {"/dev/kvm", GRANT_WRITE},
     };
     const struct machine *machine = context;
     struct grant grants[ARRAY_SIZE(places) + 1] = {{FD_KERNEL, GRANT_READ}};
@@ -136,12 +145,14 @@ static int confine_vmm(const void *context, struct error *error)
     if (unshare(CLONE_NEWNET | CLONE_NEWIPC) < 0)
         return FAIL_ERRNO(error, "cannot take the network from the VMM");
 
-    bool joins = machine->accel == ACCEL_KVM && stat("/dev/kvm", &device) == 0 && device.st_gid != 0;
+    bool joins =
+        machine->accel == ACCEL_KVM && stat("/dev/kvm", &device) == 0 && device.st_gid != 0;
     int status = confine_user(machine->uid, joins ? device.st_gid : machine->uid, error);
     return status < 0 ? status : landlock_allow_only(grants, count, error);
 }
 
-static int start(const struct machine *machine, struct running_machine *running, struct error *error)
+static int start(const struct machine *machine, struct running_machine *running,
+                 struct error *error)
 {
     char path[PATH_MAX], storage[4 * KIB];
     const char *arguments[ARGUMENTS_MAX] = {path};
@@ -165,9 +176,9 @@ static int start(const struct machine *machine, struct running_machine *running,
     const struct launch launch = {
         .arguments = arguments,
         .environment = (const char *const[]){NULL},
-        .descriptors = (const int[FD_END]){-1, -1, console[1], machine->kernel, machine->initramfs,
-                                           machine->image, machine->disk, agent[1], console[1],
-                                           machine->tap},
+        .descriptors =
+            (const int[FD_END]){-1, -1, console[1], machine->kernel, machine->initramfs,
+                                machine->image, machine->disk, agent[1], console[1], machine->tap},
         .descriptor_count = FD_END,
         .dies_with_parent = true,
         .prepare = confine_vmm,

@@ -105,7 +105,8 @@ static void pass_input(struct session *session)
     struct slice piece;
 
     while ((piece = slice_head(buffer_slice(&session->input),
-                               MIN(FRAME_DATA_MAX, FRAME_WINDOW - account->input_unpaid))).size > 0) {
+                               MIN(FRAME_DATA_MAX, FRAME_WINDOW - account->input_unpaid)))
+               .size > 0) {
         frame_add(&session->keeper->to_agent, FRAME_STDIN, (unsigned)session->slot, piece);
         account->input_unpaid += piece.size;
         buffer_consume(&session->input, piece.size);
@@ -133,7 +134,9 @@ static void on_message(void *owner, bool is_text, struct slice message)
         tell_agent(session, FRAME_SIGNAL, json_count(event, "signal"), 1);
     else if (slice_is(type, "resize"))
         tell_agent(session, FRAME_RESIZE,
-                   (json_count(event, "rows") & 0xffff) << 16 | (json_count(event, "columns") & 0xffff), 4);
+                   (json_count(event, "rows") & 0xffff) << 16 |
+                       (json_count(event, "columns") & 0xffff),
+                   4);
     else if (slice_is(type, "close") && json_count(event, "stream") == STDIN_FILENO)
         session->input_ends = true;
     else if (slice_is(type, "close") && json_count(event, "stream") <= STDERR_FILENO)
@@ -171,8 +174,8 @@ static void on_client(void *owner, unsigned ready)
 
     if (status == 0)
         status = stream_flush(&session->client, &session->socket.output);
-    if ((status < 0 && status != -EAGAIN) || session->socket.output.failed || session->input.failed ||
-        (status == 0 && session->slot == NO_SLOT)) {
+    if ((status < 0 && status != -EAGAIN) || session->socket.output.failed ||
+        session->input.failed || (status == 0 && session->slot == NO_SLOT)) {
         lose_client(session);
         return;
     }
@@ -209,7 +212,8 @@ void session_handle(struct session *session, const struct frame *frame)
             exec_send_event(&session->socket, json_pack("{ss sI}", "type", "consumed", "bytes",
                                                         (json_int_t)cursor_u32(&payload)));
         else
-            exec_send_data(&session->socket, frame->kind == FRAME_STDOUT ? STDOUT_FILENO : STDERR_FILENO,
+            exec_send_data(&session->socket,
+                           frame->kind == FRAME_STDOUT ? STDOUT_FILENO : STDERR_FILENO,
                            frame->payload);
         watch_wake(&session->client.watch);
     }
@@ -220,7 +224,8 @@ static int launch(struct session *session, int sealed, struct error *error)
     struct keeper *keeper = session->keeper;
     CLEANUP(buffer_free) struct buffer encoded = BUFFER_UP_TO(EXEC_ENCODED_MAX);
     CLEANUP(file_unmap) struct slice text = {0};
-    CLEANUP(json_release) json_t *request = file_map(sealed, &text) < 0 ? NULL : json_parse(text, NULL);
+    CLEANUP(json_release)
+    json_t *request = file_map(sealed, &text) < 0 ? NULL : json_parse(text, NULL);
     int slot = 0;
 
     while (slot < FRAME_SLOTS && keeper->sessions[slot])
@@ -244,8 +249,10 @@ void session_start(struct keeper *keeper, uint32_t exec, int request, int client
     struct error error;
 
     if (session)
-        *session = (struct session){keeper, exec, NO_SLOT, .input = BUFFER_UP_TO(4 * EXEC_DATA_MAX)};
-    if (!session || websocket_open(&session->socket, false, 1 + EXEC_DATA_MAX, on_message, session) < 0) {
+        *session =
+            (struct session){keeper, exec, NO_SLOT, .input = BUFFER_UP_TO(4 * EXEC_DATA_MAX)};
+    if (!session ||
+        websocket_open(&session->socket, false, 1 + EXEC_DATA_MAX, on_message, session) < 0) {
         free(session);
         fd_close(&client);
         return;

@@ -24,7 +24,8 @@ struct running_machine {
 
 struct vmm {
     /* As root. The VMM has no privilege and no network but the tap, and ends with the guest. */
-    int (*start)(const struct machine *machine, struct running_machine *running, struct error *error);
+    int (*start)(const struct machine *machine, struct running_machine *running,
+                 struct error *error);
 };
 
 extern const struct vmm qemu_vmm;

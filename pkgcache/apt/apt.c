@@ -46,7 +46,8 @@ static int serve_index(const struct wanted *wanted)
 
     /* Patches are listed in a file of their own. Without them apt takes the whole, cached index. */
     if (slice_contains(wanted->path, ".diff/"))
-        return request_refuse(wanted->request, REASON_NOT_IN_REGISTRY, "only whole indexes are served");
+        return request_refuse(wanted->request, REASON_NOT_IN_REGISTRY,
+                              "only whole indexes are served");
 
     int status = suite_open(&suite, wanted, choose_suite(wanted), FRESH_AS_SEEN);
     if (status == -ENOENT && path_is_index(wanted->path, "Packages"))
@@ -56,7 +57,8 @@ static int serve_index(const struct wanted *wanted)
 
     struct slice name = slice_skip(wanted->path, suite.path.size);
     if (!release_find(&suite.release, name, &object))
-        return request_refuse(wanted->request, REASON_NOT_IN_REGISTRY, "its Release does not list it");
+        return request_refuse(wanted->request, REASON_NOT_IN_REGISTRY,
+                              "its Release does not list it");
     return suite_get_index(&suite, name, &object, request_serve);
 }
 

@@ -38,7 +38,8 @@ static void add_item(struct builder *builder, const struct catalog_item *item)
         buffer_add_prefixed(&builder->entries, slice_head(words[i], WORD_MAX), 1);
 }
 
-static void add_source_files(struct builder *builder, struct slice stanza, struct catalog_item *item)
+static void add_source_files(struct builder *builder, struct slice stanza,
+                             struct catalog_item *item)
 {
     struct slice lines = stanza_field(stanza, "Checksums-Sha256"), name;
     struct slice directory = stanza_field(stanza, "Directory");
@@ -128,7 +129,8 @@ static struct slice path_at(struct slice entries, size_t offset)
 static int compare_paths(const void *a, const void *b, void *builder)
 {
     struct slice entries = buffer_slice(&((struct builder *)builder)->entries);
-    return slice_compare(path_at(entries, *(const uint32_t *)a), path_at(entries, *(const uint32_t *)b));
+    return slice_compare(path_at(entries, *(const uint32_t *)a),
+                         path_at(entries, *(const uint32_t *)b));
 }
 
 int catalog_build(struct slice index, struct buffer *out, struct error *error)

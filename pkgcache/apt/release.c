@@ -15,7 +15,8 @@ struct release release_parse(struct slice text)
     return release;
 }
 
-static bool split_line(struct slice line, struct slice *hash, struct slice *size, struct slice *name)
+static bool split_line(struct slice line, struct slice *hash, struct slice *size,
+                       struct slice *name)
 {
     return slice_next_word(&line, hash) && slice_next_word(&line, size) &&
            slice_next_word(&line, name);
@@ -51,7 +52,8 @@ static struct slice resolve_hash(const struct release *release, struct slice nam
         !slice_strip_suffix(&directory, "by-hash") || !TEXT_COPY(field, kind) ||
         (directory.size > 0 && !slice_strip_suffix(&directory, "/")))
         return name;
-    for (struct slice lines = stanza_field(release->fields, field); slice_next(&lines, '\n', &line);)
+    for (struct slice lines = stanza_field(release->fields, field);
+         slice_next(&lines, '\n', &line);)
         if (split_line(line, &hash, &size, &listed) && slice_equal(hash, wanted) &&
             slice_equal(directory_of(listed), directory))
             return listed;

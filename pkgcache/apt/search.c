@@ -22,7 +22,8 @@ struct search {
     int trouble; /* why an index could not be searched */
 };
 
-static void name_package(struct request *request, struct slice vendor, const struct catalog_item *item)
+static void name_package(struct request *request, struct slice vendor,
+                         const struct catalog_item *item)
 {
     char storage[PURL_MAX], lower[REGISTRY_WORD_MAX];
     struct buffer purl = BUFFER_IN(storage);
@@ -83,7 +84,8 @@ static int search_index(struct search *search, const struct object *index, struc
 
 static bool may_list(const struct search *search, struct slice index)
 {
-    return path_is_index(index, slice_is(search->guess.architecture, "source") ? "Sources" : "Packages");
+    return path_is_index(index,
+                         slice_is(search->guess.architecture, "source") ? "Sources" : "Packages");
 }
 
 /* An archive has hundreds of indexes. The file's name and place say which few are worth it. */
@@ -100,8 +102,9 @@ static bool is_worth_fetching(const struct search *search, struct slice index)
     TEXT_FORMAT(wanted, "/%.*s/", SLICE_ARGS(component));
     if (!slice_contains(path, wanted) && !slice_is(component, "main"))
         return false;
-    TEXT_FORMAT(wanted, "/binary-%.*s/",
-                SLICE_ARGS(slice_is(architecture, "all") ? SLICE(GUEST_ARCHITECTURE) : architecture));
+    TEXT_FORMAT(
+        wanted, "/binary-%.*s/",
+        SLICE_ARGS(slice_is(architecture, "all") ? SLICE(GUEST_ARCHITECTURE) : architecture));
     return slice_is(architecture, "source") || slice_contains(index, wanted);
 }
 

@@ -72,7 +72,8 @@ static struct location locate(const struct suite *suite, struct slice name)
 static int need_release(const struct suite *suite, enum freshness freshness, struct object *object)
 {
     struct request *request = suite->wanted->request;
-    int status = request_need_document(request, locate(suite, SLICE("InRelease")).url, freshness, object);
+    int status =
+        request_need_document(request, locate(suite, SLICE("InRelease")).url, freshness, object);
 
     return status != -ENOENT ? status
                              : request_need_document(request, locate(suite, SLICE("Release")).url,

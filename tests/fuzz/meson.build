@@ -1,6 +1,15 @@
-# Each target is NAME.c here, with its seeds in seeds/NAME.py, and the key of `parts` that it links.
+# Each target is NAME.c here, with its seeds in seeds.py, and the key of `parts` that it links.
 fuzz_targets = {
+  'agent': 'postern-keeper',
+  'apt': 'postern-pkgcache',
   'authority': 'lib',
+  'dns_answer': 'postern-dnsd',
+  'dns_query': 'lib',
+  'http': 'lib',
+  'packet': 'postern-dnsd',
+  'policy': 'lib',
+  'record': 'lib',
+  'tls_hello': 'lib',
 }
 
 foreach name, part : fuzz_targets

@@ -1,12 +1,12 @@
 """./dev fuzz [SECONDS [TARGET]]: what a run finds is kept in build/fuzz/corpus for the next."""
 
 import argparse
-import importlib
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+from fuzz.seeds import SEEDS
 from lab.paths import BUILD
 
 TARGETS = sorted(path.stem for path in Path(__file__).parent.glob("*.c"))
@@ -15,7 +15,7 @@ DIRECTORY = BUILD / "fuzz"
 
 def write_seeds(target: str, corpus: Path) -> None:
     corpus.mkdir(parents=True, exist_ok=True)
-    for number, seed in enumerate(importlib.import_module(f"fuzz.seeds.{target}").SEEDS):
+    for number, seed in enumerate(SEEDS[target]):
         (corpus / f"seed-{number}").write_bytes(seed)
 
 

@@ -63,4 +63,6 @@ class Archive(ScriptedServer):
         elif path in self.files:
             peer.sendall(head_for(self.files[path]) + self.files[path])
         else:
-            peer.sendall(b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+            peer.sendall(
+                b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+            )

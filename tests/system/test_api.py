@@ -15,14 +15,20 @@ def test_a_sandboxs_life(gateway):
     request = attach_request(gateway, name="life", tenant="acme", labels={"job": "7"})
     status, made = gateway.api("POST", "/v1/sandboxes", request)
     assert (status, made["state"], made["enforcement"]) == (201, "running", "yard")
-    assert (made["tenant"], made["labels"], made["resolver"]) == ("acme", {"job": "7"}, "100.96.0.1")
+    assert (made["tenant"], made["labels"], made["resolver"]) == (
+        "acme",
+        {"job": "7"},
+        "100.96.0.1",
+    )
     assert gateway.api("POST", "/v1/sandboxes", request) == (200, made)
     del made["warnings"]
     for name in ("life", made["id"]):
         assert gateway.api("GET", f"/v1/sandboxes/{name}") == (200, made)
     assert made in gateway.api("GET", "/v1/sandboxes")[1]["sandboxes"]
 
-    status, problem = gateway.api("POST", "/v1/sandboxes", request | {"policy": {"allow": ["ok.test"]}})
+    status, problem = gateway.api(
+        "POST", "/v1/sandboxes", request | {"policy": {"allow": ["ok.test"]}}
+    )
     assert (status, problem["code"], problem["sandbox"]) == (409, "name_taken", made["id"])
     assert [gateway.api("DELETE", "/v1/sandboxes/life")[0] for _ in range(2)] == [204, 204]
     assert gateway.api("GET", "/v1/sandboxes/life")[1]["code"] == "sandbox_unknown"
@@ -36,7 +42,10 @@ def test_a_reused_name_means_its_latest_holder(gateway):
     failed = gateway.api("POST", "/v1/sandboxes", {"name": "again", "netns": "/none"})
     assert failed[1]["code"] == "bad_namespace"
     assert {record["sandbox"] for record in gateway.records("--sandbox", "again")} == {ids[1]}
-    assert [record["event"] for record in gateway.records("--sandbox", ids[0])] == ["attach", "detach"]
+    assert [record["event"] for record in gateway.records("--sandbox", ids[0])] == [
+        "attach",
+        "detach",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -59,7 +68,11 @@ def test_a_reused_name_means_its_latest_holder(gateway):
         ({"netns": None, "image": "none"}, "image_unknown", "postern image build none"),
         ({"netns": None, "image": "none", "memory": "1MB"}, "bad_request", "from 128"),
         ({"policy": "ok.test"}, "bad_policy", "must be an object"),
-        ({"policy": {"file": "p.yaml", "text": "network:\n  egres: {}"}}, "bad_policy", "p.yaml:2:3"),
+        (
+            {"policy": {"file": "p.yaml", "text": "network:\n  egres: {}"}},
+            "bad_policy",
+            "p.yaml:2:3",
+        ),
     ],
 )
 def test_a_bad_request_names_its_cause_and_makes_nothing(gateway, members, code, words):
@@ -72,8 +85,12 @@ def test_a_bad_request_names_its_cause_and_makes_nothing(gateway, members, code,
 
 def test_attaching_a_namespace_twice_leaves_the_first_working(gateway):
     box = gateway.attach(allow=["ok.test"])
-    assert gateway.api("POST", "/v1/sandboxes", {"netns": str(box.path)})[1]["code"] == "bad_namespace"
-    assert gateway.api("POST", "/v1/sandboxes", attach_request(gateway, address=box.address))[0] == 409
+    assert (
+        gateway.api("POST", "/v1/sandboxes", {"netns": str(box.path)})[1]["code"] == "bad_namespace"
+    )
+    assert (
+        gateway.api("POST", "/v1/sandboxes", attach_request(gateway, address=box.address))[0] == 409
+    )
     assert box.curl("https://ok.test/").returncode == 0
 
 
@@ -96,7 +113,10 @@ def test_commands_run_only_in_launched_sandboxes(gateway):
         (b"GET /v2 HTTP/1.1\r\nHost: p\r\n\r\n", 404),
         (b"PATCH /v1/sandboxes HTTP/1.1\r\nHost: p\r\n\r\n", 405),
         (b"POST /v1/sandboxes HTTP/1.1\r\nHost: p\r\nContent-Length: 1\r\n\r\n{", 400),
-        (b"POST /v1/sandboxes HTTP/1.1\r\nHost: p\r\nContent-Length: 9999\r\n\r\n" + b"[" * 9999, 400),
+        (
+            b"POST /v1/sandboxes HTTP/1.1\r\nHost: p\r\nContent-Length: 9999\r\n\r\n" + b"[" * 9999,
+            400,
+        ),
         (b"POST /v1/sandboxes HTTP/1.1\r\nHost: p\r\nContent-Length: 99999999\r\n\r\n", 413),
         (b"GET /v1/records?host=%zz HTTP/1.1\r\nHost: p\r\n\r\n", 400),
         (b"\xff\r\n\r\n", 400),

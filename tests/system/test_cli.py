@@ -64,7 +64,14 @@ def test_a_bad_config_is_reported_by_whichever_command_meets_it(idle):
 def test_without_root_it_prints_the_fix(idle):
     idle.directory.chmod(0o755)
     shutil.copy(idle.programs / "postern", idle.directory)
-    command = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", idle.directory / "postern", "ls"]
+    command = [
+        "setpriv",
+        "--reuid=65534",
+        "--regid=65534",
+        "--clear-groups",
+        idle.directory / "postern",
+        "ls",
+    ]
     done = subprocess.run(command, env=idle.environment, capture_output=True, text=True)
     assert done.returncode == 1 and "sudo postern serve" in done.stderr
     idle.must("ls")
@@ -98,7 +105,9 @@ def test_bad_usage_says_what_to_do(idle, words, status, hint):
     assert not idle.state.exists()
 
 
-@pytest.mark.parametrize("words", ["--help", "help run", "run --help", "policy --help", "log verify -h"])
+@pytest.mark.parametrize(
+    "words", ["--help", "help run", "run --help", "policy --help", "log verify -h"]
+)
 def test_help(idle, words):
     assert idle.must(*words.split()).startswith("usage: postern")
 
@@ -114,7 +123,9 @@ def test_policy_check_and_explain_need_no_gateway_and_look_nothing_up(world, idl
     done = idle.cli("policy", "check", policy)
     assert done.returncode == 0 and "2 rules" in done.stdout
     assert f"{policy}:5:9: anyone can get a name under github.io" in done.stderr
-    assert f"allow ok.test ({policy}:4)" in idle.must("policy", "explain", policy, "https://OK.test/x")
+    assert f"allow ok.test ({policy}:4)" in idle.must(
+        "policy", "explain", policy, "https://OK.test/x"
+    )
     denied = idle.cli("policy", "explain", policy, "ok.test:22")
     assert denied.returncode == 1 and "--allow ok.test:22" in denied.stdout
     assert idle.cli("policy", "explain", policy, "*.test").returncode == 2
@@ -125,6 +136,8 @@ def test_doctor_names_what_is_missing_and_the_fix(idle):
     findings = json.loads(idle.must("doctor", "--json"))
     assert {finding["check"]: finding["status"] for finding in findings}["yard"] == "ok"
     hide = f"mount -t tmpfs none /usr/sbin && exec {idle.programs}/postern doctor"
-    done = subprocess.run(["unshare", "-m", "sh", "-c", hide], env=idle.environment, capture_output=True, text=True)
+    done = subprocess.run(
+        ["unshare", "-m", "sh", "-c", hide], env=idle.environment, capture_output=True, text=True
+    )
     assert done.returncode == 1 and "fix: apt-get install e2fsprogs" in done.stdout
     assert not idle.state.exists()

@@ -134,7 +134,9 @@ def test_n5_explain_and_real_requests_agree(gateway, tmp_path):
 
     assert {name: (explained(name, 80), explained(name, 443)) for name in expected} == expected
     assert {name: (by_host(box, name), by_sni(box, name)) for name in expected} == expected
-    assert {name: by_dns(box, name) for name in expected} == {n: any(v) for n, v in expected.items()}
+    assert {name: by_dns(box, name) for name in expected} == {
+        n: any(v) for n, v in expected.items()
+    }
 
 
 @pytest.mark.parametrize("port", [443, 853])
@@ -160,7 +162,9 @@ def test_n9_sni_decides_where_it_goes_not_the_address(world, box):
 def test_n10_a_tunnel_carries_only_its_own_name(world, gateway, shown):
     seen = []
     box = gateway.attach(allow=["raw.test:443", "*.wild.test"])
-    with ScriptedServer(world, RAW, 443, lambda peer: peer.sendall(seen.append(peer.recv(4096)) or b"!")):
+    with ScriptedServer(
+        world, RAW, 443, lambda peer: peer.sendall(seen.append(peer.recv(4096)) or b"!")
+    ):
         for name in (b"raw.test", shown):
             connection, (status, _, _) = open_tunnel(box, "raw.test:443")
             with connection:

@@ -62,7 +62,9 @@ class Traffic(threading.Thread):
             lambda: self.ask(f"{token}.{own}"),
             lambda: self.ask(f"denied-{token}.{others}"),
             lambda: self.exchange(OK, 80, wire.get(own, f"/{token}", "Connection: close")),
-            lambda: self.exchange(OK, 80, wire.get(others, f"/denied-{token}", "Connection: close")),
+            lambda: self.exchange(
+                OK, 80, wire.get(others, f"/denied-{token}", "Connection: close")
+            ),
             lambda: self.exchange(BAD, 443, wire.client_hello(b"bad.test")),
             lambda: self.exchange(BAD, 7000, b"\0denied"),
             lambda: self.exchange(RAW, 443, wire.client_hello(b"raw.test")),
@@ -90,11 +92,23 @@ def works_with_its_policy(box, number):
 
 def test_each_process_is_killed_in_turn_under_traffic(world, make_gateway):
     chance = random.Random(SEED)
-    contacts, queries, requests = world.contacts(), len(world.resolver.queries()), len(world.web.requests())
-    with Archive(world) as archive, ScriptedServer(world, RAW, 443, lambda peer: peer.recv(999)) as raw:
+    contacts, queries, requests = (
+        world.contacts(),
+        len(world.resolver.queries()),
+        len(world.web.requests()),
+    )
+    with (
+        Archive(world) as archive,
+        ScriptedServer(world, RAW, 443, lambda peer: peer.recv(999)) as raw,
+    ):
         archive.publish({(f"p{n}", "1.0"): b"p%d" % n * 1000 for n in range(PACKAGES)})
-        gateway = make_gateway(workers=2, audit={"segment_size": "256KiB"}, **archive.config).start()
-        boxes = [gateway.attach("--packages", "apt", allow=[f".s{n}.wild.test", "raw.test"]) for n in range(4)]
+        gateway = make_gateway(
+            workers=2, audit={"segment_size": "256KiB"}, **archive.config
+        ).start()
+        boxes = [
+            gateway.attach("--packages", "apt", allow=[f".s{n}.wild.test", "raw.test"])
+            for n in range(4)
+        ]
         traffic = [Traffic(box, number) for number, box in enumerate(boxes)]
         for thread in traffic:
             thread.start()
@@ -113,7 +127,9 @@ def test_each_process_is_killed_in_turn_under_traffic(world, make_gateway):
                     wait_for(lambda pid=victim: not is_alive(pid), "its death")
                     gateway.wait_until_ready()
                 for number, box in enumerate(boxes):
-                    wait_for(lambda b=box, n=number: works_with_its_policy(b, n), f"service after {role}")
+                    wait_for(
+                        lambda b=box, n=number: works_with_its_policy(b, n), f"service after {role}"
+                    )
         finally:
             for thread in traffic:
                 thread.stopping = True
@@ -178,12 +194,18 @@ def test_control_is_killed_while_sandboxes_come_and_go(make_gateway):
         stopping.set()
         killer.join()
     gateway.wait_until_ready()
-    assert [s["id"] for s in gateway.api("GET", "/v1/sandboxes")[1]["sandboxes"]] == [b.id for b in kept]
-    assert gateway.yard.run("ip", "-o", "link", "show", "type", "veth").stdout.count("\n") == len(kept)
+    assert [s["id"] for s in gateway.api("GET", "/v1/sandboxes")[1]["sandboxes"]] == [
+        b.id for b in kept
+    ]
+    assert gateway.yard.run("ip", "-o", "link", "show", "type", "veth").stdout.count("\n") == len(
+        kept
+    )
     assert all(box.curl("https://ok.test/").returncode == 0 for box in kept)
 
 
-def test_with_the_gateway_stopped_a_sandbox_reaches_nothing_and_then_works_again(world, make_gateway):
+def test_with_the_gateway_stopped_a_sandbox_reaches_nothing_and_then_works_again(
+    world, make_gateway
+):
     gateway = make_gateway().start()
     box = gateway.attach(allow=["raw.test:7000"])
     address = box.resolve("raw.test")

@@ -102,12 +102,16 @@ def test_only_websocket_upgrades_pass(world, box):
     def switch(peer):
         heads.append(wire.read_head(peer))
         protocol = b"websocket" if b"websocket" in heads[-1] else b"h2c"
-        peer.sendall(b"HTTP/1.1 101 Go\r\nConnection: upgrade\r\nUpgrade: %s\r\n\r\nfirst" % protocol)
+        peer.sendall(
+            b"HTTP/1.1 101 Go\r\nConnection: upgrade\r\nUpgrade: %s\r\n\r\nfirst" % protocol
+        )
         peer.sendall(peer.recv(100))
 
     with ScriptedServer(world, RAW, 80, switch):
         with box.connect("raw.test", 80) as connection:
-            connection.sendall(wire.get("raw.test", "/", "Connection: upgrade", "Upgrade: websocket"))
+            connection.sendall(
+                wire.get("raw.test", "/", "Connection: upgrade", "Upgrade: websocket")
+            )
             assert wire.read_head(connection).startswith(b"HTTP/1.1 101")
             connection.sendall(b"second")
             assert wire.read_to_end(connection) == b"firstsecond"
@@ -118,7 +122,8 @@ def test_only_websocket_upgrades_pass(world, box):
 
 
 @pytest.mark.parametrize(
-    "reply", [b"", b"junk\r\n\r\n", b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nab"]
+    "reply",
+    [b"", b"junk\r\n\r\n", b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nab"],
 )
 def test_a_bad_origin_is_502(world, box, reply):
     with ScriptedServer(world, RAW, 80, lambda peer: wire.read_head(peer) and peer.sendall(reply)):

@@ -21,7 +21,9 @@ def history(world):
     """A gateway whose log has several segments and a restart in it."""
     with Gateway(world, BUILD / "asan", audit={"segment_size": "4KiB"}, name="host-3") as gateway:
         gateway.start()
-        one = gateway.attach("--name", "one", "--tenant", "acme", "--label", "job=7", allow=["ok.test"])
+        one = gateway.attach(
+            "--name", "one", "--tenant", "acme", "--label", "job=7", allow=["ok.test"]
+        )
         two = gateway.attach("--name", "two", "--label", "job=8", allow=["*.wild.test"])
         for round_ in range(6):
             for box in (one, two):
@@ -47,7 +49,9 @@ def test_the_chain_runs_across_files_and_restarts(history):
     records = [json.loads(line) for line in lines]
     assert printed == lines and len(segments(history.state)) > 2
     assert [record["seq"] for record in records] == list(range(1, len(lines) + 1))
-    assert [r["prev"] for r in records[1:]] == [hashlib.sha256(line).hexdigest() for line in lines[:-1]]
+    assert [r["prev"] for r in records[1:]] == [
+        hashlib.sha256(line).hexdigest() for line in lines[:-1]
+    ]
     assert {(record["v"], record["gateway"]) for record in records} == {(1, "host-3")}
     assert [r["event"] for r in records if r["type"] == "gateway"] == ["start", "stop", "start"]
 
@@ -56,7 +60,11 @@ def test_a_connections_records_are_joined_and_name_their_rule(history):
     opened = history.records("--sandbox", "one", "--type", "connect")[0]
     closed = next(r for r in history.records("--type", "close") if r["flow"] == opened["flow"])
     assert (opened["host"], opened["port"], opened["protocol"]) == ("ok.test", 443, "tls")
-    assert (opened["verdict"], opened["rule"], opened["tenant"]) == ("allow", "allow ok.test (--allow)", "acme")
+    assert (opened["verdict"], opened["rule"], opened["tenant"]) == (
+        "allow",
+        "allow ok.test (--allow)",
+        "acme",
+    )
     assert closed["address"] == ADDRESSES["ok.test"] and closed["bytes_down"] > 1000
     (policy,) = (r for r in history.records("--type", "policy") if r["policy"] == opened["policy"])
     assert hashlib.sha256(policy["text"].encode()).hexdigest().startswith(policy["policy"])
@@ -72,7 +80,10 @@ def test_a_connections_records_are_joined_and_name_their_rule(history):
         ("--host OK.test.", lambda r: r.get("host") == "ok.test"),
         ("--host *.wild.test", lambda r: r.get("host", "").endswith(".wild.test")),
         ("--host 203.0.113.10", lambda r: r.get("address") == "203.0.113.10"),
-        ("--denied --sandbox two", lambda r: (r.get("verdict"), r.get("sandbox_name")) == ("deny", "two")),
+        (
+            "--denied --sandbox two",
+            lambda r: (r.get("verdict"), r.get("sandbox_name")) == ("deny", "two"),
+        ),
     ],
 )
 def test_filters(history, flags, keeps):
@@ -90,7 +101,9 @@ def test_time_filters(history):
     assert (history.records("--since", "1h"), history.records("--until", "1h")) == (everything, [])
 
 
-@pytest.mark.parametrize("flags", ["--type dnss", "--since yesterday", "--sandbox nobody", "--host a..b"])
+@pytest.mark.parametrize(
+    "flags", ["--type dnss", "--since yesterday", "--sandbox nobody", "--host a..b"]
+)
 def test_a_bad_filter_is_an_error_not_an_empty_answer(history, flags):
     done = history.cli("log", *flags.split())
     assert (done.returncode, done.stdout) == (2, "") and flags.split()[0][2:] in done.stderr
@@ -177,7 +190,9 @@ def test_follow_carries_on_when_the_reader_is_restarted(make_gateway):
 
 def test_events_resume_from_last_event_id(history):
     connection = ApiConnection(history.state / "api.sock")
-    connection.request("GET", "/v1/records", headers={"Accept": "text/event-stream", "Last-Event-ID": "5"})
+    connection.request(
+        "GET", "/v1/records", headers={"Accept": "text/event-stream", "Last-Event-ID": "5"}
+    )
     response = connection.getresponse()
     assert response.headers["Content-Type"] == "text/event-stream"
     assert response.read().split(b"\n\n")[0] == b"id: 6\ndata: " + lines_of(history.state)[5]
@@ -186,7 +201,9 @@ def test_events_resume_from_last_event_id(history):
 def test_with_a_full_disk_contacts_stop_and_none_goes_unrecorded(world, make_gateway):
     gateway = make_gateway()
     (gateway.state / "audit").mkdir(parents=True)
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64k", "log", gateway.state / "audit"], check=True)
+    subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=64k", "log", gateway.state / "audit"], check=True
+    )
     try:
         box = gateway.start().attach(allow=["ok.test"])
         statuses, path = [], "/full/" + "x" * 700
@@ -201,7 +218,12 @@ def test_with_a_full_disk_contacts_stop_and_none_goes_unrecorded(world, make_gat
         subprocess.run(["mount", "-o", "remount,size=64m", gateway.state / "audit"], check=True)
         wait_for(lambda: box.curl("-f", "http://ok.test/").returncode == 0, "service")
         seen = sum(request[3] == path for request in world.web.requests())
-        wait_for(lambda: sum(r.get("status") == 200 for r in gateway.records("--type", "http")) == seen + 1, "the log")
+        wait_for(
+            lambda: (
+                sum(r.get("status") == 200 for r in gateway.records("--type", "http")) == seen + 1
+            ),
+            "the log",
+        )
         gateway.must("log", "verify")
     finally:
         gateway.stop()

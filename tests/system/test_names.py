@@ -154,7 +154,9 @@ def test_private_and_ipv6_only_names_get_stand_ins_that_work(gateway, tmp_path):
 
 
 def test_nothing_of_the_guests_query_goes_upstream(world, make_gateway):
-    with ScriptedResolver(world, SPARE[0], lambda query, _: reply_with(query, SPARE[1])) as upstream:
+    with ScriptedResolver(
+        world, SPARE[0], lambda query, _: reply_with(query, SPARE[1])
+    ) as upstream:
         box = make_gateway(dns={"upstreams": [SPARE[0]]}).start().attach(allow=["*.wild.test"])
         secret = dns.edns.GenericOption(65001, b"secret")
         reply = box.ask("MiXed.wild.test", use_edns=0, options=[secret], want_dnssec=True)

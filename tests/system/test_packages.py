@@ -51,10 +51,14 @@ def stored(gateway):
 def test_real_apt_updates_and_downloads_also_with_the_mirror_stopped(world, make_gateway, tmp_path):
     def update_and_download(name):
         home = tmp_path / name
-        (home / "partial").mkdir(parents=True)
+        (home / "lists" / "partial").mkdir(parents=True)
         (home / "sources.list").write_text(f"deb [signed-by={KEYRING}] {URL} {SUITE} main\n")
-        settings = [f"Dir::Etc::SourceList={home}/sources.list", f"Dir::State::lists={home}"]
-        settings += [f"Dir::Cache={home}", "Dir::State::status=/dev/null", "APT::Sandbox::User=root"]
+        settings = [f"Dir::Etc::SourceList={home}/sources.list", f"Dir::State::lists={home}/lists"]
+        settings += [
+            f"Dir::Cache={home}",
+            "Dir::State::status=/dev/null",
+            "APT::Sandbox::User=root",
+        ]
         (home / "apt.conf").write_text('Dir::Etc::Parts "/none";')
         apt = ["env", f"APT_CONFIG={home}/apt.conf", "apt-get", *(f"-o{s}" for s in settings)]
         box = gateway.attach("--name", name, "--packages", "apt")
@@ -91,7 +95,9 @@ def test_epochs_and_plus_signs_survive(cache, archive, box):
     archive.publish({("g++", "4:1.0+b1"): CONTENT})
     for spelling in ("g++_1.0+b1", "g%2b%2b_1.0%2bb1"):
         assert fetch(box, f"pool/main/{spelling}_amd64.deb") == (200, CONTENT)
-    assert cache.records("--package", "g++")[0]["purl"] == "pkg:deb/lab/g%2B%2B@4:1.0%2Bb1?arch=amd64"
+    assert (
+        cache.records("--package", "g++")[0]["purl"] == "pkg:deb/lab/g%2B%2B@4:1.0%2Bb1?arch=amd64"
+    )
 
 
 @pytest.mark.parametrize(
@@ -173,18 +179,24 @@ def test_concurrent_askers_share_one_fetch(cache, archive):
     boxes = [cache.attach("--packages", "apt") for _ in range(3)]
     go_on = threading.Event()
     archive.scripts[A] = lambda peer: go_on.wait(10) and peer.sendall(head_for(CONTENT) + CONTENT)
-    with concurrent.futures.ThreadPoolExecutor(12) as pool:
-        results = pool.map(lambda box: fetch(box, A), boxes * 4)
-        wait_for(lambda: len(cache.records("--type", "connect")) == 12, "all to ask")
-        go_on.set()
-        assert list(results) == [(200, CONTENT)] * 12
+    connections = [box.connect(HOST, 80) for box in boxes * 4]
+    for connection in connections:
+        connection.sendall(wire.get(HOST, f"/debian/{A}"))
+    wait_for(lambda: A in archive.asked, "the fetch")
+    go_on.set()
+    for connection in connections:
+        with connection:
+            assert wire.read_response(connection)[2] == CONTENT
     assert archive.asked.count(A) == 1
     assert len(cache.records("--type", "package")) == 12
 
 
 def test_the_least_recently_used_files_go_at_max_size(make_gateway, archive):
     contents = {name: name.encode() * 300_000 for name in "abcd"}
-    archive.publish({(name, "1.0"): content for name, content in contents.items()} | {("e", "1.0"): bytes(2 << 20)})
+    archive.publish(
+        {(name, "1.0"): content for name, content in contents.items()}
+        | {("e", "1.0"): bytes(2 << 20)}
+    )
     gateway = make_gateway(**archive.config, cache={"max_size": "1MB"}).start()
     box = gateway.attach("--packages", "apt")
     for name in "abcad":
@@ -195,7 +207,9 @@ def test_the_least_recently_used_files_go_at_max_size(make_gateway, archive):
 
 
 def test_a_kill_during_a_download_leaves_no_part_of_it(cache, archive, box):
-    archive.scripts[A] = lambda peer: peer.sendall(head_for(CONTENT) + CONTENT[:1000]) or peer.recv(1)
+    archive.scripts[A] = lambda peer: (
+        peer.sendall(head_for(CONTENT) + CONTENT[:1000]) or peer.recv(1)
+    )
     with concurrent.futures.ThreadPoolExecutor() as pool:
         result = pool.submit(fetch, box, A)
         wait_for(lambda: A in archive.asked, "the download")
@@ -215,15 +229,25 @@ def test_a_download_resumes_by_range(box):
     assert fetch(box, A, "Range: bytes=1000-", stale) == (200, CONTENT)
 
 
-def test_only_what_an_index_lists_is_fetched_and_nothing_of_the_guests_goes_out(cache, archive, box):
+def test_only_what_an_index_lists_is_fetched_and_nothing_of_the_guests_goes_out(
+    cache, archive, box
+):
     archive.files["pool/main/secret_1_amd64.deb"] = archive.files["notes.txt"] = b"unlisted"
     for path in ("pool/main/secret_1_amd64.deb", "notes.txt", "dists/stable/x", "../x", "a//b"):
         assert fetch(box, path)[0] in (403, 404)
     assert fetch(box, f"{A}?leak=hunter2", "X-Leak: hunter2") == (200, CONTENT)
-    assert {path.split("/")[-1] for path in archive.asked} <= {"InRelease", "Release", "Packages.xz", A.split("/")[-1]}
+    assert {path.split("/")[-1] for path in archive.asked} <= {
+        "InRelease",
+        "Release",
+        "Packages.xz",
+        A.split("/")[-1],
+    }
     assert b"hunter2" not in b"".join(archive.heads)
     (denial,) = cache.records("--type", "package", "--denied")
-    assert (denial["purl"], denial["reason"]) == ("pkg:deb/debian/secret@1?arch=amd64", "not_in_registry")
+    assert (denial["purl"], denial["reason"]) == (
+        "pkg:deb/debian/secret@1?arch=amd64",
+        "not_in_registry",
+    )
     assert "registry_read_only" in box.curl("-d", "x", f"http://{HOST}/debian/{A}").stdout
 
 
@@ -233,6 +257,8 @@ def test_a_registry_needs_to_be_listed(cache, archive, tmp_path):
         box = cache.attach(*flags)
         done = box.curl("--resolve", f"{HOST}:80:{ADDRESSES[HOST]}", f"http://{HOST}/debian/{A}")
         assert "--packages apt" in done.stdout
+        box.ask(HOST)
+        assert {r["registry"] for r in cache.records("--sandbox", box.name, "--denied")} == {"apt"}
     assert archive.asked == []
 
 
@@ -261,7 +287,9 @@ def test_an_https_registry_may_be_private_but_must_verify(world, make_gateway, a
     registry = {"url": "https://private.test/files", "suites": ["stable"]}
     roots = {} if trusted else {"extra_roots": "/etc/ssl/certs/ca-certificates.crt"}
     gateway = make_gateway(registries={"apt": registry}, tls=roots).start()
-    done = gateway.attach("--packages", "apt").curl("-w%{http_code}", "-o/dev/null", f"http://private.test/files/{A}")
+    done = gateway.attach("--packages", "apt").curl(
+        "-w%{http_code}", "-o/dev/null", f"http://private.test/files/{A}"
+    )
     assert done.stdout == ("200" if trusted else "502")
 
 

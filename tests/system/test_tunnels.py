@@ -64,7 +64,9 @@ def test_n24_and_over_several_records(world, box, record_size):
 
 def test_n25_grease_ech_connects(world, box):
     outer = b"\0\0\x01\0\x01\x2a" + wire.prefixed(bytes(32), 2) + wire.prefixed(bytes(144), 2)
-    hello = wire.client_hello(b"raw.test", wire.extension(0xFE0D, outer) + wire.extension(0x1A1A, b""))
+    hello = wire.client_hello(
+        b"raw.test", wire.extension(0xFE0D, outer) + wire.extension(0x1A1A, b"")
+    )
     with ScriptedServer(world, RAW, 443, echo_at_end):
         assert send_in_pieces(box, hello) == hello
     assert box.ask("raw.test", "HTTPS").answer == []
@@ -106,7 +108,10 @@ def test_large_transfers_are_whole_and_counted(world, gateway, box, tmp_path):
     (tmp_path / "up").write_bytes(content)
     assert box.curl("-fT", tmp_path / "up", "https://ok.test/files/big").returncode == 0
     assert box.curl("-fo", tmp_path / "down", "https://ok.test/files/big").returncode == 0
-    assert hashlib.sha256((tmp_path / "down").read_bytes()).digest() == hashlib.sha256(content).digest()
+    assert (
+        hashlib.sha256((tmp_path / "down").read_bytes()).digest()
+        == hashlib.sha256(content).digest()
+    )
     (world.files / "big").unlink()
 
     def closes():
@@ -170,15 +175,23 @@ def test_a_dead_address_does_not_hold_up_a_live_one(world, make_gateway):
 
 def test_n37_git_clones_over_stock_ssh(world, box, tmp_path):
     for name in ("host", "user"):
-        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / name], check=True)
-    script = "git init -q origin && cd origin && echo hi >file && git add file && git commit -qm one"
-    author = {f"GIT_{who}_{what}": "lab" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
+        subprocess.run(
+            ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / name], check=True
+        )
+    script = (
+        "git init -q origin && cd origin && echo hi >file && git add file && git commit -qm one"
+    )
+    author = {
+        f"GIT_{who}_{what}": "lab" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
+    }
     subprocess.run(["sh", "-c", script], cwd=tmp_path, env=os.environ | author, check=True)
     Path("/run/sshd").mkdir(exist_ok=True)
     settings = [f"ListenAddress={ADDRESSES['git.test']}", f"AuthorizedKeysFile={tmp_path}/user.pub"]
     settings += ["StrictModes=no", "PidFile=none", "UsePAM=yes", "LogLevel=QUIET"]
     sshd = ["/usr/sbin/sshd", "-D", "-f", "/dev/null", "-h", tmp_path / "host"]
-    ssh = f"ssh -F none -i {tmp_path}/user -oStrictHostKeyChecking=no -oUserKnownHostsFile=/dev/null"
+    ssh = (
+        f"ssh -F none -i {tmp_path}/user -oStrictHostKeyChecking=no -oUserKnownHostsFile=/dev/null"
+    )
     with Daemon(world, sshd + [f"-o{line}" for line in settings], (ADDRESSES["git.test"], 22)):
         source = f"root@git.test:{tmp_path}/origin"
         done = box.run("git", "-c", f"core.sshCommand={ssh}", "clone", source, tmp_path / "clone")

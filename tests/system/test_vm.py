@@ -63,7 +63,9 @@ def running(gateway, script, *flags):
 
 
 def vmm_of(gateway):
-    (keeper,) = (p for p in children_of(*gateway.pids("supervisor")) if "keeper" in status_of(p)["Name"])
+    (keeper,) = (
+        p for p in children_of(*gateway.pids("supervisor")) if "keeper" in status_of(p)["Name"]
+    )
     return keeper, *children_of(keeper)
 
 
@@ -82,9 +84,16 @@ def test_the_policy_holds_and_each_denial_is_shown_once(world, gateway):
     assert done.stdout == f"hello from ok.test at {ADDRESSES['ok.test']}\n6\n35\n35\n28\n"
     assert done.returncode == 1
     advice = [line.partition("to allow it: ")[2] for line in done.stderr.splitlines()]
-    assert advice == ["--allow bad.test", f"--allow {ADDRESSES['bad.test']}:443", "--allow shared.test:443", ""]
+    assert advice == [
+        "--allow bad.test",
+        f"--allow {ADDRESSES['bad.test']}:443",
+        "--allow shared.test:443",
+        "",
+    ]
     assert "not the sandbox's own" in done.stderr
-    assert {key for key in world.contacts() - before if key[1] != 53} == {(ADDRESSES["ok.test"], 443)}
+    assert {key for key in world.contacts() - before if key[1] != 53} == {
+        (ADDRESSES["ok.test"], 443)
+    }
 
 
 def test_apt_installs_through_the_cache_also_with_the_mirror_stopped(gateway, mirror):
@@ -92,7 +101,9 @@ def test_apt_installs_through_the_cache_also_with_the_mirror_stopped(gateway, mi
     assert shell(gateway, install, "--packages", "apt", "--fail-on-deny").returncode == 0
     mirror.stop()
     try:
-        again = shell(gateway, f"! hello && sudo apt-get update -qq && {install}", "--packages", "apt")
+        again = shell(
+            gateway, f"! hello && sudo apt-get update -qq && {install}", "--packages", "apt"
+        )
     finally:
         mirror.start()
     assert again.stdout == "Hello, world!\n"
@@ -103,7 +114,7 @@ def test_the_default_image_and_the_flags(gateway):
     done = shell(
         gateway,
         """id -un; sudo id -un; pwd; hostname; nproc; echo "$A|$B"; echo hi >/dev/stdout
-        command -v curl git ssh node npm pip; node -p '6 * 7'; touch /opt/venv/x
+        which curl git ssh node npm pip; node -p '6 * 7'; touch /opt/venv/x
         head -c 100M /dev/zero >/tmp/large || echo full""",
         *("--name", "my-vm", "--cpus", "2", "--disk", "64MiB", "--memory", "512MiB"),
         *("--workdir", "/tmp", "--env", "A=1 '2'", "--env", "B"),
@@ -117,7 +128,12 @@ def test_the_default_image_and_the_flags(gateway):
     ]
     assert "touch" not in done.stderr
     events = [(r["type"], r["event"]) for r in gateway.records("--sandbox", "my-vm")]
-    assert events == [("sandbox", "create"), ("exec", "start"), ("exec", "exit"), ("sandbox", "remove")]
+    assert events == [
+        ("sandbox", "create"),
+        ("exec", "start"),
+        ("exec", "exit"),
+        ("sandbox", "remove"),
+    ]
     assert "inherited" not in gateway.must("log", "--json")
 
 
@@ -164,12 +180,19 @@ def test_a_terminal_is_passed_on_and_restored(gateway):
     modes = termios.tcgetattr(inner)
     script = "stty size; read word; echo got $word; stty size; echo last; exec sleep 100"
     command = ["setsid", "-wc", *gateway.command("run", "--", "sh", "-c", script)]
-    process = subprocess.Popen(command, env=gateway.environment, stdin=inner, stdout=inner, stderr=inner)
+    process = subprocess.Popen(
+        command, env=gateway.environment, stdin=inner, stdout=inner, stderr=inner
+    )
     with open(outer, "r+b", buffering=0) as terminal:
         assert terminal.readline() == b"33 111\r\n"
         fcntl.ioctl(inner, termios.TIOCSWINSZ, struct.pack("4H", 20, 60, 0, 0))
         terminal.write(b"hi\r")
-        assert [terminal.readline() for _ in range(4)] == [b"hi\r\n", b"got hi\r\n", b"20 60\r\n", b"last\r\n"]
+        assert [terminal.readline() for _ in range(4)] == [
+            b"hi\r\n",
+            b"got hi\r\n",
+            b"20 60\r\n",
+            b"last\r\n",
+        ]
         terminal.write(b"\x03")
         assert process.wait(30) == 128 + signal.SIGINT
         assert termios.tcgetattr(inner) == modes
@@ -191,7 +214,9 @@ def test_the_vmm_is_confined_and_goes_with_a_killed_run(gateway):
 
 def test_a_vm_outlives_its_gateway_and_reaches_nothing_meanwhile(gateway):
     fetch = f"curl -s --resolve ok.test:443:{ADDRESSES['ok.test']} https://ok.test/ || echo closed"
-    with running(gateway, f"echo up; while read line; do {fetch}; done", "--allow", "ok.test") as process:
+    with running(
+        gateway, f"echo up; while read line; do {fetch}; done", "--allow", "ok.test"
+    ) as process:
 
         def attempt():
             print(file=process.stdin, flush=True)
@@ -235,7 +260,9 @@ def test_two_runs_never_share_a_name(gateway):
     with running(gateway, "echo up; sleep 100", "--name", "twin"):
         second = gateway.cli("run", "--name", "twin", "true")
         assert second.returncode == 125 and "name_taken" in second.stderr
-        assert [sandbox["accel"] for sandbox in json.loads(gateway.must("ls", "--json"))] == ["emulated"]
+        assert [sandbox["accel"] for sandbox in json.loads(gateway.must("ls", "--json"))] == [
+            "emulated"
+        ]
 
 
 def test_a_run_that_is_interrupted_while_booting_leaves_nothing(gateway):

@@ -68,7 +68,15 @@ def test_a_well_made_frame_gets_through(world, gateway):
     wait_for(lambda: "honest" in labels_asked(world), "the query")
 
 
-ADVERTISEMENT = b"\x60\0\0\0\0\x10\x3a\xff" + b"\xfe\x80" + bytes(14) + b"\xff\x02" + bytes(13) + b"\x01\x86" + bytes(15)
+ADVERTISEMENT = (
+    b"\x60\0\0\0\0\x10\x3a\xff"
+    + b"\xfe\x80"
+    + bytes(14)
+    + b"\xff\x02"
+    + bytes(13)
+    + b"\x01\x86"
+    + bytes(15)
+)
 
 
 @pytest.mark.parametrize("kind", ["vlan0", "twice", "qinq", "snap", "advertisement", "stp"])
@@ -112,10 +120,17 @@ def test_n21_spoofing_is_dropped_and_the_neighbour_unaffected(world, gateway, ki
 
 def test_sandboxes_cannot_reach_each_other(gateway):
     box, neighbour = (gateway.attach(allow=["*:*"]) for _ in range(2))
-    with ScriptedServer(neighbour, neighbour.address, 7000, lambda peer: peer.sendall(b"hi")) as server:
+    with ScriptedServer(
+        neighbour, neighbour.address, 7000, lambda peer: peer.sendall(b"hi")
+    ) as server:
         assert neighbour.is_listening(neighbour.address, 7000)
         with open_link(box) as link, open_link(neighbour) as next_door:
-            link.send(mac_of(neighbour) + mac_of(box) + IPV4 + wire.udp_packet(box.address, neighbour.address, 9, b"x"))
+            link.send(
+                mac_of(neighbour)
+                + mac_of(box)
+                + IPV4
+                + wire.udp_packet(box.address, neighbour.address, 9, b"x")
+            )
             with box.connect(neighbour.address, 7000) as connection:
                 assert wire.read_to_end(connection) == b""
             assert frames_waiting(next_door) == []
@@ -146,12 +161,18 @@ def test_n22_the_next_holder_of_an_address_inherits_nothing(world, gateway):
     first = gateway.attach("--address", "100.96.9.9", allow=["raw.test:7000"])
     remembered = first.resolve("raw.test")
     (proxyd,) = gateway.pids("proxyd")
-    with ScriptedServer(world, RAW, 7000, lambda peer: peer.sendall(b"SECRET" * (1 << 20))) as server:
+    with ScriptedServer(
+        world, RAW, 7000, lambda peer: peer.sendall(b"SECRET" * (1 << 20))
+    ) as server:
         reading = first.connect(remembered, 7000)
         assert reading.recv(6) == b"SECRET"
         # The guest stops acknowledging, so the gateway's kernel has data to retransmit.
-        first.run("nft", "add table ip t; add chain ip t c { type filter hook output priority 0; };"
-                  f"add rule ip t c tcp sport {reading.getsockname()[1]} drop", check=True)
+        first.run(
+            "nft",
+            "add table ip t; add chain ip t c { type filter hook output priority 0; };"
+            f"add rule ip t c tcp sport {reading.getsockname()[1]} drop",
+            check=True,
+        )
         reading.recv(1 << 20)
         os.kill(proxyd, signal.SIGSTOP)
         unaccepted = first.connect(remembered, 7000)
@@ -184,7 +205,9 @@ def test_n23_flushing_the_hosts_ruleset_changes_nothing(gateway):
 @pytest.mark.parametrize(
     "damage", ["flush ruleset", "delete table bridge postern", "delete table ip postern"]
 )
-def test_n23_without_the_yards_rules_nothing_gets_out_until_they_are_back(world, make_gateway, damage):
+def test_n23_without_the_yards_rules_nothing_gets_out_until_they_are_back(
+    world, make_gateway, damage
+):
     gateway = make_gateway().start()
     box = gateway.attach(allow=["ok.test"])
     assert box.curl("https://ok.test/").returncode == 0
@@ -216,7 +239,11 @@ def test_the_least_recently_used_address_is_given_out_next(make_gateway):
     boxes = [gateway.attach() for _ in range(4)]
     gateway.must("detach", boxes[2].name)
     gateway.must("detach", boxes[0].name)
-    assert [gateway.attach().address for _ in range(3)] == ["100.96.0.6", "100.96.0.4", "100.96.0.2"]
+    assert [gateway.attach().address for _ in range(3)] == [
+        "100.96.0.6",
+        "100.96.0.4",
+        "100.96.0.2",
+    ]
     full = gateway.cli("attach", "--netns", gateway.new_namespace().path)
     assert full.returncode == 1 and "at_capacity" in full.stderr
 

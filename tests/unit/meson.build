@@ -1,8 +1,19 @@
 # One executable for each key of `parts`. To add tests, add their file here: see unit.h.
 unit_tests = {
   'lib': files(
+    'lib/audit/ring_test.c',
+    'lib/base/units_test.c',
+    'lib/config/config_test.c',
+    'lib/dns/ledger_test.c',
+    'lib/http/head_test.c',
+    'lib/http/websocket_test.c',
+    'lib/net/guard_test.c',
     'lib/net/name_test.c',
+    'lib/policy/compile_test.c',
+    'lib/policy/decide_test.c',
   ),
+  'postern-keeper': files('microvm/keeper/dialogue_test.c'),
+  'postern-pkgcache': files('pkgcache/apt/catalog_test.c'),
 }
 
 cmocka = dependency('cmocka')

@@ -1,0 +1,6 @@
+executable(
+  'bench-load',
+  'load.c',
+  dependencies: postern,
+  build_by_default: not fuzzing,
+)

@@ -1,0 +1,22 @@
+/* What an agent says: no frame passes for a command that is not open, or beyond its credit. */
+#include "microvm/keeper/dialogue.h"
+#include "tests/fuzz/fuzz.h"
+
+static void fuzz_one(struct slice input)
+{
+    struct dialogue dialogue = {
+        .slots = {[0] = {true, FRAME_WINDOW, 0}, [1] = {true, 0, FRAME_WINDOW - 100}}};
+    bool open[2] = {true, true};
+    struct frame frame;
+
+    for (unsigned count = 0; dialogue_next(&dialogue, &input, &frame) == 0; count++) {
+        INVARIANT((frame.kind == FRAME_HELLO) == (count == 0));
+        INVARIANT((frame.kind == FRAME_READY) == (count == 1));
+        if (count < 2)
+            continue;
+        INVARIANT(frame.slot < 2 && open[frame.slot] && frame.payload.size <= FRAME_DATA_MAX);
+        INVARIANT(dialogue.slots[frame.slot].output_unpaid <= FRAME_WINDOW);
+        INVARIANT(dialogue.slots[frame.slot].input_unpaid <= FRAME_WINDOW);
+        open[frame.slot] = frame.kind != FRAME_EXITED;
+    }
+}

@@ -1,0 +1,26 @@
+/* Any text is a sound policy or an error, and a sound one judges lookups as it does connections. */
+#include "lib/policy/compile.h"
+#include "lib/policy/decide.h"
+#include "tests/fuzz/fuzz.h"
+
+static void fuzz_one(struct slice input)
+{
+    static const struct guard guard;
+    static const struct registries registries;
+    CLEANUP(json_release) json_t *source = json_pack("{ss%}", "text", input.data, input.size);
+    CLEANUP(free_pointer) struct policy *policy = NULL;
+    struct error error = {""};
+    struct authority target;
+    bool beyond_web;
+
+    if (!source || policy_compile(source, &policy, NULL, &error) < 0) {
+        INVARIANT(!source || error.text[0]);
+        return;
+    }
+    INVARIANT(policy_from_block((struct slice){(const char *)policy, policy_size(policy)}));
+    INVARIANT(authority_parse(SLICE("a.ok.test:443"), &target) == 0);
+
+    const struct judge judge = {policy, &guard, &registries};
+    if (decide_connection(&judge, &target).verdict == VERDICT_ALLOW)
+        INVARIANT(decide_lookup(&judge, &target.name, &beyond_web).verdict == VERDICT_ALLOW);
+}

@@ -1,0 +1,98 @@
+"""Where each target starts from. An input that once failed belongs here too."""
+
+import lzma
+
+import dns.message
+import dns.rrset
+
+from lab import wire
+
+
+def frame(kind, slot, payload=b""):
+    return bytes([kind, slot]) + wire.prefixed(payload, 4)
+
+
+def answer(kind, *records):
+    reply = dns.message.make_response(dns.message.make_query("ok.test", kind))
+    reply.id = 1
+    reply.answer.append(dns.rrset.from_text("ok.test.", 60, "IN", "CNAME", "x.cdn.test."))
+    reply.answer.append(dns.rrset.from_text("x.cdn.test.", 30, "IN", kind, *records))
+    reply.authority.append(dns.rrset.from_text("test.", 60, "IN", "SOA", "a. b. 1 1 1 1 60"))
+    return reply.to_wire()
+
+
+HASH = b"ab" * 32
+PACKAGES = (
+    b"Package: a\nVersion: 1\nFilename: pool/a.deb\nSize: 1\nSHA256: %s\n\nPackage: b\n" % HASH
+)
+MACS = bytes(12)
+
+SEEDS = {
+    "agent": [
+        frame(1, 0)
+        + frame(2, 0)
+        + frame(3, 1, b"out")
+        + frame(6, 0, b"\0\1\0\0")
+        + frame(5, 0, b"\0")
+    ],
+    "apt": [
+        PACKAGES,
+        lzma.compress(PACKAGES),
+        b"Package: a\nDirectory: pool\nChecksums-Sha256:\n %s 1 a.dsc\n" % HASH,
+        b"-----BEGIN PGP SIGNED MESSAGE-----\n\nFilename: m/by-hash/SHA256/%s\nSHA256:\n %s 1 m/P\n"
+        % (HASH, HASH),
+    ],
+    "authority": [
+        b"BAD.wild.test.",
+        b"bad.test\0.wild.test",
+        b".".join([b"a" * 63] * 3 + [b"b" * 61]) + b":65535",
+        b"192.0.2.1:443",
+        b"0x7f.1",
+        b"[2001:db8::1]:8443",
+        b"::ffff:192.0.2.1",
+        b"192.0.2.0/24",
+        b"2001:db8::/32",
+        b"https://ok.test:8443/a%2Fb?c=d",
+        b"http://user@ok.test/",
+    ],
+    "dns_answer": [
+        answer("A", "192.0.2.1", "192.0.2.2"),
+        answer("TXT", '"a" "b"'),
+        answer("MX", "1 mail.cdn.test."),
+        answer("SRV", "1 2 3 db.test."),
+    ],
+    "dns_query": [
+        wire.dns_query(b"OK", b"test"),
+        wire.dns_query(b"bad.test\0", b"wild", b"test", kind=16),
+        dns.message.make_query("ok.test", "A", use_edns=0, id=1).to_wire(),
+    ],
+    "http": [
+        wire.get(
+            "ok.test",
+            "http://ok.test/a?b",
+            "Range: bytes=1-2",
+            "Connection: upgrade",
+            "Upgrade: websocket",
+        ),
+        b"POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n3;x=y\r\nabc\r\n0\r\nA: b\r\n\r\n",
+        b"PUT / HTTP/1.0\r\nContent-Length: 2\r\nConnection: keep-alive, a\r\nA: b\r\n\r\nabc",
+        b"CONNECT ok.test:443 HTTP/1.1\r\nHost: ok.test:443\r\n\r\n",
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n",
+    ],
+    "packet": [
+        MACS + b"\x08\0" + wire.udp_packet("100.96.0.2", "192.0.2.1", 443, b"x"),
+        MACS + b"\x08\x06\0\x01\x08\0\x06\x04\0\x02" + bytes(20),
+        MACS + b"\x86\xdd" + bytes(40),
+    ],
+    "policy": [
+        b'network:\n  egress:\n    allow: [.ok.test, {host: a.test, ports: [1-9], private: true}]\n    deny: "*"\n',
+        b"*.ok.test:80,443\nhttps://b\xc3\xbccher.test/\n192.0.2.0/24:5432\n[2001:db8::1]:22 # note\n",
+        b'{"packages": {"registries": ["apt"]}, "limits": {"connections": 5}}',
+    ],
+    "record": [b'\x03\x0a\0\x03a"\n', b"\xe2\x80\xae\xff\0\\"],
+    "tls_hello": [
+        wire.client_hello(b"ok.test", wire.extension(51, bytes(40))),
+        wire.client_hello(b"OK.test.", record_size=30),
+        wire.client_hello(None),
+    ],
+}

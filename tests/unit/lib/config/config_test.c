@@ -1,0 +1,77 @@
+#include "lib/config/config.h"
+
+#include <inttypes.h>
+
+#include "lib/config/host.h"
+#include "tests/unit/unit.h"
+
+static struct config config;
+
+static void describe(struct slice input, struct buffer *out)
+{
+    struct error error;
+
+    if (config_parse(input, "c.yaml", &config, &error) < 0)
+        buffer_add_text(out, error.text);
+    else
+        buffer_format(out, "%u workers, %u resolvers, %" PRIu64 " bytes", config.workers,
+                      config.dns.count, config.cache_size_max);
+}
+
+TEST(every_key_is_optional)
+{
+    static const struct example examples[] = {
+        {"", "1 workers, 0 resolvers, 21474836480 bytes"},
+        {"workers: 2\ncache: {max_size: 10GB}", "2 workers, 0 resolvers, 10000000000 bytes"},
+        {"cache: {max_size: 1.5 MiB}\ndns:", "1 workers, 0 resolvers, 1572864 bytes"},
+        {"dns: {upstreams: [192.0.2.53, '[2001:db8::1]:5353']}",
+         "1 workers, 2 resolvers, 21474836480 bytes"},
+    };
+    assert_examples(describe, examples);
+}
+
+TEST(a_mistake_has_its_place_its_cause_and_the_fix)
+{
+    static const struct example examples[] = {
+        {"worker: 2", "c.yaml:1:1: unknown key 'worker'; did you mean 'workers'?"},
+        {"workers: 0", "c.yaml:1:10: '0' is not a whole number from 1 to 16"},
+        {"cache: {max_size: 20}",
+         "c.yaml:1:19: '20' is out of range; write it with a unit, like 20GiB"},
+        {"dns: {upstreams: [dns.example]}", "c.yaml:1:19: 'dns.example' is not an address; write "
+                                            "it like 192.0.2.53 or 192.0.2.53:5353"},
+        {"network: {guest_range: 198.18.0.0/16}",
+         "c.yaml:1:24: guest_range cannot use loopback, link-local or multicast addresses, or "
+         "198.18.0.0/15; try 100.96.0.0/16"},
+        {"vm: {accel: fast}",
+         "c.yaml:1:13: 'fast' is not supported here; the choices are: auto kvm emulated"},
+        {"registries: {apt: {url: 'ftp://mirror.example'}}",
+         "c.yaml:1:25: 'ftp://mirror.example' is not a URL like http://mirror.example/debian"},
+        {"tls: {extra_roots: /none.pem}",
+         "c.yaml:1:20: cannot find /none.pem: No such file or directory"},
+    };
+    assert_examples(describe, examples);
+}
+
+TEST(what_is_left_open_comes_from_the_hosts_own_settings)
+{
+    struct error error;
+
+    unit_write_file("etc/resolv.conf", SLICE("# note\nsearch corp.test\nnameserver 192.0.2.53\n"));
+    unit_write_file("etc/apt/sources.list",
+                    SLICE("# deb http://off.example/debian bookworm main\n"
+                          "deb [arch=amd64] http://one.example/debian/ bookworm main\n"
+                          "deb file:/srv/local ./\n"));
+    unit_write_file("etc/apt/sources.list.d/more.sources",
+                    SLICE("Types: deb\nURIs: https://two.example/security\nSuites: a b\n\n"
+                          "Enabled: no\nTypes: deb\nURIs: http://off.example/\nSuites: c\n"));
+    assert_ok(config_parse(SLICE(""), "c.yaml", &config, &error));
+    host_complete_config(unit_directory_path(), &config);
+
+    const struct registry *apt = registries_find(&config.registries, "apt");
+    assert_string_equal(address_format(&config.dns.servers[0].address).text, "192.0.2.53");
+    assert_int_equal(apt->root_count, 2);
+    assert_string_equal(apt->roots[0].url, "http://one.example/debian");
+    assert_string_equal(apt->roots[1].url, "https://two.example/security");
+    assert_int_equal(apt->roots[1].suite_count, 2);
+    assert_string_equal(config.image.mirror, "http://one.example/debian");
+}

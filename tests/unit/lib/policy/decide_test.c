@@ -1,0 +1,139 @@
+#include "lib/policy/decide.h"
+
+#include "lib/policy/compile.h"
+#include "tests/unit/unit.h"
+
+static const struct guard guard;
+static const struct registries registries;
+
+static struct policy *compile(json_t *source)
+{
+    struct policy *policy = NULL;
+    struct error error;
+
+    if (policy_compile(source, &policy, NULL, &error) < 0)
+        fail_msg("%s", error.text);
+    json_decref(source);
+    return policy;
+}
+
+static struct authority target_of(struct slice text)
+{
+    struct authority target;
+
+    assert_ok(authority_parse(text, &target));
+    return target;
+}
+
+/* "POLICY | TARGET", or "POLICY | TARGET ADDRESS" for a name that resolved to that address. */
+static void describe(struct slice input, struct buffer *out)
+{
+    struct slice text, asked, resolved;
+    struct address address;
+
+    assert_true(slice_cut(input, '|', &text, &input) && slice_next_word(&input, &asked));
+    CLEANUP(free_pointer)
+    struct policy *policy = compile(
+        json_pack("{so}", "text", json_sprintf("network: {egress: {%.*s}}", SLICE_ARGS(text))));
+    const struct judge judge = {policy, &guard, &registries};
+    const struct authority target = target_of(asked);
+    struct decision decision = decide_connection(&judge, &target);
+
+    if (slice_next_word(&input, &resolved)) {
+        assert_ok(address_parse(resolved, &address));
+        decision = decide_resolved(&judge, &decision, &address, target.port);
+    }
+    buffer_add_text(out,
+                    decision_allows(&decision) ? "allow" : reason_describe(decision.reason)->code);
+}
+
+TEST(inner_addresses_need_a_rule_that_means_them)
+{
+    static const struct example examples[] = {
+        {"allow: '*' | 11.0.0.1:443", "allow"},
+        {"allow: '*' | 10.0.0.1:443", "private_address"},
+        {"allow: '*' | 169.254.169.254:80", "special_address"},
+        {"allow: 10.0.0.0/8 | 10.0.0.1:443", "allow"},
+        {"allow: 169.254.0.0/16 | 169.254.169.254:80", "special_address"},
+        {"allow: 0.0.0.0/0 | 127.0.0.1:80", "special_address"},
+        {"allow: 169.254.169.254 | 169.254.169.254:80", "allow"},
+        {"allow: a.test | a.test:443 11.0.0.1", "allow"},
+        {"allow: a.test | a.test:443 10.0.0.1", "private_address"},
+        {"allow: a.test | a.test:443 64:ff9b::a00:1", "private_address"},
+        {"allow: [a.test, 10.0.0.0/8] | a.test:443 10.0.0.1", "allow"},
+        {"allow: [a.test, '10.0.0.0/8:22'] | a.test:443 10.0.0.1", "private_address"},
+        {"allow: [{host: a.test, private: true}] | a.test:443 10.0.0.1", "allow"},
+        {"allow: [{host: a.test, private: true}] | a.test:443 169.254.169.254", "special_address"},
+        {"allow: a.test, deny: 11.0.0.0/8 | a.test:443 11.0.0.1", "denied_by_rule"},
+        {"allow: a.test, deny: 11.0.0.0/8 | a.test:443 64:ff9b::b00:1", "denied_by_rule"},
+    };
+    assert_examples(describe, examples);
+}
+
+TEST(the_most_specific_rule_wins_and_a_tie_denies)
+{
+    static const struct example examples[] = {
+        {"allow: a.test, deny: a.test | a.test:443", "denied_by_rule"},
+        {"allow: 'a.test:443', deny: a.test | a.test:443", "allow"},
+        {"allow: a.test, deny: 'a.test:80' | a.test:80", "denied_by_rule"},
+        {"allow: x.a.test, deny: '*.a.test:443' | x.a.test:443", "allow"},
+        {"allow: '*.a.test', deny: '*.x.a.test' | y.x.a.test:443", "denied_by_rule"},
+        {"allow: 11.0.0.0/24, deny: 11.0.0.0/8 | 11.0.0.1:443", "allow"},
+        {"allow: 11.0.0.0/8, deny: 11.0.0.0/24 | 11.0.0.1:443", "denied_by_rule"},
+        {"allow: a.test | a.test:8080", "not_allowed"},
+    };
+    assert_examples(describe, examples);
+}
+
+static const char *const hosts[] = {"a.test", "b.a.test", "c.b.a.test", "ba.test", "d.test"};
+static const uint16_t ports[] = {22, 80, 443, 444};
+
+/* The same rules, forwards and backwards. */
+static void make_policies(struct policy *policies[2])
+{
+    static const char *const prefixes[] = {"", "", ".", "*."};
+    static const char *const suffixes[] = {"", "", ":22", ":443", ":80-444", ":*"};
+    json_t *sources[2];
+
+    for (size_t i = 0; i < 2; i++)
+        sources[i] = json_pack("{s[] s[]}", "allow", "deny");
+    for (uint32_t count = unit_random(8); count > 0; count--) {
+        const char *list = unit_random(3) ? "allow" : "deny";
+        bool is_star = unit_random(8) == 0;
+        json_t *rule = json_sprintf("%s%s%s", is_star ? "*" : UNIT_PICK(prefixes),
+                                    is_star ? "" : UNIT_PICK(hosts), UNIT_PICK(suffixes));
+        json_array_append(json_object_get(sources[0], list), rule);
+        json_array_insert_new(json_object_get(sources[1], list), 0, rule);
+    }
+    for (size_t i = 0; i < 2; i++)
+        policies[i] = compile(sources[i]);
+}
+
+TEST(order_never_matters_and_dns_agrees_with_connections)
+{
+    static const uint16_t every_class[] = {1, 22, 23, 80, 81, 443, 444, 445};
+    size_t allowed = 0, rounds = 2000;
+
+    for (size_t round = 0; round < rounds; round++) {
+        struct policy *policies[2];
+        make_policies(policies);
+
+        const struct judge one = {policies[0], &guard, &registries},
+                           other = {policies[1], &guard, &registries};
+        struct authority target = target_of(slice_of(UNIT_PICK(hosts)));
+        bool on_any_port = false, beyond_web;
+        target.port = UNIT_PICK(ports);
+        assert_int_equal(decide_connection(&one, &target).reason,
+                         decide_connection(&other, &target).reason);
+        for (size_t i = 0; i < ARRAY_SIZE(every_class); i++) {
+            target.port = every_class[i];
+            on_any_port |= decide_connection(&one, &target).verdict == VERDICT_ALLOW;
+        }
+        assert_int_equal(decide_lookup(&one, &target.name, &beyond_web).verdict == VERDICT_ALLOW,
+                         on_any_port);
+        allowed += on_any_port;
+        free(policies[0]);
+        free(policies[1]);
+    }
+    assert_in_range(allowed, rounds / 4, rounds * 3 / 4);
+}
