@@ -34,6 +34,20 @@ void print_json(const json_t *value)
     putchar('\n');
 }
 
+void print_members(const json_t *object, const char *keys)
+{
+    char key[32];
+
+    for (struct slice rest = slice_of(keys), word; slice_next_word(&rest, &word);) {
+        TEXT_COPY(key, word);
+        if (!json_is_string(json_object_get(object, key)))
+            continue;
+        print_text(stdout, TINT_FAINT, 10, key);
+        print_text(stdout, TINT_NONE, 0, json_text(object, key));
+        putchar('\n');
+    }
+}
+
 void print_table(const json_t *rows)
 {
     size_t widths[COLUMNS_MAX] = {0}, line, column;

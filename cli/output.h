@@ -18,6 +18,9 @@ void print_text(FILE *to, enum tint tint, size_t width, const char *text);
 
 void print_json(const json_t *value);
 
+/* A line for each of the space-separated keys whose member is a string. */
+void print_members(const json_t *object, const char *keys);
+
 /* Each row is an array of strings, and the first is the heading. */
 void print_table(const json_t *rows);
 

@@ -92,7 +92,7 @@ void nft_flush_ruleset(struct nft *nft)
 
 void nft_add_table(struct nft *nft)
 {
-    struct nlmsghdr *header = begin_message(nft, NFT_MSG_NEWTABLE, NLM_F_CREATE, nft);
+    struct nlmsghdr *header = begin_message(nft, NFT_MSG_NEWTABLE, NLM_F_CREATE, TABLE);
     if (!header)
         return;
     mnl_attr_put_strz(header, NFTA_TABLE_NAME, TABLE);

@@ -58,7 +58,7 @@ static inline const struct config *flow_config(const struct flow *flow)
 void flows_init(struct proxy *proxy);
 
 /* An acceptor_handler for a struct sandbox. */
-void flow_accept(void *sandbox, int fd);
+void flow_accept(void *owner, int fd);
 
 /* Frees the flow. For any reason but REASON_NONE, both connections are reset. */
 void flow_end(struct flow *flow, enum reason reason);

@@ -97,10 +97,8 @@ static void on_message(void *owner, struct message *message)
     child->silent_ticks = 0;
     switch (message->type) {
     case MESSAGE_HEARTBEAT:
+    case MESSAGE_CLOSED: /* it is exiting, or the heartbeat check will see to that */
         child->has_beaten = true;
-        break;
-    case MESSAGE_CLOSED:
-        child->has_beaten = true; /* it is exiting, or the heartbeat check will see to that */
         break;
     case MESSAGE_PEER_LOST:
         /* If both ends live, both report it, and one new channel is enough. */

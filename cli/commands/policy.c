@@ -104,20 +104,19 @@ static json_t *describe(const struct authority *target, const struct decision *d
 
 int command_policy_explain(struct invocation *invocation, struct error *error)
 {
-    static const char *const shown[] = {"reason", "meaning", "rule", "registry", "note"};
-    CLEANUP(free_pointer) struct settings *settings = calloc(1, sizeof(*settings));
+    static struct settings settings;
     CLEANUP(free_pointer) struct policy *policy = NULL;
-    struct authority target;
-    int status = settings ? compile(invocation, &policy, NULL, error) : FAIL_MEMORY(error);
+    struct authority target = {0};
+    int status = compile(invocation, &policy, NULL, error);
 
     if (status == 0)
         status = read_target(invocation->operands[1], &target, error);
     if (status == 0)
-        status = load_settings(invocation, settings, error);
+        status = load_settings(invocation, &settings, error);
     if (status < 0)
         return status;
 
-    const struct judge judge = {policy, &settings->guard, &settings->config.registries};
+    const struct judge judge = {policy, &settings.guard, &settings.config.registries};
     struct decision decision = decide_connection(&judge, &target);
     CLEANUP(json_release) json_t *facts = describe(&target, &decision);
     status = decision_allows(&decision) ? 0 : EXIT_DENIED;
@@ -127,13 +126,7 @@ int command_policy_explain(struct invocation *invocation, struct error *error)
     }
     print_text(stdout, status == 0 ? TINT_GOOD : TINT_BAD, 10, verdict_name(decision.verdict));
     puts(authority_format(&target, 0).text);
-    for (size_t i = 0; i < ARRAY_SIZE(shown); i++) {
-        if (!json_object_get(facts, shown[i]))
-            continue;
-        print_text(stdout, TINT_FAINT, 10, shown[i]);
-        print_text(stdout, TINT_NONE, 0, json_text(facts, shown[i]));
-        putchar('\n');
-    }
+    print_members(facts, "reason meaning rule registry note");
     return status;
 }
 

@@ -30,7 +30,6 @@ static int locate_namespace(const char *given, char path[PATH_MAX], struct error
 
 int command_attach(struct invocation *invocation, struct error *error)
 {
-    static const char *const shown[] = {"name", "id", "address", "gateway", "resolver"};
     const char *netns = option_value(invocation, OPTION_NETNS);
     CLEANUP(json_release) json_t *request = NULL, *sandbox = NULL;
     char path[PATH_MAX];
@@ -51,10 +50,8 @@ int command_attach(struct invocation *invocation, struct error *error)
     print_warnings(json_object_get(sandbox, "warnings"));
     if (option_value(invocation, OPTION_JSON))
         print_json(sandbox);
-    for (size_t i = 0; !option_value(invocation, OPTION_JSON) && i < ARRAY_SIZE(shown); i++) {
-        print_text(stdout, TINT_FAINT, 10, shown[i]);
-        puts(json_text(sandbox, shown[i]));
-    }
+    else
+        print_members(sandbox, "name id address gateway resolver");
     return 0;
 }
 

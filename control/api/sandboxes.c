@@ -57,8 +57,9 @@ static bool check_registries(struct call *call)
 static bool obtain_policy(struct call *call, const json_t *source, call_step *again)
 {
     if (!call->policy) {
+        CLEANUP(json_release) json_t *empty = json_object();
         CLEANUP(free_pointer)
-        char *text = source && !json_is_null(source) ? policy_source_text(source) : strdup("{}");
+        char *text = policy_source_text(source && !json_is_null(source) ? source : empty);
         call->policy = text ? policies_acquire(call->control, text) : NULL;
     }
     if (!call->policy)

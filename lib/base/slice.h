@@ -43,6 +43,13 @@ static inline bool slice_is(struct slice slice, const char *text)
     return slice_equal(slice, slice_of(text));
 }
 
+/* As much of it as fits. */
+static inline void slice_copy(struct slice slice, void *out, size_t size)
+{
+    if (slice.size > 0)
+        memcpy(out, slice.data, MIN(slice.size, size));
+}
+
 int slice_compare(struct slice a, struct slice b);
 bool slice_equal_nocase(struct slice a, struct slice b);
 bool slice_is_nocase(struct slice slice, const char *text);

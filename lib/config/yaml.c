@@ -49,6 +49,21 @@ static int check_encoding(const char *path, struct slice text, struct error *err
     return 0;
 }
 
+/* Text pasted from a web page has no-break spaces, and an old Mac's lines end in a bare CR. */
+static void add_plainly(struct slice bytes, struct buffer *text)
+{
+    while (bytes.size > 0) {
+        if (slice_strip_prefix(&bytes, "\xc2\xa0")) {
+            buffer_add_text(text, " ");
+        } else if (slice_strip_prefix(&bytes, "\r\n") || slice_strip_prefix(&bytes, "\r")) {
+            buffer_add_text(text, "\n");
+        } else {
+            buffer_add(text, slice_head(bytes, 1));
+            bytes = slice_skip(bytes, 1);
+        }
+    }
+}
+
 int yaml_read_file(const char *path, struct buffer *text, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer raw = BUFFER_UP_TO(YAML_SIZE_MAX);
@@ -61,7 +76,7 @@ int yaml_read_file(const char *path, struct buffer *text, struct error *error)
         status = convert_utf16(bytes, text);
     } else if (status == 0) {
         slice_strip_prefix(&bytes, "\xef\xbb\xbf");
-        buffer_add(text, bytes);
+        add_plainly(bytes, text);
     }
     if (status == -EFBIG)
         return FAIL(error, status, "%s is larger than %zu MiB", path, YAML_SIZE_MAX / MIB);
@@ -215,6 +230,7 @@ static int read_member(struct reader *reader, unsigned depth, const struct node 
     if (status == 0)
         status = read_node(reader, depth, out);
     if (status == 0) {
+        INVARIANT(*out);
         (*out)->key = key;
         key = NULL;
     }
@@ -239,6 +255,7 @@ static int read_collection(struct reader *reader, enum node_kind kind, unsigned 
                                   : read_node(reader, depth + 1, next);
         if (status < 0)
             return status;
+        INVARIANT(*next);
     }
 }
 

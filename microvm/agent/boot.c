@@ -149,7 +149,7 @@ static int seed_randomness(struct slice seed)
     } pool = {.info = {.entropy_count = 8 * FRAME_SEED_SIZE, .buf_size = FRAME_SEED_SIZE}};
     CLEANUP(fd_close) int device = open("/dev/urandom", O_WRONLY | O_CLOEXEC);
 
-    memcpy(pool.room + sizeof(pool.info), seed.data, FRAME_SEED_SIZE);
+    slice_copy(seed, pool.room + sizeof(pool.info), FRAME_SEED_SIZE);
     return ioctl(device, RNDADDENTROPY, &pool);
 }
 

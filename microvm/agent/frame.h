@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "lib/base/buffer.h"
+#include "lib/ipc/exec.h"
 
 /* In the initramfs: kernel modules, named so that they sort in the order of loading. */
 #define AGENT_MODULES "modules"
@@ -20,9 +20,9 @@
 /* How the agent begins a line on the console that says why the VM cannot go on. */
 #define AGENT_COMPLAINT "postern-agent: "
 
-#define FRAME_DATA_MAX (64 * KIB)
-#define FRAME_PAYLOAD_MAX (512 * KIB)
-#define FRAME_WINDOW (256 * KIB)
+#define FRAME_DATA_MAX EXEC_DATA_MAX
+#define FRAME_PAYLOAD_MAX EXEC_ENCODED_MAX
+#define FRAME_WINDOW EXEC_INPUT_WINDOW
 /* Credit is returned in amounts of at least this. */
 #define FRAME_CREDIT_MIN (FRAME_WINDOW / 4)
 

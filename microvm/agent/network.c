@@ -48,7 +48,7 @@ static bool configure_link(int control, const struct network *network)
     struct ifreq link_up = {.ifr_name = LINK, .ifr_flags = IFF_UP | IFF_MULTICAST};
     struct ifreq loopback_up = {.ifr_name = "lo", .ifr_flags = IFF_UP};
 
-    memcpy(neighbour.arp_ha.sa_data, network->gateway_mac.data, network->gateway_mac.size);
+    slice_copy(network->gateway_mac, neighbour.arp_ha.sa_data, sizeof(neighbour.arp_ha.sa_data));
     return ioctl(control, SIOCSIFFLAGS, &loopback_up) == 0 &&
            ioctl(control, SIOCSIFADDR, &address) == 0 &&
            ioctl(control, SIOCSIFNETMASK, &mask) == 0 &&

@@ -102,9 +102,9 @@ static void join_groups(const struct passwd *user, struct slice wanted)
 
 static void add_variables(struct slice list, char separator)
 {
-    for (struct slice item, name, value; slice_next(&list, separator, &item);)
-        if (slice_cut(item, '=', &name, &value))
-            setenv(copy(name), copy(value), 1);
+    for (struct slice item; slice_next(&list, separator, &item);)
+        if (slice_contains(item, "="))
+            putenv(copy(item));
 }
 
 static void set_environment(const struct passwd *user, struct slice variables)

@@ -85,7 +85,8 @@ set_up_user() {
 
 set_up_apt() {
     [ ! -e guest.list ] || cp guest.list root/etc/apt/sources.list
-    rm -f root/etc/apt/apt.conf.d/99mmdebstrap root/etc/apt/sources.list.d/*build.list
+    rm -f root/etc/apt/apt.conf.d/99mmdebstrap root/etc/apt/apt.conf.d/70debconf \
+        root/etc/apt/sources.list.d/*build.list
     printf 'APT::Install-Recommends "false";\nAcquire::Languages "none";\n' \
         >root/etc/apt/apt.conf.d/90postern
     echo 'debconf debconf/frontend select Noninteractive' | in_guest debconf-set-selections

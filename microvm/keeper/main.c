@@ -56,22 +56,22 @@ static int boot(struct keeper *keeper, enum accel accel, uid_t uid, struct error
 /* A VM that cannot boot is no failure of the keeper's, which stays to say why. */
 static int start(struct keeper *keeper, struct error *error)
 {
-    CLEANUP(free_pointer) struct settings *settings = malloc(sizeof(*settings));
+    static struct settings settings;
 
     keeper->loop = loop_new();
-    if (!settings || !keeper->loop)
+    if (!keeper->loop)
         return FAIL_MEMORY(error);
-    if (sealed_read(KEEPER_FD_SETTINGS, settings, sizeof(*settings), error) < 0 ||
+    if (sealed_read(KEEPER_FD_SETTINGS, &settings, sizeof(settings), error) < 0 ||
         sealed_read(KEEPER_FD_REQUEST, &keeper->request, sizeof(keeper->request), error) < 0)
         return -EINVAL;
     signal(SIGPIPE, SIG_IGN);
     json_object_seed(0); /* from /dev/urandom, while that is in reach */
-    keeper->gateway_address = config_gateway_address(&settings->config);
+    keeper->gateway_address = config_gateway_address(&settings.config);
     keeper->unreported = BUFFER_UP_TO(4 * KIB);
 
-    uid_t uid = settings->config.first_uid + role_describe(ROLE_KEEPER)->uid_offset +
+    uid_t uid = settings.config.first_uid + role_describe(ROLE_KEEPER)->uid_offset +
                 keeper->request.handle.slot;
-    if (boot(keeper, settings->config.accel, uid, error) < 0)
+    if (boot(keeper, settings.config.accel, uid, error) < 0)
         guest_end(keeper, REASON_VM_FAILED, error->text);
     acceptor_open(&keeper->acceptor, keeper->loop, KEEPER_FD_LISTENER, on_control, keeper);
     fd_close(&(int){KEEPER_FD_IMAGES});

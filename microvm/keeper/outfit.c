@@ -31,9 +31,8 @@ static int check_format(int image, struct error *error)
 /* The agent is not part of the image, so an old image never has an old agent. */
 static int make_initramfs(int image, struct error *error)
 {
-    CLEANUP(buffer_free)
-    struct buffer archive = BUFFER_UP_TO(256 * MIB),
-                  agent = BUFFER_UP_TO(64 * MIB);
+    CLEANUP(buffer_free) struct buffer archive = BUFFER_UP_TO(256 * MIB);
+    CLEANUP(buffer_free) struct buffer agent = BUFFER_UP_TO(64 * MIB);
     char path[PATH_MAX];
     int status = process_find_sibling("postern-agent", path, sizeof(path), error);
 

@@ -8,10 +8,6 @@
 #include "lib/ipc/exec.h"
 #include "microvm/keeper/guest.h"
 
-_Static_assert(EXEC_ENCODED_MAX <= FRAME_PAYLOAD_MAX && FRAME_DATA_MAX <= EXEC_DATA_MAX &&
-                   EXEC_INPUT_WINDOW <= FRAME_WINDOW,
-               "what one side may send, the other must take");
-
 enum {
     NO_SLOT = -1,
     STATUS_UNKNOWN = -1,

@@ -163,8 +163,7 @@ static bool read_item(struct slice entry, struct catalog_item *item)
     item->name = cursor_prefixed(&cursor, 1);
     item->version = cursor_prefixed(&cursor, 1);
     item->architecture = cursor_prefixed(&cursor, 1);
-    if (!cursor.failed)
-        memcpy(&item->object.digest, digest.data, digest.size);
+    slice_copy(digest, &item->object.digest, sizeof(item->object.digest));
     return !cursor.failed;
 }
 

@@ -29,7 +29,7 @@ static void add_path(struct suite_paths *suites, struct slice path)
         if (slice_is(path, suites->paths[i]))
             return;
     if (suites->count < SUITES_MAX)
-        TEXT_COPY(suites->paths[suites->count++], path);
+        text_copy(suites->paths[suites->count++], PACKAGE_PATH_MAX, path);
 }
 
 struct census {

@@ -74,7 +74,8 @@ SEEDS = {
             "Connection: upgrade",
             "Upgrade: websocket",
         ),
-        b"POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n3;x=y\r\nabc\r\n0\r\nA: b\r\n\r\n",
+        b"POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n"
+        b"3;x=y\r\nabc\r\n0\r\nA: b\r\n\r\n",
         b"PUT / HTTP/1.0\r\nContent-Length: 2\r\nConnection: keep-alive, a\r\nA: b\r\n\r\nabc",
         b"CONNECT ok.test:443 HTTP/1.1\r\nHost: ok.test:443\r\n\r\n",
         b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n",
@@ -85,8 +86,11 @@ SEEDS = {
         MACS + b"\x86\xdd" + bytes(40),
     ],
     "policy": [
-        b'network:\n  egress:\n    allow: [.ok.test, {host: a.test, ports: [1-9], private: true}]\n    deny: "*"\n',
-        b"*.ok.test:80,443\nhttps://b\xc3\xbccher.test/\n192.0.2.0/24:5432\n[2001:db8::1]:22 # note\n",
+        b"network:\n  egress:\n"
+        b"    allow: [.ok.test, {host: a.test, ports: [1-9], private: true}]\n"
+        b'    deny: "*"\n',
+        b"*.ok.test:80,443\nhttps://b\xc3\xbccher.test/\n192.0.2.0/24:5432\n"
+        b"[2001:db8::1]:22 # note\n",
         b'{"packages": {"registries": ["apt"]}, "limits": {"connections": 5}}',
     ],
     "record": [b'\x03\x0a\0\x03a"\n', b"\xe2\x80\xae\xff\0\\"],

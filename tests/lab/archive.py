@@ -42,7 +42,8 @@ class Archive(ScriptedServer):
         files = {pool_path(*key): content for key, content in packages.items()}
         stanzas = [
             f"Package: {name}\nVersion: {version}\nArchitecture: amd64\n"
-            f"Filename: {pool_path(name, version)}\nSize: {len(content)}\nSHA256: {sha256(content)}\n"
+            f"Filename: {pool_path(name, version)}\nSize: {len(content)}\n"
+            f"SHA256: {sha256(content)}\n"
             for (name, version), content in packages.items()
         ]
         index = files[INDEX] = lzma.compress("\n".join(stanzas).encode())

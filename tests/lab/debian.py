@@ -115,7 +115,7 @@ class Mirror(Nginx):
 
 
 class ImageShelf:
-    """Keeps a gateway's default image for later runs, until something that it is made of changes."""
+    """Keeps a gateway's default image for later runs, until one of its inputs changes."""
 
     def __init__(self, world: World, name: str) -> None:
         sources = [*sorted(BUILDER.iterdir()), KEYRING, world.authority.certificate]

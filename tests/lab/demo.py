@@ -1,4 +1,4 @@
-"""./dev demo [-- COMMAND...]: the real `postern run`, on a real microVM, against the lab's servers."""
+"""./dev demo [-- COMMAND...]: `postern run` on a real microVM, against the lab's servers."""
 
 import shlex
 import subprocess

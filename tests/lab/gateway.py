@@ -71,7 +71,8 @@ class Gateway:
         return [str(self.programs / "postern"), *map(str, arguments)]
 
     def cli(self, *arguments: Any, **options: Any) -> "subprocess.CompletedProcess[Any]":
-        defaults = {"capture_output": True, "text": True, "timeout": 120, "env": self.environment}
+        defaults: dict[str, Any] = {"capture_output": True, "text": True, "timeout": 120}
+        defaults["env"] = self.environment
         if "input" not in options:
             defaults["stdin"] = subprocess.DEVNULL
         return subprocess.run(self.command(*arguments), **(defaults | options))

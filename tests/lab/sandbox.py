@@ -27,8 +27,9 @@ class Sandbox(Namespace):
     ) -> dns.message.Message:
         query = dns.message.make_query(name, kind, **options)
         with self.entered():
-            send = dns.query.tcp if tcp else dns.query.udp
-            return send(query, server or self.gateway, timeout=10)
+            if tcp:
+                return dns.query.tcp(query, server or self.gateway, timeout=10)
+            return dns.query.udp(query, server or self.gateway, timeout=10)
 
     def resolve(self, name: str) -> str:
         answer = self.ask(name).answer

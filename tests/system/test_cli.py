@@ -132,6 +132,22 @@ def test_policy_check_and_explain_need_no_gateway_and_look_nothing_up(world, idl
     assert world.resolver.queries() == before and not idle.state.exists()
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a.test\rok.test\r".encode(),
+        "version:\u00a01\nnetwork: {egress: {allow:\u00a0ok.test}}".encode(),
+        "ok.test\r\n".encode("utf-16"),
+    ],
+    ids=["bare-cr", "no-break-space", "utf-16"],
+)
+def test_a_policy_file_is_read_however_it_was_saved(idle, tmp_path, content):
+    (tmp_path / "my policy (1).txt").write_bytes(content)
+    assert idle.must("policy", "explain", tmp_path / "my policy (1).txt", "ok.test").startswith(
+        "allow"
+    )
+
+
 def test_doctor_names_what_is_missing_and_the_fix(idle):
     findings = json.loads(idle.must("doctor", "--json"))
     assert {finding["check"]: finding["status"] for finding in findings}["yard"] == "ok"

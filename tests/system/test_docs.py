@@ -31,8 +31,12 @@ def examples(page):
 
 def test_the_policy_examples_are_valid(make_gateway):
     gateway = make_gateway()
-    rules = re.findall(r"`([^`]+)`", "".join(re.findall(r"\n\| (`[^|]+)\|", (ROOT / "docs/policy.md").read_text())))
-    plain_list = "\n".join(rule.replace("HOST", "a.test") for rule in rules if re.search(r"[.:]", rule))
+    rules = re.findall(
+        r"`([^`]+)`", "".join(re.findall(r"\n\| (`[^|]+)\|", (ROOT / "docs/policy.md").read_text()))
+    )
+    plain_list = "\n".join(
+        rule.replace("HOST", "a.test") for rule in rules if re.search(r"[.:]", rule)
+    )
     for text in [*examples("policy.md"), plain_list]:
         gateway.must("policy", "check", "-", input=text)
 

@@ -27,7 +27,7 @@ PACKAGES = 400
 
 
 class Traffic(threading.Thread):
-    """One sandbox's attempts, allowed and not. Each has a token that shows up wherever it gets to."""
+    """One sandbox's attempts, allowed and not. Each has a token that shows where it got to."""
 
     def __init__(self, box, number):
         super().__init__()

@@ -294,7 +294,8 @@ def test_an_https_registry_may_be_private_but_must_verify(world, make_gateway, a
 
 
 def test_a_flat_repository_with_no_release_is_still_checked(world, make_gateway, tmp_path):
-    index = f"Package: a\nVersion: 1\nArchitecture: all\nFilename: ./a_1_all.deb\nSize: 2\nSHA256: {sha256(b'hi')}\n"
+    index = "Package: a\nVersion: 1\nArchitecture: all\nFilename: ./a_1_all.deb\n"
+    index += f"Size: 2\nSHA256: {sha256(b'hi')}\n"
     (tmp_path / "Packages").write_text(index)
     address = ADDRESSES[HOST]
     server = f"server {{ listen {address}:8080; location /debian/ {{ alias {tmp_path}/; }} }}"

@@ -1,4 +1,4 @@
-"""`postern run`, on real microVMs. The first run builds the image, unless an earlier one is kept."""
+"""`postern run`, on real microVMs. The first run builds the image, unless one was kept."""
 
 import contextlib
 import fcntl

@@ -28,7 +28,7 @@ static struct authority target_of(struct slice text)
 /* "POLICY | TARGET", or "POLICY | TARGET ADDRESS" for a name that resolved to that address. */
 static void describe(struct slice input, struct buffer *out)
 {
-    struct slice text, asked, resolved;
+    struct slice text = {0}, asked = {0}, resolved;
     struct address address;
 
     assert_true(slice_cut(input, '|', &text, &input) && slice_next_word(&input, &asked));
