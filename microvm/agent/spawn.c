@@ -102,9 +102,15 @@ static void join_groups(const struct passwd *user, struct slice wanted)
 
 static void add_variables(struct slice list, char separator)
 {
-    for (struct slice item; slice_next(&list, separator, &item);)
-        if (slice_contains(item, "="))
-            putenv(copy(item));
+    for (struct slice item, name, value; slice_next(&list, separator, &item);) {
+        if (!slice_cut(item, '=', &name, &value))
+            continue;
+
+        char *texts[] = {copy(name), copy(value)};
+        setenv(texts[0], texts[1], 1);
+        free(texts[0]);
+        free(texts[1]);
+    }
 }
 
 static void set_environment(const struct passwd *user, struct slice variables)

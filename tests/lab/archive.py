@@ -56,7 +56,9 @@ class Archive(ScriptedServer):
         self.files = files
 
     def _answer(self, peer: socket.socket) -> None:
-        self.heads.append(head := wire.read_head(peer))
+        if not (head := wire.read_head(peer)):
+            return
+        self.heads.append(head)
         path = urllib.parse.unquote(head.split()[1].decode()).removeprefix("/debian/")
         self.asked.append(path)
         if path in self.scripts:

@@ -135,7 +135,7 @@ def test_policy_check_and_explain_need_no_gateway_and_look_nothing_up(world, idl
 @pytest.mark.parametrize(
     "content",
     [
-        "a.test\rok.test\r".encode(),
+        b"a.test\rok.test\r",
         "version:\u00a01\nnetwork: {egress: {allow:\u00a0ok.test}}".encode(),
         "ok.test\r\n".encode("utf-16"),
     ],

@@ -83,6 +83,7 @@ def test_a_denial_carries_extended_error_15_only_with_edns(box):
 
 @pytest.mark.parametrize("tcp", [False, True])
 def test_n6_an_outside_resolver_sees_nothing(world, gateway, box, tcp):
+    before = names_asked(world).count("bad.test")
     with ScriptedResolver(world, SPARE[0], lambda query, _: reply_with(query, SPARE[1])) as outside:
         direct = dns.query.udp(dns.message.make_query("bad.test", "A"), SPARE[0], timeout=5)
         assert direct.answer and len(outside.queries) == 1
@@ -90,7 +91,7 @@ def test_n6_an_outside_resolver_sees_nothing(world, gateway, box, tcp):
         allowed = box.ask("ok.test", server=SPARE[0], tcp=tcp)
         assert str(allowed.answer[0][0]) == ADDRESSES["ok.test"]
         assert len(outside.queries) == 1
-    assert "bad.test" not in names_asked(world)
+    assert names_asked(world).count("bad.test") == before
     denials = gateway.records("--sandbox", box.name, "--host", "bad.test", "--denied")
     assert {(r["type"], r["reason"]) for r in denials} == {("dns", "not_allowed")}
 
