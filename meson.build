@@ -38,8 +38,8 @@ root = include_directories('.')
 subdir('lib')
 subdir('netsetup')
 
-# Each directory adds its programs here: name -> {main, sources, dependencies}. All but `main` goes
-# into a library, parts[name], which unit tests and fuzz targets link as well.
+# Each directory adds its programs here: name -> {main, sources, dependencies, uses}. All but `main`
+# goes into a library, parts[name], which tests link as well, and so does a program that `uses` it.
 programs = {}
 directories = ['supervisor', 'control', 'auditd', 'dnsd', 'proxyd', 'pkgcache', 'microvm', 'cli']
 foreach directory : directories
@@ -51,7 +51,7 @@ endforeach
 fuzzing = get_option('fuzz')
 parts = {'lib': postern}
 foreach name, program : programs
-  dependencies = [postern] + program.get('dependencies', [])
+  dependencies = [parts[program.get('uses', 'lib')]] + program.get('dependencies', [])
   part = static_library(name, program['sources'], dependencies: dependencies, build_by_default: false)
   parts += {name: declare_dependency(link_with: part, dependencies: dependencies)}
   executable(
@@ -82,6 +82,9 @@ configure_file(
   install_dir: libexec,
 )
 
+install_data('docs/openapi.yaml', install_dir: get_option('datadir') / 'postern')
+
+subdir('policies')
 subdir('bench')
 if get_option('tests')
   subdir('tests/unit')

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bench import peers
+from bench import control, peers
 from lab import wire
 from lab.gateway import Gateway
 from lab.netns import Namespace
@@ -100,18 +100,29 @@ def workloads(world: World, gateway: Gateway) -> list[Workload]:
     ]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5, choices=range(1, 51), metavar="N")
-    rounds = parser.parse_args().rounds
-    world = World()
+def compare_traffic(world: World, rounds: int) -> None:
     with Gateway(world, BUILD / "release") as gateway:
         everything = workloads(world, gateway.start())
         print(f"CPU time: the median (least-most) of {rounds} interleaved rounds\n")
         print(f"{'':28}{'Postern':22}{'Peer':31}Ratio")
         for workload in everything:
             print(workload.measure(rounds), flush=True)
-        print(f"\nPostern's log was {gateway.must('log', 'verify').split(';')[0]}.")
+        print(f"\nPostern's log was {gateway.must('log', 'verify').split(';')[0]}.\n")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5, choices=range(1, 51), metavar="N")
+    parser.add_argument("--only", choices=["traffic", "control"])
+    arguments = parser.parse_args()
+    world = World()
+    if arguments.only != "control":
+        compare_traffic(world, arguments.rounds)
+    if arguments.only != "traffic":
+        print(f"With {control.ATTACHED} sandboxes attached\n")
+        with Gateway(world, BUILD / "release") as gateway:
+            print(*control.measure_calls(gateway.start()), sep="\n")
+        print(*control.measure_decisions(arguments.rounds), sep="\n")
 
 
 if __name__ == "__main__":

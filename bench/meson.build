@@ -1,6 +1,3 @@
-executable(
-  'bench-load',
-  'load.c',
-  dependencies: postern,
-  build_by_default: not fuzzing,
-)
+foreach name : ['decide', 'load']
+  executable('bench-' + name, name + '.c', dependencies: postern, build_by_default: not fuzzing)
+endforeach

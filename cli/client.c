@@ -188,14 +188,22 @@ int client_call(struct invocation *invocation, const struct request *request, js
     return status < 0 || !reply ? status : response_read_json(&response, reply, error);
 }
 
-struct target client_sandbox_target(const char *name, const char *rest)
+struct target client_target(const char *collection, const char *name, const char *rest)
 {
     struct target target;
     struct buffer text = BUFFER_IN(target.text);
 
-    buffer_add_text(&text, "/v1/sandboxes/");
+    buffer_add_text(&text, collection);
     url_encode(&text, slice_head(slice_of(name), 100), "");
     buffer_add_text(&text, rest);
     INVARIANT(buffer_text(&text));
     return target;
+}
+
+int client_remove(struct invocation *invocation, const char *name, bool releases,
+                  struct error *error)
+{
+    struct target target = client_sandbox_target(name, releases ? "?release=true" : "");
+    return client_call(invocation, &(struct request){.method = "DELETE", .target = target.text},
+                       NULL, error);
 }

@@ -45,5 +45,14 @@ struct target {
     char text[512];
 };
 
-/* "/v1/sandboxes/NAME" and then `rest`. */
-struct target client_sandbox_target(const char *name, const char *rest);
+/* With `name` escaped. */
+struct target client_target(const char *collection, const char *name, const char *rest);
+
+static inline struct target client_sandbox_target(const char *name, const char *rest)
+{
+    return client_target("/v1/sandboxes/", name, rest);
+}
+
+/* Succeeds too if there is no such sandbox. */
+MUST_CHECK int client_remove(struct invocation *invocation, const char *name, bool releases,
+                             struct error *error);

@@ -7,6 +7,9 @@
 #include "lib/base/text.h"
 
 #define REST_IS_COMMAND SIZE_MAX
+#define ANY_NUMBER (SIZE_MAX - 1)
+#define TAKES_WAY_IN                                                                               \
+    (TAKES(NETNS) | TAKES(IN_PLACE) | TAKES(TAP) | TAKES(MAC) | TAKES(CLIENT) | TAKES(ADDRESS))
 #define TAKES_FILTERS                                                                              \
     (TAKES(SANDBOX) | TAKES(TENANT) | TAKES(LABEL) | TAKES(TYPE) | TAKES(HOST) | TAKES(PACKAGE) |  \
      TAKES(DIGEST) | TAKES(DENIED) | TAKES(SINCE) | TAKES(UNTIL) | TAKES(FOLLOW))
@@ -21,14 +24,32 @@ static const struct command {
     {"run", "-- COMMAND...", 1, REST_IS_COMMAND, TAKES_POLICY | TAKES_SANDBOX | TAKES(FAIL_ON_DENY),
      command_run, "run one command in a fresh microVM"},
     {"serve", "", 0, 0, TAKES(EXIT_WHEN_IDLE), command_serve, "run the gateway in the foreground"},
-    {"attach", "--netns PATH", 0, 0, TAKES_POLICY | TAKES(NETNS) | TAKES(ADDRESS), command_attach,
-     "put a network namespace behind the gateway"},
-    {"detach", "NAME...", 1, SIZE_MAX - 1, 0, command_detach, "cut a sandbox off and forget it"},
+    {"attach", "", 0, 0, TAKES_POLICY | TAKES_WAY_IN, command_attach,
+     "put a namespace, a tap or a client behind the gateway"},
+    {"detach", "NAME...", 1, ANY_NUMBER, TAKES(RELEASE), command_detach,
+     "cut a sandbox off and forget it"},
+    {"hook", "", 0, 0, TAKES_POLICY & ~TAKES(NAME), command_hook,
+     "attach a container, as its runtime's OCI hook"},
     {"ls", "", 0, 0, 0, command_ls, "list the sandboxes"},
-    {"policy check", "FILE", 1, 1, 0, command_policy_check, "find the mistakes in a policy"},
-    {"policy explain", "FILE HOST:PORT", 2, 2, 0, command_policy_explain,
-     "say which rule decides a connection"},
-    {"policy set", "NAME FILE", 2, 2, 0, command_policy_set, "replace a running sandbox's policy"},
+    {"allow", "NAME RULE...", 2, ANY_NUMBER, 0, command_allow, "let a running sandbox reach more"},
+    {"deny", "NAME RULE...", 2, ANY_NUMBER, 0, command_deny,
+     "stop a running sandbox reaching something"},
+    {"quarantine", "NAME", 1, 1, 0, command_quarantine, "cut every flow, and deny everything"},
+    {"policy check", "POLICY", 1, 1, TAKES_RULES, command_policy_check,
+     "find the mistakes in a policy"},
+    {"policy show", "POLICY", 1, 1, TAKES_RULES, command_policy_show,
+     "print a policy, or a sandbox's, with all that it extends"},
+    {"policy explain", "POLICY HOST:PORT", 2, 2, TAKES_RULES | TAKES(TENANT),
+     command_policy_explain, "say which rule decides a connection"},
+    {"policy ls", "", 0, 0, 0, command_policy_ls, "list the shipped and site policies"},
+    {"policy set", "NAME POLICY", 2, 2, TAKES_RULES, command_policy_set,
+     "replace a running sandbox's policy"},
+    {"policy suggest", "NAME", 1, 1, 0, command_policy_suggest,
+     "print the policy that a sandbox's run needed"},
+    {"token create", "", 0, 0, TAKES(NAME) | TAKES(ROLE) | TAKES(TENANT), command_token_create,
+     "make a token for the API on TCP"},
+    {"token ls", "", 0, 0, 0, command_token_ls, "list the tokens"},
+    {"token revoke", "ID|NAME", 1, 1, 0, command_token_revoke, "end a token, and its connections"},
     {"log", "", 0, 0, TAKES_FILTERS, command_log, "print the audit log"},
     {"log verify", "", 0, 0, 0, command_log_verify, "check the log's hash chain"},
     {"image build", "[NAME]", 0, 1, 0, command_image_build, "make a guest image from Debian"},
@@ -175,6 +196,7 @@ int main(int argc, char **argv)
     if (find(first))
         return run(find(first), words, helps);
 
-    bool is_group = strcmp(first, "policy") == 0 || strcmp(first, "image") == 0;
+    bool is_group =
+        strcmp(first, "policy") == 0 || strcmp(first, "image") == 0 || strcmp(first, "token") == 0;
     return guide(first, is_group ? whole : first, helps || asks_for_help(words));
 }

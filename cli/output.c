@@ -42,7 +42,7 @@ void print_members(const json_t *object, const char *keys)
         TEXT_COPY(key, word);
         if (!json_is_string(json_object_get(object, key)))
             continue;
-        print_text(stdout, TINT_FAINT, 10, key);
+        print_text(stdout, TINT_FAINT, MAX(10U, word.size + 1), key);
         print_text(stdout, TINT_NONE, 0, json_text(object, key));
         putchar('\n');
     }
@@ -65,6 +65,26 @@ void print_table(const json_t *rows)
                        json_string_value(cell));
         putchar('\n');
     }
+}
+
+void print_columns(const json_t *objects, const char *keys)
+{
+    CLEANUP(json_release) json_t *rows = json_array();
+
+    for (size_t line = 0; line <= json_array_size(objects); line++) {
+        json_t *row = json_array();
+        char key[32];
+        for (struct slice rest = slice_of(keys), word; slice_next_word(&rest, &word);) {
+            TEXT_COPY(key, word);
+            for (char *letter = key; line == 0 && *letter; letter++)
+                *letter = (char)(*letter - 'a' + 'A');
+
+            const char *text = line == 0 ? key : json_text(json_array_get(objects, line - 1), key);
+            json_array_append_new(row, json_string(text[0] ? text : "-"));
+        }
+        json_array_append_new(rows, row);
+    }
+    print_table(rows);
 }
 
 void print_warnings(const json_t *warnings)

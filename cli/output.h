@@ -24,5 +24,8 @@ void print_members(const json_t *object, const char *keys);
 /* Each row is an array of strings, and the first is the heading. */
 void print_table(const json_t *rows);
 
+/* A table of an array of objects, with a column for each of the space-separated keys. */
+void print_columns(const json_t *objects, const char *keys);
+
 /* Each of an array of strings, on stderr. */
 void print_warnings(const json_t *warnings);

@@ -57,7 +57,8 @@ void story_add_denial(const json_t *record, struct buffer *out)
                      ? name_parse(slice_of(json_text(record, "host")), &target.name) == 0
                      : address_parse(slice_of(json_text(record, "address")), &target.address) == 0;
 
-    buffer_add_text(out, "denied");
+    buffer_add_text(out, strcmp(json_text(record, "verdict"), "would_deny") == 0 ? "would deny"
+                                                                                 : "denied");
     if (has(record, "purl"))
         add_word(out, json_text(record, "purl"));
     else if (is_type(record, "drop"))
@@ -65,12 +66,14 @@ void story_add_denial(const json_t *record, struct buffer *out)
     else
         add_place(record, out);
     buffer_format(out, ": %s", reason_describe(reason)->meaning);
-    if (reason == REASON_DENIED_BY_RULE)
+    if (reason == REASON_DENIED_BY_RULE ||
+        (reason == REASON_DENIED_BY_CEILING && has(record, "rule")))
         buffer_format(out, ": %s", json_text(record, "rule"));
 
     struct advice advice = advice_for_denial(reason, &target, json_text(record, "registry"));
+    bool is_udp = strcmp(json_text(record, "protocol"), "udp") == 0 && reason == REASON_NOT_ALLOWED;
     if (known && advice.text[0])
-        buffer_format(out, "; %s", advice.text);
+        buffer_format(out, "; %s%s", advice.text, is_udp ? "/udp" : "");
 }
 
 static void add_details(const json_t *record, struct buffer *out)
@@ -98,6 +101,8 @@ static void add_details(const json_t *record, struct buffer *out)
         add_word(out, json_text(record, words[i]));
     if (has(record, "verdict") && has(record, "event"))
         buffer_format(out, " (the gateway's own %s)", json_text(record, "event"));
+    if (has(record, "client"))
+        buffer_format(out, " from %s", json_text(record, "client"));
     if (has(record, "detail"))
         buffer_format(out, " (%s)", json_text(record, "detail"));
     if (has(record, "count"))
@@ -111,6 +116,7 @@ void story_print(const json_t *record)
     const char *name = json_text(record, "sandbox_name");
     enum tint tint = strcmp(outcome, "deny") == 0    ? TINT_BAD
                      : strcmp(outcome, "allow") == 0 ? TINT_GOOD
+                     : has(record, "verdict")        ? TINT_WARNING
                                                      : TINT_NONE;
     char time[32];
 
@@ -122,7 +128,7 @@ void story_print(const json_t *record)
     putchar(' ');
     print_text(stdout, is_type(record, "alert") ? TINT_WARNING : TINT_NONE, 8,
                json_text(record, "type"));
-    print_text(stdout, tint, 7, outcome);
+    print_text(stdout, tint, MAX(7U, strlen(outcome) + 1), outcome);
     buffer_consume(&rest, slice_starts_with(buffer_slice(&rest), " "));
     print_text(stdout, TINT_NONE, 0, buffer_text(&rest));
     putchar('\n');

@@ -1,8 +1,10 @@
 #include "cli/wishes.h"
 
+#include "cli/site.h"
 #include "lib/base/hash.h"
 #include "lib/base/text.h"
 #include "lib/config/yaml.h"
+#include "lib/policy/compile.h"
 
 static int fail_for_text(struct slice text, struct error *error)
 {
@@ -21,7 +23,7 @@ int wishes_set(json_t *object, const char *key, struct slice text, struct error 
     return json_object_set_new(object, key, string_of(text)) == 0 ? 0 : fail_for_text(text, error);
 }
 
-static int append(json_t *object, const char *key, struct slice text, struct error *error)
+int wishes_append(json_t *object, const char *key, struct slice text, struct error *error)
 {
     if (!json_object_get(object, key))
         json_object_set_new(object, key, json_array());
@@ -30,8 +32,7 @@ static int append(json_t *object, const char *key, struct slice text, struct err
                : fail_for_text(text, error);
 }
 
-/* The member is named as the flag is. */
-static int copy_flags(const struct invocation *invocation, uint64_t flags, json_t *object,
+int wishes_copy_flags(const struct invocation *invocation, uint64_t flags, json_t *object,
                       struct error *error)
 {
     for (size_t i = 0; i < invocation->given_count; i++) {
@@ -66,6 +67,17 @@ static int copy_pairs(const struct invocation *invocation, enum option option, b
     return 0;
 }
 
+/* The gateway opens no file for a caller, so those that a policy extends travel with it. */
+static int add_extended_files(json_t *source, struct error *error)
+{
+    const struct policy_context context = {.reads_files = true, .skips_names = true};
+    CLEANUP(free_pointer) struct policy *policy = NULL;
+
+    if (!strcasestr(json_text(source, "text"), "extends"))
+        return 0;
+    return policy_compile(source, &context, &policy, error) < 0 ? -EINVAL : 0;
+}
+
 static int read_policy_file(const char *path, json_t *source, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(YAML_SIZE_MAX);
@@ -76,22 +88,29 @@ static int read_policy_file(const char *path, json_t *source, struct error *erro
     text_copy_printable(name, sizeof(name), slice_of(path));
 
     int status = wishes_set(source, "file", slice_of(name), error);
-    return status < 0 ? status : wishes_set(source, "text", buffer_slice(&text), error);
+    if (status == 0)
+        status = wishes_set(source, "text", buffer_slice(&text), error);
+    return status < 0 ? status : add_extended_files(source, error);
 }
 
-int wishes_read_policy(const struct invocation *invocation, const char *path, json_t **source,
+int wishes_read_policy(const struct invocation *invocation, const char *reference, json_t **source,
                        struct error *error)
 {
     CLEANUP(json_release) json_t *made = json_object();
-    int status = path ? read_policy_file(path, made, error) : 0;
+    int status = !reference ? 0
+                 : site_is_file(invocation, reference)
+                     ? read_policy_file(reference, made, error)
+                     : wishes_append(made, "extends", slice_of(reference), error);
 
+    if (status == 0)
+        status = wishes_copy_flags(invocation, TAKES(MODE), made, error);
     for (size_t i = 0; status == 0 && i < invocation->given_count; i++) {
         const struct given *given = &invocation->given[i];
         struct slice rest = slice_of(given->value), item;
         if (given->option == OPTION_ALLOW || given->option == OPTION_DENY)
-            status = append(made, option_name(given->option), rest, error);
+            status = wishes_append(made, option_name(given->option), rest, error);
         while (given->option == OPTION_PACKAGES && status == 0 && slice_next(&rest, ',', &item))
-            status = append(made, "packages", slice_trim(item), error);
+            status = wishes_append(made, "packages", slice_trim(item), error);
     }
     if (status == 0)
         *source = json_incref(made);
@@ -105,13 +124,13 @@ int wishes_read_sandbox(const struct invocation *invocation, const char *name_pr
     CLEANUP(json_release)
     json_t *made =
         json_pack("{so}", "name", json_sprintf("%s-%08x", name_prefix, (unsigned)random_number()));
-    json_t *policy;
+    json_t *policy = NULL;
     uint64_t count;
 
-    if (copy_flags(invocation,
-                   TAKES(NAME) | TAKES(TENANT) | TAKES(ADDRESS) | TAKES(IMAGE) | TAKES(MEMORY) |
-                       TAKES(DISK),
-                   made, error) < 0 ||
+    if (wishes_copy_flags(invocation,
+                          TAKES(NAME) | TAKES(TENANT) | TAKES(ADDRESS) | TAKES(TAP) | TAKES(MAC) |
+                              TAKES(IMAGE) | TAKES(MEMORY) | TAKES(DISK),
+                          made, error) < 0 ||
         copy_pairs(invocation, OPTION_LABEL, false, made, "labels", error) < 0)
         return -EINVAL;
     if (cpus && slice_to_number(slice_of(cpus), 10, INT32_MAX, &count) < 0)
@@ -133,12 +152,12 @@ int wishes_read_sandbox(const struct invocation *invocation, const char *name_pr
 int wishes_read_exec(const struct invocation *invocation, json_t **request, struct error *error)
 {
     CLEANUP(json_release) json_t *made = json_object();
-    int status = copy_flags(invocation, TAKES(USER) | TAKES(WORKDIR), made, error);
+    int status = wishes_copy_flags(invocation, TAKES(USER) | TAKES(WORKDIR), made, error);
 
     if (status == 0)
         status = copy_pairs(invocation, OPTION_ENV, true, made, "env", error);
     for (size_t i = 0; status == 0 && i < invocation->operand_count; i++)
-        status = append(made, "command", slice_of(invocation->operands[i]), error);
+        status = wishes_append(made, "command", slice_of(invocation->operands[i]), error);
     if (status == 0)
         *request = json_incref(made);
     return status;

@@ -3,8 +3,8 @@
 
 #include "cli/options.h"
 
-/* A policy's source: see lib/policy/compile.h. `path` may be NULL. */
-MUST_CHECK int wishes_read_policy(const struct invocation *invocation, const char *path,
+/* A policy's source: see lib/policy/compile.h. `reference` is a name, a file or NULL. */
+MUST_CHECK int wishes_read_policy(const struct invocation *invocation, const char *reference,
                                   json_t **source, struct error *error);
 
 /* For POST /v1/sandboxes. It always has a name, so that sending it twice makes one sandbox. */
@@ -17,3 +17,9 @@ MUST_CHECK int wishes_read_exec(const struct invocation *invocation, json_t **re
 
 /* Sets a string member. */
 MUST_CHECK int wishes_set(json_t *object, const char *key, struct slice text, struct error *error);
+/* Adds a string to a member that is an array, or is not there yet. */
+MUST_CHECK int wishes_append(json_t *object, const char *key, struct slice text,
+                             struct error *error);
+/* Sets a string member, named as the flag is, for each of `flags` that was given. */
+MUST_CHECK int wishes_copy_flags(const struct invocation *invocation, uint64_t flags,
+                                 json_t *object, struct error *error);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/base/database.h"
+#include "lib/base/json.h"
 #include "lib/net/socket.h"
 #include "lib/worker/worker.h"
 
@@ -25,15 +26,20 @@ struct control {
     struct offload offload;
     struct database *database;
     uint32_t fresh_address; /* every address below it has been used */
-    int images, listener;
+    int images, listener, tcp_listener;
     uint64_t started_us;
     struct timer tick;
 
     struct table policies;
-    size_t compiling;
+    json_t *library;
+    uint64_t library_version;
+    /* site.c */
+    struct list ceilings;
+    struct held_policy *source_policies[SOURCES_MAX];
+    bool refreshing, refresh_is_due;
 
     struct sandbox *slots[SANDBOXES_MAX + 1];
-    struct table by_id, by_name;
+    struct table by_id;
 
     struct list queue; /* sandboxes that wait for their next step */
     size_t stepping;
@@ -41,7 +47,10 @@ struct control {
     struct pupil pupils[ROLE_COUNT][WORKERS_MAX];
     bool sweep_asked;
 
-    struct acceptor acceptor;
+    struct acceptor acceptor, tcp_acceptor;
+    struct ssl_ctx_st *tls; /* for listen.api, or NULL */
+    struct list relays;
+    size_t relay_count;
     struct list connections;
     size_t connection_count;
     unsigned idle_ticks;

@@ -1,6 +1,8 @@
 #include "control/api/images.h"
 #include "control/api/records.h"
+#include "control/api/relay.h"
 #include "control/api/server.h"
+#include "control/site.h"
 #include "control/steps.h"
 #include "control/store.h"
 #include "lib/base/clock.h"
@@ -14,7 +16,8 @@ enum {
 static void leave_if_idle(struct control *control)
 {
     bool busy = control->listener >= 0 || control->by_id.count > 0 ||
-                control->connection_count > 0 || control->build.name[0] != '\0';
+                control->connection_count > 0 || control->build.name[0] != '\0' ||
+                control->relay_count > 0;
 
     control->idle_ticks = busy ? 0 : control->idle_ticks + 1;
     if (control->idle_ticks != IDLE_TICKS_MAX)
@@ -30,6 +33,8 @@ static void on_tick(void *owner)
     timer_start(&control->tick, HEARTBEAT_MS);
     steps_check_workers(control);
     server_check_deadlines(control);
+    site_carry_on(control);
+    steps_run(control);
     if (control->worker.hello.body.hello.exit_when_idle)
         leave_if_idle(control);
 }
@@ -43,8 +48,10 @@ static void on_message(void *owner, struct peer *from, struct message *message)
     else if (message->type == MESSAGE_IMAGE_BUILT)
         images_finish_build(control, message->body.image.status);
     else if (message->type == MESSAGE_SWEPT) /* callers wait until the state is true again */
-        server_start(control, fd_take(&control->listener));
-    else if (message->type != MESSAGE_STOP)
+        server_start(control);
+    else if (message->type == MESSAGE_LIBRARY)
+        site_replace_library(control, message->descriptors[0]);
+    else if (message->type != MESSAGE_STOP && message->type != MESSAGE_SETTINGS)
         steps_handle(control, from, message);
     steps_run(control);
 }
@@ -59,20 +66,28 @@ static int start(struct control *control, struct error *error)
     control->started_us = clock_wall_us();
     control->listener = fd_take(&worker->hello.descriptors[HELLO_EXTRA]);
     control->images = fd_take(&worker->hello.descriptors[HELLO_IMAGES]);
+    control->tcp_listener = fd_take(&worker->hello.descriptors[HELLO_LISTEN_TCP]);
+    CLEANUP(fd_close) int library = fd_take(&worker->hello.descriptors[HELLO_LIBRARY]);
     json_object_seed(0); /* from /dev/urandom, while that is in reach */
     status = offload_init(&control->offload, worker->loop);
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot prepare a helper thread");
 
-    status = worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_THREADS, control->images, error);
+    status = relays_prepare(control, error);
+    if (status == 0)
+        status = worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_THREADS | RIGHT_PAIRS,
+                                control->images, error);
     if (status == 0)
         status = store_open(control, error);
+    if (status == 0)
+        status = site_read_library(control, library, error);
     if (status == 0)
         status = sandboxes_load(control, error);
     if (status < 0)
         return status;
     timer_init(&control->tick, worker->loop, on_tick, control);
     timer_start(&control->tick, HEARTBEAT_MS);
+    site_carry_on(control);
     steps_run(control);
     return 0;
 }

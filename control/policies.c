@@ -1,5 +1,6 @@
 #include "control/policies.h"
 
+#include "control/site.h"
 #include "control/steps.h"
 #include "control/store.h"
 #include "control/waiter.h"
@@ -8,40 +9,56 @@
 
 #define WARNINGS_MAX (8 * KIB)
 
+/* It is closed as a ceiling too. */
+static int compile_closed(struct policy **policy)
+{
+    CLEANUP(json_release)
+    json_t *source =
+        json_pack("{ss}", "text", "{network: {egress: {allow: []}}, packages: {registries: []}}");
+    return policy_compile(source, NULL, policy, &(struct error){""});
+}
+
+static int compile_with(struct held_policy *held, const json_t *library, struct policy **policy,
+                        struct error *error)
+{
+    CLEANUP(json_release) json_t *source = json_loads(held->source, JSON_DECODE_ANY, NULL);
+
+    buffer_clear(&held->warnings);
+    if (policy_compile(source, &(struct policy_context){library, .warnings = &held->warnings},
+                       policy, error) < 0)
+        return -EINVAL;
+
+    char *whole = policy_source_text(source);
+    if (!whole)
+        return FAIL_MEMORY(error);
+    free(held->source);
+    held->source = whole;
+    held->uses_library = json_object_get(source, "named") != NULL;
+    return 0;
+}
+
 static void compile(struct task *task)
 {
     struct held_policy *held = CONTAINER_OF(task, struct held_policy, task);
-    CLEANUP(json_release) json_t *source = json_loads(held->source, JSON_DECODE_ANY, NULL);
-    CLEANUP(json_release) json_t *empty = json_object();
     CLEANUP(free_pointer) struct policy *policy = NULL;
-    struct error ignored;
 
-    error_format(&held->error, "the policy's source is not JSON");
-    held->broken = !source || policy_compile(source, &policy, &held->warnings, &held->error) < 0;
-    if (held->broken && policy_compile(empty, &policy, NULL, &ignored) < 0)
-        return;
+    held->uses_library = true;
+    held->broken = compile_with(held, held->library, &policy, &held->error) < 0;
+    if (held->broken && held->order.may_fall_back)
+        held->stale = compile_with(held, NULL, &policy, &(struct error){""}) == 0;
+    held->broken &= !held->stale;
+    held->digest = digest_of(slice_of(held->source));
+    if (held->broken) {
+        free(policy);
+        policy = NULL;
+        if (compile_closed(&policy) < 0)
+            return;
+    }
     held->head = *policy;
     held->block = file_seal("policy", (struct slice){(const char *)policy, policy_size(policy)});
     if (held->block < 0)
         error_format_cause(&held->error, held->block, "cannot keep the compiled policy");
     held->broken |= held->block < 0;
-}
-
-static void forget_source(struct held_policy *held)
-{
-    free(held->source);
-    held->source = NULL;
-}
-
-static void alert_broken(const struct held_policy *held)
-{
-    struct record record;
-
-    record_begin(&record, RECORD_ALERT, NULL);
-    record_add_reason(&record, REASON_BAD_POLICY);
-    record_add_text(&record, FIELD_POLICY, digest_format(&held->digest).text);
-    record_add_text(&record, FIELD_DETAIL, held->error.text);
-    recorder_note(&held->control->worker.recorder, &record);
 }
 
 static void finish_compiling(struct task *task)
@@ -50,55 +67,84 @@ static void finish_compiling(struct task *task)
     struct control *control = held->control;
 
     held->compiled = true;
-    control->compiling--;
-    if (held->stored && held->broken)
-        alert_broken(held);
-    if (held->stored)
-        forget_source(held);
+    json_release(&held->library);
     waiters_resume(&held->waiters);
     policies_release(&held);
+    site_carry_on(control);
     steps_run(control);
 }
 
-struct held_policy *policies_acquire(struct control *control, const char *source)
+json_t *policies_library_for(const struct control *control, const char *tenant)
 {
-    struct digest digest = digest_of(slice_of(source));
-    struct table_entry *known = table_find(&control->policies, SLICE_OF_OBJECT(digest));
-    if (known)
-        return policies_share(CONTAINER_OF(known, struct held_policy, entry));
+    const struct config *config = control_config(control);
+    const struct tenant *own = config_find_tenant(config, tenant);
+    json_t *library = tenant[0] ? json_copy(control->library) : json_incref(control->library),
+           *entry;
+    const char *name;
+    void *next;
 
+    if (!tenant[0])
+        return library;
+    json_object_foreach_safe(library, next, name, entry)
+        if (name[0] == '/')
+            json_object_del(library, name);
+    /* Another's ceiling is that tenant's own affair, unless it is one that everybody has. */
+    for (const struct tenant *other = config->tenants.all;
+         other < config->tenants.all + config->tenants.count; other++)
+        if (!(own && strcmp(own->ceiling, other->ceiling) == 0) &&
+            json_text(json_object_get(library, other->ceiling), "file")[0] == '/')
+            json_object_del(library, other->ceiling);
+    return library;
+}
+
+static void destroy(struct held_policy *held)
+{
+    json_release(&held->library);
+    free(held->source);
+    buffer_free(&held->warnings);
+    fd_close(&held->block);
+    free(held);
+}
+
+struct held_policy *policies_acquire(struct control *control, const json_t *source,
+                                     bool may_fall_back)
+{
     struct held_policy *held = malloc(sizeof(*held));
     if (!held)
         return NULL;
     *held = (struct held_policy){
         .control = control,
-        .digest = digest,
         .users = 2, /* the caller and the task */
         .task = {.work = compile, .done = finish_compiling},
-        .source = strdup(source),
+        .library = policies_library_for(control, json_text(source, "tenant")),
+        .source = policy_source_text(source),
         .warnings = BUFFER_UP_TO(WARNINGS_MAX),
         .block = -1,
     };
-    if (held->source &&
-        table_add(&control->policies, &held->entry, SLICE_OF_OBJECT(held->digest)) == 0) {
-        if (offload_submit(&control->offload, &held->task) == 0) {
-            control->compiling++;
+    held->order = (struct policy_order){digest_of(slice_of(held->source)), control->library_version,
+                                        may_fall_back};
+
+    struct table_entry *known = table_find(&control->policies, SLICE_OF_OBJECT(held->order));
+    if (!known && held->source && held->library &&
+        table_add(&control->policies, &held->entry, SLICE_OF_OBJECT(held->order)) == 0) {
+        if (offload_submit(&control->offload, &held->task) == 0)
             return held;
-        }
         table_remove(&control->policies, &held->entry);
     }
-    forget_source(held);
-    free(held);
-    return NULL;
+    destroy(held);
+    return known ? policies_share(CONTAINER_OF(known, struct held_policy, entry)) : NULL;
 }
 
-struct held_policy *policies_restore(struct control *control, const char *source)
+struct held_policy *policies_acquire_again(struct control *control, const char *source)
 {
-    struct held_policy *held = policies_acquire(control, source);
+    const struct policy_order order = {digest_of(slice_of(source)), control->library_version, true};
+    struct table_entry *known = table_find(&control->policies, SLICE_OF_OBJECT(order));
 
-    if (held)
-        held->stored = true;
-    return held;
+    if (known)
+        return policies_share(CONTAINER_OF(known, struct held_policy, entry));
+
+    CLEANUP(json_release) json_t *parsed = json_loads(source, JSON_DECODE_ANY, NULL);
+    return policies_acquire(control, parsed ? parsed : json_null(), true);
 }
 
 void policies_release(struct held_policy **policy)
@@ -108,13 +154,14 @@ void policies_release(struct held_policy **policy)
     *policy = NULL;
     if (!held || --held->users > 0)
         return;
-    if (held->stored)
-        ignore_result(store_put_policy(held->control, &held->digest, NULL));
+    store_tidy_policy(held->control, &held->digest);
     table_remove(&held->control->policies, &held->entry);
-    forget_source(held);
-    buffer_free(&held->warnings);
-    fd_close(&held->block);
-    free(held);
+    destroy(held);
+}
+
+const struct policy *policies_map(const struct held_policy *held, struct slice *mapping)
+{
+    return file_map(held->block, mapping) == 0 ? (const void *)mapping->data : NULL;
 }
 
 /* As much as one record takes, ending between two characters. */
@@ -141,7 +188,7 @@ static int record_text(const struct held_policy *held)
         next_part(&counted);
     for (size_t part = 1; status == 0 && part <= parts; part++) {
         record_begin(&record, RECORD_POLICY, NULL);
-        record_add_text(&record, FIELD_POLICY, held->head.short_digest);
+        record_add_text(&record, FIELD_POLICY, digest_format(&held->digest).text);
         record_add_slice(&record, FIELD_TEXT, next_part(&rest));
         if (parts > 1) {
             record_add_number(&record, FIELD_PART, part);
@@ -156,14 +203,10 @@ int policies_store(struct held_policy *held, struct error *error)
 {
     struct control *control = held->control;
 
-    if (held->stored)
-        return 0;
     if (!store_knows_policy(control, &held->digest) && record_text(held) < 0)
         return FAIL(error, -ENOBUFS, "the audit log cannot take the policy's text");
     if (store_put_policy(control, &held->digest, held->source) < 0)
         return FAIL(error, -EIO, "cannot store the policy: %s",
                     database_failure(control->database));
-    held->stored = true;
-    forget_source(held);
     return 0;
 }

@@ -1,4 +1,5 @@
-/* The policies in use. Each is compiled once, off the loop, and shared by its source's digest. */
+/* The policies in use. Each is compiled once, off the loop, and shared by all who ask for the same.
+ */
 #pragma once
 
 #include "control/control.h"
@@ -7,26 +8,37 @@
 struct held_policy {
     struct table_entry entry;
     struct control *control;
-    struct digest digest;
+    struct policy_order {
+        struct digest source;
+        uint64_t library_version;
+        uint64_t may_fall_back;
+    } order;
     size_t users;
-    bool stored; /* the database has its source, and the log its text */
 
     /* The rest belongs to the helper thread until `compiled`. */
     bool compiled;
     struct list waiters;
     struct task task;
-    char *source; /* until it is stored */
-    bool broken;  /* then the block allows nothing, and `error` says why */
+    json_t *library;
+    char *source;         /* with the named policies that it uses, once compiled */
+    struct digest digest; /* of that */
+    bool uses_library;
+    bool stale;  /* it has fallen back, and `error` says why */
+    bool broken; /* the block allows nothing, and `error` says why */
     struct error error;
     struct buffer warnings;
     struct policy head;
     int block; /* sealed; negative only if memory or descriptors ran out */
 };
 
-/* `source` is from policy_source_text(). Returns NULL if there is no memory. */
-struct held_policy *policies_acquire(struct control *control, const char *source);
-/* For a source that came from the database. */
-struct held_policy *policies_restore(struct control *control, const char *source);
+/*
+ * With `may_fall_back`, a source that does not compile with the present library keeps the named
+ * policies that it has. Returns NULL if there is no memory.
+ */
+struct held_policy *policies_acquire(struct control *control, const json_t *source,
+                                     bool may_fall_back);
+/* The same for a source that was compiled before, which always may. */
+struct held_policy *policies_acquire_again(struct control *control, const char *source);
 void policies_release(struct held_policy **policy);
 
 static inline struct held_policy *policies_share(struct held_policy *policy)
@@ -37,3 +49,9 @@ static inline struct held_policy *policies_share(struct held_policy *policy)
 
 /* Puts a compiled policy in the log, unless it has been there before, and in the database. */
 MUST_CHECK int policies_store(struct held_policy *policy, struct error *error);
+
+/* Release it with file_unmap(). NULL if there is no memory. */
+const struct policy *policies_map(const struct held_policy *held, struct slice *mapping);
+
+/* What a tenant may use of the library, or with no tenant all of it. */
+json_t *policies_library_for(const struct control *control, const char *tenant);

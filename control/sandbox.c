@@ -1,5 +1,6 @@
 #include "control/sandbox.h"
 
+#include "control/site.h"
 #include "control/steps.h"
 #include "control/store.h"
 #include "control/vm.h"
@@ -9,7 +10,11 @@
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 
-#define ENFORCEMENT "yard"
+static const char *enforcement_of(const struct sandbox *sandbox)
+{
+    uint32_t kind = sandbox->link.kind;
+    return link_is_in_yard(kind) ? "yard" : kind == LINK_IN_PLACE ? "in_place" : "advisory";
+}
 
 static json_t *labels_of(const struct sandbox *sandbox)
 {
@@ -41,8 +46,9 @@ static int record_event(const struct sandbox *sandbox, const char *event)
     if (sandbox->reason != REASON_NONE)
         record_add_reason(&record, sandbox->reason);
     record_add_text(&record, FIELD_POLICY, digest_format(&sandbox->policy->digest).text);
-    record_add_address(&record, &address);
-    record_add_text(&record, FIELD_ENFORCEMENT, ENFORCEMENT);
+    if (sandbox->link.address != 0)
+        record_add_address(&record, &address);
+    record_add_text(&record, FIELD_ENFORCEMENT, enforcement_of(sandbox));
     record_add_text(&record, FIELD_IMAGE, sandbox->link.image);
     record_add_labels(&record, sandbox);
     record_add_text(&record, FIELD_DETAIL, sandbox->detail);
@@ -52,6 +58,7 @@ static int record_event(const struct sandbox *sandbox, const char *event)
 static void release(struct sandbox *sandbox)
 {
     policies_release(&sandbox->policy);
+    policies_release(&sandbox->next_policy);
     free(sandbox->settings);
     free(sandbox->detail);
     free(sandbox);
@@ -62,12 +69,11 @@ static void unlist(struct sandbox *sandbox)
     struct control *control = sandbox->control;
 
     table_remove(&control->by_id, &sandbox->by_id);
-    table_remove(&control->by_name, &sandbox->by_name);
     control->slots[sandbox->link.handle.slot] = NULL;
 }
 
 /* Takes the policy, also when it fails. */
-static struct sandbox *enlist(struct control *control, const struct link_message *link,
+static struct sandbox *enlist(struct control *control, const struct spec *spec,
                               const char *settings, struct held_policy *policy)
 {
     struct sandbox *sandbox = calloc(1, sizeof(*sandbox));
@@ -77,17 +83,15 @@ static struct sandbox *enlist(struct control *control, const struct link_message
         return NULL;
     }
     sandbox->control = control;
-    sandbox->link = *link;
+    sandbox->link = spec->link;
+    sandbox->range = spec->range;
     sandbox->policy = policy;
     sandbox->settings = strdup(settings);
 
     const struct identity *identity = &sandbox->link.identity;
     if (policy && sandbox->settings &&
-        table_add(&control->by_id, &sandbox->by_id, slice_of(identity->id)) == 0) {
-        if (table_add(&control->by_name, &sandbox->by_name, slice_of(identity->name)) == 0)
-            return control->slots[link->handle.slot] = sandbox;
-        table_remove(&control->by_id, &sandbox->by_id);
-    }
+        table_add(&control->by_id, &sandbox->by_id, slice_of(identity->id)) == 0)
+        return control->slots[spec->link.handle.slot] = sandbox;
     release(sandbox);
     return NULL;
 }
@@ -101,20 +105,22 @@ static int load(struct control *control, const struct stored_sandbox *stored, st
 
     if (status < 0)
         return status;
-    if (stored->handle.slot > SANDBOXES_MAX || control->slots[stored->handle.slot] ||
-        sandbox_find(control, stored->name))
-        return FAIL(error, -EBADMSG, "its slot or name is not its own");
+    if (stored->handle.slot > SANDBOXES_MAX || control->slots[stored->handle.slot])
+        return FAIL(error, -EBADMSG, "its slot is not its own");
     spec.link.handle = stored->handle;
     spec.link.address = stored->address;
     TEXT_COPY(spec.link.identity.id, slice_of(stored->id));
     TEXT_COPY(spec.link.identity.name, slice_of(stored->name));
 
-    struct sandbox *sandbox = enlist(control, &spec.link, stored->settings,
-                                     policies_restore(control, stored->policy_source));
+    struct sandbox *sandbox = enlist(control, &spec, stored->settings,
+                                     policies_acquire_again(control, stored->policy_source));
     if (!sandbox)
         return FAIL_MEMORY(error);
     sandbox->created_us = stored->created_us;
     sandbox->execs_made = stored->execs;
+    sandbox->next_policy = policies_share(sandbox->policy);
+    sandbox->stored_policy = digest_of(slice_of(stored->policy_source));
+    TEXT_COPY(sandbox->token, slice_of(stored->token));
     sandbox->has_run = stored->running;
     sandbox->state = stored->running ? SANDBOX_RUNNING : SANDBOX_REMOVING;
     steps_tell(sandbox);
@@ -126,14 +132,34 @@ int sandboxes_load(struct control *control, struct error *error)
     return store_each_sandbox(control, load, error);
 }
 
-struct sandbox *sandbox_find(struct control *control, const char *name)
+struct sandbox *sandbox_find_named(struct control *control, const char *name, const char *tenant)
+{
+    SANDBOXES_EACH(link, control) {
+        const struct identity *identity = &sandbox_of(link)->link.identity;
+        if (strcmp(identity->name, name) == 0 && strcmp(identity->tenant, tenant) == 0)
+            return sandbox_of(link);
+    }
+    return NULL;
+}
+
+struct sandbox *sandbox_find(struct control *control, const char *name, const char *tenant,
+                             bool *ambiguous)
 {
     struct table_entry *entry = table_find(&control->by_id, slice_of(name));
+    struct sandbox *found = entry ? CONTAINER_OF(entry, struct sandbox, by_id) : NULL;
 
-    if (entry)
-        return CONTAINER_OF(entry, struct sandbox, by_id);
-    entry = table_find(&control->by_name, slice_of(name));
-    return entry ? CONTAINER_OF(entry, struct sandbox, by_name) : NULL;
+    *ambiguous = false;
+    if (found)
+        return !tenant[0] || strcmp(found->link.identity.tenant, tenant) == 0 ? found : NULL;
+    if (tenant[0])
+        return sandbox_find_named(control, name, tenant);
+    SANDBOXES_EACH(link, control) {
+        if (strcmp(sandbox_of(link)->link.identity.name, name) != 0)
+            continue;
+        *ambiguous = found != NULL;
+        found = sandbox_of(link);
+    }
+    return found;
 }
 
 struct sandbox *sandbox_find_handle(struct control *control, struct handle handle)
@@ -146,7 +172,7 @@ static void choose_identity(struct control *control, struct link_message *link)
 {
     do
         TEXT_FORMAT(link->identity.id, "sb-%012llx", (unsigned long long)random_number() >> 16);
-    while (sandbox_find(control, link->identity.id));
+    while (table_find(&control->by_id, slice_of(link->identity.id)));
     if (!link->identity.name[0])
         TEXT_COPY(link->identity.name, slice_of(link->identity.id));
     for (link->handle.slot = 1; control->slots[link->handle.slot];)
@@ -156,24 +182,30 @@ static void choose_identity(struct control *control, struct link_message *link)
 int sandbox_create(struct control *control, const struct spec *spec, const char *settings,
                    struct held_policy *policy, struct sandbox **created, struct error *error)
 {
-    struct link_message link = spec->link;
+    struct spec chosen = *spec;
+    char secret[16];
 
-    choose_identity(control, &link);
-    link.create = true;
+    choose_identity(control, &chosen.link);
+    chosen.link.create = true;
 
-    struct sandbox *sandbox = enlist(control, &link, settings, policies_share(policy));
+    struct sandbox *sandbox = enlist(control, &chosen, settings, policies_share(policy));
     if (!sandbox)
         return FAIL_MEMORY(error);
     sandbox->created_us = clock_wall_us();
+    sandbox->stored_policy = policy->digest;
+    random_fill(secret, sizeof(secret));
+    if (spec->link.kind == LINK_CLIENT)
+        text_to_hex(sandbox->token, SLICE_OF_OBJECT(secret));
     if (store_add_sandbox(control, sandbox) < 0) {
         error_format(error, "cannot store the sandbox: %s", database_failure(control->database));
         unlist(sandbox);
         release(sandbox);
         return -EIO;
     }
-    if (record_event(sandbox, link.kind == LINK_VM ? "create" : "attach") < 0)
+    if (record_event(sandbox, spec->link.kind == LINK_VM ? "create" : "attach") < 0)
         sandbox_fail(sandbox, REASON_LOG_FULL, -ENOBUFS, NULL);
     steps_tell(sandbox);
+    site_note_policy(control, policy);
     *created = sandbox;
     return 0;
 }
@@ -182,30 +214,47 @@ int sandbox_set_policy(struct sandbox *sandbox, struct held_policy *policy, stru
 {
     struct control *control = sandbox->control;
     struct held_policy *before = sandbox->policy;
+    bool differs = !digest_equal(&policy->digest, &sandbox->stored_policy);
+    int status = differs ? policies_store(policy, error) : 0;
 
-    if (policy == before)
-        return 0;
     sandbox->policy = policy;
-
-    int status = record_event(sandbox, "policy");
-    if (status < 0)
-        error_format(error, "%s", reason_describe(REASON_LOG_FULL)->meaning);
-    else if (store_update_sandbox(control, sandbox) < 0)
+    /* A full log must not keep a quarantine, or any other change, from taking effect. */
+    if (status == -ENOBUFS && store_put_policy(control, &policy->digest, policy->source) == 0)
+        status = 0;
+    if (status == 0 && differs && store_update_sandbox(control, sandbox) < 0)
         status = FAIL(error, -EIO, "cannot store it: %s", database_failure(control->database));
     if (status < 0) {
         sandbox->policy = before;
         return status;
     }
+    if (differs)
+        ignore_result(record_event(sandbox, policy->head.quarantined ? "quarantine" : "policy"));
+    if (differs || policy->broken != before->broken)
+        steps_tell(sandbox);
+    sandbox->stored_policy = policy->digest;
     policies_share(policy);
     policies_release(&before);
-    steps_tell(sandbox);
+    policies_release(&sandbox->next_policy);
+    site_note_policy(control, policy);
     return 0;
+}
+
+void sandbox_find_layers(const struct sandbox *sandbox,
+                         const struct held_policy *layers[LAYER_COUNT])
+{
+    const char *tenant = sandbox->link.identity.tenant;
+
+    layers[LAYER_OWN] = sandbox->policy;
+    layers[LAYER_SITE_CEILING] = site_find_ceiling(sandbox->control, "");
+    layers[LAYER_TENANT_CEILING] = tenant[0] ? site_find_ceiling(sandbox->control, tenant) : NULL;
 }
 
 void sandbox_remove(struct sandbox *sandbox)
 {
     if (sandbox->state == SANDBOX_REMOVING)
         return;
+    if (!sandbox->has_run && sandbox->link.release == RELEASE_NEVER)
+        sandbox->link.release = RELEASE_IF_NEW;
     sandbox->state = SANDBOX_REMOVING;
     /* If this is lost, the next start finds that the link is gone, and comes to the same end. */
     ignore_result(store_update_sandbox(sandbox->control, sandbox));
@@ -264,24 +313,40 @@ static void describe_vm(const struct sandbox *sandbox, json_t *facts)
                   (int)link->ephemeral, "accel", sandbox->booted ? accel : NULL));
 }
 
+static void describe_wiring(const struct sandbox *sandbox, json_t *facts)
+{
+    const struct link_message *link = &sandbox->link;
+    struct address_text gateway =
+        ipv4_format(config_gateway_address(control_config(sandbox->control)));
+
+    if (link_is_in_yard(link->kind))
+        json_object_update_new(facts,
+                               json_pack("{ss ss ss}", "address", ipv4_format(link->address).text,
+                                         "gateway", gateway.text, "resolver", gateway.text));
+    if (link->netns[0])
+        json_object_set_new(facts, "netns", json_string(link->netns));
+    if (link->kind == LINK_TAP || link->kind == LINK_NETNS)
+        json_object_set_new(facts, link->kind == LINK_TAP ? "tap" : "interface",
+                            json_string(link->device));
+    if (link->kind == LINK_SOURCE)
+        json_object_set_new(facts, "source", json_string(range_format(&sandbox->range).text));
+    if (link->kind == LINK_VM)
+        describe_vm(sandbox, facts);
+}
+
 json_t *sandbox_describe(const struct sandbox *sandbox)
 {
     static const char *const states[] = {"starting", "running", "removing"};
-    const struct link_message *link = &sandbox->link;
-    const char *tenant = link->identity.tenant[0] ? link->identity.tenant : NULL;
-    struct address_text gateway =
-        ipv4_format(config_gateway_address(control_config(sandbox->control)));
-    json_t *facts =
-        json_pack("{ss ss ss? so ss ss ss ss ss ss# ss}", "id", link->identity.id, "name",
-                  link->identity.name, "tenant", tenant, "labels", labels_of(sandbox), "state",
-                  states[sandbox->state], "enforcement", ENFORCEMENT, "address",
-                  ipv4_format(link->address).text, "gateway", gateway.text, "resolver",
-                  gateway.text, "policy", digest_format(&sandbox->policy->digest).text, 12,
-                  "created", timestamp_format(sandbox->created_us).text);
+    const struct identity *identity = &sandbox->link.identity;
+    const struct policy *head = &sandbox->policy->head;
+    json_t *facts = json_pack(
+        "{ss ss ss? so ss ss sn sn sn ss# ss sb ss}", "id", identity->id, "name", identity->name,
+        "tenant", identity->tenant[0] ? identity->tenant : NULL, "labels", labels_of(sandbox),
+        "state", states[sandbox->state], "enforcement", enforcement_of(sandbox), "address",
+        "gateway", "resolver", "policy", digest_format(&sandbox->policy->digest).text, 12, "mode",
+        head->observes ? "observe" : "enforce", "quarantined", head->quarantined, "created",
+        timestamp_format(sandbox->created_us).text);
 
-    if (link->kind == LINK_VM)
-        describe_vm(sandbox, facts);
-    else
-        json_object_set_new(facts, "netns", json_string(link->netns));
+    describe_wiring(sandbox, facts);
     return facts;
 }

@@ -12,10 +12,14 @@ enum sandbox_state {
 
 struct sandbox {
     struct control *control;
-    struct table_entry by_id, by_name;
+    struct table_entry by_id;
     struct link_message link;
-    char *settings; /* the request's JSON in one spelling, less the policy */
+    char *settings;     /* the request's JSON in one spelling, with a digest for the policy */
+    struct range range; /* of a source */
+    char token[40];     /* of a client */
     struct held_policy *policy;
+    struct held_policy *next_policy; /* the same, compiled with a new library */
+    struct digest stored_policy;
     uint64_t created_us;
 
     enum sandbox_state state;
@@ -36,6 +40,7 @@ struct sandbox {
     } step;
     uint64_t serial;
     unsigned untold, unacknowledged; /* a bit for each role */
+    bool changed;                    /* since the present step began */
     bool unlinked;
 
     struct channel keeper;
@@ -47,8 +52,12 @@ struct sandbox {
 
 MUST_CHECK int sandboxes_load(struct control *control, struct error *error);
 
-/* By name or id. */
-struct sandbox *sandbox_find(struct control *control, const char *name);
+/* A name is a tenant's own, so that tenants cannot learn of each other's. The tenant may be "". */
+struct sandbox *sandbox_find_named(struct control *control, const char *name, const char *tenant);
+/* By id or name, in one tenant or with none in any. A name that several tenants use is `ambiguous`.
+ */
+struct sandbox *sandbox_find(struct control *control, const char *name, const char *tenant,
+                             bool *ambiguous);
 struct sandbox *sandbox_find_handle(struct control *control, struct handle handle);
 
 /* Oldest first. The body may destroy the one that it is given. */
@@ -77,5 +86,9 @@ static inline bool sandbox_is_settled(const struct sandbox *sandbox)
 /* For steps.c and vm.c, when something that the sandbox waited for has happened. */
 void sandbox_note_progress(struct sandbox *sandbox);
 void sandbox_destroy(struct sandbox *sandbox);
+
+/* Its policy and its ceilings; NULL where there is none. */
+void sandbox_find_layers(const struct sandbox *sandbox,
+                         const struct held_policy *layers[LAYER_COUNT]);
 
 json_t *sandbox_describe(const struct sandbox *sandbox);

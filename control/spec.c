@@ -4,6 +4,7 @@
 #include "lib/base/units.h"
 #include "lib/ipc/keeper.h"
 
+#define COMMON_MEMBERS "name tenant labels policy nonce"
 #define DEFAULT_MEMORY GIB
 #define DEFAULT_DISK (4 * GIB)
 
@@ -21,6 +22,14 @@ bool spec_is_id(const char *text)
            strspn(rest.data, "0123456789abcdef") == rest.size;
 }
 
+static bool is_among(const char *name, const char *words)
+{
+    for (struct slice rest = slice_of(words), word; slice_next_word(&rest, &word);)
+        if (slice_is(word, name))
+            return true;
+    return false;
+}
+
 int spec_check_members(const json_t *object, const char *known, struct error *error)
 {
     const char *name;
@@ -29,11 +38,7 @@ int spec_check_members(const json_t *object, const char *known, struct error *er
     if (!json_is_object(object))
         return FAIL(error, -EINVAL, "the body must be a JSON object");
     json_object_foreach((json_t *)object, name, value) {
-        struct slice rest = slice_of(known), word;
-        bool found = false;
-        while (!found && slice_next_word(&rest, &word))
-            found = slice_is(word, name);
-        if (!found)
+        if (!is_among(name, known))
             return FAIL(error, -EINVAL, "unknown member '%.60s'; there are: %s", name, known);
     }
     return 0;
@@ -52,8 +57,8 @@ static bool is_name(struct slice text, const char *others)
            slice_is_alphanumeric_or(text, others);
 }
 
-static int read_name(const json_t *request, const char *key, char out[SANDBOX_NAME_MAX + 1],
-                     struct error *error)
+int spec_read_name(const json_t *request, const char *key, char out[SANDBOX_NAME_MAX + 1],
+                   struct error *error)
 {
     const json_t *value = member(request, key);
 
@@ -123,7 +128,6 @@ static int read_vm(const json_t *request, struct link_message *link, struct erro
     const json_t *ephemeral = member(request, "ephemeral");
     uint64_t cpus = member(request, "cpus") ? json_count(request, "cpus") : 1;
 
-    link->kind = LINK_VM;
     if (!image_name_is_valid(json_text(request, "image")))
         return FAIL(error, -EINVAL, "'%.70s' is not an image's name", json_text(request, "image"));
     TEXT_COPY(link->image, slice_of(json_text(request, "image")));
@@ -140,42 +144,106 @@ static int read_vm(const json_t *request, struct link_message *link, struct erro
     return status < 0 ? status : read_size(request, "disk", 64 * MIB, &link->disk, error);
 }
 
+static int read_device(const json_t *request, const char *key, struct link_message *link,
+                       struct error *error)
+{
+    struct slice name = member(request, key) ? slice_of(json_text(request, key)) : SLICE("eth0");
+
+    if (!is_name(name, "._-") || !TEXT_COPY(link->device, name))
+        return FAIL(error, -EINVAL, "'%.70s' cannot be a link's name", json_text(request, key));
+    return 0;
+}
+
 static int read_netns(const json_t *request, struct link_message *link, struct error *error)
 {
-    static const char *const for_vms[] = {"image", "cpus", "memory", "disk", "ephemeral"};
+    const char *path = member(request, "netns") ? json_text(request, "netns") : "/proc/self/ns/net";
 
-    for (size_t i = 0; i < ARRAY_SIZE(for_vms); i++)
-        if (member(request, for_vms[i]))
-            return FAIL(error, -EINVAL, "%s does not go with netns", for_vms[i]);
-    link->kind = LINK_NETNS;
-    if (!TEXT_COPY(link->netns, slice_of(json_text(request, "netns"))) || link->netns[0] != '/')
+    if (!TEXT_COPY(link->netns, slice_of(path)) || path[0] != '/')
         return FAIL(error, -EINVAL, "netns must be an absolute path, such as /run/netns/NAME");
+    return read_device(request, link->kind == LINK_TAP ? "tap" : "interface", link, error);
+}
+
+static int read_mac(const json_t *value, uint8_t mac[6], struct error *error)
+{
+    struct slice rest = json_slice(value);
+    bool valid = rest.size == 17;
+
+    for (size_t i = 0; valid && i < 6; i++)
+        valid = text_from_hex(slice_head(slice_skip(rest, 3 * i), 2), mac + i, 1) == 0 &&
+                (i == 5 || strchr(":-", rest.data[3 * i + 2]));
+    if (value && (!valid || (mac[0] & 1) || memcmp(mac, "\0\0\0\0\0", 6) == 0))
+        return FAIL(error, -EINVAL, "mac must be one machine's, such as 06:00:ac:10:00:02");
     return 0;
+}
+
+/* The first whose member is there is the kind. */
+static const struct {
+    const char *member, *companions;
+    enum link_kind kind;
+} kinds[] = {
+    {"tap", "netns address mac", LINK_TAP},
+    {"in_place", "netns", LINK_IN_PLACE},
+    {"netns", "address interface", LINK_NETNS},
+    {"image", "address cpus memory disk ephemeral", LINK_VM},
+    {"client", "", LINK_CLIENT},
+    {"source", "", LINK_SOURCE},
+};
+
+static int read_kind(const json_t *request, struct link_message *link, struct error *error)
+{
+    size_t chosen = 0;
+    const char *name;
+    json_t *value;
+
+    while (chosen < ARRAY_SIZE(kinds) && (!member(request, kinds[chosen].member) ||
+                                          json_is_false(member(request, kinds[chosen].member))))
+        chosen++;
+    if (chosen == ARRAY_SIZE(kinds))
+        return FAIL(error, -EINVAL,
+                    "give netns, tap or client, to attach something, or image, to start a microVM");
+    link->kind = kinds[chosen].kind;
+    json_object_foreach((json_t *)request, name, value)
+        if (!json_is_null(value) && !json_is_false(value) &&
+            strcmp(name, kinds[chosen].member) != 0 && !is_among(name, COMMON_MEMBERS) &&
+            !is_among(name, kinds[chosen].companions))
+            return FAIL(error, -EINVAL, "%s does not go with %s", name, kinds[chosen].member);
+    if ((link->kind == LINK_IN_PLACE || link->kind == LINK_CLIENT) &&
+        !json_is_true(member(request, kinds[chosen].member)))
+        return FAIL(error, -EINVAL, "%s must be true or false", kinds[chosen].member);
+    return link->kind == LINK_IN_PLACE && !member(request, "netns")
+               ? FAIL(error, -EINVAL, "in_place needs netns")
+               : 0;
 }
 
 int spec_parse(const json_t *request, struct spec *spec, struct error *error)
 {
     struct identity *identity = &spec->link.identity;
     int status = spec_check_members(
-        request, "name tenant labels policy address netns image cpus memory disk ephemeral nonce",
+        request,
+        COMMON_MEMBERS
+        " address netns interface in_place tap mac client source image cpus memory disk ephemeral",
         error);
 
     *spec = (struct spec){.labels = member(request, "labels")};
     if (status == 0)
-        status = read_name(request, "name", identity->name, error);
+        status = spec_read_name(request, "name", identity->name, error);
     if (status == 0 && spec_is_id(identity->name))
         status = FAIL(error, -EINVAL, "the name %s looks like an id", identity->name);
     if (status == 0)
-        status = read_name(request, "tenant", identity->tenant, error);
+        status = spec_read_name(request, "tenant", identity->tenant, error);
     if (status == 0)
         status = check_labels(spec->labels, error);
     if (status == 0)
         status = read_address(member(request, "address"), &spec->link.address, error);
-    if (status < 0)
+    if (status == 0)
+        status = read_mac(member(request, "mac"), spec->link.mac, error);
+    if (status == 0)
+        status = read_kind(request, &spec->link, error);
+    if (status < 0 || spec->link.kind == LINK_CLIENT)
         return status;
-    if (member(request, "netns"))
-        return read_netns(request, &spec->link, error);
-    if (member(request, "image"))
-        return read_vm(request, &spec->link, error);
-    return FAIL(error, -EINVAL, "give netns, to attach a namespace, or image, to start a microVM");
+    if (spec->link.kind == LINK_SOURCE)
+        return range_parse(slice_of(json_text(request, "source")), &spec->range) < 0
+                   ? FAIL(error, -EINVAL, "source is not an address range")
+                   : 0;
+    return (spec->link.kind == LINK_VM ? read_vm : read_netns)(request, &spec->link, error);
 }

@@ -2,6 +2,7 @@
 
 #include "control/vm.h"
 #include "lib/base/file.h"
+#include "lib/worker/tally.h"
 
 #define SERVING_ROLES (ROLE_BIT(ROLE_DNSD) | ROLE_BIT(ROLE_PROXYD) | ROLE_BIT(ROLE_PKGCACHE))
 
@@ -12,7 +13,7 @@ enum {
 
 static uint32_t shard_of(const struct sandbox *sandbox, enum role role)
 {
-    return role_describe(role)->sharded
+    return role_describe(role)->sharded && !link_is_advisory(sandbox->link.kind)
                ? handle_shard(sandbox->link.handle, control_config(sandbox->control)->workers)
                : 0;
 }
@@ -36,36 +37,81 @@ static void enqueue(struct sandbox *sandbox)
 void steps_tell(struct sandbox *sandbox)
 {
     sandbox->untold = SERVING_ROLES;
+    sandbox->changed = true;
     enqueue(sandbox);
 }
 
-/* A worker that is away stays untold, and gets its turn when it is back. */
-static void tell_workers(struct sandbox *sandbox, enum message_type type, const int *listeners)
+static bool needs(enum role role, enum link_descriptor descriptor)
+{
+    if (descriptor >= LINK_POLICIES)
+        return true;
+    if (descriptor == LINK_TALLY || descriptor == LINK_KEEPER)
+        return descriptor == LINK_TALLY && role != ROLE_PKGCACHE;
+    return role == (descriptor == LINK_TCP || descriptor >= LINK_RELAYS ? ROLE_PROXYD : ROLE_DNSD);
+}
+
+static void describe_layers(const struct sandbox *sandbox, struct sandbox_message *message,
+                            int *descriptors)
+{
+    const struct held_policy *layers[LAYER_COUNT];
+
+    sandbox_find_layers(sandbox, layers);
+    for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
+        descriptors[LINK_POLICIES + layer] = layers[layer] ? layers[layer]->block : -1;
+        if (!layers[layer])
+            continue;
+        message->layers |= 1U << layer;
+        message->policies[layer] = layers[layer]->head.digest;
+    }
+}
+
+/* With no `links` it is gone. A worker that is away stays untold, and gets its turn when it is
+ * back. */
+static void tell_workers(struct sandbox *sandbox, const int *links)
 {
     struct control *control = sandbox->control;
-    const struct sandbox_message message = {
+    struct sandbox_message message = {
         .handle = sandbox->link.handle,
         .serial = sandbox->serial = ++control->serial,
         .identity = sandbox->link.identity,
-        .policy = listeners ? sandbox->policy->head.digest : (struct digest){{0}},
+        .entrance = {sandbox->link.kind, sandbox->link.address, digest_of(slice_of(sandbox->token)),
+                     sandbox->range},
     };
+    int all[MESSAGE_DESCRIPTORS_MAX], own[MESSAGE_DESCRIPTORS_MAX];
 
+    for (size_t i = 0; i < ARRAY_SIZE(all); i++)
+        all[i] = links ? links[i] : -1;
+    if (links)
+        describe_layers(sandbox, &message, all);
     sandbox->unacknowledged = reachable(sandbox, sandbox->untold);
     sandbox->untold &= ~sandbox->unacknowledged;
     for (enum role role = 0; role < ROLE_COUNT; role++) {
-        int descriptors[] = {listeners ? sandbox->policy->block : -1, -1, -1};
         if (!(sandbox->unacknowledged & ROLE_BIT(role)))
             continue;
-        if (listeners && role == ROLE_PROXYD)
-            descriptors[1] = listeners[LINK_TCP];
-        if (listeners && role == ROLE_DNSD) {
-            descriptors[1] = listeners[LINK_DNS_UDP];
-            descriptors[2] = listeners[LINK_DNS_TCP];
-        }
+        for (enum link_descriptor i = 0; i < MESSAGE_DESCRIPTORS_MAX; i++)
+            own[i] = needs(role, i) ? all[i] : -1;
         control->pupils[role][shard_of(sandbox, role)].unacknowledged++;
-        channel_send_with(worker_channel(&control->worker, role, shard_of(sandbox, role)), type,
-                          &message, descriptors, ARRAY_SIZE(descriptors));
+        channel_send_with(worker_channel(&control->worker, role, shard_of(sandbox, role)),
+                          links ? MESSAGE_SANDBOX : MESSAGE_SANDBOX_GONE, &message, own,
+                          ARRAY_SIZE(own));
     }
+}
+
+/* What the supervisor must know of the policy. */
+static void update_link(struct sandbox *sandbox)
+{
+    const struct held_policy *layers[LAYER_COUNT];
+    struct link_message *link = &sandbox->link;
+    struct judge judge = {0};
+
+    sandbox_find_layers(sandbox, layers);
+    for (enum layer layer = 0; layer < LAYER_COUNT; layer++)
+        judge.layers[layer] = layers[layer] ? &layers[layer]->head : NULL;
+    link->udp = sandbox->policy->head.udp;
+    link->quarantined = sandbox->policy->head.quarantined;
+    link->names_max = tally_names_needed(&judge);
+    link->wants_keeper = link->kind == LINK_VM && !channel_is_open(&sandbox->keeper);
+    sandbox->changed = false;
 }
 
 static void start_step(struct sandbox *sandbox)
@@ -77,11 +123,10 @@ static void start_step(struct sandbox *sandbox)
         sandbox->step = STEP_UNLINKING;
         channel_send(supervisor, MESSAGE_LINK_REMOVE, &sandbox->link);
         sandbox->untold = SERVING_ROLES;
-        tell_workers(sandbox, MESSAGE_SANDBOX_GONE, NULL);
+        tell_workers(sandbox, NULL);
     } else {
         sandbox->step = STEP_LINKING;
-        sandbox->link.wants_keeper =
-            sandbox->link.kind == LINK_VM && !channel_is_open(&sandbox->keeper);
+        update_link(sandbox);
         channel_send(supervisor, MESSAGE_LINK_ENSURE, &sandbox->link);
         sandbox->link.create = false;
     }
@@ -123,8 +168,9 @@ static void on_link_ready(struct sandbox *sandbox, struct message *message)
                      outcome->status, outcome->error.text);
     if (descriptors[LINK_KEEPER] >= 0)
         vm_connect(sandbox, fd_take(&descriptors[LINK_KEEPER]));
-    if (sandbox->state != SANDBOX_REMOVING)
-        tell_workers(sandbox, MESSAGE_SANDBOX, descriptors);
+    if (!sandbox
+             ->changed) /* or else the sockets may not suit the policy, and it goes round again */
+        tell_workers(sandbox, descriptors);
     end_step(sandbox);
 }
 
@@ -213,7 +259,7 @@ static void close_roster(struct control *control)
 void steps_run(struct control *control)
 {
     /* Only at the start can a sandbox have a policy that is not compiled yet. */
-    if (!control->sweep_asked && control->compiling > 0)
+    if (!control->sweep_asked && control->refreshing)
         return;
     while (control->stepping < STEPS_AT_ONCE && !list_is_empty(&control->queue)) {
         struct sandbox *sandbox = CONTAINER_OF(list_pop(&control->queue), struct sandbox, queued);

@@ -10,14 +10,19 @@ static const char *const migrations[] = {
     "  generation INTEGER PRIMARY KEY AUTOINCREMENT, slot INTEGER NOT NULL, id TEXT NOT NULL,"
     "  name TEXT NOT NULL, address INTEGER NOT NULL, created INTEGER NOT NULL,"
     "  settings TEXT NOT NULL, policy TEXT NOT NULL, running INTEGER NOT NULL DEFAULT 0,"
-    "  execs INTEGER NOT NULL DEFAULT 0);"
-    "CREATE TABLE names (name TEXT PRIMARY KEY, id TEXT NOT NULL, generation INTEGER NOT NULL);"
+    "  execs INTEGER NOT NULL DEFAULT 0, tenant TEXT NOT NULL, token TEXT NOT NULL);"
+    "CREATE INDEX sandboxes_by_policy ON sandboxes (policy);"
+    "CREATE TABLE ceilings (tenant TEXT PRIMARY KEY, policy TEXT NOT NULL);"
+    "CREATE TABLE tokens (id TEXT PRIMARY KEY, digest TEXT NOT NULL UNIQUE, name TEXT NOT NULL,"
+    "  role TEXT NOT NULL, tenant TEXT NOT NULL, created INTEGER NOT NULL);"
+    "CREATE TABLE names (name TEXT NOT NULL, tenant TEXT NOT NULL, id TEXT NOT NULL,"
+    "  generation INTEGER NOT NULL, PRIMARY KEY (name, tenant));"
     "CREATE INDEX names_by_age ON names (generation);"
     "CREATE TRIGGER added AFTER INSERT ON sandboxes BEGIN"
     "  REPLACE INTO addresses VALUES (new.address, NULL);"
     "END;"
     "CREATE TRIGGER started AFTER UPDATE ON sandboxes WHEN new.running AND NOT old.running BEGIN"
-    "  REPLACE INTO names VALUES (new.name, new.id, new.generation);"
+    "  REPLACE INTO names VALUES (new.name, new.tenant, new.id, new.generation);"
     "  DELETE FROM names WHERE generation < new.generation - 1000000;"
     "END;"
     "CREATE TRIGGER retired AFTER DELETE ON sandboxes BEGIN"
@@ -28,17 +33,18 @@ static const char *const migrations[] = {
 
 int store_open(struct control *control, struct error *error)
 {
-    return database_open(&control->database, "/state.db", migrations, &control->offload, error);
+    return database_open(&control->database, "state.db", migrations, &control->offload, error);
 }
 
 int store_each_sandbox(struct control *control, store_visitor *visit, struct error *error)
 {
     CLEANUP(database_release)
-    sqlite3_stmt *rows = database_query(
-        control->database,
-        "SELECT slot, generation, id, name, settings, source, address, created, execs, running"
-        " FROM sandboxes LEFT JOIN policies ON digest = policy ORDER BY generation",
-        NULL);
+    sqlite3_stmt *rows =
+        database_query(control->database,
+                       "SELECT slot, generation, id, name, settings, source, address, created, "
+                       "execs, running, token"
+                       " FROM sandboxes LEFT JOIN policies ON digest = policy ORDER BY generation",
+                       NULL);
     int step = SQLITE_ERROR;
 
     while (rows && (step = sqlite3_step(rows)) == SQLITE_ROW) {
@@ -52,6 +58,7 @@ int store_each_sandbox(struct control *control, store_visitor *visit, struct err
             .created_us = database_integer(rows, 7),
             .execs = database_integer(rows, 8),
             .running = database_integer(rows, 9) != 0,
+            .token = database_text(rows, 10),
         };
         int status = visit(control, &stored, error);
         if (status < 0)
@@ -69,12 +76,13 @@ int store_add_sandbox(struct control *control, struct sandbox *sandbox)
     struct digest_hex policy = digest_format(&sandbox->policy->digest);
     int status =
         database_run(control->database,
-                     "INSERT INTO sandboxes (slot, id, name, address, created, settings, policy)"
-                     " VALUES (?, ?, ?, ?, ?, ?, ?)",
+                     "INSERT INTO sandboxes (slot, id, name, address, created, settings, policy,"
+                     " tenant, token) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                      SQL_VALUES(SQL_INTEGER(link->handle.slot), SQL_TEXT(link->identity.id),
                                 SQL_TEXT(link->identity.name), SQL_INTEGER(link->address),
                                 SQL_INTEGER(sandbox->created_us), SQL_TEXT(sandbox->settings),
-                                SQL_TEXT(policy.text)));
+                                SQL_TEXT(policy.text), SQL_TEXT(link->identity.tenant),
+                                SQL_TEXT(sandbox->token)));
 
     link->handle.generation = (uint32_t)database_last_row(control->database);
     return status;
@@ -98,11 +106,14 @@ int store_retire_sandbox(struct control *control, const struct sandbox *sandbox)
                         SQL_VALUES(SQL_INTEGER(sandbox->link.handle.generation)));
 }
 
-bool store_find_id(struct control *control, const char *name, struct identity *identity)
+bool store_find_id(struct control *control, const char *name, const char *tenant,
+                   struct identity *identity)
 {
     CLEANUP(database_release)
-    sqlite3_stmt *rows = database_query(control->database, "SELECT id FROM names WHERE name = ?",
-                                        SQL_VALUES(SQL_TEXT(name)));
+    sqlite3_stmt *rows = database_query(
+        control->database,
+        "SELECT id FROM names WHERE name = ?1 AND ?2 IN ('', tenant) ORDER BY generation DESC",
+        SQL_VALUES(SQL_TEXT(name), SQL_TEXT(tenant)));
     return database_next(rows) && TEXT_COPY(identity->id, slice_of(database_text(rows, 0)));
 }
 
@@ -151,6 +162,36 @@ bool store_knows_policy(struct control *control, const struct digest *digest)
 int store_put_policy(struct control *control, const struct digest *digest, const char *source)
 {
     struct digest_hex hex = digest_format(digest);
-    return database_run(control->database, "REPLACE INTO policies VALUES (?, ?)",
+    return database_run(control->database,
+                        "INSERT INTO policies VALUES (?1, ?2) ON CONFLICT DO UPDATE SET source = "
+                        "?2 WHERE source IS NULL",
                         SQL_VALUES(SQL_TEXT(hex.text), SQL_TEXT(source)));
+}
+
+void store_tidy_policy(struct control *control, const struct digest *digest)
+{
+    struct digest_hex hex = digest_format(digest);
+
+    ignore_result(database_run(control->database,
+                               "UPDATE policies SET source = NULL WHERE digest = ?1"
+                               " AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE policy = ?1)"
+                               " AND NOT EXISTS (SELECT 1 FROM ceilings WHERE policy = ?1)",
+                               SQL_VALUES(SQL_TEXT(hex.text))));
+}
+
+json_t *store_find_ceiling(struct control *control, const char *tenant)
+{
+    CLEANUP(database_release)
+    sqlite3_stmt *rows = database_query(
+        control->database,
+        "SELECT source FROM ceilings JOIN policies ON digest = policy WHERE tenant = ?",
+        SQL_VALUES(SQL_TEXT(tenant)));
+    return database_next(rows) ? json_loads(database_text(rows, 0), 0, NULL) : NULL;
+}
+
+int store_put_ceiling(struct control *control, const char *tenant, const struct digest *digest)
+{
+    struct digest_hex hex = digest_format(digest);
+    return database_run(control->database, "REPLACE INTO ceilings VALUES (?, ?)",
+                        SQL_VALUES(SQL_TEXT(tenant), SQL_TEXT(hex.text)));
 }

@@ -8,7 +8,7 @@ MUST_CHECK int store_open(struct control *control, struct error *error);
 /* What store_each_sandbox() finds. Its texts last until the visitor returns. */
 struct stored_sandbox {
     struct handle handle;
-    const char *id, *name, *settings, *policy_source;
+    const char *id, *name, *settings, *policy_source, *token;
     uint32_t address;
     uint64_t created_us, execs;
     bool running;
@@ -24,14 +24,21 @@ MUST_CHECK int store_add_sandbox(struct control *control, struct sandbox *sandbo
 MUST_CHECK int store_update_sandbox(struct control *control, const struct sandbox *sandbox);
 /* Its name stays, if it ever ran, so that its records can be asked for by name. */
 MUST_CHECK int store_retire_sandbox(struct control *control, const struct sandbox *sandbox);
-/* The id of the name's latest holder. */
-bool store_find_id(struct control *control, const char *name, struct identity *identity);
+/* The id of the name's latest holder, in one tenant or with none in any. */
+bool store_find_id(struct control *control, const char *name, const char *tenant,
+                   struct identity *identity);
 
 /* One that was never used, else the one that has been free for longest. 0 if there is none. */
 uint32_t store_choose_address(struct control *control);
 bool store_address_is_taken(struct control *control, uint32_t address);
 
 bool store_knows_policy(struct control *control, const struct digest *digest);
-/* With no source only the digest stays, as the sign that the log has the policy's text. */
 MUST_CHECK int store_put_policy(struct control *control, const struct digest *digest,
                                 const char *source);
+/* Of one that nothing uses only the digest stays, as the sign that the log has its text. */
+void store_tidy_policy(struct control *control, const struct digest *digest);
+
+/* The last good source of a tenant's ceiling, or with no tenant of the site's; or NULL. */
+json_t *store_find_ceiling(struct control *control, const char *tenant);
+MUST_CHECK int store_put_ceiling(struct control *control, const char *tenant,
+                                 const struct digest *digest);

@@ -1,4 +1,4 @@
-/* dnsd: the only resolver of guests' names. It also records the packets that the yard refuses. */
+/* dnsd: the only resolver of guests' names. It also records refused packets, and answers DHCP. */
 #pragma once
 
 #include "dnsd/cache.h"
@@ -11,6 +11,11 @@ struct dnsd {
     struct roster roster;
     struct cache cache;
     struct watch refused_packets;
+    int frames; /* a packet socket in the yard */
+    /* listen.dns */
+    struct watch door_udp;
+    struct acceptor door_tcp;
+    int unopened_door;
     size_t connection_count; /* over TCP, from all sandboxes */
 };
 
@@ -19,6 +24,7 @@ struct guest {
     struct dnsd *dnsd;
     struct ledger ledger;
     struct watch udp;
+    struct watch refused_packets; /* in place, where it has a firewall of its own */
     struct acceptor tcp;
     struct list datagrams, connections; /* the first are those that wait for upstream */
     size_t datagram_count, connection_count;

@@ -2,17 +2,21 @@
 
 #include <arpa/inet.h>
 #include <libmnl/libmnl.h>
+#include <linux/if_packet.h>
 #include <linux/netfilter.h>
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/netfilter/nfnetlink_log.h>
 
+#include "dnsd/dhcp.h"
 #include "dnsd/packet.h"
 #include "lib/base/cursor.h"
 #include "lib/base/text.h"
+#include "lib/ipc/yard.h"
 
-static void record_drop(struct dnsd *dnsd, const struct member *member,
-                        const struct refused_packet *packet)
+static void record_drop(struct guest *guest, const struct refused_packet *packet)
 {
+    const struct member *member = &guest->member;
+    struct name name;
     const struct address address = address_from_ipv4(packet->address);
     struct record record;
     char detail[64];
@@ -22,18 +26,48 @@ static void record_drop(struct dnsd *dnsd, const struct member *member,
     record_add_text(&record, FIELD_PROTOCOL, packet->protocol);
     if (packet->address != 0)
         record_add_address(&record, &address);
+    if (packet->reason == REASON_PROTOCOL_NOT_ALLOWED &&
+        ledger_find(&guest->ledger, packet->address, &name) == 0)
+        record_add_slice(&record, FIELD_HOST, name_slice(&name));
     if (packet->port != 0)
         record_add_number(&record, FIELD_PORT, packet->port);
     if (packet->reason == REASON_SPOOFED_SOURCE) {
         TEXT_FORMAT(detail, "from %s", ipv4_format(packet->claimed_source).text);
         record_add_text(&record, FIELD_DETAIL, detail);
     }
-    recorder_fold(&dnsd->worker.recorder, &record);
+    recorder_fold(&guest->dnsd->worker.recorder, &record);
 }
+
+/* DHCP never passes the firewall. It comes here as refused, and is answered on its own port alone.
+ */
+static bool answer_dhcp(const struct guest *guest, struct slice packet)
+{
+    const struct config *config = &guest->dnsd->worker.settings->config;
+    const struct lease lease = {guest->member.entrance.address, config_gateway_address(config),
+                                config->guests.size};
+    const struct sockaddr_ll port = {.sll_family = AF_PACKET,
+                                     .sll_protocol = htons(0x0800),
+                                     .sll_ifindex = yard_link_index(guest->member.handle)};
+    char storage[DHCP_FRAME_MAX];
+    struct buffer frame = BUFFER_IN(storage);
+
+    if (!link_is_in_yard(guest->member.entrance.kind) || !dhcp_answer(packet, &lease, &frame))
+        return false;
+    if (buffer_size(&frame) > 0)
+        sendto(guest->dnsd->frames, storage, buffer_size(&frame), MSG_DONTWAIT,
+               (const struct sockaddr *)&port, sizeof(port));
+    return true;
+}
+
+/* In the yard a packet's mark tells whose it is. Elsewhere the socket does. */
+struct origin {
+    struct dnsd *dnsd;
+    struct guest *guest;
+};
 
 static int on_packet(const struct nlmsghdr *message, void *owner)
 {
-    struct dnsd *dnsd = owner;
+    const struct origin *origin = owner;
     const struct nfgenmsg *header = mnl_nlmsg_get_payload(message);
     struct slice values[NFULA_MAX + 1] = {0};
     const struct nlattr *attribute;
@@ -45,27 +79,57 @@ static int on_packet(const struct nlmsghdr *message, void *owner)
                 mnl_attr_get_payload(attribute), mnl_attr_get_payload_len(attribute)};
 
     struct cursor mark = cursor_over(values[NFULA_MARK]);
-    const struct member *member = roster_find_mark(&dnsd->roster, cursor_u32(&mark));
+    struct member *member = origin->guest
+                                ? &origin->guest->member
+                                : roster_find_mark(&origin->dnsd->roster, cursor_u32(&mark));
     if (!member)
         return MNL_CB_OK;
+
+    struct guest *guest = CONTAINER_OF(member, struct guest, member);
     if (header->nfgen_family == NFPROTO_BRIDGE)
         packet_explain_frame(values[NFULA_HWHEADER], values[NFULA_VLAN].data != NULL,
                              values[NFULA_PAYLOAD], &packet);
-    else
+    else if (header->nfgen_family == NFPROTO_IPV4)
         packet_explain_ip(values[NFULA_PAYLOAD], &packet);
-    record_drop(dnsd, member, &packet);
+    else if (header->nfgen_family == NFPROTO_IPV6)
+        packet = (struct refused_packet){REASON_PROTOCOL_NOT_ALLOWED, .protocol = "ipv6"};
+    else
+        packet = (struct refused_packet){REASON_BAD_FRAME, .protocol = "frame"};
+    if (packet.port != DHCP_SERVER_PORT || !answer_dhcp(guest, values[NFULA_PAYLOAD]))
+        record_drop(guest, &packet);
     return MNL_CB_OK;
+}
+
+static void read_packets(int socket, struct origin origin)
+{
+    _Alignas(struct nlmsghdr) char storage[16 * KIB];
+    ssize_t size = recv(socket, storage, sizeof(storage), MSG_DONTWAIT);
+
+    if (size > 0)
+        mnl_cb_run(storage, (size_t)size, 0, 0, on_packet, &origin);
 }
 
 static void on_readable(void *owner, unsigned ready)
 {
     struct dnsd *dnsd = owner;
-    _Alignas(struct nlmsghdr) char storage[16 * KIB];
-    ssize_t size = recv(dnsd->refused_packets.fd, storage, sizeof(storage), MSG_DONTWAIT);
 
     (void)ready;
-    if (size > 0)
-        mnl_cb_run(storage, (size_t)size, 0, 0, on_packet, dnsd);
+    read_packets(dnsd->refused_packets.fd, (struct origin){dnsd, NULL});
+}
+
+static void on_readable_in_place(void *owner, unsigned ready)
+{
+    struct guest *guest = owner;
+
+    (void)ready;
+    read_packets(guest->refused_packets.fd, (struct origin){guest->dnsd, guest});
+}
+
+void drops_open_in_place(struct guest *guest, int socket)
+{
+    watch_init(&guest->refused_packets, guest->dnsd->worker.loop, socket, on_readable_in_place,
+               guest);
+    watch_want(&guest->refused_packets, WATCH_READ);
 }
 
 void drops_open(struct dnsd *dnsd, int socket)

@@ -8,3 +8,5 @@ void drops_open(struct dnsd *dnsd, int socket);
 
 /* Once the roster is whole. Until then, packets wait in the socket. */
 void drops_start(struct dnsd *dnsd);
+
+void drops_open_in_place(struct guest *guest, int socket);

@@ -4,17 +4,21 @@
 #include "dnsd/udp.h"
 #include "lib/base/file.h"
 
-static int join(void *owner, struct member *member, int *listeners)
+static int join(void *owner, struct member *member, int *descriptors)
 {
     struct guest *guest = CONTAINER_OF(member, struct guest, member);
 
     guest->dnsd = owner;
     guest->ledger =
         (struct ledger){.directory = guest->dnsd->worker.home, .id = member->identity.id};
-    if (listeners[0] < 0 || listeners[1] < 0)
+    if (link_is_advisory(member->entrance.kind))
+        return 0;
+    if (descriptors[LINK_DNS_UDP] < 0 || descriptors[LINK_DNS_TCP] < 0)
         return -EMFILE;
-    udp_open(guest, fd_take(&listeners[0]));
-    tcp_open(guest, fd_take(&listeners[1]));
+    udp_open(guest, fd_take(&descriptors[LINK_DNS_UDP]));
+    tcp_open(guest, fd_take(&descriptors[LINK_DNS_TCP]));
+    if (descriptors[LINK_DROPS] >= 0)
+        drops_open_in_place(guest, fd_take(&descriptors[LINK_DROPS]));
     return 0;
 }
 
@@ -22,6 +26,8 @@ static void leave(void *owner, struct member *member)
 {
     struct guest *guest = CONTAINER_OF(member, struct guest, member);
 
+    guest->dnsd = owner;
+    watch_close(&guest->refused_packets);
     udp_close(guest);
     tcp_close(guest);
     ledger_close(&guest->ledger);
@@ -36,8 +42,13 @@ static void on_message(void *owner, struct peer *from, struct message *message)
 
     if (from->role == ROLE_CONTROL)
         roster_handle(&dnsd->roster, message);
-    if (message->type == MESSAGE_ROSTER_END)
+    /* Until it knows every sandbox, it could not tell whose a packet is. */
+    if (message->type == MESSAGE_ROSTER_END) {
         drops_start(dnsd);
+        watch_want(&dnsd->door_udp, WATCH_READ);
+        if (dnsd->unopened_door >= 0)
+            tcp_open_door(dnsd, fd_take(&dnsd->unopened_door));
+    }
     if (message->type == MESSAGE_RESOLVE)
         service_resolve(dnsd, &from->channel, &message->body.resolve);
 }
@@ -50,7 +61,13 @@ static int start(struct dnsd *dnsd, struct error *error)
         return status;
 
     roster_init(&dnsd->roster, worker, &roster_calls);
-    drops_open(dnsd, fd_take(&worker->hello.descriptors[HELLO_EXTRA]));
+    int *descriptors = worker->hello.descriptors;
+    if (descriptors[HELLO_EXTRA] >= 0)
+        drops_open(dnsd, fd_take(&descriptors[HELLO_EXTRA]));
+    if (descriptors[HELLO_LISTEN_UDP] >= 0)
+        udp_open_door(dnsd, fd_take(&descriptors[HELLO_LISTEN_UDP]));
+    dnsd->unopened_door = fd_take(&descriptors[HELLO_LISTEN_TCP]);
+    dnsd->frames = fd_take(&descriptors[HELLO_FRAMES]);
     status =
         upstreams_open(&dnsd->cache.upstreams, worker->loop, &worker->settings->config.dns, error);
     return status < 0 ? status

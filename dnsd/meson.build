@@ -4,6 +4,7 @@ programs += {
     'sources': files(
       'answer.c',
       'cache.c',
+      'dhcp.c',
       'drops.c',
       'packet.c',
       'question.c',

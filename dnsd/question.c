@@ -8,6 +8,28 @@ enum {
     ADDRESSES_MAX = 8,
 };
 
+struct guest *question_identify(struct dnsd *dnsd, const struct sockaddr_in *peer)
+{
+    const struct address address = address_from_ipv4(ntohl(peer->sin_addr.s_addr));
+    struct member *member = roster_find_source(&dnsd->roster, &address);
+    struct record record;
+
+    if (member)
+        return CONTAINER_OF(member, struct guest, member);
+    record_begin(&record, RECORD_DNS, NULL);
+    record_add_verdict(&record, VERDICT_DENY, REASON_UNKNOWN_CLIENT);
+    record_end_fold(&record); /* a source address is easily forged, so all count as one */
+    record_add_text(&record, FIELD_CLIENT, address_format(&address).text);
+    recorder_fold(&dnsd->worker.recorder, &record);
+    return NULL;
+}
+
+/* Its connections do not come to the gateway by themselves, so it can use only real addresses. */
+static bool is_outsider(const struct question *question)
+{
+    return link_is_advisory(question->guest->member.entrance.kind);
+}
+
 static void write_reply(const struct question *question, const struct dns_reply *reply,
                         struct buffer *out)
 {
@@ -27,7 +49,9 @@ static void describe(const struct question *question, const struct decision *dec
     const struct dns_query *query = &question->query;
 
     record_begin(record, RECORD_DNS, &member->identity);
-    record_add_decision(record, member->judge.policy, decision);
+    record_add_decision(record, &member->judge, decision);
+    if (is_outsider(question))
+        record_add_text(record, FIELD_CLIENT, ipv4_format(question->client).text);
     if (query->name.length > 0) {
         record_add_slice(record, FIELD_HOST, name_slice(&query->name));
     } else if (query->question_size > 0) {
@@ -57,6 +81,10 @@ static void write_stand_in(const struct question *question, uint32_t ttl, struct
     struct buffer records = BUFFER_IN(storage);
     uint32_t address;
 
+    if (is_outsider(question)) {
+        write_code(question, DNS_NOERROR, out);
+        return;
+    }
     if (ledger_bind_stand_in(&question->guest->ledger, &question->query.name, &address) < 0) {
         write_code(question, DNS_SERVFAIL, out);
         return;
@@ -66,12 +94,27 @@ static void write_stand_in(const struct question *question, uint32_t ttl, struct
     write_reply(question, &(struct dns_reply){.ttl = ttl, .records = buffer_slice(&records)}, out);
 }
 
+static bool may_have(const struct question *question, uint32_t ipv4, bool exclusive)
+{
+    struct guest *guest = question->guest;
+    const struct judge *judge = &guest->member.judge;
+    const struct guest_range *guests = &guest->dnsd->worker.settings->config.guests;
+    const struct address address = address_from_ipv4(ipv4);
+    enum address_class class = guard_classify(judge->guard, &address);
+
+    if (is_outsider(question))
+        return class == ADDRESS_PUBLIC ||
+               (class == ADDRESS_PRIVATE &&
+                (decide_lookup(judge, &question->query.name, &exclusive).allows_private & 1));
+    return class == ADDRESS_PUBLIC && !ipv4_is_stand_in(ipv4) &&
+           ipv4 - guests->first >= guests->size &&
+           ledger_bind(&guest->ledger, ipv4, &question->query.name, exclusive) == 0;
+}
+
 /* The public addresses that this sandbox may have for the name, or else a stand-in. */
 static void write_addresses(const struct question *question, struct slice found, bool exclusive,
                             uint32_t ttl, struct buffer *out)
 {
-    struct guest *guest = question->guest;
-    const struct guest_range *guests = &guest->dnsd->worker.settings->config.guests;
     char storage[ADDRESSES_MAX * 6];
     struct buffer records = BUFFER_IN(storage);
 
@@ -79,11 +122,7 @@ static void write_addresses(const struct question *question, struct slice found,
          cursor_more(&cursor) && buffer_size(&records) < sizeof(storage);) {
         struct cursor record = cursor_nested(&cursor, 2);
         uint32_t ipv4 = cursor_u32(&record);
-        struct address address = address_from_ipv4(ipv4);
-        if (!cursor_done(&record) || ipv4_is_stand_in(ipv4) ||
-            ipv4 - guests->first < guests->size ||
-            guard_classify(guest->member.judge.guard, &address) != ADDRESS_PUBLIC ||
-            ledger_bind(&guest->ledger, ipv4, &question->query.name, exclusive) < 0)
+        if (!cursor_done(&record) || !may_have(question, ipv4, exclusive))
             continue;
         buffer_add_integer(&records, sizeof(ipv4), 2);
         buffer_add_integer(&records, ipv4, sizeof(ipv4));
@@ -148,6 +187,46 @@ static bool take_as_hosts_own(struct dns_query *query, const struct decision *de
     return true;
 }
 
+/* The gateway's own names, a registry and a name that only the upstream proxy will resolve. */
+static bool needs_no_upstream(const struct question *question, const struct decision *decision)
+{
+    const struct dns_query *query = &question->query;
+
+    return decision->registry || decision->place != PLACE_OUTSIDE || !goes_upstream(query->type) ||
+           (query->type == DNS_TYPE_A && !is_outsider(question) &&
+            config_uses_proxy(&question->guest->dnsd->worker.settings->config,
+                              &(struct authority){.name = query->name}));
+}
+
+static void refuse(const struct question *question, const struct decision *decision,
+                   struct buffer *out)
+{
+    /* The rate soon lifts, and clients remember NXDOMAIN. */
+    enum dns_code code = decision->reason == REASON_NAME_RATE ? DNS_SERVFAIL : DNS_NXDOMAIN;
+
+    record_folded(question, decision, NULL);
+    if (question->query.name.length > 0)
+        tally_note_denial(&question->guest->member.tally, true, decision,
+                          &(struct authority){.name = question->query.name});
+    write_reply(
+        question,
+        &(struct dns_reply){.code = code, .blocked = reason_describe(decision->reason)->code}, out);
+}
+
+static bool is_within_limits(struct question *question, const struct decision *decision,
+                             bool asks_upstream, struct buffer *out)
+{
+    struct member *member = &question->guest->member;
+    enum reason beyond = question->recorded
+                             ? REASON_NONE
+                             : tally_admit_name(&member->tally, &member->judge, decision,
+                                                &question->query.name, asks_upstream);
+
+    if (beyond != REASON_NONE)
+        refuse(question, &(struct decision){.reason = beyond}, out);
+    return beyond == REASON_NONE;
+}
+
 /* Judges afresh each time, for the policy may have changed while `fetched` was on its way. */
 static enum question_state try_to_answer(struct question *question, const struct answer *fetched,
                                          struct buffer *out)
@@ -160,12 +239,10 @@ static enum question_state try_to_answer(struct question *question, const struct
     if (stays_here)
         decision = judge(question, &exclusive);
     if (!decision_allows(&decision)) {
-        const char *why = reason_describe(decision.reason)->code;
-        record_folded(question, &decision, NULL);
-        write_reply(question, &(struct dns_reply){.code = DNS_NXDOMAIN, .blocked = why}, out);
+        refuse(question, &decision, out);
         return QUESTION_ANSWERED;
     }
-    if (stays_here || decision.registry || !goes_upstream(query->type)) {
+    if (stays_here || needs_no_upstream(question, &decision)) {
         record_folded(question, &decision, NULL);
         if (query->type == DNS_TYPE_A)
             write_stand_in(question, GUEST_TTL_MAX, out);
@@ -175,10 +252,12 @@ static enum question_state try_to_answer(struct question *question, const struct
     }
 
     bool answered = fetched && use_answer(question, fetched, fetched->ttl, exclusive, out);
-    while (!answered) {
+    for (bool counted = false; !answered; counted = true) {
         uint32_t remaining_ms;
         const struct answer *cached = cache_find(&question->guest->dnsd->cache, &query->name,
                                                  question->needed_type, &remaining_ms);
+        if ((!counted || !cached) && !is_within_limits(question, &decision, !cached, out))
+            return QUESTION_ANSWERED;
         if (!cached)
             return QUESTION_NEEDS_UPSTREAM;
         answered = use_answer(question, cached, remaining_ms / 1000, exclusive, out);

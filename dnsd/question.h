@@ -8,6 +8,7 @@
 
 struct question {
     struct guest *guest;
+    uint32_t client; /* its address, which matters only at listen.dns */
     bool over_tcp;
     void (*deliver)(struct question *question, struct slice reply); /* may free it */
 
@@ -23,7 +24,10 @@ enum question_state {
     QUESTION_NEEDS_UPSTREAM,
 };
 
-/* Answers from what is at hand. The caller has set the first three members. */
+/* Whose a caller of listen.dns is. One who is nobody's is recorded. */
+struct guest *question_identify(struct dnsd *dnsd, const struct sockaddr_in *peer);
+
+/* Answers from what is at hand. The caller has set the first four members. */
 enum question_state question_read(struct question *question, struct slice message,
                                   struct buffer *out);
 

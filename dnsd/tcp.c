@@ -92,9 +92,8 @@ static void on_ready(void *owner, unsigned ready)
         stream_want(&connection->stream, wanted);
 }
 
-static void on_accept(void *owner, int fd)
+static void serve(struct guest *guest, uint32_t client, int fd)
 {
-    struct guest *guest = owner;
     struct dnsd *dnsd = guest->dnsd;
     size_t allowed = dnsd->connection_count < CONNECTIONS_SHARED_MAX ? CONNECTIONS_EACH_MAX : 1;
     struct connection *connection =
@@ -108,6 +107,7 @@ static void on_accept(void *owner, int fd)
     connection->input = BUFFER_UP_TO(2 + QUERY_SIZE_MAX);
     connection->output = BUFFER_UP_TO(2 + QUESTION_REPLY_MAX);
     connection->question.guest = guest;
+    connection->question.client = client;
     connection->question.over_tcp = true;
     connection->question.deliver = deliver;
     list_append(&guest->connections, &connection->link);
@@ -117,6 +117,29 @@ static void on_accept(void *owner, int fd)
     timer_start(&connection->idle, IDLE_MS);
     stream_open(&connection->stream, dnsd->worker.loop, fd, on_ready, connection);
     stream_want(&connection->stream, WATCH_READ);
+}
+
+static void on_accept(void *guest, int fd)
+{
+    serve(guest, 0, fd);
+}
+
+static void on_door_accept(void *dnsd, int fd)
+{
+    struct sockaddr_in peer = {0};
+
+    getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof(peer)});
+
+    struct guest *guest = question_identify(dnsd, &peer);
+    if (guest)
+        serve(guest, ntohl(peer.sin_addr.s_addr), fd);
+    else
+        fd_close(&fd);
+}
+
+void tcp_open_door(struct dnsd *dnsd, int listener)
+{
+    acceptor_open(&dnsd->door_tcp, dnsd->worker.loop, listener, on_door_accept, dnsd);
 }
 
 void tcp_open(struct guest *guest, int listener)

@@ -6,3 +6,6 @@
 /* Takes the listener. */
 void tcp_open(struct guest *guest, int listener);
 void tcp_close(struct guest *guest);
+
+/* For listen.dns. */
+void tcp_open_door(struct dnsd *dnsd, int listener);

@@ -19,6 +19,7 @@ struct waiting {
     struct list link;
     struct question question;
     struct envelope envelope;
+    int socket;
 };
 
 struct datagram {
@@ -66,17 +67,18 @@ static void deliver(struct question *question, struct slice reply)
     struct iovec part = {(void *)reply.data, reply.size};
     struct msghdr header = header_for(&waiting->envelope, &part);
 
-    sendmsg(question->guest->udp.fd, &header, MSG_DONTWAIT);
+    sendmsg(waiting->socket, &header, MSG_DONTWAIT);
     forget(waiting);
 }
 
 /* Returns true with the reply in the datagram's place, if there is one to send now. */
-static bool handle(struct guest *guest, struct datagram *datagram, size_t size)
+static bool handle(struct guest *guest, int socket, struct datagram *datagram, size_t size)
 {
     struct question question;
     struct buffer reply = BUFFER_IN(datagram->bytes); /* the query is read before this is written */
 
     question.guest = guest;
+    question.client = ntohl(datagram->envelope.peer.sin_addr.s_addr);
     question.over_tcp = false;
     question.deliver = deliver;
     if (question_read(&question, (struct slice){datagram->bytes, size}, &reply) ==
@@ -84,7 +86,8 @@ static bool handle(struct guest *guest, struct datagram *datagram, size_t size)
         struct waiting *waiting =
             guest->datagram_count < WAITING_MAX ? malloc(sizeof(*waiting)) : NULL;
         if (waiting) {
-            *waiting = (struct waiting){.question = question, .envelope = datagram->envelope};
+            *waiting = (struct waiting){
+                .question = question, .envelope = datagram->envelope, .socket = socket};
             list_append(&guest->datagrams, &waiting->link);
             guest->datagram_count++;
             question_pursue(&waiting->question);
@@ -96,28 +99,51 @@ static bool handle(struct guest *guest, struct datagram *datagram, size_t size)
     return buffer_size(&reply) > 0 && !reply.failed;
 }
 
-static void on_readable(void *owner, unsigned ready)
+/* With no `owner`, each datagram's address says whose it is. */
+static void serve_batch(struct dnsd *dnsd, struct guest *owner, int socket)
 {
-    struct guest *guest = owner;
     struct datagram datagrams[BATCH];
     struct mmsghdr headers[BATCH];
     unsigned replies = 0;
 
-    (void)ready;
     for (size_t i = 0; i < BATCH; i++) {
         datagrams[i].part = (struct iovec){datagrams[i].bytes, sizeof(datagrams[i].bytes)};
         headers[i].msg_hdr = header_for(&datagrams[i].envelope, &datagrams[i].part);
     }
 
-    int count = recvmmsg(guest->udp.fd, headers, BATCH, MSG_DONTWAIT, NULL);
-    for (int i = 0; i < count; i++)
-        if (turn_around(&headers[i].msg_hdr) && handle(guest, &datagrams[i], headers[i].msg_len))
+    int count = recvmmsg(socket, headers, BATCH, MSG_DONTWAIT, NULL);
+    for (int i = 0; i < count; i++) {
+        struct guest *guest = owner ? owner : question_identify(dnsd, &datagrams[i].envelope.peer);
+        if (guest && turn_around(&headers[i].msg_hdr) &&
+            handle(guest, socket, &datagrams[i], headers[i].msg_len))
             headers[replies++] = headers[i];
+    }
     /* One that cannot be sent stops the call, and must not cost the others theirs. */
     for (unsigned sent = 0; sent < replies;) {
-        int more = sendmmsg(guest->udp.fd, headers + sent, replies - sent, MSG_DONTWAIT);
+        int more = sendmmsg(socket, headers + sent, replies - sent, MSG_DONTWAIT);
         sent += more > 0 ? (unsigned)more : 1;
     }
+}
+
+static void on_readable(void *owner, unsigned ready)
+{
+    struct guest *guest = owner;
+
+    (void)ready;
+    serve_batch(guest->dnsd, guest, guest->udp.fd);
+}
+
+static void on_door_readable(void *owner, unsigned ready)
+{
+    struct dnsd *dnsd = owner;
+
+    (void)ready;
+    serve_batch(dnsd, NULL, dnsd->door_udp.fd);
+}
+
+void udp_open_door(struct dnsd *dnsd, int socket)
+{
+    watch_init(&dnsd->door_udp, dnsd->worker.loop, socket, on_door_readable, dnsd);
 }
 
 void udp_open(struct guest *guest, int socket)

@@ -6,3 +6,6 @@
 /* Takes the socket. */
 void udp_open(struct guest *guest, int socket);
 void udp_close(struct guest *guest);
+
+/* For listen.dns. It is read once `door_udp` is made to want that. */
+void udp_open_door(struct dnsd *dnsd, int socket);

@@ -1,6 +1,11 @@
 # Linked into the supervisor alone.
 netsetup = files(
-  'netlink.c',
+  'enclosure.c',
+    'enclosure_rules.c',
+    'namespace.c',
+    'netlink.c',
+    'nft_rule.c',
+    'tap.c',
   'nft.c',
   'resolv_conf.c',
   'rtnl.c',

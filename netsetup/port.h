@@ -1,6 +1,7 @@
 /* One sandbox's place in the yard. */
 #pragma once
 
+#include "lib/base/text.h"
 #include "lib/ipc/message.h"
 #include "lib/ipc/yard.h"
 #include "netsetup/rtnl.h"
@@ -9,22 +10,28 @@ struct port {
     struct handle handle;
     uint32_t address, mark;
     uint32_t listener_address; /* on the yard's loopback; 0 until it has listeners */
-    int listeners[LINK_KEEPER];
-    bool admitted; /* to the firewall's sets */
-};
-
-/*
- * A link's number and name come from the generation, so they are never reused while an old link is
- * being deleted. A high number also differs from the peer's: the kernel may take a second to
- * notice the carrier of a veth whose two ends have the same one.
- */
-enum {
-    PORT_INDEX_BASE = 1 << 20
+    int listeners[LINK_SOCKET_COUNT];
+    struct udp_ports udp;
+    bool is_foreign;        /* it leads to somebody else's tap, */
+    struct mac foreign_mac; /* whose guest has this one, if that is known */
+    bool admitted;          /* to the firewall's sets */
 };
 
 static inline int port_index(const struct port *port)
 {
-    return PORT_INDEX_BASE + (int)(port->handle.generation % (1U << 30));
+    return yard_link_index(port->handle);
+}
+
+struct link_name {
+    char text[IF_NAMESIZE];
+};
+
+static inline struct link_name port_link_name(const struct port *port)
+{
+    struct link_name name;
+
+    TEXT_FORMAT(name.text, "sb%u", port->handle.generation);
+    return name;
 }
 
 static inline struct mac port_guest_mac(const struct port *port)

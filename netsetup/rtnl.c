@@ -5,6 +5,7 @@
 #include <linux/if_link.h>
 #include <linux/rtnetlink.h>
 #include <linux/veth.h>
+#include <net/if_arp.h>
 
 #include "lib/base/text.h"
 
@@ -12,6 +13,7 @@ enum {
     LOOPBACK_INDEX = 1,
     LOCAL_TABLE = 100,
     LOCAL_RULE_PRIORITY = 100,
+    FALLBACK_METRIC = INT32_MAX,
     REPLACE = NLM_F_CREATE | NLM_F_REPLACE,
     CREATE = NLM_F_CREATE | NLM_F_EXCL,
 };
@@ -45,27 +47,41 @@ static int visit_link(const struct nlmsghdr *message, void *context)
         .index = link->ifi_index,
         .flags = link->ifi_flags,
         .group = group ? mnl_attr_get_u32(group) : 0,
+        .is_ethernet = link->ifi_type == ARPHRD_ETHER,
+        .has_master = netlink_find(message, sizeof(*link), IFLA_MASTER) != NULL,
     };
+    const struct nlattr *info = netlink_find(message, sizeof(*link), IFLA_LINKINFO), *member;
+
+    if (info)
+        mnl_attr_for_each_nested(member, info)
+            if (mnl_attr_get_type(member) == IFLA_INFO_KIND)
+                TEXT_COPY(facts.kind, slice_of(mnl_attr_get_str(member)));
     TEXT_COPY(facts.name, slice_of(name ? mnl_attr_get_str(name) : ""));
     visit->visit(visit->context, &facts);
     return MNL_CB_OK;
 }
 
-static void keep_index(void *index, const struct link_facts *link)
+static void keep_facts(void *facts, const struct link_facts *link)
 {
-    *(int *)index = link->index;
+    *(struct link_facts *)facts = *link;
+}
+
+int rtnl_describe_link(struct mnl_socket *socket, const char *name, struct link_facts *facts)
+{
+    struct netlink_request request;
+
+    begin_link(&request, RTM_GETLINK, 0, 0);
+    mnl_attr_put_strz(request.header, IFLA_IFNAME, name);
+    return netlink_ask(socket, &request, visit_link,
+                       &(struct link_visit){RTM_NEWLINK, keep_facts, facts});
 }
 
 int rtnl_find_link(struct mnl_socket *socket, const char *name)
 {
-    struct netlink_request request;
-    int index = -ENODEV;
+    struct link_facts facts = {.index = -ENODEV};
+    int status = rtnl_describe_link(socket, name, &facts);
 
-    begin_link(&request, RTM_GETLINK, 0, 0);
-    mnl_attr_put_strz(request.header, IFLA_IFNAME, name);
-    int status = netlink_ask(socket, &request, visit_link,
-                             &(struct link_visit){RTM_NEWLINK, keep_index, &index});
-    return status < 0 ? status : index;
+    return status < 0 ? status : facts.index;
 }
 
 int rtnl_list_links(struct mnl_socket *socket, link_visitor *visit, void *context)
@@ -279,4 +295,44 @@ int rtnl_deliver_locally(struct mnl_socket *socket, const char *name)
     mnl_attr_put_strz(request.header, FRA_IIFNAME, name);
     status = netlink_ask(socket, &request, NULL, NULL);
     return status == -EEXIST ? 0 : status;
+}
+
+struct uplinks {
+    int *indexes;
+    size_t count, most;
+};
+
+static int note_uplink(const struct nlmsghdr *message, void *context)
+{
+    struct uplinks *found = context;
+    const struct rtmsg *route = mnl_nlmsg_get_payload(message);
+    const struct nlattr *link = netlink_find(message, sizeof(*route), RTA_OIF);
+
+    if (link && route->rtm_dst_len == 0 && route->rtm_table == RT_TABLE_MAIN &&
+        mnl_attr_get_u32(link) != LOOPBACK_INDEX && found->count < found->most)
+        found->indexes[found->count++] = (int)mnl_attr_get_u32(link);
+    return MNL_CB_OK;
+}
+
+int rtnl_find_uplinks(struct mnl_socket *socket, int *indexes, size_t most)
+{
+    struct netlink_request request;
+    struct uplinks found = {.most = most};
+    struct rtmsg *route = netlink_begin(&request, RTM_GETROUTE, NLM_F_DUMP, sizeof(*route));
+
+    found.indexes = indexes;
+    route->rtm_family = AF_INET;
+
+    int status = netlink_ask(socket, &request, note_uplink, &found);
+    return status < 0 ? status : (int)found.count;
+}
+
+int rtnl_set_fallback_route(struct mnl_socket *socket, bool present)
+{
+    struct netlink_request request;
+
+    begin_route(&request, present, LOOPBACK_INDEX)->rtm_scope = RT_SCOPE_LINK;
+    mnl_attr_put_u32(request.header, RTA_PRIORITY, FALLBACK_METRIC);
+    mnl_attr_put_u32(request.header, RTA_PREFSRC, htonl(INADDR_LOOPBACK));
+    return netlink_ask(socket, &request, NULL, NULL);
 }

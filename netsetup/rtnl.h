@@ -13,12 +13,16 @@ struct link_facts {
     int index;
     unsigned flags, group;
     char name[IF_NAMESIZE];
+    char kind[IF_NAMESIZE]; /* "veth", "tun" */
+    bool is_ethernet, has_master;
 };
 
 typedef void link_visitor(void *context, const struct link_facts *link);
 
 /* Returns the link's index. */
 MUST_CHECK int rtnl_find_link(struct mnl_socket *socket, const char *name);
+MUST_CHECK int rtnl_describe_link(struct mnl_socket *socket, const char *name,
+                                  struct link_facts *facts);
 MUST_CHECK int rtnl_list_links(struct mnl_socket *socket, link_visitor *visit, void *context);
 /* On a socket that listens to RTMGRP_LINK: visits the links that were deleted. */
 MUST_CHECK int rtnl_read_deletions(struct mnl_socket *socket, link_visitor *visit, void *context);
@@ -55,3 +59,8 @@ MUST_CHECK int rtnl_add_default_route(struct mnl_socket *socket, int index, uint
 
 /* Has every packet that comes in by that link delivered locally, whatever its destination. */
 MUST_CHECK int rtnl_deliver_locally(struct mnl_socket *socket, const char *name);
+
+/* The links that the main table's default routes lead to. Returns how many, up to `most`. */
+MUST_CHECK int rtnl_find_uplinks(struct mnl_socket *socket, int *indexes, size_t most);
+/* A default route of last resort, to loopback, so that connections get as far as the firewall. */
+MUST_CHECK int rtnl_set_fallback_route(struct mnl_socket *socket, bool present);

@@ -13,24 +13,9 @@
 #include <linux/netfilter_bridge.h>
 #include <netinet/ip_icmp.h>
 
-#define LINK NFT_META(IIF, 4)
-#define MARK NFT_META(MARK, 4)
-#define PROTOCOL NFT_META(L4PROTO, 1)
-#define ETHER_DESTINATION NFT_PAYLOAD(LL, 0, 6)
-#define ETHER_SOURCE NFT_PAYLOAD(LL, 6, 6)
-/* As it was on the wire: for this offset the kernel puts a VLAN tag back. */
-#define ETHER_TYPE NFT_PAYLOAD(LL, 12, 2)
-#define IP_SOURCE NFT_PAYLOAD(NETWORK, 12, 4)
-#define IP_DESTINATION NFT_PAYLOAD(NETWORK, 16, 4)
-#define ARP_FORMAT NFT_PAYLOAD(NETWORK, 0, 6)
-#define ARP_SENDER_MAC NFT_PAYLOAD(NETWORK, 8, 6)
-#define ARP_SENDER_ADDRESS NFT_PAYLOAD(NETWORK, 14, 4)
-#define DESTINATION_PORT NFT_PAYLOAD(TRANSPORT, 2, 2)
-#define ICMP_TYPE NFT_PAYLOAD(TRANSPORT, 0, 1)
+#include "netsetup/fields.h"
 
 enum {
-    LOGS_PER_SECOND = 20, /* for each sandbox, in each table */
-    LOG_BURST = 50,
     PRIORITY_FIRST = -300,
     PRIORITY_MANGLE = -150, /* after fragments have been joined */
 };
@@ -47,16 +32,26 @@ struct owner_key {
 };
 
 static const struct nft_set guests = {
-    "guests", NFT_TYPE_PAIR(NFT_TYPE_PAIR(NFT_TYPE_LINK, NFT_TYPE_MAC), NFT_TYPE_IPV4),
-    sizeof(struct guest_key), NFT_TYPE_MARK, false};
-static const struct nft_set ports = {"ports", NFT_TYPE_LINK, 4, NFT_TYPE_MARK, false};
-static const struct nft_set listeners = {"listeners", NFT_TYPE_MARK, 4, NFT_TYPE_IPV4, false};
-static const struct nft_set owners = {"owners", NFT_TYPE_PAIR(NFT_TYPE_MARK, NFT_TYPE_IPV4),
-                                      sizeof(struct owner_key), NFT_TYPE_NONE, false};
-static const struct nft_set log_rates = {"log_rates", NFT_TYPE_MARK, 4, NFT_TYPE_NONE, true};
+    "guests",
+    NFT_TYPE_PAIR(NFT_TYPE_PAIR(NFT_TYPE_LINK, NFT_TYPE_MAC), NFT_TYPE_IPV4),
+    sizeof(struct guest_key),
+    NFT_TYPE_MARK,
+    false,
+    false};
+static const struct nft_set ports = {"ports", NFT_TYPE_LINK, 4, NFT_TYPE_MARK, false, false};
+static const struct nft_set listeners = {"listeners",   NFT_TYPE_MARK, 4,
+                                         NFT_TYPE_IPV4, false,         false};
+static const struct nft_set owners = {"owners",
+                                      NFT_TYPE_PAIR(NFT_TYPE_MARK, NFT_TYPE_IPV4),
+                                      sizeof(struct owner_key),
+                                      NFT_TYPE_NONE,
+                                      false,
+                                      false};
+static const struct nft_set log_rates = {"log_rates", NFT_TYPE_MARK, 4, NFT_TYPE_NONE, true, false};
 
 static const struct mac gateway_mac = {{YARD_GATEWAY_MAC}};
 static const struct mac broadcast_mac = {{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}};
+static const uint8_t ipv4[] = {0x08, 0x00}, arp[] = {0x08, 0x06};
 static const uint8_t tcp = IPPROTO_TCP, udp = IPPROTO_UDP, icmp = IPPROTO_ICMP;
 
 /* Hands the packet to its sandbox's dnsd to record, unless that sandbox is flooding. */
@@ -82,7 +77,6 @@ static void write_bridge_refusal(struct nft *nft, const char *chain)
 
 static void write_bridge_table(struct nft *nft, uint32_t workers)
 {
-    static const uint8_t ipv4[] = {0x08, 0x00}, arp[] = {0x08, 0x06};
     static const uint8_t ethernet_to_ipv4[] = {0, 1, 0x08, 0x00, 6, 4};
     const struct mac *destinations[] = {&gateway_mac, &broadcast_mac};
 
@@ -98,6 +92,11 @@ static void write_bridge_table(struct nft *nft, uint32_t workers)
     nft_match(nft, ETHER_DESTINATION, &gateway_mac);
     nft_set_mark_from(nft, &guests, NFT_KEY(LINK, ETHER_SOURCE, IP_SOURCE));
     nft_end_verdict(nft, NF_ACCEPT, NULL);
+    /* The yard answers ARP for any address, as a guest may have any router set. Not for its own. */
+    nft_rule(nft, "prerouting");
+    nft_match(nft, ETHER_TYPE, arp);
+    nft_match_set(nft, &guests, NFT_KEY(LINK, ETHER_SOURCE, ARP_TARGET_ADDRESS));
+    nft_end_verdict(nft, NF_DROP, NULL);
     for (size_t i = 0; i < ARRAY_SIZE(destinations); i++) {
         nft_rule(nft, "prerouting");
         nft_match(nft, ETHER_TYPE, arp);
@@ -135,6 +134,10 @@ static void write_capture_rules(struct nft *nft)
     nft_rule(nft, "prerouting");
     nft_match(nft, PROTOCOL, &tcp);
     nft_tproxy(nft, &listeners, YARD_PROXY_PORT);
+    nft_end_verdict(nft, NF_ACCEPT, NULL);
+    nft_rule(nft, "prerouting"); /* there is a socket only for a port that the policy names */
+    nft_match(nft, PROTOCOL, &udp);
+    nft_tproxy(nft, &listeners, 0);
     nft_end_verdict(nft, NF_ACCEPT, NULL);
 }
 
@@ -176,12 +179,65 @@ void ruleset_write(struct nft *nft, uint32_t workers)
     write_ip_table(nft, workers);
 }
 
+/*
+ * Somebody else's guest has a MAC of its own, which may well be a neighbour's too. A table on its
+ * link swaps that for the port's, so the bridge never sees it. Frames from any other stay as they
+ * are, and are refused there.
+ */
+static void write_translation(struct nft *nft, const struct port *port)
+{
+    static const struct nft_set own = {"own", NFT_TYPE_MAC, sizeof(struct mac), .holds_one = true};
+    static const struct nft_set replies = {"replies", NFT_TYPE_LINK, 4, NFT_TYPE_MAC,
+                                           .holds_one = true};
+    const struct mac inner = port_guest_mac(port);
+
+    nft_add_table(nft);
+    nft_add_set(nft, &own);
+    nft_add_set(nft, &replies);
+    if (memcmp(&port->foreign_mac, &(struct mac){{0}}, sizeof(struct mac)) != 0)
+        nft_change_element(nft, &own, true, SLICE_OF_OBJECT(port->foreign_mac), 0);
+    nft_add_hook(
+        nft, &(struct nft_hook){"in", NF_NETDEV_INGRESS, .accepts = true, .device = nft->table});
+    nft_add_hook(
+        nft, &(struct nft_hook){"out", NF_NETDEV_EGRESS, .accepts = true, .device = nft->table});
+    nft_rule(nft, "in");
+    nft_match_not(nft, ETHER_SOURCE, &inner);
+    nft_learn(nft, &own, NFT_KEY(ETHER_SOURCE));
+    nft_learn(nft, &replies, NFT_KEY(LINK, ETHER_SOURCE));
+    nft_write(nft, ETHER_SOURCE, &inner);
+    nft_match(nft, ETHER_TYPE, arp);
+    nft_match_set(nft, &own, NFT_KEY(ARP_SENDER_MAC));
+    nft_write(nft, ARP_SENDER_MAC, &inner);
+    nft_end(nft);
+    nft_rule(nft, "out");
+    nft_write_from(nft, ETHER_DESTINATION, &replies, OUT_LINK);
+    nft_match(nft, ETHER_TYPE, arp);
+    nft_write_from(nft, NFT_PAYLOAD(LL, 32, 6), &replies, OUT_LINK); /* ARP's target */
+    nft_end(nft);
+}
+
+static void change_translation(struct nft *nft, const struct port *port, bool admit)
+{
+    const struct link_name name = port_link_name(port);
+    const char *shared_table = nft->table;
+
+    nft->family = NFPROTO_NETDEV;
+    nft->table = name.text;
+    if (admit)
+        write_translation(nft, port);
+    else
+        nft_delete_table(nft, false);
+    nft->table = shared_table;
+}
+
 void ruleset_change_port(struct nft *nft, const struct port *port, bool admit)
 {
     const struct guest_key guest = {
         port_index(port), port_guest_mac(port), {0}, htonl(port->address)};
     const struct owner_key owner = {port->mark, guest.address};
 
+    if (port->is_foreign)
+        change_translation(nft, port, admit);
     nft->family = NFPROTO_BRIDGE;
     nft_change_element(nft, &guests, admit, SLICE_OF_OBJECT(guest), port->mark);
     nft_change_element(nft, &ports, admit, SLICE_OF_OBJECT(guest.link), port->mark);

@@ -2,70 +2,26 @@
 
 #include <fcntl.h>
 #include <linux/if_tun.h>
-#include <linux/nsfs.h>
 #include <netinet/tcp.h>
-#include <sched.h>
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/net/socket.h"
-
-#define GUEST_LINK "eth0"
+#include "netsetup/namespace.h"
 
 enum {
     BACKLOG = 1024,
     BIND_TRIES = 16,
 };
 
-struct link_name {
-    char text[IF_NAMESIZE];
-};
-
-static struct link_name name_of(const struct port *port)
-{
-    struct link_name name;
-    TEXT_FORMAT(name.text, "sb%u", port->handle.generation);
-    return name;
-}
-
 void wiring_init_port(const struct yard *yard, struct port *port, struct handle handle,
                       uint32_t address)
 {
     *port = (struct port){
-        .handle = handle,
-        .address = address,
-        .mark = handle_mark(handle, yard->workers),
-        .listeners = {-1, -1, -1},
-    };
-}
-
-static bool is_same_file(int a, int b)
-{
-    struct stat first, second;
-    return fstat(a, &first) == 0 && fstat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
-static int open_namespace(const struct yard *yard, const char *path, struct error *error)
-{
-    struct stat facts;
-
-    /* A namespace looks like a plain file. Opening a device could have effects of its own. */
-    if (stat(path, &facts) < 0)
-        return FAIL(error, -EINVAL, "cannot open the namespace %s: %s", path, strerror(errno));
-
-    CLEANUP(fd_close)
-    int fd = S_ISREG(facts.st_mode) ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
-    if (fd < 0 || ioctl(fd, NS_GET_NSTYPE) != CLONE_NEWNET)
-        return FAIL(error, -EINVAL,
-                    "%s is not a network namespace; give a path like /run/netns/NAME or "
-                    "/proc/PID/ns/net",
-                    path);
-    if (is_same_file(fd, yard->host_namespace) || is_same_file(fd, yard->namespace))
-        return FAIL(error, -EINVAL, "%s is the gateway's own network namespace", path);
-    return fd_take(&fd);
+        .handle = handle, .address = address, .mark = handle_mark(handle, MAX(yard->workers, 1U))};
+    for (size_t i = 0; i < ARRAY_SIZE(port->listeners); i++)
+        port->listeners[i] = -1;
 }
 
 /* Every namespace gets these once their modules are loaded. With no other link they lead nowhere.
@@ -88,9 +44,9 @@ static void note_way_out(void *found, const struct link_facts *link)
 }
 
 static int configure_guest(const struct yard *yard, const struct port *port,
-                           struct mnl_socket *guest)
+                           struct mnl_socket *guest, const char *device)
 {
-    int index = rtnl_find_link(guest, GUEST_LINK);
+    int index = rtnl_find_link(guest, device);
     int status = index < 0 ? index : rtnl_set_no_ipv6_address(guest, index);
 
     if (status == 0)
@@ -107,10 +63,10 @@ static int configure_guest(const struct yard *yard, const struct port *port,
 }
 
 int wiring_add_veth(struct yard *yard, const struct port *port, const char *path,
-                    struct error *error)
+                    const char *device, struct error *error)
 {
     CLEANUP(netlink_close) struct mnl_socket *guest = NULL;
-    CLEANUP(fd_close) int namespace = open_namespace(yard, path, error);
+    CLEANUP(fd_close) int namespace = namespace_open(yard, path, false, error);
     struct link_facts way_out = {0};
 
     if (namespace < 0)
@@ -123,16 +79,15 @@ int wiring_add_veth(struct yard *yard, const struct port *port, const char *path
         return FAIL_CAUSE(error, status, "cannot look into %s", path);
     if (way_out.index != 0)
         return FAIL(error, -EINVAL,
-                    "%s has another way out, the link %s; give a namespace that has "
-                    "only loopback",
+                    "%s has another way out, the link %s; give a namespace that has only loopback, "
+                    "or add --in-place",
                     path, way_out.name);
 
-    const struct link_name name = name_of(port);
-    const struct veth veth = {port_index(port), name.text, namespace, GUEST_LINK,
-                              port_guest_mac(port)};
+    const struct link_name name = port_link_name(port);
+    const struct veth veth = {port_index(port), name.text, namespace, device, port_guest_mac(port)};
     status = rtnl_add_veth(yard->route, &veth);
     if (status == 0)
-        status = configure_guest(yard, port, guest);
+        status = configure_guest(yard, port, guest, device);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot give %s a link", path) : 0;
 }
 
@@ -143,7 +98,7 @@ static int open_tap(void *context)
     int index = port_index(port);
     CLEANUP(fd_close) int tap = open("/dev/net/tun", O_RDWR | O_CLOEXEC | O_NONBLOCK);
 
-    TEXT_COPY(request.ifr_name, slice_of(name_of(port).text));
+    TEXT_COPY(request.ifr_name, slice_of(port_link_name(port).text));
     if (tap < 0 || ioctl(tap, TUNSETIFINDEX, &index) < 0 || ioctl(tap, TUNSETIFF, &request) < 0)
         return errno_code();
     return fd_take(&tap);
@@ -157,7 +112,7 @@ int wiring_add_tap(struct yard *yard, const struct port *port, struct error *err
 
 bool wiring_has_link(struct yard *yard, const struct port *port)
 {
-    return rtnl_find_link(yard->route, name_of(port).text) != -ENODEV;
+    return rtnl_find_link(yard->route, port_link_name(port).text) != -ENODEV;
 }
 
 static int open_listener(const struct port *port, int type, uint16_t number)
@@ -187,11 +142,12 @@ static int open_listener(const struct port *port, int type, uint16_t number)
     return fd_take(&fd);
 }
 
-static void close_listeners(struct port *port)
+void wiring_close_listeners(struct port *port)
 {
+    port->udp.count = 0;
     for (size_t i = 0; i < ARRAY_SIZE(port->listeners); i++) {
         /* Resets what waits to be accepted, though a worker may still hold the socket. */
-        if (port->listeners[i] >= 0 && i != LINK_DNS_UDP)
+        if (port->listeners[i] >= 0 && (i == LINK_TCP || i == LINK_DNS_TCP))
             shutdown(port->listeners[i], SHUT_RDWR);
         fd_close(&port->listeners[i]);
     }
@@ -204,10 +160,10 @@ static int open_listeners(void *context)
     port->listeners[LINK_TCP] = open_listener(port, SOCK_STREAM, YARD_PROXY_PORT);
     port->listeners[LINK_DNS_UDP] = open_listener(port, SOCK_DGRAM, YARD_DNS_PORT);
     port->listeners[LINK_DNS_TCP] = open_listener(port, SOCK_STREAM, YARD_DNS_PORT);
-    for (size_t i = 0; i < ARRAY_SIZE(port->listeners); i++) {
+    for (size_t i = LINK_TCP; i <= LINK_DNS_TCP; i++) {
         int status = port->listeners[i];
         if (status < 0) {
-            close_listeners(port);
+            wiring_close_listeners(port);
             return status;
         }
     }
@@ -251,12 +207,51 @@ int wiring_connect(struct yard *yard, struct port *port, struct error *error)
     return status < 0 ? FAIL_CAUSE(error, status, "cannot add the sandbox to the firewall") : 0;
 }
 
+struct relay_change {
+    struct port *port;
+    const struct udp_ports *wanted;
+};
+
+/* A socket that stays is kept, since proxyd holds it too and so its port could not be bound again.
+ */
+static int change_relays(void *context)
+{
+    const struct relay_change *change = context;
+    struct port *port = change->port;
+    int *relays = port->listeners + LINK_RELAYS, before[POLICY_UDP_PORTS_MAX], status = 0;
+
+    for (size_t i = 0; i < POLICY_UDP_PORTS_MAX; i++)
+        before[i] = fd_take(&relays[i]);
+    for (uint32_t i = 0; i < change->wanted->count; i++) {
+        for (uint32_t old = 0; old < port->udp.count; old++)
+            if (port->udp.ports[old] == change->wanted->ports[i])
+                relays[i] = fd_take(&before[old]);
+        if (relays[i] < 0 &&
+            (relays[i] = open_listener(port, SOCK_DGRAM, change->wanted->ports[i])) < 0)
+            status = fd_take(&relays[i]);
+    }
+    for (size_t i = 0; i < POLICY_UDP_PORTS_MAX; i++)
+        fd_close(&before[i]);
+    port->udp = *change->wanted;
+    return status;
+}
+
+int wiring_relay_udp(struct yard *yard, struct port *port, const struct udp_ports *wanted,
+                     struct error *error)
+{
+    int status = wanted->count + port->udp.count == 0
+                     ? 0
+                     : yard_visit(yard, yard->namespace, change_relays,
+                                  &(struct relay_change){port, wanted});
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot make the sandbox's UDP sockets") : 0;
+}
+
 /* Each step may find its work not done, or already undone by the link's going. */
 void wiring_cut(struct yard *yard, struct port *port)
 {
     int bridge = yard->bridges[port->handle.slot / YARD_BRIDGE_PORTS];
 
-    close_listeners(port);
+    wiring_close_listeners(port);
     ignore_result(yard_change_firewall(yard, port, false));
     ignore_result(rtnl_set_down_in_group(yard->route, port_index(port), YARD_DOOMED_GROUP));
     if (bridge > 0) {

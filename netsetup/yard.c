@@ -34,8 +34,8 @@ static const struct {
     {"ipv4/conf/all/route_localnet", "0", false}, /* so that no guest can address a listener */
     {"ipv4/conf/default/route_localnet", "0", false},
     {"ipv4/conf/all/accept_local", "1", false}, /* saves a route lookup for every packet */
-    {"ipv4/conf/all/arp_ignore", "1", false},
-    {"ipv4/conf/default/arp_ignore", "1", false},
+    {"ipv4/conf/all/arp_ignore", "0", false},
+    {"ipv4/conf/default/arp_ignore", "0", false},
     {"ipv4/conf/all/arp_filter", "0", false},
     {"ipv4/conf/default/arp_filter", "0", false},
     {"ipv4/conf/all/proxy_arp", "0", false},
@@ -136,7 +136,9 @@ static int write_firewall(struct yard *yard)
     nft_begin(&nft);
     ruleset_write(&nft, yard->workers);
     for (size_t slot = 0; slot < ARRAY_SIZE(yard->admitted); slot++)
-        if (yard->admitted[slot])
+        if (yard->admitted[slot] &&
+            (!yard->admitted[slot]->is_foreign ||
+             rtnl_find_link(yard->route, port_link_name(yard->admitted[slot]).text) > 0))
             ruleset_change_port(&nft, yard->admitted[slot], true);
     status = nft_commit(&nft, yard->filter);
     if (status == 0)
@@ -198,12 +200,13 @@ int yard_ensure_bridge(struct yard *yard, uint32_t slot)
     return status < 0 ? status : (*known = index);
 }
 
-int yard_open_log(struct yard *yard, uint32_t shard, struct mnl_socket **socket)
+int yard_open_log(const struct yard *yard, int namespace, uint32_t shard,
+                  struct mnl_socket **socket)
 {
     const struct nfulnl_msg_config_cmd bind = {NFULNL_CFG_CMD_BIND};
     const struct nfulnl_msg_config_mode mode = {htonl(YARD_LOG_SNAP_SIZE), NFULNL_COPY_PACKET, 0};
     struct netlink_request request;
-    int status = yard_open_netlink(yard, yard->namespace, NETLINK_NETFILTER, 0, socket);
+    int status = yard_open_netlink(yard, namespace, NETLINK_NETFILTER, 0, socket);
     if (status < 0)
         return status;
 
@@ -218,6 +221,19 @@ int yard_open_log(struct yard *yard, uint32_t shard, struct mnl_socket **socket)
         status = socket_set_option(mnl_socket_get_fd(*socket), SOL_SOCKET, SO_RCVBUFFORCE,
                                    EVENT_BUFFER_SIZE);
     return status;
+}
+
+static int open_packet_socket(void *unused)
+{
+    int fd = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0);
+
+    (void)unused;
+    return fd < 0 ? errno_code() : fd;
+}
+
+int yard_open_frames(const struct yard *yard)
+{
+    return yard_visit(yard, yard->namespace, open_packet_socket, NULL);
 }
 
 static int open_sockets(struct yard *yard)

@@ -23,6 +23,12 @@ struct yard {
     struct port *admitted[SANDBOXES_MAX + 1];
 };
 
+/* False for a gateway that has no right to one, and serves only the config's `listen`. */
+static inline bool yard_is_open(const struct yard *yard)
+{
+    return yard->route != NULL;
+}
+
 /* Finds or makes the yard. Its firewall then admits nobody. */
 MUST_CHECK int yard_open(struct yard *yard, int state_directory, const struct config *config,
                          struct error *error);
@@ -36,7 +42,10 @@ MUST_CHECK int yard_open_netlink(const struct yard *yard, int namespace, int pro
                                  unsigned groups, struct mnl_socket **socket);
 
 /* The socket on which that dnsd hears of refused packets. */
-MUST_CHECK int yard_open_log(struct yard *yard, uint32_t shard, struct mnl_socket **socket);
+MUST_CHECK int yard_open_log(const struct yard *yard, int namespace, uint32_t shard,
+                             struct mnl_socket **socket);
+/* One on which it can send frames, and receive none. */
+MUST_CHECK int yard_open_frames(const struct yard *yard);
 
 /* Returns the index of the bridge for a slot, which is set up if need be. */
 MUST_CHECK int yard_ensure_bridge(struct yard *yard, uint32_t slot);

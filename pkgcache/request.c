@@ -70,7 +70,8 @@ static int record_package(const struct request *request)
     record_begin(&record, RECORD_PACKAGE, &request->errand.identity);
     record_add_number(&record, FIELD_FLOW, request->errand.flow);
     record_add_verdict(&record, denied ? VERDICT_DENY : VERDICT_ALLOW, reason);
-    record_add_text(&record, FIELD_POLICY, request->customer->member.judge.policy->short_digest);
+    record_add_text(&record, FIELD_POLICY,
+                    request->customer->member.judge.layers[LAYER_OWN]->short_digest);
     record_add_text(&record, FIELD_PURL, request->purl);
     record_add_text(&record, FIELD_REGISTRY, request->errand.registry);
     if (request->served.size > 0) {

@@ -72,7 +72,7 @@ static int take_stock(struct store *store)
 int store_open(struct store *store, int home, uint64_t size_max, struct offload *offload,
                struct error *error)
 {
-    int status = database_open(&store->database, "/index.db", migrations, offload, error);
+    int status = database_open(&store->database, "index.db", migrations, offload, error);
     if (status < 0)
         return status;
 

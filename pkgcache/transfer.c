@@ -89,9 +89,30 @@ static bool append(struct curl_slist **list, const char *text)
     return longer != NULL;
 }
 
+static const struct upstream_proxy *proxy_of(const struct transfer *transfer)
+{
+    return &transfer->cache->worker.settings->config.upstream_proxy;
+}
+
+static bool use_proxy(const struct transfer *transfer)
+{
+    const struct upstream_proxy *proxy = proxy_of(transfer);
+    struct slice user = {0}, password = {0};
+    char name[sizeof(proxy->credentials)];
+
+    slice_cut(slice_of(proxy->credentials), ':', &user, &password);
+    TEXT_COPY(name, user);
+    return !curl_easy_setopt(transfer->handle, CURLOPT_PROXY,
+                             authority_format(&proxy->server, 0).text) &&
+           (!password.data ||
+            (!curl_easy_setopt(transfer->handle, CURLOPT_PROXYUSERNAME, name) &&
+             !curl_easy_setopt(transfer->handle, CURLOPT_PROXYPASSWORD, password.data)));
+}
+
 static bool list_addresses(struct transfer *transfer)
 {
-    const struct authority *host = &transfer->hop.authority;
+    const struct authority *host =
+        transfer->by_proxy ? &proxy_of(transfer)->server : &transfer->hop.authority;
     char storage[2 * KIB];
     struct buffer line = BUFFER_IN(storage);
 
@@ -121,6 +142,7 @@ static bool prepare_handle(struct transfer *transfer)
 
     transfer->curl_error[0] = '\0';
     return handle && list_addresses(transfer) && list_conditions(transfer) &&
+           (!transfer->by_proxy || use_proxy(transfer)) &&
            !curl_easy_setopt(handle, CURLOPT_URL, transfer->url) &&
            !curl_easy_setopt(handle, CURLOPT_RESOLVE, transfer->addresses) &&
            !curl_easy_setopt(handle, CURLOPT_HTTPHEADER, transfer->headers) &&
@@ -146,7 +168,10 @@ static void describe_hop(const struct transfer *transfer, enum reason denial, st
     record_add_text(record, FIELD_EVENT, "fetch");
     record_add_verdict(record, denial == REASON_NONE ? VERDICT_ALLOW : VERDICT_DENY, denial);
     record_add_slice(record, FIELD_HOST, name_slice(&transfer->hop.authority.name));
-    record_add_address(record, &transfer->allowed.addresses[0]);
+    if (transfer->by_proxy)
+        record_add_text(record, FIELD_DETAIL, "by the upstream proxy");
+    else
+        record_add_address(record, &transfer->allowed.addresses[0]);
     record_add_number(record, FIELD_PORT, transfer->hop.authority.port);
     record_add_text(record, FIELD_PROTOCOL, transfer->hop.tls ? "tls" : "http");
     record_add_text(record, FIELD_METHOD, "GET");
@@ -171,23 +196,18 @@ static enum reason judge_address(const struct transfer *transfer, const struct a
     }
 }
 
-static void on_resolved(void *owner, const struct resolution *found)
+static void ask(void *owner, const struct resolution *addresses)
 {
     struct transfer *transfer = owner;
-    struct recorder *recorder = &transfer->cache->worker.recorder;
-    enum reason denial = found->reason;
     struct record record;
 
-    transfer->allowed = (struct resolution){.addresses = {found->addresses[0]}};
-    for (size_t i = 0; i < found->count; i++)
-        if ((denial = judge_address(transfer, &found->addresses[i])) == REASON_NONE)
-            transfer->allowed.addresses[transfer->allowed.count++] = found->addresses[i];
-    describe_hop(transfer, transfer->allowed.count > 0 ? REASON_NONE : denial, &record);
-    if (transfer->allowed.count == 0) {
-        if (found->count > 0)
-            recorder_note(recorder, &record);
-        give_up(transfer, REASON_REGISTRY_UNAVAILABLE, reason_describe(denial)->meaning);
-    } else if ((transfer->ticket = recorder_park(recorder, &record)) < 0) {
+    memmove(&transfer->allowed, addresses, sizeof(*addresses));
+    describe_hop(transfer, REASON_NONE, &record);
+    if (addresses->count == 0) {
+        give_up(transfer,
+                transfer->by_proxy ? REASON_UPSTREAM_PROXY_FAILED : REASON_REGISTRY_UNAVAILABLE,
+                reason_describe(addresses->reason)->meaning);
+    } else if ((transfer->ticket = recorder_park(&transfer->cache->worker.recorder, &record)) < 0) {
         transfer->ticket = NO_TICKET;
         give_up(transfer, REASON_LOG_FULL, "not asked");
     } else if (!prepare_handle(transfer) ||
@@ -196,18 +216,54 @@ static void on_resolved(void *owner, const struct resolution *found)
     }
 }
 
-static void start_hop(struct transfer *transfer)
+static void resolve(struct transfer *transfer, const struct authority *host,
+                    resolver_handler *handler)
 {
-    const struct authority *host = &transfer->hop.authority;
-    const struct resolution literal = {.count = 1, .addresses = {host->address}};
-    const struct resolution *found = &literal;
+    const struct resolution literal = {.count = 1, .addresses = {host->address}}, *found = &literal;
 
-    transfer->wait = (struct resolver_wait){.handler = on_resolved, .owner = transfer};
+    transfer->wait = (struct resolver_wait){.handler = handler, .owner = transfer};
     if (host->name.length > 0)
         found = resolver_ask(&transfer->cache->resolver, &host->name, &transfer->errand.identity,
                              &transfer->wait);
     if (found)
-        on_resolved(transfer, found);
+        handler(transfer, found);
+}
+
+/* A proxy chooses among the addresses itself, so with one they must all pass. */
+static void on_resolved(void *owner, const struct resolution *found)
+{
+    struct transfer *transfer = owner;
+    enum reason denial = REASON_NONE;
+    struct record record;
+
+    transfer->allowed = (struct resolution){found->reason, 0, {found->addresses[0]}};
+    for (size_t i = 0; i < found->count; i++) {
+        enum reason reason = judge_address(transfer, &found->addresses[i]);
+        if (reason == REASON_NONE)
+            transfer->allowed.addresses[transfer->allowed.count++] = found->addresses[i];
+        else
+            denial = reason;
+    }
+    if (denial != REASON_NONE && (transfer->allowed.count == 0 || transfer->by_proxy)) {
+        describe_hop(transfer, denial, &record);
+        recorder_note(&transfer->cache->worker.recorder, &record);
+        give_up(transfer, REASON_REGISTRY_UNAVAILABLE, reason_describe(denial)->meaning);
+    } else if (transfer->by_proxy) {
+        resolve(transfer, &proxy_of(transfer)->server, ask);
+    } else {
+        ask(transfer, &transfer->allowed);
+    }
+}
+
+static void start_hop(struct transfer *transfer)
+{
+    const struct authority *host = &transfer->hop.authority;
+
+    transfer->by_proxy = config_uses_proxy(&transfer->cache->worker.settings->config, host);
+    if (transfer->by_proxy && authority_same_host(host, &transfer->registry_host))
+        resolve(transfer, &proxy_of(transfer)->server, ask);
+    else
+        resolve(transfer, host, on_resolved);
 }
 
 static void follow_redirect(struct transfer *transfer, long status)

@@ -31,7 +31,8 @@ struct transfer {
     struct url hop;
     unsigned redirects;
     struct resolver_wait wait;
-    struct resolution allowed;
+    struct resolution allowed; /* of the host, or else of the upstream proxy */
+    bool by_proxy;
     struct timer ending;
     int ticket;
     CURL *handle;

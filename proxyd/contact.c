@@ -3,21 +3,26 @@
 #include "lib/base/clock.h"
 
 /* Of a `close` record, but for its names. */
-#define CLOSE_FIXED_SIZE 160
+#define CLOSE_FIXED_SIZE 220
 
 static void begin(struct record *record, enum record_type type, const struct flow *flow,
                   const struct authority *target)
 {
     record_begin(record, type, &flow->sandbox->member.identity);
     record_add_slice(record, FIELD_HOST, name_slice(&target->name));
-    record_add_number(record, FIELD_PORT, target->port);
+    if (target->port != 0)
+        record_add_number(record, FIELD_PORT, target->port);
+    if (flow->from_door)
+        record_add_text(record, FIELD_CLIENT, address_format(&flow->client).text);
 }
 
 static void add_address_asked(struct record *record, const struct flow *flow,
                               const struct authority *target)
 {
     const struct address dialled = address_from_ipv4(flow->address);
-    record_add_address(record, target->name.length > 0 ? &dialled : &target->address);
+
+    if (target->name.length == 0 ? target->port != 0 : !flow->from_door)
+        record_add_address(record, target->name.length > 0 ? &dialled : &target->address);
 }
 
 static void add_flow(struct record *record, const struct flow *flow)
@@ -42,7 +47,7 @@ int contact_open(struct flow *flow, const struct decision *decision)
     INVARIANT(!flow->in_contact);
     begin(&record, RECORD_CONNECT, flow, &flow->target);
     add_address_asked(&record, flow, &flow->target);
-    record_add_decision(&record, flow_judge(flow)->policy, decision);
+    record_add_decision(&record, flow_judge(flow), decision);
     record_add_text(&record, FIELD_PROTOCOL, flow->protocol);
     add_flow(&record, flow);
     if (ring_reserve(&recorder->ring, close_size(flow)) < 0)
@@ -63,8 +68,14 @@ void contact_close(struct flow *flow, enum reason reason)
 
     if (!flow->in_contact)
         return;
+    if (flow->origin.metering.spent) {
+        reason = contact_spent_reason(flow);
+        contact_record_denial(flow, &flow->target, &(struct decision){.reason = reason}, NULL);
+    }
     begin(&record, RECORD_CLOSE, flow, &flow->target);
-    if (stream_is_open(&flow->origin))
+    if (flow->path != PATH_DIRECT)
+        record_add_text(&record, FIELD_DETAIL, "by the upstream proxy");
+    else if (stream_is_open(&flow->origin))
         record_add_address(&record, &flow->origin_address);
     record_add_reason(&record, reason);
     record_add_number(&record, FIELD_BYTES_UP, flow->origin.sent);
@@ -92,10 +103,11 @@ void contact_record_denial(const struct flow *flow, const struct authority *targ
         record_add_address(&record, resolved);
     else
         add_address_asked(&record, flow, target);
-    record_add_decision(&record, flow_judge(flow)->policy, decision);
+    record_add_decision(&record, flow_judge(flow), decision);
     record_add_text(&record, FIELD_PROTOCOL, flow->protocol);
     add_flow(&record, flow);
     recorder_fold(flow_recorder(flow), &record);
+    tally_note_denial(&flow->sandbox->member.tally, false, decision, target);
 }
 
 void contact_describe_request(const struct flow *flow, const struct authority *target,
@@ -105,7 +117,7 @@ void contact_describe_request(const struct flow *flow, const struct authority *t
     begin(record, RECORD_HTTP, flow, target);
     if (target->name.length == 0)
         record_add_address(record, &target->address);
-    record_add_decision(record, flow_judge(flow)->policy, decision);
+    record_add_decision(record, flow_judge(flow), decision);
     record_add_slice(record, FIELD_METHOD, request->method);
     record_add_slice(record, FIELD_PATH, http_path(request));
     if (!decision_allows(decision))

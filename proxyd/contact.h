@@ -19,6 +19,12 @@ void contact_describe_request(const struct flow *flow, const struct authority *t
                               const struct decision *decision, const struct http_head *request,
                               struct record *record);
 
+/* For an origin whose stream has failed with -EDQUOT. */
+static inline enum reason contact_spent_reason(const struct flow *flow)
+{
+    return flow->origin.metering.spent == WATCH_WRITE ? REASON_UPLOAD_LIMIT : REASON_DOWNLOAD_LIMIT;
+}
+
 static inline struct recorder *flow_recorder(const struct flow *flow)
 {
     return &flow_proxy(flow)->worker.recorder;

@@ -6,10 +6,12 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "proxyd/contact.h"
+#include "proxyd/upstream.h"
 
 enum {
     ATTEMPT_DELAY_MS = 250,
     ATTEMPTS_AT_ONCE = 3,
+    CHECK_WAIT_MS = 500, /* for the addresses of a name that the upstream proxy will resolve */
 };
 
 struct attempt {
@@ -26,16 +28,17 @@ struct dial {
     struct timer timer;
     uint64_t deadline_ms;
     struct resolution allowed;
+    uint16_t port;
     size_t started;
+    struct handshake handshake;
     enum reason failure; /* the most telling so far */
     struct attempt attempts[ATTEMPTS_AT_ONCE];
 };
 
-/* A registry's host is dialled only where a network rule, and not the cache alone, allows it. */
 static struct decision judge_target(const struct flow *flow)
 {
-    struct decision decision = decide_connection(flow_judge(flow), &flow->target);
-    return decision.registry && !decision.rule ? decision_deny(REASON_REGISTRY_GOVERNED) : decision;
+    struct decision decision = decide_dial(flow_judge(flow), &flow->target);
+    return decision.place == PLACE_GATEWAY ? decision_deny(REASON_PROTOCOL_NOT_ALLOWED) : decision;
 }
 
 static bool allows_address(const struct flow *flow, const struct decision *named,
@@ -51,7 +54,10 @@ bool dial_is_still_allowed(const struct flow *flow)
         return true;
 
     struct decision named = judge_target(flow);
-    bool allowed = decision_allows(&named) && (flow->web || !named.registry);
+    bool allowed = decision_allows(&named) &&
+                   (flow->web || !decide_connection(flow_judge(flow), &flow->target).registry);
+    if (flow->path != PATH_DIRECT)
+        return allowed;
     if (!flow->dial)
         return allowed && allows_address(flow, &named, &flow->origin_address);
     for (size_t i = 0; i < flow->dial->allowed.count; i++)
@@ -67,6 +73,7 @@ void dial_cancel(struct flow *flow)
         return;
     resolver_cancel(&dial->wait);
     timer_stop(&dial->timer);
+    handshake_stop(&dial->handshake);
     for (size_t i = 0; i < ARRAY_SIZE(dial->attempts); i++)
         watch_close(&dial->attempts[i].watch);
     free(dial);
@@ -78,16 +85,34 @@ static void finish(struct dial *dial, enum reason failure)
     dial_handler *handler = dial->handler;
     void *owner = dial->owner;
 
-    if (failure != REASON_NONE)
+    if (failure == REASON_NONE) {
+        dial->flow->origin.sent = dial->flow->origin.received = 0;
+        dial->flow->origin.metering.meter = &dial->flow->sandbox->meter;
+        stream_hand_over(&dial->flow->origin, NULL, NULL);
+    } else {
+        if (dial->flow->path != PATH_DIRECT && dial->flow->in_contact && failure != REASON_BUSY)
+            failure = REASON_UPSTREAM_PROXY_FAILED;
         contact_close(dial->flow, failure);
+    }
     dial_cancel(dial->flow);
     handler(owner, failure);
 }
 
-static void ignore_events(void *owner, unsigned ready)
+static void on_handshake(void *dial, enum reason failure)
 {
-    (void)owner;
-    (void)ready;
+    finish(dial, failure);
+}
+
+static void on_timeout(void *dial)
+{
+    finish(dial, REASON_CONNECT_TIMEOUT);
+}
+
+static void set_timer(struct dial *dial, timer_handler *handler, uint64_t ms)
+{
+    timer_stop(&dial->timer);
+    timer_init(&dial->timer, flow_proxy(dial->flow)->worker.loop, handler, dial);
+    timer_start(&dial->timer, ms);
 }
 
 static void win(struct dial *dial, size_t address, int fd)
@@ -95,8 +120,15 @@ static void win(struct dial *dial, size_t address, int fd)
     struct flow *flow = dial->flow;
 
     flow->origin_address = dial->allowed.addresses[address];
-    stream_open(&flow->origin, flow_proxy(flow)->worker.loop, fd, ignore_events, NULL);
-    finish(dial, REASON_NONE);
+    stream_open(&flow->origin, flow_proxy(flow)->worker.loop, fd, NULL, NULL);
+    if (flow->path != PATH_PROXY_TUNNEL) {
+        finish(dial, REASON_NONE);
+        return;
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(dial->attempts); i++)
+        watch_close(&dial->attempts[i].watch);
+    set_timer(dial, on_timeout, flow_config(flow)->timeouts.connect_ms);
+    handshake_start(&dial->handshake, flow, on_handshake, dial);
 }
 
 static void note_failure(struct dial *dial, int code)
@@ -111,8 +143,7 @@ static void note_failure(struct dial *dial, int code)
 static int try_connect(const struct dial *dial, int fd, size_t address)
 {
     union socket_address peer;
-    socklen_t size =
-        address_to_socket(&dial->allowed.addresses[address], dial->flow->target.port, &peer);
+    socklen_t size = address_to_socket(&dial->allowed.addresses[address], dial->port, &peer);
 
     if (connect(fd, &peer.any, size) == 0 || errno == EISCONN)
         return 0;
@@ -145,8 +176,12 @@ static int start_attempt(struct dial *dial)
 {
     size_t address = dial->started++;
     int family = address_is_ipv4(&dial->allowed.addresses[address]) ? AF_INET : AF_INET6;
-    CLEANUP(fd_close) int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    int status = fd < 0 ? errno_code() : socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    bool udp = dial->flow->udp_source_port != 0;
+    CLEANUP(fd_close)
+    int fd = socket(family, (udp ? SOCK_DGRAM : SOCK_STREAM) | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int status = fd < 0 ? errno_code()
+                 : udp  ? 0
+                        : socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
 
     if (status == 0)
         status = try_connect(dial, fd, address);
@@ -183,7 +218,7 @@ static void advance(void *owner)
             return;
         }
         if (result == -EINPROGRESS) {
-            timer_start(&dial->timer, ATTEMPT_DELAY_MS);
+            set_timer(dial, advance, ATTEMPT_DELAY_MS);
             return;
         }
         note_failure(dial, result);
@@ -191,7 +226,7 @@ static void advance(void *owner)
     for (size_t i = 0; i < ARRAY_SIZE(dial->attempts); i++)
         waiting |= watch_is_open(&dial->attempts[i].watch);
     if (waiting && now_ms < dial->deadline_ms)
-        timer_start(&dial->timer, dial->deadline_ms - now_ms);
+        set_timer(dial, advance, dial->deadline_ms - now_ms);
     else
         finish(dial, waiting ? REASON_CONNECT_TIMEOUT : dial->failure);
 }
@@ -202,35 +237,92 @@ static void deny(struct dial *dial, const struct decision *decision, const struc
     finish(dial, decision->reason);
 }
 
+static void resolve(struct dial *dial, const struct authority *host, resolver_handler *handler)
+{
+    const struct resolution literal = {.count = 1, .addresses = {host->address}}, *known = &literal;
+    struct flow *flow = dial->flow;
+
+    resolver_cancel(&dial->wait);
+    dial->wait = (struct resolver_wait){.handler = handler, .owner = dial};
+    dial->port = host->port;
+    if (host->name.length > 0)
+        known = resolver_ask(&flow_proxy(flow)->resolver, &host->name,
+                             &flow->sandbox->member.identity, &dial->wait);
+    if (known)
+        handler(dial, known);
+}
+
+static void race(void *owner, const struct resolution *addresses)
+{
+    struct dial *dial = owner;
+
+    if (addresses->count == 0) {
+        finish(dial, addresses->reason);
+        return;
+    }
+    memmove(&dial->allowed, addresses, sizeof(*addresses));
+    dial->deadline_ms = clock_now_ms() + flow_config(dial->flow)->timeouts.connect_ms;
+    advance(dial);
+}
+
+/* A proxy chooses among the addresses itself, so with one they must all pass. */
 static void on_resolved(void *owner, const struct resolution *found)
 {
     struct dial *dial = owner;
     struct flow *flow = dial->flow;
-    struct decision named = judge_target(flow);
+    const struct decision named = judge_target(flow);
+    struct decision passed = named, refusal = named;
+    const struct address *refused = NULL;
 
-    for (size_t i = 0; i < found->count; i++)
-        if (allows_address(flow, &named, &found->addresses[i]))
-            dial->allowed.addresses[dial->allowed.count++] = found->addresses[i];
-    if (found->count > 0 && dial->allowed.count == 0) {
-        struct decision refusal =
-            decide_resolved(flow_judge(flow), &named, &found->addresses[0], flow->target.port);
-        deny(dial, &refusal, &found->addresses[0]);
-    } else if (contact_open(flow, &named) < 0) {
-        const struct decision refusal = decision_deny(REASON_LOG_FULL);
-        deny(dial, &refusal, NULL);
-    } else if (found->count == 0) {
-        finish(dial, found->reason);
-    } else {
-        dial->deadline_ms = clock_now_ms() + flow_config(flow)->timeouts.connect_ms;
-        advance(dial);
+    timer_stop(&dial->timer);
+    dial->allowed.reason = found->reason;
+    for (const struct address *each = found->addresses; each < found->addresses + found->count;
+         each++) {
+        struct decision decision =
+            decide_resolved(flow_judge(flow), &named, each, flow->target.port);
+        if (decision_allows(&decision)) {
+            dial->allowed.addresses[dial->allowed.count++] = *each;
+            passed = decision.verdict == VERDICT_WOULD_DENY ? decision : passed;
+        } else if (!refused) {
+            refused = each;
+            refusal = decision;
+        }
     }
+    if (refused && (dial->allowed.count == 0 || flow->path != PATH_DIRECT))
+        deny(dial, &refusal, refused);
+    else if (contact_open(flow, &passed) < 0)
+        deny(dial, &(struct decision){.reason = REASON_LOG_FULL}, NULL);
+    else if (flow->path == PATH_DIRECT)
+        race(dial, &dial->allowed);
+    else
+        resolve(dial, &flow_config(flow)->upstream_proxy.server, race);
 }
 
-void dial_start(struct flow *flow, dial_handler *handler, void *owner)
+static void on_unresolved(void *dial)
 {
-    struct proxy *proxy = flow_proxy(flow);
+    on_resolved(dial, &(struct resolution){.reason = REASON_DNS_FAILED});
+}
+
+/* What the policy's limits say of one more contact. */
+static enum reason check_limits(struct flow *flow, const struct decision *named)
+{
+    const struct meter *meter = &flow->sandbox->meter;
+
+    if (*meter->up.total >= meter->up.limit)
+        return REASON_UPLOAD_LIMIT;
+    if (*meter->down.total >= meter->down.limit)
+        return REASON_DOWNLOAD_LIMIT;
+    if (flow->udp_source_port && flow->path != PATH_DIRECT)
+        return REASON_PROTOCOL_NOT_ALLOWED;
+    return tally_admit_name(&flow->sandbox->member.tally, flow_judge(flow), named,
+                            &flow->target.name, false);
+}
+
+void dial_start(struct flow *flow, enum path by_proxy, dial_handler *handler, void *owner)
+{
     struct decision named = judge_target(flow);
     struct dial *dial = flow->dial = calloc(1, sizeof(*dial));
+    enum reason beyond;
 
     if (!dial) {
         handler(owner, REASON_BUSY);
@@ -240,16 +332,21 @@ void dial_start(struct flow *flow, dial_handler *handler, void *owner)
     dial->handler = handler;
     dial->owner = owner;
     dial->failure = REASON_CONNECT_FAILED;
-    dial->wait = (struct resolver_wait){.handler = on_resolved, .owner = dial};
-    timer_init(&dial->timer, proxy->worker.loop, advance, dial);
+    dial->port = flow->target.port;
+    flow->path = named.place == PLACE_OUTSIDE && config_uses_proxy(flow_config(flow), &flow->target)
+                     ? by_proxy
+                     : PATH_DIRECT;
+    if (decision_allows(&named) && (beyond = check_limits(flow, &named)) != REASON_NONE)
+        named = decision_deny(beyond);
     if (!decision_allows(&named)) {
         deny(dial, &named, NULL);
-    } else if (flow->target.name.length == 0) {
-        on_resolved(dial, &(struct resolution){.count = 1, .addresses = {flow->target.address}});
+    } else if (named.place == PLACE_HOST) {
+        on_resolved(dial, &(struct resolution){
+                              .count = 2,
+                              .addresses = {address_from_ipv4(IPV4(127, 0, 0, 1)), {{[15] = 1}}}});
     } else {
-        const struct resolution *known = resolver_ask(&proxy->resolver, &flow->target.name,
-                                                      &flow->sandbox->member.identity, &dial->wait);
-        if (known)
-            on_resolved(dial, known);
+        if (flow->path != PATH_DIRECT)
+            set_timer(dial, on_unresolved, CHECK_WAIT_MS);
+        resolve(dial, &flow->target, on_resolved);
     }
 }

@@ -2,6 +2,8 @@
 
 #include <sys/socket.h>
 
+#include <linux/netfilter_ipv4.h>
+
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/tls/hello.h"
@@ -30,54 +32,68 @@ static enum reason check_room(const struct sandbox *sandbox)
     size_t kept_back =
         sandbox->flow_count < reserved ? 0 : MIN((sandboxes - 1) * reserved, capacity / 2);
 
-    if (sandbox->flow_count >= sandbox->member.judge.policy->connections_max)
+    if (sandbox->flow_count >=
+        judge_limit(&sandbox->member.judge, LIMIT_CONNECTIONS, POLICY_DEFAULT_CONNECTIONS))
         return REASON_CONNECTION_LIMIT;
     return proxy->flow_count + kept_back < capacity ? REASON_NONE : REASON_BUSY;
 }
 
-static void turn_away(struct sandbox *sandbox, int fd, const struct sockaddr_in *dialled,
-                      enum reason reason)
+struct flow *flow_new(const struct flow *model)
 {
-    const struct flow unborn = {
-        .sandbox = sandbox,
-        .address = ntohl(dialled->sin_addr.s_addr),
-        .protocol = "tcp",
-    };
-    const struct authority target = {.address = address_from_ipv4(unborn.address),
-                                     .port = ntohs(dialled->sin_port)};
-    const struct decision decision = decision_deny(reason);
-
-    contact_record_denial(&unborn, &target, &decision, NULL);
-    socket_reset_on_close(fd);
-    fd_close(&fd);
-}
-
-void flow_accept(void *owner, int fd)
-{
-    struct sandbox *sandbox = owner;
+    struct sandbox *sandbox = model->sandbox;
     struct proxy *proxy = sandbox->proxy;
-    struct sockaddr_in dialled = {0};
     enum reason refusal = check_room(sandbox);
+    struct flow *flow = refusal == REASON_NONE ? malloc(sizeof(*flow)) : NULL;
 
-    /* Under TPROXY the socket's own address is the one that the guest asked for. */
-    getsockname(fd, (struct sockaddr *)&dialled, &(socklen_t){sizeof(dialled)});
-    struct flow *flow = refusal == REASON_NONE ? calloc(1, sizeof(*flow)) : NULL;
     if (!flow) {
-        turn_away(sandbox, fd, &dialled, refusal == REASON_NONE ? REASON_BUSY : refusal);
-        return;
+        const struct authority target = {.address = address_from_ipv4(model->address),
+                                         .port = model->port};
+        const struct decision decision =
+            decision_deny(refusal == REASON_NONE ? REASON_BUSY : refusal);
+        contact_record_denial(model, &target, &decision, NULL);
+        return NULL;
     }
-    flow->sandbox = sandbox;
+    *flow = *model;
     flow->id = ring_next_serial(&proxy->worker.recorder.ring) * WORKERS_MAX + proxy->worker.index;
-    flow->address = ntohl(dialled.sin_addr.s_addr);
-    flow->port = ntohs(dialled.sin_port);
-    flow->protocol = "tcp";
     flow->unsent = BUFFER_UP_TO(2 * TLS_HELLO_MAX);
     list_append(&proxy->flows, &flow->in_proxy);
     list_append(&sandbox->flows, &flow->in_sandbox);
     sandbox->flow_count++;
     proxy->flow_count++;
     timer_ensure(&proxy->sweep, SWEEP_MS);
-    greeting_begin(flow, fd);
+    return flow;
+}
+
+/* Under TPROXY it is the socket's own address. In place, one that was not redirected has none. */
+static bool find_dialled(const struct sandbox *sandbox, int fd, struct sockaddr_in *dialled)
+{
+    struct sockaddr_in own = {0};
+
+    if (getsockname(fd, (struct sockaddr *)&own, &(socklen_t){sizeof(own)}) < 0)
+        return false;
+    *dialled = own;
+    return sandbox->member.entrance.kind != LINK_IN_PLACE ||
+           (getsockopt(fd, IPPROTO_IP, SO_ORIGINAL_DST, dialled, &(socklen_t){sizeof(*dialled)}) ==
+                0 &&
+            dialled->sin_addr.s_addr != own.sin_addr.s_addr);
+}
+
+void flow_accept(void *owner, int fd)
+{
+    struct flow model = {.sandbox = owner, .protocol = "tcp"}, *flow = NULL;
+    struct sockaddr_in dialled;
+
+    if (find_dialled(owner, fd, &dialled)) {
+        model.address = ntohl(dialled.sin_addr.s_addr);
+        model.port = ntohs(dialled.sin_port);
+        flow = flow_new(&model);
+    }
+    if (flow) {
+        greeting_begin(flow, fd);
+    } else {
+        socket_reset_on_close(fd);
+        fd_close(&fd);
+    }
 }
 
 void flow_end(struct flow *flow, enum reason reason)
@@ -109,7 +125,9 @@ void flows_judge_again(struct sandbox *sandbox)
 {
     LIST_EACH(link, &sandbox->flows) {
         struct flow *flow = CONTAINER_OF(link, struct flow, in_sandbox);
-        if (!dial_is_still_allowed(flow) || !web_is_still_allowed(flow))
+        if (sandbox->member.judge.layers[LAYER_OWN]->quarantined)
+            flow_end(flow, REASON_QUARANTINED);
+        else if (!dial_is_still_allowed(flow) || !web_is_still_allowed(flow))
             flow_end(flow, REASON_POLICY_CHANGED);
     }
 }
@@ -125,7 +143,7 @@ static void sweep(void *owner)
         if (flow->web)
             web_check_time(flow, now_ms);
         else if (!flow->dial && now_ms > flow->deadline_ms)
-            flow_end(flow, REASON_IDLE_TIMEOUT);
+            flow_end(flow, flow->udp_source_port ? REASON_NONE : REASON_IDLE_TIMEOUT);
     }
     if (proxy->flow_count > 0)
         timer_start(&proxy->sweep, SWEEP_MS);

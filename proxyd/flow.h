@@ -20,10 +20,13 @@ struct flow {
     struct buffer unsent; /* read from the guest, and still to be sent on or parsed */
     const char *protocol; /* as records name it */
 
-    uint32_t address; /* that the guest dialled */
+    bool from_door;        /* it came to listen.proxy, */
+    struct address client; /* from here */
+    uint32_t address;      /* else the guest dialled this */
     uint16_t port;
-    struct authority target; /* what is, or is to be, dialled for it; its port is 0 until chosen */
-    bool pinned;             /* the target was chosen first, and what the client shows must agree */
+    uint16_t udp_source_port; /* 0 for TCP */
+    struct authority target;  /* what is, or is to be, dialled for it; its port is 0 until chosen */
+    bool pinned; /* the target was chosen first, and what the client shows must agree */
 
     /* greeting.c */
     bool ungreeted; /* the client's bytes go nowhere until the first of them have been judged */
@@ -34,6 +37,11 @@ struct flow {
     bool in_contact;
     struct address origin_address;
     uint64_t contact_began_ms;
+    enum path {
+        PATH_DIRECT,
+        PATH_PROXY_TUNNEL,
+        PATH_PROXY_REQUESTS, /* the origin's connection is to the upstream proxy itself */
+    } path;
 
     struct dial *dial;
     struct web *web;
@@ -47,7 +55,7 @@ static inline struct proxy *flow_proxy(const struct flow *flow)
 
 static inline const struct judge *flow_judge(const struct flow *flow)
 {
-    return &flow->sandbox->member.judge;
+    return flow->udp_source_port ? &flow->sandbox->udp_judge : &flow->sandbox->member.judge;
 }
 
 static inline const struct config *flow_config(const struct flow *flow)
@@ -56,6 +64,9 @@ static inline const struct config *flow_config(const struct flow *flow)
 }
 
 void flows_init(struct proxy *proxy);
+
+/* Makes one like `model`, which says whose it is and what was asked for. A refusal is recorded. */
+struct flow *flow_new(const struct flow *model);
 
 /* An acceptor_handler for a struct sandbox. */
 void flow_accept(void *owner, int fd);

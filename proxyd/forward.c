@@ -4,6 +4,7 @@
 #include "proxyd/contact.h"
 #include "proxyd/dial.h"
 #include "proxyd/refusal.h"
+#include "proxyd/upstream.h"
 
 #define READ_SIZE (64 * KIB)
 #define OUTPUT_PAUSE (64 * KIB)
@@ -49,6 +50,9 @@ static void complete_record(struct forward *forward, unsigned status, enum reaso
 
 static void fail(struct forward *forward, enum reason reason)
 {
+    if (forward->flow->origin.metering.spent)
+        reason = contact_spent_reason(forward->flow);
+
     /* As the origin would have it: clients retry when a kept connection closes under a request. */
     bool raced =
         forward->reused && reason == REASON_CONNECTION_RESET && buffer_size(&forward->input) == 0;
@@ -111,6 +115,10 @@ static bool relay_head(struct forward *forward)
         fail(forward, REASON_BAD_RESPONSE);
         return false;
     }
+    if (response.status == 407 && forward->flow->path == PATH_PROXY_REQUESTS) {
+        fail(forward, REASON_UPSTREAM_PROXY_FAILED);
+        return false;
+    }
     buffer_consume(&forward->input, (size_t)size);
     forward->scanned = 0;
     if (response.status == 101) {
@@ -162,6 +170,8 @@ static void write_request(struct forward *forward)
     int status =
         forward->cannot_write ? -EPIPE : stream_flush(&forward->flow->origin, &forward->output);
 
+    if (status == -EDQUOT)
+        fail(forward, REASON_UPLOAD_LIMIT);
     forward->cannot_write = status < 0 && status != -EAGAIN;
     if (status != -EAGAIN)
         buffer_free(&forward->output);
@@ -182,7 +192,7 @@ static void on_origin_ready(void *owner, unsigned ready)
 
     if (ready & WATCH_WRITE)
         write_request(forward);
-    if ((ready & WATCH_READ) && !forward->paused)
+    if ((ready & WATCH_READ) && !forward->paused && !forward->done)
         read_response(forward);
     update_interest(forward);
 }
@@ -243,7 +253,7 @@ static void on_dialled(void *owner, enum reason failure)
     struct record record;
 
     if (failure == REASON_NONE) {
-        const struct decision decision = decide_connection(flow_judge(flow), &flow->target);
+        const struct decision decision = decide_dial(flow_judge(flow), &flow->target);
         contact_describe_request(flow, &flow->target, &decision, &request, &record);
         forward->ticket = recorder_park(flow_recorder(flow), &record);
         failure = forward->ticket < 0 ? REASON_LOG_FULL : REASON_NONE;
@@ -255,7 +265,10 @@ static void on_dialled(void *owner, enum reason failure)
     }
     if (!asks_for_websocket(&request))
         request.upgrade = (struct slice){0};
-    http_write_request(&request, &forward->output);
+    if (flow->path == PATH_PROXY_REQUESTS)
+        upstream_write_request(flow, &request, &forward->output);
+    else
+        http_write_request(&request, &forward->output);
     stream_hand_over(&flow->origin, on_origin_ready, forward);
     write_request(forward);
     update_interest(forward);
@@ -263,6 +276,9 @@ static void on_dialled(void *owner, enum reason failure)
 
 void forward_request(struct flow *flow, struct exchange *exchange, const struct authority *target)
 {
+    /* Proxies pass plain requests on, but not an upgrade. */
+    enum path by_proxy =
+        asks_for_websocket(&exchange->request) ? PATH_PROXY_TUNNEL : PATH_PROXY_REQUESTS;
     struct forward *forward = malloc(sizeof(*forward));
 
     if (!forward) {
@@ -279,12 +295,13 @@ void forward_request(struct flow *flow, struct exchange *exchange, const struct 
     exchange_serve(exchange, &responder, forward);
     exchange_pause(exchange, true);
     if (flow->in_contact && authority_same_host(&flow->target, target) &&
-        flow->target.port == target->port) {
+        flow->target.port == target->port &&
+        (flow->path != PATH_PROXY_REQUESTS || flow->path == by_proxy)) {
         forward->reused = flow->origin.sent > 0;
         on_dialled(forward, REASON_NONE);
         return;
     }
     contact_close(flow, REASON_NONE);
     flow->target = *target;
-    dial_start(flow, on_dialled, forward);
+    dial_start(flow, by_proxy, on_dialled, forward);
 }

@@ -101,7 +101,7 @@ static void on_dialled(void *owner, enum reason failure)
 
 static void dial(struct flow *flow)
 {
-    dial_start(flow, on_dialled, flow);
+    dial_start(flow, PATH_PROXY_TUNNEL, on_dialled, flow);
 }
 
 /* `shown` is NULL if the bytes name no host. */
@@ -111,8 +111,9 @@ static void pass_opaque(struct flow *flow, const struct authority *shown)
     struct decision decision = route_by_name(flow, shown, SLICE(""), &target);
 
     greeting_stop(flow);
-    if (decision.registry)
-        decision = decision_deny(REASON_REGISTRY_GOVERNED);
+    if (decision_allows(&decision) && decision_is_local(&decision))
+        decision = decision_deny(decision.registry ? REASON_REGISTRY_GOVERNED
+                                                   : REASON_PROTOCOL_NOT_ALLOWED);
     if (!decision_allows(&decision) || flow->refusal != REASON_NONE) {
         deny(flow, &target, decision);
     } else if (flow->pinned) {
@@ -185,7 +186,7 @@ void greeting_read(struct flow *flow)
 void greeting_begin_pinned(struct flow *flow)
 {
     flow->pinned = true;
-    if (!flow->in_contact) { /* a registry, which is never dialled */
+    if (!flow->in_contact) { /* the gateway answers itself */
         web_start(flow);
         return;
     }

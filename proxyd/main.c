@@ -1,7 +1,9 @@
 #include <malloc.h>
 
 #include "lib/base/file.h"
-#include "proxyd/flow.h"
+#include "lib/base/json.h"
+#include "proxyd/datagrams.h"
+#include "proxyd/doorman.h"
 #include "proxyd/package.h"
 
 /* Buffers are freed whenever they empty, and the heap should not shrink and grow each time. */
@@ -12,23 +14,37 @@ static struct sandbox *sandbox_of(struct member *member)
     return CONTAINER_OF(member, struct sandbox, member);
 }
 
-static int join(void *owner, struct member *member, int *listeners)
+static int join(void *owner, struct member *member, int *descriptors)
 {
     struct sandbox *sandbox = sandbox_of(member);
     struct proxy *proxy = sandbox->proxy = owner;
 
     sandbox->ledger = (struct ledger){.directory = proxy->worker.home, .id = member->identity.id};
-    if (listeners[0] < 0)
+    meter_init(&sandbox->meter, proxy->worker.loop, &member->tally.file->uploaded,
+               &member->tally.file->downloaded);
+    if (link_is_advisory(member->entrance.kind))
+        return 0;
+    if (descriptors[LINK_TCP] < 0)
         return -EMFILE;
-    acceptor_open(&sandbox->acceptor, proxy->worker.loop, fd_take(&listeners[0]), flow_accept,
-                  sandbox);
+    acceptor_open(&sandbox->acceptor, proxy->worker.loop, fd_take(&descriptors[LINK_TCP]),
+                  flow_accept, sandbox);
     return 0;
 }
 
-static void policy_changed(void *owner, struct member *member)
+static void update(void *owner, struct member *member, int *descriptors)
 {
+    struct sandbox *sandbox = sandbox_of(member);
+    struct meter *meter = &sandbox->meter;
+
     (void)owner;
-    flows_judge_again(sandbox_of(member));
+    meter->up.limit = judge_limit(&member->judge, LIMIT_UPLOAD, UNLIMITED);
+    meter->down.limit = judge_limit(&member->judge, LIMIT_DOWNLOAD, UNLIMITED);
+    meter->up.rate = meter->down.rate = judge_limit(&member->judge, LIMIT_BANDWIDTH, 0);
+    sandbox->udp_judge = member->judge;
+    sandbox->udp_judge.udp = true;
+    flows_judge_again(sandbox);
+    datagrams_close(sandbox);
+    datagrams_open(sandbox, descriptors + LINK_RELAYS);
 }
 
 static void leave(void *owner, struct member *member)
@@ -37,23 +53,36 @@ static void leave(void *owner, struct member *member)
 
     acceptor_close(&sandbox->acceptor);
     flows_end_all(sandbox, REASON_SANDBOX_GONE);
+    datagrams_close(sandbox);
+    meter_stop(&sandbox->meter);
     ledger_close(&sandbox->ledger);
     recorder_flush_folds_of(&((struct proxy *)owner)->worker.recorder, &member->identity);
 }
 
-static const struct roster_calls roster_calls = {sizeof(struct sandbox), join, policy_changed,
-                                                 leave};
+static const struct roster_calls roster_calls = {sizeof(struct sandbox), join, update, leave};
+
+static void judge_all_again(struct proxy *proxy)
+{
+    for (size_t slot = 0; proxy->flow_count > 0 && slot < ARRAY_SIZE(proxy->roster.slots); slot++)
+        if (proxy->roster.slots[slot])
+            flows_judge_again(sandbox_of(proxy->roster.slots[slot]));
+}
 
 static void on_message(void *owner, struct peer *from, struct message *message)
 {
     struct proxy *proxy = owner;
 
+    /* Until it knows every sandbox, it would turn good callers away. */
+    if (message->type == MESSAGE_ROSTER_END && proxy->unopened_door >= 0)
+        doorman_open(proxy, fd_take(&proxy->unopened_door));
     if (from->role == ROLE_CONTROL)
         roster_handle(&proxy->roster, message);
     else if (from->role == ROLE_DNSD)
         resolver_handle(&proxy->resolver, message);
     else if (from->role == ROLE_PKGCACHE)
         package_handle(proxy, message);
+    else if (message->type == MESSAGE_SETTINGS)
+        judge_all_again(proxy);
     else if (message->type == MESSAGE_STOP)
         LIST_EACH(link, &proxy->flows)
             flow_end(CONTAINER_OF(link, struct flow, in_proxy), REASON_GATEWAY_STOPPED);
@@ -72,6 +101,8 @@ static int start(struct proxy *proxy, struct error *error)
     resolver_init(&proxy->resolver, worker);
     pipes_init(&proxy->pipes, PIPES_MAX / worker->settings->config.workers);
     flows_init(proxy);
+    proxy->unopened_door = fd_take(&worker->hello.descriptors[HELLO_LISTEN_TCP]);
+    json_object_seed(0); /* from /dev/urandom, while that is in reach */
     return worker_confine(worker, RIGHT_READ_HOME | RIGHT_NETWORK, -1, error);
 }
 

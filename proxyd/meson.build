@@ -3,7 +3,12 @@ programs += {
     'main': files('main.c'),
     'sources': files(
       'contact.c',
+      'datagrams.c',
       'dial.c',
+      'doorman.c',
+      'page.c',
+      'socks.c',
+      'upstream.c',
       'flow.c',
       'forward.c',
       'greeting.c',

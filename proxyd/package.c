@@ -110,6 +110,25 @@ static void send_head(struct download *download, const struct package_answer_mes
     exchange_respond(download->exchange, &response);
 }
 
+/* What the cache serves is a download like any other. Its head takes some of the limit too. */
+static bool fits_limit(struct download *download, uint64_t size)
+{
+    struct flow *flow = download->flow;
+    struct meter *meter = &flow->sandbox->meter;
+
+    if (size + KIB > meter->down.limit - MIN(*meter->down.total, meter->down.limit)) {
+        bool expected_more = download->expects_more;
+        contact_record_denial(flow, &download->target,
+                              &(struct decision){.reason = REASON_DOWNLOAD_LIMIT}, NULL);
+        fail(download, REASON_DOWNLOAD_LIMIT, NULL);
+        download->expects_more = expected_more;
+        return false;
+    }
+    flow->guest.metering.meter = meter;
+    flow->guest.metering.faces_guest = true;
+    return true;
+}
+
 static void take_answer(struct download *download, struct message *message)
 {
     const struct package_answer_message *answer = &message->body.answer;
@@ -123,6 +142,8 @@ static void take_answer(struct download *download, struct message *message)
     }
     download->expects_more = answer->released < answer->size;
     download->released = answer->released;
+    if (!download->exchange->responded && !fits_limit(download, answer->size))
+        return;
     if (!download->exchange->responded)
         send_head(download, answer);
     send_released(download);
@@ -157,6 +178,7 @@ static void on_release(void *state)
     if (download->expects_more)
         channel_send(pkgcache(proxy), MESSAGE_PACKAGE_CANCEL, &download->ask.serial);
     complete_record(download, 0);
+    download->flow->guest.metering.meter = NULL;
     table_remove(&proxy->package_requests, &download->entry);
     fd_close(&download->file);
     free(download);

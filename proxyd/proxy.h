@@ -5,11 +5,15 @@
  *   greeting  reads the client's first bytes, and route.c judges the name that they show
  *   dial      resolves that name, checks each address, records the contact and connects
  *   tunnel    moves opaque bytes
- *   web       reads HTTP requests, and has each answered by forward.c, package.c or refusal.c
+ *   web       reads HTTP requests, for forward.c, package.c, page.c or refusal.c to answer
+ *
+ * A caller of listen.proxy meets doorman.c first, and perhaps socks.c. UDP that a rule allows is a
+ * flow too, in datagrams.c.
  */
 #pragma once
 
 #include "lib/dns/ledger.h"
+#include "lib/net/meter.h"
 #include "lib/net/socket.h"
 #include "lib/worker/resolver.h"
 #include "lib/worker/roster.h"
@@ -26,6 +30,11 @@ struct proxy {
     size_t flow_count;
     struct timer sweep;
 
+    int unopened_door;
+    struct acceptor door;
+    struct list visitors;
+    size_t visitor_count;
+
     struct table package_requests;
     uint64_t package_serial;
 };
@@ -35,6 +44,9 @@ struct sandbox {
     struct proxy *proxy;
     struct acceptor acceptor;
     struct ledger ledger;
+    struct meter meter;
+    struct judge udp_judge;
+    struct list udp_ports;
     struct list flows;
     size_t flow_count, pipe_count;
 };

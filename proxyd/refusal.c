@@ -24,6 +24,8 @@ static void send_refusal(struct exchange *exchange, enum reason reason,
     http_field_add(&response.fields, "Content-Type", SLICE("text/plain; charset=utf-8"));
     http_field_add(&response.fields, "Cache-Control", SLICE("no-store"));
     http_field_add(&response.fields, "Proxy-Status", slice_of(status));
+    if (response.status == 407)
+        http_field_add(&response.fields, "Proxy-Authenticate", SLICE(REFUSAL_CHALLENGE));
     exchange_reply(exchange, &response, slice_of(body));
 }
 

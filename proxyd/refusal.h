@@ -4,6 +4,8 @@
 #include "lib/http/exchange.h"
 #include "lib/policy/decide.h"
 
+#define REFUSAL_CHALLENGE "Basic realm=\"postern\""
+
 /* The cause goes in the reason phrase too, which is all that some clients show. */
 void refusal_send(struct exchange *exchange, enum reason reason, const struct authority *target,
                   const char *detail);

@@ -26,11 +26,12 @@ static struct decision decide_name_or_address(const struct flow *flow, struct sl
 {
     struct decision by_name = decide(flow, target, path);
 
-    if (by_name.reason != REASON_NOT_ALLOWED)
+    if (by_name.forbidden ||
+        (by_name.reason != REASON_NOT_ALLOWED && by_name.reason != REASON_DENIED_BY_CEILING))
         return by_name;
 
     struct decision by_address = decide_dialled(flow, path);
-    if (!decision_allows(&by_address) || by_address.by_star)
+    if (by_address.verdict != VERDICT_ALLOW || by_address.by_star)
         return by_name;
     *target = dialled(flow);
     return by_address;
@@ -46,7 +47,8 @@ struct decision route_by_address(struct flow *flow, struct authority *target)
 
 bool route_is_explicit(const struct flow *flow)
 {
-    return flow->address == config_gateway_address(flow_config(flow)) && flow->port != 443;
+    return flow->from_door ||
+           (flow->address == config_gateway_address(flow_config(flow)) && flow->port != 443);
 }
 
 static struct decision route_pinned(const struct flow *flow, const struct authority *shown,

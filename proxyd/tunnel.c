@@ -64,22 +64,26 @@ static int push(struct flow *flow, struct direction direction)
     if (way->queued == 0)
         return 0;
 
-    ssize_t moved = splice(way->pipe->ends[0], NULL, direction.to->watch.fd, NULL, way->queued,
+    ssize_t allowed = metering_ask(&direction.to->metering, WATCH_WRITE, way->queued);
+    if (allowed < 0)
+        return (int)allowed;
+
+    ssize_t moved = splice(way->pipe->ends[0], NULL, direction.to->watch.fd, NULL, (size_t)allowed,
                            SPLICE_F_NONBLOCK);
     if (moved < 0)
         return errno_code();
-    direction.to->sent += (size_t)moved;
+    stream_count(direction.to, WATCH_WRITE, (size_t)moved);
     way->queued -= (uint32_t)moved;
     if (way->queued == 0)
         return_pipe(flow, way);
     return 0;
 }
 
-static int copy(struct flow *flow, struct direction direction)
+static int copy(struct flow *flow, struct direction direction, size_t allowed)
 {
     char bytes[COPY_SIZE];
     int source = direction.from->watch.fd;
-    ssize_t seen = recv(source, bytes, sizeof(bytes), MSG_PEEK | MSG_DONTWAIT);
+    ssize_t seen = recv(source, bytes, MIN(sizeof(bytes), allowed), MSG_PEEK | MSG_DONTWAIT);
 
     if (seen < 0)
         return errno_code();
@@ -94,24 +98,27 @@ static int copy(struct flow *flow, struct direction direction)
     direction.way->blocked = sent < seen;
     if (sent <= 0)
         return (int)sent;
-    direction.from->received += (size_t)sent;
+    stream_count(direction.from, WATCH_READ, (size_t)sent);
     return recv(source, bytes, (size_t)sent, MSG_TRUNC | MSG_DONTWAIT) == sent ? 0 : -EIO;
 }
 
 static int pull(struct flow *flow, struct direction direction)
 {
     struct way *way = direction.way;
+    ssize_t allowed = metering_ask(&direction.from->metering, WATCH_READ, PIPE_SIZE);
 
+    if (allowed < 0)
+        return (int)allowed;
     way->pipe =
         flow->sandbox->pipe_count < PIPES_EACH_MAX ? pipes_take(&flow_proxy(flow)->pipes) : NULL;
     if (!way->pipe)
-        return copy(flow, direction);
+        return copy(flow, direction, (size_t)allowed);
     flow->sandbox->pipe_count++;
 
-    ssize_t moved = splice(direction.from->watch.fd, NULL, way->pipe->ends[1], NULL, PIPE_SIZE,
-                           SPLICE_F_NONBLOCK);
+    ssize_t moved = splice(direction.from->watch.fd, NULL, way->pipe->ends[1], NULL,
+                           (size_t)allowed, SPLICE_F_NONBLOCK);
     if (moved > 0) {
-        direction.from->received += (size_t)moved;
+        stream_count(direction.from, WATCH_READ, (size_t)moved);
         way->queued = (uint32_t)moved;
         return push(flow, direction);
     }
@@ -119,7 +126,7 @@ static int pull(struct flow *flow, struct direction direction)
     int status = moved < 0 ? errno_code() : 0;
     return_pipe(flow, way);
     /* splice stops at TCP's urgent mark as if at the end, and only recv can step over that. */
-    return status == 0 || status == -EAGAIN ? copy(flow, direction) : status;
+    return status == 0 || status == -EAGAIN ? copy(flow, direction, (size_t)allowed) : status;
 }
 
 static bool is_holding(const struct flow *flow, const struct way *way)

@@ -3,9 +3,11 @@
 #include "lib/http/server.h"
 #include "proxyd/contact.h"
 #include "proxyd/dial.h"
+#include "proxyd/doorman.h"
 #include "proxyd/forward.h"
 #include "proxyd/greeting.h"
 #include "proxyd/package.h"
+#include "proxyd/page.h"
 #include "proxyd/refusal.h"
 #include "proxyd/route.h"
 #include "proxyd/tunnel.h"
@@ -22,6 +24,7 @@ static void deny(struct flow *flow, struct exchange *exchange, const struct auth
 
     contact_describe_request(flow, target, &decision, &exchange->request, &record);
     recorder_fold(flow_recorder(flow), &record);
+    tally_note_denial(&flow->sandbox->member.tally, false, &decision, target);
     refusal_send_denial(exchange, &decision, target);
 }
 
@@ -61,10 +64,10 @@ static void serve_connect(struct flow *flow, struct exchange *exchange,
     contact_close(flow, REASON_NONE);
     flow->target = *asked;
     flow->web->connecting = true;
-    if (decision.registry)
+    if (decision_is_local(&decision))
         on_connected(flow, REASON_NONE);
     else
-        dial_start(flow, on_connected, flow);
+        dial_start(flow, PATH_PROXY_TUNNEL, on_connected, flow);
 }
 
 static void serve_request(struct flow *flow, struct exchange *exchange,
@@ -83,6 +86,8 @@ static void serve_request(struct flow *flow, struct exchange *exchange,
 
     if (!decision_allows(&decision))
         deny(flow, exchange, &target, decision);
+    else if (decision.place == PLACE_GATEWAY)
+        page_serve(flow, exchange);
     else if (!decision.registry)
         forward_request(flow, exchange, &target);
     else if (!readable || !reads)
@@ -104,6 +109,10 @@ static void on_request(void *owner, struct exchange *exchange)
     if (flow->refusal != REASON_NONE) {
         exchange->request.keep_alive = false;
         refusal_send(exchange, flow->refusal, &flow->target, NULL);
+    } else if (flow->from_door && !flow->pinned && request->proxy_credentials.data &&
+               doorman_identify(flow_proxy(flow), request->proxy_credentials) != flow->sandbox) {
+        exchange->request.keep_alive = false; /* a connection belongs to its first caller */
+        deny_unread(flow, exchange, REASON_UNKNOWN_CLIENT);
     } else if ((request->authority.size > 0 && authority_parse(request->authority, &shown) < 0) ||
                (is_connect && shown.port == 0)) {
         exchange->request.keep_alive = false;

@@ -120,6 +120,30 @@ static void on_message(void *owner, struct message *message)
     }
 }
 
+static void add_own_descriptors(const struct child *child, int *descriptors)
+{
+    const struct supervisor *supervisor = child->supervisor;
+
+    for (size_t i = HELLO_EXTRA; i < HELLO_DESCRIPTOR_COUNT; i++)
+        descriptors[i] = -1;
+    if (child->role == ROLE_DNSD && yard_is_open(&supervisor->yard)) {
+        descriptors[HELLO_EXTRA] = mnl_socket_get_fd(supervisor->packet_logs[child->index]);
+        descriptors[HELLO_FRAMES] = supervisor->frames;
+    }
+    if (child->role == ROLE_DNSD && child->index == 0) {
+        descriptors[HELLO_LISTEN_TCP] = supervisor->dns_tcp_door;
+        descriptors[HELLO_LISTEN_UDP] = supervisor->dns_udp_door;
+    }
+    if (child->role == ROLE_PROXYD && child->index == 0)
+        descriptors[HELLO_LISTEN_TCP] = supervisor->proxy_door;
+    if (child->role == ROLE_CONTROL) {
+        descriptors[HELLO_EXTRA] = supervisor->api_listener;
+        descriptors[HELLO_IMAGES] = supervisor->images_directory;
+        descriptors[HELLO_LIBRARY] = supervisor->sealed_library;
+        descriptors[HELLO_LISTEN_TCP] = supervisor->api_door;
+    }
+}
+
 static int send_hello(struct child *child)
 {
     struct supervisor *supervisor = child->supervisor;
@@ -128,23 +152,16 @@ static int send_hello(struct child *child)
     CLEANUP(fd_close) int home = state_open_home(supervisor, child->role);
     CLEANUP(fd_close)
     int ring = records ? state_open_ring(supervisor, child->role, child->index) : -1;
-    int descriptors[MESSAGE_DESCRIPTORS_MAX] = {
+    int descriptors[HELLO_DESCRIPTOR_COUNT] = {
         [HELLO_SETTINGS] = supervisor->sealed_settings,
         [HELLO_HOME] = home,
         [HELLO_RING] = child->role == ROLE_AUDITD ? supervisor->rings_directory : ring,
         [HELLO_DOORBELL] = records || child->role == ROLE_AUDITD ? supervisor->doorbell : -1,
-        [HELLO_EXTRA] = -1,
-        [HELLO_IMAGES] = -1,
     };
 
     if (home < 0 || (records && ring < 0))
         return home < 0 ? home : ring;
-    if (child->role == ROLE_DNSD)
-        descriptors[HELLO_EXTRA] = mnl_socket_get_fd(supervisor->packet_logs[child->index]);
-    if (child->role == ROLE_CONTROL) {
-        descriptors[HELLO_EXTRA] = supervisor->api_listener;
-        descriptors[HELLO_IMAGES] = supervisor->images_directory;
-    }
+    add_own_descriptors(child, descriptors);
     return channel_send_with(&child->channel, MESSAGE_HELLO, &hello, descriptors,
                              ARRAY_SIZE(descriptors));
 }
@@ -204,9 +221,11 @@ static void restart(void *owner)
 int children_start(struct supervisor *supervisor, struct error *error)
 {
     uint32_t workers = supervisor->settings.config.workers;
+    const struct yard *yard = &supervisor->yard;
 
-    for (uint32_t shard = 0; shard < workers; shard++) {
-        int status = yard_open_log(&supervisor->yard, shard, &supervisor->packet_logs[shard]);
+    supervisor->frames = yard_is_open(yard) ? yard_open_frames(yard) : -1; /* without it, no DHCP */
+    for (uint32_t shard = 0; shard < workers && yard_is_open(yard); shard++) {
+        int status = yard_open_log(yard, yard->namespace, shard, &supervisor->packet_logs[shard]);
         if (status < 0)
             return FAIL_CAUSE(error, status, "cannot listen to the yard's nflog (nfnetlink_log)");
     }

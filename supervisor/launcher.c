@@ -32,8 +32,7 @@ int launcher_start_keeper(struct supervisor *supervisor, const struct link_messa
     if (status < 0)
         return status;
 
-    CLEANUP(fd_close) int sandboxes = state_open_home(supervisor, ROLE_KEEPER);
-    CLEANUP(fd_close) int home = directory_make(sandboxes, request->identity.id, 0700);
+    CLEANUP(fd_close) int home = state_open_sandbox(supervisor, request->identity.id);
     CLEANUP(fd_close) int sealed = file_seal("request", SLICE_OF_OBJECT(*request));
     CLEANUP(fd_close)
     int listener = socket_listen_at(home, KEEPER_SOCKET, SOCK_SEQPACKET | SOCK_NONBLOCK, 0600);
@@ -83,6 +82,8 @@ static int start_builder(struct supervisor *supervisor, const struct image_messa
 {
     char path[PATH_MAX];
 
+    if (geteuid() != 0)
+        return FAIL(error, -EPERM, "building an image needs a gateway that runs as root");
     if (supervisor->image_builder > 0)
         return FAIL(error, -EBUSY, "another image is being built; try again when it is done");
     if (!registry_is_word(slice_of(request->name)))

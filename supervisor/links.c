@@ -3,9 +3,13 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
+#include "lib/worker/tally.h"
+#include "netsetup/namespace.h"
 #include "netsetup/resolv_conf.h"
+#include "netsetup/tap.h"
 #include "netsetup/wiring.h"
 #include "supervisor/launcher.h"
+#include "supervisor/patrol.h"
 #include "supervisor/reaper.h"
 #include "supervisor/state.h"
 
@@ -16,8 +20,8 @@ static bool is_valid_request(const struct link_message *request)
 
     return request->handle.slot > 0 && request->handle.slot <= SANDBOXES_MAX &&
            slice_strip_prefix(&id, "sb-") && slice_is_alphanumeric_or(id, "") &&
-           (request->kind == LINK_NETNS ||
-            (request->kind == LINK_VM && registry_is_word(slice_of(request->image))));
+           request->kind <= LINK_SOURCE && request->udp.count <= POLICY_UDP_PORTS_MAX &&
+           (request->kind != LINK_VM || registry_is_word(slice_of(request->image)));
 }
 
 static struct link *make_link(struct supervisor *supervisor, const struct link_message *request)
@@ -27,8 +31,28 @@ static struct link *make_link(struct supervisor *supervisor, const struct link_m
     if (link) {
         link->request = *request;
         wiring_init_port(&supervisor->yard, &link->port, request->handle, request->address);
+        link->supervisor = supervisor;
+        link->port.is_foreign = request->kind == LINK_TAP;
+        memcpy(&link->port.foreign_mac, request->mac, sizeof(request->mac));
     }
     return link;
+}
+
+int links_reopen_namespace(const struct link *link)
+{
+    CLEANUP(fd_close) int home = state_open_sandbox(link->supervisor, link->request.identity.id);
+    return namespace_reopen(&link->supervisor->yard, link->request.netns, home);
+}
+
+void links_cut(struct link *link)
+{
+    struct yard *yard = &link->supervisor->yard;
+
+    watch_stop(&link->changes);
+    enclosure_close(&link->enclosure, link->request.release);
+    wiring_close_listeners(&link->port);
+    if (link_is_in_yard(link->request.kind) && yard_is_open(yard))
+        wiring_cut(yard, &link->port);
 }
 
 static void doom(struct supervisor *supervisor, struct link *link)
@@ -37,29 +61,92 @@ static void doom(struct supervisor *supervisor, struct link *link)
         supervisor->links[link->port.handle.slot] = NULL;
         supervisor->link_count--;
     }
-    wiring_cut(&supervisor->yard, &link->port);
+    if (link->request.kind == LINK_TAP && yard_is_open(&supervisor->yard) &&
+        (link->request.release == RELEASE_ALWAYS ||
+         (link->request.release == RELEASE_IF_NEW && link->took_tap))) {
+        CLEANUP(fd_close) int namespace = links_reopen_namespace(link);
+        tap_release(&supervisor->yard, namespace, link->request.device);
+    }
+    links_cut(link);
     reaper_take(supervisor, link);
 }
 
-static int create_link(struct supervisor *supervisor, struct link *link, struct error *error)
+static int take_namespace(struct link *link, int home, struct error *error)
 {
-    struct yard *yard = &supervisor->yard;
+    const struct yard *yard = &link->supervisor->yard;
+    CLEANUP(fd_close)
+    int namespace =
+        namespace_open(yard, link->request.netns, link->request.kind == LINK_TAP, error);
+    int status = namespace < 0 ? namespace : namespace_remember(yard, namespace, home, error);
 
-    if (link->request.kind == LINK_VM) {
+    return status < 0 ? status : fd_take(&namespace);
+}
+
+static int create_yard_link(struct link *link, int home, struct error *error)
+{
+    struct yard *yard = &link->supervisor->yard;
+    struct link_message *request = &link->request;
+
+    if (request->kind == LINK_VM) {
         CLEANUP(fd_close) int tap = wiring_add_tap(yard, &link->port, error);
-        return tap < 0 ? tap : launcher_start_keeper(supervisor, &link->request, tap, error);
+        return tap < 0 ? tap : launcher_start_keeper(link->supervisor, request, tap, error);
+    }
+    if (request->kind == LINK_TAP) {
+        CLEANUP(fd_close) int namespace = take_namespace(link, home, error);
+        return namespace < 0 ? namespace
+                             : tap_join(yard, &link->port, namespace, request->device,
+                                        &link->took_tap, error);
     }
 
-    int status = wiring_add_veth(yard, &link->port, link->request.netns, error);
+    int status = wiring_add_veth(yard, &link->port, request->netns, request->device, error);
     if (status == 0)
-        resolv_conf_add(link->request.netns, yard->gateway_address);
+        resolv_conf_add(request->netns, yard->gateway_address);
     else
-        link->request.netns[0] = '\0'; /* the file there, if any, is another sandbox's */
+        request->netns[0] = '\0'; /* the file there, if any, is another sandbox's */
+    return status;
+}
+
+static int ensure_in_yard(struct link *link, const struct link_message *request, int home,
+                          struct error *error)
+{
+    struct yard *yard = &link->supervisor->yard;
+    int status = request->create ? create_yard_link(link, home, error) : 0;
+
+    if (status < 0)
+        return status;
+    if (!link->port.admitted && !request->create && !wiring_has_link(yard, &link->port))
+        return FAIL(error, -ENOLINK, "the sandbox's link is gone");
+    if (wiring_connect(yard, &link->port, error) < 0) {
+        patrol_guard_yard(link->supervisor);
+        status = wiring_connect(yard, &link->port, error);
+    }
+    return status < 0 ? status : wiring_relay_udp(yard, &link->port, &request->udp, error);
+}
+
+static int ensure_in_place(struct link *link, const struct link_message *request, int home,
+                           struct error *error)
+{
+    struct enclosure *enclosure = &link->enclosure;
+
+    if (enclosure_is_open(enclosure))
+        return enclosure_set_quarantine(enclosure, request->quarantined, error);
+
+    CLEANUP(fd_close)
+    int namespace =
+        request->create ? take_namespace(link, home, error) : links_reopen_namespace(link);
+    if (namespace < 0)
+        return request->create ? namespace
+                               : FAIL(error, -ENOLINK, "the sandbox's namespace is gone");
+
+    int status = enclosure_open(enclosure, &link->supervisor->yard, namespace, request->quarantined,
+                                link->port.listeners, error);
+    if (status == 0)
+        patrol_watch_enclosure(link);
     return status;
 }
 
 /* After a failure control asks for the link's removal, which undoes as much as was done. */
-static int ensure(struct supervisor *supervisor, const struct link_message *request,
+static int ensure(struct supervisor *supervisor, const struct link_message *request, int home,
                   struct error *error)
 {
     struct link **slot = &supervisor->links[request->handle.slot];
@@ -71,41 +158,41 @@ static int ensure(struct supervisor *supervisor, const struct link_message *requ
         if (!*slot)
             return FAIL_MEMORY(error);
         supervisor->link_count++;
-
-        int status = request->create ? create_link(supervisor, *slot, error) : 0;
-        if (status < 0)
-            return status;
     }
-
-    struct link *link = *slot;
-    link->claimed = true;
-    if (!link->port.admitted && !request->create &&
-        !wiring_has_link(&supervisor->yard, &link->port))
+    (*slot)->claimed = true;
+    if ((*slot)->is_lost)
         return FAIL(error, -ENOLINK, "the sandbox's link is gone");
-    if (wiring_connect(&supervisor->yard, &link->port, error) == 0)
+    if (link_is_advisory(request->kind))
         return 0;
-    links_guard_firewall(supervisor);
-    return wiring_connect(&supervisor->yard, &link->port, error);
+    if (!yard_is_open(&supervisor->yard))
+        return FAIL(
+            error, -EINVAL,
+            "this gateway has no right to change networks, so it takes only 'attach --client'");
+    return (request->kind == LINK_IN_PLACE ? ensure_in_place : ensure_in_yard)(*slot, request, home,
+                                                                               error);
 }
 
 static void answer_ensure(struct supervisor *supervisor, const struct link_message *request)
 {
     struct outcome_message outcome = {.handle = request->handle};
-    int descriptors[LINK_DESCRIPTOR_COUNT] = {-1, -1, -1, -1};
+    CLEANUP(fd_close) int home = state_open_sandbox(supervisor, request->identity.id);
+    CLEANUP(fd_close) int tally = home < 0 ? home : tally_create(home, request->names_max);
     CLEANUP(fd_close) int keeper = -1;
+    int descriptors[LINK_POLICIES];
 
-    outcome.status = ensure(supervisor, request, &outcome.error);
-    if (outcome.status == 0 && request->wants_keeper) {
-        descriptors[LINK_KEEPER] = keeper =
-            launcher_connect_keeper(supervisor, request->identity.id);
-        if (keeper < 0)
-            outcome.status = FAIL(&outcome.error, -ENOLINK, "the sandbox's keeper is gone");
-    }
+    outcome.status = tally < 0
+                         ? FAIL_CAUSE(&outcome.error, tally, "cannot make the sandbox's files")
+                         : ensure(supervisor, request, home, &outcome.error);
+    if (outcome.status == 0 && request->wants_keeper &&
+        (keeper = launcher_connect_keeper(supervisor, request->identity.id)) < 0)
+        outcome.status = FAIL(&outcome.error, -ENOLINK, "the sandbox's keeper is gone");
     if (outcome.status == 0)
         memcpy(descriptors, supervisor->links[request->handle.slot]->port.listeners,
-               LINK_KEEPER * sizeof(int));
+               LINK_SOCKET_COUNT * sizeof(int));
+    descriptors[LINK_TALLY] = tally;
+    descriptors[LINK_KEEPER] = keeper;
     channel_send_with(supervisor_control(supervisor), MESSAGE_LINK_READY, &outcome, descriptors,
-                      ARRAY_SIZE(descriptors));
+                      outcome.status == 0 ? ARRAY_SIZE(descriptors) : 0);
 }
 
 static void remove_link(struct supervisor *supervisor, const struct link_message *request)
@@ -115,6 +202,7 @@ static void remove_link(struct supervisor *supervisor, const struct link_message
     if (!link || !handle_equal(link->port.handle, request->handle))
         link = make_link(supervisor, request);
     INVARIANT(link);
+    link->request.release = request->release;
     doom(supervisor, link);
 }
 
@@ -127,12 +215,12 @@ static void count_link(void *context, const struct link_facts *link)
 {
     struct link_census *census = context;
 
-    if (link->index >= PORT_INDEX_BASE && slice_starts_with(slice_of(link->name), "sb") &&
+    if (link->index >= YARD_LINK_INDEX_BASE && slice_starts_with(slice_of(link->name), "sb") &&
         census->count < ARRAY_SIZE(census->indexes))
         census->indexes[census->count++] = link->index;
 }
 
-static struct link *find_link(struct supervisor *supervisor, int index, const char *id)
+struct link *links_find(struct supervisor *supervisor, int index, const char *id)
 {
     for (size_t slot = 0, seen = 0; seen < supervisor->link_count; slot++) {
         struct link *link = supervisor->links[slot];
@@ -156,7 +244,7 @@ static void sweep_files(struct supervisor *supervisor, enum role role)
         struct link_message stray = {0};
         struct link *link = NULL;
         if (TEXT_COPY(stray.identity.id, slice_of(listing.names[i])) &&
-            !find_link(supervisor, 0, stray.identity.id))
+            !links_find(supervisor, 0, stray.identity.id))
             link = make_link(supervisor, &stray);
         if (link)
             reaper_take(supervisor, link);
@@ -172,9 +260,10 @@ static void sweep(struct supervisor *supervisor)
             doom(supervisor, supervisor->links[slot]);
     if (supervisor->phase != PHASE_STARTING)
         return;
-    if (census && rtnl_list_links(supervisor->yard.route, count_link, census) == 0)
+    if (census && yard_is_open(&supervisor->yard) &&
+        rtnl_list_links(supervisor->yard.route, count_link, census) == 0)
         for (size_t i = 0; i < census->count; i++)
-            if (!find_link(supervisor, census->indexes[i], NULL) &&
+            if (!links_find(supervisor, census->indexes[i], NULL) &&
                 rtnl_set_down_in_group(supervisor->yard.route, census->indexes[i],
                                        YARD_DOOMED_GROUP) == 0)
                 reaper_take(supervisor, NULL);
@@ -202,57 +291,6 @@ void links_forget_claims(struct supervisor *supervisor)
     for (size_t slot = 0; slot < ARRAY_SIZE(supervisor->links); slot++)
         if (supervisor->links[slot])
             supervisor->links[slot]->claimed = false;
-}
-
-/* The port is left unadmitted, so a control that missed this learns of it when it asks again. */
-static void report_lost(struct supervisor *supervisor, struct link *link)
-{
-    const struct outcome_message outcome = {.handle = link->port.handle};
-
-    wiring_cut(&supervisor->yard, &link->port);
-    channel_send(supervisor_control(supervisor), MESSAGE_LINK_LOST, &outcome);
-}
-
-static void note_deletion(void *supervisor, const struct link_facts *deleted)
-{
-    struct link *link =
-        deleted->group == YARD_DOOMED_GROUP ? NULL : find_link(supervisor, deleted->index, NULL);
-
-    if (link)
-        report_lost(supervisor, link);
-}
-
-static void on_link_event(void *owner, unsigned ready)
-{
-    struct supervisor *supervisor = owner;
-
-    (void)ready;
-    if (rtnl_read_deletions(supervisor->yard.link_events, note_deletion, supervisor) == 0)
-        return;
-    for (size_t slot = 0; slot < ARRAY_SIZE(supervisor->links); slot++) {
-        struct link *link = supervisor->links[slot];
-        if (link && link->port.admitted && !wiring_has_link(&supervisor->yard, &link->port))
-            report_lost(supervisor, link);
-    }
-}
-
-void links_start(struct supervisor *supervisor)
-{
-    watch_init(&supervisor->link_watch, supervisor->loop,
-               mnl_socket_get_fd(supervisor->yard.link_events), on_link_event, supervisor);
-    watch_want(&supervisor->link_watch, WATCH_READ);
-}
-
-void links_guard_firewall(struct supervisor *supervisor)
-{
-    int status = yard_repair_firewall(&supervisor->yard);
-
-    if (status > 0)
-        supervisor_alert(supervisor, REASON_RULES_CHANGED, NULL);
-    if (status < 0) {
-        log_line("cannot restore the yard's firewall: %s", strerror(-status));
-        supervisor_stop(supervisor, EXIT_FAILURE);
-    }
 }
 
 bool links_exist(struct supervisor *supervisor)

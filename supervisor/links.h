@@ -1,19 +1,21 @@
-/*
- * control's requests about sandboxes' links. The supervisor stores nothing: control names every
- * sandbox after each start, and then asks for a sweep of whatever it did not name.
- */
+/* control's requests to connect sandboxes, in each of the ways in, and to cut them off. */
 #pragma once
 
 #include "supervisor/supervisor.h"
 
-void links_start(struct supervisor *supervisor);
 void links_handle(struct supervisor *supervisor, struct message *message);
 
-/* A new control has named nothing yet. */
+/* For a new control, whose sweep removes the links that it has not asked for. */
 void links_forget_claims(struct supervisor *supervisor);
 
-/* Restores the firewall if something else has changed it. */
-void links_guard_firewall(struct supervisor *supervisor);
+/* By its id, or with none by its index in the yard. */
+struct link *links_find(struct supervisor *supervisor, int index, const char *id);
 
-/* Whether the yard holds any sandbox's link. */
+/* For a tap or in place. Fails if its path no longer leads to the same namespace. */
+MUST_CHECK int links_reopen_namespace(const struct link *link);
+
+/* Leaves it reaching nothing. Safe to repeat. */
+void links_cut(struct link *link);
+
+/* Whether any is in the yard. */
 bool links_exist(struct supervisor *supervisor);

@@ -3,6 +3,7 @@
  *
  *     postern-supervisor STATE_DIR CONFIG_OR_EMPTY stay|exit-when-idle|rehearse
  */
+#include <limits.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
@@ -13,8 +14,10 @@
 #include "lib/base/log.h"
 #include "lib/worker/worker.h"
 #include "supervisor/children.h"
+#include "supervisor/doors.h"
 #include "supervisor/launcher.h"
 #include "supervisor/links.h"
+#include "supervisor/patrol.h"
 #include "supervisor/reaper.h"
 #include "supervisor/rehearsal.h"
 #include "supervisor/settings.h"
@@ -25,7 +28,7 @@ enum {
     EXIT_BAD_INPUT = 2,
 };
 
-static void record_event(struct supervisor *supervisor, const char *event)
+void supervisor_record_event(struct supervisor *supervisor, const char *event)
 {
     struct record record;
 
@@ -58,7 +61,7 @@ static void continue_stopping(struct supervisor *supervisor)
     if (supervisor->phase == PHASE_STOPPING_WORKERS && supervisor->reaper == 0 &&
         !children_are_running(supervisor, ~ROLE_BIT(ROLE_AUDITD))) {
         supervisor->phase = PHASE_STOPPING_LOG;
-        record_event(supervisor, "stop");
+        supervisor_record_event(supervisor, "stop");
         children_stop(supervisor, ROLE_BIT(ROLE_AUDITD), false);
         timer_start(&supervisor->stop_deadline, STOP_WAIT_MS);
     }
@@ -94,7 +97,8 @@ static void on_tick(void *owner)
         return;
     timer_start(&supervisor->tick, HEARTBEAT_MS);
     children_check_heartbeats(supervisor);
-    links_guard_firewall(supervisor);
+    patrol_run(supervisor);
+    settings_watch_library(supervisor);
     reaper_run(supervisor);
 }
 
@@ -107,7 +111,9 @@ static void on_signal(void *owner, unsigned ready)
     (void)ready;
     if (read(supervisor->signals.fd, &signal, sizeof(signal)) != sizeof(signal))
         return;
-    if (signal.ssi_signo != SIGCHLD)
+    if (signal.ssi_signo == SIGHUP)
+        settings_reload(supervisor);
+    else if (signal.ssi_signo != SIGCHLD)
         supervisor_stop(supervisor, EXIT_SUCCESS);
     /* Any other child is a keeper, whose end control sees for itself. */
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
@@ -122,10 +128,11 @@ static int start_loop(struct supervisor *supervisor, struct error *error)
     sigset_t handled;
 
     signal(SIGPIPE, SIG_IGN);
-    signal(SIGHUP, SIG_IGN);
+    signal(SIGHUP, SIG_DFL);
     signal(SIGCHLD, SIG_DFL);
     sigemptyset(&handled);
     sigaddset(&handled, SIGCHLD);
+    sigaddset(&handled, SIGHUP);
     sigaddset(&handled, SIGINT);
     sigaddset(&handled, SIGTERM);
     sigprocmask(SIG_BLOCK, &handled, NULL);
@@ -142,12 +149,36 @@ static int start_loop(struct supervisor *supervisor, struct error *error)
     return 0;
 }
 
+static bool has_doors(const struct config *config)
+{
+    return config->listen.proxy.port != 0 || config->listen.dns.port != 0;
+}
+
+/* In a container, root may lack the right to make namespaces, and can still serve its doors. */
+static int open_yard(struct supervisor *supervisor, struct error *error)
+{
+    const struct config *config = &supervisor->settings.config;
+    int status = geteuid() == 0
+                     ? yard_open(&supervisor->yard, supervisor->state_directory, config, error)
+                     : -EPERM;
+
+    if ((status != -EPERM && status != -EACCES) || yard_is_open(&supervisor->yard) ||
+        !has_doors(config))
+        return status;
+    log_line(
+        "there is no right to make a network namespace, so only the config's listen is served");
+    return 0;
+}
+
 static int start(struct supervisor *supervisor, const char *state_path, struct error *error)
 {
-    if (geteuid() != 0)
-        return FAIL(error, -EPERM,
-                    "the gateway needs root, to make its network namespace; run: "
-                    "sudo postern serve");
+    const struct config *config = &supervisor->settings.config;
+
+    if (geteuid() != 0 && !has_doors(config))
+        return FAIL(
+            error, -EPERM,
+            "the gateway needs root, to make its network namespace; run: sudo postern serve. "
+            "Without root it can serve only the config's listen.proxy and listen.dns");
     umask(022);
     fd_raise_limit();
 
@@ -157,20 +188,32 @@ static int start(struct supervisor *supervisor, const char *state_path, struct e
     if (status == 0 && chdir("/") < 0)
         status = FAIL_ERRNO(error, "cannot leave the working directory");
     if (status == 0)
+        status = doors_open(supervisor, error);
+    if (status == 0)
         status = settings_start(supervisor, error);
     if (status == 0)
-        status = yard_open(&supervisor->yard, supervisor->state_directory,
-                           &supervisor->settings.config, error);
+        status = open_yard(supervisor, error);
     if (status == 0)
         status = state_listen(supervisor, error);
     if (status < 0)
         return status;
-    record_event(supervisor, "start");
-    links_start(supervisor);
+    supervisor_record_event(supervisor, "start");
+    patrol_start(supervisor);
     status = children_start(supervisor, error);
     if (status < 0)
         state_stop_listening(supervisor);
     return status;
+}
+
+/* It is read again on SIGHUP, from another working directory. */
+static const char *anchor(const char *path)
+{
+    static char whole[2 * PATH_MAX];
+    char here[PATH_MAX];
+
+    return path[0] != '/' && getcwd(here, sizeof(here)) && TEXT_FORMAT(whole, "%s/%s", here, path)
+               ? whole
+               : path;
 }
 
 int main(int argc, char **argv)
@@ -184,7 +227,8 @@ int main(int argc, char **argv)
     }
     program_invocation_short_name = (char *)"postern";
     supervisor.exit_when_idle = strcmp(argv[3], "exit-when-idle") == 0;
-    if (config_load(argv[2][0] ? argv[2] : NULL, &supervisor.settings.config, &error) < 0) {
+    supervisor.config_path = argv[2][0] ? anchor(argv[2]) : NULL;
+    if (config_load(supervisor.config_path, &supervisor.settings.config, &error) < 0) {
         log_line("%s", error.text);
         return EXIT_BAD_INPUT;
     }
@@ -200,7 +244,7 @@ int main(int argc, char **argv)
         log_line("%s", error.text);
         supervisor.exit_status = EXIT_FAILURE;
     }
-    if (supervisor.yard.route && !links_exist(&supervisor))
+    if (yard_is_open(&supervisor.yard) && !links_exist(&supervisor))
         yard_unpin(&supervisor.yard);
     return supervisor.exit_status;
 }

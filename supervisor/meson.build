@@ -3,8 +3,10 @@ programs += {
     'main': files('main.c'),
     'sources': netsetup + files(
       'children.c',
+      'doors.c',
       'launcher.c',
       'links.c',
+      'patrol.c',
       'reaper.c',
       'rehearsal.c',
       'settings.c',

@@ -39,19 +39,21 @@ static int reap(struct supervisor *supervisor)
     CLEANUP(fd_close) int sandboxes = state_open_home(supervisor, ROLE_KEEPER);
     CLEANUP(fd_close) int names = state_open_home(supervisor, ROLE_DNSD);
     CLEANUP(netlink_close) struct mnl_socket *route = NULL;
-    int status = yard_open_netlink(yard, yard->namespace, NETLINK_ROUTE, 0, &route);
+    int status =
+        yard_is_open(yard) ? yard_open_netlink(yard, yard->namespace, NETLINK_ROUTE, 0, &route) : 0;
 
     LIST_EACH(item, &supervisor->reaping) {
         const struct link_message *request = &CONTAINER_OF(item, struct link, doomed)->request;
         end_keeper(sandboxes, request->identity.id);
-        resolv_conf_remove(request->netns);
+        if (request->kind == LINK_NETNS)
+            resolv_conf_remove(request->netns);
         int removed = MIN(directory_remove(sandboxes, request->identity.id), 0);
         if (removed == 0)
             removed = directory_remove(names, request->identity.id);
         if (removed < 0)
             log_line("cannot remove the files of %s: %s", request->identity.id, strerror(-removed));
     }
-    return status < 0 ? status : rtnl_delete_group(route, YARD_DOOMED_GROUP);
+    return !route ? status : rtnl_delete_group(route, YARD_DOOMED_GROUP);
 }
 
 void reaper_run(struct supervisor *supervisor)

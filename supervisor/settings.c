@@ -6,7 +6,12 @@
 #include "lib/base/log.h"
 #include "lib/config/host.h"
 #include "lib/ipc/keeper.h"
+#include "lib/policy/library.h"
 #include "supervisor/children.h"
+
+enum {
+    LIBRARY_TICKS = 2 /* between two looks at the policies' files */
+};
 
 static int publish(struct supervisor *supervisor)
 {
@@ -48,16 +53,110 @@ static void on_address_change(void *owner, unsigned ready)
     publish_or_stop(supervisor, status);
 }
 
-void settings_learn_from_image(struct supervisor *supervisor)
+static bool learn_from_image(struct supervisor *supervisor)
 {
     CLEANUP(buffer_free) struct buffer sources = BUFFER_UP_TO(64 * KIB);
     struct registries *registries = &supervisor->settings.config.registries;
 
     if (registries_find(registries, "apt") ||
         file_read(supervisor->images_directory, IMAGE_DEFAULT "/" IMAGE_APT_SOURCES, &sources) < 0)
-        return;
+        return false;
     host_add_apt_sources(buffer_slice(&sources), "the default image", registries);
-    publish_or_stop(supervisor, 0);
+    return true;
+}
+
+void settings_learn_from_image(struct supervisor *supervisor)
+{
+    if (learn_from_image(supervisor))
+        publish_or_stop(supervisor, 0);
+}
+
+/* The signature is taken first, so that a change while the files are read is seen next time. */
+static int publish_library(struct supervisor *supervisor, struct error *error)
+{
+    CLEANUP(json_release) json_t *library = NULL;
+
+    supervisor->library_signature = library_signature(&supervisor->settings.config);
+    if (library_read(&supervisor->settings.config, &library, error) < 0)
+        return -EINVAL;
+
+    CLEANUP(free_pointer) char *text = json_dumps(library, JSON_COMPACT);
+    int sealed = text ? file_seal("library", slice_of(text)) : -ENOMEM;
+    if (sealed < 0)
+        return FAIL_CAUSE(error, sealed, "cannot pass the policies on");
+    fd_close(&supervisor->sealed_library);
+    supervisor->sealed_library = sealed;
+    channel_send_with(supervisor_control(supervisor), MESSAGE_LIBRARY, NULL, &sealed, 1);
+    return 0;
+}
+
+static void publish_library_or_alert(struct supervisor *supervisor)
+{
+    struct error error;
+
+    if (publish_library(supervisor, &error) < 0)
+        supervisor_alert(supervisor, REASON_BAD_CONFIG, error.text);
+}
+
+/* Only once it has stayed the same for a while, since half a policy may allow more than the whole.
+ */
+void settings_watch_library(struct supervisor *supervisor)
+{
+    if (++supervisor->library_ticks % LIBRARY_TICKS != 0 && !supervisor->changing_signature)
+        return;
+
+    uint64_t signature = library_signature(&supervisor->settings.config);
+    bool is_steady = signature == supervisor->changing_signature;
+    supervisor->changing_signature =
+        signature == supervisor->library_signature || is_steady ? 0 : signature;
+    if (is_steady && signature != supervisor->library_signature)
+        publish_library_or_alert(supervisor);
+}
+
+#define FIXED(member)                                                                              \
+    {                                                                                              \
+        offsetof(struct config, member), sizeof(((struct config *)0)->member)                      \
+    }
+
+/* What processes and sockets were made with. Returns whether any of it differed. */
+static bool keep_fixed_settings(const struct config *running, struct config *fresh)
+{
+    static const struct {
+        size_t offset, size;
+    } fixed[] = {
+        FIXED(gateway_name), FIXED(workers),        FIXED(first_uid),    FIXED(dns),
+        FIXED(guests),       FIXED(listen),         FIXED(extra_roots),  FIXED(api_certificate),
+        FIXED(api_key),      FIXED(cache_size_max), FIXED(segment_size),
+    };
+    bool differs = false;
+
+    for (size_t i = 0; i < ARRAY_SIZE(fixed); i++) {
+        differs |= memcmp((char *)fresh + fixed[i].offset, (const char *)running + fixed[i].offset,
+                          fixed[i].size) != 0;
+        memcpy((char *)fresh + fixed[i].offset, (const char *)running + fixed[i].offset,
+               fixed[i].size);
+    }
+    return differs;
+}
+
+void settings_reload(struct supervisor *supervisor)
+{
+    static struct config fresh;
+    struct settings *settings = &supervisor->settings;
+    struct error error;
+
+    if (config_load(supervisor->config_path, &fresh, &error) < 0) {
+        supervisor_alert(supervisor, REASON_BAD_CONFIG, error.text);
+        return;
+    }
+    if (keep_fixed_settings(&settings->config, &fresh))
+        log_line("some of the config's changes take effect only at the next start");
+    settings->config = fresh;
+    settings->guard.treated_as_public = fresh.public_ranges;
+    learn_from_image(supervisor);
+    publish_or_stop(supervisor, guard_read_host(&fresh.public_ranges, &settings->guard.host));
+    publish_library_or_alert(supervisor);
+    supervisor_record_event(supervisor, "reload");
 }
 
 int settings_start(struct supervisor *supervisor, struct error *error)
@@ -67,7 +166,7 @@ int settings_start(struct supervisor *supervisor, struct error *error)
                               RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR);
 
     guard->treated_as_public = supervisor->settings.config.public_ranges;
-    supervisor->sealed_settings = -1;
+    supervisor->sealed_settings = supervisor->sealed_library = -1;
     if (status == 0)
         status = guard_read_host(&guard->treated_as_public, &guard->host);
     if (status == 0)
@@ -78,5 +177,5 @@ int settings_start(struct supervisor *supervisor, struct error *error)
                mnl_socket_get_fd(supervisor->address_events), on_address_change, supervisor);
     watch_want(&supervisor->address_watch, WATCH_READ);
     settings_learn_from_image(supervisor);
-    return 0;
+    return publish_library(supervisor, error);
 }

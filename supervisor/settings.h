@@ -7,3 +7,8 @@ MUST_CHECK int settings_start(struct supervisor *supervisor, struct error *error
 
 /* Where neither the config nor the host names an apt registry, the default image's sources do. */
 void settings_learn_from_image(struct supervisor *supervisor);
+
+/* Reads the config and the named policies again. A config that is not valid changes nothing. */
+void settings_reload(struct supervisor *supervisor);
+/* With each tick: passes the named policies on again if their files have changed. */
+void settings_watch_library(struct supervisor *supervisor);

@@ -79,7 +79,7 @@ static int make_homes(const struct supervisor *supervisor, struct error *error)
 
         CLEANUP(fd_close) int home = directory_make(supervisor->state_directory, facts->home, 0750);
         int status = home < 0 ? home : 0;
-        if (status == 0 && facts->home_owner == role)
+        if (status == 0 && facts->home_owner == role && geteuid() == 0)
             status = hand_over(home, supervisor->settings.config.first_uid + facts->uid_offset);
         if (status < 0)
             return FAIL_CAUSE(error, status, "cannot prepare the directory %s", facts->home);
@@ -90,6 +90,12 @@ static int make_homes(const struct supervisor *supervisor, struct error *error)
 int state_open_home(const struct supervisor *supervisor, enum role role)
 {
     return directory_open(supervisor->state_directory, role_describe(role)->home);
+}
+
+int state_open_sandbox(const struct supervisor *supervisor, const char *id)
+{
+    CLEANUP(fd_close) int sandboxes = state_open_home(supervisor, ROLE_KEEPER);
+    return sandboxes < 0 ? sandboxes : directory_make(sandboxes, id, 0700);
 }
 
 int state_open_ring(const struct supervisor *supervisor, enum role role, uint32_t index)
@@ -150,11 +156,11 @@ int state_listen(struct supervisor *supervisor, struct error *error)
     const struct group *group = getgrnam("postern");
     int directory = supervisor->state_directory;
 
-    supervisor->api_listener =
-        socket_listen_at(directory, "api.sock", SOCK_STREAM | SOCK_NONBLOCK, 0660);
+    supervisor->api_listener = socket_listen_at(directory, "api.sock", SOCK_STREAM | SOCK_NONBLOCK,
+                                                geteuid() == 0 ? 0660 : 0600);
     if (supervisor->api_listener < 0)
         return FAIL_CAUSE(error, supervisor->api_listener, "cannot listen on api.sock");
-    if (group && fchownat(directory, "api.sock", 0, group->gr_gid, 0) < 0)
+    if (group && geteuid() == 0 && fchownat(directory, "api.sock", 0, group->gr_gid, 0) < 0)
         return FAIL_ERRNO(error, "cannot give api.sock to the group postern");
     return 0;
 }

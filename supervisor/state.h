@@ -12,3 +12,6 @@ void state_stop_listening(struct supervisor *supervisor);
 /* Each returns a descriptor. */
 MUST_CHECK int state_open_home(const struct supervisor *supervisor, enum role role);
 MUST_CHECK int state_open_ring(const struct supervisor *supervisor, enum role role, uint32_t index);
+
+/* A sandbox's own directory, which is made if need be. */
+MUST_CHECK int state_open_sandbox(const struct supervisor *supervisor, const char *id);

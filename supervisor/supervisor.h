@@ -3,7 +3,7 @@
 
 #include "lib/audit/recorder.h"
 #include "lib/ipc/channel.h"
-#include "netsetup/yard.h"
+#include "netsetup/enclosure.h"
 
 struct supervisor;
 
@@ -20,7 +20,12 @@ struct child {
 };
 
 struct link {
-    struct port port;
+    struct port port;           /* of any other kind, only its handle and listeners */
+    struct enclosure enclosure; /* in place */
+    struct watch changes;       /* of its links and routes */
+    struct supervisor *supervisor;
+    bool is_lost;
+    bool took_tap; /* which no earlier sandbox had left closed */
     struct link_message request;
     bool claimed;       /* by the present control */
     struct list doomed; /* once it is cut off, and waits for the reaper */
@@ -47,19 +52,27 @@ struct supervisor {
 
     /* settings.c */
     struct settings settings;
-    int sealed_settings;
+    const char *config_path; /* or NULL */
+    int sealed_settings, sealed_library;
+    uint64_t library_signature, changing_signature;
+    unsigned library_ticks;
     struct mnl_socket *address_events;
     struct watch address_watch;
+
+    /* doors.c: what `listen` asks for, or -1 */
+    int proxy_door, dns_udp_door, dns_tcp_door, api_door;
 
     /* children.c */
     struct child children[ROLE_COUNT][WORKERS_MAX];
     struct mnl_socket *packet_logs[WORKERS_MAX];
+    int frames;
 
     /* links.c */
     struct yard yard;
     struct watch link_watch;
     struct link *links[SANDBOXES_MAX + 1];
     size_t link_count;
+    uint32_t patrolled_slot;
 
     /* reaper.c */
     pid_t reaper;
@@ -78,5 +91,6 @@ static inline struct channel *supervisor_control(struct supervisor *supervisor)
 
 /* Writes an `alert` record, and tells the operator. */
 void supervisor_alert(struct supervisor *supervisor, enum reason reason, const char *detail);
+void supervisor_record_event(struct supervisor *supervisor, const char *event);
 void supervisor_ready(struct supervisor *supervisor);
 void supervisor_stop(struct supervisor *supervisor, int exit_status);

@@ -91,7 +91,7 @@ static bool matches_fields(const struct query_message *query, const json_t *reco
 
     return matches_text(query->sandbox, record, "sandbox") &&
            matches_text(query->tenant, record, "tenant") &&
-           matches_text(query->denied ? "deny" : "", record, "verdict") &&
+           (!query->denied || slice_ends_with(slice_of(json_text(record, "verdict")), "deny")) &&
            (query->types == 0 || (type >= 0 && (query->types >> type & 1))) &&
            (!query->host[0] || matches_host(slice_of(query->host), record)) &&
            (!query->package[0] ||
@@ -120,7 +120,7 @@ bool filter_accepts(struct filter *filter, struct slice line, uint64_t seq)
     /* Parsing costs far more than searching, and most lines fail one of these. */
     if (!slice_contains(line, query->sandbox) ||
         (!labelled &&
-         (seq <= query->after_seq || (query->denied && !slice_contains(line, "\"deny\"")))))
+         (seq <= query->after_seq || (query->denied && !slice_contains(line, "deny\"")))))
         return false;
 
     CLEANUP(json_release) json_t *record = json_loadb(line.data, line.size, JSON_ALLOW_NUL, NULL);

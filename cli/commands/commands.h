@@ -14,7 +14,12 @@ typedef int command_function(struct invocation *invocation, struct error *error)
 command_function command_run;
 command_function command_serve;
 command_function command_attach, command_detach, command_ls;
-command_function command_policy_check, command_policy_explain, command_policy_set;
+command_function command_hook;
+command_function command_allow, command_deny, command_quarantine, command_policy_set;
+command_function command_policy_check, command_policy_show, command_policy_explain,
+    command_policy_ls;
+command_function command_policy_suggest;
+command_function command_token_create, command_token_ls, command_token_revoke;
 command_function command_log, command_log_verify;
 command_function command_image_build, command_image_ls;
 command_function command_doctor;

@@ -1,29 +1,24 @@
+/* What can be asked of a policy with no gateway. */
 #include "cli/client.h"
 #include "cli/commands/commands.h"
 #include "cli/output.h"
+#include "cli/site.h"
 #include "cli/wishes.h"
 #include "lib/base/text.h"
-#include "lib/ipc/message.h"
 #include "lib/policy/advice.h"
-#include "lib/policy/compile.h"
-#include "lib/policy/decide.h"
-#include "lib/policy/pattern.h"
+#include "lib/policy/describe.h"
+#include "lib/policy/library.h"
 
-/* Prints the warnings, and appends them to `warnings` unless that is NULL. */
 static int compile(const struct invocation *invocation, struct policy **policy, json_t *warnings,
                    struct error *error)
 {
-    CLEANUP(json_release) json_t *source = NULL, *found = json_array();
-    CLEANUP(buffer_free) struct buffer lines = BUFFER_UP_TO(64 * KIB);
+    CLEANUP(json_release) json_t *source = NULL;
     int status = wishes_read_policy(invocation, invocation->operands[0], &source, error);
 
     if (status == 0)
-        status = policy_compile(source, policy, &lines, error);
-    for (struct slice rest = buffer_slice(&lines), line; slice_next(&rest, '\n', &line);)
-        json_array_append_new(found, json_stringn(line.data, line.size));
-    print_warnings(found);
-    json_array_extend(warnings, found);
-    return status;
+        status = site_compile(invocation, source, policy, warnings, error);
+    print_warnings(warnings);
+    return status == 0 ? 0 : MIN(status, -1);
 }
 
 int command_policy_check(struct invocation *invocation, struct error *error)
@@ -50,7 +45,7 @@ int command_policy_check(struct invocation *invocation, struct error *error)
 }
 
 /* Read as a rule is, so that the same spellings work. With no port it is 443. */
-static int read_target(const char *text, struct authority *target, struct error *error)
+static int read_target(const char *text, struct authority *target, bool *udp, struct error *error)
 {
     struct pattern pattern;
     struct url url;
@@ -67,6 +62,7 @@ static int read_target(const char *text, struct authority *target, struct error 
         (pattern.port_count == 1 && pattern.ports[0].low != pattern.ports[0].high))
         return FAIL(error, -EINVAL, "'%s' is not one host and port, such as example.com:443", text);
     *target = (struct authority){.port = pattern.port_count ? pattern.ports[0].low : 443};
+    *udp = pattern.udp;
     if (is_address)
         target->address = pattern.range.first;
     else
@@ -74,15 +70,13 @@ static int read_target(const char *text, struct authority *target, struct error 
     return 0;
 }
 
-static int load_settings(const struct invocation *invocation, struct settings *settings,
-                         struct error *error)
+static int compile_ceiling(const struct invocation *invocation, const char *reference,
+                           struct policy **ceiling, struct error *error)
 {
-    if (config_load(invocation->config, &settings->config, error) < 0)
-        return -EINVAL;
-    settings->guard.treated_as_public = settings->config.public_ranges;
+    CLEANUP(json_release) json_t *source = json_pack("{s[s]}", "extends", reference);
+    int status = reference[0] ? site_compile(invocation, source, ceiling, NULL, error) : 0;
 
-    int status = guard_read_host(&settings->config.public_ranges, &settings->guard.host);
-    return status < 0 ? FAIL_CAUSE(error, status, "cannot read this host's addresses") : 0;
+    return status < 0 ? FAIL_CONTEXT(error, status, "the ceiling") : 0;
 }
 
 static json_t *describe(const struct authority *target, const struct decision *decision)
@@ -91,9 +85,10 @@ static json_t *describe(const struct authority *target, const struct decision *d
     const char *registry = decision->registry ? decision->registry->name : NULL;
     struct advice advice = advice_for_denial(decision->reason, target, decision->unlisted);
     struct address_text address = address_format(&target->address);
-    bool allowed = decision_allows(decision), named = target->name.length > 0;
+    bool allowed = decision->verdict == VERDICT_ALLOW, named = target->name.length > 0;
 
-    if (allowed && named && !registry && !decision->allows_private)
+    if (allowed && named && !registry && decision->place == PLACE_OUTSIDE &&
+        !(decision->allows_private & 1))
         TEXT_FORMAT(advice.text, "if the name leads to a private address, that is still denied");
     return json_pack("{ss ss si ss* ss* ss* ss* ss*}", "verdict", verdict_name(decision->verdict),
                      named ? "host" : "address", named ? target->name.text : address.text, "port",
@@ -104,19 +99,31 @@ static json_t *describe(const struct authority *target, const struct decision *d
 
 int command_policy_explain(struct invocation *invocation, struct error *error)
 {
-    static struct settings settings;
-    CLEANUP(free_pointer) struct policy *policy = NULL;
+    CLEANUP(free_pointer)
+    struct policy *policy = NULL, *site_ceiling = NULL, *tenant_ceiling = NULL;
+    const char *tenant_name = option_value(invocation, OPTION_TENANT);
+    const struct settings *settings;
     struct authority target = {0};
-    int status = compile(invocation, &policy, NULL, error);
+    bool udp = false;
+    int status = site_read_settings(invocation, &settings, error);
+    const struct tenant *tenant =
+        tenant_name ? config_find_tenant(&settings->config, tenant_name) : NULL;
 
     if (status == 0)
-        status = read_target(invocation->operands[1], &target, error);
+        status = compile(invocation, &policy, NULL, error);
     if (status == 0)
-        status = load_settings(invocation, &settings, error);
+        status = read_target(invocation->operands[1], &target, &udp, error);
+    if (status == 0)
+        status = compile_ceiling(invocation, settings->config.ceiling, &site_ceiling, error);
+    if (status == 0 && tenant)
+        status = compile_ceiling(invocation, tenant->ceiling, &tenant_ceiling, error);
     if (status < 0)
         return status;
 
-    const struct judge judge = {policy, &settings.guard, &settings.config.registries};
+    const struct judge judge = {{policy, site_ceiling, tenant_ceiling},
+                                &settings->guard,
+                                &settings->config.registries,
+                                udp};
     struct decision decision = decide_connection(&judge, &target);
     CLEANUP(json_release) json_t *facts = describe(&target, &decision);
     status = decision_allows(&decision) ? 0 : EXIT_DENIED;
@@ -124,28 +131,83 @@ int command_policy_explain(struct invocation *invocation, struct error *error)
         print_json(facts);
         return status;
     }
-    print_text(stdout, status == 0 ? TINT_GOOD : TINT_BAD, 10, verdict_name(decision.verdict));
+    print_text(stdout, status == 0 ? TINT_GOOD : TINT_BAD, 9, verdict_name(decision.verdict));
+    putchar(' ');
     puts(authority_format(&target, 0).text);
     print_members(facts, "reason meaning rule registry note");
     return status;
 }
 
-int command_policy_set(struct invocation *invocation, struct error *error)
+/* A file, else a named policy, else a running sandbox's. */
+static int describe_policy(struct invocation *invocation, json_t **description, struct error *error)
 {
-    struct target target = client_sandbox_target(invocation->operands[0], "/policy");
-    CLEANUP(json_release) json_t *source = NULL, *sandbox = NULL;
-    int status = wishes_read_policy(invocation, invocation->operands[1], &source, error);
+    const char *reference = invocation->operands[0];
+    CLEANUP(free_pointer) struct policy *policy = NULL;
+    CLEANUP(json_release) json_t *warnings = json_array();
+    struct target target = client_sandbox_target(reference, "/policy");
+    const json_t *library;
+    int status = site_read_library(invocation, &library, error);
 
+    invocation->never_starts_gateway = true;
+    if (status == 0 && !site_is_file(invocation, reference) &&
+        !json_object_get(library, reference) &&
+        client_call(invocation, &(struct request){.method = "GET", .target = target.text},
+                    description, error) == 0)
+        return 0;
     if (status == 0)
-        status = client_call(invocation, &(struct request){"PUT", target.text, source, false},
-                             &sandbox, error);
+        status = compile(invocation, &policy, warnings, error);
+    if (status == 0 && !(*description = policy_describe(policy, POLICY_RULES_MAX)))
+        return FAIL_MEMORY(error);
+    return status;
+}
+
+int command_policy_show(struct invocation *invocation, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(256 * MIB);
+    CLEANUP(json_release) json_t *description = NULL;
+    int status = describe_policy(invocation, &description, error);
+
     if (status < 0)
         return status;
-    print_warnings(json_object_get(sandbox, "warnings"));
-    if (option_value(invocation, OPTION_JSON))
-        print_json(sandbox);
-    else
-        printf("%s now has the policy %s\n", json_text(sandbox, "name"),
-               json_text(sandbox, "policy"));
+    if (option_value(invocation, OPTION_JSON)) {
+        print_json(description);
+        return 0;
+    }
+    policy_write_description(description, &text);
+    if (!buffer_text(&text))
+        return FAIL_MEMORY(error);
+    fputs(buffer_text(&text), stdout);
     return 0;
+}
+
+/* A policy's summary is its first line, if that is a comment. */
+static json_t *describe_entry(const char *name, const json_t *entry)
+{
+    struct slice line = slice_of(json_text(entry, "text"));
+    char summary[160];
+
+    slice_cut(line, '\n', &line, NULL);
+    text_copy_printable(summary, sizeof(summary),
+                        slice_strip_prefix(&line, "#") ? slice_trim(line)
+                                                       : slice_of(json_text(entry, "error")));
+    return json_pack("{ss ss ss}", "name", name, "origin",
+                     json_text(entry, "file")[0] == '/' ? "site" : "shipped", "summary", summary);
+}
+
+int command_policy_ls(struct invocation *invocation, struct error *error)
+{
+    CLEANUP(json_release) json_t *all = json_array();
+    const json_t *library = NULL;
+    int status = site_read_library(invocation, &library, error);
+    const char *name;
+    json_t *entry;
+
+    json_object_foreach((json_t *)library, name, entry)
+        if (name[0] != '/')
+            json_array_append_new(all, describe_entry(name, entry));
+    if (status == 0 && option_value(invocation, OPTION_JSON))
+        print_json(all);
+    else if (status == 0)
+        print_columns(all, "name origin summary");
+    return status;
 }

@@ -4,11 +4,11 @@
 #include "cli/commands/commands.h"
 #include "cli/output.h"
 #include "cli/relay.h"
+#include "cli/site.h"
 #include "cli/wishes.h"
 #include "lib/base/log.h"
 #include "lib/ipc/exec.h"
 #include "lib/ipc/keeper.h"
-#include "lib/policy/compile.h"
 
 static volatile sig_atomic_t interruption;
 
@@ -30,10 +30,11 @@ static void catch_interruptions(void (*handler)(int))
 }
 
 /* A mistake should not cost the minutes of building an image. */
-static int check_before_building(const json_t *request, struct error *error)
+static int check_before_building(const struct invocation *invocation, const json_t *request,
+                                 struct error *error)
 {
     CLEANUP(free_pointer) struct policy *policy = NULL;
-    return policy_compile(json_object_get(request, "policy"), &policy, NULL, error);
+    return site_compile(invocation, json_object_get(request, "policy"), &policy, NULL, error);
 }
 
 static int create_sandbox(struct invocation *invocation, const json_t *request, json_t **sandbox,
@@ -45,7 +46,7 @@ static int create_sandbox(struct invocation *invocation, const json_t *request, 
 
     if (strcmp(response.code, "image_unknown") == 0 &&
         strcmp(json_text(request, "image"), IMAGE_DEFAULT) == 0 &&
-        (status = check_before_building(request, error)) == 0) {
+        (status = check_before_building(invocation, request, error)) == 0) {
         log_line("building the guest image, which is done once and takes a minute or two");
         status = image_build(invocation, IMAGE_DEFAULT, NULL, error);
         if (status == 0)
@@ -56,11 +57,9 @@ static int create_sandbox(struct invocation *invocation, const json_t *request, 
 
 static void remove_sandbox(struct invocation *invocation, const char *name)
 {
-    struct target target = client_sandbox_target(name, "");
     struct error error;
 
-    if (client_call(invocation, &(struct request){.method = "DELETE", .target = target.text}, NULL,
-                    &error) < 0)
+    if (client_remove(invocation, name, false, &error) < 0)
         log_line("cannot remove the sandbox: %s", error.text);
 }
 

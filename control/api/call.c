@@ -13,6 +13,11 @@ static const struct {
     [PROBLEM_BAD_POLICY] = {"bad_policy", 400},
     [PROBLEM_BAD_NAMESPACE] = {"bad_namespace", 400},
     [PROBLEM_REGISTRY_UNKNOWN] = {"registry_unknown", 400},
+    [PROBLEM_BAD_DEVICE] = {"bad_device", 400},
+    [PROBLEM_UNAUTHORIZED] = {"unauthorized", 401},
+    [PROBLEM_FORBIDDEN] = {"forbidden", 403},
+    [PROBLEM_POLICY_UNKNOWN] = {"policy_unknown", 404},
+    [PROBLEM_NAME_AMBIGUOUS] = {"name_ambiguous", 409},
     [PROBLEM_ROUTE_UNKNOWN] = {"route_unknown", 404},
     [PROBLEM_SANDBOX_UNKNOWN] = {"sandbox_unknown", 404},
     [PROBLEM_IMAGE_UNKNOWN] = {"image_unknown", 404},
@@ -37,6 +42,8 @@ static const char *phrase_for(unsigned status)
         {200, "OK"},
         {201, "Created"},
         {400, "Bad Request"},
+        {401, "Unauthorized"},
+        {403, "Forbidden"},
         {404, "Not Found"},
         {405, "Method Not Allowed"},
         {409, "Conflict"},
@@ -128,6 +135,8 @@ static void send_problem(struct call *call, enum problem problem, const char *de
                          struct http_head *head)
 {
     head->status = problems[problem].status;
+    if (head->status == 401)
+        http_field_add(&head->fields, "WWW-Authenticate", SLICE("Bearer"));
     if (head->status == 429 || head->status == 503)
         http_field_add(&head->fields, "Retry-After", SLICE("1"));
     send_json(
@@ -156,10 +165,23 @@ void call_refuse_method(struct call *call, const char *allowed)
     send_problem(call, PROBLEM_METHOD_NOT_ALLOWED, error.text, &head);
 }
 
+bool call_look_for_sandbox(struct call *call)
+{
+    bool ambiguous;
+
+    call->sandbox =
+        sandbox_find(call->control, call->parameters[0], call->caller.tenant, &ambiguous);
+    if (!ambiguous)
+        return true;
+    call->sandbox = NULL;
+    call_fail(call, PROBLEM_NAME_AMBIGUOUS, "several tenants have a sandbox '%s'; use its id",
+              call->parameters[0]);
+    return false;
+}
+
 struct sandbox *call_find_sandbox(struct call *call)
 {
-    call->sandbox = sandbox_find(call->control, call->parameters[0]);
-    if (!call->sandbox)
+    if (call_look_for_sandbox(call) && !call->sandbox)
         call_fail(call, PROBLEM_SANDBOX_UNKNOWN, "there is no sandbox '%s'", call->parameters[0]);
     return call->sandbox;
 }

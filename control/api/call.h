@@ -10,13 +10,18 @@ enum problem {
     PROBLEM_BAD_REQUEST,
     PROBLEM_BAD_POLICY,
     PROBLEM_BAD_NAMESPACE,
+    PROBLEM_BAD_DEVICE,
     PROBLEM_REGISTRY_UNKNOWN,
+    PROBLEM_UNAUTHORIZED,
+    PROBLEM_FORBIDDEN,
     PROBLEM_ROUTE_UNKNOWN,
+    PROBLEM_POLICY_UNKNOWN,
     PROBLEM_SANDBOX_UNKNOWN,
     PROBLEM_IMAGE_UNKNOWN,
     PROBLEM_EXEC_UNKNOWN,
     PROBLEM_METHOD_NOT_ALLOWED,
     PROBLEM_NAME_TAKEN,
+    PROBLEM_NAME_AMBIGUOUS,
     PROBLEM_ADDRESS_TAKEN,
     PROBLEM_WRONG_STATE,
     PROBLEM_TOO_LARGE,
@@ -27,12 +32,25 @@ enum problem {
     PROBLEM_COUNT,
 };
 
+enum caller_role {
+    CALLER_NOBODY,
+    CALLER_OPERATOR,
+    CALLER_AUDITOR,
+    CALLER_TENANT,
+};
+
+struct caller {
+    enum caller_role role;
+    char tenant[SANDBOX_NAME_MAX + 1]; /* empty for the others, who see every tenant */
+};
+
 struct call;
 typedef void call_step(struct call *call);
 
 struct call {
     struct control *control;
     struct exchange *exchange;
+    struct caller caller;
     json_t *body;
     char parameters[2][SANDBOX_NAME_MAX + 1]; /* what stood for {…} in the route */
 
@@ -43,6 +61,7 @@ struct call {
     /* What one step leaves for the next. The call releases `policy` and frees `state`. */
     struct sandbox *sandbox; /* valid only while the call waits on it, and as it is resumed */
     struct held_policy *policy;
+    struct digest basis; /* of the policy that `policy` is a change to */
     void *state;
     /* Set with exchange_take_over(). Borrows the client's socket. */
     void (*hand_over)(struct call *call, int client);
@@ -64,6 +83,9 @@ void call_refuse_method(struct call *call, const char *allowed);
 
 /* The sandbox that the route names. Without one the call has been failed. */
 struct sandbox *call_find_sandbox(struct call *call);
+
+/* The same, where there need not be one. Returns false only if the call has been failed. */
+bool call_look_for_sandbox(struct call *call);
 
 /* Takes the next NAME=VALUE off a query. Returns 1, 0 at the end, or fails with -EINVAL. */
 MUST_CHECK int call_next_parameter(struct slice *query, struct slice *name, char *value,

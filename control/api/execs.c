@@ -49,9 +49,11 @@ static uint64_t exec_number(const struct call *call)
 
 static void give_to_keeper(struct call *call, int client)
 {
-    struct sandbox *sandbox = sandbox_find(call->control, call->parameters[0]);
+    bool ambiguous;
+    struct sandbox *sandbox =
+        sandbox_find(call->control, call->parameters[0], call->caller.tenant, &ambiguous);
 
-    if (sandbox)
+    if (sandbox && !ambiguous)
         vm_start_exec(sandbox, exec_number(call), client);
 }
 

@@ -11,6 +11,7 @@ struct search {
 
 struct reading {
     struct control *control;
+    const char *tenant; /* the caller's, or empty */
     struct query_message *query;
     struct slice value; /* terminated */
     struct error *error;
@@ -25,14 +26,16 @@ static int copy_text(const struct reading *in, char *out, size_t size)
 
 static int read_sandbox(const struct reading *in)
 {
-    const struct sandbox *sandbox = sandbox_find(in->control, in->value.data);
+    bool ambiguous; /* then it means the latest */
+    const struct sandbox *sandbox =
+        sandbox_find(in->control, in->value.data, in->tenant, &ambiguous);
     struct identity identity;
 
     if (sandbox)
         identity = sandbox->link.identity;
     else if (spec_is_id(in->value.data))
         TEXT_COPY(identity.id, in->value);
-    else if (!store_find_id(in->control, in->value.data, &identity))
+    else if (!store_find_id(in->control, in->value.data, in->tenant, &identity))
         return FAIL(in->error, -ENOENT, "there has been no sandbox '%.70s'", in->value.data);
     TEXT_COPY(in->query->sandbox, slice_of(identity.id));
     return 0;
@@ -163,7 +166,7 @@ static int read_parameter(struct slice name, const struct reading *in)
 static int read_query(struct call *call, struct query_message *query, struct error *error)
 {
     const struct http_fields *fields = &call->exchange->request.fields;
-    struct reading in = {call->control, query, {0}, error};
+    struct reading in = {call->control, call->caller.tenant, query, {0}, error};
     struct slice rest = call_query(call), name;
     char value[KIB];
 
@@ -176,6 +179,10 @@ static int read_query(struct call *call, struct query_message *query, struct err
         if (status < 0)
             return status;
     }
+    if (in.tenant[0] && query->tenant[0] && strcmp(query->tenant, in.tenant) != 0)
+        return FAIL(error, -EINVAL, "a tenant's token reads only that tenant's records");
+    if (in.tenant[0])
+        TEXT_COPY(query->tenant, slice_of(in.tenant));
     query->as_events = slice_contains(http_field_find(fields, "Accept"), "text/event-stream");
     in.value = http_field_find(fields, "Last-Event-ID");
     return in.value.size > 0 && read_after(&in) < 0 ? FAIL_CONTEXT(error, -EINVAL, "Last-Event-ID")

@@ -2,25 +2,39 @@
 
 #include "control/api/execs.h"
 #include "control/api/images.h"
+#include "control/api/policies.h"
 #include "control/api/records.h"
 #include "control/api/sandboxes.h"
 #include "control/api/status.h"
+#include "control/api/tokens.h"
+
+#define OPERATORS (1U << CALLER_OPERATOR)
+#define TENANTS_TOO (OPERATORS | 1U << CALLER_TENANT)
+#define EVERYONE (TENANTS_TOO | 1U << CALLER_AUDITOR)
 
 static const struct route {
     const char *method, *path;
     call_step *handle;
+    unsigned roles;
 } routes[] = {
-    {"GET", "/v1/status", status_get},
-    {"GET", "/v1/sandboxes", sandboxes_list},
-    {"POST", "/v1/sandboxes", sandboxes_create},
-    {"GET", "/v1/sandboxes/{id}", sandboxes_get},
-    {"DELETE", "/v1/sandboxes/{id}", sandboxes_delete},
-    {"PUT", "/v1/sandboxes/{id}/policy", sandboxes_put_policy},
-    {"POST", "/v1/sandboxes/{id}/execs", execs_create},
-    {"GET", "/v1/sandboxes/{id}/execs/{exec}/stream", execs_stream},
-    {"GET", "/v1/images", images_list},
-    {"POST", "/v1/images", images_build},
-    {"GET", "/v1/records", records_get},
+    {"GET", "/v1/status", status_get, EVERYONE},
+    {"GET", "/v1/sandboxes", sandboxes_list, TENANTS_TOO},
+    {"POST", "/v1/sandboxes", sandboxes_create, TENANTS_TOO},
+    {"GET", "/v1/sandboxes/{id}", sandboxes_get, TENANTS_TOO},
+    {"DELETE", "/v1/sandboxes/{id}", sandboxes_delete, TENANTS_TOO},
+    {"GET", "/v1/sandboxes/{id}/policy", policies_get_own, TENANTS_TOO},
+    {"PUT", "/v1/sandboxes/{id}/policy", policies_replace, TENANTS_TOO},
+    {"PATCH", "/v1/sandboxes/{id}/policy", policies_change, TENANTS_TOO},
+    {"POST", "/v1/sandboxes/{id}/execs", execs_create, TENANTS_TOO},
+    {"GET", "/v1/sandboxes/{id}/execs/{exec}/stream", execs_stream, TENANTS_TOO},
+    {"GET", "/v1/policies", policies_list, TENANTS_TOO},
+    {"GET", "/v1/policies/{name}", policies_get_named, TENANTS_TOO},
+    {"GET", "/v1/images", images_list, TENANTS_TOO},
+    {"POST", "/v1/images", images_build, OPERATORS},
+    {"GET", "/v1/records", records_get, EVERYONE},
+    {"GET", "/v1/tokens", tokens_list, OPERATORS},
+    {"POST", "/v1/tokens", tokens_create, OPERATORS},
+    {"DELETE", "/v1/tokens/{id}", tokens_revoke, OPERATORS},
 };
 
 static bool match(const struct route *route, struct slice path, struct call *call)
@@ -50,7 +64,10 @@ void routes_dispatch(struct call *call)
         if (!match(&routes[i], http_path(request), call))
             continue;
         if (slice_is(request->method, routes[i].method)) {
-            routes[i].handle(call);
+            if (routes[i].roles >> call->caller.role & 1)
+                routes[i].handle(call);
+            else
+                call_fail(call, PROBLEM_FORBIDDEN, "this token's role may not do that");
             return;
         }
         buffer_format(&allowed, "%s%s", buffer_size(&allowed) ? ", " : "", routes[i].method);

@@ -1,6 +1,8 @@
 #include "control/api/sandboxes.h"
 
 #include "control/api/images.h"
+#include "control/api/policies.h"
+#include "control/site.h"
 #include "control/store.h"
 #include "lib/ipc/keeper.h"
 #include "lib/policy/compile.h"
@@ -10,7 +12,9 @@ void sandboxes_list(struct call *call)
     json_t *all = json_array();
 
     SANDBOXES_EACH(link, call->control)
-        json_array_append_new(all, sandbox_describe(sandbox_of(link)));
+        if (!call->caller.tenant[0] ||
+            strcmp(sandbox_of(link)->link.identity.tenant, call->caller.tenant) == 0)
+            json_array_append_new(all, sandbox_describe(sandbox_of(link)));
     call_reply(call, 200, json_pack("{so}", "sandboxes", all));
 }
 
@@ -27,67 +31,67 @@ static void finish_deleting(struct call *call)
 
 void sandboxes_delete(struct call *call)
 {
-    call->sandbox = sandbox_find(call->control, call->parameters[0]);
-    if (!call->sandbox) {
-        call_reply_nothing(call);
+    bool releases = slice_is(call_query(call), "release=true");
+
+    if (!releases && call_query(call).size > 0 && !slice_is(call_query(call), "release=false")) {
+        call_fail(call, PROBLEM_BAD_REQUEST, "the only parameter is release=true");
+    } else if (releases && call->caller.role != CALLER_OPERATOR) {
+        call_fail(call, PROBLEM_FORBIDDEN, "only the operator may open a namespace or a tap");
+    } else if (!call_look_for_sandbox(call)) {
         return;
+    } else if (!call->sandbox) {
+        call_reply_nothing(call);
+    } else if (call->sandbox->link.kind == LINK_SOURCE) {
+        call_fail(call, PROBLEM_WRONG_STATE,
+                  "it is one of the config's sources; remove it there and send "
+                  "SIGHUP, or quarantine it");
+    } else {
+        if (releases)
+            call->sandbox->link.release = RELEASE_ALWAYS;
+        sandbox_remove(call->sandbox);
+        call_wait(call, &call->sandbox->waiters, finish_deleting, CALL_WAIT_MS);
     }
-    sandbox_remove(call->sandbox);
-    call_wait(call, &call->sandbox->waiters, finish_deleting, CALL_WAIT_MS);
-}
-
-static bool check_registries(struct call *call)
-{
-    const struct policy *head = &call->policy->head;
-
-    for (uint32_t i = 0; i < head->registry_count; i++) {
-        const char *name = head->registries[i];
-        if (registries_find(&control_config(call->control)->registries, name))
-            continue;
-        call_fail(call, PROBLEM_REGISTRY_UNKNOWN,
-                  "no address is known for the registry '%s'; add to the config: "
-                  "registries: {%s: {type: apt, url: \"http://mirror.example/debian\"}}",
-                  name, name);
-        return false;
-    }
-    return true;
-}
-
-/* True once `call->policy` is compiled and fit for use. Else the call has failed, or waits. */
-static bool obtain_policy(struct call *call, const json_t *source, call_step *again)
-{
-    if (!call->policy) {
-        CLEANUP(json_release) json_t *empty = json_object();
-        CLEANUP(free_pointer)
-        char *text = policy_source_text(source && !json_is_null(source) ? source : empty);
-        call->policy = text ? policies_acquire(call->control, text) : NULL;
-    }
-    if (!call->policy)
-        call_fail(call, PROBLEM_UNAVAILABLE, "there is no memory for the policy");
-    else if (!call->policy->compiled)
-        call_wait(call, &call->policy->waiters, again, CALL_WAIT_MS);
-    else if (call->policy->broken)
-        call_fail(call, call->policy->block < 0 ? PROBLEM_UNAVAILABLE : PROBLEM_BAD_POLICY, "%s",
-                  call->policy->error.text);
-    else
-        return check_registries(call);
-    return false;
 }
 
 static void fail_for_removal(struct call *call)
 {
     const struct sandbox *sandbox = call->sandbox;
     const char *meaning = reason_describe(sandbox->reason)->meaning;
-    bool by_user = sandbox->link.kind == LINK_NETNS && sandbox->reason == REASON_LINK_FAILED &&
+    bool by_user = sandbox->reason == REASON_LINK_FAILED &&
                    (sandbox->failure == -EINVAL || sandbox->failure == -ENOENT);
 
     if (sandbox->reason == REASON_NONE)
         call_fail(call, PROBLEM_WRONG_STATE, "the sandbox was removed");
     else if (by_user)
-        call_fail(call, PROBLEM_BAD_NAMESPACE, "%s", sandbox->detail ? sandbox->detail : meaning);
+        call_fail(call, sandbox->link.kind == LINK_TAP ? PROBLEM_BAD_DEVICE : PROBLEM_BAD_NAMESPACE,
+                  "%s", sandbox->detail ? sandbox->detail : meaning);
     else
         call_fail(call, PROBLEM_START_FAILED, "%s%s%s", meaning, sandbox->detail ? ": " : "",
                   sandbox->detail ? sandbox->detail : "");
+}
+
+/* Only its maker is told the token, in the answer to the making. */
+static void add_proxy_url(const struct sandbox *sandbox, json_t *facts)
+{
+    static const char *const variables[] = {"http_proxy", "https_proxy", "HTTP_PROXY",
+                                            "HTTPS_PROXY"};
+    const struct config *config = control_config(sandbox->control);
+    struct authority door = {.address = config->listen.proxy.address,
+                             .port = config->listen.proxy.port};
+    bool is_any = address_is_ipv4(&door.address)
+                      ? address_to_ipv4(&door.address) == 0
+                      : address_equal(&door.address, &(struct address){{0}});
+    json_t *environment = json_object();
+
+    if (is_any && name_parse(slice_of(config->gateway_name), &door.name) < 0)
+        door.address = address_from_ipv4(IPV4(127, 0, 0, 1));
+    if (sandbox->token[0])
+        json_object_set_new(
+            facts, "proxy_url",
+            json_sprintf("http://postern:%s@%s", sandbox->token, authority_format(&door, 0).text));
+    for (size_t i = 0; i < ARRAY_SIZE(variables); i++)
+        json_object_set(environment, variables[i], json_object_get(facts, "proxy_url"));
+    json_object_set_new(facts, "env", environment);
 }
 
 static void reply_with_warnings(struct call *call, unsigned status)
@@ -103,7 +107,14 @@ static void reply_with_warnings(struct call *call, unsigned status)
         json_array_append_new(warnings,
                               json_string("KVM does not work here, so the VM is emulated: "
                                           "that is slower, and is no security boundary"));
+    if (call->policy->head.udp.count > 0 && !link_is_in_yard(call->sandbox->link.kind))
+        json_array_append_new(
+            warnings, json_string("UDP rules work only in the yard; here UDP stays refused"));
     json_object_set_new(facts, "warnings", warnings);
+    if (slice_is(call->exchange->request.method, "POST"))
+        add_proxy_url(call->sandbox, facts);
+    else
+        policies_add_narrower(call, facts);
     call_reply(call, status, facts);
 }
 
@@ -131,14 +142,33 @@ static void await_settling(struct call *call, call_step *finish)
         call_wait(call, &call->sandbox->waiters, finish, CALL_WAIT_MS + VM_BOOT_WAIT_MS);
 }
 
-static bool choose_address(struct call *call, uint32_t *address)
+void sandboxes_answer_when_settled(struct call *call)
 {
+    await_settling(call, finish_changing);
+}
+
+/* A guest with fixed settings may have any address that the yard can route to it. */
+static bool suits_tap(const struct config *config, uint32_t ipv4)
+{
+    static const struct guard fixed_ranges_only;
+    const struct address address = address_from_ipv4(ipv4);
+
+    return ipv4 != config_gateway_address(config) && ipv4 < IPV4(224, 0, 0, 0) &&
+           !ipv4_is_stand_in(ipv4) &&
+           (guard_classify(&fixed_ranges_only, &address) != ADDRESS_SPECIAL ||
+            ipv4 >> 16 == IPV4(169, 254, 0, 0) >> 16);
+}
+
+static bool choose_address(struct call *call, struct link_message *link)
+{
+    uint32_t *address = &link->address;
     const struct guest_range *guests = &control_config(call->control)->guests;
     const uint32_t first = guests->first + 2, last = guests->first + guests->size - 2;
 
     if (*address == 0 && (*address = store_choose_address(call->control)) == 0)
         call_fail(call, PROBLEM_AT_CAPACITY, "every address in network.guest_range is in use");
-    else if (*address < first || *address > last)
+    else if ((*address < first || *address > last) &&
+             !(link->kind == LINK_TAP && suits_tap(control_config(call->control), *address)))
         call_fail(call, PROBLEM_BAD_REQUEST, "the address must be from %s to %s",
                   ipv4_format(first).text, ipv4_format(last).text);
     else if (store_address_is_taken(call->control, *address))
@@ -149,17 +179,36 @@ static bool choose_address(struct call *call, uint32_t *address)
     return false;
 }
 
+static bool has_room(struct call *call, const char *tenant_name)
+{
+    struct control *control = call->control;
+    const struct tenant *tenant = config_find_tenant(control_config(control), tenant_name);
+    size_t own = 0;
+
+    SANDBOXES_EACH(link, control)
+        own += tenant &&
+               slice_is_nocase(slice_of(tenant->name), sandbox_of(link)->link.identity.tenant);
+    if (tenant && own >= tenant->sandboxes_max)
+        call_fail(call, PROBLEM_AT_CAPACITY, "the tenant has %zu sandboxes, which is its limit",
+                  own);
+    else if (control->by_id.count >= control_config(control)->sandboxes_max)
+        call_fail(call, PROBLEM_AT_CAPACITY,
+                  "the gateway has as many sandboxes as its limits.sandboxes allows");
+    else
+        return true;
+    return false;
+}
+
 static void create_new(struct call *call, struct spec *spec, const char *settings)
 {
     struct control *control = call->control;
     struct error error;
 
-    if (control->by_id.count >= control_config(control)->sandboxes_max) {
-        call_fail(call, PROBLEM_AT_CAPACITY,
-                  "the gateway has %zu sandboxes, which is its "
-                  "limits.sandboxes",
-                  control->by_id.count);
-    } else if (!choose_address(call, &spec->link.address)) {
+    if (site_check_ceilings(control, spec->link.identity.tenant, &error) < 0) {
+        call_fail(call, PROBLEM_UNAVAILABLE, "%s",
+                  call->caller.tenant[0] ? "a ceiling is not valid" : error.text);
+    } else if (!has_room(call, spec->link.identity.tenant) ||
+               (link_is_in_yard(spec->link.kind) && !choose_address(call, &spec->link))) {
         return;
     } else if (policies_store(call->policy, &error) < 0 ||
                sandbox_create(control, spec, settings, call->policy, &call->sandbox, &error) < 0) {
@@ -169,12 +218,38 @@ static void create_new(struct call *call, struct spec *spec, const char *setting
     }
 }
 
+/* The policy as it was asked for, so that a repeat is known for one after live changes too. */
 static char *spell_settings(json_t *request)
 {
     CLEANUP(json_release) json_t *settings = json_copy(request);
+    CLEANUP(free_pointer) char *policy = policy_source_text(json_object_get(request, "policy"));
+    struct digest digest = digest_of(slice_of(policy));
 
-    json_object_del(settings, "policy");
+    json_object_set_new(settings, "policy", json_string(digest_format(&digest).text));
     return json_dumps(settings, JSON_COMPACT | JSON_SORT_KEYS);
+}
+
+static bool is_callers_to_ask(struct call *call, const struct link_message *link)
+{
+    const char *tenant = call->caller.tenant;
+
+    if (link->kind == LINK_SOURCE)
+        call_fail(call, PROBLEM_BAD_REQUEST, "sources come only from the config");
+    else if (tenant[0] &&
+             (strcmp(link->identity.tenant, tenant) != 0 || link->netns[0] || link->address))
+        call_fail(call, PROBLEM_FORBIDDEN,
+                  "a tenant's token can name no other tenant, namespace, tap or address");
+    else if (link->kind == LINK_CLIENT && control_config(call->control)->listen.proxy.port == 0)
+        call_fail(call, PROBLEM_WRONG_STATE,
+                  "the gateway has no proxy for clients; add to its config: "
+                  "listen: {proxy: \"127.0.0.1:3128\"}");
+    else if (link->kind == LINK_VM && !images_exists(call->control, link->image))
+        call_fail(call, PROBLEM_IMAGE_UNKNOWN,
+                  "there is no image '%s'; 'postern image build %s' makes it", link->image,
+                  link->image);
+    else
+        return true;
+    return false;
 }
 
 void sandboxes_create(struct call *call)
@@ -183,51 +258,29 @@ void sandboxes_create(struct call *call)
     struct spec spec;
 
     call->sandbox = NULL;
+    if (call->caller.tenant[0] && !json_text(call->body, "tenant")[0])
+        json_object_set_new(call->body, "tenant", json_string(call->caller.tenant));
     if (spec_parse(call->body, &spec, &error) < 0) {
         call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
         return;
     }
-    /* The image comes first, since a registry may be known only from the image. */
-    if (spec.link.kind == LINK_VM && !images_exists(call->control, spec.link.image)) {
-        call_fail(call, PROBLEM_IMAGE_UNKNOWN,
-                  "there is no image '%s'; 'postern image build %s' "
-                  "makes it",
-                  spec.link.image, spec.link.image);
-        return;
-    }
-    if (!obtain_policy(call, json_object_get(call->body, "policy"), sandboxes_create))
+    /* The image comes before the policy, since a registry may be known only from the image. */
+    if (!is_callers_to_ask(call, &spec.link) ||
+        !policies_obtain(call, json_object_get(call->body, "policy"), sandboxes_create))
         return;
 
     CLEANUP(free_pointer) char *settings = spell_settings(call->body);
-    struct sandbox *holder = call->sandbox = sandbox_find(call->control, spec.link.identity.name);
+    struct sandbox *holder = call->sandbox =
+        sandbox_find_named(call->control, spec.link.identity.name, spec.link.identity.tenant);
     if (!settings)
         call_fail(call, PROBLEM_UNAVAILABLE, "there is no memory for the sandbox");
     else if (!holder)
         create_new(call, &spec, settings);
     else if (holder->state == SANDBOX_REMOVING)
         call_wait(call, &holder->waiters, sandboxes_create, CALL_WAIT_MS);
-    else if (strcmp(holder->settings, settings) == 0 && holder->policy == call->policy)
+    else if (strcmp(holder->settings, settings) == 0)
         await_settling(call, finish_changing);
     else
         call_fail(call, PROBLEM_NAME_TAKEN, "a sandbox named '%s' exists, with other settings",
                   spec.link.identity.name);
-}
-
-void sandboxes_put_policy(struct call *call)
-{
-    struct error error;
-
-    if (!call->body) {
-        call_fail(call, PROBLEM_BAD_REQUEST, "the body must be a policy; {} allows nothing");
-        return;
-    }
-    if (!obtain_policy(call, call->body, sandboxes_put_policy) || !call_find_sandbox(call))
-        return;
-    if (call->sandbox->state == SANDBOX_REMOVING)
-        call_fail(call, PROBLEM_WRONG_STATE, "the sandbox is being removed");
-    else if (policies_store(call->policy, &error) < 0 ||
-             sandbox_set_policy(call->sandbox, call->policy, &error) < 0)
-        call_fail(call, PROBLEM_UNAVAILABLE, "%s", error.text);
-    else
-        await_settling(call, finish_changing);
 }

@@ -7,4 +7,6 @@ void sandboxes_list(struct call *call);
 void sandboxes_get(struct call *call);
 void sandboxes_create(struct call *call);
 void sandboxes_delete(struct call *call);
-void sandboxes_put_policy(struct call *call);
+
+/* Answers with the call's sandbox once it has settled, or says why it has gone instead. */
+void sandboxes_answer_when_settled(struct call *call);

@@ -1,6 +1,8 @@
 #include "control/api/server.h"
 
+#include "control/api/relay.h"
 #include "control/api/routes.h"
+#include "control/api/tokens.h"
 #include "control/steps.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
@@ -21,6 +23,7 @@ struct connection {
     struct http_server server;
     struct buffer body;
     struct call call;
+    uint64_t relay; /* its serial, if it came over TCP */
 };
 
 static void destroy(struct connection *connection)
@@ -73,6 +76,21 @@ static void on_release(void *state)
         call_release(&connection->call);
 }
 
+/* Whoever can open the socket is an operator. */
+static bool authenticate(struct connection *connection)
+{
+    struct call *call = &connection->call;
+    struct token_id token;
+
+    call->caller = (struct caller){connection->relay ? CALLER_NOBODY : CALLER_OPERATOR, ""};
+    if (!connection->relay)
+        return true;
+    return tokens_authenticate(call->control,
+                               http_field_find(&call->exchange->request.fields, "Authorization"),
+                               &call->caller, &token) &&
+           relays_note_token(call->control, connection->relay, &token);
+}
+
 static void on_request(void *owner, struct exchange *exchange)
 {
     static const struct responder responder = {on_body, on_body_end, NULL, on_release};
@@ -81,10 +99,16 @@ static void on_request(void *owner, struct exchange *exchange)
     connection->call.exchange = exchange;
     connection->body = BUFFER_UP_TO(BODY_MAX);
     exchange_serve(exchange, &responder, connection);
-    if (exchange->request.length > BODY_MAX)
+    if (!authenticate(connection)) {
+        exchange->request.keep_alive = false;
+        call_fail(&connection->call, PROBLEM_UNAUTHORIZED,
+                  "send a valid token: Authorization: Bearer TOKEN");
+    } else if (exchange->request.length > BODY_MAX) {
         refuse_size(&connection->call);
-    else if (slice_is_nocase(http_field_find(&exchange->request.fields, "Expect"), "100-continue"))
+    } else if (slice_is_nocase(http_field_find(&exchange->request.fields, "Expect"),
+                               "100-continue")) {
         exchange_respond(exchange, &(struct http_head){.status = 100, .phrase = SLICE("Continue")});
+    }
 }
 
 static void on_bad_request(void *owner, struct exchange *exchange, int cause)
@@ -106,10 +130,9 @@ static void on_ended(void *owner, enum http_ending ending)
     destroy(connection);
 }
 
-static void on_accept(void *owner, int fd)
+void server_serve(struct control *control, int fd, uint64_t relay)
 {
     static const struct http_server_calls calls = {on_request, on_bad_request, on_ended};
-    struct control *control = owner;
     struct connection *connection =
         control->connection_count < CONNECTIONS_MAX ? calloc(1, sizeof(*connection)) : NULL;
 
@@ -118,6 +141,7 @@ static void on_accept(void *owner, int fd)
         return;
     }
     connection->call.control = control;
+    connection->relay = relay;
     list_append(&control->connections, &connection->link);
     control->connection_count++;
     control->idle_ticks = 0;
@@ -125,9 +149,18 @@ static void on_accept(void *owner, int fd)
     http_server_start(&connection->server, &connection->stream, SLICE(""), &calls, connection);
 }
 
-void server_start(struct control *control, int listener)
+static void on_accept(void *control, int fd)
 {
-    acceptor_open(&control->acceptor, control->worker.loop, listener, on_accept, control);
+    server_serve(control, fd, 0);
+}
+
+void server_start(struct control *control)
+{
+    acceptor_open(&control->acceptor, control->worker.loop, fd_take(&control->listener), on_accept,
+                  control);
+    if (control->tcp_listener >= 0)
+        acceptor_open(&control->tcp_acceptor, control->worker.loop, fd_take(&control->tcp_listener),
+                      relays_accept, control);
 }
 
 void server_check_deadlines(struct control *control)

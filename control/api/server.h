@@ -3,6 +3,7 @@
 
 #include "control/control.h"
 
-/* Takes the listener. */
-void server_start(struct control *control, int listener);
+void server_start(struct control *control);
+/* Takes a connection. `relay` is 0 for one to the socket. */
+void server_serve(struct control *control, int fd, uint64_t relay);
 void server_check_deadlines(struct control *control);

@@ -43,8 +43,14 @@ void status_get(struct call *call)
 {
     struct control *control = call->control;
     const struct config *config = control_config(control);
+
+    if (call->caller.role != CALLER_OPERATOR) {
+        call_reply(call, 200, json_pack("{ss sb}", "version", POSTERN_VERSION, "ready", true));
+        return;
+    }
+
     json_t *processes = json_array();
-    bool ready = describe_processes(control, processes);
+    bool ready = describe_processes(control, processes) && !control->refreshing;
 
     SANDBOXES_EACH(link, control)
         ready &= sandbox_of(link)->state != SANDBOX_RUNNING || sandbox_is_settled(sandbox_of(link));

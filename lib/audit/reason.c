@@ -22,7 +22,8 @@ static const struct reason_facts reasons[REASON_COUNT] = {
     [REASON_BAD_HELLO] = {"bad_hello", "the TLS ClientHello is malformed", MALFORMED},
     [REASON_HEAD_TOO_LARGE] = {"head_too_large", "the request's head is too large", 431,
                                "http_request_error"},
-    [REASON_PROTOCOL_NOT_ALLOWED] = {"protocol_not_allowed", "only TCP and DNS leave a sandbox",
+    [REASON_PROTOCOL_NOT_ALLOWED] = {"protocol_not_allowed",
+                                     "only TCP, DNS and the UDP that a rule names leave a sandbox",
                                      DENIED},
     [REASON_SPOOFED_SOURCE] = {"spoofed_source", "the source address is not the sandbox's own",
                                DENIED},
@@ -66,26 +67,49 @@ static const struct reason_facts reasons[REASON_COUNT] = {
     [REASON_FILE_TOO_LARGE] = {"file_too_large", "the file is larger than the cache takes", DENIED},
     [REASON_CACHE_FAILED] = {"cache_failed", "the cache cannot read or write its files", INTERNAL},
     [REASON_RULES_CHANGED] = {"rules_changed",
-                              "something else changed the yard's firewall, which was restored",
+                              "something else changed a firewall of Postern's, which was restored",
                               INTERNAL},
     [REASON_WORKER_RESTARTED] = {"worker_restarted", "a process died or hung and was restarted",
                                  INTERNAL},
     [REASON_BAD_RECORD] = {"bad_record", "a process wrote a record that is not valid", INTERNAL},
     [REASON_TORN_RECORD] = {"torn_record", "the log ended in part of a line, which was removed",
                             INTERNAL},
-    [REASON_BAD_POLICY] = {"bad_policy", "a stored policy does not compile, so it allows nothing",
-                           INTERNAL},
+    [REASON_BAD_POLICY] =
+        {"bad_policy",
+         "a policy does not compile, so its last good form, or else an empty one, is in force",
+         INTERNAL},
     [REASON_LINK_FAILED] = {"link_failed", "the sandbox could not be joined to the yard", INTERNAL},
     [REASON_LINK_LOST] = {"link_lost", "the sandbox's namespace or link is gone", INTERNAL},
     [REASON_VM_STOPPED] = {"vm_stopped", "the virtual machine stopped", INTERNAL},
     [REASON_VM_FAILED] = {"vm_failed", "the virtual machine did not start", INTERNAL},
     [REASON_BAD_AGENT] = {"bad_agent", "the guest's agent sent a message that is not valid",
                           INTERNAL},
+    [REASON_DENIED_BY_CEILING] = {"denied_by_ceiling", "the operator's ceiling does not allow it",
+                                  DENIED},
+    [REASON_QUARANTINED] = {"quarantined", "the sandbox is in quarantine", DENIED},
+    [REASON_UPLOAD_LIMIT] = {"upload_limit", "the sandbox has sent all that its policy allows",
+                             DENIED},
+    [REASON_DOWNLOAD_LIMIT] = {"download_limit",
+                               "the sandbox has received all that its policy allows", DENIED},
+    [REASON_NAME_LIMIT] = {"name_limit",
+                           "the sandbox has used all the names that its wildcards allow", DENIED},
+    [REASON_NAME_RATE] = {"name_rate", "the sandbox is asking for new names too fast", 429,
+                          "http_request_denied"},
+    [REASON_UNKNOWN_CLIENT] = {"unknown_client",
+                               "the caller has no valid token, and is in no known range", 407,
+                               "http_request_denied"},
+    [REASON_UPSTREAM_PROXY_FAILED] = {"upstream_proxy_failed",
+                                      "the upstream proxy refused it, or cannot be reached", 502,
+                                      "destination_unavailable"},
+    [REASON_BAD_CONFIG] = {"bad_config",
+                           "the config is not valid, so the earlier one stays in force", INTERNAL},
 };
 
 const char *verdict_name(enum verdict verdict)
 {
-    return verdict == VERDICT_ALLOW ? "allow" : "deny";
+    return verdict == VERDICT_ALLOW        ? "allow"
+           : verdict == VERDICT_WOULD_DENY ? "would_deny"
+                                           : "deny";
 }
 
 const struct reason_facts *reason_describe(unsigned reason)

@@ -34,6 +34,7 @@ static const struct {
     [FIELD_SANDBOX] = TEXT("sandbox", 15),
     [FIELD_SANDBOX_NAME] = TEXT("sandbox_name", SANDBOX_NAME_MAX),
     [FIELD_TENANT] = TEXT("tenant", SANDBOX_NAME_MAX),
+    [FIELD_CLIENT] = TEXT("client", 48),
     [FIELD_FLOW] = NUMBER("flow"),
     [FIELD_EXEC] = NUMBER("exec"),
     [FIELD_EVENT] = TEXT("event", 32),

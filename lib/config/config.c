@@ -1,10 +1,11 @@
 #include "lib/config/config.h"
 
-#include <limits.h>
 #include <unistd.h>
 
 #include "lib/base/text.h"
+#include "lib/config/access.h"
 #include "lib/config/host.h"
+#include "lib/config/proxy.h"
 #include "lib/config/registries.h"
 #include "lib/config/schema.h"
 
@@ -32,24 +33,12 @@ static int read_upstreams(const struct node *node, void *target, struct error *e
     return schema_read_list(node, read_upstream, target, error);
 }
 
-static int read_range(const struct node *node, struct range *range, struct error *error)
-{
-    int status = range_parse(slice_trim(node->text), range);
-
-    if (status == -EDOM)
-        return FAIL_AT(node, error, "'%s' has bits set beyond its prefix", node->text.data);
-    if (status < 0)
-        return FAIL_AT(node, error, "'%s' is not an address range; write it like 100.96.0.0/16",
-                       node->text.data);
-    return 0;
-}
-
 static int read_guest_range(const struct node *node, void *target, struct error *error)
 {
     static const struct guard fixed_ranges_only;
     struct range range;
 
-    if (read_range(node, &range, error) < 0)
+    if (config_read_range(node, &range, error) < 0)
         return -EINVAL;
     if (!address_is_ipv4(&range.first) || range.bits < 96 + 8 || range.bits > 96 + 30)
         return FAIL_AT(node, error, "guest_range must be IPv4, from a /8 to a /30");
@@ -71,28 +60,12 @@ static int read_public_range(const struct node *node, void *target, struct error
 
     if (ranges->count == ARRAY_SIZE(ranges->ranges))
         return FAIL_AT(node, error, "more than %d ranges", GUARD_PUBLIC_RANGES_MAX);
-    return read_range(node, &ranges->ranges[ranges->count++], error);
+    return config_read_range(node, &ranges->ranges[ranges->count++], error);
 }
 
 static int read_public_ranges(const struct node *node, void *target, struct error *error)
 {
     return schema_read_list(node, read_public_range, target, error);
-}
-
-static int read_file_path(const struct node *node, void *target, struct error *error)
-{
-    char written[CONFIG_PATH_MAX], joined[PATH_MAX], resolved[PATH_MAX];
-    struct slice directory = SLICE(".");
-
-    if (schema_read_text(node, written, sizeof(written), error) < 0)
-        return -EINVAL;
-    slice_cut_last(slice_of(node->source), '/', &directory, NULL);
-    TEXT_FORMAT(joined, "%.*s/%s", SLICE_ARGS(directory), written);
-    if (!realpath(written[0] == '/' ? written : joined, resolved))
-        return FAIL_AT(node, error, "cannot find %s: %s", written, strerror(errno));
-    if (!text_copy(target, CONFIG_PATH_MAX, slice_of(resolved)))
-        return FAIL_AT(node, error, "the path is longer than %d characters", CONFIG_PATH_MAX - 1);
-    return 0;
 }
 
 static int read_timeout(const struct node *node, void *target, struct error *error)
@@ -171,7 +144,7 @@ static const struct key dns_keys[] = {{"upstreams", read_upstreams, AT(dns)}, {0
 static const struct key network_keys[] = {
     {"guest_range", read_guest_range, AT(guests)},
     {"public_ranges", read_public_ranges, AT(public_ranges)},
-    {.name = "upstream_proxy"},
+    {"upstream_proxy", config_read_upstream_proxy, AT(upstream_proxy)},
     {0},
 };
 
@@ -182,8 +155,22 @@ static const struct key timeout_keys[] = {
     {0},
 };
 
+static const struct key listen_keys[] = {
+    {"proxy", config_read_endpoint, AT(listen.proxy)},
+    {"dns", config_read_endpoint, AT(listen.dns)},
+    {"api", config_read_endpoint, AT(listen.api)},
+    {0},
+};
+
+static const struct key api_tls_keys[] = {
+    {"cert", config_read_file_path, AT(api_certificate)},
+    {"key", config_read_file_path, AT(api_key)},
+    {0},
+};
+
 static const struct key tls_keys[] = {
-    {"extra_roots", read_file_path, AT(extra_roots)},
+    {"api", .keys = api_tls_keys},
+    {"extra_roots", config_read_file_path, AT(extra_roots)},
     {.name = "ca"},
     {0},
 };
@@ -213,7 +200,7 @@ static const struct key vm_keys[] = {
 static const struct key image_keys[] = {
     {"mirror", read_mirror, AT(image.mirror)},
     {"suite", config_read_word, AT(image.suite)},
-    {"keyring", read_file_path, AT(image.keyring)},
+    {"keyring", config_read_file_path, AT(image.keyring)},
     {0},
 };
 
@@ -234,11 +221,11 @@ static const struct key top_keys[] = {
     {"vm", .keys = vm_keys},
     {"image", .keys = image_keys},
     {"limits", .keys = limit_keys},
-    {.name = "listen"},
-    {.name = "sources"},
-    {.name = "policy_dir"},
-    {.name = "ceiling"},
-    {.name = "tenants"},
+    {"listen", .keys = listen_keys},
+    {"sources", .read = config_read_sources},
+    {"policy_dir", config_read_directory, AT(policy_directory)},
+    {"ceiling", config_read_reference, AT(ceiling)},
+    {"tenants", .read = config_read_tenants},
     {.name = "advisories"},
     {.name = "alerts"},
     {0},
@@ -257,6 +244,7 @@ static void set_defaults(struct config *config)
     config->timeouts.idle_ms = 3600000;
     config->cache_size_max = 20 * GIB;
     config->segment_size = 64 * MIB;
+    TEXT_COPY(config->policy_directory, SLICE(POLICY_DEFAULT_DIRECTORY));
     TEXT_COPY(config->image.suite, SLICE("bookworm"));
 }
 
@@ -266,7 +254,11 @@ int config_parse(struct slice text, const char *source, struct config *config, s
     int status = yaml_parse(text, source, &root, error);
 
     set_defaults(config);
-    return status < 0 ? status : schema_read_map(root, top_keys, config, error);
+    if (status == 0)
+        status = schema_read_map(root, top_keys, config, error);
+    if (status == 0 && config_check_access(config, error) < 0)
+        return FAIL_CONTEXT(error, -EINVAL, "%s", source);
+    return status;
 }
 
 int config_load(const char *path, struct config *config, struct error *error)

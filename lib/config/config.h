@@ -6,9 +6,14 @@
 #include "lib/package/registry.h"
 
 #define CONFIG_DEFAULT_PATH "/etc/postern/postern.yaml"
+#define POLICY_DEFAULT_DIRECTORY "/etc/postern/policies"
 
 enum {
     CONFIG_PATH_MAX = 1024,
+    CONFIG_REFERENCE_MAX = 256, /* a policy's name, or its absolute path */
+    TENANTS_MAX = 256,
+    SOURCES_MAX = 128,
+    PROXY_EXCEPTIONS_MAX = 64,
     DNS_UPSTREAMS_MAX = 8,
     WORKERS_MAX = 16,
     SANDBOXES_MAX = 16000,
@@ -32,6 +37,35 @@ struct guest_range {
     uint32_t first, size; /* the gateway is first + 1 */
 };
 
+/* Its port is 0 where there is none. */
+struct endpoint {
+    struct address address;
+    uint16_t port;
+};
+
+struct upstream_proxy {
+    struct authority server; /* its port is 0 where there is none */
+    char credentials[384];   /* "user:password" */
+    uint32_t exception_count;
+    struct proxy_exception {
+        struct name suffix; /* else the range */
+        struct range range;
+    } exceptions[PROXY_EXCEPTIONS_MAX];
+};
+
+struct tenant {
+    char name[64];
+    char ceiling[CONFIG_REFERENCE_MAX];
+    uint32_t sandboxes_max;
+};
+
+/* Callers of `listen` who are known by their address. */
+struct source_range {
+    struct range range;
+    char policy[CONFIG_REFERENCE_MAX];
+    char name[64], tenant[64];
+};
+
 struct config {
     char gateway_name[64];
     uint32_t workers;
@@ -43,7 +77,22 @@ struct config {
     struct {
         uint64_t greeting_ms, connect_ms, idle_ms;
     } timeouts;
+    struct upstream_proxy upstream_proxy;
+    struct {
+        struct endpoint proxy, dns, api;
+    } listen;
+    struct {
+        uint32_t count;
+        struct source_range all[SOURCES_MAX];
+    } sources;
+    char policy_directory[CONFIG_PATH_MAX];
+    char ceiling[CONFIG_REFERENCE_MAX];
+    struct {
+        uint32_t count;
+        struct tenant all[TENANTS_MAX];
+    } tenants;
     char extra_roots[CONFIG_PATH_MAX];
+    char api_certificate[CONFIG_PATH_MAX], api_key[CONFIG_PATH_MAX];
     struct registries registries;
     uint64_t cache_size_max;
     uint64_t segment_size;
@@ -59,6 +108,14 @@ static inline uint32_t config_gateway_address(const struct config *config)
 {
     return config->guests.first + 1;
 }
+
+/* Whether a reference to a policy is a file's path, and not a name. */
+bool config_is_path(struct slice reference);
+
+const struct tenant *config_find_tenant(const struct config *config, const char *name);
+
+/* Whether what is for this host goes by way of the upstream proxy. */
+bool config_uses_proxy(const struct config *config, const struct authority *target);
 
 /* The defaults, with what the text sets. Relative paths start from the directory of `source`. */
 MUST_CHECK int config_parse(struct slice text, const char *source, struct config *config,

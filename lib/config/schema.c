@@ -168,3 +168,10 @@ int schema_read_version(const struct node *node, void *target, struct error *err
         return 0;
     return FAIL_AT(node, error, "this Postern reads version 1, not '%s'", node->text.data);
 }
+
+int schema_keep_node(const struct node *node, void *target, struct error *error)
+{
+    (void)error;
+    *(const struct node **)target = node;
+    return 0;
+}

@@ -34,5 +34,7 @@ MUST_CHECK int schema_read_choice(const struct node *node, const char *choices, 
 
 /* Readers for tables: into a bool, into uint64_t bytes, into uint64_t milliseconds. */
 node_reader schema_read_boolean, schema_read_size, schema_read_duration;
+/* Stores a pointer to the node, to be read once its neighbours are known. */
+node_reader schema_keep_node;
 /* Takes "version: 1" and stores nothing. */
 node_reader schema_read_version;

@@ -10,23 +10,28 @@
 #include "lib/confine/landlock.h"
 #include "lib/confine/syscalls.h"
 
-int confine_user(uid_t uid, gid_t gid, struct error *error)
+static int drop_privileges(struct error *error)
 {
     const struct rlimit no_core = {0, 0};
+    cap_t none = cap_init();
+    int status = none ? cap_set_proc(none) : -1;
 
+    cap_free(none);
+    if (status < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+        prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || setrlimit(RLIMIT_CORE, &no_core) < 0)
+        return FAIL_ERRNO(error, "cannot give up privileges");
+    return 0;
+}
+
+int confine_user(uid_t uid, gid_t gid, struct error *error)
+{
     for (cap_value_t capability = 0; capability < (cap_value_t)cap_max_bits(); capability++)
         if (cap_drop_bound(capability) < 0)
             return FAIL_ERRNO(error, "cannot drop capabilities");
     if (setgroups(0, NULL) < 0 || setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0)
         return FAIL_ERRNO(error, "cannot become user %u (the config's first_uid chooses it)", uid);
 
-    cap_t none = cap_init();
-    int status = none ? cap_set_proc(none) : -1;
-    cap_free(none);
-    if (status < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
-        prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || setrlimit(RLIMIT_CORE, &no_core) < 0)
-        return FAIL_ERRNO(error, "cannot give up privileges");
-    return 0;
+    return drop_privileges(error);
 }
 
 static int confine_files(const struct confinement *confinement, struct error *error)
@@ -45,11 +50,13 @@ static int confine_files(const struct confinement *confinement, struct error *er
 int confine_process(const struct confinement *confinement, struct error *error)
 {
     pid_t parent = getppid();
+    bool is_root = geteuid() == 0;
 
-    if (fchdir(confinement->home) < 0 || chroot(".") < 0 || chdir("/") < 0)
+    if (fchdir(confinement->home) < 0 || (is_root && (chroot(".") < 0 || chdir("/") < 0)))
         return FAIL_ERRNO(error, "cannot enter its own directory");
 
-    int status = confine_user(confinement->uid, confinement->gid, error);
+    int status =
+        is_root ? confine_user(confinement->uid, confinement->gid, error) : drop_privileges(error);
     if (status < 0)
         return status;
     /* The change of user has cleared this. */

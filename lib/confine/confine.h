@@ -7,6 +7,7 @@
  *   3. Landlock, which also holds for directory descriptors that lead out of the chroot;
  *   4. seccomp, with a list of the system calls that its job needs.
  *
+ * A gateway without root has only stages 3 and 4.
  * The program that a keeper starts cannot be confined from inside, so stages 2 and 3 stand alone.
  */
 #pragma once
@@ -21,6 +22,7 @@ enum right {
     RIGHT_NETWORK = 1 << 2, /* making IPv4 and IPv6 sockets, and connecting them */
     RIGHT_THREADS = 1 << 3,
     RIGHT_CHILD = 1 << 4, /* signalling and waiting for one that it has already */
+    RIGHT_PAIRS = 1 << 5, /* making a pair of connected sockets */
 };
 
 struct confinement {

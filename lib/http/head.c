@@ -92,9 +92,10 @@ static bool read_hop_field(const struct http_field *field, struct http_head *hea
         http_field_add(&hop->options, "Connection", value);
     } else if (slice_is_nocase(name, "Upgrade")) {
         hop->upgrade = value;
+    } else if (slice_is_nocase(name, "Proxy-Authorization")) {
+        head->proxy_credentials = value;
     } else {
-        return slice_is_nocase(name, "Keep-Alive") || slice_is_nocase(name, "TE") ||
-               slice_is_nocase(name, "Proxy-Authorization");
+        return slice_is_nocase(name, "Keep-Alive") || slice_is_nocase(name, "TE");
     }
     return true;
 }

@@ -27,6 +27,7 @@ struct http_head {
     /* Of a request. `target` is a path with its query, "*", or empty for CONNECT. */
     struct slice method, target;
     struct slice authority; /* from the target or Host, which agree; empty if HTTP/1.0 gave none */
+    struct slice proxy_credentials; /* Proxy-Authorization, which is never passed on */
     /* Of a response. */
     unsigned status;
     struct slice phrase;

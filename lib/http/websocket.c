@@ -4,16 +4,17 @@
 #include <openssl/evp.h>
 #include <wslay/wslay.h>
 
+#include "lib/base/base64.h"
 #include "lib/base/hash.h"
 #include "lib/base/text.h"
 
 #define OUTPUT_MAX (8 * MIB)
 
-static struct websocket_token encode(const uint8_t *bytes, int size)
+static struct websocket_token encode(const uint8_t *bytes, size_t size)
 {
     struct websocket_token token;
 
-    EVP_EncodeBlock((unsigned char *)token.text, bytes, size);
+    base64_encode((struct slice){(const char *)bytes, size}, token.text, sizeof(token.text));
     return token;
 }
 
@@ -33,7 +34,7 @@ struct websocket_token websocket_accept_for(struct slice key)
 
     TEXT_FORMAT(joined, "%.*s258EAFA5-E914-47DA-95CA-C5AB0DC85B11", SLICE_ARGS(key));
     EVP_Digest(joined, strlen(joined), digest, &size, EVP_sha1(), NULL);
-    return encode(digest, (int)size);
+    return encode(digest, size);
 }
 
 static ssize_t take_input(wslay_event_context_ptr context, uint8_t *out, size_t size, int flags,

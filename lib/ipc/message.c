@@ -22,6 +22,7 @@ static void terminate_link(union message_body *body)
 {
     terminate_identity(&body->link.identity);
     TERMINATE(body->link.netns);
+    TERMINATE(body->link.device);
     TERMINATE(body->link.image);
 }
 
@@ -84,6 +85,7 @@ static const struct {
     [MESSAGE_EXEC_ENDED] = {KEEPER, BODY(exec), NULL},
     [MESSAGE_HELLO] = {SUPERVISOR, BODY(hello), NULL},
     [MESSAGE_SETTINGS] = {SUPERVISOR, 0, NULL},
+    [MESSAGE_LIBRARY] = {SUPERVISOR, 0, NULL},
     [MESSAGE_PEER] = {SUPERVISOR, BODY(peer), NULL},
     [MESSAGE_PEER_LOST] = {~KEEPER, BODY(peer), NULL},
     [MESSAGE_STOP] = {SUPERVISOR, 0, NULL},

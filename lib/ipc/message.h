@@ -9,6 +9,7 @@
 #include "lib/base/digest.h"
 #include "lib/config/config.h"
 #include "lib/ipc/role.h"
+#include "lib/policy/decide.h"
 
 /* A keeper outlives its gateway, so the numbers and bodies that it knows must not change. */
 enum message_type {
@@ -22,6 +23,7 @@ enum message_type {
     /* The supervisor and its workers. */
     MESSAGE_HELLO,     /* descriptors: enum hello_descriptor */
     MESSAGE_SETTINGS,  /* a sealed struct settings */
+    MESSAGE_LIBRARY,   /* to control: the named policies, as sealed JSON */
     MESSAGE_PEER,      /* a channel */
     MESSAGE_PEER_LOST, /* asks for a new one, if that peer still runs */
     MESSAGE_STOP,
@@ -41,7 +43,7 @@ enum message_type {
     MESSAGE_IDLE,
 
     /* control and the workers that serve sandboxes. */
-    MESSAGE_SANDBOX, /* its policy, then that worker's listeners */
+    MESSAGE_SANDBOX, /* descriptors: enum link_descriptor, those that the worker needs */
     MESSAGE_SANDBOX_GONE,
     MESSAGE_ACKNOWLEDGE,
     MESSAGE_ROSTER_END, /* every sandbox has been named on this channel */
@@ -67,23 +69,55 @@ enum hello_descriptor {
     HELLO_HOME,
     HELLO_RING, /* for auditd, the directory of all rings */
     HELLO_DOORBELL,
-    HELLO_EXTRA,  /* dnsd: its nflog socket; control: the API's listener */
-    HELLO_IMAGES, /* control: the directory */
-    MESSAGE_DESCRIPTORS_MAX,
+    HELLO_EXTRA,   /* dnsd: its nflog socket; control: the API's listener */
+    HELLO_FRAMES,  /* dnsd: a packet socket in the yard, for DHCP */
+    HELLO_IMAGES,  /* control: the directory */
+    HELLO_LIBRARY, /* control */
+    /* What the config's `listen` asks for: of control, and of the first proxyd and dnsd. */
+    HELLO_LISTEN_TCP,
+    HELLO_LISTEN_UDP,
+    HELLO_DESCRIPTOR_COUNT,
 };
 
 enum link_descriptor {
     LINK_TCP,
     LINK_DNS_UDP,
     LINK_DNS_TCP,
+    LINK_DROPS,  /* in place: an nflog socket */
+    LINK_RELAYS, /* one for each UDP port, in the policy's order */
+    LINK_SOCKET_COUNT = LINK_RELAYS + POLICY_UDP_PORTS_MAX,
+    LINK_TALLY = LINK_SOCKET_COUNT,
     LINK_KEEPER,
-    LINK_DESCRIPTOR_COUNT,
+    LINK_POLICIES, /* one for each layer, added by control */
+    MESSAGE_DESCRIPTORS_MAX = LINK_POLICIES + LAYER_COUNT,
 };
 
 enum link_kind {
     LINK_NETNS,
     LINK_VM,
+    LINK_TAP,
+    LINK_IN_PLACE,
+    LINK_CLIENT, /* known by its token */
+    LINK_SOURCE, /* known by its range of addresses */
 };
+
+/* Whether removal opens a tap or a namespace in place, which is otherwise left closed. */
+enum link_release {
+    RELEASE_NEVER,
+    RELEASE_IF_NEW, /* it was open before this sandbox, whose making has failed */
+    RELEASE_ALWAYS,
+};
+
+static inline bool link_is_in_yard(uint32_t kind)
+{
+    return kind <= LINK_TAP;
+}
+
+/* It uses the config's `listen`, and so belongs to the first proxyd and dnsd. */
+static inline bool link_is_advisory(uint32_t kind)
+{
+    return kind >= LINK_CLIENT;
+}
 
 enum vm_state {
     VM_BOOTING,
@@ -120,6 +154,13 @@ struct link_message {
     uint32_t create; /* otherwise the link must be there already */
     uint32_t address;
     char netns[CONFIG_PATH_MAX];
+    char device[16];  /* the tap, or what to call the link in `netns` */
+    uint8_t mac[6];   /* of a tap's guest; zeros if its first frame is to tell */
+    uint32_t release; /* enum link_release */
+    /* What follows from the policy. */
+    struct udp_ports udp;
+    uint32_t names_max, quarantined;
+
     char image[IMAGE_NAME_MAX];
     uint32_t cpus;
     uint32_t ephemeral;    /* the VM ends with its first command */
@@ -143,7 +184,14 @@ struct sandbox_message {
     uint64_t serial; /* comes back in the acknowledgement */
     int32_t status;  /* of the acknowledgement */
     struct identity identity;
-    struct digest policy;
+    struct digest policies[LAYER_COUNT]; /* of the layers that have a descriptor */
+    uint32_t layers;                     /* a bit for each of those */
+    struct entrance {
+        uint32_t kind; /* enum link_kind */
+        uint32_t address;
+        struct digest token;
+        struct range range;
+    } entrance;
 };
 
 struct query_message {

@@ -15,7 +15,7 @@ static const struct role_facts roles[ROLE_COUNT] = {
     [ROLE_PKGCACHE] = {"pkgcache", "cache", ROLE_PKGCACHE, false, MIB,
                        TYPE(PACKAGE) | TYPE(HTTP) | TYPE(ALERT), 4},
     [ROLE_CONTROL] = {"control", "control", ROLE_CONTROL, false, 16 * MIB,
-                      TYPE(SANDBOX) | TYPE(POLICY) | TYPE(EXEC) | TYPE(ALERT), 5},
+                      TYPE(SANDBOX) | TYPE(POLICY) | TYPE(EXEC) | TYPE(ALERT) | TYPE(GATEWAY), 5},
     /* Each keeper adds its sandbox's slot. */
     [ROLE_KEEPER] = {"keeper", "sandboxes", ROLE_SUPERVISOR, false, 0, 0, 100},
 };

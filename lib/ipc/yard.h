@@ -1,14 +1,27 @@
 /* What the yard's firewall and the workers behind it agree on. */
 #pragma once
 
+#include "lib/ipc/role.h"
+
 enum {
     YARD_DNS_PORT = 53,
     /* Where a sandbox's TCP listener is bound. The guest never sees it. */
     YARD_PROXY_PORT = 15001,
     /* dnsd number n reads the nflog group YARD_LOG_GROUP + n. */
     YARD_LOG_GROUP = 100,
-    YARD_LOG_SNAP_SIZE = 96,
+    YARD_LOG_SNAP_SIZE = 640, /* enough for a DHCP request */
+    /*
+     * A link's number and name come from the generation, so they are never reused while an old link
+     * is being deleted. A high number also differs from the peer's: the kernel may take a second to
+     * notice the carrier of a veth whose two ends have the same one.
+     */
+    YARD_LINK_INDEX_BASE = 1 << 20,
 };
+
+static inline int yard_link_index(struct handle handle)
+{
+    return YARD_LINK_INDEX_BASE + (int)(handle.generation % (1U << 30));
+}
 
 /* The same on every bridge. A guest's MAC is 02:70 and then its address. */
 #define YARD_GATEWAY_MAC 0x02, 0x50, 0x00, 0x00, 0x00, 0x01

@@ -16,12 +16,13 @@ void stream_open(struct stream *stream, struct event_base *loop, int fd, watch_h
 {
     watch_init(&stream->watch, loop, fd, handler ? handler : ignore_events, owner);
     stream->received = stream->sent = 0;
+    stream->metering = (struct metering){.watch = &stream->watch};
 }
 
 void stream_hand_over(struct stream *stream, watch_handler *handler, void *owner)
 {
     INVARIANT(stream_is_open(stream));
-    stream->watch.handler = handler;
+    stream->watch.handler = handler ? handler : ignore_events;
     stream->watch.owner = owner;
 }
 
@@ -29,23 +30,29 @@ ssize_t stream_read(struct stream *stream, struct buffer *input, size_t most)
 {
     size_t size = MIN(most, input->limit - buffer_size(input));
     char *room = size ? buffer_reserve(input, size) : NULL;
-    if (!room)
-        return -ENOBUFS;
+    ssize_t allowed = room ? metering_ask(&stream->metering, WATCH_READ, size) : -ENOBUFS;
+    if (allowed < 0)
+        return allowed;
 
-    ssize_t got = recv(stream->watch.fd, room, size, MSG_DONTWAIT);
+    ssize_t got = recv(stream->watch.fd, room, (size_t)allowed, MSG_DONTWAIT);
     if (got < 0)
         return errno_code();
     buffer_commit(input, (size_t)got);
-    stream->received += (size_t)got;
+    stream_count(stream, WATCH_READ, (size_t)got);
     return got;
 }
 
 ssize_t stream_write(struct stream *stream, struct slice bytes)
 {
-    ssize_t written = send(stream->watch.fd, bytes.data, bytes.size, MSG_DONTWAIT | MSG_NOSIGNAL);
+    ssize_t allowed = metering_ask(&stream->metering, WATCH_WRITE, bytes.size);
+    if (allowed < 0)
+        return allowed;
+
+    ssize_t written =
+        send(stream->watch.fd, bytes.data, (size_t)allowed, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (written < 0)
         return errno_code();
-    stream->sent += (size_t)written;
+    stream_count(stream, WATCH_WRITE, (size_t)written);
     return written;
 }
 
@@ -66,11 +73,14 @@ int stream_flush(struct stream *stream, struct buffer *output)
 ssize_t stream_send_file(struct stream *stream, int file, uint64_t offset, size_t size)
 {
     off_t position = (off_t)offset;
-    ssize_t written = sendfile(stream->watch.fd, file, &position, size);
+    ssize_t allowed = metering_ask(&stream->metering, WATCH_WRITE, size);
+    if (allowed < 0)
+        return allowed;
 
+    ssize_t written = sendfile(stream->watch.fd, file, &position, (size_t)allowed);
     if (written < 0)
         return errno_code();
-    stream->sent += (size_t)written;
+    stream_count(stream, WATCH_WRITE, (size_t)written);
     return written == 0 ? -ENODATA : written;
 }
 
@@ -81,6 +91,7 @@ void stream_finish(struct stream *stream)
 
 void stream_close(struct stream *stream)
 {
+    metering_stop(&stream->metering);
     watch_close(&stream->watch);
 }
 

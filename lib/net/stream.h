@@ -1,6 +1,7 @@
 /*
  * A connected, non-blocking socket that counts its bytes. HTTP reads and writes through these
- * calls alone. Reads and writes return a size or a negative errno, with -EAGAIN for "not now".
+ * calls alone. Reads and writes return a size or a negative errno, with -EAGAIN for "not now"
+ * and -EDQUOT once its meter has run out.
  * A zeroed stream is closed.
  */
 #pragma once
@@ -8,11 +9,12 @@
 #include <sys/types.h>
 
 #include "lib/base/buffer.h"
-#include "lib/base/loop.h"
+#include "lib/net/meter.h"
 
 struct stream {
     struct watch watch;
     uint64_t received, sent;
+    struct metering metering; /* its `meter` may be set once the stream is open */
 };
 
 /* Takes the descriptor. The handler may be NULL for a stream that is handed over at once. */
@@ -28,7 +30,15 @@ static inline bool stream_is_open(const struct stream *stream)
 
 static inline void stream_want(struct stream *stream, unsigned wanted)
 {
-    watch_want(&stream->watch, wanted);
+    if (stream_is_open(stream))
+        metering_want(&stream->metering, wanted);
+}
+
+/* For bytes that were moved by other means. `event` is WATCH_READ or WATCH_WRITE. */
+static inline void stream_count(struct stream *stream, unsigned event, size_t size)
+{
+    *(event == WATCH_READ ? &stream->received : &stream->sent) += size;
+    metering_count(&stream->metering, event, size);
 }
 
 /* Appends up to `most` bytes. Zero is the end of the stream; a full buffer is -ENOBUFS. */

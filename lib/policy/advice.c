@@ -1,6 +1,18 @@
 #include "lib/policy/advice.h"
 
 #include "lib/base/text.h"
+#include "lib/policy/policy.h"
+
+static const char *limit_for(enum reason reason)
+{
+    static const char *const keys[REASON_COUNT] = {
+        [REASON_CONNECTION_LIMIT] = "connections",
+        [REASON_UPLOAD_LIMIT] = "upload",
+        [REASON_DOWNLOAD_LIMIT] = "download",
+        [REASON_NAME_LIMIT] = "dns_names",
+    };
+    return keys[reason];
+}
 
 struct advice advice_for_denial(enum reason reason, const struct authority *target,
                                 const char *registry)
@@ -12,6 +24,9 @@ struct advice advice_for_denial(enum reason reason, const struct authority *targ
     if ((reason == REASON_NOT_ALLOWED || reason == REASON_REGISTRY_NOT_ALLOWED) && registry &&
         registry[0])
         TEXT_FORMAT(advice.text, "to allow it: --packages %s", registry);
+    else if (reason == REASON_NOT_ALLOWED && target->port == 0 &&
+             slice_is(name_slice(&target->name), NAME_OF_HOST))
+        TEXT_FORMAT(advice.text, "to allow it: --allow " NAME_OF_HOST ":PORT");
     else if (reason == REASON_PRIVATE_ADDRESS && named)
         TEXT_FORMAT(advice.text,
                     "to allow it, add the rule {host: \"%s\", private: true} to a policy file",
@@ -21,7 +36,7 @@ struct advice advice_for_denial(enum reason reason, const struct authority *targ
     else if (reason == REASON_NOT_ALLOWED || reason == REASON_PRIVATE_ADDRESS ||
              reason == REASON_SPECIAL_ADDRESS)
         TEXT_FORMAT(advice.text, "to allow it: --allow %s", where.text);
-    else if (reason == REASON_CONNECTION_LIMIT)
-        TEXT_FORMAT(advice.text, "limits.connections in the policy sets the limit");
+    else if (limit_for(reason))
+        TEXT_FORMAT(advice.text, "limits.%s in the policy sets the limit", limit_for(reason));
     return advice;
 }

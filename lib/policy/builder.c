@@ -5,7 +5,8 @@
 void builder_init(struct builder *builder)
 {
     memset(builder, 0, sizeof(*builder));
-    builder->head.connections_max = POLICY_DEFAULT_CONNECTIONS;
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
+        builder->head.limits[limit] = UNLIMITED;
     builder->rules = BUFFER_UP_TO(POLICY_RULES_MAX * sizeof(struct rule));
     builder->strings = BUFFER_UP_TO(STRINGS_MAX);
 }
@@ -63,12 +64,42 @@ static void add_ports(struct builder *builder, struct rule *rule, struct port_ra
     buffer_add(&builder->rules, SLICE_OF_OBJECT(*rule));
 }
 
+static int note_udp_ports(struct udp_ports *udp, const struct pattern *pattern, struct error *error)
+{
+    if (pattern->port_count == 0)
+        return FAIL(error, -EINVAL, "a UDP rule needs its ports, as in ntp.example:123/udp");
+    for (size_t i = 0; i < pattern->port_count; i++) {
+        for (unsigned port = pattern->ports[i].low; port <= pattern->ports[i].high; port++) {
+            size_t place = 0;
+            while (place < udp->count && udp->ports[place] != port)
+                place++;
+            if (port == 53)
+                return FAIL(error, -EINVAL,
+                            "Postern answers all of port 53 itself; allow the "
+                            "names that the sandbox needs");
+            if (place == POLICY_UDP_PORTS_MAX)
+                return FAIL(error, -EINVAL, "a policy may allow UDP on up to %d ports",
+                            POLICY_UDP_PORTS_MAX);
+            udp->ports[place] = (uint16_t)port;
+            udp->count = MAX(udp->count, (uint32_t)place + 1);
+        }
+    }
+    return 0;
+}
+
 int builder_add(struct builder *builder, const struct written_rule *written, struct error *error)
 {
     const struct pattern *pattern = &written->pattern;
     struct rule rule;
 
+    if (pattern->udp && written->allows && note_udp_ports(&builder->head.udp, pattern, error) < 0)
+        return -EINVAL;
+    builder->head.has_wildcards |=
+        written->allows && (pattern->scope == SCOPE_BELOW || pattern->scope == SCOPE_DOMAIN);
     memset(&rule, 0, sizeof(rule));
+    rule.on_tcp = !pattern->udp;
+    rule.on_udp = pattern->udp || !written->allows;
+    rule.grants = written->grants;
     rule.scope = (uint8_t)pattern->scope;
     rule.allows = written->allows;
     rule.allows_private = written->allows_private;
@@ -107,10 +138,11 @@ static int fill_buckets(struct policy *policy, struct error *error)
 
     for (uint32_t i = 0; i < policy->rule_count; i++) {
         const struct rule *rule = &policy_rules(policy)[i];
+        uint16_t tag;
         struct rule_group *group = (struct rule_group *)policy_buckets(policy) +
-                                   policy_find_bucket(policy, key_of(rule, strings));
+                                   policy_find_bucket(policy, key_of(rule, strings), &tag);
         if (group->count == 0)
-            group->first = i;
+            *group = (struct rule_group){i, 0, tag};
         if (++group->count > POLICY_GROUP_MAX)
             return FAIL(error, -E2BIG, "%s: one host has more than %d ports in rules; use ranges",
                         strings + rule->label, POLICY_GROUP_MAX);

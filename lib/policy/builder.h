@@ -11,7 +11,7 @@ struct builder {
 
 struct written_rule {
     struct pattern pattern;
-    bool allows, allows_private;
+    bool allows, allows_private, grants;
     const char *source; /* a file's name or a flag */
     unsigned line;      /* 0 for a flag */
 };

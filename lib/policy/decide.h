@@ -8,27 +8,52 @@
 #include "lib/net/guard.h"
 #include "lib/policy/policy.h"
 
+/* A decision must pass each of these that is there. */
+enum layer {
+    LAYER_OWN,
+    LAYER_SITE_CEILING,
+    LAYER_TENANT_CEILING,
+    LAYER_COUNT,
+};
+
 /* Everything that a decision depends on. */
 struct judge {
-    const struct policy *policy;
+    const struct policy *layers[LAYER_COUNT]; /* a ceiling may be NULL */
     const struct guard *guard;
     const struct registries *registries;
+    bool udp; /* of the connection in question */
 };
 
-/* A zeroed one denies. `rule` points into the policy, and lives as long as that does. */
+enum place {
+    PLACE_OUTSIDE,
+    PLACE_GATEWAY, /* NAME_OF_GATEWAY */
+    PLACE_HOST,    /* NAME_OF_HOST */
+};
+
+/* A zeroed one denies. `rule` points into a policy, and lives as long as that does. */
 struct decision {
     enum verdict verdict;
-    enum reason reason; /* of a denial */
-    const char *rule;   /* "allow ok.example:443 (ci.yaml:4)", or NULL if no rule applied */
-    bool by_star;       /* nothing narrower than "*" applied */
-    bool allows_private;
+    enum reason reason; /* unless it is plainly allowed */
+    enum place place;
+    const char *rule; /* "allow ok.example:443 (ci.yaml:4)", or NULL if no rule applied */
+    bool by_star;     /* nothing narrower than "*" applied */
+    bool by_wildcard; /* the guest chose part of the name */
+    bool forbidden; /* a deny rule names it, so neither its address nor the cache is a way round */
+    uint8_t allows_private;          /* a bit for each layer */
     const struct registry *registry; /* the cache answers here, and the origin is not dialled */
-    const char *unlisted;            /* of a denial: the registry that is there, for advice */
+    const char *unlisted;            /* the registry that is there, where --packages would help */
 };
 
+/* Whether it goes through, which in observe mode it does though the policy would deny it. */
 static inline bool decision_allows(const struct decision *decision)
 {
-    return decision->verdict == VERDICT_ALLOW;
+    return decision->verdict != VERDICT_DENY;
+}
+
+/* Whether the gateway answers itself, over HTTP. */
+static inline bool decision_is_local(const struct decision *decision)
+{
+    return decision->registry || decision->place == PLACE_GATEWAY;
 }
 
 static inline struct decision decision_deny(enum reason reason)
@@ -38,6 +63,9 @@ static inline struct decision decision_deny(enum reason reason)
 
 /* May the sandbox connect to this name or address? A name's addresses are judged in their turn. */
 struct decision decide_connection(const struct judge *judge, const struct authority *target);
+
+/* The same where the cache will not answer: may the gateway dial it? */
+struct decision decide_dial(const struct judge *judge, const struct authority *target);
 
 /*
  * The same for one HTTP request, whose path is decoded. Where a registry's host also serves other
@@ -52,12 +80,15 @@ struct decision decide_resolved(const struct judge *judge, const struct decision
 
 /*
  * May the sandbox learn of this name? Exactly when it may connect to it on some port.
- * `beyond_web` tells whether one of those is a port other than 80 and 443.
+ * `beyond_web` tells whether one of those is other than TCP's 80 and 443.
  */
 struct decision decide_lookup(const struct judge *judge, const struct name *name, bool *beyond_web);
 
+/* The lowest that any layer sets, else `otherwise`. */
+uint64_t judge_limit(const struct judge *judge, enum limit limit, uint64_t otherwise);
+
 /* Adds the verdict, the reason, the rule and the policy's digest. */
-void record_add_decision(struct record *record, const struct policy *policy,
+void record_add_decision(struct record *record, const struct judge *judge,
                          const struct decision *decision);
 
 static inline bool port_is_web(uint16_t port)

@@ -141,6 +141,8 @@ int pattern_parse(struct slice text, struct pattern *pattern, struct error *erro
     text = slice_trim(text);
     if (text.size == 0)
         return FAIL(error, -EINVAL, "the rule is empty; write HOST or HOST:PORT");
+    parsed.udp = slice_strip_suffix(&text, "/udp") || slice_strip_suffix(&text, "/UDP");
+    slice_strip_suffix(&text, "/tcp");
     if (strip_url(&text, &implied_port, error) < 0)
         return -EINVAL;
     slice_strip_suffix(&text, "/");
@@ -172,6 +174,22 @@ void pattern_format(const struct pattern *pattern, struct buffer *out)
         if (range->high != range->low)
             buffer_format(out, "-%u", range->high);
     }
+    buffer_add_text(out, pattern->udp ? "/udp" : "");
+}
+
+bool pattern_covers(const struct pattern *outer, const struct pattern *inner)
+{
+    struct slice below = name_slice(&inner->name);
+
+    if (outer->scope == SCOPE_ANY || inner->scope == SCOPE_ANY)
+        return outer->scope == SCOPE_ANY;
+    if (outer->scope == SCOPE_RANGE || inner->scope == SCOPE_RANGE)
+        return outer->scope == inner->scope && outer->range.bits <= inner->range.bits &&
+               range_contains(&outer->range, &inner->range.first);
+    if (name_equal(&outer->name, &inner->name))
+        return outer->scope == inner->scope || outer->scope == SCOPE_DOMAIN;
+    return outer->scope != SCOPE_EXACT && slice_strip_suffix(&below, outer->name.text) &&
+           slice_ends_with(below, ".");
 }
 
 enum breadth pattern_breadth(const struct pattern *pattern)

@@ -18,9 +18,10 @@ struct pattern {
     struct range range;
     size_t port_count; /* 0 where none was written */
     struct port_range ports[PATTERN_PORTS_MAX];
+    bool udp;
 };
 
-/* Takes HOST[:PORTS] or a pasted URL. An international name becomes its ASCII form. */
+/* Takes HOST[:PORTS[/udp]] or a pasted URL. An international name becomes its ASCII form. */
 MUST_CHECK int pattern_parse(struct slice text, struct pattern *pattern, struct error *error);
 
 /* Takes "443", "8000-8100", "80,443" or "*". */
@@ -28,6 +29,9 @@ MUST_CHECK int pattern_add_ports(struct pattern *pattern, struct slice text, str
 
 struct buffer;
 void pattern_format(const struct pattern *pattern, struct buffer *out);
+
+/* Whether every host that `inner` stands for is one that `outer` does. Ports play no part. */
+bool pattern_covers(const struct pattern *outer, const struct pattern *inner);
 
 enum breadth {
     BREADTH_ONE_OWNER,

@@ -15,6 +15,7 @@ const struct policy *policy_from_block(struct slice block)
 
     if (block.size < sizeof(*policy) || policy_size(policy) != block.size ||
         block.data[block.size - 1] != '\0' || policy->registry_count > REGISTRIES_MAX ||
+        policy->udp.count > POLICY_UDP_PORTS_MAX ||
         policy->prefix_count > ARRAY_SIZE(policy->prefixes) ||
         (policy->bucket_count & (policy->bucket_count - 1)) != 0)
         return NULL;
@@ -41,17 +42,17 @@ struct range_key range_key_for(const struct range *range)
     return key;
 }
 
-size_t policy_find_bucket(const struct policy *policy, struct slice key)
+size_t policy_find_bucket(const struct policy *policy, struct slice key, uint16_t *tag)
 {
-    size_t mask = policy->bucket_count - 1;
+    const uint64_t hash = hash_bytes(key, 0), mask = policy->bucket_count - 1;
 
-    for (size_t bucket = hash_bytes(key, 0) & mask;; bucket = (bucket + 1) & mask) {
+    *tag = (uint16_t)(hash >> 48);
+    for (size_t bucket = hash & mask;; bucket = (bucket + 1) & mask) {
         const struct rule_group *group = &policy_buckets(policy)[bucket];
-        if (group->count == 0)
-            return bucket;
-
         const struct rule *rule = &policy_rules(policy)[group->first];
-        if (slice_equal(key, (struct slice){policy_strings(policy) + rule->key, rule->key_size}))
+        if (group->count == 0 ||
+            (group->tag == *tag &&
+             slice_equal(key, (struct slice){policy_strings(policy) + rule->key, rule->key_size})))
             return bucket;
     }
 }

@@ -14,6 +14,29 @@ enum {
     POLICY_RULES_MAX = 400000,
     POLICY_GROUP_MAX = 256, /* port ranges for one name or address range */
     POLICY_DEFAULT_CONNECTIONS = 4096,
+    POLICY_DEFAULT_NAMES = 10000,
+    POLICY_NAMES_MAX = 250000,
+    POLICY_UDP_PORTS_MAX = 8, /* each takes a socket */
+};
+
+/* What a sandbox's own page is called, and the host's loopback. Neither is ever looked up. */
+#define NAME_OF_GATEWAY "postern.internal"
+#define NAME_OF_HOST "host." NAME_OF_GATEWAY
+
+enum limit {
+    LIMIT_UPLOAD,
+    LIMIT_DOWNLOAD,
+    LIMIT_BANDWIDTH,
+    LIMIT_CONNECTIONS,
+    LIMIT_NAMES,
+    LIMIT_COUNT,
+};
+
+#define UNLIMITED UINT64_MAX
+
+struct udp_ports {
+    uint32_t count;
+    uint16_t ports[POLICY_UDP_PORTS_MAX];
 };
 
 /* What a rule's key stands for. */
@@ -32,17 +55,24 @@ struct rule {
     uint8_t key_size;
     uint8_t scope;
     bool allows, allows_private;
+    bool on_tcp, on_udp;
+    bool grants; /* the operator wrote it, so it may open addresses that are not public */
 };
 
 struct rule_group {
-    uint32_t first, count; /* among the rules; a count of 0 is an empty bucket */
+    uint32_t first; /* among the rules */
+    uint16_t count; /* 0 in an empty bucket */
+    uint16_t tag;   /* of the key, so that a search need not read other keys from far-off memory */
 };
 
 struct policy {
     struct digest digest; /* of its source */
     char short_digest[13];
-    bool governs_packages;
-    uint32_t connections_max;
+    bool governs_packages, observes, quarantined;
+    bool lists_allowed; /* as a ceiling, it lets through only what it allows */
+    bool has_wildcards;
+    uint64_t limits[LIMIT_COUNT]; /* UNLIMITED where none was written */
+    struct udp_ports udp;
     uint32_t registry_count;
     char registries[REGISTRIES_MAX][REGISTRY_WORD_MAX];
     uint32_t written_rules; /* as the user counts them */
@@ -80,6 +110,6 @@ struct range_key {
 struct range_key range_key_for(const struct range *range);
 
 /* The bucket that holds the key's group, or the empty one where it would go. */
-size_t policy_find_bucket(const struct policy *policy, struct slice key);
+size_t policy_find_bucket(const struct policy *policy, struct slice key, uint16_t *tag);
 
 bool policy_lists_registry(const struct policy *policy, const char *name);

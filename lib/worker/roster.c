@@ -34,11 +34,22 @@ static struct shared_policy *acquire_policy(struct roster *roster, const struct 
 
 static void release_policy(struct roster *roster, struct shared_policy *shared)
 {
-    if (--shared->users > 0)
+    if (!shared || --shared->users > 0)
         return;
     table_remove(&roster->policies, &shared->entry);
     file_unmap(&shared->block);
     free(shared);
+}
+
+static void release_layers(struct roster *roster, struct shared_policy **layers)
+{
+    for (enum layer layer = 0; layer < LAYER_COUNT; layer++)
+        release_policy(roster, layers[layer]);
+}
+
+static struct table *table_for(struct roster *roster, const struct member *member)
+{
+    return member->entrance.kind == LINK_CLIENT ? &roster->clients : &roster->sources;
 }
 
 static void remove_member(struct roster *roster, struct member *member)
@@ -47,63 +58,94 @@ static void remove_member(struct roster *roster, struct member *member)
         return;
     if (roster->calls->leave)
         roster->calls->leave(roster->worker->owner, member);
+    if (member->by_entrance.key.data)
+        table_remove(table_for(roster, member), &member->by_entrance);
     roster->slots[member->handle.slot] = NULL;
     roster->count--;
-    release_policy(roster, member->shared);
+    release_layers(roster, member->shared);
+    tally_unmap(&member->tally);
     free(member);
 }
 
-static int add_member(struct roster *roster, struct message *message, struct shared_policy *shared)
+static int list_entrance(struct roster *roster, struct member *member)
 {
-    const struct sandbox_message *sandbox = &message->body.sandbox;
+    struct slice key = member->entrance.kind == LINK_CLIENT
+                           ? SLICE_OF_OBJECT(member->entrance.token)
+                           : SLICE_OF_OBJECT(member->entrance.range);
+    struct table_entry *rival = table_find(table_for(roster, member), key);
+
+    if (rival) /* a source that the config has renamed, and that is on its way out */
+        remove_member(roster, CONTAINER_OF(rival, struct member, by_entrance));
+
+    int status = table_add(table_for(roster, member), &member->by_entrance, key);
+    if (status < 0)
+        member->by_entrance = (struct table_entry){0};
+    return status;
+}
+
+static struct member *add_member(struct roster *roster, const struct sandbox_message *sandbox)
+{
     const struct settings *settings = roster->worker->settings;
     struct member *member = calloc(1, roster->calls->member_size);
 
-    if (!member) {
-        release_policy(roster, shared);
-        return -ENOMEM;
-    }
+    if (!member)
+        return NULL;
     remove_member(roster, roster->slots[sandbox->handle.slot]);
     *member = (struct member){
         .handle = sandbox->handle,
         .identity = sandbox->identity,
-        .judge = {shared->policy, &settings->guard, &settings->config.registries},
-        .shared = shared,
+        .judge = {.guard = &settings->guard, .registries = &settings->config.registries},
+        .entrance = sandbox->entrance,
     };
-    roster->slots[sandbox->handle.slot] = member;
     roster->count++;
-
-    int *listeners = message->descriptors + 1;
-    int status =
-        roster->calls->join ? roster->calls->join(roster->worker->owner, member, listeners) : 0;
-    if (status < 0)
-        remove_member(roster, member);
-    return status;
+    return roster->slots[sandbox->handle.slot] = member;
 }
 
-static int put_member(struct roster *roster, struct message *message)
+static int acquire_layers(struct roster *roster, struct member *member,
+                          const struct message *message)
 {
     const struct sandbox_message *sandbox = &message->body.sandbox;
-    struct member *member = roster_find(roster, sandbox->handle);
-    struct shared_policy *shared =
-        acquire_policy(roster, &sandbox->policy, message->descriptors[0]);
+    struct shared_policy *layers[LAYER_COUNT] = {0};
 
-    if (!shared) {
-        /* It must not carry on under the policy that it had. */
-        remove_member(roster, member);
-        return -ENOMEM;
+    for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
+        if ((layer == LAYER_OWN || (sandbox->layers >> layer & 1)) &&
+            !(layers[layer] = acquire_policy(roster, &sandbox->policies[layer],
+                                             message->descriptors[LINK_POLICIES + layer]))) {
+            release_layers(roster, layers);
+            return -ENOMEM;
+        }
     }
-    if (!member)
-        return add_member(roster, message, shared);
-
-    struct shared_policy *before = member->shared;
-    member->stale = false;
-    member->shared = shared;
-    member->judge.policy = shared->policy;
-    if (shared != before && roster->calls->policy_changed)
-        roster->calls->policy_changed(roster->worker->owner, member);
-    release_policy(roster, before);
+    release_layers(roster, member->shared);
+    for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
+        member->shared[layer] = layers[layer];
+        member->judge.layers[layer] = layers[layer] ? layers[layer]->policy : NULL;
+    }
     return 0;
+}
+
+/* After any failure it is removed, for it must not carry on under the policy that it had. */
+static int put_member(struct roster *roster, struct message *message)
+{
+    struct member *member = roster_find(roster, message->body.sandbox.handle);
+    void *owner = roster->worker->owner;
+    bool is_new = !member;
+
+    if (is_new && !(member = add_member(roster, &message->body.sandbox)))
+        return -ENOMEM;
+    member->stale = false;
+
+    int status = acquire_layers(roster, member, message);
+    if (status == 0 && roster->worker->role != ROLE_PKGCACHE)
+        status = tally_map(&member->tally, message->descriptors[LINK_TALLY]);
+    if (status == 0 && is_new && link_is_advisory(member->entrance.kind))
+        status = list_entrance(roster, member);
+    if (status == 0 && is_new && roster->calls->join)
+        status = roster->calls->join(owner, member, message->descriptors);
+    if (status < 0)
+        remove_member(roster, member);
+    else if (roster->calls->update)
+        roster->calls->update(owner, member, message->descriptors);
+    return status;
 }
 
 void roster_init(struct roster *roster, struct worker *worker, const struct roster_calls *calls)
@@ -154,4 +196,25 @@ struct member *roster_find_mark(const struct roster *roster, uint32_t mark)
     uint32_t workers = roster->worker->settings->config.workers;
 
     return member && handle_mark(member->handle, workers) == mark ? member : NULL;
+}
+
+struct member *roster_find_token(const struct roster *roster, struct slice token)
+{
+    struct digest digest = digest_of(token);
+    struct table_entry *entry = table_find(&roster->clients, SLICE_OF_OBJECT(digest));
+
+    return entry ? CONTAINER_OF(entry, struct member, by_entrance) : NULL;
+}
+
+struct member *roster_find_source(const struct roster *roster, const struct address *address)
+{
+    struct member *best = NULL;
+
+    LIST_EACH(link, &roster->sources.by_use) {
+        struct member *member = CONTAINER_OF(link, struct member, by_entrance.by_use);
+        if (range_contains(&member->entrance.range, address) &&
+            (!best || member->entrance.range.bits > best->entrance.range.bits))
+            best = member;
+    }
+    return best;
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/policy/decide.h"
+#include "lib/worker/tally.h"
 #include "lib/worker/worker.h"
 
 /* The first member of the worker's own struct for a sandbox. */
@@ -12,15 +12,21 @@ struct member {
     struct handle handle;
     struct identity identity;
     struct judge judge;
-    struct shared_policy *shared;
-    bool stale; /* the present control has not named it */
+    struct shared_policy *shared[LAYER_COUNT];
+    struct entrance entrance;
+    struct table_entry by_entrance;
+    struct tally tally; /* not mapped in pkgcache */
+    bool stale;         /* the present control has not named it */
 };
 
 struct roster_calls {
     size_t member_size;
-    /* Each may be NULL. `join` takes the listeners that it keeps, and `leave` follows a failure. */
-    int (*join)(void *owner, struct member *member, int *listeners);
-    void (*policy_changed)(void *owner, struct member *member);
+    /*
+     * Each may be NULL. `update` follows `join`, and any change. They take the descriptors that
+     * they keep, and `leave` follows a failure.
+     */
+    int (*join)(void *owner, struct member *member, int *descriptors);
+    void (*update)(void *owner, struct member *member, int *descriptors);
     void (*leave)(void *owner, struct member *member);
 };
 
@@ -28,6 +34,7 @@ struct roster {
     struct worker *worker;
     const struct roster_calls *calls;
     struct table policies;
+    struct table clients, sources; /* by token, and by range */
     struct member *slots[SANDBOXES_MAX + 1];
     size_t count;
 };
@@ -40,3 +47,6 @@ void roster_handle(struct roster *roster, struct message *message);
 struct member *roster_find(const struct roster *roster, struct handle handle);
 /* By the mark that the yard puts on its packets. */
 struct member *roster_find_mark(const struct roster *roster, uint32_t mark);
+/* Callers of the config's `listen`. Of several ranges, the narrowest. */
+struct member *roster_find_token(const struct roster *roster, struct slice token);
+struct member *roster_find_source(const struct roster *roster, const struct address *address);

@@ -84,6 +84,7 @@ static void on_supervisor_message(void *owner, struct message *message)
     case MESSAGE_SETTINGS:
         if (map_settings(worker, message->descriptors[0]) < 0)
             give_up("cannot take in new settings");
+        worker->handler(worker->owner, supervisor, message);
         break;
     case MESSAGE_STOP:
         worker->handler(worker->owner, supervisor, message);

@@ -25,7 +25,8 @@ struct peer {
 
 /*
  * Gets MESSAGE_OPENED and MESSAGE_CLOSED as peers come and go, and what they send between the two.
- * From the supervisor it gets MESSAGE_STOP just before the loop ends.
+ * From the supervisor it gets MESSAGE_SETTINGS once they have changed, and MESSAGE_STOP just before
+ * the loop ends.
  */
 typedef void worker_handler(void *owner, struct peer *from, struct message *message);
 

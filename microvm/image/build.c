@@ -86,6 +86,28 @@ static int choose_sources(const struct build *build, struct error *error)
                       : save_sources(build->config, SOURCES_FOR_GUEST, "guest.list", error);
 }
 
+/* apt and mmdebstrap take the upstream proxy from their variables. */
+static int choose_path(const struct build *build, struct error *error)
+{
+    const struct upstream_proxy *proxy = &build->config->upstream_proxy;
+    CLEANUP(buffer_free) struct buffer url = BUFFER_UP_TO(4 * KIB);
+    struct url mirror = {0};
+
+    if (proxy->server.port == 0)
+        return 0;
+    ignore_result(url_parse(slice_of(build->config->image.mirror), &mirror));
+    if (config_uses_proxy(build->config, &mirror.authority)) {
+        buffer_add_text(&url, "http://");
+        url_encode(&url, slice_of(proxy->credentials), ":");
+        buffer_format(&url, "%s%s/", proxy->credentials[0] ? "@" : "",
+                      authority_format(&proxy->server, 0).text);
+    }
+    if (!buffer_text(&url) || setenv("http_proxy", buffer_text(&url), 1) < 0 ||
+        setenv("https_proxy", buffer_text(&url), 1) < 0 || unsetenv("no_proxy") < 0)
+        return FAIL_MEMORY(error);
+    return 0;
+}
+
 static int install_packages(const struct build *build, struct error *error)
 {
     const struct config *config = build->config;
@@ -257,15 +279,11 @@ static const struct {
     const char *progress;
     int (*run)(const struct build *build, struct error *error);
 } steps[] = {
-    {NULL, check_inputs},
-    {NULL, choose_sources},
-    {"installing Debian's packages", install_packages},
-    {NULL, write_sources},
-    {"unpacking the kernel", write_kernel},
-    {NULL, write_modules},
-    {"writing the root file system", write_root},
-    {NULL, write_manifest},
-    {NULL, publish},
+    {NULL, check_inputs},   {NULL, choose_sources},
+    {NULL, choose_path},    {"installing Debian's packages", install_packages},
+    {NULL, write_sources},  {"unpacking the kernel", write_kernel},
+    {NULL, write_modules},  {"writing the root file system", write_root},
+    {NULL, write_manifest}, {NULL, publish},
 };
 
 int image_build(const struct config *config, const char *name, struct error *error)

@@ -3,12 +3,14 @@ fuzz_targets = {
   'agent': 'postern-keeper',
   'apt': 'postern-pkgcache',
   'authority': 'lib',
+  'dhcp': 'postern-dnsd',
   'dns_answer': 'postern-dnsd',
   'dns_query': 'lib',
   'http': 'lib',
   'packet': 'postern-dnsd',
   'policy': 'lib',
   'record': 'lib',
+  'socks': 'lib',
   'tls_hello': 'lib',
 }
 

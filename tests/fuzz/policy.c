@@ -13,14 +13,14 @@ static void fuzz_one(struct slice input)
     struct authority target;
     bool beyond_web;
 
-    if (!source || policy_compile(source, &policy, NULL, &error) < 0) {
+    if (!source || policy_compile(source, NULL, &policy, &error) < 0) {
         INVARIANT(!source || error.text[0]);
         return;
     }
     INVARIANT(policy_from_block((struct slice){(const char *)policy, policy_size(policy)}));
     INVARIANT(authority_parse(SLICE("a.ok.test:443"), &target) == 0);
 
-    const struct judge judge = {policy, &guard, &registries};
+    const struct judge judge = {{policy}, &guard, &registries, false};
     if (decide_connection(&judge, &target).verdict == VERDICT_ALLOW)
         INVARIANT(decide_lookup(&judge, &target.name, &beyond_web).verdict == VERDICT_ALLOW);
 }

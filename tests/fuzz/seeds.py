@@ -55,6 +55,12 @@ SEEDS = {
         b"https://ok.test:8443/a%2Fb?c=d",
         b"http://user@ok.test/",
     ],
+    "dhcp": [
+        wire.udp_packet(
+            "0.0.0.0", "255.255.255.255", 67, b"\1\1\6" + bytes(233) + b"c\x82Sc" + options
+        )
+        for options in (b"\x35\1\1\xff", b"\0\x35\1\3\x32\4\x64\x60\0\2\xff")
+    ],
     "dns_answer": [
         answer("A", "192.0.2.1", "192.0.2.2"),
         answer("TXT", '"a" "b"'),
@@ -92,8 +98,17 @@ SEEDS = {
         b"*.ok.test:80,443\nhttps://b\xc3\xbccher.test/\n192.0.2.0/24:5432\n"
         b"[2001:db8::1]:22 # note\n",
         b'{"packages": {"registries": ["apt"]}, "limits": {"connections": 5}}',
+        b"mode: observe\nextends: [a, ./b.yaml]\nlimits: {bandwidth: 1MiB/s, dns_names: 9}\n",
+        b"[a.ok.test:123/udp, {host: b.test, ports: [5], protocol: udp}, host.postern.internal:1]",
     ],
     "record": [b'\x03\x0a\0\x03a"\n', b"\xe2\x80\xae\xff\0\\"],
+    "socks": [
+        b"\5\2\0\2",
+        b"\1\1u\4pass",
+        b"\5\1\0\3\7ok.test\1\xbb",
+        b"\5\1\0\1\xc0\0\2\1\0\x50",
+        b"\5\1\0\4" + bytes(16) + b"\0\x50",
+    ],
     "tls_hello": [
         wire.client_hello(b"ok.test", wire.extension(51, bytes(40))),
         wire.client_hello(b"OK.test.", record_size=30),

@@ -12,6 +12,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from lab import wiring
+from lab.client import Client
 from lab.netns import Namespace, wait_for
 from lab.sandbox import Sandbox
 from lab.seal import require_sealed
@@ -19,6 +21,8 @@ from lab.world import PUBLIC_RANGES, RESOLVER, World
 
 # A confined process cannot trace itself, which the leak checker needs. The unit tests use it.
 SANITIZERS = {"ASAN_OPTIONS": "detect_leaks=0", "UBSAN_OPTIONS": "print_stacktrace=1"}
+# A namespace in the yard, a VM on a tap, a namespace in place, and a VM routed through such a one.
+WAYS_IN = ["netns", "tap", "in_place", "routed"]
 CRASH = re.compile(r"Sanitizer|runtime error|broken invariant|signal (6|7|11)\b")
 
 
@@ -56,6 +60,8 @@ class Gateway:
         }
         self.process: subprocess.Popen[bytes] | None = None
         self.namespaces: list[Namespace] = []
+        self.vmms: list[wiring.Vmm] = []
+        self.way_in = WAYS_IN[0]
         self.configure(**config)
 
     def configure(self, **config: Any) -> None:
@@ -140,12 +146,58 @@ class Gateway:
         self.namespaces.append(Namespace.create())
         return self.namespaces[-1]
 
-    def attach(self, *flags: Any, allow: tuple[str, ...] | list[str] = ()) -> Sandbox:
-        """Makes a namespace, and gives it to `postern attach`."""
-        path = self.new_namespace().path
-        rules = [word for rule in allow for word in ("--allow", rule)]
-        facts = json.loads(self.must("attach", "--json", "--netns", path, *rules, *flags))
-        return Sandbox(path, facts, self.world.authority.certificate)
+    def attach(
+        self, *flags: Any, allow: tuple[str, ...] | list[str] = (), way_in: str = ""
+    ) -> Sandbox:
+        """Makes a guest, and gives it to `postern attach`."""
+        way_in = way_in or self.way_in
+        guest = outer = self.new_namespace()
+        flags += tuple(word for rule in allow for word in ("--allow", rule))
+        if way_in == "tap":
+            tap = wiring.make_tap()
+            self.vmms.append(wiring.Vmm(wiring.open_tap(tap), guest))
+            flags += ("--tap", tap)
+        elif way_in == "netns":
+            flags += ("--netns", guest.path)
+        else:
+            outer = self.new_namespace() if way_in == "routed" else guest
+            address = wiring.add_uplink(self.world, outer)
+            flags += ("--netns", outer.path, "--in-place")
+        if way_in == "routed":
+            self.vmms.append(wiring.add_routed_vm(outer, guest))
+        facts = json.loads(self.must("attach", "--json", *flags))
+        if way_in == "tap":
+            wiring.run_dhcp(guest, self.directory)
+        elif way_in != "netns":
+            facts |= {"address": address, "gateway": "100.96.0.1"}
+        return Sandbox(guest.path, facts, self.world.authority.certificate)
+
+    def attach_client(self, *flags: Any) -> Client:
+        return self.as_client(json.loads(self.must("attach", "--json", "--client", *flags)))
+
+    def as_client(self, facts: dict[str, Any]) -> Client:
+        return Client(facts, self.world.authority.certificate)
+
+    def write(self, name: str, text: str) -> Path:
+        """A file beside the config."""
+        path = self.directory / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text)
+        return path
+
+    def reload(self) -> None:
+        """Sends SIGHUP, and waits until the config has been taken or refused."""
+
+        def outcomes() -> int:
+            records = self.records("--type", "gateway,alert")
+            return sum(
+                r.get("event") == "reload" or r.get("reason") == "bad_config" for r in records
+            )
+
+        before = outcomes()
+        os.kill(self.pids("supervisor")[0], signal.SIGHUP)
+        wait_for(lambda: outcomes() > before, "the reload")
+        self.wait_until_ready()
 
     def records(self, *flags: Any) -> list[dict[str, Any]]:
         return [json.loads(line) for line in self.must("log", "--json", *flags).splitlines()]
@@ -154,6 +206,8 @@ class Gateway:
         """Removes all that it made. Raises if one of its processes crashed on the way."""
         self.stop()
         said = self.said()
+        for vmm in self.vmms:
+            vmm.stop()
         for namespace in self.namespaces:
             namespace.delete()
         subprocess.run(["umount", self.state / "yard"], capture_output=True)

@@ -64,6 +64,24 @@ def get(host: str, path: str = "/", *fields: str) -> bytes:
     return "\r\n".join([f"GET {path} HTTP/1.1", f"Host: {host}", *fields, "", ""]).encode()
 
 
+def connect(target: str, *fields: str) -> bytes:
+    return get(target, target, *fields).replace(b"GET", b"CONNECT", 1)
+
+
+def echo(connection: socket.socket) -> None:
+    while data := connection.recv(1 << 16):
+        connection.sendall(data)
+
+
+def is_echoed(connection: socket.socket) -> bool:
+    """False if the connection has been closed. It never waits for that to happen later."""
+    try:
+        connection.sendall(b"\0ping")
+        return read_exactly(connection, 5) == b"\0ping"
+    except (ConnectionResetError, BrokenPipeError):
+        return False
+
+
 def checksum(data: bytes) -> bytes:
     total = sum(struct.unpack(f"!{len(data) // 2}H", data))
     while total >> 16:

@@ -1,12 +1,27 @@
 import contextlib
 
 import pytest
+from openapi import check_call
 
-from lab.gateway import Gateway
+from lab.gateway import WAYS_IN, Gateway
 from lab.paths import BUILD
 from lab.world import World
 
 PROGRAMS = BUILD / "asan"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def every_call_is_held_against_the_openapi_file():
+    call = Gateway.api
+
+    def checked(gateway, method, path, body=None):
+        status, answer = call(gateway, method, path, body)
+        check_call(method, path, body, status, answer)
+        return status, answer
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Gateway, "api", checked)
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -28,3 +43,8 @@ def make_gateway(world):
     """Makes gateways of the test's own, with changes to the config. They are not started."""
     with contextlib.ExitStack() as stack:
         yield lambda **config: stack.enter_context(Gateway(world, PROGRAMS, **config))
+
+
+@pytest.fixture(scope="module", params=WAYS_IN)
+def way_in(request):
+    return request.param

@@ -47,6 +47,12 @@ WAYS = [by_dns, by_sni, by_host, by_connect]
 
 
 @pytest.fixture(scope="module")
+def gateway(gateway, way_in):
+    gateway.way_in = way_in
+    return gateway
+
+
+@pytest.fixture(scope="module")
 def box(gateway):
     return gateway.attach("--deny", "bad.wild.test", allow=["ok.test", "*.wild.test"])
 

@@ -41,7 +41,7 @@ def test_the_policy_examples_are_valid(make_gateway):
         gateway.must("policy", "check", "-", input=text)
 
 
-@pytest.mark.parametrize("page", ["config.md", "packages.md"])
+@pytest.mark.parametrize("page", ["config.md", "packages.md", "attaching.md"])
 def test_the_config_examples_are_valid(make_gateway, page):
     gateway = make_gateway()
     for text in examples(page):

@@ -13,17 +13,24 @@ RAW = ADDRESSES["raw.test"]
 
 
 @pytest.fixture(scope="module")
+def gateway(gateway, way_in):
+    gateway.way_in = way_in
+    return gateway
+
+
+@pytest.fixture(scope="module")
 def box(gateway):
     return gateway.attach(allow=["ok.test", "raw.test", "alias.test"])
 
 
 def test_n11_every_request_on_a_connection_is_judged(world, box):
+    before = len(world.web.requests())
     with box.connect("ok.test", 80) as connection:
         connection.sendall(wire.get("ok.test", "/n11") + wire.get("bad.test", "/n11"))
         assert wire.read_response(connection)[0] == 200
         status, head, _ = wire.read_response(connection)
         assert status == 403 and b"\r\nProxy-Status: " in head
-    assert [seen[1] for seen in world.web.requests() if seen[3] == "/n11"] == ["ok.test"]
+    assert [seen[1] for seen in world.web.requests()[before:] if seen[3] == "/n11"] == ["ok.test"]
 
 
 def test_a_second_allowed_host_goes_to_its_own_origin(box):

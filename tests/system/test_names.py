@@ -34,6 +34,12 @@ def names_asked(world):
 
 
 @pytest.fixture(scope="module")
+def gateway(gateway, way_in):
+    gateway.way_in = way_in
+    return gateway
+
+
+@pytest.fixture(scope="module")
 def box(gateway):
     return gateway.attach(allow=["ok.test:443", "*.wild.test:443"])
 

@@ -27,6 +27,12 @@ def echo_at_end(peer):
 
 
 @pytest.fixture(scope="module")
+def gateway(gateway, way_in):
+    gateway.way_in = way_in
+    return gateway
+
+
+@pytest.fixture(scope="module")
 def box(gateway):
     return gateway.attach(allow=["ok.test", "raw.test:443,7000", "git.test:22", "db.test:5432"])
 
@@ -145,7 +151,9 @@ def test_a_client_that_does_not_read_holds_the_origin_back(world, box):
 def test_an_origin_that_refuses_is_reported(gateway, box):
     with box.connect("raw.test", 7000) as connection:
         assert wire.read_to_end(connection) == b""
-    assert gateway.records("--sandbox", box.name)[-1]["reason"] == "connect_refused"
+    assert (
+        gateway.records("--sandbox", box.name, "--type", "close")[-1]["reason"] == "connect_refused"
+    )
 
 
 def test_silent_connections_time_out(world, make_gateway):
@@ -200,7 +208,7 @@ def test_n37_git_clones_over_stock_ssh(world, box, tmp_path):
 
 def test_psql_reaches_postgresql_by_name(world, box):
     programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
-    data = world.directory / "postgresql"
+    data = world.directory / f"postgresql-{box.name}"
     data.mkdir()
     subprocess.run(["chown", "postgres", data], check=True)
     as_owner = ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups"]

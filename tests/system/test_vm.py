@@ -7,12 +7,14 @@ import os
 import pty
 import random
 import signal
+import socket
 import struct
 import subprocess
 import termios
 
 import pytest
 
+from lab import wire, wiring
 from lab.debian import ImageShelf, Mirror
 from lab.gateway import Gateway
 from lab.netns import wait_for
@@ -285,3 +287,84 @@ def test_a_build_that_fails_says_why_and_leaves_no_image(make_gateway):
     done = broken.cli("image", "build")
     assert done.returncode == 1 and "cannot build the image" in done.stderr
     assert json.loads(broken.must("image", "ls", "--json")) == []
+
+
+FOREIGN_INIT = """#!/bin/busybox sh
+/bin/busybox --install -s /bin
+for module in /modules/*; do insmod $module; done
+ip link set eth0 up
+udhcpc -fqn -s /dhcp | tail -1 | awk '{print "nameserver", $3}' > /etc/resolv.conf
+for host in ok.test bad.test 203.0.113.11; do wget -qO- http://$host/; done
+reboot -f
+"""
+
+
+def test_a_qemu_that_postern_did_not_start(world, gateway, tmp_path):
+    image, root = gateway.state / "images" / "default", tmp_path / "root"
+    for name in ("bin", "etc"):
+        (root / name).mkdir(parents=True)
+    for name, text in [("init", FOREIGN_INIT), ("dhcp", wiring.DHCP_SCRIPT)]:
+        (root / name).write_text(text)
+        (root / name).chmod(0o755)
+    pack = f"cp /bin/busybox bin; busybox cpio -i < {image}/modules.cpio"
+    pack += "; find . | busybox cpio -oH newc > ../initramfs"
+    subprocess.run(["sh", "-c", pack], cwd=root, check=True, capture_output=True)
+    tap = wiring.make_tap()
+    gateway.must("attach", "--name", "foreign", "--tap", tap, "--allow", "ok.test")
+    before = world.contacts()
+    qemu = f"""qemu-system-x86_64 -nodefaults -no-reboot -display none -machine microvm,acpi=on
+        -m 256 -kernel {image}/vmlinux -initrd {tmp_path}/initramfs -serial stdio
+        -netdev tap,id=net,ifname={tap},script=no,downscript=no
+        -device virtio-net-device,netdev=net"""
+    kernel_line = "console=ttyS0 quiet panic=-1 reboot=t no_timer_check"
+    kernel_line += " tsc_early_khz=2500000 tsc=reliable"
+    said = subprocess.check_output(
+        [*qemu.split(), "-append", kernel_line], stdin=subprocess.DEVNULL, text=True, timeout=120
+    )
+    gateway.must("detach", "foreign")
+    assert "hello from ok.test" in said and "bad address 'bad.test'" in said and "403" in said, said
+    assert {key for key in world.contacts() - before if key[1] != 53} == {
+        (ADDRESSES["ok.test"], 80)
+    }
+
+
+def test_an_observed_run_says_what_would_be_denied_and_can_fail_for_it(gateway):
+    done = shell(gateway, "curl -s https://bad.test/", "--mode", "observe", "--fail-on-deny")
+    assert (done.returncode, done.stdout[:5]) == (1, "hello")
+    assert "would deny bad.test:443" in done.stderr
+
+
+def test_a_tenant_runs_a_command_through_the_api_on_tcp(world, make_gateway):
+    own = make_gateway(listen={"api": "127.0.0.1:7072"})
+    ImageShelf(world, "default").lend(own.state)
+    token = (
+        f"Authorization: Bearer {own.start().must('token', 'create', '--tenant', 'acme').strip()}"
+    )
+
+    def post(path, body):
+        command = [
+            "curl",
+            "-qsS",
+            "-H",
+            token,
+            "-d",
+            json.dumps(body),
+            f"http://127.0.0.1:7072/v1/{path}",
+        ]
+        return json.loads(subprocess.check_output(command))
+
+    box = post("sandboxes", {"image": "default", "ephemeral": True})
+    number = post(f"sandboxes/{box['id']}/execs", {"command": ["echo", "over tcp"]})["id"]
+    upgrade = [
+        "Connection: Upgrade",
+        "Upgrade: websocket",
+        "Sec-WebSocket-Version: 13",
+        f"Sec-WebSocket-Key: {'A' * 22}==",
+    ]
+    with socket.create_connection(("127.0.0.1", 7072), timeout=60) as stream:
+        stream.sendall(
+            wire.get("p", f"/v1/sandboxes/{box['id']}/execs/{number}/stream", token, *upgrade)
+        )
+        assert wire.read_head(stream).startswith(b"HTTP/1.1 101")
+        assert wire.read_exactly(stream, 12) == b"\x82\x0a\x01over tcp\n"
+    wait_for(lambda: own.api("GET", "/v1/sandboxes")[1]["sandboxes"] == [], "the VM's removal")

@@ -20,8 +20,15 @@ IPV4, ARP = b"\x08\x00", b"\x08\x06"
 RAW = ADDRESSES["raw.test"]
 
 
+@pytest.fixture(params=["netns", "tap"])
+def gateway(gateway, request):
+    gateway.way_in = request.param
+    return gateway
+
+
 def mac_of(box):
-    return b"\x02\x70" + socket.inet_aton(box.address)
+    with open_link(box) as link:
+        return link.getsockname()[4]
 
 
 def open_link(box):
@@ -101,7 +108,7 @@ def test_n20_odd_frames_are_dropped_and_recorded(world, gateway, kind):
 @pytest.mark.parametrize("kind", ["mac", "address", "both", "arp-gateway", "arp-neighbour"])
 def test_n21_spoofing_is_dropped_and_the_neighbour_unaffected(world, gateway, kind):
     box, neighbour = (gateway.attach(allow=["*.wild.test"]) for _ in range(2))
-    own, other = mac_of(box), mac_of(neighbour)
+    own, other = mac_of(box), b"\x02\x70" + socket.inet_aton(neighbour.address)
     frame = {
         "mac": GATEWAY_MAC + other + IPV4 + question(box.address, box, b"forged"),
         "address": GATEWAY_MAC + own + IPV4 + question(neighbour.address, box, b"forged"),
@@ -228,7 +235,7 @@ def test_n23_without_the_yards_rules_nothing_gets_out_until_they_are_back(
 
 
 def test_a_namespace_that_is_deleted_takes_its_sandbox_along(gateway):
-    box = gateway.attach()
+    box = gateway.attach(way_in="netns")
     box.delete()
     wait_for(lambda: gateway.api("GET", f"/v1/sandboxes/{box.id}")[0] == 404, "the removal")
     assert gateway.records("--sandbox", box.name)[-1]["reason"] == "link_lost"

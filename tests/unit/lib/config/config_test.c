@@ -46,6 +46,12 @@ TEST(a_mistake_has_its_place_its_cause_and_the_fix)
          "c.yaml:1:13: 'fast' is not supported here; the choices are: auto kvm emulated"},
         {"registries: {apt: {url: 'ftp://mirror.example'}}",
          "c.yaml:1:25: 'ftp://mirror.example' is not a URL like http://mirror.example/debian"},
+        {"listen: {proxy: 'proxy.example:3128'}",
+         "c.yaml:1:17: 'proxy.example:3128' is not an address and port, like 127.0.0.1:3128"},
+        {"sources: [{range: 10.4.0.0/16}]",
+         "c.yaml:1:11: a source needs both, like {range: 10.4.0.0/16, policy: ci}"},
+        {"network: {upstream_proxy: 'socks5://u:secret@proxy.example'}",
+         "c.yaml:1:27: the upstream proxy must be an http:// one"},
         {"tls: {extra_roots: /none.pem}",
          "c.yaml:1:20: cannot find /none.pem: No such file or directory"},
     };

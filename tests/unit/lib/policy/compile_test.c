@@ -18,14 +18,14 @@ static void describe(struct slice input, struct buffer *out)
     struct authority target;
     struct error error;
 
-    if (policy_compile(source, &policy, NULL, &error) < 0) {
+    if (policy_compile(source, NULL, &policy, &error) < 0) {
         buffer_add_text(out, error.text);
         return;
     }
     for (size_t i = 0; i < ARRAY_SIZE(targets); i++) {
         assert_ok(authority_parse(slice_of(targets[i]), &target));
-        if (decide_connection(&(struct judge){policy, &guard, &registries}, &target).verdict ==
-            VERDICT_ALLOW)
+        if (decide_connection(&(struct judge){{policy}, &guard, &registries, false}, &target)
+                .verdict == VERDICT_ALLOW)
             buffer_format(out, "%s ", targets[i]);
     }
 }

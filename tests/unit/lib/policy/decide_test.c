@@ -11,7 +11,7 @@ static struct policy *compile(json_t *source)
     struct policy *policy = NULL;
     struct error error;
 
-    if (policy_compile(source, &policy, NULL, &error) < 0)
+    if (policy_compile(source, NULL, &policy, &error) < 0)
         fail_msg("%s", error.text);
     json_decref(source);
     return policy;
@@ -35,7 +35,7 @@ static void describe(struct slice input, struct buffer *out)
     CLEANUP(free_pointer)
     struct policy *policy = compile(
         json_pack("{so}", "text", json_sprintf("network: {egress: {%.*s}}", SLICE_ARGS(text))));
-    const struct judge judge = {policy, &guard, &registries};
+    const struct judge judge = {{policy}, &guard, &registries, false};
     const struct authority target = target_of(asked);
     struct decision decision = decide_connection(&judge, &target);
 
@@ -85,6 +85,51 @@ TEST(the_most_specific_rule_wins_and_a_tie_denies)
     assert_examples(describe, examples);
 }
 
+/* "POLICY | CEILING | TARGET", each policy with no more than its rules, or "observe". */
+static void describe_layered(struct slice input, struct buffer *out)
+{
+    struct slice own = {0}, above = {0};
+
+    assert_true(slice_cut(input, '|', &own, &input) && slice_cut(input, '|', &above, &input));
+
+    bool observes = slice_strip_prefix(&own, "observe");
+    CLEANUP(free_pointer)
+    struct policy *policy = compile(
+        json_pack("{so ss}", "text", json_sprintf("network: {egress: {%.*s}}", SLICE_ARGS(own)),
+                  "mode", observes ? "observe" : "enforce"));
+    CLEANUP(free_pointer)
+    struct policy *ceiling = compile(json_pack(
+        "{so}", "text",
+        slice_trim(above).size ? json_sprintf("network: {egress: {%.*s}}", SLICE_ARGS(above))
+                               : json_string("")));
+    const struct authority target = target_of(slice_trim(input));
+    struct decision decision =
+        decide_connection(&(struct judge){{policy, ceiling}, &guard, &registries, false}, &target);
+
+    buffer_add_text(out, decision_allows(&decision) ? verdict_name(decision.verdict)
+                                                    : reason_describe(decision.reason)->code);
+}
+
+TEST(observing_relaxes_neither_the_guard_nor_a_ceiling)
+{
+    static const struct example examples[] = {
+        {"observe | | a.test:22", "would_deny"},
+        {"observe deny: a.test | | a.test:443", "would_deny"},
+        {"observe | | 10.0.0.1:443", "private_address"},
+        {"observe | | 169.254.169.254:80", "special_address"},
+        {"observe deny: 169.254.0.0/16 | | 169.254.169.254:80", "special_address"},
+        {"observe | | host.postern.internal:22", "not_allowed"},
+        {"observe | allow: b.test | a.test:443", "denied_by_ceiling"},
+        {"allow: a.test | | a.test:443", "allow"},
+        {"allow: a.test | deny: b.test | a.test:443", "allow"},
+        {"allow: a.test | allow: [] | a.test:443", "denied_by_ceiling"},
+        {"allow: x.a.test | deny: .a.test | x.a.test:443", "denied_by_ceiling"},
+        {"allow: b.test | allow: a.test | a.test:443", "not_allowed"},
+        {"allow: 169.254.169.254 | allow: '*' | 169.254.169.254:80", "denied_by_ceiling"},
+    };
+    assert_examples(describe_layered, examples);
+}
+
 static const char *const hosts[] = {"a.test", "b.a.test", "c.b.a.test", "ba.test", "d.test"};
 static const uint16_t ports[] = {22, 80, 443, 444};
 
@@ -118,8 +163,8 @@ TEST(order_never_matters_and_dns_agrees_with_connections)
         struct policy *policies[2];
         make_policies(policies);
 
-        const struct judge one = {policies[0], &guard, &registries},
-                           other = {policies[1], &guard, &registries};
+        const struct judge one = {{policies[0]}, &guard, &registries, false},
+                           other = {{policies[1]}, &guard, &registries, false};
         struct authority target = target_of(slice_of(UNIT_PICK(hosts)));
         bool on_any_port = false, beyond_web;
         target.port = UNIT_PICK(ports);
@@ -136,4 +181,35 @@ TEST(order_never_matters_and_dns_agrees_with_connections)
         free(policies[1]);
     }
     assert_in_range(allowed, rounds / 4, rounds * 3 / 4);
+}
+
+TEST(a_ceiling_lets_through_exactly_what_both_allow)
+{
+    size_t allowed = 0;
+
+    for (size_t round = 0; round < 2000; round++) {
+        struct policy *own[2], *above[2];
+        make_policies(own);
+        make_policies(above);
+
+        const struct judge judges[] = {{{own[0]}, &guard, &registries, false},
+                                       {{above[0]}, &guard, &registries, false},
+                                       {{own[0], NULL, above[0]}, &guard, &registries, false}};
+        struct authority target = target_of(slice_of(UNIT_PICK(hosts)));
+        bool passes[ARRAY_SIZE(judges)], beyond_web;
+        target.port = UNIT_PICK(ports);
+        for (size_t i = 0; i < ARRAY_SIZE(judges); i++)
+            passes[i] = decide_connection(&judges[i], &target).verdict == VERDICT_ALLOW;
+        if (above[0]->lists_allowed)
+            assert_int_equal(passes[2], passes[0] && passes[1]);
+        assert_true(!passes[2] ||
+                    (passes[0] && decide_lookup(&judges[2], &target.name, &beyond_web).verdict ==
+                                      VERDICT_ALLOW));
+        allowed += passes[2];
+        for (size_t i = 0; i < 2; i++) {
+            free(own[i]);
+            free(above[i]);
+        }
+    }
+    assert_true(allowed > 50);
 }

@@ -1,0 +1,29 @@
+/* The CNI plugin's commands. The runtime gives the network's config on stdin, and the rest in
+ * variables. */
+#pragma once
+
+#include "cli/options.h"
+
+/* The specification's codes, then the plugin's own. */
+enum cni_code {
+    CNI_BAD_VERSION = 1,
+    CNI_UNKNOWN_CONTAINER = 3,
+    CNI_BAD_VARIABLE = 4,
+    CNI_BAD_JSON = 6,
+    CNI_BAD_CONFIG = 7,
+    CNI_TRY_LATER = 11,
+    CNI_UNAVAILABLE = 50,
+    CNI_FAILED = 100,
+};
+
+struct plugin {
+    struct invocation invocation;
+    json_t *config;
+    const char *container, *interface, *netns;
+    json_t *result;     /* to print, if the command has one */
+    enum cni_code code; /* of a failure that has one of its own */
+};
+
+typedef int plugin_command(struct plugin *plugin, struct error *error);
+
+plugin_command plugin_add, plugin_delete, plugin_check, plugin_collect, plugin_report_status;

@@ -1,0 +1,125 @@
+#include "cli/cni/request.h"
+
+#include "cli/wishes.h"
+#include "lib/base/text.h"
+#include "lib/config/config.h"
+
+/* Empty if it is not there. */
+static struct slice argument(const char *name)
+{
+    struct slice rest = slice_of(getenv("CNI_ARGS")), pair, key, value;
+
+    while (slice_next(&rest, ';', &pair))
+        if (slice_cut(pair, '=', &key, &value) && slice_is(key, name))
+            return value;
+    return SLICE("");
+}
+
+bool request_is_chained(const struct plugin *plugin)
+{
+    const json_t *earlier = json_object_get(plugin->config, "prevResult");
+    return json_array_size(json_object_get(earlier, "interfaces")) +
+               json_array_size(json_object_get(earlier, "ips")) >
+           0;
+}
+
+/* A mistyped "deny" must not pass for a key of the runtime's. */
+static int check_keys(json_t *config, struct error *error)
+{
+    static const char *const keys[] = {
+        "policy", "allow",     "deny",         "packages",      "mode",
+        "tenant", "state_dir", "cniVersion",   "cniVersions",   "name",
+        "type",   "args",      "capabilities", "runtimeConfig", "prevResult",
+        "ipam",   "dns",       "ipMasq",       "disableCheck",  "disableGC"};
+    const char *key;
+    json_t *value;
+
+    json_object_foreach(config, key, value) {
+        struct suggestion suggestion = {.typed = slice_of(key)};
+        bool is_known = strpbrk(key, "./") != NULL;
+        for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
+            is_known |= strcmp(key, keys[i]) == 0;
+            suggestion_offer(&suggestion, keys[i]);
+        }
+        if (!is_known && suggestion.best)
+            return FAIL(error, -EINVAL,
+                        "unknown key '%.60s' in the plugin's config; did you mean '%s'?", key,
+                        suggestion.best);
+    }
+    return 0;
+}
+
+/* What comes with one container may only choose among the named policies. */
+static int read_policy(const struct plugin *plugin, json_t **source, struct error *error)
+{
+    static const char *const members[] = {"allow", "deny", "packages", "mode"};
+    const json_t *configured = json_object_get(plugin->config, "policy");
+    const char *reference = json_string_value(configured);
+    char chosen[CONFIG_REFERENCE_MAX];
+
+    TEXT_COPY(chosen, argument("POSTERN_POLICY"));
+    if (config_is_path(slice_of(chosen)))
+        return FAIL(error, -EINVAL,
+                    "POSTERN_POLICY takes the name of a site or shipped policy, not a path");
+    if (configured && (!reference || (config_is_path(slice_of(reference)) && reference[0] != '/')))
+        return FAIL(
+            error, -EINVAL,
+            "the plugin's policy must be a policy's name, or the absolute path of its file");
+
+    int status = wishes_read_policy(
+        &plugin->invocation, !chosen[0] && reference && reference[0] == '/' ? reference : NULL,
+        source, error);
+    if (status == 0 && (chosen[0] || (reference && reference[0] != '/')))
+        status = wishes_append(*source, "extends", slice_of(chosen[0] ? chosen : reference), error);
+    for (size_t i = 0; status == 0 && i < ARRAY_SIZE(members); i++) {
+        json_t *value = json_object_get(plugin->config, members[i]);
+        if (json_is_string(value) && strcmp(members[i], "mode") != 0)
+            status = wishes_append(*source, members[i], json_slice(value), error);
+        else if (value && json_object_set(*source, members[i], value) < 0)
+            status = FAIL_MEMORY(error);
+    }
+    return status;
+}
+
+static json_t *make_labels(const struct plugin *plugin)
+{
+    static const char *const kept[][2] = {{"K8S_POD_NAMESPACE", "k8s/namespace"},
+                                          {"K8S_POD_NAME", "k8s/pod"}};
+    json_t *labels =
+        json_pack("{ss ss ss}", LABEL_NETWORK, json_text(plugin->config, "name"), LABEL_CONTAINER,
+                  plugin->container, LABEL_INTERFACE, plugin->interface);
+
+    for (size_t i = 0; i < ARRAY_SIZE(kept); i++) {
+        struct slice value = argument(kept[i][0]);
+        if (value.size > 0)
+            json_object_set_new(labels, kept[i][1], json_stringn(value.data, value.size));
+    }
+    return labels;
+}
+
+static json_t *make_name(const struct plugin *plugin)
+{
+    struct slice name =
+        argument("POSTERN_NAME").size ? argument("POSTERN_NAME") : argument("K8S_POD_NAME");
+
+    return name.size > 0 ? json_stringn(name.data, MIN(name.size, (size_t)50))
+                         : json_sprintf("cni-%.12s", plugin->container);
+}
+
+int request_make(const struct plugin *plugin, json_t **request, struct error *error)
+{
+    CLEANUP(json_release) json_t *policy = NULL;
+    bool in_place = request_is_chained(plugin);
+    int status = check_keys(plugin->config, error);
+
+    if (status == 0)
+        status = read_policy(plugin, &policy, error);
+    if (status < 0)
+        return status;
+    *request =
+        json_pack("{so so sO sO* ss so}", "name", make_name(plugin), "labels", make_labels(plugin),
+                  "policy", policy, "tenant", json_object_get(plugin->config, "tenant"), "netns",
+                  plugin->netns, in_place ? "in_place" : "interface",
+                  in_place ? json_true() : json_string(plugin->interface));
+    return *request ? 0 : FAIL(error, -EINVAL, "a CNI variable is not UTF-8");
+}

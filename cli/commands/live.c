@@ -1,0 +1,67 @@
+/* Changes to a running sandbox's policy. Each is in force when its command returns. */
+#include "cli/client.h"
+#include "cli/commands/commands.h"
+#include "cli/output.h"
+#include "cli/wishes.h"
+
+static int change(struct invocation *invocation, const char *method, const json_t *body,
+                  struct error *error)
+{
+    struct target target = client_sandbox_target(invocation->operands[0], "/policy");
+    CLEANUP(json_release) json_t *sandbox = NULL;
+    int status = client_call(invocation, &(struct request){method, target.text, body, false},
+                             &sandbox, error);
+    const json_t *rule;
+    size_t i;
+
+    if (status < 0)
+        return status;
+    print_warnings(json_object_get(sandbox, "warnings"));
+    if (option_value(invocation, OPTION_JSON)) {
+        print_json(sandbox);
+        return 0;
+    }
+    printf("%s now has the policy %s\n", json_text(sandbox, "name"), json_text(sandbox, "policy"));
+    if (json_is_true(json_object_get(sandbox, "quarantined")))
+        puts("It is in quarantine: everything is denied until 'postern policy set'.");
+    json_array_foreach(json_object_get(sandbox, "still_winning"), i, rule) {
+        print_text(stdout, TINT_WARNING, 0, "a narrower rule still wins: ");
+        print_text(stdout, TINT_NONE, 0, json_string_value(rule));
+        putchar('\n');
+    }
+    return 0;
+}
+
+int command_policy_set(struct invocation *invocation, struct error *error)
+{
+    CLEANUP(json_release) json_t *source = NULL;
+    int status = wishes_read_policy(invocation, invocation->operands[1], &source, error);
+
+    return status < 0 ? status : change(invocation, "PUT", source, error);
+}
+
+static int add_rules(struct invocation *invocation, const char *kind, struct error *error)
+{
+    CLEANUP(json_release) json_t *body = json_object();
+    int status = 0;
+
+    for (size_t i = 1; status == 0 && i < invocation->operand_count; i++)
+        status = wishes_append(body, kind, slice_of(invocation->operands[i]), error);
+    return status < 0 ? status : change(invocation, "PATCH", body, error);
+}
+
+int command_allow(struct invocation *invocation, struct error *error)
+{
+    return add_rules(invocation, "allow", error);
+}
+
+int command_deny(struct invocation *invocation, struct error *error)
+{
+    return add_rules(invocation, "deny", error);
+}
+
+int command_quarantine(struct invocation *invocation, struct error *error)
+{
+    CLEANUP(json_release) json_t *body = json_pack("{sb}", "quarantine", true);
+    return change(invocation, "PATCH", body, error);
+}

@@ -1,0 +1,77 @@
+#include "cli/client.h"
+#include "cli/commands/commands.h"
+#include "cli/output.h"
+#include "cli/wishes.h"
+#include "lib/base/log.h"
+
+int command_token_create(struct invocation *invocation, struct error *error)
+{
+    CLEANUP(json_release) json_t *request = json_object(), *made = NULL;
+    int status =
+        wishes_copy_flags(invocation, TAKES(NAME) | TAKES(ROLE) | TAKES(TENANT), request, error);
+
+    if (status == 0 && !option_value(invocation, OPTION_ROLE) &&
+        !option_value(invocation, OPTION_TENANT))
+        return FAIL(error, -EINVAL,
+                    "say what the token is for: --role operator, --role auditor or --tenant NAME");
+    if (status == 0)
+        status = client_call(invocation, &(struct request){"POST", "/v1/tokens", request, false},
+                             &made, error);
+    if (status < 0)
+        return status;
+    if (option_value(invocation, OPTION_JSON)) {
+        print_json(made);
+    } else {
+        log_line("made the token %s; it is shown only this once", json_text(made, "id"));
+        puts(json_text(made, "token"));
+    }
+    return 0;
+}
+
+static int list(struct invocation *invocation, json_t **reply, struct error *error)
+{
+    return client_call(invocation, &(struct request){.method = "GET", .target = "/v1/tokens"},
+                       reply, error);
+}
+
+int command_token_ls(struct invocation *invocation, struct error *error)
+{
+    CLEANUP(json_release) json_t *reply = NULL;
+    int status = list(invocation, &reply, error);
+
+    if (status == 0 && option_value(invocation, OPTION_JSON))
+        print_json(json_object_get(reply, "tokens"));
+    else if (status == 0)
+        print_columns(json_object_get(reply, "tokens"), "id name role tenant created");
+    return status;
+}
+
+/* A mistyped name must not look like a revoked token. */
+int command_token_revoke(struct invocation *invocation, struct error *error)
+{
+    const char *wanted = invocation->operands[0];
+    struct target target = client_target("/v1/tokens/", wanted, "");
+    CLEANUP(json_release) json_t *reply = NULL, *revoked = json_array();
+    int status = list(invocation, &reply, error);
+    json_t *each;
+    size_t i;
+
+    json_array_foreach(json_object_get(reply, "tokens"), i, each)
+        if (strcmp(json_text(each, "id"), wanted) == 0 ||
+            strcmp(json_text(each, "name"), wanted) == 0)
+            json_array_append(revoked, each);
+    if (status == 0 && json_array_size(revoked) == 0)
+        return FAIL(error, -EINVAL, "there is no token '%s'; 'postern token ls' lists them",
+                    wanted);
+    if (status == 0)
+        status = client_call(
+            invocation, &(struct request){.method = "DELETE", .target = target.text}, NULL, error);
+    if (status < 0)
+        return status;
+    if (option_value(invocation, OPTION_JSON))
+        print_json(revoked);
+    else
+        json_array_foreach(revoked, i, each)
+            printf("revoked %s\n", json_text(each, "id"));
+    return 0;
+}

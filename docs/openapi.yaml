@@ -1,0 +1,470 @@
+openapi: 3.1.0
+info:
+  title: Postern
+  version: "1"
+  description: >
+    Served on api.sock in the state directory, where every caller is an operator, and on listen.api,
+    where each shows a token. x-roles lists the roles that may call an operation. Later releases may
+    add members to any answer.
+  license: {name: Apache-2.0, identifier: Apache-2.0}
+security: [{token: []}]
+
+paths:
+  /v1/status:
+    get:
+      operationId: getStatus
+      x-roles: [operator, tenant, auditor]
+      responses:
+        "200":
+          description: Only an operator gets more than `version` and `ready`.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sandboxes:
+    get:
+      operationId: listSandboxes
+      x-roles: [operator, tenant]
+      responses:
+        "200":
+          description: Oldest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [sandboxes]
+                properties:
+                  sandboxes: {type: array, items: {$ref: "#/components/schemas/Sandbox"}}
+        default: {$ref: "#/components/responses/Problem"}
+    post:
+      operationId: createSandbox
+      x-roles: [operator, tenant]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/SandboxRequest"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Sandbox"}
+        "201": {$ref: "#/components/responses/Sandbox"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sandboxes/{id}:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      operationId: getSandbox
+      x-roles: [operator, tenant]
+      responses:
+        "200": {$ref: "#/components/responses/Sandbox"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: deleteSandbox
+      x-roles: [operator, tenant]
+      parameters:
+        - name: release
+          in: query
+          description: Opens a tap or a namespace in place. For operators.
+          schema: {type: boolean}
+      responses:
+        "204": {description: "Nothing of it is left, or there was none."}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sandboxes/{id}/policy:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      operationId: getSandboxPolicy
+      x-roles: [operator, tenant]
+      responses:
+        "200": {$ref: "#/components/responses/Policy"}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      operationId: replaceSandboxPolicy
+      description: Answers once what the new policy denies is closed. It lifts a quarantine.
+      x-roles: [operator, tenant]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/PolicySource"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Sandbox"}
+        default: {$ref: "#/components/responses/Problem"}
+    patch:
+      operationId: changeSandboxPolicy
+      description: Adds rules, each of which replaces an equal one of the other kind.
+      x-roles: [operator, tenant]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                allow: {type: array, maxItems: 256, items: {type: string}}
+                deny: {type: array, maxItems: 256, items: {type: string}}
+                quarantine: {const: true}
+      responses:
+        "200": {$ref: "#/components/responses/Sandbox"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sandboxes/{id}/execs:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: createExec
+      x-roles: [operator, tenant]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/ExecRequest"}}}
+      responses:
+        "201":
+          description: Open its stream within a minute.
+          content:
+            application/json:
+              schema: {type: object, required: [id], properties: {id: {type: integer}}}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sandboxes/{id}/execs/{exec}/stream:
+    parameters:
+      - {$ref: "#/components/parameters/Id"}
+      - {name: exec, in: path, required: true, schema: {type: integer}}
+    get:
+      operationId: streamExec
+      x-roles: [operator, tenant]
+      responses:
+        "101": {description: A WebSocket. api.md has its messages.}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/policies:
+    get:
+      operationId: listPolicies
+      x-roles: [operator, tenant]
+      responses:
+        "200":
+          description: The shipped policies and the site's.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [policies]
+                properties:
+                  policies:
+                    type: array
+                    items:
+                      type: object
+                      required: [name, shipped]
+                      properties: {name: {type: string}, shipped: {type: boolean}}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/policies/{name}:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+    get:
+      operationId: getPolicy
+      x-roles: [operator, tenant]
+      responses:
+        "200": {$ref: "#/components/responses/Policy"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/images:
+    get:
+      operationId: listImages
+      x-roles: [operator, tenant]
+      responses:
+        "200":
+          description: By name.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [images]
+                properties:
+                  images: {type: array, items: {$ref: "#/components/schemas/Image"}}
+        default: {$ref: "#/components/responses/Problem"}
+    post:
+      operationId: buildImage
+      x-roles: [operator]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties: {name: {type: string, default: default}}
+      responses:
+        "200":
+          description: Lines of `output`, and then one of `image` or `error`.
+          content:
+            application/jsonl:
+              schema:
+                type: object
+                properties:
+                  output: {type: string}
+                  image: {$ref: "#/components/schemas/Image"}
+                  error: {$ref: "#/components/schemas/Problem"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/records:
+    get:
+      operationId: listRecords
+      x-roles: [operator, tenant, auditor]
+      parameters:
+        - {name: sandbox, in: query, schema: {type: string}}
+        - {name: tenant, in: query, schema: {type: string}}
+        - {name: label, in: query, schema: {type: array, maxItems: 4, items: {type: string}}}
+        - {name: type, in: query, schema: {type: array, items: {type: string}}}
+        - {name: host, in: query, schema: {type: string}}
+        - {name: package, in: query, schema: {type: string}}
+        - {name: digest, in: query, schema: {type: string}}
+        - {name: denied, in: query, schema: {type: boolean}}
+        - {name: since, in: query, schema: {type: string, format: date-time}}
+        - {name: until, in: query, schema: {type: string, format: date-time}}
+        - {name: after, in: query, schema: {type: integer}}
+        - {name: follow, in: query, schema: {type: boolean}}
+        - {name: Last-Event-ID, in: header, schema: {type: integer}}
+      responses:
+        "200":
+          description: One record to a line, or to an event.
+          content:
+            application/jsonl: {schema: {$ref: "#/components/schemas/Record"}}
+            text/event-stream: {schema: {type: string}}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/tokens:
+    get:
+      operationId: listTokens
+      x-roles: [operator]
+      responses:
+        "200":
+          description: Oldest first, without their values.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [tokens]
+                properties:
+                  tokens: {type: array, items: {$ref: "#/components/schemas/Token"}}
+        default: {$ref: "#/components/responses/Problem"}
+    post:
+      operationId: createToken
+      x-roles: [operator]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                name: {$ref: "#/components/schemas/Name"}
+                role: {enum: [operator, auditor, tenant]}
+                tenant: {$ref: "#/components/schemas/Name"}
+      responses:
+        "201":
+          description: The only answer that holds `token`.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Token"}}}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/tokens/{id}:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    delete:
+      operationId: revokeToken
+      x-roles: [operator]
+      responses:
+        "204": {description: "It is revoked, or there was none."}
+        default: {$ref: "#/components/responses/Problem"}
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+
+  parameters:
+    Id: {name: id, in: path, required: true, description: An id or a name., schema: {type: string}}
+
+  responses:
+    Sandbox:
+      description: The sandbox. Making one gives 200 if it exists with the same name and settings.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Sandbox"}}}
+    Policy:
+      description: The policy, merged with all that it extends.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Policy"}}}
+    Problem:
+      description: An error.
+      content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
+
+  schemas:
+    Name: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$"}
+    Texts: {type: array, items: {type: string}}
+    TextMap: {type: object, additionalProperties: {type: string}}
+    Size: {type: [integer, string], description: "Bytes, or text such as 2GiB."}
+
+    Problem:
+      type: object
+      required: [title, status, code, detail, sandbox, fault]
+      properties:
+        title: {type: string}
+        status: {type: integer}
+        code: {type: string, description: api.md lists them.}
+        detail: {type: string}
+        sandbox: {type: [string, "null"]}
+        fault: {enum: [user, platform]}
+
+    Status:
+      type: object
+      required: [version, ready]
+      properties:
+        version: {type: string}
+        ready: {type: boolean}
+        gateway: {type: string}
+        exit_when_idle: {type: boolean}
+        started: {type: string, format: date-time}
+        sandboxes: {type: integer}
+        sandboxes_max: {type: integer}
+        processes:
+          type: array
+          items:
+            type: object
+            properties: {role: {type: string}, index: {type: integer}, pid: {type: [integer, "null"]}}
+        registries:
+          type: array
+          items:
+            type: object
+            properties: {name: {type: string}, urls: {$ref: "#/components/schemas/Texts"}}
+
+    SandboxRequest:
+      type: object
+      description: One of `netns`, `tap`, `client` and `image` says what it is. Tenants have the last two.
+      additionalProperties: false
+      properties:
+        name: {$ref: "#/components/schemas/Name"}
+        tenant: {$ref: "#/components/schemas/Name"}
+        labels: {$ref: "#/components/schemas/TextMap"}
+        policy: {$ref: "#/components/schemas/PolicySource"}
+        nonce: {type: string, description: Only a request with the same one gets the same sandbox.}
+        netns: {type: string, description: "A namespace's absolute path. With `tap`, the one that holds it."}
+        in_place: {type: boolean, description: The namespace keeps its wiring.}
+        interface: {type: string, default: eth0, description: What to call the link in `netns`.}
+        tap: {type: string}
+        mac: {type: string, description: "Of a tap's guest. Default: that of its first frame."}
+        address: {type: string, description: "In the yard. Default: the one unused for longest."}
+        client: {type: boolean, description: A caller of listen.proxy.}
+        image: {type: string, description: Boots a microVM.}
+        cpus: {type: integer, minimum: 1, maximum: 64}
+        memory: {$ref: "#/components/schemas/Size"}
+        disk: {$ref: "#/components/schemas/Size"}
+        ephemeral:
+          type: boolean
+          description: The VM is removed when its first command ends, or if none starts in a minute.
+
+    Sandbox:
+      type: object
+      required:
+        [id, name, tenant, labels, state, enforcement, address, gateway, resolver, policy, mode,
+         quarantined, created]
+      properties:
+        id: {type: string}
+        name: {type: string}
+        tenant: {type: [string, "null"]}
+        labels: {$ref: "#/components/schemas/TextMap"}
+        state: {enum: [starting, running, removing]}
+        enforcement: {enum: [yard, in_place, advisory]}
+        address: {type: [string, "null"], description: "This and the next two only in the yard."}
+        gateway: {type: [string, "null"]}
+        resolver: {type: [string, "null"]}
+        policy: {type: string, description: "Its digest, as in records."}
+        mode: {enum: [enforce, observe]}
+        quarantined: {type: boolean}
+        created: {type: string, format: date-time}
+        netns: {type: string}
+        interface: {type: string}
+        tap: {type: string}
+        source: {type: string, description: The range of one of the config's sources.}
+        image: {type: string}
+        cpus: {type: integer}
+        memory: {type: integer}
+        disk: {type: integer}
+        ephemeral: {type: boolean}
+        accel: {enum: [kvm, emulated, null]}
+        warnings: {$ref: "#/components/schemas/Texts"}
+        proxy_url: {type: string, description: "With a client's token, in the answer to its making."}
+        env: {$ref: "#/components/schemas/TextMap"}
+        still_winning: {$ref: "#/components/schemas/Texts"}
+
+    PolicySource:
+      type: object
+      additionalProperties: false
+      properties:
+        text: {type: string, description: A policy file's contents.}
+        file: {type: string, description: "Its name, for messages and for paths in its `extends`."}
+        files: {$ref: "#/components/schemas/TextMap"}
+        extends: {$ref: "#/components/schemas/Texts"}
+        allow: {$ref: "#/components/schemas/Texts"}
+        deny: {$ref: "#/components/schemas/Texts"}
+        packages: {$ref: "#/components/schemas/Texts"}
+        mode: {enum: [enforce, observe]}
+
+    Policy:
+      type: object
+      required: [policy, mode, quarantined, allow, deny, omitted, limits]
+      properties:
+        policy: {type: string}
+        mode: {enum: [enforce, observe]}
+        quarantined: {type: boolean}
+        allow: {$ref: "#/components/schemas/Rules"}
+        deny: {$ref: "#/components/schemas/Rules"}
+        omitted: {type: integer, description: "Rules beyond the first 20,000."}
+        registries: {$ref: "#/components/schemas/Texts"}
+        limits: {type: object, additionalProperties: {type: integer}}
+
+    Rules:
+      type: array
+      items:
+        type: object
+        required: [rule, from, private]
+        properties: {rule: {type: string}, from: {type: string}, private: {type: boolean}}
+
+    ExecRequest:
+      type: object
+      additionalProperties: false
+      required: [command]
+      properties:
+        command: {$ref: "#/components/schemas/Texts"}
+        env: {$ref: "#/components/schemas/TextMap"}
+        user: {type: string}
+        workdir: {type: string}
+        terminal:
+          type: object
+          properties:
+            rows: {type: integer}
+            columns: {type: integer}
+            streams: {type: array, items: {enum: [0, 1, 2]}}
+
+    Image:
+      type: object
+      required: [name]
+      properties:
+        format: {type: integer}
+        name: {type: string}
+        created: {type: string, format: date-time}
+        suite: {type: string}
+        size: {type: integer}
+        digest: {type: string}
+        kernel: {type: string}
+
+    Record:
+      type: object
+      description: records.md has the fields of each type.
+      additionalProperties: true
+      required: [v, seq, time, gateway, type, prev]
+      properties:
+        v: {const: 1}
+        seq: {type: integer}
+        time: {type: string, format: date-time}
+        gateway: {type: string}
+        type: {type: string}
+        prev: {type: string}
+
+    Token:
+      type: object
+      required: [id, name, role, tenant, created]
+      properties:
+        id: {type: string}
+        name: {type: [string, "null"]}
+        role: {enum: [operator, auditor, tenant]}
+        tenant: {type: [string, "null"]}
+        created: {type: string, format: date-time}
+        token: {type: string}

@@ -1,0 +1,202 @@
+#include "lib/config/access.h"
+
+#include <limits.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/base/text.h"
+
+int config_read_range(const struct node *node, struct range *range, struct error *error)
+{
+    int status = range_parse(slice_trim(node->text), range);
+
+    if (status == -EDOM)
+        return FAIL_AT(node, error, "'%s' has bits set beyond its prefix", node->text.data);
+    if (status < 0)
+        return FAIL_AT(node, error, "'%s' is not an address range; write it like 100.96.0.0/16",
+                       node->text.data);
+    return 0;
+}
+
+/* Links are not followed, so that one which is swapped later is seen to change. */
+static int read_path(const struct node *node, char *out, size_t size, mode_t type,
+                     struct error *error)
+{
+    char written[CONFIG_PATH_MAX], here[PATH_MAX] = "";
+    struct slice directory = {0};
+    struct stat facts;
+
+    if (schema_read_text(node, written, sizeof(written), error) < 0)
+        return -EINVAL;
+    if (written[0] != '/' && slice_cut_last(slice_of(node->source), '/', &directory, NULL))
+        directory.size++;
+    if (written[0] != '/' && node->source[0] != '/' && !getcwd(here, sizeof(here)))
+        return FAIL_AT(node, error, "cannot find the working directory: %s", strerror(errno));
+    if (!text_format(out, size, "%s%s%.*s%s", here, here[0] ? "/" : "", SLICE_ARGS(directory),
+                     written))
+        return FAIL_AT(node, error, "the path is longer than %zu characters", size - 1);
+    if (stat(out, &facts) < 0)
+        return FAIL_AT(node, error, "cannot find %s: %s", written, strerror(errno));
+    if ((facts.st_mode & S_IFMT) != type)
+        return FAIL_AT(node, error, "%s is not a %s", written,
+                       type == S_IFDIR ? "directory" : "file");
+    return 0;
+}
+
+int config_read_file_path(const struct node *node, void *target, struct error *error)
+{
+    return read_path(node, target, CONFIG_PATH_MAX, S_IFREG, error);
+}
+
+int config_read_directory(const struct node *node, void *target, struct error *error)
+{
+    return read_path(node, target, CONFIG_PATH_MAX, S_IFDIR, error);
+}
+
+bool config_is_path(struct slice reference)
+{
+    return slice_contains(reference, "/") || slice_ends_with(reference, ".yaml") ||
+           slice_ends_with(reference, ".yml") || slice_ends_with(reference, ".json") ||
+           slice_ends_with(reference, ".txt");
+}
+
+int config_read_reference(const struct node *node, void *target, struct error *error)
+{
+    if (node->kind != NODE_SCALAR)
+        return FAIL_AT(node, error, "expected a policy's name, or the path of its file");
+    return config_is_path(node->text)
+               ? read_path(node, target, CONFIG_REFERENCE_MAX, S_IFREG, error)
+               : schema_read_text(node, target, CONFIG_REFERENCE_MAX, error);
+}
+
+int config_read_endpoint(const struct node *node, void *target, struct error *error)
+{
+    struct slice text = slice_trim(node->text);
+    struct authority where = {.address = address_from_ipv4(0)};
+    int status;
+
+    if (slice_strip_prefix(&text, "localhost:"))
+        where.address = address_from_ipv4(IPV4(127, 0, 0, 1));
+    if (text.data != slice_trim(node->text).data || slice_strip_prefix(&text, ":"))
+        status = port_parse(text, &where.port);
+    else
+        status = authority_parse(text, &where);
+    if (status < 0 || where.name.length > 0 || where.port == 0)
+        return FAIL_AT(node, error, "'%s' is not an address and port, like 127.0.0.1:3128",
+                       node->text.data);
+    *(struct endpoint *)target = (struct endpoint){where.address, where.port};
+    return 0;
+}
+
+static int read_name(const struct node *node, void *target, struct error *error)
+{
+    if (node->text.size == 0 || !ascii_is_alphanumeric(node->text.data[0]) ||
+        !slice_is_alphanumeric_or(node->text, "._-"))
+        return FAIL_AT(node, error, "'%s' cannot be a name: use letters, digits, '.', '_' and '-'",
+                       node->text.data);
+    return schema_read_text(node, target, sizeof(((struct tenant *)0)->name), error);
+}
+
+struct source_draft {
+    struct source_range source;
+    const struct node *range;
+};
+
+static int read_source(const struct node *node, void *target, struct error *error)
+{
+    static const struct key keys[] = {
+        {"range", schema_keep_node, .offset = offsetof(struct source_draft, range)},
+        {"policy", config_read_reference, .offset = offsetof(struct source_draft, source.policy)},
+        {"name", read_name, .offset = offsetof(struct source_draft, source.name)},
+        {"tenant", read_name, .offset = offsetof(struct source_draft, source.tenant)},
+        {0},
+    };
+    struct config *config = target;
+    struct source_draft draft = {0};
+    struct source_range *source = &draft.source;
+
+    if (schema_read_map(node, keys, &draft, error) < 0)
+        return -EINVAL;
+    if (!draft.range || !source->policy[0])
+        return FAIL_AT(node, error, "a source needs both, like {range: 10.4.0.0/16, policy: ci}");
+    if (config_read_range(draft.range, &source->range, error) < 0)
+        return -EINVAL;
+    if (!source->name[0])
+        TEXT_FORMAT(source->name, "source-%s", range_format(&source->range).text);
+    for (char *odd; (odd = strpbrk(source->name, "/:"));)
+        *odd = '_';
+    for (uint32_t i = 0; i < config->sources.count; i++)
+        if (strcmp(config->sources.all[i].name, source->name) == 0 ||
+            memcmp(&config->sources.all[i].range, &source->range, sizeof(source->range)) == 0)
+            return FAIL_AT(node, error, "an earlier source has the same range or name");
+    if (config->sources.count == SOURCES_MAX)
+        return FAIL_AT(node, error, "more than %d sources", SOURCES_MAX);
+    config->sources.all[config->sources.count++] = *source;
+    return 0;
+}
+
+int config_read_sources(const struct node *node, void *config, struct error *error)
+{
+    return schema_read_list(node, read_source, config, error);
+}
+
+static int read_sandbox_count(const struct node *node, void *target, struct error *error)
+{
+    return schema_read_number(node, 0, SANDBOXES_MAX, target, error);
+}
+
+int config_read_tenants(const struct node *node, void *target, struct error *error)
+{
+    static const struct key limit_keys[] = {
+        {"sandboxes", read_sandbox_count, .offset = offsetof(struct tenant, sandboxes_max)}, {0}};
+    static const struct key keys[] = {
+        {"ceiling", config_read_reference, .offset = offsetof(struct tenant, ceiling)},
+        {"limits", .keys = limit_keys},
+        {0},
+    };
+    struct config *config = target;
+
+    if (node->kind != NODE_MAP)
+        return FAIL_AT(node, error, "expected tenants by name, such as 'acme: {ceiling: strict}'");
+    for (const struct node *member = node->first; member; member = member->next) {
+        if (config->tenants.count == TENANTS_MAX)
+            return FAIL_AT(member->key, error, "more than %d tenants", TENANTS_MAX);
+
+        struct tenant *tenant = &config->tenants.all[config->tenants.count++];
+        tenant->sandboxes_max = SANDBOXES_MAX;
+        if (read_name(member->key, tenant->name, error) < 0 ||
+            schema_read_map(member, keys, tenant, error) < 0)
+            return -EINVAL;
+    }
+    return 0;
+}
+
+const struct tenant *config_find_tenant(const struct config *config, const char *name)
+{
+    /* In any letter case, so that "Acme" is no way round the ceiling of "acme". */
+    for (uint32_t i = 0; i < config->tenants.count; i++)
+        if (slice_is_nocase(slice_of(config->tenants.all[i].name), name))
+            return &config->tenants.all[i];
+    return NULL;
+}
+
+static bool is_loopback(const struct address *address)
+{
+    return address_is_ipv4(address) ? address_to_ipv4(address) >> 24 == 127
+                                    : memcmp(address, &in6addr_loopback, sizeof(*address)) == 0;
+}
+
+int config_check_access(const struct config *config, struct error *error)
+{
+    if (!config->api_certificate[0] != !config->api_key[0])
+        return FAIL(error, -EINVAL, "tls.api needs both cert and key");
+    if (config->listen.api.port && !config->api_key[0] && !is_loopback(&config->listen.api.address))
+        return FAIL(error, -EINVAL,
+                    "listen.api beyond loopback would carry tokens in clear; add "
+                    "tls: {api: {cert: FILE, key: FILE}}");
+    if (config->listen.dns.port && !address_is_ipv4(&config->listen.dns.address))
+        return FAIL(error, -EINVAL, "listen.dns takes an IPv4 address");
+    if (config->sources.count > 0 && !config->listen.proxy.port && !config->listen.dns.port)
+        return FAIL(error, -EINVAL, "sources have no use without listen.proxy or listen.dns");
+    return 0;
+}

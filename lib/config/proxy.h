@@ -1,0 +1,7 @@
+/* The config's network.upstream_proxy. */
+#pragma once
+
+#include "lib/config/config.h"
+#include "lib/config/schema.h"
+
+node_reader config_read_upstream_proxy;

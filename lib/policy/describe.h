@@ -1,0 +1,19 @@
+/* A compiled policy, turned back into something to read. */
+#pragma once
+
+#include "lib/base/buffer.h"
+#include "lib/base/json.h"
+#include "lib/policy/pattern.h"
+
+/*
+ * {policy, mode, quarantined, allow, deny, registries, limits}, where each rule is {rule, from,
+ * private}. Past `most` rules the rest are only counted, in `omitted`.
+ */
+json_t *policy_describe(const struct policy *policy, size_t most);
+
+/* Writes that as a policy file, with where each rule came from in a comment. */
+void policy_write_description(const json_t *description, struct buffer *out);
+
+/* Appends the labels of up to `most` rules of the other kind that still win inside a new rule. */
+void policy_find_narrower(const struct policy *policy, const struct pattern *pattern, bool allows,
+                          size_t most, json_t *labels);

@@ -1,0 +1,148 @@
+#include "lib/policy/library.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "lib/base/file.h"
+#include "lib/base/hash.h"
+#include "lib/base/process.h"
+#include "lib/base/text.h"
+#include "lib/config/yaml.h"
+
+#define LIBRARY_SIZE_MAX (32 * MIB)
+
+enum {
+    FILES_MAX = 4096
+};
+
+struct slice library_name_of(struct slice path)
+{
+    slice_cut_last(path, '/', NULL, &path);
+    if (config_is_path(path))
+        slice_cut_last(path, '.', &path, NULL);
+    return path;
+}
+
+/* `shown` is what rules and errors call the file. */
+typedef void file_visitor(void *context, struct slice key, const char *path, const char *shown);
+
+static int visit_directory(const char *path, bool is_shipped, file_visitor *visit, void *context)
+{
+    CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, path);
+    CLEANUP(listing_free) struct listing files = {0};
+    int status = directory < 0 ? directory : directory_list(directory, "", &files);
+    char whole[PATH_MAX];
+
+    if (files.count > FILES_MAX)
+        return -E2BIG;
+    for (size_t i = 0; i < files.count; i++) {
+        const char *name = files.names[i];
+        struct stat facts;
+        bool is_policy = name[0] != '.' && (config_is_path(slice_of(name)) || !strchr(name, '.'));
+        if (is_policy && fstatat(directory, name, &facts, 0) == 0 && S_ISREG(facts.st_mode) &&
+            TEXT_FORMAT(whole, "%s/%s", path, name))
+            visit(context, library_name_of(slice_of(name)), whole, is_shipped ? name : whole);
+    }
+    return status == -ENOENT ? 0 : status;
+}
+
+static void visit_reference(const char *reference, file_visitor *visit, void *context)
+{
+    if (reference[0] == '/')
+        visit(context, slice_of(reference), reference, reference);
+}
+
+static int visit_site(const struct config *config, file_visitor *visit, void *context)
+{
+    visit_reference(config->ceiling, visit, context);
+    for (uint32_t i = 0; i < config->tenants.count; i++)
+        visit_reference(config->tenants.all[i].ceiling, visit, context);
+    for (uint32_t i = 0; i < config->sources.count; i++)
+        visit_reference(config->sources.all[i].policy, visit, context);
+    return visit_directory(config->policy_directory, false, visit, context);
+}
+
+struct collection {
+    json_t *entries;
+    size_t size;
+};
+
+static void collect(void *context, struct slice key, const char *path, const char *shown)
+{
+    struct collection *collection = context;
+    CLEANUP(buffer_free) struct buffer text = {0};
+    const json_t *rival = json_object_getn(collection->entries, key.data, key.size);
+    char file[PATH_MAX], cause[sizeof(struct error)];
+    struct error error;
+    int status = yaml_read_file(path, &text, &error);
+
+    collection->size += buffer_size(&text);
+    if (json_text(rival, "file")[0] == '/' && key.data[0] != '/')
+        status = FAIL(&error, -EEXIST, "%s and %s have the same name; remove one",
+                      json_text(rival, "file"), path);
+    else if (collection->size > LIBRARY_SIZE_MAX)
+        status = FAIL(&error, -E2BIG, "with %s the site's policies have more than %zu MiB", path,
+                      LIBRARY_SIZE_MAX / MIB);
+    text_copy_printable(file, sizeof(file), slice_of(shown));
+    text_copy_printable(cause, sizeof(cause), slice_of(status < 0 ? error.text : ""));
+    json_object_setn_new(collection->entries, key.data, key.size,
+                         status < 0 ? json_pack("{ss ss}", "file", file, "error", cause)
+                                    : json_pack("{ss ss%}", "file", file, "text",
+                                                buffer_text(&text), buffer_size(&text)));
+}
+
+int library_read(const struct config *config, json_t **library, struct error *error)
+{
+    CLEANUP(json_release) json_t *entries = json_object();
+    struct collection collection = {entries, 0};
+    char shipped[PATH_MAX];
+    int status = entries ? process_find_sibling("policies", shipped, sizeof(shipped), error)
+                         : FAIL_MEMORY(error);
+
+    if (status < 0)
+        return status;
+    status = visit_directory(shipped, true, collect, &collection);
+    if (status == 0)
+        status = visit_site(config, collect, &collection);
+    if (status < 0)
+        return FAIL_CAUSE(error, status, "cannot list the policies in %s",
+                          config->policy_directory);
+    *library = json_incref(entries);
+    return 0;
+}
+
+static void sign(void *context, struct slice key, const char *path, const char *shown)
+{
+    uint64_t *signature = context;
+    struct stat facts = {0};
+
+    (void)shown;
+    stat(path, &facts);
+    const int64_t marks[] = {(int64_t)facts.st_ino, facts.st_size, facts.st_ctim.tv_sec,
+                             facts.st_ctim.tv_nsec};
+    *signature = hash_bytes(SLICE_OF_OBJECT(marks), hash_bytes(key, *signature));
+}
+
+uint64_t library_signature(const struct config *config)
+{
+    uint64_t signature = 1;
+    int status = visit_site(config, sign, &signature);
+
+    return signature + (uint64_t)status;
+}
+
+void library_explain_missing(const json_t *library, const char *name, struct error *error)
+{
+    struct suggestion suggestion = {.typed = slice_of(name)};
+    const char *known;
+    json_t *entry;
+
+    json_object_foreach((json_t *)library, known, entry)
+        suggestion_offer(&suggestion, known);
+    if (suggestion.best)
+        error_format(error, "there is no policy '%.100s'; did you mean '%s'?", name,
+                     suggestion.best);
+    else
+        error_format(error, "there is no policy '%.100s'; 'postern policy ls' lists them", name);
+}

@@ -1,0 +1,413 @@
+#include "lib/policy/syntax.h"
+
+#include "lib/base/text.h"
+#include "lib/base/units.h"
+#include "lib/config/schema.h"
+
+/* A rule in its long form, {host: ..., ports: ...}. */
+struct long_rule {
+    struct written_rule written;
+    const struct node *host, *ports;
+    uint32_t is_udp;
+};
+
+static int check_breadth(struct compiler *compiler, const struct node *node,
+                         const struct pattern *pattern, struct error *error)
+{
+    struct error warning;
+
+    switch (compiler->allows ? pattern_breadth(pattern) : BREADTH_ONE_OWNER) {
+    case BREADTH_TOP_LEVEL:
+        return FAIL_AT(node, error,
+                       "a wildcard over %s lets in anyone who registers a name there; "
+                       "name a domain, or allow \"*\" if that is what you mean",
+                       pattern->name.text);
+    case BREADTH_SHARED:
+        error_format(&warning, "anyone can get a name under %s, and receive what the sandbox sends",
+                     pattern->name.text);
+        node_locate(node, &warning);
+        if (compiler->warnings)
+            buffer_format(compiler->warnings, "%s\n", warning.text);
+        return 0;
+    default:
+        return 0;
+    }
+}
+
+static int check_internal(const struct node *node, const struct written_rule *written,
+                          struct error *error)
+{
+    const struct pattern *pattern = &written->pattern;
+    struct slice name = name_slice(&pattern->name);
+    bool is_host = slice_is(name, NAME_OF_HOST) && pattern->scope == SCOPE_EXACT;
+
+    if (!written->grants && (written->allows_private || (is_host && written->allows)))
+        return FAIL_AT(node, error, "only the operator may allow private addresses or the host");
+    if (is_host && written->allows && pattern->port_count == 0)
+        return FAIL_AT(node, error, "name the host's port, as in " NAME_OF_HOST ":8080");
+    if (!is_host && (slice_is(name, NAME_OF_GATEWAY) || slice_ends_with(name, "." NAME_OF_GATEWAY)))
+        return FAIL_AT(node, error,
+                       NAME_OF_GATEWAY
+                       " needs no rule, and the only name below it is " NAME_OF_HOST);
+    return 0;
+}
+
+/* Live rules are read first, the newest first, and each hides the equal ones of the other kind. */
+static bool is_replaced(struct compiler *compiler, const struct pattern *pattern)
+{
+    char storage[2 * KIB];
+    struct buffer text = BUFFER_IN(storage);
+
+    if (!compiler->live_rules)
+        return false;
+    pattern_format(pattern, &text);
+
+    const json_t *newer = json_object_get(compiler->live_rules, buffer_text(&text));
+    if (!newer && compiler->is_live)
+        json_object_set_new(compiler->live_rules, storage, json_boolean(compiler->allows));
+    return newer && (compiler->is_live || json_is_true(newer) != compiler->allows);
+}
+
+static int add_rule(struct compiler *compiler, const struct node *node,
+                    struct written_rule *written, struct error *error)
+{
+    const struct pattern *pattern = &written->pattern;
+
+    written->allows = compiler->allows;
+    written->grants = compiler->by_operator;
+    written->source = node->source;
+    written->line = node->line;
+    if (written->allows_private && !written->allows)
+        return FAIL_AT(node, error,
+                       "'private' belongs to allow rules; a deny rule covers every "
+                       "address already");
+    if (written->allows_private && pattern->scope == SCOPE_ANY)
+        return FAIL_AT(node, error,
+                       "\"*\" means any public destination; allow private ones by name "
+                       "or by address range");
+    if (check_internal(node, written, error) < 0 ||
+        check_breadth(compiler, node, pattern, error) < 0)
+        return -EINVAL;
+    if (is_replaced(compiler, pattern))
+        return 0;
+    if (builder_add(&compiler->builder, written, error) < 0)
+        return FAIL_LOCATED(node, error, -EINVAL);
+    return 0;
+}
+
+static int read_pattern(const struct node *node, struct pattern *pattern, struct error *error)
+{
+    if (node->kind != NODE_SCALAR)
+        return FAIL_AT(node, error, "expected a host here, such as api.example.com");
+    return pattern_parse(node->text, pattern, error) < 0 ? FAIL_LOCATED(node, error, -EINVAL) : 0;
+}
+
+static int read_ports(const struct node *node, void *pattern, struct error *error)
+{
+    if (pattern_add_ports(pattern, node->text, error) < 0)
+        return FAIL_LOCATED(node, error, -EINVAL);
+    return 0;
+}
+
+static int read_protocol(const struct node *node, void *target, struct error *error)
+{
+    return schema_read_choice(node, "tcp udp", target, error);
+}
+
+static const struct key long_rule_keys[] = {
+    {"host", schema_keep_node, .offset = offsetof(struct long_rule, host)},
+    {"ports", schema_keep_node, .offset = offsetof(struct long_rule, ports)},
+    {"port", schema_keep_node, .offset = offsetof(struct long_rule, ports)},
+    {"private", schema_read_boolean, .offset = offsetof(struct long_rule, written.allows_private)},
+    {"protocol", read_protocol, .offset = offsetof(struct long_rule, is_udp)},
+    {.name = "methods"},
+    {.name = "paths"},
+    {.name = "inspect"},
+    {0},
+};
+
+/* YAML reads "example.com: 443", with its space, as a map of one member. */
+static bool is_host_and_port(const struct node *map)
+{
+    const struct node *member = map->first;
+
+    if (!member || member->next)
+        return false;
+    for (const struct key *key = long_rule_keys; key->name; key++)
+        if (slice_is_nocase(member->key->text, key->name))
+            return false;
+
+    const struct node *port = member->kind == NODE_LIST && member->first ? member->first : member;
+    return slice_contains(member->key->text, ".") || ascii_is_digit(port->text.data[0]);
+}
+
+static int read_rule(const struct node *node, void *compiler, struct error *error)
+{
+    struct long_rule rule = {0};
+    struct pattern *pattern = &rule.written.pattern;
+
+    if (node->kind != NODE_MAP) {
+        rule.host = node;
+    } else if (is_host_and_port(node)) {
+        rule.host = node->first->key;
+        rule.ports = node->first;
+    } else if (schema_read_map(node, long_rule_keys, &rule, error) < 0) {
+        return -EINVAL;
+    }
+    if (!rule.host)
+        return FAIL_AT(node, error, "the rule needs a host");
+    if (read_pattern(rule.host, pattern, error) < 0)
+        return -EINVAL;
+    if (rule.ports && pattern->port_count > 0)
+        return FAIL_AT(rule.ports, error, "the host has a port already; give ports in one place");
+    if (rule.ports && schema_read_list(rule.ports, read_ports, pattern, error) < 0)
+        return -EINVAL;
+    if (rule.ports && pattern->port_count == 0)
+        return FAIL_AT(rule.ports, error, "the list of ports is empty; name some, or remove it");
+    pattern->udp |= rule.is_udp;
+    return add_rule(compiler, node, &rule.written, error);
+}
+
+static int read_allow(const struct node *node, void *compiler, struct error *error)
+{
+    ((struct compiler *)compiler)->allows = ((struct compiler *)compiler)->has_allow_list = true;
+    return schema_read_list(node, read_rule, compiler, error);
+}
+
+static int read_deny(const struct node *node, void *compiler, struct error *error)
+{
+    ((struct compiler *)compiler)->allows = false;
+    ((struct compiler *)compiler)->has_deny_list = true;
+    return schema_read_list(node, read_rule, compiler, error);
+}
+
+static int read_registry(const struct node *node, void *compiler, struct error *error)
+{
+    struct policy *head = &((struct compiler *)compiler)->builder.head;
+    struct slice rest = node->text, name = {0};
+    char word[REGISTRY_WORD_MAX];
+
+    head->governs_packages = true;
+    do {
+        slice_next(&rest, ',', &name);
+        if (!registry_is_word(slice_trim(name)))
+            return FAIL_AT(node, error, "'%s' is not a registry's name, such as apt",
+                           node->text.data);
+        TEXT_COPY(word, slice_trim(name));
+        if (policy_lists_registry(head, word))
+            continue;
+        if (head->registry_count == ARRAY_SIZE(head->registries))
+            return FAIL_AT(node, error, "more than %d registries", REGISTRIES_MAX);
+        text_copy(head->registries[head->registry_count++], sizeof(word), slice_of(word));
+    } while (rest.size > 0);
+    return 0;
+}
+
+static int read_registries(const struct node *node, void *compiler, struct error *error)
+{
+    return schema_read_list(node, read_registry, compiler, error);
+}
+
+static const struct key package_keys[] = {
+    {"registries", .read = read_registries},
+    {.name = "offline"},
+    {.name = "min_age"},
+    {.name = "unknown_age"},
+    {.name = "only"},
+    {.name = "lockfiles"},
+    {.name = "deny"},
+    {.name = "advisories"},
+    {.name = "exceptions"},
+    {.name = "max_file_size"},
+    {.name = "max_total_size"},
+    {0},
+};
+
+static int read_packages(const struct node *node, void *compiler, struct error *error)
+{
+    ((struct compiler *)compiler)->builder.head.governs_packages = true;
+    if (node->kind != NODE_MAP)
+        return read_registries(node, compiler, error);
+    return schema_read_map(node, package_keys, compiler, error);
+}
+
+/* A policy is read before those that it extends, so for a single value the first reading wins. */
+static int read_mode(const struct node *node, void *target, struct error *error)
+{
+    struct compiler *compiler = target;
+    uint32_t choice;
+
+    if (schema_read_choice(node, "enforce observe", &choice, error) < 0)
+        return -EINVAL;
+    if (!compiler->has_mode)
+        compiler->builder.head.observes = choice == 1;
+    compiler->has_mode = true;
+    return 0;
+}
+
+static int set_limit(void *limit, uint64_t value)
+{
+    if (*(uint64_t *)limit == UNLIMITED)
+        *(uint64_t *)limit = MIN(value, (uint64_t)INT64_MAX);
+    return 0;
+}
+
+static int read_connections(const struct node *node, void *limit, struct error *error)
+{
+    uint32_t count;
+    return schema_read_number(node, 1, 1000000, &count, error) < 0 ? -EINVAL
+                                                                   : set_limit(limit, count);
+}
+
+static int read_names(const struct node *node, void *limit, struct error *error)
+{
+    uint32_t count;
+    return schema_read_number(node, 0, POLICY_NAMES_MAX, &count, error) < 0
+               ? -EINVAL
+               : set_limit(limit, count);
+}
+
+static int read_volume(const struct node *node, void *limit, struct error *error)
+{
+    uint64_t size;
+    return schema_read_size(node, &size, error) < 0 ? -EINVAL : set_limit(limit, size);
+}
+
+static int read_bandwidth(const struct node *node, void *limit, struct error *error)
+{
+    struct slice text = slice_trim(node->text);
+    uint64_t size;
+
+    slice_strip_suffix(&text, "/s");
+    /* "50Mb/s" means bits to some and bytes to others. */
+    if ((slice_ends_with(text, "b") && !slice_ends_with(text, "ib")) ||
+        units_parse_size(slice_trim(text), &size, error) < 0 || size < KIB || size > 1024 * GIB)
+        return FAIL_AT(node, error,
+                       "'%s' is not a rate in bytes from 1KiB/s up; write it like 50MiB/s",
+                       node->text.data);
+    return set_limit(limit, size);
+}
+
+static int note_parent(const struct node *node, void *target, struct error *error)
+{
+    struct parents *parents = target;
+
+    if (node->kind != NODE_SCALAR || node->text.size == 0)
+        return FAIL_AT(node, error, "expected a policy's name or path here, such as github");
+    if (parents->count == ARRAY_SIZE(parents->nodes))
+        return FAIL_AT(node, error, "a policy may extend up to %zu others", parents->count);
+    parents->nodes[parents->count++] = node;
+    return 0;
+}
+
+static int read_extends(const struct node *node, void *compiler, struct error *error)
+{
+    return schema_read_list(node, note_parent, ((struct compiler *)compiler)->parents, error);
+}
+
+#define LIMIT_AT(name) .offset = offsetof(struct compiler, builder.head.limits[LIMIT_##name])
+
+static const struct key egress_keys[] = {
+    {"allow", .read = read_allow},
+    {"deny", .read = read_deny},
+    {.name = "ask"},
+    {0},
+};
+
+static const struct key network_keys[] = {{"egress", .keys = egress_keys}, {0}};
+
+static const struct key limit_keys[] = {
+    {"connections", read_connections, LIMIT_AT(CONNECTIONS)},
+    {"upload", read_volume, LIMIT_AT(UPLOAD)},
+    {"download", read_volume, LIMIT_AT(DOWNLOAD)},
+    {"bandwidth", read_bandwidth, LIMIT_AT(BANDWIDTH)},
+    {"dns_names", read_names, LIMIT_AT(NAMES)},
+    {0},
+};
+
+static const struct key top_keys[] = {
+    {"network", .keys = network_keys},
+    {"packages", .read = read_packages},
+    {"limits", .keys = limit_keys},
+    {"version", .read = schema_read_version},
+    {"mode", .read = read_mode},
+    {"extends", .read = read_extends},
+    {.name = "secrets"},
+    {0},
+};
+
+/* Takes the next line that holds more than a comment. */
+static bool next_plain_line(struct slice *rest, unsigned *number, struct slice *line)
+{
+    while (slice_next(rest, '\n', line)) {
+        ++*number;
+        slice_cut(*line, '#', line, NULL);
+        *line = slice_trim(*line);
+        if (line->size > 0)
+            return true;
+    }
+    return false;
+}
+
+/* A list with one rule a line is told from YAML by its first line, which has no key or bracket. */
+static bool is_plain_list(struct slice text)
+{
+    struct slice line, key;
+    unsigned number = 0;
+
+    if (!next_plain_line(&text, &number, &line) || strchr("-{\"'%", line.data[0]))
+        return false;
+    if (line.data[0] == '[')
+        return slice_contains(line, "]:") ||
+               (slice_contains(line, "::") && !slice_contains(line, ","));
+    if (!slice_cut(line, ':', &key, &line))
+        return true;
+    return !slice_is_alphanumeric_or(key, "_ \t") ||
+           (line.size > 0 && !strchr(" \t[{", line.data[0]));
+}
+
+static int read_text_as(node_reader *read, struct compiler *compiler, struct node node,
+                        struct error *error)
+{
+    char terminated[1024];
+
+    if (!TEXT_COPY(terminated, node.text))
+        return FAIL_AT(&node, error, "this is longer than %zu characters", sizeof(terminated) - 1);
+    node.kind = NODE_SCALAR;
+    node.text = slice_of(terminated);
+    return read(&node, compiler, error);
+}
+
+int syntax_read_flag(struct compiler *compiler, enum flag flag, const char *source,
+                     struct slice text, struct error *error)
+{
+    static node_reader *const readers[] = {read_allow, read_deny, read_registry, read_mode};
+    return read_text_as(readers[flag], compiler, (struct node){.source = source, .text = text},
+                        error);
+}
+
+int syntax_read_file(struct compiler *compiler, const char *file, struct slice text,
+                     struct parents *parents, struct error *error)
+{
+    struct node line = {.source = file, .column = 1};
+
+    slice_strip_prefix(&text, "\xef\xbb\xbf");
+    if (is_plain_list(text)) {
+        while (next_plain_line(&text, &line.line, &line.text))
+            if (read_text_as(read_allow, compiler, line, error) < 0)
+                return -EINVAL;
+        return 0;
+    }
+
+    int status = yaml_parse(text, file, &parents->document, error);
+    if (status < 0)
+        return status;
+
+    const struct node *root = parents->document;
+    if (root->kind == NODE_LIST || root->kind == NODE_SCALAR)
+        return read_allow(root, compiler, error);
+    for (const struct node *member = root->first; member; member = member->next)
+        compiler->has_network |= slice_is_nocase(member->key->text, "network");
+    compiler->parents = parents;
+    return schema_read_map(root, top_keys, compiler, error);
+}

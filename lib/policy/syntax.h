@@ -1,0 +1,36 @@
+/* Reading one policy file, or one flag, into a policy that is being compiled. */
+#pragma once
+
+#include "lib/base/json.h"
+#include "lib/config/yaml.h"
+#include "lib/policy/builder.h"
+
+/* What a file's `extends` lists. Release the document with yaml_release(). */
+struct parents {
+    struct node *document;
+    size_t count;
+    const struct node *nodes[32];
+};
+
+struct compiler {
+    struct builder builder;
+    struct buffer *warnings;
+    json_t *live_rules; /* each one's spelling, and whether it allows; NULL if there are none */
+    bool has_mode, has_network, has_allow_list, has_deny_list;
+
+    /* Of what is being read. */
+    bool by_operator, is_live, allows;
+    struct parents *parents;
+};
+
+enum flag {
+    FLAG_ALLOW,
+    FLAG_DENY,
+    FLAG_PACKAGES,
+    FLAG_MODE,
+};
+
+MUST_CHECK int syntax_read_flag(struct compiler *compiler, enum flag flag, const char *source,
+                                struct slice text, struct error *error);
+MUST_CHECK int syntax_read_file(struct compiler *compiler, const char *file, struct slice text,
+                                struct parents *parents, struct error *error);

@@ -1,0 +1,115 @@
+#include "proxyd/page.h"
+
+#include <inttypes.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+#include "lib/policy/advice.h"
+#include "lib/policy/describe.h"
+
+enum {
+    RULES_SHOWN_MAX = 500
+};
+
+static int compare_times(const void *a, const void *b)
+{
+    uint64_t first = ((const struct tally_denial *)a)->time_us,
+             second = ((const struct tally_denial *)b)->time_us;
+    return (first < second) - (first > second);
+}
+
+/* dnsd wrote some of them, perhaps just now, so each is checked again. */
+static json_t *describe_denial(struct tally_denial *denial)
+{
+    const struct reason_facts *facts = reason_describe(denial->reason);
+    struct authority target = {.address = denial->target.address, .port = denial->target.port};
+    char registry[REGISTRY_WORD_MAX];
+
+    if (denial->time_us == 0 || denial->reason >= REASON_COUNT ||
+        (denial->target.name.length > 0 &&
+         name_parse(name_slice(&denial->target.name), &target.name) < 0))
+        return NULL;
+    text_copy_printable(registry, sizeof(registry), SLICE_OF_FIELD(denial->registry));
+
+    struct advice advice = advice_for_denial(denial->reason, &target, registry);
+    return json_pack("{ss ss ss ss ss*}", "time", timestamp_format(denial->time_us).text, "target",
+                     authority_format(&target, 0).text, "reason", facts->code, "meaning",
+                     facts->meaning, "advice", advice.text[0] ? advice.text : NULL);
+}
+
+static json_t *describe(const struct member *member)
+{
+    const struct tally_file *tally = member->tally.file;
+    const struct judge *judge = &member->judge;
+    struct tally_denial denials[2 * TALLY_DENIALS];
+    json_t *facts = policy_describe(judge->layers[LAYER_OWN], RULES_SHOWN_MAX),
+           *recent = json_array();
+
+    memcpy(denials, tally->denials, sizeof(denials));
+    qsort(denials, ARRAY_SIZE(denials), sizeof(denials[0]), compare_times);
+    for (size_t i = 0; i < ARRAY_SIZE(denials); i++)
+        json_array_append_new(recent, describe_denial(&denials[i]));
+    json_object_update_new(
+        facts,
+        json_pack("{ss ss sb s{sI sI sI} so}", "id", member->identity.id, "name",
+                  member->identity.name, "has_ceiling",
+                  judge->layers[LAYER_SITE_CEILING] || judge->layers[LAYER_TENANT_CEILING], "used",
+                  "upload", (json_int_t)tally->uploaded, "download", (json_int_t)tally->downloaded,
+                  "dns_names", (json_int_t)tally->name_count, "denials", recent));
+    return facts;
+}
+
+/* All that is not the policy is in comments, so the page is a policy file. */
+static void write_text(const json_t *facts, struct buffer *out)
+{
+    const json_t *denials = json_object_get(facts, "denials"),
+                 *used = json_object_get(facts, "used"), *denial;
+    size_t i;
+
+    buffer_format(out,
+                  "# This is the sandbox %s. Its network allows only what the policy below does.\n"
+                  "# Trying again will not change a denial: ask whoever started the sandbox.\n"
+                  "# For JSON, ask for /json.\n",
+                  json_text(facts, "name"));
+    if (json_is_true(json_object_get(facts, "has_ceiling")))
+        buffer_add_text(out, "# The operator has set a ceiling, which may allow less than this.\n");
+    buffer_add_text(out, "\n");
+    policy_write_description(facts, out);
+    buffer_format(
+        out,
+        "\n# So far: %" PRIu64 " bytes up, %" PRIu64 " down, %" PRIu64 " names under wildcards.\n",
+        json_count(used, "upload"), json_count(used, "download"), json_count(used, "dns_names"));
+    buffer_add_text(out, json_array_size(denials) ? "# Recent denials, the newest first:\n"
+                                                  : "# Nothing has been denied.\n");
+    json_array_foreach(denials, i, denial)
+        buffer_format(out, "#   %s: %s%s%s\n", json_text(denial, "target"),
+                      json_text(denial, "meaning"), json_object_get(denial, "advice") ? "; " : "",
+                      json_text(denial, "advice"));
+}
+
+void page_serve(struct flow *flow, struct exchange *exchange)
+{
+    const struct http_head *request = &exchange->request;
+    struct slice path = http_path(request);
+    bool as_json = slice_is(path, "/json") || slice_contains(request->target, "format=json") ||
+                   slice_contains(http_field_find(&request->fields, "Accept"), "application/json");
+    struct http_head response = {.status = 200, .phrase = SLICE("OK")};
+    CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(MIB);
+
+    if (!slice_is(path, "/") && !slice_is(path, "/json")) {
+        exchange_reply(exchange, &(struct http_head){.status = 404, .phrase = SLICE("Not Found")},
+                       SLICE("There are only / and /json.\n"));
+        return;
+    }
+
+    CLEANUP(json_release) json_t *facts = describe(&flow->sandbox->member);
+    CLEANUP(free_pointer) char *encoded = as_json ? json_dumps(facts, JSON_COMPACT) : NULL;
+    if (as_json)
+        buffer_format(&text, "%s\n", encoded ? encoded : "null");
+    else
+        write_text(facts, &text);
+    http_field_add(&response.fields, "Content-Type",
+                   slice_of(as_json ? "application/json" : "text/plain; charset=utf-8"));
+    http_field_add(&response.fields, "Cache-Control", SLICE("no-store"));
+    exchange_reply(exchange, &response, buffer_slice(&text));
+}

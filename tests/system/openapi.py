@@ -1,0 +1,51 @@
+"""Checks a call to the API against docs/openapi.yaml."""
+
+import functools
+import re
+
+import jsonschema
+import yaml
+
+from lab.paths import ROOT
+
+DOCUMENT = yaml.safe_load((ROOT / "docs" / "openapi.yaml").read_text())
+OPERATIONS = {
+    (method.upper(), path): operation
+    for path, item in DOCUMENT["paths"].items()
+    for method, operation in item.items()
+    if method != "parameters"
+}
+
+
+def expanded(node):
+    """With no references, and no room for a member that the file does not name."""
+    if isinstance(node, list):
+        return list(map(expanded, node))
+    if not isinstance(node, dict):
+        return node
+    if "$ref" in node:
+        return expanded(functools.reduce(dict.get, node["$ref"].split("/")[1:], DOCUMENT))
+    closed = {"additionalProperties": False} if "properties" in node else {}
+    return closed | {key: expanded(value) for key, value in node.items()}
+
+
+@functools.cache
+def validator_for(method, route, status):
+    """Of the request, if there is no status."""
+    operation = expanded(OPERATIONS[method, route])
+    if status is None:
+        part = operation["requestBody"]
+    else:
+        part = operation["responses"][str(status) if status < 400 else "default"]
+    schemas = [kind["schema"] for kind in part.get("content", {}).values()]
+    return jsonschema.Draft202012Validator(schemas[0] if schemas else {"type": "null"})
+
+
+def check_call(method, target, request, status, answer):
+    path = target.partition("?")[0]
+    (route,) = (
+        r for m, r in OPERATIONS if m == method and re.fullmatch(re.sub("{.*?}", "[^/]+", r), path)
+    )
+    validator_for(method, route, status).validate(answer)
+    if status < 400 and request is not None:
+        validator_for(method, route, None).validate(request)

@@ -1,0 +1,195 @@
+"""The CNI plugin and the OCI hook: under a real Podman, and called as the specifications say."""
+
+import json
+import subprocess
+
+import pytest
+
+from lab import wiring
+from lab.netns import wait_for
+from lab.podman import Podman
+from lab.world import ADDRESSES
+
+FETCH = f"wget -qO- http://ok.test/; wget -qO- http://bad.test/; wget -qO- http://{ADDRESSES['bad.test']}/"
+BRIDGE = {
+    "type": "bridge",
+    "bridge": "pods",
+    "isGateway": True,
+    "ipam": {"type": "host-local", "subnet": "10.100.0.0/24", "routes": [{"dst": "0.0.0.0/0"}]},
+}
+
+
+@pytest.fixture(scope="module")
+def podman(world, gateway):
+    made = Podman(gateway.directory / "podman", gateway.programs, gateway.environment)
+    plugin = {"type": "postern-cni", "state_dir": str(gateway.state), "allow": ["ok.test"]}
+    wiring.open_the_way(world)
+    made.add_network("open", BRIDGE)
+    made.add_network("first", plugin)
+    made.add_network(
+        "later",
+        BRIDGE | {"bridge": "later", "ipam": BRIDGE["ipam"] | {"subnet": "10.100.1.0/24"}},
+        plugin,
+    )
+    made.add_hook(
+        gateway.command("hook", "--state-dir", gateway.state, "--allow", "ok.test"), "postern"
+    )
+    return made
+
+
+def sandboxes(gateway):
+    return gateway.api("GET", "/v1/sandboxes")[1]["sandboxes"]
+
+
+def last_attachment(gateway):
+    return [r for r in gateway.records("--type", "sandbox") if r["event"] == "attach"][-1]
+
+
+def test_without_postern_a_container_reaches_everything(podman):
+    done = podman.run(FETCH, "--rm", "--network=open")
+    assert done.stdout.count("hello") == 3, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "enforcement"),
+    [
+        (["--network=first"], "yard"),
+        (["--network=later"], "in_place"),
+        (["--network=open", "--annotation=postern=1"], "in_place"),
+        (["--network=none", "--annotation=postern=1"], "in_place"),
+    ],
+    ids=["first", "later", "hook", "hook-with-no-network"],
+)
+def test_a_container_reaches_only_what_is_allowed(world, gateway, podman, flags, enforcement):
+    before = world.contacts()[ADDRESSES["bad.test"], 80]
+    done = podman.run(FETCH, "--rm", *flags)
+    assert done.stdout == f"hello from ok.test at {ADDRESSES['ok.test']}\n", done.stderr
+    assert "bad address" in done.stderr and "403" in done.stderr
+    assert world.contacts()[ADDRESSES["bad.test"], 80] == before
+    assert last_attachment(gateway)["enforcement"] == enforcement
+    wait_for(lambda: sandboxes(gateway) == [], "the sandbox's removal")
+
+
+def test_a_running_container_is_changed_by_its_name(gateway, podman):
+    assert podman.run("sleep 100", "-d", "--name=web", "--network=later").returncode == 0
+    try:
+        assert podman.cli("exec", "web", "wget", "-qO-", "http://bad.test/").returncode != 0
+        gateway.must("allow", "web", "bad.test")
+        assert "hello" in podman.cli("exec", "web", "wget", "-qO-", "http://bad.test/").stdout
+    finally:
+        podman.cli("rm", "-ft0", "web")
+    assert sandboxes(gateway) == []
+
+
+def test_cni_args_choose_a_named_policy(podman):
+    done = podman.run(FETCH, "--rm", "--network=first", CNI_ARGS="POSTERN_POLICY=public-web")
+    assert done.stdout.count("hello") == 3, done.stderr
+    done = podman.run(FETCH, "--rm", "--network=first", CNI_ARGS="POSTERN_POLICY=/dev/null")
+    assert done.stdout == "" and "not a path" in done.stderr
+
+
+def test_the_hook_records_a_capability_that_undoes_it(gateway, podman):
+    for flag, labels in [
+        ("--cap-add=NET_RAW", {"postern/keeps": "CAP_NET_RAW"}),
+        ("--cap-drop=all", {}),
+    ]:
+        assert (
+            podman.run(":", "--rm", "--network=none", "--annotation=postern=1", flag).returncode
+            == 0
+        )
+        assert last_attachment(gateway).get("labels", {}) == labels
+
+
+def test_with_the_gateway_down_no_container_starts(gateway, podman):
+    gateway.stop()
+    try:
+        for flags in (
+            ["--network=first"],
+            ["--network=later"],
+            ["--network=open", "--annotation=postern=1"],
+        ):
+            done = podman.run("echo started", "--rm", *flags)
+            assert done.returncode != 0 and done.stdout == ""
+        assert call(gateway, "STATUS")["code"] == 50
+        assert call(gateway, "ADD", gateway.new_namespace())["code"] == 11
+        assert call(gateway, "DEL") is None
+    finally:
+        gateway.start()
+
+
+def call(gateway, command, namespace=None, container="c1", arguments="", **config):
+    variables = {
+        "CNI_COMMAND": command,
+        "CNI_CONTAINERID": container,
+        "CNI_IFNAME": "net1",
+        "CNI_ARGS": arguments,
+    }
+    variables["CNI_NETNS"] = str(namespace.path) if namespace else ""
+    done = subprocess.run(
+        [gateway.programs / "postern-cni"],
+        input=json.dumps({"cniVersion": "1.1.0", "name": "lab", "type": "postern-cni"} | config),
+        env=gateway.environment | variables,
+        capture_output=True,
+        text=True,
+    )
+    result = json.loads(done.stdout or "null")
+    assert (done.returncode != 0) == ("code" in (result or {})), done.stderr
+    return result
+
+
+@pytest.mark.parametrize("version", ["0.3.1", "0.4.0", "1.0.0", "1.1.0"])
+def test_the_result_describes_the_link(gateway, version):
+    assert version in call(gateway, "VERSION")["supportedVersions"]
+    namespace = gateway.new_namespace()
+    result = call(gateway, "ADD", namespace, cniVersion=version)
+    (link,) = json.loads(namespace.run("ip", "-j", "address", "show", "net1").stdout)
+    assert result["cniVersion"] == version
+    assert result["interfaces"] == [
+        {"name": "net1", "mac": link["address"], "sandbox": str(namespace.path)}
+    ]
+    (address,) = result["ips"]
+    assert address["address"] == "{local}/{prefixlen}".format(**link["addr_info"][0])
+    assert address.get("version") == ("4" if version < "1" else None)
+    assert [call(gateway, "DEL", cniVersion=version) for _ in range(2)] == [None, None]
+    assert "net1" not in namespace.run("ip", "link").stdout
+
+
+def test_check_gc_and_status(gateway):
+    kept, stale, foreign = (gateway.new_namespace() for _ in range(3))
+    call(gateway, "ADD", kept, "kept", "K8S_POD_NAME=twin;K8S_POD_NAMESPACE=a")
+    call(gateway, "ADD", stale, "stale", "K8S_POD_NAME=twin;K8S_POD_NAMESPACE=b")
+    call(gateway, "ADD", foreign, "foreign", name="another")
+    assert [box["name"] for box in sandboxes(gateway)] == ["twin", "twin-stale", "cni-foreign"]
+    assert call(gateway, "STATUS") is None and call(gateway, "CHECK", stale, "stale") is None
+    assert (
+        call(
+            gateway,
+            "GC",
+            **{"cni.dev/valid-attachments": [{"containerID": "kept", "ifname": "net1"}]},
+        )
+        is None
+    )
+    assert [box["name"] for box in sandboxes(gateway)] == ["twin", "cni-foreign"]
+    assert call(gateway, "CHECK", stale, "stale")["code"] == 3
+    gateway.must("detach", "twin", "cni-foreign")
+
+
+@pytest.mark.parametrize(
+    ("command", "config", "code", "words"),
+    [
+        ("ADD", {"cniVersion": "0.2.0"}, 1, "from 0.3.1"),
+        ("GC", {"cniVersion": "1.0.0"}, 1, "from 1.1.0"),
+        ("GC", {}, 7, "valid-attachments"),
+        ("FLY", {}, 4, "CNI_COMMAND"),
+        ("ADD", {"container": ""}, 4, "CNI_CONTAINERID"),
+        ("ADD", {"denny": ["a.test"]}, 7, "did you mean 'deny'"),
+        ("ADD", {"policy": "githib"}, 7, "did you mean 'github'"),
+        ("ADD", {"policy": "p.yaml"}, 7, "absolute path"),
+        ("ADD", {"allow": "*.com"}, 7, "wildcard over com"),
+        ("ADD", {"deny": 7}, 7, "array of strings"),
+    ],
+)
+def test_a_bad_call_has_its_code_and_cause(gateway, command, config, code, words):
+    result = call(gateway, command, gateway.new_namespace(), **config)
+    assert result["code"] == code and words in result["msg"]
+    assert sandboxes(gateway) == []
