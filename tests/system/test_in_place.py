@@ -4,6 +4,7 @@ import contextlib
 import json
 import socket
 import subprocess
+from pathlib import Path
 
 import dns.rcode
 import pytest
@@ -138,7 +139,7 @@ def send_by_tc(container):
 
 
 @pytest.mark.parametrize("send", [send_udp, send_ipv6, send_frame, send_by_tc])
-def test_what_cannot_be_captured_is_dropped(world, gateway, container, send):
+def test_what_cannot_be_captured_is_dropped(world, gateway, container, send, request):
     container.ip("link add side type veth peer name far\nlink set side up\nlink set far up")
     redirect = "u32 match u32 0 0 action mirred egress redirect dev eth0"
     container.run(
@@ -149,7 +150,9 @@ def test_what_cannot_be_captured_is_dropped(world, gateway, container, send):
     )
     if send is send_ipv6:
         uplink = "up" + container.address.split(".")[2]
-        subprocess.run(["sh", "-c", "echo 1 > /proc/sys/net/ipv6/conf/all/forwarding"], check=True)
+        forwarding = Path("/proc/sys/net/ipv6/conf/all/forwarding")
+        forwarding.write_text("1")
+        request.addfinalizer(lambda: forwarding.write_text("0"))
         wiring.host_ip(f"address add fd00::1/64 dev {uplink} nodad")
         container.ip("address add fd00::2/64 dev eth0 nodad\nroute add ::/0 via fd00::1")
     before = world.contacts()
