@@ -32,6 +32,9 @@ if get_option('b_sanitize') != 'none'
 elif get_option('optimization') != '0'
   add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', language: 'c')
 endif
+if get_option('tests')
+  add_project_arguments('-DPOSTERN_TESTS', language: 'c')
+endif
 add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
 
 root = include_directories('.')
@@ -41,7 +44,7 @@ subdir('netsetup')
 # Each directory adds its programs here: name -> {main, sources, dependencies, uses}. All but `main`
 # goes into a library, parts[name], which tests link as well, and so does a program that `uses` it.
 programs = {}
-directories = ['supervisor', 'control', 'auditd', 'dnsd', 'proxyd', 'pkgcache', 'microvm', 'cli']
+directories = ['supervisor', 'control', 'auditd', 'dnsd', 'proxyd', 'pkgcache', 'keyd', 'microvm', 'cli']
 foreach directory : directories
   subdir(directory)
 endforeach

@@ -109,7 +109,7 @@ static int start(struct auditd *auditd, struct error *error)
 
     status = intake_open(&auditd->intake, descriptors[HELLO_RING], config->workers, error);
     if (status == 0)
-        status = worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_THREADS, -1, error);
+        status = worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_THREADS, error);
     if (status == 0)
         status = log_open(&auditd->log, worker->loop, worker->home, config->segment_size,
                           config->gateway_name, error);

@@ -76,3 +76,8 @@ def measure_decisions(rounds: int) -> Iterator[str]:
         few, many = (statistics.median(pair[side] for pair in pairs) for side in range(2))
         title = f"ns to decide, {targets:,} names"
         yield f"{title:28}10 rules {few:.0f}, 100,000 rules {many:.0f}, ratio {many / few:.2f}"
+
+
+def run(gateway: Gateway, rounds: int) -> None:
+    print(f"With {ATTACHED} sandboxes attached\n")
+    print(*measure_calls(gateway), *measure_decisions(rounds), sep="\n")

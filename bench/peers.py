@@ -1,16 +1,23 @@
 """The servers that Postern is measured against, each with an allowlist and a log."""
 
+import contextlib
+import functools
 import subprocess
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import Any
 
+from bench.measure import Contender
 from lab.netns import Namespace
 from lab.servers import Daemon
-from lab.world import ADDRESSES, RESOLVER
+from lab.world import ADDRESSES, RESOLVER, World
 
-ADDRESS = "100.97.0.1"
+ADDRESS, SECOND_ADDRESS = "100.97.0.1", "100.97.0.3"
 HERE = Namespace(Path("/proc/1/ns/net"))
 
 
+@functools.cache
 def wire_client() -> Namespace:
     """A namespace behind a veth and a bridge, as a sandbox is, but with no firewall."""
     client = Namespace.create("peer-client")
@@ -19,6 +26,7 @@ def wire_client() -> Namespace:
         link add peer0 type veth peer name eth0 netns {client.path.name}
         link set peer0 master peers up
         address add {ADDRESS}/24 dev peers
+        address add {SECOND_ADDRESS}/24 dev peers
         link set peers up
     """
     subprocess.run(["ip", "-batch", "-"], input=commands, text=True, check=True)
@@ -26,8 +34,14 @@ def wire_client() -> Namespace:
     return client
 
 
-def start_haproxy(directory: Path) -> Daemon:
-    """The one that splices is for bulk, and the other for short connections: each is its best."""
+@contextlib.contextmanager
+def running(name: str, command: list[Any], address: str, port: int) -> Iterator[Contender]:
+    client = wire_client()
+    with Daemon(HERE, command, (address, port)) as daemon:
+        yield Contender(name, client, address, [daemon.process.pid])
+
+
+def haproxy(directory: Path, mode: str, sections: str) -> AbstractContextManager[Contender]:
     (directory / "haproxy.cfg").write_text(f"""
 global
     nbthread 1
@@ -35,13 +49,21 @@ global
     tune.pipesize 1048576
     log stdout format raw local0
 defaults
-    mode tcp
+    mode {mode}
     log global
-    option tcplog
+    option {mode}log
     option dontlognull
     timeout connect 10s
     timeout client 60s
     timeout server 60s
+{sections}""")
+    script = f"exec haproxy -db -f {directory}/haproxy.cfg >{directory}/haproxy.log"
+    return running("HAProxy", ["sh", "-c", script], ADDRESS, 443)
+
+
+def haproxy_by_sni(directory: Path) -> AbstractContextManager[Contender]:
+    """The one that splices is for bulk, and the other for short connections: each is its best."""
+    sections = f"""
 listen short
     bind {ADDRESS}:443
     option tcp-smart-connect
@@ -54,12 +76,48 @@ listen bulk
     tcp-request inspect-delay 30s
     tcp-request content reject unless {{ req.ssl_sni -i raw.test }}
     server origin {ADDRESSES["raw.test"]}:8443
-""")
-    script = f"exec haproxy -db -f {directory}/haproxy.cfg >{directory}/haproxy.log"
-    return Daemon(HERE, ["sh", "-c", script], (ADDRESS, 443))
+"""
+    return haproxy(directory, "tcp", sections)
 
 
-def start_unbound(directory: Path) -> Daemon:
+def haproxy_opening_tls(
+    world: World, directory: Path, placeholder: str, value: str
+) -> AbstractContextManager[Contender]:
+    """Like Postern, it lets no two clients share a connection to an origin."""
+    (directory / "both.pem").write_text(world.certificate.read_text() + world.key.read_text())
+    sections = f"""
+frontend guests
+    bind {ADDRESS}:443 ssl crt {directory}/both.pem alpn h2,http/1.1 no-tls-tickets
+    acl placeholder req.hdr(authorization) -m str "Bearer {placeholder}"
+    http-request deny unless {{ method GET }} {{ path_beg /v1/ }}
+    http-request set-header authorization "Bearer {value}" if placeholder
+    use_backend %[ssl_fc_sni]
+"""
+    for host, protocol in [("api.test", "http/1.1"), ("h2.test", "h2"), ("raw.test", "http/1.1")]:
+        sections += f"""
+backend {host}
+    http-reuse never
+    default-server ssl verify required ca-file {world.authority.certificate} alpn {protocol}
+    server origin {ADDRESSES[host]}:443 sni str({host})
+"""
+    return haproxy(directory, "http", sections)
+
+
+def mitmproxy(
+    world: World, directory: Path, placeholder: str, value: str
+) -> AbstractContextManager[Contender]:
+    script = f"""
+        BENCH_PLACEHOLDER={placeholder} BENCH_VALUE={value} exec mitmdump \\
+            --mode reverse:https://api.test --listen-host {SECOND_ADDRESS} --listen-port 443 \\
+            --set confdir={directory}/mitmproxy --set keep_host_header=true \\
+            --set connection_strategy=lazy --set block_global=false \\
+            --set ssl_verify_upstream_trusted_ca={world.authority.certificate} \\
+            --scripts {Path(__file__).with_name("mitmproxy_addon.py")} >{directory}/mitmproxy.log
+    """
+    return running("mitmproxy", ["sh", "-c", script], SECOND_ADDRESS, 443)
+
+
+def unbound(directory: Path) -> AbstractContextManager[Contender]:
     (directory / "unbound.conf").write_text(f"""
 server:
     interface: {ADDRESS}
@@ -80,4 +138,4 @@ forward-zone:
     name: "."
     forward-addr: {RESOLVER}
 """)
-    return Daemon(HERE, ["unbound", "-d", "-c", directory / "unbound.conf"], (ADDRESS, 53))
+    return running("Unbound", ["unbound", "-d", "-c", directory / "unbound.conf"], ADDRESS, 53)

@@ -87,14 +87,22 @@ static int start(struct invocation *invocation, struct error *error)
     };
     CLEANUP(fd_close)
     int log = open_in_state(invocation, GATEWAY_LOG, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND);
+    const char *environment[64];
     const struct launch launch = {
         .arguments = arguments,
+        .environment = environment,
         .descriptors = (const int[]){-1, log, log},
         .descriptor_count = 3,
         .own_session = true,
     };
-    pid_t pid = process_start(&launch, error);
 
+    /* The gateway outlives the command, and must not keep the caller's secrets. */
+    process_choose_variables(
+        "PATH= HOME= TMPDIR= APT_CONFIG= SSL_CERT_ http_proxy= https_proxy= no_proxy= "
+        "ASAN_OPTIONS= UBSAN_OPTIONS= " CLOCK_TEST_VARIABLE "=",
+        environment, ARRAY_SIZE(environment));
+
+    pid_t pid = process_start(&launch, error);
     invocation->started_gateway = MAX(pid, 0);
     return MIN(pid, 0);
 }

@@ -39,13 +39,20 @@ static const struct command {
      "find the mistakes in a policy"},
     {"policy show", "POLICY", 1, 1, TAKES_RULES, command_policy_show,
      "print a policy, or a sandbox's, with all that it extends"},
-    {"policy explain", "POLICY HOST:PORT", 2, 2, TAKES_RULES | TAKES(TENANT),
-     command_policy_explain, "say which rule decides a connection"},
+    {"policy explain", "POLICY HOST:PORT", 2, 2, TAKES_RULES | TAKES(TENANT) | TAKES(METHOD),
+     command_policy_explain, "say which rule decides a connection, or a URL"},
     {"policy ls", "", 0, 0, 0, command_policy_ls, "list the shipped and site policies"},
     {"policy set", "NAME POLICY", 2, 2, TAKES_RULES, command_policy_set,
      "replace a running sandbox's policy"},
     {"policy suggest", "NAME", 1, 1, 0, command_policy_suggest,
      "print the policy that a sandbox's run needed"},
+    {"secret set", "NAME VAR", 2, ANY_NUMBER, TAKES(EXPIRES), command_secret_set,
+     "supply a secret's value, from stdin or the variable"},
+    {"secret unset", "NAME VAR", 2, 2, 0, command_secret_unset, "wipe a secret's value"},
+    {"secret ls", "NAME", 1, 1, 0, command_secret_ls,
+     "list a sandbox's secrets, without their values"},
+    {"ca show", "", 0, 0, 0, command_ca_show, "print the certificate that sandboxes trust"},
+    {"ca rotate", "", 0, 0, TAKES(FORCE), command_ca_rotate, "make a new CA"},
     {"token create", "", 0, 0, TAKES(NAME) | TAKES(ROLE) | TAKES(TENANT), command_token_create,
      "make a token for the API on TCP"},
     {"token ls", "", 0, 0, 0, command_token_ls, "list the tokens"},
@@ -100,6 +107,16 @@ static const struct command *find(const char *name)
         if (strcmp(commands[i].name, name) == 0)
             return &commands[i];
     return NULL;
+}
+
+static bool is_group(const char *word)
+{
+    struct slice group;
+
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+        if (slice_cut(slice_of(commands[i].name), ' ', &group, NULL) && slice_is(group, word))
+            return true;
+    return false;
 }
 
 static bool asks_for_help(char **words)
@@ -196,7 +213,5 @@ int main(int argc, char **argv)
     if (find(first))
         return run(find(first), words, helps);
 
-    bool is_group =
-        strcmp(first, "policy") == 0 || strcmp(first, "image") == 0 || strcmp(first, "token") == 0;
-    return guide(first, is_group ? whole : first, helps || asks_for_help(words));
+    return guide(first, is_group(first) ? whole : first, helps || asks_for_help(words));
 }

@@ -22,7 +22,11 @@ enum option {
     OPTION_ALLOW,
     OPTION_DENY,
     OPTION_PACKAGES,
+    OPTION_SECRET,
     OPTION_MODE,
+    OPTION_METHOD,
+    OPTION_EXPIRES,
+    OPTION_FORCE,
     OPTION_IMAGE,
     OPTION_CPUS,
     OPTION_MEMORY,
@@ -50,7 +54,7 @@ enum option {
 
 #define TAKES(name) ((uint64_t)1 << OPTION_##name)
 #define TAKES_ALWAYS (TAKES(JSON) | TAKES(STATE_DIR) | TAKES(CONFIG) | TAKES(HELP))
-#define TAKES_RULES (TAKES(ALLOW) | TAKES(DENY) | TAKES(PACKAGES) | TAKES(MODE))
+#define TAKES_RULES (TAKES(ALLOW) | TAKES(DENY) | TAKES(PACKAGES) | TAKES(SECRET) | TAKES(MODE))
 #define TAKES_POLICY (TAKES(NAME) | TAKES(TENANT) | TAKES(LABEL) | TAKES(POLICY) | TAKES_RULES)
 #define TAKES_SANDBOX                                                                              \
     (TAKES(IMAGE) | TAKES(CPUS) | TAKES(MEMORY) | TAKES(DISK) | TAKES(ENV) | TAKES(USER) |         \

@@ -36,7 +36,7 @@ void print_json(const json_t *value)
 
 void print_members(const json_t *object, const char *keys)
 {
-    char key[32];
+    char key[80];
 
     for (struct slice rest = slice_of(keys), word; slice_next_word(&rest, &word);) {
         TEXT_COPY(key, word);

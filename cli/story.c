@@ -6,6 +6,7 @@
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/policy/advice.h"
+#include "lib/policy/decide.h"
 
 static bool has(const json_t *record, const char *key)
 {
@@ -29,7 +30,7 @@ static void add_place(const json_t *record, struct buffer *out)
     uint64_t port = json_count(record, "port");
     char place[NAME_LENGTH_MAX + 16];
 
-    if (port == 0 || (port == 80 && has(record, "path")))
+    if (port == 0 || (port_is_web((uint16_t)port) && has(record, "path")))
         TEXT_FORMAT(place, "%s", host);
     else
         TEXT_FORMAT(place, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, (unsigned)port);
@@ -49,6 +50,14 @@ void story_add_subject(const json_t *record, struct buffer *out)
     buffer_add_text(out, json_text(record, "path"));
 }
 
+/* Otherwise the host is what was refused, whatever was asked of it. */
+static bool is_about_request(const json_t *record, enum reason reason)
+{
+    return has(record, "method") &&
+           (reason == REASON_REQUEST_NOT_ALLOWED || reason == REASON_AMBIGUOUS_REQUEST ||
+            reason == REASON_DENIED_BY_RULE);
+}
+
 void story_add_denial(const json_t *record, struct buffer *out)
 {
     enum reason reason = reason_find(slice_of(json_text(record, "reason")));
@@ -59,9 +68,7 @@ void story_add_denial(const json_t *record, struct buffer *out)
 
     buffer_add_text(out, strcmp(json_text(record, "verdict"), "would_deny") == 0 ? "would deny"
                                                                                  : "denied");
-    if (has(record, "purl"))
-        add_word(out, json_text(record, "purl"));
-    else if (is_type(record, "drop"))
+    if (has(record, "purl") || is_type(record, "drop") || is_about_request(record, reason))
         story_add_subject(record, out);
     else
         add_place(record, out);
@@ -70,7 +77,10 @@ void story_add_denial(const json_t *record, struct buffer *out)
         (reason == REASON_DENIED_BY_CEILING && has(record, "rule")))
         buffer_format(out, ": %s", json_text(record, "rule"));
 
-    struct advice advice = advice_for_denial(reason, &target, json_text(record, "registry"));
+    struct advice advice = reason == REASON_REQUEST_NOT_ALLOWED
+                               ? advice_for_request(&target, slice_of(json_text(record, "method")),
+                                                    slice_of(json_text(record, "path")))
+                               : advice_for_denial(reason, &target, json_text(record, "registry"));
     bool is_udp = strcmp(json_text(record, "protocol"), "udp") == 0 && reason == REASON_NOT_ALLOWED;
     if (known && advice.text[0])
         buffer_format(out, "; %s%s", advice.text, is_udp ? "/udp" : "");
@@ -93,10 +103,13 @@ static void add_details(const json_t *record, struct buffer *out)
     if (has(record, "size"))
         add_word(out, units_format_size(json_count(record, "size")).text);
     if (has(record, "bytes_up"))
-        buffer_format(out, " %s up, %s down, %s",
+        buffer_format(out, " %s up, %s down",
                       units_format_size(json_count(record, "bytes_up")).text,
-                      units_format_size(json_count(record, "bytes_down")).text,
-                      units_format_duration(json_count(record, "duration_ms")).text);
+                      units_format_size(json_count(record, "bytes_down")).text);
+    if (has(record, "duration_ms"))
+        buffer_format(out, ", %s", units_format_duration(json_count(record, "duration_ms")).text);
+    if (has(record, "secret"))
+        buffer_format(out, " $%s", json_text(record, "secret"));
     for (size_t i = 0; i < ARRAY_SIZE(words); i++)
         add_word(out, json_text(record, words[i]));
     if (has(record, "verdict") && has(record, "event"))

@@ -6,7 +6,7 @@
 #include "lib/net/socket.h"
 #include "lib/worker/worker.h"
 
-/* How a proxyd, a dnsd or pkgcache keeps up with what control tells it. */
+/* How a worker that serves sandboxes keeps up with what control tells it. */
 struct pupil {
     size_t unacknowledged;
     unsigned silent_ticks;
@@ -26,7 +26,7 @@ struct control {
     struct offload offload;
     struct database *database;
     uint32_t fresh_address; /* every address below it has been used */
-    int images, listener, tcp_listener;
+    int listener, tcp_listener;
     uint64_t started_us;
     struct timer tick;
 
@@ -46,6 +46,13 @@ struct control {
     uint64_t serial;
     struct pupil pupils[ROLE_COUNT][WORKERS_MAX];
     bool sweep_asked;
+
+    /* keys.c */
+    bool has_authority;
+    struct table vault;
+    struct done_message key_answer; /* the latest */
+    struct list key_waiters;
+    uint64_t rotation; /* its serial, while one is under way */
 
     struct acceptor acceptor, tcp_acceptor;
     struct ssl_ctx_st *tls; /* for listen.api, or NULL */

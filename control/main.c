@@ -1,7 +1,10 @@
+#include <malloc.h>
+
 #include "control/api/images.h"
 #include "control/api/records.h"
 #include "control/api/relay.h"
 #include "control/api/server.h"
+#include "control/keys.h"
 #include "control/site.h"
 #include "control/steps.h"
 #include "control/store.h"
@@ -45,6 +48,8 @@ static void on_message(void *owner, struct peer *from, struct message *message)
 
     if (from->role == ROLE_AUDITD || from->role == ROLE_READER)
         records_handle(control, from, message);
+    else if (from->role == ROLE_KEYD)
+        keys_handle(control, from, message);
     else if (message->type == MESSAGE_IMAGE_BUILT)
         images_finish_build(control, message->body.image.status);
     else if (message->type == MESSAGE_SWEPT) /* callers wait until the state is true again */
@@ -56,6 +61,14 @@ static void on_message(void *owner, struct peer *from, struct message *message)
     steps_run(control);
 }
 
+/* The values of secrets pass through as JSON. */
+static void wipe_and_free(void *memory)
+{
+    if (memory)
+        explicit_bzero(memory, malloc_usable_size(memory));
+    free(memory);
+}
+
 static int start(struct control *control, struct error *error)
 {
     struct worker *worker = &control->worker;
@@ -65,9 +78,9 @@ static int start(struct control *control, struct error *error)
 
     control->started_us = clock_wall_us();
     control->listener = fd_take(&worker->hello.descriptors[HELLO_EXTRA]);
-    control->images = fd_take(&worker->hello.descriptors[HELLO_IMAGES]);
     control->tcp_listener = fd_take(&worker->hello.descriptors[HELLO_LISTEN_TCP]);
     CLEANUP(fd_close) int library = fd_take(&worker->hello.descriptors[HELLO_LIBRARY]);
+    json_set_alloc_funcs(malloc, wipe_and_free);
     json_object_seed(0); /* from /dev/urandom, while that is in reach */
     status = offload_init(&control->offload, worker->loop);
     if (status < 0)
@@ -75,8 +88,7 @@ static int start(struct control *control, struct error *error)
 
     status = relays_prepare(control, error);
     if (status == 0)
-        status = worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_THREADS | RIGHT_PAIRS,
-                                control->images, error);
+        status = worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_THREADS | RIGHT_PAIRS, error);
     if (status == 0)
         status = store_open(control, error);
     if (status == 0)

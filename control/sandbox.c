@@ -194,8 +194,7 @@ int sandbox_create(struct control *control, const struct spec *spec, const char 
     sandbox->created_us = clock_wall_us();
     sandbox->stored_policy = policy->digest;
     random_fill(secret, sizeof(secret));
-    if (spec->link.kind == LINK_CLIENT)
-        text_to_hex(sandbox->token, SLICE_OF_OBJECT(secret));
+    text_to_hex(sandbox->token, SLICE_OF_OBJECT(secret));
     if (store_add_sandbox(control, sandbox) < 0) {
         error_format(error, "cannot store the sandbox: %s", database_failure(control->database));
         unlist(sandbox);

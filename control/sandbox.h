@@ -16,7 +16,7 @@ struct sandbox {
     struct link_message link;
     char *settings;     /* the request's JSON in one spelling, with a digest for the policy */
     struct range range; /* of a source */
-    char token[40];     /* of a client */
+    char token[40];     /* a client's credential, and what every sandbox's placeholders come from */
     struct held_policy *policy;
     struct held_policy *next_policy; /* the same, compiled with a new library */
     struct digest stored_policy;
@@ -81,6 +81,11 @@ void sandbox_fail(struct sandbox *sandbox, enum reason reason, int failure, cons
 static inline bool sandbox_is_settled(const struct sandbox *sandbox)
 {
     return sandbox->state == SANDBOX_RUNNING && !sandbox->untold && !sandbox->unacknowledged;
+}
+
+static inline struct digest sandbox_token_digest(const struct sandbox *sandbox)
+{
+    return digest_of(slice_of(sandbox->token));
 }
 
 /* For steps.c and vm.c, when something that the sandbox waited for has happened. */

@@ -4,7 +4,8 @@
 #include "lib/base/file.h"
 #include "lib/worker/tally.h"
 
-#define SERVING_ROLES (ROLE_BIT(ROLE_DNSD) | ROLE_BIT(ROLE_PROXYD) | ROLE_BIT(ROLE_PKGCACHE))
+#define SERVING_ROLES                                                                              \
+    (ROLE_BIT(ROLE_DNSD) | ROLE_BIT(ROLE_PROXYD) | ROLE_BIT(ROLE_PKGCACHE) | ROLE_BIT(ROLE_KEYD))
 
 enum {
     STEPS_AT_ONCE = 16,
@@ -46,7 +47,7 @@ static bool needs(enum role role, enum link_descriptor descriptor)
     if (descriptor >= LINK_POLICIES)
         return true;
     if (descriptor == LINK_TALLY || descriptor == LINK_KEEPER)
-        return descriptor == LINK_TALLY && role != ROLE_PKGCACHE;
+        return descriptor == LINK_TALLY && role_describe(role)->sharded;
     return role == (descriptor == LINK_TCP || descriptor >= LINK_RELAYS ? ROLE_PROXYD : ROLE_DNSD);
 }
 
@@ -74,7 +75,7 @@ static void tell_workers(struct sandbox *sandbox, const int *links)
         .handle = sandbox->link.handle,
         .serial = sandbox->serial = ++control->serial,
         .identity = sandbox->link.identity,
-        .entrance = {sandbox->link.kind, sandbox->link.address, digest_of(slice_of(sandbox->token)),
+        .entrance = {sandbox->link.kind, sandbox->link.address, sandbox_token_digest(sandbox),
                      sandbox->range},
     };
     int all[MESSAGE_DESCRIPTORS_MAX], own[MESSAGE_DESCRIPTORS_MAX];
@@ -258,8 +259,8 @@ static void close_roster(struct control *control)
 
 void steps_run(struct control *control)
 {
-    /* Only at the start can a sandbox have a policy that is not compiled yet. */
-    if (!control->sweep_asked && control->refreshing)
+    /* Only at the start can a sandbox have a policy that is not compiled yet, or no CA. */
+    if (!control->sweep_asked && (control->refreshing || !control->has_authority))
         return;
     while (control->stepping < STEPS_AT_ONCE && !list_is_empty(&control->queue)) {
         struct sandbox *sandbox = CONTAINER_OF(list_pop(&control->queue), struct sandbox, queued);

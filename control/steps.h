@@ -18,7 +18,7 @@ void steps_tell(struct sandbox *sandbox);
 /* Starts what can start. Call it last, whenever something has changed. */
 void steps_run(struct control *control);
 
-/* Takes the supervisor's messages about links, and all from proxyd, dnsd and pkgcache. */
+/* Takes the supervisor's messages about links, and those of the workers that serve sandboxes. */
 void steps_handle(struct control *control, struct peer *from, struct message *message);
 
 /* Has workers that owe an acknowledgement killed. Call it with each heartbeat. */

@@ -106,6 +106,15 @@ int store_retire_sandbox(struct control *control, const struct sandbox *sandbox)
                         SQL_VALUES(SQL_INTEGER(sandbox->link.handle.generation)));
 }
 
+uint32_t store_next_generation(struct control *control)
+{
+    CLEANUP(database_release)
+    sqlite3_stmt *rows = database_query(
+        control->database,
+        "SELECT coalesce(max(seq), 0) + 1 FROM sqlite_sequence WHERE name = 'sandboxes'", NULL);
+    return database_next(rows) ? (uint32_t)database_integer(rows, 0) : 0;
+}
+
 bool store_find_id(struct control *control, const char *name, const char *tenant,
                    struct identity *identity)
 {

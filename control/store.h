@@ -42,3 +42,6 @@ void store_tidy_policy(struct control *control, const struct digest *digest);
 json_t *store_find_ceiling(struct control *control, const char *tenant);
 MUST_CHECK int store_put_ceiling(struct control *control, const char *tenant,
                                  const struct digest *digest);
+
+/* That of the next sandbox to be added, or 0 if the database has failed. */
+uint32_t store_next_generation(struct control *control);

@@ -70,8 +70,7 @@ static int start(struct dnsd *dnsd, struct error *error)
     dnsd->frames = fd_take(&descriptors[HELLO_FRAMES]);
     status =
         upstreams_open(&dnsd->cache.upstreams, worker->loop, &worker->settings->config.dns, error);
-    return status < 0 ? status
-                      : worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_NETWORK, -1, error);
+    return status < 0 ? status : worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_NETWORK, error);
 }
 
 int main(void)

@@ -103,6 +103,56 @@ paths:
         "200": {$ref: "#/components/responses/Sandbox"}
         default: {$ref: "#/components/responses/Problem"}
 
+  /v1/sandboxes/{id}/secrets:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      operationId: listSecrets
+      x-roles: [operator, tenant]
+      responses:
+        "200":
+          description: Those of its policy. No answer ever holds a value.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [secrets]
+                properties:
+                  secrets: {$ref: "#/components/schemas/Secrets"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sandboxes/{id}/secrets/{env}:
+    parameters:
+      - {$ref: "#/components/parameters/Id"}
+      - {name: env, in: path, required: true, schema: {type: string}}
+    put:
+      operationId: setSecret
+      x-roles: [operator, tenant]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [value]
+              properties:
+                value: {type: string, description: One line of 4 to 8192 bytes.}
+                expires: {type: [string, "null"], description: "A duration such as 1h, or a time."}
+                hosts:
+                  $ref: "#/components/schemas/Texts"
+                  description: The call fails unless the policy sends the secret to just these.
+      responses:
+        "200":
+          description: The value is in use.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Secret"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: unsetSecret
+      x-roles: [operator, tenant]
+      responses:
+        "204": {description: The value is wiped. The policy keeps the secret.}
+        default: {$ref: "#/components/responses/Problem"}
+
   /v1/sandboxes/{id}/execs:
     parameters: [{$ref: "#/components/parameters/Id"}]
     post:
@@ -198,6 +248,30 @@ paths:
                   error: {$ref: "#/components/schemas/Problem"}
         default: {$ref: "#/components/responses/Problem"}
 
+  /v1/ca:
+    get:
+      operationId: getCa
+      x-roles: [operator, tenant, auditor]
+      responses:
+        "200": {$ref: "#/components/responses/Ca"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/ca/rotate:
+    post:
+      operationId: rotateCa
+      x-roles: [operator]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                force: {type: boolean, description: "Ends the earlier CAs now, for running sandboxes too."}
+      responses:
+        "200": {$ref: "#/components/responses/Ca"}
+        default: {$ref: "#/components/responses/Problem"}
+
   /v1/records:
     get:
       operationId: listRecords
@@ -282,6 +356,17 @@ components:
     Policy:
       description: The policy, merged with all that it extends.
       content: {application/json: {schema: {$ref: "#/components/schemas/Policy"}}}
+    Ca:
+      description: The CA that a new sandbox gets.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [certificate, configured]
+            properties:
+              certificate: {type: string, description: In PEM form.}
+              ca_bundle: {type: string, description: A file on the host with it and the host's roots.}
+              configured: {type: boolean, description: It is the config's tls.ca.}
     Problem:
       description: An error.
       content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
@@ -381,7 +466,11 @@ components:
         accel: {enum: [kvm, emulated, null]}
         warnings: {$ref: "#/components/schemas/Texts"}
         proxy_url: {type: string, description: "With a client's token, in the answer to its making."}
-        env: {$ref: "#/components/schemas/TextMap"}
+        env:
+          $ref: "#/components/schemas/TextMap"
+          description: For the guest. This and the next two come when it is made or its policy changes.
+        ca_bundle: {type: [string, "null"], description: A file on the host with its CA and the host's roots.}
+        secrets: {$ref: "#/components/schemas/Secrets"}
         still_winning: {$ref: "#/components/schemas/Texts"}
 
     PolicySource:
@@ -395,6 +484,9 @@ components:
         allow: {$ref: "#/components/schemas/Texts"}
         deny: {$ref: "#/components/schemas/Texts"}
         packages: {$ref: "#/components/schemas/Texts"}
+        secret:
+          $ref: "#/components/schemas/Texts"
+          description: Each is VAR@HOST[,HOST]. Its value is set afterwards.
         mode: {enum: [enforce, observe]}
 
     Policy:
@@ -407,6 +499,7 @@ components:
         allow: {$ref: "#/components/schemas/Rules"}
         deny: {$ref: "#/components/schemas/Rules"}
         omitted: {type: integer, description: "Rules beyond the first 20,000."}
+        secrets: {$ref: "#/components/schemas/Secrets"}
         registries: {$ref: "#/components/schemas/Texts"}
         limits: {type: object, additionalProperties: {type: integer}}
 
@@ -415,7 +508,23 @@ components:
       items:
         type: object
         required: [rule, from, private]
-        properties: {rule: {type: string}, from: {type: string}, private: {type: boolean}}
+        properties:
+          rule: {type: string}
+          from: {type: string}
+          private: {type: boolean}
+          inspect: {type: boolean}
+
+    Secrets: {type: array, items: {$ref: "#/components/schemas/Secret"}}
+    Secret:
+      type: object
+      required: [env, hosts]
+      properties:
+        env: {type: string}
+        hosts: {$ref: "#/components/schemas/Texts"}
+        from: {type: object, properties: {env: {type: string}, file: {type: string}}}
+        expires: {type: string, description: As the policy has it.}
+        available: {type: boolean, description: "It has a value now. Not in a policy, nor is `until`."}
+        until: {type: [string, "null"], format: date-time}
 
     ExecRequest:
       type: object

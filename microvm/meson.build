@@ -10,6 +10,7 @@ programs += {
       'agent/frame.c',
       'cpio.c',
       'keeper/dialogue.c',
+      'keeper/furnish.c',
       'keeper/guest.c',
       'keeper/outfit.c',
       'keeper/probe.c',

@@ -39,8 +39,7 @@ static int start(struct pkgcache *cache, struct error *error)
     status =
         client_open(&cache->client, worker->loop, config->extra_roots, transfer_note_done, error);
     if (status == 0)
-        status =
-            worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_NETWORK | RIGHT_THREADS, -1, error);
+        status = worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_NETWORK | RIGHT_THREADS, error);
     return status < 0 ? status
                       : store_open(&cache->store, worker->home, config->cache_size_max,
                                    &cache->offload, error);

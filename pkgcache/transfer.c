@@ -25,9 +25,16 @@ void failure_set(struct failure *failure, enum reason reason, const char *format
 
 static void end_hop(struct transfer *transfer, long status)
 {
+    curl_off_t received = 0;
+
+    if (transfer->handle)
+        curl_easy_getinfo(transfer->handle, CURLINFO_SIZE_DOWNLOAD_T, &received);
     if (transfer->ticket != NO_TICKET)
-        recorder_complete(&transfer->cache->worker.recorder, transfer->ticket, (unsigned)status,
-                          status == 0 ? transfer->failure.reason : REASON_NONE);
+        recorder_complete(
+            &transfer->cache->worker.recorder, transfer->ticket,
+            &(struct http_outcome){(unsigned)status,
+                                   status == 0 ? transfer->failure.reason : REASON_NONE, 0,
+                                   (uint64_t)MAX(received, 0)});
     transfer->ticket = NO_TICKET;
     client_free_handle(&transfer->cache->client, &transfer->handle);
     curl_slist_free_all(transfer->headers);

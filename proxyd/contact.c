@@ -1,6 +1,7 @@
 #include "proxyd/contact.h"
 
 #include "lib/base/clock.h"
+#include "lib/policy/advice.h"
 
 /* Of a `close` record, but for its names. */
 #define CLOSE_FIXED_SIZE 220
@@ -105,6 +106,9 @@ void contact_record_denial(const struct flow *flow, const struct authority *targ
         add_address_asked(&record, flow, target);
     record_add_decision(&record, flow_judge(flow), decision);
     record_add_text(&record, FIELD_PROTOCOL, flow->protocol);
+    if (decision->reason == REASON_CA_REJECTED)
+        record_add_text(&record, FIELD_DETAIL,
+                        advice_for_denial(decision->reason, target, NULL).text);
     add_flow(&record, flow);
     recorder_fold(flow_recorder(flow), &record);
     tally_note_denial(&flow->sandbox->member.tally, false, decision, target);
@@ -118,6 +122,8 @@ void contact_describe_request(const struct flow *flow, const struct authority *t
     if (target->name.length == 0)
         record_add_address(record, &target->address);
     record_add_decision(record, flow_judge(flow), decision);
+    if (flow->inspected)
+        record_add_text(record, FIELD_PROTOCOL, flow->protocol);
     record_add_slice(record, FIELD_METHOD, request->method);
     record_add_slice(record, FIELD_PATH, http_path(request));
     if (!decision_allows(decision))

@@ -54,8 +54,10 @@ bool dial_is_still_allowed(const struct flow *flow)
         return true;
 
     struct decision named = judge_target(flow);
-    bool allowed = decision_allows(&named) &&
-                   (flow->web || !decide_connection(flow_judge(flow), &flow->target).registry);
+    bool allowed =
+        decision_allows(&named) &&
+        (flow->speaks_http ||
+         (!named.by_request && !decide_connection(flow_judge(flow), &flow->target).registry));
     if (flow->path != PATH_DIRECT)
         return allowed;
     if (!flow->dial)

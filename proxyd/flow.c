@@ -10,6 +10,7 @@
 #include "proxyd/contact.h"
 #include "proxyd/dial.h"
 #include "proxyd/greeting.h"
+#include "proxyd/inspection.h"
 #include "proxyd/tunnel.h"
 #include "proxyd/web.h"
 
@@ -64,6 +65,28 @@ struct flow *flow_new(const struct flow *model)
     return flow;
 }
 
+struct flow *flow_branch(const struct flow *trunk)
+{
+    struct flow *flow = check_room(trunk->sandbox) == REASON_NONE ? malloc(sizeof(*flow)) : NULL;
+
+    if (!flow)
+        return NULL;
+    *flow = (struct flow){
+        .sandbox = trunk->sandbox,
+        .id = trunk->id,
+        .protocol = trunk->protocol,
+        .from_door = trunk->from_door,
+        .client = trunk->client,
+        .address = trunk->address,
+        .port = trunk->port,
+        .inspected = trunk->inspected,
+        .speaks_http = true,
+    };
+    flow->sandbox->flow_count++;
+    flow_proxy(flow)->flow_count++;
+    return flow;
+}
+
 /* Under TPROXY it is the socket's own address. In place, one that was not redirected has none. */
 static bool find_dialled(const struct sandbox *sandbox, int fd, struct sockaddr_in *dialled)
 {
@@ -99,6 +122,7 @@ void flow_accept(void *owner, int fd)
 void flow_end(struct flow *flow, enum reason reason)
 {
     web_stop(flow, reason);
+    inspection_stop(flow);
     dial_cancel(flow);
     greeting_stop(flow);
     tunnel_stop(flow);
@@ -127,7 +151,7 @@ void flows_judge_again(struct sandbox *sandbox)
         struct flow *flow = CONTAINER_OF(link, struct flow, in_sandbox);
         if (sandbox->member.judge.layers[LAYER_OWN]->quarantined)
             flow_end(flow, REASON_QUARANTINED);
-        else if (!dial_is_still_allowed(flow) || !web_is_still_allowed(flow))
+        else if (flow->web ? !web_judge_again(flow) : !dial_is_still_allowed(flow))
             flow_end(flow, REASON_POLICY_CHANGED);
     }
 }

@@ -28,6 +28,9 @@ struct flow {
     struct authority target;  /* what is, or is to be, dialled for it; its port is 0 until chosen */
     bool pinned; /* the target was chosen first, and what the client shows must agree */
 
+    bool inspected; /* its TLS is opened */
+    bool speaks_http;
+
     /* greeting.c */
     bool ungreeted; /* the client's bytes go nowhere until the first of them have been judged */
     enum reason refusal;
@@ -44,6 +47,7 @@ struct flow {
     } path;
 
     struct dial *dial;
+    struct inspection *inspection;
     struct web *web;
     struct way up, down;
 };
@@ -67,6 +71,10 @@ void flows_init(struct proxy *proxy);
 
 /* Makes one like `model`, which says whose it is and what was asked for. A refusal is recorded. */
 struct flow *flow_new(const struct flow *model);
+
+/* One more origin for a flow, with no guest. It is in no list: whoever makes it looks after it.
+ * NULL if there is no room. */
+struct flow *flow_branch(const struct flow *trunk);
 
 /* An acceptor_handler for a struct sandbox. */
 void flow_accept(void *owner, int fd);

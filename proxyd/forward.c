@@ -1,307 +1,417 @@
 #include "proxyd/forward.h"
 
-#include "lib/http/body.h"
 #include "proxyd/contact.h"
-#include "proxyd/dial.h"
 #include "proxyd/refusal.h"
+#include "proxyd/route.h"
+#include "proxyd/swap.h"
 #include "proxyd/upstream.h"
 
-#define READ_SIZE (64 * KIB)
-#define OUTPUT_PAUSE (64 * KIB)
-#define OUTPUT_MAX (512 * KIB)
+/* Above this a response keeps its length, and an echoed secret is hidden by as many bytes. */
+#define RESIZED_MAX MIB
 
 enum {
     NO_TICKET = -1,
-    INTERIM_RESPONSES_MAX = 16,
+    SECRET_WAIT_MS = 400, /* for a value that is on its way from keyd */
+    RELENT_MS = 200,      /* for the rest of what may be the first bytes of a secret */
 };
 
 struct forward {
-    struct flow *flow;
+    struct fetch fetch;
+    struct origin_wait wait;
+    struct origins *pool;
     struct exchange *exchange;
-    int ticket; /* of the request's record, until its status is known */
-    struct buffer output, input;
-    size_t scanned;
-    unsigned interim_responses;
-    struct http_body body;
-    bool reused;       /* the origin's connection has served a request before */
-    bool request_sent; /* or at least queued, to its end */
-    bool cannot_write; /* the origin has stopped reading, but may still answer */
-    bool paused, origin_keeps_alive, done;
+    struct timer timer;
+    int ticket; /* of the request's record, until it is over */
+    struct http_outcome outcome;
+    bool has_waited, has_retried, request_ended, is_framed, done;
+    struct swap swap;
 };
 
-static void on_idle_origin(void *flow, unsigned ready)
+static struct forward *forward_of(struct fetch *fetch)
 {
-    if (ready & WATCH_READ)
-        contact_close(flow, REASON_NONE);
+    return CONTAINER_OF(fetch, struct forward, fetch);
 }
 
-void forward_keep_origin(struct flow *flow)
+static struct flow *flow_of(const struct forward *forward)
 {
-    stream_hand_over(&flow->origin, on_idle_origin, flow);
-    stream_want(&flow->origin, WATCH_READ);
+    return forward->pool->flow;
 }
 
-static void complete_record(struct forward *forward, unsigned status, enum reason reason)
+static bool is_scrubbed(const struct forward *forward)
 {
-    if (forward->ticket != NO_TICKET)
-        recorder_complete(flow_recorder(forward->flow), forward->ticket, status, reason);
-    forward->ticket = NO_TICKET;
+    return forward->swap.scrubber.count > 0;
 }
 
-static void fail(struct forward *forward, enum reason reason)
+static void set_timer(struct forward *forward, timer_handler *handler, uint64_t ms)
 {
-    if (forward->flow->origin.metering.spent)
-        reason = contact_spent_reason(forward->flow);
+    timer_stop(&forward->timer);
+    timer_init(&forward->timer, flow_proxy(flow_of(forward))->worker.loop, handler, forward);
+    timer_start(&forward->timer, ms);
+}
 
-    /* As the origin would have it: clients retry when a kept connection closes under a request. */
-    bool raced =
-        forward->reused && reason == REASON_CONNECTION_RESET && buffer_size(&forward->input) == 0;
-
+static void conclude(struct forward *forward, enum reason reason)
+{
+    if (forward->done)
+        return;
     forward->done = true;
-    complete_record(forward, 0, reason);
-    contact_close(forward->flow, reason);
-    if (forward->exchange->responded || raced)
+    forward->outcome.reason = reason;
+    if (forward->ticket != NO_TICKET)
+        recorder_complete(flow_recorder(flow_of(forward)), forward->ticket, &forward->outcome);
+    timer_stop(&forward->timer);
+    list_remove(&forward->wait.link);
+    fetch_cancel(&forward->fetch);
+    origins_note_room(forward->pool);
+}
+
+static void fail(struct forward *forward, enum reason reason, const char *detail)
+{
+    if (!forward->exchange->responded)
+        forward->outcome.status = reason_describe(reason)->http_status;
+    conclude(forward, reason);
+    if (forward->exchange->responded)
         exchange_abort(forward->exchange);
     else
-        refusal_send(forward->exchange, reason, &forward->flow->target, NULL);
+        refusal_send(forward->exchange, reason, &forward->wait.target, detail);
 }
 
-static void finish(struct forward *forward, const struct http_fields *trailers,
-                   bool origin_is_clean)
+static struct decision judge(const struct forward *forward)
 {
-    forward->done = true;
-    exchange_finish(forward->exchange, trailers);
-    if (origin_is_clean && forward->origin_keeps_alive && forward->request_sent &&
-        !forward->cannot_write && buffer_size(&forward->output) == 0)
-        forward_keep_origin(forward->flow);
-    else
-        contact_close(forward->flow, REASON_NONE);
+    return route_request(flow_of(forward), &forward->wait.target, &forward->exchange->request);
 }
 
-/* Any other protocol, h2c for one, would carry requests past the check of each. */
-static bool asks_for_websocket(const struct http_head *request)
+static int open_record(struct forward *forward, const struct decision *decision)
 {
-    return slice_is_nocase(request->upgrade, "websocket");
+    char storage[POLICY_SECRETS_MAX * SECRET_NAME_MAX];
+    struct buffer names = BUFFER_IN(storage);
+    struct record record;
+
+    if (forward->ticket != NO_TICKET)
+        return 0;
+    contact_describe_request(flow_of(forward), &forward->wait.target, decision,
+                             &forward->exchange->request, &record);
+    secrets_write_names(flow_judge(flow_of(forward))->layers[LAYER_OWN], forward->swap.used,
+                        &names);
+    record_add_slice(&record, FIELD_SECRET, buffer_slice(&names));
+
+    int ticket = recorder_park(flow_recorder(flow_of(forward)), &record);
+    forward->ticket = MAX(ticket, NO_TICKET);
+    return MIN(ticket, 0);
 }
 
-static void switch_protocols(struct forward *forward, const struct http_head *response)
+/* For a request that never went out. A denial has its record already. */
+static void fail_unsent(struct forward *forward, enum reason reason, const char *detail)
 {
-    if (!asks_for_websocket(&forward->exchange->request) ||
-        !slice_is_nocase(response->upgrade, "websocket") || !forward->request_sent ||
-        buffer_size(&forward->output) > 0) {
-        fail(forward, REASON_BAD_RESPONSE);
+    const struct decision decision = judge(forward);
+
+    if (reason_describe(reason)->http_status >= 500 && decision_allows(&decision))
+        ignore_result(open_record(forward, &decision));
+    fail(forward, reason, detail);
+}
+
+/* Returns false if it has failed. */
+static bool send_scrubbed(struct forward *forward, struct buffer *clean)
+{
+    bool is_sound = !clean->failed;
+
+    if (!is_sound)
+        fail(forward, REASON_BUSY, NULL);
+    else if (!exchange_send(forward->exchange, buffer_slice(clean)))
+        fetch_pause(&forward->fetch, true);
+    buffer_free(clean);
+    return is_sound;
+}
+
+static void relent(void *owner)
+{
+    struct buffer clean = BUFFER_UP_TO(KIB);
+
+    scrubber_relent(&((struct forward *)owner)->swap.scrubber, &clean);
+    send_scrubbed(owner, &clean);
+}
+
+static void on_data(struct fetch *fetch, struct slice data)
+{
+    struct forward *forward = forward_of(fetch);
+    struct buffer clean = BUFFER_UP_TO(16 * MIB);
+
+    forward->outcome.bytes_down += data.size;
+    if (!is_scrubbed(forward)) {
+        if (!exchange_send(forward->exchange, data))
+            fetch_pause(fetch, true);
         return;
     }
-    forward->done = true;
-    complete_record(forward, response->status, REASON_NONE);
-    forward_keep_origin(forward->flow);
-    stream_want(&forward->flow->origin, 0);
+    scrubber_feed(&forward->swap.scrubber, data, &clean);
+    if (forward->is_framed)
+        scrubber_relent(&forward->swap.scrubber, &clean);
+    else if (buffer_size(&forward->swap.scrubber.held) > 0 && !forward->swap.scrubber.keeps_size)
+        set_timer(forward, relent, RELENT_MS);
+    send_scrubbed(forward, &clean);
+}
+
+static bool is_encoded(const struct http_fields *fields)
+{
+    for (const struct http_field *field = fields->items; field < fields->items + fields->count;
+         field++)
+        if ((slice_is_nocase(field->name, "Content-Encoding") ||
+             slice_is_nocase(field->name, "Sec-WebSocket-Extensions")) &&
+            field->value.size > 0 && !slice_is_nocase(field->value, "identity"))
+            return true;
+    return false;
+}
+
+static enum reason scrub_head(struct forward *forward, struct http_head *response)
+{
+    struct scrubber *scrubber = &forward->swap.scrubber;
+    bool has_body = response->status == 101 ||
+                    (http_response_has_body(response, forward->exchange->request.method) &&
+                     !response->ends_stream && !(response->has_length && response->length == 0));
+
+    if (has_body && is_encoded(&response->fields))
+        return REASON_RESPONSE_ENCODED;
+    forward->is_framed =
+        response->status == 101 ||
+        slice_starts_with(http_field_find(&response->fields, "Content-Type"), "application/grpc");
+    scrubber->keeps_size =
+        forward->is_framed || response->status == 206 || response->length > RESIZED_MAX;
+    response->has_length &= scrubber->keeps_size || !has_body;
+    return swap_back(&forward->swap, &response->fields, &response->phrase) < 0 ? REASON_BAD_RESPONSE
+                                                                               : REASON_NONE;
+}
+
+static void on_head(struct fetch *fetch, struct http_head *response)
+{
+    struct forward *forward = forward_of(fetch);
+    const struct http_head *request = &forward->exchange->request;
+    enum reason failure = response->status == 407 && flow_of(forward)->path == PATH_PROXY_REQUESTS
+                              ? REASON_UPSTREAM_PROXY_FAILED
+                          : is_scrubbed(forward) ? scrub_head(forward, response)
+                                                 : REASON_NONE;
+
+    if (failure != REASON_NONE) {
+        fail(forward, failure, NULL);
+        return;
+    }
+    /* Over HTTP/1.1, trailers can follow only a body that has no length. */
+    if (http_field_find(&response->fields, "Trailer").data &&
+        http_response_has_body(response, request->method))
+        response->has_length = false;
+    http_field_remove(&response->fields,
+                      "Alt-Svc"); /* which leads to QUIC, or round the name that was judged */
+    forward->outcome.status = response->status;
     exchange_respond(forward->exchange, response);
-    exchange_send(forward->exchange, buffer_slice(&forward->input));
-    exchange_take_over(forward->exchange);
 }
 
-/* Each of these two returns false when it can go no further with what has been read. */
-static bool relay_head(struct forward *forward)
+static void on_end(struct fetch *fetch, struct http_fields *trailers)
 {
-    struct http_head response;
-    struct slice input = buffer_slice(&forward->input);
-    int size = http_head_size(input, &forward->scanned);
+    struct forward *forward = forward_of(fetch);
+    struct buffer clean = BUFFER_UP_TO(MIB);
 
-    if (size == -EAGAIN)
-        return false;
-    if (size < 0 || http_parse_response(slice_head(input, (size_t)size), &response) < 0 ||
-        (response.status < 200 && ++forward->interim_responses > INTERIM_RESPONSES_MAX)) {
-        fail(forward, REASON_BAD_RESPONSE);
-        return false;
+    if (is_scrubbed(forward)) {
+        scrubber_finish(&forward->swap.scrubber, &clean);
+        clean.failed |= trailers && swap_back(&forward->swap, trailers, NULL) < 0;
+        if (!send_scrubbed(forward, &clean))
+            return;
     }
-    if (response.status == 407 && forward->flow->path == PATH_PROXY_REQUESTS) {
-        fail(forward, REASON_UPSTREAM_PROXY_FAILED);
-        return false;
-    }
-    buffer_consume(&forward->input, (size_t)size);
-    forward->scanned = 0;
-    if (response.status == 101) {
-        switch_protocols(forward, &response);
-        return false;
-    }
-    if (response.status >= 200) {
-        complete_record(forward, response.status, REASON_NONE);
-        forward->body = http_body_of_response(&response, forward->exchange->request.method);
-        forward->origin_keeps_alive = response.keep_alive;
-    }
-    exchange_respond(forward->exchange, &response);
-    return true;
+    conclude(forward, REASON_NONE);
+    exchange_finish(forward->exchange, trailers);
 }
 
-static bool relay_body(struct forward *forward)
-{
-    struct slice input = buffer_slice(&forward->input), rest = input, data = {0};
-    struct http_fields trailers;
-    int piece = http_body_next(&forward->body, &rest, &data);
-
-    if (piece < 0 ||
-        (piece == HTTP_PIECE_END && data.size > 0 && http_parse_trailers(data, &trailers) < 0))
-        fail(forward, REASON_BAD_RESPONSE);
-    else if (piece == HTTP_PIECE_END)
-        finish(forward, data.size > 0 ? &trailers : NULL, rest.size == 0);
-    else if (piece == HTTP_PIECE_DATA)
-        forward->paused = !exchange_send(forward->exchange, data);
-    buffer_consume(&forward->input, input.size - rest.size);
-    return piece == HTTP_PIECE_DATA;
-}
-
-static void read_response(struct forward *forward)
-{
-    ssize_t got = stream_read(&forward->flow->origin, &forward->input, READ_SIZE);
-
-    if (got == 0 && forward->exchange->responded && http_body_ends_at_close(&forward->body))
-        finish(forward, NULL, false);
-    else if (got <= 0 && got != -EAGAIN)
-        fail(forward, REASON_CONNECTION_RESET);
-    while (got > 0 && (forward->exchange->responded ? relay_body(forward) : relay_head(forward)))
-        continue;
-    if (buffer_size(&forward->input) == 0)
-        buffer_free(&forward->input);
-}
-
-static void write_request(struct forward *forward)
-{
-    int status =
-        forward->cannot_write ? -EPIPE : stream_flush(&forward->flow->origin, &forward->output);
-
-    if (status == -EDQUOT)
-        fail(forward, REASON_UPLOAD_LIMIT);
-    forward->cannot_write = status < 0 && status != -EAGAIN;
-    if (status != -EAGAIN)
-        buffer_free(&forward->output);
-    exchange_pause(forward->exchange, buffer_size(&forward->output) >= OUTPUT_PAUSE);
-}
-
-static void update_interest(struct forward *forward)
-{
-    if (!forward->done)
-        stream_want(&forward->flow->origin,
-                    (forward->paused ? 0 : WATCH_READ) |
-                        (buffer_size(&forward->output) > 0 ? WATCH_WRITE : 0));
-}
-
-static void on_origin_ready(void *owner, unsigned ready)
+static void ask_for_origin(void *owner)
 {
     struct forward *forward = owner;
-
-    if (ready & WATCH_WRITE)
-        write_request(forward);
-    if ((ready & WATCH_READ) && !forward->paused && !forward->done)
-        read_response(forward);
-    update_interest(forward);
+    origins_ask(forward->pool, &forward->wait);
 }
+
+static bool can_repeat(const struct forward *forward, int cause)
+{
+    const struct http_head *request = &forward->exchange->request;
+    bool is_harmless = slice_is(request->method, "GET") || slice_is(request->method, "HEAD");
+
+    return !forward->has_retried && !request->chunked && request->length == 0 &&
+           !forward->exchange->responded && (cause == -EAGAIN || (cause == -ESTALE && is_harmless));
+}
+
+static void on_failure(struct fetch *fetch, int cause)
+{
+    struct forward *forward = forward_of(fetch);
+    const struct lane *up = &flow_of(forward)->sandbox->meter.up;
+
+    if (can_repeat(forward, cause)) {
+        forward->has_retried = true;
+        set_timer(forward, ask_for_origin, 0);
+    } else if (cause == -ESTALE) { /* as the origin would have it: clients know this race */
+        conclude(forward, REASON_CONNECTION_RESET);
+        exchange_abort(forward->exchange);
+    } else if (cause == -EDQUOT) {
+        fail(forward, *up->total >= up->limit ? REASON_UPLOAD_LIMIT : REASON_DOWNLOAD_LIMIT, NULL);
+    } else {
+        fail(forward, cause == -EBADMSG ? REASON_BAD_RESPONSE : REASON_CONNECTION_RESET, NULL);
+    }
+}
+
+static void on_origin_drained(struct fetch *fetch)
+{
+    exchange_pause(forward_of(fetch)->exchange, false);
+}
+
+static const struct fetch_calls fetch_calls = {on_head, on_data, on_origin_drained, on_end,
+                                               on_failure};
 
 static void on_body(void *state, struct slice data)
 {
     struct forward *forward = state;
 
-    if (forward->done)
-        return;
-    if (forward->exchange->request.chunked)
-        http_write_chunk(data, &forward->output);
-    else
-        buffer_add(&forward->output, data);
-    write_request(forward);
-    update_interest(forward);
+    forward->outcome.bytes_up += data.size;
+    if (!fetch_send(&forward->fetch, data))
+        exchange_pause(forward->exchange, true);
 }
 
 static void on_body_end(void *state, const struct http_fields *trailers)
 {
     struct forward *forward = state;
 
-    forward->request_sent = true;
-    if (forward->done || !forward->exchange->request.chunked)
-        return;
-    http_write_last_chunk(trailers, &forward->output);
-    write_request(forward);
-    update_interest(forward);
+    forward->request_ended = true;
+    fetch_finish(&forward->fetch, trailers);
 }
 
-static void on_drained(void *state)
+static void on_guest_drained(void *state)
 {
-    ((struct forward *)state)->paused = false;
-    update_interest(state);
+    fetch_pause(&((struct forward *)state)->fetch, false);
 }
 
 static void on_release(void *state)
 {
     struct forward *forward = state;
 
-    if (!forward->done) {
-        dial_cancel(forward->flow);
-        contact_close(forward->flow, REASON_CONNECTION_RESET);
-    }
-    complete_record(forward, 0, REASON_NONE);
-    buffer_free(&forward->output);
-    buffer_free(&forward->input);
+    conclude(forward, REASON_NONE);
+    flow_of(forward)->sandbox->request_count--;
+    swap_free(&forward->swap);
     free(forward);
 }
 
-static const struct responder responder = {on_body, on_body_end, on_drained, on_release};
+static const struct responder responder = {on_body, on_body_end, on_guest_drained, on_release};
 
-static void on_dialled(void *owner, enum reason failure)
+/* Only over TLS that the gateway has verified, and not in a request whose purpose is an echo. */
+static uint16_t usable_secrets(const struct forward *forward, const struct decision *decision)
 {
-    struct forward *forward = owner;
-    struct flow *flow = forward->flow;
-    struct http_head request = forward->exchange->request;
-    struct record record;
+    const struct slice method = forward->exchange->request.method;
+    bool is_echoed = slice_is_nocase(method, "TRACE") || slice_is_nocase(method, "TRACK");
 
-    if (failure == REASON_NONE) {
-        const struct decision decision = decide_dial(flow_judge(flow), &flow->target);
-        contact_describe_request(flow, &flow->target, &decision, &request, &record);
-        forward->ticket = recorder_park(flow_recorder(flow), &record);
-        failure = forward->ticket < 0 ? REASON_LOG_FULL : REASON_NONE;
-    }
-    if (failure != REASON_NONE) {
-        forward->ticket = NO_TICKET;
-        fail(forward, failure);
-        return;
-    }
-    if (!asks_for_websocket(&request))
-        request.upgrade = (struct slice){0};
-    if (flow->path == PATH_PROXY_REQUESTS)
-        upstream_write_request(flow, &request, &forward->output);
-    else
-        http_write_request(&request, &forward->output);
-    stream_hand_over(&flow->origin, on_origin_ready, forward);
-    write_request(forward);
-    update_interest(forward);
+    return flow_of(forward)->inspected && !is_echoed ? decision->secrets : 0;
 }
 
-void forward_request(struct flow *flow, struct exchange *exchange, const struct authority *target)
+static enum reason send_head(struct forward *forward, const struct origin *origin,
+                             const struct decision *decision)
 {
-    /* Proxies pass plain requests on, but not an upgrade. */
-    enum path by_proxy =
-        asks_for_websocket(&exchange->request) ? PATH_PROXY_TUNNEL : PATH_PROXY_REQUESTS;
-    struct forward *forward = malloc(sizeof(*forward));
+    struct http_head request = forward->exchange->request;
+    CLEANUP(upstream_release) struct upstream_text text = {0};
+    const uint16_t secrets = usable_secrets(forward, decision);
+
+    swap_free(&forward->swap);
+    swap_init(&forward->swap);
+    if (secrets && swap_request(&forward->swap, flow_of(forward)->sandbox, secrets, &request) < 0)
+        return REASON_HEAD_TOO_LARGE;
+    if (open_record(forward, decision) < 0)
+        return REASON_LOG_FULL;
+    if (!forward->wait.upgrades)
+        request.upgrade = (struct slice){0};
+    if (origin->flow->path == PATH_PROXY_REQUESTS &&
+        upstream_address_request(origin->flow, &request, &text) < 0)
+        return REASON_BUSY;
+    forward->fetch.is_sensitive = is_scrubbed(forward);
+
+    int status = fetch_start(&forward->fetch, origin->client, &request);
+    buffer_free(&forward->swap.text);
+    return status < 0 ? REASON_BUSY : REASON_NONE;
+}
+
+/* It is judged afresh, and by the address too, which another request may have been allowed. */
+static void on_origin(struct origin_wait *wait, struct origin *origin, enum reason failure,
+                      const char *detail)
+{
+    struct forward *forward = CONTAINER_OF(wait, struct forward, wait);
+    struct flow *flow = flow_of(forward);
+    struct decision decision = judge(forward);
+
+    if (origin && origin->flow->path == PATH_DIRECT && decision.by_request)
+        decision = decide_resolved(flow_judge(flow), &decision, &origin->flow->origin_address,
+                                   wait->target.port);
+    if (origin && !decision_allows(&decision)) {
+        contact_record_denial(flow, &wait->target, &decision, NULL);
+        failure = decision.reason;
+    } else if (origin &&
+               (detail = swap_find_missing(flow->sandbox, usable_secrets(forward, &decision),
+                                           &forward->exchange->request))) {
+        failure = REASON_SECRET_UNAVAILABLE;
+    } else if (origin) {
+        failure = send_head(forward, origin, &decision);
+    }
+    if (failure != REASON_NONE) {
+        fail_unsent(forward, failure, detail);
+        return;
+    }
+    if (forward->request_ended)
+        fetch_finish(&forward->fetch, NULL);
+    exchange_pause(forward->exchange, false);
+}
+
+static void look_for_secrets_again(void *owner);
+
+static void begin(struct forward *forward, const struct decision *decision)
+{
+    const char *missing = swap_find_missing(
+        flow_of(forward)->sandbox, usable_secrets(forward, decision), &forward->exchange->request);
+
+    if (!missing)
+        ask_for_origin(forward);
+    else if (forward->has_waited)
+        fail_unsent(forward, REASON_SECRET_UNAVAILABLE, missing);
+    else
+        set_timer(forward, look_for_secrets_again, SECRET_WAIT_MS);
+}
+
+static void look_for_secrets_again(void *owner)
+{
+    struct forward *forward = owner;
+    const struct decision decision = judge(forward);
+
+    forward->has_waited = true;
+    begin(forward, &decision);
+}
+
+void forward_request(struct origins *pool, struct exchange *exchange,
+                     const struct authority *target, const struct decision *decision)
+{
+    struct forward *forward = calloc(1, sizeof(*forward));
 
     if (!forward) {
         refusal_send(exchange, REASON_BUSY, target, NULL);
         return;
     }
-    *forward = (struct forward){
-        .flow = flow,
-        .exchange = exchange,
-        .ticket = NO_TICKET,
-        .output = BUFFER_UP_TO(OUTPUT_MAX),
-        .input = BUFFER_UP_TO(HTTP_HEAD_MAX + READ_SIZE),
-    };
+    forward->fetch.calls = &fetch_calls;
+    /* Any other protocol, h2c for one, would carry requests past the check of each. */
+    forward->wait = (struct origin_wait){
+        {0}, *target, slice_is_nocase(exchange->request.upgrade, "websocket"), on_origin};
+    forward->pool = pool;
+    forward->exchange = exchange;
+    forward->ticket = NO_TICKET;
+    pool->flow->sandbox->request_count++;
     exchange_serve(exchange, &responder, forward);
     exchange_pause(exchange, true);
-    if (flow->in_contact && authority_same_host(&flow->target, target) &&
-        flow->target.port == target->port &&
-        (flow->path != PATH_PROXY_REQUESTS || flow->path == by_proxy)) {
-        forward->reused = flow->origin.sent > 0;
-        on_dialled(forward, REASON_NONE);
-        return;
-    }
-    contact_close(flow, REASON_NONE);
-    flow->target = *target;
-    dial_start(flow, by_proxy, on_dialled, forward);
+    begin(forward, decision);
+}
+
+bool forward_judge_again(struct exchange *exchange)
+{
+    struct forward *forward = exchange->state;
+
+    if (exchange->responder != &responder || forward->done)
+        return true;
+
+    const struct decision decision = judge(forward);
+    if (decision_allows(&decision))
+        return true;
+    conclude(forward, REASON_POLICY_CHANGED);
+    exchange_abort(exchange);
+    return false;
 }

@@ -1,11 +1,13 @@
-/* Answers a request from its origin, over HTTP/1.1, streaming both bodies. */
+/* Answers a request from its origin, streaming both bodies. */
 #pragma once
 
 #include "lib/http/exchange.h"
-#include "proxyd/flow.h"
+#include "proxyd/origins.h"
 
-/* Uses the flow's origin if it leads to this target, and otherwise dials. */
-void forward_request(struct flow *flow, struct exchange *exchange, const struct authority *target);
+/* `decision` is the request's own, which allows it. */
+void forward_request(struct origins *pool, struct exchange *exchange,
+                     const struct authority *target, const struct decision *decision);
 
-/* Keeps the flow's origin for a next request, until it closes or says something unasked. */
-void forward_keep_origin(struct flow *flow);
+/* Cuts the exchange off, and returns false, if it is being forwarded and the present policy denies
+ * it. */
+bool forward_judge_again(struct exchange *exchange);

@@ -9,6 +9,7 @@
 #include "lib/tls/hello.h"
 #include "proxyd/contact.h"
 #include "proxyd/dial.h"
+#include "proxyd/inspection.h"
 #include "proxyd/refusal.h"
 #include "proxyd/route.h"
 #include "proxyd/tunnel.h"
@@ -114,8 +115,21 @@ static void pass_opaque(struct flow *flow, const struct authority *shown)
     if (decision_allows(&decision) && decision_is_local(&decision))
         decision = decision_deny(decision.registry ? REASON_REGISTRY_GOVERNED
                                                    : REASON_PROTOCOL_NOT_ALLOWED);
+
+    bool opens = decision.inspects && shown && target.name.length > 0;
+    if (decision_allows(&decision) && decision.by_request && !opens)
+        decision = decision_deny(strcmp(flow->protocol, "tls") == 0 ? REASON_NAME_REQUIRED
+                                                                    : REASON_PROTOCOL_NOT_ALLOWED);
     if (!decision_allows(&decision) || flow->refusal != REASON_NONE) {
         deny(flow, &target, decision);
+    } else if (opens) {
+        tunnel_stop(flow);
+        contact_close(flow, REASON_NONE); /* which was dialled in case the server spoke first */
+        flow->target = target;
+        inspection_start(flow, &decision);
+    } else if (flow->pinned && !flow->in_contact) {
+        flow->pinned = false; /* it has been greeted */
+        dial(flow);
     } else if (flow->pinned) {
         tunnel_start(flow);
     } else {
@@ -186,8 +200,11 @@ void greeting_read(struct flow *flow)
 void greeting_begin_pinned(struct flow *flow)
 {
     flow->pinned = true;
-    if (!flow->in_contact) { /* the gateway answers itself */
-        web_start(flow);
+    if (!flow->in_contact) {
+        stream_hand_over(&flow->guest, on_guest_ready, flow);
+        await_greeting(flow);
+        if (buffer_size(&flow->unsent) > 0)
+            judge_greeting(flow, false);
         return;
     }
     flow->ungreeted = flow->target.name.length > 0;
@@ -217,7 +234,7 @@ void greeting_begin(struct flow *flow, int fd)
     if (!decision_allows(&decision)) {
         contact_record_denial(flow, &flow->target, &decision, NULL);
         refuse_when_greeted(flow, decision.reason);
-    } else if (decision.registry) {
+    } else if (route_awaits_client(&decision, flow->port)) {
         greeting_begin_pinned(flow);
     } else {
         dial(flow);

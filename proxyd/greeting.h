@@ -6,7 +6,7 @@
 /* Takes the guest's socket. */
 void greeting_begin(struct flow *flow, int fd);
 
-/* For a flow whose target was chosen, and dialled, before its client spoke. */
+/* For a flow whose target was chosen, and perhaps dialled, before its client spoke. */
 void greeting_begin_pinned(struct flow *flow);
 
 /* Reads from the guest while the flow is `ungreeted`. It may end the flow. */

@@ -2,12 +2,14 @@
 
 #include "lib/base/file.h"
 #include "lib/base/json.h"
+#include "lib/tls/roots.h"
 #include "proxyd/datagrams.h"
 #include "proxyd/doorman.h"
 #include "proxyd/package.h"
 
 /* Buffers are freed whenever they empty, and the heap should not shrink and grow each time. */
 #define HEAP_SLACK (2 * MIB)
+#define WINDOW_BUDGET (64 * MIB)
 
 static struct sandbox *sandbox_of(struct member *member)
 {
@@ -22,6 +24,7 @@ static int join(void *owner, struct member *member, int *descriptors)
     sandbox->ledger = (struct ledger){.directory = proxy->worker.home, .id = member->identity.id};
     meter_init(&sandbox->meter, proxy->worker.loop, &member->tally.file->uploaded,
                &member->tally.file->downloaded);
+    sandbox->window_budget = WINDOW_BUDGET;
     if (link_is_advisory(member->entrance.kind))
         return 0;
     if (descriptors[LINK_TCP] < 0)
@@ -29,6 +32,21 @@ static int join(void *owner, struct member *member, int *descriptors)
     acceptor_open(&sandbox->acceptor, proxy->worker.loop, fd_take(&descriptors[LINK_TCP]),
                   flow_accept, sandbox);
     return 0;
+}
+
+/* To go on without them would send placeholders upstream, and let echoed secrets through. */
+static void make_placeholders(struct sandbox *sandbox)
+{
+    const struct policy *policy = sandbox->member.judge.layers[LAYER_OWN];
+
+    free(sandbox->placeholders);
+    sandbox->placeholders =
+        policy->secret_count ? calloc(policy->secret_count, sizeof(*sandbox->placeholders)) : NULL;
+    for (uint32_t i = 0; i < policy->secret_count; i++) {
+        INVARIANT(sandbox->placeholders);
+        sandbox->placeholders[i] = placeholder_for(
+            &sandbox->member.entrance.token, policy_strings(policy) + policy->secrets[i].variable);
+    }
 }
 
 static void update(void *owner, struct member *member, int *descriptors)
@@ -42,6 +60,7 @@ static void update(void *owner, struct member *member, int *descriptors)
     meter->up.rate = meter->down.rate = judge_limit(&member->judge, LIMIT_BANDWIDTH, 0);
     sandbox->udp_judge = member->judge;
     sandbox->udp_judge.udp = true;
+    make_placeholders(sandbox);
     flows_judge_again(sandbox);
     datagrams_close(sandbox);
     datagrams_open(sandbox, descriptors + LINK_RELAYS);
@@ -50,13 +69,17 @@ static void update(void *owner, struct member *member, int *descriptors)
 static void leave(void *owner, struct member *member)
 {
     struct sandbox *sandbox = sandbox_of(member);
+    struct proxy *proxy = owner;
 
     acceptor_close(&sandbox->acceptor);
     flows_end_all(sandbox, REASON_SANDBOX_GONE);
     datagrams_close(sandbox);
+    vault_clear(&proxy->vault, &member->handle);
+    leaves_forget(&proxy->leaves, &member->handle);
+    free(sandbox->placeholders);
     meter_stop(&sandbox->meter);
     ledger_close(&sandbox->ledger);
-    recorder_flush_folds_of(&((struct proxy *)owner)->worker.recorder, &member->identity);
+    recorder_flush_folds_of(&proxy->worker.recorder, &member->identity);
 }
 
 static const struct roster_calls roster_calls = {sizeof(struct sandbox), join, update, leave};
@@ -66,6 +89,16 @@ static void judge_all_again(struct proxy *proxy)
     for (size_t slot = 0; proxy->flow_count > 0 && slot < ARRAY_SIZE(proxy->roster.slots); slot++)
         if (proxy->roster.slots[slot])
             flows_judge_again(sandbox_of(proxy->roster.slots[slot]));
+}
+
+/* What a keyd that has gone gave out goes with it, so that one process knows the truth. */
+static void handle_keyd(struct proxy *proxy, const struct message *message)
+{
+    if (message->type == MESSAGE_SECRET)
+        ignore_result(vault_take(&proxy->vault, &message->body.secret));
+    if (message->type == MESSAGE_CLOSED)
+        vault_clear(&proxy->vault, NULL);
+    leaves_handle(&proxy->leaves, message);
 }
 
 static void on_message(void *owner, struct peer *from, struct message *message)
@@ -79,6 +112,8 @@ static void on_message(void *owner, struct peer *from, struct message *message)
         roster_handle(&proxy->roster, message);
     else if (from->role == ROLE_DNSD)
         resolver_handle(&proxy->resolver, message);
+    else if (from->role == ROLE_KEYD)
+        handle_keyd(proxy, message);
     else if (from->role == ROLE_PKGCACHE)
         package_handle(proxy, message);
     else if (message->type == MESSAGE_SETTINGS)
@@ -102,8 +137,12 @@ static int start(struct proxy *proxy, struct error *error)
     pipes_init(&proxy->pipes, PIPES_MAX / worker->settings->config.workers);
     flows_init(proxy);
     proxy->unopened_door = fd_take(&worker->hello.descriptors[HELLO_LISTEN_TCP]);
-    json_object_seed(0); /* from /dev/urandom, while that is in reach */
-    return worker_confine(worker, RIGHT_READ_HOME | RIGHT_NETWORK, -1, error);
+    proxy->leaves.worker = worker;
+    /* These three read files, while those are in reach. */
+    json_object_seed(0);
+    OPENSSL_init_ssl(OPENSSL_INIT_LOAD_CONFIG, NULL);
+    status = roots_read(worker->settings->config.extra_roots, &proxy->verifier.roots, error);
+    return status < 0 ? status : worker_confine(worker, RIGHT_READ_HOME | RIGHT_NETWORK, error);
 }
 
 int main(void)

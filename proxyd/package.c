@@ -32,8 +32,11 @@ static struct channel *pkgcache(struct proxy *proxy)
 
 static void complete_record(struct download *download, unsigned status)
 {
+    const struct http_outcome outcome = {status, REASON_NONE, 0,
+                                         download->end - MIN(download->position, download->end)};
+
     if (download->ticket != NO_TICKET)
-        recorder_complete(flow_recorder(download->flow), download->ticket, status, REASON_NONE);
+        recorder_complete(flow_recorder(download->flow), download->ticket, &outcome);
     download->ticket = NO_TICKET;
 }
 
@@ -93,9 +96,7 @@ static void send_head(struct download *download, const struct package_answer_mes
     strftime(date, sizeof(date), "%a, %d %b %Y %H:%M:%S GMT", gmtime_r(&modified, &parts));
     response.status = choose_part(download, answer, slice_of(date));
     response.length = download->end - download->position;
-    response.phrase = slice_of(response.status == 200   ? "OK"
-                               : response.status == 206 ? "Partial Content"
-                                                        : "Range Not Satisfiable");
+    response.phrase = slice_of(http_usual_phrase(response.status));
     if (response.status == 206)
         TEXT_FORMAT(range, "bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64, download->position,
                     download->end - 1, answer->size);

@@ -2,10 +2,11 @@
  * proxyd owns every guest TCP connection but DNS. A connection is a flow, which passes through
  * stages, each of which takes over the events of its streams:
  *
- *   greeting  reads the client's first bytes, and route.c judges the name that they show
- *   dial      resolves that name, checks each address, records the contact and connects
- *   tunnel    moves opaque bytes
- *   web       reads HTTP requests, for forward.c, package.c, page.c or refusal.c to answer
+ *   greeting    reads the client's first bytes, and route.c judges the name that they show
+ *   dial        resolves that name, checks each address, records the contact and connects
+ *   tunnel      moves opaque bytes
+ *   inspection  opens TLS, for a host whose rules or secrets call for that
+ *   web         reads HTTP requests, for forward.c, package.c, page.c or refusal.c to answer
  *
  * A caller of listen.proxy meets doorman.c first, and perhaps socks.c. UDP that a rule allows is a
  * flow too, in datagrams.c.
@@ -15,9 +16,13 @@
 #include "lib/dns/ledger.h"
 #include "lib/net/meter.h"
 #include "lib/net/socket.h"
+#include "lib/policy/secret.h"
 #include "lib/worker/resolver.h"
 #include "lib/worker/roster.h"
+#include "lib/worker/vault.h"
+#include "proxyd/leaves.h"
 #include "proxyd/pipes.h"
+#include "proxyd/verifier.h"
 
 struct proxy {
     struct worker worker;
@@ -35,6 +40,11 @@ struct proxy {
     struct list visitors;
     size_t visitor_count;
 
+    SSL_CTX *towards_guests; /* made on first use */
+    struct leaves leaves;
+    struct verifier verifier;
+    struct table vault;
+
     struct table package_requests;
     uint64_t package_serial;
 };
@@ -48,5 +58,7 @@ struct sandbox {
     struct judge udp_judge;
     struct list udp_ports;
     struct list flows;
-    size_t flow_count, pipe_count;
+    size_t flow_count, pipe_count, request_count;
+    size_t window_budget;             /* see http2_client_new() */
+    struct placeholder *placeholders; /* for each of its policy's secrets */
 };

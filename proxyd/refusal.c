@@ -8,7 +8,10 @@ static void send_refusal(struct exchange *exchange, enum reason reason,
                          const struct authority *target, const char *detail, const char *registry)
 {
     const struct reason_facts *facts = reason_describe(reason);
-    struct advice advice = advice_for_denial(reason, target, registry);
+    struct advice advice =
+        reason == REASON_REQUEST_NOT_ALLOWED
+            ? advice_for_request(target, exchange->request.method, http_path(&exchange->request))
+            : advice_for_denial(reason, target, registry);
     struct http_head response = {.status = facts->http_status};
     char shown[200], phrase[640], status[160], body[sizeof(phrase) + sizeof(advice) + 8];
 

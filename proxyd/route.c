@@ -1,5 +1,7 @@
 #include "proxyd/route.h"
 
+#include "lib/base/text.h"
+
 static struct authority dialled(const struct flow *flow)
 {
     return (struct authority){.address = address_from_ipv4(flow->address), .port = flow->port};
@@ -59,7 +61,9 @@ static struct decision route_pinned(const struct flow *flow, const struct author
     bool silent = !shown || authority_same_host(shown, &by_address);
 
     *target = flow->target;
-    if (named && silent && port_is_web(target->port))
+    if (flow->inspected && shown && (silent || (shown->port && shown->port != target->port)))
+        return decision_deny(REASON_NAME_MISMATCH);
+    if (named && silent && (port_is_web(target->port) || flow->inspected))
         return decision_deny(REASON_NAME_REQUIRED);
     if (named && !silent && !authority_same_host(shown, target)) {
         *target = *shown;
@@ -90,4 +94,37 @@ struct decision route_by_name(struct flow *flow, const struct authority *shown, 
         ledger_find(&flow->sandbox->ledger, flow->address, &target->name) == 0)
         return decision_deny(REASON_NAME_REQUIRED);
     return by_address;
+}
+
+/* With one of these an origin may act on another method or path than the one that was judged. */
+static bool has_override(const struct http_head *request)
+{
+    static const char *const names[] = {"X-HTTP-Method-Override", "X-HTTP-Method",
+                                        "X-Method-Override", "X-Original-URL", "X-Rewrite-URL"};
+    char name[32];
+
+    for (size_t i = 0; i < request->fields.count; i++) {
+        TEXT_COPY(name, request->fields.items[i].name);
+        for (char *low; (low = strchr(name, '_'));) /* which CGI reads as a hyphen */
+            *low = '-';
+        for (size_t n = 0; n < ARRAY_SIZE(names); n++)
+            if (slice_is_nocase(slice_of(name), names[n]))
+                return true;
+    }
+    return slice_contains(request->target, "?_method=") ||
+           slice_contains(request->target, "&_method=");
+}
+
+struct decision route_request(const struct flow *flow, const struct authority *target,
+                              const struct http_head *request)
+{
+    struct decision decision = decide_dial(flow_judge(flow), target);
+    struct slice path = request->target;
+
+    if (!decision_allows(&decision) || !decision.by_request)
+        return decision;
+    if (has_override(request))
+        return decision_deny(REASON_AMBIGUOUS_REQUEST);
+    slice_cut(path, '?', &path, NULL);
+    return decide_method_and_path(flow_judge(flow), target, request->method, path);
 }

@@ -1,6 +1,7 @@
 /* From what a guest dialled and what its client showed, to a target and a decision. */
 #pragma once
 
+#include "lib/http/head.h"
 #include "proxyd/flow.h"
 
 /* For a port on which clients show no name: the name that the address was given out for decides. */
@@ -12,3 +13,15 @@ struct decision route_by_name(struct flow *flow, const struct authority *shown, 
 
 /* Whether the guest is using the gateway as an explicit proxy. */
 bool route_is_explicit(const struct flow *flow);
+
+/* For a request to an origin: by its method and path too, where rules speak of those. */
+struct decision route_request(const struct flow *flow, const struct authority *target,
+                              const struct http_head *request);
+
+/* Whether the client must speak before anything is dialled, which for an opaque tunnel is the other
+ * way round. */
+static inline bool route_awaits_client(const struct decision *decision, uint16_t port)
+{
+    return decision_is_local(decision) || decision->by_request ||
+           (decision->inspects && port_is_web(port));
+}

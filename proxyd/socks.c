@@ -5,6 +5,7 @@
 #include "proxyd/contact.h"
 #include "proxyd/dial.h"
 #include "proxyd/greeting.h"
+#include "proxyd/route.h"
 
 static enum socks_code code_for(enum reason reason)
 {
@@ -48,7 +49,7 @@ static void take_request(struct flow *flow)
                                                          : REASON_BAD_REQUEST);
     if (!decision_allows(&decision))
         contact_record_denial(flow, &flow->target, &decision, NULL);
-    if (!decision_allows(&decision) || decision_is_local(&decision))
+    if (!decision_allows(&decision) || route_awaits_client(&decision, flow->target.port))
         reply(flow, decision_allows(&decision) ? REASON_NONE : decision.reason);
     else
         dial_start(flow, PATH_PROXY_TUNNEL, reply, flow);

@@ -4,32 +4,31 @@
 
 #include "lib/base/base64.h"
 
-static void write_with_credentials(const struct flow *flow, struct http_head *request,
-                                   struct buffer *out)
+static void add_credentials(const struct flow *flow, struct http_head *request,
+                            struct upstream_text *text)
 {
     const char *credentials = flow_config(flow)->upstream_proxy.credentials;
-    char value[2 * sizeof(flow_config(flow)->upstream_proxy.credentials)] = "Basic ";
-    const size_t scheme_size = strlen(value);
+    const struct slice scheme = SLICE("Basic ");
 
-    if (credentials[0] &&
-        base64_encode(slice_of(credentials), value + scheme_size, sizeof(value) - scheme_size)) {
+    slice_copy(scheme, text->credentials, scheme.size);
+    if (credentials[0] && base64_encode(slice_of(credentials), text->credentials + scheme.size,
+                                        sizeof(text->credentials) - scheme.size)) {
         request->fields.count = MIN(request->fields.count, (size_t)HTTP_FIELDS_MAX - 1);
-        http_field_add(&request->fields, "Proxy-Authorization", slice_of(value));
+        http_field_add(&request->fields, "Proxy-Authorization", slice_of(text->credentials));
     }
-    http_write_request(request, out);
 }
 
 /* The URL holds what was judged, which under an address rule is not what Host says. */
-void upstream_write_request(const struct flow *flow, struct http_head *request, struct buffer *out)
+int upstream_address_request(const struct flow *flow, struct http_head *request,
+                             struct upstream_text *text)
 {
-    CLEANUP(buffer_free) struct buffer url = BUFFER_UP_TO(2 * HTTP_HEAD_MAX);
-
-    buffer_format(&url, "http://%s", authority_format(&flow->target, 80).text);
+    text->url = BUFFER_UP_TO(2 * HTTP_HEAD_MAX);
+    buffer_format(&text->url, "http://%s", authority_format(&flow->target, 80).text);
     if (!slice_is(request->target, "*"))
-        buffer_add(&url, request->target);
-    request->target = buffer_slice(&url);
-    out->failed |= url.failed;
-    write_with_credentials(flow, request, out);
+        buffer_add(&text->url, request->target);
+    request->target = buffer_slice(&text->url);
+    add_credentials(flow, request, text);
+    return text->url.failed ? -ENOMEM : 0;
 }
 
 /* Returns the answer's status, once it is whole. */
@@ -77,6 +76,7 @@ void handshake_start(struct handshake *handshake, struct flow *flow, dial_handle
                      void *owner)
 {
     const struct authority_text target = authority_format(&flow->target, 0);
+    struct upstream_text text;
     struct http_head request = {.method = SLICE("CONNECT"),
                                 .target = slice_of(target.text),
                                 .authority = slice_of(target.text),
@@ -84,7 +84,8 @@ void handshake_start(struct handshake *handshake, struct flow *flow, dial_handle
 
     *handshake = (struct handshake){
         flow, handler, owner, BUFFER_UP_TO(4 * KIB), BUFFER_UP_TO(HTTP_HEAD_MAX), 0};
-    write_with_credentials(flow, &request, &handshake->output);
+    add_credentials(flow, &request, &text);
+    http_write_request(&request, &handshake->output);
     stream_hand_over(&flow->origin, on_ready, handshake);
     stream_want(&flow->origin, WATCH_WRITE);
 }

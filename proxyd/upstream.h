@@ -18,5 +18,17 @@ void handshake_start(struct handshake *handshake, struct flow *flow, dial_handle
                      void *owner);
 void handshake_stop(struct handshake *handshake);
 
-/* Writes a plain request's head as a proxy takes it. */
-void upstream_write_request(const struct flow *flow, struct http_head *request, struct buffer *out);
+/* What a request points into once it is addressed to the proxy. A zeroed one is empty. */
+struct upstream_text {
+    struct buffer url;
+    char credentials[2 * sizeof(((struct upstream_proxy *)0)->credentials)];
+};
+
+/* Changes a plain request into what a proxy takes. */
+MUST_CHECK int upstream_address_request(const struct flow *flow, struct http_head *request,
+                                        struct upstream_text *text);
+
+static inline void upstream_release(struct upstream_text *text)
+{
+    buffer_free(&text->url);
+}

@@ -1,6 +1,7 @@
 #include "proxyd/web.h"
 
-#include "lib/http/server.h"
+#include "lib/http2/server.h"
+#include "lib/tls/stream.h"
 #include "proxyd/contact.h"
 #include "proxyd/dial.h"
 #include "proxyd/doorman.h"
@@ -10,11 +11,14 @@
 #include "proxyd/page.h"
 #include "proxyd/refusal.h"
 #include "proxyd/route.h"
-#include "proxyd/tunnel.h"
 
 struct web {
-    struct http_server server;
-    bool connecting; /* the present request is a CONNECT */
+    bool is_http2;
+    struct origins origins;
+    union {
+        struct http_server server;
+        struct http2_server server2;
+    };
 };
 
 static void deny(struct flow *flow, struct exchange *exchange, const struct authority *target,
@@ -61,10 +65,10 @@ static void serve_connect(struct flow *flow, struct exchange *exchange,
         refusal_send_denial(exchange, &decision, asked);
         return;
     }
-    contact_close(flow, REASON_NONE);
+    origins_stop(&flow->web->origins, REASON_NONE);
     flow->target = *asked;
-    flow->web->connecting = true;
-    if (decision_is_local(&decision))
+    flow->speaks_http = false;
+    if (route_awaits_client(&decision, asked->port))
         on_connected(flow, REASON_NONE);
     else
         dial_start(flow, PATH_PROXY_TUNNEL, on_connected, flow);
@@ -84,12 +88,17 @@ static void serve_request(struct flow *flow, struct exchange *exchange,
     bool reads =
         slice_is(exchange->request.method, "GET") || slice_is(exchange->request.method, "HEAD");
 
+    if (decision_allows(&decision) && !decision_is_local(&decision) && decision.by_request)
+        decision = route_request(flow, &target, &exchange->request);
+    if (flow->sandbox->request_count >=
+        judge_limit(flow_judge(flow), LIMIT_CONNECTIONS, POLICY_DEFAULT_CONNECTIONS))
+        decision = decision_deny(REASON_CONNECTION_LIMIT);
     if (!decision_allows(&decision))
         deny(flow, exchange, &target, decision);
     else if (decision.place == PLACE_GATEWAY)
         page_serve(flow, exchange);
     else if (!decision.registry)
-        forward_request(flow, exchange, &target);
+        forward_request(&flow->web->origins, exchange, &target, &decision);
     else if (!readable || !reads)
         deny(flow, exchange, &target,
              decision_deny(reads ? REASON_BAD_REQUEST : REASON_REGISTRY_READ_ONLY));
@@ -104,8 +113,8 @@ static void on_request(void *owner, struct exchange *exchange)
     bool is_connect = slice_is(request->method, "CONNECT");
     struct authority shown = {0};
 
-    flow->protocol = "http";
-    flow->web->connecting = false;
+    flow->protocol = flow->inspected ? "https" : "http";
+    flow->speaks_http = true;
     if (flow->refusal != REASON_NONE) {
         exchange->request.keep_alive = false;
         refusal_send(exchange, flow->refusal, &flow->target, NULL);
@@ -132,60 +141,88 @@ static void on_bad_request(void *flow, struct exchange *exchange, int cause)
 static void on_ended(void *owner, enum http_ending ending)
 {
     struct flow *flow = owner;
-    bool connecting = flow->web->connecting;
+    int failure = flow->web->is_http2 ? flow->web->server2.failure : 0;
 
+    if (failure == -ELOOP || failure == -EBADMSG || failure == -EMSGSIZE)
+        contact_record_denial(flow, &flow->target,
+                              &(struct decision){.reason = failure == -ELOOP ? REASON_HTTP2_FLOOD
+                                                           : failure == -EBADMSG
+                                                               ? REASON_BAD_REQUEST
+                                                               : REASON_HEAD_TOO_LARGE},
+                              NULL);
     if (ending == HTTP_ENDED_TAKEN_OVER)
         buffer_add(&flow->unsent, buffer_slice(&flow->web->server.input));
-    if (ending != HTTP_ENDED_TAKEN_OVER || flow->unsent.failed ||
-        (!connecting && !flow->in_contact)) {
+    if (ending != HTTP_ENDED_TAKEN_OVER || flow->unsent.failed) {
         flow_end(flow, ending == HTTP_ENDED_CLOSE ? REASON_NONE : REASON_CONNECTION_RESET);
         return;
     }
     web_stop(flow, REASON_NONE);
-    if (connecting)
-        greeting_begin_pinned(flow);
-    else
-        tunnel_start(flow);
+    greeting_begin_pinned(flow);
 }
 
 static const struct http_server_calls calls = {on_request, on_bad_request, on_ended};
 
 void web_start(struct flow *flow)
 {
-    flow->web = malloc(sizeof(*flow->web));
-    if (!flow->web) {
+    struct web *web = flow->web = malloc(sizeof(*web));
+
+    if (!web) {
         flow_end(flow, REASON_BUSY);
         return;
     }
-    flow->web->connecting = false;
-    if (flow->in_contact)
-        forward_keep_origin(flow);
-    http_server_start(&flow->web->server, &flow->guest, buffer_slice(&flow->unsent), &calls, flow);
+    flow->speaks_http = true;
+    web->is_http2 = tls_stream_speaks_http2(&flow->guest);
+    origins_init(&web->origins, flow);
+    if (!web->is_http2)
+        http_server_start(&web->server, &flow->guest, buffer_slice(&flow->unsent), &calls, flow);
     buffer_free(&flow->unsent);
+    if (web->is_http2 && http2_server_start(&web->server2, &flow->guest, &calls, flow) < 0)
+        flow_end(flow, REASON_BUSY);
 }
 
 void web_stop(struct flow *flow, enum reason reason)
 {
-    if (!flow->web)
+    struct web *web = flow->web;
+
+    if (!web)
         return;
-    if (reason != REASON_NONE)
-        contact_close(flow, reason);
-    http_server_stop(&flow->web->server);
-    free(flow->web);
+    if (web->is_http2)
+        http2_server_stop(&web->server2);
+    else
+        http_server_stop(&web->server);
+    origins_stop(&web->origins, reason);
+    free(web);
     flow->web = NULL;
 }
 
 void web_check_time(struct flow *flow, uint64_t now_ms)
 {
-    const struct http_server *server = &flow->web->server;
+    const struct web *web = flow->web;
     const struct config *config = flow_config(flow);
+    bool is_busy = web->is_http2 ? web->server2.session.stream_count > 0
+                                 : web->server.phase == SERVER_EXCHANGING;
+    bool is_overdue =
+        web->is_http2 ? now_ms > web->server2.session.progressed_ms + config->timeouts.idle_ms
+                      : http_server_is_overdue(&web->server, now_ms, config->timeouts.greeting_ms,
+                                               config->timeouts.idle_ms);
 
-    if (!flow->dial && http_server_is_overdue(server, now_ms, config->timeouts.greeting_ms,
-                                              config->timeouts.idle_ms))
-        flow_end(flow, server->phase == SERVER_EXCHANGING ? REASON_IDLE_TIMEOUT : REASON_NONE);
+    if (is_overdue && !flow->dial && !origins_are_connecting(&web->origins))
+        flow_end(flow, is_busy ? REASON_IDLE_TIMEOUT : REASON_NONE);
 }
 
-bool web_is_still_allowed(const struct flow *flow)
+bool web_judge_again(struct flow *flow)
 {
-    return !flow->web || package_is_still_allowed(&flow->web->server.exchange);
+    struct web *web = flow->web;
+
+    if (!dial_is_still_allowed(flow) || !origins_are_still_allowed(&web->origins))
+        return false;
+    if (!web->is_http2)
+        return package_is_still_allowed(&web->server.exchange) &&
+               forward_judge_again(&web->server.exchange);
+    LIST_EACH(link, &web->server2.session.streams) {
+        if (!package_is_still_allowed(http2_server_exchange(link)))
+            return false;
+        forward_judge_again(http2_server_exchange(link));
+    }
+    return true;
 }

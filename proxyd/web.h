@@ -1,4 +1,4 @@
-/* Plain HTTP from a guest. Every request is judged by itself, and routed to what answers it. */
+/* HTTP from a guest. Every request is judged by itself, and routed to what answers it. */
 #pragma once
 
 #include "proxyd/flow.h"
@@ -12,5 +12,5 @@ void web_stop(struct flow *flow, enum reason reason);
 /* Ends the flow if it has been silent for too long. */
 void web_check_time(struct flow *flow, uint64_t now_ms);
 
-/* Whether the present policy allows a download from the cache that is under way. */
-bool web_is_still_allowed(const struct flow *flow);
+/* Cuts off the requests that the present policy denies. Returns false if the flow must end. */
+bool web_judge_again(struct flow *flow);

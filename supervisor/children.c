@@ -1,8 +1,10 @@
 #include "supervisor/children.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -32,13 +34,10 @@ static struct child *child_at(struct supervisor *supervisor, size_t number)
 
 const char *const *children_environment(void)
 {
-    static const char *kept[3];
-    size_t count = 0;
+    static const char *kept[4];
 
-    for (char **entry = environ; *entry && count + 1 < ARRAY_SIZE(kept); entry++)
-        if (slice_starts_with(slice_of(*entry), "ASAN_OPTIONS=") ||
-            slice_starts_with(slice_of(*entry), "UBSAN_OPTIONS="))
-            kept[count++] = *entry;
+    process_choose_variables("ASAN_OPTIONS= UBSAN_OPTIONS= " CLOCK_TEST_VARIABLE "=", kept,
+                             ARRAY_SIZE(kept));
     return kept;
 }
 
@@ -47,7 +46,8 @@ static bool talks_to(const struct child *a, const struct child *b)
     if (a->role == ROLE_CONTROL)
         return b->role != ROLE_CONTROL;
     if (a->role == ROLE_PROXYD)
-        return b->role == ROLE_PKGCACHE || (b->role == ROLE_DNSD && b->index == a->index);
+        return b->role == ROLE_PKGCACHE || b->role == ROLE_KEYD ||
+               (b->role == ROLE_DNSD && b->index == a->index);
     return a->role == ROLE_PKGCACHE && b->role == ROLE_DNSD && b->index == 0;
 }
 
@@ -88,6 +88,18 @@ static void kill_hung(struct child *child)
     kill(child->pid, SIGKILL);
 }
 
+/* Opening a device could have effects of its own. */
+static void send_secrets_file(struct child *keyd, const struct file_message *request)
+{
+    struct stat facts;
+    bool suits = stat(request->path, &facts) == 0 && S_ISREG(facts.st_mode) &&
+                 facts.st_size <= (off_t)2 * SECRET_VALUE_MAX;
+    CLEANUP(fd_close)
+    int fd = suits ? open(request->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY) : -1;
+
+    channel_send_with(&keyd->channel, MESSAGE_FILE, request, &fd, 1);
+}
+
 static void on_message(void *owner, struct message *message)
 {
     struct child *child = owner;
@@ -112,6 +124,9 @@ static void on_message(void *owner, struct message *message)
     case MESSAGE_IDLE:
         supervisor_stop(supervisor, EXIT_SUCCESS);
         break;
+    case MESSAGE_FILE_ASK:
+        send_secrets_file(child, &message->body.file);
+        break;
     case MESSAGE_IMAGE_BUILD:
         launcher_build_image(supervisor, &message->body.image, message->descriptors[0]);
         break;
@@ -134,6 +149,8 @@ static void add_own_descriptors(const struct child *child, int *descriptors)
         descriptors[HELLO_LISTEN_TCP] = supervisor->dns_tcp_door;
         descriptors[HELLO_LISTEN_UDP] = supervisor->dns_udp_door;
     }
+    if (child->role == ROLE_PROXYD || child->role == ROLE_KEYD || child->role == ROLE_CONTROL)
+        descriptors[HELLO_TRUST] = supervisor->trust_directory;
     if (child->role == ROLE_PROXYD && child->index == 0)
         descriptors[HELLO_LISTEN_TCP] = supervisor->proxy_door;
     if (child->role == ROLE_CONTROL) {

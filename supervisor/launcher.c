@@ -56,6 +56,7 @@ int launcher_start_keeper(struct supervisor *supervisor, const struct link_messa
         [KEEPER_FD_TAP] = tap,
         [KEEPER_FD_LISTENER] = listener,
         [KEEPER_FD_LOCK] = lock,
+        [KEEPER_FD_TRUST] = supervisor->trust_directory,
     };
     const struct launch launch = {
         .arguments = (const char *const[]){path, request->identity.id, NULL},

@@ -124,9 +124,10 @@ static bool keep_fixed_settings(const struct config *running, struct config *fre
     static const struct {
         size_t offset, size;
     } fixed[] = {
-        FIXED(gateway_name), FIXED(workers),        FIXED(first_uid),    FIXED(dns),
-        FIXED(guests),       FIXED(listen),         FIXED(extra_roots),  FIXED(api_certificate),
-        FIXED(api_key),      FIXED(cache_size_max), FIXED(segment_size),
+        FIXED(gateway_name), FIXED(workers),        FIXED(first_uid),   FIXED(dns),
+        FIXED(guests),       FIXED(listen),         FIXED(extra_roots), FIXED(api_certificate),
+        FIXED(api_key),      FIXED(ca_certificate), FIXED(ca_key),      FIXED(cache_size_max),
+        FIXED(segment_size),
     };
     bool differs = false;
 

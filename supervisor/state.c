@@ -12,6 +12,7 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/net/socket.h"
+#include "lib/tls/trust.h"
 
 enum {
     LOCK_WAIT_MS = 5000,
@@ -70,8 +71,16 @@ static int hand_over(int directory, uid_t owner)
     return status;
 }
 
-static int make_homes(const struct supervisor *supervisor, struct error *error)
+static int make_homes(struct supervisor *supervisor, struct error *error)
 {
+    /* First, so that keyd's home is open to all on the way to it. */
+    supervisor->trust_directory =
+        directory_make(supervisor->state_directory, TRUST_DIRECTORY, 0755);
+    if (supervisor->trust_directory < 0 ||
+        (geteuid() == 0 &&
+         hand_over(supervisor->trust_directory, supervisor->settings.config.first_uid +
+                                                    role_describe(ROLE_KEYD)->uid_offset) < 0))
+        return FAIL_ERRNO(error, "cannot prepare the directory " TRUST_DIRECTORY);
     for (enum role role = 0; role < ROLE_COUNT; role++) {
         const struct role_facts *facts = role_describe(role);
         if (!facts->home)
@@ -130,6 +139,10 @@ int state_open(struct supervisor *supervisor, const char *path, struct error *er
     int directory = supervisor->state_directory = directory_make(AT_FDCWD, path, 0755);
     if (directory < 0)
         return FAIL_CAUSE(error, directory, "cannot make the state directory %s", path);
+
+    CLEANUP(free_pointer) char *absolute = realpath(path, NULL);
+    if (!absolute || !TEXT_COPY(supervisor->settings.state_directory, slice_of(absolute)))
+        return FAIL(error, -ENAMETOOLONG, "the state directory's path is too long");
 
     int status = lock_gateway(directory, path, error);
     if (status == 0)

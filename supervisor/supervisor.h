@@ -45,7 +45,7 @@ struct supervisor {
     struct timer tick, stop_deadline;
 
     /* state.c */
-    int state_directory, rings_directory, images_directory;
+    int state_directory, rings_directory, images_directory, trust_directory;
     int workers_lock; /* every worker holds it too, so a new supervisor can wait for them to die */
     int api_listener, doorbell;
     struct recorder recorder;

@@ -49,7 +49,7 @@ static int start(struct reader *reader, struct error *error)
     watch_want(&reader->changes, WATCH_READ);
     reader->scans = (struct scans){.loop = worker->loop, .directory = worker->home};
     json_object_seed(0); /* from /dev/urandom, while that is in reach */
-    return worker_confine(worker, RIGHT_READ_HOME, -1, error);
+    return worker_confine(worker, RIGHT_READ_HOME, error);
 }
 
 int main(void)

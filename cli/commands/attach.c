@@ -7,6 +7,7 @@
 #include "cli/commands/commands.h"
 #include "cli/output.h"
 #include "cli/powers.h"
+#include "cli/secrets.h"
 #include "cli/wishes.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
@@ -90,12 +91,22 @@ static int describe_way_in(const struct invocation *invocation, json_t *request,
     return status < 0 ? status : wishes_set(request, "netns", slice_of(path), error);
 }
 
+static void print_facts(const json_t *sandbox)
+{
+    const json_t *secret;
+    size_t i;
+
+    print_members(sandbox, "name id address gateway resolver proxy_url ca_bundle");
+    json_array_foreach(json_object_get(sandbox, "secrets"), i, secret)
+        print_members(json_object_get(sandbox, "env"), json_text(secret, "env"));
+}
+
 int command_attach(struct invocation *invocation, struct error *error)
 {
     const char *prefix = option_value(invocation, OPTION_CLIENT) ? "client"
                          : option_value(invocation, OPTION_TAP)  ? "tap"
                                                                  : "net";
-    CLEANUP(json_release) json_t *request = NULL, *sandbox = NULL;
+    CLEANUP(json_release) json_t *request = NULL, *secrets = NULL, *sandbox = NULL;
     int status = check_way_in(invocation, error);
 
     if (status == 0)
@@ -103,8 +114,13 @@ int command_attach(struct invocation *invocation, struct error *error)
     if (status == 0)
         status = describe_way_in(invocation, request, error);
     if (status == 0)
+        status = secrets_gather(invocation, json_object_get(request, "policy"), &secrets, error);
+
+    if (status == 0)
         status = client_call(invocation, &(struct request){"POST", "/v1/sandboxes", request, false},
                              &sandbox, error);
+    if (status == 0)
+        status = secrets_supply(invocation, secrets, sandbox, error);
     if (status < 0)
         return status;
     if (option_value(invocation, OPTION_IN_PLACE))
@@ -114,7 +130,7 @@ int command_attach(struct invocation *invocation, struct error *error)
     if (option_value(invocation, OPTION_JSON))
         print_json(sandbox);
     else
-        print_members(sandbox, "name id address gateway resolver proxy_url");
+        print_facts(sandbox);
     return 0;
 }
 

@@ -19,6 +19,8 @@ command_function command_allow, command_deny, command_quarantine, command_policy
 command_function command_policy_check, command_policy_show, command_policy_explain,
     command_policy_ls;
 command_function command_policy_suggest;
+command_function command_secret_set, command_secret_unset, command_secret_ls;
+command_function command_ca_show, command_ca_rotate;
 command_function command_token_create, command_token_ls, command_token_revoke;
 command_function command_log, command_log_verify;
 command_function command_image_build, command_image_ls;

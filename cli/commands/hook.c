@@ -9,6 +9,7 @@
 #include "cli/commands/commands.h"
 #include "cli/output.h"
 #include "cli/powers.h"
+#include "cli/secrets.h"
 #include "cli/wishes.h"
 #include "lib/base/digest.h"
 #include "lib/base/file.h"
@@ -56,11 +57,16 @@ static int attach(struct invocation *invocation, const json_t *state, json_t *re
                            json_sprintf("/proc/%" PRIu64 "/ns/net", json_count(state, "pid")),
                            "in_place", true));
 
-    /* A container that is restarted has its old id and a new namespace. */
-    int status = client_remove(invocation, json_text(request, "name"), false, error);
+    CLEANUP(json_release) json_t *secrets = NULL;
+    int status = secrets_gather(invocation, json_object_get(request, "policy"), &secrets, error);
+    if (status == 0) /* a container that is restarted has its old id and a new namespace */
+        status = client_remove(invocation, json_text(request, "name"), false, error);
+
     if (status == 0)
         status = client_call(invocation, &(struct request){"POST", "/v1/sandboxes", request, false},
                              &sandbox, error);
+    if (status == 0)
+        status = secrets_supply(invocation, secrets, sandbox, error);
     json_array_extend(warnings, json_object_get(sandbox, "warnings"));
     print_warnings(warnings);
     return status;

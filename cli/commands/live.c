@@ -2,10 +2,11 @@
 #include "cli/client.h"
 #include "cli/commands/commands.h"
 #include "cli/output.h"
+#include "cli/secrets.h"
 #include "cli/wishes.h"
 
 static int change(struct invocation *invocation, const char *method, const json_t *body,
-                  struct error *error)
+                  const json_t *secrets, struct error *error)
 {
     struct target target = client_sandbox_target(invocation->operands[0], "/policy");
     CLEANUP(json_release) json_t *sandbox = NULL;
@@ -14,6 +15,8 @@ static int change(struct invocation *invocation, const char *method, const json_
     const json_t *rule;
     size_t i;
 
+    if (status == 0 && secrets)
+        status = secrets_supply(invocation, secrets, sandbox, error);
     if (status < 0)
         return status;
     print_warnings(json_object_get(sandbox, "warnings"));
@@ -34,10 +37,12 @@ static int change(struct invocation *invocation, const char *method, const json_
 
 int command_policy_set(struct invocation *invocation, struct error *error)
 {
-    CLEANUP(json_release) json_t *source = NULL;
+    CLEANUP(json_release) json_t *source = NULL, *secrets = NULL;
     int status = wishes_read_policy(invocation, invocation->operands[1], &source, error);
 
-    return status < 0 ? status : change(invocation, "PUT", source, error);
+    if (status == 0)
+        status = secrets_gather(invocation, source, &secrets, error);
+    return status < 0 ? status : change(invocation, "PUT", source, secrets, error);
 }
 
 static int add_rules(struct invocation *invocation, const char *kind, struct error *error)
@@ -47,7 +52,7 @@ static int add_rules(struct invocation *invocation, const char *kind, struct err
 
     for (size_t i = 1; status == 0 && i < invocation->operand_count; i++)
         status = wishes_append(body, kind, slice_of(invocation->operands[i]), error);
-    return status < 0 ? status : change(invocation, "PATCH", body, error);
+    return status < 0 ? status : change(invocation, "PATCH", body, NULL, error);
 }
 
 int command_allow(struct invocation *invocation, struct error *error)
@@ -63,5 +68,5 @@ int command_deny(struct invocation *invocation, struct error *error)
 int command_quarantine(struct invocation *invocation, struct error *error)
 {
     CLEANUP(json_release) json_t *body = json_pack("{sb}", "quarantine", true);
-    return change(invocation, "PATCH", body, error);
+    return change(invocation, "PATCH", body, NULL, error);
 }

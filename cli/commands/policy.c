@@ -8,6 +8,7 @@
 #include "lib/policy/advice.h"
 #include "lib/policy/describe.h"
 #include "lib/policy/library.h"
+#include "lib/policy/secret.h"
 
 static int compile(const struct invocation *invocation, struct policy **policy, json_t *warnings,
                    struct error *error)
@@ -44,29 +45,65 @@ int command_policy_check(struct invocation *invocation, struct error *error)
     return 0;
 }
 
+/* What `explain` is asked about. */
+struct question {
+    struct authority target;
+    bool udp;
+    struct slice method, path; /* empty for a connection */
+};
+
 /* Read as a rule is, so that the same spellings work. With no port it is 443. */
-static int read_target(const char *text, struct authority *target, bool *udp, struct error *error)
+static int read_target(struct slice text, struct question *question, struct error *error)
 {
+    struct authority *target = &question->target;
+    const char *slash = memchr(text.data, '/', text.size);
     struct pattern pattern;
     struct url url;
 
-    if (url_parse(slice_of(text), &url) == 0) {
+    if (url_parse(text, &url) == 0) {
         *target = url.authority;
+        question->path = url.path;
         return 0;
     }
-    if (pattern_parse(slice_of(text), &pattern, error) < 0)
+    if (slash && (pattern_parse(text, &pattern, error) < 0 || pattern.path[0])) {
+        question->path = slice_skip(text, (size_t)(slash - text.data));
+        text.size -= question->path.size;
+    }
+    if (pattern_parse(text, &pattern, error) < 0)
         return -EINVAL;
 
     bool is_address = pattern.scope == SCOPE_RANGE && pattern.range.bits == 128;
     if ((pattern.scope != SCOPE_EXACT && !is_address) || pattern.port_count > 1 ||
         (pattern.port_count == 1 && pattern.ports[0].low != pattern.ports[0].high))
-        return FAIL(error, -EINVAL, "'%s' is not one host and port, such as example.com:443", text);
+        return FAIL(error, -EINVAL, "'%.*s' is not one host and port, such as example.com:443",
+                    SLICE_ARGS(text));
     *target = (struct authority){.port = pattern.port_count ? pattern.ports[0].low : 443};
-    *udp = pattern.udp;
+    question->udp = pattern.udp;
     if (is_address)
         target->address = pattern.range.first;
     else
         target->name = pattern.name;
+    return 0;
+}
+
+static int read_question(const struct invocation *invocation, struct question *question,
+                         struct error *error)
+{
+    struct slice text = slice_of(invocation->operands[1]), first, rest;
+
+    question->method = slice_of(option_value(invocation, OPTION_METHOD));
+    if (slice_cut(text, ' ', &first, &rest) && method_find(first) != METHOD_OTHER) {
+        question->method = first;
+        text = slice_trim(rest);
+    }
+    if (read_target(text, question, error) < 0)
+        return -EINVAL;
+    slice_cut(question->path, '#', &question->path, NULL);
+    slice_cut(question->path, '?', &question->path, NULL);
+    if (question->method.size + question->path.size > 0) {
+        question->method = question->method.size ? question->method : SLICE("GET");
+        question->path = question->path.size ? question->path : SLICE("/");
+    }
     return 0;
 }
 
@@ -79,21 +116,41 @@ static int compile_ceiling(const struct invocation *invocation, const char *refe
     return status < 0 ? FAIL_CONTEXT(error, status, "the ceiling") : 0;
 }
 
-static json_t *describe(const struct authority *target, const struct decision *decision)
+static json_t *list_secrets(const struct policy *policy, uint16_t secrets)
 {
+    char storage[POLICY_SECRETS_MAX * (SECRET_NAME_MAX + 1)];
+    struct buffer names = BUFFER_IN(storage);
+
+    secrets_write_names(policy, secrets, &names);
+    return secrets ? json_string(buffer_text(&names)) : NULL;
+}
+
+static json_t *describe(const struct question *question, const struct policy *policy,
+                        const struct decision *decision)
+{
+    const struct authority *target = &question->target;
     const struct reason_facts *reason = reason_describe(decision->reason);
     const char *registry = decision->registry ? decision->registry->name : NULL;
-    struct advice advice = advice_for_denial(decision->reason, target, decision->unlisted);
+    struct advice advice = decision->reason == REASON_REQUEST_NOT_ALLOWED
+                               ? advice_for_request(target, question->method, question->path)
+                               : advice_for_denial(decision->reason, target, decision->unlisted);
     struct address_text address = address_format(&target->address);
     bool allowed = decision->verdict == VERDICT_ALLOW, named = target->name.length > 0;
 
-    if (allowed && named && !registry && decision->place == PLACE_OUTSIDE &&
-        !(decision->allows_private & 1))
+    if (allowed && decision->by_request && question->method.size == 0)
+        TEXT_FORMAT(
+            advice.text,
+            "each request is judged by its method and path; ask about a URL, with --method");
+    else if (allowed && named && !registry && decision->place == PLACE_OUTSIDE &&
+             !(decision->allows_private & 1))
         TEXT_FORMAT(advice.text, "if the name leads to a private address, that is still denied");
-    return json_pack("{ss ss si ss* ss* ss* ss* ss*}", "verdict", verdict_name(decision->verdict),
-                     named ? "host" : "address", named ? target->name.text : address.text, "port",
-                     target->port, "reason", allowed ? NULL : reason->code, "meaning",
-                     allowed ? NULL : reason->meaning, "rule", decision->rule, "registry", registry,
+    return json_pack("{ss ss si ss* ss* ss* ss* ss* so* ss*}", "verdict",
+                     verdict_name(decision->verdict), named ? "host" : "address",
+                     named ? target->name.text : address.text, "port", target->port, "reason",
+                     allowed ? NULL : reason->code, "meaning", allowed ? NULL : reason->meaning,
+                     "rule", decision->rule, "registry", registry, "tls",
+                     decision_allows(decision) && decision->inspects ? "inspected" : NULL, "secret",
+                     list_secrets(policy, decision_allows(decision) ? decision->secrets : 0),
                      "note", advice.text[0] ? advice.text : NULL);
 }
 
@@ -103,8 +160,7 @@ int command_policy_explain(struct invocation *invocation, struct error *error)
     struct policy *policy = NULL, *site_ceiling = NULL, *tenant_ceiling = NULL;
     const char *tenant_name = option_value(invocation, OPTION_TENANT);
     const struct settings *settings;
-    struct authority target = {0};
-    bool udp = false;
+    struct question question = {0};
     int status = site_read_settings(invocation, &settings, error);
     const struct tenant *tenant =
         tenant_name ? config_find_tenant(&settings->config, tenant_name) : NULL;
@@ -112,7 +168,7 @@ int command_policy_explain(struct invocation *invocation, struct error *error)
     if (status == 0)
         status = compile(invocation, &policy, NULL, error);
     if (status == 0)
-        status = read_target(invocation->operands[1], &target, &udp, error);
+        status = read_question(invocation, &question, error);
     if (status == 0)
         status = compile_ceiling(invocation, settings->config.ceiling, &site_ceiling, error);
     if (status == 0 && tenant)
@@ -123,9 +179,12 @@ int command_policy_explain(struct invocation *invocation, struct error *error)
     const struct judge judge = {{policy, site_ceiling, tenant_ceiling},
                                 &settings->guard,
                                 &settings->config.registries,
-                                udp};
-    struct decision decision = decide_connection(&judge, &target);
-    CLEANUP(json_release) json_t *facts = describe(&target, &decision);
+                                question.udp};
+    struct decision decision = decide_connection(&judge, &question.target);
+    if (decision_allows(&decision) && decision.by_request && question.method.size > 0)
+        decision = decide_method_and_path(&judge, &question.target, question.method, question.path);
+
+    CLEANUP(json_release) json_t *facts = describe(&question, policy, &decision);
     status = decision_allows(&decision) ? 0 : EXIT_DENIED;
     if (option_value(invocation, OPTION_JSON)) {
         print_json(facts);
@@ -133,8 +192,8 @@ int command_policy_explain(struct invocation *invocation, struct error *error)
     }
     print_text(stdout, status == 0 ? TINT_GOOD : TINT_BAD, 9, verdict_name(decision.verdict));
     putchar(' ');
-    puts(authority_format(&target, 0).text);
-    print_members(facts, "reason meaning rule registry note");
+    puts(authority_format(&question.target, 0).text);
+    print_members(facts, "reason meaning rule registry tls secret note");
     return status;
 }
 

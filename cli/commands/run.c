@@ -4,6 +4,7 @@
 #include "cli/commands/commands.h"
 #include "cli/output.h"
 #include "cli/relay.h"
+#include "cli/secrets.h"
 #include "cli/site.h"
 #include "cli/wishes.h"
 #include "lib/base/log.h"
@@ -63,16 +64,18 @@ static void remove_sandbox(struct invocation *invocation, const char *name)
         log_line("cannot remove the sandbox: %s", error.text);
 }
 
-static int run_in(struct invocation *invocation, const json_t *sandbox, json_t *exec,
-                  struct error *error)
+static int run_in(struct invocation *invocation, json_t *sandbox, const json_t *secrets,
+                  json_t *exec, struct error *error)
 {
     CLEANUP(denials_release)
     struct denials denials = {invocation, sandbox, RESPONSE_NONE, .line_end = "\n"};
     bool strict = option_value(invocation, OPTION_FAIL_ON_DENY);
     struct error late;
+    int status = secrets_supply(invocation, secrets, sandbox, error);
 
     print_warnings(json_object_get(sandbox, "warnings"));
-    int status = interruption ? -EINTR : relay_run(&denials, exec, error);
+    if (status == 0)
+        status = interruption ? -EINTR : relay_run(&denials, exec, error);
     catch_interruptions(SIG_DFL);
     /* First, since only then is every record of the sandbox written. */
     remove_sandbox(invocation, json_text(sandbox, "id"));
@@ -83,11 +86,15 @@ static int run_in(struct invocation *invocation, const json_t *sandbox, json_t *
 
 int command_run(struct invocation *invocation, struct error *error)
 {
-    CLEANUP(json_release) json_t *request = NULL, *exec = NULL, *sandbox = NULL;
+    CLEANUP(json_release) json_t *request = NULL, *exec = NULL, *secrets = NULL, *sandbox = NULL;
     int status = wishes_read_sandbox(invocation, "run", &request, error);
 
     if (status == 0)
         status = wishes_read_exec(invocation, &exec, error);
+    if (status == 0)
+        status = secrets_gather(invocation, json_object_get(request, "policy"), &secrets, error);
+    if (status == 0)
+        status = secrets_check_exec(secrets, exec, error);
     if (status < 0)
         return status;
     if (!json_object_get(request, "image"))
@@ -99,7 +106,7 @@ int command_run(struct invocation *invocation, struct error *error)
     catch_interruptions(note_interruption);
     status = create_sandbox(invocation, request, &sandbox, error);
     if (status == 0)
-        status = run_in(invocation, sandbox, exec, error);
+        status = run_in(invocation, sandbox, secrets, exec, error);
     else if (interruption && !option_value(invocation, OPTION_NAME))
         remove_sandbox(invocation, json_text(request, "name"));
     if (interruption) {

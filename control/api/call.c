@@ -22,6 +22,7 @@ static const struct {
     [PROBLEM_SANDBOX_UNKNOWN] = {"sandbox_unknown", 404},
     [PROBLEM_IMAGE_UNKNOWN] = {"image_unknown", 404},
     [PROBLEM_EXEC_UNKNOWN] = {"exec_unknown", 404},
+    [PROBLEM_SECRET_UNKNOWN] = {"secret_unknown", 404},
     [PROBLEM_METHOD_NOT_ALLOWED] = {"method_not_allowed", 405},
     [PROBLEM_NAME_TAKEN] = {"name_taken", 409},
     [PROBLEM_ADDRESS_TAKEN] = {"address_taken", 409},
@@ -32,31 +33,6 @@ static const struct {
     [PROBLEM_BUILD_FAILED] = {"build_failed", 500},
     [PROBLEM_UNAVAILABLE] = {"unavailable", 503},
 };
-
-static const char *phrase_for(unsigned status)
-{
-    static const struct {
-        unsigned status;
-        const char *phrase;
-    } phrases[] = {
-        {200, "OK"},
-        {201, "Created"},
-        {400, "Bad Request"},
-        {401, "Unauthorized"},
-        {403, "Forbidden"},
-        {404, "Not Found"},
-        {405, "Method Not Allowed"},
-        {409, "Conflict"},
-        {413, "Content Too Large"},
-        {429, "Too Many Requests"},
-        {503, "Service Unavailable"},
-    };
-
-    for (size_t i = 0; i < ARRAY_SIZE(phrases); i++)
-        if (phrases[i].status == status)
-            return phrases[i].phrase;
-    return "Internal Server Error";
-}
 
 static void resume(struct waiter *waiter)
 {
@@ -103,7 +79,7 @@ static void send_json(struct call *call, struct http_head *head, const char *typ
 
     struct slice line = slice_of(text);
     text[line.size++] = '\n';
-    head->phrase = slice_of(phrase_for(head->status));
+    head->phrase = slice_of(http_usual_phrase(head->status));
     http_field_add(&head->fields, "Content-Type", slice_of(type));
     exchange_reply(call->exchange, head, line);
 }
@@ -126,9 +102,9 @@ json_t *problem_describe(enum problem problem, const char *detail, const char *s
     char printable[2 * sizeof(struct error)];
 
     text_copy_printable(printable, sizeof(printable), slice_of(detail));
-    return json_pack("{ss si ss ss ss? ss}", "title", phrase_for(status), "status", (int)status,
-                     "code", problems[problem].code, "detail", printable, "sandbox", sandbox,
-                     "fault", status < 500 && status != 429 ? "user" : "platform");
+    return json_pack("{ss si ss ss ss? ss}", "title", http_usual_phrase(status), "status",
+                     (int)status, "code", problems[problem].code, "detail", printable, "sandbox",
+                     sandbox, "fault", status < 500 && status != 429 ? "user" : "platform");
 }
 
 static void send_problem(struct call *call, enum problem problem, const char *detail,

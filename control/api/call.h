@@ -19,6 +19,7 @@ enum problem {
     PROBLEM_SANDBOX_UNKNOWN,
     PROBLEM_IMAGE_UNKNOWN,
     PROBLEM_EXEC_UNKNOWN,
+    PROBLEM_SECRET_UNKNOWN,
     PROBLEM_METHOD_NOT_ALLOWED,
     PROBLEM_NAME_TAKEN,
     PROBLEM_NAME_AMBIGUOUS,
@@ -62,6 +63,7 @@ struct call {
     struct sandbox *sandbox; /* valid only while the call waits on it, and as it is resumed */
     struct held_policy *policy;
     struct digest basis; /* of the policy that `policy` is a change to */
+    uint64_t serial;     /* of its request to keyd */
     void *state;
     /* Set with exchange_take_over(). Borrows the client's socket. */
     void (*hand_over)(struct call *call, int client);

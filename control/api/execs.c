@@ -1,5 +1,6 @@
 #include "control/api/execs.h"
 
+#include "control/keys.h"
 #include "control/vm.h"
 #include "lib/http/websocket.h"
 #include "lib/ipc/exec.h"
@@ -31,6 +32,9 @@ void execs_create(struct call *call)
     }
     if (!find_vm(call))
         return;
+    if (!json_is_object(json_object_get(call->body, "env")))
+        json_object_set_new(call->body, "env", json_object());
+    keys_add_environment(call->sandbox, json_object_get(call->body, "env"));
 
     int64_t number = vm_prepare_exec(call->sandbox, call->body, &error);
     if (number < 0)

@@ -20,7 +20,7 @@ static json_t *read_manifest(struct control *control, const char *name)
     char path[IMAGE_NAME_MAX + sizeof("/" IMAGE_MANIFEST)];
 
     if (!image_name_is_valid(name) || !TEXT_FORMAT(path, "%s/" IMAGE_MANIFEST, name) ||
-        file_read(control->images, path, &text) < 0)
+        file_read(control->worker.images, path, &text) < 0)
         return NULL;
     return json_parse(buffer_slice(&text), NULL);
 }
@@ -34,7 +34,7 @@ bool images_exists(struct control *control, const char *name)
 void images_list(struct call *call)
 {
     CLEANUP(listing_free) struct listing names = {0};
-    int status = directory_list(call->control->images, "", &names);
+    int status = directory_list(call->control->worker.images, "", &names);
 
     if (status < 0) {
         call_fail(call, PROBLEM_UNAVAILABLE, "cannot list the images: %s", strerror(-status));

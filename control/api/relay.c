@@ -48,7 +48,7 @@ int relays_prepare(struct control *control, struct error *error)
     SSL_CTX_set_mode(control->tls, SSL_MODE_ENABLE_PARTIAL_WRITE |
                                        SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
                                        SSL_MODE_RELEASE_BUFFERS);
-    SSL_CTX_set_options(control->tls, SSL_OP_NO_RENEGOTIATION);
+    SSL_CTX_set_options(control->tls, SSL_OP_NO_RENEGOTIATION | SSL_OP_CLEANSE_PLAINTEXT);
     return 0;
 }
 
@@ -109,8 +109,9 @@ static int move_inward(struct relay *relay)
 {
     if (buffer_size(&relay->inward) > 0) {
         int status = stream_flush(&relay->inner, &relay->inward);
-        if (status < 0 && status != -EAGAIN) /* there may still be an answer to send */
-            buffer_clear(&relay->inward);
+        if (status !=
+            -EAGAIN) /* also after a failure, since there may still be an answer to send */
+            buffer_free(&relay->inward);
         return status != -EAGAIN;
     }
 
@@ -179,7 +180,8 @@ void relays_accept(void *owner, int fd)
     }
     relay->control = control;
     relay->serial = ++control->serial;
-    relay->inward = relay->outward = BUFFER_UP_TO(PIECE_SIZE);
+    relay->inward = BUFFER_SENSITIVE(PIECE_SIZE);
+    relay->outward = BUFFER_UP_TO(PIECE_SIZE);
     list_append(&control->relays, &relay->link);
     control->relay_count++;
     timer_init(&relay->deadline, control->worker.loop, destroy, relay);

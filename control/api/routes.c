@@ -2,6 +2,7 @@
 
 #include "control/api/execs.h"
 #include "control/api/images.h"
+#include "control/api/keys.h"
 #include "control/api/policies.h"
 #include "control/api/records.h"
 #include "control/api/sandboxes.h"
@@ -25,12 +26,17 @@ static const struct route {
     {"GET", "/v1/sandboxes/{id}/policy", policies_get_own, TENANTS_TOO},
     {"PUT", "/v1/sandboxes/{id}/policy", policies_replace, TENANTS_TOO},
     {"PATCH", "/v1/sandboxes/{id}/policy", policies_change, TENANTS_TOO},
+    {"GET", "/v1/sandboxes/{id}/secrets", secrets_list, TENANTS_TOO},
+    {"PUT", "/v1/sandboxes/{id}/secrets/{env}", secrets_put, TENANTS_TOO},
+    {"DELETE", "/v1/sandboxes/{id}/secrets/{env}", secrets_delete, TENANTS_TOO},
     {"POST", "/v1/sandboxes/{id}/execs", execs_create, TENANTS_TOO},
     {"GET", "/v1/sandboxes/{id}/execs/{exec}/stream", execs_stream, TENANTS_TOO},
     {"GET", "/v1/policies", policies_list, TENANTS_TOO},
     {"GET", "/v1/policies/{name}", policies_get_named, TENANTS_TOO},
     {"GET", "/v1/images", images_list, TENANTS_TOO},
     {"POST", "/v1/images", images_build, OPERATORS},
+    {"GET", "/v1/ca", ca_get, EVERYONE},
+    {"POST", "/v1/ca/rotate", ca_rotate, OPERATORS},
     {"GET", "/v1/records", records_get, EVERYONE},
     {"GET", "/v1/tokens", tokens_list, OPERATORS},
     {"POST", "/v1/tokens", tokens_create, OPERATORS},

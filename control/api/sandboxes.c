@@ -2,10 +2,12 @@
 
 #include "control/api/images.h"
 #include "control/api/policies.h"
+#include "control/keys.h"
 #include "control/site.h"
 #include "control/store.h"
 #include "lib/ipc/keeper.h"
 #include "lib/policy/compile.h"
+#include "lib/tls/trust.h"
 
 void sandboxes_list(struct call *call)
 {
@@ -81,17 +83,25 @@ static void add_proxy_url(const struct sandbox *sandbox, json_t *facts)
     bool is_any = address_is_ipv4(&door.address)
                       ? address_to_ipv4(&door.address) == 0
                       : address_equal(&door.address, &(struct address){{0}});
-    json_t *environment = json_object();
 
     if (is_any && name_parse(slice_of(config->gateway_name), &door.name) < 0)
         door.address = address_from_ipv4(IPV4(127, 0, 0, 1));
-    if (sandbox->token[0])
-        json_object_set_new(
-            facts, "proxy_url",
-            json_sprintf("http://postern:%s@%s", sandbox->token, authority_format(&door, 0).text));
+    json_object_set_new(
+        facts, "proxy_url",
+        json_sprintf("http://postern:%s@%s", sandbox->token, authority_format(&door, 0).text));
     for (size_t i = 0; i < ARRAY_SIZE(variables); i++)
-        json_object_set(environment, variables[i], json_object_get(facts, "proxy_url"));
-    json_object_set_new(facts, "env", environment);
+        json_object_set(json_object_get(facts, "env"), variables[i],
+                        json_object_get(facts, "proxy_url"));
+}
+
+static void add_environment(const struct sandbox *sandbox, json_t *facts)
+{
+    json_object_update_new(
+        facts,
+        json_pack("{s{} so? so}", "env", "ca_bundle",
+                  keys_locate(sandbox->control, sandbox->link.handle.generation, TRUST_BUNDLE),
+                  "secrets", keys_describe_secrets(sandbox)));
+    keys_add_environment(sandbox, json_object_get(facts, "env"));
 }
 
 static void reply_with_warnings(struct call *call, unsigned status)
@@ -111,10 +121,11 @@ static void reply_with_warnings(struct call *call, unsigned status)
         json_array_append_new(
             warnings, json_string("UDP rules work only in the yard; here UDP stays refused"));
     json_object_set_new(facts, "warnings", warnings);
-    if (slice_is(call->exchange->request.method, "POST"))
-        add_proxy_url(call->sandbox, facts);
-    else
+    add_environment(call->sandbox, facts);
+    if (!slice_is(call->exchange->request.method, "POST"))
         policies_add_narrower(call, facts);
+    else if (call->sandbox->link.kind == LINK_CLIENT)
+        add_proxy_url(call->sandbox, facts);
     call_reply(call, status, facts);
 }
 
@@ -274,6 +285,8 @@ void sandboxes_create(struct call *call)
         sandbox_find_named(call->control, spec.link.identity.name, spec.link.identity.tenant);
     if (!settings)
         call_fail(call, PROBLEM_UNAVAILABLE, "there is no memory for the sandbox");
+    else if (!holder && call->control->rotation) /* or it might be given one CA and shown another */
+        call_wait(call, &call->control->key_waiters, sandboxes_create, CALL_WAIT_MS);
     else if (!holder)
         create_new(call, &spec, settings);
     else if (holder->state == SANDBOX_REMOVING)

@@ -50,6 +50,13 @@ static void on_body(void *state, struct slice data)
         refuse_size(&connection->call);
 }
 
+/* jansson quotes the input, which may be a secret. */
+static struct slice without_quotation(const char *complaint)
+{
+    const char *quotation = strstr(complaint, " near '");
+    return slice_head(slice_of(complaint), quotation ? (size_t)(quotation - complaint) : SIZE_MAX);
+}
+
 static void on_body_end(void *state, const struct http_fields *trailers)
 {
     struct connection *connection = state;
@@ -59,8 +66,8 @@ static void on_body_end(void *state, const struct http_fields *trailers)
 
     (void)trailers;
     if (text.size > 0 && !(call->body = json_parse(text, &error)))
-        call_fail(call, PROBLEM_BAD_REQUEST, "the body is not JSON: line %d, column %d: %s",
-                  error.line, error.column, error.text);
+        call_fail(call, PROBLEM_BAD_REQUEST, "the body is not JSON: line %d, column %d: %.*s",
+                  error.line, error.column, SLICE_ARGS(without_quotation(error.text)));
     else
         routes_dispatch(call);
     buffer_free(&connection->body);
@@ -97,7 +104,7 @@ static void on_request(void *owner, struct exchange *exchange)
     struct connection *connection = owner;
 
     connection->call.exchange = exchange;
-    connection->body = BUFFER_UP_TO(BODY_MAX);
+    connection->body = BUFFER_SENSITIVE(BODY_MAX);
     exchange_serve(exchange, &responder, connection);
     if (!authenticate(connection)) {
         exchange->request.keep_alive = false;
@@ -147,6 +154,7 @@ void server_serve(struct control *control, int fd, uint64_t relay)
     control->idle_ticks = 0;
     stream_open(&connection->stream, control->worker.loop, fd, NULL, NULL);
     http_server_start(&connection->server, &connection->stream, SLICE(""), &calls, connection);
+    connection->server.input.sensitive = true;
 }
 
 static void on_accept(void *control, int fd)

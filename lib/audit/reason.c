@@ -103,6 +103,27 @@ static const struct reason_facts reasons[REASON_COUNT] = {
                                       "destination_unavailable"},
     [REASON_BAD_CONFIG] = {"bad_config",
                            "the config is not valid, so the earlier one stays in force", INTERNAL},
+    [REASON_REQUEST_NOT_ALLOWED] = {"request_not_allowed", "no rule allows this method and path",
+                                    DENIED},
+    [REASON_AMBIGUOUS_REQUEST] =
+        {"ambiguous_request",
+         "an origin could read its path or method in a way that is not allowed", DENIED},
+    [REASON_CA_REJECTED] = {"ca_rejected",
+                            "the client broke off TLS on seeing the gateway's certificate", DENIED},
+    [REASON_ORIGIN_CERTIFICATE] = {"origin_certificate", "the origin's certificate does not verify",
+                                   502, "tls_certificate_error"},
+    [REASON_ORIGIN_TLS_FAILED] = {"origin_tls_failed", "the TLS handshake with the origin failed",
+                                  502, "tls_protocol_error"},
+    [REASON_SECRET_UNAVAILABLE] =
+        {"secret_unavailable",
+         "the secret has no value now: it was not supplied, has expired, or was lost in a restart",
+         INTERNAL},
+    [REASON_RESPONSE_ENCODED] =
+        {"response_encoded",
+         "the origin compressed its response unasked, so a secret in it could not be hidden", 502,
+         "http_response_content_coding"},
+    [REASON_HTTP2_FLOOD] = {"http2_flood", "the peer sent too many HTTP/2 frames that do no work",
+                            MALFORMED},
 };
 
 const char *verdict_name(enum verdict verdict)

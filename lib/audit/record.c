@@ -55,6 +55,7 @@ static const struct {
     [FIELD_DIGEST] = TEXT("digest", 80),
     [FIELD_SIZE] = NUMBER("size"),
     [FIELD_CACHE] = TEXT("cache", 8),
+    [FIELD_SECRET] = TEXT("secret", 200),
     [FIELD_BYTES_UP] = NUMBER("bytes_up"),
     [FIELD_BYTES_DOWN] = NUMBER("bytes_down"),
     [FIELD_DURATION_MS] = NUMBER("duration_ms"),
@@ -224,7 +225,10 @@ int record_format(struct slice body, unsigned types, struct buffer *out)
     while (cursor_more(&cursor)) {
         unsigned field = cursor_u8(&cursor);
         struct slice value = cursor_prefixed(&cursor, 2);
-        if (field >= FIELD_COUNT || values[field].data || !is_valid_value(field, value))
+        /* The failure of what observe mode let through replaces the reason that it would have had.
+         */
+        if (field >= FIELD_COUNT || (values[field].data && field != FIELD_REASON) ||
+            !is_valid_value(field, value))
             return -EBADMSG;
         values[field] = value;
     }

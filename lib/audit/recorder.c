@@ -111,16 +111,18 @@ int recorder_park(struct recorder *recorder, const struct record *record)
     return recorder_write(recorder, record) == 0 ? TICKET_WRITTEN : -ENOSPC;
 }
 
-void recorder_complete(struct recorder *recorder, int ticket, unsigned status, enum reason reason)
+void recorder_complete(struct recorder *recorder, int ticket, const struct http_outcome *outcome)
 {
     struct record addition;
 
     if (ticket == TICKET_WRITTEN)
         return;
     addition.body = BUFFER_IN(addition.storage);
-    if (status != 0)
-        record_add_number(&addition, FIELD_STATUS, status);
-    record_add_reason(&addition, reason);
+    if (outcome->status != 0)
+        record_add_number(&addition, FIELD_STATUS, outcome->status);
+    record_add_reason(&addition, outcome->reason);
+    record_add_number(&addition, FIELD_BYTES_UP, outcome->bytes_up);
+    record_add_number(&addition, FIELD_BYTES_DOWN, outcome->bytes_down);
     ring_unpark(&recorder->ring, ticket, buffer_slice(&addition.body));
     ring_doorbell(recorder);
 }

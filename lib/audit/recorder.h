@@ -34,5 +34,11 @@ void recorder_flush_folds_of(struct recorder *recorder, const struct identity *i
 
 /* Makes a record safe now and completes it later. Returns a ticket for recorder_complete(). */
 MUST_CHECK int recorder_park(struct recorder *recorder, const struct record *record);
-/* Adds an HTTP status unless it is 0, and a reason unless it is REASON_NONE. */
-void recorder_complete(struct recorder *recorder, int ticket, unsigned status, enum reason reason);
+
+struct http_outcome {
+    unsigned status;               /* HTTP's, or 0 */
+    enum reason reason;            /* or REASON_NONE */
+    uint64_t bytes_up, bytes_down; /* of the bodies */
+};
+
+void recorder_complete(struct recorder *recorder, int ticket, const struct http_outcome *outcome);

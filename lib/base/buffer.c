@@ -18,6 +18,8 @@ void buffer_clear(struct buffer *buffer)
 void buffer_free(struct buffer *buffer)
 {
     buffer_clear(buffer);
+    if (buffer->sensitive && buffer->storage)
+        explicit_bzero(buffer->storage, buffer->capacity);
     if (buffer->borrowed)
         return;
     free(buffer->storage);
@@ -39,6 +41,19 @@ void buffer_truncate(struct buffer *buffer, size_t size)
     buffer->end = buffer->start + size;
 }
 
+/* realloc() could leave a copy behind. */
+static char *move_sensitive(const struct buffer *buffer, size_t capacity)
+{
+    char *storage = malloc(capacity);
+
+    if (storage && buffer->storage) {
+        memcpy(storage, buffer->storage, buffer->end);
+        explicit_bzero(buffer->storage, buffer->capacity);
+        free(buffer->storage);
+    }
+    return storage;
+}
+
 static bool make_room(struct buffer *buffer, size_t size)
 {
     size_t held = buffer_size(buffer);
@@ -55,7 +70,8 @@ static bool make_room(struct buffer *buffer, size_t size)
 
     size_t wanted = MAX(held + size, 2 * buffer->capacity);
     size_t capacity = MAX(MIN(wanted, buffer->limit), (size_t)FIRST_CAPACITY);
-    char *storage = realloc(buffer->storage, capacity);
+    char *storage =
+        buffer->sensitive ? move_sensitive(buffer, capacity) : realloc(buffer->storage, capacity);
     if (!storage)
         return false;
     buffer->storage = storage;

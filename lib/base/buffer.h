@@ -11,12 +11,14 @@ struct buffer {
     char *storage;
     size_t start, end; /* the bytes held */
     size_t capacity, limit;
-    bool borrowed; /* `storage` is the caller's */
+    bool borrowed;  /* `storage` is the caller's */
+    bool sensitive; /* its memory is wiped before it is given back */
     bool failed;
 };
 
 /* On the heap, allocated on first use. */
 #define BUFFER_UP_TO(max) ((struct buffer){.limit = (max)})
+#define BUFFER_SENSITIVE(max) ((struct buffer){.limit = (max), .sensitive = true})
 /* In the caller's array. */
 #define BUFFER_IN(array)                                                                           \
     ((struct buffer){                                                                              \

@@ -1,18 +1,36 @@
 #include "lib/base/clock.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
 #include <time.h>
 
 #include "lib/base/cursor.h"
+#include "lib/base/file.h"
 #include "lib/base/text.h"
 
 #define LAST_SECOND 253402300799ULL /* of the year 9999 */
+
+static const volatile uint64_t no_offset, *offset_us = &no_offset;
+
+#ifdef POSTERN_TESTS
+__attribute__((constructor)) static void map_offset(void)
+{
+    const char *path = getenv(CLOCK_TEST_VARIABLE);
+    CLEANUP(fd_close) int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    void *mapping =
+        fd < 0 ? MAP_FAILED : mmap(NULL, sizeof(*offset_us), PROT_READ, MAP_SHARED, fd, 0);
+
+    if (mapping != MAP_FAILED)
+        offset_us = mapping;
+}
+#endif
 
 static uint64_t read_us(clockid_t clock)
 {
     struct timespec now;
     clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000 + *offset_us;
 }
 
 uint64_t clock_now_ms(void)

@@ -3,6 +3,9 @@
 
 #include "lib/base/slice.h"
 
+/* In a build for tests, it names a file of 8 bytes: microseconds that are added to both clocks. */
+#define CLOCK_TEST_VARIABLE "POSTERN_TEST_CLOCK"
+
 /* Milliseconds that only move forwards, for deadlines and lifetimes. */
 uint64_t clock_now_ms(void);
 

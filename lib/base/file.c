@@ -64,6 +64,8 @@ int fd_read_all(int fd, struct buffer *contents)
             return errno_code();
         if (got > 0)
             buffer_add(contents, (struct slice){block, (size_t)got});
+        if (got > 0 && contents->sensitive)
+            explicit_bzero(block, (size_t)got);
         if (contents->failed)
             return -EFBIG;
     }

@@ -60,6 +60,11 @@ void watch_wake(struct watch *watch)
         event_active(&watch->event, EV_TIMEOUT, 0);
 }
 
+void watch_wake_to_read(struct watch *watch)
+{
+    event_active(&watch->event, EV_READ, 0);
+}
+
 void watch_stop(struct watch *watch)
 {
     if (watch_is_open(watch))

@@ -41,6 +41,8 @@ void watch_init(struct watch *watch, struct event_base *loop, int fd, watch_hand
 void watch_want(struct watch *watch, unsigned wanted);
 /* Has the handler called soon, from the loop, whatever the descriptor's state. */
 void watch_wake(struct watch *watch);
+/* The same, and tells it that it can read. Wanting something else afterwards cancels that. */
+void watch_wake_to_read(struct watch *watch);
 void watch_stop(struct watch *watch);
 /* Stops the watch and closes its descriptor. */
 void watch_close(struct watch *watch);

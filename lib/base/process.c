@@ -60,6 +60,18 @@ static int become(const struct launch *launch, pid_t parent, struct error *error
     return FAIL_ERRNO(error, "cannot run %s", launch->arguments[0]);
 }
 
+void process_choose_variables(const char *starts, const char **kept, size_t size)
+{
+    size_t count = 0;
+
+    for (char **entry = environ; *entry; entry++)
+        for (struct slice rest = slice_of(starts), start;
+             count + 1 < size && slice_next_word(&rest, &start);)
+            if (slice_equal_nocase(slice_head(slice_of(*entry), start.size), start))
+                kept[count++] = *entry;
+    kept[count] = NULL;
+}
+
 pid_t process_start(const struct launch *launch, struct error *error)
 {
     pid_t parent = getpid();

@@ -22,6 +22,10 @@ struct launch {
     const void *context;
 };
 
+/* Fills `kept`, up to a NULL, with this process's variables that start with one of the
+ * space-separated `starts`. */
+void process_choose_variables(const char *starts, const char **kept, size_t size);
+
 /* Returns the child's id. A child that cannot exec says why on its stderr and exits with 127. */
 MUST_CHECK pid_t process_start(const struct launch *launch, struct error *error);
 

@@ -190,6 +190,8 @@ int config_check_access(const struct config *config, struct error *error)
 {
     if (!config->api_certificate[0] != !config->api_key[0])
         return FAIL(error, -EINVAL, "tls.api needs both cert and key");
+    if (!config->ca_certificate[0] != !config->ca_key[0])
+        return FAIL(error, -EINVAL, "tls.ca needs both cert and key");
     if (config->listen.api.port && !config->api_key[0] && !is_loopback(&config->listen.api.address))
         return FAIL(error, -EINVAL,
                     "listen.api beyond loopback would carry tokens in clear; add "

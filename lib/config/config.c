@@ -168,10 +168,16 @@ static const struct key api_tls_keys[] = {
     {0},
 };
 
+static const struct key ca_keys[] = {
+    {"cert", config_read_file_path, AT(ca_certificate)},
+    {"key", config_read_file_path, AT(ca_key)},
+    {0},
+};
+
 static const struct key tls_keys[] = {
     {"api", .keys = api_tls_keys},
     {"extra_roots", config_read_file_path, AT(extra_roots)},
-    {.name = "ca"},
+    {"ca", .keys = ca_keys},
     {0},
 };
 

@@ -93,6 +93,7 @@ struct config {
     } tenants;
     char extra_roots[CONFIG_PATH_MAX];
     char api_certificate[CONFIG_PATH_MAX], api_key[CONFIG_PATH_MAX];
+    char ca_certificate[CONFIG_PATH_MAX], ca_key[CONFIG_PATH_MAX];
     struct registries registries;
     uint64_t cache_size_max;
     uint64_t segment_size;

@@ -36,14 +36,15 @@ int confine_user(uid_t uid, gid_t gid, struct error *error)
 
 static int confine_files(const struct confinement *confinement, struct error *error)
 {
-    struct grant grants[2];
+    struct grant grants[1 + ARRAY_SIZE(confinement->readable)];
     size_t count = 0;
 
     if (confinement->rights & (RIGHT_READ_HOME | RIGHT_WRITE_HOME))
         grants[count++] = (struct grant){
             confinement->home, confinement->rights & RIGHT_WRITE_HOME ? GRANT_WRITE : GRANT_READ};
-    if (confinement->readable >= 0)
-        grants[count++] = (struct grant){confinement->readable, GRANT_READ};
+    for (size_t i = 0; i < ARRAY_SIZE(confinement->readable); i++)
+        if (confinement->readable[i] >= 0)
+            grants[count++] = (struct grant){confinement->readable[i], GRANT_READ};
     return landlock_allow_only(grants, count, error);
 }
 

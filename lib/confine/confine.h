@@ -27,7 +27,7 @@ enum right {
 
 struct confinement {
     int home;
-    int readable; /* another directory that it may read, or -1 */
+    int readable[2]; /* other directories that it may read, or -1 */
     uid_t uid;
     gid_t gid;
     unsigned rights;

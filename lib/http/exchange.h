@@ -42,7 +42,11 @@ static inline void exchange_serve(struct exchange *exchange, const struct respon
     exchange->state = state;
 }
 
-/* Any number of 1xx heads, then the final one. The carrier chooses the framing. */
+/*
+ * Any number of 1xx heads, then the final one. The carrier chooses the framing. After a 101, unless
+ * the exchange is taken over, the request gets a second body: all that the client says from then
+ * on.
+ */
 static inline void exchange_respond(struct exchange *exchange, const struct http_head *response)
 {
     exchange->carrier->respond(exchange, response);

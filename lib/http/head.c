@@ -94,8 +94,10 @@ static bool read_hop_field(const struct http_field *field, struct http_head *hea
         hop->upgrade = value;
     } else if (slice_is_nocase(name, "Proxy-Authorization")) {
         head->proxy_credentials = value;
+    } else if (slice_is_nocase(name, "TE")) {
+        head->takes_trailers |= list_has(value, SLICE("trailers"));
     } else {
-        return slice_is_nocase(name, "Keep-Alive") || slice_is_nocase(name, "TE");
+        return slice_is_nocase(name, "Keep-Alive") || slice_is_nocase(name, "HTTP2-Settings");
     }
     return true;
 }
@@ -121,6 +123,8 @@ static int read_fields(struct slice rest, struct http_head *head, struct hop *ho
             return -EBADMSG;
         if (seen == HTTP_FIELDS_MAX)
             return -EMSGSIZE;
+        /* Some parsers take a tab for part of the coding's name. */
+        hop->bad |= slice_is_nocase(field.name, "Transfer-Encoding") && slice_contains(line, "\t");
         field.value = slice_trim(field.value);
         if (!read_hop_field(&field, head, hop))
             fields->items[fields->count++] = field;
@@ -260,6 +264,16 @@ void http_field_add(struct http_fields *fields, const char *name, struct slice v
 {
     INVARIANT(fields->count < HTTP_FIELDS_MAX);
     fields->items[fields->count++] = (struct http_field){slice_of(name), value};
+}
+
+void http_field_remove(struct http_fields *fields, const char *name)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < fields->count; i++)
+        if (!slice_is_nocase(fields->items[i].name, name))
+            fields->items[kept++] = fields->items[i];
+    fields->count = kept;
 }
 
 struct slice http_path(const struct http_head *request)

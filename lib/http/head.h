@@ -36,6 +36,8 @@ struct http_head {
     bool has_length;           /* otherwise a body, if there is one, runs to its own end */
     uint64_t length;
     struct slice upgrade; /* the protocol asked for or switched to */
+    bool takes_trailers;  /* a request that says so */
+    bool ends_stream;     /* an HTTP/2 response with no body, which gRPC tells from an empty one */
 
     /* How it came over HTTP/1. */
     bool chunked, keep_alive, is_old_version;
@@ -66,8 +68,13 @@ enum http_guess http_guess_request(struct slice input);
 struct slice http_field_find(const struct http_fields *fields, const char *name);
 void http_field_add(struct http_fields *fields, const char *name, struct slice value);
 
+void http_field_remove(struct http_fields *fields, const char *name);
+
 /* The target without its query. */
 struct slice http_path(const struct http_head *request);
+
+/* Empty for a rare status. */
+const char *http_usual_phrase(unsigned status);
 
 bool http_response_has_body(const struct http_head *response, struct slice request_method);
 

@@ -48,7 +48,8 @@ static void carry_head(struct exchange *exchange, const struct http_head *respon
     server->now.chunked = unsized && !request->is_old_version;
     server->now.closes |=
         final && !tunnel && (!request->keep_alive || (unsized && request->is_old_version));
-    server->now.sends_body |= head.status == 101; /* the new protocol's first bytes */
+    server->now.switches = head.status == 101;
+    server->now.sends_body |= server->now.switches;
     exchange->responded = final;
 
     head.has_length &= head.status >= 200 && head.status != 204 && !tunnel;
@@ -186,6 +187,11 @@ static bool feed_body(struct http_server *server)
     const struct responder *responder = server->exchange.responder;
     struct slice input = buffer_slice(&server->input), rest = input, data;
 
+    if (server->now.switches && server->now.body_ended && !server->now.taken_over) {
+        server->now.body = (struct http_body){.state = BODY_UNTIL_CLOSE};
+        server->now.switches = server->now.body_ended = false;
+        server->now.closes = true;
+    }
     if (server->now.body_ended || (server->now.paused && !server->now.finished))
         return false;
 
@@ -194,6 +200,9 @@ static bool feed_body(struct http_server *server)
         refuse(server, piece);
     else if (piece == HTTP_PIECE_END)
         end_body(server, data);
+    else if (piece == HTTP_PIECE_NONE && server->input_ended &&
+             http_body_ends_at_close(&server->now.body))
+        end_body(server, SLICE(""));
     else if (piece == HTTP_PIECE_NONE)
         server->now.aborted |= server->input_ended && !server->now.finished;
     else if (responder && responder->body && !server->now.finished)

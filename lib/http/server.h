@@ -39,7 +39,7 @@ struct http_server {
     /* Of the present exchange. */
     struct exchange_progress {
         struct http_body body;
-        bool body_ended, paused, awaits_drain;
+        bool body_ended, paused, awaits_drain, switches;
         bool sends_body, chunked, closes, finished, aborted, taken_over;
         int file;
         uint64_t file_offset, file_remaining;

@@ -105,6 +105,7 @@ static void drop_first(struct channel *channel)
 
     for (size_t i = 0; i < ARRAY_SIZE(first->descriptors); i++)
         fd_close(&first->descriptors[i]);
+    explicit_bzero(first->body, message_body_size(first->type));
     free(first);
     channel->queued--;
 }

@@ -11,7 +11,8 @@ enum keeper_descriptor {
     KEEPER_FD_HOME,
     KEEPER_FD_TAP,
     KEEPER_FD_LISTENER,
-    KEEPER_FD_LOCK, /* held for as long as it lives, which tells its process id */
+    KEEPER_FD_LOCK,  /* held for as long as it lives, which tells its process id */
+    KEEPER_FD_TRUST, /* the directory of lib/tls/trust.h */
     KEEPER_FD_END,
 };
 

@@ -7,6 +7,7 @@
 #define PROXYD ROLE_BIT(ROLE_PROXYD)
 #define DNSD ROLE_BIT(ROLE_DNSD)
 #define PKGCACHE ROLE_BIT(ROLE_PKGCACHE)
+#define KEYD ROLE_BIT(ROLE_KEYD)
 #define KEEPER ROLE_BIT(ROLE_KEEPER)
 #define BODY(member) sizeof(((union message_body *)0)->member)
 #define TERMINATE(array) ((array)[sizeof(array) - 1] = '\0')
@@ -75,6 +76,21 @@ static void terminate_vm(union message_body *body)
     TERMINATE(body->vm.detail);
 }
 
+static void terminate_done(union message_body *body)
+{
+    TERMINATE(body->done.error.text);
+}
+
+static void terminate_leaf(union message_body *body)
+{
+    TERMINATE(body->leaf.name);
+}
+
+static void terminate_file(union message_body *body)
+{
+    TERMINATE(body->file.path);
+}
+
 static const struct {
     unsigned senders;
     size_t size;
@@ -103,7 +119,7 @@ static const struct {
     [MESSAGE_IDLE] = {CONTROL, 0, NULL},
     [MESSAGE_SANDBOX] = {CONTROL, BODY(sandbox), terminate_sandbox},
     [MESSAGE_SANDBOX_GONE] = {CONTROL, BODY(sandbox), terminate_sandbox},
-    [MESSAGE_ACKNOWLEDGE] = {PROXYD | DNSD | PKGCACHE, BODY(sandbox), terminate_sandbox},
+    [MESSAGE_ACKNOWLEDGE] = {PROXYD | DNSD | PKGCACHE | KEYD, BODY(sandbox), terminate_sandbox},
     [MESSAGE_ROSTER_END] = {CONTROL, 0, NULL},
     [MESSAGE_FLUSH] = {CONTROL, BODY(serial), NULL},
     [MESSAGE_FLUSHED] = {ROLE_BIT(ROLE_AUDITD), BODY(serial), NULL},
@@ -113,6 +129,14 @@ static const struct {
     [MESSAGE_PACKAGE_ASK] = {PROXYD, BODY(ask), terminate_ask},
     [MESSAGE_PACKAGE_CANCEL] = {PROXYD, BODY(serial), NULL},
     [MESSAGE_PACKAGE_ANSWER] = {PKGCACHE, BODY(answer), terminate_answer},
+    [MESSAGE_SECRET] = {CONTROL | KEYD, BODY(secret), NULL},
+    [MESSAGE_ROTATE] = {CONTROL, BODY(rotation), NULL},
+    [MESSAGE_DONE] = {KEYD, BODY(done), terminate_done},
+    [MESSAGE_LEAF_ASK] = {PROXYD, BODY(leaf), terminate_leaf},
+    [MESSAGE_LEAF] = {KEYD, BODY(leaf), terminate_leaf},
+    [MESSAGE_LEAVES_VOID] = {KEYD, 0, NULL},
+    [MESSAGE_FILE_ASK] = {KEYD, BODY(file), terminate_file},
+    [MESSAGE_FILE] = {SUPERVISOR, BODY(file), terminate_file},
 };
 
 size_t message_body_size(enum message_type type)
@@ -134,6 +158,8 @@ bool message_admit(struct message *message, size_t body_size, enum role sender)
 
 void message_release(struct message *message)
 {
+    if (message->type == MESSAGE_SECRET)
+        explicit_bzero(&message->body.secret, sizeof(message->body.secret));
     for (size_t i = 0; i < ARRAY_SIZE(message->descriptors); i++)
         fd_close(&message->descriptors[i]);
 }

@@ -61,6 +61,16 @@ enum message_type {
     MESSAGE_PACKAGE_CANCEL,
     MESSAGE_PACKAGE_ANSWER, /* the file, with the first answer that is not a refusal */
 
+    /* keyd and its peers. */
+    MESSAGE_SECRET, /* from control, a value to keep; from keyd, what it now has */
+    MESSAGE_ROTATE,
+    MESSAGE_DONE, /* the answer to each of those */
+    MESSAGE_LEAF_ASK,
+    MESSAGE_LEAF,
+    MESSAGE_LEAVES_VOID, /* their CA has been withdrawn */
+    MESSAGE_FILE_ASK,    /* to the supervisor, for a secret's file */
+    MESSAGE_FILE,        /* the file, if it can be opened */
+
     MESSAGE_TYPE_COUNT,
 };
 
@@ -72,6 +82,7 @@ enum hello_descriptor {
     HELLO_EXTRA,   /* dnsd: its nflog socket; control: the API's listener */
     HELLO_FRAMES,  /* dnsd: a packet socket in the yard, for DHCP */
     HELLO_IMAGES,  /* control: the directory */
+    HELLO_TRUST,   /* control, proxyd and keyd: the directory of lib/tls/trust.h */
     HELLO_LIBRARY, /* control */
     /* What the config's `listen` asks for: of control, and of the first proxyd and dnsd. */
     HELLO_LISTEN_TCP,
@@ -130,11 +141,15 @@ enum {
     QUERY_LABELS_MAX = 4,
     LABEL_MAX = 320, /* "key=value" */
     IMAGE_NAME_MAX = 64,
+    SECRET_VALUE_MAX = 8192,
+    LEAF_CHAIN_MAX = 8192,
+    LEAF_DAYS = 7,
 };
 
 struct settings {
     struct config config;
     struct guard guard;
+    char state_directory[CONFIG_PATH_MAX]; /* absolute */
 };
 
 struct hello_message {
@@ -189,7 +204,7 @@ struct sandbox_message {
     struct entrance {
         uint32_t kind; /* enum link_kind */
         uint32_t address;
-        struct digest token;
+        struct digest token; /* also the seed of its placeholders */
         struct range range;
     } entrance;
 };
@@ -244,7 +259,50 @@ struct exec_message {
     int32_t status; /* as a shell shows it; -1 if the command did not end by itself */
 };
 
+struct secret_key {
+    struct handle handle;
+    struct digest binding;
+};
+
+/* Every copy of one is wiped. */
+struct secret_message {
+    uint64_t serial;
+    struct secret_key key;
+    uint64_t expires_us; /* 0 for never */
+    uint32_t is_present, size;
+    char value[SECRET_VALUE_MAX]; /* which control is not told again */
+};
+
+struct rotation_message {
+    uint64_t serial;
+    uint32_t first_generation;
+    uint32_t withdraws; /* the earlier CAs go now, and not with their last sandbox */
+};
+
+struct done_message {
+    uint64_t serial;
+    int32_t status;
+    struct error error;
+};
+
+struct leaf_message {
+    struct handle handle;
+    uint32_t port, size;
+    char name[NAME_LENGTH_MAX + 1];
+    /* proxyd's public key. In the answer, the chain, in the form of lib/tls/roots.h. */
+    char der[LEAF_CHAIN_MAX];
+};
+
+struct file_message {
+    char path[SECRET_PATH_MAX];
+};
+
 union message_body {
+    struct secret_message secret;
+    struct rotation_message rotation;
+    struct done_message done;
+    struct leaf_message leaf;
+    struct file_message file;
     struct hello_message hello;
     struct peer_message peer;
     struct link_message link;

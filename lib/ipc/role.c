@@ -14,6 +14,7 @@ static const struct role_facts roles[ROLE_COUNT] = {
                      TYPE(CONNECT) | TYPE(CLOSE) | TYPE(HTTP), 3},
     [ROLE_PKGCACHE] = {"pkgcache", "cache", ROLE_PKGCACHE, false, MIB,
                        TYPE(PACKAGE) | TYPE(HTTP) | TYPE(ALERT), 4},
+    [ROLE_KEYD] = {"keyd", "keys", ROLE_KEYD, false, 0, 0, 6},
     [ROLE_CONTROL] = {"control", "control", ROLE_CONTROL, false, 16 * MIB,
                       TYPE(SANDBOX) | TYPE(POLICY) | TYPE(EXEC) | TYPE(ALERT) | TYPE(GATEWAY), 5},
     /* Each keeper adds its sandbox's slot. */

@@ -10,6 +10,7 @@ enum role {
     ROLE_DNSD,
     ROLE_PROXYD,
     ROLE_PKGCACHE,
+    ROLE_KEYD,
     ROLE_CONTROL,
     ROLE_KEEPER,
     ROLE_COUNT,

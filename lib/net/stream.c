@@ -2,9 +2,12 @@
 
 #include <sys/sendfile.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "lib/base/error.h"
 #include "lib/net/socket.h"
+
+#define FILE_PIECE_SIZE (64 * KIB)
 
 static void ignore_events(void *owner, unsigned ready)
 {
@@ -15,6 +18,7 @@ void stream_open(struct stream *stream, struct event_base *loop, int fd, watch_h
                  void *owner)
 {
     watch_init(&stream->watch, loop, fd, handler ? handler : ignore_events, owner);
+    stream->layer = NULL;
     stream->received = stream->sent = 0;
     stream->metering = (struct metering){.watch = &stream->watch};
 }
@@ -26,23 +30,37 @@ void stream_hand_over(struct stream *stream, watch_handler *handler, void *owner
     stream->watch.owner = owner;
 }
 
-ssize_t stream_read(struct stream *stream, struct buffer *input, size_t most)
+ssize_t stream_read_socket(struct stream *stream, char *out, size_t size)
 {
-    size_t size = MIN(most, input->limit - buffer_size(input));
-    char *room = size ? buffer_reserve(input, size) : NULL;
-    ssize_t allowed = room ? metering_ask(&stream->metering, WATCH_READ, size) : -ENOBUFS;
+    ssize_t allowed = metering_ask(&stream->metering, WATCH_READ, size);
     if (allowed < 0)
         return allowed;
 
-    ssize_t got = recv(stream->watch.fd, room, (size_t)allowed, MSG_DONTWAIT);
+    ssize_t got = recv(stream->watch.fd, out, (size_t)allowed, MSG_DONTWAIT);
     if (got < 0)
         return errno_code();
-    buffer_commit(input, (size_t)got);
     stream_count(stream, WATCH_READ, (size_t)got);
     return got;
 }
 
+ssize_t stream_read(struct stream *stream, struct buffer *input, size_t most)
+{
+    size_t size = MIN(most, input->limit - buffer_size(input));
+    char *room = size ? buffer_reserve(input, size) : NULL;
+    if (!room)
+        return -ENOBUFS;
+
+    ssize_t got = (stream->layer ? stream->layer->read : stream_read_socket)(stream, room, size);
+    buffer_commit(input, (size_t)MAX(got, 0));
+    return got;
+}
+
 ssize_t stream_write(struct stream *stream, struct slice bytes)
+{
+    return (stream->layer ? stream->layer->write : stream_write_socket)(stream, bytes);
+}
+
+ssize_t stream_write_socket(struct stream *stream, struct slice bytes)
 {
     ssize_t allowed = metering_ask(&stream->metering, WATCH_WRITE, bytes.size);
     if (allowed < 0)
@@ -70,8 +88,25 @@ int stream_flush(struct stream *stream, struct buffer *output)
     return buffer_size(output) > 0 ? -EAGAIN : 0;
 }
 
+static ssize_t copy_file(struct stream *stream, int file, uint64_t offset, size_t size)
+{
+    char piece[FILE_PIECE_SIZE];
+    size_t total = 0;
+    ssize_t got, written;
+
+    do {
+        got = pread(file, piece, MIN(sizeof(piece), size - total), (off_t)(offset + total));
+        written = got > 0 ? stream_write(stream, (struct slice){piece, (size_t)got}) : -ENODATA;
+        total += (size_t)MAX(written, 0);
+    } while (written == got && total < size);
+    return total > 0 ? (ssize_t)total : written;
+}
+
 ssize_t stream_send_file(struct stream *stream, int file, uint64_t offset, size_t size)
 {
+    if (stream->layer)
+        return copy_file(stream, file, offset, size);
+
     off_t position = (off_t)offset;
     ssize_t allowed = metering_ask(&stream->metering, WATCH_WRITE, size);
     if (allowed < 0)
@@ -86,18 +121,30 @@ ssize_t stream_send_file(struct stream *stream, int file, uint64_t offset, size_
 
 void stream_finish(struct stream *stream)
 {
+    if (stream->layer)
+        stream->layer->finish(stream);
     shutdown(stream->watch.fd, SHUT_WR);
+}
+
+static void release(struct stream *stream)
+{
+    if (stream->layer)
+        stream->layer->release(stream);
+    stream->layer = NULL;
+    metering_stop(&stream->metering);
+    watch_close(&stream->watch);
 }
 
 void stream_close(struct stream *stream)
 {
-    metering_stop(&stream->metering);
-    watch_close(&stream->watch);
+    if (stream->layer)
+        stream->layer->finish(stream);
+    release(stream);
 }
 
 void stream_abort(struct stream *stream)
 {
     if (stream_is_open(stream))
         socket_reset_on_close(stream->watch.fd);
-    stream_close(stream);
+    release(stream);
 }

@@ -11,10 +11,22 @@
 #include "lib/base/buffer.h"
 #include "lib/net/meter.h"
 
+struct stream;
+
+/* What stands between a stream's user and its socket: TLS. */
+struct stream_layer {
+    ssize_t (*read)(struct stream *stream, char *out, size_t size);
+    ssize_t (*write)(struct stream *stream, struct slice bytes);
+    bool (*holds_input)(const struct stream *stream); /* of which the socket gives no sign */
+    void (*finish)(struct stream *stream);
+    void (*release)(struct stream *stream);
+};
+
 struct stream {
     struct watch watch;
-    uint64_t received, sent;
-    struct metering metering; /* its `meter` may be set once the stream is open */
+    struct stream_layer *layer; /* or NULL */
+    uint64_t received, sent;    /* on the socket */
+    struct metering metering;   /* its `meter` may be set once the stream is open */
 };
 
 /* Takes the descriptor. The handler may be NULL for a stream that is handed over at once. */
@@ -28,10 +40,14 @@ static inline bool stream_is_open(const struct stream *stream)
     return watch_is_open(&stream->watch);
 }
 
+/* A handler that reads calls this last, whether or not what it wants has changed. */
 static inline void stream_want(struct stream *stream, unsigned wanted)
 {
-    if (stream_is_open(stream))
-        metering_want(&stream->metering, wanted);
+    if (!stream_is_open(stream))
+        return;
+    metering_want(&stream->metering, wanted);
+    if (stream->layer && (wanted & WATCH_READ) && stream->layer->holds_input(stream))
+        watch_wake_to_read(&stream->watch);
 }
 
 /* For bytes that were moved by other means. `event` is WATCH_READ or WATCH_WRITE. */
@@ -43,10 +59,15 @@ static inline void stream_count(struct stream *stream, unsigned event, size_t si
 
 /* Appends up to `most` bytes. Zero is the end of the stream; a full buffer is -ENOBUFS. */
 MUST_CHECK ssize_t stream_read(struct stream *stream, struct buffer *input, size_t most);
+/* With a layer, what has not been written must be offered again. */
 MUST_CHECK ssize_t stream_write(struct stream *stream, struct slice bytes);
 /* Writes and consumes what it can. Returns 0 only if nothing is left. */
 MUST_CHECK int stream_flush(struct stream *stream, struct buffer *output);
 MUST_CHECK ssize_t stream_send_file(struct stream *stream, int file, uint64_t offset, size_t size);
+
+/* For a layer. */
+MUST_CHECK ssize_t stream_read_socket(struct stream *stream, char *out, size_t size);
+MUST_CHECK ssize_t stream_write_socket(struct stream *stream, struct slice bytes);
 
 /* Tells the peer that nothing more will be written. */
 void stream_finish(struct stream *stream);

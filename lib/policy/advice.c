@@ -2,6 +2,7 @@
 
 #include "lib/base/text.h"
 #include "lib/policy/policy.h"
+#include "lib/policy/request.h"
 
 static const char *limit_for(enum reason reason)
 {
@@ -36,7 +37,28 @@ struct advice advice_for_denial(enum reason reason, const struct authority *targ
     else if (reason == REASON_NOT_ALLOWED || reason == REASON_PRIVATE_ADDRESS ||
              reason == REASON_SPECIAL_ADDRESS)
         TEXT_FORMAT(advice.text, "to allow it: --allow %s", where.text);
+    else if (reason == REASON_CA_REJECTED)
+        TEXT_FORMAT(
+            advice.text,
+            "make it trust the CA, with the files and variables of http://" NAME_OF_GATEWAY "/env; "
+            "one that pins certificates needs a rule with no method, path, secret or inspect");
+    else if (reason == REASON_SECRET_UNAVAILABLE)
+        TEXT_FORMAT(advice.text, "to supply it: postern secret set SANDBOX VARIABLE");
     else if (limit_for(reason))
         TEXT_FORMAT(advice.text, "limits.%s in the policy sets the limit", limit_for(reason));
+    return advice;
+}
+
+struct advice advice_for_request(const struct authority *target, struct slice method,
+                                 struct slice path)
+{
+    struct advice advice = {""};
+    struct error ignored;
+    bool is_plain = path.size < 200 && slice_is_alphanumeric_or(path, "/-._~@:+=%") &&
+                    path_check_pattern(path, &ignored) == 0;
+
+    if (method_find(method) != METHOD_OTHER)
+        TEXT_FORMAT(advice.text, "to allow it: --allow '%.*s %s%.*s'", SLICE_ARGS(method),
+                    authority_format(target, 0).text, SLICE_ARGS(is_plain ? path : SLICE("/PATH")));
     return advice;
 }

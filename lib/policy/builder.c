@@ -55,6 +55,27 @@ static void add_key_and_label(struct builder *builder, const struct written_rule
     buffer_add_integer(strings, 0, 1);
 }
 
+uint32_t builder_add_string(struct builder *builder, struct slice text)
+{
+    uint32_t offset = (uint32_t)buffer_size(&builder->strings);
+
+    buffer_add(&builder->strings, text);
+    buffer_add_integer(&builder->strings, 0, 1);
+    return offset;
+}
+
+static void add_path(struct builder *builder, const char *raw, struct rule *rule)
+{
+    char storage[PATH_PATTERN_MAX];
+    struct buffer decoded = BUFFER_IN(storage);
+    int readings = path_decode(slice_of(raw), &decoded);
+
+    INVARIANT(readings >= 0);
+    builder->head.path_readings |= (unsigned)readings;
+    rule->path = builder_add_string(builder, buffer_slice(&decoded));
+    rule->path_rank = path_rank(buffer_slice(&decoded));
+}
+
 static void add_ports(struct builder *builder, struct rule *rule, struct port_range ports,
                       bool written)
 {
@@ -87,6 +108,19 @@ static int note_udp_ports(struct udp_ports *udp, const struct pattern *pattern, 
     return 0;
 }
 
+static void add_each_port(struct builder *builder, struct rule *rule, const struct pattern *pattern)
+{
+    for (size_t i = 0; i < pattern->port_count; i++)
+        add_ports(builder, rule, pattern->ports[i], true);
+    if (pattern->port_count > 0)
+        return;
+    if (rule->allows && !rule->is_implied)
+        add_ports(builder, rule, (struct port_range){80, 80}, false);
+    add_ports(builder, rule,
+              rule->allows ? (struct port_range){443, 443} : (struct port_range){1, UINT16_MAX},
+              false);
+}
+
 int builder_add(struct builder *builder, const struct written_rule *written, struct error *error)
 {
     const struct pattern *pattern = &written->pattern;
@@ -98,22 +132,25 @@ int builder_add(struct builder *builder, const struct written_rule *written, str
         written->allows && (pattern->scope == SCOPE_BELOW || pattern->scope == SCOPE_DOMAIN);
     memset(&rule, 0, sizeof(rule));
     rule.on_tcp = !pattern->udp;
-    rule.on_udp = pattern->udp || !written->allows;
+    rule.on_udp = pattern->udp || (!written->allows && !pattern_is_for_requests(pattern));
     rule.grants = written->grants;
     rule.scope = (uint8_t)pattern->scope;
     rule.allows = written->allows;
     rule.allows_private = written->allows_private;
+    rule.inspects = written->inspects;
+    rule.methods = pattern->methods;
+    rule.is_implied = written->secret > 0;
     add_key_and_label(builder, written, &rule);
-
-    for (size_t i = 0; i < pattern->port_count; i++)
-        add_ports(builder, &rule, pattern->ports[i], true);
-    if (pattern->port_count == 0 && written->allows) {
-        add_ports(builder, &rule, (struct port_range){80, 80}, false);
-        add_ports(builder, &rule, (struct port_range){443, 443}, false);
-    } else if (pattern->port_count == 0) {
-        add_ports(builder, &rule, (struct port_range){1, UINT16_MAX}, false);
+    if (pattern->path[0])
+        add_path(builder, pattern->path, &rule);
+    add_each_port(builder, &rule, pattern);
+    if (written->secret) {
+        rule.secret = written->secret;
+        rule.allows = rule.on_tcp = false;
+        add_each_port(builder, &rule, pattern);
     }
-    builder->head.written_rules++;
+    builder->head.written_rules += !written->secret;
+    builder->key_count++;
     if (builder->rules.failed || builder->strings.failed)
         return FAIL(error, -E2BIG, "the policy has more than %d pairs of host and port range",
                     POLICY_RULES_MAX);
@@ -144,8 +181,10 @@ static int fill_buckets(struct policy *policy, struct error *error)
         if (group->count == 0)
             *group = (struct rule_group){i, 0, tag};
         if (++group->count > POLICY_GROUP_MAX)
-            return FAIL(error, -E2BIG, "%s: one host has more than %d ports in rules; use ranges",
-                        strings + rule->label, POLICY_GROUP_MAX);
+            return FAIL(
+                error, -E2BIG,
+                "%s: one host has more than %d ports and paths in rules; use ranges and stars",
+                strings + rule->label, POLICY_GROUP_MAX);
     }
     return 0;
 }
@@ -157,7 +196,7 @@ int builder_finish(struct builder *builder, struct policy **out, struct error *e
 
     head->rule_count = (uint32_t)(rules.size / sizeof(struct rule));
     head->strings_size = (uint32_t)strings.size + 1;
-    for (head->bucket_count = 1; head->bucket_count <= 2 * head->written_rules;)
+    for (head->bucket_count = 1; head->bucket_count <= 2 * builder->key_count;)
         head->bucket_count *= 2;
 
     struct policy *policy = calloc(1, policy_size(head));

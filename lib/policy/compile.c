@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "lib/base/text.h"
+#include "lib/policy/describe.h"
 #include "lib/policy/library.h"
 #include "lib/policy/syntax.h"
 
@@ -11,6 +12,7 @@
 enum {
     DEPTH_MAX = 8,
     FILES_MAX = 64,
+    NARROWINGS_MAX = 4096,
 };
 
 struct job {
@@ -135,10 +137,16 @@ static int read_document(struct job *job, const struct document *document, struc
                     TEXTS_MAX / MIB);
     job->compiler.by_operator = document->is_named || !json_object_get(job->source, "tenant");
 
+    const size_t narrowings = job->compiler.inherited_narrowings =
+        buffer_size(&job->compiler.narrowings);
+    job->compiler.earlier_secrets = job->compiler.builder.head.secret_count;
+
     int status = syntax_read_file(&job->compiler, file, document->text, &parents, error);
     while (status == 0 && parents.count > 0)
         status = read_parent(job, document, parents.nodes[--parents.count], error);
     yaml_release(&parents.document);
+    if (document->depth > 0)
+        buffer_truncate(&job->compiler.narrowings, narrowings);
     return status;
 }
 
@@ -165,7 +173,7 @@ static int read_live_rules(struct job *job, struct error *error)
 
 static int read_flags(struct job *job, struct error *error)
 {
-    static const char *const flags[] = {"--allow", "--deny", "--packages"};
+    static const char *const flags[] = {"--allow", "--deny", "--packages", "--secret"};
     const json_t *mode = json_object_get(job->source, "mode"), *item;
     size_t i;
 
@@ -199,7 +207,7 @@ static int check_members(json_t *source, struct error *error)
         json_type type;
     } kinds[] = {
         {"file text mode", "a string", JSON_STRING},
-        {"extends allow deny packages", "an array of strings", JSON_ARRAY},
+        {"extends allow deny packages secret", "an array of strings", JSON_ARRAY},
         {"files", "an object of strings", JSON_OBJECT},
     };
 
@@ -253,7 +261,11 @@ static int finish(struct job *job, struct policy **policy, struct error *error)
     head->quarantined = json_is_true(json_object_get(job->source, "quarantine"));
     head->lists_allowed =
         compiler->has_allow_list || (compiler->has_network && !compiler->has_deny_list);
-    return builder_finish(&job->compiler.builder, policy, error);
+
+    int status = builder_finish(&job->compiler.builder, policy, error);
+    if (status == 0 && job->context.warnings)
+        policy_warn_of_idle_rules(*policy, job->context.warnings);
+    return status;
 }
 
 int policy_compile(json_t *source, const struct policy_context *context, struct policy **policy,
@@ -266,12 +278,14 @@ int policy_compile(json_t *source, const struct policy_context *context, struct 
     if (context)
         job.context = *context;
     job.compiler.warnings = job.context.warnings;
+    job.compiler.narrowings = BUFFER_UP_TO(NARROWINGS_MAX * sizeof(struct pattern));
     builder_init(&job.compiler.builder);
     if (status == 0)
         status = read_source(&job, error);
     if (status == 0)
         status = finish(&job, policy, error);
     builder_free(&job.compiler.builder);
+    buffer_free(&job.compiler.narrowings);
     json_release(&job.compiler.live_rules);
     return status;
 }

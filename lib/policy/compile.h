@@ -6,6 +6,7 @@
  *     files                   {PATH: TEXT}, for those that it extends by path
  *     extends                 [NAME]
  *     allow, deny, packages   [TEXT], as flags give them
+ *     secret                  the same
  *     mode
  *
  * And these from the gateway:
@@ -22,7 +23,7 @@
 #include "lib/base/json.h"
 #include "lib/policy/policy.h"
 
-#define POLICY_CALLERS_MEMBERS "file text files extends allow deny packages mode"
+#define POLICY_CALLERS_MEMBERS "file text files extends allow deny packages secret mode"
 
 /* The source's one spelling, whose SHA-256 is the policy's digest. Release it with free(). */
 char *policy_source_text(const json_t *source);

@@ -39,12 +39,12 @@ static const struct rule *find_address_rule(const struct policy *policy,
                                             bool *exact)
 {
     struct candidates candidates;
-    const struct group *group = NULL;
 
     match_address(&candidates, policy, address);
-    const struct rule *rule = match_winner(&candidates, port, udp, &group);
-    *exact = rule && group->whole_name;
-    return rule;
+
+    struct match match = match_winner(&candidates, port, udp, NULL);
+    *exact = match.rule && match.whole_name;
+    return match.rule;
 }
 
 /* One layer's word on an address: a deny rule that covers it, and the guard's demand. */
@@ -88,12 +88,19 @@ struct decision decide_resolved(const struct judge *judge, const struct decision
         return *named;
 
     struct inspection own = inspect(judge, LAYER_OWN, named, address, port);
-    struct decision decision =
-        own.denial ? observe(judge, decision_from(judge->layers[LAYER_OWN], own.denial)) : *named;
-    if (decision_allows(&decision) && own.lacking != REASON_NONE)
+    struct decision decision = *named;
+    if (own.denial) {
+        const struct decision denial =
+            observe(judge, decision_from(judge->layers[LAYER_OWN], own.denial));
+        if (!decision_allows(&denial))
+            return denial;
+        decision.verdict = denial.verdict;
+        decision.reason = denial.reason;
+        decision.rule = denial.rule;
+    }
+    if (own.lacking != REASON_NONE)
         return decision_deny(own.lacking);
-    for (enum layer layer = LAYER_SITE_CEILING; decision_allows(&decision) && layer < LAYER_COUNT;
-         layer++) {
+    for (enum layer layer = LAYER_SITE_CEILING; layer < LAYER_COUNT; layer++) {
         struct inspection above = judge->layers[layer] ? inspect(judge, layer, named, address, port)
                                                        : (struct inspection){0};
         if (above.denial || above.lacking != REASON_NONE)
@@ -112,46 +119,64 @@ static enum place place_of(const struct name *name)
     return text.size == 0 ? PLACE_GATEWAY : PLACE_HOST;
 }
 
+static struct decision decision_from_match(const struct policy *policy, const struct match *match)
+{
+    struct decision decision = decision_from(policy, match->rule);
+
+    decision.by_wildcard = match->rule && match->rule->allows && !match->whole_name;
+    decision.by_request = match->by_request;
+    decision.by_path = match->by_path;
+    decision.inspects = match->by_request || (match->rule && match->rule->inspects);
+    return decision;
+}
+
 static struct decision ask_layer(const struct judge *judge, enum layer layer,
-                                 const struct authority *target)
+                                 const struct authority *target, const struct request_view *request)
 {
     const struct policy *policy = judge->layers[layer];
     struct candidates candidates;
-    const struct group *group = NULL;
     bool exact;
 
     if (target->name.length == 0) {
         const struct rule *rule =
             find_address_rule(policy, &target->address, target->port, judge->udp, &exact);
+        if (rule)
+            return decision_from(policy, rule);
         match_star(&candidates, policy);
-        return decision_from(
-            policy, rule ? rule : match_winner(&candidates, target->port, judge->udp, NULL));
+    } else {
+        match_name(&candidates, policy, &target->name);
     }
-    match_name(&candidates, policy, &target->name);
 
-    const struct rule *rule = match_winner(&candidates, target->port, judge->udp, &group);
+    struct match match = match_winner(&candidates, target->port, judge->udp, request);
     /* No wildcard reaches the host. */
-    if (rule && rule->allows && rule->scope != SCOPE_EXACT && place_of(&target->name) == PLACE_HOST)
-        rule = NULL;
+    if (match.rule && match.rule->allows && match.rule->scope != SCOPE_EXACT &&
+        place_of(&target->name) == PLACE_HOST)
+        match.rule = NULL;
 
-    struct decision decision = decision_from(policy, rule);
-    decision.by_wildcard = rule && rule->allows && !group->whole_name;
+    struct decision decision = decision_from_match(policy, &match);
+    decision.by_wildcard &= target->name.length > 0;
+    if (layer == LAYER_OWN && policy->secret_count > 0)
+        decision.secrets = (uint16_t)match_secrets(&candidates, target->port);
+    decision.inspects |= decision.secrets != 0;
+    if (request && match.by_request && decision.reason == REASON_NOT_ALLOWED)
+        decision.reason = REASON_REQUEST_NOT_ALLOWED;
     return decision;
 }
 
-static struct decision ask_network_rules(const struct judge *judge, const struct authority *target)
+static struct decision ask_rules(const struct judge *judge, const struct authority *target,
+                                 const struct request_view *request)
 {
     enum place place = place_of(&target->name);
+    bool is_page = target->port == 80 && !judge->udp;
 
     if (place == PLACE_GATEWAY)
-        return (struct decision){target->port == 80 && !judge->udp ? VERDICT_ALLOW : VERDICT_DENY,
-                                 target->port == 80 && !judge->udp ? REASON_NONE
-                                                                   : REASON_PROTOCOL_NOT_ALLOWED,
+        return (struct decision){is_page ? VERDICT_ALLOW : VERDICT_DENY,
+                                 is_page ? REASON_NONE : REASON_PROTOCOL_NOT_ALLOWED,
                                  .place = place};
     if (judge->layers[LAYER_OWN]->quarantined)
         return (struct decision){.reason = REASON_QUARANTINED, .forbidden = true};
 
-    struct decision decision = ask_layer(judge, LAYER_OWN, target);
+    struct decision decision = ask_layer(judge, LAYER_OWN, target, request);
     decision.place = place;
     if (place == PLACE_OUTSIDE)
         decision = observe(judge, decision);
@@ -159,8 +184,11 @@ static struct decision ask_network_rules(const struct judge *judge, const struct
         if (!judge->layers[layer])
             continue;
 
-        struct decision above = ask_layer(judge, layer, target);
+        struct decision above = ask_layer(judge, layer, target, request);
         decision.allows_private |= (uint8_t)(above.allows_private << layer);
+        decision.inspects |= above.inspects;
+        decision.by_request |= above.by_request;
+        decision.by_path |= above.by_path;
         if (!decision_allows(&above) && (above.rule || judge->layers[layer]->lists_allowed)) {
             above.forbidden |= decision.forbidden && !decision_allows(&decision);
             decision = by_ceiling(above);
@@ -169,6 +197,45 @@ static struct decision ask_network_rules(const struct judge *judge, const struct
     return target->name.length > 0
                ? decision
                : decide_resolved(judge, &decision, &target->address, target->port);
+}
+
+static struct decision ask_network_rules(const struct judge *judge, const struct authority *target)
+{
+    return ask_rules(judge, target, NULL);
+}
+
+struct decision decide_method_and_path(const struct judge *judge, const struct authority *target,
+                                       struct slice method, struct slice path)
+{
+    char decoded_storage[PATH_JUDGED_MAX], read_storage[PATH_JUDGED_MAX];
+    struct buffer decoded = BUFFER_IN(decoded_storage), read = BUFFER_IN(read_storage);
+    bool by_path = ask_network_rules(judge, target).by_path;
+    int found = by_path ? path_decode(path, &decoded) : 0;
+    unsigned readings = (unsigned)found;
+    struct decision plainest = {0};
+
+    if (found < 0)
+        return decision_deny(REASON_AMBIGUOUS_REQUEST);
+    for (enum layer layer = 0; by_path && layer < LAYER_COUNT; layer++)
+        readings |= judge->layers[layer] ? judge->layers[layer]->path_readings : 0;
+    for (unsigned reading = 0; reading <= readings; reading++) {
+        if (reading & ~readings)
+            continue;
+        buffer_clear(&read);
+        path_read(buffer_slice(&decoded), reading, &read);
+
+        struct decision decision =
+            ask_rules(judge, target,
+                      &(struct request_view){method_find(method), buffer_slice(&read), reading});
+        if (reading > 0 && decision.reason == REASON_REQUEST_NOT_ALLOWED)
+            decision.reason = REASON_AMBIGUOUS_REQUEST;
+        if (!decision_allows(&decision))
+            return decision;
+        if (reading == 0 ||
+            (plainest.verdict == VERDICT_ALLOW && decision.verdict == VERDICT_WOULD_DENY))
+            plainest = decision;
+    }
+    return plainest;
 }
 
 static bool governs_packages(const struct judge *judge)
@@ -299,16 +366,14 @@ static unsigned merit(const struct decision *decision)
 
 static void try_port(struct lookup *lookup, unsigned port)
 {
-    const struct group *group = NULL;
     struct decision decision;
 
     if (port > UINT16_MAX || (lookup->beyond_web && merit(&lookup->decision) == 5))
         return;
     lookup->target.port = (uint16_t)port;
     if (lookup->plain) {
-        const struct rule *rule = match_winner(lookup->plain, port, false, &group);
-        decision = decision_from(lookup->judge.layers[LAYER_OWN], rule);
-        decision.by_wildcard = rule && rule->allows && !group->whole_name;
+        struct match match = match_winner(lookup->plain, port, false, NULL);
+        decision = decision_from_match(lookup->judge.layers[LAYER_OWN], &match);
     } else {
         decision = decide_connection(&lookup->judge, &lookup->target);
     }

@@ -38,7 +38,11 @@ struct decision {
     const char *rule; /* "allow ok.example:443 (ci.yaml:4)", or NULL if no rule applied */
     bool by_star;     /* nothing narrower than "*" applied */
     bool by_wildcard; /* the guest chose part of the name */
-    bool forbidden; /* a deny rule names it, so neither its address nor the cache is a way round */
+    bool forbidden;  /* a deny rule names it, so neither its address nor the cache is a way round */
+    bool inspects;   /* TLS to it is opened */
+    bool by_request; /* methods or paths decide, so nothing but HTTP may pass */
+    bool by_path;
+    uint16_t secrets;                /* a bit for each of the sandbox's that may be sent there */
     uint8_t allows_private;          /* a bit for each layer */
     const struct registry *registry; /* the cache answers here, and the origin is not dialled */
     const char *unlisted;            /* the registry that is there, where --packages would help */
@@ -73,6 +77,13 @@ struct decision decide_dial(const struct judge *judge, const struct authority *t
  */
 struct decision decide_request(const struct judge *judge, const struct authority *target,
                                struct slice path);
+
+/*
+ * For a request to a target whose own decision is `by_request`. `path` is as the client sent it,
+ * without its query.
+ */
+struct decision decide_method_and_path(const struct judge *judge, const struct authority *target,
+                                       struct slice method, struct slice path);
 
 /* May a name that `named` allows be dialled at this address? */
 struct decision decide_resolved(const struct judge *judge, const struct decision *named,

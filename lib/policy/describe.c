@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "lib/base/clock.h"
 #include "lib/policy/match.h"
 
 static const char *const limit_names[LIMIT_COUNT] = {"upload", "download", "bandwidth",
@@ -15,8 +16,12 @@ static void split_label(const struct policy *policy, const struct rule *rule, st
 
     *text = *from = SLICE("");
     slice_cut(label, ' ', NULL, &label);
-    slice_cut(label, ' ', text, from);
-    slice_strip_prefix(from, "(");
+
+    const char *bracket = strstr(label.data, " (");
+    if (!bracket)
+        return;
+    *text = slice_head(label, (size_t)(bracket - label.data));
+    *from = slice_skip(label, text->size + 2);
     slice_strip_suffix(from, ")");
 }
 
@@ -40,6 +45,37 @@ static void describe_packages_and_limits(const struct policy *policy, json_t *de
     json_object_set_new(description, "limits", limits);
 }
 
+static json_t *describe_secret(const struct policy *policy, const struct policy_secret *secret)
+{
+    const char *strings = policy_strings(policy), *variable = strings + secret->from_variable,
+               *file = strings + secret->from_file;
+    json_t *hosts = json_array();
+
+    for (struct slice rest = slice_of(strings + secret->hosts), host;
+         slice_next_word(&rest, &host);)
+        json_array_append_new(hosts, json_stringn(host.data, host.size));
+    return json_pack(
+        "{ss so so* so*}", "env", strings + secret->variable, "hosts", hosts, "from",
+        variable[0] || file[0]
+            ? json_pack("{ss}", file[0] ? "file" : "env", file[0] ? file : variable)
+            : NULL,
+        "expires",
+        secret->expires_us ? json_string(timestamp_format(secret->expires_us).text)
+        : secret->lifetime_ms
+            ? json_sprintf(secret->lifetime_ms % 1000 ? "%" PRIu64 "ms" : "%" PRIu64 "s",
+                           secret->lifetime_ms / (secret->lifetime_ms % 1000 ? 1 : 1000))
+            : NULL);
+}
+
+json_t *policy_describe_secrets(const struct policy *policy)
+{
+    json_t *secrets = json_array();
+
+    for (uint32_t i = 0; i < policy->secret_count; i++)
+        json_array_append_new(secrets, describe_secret(policy, &policy->secrets[i]));
+    return secrets;
+}
+
 json_t *policy_describe(const struct policy *policy, size_t most)
 {
     json_t *description = json_pack("{ss ss sb s[] s[]}", "policy", policy->short_digest, "mode",
@@ -50,16 +86,18 @@ json_t *policy_describe(const struct policy *policy, size_t most)
     for (uint32_t i = 0; i < policy->rule_count && listed < most; i++) {
         const struct rule *rule = &policy_rules(policy)[i];
         struct slice text, from;
-        if (continues_last(policy, i))
+        if (continues_last(policy, i) || rule->is_implied)
             continue;
         split_label(policy, rule, &text, &from);
         json_array_append_new(json_object_get(description, rule->allows ? "allow" : "deny"),
-                              json_pack("{ss% ss% sb}", "rule", text.data, text.size, "from",
-                                        from.data, from.size, "private", rule->allows_private));
+                              json_pack("{ss% ss% sb sb}", "rule", text.data, text.size, "from",
+                                        from.data, from.size, "private", rule->allows_private,
+                                        "inspect", rule->inspects));
         listed++;
     }
     json_object_set_new(description, "omitted",
                         json_integer((json_int_t)(policy->written_rules - listed)));
+    json_object_set_new(description, "secrets", policy_describe_secrets(policy));
     describe_packages_and_limits(policy, description);
     return description;
 }
@@ -74,12 +112,13 @@ static void write_rules(const json_t *description, const char *kind, struct buff
     json_array_foreach(rules, i, rule) {
         const char *text = json_text(rule, "rule");
         size_t before = buffer_size(out);
-        buffer_format(out,
-                      json_is_true(json_object_get(rule, "private"))
-                          ? "      - {host: \"%s\", private: true}"
-                      : strpbrk(text, "*[") ? "      - \"%s\""
-                                            : "      - %s",
-                      text);
+        bool is_private = json_is_true(json_object_get(rule, "private")),
+             inspects = json_is_true(json_object_get(rule, "inspect"));
+        if (is_private || inspects)
+            buffer_format(out, "      - {host: \"%s\"%s%s}", text,
+                          is_private ? ", private: true" : "", inspects ? ", inspect: true" : "");
+        else
+            buffer_format(out, strpbrk(text, "*[ ") ? "      - \"%s\"" : "      - %s", text);
         if (json_text(rule, "from")[0])
             buffer_format(out, "%*s  # %s", (int)(48 - MIN(48U, buffer_size(out) - before)), "",
                           json_text(rule, "from"));
@@ -116,6 +155,10 @@ void policy_write_description(const json_t *description, struct buffer *out)
     if (json_count(description, "omitted") > 0)
         buffer_format(out, "    # and %" PRIu64 " more rules\n",
                       json_count(description, "omitted"));
+    json_array_foreach(json_object_get(description, "secrets"), i, item) {
+        CLEANUP(free_pointer) char *text = json_dumps(item, JSON_ENSURE_ASCII);
+        buffer_format(out, "%s  - %s\n", i == 0 ? "secrets:\n" : "", text ? text : "");
+    }
     buffer_add_text(out, registries ? "packages:\n  registries: [" : "");
     json_array_foreach(registries, i, item)
         buffer_format(out, "%s%s", i > 0 ? ", " : "", json_string_value(item));
@@ -138,21 +181,27 @@ static unsigned shared_port(const struct pattern *pattern, bool allows, const st
     return 0;
 }
 
-/* Whether the rule decides for a host that is typical of it. */
-static bool wins(const struct policy *policy, const struct rule *rule, struct pattern *own,
-                 unsigned port)
+/* What decides for a host that is typical of the rule. With `for_stranger`, for a request that no
+ * rule names. */
+static const struct rule *find_winner(const struct policy *policy, struct pattern *own,
+                                      unsigned port, bool for_stranger)
 {
-    char below[NAME_LENGTH_MAX + 3] = "_.";
+    char below[NAME_LENGTH_MAX + 3] = "_.", storage[PATH_PATTERN_MAX];
+    struct buffer path = BUFFER_IN(storage);
     struct candidates candidates;
 
     slice_copy(name_slice(&own->name), below + 2, NAME_LENGTH_MAX);
-    if (own->scope == SCOPE_BELOW && name_parse(slice_of(below), &own->name) < 0)
-        return false;
+    if ((own->scope == SCOPE_BELOW && name_parse(slice_of(below), &own->name) < 0) ||
+        path_decode(slice_of(for_stranger ? "" : own->path), &path) < 0)
+        return NULL;
     if (own->scope == SCOPE_RANGE)
         match_address(&candidates, policy, &own->range.first);
     else
         match_name(&candidates, policy, &own->name);
-    return match_winner(&candidates, port, !rule->on_tcp, NULL) == rule;
+
+    const struct request_view request = {
+        for_stranger || !own->methods ? METHOD_OTHER : own->methods, buffer_slice(&path), 0};
+    return match_winner(&candidates, port, own->udp, &request).rule;
 }
 
 void policy_find_narrower(const struct policy *policy, const struct pattern *pattern, bool allows,
@@ -170,9 +219,39 @@ void policy_find_narrower(const struct policy *policy, const struct pattern *pat
             continue;
         split_label(policy, rule, &text, &from);
         if (pattern_parse(text, &own, &ignored) < 0 || !pattern_covers(pattern, &own) ||
-            !wins(policy, rule, &own, port))
+            find_winner(policy, &own, port, false) != rule)
             continue;
         json_array_append_new(labels, json_string(policy_strings(policy) + rule->label));
         last_label = rule->label;
+    }
+}
+
+void policy_warn_of_idle_rules(const struct policy *policy, struct buffer *warnings)
+{
+    const struct rule *rules = policy_rules(policy), *warned = NULL;
+
+    /* With such a denial about, an allow rule may be the exception to it. */
+    for (uint32_t i = 0; i < policy->rule_count; i++)
+        if (rule_is_for_requests(&rules[i]) && !rules[i].allows)
+            return;
+    for (const struct rule *rule = rules; rule < rules + policy->rule_count; rule++) {
+        struct slice text, from;
+        struct pattern own;
+        struct error ignored;
+        if (!rule_is_for_requests(rule))
+            continue;
+        split_label(policy, rule, &text, &from);
+
+        const struct rule *wider = pattern_parse(text, &own, &ignored) < 0
+                                       ? NULL
+                                       : find_winner(policy, &own, rule->low_port, true);
+        if (!wider || !wider->allows || rule_is_for_requests(wider) ||
+            (warned && warned->label == wider->label))
+            continue;
+        warned = wider;
+        buffer_format(warnings,
+                      "%s limits nothing, since %s lets other requests through; add a deny rule "
+                      "for its host\n",
+                      policy_strings(policy) + rule->label, policy_strings(policy) + wider->label);
     }
 }

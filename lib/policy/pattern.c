@@ -6,6 +6,10 @@
 #include "lib/base/buffer.h"
 #include "lib/base/text.h"
 
+#define HAS_PATH                                                                                   \
+    "'%.*s' has a path; write %.*s for the whole host, or start with methods, or a star for all: " \
+    "'* %.*s'"
+
 static bool is_ascii(struct slice text)
 {
     for (size_t i = 0; i < text.size; i++)
@@ -40,8 +44,8 @@ static int fail_host(struct slice host, struct error *error)
         return FAIL(error, -EINVAL, "'%.*s' is not one host; give each rule by itself",
                     SLICE_ARGS(host));
     if (slice_cut(host, '/', &address, &rest) && address_parse(address, &parsed) < 0)
-        return FAIL(error, -EINVAL, "'%.*s' has a path, and a rule covers a whole host; write %.*s",
-                    SLICE_ARGS(host), SLICE_ARGS(address));
+        return FAIL(error, -EINVAL, HAS_PATH, SLICE_ARGS(host), SLICE_ARGS(address),
+                    SLICE_ARGS(host));
     return FAIL(error, -EINVAL, "'%.*s' is not a host name, an address or an address range",
                 SLICE_ARGS(host));
 }
@@ -123,14 +127,57 @@ static int strip_url(struct slice *text, struct slice *port, struct error *error
         *port = slice_of(schemes[i].port);
         slice_cut(*text, '/', text, &path);
         if (path.size > 0)
-            return FAIL(error, -EINVAL,
-                        "'%.*s' has a path, and a rule covers a whole host; write "
-                        "%.*s",
-                        SLICE_ARGS(whole), SLICE_ARGS(*text));
+            return FAIL(error, -EINVAL, HAS_PATH, SLICE_ARGS(whole), SLICE_ARGS(*text),
+                        SLICE_ARGS(whole));
         return 0;
     }
     return FAIL(error, -EINVAL, "'%.*s' has a scheme that Postern does not know; write HOST:PORT",
                 SLICE_ARGS(whole));
+}
+
+int pattern_set_path(struct pattern *pattern, struct slice path, struct error *error)
+{
+    if (path_check_pattern(path, error) < 0)
+        return -EINVAL;
+    TEXT_COPY(pattern->path, path);
+    return 0;
+}
+
+/* From its first slash, which is not a scheme's. */
+static struct slice find_path(struct slice text)
+{
+    struct slice rest = text;
+
+    if (slice_contains(text, "://"))
+        slice_cut(text, '/', NULL, &rest);
+    slice_strip_prefix(&rest, "/");
+    return slice_cut(rest, '/', NULL, &rest) ? slice_skip(text, text.size - rest.size - 1)
+                                             : SLICE("");
+}
+
+/*
+ * Takes methods off the front of the text and a path off its end. With neither methods nor a star,
+ * a path may be just what came along with a pasted URL, and is left to be refused.
+ */
+static int strip_request(struct slice *text, struct pattern *pattern, struct error *error)
+{
+    struct slice methods, host;
+    bool has_methods = slice_cut_last(*text, ' ', &methods, &host) &&
+                       (slice_is(slice_trim(methods), "*") ||
+                        (methods.size > 2 && slice_is_alphanumeric_or(methods, ", ")));
+    const struct slice path = find_path(has_methods ? host : *text);
+
+    if (!has_methods && !slice_contains(path, "*"))
+        return 0;
+    if (has_methods && methods_parse(methods, &pattern->methods, error) < 0)
+        return -EINVAL;
+    *text = has_methods ? host : *text;
+    text->size -= path.size;
+    if (path.size == 0)
+        return pattern->methods ? 0
+                                : FAIL(error, -EINVAL, "'* %.*s' needs a path, or else no star",
+                                       SLICE_ARGS(*text));
+    return pattern_set_path(pattern, path, error);
 }
 
 int pattern_parse(struct slice text, struct pattern *pattern, struct error *error)
@@ -141,6 +188,8 @@ int pattern_parse(struct slice text, struct pattern *pattern, struct error *erro
     text = slice_trim(text);
     if (text.size == 0)
         return FAIL(error, -EINVAL, "the rule is empty; write HOST or HOST:PORT");
+    if (strip_request(&text, &parsed, error) < 0)
+        return -EINVAL;
     parsed.udp = slice_strip_suffix(&text, "/udp") || slice_strip_suffix(&text, "/UDP");
     slice_strip_suffix(&text, "/tcp");
     if (strip_url(&text, &implied_port, error) < 0)
@@ -162,6 +211,10 @@ void pattern_format(const struct pattern *pattern, struct buffer *out)
     static const char *const marks[] = {
         [SCOPE_EXACT] = "", [SCOPE_DOMAIN] = ".", [SCOPE_BELOW] = "*.", [SCOPE_ANY] = "*"};
 
+    if (pattern_is_for_requests(pattern)) {
+        methods_format(pattern->methods, out);
+        buffer_add_text(out, " ");
+    }
     if (pattern->scope != SCOPE_RANGE)
         buffer_format(out, "%s%s", marks[pattern->scope], pattern->name.text);
     else if (address_is_ipv4(&pattern->range.first))
@@ -174,7 +227,7 @@ void pattern_format(const struct pattern *pattern, struct buffer *out)
         if (range->high != range->low)
             buffer_format(out, "-%u", range->high);
     }
-    buffer_add_text(out, pattern->udp ? "/udp" : "");
+    buffer_add_text(out, pattern->udp ? "/udp" : pattern->path);
 }
 
 bool pattern_covers(const struct pattern *outer, const struct pattern *inner)

@@ -1,8 +1,9 @@
-/* One rule as a person writes it: a host pattern and its ports. */
+/* One rule as a person writes it: a host pattern, its ports, and perhaps methods and a path. */
 #pragma once
 
 #include "lib/base/error.h"
 #include "lib/policy/policy.h"
+#include "lib/policy/request.h"
 
 enum {
     PATTERN_PORTS_MAX = 64
@@ -19,15 +20,26 @@ struct pattern {
     size_t port_count; /* 0 where none was written */
     struct port_range ports[PATTERN_PORTS_MAX];
     bool udp;
+    uint32_t methods;            /* 0 for any */
+    char path[PATH_PATTERN_MAX]; /* as written; empty for any */
 };
 
-/* Takes HOST[:PORTS[/udp]] or a pasted URL. An international name becomes its ASCII form. */
+static inline bool pattern_is_for_requests(const struct pattern *pattern)
+{
+    return pattern->methods || pattern->path[0];
+}
+
+/*
+ * Takes HOST[:PORTS[/udp]], a pasted URL, or "[METHODS] HOST[:PORTS][/PATH]". An international name
+ * becomes its ASCII form.
+ */
 MUST_CHECK int pattern_parse(struct slice text, struct pattern *pattern, struct error *error);
 
 /* Takes "443", "8000-8100", "80,443" or "*". */
 MUST_CHECK int pattern_add_ports(struct pattern *pattern, struct slice text, struct error *error);
 
-struct buffer;
+MUST_CHECK int pattern_set_path(struct pattern *pattern, struct slice path, struct error *error);
+
 void pattern_format(const struct pattern *pattern, struct buffer *out);
 
 /* Whether every host that `inner` stands for is one that `outer` does. Ports play no part. */

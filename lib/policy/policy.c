@@ -15,7 +15,7 @@ const struct policy *policy_from_block(struct slice block)
 
     if (block.size < sizeof(*policy) || policy_size(policy) != block.size ||
         block.data[block.size - 1] != '\0' || policy->registry_count > REGISTRIES_MAX ||
-        policy->udp.count > POLICY_UDP_PORTS_MAX ||
+        policy->secret_count > POLICY_SECRETS_MAX || policy->udp.count > POLICY_UDP_PORTS_MAX ||
         policy->prefix_count > ARRAY_SIZE(policy->prefixes) ||
         (policy->bucket_count & (policy->bucket_count - 1)) != 0)
         return NULL;
@@ -28,9 +28,15 @@ const struct policy *policy_from_block(struct slice block)
     for (size_t i = 0; i < policy->rule_count; i++) {
         const struct rule *rule = &policy_rules(policy)[i];
         if ((size_t)rule->key + rule->key_size > policy->strings_size ||
-            rule->label >= policy->strings_size)
+            rule->label >= policy->strings_size || rule->path >= policy->strings_size ||
+            rule->secret > POLICY_SECRETS_MAX)
             return NULL;
     }
+    for (const struct policy_secret *secret = policy->secrets;
+         secret < policy->secrets + policy->secret_count; secret++)
+        if (secret->variable > secret->from_variable || secret->from_variable > secret->from_file ||
+            secret->from_file > secret->hosts || secret->hosts >= policy->strings_size)
+            return NULL;
     return empty_buckets > 0 ? policy : NULL;
 }
 

@@ -12,10 +12,13 @@
 
 enum {
     POLICY_RULES_MAX = 400000,
-    POLICY_GROUP_MAX = 256, /* port ranges for one name or address range */
+    POLICY_GROUP_MAX = 1024, /* pairs of port range and path, for one name or address range */
     POLICY_DEFAULT_CONNECTIONS = 4096,
     POLICY_DEFAULT_NAMES = 10000,
     POLICY_NAMES_MAX = 250000,
+    POLICY_SECRETS_MAX = 16,
+    SECRET_NAME_MAX = 64,
+    SECRET_PATH_MAX = 512,
     POLICY_UDP_PORTS_MAX = 8, /* each takes a socket */
 };
 
@@ -50,6 +53,9 @@ enum scope {
 
 struct rule {
     uint32_t key, label; /* offsets into the strings */
+    uint32_t path;       /* also, of its decoded pattern; 0 for any */
+    uint32_t methods;    /* 0 for any */
+    uint16_t path_rank;
     uint16_t low_port, high_port;
     uint16_t port_rank; /* higher for fewer ports; 0 where none was written */
     uint8_t key_size;
@@ -57,6 +63,23 @@ struct rule {
     bool allows, allows_private;
     bool on_tcp, on_udp;
     bool grants; /* the operator wrote it, so it may open addresses that are not public */
+    bool inspects;
+    /* Above 0, it only says that the secret before that index may be sent to its hosts. */
+    uint8_t secret;
+    bool is_implied; /* by a secret, and void where an allow rule names the host */
+};
+
+static inline bool rule_is_for_requests(const struct rule *rule)
+{
+    return rule->path || rule->methods;
+}
+
+struct policy_secret {
+    uint32_t variable, from_variable, from_file,
+        hosts; /* offsets into the strings; spaces part the hosts */
+    /* Of those four. A value belongs to its binding, so no later policy can send it elsewhere. */
+    struct digest binding;
+    uint64_t expires_us, lifetime_ms; /* 0 for none */
 };
 
 struct rule_group {
@@ -75,6 +98,9 @@ struct policy {
     struct udp_ports udp;
     uint32_t registry_count;
     char registries[REGISTRIES_MAX][REGISTRY_WORD_MAX];
+    uint32_t secret_count;
+    struct policy_secret secrets[POLICY_SECRETS_MAX];
+    uint32_t path_readings; /* those that its paths leave room for */
     uint32_t written_rules; /* as the user counts them */
     uint32_t prefix_count;
     uint8_t prefixes[129]; /* the sizes of its address ranges, longest first */

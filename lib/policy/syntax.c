@@ -2,12 +2,13 @@
 
 #include "lib/base/text.h"
 #include "lib/base/units.h"
-#include "lib/config/schema.h"
+#include "lib/policy/secret.h"
 
 /* A rule in its long form, {host: ..., ports: ...}. */
 struct long_rule {
     struct written_rule written;
-    const struct node *host, *ports;
+    struct compiler *compiler;
+    const struct node *whole, *host, *ports, *methods, *paths;
     uint32_t is_udp;
 };
 
@@ -68,6 +69,61 @@ static bool is_replaced(struct compiler *compiler, const struct pattern *pattern
     return newer && (compiler->is_live || json_is_true(newer) != compiler->allows);
 }
 
+static size_t list_ports(const struct pattern *pattern, struct port_range *ports)
+{
+    static const struct port_range web[] = {{80, 80}, {443, 443}};
+    size_t count = pattern->port_count ? pattern->port_count : ARRAY_SIZE(web);
+
+    memcpy(ports, pattern->port_count ? pattern->ports : web, count * sizeof(*ports));
+    return count;
+}
+
+static bool shares_port(const struct pattern *pattern, struct port_range range)
+{
+    struct port_range ports[PATTERN_PORTS_MAX];
+
+    for (size_t i = list_ports(pattern, ports); i-- > 0;)
+        if (ports[i].low <= range.high && range.low <= ports[i].high)
+            return true;
+    return false;
+}
+
+/* Takes from a bare allow the ports on which a child allows only some requests. False if none is
+ * left. */
+static bool survives_narrowing(const struct compiler *compiler, struct pattern *bare)
+{
+    const struct pattern *first = (const void *)buffer_slice(&compiler->narrowings).data;
+
+    for (size_t n = 0; n < compiler->inherited_narrowings / sizeof(*first); n++) {
+        struct port_range ports[PATTERN_PORTS_MAX], kept[PATTERN_PORTS_MAX];
+        size_t count = 0, before = list_ports(bare, ports);
+        if (first[n].scope != bare->scope || !name_equal(&first[n].name, &bare->name))
+            continue;
+        for (size_t i = 0; i < before; i++)
+            if (!shares_port(&first[n], ports[i]))
+                kept[count++] = ports[i];
+        if (count == 0)
+            return false;
+        if (count < before)
+            memcpy(bare->ports, kept, (bare->port_count = count) * sizeof(*kept));
+    }
+    return true;
+}
+
+static int check_requests(const struct node *node, const struct written_rule *written,
+                          struct error *error)
+{
+    const struct pattern *pattern = &written->pattern;
+
+    if ((pattern_is_for_requests(pattern) || written->inspects) &&
+        (pattern->scope == SCOPE_RANGE || pattern->udp))
+        return FAIL_AT(node, error,
+                       "methods, paths and inspect are for HTTP to a host by its name");
+    if (written->inspects && !written->allows)
+        return FAIL_AT(node, error, "'inspect' belongs to allow rules");
+    return 0;
+}
+
 static int add_rule(struct compiler *compiler, const struct node *node,
                     struct written_rule *written, struct error *error)
 {
@@ -85,11 +141,17 @@ static int add_rule(struct compiler *compiler, const struct node *node,
         return FAIL_AT(node, error,
                        "\"*\" means any public destination; allow private ones by name "
                        "or by address range");
-    if (check_internal(node, written, error) < 0 ||
+    if (check_requests(node, written, error) < 0 || check_internal(node, written, error) < 0 ||
         check_breadth(compiler, node, pattern, error) < 0)
         return -EINVAL;
-    if (is_replaced(compiler, pattern))
+    if (is_replaced(compiler, pattern) ||
+        (written->allows && !pattern->udp && !pattern_is_for_requests(pattern) &&
+         !survives_narrowing(compiler, &written->pattern)))
         return 0;
+    if (written->allows && pattern_is_for_requests(pattern) && !compiler->is_live)
+        buffer_add(&compiler->narrowings, SLICE_OF_OBJECT(*pattern));
+    if (compiler->narrowings.failed)
+        return FAIL_AT(node, error, "there are too many rules with methods or paths");
     if (builder_add(&compiler->builder, written, error) < 0)
         return FAIL_LOCATED(node, error, -EINVAL);
     return 0;
@@ -120,9 +182,11 @@ static const struct key long_rule_keys[] = {
     {"port", schema_keep_node, .offset = offsetof(struct long_rule, ports)},
     {"private", schema_read_boolean, .offset = offsetof(struct long_rule, written.allows_private)},
     {"protocol", read_protocol, .offset = offsetof(struct long_rule, is_udp)},
-    {.name = "methods"},
-    {.name = "paths"},
-    {.name = "inspect"},
+    {"methods", schema_keep_node, .offset = offsetof(struct long_rule, methods)},
+    {"method", schema_keep_node, .offset = offsetof(struct long_rule, methods)},
+    {"paths", schema_keep_node, .offset = offsetof(struct long_rule, paths)},
+    {"path", schema_keep_node, .offset = offsetof(struct long_rule, paths)},
+    {"inspect", schema_read_boolean, .offset = offsetof(struct long_rule, written.inspects)},
     {0},
 };
 
@@ -141,9 +205,50 @@ static bool is_host_and_port(const struct node *map)
     return slice_contains(member->key->text, ".") || ascii_is_digit(port->text.data[0]);
 }
 
+static int read_methods(const struct node *node, void *methods, struct error *error)
+{
+    return methods_parse(node->text, methods, error) < 0 ? FAIL_LOCATED(node, error, -EINVAL) : 0;
+}
+
+/* Each path makes a rule of its own. */
+static int read_path(const struct node *node, void *target, struct error *error)
+{
+    struct long_rule *rule = target;
+
+    if (pattern_set_path(&rule->written.pattern, slice_trim(node->text), error) < 0)
+        return FAIL_LOCATED(node, error, -EINVAL);
+    return add_rule(rule->compiler, rule->whole, &rule->written, error);
+}
+
+/* An empty list would otherwise mean "any", which is the opposite of what it says. */
+static int read_requests(struct long_rule *rule, struct error *error)
+{
+    struct pattern *pattern = &rule->written.pattern;
+
+    for (const struct node *member = rule->whole->first; member; member = member->next) {
+        struct slice key = member->key->text;
+        if ((slice_strip_prefix_nocase(&key, "method") ||
+             slice_strip_prefix_nocase(&key, "path")) &&
+            (member->kind == NODE_EMPTY || (member->kind == NODE_LIST && !member->first)))
+            return FAIL_AT(member->key, error,
+                           "the list is empty; name some, or remove it to mean all");
+        if (slice_is_nocase(key, "inspect") && !rule->written.inspects &&
+            (rule->methods || rule->paths || pattern_is_for_requests(pattern)))
+            return FAIL_AT(member->key, error,
+                           "methods and paths cannot be judged without inspection");
+    }
+    if ((rule->methods || rule->paths) && pattern_is_for_requests(pattern))
+        return FAIL_AT(rule->host, error, "give methods and paths in one place");
+    if (rule->methods &&
+        schema_read_list(rule->methods, read_methods, &pattern->methods, error) < 0)
+        return -EINVAL;
+    return rule->paths ? schema_read_list(rule->paths, read_path, rule, error)
+                       : add_rule(rule->compiler, rule->whole, &rule->written, error);
+}
+
 static int read_rule(const struct node *node, void *compiler, struct error *error)
 {
-    struct long_rule rule = {0};
+    struct long_rule rule = {.compiler = compiler, .whole = node};
     struct pattern *pattern = &rule.written.pattern;
 
     if (node->kind != NODE_MAP) {
@@ -165,7 +270,7 @@ static int read_rule(const struct node *node, void *compiler, struct error *erro
     if (rule.ports && pattern->port_count == 0)
         return FAIL_AT(rule.ports, error, "the list of ports is empty; name some, or remove it");
     pattern->udp |= rule.is_udp;
-    return add_rule(compiler, node, &rule.written, error);
+    return read_requests(&rule, error);
 }
 
 static int read_allow(const struct node *node, void *compiler, struct error *error)
@@ -332,7 +437,7 @@ static const struct key top_keys[] = {
     {"version", .read = schema_read_version},
     {"mode", .read = read_mode},
     {"extends", .read = read_extends},
-    {.name = "secrets"},
+    {"secrets", .read = secrets_read_list},
     {0},
 };
 
@@ -381,7 +486,8 @@ static int read_text_as(node_reader *read, struct compiler *compiler, struct nod
 int syntax_read_flag(struct compiler *compiler, enum flag flag, const char *source,
                      struct slice text, struct error *error)
 {
-    static node_reader *const readers[] = {read_allow, read_deny, read_registry, read_mode};
+    static node_reader *const readers[] = {read_allow, read_deny, read_registry, secrets_read_flag,
+                                           read_mode};
     return read_text_as(readers[flag], compiler, (struct node){.source = source, .text = text},
                         error);
 }

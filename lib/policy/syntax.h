@@ -18,7 +18,12 @@ struct compiler {
     json_t *live_rules; /* each one's spelling, and whether it allows; NULL if there are none */
     bool has_mode, has_network, has_allow_list, has_deny_list;
 
+    /* Of struct pattern: allow rules for requests, in this file and in those that extend it. */
+    struct buffer narrowings;
+
     /* Of what is being read. */
+    size_t inherited_narrowings; /* how many bytes of those are the others' */
+    uint32_t earlier_secrets;
     bool by_operator, is_live, allows;
     struct parents *parents;
 };
@@ -27,6 +32,7 @@ enum flag {
     FLAG_ALLOW,
     FLAG_DENY,
     FLAG_PACKAGES,
+    FLAG_SECRET,
     FLAG_MODE,
 };
 

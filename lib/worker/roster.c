@@ -135,7 +135,7 @@ static int put_member(struct roster *roster, struct message *message)
     member->stale = false;
 
     int status = acquire_layers(roster, member, message);
-    if (status == 0 && roster->worker->role != ROLE_PKGCACHE)
+    if (status == 0 && role_describe(roster->worker->role)->sharded)
         status = tally_map(&member->tally, message->descriptors[LINK_TALLY]);
     if (status == 0 && is_new && link_is_advisory(member->entrance.kind))
         status = list_entrance(roster, member);

@@ -15,7 +15,7 @@ struct member {
     struct shared_policy *shared[LAYER_COUNT];
     struct entrance entrance;
     struct table_entry by_entrance;
-    struct tally tally; /* not mapped in pkgcache */
+    struct tally tally; /* mapped only in proxyd and dnsd */
     bool stale;         /* the present control has not named it */
 };
 

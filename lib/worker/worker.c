@@ -133,6 +133,8 @@ int worker_init(struct worker *worker, enum role role, worker_handler *handler, 
     fd_close(&hello->descriptors[HELLO_SETTINGS]);
     worker->index = hello->body.hello.index;
     worker->home = fd_take(&hello->descriptors[HELLO_HOME]);
+    worker->images = fd_take(&hello->descriptors[HELLO_IMAGES]);
+    worker->trust = fd_take(&hello->descriptors[HELLO_TRUST]);
     worker->loop = loop_new();
     if (!worker->loop)
         return FAIL_MEMORY(error);
@@ -143,12 +145,12 @@ int worker_init(struct worker *worker, enum role role, worker_handler *handler, 
     return open_recorder(worker, error);
 }
 
-int worker_confine(struct worker *worker, unsigned rights, int readable, struct error *error)
+int worker_confine(struct worker *worker, unsigned rights, struct error *error)
 {
     const struct config *config = &worker->settings->config;
     const struct confinement confinement = {
         .home = worker->home,
-        .readable = readable,
+        .readable = {worker->images, worker->trust},
         .uid = config->first_uid + role_describe(worker->role)->uid_offset,
         .gid =
             config->first_uid + role_describe(role_describe(worker->role)->home_owner)->uid_offset,

@@ -35,6 +35,7 @@ struct worker {
     struct message hello; /* take from it the descriptors that are particular to the role */
     uint32_t index;
     int home;
+    int images, trust; /* directories that it may read, if it was given them */
     struct event_base *loop;
     struct settings *settings; /* at a fixed place, though its contents may change */
     struct recorder recorder;
@@ -47,9 +48,8 @@ struct worker {
 MUST_CHECK int worker_init(struct worker *worker, enum role role, worker_handler *handler,
                            void *owner, struct error *error);
 
-/* `rights` are from enum right. `readable` is a directory besides its home, or -1. */
-MUST_CHECK int worker_confine(struct worker *worker, unsigned rights, int readable,
-                              struct error *error);
+/* `rights` are from enum right. */
+MUST_CHECK int worker_confine(struct worker *worker, unsigned rights, struct error *error);
 
 /* Runs the loop if `status` is 0, and otherwise reports the error. Returns an exit status. */
 int worker_run(struct worker *worker, int status, const struct error *error);

@@ -1,6 +1,7 @@
 #include "microvm/agent/boot.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/random.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
@@ -172,4 +173,23 @@ int boot_finish(struct slice settings, struct error *error)
         return FAIL_ERRNO(error, "cannot set the clock and the source of randomness");
     return enter_root(error) < 0 || furnish_root(error) < 0 ? -EIO
                                                             : network_configure(&network, error);
+}
+
+int boot_append(struct slice payload, struct error *error)
+{
+    struct cursor cursor = cursor_over(payload);
+    struct slice whole = cursor_prefixed(&cursor, 4), parent = SLICE("/");
+    char path[PATH_MAX];
+
+    slice_cut_last(whole, '/', &parent, NULL);
+    TEXT_COPY(path, parent);
+
+    CLEANUP(fd_close) int directory = directory_make(AT_FDCWD, path, 0755);
+    TEXT_COPY(path, whole);
+
+    CLEANUP(fd_close) int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
+    int status = directory < 0 ? directory
+                 : fd < 0      ? errno_code()
+                               : fd_write_all(fd, slice_skip(payload, 4 + whole.size));
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot write %s", path) : 0;
 }

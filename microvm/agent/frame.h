@@ -54,6 +54,7 @@ enum frame_kind {
     FRAME_SIGNAL, /* number 1 */
     FRAME_RESIZE, /* rows 2, columns 2 */
     FRAME_ABANDON,
+    FRAME_APPEND, /* path, then bytes for that file; after FRAME_CONFIGURE */
 };
 
 struct frame {

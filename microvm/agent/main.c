@@ -22,6 +22,8 @@ struct agent {
 
 static int handle(struct agent *agent, const struct frame *frame, struct error *error)
 {
+    if (frame->kind == FRAME_APPEND)
+        return boot_append(frame->payload, error);
     if (frame->kind != FRAME_CONFIGURE) {
         command_handle(&agent->commands[frame->slot % FRAME_SLOTS], frame);
         return 0;

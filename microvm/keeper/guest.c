@@ -85,6 +85,8 @@ static void configure(struct keeper *keeper)
     buffer_add(&settings, SLICE_OF_OBJECT(seed));
     buffer_add_prefixed(&settings, slice_of(keeper->request.identity.name), 4);
     frame_add(&keeper->to_agent, FRAME_CONFIGURE, 0, buffer_slice(&settings));
+    buffer_add(&keeper->to_agent, buffer_slice(&keeper->furnishings));
+    buffer_free(&keeper->furnishings);
 }
 
 static void handle(struct keeper *keeper, const struct frame *frame)

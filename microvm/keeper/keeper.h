@@ -23,6 +23,7 @@ struct keeper {
     pid_t vmm;
     struct stream agent, console;
     struct buffer from_agent, to_agent;
+    struct buffer furnishings; /* frames that wait for the agent */
     struct dialogue dialogue;
     struct buffer console_text;
     struct error last_words;

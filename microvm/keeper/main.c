@@ -7,6 +7,7 @@
 #include "lib/base/log.h"
 #include "lib/confine/confine.h"
 #include "lib/ipc/keeper.h"
+#include "microvm/keeper/furnish.h"
 #include "microvm/keeper/guest.h"
 #include "microvm/keeper/outfit.h"
 #include "microvm/keeper/probe.h"
@@ -44,6 +45,10 @@ static int boot(struct keeper *keeper, enum accel accel, uid_t uid, struct error
     struct running_machine running;
     int status = outfit_machine(&keeper->request, &machine, error);
 
+    keeper->furnishings = BUFFER_UP_TO(16 * MIB);
+    if (status == 0)
+        status = furnish_trust(KEEPER_FD_TRUST, keeper->request.handle.generation,
+                               &keeper->furnishings, error);
     if (status < 0)
         return status;
     keeper->vm.accel = machine.accel = accel == ACCEL_AUTO ? probe_accel(vmm, &machine) : accel;
@@ -75,8 +80,9 @@ static int start(struct keeper *keeper, struct error *error)
         guest_end(keeper, REASON_VM_FAILED, error->text);
     acceptor_open(&keeper->acceptor, keeper->loop, KEEPER_FD_LISTENER, on_control, keeper);
     fd_close(&(int){KEEPER_FD_IMAGES});
-    return confine_process(&(struct confinement){KEEPER_FD_HOME, -1, uid, uid, RIGHT_CHILD, false},
-                           error);
+    fd_close(&(int){KEEPER_FD_TRUST});
+    return confine_process(
+        &(struct confinement){KEEPER_FD_HOME, {-1, -1}, uid, uid, RIGHT_CHILD, false}, error);
 }
 
 int main(void)

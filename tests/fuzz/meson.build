@@ -6,12 +6,27 @@ fuzz_targets = {
   'dhcp': 'postern-dnsd',
   'dns_answer': 'postern-dnsd',
   'dns_query': 'lib',
+  'framing': 'llhttp',
   'http': 'lib',
+  'http2': 'lib',
   'packet': 'postern-dnsd',
+  'path': 'lib',
   'policy': 'lib',
   'record': 'lib',
+  'scrubber': 'lib',
   'socks': 'lib',
   'tls_hello': 'lib',
+}
+
+# Debian 12 has llhttp only as source, in node-llhttp.
+llhttp_headers = ['-isystem', '/usr/share/include/llhttp']
+llhttp = static_library(
+  'llhttp',
+  ['/usr/share/llhttp/api.c', '/usr/share/llhttp/http.c', '/usr/share/llhttp/llhttp.c'],
+  c_args: llhttp_headers + ['-w', '-fno-sanitize=undefined'],
+)
+parts += {
+  'llhttp': declare_dependency(link_with: llhttp, compile_args: llhttp_headers, dependencies: parts['lib']),
 }
 
 foreach name, part : fuzz_targets

@@ -6,6 +6,7 @@ import dns.message
 import dns.rrset
 
 from lab import wire
+from lab.http2 import frame as h2
 
 
 def frame(kind, slot, payload=b""):
@@ -26,6 +27,21 @@ PACKAGES = (
     b"Package: a\nVersion: 1\nFilename: pool/a.deb\nSize: 1\nSHA256: %s\n\nPackage: b\n" % HASH
 )
 MACS = bytes(12)
+MESSAGES = [
+    wire.get(
+        "ok.test",
+        "http://ok.test/a?b",
+        "Range: bytes=1-2",
+        "Connection: upgrade",
+        "Upgrade: websocket",
+    ),
+    b"POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n"
+    b"3;x=y\r\nabc\r\n0\r\nA: b\r\n\r\n",
+    b"PUT / HTTP/1.0\r\nContent-Length: 2\r\nConnection: keep-alive, a\r\nA: b\r\n\r\nabc",
+    b"CONNECT ok.test:443 HTTP/1.1\r\nHost: ok.test:443\r\n\r\n",
+    b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n",
+]
+GET = b"\x82\x87\x84\x01\x07ok.test"
 
 SEEDS = {
     "agent": [
@@ -72,26 +88,37 @@ SEEDS = {
         wire.dns_query(b"bad.test\0", b"wild", b"test", kind=16),
         dns.message.make_query("ok.test", "A", use_edns=0, id=1).to_wire(),
     ],
-    "http": [
-        wire.get(
-            "ok.test",
-            "http://ok.test/a?b",
-            "Range: bytes=1-2",
-            "Connection: upgrade",
-            "Upgrade: websocket",
-        ),
-        b"POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n"
-        b"3;x=y\r\nabc\r\n0\r\nA: b\r\n\r\n",
-        b"PUT / HTTP/1.0\r\nContent-Length: 2\r\nConnection: keep-alive, a\r\nA: b\r\n\r\nabc",
-        b"CONNECT ok.test:443 HTTP/1.1\r\nHost: ok.test:443\r\n\r\n",
-        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n",
+    "framing": MESSAGES
+    + [
+        start + fields + b'\r\n\r\n1;a="b"\r\nx\r\n0\r\nContent-Length: 1\r\n\r\nrest'
+        for start in (
+            b"POST / HTTP/1.1\r\nHost: a\r\n",
+            b"HTTP/1.1 200 OK\r\n",
+            b"HTTP/1.0 304\r\n",
+        )
+        for fields in (
+            b"Transfer-Encoding:\tChunked ",
+            b"Transfer-Encoding: chunked\t",
+            b"Content-Length: 02\r\nContent-Length: 2",
+            b"Content-Length: 2\r\nConnection: upgrade\r\nUpgrade: a",
+            b"Content-Length: 2\r\nProxy-Connection: Content-Length, close",
+        )
+    ],
+    "http": MESSAGES,
+    "http2": [
+        h2(1, 5, 1, GET) + h2(1, 1, 3, GET[:2]) + h2(9, 4, 3, GET[2:]) + h2(3, 0, 3, bytes(4)),
+        h2(1, 4, 1, b"\x83" + GET[1:]) + h2(0, 0, 1, b"body") + h2(1, 5, 1, b"\0\1a\1b"),
+        h2(4, 0, 0, b"\0\4\0\0\0\1") + h2(1, 4, 1, GET + b"\x5c\x012") + h2(0, 1, 1, b"ab"),
     ],
     "packet": [
         MACS + b"\x08\0" + wire.udp_packet("100.96.0.2", "192.0.2.1", 443, b"x"),
         MACS + b"\x08\x06\0\x01\x08\0\x06\x04\0\x02" + bytes(20),
         MACS + b"\x86\xdd" + bytes(40),
     ],
+    "path": [b"/a/**/*.b /a/x%2Fy//z.b;v", b"/A*/ /%41\\b/", b"/**/a/** /a/.%2e"],
     "policy": [
+        b"{secrets: [A@a.ok.test, {env: B, hosts: [.b.test], from: {file: /b}, expires: 1h}]}",
+        b"['GET,PUT a.ok.test/a/**', {host: .ok.test, methods: [GET], paths: [/*], inspect: true}]",
         b"network:\n  egress:\n"
         b"    allow: [.ok.test, {host: a.test, ports: [1-9], private: true}]\n"
         b'    deny: "*"\n',
@@ -102,6 +129,7 @@ SEEDS = {
         b"[a.ok.test:123/udp, {host: b.test, ports: [5], protocol: udp}, host.postern.internal:1]",
     ],
     "record": [b'\x03\x0a\0\x03a"\n', b"\xe2\x80\xae\xff\0\\"],
+    "scrubber": [b"abab|abc|xabababcab abc ab", b"aaaa|aaaaa|aaaaaaaaaaa"],
     "socks": [
         b"\5\2\0\2",
         b"\1\1u\4pass",

@@ -8,6 +8,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from typing import Any
 from lab import wiring
 from lab.client import Client
 from lab.netns import Namespace, wait_for
+from lab.processes import is_alive
 from lab.sandbox import Sandbox
 from lab.seal import require_sealed
 from lab.world import PUBLIC_RANGES, RESOLVER, World
@@ -122,6 +124,25 @@ class Gateway:
                 return False
 
         wait_for(is_ready, "the gateway", timeout)
+
+    def with_test_clock(self) -> "Gateway":
+        """Before start(). The workers' clocks then run ahead by what advance() says."""
+        self.environment["POSTERN_TEST_CLOCK"] = str(self.directory / "clock")
+        (self.directory / "clock").write_bytes(bytes(8))
+        return self
+
+    def advance(self, seconds: float) -> None:
+        with (self.directory / "clock").open("r+b", buffering=0) as clock:
+            offset = int.from_bytes(clock.read(8), sys.byteorder) + int(seconds * 1e6)
+            os.pwrite(clock.fileno(), offset.to_bytes(8, sys.byteorder), 0)
+
+    def restart_worker(self, role: str) -> None:
+        pid = self.pids(role)[0]
+        os.kill(pid, signal.SIGKILL)
+        wait_for(lambda: not is_alive(pid), f"{role} to die")
+        self.wait_until_ready()
+        wait_for(lambda: self.pids(role)[0] not in (pid, None), f"a new {role}")
+        self.wait_until_ready()
 
     def stop(self, how: signal.Signals = signal.SIGTERM) -> None:
         if self.process:

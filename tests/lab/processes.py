@@ -1,7 +1,10 @@
 """What /proc says of a process."""
 
 import os
+import re
 from pathlib import Path
+
+SHADOW_MIN = 8 << 30  # an area as large as this is a sanitizer's
 
 
 def descriptor_count(pid: int) -> int:
@@ -35,3 +38,21 @@ def children_of(pid: int) -> list[int]:
         except (FileNotFoundError, ProcessLookupError):
             continue
     return found
+
+
+def memory_holds(pid: int, needle: bytes) -> bool:
+    """Searches the pages that it can write and has touched."""
+    page = os.sysconf("SC_PAGE_SIZE")
+    areas = re.findall(
+        r"^(\w+)-(\w+) rw.*?^Rss: +(\d+)", Path(f"/proc/{pid}/smaps").read_text(), re.M | re.S
+    )
+    with open(f"/proc/{pid}/mem", "rb", 0) as memory:
+        for first, last, resident in areas:
+            start, end = int(first, 16), int(last, 16)
+            if resident == "0" or end - start > SHADOW_MIN:
+                continue
+            for offset in range(start, end, 1 << 24):
+                size = min(end - offset, (1 << 24) + page)
+                if needle in os.pread(memory.fileno(), size, offset):
+                    return True
+    return False

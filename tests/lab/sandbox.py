@@ -1,5 +1,6 @@
 """An attached namespace, and what a guest does from inside it."""
 
+import os
 import socket
 import ssl
 import subprocess
@@ -21,6 +22,19 @@ class Sandbox(Namespace):
 
     def curl(self, *arguments: Any) -> "subprocess.CompletedProcess[str]":
         return self.run("curl", "-q", "-sS", "-m", "20", "--cacert", self.trusted, *arguments)
+
+    def shell(self, script: str, **options: Any) -> "subprocess.CompletedProcess[Any]":
+        """With no variables but those that `attach` gave."""
+        variables = {"PATH": os.environ["PATH"], "GIT_TERMINAL_PROMPT": "0"} | self.facts["env"]
+        return self.run("sh", "-c", script, env=variables, **options)
+
+    def inspected(self, name: str, *protocols: str, port: int = 443) -> ssl.SSLSocket:
+        """A connection whose certificate is for `name`, and from the gateway's CA."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.load_verify_locations(Path(self.facts["ca_bundle"]).with_name("ca.pem"))
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        context.set_alpn_protocols(protocols or ["http/1.1"])
+        return context.wrap_socket(self.connect(name, port), server_hostname=name)
 
     def ask(
         self, name: Any, kind: str = "A", server: str = "", tcp: bool = False, **options: Any

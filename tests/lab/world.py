@@ -36,6 +36,9 @@ OTHER_HOSTS = {
     "repo.test": "203.0.113.21",
     "raw.test": "203.0.113.30",
     "twin.test": "203.0.113.30",
+    "api.test": "203.0.113.31",
+    "h2.test": "203.0.113.32",
+    "grpc.test": "203.0.113.33",
     "self.test": HOST,
 }
 ADDRESSES = SITES | OTHER_HOSTS

@@ -4,6 +4,7 @@ import pytest
 from openapi import check_call
 
 from lab.gateway import WAYS_IN, Gateway
+from lab.origin import Origin
 from lab.paths import BUILD
 from lab.world import World
 
@@ -48,3 +49,16 @@ def make_gateway(world):
 @pytest.fixture(scope="module", params=WAYS_IN)
 def way_in(request):
     return request.param
+
+
+@pytest.fixture(scope="module")
+def running_origin(world):
+    with Origin(world) as made:
+        yield made
+
+
+@pytest.fixture
+def origin(running_origin):
+    running_origin.seen.clear()
+    running_origin.git_credentials = None
+    return running_origin

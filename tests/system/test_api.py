@@ -21,7 +21,7 @@ def test_a_sandboxs_life(gateway):
         "100.96.0.1",
     )
     assert gateway.api("POST", "/v1/sandboxes", request) == (200, made)
-    del made["warnings"], made["env"]
+    del made["warnings"], made["env"], made["ca_bundle"], made["secrets"]
     for name in ("life", made["id"]):
         assert gateway.api("GET", f"/v1/sandboxes/{name}") == (200, made)
     assert made in gateway.api("GET", "/v1/sandboxes")[1]["sandboxes"]

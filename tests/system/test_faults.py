@@ -21,7 +21,7 @@ from lab.servers import ScriptedServer
 from lab.world import ADDRESSES
 
 SEED = int(os.environ.get("POSTERN_SEED", "1"))
-ROLES = ["supervisor", "control", "auditd", "reader", "dnsd", "proxyd", "pkgcache"]
+ROLES = ["supervisor", "control", "auditd", "reader", "dnsd", "proxyd", "pkgcache", "keyd"]
 OK, BAD, RAW = (ADDRESSES[name] for name in ("ok.test", "bad.test", "raw.test"))
 PACKAGES = 400
 

@@ -183,3 +183,15 @@ def test_a_revoked_token_loses_its_open_stream_too(gateway):
         stream.read()
     assert auditor("GET", "/v1/records")[0] == 401
     assert gateway.cli("token", "revoke", "siem").returncode == 2
+
+
+def test_a_tenant_supplies_only_its_own_secrets_and_names_no_source(acme, rival):
+    _, box = acme.create(policy={"secret": ["TOKEN@ok.test"]})
+    route, value = f"/v1/sandboxes/{box['id']}/secrets/TOKEN", {"value": "sk-acme"}
+    assert rival("PUT", route, value)[1]["code"] == "sandbox_unknown"
+    assert acme("PUT", route, value)[0] < 300
+    for source in ("file: /etc/shadow", "env: HOME"):
+        text = f"secrets: [{{env: TOKEN, hosts: [ok.test], from: {{{source}}}}}]"
+        status, problem = acme.create(policy={"text": text})
+        assert status == 400 and "operator" in problem["detail"]
+    assert (acme("GET", "/v1/ca")[0], acme("POST", "/v1/ca/rotate", {})[0]) == (200, 403)

@@ -93,11 +93,14 @@ def test_n19_everything_goes_through_it_though_the_host_resolves_nothing(
             )
         assert box.curl(f"http://{ARCHIVE_HOST}/debian/{pool_path('a')}").stdout == "package"
         assert box.curl("https://bad.test/").returncode != 0
+        inspected = gateway.attach(allow=["GET shared.test"])
+        assert "hello" in inspected.shell("curl -sS https://shared.test/").stdout
     assert set(world.contacts() - before) <= {(SQUID, 3128), (SILENT, 53)}
     expected = {
         "GET http://ok.test/n19",
         "CONNECT ok.test:443",
         "CONNECT alias.test:443",
+        "CONNECT shared.test:443",
         "CONNECT raw.test:22",
     }
     wait_for(lambda: expected <= set(squid()), "Squid's log")

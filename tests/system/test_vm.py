@@ -6,6 +6,7 @@ import json
 import os
 import pty
 import random
+import secrets
 import signal
 import socket
 import struct
@@ -19,7 +20,7 @@ from lab.debian import ImageShelf, Mirror
 from lab.gateway import Gateway
 from lab.netns import wait_for
 from lab.paths import BUILD
-from lab.processes import children_of, is_alive, status_of
+from lab.processes import children_of, is_alive, memory_holds, status_of
 from lab.world import ADDRESSES
 
 
@@ -62,6 +63,17 @@ def running(gateway, script, *flags):
             yield process
         finally:
             process.kill()
+
+
+def file_holds(path, needle):
+    """Skips the holes."""
+    with path.open("rb", 0) as file, contextlib.suppress(OSError):
+        while True:
+            start = os.lseek(file.fileno(), file.tell(), os.SEEK_DATA)
+            if needle in (piece := file.read(1 << 22)):
+                return True
+            file.seek(start + max(len(piece) - len(needle), 1))
+    return False
 
 
 def vmm_of(gateway):
@@ -368,3 +380,34 @@ def test_a_tenant_runs_a_command_through_the_api_on_tcp(world, make_gateway):
         assert wire.read_head(stream).startswith(b"HTTP/1.1 101")
         assert wire.read_exactly(stream, 12) == b"\x82\x0a\x01over tcp\n"
     wait_for(lambda: own.api("GET", "/v1/sandboxes")[1]["sandboxes"] == [], "the VM's removal")
+
+
+def test_a_secret_authenticates_and_is_nowhere_in_the_vm_or_the_state(gateway, origin):
+    value = f"sk-{secrets.token_hex(12)}"
+    script = """
+        curl -sS -H "Authorization: Bearer $TOKEN" https://api.test/echo >echo.json
+        python3 -c "import urllib.request as u; u.urlopen('https://api.test/python')"
+        node -e "require('https').get('https://h2.test/node', r => r.resume())"
+        git ls-remote https://h2.test/absent.git 2>/dev/null
+        sudo curl -sS https://api.test/sudo https://ok.test/ >/dev/null
+        curl -sS --cacert /usr/local/share/ca-certificates/postern.crt https://api.test/local -o 0
+        sync; echo $TOKEN $(grep -c $TOKEN echo.json) >&2; echo; read line"""
+    gateway.environment["TOKEN"] = value
+    flags = ["--secret", "TOKEN@api.test,h2.test", "--allow", "ok.test", "--memory", "512MiB"]
+    try:
+        with running(gateway, script, *flags) as process:
+            placeholder, echoes = process.stderr.readline().encode().split()
+            keeper, vmm = vmm_of(gateway)
+            (disk,) = gateway.state.glob("sandboxes/*/disk.ext4")
+            files = [p for p in gateway.state.rglob("*") if p.is_file() and p.name != "yard"]
+            assert (
+                echoes == b"1" and memory_holds(vmm, placeholder) and file_holds(disk, placeholder)
+            )
+            assert not any(memory_holds(pid, value.encode()) for pid in (keeper, vmm))
+            assert not any(file_holds(file, value.encode()) for file in files)
+            assert process.communicate("\n") == ("", "")
+    finally:
+        del gateway.environment["TOKEN"]
+    assert origin.seen[0].headers["Authorization"] == f"Bearer {value}"
+    paths = [seen.target.split("/")[1] for seen in origin.seen]
+    assert paths == ["echo", "python", "node", "absent.git", "sudo", "local"]

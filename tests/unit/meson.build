@@ -11,6 +11,7 @@ unit_tests = {
     'lib/net/name_test.c',
     'lib/policy/compile_test.c',
     'lib/policy/decide_test.c',
+    'lib/policy/request_test.c',
   ),
   'postern-keeper': files('microvm/keeper/dialogue_test.c'),
   'postern-pkgcache': files('pkgcache/apt/catalog_test.c'),

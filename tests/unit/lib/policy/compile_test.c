@@ -66,8 +66,9 @@ TEST(a_mistake_has_its_place_its_cause_and_the_fix)
                            "front, as in *.example.org"},
         {ALLOW "10.0.0.1/8", "p.yaml:4:9: '10.0.0.1/8' has bits set beyond its prefix; give the "
                              "range's first address, or the address alone"},
-        {ALLOW "https://a.test/path", "p.yaml:4:9: 'https://a.test/path' has a path, and a rule "
-                                      "covers a whole host; write a.test"},
+        {ALLOW "https://a.test/path",
+         "p.yaml:4:9: 'https://a.test/path' has a path; write a.test for the whole host, or start "
+         "with methods, or a star for all: '* https://a.test/path'"},
         {ALLOW "{host: a.test, privat: true}",
          "p.yaml:4:24: unknown key 'privat'; did you mean 'private'?"},
         {ALLOW "{host: \"*\", private: true}", "p.yaml:4:9: \"*\" means any public destination; "

@@ -1,0 +1,122 @@
+"""Requests inside TLS that is opened, each judged by a path rule and given a secret."""
+
+import contextlib
+import os
+import queue
+import secrets
+import socket
+import ssl
+import statistics
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from bench import peers
+from bench.measure import Contender, Workload, compare
+from lab.gateway import Gateway
+from lab.origin import secured
+from lab.servers import Nginx, ScriptedServer
+from lab.world import ADDRESSES, World
+
+HOSTS = ["api.test", "h2.test", "raw.test"]  # HTTP/1.1, HTTP/2, and events
+REPLY_SIZE, EVENTS = 4000, 2000
+
+
+def start_origins(world: World, value: str) -> Nginx:
+    """They refuse a request that lacks the real value."""
+    body = os.urandom(REPLY_SIZE // 2).hex()
+    site = f"""server {{
+        listen {ADDRESSES["api.test"]}:443 ssl; listen {ADDRESSES["h2.test"]}:443 ssl http2;
+        ssl_certificate {world.certificate}; ssl_certificate_key {world.key};
+        ssl_protocols TLSv1.3; keepalive_requests 1000000; access_log off;
+        if ($http_authorization != "Bearer {value}") {{ return 401; }}
+        return 200 "{body}";
+    }}"""
+    return Nginx(world, world.directory / "bench", site, (ADDRESSES["api.test"], 443))
+
+
+def requests(host: str, token: str, *flags: str) -> Callable[[Contender, int], None]:
+    def work(through: Contender, count: int) -> None:
+        command = ["h2load", "-n", count, "-c", 8, "-H", f"Authorization: Bearer {token}", *flags]
+        command += [f"--connect-to={through.address}:443", f"https://{host}/v1/items/7?full=1"]
+        said = through.client.run(*command).stdout
+        if f"status codes: {count} 2xx" not in said:
+            raise RuntimeError(f"h2load through {through.name}: {said}")
+
+    return work
+
+
+def time_events(world: World, through: Contender, token: str) -> list[float]:
+    """One thread writes each event at the origin and then waits for it at the client."""
+    arrivals: queue.Queue[socket.socket] = queue.Queue()
+    finished = threading.Event()
+
+    def hold(connection: socket.socket) -> None:
+        connection.recv(65536)
+        connection.sendall(
+            b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n"
+            b"Transfer-Encoding: chunked\r\n\r\n"
+        )
+        arrivals.put(connection)
+        finished.wait(60)
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    script = secured(world.certificate, world.key, hold)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(ScriptedServer(world, ADDRESSES["raw.test"], 443, script))
+        stack.callback(finished.set)
+        plain = through.client.socket()
+        plain.connect((through.address, 443))
+        client = stack.enter_context(context.wrap_socket(plain, server_hostname="raw.test"))
+        request = f"GET /v1/events HTTP/1.1\r\nHost: raw.test\r\nAuthorization: Bearer {token}"
+        client.sendall(request.encode() + b"\r\n\r\n")
+        origin, times = arrivals.get(timeout=10), []
+        for number in range(EVENTS):
+            event, received = b'data: {"delta": "word %d"}\n\n' % number, b""
+            time.sleep(0.001)  # so that everyone has to be woken
+            began = time.perf_counter()
+            origin.sendall(b"%x\r\n%s\r\n" % (len(event), event))
+            while event not in received:
+                received += (piece := client.recv(65536))
+                if not piece:
+                    raise RuntimeError(f"the stream through {through.name} ended")
+            times.append((time.perf_counter() - began) * 1000)
+    return times
+
+
+def compare_events(world: World, contenders: list[Contender], token: str) -> None:
+    direct = Contender("No proxy", peers.HERE, ADDRESSES["raw.test"], [])
+    print(f"{'ms for a streamed event':32}Median   99th percentile")
+    for through in [direct, *contenders]:
+        percentiles = statistics.quantiles(time_events(world, through, token), n=100)
+        print(f"{through.name:32}{percentiles[49]:<9.3f}{percentiles[98]:.3f}", flush=True)
+    print()
+
+
+def run(gateway: Gateway, rounds: int) -> None:
+    world, value = gateway.world, "sk-" + secrets.token_urlsafe(36)
+    gateway.environment["TOKEN"] = value
+    rules = [f"GET {host}/v1/**" for host in HOSTS]
+    box = gateway.attach("--secret", "TOKEN@" + ",".join(HOSTS), allow=rules)
+    token = box.facts["env"]["TOKEN"]
+    with (
+        start_origins(world, value),
+        peers.haproxy_opening_tls(world, gateway.directory, token, value) as haproxy,
+        peers.mitmproxy(world, gateway.directory, token, value) as mitmproxy,
+    ):
+
+        def to(host: str) -> list[Contender]:
+            postern = Contender.postern(gateway, box, box.resolve(host))
+            return [postern, haproxy, replace(mitmproxy, share=0.04)]
+
+        http1, http2 = requests("api.test", token, "--h1"), requests("h2.test", token, "-m", "8")
+        single = requests("api.test", token, "--h1", "-H", "Connection: close")
+        workloads = [
+            Workload("µs per HTTP/1.1 request", to("api.test"), http1, 20_000, 1e6),
+            Workload("µs per HTTP/2 request", to("h2.test"), http2, 20_000, 1e6),
+            Workload("µs per connection and request", to("api.test"), single, 1000, 1e6),
+        ]
+        compare(gateway, workloads, rounds)
+        compare_events(world, to("raw.test"), token)

@@ -1,0 +1,67 @@
+"""CPU time for the same work through Postern and through its peers, in interleaved rounds."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from lab.gateway import Gateway
+from lab.netns import Namespace
+from lab.processes import cpu_seconds
+
+# Postern writes what it has folded once a second, and that is part of its cost.
+SETTLE_SECONDS = 1.2
+
+
+@dataclass
+class Contender:
+    name: str
+    client: Namespace
+    address: str
+    pids: list[int]
+    share: float = 1  # of a round's work. A slow peer gets less.
+
+    @staticmethod
+    def postern(gateway: Gateway, client: Namespace, address: str) -> "Contender":
+        processes = gateway.api("GET", "/v1/status")[1]["processes"]
+        return Contender("Postern", client, address, [process["pid"] for process in processes])
+
+
+@dataclass
+class Workload:
+    title: str
+    contenders: list[Contender]  # Postern first
+    work: Callable[[Contender, int], None]
+    count: int
+    scale: float  # from the seconds for one of `count` to the title's unit
+
+    def cost(self, through: Contender) -> float:
+        count = int(self.count * through.share)
+        before = sum(map(cpu_seconds, through.pids))
+        self.work(through, count)
+        time.sleep(SETTLE_SECONDS)
+        return (sum(map(cpu_seconds, through.pids)) - before) / count * self.scale
+
+    def report(self, rounds: int) -> None:
+        costs = [[self.cost(through) for through in self.contenders] for _ in range(1 + rounds)]
+        ours, *others = zip(*costs[1:], strict=True)  # the first round warms them up
+        start = f"{self.title:32}{spread(ours):22}"
+        for peer, theirs in zip(self.contenders[1:], others, strict=True):
+            ratio = statistics.median(ours) / statistics.median(theirs)
+            print(f"{start:54}{peer.name:11}{spread(theirs):24}{ratio:.2f}", flush=True)
+            start = ""
+
+
+def spread(values: tuple[float, ...]) -> str:
+    def short(value: float) -> str:
+        return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+
+    return f"{short(statistics.median(values))} ({short(min(values))}-{short(max(values))})"
+
+
+def compare(gateway: Gateway, workloads: list[Workload], rounds: int) -> None:
+    print(f"CPU time: the median (least-most) of {rounds} interleaved rounds\n")
+    print(f"{'':32}{'Postern':22}{'Peer':35}Ratio")
+    for workload in workloads:
+        workload.report(rounds)
+    print(f"\nPostern's log was {gateway.must('log', 'verify').split(';')[0]}.\n")

@@ -1,0 +1,289 @@
+#include "keyd/authorities.h"
+
+#include <fcntl.h>
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/x509v3.h>
+#include <unistd.h>
+
+#include "keyd/certificate.h"
+#include "keyd/publish.h"
+#include "lib/base/clock.h"
+#include "lib/base/cursor.h"
+#include "lib/base/text.h"
+#include "lib/tls/roots.h"
+#include "lib/tls/trust.h"
+
+#define PEM_MAX (64 * KIB)
+#define SUFFIX                                                                                     \
+    ".ca" /* of a file that holds a key and its certificate, named as in lib/tls/trust.h */
+
+struct authority_key {
+    struct list link;
+    uint32_t first_generation;
+    EVP_PKEY *key;
+    X509 *certificate;
+    struct buffer chain; /* its own certificate first, and the one that guests trust last */
+};
+
+static struct authority_key *authority_of(struct list *link)
+{
+    return CONTAINER_OF(link, struct authority_key, link);
+}
+
+static struct slice find_anchor(const struct authority_key *authority)
+{
+    struct slice rest = buffer_slice(&authority->chain), last = rest;
+
+    for (struct cursor all = cursor_over(rest); cursor_more(&all);
+         rest = slice_skip(rest, 3 + cursor_prefixed(&all, 3).size))
+        last = rest;
+    return last;
+}
+
+static void destroy(struct authority_key *authority)
+{
+    list_remove(&authority->link);
+    EVP_PKEY_free(authority->key);
+    X509_free(authority->certificate);
+    buffer_free(&authority->chain);
+    free(authority);
+}
+
+static const char *find_fault(const struct authority_key *authority)
+{
+    time_t now = (time_t)(clock_wall_us() / 1000000);
+
+    if (!authority->certificate || !authority->key)
+        return authority->key ? "there is no certificate in PEM form"
+                              : "there is no key in PEM form without a passphrase";
+    if (X509_check_private_key(authority->certificate, authority->key) != 1)
+        return "the key is not that of the first certificate";
+    if (X509_check_ca(authority->certificate) != 1)
+        return "the certificate is not a CA's";
+    if (authority->chain.failed)
+        return "the chain is too long";
+    return X509_cmp_time(X509_get0_notAfter(authority->certificate), &now) < 0
+               ? "the certificate has expired"
+               : NULL;
+}
+
+static int add(struct keyd *keyd, uint32_t first_generation, struct slice pem, struct error *error)
+{
+    struct authority_key *authority = calloc(1, sizeof(*authority));
+    BIO *input = authority ? BIO_new_mem_buf(pem.size ? pem.data : "", (int)pem.size) : NULL;
+
+    if (!input) {
+        free(authority);
+        return FAIL_MEMORY(error);
+    }
+    authority->first_generation = first_generation;
+    authority->key = PEM_read_bio_PrivateKey(input, NULL, NULL, (void *)"");
+    BIO_reset(input);
+    authority->certificate = PEM_read_bio_X509(input, NULL, NULL, NULL);
+    BIO_free(input);
+    authority->chain = BUFFER_UP_TO(LEAF_CHAIN_MAX - 2 * KIB);
+    roots_add_pem(&authority->chain, pem);
+    list_append(&keyd->authorities, &authority->link);
+
+    const char *fault = find_fault(authority);
+    ERR_clear_error();
+    if (fault)
+        destroy(authority);
+    return fault ? FAIL(error, -EINVAL, "%s", fault) : 0;
+}
+
+int authorities_prepare(struct keyd *keyd, struct error *error)
+{
+    const struct config *config = &keyd->worker.settings->config;
+    CLEANUP(buffer_free) struct buffer pem = BUFFER_SENSITIVE(PEM_MAX);
+    int status = roots_read(config->extra_roots, &keyd->roots, error);
+
+    keyd->is_configured = config->ca_key[0] != '\0';
+    if (status < 0 || !keyd->is_configured)
+        return status;
+    status = file_read(AT_FDCWD, config->ca_certificate, &pem);
+    buffer_add_text(&pem, "\n");
+    if (status == 0 && strcmp(config->ca_certificate, config->ca_key) != 0)
+        status = file_read(AT_FDCWD, config->ca_key, &pem);
+    status = status < 0 ? FAIL_CAUSE(error, status, "cannot read them")
+                        : add(keyd, 0, buffer_slice(&pem), error);
+    return status < 0 ? FAIL_CONTEXT(error, status, "tls.ca, %s and %s", config->ca_certificate,
+                                     config->ca_key)
+                      : 0;
+}
+
+static void make_pem(const struct keyd *keyd, struct buffer *pem)
+{
+    EVP_PKEY *key = EVP_EC_gen("P-256");
+    X509 *certificate =
+        key ? certificate_make_ca(key, keyd->worker.settings->config.gateway_name, clock_wall_us())
+            : NULL;
+    BIO *output = certificate ? BIO_new(BIO_s_secmem()) : NULL;
+    char *text = NULL;
+
+    pem->failed = !output || !PEM_write_bio_PrivateKey(output, key, NULL, NULL, 0, NULL, NULL) ||
+                  !PEM_write_bio_X509(output, certificate);
+
+    long size = pem->failed ? 0 : BIO_get_mem_data(output, &text);
+    buffer_add(pem, (struct slice){text, (size_t)size});
+    BIO_free(output);
+    X509_free(certificate);
+    EVP_PKEY_free(key);
+}
+
+static int make(struct keyd *keyd, uint32_t first_generation, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer pem = BUFFER_SENSITIVE(PEM_MAX);
+    char name[32];
+
+    make_pem(keyd, &pem);
+    TEXT_FORMAT(name, "%s" SUFFIX, trust_name_for(first_generation).text);
+
+    int status = publish_file(keyd->worker.home, name, &pem, 0600);
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot keep a new CA")
+                      : add(keyd, first_generation, buffer_slice(&pem), error);
+}
+
+static int load_own(struct keyd *keyd, struct error *error)
+{
+    CLEANUP(listing_free) struct listing files = {0};
+    int status = directory_list(keyd->worker.home, SUFFIX, &files);
+
+    if (status < 0)
+        return FAIL_CAUSE(error, status, "cannot list the directory keys");
+    for (size_t i = 0; i < files.count; i++) {
+        CLEANUP(buffer_free) struct buffer pem = BUFFER_SENSITIVE(PEM_MAX);
+        struct slice stem = slice_of(files.names[i]);
+        uint64_t first;
+        if (!slice_strip_suffix(&stem, SUFFIX) || slice_to_number(stem, 10, UINT32_MAX, &first) < 0)
+            continue;
+        status = file_read(keyd->worker.home, files.names[i], &pem);
+        status = status < 0 ? FAIL_CAUSE(error, status, "cannot read it")
+                            : add(keyd, (uint32_t)first, buffer_slice(&pem), error);
+        if (status < 0)
+            return FAIL_CONTEXT(
+                error, status, "the CA in keys/%s, which a new one would replace if you deleted it",
+                files.names[i]);
+    }
+    return list_is_empty(&keyd->authorities) ? make(keyd, 0, error) : 0;
+}
+
+/* Makes the public files agree with the list. */
+static int publish_all(struct keyd *keyd, struct error *error)
+{
+    CLEANUP(listing_free) struct listing published = {0};
+    int status = 0;
+
+    LIST_EACH(link, &keyd->authorities)
+        if (status == 0)
+            status = publish_authority(keyd, authority_of(link)->first_generation,
+                                       find_anchor(authority_of(link)));
+    if (status == 0)
+        status = directory_list(keyd->worker.trust, "", &published);
+    for (size_t i = 0; i < published.count; i++) {
+        bool is_wanted = false;
+        LIST_EACH(link, &keyd->authorities)
+            is_wanted |= strcmp(published.names[i],
+                                trust_name_for(authority_of(link)->first_generation).text) == 0;
+        if (!is_wanted)
+            publish_withdraw(keyd, published.names[i]);
+    }
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot write the CA's files in " TRUST_DIRECTORY)
+                      : 0;
+}
+
+int authorities_open(struct keyd *keyd, struct error *error)
+{
+    int status = keyd->is_configured ? 0 : load_own(keyd, error);
+    return status < 0 ? status : publish_all(keyd, error);
+}
+
+static void erase(struct keyd *keyd, struct authority_key *authority)
+{
+    const struct trust_name name = trust_name_for(authority->first_generation);
+    char file[32];
+
+    TEXT_FORMAT(file, "%s" SUFFIX, name.text);
+    unlinkat(keyd->worker.home, file, 0);
+    publish_withdraw(keyd, name.text);
+    destroy(authority);
+}
+
+int authorities_rotate(struct keyd *keyd, const struct rotation_message *request,
+                       struct error *error)
+{
+    if (keyd->is_configured)
+        return FAIL(error, -EINVAL,
+                    "the CA is the config's; replace the files of tls.ca, and restart the gateway");
+    if (make(keyd, request->first_generation, error) < 0)
+        return -EIO;
+
+    const struct list *newest = keyd->authorities.previous;
+    LIST_EACH(link, &keyd->authorities)
+        if (link != newest && authority_of(link)->first_generation == request->first_generation)
+            destroy(authority_of(link)); /* its files have been replaced */
+
+    int status = publish_all(keyd, error);
+    LIST_EACH(link, &keyd->authorities)
+        if (link != newest && (request->withdraws ||
+                               authority_of(link)->first_generation > request->first_generation))
+            erase(keyd, authority_of(link));
+    return status;
+}
+
+/* As trust_find() chooses. */
+static struct authority_key *find_for(struct keyd *keyd, uint32_t generation)
+{
+    struct authority_key *found = NULL;
+
+    LIST_EACH(link, &keyd->authorities)
+        if (!found || authority_of(link)->first_generation <= generation)
+            found = authority_of(link);
+    return found;
+}
+
+void authorities_prune(struct keyd *keyd)
+{
+    LIST_EACH(link, &keyd->authorities) {
+        bool is_needed = !keyd->knows_every_sandbox || link == keyd->authorities.previous;
+        for (size_t slot = 0; !is_needed && slot < ARRAY_SIZE(keyd->roster.slots); slot++)
+            is_needed =
+                keyd->roster.slots[slot] &&
+                find_for(keyd, keyd->roster.slots[slot]->handle.generation) == authority_of(link);
+        if (!is_needed)
+            erase(keyd, authority_of(link));
+    }
+}
+
+static bool is_inspected(const struct member *member, const struct authority *target)
+{
+    struct decision decision = decide_connection(&member->judge, target);
+    return decision_allows(&decision) && decision.inspects;
+}
+
+void authorities_sign(struct keyd *keyd, struct leaf_message *leaf)
+{
+    const struct member *member = roster_find(&keyd->roster, leaf->handle);
+    const struct authority_key *authority = find_for(keyd, leaf->handle.generation);
+    const unsigned char *next = (const unsigned char *)leaf->der;
+    struct authority target = {.port = (uint16_t)leaf->port};
+    bool may = member && name_parse(slice_of(leaf->name), &target.name) == 0 &&
+               is_inspected(member, &target);
+    EVP_PKEY *key = may ? d2i_PUBKEY(NULL, &next, (long)MIN(leaf->size, sizeof(leaf->der))) : NULL;
+    X509 *made = key ? certificate_make_leaf(authority->certificate, authority->key, &target.name,
+                                             key, clock_wall_us())
+                     : NULL;
+    struct buffer chain = BUFFER_IN(leaf->der);
+    unsigned char *der = NULL;
+    int size = made ? i2d_X509(made, &der) : 0;
+
+    buffer_add_prefixed(&chain, (struct slice){(const char *)der, (size_t)MAX(size, 0)}, 3);
+    buffer_add(&chain, slice_head(buffer_slice(&authority->chain),
+                                  buffer_size(&authority->chain) - find_anchor(authority).size));
+    leaf->size = size > 0 && !chain.failed ? (uint32_t)buffer_size(&chain) : 0;
+    OPENSSL_free(der);
+    X509_free(made);
+    EVP_PKEY_free(key);
+    ERR_clear_error();
+}

@@ -1,0 +1,98 @@
+#include "keyd/certificate.h"
+
+#include <openssl/x509v3.h>
+
+#include "lib/base/hash.h"
+#include "lib/base/text.h"
+#include "lib/ipc/message.h"
+
+enum {
+    DAY = 86400,
+    CA_DAYS = 3650,
+    COMMON_NAME_MAX = 64,
+};
+
+struct extension {
+    int id;
+    const char *value;
+};
+
+static bool add_name(X509_NAME *subject, const char *field, const char *text)
+{
+    return X509_NAME_add_entry_by_txt(subject, field, MBSTRING_UTF8, (const unsigned char *)text,
+                                      -1, -1, 0);
+}
+
+/* It is valid from a day ago, for guests whose clocks are behind. */
+static X509 *begin(EVP_PKEY *key, const char *common_name, uint64_t now_us, int days)
+{
+    X509 *made = X509_new();
+    time_t now = (time_t)(now_us / 1000000);
+
+    if (made && X509_set_version(made, X509_VERSION_3) &&
+        ASN1_INTEGER_set_uint64(X509_get_serialNumber(made), random_number() | 1ULL << 63) &&
+        X509_time_adj(X509_getm_notBefore(made), -DAY, &now) &&
+        X509_time_adj_ex(X509_getm_notAfter(made), days, 0, &now) &&
+        add_name(X509_get_subject_name(made), "O", "Postern") &&
+        (strlen(common_name) > COMMON_NAME_MAX ||
+         add_name(X509_get_subject_name(made), "CN", common_name)) &&
+        X509_set_pubkey(made, key))
+        return made;
+    X509_free(made);
+    return NULL;
+}
+
+static X509 *sign(X509 *made, X509 *issuer, EVP_PKEY *issuer_key,
+                  const struct extension *extensions, size_t count)
+{
+    bool has_own_digest =
+        EVP_PKEY_is_a(issuer_key, "ED25519") || EVP_PKEY_is_a(issuer_key, "ED448");
+    bool is_sound = made && X509_set_issuer_name(made, X509_get_subject_name(issuer));
+    X509V3_CTX context = {0};
+
+    X509V3_set_ctx(&context, issuer, made, NULL, NULL, 0);
+    for (size_t i = 0; is_sound && i < count; i++) {
+        X509_EXTENSION *extension =
+            X509V3_EXT_conf_nid(NULL, &context, extensions[i].id, extensions[i].value);
+        is_sound = extension && X509_add_ext(made, extension, -1);
+        X509_EXTENSION_free(extension);
+    }
+    if (is_sound && X509_sign(made, issuer_key, has_own_digest ? NULL : EVP_sha256()) > 0)
+        return made;
+    X509_free(made);
+    return NULL;
+}
+
+X509 *certificate_make_ca(EVP_PKEY *key, const char *gateway_name, uint64_t now_us)
+{
+    static const struct extension extensions[] = {
+        {NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
+        {NID_key_usage, "critical,keyCertSign,cRLSign"},
+        {NID_subject_key_identifier, "hash"},
+    };
+    char host[40], name[COMMON_NAME_MAX + 1];
+
+    text_copy_printable(host, sizeof(host), slice_of(gateway_name));
+    TEXT_FORMAT(name, "Postern CA %08x %s", (unsigned)random_number(), host);
+
+    X509 *made = begin(key, name, now_us, CA_DAYS);
+    return sign(made, made, key, extensions, ARRAY_SIZE(extensions));
+}
+
+X509 *certificate_make_leaf(X509 *issuer, EVP_PKEY *issuer_key, const struct name *name,
+                            EVP_PKEY *key, uint64_t now_us)
+{
+    char alternative[sizeof("DNS:") + NAME_LENGTH_MAX];
+    const struct extension extensions[] = {
+        {NID_basic_constraints, "critical,CA:FALSE"},
+        {NID_key_usage, "critical,digitalSignature"},
+        {NID_ext_key_usage, "serverAuth"},
+        {NID_subject_alt_name, alternative},
+        {NID_subject_key_identifier, "hash"},
+        {NID_authority_key_identifier, "keyid,issuer"},
+    };
+
+    TEXT_FORMAT(alternative, "DNS:%s", name->text);
+    return sign(begin(key, name->text, now_us, LEAF_DAYS), issuer, issuer_key, extensions,
+                ARRAY_SIZE(extensions));
+}

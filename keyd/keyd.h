@@ -1,0 +1,27 @@
+/* The process that holds the CA's key and the values of secrets. It has no network. */
+#pragma once
+
+#include <openssl/x509.h>
+
+#include "lib/worker/roster.h"
+#include "lib/worker/vault.h"
+
+struct keyd {
+    struct worker worker;
+    struct roster roster;
+    struct timer tick;
+
+    /* authorities.c */
+    struct list authorities; /* oldest first */
+    bool is_configured;      /* there is one, the config's */
+    bool knows_every_sandbox;
+    struct buffer roots;
+
+    /* secrets.c and files.c */
+    struct table vault, files;
+};
+
+struct holder {
+    struct member member;
+    struct list subscriptions; /* to files */
+};

@@ -1,0 +1,109 @@
+#include <openssl/crypto.h>
+
+#include "keyd/authorities.h"
+#include "keyd/files.h"
+#include "keyd/secrets.h"
+
+static void follow_policy(struct keyd *keyd, struct member *member, const struct policy *policy)
+{
+    secrets_retain(keyd, member->handle, policy);
+    files_subscribe(keyd, CONTAINER_OF(member, struct holder, member), policy);
+}
+
+static void on_update(void *keyd, struct member *member,
+                      int *descriptors) // NOLINT(readability-non-const-parameter)
+{
+    (void)descriptors;
+    follow_policy(keyd, member, member->judge.layers[LAYER_OWN]);
+}
+
+static void on_leave(void *keyd, struct member *member)
+{
+    follow_policy(keyd, member, NULL);
+}
+
+static void on_tick(void *owner)
+{
+    struct keyd *keyd = owner;
+
+    timer_start(&keyd->tick, HEARTBEAT_MS);
+    secrets_expire(keyd);
+    files_poll(keyd);
+    authorities_prune(keyd);
+}
+
+static void rotate(struct keyd *keyd, const struct rotation_message *request,
+                   struct done_message *done)
+{
+    done->status = authorities_rotate(keyd, request, &done->error);
+    for (uint32_t index = 0; index < WORKERS_MAX && request->withdraws; index++)
+        channel_send(worker_channel(&keyd->worker, ROLE_PROXYD, index), MESSAGE_LEAVES_VOID, NULL);
+}
+
+static void serve_control(struct keyd *keyd, struct peer *control, struct message *message)
+{
+    const struct secret_message *secret = &message->body.secret;
+    struct done_message done = {0};
+
+    if (message->type == MESSAGE_SECRET) {
+        done.serial = secret->serial;
+        done.status =
+            secrets_put(keyd, &secret->key,
+                        (struct slice){secret->value, MIN(secret->size, sizeof(secret->value))},
+                        secret->expires_us);
+        error_format(&done.error, "the sandbox's policy is changing; try again");
+    } else if (message->type == MESSAGE_ROTATE) {
+        done.serial = message->body.rotation.serial;
+        rotate(keyd, &message->body.rotation, &done);
+    } else if (message->type == MESSAGE_OPENED || message->type == MESSAGE_ROSTER_END) {
+        keyd->knows_every_sandbox = message->type == MESSAGE_ROSTER_END;
+    }
+    roster_handle(&keyd->roster, message);
+    /* With no serial it says that the CA's files are there. */
+    if (done.serial != 0 || message->type == MESSAGE_OPENED)
+        channel_send(&control->channel, MESSAGE_DONE, &done);
+}
+
+static void on_message(void *owner, struct peer *from, struct message *message)
+{
+    struct keyd *keyd = owner;
+
+    if (message->type == MESSAGE_OPENED)
+        secrets_tell_all(keyd, from);
+    if (from->role == ROLE_CONTROL) {
+        serve_control(keyd, from, message);
+    } else if (message->type == MESSAGE_FILE) {
+        files_read(keyd, message->body.file.path, message->descriptors[0]);
+    } else if (message->type == MESSAGE_LEAF_ASK) {
+        authorities_sign(keyd, &message->body.leaf);
+        channel_send(&from->channel, MESSAGE_LEAF, &message->body.leaf);
+    } else if (message->type == MESSAGE_STOP) {
+        vault_clear(&keyd->vault, NULL);
+    }
+}
+
+static int start(struct keyd *keyd, struct error *error)
+{
+    static const struct roster_calls calls = {sizeof(struct holder), NULL, on_update, on_leave};
+    struct worker *worker = &keyd->worker;
+    int status = worker_init(worker, ROLE_KEYD, on_message, keyd, error);
+    if (status < 0)
+        return status;
+
+    roster_init(&keyd->roster, worker, &calls);
+    timer_init(&keyd->tick, worker->loop, on_tick, keyd);
+    timer_start(&keyd->tick, HEARTBEAT_MS);
+    OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG, NULL); /* while its files are in reach */
+    status = authorities_prepare(keyd, error);
+    if (status == 0)
+        status = worker_confine(worker, RIGHT_WRITE_HOME, error);
+    return status < 0 ? status : authorities_open(keyd, error);
+}
+
+int main(void)
+{
+    static struct keyd keyd;
+    struct error error;
+
+    return worker_run(&keyd.worker, start(&keyd, &error), &error);
+}

@@ -1,0 +1,100 @@
+#include "keyd/secrets.h"
+
+#include "lib/base/clock.h"
+
+static const struct policy_secret *find_binding(const struct policy *policy,
+                                                const struct digest *binding)
+{
+    for (uint32_t i = 0; policy && i < policy->secret_count; i++)
+        if (digest_equal(&policy->secrets[i].binding, binding))
+            return &policy->secrets[i];
+    return NULL;
+}
+
+static struct channel *proxyd_of(struct keyd *keyd, struct handle handle)
+{
+    const struct member *member = roster_find(&keyd->roster, handle);
+    bool is_advisory = !member || link_is_advisory(member->entrance.kind);
+
+    return worker_channel(
+        &keyd->worker, ROLE_PROXYD,
+        is_advisory ? 0 : handle_shard(handle, keyd->worker.settings->config.workers));
+}
+
+/* With no `secret`, that there is none. */
+static void tell(struct channel *channel, const struct secret_key *key, const struct secret *secret)
+{
+    struct secret_message message = {
+        .key = *key, .is_present = secret != NULL, .expires_us = secret ? secret->expires_us : 0};
+
+    if (secret && channel->peer == ROLE_PROXYD)
+        memcpy(message.value, secret->value, message.size = (uint32_t)secret->size);
+    channel_send(channel, MESSAGE_SECRET, &message);
+    explicit_bzero(message.value, message.size);
+}
+
+/* proxyd first, so that it has a value by the time that control says so. */
+static void announce(struct keyd *keyd, const struct secret_key *key, const struct secret *secret)
+{
+    tell(proxyd_of(keyd, key->handle), key, secret);
+    tell(worker_channel(&keyd->worker, ROLE_CONTROL, 0), key, secret);
+}
+
+static uint64_t earlier(uint64_t a_us, uint64_t b_us)
+{
+    return a_us && b_us ? MIN(a_us, b_us) : a_us + b_us;
+}
+
+int secrets_put(struct keyd *keyd, const struct secret_key *key, struct slice value,
+                uint64_t expires_us)
+{
+    const struct member *member = roster_find(&keyd->roster, key->handle);
+    const struct policy_secret *wanted =
+        member ? find_binding(member->judge.layers[LAYER_OWN], &key->binding) : NULL;
+
+    if (!wanted)
+        return -ENOENT;
+
+    struct secret_message message = {
+        .key = *key, .is_present = value.size > 0, .size = (uint32_t)value.size};
+    uint64_t lifetime_us = MIN(wanted->lifetime_ms, UINT64_MAX / 4000) * 1000;
+    message.expires_us = earlier(earlier(expires_us, wanted->expires_us),
+                                 lifetime_us ? clock_wall_us() + lifetime_us : 0);
+    slice_copy(value, message.value, sizeof(message.value));
+
+    int status = vault_take(&keyd->vault, &message);
+    explicit_bzero(message.value, sizeof(message.value));
+    announce(keyd, key, vault_find(&keyd->vault, key->handle, &key->binding));
+    return status;
+}
+
+static void discard(struct keyd *keyd, struct secret *secret)
+{
+    announce(keyd, &secret->key, NULL);
+    vault_remove(&keyd->vault, secret);
+}
+
+void secrets_retain(struct keyd *keyd, struct handle handle, const struct policy *policy)
+{
+    LIST_EACH(link, &keyd->vault.by_use)
+        if (handle_equal(secret_of(link)->key.handle, handle) &&
+            !find_binding(policy, &secret_of(link)->key.binding))
+            discard(keyd, secret_of(link));
+}
+
+void secrets_expire(struct keyd *keyd)
+{
+    const uint64_t now_us = clock_wall_us();
+
+    LIST_EACH(link, &keyd->vault.by_use)
+        if (secret_of(link)->expires_us != 0 && secret_of(link)->expires_us <= now_us)
+            discard(keyd, secret_of(link));
+}
+
+void secrets_tell_all(struct keyd *keyd, struct peer *peer)
+{
+    LIST_EACH(link, &keyd->vault.by_use)
+        if (peer->role == ROLE_CONTROL ||
+            proxyd_of(keyd, secret_of(link)->key.handle) == &peer->channel)
+            tell(&peer->channel, &secret_of(link)->key, secret_of(link));
+}

@@ -1,0 +1,17 @@
+/* The values of secrets. Each change goes at once to the sandbox's proxyd, and as news to control.
+ */
+#pragma once
+
+#include "keyd/keyd.h"
+
+/* Sets a value, or with an empty one removes it. Fails if the sandbox's policy has no such secret.
+ */
+MUST_CHECK int secrets_put(struct keyd *keyd, const struct secret_key *key, struct slice value,
+                           uint64_t expires_us);
+
+/* Removes a sandbox's values, except those that `policy` still has. That may be NULL. */
+void secrets_retain(struct keyd *keyd, struct handle handle, const struct policy *policy);
+void secrets_expire(struct keyd *keyd);
+
+/* For a peer whose channel is new. */
+void secrets_tell_all(struct keyd *keyd, struct peer *peer);

@@ -1,0 +1,219 @@
+/* What arrives: nghttp2's callbacks. */
+#include <errno.h>
+
+#include "lib/http2/session.h"
+
+enum {
+    CONTINUATIONS_MAX = 7, /* within nghttp2's own limit, where it has one */
+    /* Of frames that do no work: resets, settings, pings, empty data and the like. */
+    IDLE_FRAMES_MAX = 1000,
+    IDLE_FRAMES_PER_SECOND = 100,
+    EXCUSED_MAX = 20000,
+};
+
+/* The places in `start_line`. A response has only its status. */
+enum {
+    METHOD_OR_STATUS,
+    PATH,
+    AUTHORITY,
+};
+
+static int fail(struct http2 *session, int cause)
+{
+    session->failure = session->failure ? session->failure : cause;
+    return NGHTTP2_ERR_CALLBACK_FAILURE;
+}
+
+static struct http2_stream *find_stream(nghttp2_session *inner, int32_t id)
+{
+    return nghttp2_session_get_stream_user_data(inner, id);
+}
+
+static void excuse(struct http2 *session, size_t frames)
+{
+    session->idle_frames = MAX(session->idle_frames - (int64_t)frames, -EXCUSED_MAX);
+}
+
+/* Every frame counts, and one that turns out to do work is excused. */
+static int on_frame_start(nghttp2_session *inner, const nghttp2_frame_hd *frame, void *context)
+{
+    struct http2 *session = context;
+    uint64_t seconds = (session->progressed_ms - session->forgiven_ms) / 1000;
+
+    (void)inner;
+    session->forgiven_ms += seconds * 1000;
+    excuse(session, MIN((uint64_t)MAX(session->idle_frames, 0), seconds * IDLE_FRAMES_PER_SECOND));
+    session->continuations = frame->type == NGHTTP2_CONTINUATION ? session->continuations + 1 : 0;
+    session->idle_frames += frame->type == NGHTTP2_RST_STREAM ? 2 : 1;
+    return session->idle_frames > IDLE_FRAMES_MAX || session->continuations > CONTINUATIONS_MAX
+               ? fail(session, -ELOOP)
+               : 0;
+}
+
+static int on_head_start(nghttp2_session *inner, const nghttp2_frame *frame, void *context)
+{
+    struct http2 *session = context;
+
+    for (size_t i = 0; i < ARRAY_SIZE(session->start_line); i++)
+        buffer_clear(&session->start_line[i]);
+    buffer_clear(&session->fields);
+    buffer_clear(&session->cookies);
+    if (frame->hd.type != NGHTTP2_HEADERS || frame->headers.cat != NGHTTP2_HCAT_REQUEST)
+        return 0;
+    if (session->stream_count >= (size_t)2 * HTTP2_STREAMS_MAX)
+        return fail(session, -ELOOP);
+
+    struct http2_stream *stream = session->calls->accept(session, frame->hd.stream_id);
+    return stream ? nghttp2_session_set_stream_user_data(inner, stream->id, stream)
+                  : fail(session, -ENOMEM);
+}
+
+/* nghttp2 has refused what would end a line early, and the fields that are about one connection. */
+static int on_field(nghttp2_session *inner, const nghttp2_frame *frame, const uint8_t *name_bytes,
+                    size_t name_size, const uint8_t *value_bytes, size_t value_size, uint8_t flags,
+                    void *context)
+{
+    const struct slice name = {(const char *)name_bytes, name_size},
+                       value = {(const char *)value_bytes, value_size};
+    struct http2 *session = context;
+    struct buffer *authority = &session->start_line[AUTHORITY];
+
+    (void)inner, (void)frame, (void)flags;
+    if (slice_is(name, ":method") || slice_is(name, ":status")) {
+        buffer_add(&session->start_line[METHOD_OR_STATUS], value);
+    } else if (slice_is(name, ":path")) {
+        buffer_add(&session->start_line[PATH], value);
+    } else if (slice_is(name, ":authority")) {
+        buffer_add(authority, value);
+    } else if (slice_is(name, "cookie")) { /* which may come in crumbs */
+        buffer_add_text(&session->cookies, buffer_size(&session->cookies) > 0 ? "; " : "cookie: ");
+        buffer_add(&session->cookies, value);
+    } else if (!slice_starts_with(name, ":") &&
+               !(slice_is(name, "host") && slice_equal_nocase(value, buffer_slice(authority)))) {
+        buffer_add(&session->fields, name);
+        buffer_add_text(&session->fields, ": ");
+        buffer_add(&session->fields, value);
+        buffer_add_text(&session->fields, "\r\n");
+    }
+    return session->fields.failed || session->cookies.failed ? fail(session, -EMSGSIZE) : 0;
+}
+
+static void write_fields(const struct http2 *session, struct buffer *out)
+{
+    buffer_add(out, buffer_slice(&session->fields));
+    buffer_add(out, buffer_slice(&session->cookies));
+    buffer_add_text(out, buffer_size(&session->cookies) > 0 ? "\r\n\r\n" : "\r\n");
+}
+
+static void queue_head(struct http2 *session, struct http2_stream *stream)
+{
+    CLEANUP(buffer_free)
+    struct buffer text = {.limit = HTTP_HEAD_MAX, .sensitive = stream->is_sensitive};
+    struct slice first = buffer_slice(&session->start_line[METHOD_OR_STATUS]);
+    struct slice path = buffer_slice(&session->start_line[PATH]),
+                 authority = buffer_slice(&session->start_line[AUTHORITY]);
+
+    if (!session->calls->accept)
+        buffer_format(&text, "HTTP/1.1 %.*s \r\n", SLICE_ARGS(first));
+    else
+        buffer_format(&text, "%.*s %.*s HTTP/1.1\r\n", SLICE_ARGS(first),
+                      SLICE_ARGS(path.size ? path : authority));
+    if (authority.size > 0)
+        buffer_format(&text, "host: %.*s\r\n", SLICE_ARGS(authority));
+    write_fields(session, &text);
+    for (size_t i = 0; i < ARRAY_SIZE(session->start_line); i++)
+        text.failed |= session->start_line[i].failed;
+    buffer_add_prefixed(&stream->heads, buffer_slice(&text), 4);
+    stream->heads.failed |= text.failed;
+    stream->has_final_head = session->calls->accept || !slice_starts_with(first, "1");
+}
+
+static int on_frame(nghttp2_session *inner, const nghttp2_frame *frame, void *context)
+{
+    struct http2 *session = context;
+    struct http2_stream *stream = find_stream(inner, frame->hd.stream_id);
+    bool is_head = frame->hd.type == NGHTTP2_HEADERS,
+         ends = frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
+
+    if (!stream || (!is_head && frame->hd.type != NGHTTP2_DATA))
+        return 0;
+    if (is_head || ends || frame->hd.length > frame->data.padlen)
+        excuse(session, 1);
+    if (is_head && stream->has_final_head) {
+        write_fields(session, &stream->input_trailers);
+    } else if (is_head) {
+        queue_head(session, stream);
+        stream->head_ends_stream = ends;
+    }
+    stream->input_ended |= ends;
+    http2_mark_due(stream);
+    return stream->heads.failed || stream->input_trailers.failed ? fail(session, -EMSGSIZE) : 0;
+}
+
+static int on_data(nghttp2_session *inner, uint8_t flags, int32_t id, const uint8_t *data,
+                   size_t size, void *context)
+{
+    struct http2_stream *stream = find_stream(inner, id);
+
+    (void)flags;
+    if (!stream) { /* it was under way when the stream was given up */
+        excuse(context, 1);
+        return nghttp2_session_consume_connection(inner, size) < 0 ? fail(context, -ENOMEM) : 0;
+    }
+    buffer_add(&stream->input, (struct slice){(const char *)data, size});
+    http2_mark_due(stream);
+    return stream->input.failed ? fail(context, -ENOMEM) : 0;
+}
+
+/* Where HTTP/2 would reset one stream, a message that is malformed ends its connection, as in
+ * HTTP/1. */
+static int on_bad_frame(nghttp2_session *inner, const nghttp2_frame *frame, int code, void *context)
+{
+    (void)inner, (void)frame;
+    return code == NGHTTP2_ERR_REFUSED_STREAM || code == NGHTTP2_ERR_STREAM_CLOSED
+               ? 0
+               : fail(context, -EBADMSG);
+}
+
+static int on_frame_sent(nghttp2_session *inner, const nghttp2_frame *frame, void *context)
+{
+    struct http2 *session = context;
+
+    (void)inner;
+    /* Data is answered with pings and with windows, by some clients for every few KiB. */
+    if (frame->hd.type == NGHTTP2_DATA || frame->hd.type == NGHTTP2_HEADERS)
+        excuse(session, 3 + frame->hd.length / KIB);
+    if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.error_code != NGHTTP2_NO_ERROR)
+        fail(session, -EBADMSG);
+    return 0;
+}
+
+static int on_stream_end(nghttp2_session *inner, int32_t id, uint32_t code, void *context)
+{
+    struct http2_stream *stream = find_stream(inner, id);
+
+    (void)context;
+    if (stream) {
+        stream->closed = true;
+        stream->error_code = code;
+        http2_mark_due(stream);
+    }
+    return 0;
+}
+
+const nghttp2_session_callbacks *http2_callbacks(void)
+{
+    static nghttp2_session_callbacks *all;
+
+    if (!all && nghttp2_session_callbacks_new(&all) == 0) {
+        nghttp2_session_callbacks_set_on_begin_frame_callback(all, on_frame_start);
+        nghttp2_session_callbacks_set_on_begin_headers_callback(all, on_head_start);
+        nghttp2_session_callbacks_set_on_header_callback(all, on_field);
+        nghttp2_session_callbacks_set_on_frame_recv_callback(all, on_frame);
+        nghttp2_session_callbacks_set_on_data_chunk_recv_callback(all, on_data);
+        nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(all, on_bad_frame);
+        nghttp2_session_callbacks_set_on_frame_send_callback(all, on_frame_sent);
+        nghttp2_session_callbacks_set_on_stream_close_callback(all, on_stream_end);
+    }
+    return all;
+}

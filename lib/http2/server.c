@@ -1,0 +1,183 @@
+#include "lib/http2/server.h"
+
+#include <errno.h>
+
+struct request {
+    struct http2_stream stream;
+    struct exchange exchange;
+    bool body_ended, sends_body, finished;
+};
+
+static struct request *request_of(struct exchange *exchange)
+{
+    return CONTAINER_OF(exchange, struct request, exchange);
+}
+
+struct exchange *http2_server_exchange(struct list *link)
+{
+    return &CONTAINER_OF(link, struct request, stream.link)->exchange;
+}
+
+static void carry_abort(struct exchange *exchange)
+{
+    http2_reset(&request_of(exchange)->stream, NGHTTP2_INTERNAL_ERROR);
+}
+
+static void carry_head(struct exchange *exchange, const struct http_head *response)
+{
+    struct request *request = request_of(exchange);
+
+    INVARIANT(!exchange->responded);
+    exchange->responded = response->status >= 200;
+    request->sends_body =
+        http_response_has_body(response, exchange->request.method) && !response->ends_stream;
+    if (!request->stream.closed &&
+        http2_send_head(&request->stream, response, request->sends_body) < 0)
+        carry_abort(exchange);
+}
+
+static bool carry_data(struct exchange *exchange, struct slice data)
+{
+    struct request *request = request_of(exchange);
+    return !request->sends_body || http2_send_data(&request->stream, data);
+}
+
+static void carry_file(struct exchange *exchange, int file, uint64_t offset, uint64_t size)
+{
+    http2_send_file(&request_of(exchange)->stream, file, offset,
+                    request_of(exchange)->sends_body ? size : 0);
+}
+
+/* What is left of the request is read and dropped. */
+static void carry_end(struct exchange *exchange, const struct http_fields *trailers)
+{
+    struct request *request = request_of(exchange);
+
+    request->finished = true;
+    request->stream.paused = false;
+    http2_send_end(&request->stream, trailers);
+}
+
+static void carry_pause(struct exchange *exchange, bool paused)
+{
+    struct request *request = request_of(exchange);
+
+    request->stream.paused = paused && !request->finished;
+    if (!paused)
+        http2_mark_due(&request->stream);
+}
+
+static const struct carrier carrier = {carry_head,  carry_data,  carry_file, carry_end,
+                                       carry_abort, carry_pause, carry_abort};
+
+static struct http2_server *server_of(const struct request *request)
+{
+    return CONTAINER_OF(request->stream.session, struct http2_server, session);
+}
+
+static struct http2_stream *accept_stream(struct http2 *session, int32_t id)
+{
+    struct request *request = calloc(1, sizeof(*request));
+
+    if (!request)
+        return NULL;
+    request->exchange.carrier = &carrier;
+    http2_add_stream(session, &request->stream, id);
+    return &request->stream;
+}
+
+static void destroy(struct request *request)
+{
+    const struct responder *responder = request->exchange.responder;
+
+    if (responder && responder->release)
+        responder->release(request->exchange.state);
+    http2_remove_stream(&request->stream);
+    free(request);
+}
+
+/* The text stays in the stream's `heads`, since a request has only the one. */
+static void begin(struct request *request, struct slice text)
+{
+    struct http2_server *server = server_of(request);
+    struct http_head *head = &request->exchange.request;
+    int status = http_parse_request(text, head);
+
+    if (status == 0) {
+        /* Over HTTP/1.1, trailers can follow only a body that has no length. */
+        head->has_length &=
+            request->stream.head_ends_stream || !http_field_find(&head->fields, "Trailer").data;
+        head->chunked = !request->stream.head_ends_stream && !head->has_length;
+        server->calls->request(server->owner, &request->exchange);
+        return;
+    }
+    memset(head, 0, sizeof(*head));
+    server->calls->bad_request(server->owner, &request->exchange, status);
+    nghttp2_submit_goaway(server->session.inner, NGHTTP2_FLAG_NONE, request->stream.id,
+                          NGHTTP2_NO_ERROR, NULL, 0);
+}
+
+static void feed_body(struct request *request)
+{
+    const struct responder *responder = request->exchange.responder;
+    struct http2_stream *stream = &request->stream;
+    struct slice data, trailer_text = buffer_slice(&stream->input_trailers);
+    struct http_fields trailers;
+
+    while (!stream->closed && http2_take_data(stream, &data))
+        if (responder && responder->body && !request->finished)
+            responder->body(request->exchange.state, data);
+    if (!stream->input_ended || stream->paused || stream->closed || request->body_ended)
+        return;
+    request->body_ended = true;
+    if (trailer_text.size > 0 && http_parse_trailers(trailer_text, &trailers) < 0)
+        stream->session->failure = -EBADMSG;
+    else if (responder && responder->body_end && !request->finished)
+        responder->body_end(request->exchange.state, trailer_text.size > 0 ? &trailers : NULL);
+}
+
+/* A stream that is reset as soon as it is opened goes no further than this. */
+static void advance(struct http2_stream *stream)
+{
+    struct request *request = CONTAINER_OF(stream, struct request, stream);
+    struct slice text;
+
+    if (stream->closed) {
+        destroy(request);
+        return;
+    }
+    if (http2_take_head(stream, &text))
+        begin(request, text);
+    feed_body(request);
+
+    const struct responder *responder = request->exchange.responder;
+    if (http2_take_drained(stream) && responder && responder->drained && !request->finished &&
+        !stream->closed)
+        responder->drained(request->exchange.state);
+}
+
+static void end(struct http2 *session, int cause)
+{
+    struct http2_server *server = CONTAINER_OF(session, struct http2_server, session);
+
+    server->failure = cause;
+    server->calls->ended(server->owner,
+                         cause == 0 || session->failure < 0 ? HTTP_ENDED_CLOSE : HTTP_ENDED_ABORT);
+}
+
+int http2_server_start(struct http2_server *server, struct stream *stream,
+                       const struct http_server_calls *calls, void *owner)
+{
+    static const struct http2_calls own_calls = {accept_stream, advance, end};
+
+    *server = (struct http2_server){.calls = calls, .owner = owner};
+    return http2_start(&server->session, stream, &own_calls);
+}
+
+void http2_server_stop(struct http2_server *server)
+{
+    server->session.pumping = true;
+    LIST_EACH(link, &server->session.streams)
+        destroy(request_of(http2_server_exchange(link)));
+    http2_stop(&server->session);
+}

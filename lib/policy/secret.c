@@ -1,0 +1,204 @@
+#include "lib/policy/secret.h"
+
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
+
+enum {
+    HOSTS_MAX = 32
+};
+
+struct draft {
+    struct compiler *compiler;
+    const struct node *variable, *hosts, *from_variable, *from_file, *expires;
+    bool is_replaced; /* by one of the same name in the policy that extends this one */
+    size_t host_count;
+    struct buffer host_list;
+};
+
+void secrets_write_names(const struct policy *policy, uint16_t chosen, struct buffer *out)
+{
+    for (unsigned i = 0; chosen >> i; i++)
+        if (chosen >> i & 1)
+            buffer_format(out, "%s%s", buffer_size(out) > 0 ? "," : "",
+                          policy_strings(policy) + policy->secrets[i].variable);
+}
+
+struct placeholder placeholder_for(const struct digest *seed, const char *variable)
+{
+    char storage[sizeof(*seed) + SECRET_NAME_MAX];
+    struct buffer input = BUFFER_IN(storage);
+    struct placeholder placeholder;
+
+    buffer_add(&input, SLICE_OF_OBJECT(*seed));
+    buffer_add_text(&input, variable);
+
+    struct digest digest = digest_of(buffer_slice(&input));
+    TEXT_FORMAT(placeholder.text, "postern_secret_%.32s", digest_format(&digest).text);
+    return placeholder;
+}
+
+/* The text is not repeated, since a common mistake is to write the value here. */
+static int check_variable(const struct node *node, struct error *error)
+{
+    if (node->text.size == 0 || node->text.size >= SECRET_NAME_MAX ||
+        ascii_is_digit(node->text.data[0]) || !slice_is_alphanumeric_or(node->text, "_"))
+        return FAIL_AT(
+            node, error,
+            "expected a variable's name here, such as API_KEY, with no '$' and no value");
+    return 0;
+}
+
+static int read_host(const struct node *node, void *target, struct error *error)
+{
+    struct draft *draft = target;
+    struct builder *builder = &draft->compiler->builder;
+    struct written_rule written = {.allows = true,
+                                   .source = node->source,
+                                   .line = node->line,
+                                   .secret = (uint8_t)(builder->head.secret_count + 1)};
+    const struct pattern *pattern = &written.pattern;
+
+    if (pattern_parse(node->text, &written.pattern, error) < 0)
+        return FAIL_LOCATED(node, error, -EINVAL);
+    if (pattern->name.length == 0 || pattern->udp || pattern_is_for_requests(pattern) ||
+        slice_ends_with(name_slice(&pattern->name), NAME_OF_GATEWAY))
+        return FAIL_AT(node, error, "a secret goes to hosts by name, such as api.example.com");
+    if (pattern_breadth(pattern) != BREADTH_ONE_OWNER)
+        return FAIL_AT(node, error, "anyone can get a name under %s, and would be sent the secret",
+                       pattern->name.text);
+    if (++draft->host_count > HOSTS_MAX)
+        return FAIL_AT(node, error, "a secret may have up to %d hosts", HOSTS_MAX);
+    buffer_add_text(&draft->host_list, draft->host_count > 1 ? " " : "");
+    pattern_format(pattern, &draft->host_list);
+    return draft->is_replaced || builder_add(builder, &written, error) == 0
+               ? 0
+               : FAIL_LOCATED(node, error, -EINVAL);
+}
+
+/* A comma parts two hosts, unless a port follows it. */
+static int read_hosts(const struct node *node, void *draft, struct error *error)
+{
+    struct slice rest = node->text, piece = {0}, more;
+    struct node host = *node;
+    uint16_t port;
+
+    do {
+        slice_next(&rest, ',', &piece);
+        for (struct slice after = rest;
+             slice_next(&after, ',', &more) && port_parse(more, &port) == 0; rest = after)
+            piece.size += 1 + more.size;
+        host.text = piece;
+        if (read_host(&host, draft, error) < 0)
+            return -EINVAL;
+    } while (rest.size > 0);
+    return 0;
+}
+
+static int check_source(const struct draft *draft, struct policy_secret *secret,
+                        struct error *error)
+{
+    const struct node *from = draft->from_file ? draft->from_file : draft->from_variable;
+
+    if (from && !draft->compiler->by_operator)
+        return FAIL_AT(
+            from, error,
+            "only the operator may name a variable or a file; supply the value through the API");
+    if (draft->from_file && draft->from_variable)
+        return FAIL_AT(from, error, "a value comes from a variable or from a file, not both");
+    if (draft->from_file &&
+        (!slice_starts_with(from->text, "/") || from->text.size >= SECRET_PATH_MAX))
+        return FAIL_AT(from, error,
+                       "the gateway reads this file, so give its absolute path, of under %d bytes",
+                       SECRET_PATH_MAX);
+    if (draft->from_variable && check_variable(from, error) < 0)
+        return -EINVAL;
+    if (draft->expires && timestamp_parse(draft->expires->text, &secret->expires_us) < 0 &&
+        (units_parse_duration(draft->expires->text, &secret->lifetime_ms, error) < 0 ||
+         secret->lifetime_ms == 0))
+        return FAIL_AT(draft->expires, error,
+                       "expected a duration such as 1h, or a time such as 2027-01-05T10:00Z");
+    return 0;
+}
+
+/* Among those from `first` on. */
+static bool is_taken(const struct builder *builder, uint32_t first, struct slice variable)
+{
+    for (uint32_t i = first; i < builder->head.secret_count; i++)
+        if (slice_is(variable,
+                     buffer_slice(&builder->strings).data + builder->head.secrets[i].variable))
+            return true;
+    return false;
+}
+
+static uint32_t add_text_of(struct builder *builder, const struct node *node)
+{
+    return builder_add_string(builder, node ? node->text : SLICE(""));
+}
+
+static int add_secret(struct draft *draft, const struct node *whole, struct error *error)
+{
+    struct builder *builder = &draft->compiler->builder;
+    struct policy_secret secret = {0};
+    char hosts[HOSTS_MAX * 2 * NAME_LENGTH_MAX];
+
+    if (!draft->variable || !draft->hosts)
+        return FAIL_AT(whole, error,
+                       "a secret needs both, like {env: API_KEY, hosts: [api.example.com]}");
+    if (check_variable(draft->variable, error) < 0 || check_source(draft, &secret, error) < 0)
+        return -EINVAL;
+    draft->host_list = BUFFER_IN(hosts);
+    draft->is_replaced = is_taken(builder, 0, draft->variable->text);
+    if (is_taken(builder, draft->compiler->earlier_secrets, draft->variable->text))
+        return FAIL_AT(draft->variable, error,
+                       "this secret is given twice; list all its hosts in one place");
+    if (!draft->is_replaced && builder->head.secret_count == POLICY_SECRETS_MAX)
+        return FAIL_AT(whole, error, "a policy may have up to %d secrets", POLICY_SECRETS_MAX);
+    if (schema_read_list(draft->hosts, read_hosts, draft, error) < 0)
+        return -EINVAL;
+    if (draft->host_count == 0 || draft->host_list.failed)
+        return FAIL_AT(draft->hosts, error, "name a few hosts that may be sent the secret");
+    if (draft->is_replaced)
+        return 0;
+
+    secret.variable = add_text_of(builder, draft->variable);
+    secret.from_variable = add_text_of(builder, draft->from_variable);
+    secret.from_file = add_text_of(builder, draft->from_file);
+    secret.hosts = builder_add_string(builder, buffer_slice(&draft->host_list));
+    secret.binding = digest_of(slice_skip(buffer_slice(&builder->strings), secret.variable));
+    builder->head.secrets[builder->head.secret_count++] = secret;
+    return builder->strings.failed ? FAIL_MEMORY(error) : 0;
+}
+
+#define KEPT(member) schema_keep_node, .offset = offsetof(struct draft, member)
+
+static int read_secret(const struct node *node, void *compiler, struct error *error)
+{
+    static const struct key from_keys[] = {
+        {"env", KEPT(from_variable)}, {"file", KEPT(from_file)}, {0}};
+    static const struct key keys[] = {{"env", KEPT(variable)},    {"hosts", KEPT(hosts)},
+                                      {"host", KEPT(hosts)},      {"from", .keys = from_keys},
+                                      {"expires", KEPT(expires)}, {0}};
+    struct draft draft = {.compiler = compiler};
+
+    if (node->kind == NODE_SCALAR)
+        return secrets_read_flag(node, compiler, error);
+    return schema_read_map(node, keys, &draft, error) < 0 ? -EINVAL
+                                                          : add_secret(&draft, node, error);
+}
+
+int secrets_read_list(const struct node *node, void *compiler, struct error *error)
+{
+    return schema_read_list(node, read_secret, compiler, error);
+}
+
+int secrets_read_flag(const struct node *node, void *compiler, struct error *error)
+{
+    struct node variable = *node, hosts = *node;
+
+    if (!slice_cut(node->text, '@', &variable.text, &hosts.text))
+        return FAIL_AT(node, error,
+                       "write a variable's name and its hosts, like API_KEY@api.example.com");
+    return add_secret(&(struct draft){.compiler = compiler, .variable = &variable, .hosts = &hosts},
+                      node, error);
+}

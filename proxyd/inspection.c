@@ -1,0 +1,131 @@
+#include "proxyd/inspection.h"
+
+#include <openssl/err.h>
+
+#include "lib/base/clock.h"
+#include "lib/tls/stream.h"
+#include "proxyd/contact.h"
+#include "proxyd/refusal.h"
+#include "proxyd/web.h"
+
+struct inspection {
+    struct leaf_wait wait;
+    struct flow *flow;
+    bool has_shown_certificate;
+};
+
+static int choose_protocol(SSL *tls, const unsigned char **chosen, unsigned char *size,
+                           const unsigned char *offered, unsigned offered_size, void *context)
+{
+    static const unsigned char spoken[] = "\2h2\10http/1.1";
+
+    (void)tls, (void)context;
+    return offered_size > 0 &&
+                   SSL_select_next_proto((unsigned char **)chosen, size, spoken, sizeof(spoken) - 1,
+                                         offered, offered_size) == OPENSSL_NPN_NEGOTIATED
+               ? SSL_TLSEXT_ERR_OK
+               : SSL_TLSEXT_ERR_NOACK;
+}
+
+/* No session is resumed, so none can be carried from one sandbox or name to another. */
+static SSL_CTX *find_context(struct proxy *proxy)
+{
+    if (!proxy->towards_guests && (proxy->towards_guests = tls_context_new(TLS_server_method()))) {
+        SSL_CTX_set_alpn_select_cb(proxy->towards_guests, choose_protocol, NULL);
+        SSL_CTX_set_session_cache_mode(proxy->towards_guests, SSL_SESS_CACHE_OFF);
+        SSL_CTX_set_options(proxy->towards_guests, SSL_OP_NO_TICKET);
+        SSL_CTX_set_num_tickets(proxy->towards_guests, 0);
+        SSL_CTX_set_mode(proxy->towards_guests, SSL_MODE_NO_AUTO_CHAIN);
+        SSL_CTX_clear_options(proxy->towards_guests, SSL_OP_CLEANSE_PLAINTEXT);
+    }
+    return proxy->towards_guests;
+}
+
+void inspection_stop(struct flow *flow)
+{
+    if (flow->inspection)
+        list_remove(&flow->inspection->wait.link);
+    free(flow->inspection);
+    flow->inspection = NULL;
+}
+
+static void fail(struct flow *flow, enum reason reason)
+{
+    contact_record_denial(flow, &flow->target, &(struct decision){.reason = reason}, NULL);
+    if (!flow->guest.layer)
+        ignore_result(stream_write(&flow->guest, refusal_alert(reason)));
+    flow_end(flow, REASON_NONE);
+}
+
+/* Some clients say why with an alert, some send that in clear, and some just close. */
+static void shake_hands(void *owner, unsigned ready)
+{
+    struct flow *flow = owner;
+    const bool has_shown_certificate = flow->inspection->has_shown_certificate;
+    const char *cause;
+    int status = tls_stream_shake_hands(&flow->guest, &cause);
+
+    (void)ready;
+    if (status == 0) {
+        inspection_stop(flow);
+        web_start(flow);
+    } else if (status == -EAGAIN) {
+        flow->inspection->has_shown_certificate =
+            SSL_get_finished(tls_stream_session(&flow->guest), &(char){0}, 1) > 0 ||
+            SSL_get_state(tls_stream_session(&flow->guest)) == TLS_ST_SW_SRVR_DONE ||
+            has_shown_certificate;
+    } else {
+        fail(flow, has_shown_certificate ? REASON_CA_REJECTED : REASON_BAD_HELLO);
+    }
+}
+
+static void on_leaf(struct leaf_wait *wait, const struct leaf *leaf)
+{
+    struct flow *flow = CONTAINER_OF(wait, struct inspection, wait)->flow;
+    struct proxy *proxy = flow_proxy(flow);
+    SSL *tls = leaf && find_context(proxy) ? SSL_new(proxy->towards_guests) : NULL;
+
+    if (!tls || !SSL_use_cert_and_key(tls, leaf->certificate, proxy->leaves.key, leaf->chain, 1)) {
+        SSL_free(tls);
+        ERR_clear_error();
+        fail(flow, REASON_BUSY);
+        return;
+    }
+    SSL_set_accept_state(tls);
+    if (tls_stream_start(&flow->guest, tls, buffer_slice(&flow->unsent)) < 0) {
+        fail(flow, REASON_BUSY);
+        return;
+    }
+    buffer_free(&flow->unsent);
+    stream_hand_over(&flow->guest, shake_hands, flow);
+    shake_hands(flow, 0);
+}
+
+static void ignore_guest(void *flow, unsigned ready)
+{
+    (void)ready;
+    stream_want(&((struct flow *)flow)->guest, 0);
+}
+
+void inspection_start(struct flow *flow, const struct decision *decision)
+{
+    struct member *member = &flow->sandbox->member;
+    enum reason beyond =
+        tally_admit_name(&member->tally, &member->judge, decision, &flow->target.name, false);
+    struct inspection *inspection = beyond == REASON_NONE ? calloc(1, sizeof(*inspection)) : NULL;
+
+    if (!inspection) {
+        fail(flow, beyond == REASON_NONE ? REASON_BUSY : beyond);
+        return;
+    }
+    *inspection = (struct inspection){{.handler = on_leaf}, flow, false};
+    flow->inspection = inspection;
+    flow->pinned = flow->inspected = true;
+    flow->deadline_ms = clock_now_ms() + flow_config(flow)->timeouts.greeting_ms;
+    stream_hand_over(&flow->guest, ignore_guest, flow);
+
+    const struct leaf *leaf =
+        leaves_ask(&flow_proxy(flow)->leaves, member->handle, &flow->target, &inspection->wait);
+    if (leaf)
+        on_leaf(&inspection->wait, leaf);
+}

@@ -1,0 +1,76 @@
+"""A gRPC service at grpc.test. Run as a program it is the client, or with files the server."""
+
+import os
+import queue
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+
+def serve(world: Any) -> Any:
+    """In a process of its own, since gRPC's threads would not follow this one into the world."""
+    from lab.servers import Daemon
+    from lab.world import ADDRESSES
+
+    address = ADDRESSES["grpc.test"]
+    command = [sys.executable, __file__, address, world.key, world.certificate]
+    return Daemon(world, command, (address, 443))
+
+
+def refuse(_: bytes, context: Any) -> None:
+    context.set_trailing_metadata([("why", "because")])
+    context.abort(grpc.StatusCode.NOT_FOUND, "no such thing")
+
+
+def tell_credentials(_: bytes, context: Any) -> bytes:
+    credentials = dict(context.invocation_metadata())["authorization"]
+    context.set_trailing_metadata([("seen", credentials)])
+    return f"{len(credentials)} {credentials}".encode()
+
+
+def run_server(address: str, *files: str) -> None:
+    methods = {
+        "Once": grpc.unary_unary_rpc_method_handler(lambda message, _: message[::-1]),
+        "Both": grpc.stream_stream_rpc_method_handler(lambda messages, _: iter(messages)),
+        "Fail": grpc.unary_unary_rpc_method_handler(refuse),
+        "Secret": grpc.unary_unary_rpc_method_handler(tell_credentials),
+    }
+    server = grpc.server(ThreadPoolExecutor(4))
+    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("lab.Echo", methods)])
+    pair = tuple(Path(file).read_bytes() for file in files)
+    server.add_secure_port(f"{address}:443", grpc.ssl_server_credentials([pair]))
+    server.start()
+    server.wait_for_termination(120)
+
+
+def run_client() -> None:
+    channel = grpc.secure_channel("grpc.test", grpc.ssl_channel_credentials())
+    large = os.urandom(3_000_000)
+    print("once:", channel.unary_unary("/lab.Echo/Once")(large, timeout=20) == large[::-1])
+
+    turns: queue.Queue[bytes | None] = queue.Queue()
+    answers = channel.stream_stream("/lab.Echo/Both")(iter(turns.get, None), timeout=20)
+    heard = []
+    for number in range(3):
+        turns.put(b"%d" % number)
+        heard.append(next(answers).decode())
+    turns.put(None)
+    print("in turns:", heard + list(answers))
+
+    try:
+        channel.unary_unary("/lab.Echo/Fail")(b"", timeout=20)
+    except grpc.RpcError as error:
+        print("Fail:", error.code().name, error.details(), dict(error.trailing_metadata())["why"])
+    try:
+        credentials = [("authorization", os.environ.get("TOKEN", "none"))]
+        answer, call = channel.unary_unary("/lab.Echo/Secret").with_call(b"", 20, credentials)
+        print("Secret:", answer.decode(), dict(call.trailing_metadata())["seen"])
+    except grpc.RpcError as error:
+        print("Secret:", error.code().name)
+
+
+if __name__ == "__main__":
+    run_server(*sys.argv[1:]) if sys.argv[1:] else run_client()

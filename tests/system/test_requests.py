@@ -1,0 +1,177 @@
+"""Rules for methods and paths."""
+
+import json
+import re
+import subprocess
+import textwrap
+
+import pytest
+
+from lab import wire
+from lab.http2 import Http2
+from lab.paths import ROOT
+
+POLICY = """
+network:
+  egress:
+    allow:
+      - {host: api.test, methods: [GET, HEAD], paths: ["/pub/**", "/@*/**", "/@*"]}
+      - {host: api.test, methods: [POST], paths: [/pub/*/comments]}
+    deny:
+      - {host: api.test, paths: [/pub/private/**]}
+"""
+
+
+@pytest.fixture(scope="module")
+def sandbox(gateway):
+    return gateway.attach("--policy", gateway.write("requests.yaml", POLICY))
+
+
+def ask(sandbox, way, method, path, *fields):
+    """Gives the status, and the code of a refusal."""
+    if way == "h2":
+        with Http2(sandbox.inspected("api.test", "h2"), "api.test") as client:
+            pairs = [(name.lower(), value) for name, value in fields]
+            reply = client.wait(client.ask(path, *pairs, method=method))
+        status, text = int(reply.headers[":status"]), reply.headers.get("proxy-status", "")
+    else:
+        opened = sandbox.inspected("api.test") if way == "tls" else sandbox.connect("api.test", 80)
+        with opened as guest:
+            request = wire.get("api.test", path, *map(": ".join, fields))
+            guest.sendall(request.replace(b"GET", method.encode(), 1))
+            text = wire.read_head(guest).decode()
+        status = int(text.split()[1])
+    return status, "".join(re.findall(r'details="(\w+)"', text))
+
+
+@pytest.mark.parametrize("way", ["clear", "tls", "h2"])
+def test_n14_n40_paths_are_judged_as_read_and_sent_as_written(origin, sandbox, way):
+    allowed = [
+        ("GET", "/pub"),
+        ("HEAD", "/pub/a/b?next=/../x"),
+        ("GET", "/%70ub/a%20b"),
+        ("GET", "/@s%2Fp"),
+        ("POST", "/pub/7/comments"),
+    ]
+    refused = {
+        ("GET", "/x"): "request_not_allowed",
+        ("GET", "/public"): "request_not_allowed",
+        ("DELETE", "/pub/a"): "request_not_allowed",
+        ("POST", "/pub/7/8/comments"): "request_not_allowed",
+        ("GET", "/pub/private/a"): "denied_by_rule",
+        ("GET", "/pub/%70rivate"): "denied_by_rule",
+        ("GET", "/pub/../x"): "ambiguous_request",
+        ("GET", "/pub/%2e%2e/x"): "ambiguous_request",
+        ("GET", "/pub/..%2fx"): "ambiguous_request",
+        ("GET", "/pub/..;/x"): "ambiguous_request",
+        ("GET", "/pub/%252e%252e/x"): "ambiguous_request",
+        ("GET", "/pub//private/a"): "denied_by_rule",
+        ("GET", "/pub/private;v=1/a"): "denied_by_rule",
+        ("GET", "/pub/private%2Fa"): "denied_by_rule",
+        ("GET", "/pub/PRIVATE/a"): "denied_by_rule",
+        ("POST", "/pub/7%2F8/comments"): "ambiguous_request",
+        ("POST", "/pub/7/comments?_method=DELETE"): "ambiguous_request",
+    }
+    assert [ask(sandbox, way, *request) for request in allowed] == [(200, "")] * len(allowed)
+    answers = {request: ask(sandbox, way, *request) for request in refused}
+    assert answers == {request: (403, code) for request, code in refused.items()}
+    override = ("X-HTTP-Method-Override", "DELETE")
+    assert ask(sandbox, way, "GET", "/pub/a", override) == (403, "ambiguous_request")
+    assert [(seen.method, seen.target) for seen in origin.seen] == allowed
+
+
+def test_a_refusal_names_the_flag_that_allows_it_and_that_works_at_once(gateway, origin):
+    sandbox = gateway.attach(allow=["GET api.test"])
+    with sandbox.inspected("api.test") as guest:
+        request = wire.get("api.test", "/a/b?c").replace(b"GET", b"DELETE")
+        guest.sendall(request)
+        (rule,) = re.findall("--allow '(.*)'", wire.read_response(guest)[2].decode())
+        assert rule == "DELETE api.test:443/a/b"
+        gateway.must("allow", sandbox.id, rule)
+        guest.sendall(request)
+        assert wire.read_response(guest)[0] == 200
+    denied, allowed = gateway.records("--sandbox", sandbox.id, "--type", "http")
+    assert (denied["verdict"], denied["path"], denied["status"]) == ("deny", "/a/b", 403)
+    assert rule in allowed["rule"]
+
+
+def test_a_denial_ends_the_stream_that_it_covers_and_no_other(gateway, origin):
+    sandbox = gateway.attach(allow=["api.test/**"])
+    with Http2(sandbox.inspected("api.test", "h2"), "api.test") as client:
+        events = client.ask("/events")
+        while not client.replies[events].headers:
+            client.receive()
+        gateway.must("deny", sandbox.id, "GET api.test/events")
+        assert client.wait(events).reset
+        assert client.wait(client.ask("/")).body == b"hello\n"
+    origin.events.put(b"")
+
+
+def test_observe_mode_lets_a_request_through_and_says_so(gateway, origin):
+    sandbox = gateway.attach("--mode", "observe", allow=["GET api.test"])
+    assert sandbox.shell("curl -sS -X PUT https://api.test/").stdout == "hello\n"
+    (record,) = gateway.records("--sandbox", sandbox.id, "--type", "http")
+    assert (record["verdict"], record["reason"]) == ("would_deny", "request_not_allowed")
+
+
+def test_a_ceilings_rules_bind_a_policy_that_allows_the_whole_host(make_gateway, origin, tmp_path):
+    (tmp_path / "site.yaml").write_text("network: {egress: {deny: ['DELETE api.test']}}")
+    gateway = make_gateway(ceiling=str(tmp_path / "site.yaml")).start()
+    sandbox = gateway.attach(allow=["api.test"])
+    assert ask(sandbox, "tls", "GET", "/") == (200, "")
+    assert ask(sandbox, "tls", "DELETE", "/") == (403, "denied_by_ceiling")
+
+
+@pytest.mark.parametrize(
+    ("question", "wanted"),
+    [
+        (["api.test"], {"verdict": "allow", "tls": "inspected"}),
+        (["https://api.test/pub/a?b"], {"verdict": "allow"}),
+        (["api.test/pub/private"], {"reason": "denied_by_rule"}),
+        (["PUT api.test:443/pub/a"], {"reason": "request_not_allowed"}),
+        (["https://api.test/pub/a", "--method", "put"], {"reason": "request_not_allowed"}),
+        (["api.test/pub/../a"], {"reason": "ambiguous_request"}),
+    ],
+)
+def test_explain_takes_a_request(gateway, question, wanted):
+    done = gateway.cli("policy", "explain", "--json", gateway.write("p.yaml", POLICY), *question)
+    assert json.loads(done.stdout).items() >= wanted.items()
+
+
+def test_what_policy_show_prints_means_the_same(gateway):
+    secret = "secrets: [{env: A, hosts: [a.test, '*.b.test:8443'], from: {env: B}, expires: 1h}]"
+    shown = gateway.must("policy", "show", gateway.write("p.yaml", POLICY + secret))
+    again = gateway.must("policy", "show", gateway.write("again.yaml", shown))
+    assert "/pub/*/comments" in shown and "b.test:8443" in shown
+    assert re.sub(" *#.*", "", again) == re.sub(" *#.*", "", shown)
+
+
+def test_the_manuals_policy_clones_and_fetches_one_repository_and_never_pushes(
+    gateway, origin, tmp_path
+):
+    manual = (ROOT / "docs" / "requests.md").read_text()
+    (example,) = re.findall(r"```yaml\n(# Clone and fetch.*?)```", manual, re.S)
+    policy = gateway.write("git.yaml", example.replace("git.example.com", "h2.test"))
+    script = """
+        git config --global user.name A; git config --global user.email a@a.test
+        git init -qb main seed; cd seed; git commit -qm one --allow-empty
+        for name in app other; do git clone -q --bare . $1/acme/$name.git; done"""
+    home = {"HOME": str(tmp_path)}
+    prepare = ["sh", "-ec", textwrap.dedent(script), "-", origin.repositories]
+    subprocess.run(prepare, cwd=tmp_path, env=home, check=True)
+    sandbox, free = gateway.attach("--policy", policy), gateway.attach(allow=["h2.test"])
+
+    def git(guest, words):
+        return guest.shell(f"export HOME={tmp_path}; cd; git {words}")
+
+    assert git(sandbox, "clone https://h2.test/acme/app.git").returncode == 0
+    assert git(sandbox, "clone https://h2.test/acme/other.git").returncode != 0
+    git(free, "-C seed commit -m two --allow-empty")
+    assert git(free, "-C seed push https://h2.test/acme/app.git main").returncode == 0
+    assert git(sandbox, "-C app pull").returncode == 0
+    git(sandbox, "-C app commit -m three --allow-empty")
+    origin.seen.clear()
+    assert "403" in git(sandbox, "-C app push").stderr
+    assert [seen.method for seen in origin.seen] == ["GET"]
+    log = git(free, f"-C {origin.repositories}/acme/app.git log --format=%s main").stdout
+    assert log.split() == ["two", "one"] == git(free, "-C app log --format=%s @~").stdout.split()

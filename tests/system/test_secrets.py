@@ -1,0 +1,332 @@
+"""Secrets: the guest has a placeholder, the origin gets the value, and nothing else has either."""
+
+import base64
+import gzip
+import json
+import os
+import secrets
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from lab import rpc, wire
+from lab.netns import wait_for
+from lab.origin import secured
+from lab.processes import memory_holds
+from lab.servers import ScriptedServer
+from lab.world import ADDRESSES
+
+BEARER = 'curl -sS -H "Authorization: Bearer $TOKEN"'
+
+
+@pytest.fixture
+def value():
+    return f"sk-{secrets.token_hex(12)}"
+
+
+def attach(gateway, value, hosts="api.test,h2.test,raw.test", *flags, **more):
+    gateway.environment["TOKEN"] = value
+    try:
+        return gateway.attach("--secret", f"TOKEN@{hosts}", *flags, **more)
+    finally:
+        del gateway.environment["TOKEN"]
+
+
+def with_policy(gateway, **secret):
+    text = json.dumps({"secrets": [{"env": "TOKEN", "hosts": ["api.test"]} | secret]})
+    return gateway.attach("--policy", gateway.write("secret.json", text))
+
+
+def sent(origin, sandbox):
+    """What the origin is given for the placeholder, or what the guest is told."""
+    origin.seen.clear()
+    answer = sandbox.shell(f"{BEARER} https://api.test/").stdout
+    return origin.seen[0].headers["Authorization"][7:] if origin.seen else answer
+
+
+def files_holding(gateway, value):
+    files = [p for p in gateway.directory.rglob("*") if p.is_file() and p.name != "yard"]
+    return [file for file in files if value.encode() in file.read_bytes()]
+
+
+def processes_holding(gateway, value):
+    processes = gateway.api("GET", "/v1/status")[1]["processes"]
+    return {p["role"] for p in processes if memory_holds(p["pid"], value.encode())}
+
+
+def scripted(world, script):
+    inner = secured(world.certificate, world.key, script)
+    return ScriptedServer(world, ADDRESSES["raw.test"], 443, inner)
+
+
+@pytest.mark.parametrize("version", ["--http1.1", "--http2"])
+@pytest.mark.parametrize("host", ["api.test", "h2.test"])
+def test_n41_headers_get_the_value_and_an_echo_gets_the_placeholder(
+    gateway, origin, value, version, host
+):
+    sandbox = attach(gateway, value)
+    placeholder = sandbox.facts["env"]["TOKEN"]
+    more = '-H "X-Api-Key: $TOKEN" -A "$TOKEN" -d "{\\"key\\": \\"$TOKEN\\"}" --compressed -i'
+    answer = sandbox.shell(f"{BEARER} {version} {more} https://{host}/echo?key=$TOKEN").stdout
+    (seen,) = origin.seen
+    assert (seen.headers["Authorization"], seen.headers["X-Api-Key"]) == (f"Bearer {value}", value)
+    assert seen.headers["User-Agent"] == json.loads(seen.body)["key"] == placeholder
+    assert seen.target == f"/echo?key={placeholder}"
+    assert value not in answer and f"x-echo: bearer {placeholder}" in answer.lower()
+    assert (
+        json.loads(answer.split("\n\n")[1])["headers"].get("X-Api-Key", placeholder) == placeholder
+    )
+    (record,) = gateway.records("--sandbox", sandbox.id, "--type", "http")
+    assert (record["secret"], record["path"], record["status"]) == ("TOKEN", "/echo", 200)
+    assert files_holding(gateway, value) == files_holding(gateway, placeholder) == []
+
+
+def test_n42_basic_credentials_in_two_writes(gateway, origin, value):
+    sandbox = attach(gateway, value)
+    theirs = base64.b64encode(f"me:{sandbox.facts['env']['TOKEN']}".encode()).decode()
+    real = base64.b64encode(f"me:{value}".encode()).decode()
+    request = wire.get("api.test", "/echo", f"Authorization: Basic {theirs}", "Connection: close")
+    with sandbox.inspected("api.test") as guest:
+        guest.sendall(request[:80])
+        time.sleep(0.05)
+        guest.sendall(request[80:])
+        answer = wire.read_to_end(guest).decode()
+    assert origin.seen[0].headers["Authorization"] == f"Basic {real}"
+    assert (answer.count(theirs), answer.count(real)) == (2, 0)
+    gateway.records()
+    assert [files_holding(gateway, text) for text in (value, real, theirs)] == [[], [], []]
+
+
+def test_it_goes_only_to_its_hosts_over_tls_and_only_from_its_sandbox(gateway, origin, value):
+    sandbox = attach(gateway, value, "api.test", allow=["api.test:80,443", "h2.test/**"])
+    other = attach(gateway, "the other's", "api.test")
+    placeholder = sandbox.facts["env"]["TOKEN"]
+    assert placeholder != other.facts["env"]["TOKEN"]
+    sandbox.shell(f"{BEARER} http://api.test/ https://h2.test/")
+    other.shell(f"TOKEN={placeholder}; {BEARER} https://api.test/")
+    assert [seen.headers["Authorization"] for seen in origin.seen] == [f"Bearer {placeholder}"] * 3
+    assert sent(origin, sandbox) == value
+
+
+def test_n11_a_second_request_for_another_host_gets_nothing(world, gateway, origin, value):
+    sandbox = attach(gateway, value, "api.test", allow=["bad.test"])
+    field = f"Authorization: Bearer {sandbox.facts['env']['TOKEN']}"
+    before = world.web.requests()
+    with sandbox.inspected("api.test") as guest:
+        guest.sendall(wire.get("api.test", "/echo/", field).replace(b"GET", b"HEAD"))
+        assert wire.read_head(guest).startswith(b"HTTP/1.1 200")
+        guest.sendall(wire.get("bad.test", "/", field))
+        status, head, _ = wire.read_response(guest)
+    assert status == 403 and b"name_mismatch" in head
+    assert (len(origin.seen), world.web.requests()) == (1, before)
+
+
+def test_an_echo_is_hidden_however_it_is_split_and_holds_no_event_back(gateway, origin, value):
+    sandbox = attach(gateway, value)
+    command = ["curl", "-qsSN", "-m", 20, "--cacert", sandbox.facts["ca_bundle"]]
+    with sandbox.start(*command, "https://api.test/events", stdout=subprocess.PIPE) as curl:
+        for cut in range(1, len(value)):
+            origin.events.put(f"data: {value[:cut]}".encode())
+            origin.events.put(f"{value[cut:]}\n".encode())
+            assert curl.stdout.readline().decode() == f"data: {sandbox.facts['env']['TOKEN']}\n"
+        origin.events.put(b"")
+
+
+def test_an_echo_is_hidden_in_a_urls_spelling_and_in_jsons(gateway, origin):
+    sandbox = attach(gateway, "ab/cd+ef==")
+    for event in (b"ab%2Fcd%2Bef%3D%3D ", b"ab\\/cd+ef== ", b"ab/cd+ef==", b""):
+        origin.events.put(event)
+    answer = sandbox.shell("curl -sS https://api.test/events").stdout
+    assert answer.split() == [sandbox.facts["env"]["TOKEN"]] * 3
+
+
+def test_a_large_answer_keeps_its_length_and_a_compressed_one_is_refused(world, gateway, value):
+    def script(peer):
+        head = wire.read_head(peer)
+        body, more = bytes(3_000_000) + value.encode(), b""
+        if b"/gzip" in head:
+            body, more = gzip.compress(value.encode()), b"Content-Encoding: gzip\r\n"
+        peer.sendall(b"HTTP/1.1 200 OK\r\n%sContent-Length: %d\r\n\r\n%s" % (more, len(body), body))
+
+    sandbox = attach(gateway, value)
+    with scripted(world, script):
+        large = sandbox.shell("curl -sSi https://raw.test/")
+        compressed = sandbox.shell("curl -sS --compressed https://raw.test/gzip").stdout
+    assert large.returncode == 0 and f"content-length: {3_000_000 + len(value)}" in large.stdout
+    assert value not in large.stdout + compressed and "(response_encoded)" in compressed
+
+
+def test_trace_which_would_echo_the_value_by_design_is_sent_none(world, gateway, value):
+    heard = []
+
+    def script(peer):
+        heard.append(wire.read_head(peer))
+        peer.sendall(b"HTTP/1.1 204 No Content\r\n\r\n")
+
+    sandbox = attach(gateway, value)
+    with scripted(world, script):
+        sandbox.shell(f"{BEARER} -X TRACE https://raw.test/")
+    assert sandbox.facts["env"]["TOKEN"].encode() in heard[0]
+
+
+def test_grpc_metadata(world, gateway, value):
+    sandbox = attach(gateway, value, "grpc.test")
+    with rpc.serve(world):
+        done = sandbox.shell(f"{sys.executable} {rpc.__file__}")
+    _, size, in_message, in_trailer = done.stdout.splitlines()[-1].split()
+    assert (int(size), len(in_message)) == (len(value), len(value))
+    assert value not in done.stdout and in_trailer == sandbox.facts["env"]["TOKEN"]
+
+
+def test_git_sends_it_with_no_setting_up(gateway, origin, value, tmp_path):
+    subprocess.run(["git", "init", "-q", "--bare", origin.repositories / "own.git"], check=True)
+    pair = f"x-access-token:{value}".encode()
+    origin.git_credentials = f"Basic {base64.b64encode(pair).decode()}"
+    clone = f"git clone https://h2.test/own.git {tmp_path}/own"
+    assert gateway.attach(allow=["h2.test"]).shell(clone).returncode != 0
+    done = attach(gateway, value).shell(clone)
+    assert done.returncode == 0, done.stderr
+
+
+def test_secret_set_supplies_replaces_and_unsets(gateway, origin, value):
+    sandbox = with_policy(gateway)
+    assert f"postern secret set {sandbox.name} TOKEN" in sandbox.facts["warnings"][0]
+    assert "(secret_unavailable)" in sent(origin, sandbox)
+    assert sandbox.shell("curl -sS https://api.test/").stdout == "hello\n"
+    gateway.must("secret", "set", sandbox.name, "TOKEN", input=f"{value}\r\n")
+    assert sent(origin, sandbox) == value
+    gateway.must(
+        "secret", "set", sandbox.name, "TOKEN", env=gateway.environment | {"TOKEN": "next"}
+    )
+    assert sent(origin, sandbox) == "next"
+    assert gateway.must("secret", "ls", sandbox.name).split()[4:6] == ["TOKEN", "set"]
+    gateway.must("secret", "unset", sandbox.name, "TOKEN")
+    assert "(secret_unavailable)" in sent(origin, sandbox)
+    events = [r["event"] for r in gateway.records("--sandbox", sandbox.id, "--type", "sandbox")]
+    assert events == ["attach", "secret_set", "secret_set", "secret_unset"]
+    statuses = [r["status"] for r in gateway.records("--sandbox", sandbox.id, "--type", "http")]
+    assert statuses == [503, 200, 200, 200, 503]
+
+
+def test_a_file_is_read_again_when_it_changes(gateway, origin, value, tmp_path):
+    file = tmp_path / "token"
+    file.write_text(f"{value}\n")
+    file.chmod(0o600)
+    sandbox = with_policy(gateway, **{"from": {"file": str(file)}})
+    assert (sent(origin, sandbox), sandbox.facts["warnings"]) == (value, [])
+    assert str(file) not in sandbox.curl("postern.internal/json").stdout
+    (tmp_path / "new").write_text("renamed")
+    os.replace(tmp_path / "new", file)
+    wait_for(lambda: sent(origin, sandbox) == "renamed", "the new file")
+    file.write_text("rewrote")
+    wait_for(lambda: sent(origin, sandbox) == "rewrote", "the new contents")
+    file.unlink()
+    wait_for(lambda: "(secret_unavailable)" in sent(origin, sandbox), "the value to go")
+
+
+def test_a_value_expires(make_gateway, origin, value):
+    gateway = make_gateway().with_test_clock().start()
+    gateway.environment["REAL"] = value
+    by_policy = with_policy(gateway, expires="1h", **{"from": {"env": "REAL"}})
+    by_command = with_policy(gateway)
+    gateway.must("secret", "set", by_command.id, "TOKEN", "--expires", "10m", input=value)
+    assert [sent(origin, each) for each in (by_policy, by_command)] == [value, value]
+    gateway.advance(601)
+    assert sent(origin, by_policy) == value and "secret_unavailable" in sent(origin, by_command)
+    gateway.advance(3000)
+    assert "secret_unavailable" in sent(origin, by_policy)
+
+
+def test_a_value_outlives_any_process_but_keyd(make_gateway, origin, value, tmp_path):
+    gateway = make_gateway(workers=2).start()
+    (tmp_path / "token").write_text("from a file")
+    sandbox = attach(gateway, value)
+    filed = with_policy(gateway, **{"from": {"file": str(tmp_path / "token")}})
+    for role in ("proxyd", "control"):
+        gateway.restart_worker(role)
+        assert [sent(origin, each) for each in (sandbox, filed)] == [value, "from a file"]
+    assert gateway.api("GET", f"/v1/sandboxes/{sandbox.id}/secrets")[1]["secrets"][0]["available"]
+    for restart in (
+        lambda: gateway.restart_worker("keyd"),
+        lambda: gateway.stop() or gateway.start(),
+    ):
+        restart()
+        assert "(secret_unavailable)" in sent(origin, sandbox)
+        assert sent(origin, filed) == "from a file"
+        gateway.must("secret", "set", sandbox.id, "TOKEN", input=value)
+        assert sent(origin, sandbox) == value
+
+
+def test_a_new_policy_cannot_send_a_value_elsewhere(gateway, origin, value):
+    sandbox = attach(gateway, value, "api.test")
+    gateway.must("allow", sandbox.id, "ok.test")
+    assert sent(origin, sandbox) == value
+    path = f"/v1/sandboxes/{sandbox.id}"
+    changed = gateway.api("PUT", f"{path}/policy", {"secret": ["TOKEN@api.test,h2.test"]})[1]
+    assert changed["secrets"][0]["available"] is False
+    assert "(secret_unavailable)" in sandbox.shell(f"{BEARER} https://h2.test/").stdout
+    expecting = {"value": value, "hosts": ["api.test"]}
+    assert gateway.api("PUT", f"{path}/secrets/TOKEN", expecting)[1]["code"] == "wrong_state"
+
+
+def test_only_keyd_and_proxyd_ever_keep_it_and_removal_wipes_it(make_gateway, origin, value):
+    gateway = make_gateway()
+    sandbox = attach(gateway, value)  # which starts the gateway, from the caller's environment
+    supervisor = gateway.pids("supervisor")[0]
+    keeping = gateway.attach()
+    for version in ("--http1.1", "--http2"):
+        sandbox.shell(f"{BEARER} {version} https://api.test/echo https://h2.test/echo")
+    sandbox.shell('curl -u "me:$TOKEN" https://api.test/echo https://h2.test/echo')
+    assert len(origin.seen) == 6
+    assert processes_holding(gateway, value) == {"keyd", "proxyd"}
+    assert (
+        "Max core file size        0 "
+        in Path(f"/proc/{gateway.pids('keyd')[0]}/limits").read_text()
+    )
+    gateway.must("detach", sandbox.id)
+    assert processes_holding(gateway, value) == set()
+    gateway.must("detach", keeping.id)
+    os.kill(supervisor, 15)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "given", "cause"),
+    [
+        (["attach", "--client", "--secret", "ABSENT@api.test"], "", "--preserve-env=ABSENT"),
+        (["attach", "--client", "--secret", "{value}@api.test"], "", "a variable's name"),
+        (["attach", "--client", "--secret", "TOKEN={value}@api.test"], "", "a variable's name"),
+        (["attach", "--client", "--secret", "{value}"], "", "API_KEY@api.example.com"),
+        (["attach", "--client", "--secret", "TOKEN@*"], "", "by name"),
+        (["secret", "set", "{id}", "TOKEN={value}"], "", "pipe the value in"),
+        (["secret", "set", "{id}", "TOKEN", "{value}"], "", "pipe the value in"),
+        (["secret", "set", "{id}", "OTHER"], "{value}", "no secret of that name"),
+        (["secret", "set", "{id}", "TOKEN"], "{value}\nX-Evil: 1", "one line"),
+        (["secret", "set", "{id}", "TOKEN"], "{value}" * 1000, "4 to 8192 bytes"),
+        (["secret", "set", "{id}", "TOKEN", "--expires", "2001-01-01"], "{value}", "has passed"),
+        (
+            ["run", "--secret", "TOKEN@api.test", "--", "echo", "Bearer {value}"],
+            "",
+            "single quotes",
+        ),
+        (["run", "--secret", "TOKEN@api.test", "--env", "TOKEN", "true"], "", "an --env holds"),
+        (
+            ["run", "--secret", "TOKEN@api.test", "--env", "A=x{value}", "true"],
+            "",
+            "an --env holds",
+        ),
+    ],
+    ids=lambda case: str(case)[:40],
+)
+def test_a_mistake_is_explained_without_the_value(make_gateway, value, arguments, given, cause):
+    gateway = make_gateway(listen={"proxy": "127.0.0.1:3128"}).start()
+    facts = {"value": value, "id": attach(gateway, value).id}
+    words = [word.format(**facts) for word in arguments]
+    environment = gateway.environment | {"TOKEN": value}
+    done = gateway.cli(*words, input=given.format(**facts), env=environment)
+    assert done.returncode == (125 if words[0] == "run" else 2)
+    assert cause in done.stderr and value not in done.stderr + done.stdout
+    assert len(gateway.api("GET", "/v1/sandboxes")[1]["sandboxes"]) == 1
+    assert files_holding(gateway, value) == []
