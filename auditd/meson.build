@@ -9,7 +9,7 @@ programs += {
   'postern-reader': {
     'main': files('reader/main.c'),
     'sources': files(
-      'reader/filter.c',
+      'reader/filter.c', 'reader/inventory.c',
       'reader/scan.c',
     ),
   },

@@ -2,12 +2,17 @@
 
 import argparse
 
-from bench import control, inspection, traffic
+from bench import control, inspection, packages, traffic
 from lab.gateway import Gateway
 from lab.paths import BUILD
 from lab.world import World
 
-PARTS = {"traffic": traffic.run, "inspection": inspection.run, "control": control.run}
+PARTS = {
+    "traffic": traffic.run,
+    "inspection": inspection.run,
+    "packages": packages.run,
+    "control": control.run,
+}
 
 
 def main() -> None:

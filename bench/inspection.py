@@ -13,11 +13,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from bench import peers
-from bench.measure import Contender, Workload, compare
+from bench.measure import Contender, Workload, compare, h2load
 from lab.gateway import Gateway
 from lab.origin import secured
 from lab.servers import Nginx, ScriptedServer
-from lab.world import ADDRESSES, World
+from lab.world import ADDRESSES, OUTSIDE, World
 
 HOSTS = ["api.test", "h2.test", "raw.test"]  # HTTP/1.1, HTTP/2, and events
 REPLY_SIZE, EVENTS = 4000, 2000
@@ -37,14 +37,13 @@ def start_origins(world: World, value: str) -> Nginx:
 
 
 def requests(host: str, token: str, *flags: str) -> Callable[[Contender, int], None]:
-    def work(through: Contender, count: int) -> None:
-        command = ["h2load", "-n", count, "-c", 8, "-H", f"Authorization: Bearer {token}", *flags]
-        command += [f"--connect-to={through.address}:443", f"https://{host}/v1/items/7?full=1"]
-        said = through.client.run(*command).stdout
-        if f"status codes: {count} 2xx" not in said:
-            raise RuntimeError(f"h2load through {through.name}: {said}")
-
-    return work
+    arguments = [
+        "-H",
+        f"Authorization: Bearer {token}",
+        *flags,
+        f"https://{host}/v1/items/7?full=1",
+    ]
+    return lambda through, count: h2load(through, count, *arguments)
 
 
 def time_events(world: World, through: Contender, token: str) -> list[float]:
@@ -87,7 +86,7 @@ def time_events(world: World, through: Contender, token: str) -> list[float]:
 
 
 def compare_events(world: World, contenders: list[Contender], token: str) -> None:
-    direct = Contender("No proxy", peers.HERE, ADDRESSES["raw.test"], [])
+    direct = Contender("No proxy", OUTSIDE, ADDRESSES["raw.test"], [])
     print(f"{'ms for a streamed event':32}Median   99th percentile")
     for through in [direct, *contenders]:
         percentiles = statistics.quantiles(time_events(world, through, token), n=100)

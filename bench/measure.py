@@ -52,6 +52,13 @@ class Workload:
             start = ""
 
 
+def h2load(through: Contender, count: int, *arguments: str) -> None:
+    command = ["h2load", "-n", count, "-c", 8, f"--connect-to={through.address}:443", *arguments]
+    said = through.client.run(*command).stdout
+    if f"status codes: {count} 2xx" not in said:
+        raise RuntimeError(f"h2load through {through.name}: {said}")
+
+
 def spread(values: tuple[float, ...]) -> str:
     def short(value: float) -> str:
         return f"{value:.0f}" if value >= 100 else f"{value:.3g}"

@@ -2,19 +2,20 @@
 
 import contextlib
 import functools
+import json
 import subprocess
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
+from bench.fixtures import VERDACCIO
 from bench.measure import Contender
 from lab.netns import Namespace
-from lab.servers import Daemon
-from lab.world import ADDRESSES, RESOLVER, World
+from lab.servers import Daemon, Nginx
+from lab.world import ADDRESSES, OUTSIDE, RESOLVER, World
 
 ADDRESS, SECOND_ADDRESS = "100.97.0.1", "100.97.0.3"
-HERE = Namespace(Path("/proc/1/ns/net"))
 
 
 @functools.cache
@@ -37,7 +38,7 @@ def wire_client() -> Namespace:
 @contextlib.contextmanager
 def running(name: str, command: list[Any], address: str, port: int) -> Iterator[Contender]:
     client = wire_client()
-    with Daemon(HERE, command, (address, port)) as daemon:
+    with Daemon(OUTSIDE, command, (address, port)) as daemon:
         yield Contender(name, client, address, [daemon.process.pid])
 
 
@@ -139,3 +140,39 @@ forward-zone:
     forward-addr: {RESOLVER}
 """)
     return running("Unbound", ["unbound", "-d", "-c", directory / "unbound.conf"], ADDRESS, 53)
+
+
+@contextlib.contextmanager
+def nginx_cache(world: World, directory: Path) -> Iterator[Contender]:
+    client = wire_client()
+    site = f"""
+        proxy_cache_path {directory}/nginx-cache keys_zone=packages:1m use_temp_path=off;
+        server {{
+            listen {ADDRESS}:443 ssl; ssl_protocols TLSv1.3; keepalive_requests 1000000;
+            ssl_certificate {world.certificate}; ssl_certificate_key {world.key};
+            location / {{
+                proxy_pass https://{ADDRESSES["npm.test"]}; proxy_set_header Host npm.test;
+                proxy_cache packages; proxy_cache_valid 200 1d;
+            }}
+        }}"""
+    with Nginx(OUTSIDE, directory / "nginx", site, (ADDRESS, 443)) as nginx:
+        yield Contender("nginx", client, ADDRESS, [nginx.process.pid])
+
+
+@contextlib.contextmanager
+def verdaccio(world: World, directory: Path) -> Iterator[Contender]:
+    address, roots = (ADDRESSES["corp.test"], 4873), str(world.authority.certificate)
+    config = {
+        "storage": f"{directory}/verdaccio",
+        "listen": "https://{}:{}".format(*address),
+        "https": {"key": str(world.key), "cert": str(world.certificate), "ca": roots},
+        "uplinks": {"lab": {"url": "https://npm.test/", "maxage": "1d"}},
+        "packages": {"**": {"access": "$all", "proxy": "lab"}},
+        "web": {"enable": False},
+        "log": {"type": "file", "path": f"{directory}/verdaccio.log", "level": "http"},
+    }
+    (directory / "verdaccio.yaml").write_text(json.dumps(config))
+    script = f"""NODE_ENV=production NODE_EXTRA_CA_CERTS={roots} exec \\
+        {VERDACCIO}/node_modules/.bin/verdaccio -c {directory}/verdaccio.yaml >/dev/null 2>&1"""
+    with Daemon(world, ["sh", "-c", script], address) as daemon:
+        yield Contender("Verdaccio", OUTSIDE, f"corp.test:{address[1]}", [daemon.process.pid])

@@ -44,6 +44,30 @@ static int read_more(struct response *response)
     return 0;
 }
 
+static int send_all(int fd, struct buffer *text)
+{
+    for (ssize_t sent; buffer_size(text) > 0; buffer_consume(text, (size_t)sent))
+        if ((sent = send(fd, buffer_slice(text).data, buffer_size(text), MSG_NOSIGNAL)) < 0)
+            return errno_code();
+    return text->failed ? -ENOMEM : 0;
+}
+
+static int send_upload(int fd, int file, struct buffer *text)
+{
+    char piece[READ_SIZE];
+    int status = 0;
+
+    for (ssize_t got = 1; status == 0 && got > 0; status = send_all(fd, text)) {
+        if ((got = read(file, piece, sizeof(piece))) < 0)
+            return errno_code();
+        if (got > 0)
+            http_write_chunk((struct slice){piece, (size_t)got}, text);
+        else
+            http_write_last_chunk(NULL, text);
+    }
+    return status;
+}
+
 static int send_request(int fd, const struct request *request)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(BODY_MAX);
@@ -55,6 +79,7 @@ static int send_request(int fd, const struct request *request)
         .authority = SLICE("postern"),
         .has_length = body != NULL,
         .length = slice_of(body).size,
+        .chunked = request->upload != NULL,
         .keep_alive = true,
     };
 
@@ -69,10 +94,7 @@ static int send_request(int fd, const struct request *request)
     buffer_add_text(&text, body ? body : "");
     if (text.failed || (request->body && !body))
         return -ENOMEM;
-    for (ssize_t sent; buffer_size(&text) > 0; buffer_consume(&text, (size_t)sent))
-        if ((sent = send(fd, buffer_slice(&text).data, buffer_size(&text), MSG_NOSIGNAL)) < 0)
-            return errno_code();
-    return 0;
+    return request->upload ? send_upload(fd, *request->upload, &text) : send_all(fd, &text);
 }
 
 /* Returns the status. */
@@ -125,6 +147,15 @@ int response_next_line(struct response *response, struct slice *line, struct err
     return 1;
 }
 
+int response_next_piece(struct response *response, struct slice *piece, struct error *error)
+{
+    buffer_clear(&response->body);
+
+    int status = read_piece(response);
+    *piece = buffer_slice(&response->body);
+    return status < 0 ? describe_failure(status, error) : 0;
+}
+
 int response_read_json(struct response *response, json_t **value, struct error *error)
 {
     struct slice line;
@@ -160,7 +191,7 @@ static int try_once(struct invocation *invocation, const struct request *request
 
     /* A refusal may have come before the gateway stopped reading. */
     int status = send_request(response->fd, request);
-    if (status == 0 || status == -EPIPE)
+    if (status == 0 || status == -EPIPE || status == -ECONNRESET)
         status = read_head(response, request);
     if (status < 0)
         return describe_failure(status, error);
@@ -172,7 +203,8 @@ int client_open(struct invocation *invocation, const struct request *request,
 {
     int status = try_once(invocation, request, response, error);
 
-    for (unsigned tries = 1; status == -ECONNRESET && tries < TRIES_MAX; tries++) {
+    for (unsigned tries = 1; status == -ECONNRESET && !request->upload && tries < TRIES_MAX;
+         tries++) {
         usleep(RETRY_US);
         status = try_once(invocation, request, response, error);
     }

@@ -11,7 +11,8 @@
 struct request {
     const char *method, *target;
     const json_t *body;
-    bool upgrades; /* to WebSocket */
+    bool upgrades;     /* to WebSocket */
+    const int *upload; /* a file to send in place of a body, which is not tried again */
 };
 
 struct response {
@@ -34,6 +35,9 @@ void response_release(struct response *response);
 /* Returns 1 and a line, 0 at the end, or -EAGAIN if the socket has been made non-blocking. */
 MUST_CHECK int response_next_line(struct response *response, struct slice *line,
                                   struct error *error);
+/* Whatever has come, which may be nothing, until the response has `ended`. */
+MUST_CHECK int response_next_piece(struct response *response, struct slice *piece,
+                                   struct error *error);
 /* NULL for an answer with no body. */
 MUST_CHECK int response_read_json(struct response *response, json_t **value, struct error *error);
 

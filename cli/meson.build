@@ -4,7 +4,9 @@ programs += {
     'sources': files(
       'client.c',
       'commands/attach.c',
+      'commands/cache.c',
       'commands/doctor.c',
+      'commands/packages.c',
       'commands/hook.c',
       'commands/image.c',
       'commands/keys.c',

@@ -1,5 +1,6 @@
 #include "cli/output.h"
 
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "lib/base/log.h"
@@ -94,4 +95,20 @@ void print_warnings(const json_t *warnings)
 
     json_array_foreach(warnings, i, warning)
         log_line("warning: %s", json_string_value(warning));
+}
+
+void print_progress(const char *text)
+{
+    struct winsize size = {0};
+    char line[256];
+
+    if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) < 0 || size.ws_col < 2) {
+        print_text(stderr, TINT_NONE, 0, text);
+        fputs(text[0] ? "\n" : "", stderr);
+        return;
+    }
+    text_copy_printable(line, MIN(sizeof(line), size.ws_col), slice_of(text));
+    fputs("\r\033[K", stderr);
+    print_text(stderr, TINT_FAINT, 0, line);
+    fflush(stderr);
 }

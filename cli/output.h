@@ -29,3 +29,6 @@ void print_columns(const json_t *objects, const char *keys);
 
 /* Each of an array of strings, on stderr. */
 void print_warnings(const json_t *warnings);
+
+/* On stderr. A terminal has one line that is rewritten, and that "" clears. */
+void print_progress(const char *text);

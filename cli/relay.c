@@ -206,15 +206,16 @@ static int open_stream(struct relay *relay, struct denials *denials, const json_
     CLEANUP(json_release) json_t *exec = NULL;
     char rest[64];
     int status =
-        client_call(denials->invocation, &(struct request){"POST", target.text, request, false},
+        client_call(denials->invocation, &(struct request){"POST", target.text, .body = request},
                     &exec, relay->error);
     if (status < 0)
         return status;
 
     TEXT_FORMAT(rest, "/execs/%" PRIu64 "/stream", json_count(exec, "id"));
     target = client_sandbox_target(id, rest);
-    status = client_open(denials->invocation, &(struct request){"GET", target.text, NULL, true},
-                         &relay->stream, relay->error);
+    status =
+        client_open(denials->invocation, &(struct request){"GET", target.text, .upgrades = true},
+                    &relay->stream, relay->error);
     if (status == 0 &&
         websocket_open(&relay->socket, true, 2 * EXEC_DATA_MAX, on_message, relay) < 0)
         status = FAIL_MEMORY(relay->error);

@@ -132,7 +132,7 @@ int secrets_send(struct invocation *invocation, const char *sandbox, const char 
     const struct target secret = client_target("/secrets/", variable, ""),
                         target = client_sandbox_target(sandbox, secret.text);
     return client_call(invocation,
-                       &(struct request){body ? "PUT" : "DELETE", target.text, body, false}, reply,
+                       &(struct request){body ? "PUT" : "DELETE", target.text, .body = body}, reply,
                        error);
 }
 

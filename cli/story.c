@@ -73,7 +73,9 @@ void story_add_denial(const json_t *record, struct buffer *out)
     else
         add_place(record, out);
     buffer_format(out, ": %s", reason_describe(reason)->meaning);
-    if (reason == REASON_DENIED_BY_RULE ||
+    if (has(record, "purl") && has(record, "detail") && reason != REASON_PACKAGE_DENIED)
+        buffer_format(out, ": %s", json_text(record, "detail"));
+    if (reason == REASON_DENIED_BY_RULE || reason == REASON_PACKAGE_DENIED ||
         (reason == REASON_DENIED_BY_CEILING && has(record, "rule")))
         buffer_format(out, ": %s", json_text(record, "rule"));
 
@@ -82,7 +84,7 @@ void story_add_denial(const json_t *record, struct buffer *out)
                                                     slice_of(json_text(record, "path")))
                                : advice_for_denial(reason, &target, json_text(record, "registry"));
     bool is_udp = strcmp(json_text(record, "protocol"), "udp") == 0 && reason == REASON_NOT_ALLOWED;
-    if (known && advice.text[0])
+    if ((known || has(record, "purl")) && advice.text[0])
         buffer_format(out, "; %s%s", advice.text, is_udp ? "/udp" : "");
 }
 

@@ -67,13 +67,14 @@ static int copy_pairs(const struct invocation *invocation, enum option option, b
     return 0;
 }
 
-/* The gateway opens no file for a caller, so those that a policy extends travel with it. */
+/* The gateway opens no file for a caller, so those that a policy names travel with it. */
 static int add_extended_files(json_t *source, struct error *error)
 {
     const struct policy_context context = {.reads_files = true, .skips_names = true};
     CLEANUP(free_pointer) struct policy *policy = NULL;
 
-    if (!strcasestr(json_text(source, "text"), "extends"))
+    if (!strcasestr(json_text(source, "text"), "extends") &&
+        !strcasestr(json_text(source, "text"), "lockfiles"))
         return 0;
     return policy_compile(source, &context, &policy, error) < 0 ? -EINVAL : 0;
 }

@@ -2,6 +2,7 @@ programs += {
   'postern-control': {
     'main': files('main.c'),
     'sources': files(
+      'api/cache.c',
       'api/call.c',
       'api/execs.c',
       'api/images.c',

@@ -47,7 +47,7 @@ static bool needs(enum role role, enum link_descriptor descriptor)
     if (descriptor >= LINK_POLICIES)
         return true;
     if (descriptor == LINK_TALLY || descriptor == LINK_KEEPER)
-        return descriptor == LINK_TALLY && role_describe(role)->sharded;
+        return descriptor == LINK_TALLY && role != ROLE_KEYD;
     return role == (descriptor == LINK_TCP || descriptor >= LINK_RELAYS ? ROLE_PROXYD : ROLE_DNSD);
 }
 

@@ -153,6 +153,21 @@ paths:
         "204": {description: The value is wiped. The policy keeps the secret.}
         default: {$ref: "#/components/responses/Problem"}
 
+  /v1/sandboxes/{id}/packages:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      operationId: listPackages
+      x-roles: [operator, tenant, auditor]
+      parameters:
+        - {name: format, in: query, schema: {enum: [cyclonedx]}}
+      responses:
+        "200":
+          description: What it downloaded, by the log. The sandbox may have been removed.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Inventory"}}
+            application/vnd.cyclonedx+json: {}
+        default: {$ref: "#/components/responses/Problem"}
+
   /v1/sandboxes/{id}/execs:
     parameters: [{$ref: "#/components/parameters/Id"}]
     post:
@@ -246,6 +261,78 @@ paths:
                   output: {type: string}
                   image: {$ref: "#/components/schemas/Image"}
                   error: {$ref: "#/components/schemas/Problem"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/cache:
+    get:
+      operationId: listCache
+      x-roles: [operator]
+      parameters:
+        - {name: package, in: query, schema: {type: string}}
+      responses:
+        "200": {$ref: "#/components/responses/Chore"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/cache/warm:
+    post:
+      operationId: warmCache
+      x-roles: [operator]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                file: {type: string, description: "A lockfile's name, which tells its format."}
+                text: {type: string, description: Its contents.}
+                pins: {type: string, description: "In place of both: the short form that the CLI sends."}
+                registry: {type: string}
+      responses:
+        "200": {$ref: "#/components/responses/Chore"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/cache/prune:
+    post:
+      operationId: pruneCache
+      x-roles: [operator]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                package: {type: string}
+                unused: {type: string, description: A duration.}
+                all: {type: boolean}
+      responses:
+        "200": {$ref: "#/components/responses/Chore"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/cache/verify:
+    post:
+      operationId: verifyCache
+      x-roles: [operator]
+      responses:
+        "200": {$ref: "#/components/responses/Chore"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/cache/export:
+    get:
+      operationId: exportCache
+      x-roles: [operator]
+      responses:
+        "200": {description: The archive., content: {application/x-tar: {}}}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/cache/import:
+    post:
+      operationId: importCache
+      x-roles: [operator]
+      requestBody: {content: {application/x-tar: {}}}
+      responses:
+        "200": {$ref: "#/components/responses/Chore"}
         default: {$ref: "#/components/responses/Problem"}
 
   /v1/ca:
@@ -367,6 +454,26 @@ components:
               certificate: {type: string, description: In PEM form.}
               ca_bundle: {type: string, description: A file on the host with it and the host's roots.}
               configured: {type: boolean, description: It is the config's tls.ca.}
+    Chore:
+      description: A line for each file that it has something to say of, and then one of `done` or `error`.
+      content:
+        application/jsonl:
+          schema:
+            type: object
+            properties:
+              purl: {type: string}
+              registry: {type: string}
+              metadata: {type: boolean, description: "It describes a package, like a POM."}
+              digest: {type: string}
+              size: {type: integer}
+              stored: {type: string, format: date-time}
+              used: {type: string, format: date-time}
+              of: {type: integer, description: How many pins are being warmed.}
+              reason: {type: string, description: Why it was not fetched or imported.}
+              detail: {type: string}
+              fault: {type: string, description: What verifying found.}
+              done: {type: object, additionalProperties: {type: integer}}
+              error: {$ref: "#/components/schemas/Problem"}
     Problem:
       description: An error.
       content: {application/problem+json: {schema: {$ref: "#/components/schemas/Problem"}}}
@@ -480,6 +587,9 @@ components:
         text: {type: string, description: A policy file's contents.}
         file: {type: string, description: "Its name, for messages and for paths in its `extends`."}
         files: {$ref: "#/components/schemas/TextMap"}
+        pins:
+          $ref: "#/components/schemas/TextMap"
+          description: In place of a lockfile in `files`, the short form that the CLI sends.
         extends: {$ref: "#/components/schemas/Texts"}
         allow: {$ref: "#/components/schemas/Texts"}
         deny: {$ref: "#/components/schemas/Texts"}
@@ -501,7 +611,36 @@ components:
         omitted: {type: integer, description: "Rules beyond the first 20,000."}
         secrets: {$ref: "#/components/schemas/Secrets"}
         registries: {$ref: "#/components/schemas/Texts"}
+        packages: {type: object, description: "The rest of that section, as a policy file has it."}
         limits: {type: object, additionalProperties: {type: integer}}
+
+    Inventory:
+      type: object
+      required: [sandbox, packages, downloads, omitted]
+      properties:
+        sandbox: {type: string}
+        packages:
+          type: array
+          items:
+            type: object
+            properties:
+              purl: {type: string}
+              registry: {type: string}
+              digest: {type: string}
+              size: {type: integer}
+              time: {type: string, format: date-time}
+              count: {type: integer}
+        downloads:
+          type: array
+          items:
+            type: object
+            properties:
+              kind: {enum: [git, file, opaque]}
+              url: {type: string}
+              size: {type: integer, description: Of all `count` together.}
+              time: {type: string, format: date-time}
+              count: {type: integer}
+        omitted: {type: integer, description: "Beyond the first 50,000 of either."}
 
     Rules:
       type: array

@@ -1,25 +1,38 @@
 /* Getting one file into the store, once, for all who wait for it. */
 #pragma once
 
+#include "pkgcache/facts.h"
+#include "pkgcache/index/catalog.h"
 #include "pkgcache/transfer.h"
 
-/* Makes one file from another, on the helper thread. */
-typedef int job_deriver(struct slice source, struct buffer *out, struct error *error);
+/* Adds a checksum that takes more than one pass over the bytes. It runs on a helper thread. */
+typedef int measurer(int file, struct checksums *sums);
 
 struct order {
-    const char *key;               /* the URL to fetch, or the name of what is derived */
-    const struct object *expected; /* NULL for a document, which changes under its URL */
-    const char *purl;              /* of a package */
-    job_deriver *derive;           /* from `expected`, which is in the store */
+    enum entry_kind kind;
+    const char *key, *url;
+
+    /* A document. A 404 leaves an entry of its absence. */
+    struct manner manner;
+    uint64_t lifetime_ms;
+
+    /* An index or a package. */
+    struct checksums expected;
+    uint64_t size;     /* 0 if it is not known */
+    uint64_t size_max; /* that this caller would take */
+    unsigned more_kinds;
+    measurer *measure;
+    const struct package_facts *facts; /* the job fills in what only the download can tell */
+
+    struct derivation *derivation; /* which job_await() takes, whatever comes of it */
 };
 
 struct job;
 
 struct job_wait {
     struct list link;
-    struct job *job; /* NULL while it waits for nothing */
-    /* On success the store has an entry for the key, unless an index of known digest was fetched.
-     */
+    struct job *job; /* NULL while it waits for none */
+    /* On success the store has an entry for the key. */
     void (*done)(struct job_wait *wait, const struct failure *failure);
 };
 
@@ -29,7 +42,15 @@ MUST_CHECK int job_await(struct pkgcache *cache, const struct order *order,
 /* A transfer that has begun goes on, so that a client which times out and retries gets further. */
 void job_leave(struct job_wait *wait);
 
-/* How much of an expected file has arrived, unverified. */
+/* How much of a file has arrived, unverified, and how much there will be: 0 if nobody has said. */
 uint64_t job_received(const struct job *job);
-/* Opens that to read. */
+uint64_t job_size(const struct job *job);
+/* Opens it to read. */
 MUST_CHECK int job_peek(const struct job *job);
+
+/* After a document could not be renewed, requests get the stored one at once for a while. */
+void job_back_off(struct pkgcache *cache, const char *key, uint64_t lifetime_ms);
+
+/* The alert for a file that is not what it should be. */
+void job_alert(struct pkgcache *cache, const struct errand *errand, enum reason reason,
+               struct slice purl, const char *url);

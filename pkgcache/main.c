@@ -1,6 +1,9 @@
+#include "lib/base/file.h"
+#include "lib/base/json.h"
+#include "pkgcache/chores/chore.h"
+#include "pkgcache/feeds.h"
 #include "pkgcache/pins.h"
 #include "pkgcache/request.h"
-#include "pkgcache/transfer.h"
 
 static void on_leave(void *cache, struct member *member)
 {
@@ -10,11 +13,28 @@ static void on_leave(void *cache, struct member *member)
     pins_clear(customer);
 }
 
+/* Advisories take a while to load, and can do so while the sandbox boots. */
+static void on_update(void *cache, struct member *member, int *descriptors) // NOLINT: a roster call
+{
+    const struct registries *registries = member->judge.registries;
+
+    (void)descriptors;
+    if (!package_demands(member->judge.layers).needs_advisories)
+        return;
+    for (size_t i = 0; i < registries->count; i++)
+        if (policy_lists_registry(member->judge.layers[LAYER_OWN], registries->all[i].name))
+            feeds_want(cache, feed_for(registries->all[i].ecosystem, SLICE("")));
+}
+
 static void on_message(void *owner, struct peer *from, struct message *message)
 {
     struct pkgcache *cache = owner;
 
-    if (from->role == ROLE_CONTROL)
+    if (message->type == MESSAGE_CHORE)
+        chore_start(cache, fd_take(&message->descriptors[0]));
+    else if (message->type == MESSAGE_ADVISORIES)
+        feeds_handle(cache, message);
+    else if (from->role == ROLE_CONTROL)
         roster_handle(&cache->roster, message);
     else if (from->role == ROLE_DNSD)
         resolver_handle(&cache->resolver, message);
@@ -24,25 +44,30 @@ static void on_message(void *owner, struct peer *from, struct message *message)
 
 static int start(struct pkgcache *cache, struct error *error)
 {
-    static const struct roster_calls calls = {sizeof(struct customer), .leave = on_leave};
+    static const struct roster_calls calls = {sizeof(struct customer), .update = on_update,
+                                              .leave = on_leave};
     struct worker *worker = &cache->worker;
     int status = worker_init(worker, ROLE_PKGCACHE, on_message, cache, error);
     if (status < 0)
         return status;
 
-    const struct config *config = &worker->settings->config;
+    const struct config *config = cache_config(cache);
+    json_object_seed(0); /* from /dev/urandom, while that is in reach */
     roster_init(&cache->roster, worker, &calls);
     resolver_init(&cache->resolver, worker);
-    status = offload_init(&cache->offload, worker->loop);
+    status = feeds_init(cache);
+    for (enum helper helper = 0; status == 0 && helper < HELPER_COUNT; helper++)
+        status = offload_init(&cache->helpers[helper], worker->loop);
     if (status < 0)
-        return FAIL_CAUSE(error, status, "cannot prepare a helper thread");
+        return FAIL_CAUSE(error, status, "cannot prepare its helper threads");
     status =
         client_open(&cache->client, worker->loop, config->extra_roots, transfer_note_done, error);
     if (status == 0)
         status = worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_NETWORK | RIGHT_THREADS, error);
-    return status < 0 ? status
-                      : store_open(&cache->store, worker->home, config->cache_size_max,
-                                   &cache->offload, error);
+    if (status == 0)
+        status = store_open(&cache->store, worker->home, config->cache_size_max,
+                            &cache->helpers[HELPER_QUICK], error);
+    return status < 0 ? status : seen_open(&cache->seen, error);
 }
 
 int main(void)

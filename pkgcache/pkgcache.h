@@ -1,25 +1,40 @@
 /*
  * The package cache's process. A request (request.c) is driven by its registry's ecosystem, which
- * asks for files. Each file that is missing has one job (job.c), however many requests wait for
- * it, and a job fills the store from a transfer (transfer.c).
+ * asks for documents (needs.c), for indexes as the policy lets them be seen (views.c), and for
+ * packages (artifact.c). Each file that is missing has one job (job.c), however many requests wait
+ * for it, and a job fills the store from a transfer (transfer.c) or a derivation (index/).
  */
 #pragma once
 
 #include "lib/worker/resolver.h"
 #include "lib/worker/roster.h"
 #include "pkgcache/client.h"
+#include "pkgcache/seen.h"
 #include "pkgcache/store.h"
+
+/* Helper threads. A large file has the second, so that it holds up no small one. */
+enum helper {
+    HELPER_QUICK,
+    HELPER_SLOW,
+    HELPER_COUNT,
+};
 
 struct pkgcache {
     struct worker worker;
     struct roster roster;
     struct resolver resolver;
-    struct offload offload;
+    struct offload helpers[HELPER_COUNT];
     struct store store;
+    struct seen seen;
     struct client client;
+    struct feeds *feeds;
     struct table requests, jobs;
+    size_t chore_count;
+
+    /* job.c */
     struct list queued_jobs;
     size_t transfers;
+    uint8_t transfers_by_slot[SANDBOXES_MAX + 1];
 };
 
 struct customer {
@@ -30,11 +45,22 @@ struct customer {
 /* For whom something is fetched, as its record will say. */
 struct errand {
     struct identity identity;
+    uint32_t slot; /* 0 for the gateway's own */
     uint64_t flow;
-    char registry[REGISTRY_WORD_MAX];
+    char registry[REGISTRY_WORD_MAX]; /* empty for advisories */
 };
 
 struct failure {
     enum reason reason; /* REASON_NONE for success */
     char detail[sizeof(((struct package_answer_message *)0)->detail)];
 };
+
+static inline const struct config *cache_config(const struct pkgcache *cache)
+{
+    return &cache->worker.settings->config;
+}
+
+static inline struct offload *cache_helper_for(struct pkgcache *cache, uint64_t size)
+{
+    return &cache->helpers[size > 2 * MIB ? HELPER_SLOW : HELPER_QUICK];
+}

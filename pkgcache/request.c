@@ -1,142 +1,334 @@
 #include "pkgcache/request.h"
 
-#include <sys/stat.h>
-
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
-#include "lib/base/text.h"
-#include "pkgcache/ecosystem.h"
-#include "pkgcache/pins.h"
+#include "pkgcache/answer.h"
+#include "pkgcache/feeds.h"
 
-/* Of a file that is streamed, until its hash has matched. */
-#define WITHHELD_SIZE (64 * KIB)
+#define TEXT_MAX (64 * KIB)
 
 enum {
     PATIENCE_MS = 5000, /* well short of any client's timeout */
     STREAM_STEP_MS = 100,
-    WAITS_MAX = 128,
+    WAITS_MAX = 1024,
 };
 
 static const struct ecosystem_calls *const ecosystems[ECOSYSTEM_COUNT] = {
-    [ECOSYSTEM_APT] = &apt_ecosystem,
+    [ECOSYSTEM_APT] = &apt_ecosystem,     [ECOSYSTEM_PYPI] = &pypi_ecosystem,
+    [ECOSYSTEM_NPM] = &npm_ecosystem,     [ECOSYSTEM_CARGO] = &cargo_ecosystem,
+    [ECOSYSTEM_GO] = &go_ecosystem,       [ECOSYSTEM_CONDA] = &conda_ecosystem,
+    [ECOSYSTEM_MAVEN] = &maven_ecosystem,
 };
 
-/* How a wait ended, so that running `advance` again does not repeat it. */
+/* How a wait ended, so that running the ecosystem again does not repeat it. */
 struct outcome {
     struct list link;
-    struct digest key;
     struct failure failure;
+    char key[];
 };
 
-struct request {
-    struct table_entry entry;
-    struct request_key {
-        uint64_t serial, asker;
-    } key;
-    struct pkgcache *cache;
-    struct customer *customer;
-    struct package_ask_message ask;
-    struct errand errand;
-
-    struct job_wait wait;
-    struct digest awaited;
-    enum {
-        AWAITING_PART,    /* something that it cannot do without */
-        AWAITING_RENEWAL, /* a document of which the store has an older version */
-        AWAITING_ANSWER,  /* the very file to serve */
-    } awaiting;
-    struct timer timer;
-    uint64_t began_ms;
-    struct list outcomes;
-    size_t wait_count;
-
-    struct failure failure;
-    char purl[PURL_MAX];
-    struct object served; /* of size 0 until it is known */
-    bool missed, streaming;
-    uint64_t released;
-};
-
-static int record_package(const struct request *request)
+static void clear_result(struct result *result)
 {
-    enum reason reason = request->failure.reason;
-    bool denied = reason == REASON_HASH_MISMATCH || reason == REASON_NOT_IN_REGISTRY ||
-                  reason_describe(reason)->http_status == 403;
-    struct record record;
-    char digest[80];
-
-    if (!request->purl[0])
-        return 0;
-    record_begin(&record, RECORD_PACKAGE, &request->errand.identity);
-    record_add_number(&record, FIELD_FLOW, request->errand.flow);
-    record_add_verdict(&record, denied ? VERDICT_DENY : VERDICT_ALLOW, reason);
-    record_add_text(&record, FIELD_POLICY,
-                    request->customer->member.judge.layers[LAYER_OWN]->short_digest);
-    record_add_text(&record, FIELD_PURL, request->purl);
-    record_add_text(&record, FIELD_REGISTRY, request->errand.registry);
-    if (request->served.size > 0) {
-        TEXT_FORMAT(digest, "sha256:%s", digest_format(&request->served.digest).text);
-        record_add_text(&record, FIELD_DIGEST, digest);
-        record_add_number(&record, FIELD_SIZE, request->served.size);
-        record_add_text(&record, FIELD_CACHE, request->missed ? "miss" : "hit");
-    }
-    record_add_text(&record, FIELD_DETAIL, request->failure.detail);
-    return recorder_write(&request->cache->worker.recorder, &record);
-}
-
-static void answer(const struct request *request, uint64_t released, int file)
-{
-    struct package_answer_message message = {
-        .serial = request->key.serial,
-        .reason = request->failure.reason,
-        .size = request->served.size,
-        .released = released,
-        .content_type = "application/octet-stream",
-    };
-    struct stat facts;
-
-    if (file >= 0 && fstat(file, &facts) == 0)
-        message.modified = (uint64_t)facts.st_mtime;
-    TEXT_COPY(message.detail, slice_of(request->failure.detail));
-    channel_send_with(
-        worker_channel(&request->cache->worker, ROLE_PROXYD, (uint32_t)request->key.asker),
-        MESSAGE_PACKAGE_ANSWER, &message, &file, 1);
+    free((void *)result->text.data);
+    result->text = (struct slice){0};
+    result->failure.reason = result->decision.reason = REASON_NONE;
+    result->decision.verdict = VERDICT_ALLOW;
+    result->failure.detail[0] = result->purl[0] = result->decision.rule[0] = '\0';
+    result->object = (struct object){0};
+    result->type = "application/octet-stream";
+    result->modified_us = 0;
+    result->is_index = false;
+    result->part = PART_CODE;
 }
 
 static void destroy(struct request *request)
 {
-    table_remove(&request->cache->requests, &request->entry);
+    if (request->customer)
+        table_remove(&request->cache->requests, &request->entry);
     job_leave(&request->wait);
     timer_stop(&request->timer);
+    clear_result(&request->result);
     for (struct list *link; (link = list_pop(&request->outcomes));)
         free(CONTAINER_OF(link, struct outcome, link));
     free(request);
 }
 
-/* The record comes before the last byte. */
 static void conclude(struct request *request)
 {
-    bool opens = request->failure.reason == REASON_NONE && !request->streaming;
-    CLEANUP(fd_close) int file = opens ? store_read(&request->cache->store, &request->served) : -1;
+    struct warming *warming = request->warming;
 
-    if (opens && file < 0)
-        failure_set(&request->failure, REASON_CACHE_FAILED, "%s", strerror(-file));
-    if (record_package(request) < 0 && request->failure.reason == REASON_NONE)
-        request->failure.reason = REASON_LOG_FULL;
-    answer(request, request->served.size, request->failure.reason == REASON_NONE ? file : -1);
-    destroy(request);
+    if (!warming) {
+        answer_whole(request);
+        destroy(request);
+        return;
+    }
+
+    const struct failure failure = request->result.failure;
+    request_stop_warming(warming);
+    warming->done(warming, &failure);
 }
 
 static void cancel(struct request *request, enum reason reason)
 {
-    request->failure = (struct failure){.reason = reason};
+    request->result.failure = (struct failure){.reason = reason};
     conclude(request);
 }
 
-int request_refuse(struct request *request, enum reason reason, const char *detail)
+int request_refuse(const struct wanted *wanted, enum reason reason, const char *detail)
 {
-    failure_set(&request->failure, reason, "%s", detail ? detail : "");
+    failure_set(&wanted->request->result.failure, reason, "%s", detail ? detail : "");
     return reason == REASON_NOT_IN_REGISTRY ? -ENOENT : -EIO;
+}
+
+int request_refuse_path(const struct wanted *wanted)
+{
+    return request_refuse(wanted, REASON_NOT_IN_REGISTRY, "no file can have that path");
+}
+
+const struct package_demands *request_demands(const struct wanted *wanted)
+{
+    return &wanted->request->demands;
+}
+
+static void turn_to(struct wanted *wanted, const struct registry *registry,
+                    const struct registry_root *root)
+{
+    wanted->registry = registry;
+    wanted->root = root;
+    TEXT_COPY(wanted->request->errand.registry, slice_of(registry->name));
+}
+
+int request_choose_registry(struct wanted *wanted, struct slice name)
+{
+    const struct customer *customer = wanted->request->customer;
+    const enum ecosystem ecosystem = wanted->registry->ecosystem;
+    const struct registry *claimant = registries_find_claimant(
+        &cache_config(wanted->request->cache)->registries, ecosystem, name);
+    char detail[128];
+
+    if (!ecosystem_normalise(ecosystem, name).text[0])
+        return request_refuse_path(wanted);
+    if (!claimant || claimant == wanted->registry)
+        return 0;
+    if (customer && !decide_registry(&customer->member.judge, claimant).registry) {
+        TEXT_FORMAT(detail, "that is '%s', which this sandbox may not use", claimant->name);
+        if (!wanted->request->result.purl[0])
+            request_name_version(wanted, name, SLICE(""));
+        return request_refuse(wanted, REASON_PACKAGE_CLAIMED, detail);
+    }
+    turn_to(wanted, claimant, &claimant->roots[0]);
+    return 0;
+}
+
+int request_serve_object(const struct wanted *wanted, const struct object *object, const char *type)
+{
+    struct result *result = &wanted->request->result;
+
+    result->object = *object;
+    result->type = type;
+    result->is_index = true;
+    return 0;
+}
+
+int request_serve_text(const struct wanted *wanted, struct slice text, const char *type)
+{
+    struct result *result = &wanted->request->result;
+
+    result->text.data = strndup(text.size ? text.data : "", MIN(text.size, TEXT_MAX));
+    if (!result->text.data)
+        return request_refuse(wanted, REASON_BUSY, NULL);
+    result->text.size = strlen(result->text.data);
+    return request_serve_object(wanted,
+                                &(struct object){digest_of(result->text), result->text.size}, type);
+}
+
+int request_convene(const struct wanted *wanted, enum feed feed, struct package_judge *judge)
+{
+    struct request *request = wanted->request;
+
+    *judge = (struct package_judge){.now_us = clock_wall_us()};
+    if (request->customer)
+        memcpy(judge->layers, request->customer->member.judge.layers, sizeof(judge->layers));
+    if (!request->demands.needs_advisories)
+        return 0;
+    request->awaiting = AWAITING_PART;
+    request->awaited.key[0] = '\0';
+    if (!feeds_await(request->cache, feed, &request->wait))
+        return -EAGAIN;
+
+    const struct advisory_table *table = feeds_find(request->cache, feed, &judge->advisories_us);
+    judge->advisories = table ? table->mapping : (struct slice){0};
+    return 0;
+}
+
+/* The policy is asked on every run, so a wait never outlasts a permission. */
+static int run_for_guest(struct wanted *wanted)
+{
+    struct request *request = wanted->request;
+    const struct judge *judge = &request->customer->member.judge;
+    const struct slice path = slice_of(request->ask.path);
+    struct authority target;
+    char base[URL_MAX];
+    struct buffer url = BUFFER_IN(base);
+
+    if (authority_parse(slice_of(request->ask.authority), &target) < 0)
+        return request_refuse(wanted, REASON_BAD_REQUEST, NULL);
+
+    const struct decision decision = decide_request(judge, &target, path);
+    if (!decision_allows(&decision) || !decision.registry)
+        return request_refuse(wanted, REASON_REGISTRY_NOT_ALLOWED, NULL);
+
+    const struct registry_match match = decision_locate(&decision, &target, path);
+    turn_to(wanted, decision.registry, match.root);
+    wanted->path = match.below;
+    wanted->is_directory = slice_strip_suffix(&wanted->path, "/");
+    if (!match.root || !package_path_is_valid(wanted->path))
+        return request_refuse_path(wanted);
+    buffer_add_text(&url, request->ask.is_secure ? "https://" : "http://");
+    buffer_add_text(&url, authority_format(&target, request->ask.is_secure ? 443 : 80).text);
+    buffer_add(&url, slice_head(path, path.size - match.below.size - 1));
+    wanted->base = buffer_text(&url);
+    wanted->wants_json = request->ask.wants_json;
+    wanted->hides_refusals = request->ask.hides_refusals;
+    request->demands = package_demands(judge->layers);
+    return ecosystems[decision.registry->ecosystem]->advance(wanted);
+}
+
+static int run_for_operator(struct wanted *wanted)
+{
+    struct request *request = wanted->request;
+    const struct registry *registry = registries_find(&cache_config(request->cache)->registries,
+                                                      slice_of(request->warming->registry));
+
+    if (!registry || !ecosystems[registry->ecosystem]->warm)
+        return request_refuse(wanted, REASON_REGISTRY_NOT_ALLOWED, NULL);
+    turn_to(wanted, registry, &registry->roots[0]);
+    request->demands = package_demands((const struct policy *[LAYER_COUNT]){0});
+
+    int status = request_choose_registry(wanted, request->warming->pin.name);
+    return status < 0 ? status
+                      : ecosystems[registry->ecosystem]->warm(wanted, &request->warming->pin);
+}
+
+static void advance(struct request *request)
+{
+    struct wanted wanted = {.request = request, .store = &request->cache->store};
+
+    clear_result(&request->result);
+
+    int status = request->customer ? run_for_guest(&wanted) : run_for_operator(&wanted);
+    if (status == -EAGAIN && !request->streaming) {
+        uint64_t waited_ms = clock_now_ms() - request->began_ms;
+        timer_start(&request->timer,
+                    MAX(PATIENCE_MS - MIN(waited_ms, PATIENCE_MS), STREAM_STEP_MS));
+    } else if (status == -EAGAIN) {
+        timer_stop(&request->timer); /* all that is left to send waits for the verdict */
+    } else {
+        if (status == 0)
+            request->result.failure.reason = REASON_NONE;
+        INVARIANT(status == 0 || request->result.failure.reason != REASON_NONE);
+        conclude(request);
+    }
+}
+
+static void end_wait(struct request *request, const struct failure *failure)
+{
+    const size_t size = strlen(request->awaited.key) + 1;
+    struct outcome *outcome = malloc(sizeof(*outcome) + size);
+
+    if (!outcome) {
+        cancel(request, REASON_BUSY);
+        return;
+    }
+    *outcome = (struct outcome){.failure = *failure};
+    memcpy(outcome->key, request->awaited.key, size);
+    list_append(&request->outcomes, &outcome->link);
+    advance(request);
+}
+
+static void on_job_done(struct job_wait *wait, const struct failure *failure)
+{
+    end_wait(CONTAINER_OF(wait, struct request, wait), failure);
+}
+
+static void on_impatience(void *owner)
+{
+    struct request *request = owner;
+
+    if (request->warming)
+        return;
+    if (request->awaiting == AWAITING_ANSWER && answer_part(request) < 0) {
+        conclude(request);
+    } else if (request->awaiting == AWAITING_ANSWER) {
+        timer_start(&request->timer, STREAM_STEP_MS);
+    } else if (request->awaiting == AWAITING_RENEWAL) {
+        job_back_off(request->cache, request->awaited.key,
+                     cache_config(request->cache)->index_lifetime_ms);
+        job_leave(&request->wait);
+        end_wait(request, &(struct failure){.reason = REASON_REGISTRY_UNAVAILABLE});
+    }
+}
+
+int request_fulfil(const struct wanted *wanted, const struct order *order, enum awaiting awaiting)
+{
+    struct request *request = wanted->request;
+    const struct failure too_many = {REASON_BUSY, "it needs too many of the registry's files"};
+    const struct failure *known = request->wait_count == WAITS_MAX ? &too_many : NULL;
+
+    LIST_EACH(link, &request->outcomes)
+        if (strcmp(CONTAINER_OF(link, struct outcome, link)->key, order->key) == 0)
+            known = &CONTAINER_OF(link, struct outcome, link)->failure;
+    if (known) {
+        derivation_free(order->derivation);
+        return known->reason == REASON_NONE ? 0
+                                            : request_refuse(wanted, known->reason, known->detail);
+    }
+    request->wait_count++;
+    request->awaiting = awaiting;
+    TEXT_COPY(request->awaited.key, slice_of(order->key));
+
+    int status = job_await(request->cache, order, &request->errand, &request->wait);
+    return status < 0 ? request_refuse(wanted, REASON_CACHE_FAILED, strerror(-status)) : -EAGAIN;
+}
+
+int request_await(const struct wanted *wanted, const struct order *order, enum awaiting awaiting)
+{
+    int status = request_fulfil(wanted, order, awaiting);
+
+    return status < 0
+               ? status
+               : request_refuse(wanted, REASON_CACHE_FAILED,
+                                "a file went before it was used; cache.max_size is too small");
+}
+
+static struct request *make(struct pkgcache *cache)
+{
+    struct request *request = calloc(1, sizeof(*request));
+
+    if (!request)
+        return NULL;
+    request->cache = cache;
+    request->wait.done = on_job_done;
+    request->began_ms = clock_now_ms();
+    timer_init(&request->timer, cache->worker.loop, on_impatience, request);
+    return request;
+}
+
+void request_warm(struct pkgcache *cache, struct warming *warming)
+{
+    if (!(warming->request = make(cache))) {
+        warming->done(warming, &(struct failure){.reason = REASON_BUSY});
+        return;
+    }
+    warming->request->warming = warming;
+    advance(warming->request);
+}
+
+void request_stop_warming(struct warming *warming)
+{
+    if (warming->request)
+        destroy(warming->request);
+    warming->request = NULL;
 }
 
 /* apt puts "./" in the paths of a flat repository. */
@@ -146,228 +338,10 @@ static void drop_dot_segments(char *path)
         memmove(dot, dot + 2, strlen(dot + 2) + 1);
 }
 
-/* The policy is asked on every run, so a wait never outlasts a permission. */
-static int run_ecosystem(struct request *request)
-{
-    struct wanted wanted = {.request = request, .store = &request->cache->store};
-    struct slice path = slice_of(request->ask.path);
-    struct authority target;
-
-    if (authority_parse(slice_of(request->ask.authority), &target) < 0)
-        return request_refuse(request, REASON_BAD_REQUEST, NULL);
-
-    struct decision decision = decide_request(&request->customer->member.judge, &target, path);
-    if (!decision_allows(&decision) || !decision.registry)
-        return request_refuse(request, REASON_REGISTRY_NOT_ALLOWED, NULL);
-    TEXT_COPY(request->errand.registry, slice_of(decision.registry->name));
-    wanted.root = registry_match(decision.registry, &target, path, &wanted.path);
-    if (!wanted.root || !package_path_is_valid(wanted.path))
-        return request_refuse(request, REASON_NOT_IN_REGISTRY, "no file can have that path");
-    return ecosystems[decision.registry->ecosystem]->advance(&wanted);
-}
-
-static void advance(struct request *request)
-{
-    int status = run_ecosystem(request);
-
-    if (status == -EAGAIN) {
-        uint64_t waited_ms = clock_now_ms() - request->began_ms;
-        timer_start(&request->timer,
-                    MAX(PATIENCE_MS - MIN(waited_ms, PATIENCE_MS), STREAM_STEP_MS));
-        return;
-    }
-    if (status == 0)
-        request->failure = (struct failure){0};
-    INVARIANT(status == 0 || request->failure.reason != REASON_NONE);
-    conclude(request);
-}
-
-static void end_wait(struct request *request, const struct failure *failure)
-{
-    struct outcome *outcome = request->streaming ? NULL : malloc(sizeof(*outcome));
-
-    if (outcome) {
-        *outcome = (struct outcome){.key = request->awaited, .failure = *failure};
-        list_append(&request->outcomes, &outcome->link);
-        advance(request);
-    } else if (request->streaming) {
-        request->failure = *failure;
-        conclude(request);
-    } else {
-        cancel(request, REASON_BUSY);
-    }
-}
-
-static void on_job_done(struct job_wait *wait, const struct failure *failure)
-{
-    end_wait(CONTAINER_OF(wait, struct request, wait), failure);
-}
-
-static void stream(struct request *request)
-{
-    uint64_t received = job_received(request->wait.job), size = request->served.size;
-    uint64_t released = MIN(received, size - MIN(size, WITHHELD_SIZE));
-    CLEANUP(fd_close)
-    int file = request->streaming || received == 0 ? -1 : job_peek(request->wait.job);
-
-    request->failure = (struct failure){0};
-    if (file >= 0 || (request->streaming && released > request->released)) {
-        answer(request, released, file);
-        request->streaming = true;
-        request->released = released;
-    }
-    timer_start(&request->timer, STREAM_STEP_MS);
-}
-
-static void on_impatience(void *owner)
-{
-    struct request *request = owner;
-
-    if (request->awaiting == AWAITING_ANSWER) {
-        stream(request);
-    } else if (request->awaiting == AWAITING_RENEWAL) {
-        job_leave(&request->wait);
-        end_wait(request, &(struct failure){.reason = REASON_REGISTRY_UNAVAILABLE});
-    }
-}
-
-/* Returns 0 if the order has been carried out for this request, and otherwise waits for that. */
-static int fulfil(struct request *request, const struct order *order, int awaiting)
-{
-    request->awaited = digest_of(slice_of(order->key));
-    LIST_EACH(link, &request->outcomes) {
-        const struct outcome *outcome = CONTAINER_OF(link, struct outcome, link);
-        if (digest_equal(&outcome->key, &request->awaited))
-            return outcome->failure.reason == REASON_NONE
-                       ? 0
-                       : request_refuse(request, outcome->failure.reason, outcome->failure.detail);
-    }
-    if (order->expected && !order->derive && order->expected->size > request->cache->store.size_max)
-        return request_refuse(request, REASON_FILE_TOO_LARGE, "see cache.max_size in the config");
-    if (++request->wait_count > WAITS_MAX)
-        return request_refuse(request, REASON_BUSY, "it needs too many of the registry's indexes");
-
-    int status = job_await(request->cache, order, &request->errand, &request->wait);
-    request->awaiting = awaiting;
-    return status < 0 ? request_refuse(request, REASON_CACHE_FAILED, strerror(-status)) : -EAGAIN;
-}
-
-static int fail_for_eviction(struct request *request)
-{
-    return request_refuse(request, REASON_CACHE_FAILED,
-                          "a file went before it was used; cache.max_size is too small");
-}
-
-struct location request_locate(const struct wanted *wanted, struct slice path)
-{
-    struct location location;
-    struct buffer url = BUFFER_IN(location.url);
-
-    buffer_format(&url, "%s/", wanted->root->url);
-    url_encode(&url, slice_head(path, PACKAGE_PATH_MAX - 1), "/");
-    INVARIANT(buffer_text(&url));
-    return location;
-}
-
-int request_need_document(struct request *request, const char *url, enum freshness freshness,
-                          struct object *object)
-{
-    struct store *store = &request->cache->store;
-    struct entry entry;
-
-    if (freshness != FRESH_NOW && pins_find(request->customer, url, object) &&
-        store_has(store, object))
-        return 0;
-
-    bool stored = store_find_entry(store, url, &entry);
-    int status = 0;
-    if (!stored && freshness == FRESH_AT_HAND)
-        return request_refuse(request, REASON_NOT_IN_REGISTRY, NULL);
-    if (!stored || freshness == FRESH_NOW)
-        status =
-            fulfil(request, &(struct order){.key = url}, stored ? AWAITING_RENEWAL : AWAITING_PART);
-    if (status == -EAGAIN || !stored)
-        return status < 0 ? status : fail_for_eviction(request);
-    *object = entry.object;
-    return 0;
-}
-
-static int need(struct request *request, const struct order *order, int awaiting)
-{
-    if (store_has(&request->cache->store, order->expected))
-        return 0;
-
-    int status = fulfil(request, order, awaiting);
-    return status < 0 ? status : fail_for_eviction(request);
-}
-
-int request_need_object(struct request *request, const char *url, const struct object *object)
-{
-    return need(request, &(struct order){.key = url, .expected = object}, AWAITING_PART);
-}
-
-static struct location name_derived(const char *kind, const struct object *source)
-{
-    struct location name;
-
-    TEXT_FORMAT(name.url, "%s:%s", kind, digest_format(&source->digest).text);
-    return name;
-}
-
-bool request_has_derived(struct request *request, const char *kind, const struct object *source)
-{
-    struct entry entry;
-    return store_find_entry(&request->cache->store, name_derived(kind, source).url, &entry);
-}
-
-int request_need_derived(struct request *request, const char *kind, const struct object *source,
-                         job_deriver *derive, struct object *derived)
-{
-    struct location name = name_derived(kind, source);
-    struct entry entry;
-
-    if (store_find_entry(&request->cache->store, name.url, &entry)) {
-        *derived = entry.object;
-        return 0;
-    }
-
-    int status = fulfil(request, &(struct order){name.url, source, NULL, derive}, AWAITING_PART);
-    return status < 0 ? status : fail_for_eviction(request);
-}
-
-int request_map(struct request *request, const struct object *object, struct slice *mapping)
-{
-    int status = store_map(&request->cache->store, object, mapping);
-    return status < 0 ? request_refuse(request, REASON_CACHE_FAILED, strerror(-status)) : 0;
-}
-
-void request_name_package(struct request *request, const char *purl)
-{
-    TEXT_COPY(request->purl, slice_of(purl));
-}
-
-int request_serve(struct request *request, const char *url, const struct object *object)
-{
-    request->served = *object;
-
-    int status = need(request, &(struct order){url, object, request->purl, NULL}, AWAITING_ANSWER);
-    request->missed |= status < 0;
-    return status;
-}
-
-int request_serve_document(struct request *request, const char *url)
-{
-    int status = request_need_document(request, url, FRESH_NOW, &request->served);
-
-    if (status == 0)
-        pins_set(request->customer, url, &request->served);
-    return status;
-}
-
 static void begin(struct pkgcache *cache, struct peer *from, const struct package_ask_message *ask)
 {
     struct member *member = roster_find(&cache->roster, ask->handle);
-    struct request *request = member ? calloc(1, sizeof(*request)) : NULL;
+    struct request *request = member ? make(cache) : NULL;
 
     if (request)
         request->key = (struct request_key){ask->serial, from->index};
@@ -380,14 +354,10 @@ static void begin(struct pkgcache *cache, struct peer *from, const struct packag
         free(request);
         return;
     }
-    request->cache = cache;
     request->customer = CONTAINER_OF(member, struct customer, member);
     request->ask = *ask;
     drop_dot_segments(request->ask.path);
-    request->errand = (struct errand){.identity = member->identity, .flow = ask->flow};
-    request->wait.done = on_job_done;
-    request->began_ms = clock_now_ms();
-    timer_init(&request->timer, cache->worker.loop, on_impatience, request);
+    request->errand = (struct errand){member->identity, member->handle.slot, ask->flow, ""};
     advance(request);
 }
 

@@ -1,54 +1,169 @@
 #include "pkgcache/store.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/base/clock.h"
 #include "lib/base/file.h"
-#include "lib/base/hash.h"
-#include "lib/base/text.h"
+#include "pkgcache/draft.h"
 
-#define DRAFT_SUFFIX ".part"
+#define ENTRY_COLUMNS                                                                              \
+    "SELECT digest, size, kind, stored, expires, facts, key, used"                                 \
+    " FROM entries LEFT JOIN objects USING (digest)"
+
+enum {
+    ENTRIES_AT_HAND = 8192,
+    USES_DELAY_MS = 2000,
+    USES_MAX = 4096,
+    /* Of absences, and of derived files: the kinds that may take up no room as objects. */
+    LIGHT_ENTRIES_MAX = 200000,
+    ADDITIONS_EACH_TRIM = 4096,
+};
 
 static const char *const migrations[] = {
     "CREATE TABLE objects (digest TEXT PRIMARY KEY, size INTEGER NOT NULL, used INTEGER NOT NULL);"
-    "CREATE INDEX objects_by_use ON objects (used);"
-    "CREATE TABLE entries (key TEXT PRIMARY KEY, digest TEXT NOT NULL, etag TEXT NOT NULL,"
-    "  last_modified TEXT NOT NULL, purl TEXT NOT NULL);"
+    "CREATE INDEX objects_by_use ON objects (used)",
+
+    "DROP TRIGGER IF EXISTS evicted; DROP TABLE IF EXISTS entries;"
+    "CREATE TABLE entries (key TEXT PRIMARY KEY, kind INTEGER NOT NULL, digest TEXT NOT NULL,"
+    "  stored INTEGER NOT NULL, expires INTEGER NOT NULL, facts BLOB NOT NULL);"
     "CREATE INDEX entries_by_digest ON entries (digest);"
-    "CREATE INDEX documents ON entries (key) WHERE purl = '';"
+    "CREATE INDEX entries_by_kind ON entries (kind, key);"
+    "CREATE INDEX entries_by_age ON entries (kind, stored);"
     "CREATE TRIGGER evicted AFTER DELETE ON objects BEGIN"
     "  DELETE FROM entries WHERE digest = old.digest;"
-    "END",
+    "END;"
+    "CREATE TABLE memories (key TEXT PRIMARY KEY, purl TEXT NOT NULL, checksums BLOB NOT NULL)",
     NULL,
 };
 
-static bool find_oldest(struct store *store, struct digest_hex *name, uint64_t *size)
+struct held_entry {
+    struct table_entry listed;
+    struct entry entry;
+    char bytes[]; /* the key, then the facts */
+};
+
+struct use {
+    struct table_entry listed;
+    struct digest digest;
+    uint64_t time_us;
+};
+
+static void let_go(struct store *store, struct table_entry *listed)
+{
+    if (!listed)
+        return;
+    table_remove(&store->entries, listed);
+    free(CONTAINER_OF(listed, struct held_entry, listed));
+}
+
+/* With NULL, of all. */
+static void let_go_entries_of(struct store *store, const struct object *object)
+{
+    LIST_EACH(link, &store->entries.by_use) {
+        struct held_entry *held = CONTAINER_OF(link, struct held_entry, listed.by_use);
+        if (!object || digest_equal(&held->entry.object.digest, &object->digest))
+            let_go(store, &held->listed);
+    }
+}
+
+static uint64_t next_use(struct store *store)
+{
+    return store->last_use_us = MAX(store->last_use_us + 1, clock_wall_us());
+}
+
+/* A use that is not noted only makes its file go sooner. */
+static void write_uses(void *owner)
+{
+    struct store *store = owner;
+
+    if (store->uses.count == 0)
+        return;
+    ignore_result(database_run(store->database, "BEGIN", NULL));
+    LIST_EACH(link, &store->uses.by_use) {
+        struct use *use = CONTAINER_OF(link, struct use, listed.by_use);
+        ignore_result(database_run(
+            store->database, "UPDATE objects SET used = max(used, ?) WHERE digest = ?",
+            SQL_VALUES(SQL_INTEGER(use->time_us), SQL_TEXT(digest_format(&use->digest).text))));
+        table_remove(&store->uses, &use->listed);
+        free(use);
+    }
+    if (database_run(store->database, "COMMIT", NULL) < 0)
+        ignore_result(database_run(store->database, "ROLLBACK", NULL));
+}
+
+static void note_use(struct store *store, const struct object *object)
+{
+    struct table_entry *known = table_find(&store->uses, SLICE_OF_OBJECT(object->digest));
+    struct use *use = known ? CONTAINER_OF(known, struct use, listed) : calloc(1, sizeof(*use));
+
+    if (!use)
+        return;
+    use->digest = object->digest;
+    use->time_us = next_use(store);
+    if (known)
+        return;
+    if (table_add(&store->uses, &use->listed, SLICE_OF_OBJECT(use->digest)) < 0)
+        free(use);
+    timer_ensure(&store->flush, USES_DELAY_MS);
+    if (store->uses.count >= USES_MAX)
+        write_uses(store);
+}
+
+static bool read_object(sqlite3_stmt *rows, struct object *object)
+{
+    *object = (struct object){.size = database_integer(rows, 1)};
+    return digest_parse(slice_of(database_text(rows, 0)), &object->digest) == 0;
+}
+
+static uint64_t counted_size(struct store *store, const char *name)
+{
+    CLEANUP(database_release)
+    sqlite3_stmt *rows = database_query(
+        store->database, "SELECT size FROM objects WHERE digest = ?", SQL_VALUES(SQL_TEXT(name)));
+    return database_next(rows) ? database_integer(rows, 0) : 0;
+}
+
+/* A row comes before its file and goes after it, so no file is ever left uncounted. */
+static bool remove_object(struct store *store, const struct object *object)
+{
+    const struct digest_hex name = digest_format(&object->digest);
+    const uint64_t size = counted_size(store, name.text);
+    const bool is_gone = (unlinkat(store->directory, name.text, 0) == 0 || errno == ENOENT) &&
+                         database_run(store->database, "DELETE FROM objects WHERE digest = ?",
+                                      SQL_VALUES(SQL_TEXT(name.text))) == 0;
+
+    let_go_entries_of(store, &(struct object){object->digest, 0});
+    store->size -= is_gone ? MIN(size, store->size) : 0;
+    return is_gone;
+}
+
+void store_remove(struct store *store, const struct object *object)
+{
+    remove_object(store, object);
+}
+
+static bool find_oldest(struct store *store, struct object *object)
 {
     CLEANUP(database_release)
     sqlite3_stmt *rows = database_query(
         store->database, "SELECT digest, size FROM objects WHERE used < ? ORDER BY used LIMIT 1",
-        SQL_VALUES(SQL_INTEGER(store->clock)));
+        SQL_VALUES(SQL_INTEGER(store->last_use_us)));
 
-    if (!database_next(rows))
-        return false;
-    *size = database_integer(rows, 1);
-    return TEXT_COPY(name->text, slice_of(database_text(rows, 0)));
+    return database_next(rows) && read_object(rows, object);
 }
 
-/* A row comes before its file and goes after it, so no file is ever left uncounted. */
 static void evict(struct store *store)
 {
-    struct digest_hex name;
-    uint64_t size;
+    struct object oldest;
 
-    while (store->size > store->size_max && find_oldest(store, &name, &size) &&
-           (unlinkat(store->directory, name.text, 0) == 0 || errno == ENOENT) &&
-           database_run(store->database, "DELETE FROM objects WHERE digest = ?",
-                        SQL_VALUES(SQL_TEXT(name.text))) == 0)
-        store->size -= MIN(size, store->size);
+    if (store->size > store->size_max)
+        write_uses(store);
+    while (store->size > store->size_max && find_oldest(store, &oldest) &&
+           remove_object(store, &oldest))
+        continue;
 }
 
 static int take_stock(struct store *store)
@@ -63,7 +178,7 @@ static int take_stock(struct store *store)
     if (status < 0)
         return status;
     store->size = database_integer(rows, 0);
-    store->clock = database_integer(rows, 1) + 1;
+    store->last_use_us = database_integer(rows, 1) + 1;
     for (size_t i = 0; i < drafts.count; i++)
         unlinkat(store->directory, drafts.names[i], 0);
     return 0;
@@ -77,6 +192,8 @@ int store_open(struct store *store, int home, uint64_t size_max, struct offload 
         return status;
 
     store->size_max = size_max;
+    store->generation = 1;
+    timer_init(&store->flush, event_get_base(&offload->finished_bell.event), write_uses, store);
     store->directory = directory_make(home, "sha256", 0750);
     status = store->directory < 0 ? store->directory : take_stock(store);
     if (status < 0)
@@ -92,16 +209,20 @@ bool store_has(const struct store *store, const struct object *object)
            (uint64_t)facts.st_size == object->size;
 }
 
+int store_peek(const struct store *store, const struct object *object)
+{
+    int fd = openat(store->directory, digest_format(&object->digest).text, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? errno_code() : fd;
+}
+
 int store_read(struct store *store, const struct object *object)
 {
-    struct digest_hex name = digest_format(&object->digest);
-    int fd = openat(store->directory, name.text, O_RDONLY | O_CLOEXEC);
+    int fd = store_peek(store, object);
 
-    if (fd < 0)
-        return errno_code();
-    /* A use that is not noted only makes it go sooner. */
-    ignore_result(database_run(store->database, "UPDATE objects SET used = ? WHERE digest = ?",
-                               SQL_VALUES(SQL_INTEGER(++store->clock), SQL_TEXT(name.text))));
+    if (fd >= 0)
+        note_use(store, object);
+    else if (fd == -ENOENT)
+        remove_object(store, object);
     return fd;
 }
 
@@ -113,131 +234,175 @@ int store_map(struct store *store, const struct object *object, struct slice *ma
     return fd < 0 ? fd : object->size == 0 ? 0 : file_map(fd, mapping);
 }
 
-static bool read_object(sqlite3_stmt *rows, struct object *object)
+int store_adopt(struct store *store, const struct object *object, const char *name)
 {
-    object->size = database_integer(rows, 1);
-    return digest_parse(slice_of(database_text(rows, 0)), &object->digest) == 0;
-}
-
-bool store_find_entry(struct store *store, const char *key, struct entry *entry)
-{
-    CLEANUP(database_release)
-    sqlite3_stmt *rows = database_query(store->database,
-                                        "SELECT digest, size, etag, last_modified, purl"
-                                        " FROM entries JOIN objects USING (digest) WHERE key = ?",
-                                        SQL_VALUES(SQL_TEXT(key)));
-    struct entry found;
-
-    if (!database_next(rows) || !read_object(rows, &found.object) ||
-        !store_has(store, &found.object))
-        return false;
-    TEXT_COPY(found.etag, slice_of(database_text(rows, 2)));
-    TEXT_COPY(found.last_modified, slice_of(database_text(rows, 3)));
-    TEXT_COPY(found.purl, slice_of(database_text(rows, 4)));
-    *entry = found;
-    return true;
-}
-
-int store_put_entry(struct store *store, const char *key, const struct entry *entry)
-{
-    struct digest_hex name = digest_format(&entry->object.digest);
-
-    return database_run(store->database, "REPLACE INTO entries VALUES (?, ?, ?, ?, ?)",
-                        SQL_VALUES(SQL_TEXT(key), SQL_TEXT(name.text), SQL_TEXT(entry->etag),
-                                   SQL_TEXT(entry->last_modified), SQL_TEXT(entry->purl)));
-}
-
-void store_drop_entry(struct store *store, const char *key)
-{
-    ignore_result(database_run(store->database, "DELETE FROM entries WHERE key = ?",
-                               SQL_VALUES(SQL_TEXT(key))));
-}
-
-void store_each_document(struct store *store, const char *url, store_visitor *visit, void *context)
-{
-    CLEANUP(database_release)
-    sqlite3_stmt *rows = database_query(
+    const struct digest_hex hex = digest_format(&object->digest);
+    const uint64_t counted = counted_size(store, hex.text);
+    int status = database_run(
         store->database,
-        "SELECT digest, size, key FROM entries JOIN objects USING (digest)"
-        " WHERE purl = '' AND key > ?1 || '/' AND key < ?1 || '0' ORDER BY used DESC LIMIT 256",
-        SQL_VALUES(SQL_TEXT(url)));
-    struct object object;
-
-    while (database_next(rows))
-        if (read_object(rows, &object))
-            visit(context, database_text(rows, 2), &object);
-}
-
-int draft_open(struct draft *draft, const struct store *store)
-{
-    *draft = (struct draft){.directory = store->directory, .fd = -1, .hasher = hasher_new()};
-    if (!draft->hasher)
-        return -ENOMEM;
-    TEXT_FORMAT(draft->name, "%016" PRIx64 DRAFT_SUFFIX, random_number());
-    draft->fd =
-        openat(draft->directory, draft->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
-    return draft->fd < 0 ? errno_code() : 0;
-}
-
-int draft_write(struct draft *draft, struct slice bytes)
-{
-    int status = fd_write_all(draft->fd, bytes);
-
-    if (status == 0) {
-        hasher_add(draft->hasher, bytes);
-        draft->object.size += bytes.size;
-    }
-    return status;
-}
-
-void draft_finish(struct draft *draft)
-{
-    draft->object.digest = hasher_finish(draft->hasher);
-}
-
-int draft_sync(const struct draft *draft)
-{
-    return fdatasync(draft->fd) < 0 ? errno_code() : 0;
-}
-
-int draft_read(const struct draft *draft)
-{
-    int fd = openat(draft->directory, draft->name, O_RDONLY | O_CLOEXEC);
-    return fd < 0 ? errno_code() : fd;
-}
-
-static uint64_t counted_size(struct store *store, const char *name)
-{
-    CLEANUP(database_release)
-    sqlite3_stmt *rows = database_query(
-        store->database, "SELECT size FROM objects WHERE digest = ?", SQL_VALUES(SQL_TEXT(name)));
-    return database_next(rows) ? database_integer(rows, 0) : 0;
-}
-
-int draft_commit(struct draft *draft, struct store *store)
-{
-    struct digest_hex name = digest_format(&draft->object.digest);
-    uint64_t counted = counted_size(store, name.text);
-    int status =
-        database_run(store->database,
-                     "INSERT INTO objects VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET used = ?3",
-                     SQL_VALUES(SQL_TEXT(name.text), SQL_INTEGER(draft->object.size),
-                                SQL_INTEGER(++store->clock)));
+        "INSERT INTO objects VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET used = ?3",
+        SQL_VALUES(SQL_TEXT(hex.text), SQL_INTEGER(object->size), SQL_INTEGER(next_use(store))));
 
     if (status < 0)
         return status;
-    store->size += draft->object.size - counted;
-    if (renameat(draft->directory, draft->name, draft->directory, name.text) < 0)
+    store->size += object->size - counted;
+    if (renameat(store->directory, name, store->directory, hex.text) < 0)
         return errno_code();
     evict(store);
     return 0;
 }
 
-void draft_close(struct draft *draft)
+static struct row read_row(sqlite3_stmt *rows)
 {
-    if (!draft->hasher)
-        return;
-    unlinkat(draft->directory, draft->name, 0);
-    fd_close(&draft->fd);
-    hasher_free(&draft->hasher);
+    struct row row = {
+        .key = database_text(rows, 6),
+        .entry = {.kind = (enum entry_kind)database_integer(rows, 2),
+                  .stored_us = database_integer(rows, 3),
+                  .expires_us = database_integer(rows, 4),
+                  .facts = database_blob(rows, 5)},
+        .used_us = database_integer(rows, 7),
+    };
+
+    read_object(rows, &row.entry.object);
+    return row;
+}
+
+static struct entry *hold(struct store *store, struct slice key, const struct entry *entry)
+{
+    struct held_entry *held = calloc(1, sizeof(*held) + key.size + entry->facts.size);
+
+    if (!held)
+        return NULL;
+    slice_copy(key, held->bytes, key.size);
+    slice_copy(entry->facts, held->bytes + key.size, entry->facts.size);
+    held->entry = *entry;
+    held->entry.facts.data = held->bytes + key.size;
+    if (store->entries.count >= ENTRIES_AT_HAND)
+        let_go(store, table_oldest(&store->entries));
+    if (table_add(&store->entries, &held->listed, (struct slice){held->bytes, key.size}) == 0)
+        return &held->entry;
+    free(held);
+    return NULL;
+}
+
+struct entry *store_find(struct store *store, const char *key)
+{
+    struct table_entry *listed = table_find(&store->entries, slice_of(key));
+
+    if (listed) {
+        table_touch(&store->entries, listed);
+        return &CONTAINER_OF(listed, struct held_entry, listed)->entry;
+    }
+
+    CLEANUP(database_release)
+    sqlite3_stmt *rows =
+        database_query(store->database, ENTRY_COLUMNS " WHERE key = ?", SQL_VALUES(SQL_TEXT(key)));
+    if (!database_next(rows))
+        return NULL;
+
+    const struct row row = read_row(rows);
+    return row.entry.kind == ENTRY_ABSENCE || store_has(store, &row.entry.object)
+               ? hold(store, slice_of(key), &row.entry)
+               : NULL;
+}
+
+static void trim(struct store *store, enum entry_kind kind)
+{
+    ignore_result(
+        database_run(store->database,
+                     "DELETE FROM entries WHERE kind = ?1 AND stored <= (SELECT stored FROM"
+                     " entries WHERE kind = ?1 ORDER BY stored DESC LIMIT 1 OFFSET ?2)",
+                     SQL_VALUES(SQL_INTEGER(kind), SQL_INTEGER(LIGHT_ENTRIES_MAX))));
+}
+
+int store_put(struct store *store, const char *key, const struct entry *entry)
+{
+    const struct entry *earlier = store_find(store, key);
+    const struct digest_hex name = digest_format(&entry->object.digest);
+    int status = database_run(store->database, "REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?)",
+                              SQL_VALUES(SQL_TEXT(key), SQL_INTEGER(entry->kind),
+                                         SQL_TEXT(entry->kind == ENTRY_ABSENCE ? "" : name.text),
+                                         SQL_INTEGER(entry->stored_us),
+                                         SQL_INTEGER(MIN(entry->expires_us, INT64_MAX)),
+                                         SQL_BLOB(entry->facts)));
+
+    if (entry->kind <= ENTRY_ABSENCE &&
+        (!earlier || !digest_equal(&earlier->object.digest, &entry->object.digest)))
+        store->generation++;
+    let_go(store, table_find(&store->entries, slice_of(key)));
+    if (++store->additions % ADDITIONS_EACH_TRIM == 0) {
+        trim(store, ENTRY_ABSENCE);
+        trim(store, ENTRY_DERIVED);
+    }
+    return status;
+}
+
+void store_postpone(struct store *store, const char *key, uint64_t expires_us)
+{
+    struct entry *entry = store_find(store, key);
+
+    if (entry)
+        entry->expires_us = MAX(entry->expires_us, expires_us);
+}
+
+void store_drop(struct store *store, const char *key)
+{
+    ignore_result(database_run(store->database, "DELETE FROM entries WHERE key = ?",
+                               SQL_VALUES(SQL_TEXT(key))));
+    let_go(store, table_find(&store->entries, slice_of(key)));
+}
+
+void store_drop_derived(struct store *store)
+{
+    ignore_result(database_run(store->database, "DELETE FROM entries WHERE kind = ?",
+                               SQL_VALUES(SQL_INTEGER(ENTRY_DERIVED))));
+    let_go_entries_of(store, NULL);
+}
+
+size_t store_list(struct store *store, enum entry_kind kind, const char *after, const char *before,
+                  size_t most, store_visitor *visit, void *context)
+{
+    size_t count = 0;
+
+    CLEANUP(database_release)
+    sqlite3_stmt *rows = database_query(
+        store->database,
+        ENTRY_COLUMNS " WHERE kind = ? AND key > ? AND key < ? ORDER BY key LIMIT ?",
+        SQL_VALUES(SQL_INTEGER(kind), SQL_TEXT(after), SQL_TEXT(before), SQL_INTEGER(most)));
+    for (; database_next(rows); count++) {
+        struct row row = read_row(rows);
+        const struct table_entry *use =
+            table_find(&store->uses, SLICE_OF_OBJECT(row.entry.object.digest));
+        row.used_us = use ? CONTAINER_OF(use, struct use, listed)->time_us : row.used_us;
+        visit(context, &row);
+    }
+    return count;
+}
+
+size_t store_list_below(struct store *store, enum entry_kind kind, const char *prefix, size_t most,
+                        store_visitor *visit, void *context)
+{
+    char before[KEY_MAX];
+
+    TEXT_FORMAT(before, "%.*s0", (int)strlen(prefix) - 1, prefix); /* which follows the slash */
+    return store_list(store, kind, prefix, before, most, visit, context);
+}
+
+bool store_next_object(struct store *store, struct stock *stock)
+{
+    const struct digest_hex last = digest_format(&stock->object.digest);
+
+    write_uses(store);
+
+    CLEANUP(database_release)
+    sqlite3_stmt *rows = database_query(
+        store->database,
+        "SELECT digest, size, used, EXISTS (SELECT 1 FROM entries WHERE digest = objects.digest)"
+        " FROM objects WHERE digest > ? ORDER BY digest LIMIT 1",
+        SQL_VALUES(SQL_TEXT(last.text)));
+    if (!database_next(rows))
+        return false;
+    stock->used_us = database_integer(rows, 2);
+    stock->is_named = database_integer(rows, 3);
+    return read_object(rows, &stock->object);
 }

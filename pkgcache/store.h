@@ -1,24 +1,30 @@
 /*
- * The files, each named by its SHA-256, and an SQLite index of their sizes and last use. A file
- * gets its name only once it is whole, verified and on the disk. Above the size limit the least
- * recently used go first; one that is being served lives on through its descriptor.
+ * The files, each named by its SHA-256, and an SQLite index of what they are and when they were
+ * last used. A file gets its name only once it is whole, verified and on the disk. Above the size
+ * limit the least recently used go first; one that is being served lives on through its descriptor.
  */
 #pragma once
 
 #include "lib/base/database.h"
 #include "lib/base/digest.h"
+#include "lib/base/table.h"
+#include "lib/package/checksum.h"
 #include "lib/package/registry.h"
 
 enum {
     URL_MAX = REGISTRY_URL_MAX + 3 * PACKAGE_PATH_MAX,
-    PURL_MAX = 512,
+    KEY_MAX = URL_MAX + 256,
 };
 
 struct store {
     struct database *database;
     int directory;
     uint64_t size, size_max;
-    uint64_t clock; /* counts uses */
+    uint64_t last_use_us;
+    uint64_t generation;        /* grows whenever a document changes */
+    struct table entries, uses; /* the latest to be asked for, and uses still to be written */
+    struct timer flush;
+    unsigned additions;
 };
 
 struct object {
@@ -26,43 +32,69 @@ struct object {
     uint64_t size;
 };
 
-/* What a key, usually a URL, last stood for. It goes with its object. */
+/* The index holds these numbers. */
+enum entry_kind {
+    ENTRY_DOCUMENT, /* it changes under its URL */
+    ENTRY_ABSENCE,  /* of one, so it has no object */
+    ENTRY_INDEX,    /* whose hash a document gave */
+    ENTRY_PACKAGE,
+    ENTRY_DERIVED,
+    ENTRY_KINDS,
+};
+
+/* What a key last stood for. It goes with its object. */
 struct entry {
+    enum entry_kind kind;
     struct object object;
-    char etag[128], last_modified[40]; /* upstream's, to ask whether it has changed */
-    char purl[PURL_MAX];               /* empty for anything but a package */
+    uint64_t stored_us;  /* or when upstream last said that it is the same */
+    uint64_t expires_us; /* when upstream is to be asked again, or it is to be derived again */
+    struct slice facts;  /* see facts.h */
+    uint64_t confirmed;  /* the generation in which an index last vouched for it; not stored */
 };
 
 MUST_CHECK int store_open(struct store *store, int home, uint64_t size_max, struct offload *offload,
                           struct error *error);
 
 bool store_has(const struct store *store, const struct object *object);
-/* Opens it to read, and counts that as a use. */
+/* Opens it to read, and counts that as a use. One that has vanished is forgotten. */
 MUST_CHECK int store_read(struct store *store, const struct object *object);
 MUST_CHECK int store_map(struct store *store, const struct object *object, struct slice *mapping);
+/* The same with neither side effect. */
+MUST_CHECK int store_peek(const struct store *store, const struct object *object);
+/* For one that has just been put in the directory under `name`. */
+MUST_CHECK int store_adopt(struct store *store, const struct object *object, const char *name);
+/* With its entries. */
+void store_remove(struct store *store, const struct object *object);
 
-bool store_find_entry(struct store *store, const char *key, struct entry *entry);
-MUST_CHECK int store_put_entry(struct store *store, const char *key, const struct entry *entry);
-void store_drop_entry(struct store *store, const char *key);
+/* NULL if there is none. It is valid until something is next written to the store. */
+struct entry *store_find(struct store *store, const char *key);
+MUST_CHECK int store_put(struct store *store, const char *key, const struct entry *entry);
+/* Puts off the time at which upstream is asked again. */
+void store_postpone(struct store *store, const char *key, uint64_t expires_us);
+void store_drop(struct store *store, const char *key);
+void store_drop_derived(struct store *store);
 
-typedef void store_visitor(void *context, const char *key, const struct object *object);
-/* The entries below a URL that are not packages, the most recently used first. */
-void store_each_document(struct store *store, const char *url, store_visitor *visit, void *context);
-
-/* A file on its way in. Writing and finishing are safe on any one thread. */
-struct draft {
-    int directory, fd;
-    char name[32];
-    struct hasher *hasher;
-    struct object object; /* the digest is set by draft_finish() */
+struct row {
+    const char *key;
+    struct entry entry;
+    uint64_t used_us;
 };
 
-MUST_CHECK int draft_open(struct draft *draft, const struct store *store);
-MUST_CHECK int draft_write(struct draft *draft, struct slice bytes);
-void draft_finish(struct draft *draft);
-/* Waits for the disk, so it is not for the loop. */
-MUST_CHECK int draft_sync(const struct draft *draft);
-MUST_CHECK int draft_read(const struct draft *draft);
-MUST_CHECK int draft_commit(struct draft *draft, struct store *store);
-/* Removes the file unless it was committed. Does nothing to a zeroed draft. */
-void draft_close(struct draft *draft);
+/* It must not write to the store. */
+typedef void store_visitor(void *context, const struct row *row);
+
+/* Up to `most` entries of one kind, in order, whose keys lie between the two. Returns how many. */
+size_t store_list(struct store *store, enum entry_kind kind, const char *after, const char *before,
+                  size_t most, store_visitor *visit, void *context);
+/* The same for keys that start with a prefix, which must end in a slash. */
+size_t store_list_below(struct store *store, enum entry_kind kind, const char *prefix, size_t most,
+                        store_visitor *visit, void *context);
+
+struct stock {
+    struct object object;
+    uint64_t used_us;
+    bool is_named; /* an entry stands for it */
+};
+
+/* Steps to the object whose digest comes next. A zeroed one comes before the first. */
+bool store_next_object(struct store *store, struct stock *stock);

@@ -2,7 +2,8 @@
 
 #include <stdio.h>
 
-#include "lib/base/text.h"
+#include "lib/base/buffer.h"
+#include "pkgcache/trust.h"
 
 enum {
     REDIRECTS_MAX = 5,
@@ -70,6 +71,11 @@ static size_t on_data(const char *data, size_t size, size_t count, void *owner)
 
     if (status_of(transfer) != 200) /* an error's page is not wanted, and may have no end */
         return 0;
+
+    curl_off_t length = 0;
+    if (!transfer->manner.may_compress)
+        curl_easy_getinfo(transfer->handle, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
+    transfer->length = (uint64_t)MAX(length, 0);
     transfer->calls->data(transfer, (struct slice){data, size * count});
     return transfer->failure.reason == REASON_NONE ? size * count : 0;
 }
@@ -130,16 +136,22 @@ static bool list_addresses(struct transfer *transfer)
     return host->name.length == 0 || append(&transfer->addresses, buffer_text(&line));
 }
 
-static bool list_conditions(struct transfer *transfer)
+static bool add_header(struct transfer *transfer, const char *name, struct slice value)
 {
-    const struct entry *known = transfer->validators;
-    char line[256];
+    CLEANUP(buffer_free) struct buffer line = BUFFER_SENSITIVE(CREDENTIALS_MAX);
 
-    if (!known || (!known->etag[0] && !known->last_modified[0]))
-        return true;
-    TEXT_FORMAT(line, "%s: %s", known->etag[0] ? "If-None-Match" : "If-Modified-Since",
-                known->etag[0] ? known->etag : known->last_modified);
-    return append(&transfer->headers, line);
+    buffer_format(&line, "%s: %.*s", name, SLICE_ARGS(value));
+    return value.size == 0 || append(&transfer->headers, buffer_text(&line));
+}
+
+static bool list_headers(struct transfer *transfer)
+{
+    return add_header(transfer, transfer->etag[0] ? "If-None-Match" : "If-Modified-Since",
+                      slice_of(transfer->etag[0] ? transfer->etag : transfer->last_modified)) &&
+           add_header(transfer, "Accept", slice_of(transfer->manner.accept)) &&
+           add_header(transfer, "Authorization",
+                      trust_credentials(cache_config(transfer->cache), transfer->errand.registry,
+                                        &transfer->hop));
 }
 
 static bool prepare_handle(struct transfer *transfer)
@@ -148,7 +160,10 @@ static bool prepare_handle(struct transfer *transfer)
     CURL *handle = transfer->handle = client_new_handle(&transfer->cache->client, transfer);
 
     transfer->curl_error[0] = '\0';
-    return handle && list_addresses(transfer) && list_conditions(transfer) &&
+    return handle && list_addresses(transfer) && list_headers(transfer) &&
+           !curl_easy_setopt(handle, CURLOPT_NOBODY, (long)transfer->manner.head_only) &&
+           !curl_easy_setopt(handle, CURLOPT_ACCEPT_ENCODING,
+                             transfer->manner.may_compress ? "gzip" : NULL) &&
            (!transfer->by_proxy || use_proxy(transfer)) &&
            !curl_easy_setopt(handle, CURLOPT_URL, transfer->url) &&
            !curl_easy_setopt(handle, CURLOPT_RESOLVE, transfer->addresses) &&
@@ -170,8 +185,9 @@ static void describe_hop(const struct transfer *transfer, enum reason denial, st
     struct slice path = transfer->hop.path;
 
     slice_cut(path, '?', &path, NULL);
-    record_begin(record, RECORD_HTTP, &transfer->errand.identity);
-    record_add_number(record, FIELD_FLOW, transfer->errand.flow);
+    record_begin(record, RECORD_HTTP, transfer->errand.slot ? &transfer->errand.identity : NULL);
+    if (transfer->errand.slot)
+        record_add_number(record, FIELD_FLOW, transfer->errand.flow);
     record_add_text(record, FIELD_EVENT, "fetch");
     record_add_verdict(record, denial == REASON_NONE ? VERDICT_ALLOW : VERDICT_DENY, denial);
     record_add_slice(record, FIELD_HOST, name_slice(&transfer->hop.authority.name));
@@ -181,26 +197,9 @@ static void describe_hop(const struct transfer *transfer, enum reason denial, st
         record_add_address(record, &transfer->allowed.addresses[0]);
     record_add_number(record, FIELD_PORT, transfer->hop.authority.port);
     record_add_text(record, FIELD_PROTOCOL, transfer->hop.tls ? "tls" : "http");
-    record_add_text(record, FIELD_METHOD, "GET");
+    record_add_text(record, FIELD_METHOD, transfer->manner.head_only ? "HEAD" : "GET");
     record_add_slice(record, FIELD_PATH, path);
     record_add_text(record, FIELD_REGISTRY, transfer->errand.registry);
-}
-
-static enum reason judge_address(const struct transfer *transfer, const struct address *address)
-{
-    const struct authority *host = &transfer->hop.authority;
-    bool own = authority_same_host(host, &transfer->registry_host);
-
-    switch (guard_classify(&transfer->cache->worker.settings->guard, address)) {
-    case ADDRESS_PUBLIC:
-        return REASON_NONE;
-    case ADDRESS_PRIVATE:
-        return own ? REASON_NONE : REASON_PRIVATE_ADDRESS;
-    default:
-        return own && host->name.length == 0 && host->port == transfer->registry_host.port
-                   ? REASON_NONE
-                   : REASON_SPECIAL_ADDRESS;
-    }
 }
 
 static void ask(void *owner, const struct resolution *addresses)
@@ -245,7 +244,9 @@ static void on_resolved(void *owner, const struct resolution *found)
 
     transfer->allowed = (struct resolution){found->reason, 0, {found->addresses[0]}};
     for (size_t i = 0; i < found->count; i++) {
-        enum reason reason = judge_address(transfer, &found->addresses[i]);
+        enum reason reason =
+            trust_judge_address(transfer->cache->worker.settings, transfer->errand.registry,
+                                &transfer->hop.authority, &found->addresses[i]);
         if (reason == REASON_NONE)
             transfer->allowed.addresses[transfer->allowed.count++] = found->addresses[i];
         else
@@ -267,7 +268,8 @@ static void start_hop(struct transfer *transfer)
     const struct authority *host = &transfer->hop.authority;
 
     transfer->by_proxy = config_uses_proxy(&transfer->cache->worker.settings->config, host);
-    if (transfer->by_proxy && authority_same_host(host, &transfer->registry_host))
+    if (transfer->by_proxy &&
+        trust_is_own(cache_config(transfer->cache), transfer->errand.registry, host))
         resolve(transfer, &proxy_of(transfer)->server, ask);
     else
         resolve(transfer, host, on_resolved);
@@ -304,10 +306,34 @@ static void keep_header(const struct transfer *transfer, const char *name, char 
         out[0] = '\0';
 }
 
+static uint64_t read_max_age(const struct transfer *transfer)
+{
+    char text[128];
+    uint64_t seconds;
+
+    keep_header(transfer, "Cache-Control", text, sizeof(text));
+    for (struct slice rest = slice_of(text), each; slice_next(&rest, ',', &each);) {
+        each = slice_trim(each);
+        if (slice_is_nocase(each, "no-cache") || slice_is_nocase(each, "no-store"))
+            return 0;
+        if (slice_strip_prefix_nocase(&each, "max-age=") &&
+            slice_to_number(each, 10, UINT32_MAX, &seconds) == 0)
+            return seconds * 1000;
+    }
+    return UINT64_MAX;
+}
+
+uint64_t transfer_parse_date(struct slice text)
+{
+    char date[64];
+    const time_t seconds = text.size > 0 && TEXT_COPY(date, text) ? curl_getdate(date, NULL) : 0;
+
+    return (uint64_t)MAX(seconds, 0) * 1000000;
+}
+
 void transfer_note_done(void *owner, CURLcode result)
 {
     struct transfer *transfer = owner;
-    struct entry *validators = transfer->validators;
     struct authority_text host =
         authority_format(&transfer->hop.authority, transfer->hop.tls ? 443 : 80);
     long status = status_of(transfer);
@@ -316,20 +342,22 @@ void transfer_note_done(void *owner, CURLcode result)
         follow_redirect(transfer, status);
         return;
     }
-    transfer->unchanged = status == 304 && transfer->headers;
+    transfer->unchanged = status == 304 && (transfer->etag[0] || transfer->last_modified[0]);
+    transfer->max_age_ms = read_max_age(transfer);
     if (status == 404 || status == 410)
         failure_set(&transfer->failure, REASON_NOT_IN_REGISTRY, "%s answered %ld", host.text,
                     status);
     else if (status != 0 && status != 200 && !transfer->unchanged)
-        failure_set(&transfer->failure, REASON_REGISTRY_UNAVAILABLE, "%s answered %ld", host.text,
-                    status);
+        failure_set(
+            &transfer->failure, REASON_REGISTRY_UNAVAILABLE, "%s answered %ld%s", host.text, status,
+            status == 401 || status == 403 ? "; see the registry's auth in the config" : "");
     else if (result != CURLE_OK && transfer->failure.reason == REASON_NONE)
         failure_set(&transfer->failure, REASON_REGISTRY_UNAVAILABLE, "%s: %s", host.text,
                     transfer->curl_error[0] ? transfer->curl_error : curl_easy_strerror(result));
-    if (status == 200 && validators) {
-        keep_header(transfer, "ETag", validators->etag, sizeof(validators->etag));
-        keep_header(transfer, "Last-Modified", validators->last_modified,
-                    sizeof(validators->last_modified));
+    if (status == 200) {
+        keep_header(transfer, "ETag", transfer->etag, sizeof(transfer->etag));
+        keep_header(transfer, "Last-Modified", transfer->last_modified,
+                    sizeof(transfer->last_modified));
     }
     end_hop(transfer, status);
     transfer->calls->done(transfer);
@@ -339,10 +367,13 @@ void transfer_start(struct transfer *transfer)
 {
     transfer->ticket = NO_TICKET;
     timer_init(&transfer->ending, transfer->cache->worker.loop, tell_owner, transfer);
-    if (url_parse(slice_of(transfer->url), &transfer->hop) < 0) {
-        give_up(transfer, REASON_REGISTRY_UNAVAILABLE, "a bad URL");
-        return;
-    }
-    transfer->registry_host = transfer->hop.authority;
-    start_hop(transfer);
+    transfer->max_age_ms = UINT64_MAX;
+    if (transfer->failure.reason == REASON_NONE &&
+        url_parse(slice_of(transfer->url), &transfer->hop) < 0)
+        failure_set(&transfer->failure, REASON_REGISTRY_UNAVAILABLE,
+                    "the index gives no plain URL for it");
+    if (transfer->failure.reason != REASON_NONE)
+        timer_start(&transfer->ending, 0);
+    else
+        start_hop(transfer);
 }

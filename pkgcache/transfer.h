@@ -1,7 +1,8 @@
 /*
- * One GET from a registry, with its redirects. Nothing of the guest's request is in it but the
- * file's path. Each hop is resolved by dnsd, checked by the guard and recorded before it is made.
- * The registry's own host may be private, since the operator chose it; any other must be public.
+ * One GET from a registry, with its redirects. Nothing of the guest's request is in it. Each hop is
+ * resolved by dnsd, checked by the guard and recorded before it is made. The hosts that the config
+ * names for the registry may be private, since the operator chose them; any other must be public.
+ * Credentials go only to the scheme, host and port of the registry's own URL.
  */
 #pragma once
 
@@ -16,18 +17,26 @@ struct transfer_calls {
     void (*done)(struct transfer *transfer);
 };
 
+struct manner {
+    const char *accept; /* a literal, or NULL */
+    bool may_compress;  /* on the way, which is only for what is never itself compressed */
+    bool head_only;
+};
+
 struct transfer {
-    /* Set by the owner. With validators the GET is conditional, and they are replaced. */
+    /* Set by the owner. One that starts with a failure only reports it. */
     struct pkgcache *cache;
     const struct transfer_calls *calls;
     struct errand errand;
-    char url[2 * URL_MAX];
-    struct entry *validators;
+    char url[2 * URL_MAX]; /* follows the redirects */
+    struct manner manner;
+    char etag[128], last_modified[40]; /* make it conditional, and are replaced */
 
     struct failure failure;
-    bool unchanged; /* upstream said 304 */
+    bool unchanged;      /* upstream said 304 */
+    uint64_t length;     /* once data comes, if upstream has said */
+    uint64_t max_age_ms; /* UINT64_MAX if it has not */
 
-    struct authority registry_host;
     struct url hop;
     unsigned redirects;
     struct resolver_wait wait;
@@ -41,6 +50,9 @@ struct transfer {
 };
 
 void transfer_start(struct transfer *transfer);
+
+/* An HTTP date, or 0. */
+uint64_t transfer_parse_date(struct slice text);
 
 void failure_set(struct failure *failure, enum reason reason, const char *format, ...)
     PRINTF_LIKE(3, 4);

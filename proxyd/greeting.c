@@ -112,11 +112,11 @@ static void pass_opaque(struct flow *flow, const struct authority *shown)
     struct decision decision = route_by_name(flow, shown, SLICE(""), &target);
 
     greeting_stop(flow);
-    if (decision_allows(&decision) && decision_is_local(&decision))
-        decision = decision_deny(decision.registry ? REASON_REGISTRY_GOVERNED
-                                                   : REASON_PROTOCOL_NOT_ALLOWED);
 
     bool opens = decision.inspects && shown && target.name.length > 0;
+    if (decision_allows(&decision) && decision_is_local(&decision) && !opens)
+        decision = decision_deny(decision.registry ? REASON_REGISTRY_GOVERNED
+                                                   : REASON_PROTOCOL_NOT_ALLOWED);
     if (decision_allows(&decision) && decision.by_request && !opens)
         decision = decision_deny(strcmp(flow->protocol, "tls") == 0 ? REASON_NAME_REQUIRED
                                                                     : REASON_PROTOCOL_NOT_ALLOWED);

@@ -12,16 +12,20 @@ struct inspection {
     struct leaf_wait wait;
     struct flow *flow;
     bool has_shown_certificate;
+    bool is_registry;
 };
 
+/* Several package managers show only the reason phrase of a refusal, and HTTP/2 has none. */
 static int choose_protocol(SSL *tls, const unsigned char **chosen, unsigned char *size,
                            const unsigned char *offered, unsigned offered_size, void *context)
 {
-    static const unsigned char spoken[] = "\2h2\10http/1.1";
+    const struct slice spoken =
+        SSL_get_app_data(tls) ? SLICE("\10http/1.1\2h2") : SLICE("\2h2\10http/1.1");
 
-    (void)tls, (void)context;
+    (void)context;
     return offered_size > 0 &&
-                   SSL_select_next_proto((unsigned char **)chosen, size, spoken, sizeof(spoken) - 1,
+                   SSL_select_next_proto((unsigned char **)chosen, size,
+                                         (const unsigned char *)spoken.data, (unsigned)spoken.size,
                                          offered, offered_size) == OPENSSL_NPN_NEGOTIATED
                ? SSL_TLSEXT_ERR_OK
                : SSL_TLSEXT_ERR_NOACK;
@@ -92,6 +96,7 @@ static void on_leaf(struct leaf_wait *wait, const struct leaf *leaf)
         return;
     }
     SSL_set_accept_state(tls);
+    SSL_set_app_data(tls, flow->inspection->is_registry ? flow : NULL);
     if (tls_stream_start(&flow->guest, tls, buffer_slice(&flow->unsent)) < 0) {
         fail(flow, REASON_BUSY);
         return;
@@ -118,7 +123,8 @@ void inspection_start(struct flow *flow, const struct decision *decision)
         fail(flow, beyond == REASON_NONE ? REASON_BUSY : beyond);
         return;
     }
-    *inspection = (struct inspection){{.handler = on_leaf}, flow, false};
+    *inspection =
+        (struct inspection){{.handler = on_leaf}, flow, false, decision->registry != NULL};
     flow->inspection = inspection;
     flow->pinned = flow->inspected = true;
     flow->deadline_ms = clock_now_ms() + flow_config(flow)->timeouts.greeting_ms;

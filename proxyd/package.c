@@ -2,12 +2,15 @@
 
 #include <inttypes.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/http/range.h"
 #include "proxyd/contact.h"
 #include "proxyd/refusal.h"
+
+#define PIECE_SIZE (64 * KIB)
 
 enum {
     NO_TICKET = -1
@@ -22,6 +25,8 @@ struct download {
     int ticket, file;
     bool expects_more; /* from pkgcache */
     bool sending, done;
+    bool is_unsized; /* it is sent in chunks, since nobody knew its size at the start */
+    char registry[REGISTRY_WORD_MAX];
     uint64_t position, end, released;
 };
 
@@ -32,15 +37,17 @@ static struct channel *pkgcache(struct proxy *proxy)
 
 static void complete_record(struct download *download, unsigned status)
 {
-    const struct http_outcome outcome = {status, REASON_NONE, 0,
-                                         download->end - MIN(download->position, download->end)};
+    const struct http_outcome outcome = {
+        status, REASON_NONE, 0,
+        download->is_unsized ? 0 : download->end - MIN(download->position, download->end)};
 
     if (download->ticket != NO_TICKET)
         recorder_complete(flow_recorder(download->flow), download->ticket, &outcome);
     download->ticket = NO_TICKET;
 }
 
-static void fail(struct download *download, enum reason reason, const char *detail)
+static void fail(struct download *download, enum reason reason, const char *purl,
+                 const char *detail)
 {
     download->expects_more = false;
     if (download->done)
@@ -50,7 +57,27 @@ static void fail(struct download *download, enum reason reason, const char *deta
     if (download->exchange->responded)
         exchange_abort(download->exchange);
     else
-        refusal_send(download->exchange, reason, &download->target, detail);
+        refusal_send_for_package(
+            download->exchange, reason, &download->target,
+            registries_find(flow_judge(download->flow)->registries, slice_of(download->registry)),
+            purl, detail);
+}
+
+static void send_pieces(struct download *download, uint64_t until)
+{
+    char piece[PIECE_SIZE];
+
+    while (!download->sending && !download->done && download->position < until) {
+        const ssize_t got =
+            pread(download->file, piece, MIN(sizeof(piece), until - download->position),
+                  (off_t)download->position);
+        if (got <= 0) {
+            fail(download, REASON_CACHE_FAILED, NULL, NULL);
+            return;
+        }
+        download->position += (size_t)got;
+        download->sending = !exchange_send(download->exchange, (struct slice){piece, (size_t)got});
+    }
 }
 
 static void send_released(struct download *download)
@@ -59,28 +86,58 @@ static void send_released(struct download *download)
 
     if (download->sending || download->done)
         return;
-    if (until > download->position) {
+    if (download->is_unsized) {
+        send_pieces(download, until);
+    } else if (until > download->position) {
         exchange_send_file(download->exchange, download->file, download->position,
                            until - download->position);
         download->position = until;
         download->sending = true;
     }
-    download->done = download->position == download->end;
-    if (download->done)
-        exchange_finish(download->exchange, NULL);
+    if (download->done || download->position < download->end)
+        return;
+    download->done = true;
+    exchange_finish(download->exchange, NULL);
+}
+
+struct validators {
+    char date[40], tag[40]; /* each may be empty */
+};
+
+static struct validators validators_of(const struct package_answer_message *answer)
+{
+    const time_t modified = (time_t)MIN(answer->modified, (uint64_t)UINT32_MAX);
+    struct validators made = {"", ""};
+    struct tm parts;
+
+    if (modified > 0)
+        strftime(made.date, sizeof(made.date), "%a, %d %b %Y %H:%M:%S GMT",
+                 gmtime_r(&modified, &parts));
+    if (answer->is_whole) {
+        made.tag[0] = '"';
+        text_to_hex(made.tag + 1, slice_head(SLICE_OF_OBJECT(answer->digest), 12));
+        made.tag[strlen(made.tag)] = '"';
+    }
+    return made;
 }
 
 /* Returns the status, and leaves the part to send in `position` and `end`. */
 static unsigned choose_part(struct download *download, const struct package_answer_message *answer,
-                            struct slice date)
+                            const struct validators *validators)
 {
     const struct http_fields *fields = &download->exchange->request.fields;
-    struct slice condition = http_field_find(fields, "If-Range");
-    struct http_range range = {0, answer->size};
-    bool partial = !download->expects_more && (!condition.data || slice_equal(condition, date));
-    int status = partial ? http_range_parse(http_field_find(fields, "Range"), answer->size, &range)
-                         : -EINVAL;
+    const struct slice condition = http_field_find(fields, "If-Range");
+    struct http_range range = {0, download->is_unsized ? UINT64_MAX : answer->size};
+    const bool is_partial =
+        answer->is_whole && (!condition.data || slice_is(condition, validators->date) ||
+                             slice_is(condition, validators->tag));
+    const int status =
+        is_partial ? http_range_parse(http_field_find(fields, "Range"), answer->size, &range)
+                   : -EINVAL;
 
+    if (answer->is_index && answer->is_whole &&
+        slice_contains(http_field_find(fields, "If-None-Match"), validators->tag))
+        return 304;
     download->position = range.start;
     download->end = status == -ERANGE ? 0 : range.end;
     return status == 0 ? 206 : status == -ERANGE ? 416 : 200;
@@ -88,24 +145,31 @@ static unsigned choose_part(struct download *download, const struct package_answ
 
 static void send_head(struct download *download, const struct package_answer_message *answer)
 {
-    const time_t modified = (time_t)MIN(answer->modified, (uint64_t)UINT32_MAX);
-    struct http_head response = {.has_length = true};
-    char date[40], range[80];
-    struct tm parts;
+    const struct validators validators = validators_of(answer);
+    struct http_head response = {.status = 0};
+    char range[80];
 
-    strftime(date, sizeof(date), "%a, %d %b %Y %H:%M:%S GMT", gmtime_r(&modified, &parts));
-    response.status = choose_part(download, answer, slice_of(date));
+    download->is_unsized = !answer->is_whole && answer->size == 0;
+    response.status = choose_part(download, answer, &validators);
+    response.has_length = !download->is_unsized && response.status != 304;
     response.length = download->end - download->position;
     response.phrase = slice_of(http_usual_phrase(response.status));
     if (response.status == 206)
         TEXT_FORMAT(range, "bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64, download->position,
                     download->end - 1, answer->size);
-    else
+    if (response.status == 416)
         TEXT_FORMAT(range, "bytes */%" PRIu64, answer->size);
-    if (response.status != 200)
+    if (response.status == 206 || response.status == 416)
         http_field_add(&response.fields, "Content-Range", slice_of(range));
     http_field_add(&response.fields, "Content-Type", slice_of(answer->content_type));
-    http_field_add(&response.fields, "Last-Modified", slice_of(date));
+    if (validators.date[0])
+        http_field_add(&response.fields, "Last-Modified", slice_of(validators.date));
+    if (validators.tag[0])
+        http_field_add(&response.fields, "ETag", slice_of(validators.tag));
+    if (answer->is_index) { /* which changes with the policy too */
+        http_field_add(&response.fields, "Cache-Control", SLICE("no-cache"));
+        http_field_add(&response.fields, "Vary", SLICE("Accept"));
+    }
     http_field_add(&response.fields, "Accept-Ranges", SLICE("bytes"));
     complete_record(download, response.status);
     exchange_respond(download->exchange, &response);
@@ -121,7 +185,7 @@ static bool fits_limit(struct download *download, uint64_t size)
         bool expected_more = download->expects_more;
         contact_record_denial(flow, &download->target,
                               &(struct decision){.reason = REASON_DOWNLOAD_LIMIT}, NULL);
-        fail(download, REASON_DOWNLOAD_LIMIT, NULL);
+        fail(download, REASON_DOWNLOAD_LIMIT, NULL, NULL);
         download->expects_more = expected_more;
         return false;
     }
@@ -137,11 +201,16 @@ static void take_answer(struct download *download, struct message *message)
     if (download->file < 0)
         download->file = fd_take(&message->descriptors[0]);
     if (answer->reason != REASON_NONE || download->file < 0) {
-        fail(download, answer->reason != REASON_NONE ? answer->reason : REASON_BUSY,
+        if (answer->reason != REASON_NONE && reason_describe(answer->reason)->http_status == 403)
+            tally_note_denial(&download->flow->sandbox->member.tally, false,
+                              &(struct decision){.reason = answer->reason}, &download->target);
+        fail(download, answer->reason != REASON_NONE ? answer->reason : REASON_BUSY, answer->purl,
              answer->detail);
         return;
     }
-    download->expects_more = answer->released < answer->size;
+    download->expects_more = !answer->is_whole;
+    if (download->is_unsized && answer->is_whole)
+        download->end = answer->size;
     download->released = answer->released;
     if (!download->exchange->responded && !fits_limit(download, answer->size))
         return;
@@ -160,7 +229,7 @@ void package_handle(struct proxy *proxy, struct message *message)
     } else if (message->type == MESSAGE_CLOSED) {
         LIST_EACH(link, &proxy->package_requests.by_use)
             if (CONTAINER_OF(link, struct download, entry.by_use)->expects_more)
-                fail(CONTAINER_OF(link, struct download, entry.by_use), REASON_BUSY,
+                fail(CONTAINER_OF(link, struct download, entry.by_use), REASON_BUSY, NULL,
                      "the cache is restarting");
     }
 }
@@ -199,6 +268,18 @@ bool package_is_still_allowed(const struct exchange *exchange)
     return decision_allows(&decision);
 }
 
+/* All that pkgcache learns of the request's fields. None of it goes upstream. */
+static void read_wishes(const struct http_head *request, struct package_ask_message *ask)
+{
+    ask->is_head = slice_is(request->method, "HEAD");
+    ask->wants_json = slice_contains(http_field_find(&request->fields, "Accept"), "+json");
+    ask->hides_refusals =
+        slice_starts_with(http_field_find(&request->fields, "User-Agent"), "yarn/");
+    if (http_field_find(&request->fields, "If-Range").data ||
+        !TEXT_COPY(ask->range, http_field_find(&request->fields, "Range")))
+        ask->range[0] = '\0';
+}
+
 void package_serve(struct flow *flow, struct exchange *exchange, const struct authority *target,
                    const struct decision *decision, const char *path)
 {
@@ -208,7 +289,7 @@ void package_serve(struct flow *flow, struct exchange *exchange, const struct au
 
     if (download)
         download->ask = (struct package_ask_message){++proxy->package_serial, flow->id,
-                                                     flow->sandbox->member.handle, "", ""};
+                                                     .handle = flow->sandbox->member.handle};
     if (!download || table_add(&proxy->package_requests, &download->entry,
                                SLICE_OF_OBJECT(download->ask.serial)) < 0) {
         free(download);
@@ -222,6 +303,9 @@ void package_serve(struct flow *flow, struct exchange *exchange, const struct au
     download->expects_more = true;
     TEXT_COPY(download->ask.authority, slice_of(authority_format(target, 0).text));
     TEXT_COPY(download->ask.path, slice_of(path));
+    TEXT_COPY(download->registry, slice_of(decision->registry->name));
+    download->ask.is_secure = flow->inspected;
+    read_wishes(&exchange->request, &download->ask);
     exchange_serve(exchange, &responder, download);
 
     contact_describe_request(flow, target, decision, &exchange->request, &record);
@@ -229,8 +313,8 @@ void package_serve(struct flow *flow, struct exchange *exchange, const struct au
     download->ticket = recorder_park(flow_recorder(flow), &record);
     if (download->ticket < 0) {
         download->ticket = NO_TICKET;
-        fail(download, REASON_LOG_FULL, NULL);
+        fail(download, REASON_LOG_FULL, NULL, NULL);
     } else if (channel_send(pkgcache(proxy), MESSAGE_PACKAGE_ASK, &download->ask) < 0) {
-        fail(download, REASON_BUSY, "the cache is restarting");
+        fail(download, REASON_BUSY, NULL, "the cache is restarting");
     }
 }

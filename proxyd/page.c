@@ -64,6 +64,24 @@ static void write_script(const struct member *member, struct buffer *out)
         buffer_format(out, "export %s='%s'\n", name, json_string_value(value));
 }
 
+/* For clients that cannot be made to trust the CA. */
+static json_t *describe_mirrors(const struct judge *judge)
+{
+    json_t *mirrors = json_object();
+
+    for (const struct registry *each = judge->registries->all;
+         each < judge->registries->all + judge->registries->count; each++)
+        if (decide_registry(judge, each).verdict == VERDICT_ALLOW)
+            json_object_set_new(mirrors, each->name,
+                                json_sprintf("http://" NAME_OF_GATEWAY MIRROR_PATH "%s%s/",
+                                             each->name,
+                                             each->ecosystem == ECOSYSTEM_APT
+                                                 ? registry_root_path(&each->roots[0]).data
+                                             : each->ecosystem == ECOSYSTEM_PYPI ? "/simple"
+                                                                                 : ""));
+    return mirrors;
+}
+
 static json_t *describe(const struct member *member)
 {
     const struct tally_file *tally = member->tally.file;
@@ -86,6 +104,7 @@ static json_t *describe(const struct member *member)
                   judge->layers[LAYER_SITE_CEILING] || judge->layers[LAYER_TENANT_CEILING], "used",
                   "upload", (json_int_t)tally->uploaded, "download", (json_int_t)tally->downloaded,
                   "dns_names", (json_int_t)tally->name_count, "denials", recent));
+    json_object_set_new(facts, "mirrors", describe_mirrors(judge));
     json_object_set_new(facts, "env", describe_environment(member));
     return facts;
 }
@@ -95,6 +114,8 @@ static void write_text(const json_t *facts, struct buffer *out)
 {
     const json_t *denials = json_object_get(facts, "denials"),
                  *used = json_object_get(facts, "used"), *denial;
+    const char *name;
+    json_t *url;
     size_t i;
 
     buffer_format(out,
@@ -106,6 +127,9 @@ static void write_text(const json_t *facts, struct buffer *out)
         buffer_add_text(out, "# The operator has set a ceiling, which may allow less than this.\n");
     buffer_add_text(out, "\n");
     policy_write_description(facts, out);
+    json_object_foreach(json_object_get(facts, "mirrors"), name, url)
+        buffer_format(out, "# %s works under its own name, and with no CA at %s\n", name,
+                      json_string_value(url));
     buffer_format(
         out,
         "\n# So far: %" PRIu64 " bytes up, %" PRIu64 " down, %" PRIu64 " names under wildcards.\n",

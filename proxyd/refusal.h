@@ -13,3 +13,8 @@ void refusal_send_denial(struct exchange *exchange, const struct decision *decis
                          const struct authority *target);
 
 struct slice refusal_alert(enum reason reason);
+
+/* In the form that the registry's clients show. Each of the last three may be NULL. */
+void refusal_send_for_package(struct exchange *exchange, enum reason reason,
+                              const struct authority *target, const struct registry *registry,
+                              const char *purl, const char *detail);

@@ -101,7 +101,8 @@ static void serve_request(struct flow *flow, struct exchange *exchange,
         forward_request(&flow->web->origins, exchange, &target, &decision);
     else if (!readable || !reads)
         deny(flow, exchange, &target,
-             decision_deny(reads ? REASON_BAD_REQUEST : REASON_REGISTRY_READ_ONLY));
+             (struct decision){.reason = reads ? REASON_BAD_REQUEST : REASON_REGISTRY_READ_ONLY,
+                               .registry = decision.registry});
     else
         package_serve(flow, exchange, &target, &decision, decoded);
 }

@@ -13,6 +13,7 @@
 #include "lib/base/log.h"
 #include "lib/base/process.h"
 #include "lib/base/text.h"
+#include "lib/package/advisory.h"
 #include "supervisor/launcher.h"
 #include "supervisor/links.h"
 #include "supervisor/state.h"
@@ -89,15 +90,40 @@ static void kill_hung(struct child *child)
 }
 
 /* Opening a device could have effects of its own. */
-static void send_secrets_file(struct child *keyd, const struct file_message *request)
+static int open_plain_file(const char *path, off_t size_max)
 {
     struct stat facts;
-    bool suits = stat(request->path, &facts) == 0 && S_ISREG(facts.st_mode) &&
-                 facts.st_size <= (off_t)2 * SECRET_VALUE_MAX;
-    CLEANUP(fd_close)
-    int fd = suits ? open(request->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY) : -1;
+
+    return stat(path, &facts) == 0 && S_ISREG(facts.st_mode) && facts.st_size <= size_max
+               ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)
+               : -1;
+}
+
+static void send_secrets_file(struct child *keyd, const struct file_message *request)
+{
+    CLEANUP(fd_close) int fd = open_plain_file(request->path, (off_t)2 * SECRET_VALUE_MAX);
 
     channel_send_with(&keyd->channel, MESSAGE_FILE, request, &fd, 1);
+}
+
+static void send_advisories(struct child *pkgcache, uint64_t feed)
+{
+    static const char *const places[] = {"%s/%s/all.zip", "%s/%s.zip", "%s/all.zip", "%s"};
+    const char *source = pkgcache->supervisor->settings.config.advisories.path;
+    CLEANUP(fd_close) int fd = -1;
+    char path[PATH_MAX];
+
+    for (size_t i = 0; fd < 0 && source[0] && i < ARRAY_SIZE(places); i++)
+        if (TEXT_FORMAT(path, places[i], source, feed_name(feed % FEED_COUNT)))
+            fd = open_plain_file(path, INT64_MAX);
+    channel_send_with(&pkgcache->channel, MESSAGE_ADVISORIES, &feed, &fd, 1);
+}
+
+static int settings_for(const struct child *child)
+{
+    const struct supervisor *supervisor = child->supervisor;
+    return child->role == ROLE_PKGCACHE ? supervisor->sealed_credentials
+                                        : supervisor->sealed_settings;
 }
 
 static void on_message(void *owner, struct message *message)
@@ -126,6 +152,9 @@ static void on_message(void *owner, struct message *message)
         break;
     case MESSAGE_FILE_ASK:
         send_secrets_file(child, &message->body.file);
+        break;
+    case MESSAGE_ADVISORIES_ASK:
+        send_advisories(child, message->body.serial);
         break;
     case MESSAGE_IMAGE_BUILD:
         launcher_build_image(supervisor, &message->body.image, message->descriptors[0]);
@@ -170,7 +199,7 @@ static int send_hello(struct child *child)
     CLEANUP(fd_close)
     int ring = records ? state_open_ring(supervisor, child->role, child->index) : -1;
     int descriptors[HELLO_DESCRIPTOR_COUNT] = {
-        [HELLO_SETTINGS] = supervisor->sealed_settings,
+        [HELLO_SETTINGS] = settings_for(child),
         [HELLO_HOME] = home,
         [HELLO_RING] = child->role == ROLE_AUDITD ? supervisor->rings_directory : ring,
         [HELLO_DOORBELL] = records || child->role == ROLE_AUDITD ? supervisor->doorbell : -1,
@@ -308,10 +337,14 @@ bool children_note_exit(struct supervisor *supervisor, pid_t pid, int wait_statu
     return false;
 }
 
-void children_tell_all(struct supervisor *supervisor, enum message_type type, int descriptor)
+void children_send_settings(struct supervisor *supervisor)
 {
-    for (size_t i = 0; i < CHILD_SLOTS; i++)
-        channel_send_with(&child_at(supervisor, i)->channel, type, NULL, &descriptor, 1);
+    for (size_t i = 0; i < CHILD_SLOTS; i++) {
+        struct child *child = child_at(supervisor, i);
+        if (channel_is_open(&child->channel))
+            channel_send_with(&child->channel, MESSAGE_SETTINGS, NULL, &(int){settings_for(child)},
+                              1);
+    }
 }
 
 void children_stop(struct supervisor *supervisor, unsigned roles, bool force)

@@ -11,7 +11,7 @@ void children_check_heartbeats(struct supervisor *supervisor);
 /* Returns false if the process was not a worker. */
 bool children_note_exit(struct supervisor *supervisor, pid_t pid, int wait_status);
 
-void children_tell_all(struct supervisor *supervisor, enum message_type type, int descriptor);
+void children_send_settings(struct supervisor *supervisor);
 
 /* `roles` has a ROLE_BIT for each. Asks them to stop or, with `force`, kills them. */
 void children_stop(struct supervisor *supervisor, unsigned roles, bool force);

@@ -4,6 +4,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/log.h"
+#include "lib/config/clients.h"
 #include "lib/config/host.h"
 #include "lib/ipc/keeper.h"
 #include "lib/policy/library.h"
@@ -15,13 +16,23 @@ enum {
 
 static int publish(struct supervisor *supervisor)
 {
-    int sealed = file_seal("settings", SLICE_OF_OBJECT(supervisor->settings));
-    if (sealed < 0)
-        return sealed;
+    char *credentials = supervisor->settings.config.registry_credentials, kept[CREDENTIALS_MAX];
+    const size_t size = strlen(credentials);
+    CLEANUP(fd_close) int whole = file_seal("settings", SLICE_OF_OBJECT(supervisor->settings));
 
+    memcpy(kept, credentials, size);
+    memset(credentials, 0, size);
+    CLEANUP(fd_close)
+    int plain = size > 0 ? file_seal("settings", SLICE_OF_OBJECT(supervisor->settings))
+                         : fd_duplicate(whole);
+    memcpy(credentials, kept, size);
+    if (whole < 0 || plain < 0)
+        return MIN(whole, plain);
     fd_close(&supervisor->sealed_settings);
-    supervisor->sealed_settings = sealed;
-    children_tell_all(supervisor, MESSAGE_SETTINGS, sealed);
+    fd_close(&supervisor->sealed_credentials);
+    supervisor->sealed_settings = fd_take(&plain);
+    supervisor->sealed_credentials = fd_take(&whole);
+    children_send_settings(supervisor);
     return 0;
 }
 
@@ -55,14 +66,16 @@ static void on_address_change(void *owner, unsigned ready)
 
 static bool learn_from_image(struct supervisor *supervisor)
 {
-    CLEANUP(buffer_free) struct buffer sources = BUFFER_UP_TO(64 * KIB);
+    CLEANUP(buffer_free) struct buffer sources = BUFFER_UP_TO(64 * KIB), npm = sources;
     struct registries *registries = &supervisor->settings.config.registries;
 
-    if (registries_find(registries, "apt") ||
-        file_read(supervisor->images_directory, IMAGE_DEFAULT "/" IMAGE_APT_SOURCES, &sources) < 0)
-        return false;
-    host_add_apt_sources(buffer_slice(&sources), "the default image", registries);
-    return true;
+    if (!registries_find(registries, SLICE("apt")) &&
+        file_read(supervisor->images_directory, IMAGE_DEFAULT "/" IMAGE_APT_SOURCES, &sources) == 0)
+        host_add_apt_sources(buffer_slice(&sources), "the default image", registries);
+    if (file_read(supervisor->images_directory, IMAGE_DEFAULT "/" IMAGE_NPM_REGISTRY, &npm) == 0)
+        clients_note_guests_url(ECOSYSTEM_NPM, slice_trim(buffer_slice(&npm)), "the default image",
+                                registries);
+    return buffer_size(&sources) + buffer_size(&npm) > 0;
 }
 
 void settings_learn_from_image(struct supervisor *supervisor)
@@ -76,9 +89,12 @@ static int publish_library(struct supervisor *supervisor, struct error *error)
 {
     CLEANUP(json_release) json_t *library = NULL;
 
-    supervisor->library_signature = library_signature(&supervisor->settings.config);
+    supervisor->library_signature =
+        library_signature(&supervisor->settings.config, supervisor->lockfiles);
     if (library_read(&supervisor->settings.config, &library, error) < 0)
         return -EINVAL;
+    json_release(&supervisor->lockfiles);
+    supervisor->lockfiles = library_lockfiles(library);
 
     CLEANUP(free_pointer) char *text = json_dumps(library, JSON_COMPACT);
     int sealed = text ? file_seal("library", slice_of(text)) : -ENOMEM;
@@ -105,7 +121,7 @@ void settings_watch_library(struct supervisor *supervisor)
     if (++supervisor->library_ticks % LIBRARY_TICKS != 0 && !supervisor->changing_signature)
         return;
 
-    uint64_t signature = library_signature(&supervisor->settings.config);
+    uint64_t signature = library_signature(&supervisor->settings.config, supervisor->lockfiles);
     bool is_steady = signature == supervisor->changing_signature;
     supervisor->changing_signature =
         signature == supervisor->library_signature || is_steady ? 0 : signature;
@@ -167,7 +183,7 @@ int settings_start(struct supervisor *supervisor, struct error *error)
                               RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR);
 
     guard->treated_as_public = supervisor->settings.config.public_ranges;
-    supervisor->sealed_settings = supervisor->sealed_library = -1;
+    supervisor->sealed_settings = supervisor->sealed_credentials = supervisor->sealed_library = -1;
     if (status == 0)
         status = guard_read_host(&guard->treated_as_public, &guard->host);
     if (status == 0)

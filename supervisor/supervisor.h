@@ -54,6 +54,8 @@ struct supervisor {
     struct settings settings;
     const char *config_path; /* or NULL */
     int sealed_settings, sealed_library;
+    int sealed_credentials;   /* the settings, with the registries' credentials left in */
+    struct json_t *lockfiles; /* that the library names */
     uint64_t library_signature, changing_signature;
     unsigned library_ticks;
     struct mnl_socket *address_events;

@@ -1,6 +1,7 @@
 #include "auditd/reader/filter.h"
 
 #include "lib/base/clock.h"
+#include "lib/package/selector.h"
 
 bool filter_has_labels(const struct filter *filter)
 {
@@ -46,25 +47,6 @@ static bool matches_host(struct slice wanted, const json_t *record)
     return slice_equal(wanted, host) || slice_is(wanted, json_text(record, "address"));
 }
 
-/* A package is wanted by "name", "name@version", or its purl with or without the later parts. */
-static bool matches_package(struct slice wanted, struct slice purl)
-{
-    struct slice candidate = purl;
-
-    if (slice_equal(wanted, purl))
-        return true;
-    slice_cut(candidate, '?', &candidate, NULL);
-    if (!slice_starts_with(wanted, "pkg:"))
-        slice_cut_last(candidate, '/', NULL, &candidate);
-
-    char decoded[512];
-    if (url_decode(candidate, decoded, sizeof(decoded)) < 0)
-        return false;
-    struct slice name = slice_of(decoded);
-    bool whole = slice_equal(wanted, name) || slice_equal(wanted, candidate);
-    return whole || (slice_cut_last(name, '@', &name, NULL) && slice_equal(wanted, name));
-}
-
 static bool matches_digest(struct slice wanted, struct slice digest)
 {
     slice_strip_prefix(&wanted, "sha256:");
@@ -94,8 +76,8 @@ static bool matches_fields(const struct query_message *query, const json_t *reco
            (!query->denied || slice_ends_with(slice_of(json_text(record, "verdict")), "deny")) &&
            (query->types == 0 || (type >= 0 && (query->types >> type & 1))) &&
            (!query->host[0] || matches_host(slice_of(query->host), record)) &&
-           (!query->package[0] ||
-            matches_package(slice_of(query->package), slice_of(json_text(record, "purl")))) &&
+           (!query->package[0] || selector_query_matches(slice_of(query->package),
+                                                         slice_of(json_text(record, "purl")))) &&
            (!query->digest[0] ||
             matches_digest(slice_of(query->digest), slice_of(json_text(record, "digest")))) &&
            (query->since_us + query->until_us == 0 || matches_time(query, record));

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "auditd/reader/inventory.h"
 #include "lib/audit/segment.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
@@ -11,6 +12,7 @@
 
 #define STEP_OUTPUT (128 * KIB)
 #define OUTPUT_MAX (STEP_OUTPUT + 2 * (size_t)LOG_LINE_MAX)
+#define INVENTORY_MAX (256 * MIB)
 
 enum {
     SCANS_MAX = 4096,
@@ -24,6 +26,7 @@ struct scan {
     struct stream client;
     struct timer stall;
     struct filter filter;
+    struct inventory inventory;
     struct segment_name segment; /* empty before the first */
     struct segment_reader reader;
     struct buffer output;
@@ -39,6 +42,7 @@ static void destroy(void *owner)
     stream_close(&scan->client);
     timer_stop(&scan->stall);
     filter_free(&scan->filter);
+    inventory_free(&scan->inventory);
     segment_close(&scan->reader);
     buffer_free(&scan->output);
     free(scan);
@@ -99,7 +103,7 @@ static int next_line(struct scan *scan, struct slice *line)
 
 static int read_on(struct scan *scan)
 {
-    CLEANUP(buffer_free) struct buffer chunk = BUFFER_UP_TO(OUTPUT_MAX);
+    CLEANUP(buffer_free) struct buffer chunk = BUFFER_UP_TO(scan->output.limit - KIB);
     const struct query_message *query = &scan->filter.query;
     struct slice line;
     uint64_t seq;
@@ -111,11 +115,17 @@ static int read_on(struct scan *scan)
             break;
         if (log_line_seq(line, &seq) < 0 || !filter_accepts(&scan->filter, line, seq))
             continue;
-        if (query->as_events)
+        if (query->form >= FORM_INVENTORY) {
+            inventory_add(&scan->inventory, line);
+            continue;
+        }
+        if (query->form == FORM_EVENTS)
             buffer_format(&chunk, "id: %" PRIu64 "\ndata: ", seq);
         buffer_add(&chunk, line);
-        buffer_add_text(&chunk, query->as_events ? "\n\n" : "\n");
+        buffer_add_text(&chunk, query->form == FORM_EVENTS ? "\n\n" : "\n");
     }
+    if (status == 0 && query->form >= FORM_INVENTORY)
+        inventory_write(&scan->inventory, query->sandbox, query->form == FORM_SBOM, &chunk);
     http_write_chunk(buffer_slice(&chunk), &scan->output);
     scan->caught_up = status == 0;
     scan->finished = scan->caught_up && !query->follow;
@@ -157,6 +167,8 @@ static void on_ready(void *owner, unsigned ready)
 
 void scan_start(struct scans *scans, const struct query_message *query, int client)
 {
+    static const char *const types[] = {"application/jsonl", "text/event-stream",
+                                        "application/json", "application/vnd.cyclonedx+json"};
     struct http_head head = {.status = 200, .phrase = SLICE("OK"), .chunked = true};
     struct scan *scan = scans->count < SCANS_MAX ? calloc(1, sizeof(*scan)) : NULL;
 
@@ -167,15 +179,14 @@ void scan_start(struct scans *scans, const struct query_message *query, int clie
     scan->scans = scans;
     scan->filter.query = *query;
     scan->reader.fd = -1;
-    scan->output = BUFFER_UP_TO(OUTPUT_MAX + KIB);
+    scan->output = BUFFER_UP_TO((query->form >= FORM_INVENTORY ? INVENTORY_MAX : OUTPUT_MAX) + KIB);
     list_append(&scans->all, &scan->link);
     scans->count++;
     timer_init(&scan->stall, scans->loop, destroy, scan);
     stream_open(&scan->client, scans->loop, client, on_ready, scan);
     stream_want(&scan->client, WATCH_WRITE);
 
-    http_field_add(&head.fields, "Content-Type",
-                   slice_of(query->as_events ? "text/event-stream" : "application/jsonl"));
+    http_field_add(&head.fields, "Content-Type", slice_of(types[query->form % ARRAY_SIZE(types)]));
     http_write_response(&head, &scan->output);
 }
 

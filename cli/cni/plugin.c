@@ -58,7 +58,7 @@ static json_t *describe_link(const struct plugin *plugin, const json_t *sandbox)
 static int create(struct plugin *plugin, json_t *request, json_t **sandbox, struct error *error)
 {
     CLEANUP(response_release) struct response response = RESPONSE_NONE;
-    const struct request post = {"POST", "/v1/sandboxes", request, false};
+    const struct request post = {"POST", "/v1/sandboxes", .body = request};
     int status = client_open(&plugin->invocation, &post, &response, error);
 
     if (strcmp(response.code, "name_taken") == 0) {

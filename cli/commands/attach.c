@@ -117,8 +117,9 @@ int command_attach(struct invocation *invocation, struct error *error)
         status = secrets_gather(invocation, json_object_get(request, "policy"), &secrets, error);
 
     if (status == 0)
-        status = client_call(invocation, &(struct request){"POST", "/v1/sandboxes", request, false},
-                             &sandbox, error);
+        status =
+            client_call(invocation, &(struct request){"POST", "/v1/sandboxes", .body = request},
+                        &sandbox, error);
     if (status == 0)
         status = secrets_supply(invocation, secrets, sandbox, error);
     if (status < 0)

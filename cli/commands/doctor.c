@@ -167,7 +167,7 @@ static void examine_upstreams(struct examination *exam)
     for (uint32_t i = 0; i < config->dns.count; i++)
         find(exam, "resolver", HEALTH_OK, NULL, "%s, port %u",
              address_format(&config->dns.servers[i].address).text, config->dns.servers[i].port);
-    if (!registries_find(&config->registries, "apt"))
+    if (!registries_find(&config->registries, SLICE("apt")))
         find(exam, "registry", HEALTH_WARNING,
              "add to the config: registries: {apt: {url: \"http://mirror.example/debian\"}}",
              "apt is in neither the config nor the host's sources; the guest image's is used");

@@ -63,8 +63,9 @@ static int attach(struct invocation *invocation, const json_t *state, json_t *re
         status = client_remove(invocation, json_text(request, "name"), false, error);
 
     if (status == 0)
-        status = client_call(invocation, &(struct request){"POST", "/v1/sandboxes", request, false},
-                             &sandbox, error);
+        status =
+            client_call(invocation, &(struct request){"POST", "/v1/sandboxes", .body = request},
+                        &sandbox, error);
     if (status == 0)
         status = secrets_supply(invocation, secrets, sandbox, error);
     json_array_extend(warnings, json_object_get(sandbox, "warnings"));

@@ -1,6 +1,3 @@
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 #include "cli/client.h"
 #include "cli/commands/commands.h"
 #include "cli/output.h"
@@ -8,23 +5,6 @@
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/ipc/keeper.h"
-
-/* A terminal has one line that is rewritten. Anything else gets them all. */
-static void show_progress(const char *text)
-{
-    struct winsize size = {0};
-    char line[256];
-
-    if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) < 0 || size.ws_col < 2) {
-        print_text(stderr, TINT_NONE, 0, text);
-        fputs(text[0] ? "\n" : "", stderr);
-        return;
-    }
-    text_copy_printable(line, MIN(sizeof(line), size.ws_col), slice_of(text));
-    fputs("\r\033[K", stderr);
-    print_text(stderr, TINT_FAINT, 0, line);
-    fflush(stderr);
-}
 
 int image_build(struct invocation *invocation, const char *name, json_t **manifest,
                 struct error *error)
@@ -34,14 +14,14 @@ int image_build(struct invocation *invocation, const char *name, json_t **manife
     int status = wishes_set(request, "name", slice_of(name), error);
 
     if (status == 0)
-        status = client_open(invocation, &(struct request){"POST", "/v1/images", request, false},
+        status = client_open(invocation, &(struct request){"POST", "/v1/images", .body = request},
                              &response, error);
     while (status == 0 && (status = response_read_json(&response, &event, error)) == 0 &&
            json_object_get(event, "output")) {
-        show_progress(json_text(event, "output"));
+        print_progress(json_text(event, "output"));
         json_release(&event);
     }
-    show_progress("");
+    print_progress("");
     if (status == 0 && !json_object_get(event, "image"))
         return FAIL(error, -EIO, "cannot build the image: %s",
                     json_text(json_object_get(event, "error"), "detail"));

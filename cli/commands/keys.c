@@ -138,7 +138,7 @@ int command_ca_rotate(struct invocation *invocation, struct error *error)
     const bool forces = option_value(invocation, OPTION_FORCE);
     CLEANUP(json_release) json_t *request = json_pack("{sb}", "force", forces);
     int status =
-        print_ca(invocation, &(struct request){"POST", "/v1/ca/rotate", request, false}, error);
+        print_ca(invocation, &(struct request){"POST", "/v1/ca/rotate", .body = request}, error);
 
     if (status == 0)
         log_line(forces ? "the earlier CAs are gone; running sandboxes must be given this one"

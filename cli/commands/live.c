@@ -10,7 +10,7 @@ static int change(struct invocation *invocation, const char *method, const json_
 {
     struct target target = client_sandbox_target(invocation->operands[0], "/policy");
     CLEANUP(json_release) json_t *sandbox = NULL;
-    int status = client_call(invocation, &(struct request){method, target.text, body, false},
+    int status = client_call(invocation, &(struct request){method, target.text, .body = body},
                              &sandbox, error);
     const json_t *rule;
     size_t i;

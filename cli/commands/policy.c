@@ -179,7 +179,8 @@ int command_policy_explain(struct invocation *invocation, struct error *error)
     const struct judge judge = {{policy, site_ceiling, tenant_ceiling},
                                 &settings->guard,
                                 &settings->config.registries,
-                                question.udp};
+                                question.udp,
+                                tenant_name};
     struct decision decision = decide_connection(&judge, &question.target);
     if (decision_allows(&decision) && decision.by_request && question.method.size > 0)
         decision = decide_method_and_path(&judge, &question.target, question.method, question.path);

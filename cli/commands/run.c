@@ -41,7 +41,7 @@ static int check_before_building(const struct invocation *invocation, const json
 static int create_sandbox(struct invocation *invocation, const json_t *request, json_t **sandbox,
                           struct error *error)
 {
-    const struct request create = {"POST", "/v1/sandboxes", request, false};
+    const struct request create = {"POST", "/v1/sandboxes", .body = request};
     CLEANUP(response_release) struct response response = RESPONSE_NONE;
     int status = client_open(invocation, &create, &response, error);
 

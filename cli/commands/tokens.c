@@ -15,7 +15,7 @@ int command_token_create(struct invocation *invocation, struct error *error)
         return FAIL(error, -EINVAL,
                     "say what the token is for: --role operator, --role auditor or --tenant NAME");
     if (status == 0)
-        status = client_call(invocation, &(struct request){"POST", "/v1/tokens", request, false},
+        status = client_call(invocation, &(struct request){"POST", "/v1/tokens", .body = request},
                              &made, error);
     if (status < 0)
         return status;

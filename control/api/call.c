@@ -61,6 +61,8 @@ static void stop_waiting(struct call *call)
 void call_release(struct call *call)
 {
     stop_waiting(call);
+    if (call->streamer)
+        call->streamer->release(call->state);
     json_release(&call->body);
     free(call->state);
     *call = (struct call){.control = call->control};

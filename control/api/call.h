@@ -65,6 +65,8 @@ struct call {
     struct digest basis; /* of the policy that `policy` is a change to */
     uint64_t serial;     /* of its request to keyd */
     void *state;
+    /* Set by a route that streams, which is then told of the exchange, with `state`. */
+    const struct responder *streamer;
     /* Set with exchange_take_over(). Borrows the client's socket. */
     void (*hand_over)(struct call *call, int client);
 };

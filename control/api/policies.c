@@ -20,12 +20,19 @@ static bool check_registries(struct call *call)
 
     for (uint32_t i = 0; i < head->registry_count; i++) {
         const char *name = head->registries[i];
-        if (registries_find(&control_config(call->control)->registries, name))
+        const struct registry *registry =
+            registries_find(&control_config(call->control)->registries, slice_of(name));
+        if (registry &&
+            (!call->caller.tenant[0] || registry_serves_tenant(registry, call->caller.tenant)))
             continue;
+
+        const int type = ecosystem_find(slice_of(name));
         call_fail(call, PROBLEM_REGISTRY_UNKNOWN,
                   "no address is known for the registry '%s'; add to the config: "
-                  "registries: {%s: {type: apt, url: \"http://mirror.example/debian\"}}",
-                  name, name);
+                  "registries: {%s: {type: %s, url: \"https://mirror.example%s\"}}%s",
+                  name, name, type < 0 ? "TYPE" : ecosystem_describe((enum ecosystem)type)->name,
+                  type < 0 ? "" : ecosystem_describe((enum ecosystem)type)->usual_path,
+                  type < 0 ? "; the types, and the usual names, are: " ECOSYSTEM_NAMES : "");
         return false;
     }
     return true;

@@ -2,7 +2,7 @@
 
 #include "control/store.h"
 #include "lib/base/clock.h"
-#include "lib/base/text.h"
+#include "lib/package/selector.h"
 
 struct search {
     struct query_message query;
@@ -48,7 +48,9 @@ static int read_tenant(const struct reading *in)
 
 static int read_package(const struct reading *in)
 {
-    return copy_text(in, in->query->package, sizeof(in->query->package));
+    return copy_text(in, in->query->package, sizeof(in->query->package)) < 0
+               ? -EINVAL
+               : selector_check_query(in->value, in->error);
 }
 
 static int read_digest(const struct reading *in)
@@ -183,7 +185,9 @@ static int read_query(struct call *call, struct query_message *query, struct err
         return FAIL(error, -EINVAL, "a tenant's token reads only that tenant's records");
     if (in.tenant[0])
         TEXT_COPY(query->tenant, slice_of(in.tenant));
-    query->as_events = slice_contains(http_field_find(fields, "Accept"), "text/event-stream");
+    query->form = slice_contains(http_field_find(fields, "Accept"), "text/event-stream")
+                      ? FORM_EVENTS
+                      : FORM_LINES;
     in.value = http_field_find(fields, "Last-Event-ID");
     return in.value.size > 0 && read_after(&in) < 0 ? FAIL_CONTEXT(error, -EINVAL, "Last-Event-ID")
                                                     : 0;
@@ -219,11 +223,28 @@ static void ask_for_flush(struct control *control)
                  &control->flushes_asked);
 }
 
-void records_get(struct call *call)
+/* The sandbox may be long gone, so it is looked for as the log's filter does. */
+static int read_inventory_query(struct call *call, struct query_message *query, struct error *error)
+{
+    const struct slice format = call_query(call);
+
+    if (format.size > 0 && !slice_is(format, "format=cyclonedx"))
+        return FAIL(error, -EINVAL, "the only parameter is format=cyclonedx");
+    query->form = format.size > 0 ? FORM_SBOM : FORM_INVENTORY;
+    query->types =
+        1U << RECORD_PACKAGE | 1U << RECORD_HTTP | 1U << RECORD_CONNECT | 1U << RECORD_CLOSE;
+    TEXT_COPY(query->tenant, slice_of(call->caller.tenant));
+    return read_sandbox(&(struct reading){call->control, call->caller.tenant, query,
+                                          slice_of(call->parameters[0]), error});
+}
+
+static void search_log(struct call *call,
+                       int (*read)(struct call *call, struct query_message *query,
+                                   struct error *error))
 {
     struct search *search = call->state = calloc(1, sizeof(*search));
     struct error error;
-    int status = search ? read_query(call, &search->query, &error) : FAIL_MEMORY(&error);
+    int status = search ? read(call, &search->query, &error) : FAIL_MEMORY(&error);
 
     if (status < 0) {
         call_fail(call,
@@ -236,6 +257,16 @@ void records_get(struct call *call)
     search->flush = ++call->control->flushes_asked;
     ask_for_flush(call->control);
     await_log(call);
+}
+
+void records_get(struct call *call)
+{
+    search_log(call, read_query);
+}
+
+void records_get_packages(struct call *call)
+{
+    search_log(call, read_inventory_query);
 }
 
 void records_handle(struct control *control, const struct peer *from, const struct message *message)

@@ -11,3 +11,6 @@ void records_get(struct call *call);
 /* Takes every message from auditd and the reader. */
 void records_handle(struct control *control, const struct peer *from,
                     const struct message *message);
+
+/* What has entered a sandbox, by its records. */
+call_step records_get_packages;

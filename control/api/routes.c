@@ -1,5 +1,6 @@
 #include "control/api/routes.h"
 
+#include "control/api/cache.h"
 #include "control/api/execs.h"
 #include "control/api/images.h"
 #include "control/api/keys.h"
@@ -29,12 +30,19 @@ static const struct route {
     {"GET", "/v1/sandboxes/{id}/secrets", secrets_list, TENANTS_TOO},
     {"PUT", "/v1/sandboxes/{id}/secrets/{env}", secrets_put, TENANTS_TOO},
     {"DELETE", "/v1/sandboxes/{id}/secrets/{env}", secrets_delete, TENANTS_TOO},
+    {"GET", "/v1/sandboxes/{id}/packages", records_get_packages, EVERYONE},
     {"POST", "/v1/sandboxes/{id}/execs", execs_create, TENANTS_TOO},
     {"GET", "/v1/sandboxes/{id}/execs/{exec}/stream", execs_stream, TENANTS_TOO},
     {"GET", "/v1/policies", policies_list, TENANTS_TOO},
     {"GET", "/v1/policies/{name}", policies_get_named, TENANTS_TOO},
     {"GET", "/v1/images", images_list, TENANTS_TOO},
     {"POST", "/v1/images", images_build, OPERATORS},
+    {"GET", "/v1/cache", cache_list, OPERATORS},
+    {"POST", "/v1/cache/warm", cache_warm, OPERATORS},
+    {"POST", "/v1/cache/prune", cache_prune, OPERATORS},
+    {"POST", "/v1/cache/verify", cache_verify, OPERATORS},
+    {"GET", "/v1/cache/export", cache_export, OPERATORS},
+    {"POST", "/v1/cache/import", cache_import, OPERATORS},
     {"GET", "/v1/ca", ca_get, EVERYONE},
     {"POST", "/v1/ca/rotate", ca_rotate, OPERATORS},
     {"GET", "/v1/records", records_get, EVERYONE},
@@ -58,6 +66,11 @@ static bool match(const struct route *route, struct slice path, struct call *cal
             return false;
     }
     return path.size == 0;
+}
+
+bool routes_take_upload(const struct http_head *request)
+{
+    return slice_is(http_path(request), "/v1/cache/import");
 }
 
 void routes_dispatch(struct call *call)

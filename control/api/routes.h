@@ -4,3 +4,6 @@
 #include "control/api/call.h"
 
 void routes_dispatch(struct call *call);
+
+/* Whether it is to be dispatched at once, and not when its body has come as JSON. */
+bool routes_take_upload(const struct http_head *request);

@@ -45,6 +45,10 @@ static void on_body(void *state, struct slice data)
 {
     struct connection *connection = state;
 
+    if (connection->call.streamer) {
+        connection->call.streamer->body(connection->call.state, data);
+        return;
+    }
     buffer_add(&connection->body, data);
     if (connection->body.failed)
         refuse_size(&connection->call);
@@ -64,14 +68,23 @@ static void on_body_end(void *state, const struct http_fields *trailers)
     struct slice text = buffer_slice(&connection->body);
     json_error_t error;
 
-    (void)trailers;
-    if (text.size > 0 && !(call->body = json_parse(text, &error)))
+    if (call->streamer)
+        call->streamer->body_end(call->state, trailers);
+    else if (text.size > 0 && !(call->body = json_parse(text, &error)))
         call_fail(call, PROBLEM_BAD_REQUEST, "the body is not JSON: line %d, column %d: %.*s",
                   error.line, error.column, SLICE_ARGS(without_quotation(error.text)));
     else
         routes_dispatch(call);
     buffer_free(&connection->body);
     steps_run(call->control);
+}
+
+static void on_drained(void *state)
+{
+    const struct call *call = &((struct connection *)state)->call;
+
+    if (call->streamer)
+        call->streamer->drained(call->state);
 }
 
 static void on_release(void *state)
@@ -100,7 +113,7 @@ static bool authenticate(struct connection *connection)
 
 static void on_request(void *owner, struct exchange *exchange)
 {
-    static const struct responder responder = {on_body, on_body_end, NULL, on_release};
+    static const struct responder responder = {on_body, on_body_end, on_drained, on_release};
     struct connection *connection = owner;
 
     connection->call.exchange = exchange;
@@ -110,10 +123,13 @@ static void on_request(void *owner, struct exchange *exchange)
         exchange->request.keep_alive = false;
         call_fail(&connection->call, PROBLEM_UNAUTHORIZED,
                   "send a valid token: Authorization: Bearer TOKEN");
+    } else if (routes_take_upload(&exchange->request)) {
+        routes_dispatch(&connection->call);
     } else if (exchange->request.length > BODY_MAX) {
         refuse_size(&connection->call);
-    } else if (slice_is_nocase(http_field_find(&exchange->request.fields, "Expect"),
-                               "100-continue")) {
+    }
+    if (!exchange->responded &&
+        slice_is_nocase(http_field_find(&exchange->request.fields, "Expect"), "100-continue")) {
         exchange_respond(exchange, &(struct http_head){.status = 100, .phrase = SLICE("Continue")});
     }
 }

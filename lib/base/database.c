@@ -129,9 +129,13 @@ sqlite3_stmt *database_query(struct database *database, const char *sql,
     sqlite3_stmt *statement = prepare(database, sql);
 
     for (int i = 0; statement && values && values[i].kind != SQL_END; i++) {
+        const struct slice bytes = values[i].bytes;
         int status = values[i].kind == SQL_IS_INTEGER
                          ? sqlite3_bind_int64(statement, i + 1, values[i].integer)
-                         : sqlite3_bind_text(statement, i + 1, values[i].text, -1, SQLITE_STATIC);
+                     : values[i].kind == SQL_IS_TEXT
+                         ? sqlite3_bind_text(statement, i + 1, values[i].text, -1, SQLITE_STATIC)
+                         : sqlite3_bind_blob(statement, i + 1, bytes.size ? bytes.data : "",
+                                             (int)bytes.size, SQLITE_STATIC);
         if (status != SQLITE_OK)
             return NULL;
     }
@@ -165,6 +169,12 @@ const char *database_text(sqlite3_stmt *rows, int column)
 {
     const unsigned char *text = sqlite3_column_text(rows, column);
     return text ? (const char *)text : "";
+}
+
+struct slice database_blob(sqlite3_stmt *rows, int column)
+{
+    const char *data = sqlite3_column_blob(rows, column);
+    return (struct slice){data, (size_t)sqlite3_column_bytes(rows, column)};
 }
 
 uint64_t database_integer(sqlite3_stmt *rows, int column)

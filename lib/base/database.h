@@ -22,14 +22,17 @@ struct sql_value {
     enum {
         SQL_END,
         SQL_IS_INTEGER,
-        SQL_IS_TEXT
+        SQL_IS_TEXT,
+        SQL_IS_BLOB
     } kind;
     int64_t integer;
     const char *text;
+    struct slice bytes;
 };
 
 #define SQL_INTEGER(value) ((struct sql_value){.kind = SQL_IS_INTEGER, .integer = (int64_t)(value)})
 #define SQL_TEXT(value) ((struct sql_value){.kind = SQL_IS_TEXT, .text = (value)})
+#define SQL_BLOB(value) ((struct sql_value){.kind = SQL_IS_BLOB, .bytes = (value)})
 #define SQL_VALUES(...) ((const struct sql_value[]){__VA_ARGS__, {0}})
 
 /* In both, `sql` is a string literal, and `values` may be NULL. */
@@ -43,6 +46,7 @@ void database_release(sqlite3_stmt **rows);
 
 /* Valid until the next row. NULL in the database is "". */
 const char *database_text(sqlite3_stmt *rows, int column);
+struct slice database_blob(sqlite3_stmt *rows, int column);
 uint64_t database_integer(sqlite3_stmt *rows, int column);
 
 /* Of the last INSERT. */

@@ -183,7 +183,14 @@ static const struct key tls_keys[] = {
 
 static const struct key cache_keys[] = {
     {"max_size", read_storage_size, AT(cache_size_max)},
+    {"index_lifetime", schema_read_duration, AT(index_lifetime_ms)},
     {.name = "s3"},
+    {0},
+};
+
+static const struct key advisory_keys[] = {
+    {"source", .read = config_read_advisory_source},
+    {"refresh", read_timeout, AT(advisories.refresh_ms)},
     {0},
 };
 
@@ -221,7 +228,7 @@ static const struct key top_keys[] = {
     {"network", .keys = network_keys},
     {"timeouts", .keys = timeout_keys},
     {"tls", .keys = tls_keys},
-    {"registries", config_read_registries, AT(registries)},
+    {"registries", .read = config_read_registries},
     {"cache", .keys = cache_keys},
     {"audit", .keys = audit_keys},
     {"vm", .keys = vm_keys},
@@ -232,7 +239,7 @@ static const struct key top_keys[] = {
     {"policy_dir", config_read_directory, AT(policy_directory)},
     {"ceiling", config_read_reference, AT(ceiling)},
     {"tenants", .read = config_read_tenants},
-    {.name = "advisories"},
+    {"advisories", .keys = advisory_keys},
     {.name = "alerts"},
     {0},
 };
@@ -249,6 +256,8 @@ static void set_defaults(struct config *config)
     config->timeouts.connect_ms = 10000;
     config->timeouts.idle_ms = 3600000;
     config->cache_size_max = 20 * GIB;
+    config->index_lifetime_ms = 60000;
+    config->advisories.refresh_ms = 3600000;
     config->segment_size = 64 * MIB;
     TEXT_COPY(config->policy_directory, SLICE(POLICY_DEFAULT_DIRECTORY));
     TEXT_COPY(config->image.suite, SLICE("bookworm"));
@@ -280,6 +289,6 @@ int config_load(const char *path, struct config *config, struct error *error)
         return status;
     if (config->gateway_name[0] == '\0')
         gethostname(config->gateway_name, sizeof(config->gateway_name) - 1);
-    host_complete_config("/", config);
+    host_complete_config("/", getenv("HOME"), config);
     return 0;
 }

@@ -11,6 +11,7 @@
 enum {
     CONFIG_PATH_MAX = 1024,
     CONFIG_REFERENCE_MAX = 256, /* a policy's name, or its absolute path */
+    CREDENTIALS_MAX = 65536,
     TENANTS_MAX = 256,
     SOURCES_MAX = 128,
     PROXY_EXCEPTIONS_MAX = 64,
@@ -95,7 +96,15 @@ struct config {
     char api_certificate[CONFIG_PATH_MAX], api_key[CONFIG_PATH_MAX];
     char ca_certificate[CONFIG_PATH_MAX], ca_key[CONFIG_PATH_MAX];
     struct registries registries;
-    uint64_t cache_size_max;
+    /* A line for each registry that has any: its name, a space, and Authorization's value. Of the
+     * workers only pkgcache is given them. */
+    char registry_credentials[CREDENTIALS_MAX];
+    struct {
+        char path[CONFIG_PATH_MAX]; /* else the URL, or neither */
+        struct registry_root server;
+        uint64_t refresh_ms;
+    } advisories;
+    uint64_t cache_size_max, index_lifetime_ms;
     uint64_t segment_size;
     uint32_t accel; /* enum accel */
     struct {

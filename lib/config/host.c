@@ -5,6 +5,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/text.h"
+#include "lib/config/clients.h"
 #include "lib/package/stanza.h"
 
 #define HOST_FILE_MAX MIB
@@ -23,7 +24,7 @@ static void add_resolvers(struct slice text, struct dns_upstreams *dns)
 static struct registry_root *add_archive(struct registries *registries, struct slice url,
                                          const char *found_in)
 {
-    struct registry *registry = (struct registry *)registries_find(registries, "apt");
+    struct registry *registry = (struct registry *)registries_find(registries, SLICE("apt"));
     struct registry_root root;
     struct error unusable;
 
@@ -126,19 +127,19 @@ static void complete_apt(int root, struct config *config)
     struct registries *registries = &config->registries;
     struct slice mirror = slice_of(config->image.mirror);
 
-    if (!registries_find(registries, "apt")) {
+    if (!registries_find(registries, SLICE("apt"))) {
         if (mirror.size > 0)
             add_archives(registries, mirror, slice_of(config->image.suite), "image.mirror");
         add_apt_files(root, registries);
     }
 
     const struct registry_root *debian =
-        find_debian_mirror(registries_find(registries, "apt"), config->image.suite);
+        find_debian_mirror(registries_find(registries, SLICE("apt")), config->image.suite);
     if (mirror.size == 0 && debian)
         TEXT_COPY(config->image.mirror, slice_of(debian->url));
 }
 
-void host_complete_config(const char *root_path, struct config *config)
+void host_complete_config(const char *root_path, const char *home, struct config *config)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(HOST_FILE_MAX);
     CLEANUP(fd_close) int root = directory_open(AT_FDCWD, root_path);
@@ -148,4 +149,5 @@ void host_complete_config(const char *root_path, struct config *config)
     if (config->dns.count == 0) /* as the C library does */
         add_resolvers(SLICE("nameserver 127.0.0.1"), &config->dns);
     complete_apt(root, config);
+    clients_complete_registries(root, home && home[0] == '/' ? home : NULL, &config->registries);
 }

@@ -3,8 +3,8 @@
 
 #include "lib/config/config.h"
 
-/* Fills in resolvers, the apt registry and the image's mirror from the system below `root`. */
-void host_complete_config(const char *root, struct config *config);
+/* Fills in resolvers, registries and the image's mirror from the system below `root`. */
+void host_complete_config(const char *root, const char *home, struct config *config);
 
 /*
  * Adds the archives in one of apt's source files, in either of its formats, to the registry "apt".

@@ -1,12 +1,22 @@
 #include "lib/config/registries.h"
 
-#include "lib/base/text.h"
-#include "lib/package/registry.h"
+#include "lib/base/base64.h"
+#include "lib/base/file.h"
+#include "lib/config/access.h"
+
+enum {
+    CREDENTIAL_MAX = 8192
+};
+
+struct credentials {
+    char username[256], password[CREDENTIAL_MAX / 2], token[CREDENTIAL_MAX / 2];
+};
 
 struct draft {
     struct registry *registry;
     struct registry_root suites; /* given to every root */
     bool typed;
+    const struct node *auth, *claims;
 };
 
 int config_read_word(const struct node *node, void *target, struct error *error)
@@ -33,8 +43,9 @@ static int read_url(const struct node *node, void *target, struct error *error)
 
     if (registry->root_count == ARRAY_SIZE(registry->roots))
         return FAIL_AT(node, error, "a registry has at most %d URLs", REGISTRY_ROOTS_MAX);
-    if (registry_root_parse(slice_trim(node->text), &registry->roots[registry->root_count], error) <
-        0)
+    struct slice url = slice_trim(node->text);
+    slice_strip_prefix(&url, "sparse+"); /* as Cargo writes it */
+    if (registry_root_parse(url, &registry->roots[registry->root_count], error) < 0)
         return FAIL_LOCATED(node, error, -EINVAL);
     registry->root_count++;
     return 0;
@@ -78,20 +89,142 @@ static int read_suites(const struct node *node, void *target, struct error *erro
     return schema_read_list(node, read_suite, target, error);
 }
 
+/* Errors do not repeat the text. */
+static int keep_credential(const struct node *node, struct slice text, char *out,
+                           struct error *error)
+{
+    char printable[CREDENTIAL_MAX / 2];
+
+    text_copy_printable(printable, sizeof(printable), slice_trim(text));
+    if (!printable[0] || !slice_is(slice_trim(text), printable))
+        return FAIL_AT(node, error, "this must be one line of up to %zu bytes",
+                       sizeof(printable) - 1);
+    text_copy(out, sizeof(printable), slice_of(printable));
+    return 0;
+}
+
+static int read_credential(const struct node *node, void *out, struct error *error)
+{
+    return keep_credential(node, node->text, out, error);
+}
+
+static int read_credential_file(const struct node *node, void *out, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+    char path[CONFIG_PATH_MAX];
+
+    if (config_read_file_path(node, path, error) < 0)
+        return -EINVAL;
+    return yaml_read_file(path, &text, error) < 0
+               ? FAIL_LOCATED(node, error, -EINVAL)
+               : keep_credential(node, buffer_slice(&text), out, error);
+}
+
+static int read_username(const struct node *node, void *target, struct error *error)
+{
+    struct credentials *credentials = target;
+    return schema_read_text(node, credentials->username, sizeof(credentials->username), error);
+}
+
+static int read_auth(const struct node *node, const struct registry *registry,
+                     struct config *config, struct error *error)
+{
+    static const struct key keys[] = {
+        {"token_file", read_credential_file, .offset = offsetof(struct credentials, token)},
+        {"token", read_credential, .offset = offsetof(struct credentials, token)},
+        {"username", .read = read_username},
+        {"password_file", read_credential_file, .offset = offsetof(struct credentials, password)},
+        {"password", read_credential, .offset = offsetof(struct credentials, password)},
+        {0},
+    };
+    struct credentials given = {0};
+    char pair[sizeof(given.username) + sizeof(given.password)], basic[CREDENTIAL_MAX];
+    const size_t used = strlen(config->registry_credentials);
+
+    if (schema_read_map(node, keys, &given, error) < 0)
+        return -EINVAL;
+    if (!given.token[0] == !given.password[0] || !given.username[0] != !given.password[0])
+        return FAIL_AT(node, error, "give a token, or else a username and a password");
+    TEXT_FORMAT(pair, "%s:%s", given.username, given.password);
+    base64_encode(slice_of(pair), basic, sizeof(basic));
+
+    /* Cargo's registries take a token with no scheme. */
+    const char *scheme = !given.token[0]                          ? "Basic "
+                         : registry->ecosystem == ECOSYSTEM_CARGO ? ""
+                                                                  : "Bearer ";
+    return text_format(config->registry_credentials + used, CREDENTIALS_MAX - used, "%s %s%s\n",
+                       registry->name, scheme, given.token[0] ? given.token : basic)
+               ? 0
+               : FAIL_AT(node, error, "the registries' credentials take more than %d bytes",
+                         CREDENTIALS_MAX);
+}
+
+static int add_to_list(const struct node *node, char list[REGISTRY_LIST_MAX], const char *word,
+                       struct error *error)
+{
+    const size_t used = strlen(list);
+
+    return text_format(list + used, REGISTRY_LIST_MAX - used, "%s ", word)
+               ? 0
+               : FAIL_AT(node, error, "the list takes more than %d characters", REGISTRY_LIST_MAX);
+}
+
+static int read_claim(const struct node *node, void *target, struct error *error)
+{
+    struct registry *registry = target;
+    const struct package_name glob = ecosystem_normalise_glob(registry->ecosystem, node->text);
+
+    if (!glob.text[0] || (glob.text[0] == '@' && !strpbrk(glob.text, "/*")))
+        return FAIL_AT(node, error, "'%s' is not a package's name, or a pattern like \"@acme/*\"",
+                       node->text.data);
+    return add_to_list(node, registry->claims, glob.text, error);
+}
+
+static int read_tenant(const struct node *node, void *registry, struct error *error)
+{
+    if (node->text.size == 0 || !slice_is_alphanumeric_or(node->text, "._-"))
+        return FAIL_AT(node, error, "'%s' is not a tenant's name", node->text.data);
+    return add_to_list(node, ((struct registry *)registry)->tenants, node->text.data, error);
+}
+
+static int read_tenants(const struct node *node, void *target, struct error *error)
+{
+    struct registry *registry = ((struct draft *)target)->registry;
+
+    if (schema_read_list(node, read_tenant, registry, error) < 0)
+        return -EINVAL;
+    return registry->tenants[0] ? 0
+                                : FAIL_AT(node, error, "name some tenants, or remove this for all");
+}
+
+static int read_root(const struct node *node, struct registry_root *root, struct error *error)
+{
+    return registry_root_parse(slice_trim(node->text), root, error) < 0
+               ? FAIL_LOCATED(node, error, -EINVAL)
+               : 0;
+}
+
+static int read_sum_database(const struct node *node, void *draft, struct error *error)
+{
+    return read_root(node, &((struct draft *)draft)->registry->sum_database, error);
+}
+
 static const struct key registry_keys[] = {
     {"url", .read = read_urls},
     {"urls", .read = read_urls},
     {"type", .read = read_type},
     {"hosts", .read = read_hosts},
     {"suites", .read = read_suites},
-    {.name = "auth"},
-    {.name = "claims"},
-    {.name = "tenants"},
+    {"auth", schema_keep_node, .offset = offsetof(struct draft, auth)},
+    {"claims", schema_keep_node, .offset = offsetof(struct draft, claims)},
+    {"tenants", .read = read_tenants},
+    {"sumdb", .read = read_sum_database},
     {0},
 };
 
-static int read_registry(const struct node *member, struct registry *registry, struct error *error)
+static int read_registry(const struct node *member, struct config *config, struct error *error)
 {
+    struct registry *registry = &config->registries.all[config->registries.count++];
     struct draft draft = {.registry = registry};
 
     if (config_read_word(member->key, registry->name, error) < 0 ||
@@ -101,23 +234,40 @@ static int read_registry(const struct node *member, struct registry *registry, s
         return FAIL_AT(member->key, error, "the registry needs a type, one of: " ECOSYSTEM_NAMES);
     if (registry->root_count == 0)
         return FAIL_AT(member->key, error, "the registry needs a url");
+    if (registry->root_count > 1 && registry->ecosystem != ECOSYSTEM_APT)
+        return FAIL_AT(member->key, error, "only apt takes several URLs; make a registry for each");
+    if ((draft.claims && schema_read_list(draft.claims, read_claim, registry, error) < 0) ||
+        (draft.auth && read_auth(draft.auth, registry, config, error) < 0))
+        return -EINVAL;
     for (size_t root = 0; root < registry->root_count; root++)
         for (size_t i = 0; i < draft.suites.suite_count; i++)
             registry_root_add_suite(&registry->roots[root], slice_of(draft.suites.suites[i]));
+    registry->named_hosts = registry->host_count;
     TEXT_FORMAT(registry->found_in, "%s:%u", member->source, member->key->line);
     return 0;
 }
 
+int config_read_advisory_source(const struct node *node, void *target, struct error *error)
+{
+    struct config *config = target;
+
+    if (slice_contains(node->text, "://"))
+        return read_root(node, &config->advisories.server, error);
+    return slice_ends_with(node->text, ".zip")
+               ? config_read_file_path(node, config->advisories.path, error)
+               : config_read_directory(node, config->advisories.path, error);
+}
+
 int config_read_registries(const struct node *node, void *target, struct error *error)
 {
-    struct registries *registries = target;
+    const struct registries *registries = &((struct config *)target)->registries;
 
     if (node->kind != NODE_MAP)
         return FAIL_AT(node, error, "expected registries by name, such as 'apt: {url: ...}'");
     for (const struct node *member = node->first; member; member = member->next) {
         if (registries->count == ARRAY_SIZE(registries->all))
             return FAIL_AT(member->key, error, "more than %d registries", REGISTRIES_MAX);
-        if (read_registry(member, &registries->all[registries->count++], error) < 0)
+        if (read_registry(member, target, error) < 0)
             return -EINVAL;
     }
     return 0;

@@ -1,10 +1,10 @@
-/* The config's `registries` section. */
+/* The config's `registries` and `advisories` sections. */
 #pragma once
 
 #include "lib/config/schema.h"
 
-/* Into a struct registries. */
-node_reader config_read_registries;
+/* Into the whole config. */
+node_reader config_read_registries, config_read_advisory_source;
 
 /* A registry's or a suite's name, into char[REGISTRY_WORD_MAX]. */
 node_reader config_read_word;

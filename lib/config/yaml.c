@@ -19,6 +19,7 @@ struct reader {
     struct slice text;
     const char *source;
     size_t nodes;
+    bool is_data;
     struct error *error;
 };
 
@@ -66,11 +67,16 @@ static void add_plainly(struct slice bytes, struct buffer *text)
 
 int yaml_read_file(const char *path, struct buffer *text, struct error *error)
 {
-    CLEANUP(buffer_free) struct buffer raw = BUFFER_UP_TO(YAML_SIZE_MAX);
+    return yaml_read_file_up_to(path, YAML_SIZE_MAX, text, error);
+}
+
+int yaml_read_file_up_to(const char *path, size_t most, struct buffer *text, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer raw = BUFFER_UP_TO(most);
     int status = file_read(AT_FDCWD, path, &raw);
     struct slice bytes = buffer_slice(&raw);
 
-    *text = BUFFER_UP_TO(2 * YAML_SIZE_MAX + 1);
+    *text = BUFFER_UP_TO(2 * most + 1);
     if (status == 0 &&
         (slice_starts_with(bytes, "\xff\xfe") || slice_starts_with(bytes, "\xfe\xff"))) {
         status = convert_utf16(bytes, text);
@@ -79,7 +85,7 @@ int yaml_read_file(const char *path, struct buffer *text, struct error *error)
         add_plainly(bytes, text);
     }
     if (status == -EFBIG)
-        return FAIL(error, status, "%s is larger than %zu MiB", path, YAML_SIZE_MAX / MIB);
+        return FAIL(error, status, "%s is larger than %zu MiB", path, most / MIB);
     if (status < 0 || text->failed)
         return FAIL_CAUSE(error, status < 0 ? status : -ENOMEM, "cannot read %s", path);
     return check_encoding(path, buffer_slice(text), error);
@@ -223,7 +229,7 @@ static int read_member(struct reader *reader, unsigned depth, const struct node 
     CLEANUP(yaml_release) struct node *key = NULL;
     int status = read_node(reader, depth, &key);
 
-    if (status == 0)
+    if (status == 0 && !reader->is_data)
         status = check_key(map, key, reader->error);
     if (status == 0)
         status = advance(reader);
@@ -296,20 +302,20 @@ static int read_documents(struct reader *reader, struct node **root)
             return status;
         if (document->kind == NODE_EMPTY)
             continue;
-        if (*root)
+        if (*root && !reader->is_data)
             return FAIL_AT(document, reader->error, "a second document starts here; use one");
+        document->next = *root;
         *root = document;
         document = NULL;
     }
 }
 
-int yaml_parse(struct slice text, const char *source, struct node **root, struct error *error)
+static int parse(struct reader reader, struct node **root)
 {
-    struct reader reader = {.text = text, .source = source, .error = error};
+    const struct slice text = reader.text;
+    struct error *error = reader.error;
     struct node *parsed = NULL;
 
-    if (text.size > YAML_SIZE_MAX)
-        return FAIL(error, -EFBIG, "%s is larger than %zu MiB", source, YAML_SIZE_MAX / MIB);
     if (!yaml_parser_initialize(&reader.parser))
         return FAIL_MEMORY(error);
     yaml_parser_set_input_string(&reader.parser,
@@ -325,4 +331,18 @@ int yaml_parse(struct slice text, const char *source, struct node **root, struct
     else
         *root = parsed;
     return status;
+}
+
+int yaml_parse(struct slice text, const char *source, struct node **root, struct error *error)
+{
+    if (text.size > YAML_SIZE_MAX)
+        return FAIL(error, -EFBIG, "%s is larger than %zu MiB", source, YAML_SIZE_MAX / MIB);
+    return parse((struct reader){.text = text, .source = source, .error = error}, root);
+}
+
+int yaml_parse_data(struct slice text, const char *source, struct node **documents,
+                    struct error *error)
+{
+    return parse((struct reader){.text = text, .source = source, .is_data = true, .error = error},
+                 documents);
 }

@@ -27,6 +27,7 @@ enum keeper_descriptor {
 #define IMAGE_MODULES "modules.cpio"
 #define IMAGE_ROOT "root.ext4"
 #define IMAGE_APT_SOURCES "sources.list"
+#define IMAGE_NPM_REGISTRY "npm-registry" /* where its npm asks */
 
 /* Beside the images: "kvm: " or "emulated: " and how that was found, then the host's boot id. */
 #define IMAGES_ACCEL ".accel"

@@ -63,11 +63,13 @@ static void terminate_ask(union message_body *body)
 {
     TERMINATE(body->ask.authority);
     TERMINATE(body->ask.path);
+    TERMINATE(body->ask.range);
 }
 
 static void terminate_answer(union message_body *body)
 {
     TERMINATE(body->answer.content_type);
+    TERMINATE(body->answer.purl);
     TERMINATE(body->answer.detail);
 }
 
@@ -129,6 +131,9 @@ static const struct {
     [MESSAGE_PACKAGE_ASK] = {PROXYD, BODY(ask), terminate_ask},
     [MESSAGE_PACKAGE_CANCEL] = {PROXYD, BODY(serial), NULL},
     [MESSAGE_PACKAGE_ANSWER] = {PKGCACHE, BODY(answer), terminate_answer},
+    [MESSAGE_CHORE] = {CONTROL, 0, NULL},
+    [MESSAGE_ADVISORIES_ASK] = {PKGCACHE, BODY(serial), NULL},
+    [MESSAGE_ADVISORIES] = {SUPERVISOR, BODY(serial), NULL},
     [MESSAGE_SECRET] = {CONTROL | KEYD, BODY(secret), NULL},
     [MESSAGE_ROTATE] = {CONTROL, BODY(rotation), NULL},
     [MESSAGE_DONE] = {KEYD, BODY(done), terminate_done},

@@ -61,6 +61,11 @@ enum message_type {
     MESSAGE_PACKAGE_CANCEL,
     MESSAGE_PACKAGE_ANSWER, /* the file, with the first answer that is not a refusal */
 
+    /* pkgcache and others. */
+    MESSAGE_CHORE,          /* from control: a socket, for pkgcache/chores/chore.h */
+    MESSAGE_ADVISORIES_ASK, /* to the supervisor, for a feed's archive below advisories.source */
+    MESSAGE_ADVISORIES,     /* the file, if it can be opened */
+
     /* keyd and its peers. */
     MESSAGE_SECRET, /* from control, a value to keep; from keyd, what it now has */
     MESSAGE_ROTATE,
@@ -209,10 +214,19 @@ struct sandbox_message {
     } entrance;
 };
 
+/* How the records that a query finds are given back. */
+enum query_form {
+    FORM_LINES,
+    FORM_EVENTS,
+    FORM_INVENTORY, /* added up, to what has entered the sandbox */
+    FORM_SBOM,
+};
+
 struct query_message {
     uint64_t after_seq, since_us, until_us;
     uint32_t types; /* a bit for each; 0 for all */
-    uint32_t denied, follow, as_events;
+    uint32_t denied, follow;
+    uint32_t form; /* enum query_form */
     char sandbox[sizeof(((struct identity *)0)->id)];
     char tenant[SANDBOX_NAME_MAX + 1];
     char host[NAME_LENGTH_MAX + 3]; /* a name, an address, or "*." and a suffix */
@@ -234,6 +248,9 @@ struct resolve_message {
 struct package_ask_message {
     uint64_t serial, flow;
     struct handle handle;
+    uint8_t is_secure, is_head, wants_json;
+    uint8_t hides_refusals; /* its client does not say why an index was refused */
+    char range[48];         /* if it is sure to be honoured */
     char authority[sizeof(struct authority_text)];
     char path[REGISTRY_URL_MAX + PACKAGE_PATH_MAX]; /* decoded, with no query */
 };
@@ -241,10 +258,13 @@ struct package_ask_message {
 struct package_answer_message {
     uint64_t serial;
     uint32_t reason;         /* enum reason; anything but REASON_NONE ends the request */
+    uint32_t is_whole;       /* otherwise more answers follow, and `size` is 0 if it is not known */
+    uint32_t is_index;       /* which may change */
     uint64_t size, released; /* how much of the file may be sent so far */
-    uint64_t modified;       /* in seconds since 1970 */
-    char content_type[64];
-    char detail[160];
+    uint64_t modified;       /* in seconds since 1970, or 0 */
+    struct digest digest;
+    char content_type[48];
+    char purl[200], detail[160]; /* of a refusal */
 };
 
 struct vm_message {

@@ -14,7 +14,8 @@ int registry_root_parse(struct slice text, struct registry_root *root, struct er
     struct url url;
 
     if (url_parse(text, &url) < 0 && slice_contains(text, "@"))
-        return FAIL(error, -EINVAL, "a registry's URL cannot hold credentials");
+        return FAIL(error, -EINVAL,
+                    "a registry's URL cannot hold credentials; give them under 'auth'");
     if (url_parse(text, &url) < 0 || !slice_is_alphanumeric_or(url.path, "/._-~+:%@"))
         return FAIL(error, -EINVAL, "'%.*s' is not a URL like http://mirror.example/debian",
                     SLICE_ARGS(text));
@@ -59,56 +60,130 @@ bool registry_root_add_suite(struct registry_root *root, struct slice suite)
     return text_copy(root->suites[root->suite_count++], REGISTRY_WORD_MAX, suite);
 }
 
-const struct registry *registries_find(const struct registries *registries, const char *name)
+static bool has_host(const struct registry *registry, const struct name *host)
+{
+    for (size_t i = 0; i < registry->host_count; i++)
+        if (name_equal(&registry->hosts[i], host))
+            return true;
+    return false;
+}
+
+void registry_add_host(struct registry *registry, const struct name *host)
+{
+    if (registry->host_count < ARRAY_SIZE(registry->hosts) && !has_host(registry, host))
+        registry->hosts[registry->host_count++] = *host;
+}
+
+const struct registry *registries_find(const struct registries *registries, struct slice name)
 {
     for (size_t i = 0; i < registries->count; i++)
-        if (slice_is_nocase(slice_of(name), registries->all[i].name))
+        if (slice_is_nocase(name, registries->all[i].name))
             return &registries->all[i];
     return NULL;
 }
 
-static enum registry_door door_of_root(const struct registry *registry,
-                                       const struct registry_root *root,
-                                       const struct authority *where)
+bool registry_serves_tenant(const struct registry *registry, const char *tenant)
 {
-    bool own = authority_same_host(&root->authority, where), further = false;
-
-    for (size_t i = 0; i < registry->host_count; i++)
-        further |= name_equal(&registry->hosts[i], &where->name);
-    if (!own && !further)
-        return DOOR_NONE;
-    if (where->port == 0 || where->port == root->clear_port || (further && where->port == 80))
-        return DOOR_CLEAR;
-    return where->port == 443 || where->port == root->authority.port ? DOOR_TLS : DOOR_NONE;
+    for (struct slice rest = slice_of(registry->tenants), name; slice_next_word(&rest, &name);)
+        if (slice_equal(name, slice_of(tenant)))
+            return true;
+    return !registry->tenants[0];
 }
 
-enum registry_door registry_door_at(const struct registry *registry, const struct authority *where)
+bool claims_cover(struct slice claims, struct slice name)
 {
-    enum registry_door best = DOOR_NONE;
+    for (struct slice glob; slice_next_word(&claims, &glob);)
+        if (package_glob_matches(glob, name))
+            return true;
+    return false;
+}
 
-    for (size_t i = 0; i < registry->root_count && best != DOOR_CLEAR; i++) {
-        enum registry_door door = door_of_root(registry, &registry->roots[i], where);
-        if (door != DOOR_NONE)
-            best = door;
+const struct registry *registries_find_claimant(const struct registries *registries,
+                                                enum ecosystem ecosystem, struct slice name)
+{
+    for (const struct registry *each = registries->all; each < registries->all + registries->count;
+         each++)
+        if (each->ecosystem == ecosystem && each->claims[0] &&
+            claims_cover(slice_of(each->claims),
+                         slice_of(ecosystem_normalise(ecosystem, name).text)))
+            return each;
+    return NULL;
+}
+
+static bool root_is_at(const struct registry *registry, const struct registry_root *root,
+                       const struct authority *where)
+{
+    const bool is_further = has_host(registry, &where->name);
+
+    return (is_further || authority_same_host(&root->authority, where)) &&
+           (where->port == 0 || where->port == 443 || where->port == root->clear_port ||
+            where->port == root->authority.port || (is_further && where->port == 80));
+}
+
+bool registry_is_at(const struct registry *registry, const struct authority *where)
+{
+    for (size_t i = 0; i < registry->root_count; i++)
+        if (root_is_at(registry, &registry->roots[i], where))
+            return true;
+    return false;
+}
+
+/* `weight` keeps a root's whole path ahead of any other way to match. */
+static void try_prefix(const struct registry_root *root, struct slice prefix, struct slice path,
+                       size_t weight, struct registry_match *best)
+{
+    struct slice below = slice_skip(path, prefix.size);
+
+    if (slice_equal(slice_head(path, prefix.size), prefix) && slice_strip_prefix(&below, "/") &&
+        weight + prefix.size > best->merit)
+        *best = (struct registry_match){root, below, weight + prefix.size};
+}
+
+/* Under another name, a mirror of /debian may be asked for that though it is at /mirrors/debian. */
+static void try_other_paths(const struct registry *registry, const struct registry_root *root,
+                            struct slice path, struct registry_match *best)
+{
+    struct slice ending = registry_root_path(root);
+
+    for (struct slice rest; slice_cut(slice_skip(ending, 1), '/', NULL, &rest);) {
+        ending = slice_skip(ending, ending.size - rest.size - 1);
+        try_prefix(root, ending, path, 1, best);
     }
-    return best;
+    try_prefix(root, slice_of(ecosystem_describe(registry->ecosystem)->usual_path), path, 1, best);
+    if (registry->ecosystem != ECOSYSTEM_APT)
+        try_prefix(root, SLICE(""), path, 1, best);
 }
 
-const struct registry_root *registry_match(const struct registry *registry,
-                                           const struct authority *where, struct slice path,
-                                           struct slice *below)
+/* Such a file is known by its name, wherever the index put it. */
+static void try_as_file(const struct registry *registry, const struct registry_root *root,
+                        struct slice path, struct registry_match *best)
 {
-    const struct registry_root *best = NULL;
+    struct slice suffixes = slice_of(ecosystem_describe(registry->ecosystem)->file_suffixes),
+                 suffix;
+    const struct slice own = registry_root_path(root);
+    size_t shared = 0;
 
-    for (size_t i = 0; i < registry->root_count; i++) {
-        const struct registry_root *root = &registry->roots[i];
-        struct slice rest = path;
-        if (door_of_root(registry, root, where) != DOOR_CLEAR ||
-            !slice_strip_prefix(&rest, root->url + root->path_offset) ||
-            !slice_strip_prefix(&rest, "/") || (best && rest.size >= below->size))
+    while (shared < MIN(own.size, path.size) && own.data[shared] == path.data[shared])
+        shared++;
+    while (!best->root && slice_next_word(&suffixes, &suffix))
+        if (path.size > suffix.size &&
+            slice_equal(slice_skip(path, path.size - suffix.size), suffix))
+            *best = (struct registry_match){root, slice_skip(path, 1), 1 + shared};
+}
+
+struct registry_match registry_match(const struct registry *registry, const struct authority *where,
+                                     struct slice path)
+{
+    struct registry_match best = {0};
+
+    for (const struct registry_root *root = registry->roots;
+         root < registry->roots + registry->root_count; root++) {
+        if (where && !root_is_at(registry, root, where))
             continue;
-        best = root;
-        *below = rest;
+        try_prefix(root, registry_root_path(root), path, REGISTRY_URL_MAX, &best);
+        if (!where || has_host(registry, &where->name))
+            try_other_paths(registry, root, path, &best);
+        try_as_file(registry, root, path, &best);
     }
     return best;
 }
@@ -118,7 +193,7 @@ bool package_path_is_valid(struct slice path)
     struct slice segment;
 
     if (path.size == 0 || path.size >= PACKAGE_PATH_MAX || slice_ends_with(path, "/") ||
-        !slice_is_alphanumeric_or(path, "/._-~+:@!"))
+        !slice_is_alphanumeric_or(path, "/._-~+:@!="))
         return false;
     while (slice_next(&path, '/', &segment))
         if (segment.size == 0 || slice_is(segment, ".") || slice_is(segment, ".."))

@@ -44,6 +44,11 @@ struct advice advice_for_denial(enum reason reason, const struct authority *targ
             "one that pins certificates needs a rule with no method, path, secret or inspect");
     else if (reason == REASON_SECRET_UNAVAILABLE)
         TEXT_FORMAT(advice.text, "to supply it: postern secret set SANDBOX VARIABLE");
+    else if (reason == REASON_TOO_YOUNG || reason == REASON_ADVISORY ||
+             reason == REASON_AGE_UNKNOWN)
+        TEXT_FORMAT(advice.text, "packages.exceptions in the policy can let it in for a while");
+    else if (reason == REASON_ARTIFACT_CHANGED)
+        TEXT_FORMAT(advice.text, "if the change is honest: postern cache prune --package PURL");
     else if (limit_for(reason))
         TEXT_FORMAT(advice.text, "limits.%s in the policy sets the limit", limit_for(reason));
     return advice;

@@ -203,9 +203,9 @@ int builder_finish(struct builder *builder, struct policy **out, struct error *e
     if (!policy)
         return FAIL_MEMORY(error);
     memcpy(policy, head, sizeof(*head));
+    slice_copy(strings, (void *)policy_strings(policy), strings.size);
     if (rules.size > 0) {
         memcpy((void *)policy_rules(policy), rules.data, rules.size);
-        memcpy((void *)policy_strings(policy), strings.data, strings.size);
         qsort_r((void *)policy_rules(policy), policy->rule_count, sizeof(struct rule),
                 compare_rules, (void *)policy_strings(policy));
     }

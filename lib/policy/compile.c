@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "lib/base/text.h"
+#include "lib/package/lockfile.h"
 #include "lib/policy/describe.h"
 #include "lib/policy/library.h"
 #include "lib/policy/syntax.h"
@@ -21,6 +22,7 @@ struct job {
     struct policy_context context;
     json_t *visited; /* by key: true while it is being read, false afterwards */
     size_t text_size;
+    const struct document *document; /* which is being read */
 };
 
 /* One policy file. */
@@ -29,6 +31,7 @@ struct document {
     struct slice text;
     bool is_named; /* the operator's, from the library */
     unsigned depth;
+    const json_t *pins; /* that the library has read for it */
 };
 
 static int read_document(struct job *job, const struct document *document, struct error *error);
@@ -60,6 +63,7 @@ static int find_named(struct job *job, const char *name, struct document *found,
     found->file = json_text(entry, "file");
     found->text = json_slice(json_object_get(entry, "text"));
     found->is_named = true;
+    found->pins = json_object_get(entry, "pins");
     return 0;
 }
 
@@ -78,23 +82,65 @@ static int find_file(struct job *job, const char *path, struct document *found, 
                             : FAIL(error, -EINVAL, "the text of %s is not in policy.files", path);
 }
 
-/* Returns whether it is a name. A policy in the library finds its neighbours there, by their files.
- */
-static bool make_key(const struct document *child, struct slice written, char key[PATH_MAX])
+static void make_path(const struct document *child, struct slice written, char path[PATH_MAX])
 {
     struct slice directory = {0};
 
-    if (!config_is_path(written) || child->is_named) {
-        text_copy(key, PATH_MAX,
-                  config_is_path(written) && child->depth > 0 ? library_name_of(written) : written);
-        return true;
-    }
     if (!slice_starts_with(written, "/") &&
         slice_cut_last(slice_of(child->file), '/', &directory, NULL))
         directory.size++;
     slice_strip_prefix(&written, "./");
-    text_format(key, PATH_MAX, "%.*s%.*s", SLICE_ARGS(directory), SLICE_ARGS(written));
-    return false;
+    text_format(path, PATH_MAX, "%.*s%.*s", SLICE_ARGS(directory), SLICE_ARGS(written));
+}
+
+/* Returns whether it is a name. One in the library finds its neighbours there, by their files. */
+static bool make_key(const struct document *child, struct slice written, char key[PATH_MAX])
+{
+    if (config_is_path(written) && !child->is_named) {
+        make_path(child, written, key);
+        return false;
+    }
+    text_copy(key, PATH_MAX,
+              config_is_path(written) && child->depth > 0 ? library_name_of(written) : written);
+    return true;
+}
+
+/* The source keeps only the pins, since it goes into the log and a lockfile's URLs may hold tokens.
+ */
+static int make_pins(struct job *job, const char *path, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer pins = BUFFER_UP_TO(LOCKFILE_SIZE_MAX);
+    json_t *files = json_object_get(job->source, "files");
+    const json_t *text = json_object_get(files, path);
+
+    if (!text && !job->context.reads_files)
+        return FAIL(error, -EINVAL, "the text of %s is not in policy.files", path);
+    if ((text ? lockfile_parse(path, json_slice(text), &pins, error)
+              : lockfile_read(path, &pins, error)) < 0)
+        return -EINVAL;
+    json_object_del(files, path);
+    return json_object_set_new(member_map(job->source, "pins"), path,
+                               json_string(buffer_text(&pins))) < 0
+               ? FAIL_MEMORY(error)
+               : 0;
+}
+
+static int find_pins(struct compiler *compiler, struct slice written, struct slice *pins,
+                     struct error *error)
+{
+    struct job *job = CONTAINER_OF(compiler, struct job, compiler);
+    char path[PATH_MAX];
+
+    if (job->document->is_named) {
+        *pins = json_slice(json_object_getn(job->document->pins, written.data, written.size));
+        return 0;
+    }
+    make_path(job->document, written, path);
+    if (!json_object_get(json_object_get(job->source, "pins"), path) &&
+        make_pins(job, path, error) < 0)
+        return -EINVAL;
+    *pins = json_slice(json_object_get(json_object_get(job->source, "pins"), path));
+    return 0;
 }
 
 static int read_parent(struct job *job, const struct document *child, const struct node *node,
@@ -139,6 +185,7 @@ static int read_document(struct job *job, const struct document *document, struc
 
     const size_t narrowings = job->compiler.inherited_narrowings =
         buffer_size(&job->compiler.narrowings);
+    job->document = document;
     job->compiler.earlier_secrets = job->compiler.builder.head.secret_count;
 
     int status = syntax_read_file(&job->compiler, file, document->text, &parents, error);
@@ -208,7 +255,7 @@ static int check_members(json_t *source, struct error *error)
     } kinds[] = {
         {"file text mode", "a string", JSON_STRING},
         {"extends allow deny packages secret", "an array of strings", JSON_ARRAY},
-        {"files", "an object of strings", JSON_OBJECT},
+        {"files pins", "an object of strings", JSON_OBJECT},
     };
 
     if (!json_is_object(source))
@@ -228,7 +275,7 @@ static int read_source(struct job *job, struct error *error)
 {
     const json_t *names = json_object_get(job->source, "extends");
     const struct document top = {json_text(job->source, "file"),
-                                 json_slice(json_object_get(job->source, "text")), false, 0};
+                                 json_slice(json_object_get(job->source, "text")), false, 0, NULL};
     int status = read_live_rules(job, error);
 
     if (job->context.library)
@@ -262,7 +309,9 @@ static int finish(struct job *job, struct policy **policy, struct error *error)
     head->lists_allowed =
         compiler->has_allow_list || (compiler->has_network && !compiler->has_deny_list);
 
-    int status = builder_finish(&job->compiler.builder, policy, error);
+    int status = package_section_finish(&job->compiler.packages, &job->compiler.builder, error);
+    if (status == 0)
+        status = builder_finish(&job->compiler.builder, policy, error);
     if (status == 0 && job->context.warnings)
         policy_warn_of_idle_rules(*policy, job->context.warnings);
     return status;
@@ -279,12 +328,15 @@ int policy_compile(json_t *source, const struct policy_context *context, struct 
         job.context = *context;
     job.compiler.warnings = job.context.warnings;
     job.compiler.narrowings = BUFFER_UP_TO(NARROWINGS_MAX * sizeof(struct pattern));
+    job.compiler.find_pins = find_pins;
     builder_init(&job.compiler.builder);
+    package_section_init(&job.compiler.packages);
     if (status == 0)
         status = read_source(&job, error);
     if (status == 0)
         status = finish(&job, policy, error);
     builder_free(&job.compiler.builder);
+    package_section_free(&job.compiler.packages);
     buffer_free(&job.compiler.narrowings);
     json_release(&job.compiler.live_rules);
     return status;

@@ -3,7 +3,8 @@
  * database and the log, and every member is optional. These come from the caller:
  *
  *     file, text              a policy file's name and contents
- *     files                   {PATH: TEXT}, for those that it extends by path
+ *     files                   {PATH: TEXT}, for those that it extends by path, and its lockfiles
+ *     pins                    {PATH: TEXT}, into which compiling turns a lockfile; see lockfile.h
  *     extends                 [NAME]
  *     allow, deny, packages   [TEXT], as flags give them
  *     secret                  the same
@@ -11,7 +12,7 @@
  *
  * And these from the gateway:
  *
- *     named        {NAME: {file, text}}, for the site and shipped policies that it uses
+ *     named        {NAME: {file, text, pins}}, for the site and shipped policies that it uses
  *     live         [{allow or deny: RULE, by_tenant}], oldest first
  *     tenant       who wrote it, if that was not the operator
  *     quarantine
@@ -23,7 +24,7 @@
 #include "lib/base/json.h"
 #include "lib/policy/policy.h"
 
-#define POLICY_CALLERS_MEMBERS "file text files extends allow deny packages secret mode"
+#define POLICY_CALLERS_MEMBERS "file text files pins extends allow deny packages secret mode"
 
 /* The source's one spelling, whose SHA-256 is the policy's digest. Release it with free(). */
 char *policy_source_text(const json_t *source);

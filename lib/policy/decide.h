@@ -21,7 +21,8 @@ struct judge {
     const struct policy *layers[LAYER_COUNT]; /* a ceiling may be NULL */
     const struct guard *guard;
     const struct registries *registries;
-    bool udp; /* of the connection in question */
+    bool udp;           /* of the connection in question */
+    const char *tenant; /* NULL or empty for none */
 };
 
 enum place {
@@ -77,6 +78,13 @@ struct decision decide_dial(const struct judge *judge, const struct authority *t
  */
 struct decision decide_request(const struct judge *judge, const struct authority *target,
                                struct slice path);
+
+/* May the sandbox use this registry, by whichever name it came to it? */
+struct decision decide_registry(const struct judge *judge, const struct registry *registry);
+
+/* Where in a registry a request leads that decide_request() has given to it. */
+struct registry_match decision_locate(const struct decision *decision,
+                                      const struct authority *target, struct slice path);
 
 /*
  * For a request to a target whose own decision is `by_request`. `path` is as the client sent it,

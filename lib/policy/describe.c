@@ -4,6 +4,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/policy/match.h"
+#include "lib/policy/package_syntax.h"
 
 static const char *const limit_names[LIMIT_COUNT] = {"upload", "download", "bandwidth",
                                                      "connections", "dns_names"};
@@ -99,6 +100,7 @@ json_t *policy_describe(const struct policy *policy, size_t most)
                         json_integer((json_int_t)(policy->written_rules - listed)));
     json_object_set_new(description, "secrets", policy_describe_secrets(policy));
     describe_packages_and_limits(policy, description);
+    json_object_set_new(description, "packages", packages_describe(policy, most));
     return description;
 }
 
@@ -163,6 +165,10 @@ void policy_write_description(const json_t *description, struct buffer *out)
     json_array_foreach(registries, i, item)
         buffer_format(out, "%s%s", i > 0 ? ", " : "", json_string_value(item));
     buffer_add_text(out, registries ? "]\n" : "");
+    json_object_foreach(json_object_get(description, "packages"), name, item) {
+        CLEANUP(free_pointer) char *text = json_dumps(item, JSON_ENSURE_ASCII | JSON_ENCODE_ANY);
+        buffer_format(out, "  %s: %s\n", name, text ? text : "");
+    }
     buffer_add_text(out, json_object_size(limits) > 0 ? "limits:\n" : "");
     json_object_foreach(limits, name, item)
         write_limit(name, json_count(limits, name), out);

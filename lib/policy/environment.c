@@ -56,9 +56,11 @@ void environment_add_trust(json_t *variables, const char *bundle_path, const cha
 {
     static const char *const names[] = {
         "SSL_CERT_FILE", /* OpenSSL, Python, Go, Ruby, uv */
-        "CURL_CA_BUNDLE",   "GIT_SSL_CAINFO",      "REQUESTS_CA_BUNDLE",
-        "PIP_CERT",         "NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO",
-        "CONDA_SSL_VERIFY", "AWS_CA_BUNDLE",       "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+        "CURL_CA_BUNDLE",      "GIT_SSL_CAINFO",
+        "REQUESTS_CA_BUNDLE",  "PIP_CERT",
+        "NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO",
+        "CONDA_SSL_VERIFY",    "MAMBA_SSL_VERIFY",
+        "AWS_CA_BUNDLE",       "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(names); i++)

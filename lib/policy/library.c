@@ -8,7 +8,8 @@
 #include "lib/base/hash.h"
 #include "lib/base/process.h"
 #include "lib/base/text.h"
-#include "lib/config/yaml.h"
+#include "lib/package/lockfile.h"
+#include "lib/policy/package_syntax.h"
 
 #define LIBRARY_SIZE_MAX (32 * MIB)
 
@@ -68,6 +69,34 @@ struct collection {
     size_t size;
 };
 
+/* Notes their paths also when one cannot be read, so that its repair is noticed. */
+static void add_lockfiles(struct collection *collection, const char *policy_path, json_t *entry)
+{
+    CLEANUP(json_release)
+    json_t *written = packages_list_lockfiles(json_slice(json_object_get(entry, "text")));
+    struct slice directory = SLICE(".");
+    char path[PATH_MAX], cause[sizeof(struct error)];
+    struct error error;
+    const json_t *each;
+    size_t i;
+
+    slice_cut_last(slice_of(policy_path), '/', &directory, NULL);
+    json_object_update_new(entry, json_pack("{s{} s[]}", "pins", "lockfiles"));
+    json_array_foreach(written, i, each) {
+        CLEANUP(buffer_free) struct buffer pins = BUFFER_UP_TO(LOCKFILE_SIZE_MAX);
+        const char *name = json_string_value(each);
+        TEXT_FORMAT(path, "%.*s%s%s", SLICE_ARGS(name[0] == '/' ? SLICE("") : directory),
+                    name[0] == '/' ? "" : "/", name);
+        json_array_append_new(json_object_get(entry, "lockfiles"), json_string(path));
+        if (lockfile_read(path, &pins, &error) < 0) {
+            text_copy_printable(cause, sizeof(cause), slice_of(error.text));
+            json_object_set_new(entry, "error", json_string(cause));
+        }
+        collection->size += buffer_size(&pins);
+        json_object_set_new(json_object_get(entry, "pins"), name, json_string(buffer_text(&pins)));
+    }
+}
+
 static void collect(void *context, struct slice key, const char *path, const char *shown)
 {
     struct collection *collection = context;
@@ -90,6 +119,8 @@ static void collect(void *context, struct slice key, const char *path, const cha
                          status < 0 ? json_pack("{ss ss}", "file", file, "error", cause)
                                     : json_pack("{ss ss%}", "file", file, "text",
                                                 buffer_text(&text), buffer_size(&text)));
+    if (status == 0 && strcasestr(buffer_text(&text), "lockfiles"))
+        add_lockfiles(collection, path, json_object_getn(collection->entries, key.data, key.size));
 }
 
 int library_read(const struct config *config, json_t **library, struct error *error)
@@ -124,11 +155,25 @@ static void sign(void *context, struct slice key, const char *path, const char *
     *signature = hash_bytes(SLICE_OF_OBJECT(marks), hash_bytes(key, *signature));
 }
 
-uint64_t library_signature(const struct config *config)
+json_t *library_lockfiles(const json_t *library)
+{
+    json_t *paths = json_array(), *entry;
+    const char *name;
+
+    json_object_foreach((json_t *)library, name, entry)
+        json_array_extend(paths, json_object_get(entry, "lockfiles"));
+    return paths;
+}
+
+uint64_t library_signature(const struct config *config, const json_t *lockfiles)
 {
     uint64_t signature = 1;
     int status = visit_site(config, sign, &signature);
+    const json_t *path;
+    size_t i;
 
+    json_array_foreach(lockfiles, i, path)
+        sign(&signature, json_slice(path), json_string_value(path), NULL);
     return signature + (uint64_t)status;
 }
 

@@ -12,7 +12,9 @@
 MUST_CHECK int library_read(const struct config *config, json_t **library, struct error *error);
 
 /* Changes whenever what library_read() would give does, also when a symbolic link is swapped. */
-uint64_t library_signature(const struct config *config);
+uint64_t library_signature(const struct config *config, const json_t *lockfiles);
+/* The paths of those that its policies name, for the signature. */
+json_t *library_lockfiles(const json_t *library);
 
 /* The name that a file has in the library. */
 struct slice library_name_of(struct slice path);

@@ -16,6 +16,7 @@ const struct policy *policy_from_block(struct slice block)
     if (block.size < sizeof(*policy) || policy_size(policy) != block.size ||
         block.data[block.size - 1] != '\0' || policy->registry_count > REGISTRIES_MAX ||
         policy->secret_count > POLICY_SECRETS_MAX || policy->udp.count > POLICY_UDP_PORTS_MAX ||
+        (size_t)policy->packages.rules + policy->packages.rules_size > policy->strings_size ||
         policy->prefix_count > ARRAY_SIZE(policy->prefixes) ||
         (policy->bucket_count & (policy->bucket_count - 1)) != 0)
         return NULL;

@@ -82,6 +82,25 @@ struct policy_secret {
     uint64_t expires_us, lifetime_ms; /* 0 for none */
 };
 
+enum unknown_age {
+    UNKNOWN_AGE_FIRST_SEEN,
+    UNKNOWN_AGE_ALLOW,
+    UNKNOWN_AGE_DENY,
+};
+
+#define UNKNOWN_AGE_NAMES "first_seen allow deny"
+
+struct package_settings {
+    struct digest
+        digest; /* of these and the rules, so policies that agree share filtered indexes */
+    bool has_rules, offline;
+    uint32_t unknown_age, blocked_severity, allows_stale;
+    uint32_t listed_ecosystems, locked_ecosystems; /* a bit for each that they bind */
+    uint64_t min_age_ms, advisory_age_ms;
+    uint64_t file_size_max, total_size_max; /* UNLIMITED where none was written */
+    uint32_t rules, rules_size;             /* among the strings; see package_rules.h */
+};
+
 struct rule_group {
     uint32_t first; /* among the rules */
     uint16_t count; /* 0 in an empty bucket */
@@ -98,6 +117,7 @@ struct policy {
     struct udp_ports udp;
     uint32_t registry_count;
     char registries[REGISTRIES_MAX][REGISTRY_WORD_MAX];
+    struct package_settings packages;
     uint32_t secret_count;
     struct policy_secret secrets[POLICY_SECRETS_MAX];
     uint32_t path_readings; /* those that its paths leave room for */

@@ -286,56 +286,6 @@ static int read_deny(const struct node *node, void *compiler, struct error *erro
     return schema_read_list(node, read_rule, compiler, error);
 }
 
-static int read_registry(const struct node *node, void *compiler, struct error *error)
-{
-    struct policy *head = &((struct compiler *)compiler)->builder.head;
-    struct slice rest = node->text, name = {0};
-    char word[REGISTRY_WORD_MAX];
-
-    head->governs_packages = true;
-    do {
-        slice_next(&rest, ',', &name);
-        if (!registry_is_word(slice_trim(name)))
-            return FAIL_AT(node, error, "'%s' is not a registry's name, such as apt",
-                           node->text.data);
-        TEXT_COPY(word, slice_trim(name));
-        if (policy_lists_registry(head, word))
-            continue;
-        if (head->registry_count == ARRAY_SIZE(head->registries))
-            return FAIL_AT(node, error, "more than %d registries", REGISTRIES_MAX);
-        text_copy(head->registries[head->registry_count++], sizeof(word), slice_of(word));
-    } while (rest.size > 0);
-    return 0;
-}
-
-static int read_registries(const struct node *node, void *compiler, struct error *error)
-{
-    return schema_read_list(node, read_registry, compiler, error);
-}
-
-static const struct key package_keys[] = {
-    {"registries", .read = read_registries},
-    {.name = "offline"},
-    {.name = "min_age"},
-    {.name = "unknown_age"},
-    {.name = "only"},
-    {.name = "lockfiles"},
-    {.name = "deny"},
-    {.name = "advisories"},
-    {.name = "exceptions"},
-    {.name = "max_file_size"},
-    {.name = "max_total_size"},
-    {0},
-};
-
-static int read_packages(const struct node *node, void *compiler, struct error *error)
-{
-    ((struct compiler *)compiler)->builder.head.governs_packages = true;
-    if (node->kind != NODE_MAP)
-        return read_registries(node, compiler, error);
-    return schema_read_map(node, package_keys, compiler, error);
-}
-
 /* A policy is read before those that it extends, so for a single value the first reading wins. */
 static int read_mode(const struct node *node, void *target, struct error *error)
 {
@@ -432,7 +382,7 @@ static const struct key limit_keys[] = {
 
 static const struct key top_keys[] = {
     {"network", .keys = network_keys},
-    {"packages", .read = read_packages},
+    {"packages", .read = packages_read_section},
     {"limits", .keys = limit_keys},
     {"version", .read = schema_read_version},
     {"mode", .read = read_mode},
@@ -486,8 +436,8 @@ static int read_text_as(node_reader *read, struct compiler *compiler, struct nod
 int syntax_read_flag(struct compiler *compiler, enum flag flag, const char *source,
                      struct slice text, struct error *error)
 {
-    static node_reader *const readers[] = {read_allow, read_deny, read_registry, secrets_read_flag,
-                                           read_mode};
+    static node_reader *const readers[] = {read_allow, read_deny, packages_read_registries,
+                                           secrets_read_flag, read_mode};
     return read_text_as(readers[flag], compiler, (struct node){.source = source, .text = text},
                         error);
 }

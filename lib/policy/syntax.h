@@ -4,6 +4,7 @@
 #include "lib/base/json.h"
 #include "lib/config/yaml.h"
 #include "lib/policy/builder.h"
+#include "lib/policy/package_syntax.h"
 
 /* What a file's `extends` lists. Release the document with yaml_release(). */
 struct parents {
@@ -17,6 +18,11 @@ struct compiler {
     struct buffer *warnings;
     json_t *live_rules; /* each one's spelling, and whether it allows; NULL if there are none */
     bool has_mode, has_network, has_allow_list, has_deny_list;
+
+    struct package_section packages;
+    /* For a lockfile's path as the file being read has it. The pins last as long as the source. */
+    int (*find_pins)(struct compiler *compiler, struct slice written, struct slice *pins,
+                     struct error *error);
 
     /* Of struct pattern: allow rules for requests, in this file and in those that extend it. */
     struct buffer narrowings;

@@ -41,10 +41,17 @@ static void release_policy(struct roster *roster, struct shared_policy *shared)
     free(shared);
 }
 
-static void release_layers(struct roster *roster, struct shared_policy **layers)
+void roster_release_layers(struct roster *roster, struct shared_policy **layers)
 {
     for (enum layer layer = 0; layer < LAYER_COUNT; layer++)
         release_policy(roster, layers[layer]);
+}
+
+void roster_share_layers(const struct member *member, struct shared_policy *layers[LAYER_COUNT])
+{
+    for (enum layer layer = 0; layer < LAYER_COUNT; layer++)
+        if ((layers[layer] = member->shared[layer]))
+            layers[layer]->users++;
 }
 
 static struct table *table_for(struct roster *roster, const struct member *member)
@@ -62,7 +69,7 @@ static void remove_member(struct roster *roster, struct member *member)
         table_remove(table_for(roster, member), &member->by_entrance);
     roster->slots[member->handle.slot] = NULL;
     roster->count--;
-    release_layers(roster, member->shared);
+    roster_release_layers(roster, member->shared);
     tally_unmap(&member->tally);
     free(member);
 }
@@ -94,7 +101,9 @@ static struct member *add_member(struct roster *roster, const struct sandbox_mes
     *member = (struct member){
         .handle = sandbox->handle,
         .identity = sandbox->identity,
-        .judge = {.guard = &settings->guard, .registries = &settings->config.registries},
+        .judge = {.guard = &settings->guard,
+                  .registries = &settings->config.registries,
+                  .tenant = member->identity.tenant},
         .entrance = sandbox->entrance,
     };
     roster->count++;
@@ -111,11 +120,11 @@ static int acquire_layers(struct roster *roster, struct member *member,
         if ((layer == LAYER_OWN || (sandbox->layers >> layer & 1)) &&
             !(layers[layer] = acquire_policy(roster, &sandbox->policies[layer],
                                              message->descriptors[LINK_POLICIES + layer]))) {
-            release_layers(roster, layers);
+            roster_release_layers(roster, layers);
             return -ENOMEM;
         }
     }
-    release_layers(roster, member->shared);
+    roster_release_layers(roster, member->shared);
     for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
         member->shared[layer] = layers[layer];
         member->judge.layers[layer] = layers[layer] ? layers[layer]->policy : NULL;
@@ -135,7 +144,7 @@ static int put_member(struct roster *roster, struct message *message)
     member->stale = false;
 
     int status = acquire_layers(roster, member, message);
-    if (status == 0 && role_describe(roster->worker->role)->sharded)
+    if (status == 0 && roster->worker->role != ROLE_KEYD)
         status = tally_map(&member->tally, message->descriptors[LINK_TALLY]);
     if (status == 0 && is_new && link_is_advisory(member->entrance.kind))
         status = list_entrance(roster, member);

@@ -15,7 +15,7 @@ struct member {
     struct shared_policy *shared[LAYER_COUNT];
     struct entrance entrance;
     struct table_entry by_entrance;
-    struct tally tally; /* mapped only in proxyd and dnsd */
+    struct tally tally; /* not mapped in keyd */
     bool stale;         /* the present control has not named it */
 };
 
@@ -43,6 +43,10 @@ void roster_init(struct roster *roster, struct worker *worker, const struct rost
 
 /* Takes every message whose sender is control. */
 void roster_handle(struct roster *roster, struct message *message);
+
+/* Keeps a sandbox's policies mapped, whatever becomes of it, until they are released. */
+void roster_share_layers(const struct member *member, struct shared_policy *layers[LAYER_COUNT]);
+void roster_release_layers(struct roster *roster, struct shared_policy **layers);
 
 struct member *roster_find(const struct roster *roster, struct handle handle);
 /* By the mark that the yard puts on its packets. */

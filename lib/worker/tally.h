@@ -1,6 +1,6 @@
 /*
- * What one sandbox has used and been denied, in a file that its proxyd and dnsd both map, so that
- * it outlives them. Neither trusts what the other wrote there.
+ * What one sandbox has used and been denied, in a file that its proxyd, its dnsd and pkgcache map,
+ * so that it outlives them. None trusts what another wrote there.
  *
  * The names used under wildcards are a set of hashes in a row of tables, each twice the size of the
  * one before and filled only halfway. So the file can grow with the limit, and nothing is rehashed.
@@ -27,6 +27,7 @@ struct tally_denial {
 
 struct tally_file {
     uint64_t uploaded, downloaded;
+    uint64_t package_bytes; /* which pkgcache counts */
     _Atomic uint64_t seed, name_count;
     _Atomic uint64_t name_clock_ms; /* runs ahead by what has been used of the burst */
     struct tally_denial denials[2][TALLY_DENIALS];

@@ -3,7 +3,7 @@
 # empty directory, in namespaces of its own.
 #
 #   packages                        lists what an image is made of
-#   build SUITE KEYRING ROOTS       makes root/ and kernel/; the last two may be empty
+#   build SUITE KEYRING ROOTS       makes root/, kernel/ and npm-registry; the last two may be empty
 #
 # `build` takes its archives from build.list and gives the guest those in guest.list. Without the
 # two files both are mmdebstrap's defaults.
@@ -94,6 +94,12 @@ set_up_apt() {
     in_guest apt-cache gencaches >/dev/null
 }
 
+# The gateway refuses an audit, which would send the list of packages out.
+set_up_npm() {
+    printf 'audit=false\nfund=false\nupdate-notifier=false\n' >>root/etc/npmrc
+    in_guest npm config get registry --logs-max=0 >npm-registry
+}
+
 case ${1:-} in
 packages) echo "$PACKAGES $KERNEL" ;;
 kernel) fetch_kernel ;;
@@ -105,6 +111,7 @@ build)
     set_up_trust "$3" "$4"
     set_up_user
     set_up_apt
+    set_up_npm
     ;;
 *)
     echo "usage: $0 packages | build SUITE KEYRING ROOTS" >&2

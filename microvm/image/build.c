@@ -130,10 +130,14 @@ static int install_packages(const struct build *build, struct error *error)
 
 static int write_sources(const struct build *build, struct error *error)
 {
-    CLEANUP(buffer_free) struct buffer list = BUFFER_UP_TO(TEXT_FILE_MAX);
+    CLEANUP(buffer_free) struct buffer list = BUFFER_UP_TO(TEXT_FILE_MAX), npm = list;
     int status = load(TREE "/etc/apt/sources.list", &list, error);
 
     (void)build;
+    if (status == 0)
+        status = load(IMAGE_NPM_REGISTRY, &npm, error);
+    if (status == 0)
+        status = save(OUTPUT "/" IMAGE_NPM_REGISTRY, &npm, error);
     return status < 0 ? status : save(OUTPUT "/" IMAGE_APT_SOURCES, &list, error);
 }
 

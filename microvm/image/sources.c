@@ -26,7 +26,7 @@ static void add_line(struct buffer *list, const struct registry_root *root, cons
 
 static const struct registry_root *find_archive(const struct config *config, const char *suite)
 {
-    const struct registry *apt = registries_find(&config->registries, "apt");
+    const struct registry *apt = registries_find(&config->registries, SLICE("apt"));
 
     for (size_t i = 0; apt && i < apt->root_count; i++)
         if (registry_root_has_suite(&apt->roots[i], suite))

@@ -9,6 +9,8 @@ fuzz_targets = {
   'framing': 'llhttp',
   'http': 'lib',
   'http2': 'lib',
+  'index': 'postern-pkgcache',
+  'lockfile': 'lib',
   'packet': 'postern-dnsd',
   'path': 'lib',
   'policy': 'lib',

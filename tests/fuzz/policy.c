@@ -20,7 +20,7 @@ static void fuzz_one(struct slice input)
     INVARIANT(policy_from_block((struct slice){(const char *)policy, policy_size(policy)}));
     INVARIANT(authority_parse(SLICE("a.ok.test:443"), &target) == 0);
 
-    const struct judge judge = {{policy}, &guard, &registries, false};
+    const struct judge judge = {{policy}, &guard, &registries, .udp = false};
     if (decide_connection(&judge, &target).verdict == VERDICT_ALLOW)
         INVARIANT(decide_lookup(&judge, &target.name, &beyond_web).verdict == VERDICT_ALLOW);
 }

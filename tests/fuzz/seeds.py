@@ -51,6 +51,28 @@ SEEDS = {
         + frame(6, 0, b"\0\1\0\0")
         + frame(5, 0, b"\0")
     ],
+    "index": [
+        b'\0{"files": [{"filename": "a-1.zip", "url": "../f/a-1.zip", "yanked": "x", "size": 1,'
+        b'"hashes": {"sha256": "%s"}, "upload-time": "2020-01-01T00:00:00Z"}]}' % HASH,
+        b'\1<!-- --><a href="a-1-py3.whl#sha256=%s" data-requires-python="&gt;&#61;3">' % HASH,
+        b'\2{"dist-tags": {"latest": "1.0.0"}, "time": {"1.0.0": "2020-01-01"}, "versions":'
+        b'{"1.0.0": {"dist": {"tarball": "https://r.test/a/-/a-1.0.0.tgz", "shasum": "00"}}}}',
+        b'\3{"name": "a", "vers": "1.0.0", "cksum": "%s"}\n' % HASH,
+        b"\4v1.0.0\nv1.1.0 2020\n",
+        b'\5{"info": {}, "packages": {"a-1-0.conda": {"name": "a", "version": "1", "size": 1}}}',
+        b"\6<metadata><versioning><latest>2</latest><versions><version>1</version></versions>"
+        b"</versioning></metadata>",
+        b'\7{"id": "X", "severity": [{"score": "CVSS:3.1/AV:N/C:H"}], "affected": [{"package":'
+        b'{"ecosystem": "npm", "name": "a"}, "ranges": [{"events": [{"introduced": "0"}]}]}]}',
+    ],
+    "lockfile": [
+        b"a[x]==1 ; y \\\n --hash=sha256:%s\n" % HASH,
+        b'[[package]]\nname = "a"\nversion = "1"\nfiles = [{hash = "sha256:%s"}]\n' % HASH,
+        b'{"lockfileVersion": 3, "packages": {"node_modules/a": {"version": "1.0.0"}}}',
+        b"lockfileVersion: 9\npackages:\n  a@1.0.0:\n    resolution: {integrity: sha256-%s}" % HASH,
+        b'"a@npm:b@1":\n  version "1.0.0"\n',
+        b"npm:a@>=1.0.0-rc.1 <2 || [1,2)\npkg:npm/a@1!1.0.post1+x?a=b",
+    ],
     "apt": [
         PACKAGES,
         lzma.compress(PACKAGES),

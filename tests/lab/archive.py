@@ -41,7 +41,7 @@ class Archive(ScriptedServer):
         """Replaces everything. The keys are (name, version)."""
         files = {pool_path(*key): content for key, content in packages.items()}
         stanzas = [
-            f"Package: {name}\nVersion: {version}\nArchitecture: amd64\n"
+            f"Package: {name}\nSource: {name}-source\nVersion: {version}\nArchitecture: amd64\n"
             f"Filename: {pool_path(name, version)}\nSize: {len(content)}\n"
             f"SHA256: {sha256(content)}\n"
             for (name, version), content in packages.items()

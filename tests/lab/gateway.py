@@ -193,6 +193,11 @@ class Gateway:
             facts |= {"address": address, "gateway": "100.96.0.1"}
         return Sandbox(guest.path, facts, self.world.authority.certificate)
 
+    def attach_governed(self, registries: str, *flags: Any, **rules: Any) -> Sandbox:
+        """With these keys in the policy's `packages`."""
+        policy = {"packages": {"registries": registries} | rules}
+        return self.attach("--policy", self.write("governed.json", json.dumps(policy)), *flags)
+
     def attach_client(self, *flags: Any) -> Client:
         return self.as_client(json.loads(self.must("attach", "--json", "--client", *flags)))
 

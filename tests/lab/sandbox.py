@@ -1,5 +1,7 @@
 """An attached namespace, and what a guest does from inside it."""
 
+import contextlib
+import http.client
 import os
 import socket
 import ssl
@@ -11,6 +13,8 @@ import dns.message
 import dns.query
 
 from lab.netns import Namespace
+
+AT_ANY_TIME = 0x200000  # X509_V_FLAG_NO_CHECK_TIME, for a gateway whose clock has been moved
 
 
 class Sandbox(Namespace):
@@ -28,13 +32,32 @@ class Sandbox(Namespace):
         variables = {"PATH": os.environ["PATH"], "GIT_TERMINAL_PROMPT": "0"} | self.facts["env"]
         return self.run("sh", "-c", script, env=variables, **options)
 
-    def inspected(self, name: str, *protocols: str, port: int = 443) -> ssl.SSLSocket:
+    def inspected(
+        self, name: str, *protocols: str, port: int = 443, checks: int = ssl.VERIFY_X509_STRICT
+    ) -> ssl.SSLSocket:
         """A connection whose certificate is for `name`, and from the gateway's CA."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.load_verify_locations(Path(self.facts["ca_bundle"]).with_name("ca.pem"))
-        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        context.verify_flags |= checks
         context.set_alpn_protocols(protocols or ["http/1.1"])
         return context.wrap_socket(self.connect(name, port), server_hostname=name)
+
+    def fetch(
+        self, place: str, method: str = "GET", **headers: str
+    ) -> tuple[http.client.HTTPResponse, bytes]:
+        """HOST/PATH, over TLS that the gateway opens."""
+        host, _, path = place.partition("/")
+        with contextlib.closing(http.client.HTTPConnection(host)) as connection:
+            connection.sock = self.inspected(host, checks=AT_ANY_TIME)
+            connection.sock.settimeout(60)
+            fields = {name.replace("_", "-"): value for name, value in headers.items()}
+            connection.request(method, f"/{path}", headers=fields)
+            return (response := connection.getresponse()), response.read()
+
+    def outcome(self, place: str, method: str = "GET", **headers: str) -> str:
+        """ "served", or the reason that the refusal gives."""
+        response, _ = self.fetch(place, method, **headers)
+        return "served" if response.status < 300 else response.headers["Proxy-Status"].split('"')[1]
 
     def ask(
         self, name: Any, kind: str = "A", server: str = "", tcp: bool = False, **options: Any

@@ -1,11 +1,12 @@
 """Runs a command in new network, mount and process namespaces.
 
-The network has loopback alone. /run is empty and /etc is a private copy, in which the machine's
-resolver and apt sources are hidden, so nothing in the lab even knows where the real ones are.
+The network has loopback alone. /run and the home are empty, and /etc is a private copy in which
+the machine's resolver and registries are hidden, so nothing in the lab knows where the real ones are.
 When the command ends, so does every process that it started.
 """
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -15,6 +16,7 @@ from pathlib import Path
 from lab.paths import SCRATCH
 
 MARKER = "POSTERN_LAB"
+CLIENT_SETTING = re.compile(r"_?proxy$|^(pip|uv|npm|corepack|conda|mamba)_", re.IGNORECASE)
 
 
 def require_sealed() -> None:
@@ -29,9 +31,12 @@ def isolate_files() -> None:
     layers = f"lowerdir=/etc,upperdir={SCRATCH}/etc/upper,workdir={SCRATCH}/etc/work"
     subprocess.run(["mount", "-t", "overlay", "-o", layers, "lab", "/etc"], check=True)
 
-    for name in ("resolv.conf", "apt/sources.list"):
+    for name in ("/usr/etc/npmrc", "/usr/local/etc/npmrc"):
+        if Path(name).exists():
+            subprocess.run(["mount", "--bind", "/dev/null", name], check=True)
+    for name in ("resolv.conf", "apt/sources.list", "npmrc", "pip.conf", "environment"):
         Path("/etc", name).unlink(missing_ok=True)
-    for name in ("apt/sources.list.d", "postern", "netns"):
+    for name in ("apt/sources.list.d", "postern", "netns", "conda", "xdg/pip"):
         shutil.rmtree(Path("/etc", name), ignore_errors=True)
     Path("/etc/apt/sources.list.d").mkdir(parents=True)
     Path("/etc/resolv.conf").write_text("nameserver 203.0.113.53\n")
@@ -42,7 +47,10 @@ def be_init(command: list[str]) -> int:
     """As process 1: starts the command, and collects orphans until it ends."""
     isolate_files()
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-    environment = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
+    environment = {k: v for k, v in os.environ.items() if not CLIENT_SETTING.search(k)}
+    environment.setdefault("RUSTUP_HOME", str(Path.home() / ".rustup"))
+    environment["HOME"] = str(SCRATCH / "home")
+    (SCRATCH / "home").mkdir()
     child = os.posix_spawnp(command[0], command, environment | {MARKER: "sealed"})
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the terminal sends it to the command as well
     while True:

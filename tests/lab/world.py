@@ -6,6 +6,7 @@ Its public addresses are documentation ranges, which a gateway's config declares
 import json
 import subprocess
 from collections import Counter
+from pathlib import Path
 
 from lab.authority import Authority
 from lab.netns import Namespace
@@ -14,6 +15,7 @@ from lab.servers import Dnsmasq, Nginx
 
 PUBLIC_RANGES = ["203.0.113.0/24", "2001:db8::/64"]
 HOST = "203.0.113.1"  # where gateways run
+OUTSIDE = Namespace(Path("/proc/1/ns/net"))  # that host, outside any sandbox
 RESOLVER = "203.0.113.53"
 SPARE = [f"203.0.113.{number}" for number in range(60, 70)]  # no name, no server
 
@@ -41,6 +43,8 @@ OTHER_HOSTS = {
     "grpc.test": "203.0.113.33",
     "self.test": HOST,
 }
+REGISTRY_HOSTS = ["pypi", "files", "npm", "corp", "cargo", "go", "sum", "conda", "maven", "osv"]
+OTHER_HOSTS |= {f"{name}.test": "203.0.113.22" for name in REGISTRY_HOSTS}
 ADDRESSES = SITES | OTHER_HOSTS
 
 COUNT_CONTACTS = """

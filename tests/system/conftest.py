@@ -3,9 +3,10 @@ import contextlib
 import pytest
 from openapi import check_call
 
-from lab.gateway import WAYS_IN, Gateway
+from lab.gateway import WAYS_IN, Gateway, merged
 from lab.origin import Origin
 from lab.paths import BUILD
+from lab.registries import CONFIG, Registries
 from lab.world import World
 
 PROGRAMS = BUILD / "asan"
@@ -62,3 +63,19 @@ def origin(running_origin):
     running_origin.seen.clear()
     running_origin.git_credentials = None
     return running_origin
+
+
+@pytest.fixture
+def registries(world):
+    with Registries(world) as made:
+        yield made
+
+
+@pytest.fixture
+def make_cache(make_gateway, registries):
+    """Starts gateways that know the lab's registries, and whose clocks a test can move."""
+
+    def make(**config):
+        return make_gateway(**merged({"registries": CONFIG}, config)).with_test_clock().start()
+
+    return make

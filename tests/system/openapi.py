@@ -37,7 +37,7 @@ def validator_for(method, route, status):
         part = operation["requestBody"]
     else:
         part = operation["responses"][str(status) if status < 400 else "default"]
-    schemas = [kind["schema"] for kind in part.get("content", {}).values()]
+    schemas = [kind["schema"] for kind in part.get("content", {}).values() if kind]
     return jsonschema.Draft202012Validator(schemas[0] if schemas else {"type": "null"})
 
 

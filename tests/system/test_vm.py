@@ -21,7 +21,10 @@ from lab.gateway import Gateway
 from lab.netns import wait_for
 from lab.paths import BUILD
 from lab.processes import children_of, is_alive, memory_holds, status_of
+from lab.registries import CONFIG
 from lab.world import ADDRESSES
+
+REGISTRIES = {name: CONFIG[name] for name in ("pypi", "npm")}
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +36,7 @@ def mirror(world):
 @pytest.fixture(scope="module")
 def gateway(world, mirror):
     shelf = ImageShelf(world, "default")
-    with Gateway(world, BUILD / "asan", **mirror.config) as made:
+    with Gateway(world, BUILD / "asan", registries=REGISTRIES, **mirror.config) as made:
         shelf.lend(made.state)
         made.start().must("run", "--", "true", timeout=900)
         shelf.keep(made.state)
@@ -122,6 +125,24 @@ def test_apt_installs_through_the_cache_also_with_the_mirror_stopped(gateway, mi
         mirror.start()
     assert again.stdout == "Hello, world!\n"
     assert [record["cache"] for record in gateway.records("--package", "hello")] == ["miss", "hit"]
+
+
+def test_pip_npm_and_apt_need_no_setting_and_say_why_they_are_refused(gateway, registries):
+    for publish in (registries.pypi, registries.npm):
+        publish("lib", "1.0.0")
+        publish("app", "1.0.0", "lib")
+        publish("bad", "1.0.0")
+    rules = {"registries": "pypi,npm,apt", "deny": ["pypi:bad", "npm:bad", "apt:hello"]}
+    policy = gateway.write("governed.json", json.dumps({"packages": rules}))
+    script = """
+        pip download -q --no-cache-dir bad 2>&1 | grep -m1 -o package_denied
+        npm view bad 2>&1 | grep -m1 -o package_denied
+        apt-get download hello 2>&1 | grep -m1 -o package_denied
+        pip install -q app && python -c 'import app, lib' && npm install -s app && ls node_modules"""
+    done = shell(gateway, script, "--policy", policy, "--name", "governed")
+    assert done.stdout.split() == ["package_denied"] * 3 + ["app", "lib"], done.stderr
+    assert "denied pkg:pypi/bad@1.0.0: a rule denies this package: deny pypi:bad" in done.stderr
+    assert len(json.loads(gateway.must("packages", "governed", "--json"))["packages"]) == 4
 
 
 def test_the_default_image_and_the_flags(gateway):

@@ -9,12 +9,14 @@ unit_tests = {
     'lib/http/websocket_test.c',
     'lib/net/guard_test.c',
     'lib/net/name_test.c',
+    'lib/package/rules_test.c',
+    'lib/package/vectors_test.c',
     'lib/policy/compile_test.c',
     'lib/policy/decide_test.c',
     'lib/policy/request_test.c',
   ),
   'postern-keeper': files('microvm/keeper/dialogue_test.c'),
-  'postern-pkgcache': files('pkgcache/apt/catalog_test.c'),
+  'postern-pkgcache': files('pkgcache/apt_test.c', 'pkgcache/index_test.c'),
 }
 
 cmocka = dependency('cmocka')

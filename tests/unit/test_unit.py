@@ -1,10 +1,11 @@
 """Runs each cmocka case in a process of its own, so that each counts as one test."""
 
+import os
 import subprocess
 
 import pytest
 
-from lab.paths import BUILD
+from lab.paths import BUILD, SHARED_DATA
 
 
 def cases():
@@ -19,7 +20,12 @@ def cases():
 @pytest.mark.parametrize(("program", "name"), list(cases()))
 def test_unit(program, name):
     done = subprocess.run(
-        [program, name], capture_output=True, text=True, errors="replace", timeout=120
+        [program, name],
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=120,
+        env=os.environ | {"POSTERN_SHARED_DATA": str(SHARED_DATA)},
     )
     if done.returncode != 0:
         pytest.fail(done.stdout + done.stderr, pytrace=False)

@@ -24,7 +24,7 @@ static void describe(struct slice input, struct buffer *out)
     }
     for (size_t i = 0; i < ARRAY_SIZE(targets); i++) {
         assert_ok(authority_parse(slice_of(targets[i]), &target));
-        if (decide_connection(&(struct judge){{policy}, &guard, &registries, false}, &target)
+        if (decide_connection(&(struct judge){{policy}, &guard, &registries, .udp = false}, &target)
                 .verdict == VERDICT_ALLOW)
             buffer_format(out, "%s ", targets[i]);
     }

@@ -35,7 +35,7 @@ static void describe(struct slice input, struct buffer *out)
     CLEANUP(free_pointer)
     struct policy *policy = compile(
         json_pack("{so}", "text", json_sprintf("network: {egress: {%.*s}}", SLICE_ARGS(text))));
-    const struct judge judge = {{policy}, &guard, &registries, false};
+    const struct judge judge = {{policy}, &guard, &registries, .udp = false};
     const struct authority target = target_of(asked);
     struct decision decision = decide_connection(&judge, &target);
 
@@ -103,8 +103,8 @@ static void describe_layered(struct slice input, struct buffer *out)
         slice_trim(above).size ? json_sprintf("network: {egress: {%.*s}}", SLICE_ARGS(above))
                                : json_string("")));
     const struct authority target = target_of(slice_trim(input));
-    struct decision decision =
-        decide_connection(&(struct judge){{policy, ceiling}, &guard, &registries, false}, &target);
+    struct decision decision = decide_connection(
+        &(struct judge){{policy, ceiling}, &guard, &registries, .udp = false}, &target);
 
     buffer_add_text(out, decision_allows(&decision) ? verdict_name(decision.verdict)
                                                     : reason_describe(decision.reason)->code);
@@ -163,8 +163,8 @@ TEST(order_never_matters_and_dns_agrees_with_connections)
         struct policy *policies[2];
         make_policies(policies);
 
-        const struct judge one = {{policies[0]}, &guard, &registries, false},
-                           other = {{policies[1]}, &guard, &registries, false};
+        const struct judge one = {{policies[0]}, &guard, &registries, .udp = false},
+                           other = {{policies[1]}, &guard, &registries, .udp = false};
         struct authority target = target_of(slice_of(UNIT_PICK(hosts)));
         bool on_any_port = false, beyond_web;
         target.port = UNIT_PICK(ports);
@@ -192,9 +192,10 @@ TEST(a_ceiling_lets_through_exactly_what_both_allow)
         make_policies(own);
         make_policies(above);
 
-        const struct judge judges[] = {{{own[0]}, &guard, &registries, false},
-                                       {{above[0]}, &guard, &registries, false},
-                                       {{own[0], NULL, above[0]}, &guard, &registries, false}};
+        const struct judge judges[] = {
+            {{own[0]}, &guard, &registries, .udp = false},
+            {{above[0]}, &guard, &registries, .udp = false},
+            {{own[0], NULL, above[0]}, &guard, &registries, .udp = false}};
         struct authority target = target_of(slice_of(UNIT_PICK(hosts)));
         bool passes[ARRAY_SIZE(judges)], beyond_web;
         target.port = UNIT_PICK(ports);

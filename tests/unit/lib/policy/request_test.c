@@ -30,7 +30,7 @@ static void describe(struct slice input, struct buffer *out)
         return;
     }
 
-    const struct judge judge = {{policy}, &guard, &registries, false};
+    const struct judge judge = {{policy}, &guard, &registries, .udp = false};
     struct decision decision = decide_connection(&judge, &target);
     if (decision_allows(&decision) && decision.by_request)
         decision = decide_method_and_path(&judge, &target, method, path);

@@ -1,0 +1,185 @@
+#include "auditd/reader/inventory.h"
+
+#include <inttypes.h>
+
+#include "lib/base/clock.h"
+#include "lib/package/purl.h"
+
+enum {
+    ITEMS_MAX = 50000
+};
+
+void inventory_free(struct inventory *inventory)
+{
+    json_release(&inventory->packages);
+    json_release(&inventory->downloads);
+    json_release(&inventory->opened);
+}
+
+static bool is(const json_t *record, const char *key, const char *text)
+{
+    return strcmp(json_text(record, key), text) == 0;
+}
+
+/* Takes `item`. Returns the one that is kept under the key, or NULL if there is no room. */
+static json_t *count(struct inventory *inventory, json_t **all, const char *key, json_t *item)
+{
+    *all = *all ? *all : json_object();
+    if (json_object_get(*all, key) || json_object_size(*all) == ITEMS_MAX)
+        json_decref(item);
+    else
+        json_object_set_new(*all, key, item);
+    item = json_object_get(*all, key);
+    inventory->omitted += !item;
+    json_object_set_new(item, "count", json_integer((json_int_t)json_count(item, "count") + 1));
+    return item;
+}
+
+static void add_package(struct inventory *inventory, const json_t *record)
+{
+    char key[2 * PURL_MAX];
+
+    if (!json_object_get(record, "digest") || json_object_get(record, "event") ||
+        is(record, "method", "HEAD"))
+        return;
+    TEXT_FORMAT(key, "%s %s", json_text(record, "purl"), json_text(record, "digest"));
+    count(inventory, &inventory->packages, key,
+          json_pack("{ss ss ss sI ss}", "purl", json_text(record, "purl"), "registry",
+                    json_text(record, "registry"), "digest", json_text(record, "digest"), "size",
+                    (json_int_t)json_count(record, "size"), "time", json_text(record, "time")));
+}
+
+static void add_download(struct inventory *inventory, const json_t *record, const char *kind,
+                         struct slice path)
+{
+    const char *host = json_text(record, json_object_get(record, "host") ? "host" : "address");
+    const char *scheme = strcmp(kind, "opaque") == 0 ? "tcp" : json_text(record, "protocol");
+    const uint64_t port = json_count(record, "port");
+    char url[4 * KIB], suffix[24] = "";
+
+    if (port != (strcmp(scheme, "https") == 0 ? 443U : strcmp(scheme, "http") == 0 ? 80U : 0U))
+        TEXT_FORMAT(suffix, ":%" PRIu64, port);
+    TEXT_FORMAT(url, strchr(host, ':') ? "%s://[%s]%s%.*s" : "%s://%s%s%.*s", scheme, host, suffix,
+                SLICE_ARGS(path));
+
+    json_t *item =
+        count(inventory, &inventory->downloads, url,
+              json_pack("{ss ss ss}", "kind", kind, "url", url, "time", json_text(record, "time")));
+    json_object_set_new(
+        item, "size",
+        json_integer((json_int_t)(json_count(item, "size") + json_count(record, "bytes_down"))));
+}
+
+static void add_request(struct inventory *inventory, const json_t *record)
+{
+    struct slice path = slice_of(json_text(record, "path"));
+
+    if (json_object_get(record, "registry") || json_count(record, "status") / 100 != 2 ||
+        json_count(record, "bytes_down") == 0 || slice_ends_with(path, "/info/refs"))
+        return;
+    if (slice_strip_suffix(&path, "/git-upload-pack"))
+        add_download(inventory, record, "git", path);
+    else if (is(record, "method", "GET"))
+        add_download(inventory, record, "file", path);
+}
+
+/* A connection's `connect` says whether the gateway could see into it, and its `close` how much
+ * came. */
+void inventory_add(struct inventory *inventory, struct slice line)
+{
+    CLEANUP(json_release) json_t *record = json_loadb(line.data, line.size, 0, NULL);
+    char flow[24];
+
+    TEXT_COPY(inventory->name, slice_of(json_text(record, "sandbox_name")));
+    TEXT_FORMAT(flow, "%" PRIu64, json_count(record, "flow"));
+    if (is(record, "verdict", "deny"))
+        return;
+    if (is(record, "type", "package")) {
+        add_package(inventory, record);
+    } else if (is(record, "type", "http")) {
+        add_request(inventory, record);
+    } else if (is(record, "type", "connect")) {
+        inventory->opened = inventory->opened ? inventory->opened : json_object();
+        if (slice_starts_with(slice_of(json_text(record, "protocol")), "http") &&
+            json_object_size(inventory->opened) < ITEMS_MAX)
+            json_object_set_new(inventory->opened, flow, json_true());
+    } else if (json_object_del(inventory->opened, flow) < 0 &&
+               json_count(record, "bytes_down") > 0) {
+        add_download(inventory, record, "opaque", SLICE(""));
+    }
+}
+
+static json_t *as_it_is(const json_t *item)
+{
+    return json_copy((json_t *)item);
+}
+
+static json_t *as_component(const json_t *item)
+{
+    struct slice hash = slice_of(json_text(item, "digest"));
+    char storage[PURL_MAX];
+    struct purl purl;
+
+    if (purl_parse(slice_of(json_text(item, "purl")), &purl, storage) < 0)
+        return NULL;
+    slice_strip_prefix(&hash, "sha256:");
+    return json_pack("{ss ss++ ss ss% ss s[{ss ss}] s[{ss ss}]}", "type", "library", "bom-ref",
+                     json_text(item, "purl"), " ", json_text(item, "digest"), "name",
+                     purl_package_name(&purl).text, "version", purl.version.data, purl.version.size,
+                     "purl", json_text(item, "purl"), "hashes", "alg", "SHA-256", "content",
+                     hash.data, "properties", "name", "postern:registry", "value",
+                     json_text(item, "registry"));
+}
+
+static json_t *as_file(const json_t *item)
+{
+    const char *url = json_text(item, "url");
+
+    return is(item, "kind", "opaque")
+               ? NULL
+               : json_pack("{ss ss ss s[{ss ss}]}", "type", "file", "bom-ref", url, "name", url,
+                           "externalReferences", "type",
+                           is(item, "kind", "git") ? "vcs" : "distribution", "url", url);
+}
+
+static json_t *list(json_t *into, json_t *all, json_t *(*turn)(const json_t *item))
+{
+    const char *key;
+    json_t *item;
+
+    json_object_foreach(all, key, item)
+        json_array_append_new(into, turn(item));
+    return into;
+}
+
+/* It is marked as incomplete: a download may not have been installed, and the image has more. */
+static json_t *describe_as_sbom(const struct inventory *inventory, const char *sandbox)
+{
+    json_t *components = list(json_array(), inventory->packages, as_component);
+
+    return json_pack("{ss ss si s{ss s{s[{ss ss ss}]} s{ss ss ss}} so s[{ss s[s]}]}", "bomFormat",
+                     "CycloneDX", "specVersion", "1.5", "version", 1, "metadata", "timestamp",
+                     timestamp_format(clock_wall_us()).text, "tools", "components", "type",
+                     "application", "name", "postern", "version", POSTERN_VERSION, "component",
+                     "type", "container", "bom-ref", sandbox, "name",
+                     inventory->name[0] ? inventory->name : sandbox, "components",
+                     list(components, inventory->downloads, as_file), "compositions", "aggregate",
+                     "incomplete", "assemblies", sandbox);
+}
+
+void inventory_write(const struct inventory *inventory, const char *sandbox, bool as_sbom,
+                     struct buffer *out)
+{
+    CLEANUP(json_release)
+    json_t *whole = as_sbom
+                        ? describe_as_sbom(inventory, sandbox)
+                        : json_pack("{ss so so sI}", "sandbox", sandbox, "packages",
+                                    list(json_array(), inventory->packages, as_it_is), "downloads",
+                                    list(json_array(), inventory->downloads, as_it_is), "omitted",
+                                    (json_int_t)inventory->omitted);
+    CLEANUP(free_pointer) char *text = json_dumps(whole, JSON_COMPACT);
+
+    out->failed |= !text;
+    buffer_add_text(out, text ? text : "");
+    buffer_add_text(out, "\n");
+}

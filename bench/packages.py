@@ -1,0 +1,93 @@
+"""The package cache: hits, a whole install, and the memory that a large index takes."""
+
+import json
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from bench import fixtures, peers
+from bench.measure import Contender, Workload, compare, h2load
+from lab.gateway import Gateway
+from lab.processes import status_of
+from lab.registries import CONFIG, Registries
+
+INDEX_SIZE = 200_000_000
+
+
+def hits(places: list[str]) -> Callable[[Contender, int], None]:
+    urls = [f"https://{place}" for place in places]
+    return lambda through, count: h2load(through, count, "--h1", *urls)
+
+
+def publish_tree(registries: Registries) -> tuple[str, int]:
+    """Returns its lockfile, and how many packages that has."""
+    lockfile, count = fixtures.read_lockfile(), 0
+    for name, entry, content in fixtures.tarballs(lockfile):
+        entry["resolved"] = "https://" + registries.npm(name, entry["version"], content=content)
+        count += 1
+    return json.dumps(lockfile), count
+
+
+def install(lockfile: str, bundle: str) -> Callable[[Contender, int], None]:
+    def work(through: Contender, count: int) -> None:
+        for _ in range(count):
+            with tempfile.TemporaryDirectory() as home:
+                shutil.copy(fixtures.TREE / "package.json", home)
+                Path(home, "package-lock.json").write_text(lockfile)
+                variables = {
+                    "PATH": os.environ["PATH"],
+                    "HOME": home,
+                    "NODE_EXTRA_CA_CERTS": bundle,
+                }
+                flags = ["--no-audit", "--ignore-scripts", "--no-update-notifier"]
+                flags += [f"--registry=https://{through.address}", "--replace-registry-host=always"]
+                through.client.run(
+                    "npm", "ci", *flags, cwd=home, env=variables, check=True, timeout=300
+                )
+
+    return work
+
+
+def filter_large_index(gateway: Gateway, registries: Registries) -> None:
+    entry = {"build": "py311h0_0", "depends": ["python >=3.11,<3.12.0a0"] * 9, "license": "MIT"}
+    entries, size = [], 0
+    while size < INDEX_SIZE:
+        name, version = f"package-{len(entries) // 20}", f"1.{len(entries) % 20}"
+        facts = {"name": name, "version": version, "sha256": os.urandom(32).hex(), "size": 1}
+        entries.append(f'"{name}-{version}-py311h0_0.conda": {json.dumps(entry | facts)}')
+        size += len(entries[-1])
+    place = "conda.test/main/linux-64/repodata.json"
+    registries.files[place] = f'{{"packages.conda": {{{",".join(entries)}}}}}'.encode()
+    box, began = gateway.attach_governed("conda", deny="conda:*>=1.15"), time.monotonic()
+    kept = box.fetch(place)[1].count(b'"sha256"')
+    peak = int(status_of(*gateway.pids("pkgcache"))["VmHWM"].split()[0]) / 1024
+    print(f"An index of {size / 1e6:.0f} MB and {len(entries):,} files, of which {kept:,} pass:")
+    print(f"{time.monotonic() - began:.1f} s from cold, and pkgcache's peak is {peak:.0f} MiB\n")
+
+
+def run(gateway: Gateway, rounds: int) -> None:
+    world = gateway.world
+    gateway.configure(registries=CONFIG)
+    gateway.reload()
+    with (
+        Registries(world) as registries,
+        peers.nginx_cache(world, gateway.directory) as nginx,
+        peers.verdaccio(world, gateway.directory) as verdaccio,
+    ):
+        small = [registries.npm(f"s{n}", "1.0.0", content=os.urandom(20_000)) for n in range(200)]
+        large = [registries.npm("large", "1.0.0", content=os.urandom(10_000_000))]
+        lockfile, size = publish_tree(registries)
+        box = gateway.attach_governed("npm", min_age="3d", deny=["npm:left-pad", "npm:@evil/*"])
+        caches = [Contender.postern(gateway, box, box.resolve("npm.test")), nginx]
+        servers = [Contender.postern(gateway, box, "npm.test"), verdaccio]
+        whole = install(lockfile, box.facts["ca_bundle"])
+        workloads = [
+            Workload("µs per hit of 20 KB", caches, hits(small), 20_000, 1e6),
+            Workload("ms per hit of 10 MB", caches, hits(large), 80, 1e3),
+            Workload(f"ms per npm ci of {size} packages", servers, whole, 1, 1e3),
+        ]
+        compare(gateway, workloads, rounds)
+        filter_large_index(gateway, registries)

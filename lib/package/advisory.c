@@ -1,0 +1,102 @@
+#include "lib/package/advisory.h"
+
+#include "lib/base/keyed.h"
+
+static const struct {
+    const char *name;
+    enum ecosystem ecosystem;
+} feeds[FEED_COUNT] = {
+    {"Debian", ECOSYSTEM_APT},  {"Ubuntu", ECOSYSTEM_APT},      {"PyPI", ECOSYSTEM_PYPI},
+    {"npm", ECOSYSTEM_NPM},     {"crates.io", ECOSYSTEM_CARGO}, {"Go", ECOSYSTEM_GO},
+    {"Maven", ECOSYSTEM_MAVEN},
+};
+
+const char *severity_name(enum severity severity)
+{
+    static const char *const names[] = {"none", "low", "medium", "high", "critical", "malware"};
+    return names[MIN(severity, SEVERITY_MALWARE)];
+}
+
+const char *feed_name(enum feed feed)
+{
+    INVARIANT(feed < FEED_COUNT);
+    return feeds[feed].name;
+}
+
+enum ecosystem feed_ecosystem(enum feed feed)
+{
+    return feeds[feed].ecosystem;
+}
+
+enum feed feed_for(enum ecosystem ecosystem, struct slice distribution)
+{
+    enum feed feed = slice_starts_with(distribution, "Ubuntu") ? FEED_UBUNTU : 0;
+
+    while (feed < FEED_COUNT && feeds[feed].ecosystem != ecosystem)
+        feed++;
+    return feed;
+}
+
+void advisory_pack(const struct advisory *advisory, struct buffer *out)
+{
+    buffer_add_prefixed(out, slice_head(advisory->id, 64), 1);
+    buffer_add_integer(out, advisory->severity, 1);
+    buffer_add_prefixed(out, slice_head(advisory->distribution, 64), 1);
+    buffer_add(out, advisory->events);
+}
+
+static bool affects(struct slice events, version_order *compare, struct slice version)
+{
+    bool affected = false;
+
+    for (struct slice event; slice_next_word(&events, &event);) {
+        const struct slice bound = slice_skip(event, 1);
+        const char mark = event.data[0];
+        if ((mark == MARK_RANGE && affected) ||
+            (mark == MARK_LISTED && compare(version, bound) == 0))
+            return true;
+        if (mark == MARK_INTRODUCED)
+            affected |= slice_is(bound, "0") || compare(version, bound) >= 0;
+        else if (mark == MARK_FIXED)
+            affected &= compare(version, bound) < 0;
+        else if (mark == MARK_LAST_AFFECTED)
+            affected &= compare(version, bound) <= 0;
+    }
+    return affected;
+}
+
+/* Where either side names no release, the advisory is taken to apply. */
+static bool is_for_release(struct slice theirs, struct slice ours)
+{
+    struct slice part;
+
+    if (!slice_cut(ours, ':', NULL, &ours) || !slice_cut(theirs, ':', NULL, &theirs))
+        return true;
+    while (slice_next(&theirs, ':', &part))
+        if (slice_equal(part, ours))
+            return true;
+    return false;
+}
+
+bool advisory_find(struct slice table, const struct package *package, struct advisory *worst)
+{
+    const struct package_name name = ecosystem_normalise(
+        package->ecosystem, package->source_name.size ? package->source_name : package->name);
+    const struct slice version =
+        package->source_version.size ? package->source_version : package->version;
+    struct keyed_search search = keyed_search(table, slice_of(name.text));
+
+    *worst = (struct advisory){0};
+    for (struct slice value; keyed_next_match(&search, &value);) {
+        struct cursor cursor = cursor_over(value);
+        struct advisory each = {.id = cursor_prefixed(&cursor, 1)};
+        each.severity = cursor_u8(&cursor);
+        each.distribution = cursor_prefixed(&cursor, 1);
+        each.events = cursor.rest;
+        if (each.severity > worst->severity &&
+            is_for_release(each.distribution, package->distribution) &&
+            affects(each.events, ecosystem_describe(package->ecosystem)->compare, version))
+            *worst = each;
+    }
+    return worst->severity != SEVERITY_NONE;
+}

@@ -1,0 +1,55 @@
+/* Known vulnerabilities and malware, as a keyed file by normalised name. No I/O. */
+#pragma once
+
+#include "lib/package/package.h"
+
+/* As `advisories.block` has them. The cache stores these numbers. */
+enum severity {
+    SEVERITY_NONE,
+    SEVERITY_LOW,
+    SEVERITY_MEDIUM,
+    SEVERITY_HIGH,
+    SEVERITY_CRITICAL,
+    SEVERITY_MALWARE,
+};
+
+#define SEVERITY_NAMES "none low medium high critical malware"
+
+/* OSV's archives. */
+enum feed {
+    FEED_DEBIAN,
+    FEED_UBUNTU,
+    FEED_PYPI,
+    FEED_NPM,
+    FEED_CARGO,
+    FEED_GO,
+    FEED_MAVEN,
+    FEED_COUNT, /* also for conda, which has none */
+};
+
+struct advisory {
+    struct slice id;
+    enum severity severity;
+    struct slice distribution; /* OSV's "ecosystem" */
+    /* Each is a mark and a version, with a space after it. A range's are in ascending order. */
+    struct slice events;
+};
+
+enum advisory_mark {
+    MARK_LISTED = '=',
+    MARK_RANGE = '|', /* another begins; it has no version */
+    MARK_INTRODUCED = '[',
+    MARK_FIXED = ')',
+    MARK_LAST_AFFECTED = ']',
+};
+
+const char *severity_name(enum severity severity);
+
+const char *feed_name(enum feed feed);
+enum ecosystem feed_ecosystem(enum feed feed);
+enum feed feed_for(enum ecosystem ecosystem, struct slice distribution);
+
+void advisory_pack(const struct advisory *advisory, struct buffer *out);
+
+/* The worst that affects the package. It borrows from the table. */
+bool advisory_find(struct slice table, const struct package *package, struct advisory *worst);

@@ -1,0 +1,25 @@
+/* Some packages, as rules and queries name them: "npm:@acme/a*", "pypi:requests<2.32", or a purl.
+ */
+#pragma once
+
+#include "lib/package/range.h"
+
+enum {
+    SELECTOR_RANGE_MAX = 256
+};
+
+struct selector {
+    enum ecosystem ecosystem;
+    struct package_name glob;       /* normalised */
+    char range[SELECTOR_RANGE_MAX]; /* empty for every version */
+};
+
+MUST_CHECK int selector_parse(struct slice text, struct selector *selector, struct error *error);
+
+/* With no version, only a selector that has no range matches. */
+bool selector_matches(const struct selector *selector, enum ecosystem ecosystem, struct slice name,
+                      struct slice version);
+
+/* A query is a selector, a whole purl, or a selector with no ecosystem, which then means any. */
+MUST_CHECK int selector_check_query(struct slice query, struct error *error);
+bool selector_query_matches(struct slice query, struct slice purl);

@@ -1,0 +1,222 @@
+#include "lib/policy/package_decide.h"
+
+#include "lib/base/clock.h"
+#include "lib/base/units.h"
+#include "lib/package/range.h"
+#include "lib/policy/package_rules.h"
+
+/* What one layer's lists say of a package. */
+struct findings {
+    struct package_rule denial;
+    bool is_denied, is_listed, is_pinned;
+    uint64_t excepted_until_us;
+    unsigned pinned_kinds, matched_kinds;
+};
+
+static bool covers(enum ecosystem ecosystem, const struct package_rule *rule, struct slice version)
+{
+    if (version.size == 0)
+        return rule->kind != PACKAGE_RULE_DENY || rule->versions.size == 0;
+    if (rule->kind == PACKAGE_RULE_PIN)
+        return ecosystem_describe(ecosystem)->compare(version, rule->versions) == 0;
+    return version_range_holds(ecosystem, rule->versions, version);
+}
+
+static void note_pin(const struct package_rule *pin, const struct package *package,
+                     struct findings *found)
+{
+    const enum package_part part = package->part == PART_SIDECAR ? PART_CODE : package->part;
+
+    found->is_pinned |= part != PART_CODE || pin->part == PART_CODE || package->version.size == 0;
+    for (struct slice rest = pin->note, word; pin->part == part && slice_next_word(&rest, &word);) {
+        struct checksums pinned;
+        pinned.kinds = 0;
+        checksums_add_named(&pinned, word);
+        found->pinned_kinds |= pinned.kinds;
+        if (!checksums_differ(&pinned, &package->checksums))
+            found->matched_kinds |= pinned.kinds;
+    }
+}
+
+static void search(const struct policy *policy, const char *key, const char *name,
+                   const struct package *package, struct findings *found)
+{
+    const struct package_key whole = package_rule_key(package->ecosystem, key);
+    struct keyed_search rules = keyed_search(policy_package_rules(policy), slice_of(whole.text));
+
+    for (struct slice value; keyed_next_match(&rules, &value);) {
+        const struct package_rule rule = package_rule_unpack(value);
+        if ((rule.glob.size > 0 && !package_glob_matches(rule.glob, slice_of(name))) ||
+            !covers(package->ecosystem, &rule, package->version))
+            continue;
+        if (rule.kind == PACKAGE_RULE_DENY && !found->is_denied)
+            found->denial = rule;
+        if (rule.kind == PACKAGE_RULE_PIN)
+            note_pin(&rule, package, found);
+        found->is_denied |= rule.kind == PACKAGE_RULE_DENY;
+        found->is_listed |= rule.kind == PACKAGE_RULE_ONLY;
+        found->excepted_until_us = MAX(found->excepted_until_us, rule.until_us);
+    }
+}
+
+static void note_change_at(struct package_decision *decision, uint64_t time_us)
+{
+    decision->until_us = MIN(decision->until_us, time_us);
+}
+
+static enum reason check_hash(const struct findings *found, const struct package *package,
+                              struct package_decision *decision)
+{
+    const unsigned shared = found->pinned_kinds & package->checksums.kinds;
+
+    if (shared == 0 || package->version.size == 0) {
+        decision->needs_file |= found->pinned_kinds != 0 && package->version.size > 0;
+        return REASON_NONE;
+    }
+    if (found->matched_kinds >> checksum_strongest(shared) & 1)
+        return REASON_NONE;
+    TEXT_FORMAT(decision->detail, "it has %.60s",
+                checksums_format(&package->checksums, checksum_strongest(shared)).text);
+    return REASON_HASH_NOT_PINNED;
+}
+
+static enum reason check_advisories(const struct package_judge *judge,
+                                    const struct package_settings *settings,
+                                    const struct package *package,
+                                    struct package_decision *decision)
+{
+    const uint64_t stale_us = judge->advisories_us + settings->advisory_age_ms * 1000;
+    struct advisory worst;
+
+    if (settings->blocked_severity == SEVERITY_NONE || package->part == PART_DESCRIPTION ||
+        package->ecosystem == ECOSYSTEM_CONDA)
+        return REASON_NONE;
+    if (advisory_find(judge->advisories, package, &worst) &&
+        worst.severity >= settings->blocked_severity) {
+        TEXT_FORMAT(decision->detail, "%.*s (%s)", SLICE_ARGS(worst.id),
+                    severity_name(worst.severity));
+        return REASON_ADVISORY;
+    }
+    if (settings->allows_stale)
+        return REASON_NONE;
+    if (judge->advisories_us > 0 && judge->now_us < stale_us) {
+        note_change_at(decision, stale_us);
+        return REASON_NONE;
+    }
+    if (judge->advisories_us > 0)
+        TEXT_FORMAT(decision->detail, "they are from %.19sZ",
+                    timestamp_format(judge->advisories_us).text);
+    else
+        TEXT_FORMAT(decision->detail, "there are none; see advisories.source in the config");
+    return REASON_ADVISORIES_STALE;
+}
+
+static enum reason check_age(uint64_t now_us, const struct package_settings *settings,
+                             const struct package *package, struct package_decision *decision)
+{
+    const bool is_known = package->published_us > 0;
+    const uint64_t since_us = is_known ? package->published_us : package->first_seen_us;
+    const uint64_t ripe_us = (since_us ? since_us : now_us) + settings->min_age_ms * 1000;
+
+    /* A list that gives no times says nothing against a version. Its files are judged in turn. */
+    if (settings->min_age_ms == 0 || (since_us == 0 && package->part == PART_MENTION) ||
+        (!is_known && settings->unknown_age == UNKNOWN_AGE_ALLOW))
+        return REASON_NONE;
+    if (!is_known && settings->unknown_age == UNKNOWN_AGE_DENY)
+        return REASON_AGE_UNKNOWN;
+    if (now_us >= ripe_us)
+        return REASON_NONE;
+    note_change_at(decision, ripe_us);
+    TEXT_FORMAT(decision->detail, "%s %.16sZ, allowed from %.16sZ",
+                is_known ? "published" : "first seen",
+                timestamp_format(ripe_us - settings->min_age_ms * 1000).text,
+                timestamp_format(ripe_us).text);
+    return REASON_TOO_YOUNG;
+}
+
+static enum reason check_lists(const struct findings *found,
+                               const struct package_settings *settings, enum ecosystem ecosystem,
+                               struct package_decision *decision)
+{
+    if (found->is_denied) {
+        TEXT_FORMAT(decision->rule, "deny %.*s (%.*s)", SLICE_ARGS(found->denial.written),
+                    SLICE_ARGS(found->denial.source));
+        TEXT_COPY(decision->detail, found->denial.written);
+        return REASON_PACKAGE_DENIED;
+    }
+    if ((settings->listed_ecosystems >> ecosystem & 1) && !found->is_listed)
+        return REASON_PACKAGE_NOT_LISTED;
+    return (settings->locked_ecosystems >> ecosystem & 1) && !found->is_pinned
+               ? REASON_NOT_IN_LOCKFILE
+               : REASON_NONE;
+}
+
+static enum reason ask_layer(const struct package_judge *judge, const struct policy *policy,
+                             const struct package *package, struct package_decision *decision)
+{
+    const struct package_settings *settings = &policy->packages;
+    const struct package_name name = ecosystem_normalise(package->ecosystem, package->name);
+    struct findings found = {0};
+
+    search(policy, name.text, name.text, package, &found);
+    search(policy, "*", name.text, package, &found);
+
+    enum reason reason = name.text[0] ? check_hash(&found, package, decision) : REASON_BAD_REQUEST;
+    if (reason == REASON_NONE && found.excepted_until_us > judge->now_us) {
+        note_change_at(decision, found.excepted_until_us);
+        return REASON_NONE;
+    }
+    reason = reason ? reason : check_lists(&found, settings, package->ecosystem, decision);
+    if (package->version.size == 0)
+        return reason;
+    reason = reason ? reason : check_advisories(judge, settings, package, decision);
+    return reason ? reason : check_age(judge->now_us, settings, package, decision);
+}
+
+/* The sandbox's own layer comes last, so that what observe mode lets through has passed the rest.
+ */
+void decide_package(const struct package_judge *judge, const struct package *package,
+                    struct package_decision *decision)
+{
+    decision->verdict = VERDICT_ALLOW;
+    decision->reason = REASON_NONE;
+    decision->needs_file = false;
+    decision->until_us = UINT64_MAX;
+    decision->rule[0] = decision->detail[0] = '\0';
+    for (size_t layer = LAYER_COUNT; layer-- > 0 && decision->reason == REASON_NONE;) {
+        const struct policy *policy = judge->layers[layer];
+        if (!policy || !policy->packages.has_rules)
+            continue;
+
+        const bool only_observes = layer == LAYER_OWN && policy->observes;
+        const bool needed_file = decision->needs_file;
+        decision->reason = ask_layer(judge, policy, package, decision);
+        decision->needs_file = only_observes ? needed_file : decision->needs_file;
+        if (decision->reason == REASON_NONE)
+            continue;
+        decision->verdict = only_observes ? VERDICT_WOULD_DENY : VERDICT_DENY;
+        if (layer != LAYER_OWN)
+            text_format(decision->detail + strlen(decision->detail),
+                        sizeof(decision->detail) - strlen(decision->detail),
+                        "%sby the operator's ceiling", decision->detail[0] ? ", " : "");
+    }
+}
+
+struct package_demands package_demands(const struct policy *const layers[LAYER_COUNT])
+{
+    struct package_demands demands = {.file_size_max = UNLIMITED, .total_size_max = UNLIMITED};
+
+    for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
+        if (!layers[layer])
+            continue;
+
+        const struct package_settings *settings = &layers[layer]->packages;
+        demands.has_rules |= settings->has_rules;
+        demands.offline |= settings->offline;
+        demands.needs_advisories |= settings->blocked_severity != SEVERITY_NONE;
+        demands.needs_age |= settings->min_age_ms > 0;
+        demands.file_size_max = MIN(demands.file_size_max, settings->file_size_max);
+        demands.total_size_max = MIN(demands.total_size_max, settings->total_size_max);
+    }
+    return demands;
+}

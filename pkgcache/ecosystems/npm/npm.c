@@ -1,0 +1,128 @@
+/*
+ * npm's registries: NAME, NAME/VERSION and NAME/-/FILE. The full packument is always fetched and
+ * served, since only that says when each version was published.
+ */
+#include "pkgcache/ecosystem.h"
+#include "pkgcache/ecosystems/npm/packument.h"
+
+#define JSON "application/json"
+
+static const struct index_format format = {"npm", npm_catalogue, {JSON, .may_compress = true}};
+
+static struct slice take_name(struct slice *rest)
+{
+    const struct slice whole = *rest;
+    struct slice part = {0};
+
+    slice_next(rest, '/', &part);
+    if (slice_starts_with(part, "@") && !slice_next(rest, '/', &part))
+        return SLICE("");
+    return strchr("-._", whole.data[0]) || slice_contains(part, "@")
+               ? SLICE("")
+               : slice_head(whole, (size_t)(part.data - whole.data) + part.size);
+}
+
+static void find_index(const struct wanted *wanted, struct slice name, struct index *index)
+{
+    const struct slice short_name = npm_short_name(name);
+
+    index->format = &format;
+    index->name = name;
+    index->files = request_locate(wanted, "%.*s/-/", SLICE_ARGS(name));
+    TEXT_FORMAT(index->location.key, "%s %s/%.*s%s%.*s", wanted->registry->name, wanted->root->url,
+                (int)(name.size - MIN(name.size, short_name.size + 1)), name.data,
+                name.size > short_name.size ? "%2f" : "", SLICE_ARGS(short_name));
+}
+
+static int complete(const struct wanted *wanted, const struct index *index, const struct item *item,
+                    struct artifact *artifact)
+{
+    (void)wanted, (void)index;
+    artifact->more_kinds = CHECKSUM_BIT(SHA1) | CHECKSUM_BIT(SHA512);
+    TEXT_COPY(artifact->url, item->url);
+    return 0;
+}
+
+static int serve_tarball(struct wanted *wanted, struct slice name, struct slice version)
+{
+    CLEANUP(index_close) struct index index = {0};
+
+    request_name_version(wanted, name, version);
+
+    int status = request_choose_registry(wanted, name);
+    if (status == 0)
+        status = request_admit_name(wanted, name);
+    if (status < 0)
+        return status;
+    find_index(wanted, name, &index);
+    return request_serve_listed(wanted, &index, version, "", complete);
+}
+
+static int serve_manifest(const struct wanted *wanted, struct index *index, struct slice asked)
+{
+    static const struct view_format manifest = {"npm-manifest", JSON, npm_render_manifest};
+    struct object view;
+    struct item item;
+    int status = index_open(index, wanted, FRESH_ENOUGH);
+    bool is_found = catalog_find(index->mapping, asked, &item);
+
+    if (status < 0)
+        return status;
+    for (struct slice rest = keyed_records(index->mapping);
+         !is_found && catalog_next(&rest, &item);)
+        is_found = npm_has_tag(&item, asked);
+    if (!is_found)
+        return request_refuse(wanted, REASON_NOT_IN_REGISTRY, NULL);
+    if (!slice_is(asked, "latest")) {
+        asked = item.key;
+        status = request_admit(wanted, &item.package);
+    }
+    if (status == 0)
+        status = request_need_view(wanted, index, &manifest, asked, SLICE(""), &view);
+    return status < 0 ? status : request_serve_object(wanted, &view, JSON);
+}
+
+/* Empty unless the file is SHORT_NAME-VERSION.tgz. */
+static struct slice version_in(struct slice file, struct slice name)
+{
+    const struct slice start = npm_short_name(name);
+    struct slice version = slice_skip(file, start.size);
+
+    return slice_equal(slice_head(file, start.size), start) && slice_strip_prefix(&version, "-") &&
+                   slice_strip_suffix(&version, ".tgz") && package_version_is_valid(version)
+               ? version
+               : SLICE("");
+}
+
+static int advance(struct wanted *wanted)
+{
+    static const struct view_format packument = {"npm-packument", JSON, npm_render_packument};
+    CLEANUP(index_close) struct index index = {0};
+    struct slice rest = wanted->path;
+    const struct slice name = take_name(&rest), version = version_in(path_base(rest), name);
+
+    if (name.size > 0 && slice_starts_with(rest, "-/") && version.size > 0)
+        return serve_tarball(wanted, name, version);
+    if (name.size == 0 || slice_contains(rest, "/"))
+        return request_refuse_path(wanted);
+
+    int status = request_choose_registry(wanted, name);
+    if (status == 0 && !wanted->hides_refusals)
+        status = request_admit_name(wanted, name);
+    if (status < 0)
+        return status;
+    find_index(wanted, name, &index);
+    return rest.size > 0 ? serve_manifest(wanted, &index, rest)
+                         : request_serve_view(wanted, &index, &packument);
+}
+
+static int warm(struct wanted *wanted, const struct pin *pin)
+{
+    struct slice rest = pin->name;
+
+    return slice_equal(take_name(&rest), pin->name) && package_path_is_valid(pin->name)
+               ? serve_tarball(wanted, pin->name, pin->version)
+               : request_refuse_path(wanted);
+}
+
+const struct ecosystem_calls npm_ecosystem = {advance, warm};

@@ -1,0 +1,97 @@
+#include "lib/base/clock.h"
+#include "lib/base/json.h"
+#include "pkgcache/ecosystems/npm/packument.h"
+#include "pkgcache/index/walk.h"
+
+enum {
+    TAGS_SIZE_MAX = 1024 /* of one version */
+};
+
+/* Times and tags may come before the versions or after them, so all is joined at the end. */
+struct reading {
+    json_t *times, *tags; /* by version */
+    struct buffer versions;
+    bool is_packument;
+    char url[ITEM_URL_MAX + 2];
+    struct checksums checksums;
+};
+
+static void note_time(struct reading *reading, struct slice version, struct slice text)
+{
+    uint64_t time_us;
+
+    if (package_version_is_valid(version) && timestamp_parse(text, &time_us) == 0 &&
+        json_object_size(reading->times) < VIEW_VERSIONS_MAX)
+        json_object_setn_new(reading->times, version.data, version.size,
+                             json_integer((json_int_t)time_us));
+}
+
+static void note_tag(struct reading *reading, struct slice tag, struct slice version)
+{
+    const struct slice others =
+        json_slice(json_object_getn(reading->tags, version.data, version.size));
+
+    if (package_version_is_valid(version) && slice_is_alphanumeric_or(tag, "._-") &&
+        others.size < TAGS_SIZE_MAX && json_object_size(reading->tags) < TAGS_SIZE_MAX)
+        json_object_setn_new(reading->tags, version.data, version.size,
+                             json_sprintf("%.*s%.*s ", SLICE_ARGS(others), SLICE_ARGS(tag)));
+}
+
+static bool visit(void *context, struct step *step)
+{
+    struct reading *reading = context;
+
+    reading->is_packument |= step_is_at(step, "versions") || step_is_at(step, "time");
+    if (step_is_at(step, "time *")) {
+        note_time(reading, step->keys[1], step->text);
+    } else if (step_is_at(step, "dist-tags *")) {
+        note_tag(reading, step->keys[1], step->text);
+    } else if (step_is_at(step, "versions * dist tarball")) {
+        TEXT_COPY(reading->url, step->text);
+    } else if (step_is_at(step, "versions * dist shasum")) {
+        checksums_add(&reading->checksums, CHECKSUM_SHA1, step->text);
+    } else if (step_is_at(step, "versions * dist integrity")) {
+        for (struct slice rest = step->text, word; slice_next_word(&rest, &word);)
+            checksums_add_named(&reading->checksums, word);
+    } else if (step_is_at(step, "versions *") && step->kind == STEP_CLOSE) {
+        buffer_add_prefixed(&reading->versions, step->keys[1], 2);
+        buffer_add_prefixed(&reading->versions, slice_of(reading->url), 2);
+        reading->checksums.kinds &= ~CHECKSUM_BIT(GO);
+        checksums_pack(&reading->checksums, &reading->versions);
+        reading->url[0] = '\0';
+        reading->checksums.kinds = 0;
+    }
+    return step->depth != 3 || slice_is(step->keys[2], "dist");
+}
+
+int npm_catalogue(struct derivation *derivation, struct error *error)
+{
+    CLEANUP(json_release) json_t *times = json_object(), *tags = json_object();
+    struct reading reading = {times, tags, .versions = BUFFER_UP_TO(32 * MIB)};
+    int status = walk_json(&derivation->source, &(struct walk){visit, .context = &reading}, error);
+
+    if (status == 0 && (!reading.is_packument || reading.versions.failed))
+        status = FAIL(error, -EBADMSG, "the index lists no versions, or too many");
+    for (struct cursor rest = cursor_over(buffer_slice(&reading.versions));
+         status == 0 && cursor_more(&rest);) {
+        const struct slice version = cursor_prefixed(&rest, 2);
+        struct item item = {version,
+                            cursor_prefixed(&rest, 2),
+                            json_slice(json_object_getn(tags, version.data, version.size)),
+                            {.name = slice_of(derivation->name), .version = version}};
+        checksums_unpack(&rest, &item.package.checksums);
+        item.package.published_us =
+            (uint64_t)json_integer_value(json_object_getn(times, version.data, version.size));
+        catalog_add(derivation, &item, false);
+    }
+    buffer_free(&reading.versions);
+    return catalog_finish(derivation, status);
+}
+
+bool npm_has_tag(const struct item *item, struct slice tag)
+{
+    for (struct slice rest = item->extra, word; slice_next_word(&rest, &word);)
+        if (slice_equal(word, tag))
+            return true;
+    return false;
+}

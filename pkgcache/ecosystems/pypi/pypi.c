@@ -1,0 +1,135 @@
+/*
+ * Python's package indexes. A file is known by its name alone, which holds its project's, so it is
+ * found wherever the index or a lockfile says that it is.
+ */
+#include "pkgcache/ecosystem.h"
+#include "pkgcache/ecosystems/pypi/page.h"
+
+#define METADATA ".metadata"
+
+static const struct index_format format = {
+    "pypi", pypi_catalogue, {PYPI_JSON ", text/html;q=0.1", .may_compress = true}};
+
+static int find_index(struct wanted *wanted, const struct package_name *project,
+                      struct index *index)
+{
+    int status = request_choose_registry(wanted, slice_of(project->text));
+
+    index->format = &format;
+    index->name = slice_of(project->text);
+    index->location = index->files = request_locate(wanted, "%s/", project->text);
+    return status;
+}
+
+static int complete_file(const struct wanted *wanted, const struct index *index,
+                         const struct item *item, struct artifact *artifact)
+{
+    return pypi_resolve(index->document.facts.location, item->url, artifact->url,
+                        sizeof(artifact->url) - strlen(METADATA))
+               ? 0
+               : request_refuse(wanted, REASON_REGISTRY_UNAVAILABLE, "its link is not a URL");
+}
+
+static int complete_metadata(const struct wanted *wanted, const struct index *index,
+                             const struct item *item, struct artifact *artifact)
+{
+    const struct pypi_extra extra = pypi_extra_of(item);
+    int status = complete_file(wanted, index, item, artifact);
+
+    if (status < 0)
+        return status;
+
+    char *query = artifact->url + strcspn(artifact->url, "?");
+    memmove(query + strlen(METADATA), query, strlen(query) + 1);
+    slice_copy(SLICE(METADATA), query, strlen(METADATA));
+    artifact->package.part = PART_SIDECAR;
+    artifact->package.size = 0;
+    artifact->sidecar_checksums = extra.metadata;
+    return extra.has_metadata ? 0 : request_refuse(wanted, REASON_NOT_IN_REGISTRY, NULL);
+}
+
+static int serve_from(struct wanted wanted, struct slice project, struct slice file,
+                      bool is_metadata)
+{
+    const struct package_name name = ecosystem_normalise(ECOSYSTEM_PYPI, project);
+    CLEANUP(index_close) struct index index = {0};
+
+    request_name_version(&wanted, slice_of(name.text), pypi_version_in(file, project));
+
+    int status = find_index(&wanted, &name, &index);
+    return status < 0 ? status
+                      : request_serve_listed(&wanted, &index, file, is_metadata ? METADATA : "",
+                                             is_metadata ? complete_metadata : complete_file);
+}
+
+static int serve_file(const struct wanted *wanted)
+{
+    struct slice file = path_base(wanted->path), directory = path_directory(wanted->path);
+    const bool is_metadata = slice_strip_suffix(&file, METADATA);
+    int status = request_refuse_path(wanted);
+
+    slice_strip_suffix(&directory, "/");
+    if (directory.size > 0 && pypi_version_in(file, path_base(directory)).size > 0)
+        return serve_from(*wanted, path_base(directory), file, is_metadata);
+    for (struct slice project = file; status == -ENOENT && pypi_next_project(&project);)
+        status = serve_from(*wanted, project, file, is_metadata);
+    return status;
+}
+
+/* pip shows nothing of a refused page, so even a denied project has one. Its files are refused. */
+static int advance(struct wanted *wanted)
+{
+    static const struct view_format json = {"pypi-json", PYPI_JSON, pypi_render_json},
+                                    html = {"pypi-html", "text/html; charset=utf-8",
+                                            pypi_render_html};
+    const struct package_name project = ecosystem_normalise(ECOSYSTEM_PYPI, wanted->path);
+    CLEANUP(index_close) struct index index = {0};
+
+    if (!wanted->is_directory && pypi_is_file_name(wanted->path))
+        return serve_file(wanted);
+
+    int status = find_index(wanted, &project, &index);
+    return status < 0 ? status
+                      : request_serve_view(wanted, &index, wanted->wants_json ? &json : &html);
+}
+
+static bool is_wanted(const struct item *item, const struct pin *pin)
+{
+    bool is_pinned = slice_trim(pin->checksums).size == 0;
+
+    if (pep440_compare(item->package.version, pin->version) != 0 ||
+        (slice_ends_with(item->key, ".whl") && !slice_ends_with(item->key, "-any.whl") &&
+         !slice_contains(item->key, "linux")))
+        return false;
+    for (struct slice rest = pin->checksums, word; slice_next_word(&rest, &word);) {
+        struct checksums sums = {0};
+        checksums_add_named(&sums, word);
+        is_pinned |= !checksums_differ(&sums, &item->package.checksums);
+    }
+    return is_pinned;
+}
+
+/* Sandboxes are Linux, so other systems' wheels are left. */
+static int warm(struct wanted *wanted, const struct pin *pin)
+{
+    const struct package_name project = ecosystem_normalise(ECOSYSTEM_PYPI, pin->name);
+    CLEANUP(index_close) struct index index = {0};
+    bool has_version = false;
+    struct item item;
+    int status = find_index(wanted, &project, &index);
+
+    if (status == 0)
+        status = index_open(&index, wanted, FRESH_ENOUGH);
+    for (struct slice rest = keyed_records(index.mapping);
+         status == 0 && catalog_next(&rest, &item);) {
+        has_version |= pep440_compare(item.package.version, pin->version) == 0;
+        if (is_wanted(&item, pin) &&
+            (status = serve_from(*wanted, pin->name, item.key, false)) == 0 &&
+            pypi_extra_of(&item).has_metadata)
+            status = serve_from(*wanted, pin->name, item.key, true);
+    }
+    return status < 0 || has_version ? status
+                                     : request_refuse(wanted, REASON_NOT_IN_REGISTRY, NULL);
+}
+
+const struct ecosystem_calls pypi_ecosystem = {advance, warm};

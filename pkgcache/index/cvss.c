@@ -1,0 +1,68 @@
+/* The equations of the CVSS 3.1 specification, section 7. */
+#include "pkgcache/index/osv.h"
+
+static char metric(struct slice vector, const char *name, const char *name_in_4)
+{
+    for (struct slice pair, key, value; slice_next(&vector, '/', &pair);)
+        if (slice_cut(pair, ':', &key, &value) && value.size == 1 &&
+            (slice_is(key, name) || slice_is(key, name_in_4)))
+            return value.data[0];
+    return '?';
+}
+
+/* The last weight is also that of any other letter. */
+static double weigh(char letter, const char *letters, const double *weights)
+{
+    while (letters[1] && letters[0] != letter) {
+        letters++;
+        weights++;
+    }
+    return *weights;
+}
+
+static double spared(struct slice vector, const char *name, const char *name_in_4)
+{
+    return 1 - weigh(metric(vector, name, name_in_4), "HLN", (const double[]){0.56, 0.22, 0});
+}
+
+static double find_impact(struct slice vector, bool spreads)
+{
+    const double base = 1 - spared(vector, "C", "VC") * spared(vector, "I", "VI") *
+                                spared(vector, "A", "VA") * spared(vector, "SC", "SC") *
+                                spared(vector, "SI", "SI") * spared(vector, "SA", "SA");
+    double power = 1;
+
+    for (int i = 0; i < 15; i++)
+        power *= MIN(base, 0.915) - 0.02;
+    return spreads ? 7.52 * (MIN(base, 0.915) - 0.029) - 3.25 * power : 6.42 * base;
+}
+
+static double find_ease(struct slice vector, bool spreads)
+{
+    const bool is_hard = metric(vector, "AC", "AC") == 'H' || metric(vector, "AT", "AT") == 'P';
+
+    return 8.22 *
+           weigh(metric(vector, "AV", "AV"), "PLAN", (const double[]){0.2, 0.55, 0.62, 0.85}) *
+           (is_hard ? 0.44 : 0.77) *
+           weigh(metric(vector, "PR", "PR"), "HLN",
+                 (const double[]){spreads ? 0.5 : 0.27, spreads ? 0.68 : 0.62, 0.85}) *
+           (metric(vector, "UI", "UI") == 'N' ? 0.85 : 0.62);
+}
+
+enum severity cvss_rate(struct slice vector)
+{
+    const bool spreads =
+        metric(vector, "S", "S") == 'C' ||
+        spared(vector, "SC", "SC") * spared(vector, "SI", "SI") * spared(vector, "SA", "SA") < 1;
+    const double impact = find_impact(vector, spreads);
+    const double score = (spreads ? 1.08 : 1) * (impact + find_ease(vector, spreads));
+
+    if (!slice_starts_with(vector, "CVSS:3") && !slice_starts_with(vector, "CVSS:4"))
+        return SEVERITY_NONE;
+    /* A score is rounded up to a tenth. */
+    return impact <= 0   ? SEVERITY_LOW
+           : score > 8.9 ? SEVERITY_CRITICAL
+           : score > 6.9 ? SEVERITY_HIGH
+           : score > 3.9 ? SEVERITY_MEDIUM
+                         : SEVERITY_LOW;
+}

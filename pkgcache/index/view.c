@@ -1,0 +1,176 @@
+#include "pkgcache/index/view.h"
+
+#include <sys/mman.h>
+
+#include "lib/base/file.h"
+#include "lib/base/hash.h"
+
+#define NAME_BYTES_MAX (4 * MIB)
+
+enum {
+    LOOKUPS_EACH_FORGETTING = 32768
+};
+
+uint64_t view_hash_key(struct slice key)
+{
+    return hash_bytes(key, 0);
+}
+
+static int compare_hashes(const void *a, const void *b)
+{
+    const uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
+    return (first > second) - (first < second);
+}
+
+static bool is_available(const struct view *view, struct slice key)
+{
+    const uint64_t hash = view_hash_key(key);
+    const size_t count = buffer_size(&view->available) / sizeof(hash);
+
+    return count > 0 &&
+           bsearch(&hash, view->available.storage, count, sizeof(hash), compare_hashes);
+}
+
+static bool is_withheld(const struct view *view, struct slice version)
+{
+    char word[PACKAGE_VERSION_MAX + 2];
+
+    return buffer_size(&view->withheld) > 0 && TEXT_FORMAT(word, " %.*s ", SLICE_ARGS(version)) &&
+           slice_contains(buffer_slice(&view->withheld), word);
+}
+
+static enum reason judge(struct view *view, const struct item *item)
+{
+    const struct package *package = &item->package;
+    struct package_decision decision;
+
+    if (buffer_size(&view->claims) > 0 &&
+        claims_cover(buffer_slice(&view->claims),
+                     slice_of(ecosystem_normalise(package->ecosystem, package->name).text)))
+        return REASON_PACKAGE_CLAIMED;
+    if (!view->demands.has_rules)
+        return REASON_NONE;
+    decide_package(&view->judge, package, &decision);
+    view->derivation.expires_us = MIN(view->derivation.expires_us, decision.until_us);
+    return decision.verdict == VERDICT_DENY                          ? decision.reason
+           : is_withheld(view, package->version)                     ? REASON_TOO_YOUNG
+           : package->size > view->demands.file_size_max             ? REASON_FILE_TOO_LARGE
+           : view->demands.offline && !is_available(view, item->key) ? REASON_OFFLINE
+                                                                     : REASON_NONE;
+}
+
+static uint8_t *bit_for(const struct view *view, struct slice name, uint8_t *mask)
+{
+    const uint64_t hash = view_hash_key(name);
+
+    *mask = (uint8_t)(1U << hash % 8);
+    return (uint8_t *)view->names.storage + hash / 8 % buffer_size(&view->names);
+}
+
+/* Returns why it is hidden, or REASON_NONE. */
+static enum reason hides(struct view *view, const struct item *item)
+{
+    const enum reason reason = judge(view, item);
+    uint8_t mask;
+
+    if (view->catalog.is_mapped && ++view->lookups % LOOKUPS_EACH_FORGETTING == 0)
+        madvise((void *)view->catalog.whole.data, view->catalog.whole.size, MADV_DONTNEED);
+    return reason == REASON_NONE || reason == REASON_PACKAGE_CLAIMED ||
+                   (*bit_for(view, item->package.name, &mask) & mask)
+               ? reason
+               : REASON_NONE;
+}
+
+static void find_names(struct view *view)
+{
+    struct item item;
+    uint8_t mask = 0;
+
+    for (struct slice rest = keyed_records(view->catalog.whole); catalog_next(&rest, &item);) {
+        uint8_t *byte = bit_for(view, item.package.name, &mask);
+        if (!(*byte & mask) && judge(view, &item) == REASON_NONE)
+            *byte |= mask;
+        source_advance(&view->catalog, rest);
+    }
+}
+
+/* The note is a reason's code, a space, and words. */
+static void count_hidden(struct view *view)
+{
+    struct item item, first = {0};
+    enum reason cause = REASON_NONE;
+    size_t count = 0;
+
+    for (struct slice rest = keyed_records(view->catalog.whole); catalog_next(&rest, &item);) {
+        const enum reason reason = hides(view, &item);
+        if (reason != REASON_NONE && count++ == 0) {
+            first = item;
+            cause = reason;
+        }
+    }
+    if (count > 0)
+        TEXT_FORMAT(view->derivation.note, "%s %zu of %zu withheld, such as %.*s %.*s",
+                    reason_describe(cause)->code, count, keyed_count(view->catalog.whole),
+                    SLICE_ARGS(first.package.name), SLICE_ARGS(first.package.version));
+}
+
+static int derive(struct derivation *derivation, struct error *error)
+{
+    struct view *view = CONTAINER_OF(derivation, struct view, derivation);
+    const size_t size = MIN(8 * keyed_count(view->catalog.whole) + 1, NAME_BYTES_MAX);
+    char *bits = buffer_reserve(&view->names, size);
+
+    if (!bits)
+        return FAIL_MEMORY(error);
+    memset(bits, 0, size);
+    buffer_commit(&view->names, size);
+    if (buffer_size(&view->available) > 0)
+        qsort(view->available.storage, buffer_size(&view->available) / sizeof(uint64_t),
+              sizeof(uint64_t), compare_hashes);
+    if (view->demands.has_rules || buffer_size(&view->claims) > 0) {
+        find_names(view);
+        count_hidden(view);
+    }
+    return view->render(view, error);
+}
+
+void view_init(struct view *view, renderer *render)
+{
+    memset(view, 0, sizeof(*view));
+    derivation_init(&view->derivation, derive);
+    view->render = render;
+    view->claims = view->withheld = view->available = view->names = BUFFER_UP_TO(NAME_BYTES_MAX);
+}
+
+void view_free(struct view *view)
+{
+    if (view->catalog.is_mapped)
+        file_unmap(&view->catalog.whole);
+    buffer_free(&view->claims);
+    buffer_free(&view->withheld);
+    buffer_free(&view->available);
+    buffer_free(&view->names);
+}
+
+bool view_shows(struct view *view, const struct item *item)
+{
+    return hides(view, item) == REASON_NONE;
+}
+
+bool view_shows_key(struct view *view, struct slice key, struct item *item)
+{
+    return catalog_find(view->catalog.whole, key, item) && view_shows(view, item);
+}
+
+bool view_next(struct view *view, struct slice *records, struct item *item)
+{
+    while (catalog_next(records, item))
+        if (view_shows(view, item))
+            return true;
+    return false;
+}
+
+const char *view_explain(const struct view *view)
+{
+    return view->derivation.note;
+}

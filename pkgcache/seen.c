@@ -1,0 +1,116 @@
+#include "pkgcache/seen.h"
+
+enum {
+    FORMAT_VERSION = 1,
+    UNSAVED_MAX = 8192,
+    HASH_DIGITS = 32,
+};
+
+/* At 4 GiB it takes no more, and new files then never come of age. */
+static const char schema[] =
+    "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY;"
+    "PRAGMA journal_size_limit = 4194304; PRAGMA max_page_count = 1048576;"
+    "CREATE TABLE IF NOT EXISTS seen (id TEXT PRIMARY KEY, time INTEGER NOT NULL) WITHOUT ROWID;"
+    "PRAGMA user_version = 1";
+
+static bool prepare(struct seen *seen, const char *sql, sqlite3_stmt **statement)
+{
+    return sqlite3_prepare_v2(seen->connection, sql, -1, statement, NULL) == SQLITE_OK;
+}
+
+static int read_version(struct seen *seen)
+{
+    sqlite3_stmt *statement = NULL;
+    int version =
+        prepare(seen, "PRAGMA user_version", &statement) && sqlite3_step(statement) == SQLITE_ROW
+            ? sqlite3_column_int(statement, 0)
+            : -1;
+
+    sqlite3_finalize(statement);
+    return version;
+}
+
+int seen_open(struct seen *seen, struct error *error)
+{
+    *seen = (struct seen){.lock = PTHREAD_MUTEX_INITIALIZER};
+
+    const int version = sqlite3_open("seen.db", &seen->connection) ? -1 : read_version(seen);
+    if (version > FORMAT_VERSION)
+        return FAIL(error, -ENOTSUP,
+                    "cannot open seen.db: its format is version %d, and this Postern reads up to "
+                    "%d; upgrade Postern",
+                    version, FORMAT_VERSION);
+    if (version < 0 || sqlite3_exec(seen->connection, schema, NULL, NULL, NULL) != SQLITE_OK ||
+        !prepare(seen, "SELECT time FROM seen WHERE id = ?", &seen->find) ||
+        !prepare(seen, "REPLACE INTO seen VALUES (?, ?)", &seen->add) ||
+        !prepare(seen, "SELECT id, time FROM seen WHERE id > ? ORDER BY id LIMIT ?", &seen->list))
+        return FAIL(error, -EIO, "cannot open seen.db: %s", sqlite3_errmsg(seen->connection));
+    return 0;
+}
+
+static void commit(struct seen *seen)
+{
+    if (!sqlite3_get_autocommit(seen->connection) &&
+        sqlite3_exec(seen->connection, "COMMIT", NULL, NULL, NULL) != SQLITE_OK)
+        sqlite3_exec(seen->connection, "ROLLBACK", NULL, NULL, NULL);
+    seen->unsaved = 0;
+}
+
+/* A time that cannot be saved is seen anew later, which errs on the young side. */
+uint64_t seen_note(struct seen *seen, struct slice id, uint64_t time_us)
+{
+    uint64_t known_us = UINT64_MAX;
+
+    pthread_mutex_lock(&seen->lock);
+    if (sqlite3_get_autocommit(seen->connection))
+        sqlite3_exec(seen->connection, "BEGIN", NULL, NULL, NULL);
+    sqlite3_bind_text(seen->find, 1, id.data, (int)id.size, SQLITE_STATIC);
+    if (sqlite3_step(seen->find) == SQLITE_ROW)
+        known_us = (uint64_t)sqlite3_column_int64(seen->find, 0);
+    sqlite3_reset(seen->find);
+    if (time_us < known_us) {
+        sqlite3_bind_text(seen->add, 1, id.data, (int)id.size, SQLITE_STATIC);
+        sqlite3_bind_int64(seen->add, 2, (int64_t)time_us);
+        sqlite3_step(seen->add);
+        sqlite3_reset(seen->add);
+        if (++seen->unsaved == UNSAVED_MAX)
+            commit(seen);
+    }
+    pthread_mutex_unlock(&seen->lock);
+    return MIN(time_us, known_us);
+}
+
+/* The hash is part of it, so a file that is swapped under its version starts again. */
+uint64_t seen_date(struct seen *seen, const struct package *package, uint64_t now_us)
+{
+    const struct checksums *sums = &package->checksums;
+    char id[PACKAGE_NAME_MAX + PACKAGE_VERSION_MAX + 64];
+
+    TEXT_FORMAT(id, "%s %.*s %.*s %.*s", ecosystem_describe(package->ecosystem)->name,
+                SLICE_ARGS(package->name), SLICE_ARGS(package->version), HASH_DIGITS,
+                checksums_hex(sums, checksum_strongest(sums->kinds)).text);
+    return seen_note(seen, slice_trim(slice_of(id)), now_us);
+}
+
+void seen_save(struct seen *seen)
+{
+    pthread_mutex_lock(&seen->lock);
+    commit(seen);
+    pthread_mutex_unlock(&seen->lock);
+}
+
+size_t seen_list(struct seen *seen, char *id, size_t id_size, size_t most, struct buffer *out)
+{
+    size_t count = 0;
+
+    pthread_mutex_lock(&seen->lock);
+    sqlite3_bind_text(seen->list, 1, id, -1, SQLITE_TRANSIENT); // NOLINT(performance-no-int-to-ptr)
+    sqlite3_bind_int64(seen->list, 2, (int64_t)most);
+    for (; sqlite3_step(seen->list) == SQLITE_ROW; count++) {
+        text_copy(id, id_size, slice_of((const char *)sqlite3_column_text(seen->list, 0)));
+        buffer_format(out, "%lld %s\n", sqlite3_column_int64(seen->list, 1), id);
+    }
+    sqlite3_reset(seen->list);
+    pthread_mutex_unlock(&seen->lock);
+    return count;
+}

@@ -1,0 +1,15 @@
+/* What the config grants to a host that a transfer is about to ask. `registry` is a name, or empty
+ * for the source of advisories. */
+#pragma once
+
+#include "lib/ipc/message.h"
+
+/* Whether the operator named it, so that it may be private. */
+bool trust_is_own(const struct config *config, const char *registry, const struct authority *host);
+
+enum reason trust_judge_address(const struct settings *settings, const char *registry,
+                                const struct authority *host, const struct address *address);
+
+/* The value of Authorization, or an empty one. */
+struct slice trust_credentials(const struct config *config, const char *registry,
+                               const struct url *url);

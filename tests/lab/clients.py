@@ -1,0 +1,50 @@
+"""Package managers that Debian lacks.
+
+`python -m lab.clients` downloads them, outside the lab: pnpm and Yarn from npm's registry, and
+where there is micromamba, uv and conda from conda-forge. Tests skip a client that is absent.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from lab.paths import BUILD
+
+NODE, CONDA = BUILD / "lab" / "node", BUILD / "lab" / "conda"
+# The last of each that runs on Debian 12's Node.
+FROM_NPM = ["pnpm@9", "yarn@1"]
+FROM_CONDA_FORGE = ["uv", "conda"]
+
+
+def find(name: str) -> Path | None:
+    places = [NODE / "node_modules" / ".bin", CONDA / "bin"]
+    own = [place / name for place in places if (place / name).exists()]
+    found = own[0] if own and name != "pip" else shutil.which(name, path=os.environ["PATH"])
+    return Path(found) if found else None
+
+
+def npm_install(directory: Path, packages: list[str]) -> None:
+    stamp = directory / "stamp"
+    if stamp.exists() and stamp.read_text() == " ".join(packages):
+        return
+    print(f"lab: downloading {' '.join(packages)}", file=sys.stderr)
+    shutil.rmtree(directory, ignore_errors=True)
+    directory.mkdir(parents=True)
+    flags = ["--silent", "--no-audit", "--ignore-scripts", "--cache", str(directory / "cache")]
+    subprocess.run(["npm", "install", "--prefix", str(directory), *flags, *packages], check=True)
+    stamp.write_text(" ".join(packages))
+
+
+def main() -> None:
+    npm_install(NODE, FROM_NPM)
+    if shutil.which("micromamba") and not all(find(name) for name in FROM_CONDA_FORGE):
+        print(f"lab: downloading {' '.join(FROM_CONDA_FORGE)}", file=sys.stderr)
+        command = ["micromamba", "create", "-y", "-q", "-p", str(CONDA), "-c", "conda-forge"]
+        if subprocess.run([*command, *FROM_CONDA_FORGE], stdout=subprocess.DEVNULL).returncode:
+            print("lab: without them, their tests are skipped", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()

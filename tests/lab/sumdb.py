@@ -1,0 +1,47 @@
+"""A checksum database that Go verifies: a signed log of up to 255 records, in one tile."""
+
+import base64
+import hashlib
+import subprocess
+from pathlib import Path
+
+
+def sha256(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()
+
+
+def root_of(leaves: list[bytes]) -> bytes:
+    if len(leaves) == 1:
+        return leaves[0]
+    split = 1 << (len(leaves) - 1).bit_length() - 1
+    return sha256(b"\1" + root_of(leaves[:split]) + root_of(leaves[split:]))
+
+
+def openssl(*arguments: object) -> bytes:
+    return subprocess.check_output(["openssl", *map(str, arguments)])
+
+
+class SumDatabase:
+    def __init__(self, name: str, directory: Path) -> None:
+        self.name, self.directory, self.key = name, directory, directory / "sumdb.key"
+        self.leaves: list[bytes] = []
+        if not self.key.exists():
+            openssl("genpkey", "-algorithm", "ed25519", "-out", self.key)
+        public = b"\1" + openssl("pkey", "-in", self.key, "-pubout", "-outform", "DER")[-32:]
+        self.key_id = sha256(f"{name}\n".encode() + public)[:4]
+        self.setting = f"{name}+{self.key_id.hex()}+{base64.b64encode(public).decode()}"
+
+    def add(self, lookup: str, record: str) -> dict[str, bytes]:
+        """Returns the files that now have to be served, by their paths."""
+        self.leaves.append(sha256(b"\0" + record.encode()))
+        size, root = len(self.leaves), base64.b64encode(root_of(self.leaves)).decode()
+        tree = self.directory / "sumdb.tree"
+        tree.write_text(f"go.sum database tree\n{size}\n{root}\n")
+        signature = openssl("pkeyutl", "-sign", "-rawin", "-inkey", self.key, "-in", tree)
+        signed = base64.b64encode(self.key_id + signature).decode()
+        note = f"{tree.read_text()}\n\N{EM DASH} {self.name} {signed}\n"
+        return {
+            "latest": note.encode(),
+            f"lookup/{lookup}": f"{size - 1}\n{record}\n{note}".encode(),
+            f"tile/8/0/000.p/{size}": b"".join(self.leaves),
+        }

@@ -1,0 +1,312 @@
+"""Each key of a policy's `packages` section."""
+
+import json
+import os
+import time
+
+import pytest
+
+from lab.archive import HOST, Archive, pool_path, sha256
+from lab.netns import wait_for
+from lab.registries import CONFIG, PYPI_JSON, advisories, advisory, iso
+
+DAY = 86400
+# A name in each ecosystem, and where its index is.
+INDEXES = {
+    "pypi": ("lib", "pypi.test/simple/lib/"),
+    "npm": ("lib", "npm.test/lib"),
+    "cargo": ("lib", "cargo.test/index/3/l/lib"),
+    "go": ("x.test/lib", "go.test/x.test/lib/@v/list"),
+    "conda": ("lib", "conda.test/main/noarch/repodata.json"),
+    "maven": ("org.lab:lib", "maven.test/maven2/org/lab/lib/maven-metadata.xml"),
+}
+
+
+@pytest.fixture
+def cache(make_cache):
+    return make_cache()
+
+
+def offers(box, index, *versions):
+    response, body = box.fetch(index)
+    assert response.status == 200
+    if index.startswith("npm"):
+        body = " ".join(json.loads(body)["versions"]).encode()
+    return [version for version in versions if version.encode() in body]
+
+
+@pytest.mark.parametrize("kind", ["pypi", "npm", "cargo", "maven"])
+def test_p1_a_young_file_is_refused_with_no_index_asked_for_and_ripens(cache, registries, kind):
+    (name, index), publish = INDEXES[kind], getattr(registries, kind)
+    old, young = publish(name, "1.0.0"), publish(name, "2.0.0", when=time.time() - 3600)
+    if kind == "cargo":
+        old, young = (f"cargo.test/index/crates/lib/{v}/download" for v in ("1.0.0", "2.0.0"))
+    box = cache.attach_governed(kind, min_age="3d")
+    assert (box.outcome(young), box.outcome(old)) == ("too_young", "served")
+    assert not any(
+        "2.0.0" in r.get("path", "")
+        and r["method"] == "GET"
+        and r.get("event") == "fetch"
+        and not r["path"].endswith("sha1")
+        for r in cache.records("--type", "http")
+    )
+    assert offers(box, index, "1.0.0", "2.0.0") == ["1.0.0"]
+    cache.advance(3 * DAY)
+    assert offers(box, index, "1.0.0", "2.0.0") == ["1.0.0", "2.0.0"]
+    assert box.outcome(young) == "served"
+
+
+@pytest.mark.parametrize("kind", ["go", "conda"])
+def test_a_time_that_the_author_sets_counts_for_nothing(cache, registries, kind):
+    (name, index), publish = INDEXES[kind], getattr(registries, kind)
+    first = publish(name, "1.0.0")
+    box = cache.attach_governed(kind, min_age="3d")
+    assert box.outcome(first) == "too_young"
+    assert cache.attach_governed(kind, min_age="3d", unknown_age="allow").outcome(first) == "served"
+    cache.must("cache", "prune", "--all")
+    cache.advance(3 * DAY)
+    second = publish(name, "1.1.0")
+    assert offers(box, index, "1.0.0", "1.1.0") == ["1.0.0"]
+    assert (box.outcome(first), box.outcome(second)) == ("served", "too_young")
+    strict = cache.attach_governed(kind, min_age="3d", unknown_age="deny")
+    assert strict.outcome(first) == "age_unknown"
+
+
+@pytest.mark.parametrize("kind", INDEXES)
+def test_p2_a_cached_file_is_judged_again(cache, registries, kind):
+    name = INDEXES[kind][0]
+    place, box = getattr(registries, kind)(name, "1.0.0"), cache.attach_governed(kind)
+    place = "cargo.test/index/crates/lib/1.0.0/download" if kind == "cargo" else place
+    assert [box.outcome(place) for _ in range(3)] == ["served"] * 3
+    policy = {"packages": {"registries": kind, "deny": f"{kind}:{name}@1.0.0"}}
+    cache.must("policy", "set", box.name, cache.write("new.json", json.dumps(policy)))
+    assert box.outcome(place) == "package_denied"
+    records = cache.records("--type", "package")
+    assert [record.get("cache") for record in records] == ["miss", "hit", "hit", None]
+    assert records[-1]["rule"].startswith(f"deny {kind}:{name}@1.0.0 (")
+
+
+def test_p3_p4_both_forms_omit_the_young_file_and_keep_the_rest(cache, registries):
+    registries.pypi("a", "1.0", yanked="x<y", **{"requires-python": ">=3"})
+    registries.pypi("a", "2.0", when=time.time())
+    box = cache.attach_governed("pypi", min_age="3d")
+    page = json.loads(box.fetch("pypi.test/simple/A/", Accept=PYPI_JSON)[1])
+    assert page["files"] == [*registries.listed["pypi.test/simple/a/"].values()][:1]
+    assert page["versions"] == ["1.0"]
+    html = box.fetch("pypi.test/simple/a/")[1].decode()
+    assert 'data-yanked="x&lt;y"' in html and "2020-09-13" in html and "a-2.0" not in html
+    note = cache.records("--package", "a")[0]
+    assert (note["reason"], note["detail"]) == ("too_young", "1 of 2 withheld, such as a 2.0")
+
+
+def test_p5_latest_becomes_the_highest_release_below_it(cache, registries):
+    for version in ("2.0.0", "3.0.0", "3.0.1-pre", "4.0.0"):
+        registries.npm("a", version)
+    registries.npm("a", "5.0.0", when=time.time(), tag="next")
+    registries.npm("a", "3.0.1", when=time.time())
+    box = cache.attach_governed("npm", min_age="3d")
+    packument = json.loads(box.fetch("npm.test/a")[1])
+    assert packument["dist-tags"] == {"latest": "3.0.0"}
+    assert list(packument["time"]) == list(packument["versions"])
+    assert list(packument["policyRestrictions"]["versions"]) == ["5.0.0", "3.0.1"]
+    assert json.loads(box.fetch("npm.test/a/latest")[1]) == packument["versions"]["3.0.0"]
+    assert box.outcome("npm.test/a/next") == box.outcome("npm.test/a/3.0.1") == "too_young"
+
+
+def test_p7_a_sidecar_is_judged_and_recorded_as_its_wheel(cache, registries):
+    place = registries.pypi("a-b", "1.2") + ".metadata"
+    assert cache.attach_governed("pypi", deny="pypi:A.B==1.2").outcome(place) == "package_denied"
+    assert cache.attach_governed("pypi").fetch(place)[1] == registries.files[place]
+    assert [record["purl"] for record in cache.records("--type", "package")] == [
+        "pkg:pypi/a-b@1.2"
+    ] * 2
+
+
+def test_only_binds_its_own_ecosystem_and_a_deny_wins(cache, registries):
+    places = [registries.npm(name, "1.0.0") for name in ("@acme/a", "@acme/bad", "other")]
+    box = cache.attach_governed("npm,pypi", only="npm:@acme/*", deny="npm:*bad")
+    outcomes = [box.outcome(place) for place in (*places, registries.pypi("free", "1"))]
+    assert outcomes == ["served", "package_denied", "package_not_listed", "served"]
+    assert not any("other" in place or "bad" in place for place in registries.asked)
+
+
+def test_a_lockfile_pins_versions_and_hashes_and_keeps_its_urls_out_of_the_log(cache, registries):
+    pinned, newer = registries.pypi("a", "1.0"), registries.pypi("a", "1.1")
+    added = registries.pypi("a", "1.0", file="a-1.0-cp311-none-any.whl", content=b"added later")
+    lock = (
+        f"-i https://me:hunter2@x.test\nA==1.0.0 --hash=sha256:{sha256(registries.files[pinned])}"
+    )
+    cache.write("requirements.txt", lock)
+    box = cache.attach_governed("pypi", lockfiles="requirements.txt")
+    places = (pinned, pinned + ".metadata", newer, added, registries.pypi("b", "1"))
+    assert [box.outcome(place) for place in places] == [
+        *("served", "served", "not_in_lockfile", "hash_not_pinned", "not_in_lockfile")
+    ]
+    assert offers(box, "pypi.test/simple/a/", "1.0-py3", "1.0-cp311", "1.1") == ["1.0-py3"]
+    assert "hunter2" not in cache.must("log", "--json")
+
+
+def test_a_pin_holds_where_the_index_gives_no_such_hash(cache, registries):
+    place = registries.pypi("a", "1.0", hashes={"sha256": "none"})
+    for content, outcome in ((b"other", "hash_not_pinned"), (registries.files[place], "served")):
+        cache.write("requirements.txt", f"a==1.0 --hash=sha256:{sha256(content)}")
+        assert cache.attach_governed("pypi", lockfiles="requirements.txt").outcome(place) == outcome
+
+
+def test_a_lockfile_that_cannot_be_read_stops_the_policy(cache):
+    cache.write("uv.lock", '[[package]]\nname = "a"\nversion = 1.0 oops')
+    done = cache.cli("policy", "check", cache.write("p.yaml", "packages: {lockfiles: [uv.lock]}"))
+    assert done.returncode == 2 and "uv.lock:3: " in done.stderr
+    policy = {"text": "packages: {lockfiles: [/etc/go.sum]}"}
+    _, problem = cache.api(
+        "POST", "/v1/sandboxes", {"netns": str(cache.new_namespace().path), "policy": policy}
+    )
+    assert "not in policy.files" in problem["detail"]
+
+
+def test_a_site_policy_follows_its_lockfile(make_gateway, registries):
+    first, second = registries.pypi("a", "1"), registries.pypi("a", "2")
+    gateway = make_gateway()
+    gateway.write(
+        "policies/ci.yaml", "packages: {registries: pypi, lockfiles: ../requirements.txt}"
+    )
+    gateway.write("requirements.txt", "a==1")
+    gateway.configure(registries=CONFIG, policy_dir="policies")
+    box = gateway.start().attach("--policy", "ci")
+    assert (box.outcome(first), box.outcome(second)) == ("served", "not_in_lockfile")
+    gateway.write("requirements.txt", "a==2")
+    wait_for(lambda: box.outcome(second) == "served", "the new pins")
+
+
+def test_an_exception_expires_and_lifts_no_ceiling(make_gateway, registries):
+    tar, evil = (registries.npm(name, "7.5.2", when=time.time()) for name in ("tar", "evil"))
+    registries.npm("tar", "7.0.0")
+    gateway = make_gateway().with_test_clock()
+    ceiling = gateway.write("ceiling.yaml", "packages: {registries: npm, deny: [npm:evil]}")
+    gateway.configure(registries=CONFIG, ceiling=str(ceiling))
+    exception = {"package": "npm:*@7.5.2", "until": iso(time.time() + DAY), "why": "a fix"}
+    box = gateway.start().attach_governed("npm", min_age="3d", exceptions=[exception])
+    assert (box.outcome(tar), offers(box, "npm.test/tar", "7.5.2")) == ("served", ["7.5.2"])
+    assert "operator's ceiling" in box.fetch(evil)[0].reason
+    gateway.advance(DAY)
+    assert (box.outcome(tar), offers(box, "npm.test/tar", "7.5.2")) == ("too_young", [])
+
+
+def test_observe_mode_records_what_it_would_deny_and_hides_nothing(cache, registries):
+    registries.npm("a", "1.0.0")
+    place = registries.npm("a", "2.0.0")
+    box = cache.attach_governed("npm", "--mode", "observe", deny="npm:a@2")
+    assert (box.outcome(place), offers(box, "npm.test/a", "2.0.0")) == ("served", ["2.0.0"])
+    (record,) = cache.records("--denied")
+    assert (record["verdict"], record["reason"]) == ("would_deny", "package_denied")
+
+
+def test_both_size_limits_hold_and_the_total_survives_a_restart(cache, registries):
+    sizes = {"a": 600, "b": 601, "c": 1500}
+    a, b, c = (registries.npm(name, "1.0.0", content=bytes(size)) for name, size in sizes.items())
+    box = cache.attach_governed("npm", max_file_size=1000, max_total_size=1200)
+    assert (box.outcome(c), box.outcome(a, "HEAD"), box.outcome(a)) == (
+        "file_too_large",
+        "served",
+        "served",
+    )
+    assert cache.attach_governed("npm").outcome(c) == "served"
+    cache.restart_worker("pkgcache")
+    assert (box.outcome(c), box.outcome(b)) == ("file_too_large", "total_size_limit")
+    assert box.outcome(b, Range="bytes=0-0", If_Range='"other"') == "total_size_limit"
+
+
+def test_p20_offline_serves_and_lists_what_is_cached_and_asks_nobody(cache, registries):
+    cached, other = registries.pypi("a", "1.0"), registries.pypi("a", "2.0")
+    online, page = cache.attach_governed("pypi"), "pypi.test/simple/a/"
+    assert (
+        online.outcome(page, Accept=f"{PYPI_JSON},text/html") == online.outcome(cached) == "served"
+    )
+    registries.asked.clear()
+    cache.advance(DAY)
+    box = cache.attach_governed("pypi", offline=True)
+    assert json.loads(box.fetch(page, Accept=f"text/html, {PYPI_JSON}")[1])["versions"] == ["1.0"]
+    outcomes = [box.outcome(place) for place in (cached, other, "pypi.test/simple/b/")]
+    assert (outcomes, registries.asked) == (["served", "offline", "offline"], [])
+
+
+def put(path, content):
+    path.parent.mkdir(exist_ok=True)
+    path.with_suffix(".new").write_bytes(content)
+    path.with_suffix(".new").rename(path)
+
+
+def test_p21_an_advisory_covers_its_versions_until_it_is_withdrawn(
+    make_cache, registries, tmp_path
+):
+    safe, bad = registries.npm("a", "3.0.1"), registries.npm("a", "6.2.1")
+    put(tmp_path / "npm" / "all.zip", advisories(advisory("MAL-1", "npm", "a", "6.2.1")))
+    cache = make_cache(advisories={"source": str(tmp_path)})
+    box = cache.attach_governed("npm", advisories={"block": "malware"})
+    assert "MAL-1 (malware)" in box.fetch(bad)[0].reason
+    assert (box.outcome(safe), offers(box, "npm.test/a", "3.0.1", "6.2.1")) == ("served", ["3.0.1"])
+
+    put(tmp_path / "npm" / "all.zip", b"PK half an archive")
+    wait_for(lambda: cache.records("--type", "alert"), "the alert")
+    assert box.outcome(bad) == "advisory"
+    withdrawn = advisory("MAL-1", "npm", "a", "6.2.1", withdrawn="2026-01-01T00:00:00Z")
+    put(tmp_path / "npm" / "all.zip", advisories(withdrawn))
+    wait_for(lambda: box.outcome(bad) == "served", "the withdrawal")
+    assert offers(box, "npm.test/a", "6.2.1") == ["6.2.1"]
+
+
+def test_advisories_from_a_url_are_refreshed_and_go_stale(make_cache, registries):
+    place, rated = registries.pypi("a-b", "1.0"), {"database_specific": {"severity": "HIGH"}}
+    registries.files["osv.test/PyPI/all.zip"] = advisories(advisory("X-1", "PyPI", "other", "1"))
+    cache = make_cache(advisories={"source": "https://osv.test"})
+    high, critical, lenient = (
+        cache.attach_governed("pypi", advisories={"max_age": "2d"} | more)
+        for more in ({"block": "high"}, {"block": "critical"}, {"on_stale": "allow"})
+    )
+    assert high.outcome(place) == "served"
+    registries.files["osv.test/PyPI/all.zip"] = advisories(
+        advisory("X-2", "PyPI", "A_B", "1", **rated)
+    )
+    cache.advance(3601)
+    wait_for(lambda: high.outcome(place) == "advisory", "the refresh")
+    assert critical.outcome(place) == "served"
+    registries.stop()
+    cache.advance(2 * DAY)
+    cache.restart_worker("pkgcache")
+    outcomes = [box.outcome(place) for box in (high, critical, lenient)]
+    assert outcomes == ["advisory", "advisories_stale", "served"]
+
+
+def test_missing_or_old_archives_close_unless_the_policy_says_not(make_cache, registries, tmp_path):
+    wheel, tarball = registries.pypi("a", "1"), registries.npm("a", "1.0.0")
+    put(tmp_path / "npm.zip", advisories(advisory("MAL-1", "npm", "other", "1.0.0")))
+    os.utime(tmp_path / "npm.zip", (0, time.time() - 8 * DAY))
+    cache = make_cache(advisories={"source": str(tmp_path)})
+    box = cache.attach_governed("pypi,npm", advisories="malware")
+    assert box.outcome(wheel) == box.outcome(tarball) == "advisories_stale"
+    assert (
+        cache.attach_governed("pypi", advisories={"on_stale": "allow"}).outcome(wheel) == "served"
+    )
+
+
+def test_apt_is_judged_over_https_too_and_advisories_name_its_sources(
+    world, make_gateway, tmp_path
+):
+    put(
+        tmp_path / "Debian" / "all.zip",
+        advisories(advisory("DSA-1", "Debian:12", "b-source", "1.0")),
+    )
+    with Archive(world) as archive:
+        archive.publish({(name, "1.0"): name.encode() for name in "abc"})
+        gateway = make_gateway(**archive.config, advisories={"source": str(tmp_path)}).start()
+        box = gateway.attach_governed("apt", advisories="low", deny="apt:c (<< 1.0+b1)")
+        outcomes = [box.outcome(f"{HOST}/debian/{pool_path(name)}") for name in "abc"]
+    assert outcomes == ["served", "advisory", "package_denied"]
+
+
+def test_a_shown_policy_reads_back_as_the_same(cache):
+    rules = {"min_age": "36h", "deny": ["npm:a@<2"], "only": ["pypi:*"], "advisories": "high"}
+    rules |= {"exceptions": [{"package": "npm:a", "until": "2027-03-01"}], "max_file_size": "5MB"}
+    shown = cache.must("policy", "show", cache.write("a.json", json.dumps({"packages": rules})))
+    assert "36h" in shown and "npm:a@<2" in shown
+    assert cache.must("policy", "show", cache.write("b.yaml", shown)) == shown
