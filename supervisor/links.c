@@ -158,6 +158,7 @@ static int ensure(struct supervisor *supervisor, const struct link_message *requ
         if (!*slot)
             return FAIL_MEMORY(error);
         supervisor->link_count++;
+        supervisor->highest_slot = MAX(supervisor->highest_slot, request->handle.slot);
     }
     (*slot)->claimed = true;
     if ((*slot)->is_lost)

@@ -103,9 +103,10 @@ void patrol_run(struct supervisor *supervisor)
     if (!yard_is_open(&supervisor->yard))
         return;
     patrol_guard_yard(supervisor);
-    for (size_t looked = 0, visits = 0; looked <= SANDBOXES_MAX && visits < VISITS_EACH_TICK;
-         looked++) {
-        supervisor->patrolled_slot = (supervisor->patrolled_slot + 1) % (SANDBOXES_MAX + 1);
+    for (size_t looked = 0, visits = 0;
+         looked <= supervisor->highest_slot && visits < VISITS_EACH_TICK; looked++) {
+        supervisor->patrolled_slot =
+            (supervisor->patrolled_slot + 1) % (supervisor->highest_slot + 1);
 
         struct link *link = supervisor->links[supervisor->patrolled_slot];
         if (link && (enclosure_is_open(&link->enclosure) ||

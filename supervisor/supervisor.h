@@ -73,6 +73,7 @@ struct supervisor {
     struct yard yard;
     struct watch link_watch;
     struct link *links[SANDBOXES_MAX + 1];
+    size_t highest_slot; /* that has ever held one */
     size_t link_count;
     uint32_t patrolled_slot;
 

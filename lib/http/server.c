@@ -6,6 +6,7 @@
 #include "lib/http/server.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #include "lib/base/clock.h"
 
@@ -13,6 +14,7 @@
 #define INPUT_MAX (HTTP_HEAD_MAX + READ_SIZE)
 #define OUTPUT_PAUSE (64 * KIB)
 #define OUTPUT_MAX (64 * MIB)
+#define SMALL_FILE_MAX (60 * KIB)
 #define FILE_STEP (2 * MIB)
 
 enum {
@@ -211,12 +213,28 @@ static bool feed_body(struct http_server *server)
     return piece != HTTP_PIECE_NONE;
 }
 
+/* A small file leaves in one packet with its head. */
+static void inline_small_file(struct http_server *server)
+{
+    struct exchange_progress *now = &server->now;
+    const size_t size = now->file_remaining <= SMALL_FILE_MAX ? now->file_remaining : 0;
+    char *room =
+        size > 0 && buffer_size(&server->output) > 0 ? buffer_reserve(&server->output, size) : NULL;
+
+    if (room && pread(now->file, room, size, (off_t)now->file_offset) == (ssize_t)size) {
+        buffer_commit(&server->output, size);
+        now->file_remaining = 0;
+    }
+}
+
 /* Returns 0 once everything queued is written. */
 static int write_output(struct http_server *server)
 {
     struct exchange_progress *now = &server->now;
-    int status = stream_flush(server->stream, &server->output);
 
+    inline_small_file(server);
+
+    int status = stream_flush(server->stream, &server->output);
     if (status < 0 || now->file_remaining == 0)
         return status;
 

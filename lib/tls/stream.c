@@ -3,11 +3,18 @@
 #include <errno.h>
 #include <openssl/err.h>
 
+/* The records for this much go out in one system call. */
+#define BATCH_SIZE (64 * KIB)
+#define SEALED_MAX (2 * BATCH_SIZE)
+
 struct tls_layer {
     struct stream_layer layer;
     struct stream *stream;
     SSL *tls;
     struct buffer read_ahead;
+    struct buffer sealed; /* records that the socket has not taken yet */
+    size_t sealed_size;   /* of the plain text in them, which counts as written once they are out */
+    bool is_sealing;
     int failure;  /* of the socket */
     int ending;   /* 1 for a clean end or a negative errno, kept for the read after the last data */
     bool starved; /* what OpenSSL holds is less than a record */
@@ -44,11 +51,28 @@ static int read_socket(BIO *bio, char *out, int size)
     return (int)early.size;
 }
 
+static int flush_sealed(struct tls_layer *own)
+{
+    if (buffer_size(&own->sealed) == 0)
+        return 0;
+
+    ssize_t written = stream_write_socket(own->stream, buffer_slice(&own->sealed));
+    if (written < 0)
+        return (int)written;
+    buffer_consume(&own->sealed, (size_t)written);
+    return buffer_size(&own->sealed) > 0 ? -EAGAIN : 0;
+}
+
+/* An alert or a key update must not overtake the records before it. */
 static int write_socket(BIO *bio, const char *data, int size)
 {
     struct tls_layer *own = BIO_get_data(bio);
-    return settle_socket(bio, stream_write_socket(own->stream, (struct slice){data, (size_t)size}),
-                         BIO_FLAGS_WRITE);
+    const struct slice bytes = {data, (size_t)size};
+
+    if (!own->is_sealing && flush_sealed(own) == 0)
+        return settle_socket(bio, stream_write_socket(own->stream, bytes), BIO_FLAGS_WRITE);
+    buffer_add(&own->sealed, bytes);
+    return settle_socket(bio, own->sealed.failed ? -ENOBUFS : size, BIO_FLAGS_WRITE);
 }
 
 static long control_socket(BIO *bio, int command, long number, void *pointer)
@@ -111,19 +135,40 @@ static ssize_t read_plain(struct stream *stream, char *out, size_t size)
     return total > 0 ? (ssize_t)total : own->ending == 0 ? -EAGAIN : MIN(own->ending, 0);
 }
 
+static int seal(struct tls_layer *own, struct slice bytes)
+{
+    size_t written;
+
+    own->is_sealing = true;
+    buffer_reserve(&own->sealed, bytes.size + KIB);
+    while (own->sealed_size < bytes.size && SSL_write_ex(own->tls, bytes.data + own->sealed_size,
+                                                         bytes.size - own->sealed_size, &written))
+        own->sealed_size += written;
+    own->is_sealing = false;
+    if (own->sealed_size == bytes.size)
+        return 0;
+
+    int cause = explain(own, 0);
+    return cause < 0 ? cause : -EPIPE;
+}
+
 static ssize_t write_plain(struct stream *stream, struct slice bytes)
 {
     struct tls_layer *own = layer_of(stream);
-    size_t total = 0, written;
+    size_t total = 0;
 
-    while (total < bytes.size &&
-           SSL_write_ex(own->tls, bytes.data + total, bytes.size - total, &written))
-        total += written;
-    if (total == bytes.size)
-        return (ssize_t)total;
+    while (total < bytes.size) {
+        int status =
+            own->sealed_size > 0 ? 0 : seal(own, slice_head(slice_skip(bytes, total), BATCH_SIZE));
+        if (status < 0 || (status = flush_sealed(own)) < 0)
+            return total > 0 ? (ssize_t)total : status;
 
-    int cause = explain(own, 0);
-    return total > 0 ? (ssize_t)total : cause < 0 ? cause : -EPIPE;
+        const size_t done = MIN(own->sealed_size, bytes.size - total);
+        own->sealed_size -= done;
+        total += done;
+    }
+    buffer_free(&own->sealed);
+    return (ssize_t)total;
 }
 
 static void finish(struct stream *stream)
@@ -141,6 +186,7 @@ static void release(struct stream *stream)
 
     SSL_free(own->tls);
     buffer_free(&own->read_ahead);
+    buffer_free(&own->sealed);
     free(own);
 }
 
@@ -173,7 +219,8 @@ int tls_stream_start(struct stream *stream, SSL *tls, struct slice read_ahead)
     *own = (struct tls_layer){{read_plain, write_plain, holds_input, finish, release},
                               stream,
                               tls,
-                              .read_ahead = BUFFER_UP_TO(read_ahead.size)};
+                              .read_ahead = BUFFER_UP_TO(read_ahead.size),
+                              .sealed = BUFFER_UP_TO(SEALED_MAX)};
     stream->layer = &own->layer;
     BIO_set_data(bio, own);
     BIO_set_init(bio, 1);

@@ -198,7 +198,7 @@ static int serve_file(const struct wanted *wanted, const struct coordinates *at,
     struct artifact artifact = {
         request_locate(wanted, "%.*s", SLICE_ARGS(wanted->path)),
         .package = {ECOSYSTEM_MAVEN, slice_is(ending, ".pom") ? PART_DESCRIPTION : PART_CODE,
-                    slice_of(at->name.text), at->version},
+                    slice_of(at->name.text), .version = at->version},
         .is_dated_by_header = true,
     };
     const bool is_stored = store_find(wanted->store, artifact.place.key) != NULL;
