@@ -7,7 +7,7 @@ import pytest
 from lab.paths import ROOT
 
 TABLES = {
-    "reasons": ("lib/audit/reason.c", r'\[REASON_\w+\] = \{"(\w+)"', "records.md"),
+    "reasons": ("lib/audit/reason.c", r'\[REASON_\w+\] =\s+\{"(\w+)"', "records.md"),
     "problems": ("control/api/call.c", r'\[PROBLEM_\w+\] = \{"(\w+)"', "api.md"),
     "routes": ("control/api/routes.c", r'\{"([A-Z]+", "/[^"]+)"', "api.md"),
     "commands": ("cli/main.c", r'\n    \{"([a-z ]+)",', "commands.md"),
@@ -37,11 +37,11 @@ def test_the_policy_examples_are_valid(make_gateway):
     plain_list = "\n".join(
         rule.replace("HOST", "a.test") for rule in rules if re.search(r"[.:]", rule)
     )
-    for text in [*examples("policy.md"), plain_list]:
+    for text in [*examples("policy.md"), *examples("packages.md"), plain_list]:
         gateway.must("policy", "check", "-", input=text)
 
 
-@pytest.mark.parametrize("page", ["config.md", "packages.md", "attaching.md"])
+@pytest.mark.parametrize("page", ["config.md", "registries.md", "attaching.md"])
 def test_the_config_examples_are_valid(make_gateway, page):
     gateway = make_gateway()
     for text in examples(page):
