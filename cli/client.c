@@ -71,7 +71,7 @@ static int send_upload(int fd, int file, struct buffer *text)
 static int send_request(int fd, const struct request *request)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(BODY_MAX);
-    CLEANUP(free_pointer) char *body = json_dumps(request->body, JSON_COMPACT);
+    CLEANUP(free_pointer) char *body = json_dumps(request->body, JSON_COMPACT | JSON_REAL_PRECISION(12));
     struct websocket_token key = websocket_new_key();
     struct http_head head = {
         .method = slice_of(request->method),
@@ -195,6 +195,7 @@ static int try_once(struct invocation *invocation, const struct request *request
         status = read_head(response, request);
     if (status < 0)
         return describe_failure(status, error);
+    response->status = (unsigned)status;
     return status >= 300 ? read_problem(response, error) : 0;
 }
 
@@ -203,7 +204,7 @@ int client_open(struct invocation *invocation, const struct request *request,
 {
     int status = try_once(invocation, request, response, error);
 
-    for (unsigned tries = 1; status == -ECONNRESET && !request->upload && tries < TRIES_MAX;
+    for (unsigned tries = 1; status == -ECONNRESET && !request->upload && !request->once && tries < TRIES_MAX;
          tries++) {
         usleep(RETRY_US);
         status = try_once(invocation, request, response, error);

@@ -1,5 +1,5 @@
 /*
- * The API's client, with one connection to a request. Every request is safe to repeat, so one that
+ * The API's client, with one connection to a request. Most requests are safe to repeat, so one that
  * a restart cuts off before its answer is sent again. A problem that is the user's fails with
  * -EINVAL, and a signal with -EINTR.
  */
@@ -13,10 +13,12 @@ struct request {
     const json_t *body;
     bool upgrades;     /* to WebSocket */
     const int *upload; /* a file to send in place of a body, which is not tried again */
+    bool once;         /* it is not safe to repeat */
 };
 
 struct response {
     int fd;
+    unsigned status;
     char code[32];       /* of a problem */
     struct buffer input; /* read and not yet used */
     struct http_body framing;

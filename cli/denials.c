@@ -69,7 +69,12 @@ void denials_follow(struct denials *denials)
 
     if (denials->stream.fd >= 0)
         return;
-    if (open_stream(denials, true, &ignored) < 0 || fd_set_blocking(denials->stream.fd, false) < 0)
+    /* One that took the place of the operator's own gateway would keep that from coming back. */
+    denials->invocation->never_starts_gateway = denials->invocation->started_gateway == 0;
+
+    const int status = open_stream(denials, true, &ignored);
+    denials->invocation->never_starts_gateway = false;
+    if (status < 0 || fd_set_blocking(denials->stream.fd, false) < 0)
         response_release(&denials->stream);
     else
         denials_read(denials);

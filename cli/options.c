@@ -43,7 +43,24 @@ static const struct option_facts {
                         "a duration such as 1h, or a time such as 2027-01-05T10:00Z", false},
     [OPTION_FORCE] = {"force", NULL, "end the earlier CAs now, for running sandboxes too", false},
     [OPTION_IMAGE] = {"image", "NAME", "default: 'default', which is built on first use", false},
-    [OPTION_CPUS] = {"cpus", "N", "default: 1", false},
+    [OPTION_SNAPSHOT] = {"snapshot", "NAME", "start as a clone of it", false},
+    [OPTION_ISOLATION] = {"isolation", "KIND", "microvm, or process, which shares the host's kernel", false},
+    [OPTION_PIDS] = {"pids", "N", "processes and threads at once; default: 2048", false},
+    [OPTION_TIMEOUT] = {"timeout", "TIME", "such as 90s or 2h", false},
+    [OPTION_IDLE_PAUSE] = {"idle-pause", "TIME", "pause after so long without a command, until the next", false},
+    [OPTION_NO_SUDO] = {"no-sudo", NULL, "its commands cannot become root", false},
+    [OPTION_WORKSPACE] = {"workspace", "DIR", "work in a copy of it; 'run' brings the changes back", false},
+    [OPTION_MOUNT] = {"mount", "HOST:GUEST", "a read-only copy of a directory", true},
+    [OPTION_COPY_IN] = {"copy-in", "HOST:GUEST", "a file or a directory, before the command", true},
+    [OPTION_COPY_OUT] = {"copy-out", "GUEST:HOST", "the same, after it", true},
+    [OPTION_VOLUME] = {"volume", "NAME:GUEST", "a disk that lasts, made on first use", true},
+    [OPTION_DETACH] = {"detach", NULL, "print its number, and leave it running", false},
+    [OPTION_SIGNAL] = {"signal", "SIGNAL", "such as TERM or 15, in place of killing it", false},
+    [OPTION_FROM] = {"from", "IMAGE", "the one to add to; default: 'default'", false},
+    [OPTION_WITH] = {"with", "LIST", "Debian packages to add", true},
+    [OPTION_SETUP] = {"setup", "FILE", "a script to run as root, behind the gateway", false},
+    [OPTION_SIZE] = {"size", "SIZE", "default: the config's vm.volume_size", false},
+    [OPTION_CPUS] = {"cpus", "N", "a hard cap, such as 2 or 0.5; default: 1", false},
     [OPTION_MEMORY] = {"memory", "SIZE", "default: 1GiB", false},
     [OPTION_DISK] = {"disk", "SIZE", "room for what it writes; default: 4GiB", false},
     [OPTION_ENV] = {"env", "K=V", "a variable; K alone passes on your own", true},
@@ -61,7 +78,7 @@ static const struct option_facts {
     [OPTION_SINCE] = {"since", "WHEN", "an age such as 10m, or a time such as 2027-01-05T10:00Z",
                       false},
     [OPTION_UNTIL] = {"until", "WHEN", "the same", false},
-    [OPTION_FOLLOW] = {"follow", NULL, "keep printing new records", false},
+    [OPTION_FOLLOW] = {"follow", NULL, "keep printing what is new", false},
     [OPTION_SBOM] = {"sbom", NULL, "print it as CycloneDX", false},
     [OPTION_REGISTRY] = {"registry", "NAME", "default: the one named like the lockfile's ecosystem",
                          false},
@@ -82,6 +99,11 @@ const char *option_name(enum option option)
     return options[option].name;
 }
 
+const char *option_form(enum option option)
+{
+    return options[option].value;
+}
+
 const char *option_next(const struct invocation *invocation, enum option option, size_t *position)
 {
     while (*position < invocation->given_count)
@@ -97,7 +119,7 @@ const char *option_value(const struct invocation *invocation, enum option option
 }
 
 /* Returns the option, and in `value` what followed an '=', or NULL. */
-static int find(const char *word, uint64_t allowed, const char **value, struct error *error)
+static int find(const char *word, option_set allowed, const char **value, struct error *error)
 {
     struct slice name = slice_of(strcmp(word, "-h") == 0 ? "--help" : word), after = {0};
     bool is_long = slice_strip_prefix(&name, "--");
@@ -128,7 +150,7 @@ size_t options_span_global(char **words)
 }
 
 /* Returns how many words it took. */
-static int take_flag(char **words, uint64_t allowed, struct invocation *invocation,
+static int take_flag(char **words, option_set allowed, struct invocation *invocation,
                      struct error *error)
 {
     const char *value;
@@ -160,7 +182,7 @@ static const char *setting(const struct invocation *invocation, enum option opti
     return value && value[0] ? value : fallback;
 }
 
-int options_parse(char **words, uint64_t allowed, bool runs_command, struct invocation *invocation,
+int options_parse(char **words, option_set allowed, size_t command_at, struct invocation *invocation,
                   struct error *error)
 {
     bool flags_ended = false;
@@ -176,7 +198,7 @@ int options_parse(char **words, uint64_t allowed, bool runs_command, struct invo
         taken = 1;
         if (flags_ended || words[0][0] != '-' || words[0][1] == '\0') {
             invocation->operands[invocation->operand_count++] = *words;
-            flags_ended |= runs_command;
+            flags_ended |= invocation->operand_count == command_at;
         } else if (strcmp(*words, "--") == 0) {
             flags_ended = true;
         } else if ((taken = take_flag(words, allowed | TAKES_ALWAYS, invocation, error)) < 0) {
@@ -195,7 +217,7 @@ void options_free(struct invocation *invocation)
     free(invocation->operands);
 }
 
-void options_print_help(uint64_t allowed)
+void options_print_help(option_set allowed)
 {
     for (int option = 0; option < OPTION_COUNT; option++) {
         const struct option_facts *facts = &options[option];
@@ -203,6 +225,6 @@ void options_print_help(uint64_t allowed)
         TEXT_FORMAT(usage, "--%s %s%s", facts->name, facts->value ? facts->value : "",
                     facts->repeats ? "..." : "");
         if (allowed >> option & 1)
-            printf("  %-20s %s\n", usage, facts->help);
+            printf("  %-24s %s\n", usage, facts->help);
     }
 }

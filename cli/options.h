@@ -28,12 +28,29 @@ enum option {
     OPTION_EXPIRES,
     OPTION_FORCE,
     OPTION_IMAGE,
+    OPTION_SNAPSHOT,
+    OPTION_ISOLATION,
     OPTION_CPUS,
     OPTION_MEMORY,
     OPTION_DISK,
+    OPTION_PIDS,
+    OPTION_TIMEOUT,
+    OPTION_IDLE_PAUSE,
     OPTION_ENV,
     OPTION_USER,
+    OPTION_NO_SUDO,
     OPTION_WORKDIR,
+    OPTION_WORKSPACE,
+    OPTION_MOUNT,
+    OPTION_COPY_IN,
+    OPTION_COPY_OUT,
+    OPTION_VOLUME,
+    OPTION_DETACH,
+    OPTION_SIGNAL,
+    OPTION_FROM,
+    OPTION_WITH,
+    OPTION_SETUP,
+    OPTION_SIZE,
     OPTION_FAIL_ON_DENY,
     OPTION_SANDBOX,
     OPTION_TYPE,
@@ -56,13 +73,16 @@ enum option {
     OPTION_COUNT,
 };
 
-#define TAKES(name) ((uint64_t)1 << OPTION_##name)
+/* A bit for each. */
+__extension__ typedef unsigned __int128 option_set;
+
+#define TAKES(name) ((option_set)1 << OPTION_##name)
 #define TAKES_ALWAYS (TAKES(JSON) | TAKES(STATE_DIR) | TAKES(CONFIG) | TAKES(HELP))
 #define TAKES_RULES (TAKES(ALLOW) | TAKES(DENY) | TAKES(PACKAGES) | TAKES(SECRET) | TAKES(MODE))
 #define TAKES_POLICY (TAKES(NAME) | TAKES(TENANT) | TAKES(LABEL) | TAKES(POLICY) | TAKES_RULES)
-#define TAKES_SANDBOX                                                                              \
-    (TAKES(IMAGE) | TAKES(CPUS) | TAKES(MEMORY) | TAKES(DISK) | TAKES(ENV) | TAKES(USER) |         \
-     TAKES(WORKDIR))
+#define TAKES_EXEC (TAKES(ENV) | TAKES(USER) | TAKES(WORKDIR) | TAKES(TIMEOUT))
+#define TAKES_SIZES (TAKES(CPUS) | TAKES(MEMORY) | TAKES(DISK))
+#define TAKES_SANDBOX (TAKES(IMAGE) | TAKES(SNAPSHOT) | TAKES(ISOLATION) | TAKES_SIZES | TAKES(PIDS) | TAKES_EXEC | TAKES(NO_SUDO) | TAKES(WORKSPACE) | TAKES(MOUNT) | TAKES(COPY_IN) | TAKES(VOLUME))
 
 struct given {
     enum option option;
@@ -81,8 +101,8 @@ struct invocation {
     bool never_starts_gateway;
 };
 
-/* Reads up to the NULL. With `runs_command`, the first operand ends the flags. */
-MUST_CHECK int options_parse(char **words, uint64_t allowed, bool runs_command,
+/* Reads up to the NULL. The operand number `command_at`, from 1, ends the flags; or with 0 none. */
+MUST_CHECK int options_parse(char **words, option_set allowed, size_t command_at,
                              struct invocation *invocation, struct error *error);
 void options_free(struct invocation *invocation);
 
@@ -91,8 +111,10 @@ const char *option_value(const struct invocation *invocation, enum option option
 /* For a flag that may be repeated. `position` starts at 0. */
 const char *option_next(const struct invocation *invocation, enum option option, size_t *position);
 const char *option_name(enum option option);
+/* How its value is written, such as "K=V". */
+const char *option_form(enum option option);
 
 /* How many words at the start of `words` are one flag that every command takes: 0, 1 or 2. */
 size_t options_span_global(char **words);
 
-void options_print_help(uint64_t allowed);
+void options_print_help(option_set allowed);

@@ -5,6 +5,7 @@
 
 #include "lib/base/log.h"
 #include "lib/base/text.h"
+#include "lib/base/units.h"
 
 enum {
     COLUMNS_MAX = 12
@@ -31,8 +32,27 @@ void print_text(FILE *to, enum tint tint, size_t width, const char *text)
 
 void print_json(const json_t *value)
 {
-    json_dumpf(value, stdout, isatty(STDOUT_FILENO) ? JSON_INDENT(2) : JSON_COMPACT);
+    json_dumpf(value, stdout, (isatty(STDOUT_FILENO) ? JSON_INDENT(2) : JSON_COMPACT) | JSON_REAL_PRECISION(12));
     putchar('\n');
+}
+
+void present_sizes(json_t *object, const char *keys)
+{
+    for (struct slice rest = slice_of(keys), key; slice_next_word(&rest, &key);) {
+        const json_t *value = json_object_getn(object, key.data, key.size);
+        if (json_is_integer(value))
+            json_object_setn_new(object, key.data, key.size, json_string(units_format_size((uint64_t)json_integer_value(value)).text));
+    }
+}
+
+void present_numbers(json_t *object)
+{
+    const char *key;
+    json_t *value;
+
+    json_object_foreach(object, key, value)
+        if (json_is_number(value))
+            json_object_iter_set_new(object, json_object_key_to_iter(key), json_sprintf("%.12g", json_number_value(value)));
 }
 
 void print_members(const json_t *object, const char *keys)
@@ -43,7 +63,7 @@ void print_members(const json_t *object, const char *keys)
         TEXT_COPY(key, word);
         if (!json_is_string(json_object_get(object, key)))
             continue;
-        print_text(stdout, TINT_FAINT, MAX(10U, word.size + 1), key);
+        print_text(stdout, TINT_FAINT, MAX(13U, word.size + 1), key);
         print_text(stdout, TINT_NONE, 0, json_text(object, key));
         putchar('\n');
     }

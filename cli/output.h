@@ -18,6 +18,10 @@ void print_text(FILE *to, enum tint tint, size_t width, const char *text);
 
 void print_json(const json_t *value);
 
+/* For printing, turn members into text: those of these keys as sizes, or all that are numbers. */
+void present_sizes(json_t *object, const char *keys);
+void present_numbers(json_t *object);
+
 /* A line for each of the space-separated keys whose member is a string. */
 void print_members(const json_t *object, const char *keys);
 

@@ -12,6 +12,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "cli/commands/commands.h"
+#include "cli/output.h"
 #include "cli/terminal.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
@@ -42,6 +44,7 @@ struct relay {
     uint64_t unconsumed;
     bool ended;
     int result;
+    json_t *ending;
     struct error *error;
 };
 
@@ -49,6 +52,21 @@ static void end(struct relay *relay, int result)
 {
     relay->ended = true;
     relay->result = result;
+}
+
+int relay_conclude(const json_t *ending, FILE *to, struct error *error)
+{
+    const char *outcome = json_text(ending, "outcome");
+    const bool has_status = json_is_integer(json_object_get(ending, "status"));
+    const bool timed_out = strcmp(outcome, "timeout") == 0;
+
+    error_format(error, "%s (%s)", json_text(ending, "detail"), outcome);
+    if (to && json_text(ending, "detail")[0] && (has_status || timed_out)) {
+        fputs("postern: ", to);
+        print_text(to, TINT_NONE, 0, error->text);
+        fputc('\n', to);
+    }
+    return timed_out ? EXIT_TIMEOUT : has_status ? (int)(json_count(ending, "status") & 0xff) : -EIO;
 }
 
 static void on_message(void *owner, bool is_text, struct slice message)
@@ -67,10 +85,7 @@ static void on_message(void *owner, bool is_text, struct slice message)
     if (slice_is(type, "consumed"))
         relay->unconsumed -= MIN(relay->unconsumed, json_count(event, "bytes"));
     else if (slice_is(type, "exit"))
-        end(relay, (int)(json_count(event, "status") & 0xff));
-    else if (slice_is(type, "error"))
-        end(relay, FAIL(relay->error, -EIO, "%s (%s)", json_text(event, "detail"),
-                        json_text(event, "code")));
+        end(relay, relay_conclude(relay->ending = json_incref(event), NULL, relay->error));
 }
 
 static void close_stream(struct relay *relay, int fd)
@@ -269,10 +284,14 @@ int relay_run(struct denials *denials, json_t *request, struct error *error)
         .error = error,
     };
 
+    json_object_set_new(request, "attach", json_true());
     terminal_offer(&relay.terminal, request);
     relay.result = open_stream(&relay, denials, request);
     if (relay.result == 0)
         relay_until_end(&relay, denials);
+    if (relay.ending)
+        ignore_result(relay_conclude(relay.ending, stderr, &(struct error){""}));
+    json_decref(relay.ending);
     websocket_free(&relay.socket);
     response_release(&relay.stream);
     buffer_free(&relay.unwritten[STDOUT_FILENO]);

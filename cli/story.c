@@ -90,7 +90,7 @@ void story_add_denial(const json_t *record, struct buffer *out)
 
 static void add_details(const json_t *record, struct buffer *out)
 {
-    static const char *const words[] = {"query", "image", "program", "cache", "reason"};
+    static const char *const words[] = {"query", "image", "snapshot", "command", "outcome", "cache", "reason"};
 
     if (is_type(record, "connect"))
         add_word(out, json_text(record, "protocol"));
@@ -102,6 +102,10 @@ static void add_details(const json_t *record, struct buffer *out)
         buffer_format(out, " %" PRIu64, json_count(record, "status"));
     if (has(record, "exit"))
         buffer_format(out, " status %" PRIu64, json_count(record, "exit"));
+    if (has(record, "files"))
+        buffer_format(out, " %" PRIu64 " in all,", json_count(record, "files"));
+    if (has(record, "cpu_ms"))
+        buffer_format(out, " %s of CPU,", units_format_duration(json_count(record, "cpu_ms")).text);
     if (has(record, "size"))
         add_word(out, units_format_size(json_count(record, "size")).text);
     if (has(record, "bytes_up"))

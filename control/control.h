@@ -15,6 +15,8 @@ struct pupil {
 
 struct image_build {
     char name[IMAGE_NAME_MAX]; /* empty while there is none */
+    bool has_failed;
+    bool is_from_debian;       /* so that another such call may join it */
     struct watch output;
     struct buffer unread;
     struct error last_line;
@@ -53,6 +55,15 @@ struct control {
     struct done_message key_answer; /* the latest */
     struct list key_waiters;
     uint64_t rotation; /* its serial, while one is under way */
+
+    /* vm.c: of the order that is being concluded */
+    struct order_done_message order_answer;
+    json_t *order_context;
+
+    /* pool.c */
+    struct held_policy *spare_policy;
+    size_t spare_count;
+    uint64_t spare_failed_ms;
 
     struct acceptor acceptor, tcp_acceptor;
     struct ssl_ctx_st *tls; /* for listen.api, or NULL */

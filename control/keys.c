@@ -1,5 +1,6 @@
 #include "control/keys.h"
 
+#include "control/pool.h"
 #include "control/steps.h"
 #include "control/store.h"
 #include "control/waiter.h"
@@ -56,6 +57,7 @@ uint64_t keys_send_rotation(struct control *control, bool withdraws)
 
     if (rotation.first_generation == 0)
         return 0;
+    pool_drain(control);
     return control->rotation = send_request(control, MESSAGE_ROTATE, &rotation, &rotation.serial);
 }
 

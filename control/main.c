@@ -4,10 +4,13 @@
 #include "control/api/records.h"
 #include "control/api/relay.h"
 #include "control/api/server.h"
+#include "control/keepsakes.h"
 #include "control/keys.h"
+#include "control/pool.h"
 #include "control/site.h"
 #include "control/steps.h"
 #include "control/store.h"
+#include "control/vm.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 
@@ -37,6 +40,8 @@ static void on_tick(void *owner)
     steps_check_workers(control);
     server_check_deadlines(control);
     site_carry_on(control);
+    vms_tidy(control);
+    pool_tend(control);
     steps_run(control);
     if (control->worker.hello.body.hello.exit_when_idle)
         leave_if_idle(control);
@@ -91,6 +96,8 @@ static int start(struct control *control, struct error *error)
         status = worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_THREADS | RIGHT_PAIRS, error);
     if (status == 0)
         status = store_open(control, error);
+    if (status == 0)
+        status = keepsakes_open(control, error);
     if (status == 0)
         status = site_read_library(control, library, error);
     if (status == 0)

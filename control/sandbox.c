@@ -1,5 +1,7 @@
 #include "control/sandbox.h"
 
+#include "control/execs.h"
+#include "control/plan.h"
 #include "control/site.h"
 #include "control/steps.h"
 #include "control/store.h"
@@ -36,20 +38,54 @@ static void record_add_labels(struct record *record, const struct sandbox *sandb
     record_add_slice(record, FIELD_LABELS, buffer_slice(&lines));
 }
 
+void sandbox_begin_record(const struct sandbox *sandbox, const char *event, struct record *record)
+{
+    record_begin(record, RECORD_SANDBOX, &sandbox->link.identity);
+    record_add_text(record, FIELD_EVENT, event);
+}
+
+static void record_add_launch(struct record *record, const struct vm *vm)
+{
+    record_add_text(record, FIELD_ISOLATION, vm->plan.isolation == ISOLATION_PROCESS ? "process" : "microvm");
+    record_add_text(record, FIELD_IMAGE, json_text(vm_request(vm), "image"));
+    record_add_text(record, FIELD_DIGEST, json_text(vm->facts, "digest"));
+    record_add_text(record, FIELD_SNAPSHOT, json_text(vm_request(vm), "snapshot"));
+}
+
+static void record_add_teardown(struct record *record, const struct sandbox *sandbox)
+{
+    const struct usage *usage = &sandbox->usage;
+    const uint64_t now_us = clock_wall_us();
+
+    record_add_number(record, FIELD_DURATION_MS, (now_us - MIN(sandbox->created_us, now_us)) / 1000);
+    record_add_number(record, FIELD_BYTES_UP, usage->uploaded);
+    record_add_number(record, FIELD_BYTES_DOWN, usage->downloaded);
+    if (sandbox->vm) {
+        record_add_number(record, FIELD_CPU_MS, usage->cpu_us / 1000);
+        record_add_number(record, FIELD_MEMORY_PEAK, usage->memory_peak);
+        record_add_number(record, FIELD_DISK_WRITTEN, usage->disk_written);
+    }
+    record_add_text(record, FIELD_CLEANUP, sandbox->has_leftovers ? "incomplete" : "complete");
+}
+
 static int record_event(const struct sandbox *sandbox, const char *event)
 {
     struct address address = address_from_ipv4(sandbox->link.address);
     struct record record;
 
-    record_begin(&record, RECORD_SANDBOX, &sandbox->link.identity);
-    record_add_text(&record, FIELD_EVENT, event);
+    if (sandbox->is_spare)
+        return 0;
+    sandbox_begin_record(sandbox, event, &record);
     if (sandbox->reason != REASON_NONE)
         record_add_reason(&record, sandbox->reason);
     record_add_text(&record, FIELD_POLICY, digest_format(&sandbox->policy->digest).text);
     if (sandbox->link.address != 0)
         record_add_address(&record, &address);
     record_add_text(&record, FIELD_ENFORCEMENT, enforcement_of(sandbox));
-    record_add_text(&record, FIELD_IMAGE, sandbox->link.image);
+    if (sandbox->vm)
+        record_add_launch(&record, sandbox->vm);
+    if (sandbox->unlinked)
+        record_add_teardown(&record, sandbox);
     record_add_labels(&record, sandbox);
     record_add_text(&record, FIELD_DETAIL, sandbox->detail);
     return recorder_write(&sandbox->control->worker.recorder, &record);
@@ -57,6 +93,7 @@ static int record_event(const struct sandbox *sandbox, const char *event)
 
 static void release(struct sandbox *sandbox)
 {
+    vm_release(sandbox);
     policies_release(&sandbox->policy);
     policies_release(&sandbox->next_policy);
     free(sandbox->settings);
@@ -70,6 +107,7 @@ static void unlist(struct sandbox *sandbox)
 
     table_remove(&control->by_id, &sandbox->by_id);
     control->slots[sandbox->link.handle.slot] = NULL;
+    control->spare_count -= sandbox->is_spare;
 }
 
 /* Takes the policy, also when it fails. */
@@ -87,11 +125,15 @@ static struct sandbox *enlist(struct control *control, const struct spec *spec,
     sandbox->range = spec->range;
     sandbox->policy = policy;
     sandbox->settings = strdup(settings);
+    sandbox->is_spare = spec->is_spare;
+    sandbox->vm = spec->link.kind == LINK_VM ? vm_new(spec) : NULL;
 
     const struct identity *identity = &sandbox->link.identity;
-    if (policy && sandbox->settings &&
-        table_add(&control->by_id, &sandbox->by_id, slice_of(identity->id)) == 0)
+    if (policy && sandbox->settings && (sandbox->vm || spec->link.kind != LINK_VM) &&
+        table_add(&control->by_id, &sandbox->by_id, slice_of(identity->id)) == 0) {
+        control->spare_count += sandbox->is_spare;
         return control->slots[spec->link.handle.slot] = sandbox;
+    }
     release(sandbox);
     return NULL;
 }
@@ -100,9 +142,13 @@ static struct sandbox *enlist(struct control *control, const struct spec *spec,
 static int load(struct control *control, const struct stored_sandbox *stored, struct error *error)
 {
     CLEANUP(json_release) json_t *settings = json_loads(stored->settings, 0, NULL);
-    struct spec spec;
+    CLEANUP(spec_release) struct spec spec = {0};
     int status = spec_parse(settings, &spec, error);
 
+    spec.launch = json_loads(stored->launch, 0, NULL);
+    spec.is_spare = json_is_true(json_object_get(spec.launch, "spare"));
+    if (status == 0 && spec.launch)
+        status = plan_parse(json_object_get(spec.launch, "request"), &spec.plan, error);
     if (status < 0)
         return status;
     if (stored->handle.slot > SANDBOXES_MAX || control->slots[stored->handle.slot])
@@ -117,7 +163,8 @@ static int load(struct control *control, const struct stored_sandbox *stored, st
     if (!sandbox)
         return FAIL_MEMORY(error);
     sandbox->created_us = stored->created_us;
-    sandbox->execs_made = stored->execs;
+    if (sandbox->vm)
+        sandbox->vm->execs_made = stored->execs;
     sandbox->next_policy = policies_share(sandbox->policy);
     sandbox->stored_policy = digest_of(slice_of(stored->policy_source));
     TEXT_COPY(sandbox->token, slice_of(stored->token));
@@ -149,6 +196,8 @@ struct sandbox *sandbox_find(struct control *control, const char *name, const ch
     struct sandbox *found = entry ? CONTAINER_OF(entry, struct sandbox, by_id) : NULL;
 
     *ambiguous = false;
+    if (found && found->is_spare)
+        return NULL;
     if (found)
         return !tenant[0] || strcmp(found->link.identity.tenant, tenant) == 0 ? found : NULL;
     if (tenant[0])
@@ -187,6 +236,8 @@ int sandbox_create(struct control *control, const struct spec *spec, const char 
 
     choose_identity(control, &chosen.link);
     chosen.link.create = true;
+    if (spec->is_spare)
+        json_object_set_new(spec->launch, "spare", json_true());
 
     struct sandbox *sandbox = enlist(control, &chosen, settings, policies_share(policy));
     if (!sandbox)
@@ -206,6 +257,39 @@ int sandbox_create(struct control *control, const struct spec *spec, const char 
     steps_tell(sandbox);
     site_note_policy(control, policy);
     *created = sandbox;
+    return 0;
+}
+
+int sandbox_adopt(struct sandbox *spare, const struct spec *spec, const char *settings,
+                  struct held_policy *policy, struct error *error)
+{
+    struct identity *identity = &spare->link.identity;
+    struct vm *vm = spare->vm;
+    char *copy = strdup(settings);
+
+    if (!copy)
+        return FAIL_MEMORY(error);
+    free(spare->settings);
+    spare->settings = copy;
+    policies_release(&spare->policy);
+    policies_release(&spare->next_policy);
+    spare->policy = policies_share(policy);
+    spare->stored_policy = policy->digest;
+    spare->created_us = clock_wall_us();
+    spare->is_spare = false;
+    spare->control->spare_count--;
+    TEXT_COPY(identity->name, slice_of(spec->link.identity.name[0] ? spec->link.identity.name : identity->id));
+    TEXT_COPY(identity->tenant, slice_of(spec->link.identity.tenant));
+    json_decref(vm->facts);
+    vm->facts = json_incref(spec->launch);
+    json_object_update_new(vm->facts, json_pack("{sb si}", "pooled", true, "state", VM_READY));
+    vm->plan.terms = spec->plan.terms;
+    steps_tell(spare);
+    if (store_rename_sandbox(spare->control, spare) < 0 || !vm_set_lifetime(spare, json_count(vm->facts, "lifetime_ms")))
+        sandbox_fail(spare, REASON_BUSY, -EIO, "it cannot be taken from the pool");
+    if (record_event(spare, "create") < 0)
+        sandbox_fail(spare, REASON_LOG_FULL, -ENOBUFS, NULL);
+    site_note_policy(spare->control, policy);
     return 0;
 }
 
@@ -264,6 +348,10 @@ void sandbox_fail(struct sandbox *sandbox, enum reason reason, int failure, cons
 {
     if (sandbox->state == SANDBOX_REMOVING)
         return;
+    if (sandbox->is_spare) {
+        log_line("a VM of the pool has failed: %s", detail && detail[0] ? detail : reason_describe(reason)->meaning);
+        sandbox->control->spare_failed_ms = clock_now_ms();
+    }
     sandbox->reason = reason;
     sandbox->failure = failure;
     sandbox->detail = detail && detail[0] ? strdup(detail) : NULL;
@@ -273,8 +361,10 @@ void sandbox_fail(struct sandbox *sandbox, enum reason reason, int failure, cons
 void sandbox_note_progress(struct sandbox *sandbox)
 {
     if (sandbox->state == SANDBOX_STARTING && !sandbox->untold && !sandbox->unacknowledged &&
-        (sandbox->link.kind != LINK_VM || sandbox->booted)) {
+        !sandbox->is_spare && (!sandbox->vm || sandbox->vm->has_booted)) {
         sandbox->state = SANDBOX_RUNNING;
+        if (sandbox->vm && json_count(sandbox->vm->facts, "lifetime_ms") > 0)
+            vm_set_lifetime(sandbox, json_count(sandbox->vm->facts, "lifetime_ms"));
         sandbox->has_run = store_update_sandbox(sandbox->control, sandbox) == 0;
         if (!sandbox->has_run)
             sandbox_fail(sandbox, REASON_BUSY, -EIO, database_failure(sandbox->control->database));
@@ -287,6 +377,8 @@ void sandbox_destroy(struct sandbox *sandbox)
 {
     struct control *control = sandbox->control;
 
+    if (sandbox->vm)
+        execs_release(sandbox);
     ignore_result(record_event(sandbox, sandbox->link.kind == LINK_VM ? "remove" : "detach"));
     if (store_retire_sandbox(control, sandbox) < 0) {
         /* Its slot must not be given out again. The next start reads the truth anew. */
@@ -294,22 +386,10 @@ void sandbox_destroy(struct sandbox *sandbox)
                  database_failure(control->database));
         exit(EXIT_FAILURE);
     }
-    vm_release(sandbox);
     unlist(sandbox);
+    waiters_resume(&sandbox->usage_waiters);
     waiters_resume(&sandbox->waiters);
     release(sandbox);
-}
-
-static void describe_vm(const struct sandbox *sandbox, json_t *facts)
-{
-    const struct link_message *link = &sandbox->link;
-    const char *accel = sandbox->accel == ACCEL_KVM ? "kvm" : "emulated";
-
-    json_object_update_new(
-        facts,
-        json_pack("{ss sI sI sI sb ss?}", "image", link->image, "cpus", (json_int_t)link->cpus,
-                  "memory", (json_int_t)link->memory, "disk", (json_int_t)link->disk, "ephemeral",
-                  (int)link->ephemeral, "accel", sandbox->booted ? accel : NULL));
 }
 
 static void describe_wiring(const struct sandbox *sandbox, json_t *facts)
@@ -329,8 +409,8 @@ static void describe_wiring(const struct sandbox *sandbox, json_t *facts)
                             json_string(link->device));
     if (link->kind == LINK_SOURCE)
         json_object_set_new(facts, "source", json_string(range_format(&sandbox->range).text));
-    if (link->kind == LINK_VM)
-        describe_vm(sandbox, facts);
+    if (sandbox->vm)
+        vm_describe(sandbox, facts);
 }
 
 json_t *sandbox_describe(const struct sandbox *sandbox)

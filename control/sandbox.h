@@ -41,13 +41,14 @@ struct sandbox {
     uint64_t serial;
     unsigned untold, unacknowledged; /* a bit for each role */
     bool changed;                    /* since the present step began */
-    bool unlinked;
+    bool unlinked, has_leftovers;
 
-    struct channel keeper;
-    bool booted;
-    enum accel accel;
-    uint64_t execs_made;
-    struct list execs; /* those that wait for their stream */
+    /* The latest that the supervisor has measured, and those who wait for it to do so again. */
+    struct usage usage;
+    struct list usage_waiters;
+
+    struct vm *vm; /* if Postern started it */
+    bool is_spare, is_warm, is_wanted; /* pool.c */
 };
 
 MUST_CHECK int sandboxes_load(struct control *control, struct error *error);
@@ -72,6 +73,9 @@ static inline struct sandbox *sandbox_of(struct list *link)
 MUST_CHECK int sandbox_create(struct control *control, const struct spec *spec,
                               const char *settings, struct held_policy *policy,
                               struct sandbox **sandbox, struct error *error);
+/* The same, by making a spare the caller's. */
+MUST_CHECK int sandbox_adopt(struct sandbox *spare, const struct spec *spec, const char *settings,
+                             struct held_policy *policy, struct error *error);
 MUST_CHECK int sandbox_set_policy(struct sandbox *sandbox, struct held_policy *policy,
                                   struct error *error);
 void sandbox_remove(struct sandbox *sandbox);
@@ -91,6 +95,8 @@ static inline struct digest sandbox_token_digest(const struct sandbox *sandbox)
 /* For steps.c and vm.c, when something that the sandbox waited for has happened. */
 void sandbox_note_progress(struct sandbox *sandbox);
 void sandbox_destroy(struct sandbox *sandbox);
+
+void sandbox_begin_record(const struct sandbox *sandbox, const char *event, struct record *record);
 
 /* Its policy and its ceilings; NULL where there is none. */
 void sandbox_find_layers(const struct sandbox *sandbox,

@@ -1,18 +1,14 @@
 #include "control/spec.h"
 
+#include "control/plan.h"
 #include "lib/base/text.h"
-#include "lib/base/units.h"
-#include "lib/ipc/keeper.h"
 
 #define COMMON_MEMBERS "name tenant labels policy nonce"
-#define DEFAULT_MEMORY GIB
-#define DEFAULT_DISK (4 * GIB)
 
 enum {
     LABELS_MAX = 32,
     LABEL_KEY_MAX = 63,
     LABEL_VALUE_MAX = 255,
-    CPUS_MAX = 64,
 };
 
 bool spec_is_id(const char *text)
@@ -22,7 +18,7 @@ bool spec_is_id(const char *text)
            strspn(rest.data, "0123456789abcdef") == rest.size;
 }
 
-static bool is_among(const char *name, const char *words)
+bool spec_is_among(const char *name, const char *words)
 {
     for (struct slice rest = slice_of(words), word; slice_next_word(&rest, &word);)
         if (slice_is(word, name))
@@ -38,17 +34,10 @@ int spec_check_members(const json_t *object, const char *known, struct error *er
     if (!json_is_object(object))
         return FAIL(error, -EINVAL, "the body must be a JSON object");
     json_object_foreach((json_t *)object, name, value) {
-        if (!is_among(name, known))
+        if (!spec_is_among(name, known))
             return FAIL(error, -EINVAL, "unknown member '%.60s'; there are: %s", name, known);
     }
     return 0;
-}
-
-/* NULL for a member that is missing or null. */
-static const json_t *member(const json_t *request, const char *key)
-{
-    const json_t *value = json_object_get(request, key);
-    return json_is_null(value) ? NULL : value;
 }
 
 static bool is_name(struct slice text, const char *others)
@@ -60,7 +49,7 @@ static bool is_name(struct slice text, const char *others)
 int spec_read_name(const json_t *request, const char *key, char out[SANDBOX_NAME_MAX + 1],
                    struct error *error)
 {
-    const json_t *value = member(request, key);
+    const json_t *value = spec_member(request, key);
 
     if (value && !is_name(json_slice(value), "._-"))
         return FAIL(error, -EINVAL,
@@ -105,49 +94,10 @@ static int read_address(const json_t *value, uint32_t *out, struct error *error)
     return 0;
 }
 
-/* Bytes, or text such as "512MiB". */
-static int read_size(const json_t *request, const char *key, uint64_t least, uint64_t *size,
-                     struct error *error)
-{
-    const uint64_t most = 1024 * GIB;
-    const json_t *value = member(request, key);
-
-    if (!value)
-        return 0;
-    *size = json_count(request, key);
-    if (json_is_string(value) && units_parse_size(json_slice(value), size, error) < 0)
-        return FAIL_CONTEXT(error, -EINVAL, "%s", key);
-    if (*size < least || *size > most)
-        return FAIL(error, -EINVAL, "%s must be a size from %s to %s, such as 2GiB", key,
-                    units_format_size(least).text, units_format_size(most).text);
-    return 0;
-}
-
-static int read_vm(const json_t *request, struct link_message *link, struct error *error)
-{
-    const json_t *ephemeral = member(request, "ephemeral");
-    uint64_t cpus = member(request, "cpus") ? json_count(request, "cpus") : 1;
-
-    if (!image_name_is_valid(json_text(request, "image")))
-        return FAIL(error, -EINVAL, "'%.70s' is not an image's name", json_text(request, "image"));
-    TEXT_COPY(link->image, slice_of(json_text(request, "image")));
-    if (cpus < 1 || cpus > CPUS_MAX)
-        return FAIL(error, -EINVAL, "cpus must be a whole number from 1 to %d", CPUS_MAX);
-    if (ephemeral && !json_is_boolean(ephemeral))
-        return FAIL(error, -EINVAL, "ephemeral must be true or false");
-    link->cpus = (uint32_t)cpus;
-    link->ephemeral = json_is_true(ephemeral);
-    link->memory = DEFAULT_MEMORY;
-    link->disk = DEFAULT_DISK;
-
-    int status = read_size(request, "memory", 128 * MIB, &link->memory, error);
-    return status < 0 ? status : read_size(request, "disk", 64 * MIB, &link->disk, error);
-}
-
 static int read_device(const json_t *request, const char *key, struct link_message *link,
                        struct error *error)
 {
-    struct slice name = member(request, key) ? slice_of(json_text(request, key)) : SLICE("eth0");
+    struct slice name = spec_member(request, key) ? slice_of(json_text(request, key)) : SLICE("eth0");
 
     if (!is_name(name, "._-") || !TEXT_COPY(link->device, name))
         return FAIL(error, -EINVAL, "'%.70s' cannot be a link's name", json_text(request, key));
@@ -156,7 +106,7 @@ static int read_device(const json_t *request, const char *key, struct link_messa
 
 static int read_netns(const json_t *request, struct link_message *link, struct error *error)
 {
-    const char *path = member(request, "netns") ? json_text(request, "netns") : "/proc/self/ns/net";
+    const char *path = spec_member(request, "netns") ? json_text(request, "netns") : "/proc/self/ns/net";
 
     if (!TEXT_COPY(link->netns, slice_of(path)) || path[0] != '/')
         return FAIL(error, -EINVAL, "netns must be an absolute path, such as /run/netns/NAME");
@@ -184,7 +134,9 @@ static const struct {
     {"tap", "netns address mac", LINK_TAP},
     {"in_place", "netns", LINK_IN_PLACE},
     {"netns", "address interface", LINK_NETNS},
-    {"image", "address cpus memory disk ephemeral", LINK_VM},
+    {"image", "address " PLAN_MEMBERS, LINK_VM},
+    {"snapshot", "address " PLAN_MEMBERS, LINK_VM},
+    {"isolation", "address " PLAN_MEMBERS, LINK_VM},
     {"client", "", LINK_CLIENT},
     {"source", "", LINK_SOURCE},
 };
@@ -195,22 +147,22 @@ static int read_kind(const json_t *request, struct link_message *link, struct er
     const char *name;
     json_t *value;
 
-    while (chosen < ARRAY_SIZE(kinds) && (!member(request, kinds[chosen].member) ||
-                                          json_is_false(member(request, kinds[chosen].member))))
+    while (chosen < ARRAY_SIZE(kinds) && (!spec_member(request, kinds[chosen].member) ||
+                                          json_is_false(spec_member(request, kinds[chosen].member))))
         chosen++;
     if (chosen == ARRAY_SIZE(kinds))
         return FAIL(error, -EINVAL,
-                    "give netns, tap or client, to attach something, or image, to start a microVM");
+                    "give netns, tap or client, to attach something, or image, snapshot or isolation, to start a sandbox");
     link->kind = kinds[chosen].kind;
     json_object_foreach((json_t *)request, name, value)
         if (!json_is_null(value) && !json_is_false(value) &&
-            strcmp(name, kinds[chosen].member) != 0 && !is_among(name, COMMON_MEMBERS) &&
-            !is_among(name, kinds[chosen].companions))
+            strcmp(name, kinds[chosen].member) != 0 && !spec_is_among(name, COMMON_MEMBERS) &&
+            !spec_is_among(name, kinds[chosen].companions))
             return FAIL(error, -EINVAL, "%s does not go with %s", name, kinds[chosen].member);
     if ((link->kind == LINK_IN_PLACE || link->kind == LINK_CLIENT) &&
-        !json_is_true(member(request, kinds[chosen].member)))
+        !json_is_true(spec_member(request, kinds[chosen].member)))
         return FAIL(error, -EINVAL, "%s must be true or false", kinds[chosen].member);
-    return link->kind == LINK_IN_PLACE && !member(request, "netns")
+    return link->kind == LINK_IN_PLACE && !spec_member(request, "netns")
                ? FAIL(error, -EINVAL, "in_place needs netns")
                : 0;
 }
@@ -221,10 +173,10 @@ int spec_parse(const json_t *request, struct spec *spec, struct error *error)
     int status = spec_check_members(
         request,
         COMMON_MEMBERS
-        " address netns interface in_place tap mac client source image cpus memory disk ephemeral",
+        " address netns interface in_place tap mac client source " PLAN_MEMBERS,
         error);
 
-    *spec = (struct spec){.labels = member(request, "labels")};
+    *spec = (struct spec){.labels = spec_member(request, "labels")};
     if (status == 0)
         status = spec_read_name(request, "name", identity->name, error);
     if (status == 0 && spec_is_id(identity->name))
@@ -234,9 +186,9 @@ int spec_parse(const json_t *request, struct spec *spec, struct error *error)
     if (status == 0)
         status = check_labels(spec->labels, error);
     if (status == 0)
-        status = read_address(member(request, "address"), &spec->link.address, error);
+        status = read_address(spec_member(request, "address"), &spec->link.address, error);
     if (status == 0)
-        status = read_mac(member(request, "mac"), spec->link.mac, error);
+        status = read_mac(spec_member(request, "mac"), spec->link.mac, error);
     if (status == 0)
         status = read_kind(request, &spec->link, error);
     if (status < 0 || spec->link.kind == LINK_CLIENT)
@@ -245,5 +197,9 @@ int spec_parse(const json_t *request, struct spec *spec, struct error *error)
         return range_parse(slice_of(json_text(request, "source")), &spec->range) < 0
                    ? FAIL(error, -EINVAL, "source is not an address range")
                    : 0;
-    return (spec->link.kind == LINK_VM ? read_vm : read_netns)(request, &spec->link, error);
+    if (spec->link.kind != LINK_VM)
+        return read_netns(request, &spec->link, error);
+    status = plan_parse(request, &spec->plan, error);
+    spec->link.isolation = spec->plan.isolation;
+    return status;
 }

@@ -9,7 +9,25 @@ struct spec {
     struct link_message link; /* the name is empty, and the address 0, where they are left open */
     struct range range;       /* of a source */
     const json_t *labels;     /* borrowed from the request; NULL if there are none */
+    struct plan plan;         /* of one that Postern starts */
+    json_t *launch;           /* its own; see `facts` in vm.h */
+    bool is_spare;
 };
+
+static inline void spec_release(struct spec *spec)
+{
+    json_release(&spec->launch);
+}
+
+/* NULL for a member that is missing or null. */
+static inline json_t *spec_member(const json_t *request, const char *key)
+{
+    json_t *value = json_object_get(request, key);
+    return json_is_null(value) ? NULL : value;
+}
+
+/* Whether it is one of the space-separated words. */
+bool spec_is_among(const char *name, const char *words);
 
 MUST_CHECK int spec_parse(const json_t *request, struct spec *spec, struct error *error);
 

@@ -1,6 +1,7 @@
 #include "control/steps.h"
 
 #include "control/vm.h"
+#include "control/waiter.h"
 #include "lib/base/file.h"
 #include "lib/worker/tally.h"
 
@@ -111,7 +112,7 @@ static void update_link(struct sandbox *sandbox)
     link->udp = sandbox->policy->head.udp;
     link->quarantined = sandbox->policy->head.quarantined;
     link->names_max = tally_names_needed(&judge);
-    link->wants_keeper = link->kind == LINK_VM && !channel_is_open(&sandbox->keeper);
+    link->wants_keeper = sandbox->vm && !channel_is_open(&sandbox->vm->keeper);
     sandbox->changed = false;
 }
 
@@ -126,9 +127,15 @@ static void start_step(struct sandbox *sandbox)
         sandbox->untold = SERVING_ROLES;
         tell_workers(sandbox, NULL);
     } else {
+        int given[2] = {-1, -1};
+
         sandbox->step = STEP_LINKING;
         update_link(sandbox);
-        channel_send(supervisor, MESSAGE_LINK_ENSURE, &sandbox->link);
+        if (sandbox->vm && sandbox->link.create)
+            vm_open_plan(sandbox, given);
+        channel_send_with(supervisor, MESSAGE_LINK_ENSURE, &sandbox->link, given, ARRAY_SIZE(given));
+        fd_close(&given[0]);
+        fd_close(&given[1]);
         sandbox->link.create = false;
     }
 }
@@ -186,7 +193,12 @@ static void on_link_message(struct control *control, struct message *message)
     } else if (sandbox && message->type == MESSAGE_LINK_REMOVED &&
                sandbox->step == STEP_UNLINKING) {
         sandbox->unlinked = true;
+        sandbox->has_leftovers = message->body.outcome.status < 0;
+        sandbox->usage = message->body.outcome.usage;
         end_step(sandbox);
+    } else if (sandbox && message->type == MESSAGE_LINK_MEASURED) {
+        sandbox->usage = message->body.outcome.usage;
+        waiters_resume(&sandbox->usage_waiters);
     }
 }
 

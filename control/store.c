@@ -1,5 +1,6 @@
 #include "control/store.h"
 
+#include "control/vm.h"
 #include "lib/base/text.h"
 
 static const char *const migrations[] = {
@@ -28,6 +29,15 @@ static const char *const migrations[] = {
     "CREATE TRIGGER retired AFTER DELETE ON sandboxes BEGIN"
     "  REPLACE INTO addresses SELECT old.address, coalesce(max(freed), 0) + 1 FROM addresses;"
     "END",
+
+    "ALTER TABLE sandboxes ADD launch TEXT;"
+    "CREATE TABLE execs (generation INTEGER, number INTEGER, running INTEGER NOT NULL,"
+    "  facts TEXT NOT NULL, PRIMARY KEY (generation, number)) WITHOUT ROWID;"
+    "CREATE TRIGGER emptied AFTER DELETE ON sandboxes BEGIN"
+    "  DELETE FROM execs WHERE generation = old.generation;"
+    "END;"
+    "CREATE TABLE keepsakes (id TEXT PRIMARY KEY, kind INTEGER NOT NULL, tenant TEXT NOT NULL,"
+    "  name TEXT NOT NULL, facts TEXT NOT NULL, UNIQUE (kind, tenant, name))",
     NULL,
 };
 
@@ -42,7 +52,7 @@ int store_each_sandbox(struct control *control, store_visitor *visit, struct err
     sqlite3_stmt *rows =
         database_query(control->database,
                        "SELECT slot, generation, id, name, settings, source, address, created, "
-                       "execs, running, token"
+                       "execs, running, token, launch"
                        " FROM sandboxes LEFT JOIN policies ON digest = policy ORDER BY generation",
                        NULL);
     int step = SQLITE_ERROR;
@@ -59,6 +69,7 @@ int store_each_sandbox(struct control *control, store_visitor *visit, struct err
             .execs = database_integer(rows, 8),
             .running = database_integer(rows, 9) != 0,
             .token = database_text(rows, 10),
+.launch = database_text(rows, 11),
         };
         int status = visit(control, &stored, error);
         if (status < 0)
@@ -70,19 +81,25 @@ int store_each_sandbox(struct control *control, store_visitor *visit, struct err
                                       database_failure(control->database));
 }
 
+static char *spell_launch(const struct sandbox *sandbox)
+{
+    return sandbox->vm ? json_dumps(sandbox->vm->facts, JSON_COMPACT) : strdup("");
+}
+
 int store_add_sandbox(struct control *control, struct sandbox *sandbox)
 {
     struct link_message *link = &sandbox->link;
     struct digest_hex policy = digest_format(&sandbox->policy->digest);
-    int status =
+    CLEANUP(free_pointer) char *launch = spell_launch(sandbox);
+    int status = !launch ? -ENOMEM :
         database_run(control->database,
                      "INSERT INTO sandboxes (slot, id, name, address, created, settings, policy,"
-                     " tenant, token) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                     " tenant, token, launch) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                      SQL_VALUES(SQL_INTEGER(link->handle.slot), SQL_TEXT(link->identity.id),
                                 SQL_TEXT(link->identity.name), SQL_INTEGER(link->address),
                                 SQL_INTEGER(sandbox->created_us), SQL_TEXT(sandbox->settings),
                                 SQL_TEXT(policy.text), SQL_TEXT(link->identity.tenant),
-                                SQL_TEXT(sandbox->token)));
+                                SQL_TEXT(sandbox->token), SQL_TEXT(launch)));
 
     link->handle.generation = (uint32_t)database_last_row(control->database);
     return status;
@@ -92,12 +109,24 @@ int store_update_sandbox(struct control *control, const struct sandbox *sandbox)
 {
     struct digest_hex policy = digest_format(&sandbox->policy->digest);
 
-    return database_run(control->database,
-                        "UPDATE sandboxes SET running = ?, policy = ?, execs = ?"
+    CLEANUP(free_pointer) char *launch = spell_launch(sandbox);
+
+    return !launch ? -ENOMEM : database_run(control->database,
+                        "UPDATE sandboxes SET running = ?, policy = ?, execs = ?, launch = ?"
                         " WHERE generation = ?",
                         SQL_VALUES(SQL_INTEGER(sandbox->state == SANDBOX_RUNNING),
-                                   SQL_TEXT(policy.text), SQL_INTEGER(sandbox->execs_made),
+                                   SQL_TEXT(policy.text), SQL_INTEGER(sandbox->vm ? sandbox->vm->execs_made : 0), SQL_TEXT(launch),
                                    SQL_INTEGER(sandbox->link.handle.generation)));
+}
+
+int store_rename_sandbox(struct control *control, const struct sandbox *sandbox)
+{
+    const struct identity *identity = &sandbox->link.identity;
+
+    return database_run(control->database,
+                        "UPDATE sandboxes SET name = ?, tenant = ?, settings = ?, created = ? WHERE generation = ?",
+                        SQL_VALUES(SQL_TEXT(identity->name), SQL_TEXT(identity->tenant), SQL_TEXT(sandbox->settings),
+                                   SQL_INTEGER(sandbox->created_us), SQL_INTEGER(sandbox->link.handle.generation)));
 }
 
 int store_retire_sandbox(struct control *control, const struct sandbox *sandbox)

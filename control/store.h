@@ -8,7 +8,7 @@ MUST_CHECK int store_open(struct control *control, struct error *error);
 /* What store_each_sandbox() finds. Its texts last until the visitor returns. */
 struct stored_sandbox {
     struct handle handle;
-    const char *id, *name, *settings, *policy_source, *token;
+    const char *id, *name, *settings, *policy_source, *token, *launch;
     uint32_t address;
     uint64_t created_us, execs;
     bool running;
@@ -22,6 +22,8 @@ MUST_CHECK int store_each_sandbox(struct control *control, store_visitor *visit,
 /* Sets the sandbox's generation. */
 MUST_CHECK int store_add_sandbox(struct control *control, struct sandbox *sandbox);
 MUST_CHECK int store_update_sandbox(struct control *control, const struct sandbox *sandbox);
+/* For a spare that has been taken. */
+MUST_CHECK int store_rename_sandbox(struct control *control, const struct sandbox *sandbox);
 /* Its name stays, if it ever ran, so that its records can be asked for by name. */
 MUST_CHECK int store_retire_sandbox(struct control *control, const struct sandbox *sandbox);
 /* The id of the name's latest holder, in one tenant or with none in any. */

@@ -1,14 +1,59 @@
-/* control's side of a launched sandbox: the channel to its keeper, and the commands run in it. */
+/* control's side of a launched sandbox: what it knows of it, and the orders to its keeper. */
 #pragma once
 
 #include "control/sandbox.h"
 
-/* Takes the descriptor. */
-void vm_connect(struct sandbox *sandbox, int keeper);
+struct vm {
+    struct plan plan;
+    /*
+     * Kept in the database. `request` has the plan's members, with all that they inherit. Then there
+     * are `digest`, `snapshot`, `vmm`, `volumes` (by id), `lifetime_ms`, `expires_us` and `state`.
+     */
+    json_t *facts;
+    struct channel keeper;
+    struct vm_message report;
+    bool has_booted;
+    struct list orders;
+
+    /* execs.c */
+    uint64_t execs_made, execs_inherited;
+    struct list waiting_execs, exec_waiters;
+};
+
+struct order;
+typedef void order_handler(struct sandbox *sandbox, struct order *order, struct order_done_message *answer);
+
+struct order {
+    struct list link;
+    uint64_t serial;
+    order_handler *done; /* may be NULL, and may change the answer */
+    json_t *context;     /* which the order releases */
+    struct list waiters; /* resumed after `done`, with the answer in control's `order_answer` */
+};
+
+/* Borrows the spec's `launch`. NULL if there is no memory. */
+struct vm *vm_new(const struct spec *spec);
+/* Ends its orders and commands. */
 void vm_release(struct sandbox *sandbox);
 
-/* Holds a checked request until its stream comes. Returns its number. Fails with -EBUSY. */
-MUST_CHECK int64_t vm_prepare_exec(struct sandbox *sandbox, json_t *request, struct error *error);
-bool vm_has_exec(struct sandbox *sandbox, uint64_t number);
-/* Records the command, then gives it and the client's socket to the keeper. */
-void vm_start_exec(struct sandbox *sandbox, uint64_t number, int client);
+/* Sets the two descriptors of MESSAGE_LINK_ENSURE. */
+void vm_open_plan(struct sandbox *sandbox, int descriptors[2]);
+/* Takes the descriptor. */
+void vm_connect(struct sandbox *sandbox, int keeper);
+
+/* Takes the body (see microvm/keeper/orders.h), and borrows the rest. NULL if it cannot be sent. */
+struct order *vm_order(struct sandbox *sandbox, json_t *body, const int *descriptors, size_t count);
+
+/* Has it end that long from now, or with 0 never, and tells the keeper all its terms. */
+struct order *vm_set_lifetime(struct sandbox *sandbox, uint64_t lifetime_ms);
+
+static inline const json_t *vm_request(const struct vm *vm)
+{
+    return json_object_get(vm->facts, "request");
+}
+
+const char *vm_state_name(const struct vm *vm);
+void vm_describe(const struct sandbox *sandbox, json_t *facts);
+
+/* Removes those that have been stopped for long. Call it with each tick. */
+void vms_tidy(struct control *control);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/if_tun.h>
 #include <netinet/tcp.h>
+#include <sched.h>
 #include <sys/ioctl.h>
 
 #include "lib/base/file.h"
@@ -62,6 +63,15 @@ static int configure_guest(const struct yard *yard, const struct port *port,
     return status < 0 ? status : rtnl_add_default_route(guest, index, yard->gateway_address);
 }
 
+static int join(struct yard *yard, const struct port *port, int namespace, struct mnl_socket *guest, const char *device)
+{
+    const struct link_name name = port_link_name(port);
+    const struct veth veth = {port_index(port), name.text, namespace, device, port_guest_mac(port)};
+    const int status = rtnl_add_veth(yard->route, &veth);
+
+    return status < 0 ? status : configure_guest(yard, port, guest, device);
+}
+
 int wiring_add_veth(struct yard *yard, const struct port *port, const char *path,
                     const char *device, struct error *error)
 {
@@ -83,12 +93,27 @@ int wiring_add_veth(struct yard *yard, const struct port *port, const char *path
                     "or add --in-place",
                     path, way_out.name);
 
-    const struct link_name name = port_link_name(port);
-    const struct veth veth = {port_index(port), name.text, namespace, device, port_guest_mac(port)};
-    status = rtnl_add_veth(yard->route, &veth);
-    if (status == 0)
-        status = configure_guest(yard, port, guest, device);
+    status = join(yard, port, namespace, guest, device);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot give %s a link", path) : 0;
+}
+
+static int make_namespace(void *unused)
+{
+    const int fd = unshare(CLONE_NEWNET) < 0 ? -1 : open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
+
+    (void)unused;
+    return fd < 0 ? errno_code() : fd;
+}
+
+int wiring_add_namespace(struct yard *yard, const struct port *port, struct error *error)
+{
+    CLEANUP(netlink_close) struct mnl_socket *guest = NULL;
+    CLEANUP(fd_close) int namespace = yard_visit(yard, yard->namespace, make_namespace, NULL);
+    int status = namespace < 0 ? namespace : yard_open_netlink(yard, namespace, NETLINK_ROUTE, 0, &guest);
+
+    if (status == 0)
+        status = join(yard, port, namespace, guest, "eth0");
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot make the sandbox's network") : fd_take(&namespace);
 }
 
 static int open_tap(void *context)

@@ -10,6 +10,9 @@ void wiring_init_port(const struct yard *yard, struct port *port, struct handle 
 MUST_CHECK int wiring_add_veth(struct yard *yard, const struct port *port, const char *path,
                                const char *device, struct error *error);
 
+/* Makes a namespace with such a link, and returns it. Both last as long as it stays open. */
+MUST_CHECK int wiring_add_namespace(struct yard *yard, const struct port *port, struct error *error);
+
 /* Returns the tap's descriptor. The link lasts as long as that stays open. */
 MUST_CHECK int wiring_add_tap(struct yard *yard, const struct port *port, struct error *error);
 

@@ -157,7 +157,7 @@ static void on_message(void *owner, struct message *message)
         send_advisories(child, message->body.serial);
         break;
     case MESSAGE_IMAGE_BUILD:
-        launcher_build_image(supervisor, &message->body.image, message->descriptors[0]);
+        launcher_build_image(supervisor, &message->body.image, message->descriptors);
         break;
     default:
         links_handle(supervisor, message);

@@ -15,6 +15,8 @@
 #include "supervisor/settings.h"
 #include "supervisor/state.h"
 
+#define LEDGER_SIZE_MAX ((off_t)(4 * MIB))
+
 static int take_keeper_lock(const void *unused, struct error *error)
 {
     struct flock lock = {.l_type = F_WRLCK};
@@ -24,8 +26,32 @@ static int take_keeper_lock(const void *unused, struct error *error)
                                                      : 0;
 }
 
+void launcher_save_ledger(struct supervisor *supervisor, const char *id, int file)
+{
+    CLEANUP(fd_close) int names = state_open_home(supervisor, ROLE_DNSD);
+    CLEANUP(fd_close) int ledger = openat(names, id, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+
+    if (ledger >= 0 && lseek(ledger, 0, SEEK_END) <= LEDGER_SIZE_MAX)
+        ignore_result(fd_copy(ledger, file));
+}
+
+/* Without it a clone only has to look those names up again. */
+static void restore_ledger(struct supervisor *supervisor, const char *id, int file)
+{
+    const off_t size = lseek(file, 0, SEEK_END);
+    const uid_t owner = supervisor->settings.config.first_uid + role_describe(ROLE_DNSD)->uid_offset;
+
+    if (size <= 0 || size > LEDGER_SIZE_MAX)
+        return;
+
+    CLEANUP(fd_close) int names = state_open_home(supervisor, ROLE_DNSD);
+    CLEANUP(fd_close) int ledger = openat(names, id, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
+    if (fchown(ledger, owner, owner) < 0 || posix_fallocate(ledger, 0, size) != 0 || fd_copy(file, ledger) < 0)
+        unlinkat(names, id, 0);
+}
+
 int launcher_start_keeper(struct supervisor *supervisor, const struct link_message *request,
-                          int tap, struct error *error)
+                          int link, const int given[2], struct error *error)
 {
     char path[PATH_MAX];
     int status = process_find_sibling("postern-keeper", path, sizeof(path), error);
@@ -45,6 +71,9 @@ int launcher_start_keeper(struct supervisor *supervisor, const struct link_messa
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot prepare the sandbox's directory");
 
+    CLEANUP(fd_close) int store = state_open_home(supervisor, ROLE_CONTROL);
+    restore_ledger(supervisor, request->identity.id, given[1]);
+
     const int descriptors[KEEPER_FD_END] = {
         -1,
         -1,
@@ -53,7 +82,9 @@ int launcher_start_keeper(struct supervisor *supervisor, const struct link_messa
         [KEEPER_FD_IMAGES] = supervisor->images_directory,
         [KEEPER_FD_REQUEST] = sealed,
         [KEEPER_FD_HOME] = home,
-        [KEEPER_FD_TAP] = tap,
+        [KEEPER_FD_LINK] = link,
+[KEEPER_FD_PLAN] = given[0],
+[KEEPER_FD_STORE] = store,
         [KEEPER_FD_LISTENER] = listener,
         [KEEPER_FD_LOCK] = lock,
         [KEEPER_FD_TRUST] = supervisor->trust_directory,
@@ -79,7 +110,7 @@ int launcher_connect_keeper(struct supervisor *supervisor, const char *id)
 }
 
 static int start_builder(struct supervisor *supervisor, const struct image_message *request,
-                         int output, struct error *error)
+                         const int given[3], struct error *error)
 {
     char path[PATH_MAX];
 
@@ -97,9 +128,8 @@ static int start_builder(struct supervisor *supervisor, const struct image_messa
     /* With the whole environment, since apt may need the host's proxy variables. */
     const struct launch launch = {
         .arguments = (const char *const[]){path, request->name, NULL},
-        .descriptors = (const int[]){-1, output, output, supervisor->sealed_settings,
-                                     supervisor->images_directory},
-        .descriptor_count = KEEPER_FD_IMAGES + 1,
+        .descriptors = (const int[]){given[0], given[1], given[1], supervisor->sealed_settings, supervisor->images_directory, given[2]},
+.descriptor_count = KEEPER_FD_PLAN + 1,
         .own_session = true,
         .dies_with_parent = true,
     };
@@ -112,15 +142,15 @@ static int start_builder(struct supervisor *supervisor, const struct image_messa
 }
 
 void launcher_build_image(struct supervisor *supervisor, const struct image_message *request,
-                          int output)
+                          const int given[3])
 {
     struct image_message refusal = *request;
     struct error error;
 
-    refusal.status = start_builder(supervisor, request, output, &error);
+    refusal.status = start_builder(supervisor, request, given, &error);
     if (refusal.status == 0)
         return;
-    dprintf(output, "%s\n", error.text);
+    dprintf(given[1], "%s\n", error.text);
     channel_send(supervisor_control(supervisor), MESSAGE_IMAGE_BUILT, &refusal);
 }
 

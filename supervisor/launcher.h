@@ -3,17 +3,19 @@
 
 #include "supervisor/supervisor.h"
 
-/* Borrows the tap. The keeper outlives the supervisor. */
-MUST_CHECK int launcher_start_keeper(struct supervisor *supervisor,
-                                     const struct link_message *request, int tap,
-                                     struct error *error);
+/* Borrows the link, and the descriptors of MESSAGE_LINK_ENSURE. The keeper outlives the supervisor. */
+MUST_CHECK int launcher_start_keeper(struct supervisor *supervisor, const struct link_message *request,
+                                     int link, const int given[2], struct error *error);
+
+/* Copies the names that a sandbox's addresses stand for, which its clones will hold too. */
+void launcher_save_ledger(struct supervisor *supervisor, const char *id, int file);
 
 /* Returns a channel to it. */
 MUST_CHECK int launcher_connect_keeper(struct supervisor *supervisor, const char *id);
 
-/* The builder writes its progress to `output`. control gets MESSAGE_IMAGE_BUILT when it ends. */
+/* Takes the descriptors of MESSAGE_IMAGE_BUILD. control gets MESSAGE_IMAGE_BUILT when it ends. */
 void launcher_build_image(struct supervisor *supervisor, const struct image_message *request,
-                          int output);
+                          const int given[3]);
 void launcher_cancel_build(struct supervisor *supervisor);
 
 /* Returns false if the process was not the builder. */

@@ -12,16 +12,16 @@
 #include "supervisor/patrol.h"
 #include "supervisor/reaper.h"
 #include "supervisor/state.h"
+#include "supervisor/usage.h"
 
-/* The id and the image's name become file names. */
+/* The id becomes a file's name. */
 static bool is_valid_request(const struct link_message *request)
 {
     struct slice id = slice_of(request->identity.id);
 
     return request->handle.slot > 0 && request->handle.slot <= SANDBOXES_MAX &&
            slice_strip_prefix(&id, "sb-") && slice_is_alphanumeric_or(id, "") &&
-           request->kind <= LINK_SOURCE && request->udp.count <= POLICY_UDP_PORTS_MAX &&
-           (request->kind != LINK_VM || registry_is_word(slice_of(request->image)));
+           request->kind <= LINK_SOURCE && request->udp.count <= POLICY_UDP_PORTS_MAX ;
 }
 
 static struct link *make_link(struct supervisor *supervisor, const struct link_message *request)
@@ -68,6 +68,7 @@ static void doom(struct supervisor *supervisor, struct link *link)
         tap_release(&supervisor->yard, namespace, link->request.device);
     }
     links_cut(link);
+    link->usage = usage_measure(supervisor, link->request.identity.id);
     reaper_take(supervisor, link);
 }
 
@@ -82,14 +83,14 @@ static int take_namespace(struct link *link, int home, struct error *error)
     return status < 0 ? status : fd_take(&namespace);
 }
 
-static int create_yard_link(struct link *link, int home, struct error *error)
+static int create_yard_link(struct link *link, int home, const int *given, struct error *error)
 {
     struct yard *yard = &link->supervisor->yard;
     struct link_message *request = &link->request;
 
     if (request->kind == LINK_VM) {
-        CLEANUP(fd_close) int tap = wiring_add_tap(yard, &link->port, error);
-        return tap < 0 ? tap : launcher_start_keeper(link->supervisor, request, tap, error);
+        CLEANUP(fd_close) int way = (request->isolation == ISOLATION_PROCESS ? wiring_add_namespace : wiring_add_tap)(yard, &link->port, error);
+        return way < 0 ? way : launcher_start_keeper(link->supervisor, request, way, given, error);
     }
     if (request->kind == LINK_TAP) {
         CLEANUP(fd_close) int namespace = take_namespace(link, home, error);
@@ -106,11 +107,11 @@ static int create_yard_link(struct link *link, int home, struct error *error)
     return status;
 }
 
-static int ensure_in_yard(struct link *link, const struct link_message *request, int home,
+static int ensure_in_yard(struct link *link, const struct link_message *request, int home, const int *given,
                           struct error *error)
 {
     struct yard *yard = &link->supervisor->yard;
-    int status = request->create ? create_yard_link(link, home, error) : 0;
+    int status = request->create ? create_yard_link(link, home, given, error) : 0;
 
     if (status < 0)
         return status;
@@ -146,7 +147,7 @@ static int ensure_in_place(struct link *link, const struct link_message *request
 }
 
 /* After a failure control asks for the link's removal, which undoes as much as was done. */
-static int ensure(struct supervisor *supervisor, const struct link_message *request, int home,
+static int ensure(struct supervisor *supervisor, const struct link_message *request, int home, const int *given,
                   struct error *error)
 {
     struct link **slot = &supervisor->links[request->handle.slot];
@@ -169,11 +170,10 @@ static int ensure(struct supervisor *supervisor, const struct link_message *requ
         return FAIL(
             error, -EINVAL,
             "this gateway has no right to change networks, so it takes only 'attach --client'");
-    return (request->kind == LINK_IN_PLACE ? ensure_in_place : ensure_in_yard)(*slot, request, home,
-                                                                               error);
+    return request->kind == LINK_IN_PLACE ? ensure_in_place(*slot, request, home, error) : ensure_in_yard(*slot, request, home, given, error);
 }
 
-static void answer_ensure(struct supervisor *supervisor, const struct link_message *request)
+static void answer_ensure(struct supervisor *supervisor, const struct link_message *request, const int *given)
 {
     struct outcome_message outcome = {.handle = request->handle};
     CLEANUP(fd_close) int home = state_open_sandbox(supervisor, request->identity.id);
@@ -183,7 +183,7 @@ static void answer_ensure(struct supervisor *supervisor, const struct link_messa
 
     outcome.status = tally < 0
                          ? FAIL_CAUSE(&outcome.error, tally, "cannot make the sandbox's files")
-                         : ensure(supervisor, request, home, &outcome.error);
+                         : ensure(supervisor, request, home, given, &outcome.error);
     if (outcome.status == 0 && request->wants_keeper &&
         (keeper = launcher_connect_keeper(supervisor, request->identity.id)) < 0)
         outcome.status = FAIL(&outcome.error, -ENOLINK, "the sandbox's keeper is gone");
@@ -281,7 +281,13 @@ void links_handle(struct supervisor *supervisor, struct message *message)
     } else if (!is_valid_request(&message->body.link)) {
         log_line("control sent a request that is not valid");
     } else if (message->type == MESSAGE_LINK_ENSURE) {
-        answer_ensure(supervisor, &message->body.link);
+        answer_ensure(supervisor, &message->body.link, message->descriptors);
+    } else if (message->type == MESSAGE_LINK_MEASURE) {
+        const struct link_message *link = &message->body.link;
+        channel_send(supervisor_control(supervisor), MESSAGE_LINK_MEASURED,
+                     &(struct outcome_message){link->handle, .usage = usage_measure(supervisor, link->identity.id)});
+    } else if (message->type == MESSAGE_LEDGER_SAVE) {
+        launcher_save_ledger(supervisor, message->body.link.identity.id, message->descriptors[0]);
     } else {
         remove_link(supervisor, &message->body.link);
     }

@@ -11,6 +11,7 @@ programs += {
       'rehearsal.c',
       'settings.c',
       'state.c',
+      'usage.c',
     ),
     'dependencies': [dependency('libmnl'), dependency('libnftnl')],
   },

@@ -9,7 +9,7 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
-#include "lib/ipc/keeper.h"
+#include "lib/confine/cgroup.h"
 #include "netsetup/resolv_conf.h"
 #include "supervisor/state.h"
 
@@ -47,11 +47,16 @@ static int reap(struct supervisor *supervisor)
         end_keeper(sandboxes, request->identity.id);
         if (request->kind == LINK_NETNS)
             resolv_conf_remove(request->netns);
-        int removed = MIN(directory_remove(sandboxes, request->identity.id), 0);
+
+        /* Its directory says where its cgroups are, so it stays for the next start if they do. */
+        CLEANUP(fd_close) int home = directory_open(sandboxes, request->identity.id);
+        int removed = cgroup_remove(home);
+        if (removed == 0)
+            removed = directory_remove(sandboxes, request->identity.id);
         if (removed == 0)
             removed = directory_remove(names, request->identity.id);
         if (removed < 0)
-            log_line("cannot remove the files of %s: %s", request->identity.id, strerror(-removed));
+            log_line("cannot clean up after %s: %s", request->identity.id, strerror(-removed));
     }
     return !route ? status : rtnl_delete_group(route, YARD_DOOMED_GROUP);
 }
@@ -94,9 +99,13 @@ bool reaper_note_exit(struct supervisor *supervisor, pid_t pid, int wait_status)
         supervisor->strays_doomed = true; /* the next tick tries the same ones again */
         return true;
     }
+
+    CLEANUP(fd_close) int sandboxes = state_open_home(supervisor, ROLE_KEEPER);
     for (struct list *item; (item = list_pop(&supervisor->reaping));) {
         struct link *link = CONTAINER_OF(item, struct link, doomed);
-        const struct outcome_message outcome = {.handle = link->port.handle};
+        struct outcome_message outcome = {.handle = link->port.handle, .usage = link->usage};
+        if (faccessat(sandboxes, link->request.identity.id, F_OK, 0) == 0)
+            outcome.status = FAIL(&outcome.error, -EBUSY, "its cgroups or files are left until the next start");
         channel_send(supervisor_control(supervisor), MESSAGE_LINK_REMOVED, &outcome);
         free(link);
     }

@@ -28,6 +28,7 @@ struct link {
     bool took_tap; /* which no earlier sandbox had left closed */
     struct link_message request;
     bool claimed;       /* by the present control */
+    struct usage usage; /* when it was cut off */
     struct list doomed; /* once it is cut off, and waits for the reaper */
 };
 

@@ -9,6 +9,7 @@
 #include "lib/base/process.h"
 #include "lib/base/text.h"
 #include "lib/config/config.h"
+#include "lib/confine/cgroup.h"
 #include "lib/confine/landlock.h"
 #include "lib/ipc/keeper.h"
 
@@ -129,6 +130,25 @@ static void examine_programs(struct examination *exam)
     }
 }
 
+static void examine_isolation(struct examination *exam)
+{
+    const int version = cgroup_version(&(struct cgroup_host){"/proc/self", ""});
+    const bool wants_firecracker = exam->config.vm.vmm == VMM_FIRECRACKER;
+    char path[PATH_MAX];
+
+    find(exam, "cgroups", advisable(version > 0), "mount cgroups with the cpu, memory and pids controllers",
+         version > 0 ? "version %d" : "none; VMs get no hard cap on CPU, and --isolation process is refused", version);
+
+    bool found = file_find_program("bwrap", path, sizeof(path)) == 0 && access("/dev/loop-control", F_OK) == 0;
+    find(exam, "bubblewrap", advisable(found), "apt-get install bubblewrap; modprobe loop", "%s",
+         found ? path : "it or /dev/loop-control is missing; only --isolation process needs them");
+    if (!wants_firecracker)
+        return;
+    found = file_find_program("jailer", path, sizeof(path)) == 0 && file_find_program("firecracker", path, sizeof(path)) == 0;
+    find(exam, "firecracker", required(found), "put firecracker and jailer, 1.12 or later, on the PATH", "%s",
+         found ? path : "it or its jailer was not found");
+}
+
 static void examine_vms(struct examination *exam)
 {
     static const char fix[] = "use a host with working KVM: bare metal, or nested virtualisation";
@@ -137,11 +157,11 @@ static void examine_vms(struct examination *exam)
     struct slice line;
 
     TEXT_FORMAT(path, "%s/images/" IMAGES_ACCEL, exam->invocation->state_directory);
-    if (exam->config.accel == ACCEL_EMULATED)
+    if (exam->config.vm.accel == ACCEL_EMULATED)
         find(exam, "kvm", HEALTH_WARNING, "set vm: {accel: auto} in the config",
              "the config asks for emulation, which is slower and is no security boundary");
     else if (access("/dev/kvm", F_OK) < 0)
-        find(exam, "kvm", exam->config.accel == ACCEL_KVM ? HEALTH_MISSING : HEALTH_WARNING, fix,
+        find(exam, "kvm", exam->config.vm.accel == ACCEL_KVM ? HEALTH_MISSING : HEALTH_WARNING, fix,
              "no /dev/kvm; emulation is slower and is no security boundary");
     else if (file_read(AT_FDCWD, path, &verdict) == 0 &&
              slice_cut(buffer_slice(&verdict), '\n', &line, NULL))
@@ -201,6 +221,7 @@ int command_doctor(struct invocation *invocation, struct error *error)
     if (configured) {
         examine_yard(exam);
         examine_vms(exam);
+        examine_isolation(exam);
         examine_upstreams(exam);
     }
     if (option_value(invocation, OPTION_JSON))

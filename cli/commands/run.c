@@ -1,117 +1,155 @@
-#include <signal.h>
-#include <stdio.h>
+/* The commands that start a sandbox, or a command in one. */
+#include <inttypes.h>
 
 #include "cli/commands/commands.h"
+#include "cli/launch.h"
 #include "cli/output.h"
 #include "cli/relay.h"
 #include "cli/secrets.h"
-#include "cli/site.h"
 #include "cli/wishes.h"
+#include "lib/base/clock.h"
 #include "lib/base/log.h"
-#include "lib/ipc/exec.h"
-#include "lib/ipc/keeper.h"
 
-static volatile sig_atomic_t interruption;
+#define RESCUE_TIME "1h"
 
-static void note_interruption(int number)
+/* A copy that fails does not stop the others. The error is the last one's. */
+static int bring_back(struct launching *launching, struct error *error)
 {
-    interruption = number;
-}
+    struct invocation *invocation = launching->invocation;
+    struct remote remote = {invocation, json_text(launching->sandbox, "id"), json_text(launching->request, "workdir"), NULL};
+    int worst = launching->workspace.directory < 0 ? 0 : workspace_bring_back(&launching->workspace, &remote, error);
+    size_t position = 0;
+    struct error own;
+    struct pair pair;
 
-/* While the VM boots, these break the wait, so that it can be removed. */
-static void catch_interruptions(void (*handler)(int))
-{
-    static const int numbers[] = {SIGHUP, SIGINT, SIGTERM};
-
-    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
-        struct sigaction action = {.sa_handler = handler}, present;
-        if (sigaction(numbers[i], NULL, &present) == 0 && present.sa_handler != SIG_IGN)
-            sigaction(numbers[i], &action, NULL);
+    remote.path = pair.first;
+    for (const char *text; (text = option_next(invocation, OPTION_COPY_OUT, &position));) {
+        if (wishes_split_pair(OPTION_COPY_OUT, text, &pair, &own) == 0 && transfer_out(&remote, pair.second, true, &own) == 0)
+            continue;
+        if (worst < 0)
+            log_line("%s", error->text);
+        worst = FAIL(error, -EIO, "--copy-out: %s", own.text);
     }
+    return worst;
 }
 
-/* A mistake should not cost the minutes of building an image. */
-static int check_before_building(const struct invocation *invocation, const json_t *request,
-                                 struct error *error)
+/* What could not be brought back is not thrown away. */
+static bool rescue(const struct launching *launching)
 {
-    CLEANUP(free_pointer) struct policy *policy = NULL;
-    return site_compile(invocation, json_object_get(request, "policy"), &policy, NULL, error);
+    const char *name = json_text(launching->sandbox, "name");
+    const struct target target = client_sandbox_target(json_text(launching->sandbox, "id"), "/extend");
+    CLEANUP(json_release) json_t *body = json_pack("{ss}", "timeout", RESCUE_TIME);
+
+    if (client_call(launching->invocation, &(struct request){"POST", target.text, .body = body}, NULL, &(struct error){""}) < 0)
+        return false;
+    log_line("the sandbox is kept for " RESCUE_TIME "; see: postern cp %s:PATH PATH, and then: postern rm %s", name, name);
+    return true;
 }
 
-static int create_sandbox(struct invocation *invocation, const json_t *request, json_t **sandbox,
-                          struct error *error)
+static int apply_strictness(struct denials *denials, int status, struct error *error)
 {
-    const struct request create = {"POST", "/v1/sandboxes", .body = request};
-    CLEANUP(response_release) struct response response = RESPONSE_NONE;
-    int status = client_open(invocation, &create, &response, error);
-
-    if (strcmp(response.code, "image_unknown") == 0 &&
-        strcmp(json_text(request, "image"), IMAGE_DEFAULT) == 0 &&
-        (status = check_before_building(invocation, request, error)) == 0) {
-        log_line("building the guest image, which is done once and takes a minute or two");
-        status = image_build(invocation, IMAGE_DEFAULT, NULL, error);
-        if (status == 0)
-            status = client_open(invocation, &create, &response, error);
-    }
-    return status < 0 ? status : response_read_json(&response, sandbox, error);
-}
-
-static void remove_sandbox(struct invocation *invocation, const char *name)
-{
-    struct error error;
-
-    if (client_remove(invocation, name, false, &error) < 0)
-        log_line("cannot remove the sandbox: %s", error.text);
-}
-
-static int run_in(struct invocation *invocation, json_t *sandbox, const json_t *secrets,
-                  json_t *exec, struct error *error)
-{
-    CLEANUP(denials_release)
-    struct denials denials = {invocation, sandbox, RESPONSE_NONE, .line_end = "\n"};
-    bool strict = option_value(invocation, OPTION_FAIL_ON_DENY);
+    const bool strict = option_value(denials->invocation, OPTION_FAIL_ON_DENY);
     struct error late;
-    int status = secrets_supply(invocation, secrets, sandbox, error);
 
-    print_warnings(json_object_get(sandbox, "warnings"));
-    if (status == 0)
-        status = interruption ? -EINTR : relay_run(&denials, exec, error);
-    catch_interruptions(SIG_DFL);
-    /* First, since only then is every record of the sandbox written. */
-    remove_sandbox(invocation, json_text(sandbox, "id"));
-    if (denials_finish(&denials, &late) < 0 && strict && status == 0)
+    if (denials_finish(denials, &late) < 0 && strict && status == 0)
         return FAIL(error, -EIO, "cannot tell whether anything was denied: %s", late.text);
-    return strict && status == 0 && denials.count > 0 ? EXIT_DENIED : status;
+    return strict && status == 0 && denials->count > 0 ? EXIT_DENIED : status;
+}
+
+static int run_in(struct launching *launching, json_t *exec, struct error *error)
+{
+    struct invocation *invocation = launching->invocation;
+    CLEANUP(denials_release)
+    struct denials denials = {invocation, launching->sandbox, RESPONSE_NONE, .line_end = "\n"};
+    const bool returns_files = option_value(invocation, OPTION_WORKSPACE) || option_value(invocation, OPTION_COPY_OUT);
+
+    json_object_set_new(exec, "keep_sandbox", json_boolean(returns_files));
+
+    int status = relay_run(&denials, exec, error);
+    const bool is_stranded = status >= 0 && returns_files && bring_back(launching, error) < 0;
+    /* A file that a failed command did not make is no news, and its status says more. */
+    if (is_stranded && status > 0)
+        log_line("%s", error->text);
+    /* First, since only then is every record of the sandbox written. */
+    if (!is_stranded || (status > 0 && !option_value(invocation, OPTION_WORKSPACE)) || !rescue(launching))
+        launch_undo(launching);
+    return apply_strictness(&denials, is_stranded && status == 0 ? -EIO : status, error);
 }
 
 int command_run(struct invocation *invocation, struct error *error)
 {
-    CLEANUP(json_release) json_t *request = NULL, *exec = NULL, *secrets = NULL, *sandbox = NULL;
-    int status = wishes_read_sandbox(invocation, "run", &request, error);
+    CLEANUP(launch_release) struct launching launching = LAUNCHING_FOR(invocation);
+    CLEANUP(json_release) json_t *exec = NULL;
+    int status = launch_prepare(&launching, "run", true, error);
 
     if (status == 0)
-        status = wishes_read_exec(invocation, &exec, error);
+        status = wishes_read_exec(invocation, 0, &exec, error);
     if (status == 0)
-        status = secrets_gather(invocation, json_object_get(request, "policy"), &secrets, error);
+        status = secrets_check_exec(launching.secrets, exec, error);
     if (status == 0)
-        status = secrets_check_exec(secrets, exec, error);
-    if (status < 0)
-        return status;
-    if (!json_object_get(request, "image"))
-        json_object_set_new(request, "image", json_string(IMAGE_DEFAULT));
-    /* Its own value, so that two runs that ask for one name never share a VM. */
-    json_object_set_new(request, "nonce", json_string(websocket_new_key().text));
-    json_object_set_new(request, "ephemeral", json_true());
+        status = launch_start(&launching, error);
+    return status < 0 ? status : run_in(&launching, exec, error);
+}
 
-    catch_interruptions(note_interruption);
-    status = create_sandbox(invocation, request, &sandbox, error);
+int command_create(struct invocation *invocation, struct error *error)
+{
+    CLEANUP(launch_release) struct launching launching = LAUNCHING_FOR(invocation);
+    int status = launch_prepare(&launching, "box", false, error);
+
     if (status == 0)
-        status = run_in(invocation, sandbox, secrets, exec, error);
-    else if (interruption && !option_value(invocation, OPTION_NAME))
-        remove_sandbox(invocation, json_text(request, "name"));
-    if (interruption) {
-        catch_interruptions(SIG_DFL);
-        raise(interruption);
-    }
+        status = wishes_read_surroundings(invocation, launching.request, error);
+    if (status == 0)
+        status = secrets_check_exec(launching.secrets, launching.request, error);
+    if (status == 0)
+        status = launch_start(&launching, error);
+    if (status == 0 && option_value(invocation, OPTION_JSON))
+        print_json(launching.sandbox);
+    else if (status == 0)
+        puts(json_text(launching.sandbox, "name"));
     return status;
+}
+
+/* The gateway tells nobody a secret's value, but the caller's shell may have it under that name. */
+static int check_for_secrets(const json_t *sandbox, const json_t *exec, struct error *error)
+{
+    CLEANUP(json_release) json_t *known = json_array();
+    const json_t *secret;
+    size_t i;
+
+    json_array_foreach(json_object_get(sandbox, "secrets"), i, secret)
+        if (slice_of(getenv(json_text(secret, "env"))).size > 0)
+            json_array_append_new(known, json_pack("{ss ss}", "env", json_text(secret, "env"), "value", getenv(json_text(secret, "env"))));
+    return secrets_check_exec(known, exec, error);
+}
+
+static int start_detached(struct invocation *invocation, const json_t *sandbox, const json_t *exec, struct error *error)
+{
+    const struct target target = client_sandbox_target(json_text(sandbox, "id"), "/execs");
+    CLEANUP(json_release) json_t *started = NULL;
+    const int status = client_call(invocation, &(struct request){"POST", target.text, .body = exec, .once = true}, &started, error);
+
+    if (status == 0 && option_value(invocation, OPTION_JSON))
+        print_json(started);
+    else if (status == 0)
+        printf("%" PRIu64 "\n", json_count(started, "id"));
+    return status;
+}
+
+int command_exec(struct invocation *invocation, struct error *error)
+{
+    const struct target target = client_sandbox_target(invocation->operands[0], "");
+    CLEANUP(json_release) json_t *exec = NULL, *sandbox = NULL;
+    int status = wishes_read_exec(invocation, 1, &exec, error);
+
+    if (status == 0)
+        status = client_call(invocation, &(struct request){"GET", .target = target.text}, &sandbox, error);
+    if (status == 0)
+        status = check_for_secrets(sandbox, exec, error);
+    if (status < 0 || option_value(invocation, OPTION_DETACH))
+        return status < 0 ? status : start_detached(invocation, sandbox, exec, error);
+
+    CLEANUP(denials_release) struct denials denials = {invocation, sandbox, RESPONSE_NONE, .line_end = "\n"};
+    /* Earlier denials are not this command's. */
+    json_object_set_new(sandbox, "created", json_string(timestamp_format(clock_wall_us()).text));
+    return apply_strictness(&denials, relay_run(&denials, exec, error), error);
 }

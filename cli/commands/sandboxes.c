@@ -7,7 +7,7 @@
 /* Turns a sandbox into what the table shows of it. */
 static void summarize(json_t *sandbox)
 {
-    static const char *const sources[] = {"image", "netns", "tap"};
+    static const char *const sources[] = {"isolation", "image", "snapshot", "netns", "tap"};
     uint64_t now_us = clock_wall_us(), created_us = now_us;
 
     ignore_result(timestamp_parse(slice_of(json_text(sandbox, "created")), &created_us));
@@ -16,7 +16,8 @@ static void summarize(json_t *sandbox)
         json_string(
             units_format_duration((now_us - MIN(now_us, created_us)) / 1000000 * 1000).text));
     for (size_t i = 0; i < ARRAY_SIZE(sources); i++)
-        json_object_set(sandbox, "source", json_object_get(sandbox, sources[i]));
+        if (json_text(sandbox, sources[i])[0])
+ json_object_set(sandbox, "source", json_object_get(sandbox, sources[i]));
     if (json_is_true(json_object_get(sandbox, "quarantined")))
         json_object_set_new(sandbox, "state", json_string("quarantined"));
     else if (strcmp(json_text(sandbox, "mode"), "observe") == 0 &&

@@ -14,6 +14,7 @@ static const struct {
     [PROBLEM_BAD_NAMESPACE] = {"bad_namespace", 400},
     [PROBLEM_REGISTRY_UNKNOWN] = {"registry_unknown", 400},
     [PROBLEM_BAD_DEVICE] = {"bad_device", 400},
+    [PROBLEM_BAD_IMAGE] = {"bad_image", 400},
     [PROBLEM_UNAUTHORIZED] = {"unauthorized", 401},
     [PROBLEM_FORBIDDEN] = {"forbidden", 403},
     [PROBLEM_POLICY_UNKNOWN] = {"policy_unknown", 404},
@@ -23,6 +24,9 @@ static const struct {
     [PROBLEM_IMAGE_UNKNOWN] = {"image_unknown", 404},
     [PROBLEM_EXEC_UNKNOWN] = {"exec_unknown", 404},
     [PROBLEM_SECRET_UNKNOWN] = {"secret_unknown", 404},
+    [PROBLEM_SNAPSHOT_UNKNOWN] = {"snapshot_unknown", 404},
+    [PROBLEM_FILE_UNKNOWN] = {"file_unknown", 404},
+    [PROBLEM_VOLUME_BUSY] = {"volume_busy", 409},
     [PROBLEM_METHOD_NOT_ALLOWED] = {"method_not_allowed", 405},
     [PROBLEM_NAME_TAKEN] = {"name_taken", 409},
     [PROBLEM_ADDRESS_TAKEN] = {"address_taken", 409},
@@ -45,6 +49,7 @@ static void resume(struct waiter *waiter)
 void call_wait(struct call *call, struct list *waiters, call_step *next, uint64_t limit_ms)
 {
     call->next = next;
+    call->overdue = NULL;
     call->deadline_ms = clock_now_ms() + limit_ms;
     call->waiter.resume = resume;
     list_append(waiters, &call->waiter.link);
@@ -70,7 +75,7 @@ void call_release(struct call *call)
 
 static void send_json(struct call *call, struct http_head *head, const char *type, json_t *body)
 {
-    CLEANUP(free_pointer) char *text = json_dumps(body, JSON_COMPACT);
+    CLEANUP(free_pointer) char *text = json_dumps(body, JSON_COMPACT | JSON_REAL_PRECISION(12));
 
     json_decref(body);
     stop_waiting(call);
@@ -185,4 +190,21 @@ int call_next_parameter(struct slice *query, struct slice *name, char *value, si
     for (size_t i = 0; i < encoded.size; i++)
         buffer_add_integer(&spaced, encoded.data[i] == '+' ? ' ' : (uint8_t)encoded.data[i], 1);
     return !spaced.failed && url_decode(buffer_slice(&spaced), value, size) == 0 ? 1 : -EINVAL;
+}
+
+json_t *call_read_query(struct call *call, const char *known)
+{
+    CLEANUP(json_release) json_t *wishes = json_object();
+    struct slice rest = call_query(call), name;
+    char value[3 * KIB];
+    struct error error = {"a parameter is too long, is not UTF-8, or has a broken escape"};
+    int found;
+
+    while ((found = call_next_parameter(&rest, &name, value, sizeof(value))) > 0 &&
+           (found = json_object_setn_new(wishes, name.data, name.size, json_string(value))) == 0)
+        continue;
+    if (found == 0 && spec_check_members(wishes, known, &error) == 0)
+        return json_incref(wishes);
+    call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
+    return NULL;
 }

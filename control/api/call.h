@@ -11,6 +11,7 @@ enum problem {
     PROBLEM_BAD_POLICY,
     PROBLEM_BAD_NAMESPACE,
     PROBLEM_BAD_DEVICE,
+    PROBLEM_BAD_IMAGE,
     PROBLEM_REGISTRY_UNKNOWN,
     PROBLEM_UNAUTHORIZED,
     PROBLEM_FORBIDDEN,
@@ -20,6 +21,9 @@ enum problem {
     PROBLEM_IMAGE_UNKNOWN,
     PROBLEM_EXEC_UNKNOWN,
     PROBLEM_SECRET_UNKNOWN,
+    PROBLEM_SNAPSHOT_UNKNOWN,
+    PROBLEM_FILE_UNKNOWN,
+    PROBLEM_VOLUME_BUSY,
     PROBLEM_METHOD_NOT_ALLOWED,
     PROBLEM_NAME_TAKEN,
     PROBLEM_NAME_AMBIGUOUS,
@@ -58,12 +62,13 @@ struct call {
     struct waiter waiter;
     call_step *next;
     uint64_t deadline_ms;
+    call_step *overdue; /* may be set after call_wait(), to be called in place of failing */
 
     /* What one step leaves for the next. The call releases `policy` and frees `state`. */
     struct sandbox *sandbox; /* valid only while the call waits on it, and as it is resumed */
     struct held_policy *policy;
     struct digest basis; /* of the policy that `policy` is a change to */
-    uint64_t serial;     /* of its request to keyd */
+    uint64_t serial;     /* of its request to keyd, say */
     void *state;
     /* Set by a route that streams, which is then told of the exchange, with `state`. */
     const struct responder *streamer;
@@ -94,6 +99,8 @@ bool call_look_for_sandbox(struct call *call);
 /* Takes the next NAME=VALUE off a query. Returns 1, 0 at the end, or fails with -EINVAL. */
 MUST_CHECK int call_next_parameter(struct slice *query, struct slice *name, char *value,
                                    size_t size);
+/* All of them, which must be among the space-separated `known`. NULL if the call has been failed. */
+json_t *call_read_query(struct call *call, const char *known);
 struct slice call_query(const struct call *call);
 
 json_t *problem_describe(enum problem problem, const char *detail, const char *sandbox);

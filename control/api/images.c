@@ -3,11 +3,12 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "control/api/conduit.h"
+#include "control/images.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/ipc/keeper.h"
 
-#define MANIFEST_MAX (64 * KIB)
 #define OUTPUT_LINE_MAX (4 * KIB)
 
 enum {
@@ -16,19 +17,19 @@ enum {
 
 static json_t *read_manifest(struct control *control, const char *name)
 {
-    CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(MANIFEST_MAX);
-    char path[IMAGE_NAME_MAX + sizeof("/" IMAGE_MANIFEST)];
-
-    if (!image_name_is_valid(name) || !TEXT_FORMAT(path, "%s/" IMAGE_MANIFEST, name) ||
-        file_read(control->worker.images, path, &text) < 0)
-        return NULL;
-    return json_parse(buffer_slice(&text), NULL);
+    return image_name_is_valid(name) ? images_read(control, name, IMAGE_MANIFEST) : NULL;
 }
 
-bool images_exists(struct control *control, const char *name)
+void images_get(struct call *call)
 {
-    CLEANUP(json_release) json_t *manifest = read_manifest(control, name);
-    return manifest != NULL;
+    json_t *manifest = read_manifest(call->control, call->parameters[0]);
+    json_t *packages = manifest ? images_read(call->control, call->parameters[0], IMAGE_PACKAGES) : NULL;
+
+    json_object_set_new(manifest, "packages", packages ? packages : json_array());
+    if (manifest)
+        call_reply(call, 200, manifest);
+    else
+        call_fail(call, PROBLEM_IMAGE_UNKNOWN, "there is no image '%s'", call->parameters[0]);
 }
 
 void images_list(struct call *call)
@@ -58,7 +59,8 @@ static void broadcast(struct image_build *build, json_t *event)
         return;
     text[line.size++] = '\n';
     LIST_EACH(link, &build->calls)
-        exchange_send(CONTAINER_OF(link, struct call, waiter.link)->exchange, line);
+        if (CONTAINER_OF(link, struct call, waiter.link)->exchange->responded)
+            exchange_send(CONTAINER_OF(link, struct call, waiter.link)->exchange, line);
 }
 
 /* Returns whether there may be more to read at once. */
@@ -92,12 +94,21 @@ static void on_output(void *owner, unsigned ready)
     relay_output(owner);
 }
 
-static int start_build(struct control *control, const char *name)
+/* Takes the job: see microvm/image/main.c. */
+static int start_job(struct control *control, const char *name, json_t *job, int input)
 {
     struct image_build *build = &control->build;
     struct image_message request = {0};
     int ends[2];
 
+    json_object_set_new(job, "needed", images_list_needed(control));
+
+    CLEANUP(free_pointer) char *text = json_dumps(job, JSON_COMPACT);
+    CLEANUP(fd_close) int sealed = text ? file_seal("job", slice_of(text)) : -ENOMEM;
+    build->is_from_debian = strcmp(json_text(job, "action"), "build") == 0;
+    json_decref(job);
+    if (sealed < 0)
+        return sealed;
     if (pipe2(ends, O_CLOEXEC) < 0)
         return errno_code();
 
@@ -111,8 +122,7 @@ static int start_build(struct control *control, const char *name)
     build->unread = BUFFER_UP_TO(2 * OUTPUT_LINE_MAX);
     watch_init(&build->output, control->worker.loop, fd_take(&reading), on_output, build);
     watch_want(&build->output, WATCH_READ);
-    return channel_send_with(control_supervisor(control), MESSAGE_IMAGE_BUILD, &request, &writing,
-                             1);
+    return channel_send_with(control_supervisor(control), MESSAGE_IMAGE_BUILD, &request, (const int[]){input, writing, sealed}, 3);
 }
 
 static void finish_call(struct call *call)
@@ -120,32 +130,88 @@ static void finish_call(struct call *call)
     exchange_finish(call->exchange, NULL);
 }
 
-void images_build(struct call *call)
+/* Takes the job. A call for the build that is under way joins it. */
+static bool begin(struct call *call, const char *name, json_t *job, int input)
 {
-    struct image_build *build = &call->control->build;
-    struct http_head head = {.status = 200, .phrase = SLICE("OK")};
-    const char *name =
-        json_object_get(call->body, "name") ? json_text(call->body, "name") : IMAGE_DEFAULT;
-    struct error error;
+    CLEANUP(json_release) json_t *own = job;
+    const struct image_build *build = &call->control->build;
+    const bool joins = build->is_from_debian && strcmp(build->name, name) == 0 && strcmp(json_text(job, "action"), "build") == 0;
     int status = 0;
 
-    if (call->body && spec_check_members(call->body, "name", &error) < 0) {
-        call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
-    } else if (!image_name_is_valid(name)) {
-        call_fail(call, PROBLEM_BAD_REQUEST,
-                  "'%.70s' cannot be an image's name: use up to %d "
-                  "letters, digits, '.', '_' and '-'",
+    if (!image_name_is_valid(name))
+        call_fail(call, PROBLEM_BAD_REQUEST, "'%.70s' cannot be an image's name: use up to %d letters, digits, '.', '_' and '-'",
                   name, REGISTRY_WORD_MAX - 1);
-    } else if (build->name[0] && strcmp(build->name, name) != 0) {
-        call_fail(call, PROBLEM_AT_CAPACITY, "the image '%s' is being built; try again after it",
-                  build->name);
-    } else if (!build->name[0] && (status = start_build(call->control, name)) < 0) {
+    else if (build->name[0] && !joins)
+        call_fail(call, PROBLEM_AT_CAPACITY, "the image '%s' is being built; try again after it", build->name);
+    else if (!joins && (status = start_job(call->control, name, json_incref(own), input)) < 0)
         call_fail(call, PROBLEM_UNAVAILABLE, "cannot start the builder: %s", strerror(-status));
-    } else {
-        http_field_add(&head.fields, "Content-Type", SLICE("application/jsonl"));
-        exchange_respond(call->exchange, &head);
-        call_wait(call, &build->calls, finish_call, BUILD_WAIT_MS);
-    }
+    else
+        return true;
+    return false;
+}
+
+static void stream_progress(struct call *call)
+{
+    struct http_head head = {.status = 200, .phrase = SLICE("OK")};
+
+    http_field_add(&head.fields, "Content-Type", SLICE(JSON_LINES));
+    exchange_respond(call->exchange, &head);
+    call_wait(call, &call->control->build.calls, finish_call, BUILD_WAIT_MS);
+}
+
+void images_build(struct call *call)
+{
+    const char *name = json_object_get(call->body, "name") ? json_text(call->body, "name") : IMAGE_DEFAULT;
+    struct error error;
+
+    if (call->body && spec_check_members(call->body, "name", &error) < 0)
+        call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
+    else if (begin(call, name, json_pack("{ss}", "action", "build"), -1))
+        stream_progress(call);
+}
+
+static void ignore_arrival(struct conduit *conduit)
+{
+    buffer_clear(&conduit->download);
+}
+
+/* The answer starts when the builder ends, so a client need not read while it uploads. */
+static void finish_import(struct call *call)
+{
+    const struct image_build *build = &call->control->build;
+
+    if (build->has_failed)
+        call_fail(call, PROBLEM_BAD_IMAGE, "%s", build->last_line.text);
+    else
+        call_reply(call, 200, read_manifest(call->control, call->parameters[0]));
+}
+
+void images_import(struct call *call)
+{
+    CLEANUP(json_release) json_t *job = call_read_query(call, "user workdir");
+    CLEANUP(json_release) json_t *donor = read_manifest(call->control, IMAGE_DEFAULT);
+
+    if (job && !donor)
+        call_fail(call, PROBLEM_IMAGE_UNKNOWN, "an imported image takes its kernel from the image '" IMAGE_DEFAULT "'; build that first");
+
+    CLEANUP(fd_close) int input = job && donor ? conduit_open(call, NULL, true, ignore_arrival) : -1;
+    json_object_set_new(job, "action", json_string("import"));
+    if (input >= 0 && begin(call, call->parameters[0], json_incref(job), input))
+        call_wait(call, &call->control->build.calls, finish_import, BUILD_WAIT_MS);
+}
+
+static void finish_deleting(struct call *call)
+{
+    if (call->control->build.has_failed)
+        call_fail(call, PROBLEM_UNAVAILABLE, "%s", call->control->build.last_line.text);
+    else
+        call_reply_nothing(call);
+}
+
+void images_delete(struct call *call)
+{
+    if (begin(call, call->parameters[0], json_pack("{ss}", "action", "remove"), -1))
+        call_wait(call, &call->control->build.calls, finish_deleting, BUILD_WAIT_MS);
 }
 
 void images_finish_build(struct control *control, int status)
@@ -163,5 +229,6 @@ void images_finish_build(struct control *control, int status)
     watch_close(&build->output);
     buffer_free(&build->unread);
     build->name[0] = '\0';
+    build->has_failed = status != 0;
     waiters_resume(&build->calls);
 }

@@ -4,7 +4,10 @@
 #include "control/api/call.h"
 
 void images_list(struct call *call);
+void images_get(struct call *call);
 void images_build(struct call *call);
+void images_import(struct call *call);
+void images_delete(struct call *call);
 void images_finish_build(struct control *control, int status);
 
-bool images_exists(struct control *control, const char *name);
+

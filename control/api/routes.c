@@ -2,7 +2,10 @@
 
 #include "control/api/cache.h"
 #include "control/api/execs.h"
+#include "control/api/files.h"
 #include "control/api/images.h"
+#include "control/api/keepsakes.h"
+#include "control/api/lifecycle.h"
 #include "control/api/keys.h"
 #include "control/api/policies.h"
 #include "control/api/records.h"
@@ -13,11 +16,13 @@
 #define OPERATORS (1U << CALLER_OPERATOR)
 #define TENANTS_TOO (OPERATORS | 1U << CALLER_TENANT)
 #define EVERYONE (TENANTS_TOO | 1U << CALLER_AUDITOR)
+/* Its body is not JSON, and is streamed. */
+#define TAKES_UPLOAD (1U << 16)
 
 static const struct route {
     const char *method, *path;
     call_step *handle;
-    unsigned roles;
+    unsigned traits;
 } routes[] = {
     {"GET", "/v1/status", status_get, EVERYONE},
     {"GET", "/v1/sandboxes", sandboxes_list, TENANTS_TOO},
@@ -31,18 +36,39 @@ static const struct route {
     {"PUT", "/v1/sandboxes/{id}/secrets/{env}", secrets_put, TENANTS_TOO},
     {"DELETE", "/v1/sandboxes/{id}/secrets/{env}", secrets_delete, TENANTS_TOO},
     {"GET", "/v1/sandboxes/{id}/packages", records_get_packages, EVERYONE},
+    {"POST", "/v1/sandboxes/{id}/pause", lifecycle_pause, TENANTS_TOO},
+    {"POST", "/v1/sandboxes/{id}/resume", lifecycle_resume, TENANTS_TOO},
+    {"POST", "/v1/sandboxes/{id}/extend", lifecycle_extend, TENANTS_TOO},
+    {"POST", "/v1/sandboxes/{id}/kill", lifecycle_kill, TENANTS_TOO},
+    {"GET", "/v1/sandboxes/{id}/files", files_get, TENANTS_TOO},
+    {"PUT", "/v1/sandboxes/{id}/files", files_put, TENANTS_TOO | TAKES_UPLOAD},
+    {"POST", "/v1/sandboxes/{id}/files", files_choose, TENANTS_TOO | TAKES_UPLOAD},
+    {"POST", "/v1/sandboxes/{id}/changes", files_note_changes, TENANTS_TOO},
+    {"GET", "/v1/sandboxes/{id}/execs", execs_list, TENANTS_TOO},
     {"POST", "/v1/sandboxes/{id}/execs", execs_create, TENANTS_TOO},
+    {"GET", "/v1/sandboxes/{id}/execs/{exec}", execs_get, TENANTS_TOO},
+    {"POST", "/v1/sandboxes/{id}/execs/{exec}/kill", execs_kill, TENANTS_TOO},
+    {"GET", "/v1/sandboxes/{id}/execs/{exec}/output", execs_output, TENANTS_TOO},
     {"GET", "/v1/sandboxes/{id}/execs/{exec}/stream", execs_stream, TENANTS_TOO},
     {"GET", "/v1/policies", policies_list, TENANTS_TOO},
     {"GET", "/v1/policies/{name}", policies_get_named, TENANTS_TOO},
     {"GET", "/v1/images", images_list, TENANTS_TOO},
     {"POST", "/v1/images", images_build, OPERATORS},
+    {"GET", "/v1/images/{name}", images_get, TENANTS_TOO},
+    {"PUT", "/v1/images/{name}", images_import, OPERATORS | TAKES_UPLOAD},
+    {"DELETE", "/v1/images/{name}", images_delete, OPERATORS},
+    {"GET", "/v1/snapshots", snapshots_list, TENANTS_TOO},
+    {"POST", "/v1/snapshots", snapshots_create, TENANTS_TOO},
+    {"DELETE", "/v1/snapshots/{id}", snapshots_delete, TENANTS_TOO},
+    {"GET", "/v1/volumes", volumes_list, TENANTS_TOO},
+    {"POST", "/v1/volumes", volumes_create, TENANTS_TOO},
+    {"DELETE", "/v1/volumes/{id}", volumes_delete, TENANTS_TOO},
     {"GET", "/v1/cache", cache_list, OPERATORS},
     {"POST", "/v1/cache/warm", cache_warm, OPERATORS},
     {"POST", "/v1/cache/prune", cache_prune, OPERATORS},
     {"POST", "/v1/cache/verify", cache_verify, OPERATORS},
     {"GET", "/v1/cache/export", cache_export, OPERATORS},
-    {"POST", "/v1/cache/import", cache_import, OPERATORS},
+    {"POST", "/v1/cache/import", cache_import, OPERATORS | TAKES_UPLOAD},
     {"GET", "/v1/ca", ca_get, EVERYONE},
     {"POST", "/v1/ca/rotate", ca_rotate, OPERATORS},
     {"GET", "/v1/records", records_get, EVERYONE},
@@ -68,9 +94,15 @@ static bool match(const struct route *route, struct slice path, struct call *cal
     return path.size == 0;
 }
 
-bool routes_take_upload(const struct http_head *request)
+bool routes_take_upload(struct call *call)
 {
-    return slice_is(http_path(request), "/v1/cache/import");
+    const struct http_head *request = &call->exchange->request;
+
+    for (size_t i = 0; i < ARRAY_SIZE(routes); i++)
+        if ((routes[i].traits & TAKES_UPLOAD) && slice_is(request->method, routes[i].method) &&
+            match(&routes[i], http_path(request), call))
+            return true;
+    return false;
 }
 
 void routes_dispatch(struct call *call)
@@ -83,7 +115,7 @@ void routes_dispatch(struct call *call)
         if (!match(&routes[i], http_path(request), call))
             continue;
         if (slice_is(request->method, routes[i].method)) {
-            if (routes[i].roles >> call->caller.role & 1)
+            if (routes[i].traits >> call->caller.role & 1)
                 routes[i].handle(call);
             else
                 call_fail(call, PROBLEM_FORBIDDEN, "this token's role may not do that");

@@ -6,4 +6,4 @@
 void routes_dispatch(struct call *call);
 
 /* Whether it is to be dispatched at once, and not when its body has come as JSON. */
-bool routes_take_upload(const struct http_head *request);
+bool routes_take_upload(struct call *call);

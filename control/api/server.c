@@ -123,7 +123,7 @@ static void on_request(void *owner, struct exchange *exchange)
         exchange->request.keep_alive = false;
         call_fail(&connection->call, PROBLEM_UNAUTHORIZED,
                   "send a valid token: Authorization: Bearer TOKEN");
-    } else if (routes_take_upload(&exchange->request)) {
+    } else if (routes_take_upload(&connection->call)) {
         routes_dispatch(&connection->call);
     } else if (exchange->request.length > BODY_MAX) {
         refuse_size(&connection->call);
@@ -196,7 +196,9 @@ void server_check_deadlines(struct control *control)
         uint64_t deadline_ms = connection->call.deadline_ms;
         if (deadline_ms != 0) /* the wait is the gateway's, and no sign of an idle client */
             connection->server.progressed_ms = now_ms;
-        if (deadline_ms != 0 && now_ms > deadline_ms)
+        if (deadline_ms != 0 && now_ms > deadline_ms && connection->call.overdue)
+            connection->call.overdue(&connection->call);
+        else if (deadline_ms != 0 && now_ms > deadline_ms)
             call_fail(&connection->call, PROBLEM_UNAVAILABLE,
                       "the gateway has not finished this in time; 'postern status' shows its "
                       "processes");

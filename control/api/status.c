@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "control/steps.h"
+#include "control/pool.h"
 #include "lib/base/clock.h"
 
 /* Returns whether every process is there. One that is being restarted has null for its id. */
@@ -55,11 +56,11 @@ void status_get(struct call *call)
     SANDBOXES_EACH(link, control)
         ready &= sandbox_of(link)->state != SANDBOX_RUNNING || sandbox_is_settled(sandbox_of(link));
     call_reply(call, 200,
-               json_pack("{ss ss sb sb ss sI sI so so}", "version", POSTERN_VERSION, "gateway",
+               json_pack("{ss ss sb sb ss sI sI sI so so}", "version", POSTERN_VERSION, "gateway",
                          config->gateway_name, "ready", ready, "exit_when_idle",
                          (int)control->worker.hello.body.hello.exit_when_idle, "started",
                          timestamp_format(control->started_us).text, "sandboxes",
-                         (json_int_t)control->by_id.count, "sandboxes_max",
-                         (json_int_t)config->sandboxes_max, "processes", processes, "registries",
+                         (json_int_t)(control->by_id.count - control->spare_count), "sandboxes_max",
+                         (json_int_t)config->quota.sandboxes, "pooled", (json_int_t)pool_count_ready(control), "processes", processes, "registries",
                          describe_registries(&config->registries)));
 }

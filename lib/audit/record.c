@@ -69,13 +69,24 @@ static const struct {
     [FIELD_PART] = NUMBER("part"),
     [FIELD_PARTS] = NUMBER("parts"),
     [FIELD_REPEATS] = NUMBER("count"),
+    [FIELD_COMMAND] = TEXT("command", 4096),
+    [FIELD_DIRECTORY] = TEXT("directory", 768),
+    [FIELD_USER] = TEXT("user", 64),
+    [FIELD_OUTCOME] = TEXT("outcome", 32),
+    [FIELD_FILES] = NUMBER("files"),
+    [FIELD_SNAPSHOT] = TEXT("snapshot", 64),
+    [FIELD_ISOLATION] = TEXT("isolation", 16),
+    [FIELD_CPU_MS] = NUMBER("cpu_ms"),
+    [FIELD_MEMORY_PEAK] = NUMBER("memory_peak"),
+    [FIELD_DISK_WRITTEN] = NUMBER("disk_written"),
+    [FIELD_CLEANUP] = TEXT("cleanup", 256),
 };
 
 static const char *const type_names[RECORD_TYPE_COUNT] = {
     [RECORD_DNS] = "dns",         [RECORD_CONNECT] = "connect", [RECORD_CLOSE] = "close",
     [RECORD_HTTP] = "http",       [RECORD_PACKAGE] = "package", [RECORD_DROP] = "drop",
     [RECORD_SANDBOX] = "sandbox", [RECORD_EXEC] = "exec",       [RECORD_POLICY] = "policy",
-    [RECORD_ALERT] = "alert",     [RECORD_GATEWAY] = "gateway",
+    [RECORD_ALERT] = "alert",     [RECORD_GATEWAY] = "gateway", [RECORD_FILE] = "file",
 };
 
 const char *record_type_name(enum record_type type)

@@ -1,5 +1,6 @@
 #include "lib/base/base64.h"
 
+#include <errno.h>
 #include <openssl/evp.h>
 
 bool base64_encode(struct slice bytes, char *out, size_t size)
@@ -12,15 +13,20 @@ bool base64_encode(struct slice bytes, char *out, size_t size)
     return fits;
 }
 
+int base64_decode(struct slice encoded, char *out, size_t size)
+{
+    const int padding = slice_ends_with(encoded, "=") + slice_ends_with(encoded, "==");
+    const int length = encoded.size > 0 && encoded.size / 4 * 3 < size && slice_is_alphanumeric_or(encoded, "+/=")
+                           ? EVP_DecodeBlock((unsigned char *)out, (const unsigned char *)encoded.data, (int)encoded.size)
+                           : -1;
+
+    return length < 0 ? -EINVAL : length - padding;
+}
+
 bool base64_decode_text(struct slice encoded, char *out, size_t size)
 {
-    size_t padding = (size_t)slice_ends_with(encoded, "=") + slice_ends_with(encoded, "==");
-    int length =
-        encoded.size > 0 && encoded.size / 4 * 3 < size && slice_is_alphanumeric_or(encoded, "+/=")
-            ? EVP_DecodeBlock((unsigned char *)out, (const unsigned char *)encoded.data,
-                              (int)encoded.size)
-            : -1;
+    const int length = base64_decode(encoded, out, size);
 
     out[MAX(length, 0)] = '\0';
-    return length >= 0 && strlen(out) == (size_t)length - padding;
+    return length >= 0 && strlen(out) == (size_t)length;
 }

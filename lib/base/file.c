@@ -11,7 +11,7 @@
 #include "lib/base/text.h"
 
 enum {
-    REMOVE_DEPTH_MAX = 64,
+    REMOVE_DEPTH_MAX = 256,
     DESCRIPTORS_MAX = 1048576,
 };
 
@@ -69,6 +69,47 @@ int fd_read_all(int fd, struct buffer *contents)
         if (contents->failed)
             return -EFBIG;
     }
+}
+
+uint64_t fd_read_counter(int fd, const char *key)
+{
+    char text[4 * KIB];
+    const ssize_t got = pread(fd, text, sizeof(text), 0);
+    uint64_t number = 0;
+
+    for (struct slice rest = {text, (size_t)MAX(got, 0)}, line; slice_next(&rest, '\n', &line);)
+        if (slice_strip_prefix(&line, key) && slice_next_word(&line, &rest))
+            return slice_to_number(rest, 10, UINT64_MAX, &number) == 0 ? number : 0;
+    return 0;
+}
+
+static int copy_range(int from, int to, off_t start, off_t end)
+{
+    char piece[64 * KIB];
+
+    while (start < end) {
+        off_t reading = start, writing = start;
+        ssize_t done = copy_file_range(from, &reading, to, &writing, (size_t)(end - start), 0);
+        if (done < 0 && (done = pread(from, piece, MIN(sizeof(piece), (size_t)(end - start)), start)) > 0)
+            done = pwrite(to, piece, (size_t)done, start);
+        if (done <= 0)
+            return done < 0 ? errno_code() : -ENODATA;
+        start += done;
+    }
+    return 0;
+}
+
+int fd_copy(int from, int to)
+{
+    const off_t size = lseek(from, 0, SEEK_END);
+    int status = size < 0 || ftruncate(to, size) < 0 ? errno_code() : 0;
+
+    for (off_t start, end = 0; status == 0 && end < size;) {
+        if ((start = lseek(from, end, SEEK_DATA)) < 0 || (end = lseek(from, start, SEEK_HOLE)) < 0)
+            return errno == ENXIO ? 0 : errno_code();
+        status = copy_range(from, to, start, end);
+    }
+    return status;
 }
 
 size_t fd_raise_limit(void)

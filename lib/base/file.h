@@ -24,6 +24,12 @@ MUST_CHECK int fd_write_all(int fd, struct slice bytes);
 /* Appends up to the end of the file. Fails with -EFBIG at the buffer's limit. */
 MUST_CHECK int fd_read_all(int fd, struct buffer *contents);
 
+/* The number after `key` at the start of a line, in a small file of the kernel's; or 0. */
+uint64_t fd_read_counter(int fd, const char *key);
+
+/* Makes an empty file a copy of another, with the same holes, sharing blocks where that works. */
+MUST_CHECK int fd_copy(int from, int to);
+
 /* Lifts the soft limit on descriptors to the hard one, and returns it. */
 size_t fd_raise_limit(void);
 

@@ -6,7 +6,7 @@
 #include "lib/base/error.h"
 
 enum {
-    PROCESS_DESCRIPTORS_MAX = 12
+    PROCESS_DESCRIPTORS_MAX = 20
 };
 
 struct launch {

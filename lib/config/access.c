@@ -145,13 +145,25 @@ static int read_sandbox_count(const struct node *node, void *target, struct erro
     return schema_read_number(node, 0, SANDBOXES_MAX, target, error);
 }
 
+int config_read_quota(const struct node *node, void *target, struct error *error)
+{
+    static const struct key keys[] = {
+        {"sandboxes", read_sandbox_count, .offset = offsetof(struct quota, sandboxes)},
+        {"snapshots", read_sandbox_count, .offset = offsetof(struct quota, snapshots)},
+        {"volumes", read_sandbox_count, .offset = offsetof(struct quota, volumes)},
+        {"memory", schema_read_size, .offset = offsetof(struct quota, memory)},
+        {0},
+    };
+
+    return schema_read_map(node, keys, target, error);
+}
+
 int config_read_tenants(const struct node *node, void *target, struct error *error)
 {
-    static const struct key limit_keys[] = {
-        {"sandboxes", read_sandbox_count, .offset = offsetof(struct tenant, sandboxes_max)}, {0}};
+    
     static const struct key keys[] = {
         {"ceiling", config_read_reference, .offset = offsetof(struct tenant, ceiling)},
-        {"limits", .keys = limit_keys},
+        {"limits", config_read_quota, .offset = offsetof(struct tenant, quota)},
         {0},
     };
     struct config *config = target;
@@ -163,7 +175,7 @@ int config_read_tenants(const struct node *node, void *target, struct error *err
             return FAIL_AT(member->key, error, "more than %d tenants", TENANTS_MAX);
 
         struct tenant *tenant = &config->tenants.all[config->tenants.count++];
-        tenant->sandboxes_max = SANDBOXES_MAX;
+        tenant->quota = (struct quota){SANDBOXES_MAX, UINT32_MAX, UINT32_MAX, UINT64_MAX};
         if (read_name(member->key, tenant->name, error) < 0 ||
             schema_read_map(member, keys, tenant, error) < 0)
             return -EINVAL;

@@ -12,7 +12,7 @@ node_reader config_read_file_path, config_read_directory;
 node_reader config_read_reference;
 node_reader config_read_endpoint;
 /* Into the whole config. */
-node_reader config_read_sources, config_read_tenants;
+node_reader config_read_sources, config_read_quota, config_read_tenants;
 
 /* What no one key can be checked for alone. */
 MUST_CHECK int config_check_access(const struct config *config, struct error *error);

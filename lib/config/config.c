@@ -5,6 +5,7 @@
 #include "lib/base/text.h"
 #include "lib/config/access.h"
 #include "lib/config/host.h"
+#include "lib/config/launcher.h"
 #include "lib/config/proxy.h"
 #include "lib/config/registries.h"
 #include "lib/config/schema.h"
@@ -68,17 +69,6 @@ static int read_public_ranges(const struct node *node, void *target, struct erro
     return schema_read_list(node, read_public_range, target, error);
 }
 
-static int read_timeout(const struct node *node, void *target, struct error *error)
-{
-    const uint64_t *ms = target;
-
-    if (schema_read_duration(node, target, error) < 0)
-        return -EINVAL;
-    if (*ms < 1000 || *ms > 30 * 86400000ULL)
-        return FAIL_AT(node, error, "a timeout must be from 1s to 30d");
-    return 0;
-}
-
 static int read_storage_size(const struct node *node, void *target, struct error *error)
 {
     if (schema_read_size(node, target, error) < 0)
@@ -92,11 +82,6 @@ static int read_storage_size(const struct node *node, void *target, struct error
 static int read_workers(const struct node *node, void *target, struct error *error)
 {
     return schema_read_number(node, 1, WORKERS_MAX, target, error);
-}
-
-static int read_sandbox_limit(const struct node *node, void *target, struct error *error)
-{
-    return schema_read_number(node, 1, SANDBOXES_MAX, target, error);
 }
 
 static int read_first_uid(const struct node *node, void *target, struct error *error)
@@ -115,18 +100,6 @@ static int read_on_full(const struct node *node, void *target, struct error *err
     uint32_t choice;
     (void)target;
     return schema_read_choice(node, "deny", &choice, error);
-}
-
-static int read_vmm(const struct node *node, void *target, struct error *error)
-{
-    uint32_t choice;
-    (void)target;
-    return schema_read_choice(node, "qemu", &choice, error);
-}
-
-static int read_accel(const struct node *node, void *target, struct error *error)
-{
-    return schema_read_choice(node, "auto kvm emulated", target, error);
 }
 
 static int read_mirror(const struct node *node, void *target, struct error *error)
@@ -149,9 +122,9 @@ static const struct key network_keys[] = {
 };
 
 static const struct key timeout_keys[] = {
-    {"greeting", read_timeout, AT(timeouts.greeting_ms)},
-    {"connect", read_timeout, AT(timeouts.connect_ms)},
-    {"idle", read_timeout, AT(timeouts.idle_ms)},
+    {"greeting", config_read_timeout, AT(timeouts.greeting_ms)},
+    {"connect", config_read_timeout, AT(timeouts.connect_ms)},
+    {"idle", config_read_timeout, AT(timeouts.idle_ms)},
     {0},
 };
 
@@ -190,7 +163,7 @@ static const struct key cache_keys[] = {
 
 static const struct key advisory_keys[] = {
     {"source", .read = config_read_advisory_source},
-    {"refresh", read_timeout, AT(advisories.refresh_ms)},
+    {"refresh", config_read_timeout, AT(advisories.refresh_ms)},
     {0},
 };
 
@@ -199,14 +172,9 @@ static const struct key audit_keys[] = {
     {"on_full", .read = read_on_full},
     {.name = "retention"},
     {.name = "max_size"},
-    {.name = "redact"},
+    {"redact", .read = config_read_redactions},
+    {"commands", config_read_command_form, AT(redactions.omits_arguments)},
     {.name = "exporters"},
-    {0},
-};
-
-static const struct key vm_keys[] = {
-    {"accel", read_accel, AT(accel)},
-    {"vmm", .read = read_vmm},
     {0},
 };
 
@@ -216,8 +184,6 @@ static const struct key image_keys[] = {
     {"keyring", config_read_file_path, AT(image.keyring)},
     {0},
 };
-
-static const struct key limit_keys[] = {{"sandboxes", read_sandbox_limit, AT(sandboxes_max)}, {0}};
 
 static const struct key top_keys[] = {
     {"workers", read_workers, AT(workers)},
@@ -231,9 +197,10 @@ static const struct key top_keys[] = {
     {"registries", .read = config_read_registries},
     {"cache", .keys = cache_keys},
     {"audit", .keys = audit_keys},
-    {"vm", .keys = vm_keys},
+    {"vm", .keys = config_vm_keys},
+    {"files", .keys = config_file_keys},
     {"image", .keys = image_keys},
-    {"limits", .keys = limit_keys},
+    {"limits", config_read_quota, AT(quota)},
     {"listen", .keys = listen_keys},
     {"sources", .read = config_read_sources},
     {"policy_dir", config_read_directory, AT(policy_directory)},
@@ -248,7 +215,8 @@ static void set_defaults(struct config *config)
 {
     memset(config, 0, sizeof(*config));
     config->workers = 1;
-    config->sandboxes_max = 4000;
+    config->quota = (struct quota){4000, 1000, 1000, UINT64_MAX};
+    config_set_launcher_defaults(config);
     /* Above the ranges that distributions, systemd and container tools give out. */
     config->first_uid = 1900000000;
     config->guests = (struct guest_range){IPV4(100, 96, 0, 0), 1U << 16};

@@ -8,6 +8,13 @@
 #define CONFIG_DEFAULT_PATH "/etc/postern/postern.yaml"
 #define POLICY_DEFAULT_DIRECTORY "/etc/postern/policies"
 
+#define TIMEOUT_MAX_MS (30 * 86400000ULL)
+#define VM_SIZE_MAX (1024 * GIB)
+#define VM_MEMORY_MIN (128 * MIB)
+#define VM_DISK_MIN (64 * MIB)
+#define VM_DEFAULT_MEMORY GIB
+#define VM_DEFAULT_DISK (4 * GIB)
+
 enum {
     CONFIG_PATH_MAX = 1024,
     CONFIG_REFERENCE_MAX = 256, /* a policy's name, or its absolute path */
@@ -18,6 +25,29 @@ enum {
     DNS_UPSTREAMS_MAX = 8,
     WORKERS_MAX = 16,
     SANDBOXES_MAX = 16000,
+    VM_CPUS_MAX = 64,
+    POOLS_MAX = 8,
+    POOL_SIZE_MAX = 256,
+    GUEST_PATH_MAX = 256,
+    ALLOWED_PATHS_MAX = 16,
+    REDACTIONS_MAX = 32,
+};
+
+enum vmm_kind {
+    VMM_QEMU,
+    VMM_FIRECRACKER,
+};
+
+/* VMs that are kept ready. */
+struct pool {
+    char image[REGISTRY_WORD_MAX];
+    uint32_t size, cpus;
+    uint64_t memory, disk;
+};
+
+struct quota {
+    uint32_t sandboxes, snapshots, volumes;
+    uint64_t memory; /* of all launched sandboxes together */
 };
 
 enum accel {
@@ -57,7 +87,7 @@ struct upstream_proxy {
 struct tenant {
     char name[64];
     char ceiling[CONFIG_REFERENCE_MAX];
-    uint32_t sandboxes_max;
+    struct quota quota;
 };
 
 /* Callers of `listen` who are known by their address. */
@@ -70,7 +100,7 @@ struct source_range {
 struct config {
     char gateway_name[64];
     uint32_t workers;
-    uint32_t sandboxes_max;
+    struct quota quota;
     uint32_t first_uid;
     struct dns_upstreams dns;
     struct guest_range guests;
@@ -106,7 +136,25 @@ struct config {
     } advisories;
     uint64_t cache_size_max, index_lifetime_ms;
     uint64_t segment_size;
-    uint32_t accel; /* enum accel */
+    struct {
+        uint32_t count;
+        char patterns[REDACTIONS_MAX][256];
+        uint32_t omits_arguments;
+    } redactions;
+    struct {
+        uint32_t vmm, accel; /* enum vmm_kind, enum accel */
+        bool boot_snapshots;
+        char cgroup[GUEST_PATH_MAX];
+        uint64_t lifetime_ms, keep_stopped_ms, hang_ms;
+        uint64_t output_max, volume_size;
+        uint32_t pool_count;
+        struct pool pools[POOLS_MAX];
+    } vm;
+    struct {
+        uint64_t size_max;
+        uint32_t count_max, path_count;
+        char paths[ALLOWED_PATHS_MAX][GUEST_PATH_MAX]; /* with no slash at either end */
+    } files;
     struct {
         char mirror[REGISTRY_URL_MAX];
         char suite[REGISTRY_WORD_MAX];

@@ -1,5 +1,7 @@
 #include "lib/ipc/exec.h"
 
+#include "lib/base/text.h"
+
 static int encode_terminal(const json_t *terminal, struct buffer *out, struct error *error)
 {
     const json_t *streams = json_object_get(terminal, "streams"), *stream;
@@ -86,6 +88,26 @@ int exec_encode(const json_t *request, struct buffer *out, struct error *error)
         return FAIL(error, -E2BIG, "a command and its variables may have up to %zu KiB",
                     EXEC_ENCODED_MAX / KIB);
     return 0;
+}
+
+const char *exec_outcome(const struct exec_message *report)
+{
+    return report->reason != REASON_NONE ? reason_describe(report->reason)->code : report->signal ? "signal" : "exit";
+}
+
+json_t *exec_describe_end(const struct exec_message *report)
+{
+    char detail[sizeof(report->detail)];
+
+    text_copy_printable(detail, sizeof(detail), slice_of(report->detail));
+    return json_pack(
+        "{ss so? so? so? sb sb sI sI}", "outcome", exec_outcome(report), "status",
+        report->status < 0 ? NULL : json_integer(report->status), "signal",
+        report->signal ? json_integer(report->signal) : NULL, "detail",
+        report->reason == REASON_NONE ? NULL : json_sprintf("%s%s%s", reason_describe(report->reason)->meaning, detail[0] ? ": " : "", detail),
+        "partial", report->status < 0 || report->signal || report->reason != REASON_NONE, "truncated",
+        report->kept[0] < report->sizes[0] || report->kept[1] < report->sizes[1], "stdout_size",
+        (json_int_t)report->sizes[0], "stderr_size", (json_int_t)report->sizes[1]);
 }
 
 void exec_send_data(struct websocket *socket, unsigned descriptor, struct slice data)

@@ -7,6 +7,7 @@
 #include "lib/base/error.h"
 #include "lib/base/json.h"
 #include "lib/http/websocket.h"
+#include "lib/ipc/message.h"
 
 #define EXEC_ENCODED_MAX (512 * KIB)
 /* Of the data in one message. */
@@ -16,6 +17,11 @@
 
 /* Checks a request, and writes it as the guest's agent reads it: see FRAME_START. */
 MUST_CHECK int exec_encode(const json_t *request, struct buffer *out, struct error *error);
+
+/* "exit", "signal", or the code of the reason for which it ended. */
+const char *exec_outcome(const struct exec_message *report);
+/* Its outcome, status and signal, and how much output it had. */
+json_t *exec_describe_end(const struct exec_message *report);
 
 /* A binary message is a descriptor's number (0, 1 or 2) and then data. */
 void exec_send_data(struct websocket *socket, unsigned descriptor, struct slice data);

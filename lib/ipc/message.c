@@ -24,7 +24,6 @@ static void terminate_link(union message_body *body)
     terminate_identity(&body->link.identity);
     TERMINATE(body->link.netns);
     TERMINATE(body->link.device);
-    TERMINATE(body->link.image);
 }
 
 static void terminate_outcome(union message_body *body)
@@ -78,6 +77,16 @@ static void terminate_vm(union message_body *body)
     TERMINATE(body->vm.detail);
 }
 
+static void terminate_exec(union message_body *body)
+{
+    TERMINATE(body->exec.detail);
+}
+
+static void terminate_order_done(union message_body *body)
+{
+    TERMINATE(body->order_done.error.text);
+}
+
 static void terminate_done(union message_body *body)
 {
     TERMINATE(body->done.error.text);
@@ -99,8 +108,9 @@ static const struct {
     void (*terminate)(union message_body *body);
 } types[MESSAGE_TYPE_COUNT] = {
     [MESSAGE_VM_STATE] = {KEEPER, BODY(vm), terminate_vm},
-    [MESSAGE_EXEC_START] = {CONTROL, BODY(exec), NULL},
-    [MESSAGE_EXEC_ENDED] = {KEEPER, BODY(exec), NULL},
+    [MESSAGE_ORDER] = {CONTROL, BODY(serial), NULL},
+    [MESSAGE_ORDER_DONE] = {KEEPER, BODY(order_done), terminate_order_done},
+    [MESSAGE_EXEC_ENDED] = {KEEPER, BODY(exec), terminate_exec},
     [MESSAGE_HELLO] = {SUPERVISOR, BODY(hello), NULL},
     [MESSAGE_SETTINGS] = {SUPERVISOR, 0, NULL},
     [MESSAGE_LIBRARY] = {SUPERVISOR, 0, NULL},
@@ -113,6 +123,9 @@ static const struct {
     [MESSAGE_LINK_REMOVE] = {CONTROL, BODY(link), terminate_link},
     [MESSAGE_LINK_REMOVED] = {SUPERVISOR, BODY(outcome), terminate_outcome},
     [MESSAGE_LINK_LOST] = {SUPERVISOR, BODY(outcome), terminate_outcome},
+    [MESSAGE_LINK_MEASURE] = {CONTROL, BODY(link), terminate_link},
+    [MESSAGE_LINK_MEASURED] = {SUPERVISOR, BODY(outcome), terminate_outcome},
+    [MESSAGE_LEDGER_SAVE] = {CONTROL, BODY(link), terminate_link},
     [MESSAGE_SWEEP] = {CONTROL, 0, NULL},
     [MESSAGE_SWEPT] = {SUPERVISOR, 0, NULL},
     [MESSAGE_IMAGE_BUILD] = {CONTROL, BODY(image), terminate_image},

@@ -8,14 +8,16 @@
 #include "lib/audit/record.h"
 #include "lib/base/digest.h"
 #include "lib/config/config.h"
+#include "lib/ipc/keeper.h"
 #include "lib/ipc/role.h"
 #include "lib/policy/decide.h"
 
 /* A keeper outlives its gateway, so the numbers and bodies that it knows must not change. */
 enum message_type {
-    MESSAGE_VM_STATE,   /* keeper to control */
-    MESSAGE_EXEC_START, /* control to keeper: the command, the client's socket */
-    MESSAGE_EXEC_ENDED, /* keeper to control */
+    MESSAGE_VM_STATE, /* keeper to control */
+    MESSAGE_ORDER,    /* control to keeper: sealed JSON, and what it needs (keeper/orders.h) */
+    MESSAGE_ORDER_DONE,
+    MESSAGE_EXEC_ENDED,
 
     MESSAGE_OPENED, /* never sent: the channel to a peer is new */
     MESSAGE_CLOSED, /* never sent: the peer is gone */
@@ -30,14 +32,17 @@ enum message_type {
     MESSAGE_HEARTBEAT,
 
     /* control's requests to the supervisor, and their answers. */
-    MESSAGE_LINK_ENSURE,
+    MESSAGE_LINK_ENSURE, /* to launch one: a sealed struct plan, and perhaps a snapshot's ledger */
     MESSAGE_LINK_READY, /* descriptors: enum link_descriptor */
     MESSAGE_LINK_REMOVE,
     MESSAGE_LINK_REMOVED,
     MESSAGE_LINK_LOST,
+    MESSAGE_LINK_MEASURE,
+    MESSAGE_LINK_MEASURED,
+    MESSAGE_LEDGER_SAVE, /* a file to copy it to */
     MESSAGE_SWEEP, /* remove every link that this control has not asked for */
     MESSAGE_SWEPT,
-    MESSAGE_IMAGE_BUILD, /* where the builder's output goes */
+    MESSAGE_IMAGE_BUILD, /* the builder's input and output, and its job as sealed JSON */
     MESSAGE_IMAGE_BUILT,
     MESSAGE_WORKER_STUCK,
     MESSAGE_IDLE,
@@ -139,6 +144,8 @@ enum vm_state {
     VM_BOOTING,
     VM_READY,
     VM_ENDED,
+    VM_PAUSED,
+    VM_DOZING, /* it has paused itself, and wakes when it is needed */
 };
 
 enum {
@@ -181,17 +188,20 @@ struct link_message {
     struct udp_ports udp;
     uint32_t names_max, quarantined;
 
-    char image[IMAGE_NAME_MAX];
-    uint32_t cpus;
-    uint32_t ephemeral;    /* the VM ends with its first command */
+    uint32_t isolation;    /* enum isolation */
     uint32_t wants_keeper; /* a new channel to the keeper, in place of any other */
-    uint64_t memory, disk;
+};
+
+struct usage {
+    uint64_t cpu_us, memory_peak, disk_written;
+    uint64_t uploaded, downloaded;
 };
 
 struct outcome_message {
     struct handle handle;
     int32_t status; /* 0 or a negative errno */
     struct error error;
+    struct usage usage; /* once it is measured or removed */
 };
 
 struct image_message {
@@ -267,16 +277,37 @@ struct package_answer_message {
     char purl[200], detail[160]; /* of a refusal */
 };
 
+enum vm_start {
+    START_COLD,
+    START_SNAPSHOT,
+};
+
 struct vm_message {
     uint32_t state;  /* enum vm_state */
     uint32_t reason; /* enum reason, once it has ended */
     uint32_t accel;  /* enum accel */
+    uint32_t start;  /* enum vm_start */
+    uint32_t lacks_cgroups;
+    uint32_t execs[EXECS_AT_ONCE]; /* those that run, and zeros */
+    uint64_t ended_us;
     char detail[512];
+};
+
+struct order_done_message {
+    uint64_t serial;
+    int32_t status;
+    uint64_t files, size; /* of a transfer */
+    struct error error;
 };
 
 struct exec_message {
     uint32_t exec;
-    int32_t status; /* as a shell shows it; -1 if the command did not end by itself */
+    int32_t status;  /* as a shell shows it; -1 if the sandbox ended under it */
+    uint32_t signal; /* or 0 */
+    uint32_t reason; /* enum reason; REASON_NONE if it ended by itself */
+    uint64_t ended_us;
+    uint64_t sizes[2], kept[2]; /* of stdout and stderr */
+    char detail[256];
 };
 
 struct secret_key {
@@ -335,6 +366,7 @@ union message_body {
     struct package_answer_message answer;
     struct vm_message vm;
     struct exec_message exec;
+    struct order_done_message order_done;
     uint64_t serial;
 };
 

@@ -15,6 +15,7 @@
 
 /* Where a guest keeps them. Its system's bundle has the CA too, in a VM of Postern's. */
 #define TRUST_GUEST_DIRECTORY "/etc/postern"
+#define TRUST_GUEST_LOCAL_CA "/usr/local/share/ca-certificates/postern.crt"
 #define TRUST_GUEST_SYSTEM_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
 
 struct trust_name {

@@ -142,6 +142,7 @@ static int put_member(struct roster *roster, struct message *message)
     if (is_new && !(member = add_member(roster, &message->body.sandbox)))
         return -ENOMEM;
     member->stale = false;
+    member->identity = message->body.sandbox.identity; /* a VM from a pool gets its own late */
 
     int status = acquire_layers(roster, member, message);
     if (status == 0 && roster->worker->role != ROLE_KEYD)

@@ -2,11 +2,13 @@
 
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "lib/base/cursor.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
+#include "microvm/agent/tree.h"
 
 /* What its pipes can hold when it exits. Any more comes from processes that it left behind. */
 #define DRAIN_MAX (2 * MIB + 64 * KIB)
@@ -14,22 +16,25 @@
 
 static void start(struct command *command, struct slice request)
 {
-    *command = (struct command){true, command->slot, command->out,
-                                .input = BUFFER_UP_TO(2 * FRAME_WINDOW)};
+    *command = (struct command){true, command->slot, command->out, command->system,
+ .input = BUFFER_UP_TO(2 * FRAME_WINDOW)};
 
-    int status = spawn_command(request, &command->process);
+    int status = spawn_command(command->system, request, &command->process);
     if (status < 0) {
         char complaint[128];
         TEXT_FORMAT(complaint, "postern: cannot start the command: %s\n", strerror(-status));
         frame_add(command->out, FRAME_STDERR, command->slot, slice_of(complaint));
-        command_note_exit(command, 125);
+        command->output_unpaid += strlen(complaint);
+        command_note_exit(command, W_EXITCODE(STATUS_OWN_FAILURE, 0));
+        command->trouble = status == -EAGAIN ? TROUBLE_PROCESSES : command->trouble;
     }
 }
 
 static void send_signal(const struct command *command, int number)
 {
-    if (!command->exited)
-        kill(-command->process.pid, number);
+    /* Just after the fork it has no group of its own yet. */
+    if (!command->exited && kill(-command->process.pid, number) < 0)
+        kill(command->process.pid, number);
 }
 
 static void close_stream(struct command *command, unsigned fd)
@@ -49,6 +54,12 @@ void command_handle(struct command *command, const struct frame *frame)
 
     if (frame->kind == FRAME_START && !command->is_running)
         start(command, frame->payload);
+    if (frame->kind == FRAME_KILL) {
+        const uint32_t number = cursor_u32(&cursor);
+        if (command->is_running && command->process.number == number)
+            send_signal(command, SIGKILL);
+        tree_kill(command->system->has_trees, number);
+    }
     if (!command->is_running) /* the keeper has not heard of its end yet */
         return;
     switch (frame->kind) {
@@ -69,20 +80,21 @@ void command_handle(struct command *command, const struct frame *frame)
         size.ws_col = cursor_u16(&cursor);
         ioctl(command->process.terminal, TIOCSWINSZ, &size);
         break;
-    case FRAME_ABANDON:
-        send_signal(command, SIGKILL);
-        close_stream(command, STDOUT_FILENO);
-        close_stream(command, STDERR_FILENO);
-        break;
     default:
         break;
     }
 }
 
-void command_note_exit(struct command *command, int status)
+void command_note_exit(struct command *command, int wait_status)
 {
+    const struct system *system = command->system;
+
     command->exited = true;
-    command->status = status;
+    command->wait_status = wait_status;
+    if (wait_status != 0 && system->has_trees)
+        command->trouble = tree_find_trouble(command->process.number);
+    if (wait_status != 0 && command->trouble == TROUBLE_NONE && system_disk_is_full(system))
+        command->trouble = TROUBLE_DISK;
     command->left_to_drain = DRAIN_MAX;
 }
 
@@ -127,6 +139,21 @@ static void move_output(struct command *command, int number)
     }
 }
 
+/* So that what a command has written to a volume is kept once it is known to have ended. */
+static void finish(struct command *command)
+{
+    const int status = command->wait_status, signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    const char payload[] = {(char)(signal ? 128 + signal : WEXITSTATUS(status)), (char)signal,
+                            (char)command->trouble};
+
+    system_sync_volumes(command->system);
+    frame_add(command->out, FRAME_EXITED, command->slot, SLICE_OF_OBJECT(payload));
+    fd_close(&command->process.streams[STDIN_FILENO]);
+    fd_close(&command->process.terminal);
+    buffer_free(&command->input);
+    command->is_running = false;
+}
+
 void command_pump(struct command *command, struct pollfd waits[3])
 {
     int *streams = command->process.streams;
@@ -135,11 +162,7 @@ void command_pump(struct command *command, struct pollfd waits[3])
     move_output(command, STDERR_FILENO);
     move_output(command, STDOUT_FILENO);
     if (command->exited && streams[STDOUT_FILENO] < 0 && streams[STDERR_FILENO] < 0) {
-        frame_add_number(command->out, FRAME_EXITED, command->slot, (uint64_t)command->status, 1);
-        fd_close(&streams[STDIN_FILENO]);
-        fd_close(&command->process.terminal);
-        buffer_free(&command->input);
-        command->is_running = false;
+        finish(command);
         return;
     }
     if (buffer_size(&command->input) > 0)

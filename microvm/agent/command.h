@@ -10,6 +10,7 @@ struct command {
     bool is_running; /* until FRAME_EXITED is sent */
     unsigned slot;
     struct buffer *out; /* to the keeper */
+    struct system *system;
     struct spawned process;
 
     struct buffer input;
@@ -17,12 +18,13 @@ struct command {
     size_t input_unpaid, output_unpaid;
 
     bool exited;
-    int status;
+    int wait_status;
+    enum trouble trouble;
     size_t left_to_drain;
 };
 
 void command_handle(struct command *command, const struct frame *frame);
-void command_note_exit(struct command *command, int status);
+void command_note_exit(struct command *command, int wait_status);
 
 /* Does all that can be done without waiting, and fills in what to wait for. */
 void command_pump(struct command *command, struct pollfd waits[3]);

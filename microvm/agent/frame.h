@@ -1,7 +1,7 @@
 /*
  * What a keeper and its guest's agent say to each other. A frame is a kind, a command's slot and a
- * payload that follows its length. A VM gets its agent from the keeper that boots it, so the two
- * always have the same version.
+ * payload that follows its length. A snapshot holds its agent, so this is a stored format: a change
+ * needs a new SNAPSHOT_FORMAT_VERSION, and a keeper that still speaks the old one.
  *
  * Each command may have FRAME_WINDOW bytes of input, and as many of output, that the other side has
  * not yet paid for with FRAME_CREDIT. So neither side ever has to stop reading the channel, and a
@@ -10,51 +10,91 @@
 #pragma once
 
 #include "lib/ipc/exec.h"
+#include "lib/ipc/keeper.h"
 
 /* In the initramfs: kernel modules, named so that they sort in the order of loading. */
 #define AGENT_MODULES "modules"
-/* How it knows its devices. */
+/* How it knows its devices. A volume's serial is followed by its number. */
 #define AGENT_PORT "postern"
 #define AGENT_IMAGE_SERIAL "image"
 #define AGENT_DISK_SERIAL "disk"
+#define AGENT_VOLUME_SERIAL "volume"
+/* Its argument where it is not under QEMU. */
+#define AGENT_UNDER_FIRECRACKER "firecracker"
+#define AGENT_UNDER_BUBBLEWRAP "bubblewrap"
+/* Only root may enter it. A read-only mount's files are in a directory here, named by its number. */
+#define AGENT_PRIVATE "/run/postern"
 /* How the agent begins a line on the console that says why the VM cannot go on. */
 #define AGENT_COMPLAINT "postern-agent: "
 
 #define FRAME_DATA_MAX EXEC_DATA_MAX
-#define FRAME_PAYLOAD_MAX EXEC_ENCODED_MAX
+#define FRAME_PAYLOAD_MAX (EXEC_ENCODED_MAX + KIB)
 #define FRAME_WINDOW EXEC_INPUT_WINDOW
 /* Credit is returned in amounts of at least this. */
 #define FRAME_CREDIT_MIN (FRAME_WINDOW / 4)
 
 enum {
     FRAME_HEAD_SIZE = 6,
-    FRAME_SLOTS = 32,
+    FRAME_SLOTS = EXECS_AT_ONCE,
     FRAME_SEED_SIZE = 32,
+    AGENT_VSOCK_PORT = 1024, /* under Firecracker, it calls the host there */
+    AGENT_CHANNEL_FD = 3,    /* under bubblewrap */
 };
 
 /* In the payloads, a number after a field is its width, and text has a length of width 4. */
 enum frame_kind {
     /* From the agent. */
-    FRAME_HELLO = 1,
-    FRAME_READY,
+    FRAME_PONG = 1,
     FRAME_STDOUT,
     FRAME_STDERR,
-    FRAME_EXITED, /* status 1, as a shell shows it; frees the slot */
+    FRAME_EXITED, /* status 1, as a shell shows it; signal 1; enum trouble 1. Frees the slot. */
 
     /* From either. */
     FRAME_CREDIT, /* bytes 4 */
 
-    /* From the keeper. */
-    FRAME_CONFIGURE, /* address 4, gateway 4, its MAC 6, microseconds since 1970 8, seed, name */
-    /* Terminal streams 1, rows 2, columns 2, user, directory, arguments, variables. The last two
-       are text in which each item has a terminator. */
+    /* From the keeper, about a command. */
+    /* Its number 4, enum start_flag 1, terminal streams 1, rows 2, columns 2, user, directory,
+       arguments, variables. The last two are text in which each item has a terminator. */
     FRAME_START,
     FRAME_STDIN,
     FRAME_CLOSE,  /* stream 1, by its descriptor's number */
     FRAME_SIGNAL, /* number 1 */
     FRAME_RESIZE, /* rows 2, columns 2 */
-    FRAME_ABANDON,
-    FRAME_APPEND, /* path, then bytes for that file; after FRAME_CONFIGURE */
+    FRAME_KILL,   /* a command's number 4: all that came of it, also after its end */
+
+    /* From the keeper, about the system. */
+    FRAME_PING,    /* answered once all before it is done */
+    FRAME_PREPARE, /* mounts the root; whether it is to become a boot snapshot 1 */
+    FRAME_FILE,    /* whether to append 1, path, and then the bytes */
+    FRAME_CLOCK,   /* microseconds since 1970 8 */
+    FRAME_SEED,    /* whether commands have run before 1, and then the bytes */
+    FRAME_NETWORK, /* address 4, MAC 6, the gateway's address 4, its MAC 6 */
+    FRAME_TERMS,   /* the limit of processes 4, name */
+    FRAME_VOLUME,  /* number 1, path */
+    FRAME_MOUNT,   /* number 1, path */
+    FRAME_FREEZE,  /* whether 1 */
+    FRAME_DEMOTE,  /* the user to become for good 4 */
+};
+
+enum start_flag {
+    START_WITHOUT_SUDO = 1 << 0,
+    START_TRANSFER = 1 << 1, /* the arguments are for transfer.h */
+};
+
+/* What may explain a command's failure. */
+enum trouble {
+    TROUBLE_NONE,
+    TROUBLE_MEMORY,
+    TROUBLE_PROCESSES,
+    TROUBLE_DISK,
+    TROUBLE_COUNT,
+};
+
+/* How a transfer fails. The cause is on its stderr. */
+enum {
+    TRANSFER_ABSENT = 2,
+    TRANSFER_REFUSED = 3,
+    TRANSFER_NO_ROOM = 4,
 };
 
 struct frame {

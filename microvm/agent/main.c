@@ -11,25 +11,47 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "microvm/agent/boot.h"
+#include "lib/base/file.h"
 #include "microvm/agent/command.h"
+#include "microvm/agent/devices.h"
+#include "microvm/agent/tree.h"
+
+enum {
+    TIDY_MS = 100
+};
 
 struct agent {
+    struct system system;
     int channel, children;
+    bool is_untidy;
     struct buffer in, out;
     struct command commands[FRAME_SLOTS];
 };
 
 static int handle(struct agent *agent, const struct frame *frame, struct error *error)
 {
-    if (frame->kind == FRAME_APPEND)
-        return boot_append(frame->payload, error);
-    if (frame->kind != FRAME_CONFIGURE) {
+    if (frame->kind > FRAME_PING)
+        return system_handle(&agent->system, frame, error);
+    if (frame->kind == FRAME_PING)
+        frame_add(&agent->out, FRAME_PONG, 0, SLICE(""));
+    else
         command_handle(&agent->commands[frame->slot % FRAME_SLOTS], frame);
-        return 0;
-    }
-    frame_add(&agent->out, FRAME_READY, 0, SLICE(""));
-    return boot_finish(frame->payload, error);
+    return 0;
+}
+
+/* A snapshot breaks a vsock. QEMU's port reads as ended until the host's side is there. */
+static int mend_channel(struct agent *agent, struct error *error)
+{
+    if (agent->system.host == UNDER_BUBBLEWRAP)
+        return FAIL(error, -EPIPE, "the keeper is gone");
+    if (agent->system.host == UNDER_QEMU)
+        {
+ usleep(1000);
+ return 0;
+}
+    fd_close(&agent->channel);
+    agent->channel = devices_call_host(error);
+    return MIN(agent->channel, 0);
 }
 
 static int receive(struct agent *agent, struct error *error)
@@ -41,8 +63,8 @@ static int receive(struct agent *agent, struct error *error)
 
     if (!room)
         return FAIL_MEMORY(error);
-    if (got == 0) /* the host's end is not connected yet */
-        usleep(1000);
+    if (got == 0 || (got < 0 && errno != EAGAIN))
+        return mend_channel(agent, error);
     buffer_commit(&agent->in, (size_t)MAX(got, 0));
 
     struct slice rest = buffer_slice(&agent->in);
@@ -57,12 +79,12 @@ static void reap(struct agent *agent)
     struct signalfd_siginfo signal;
     int status;
 
+    agent->is_untidy = agent->system.has_trees;
     ignore_result(read(agent->children, &signal, sizeof(signal)));
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
         for (struct command *each = agent->commands; each < agent->commands + FRAME_SLOTS; each++)
             if (each->is_running && !each->exited && each->process.pid == pid)
-                command_note_exit(each, WIFSIGNALED(status) ? 128 + WTERMSIG(status)
-                                                            : WEXITSTATUS(status));
+                command_note_exit(each, status);
 }
 
 static int turn(struct agent *agent, struct error *error)
@@ -83,13 +105,16 @@ static int turn(struct agent *agent, struct error *error)
     waits[0] =
         (struct pollfd){agent->channel, buffer_size(&agent->out) ? POLLIN | POLLOUT : POLLIN, 0};
     waits[1] = (struct pollfd){agent->children, POLLIN, 0};
-    poll(waits, ARRAY_SIZE(waits), -1);
+    if (poll(waits, ARRAY_SIZE(waits), agent->is_untidy ? TIDY_MS : -1) == 0) {
+        trees_tidy();
+        agent->is_untidy = false;
+    }
     if (waits[1].revents)
         reap(agent);
     return waits[0].revents & ~POLLOUT ? receive(agent, error) : 0;
 }
 
-static int start(struct agent *agent, struct error *error)
+static int start(struct agent *agent, const char *argument, struct error *error)
 {
     sigset_t child;
 
@@ -102,13 +127,12 @@ static int start(struct agent *agent, struct error *error)
     agent->in = BUFFER_UP_TO(2 * FRAME_PAYLOAD_MAX);
     agent->out = BUFFER_UP_TO(64 * MIB);
     for (unsigned slot = 0; slot < FRAME_SLOTS; slot++)
-        agent->commands[slot] = (struct command){.slot = slot, .out = &agent->out};
-    frame_add(&agent->out, FRAME_HELLO, 0, SLICE(""));
-    agent->channel = boot_open_channel(error);
+        agent->commands[slot] = (struct command){.slot = slot, .out = &agent->out, .system = &agent->system};
+    agent->channel = system_start(&agent->system, argument, error);
     return MIN(agent->channel, 0);
 }
 
-int main(void)
+int main(int count, char **arguments)
 {
     static struct agent agent;
     struct error error;
@@ -117,9 +141,11 @@ int main(void)
         fputs("postern-agent: this program is the first process of a guest\n", stderr);
         return EXIT_FAILURE;
     }
-    for (int status = start(&agent, &error); status == 0;)
+    for (int status = start(&agent, count > 1 ? arguments[1] : NULL, &error); status == 0;)
         status = turn(&agent, &error);
     fprintf(stderr, AGENT_COMPLAINT "%s\n", error.text);
     tcdrain(STDERR_FILENO);
-    return reboot(RB_AUTOBOOT); /* which ends the VMM */
+    if (agent.system.host != UNDER_BUBBLEWRAP)
+        reboot(RB_AUTOBOOT); /* which ends the VMM */
+    return EXIT_FAILURE;
 }

@@ -45,11 +45,15 @@ static bool configure_link(int control, const struct network *network)
     };
     struct ifreq address = {.ifr_name = LINK, .ifr_addr = ipv4(network->address)};
     struct ifreq mask = {.ifr_name = LINK, .ifr_netmask = ipv4(UINT32_MAX)};
+    struct ifreq mac = {.ifr_name = LINK, .ifr_hwaddr = {.sa_family = ARPHRD_ETHER}};
+    struct ifreq link_down = {.ifr_name = LINK};
     struct ifreq link_up = {.ifr_name = LINK, .ifr_flags = IFF_UP | IFF_MULTICAST};
     struct ifreq loopback_up = {.ifr_name = "lo", .ifr_flags = IFF_UP};
 
     slice_copy(network->gateway_mac, neighbour.arp_ha.sa_data, sizeof(neighbour.arp_ha.sa_data));
+    slice_copy(network->mac, mac.ifr_hwaddr.sa_data, sizeof(mac.ifr_hwaddr.sa_data));
     return ioctl(control, SIOCSIFFLAGS, &loopback_up) == 0 &&
+           ioctl(control, SIOCSIFFLAGS, &link_down) == 0 && ioctl(control, SIOCSIFHWADDR, &mac) == 0 &&
            ioctl(control, SIOCSIFADDR, &address) == 0 &&
            ioctl(control, SIOCSIFNETMASK, &mask) == 0 &&
            ioctl(control, SIOCSIFFLAGS, &link_up) == 0 &&
@@ -57,22 +61,16 @@ static bool configure_link(int control, const struct network *network)
            ioctl(control, SIOCSARP, &neighbour) == 0;
 }
 
-static int write_names(const struct network *network)
+/* A full disk, or a guest that has made these files its own, is no reason to stop. */
+int network_set_name(struct slice name, struct error *error)
 {
-    const struct in_addr gateway = {htonl(network->gateway)};
-    char resolver[64], hosts[256], hostname[128];
+    char hosts[256], hostname[128];
 
-    TEXT_FORMAT(resolver, "nameserver %s\noptions edns0\n", inet_ntoa(gateway));
-    TEXT_FORMAT(hosts, "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %.*s\n",
-                SLICE_ARGS(network->name));
-    TEXT_FORMAT(hostname, "%.*s\n", SLICE_ARGS(network->name));
-    if (sethostname(network->name.data, network->name.size) < 0)
-        return errno_code();
-
-    int status = file_write(AT_FDCWD, "/etc/resolv.conf", slice_of(resolver), 0644);
-    if (status == 0)
-        status = file_write(AT_FDCWD, "/etc/hosts", slice_of(hosts), 0644);
-    return status < 0 ? status : file_write(AT_FDCWD, "/etc/hostname", slice_of(hostname), 0644);
+    TEXT_FORMAT(hosts, "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %.*s\n", SLICE_ARGS(name));
+    TEXT_FORMAT(hostname, "%.*s\n", SLICE_ARGS(name));
+    ignore_result(file_write(AT_FDCWD, "/etc/hosts", slice_of(hosts), 0644));
+    ignore_result(file_write(AT_FDCWD, "/etc/hostname", slice_of(hostname), 0644));
+    return sethostname(name.data, name.size) < 0 ? FAIL_ERRNO(error, "cannot set the name") : 0;
 }
 
 int network_configure(const struct network *network, struct error *error)
@@ -82,9 +80,5 @@ int network_configure(const struct network *network, struct error *error)
     /* Or the kernel's own greetings would show up as denials. */
     ignore_result(
         file_write(AT_FDCWD, "/proc/sys/net/ipv6/conf/" LINK "/disable_ipv6", SLICE("1"), 0644));
-    if (!configure_link(control, network))
-        return FAIL_ERRNO(error, "cannot configure " LINK);
-
-    int status = write_names(network);
-    return status < 0 ? FAIL_CAUSE(error, status, "cannot write the files in /etc") : 0;
+    return configure_link(control, network) ? 0 : FAIL_ERRNO(error, "cannot configure " LINK);
 }

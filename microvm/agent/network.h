@@ -1,4 +1,4 @@
-/* The guest's one link, its name and its resolver. */
+/* A VM's one link, and its name. */
 #pragma once
 
 #include "lib/base/error.h"
@@ -6,7 +6,10 @@
 
 struct network {
     uint32_t address, gateway;
-    struct slice gateway_mac, name;
+    struct slice mac, gateway_mac;
 };
 
+/* Replaces whatever the link had, as in a snapshot. */
 MUST_CHECK int network_configure(const struct network *network, struct error *error);
+
+MUST_CHECK int network_set_name(struct slice name, struct error *error);

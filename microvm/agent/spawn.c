@@ -1,30 +1,29 @@
 #include "microvm/agent/spawn.h"
 
 #include <fcntl.h>
-#include <grp.h>
 #include <pty.h>
-#include <pwd.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "lib/base/cursor.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
-
-#define DEFAULT_USER "user"
+#include "microvm/agent/account.h"
+#include "microvm/agent/transfer.h"
+#include "microvm/agent/tree.h"
 
 enum {
-    GROUPS_MAX = 64,
     DESCRIPTORS_MAX = 65536,
-    STATUS_OWN_FAILURE = 125,
     STATUS_NOT_EXECUTABLE = 126,
     STATUS_NOT_FOUND = 127,
 };
 
 struct request {
-    unsigned terminal_streams;
+    uint32_t number;
+    unsigned flags, terminal_streams;
     struct winsize size;
     struct slice user, directory, arguments, variables;
 };
@@ -51,55 +50,6 @@ static char *copy(struct slice text)
     return made;
 }
 
-static bool is_named(struct slice wanted, const char *name, uint64_t id)
-{
-    uint64_t number;
-    return slice_to_number(wanted, 10, INT32_MAX, &number) == 0 ? number == id
-                                                                : slice_is(wanted, name);
-}
-
-static unsigned number_or_give_up(struct slice text, const char *kind)
-{
-    uint64_t number;
-
-    if (slice_to_number(text, 10, INT32_MAX, &number) < 0)
-        give_up(STATUS_OWN_FAILURE, "the image has no %s '%.*s'", kind, SLICE_ARGS(text));
-    return (unsigned)number;
-}
-
-/* The files are read directly, since a static program has no name services. */
-static struct passwd find_user(struct slice wanted)
-{
-    FILE *file = fopen("/etc/passwd", "re");
-
-    for (const struct passwd *user; file && (user = fgetpwent(file));)
-        if (is_named(wanted, user->pw_name, user->pw_uid))
-            return *user;
-
-    unsigned id = number_or_give_up(wanted, "user");
-    return (struct passwd){copy(wanted), NULL, id, id, NULL, (char *)"/", (char *)"/bin/sh"};
-}
-
-static void join_groups(const struct passwd *user, struct slice wanted)
-{
-    gid_t groups[GROUPS_MAX] = {user->pw_gid};
-    FILE *file = fopen("/etc/group", "re");
-    bool found = wanted.size == 0;
-    size_t count = 1;
-
-    for (const struct group *group; file && (group = fgetgrent(file));) {
-        if (!found && (found = is_named(wanted, group->gr_name, group->gr_gid)))
-            groups[0] = group->gr_gid;
-        for (char **member = group->gr_mem; *member && count < GROUPS_MAX; member++)
-            if (strcmp(*member, user->pw_name) == 0)
-                groups[count++] = group->gr_gid;
-    }
-    if (!found)
-        groups[0] = number_or_give_up(wanted, "group");
-    if (setgroups(count, groups) < 0 || setgid(groups[0]) < 0)
-        give_up(STATUS_OWN_FAILURE, "cannot join the user's groups: %s", strerror(errno));
-}
-
 static void add_variables(struct slice list, char separator)
 {
     for (struct slice item, name, value; slice_next(&list, separator, &item);) {
@@ -113,15 +63,16 @@ static void add_variables(struct slice list, char separator)
     }
 }
 
-static void set_environment(const struct passwd *user, struct slice variables)
+static void set_environment(const struct account *user, struct slice variables)
 {
     CLEANUP(buffer_free) struct buffer defaults = BUFFER_UP_TO(MIB);
 
     clearenv();
-    setenv("HOME", user->pw_dir, 1);
-    setenv("USER", user->pw_name, 1);
-    setenv("LOGNAME", user->pw_name, 1);
-    setenv("SHELL", user->pw_shell, 1);
+    setenv("HOME", user->home, 1);
+    setenv("USER", user->name, 1);
+    setenv("LOGNAME", user->name, 1);
+    setenv("SHELL", user->shell, 1);
+    setenv("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", 1);
     if (file_read(AT_FDCWD, "/etc/environment", &defaults) == 0)
         add_variables(buffer_slice(&defaults), '\n');
     add_variables(variables, '\0');
@@ -139,9 +90,9 @@ static char **split_arguments(struct slice list)
     return words;
 }
 
-static _Noreturn void run(const struct request *request, const int ends[3])
+/* Nothing of the agent's may be left open once other processes can look into this one. */
+static void leave_agent(const struct system *system, const struct request *request, const int ends[3])
 {
-    struct slice name = request->user.size ? request->user : SLICE(DEFAULT_USER), group = {0};
     sigset_t none;
 
     sigemptyset(&none);
@@ -154,17 +105,32 @@ static _Noreturn void run(const struct request *request, const int ends[3])
         if (request->terminal_streams >> fd & 1)
             ioctl(fd, TIOCSCTTY, 0);
     }
-    slice_cut(name, ':', &name, &group);
+    if (system->has_trees || (request->flags & START_TRANSFER))
+        return;
+    close_range(3, ~0U, 0);
+    prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
+    ignore_result(file_write(AT_FDCWD, "/proc/self/oom_score_adj", SLICE("1000"), 0));
+}
 
-    const struct passwd user = find_user(name);
+static _Noreturn void run(const struct system *system, const struct request *request, const int ends[3])
+{
+    struct account user;
+    struct error error;
+
+    leave_agent(system, request, ends);
+    if (account_find(request->user, &user, &error) < 0)
+        give_up(STATUS_OWN_FAILURE, "%s", error.text);
+    if (request->flags & START_TRANSFER)
+        _exit(transfer_run(system, &user, split_arguments(request->arguments)));
+    if (tree_enter(system->has_trees, request->number, &error) < 0)
+        give_up(STATUS_OWN_FAILURE, "%s", error.text);
     for (int fd = 0; fd < 3; fd++) /* so that /dev/stdout and the like can be opened */
-        ignore_result(fchown(fd, user.pw_uid, (gid_t)-1));
+        ignore_result(fchown(fd, user.uid, (gid_t)-1));
     set_environment(&user, request->variables);
-    join_groups(&user, group);
-    if (setuid(user.pw_uid) < 0)
-        give_up(STATUS_OWN_FAILURE, "cannot become %s: %s", user.pw_name, strerror(errno));
-    if (chdir(user.pw_dir) < 0)
-        ignore_result(chdir("/"));
+    if ((request->flags & START_WITHOUT_SUDO) && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        give_up(STATUS_OWN_FAILURE, "cannot rule out sudo: %s", strerror(errno));
+    if (account_become(&user, &error) < 0)
+        give_up(STATUS_OWN_FAILURE, "%s", error.text);
     if (request->directory.size > 0 && chdir(copy(request->directory)) < 0)
         give_up(STATUS_OWN_FAILURE, "cannot enter %.*s: %s", SLICE_ARGS(request->directory),
                 strerror(errno));
@@ -201,23 +167,27 @@ static int open_streams(const struct request *request, struct spawned *spawned, 
     return 0;
 }
 
-int spawn_command(struct slice payload, struct spawned *spawned)
+int spawn_command(struct system *system, struct slice payload, struct spawned *spawned)
 {
     struct cursor cursor = cursor_over(payload);
-    struct request request = {.terminal_streams = cursor_u8(&cursor)};
+    struct request request = {.number = cursor_u32(&cursor)};
     int ends[3] = {-1, -1, -1};
 
+    request.flags = cursor_u8(&cursor);
+    request.terminal_streams = cursor_u8(&cursor);
     request.size.ws_row = cursor_u16(&cursor);
     request.size.ws_col = cursor_u16(&cursor);
     request.user = cursor_prefixed(&cursor, 4);
     request.directory = cursor_prefixed(&cursor, 4);
     request.arguments = cursor_prefixed(&cursor, 4);
     request.variables = cursor_prefixed(&cursor, 4);
-    *spawned = (struct spawned){0, {-1, -1, -1}, -1, request.terminal_streams & 1};
+    *spawned = (struct spawned){0, {-1, -1, -1}, -1, request.terminal_streams & 1, request.number};
+    if (!(request.flags & START_TRANSFER))
+        system_seal_mounts(system);
 
     int status = cursor_done(&cursor) ? open_streams(&request, spawned, ends) : -EBADMSG;
     if (status == 0 && (spawned->pid = fork()) == 0)
-        run(&request, ends);
+        run(system, &request, ends);
     if (spawned->pid < 0)
         status = errno_code();
     for (int fd = 0; fd < 3; fd++)

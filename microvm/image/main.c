@@ -1,10 +1,11 @@
 /*
- * postern-image NAME: builds a guest image, as root. Its output is progress, and after a failure
+ * postern-image NAME: does one job on a guest image, as root. The job has `action` (build, import or remove), `needed` (see shelf.h), and perhaps `user` and `workdir`. The output is progress, and after a failure
  * the last line is the cause.
  *
  * The work is done by the first process of new process and mount namespaces. When that one dies,
  * however it does, the kernel ends every program that it started and undoes every mount.
  */
+#include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -14,10 +15,13 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "lib/base/file.h"
 #include "lib/base/process.h"
 #include "lib/ipc/keeper.h"
 #include "lib/ipc/message.h"
-#include "microvm/image/build.h"
+#include "microvm/image/debian.h"
+#include "microvm/image/import.h"
+#include "microvm/image/shelf.h"
 #include "microvm/sealed.h"
 
 enum {
@@ -28,6 +32,38 @@ enum {
 static int await_exit(int pidfd, int ms)
 {
     return poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1, ms);
+}
+
+/* What a new image replaces may have come into use meanwhile, so it stays until the next job. */
+static int work(const struct config *config, const char *name, const json_t *job, struct error *error)
+{
+    const char *action = json_text(job, "action");
+    CLEANUP(json_release)
+    json_t *manifest = json_pack("{sO* sO*}", "user", json_object_get(job, "user"), "workdir", json_object_get(job, "workdir"));
+    int status = strcmp(action, "remove") == 0 ? shelf_remove(name, error) : 0;
+
+    shelf_tidy(json_object_get(job, "needed"));
+    if (strcmp(action, "remove") == 0)
+        return status;
+    status = strcmp(action, "import") == 0 ? import_archive(manifest, error) : debian_install(config, manifest, error);
+    return status < 0 ? status : shelf_put(name, manifest, error);
+}
+
+static int do_job(const struct config *config, const char *name, struct error *error)
+{
+    CLEANUP(file_unmap) struct slice text = {0};
+    CLEANUP(json_release) json_t *job = file_map(KEEPER_FD_PLAN, &text) < 0 ? NULL : json_parse(text, NULL);
+    CLEANUP(fd_close) int images = directory_open(AT_FDCWD, ".");
+    int status = !job ? -EBADMSG : images < 0 ? images : directory_remove(images, SHELF_WORK);
+
+    if (status < 0)
+        return FAIL_CAUSE(error, status, "cannot start the job");
+    /* Closed to others, since the tree holds setuid programs. */
+    if (mkdir(SHELF_WORK, 0700) < 0 || chdir(SHELF_WORK) < 0 || mkdir(SHELF_OUTPUT, 0755) < 0)
+        return FAIL_ERRNO(error, "cannot make a directory to build in");
+    status = work(config, name, job, error);
+    ignore_result(directory_remove(images, SHELF_WORK)); /* or the next job will */
+    return status;
 }
 
 static int build_as_init(int parent, const struct config *config, const char *name,
@@ -41,7 +77,7 @@ static int build_as_init(int parent, const struct config *config, const char *na
         sethostname("localhost", strlen("localhost")) < 0)
         return FAIL_ERRNO(error, "cannot make the builder's namespaces");
     umask(022);
-    return image_build(config, name, error);
+    return do_job(config, name, error);
 }
 
 static _Noreturn void finish(int status, const struct error *error)

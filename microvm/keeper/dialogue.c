@@ -23,9 +23,10 @@ static bool book(struct account *account, const struct frame *frame)
         account->input_unpaid -= size;
         return true;
     case FRAME_EXITED:
-        if (size == 1)
-            *account = (struct account){0};
-        return size == 1;
+        if (size != 3 || (uint8_t)frame->payload.data[2] >= TROUBLE_COUNT)
+            return false;
+        *account = (struct account){0};
+        return true;
     default:
         return false;
     }
@@ -37,14 +38,18 @@ int dialogue_next(struct dialogue *dialogue, struct slice *input, struct frame *
 
     if (status < 0)
         return status == -EAGAIN ? status : -EBADMSG;
-    if (dialogue->phase == DIALOGUE_RUNNING)
-        return frame->slot < FRAME_SLOTS && dialogue->slots[frame->slot].is_open &&
-                       book(&dialogue->slots[frame->slot], frame)
-                   ? 0
-                   : -EBADMSG;
-    if (frame->kind != (dialogue->phase == DIALOGUE_AWAITS_HELLO ? FRAME_HELLO : FRAME_READY) ||
-        frame->payload.size > 0)
-        return -EBADMSG;
-    dialogue->phase++;
-    return 0;
+    if (frame->kind == FRAME_PONG && frame->payload.size == 0 && dialogue->pongs_due > 0) {
+        dialogue->pongs_due--;
+        return 0;
+    }
+    return frame->slot < FRAME_SLOTS && dialogue->slots[frame->slot].is_open &&
+                   book(&dialogue->slots[frame->slot], frame)
+               ? 0
+               : -EBADMSG;
+}
+
+void dialogue_ping(struct dialogue *dialogue, struct buffer *out)
+{
+    frame_add(out, FRAME_PING, 0, SLICE(""));
+    dialogue->pongs_due++;
 }

@@ -3,18 +3,16 @@
 
 #include "microvm/agent/frame.h"
 
+/* The keeper opens a slot, counts its pings, and keeps its own side of the accounts. */
 struct dialogue {
-    enum {
-        DIALOGUE_AWAITS_HELLO,
-        DIALOGUE_AWAITS_READY,
-        DIALOGUE_RUNNING,
-    } phase;
-    /* The keeper opens a slot and keeps its own side of the accounts. */
+    size_t pongs_due;
     struct account {
         bool is_open;
         size_t input_unpaid, output_unpaid;
     } slots[FRAME_SLOTS];
 };
+
+void dialogue_ping(struct dialogue *dialogue, struct buffer *out);
 
 /*
  * Takes the next frame off `input` and books it. Fails with -EAGAIN until there is one, and with

@@ -1,27 +1,19 @@
 #include "microvm/keeper/guest.h"
 
-#include <signal.h>
-
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
-#include "lib/base/hash.h"
-#include "lib/base/process.h"
 #include "lib/base/text.h"
-#include "lib/ipc/keeper.h"
-#include "lib/ipc/yard.h"
-#include "microvm/keeper/session.h"
+#include "microvm/keeper/job.h"
+#include "microvm/keeper/life.h"
 
 #define CONSOLE_LINE_MAX (4 * KIB)
-/* An honest agent reads all the time, so this much unread is a sign of a dishonest one. */
-#define TO_AGENT_MAX (32 * MIB)
-
-enum {
-    UNUSED_WAIT_MS = 60000
-};
+#define PANIC "Kernel panic"
 
 void guest_report(struct keeper *keeper)
 {
-    if (keeper->vm.state != VM_ENDED || keeper->session_count == 0)
+    for (size_t slot = 0; slot < FRAME_SLOTS; slot++)
+        keeper->vm.execs[slot] = keeper->slots[slot] ? keeper->slots[slot]->report.exec : 0;
+    if (keeper->vm.state != VM_ENDED || !keeper->plan.terms.ephemeral || keeper->client_count == 0)
         channel_send(&keeper->control, MESSAGE_VM_STATE, &keeper->vm);
 }
 
@@ -31,22 +23,37 @@ void guest_end(struct keeper *keeper, enum reason reason, const char *detail)
         return;
     keeper->vm.state = VM_ENDED;
     keeper->vm.reason = reason;
+    keeper->vm.ended_us = clock_wall_us();
     text_copy_printable(keeper->vm.detail, sizeof(keeper->vm.detail), slice_of(detail));
-    if (keeper->vmm > 0 && kill(keeper->vmm, SIGKILL) == 0)
-        process_wait(keeper->vmm);
-    timer_stop(&keeper->deadline);
     stream_close(&keeper->agent);
     stream_close(&keeper->console);
-    for (size_t slot = 0; slot < FRAME_SLOTS; slot++)
-        if (keeper->sessions[slot])
-            session_fail(keeper->sessions[slot], reason, keeper->vm.detail);
+    machine_stop(keeper->vmm, &keeper->running);
+    life_stop(keeper);
+    jobs_fail(keeper);
     guest_report(keeper);
+}
+
+/* A guest that reboots, as it does on a panic, makes its VMM exit with 0. */
+static void note_end(struct keeper *keeper)
+{
+    const int status = machine_stop(keeper->vmm, &keeper->running);
+    struct error detail = keeper->last_words;
+
+    if (status != 0)
+        error_format(&detail, "status %d%s%s", status, detail.text[0] ? ": " : "", keeper->last_words.text);
+    guest_end(keeper,
+              keeper->vm.state == VM_BOOTING                           ? REASON_VM_FAILED
+              : status == 0 && strstr(detail.text, PANIC)              ? REASON_GUEST_PANIC
+              : status == 0                                            ? REASON_VM_STOPPED
+              : cgroup_count_memory_kills(&keeper->running.gauges) > 0 ? REASON_OUT_OF_MEMORY
+                                                                       : REASON_VMM_CRASH,
+              detail.text);
 }
 
 /* A panic prints much after its cause, so the first line that names a cause is the one to keep. */
 static void note_line(struct keeper *keeper, struct slice line)
 {
-    bool settled = strstr(keeper->last_words.text, "Kernel panic") ||
+    bool settled = strstr(keeper->last_words.text, PANIC) ||
                    strstr(keeper->last_words.text, AGENT_COMPLAINT);
 
     if (!settled && line.size > 0)
@@ -67,42 +74,15 @@ static void on_console(void *owner, unsigned ready)
     if (buffer_size(&keeper->console_text) >= CONSOLE_LINE_MAX)
         buffer_clear(&keeper->console_text);
     if (got <= 0 && got != -EAGAIN)
-        guest_end(keeper, keeper->vm.state == VM_READY ? REASON_VM_STOPPED : REASON_VM_FAILED,
-                  keeper->last_words.text);
-}
-
-static void configure(struct keeper *keeper)
-{
-    static const uint8_t gateway_mac[] = {YARD_GATEWAY_MAC};
-    char storage[256], seed[FRAME_SEED_SIZE];
-    struct buffer settings = BUFFER_IN(storage);
-
-    random_fill(seed, sizeof(seed));
-    buffer_add_integer(&settings, keeper->request.address, 4);
-    buffer_add_integer(&settings, keeper->gateway_address, 4);
-    buffer_add(&settings, SLICE_OF_OBJECT(gateway_mac));
-    buffer_add_integer(&settings, clock_wall_us(), 8);
-    buffer_add(&settings, SLICE_OF_OBJECT(seed));
-    buffer_add_prefixed(&settings, slice_of(keeper->request.identity.name), 4);
-    frame_add(&keeper->to_agent, FRAME_CONFIGURE, 0, buffer_slice(&settings));
-    buffer_add(&keeper->to_agent, buffer_slice(&keeper->furnishings));
-    buffer_free(&keeper->furnishings);
+        note_end(keeper);
 }
 
 static void handle(struct keeper *keeper, const struct frame *frame)
 {
-    if (frame->kind == FRAME_HELLO) {
-        configure(keeper);
-    } else if (frame->kind == FRAME_READY) {
-        keeper->vm.state = VM_READY;
-        keeper->last_words.text[0] = '\0';
-        timer_stop(&keeper->deadline);
-        if (keeper->request.ephemeral)
-            timer_start(&keeper->deadline, UNUSED_WAIT_MS);
-        guest_report(keeper);
-    } else {
-        session_handle(keeper->sessions[frame->slot], frame);
-    }
+    if (frame->kind != FRAME_PONG)
+        job_handle(keeper->slots[frame->slot], frame);
+    else if (keeper->dialogue.pongs_due == 0)
+        life_note_pong(keeper);
 }
 
 static int receive(struct keeper *keeper)
@@ -139,32 +119,22 @@ void guest_flush(struct keeper *keeper)
         watch_wake(&keeper->agent.watch);
 }
 
-static void on_deadline(void *owner)
+static int listen_to(struct keeper *keeper, struct stream *stream, int original, watch_handler *handler)
 {
-    struct keeper *keeper = owner;
-    struct error why;
+    const int fd = fd_duplicate(original);
 
-    error_format(&why, "it was not up after %d s%s%s", VM_BOOT_WAIT_MS / 1000,
-                 keeper->last_words.text[0] ? "; it last said: " : "", keeper->last_words.text);
-    if (keeper->vm.state == VM_BOOTING)
-        guest_end(keeper, REASON_VM_FAILED, why.text);
-    else
-        guest_end(keeper, REASON_VM_STOPPED, "no command was started in it");
+    stream_close(stream);
+    if (fd < 0)
+        return fd;
+    stream_open(stream, keeper->loop, fd, handler, keeper);
+    stream_want(stream, WATCH_READ);
+    return 0;
 }
 
-int guest_attach(struct keeper *keeper, const struct running_machine *running)
+int guest_attach(struct keeper *keeper)
 {
-    keeper->vmm = running->pid;
-    keeper->from_agent = BUFFER_UP_TO(4 * FRAME_DATA_MAX);
-    keeper->to_agent = BUFFER_UP_TO(TO_AGENT_MAX);
-    keeper->console_text = BUFFER_UP_TO(2 * CONSOLE_LINE_MAX);
-    stream_open(&keeper->agent, keeper->loop, running->agent, on_agent, keeper);
-    stream_open(&keeper->console, keeper->loop, running->console, on_console, keeper);
-    stream_want(&keeper->agent, WATCH_READ);
-    stream_want(&keeper->console, WATCH_READ);
-    timer_init(&keeper->deadline, keeper->loop, on_deadline, keeper);
-    timer_start(&keeper->deadline, VM_BOOT_WAIT_MS);
-
-    int status = fd_set_blocking(running->agent, false);
-    return status < 0 ? status : fd_set_blocking(running->console, false);
+    keeper->console_text.limit = 2 * CONSOLE_LINE_MAX;
+    return listen_to(keeper, &keeper->agent, keeper->running.agent, on_agent) < 0
+               ? -EMFILE
+               : listen_to(keeper, &keeper->console, keeper->running.console, on_console);
 }

@@ -1,6 +1,6 @@
 /*
- * The process that looks after one VM. It outlives its gateway, and even its VM: it stays to tell
- * whichever control next asks how the VM ended, until the supervisor removes it.
+ * The process that looks after one launched sandbox. It outlives its gateway, and even its guest:
+ * it stays, with the commands' output, until the supervisor removes it.
  */
 #pragma once
 
@@ -8,26 +8,34 @@
 #include "lib/net/socket.h"
 #include "lib/net/stream.h"
 #include "microvm/keeper/dialogue.h"
+#include "microvm/keeper/vmm.h"
 
 struct keeper {
     struct event_base *loop;
     struct link_message request;
-    uint32_t gateway_address;
+    struct plan plan;
+    uint64_t hang_ms, output_max;
     struct vm_message vm;
-    struct timer deadline;
 
     struct acceptor acceptor;
     struct channel control;
-    struct buffer unreported; /* of struct exec_message, from while no control was there */
 
-    pid_t vmm;
+    /* guest.c */
+    const struct vmm *vmm;
+    struct running_machine running;
+    int disk;
     struct stream agent, console;
     struct buffer from_agent, to_agent;
-    struct buffer furnishings; /* frames that wait for the agent */
     struct dialogue dialogue;
     struct buffer console_text;
     struct error last_words;
 
-    struct session *sessions[FRAME_SLOTS]; /* by slot, while the agent has the command */
-    size_t session_count;                  /* also those that only have output left to send */
+    /* life.c */
+    struct timer pulse, expiry, idleness;
+    uint64_t pinged_ms;
+
+    /* job.c */
+    struct job *slots[FRAME_SLOTS]; /* while the agent has it */
+    struct list jobs;               /* the commands, also those that have ended, oldest first */
+    size_t client_count;
 };

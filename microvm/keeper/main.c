@@ -1,88 +1,89 @@
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
 #include "lib/base/file.h"
-#include "lib/base/json.h"
 #include "lib/base/log.h"
 #include "lib/confine/confine.h"
-#include "lib/ipc/keeper.h"
-#include "microvm/keeper/furnish.h"
 #include "microvm/keeper/guest.h"
-#include "microvm/keeper/outfit.h"
-#include "microvm/keeper/probe.h"
-#include "microvm/keeper/session.h"
+#include "microvm/keeper/job.h"
+#include "microvm/keeper/launch.h"
+#include "microvm/keeper/life.h"
+#include "microvm/keeper/orders.h"
 #include "microvm/sealed.h"
 
-static void on_control_message(void *owner, struct message *message)
-{
-    if (message->type == MESSAGE_EXEC_START && message->descriptors[1] >= 0)
-        session_start(owner, message->body.exec.exec, message->descriptors[0],
-                      fd_take(&message->descriptors[1]));
-}
+/* In the sandbox's directory: all that the keeper sees once it is confined. */
+#define WORK "output"
 
 static void on_control(void *owner, int fd)
 {
     struct keeper *keeper = owner;
 
     channel_close(&keeper->control);
-    channel_open(&keeper->control, keeper->loop, fd, ROLE_CONTROL, on_control_message, keeper);
-    sessions_report(keeper);
+    channel_open(&keeper->control, keeper->loop, fd, ROLE_CONTROL, orders_handle, keeper);
+    jobs_report(keeper);
     guest_report(keeper);
 }
 
-static int boot(struct keeper *keeper, enum accel accel, uid_t uid, struct error *error)
+/* control made it, and this process is still root. */
+static bool is_sound(const struct plan *plan)
 {
-    const struct vmm *vmm = &qemu_vmm;
-    CLEANUP(outfit_release)
-    struct machine machine = {
-        .tap = KEEPER_FD_TAP,
-        .address = keeper->request.address,
-        .cpus = keeper->request.cpus,
-        .memory = keeper->request.memory,
-        .uid = uid,
-    };
-    struct running_machine running;
-    int status = outfit_machine(&keeper->request, &machine, error);
+    bool is_terminated = !plan->image[sizeof(plan->image) - 1] && !plan->digest[sizeof(plan->digest) - 1] &&
+                         !plan->snapshot[sizeof(plan->snapshot) - 1] && !plan->terms.name[sizeof(plan->terms.name) - 1];
 
-    keeper->furnishings = BUFFER_UP_TO(16 * MIB);
-    if (status == 0)
-        status = furnish_trust(KEEPER_FD_TRUST, keeper->request.handle.generation,
-                               &keeper->furnishings, error);
-    if (status < 0)
-        return status;
-    keeper->vm.accel = machine.accel = accel == ACCEL_AUTO ? probe_accel(vmm, &machine) : accel;
-    status = vmm->start(&machine, &running, error);
-    if (status == 0 && (status = guest_attach(keeper, &running)) < 0)
-        error_format_cause(error, status, "cannot use the VM's channels");
-    return status;
+    for (size_t i = 0; i < VOLUMES_MAX; i++)
+        is_terminated &= !plan->volumes[i].id[sizeof(plan->volumes[i].id) - 1] && !plan->volumes[i].path[GUEST_PATH_MAX - 1];
+    for (size_t i = 0; i < MOUNTS_MAX; i++)
+        is_terminated &= !plan->mounts[i][GUEST_PATH_MAX - 1];
+    return is_terminated && plan->volume_count <= VOLUMES_MAX && plan->mount_count <= MOUNTS_MAX;
 }
 
-/* A VM that cannot boot is no failure of the keeper's, which stays to say why. */
+static int confine(uid_t uid, struct error *error)
+{
+    static const int spent[] = {KEEPER_FD_SETTINGS, KEEPER_FD_IMAGES, KEEPER_FD_PLAN, KEEPER_FD_REQUEST,
+                                KEEPER_FD_HOME,     KEEPER_FD_TRUST,  KEEPER_FD_STORE};
+    CLEANUP(fd_close) int work = directory_make(KEEPER_FD_HOME, WORK, 0700);
+
+    if (work < 0 || fchown(work, uid, uid) < 0)
+        return FAIL_ERRNO(error, "cannot make a directory for the commands' output");
+    for (size_t i = 0; i < ARRAY_SIZE(spent); i++)
+        close(spent[i]);
+    return confine_process(&(struct confinement){work, {-1, -1}, uid, uid, RIGHT_CHILD | RIGHT_WRITE_HOME, false}, error);
+}
+
+/* A guest that cannot start is no failure of the keeper's, which stays to say why. */
 static int start(struct keeper *keeper, struct error *error)
 {
-    static struct settings settings;
+    CLEANUP(file_unmap) struct slice mapping = {0};
 
-    keeper->loop = loop_new();
+    *keeper = (struct keeper){.loop = loop_new(), .running = RUNNING_NONE, .disk = -1};
     if (!keeper->loop)
         return FAIL_MEMORY(error);
-    if (sealed_read(KEEPER_FD_SETTINGS, &settings, sizeof(settings), error) < 0 ||
-        sealed_read(KEEPER_FD_REQUEST, &keeper->request, sizeof(keeper->request), error) < 0)
+    if (sealed_read(KEEPER_FD_REQUEST, &keeper->request, sizeof(keeper->request), error) < 0 ||
+        sealed_read(KEEPER_FD_PLAN, &keeper->plan, sizeof(keeper->plan), error) < 0)
         return -EINVAL;
+    if (file_map(KEEPER_FD_SETTINGS, &mapping) < 0 || mapping.size != sizeof(struct settings) || !is_sound(&keeper->plan))
+        return FAIL(error, -EINVAL, "only a gateway of the same version can start this program");
+
+    const struct settings *settings = (const void *)mapping.data;
+    const uid_t uid = settings->config.first_uid + role_describe(ROLE_KEEPER)->uid_offset + keeper->request.handle.slot;
     signal(SIGPIPE, SIG_IGN);
     json_object_seed(0); /* from /dev/urandom, while that is in reach */
-    keeper->gateway_address = config_gateway_address(&settings.config);
-    keeper->unreported = BUFFER_UP_TO(4 * KIB);
-
-    uid_t uid = settings.config.first_uid + role_describe(ROLE_KEEPER)->uid_offset +
-                keeper->request.handle.slot;
-    if (boot(keeper, settings.config.accel, uid, error) < 0)
+    keeper->hang_ms = settings->config.vm.hang_ms;
+    keeper->output_max = settings->config.vm.output_max;
+    keeper->from_agent = BUFFER_UP_TO(4 * FRAME_DATA_MAX);
+    keeper->to_agent = BUFFER_UP_TO(GUEST_UNREAD_MAX);
+    if (launch_guest(keeper, settings, uid, error) < 0)
         guest_end(keeper, REASON_VM_FAILED, error->text);
+    else if (guest_attach(keeper) < 0)
+        guest_end(keeper, REASON_VM_FAILED, "its channels cannot be used");
+    else
+        life_start(keeper);
+    /* So that the guest is at work while this process locks itself in. */
+    if (stream_is_open(&keeper->agent))
+        ignore_result(stream_flush(&keeper->agent, &keeper->to_agent));
     acceptor_open(&keeper->acceptor, keeper->loop, KEEPER_FD_LISTENER, on_control, keeper);
-    fd_close(&(int){KEEPER_FD_IMAGES});
-    fd_close(&(int){KEEPER_FD_TRUST});
-    return confine_process(
-        &(struct confinement){KEEPER_FD_HOME, {-1, -1}, uid, uid, RIGHT_CHILD, false}, error);
+    return confine(uid, error);
 }
 
 int main(void)

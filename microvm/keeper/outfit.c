@@ -2,18 +2,20 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
 #include "lib/base/json.h"
 #include "lib/base/process.h"
-#include "lib/ipc/keeper.h"
+#include "lib/base/text.h"
+#include "lib/files/path.h"
 #include "microvm/cpio.h"
 
-#define DISK "disk.ext4"
+#define EXT4_LEAN "^has_journal,^resize_inode,sparse_super2"
 
-static int check_format(int image, struct error *error)
+static int check_manifest(int image, const char *digest, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(64 * KIB);
     int status = file_read(image, IMAGE_MANIFEST, &text);
@@ -25,7 +27,22 @@ static int check_format(int image, struct error *error)
         return FAIL(error, -ENOTSUP,
                     "this Postern does not know the image's format; upgrade it, or "
                     "run: postern image build");
+    if (strcmp(json_text(manifest, "digest"), digest) != 0)
+        return FAIL(error, -EAGAIN, "the image was replaced just now; try again");
     return 0;
+}
+
+int outfit_open_image(struct machine *machine, struct error *error)
+{
+    CLEANUP(fd_close)
+    int image = path_open(KEEPER_FD_IMAGES, slice_of(machine->plan->image), O_RDONLY | O_DIRECTORY, 0);
+
+    if (check_manifest(image, machine->plan->digest, error) < 0)
+        return -EIO;
+    if ((machine->kernel = openat(image, IMAGE_KERNEL, O_RDONLY | O_CLOEXEC)) < 0 ||
+        (machine->image = openat(image, IMAGE_ROOT, O_RDONLY | O_CLOEXEC)) < 0)
+        return FAIL_ERRNO(error, "cannot open the image's files");
+    return fd_take(&image);
 }
 
 /* The agent is not part of the image, so an old image never has an old agent. */
@@ -48,36 +65,72 @@ static int make_initramfs(int image, struct error *error)
     return status < 0 ? FAIL_CAUSE(error, status, "cannot make the initramfs") : status;
 }
 
-/* The host formats it while it is blank, and never looks into it again. */
-static int make_disk(uint64_t size, struct error *error)
+int outfit_make_initramfs(struct machine *machine, int image, struct error *error)
 {
-    CLEANUP(fd_close)
-    int disk = openat(KEEPER_FD_HOME, DISK, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-
-    if (disk < 0 || ftruncate(disk, (off_t)(size / MIB * MIB)) < 0 || fchdir(KEEPER_FD_HOME) < 0)
-        return FAIL_ERRNO(error, "cannot make the VM's disk");
-
-    int status = process_run((const char *const[]){"mke2fs", "-q", "-t", "ext4", "-m", "0", "-O",
-                                                   "^has_journal,^resize_inode,sparse_super2", "-E",
-                                                   "lazy_itable_init=1,nodiscard,num_backup_sb=0",
-                                                   DISK, NULL},
-                             error);
-    return status < 0 ? status : fd_take(&disk);
+    if (machine->initramfs < 0)
+        machine->initramfs = make_initramfs(image, error);
+    return MIN(machine->initramfs, 0);
 }
 
-int outfit_machine(const struct link_message *request, struct machine *machine, struct error *error)
+/* The host formats a disk while it is blank, and never looks into one that a VM has had. */
+static int format(int disk, uint64_t size, const char *features, struct error *error)
 {
-    CLEANUP(fd_close) int image = directory_open(KEEPER_FD_IMAGES, request->image);
+    char path[64];
 
-    machine->kernel = machine->image = machine->initramfs = machine->disk = -1;
-    if (check_format(image, error) < 0)
+    TEXT_FORMAT(path, "/proc/%d/fd/%d", getpid(), disk);
+    if (ftruncate(disk, (off_t)(size / MIB * MIB)) < 0)
+        return FAIL_ERRNO(error, "cannot make a disk");
+
+    const int status = process_run(
+        (const char *const[]){"mke2fs", "-q", "-t", "ext4", "-b", "4096", "-m", "0", "-O", features, "-E",
+                              "lazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0", path, NULL},
+        error);
+    if (status < 0)
+        ignore_result(ftruncate(disk, 0));
+    return status;
+}
+
+/* What is in use from here on, the sandbox has written. */
+static void note_base(const struct machine *machine)
+{
+    struct stat facts = {0};
+    char text[24];
+
+    fstat(machine->disk, &facts);
+    TEXT_FORMAT(text, "%ju", (uintmax_t)facts.st_blocks * 512);
+    ignore_result(file_write(KEEPER_FD_HOME, KEEPER_DISK_BASE, slice_of(text), 0600));
+}
+
+int outfit_make_disk(struct machine *machine, int original, struct error *error)
+{
+    fd_close(&machine->disk);
+    unlinkat(KEEPER_FD_HOME, KEEPER_DISK, 0);
+    machine->disk = openat(KEEPER_FD_HOME, KEEPER_DISK, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+    const int status = machine->disk < 0 ? errno_code() : original < 0 ? 0 : fd_copy(original, machine->disk);
+    if (status < 0)
+        return FAIL_CAUSE(error, status, "cannot make the sandbox's disk");
+    if (original < 0 && format(machine->disk, machine->plan->disk, EXT4_LEAN, error) < 0)
         return -EIO;
-    if ((machine->kernel = openat(image, IMAGE_KERNEL, O_RDONLY | O_CLOEXEC)) < 0 ||
-        (machine->image = openat(image, IMAGE_ROOT, O_RDONLY | O_CLOEXEC)) < 0)
-        return FAIL_ERRNO(error, "cannot open the image's files");
-    if ((machine->initramfs = make_initramfs(image, error)) < 0 ||
-        (machine->disk = make_disk(request->disk, error)) < 0)
-        return -EIO;
+    note_base(machine);
+    return 0;
+}
+
+/* control sees to it that each has one writer. The lock is in case it has not. */
+int outfit_open_volumes(struct machine *machine, struct error *error)
+{
+    for (size_t i = 0; i < machine->plan->volume_count; i++) {
+        const struct planned_volume *volume = &machine->plan->volumes[i];
+        char path[64];
+
+        TEXT_FORMAT(path, STORE_VOLUMES "/%s", volume->id);
+
+        const int fd = machine->volumes[i] = path_open(KEEPER_FD_STORE, slice_of(path), O_RDWR, 0);
+        if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0)
+            return FAIL_ERRNO(error, "cannot have the volume for %s", volume->path);
+        if (lseek(fd, 0, SEEK_END) == 0 && format(fd, volume->size, "^resize_inode,sparse_super2", error) < 0)
+            return -EIO;
+    }
     return 0;
 }
 
@@ -86,5 +139,6 @@ void outfit_release(struct machine *machine)
     fd_close(&machine->kernel);
     fd_close(&machine->image);
     fd_close(&machine->initramfs);
-    fd_close(&machine->disk);
+    fd_close(&machine->state);
+    fd_close(&machine->memory);
 }

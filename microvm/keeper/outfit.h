@@ -1,10 +1,16 @@
-/* Gathers what a VM boots from: the image's files, an initramfs with the agent, a blank disk. */
+/* Gathers a machine's files: the image's, an initramfs with the agent, its disk and its volumes. */
 #pragma once
 
-#include "lib/ipc/message.h"
 #include "microvm/keeper/vmm.h"
 
-/* Sets the machine's four files. */
-MUST_CHECK int outfit_machine(const struct link_message *request, struct machine *machine,
-                              struct error *error);
+/* Returns the image's directory. */
+MUST_CHECK int outfit_open_image(struct machine *machine, struct error *error);
+/* Does nothing the second time. */
+MUST_CHECK int outfit_make_initramfs(struct machine *machine, int image, struct error *error);
+
+/* A copy of `original`, or if that is -1 a blank one. It replaces any earlier disk. */
+MUST_CHECK int outfit_make_disk(struct machine *machine, int original, struct error *error);
+MUST_CHECK int outfit_open_volumes(struct machine *machine, struct error *error);
+
+/* Closes all but the link, the disk and the volumes. */
 void outfit_release(struct machine *machine);

@@ -6,4 +6,4 @@
 
 #include "microvm/keeper/vmm.h"
 
-enum accel probe_accel(const struct vmm *vmm, const struct machine *machine);
+MUST_CHECK int probe_accel(struct machine *machine, int image, enum accel *accel, struct error *error);

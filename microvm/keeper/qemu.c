@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <sched.h>
+#include <seccomp.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -14,6 +15,7 @@
 #include "lib/confine/landlock.h"
 #include "lib/ipc/yard.h"
 #include "microvm/agent/frame.h"
+#include "microvm/keeper/qmp.h"
 #include "microvm/keeper/vmm.h"
 
 /* x86-64-v2, which wheels now assume. Wider vectors are slower to emulate than they are worth. */
@@ -21,6 +23,7 @@
 
 /* The command line names these by number. */
 enum {
+    FD_MEMORY = 0,
     FD_KERNEL = 3,
     FD_INITRAMFS,
     FD_IMAGE,
@@ -28,11 +31,13 @@ enum {
     FD_AGENT,
     FD_CONSOLE,
     FD_TAP,
-    FD_END,
+    FD_MONITOR,
+    FD_VOLUMES,
+    FD_END = FD_VOLUMES + VOLUMES_MAX,
 };
 
 enum {
-    ARGUMENTS_MAX = 80
+    ARGUMENTS_MAX = 128
 };
 
 #ifdef __x86_64__
@@ -77,43 +82,89 @@ static uint64_t counter_khz(void)
 }
 #endif
 
-/* One argument to a line. */
+static void add_drive(struct buffer *out, int fd, const char *serial, const char *options)
+{
+    buffer_format(out,
+                  "-add-fd\nfd=%d,set=%d\n-blockdev\ndriver=file,node-name=%s,filename=/dev/fdset/%d,"
+                  "locking=off,%s\n-device\nvirtio-blk-device,drive=%s,serial=%s,werror=report\n",
+                  fd, fd, serial, fd, options, serial, serial);
+}
+
+static void add_memory(const struct machine *machine, struct buffer *out)
+{
+    const uint64_t size = machine->plan->memory / MIB;
+
+    buffer_format(out, "-m\n%" PRIu64 "M\n-object\nmemory-backend-%s,id=ram,size=%" PRIu64 "M", size,
+                  machine->memory < 0 ? "ram" : "file", size);
+    if (machine->memory >= 0)
+        buffer_format(out, ",mem-path=/proc/self/fd/%d,share=%s", FD_MEMORY, machine->fills_memory ? "on" : "off");
+    buffer_add_text(out, "\n");
+}
+
+/* A snapshot has its kernel in its memory, but also the ROM that loaded it, which must match. */
+static void add_start(const struct machine *machine, struct buffer *out)
+{
+    if (machine->state >= 0) {
+        buffer_add_text(out, "-incoming\ndefer\n-option-rom\npvh.bin\n");
+        return;
+    }
+    buffer_format(out, "-kernel\n/proc/self/fd/%d\n-initrd\n/proc/self/fd/%d\n", FD_KERNEL, FD_INITRAMFS);
+    buffer_add_text(out, "-append\nconsole=ttyS0 quiet panic=-1 reboot=t no_timer_check cryptomgr.notests");
+    if (machine->accel != ACCEL_KVM)
+        buffer_format(out, " tsc_early_khz=%" PRIu64 " tsc=reliable", counter_khz());
+    buffer_add_text(out, "\n");
+}
+
+/* One argument to a line. A snapshot fits only the same devices, so they are a stored format. */
 static void write_arguments(const struct machine *machine, struct buffer *out)
 {
-    static const char drive[] =
-        "-add-fd\nfd=%d,set=%d\n-blockdev\ndriver=file,node-name=%s,filename=/dev/fdset/%d,"
-        "locking=off,%s\n-device\nvirtio-blk-device,drive=%s,serial=%s,werror=report\n";
     const uint8_t mac[] = {YARD_GUEST_MAC(machine->address)};
     bool kvm = machine->accel == ACCEL_KVM;
+    char serial[16];
 
     buffer_add_text(out,
                     "-nodefaults\n-no-user-config\n-no-reboot\n-display\nnone\n"
-                    "-machine\nmicrovm,acpi=on\n-sandbox\n"
+                    "-machine\nmicrovm,acpi=on,memory-backend=ram\n-sandbox\n"
                     "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny\n");
-    buffer_format(out, "-accel\n%s\n-cpu\n%s\n-smp\n%u\n-m\n%" PRIu64 "M\n",
-                  kvm ? "kvm" : "tcg,tb-size=256", kvm ? "host" : EMULATED_CPU, machine->cpus,
-                  machine->memory / MIB);
-    buffer_format(out, "-kernel\n/proc/self/fd/%d\n-initrd\n/proc/self/fd/%d\n", FD_KERNEL,
-                  FD_INITRAMFS);
-    buffer_add_text(out, "-append\nconsole=ttyS0 quiet panic=-1 reboot=t no_timer_check "
-                         "cryptomgr.notests");
-    if (!kvm)
-        buffer_format(out, " tsc_early_khz=%" PRIu64 " tsc=reliable", counter_khz());
-    buffer_format(out, "\n-chardev\nsocket,id=console,fd=%d\n-serial\nchardev:console\n",
-                  FD_CONSOLE);
+    buffer_format(out, "-accel\n%s\n-cpu\n%s\n-smp\n%u\n", kvm ? "kvm" : "tcg,tb-size=256",
+                  kvm ? "host" : EMULATED_CPU, machine_cpus(machine));
+    add_memory(machine, out);
+    add_start(machine, out);
+    buffer_format(out, "-chardev\nsocket,id=console,fd=%d\n-serial\nchardev:console\n", FD_CONSOLE);
+    buffer_format(out, "-chardev\nsocket,id=monitor,fd=%d\n-mon\nmonitor,mode=control\n", FD_MONITOR);
     buffer_format(out,
                   "-chardev\nsocket,id=agent,fd=%d\n-device\nvirtio-serial-device,max_ports=2\n"
                   "-device\nvirtserialport,chardev=agent,name=" AGENT_PORT "\n",
                   FD_AGENT);
-    buffer_format(out, drive, FD_IMAGE, FD_IMAGE, AGENT_IMAGE_SERIAL, FD_IMAGE, "read-only=on",
-                  AGENT_IMAGE_SERIAL, AGENT_IMAGE_SERIAL);
-    buffer_format(out, drive, FD_DISK, FD_DISK, AGENT_DISK_SERIAL, FD_DISK, "cache.no-flush=on",
-                  AGENT_DISK_SERIAL, AGENT_DISK_SERIAL);
-    if (machine->tap >= 0)
+    add_drive(out, FD_IMAGE, AGENT_IMAGE_SERIAL, "read-only=on");
+    if (machine->disk >= 0)
+        add_drive(out, FD_DISK, AGENT_DISK_SERIAL, "cache.no-flush=on");
+    for (unsigned i = 0; i < machine->plan->volume_count; i++)
+        if (TEXT_FORMAT(serial, AGENT_VOLUME_SERIAL "%u", i))
+            add_drive(out, FD_VOLUMES + (int)i, serial, "cache.no-flush=off");
+    if (machine->link >= 0)
         buffer_format(out,
                       "-netdev\ntap,id=yard,fd=%d\n-device\n"
                       "virtio-net-device,netdev=yard,mac=%02x:%02x:%02x:%02x:%02x:%02x\n",
                       FD_TAP, mac[0], mac[1], mac[2], mac[3], mac[4], mac[5]);
+}
+
+/*
+ * QEMU opens the file of its memory to write, even if it maps it privately, and a QEMU that could
+ * write a snapshot could take over every other clone. So that one open(), the only one without
+ * O_CLOEXEC, is made to do nothing and return 0: the descriptor that it was given.
+ */
+static int hand_over_memory(struct error *error)
+{
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    int status = filter ? seccomp_rule_add(filter, SCMP_ACT_ERRNO(FD_MEMORY), SCMP_SYS(openat), 1,
+                                           SCMP_A2_32(SCMP_CMP_EQ, O_RDWR, 0))
+                        : -ENOMEM;
+
+    if (status == 0)
+        status = seccomp_load(filter);
+    seccomp_release(filter);
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot give the VMM its memory") : 0;
 }
 
 /* In the child. With KVM its group is that of /dev/kvm. */
@@ -142,24 +193,28 @@ static int confine_vmm(const void *context, struct error *error)
         grants[count] = (struct grant){open(places[i].path, O_PATH | O_CLOEXEC), places[i].kind};
         count += grants[count].fd >= 0;
     }
+    if (machine_enter_cgroups(machine, error) < 0)
+        return -EIO;
     if (unshare(CLONE_NEWNET | CLONE_NEWIPC) < 0)
         return FAIL_ERRNO(error, "cannot take the network from the VMM");
 
     bool joins =
         machine->accel == ACCEL_KVM && stat("/dev/kvm", &device) == 0 && device.st_gid != 0;
     int status = confine_user(machine->uid, joins ? device.st_gid : machine->uid, error);
-    return status < 0 ? status : landlock_allow_only(grants, count, error);
+    if (status == 0)
+        status = landlock_allow_only(grants, count, error);
+    return status < 0 || machine->memory < 0 ? status : hand_over_memory(error);
 }
 
-static int start(const struct machine *machine, struct running_machine *running,
+static int spawn(const struct machine *machine, struct running_machine *running,
                  struct error *error)
 {
     char path[PATH_MAX], storage[4 * KIB];
     const char *arguments[ARGUMENTS_MAX] = {path};
     struct buffer lines = BUFFER_IN(storage);
-    int agent[2], console[2];
+    int agent[2], console[2], monitor[2];
 
-    if (file_find_program("qemu-system-x86_64", path, sizeof(path)) < 0)
+    if (file_find_program(qemu_vmm.program, path, sizeof(path)) < 0)
         return FAIL(error, -ENOENT, "QEMU is missing; run: apt-get install qemu-system-x86");
     write_arguments(machine, &lines);
     INVARIANT(buffer_text(&lines));
@@ -170,24 +225,52 @@ static int start(const struct machine *machine, struct running_machine *running,
         arguments[count] = strsep(&rest, "\n");
     }
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, agent) < 0 ||
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, console) < 0)
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, console) < 0 ||
+ socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, monitor) < 0)
         return FAIL_ERRNO(error, "cannot make the VM's channels");
 
     const struct launch launch = {
         .arguments = arguments,
         .environment = (const char *const[]){NULL},
         .descriptors =
-            (const int[FD_END]){-1, -1, console[1], machine->kernel, machine->initramfs,
-                                machine->image, machine->disk, agent[1], console[1], machine->tap},
+            (const int[FD_END]){machine->memory, -1, console[1], machine->kernel, machine->initramfs,
+                                machine->image, machine->disk, agent[1], console[1], machine->link, monitor[1], machine->volumes[0], machine->volumes[1], machine->volumes[2], machine->volumes[3]},
         .descriptor_count = FD_END,
         .dies_with_parent = true,
         .prepare = confine_vmm,
         .context = machine,
     };
-    *running = (struct running_machine){process_start(&launch, error), agent[0], console[0]};
+    running->pid = process_start(&launch, error);
+    running->agent = agent[0];
+    running->console = console[0];
+    running->monitor = monitor[0];
+    running->fills_memory = machine->fills_memory;
     fd_close(&agent[1]);
     fd_close(&console[1]);
+    fd_close(&monitor[1]);
     return MIN(running->pid, 0);
 }
 
-const struct vmm qemu_vmm = {start};
+static int set_paused(struct running_machine *running, bool paused, struct error *error)
+{
+    return qmp_execute(running->monitor, paused ? "stop" : "cont", "", -1, error);
+}
+
+static int start(const struct machine *machine, struct running_machine *running, struct error *error)
+{
+    if (spawn(machine, running, error) < 0 || qmp_execute(running->monitor, "qmp_capabilities", "", -1, error) < 0)
+        return -EIO;
+    if (machine->state < 0)
+        return 0;
+    if (qmp_migrate(running->monitor, true, machine->state, !machine->fills_memory, error) < 0)
+        return FAIL_CONTEXT(error, -EIO, "cannot load the snapshot");
+    return machine->fills_memory ? 0 : set_paused(running, false, error);
+}
+
+static int save(struct running_machine *running, int state, int memory, struct error *error)
+{
+    (void)memory;
+    return qmp_migrate(running->monitor, false, state, running->fills_memory, error);
+}
+
+const struct vmm qemu_vmm = {"qemu-system-x86_64", false, NULL, start, set_paused, save};

@@ -1,16 +1,8 @@
-/* One command, between its client's WebSocket and its slot at the agent. */
+/* A command that is attached to its client's WebSocket, and is killed if that goes. */
 #pragma once
 
-#include "microvm/keeper/keeper.h"
+#include "microvm/keeper/job.h"
 
-/* Takes the client's socket, and borrows the sealed request. */
-void session_start(struct keeper *keeper, uint32_t exec, int request, int client);
-
-/* For a frame that the dialogue has passed. */
-void session_handle(struct session *session, const struct frame *frame);
-
-/* The VM has ended under it. */
-void session_fail(struct session *session, enum reason reason, const char *detail);
-
-/* Tells a new control of the commands that ended while there was none. */
-void sessions_report(struct keeper *keeper);
+/* Takes the client's socket. */
+void session_start(struct keeper *keeper, const json_t *request, const struct job_wishes *wishes,
+                   int client);

@@ -1,31 +1,70 @@
-/* What a virtual machine monitor has to do. Each is one file. */
+/* What runs a guest: a virtual machine monitor, or bubblewrap. Each is one file. */
 #pragma once
 
 #include <sys/types.h>
 
-#include "lib/config/config.h"
+#include "lib/confine/cgroup.h"
+#include "lib/ipc/message.h"
 
-/* Every file comes as a descriptor, so that the VMM needs to see no directory of Postern's. */
+/* Every file comes as a descriptor, or -1, so that the VMM needs to see no directory of Postern's.
+ */
 struct machine {
-    int kernel, initramfs, image, disk;
-    int tap; /* or -1 */
+    const struct plan *plan;
+    const char *id, *home; /* the sandbox's, and the path of its directory */
+    int kernel, initramfs, image, disk, volumes[VOLUMES_MAX];
+    int link;
+    char tap[16]; /* for a VMM that opens it itself */
     uint32_t address;
-    uint32_t cpus;
-    uint64_t memory;
     enum accel accel; /* never ACCEL_AUTO */
     uid_t uid;
+    bool has_cgroups;
+
+    /* With `state` it starts from a snapshot. It only reads `memory`, unless it `fills_memory`. */
+    int state, memory;
+    bool fills_memory; /* then a snapshot is loaded and not run */
 };
 
 struct running_machine {
     pid_t pid;
     int agent;   /* a stream socket */
-    int console; /* the guest's, and what the VMM itself says */
+    int console; /* the guest's, and what the VMM itself says; it ends with the VMM */
+    struct cgroup_gauges gauges;
+
+    /* The back end's own. */
+    int monitor, listener, saved_state, saved_memory;
+    bool fills_memory;
 };
 
+#define RUNNING_NONE ((struct running_machine){0, -1, -1, {-1, -1, -1, false}, -1, -1, -1, -1, false})
+
+/* All calls block, for a limited time. */
 struct vmm {
-    /* As root. The VMM has no privilege and no network but the tap, and ends with the guest. */
+    const char *program;
+    bool is_root_outside; /* it cannot be signalled, and ends with its agent's channel */
+
+    /* As root, once. May be NULL. */
+    int (*take_link)(struct machine *machine, struct error *error);
+    /* As root. The guest's side has no privilege, and no network but its link. */
     int (*start)(const struct machine *machine, struct running_machine *running,
                  struct error *error);
+    /* May replace `agent`. */
+    int (*set_paused)(struct running_machine *running, bool paused, struct error *error);
+    /* Of a paused machine; may be NULL. If `memory` stays empty, `state` has it all. */
+    int (*save)(struct running_machine *running, int state, int memory, struct error *error);
 };
 
-extern const struct vmm qemu_vmm;
+extern const struct vmm qemu_vmm, firecracker_vmm, bubblewrap_vmm;
+
+static inline unsigned machine_cpus(const struct machine *machine)
+{
+    return (machine->plan->cpu_millis + 999) / 1000;
+}
+
+/* For back ends, in the child. */
+MUST_CHECK int machine_enter_cgroups(const struct machine *machine, struct error *error);
+
+/* Ends it, and closes its descriptors but the gauges. Returns its status as a shell shows it. */
+int machine_stop(const struct vmm *vmm, struct running_machine *running);
+
+/* For a machine that has failed to start: adds the last of what it said to `error`, and stops it. */
+void machine_abandon(const struct vmm *vmm, struct running_machine *running, struct error *error);

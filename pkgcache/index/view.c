@@ -81,6 +81,12 @@ static enum reason hides(struct view *view, const struct item *item)
                : REASON_NONE;
 }
 
+enum reason view_refuses_key(struct view *view, struct slice key)
+{
+    struct item item;
+    return catalog_find(view->catalog.whole, key, &item) ? judge(view, &item) : REASON_NONE;
+}
+
 static void find_names(struct view *view)
 {
     struct item item;

@@ -45,6 +45,8 @@ uint64_t view_hash_key(struct slice key);
 bool view_shows(struct view *view, const struct item *item);
 /* False also for a key that the catalog lacks, since that file could not be had. */
 bool view_shows_key(struct view *view, struct slice key, struct item *item);
+/* Why a file that it shows would not be served, or REASON_NONE. */
+enum reason view_refuses_key(struct view *view, struct slice key);
 /* The next file that it shows, in the index's order. */
 bool view_next(struct view *view, struct slice *records, struct item *item);
 

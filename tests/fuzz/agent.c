@@ -5,14 +5,15 @@
 static void fuzz_one(struct slice input)
 {
     struct dialogue dialogue = {
+        .pongs_due = 2,
         .slots = {[0] = {true, FRAME_WINDOW, 0}, [1] = {true, 0, FRAME_WINDOW - 100}}};
     bool open[2] = {true, true};
     struct frame frame;
 
-    for (unsigned count = 0; dialogue_next(&dialogue, &input, &frame) == 0; count++) {
-        INVARIANT((frame.kind == FRAME_HELLO) == (count == 0));
-        INVARIANT((frame.kind == FRAME_READY) == (count == 1));
-        if (count < 2)
+    for (unsigned pongs = 0; dialogue_next(&dialogue, &input, &frame) == 0;) {
+        pongs += frame.kind == FRAME_PONG;
+        INVARIANT(pongs <= 2);
+        if (frame.kind == FRAME_PONG)
             continue;
         INVARIANT(frame.slot < 2 && open[frame.slot] && frame.payload.size <= FRAME_DATA_MAX);
         INVARIANT(dialogue.slots[frame.slot].output_unpaid <= FRAME_WINDOW);

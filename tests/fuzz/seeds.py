@@ -45,11 +45,7 @@ GET = b"\x82\x87\x84\x01\x07ok.test"
 
 SEEDS = {
     "agent": [
-        frame(1, 0)
-        + frame(2, 0)
-        + frame(3, 1, b"out")
-        + frame(6, 0, b"\0\1\0\0")
-        + frame(5, 0, b"\0")
+        frame(1, 0) + frame(2, 1, b"out") + frame(5, 0, b"\0\1\0\0") + frame(4, 0, b"\0\0\1")
     ],
     "index": [
         b'\0{"files": [{"filename": "a-1.zip", "url": "../f/a-1.zip", "yanked": "x", "size": 1,'

@@ -139,7 +139,7 @@ class ImageShelf:
     @staticmethod
     def _copy(source: Path, target: Path) -> None:
         target.mkdir(parents=True)
-        for file in source.iterdir():
+        for file in filter(Path.is_file, source.iterdir()):
             try:
                 os.link(file, target / file.name)
             except OSError:

@@ -135,9 +135,9 @@ def test_pip_npm_and_apt_need_no_setting_and_say_why_they_are_refused(gateway, r
     rules = {"registries": "pypi,npm,apt", "deny": ["pypi:bad", "npm:bad", "apt:hello"]}
     policy = gateway.write("governed.json", json.dumps({"packages": rules}))
     script = """
-        pip download -q --no-cache-dir bad 2>&1 | grep -m1 -o package_denied
-        npm view bad 2>&1 | grep -m1 -o package_denied
-        apt-get download hello 2>&1 | grep -m1 -o package_denied
+        pip download -q --no-cache-dir bad 2>&1 | grep -o package_denied | head -1
+        npm view bad 2>&1 | grep -o package_denied | head -1
+        apt-get download hello 2>&1 | grep -o package_denied | head -1
         pip install -q app && python -c 'import app, lib' && npm install -s app && ls node_modules"""
     done = shell(gateway, script, "--policy", policy, "--name", "governed")
     assert done.stdout.split() == ["package_denied"] * 3 + ["app", "lib"], done.stderr

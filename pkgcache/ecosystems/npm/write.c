@@ -77,6 +77,19 @@ static void explain(struct writing *writing, struct step *step)
     step->text = out->failed ? SLICE("") : buffer_slice(out);
 }
 
+/* Yarn shows nothing of a refused download, but it does show this. */
+static void deprecate(struct writing *writing, struct step *step)
+{
+    const enum reason reason = view_refuses_key(writing->view, step->keys[1]);
+
+    if (reason == REASON_NONE)
+        return;
+    buffer_clear(&writing->text);
+    buffer_format(&writing->text, "\"deprecated\":\"Postern refuses it (%s): %s\"",
+                  reason_describe(reason)->code, reason_describe(reason)->meaning);
+    step->text = buffer_slice(&writing->text);
+}
+
 static bool visit(void *context, struct step *step)
 {
     struct writing *writing = context;
@@ -87,6 +100,10 @@ static bool visit(void *context, struct step *step)
         relink(writing, step);
     if (step->depth == 0 && step->kind == STEP_CLOSE)
         explain(writing, step);
+    if (step_is_at(step, "versions *") && step->kind == STEP_CLOSE)
+        deprecate(writing, step);
+    if (step_is_at(step, "versions * deprecated") && step->kind != STEP_CLOSE)
+        return view_refuses_key(view, step->keys[1]) == REASON_NONE;
     if (step->depth == 0 || step->depth > 2 || step->kind == STEP_CLOSE)
         return true;
     if (writing->only.size > 0)

@@ -13,19 +13,21 @@ static int say(struct dialogue *dialogue, enum frame_kind kind, unsigned slot, s
     return dialogue_next(dialogue, &input, &frame);
 }
 
-TEST(an_agent_greets_once_and_in_order)
+TEST(an_agent_answers_each_ping_once)
 {
+    CLEANUP(buffer_free) struct buffer out = BUFFER_UP_TO(KIB);
     struct dialogue dialogue = {0};
 
-    assert_int_equal(say(&dialogue, FRAME_READY, 0, 0), -EBADMSG);
-    assert_ok(say(&dialogue, FRAME_HELLO, 0, 0));
-    assert_ok(say(&dialogue, FRAME_READY, 0, 0));
-    assert_int_equal(say(&dialogue, FRAME_HELLO, 0, 0), -EBADMSG);
+    assert_int_equal(say(&dialogue, FRAME_PONG, 0, 0), -EBADMSG);
+    dialogue_ping(&dialogue, &out);
+    assert_int_equal(say(&dialogue, FRAME_PONG, 0, 1), -EBADMSG);
+    assert_ok(say(&dialogue, FRAME_PONG, 0, 0));
+    assert_int_equal(say(&dialogue, FRAME_PONG, 0, 0), -EBADMSG);
 }
 
 TEST(output_needs_an_open_command_and_credit)
 {
-    struct dialogue dialogue = {DIALOGUE_RUNNING, {[3] = {.is_open = true}}};
+    struct dialogue dialogue = {0, {[3] = {.is_open = true}}};
 
     assert_int_equal(say(&dialogue, FRAME_STDOUT, 2, 1), -EBADMSG);
     assert_int_equal(say(&dialogue, FRAME_STDOUT, 255, 1), -EBADMSG);
@@ -34,6 +36,6 @@ TEST(output_needs_an_open_command_and_credit)
     for (size_t sent = 0; sent < FRAME_WINDOW; sent += FRAME_DATA_MAX)
         assert_ok(say(&dialogue, FRAME_STDOUT, 3, FRAME_DATA_MAX));
     assert_int_equal(say(&dialogue, FRAME_STDERR, 3, 1), -EBADMSG);
-    assert_ok(say(&dialogue, FRAME_EXITED, 3, 1));
-    assert_int_equal(say(&dialogue, FRAME_EXITED, 3, 1), -EBADMSG);
+    assert_ok(say(&dialogue, FRAME_EXITED, 3, 3));
+    assert_int_equal(say(&dialogue, FRAME_EXITED, 3, 3), -EBADMSG);
 }

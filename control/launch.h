@@ -1,0 +1,14 @@
+/* Completes a request's plan from the gateway's state: its image, its snapshot and its volumes. */
+#pragma once
+
+#include "control/api/call.h"
+
+/*
+ * Gives the spec its `launch` and its whole plan, and makes the volumes that are new. Returns
+ * PROBLEM_COUNT, or what is wrong.
+ */
+enum problem launch_resolve(struct control *control, const json_t *request, struct spec *spec,
+                            struct error *error);
+
+/* The image that a request needs by name, or NULL. */
+const char *launch_image_name(const json_t *request);

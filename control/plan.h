@@ -1,0 +1,26 @@
+/* The members of a request that describe a sandbox for Postern to start. */
+#pragma once
+
+#include "lib/base/json.h"
+#include "lib/ipc/keeper.h"
+
+#define PLAN_MEMBERS                                                                               \
+    "image snapshot isolation cpus memory disk pids timeout idle_pause ephemeral no_sudo env user " \
+    "workdir volumes mounts"
+
+/* Leaves out what only the gateway's state can tell: see launch.h. */
+MUST_CHECK int plan_parse(const json_t *request, struct plan *plan, struct error *error);
+
+/* Each leaves its result alone if the member is missing or null. */
+/* Bytes, or text such as "512MiB". */
+MUST_CHECK int plan_read_size(const json_t *request, const char *key, uint64_t least, uint64_t *size,
+                              struct error *error);
+/* Seconds, or text such as "90m". */
+MUST_CHECK int plan_read_duration(const json_t *request, const char *key, uint64_t *ms,
+                                  struct error *error);
+MUST_CHECK int plan_check_switch(const json_t *request, const char *key, struct error *error);
+
+/* Whether the kernel's own views are there, which hold no files to move. The path is absolute. */
+bool plan_path_is_special(struct slice path);
+
+json_t *plan_describe_cpus(const struct plan *plan);

@@ -1,0 +1,194 @@
+#include "lib/config/launcher.h"
+
+#include <regex.h>
+
+#include "lib/base/text.h"
+#include "lib/config/access.h"
+#include "lib/config/registries.h"
+#include "lib/files/path.h"
+
+#define AT(member) .offset = offsetof(struct config, member)
+#define IN_POOL(member) .offset = offsetof(struct pool, member)
+
+int config_read_timeout(const struct node *node, void *target, struct error *error)
+{
+    const uint64_t *ms = target;
+
+    if (schema_read_duration(node, target, error) < 0)
+        return -EINVAL;
+    if (*ms < 1000 || *ms > TIMEOUT_MAX_MS)
+        return FAIL_AT(node, error, "a timeout must be from 1s to 30d");
+    return 0;
+}
+
+static int read_vmm(const struct node *node, void *target, struct error *error)
+{
+    return schema_read_choice(node, "qemu firecracker", target, error);
+}
+
+static int read_accel(const struct node *node, void *target, struct error *error)
+{
+    return schema_read_choice(node, "auto kvm emulated", target, error);
+}
+
+int config_read_command_form(const struct node *node, void *target, struct error *error)
+{
+    return schema_read_choice(node, "full program", target, error);
+}
+
+static int read_size_from(const struct node *node, uint64_t least, uint64_t *size, struct error *error)
+{
+    if (schema_read_size(node, size, error) < 0)
+        return -EINVAL;
+    return *size >= least && *size <= VM_SIZE_MAX
+               ? 0
+               : FAIL_AT(node, error, "'%s' is out of range; write it with a unit, like 2GiB",
+                         node->text.data);
+}
+
+static int read_size(const struct node *node, void *target, struct error *error)
+{
+    return read_size_from(node, 4 * KIB, target, error);
+}
+
+static int read_memory(const struct node *node, void *target, struct error *error)
+{
+    return read_size_from(node, VM_MEMORY_MIN, target, error);
+}
+
+static int read_disk(const struct node *node, void *target, struct error *error)
+{
+    return read_size_from(node, VM_DISK_MIN, target, error);
+}
+
+static int read_cpus(const struct node *node, void *target, struct error *error)
+{
+    return schema_read_number(node, 1, VM_CPUS_MAX, target, error);
+}
+
+static int read_pool_size(const struct node *node, void *target, struct error *error)
+{
+    return schema_read_number(node, 0, POOL_SIZE_MAX, target, error);
+}
+
+static int read_pool(const struct node *node, void *target, struct error *error)
+{
+    static const struct key keys[] = {
+        {"size", read_pool_size, IN_POOL(size)}, {"image", config_read_word, IN_POOL(image)},
+        {"cpus", read_cpus, IN_POOL(cpus)},      {"memory", read_memory, IN_POOL(memory)},
+        {"disk", read_disk, IN_POOL(disk)},      {0},
+    };
+    struct config *config = target;
+
+    if (config->vm.pool_count == POOLS_MAX)
+        return FAIL_AT(node, error, "more than %d pools", POOLS_MAX);
+
+    struct pool *pool = &config->vm.pools[config->vm.pool_count++];
+    *pool = (struct pool){"default", 1, 1, VM_DEFAULT_MEMORY, VM_DEFAULT_DISK};
+    return node->kind == NODE_MAP ? schema_read_map(node, keys, pool, error)
+                                  : read_pool_size(node, &pool->size, error);
+}
+
+static int read_pools(const struct node *node, void *target, struct error *error)
+{
+    return schema_read_list(node, read_pool, target, error);
+}
+
+/* Keeps it without its outer slashes. */
+static int read_plain_path(const struct node *node, void *target, struct error *error)
+{
+    struct slice path = slice_trim(node->text);
+
+    slice_strip_prefix(&path, "/");
+    slice_strip_suffix(&path, "/");
+    return (path_is_plain(path) || slice_is(node->text, "/")) &&
+                   text_copy(target, GUEST_PATH_MAX, path)
+               ? 0
+               : FAIL_AT(node, error, "'%s' is not a plain path", node->text.data);
+}
+
+static int read_allowed_path(const struct node *node, void *target, struct error *error)
+{
+    struct config *config = target;
+
+    if (config->files.path_count == ALLOWED_PATHS_MAX)
+        return FAIL_AT(node, error, "more than %d paths", ALLOWED_PATHS_MAX);
+    if (!slice_starts_with(node->text, "/"))
+        return FAIL_AT(node, error, "give an absolute path in the sandbox, such as /workspace");
+    return read_plain_path(node, config->files.paths[config->files.path_count++], error);
+}
+
+static int read_allowed_paths(const struct node *node, void *target, struct error *error)
+{
+    if (node->kind == NODE_LIST && !node->first)
+        return FAIL_AT(node, error, "name some paths, or remove this to allow all");
+    return schema_read_list(node, read_allowed_path, target, error);
+}
+
+static int read_file_count(const struct node *node, void *target, struct error *error)
+{
+    return schema_read_number(node, 1, INT32_MAX, target, error);
+}
+
+static int read_redaction(const struct node *node, void *target, struct error *error)
+{
+    struct config *config = target;
+    char complaint[128];
+    regex_t compiled;
+
+    if (config->redactions.count == REDACTIONS_MAX)
+        return FAIL_AT(node, error, "more than %d patterns", REDACTIONS_MAX);
+
+    char *pattern = config->redactions.patterns[config->redactions.count++];
+    if (schema_read_text(node, pattern, sizeof(config->redactions.patterns[0]), error) < 0)
+        return -EINVAL;
+    if (strstr(pattern, "\\d") || strstr(pattern, "(?"))
+        return FAIL_AT(node, error, "patterns are POSIX extended ones: write [0-9] for \\d, and no (?...)");
+
+    const int fault = regcomp(&compiled, pattern, REG_EXTENDED);
+    if (fault == 0) {
+        regfree(&compiled);
+        return 0;
+    }
+    regerror(fault, &compiled, complaint, sizeof(complaint));
+    return FAIL_AT(node, error, "'%s' is not a regular expression: %s", pattern, complaint);
+}
+
+int config_read_redactions(const struct node *node, void *target, struct error *error)
+{
+    return schema_read_list(node, read_redaction, target, error);
+}
+
+const struct key config_vm_keys[] = {
+    {"accel", read_accel, AT(vm.accel)},
+    {"vmm", read_vmm, AT(vm.vmm)},
+    {"boot_snapshots", schema_read_boolean, AT(vm.boot_snapshots)},
+    {"pool", .read = read_pools},
+    {"cgroup", read_plain_path, AT(vm.cgroup)},
+    {"lifetime", config_read_timeout, AT(vm.lifetime_ms)},
+    {"keep_stopped", config_read_timeout, AT(vm.keep_stopped_ms)},
+    {"hang_timeout", config_read_timeout, AT(vm.hang_ms)},
+    {"keep_output", read_size, AT(vm.output_max)},
+    {"volume_size", read_disk, AT(vm.volume_size)},
+    {0},
+};
+
+const struct key config_file_keys[] = {
+    {"max_size", read_size, AT(files.size_max)},
+    {"max_count", read_file_count, AT(files.count_max)},
+    {"allowed_paths", .read = read_allowed_paths},
+    {0},
+};
+
+void config_set_launcher_defaults(struct config *config)
+{
+    config->vm.boot_snapshots = true;
+    config->vm.lifetime_ms = 86400000;
+    config->vm.keep_stopped_ms = 3600000;
+    config->vm.hang_ms = 60000;
+    config->vm.output_max = 16 * MIB;
+    config->vm.volume_size = 10 * GIB;
+    TEXT_COPY(config->vm.cgroup, SLICE("postern"));
+    config->files.size_max = 4 * GIB;
+    config->files.count_max = 1000000;
+}

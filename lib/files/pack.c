@@ -1,0 +1,194 @@
+#include "lib/files/pack.h"
+
+#include <fcntl.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/files/path.h"
+#include "lib/files/tar.h"
+
+#define PIECE_SIZE (64 * KIB)
+
+struct walk {
+    file_visitor *visit;
+    void *context;
+    struct error *error;
+    char path[PATH_MAX];
+};
+
+/* What goes while it is being walked was not there. */
+static int walk_from(struct walk *walk, int parent, const char *name, unsigned depth)
+{
+    struct found_file file = {parent, name, walk->path, {0}};
+    const size_t length = strlen(walk->path);
+
+    if (fstatat(parent, name, &file.facts, AT_SYMLINK_NOFOLLOW) < 0)
+        return errno == ENOENT ? 0 : FAIL_ERRNO(walk->error, "cannot read %s", walk->path);
+
+    int status = walk->visit(walk->context, &file, walk->error);
+    if (status < 0 || !S_ISDIR(file.facts.st_mode))
+        return status;
+
+    CLEANUP(fd_close) int directory = path_open(parent, slice_of(name), O_RDONLY | O_DIRECTORY, 0);
+    CLEANUP(listing_free) struct listing listing = {0};
+    if (directory < 0 || (status = directory_list(directory, "", &listing)) < 0)
+        return FAIL_CAUSE(walk->error, MIN(directory, status), "cannot list %s", walk->path);
+    for (size_t i = 0; status == 0 && i < listing.count; i++) {
+        if (depth + 1 == PATH_DEPTH_MAX || !text_format(walk->path + length, PATH_MAX - length,
+                                                        "%s%s", length ? "/" : "", listing.names[i]))
+            return FAIL(walk->error, -ENAMETOOLONG, "%.200s... is too deep", walk->path);
+        status = walk_from(walk, directory, listing.names[i], depth + 1);
+    }
+    return status;
+}
+
+int walk_tree(const char *place, file_visitor *visit, void *context, struct error *error)
+{
+    struct walk walk = {visit, context, error, ""};
+    struct slice written = slice_of(place);
+    char real[PATH_MAX];
+
+    while (slice_strip_suffix(&written, "/"))
+        continue;
+    if (path_is_plain(path_last(written)))
+        TEXT_COPY(walk.path, path_last(written));
+    if (!realpath(place, real))
+        return FAIL_ERRNO(error, "cannot read %s", place);
+
+    char *slash = strrchr(real, '/');
+    *slash = '\0';
+
+    CLEANUP(fd_close) int parent = open(real[0] ? real : "/", O_PATH | O_CLOEXEC);
+    return parent < 0 ? FAIL_ERRNO(error, "cannot read %s", place)
+                      : walk_from(&walk, parent, slash[1] ? slash + 1 : ".", 0);
+}
+
+static int compare_paths(const void *a, const void *b)
+{
+    return path_compare(*(const struct slice *)a, *(const struct slice *)b);
+}
+
+/* `walk->path` is the last that was visited. */
+static int visit_with_parents(struct walk *walk, int directory, struct slice path)
+{
+    if (path_is_within(slice_of(walk->path), path))
+        return 0;
+
+    CLEANUP(fd_close) int parent = path_open(directory, path_parent(path), O_PATH | O_DIRECTORY, 0);
+    char name[NAME_MAX + 1];
+    struct found_file file = {parent, name, walk->path, {0}};
+
+    TEXT_COPY(name, path_last(path));
+    int status = parent < 0                                                    ? parent
+                 : fstatat(parent, name, &file.facts, AT_SYMLINK_NOFOLLOW) < 0 ? errno_code()
+                                                                               : 0;
+    if (status == -ENOENT || status == -ENOTDIR || status == -ELOOP)
+        return 0;
+    if (status < 0)
+        return FAIL_CAUSE(walk->error, status, "cannot read %.*s", SLICE_ARGS(path));
+    if ((status = visit_with_parents(walk, directory, path_parent(path))) < 0)
+        return status;
+    TEXT_COPY(walk->path, path);
+    return walk->visit(walk->context, &file, walk->error);
+}
+
+int walk_chosen(int directory, struct slice paths, file_visitor *visit, void *context,
+                struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer sorted = BUFFER_UP_TO(256 * MIB);
+    struct walk walk = {visit, context, error, ""};
+    int status = 0;
+
+    for (struct slice path; slice_next(&paths, '\0', &path);) {
+        if (!path_is_plain(path))
+            return FAIL(error, -EINVAL, "'%.*s' is not a plain, relative path",
+                        SLICE_ARGS(slice_head(path, 200)));
+        buffer_add(&sorted, SLICE_OF_OBJECT(path));
+    }
+    if (sorted.failed)
+        return FAIL_MEMORY(error);
+
+    struct slice *all = (void *)sorted.storage;
+    const size_t count = buffer_size(&sorted) / sizeof(*all);
+    if (count > 0)
+        qsort(all, count, sizeof(*all), compare_paths);
+    for (size_t i = 0; status == 0 && i < count; i++)
+        status = visit_with_parents(&walk, directory, all[i]);
+    return status;
+}
+
+static int flush(struct packer *packer, size_t least, struct error *error)
+{
+    if (packer->unwritten.failed)
+        return FAIL_MEMORY(error);
+    if (buffer_size(&packer->unwritten) < least)
+        return 0;
+
+    int status = fd_write_all(packer->out, buffer_slice(&packer->unwritten));
+    buffer_clear(&packer->unwritten);
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot write the archive") : 0;
+}
+
+static int pack_contents(struct packer *packer, const struct found_file *file, struct error *error)
+{
+    CLEANUP(fd_close) int fd = path_open(file->parent, slice_of(file->name), O_NONBLOCK, 0);
+    int status = fd < 0 ? FAIL_CAUSE(error, fd, "cannot read %s", file->path) : 0;
+
+    for (uint64_t left = (uint64_t)file->facts.st_size; status == 0 && left > 0;) {
+        char *room = buffer_reserve(&packer->unwritten, PIECE_SIZE);
+        const ssize_t got = room ? read(fd, room, MIN(left, PIECE_SIZE)) : -1;
+        if (got <= 0)
+            return got < 0 ? FAIL_ERRNO(error, "cannot read %s", file->path)
+                           : FAIL(error, -EBUSY, "%s shrank while it was being read", file->path);
+        buffer_commit(&packer->unwritten, (size_t)got);
+        left -= (size_t)got;
+        status = flush(packer, PIECE_SIZE, error);
+    }
+    tar_write_padding((uint64_t)file->facts.st_size, &packer->unwritten);
+    return status;
+}
+
+int pack_file(void *context, const struct found_file *file, struct error *error)
+{
+    struct packer *packer = context;
+    const mode_t mode = file->facts.st_mode;
+    struct tar_entry entry = {
+        .kind = S_ISREG(mode)   ? TAR_FILE
+                : S_ISDIR(mode) ? TAR_DIRECTORY
+                : S_ISLNK(mode) ? TAR_SYMLINK
+                                : TAR_OTHER,
+        .mode = mode,
+        .size = S_ISREG(mode) ? (uint64_t)file->facts.st_size : 0,
+        .modified = (uint64_t)MAX(file->facts.st_mtime, 0),
+    };
+
+    TEXT_COPY(entry.path, slice_of(file->path));
+    if (S_ISLNK(mode) && readlinkat(file->parent, file->name, entry.target, PATH_MAX - 1) < 0)
+        return FAIL_ERRNO(error, "cannot read %s", file->path);
+    tar_write_header(&entry, &packer->unwritten);
+    return entry.size > 0 ? pack_contents(packer, file, error) : flush(packer, PIECE_SIZE, error);
+}
+
+int pack_text(struct packer *packer, const char *path, struct slice text, struct error *error)
+{
+    struct tar_entry entry = {TAR_FILE, 0644, text.size, .modified = (uint64_t)time(NULL)};
+
+    TEXT_COPY(entry.path, slice_of(path));
+    tar_write_header(&entry, &packer->unwritten);
+    buffer_add(&packer->unwritten, text);
+    tar_write_padding(text.size, &packer->unwritten);
+    return flush(packer, PIECE_SIZE, error);
+}
+
+int pack_finish(struct packer *packer, struct error *error)
+{
+    tar_write_end(&packer->unwritten);
+    return flush(packer, 0, error);
+}
+
+void packer_free(struct packer *packer)
+{
+    buffer_free(&packer->unwritten);
+}

@@ -1,0 +1,234 @@
+#include "lib/files/tar.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "lib/base/cursor.h"
+#include "lib/base/text.h"
+
+#define OCTAL_SIZE_MAX 077777777777ULL
+
+struct header {
+    char name[100], mode[8], owner[8], group[8], size[12], modified[12], checksum[8];
+    char type, target[100], magic[6], version[2], names_and_devices[80], prefix[155], unused[12];
+};
+
+static size_t padding_for(uint64_t size)
+{
+    return (TAR_BLOCK - size % TAR_BLOCK) % TAR_BLOCK;
+}
+
+static unsigned checksum_of(struct header header)
+{
+    unsigned sum = 0;
+
+    memset(header.checksum, ' ', sizeof(header.checksum));
+    for (size_t i = 0; i < sizeof(header); i++)
+        sum += ((const uint8_t *)&header)[i];
+    return sum;
+}
+
+/* Octal, or binary after a first byte of 0x80. UINT64_MAX if it is neither. */
+static uint64_t read_number(const char *field, size_t width)
+{
+    struct cursor binary = cursor_over(slice_skip((struct slice){field, width}, width - 8));
+    uint64_t number = UINT64_MAX;
+
+    if ((uint8_t)field[0] == 0x80)
+        return cursor_integer(&binary, 8) & INT64_MAX;
+    ignore_result(slice_to_number(slice_trim((struct slice){field, strnlen(field, width)}), 8,
+                                  INT64_MAX, &number));
+    return number;
+}
+
+static bool keep_text(char out[PATH_MAX], struct slice text)
+{
+    return text_copy(out, PATH_MAX, text) && strlen(out) == text.size;
+}
+
+/* Lines of "LENGTH KEY=VALUE". */
+static bool read_attributes(struct tar_reader *reader, struct slice rest)
+{
+    struct tar_entry *entry = &reader->entry;
+    bool is_valid = true;
+
+    for (uint64_t size; is_valid && rest.size > 0; rest = slice_skip(rest, size)) {
+        struct slice digits = {0}, key, value;
+        if (!slice_cut(rest, ' ', &digits, NULL) ||
+            slice_to_number(digits, 10, rest.size, &size) < 0 ||
+            !slice_cut(slice_skip(slice_head(rest, size), digits.size + 1), '=', &key, &value) ||
+            !slice_strip_suffix(&value, "\n"))
+            return false;
+        if (reader->extension_type == 'g')
+            is_valid = !slice_is(key, "comment") || keep_text(entry->target, value);
+        else if (slice_is(key, "path"))
+            is_valid = reader->has_path = keep_text(entry->path, value);
+        else if (slice_is(key, "linkpath"))
+            is_valid = reader->has_target = keep_text(entry->target, value);
+        else if (slice_is(key, "size"))
+            is_valid = reader->has_size = slice_to_number(value, 10, INT64_MAX, &entry->size) == 0;
+        else
+            is_valid = !slice_starts_with(key, "GNU.sparse");
+    }
+    return is_valid;
+}
+
+static int read_extension(struct tar_reader *reader)
+{
+    struct tar_entry *entry = &reader->entry;
+    const struct slice all = {reader->block, reader->extension_size};
+    const struct slice text = {all.data, strnlen(all.data, all.size)};
+    const char type = reader->extension_type;
+
+    if (type == 'g')
+        *entry = (struct tar_entry){.kind = TAR_NOTE};
+    if (type == 'g' && (reader->has_path || reader->has_target || reader->has_size))
+        return -EBADMSG;
+
+    const bool is_valid = type == 'L'   ? (reader->has_path = keep_text(entry->path, text))
+                          : type == 'K' ? (reader->has_target = keep_text(entry->target, text))
+                                        : read_attributes(reader, all);
+    reader->extension_type = '\0';
+    reader->padding_left = padding_for(all.size);
+    return !is_valid ? -EBADMSG : type == 'g' ? TAR_ENTRY : TAR_STARVED;
+}
+
+static void read_names(struct tar_reader *reader, const struct header *header)
+{
+    struct tar_entry *entry = &reader->entry;
+    const bool has_prefix = memcmp(header->magic, "ustar", 6) == 0 && header->prefix[0];
+
+    if (!reader->has_path)
+        TEXT_FORMAT(entry->path, "%.155s%s%.100s", has_prefix ? header->prefix : "",
+                    has_prefix ? "/" : "", header->name);
+    if (!reader->has_target)
+        TEXT_COPY(entry->target, SLICE_OF_FIELD(header->target));
+
+    struct slice path = slice_of(entry->path);
+    while (slice_strip_prefix(&path, "./") || (path.size > 1 && slice_strip_suffix(&path, "/")))
+        continue;
+    path.size = slice_is(path, ".") ? 0 : path.size;
+    memmove(entry->path, path.data, path.size);
+    entry->path[path.size] = '\0';
+}
+
+static int read_header(struct tar_reader *reader)
+{
+    static const struct header blank;
+    struct tar_entry *entry = &reader->entry;
+    struct header header;
+
+    memcpy(&header, reader->block, sizeof(header));
+    if ((reader->has_ended = memcmp(&header, &blank, sizeof(header)) == 0))
+        return TAR_STARVED;
+
+    const uint64_t size = read_number(header.size, sizeof(header.size));
+    const uint64_t modified = read_number(header.modified, sizeof(header.modified));
+    if (read_number(header.checksum, sizeof(header.checksum)) != checksum_of(header) ||
+        size == UINT64_MAX)
+        return -EBADMSG;
+    if (header.type && strchr("xgLK", header.type)) {
+        reader->extension_type = header.type;
+        reader->extension_size = size;
+        return size <= sizeof(reader->block) ? TAR_STARVED : -EBADMSG;
+    }
+    read_names(reader, &header);
+    entry->kind = header.type == '0' || header.type == '\0' ? TAR_FILE
+                  : header.type == '5'                      ? TAR_DIRECTORY
+                  : header.type == '2'                      ? TAR_SYMLINK
+                                                            : TAR_OTHER;
+    entry->mode = read_number(header.mode, sizeof(header.mode)) & 0777;
+    entry->modified = modified > OCTAL_SIZE_MAX ? 0 : modified;
+    entry->size = reader->data_left = reader->has_size ? entry->size : size;
+    reader->padding_left = padding_for(entry->size);
+    reader->has_path = reader->has_target = reader->has_size = false;
+    return entry->kind == TAR_FILE || entry->size == 0 ? TAR_ENTRY : -EBADMSG;
+}
+
+static struct slice take(struct slice *input, uint64_t most)
+{
+    const struct slice taken = slice_head(*input, MIN(most, input->size));
+
+    *input = slice_skip(*input, taken.size);
+    return taken;
+}
+
+int tar_read(struct tar_reader *reader, struct slice *input, struct slice *data)
+{
+    int event = TAR_STARVED;
+
+    while (event == TAR_STARVED && input->size > 0) {
+        const size_t wanted = reader->extension_type ? reader->extension_size : TAR_BLOCK;
+        if (reader->has_ended) {
+            take(input, UINT64_MAX);
+        } else if (reader->data_left > 0) {
+            *data = take(input, reader->data_left);
+            reader->data_left -= data->size;
+            event = TAR_DATA;
+        } else if (reader->padding_left > 0) {
+            reader->padding_left -= take(input, reader->padding_left).size;
+        } else {
+            const struct slice piece = take(input, wanted - reader->filled);
+            slice_copy(piece, reader->block + reader->filled, piece.size);
+            reader->filled = reader->filled + piece.size == wanted ? 0 : reader->filled + piece.size;
+            if (reader->filled == 0)
+                event = reader->extension_type ? read_extension(reader) : read_header(reader);
+        }
+    }
+    return event;
+}
+
+static void write_block(const struct tar_entry *entry, char type, uint64_t size, struct buffer *out)
+{
+    struct header header = {.owner = "0000000", .group = "0000000", .type = type, .magic = "ustar",
+                            .version = {'0', '0'}};
+
+    slice_copy(entry->path[0] ? slice_of(entry->path) : SLICE("."), header.name,
+               sizeof(header.name));
+    slice_copy(slice_of(type == '2' ? entry->target : ""), header.target, sizeof(header.target));
+    TEXT_FORMAT(header.mode, "%07o", entry->mode & 0777);
+    TEXT_FORMAT(header.size, "%011" PRIo64, size > OCTAL_SIZE_MAX ? 0 : size);
+    TEXT_FORMAT(header.modified, "%011" PRIo64, MIN(entry->modified, (uint64_t)OCTAL_SIZE_MAX));
+    TEXT_FORMAT(header.checksum, "%06o", checksum_of(header));
+    buffer_add(out, SLICE_OF_OBJECT(header));
+}
+
+/* A line's length counts its own digits, of which there are always five here. */
+static void add_attribute(struct buffer *out, const char *key, const char *value)
+{
+    buffer_format(out, "%05zu %s=%s\n", 5 + strlen(key) + strlen(value) + 3, key, value);
+}
+
+void tar_write_header(const struct tar_entry *entry, struct buffer *out)
+{
+    static const char types[] = {
+        [TAR_FILE] = '0', [TAR_DIRECTORY] = '5', [TAR_SYMLINK] = '2', [TAR_OTHER] = '6'};
+    char storage[3 * PATH_MAX], size[24];
+    struct buffer attributes = BUFFER_IN(storage);
+
+    if (strlen(entry->path) >= sizeof(((struct header *)0)->name))
+        add_attribute(&attributes, "path", entry->path);
+    if (entry->kind == TAR_NOTE || strlen(entry->target) >= sizeof(((struct header *)0)->target))
+        add_attribute(&attributes, entry->kind == TAR_NOTE ? "comment" : "linkpath", entry->target);
+    if (entry->size > OCTAL_SIZE_MAX && TEXT_FORMAT(size, "%" PRIu64, entry->size))
+        add_attribute(&attributes, "size", size);
+    if (buffer_size(&attributes) > 0) {
+        write_block(entry, entry->kind == TAR_NOTE ? 'g' : 'x', buffer_size(&attributes), out);
+        buffer_add(out, buffer_slice(&attributes));
+        tar_write_padding(buffer_size(&attributes), out);
+    }
+    if (entry->kind != TAR_NOTE)
+        write_block(entry, types[entry->kind], entry->size, out);
+}
+
+static const char zeros[2 * TAR_BLOCK];
+
+void tar_write_padding(uint64_t size, struct buffer *out)
+{
+    buffer_add(out, (struct slice){zeros, padding_for(size)});
+}
+
+void tar_write_end(struct buffer *out)
+{
+    buffer_add(out, SLICE_OF_OBJECT(zeros));
+}

@@ -1,0 +1,357 @@
+#include "microvm/agent/system.h"
+
+#include <fcntl.h>
+#include <fts.h>
+#include <grp.h>
+#include <limits.h>
+#include <linux/capability.h>
+#include <linux/random.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#include "lib/base/cursor.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/files/path.h"
+#include "microvm/agent/account.h"
+#include "microvm/agent/devices.h"
+#include "microvm/agent/network.h"
+#include "microvm/agent/tree.h"
+
+#define BOOT_ID "/proc/sys/kernel/random/boot_id"
+#define NEARLY_FULL (2 * MIB)
+
+enum {
+    IMAGE_USER = 1000
+};
+
+static int mount_at(const char *source, const char *target, const char *type, unsigned long flags,
+                    const char *options, struct error *error)
+{
+    mkdir(target, 0755);
+    return mount(source, target, type, flags, options) < 0
+               ? FAIL_ERRNO(error, "cannot mount %s at %s", source, target)
+               : 0;
+}
+
+static int mount_kernel_views(struct error *error)
+{
+    return mount_at("dev", "/dev", "devtmpfs", MS_NOSUID, "mode=755", error) < 0 ||
+                   mount_at("proc", "/proc", "proc", MS_NOSUID, NULL, error) < 0 ||
+                   mount_at("sys", "/sys", "sysfs", MS_NOSUID, NULL, error) < 0
+               ? -EIO
+               : 0;
+}
+
+int system_start(struct system *system, const char *argument, struct error *error)
+{
+    system->host = slice_is(slice_of(argument), AGENT_UNDER_BUBBLEWRAP)    ? UNDER_BUBBLEWRAP
+                   : slice_is(slice_of(argument), AGENT_UNDER_FIRECRACKER) ? UNDER_FIRECRACKER
+                                                                           : UNDER_QEMU;
+    memset(system->volumes, -1, sizeof(system->volumes));
+    memset(system->mounts, -1, sizeof(system->mounts));
+    if (system->host == UNDER_BUBBLEWRAP)
+        return fcntl(AGENT_CHANNEL_FD, F_SETFD, FD_CLOEXEC) < 0 || fd_set_blocking(AGENT_CHANNEL_FD, false) < 0
+                   ? FAIL_ERRNO(error, "there is no channel")
+                   : AGENT_CHANNEL_FD;
+    if (mount_kernel_views(error) < 0 ||
+        devices_load_drivers(system->host == UNDER_FIRECRACKER, error) < 0)
+        return -EIO;
+    return (system->host == UNDER_QEMU ? devices_open_port : devices_call_host)(error);
+}
+
+static int find_disk(const struct system *system, const char *serial, unsigned place,
+                     char path[DEVICE_PATH_MAX], struct error *error)
+{
+    return devices_find_disk(system->host == UNDER_QEMU ? serial : NULL, place, path, error);
+}
+
+/* dpkg renames directories of the image, which takes redirect_dir. The disk ends with the VM. */
+static int enter_root(const struct system *system, struct error *error)
+{
+    char image[DEVICE_PATH_MAX], disk[DEVICE_PATH_MAX];
+
+    if (find_disk(system, AGENT_IMAGE_SERIAL, 0, image, error) < 0 ||
+        find_disk(system, AGENT_DISK_SERIAL, 1, disk, error) < 0 ||
+        mount_at(image, "/image", "ext4", MS_RDONLY, NULL, error) < 0 ||
+        mount_at(disk, "/disk", "ext4", MS_NOATIME, "noinit_itable,nobarrier", error) < 0)
+        return -EIO;
+    mkdir("/disk/upper", 0755);
+    mkdir("/disk/work", 0755);
+    if (mount_at("root", "/next", "overlay", MS_NOATIME,
+                 "lowerdir=/image,upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on,volatile",
+                 error) < 0)
+        return -EIO;
+    if (chdir("/next") < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0 ||
+        chdir("/") < 0)
+        return FAIL_ERRNO(error, "cannot enter the root file system");
+    return 0;
+}
+
+static int furnish_root(struct error *error)
+{
+    static const char *const links[][2] = {
+        {"/proc/self/fd", "/dev/fd"},
+        {"/proc/self/fd/0", "/dev/stdin"},
+        {"/proc/self/fd/1", "/dev/stdout"},
+        {"/proc/self/fd/2", "/dev/stderr"},
+    };
+
+    if (mount_kernel_views(error) < 0 ||
+        mount_at("pts", "/dev/pts", "devpts", MS_NOSUID, "gid=5,mode=620,ptmxmode=666", error) <
+            0 ||
+        mount_at("shm", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777", error) < 0 ||
+        mount_at("cgroup", TREE_MOUNT, "cgroup2", MS_NOSUID, "favordynmods", error) < 0)
+        return -EIO;
+    for (size_t i = 0; i < ARRAY_SIZE(links); i++)
+        if (symlink(links[i][0], links[i][1]) < 0)
+            return FAIL_ERRNO(error, "cannot make %s", links[i][1]);
+    return 0;
+}
+
+/* What a boot snapshot has read, its clones share. */
+static void read_ahead(void)
+{
+    static const char *const paths[] = {
+        "/etc/passwd", "/etc/group", "/etc/environment", "/etc/ld.so.cache", "/bin/sh", "/bin/bash",
+        "/bin/echo", "/lib64/ld-linux-x86-64.so.2", "/lib/x86_64-linux-gnu/libc.so.6",
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
+        CLEANUP(buffer_free) struct buffer contents = BUFFER_UP_TO(4 * MIB);
+        CLEANUP(fd_close) int fd = open(paths[i], O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+        ignore_result(fd_read_all(fd, &contents));
+    }
+}
+
+static int prepare(struct system *system, struct cursor *payload, struct error *error)
+{
+    if (enter_root(system, error) < 0 || furnish_root(error) < 0 || trees_prepare(error) < 0)
+        return -EIO;
+    system->has_trees = true;
+    if (cursor_u8(payload))
+        read_ahead();
+    return 0;
+}
+
+static int write_file(struct system *system, struct cursor *payload, struct error *error)
+{
+    const bool appends = cursor_u8(payload);
+    const struct slice whole = cursor_prefixed(payload, 4);
+    char path[PATH_MAX];
+
+    (void)system;
+    TEXT_FORMAT(path, "%.*s/", SLICE_ARGS(path_parent(whole)));
+
+    CLEANUP(fd_close) int directory = directory_make(AT_FDCWD, path, 0755);
+    TEXT_COPY(path, whole);
+    if (!appends) /* it may be a link to nowhere */
+        unlink(path);
+
+    CLEANUP(fd_close) int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
+    int status = directory < 0 ? directory : fd < 0 ? errno_code() : fd_write_all(fd, payload->rest);
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot write %s", path) : 0;
+}
+
+static int set_clock(struct system *system, struct cursor *payload, struct error *error)
+{
+    const uint64_t now_us = cursor_integer(payload, 8);
+    const struct timeval now = {(time_t)(now_us / 1000000), (suseconds_t)(now_us % 1000000)};
+
+    (void)system;
+    return settimeofday(&now, NULL) < 0 ? FAIL_ERRNO(error, "cannot set the clock") : 0;
+}
+
+/* The kernel chooses it when it is first read, and never again. */
+static int renew_boot_id(struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer id = BUFFER_UP_TO(KIB);
+    CLEANUP(fd_close) int directory = directory_make(AT_FDCWD, AGENT_PRIVATE, 0700);
+
+    umount2(BOOT_ID, MNT_DETACH);
+    return file_read(AT_FDCWD, "/proc/sys/kernel/random/uuid", &id) < 0 ||
+                   file_write(directory, "boot_id", buffer_slice(&id), 0444) < 0 ||
+                   mount(AGENT_PRIVATE "/boot_id", BOOT_ID, NULL, MS_BIND, NULL) < 0
+               ? FAIL_ERRNO(error, "cannot renew the boot id")
+               : 0;
+}
+
+/* Without it, a first request for randomness would wait for seconds, and clones would agree. */
+static int seed_randomness(struct system *system, struct cursor *payload, struct error *error)
+{
+    union {
+        struct rand_pool_info info;
+        char room[sizeof(struct rand_pool_info) + FRAME_SEED_SIZE];
+    } pool = {.info = {.entropy_count = 8 * FRAME_SEED_SIZE, .buf_size = FRAME_SEED_SIZE}};
+    CLEANUP(fd_close) int device = open("/dev/urandom", O_WRONLY | O_CLOEXEC);
+    const bool was_used = cursor_u8(payload);
+
+    (void)system;
+    slice_copy(payload->rest, pool.room + sizeof(pool.info), FRAME_SEED_SIZE);
+    if (ioctl(device, RNDADDENTROPY, &pool) < 0 || ioctl(device, RNDRESEEDCRNG) < 0)
+        return FAIL_ERRNO(error, "cannot seed the source of randomness");
+    return was_used ? renew_boot_id(error) : 0;
+}
+
+static int join_network(struct system *system, struct cursor *payload, struct error *error)
+{
+    struct network network;
+
+    (void)system;
+    network.address = cursor_u32(payload);
+    network.mac = cursor_bytes(payload, 6);
+    network.gateway = cursor_u32(payload);
+    network.gateway_mac = cursor_bytes(payload, 6);
+    return network_configure(&network, error);
+}
+
+static int take_terms(struct system *system, struct cursor *payload, struct error *error)
+{
+    const uint32_t pids = cursor_u32(payload);
+
+    (void)system;
+    return trees_limit(pids, error) < 0 ? -EIO : network_set_name(cursor_prefixed(payload, 4), error);
+}
+
+/* Opens a directory. What is missing of it is made for the default user. */
+static int make_place(struct slice place, char path[PATH_MAX], struct error *error)
+{
+    const struct account user = account_find_default();
+    CLEANUP(fd_close) int root = directory_open(AT_FDCWD, "/");
+    int made = path_make(root, slice_skip(place, 1), user.uid, user.gid);
+
+    text_copy(path, PATH_MAX, place);
+    if (made == -ELOOP)
+        made = directory_make(AT_FDCWD, path, 0755);
+    return made < 0 ? FAIL_CAUSE(error, made, "cannot make %s", path) : made;
+}
+
+static int attach_volume(struct system *system, struct cursor *payload, struct error *error)
+{
+    const unsigned number = cursor_u8(payload) % VOLUMES_MAX;
+    char path[PATH_MAX], serial[16], device[DEVICE_PATH_MAX];
+    CLEANUP(fd_close) int place = make_place(cursor_prefixed(payload, 4), path, error);
+
+    TEXT_FORMAT(serial, AGENT_VOLUME_SERIAL "%u", number);
+    if (place < 0 || (system->host != UNDER_BUBBLEWRAP &&
+                      (find_disk(system, serial, 2 + number, device, error) < 0 ||
+                       mount_at(device, path, "ext4", MS_NOATIME, "noinit_itable", error) < 0)))
+        return -EIO;
+
+    const int volume = system->volumes[number] = directory_open(AT_FDCWD, path);
+    const struct account user = account_find_default();
+    /* Only a new one has it. */
+    if (unlinkat(volume, "lost+found", AT_REMOVEDIR) == 0 && fchown(volume, user.uid, user.gid) < 0)
+        return FAIL_ERRNO(error, "cannot give %s to the user", path);
+    return 0;
+}
+
+static int attach_mount(struct system *system, struct cursor *payload, struct error *error)
+{
+    const unsigned number = cursor_u8(payload) % MOUNTS_MAX;
+    char path[PATH_MAX], source[64];
+    CLEANUP(fd_close) int place = make_place(cursor_prefixed(payload, 4), path, error);
+    CLEANUP(fd_close) int parent = directory_make(AT_FDCWD, AGENT_PRIVATE, 0700);
+
+    TEXT_FORMAT(source, AGENT_PRIVATE "/%u", number);
+    system->mounts[number] = directory_make(AT_FDCWD, source, 0755);
+    if (place < 0)
+        return place;
+    if (system->mounts[number] < 0 ||
+        (system->host != UNDER_BUBBLEWRAP &&
+         (mount(source, path, NULL, MS_BIND, NULL) < 0 ||
+          mount(NULL, path, NULL, MS_BIND | MS_REMOUNT | MS_RDONLY, NULL) < 0)))
+        return FAIL_ERRNO(error, "cannot mount %s", path);
+    return 0;
+}
+
+static int freeze(struct system *system, struct cursor *payload, struct error *error)
+{
+    (void)system;
+    return trees_freeze(cursor_u8(payload), error);
+}
+
+/* Each sandbox has a user of its own, and these were another's. */
+static void adopt(const char *path, uid_t from, uid_t to, bool with_files)
+{
+    FTS *walk = fts_open((char *const[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
+
+    for (const FTSENT *entry; walk && (entry = fts_read(walk));)
+        if (entry->fts_info != FTS_NS && entry->fts_statp->st_uid == from &&
+            (with_files || entry->fts_info == FTS_D))
+            ignore_result(lchown(entry->fts_path, to, to));
+    if (walk)
+        fts_close(walk);
+}
+
+static int demote(struct system *system, struct cursor *payload, struct error *error)
+{
+    const uid_t user = cursor_u32(payload);
+    char path[64];
+    struct stat facts;
+
+    adopt("/opt/venv", IMAGE_USER, user, false);
+    adopt("/home/user", IMAGE_USER, user, true);
+    for (size_t i = 0; i < VOLUMES_MAX; i++)
+        if (fstat(system->volumes[i], &facts) == 0 && facts.st_uid != user &&
+            TEXT_FORMAT(path, "/proc/self/fd/%d/.", system->volumes[i]))
+            adopt(path, facts.st_uid, user, true);
+    for (int capability = 0; prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0;)
+        capability++;
+    if (errno != EINVAL || prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0) < 0 ||
+        setgroups(0, NULL) < 0 || setresgid(user, user, user) < 0 || setresuid(user, user, user) < 0 ||
+        syscall(SYS_capset, &(struct __user_cap_header_struct){_LINUX_CAPABILITY_VERSION_3, 0},
+                (struct __user_cap_data_struct[2]){0}) < 0 ||
+        prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
+        return FAIL_ERRNO(error, "cannot give up privileges");
+    return 0;
+}
+
+int system_handle(struct system *system, const struct frame *frame, struct error *error)
+{
+    static int (*const handlers[])(struct system *, struct cursor *, struct error *) = {
+        [FRAME_PREPARE] = prepare,      [FRAME_FILE] = write_file,      [FRAME_CLOCK] = set_clock,
+        [FRAME_SEED] = seed_randomness, [FRAME_NETWORK] = join_network, [FRAME_TERMS] = take_terms,
+        [FRAME_VOLUME] = attach_volume, [FRAME_MOUNT] = attach_mount,   [FRAME_FREEZE] = freeze,
+        [FRAME_DEMOTE] = demote,
+    };
+    struct cursor payload = cursor_over(frame->payload);
+
+    if (frame->kind >= ARRAY_SIZE(handlers) || !handlers[frame->kind])
+        return FAIL(error, -EBADMSG, "the keeper's frame of kind %u is not known", frame->kind);
+    return handlers[frame->kind](system, &payload, error);
+}
+
+void system_seal_mounts(struct system *system)
+{
+    for (size_t i = 0; i < MOUNTS_MAX; i++)
+        fd_close(&system->mounts[i]);
+}
+
+void system_sync_volumes(const struct system *system)
+{
+    for (size_t i = 0; i < VOLUMES_MAX; i++)
+        if (system->volumes[i] >= 0)
+            syncfs(system->volumes[i]);
+}
+
+static bool is_full(const struct statvfs *facts)
+{
+    return (uint64_t)facts->f_bavail * facts->f_frsize < NEARLY_FULL || facts->f_favail == 0;
+}
+
+bool system_disk_is_full(const struct system *system)
+{
+    struct statvfs facts;
+
+    for (size_t i = 0; i < VOLUMES_MAX; i++)
+        if (fstatvfs(system->volumes[i], &facts) == 0 && is_full(&facts))
+            return true;
+    return statvfs("/", &facts) == 0 && is_full(&facts);
+}

@@ -1,0 +1,206 @@
+#include "microvm/agent/transfer.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/files/pack.h"
+#include "lib/files/path.h"
+#include "lib/files/unpack.h"
+
+#define PIECE_SIZE (64 * KIB)
+#define CHOICE_MAX (64 * MIB)
+
+struct transfer {
+    const char *path;
+    int mount; /* for `fill` */
+};
+
+static int pour(int from, int to)
+{
+    char piece[PIECE_SIZE];
+    int status = 0;
+
+    for (ssize_t got; status == 0 && (got = read(from, piece, sizeof(piece))) != 0;)
+        status = got < 0 ? errno_code() : fd_write_all(to, (struct slice){piece, (size_t)got});
+    return status;
+}
+
+static int read_file(const struct transfer *transfer, struct error *error)
+{
+    CLEANUP(fd_close) int file = open(transfer->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct stat facts;
+
+    if (file < 0 || fstat(file, &facts) < 0)
+        return FAIL_ERRNO(error, "cannot read %s", transfer->path);
+    if (!S_ISREG(facts.st_mode))
+        return FAIL(error, -EISDIR, "%s is not a file; a directory needs format=tar", transfer->path);
+
+    const int status = pour(file, STDOUT_FILENO);
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot read %s", transfer->path) : 0;
+}
+
+/* A file that is there keeps its mode, and its contents until the new ones are whole. A SIGTERM before their end says that they are not. */
+static int write_file(const struct transfer *transfer, struct error *error)
+{
+    CLEANUP(unpacker_free) struct unpacker place = UNPACKER_NONE;
+    struct stat facts = {.st_mode = 0644};
+    sigset_t pending;
+
+    sigemptyset(&pending);
+    sigaddset(&pending, SIGTERM);
+    sigprocmask(SIG_BLOCK, &pending, NULL);
+    if (unpack_onto(&place, transfer->path, error) < 0)
+        return -EACCES;
+    if (!place.top[0])
+        return FAIL(error, -EISDIR, "%s is a directory", transfer->path);
+    stat(transfer->path, &facts);
+    place.parent = fd_duplicate(place.directory);
+    place.file = path_open(place.parent, slice_of(place.draft), O_WRONLY | O_CREAT | O_EXCL, 0600);
+
+    int status = place.file < 0 ? place.file : pour(STDIN_FILENO, place.file);
+    if (status == 0 && sigpending(&pending) == 0 && sigismember(&pending, SIGTERM))
+        status = -ECANCELED;
+    if (status == 0 && (fchmod(place.file, facts.st_mode & 0777) < 0 ||
+                        renameat(place.parent, place.draft, place.parent, place.top) < 0))
+        status = errno_code();
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot write %s", transfer->path) : 0;
+}
+
+static int pack(const struct transfer *transfer, struct error *error)
+{
+    CLEANUP(packer_free) struct packer packer = PACKER_TO(STDOUT_FILENO);
+    const int status = walk_tree(transfer->path, pack_file, &packer, error);
+
+    return status < 0 ? status : pack_finish(&packer, error);
+}
+
+static int choose(const struct transfer *transfer, struct error *error)
+{
+    CLEANUP(packer_free) struct packer packer = PACKER_TO(STDOUT_FILENO);
+    CLEANUP(buffer_free) struct buffer paths = BUFFER_UP_TO(CHOICE_MAX);
+    CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, transfer->path);
+    int status = directory < 0 ? directory : fd_read_all(STDIN_FILENO, &paths);
+
+    if (status < 0)
+        return FAIL_CAUSE(error, status, "cannot read %s", transfer->path);
+    status = walk_chosen(directory, buffer_slice(&paths), pack_file, &packer, error);
+    return status < 0 ? status : pack_finish(&packer, error);
+}
+
+static uint64_t nanoseconds(struct timespec time)
+{
+    return (uint64_t)MAX(time.tv_sec, 0) * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+static int list_file(void *context, const struct found_file *file, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer line = BUFFER_UP_TO(64 * KIB);
+    const mode_t mode = file->facts.st_mode;
+    char hex[2 * PATH_MAX];
+
+    (void)context;
+    buffer_add_text(&line, "{\"path\":");
+    buffer_add_json_string(&line, slice_of(file->path));
+    if (!utf8_is_valid(slice_of(file->path))) {
+        text_to_hex(hex, slice_of(file->path));
+        buffer_format(&line, ",\"path_hex\":\"%s\"", hex);
+    }
+    buffer_format(&line,
+                  ",\"type\":\"%s\",\"mode\":%u,\"size\":%" PRIu64 ",\"modified_ns\":%" PRIu64
+                  ",\"changed_ns\":%" PRIu64 "}\n",
+                  S_ISREG(mode) ? "file" : S_ISDIR(mode) ? "directory" : S_ISLNK(mode) ? "symlink" : "other",
+                  mode & 0777, (uint64_t)file->facts.st_size, nanoseconds(file->facts.st_mtim),
+                  nanoseconds(file->facts.st_ctim));
+    return fwrite(line.storage, buffer_size(&line), 1, stdout) == 1 ? 0 : FAIL_ERRNO(error, "cannot list");
+}
+
+static int list(const struct transfer *transfer, struct error *error)
+{
+    const int status = walk_tree(transfer->path, list_file, NULL, error);
+    return fflush(stdout) != 0 ? FAIL_ERRNO(error, "cannot list") : status;
+}
+
+static int unpack_input(struct unpacker *unpacker, struct error *error)
+{
+    char piece[PIECE_SIZE];
+    int status = 0;
+
+    for (ssize_t got; status == 0 && (got = read(STDIN_FILENO, piece, sizeof(piece))) > 0;)
+        status = unpack_feed(unpacker, (struct slice){piece, (size_t)got}, error);
+    return status < 0 ? status : unpack_finish(unpacker, error);
+}
+
+static int unpack(const struct transfer *transfer, struct error *error)
+{
+    CLEANUP(unpacker_free) struct unpacker unpacker = UNPACKER_NONE;
+    const int directory = directory_make(AT_FDCWD, transfer->path, 0755);
+
+    if (directory < 0)
+        return FAIL_CAUSE(error, directory, "cannot write to %s", transfer->path);
+    unpack_into(&unpacker, directory);
+    return unpack_input(&unpacker, error);
+}
+
+static int place(const struct transfer *transfer, struct error *error)
+{
+    CLEANUP(unpacker_free) struct unpacker unpacker = UNPACKER_NONE;
+    const int status = unpack_onto(&unpacker, transfer->path, error);
+
+    return status < 0 ? status : unpack_input(&unpacker, error);
+}
+
+static int fill(const struct transfer *transfer, struct error *error)
+{
+    CLEANUP(unpacker_free) struct unpacker unpacker = UNPACKER_NONE;
+    
+    if (transfer->mount < 0)
+        return FAIL(error, -EROFS, "a read-only mount can be filled only before the first command");
+    unpack_into(&unpacker, transfer->mount);
+    return unpack_input(&unpacker, error);
+}
+
+/* While it is root, since the user could not make /workspace, say. No link is followed. */
+static void make_way(struct slice path, const struct account *user)
+{
+    CLEANUP(fd_close) int root = directory_open(AT_FDCWD, "/");
+
+    slice_strip_suffix(&path, "/");
+    if (slice_strip_prefix(&path, "/"))
+        fd_close(&(int){path_make(root, path, user->uid, user->gid)});
+}
+
+int transfer_run(const struct system *system, const struct account *user, char **arguments)
+{
+    static const struct {
+        const char *name;
+        int (*run)(const struct transfer *transfer, struct error *error);
+    } kinds[] = {
+        {"read", read_file}, {"write", write_file}, {"pack", pack},   {"choose", choose},
+        {"list", list},      {"unpack", unpack},    {"place", place}, {"fill", fill},
+    };
+    const char *path = arguments[1] ? arguments[1] : "";
+    const struct transfer transfer = {path, system->mounts[(unsigned)(path[0] - '0') % MOUNTS_MAX]};
+    struct error error = {"there is no such transfer"};
+    int status = -EINVAL;
+
+    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+        if (strcmp(arguments[0], kinds[i].name) != 0)
+            continue;
+        if (kinds[i].run == unpack)
+            make_way(slice_of(transfer.path), user);
+        else if (kinds[i].run == place || kinds[i].run == write_file)
+            make_way(path_parent(slice_of(transfer.path)), user);
+        if (kinds[i].run == fill) /* whoever is to read it */
+            ignore_result(fchown(transfer.mount, user->uid, user->gid));
+        status = account_become(user, &error) < 0 ? -EPERM : kinds[i].run(&transfer, &error);
+    }
+    if (status == 0)
+        return EXIT_SUCCESS;
+    fputs(error.text, stderr);
+    return status == -ENOENT ? TRANSFER_ABSENT : status == -ENOSPC ? TRANSFER_NO_ROOM : TRANSFER_REFUSED;
+}

@@ -1,0 +1,22 @@
+/*
+ * All the processes that come of one command, however they detach themselves. In a VM a tree is a
+ * control group. Under bubblewrap there are none to be had, so its members are known by a resource
+ * limit that Linux hands down and does not use.
+ */
+#pragma once
+
+#include "microvm/agent/frame.h"
+
+#define TREE_MOUNT "/sys/fs/cgroup"
+
+/* In the command's own process. */
+MUST_CHECK int tree_enter(bool has_groups, uint32_t number, struct error *error);
+void tree_kill(bool has_groups, uint32_t number);
+
+/* The rest is for control groups. Together they get the memory that the agent does not need. */
+MUST_CHECK int trees_prepare(struct error *error);
+MUST_CHECK int trees_limit(uint32_t pids, struct error *error);
+MUST_CHECK int trees_freeze(bool frozen, struct error *error);
+enum trouble tree_find_trouble(uint32_t number);
+/* Removes the empty ones. */
+void trees_tidy(void);

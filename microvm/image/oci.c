@@ -1,0 +1,133 @@
+#include "microvm/image/oci.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "lib/base/digest.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/files/path.h"
+#include "microvm/image/extract.h"
+
+#define BLOBS "blobs/sha256/"
+
+enum {
+    INDEX_DEPTH_MAX = 4,
+    LAYERS_MAX = 256,
+};
+
+/* A blob is checked against its name. */
+static int open_member(int directory, const char *path, struct error *error)
+{
+    CLEANUP(fd_close) int file = path_open_in_root(directory, path);
+    CLEANUP(file_unmap) struct slice contents = {0};
+    struct slice wanted = slice_of(path);
+
+    if (file < 0 || file_map(file, &contents) < 0)
+        return FAIL(error, -EINVAL, "the archive lacks %.200s", path);
+
+    const struct digest digest = digest_of(contents);
+    if (slice_strip_prefix(&wanted, BLOBS) && !slice_is(wanted, digest_format(&digest).text))
+        return FAIL(error, -EINVAL, "%.200s does not match its digest", path);
+    return fd_take(&file);
+}
+
+static json_t *load(int directory, const char *path, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(16 * MIB);
+    CLEANUP(fd_close) int file = open_member(directory, path, error);
+    json_t *value = file >= 0 && fd_read_all(file, &text) == 0 ? json_parse(buffer_slice(&text), NULL) : NULL;
+
+    if (!value && file >= 0)
+        error_format(error, "%.200s is not JSON", path);
+    return value;
+}
+
+static json_t *path_of(const json_t *descriptor)
+{
+    struct slice digest = slice_of(json_text(descriptor, "digest"));
+
+    slice_strip_prefix(&digest, "sha256:");
+    return json_sprintf(BLOBS "%.*s", SLICE_ARGS(digest));
+}
+
+static bool suits(const json_t *platform)
+{
+    return !platform || (strcmp(json_text(platform, "architecture"), "amd64") == 0 && strcmp(json_text(platform, "os"), "linux") == 0);
+}
+
+static int choose(const json_t *index, const json_t **chosen, struct error *error)
+{
+    const json_t *each;
+    size_t i;
+
+    *chosen = NULL;
+    json_array_foreach(json_object_get(index, "manifests"), i, each) {
+        if (!suits(json_object_get(each, "platform")))
+            continue;
+        if (*chosen && strcmp(json_text(*chosen, "digest"), json_text(each, "digest")) != 0)
+            return FAIL(error, -EINVAL, "the archive has several images; save just one");
+        *chosen = each;
+    }
+    return *chosen ? 0 : FAIL(error, -EINVAL, "the archive has no image for linux/amd64");
+}
+
+/* In the form that `docker save` has: {"Config": PATH, "Layers": [PATH]}. */
+static json_t *read_layout(int directory, struct error *error)
+{
+    CLEANUP(json_release) json_t *document = load(directory, "index.json", error);
+    const json_t *chosen, *layer;
+    size_t i;
+
+    for (int depth = 0; json_object_get(document, "manifests") && depth < INDEX_DEPTH_MAX; depth++) {
+        CLEANUP(json_release) json_t *path = choose(document, &chosen, error) < 0 ? NULL : path_of(chosen);
+        json_decref(document);
+        document = path ? load(directory, json_string_value(path), error) : NULL;
+    }
+
+    json_t *parts = document ? json_pack("{so s[]}", "Config", path_of(json_object_get(document, "config")), "Layers") : NULL;
+    json_array_foreach(json_object_get(document, "layers"), i, layer)
+        json_array_append_new(json_object_get(parts, "Layers"), path_of(layer));
+    return parts;
+}
+
+static json_t *read_docker_list(int directory, struct error *error)
+{
+    CLEANUP(json_release) json_t *list = load(directory, "manifest.json", error);
+
+    if (list && json_array_size(list) != 1)
+        error_format(error, "the archive has several images; save just one");
+    return json_array_size(list) == 1 ? json_incref(json_array_get(list, 0)) : NULL;
+}
+
+static bool has(int directory, const char *name)
+{
+    return faccessat(directory, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+bool oci_is_layout(int directory)
+{
+    return has(directory, "oci-layout") || (has(directory, "manifest.json") && !has(directory, "etc") && !has(directory, "bin"));
+}
+
+int oci_unpack(int directory, const char *tree, json_t **settings, struct error *error)
+{
+    CLEANUP(json_release) json_t *parts = (has(directory, "oci-layout") ? read_layout : read_docker_list)(directory, error);
+    CLEANUP(json_release) json_t *config = parts ? load(directory, json_text(parts, "Config"), error) : NULL;
+    const json_t *layers = json_object_get(parts, "Layers"), *layer;
+    size_t i;
+
+    if (!config)
+        return -EINVAL;
+    if (!suits(config))
+        return FAIL(error, -EINVAL, "the image is for %.20s/%.20s, and guests are linux/amd64", json_text(config, "os"), json_text(config, "architecture"));
+    if (json_array_size(layers) == 0 || json_array_size(layers) > LAYERS_MAX)
+        return FAIL(error, -EINVAL, "an image has from 1 to %d layers", LAYERS_MAX);
+    json_array_foreach(layers, i, layer) {
+        CLEANUP(fd_close) int file = open_member(directory, json_is_string(layer) ? json_string_value(layer) : "", error);
+        if (file < 0 || extract_archive(file, tree, true, error) < 0)
+            return FAIL_CONTEXT(error, -EINVAL, "layer %zu", i + 1);
+    }
+    *settings = json_incref(json_object_get(config, "config"));
+    return 0;
+}

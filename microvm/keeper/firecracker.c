@@ -1,0 +1,242 @@
+/*
+ * Firecracker, under its jailer. It opens files and the tap by name, so the files are linked into
+ * the jail, and it runs in the yard's network namespace. Its agent calls over a vsock.
+ */
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/if_tun.h>
+#include <net/if.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/process.h"
+#include "lib/base/text.h"
+#include "lib/ipc/yard.h"
+#include "lib/net/socket.h"
+#include "microvm/agent/frame.h"
+#include "microvm/keeper/rest.h"
+#include "microvm/keeper/vmm.h"
+
+#define JAILS "jail" /* in the sandbox's directory */
+/* In the jail. A snapshot holds the names of the drives and the vsock. */
+#define API_SOCKET "api.sock"
+#define VSOCK "agent.sock"
+#define SAVED_STATE "saved-state"
+#define SAVED_MEMORY "saved-memory"
+#define KERNEL_LINE "console=ttyS0 quiet panic=-1 reboot=k pci=off cryptomgr.notests -- " AGENT_UNDER_FIRECRACKER
+
+enum {
+    API_TRIES = 5000,
+    API_PAUSE_US = 2000,
+    GUEST_CID = 3,
+};
+
+/* It has to outlast this descriptor, since a tap has one owner at a time. */
+static int take_link(struct machine *machine, struct error *error)
+{
+    struct ifreq facts = {0};
+    const int yard = ioctl(machine->link, TUNGETDEVNETNS);
+
+    if (yard < 0 || ioctl(machine->link, TUNGETIFF, &facts) < 0 ||
+        ioctl(machine->link, TUNSETOWNER, (unsigned long)machine->uid) < 0 ||
+        ioctl(machine->link, TUNSETPERSIST, 1UL) < 0)
+        return FAIL_ERRNO(error, "cannot hand the tap over");
+    TEXT_COPY(machine->tap, SLICE_OF_FIELD(facts.ifr_name));
+    fd_close(&machine->link);
+    machine->link = yard;
+    return 0;
+}
+
+/* One that is in memory, or on another file system, is copied, which will not do for a disk. */
+static int add_file(const struct machine *machine, int jail, const char *name, int file, bool is_written)
+{
+    char path[32];
+
+    if (file < 0)
+        return 0;
+    TEXT_FORMAT(path, "/proc/self/fd/%d", file);
+    if (linkat(AT_FDCWD, path, jail, name, AT_SYMLINK_FOLLOW) == 0)
+        return is_written ? fchown(file, machine->uid, (gid_t)-1) : 0;
+
+    CLEANUP(fd_close) int copy = is_written ? -1 : openat(jail, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    return copy < 0 ? -1 : fd_copy(file, copy);
+}
+
+static int make_output(const struct machine *machine, int jail, const char *name)
+{
+    CLEANUP(fd_close) int file = openat(jail, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return fchown(file, machine->uid, machine->uid) < 0 ? -1 : fd_take(&file);
+}
+
+static int furnish(const struct machine *machine, int jail, struct running_machine *running, struct error *error)
+{
+    const bool boots = machine->state < 0;
+    char name[32];
+    bool is_ready = add_file(machine, jail, "kernel", boots ? machine->kernel : -1, false) == 0 &&
+                    add_file(machine, jail, "initramfs", boots ? machine->initramfs : -1, false) == 0 &&
+                    add_file(machine, jail, AGENT_IMAGE_SERIAL, machine->image, false) == 0 &&
+                    add_file(machine, jail, AGENT_DISK_SERIAL, machine->disk, true) == 0 &&
+                    add_file(machine, jail, "state", machine->state, false) == 0 &&
+                    add_file(machine, jail, "memory", boots ? -1 : machine->memory, false) == 0;
+
+    for (unsigned i = 0; is_ready && i < machine->plan->volume_count; i++)
+        is_ready = TEXT_FORMAT(name, AGENT_VOLUME_SERIAL "%u", i) &&
+                   add_file(machine, jail, name, machine->volumes[i], true) == 0;
+    TEXT_FORMAT(name, VSOCK "_%d", AGENT_VSOCK_PORT);
+    if (!is_ready || (running->saved_state = make_output(machine, jail, SAVED_STATE)) < 0 ||
+        (running->saved_memory = make_output(machine, jail, SAVED_MEMORY)) < 0 ||
+        (running->listener = socket_listen_at(jail, name, SOCK_STREAM | SOCK_NONBLOCK, 0600)) < 0 ||
+        fchownat(jail, name, machine->uid, machine->uid, AT_SYMLINK_NOFOLLOW) < 0)
+        return FAIL_ERRNO(error, "cannot furnish Firecracker's jail");
+    return 0;
+}
+
+static int enter_yard(const void *context, struct error *error)
+{
+    return setns(3, CLONE_NEWNET) < 0 || close(3) < 0 ? FAIL_ERRNO(error, "cannot enter the yard")
+                                                      : machine_enter_cgroups(context, error);
+}
+
+static int spawn(const struct machine *machine, const char *program, struct running_machine *running,
+                 struct error *error)
+{
+    char jailer[PATH_MAX], user[16], base[PATH_MAX];
+    int console[2];
+
+    if (file_find_program("jailer", jailer, sizeof(jailer)) < 0)
+        return FAIL(error, -ENOENT, "Firecracker's jailer is not on the PATH");
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, console) < 0)
+        return FAIL_ERRNO(error, "cannot make the VM's console");
+    TEXT_FORMAT(user, "%u", machine->uid);
+    TEXT_FORMAT(base, "%s/" JAILS, machine->home);
+
+    const struct launch launch = {
+        .arguments = (const char *const[]){jailer, "--id", machine->id, "--exec-file", program, "--uid", user,
+                                           "--gid", user, "--chroot-base-dir", base, "--", "--api-sock", API_SOCKET, NULL},
+        .environment = (const char *const[]){NULL},
+        .descriptors = (const int[]){-1, console[1], console[1], machine->link},
+        .descriptor_count = 4,
+        .prepare = enter_yard,
+        .context = machine,
+    };
+    running->pid = process_start(&launch, error);
+    running->console = console[0];
+    fd_close(&console[1]);
+    return MIN(running->pid, 0);
+}
+
+static bool has_ended(const struct running_machine *running)
+{
+    return poll(&(struct pollfd){running->console, POLLRDHUP, 0}, 1, 0) > 0;
+}
+
+static int reach_api(int jail, struct running_machine *running, struct error *error)
+{
+    for (int tries = 0; (running->monitor = socket_connect_at(jail, API_SOCKET, SOCK_STREAM)) < 0; tries++) {
+        if (tries == API_TRIES || has_ended(running))
+            return FAIL(error, -EIO, "Firecracker did not start");
+        usleep(API_PAUSE_US);
+    }
+    return 0;
+}
+
+static int add_drive(int api, const char *name, bool is_read_only, bool is_flushed, struct error *error)
+{
+    char path[32];
+
+    TEXT_FORMAT(path, "/drives/%s", name);
+    return rest_call(api, "PUT", path,
+                     json_pack("{ss ss sb sb ss}", "drive_id", name, "path_on_host", name, "is_root_device", false,
+                               "is_read_only", is_read_only, "cache_type", is_flushed ? "Writeback" : "Unsafe"),
+                     error);
+}
+
+/* The agent knows the drives by this order. */
+static int boot(const struct machine *machine, int api, struct error *error)
+{
+    const uint8_t mac[] = {YARD_GUEST_MAC(machine->address)};
+    char text[32];
+
+    if (rest_call(api, "PUT", "/machine-config",
+                  json_pack("{si sI}", "vcpu_count", (int)machine_cpus(machine), "mem_size_mib",
+                            (json_int_t)(machine->plan->memory / MIB)), error) < 0 ||
+        rest_call(api, "PUT", "/boot-source",
+                  json_pack("{ss ss ss}", "kernel_image_path", "kernel", "initrd_path", "initramfs", "boot_args", KERNEL_LINE),
+                  error) < 0 ||
+        add_drive(api, AGENT_IMAGE_SERIAL, true, false, error) < 0 ||
+        add_drive(api, AGENT_DISK_SERIAL, false, false, error) < 0)
+        return -EIO;
+    for (unsigned i = 0; i < machine->plan->volume_count; i++)
+        if (TEXT_FORMAT(text, AGENT_VOLUME_SERIAL "%u", i) && add_drive(api, text, false, true, error) < 0)
+            return -EIO;
+    TEXT_FORMAT(text, "%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2], mac[3], mac[4], mac[5]);
+    if (rest_call(api, "PUT", "/network-interfaces/yard",
+                  json_pack("{ss ss ss}", "iface_id", "yard", "host_dev_name", machine->tap, "guest_mac", text), error) < 0 ||
+        rest_call(api, "PUT", "/vsock", json_pack("{si ss}", "guest_cid", GUEST_CID, "uds_path", VSOCK), error) < 0)
+        return -EIO;
+    return rest_call(api, "PUT", "/actions", json_pack("{ss}", "action_type", "InstanceStart"), error);
+}
+
+static int load(const struct machine *machine, int api, struct error *error)
+{
+    return rest_call(api, "PUT", "/snapshot/load",
+                     json_pack("{ss s{ss ss} s[{ss ss}] sb}", "snapshot_path", "state", "mem_backend", "backend_type",
+                               "File", "backend_path", "memory", "network_overrides", "iface_id", "yard",
+                               "host_dev_name", machine->tap, "resume_vm", true),
+                     error);
+}
+
+static int await_agent(struct running_machine *running, struct error *error)
+{
+    struct pollfd waits[] = {{running->listener, POLLIN, 0}, {running->console, POLLRDHUP, 0}};
+
+    poll(waits, ARRAY_SIZE(waits), VM_BOOT_WAIT_MS);
+    running->agent = accept4(running->listener, NULL, NULL, SOCK_CLOEXEC);
+    return running->agent < 0 ? FAIL(error, -EIO, "the guest's agent did not call") : 0;
+}
+
+static int start(const struct machine *machine, struct running_machine *running, struct error *error)
+{
+    char found[PATH_MAX], program[PATH_MAX], path[PATH_MAX];
+
+    if (file_find_program(firecracker_vmm.program, found, sizeof(found)) < 0 || !realpath(found, program))
+        return FAIL(error, -ENOENT, "firecracker is not on the PATH");
+    TEXT_FORMAT(path, JAILS "%s/%s/root", strrchr(program, '/'), machine->id);
+    ignore_result(directory_remove(KEEPER_FD_HOME, JAILS));
+
+    CLEANUP(fd_close) int jail = directory_make(KEEPER_FD_HOME, path, 0700);
+    if (furnish(machine, jail, running, error) < 0 || spawn(machine, program, running, error) < 0 ||
+        reach_api(jail, running, error) < 0 || (machine->state < 0 ? boot : load)(machine, running->monitor, error) < 0)
+        return -EIO;
+    return await_agent(running, error);
+}
+
+static int set_paused(struct running_machine *running, bool paused, struct error *error)
+{
+    if (rest_call(running->monitor, "PATCH", "/vm", json_pack("{ss}", "state", paused ? "Paused" : "Resumed"), error) < 0)
+        return -EIO;
+    return paused || running->agent >= 0 ? 0 : await_agent(running, error);
+}
+
+/* Saving resets the vsock, so the agent calls again. */
+static int save(struct running_machine *running, int state, int memory, struct error *error)
+{
+    int status = rest_call(running->monitor, "PUT", "/snapshot/create",
+                           json_pack("{ss ss ss}", "snapshot_type", "Full", "snapshot_path", SAVED_STATE,
+                                     "mem_file_path", SAVED_MEMORY),
+                           error);
+
+    shutdown(running->agent, SHUT_RDWR);
+    fd_close(&running->agent);
+    if (status == 0 && ((status = fd_copy(running->saved_state, state)) < 0 ||
+                        (status = fd_copy(running->saved_memory, memory)) < 0))
+        error_format_cause(error, status, "cannot copy the snapshot");
+    ignore_result(ftruncate(running->saved_memory, 0));
+    return status;
+}
+
+const struct vmm firecracker_vmm = {"firecracker", false, take_link, start, set_paused, save};

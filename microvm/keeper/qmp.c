@@ -1,0 +1,111 @@
+#include "microvm/keeper/qmp.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+
+/* As fast as it can, and without telling the network of a move. */
+#define PARAMETERS "\"max-bandwidth\":100000000000,\"announce-rounds\":0"
+
+enum {
+    ANSWER_WAIT_MS = 30000,
+    MIGRATION_WAIT_MS = 600000,
+};
+
+/* Takes no more than the line, so nothing need be kept between calls. */
+static int read_line(int monitor, uint64_t deadline_ms, char *line, size_t size)
+{
+    for (size_t length = 0;;) {
+        const uint64_t now_ms = clock_now_ms();
+        if (now_ms >= deadline_ms ||
+            poll(&(struct pollfd){monitor, POLLIN, 0}, 1, (int)(deadline_ms - now_ms)) == 0)
+            return -ETIMEDOUT;
+
+        ssize_t got = recv(monitor, line + length, size - 1 - length, MSG_PEEK | MSG_DONTWAIT);
+        const char *end = memchr(line + length, '\n', (size_t)MAX(got, 0));
+        if (got > 0)
+            got = recv(monitor, line + length, (size_t)(end ? end + 1 - (line + length) : got), 0);
+        if (got <= 0)
+            return -EPIPE;
+        length += (size_t)got;
+        line[length] = '\0';
+        if (end || length == size - 1)
+            return 0;
+    }
+}
+
+static int send_command(int monitor, const char *command, const char *arguments, int descriptor)
+{
+    char text[512];
+    union {
+        struct cmsghdr header;
+        char space[CMSG_SPACE(sizeof(int))];
+    } rights = {.header = {CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS}};
+
+    TEXT_FORMAT(text, "{\"execute\":\"%s\",\"arguments\":{%s}}\n", command, arguments);
+    memcpy(CMSG_DATA(&rights.header), &descriptor, sizeof(descriptor));
+
+    const struct msghdr message = {
+        .msg_iov = &(struct iovec){text, strlen(text)},
+        .msg_iovlen = 1,
+        .msg_control = descriptor < 0 ? NULL : &rights,
+        .msg_controllen = descriptor < 0 ? 0 : sizeof(rights),
+    };
+    return sendmsg(monitor, &message, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 ? errno_code() : 0;
+}
+
+/* The end of a migration may be told before the answer to its command, or after. */
+static int await(int monitor, const char *command, bool awaits_migration, struct error *error)
+{
+    const uint64_t deadline_ms = clock_now_ms() + (awaits_migration ? MIGRATION_WAIT_MS : ANSWER_WAIT_MS);
+    char line[2 * KIB], shown[300];
+
+    for (bool awaits_answer = true; awaits_answer || awaits_migration;) {
+        const int status = read_line(monitor, deadline_ms, line, sizeof(line));
+        if (status < 0)
+            return FAIL_CAUSE(error, status, "QEMU did not answer '%s'", command);
+
+        const bool is_about_migration = strstr(line, "\"MIGRATION\"");
+        if (slice_starts_with(slice_of(line), "{\"error\"") ||
+            (is_about_migration && strstr(line, "\"failed\""))) {
+            text_copy_printable(shown, sizeof(shown), slice_trim(slice_of(line)));
+            return FAIL(error, -EIO, "QEMU failed at '%s': %s", command, shown);
+        }
+        awaits_answer &= !slice_starts_with(slice_of(line), "{\"return\"");
+        awaits_migration &= !(is_about_migration && strstr(line, "\"completed\""));
+    }
+    return 0;
+}
+
+static int execute(int monitor, const char *command, const char *arguments, int descriptor,
+                   bool awaits_migration, struct error *error)
+{
+    const int status = send_command(monitor, command, arguments, descriptor);
+
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot reach QEMU")
+                      : await(monitor, command, awaits_migration, error);
+}
+
+int qmp_execute(int monitor, const char *command, const char *arguments, int descriptor,
+                struct error *error)
+{
+    return execute(monitor, command, arguments, descriptor, false, error);
+}
+
+int qmp_migrate(int monitor, bool is_incoming, int file, bool without_memory, struct error *error)
+{
+    char capabilities[200];
+
+    TEXT_FORMAT(capabilities,
+                "\"capabilities\":[{\"capability\":\"events\",\"state\":true},"
+                "{\"capability\":\"x-ignore-shared\",\"state\":%s}]",
+                without_memory ? "true" : "false");
+    if (qmp_execute(monitor, "migrate-set-capabilities", capabilities, -1, error) < 0 ||
+        qmp_execute(monitor, "getfd", "\"fdname\":\"state\"", file, error) < 0 ||
+        qmp_execute(monitor, "migrate-set-parameters", PARAMETERS, -1, error) < 0)
+        return -EIO;
+    return execute(monitor, is_incoming ? "migrate-incoming" : "migrate", "\"uri\":\"fd:state\"", -1,
+                   true, error);
+}

@@ -1,0 +1,21 @@
+/*
+ * Writes a guest's tar archive out afresh, so that any program can unpack it safely. Paths are
+ * plain, each comes once, and each is below directories that came before it. A device, a pipe or a
+ * link that leads out is left out, with a note in its place. No I/O.
+ */
+#pragma once
+
+#include "lib/files/tar.h"
+
+/* Starts zeroed, but for `has_top`. */
+struct sieve {
+    struct tar_reader reader;
+    uint64_t entries;
+    char last[PATH_MAX];
+    bool last_is_directory;
+    bool has_top; /* all is below one named entry, and not in a directory that has no name */
+};
+
+/* With no `out` it only counts. Fails with -EBADMSG for what an honest agent never sends. */
+MUST_CHECK int sieve_feed(struct sieve *sieve, struct slice bytes, struct buffer *out);
+MUST_CHECK int sieve_finish(const struct sieve *sieve, struct buffer *out);

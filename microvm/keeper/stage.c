@@ -1,0 +1,113 @@
+#include "microvm/keeper/stage.h"
+
+#include <fcntl.h>
+#include <linux/loop.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/files/path.h"
+#include "microvm/agent/frame.h"
+
+#define STAGE_DISK "stage/disk"
+#define STAGE_IMAGE "stage/image"
+
+enum {
+    LOOP_TRIES = 100 /* others may take a free one first */
+};
+
+/* The device goes when it is unmounted. */
+static int open_loop(int file, bool is_read_only, char path[32])
+{
+    CLEANUP(fd_close) int control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
+    const struct loop_config config = {
+        (uint32_t)file, .info = {.lo_flags = LO_FLAGS_AUTOCLEAR | (is_read_only ? LO_FLAGS_READ_ONLY : 0)}};
+
+    for (int tries = 0, number; control >= 0 && tries < LOOP_TRIES && (number = ioctl(control, LOOP_CTL_GET_FREE)) >= 0; tries++) {
+        text_format(path, 32, "/dev/loop%d", number);
+
+        CLEANUP(fd_close) int device = open(path, O_RDWR | O_CLOEXEC);
+        if (device >= 0 && ioctl(device, LOOP_CONFIGURE, &config) == 0)
+            return fd_take(&device);
+    }
+    return errno_code();
+}
+
+/* The host made each of these file systems, and no VM has had it. */
+static int mount_file(int file, const char *place, unsigned long flags, const char *options, struct error *error)
+{
+    char path[32];
+    CLEANUP(fd_close) int device = open_loop(file, flags & MS_RDONLY, path);
+    CLEANUP(fd_close) int directory = directory_make(AT_FDCWD, place, 0755);
+
+    if (device < 0)
+        return FAIL_CAUSE(error, device, "process isolation needs a loop device");
+    return mount(path, place, "ext4", flags | MS_NOSUID | MS_NODEV | MS_NOATIME, options) < 0
+               ? FAIL_ERRNO(error, "cannot mount %s", place)
+               : 0;
+}
+
+static int mount_root(const struct machine *machine, struct error *error)
+{
+    if (machine->image < 0)
+        return mount_file(machine->disk, STAGE_ROOT, 0, "noinit_itable,nobarrier", error);
+    if (mount_file(machine->disk, STAGE_DISK, 0, "noinit_itable,nobarrier", error) < 0 ||
+        mount_file(machine->image, STAGE_IMAGE, MS_RDONLY, NULL, error) < 0)
+        return -EIO;
+    return mkdir(STAGE_DISK "/upper", 0755) < 0 || mkdir(STAGE_DISK "/work", 0755) < 0 || mkdir(STAGE_ROOT, 0755) < 0 ||
+                   mount("root", STAGE_ROOT, "overlay", MS_NOSUID | MS_NODEV | MS_NOATIME,
+                         "lowerdir=" STAGE_IMAGE ",upperdir=" STAGE_DISK "/upper,workdir=" STAGE_DISK "/work,redirect_dir=on") < 0
+               ? FAIL_ERRNO(error, "cannot mount the image")
+               : 0;
+}
+
+/* No link is followed, since an image may be anybody's. An owner of 0 is root. */
+static int make_place(int root, const char *path, uid_t owner, mode_t mode, struct error *error)
+{
+    CLEANUP(fd_close) int place = path_make(root, slice_of(path), (uid_t)-1, 0);
+
+    return place < 0 || fchown(place, owner, owner) < 0 || fchmod(place, mode) < 0
+               ? FAIL_ERRNO(error, "cannot make /%s in the sandbox", path)
+               : 0;
+}
+
+static int make_way(int root, const char *path, uid_t owner, struct error *error)
+{
+    CLEANUP(fd_close) int place = path_make(root, slice_skip(slice_of(path), 1), owner, owner);
+    return place < 0 ? FAIL_CAUSE(error, place, "cannot make %s in the sandbox", path) : 0;
+}
+
+static int furnish(const struct machine *machine, struct error *error)
+{
+    CLEANUP(fd_close) int root = directory_open(AT_FDCWD, STAGE_ROOT);
+    const struct plan *plan = machine->plan;
+    char path[64];
+
+    unlinkat(root, "lost+found", AT_REMOVEDIR);
+    if (make_place(root, "", machine->uid, 0755, error) < 0 || make_place(root, "tmp", 0, 01777, error) < 0 ||
+        make_place(root, "var/tmp", 0, 01777, error) < 0 || make_place(root, "etc/ssl", 0, 0755, error) < 0 ||
+        make_place(root, "proc", 0, 0555, error) < 0 || make_place(root, "dev", 0, 0755, error) < 0 ||
+        make_place(root, "home/user", machine->uid, 0755, error) < 0 ||
+        make_place(root, &AGENT_PRIVATE[1], 0, 0700, error) < 0)
+        return -EIO;
+    for (unsigned i = 0; i < plan->mount_count; i++)
+        if (!TEXT_FORMAT(path, "%s/%u", &AGENT_PRIVATE[1], i) || make_place(root, path, machine->uid, 0755, error) < 0 ||
+            make_way(root, plan->mounts[i], machine->uid, error) < 0)
+            return -EIO;
+    for (unsigned i = 0; i < plan->volume_count; i++)
+        if (!TEXT_FORMAT(path, STAGE_VOLUME "%u", i) || make_way(root, plan->volumes[i].path, machine->uid, error) < 0 ||
+            mount_file(machine->volumes[i], path, 0, "noinit_itable", error) < 0)
+            return -EIO;
+    return 0;
+}
+
+int stage_mount(const struct machine *machine, struct error *error)
+{
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 || chdir(machine->home) < 0)
+        return FAIL_ERRNO(error, "cannot make a mount namespace");
+    return mount_root(machine, error) < 0 ? -EIO : furnish(machine, error);
+}
