@@ -2,7 +2,7 @@
 
 import argparse
 
-from bench import control, inspection, packages, traffic
+from bench import control, inspection, launcher, packages, traffic
 from lab.gateway import Gateway
 from lab.paths import BUILD
 from lab.world import World
@@ -11,6 +11,7 @@ PARTS = {
     "traffic": traffic.run,
     "inspection": inspection.run,
     "packages": packages.run,
+    "launcher": launcher.run,
     "control": control.run,
 }
 

@@ -53,7 +53,8 @@ def install(lockfile: str, bundle: str) -> Callable[[Contender, int], None]:
 
 def filter_large_index(gateway: Gateway, registries: Registries) -> None:
     entry = {"build": "py311h0_0", "depends": ["python >=3.11,<3.12.0a0"] * 9, "license": "MIT"}
-    entries, size = [], 0
+    entries: list[str] = []
+    size = 0
     while size < INDEX_SIZE:
         name, version = f"package-{len(entries) // 20}", f"1.{len(entries) % 20}"
         facts = {"name": name, "version": version, "sha256": os.urandom(32).hex(), "size": 1}

@@ -71,7 +71,8 @@ static int send_upload(int fd, int file, struct buffer *text)
 static int send_request(int fd, const struct request *request)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(BODY_MAX);
-    CLEANUP(free_pointer) char *body = json_dumps(request->body, JSON_COMPACT | JSON_REAL_PRECISION(12));
+    CLEANUP(free_pointer)
+    char *body = json_dumps(request->body, JSON_COMPACT | JSON_REAL_PRECISION(12));
     struct websocket_token key = websocket_new_key();
     struct http_head head = {
         .method = slice_of(request->method),
@@ -204,7 +205,8 @@ int client_open(struct invocation *invocation, const struct request *request,
 {
     int status = try_once(invocation, request, response, error);
 
-    for (unsigned tries = 1; status == -ECONNRESET && !request->upload && !request->once && tries < TRIES_MAX;
+    for (unsigned tries = 1;
+         status == -ECONNRESET && !request->upload && !request->once && tries < TRIES_MAX;
          tries++) {
         usleep(RETRY_US);
         status = try_once(invocation, request, response, error);

@@ -33,21 +33,25 @@ static void catch_interruptions(void (*handler)(int))
     }
 }
 
-int launch_build_image(struct invocation *invocation, const char *name, json_t **manifest, struct error *error)
+int launch_build_image(struct invocation *invocation, const char *name, json_t **manifest,
+                       struct error *error)
 {
     CLEANUP(response_release) struct response response = RESPONSE_NONE;
     CLEANUP(json_release) json_t *request = json_object(), *event = NULL;
     int status = wishes_set(request, "name", slice_of(name), error);
 
     if (status == 0)
-        status = client_open(invocation, &(struct request){"POST", "/v1/images", .body = request}, &response, error);
-    while (status == 0 && (status = response_read_json(&response, &event, error)) == 0 && json_object_get(event, "output")) {
+        status = client_open(invocation, &(struct request){"POST", "/v1/images", .body = request},
+                             &response, error);
+    while (status == 0 && (status = response_read_json(&response, &event, error)) == 0 &&
+           json_object_get(event, "output")) {
         print_progress(json_text(event, "output"));
         json_release(&event);
     }
     print_progress("");
     if (status == 0 && !json_object_get(event, "image"))
-        return FAIL(error, -EIO, "cannot build the image: %s", json_text(json_object_get(event, "error"), "detail"));
+        return FAIL(error, -EIO, "cannot build the image: %s",
+                    json_text(json_object_get(event, "error"), "detail"));
     if (status == 0 && manifest)
         *manifest = json_incref(json_object_get(event, "image"));
     return status;
@@ -56,7 +60,9 @@ int launch_build_image(struct invocation *invocation, const char *name, json_t *
 int launch_ensure_image(struct invocation *invocation, struct error *error)
 {
     CLEANUP(response_release) struct response response = RESPONSE_NONE;
-    const int status = client_open(invocation, &(struct request){"GET", .target = "/v1/images/" IMAGE_DEFAULT}, &response, error);
+    const int status =
+        client_open(invocation, &(struct request){"GET", .target = "/v1/images/" IMAGE_DEFAULT},
+                    &response, error);
 
     if (strcmp(response.code, "image_unknown") != 0)
         return status;
@@ -72,16 +78,19 @@ static int check_source(const struct given *given, struct error *error)
     if (wishes_split_pair(given->option, given->value, &pair, error) < 0)
         return -EINVAL;
     if (given->option != OPTION_COPY_OUT && stat(pair.first, &facts) < 0)
-        return FAIL(error, -EINVAL, "--%s: cannot read %s: %s", option_name(given->option), pair.first, strerror(errno));
+        return FAIL(error, -EINVAL, "--%s: cannot read %s: %s", option_name(given->option),
+                    pair.first, strerror(errno));
     return given->option != OPTION_MOUNT || S_ISDIR(facts.st_mode)
                ? 0
                : FAIL(error, -EINVAL, "--mount takes a directory; for a file, use --copy-in");
 }
 
-int launch_prepare(struct launching *launching, const char *name_prefix, bool is_ephemeral, struct error *error)
+int launch_prepare(struct launching *launching, const char *name_prefix, bool is_ephemeral,
+                   struct error *error)
 {
     struct invocation *invocation = launching->invocation;
-    const char *workspace = option_value(invocation, OPTION_WORKSPACE), *workdir = option_value(invocation, OPTION_WORKDIR);
+    const char *workspace = option_value(invocation, OPTION_WORKSPACE),
+               *workdir = option_value(invocation, OPTION_WORKDIR);
     int status = wishes_read_sandbox(invocation, name_prefix, &launching->request, error);
 
     if (status == 0)
@@ -90,14 +99,18 @@ int launch_prepare(struct launching *launching, const char *name_prefix, bool is
         if ((TAKES(MOUNT) | TAKES(COPY_IN) | TAKES(COPY_OUT)) >> invocation->given[i].option & 1)
             status = check_source(&invocation->given[i], error);
     if (status == 0 && (workspace || workdir))
-        status = wishes_set(launching->request, "workdir", slice_of(workdir ? workdir : WORKSPACE_PLACE), error);
+        status = wishes_set(launching->request, "workdir",
+                            slice_of(workdir ? workdir : WORKSPACE_PLACE), error);
     if (status == 0)
-        status = secrets_gather(invocation, json_object_get(launching->request, "policy"), &launching->secrets, error);
+        status = secrets_gather(invocation, json_object_get(launching->request, "policy"),
+                                &launching->secrets, error);
     if (status == 0 && workspace)
         status = workspace_open(&launching->workspace, workspace, error);
     /* Its own value, so that two runs that ask for one name never share a sandbox. */
     if (status == 0 && is_ephemeral)
-        json_object_update_new(launching->request, json_pack("{ss sb}", "nonce", websocket_new_key().text, "ephemeral", true));
+        json_object_update_new(
+            launching->request,
+            json_pack("{ss sb}", "nonce", websocket_new_key().text, "ephemeral", true));
     return status;
 }
 
@@ -111,11 +124,14 @@ static int create(struct launching *launching, bool *is_new, struct error *error
     CLEANUP(free_pointer) struct policy *policy = NULL;
     int status = client_open(invocation, &request, &response, error);
 
-    if (strcmp(response.code, "image_unknown") == 0 && (!image[0] || strcmp(image, IMAGE_DEFAULT) == 0) &&
-        (status = site_compile(invocation, json_object_get(launching->request, "policy"), &policy, NULL, error)) == 0 &&
+    if (strcmp(response.code, "image_unknown") == 0 &&
+        (!image[0] || strcmp(image, IMAGE_DEFAULT) == 0) &&
+        (status = site_compile(invocation, json_object_get(launching->request, "policy"), &policy,
+                               NULL, error)) == 0 &&
         (status = launch_ensure_image(invocation, error)) == 0)
         status = client_open(invocation, &request, &response, error);
-    *is_new = response.status == 201 || json_object_get(launching->request, "nonce") || !option_value(invocation, OPTION_NAME);
+    *is_new = response.status == 201 || json_object_get(launching->request, "nonce") ||
+              !option_value(invocation, OPTION_NAME);
     return status < 0 ? status : response_read_json(&response, &launching->sandbox, error);
 }
 
@@ -127,12 +143,16 @@ static int furnish(struct launching *launching, struct error *error)
     int status = 0;
 
     if (launching->workspace.directory >= 0)
-        status = workspace_send(&launching->workspace, &(struct remote){invocation, id, json_text(launching->request, "workdir"), NULL}, error);
+        status = workspace_send(
+            &launching->workspace,
+            &(struct remote){invocation, id, json_text(launching->request, "workdir"), NULL},
+            error);
     for (size_t i = 0; status == 0 && i < invocation->given_count; i++) {
         const struct given *given = &invocation->given[i];
         if ((given->option == OPTION_MOUNT || given->option == OPTION_COPY_IN) &&
             (status = wishes_split_pair(given->option, given->value, &pair, error)) == 0)
-            status = transfer_in(pair.first, &(struct remote){invocation, id, pair.second, NULL}, true, error);
+            status = transfer_in(pair.first, &(struct remote){invocation, id, pair.second, NULL},
+                                 true, error);
     }
     return status;
 }
@@ -153,7 +173,8 @@ int launch_start(struct launching *launching, struct error *error)
         status = furnish(launching, error);
     catch_interruptions(SIG_DFL);
     if (interruption && !launching->sandbox && !option_value(invocation, OPTION_NAME))
-        ignore_result(client_remove(invocation, json_text(launching->request, "name"), false, &(struct error){""}));
+        ignore_result(client_remove(invocation, json_text(launching->request, "name"), false,
+                                    &(struct error){""}));
     if ((status < 0 || interruption) && is_new)
         launch_undo(launching);
     return interruption ? FAIL(error, -EINTR, "interrupted") : status;
@@ -163,7 +184,8 @@ void launch_undo(struct launching *launching)
 {
     struct error error;
 
-    if (launching->sandbox && client_remove(launching->invocation, json_text(launching->sandbox, "id"), false, &error) < 0)
+    if (launching->sandbox && client_remove(launching->invocation,
+                                            json_text(launching->sandbox, "id"), false, &error) < 0)
         log_line("cannot remove the sandbox: %s", error.text);
 }
 

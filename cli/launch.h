@@ -13,7 +13,8 @@ struct launching {
 #define LAUNCHING_FOR(invocation) ((struct launching){invocation, .workspace = WORKSPACE_NONE})
 
 /* Reads and checks all that needs no gateway. */
-MUST_CHECK int launch_prepare(struct launching *launching, const char *name_prefix, bool is_ephemeral, struct error *error);
+MUST_CHECK int launch_prepare(struct launching *launching, const char *name_prefix,
+                              bool is_ephemeral, struct error *error);
 
 /* Makes the sandbox, and gives it its secrets and files. A signal fails it with -EINTR. */
 MUST_CHECK int launch_start(struct launching *launching, struct error *error);
@@ -25,7 +26,7 @@ void launch_undo(struct launching *launching);
 void launch_release(struct launching *launching);
 
 /* Shows the builder's progress on stderr. `manifest` may be NULL. */
-MUST_CHECK int launch_build_image(struct invocation *invocation, const char *name, json_t **manifest,
-                                  struct error *error);
+MUST_CHECK int launch_build_image(struct invocation *invocation, const char *name,
+                                  json_t **manifest, struct error *error);
 /* For the default one. */
 MUST_CHECK int launch_ensure_image(struct invocation *invocation, struct error *error);

@@ -21,14 +21,20 @@ static const struct command {
     command_function *function;
     const char *summary;
 } commands[] = {
-    {"run", "-- COMMAND...", 1, REST_IS_COMMAND, TAKES_POLICY | TAKES_SANDBOX | TAKES(COPY_OUT) | TAKES(FAIL_ON_DENY),
-     command_run, "run one command in a fresh sandbox"},
-    {"create", "", 0, 0, TAKES_POLICY | TAKES_SANDBOX | TAKES(IDLE_PAUSE), command_create, "start a sandbox that stays"},
-    {"exec", "NAME -- COMMAND...", 2, REST_IS_COMMAND, TAKES_EXEC | TAKES(DETACH) | TAKES(FAIL_ON_DENY), command_exec, "run a command in it"},
-    {"output", "NAME [EXEC]", 1, 2, TAKES(FOLLOW), command_output, "print a command's output again; default: the latest"},
+    {"run", "-- COMMAND...", 1, REST_IS_COMMAND,
+     TAKES_POLICY | TAKES_SANDBOX | TAKES(COPY_OUT) | TAKES(FAIL_ON_DENY), command_run,
+     "run one command in a fresh sandbox"},
+    {"create", "", 0, 0, TAKES_POLICY | TAKES_SANDBOX | TAKES(IDLE_PAUSE), command_create,
+     "start a sandbox that stays"},
+    {"exec", "NAME -- COMMAND...", 2, REST_IS_COMMAND,
+     TAKES_EXEC | TAKES(DETACH) | TAKES(FAIL_ON_DENY), command_exec, "run a command in it"},
+    {"output", "NAME [EXEC]", 1, 2, TAKES(FOLLOW), command_output,
+     "print a command's output again; default: the latest"},
     {"cp", "FROM TO", 2, 2, TAKES(USER), command_cp, "copy files; one side is NAME:PATH"},
-    {"inspect", "NAME", 1, 1, 0, command_inspect, "show a sandbox, what it has used, and its commands"},
-    {"kill", "NAME [EXEC]", 1, 2, TAKES(SIGNAL), command_kill, "stop a sandbox, or one command with all that it started"},
+    {"inspect", "NAME", 1, 1, 0, command_inspect,
+     "show a sandbox, what it has used, and its commands"},
+    {"kill", "NAME [EXEC]", 1, 2, TAKES(SIGNAL), command_kill,
+     "stop a sandbox, or one command with all that it started"},
     {"extend", "NAME TIME", 2, 2, 0, command_extend, "let a sandbox last that long from now"},
     {"pause", "NAME", 1, 1, 0, command_pause, "freeze a sandbox"},
     {"resume", "NAME", 1, 1, 0, command_resume, "let it go on"},
@@ -78,17 +84,24 @@ static const struct command {
     {"cache verify", "", 0, 0, 0, command_cache_verify, "check every file, and remove the spoilt"},
     {"cache export", "FILE", 1, 1, 0, command_cache_export, "write the cache to an archive"},
     {"cache import", "FILE", 1, 1, 0, command_cache_import, "add an archive to the cache"},
-    {"image build", "[NAME]", 0, 1, TAKES(FROM) | TAKES(WITH) | TAKES(SETUP) | TAKES(POLICY) | TAKES_RULES | TAKES_SIZES, command_image_build, "make a guest image from Debian, or from another"},
-    {"image import", "NAME FILE", 2, 2, TAKES(USER) | TAKES(WORKDIR), command_image_import, "make one from a root file system's tar, or an OCI archive"},
+    {"image build", "[NAME]", 0, 1,
+     TAKES(FROM) | TAKES(WITH) | TAKES(SETUP) | TAKES(POLICY) | TAKES_RULES | TAKES_SIZES,
+     command_image_build, "make a guest image from Debian, or from another"},
+    {"image import", "NAME FILE", 2, 2, TAKES(USER) | TAKES(WORKDIR), command_image_import,
+     "make one from a root file system's tar, or an OCI archive"},
     {"image inspect", "NAME", 1, 1, 0, command_image_inspect, "show an image and its packages"},
     {"image rm", "NAME...", 1, ANY_NUMBER, 0, command_image_rm, "remove images"},
     {"image ls", "", 0, 0, 0, command_image_ls, "list the guest images"},
-    {"snapshot create", "NAME [SNAPSHOT]", 1, 2, 0, command_snapshot_create, "save a microVM, to start clones from"},
+    {"snapshot create", "NAME [SNAPSHOT]", 1, 2, 0, command_snapshot_create,
+     "save a microVM, to start clones from"},
     {"snapshot ls", "", 0, 0, 0, command_snapshot_ls, "list the snapshots"},
-    {"snapshot rm", "SNAPSHOT...", 1, ANY_NUMBER, TAKES(TENANT), command_snapshot_rm, "remove snapshots"},
-    {"volume create", "NAME", 1, 1, TAKES(TENANT) | TAKES(SIZE), command_volume_create, "make a volume of a chosen size"},
+    {"snapshot rm", "SNAPSHOT...", 1, ANY_NUMBER, TAKES(TENANT), command_snapshot_rm,
+     "remove snapshots"},
+    {"volume create", "NAME", 1, 1, TAKES(TENANT) | TAKES(SIZE), command_volume_create,
+     "make a volume of a chosen size"},
     {"volume ls", "", 0, 0, 0, command_volume_ls, "list the volumes"},
-    {"volume rm", "NAME...", 1, ANY_NUMBER, TAKES(TENANT), command_volume_rm, "remove volumes, and their data"},
+    {"volume rm", "NAME...", 1, ANY_NUMBER, TAKES(TENANT), command_volume_rm,
+     "remove volumes, and their data"},
     {"doctor", "", 0, 0, 0, command_doctor, "name what this host lacks, and the fix"},
     {"status", "", 0, 0, 0, command_status, "show the gateway and its processes"},
     {"version", "", 0, 0, 0, command_version, "print the version"},
@@ -195,7 +208,8 @@ static int run(const struct command *command, char **words, bool asked_for_help)
     CLEANUP(options_free) struct invocation invocation = {0};
     bool runs_command = command->most == REST_IS_COMMAND;
     struct error error;
-    int status = options_parse(words, command->flags, runs_command ? command->least : 0, &invocation, &error);
+    int status = options_parse(words, command->flags, runs_command ? command->least : 0,
+                               &invocation, &error);
 
     if (status == 0 && (asked_for_help || option_value(&invocation, OPTION_HELP)))
         print_help(command);

@@ -44,12 +44,15 @@ static const struct option_facts {
     [OPTION_FORCE] = {"force", NULL, "end the earlier CAs now, for running sandboxes too", false},
     [OPTION_IMAGE] = {"image", "NAME", "default: 'default', which is built on first use", false},
     [OPTION_SNAPSHOT] = {"snapshot", "NAME", "start as a clone of it", false},
-    [OPTION_ISOLATION] = {"isolation", "KIND", "microvm, or process, which shares the host's kernel", false},
+    [OPTION_ISOLATION] = {"isolation", "KIND",
+                          "microvm, or process, which shares the host's kernel", false},
     [OPTION_PIDS] = {"pids", "N", "processes and threads at once; default: 2048", false},
     [OPTION_TIMEOUT] = {"timeout", "TIME", "such as 90s or 2h", false},
-    [OPTION_IDLE_PAUSE] = {"idle-pause", "TIME", "pause after so long without a command, until the next", false},
+    [OPTION_IDLE_PAUSE] = {"idle-pause", "TIME",
+                           "pause after so long without a command, until the next", false},
     [OPTION_NO_SUDO] = {"no-sudo", NULL, "its commands cannot become root", false},
-    [OPTION_WORKSPACE] = {"workspace", "DIR", "work in a copy of it; 'run' brings the changes back", false},
+    [OPTION_WORKSPACE] = {"workspace", "DIR", "work in a copy of it; 'run' brings the changes back",
+                          false},
     [OPTION_MOUNT] = {"mount", "HOST:GUEST", "a read-only copy of a directory", true},
     [OPTION_COPY_IN] = {"copy-in", "HOST:GUEST", "a file or a directory, before the command", true},
     [OPTION_COPY_OUT] = {"copy-out", "GUEST:HOST", "the same, after it", true},
@@ -182,8 +185,8 @@ static const char *setting(const struct invocation *invocation, enum option opti
     return value && value[0] ? value : fallback;
 }
 
-int options_parse(char **words, option_set allowed, size_t command_at, struct invocation *invocation,
-                  struct error *error)
+int options_parse(char **words, option_set allowed, size_t command_at,
+                  struct invocation *invocation, struct error *error)
 {
     bool flags_ended = false;
     size_t count = 0;

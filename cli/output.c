@@ -32,7 +32,8 @@ void print_text(FILE *to, enum tint tint, size_t width, const char *text)
 
 void print_json(const json_t *value)
 {
-    json_dumpf(value, stdout, (isatty(STDOUT_FILENO) ? JSON_INDENT(2) : JSON_COMPACT) | JSON_REAL_PRECISION(12));
+    json_dumpf(value, stdout,
+               (isatty(STDOUT_FILENO) ? JSON_INDENT(2) : JSON_COMPACT) | JSON_REAL_PRECISION(12));
     putchar('\n');
 }
 
@@ -41,7 +42,9 @@ void present_sizes(json_t *object, const char *keys)
     for (struct slice rest = slice_of(keys), key; slice_next_word(&rest, &key);) {
         const json_t *value = json_object_getn(object, key.data, key.size);
         if (json_is_integer(value))
-            json_object_setn_new(object, key.data, key.size, json_string(units_format_size((uint64_t)json_integer_value(value)).text));
+            json_object_setn_new(
+                object, key.data, key.size,
+                json_string(units_format_size((uint64_t)json_integer_value(value)).text));
     }
 }
 
@@ -52,7 +55,8 @@ void present_numbers(json_t *object)
 
     json_object_foreach(object, key, value)
         if (json_is_number(value))
-            json_object_iter_set_new(object, json_object_key_to_iter(key), json_sprintf("%.12g", json_number_value(value)));
+            json_object_iter_set_new(object, json_object_key_to_iter(key),
+                                     json_sprintf("%.12g", json_number_value(value)));
 }
 
 void print_members(const json_t *object, const char *keys)

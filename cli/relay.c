@@ -66,7 +66,9 @@ int relay_conclude(const json_t *ending, FILE *to, struct error *error)
         print_text(to, TINT_NONE, 0, error->text);
         fputc('\n', to);
     }
-    return timed_out ? EXIT_TIMEOUT : has_status ? (int)(json_count(ending, "status") & 0xff) : -EIO;
+    return timed_out    ? EXIT_TIMEOUT
+           : has_status ? (int)(json_count(ending, "status") & 0xff)
+                        : -EIO;
 }
 
 static void on_message(void *owner, bool is_text, struct slice message)

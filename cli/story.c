@@ -90,7 +90,7 @@ void story_add_denial(const json_t *record, struct buffer *out)
 
 static void add_details(const json_t *record, struct buffer *out)
 {
-    static const char *const words[] = {"query", "image", "snapshot", "command", "outcome", "cache", "reason"};
+    static const char *const words[] = {"query", "image", "snapshot", "command", "cache", "reason"};
 
     if (is_type(record, "connect"))
         add_word(out, json_text(record, "protocol"));
@@ -113,11 +113,14 @@ static void add_details(const json_t *record, struct buffer *out)
                       units_format_size(json_count(record, "bytes_up")).text,
                       units_format_size(json_count(record, "bytes_down")).text);
     if (has(record, "duration_ms"))
-        buffer_format(out, ", %s", units_format_duration(json_count(record, "duration_ms")).text);
+        buffer_format(out, "%s %s", buffer_size(out) > 0 ? "," : "",
+                      units_format_duration(json_count(record, "duration_ms")).text);
     if (has(record, "secret"))
         buffer_format(out, " $%s", json_text(record, "secret"));
     for (size_t i = 0; i < ARRAY_SIZE(words); i++)
         add_word(out, json_text(record, words[i]));
+    if (strcmp(json_text(record, "outcome"), "exit") != 0)
+        add_word(out, json_text(record, "outcome"));
     if (has(record, "verdict") && has(record, "event"))
         buffer_format(out, " (the gateway's own %s)", json_text(record, "event"));
     if (has(record, "client"))

@@ -23,12 +23,14 @@ int transfer_open_scratch(struct error *error)
     return file;
 }
 
-int transfer_call(const struct remote *remote, const char *method, const char *format, const int *upload,
-                  struct response *response, struct error *error)
+int transfer_call(const struct remote *remote, const char *method, const char *format,
+                  const int *upload, struct response *response, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer target = BUFFER_UP_TO(64 * KIB);
 
-    buffer_format(&target, "%s?format=%s&path=", client_sandbox_target(remote->sandbox, "/files").text, format);
+    buffer_format(&target,
+                  "%s?format=%s&path=", client_sandbox_target(remote->sandbox, "/files").text,
+                  format);
     url_encode(&target, slice_of(remote->path), "/");
     buffer_add_text(&target, remote->user ? "&user=" : "");
     url_encode(&target, slice_of(remote->user), "");
@@ -36,7 +38,9 @@ int transfer_call(const struct remote *remote, const char *method, const char *f
         return FAIL(error, -EINVAL, "the path is too long");
     if (upload)
         lseek(*upload, 0, SEEK_SET);
-    return client_open(remote->invocation, &(struct request){method, buffer_text(&target), .upload = upload}, response, error);
+    return client_open(remote->invocation,
+                       &(struct request){method, buffer_text(&target), .upload = upload}, response,
+                       error);
 }
 
 static void show_note(const char *remark)
@@ -61,17 +65,21 @@ static int pack_ordinary(void *packer, const struct found_file *file, struct err
 int transfer_in(const char *local, const struct remote *remote, bool merges, struct error *error)
 {
     CLEANUP(response_release) struct response response = RESPONSE_NONE;
-    CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, local), archive = transfer_open_scratch(error);
+    CLEANUP(fd_close)
+    int directory = directory_open(AT_FDCWD, local), archive = transfer_open_scratch(error);
     CLEANUP(packer_free) struct packer packer = PACKER_TO(archive);
     char source[PATH_MAX];
 
-    merges = directory >= 0 && (merges || strcmp(local, ".") == 0 || slice_ends_with(slice_of(local), "/."));
+    merges = directory >= 0 &&
+             (merges || strcmp(local, ".") == 0 || slice_ends_with(slice_of(local), "/."));
     TEXT_FORMAT(source, merges ? "%s/." : "%s", local);
 
     int status = archive < 0 ? archive : walk_tree(source, pack_ordinary, &packer, error);
     if (status == 0)
         status = pack_finish(&packer, error);
-    return status < 0 ? (status == -ENOENT ? -EINVAL : status) : transfer_call(remote, "PUT", merges ? "tar" : "copy", &archive, &response, error);
+    return status < 0
+               ? (status == -ENOENT ? -EINVAL : status)
+               : transfer_call(remote, "PUT", merges ? "tar" : "copy", &archive, &response, error);
 }
 
 int transfer_unpack(struct response *response, struct unpacker *unpacker, struct error *error)
@@ -82,7 +90,8 @@ int transfer_unpack(struct response *response, struct unpacker *unpacker, struct
     unpacker->note = show_note;
     for (struct slice piece; status == 0 && !response->ended;) {
         if (response_next_piece(response, &piece, error) < 0)
-            return FAIL(error, -EIO, "the transfer was broken off; 'postern log --type file' says why");
+            return FAIL(error, -EIO,
+                        "the transfer was broken off; 'postern log --type file' says why");
         status = unpack_feed(unpacker, piece, error);
     }
     return status < 0 ? status : unpack_finish(unpacker, error);

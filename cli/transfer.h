@@ -11,14 +11,17 @@ struct remote {
 };
 
 /* As `cp -r` does; or with `merges`, a directory's contents go into the other side's path. */
-MUST_CHECK int transfer_in(const char *local, const struct remote *remote, bool merges, struct error *error);
-MUST_CHECK int transfer_out(const struct remote *remote, const char *local, bool merges, struct error *error);
+MUST_CHECK int transfer_in(const char *local, const struct remote *remote, bool merges,
+                           struct error *error);
+MUST_CHECK int transfer_out(const struct remote *remote, const char *local, bool merges,
+                            struct error *error);
 
 /* A call of /files. `upload` may be NULL, and is sent from its start. */
 MUST_CHECK int transfer_call(const struct remote *remote, const char *method, const char *format,
                              const int *upload, struct response *response, struct error *error);
 /* Feeds it the rest of the response. */
-MUST_CHECK int transfer_unpack(struct response *response, struct unpacker *unpacker, struct error *error);
+MUST_CHECK int transfer_unpack(struct response *response, struct unpacker *unpacker,
+                               struct error *error);
 
 /* An empty file with no name, on a disk. */
 MUST_CHECK int transfer_open_scratch(struct error *error);

@@ -150,25 +150,32 @@ int wishes_split_pair(enum option option, const char *text, struct pair *pair, s
     struct slice whole = slice_of(text), first = {0}, second = {0};
 
     if (option == OPTION_MOUNT && slice_ends_with(whole, ":rw"))
-        return FAIL(error, -EINVAL, "a mount is read-only; to get changes back, use --workspace or --copy-out");
+        return FAIL(error, -EINVAL,
+                    "a mount is read-only; to get changes back, use --workspace or --copy-out");
     if (option == OPTION_MOUNT)
         slice_strip_suffix(&whole, ":ro");
-    (option == OPTION_COPY_OUT || option == OPTION_VOLUME ? slice_cut : slice_cut_last)(whole, ':', &first, &second);
-    return first.size > 0 && second.size > 0 && TEXT_COPY(pair->first, first) && TEXT_COPY(pair->second, second)
+    (option == OPTION_COPY_OUT || option == OPTION_VOLUME ? slice_cut : slice_cut_last)(
+        whole, ':', &first, &second);
+    return first.size > 0 && second.size > 0 && TEXT_COPY(pair->first, first) &&
+                   TEXT_COPY(pair->second, second)
                ? 0
-               : FAIL(error, -EINVAL, "--%s takes %s, not '%s'", option_name(option), option_form(option), text);
+               : FAIL(error, -EINVAL, "--%s takes %s, not '%s'", option_name(option),
+                      option_form(option), text);
 }
 
-static int copy_number(const struct invocation *invocation, enum option option, json_t *request, struct error *error)
+static int copy_number(const struct invocation *invocation, enum option option, json_t *request,
+                       struct error *error)
 {
     const char *text = option_value(invocation, option);
     char *end = NULL;
     const double number = text ? strtod(text, &end) : 0;
 
     if (text && (*end || !(number > 0 && number < INT32_MAX)))
-        return FAIL(error, -EINVAL, "--%s takes a number above 0, not '%s'", option_name(option), text);
+        return FAIL(error, -EINVAL, "--%s takes a number above 0, not '%s'", option_name(option),
+                    text);
     if (text)
-        json_object_set_new(request, option_name(option), number == (int)number ? json_integer((int)number) : json_real(number));
+        json_object_set_new(request, option_name(option),
+                            number == (int)number ? json_integer((int)number) : json_real(number));
     return 0;
 }
 
@@ -176,19 +183,25 @@ static int copy_places(const struct invocation *invocation, json_t *request, str
 {
     struct pair pair;
 
-    for (const struct given *given = invocation->given; given < invocation->given + invocation->given_count; given++) {
+    for (const struct given *given = invocation->given;
+         given < invocation->given + invocation->given_count; given++) {
         if (given->option != OPTION_MOUNT && given->option != OPTION_VOLUME)
             continue;
         if (wishes_split_pair(given->option, given->value, &pair, error) < 0 ||
-            (given->option == OPTION_MOUNT && wishes_append(request, "mounts", slice_of(pair.second), error) < 0))
+            (given->option == OPTION_MOUNT &&
+             wishes_append(request, "mounts", slice_of(pair.second), error) < 0))
             return -EINVAL;
         if (given->option == OPTION_MOUNT)
             continue;
         if (strchr(pair.first, '/') || pair.first[0] == '.')
-            return FAIL(error, -EINVAL, "--volume takes a name; for a directory of yours, use --mount or --workspace");
+            return FAIL(
+                error, -EINVAL,
+                "--volume takes a name; for a directory of yours, use --mount or --workspace");
         if (!json_object_get(request, "volumes"))
             json_object_set_new(request, "volumes", json_array());
-        if (json_array_append_new(json_object_get(request, "volumes"), json_pack("{ss ss}", "name", pair.first, "path", pair.second)) < 0)
+        if (json_array_append_new(json_object_get(request, "volumes"),
+                                  json_pack("{ss ss}", "name", pair.first, "path", pair.second)) <
+            0)
             return fail_for_text(slice_of(given->value), error);
     }
     return 0;
@@ -201,15 +214,20 @@ int wishes_read_launch(const struct invocation *invocation, json_t *request, str
     json_object_set_new(request, "isolation", json_string("microvm"));
     if (option_value(invocation, OPTION_NO_SUDO))
         json_object_set_new(request, "no_sudo", json_true());
-    return wishes_copy_flags(invocation, TAKES(IMAGE) | TAKES(SNAPSHOT) | TAKES(ISOLATION) | TAKES(MEMORY) | TAKES(DISK) | TAKES(USER), request, error) < 0 ||
+    return wishes_copy_flags(invocation,
+                             TAKES(IMAGE) | TAKES(SNAPSHOT) | TAKES(ISOLATION) | TAKES(MEMORY) |
+                                 TAKES(DISK) | TAKES(USER),
+                             request, error) < 0 ||
                    (idle && wishes_set(request, "idle_pause", slice_of(idle), error) < 0) ||
-                   copy_number(invocation, OPTION_CPUS, request, error) < 0 || copy_number(invocation, OPTION_PIDS, request, error) < 0 ||
+                   copy_number(invocation, OPTION_CPUS, request, error) < 0 ||
+                   copy_number(invocation, OPTION_PIDS, request, error) < 0 ||
                    copy_places(invocation, request, error) < 0
                ? -EINVAL
                : 0;
 }
 
-int wishes_read_surroundings(const struct invocation *invocation, json_t *request, struct error *error)
+int wishes_read_surroundings(const struct invocation *invocation, json_t *request,
+                             struct error *error)
 {
     const char *timeout = option_value(invocation, OPTION_TIMEOUT);
     uint64_t ms;
@@ -217,11 +235,13 @@ int wishes_read_surroundings(const struct invocation *invocation, json_t *reques
     if (timeout && units_parse_duration(slice_of(timeout), &ms, error) < 0)
         return FAIL_CONTEXT(error, -EINVAL, "--timeout");
 
-    const int status = wishes_copy_flags(invocation, TAKES(USER) | TAKES(WORKDIR) | TAKES(TIMEOUT), request, error);
+    const int status = wishes_copy_flags(invocation, TAKES(USER) | TAKES(WORKDIR) | TAKES(TIMEOUT),
+                                         request, error);
     return status < 0 ? status : copy_pairs(invocation, OPTION_ENV, true, request, "env", error);
 }
 
-int wishes_read_exec(const struct invocation *invocation, size_t first, json_t **request, struct error *error)
+int wishes_read_exec(const struct invocation *invocation, size_t first, json_t **request,
+                     struct error *error)
 {
     CLEANUP(json_release) json_t *made = json_object();
     int status = wishes_read_surroundings(invocation, made, error);

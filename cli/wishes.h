@@ -14,10 +14,12 @@ MUST_CHECK int wishes_read_sandbox(const struct invocation *invocation, const ch
                                    json_t **request, struct error *error);
 
 /* Adds what describes a sandbox for Postern to start. */
-MUST_CHECK int wishes_read_launch(const struct invocation *invocation, json_t *request, struct error *error);
+MUST_CHECK int wishes_read_launch(const struct invocation *invocation, json_t *request,
+                                  struct error *error);
 
 /* Adds the variables, the user, the directory and the timeout. */
-MUST_CHECK int wishes_read_surroundings(const struct invocation *invocation, json_t *request, struct error *error);
+MUST_CHECK int wishes_read_surroundings(const struct invocation *invocation, json_t *request,
+                                        struct error *error);
 
 /* For POST /v1/sandboxes/{id}/execs. The command is the operands from `first` on. */
 MUST_CHECK int wishes_read_exec(const struct invocation *invocation, size_t first, json_t **request,
@@ -37,4 +39,5 @@ struct pair {
     char first[PATH_MAX], second[PATH_MAX];
 };
 
-MUST_CHECK int wishes_split_pair(enum option option, const char *text, struct pair *pair, struct error *error);
+MUST_CHECK int wishes_split_pair(enum option option, const char *text, struct pair *pair,
+                                 struct error *error);

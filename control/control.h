@@ -16,7 +16,7 @@ struct pupil {
 struct image_build {
     char name[IMAGE_NAME_MAX]; /* empty while there is none */
     bool has_failed;
-    bool is_from_debian;       /* so that another such call may join it */
+    bool is_from_debian; /* so that another such call may join it */
     struct watch output;
     struct buffer unread;
     struct error last_line;

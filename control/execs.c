@@ -44,7 +44,8 @@ static json_t *load(const struct sandbox *sandbox, uint64_t number, bool only_ru
     CLEANUP(database_release)
     sqlite3_stmt *rows = database_query(
         sandbox->control->database,
-        "SELECT facts FROM execs WHERE generation = ? AND number BETWEEN ? AND ? AND running >= ? ORDER BY number",
+        "SELECT facts FROM execs WHERE generation = ? AND number BETWEEN ? AND ? AND running >= ? "
+        "ORDER BY number",
         SQL_VALUES(SQL_INTEGER(sandbox->link.handle.generation), SQL_INTEGER(number),
                    SQL_INTEGER(number ? number : UINT32_MAX), SQL_INTEGER(only_running)));
     json_t *all = json_array();
@@ -59,15 +60,18 @@ static int save(const struct sandbox *sandbox, const json_t *facts)
     CLEANUP(free_pointer) char *text = json_dumps(facts, JSON_COMPACT);
 
     return !text ? -ENOMEM
-                 : database_run(sandbox->control->database, "REPLACE INTO execs VALUES (?, ?, ?, ?)",
-                                SQL_VALUES(SQL_INTEGER(sandbox->link.handle.generation), SQL_INTEGER(json_count(facts, "id")),
-                                           SQL_INTEGER(!json_object_get(facts, "ended")), SQL_TEXT(text)));
+                 : database_run(
+                       sandbox->control->database, "REPLACE INTO execs VALUES (?, ?, ?, ?)",
+                       SQL_VALUES(SQL_INTEGER(sandbox->link.handle.generation),
+                                  SQL_INTEGER(json_count(facts, "id")),
+                                  SQL_INTEGER(!json_object_get(facts, "ended")), SQL_TEXT(text)));
 }
 
 json_t *execs_describe(struct sandbox *sandbox, uint64_t number)
 {
     const struct waiting_exec *waiting = find_waiting(sandbox, number);
-    CLEANUP(json_release) json_t *found = waiting || number == 0 ? NULL : load(sandbox, number, false);
+    CLEANUP(json_release)
+    json_t *found = waiting || number == 0 ? NULL : load(sandbox, number, false);
 
     return json_incref(waiting ? waiting->facts : json_array_get(found, 0));
 }
@@ -100,7 +104,8 @@ int64_t execs_prepare(struct sandbox *sandbox, json_t *request, struct error *er
         return FAIL(error, -EBUSY, "a sandbox runs up to %d commands at once", EXECS_AT_ONCE);
     vm->execs_made++;
     if (store_update_sandbox(sandbox->control, sandbox) < 0)
-        return FAIL(error, -EIO, "cannot store it: %s", database_failure(sandbox->control->database));
+        return FAIL(error, -EIO, "cannot store it: %s",
+                    database_failure(sandbox->control->database));
 
     struct waiting_exec *exec = malloc(sizeof(*exec));
     if (!exec)
@@ -109,15 +114,17 @@ int64_t execs_prepare(struct sandbox *sandbox, json_t *request, struct error *er
         .number = vm->execs_made,
         .made_ms = clock_now_ms(),
         .request = json_incref(request),
-        .facts = json_pack("{sI ss so sO? sO?}", "id", (json_int_t)vm->execs_made, "state", "waiting", "command",
-                           redact_words(json_object_get(request, "command"), control_config(sandbox->control)), "user",
-                           spec_member(request, "user"), "workdir", spec_member(request, "workdir")),
+        .facts = json_pack(
+            "{sI ss so sO? sO?}", "id", (json_int_t)vm->execs_made, "state", "waiting", "command",
+            redact_words(json_object_get(request, "command"), control_config(sandbox->control)),
+            "user", spec_member(request, "user"), "workdir", spec_member(request, "workdir")),
     };
     list_append(&vm->waiting_execs, &exec->link);
     return (int64_t)vm->execs_made;
 }
 
-static void begin_record(struct record *record, const struct sandbox *sandbox, const json_t *facts, const char *event)
+static void begin_record(struct record *record, const struct sandbox *sandbox, const json_t *facts,
+                         const char *event)
 {
     record_begin(record, RECORD_EXEC, &sandbox->link.identity);
     record_add_number(record, FIELD_EXEC, json_count(facts, "id"));
@@ -145,21 +152,26 @@ int execs_start(struct sandbox *sandbox, uint64_t number, int client, struct err
 
     if (!exec)
         return FAIL(error, -ENOENT, "it has been started already");
-    json_object_update_new(exec->facts, json_pack("{ss ss}", "state", "running", "started", timestamp_format(clock_wall_us()).text));
+    json_object_update_new(exec->facts, json_pack("{ss ss}", "state", "running", "started",
+                                                  timestamp_format(clock_wall_us()).text));
 
     int status = plan_read_duration(exec->request, "timeout", &timeout_ms, error);
     if (status == 0 && record_start(sandbox, exec->facts) < 0)
         status = FAIL(error, -ENOBUFS, "%s", reason_describe(REASON_LOG_FULL)->meaning);
     if (status == 0 && save(sandbox, exec->facts) < 0)
-        status = FAIL(error, -EIO, "cannot store it: %s", database_failure(sandbox->control->database));
+        status =
+            FAIL(error, -EIO, "cannot store it: %s", database_failure(sandbox->control->database));
 
-    json_t *order = json_pack("{ss sI sO sI sb}", "order", "start", "exec", (json_int_t)number, "request", exec->request, "timeout_ms",
-                              (json_int_t)timeout_ms, "no_sudo", json_is_true(json_object_get(vm_request(sandbox->vm), "no_sudo")));
+    json_t *order =
+        json_pack("{ss sI sO sI sb}", "order", "start", "exec", (json_int_t)number, "request",
+                  exec->request, "timeout_ms", (json_int_t)timeout_ms, "no_sudo",
+                  json_is_true(json_object_get(vm_request(sandbox->vm), "no_sudo")));
     drop(exec);
     if (status < 0)
         json_decref(order);
     else if (!vm_order(sandbox, order, &client, 1))
-        execs_note_end(sandbox, &(struct exec_message){(uint32_t)number, -1, .reason = REASON_BUSY, .ended_us = clock_wall_us()});
+        execs_note_end(sandbox, &(struct exec_message){(uint32_t)number, -1, .reason = REASON_BUSY,
+                                                       .ended_us = clock_wall_us()});
     return status;
 }
 
@@ -176,8 +188,9 @@ void execs_note_end(struct sandbox *sandbox, const struct exec_message *report)
 
     const uint64_t duration_ms = (report->ended_us - MIN(started_us, report->ended_us)) / 1000;
     json_object_update_new(facts, exec_describe_end(report));
-    json_object_update_new(facts, json_pack("{ss ss sI}", "state", "ended", "ended", timestamp_format(report->ended_us).text,
-                                            "duration_ms", (json_int_t)duration_ms));
+    json_object_update_new(facts, json_pack("{ss ss sI}", "state", "ended", "ended",
+                                            timestamp_format(report->ended_us).text, "duration_ms",
+                                            (json_int_t)duration_ms));
     begin_record(&record, sandbox, facts, report->status < 0 ? "abort" : "exit");
     record_add_text(&record, FIELD_OUTCOME, exec_outcome(report));
     if (report->status >= 0)
@@ -187,14 +200,16 @@ void execs_note_end(struct sandbox *sandbox, const struct exec_message *report)
         recorder_note(&sandbox->control->worker.recorder, &record);
     ignore_result(save(sandbox, facts));
     if (is_news && sandbox->vm->execs_made > EXECS_KEPT)
-        ignore_result(database_run(sandbox->control->database,
-                                   "DELETE FROM execs WHERE generation = ? AND number <= ? AND NOT running",
-                                   SQL_VALUES(SQL_INTEGER(sandbox->link.handle.generation),
-                                              SQL_INTEGER(sandbox->vm->execs_made - EXECS_KEPT))));
+        ignore_result(
+            database_run(sandbox->control->database,
+                         "DELETE FROM execs WHERE generation = ? AND number <= ? AND NOT running",
+                         SQL_VALUES(SQL_INTEGER(sandbox->link.handle.generation),
+                                    SQL_INTEGER(sandbox->vm->execs_made - EXECS_KEPT))));
     waiters_resume(&sandbox->vm->exec_waiters);
 }
 
-static void abort_all_but(struct sandbox *sandbox, uint64_t last, const uint32_t spared[EXECS_AT_ONCE], enum reason reason)
+static void abort_all_but(struct sandbox *sandbox, uint64_t last,
+                          const uint32_t spared[EXECS_AT_ONCE], enum reason reason)
 {
     CLEANUP(json_release) json_t *running = load(sandbox, 0, true);
     const json_t *facts;
@@ -206,14 +221,16 @@ static void abort_all_but(struct sandbox *sandbox, uint64_t last, const uint32_t
         for (size_t slot = 0; spared && slot < EXECS_AT_ONCE; slot++)
             runs |= spared[slot] == number;
         if (!runs)
-            execs_note_end(sandbox, &(struct exec_message){number, -1, .reason = reason, .ended_us = clock_wall_us()});
+            execs_note_end(sandbox, &(struct exec_message){number, -1, .reason = reason,
+                                                           .ended_us = clock_wall_us()});
     }
 }
 
 void execs_reconcile(struct sandbox *sandbox)
 {
     if (sandbox->vm->execs_inherited > 0)
-        abort_all_but(sandbox, sandbox->vm->execs_inherited, sandbox->vm->report.execs, REASON_GATEWAY_STOPPED);
+        abort_all_but(sandbox, sandbox->vm->execs_inherited, sandbox->vm->report.execs,
+                      REASON_GATEWAY_STOPPED);
     sandbox->vm->execs_inherited = 0;
 }
 
@@ -221,6 +238,7 @@ void execs_release(struct sandbox *sandbox)
 {
     LIST_EACH(link, &sandbox->vm->waiting_execs)
         drop(CONTAINER_OF(link, struct waiting_exec, link));
-    abort_all_but(sandbox, UINT64_MAX, NULL, sandbox->reason != REASON_NONE ? sandbox->reason : REASON_KILLED);
+    abort_all_but(sandbox, UINT64_MAX, NULL,
+                  sandbox->reason != REASON_NONE ? sandbox->reason : REASON_KILLED);
     waiters_resume(&sandbox->vm->exec_waiters);
 }

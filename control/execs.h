@@ -1,4 +1,5 @@
-/* The commands of a launched sandbox. Their facts are in the database, and their output is with the keeper. */
+/* The commands of a launched sandbox. Their facts are in the database, and their output is with the
+ * keeper. */
 #pragma once
 
 #include "control/vm.h"
@@ -10,7 +11,8 @@
 MUST_CHECK int64_t execs_prepare(struct sandbox *sandbox, json_t *request, struct error *error);
 bool execs_is_waiting(struct sandbox *sandbox, uint64_t number);
 /* Records it, and then gives it to the keeper, with a client's WebSocket unless that is -1. */
-MUST_CHECK int execs_start(struct sandbox *sandbox, uint64_t number, int client, struct error *error);
+MUST_CHECK int execs_start(struct sandbox *sandbox, uint64_t number, int client,
+                           struct error *error);
 
 /* NULL if there is none. */
 json_t *execs_describe(struct sandbox *sandbox, uint64_t number);

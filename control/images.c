@@ -22,7 +22,8 @@ static bool has_digest(struct control *control, const char *directory, const cha
     return manifest && strcmp(json_text(manifest, "digest"), digest) == 0;
 }
 
-bool images_locate(struct control *control, const char *name, const char *digest, char *directory, size_t size)
+bool images_locate(struct control *control, const char *name, const char *digest, char *directory,
+                   size_t size)
 {
     return (text_copy(directory, size, slice_of(name)) && has_digest(control, directory, digest)) ||
            (text_format(directory, size, ".%s", digest) && has_digest(control, directory, digest));
@@ -39,6 +40,7 @@ json_t *images_list_needed(struct control *control)
         json_object_set_new(needed, json_text(snapshot, "digest"), json_true());
     SANDBOXES_EACH(link, control)
         if (sandbox_of(link)->vm && !sandbox_of(link)->is_spare)
-            json_object_set_new(needed, json_text(sandbox_of(link)->vm->facts, "digest"), json_true());
+            json_object_set_new(needed, json_text(sandbox_of(link)->vm->facts, "digest"),
+                                json_true());
     return needed;
 }

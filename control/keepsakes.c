@@ -35,18 +35,22 @@ static json_t *collect(sqlite3_stmt *rows)
 
 json_t *keepsakes_list(struct control *control, enum keepsake kind, const char *tenant)
 {
-    return collect(database_query(control->database,
-                                  "SELECT facts FROM keepsakes WHERE kind = ? AND (? OR tenant = ?) ORDER BY rowid",
-                                  SQL_VALUES(SQL_INTEGER(kind), SQL_INTEGER(!tenant), SQL_TEXT(tenant ? tenant : ""))));
+    return collect(database_query(
+        control->database,
+        "SELECT facts FROM keepsakes WHERE kind = ? AND (? OR tenant = ?) ORDER BY rowid",
+        SQL_VALUES(SQL_INTEGER(kind), SQL_INTEGER(!tenant), SQL_TEXT(tenant ? tenant : ""))));
 }
 
-json_t *keepsakes_find(struct control *control, enum keepsake kind, const char *name, const char *tenant)
+json_t *keepsakes_find(struct control *control, enum keepsake kind, const char *name,
+                       const char *tenant)
 {
     CLEANUP(json_release)
-    json_t *found = collect(database_query(
-        control->database,
-        "SELECT facts FROM keepsakes WHERE kind = ?1 AND (id = ?2 AND ?3 OR ?2 IN (id, name) AND tenant = ?4)",
-        SQL_VALUES(SQL_INTEGER(kind), SQL_TEXT(name), SQL_INTEGER(!tenant), SQL_TEXT(tenant ? tenant : ""))));
+    json_t *found =
+        collect(database_query(control->database,
+                               "SELECT facts FROM keepsakes WHERE kind = ?1 AND (id = ?2 AND ?3 OR "
+                               "?2 IN (id, name) AND tenant = ?4)",
+                               SQL_VALUES(SQL_INTEGER(kind), SQL_TEXT(name), SQL_INTEGER(!tenant),
+                                          SQL_TEXT(tenant ? tenant : ""))));
     return json_incref(json_array_get(found, 0));
 }
 
@@ -55,8 +59,8 @@ json_t *keepsake_begin(enum keepsake kind, const char *name, const char *tenant)
     char id[24];
 
     TEXT_FORMAT(id, "%s-%012llx", kinds[kind].prefix, (unsigned long long)random_number() >> 16);
-    return json_pack("{ss ss ss? ss}", "id", id, "name", name[0] ? name : id, "tenant", tenant[0] ? tenant : NULL,
-                     "created", timestamp_format(clock_wall_us()).text);
+    return json_pack("{ss ss ss? ss}", "id", id, "name", name[0] ? name : id, "tenant",
+                     tenant[0] ? tenant : NULL, "created", timestamp_format(clock_wall_us()).text);
 }
 
 struct keepsake_path keepsake_locate(enum keepsake kind, const json_t *facts)
@@ -68,23 +72,30 @@ struct keepsake_path keepsake_locate(enum keepsake kind, const json_t *facts)
     return path;
 }
 
-static bool is_full(struct control *control, enum keepsake kind, const char *tenant, const struct quota *quota)
+static bool is_full(struct control *control, enum keepsake kind, const char *tenant,
+                    const struct quota *quota)
 {
     CLEANUP(database_release)
-    sqlite3_stmt *rows = database_query(control->database,
-                                        "SELECT count(*) FROM keepsakes WHERE kind = ? AND (? OR tenant = ? COLLATE NOCASE)",
-                                        SQL_VALUES(SQL_INTEGER(kind), SQL_INTEGER(!tenant), SQL_TEXT(tenant ? tenant : "")));
-    return !database_next(rows) || database_integer(rows, 0) >= (kind == KEEPSAKE_VOLUME ? quota->volumes : quota->snapshots);
+    sqlite3_stmt *rows = database_query(
+        control->database,
+        "SELECT count(*) FROM keepsakes WHERE kind = ? AND (? OR tenant = ? COLLATE NOCASE)",
+        SQL_VALUES(SQL_INTEGER(kind), SQL_INTEGER(!tenant), SQL_TEXT(tenant ? tenant : "")));
+    return !database_next(rows) ||
+           database_integer(rows, 0) >=
+               (kind == KEEPSAKE_VOLUME ? quota->volumes : quota->snapshots);
 }
 
-int keepsakes_check_quota(struct control *control, enum keepsake kind, const char *tenant_name, struct error *error)
+int keepsakes_check_quota(struct control *control, enum keepsake kind, const char *tenant_name,
+                          struct error *error)
 {
     const struct tenant *tenant = config_find_tenant(control_config(control), tenant_name);
 
     if (tenant && is_full(control, kind, tenant_name, &tenant->quota))
-        return FAIL(error, -EDQUOT, "the tenant has as many %s as its limits allow", kinds[kind].directory);
+        return FAIL(error, -EDQUOT, "the tenant has as many %s as its limits allow",
+                    kinds[kind].directory);
     return is_full(control, kind, NULL, &control_config(control)->quota)
-               ? FAIL(error, -EDQUOT, "the gateway has as many %s as its limits allow", kinds[kind].directory)
+               ? FAIL(error, -EDQUOT, "the gateway has as many %s as its limits allow",
+                      kinds[kind].directory)
                : 0;
 }
 
@@ -94,8 +105,10 @@ int keepsake_store(struct control *control, enum keepsake kind, const json_t *fa
 
     return !text ? -ENOMEM
                  : database_run(control->database,
-                                "INSERT INTO keepsakes VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (id) DO UPDATE SET facts = ?5",
-                                SQL_VALUES(SQL_TEXT(json_text(facts, "id")), SQL_INTEGER(kind), SQL_TEXT(json_text(facts, "tenant")),
+                                "INSERT INTO keepsakes VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT "
+                                "(id) DO UPDATE SET facts = ?5",
+                                SQL_VALUES(SQL_TEXT(json_text(facts, "id")), SQL_INTEGER(kind),
+                                           SQL_TEXT(json_text(facts, "tenant")),
                                            SQL_TEXT(json_text(facts, "name")), SQL_TEXT(text)));
 }
 
@@ -116,7 +129,8 @@ static void finish_removal(struct task *task)
     free(removal);
 }
 
-int keepsake_remove(struct control *control, enum keepsake kind, const json_t *facts, struct list **waiters)
+int keepsake_remove(struct control *control, enum keepsake kind, const json_t *facts,
+                    struct list **waiters)
 {
     struct removal *removal = malloc(sizeof(*removal));
     int status = removal ? database_run(control->database, "DELETE FROM keepsakes WHERE id = ?",
@@ -124,7 +138,8 @@ int keepsake_remove(struct control *control, enum keepsake kind, const json_t *f
                          : -ENOMEM;
 
     if (status == 0) {
-        *removal = (struct removal){{.work = remove_files, .done = finish_removal}, keepsake_locate(kind, facts), {0}};
+        *removal = (struct removal){
+            {.work = remove_files, .done = finish_removal}, keepsake_locate(kind, facts), {0}};
         status = offload_submit(&control->offload, &removal->task);
     }
     if (status < 0)
@@ -138,7 +153,8 @@ int keepsake_remove(struct control *control, enum keepsake kind, const json_t *f
 static bool is_stray(struct control *control, const char *id)
 {
     CLEANUP(database_release)
-    sqlite3_stmt *rows = database_query(control->database, "SELECT count(*) FROM keepsakes WHERE id = ?", SQL_VALUES(SQL_TEXT(id)));
+    sqlite3_stmt *rows = database_query(
+        control->database, "SELECT count(*) FROM keepsakes WHERE id = ?", SQL_VALUES(SQL_TEXT(id)));
     return database_next(rows) && database_integer(rows, 0) == 0;
 }
 
@@ -148,7 +164,8 @@ int keepsakes_open(struct control *control, struct error *error)
     CLEANUP(fd_close) int volumes = directory_make(AT_FDCWD, STORE_VOLUMES, 0700);
     CLEANUP(fd_close) int snapshots = directory_make(AT_FDCWD, STORE_SNAPSHOTS, 0700);
     CLEANUP(listing_free) struct listing ids = {0};
-    const int status = MIN(volumes, snapshots) < 0 ? MIN(volumes, snapshots) : directory_list(snapshots, "", &ids);
+    const int status =
+        MIN(volumes, snapshots) < 0 ? MIN(volumes, snapshots) : directory_list(snapshots, "", &ids);
 
     for (size_t i = 0; i < ids.count; i++) {
         CLEANUP(json_release) json_t *facts = json_pack("{ss}", "id", ids.names[i]);
@@ -158,12 +175,15 @@ int keepsakes_open(struct control *control, struct error *error)
     return status < 0 ? FAIL_CAUSE(error, status, "cannot open the snapshots and volumes") : 0;
 }
 
-json_t *keepsakes_add_volume(struct control *control, const char *name, const char *tenant, uint64_t size)
+json_t *keepsakes_add_volume(struct control *control, const char *name, const char *tenant,
+                             uint64_t size)
 {
     CLEANUP(json_release) json_t *facts = keepsake_begin(KEEPSAKE_VOLUME, name, tenant);
 
-    return json_object_update_new(facts, json_pack("{sI sn}", "size", (json_int_t)size, "isolation")) == 0 &&
-                   file_write(AT_FDCWD, keepsake_locate(KEEPSAKE_VOLUME, facts).text, SLICE(""), 0600) == 0 &&
+    return json_object_update_new(
+               facts, json_pack("{sI sn}", "size", (json_int_t)size, "isolation")) == 0 &&
+                   file_write(AT_FDCWD, keepsake_locate(KEEPSAKE_VOLUME, facts).text, SLICE(""),
+                              0600) == 0 &&
                    keepsake_store(control, KEEPSAKE_VOLUME, facts) == 0
                ? json_incref(facts)
                : NULL;

@@ -1,6 +1,6 @@
 /*
- * What a tenant keeps beyond a sandbox's life: snapshots and volumes. Each is a row of JSON, with at
- * least `id`, `name`, `tenant` and `created`, and files that are named by the id. The row is the
+ * What a tenant keeps beyond a sandbox's life: snapshots and volumes. Each is a row of JSON, with
+ * at least `id`, `name`, `tenant` and `created`, and files that are named by the id. The row is the
  * truth, and each start removes a snapshot's files if they have none.
  */
 #pragma once
@@ -21,14 +21,15 @@ MUST_CHECK int keepsakes_open(struct control *control, struct error *error);
 /* A tenant of NULL means any, and "" the operator's own. */
 json_t *keepsakes_list(struct control *control, enum keepsake kind, const char *tenant);
 /* By name or id. */
-json_t *keepsakes_find(struct control *control, enum keepsake kind, const char *name, const char *tenant);
+json_t *keepsakes_find(struct control *control, enum keepsake kind, const char *name,
+                       const char *tenant);
 
 /* The common members, with a new id, which is also the name if that is empty. */
 json_t *keepsake_begin(enum keepsake kind, const char *name, const char *tenant);
 struct keepsake_path keepsake_locate(enum keepsake kind, const json_t *facts);
 /* Fails with -EDQUOT if the gateway's or the tenant's limits allow no more. */
-MUST_CHECK int keepsakes_check_quota(struct control *control, enum keepsake kind, const char *tenant,
-                                     struct error *error);
+MUST_CHECK int keepsakes_check_quota(struct control *control, enum keepsake kind,
+                                     const char *tenant, struct error *error);
 /* Adds it, or replaces the one with its id. Fails if another has its name. */
 MUST_CHECK int keepsake_store(struct control *control, enum keepsake kind, const json_t *facts);
 /* Also for one that was never stored. Its files go off the loop, and then `waiters` are resumed. */
@@ -36,6 +37,7 @@ MUST_CHECK int keepsake_remove(struct control *control, enum keepsake kind, cons
                                struct list **waiters);
 
 /* Stores a new volume, whose file the first keeper to have it formats. NULL after a failure. */
-json_t *keepsakes_add_volume(struct control *control, const char *name, const char *tenant, uint64_t size);
+json_t *keepsakes_add_volume(struct control *control, const char *name, const char *tenant,
+                             uint64_t size);
 /* The sandbox that has it, or NULL. */
 struct sandbox *keepsakes_find_writer(struct control *control, const json_t *volume);

@@ -22,37 +22,48 @@ static void inherit(json_t *settled, const json_t *from, const char *keys)
     for (struct slice rest = slice_of(keys), key; slice_next_word(&rest, &key);) {
         const json_t *own = json_object_getn(settled, key.data, key.size);
         if (!own || json_is_null(own))
-            json_object_setn(settled, key.data, key.size, json_object_getn(from, key.data, key.size));
+            json_object_setn(settled, key.data, key.size,
+                             json_object_getn(from, key.data, key.size));
     }
 }
 
-static enum problem take_snapshot(struct control *control, json_t *launch, const char *tenant, struct error *error)
+static enum problem take_snapshot(struct control *control, json_t *launch, const char *tenant,
+                                  struct error *error)
 {
     static const char *const fixed[] = {"image", "cpus", "memory", "disk"};
     json_t *settled = json_object_get(launch, "request");
     const char *name = json_text(settled, "snapshot");
-    CLEANUP(json_release) json_t *snapshot = keepsakes_find(control, KEEPSAKE_SNAPSHOT, name, tenant);
+    CLEANUP(json_release)
+    json_t *snapshot = keepsakes_find(control, KEEPSAKE_SNAPSHOT, name, tenant);
 
     if (!snapshot)
-        return FAIL(error, PROBLEM_SNAPSHOT_UNKNOWN, "there is no snapshot '%s'%s%s", name, tenant[0] ? " of the tenant " : "", tenant);
+        return FAIL(error, PROBLEM_SNAPSHOT_UNKNOWN, "there is no snapshot '%s'%s%s", name,
+                    tenant[0] ? " of the tenant " : "", tenant);
     if (json_count(snapshot, "format") != SNAPSHOT_FORMAT_VERSION)
-        return FAIL(error, PROBLEM_WRONG_STATE, "a newer Postern made the snapshot '%s'; upgrade this one", name);
+        return FAIL(error, PROBLEM_WRONG_STATE,
+                    "a newer Postern made the snapshot '%s'; upgrade this one", name);
     for (size_t i = 0; i < ARRAY_SIZE(fixed); i++)
         if (spec_member(settled, fixed[i]))
-            return FAIL(error, PROBLEM_BAD_REQUEST, "a clone has its snapshot's %s; leave that out", fixed[i]);
-    if (json_array_size(json_object_get(settled, "volumes")) > 0 || strcmp(json_text(settled, "isolation"), "process") == 0)
+            return FAIL(error, PROBLEM_BAD_REQUEST, "a clone has its snapshot's %s; leave that out",
+                        fixed[i]);
+    if (json_array_size(json_object_get(settled, "volumes")) > 0 ||
+        strcmp(json_text(settled, "isolation"), "process") == 0)
         return FAIL(error, PROBLEM_BAD_REQUEST, "a clone is a microVM, and can have no volumes");
-    if (json_is_true(json_object_get(snapshot, "has_mounts")) && json_array_size(json_object_get(settled, "mounts")) > 0)
-        return FAIL(error, PROBLEM_BAD_REQUEST, "the snapshot has mounts, so its clones can have no others");
+    if (json_is_true(json_object_get(snapshot, "has_mounts")) &&
+        json_array_size(json_object_get(settled, "mounts")) > 0)
+        return FAIL(error, PROBLEM_BAD_REQUEST,
+                    "the snapshot has mounts, so its clones can have no others");
     inherit(settled, snapshot, "image cpus memory disk");
     inherit(settled, json_object_get(snapshot, "defaults"), "pids no_sudo env user workdir");
-    json_object_update_missing(json_object_get(settled, "env"), json_object_get(json_object_get(snapshot, "defaults"), "env"));
+    json_object_update_missing(json_object_get(settled, "env"),
+                               json_object_get(json_object_get(snapshot, "defaults"), "env"));
     inherit(launch, snapshot, "digest vmm accel has_mounts");
     json_object_set(launch, "snapshot", json_object_get(snapshot, "id"));
     return NO_PROBLEM;
 }
 
-static enum problem take_image(struct control *control, json_t *launch, const char *name, struct error *error)
+static enum problem take_image(struct control *control, json_t *launch, const char *name,
+                               struct error *error)
 {
     CLEANUP(json_release) json_t *manifest = images_read(control, name, IMAGE_MANIFEST);
     json_t *settled = json_object_get(launch, "request");
@@ -60,7 +71,8 @@ static enum problem take_image(struct control *control, json_t *launch, const ch
     if (!manifest)
         return FAIL(error, PROBLEM_IMAGE_UNKNOWN, "there is no image '%s'", name);
     json_object_set_new(settled, "image", json_string(name));
-    inherit(settled, manifest, strcmp(json_text(settled, "isolation"), "process") == 0 ? "workdir" : "user workdir");
+    inherit(settled, manifest,
+            strcmp(json_text(settled, "isolation"), "process") == 0 ? "workdir" : "user workdir");
     inherit(launch, manifest, "digest");
     return NO_PROBLEM;
 }
@@ -78,13 +90,17 @@ static enum problem take_volume(struct control *control, struct spec *spec, cons
     if (!volume && keepsakes_check_quota(control, KEEPSAKE_VOLUME, tenant, error) < 0)
         return PROBLEM_AT_CAPACITY;
     if (!volume)
-        volume = keepsakes_add_volume(control, name, tenant, control_config(control)->vm.volume_size);
+        volume =
+            keepsakes_add_volume(control, name, tenant, control_config(control)->vm.volume_size);
     if (writer || json_object_get(taken, json_text(volume, "id")))
-        return FAIL(error, PROBLEM_VOLUME_BUSY, "the volume '%s' has one writer at a time, and that is %s", name,
+        return FAIL(error, PROBLEM_VOLUME_BUSY,
+                    "the volume '%s' has one writer at a time, and that is %s", name,
                     writer ? writer->link.identity.name : "this sandbox");
     if (spec_member(volume, "isolation") && strcmp(json_text(volume, "isolation"), isolation) != 0)
-        return FAIL(error, PROBLEM_WRONG_STATE, "the volume '%s' is for %s isolation", name, json_text(volume, "isolation"));
-    if (json_object_set_new(volume, "isolation", json_string(isolation)) < 0 || keepsake_store(control, KEEPSAKE_VOLUME, volume) < 0)
+        return FAIL(error, PROBLEM_WRONG_STATE, "the volume '%s' is for %s isolation", name,
+                    json_text(volume, "isolation"));
+    if (json_object_set_new(volume, "isolation", json_string(isolation)) < 0 ||
+        keepsake_store(control, KEEPSAKE_VOLUME, volume) < 0)
         return FAIL(error, PROBLEM_UNAVAILABLE, "cannot store the volume '%s'", name);
     TEXT_COPY(planned->id, slice_of(json_text(volume, "id")));
     planned->size = json_count(volume, "size");
@@ -96,7 +112,8 @@ static void set_lifetime(const struct config *config, struct spec *spec)
 {
     uint64_t lifetime_ms = spec->plan.terms.ephemeral ? 0 : config->vm.lifetime_ms;
 
-    ignore_result(plan_read_duration(json_object_get(spec->launch, "request"), "timeout", &lifetime_ms, &(struct error){""}));
+    ignore_result(plan_read_duration(json_object_get(spec->launch, "request"), "timeout",
+                                     &lifetime_ms, &(struct error){""}));
     json_object_set_new(spec->launch, "lifetime_ms", json_integer((json_int_t)lifetime_ms));
 }
 
@@ -112,21 +129,32 @@ static enum problem complete_plan(struct control *control, struct spec *spec, st
         return PROBLEM_BAD_REQUEST;
     TEXT_COPY(plan->digest, slice_of(json_text(launch, "digest")));
     TEXT_COPY(plan->snapshot, slice_of(json_text(launch, "snapshot")));
-    if (plan->digest[0] && !images_locate(control, json_text(settled, "image"), plan->digest, plan->image, sizeof(plan->image)))
+    if (plan->digest[0] && !images_locate(control, json_text(settled, "image"), plan->digest,
+                                          plan->image, sizeof(plan->image)))
         return FAIL(error, PROBLEM_WRONG_STATE, "the snapshot's image, %s, is gone", plan->digest);
-    plan->vmm = !plan->snapshot[0] ? config->vm.vmm : strcmp(json_text(launch, "vmm"), "qemu") == 0 ? VMM_QEMU : VMM_FIRECRACKER;
-    plan->accel = !plan->snapshot[0] ? config->vm.accel : strcmp(json_text(launch, "accel"), "kvm") == 0 ? ACCEL_KVM : ACCEL_EMULATED;
+    plan->vmm = !plan->snapshot[0]                              ? config->vm.vmm
+                : strcmp(json_text(launch, "vmm"), "qemu") == 0 ? VMM_QEMU
+                                                                : VMM_FIRECRACKER;
+    plan->accel = !plan->snapshot[0]                               ? config->vm.accel
+                  : strcmp(json_text(launch, "accel"), "kvm") == 0 ? ACCEL_KVM
+                                                                   : ACCEL_EMULATED;
     if (plan->snapshot[0] && plan->accel == ACCEL_EMULATED && config->vm.accel == ACCEL_KVM)
-        return FAIL(error, PROBLEM_WRONG_STATE, "the snapshot is of an emulated VM, which vm.accel rules out");
-    json_object_set_new(spec->launch, "vmm", json_string(plan->isolation == ISOLATION_PROCESS ? "bubblewrap" : plan->vmm == VMM_QEMU ? "qemu" : "firecracker"));
+        return FAIL(error, PROBLEM_WRONG_STATE,
+                    "the snapshot is of an emulated VM, which vm.accel rules out");
+    json_object_set_new(spec->launch, "vmm",
+                        json_string(plan->isolation == ISOLATION_PROCESS ? "bubblewrap"
+                                    : plan->vmm == VMM_QEMU              ? "qemu"
+                                                                         : "firecracker"));
     set_lifetime(config, spec);
     json_array_foreach(json_object_get(settled, "volumes"), i, volume)
         if (problem == NO_PROBLEM)
-            problem = take_volume(control, spec, json_text(volume, "name"), &plan->volumes[i], error);
+            problem =
+                take_volume(control, spec, json_text(volume, "name"), &plan->volumes[i], error);
     return problem;
 }
 
-enum problem launch_resolve(struct control *control, const json_t *request, struct spec *spec, struct error *error)
+enum problem launch_resolve(struct control *control, const json_t *request, struct spec *spec,
+                            struct error *error)
 {
     json_t *settled = json_object();
     const char *image = launch_image_name(request);
@@ -137,8 +165,10 @@ enum problem launch_resolve(struct control *control, const json_t *request, stru
     if (!spec->launch)
         return FAIL(error, PROBLEM_UNAVAILABLE, "there is no memory for the sandbox");
 
-    const enum problem problem = image ? take_image(control, spec->launch, image, error)
-                                 : spec_member(request, "snapshot") ? take_snapshot(control, spec->launch, spec->link.identity.tenant, error)
-                                                                    : NO_PROBLEM;
+    const enum problem problem =
+        image ? take_image(control, spec->launch, image, error)
+        : spec_member(request, "snapshot")
+            ? take_snapshot(control, spec->launch, spec->link.identity.tenant, error)
+            : NO_PROBLEM;
     return problem == NO_PROBLEM ? complete_plan(control, spec, error) : problem;
 }

@@ -5,7 +5,8 @@
 #include "lib/ipc/keeper.h"
 
 #define PLAN_MEMBERS                                                                               \
-    "image snapshot isolation cpus memory disk pids timeout idle_pause ephemeral no_sudo env user " \
+    "image snapshot isolation cpus memory disk pids timeout idle_pause ephemeral no_sudo env "     \
+    "user "                                                                                        \
     "workdir volumes mounts"
 
 /* Leaves out what only the gateway's state can tell: see launch.h. */
@@ -13,8 +14,8 @@ MUST_CHECK int plan_parse(const json_t *request, struct plan *plan, struct error
 
 /* Each leaves its result alone if the member is missing or null. */
 /* Bytes, or text such as "512MiB". */
-MUST_CHECK int plan_read_size(const json_t *request, const char *key, uint64_t least, uint64_t *size,
-                              struct error *error);
+MUST_CHECK int plan_read_size(const json_t *request, const char *key, uint64_t least,
+                              uint64_t *size, struct error *error);
 /* Seconds, or text such as "90m". */
 MUST_CHECK int plan_read_duration(const json_t *request, const char *key, uint64_t *ms,
                                   struct error *error);

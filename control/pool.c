@@ -15,10 +15,11 @@ static bool fits(const struct sandbox *spare, const struct plan *wanted)
 {
     const struct plan *own = &spare->vm->plan;
 
-    return spare->state == SANDBOX_STARTING && wanted->isolation == ISOLATION_MICROVM && own->vmm == wanted->vmm &&
-           own->accel == wanted->accel && own->cpu_millis == wanted->cpu_millis && own->memory == wanted->memory &&
-           own->disk == wanted->disk && strcmp(own->digest, wanted->digest) == 0 && !wanted->snapshot[0] &&
-           wanted->volume_count == 0 && wanted->mount_count == 0;
+    return spare->state == SANDBOX_STARTING && wanted->isolation == ISOLATION_MICROVM &&
+           own->vmm == wanted->vmm && own->accel == wanted->accel &&
+           own->cpu_millis == wanted->cpu_millis && own->memory == wanted->memory &&
+           own->disk == wanted->disk && strcmp(own->digest, wanted->digest) == 0 &&
+           !wanted->snapshot[0] && wanted->volume_count == 0 && wanted->mount_count == 0;
 }
 
 static bool is_ready(const struct sandbox *sandbox)
@@ -47,7 +48,9 @@ size_t pool_count_ready(const struct control *control)
 
 void pool_warm(struct sandbox *spare)
 {
-    vm_order(spare, json_pack("{ss sI s{s[sss]}}", "order", "start", "exec", (json_int_t)POOL_WARMING_EXEC, "request", "command", "sh", "-c", "/bin/echo"),
+    vm_order(spare,
+             json_pack("{ss sI s{s[sss]}}", "order", "start", "exec", (json_int_t)POOL_WARMING_EXEC,
+                       "request", "command", "sh", "-c", "/bin/echo"),
              NULL, 0);
     vm_set_lifetime(spare, 0);
 }
@@ -80,13 +83,14 @@ static void start_spare(struct control *control, struct spec *spec, const json_t
 static void tend(struct control *control, const struct pool *pool, bool may_start)
 {
     CLEANUP(json_release)
-    json_t *request = json_pack("{ss si sI sI}", "image", pool->image, "cpus", (int)pool->cpus, "memory",
-                                (json_int_t)pool->memory, "disk", (json_int_t)pool->disk);
+    json_t *request = json_pack("{ss si sI sI}", "image", pool->image, "cpus", (int)pool->cpus,
+                                "memory", (json_int_t)pool->memory, "disk", (json_int_t)pool->disk);
     CLEANUP(spec_release) struct spec spec = {0};
     struct error error;
     size_t count = 0, starting = 0;
 
-    if (spec_parse(request, &spec, &error) < 0 || launch_resolve(control, request, &spec, &error) != PROBLEM_COUNT)
+    if (spec_parse(request, &spec, &error) < 0 ||
+        launch_resolve(control, request, &spec, &error) != PROBLEM_COUNT)
         return;
     SANDBOXES_EACH(link, control) {
         struct sandbox *spare = sandbox_of(link);
@@ -96,7 +100,8 @@ static void tend(struct control *control, const struct pool *pool, bool may_star
             count++;
         }
     }
-    if (may_start && count < pool->size && starting < STARTING_MAX && control->by_id.count < SANDBOXES_MAX)
+    if (may_start && count < pool->size && starting < STARTING_MAX &&
+        control->by_id.count < SANDBOXES_MAX)
         start_spare(control, &spec, request);
 }
 

@@ -24,8 +24,10 @@ static const char *const usual_patterns[] = {
     TELLING_NAME "[\"']?[=:] ?" VALUE,
     "--[[:alnum:]-]*" TELLING_NAME " +" VALUE,
     "[ \x01](-u|--user)[ \x01=][^ \x01:]+:" VALUE,
-    "\\b(sk-[[:alnum:]_-]{16,}|gh[pousr]_[[:alnum:]]{16,}|github_pat_[[:alnum:]_]{16,}|glpat-[[:alnum:]_-]{16,}|"
-    "xox[abprs]-[[:alnum:]-]{16,}|hf_[[:alnum:]]{16,}|npm_[[:alnum:]]{16,}|pypi-[[:alnum:]_-]{16,}|AKIA[[:alnum:]]{16})",
+    "\\b(sk-[[:alnum:]_-]{16,}|gh[pousr]_[[:alnum:]]{16,}|github_pat_[[:alnum:]_]{16,}|glpat-[[:"
+    "alnum:]_-]{16,}|"
+    "xox[abprs]-[[:alnum:]-]{16,}|hf_[[:alnum:]]{16,}|npm_[[:alnum:]]{16,}|pypi-[[:alnum:]_-]{16,}|"
+    "AKIA[[:alnum:]]{16})",
 };
 
 /* A pattern with no group hides all that it matches. */
@@ -34,7 +36,8 @@ static void mark(const regex_t *pattern, const char *text, bool *hidden)
     regmatch_t groups[16];
     const size_t last = MIN(pattern->re_nsub, ARRAY_SIZE(groups) - 1);
 
-    for (size_t at = 0; text[at] && regexec(pattern, text + at, last + 1, groups, at ? REG_NOTBOL : 0) == 0;
+    for (size_t at = 0;
+         text[at] && regexec(pattern, text + at, last + 1, groups, at ? REG_NOTBOL : 0) == 0;
          at += (size_t)MAX(groups[0].rm_eo, 1)) {
         const regmatch_t found = groups[groups[last].rm_so < 0 ? 0 : last];
         memset(hidden + at + found.rm_so, true, (size_t)(found.rm_eo - found.rm_so));
@@ -47,7 +50,8 @@ static void mark_usual(const char *text, bool *hidden)
     static bool is_compiled;
 
     for (size_t i = 0; i < ARRAY_SIZE(compiled); i++) {
-        INVARIANT(is_compiled || regcomp(&compiled[i], usual_patterns[i], REG_EXTENDED | REG_ICASE) == 0);
+        INVARIANT(is_compiled ||
+                  regcomp(&compiled[i], usual_patterns[i], REG_EXTENDED | REG_ICASE) == 0);
         mark(&compiled[i], text, hidden);
     }
     is_compiled = true;
@@ -79,11 +83,23 @@ static void add_word(struct slice word, const bool *hidden, struct buffer *out)
     buffer_add_text(out, is_bare ? "" : "'");
     for (size_t i = 0; i < word.size; i++) {
         if (!hidden[i])
-            buffer_add(out, word.data[i] == '\'' ? SLICE("'\\''") : (struct slice){word.data + i, 1});
+            buffer_add(out,
+                       word.data[i] == '\'' ? SLICE("'\\''") : (struct slice){word.data + i, 1});
         else if (i == 0 || !hidden[i - 1])
             buffer_add_text(out, MASK);
     }
     buffer_add_text(out, is_bare ? "" : "'");
+}
+
+/* What follows a shell's -c is a script, in which a value ends at a space. */
+static const char *joint_before(const json_t *words, size_t index)
+{
+    if (index == 0)
+        return "";
+
+    const struct slice last = json_slice(json_array_get(words, index - 1));
+    return slice_starts_with(last, "-") && slice_ends_with(last, "c") && last.size <= 4 ? " "
+                                                                                        : "\x01";
 }
 
 json_t *redact_words(const json_t *words, const struct config *config)
@@ -95,11 +111,13 @@ json_t *redact_words(const json_t *words, const struct config *config)
     size_t length = 0, start = 0;
 
     for (size_t i = 0; i < count && length + 1 < sizeof(text); i++, length += strlen(text + length))
-        text_format(text + length, sizeof(text) - length, i ? "\x01%s" : "%s", json_string_value(json_array_get(words, i)));
+        text_format(text + length, sizeof(text) - length, "%s%s", joint_before(words, i),
+                    json_string_value(json_array_get(words, i)));
     mark_usual(text, hidden);
     mark_configured(config, text, hidden);
     for (size_t i = 0; i < count && start < TEXT_MAX; i++) {
-        const struct slice word = slice_head(json_slice(json_array_get(words, i)), TEXT_MAX - start);
+        const struct slice word =
+            slice_head(json_slice(json_array_get(words, i)), TEXT_MAX - start);
         buffer_add_text(&out, i ? " " : "");
         add_word(word, hidden + start, &out);
         start += json_string_length(json_array_get(words, i)) + 1;

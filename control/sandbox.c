@@ -1,6 +1,5 @@
 #include "control/sandbox.h"
 
-#include "control/execs.h"
 #include "control/plan.h"
 #include "control/site.h"
 #include "control/steps.h"
@@ -46,7 +45,8 @@ void sandbox_begin_record(const struct sandbox *sandbox, const char *event, stru
 
 static void record_add_launch(struct record *record, const struct vm *vm)
 {
-    record_add_text(record, FIELD_ISOLATION, vm->plan.isolation == ISOLATION_PROCESS ? "process" : "microvm");
+    record_add_text(record, FIELD_ISOLATION,
+                    vm->plan.isolation == ISOLATION_PROCESS ? "process" : "microvm");
     record_add_text(record, FIELD_IMAGE, json_text(vm_request(vm), "image"));
     record_add_text(record, FIELD_DIGEST, json_text(vm->facts, "digest"));
     record_add_text(record, FIELD_SNAPSHOT, json_text(vm_request(vm), "snapshot"));
@@ -57,7 +57,8 @@ static void record_add_teardown(struct record *record, const struct sandbox *san
     const struct usage *usage = &sandbox->usage;
     const uint64_t now_us = clock_wall_us();
 
-    record_add_number(record, FIELD_DURATION_MS, (now_us - MIN(sandbox->created_us, now_us)) / 1000);
+    record_add_number(record, FIELD_DURATION_MS,
+                      (now_us - MIN(sandbox->created_us, now_us)) / 1000);
     record_add_number(record, FIELD_BYTES_UP, usage->uploaded);
     record_add_number(record, FIELD_BYTES_DOWN, usage->downloaded);
     if (sandbox->vm) {
@@ -278,14 +279,16 @@ int sandbox_adopt(struct sandbox *spare, const struct spec *spec, const char *se
     spare->created_us = clock_wall_us();
     spare->is_spare = false;
     spare->control->spare_count--;
-    TEXT_COPY(identity->name, slice_of(spec->link.identity.name[0] ? spec->link.identity.name : identity->id));
+    TEXT_COPY(identity->name,
+              slice_of(spec->link.identity.name[0] ? spec->link.identity.name : identity->id));
     TEXT_COPY(identity->tenant, slice_of(spec->link.identity.tenant));
     json_decref(vm->facts);
     vm->facts = json_incref(spec->launch);
     json_object_update_new(vm->facts, json_pack("{sb si}", "pooled", true, "state", VM_READY));
     vm->plan.terms = spec->plan.terms;
     steps_tell(spare);
-    if (store_rename_sandbox(spare->control, spare) < 0 || !vm_set_lifetime(spare, json_count(vm->facts, "lifetime_ms")))
+    if (store_rename_sandbox(spare->control, spare) < 0 ||
+        !vm_set_lifetime(spare, json_count(vm->facts, "lifetime_ms")))
         sandbox_fail(spare, REASON_BUSY, -EIO, "it cannot be taken from the pool");
     if (record_event(spare, "create") < 0)
         sandbox_fail(spare, REASON_LOG_FULL, -ENOBUFS, NULL);
@@ -349,7 +352,8 @@ void sandbox_fail(struct sandbox *sandbox, enum reason reason, int failure, cons
     if (sandbox->state == SANDBOX_REMOVING)
         return;
     if (sandbox->is_spare) {
-        log_line("a VM of the pool has failed: %s", detail && detail[0] ? detail : reason_describe(reason)->meaning);
+        log_line("a VM of the pool has failed: %s",
+                 detail && detail[0] ? detail : reason_describe(reason)->meaning);
         sandbox->control->spare_failed_ms = clock_now_ms();
     }
     sandbox->reason = reason;
@@ -377,8 +381,7 @@ void sandbox_destroy(struct sandbox *sandbox)
 {
     struct control *control = sandbox->control;
 
-    if (sandbox->vm)
-        execs_release(sandbox);
+    vm_abandon(sandbox);
     ignore_result(record_event(sandbox, sandbox->link.kind == LINK_VM ? "remove" : "detach"));
     if (store_retire_sandbox(control, sandbox) < 0) {
         /* Its slot must not be given out again. The next start reads the truth anew. */

@@ -47,7 +47,7 @@ struct sandbox {
     struct usage usage;
     struct list usage_waiters;
 
-    struct vm *vm; /* if Postern started it */
+    struct vm *vm;                     /* if Postern started it */
     bool is_spare, is_warm, is_wanted; /* pool.c */
 };
 

@@ -97,7 +97,8 @@ static int read_address(const json_t *value, uint32_t *out, struct error *error)
 static int read_device(const json_t *request, const char *key, struct link_message *link,
                        struct error *error)
 {
-    struct slice name = spec_member(request, key) ? slice_of(json_text(request, key)) : SLICE("eth0");
+    struct slice name =
+        spec_member(request, key) ? slice_of(json_text(request, key)) : SLICE("eth0");
 
     if (!is_name(name, "._-") || !TEXT_COPY(link->device, name))
         return FAIL(error, -EINVAL, "'%.70s' cannot be a link's name", json_text(request, key));
@@ -106,7 +107,8 @@ static int read_device(const json_t *request, const char *key, struct link_messa
 
 static int read_netns(const json_t *request, struct link_message *link, struct error *error)
 {
-    const char *path = spec_member(request, "netns") ? json_text(request, "netns") : "/proc/self/ns/net";
+    const char *path =
+        spec_member(request, "netns") ? json_text(request, "netns") : "/proc/self/ns/net";
 
     if (!TEXT_COPY(link->netns, slice_of(path)) || path[0] != '/')
         return FAIL(error, -EINVAL, "netns must be an absolute path, such as /run/netns/NAME");
@@ -147,12 +149,14 @@ static int read_kind(const json_t *request, struct link_message *link, struct er
     const char *name;
     json_t *value;
 
-    while (chosen < ARRAY_SIZE(kinds) && (!spec_member(request, kinds[chosen].member) ||
-                                          json_is_false(spec_member(request, kinds[chosen].member))))
+    while (chosen < ARRAY_SIZE(kinds) &&
+           (!spec_member(request, kinds[chosen].member) ||
+            json_is_false(spec_member(request, kinds[chosen].member))))
         chosen++;
     if (chosen == ARRAY_SIZE(kinds))
         return FAIL(error, -EINVAL,
-                    "give netns, tap or client, to attach something, or image, snapshot or isolation, to start a sandbox");
+                    "give netns, tap or client, to attach something, or image, snapshot or "
+                    "isolation, to start a sandbox");
     link->kind = kinds[chosen].kind;
     json_object_foreach((json_t *)request, name, value)
         if (!json_is_null(value) && !json_is_false(value) &&
@@ -172,8 +176,7 @@ int spec_parse(const json_t *request, struct spec *spec, struct error *error)
     struct identity *identity = &spec->link.identity;
     int status = spec_check_members(
         request,
-        COMMON_MEMBERS
-        " address netns interface in_place tap mac client source " PLAN_MEMBERS,
+        COMMON_MEMBERS " address netns interface in_place tap mac client source " PLAN_MEMBERS,
         error);
 
     *spec = (struct spec){.labels = spec_member(request, "labels")};

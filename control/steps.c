@@ -133,7 +133,8 @@ static void start_step(struct sandbox *sandbox)
         update_link(sandbox);
         if (sandbox->vm && sandbox->link.create)
             vm_open_plan(sandbox, given);
-        channel_send_with(supervisor, MESSAGE_LINK_ENSURE, &sandbox->link, given, ARRAY_SIZE(given));
+        channel_send_with(supervisor, MESSAGE_LINK_ENSURE, &sandbox->link, given,
+                          ARRAY_SIZE(given));
         fd_close(&given[0]);
         fd_close(&given[1]);
         sandbox->link.create = false;

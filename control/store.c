@@ -69,7 +69,7 @@ int store_each_sandbox(struct control *control, store_visitor *visit, struct err
             .execs = database_integer(rows, 8),
             .running = database_integer(rows, 9) != 0,
             .token = database_text(rows, 10),
-.launch = database_text(rows, 11),
+            .launch = database_text(rows, 11),
         };
         int status = visit(control, &stored, error);
         if (status < 0)
@@ -91,15 +91,17 @@ int store_add_sandbox(struct control *control, struct sandbox *sandbox)
     struct link_message *link = &sandbox->link;
     struct digest_hex policy = digest_format(&sandbox->policy->digest);
     CLEANUP(free_pointer) char *launch = spell_launch(sandbox);
-    int status = !launch ? -ENOMEM :
-        database_run(control->database,
-                     "INSERT INTO sandboxes (slot, id, name, address, created, settings, policy,"
-                     " tenant, token, launch) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                     SQL_VALUES(SQL_INTEGER(link->handle.slot), SQL_TEXT(link->identity.id),
-                                SQL_TEXT(link->identity.name), SQL_INTEGER(link->address),
-                                SQL_INTEGER(sandbox->created_us), SQL_TEXT(sandbox->settings),
-                                SQL_TEXT(policy.text), SQL_TEXT(link->identity.tenant),
-                                SQL_TEXT(sandbox->token), SQL_TEXT(launch)));
+    int status =
+        !launch ? -ENOMEM
+                : database_run(
+                      control->database,
+                      "INSERT INTO sandboxes (slot, id, name, address, created, settings, policy,"
+                      " tenant, token, launch) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                      SQL_VALUES(SQL_INTEGER(link->handle.slot), SQL_TEXT(link->identity.id),
+                                 SQL_TEXT(link->identity.name), SQL_INTEGER(link->address),
+                                 SQL_INTEGER(sandbox->created_us), SQL_TEXT(sandbox->settings),
+                                 SQL_TEXT(policy.text), SQL_TEXT(link->identity.tenant),
+                                 SQL_TEXT(sandbox->token), SQL_TEXT(launch)));
 
     link->handle.generation = (uint32_t)database_last_row(control->database);
     return status;
@@ -111,22 +113,28 @@ int store_update_sandbox(struct control *control, const struct sandbox *sandbox)
 
     CLEANUP(free_pointer) char *launch = spell_launch(sandbox);
 
-    return !launch ? -ENOMEM : database_run(control->database,
-                        "UPDATE sandboxes SET running = ?, policy = ?, execs = ?, launch = ?"
-                        " WHERE generation = ?",
-                        SQL_VALUES(SQL_INTEGER(sandbox->state == SANDBOX_RUNNING),
-                                   SQL_TEXT(policy.text), SQL_INTEGER(sandbox->vm ? sandbox->vm->execs_made : 0), SQL_TEXT(launch),
-                                   SQL_INTEGER(sandbox->link.handle.generation)));
+    return !launch
+               ? -ENOMEM
+               : database_run(control->database,
+                              "UPDATE sandboxes SET running = ?, policy = ?, execs = ?, launch = ?"
+                              " WHERE generation = ?",
+                              SQL_VALUES(SQL_INTEGER(sandbox->state == SANDBOX_RUNNING),
+                                         SQL_TEXT(policy.text),
+                                         SQL_INTEGER(sandbox->vm ? sandbox->vm->execs_made : 0),
+                                         SQL_TEXT(launch),
+                                         SQL_INTEGER(sandbox->link.handle.generation)));
 }
 
 int store_rename_sandbox(struct control *control, const struct sandbox *sandbox)
 {
     const struct identity *identity = &sandbox->link.identity;
 
-    return database_run(control->database,
-                        "UPDATE sandboxes SET name = ?, tenant = ?, settings = ?, created = ? WHERE generation = ?",
-                        SQL_VALUES(SQL_TEXT(identity->name), SQL_TEXT(identity->tenant), SQL_TEXT(sandbox->settings),
-                                   SQL_INTEGER(sandbox->created_us), SQL_INTEGER(sandbox->link.handle.generation)));
+    return database_run(
+        control->database,
+        "UPDATE sandboxes SET name = ?, tenant = ?, settings = ?, created = ? WHERE generation = ?",
+        SQL_VALUES(SQL_TEXT(identity->name), SQL_TEXT(identity->tenant),
+                   SQL_TEXT(sandbox->settings), SQL_INTEGER(sandbox->created_us),
+                   SQL_INTEGER(sandbox->link.handle.generation)));
 }
 
 int store_retire_sandbox(struct control *control, const struct sandbox *sandbox)

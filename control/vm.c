@@ -18,7 +18,8 @@ struct vm *vm_new(const struct spec *spec)
 
     if (!vm)
         return NULL;
-    *vm = (struct vm){spec->plan, json_incref(spec->launch), .report = {(uint32_t)json_count(spec->launch, "state")}};
+    *vm = (struct vm){spec->plan, json_incref(spec->launch),
+                      .report = {(uint32_t)json_count(spec->launch, "state")}};
     vm->has_booted = vm->report.state != VM_BOOTING;
     return vm;
 }
@@ -35,7 +36,7 @@ static void conclude(struct sandbox *sandbox, struct order *order, struct order_
     free(order);
 }
 
-void vm_release(struct sandbox *sandbox)
+void vm_abandon(struct sandbox *sandbox)
 {
     struct vm *vm = sandbox->vm;
 
@@ -43,11 +44,17 @@ void vm_release(struct sandbox *sandbox)
         return;
     channel_close(&vm->keeper);
     for (struct list *link; (link = list_first(&vm->orders));)
-        conclude(sandbox, CONTAINER_OF(link, struct order, link),
-                 (struct order_done_message){.status = -EBUSY, .error = {"the sandbox was removed"}});
+        conclude(
+            sandbox, CONTAINER_OF(link, struct order, link),
+            (struct order_done_message){.status = -EBUSY, .error = {"the sandbox was removed"}});
     execs_release(sandbox);
-    json_decref(vm->facts);
-    free(vm);
+}
+
+void vm_release(struct sandbox *sandbox)
+{
+    if (sandbox->vm)
+        json_decref(sandbox->vm->facts);
+    free(sandbox->vm);
     sandbox->vm = NULL;
 }
 
@@ -55,7 +62,8 @@ struct order *vm_order(struct sandbox *sandbox, json_t *body, const int *descrip
 {
     CLEANUP(free_pointer) char *text = json_dumps(body, JSON_COMPACT);
     CLEANUP(fd_close) int sealed = text ? file_seal("order", slice_of(text)) : -1;
-    struct order *order = sealed >= 0 && channel_is_open(&sandbox->vm->keeper) ? calloc(1, sizeof(*order)) : NULL;
+    struct order *order =
+        sealed >= 0 && channel_is_open(&sandbox->vm->keeper) ? calloc(1, sizeof(*order)) : NULL;
     int all[4] = {sealed};
 
     json_decref(body);
@@ -75,16 +83,19 @@ static struct order *send_terms(struct sandbox *sandbox)
     const struct terms *terms = &sandbox->vm->plan.terms;
 
     return vm_order(sandbox,
-                    json_pack("{ss ss sI sI sI sb}", "order", "terms", "name", sandbox->link.identity.name, "expires_us",
-                              (json_int_t)json_count(sandbox->vm->facts, "expires_us"), "idle_ms", (json_int_t)terms->idle_ms,
-                              "pids", (json_int_t)terms->pids, "ephemeral", (int)terms->ephemeral),
+                    json_pack("{ss ss sI sI sI sb}", "order", "terms", "name",
+                              sandbox->link.identity.name, "expires_us",
+                              (json_int_t)json_count(sandbox->vm->facts, "expires_us"), "idle_ms",
+                              (json_int_t)terms->idle_ms, "pids", (json_int_t)terms->pids,
+                              "ephemeral", (int)terms->ephemeral),
                     NULL, 0);
 }
 
 static void set_expiry(struct vm *vm, uint64_t lifetime_ms)
 {
     vm->plan.terms.expires_us = lifetime_ms > 0 ? clock_wall_us() + lifetime_ms * 1000 : 0;
-    json_object_set_new(vm->facts, "expires_us", json_integer((json_int_t)vm->plan.terms.expires_us));
+    json_object_set_new(vm->facts, "expires_us",
+                        json_integer((json_int_t)vm->plan.terms.expires_us));
 }
 
 struct order *vm_set_lifetime(struct sandbox *sandbox, uint64_t lifetime_ms)
@@ -113,16 +124,23 @@ static void record_change(struct sandbox *sandbox, enum vm_state before)
     const bool was_paused = before == VM_PAUSED || before == VM_DOZING;
     struct record record;
 
-    if (before == VM_BOOTING || (was_paused && report->state != VM_READY && report->state != VM_ENDED))
+    if (before == VM_BOOTING ||
+        (was_paused && report->state != VM_READY && report->state != VM_ENDED))
         return;
-    sandbox_begin_record(sandbox, report->state == VM_ENDED ? "stop" : report->state == VM_READY ? "resume" : "pause", &record);
+    sandbox_begin_record(sandbox,
+                         report->state == VM_ENDED   ? "stop"
+                         : report->state == VM_READY ? "resume"
+                                                     : "pause",
+                         &record);
     if (report->reason != REASON_NONE)
         record_add_reason(&record, report->reason);
-    record_add_text(&record, FIELD_DETAIL, report->state == VM_DOZING ? "it was idle" : report->detail);
+    record_add_text(&record, FIELD_DETAIL,
+                    report->state == VM_DOZING ? "it was idle" : report->detail);
     recorder_note(&sandbox->control->worker.recorder, &record);
 }
 
-/* One that has stopped stays, for its outcome and its commands' output, if anybody can want them. */
+/* One that has stopped stays, for its outcome and its commands' output, if anybody can want them.
+ */
 static void on_state(struct sandbox *sandbox, const struct vm_message *report)
 {
     struct vm *vm = sandbox->vm;
@@ -132,7 +150,8 @@ static void on_state(struct sandbox *sandbox, const struct vm_message *report)
     vm->report.reason = report->reason < REASON_COUNT ? report->reason : REASON_VM_STOPPED;
     vm->has_booted |= report->state != VM_BOOTING && report->state != VM_ENDED;
     execs_reconcile(sandbox);
-    if (report->state == VM_ENDED && (vm->plan.terms.ephemeral || sandbox->state != SANDBOX_RUNNING)) {
+    if (report->state == VM_ENDED &&
+        (vm->plan.terms.ephemeral || sandbox->state != SANDBOX_RUNNING)) {
         sandbox_fail(sandbox, vm->report.reason, -EIO, report->detail);
         return;
     }
@@ -170,7 +189,8 @@ static void on_keeper_message(void *owner, struct message *message)
     else if (message->type == MESSAGE_EXEC_ENDED)
         execs_note_end(sandbox, &message->body.exec);
     else
-        sandbox_fail(sandbox, sandbox->vm->has_booted ? REASON_VM_STOPPED : REASON_VM_FAILED, -EIO, "its keeper is gone");
+        sandbox_fail(sandbox, sandbox->vm->has_booted ? REASON_VM_STOPPED : REASON_VM_FAILED, -EIO,
+                     "its keeper is gone");
     steps_run(sandbox->control);
 }
 
@@ -180,7 +200,8 @@ void vm_connect(struct sandbox *sandbox, int keeper)
     struct vm *vm = sandbox->vm;
 
     channel_close(&vm->keeper);
-    channel_open(&vm->keeper, sandbox->control->worker.loop, keeper, ROLE_KEEPER, on_keeper_message, sandbox);
+    channel_open(&vm->keeper, sandbox->control->worker.loop, keeper, ROLE_KEEPER, on_keeper_message,
+                 sandbox);
     vm->execs_inherited = vm->execs_made;
     if (sandbox->has_run)
         send_terms(sandbox);
@@ -189,7 +210,10 @@ void vm_connect(struct sandbox *sandbox, int keeper)
 const char *vm_state_name(const struct vm *vm)
 {
     const enum vm_state state = vm->report.state;
-    return state == VM_ENDED ? "stopped" : state == VM_PAUSED ? "paused" : state == VM_DOZING ? "idle" : "running";
+    return state == VM_ENDED    ? "stopped"
+           : state == VM_PAUSED ? "paused"
+           : state == VM_DOZING ? "idle"
+                                : "running";
 }
 
 static json_t *describe_time(uint64_t wall_us)
@@ -203,8 +227,8 @@ static json_t *describe_end(const struct vm_message *report)
     char detail[sizeof(report->detail)];
 
     text_copy_printable(detail, sizeof(detail), slice_of(report->detail));
-    return json_pack("{ss ss++ so}", "outcome", facts->code, "detail", facts->meaning, detail[0] ? ": " : "", detail,
-                     "stopped", describe_time(report->ended_us));
+    return json_pack("{ss ss++ so}", "outcome", facts->code, "detail", facts->meaning,
+                     detail[0] ? ": " : "", detail, "stopped", describe_time(report->ended_us));
 }
 
 void vm_describe(const struct sandbox *sandbox, json_t *facts)
@@ -213,20 +237,28 @@ void vm_describe(const struct sandbox *sandbox, json_t *facts)
     const struct plan *plan = &vm->plan;
     const json_t *request = vm_request(vm);
     const bool is_vm = plan->isolation == ISOLATION_MICROVM;
-    const char *start = json_is_true(json_object_get(vm->facts, "pooled")) ? "pool" : vm->report.start == START_SNAPSHOT ? "snapshot" : "cold";
+    const char *start = json_is_true(json_object_get(vm->facts, "pooled")) ? "pool"
+                        : vm->report.start == START_SNAPSHOT               ? "snapshot"
+                                                                           : "cold";
 
     json_object_update_new(
-        facts, json_pack("{ss sO? sO? sO? sO? so sI sI sI sb sb ss? ss so}", "isolation", is_vm ? "microvm" : "process", "vmm",
-                         json_object_get(vm->facts, "vmm"), "image", spec_member(request, "image"), "digest",
-                         json_object_get(vm->facts, "digest"), "snapshot", spec_member(request, "snapshot"), "cpus",
-                         plan_describe_cpus(plan), "memory", (json_int_t)plan->memory, "disk", (json_int_t)plan->disk, "pids",
-                         (json_int_t)plan->terms.pids, "ephemeral", (int)plan->terms.ephemeral, "no_sudo",
-                         json_is_true(json_object_get(request, "no_sudo")), "accel",
-                         !is_vm || !vm->has_booted ? NULL : vm->report.accel == ACCEL_KVM ? "kvm" : "emulated", "start", start,
-                         "expires", describe_time(json_count(vm->facts, "expires_us"))));
-    json_object_update_new(facts, json_pack("{sO* sO* sO* sO*}", "user", spec_member(request, "user"), "workdir",
-                                            spec_member(request, "workdir"), "volumes", spec_member(request, "volumes"), "mounts",
-                                            spec_member(request, "mounts")));
+        facts,
+        json_pack("{ss sO? sO? sO? sO? so sI sI sI sb sb ss? ss so}", "isolation",
+                  is_vm ? "microvm" : "process", "vmm", json_object_get(vm->facts, "vmm"), "image",
+                  spec_member(request, "image"), "digest", json_object_get(vm->facts, "digest"),
+                  "snapshot", spec_member(request, "snapshot"), "cpus", plan_describe_cpus(plan),
+                  "memory", (json_int_t)plan->memory, "disk", (json_int_t)plan->disk, "pids",
+                  (json_int_t)plan->terms.pids, "ephemeral", (int)plan->terms.ephemeral, "no_sudo",
+                  json_is_true(json_object_get(request, "no_sudo")), "accel",
+                  !is_vm || !vm->has_booted       ? NULL
+                  : vm->report.accel == ACCEL_KVM ? "kvm"
+                                                  : "emulated",
+                  "start", start, "expires", describe_time(json_count(vm->facts, "expires_us"))));
+    json_object_update_new(facts,
+                           json_pack("{sO* sO* sO* sO*}", "user", spec_member(request, "user"),
+                                     "workdir", spec_member(request, "workdir"), "volumes",
+                                     spec_member(request, "volumes"), "mounts",
+                                     spec_member(request, "mounts")));
     if (sandbox->state == SANDBOX_RUNNING)
         json_object_set_new(facts, "state", json_string(vm_state_name(vm)));
     if (vm->report.state == VM_ENDED && vm->report.reason != REASON_NONE)
@@ -235,7 +267,8 @@ void vm_describe(const struct sandbox *sandbox, json_t *facts)
 
 void vms_tidy(struct control *control)
 {
-    const uint64_t now_us = clock_wall_us(), kept_us = control_config(control)->vm.keep_stopped_ms * 1000;
+    const uint64_t now_us = clock_wall_us(),
+                   kept_us = control_config(control)->vm.keep_stopped_ms * 1000;
 
     SANDBOXES_EACH(link, control) {
         const struct vm *vm = sandbox_of(link)->vm;

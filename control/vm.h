@@ -6,8 +6,9 @@
 struct vm {
     struct plan plan;
     /*
-     * Kept in the database. `request` has the plan's members, with all that they inherit. Then there
-     * are `digest`, `snapshot`, `vmm`, `volumes` (by id), `lifetime_ms`, `expires_us` and `state`.
+     * Kept in the database. `request` has the plan's members, with all that they inherit. Then
+     * there are `digest`, `snapshot`, `vmm`, `volumes` (by id), `lifetime_ms`, `expires_us` and
+     * `state`.
      */
     json_t *facts;
     struct channel keeper;
@@ -21,7 +22,8 @@ struct vm {
 };
 
 struct order;
-typedef void order_handler(struct sandbox *sandbox, struct order *order, struct order_done_message *answer);
+typedef void order_handler(struct sandbox *sandbox, struct order *order,
+                           struct order_done_message *answer);
 
 struct order {
     struct list link;
@@ -34,6 +36,7 @@ struct order {
 /* Borrows the spec's `launch`. NULL if there is no memory. */
 struct vm *vm_new(const struct spec *spec);
 /* Ends its orders and commands. */
+void vm_abandon(struct sandbox *sandbox);
 void vm_release(struct sandbox *sandbox);
 
 /* Sets the two descriptors of MESSAGE_LINK_ENSURE. */

@@ -168,8 +168,141 @@ paths:
             application/vnd.cyclonedx+json: {}
         default: {$ref: "#/components/responses/Problem"}
 
+  /v1/sandboxes/{id}/pause:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: pauseSandbox
+      x-roles: [operator, tenant]
+      responses:
+        "200": {$ref: "#/components/responses/Sandbox"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sandboxes/{id}/resume:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: resumeSandbox
+      x-roles: [operator, tenant]
+      responses:
+        "200": {$ref: "#/components/responses/Sandbox"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sandboxes/{id}/extend:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: extendSandbox
+      description: It ends that long from now, and is no longer ephemeral.
+      x-roles: [operator, tenant]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [timeout]
+              properties:
+                timeout: {$ref: "#/components/schemas/Duration"}
+      responses:
+        "200": {$ref: "#/components/responses/Sandbox"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sandboxes/{id}/kill:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: killSandbox
+      description: Stops it. Its commands' output stays until it is deleted.
+      x-roles: [operator, tenant]
+      responses:
+        "200": {$ref: "#/components/responses/Sandbox"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sandboxes/{id}/files:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      operationId: readFiles
+      x-roles: [operator, tenant]
+      parameters:
+        - {$ref: "#/components/parameters/Path"}
+        - {name: user, in: query, schema: {type: string}}
+        - {name: format, in: query, schema: {enum: [raw, tar, list], default: raw}}
+      responses:
+        "200":
+          description: One file, an archive, or a line for each file. A transfer that fails is cut off.
+          content:
+            application/octet-stream: {}
+            application/x-tar: {}
+            application/jsonl: {schema: {$ref: "#/components/schemas/File"}}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      operationId: writeFiles
+      x-roles: [operator, tenant]
+      parameters:
+        - {$ref: "#/components/parameters/Path"}
+        - {name: user, in: query, schema: {type: string}}
+        - {name: format, in: query, schema: {enum: [raw, tar, copy], default: raw}}
+      requestBody: {content: {application/octet-stream: {}, application/x-tar: {}}}
+      responses:
+        "200":
+          description: All of it is written.
+          content:
+            application/json:
+              schema: {type: object, properties: {files: {type: integer}, size: {type: integer}}}
+        default: {$ref: "#/components/responses/Problem"}
+    post:
+      operationId: chooseFiles
+      description: The body lists paths below `path`, with a NUL after each.
+      x-roles: [operator, tenant]
+      parameters:
+        - {$ref: "#/components/parameters/Path"}
+        - {name: user, in: query, schema: {type: string}}
+      requestBody: {content: {application/octet-stream: {}}}
+      responses:
+        "200": {description: Those that exist., content: {application/x-tar: {}}}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sandboxes/{id}/changes:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: recordChanges
+      description: Writes a `file` record for each thing that the caller did with a download.
+      x-roles: [operator, tenant]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [changes]
+              properties:
+                changes:
+                  type: array
+                  maxItems: 1000
+                  items:
+                    type: object
+                    required: [path, change]
+                    properties:
+                      path: {type: string}
+                      change: {enum: [added, changed, deleted, conflict, withheld]}
+                      size: {type: integer}
+      responses:
+        "204": {description: They are recorded.}
+        default: {$ref: "#/components/responses/Problem"}
+
   /v1/sandboxes/{id}/execs:
     parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      operationId: listExecs
+      x-roles: [operator, tenant]
+      responses:
+        "200":
+          description: The latest 256, oldest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [execs]
+                properties:
+                  execs: {type: array, items: {$ref: "#/components/schemas/Exec"}}
+        default: {$ref: "#/components/responses/Problem"}
     post:
       operationId: createExec
       x-roles: [operator, tenant]
@@ -177,11 +310,52 @@ paths:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/ExecRequest"}}}
       responses:
-        "201":
-          description: Open its stream within a minute.
-          content:
-            application/json:
-              schema: {type: object, required: [id], properties: {id: {type: integer}}}
+        "201": {$ref: "#/components/responses/Exec"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sandboxes/{id}/execs/{exec}:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Exec"}]
+    get:
+      operationId: getExec
+      x-roles: [operator, tenant]
+      parameters:
+        - {name: wait, in: query, schema: {type: string}, description: "For its end, up to 1h."}
+      responses:
+        "200": {$ref: "#/components/responses/Exec"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sandboxes/{id}/execs/{exec}/kill:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Exec"}]
+    post:
+      operationId: killExec
+      description: With no signal, it ends every process that came of the command, and waits for that.
+      x-roles: [operator, tenant]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                signal: {type: integer, minimum: 1, maximum: 64}
+      responses:
+        "200": {$ref: "#/components/responses/Exec"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sandboxes/{id}/execs/{exec}/output:
+    parameters: [{$ref: "#/components/parameters/Id"}, {$ref: "#/components/parameters/Exec"}]
+    get:
+      operationId: readOutput
+      x-roles: [operator, tenant]
+      parameters:
+        - {name: stream, in: query, schema: {enum: [stdout, stderr]}}
+        - {name: offset, in: query, schema: {type: integer}}
+        - {name: follow, in: query, schema: {type: boolean}, description: "Default: only for events."}
+        - {name: Last-Event-ID, in: header, schema: {type: string}}
+      responses:
+        "200":
+          description: With `stream` its bytes, and otherwise the events that api.md lists.
+          content: {application/octet-stream: {}, text/event-stream: {}}
         default: {$ref: "#/components/responses/Problem"}
 
   /v1/sandboxes/{id}/execs/{exec}/stream:
@@ -261,6 +435,130 @@ paths:
                   output: {type: string}
                   image: {$ref: "#/components/schemas/Image"}
                   error: {$ref: "#/components/schemas/Problem"}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/images/{name}:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+    get:
+      operationId: getImage
+      x-roles: [operator, tenant]
+      responses:
+        "200":
+          description: With its packages.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Image"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      operationId: importImage
+      description: From a tar of a root file system, an OCI archive or one of `docker save`.
+      x-roles: [operator]
+      parameters:
+        - {name: user, in: query, schema: {type: string}}
+        - {name: workdir, in: query, schema: {type: string}}
+      requestBody: {content: {application/x-tar: {}}}
+      responses:
+        "200":
+          description: It replaces any of that name.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Image"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: deleteImage
+      x-roles: [operator]
+      responses:
+        "204": {description: "It is gone, or there was none."}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/snapshots:
+    get:
+      operationId: listSnapshots
+      x-roles: [operator, tenant]
+      responses:
+        "200":
+          description: Oldest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [snapshots]
+                properties:
+                  snapshots: {type: array, items: {$ref: "#/components/schemas/Snapshot"}}
+        default: {$ref: "#/components/responses/Problem"}
+    post:
+      operationId: createSnapshot
+      x-roles: [operator, tenant]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [sandbox]
+              properties:
+                sandbox: {type: string}
+                name: {$ref: "#/components/schemas/Name"}
+      responses:
+        "201":
+          description: It is on the disk.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Snapshot"}}}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/snapshots/{id}:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    delete:
+      operationId: deleteSnapshot
+      x-roles: [operator, tenant]
+      parameters:
+        - {name: tenant, in: query, schema: {type: string}, description: "For operators, with a name."}
+      responses:
+        "204": {description: "It is gone, or there was none."}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/volumes:
+    get:
+      operationId: listVolumes
+      x-roles: [operator, tenant]
+      responses:
+        "200":
+          description: Oldest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [volumes]
+                properties:
+                  volumes: {type: array, items: {$ref: "#/components/schemas/Volume"}}
+        default: {$ref: "#/components/responses/Problem"}
+    post:
+      operationId: createVolume
+      x-roles: [operator, tenant]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [name]
+              properties:
+                name: {$ref: "#/components/schemas/Name"}
+                tenant: {$ref: "#/components/schemas/Name"}
+                size: {$ref: "#/components/schemas/Size"}
+      responses:
+        "200":
+          description: It exists with that size.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Volume"}}}
+        "201":
+          description: It is new.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Volume"}}}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/volumes/{id}:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    delete:
+      operationId: deleteVolume
+      x-roles: [operator, tenant]
+      parameters:
+        - {name: tenant, in: query, schema: {type: string}, description: "For operators, with a name."}
+      responses:
+        "204": {description: "It is gone, or there was none."}
         default: {$ref: "#/components/responses/Problem"}
 
   /v1/cache:
@@ -435,8 +733,18 @@ components:
 
   parameters:
     Id: {name: id, in: path, required: true, description: An id or a name., schema: {type: string}}
+    Exec: {name: exec, in: path, required: true, schema: {type: integer}}
+    Path:
+      name: path
+      in: query
+      required: true
+      description: A relative one starts from the sandbox's workdir. "DIR/." means its contents.
+      schema: {type: string}
 
   responses:
+    Exec:
+      description: The command.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Exec"}}}
     Sandbox:
       description: The sandbox. Making one gives 200 if it exists with the same name and settings.
       content: {application/json: {schema: {$ref: "#/components/schemas/Sandbox"}}}
@@ -483,6 +791,11 @@ components:
     Texts: {type: array, items: {type: string}}
     TextMap: {type: object, additionalProperties: {type: string}}
     Size: {type: [integer, string], description: "Bytes, or text such as 2GiB."}
+    Duration: {type: [number, string], description: "Seconds, or text such as 90m. Up to 30 days."}
+    Places:
+      type: array
+      maxItems: 4
+      items: {type: object, required: [name, path], properties: {name: {type: string}, path: {type: string}}}
 
     Problem:
       type: object
@@ -506,6 +819,7 @@ components:
         started: {type: string, format: date-time}
         sandboxes: {type: integer}
         sandboxes_max: {type: integer}
+        pooled: {type: integer, description: VMs that are ready in the pools.}
         processes:
           type: array
           items:
@@ -519,7 +833,9 @@ components:
 
     SandboxRequest:
       type: object
-      description: One of `netns`, `tap`, `client` and `image` says what it is. Tenants have the last two.
+      description: >
+        `netns`, `tap` or `client` attaches something, and tenants have only the last. `image`,
+        `snapshot` or `isolation` starts a sandbox, which the members after those describe.
       additionalProperties: false
       properties:
         name: {$ref: "#/components/schemas/Name"}
@@ -534,13 +850,26 @@ components:
         mac: {type: string, description: "Of a tap's guest. Default: that of its first frame."}
         address: {type: string, description: "In the yard. Default: the one unused for longest."}
         client: {type: boolean, description: A caller of listen.proxy.}
-        image: {type: string, description: Boots a microVM.}
-        cpus: {type: integer, minimum: 1, maximum: 64}
+        image: {type: string, description: "Default: `default`, or for a process the host's programs."}
+        snapshot: {type: string}
+        isolation: {enum: [microvm, process]}
+        cpus: {type: number, minimum: 0.1, maximum: 64}
         memory: {$ref: "#/components/schemas/Size"}
         disk: {$ref: "#/components/schemas/Size"}
+        pids: {type: integer, minimum: 8}
+        timeout: {$ref: "#/components/schemas/Duration"}
+        idle_pause: {$ref: "#/components/schemas/Duration"}
+        no_sudo: {type: boolean}
+        env: {$ref: "#/components/schemas/TextMap"}
+        user: {type: string}
+        workdir: {type: string}
+        volumes: {$ref: "#/components/schemas/Places"}
+        mounts:
+          $ref: "#/components/schemas/Texts"
+          description: Read-only directories. Put a tar to each before the first command.
         ephemeral:
           type: boolean
-          description: The VM is removed when its first command ends, or if none starts in a minute.
+          description: It is removed when a command ends, or after a minute in which nothing runs.
 
     Sandbox:
       type: object
@@ -552,7 +881,7 @@ components:
         name: {type: string}
         tenant: {type: [string, "null"]}
         labels: {$ref: "#/components/schemas/TextMap"}
-        state: {enum: [starting, running, removing]}
+        state: {enum: [starting, running, paused, idle, stopped, removing]}
         enforcement: {enum: [yard, in_place, advisory]}
         address: {type: [string, "null"], description: "This and the next two only in the yard."}
         gateway: {type: [string, "null"]}
@@ -565,10 +894,34 @@ components:
         interface: {type: string}
         tap: {type: string}
         source: {type: string, description: The range of one of the config's sources.}
-        image: {type: string}
-        cpus: {type: integer}
+        isolation: {enum: [microvm, process]}
+        vmm: {enum: [qemu, firecracker, bubblewrap]}
+        image: {type: [string, "null"]}
+        digest: {type: [string, "null"], description: Of the image.}
+        snapshot: {type: [string, "null"]}
+        start: {enum: [cold, snapshot, pool]}
+        cpus: {type: number}
         memory: {type: integer}
         disk: {type: integer}
+        pids: {type: integer}
+        no_sudo: {type: boolean}
+        user: {type: string}
+        workdir: {type: string}
+        volumes: {$ref: "#/components/schemas/Places"}
+        mounts: {$ref: "#/components/schemas/Texts"}
+        expires: {type: [string, "null"], format: date-time}
+        outcome: {type: string, description: "This and the next two once it has stopped: a reason's code."}
+        detail: {type: string}
+        stopped: {type: string, format: date-time}
+        usage:
+          type: object
+          description: When one sandbox is asked for. An attached one has only the first two.
+          properties:
+            bytes_up: {type: integer}
+            bytes_down: {type: integer}
+            cpu_ms: {type: integer}
+            memory_peak: {type: integer}
+            disk_written: {type: integer}
         ephemeral: {type: boolean}
         accel: {enum: [kvm, emulated, null]}
         warnings: {$ref: "#/components/schemas/Texts"}
@@ -674,12 +1027,82 @@ components:
         env: {$ref: "#/components/schemas/TextMap"}
         user: {type: string}
         workdir: {type: string}
+        timeout: {$ref: "#/components/schemas/Duration"}
+        stdin: {type: string, description: All of its input.}
+        attach: {type: boolean, description: "It starts with its WebSocket, and is killed when that goes."}
+        keep_sandbox: {type: boolean, description: Its end is not that of an ephemeral sandbox.}
         terminal:
           type: object
+          description: Implies `attach`.
           properties:
             rows: {type: integer}
             columns: {type: integer}
             streams: {type: array, items: {enum: [0, 1, 2]}}
+
+    Exec:
+      type: object
+      required: [id, state, command]
+      properties:
+        id: {type: integer}
+        state: {enum: [waiting, running, ended]}
+        command: {type: string, description: As in the log.}
+        user: {type: [string, "null"]}
+        workdir: {type: [string, "null"]}
+        started: {type: string, format: date-time}
+        ended: {type: string, format: date-time}
+        duration_ms: {type: integer}
+        outcome: {type: string, description: "`exit`, `signal` or a reason's code."}
+        status: {type: [integer, "null"], description: Null if the sandbox ended under it.}
+        signal: {type: [integer, "null"]}
+        detail: {type: [string, "null"]}
+        partial: {type: boolean, description: It was cut short.}
+        truncated: {type: boolean, description: The start of its output is no longer kept.}
+        stdout_size: {type: integer}
+        stderr_size: {type: integer}
+
+    File:
+      type: object
+      description: As the guest tells it.
+      properties:
+        path: {type: string}
+        path_hex: {type: string, description: "Its bytes, if they are not UTF-8."}
+        type: {enum: [file, directory, symlink, other]}
+        mode: {type: integer}
+        size: {type: integer}
+        modified_ns: {type: integer}
+        changed_ns: {type: integer}
+
+    Snapshot:
+      type: object
+      required: [id, name, tenant, created, format]
+      properties:
+        id: {type: string}
+        name: {type: string}
+        tenant: {type: [string, "null"]}
+        created: {type: string, format: date-time}
+        format: {type: integer}
+        sandbox: {type: string}
+        image: {type: string}
+        digest: {type: string}
+        vmm: {enum: [qemu, firecracker]}
+        accel: {enum: [kvm, emulated]}
+        cpus: {type: number}
+        memory: {type: integer}
+        disk: {type: integer}
+        used: {type: integer, description: Bytes on the host's disk.}
+
+    Volume:
+      type: object
+      required: [id, name, tenant, created, size]
+      properties:
+        id: {type: string}
+        name: {type: string}
+        tenant: {type: [string, "null"]}
+        created: {type: string, format: date-time}
+        size: {type: integer}
+        used: {type: integer, description: Bytes on the host's disk.}
+        isolation: {enum: [microvm, process, null], description: That of its first sandbox.}
+        sandbox: {type: [string, "null"], description: Its writer.}
 
     Image:
       type: object
@@ -692,6 +1115,18 @@ components:
         size: {type: integer}
         digest: {type: string}
         kernel: {type: string}
+        user: {type: string}
+        workdir: {type: string}
+        package_count: {type: integer}
+        packages:
+          type: array
+          items:
+            type: object
+            properties:
+              type: {enum: [deb, apk]}
+              name: {type: string}
+              version: {type: string}
+              architecture: {type: string}
 
     Record:
       type: object

@@ -63,7 +63,8 @@ static int configure_guest(const struct yard *yard, const struct port *port,
     return status < 0 ? status : rtnl_add_default_route(guest, index, yard->gateway_address);
 }
 
-static int join(struct yard *yard, const struct port *port, int namespace, struct mnl_socket *guest, const char *device)
+static int join(struct yard *yard, const struct port *port, int namespace, struct mnl_socket *guest,
+                const char *device)
 {
     const struct link_name name = port_link_name(port);
     const struct veth veth = {port_index(port), name.text, namespace, device, port_guest_mac(port)};
@@ -99,7 +100,8 @@ int wiring_add_veth(struct yard *yard, const struct port *port, const char *path
 
 static int make_namespace(void *unused)
 {
-    const int fd = unshare(CLONE_NEWNET) < 0 ? -1 : open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
+    const int fd =
+        unshare(CLONE_NEWNET) < 0 ? -1 : open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
 
     (void)unused;
     return fd < 0 ? errno_code() : fd;
@@ -109,11 +111,13 @@ int wiring_add_namespace(struct yard *yard, const struct port *port, struct erro
 {
     CLEANUP(netlink_close) struct mnl_socket *guest = NULL;
     CLEANUP(fd_close) int namespace = yard_visit(yard, yard->namespace, make_namespace, NULL);
-    int status = namespace < 0 ? namespace : yard_open_netlink(yard, namespace, NETLINK_ROUTE, 0, &guest);
+    int status =
+        namespace < 0 ? namespace : yard_open_netlink(yard, namespace, NETLINK_ROUTE, 0, &guest);
 
     if (status == 0)
         status = join(yard, port, namespace, guest, "eth0");
-    return status < 0 ? FAIL_CAUSE(error, status, "cannot make the sandbox's network") : fd_take(&namespace);
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot make the sandbox's network")
+                      : fd_take(&namespace);
 }
 
 static int open_tap(void *context)

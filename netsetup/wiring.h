@@ -11,7 +11,8 @@ MUST_CHECK int wiring_add_veth(struct yard *yard, const struct port *port, const
                                const char *device, struct error *error);
 
 /* Makes a namespace with such a link, and returns it. Both last as long as it stays open. */
-MUST_CHECK int wiring_add_namespace(struct yard *yard, const struct port *port, struct error *error);
+MUST_CHECK int wiring_add_namespace(struct yard *yard, const struct port *port,
+                                    struct error *error);
 
 /* Returns the tap's descriptor. The link lasts as long as that stays open. */
 MUST_CHECK int wiring_add_tap(struct yard *yard, const struct port *port, struct error *error);

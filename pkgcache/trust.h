@@ -5,7 +5,7 @@
 #include "lib/ipc/message.h"
 
 /* Whether the operator named it, so that it may be private. */
-bool trust_is_own(const struct config *config, const char *registry, const struct authority *host);
+bool trust_is_own(const struct config *config, const char *name, const struct authority *host);
 
 enum reason trust_judge_address(const struct settings *settings, const char *registry,
                                 const struct authority *host, const struct address *address);

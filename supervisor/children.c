@@ -35,9 +35,9 @@ static struct child *child_at(struct supervisor *supervisor, size_t number)
 
 const char *const *children_environment(void)
 {
-    static const char *kept[4];
+    static const char *kept[5];
 
-    process_choose_variables("ASAN_OPTIONS= UBSAN_OPTIONS= " CLOCK_TEST_VARIABLE "=", kept,
+    process_choose_variables("PATH= ASAN_OPTIONS= UBSAN_OPTIONS= " CLOCK_TEST_VARIABLE "=", kept,
                              ARRAY_SIZE(kept));
     return kept;
 }

@@ -39,14 +39,16 @@ void launcher_save_ledger(struct supervisor *supervisor, const char *id, int fil
 static void restore_ledger(struct supervisor *supervisor, const char *id, int file)
 {
     const off_t size = lseek(file, 0, SEEK_END);
-    const uid_t owner = supervisor->settings.config.first_uid + role_describe(ROLE_DNSD)->uid_offset;
+    const uid_t owner =
+        supervisor->settings.config.first_uid + role_describe(ROLE_DNSD)->uid_offset;
 
     if (size <= 0 || size > LEDGER_SIZE_MAX)
         return;
 
     CLEANUP(fd_close) int names = state_open_home(supervisor, ROLE_DNSD);
     CLEANUP(fd_close) int ledger = openat(names, id, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
-    if (fchown(ledger, owner, owner) < 0 || posix_fallocate(ledger, 0, size) != 0 || fd_copy(file, ledger) < 0)
+    if (fchown(ledger, owner, owner) < 0 || posix_fallocate(ledger, 0, size) != 0 ||
+        fd_copy(file, ledger) < 0)
         unlinkat(names, id, 0);
 }
 
@@ -83,8 +85,8 @@ int launcher_start_keeper(struct supervisor *supervisor, const struct link_messa
         [KEEPER_FD_REQUEST] = sealed,
         [KEEPER_FD_HOME] = home,
         [KEEPER_FD_LINK] = link,
-[KEEPER_FD_PLAN] = given[0],
-[KEEPER_FD_STORE] = store,
+        [KEEPER_FD_PLAN] = given[0],
+        [KEEPER_FD_STORE] = store,
         [KEEPER_FD_LISTENER] = listener,
         [KEEPER_FD_LOCK] = lock,
         [KEEPER_FD_TRUST] = supervisor->trust_directory,
@@ -128,8 +130,9 @@ static int start_builder(struct supervisor *supervisor, const struct image_messa
     /* With the whole environment, since apt may need the host's proxy variables. */
     const struct launch launch = {
         .arguments = (const char *const[]){path, request->name, NULL},
-        .descriptors = (const int[]){given[0], given[1], given[1], supervisor->sealed_settings, supervisor->images_directory, given[2]},
-.descriptor_count = KEEPER_FD_PLAN + 1,
+        .descriptors = (const int[]){given[0], given[1], given[1], supervisor->sealed_settings,
+                                     supervisor->images_directory, given[2]},
+        .descriptor_count = KEEPER_FD_PLAN + 1,
         .own_session = true,
         .dies_with_parent = true,
     };

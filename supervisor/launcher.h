@@ -3,9 +3,11 @@
 
 #include "supervisor/supervisor.h"
 
-/* Borrows the link, and the descriptors of MESSAGE_LINK_ENSURE. The keeper outlives the supervisor. */
-MUST_CHECK int launcher_start_keeper(struct supervisor *supervisor, const struct link_message *request,
-                                     int link, const int given[2], struct error *error);
+/* Borrows the link, and the descriptors of MESSAGE_LINK_ENSURE. The keeper outlives the supervisor.
+ */
+MUST_CHECK int launcher_start_keeper(struct supervisor *supervisor,
+                                     const struct link_message *request, int link,
+                                     const int given[2], struct error *error);
 
 /* Copies the names that a sandbox's addresses stand for, which its clones will hold too. */
 void launcher_save_ledger(struct supervisor *supervisor, const char *id, int file);

@@ -21,7 +21,7 @@ static bool is_valid_request(const struct link_message *request)
 
     return request->handle.slot > 0 && request->handle.slot <= SANDBOXES_MAX &&
            slice_strip_prefix(&id, "sb-") && slice_is_alphanumeric_or(id, "") &&
-           request->kind <= LINK_SOURCE && request->udp.count <= POLICY_UDP_PORTS_MAX ;
+           request->kind <= LINK_SOURCE && request->udp.count <= POLICY_UDP_PORTS_MAX;
 }
 
 static struct link *make_link(struct supervisor *supervisor, const struct link_message *request)
@@ -89,7 +89,9 @@ static int create_yard_link(struct link *link, int home, const int *given, struc
     struct link_message *request = &link->request;
 
     if (request->kind == LINK_VM) {
-        CLEANUP(fd_close) int way = (request->isolation == ISOLATION_PROCESS ? wiring_add_namespace : wiring_add_tap)(yard, &link->port, error);
+        CLEANUP(fd_close)
+        int way = (request->isolation == ISOLATION_PROCESS ? wiring_add_namespace : wiring_add_tap)(
+            yard, &link->port, error);
         return way < 0 ? way : launcher_start_keeper(link->supervisor, request, way, given, error);
     }
     if (request->kind == LINK_TAP) {
@@ -107,8 +109,8 @@ static int create_yard_link(struct link *link, int home, const int *given, struc
     return status;
 }
 
-static int ensure_in_yard(struct link *link, const struct link_message *request, int home, const int *given,
-                          struct error *error)
+static int ensure_in_yard(struct link *link, const struct link_message *request, int home,
+                          const int *given, struct error *error)
 {
     struct yard *yard = &link->supervisor->yard;
     int status = request->create ? create_yard_link(link, home, given, error) : 0;
@@ -147,8 +149,8 @@ static int ensure_in_place(struct link *link, const struct link_message *request
 }
 
 /* After a failure control asks for the link's removal, which undoes as much as was done. */
-static int ensure(struct supervisor *supervisor, const struct link_message *request, int home, const int *given,
-                  struct error *error)
+static int ensure(struct supervisor *supervisor, const struct link_message *request, int home,
+                  const int *given, struct error *error)
 {
     struct link **slot = &supervisor->links[request->handle.slot];
 
@@ -170,10 +172,12 @@ static int ensure(struct supervisor *supervisor, const struct link_message *requ
         return FAIL(
             error, -EINVAL,
             "this gateway has no right to change networks, so it takes only 'attach --client'");
-    return request->kind == LINK_IN_PLACE ? ensure_in_place(*slot, request, home, error) : ensure_in_yard(*slot, request, home, given, error);
+    return request->kind == LINK_IN_PLACE ? ensure_in_place(*slot, request, home, error)
+                                          : ensure_in_yard(*slot, request, home, given, error);
 }
 
-static void answer_ensure(struct supervisor *supervisor, const struct link_message *request, const int *given)
+static void answer_ensure(struct supervisor *supervisor, const struct link_message *request,
+                          const int *given)
 {
     struct outcome_message outcome = {.handle = request->handle};
     CLEANUP(fd_close) int home = state_open_sandbox(supervisor, request->identity.id);
@@ -285,7 +289,8 @@ void links_handle(struct supervisor *supervisor, struct message *message)
     } else if (message->type == MESSAGE_LINK_MEASURE) {
         const struct link_message *link = &message->body.link;
         channel_send(supervisor_control(supervisor), MESSAGE_LINK_MEASURED,
-                     &(struct outcome_message){link->handle, .usage = usage_measure(supervisor, link->identity.id)});
+                     &(struct outcome_message){
+                         link->handle, .usage = usage_measure(supervisor, link->identity.id)});
     } else if (message->type == MESSAGE_LEDGER_SAVE) {
         launcher_save_ledger(supervisor, message->body.link.identity.id, message->descriptors[0]);
     } else {

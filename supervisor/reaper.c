@@ -105,7 +105,8 @@ bool reaper_note_exit(struct supervisor *supervisor, pid_t pid, int wait_status)
         struct link *link = CONTAINER_OF(item, struct link, doomed);
         struct outcome_message outcome = {.handle = link->port.handle, .usage = link->usage};
         if (faccessat(sandboxes, link->request.identity.id, F_OK, 0) == 0)
-            outcome.status = FAIL(&outcome.error, -EBUSY, "its cgroups or files are left until the next start");
+            outcome.status =
+                FAIL(&outcome.error, -EBUSY, "its cgroups or files are left until the next start");
         channel_send(supervisor_control(supervisor), MESSAGE_LINK_REMOVED, &outcome);
         free(link);
     }

@@ -20,7 +20,7 @@ static int publish(struct supervisor *supervisor)
     const size_t size = strlen(credentials);
     CLEANUP(fd_close) int whole = file_seal("settings", SLICE_OF_OBJECT(supervisor->settings));
 
-    memcpy(kept, credentials, size);
+    memcpy(kept, credentials, size + 1);
     memset(credentials, 0, size);
     CLEANUP(fd_close)
     int plain = size > 0 ? file_seal("settings", SLICE_OF_OBJECT(supervisor->settings))

@@ -18,8 +18,10 @@ struct usage usage_measure(const struct supervisor *supervisor, const char *id)
     struct usage usage = {0};
     struct stat disk;
 
-    ignore_result(pread(tally, &usage.uploaded, sizeof(uint64_t), offsetof(struct tally_file, uploaded)));
-    ignore_result(pread(tally, &usage.downloaded, sizeof(uint64_t), offsetof(struct tally_file, downloaded)));
+    ignore_result(
+        pread(tally, &usage.uploaded, sizeof(uint64_t), offsetof(struct tally_file, uploaded)));
+    ignore_result(
+        pread(tally, &usage.downloaded, sizeof(uint64_t), offsetof(struct tally_file, downloaded)));
     if (base < 0 || fstatat(home, KEEPER_DISK, &disk, 0) < 0)
         return usage;
 

@@ -1,10 +1,36 @@
-"""Gives ./dev the counts for its closing line."""
+"""Lets two labs share the test files, and gives ./dev the counts for its closing line."""
 
+import functools
 from pathlib import Path
 
 
 def pytest_addoption(parser):
     parser.addoption("--counts", type=Path, help="write 'PASSED FAILED SKIPPED' to this file")
+    parser.addoption(
+        "--claims", type=Path, help="run only the files that no other lab claimed here"
+    )
+    parser.addoption("--vms-last", action="store_true", help="take the files in the other order")
+
+
+def pytest_collection_modifyitems(config, items):
+    """One lab starts with the files that run VMs, the other ends with them."""
+    slow = {item.path for item in items if "mirror" in item.fixturenames}
+    if config.getoption("--claims"):
+        items.sort(key=lambda item: (item.path in slow) == config.getoption("--vms-last"))
+
+
+@functools.cache
+def claim(path):
+    try:
+        path.touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
+
+
+def pytest_runtest_protocol(item):
+    claims = item.config.getoption("--claims")
+    return True if claims and not claim(claims / item.path.name) else None
 
 
 def pytest_terminal_summary(terminalreporter, config):

@@ -65,9 +65,9 @@ static void add_download(struct inventory *inventory, const json_t *record, cons
     json_t *item =
         count(inventory, &inventory->downloads, url,
               json_pack("{ss ss ss}", "kind", kind, "url", url, "time", json_text(record, "time")));
-    json_object_set_new(
-        item, "size",
-        json_integer((json_int_t)(json_count(item, "size") + json_count(record, "bytes_down"))));
+    json_object_set_new(item, "size",
+                        json_integer((json_int_t)json_count(item, "size") +
+                                     (json_int_t)json_count(record, "bytes_down")));
 }
 
 static void add_request(struct inventory *inventory, const json_t *record)

@@ -13,7 +13,8 @@ enum {
 typedef int command_function(struct invocation *invocation, struct error *error);
 
 command_function command_run, command_create, command_exec, command_output, command_cp;
-command_function command_inspect, command_kill, command_extend, command_pause, command_resume, command_rm;
+command_function command_inspect, command_kill, command_extend, command_pause, command_resume,
+    command_rm;
 command_function command_snapshot_create, command_snapshot_ls, command_snapshot_rm;
 command_function command_volume_create, command_volume_ls, command_volume_rm;
 command_function command_serve;
@@ -30,6 +31,7 @@ command_function command_log, command_log_verify;
 command_function command_packages;
 command_function command_cache_ls, command_cache_warm, command_cache_prune, command_cache_verify,
     command_cache_export, command_cache_import;
-command_function command_image_build, command_image_import, command_image_inspect, command_image_ls, command_image_rm;
+command_function command_image_build, command_image_import, command_image_inspect, command_image_ls,
+    command_image_rm;
 command_function command_doctor;
 command_function command_status, command_version;

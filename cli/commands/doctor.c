@@ -136,16 +136,22 @@ static void examine_isolation(struct examination *exam)
     const bool wants_firecracker = exam->config.vm.vmm == VMM_FIRECRACKER;
     char path[PATH_MAX];
 
-    find(exam, "cgroups", advisable(version > 0), "mount cgroups with the cpu, memory and pids controllers",
-         version > 0 ? "version %d" : "none; VMs get no hard cap on CPU, and --isolation process is refused", version);
+    find(exam, "cgroups", advisable(version > 0),
+         "mount cgroups with the cpu, memory and pids controllers",
+         version > 0 ? "version %d"
+                     : "none; VMs get no hard cap on CPU, and --isolation process is refused",
+         version);
 
-    bool found = file_find_program("bwrap", path, sizeof(path)) == 0 && access("/dev/loop-control", F_OK) == 0;
+    bool found = file_find_program("bwrap", path, sizeof(path)) == 0 &&
+                 access("/dev/loop-control", F_OK) == 0;
     find(exam, "bubblewrap", advisable(found), "apt-get install bubblewrap; modprobe loop", "%s",
          found ? path : "it or /dev/loop-control is missing; only --isolation process needs them");
     if (!wants_firecracker)
         return;
-    found = file_find_program("jailer", path, sizeof(path)) == 0 && file_find_program("firecracker", path, sizeof(path)) == 0;
-    find(exam, "firecracker", required(found), "put firecracker and jailer, 1.12 or later, on the PATH", "%s",
+    found = file_find_program("jailer", path, sizeof(path)) == 0 &&
+            file_find_program("firecracker", path, sizeof(path)) == 0;
+    find(exam, "firecracker", required(found),
+         "put firecracker and jailer, 1.12 or later, on the PATH", "%s",
          found ? path : "it or its jailer was not found");
 }
 

@@ -17,9 +17,11 @@ static void print_images(json_t *images)
 
     json_array_foreach(images, i, image) {
         present_sizes(image, "size");
-        json_object_update_new(image, json_pack("{so so sO*}", "digest", json_sprintf("%.19s", json_text(image, "digest")), "created",
-                                                json_sprintf("%.19sZ", json_text(image, "created")), "packages",
-                                                json_object_get(image, "package_count")));
+        json_object_update_new(
+            image,
+            json_pack("{so so sO*}", "digest", json_sprintf("%.19s", json_text(image, "digest")),
+                      "created", json_sprintf("%.19sZ", json_text(image, "created")), "packages",
+                      json_object_get(image, "package_count")));
         present_numbers(image);
     }
     print_columns(images, "name digest packages size kernel created");
@@ -35,14 +37,17 @@ static void print_image(const struct invocation *invocation, json_t *manifest)
         print_images(one);
 }
 
-static int get_image(struct invocation *invocation, const char *name, json_t **manifest, struct error *error)
+static int get_image(struct invocation *invocation, const char *name, json_t **manifest,
+                     struct error *error)
 {
     const struct target target = client_target("/v1/images/", name, "");
-    return client_call(invocation, &(struct request){"GET", .target = target.text}, manifest, error);
+    return client_call(invocation, &(struct request){"GET", .target = target.text}, manifest,
+                       error);
 }
 
 /* `defaults` may have a user and a workdir. */
-static int import(struct invocation *invocation, const char *name, int archive, const json_t *defaults, struct error *error)
+static int import(struct invocation *invocation, const char *name, int archive,
+                  const json_t *defaults, struct error *error)
 {
     static const char *const keys[] = {"user", "workdir"};
     CLEANUP(buffer_free) struct buffer target = BUFFER_UP_TO(MIB);
@@ -57,7 +62,9 @@ static int import(struct invocation *invocation, const char *name, int archive, 
     }
     print_progress("writing the image");
 
-    const int status = client_call(invocation, &(struct request){"PUT", buffer_text(&target), .upload = &archive}, &manifest, error);
+    const int status =
+        client_call(invocation, &(struct request){"PUT", buffer_text(&target), .upload = &archive},
+                    &manifest, error);
     print_progress("");
     if (status == 0)
         print_image(invocation, manifest);
@@ -83,12 +90,16 @@ int command_image_build(struct invocation *invocation, struct error *error)
     CLEANUP(json_release) json_t *manifest = NULL;
 
     if (!image_name_is_valid(name))
-        return FAIL(error, -EINVAL, "'%s' cannot be an image's name: use up to %d letters, digits, '.', '_' and '-'", name, REGISTRY_WORD_MAX - 1);
+        return FAIL(
+            error, -EINVAL,
+            "'%s' cannot be an image's name: use up to %d letters, digits, '.', '_' and '-'", name,
+            REGISTRY_WORD_MAX - 1);
     if (option_value(invocation, OPTION_WITH) || option_value(invocation, OPTION_SETUP))
         return derive(invocation, name, error);
     for (size_t i = 0; i < invocation->given_count; i++)
         if (!(TAKES_ALWAYS >> invocation->given[i].option & 1))
-            return FAIL(error, -EINVAL, "--%s goes with --with or --setup", option_name(invocation->given[i].option));
+            return FAIL(error, -EINVAL, "--%s goes with --with or --setup",
+                        option_name(invocation->given[i].option));
 
     const int status = launch_build_image(invocation, name, &manifest, error);
     if (status == 0)
@@ -100,16 +111,19 @@ int command_image_import(struct invocation *invocation, struct error *error)
 {
     const char *path = invocation->operands[1];
     CLEANUP(json_release) json_t *defaults = json_object();
-    CLEANUP(fd_close) int archive = open(strcmp(path, "-") == 0 ? "/dev/stdin" : path, O_RDONLY | O_CLOEXEC);
+    CLEANUP(fd_close)
+    int archive = open(strcmp(path, "-") == 0 ? "/dev/stdin" : path, O_RDONLY | O_CLOEXEC);
     CLEANUP(fd_close) int directory = archive < 0 ? -1 : directory_open(archive, ".");
 
     if (archive < 0 || directory >= 0)
-        return FAIL(error, -EINVAL, "cannot read %s: %s", path, archive < 0 ? strerror(errno) : "it is a directory; give a tar of it");
+        return FAIL(error, -EINVAL, "cannot read %s: %s", path,
+                    archive < 0 ? strerror(errno) : "it is a directory; give a tar of it");
 
     int status = wishes_copy_flags(invocation, TAKES(USER) | TAKES(WORKDIR), defaults, error);
     if (status == 0)
         status = launch_ensure_image(invocation, error);
-    return status < 0 ? status : import(invocation, invocation->operands[0], archive, defaults, error);
+    return status < 0 ? status
+                      : import(invocation, invocation->operands[0], archive, defaults, error);
 }
 
 int command_image_inspect(struct invocation *invocation, struct error *error)
@@ -131,7 +145,8 @@ int command_image_inspect(struct invocation *invocation, struct error *error)
 int command_image_ls(struct invocation *invocation, struct error *error)
 {
     CLEANUP(json_release) json_t *reply = NULL;
-    int status = client_call(invocation, &(struct request){.method = "GET", .target = "/v1/images"}, &reply, error);
+    int status = client_call(invocation, &(struct request){.method = "GET", .target = "/v1/images"},
+                             &reply, error);
 
     if (status == 0 && option_value(invocation, OPTION_JSON))
         print_json(json_object_get(reply, "images"));
@@ -146,7 +161,8 @@ int command_image_rm(struct invocation *invocation, struct error *error)
 
     for (size_t i = 0; status == 0 && i < invocation->operand_count; i++) {
         const struct target target = client_target("/v1/images/", invocation->operands[i], "");
-        status = client_call(invocation, &(struct request){"DELETE", .target = target.text}, NULL, error);
+        status = client_call(invocation, &(struct request){"DELETE", .target = target.text}, NULL,
+                             error);
     }
     return status;
 }

@@ -5,11 +5,13 @@
 #include "cli/wishes.h"
 #include "lib/base/text.h"
 
-static int list(struct invocation *invocation, const char *collection, const char *columns, struct error *error)
+static int list(struct invocation *invocation, const char *collection, const char *columns,
+                struct error *error)
 {
     const struct target target = client_target("/v1/", collection, "");
     CLEANUP(json_release) json_t *reply = NULL;
-    const int status = client_call(invocation, &(struct request){"GET", .target = target.text}, &reply, error);
+    const int status =
+        client_call(invocation, &(struct request){"GET", .target = target.text}, &reply, error);
     json_t *all = json_object_get(reply, collection), *each;
     size_t i;
 
@@ -25,10 +27,12 @@ static int list(struct invocation *invocation, const char *collection, const cha
     return 0;
 }
 
-static int create(struct invocation *invocation, const char *target, const json_t *body, struct error *error)
+static int create(struct invocation *invocation, const char *target, const json_t *body,
+                  struct error *error)
 {
     CLEANUP(json_release) json_t *made = NULL;
-    const int status = client_call(invocation, &(struct request){"POST", target, .body = body, .once = true}, &made, error);
+    const int status = client_call(
+        invocation, &(struct request){"POST", target, .body = body, .once = true}, &made, error);
 
     if (status == 0 && option_value(invocation, OPTION_JSON))
         print_json(made);
@@ -43,11 +47,13 @@ static int remove_all(struct invocation *invocation, const char *collection, str
     char query[96] = "";
     int status = 0;
 
-    if (tenant && (!slice_is_alphanumeric_or(slice_of(tenant), "._-") || !TEXT_FORMAT(query, "?tenant=%s", tenant)))
+    if (tenant && (!slice_is_alphanumeric_or(slice_of(tenant), "._-") ||
+                   !TEXT_FORMAT(query, "?tenant=%s", tenant)))
         return FAIL(error, -EINVAL, "'%s' is not a tenant's name", tenant);
     for (size_t i = 0; status == 0 && i < invocation->operand_count; i++) {
         const struct target target = client_target(collection, invocation->operands[i], query);
-        status = client_call(invocation, &(struct request){"DELETE", .target = target.text}, NULL, error);
+        status = client_call(invocation, &(struct request){"DELETE", .target = target.text}, NULL,
+                             error);
     }
     return status;
 }

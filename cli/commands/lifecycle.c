@@ -21,11 +21,13 @@ static int get(struct invocation *invocation, const char *rest, json_t **reply, 
 }
 
 /* Takes the body. It shows those members of the answer. */
-static int post(struct invocation *invocation, const char *rest, json_t *body, const char *shown, struct error *error)
+static int post(struct invocation *invocation, const char *rest, json_t *body, const char *shown,
+                struct error *error)
 {
     const struct target target = client_sandbox_target(invocation->operands[0], rest);
     CLEANUP(json_release) json_t *own = body, *reply = NULL;
-    const int status = client_call(invocation, &(struct request){"POST", target.text, .body = own}, &reply, error);
+    const int status =
+        client_call(invocation, &(struct request){"POST", target.text, .body = own}, &reply, error);
 
     if (status == 0 && option_value(invocation, OPTION_JSON))
         print_json(reply);
@@ -46,13 +48,16 @@ int command_resume(struct invocation *invocation, struct error *error)
 
 int command_extend(struct invocation *invocation, struct error *error)
 {
-    return post(invocation, "/extend", json_pack("{ss}", "timeout", invocation->operands[1]), "expires", error);
+    return post(invocation, "/extend", json_pack("{ss}", "timeout", invocation->operands[1]),
+                "expires", error);
 }
 
-static int read_exec_number(const struct invocation *invocation, uint64_t *number, struct error *error)
+static int read_exec_number(const struct invocation *invocation, uint64_t *number,
+                            struct error *error)
 {
     return slice_to_number(slice_of(invocation->operands[1]), 10, UINT32_MAX, number) < 0
-               ? FAIL(error, -EINVAL, "'%s' is not a command's number; 'postern inspect %s' lists them",
+               ? FAIL(error, -EINVAL,
+                      "'%s' is not a command's number; 'postern inspect %s' lists them",
                       invocation->operands[1], invocation->operands[0])
                : 0;
 }
@@ -77,13 +82,15 @@ int command_kill(struct invocation *invocation, struct error *error)
     char rest[48];
 
     if (name && (signal == 0 || invocation->operand_count == 1))
-        return FAIL(error, -EINVAL, "--signal takes a signal such as TERM, and goes with a command's number");
+        return FAIL(error, -EINVAL,
+                    "--signal takes a signal such as TERM, and goes with a command's number");
     if (invocation->operand_count == 1)
         return post(invocation, "/kill", NULL, "state", error);
     if (read_exec_number(invocation, &number, error) < 0)
         return -EINVAL;
     TEXT_FORMAT(rest, "/execs/%" PRIu64 "/kill", number);
-    return post(invocation, rest, name ? json_pack("{si}", "signal", signal) : NULL, "state outcome", error);
+    return post(invocation, rest, name ? json_pack("{si}", "signal", signal) : NULL,
+                "state outcome", error);
 }
 
 int command_rm(struct invocation *invocation, struct error *error)
@@ -98,7 +105,8 @@ int command_rm(struct invocation *invocation, struct error *error)
 static void present_duration(json_t *object, const char *from, const char *to)
 {
     if (json_is_integer(json_object_get(object, from)))
-        json_object_set_new(object, to, json_string(units_format_duration(json_count(object, from)).text));
+        json_object_set_new(object, to,
+                            json_string(units_format_duration(json_count(object, from)).text));
 }
 
 static void print_inspection(json_t *sandbox, json_t *execs)
@@ -110,8 +118,10 @@ static void print_inspection(json_t *sandbox, json_t *execs)
     present_duration(sandbox, "cpu_ms", "cpu_time");
     present_sizes(sandbox, "memory disk memory_peak disk_written bytes_up bytes_down");
     present_numbers(sandbox);
-    print_members(sandbox, "name id tenant state outcome detail created expires enforcement address policy isolation image "
-                           "snapshot accel start cpus memory disk pids cpu_time memory_peak disk_written bytes_up bytes_down");
+    print_members(sandbox, "name id tenant state outcome detail created expires enforcement "
+                           "address policy isolation image "
+                           "snapshot accel start cpus memory disk pids cpu_time memory_peak "
+                           "disk_written bytes_up bytes_down");
     json_array_foreach(execs, i, exec) {
         present_duration(exec, "duration_ms", "time");
         json_object_set(exec, "state", json_object_get(exec, "outcome"));
@@ -146,7 +156,8 @@ static int write_piece(const json_t *event, int fd, uint64_t *offset, struct err
     const int size = base64_decode(slice_of(json_text(event, "base64")), data, sizeof(data));
 
     if (json_count(event, "offset") > *offset)
-        log_line("%s of its %s is no longer kept", units_format_size(json_count(event, "offset") - *offset).text,
+        log_line("%s of its %s is no longer kept",
+                 units_format_size(json_count(event, "offset") - *offset).text,
                  fd == STDOUT_FILENO ? "stdout" : "stderr");
     *offset = json_count(event, "offset") + (size_t)MAX(size, 0);
 
@@ -163,7 +174,9 @@ static int replay(struct response *events, bool follows, struct error *error)
 
     while ((status = response_next_line(events, &line, error)) > 0) {
         if (slice_strip_prefix(&line, "event: "))
-            fd = slice_is(line, "stdout") ? STDOUT_FILENO : slice_is(line, "stderr") ? STDERR_FILENO : 0;
+            fd = slice_is(line, "stdout")   ? STDOUT_FILENO
+                 : slice_is(line, "stderr") ? STDERR_FILENO
+                                            : 0;
         if (!slice_strip_prefix(&line, "data: "))
             continue;
 
@@ -173,7 +186,9 @@ static int replay(struct response *events, bool follows, struct error *error)
         if (write_piece(event, fd, &offsets[fd], error) < 0)
             return -EIO;
     }
-    return status == 0 && follows ? FAIL(error, -EIO, "the sandbox was removed before the command ended") : status;
+    return status == 0 && follows
+               ? FAIL(error, -EIO, "the sandbox was removed before the command ended")
+               : status;
 }
 
 int command_output(struct invocation *invocation, struct error *error)
@@ -183,17 +198,20 @@ int command_output(struct invocation *invocation, struct error *error)
     const bool follows = option_value(invocation, OPTION_FOLLOW);
     uint64_t number = 0;
     char rest[64];
-    int status = invocation->operand_count > 1 ? read_exec_number(invocation, &number, error) : get(invocation, "/execs", &list, error);
+    int status = invocation->operand_count > 1 ? read_exec_number(invocation, &number, error)
+                                               : get(invocation, "/execs", &list, error);
     const json_t *execs = json_object_get(list, "execs");
 
     if (status == 0 && list && json_array_size(execs) == 0)
         return FAIL(error, -EINVAL, "no command has run in %s", invocation->operands[0]);
-    TEXT_FORMAT(rest, "/execs/%" PRIu64 "/output?follow=%s", list ? json_count(json_array_get(execs, json_array_size(execs) - 1), "id") : number,
+    TEXT_FORMAT(rest, "/execs/%" PRIu64 "/output?follow=%s",
+                list ? json_count(json_array_get(execs, json_array_size(execs) - 1), "id") : number,
                 follows ? "true" : "false");
 
     const struct target target = client_sandbox_target(invocation->operands[0], rest);
     if (status == 0)
-        status = client_open(invocation, &(struct request){"GET", .target = target.text}, &events, error);
+        status = client_open(invocation, &(struct request){"GET", .target = target.text}, &events,
+                             error);
     return status < 0 ? status : replay(&events, follows, error);
 }
 
@@ -202,7 +220,8 @@ static const char *split_remote(const char *operand, char name[SANDBOX_NAME_MAX 
 {
     const size_t length = strcspn(operand, ":/");
 
-    return operand[length] == ':' && length > 0 && text_copy(name, SANDBOX_NAME_MAX + 1, (struct slice){operand, length})
+    return operand[length] == ':' && length > 0 &&
+                   text_copy(name, SANDBOX_NAME_MAX + 1, (struct slice){operand, length})
                ? (operand[length + 1] ? operand + length + 1 : ".")
                : NULL;
 }
@@ -210,10 +229,15 @@ static const char *split_remote(const char *operand, char name[SANDBOX_NAME_MAX 
 int command_cp(struct invocation *invocation, struct error *error)
 {
     char name[SANDBOX_NAME_MAX + 1];
-    const char *from = split_remote(invocation->operands[0], name), *to = split_remote(invocation->operands[1], name);
-    const struct remote remote = {invocation, name, from ? from : to, option_value(invocation, OPTION_USER)};
+    const char *from = split_remote(invocation->operands[0], name),
+               *to = split_remote(invocation->operands[1], name);
+    const struct remote remote = {invocation, name, from ? from : to,
+                                  option_value(invocation, OPTION_USER)};
 
     if (!from == !to)
-        return FAIL(error, -EINVAL, "one side must be NAME:PATH and the other on this host, like: postern cp box:out.txt .");
-    return from ? transfer_out(&remote, invocation->operands[1], false, error) : transfer_in(invocation->operands[0], &remote, false, error);
+        return FAIL(error, -EINVAL,
+                    "one side must be NAME:PATH and the other on this host, like: postern cp "
+                    "box:out.txt .");
+    return from ? transfer_out(&remote, invocation->operands[1], false, error)
+                : transfer_in(invocation->operands[0], &remote, false, error);
 }

@@ -16,15 +16,19 @@
 static int bring_back(struct launching *launching, struct error *error)
 {
     struct invocation *invocation = launching->invocation;
-    struct remote remote = {invocation, json_text(launching->sandbox, "id"), json_text(launching->request, "workdir"), NULL};
-    int worst = launching->workspace.directory < 0 ? 0 : workspace_bring_back(&launching->workspace, &remote, error);
+    struct remote remote = {invocation, json_text(launching->sandbox, "id"),
+                            json_text(launching->request, "workdir"), NULL};
+    int worst = launching->workspace.directory < 0
+                    ? 0
+                    : workspace_bring_back(&launching->workspace, &remote, error);
     size_t position = 0;
     struct error own;
     struct pair pair;
 
     remote.path = pair.first;
     for (const char *text; (text = option_next(invocation, OPTION_COPY_OUT, &position));) {
-        if (wishes_split_pair(OPTION_COPY_OUT, text, &pair, &own) == 0 && transfer_out(&remote, pair.second, true, &own) == 0)
+        if (wishes_split_pair(OPTION_COPY_OUT, text, &pair, &own) == 0 &&
+            transfer_out(&remote, pair.second, true, &own) == 0)
             continue;
         if (worst < 0)
             log_line("%s", error->text);
@@ -37,12 +41,16 @@ static int bring_back(struct launching *launching, struct error *error)
 static bool rescue(const struct launching *launching)
 {
     const char *name = json_text(launching->sandbox, "name");
-    const struct target target = client_sandbox_target(json_text(launching->sandbox, "id"), "/extend");
+    const struct target target =
+        client_sandbox_target(json_text(launching->sandbox, "id"), "/extend");
     CLEANUP(json_release) json_t *body = json_pack("{ss}", "timeout", RESCUE_TIME);
 
-    if (client_call(launching->invocation, &(struct request){"POST", target.text, .body = body}, NULL, &(struct error){""}) < 0)
+    if (client_call(launching->invocation, &(struct request){"POST", target.text, .body = body},
+                    NULL, &(struct error){""}) < 0)
         return false;
-    log_line("the sandbox is kept for " RESCUE_TIME "; see: postern cp %s:PATH PATH, and then: postern rm %s", name, name);
+    log_line("the sandbox is kept for " RESCUE_TIME
+             "; see: postern cp %s:PATH PATH, and then: postern rm %s",
+             name, name);
     return true;
 }
 
@@ -61,7 +69,8 @@ static int run_in(struct launching *launching, json_t *exec, struct error *error
     struct invocation *invocation = launching->invocation;
     CLEANUP(denials_release)
     struct denials denials = {invocation, launching->sandbox, RESPONSE_NONE, .line_end = "\n"};
-    const bool returns_files = option_value(invocation, OPTION_WORKSPACE) || option_value(invocation, OPTION_COPY_OUT);
+    const bool returns_files =
+        option_value(invocation, OPTION_WORKSPACE) || option_value(invocation, OPTION_COPY_OUT);
 
     json_object_set_new(exec, "keep_sandbox", json_boolean(returns_files));
 
@@ -71,7 +80,8 @@ static int run_in(struct launching *launching, json_t *exec, struct error *error
     if (is_stranded && status > 0)
         log_line("%s", error->text);
     /* First, since only then is every record of the sandbox written. */
-    if (!is_stranded || (status > 0 && !option_value(invocation, OPTION_WORKSPACE)) || !rescue(launching))
+    if (!is_stranded || (status > 0 && !option_value(invocation, OPTION_WORKSPACE)) ||
+        !rescue(launching))
         launch_undo(launching);
     return apply_strictness(&denials, is_stranded && status == 0 ? -EIO : status, error);
 }
@@ -118,15 +128,19 @@ static int check_for_secrets(const json_t *sandbox, const json_t *exec, struct e
 
     json_array_foreach(json_object_get(sandbox, "secrets"), i, secret)
         if (slice_of(getenv(json_text(secret, "env"))).size > 0)
-            json_array_append_new(known, json_pack("{ss ss}", "env", json_text(secret, "env"), "value", getenv(json_text(secret, "env"))));
+            json_array_append_new(known, json_pack("{ss ss}", "env", json_text(secret, "env"),
+                                                   "value", getenv(json_text(secret, "env"))));
     return secrets_check_exec(known, exec, error);
 }
 
-static int start_detached(struct invocation *invocation, const json_t *sandbox, const json_t *exec, struct error *error)
+static int start_detached(struct invocation *invocation, const json_t *sandbox, const json_t *exec,
+                          struct error *error)
 {
     const struct target target = client_sandbox_target(json_text(sandbox, "id"), "/execs");
     CLEANUP(json_release) json_t *started = NULL;
-    const int status = client_call(invocation, &(struct request){"POST", target.text, .body = exec, .once = true}, &started, error);
+    const int status =
+        client_call(invocation, &(struct request){"POST", target.text, .body = exec, .once = true},
+                    &started, error);
 
     if (status == 0 && option_value(invocation, OPTION_JSON))
         print_json(started);
@@ -142,13 +156,15 @@ int command_exec(struct invocation *invocation, struct error *error)
     int status = wishes_read_exec(invocation, 1, &exec, error);
 
     if (status == 0)
-        status = client_call(invocation, &(struct request){"GET", .target = target.text}, &sandbox, error);
+        status = client_call(invocation, &(struct request){"GET", .target = target.text}, &sandbox,
+                             error);
     if (status == 0)
         status = check_for_secrets(sandbox, exec, error);
     if (status < 0 || option_value(invocation, OPTION_DETACH))
         return status < 0 ? status : start_detached(invocation, sandbox, exec, error);
 
-    CLEANUP(denials_release) struct denials denials = {invocation, sandbox, RESPONSE_NONE, .line_end = "\n"};
+    CLEANUP(denials_release)
+    struct denials denials = {invocation, sandbox, RESPONSE_NONE, .line_end = "\n"};
     /* Earlier denials are not this command's. */
     json_object_set_new(sandbox, "created", json_string(timestamp_format(clock_wall_us()).text));
     return apply_strictness(&denials, relay_run(&denials, exec, error), error);

@@ -17,7 +17,7 @@ static void summarize(json_t *sandbox)
             units_format_duration((now_us - MIN(now_us, created_us)) / 1000000 * 1000).text));
     for (size_t i = 0; i < ARRAY_SIZE(sources); i++)
         if (json_text(sandbox, sources[i])[0])
- json_object_set(sandbox, "source", json_object_get(sandbox, sources[i]));
+            json_object_set(sandbox, "source", json_object_get(sandbox, sources[i]));
     if (json_is_true(json_object_get(sandbox, "quarantined")))
         json_object_set_new(sandbox, "state", json_string("quarantined"));
     else if (strcmp(json_text(sandbox, "mode"), "observe") == 0 &&

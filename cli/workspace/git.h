@@ -7,11 +7,14 @@
 MUST_CHECK int git_examine(struct workspace *workspace, struct error *error);
 
 /* Both add paths with a NUL after each. `below` is "" or a directory with a slash after it. */
-MUST_CHECK int git_list_files(const struct workspace *workspace, const char *below, struct buffer *paths, struct error *error);
-MUST_CHECK int git_find_ignored(const struct workspace *workspace, struct slice candidates, struct buffer *ignored, struct error *error);
+MUST_CHECK int git_list_files(const struct workspace *workspace, const char *below,
+                              struct buffer *paths, struct error *error);
+MUST_CHECK int git_find_ignored(const struct workspace *workspace, struct slice candidates,
+                                struct buffer *ignored, struct error *error);
 
 /* A config for the guest's copy, with no credential in it. */
-MUST_CHECK int git_write_config(const struct workspace *workspace, struct buffer *text, struct error *error);
+MUST_CHECK int git_write_config(const struct workspace *workspace, struct buffer *text,
+                                struct error *error);
 
 /* Whether any component is ".git". */
 bool git_is_internal(struct slice path);

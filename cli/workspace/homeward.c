@@ -60,9 +60,11 @@ static bool may_come_back(const struct homecoming *home, struct slice path)
 }
 
 /* git cannot be asked about a path beyond a link. The "./" keeps it from seeing magic in a name. */
-static void add_candidate(const struct workspace *workspace, struct slice path, struct buffer *candidates)
+static void add_candidate(const struct workspace *workspace, struct slice path,
+                          struct buffer *candidates)
 {
-    CLEANUP(fd_close) int parent = path_open(workspace->directory, path_parent(path), O_PATH | O_DIRECTORY, 0);
+    CLEANUP(fd_close)
+    int parent = path_open(workspace->directory, path_parent(path), O_PATH | O_DIRECTORY, 0);
 
     if (parent == -ELOOP || git_is_internal(path))
         return;
@@ -73,19 +75,22 @@ static void add_candidate(const struct workspace *workspace, struct slice path, 
 static int choose(struct homecoming *home, struct error *error)
 {
     const struct workspace *workspace = home->workspace;
-    CLEANUP(buffer_free) struct buffer candidates = BUFFER_UP_TO(PATHS_MAX), ignored = BUFFER_UP_TO(PATHS_MAX);
+    CLEANUP(buffer_free)
+    struct buffer candidates = BUFFER_UP_TO(PATHS_MAX), ignored = BUFFER_UP_TO(PATHS_MAX);
     const char *path;
     json_t *stamp;
     void *next;
 
     json_object_foreach(home->listing, path, stamp) {
-        if (is_directory(stamp) || json_equal(stamp, set_find(workspace->delivered, slice_of(path))))
+        if (is_directory(stamp) ||
+            json_equal(stamp, set_find(workspace->delivered, slice_of(path))))
             continue;
         set_put(home->wanted, slice_of(path), json_true());
         if (!set_find(workspace->sent, slice_of(path)))
             add_candidate(workspace, slice_of(path), &candidates);
     }
-    if (buffer_size(&candidates) > 0 && git_find_ignored(workspace, buffer_slice(&candidates), &ignored, error) < 0)
+    if (buffer_size(&candidates) > 0 &&
+        git_find_ignored(workspace, buffer_slice(&candidates), &ignored, error) < 0)
         return -EIO;
     for (struct slice rest = buffer_slice(&ignored), each; slice_next(&rest, '\0', &each);)
         if (slice_strip_prefix(&each, "./"))
@@ -109,11 +114,15 @@ static int fetch(struct homecoming *home, struct error *error)
     json_object_foreach(home->wanted, path, value)
         buffer_add(&paths, (struct slice){path, strlen(path) + 1});
     unpack_into(&home->arrivals, home->workspace->directory);
-    home->arrivals.directory = mkdirat(home->workspace->directory, home->arrivals_name, 0700) < 0
-                                   ? -1
-                                   : path_open(home->workspace->directory, slice_of(home->arrivals_name), O_DIRECTORY, 0);
+    home->arrivals.directory =
+        mkdirat(home->workspace->directory, home->arrivals_name, 0700) < 0
+            ? -1
+            : path_open(home->workspace->directory, slice_of(home->arrivals_name), O_DIRECTORY, 0);
 
-    CLEANUP(fd_close) int list = home->arrivals.directory < 0 || paths.failed ? -1 : file_seal("paths", buffer_slice(&paths));
+    CLEANUP(fd_close)
+    int list = home->arrivals.directory < 0 || paths.failed
+                   ? -1
+                   : file_seal("paths", buffer_slice(&paths));
     if (list < 0)
         return FAIL_ERRNO(error, "cannot write to %s", home->workspace->path);
 
@@ -131,7 +140,8 @@ static bool is_unchanged_here(const struct workspace *workspace, struct slice pa
 
 static int remove_at(const struct workspace *workspace, struct slice path, int flags)
 {
-    CLEANUP(fd_close) int parent = path_open(workspace->directory, path_parent(path), O_PATH | O_DIRECTORY, 0);
+    CLEANUP(fd_close)
+    int parent = path_open(workspace->directory, path_parent(path), O_PATH | O_DIRECTORY, 0);
     char name[NAME_MAX + 1];
 
     TEXT_COPY(name, path_last(path));
@@ -153,26 +163,34 @@ static void apply_deletions(struct homecoming *home)
     json_object_foreach(workspace->sent, name, stamp) {
         struct slice path = slice_of(name);
         const json_t *there = set_find(home->listing, path);
-        CLEANUP(json_release) json_t *here = (there && !is_directory(there)) || is_directory(stamp) ? NULL : workspace_stamp(workspace, path);
+        CLEANUP(json_release)
+        json_t *here = (there && !is_directory(there)) || is_directory(stamp)
+                           ? NULL
+                           : workspace_stamp(workspace, path);
 
         if (!here || is_object(path) || slice_is(path, ".git/HEAD"))
             continue;
         if (!may_come_back(home, path))
             summary_add(home->changes, path, "withheld", NULL);
         else if (!json_equal(here, stamp) || remove_at(workspace, path, 0) < 0)
-            summary_add(home->changes, path, "conflict", "deleted there and changed here, so it stays");
+            summary_add(home->changes, path, "conflict",
+                        "deleted there and changed here, so it stays");
         else
             summary_add(home->changes, path, "deleted", NULL);
-        while ((path = path_parent(path)).size > 0 && !git_is_internal(path) && !is_directory(set_find(home->listing, path)) &&
+        while ((path = path_parent(path)).size > 0 && !git_is_internal(path) &&
+               !is_directory(set_find(home->listing, path)) &&
                remove_at(workspace, path, AT_REMOVEDIR) == 0)
             continue;
     }
 }
 
-static bool read_contents(int directory, const char *name, const struct stat *facts, char target[PATH_MAX], struct slice *mapping)
+static bool read_contents(int directory, const char *name, const struct stat *facts,
+                          char target[PATH_MAX], struct slice *mapping)
 {
-    CLEANUP(fd_close) int file = S_ISREG(facts->st_mode) ? path_open(directory, slice_of(name), O_NONBLOCK, 0) : -1;
-    return file >= 0 ? file_map(file, mapping) == 0 : readlinkat(directory, name, target, PATH_MAX - 1) > 0;
+    CLEANUP(fd_close)
+    int file = S_ISREG(facts->st_mode) ? path_open(directory, slice_of(name), O_NONBLOCK, 0) : -1;
+    return file >= 0 ? file_map(file, mapping) == 0
+                     : readlinkat(directory, name, target, PATH_MAX - 1) > 0;
 }
 
 static bool are_same(int from, int to, const char *name, const struct stat *arrived)
@@ -181,16 +199,20 @@ static bool are_same(int from, int to, const char *name, const struct stat *arri
     char our_target[PATH_MAX] = "", their_target[PATH_MAX] = "";
     struct stat present;
 
-    return fstatat(to, name, &present, AT_SYMLINK_NOFOLLOW) == 0 && present.st_size == arrived->st_size &&
-           (present.st_mode & (S_IFMT | 0777)) == arrived->st_mode && read_contents(to, name, &present, our_target, &ours) &&
-           read_contents(from, name, arrived, their_target, &theirs) && slice_equal(ours, theirs) && strcmp(our_target, their_target) == 0;
+    return fstatat(to, name, &present, AT_SYMLINK_NOFOLLOW) == 0 &&
+           present.st_size == arrived->st_size &&
+           (present.st_mode & (S_IFMT | 0777)) == arrived->st_mode &&
+           read_contents(to, name, &present, our_target, &ours) &&
+           read_contents(from, name, arrived, their_target, &theirs) && slice_equal(ours, theirs) &&
+           strcmp(our_target, their_target) == 0;
 }
 
 /* Returns false if it could not be put anywhere. */
 static bool apply_arrival(struct homecoming *home, struct slice path)
 {
     const struct workspace *workspace = home->workspace;
-    CLEANUP(fd_close) int from = path_open(home->arrivals.directory, path_parent(path), O_PATH | O_DIRECTORY, 0);
+    CLEANUP(fd_close)
+    int from = path_open(home->arrivals.directory, path_parent(path), O_PATH | O_DIRECTORY, 0);
     char name[NAME_MAX + 1], beside[NAME_MAX + 1], remark[KIB];
     struct stat arrived;
 
@@ -201,12 +223,15 @@ static bool apply_arrival(struct homecoming *home, struct slice path)
         return true;
     }
 
-    CLEANUP(fd_close) int to = path_make(workspace->directory, path_parent(path), home->arrivals.owner, home->arrivals.group);
+    CLEANUP(fd_close)
+    int to = path_make(workspace->directory, path_parent(path), home->arrivals.owner,
+                       home->arrivals.group);
     CLEANUP(json_release) json_t *here = workspace_stamp(workspace, path);
     if ((here && is_object(path)) || are_same(from, to, name, &arrived))
         return true;
     if (is_unchanged_here(workspace, path) && renameat(from, name, to, name) == 0) {
-        json_object_set_new(summary_add(home->changes, path, here ? "changed" : "added", NULL), "size", json_integer(arrived.st_size));
+        json_object_set_new(summary_add(home->changes, path, here ? "changed" : "added", NULL),
+                            "size", json_integer(arrived.st_size));
         return true;
     }
     TEXT_FORMAT(beside, "%.200s.from-%s", name, home->remote->sandbox);
@@ -240,9 +265,11 @@ static int bring_back(struct homecoming *home, struct error *error)
     return status;
 }
 
-int workspace_bring_back(struct workspace *workspace, const struct remote *remote, struct error *error)
+int workspace_bring_back(struct workspace *workspace, const struct remote *remote,
+                         struct error *error)
 {
-    struct homecoming home = {workspace, remote, NULL, json_object(), json_array(), "", UNPACKER_NONE};
+    struct homecoming home = {workspace,    remote, NULL,         json_object(),
+                              json_array(), "",     UNPACKER_NONE};
 
     TEXT_FORMAT(home.arrivals_name, ".from-%s", remote->sandbox);
 

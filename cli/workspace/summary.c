@@ -13,7 +13,8 @@ static const struct {
     const char *name;
     enum tint tint;
 } kinds[] = {
-    {"added", TINT_GOOD}, {"changed", TINT_NONE}, {"deleted", TINT_BAD}, {"conflict", TINT_WARNING}, {"withheld", TINT_FAINT},
+    {"added", TINT_GOOD},       {"changed", TINT_NONE},   {"deleted", TINT_BAD},
+    {"conflict", TINT_WARNING}, {"withheld", TINT_FAINT},
 };
 
 static json_t *printable(struct slice text)
@@ -26,8 +27,9 @@ static json_t *printable(struct slice text)
 
 json_t *summary_add(json_t *changes, struct slice path, const char *change, const char *remark)
 {
-    json_array_append_new(changes, json_pack("{so ss so*}", "path", printable(path), "change", change, "remark",
-                                             remark ? printable(slice_of(remark)) : NULL));
+    json_array_append_new(changes,
+                          json_pack("{so ss so*}", "path", printable(path), "change", change,
+                                    "remark", remark ? printable(slice_of(remark)) : NULL));
     return json_array_get(changes, json_array_size(changes) - 1);
 }
 
@@ -55,7 +57,8 @@ static bool is_routine(const json_t *change)
 {
     const struct slice path = slice_of(json_text(change, "path"));
 
-    return git_is_internal(path) && !json_object_get(change, "remark") && !slice_ends_with(path, "/config") &&
+    return git_is_internal(path) && !json_object_get(change, "remark") &&
+           !slice_ends_with(path, "/config") &&
            (!slice_contains(path, "/hooks/") || slice_ends_with(path, ".sample"));
 }
 
@@ -73,7 +76,8 @@ void summary_print(const json_t *changes, bool as_json)
     }
     if (as_json)
         return;
-    fputs(total + history == 0 ? "postern: workspace: nothing changed" : "postern: workspace:", stderr);
+    fputs(total + history == 0 ? "postern: workspace: nothing changed" : "postern: workspace:",
+          stderr);
     for (size_t kind = 0; kind < ARRAY_SIZE(kinds); kind++)
         if (counts[kind] > 0)
             fprintf(stderr, "%s %zu %s", shown++ ? "," : "", counts[kind], kinds[kind].name);
@@ -96,11 +100,14 @@ int summary_record(const json_t *changes, const struct remote *remote, struct er
     size_t i;
 
     json_array_foreach(changes, i, change) {
-        json_array_append_new(batch, json_pack("{sO sO sO*}", "path", json_object_get(change, "path"), "change",
-                                               json_object_get(change, "change"), "size", json_object_get(change, "size")));
+        json_array_append_new(batch,
+                              json_pack("{sO sO sO*}", "path", json_object_get(change, "path"),
+                                        "change", json_object_get(change, "change"), "size",
+                                        json_object_get(change, "size")));
         if (json_array_size(batch) < BATCH_SIZE && i + 1 < json_array_size(changes))
             continue;
-        if (client_call(remote->invocation, &(struct request){"POST", target.text, .body = body}, NULL, error) < 0)
+        if (client_call(remote->invocation, &(struct request){"POST", target.text, .body = body},
+                        NULL, error) < 0)
             return FAIL_CONTEXT(error, -EIO, "the changes are in place, but not in the log");
         json_array_clear(batch);
     }

@@ -10,4 +10,5 @@ json_t *summary_add(json_t *changes, struct slice path, const char *change, cons
 void summary_print(const json_t *changes, bool as_json);
 
 /* Has the gateway write a `file` record for each. */
-MUST_CHECK int summary_record(const json_t *changes, const struct remote *remote, struct error *error);
+MUST_CHECK int summary_record(const json_t *changes, const struct remote *remote,
+                              struct error *error);

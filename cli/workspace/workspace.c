@@ -24,8 +24,9 @@ static json_t *stamp_of(const struct stat *facts)
 {
     return S_ISDIR(facts->st_mode)
                ? json_string("directory")
-               : json_sprintf("%o %jd %ju %jd.%ld", facts->st_mode, (intmax_t)facts->st_size, (uintmax_t)facts->st_ino,
-                              (intmax_t)facts->st_ctim.tv_sec, facts->st_ctim.tv_nsec);
+               : json_sprintf("%o %jd %ju %jd.%ld", facts->st_mode, (intmax_t)facts->st_size,
+                              (uintmax_t)facts->st_ino, (intmax_t)facts->st_ctim.tv_sec,
+                              facts->st_ctim.tv_nsec);
 }
 
 json_t *workspace_stamp(const struct workspace *workspace, struct slice path)
@@ -37,13 +38,15 @@ json_t *workspace_stamp(const struct workspace *workspace, struct slice path)
 }
 
 /* git lists a repository within the folder as one entry, and has to be asked there again. */
-static int choose_files(struct workspace *workspace, const char *below, unsigned nesting, struct error *error)
+static int choose_files(struct workspace *workspace, const char *below, unsigned nesting,
+                        struct error *error)
 {
     CLEANUP(buffer_free) struct buffer paths = BUFFER_UP_TO(PATHS_MAX);
     char path[PATH_MAX];
     int status = git_list_files(workspace, below, &paths, error);
 
-    for (struct slice rest = buffer_slice(&paths), name; status == 0 && slice_next(&rest, '\0', &name);) {
+    for (struct slice rest = buffer_slice(&paths), name;
+         status == 0 && slice_next(&rest, '\0', &name);) {
         slice_strip_suffix(&name, "/");
         if (!TEXT_FORMAT(path, "%s%.*s/.git", below, SLICE_ARGS(name)) || !path_is_plain(name))
             continue;
@@ -70,8 +73,10 @@ int workspace_open(struct workspace *workspace, const char *path, struct error *
 {
     char repository[PATH_MAX + 8];
 
-    if (!realpath(path, workspace->path) || (workspace->directory = directory_open(AT_FDCWD, path)) < 0)
-        return FAIL(error, -EINVAL, "--workspace: cannot open the directory %s: %s", path, strerror(errno));
+    if (!realpath(path, workspace->path) ||
+        (workspace->directory = directory_open(AT_FDCWD, path)) < 0)
+        return FAIL(error, -EINVAL, "--workspace: cannot open the directory %s: %s", path,
+                    strerror(errno));
     workspace->sent = json_object();
     workspace->guarded = json_object();
     TEXT_FORMAT(repository, "%s/.git", workspace->path);
@@ -93,7 +98,8 @@ static int send_file(void *context, const struct found_file *file, struct error 
 
 static int pack_all(struct workspace *workspace, int archive, struct error *error)
 {
-    CLEANUP(buffer_free) struct buffer paths = BUFFER_UP_TO(PATHS_MAX), config = BUFFER_UP_TO(MIB / 2);
+    CLEANUP(buffer_free)
+    struct buffer paths = BUFFER_UP_TO(PATHS_MAX), config = BUFFER_UP_TO(MIB / 2);
     struct sending sending = {workspace, PACKER_TO(archive)};
     const char *path;
     json_t *value;
@@ -102,8 +108,11 @@ static int pack_all(struct workspace *workspace, int archive, struct error *erro
         buffer_add(&paths, (struct slice){path, strlen(path) + 1});
     json_object_clear(workspace->sent);
 
-    int status = paths.failed ? FAIL_MEMORY(error) : walk_chosen(workspace->directory, buffer_slice(&paths), send_file, &sending, error);
-    if (status == 0 && workspace->has_repository && (status = git_write_config(workspace, &config, error)) == 0)
+    int status = paths.failed ? FAIL_MEMORY(error)
+                              : walk_chosen(workspace->directory, buffer_slice(&paths), send_file,
+                                            &sending, error);
+    if (status == 0 && workspace->has_repository &&
+        (status = git_write_config(workspace, &config, error)) == 0)
         status = pack_text(&sending.packer, ".git/config", buffer_slice(&config), error);
     if (status == 0)
         status = pack_finish(&sending.packer, error);
@@ -117,14 +126,17 @@ static void note_listed(json_t *listing, const json_t *entry)
     char raw[PATH_MAX];
     struct slice path = slice_of(json_text(entry, "path"));
 
-    if (hex.size > 0 && hex.size < 2 * sizeof(raw) && text_from_hex(hex, (uint8_t *)raw, hex.size / 2) == 0)
+    if (hex.size > 0 && hex.size < 2 * sizeof(raw) &&
+        text_from_hex(hex, (uint8_t *)raw, hex.size / 2) == 0)
         path = (struct slice){raw, hex.size / 2};
     if (path_is_plain(path))
         set_put(listing, path,
                 strcmp(json_text(entry, "type"), "directory") == 0
                     ? json_string("directory")
-                    : json_sprintf("%ju %ju %ju %ju", (uintmax_t)json_count(entry, "mode"), (uintmax_t)json_count(entry, "size"),
-                                   (uintmax_t)json_count(entry, "modified_ns"), (uintmax_t)json_count(entry, "changed_ns")));
+                    : json_sprintf("%ju %ju %ju %ju", (uintmax_t)json_count(entry, "mode"),
+                                   (uintmax_t)json_count(entry, "size"),
+                                   (uintmax_t)json_count(entry, "modified_ns"),
+                                   (uintmax_t)json_count(entry, "changed_ns")));
 }
 
 int workspace_list_guest(const struct remote *remote, json_t **listing, struct error *error)
@@ -134,7 +146,8 @@ int workspace_list_guest(const struct remote *remote, json_t **listing, struct e
     char path[PATH_MAX];
     struct slice line;
 
-    TEXT_FORMAT(path, "%s%s.", remote->path, slice_ends_with(slice_of(remote->path), "/") ? "" : "/");
+    TEXT_FORMAT(path, "%s%s.", remote->path,
+                slice_ends_with(slice_of(remote->path), "/") ? "" : "/");
     contents.path = path;
     *listing = json_object();
 
@@ -142,7 +155,8 @@ int workspace_list_guest(const struct remote *remote, json_t **listing, struct e
     while (status >= 0 && (status = response_next_line(&response, &line, error)) > 0) {
         CLEANUP(json_release) json_t *entry = json_parse(line, NULL);
         if (!entry || json_object_size(*listing) == WORKSPACE_FILES_MAX)
-            return FAIL(error, -EIO, "the guest's list of files is not valid, or has over %d", WORKSPACE_FILES_MAX);
+            return FAIL(error, -EIO, "the guest's list of files is not valid, or has over %d",
+                        WORKSPACE_FILES_MAX);
         note_listed(*listing, entry);
     }
     return status;

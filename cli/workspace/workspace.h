@@ -26,13 +26,16 @@ struct workspace {
 
 /* Chooses what to send. */
 MUST_CHECK int workspace_open(struct workspace *workspace, const char *path, struct error *error);
-MUST_CHECK int workspace_send(struct workspace *workspace, const struct remote *remote, struct error *error);
+MUST_CHECK int workspace_send(struct workspace *workspace, const struct remote *remote,
+                              struct error *error);
 /* Records each change, and prints a summary on stderr. */
-MUST_CHECK int workspace_bring_back(struct workspace *workspace, const struct remote *remote, struct error *error);
+MUST_CHECK int workspace_bring_back(struct workspace *workspace, const struct remote *remote,
+                                    struct error *error);
 void workspace_release(struct workspace *workspace);
 
 /* For homeward.c. */
-MUST_CHECK int workspace_list_guest(const struct remote *remote, json_t **listing, struct error *error);
+MUST_CHECK int workspace_list_guest(const struct remote *remote, json_t **listing,
+                                    struct error *error);
 /* The file's present value for `sent`, or NULL if there is none. */
 json_t *workspace_stamp(const struct workspace *workspace, struct slice path);
 

@@ -41,7 +41,8 @@ static void pass_frames(struct conduit *conduit)
         if (cursor.failed)
             fail(conduit, PROBLEM_UNAVAILABLE, SLICE("the cache stopped before it had finished"));
         else if (type > CHORE_END)
-            fail(conduit, type == CHORE_REFUSED ? PROBLEM_BAD_REQUEST : PROBLEM_UNAVAILABLE, payload);
+            fail(conduit, type == CHORE_REFUSED ? PROBLEM_BAD_REQUEST : PROBLEM_UNAVAILABLE,
+                 payload);
         else if (type == CHORE_END)
             conduit_finish(conduit);
         else
@@ -56,12 +57,14 @@ static void start(struct call *call, const char *chore, json_t *wishes, const ch
     json_t *request = json_pack("{ss so}", "chore", chore, "wishes",
                                 wishes ? json_incref(wishes) : json_object());
     CLEANUP(free_pointer) char *line = json_dumps(request, JSON_COMPACT);
-    CLEANUP(fd_close) int socket = conduit_open(call, type, strcmp(chore, "import") == 0, pass_frames);
+    CLEANUP(fd_close)
+    int socket = conduit_open(call, type, strcmp(chore, "import") == 0, pass_frames);
     struct conduit *conduit = call->state;
 
     if (socket < 0)
         return;
-    channel_send_with(worker_channel(&call->control->worker, ROLE_PKGCACHE, 0), MESSAGE_CHORE, NULL, &socket, 1);
+    channel_send_with(worker_channel(&call->control->worker, ROLE_PKGCACHE, 0), MESSAGE_CHORE, NULL,
+                      &socket, 1);
     buffer_add(&conduit->upload, slice_of(line));
     buffer_add_text(&conduit->upload, "\n");
     call_wait(call, &conduit->waiters, NULL, CHORE_WAIT_MS);

@@ -53,11 +53,14 @@ static void pump(void *state, unsigned ready)
         stream_finish(&conduit->stream);
     exchange_pause(conduit->call->exchange, flushed == -EAGAIN);
 
-    const ssize_t got = conduit->is_blocked || conduit->has_ended ? -EAGAIN : stream_read(&conduit->stream, &conduit->download, READ_SIZE);
+    const ssize_t got = conduit->is_blocked || conduit->has_ended
+                            ? -EAGAIN
+                            : stream_read(&conduit->stream, &conduit->download, READ_SIZE);
     conduit->has_ended |= got <= 0 && got != -EAGAIN;
     if (got != -EAGAIN)
         conduit->arrived(conduit);
-    stream_want(&conduit->stream, (conduit->is_blocked || conduit->has_ended ? 0 : WATCH_READ) | (flushed == -EAGAIN ? WATCH_WRITE : 0));
+    stream_want(&conduit->stream, (conduit->is_blocked || conduit->has_ended ? 0 : WATCH_READ) |
+                                      (flushed == -EAGAIN ? WATCH_WRITE : 0));
 }
 
 static void on_body(void *state, struct slice data)
@@ -80,7 +83,8 @@ static void on_drained(void *state)
     pump(state, 0);
 }
 
-int conduit_open(struct call *call, const char *type, bool is_uploading, void (*arrived)(struct conduit *conduit))
+int conduit_open(struct call *call, const char *type, bool is_uploading,
+                 void (*arrived)(struct conduit *conduit))
 {
     static const struct responder responder = {on_body, on_body_end, on_drained, release};
     struct conduit *conduit = call->state = malloc(sizeof(*conduit));
@@ -90,8 +94,12 @@ int conduit_open(struct call *call, const char *type, bool is_uploading, void (*
         call_fail(call, PROBLEM_UNAVAILABLE, "%s", reason_describe(REASON_BUSY)->meaning);
         return -EMFILE;
     }
-    *conduit = (struct conduit){call, type, arrived, .upload = BUFFER_UP_TO(BUFFERED_MAX),
-                                .download = BUFFER_UP_TO(BUFFERED_MAX), .is_uploading = is_uploading};
+    *conduit = (struct conduit){call,
+                                type,
+                                arrived,
+                                .upload = BUFFER_UP_TO(BUFFERED_MAX),
+                                .download = BUFFER_UP_TO(BUFFERED_MAX),
+                                .is_uploading = is_uploading};
     call->streamer = &responder;
     stream_open(&conduit->stream, call->control->worker.loop, ends[0], pump, conduit);
     stream_want(&conduit->stream, WATCH_WRITE);

@@ -22,7 +22,8 @@ struct conduit {
     struct list waiters; /* only so that the call has a deadline */
 };
 
-/* Makes it the call's `state`, and returns the other end. After a failure the call has been failed. */
+/* Makes it the call's `state`, and returns the other end. After a failure the call has been failed.
+ */
 MUST_CHECK int conduit_open(struct call *call, const char *type, bool is_uploading,
                             void (*arrived)(struct conduit *conduit));
 

@@ -26,12 +26,18 @@ static int check(const json_t *request, struct error *error)
     const json_t *input = spec_member(request, "stdin");
     uint64_t timeout_ms;
 
-    if (spec_check_members(request, "command env user workdir terminal stdin timeout attach keep_sandbox", error) < 0 ||
-        exec_encode(request, &encoded, error) < 0 || plan_read_duration(request, "timeout", &timeout_ms, error) < 0 ||
-        plan_check_switch(request, "attach", error) < 0 || plan_check_switch(request, "keep_sandbox", error) < 0)
+    if (spec_check_members(request,
+                           "command env user workdir terminal stdin timeout attach keep_sandbox",
+                           error) < 0 ||
+        exec_encode(request, &encoded, error) < 0 ||
+        plan_read_duration(request, "timeout", &timeout_ms, error) < 0 ||
+        plan_check_switch(request, "attach", error) < 0 ||
+        plan_check_switch(request, "keep_sandbox", error) < 0)
         return -EINVAL;
     return input && (!json_is_string(input) || is_attached(request))
-               ? FAIL(error, -EINVAL, "stdin must be a string, and an attached command takes its input from its stream")
+               ? FAIL(error, -EINVAL,
+                      "stdin must be a string, and an attached command takes its input from its "
+                      "stream")
                : 0;
 }
 
@@ -62,8 +68,10 @@ void execs_create(struct call *call)
     add_defaults(call->sandbox, call->body);
 
     const int64_t number = execs_prepare(call->sandbox, call->body, &error);
-    if (number < 0 || (!is_attached(call->body) && execs_start(call->sandbox, (uint64_t)number, -1, &error) < 0))
-        call_fail(call, number == -EBUSY ? PROBLEM_AT_CAPACITY : PROBLEM_UNAVAILABLE, "%s", error.text);
+    if (number < 0 ||
+        (!is_attached(call->body) && execs_start(call->sandbox, (uint64_t)number, -1, &error) < 0))
+        call_fail(call, number == -EBUSY ? PROBLEM_AT_CAPACITY : PROBLEM_UNAVAILABLE, "%s",
+                  error.text);
     else
         call_reply(call, 201, execs_describe(call->sandbox, (uint64_t)number));
 }
@@ -87,7 +95,8 @@ static json_t *find(struct call *call)
     json_t *facts = execs_describe(call->sandbox, exec_number(call));
 
     if (!facts)
-        call_fail(call, PROBLEM_EXEC_UNKNOWN, "the sandbox has no command '%s'", call->parameters[1]);
+        call_fail(call, PROBLEM_EXEC_UNKNOWN, "the sandbox has no command '%s'",
+                  call->parameters[1]);
     return facts;
 }
 
@@ -105,7 +114,8 @@ static void answer_at_end(struct call *call)
     CLEANUP(json_release) json_t *facts = execs_describe(call->sandbox, exec_number(call));
     const uint64_t now_ms = clock_now_ms();
 
-    if (facts && !json_object_get(facts, "ended") && now_ms < call->serial && !call->sandbox->unlinked) {
+    if (facts && !json_object_get(facts, "ended") && now_ms < call->serial &&
+        !call->sandbox->unlinked) {
         call_wait(call, &call->sandbox->vm->exec_waiters, answer_at_end, call->serial - now_ms);
         call->overdue = answer_now;
     } else {
@@ -129,7 +139,8 @@ void execs_get(struct call *call)
 
 static void finish_killing(struct call *call)
 {
-    const bool waits = !spec_member(call->body, "signal") && call->sandbox->vm->report.state == VM_READY;
+    const bool waits =
+        !spec_member(call->body, "signal") && call->sandbox->vm->report.state == VM_READY;
 
     call->serial = waits ? clock_now_ms() + CALL_WAIT_MS : 0;
     if (lifecycle_check_answer(call, PROBLEM_EXEC_UNKNOWN))
@@ -145,9 +156,13 @@ void execs_kill(struct call *call)
                        (spec_member(call->body, "signal") && (signal == 0 || signal >= NSIG))))
         call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
     else if (lifecycle_find(call, NEEDS_KEEPER))
-        lifecycle_await(call,
-                        vm_order(call->sandbox, json_pack("{ss sI sI}", "order", "signal", "exec", (json_int_t)exec_number(call), "signal", (json_int_t)signal), NULL, 0),
-                        finish_killing, CALL_WAIT_MS);
+        lifecycle_await(
+            call,
+            vm_order(call->sandbox,
+                     json_pack("{ss sI sI}", "order", "signal", "exec",
+                               (json_int_t)exec_number(call), "signal", (json_int_t)signal),
+                     NULL, 0),
+            finish_killing, CALL_WAIT_MS);
 }
 
 /* Nothing is passed on before the keeper has said that it has the command. */
@@ -185,25 +200,34 @@ static bool read_offset(struct slice text, json_t *order, const char *key)
 static bool read_following(const struct call *call, const json_t *wishes, json_t *order)
 {
     const char *stream = json_text(wishes, "stream"), *follow = json_text(wishes, "follow");
-    struct slice last = http_field_find(&call->exchange->request.fields, "Last-Event-ID"), second = last;
+    struct slice last = http_field_find(&call->exchange->request.fields, "Last-Event-ID"),
+                 second = last;
 
     slice_cut(last, '-', &last, &second);
-    json_object_update_new(order, json_pack("{si sb}", "descriptor", !stream[0] ? 0 : strcmp(stream, "stdout") == 0 ? 1 : 2,
-                                            "waits", follow[0] ? strcmp(follow, "true") == 0 : !stream[0]));
+    json_object_update_new(order, json_pack("{si sb}", "descriptor",
+                                            !stream[0]                      ? 0
+                                            : strcmp(stream, "stdout") == 0 ? 1
+                                                                            : 2,
+                                            "waits",
+                                            follow[0] ? strcmp(follow, "true") == 0 : !stream[0]));
     if (follow[0] && !spec_is_among(follow, "true false"))
         return false;
-    return stream[0] ? spec_is_among(stream, "stdout stderr") && read_offset(json_slice(json_object_get(wishes, "offset")), order, stream)
-                     : !json_object_get(wishes, "offset") && read_offset(last, order, "stdout") && read_offset(second, order, "stderr");
+    return stream[0] ? spec_is_among(stream, "stdout stderr") &&
+                           read_offset(json_slice(json_object_get(wishes, "offset")), order, stream)
+                     : !json_object_get(wishes, "offset") && read_offset(last, order, "stdout") &&
+                           read_offset(second, order, "stderr");
 }
 
 void execs_output(struct call *call)
 {
     CLEANUP(json_release) json_t *wishes = call_read_query(call, "stream offset follow");
-    CLEANUP(json_release) json_t *order = json_pack("{ss sI}", "order", "follow", "exec", (json_int_t)exec_number(call));
+    CLEANUP(json_release)
+    json_t *order = json_pack("{ss sI}", "order", "follow", "exec", (json_int_t)exec_number(call));
 
     if (wishes && !read_following(call, wishes, order)) {
         call_fail(call, PROBLEM_BAD_REQUEST,
-                  "stream is stdout or stderr, offset is a number that goes with it, follow is true or false, and "
+                  "stream is stdout or stderr, offset is a number that goes with it, follow is "
+                  "true or false, and "
                   "Last-Event-ID is an event's id");
         return;
     }
@@ -211,9 +235,13 @@ void execs_output(struct call *call)
         return;
 
     /* Its side stays open, so that the keeper can tell when the client goes. */
-    CLEANUP(fd_close) int socket = conduit_open(call, json_object_get(wishes, "stream") ? "application/octet-stream" : "text/event-stream", true, pass_output);
+    CLEANUP(fd_close)
+    int socket = conduit_open(
+        call, json_object_get(wishes, "stream") ? "application/octet-stream" : "text/event-stream",
+        true, pass_output);
     if (socket >= 0)
-        lifecycle_await(call, vm_order(call->sandbox, json_incref(order), &socket, 1), begin_output, CALL_WAIT_MS);
+        lifecycle_await(call, vm_order(call->sandbox, json_incref(order), &socket, 1), begin_output,
+                        CALL_WAIT_MS);
 }
 
 static void give_to_keeper(struct call *call, int client)

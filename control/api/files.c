@@ -41,15 +41,18 @@ static struct slice without_ending(const char *path)
 }
 
 /* One that is still relative starts from the user's home. */
-static int settle_path(const struct call *call, const char *asked, char path[PATH_MAX], struct error *error)
+static int settle_path(const struct call *call, const char *asked, char path[PATH_MAX],
+                       struct error *error)
 {
     const struct config *config = control_config(call->control);
-    const char *workdir = asked[0] == '/' ? "" : json_text(vm_request(call->sandbox->vm), "workdir");
+    const char *workdir =
+        asked[0] == '/' ? "" : json_text(vm_request(call->sandbox->vm), "workdir");
     struct slice given = slice_of(asked);
 
     while (given.size > 2 && slice_strip_prefix(&given, "./"))
         continue;
-    text_format(path, PATH_MAX, "%.*s%s%.*s", SLICE_ARGS(without_ending(workdir)), workdir[0] ? "/" : "", SLICE_ARGS(given));
+    text_format(path, PATH_MAX, "%.*s%s%.*s", SLICE_ARGS(without_ending(workdir)),
+                workdir[0] ? "/" : "", SLICE_ARGS(given));
 
     struct slice bare = without_ending(path);
     const bool is_special = plan_path_is_special(bare);
@@ -59,9 +62,13 @@ static int settle_path(const struct call *call, const char *asked, char path[PAT
         return FAIL(error, -EINVAL, "give path, with no '..' or '//' in it");
     for (size_t i = 0; path[0] == '/' && i < config->files.path_count; i++)
         is_allowed |= path_is_within(bare, slice_of(config->files.paths[i]));
-    if (is_special || (path[0] == '/' && bare.size == 0 && !slice_is(call->exchange->request.method, "PUT")))
-        return FAIL(error, -EPERM, "/proc, /sys and /dev hold no files to move, so choose a path beside them");
-    return is_allowed ? 0 : FAIL(error, -EPERM, "%.300s is outside the config's files.allowed_paths", path);
+    if (is_special ||
+        (path[0] == '/' && bare.size == 0 && !slice_is(call->exchange->request.method, "PUT")))
+        return FAIL(error, -EPERM,
+                    "/proc, /sys and /dev hold no files to move, so choose a path beside them");
+    return is_allowed
+               ? 0
+               : FAIL(error, -EPERM, "%.300s is outside the config's files.allowed_paths", path);
 }
 
 static int record_transfer(const struct sandbox *sandbox, const char *event, const json_t *context,
@@ -81,9 +88,11 @@ static int record_transfer(const struct sandbox *sandbox, const char *event, con
     return recorder_write(&sandbox->control->worker.recorder, &record);
 }
 
-static void record_end(struct sandbox *sandbox, struct order *order, struct order_done_message *answer)
+static void record_end(struct sandbox *sandbox, struct order *order,
+                       struct order_done_message *answer)
 {
-    ignore_result(record_transfer(sandbox, answer->status < 0 ? "abort" : "done", order->context, answer));
+    ignore_result(
+        record_transfer(sandbox, answer->status < 0 ? "abort" : "done", order->context, answer));
 }
 
 /* A download is whole once the keeper has said so and all of it has been read, in either order. */
@@ -106,7 +115,9 @@ static void on_done(struct call *call)
     if (!lifecycle_check_answer(call, PROBLEM_FILE_UNKNOWN))
         return;
     if (!conduit->type) {
-        call_reply(call, 200, json_pack("{sI sI}", "files", (json_int_t)answer->files, "size", (json_int_t)answer->size));
+        call_reply(call, 200,
+                   json_pack("{sI sI}", "files", (json_int_t)answer->files, "size",
+                             (json_int_t)answer->size));
         return;
     }
     call->sandbox = NULL;
@@ -120,7 +131,8 @@ static json_t *describe_command(const struct vm *vm, const struct form *form, co
     size_t i;
 
     json_array_foreach(json_object_get(vm_request(vm), "mounts"), i, mount)
-        if (strcmp(form->kind, "unpack") == 0 && slice_equal(without_ending(path), without_ending(json_string_value(mount))))
+        if (strcmp(form->kind, "unpack") == 0 &&
+            slice_equal(without_ending(path), without_ending(json_string_value(mount))))
             return json_pack("[so]", "fill", json_sprintf("%zu", i));
     return json_pack("[ss]", form->kind, path);
 }
@@ -135,15 +147,18 @@ static void start(struct call *call, const struct form *form, const char *path, 
         return;
     }
 
-    CLEANUP(fd_close) int socket = conduit_open(call, form->type, strcmp(form->method, "GET") != 0, on_arrival);
+    CLEANUP(fd_close)
+    int socket = conduit_open(call, form->type, strcmp(form->method, "GET") != 0, on_arrival);
     if (socket < 0)
         return;
 
-    struct order *order = vm_order(
-        call->sandbox,
-        json_pack("{ss s{so ss} sI sI}", "order", "transfer", "request", "command", describe_command(call->sandbox->vm, form, path),
-                  "user", user, "size_max", (json_int_t)config->files.size_max, "count_max", (json_int_t)config->files.count_max),
-        &socket, 1);
+    struct order *order =
+        vm_order(call->sandbox,
+                 json_pack("{ss s{so ss} sI sI}", "order", "transfer", "request", "command",
+                           describe_command(call->sandbox->vm, form, path), "user", user,
+                           "size_max", (json_int_t)config->files.size_max, "count_max",
+                           (json_int_t)config->files.count_max),
+                 &socket, 1);
     if (order) {
         order->done = record_end;
         order->context = json_incref(context);
@@ -154,23 +169,28 @@ static void start(struct call *call, const struct form *form, const char *path, 
 static void transfer(struct call *call, const char *method, const char *usual_format)
 {
     CLEANUP(json_release) json_t *wishes = call_read_query(call, "path format user");
-    const char *format = json_object_get(wishes, "format") ? json_text(wishes, "format") : usual_format;
+    const char *format =
+        json_object_get(wishes, "format") ? json_text(wishes, "format") : usual_format;
     const struct form *form = forms;
     char path[PATH_MAX];
     struct error error;
 
     if (!wishes || !lifecycle_find(call, NEEDS_RUNNING))
         return;
-    while (form < forms + ARRAY_SIZE(forms) && (strcmp(form->method, method) != 0 || strcmp(form->format, format) != 0))
+    while (form < forms + ARRAY_SIZE(forms) &&
+           (strcmp(form->method, method) != 0 || strcmp(form->format, format) != 0))
         form++;
 
     const int status = form == forms + ARRAY_SIZE(forms)
                            ? FAIL(&error, -EINVAL, "%s has no format '%.20s'", method, format)
                            : settle_path(call, json_text(wishes, "path"), path, &error);
     if (status < 0)
-        call_fail(call, status == -EPERM ? PROBLEM_FORBIDDEN : PROBLEM_BAD_REQUEST, "%s", error.text);
+        call_fail(call, status == -EPERM ? PROBLEM_FORBIDDEN : PROBLEM_BAD_REQUEST, "%s",
+                  error.text);
     else
-        start(call, form, path, json_text(json_object_get(wishes, "user") ? wishes : vm_request(call->sandbox->vm), "user"));
+        start(call, form, path,
+              json_text(json_object_get(wishes, "user") ? wishes : vm_request(call->sandbox->vm),
+                        "user"));
 }
 
 void files_get(struct call *call)
@@ -190,7 +210,8 @@ void files_choose(struct call *call)
 
 static bool is_change(const json_t *change)
 {
-    return spec_check_members(change, "path change size", &(struct error){""}) == 0 && json_text(change, "path")[0] &&
+    return spec_check_members(change, "path change size", &(struct error){""}) == 0 &&
+           json_text(change, "path")[0] &&
            spec_is_among(json_text(change, "change"), "added changed deleted conflict withheld");
 }
 
@@ -204,7 +225,9 @@ void files_note_changes(struct call *call)
     json_array_foreach(changes, i, change)
         is_valid &= is_change(change);
     if (!is_valid) {
-        call_fail(call, PROBLEM_BAD_REQUEST, "changes must be an array of up to %d {\"path\", \"change\", \"size\"}", CHANGES_MAX);
+        call_fail(call, PROBLEM_BAD_REQUEST,
+                  "changes must be an array of up to %d {\"path\", \"change\", \"size\"}",
+                  CHANGES_MAX);
         return;
     }
     if (!lifecycle_find(call, NEEDS_KEEPER))

@@ -23,7 +23,8 @@ static json_t *read_manifest(struct control *control, const char *name)
 void images_get(struct call *call)
 {
     json_t *manifest = read_manifest(call->control, call->parameters[0]);
-    json_t *packages = manifest ? images_read(call->control, call->parameters[0], IMAGE_PACKAGES) : NULL;
+    json_t *packages =
+        manifest ? images_read(call->control, call->parameters[0], IMAGE_PACKAGES) : NULL;
 
     json_object_set_new(manifest, "packages", packages ? packages : json_array());
     if (manifest)
@@ -122,7 +123,8 @@ static int start_job(struct control *control, const char *name, json_t *job, int
     build->unread = BUFFER_UP_TO(2 * OUTPUT_LINE_MAX);
     watch_init(&build->output, control->worker.loop, fd_take(&reading), on_output, build);
     watch_want(&build->output, WATCH_READ);
-    return channel_send_with(control_supervisor(control), MESSAGE_IMAGE_BUILD, &request, (const int[]){input, writing, sealed}, 3);
+    return channel_send_with(control_supervisor(control), MESSAGE_IMAGE_BUILD, &request,
+                             (const int[]){input, writing, sealed}, 3);
 }
 
 static void finish_call(struct call *call)
@@ -135,14 +137,18 @@ static bool begin(struct call *call, const char *name, json_t *job, int input)
 {
     CLEANUP(json_release) json_t *own = job;
     const struct image_build *build = &call->control->build;
-    const bool joins = build->is_from_debian && strcmp(build->name, name) == 0 && strcmp(json_text(job, "action"), "build") == 0;
+    const bool joins = build->is_from_debian && strcmp(build->name, name) == 0 &&
+                       strcmp(json_text(job, "action"), "build") == 0;
     int status = 0;
 
     if (!image_name_is_valid(name))
-        call_fail(call, PROBLEM_BAD_REQUEST, "'%.70s' cannot be an image's name: use up to %d letters, digits, '.', '_' and '-'",
-                  name, REGISTRY_WORD_MAX - 1);
+        call_fail(
+            call, PROBLEM_BAD_REQUEST,
+            "'%.70s' cannot be an image's name: use up to %d letters, digits, '.', '_' and '-'",
+            name, REGISTRY_WORD_MAX - 1);
     else if (build->name[0] && !joins)
-        call_fail(call, PROBLEM_AT_CAPACITY, "the image '%s' is being built; try again after it", build->name);
+        call_fail(call, PROBLEM_AT_CAPACITY, "the image '%s' is being built; try again after it",
+                  build->name);
     else if (!joins && (status = start_job(call->control, name, json_incref(own), input)) < 0)
         call_fail(call, PROBLEM_UNAVAILABLE, "cannot start the builder: %s", strerror(-status));
     else
@@ -161,7 +167,8 @@ static void stream_progress(struct call *call)
 
 void images_build(struct call *call)
 {
-    const char *name = json_object_get(call->body, "name") ? json_text(call->body, "name") : IMAGE_DEFAULT;
+    const char *name =
+        json_object_get(call->body, "name") ? json_text(call->body, "name") : IMAGE_DEFAULT;
     struct error error;
 
     if (call->body && spec_check_members(call->body, "name", &error) < 0)
@@ -192,9 +199,12 @@ void images_import(struct call *call)
     CLEANUP(json_release) json_t *donor = read_manifest(call->control, IMAGE_DEFAULT);
 
     if (job && !donor)
-        call_fail(call, PROBLEM_IMAGE_UNKNOWN, "an imported image takes its kernel from the image '" IMAGE_DEFAULT "'; build that first");
+        call_fail(call, PROBLEM_IMAGE_UNKNOWN,
+                  "an imported image takes its kernel from the image '" IMAGE_DEFAULT
+                  "'; build that first");
 
-    CLEANUP(fd_close) int input = job && donor ? conduit_open(call, NULL, true, ignore_arrival) : -1;
+    CLEANUP(fd_close)
+    int input = job && donor ? conduit_open(call, NULL, true, ignore_arrival) : -1;
     json_object_set_new(job, "action", json_string("import"));
     if (input >= 0 && begin(call, call->parameters[0], json_incref(job), input))
         call_wait(call, &call->control->build.calls, finish_import, BUILD_WAIT_MS);

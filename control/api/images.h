@@ -9,5 +9,3 @@ void images_build(struct call *call);
 void images_import(struct call *call);
 void images_delete(struct call *call);
 void images_finish_build(struct control *control, int status);
-
-

@@ -17,14 +17,17 @@ enum {
 static uint64_t size_on_disk(int directory, const char *path)
 {
     struct stat facts;
-    return fstatat(directory, path, &facts, AT_SYMLINK_NOFOLLOW) == 0 ? (uint64_t)facts.st_blocks * 512 : 0;
+    return fstatat(directory, path, &facts, AT_SYMLINK_NOFOLLOW) == 0
+               ? (uint64_t)facts.st_blocks * 512
+               : 0;
 }
 
 /* Changes the facts into what callers see. */
 static json_t *present(struct control *control, enum keepsake kind, json_t *facts)
 {
     const struct keepsake_path path = keepsake_locate(kind, facts);
-    const struct sandbox *writer = kind == KEEPSAKE_VOLUME ? keepsakes_find_writer(control, facts) : NULL;
+    const struct sandbox *writer =
+        kind == KEEPSAKE_VOLUME ? keepsakes_find_writer(control, facts) : NULL;
     CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, path.text);
     CLEANUP(listing_free) struct listing files = {0};
     uint64_t used = size_on_disk(AT_FDCWD, path.text);
@@ -34,7 +37,8 @@ static json_t *present(struct control *control, enum keepsake kind, json_t *fact
         used += size_on_disk(directory, files.names[i]);
     json_object_set_new(facts, "used", json_integer((json_int_t)used));
     if (kind == KEEPSAKE_VOLUME)
-        json_object_set_new(facts, "sandbox", writer ? json_string(writer->link.identity.name) : json_null());
+        json_object_set_new(facts, "sandbox",
+                            writer ? json_string(writer->link.identity.name) : json_null());
     json_object_del(facts, "defaults");
     json_object_del(facts, "has_mounts");
     return facts;
@@ -69,8 +73,11 @@ void volumes_list(struct call *call)
 static void remove_one(struct call *call, enum keepsake kind)
 {
     CLEANUP(json_release) json_t *wishes = call_read_query(call, "tenant");
-    const char *tenant = own_tenant(call) ? own_tenant(call) : json_string_value(json_object_get(wishes, "tenant"));
-    CLEANUP(json_release) json_t *facts = wishes ? keepsakes_find(call->control, kind, call->parameters[0], tenant) : NULL;
+    const char *tenant =
+        own_tenant(call) ? own_tenant(call) : json_string_value(json_object_get(wishes, "tenant"));
+    CLEANUP(json_release)
+    json_t *facts =
+        wishes ? keepsakes_find(call->control, kind, call->parameters[0], tenant) : NULL;
     const struct sandbox *writer = facts ? keepsakes_find_writer(call->control, facts) : NULL;
     struct list *waiters;
 
@@ -79,9 +86,11 @@ static void remove_one(struct call *call, enum keepsake kind)
     if (!facts)
         call_reply_nothing(call);
     else if (writer)
-        call_fail(call, PROBLEM_VOLUME_BUSY, "the sandbox %s has the volume; remove that first", writer->link.identity.name);
+        call_fail(call, PROBLEM_VOLUME_BUSY, "the sandbox %s has the volume; remove that first",
+                  writer->link.identity.name);
     else if (keepsake_remove(call->control, kind, facts, &waiters) < 0)
-        call_fail(call, PROBLEM_UNAVAILABLE, "cannot remove it: %s", database_failure(call->control->database));
+        call_fail(call, PROBLEM_UNAVAILABLE, "cannot remove it: %s",
+                  database_failure(call->control->database));
     else
         call_wait(call, waiters, call_reply_nothing, CALL_WAIT_MS);
 }
@@ -103,7 +112,8 @@ void volumes_create(struct call *call)
     uint64_t size = control_config(control)->vm.volume_size;
     struct error error = {"a volume needs a name"};
 
-    if (spec_check_members(call->body, "name tenant size", &error) < 0 || spec_read_name(call->body, "name", name, &error) < 0 ||
+    if (spec_check_members(call->body, "name tenant size", &error) < 0 ||
+        spec_read_name(call->body, "name", name, &error) < 0 ||
         spec_read_name(call->body, "tenant", tenant, &error) < 0 ||
         plan_read_size(call->body, "size", VM_DISK_MIN, &size, &error) < 0 || !name[0]) {
         call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
@@ -113,8 +123,10 @@ void volumes_create(struct call *call)
     const char *owner = tenant[0] ? tenant : call->caller.tenant;
     CLEANUP(json_release) json_t *facts = keepsakes_find(control, KEEPSAKE_VOLUME, name, owner);
     const bool exists = facts != NULL;
-    if (own_tenant(call) && (strcmp(owner, own_tenant(call)) != 0 || size > control_config(control)->vm.volume_size))
-        call_fail(call, PROBLEM_FORBIDDEN, "a tenant's token can name no other tenant, and no size above vm.volume_size");
+    if (own_tenant(call) &&
+        (strcmp(owner, own_tenant(call)) != 0 || size > control_config(control)->vm.volume_size))
+        call_fail(call, PROBLEM_FORBIDDEN,
+                  "a tenant's token can name no other tenant, and no size above vm.volume_size");
     else if (exists && json_count(facts, "size") != size)
         call_fail(call, PROBLEM_NAME_TAKEN, "a volume named '%s' exists, with another size", name);
     else if (!exists && keepsakes_check_quota(control, KEEPSAKE_VOLUME, owner, &error) < 0)
@@ -132,29 +144,40 @@ static json_t *describe_snapshot(const struct sandbox *sandbox, const char *name
     json_t *facts = keepsake_begin(KEEPSAKE_SNAPSHOT, name, sandbox->link.identity.tenant);
 
     json_object_update_new(
-        facts, json_pack("{si ss ss ss ss ss so sI sI sb sO}", "format", SNAPSHOT_FORMAT_VERSION, "sandbox", sandbox->link.identity.id,
-                         "image", json_text(request, "image"), "digest", json_text(vm->facts, "digest"), "vmm",
-                         json_text(vm->facts, "vmm"), "accel", vm->report.accel == ACCEL_KVM ? "kvm" : "emulated", "cpus",
-                         plan_describe_cpus(&vm->plan), "memory", (json_int_t)vm->plan.memory, "disk", (json_int_t)vm->plan.disk,
-                         "has_mounts", vm->plan.mount_count > 0 || json_is_true(json_object_get(vm->facts, "has_mounts")),
-                         "defaults", request));
+        facts,
+        json_pack("{si ss ss ss ss ss so sI sI sb sO}", "format", SNAPSHOT_FORMAT_VERSION,
+                  "sandbox", sandbox->link.identity.id, "image", json_text(request, "image"),
+                  "digest", json_text(vm->facts, "digest"), "vmm", json_text(vm->facts, "vmm"),
+                  "accel", vm->report.accel == ACCEL_KVM ? "kvm" : "emulated", "cpus",
+                  plan_describe_cpus(&vm->plan), "memory", (json_int_t)vm->plan.memory, "disk",
+                  (json_int_t)vm->plan.disk, "has_mounts",
+                  vm->plan.mount_count > 0 ||
+                      json_is_true(json_object_get(vm->facts, "has_mounts")),
+                  "defaults", request));
     return facts;
 }
 
 /* Also when the caller has gone. */
-static void keep_snapshot(struct sandbox *sandbox, struct order *order, struct order_done_message *answer)
+static void keep_snapshot(struct sandbox *sandbox, struct order *order,
+                          struct order_done_message *answer)
 {
     struct control *control = sandbox->control;
     const json_t *facts = order->context;
     char directory[sizeof(sandbox->vm->plan.image)];
     struct record record;
 
-    if (answer->status == 0 && !images_locate(control, json_text(facts, "image"), json_text(facts, "digest"), directory, sizeof(directory)))
-        answer->status = FAIL(&answer->error, -EBUSY, "the sandbox's image is gone, and a snapshot needs it");
-    if (answer->status == 0 && keepsakes_check_quota(control, KEEPSAKE_SNAPSHOT, json_text(facts, "tenant"), &answer->error) < 0)
+    if (answer->status == 0 &&
+        !images_locate(control, json_text(facts, "image"), json_text(facts, "digest"), directory,
+                       sizeof(directory)))
+        answer->status =
+            FAIL(&answer->error, -EBUSY, "the sandbox's image is gone, and a snapshot needs it");
+    if (answer->status == 0 &&
+        keepsakes_check_quota(control, KEEPSAKE_SNAPSHOT, json_text(facts, "tenant"),
+                              &answer->error) < 0)
         answer->status = -EBUSY;
     if (answer->status == 0 && keepsake_store(control, KEEPSAKE_SNAPSHOT, facts) < 0)
-        answer->status = FAIL(&answer->error, -EEXIST, "cannot store the snapshot: %s", database_failure(control->database));
+        answer->status = FAIL(&answer->error, -EEXIST, "cannot store the snapshot: %s",
+                              database_failure(control->database));
     if (answer->status < 0) {
         ignore_result(keepsake_remove(control, KEEPSAKE_SNAPSHOT, facts, NULL));
         return;
@@ -167,7 +190,9 @@ static void keep_snapshot(struct sandbox *sandbox, struct order *order, struct o
 static void answer_snapshot(struct call *call)
 {
     if (lifecycle_check_answer(call, PROBLEM_SANDBOX_UNKNOWN))
-        call_reply(call, 201, present(call->control, KEEPSAKE_SNAPSHOT, json_copy(call->control->order_context)));
+        call_reply(
+            call, 201,
+            present(call->control, KEEPSAKE_SNAPSHOT, json_copy(call->control->order_context)));
 }
 
 static int create_in(int directory, const char *name)
@@ -177,18 +202,24 @@ static int create_in(int directory, const char *name)
 
 static struct order *order_snapshot(struct sandbox *sandbox, json_t *facts)
 {
-    CLEANUP(fd_close) int directory = directory_make(AT_FDCWD, keepsake_locate(KEEPSAKE_SNAPSHOT, facts).text, 0700);
-    CLEANUP(fd_close) int state = create_in(directory, SNAPSHOT_STATE), memory = create_in(directory, SNAPSHOT_MEMORY);
-    CLEANUP(fd_close) int disk = create_in(directory, SNAPSHOT_DISK), ledger = create_in(directory, SNAPSHOT_LEDGER);
+    CLEANUP(fd_close)
+    int directory = directory_make(AT_FDCWD, keepsake_locate(KEEPSAKE_SNAPSHOT, facts).text, 0700);
+    CLEANUP(fd_close)
+    int state = create_in(directory, SNAPSHOT_STATE),
+        memory = create_in(directory, SNAPSHOT_MEMORY);
+    CLEANUP(fd_close)
+    int disk = create_in(directory, SNAPSHOT_DISK), ledger = create_in(directory, SNAPSHOT_LEDGER);
     struct order *order = state < 0 || memory < 0 || disk < 0 || ledger < 0
                               ? NULL
-                              : vm_order(sandbox, json_pack("{ss}", "order", "snapshot"), (const int[]){state, memory, disk}, 3);
+                              : vm_order(sandbox, json_pack("{ss}", "order", "snapshot"),
+                                         (const int[]){state, memory, disk}, 3);
 
     if (!order) {
         ignore_result(keepsake_remove(sandbox->control, KEEPSAKE_SNAPSHOT, facts, NULL));
         return NULL;
     }
-    channel_send_with(control_supervisor(sandbox->control), MESSAGE_LEDGER_SAVE, &sandbox->link, &ledger, 1);
+    channel_send_with(control_supervisor(sandbox->control), MESSAGE_LEDGER_SAVE, &sandbox->link,
+                      &ledger, 1);
     order->done = keep_snapshot;
     order->context = json_incref(facts);
     return order;
@@ -199,8 +230,10 @@ void snapshots_create(struct call *call)
     char name[SANDBOX_NAME_MAX + 1];
     struct error error = {"give sandbox: the name or id of the one to save"};
 
-    if (spec_check_members(call->body, "sandbox name", &error) < 0 || spec_read_name(call->body, "name", name, &error) < 0 ||
-        spec_read_name(call->body, "sandbox", call->parameters[0], &error) < 0 || !call->parameters[0][0]) {
+    if (spec_check_members(call->body, "sandbox name", &error) < 0 ||
+        spec_read_name(call->body, "name", name, &error) < 0 ||
+        spec_read_name(call->body, "sandbox", call->parameters[0], &error) < 0 ||
+        !call->parameters[0][0]) {
         call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
         return;
     }
@@ -209,7 +242,8 @@ void snapshots_create(struct call *call)
 
     const struct plan *plan = &call->sandbox->vm->plan;
     const char *tenant = call->sandbox->link.identity.tenant;
-    CLEANUP(json_release) json_t *holder = keepsakes_find(call->control, KEEPSAKE_SNAPSHOT, name, tenant);
+    CLEANUP(json_release)
+    json_t *holder = keepsakes_find(call->control, KEEPSAKE_SNAPSHOT, name, tenant);
     CLEANUP(json_release) json_t *facts = describe_snapshot(call->sandbox, name);
     if (plan->isolation != ISOLATION_MICROVM || plan->volume_count > 0)
         call_fail(call, PROBLEM_WRONG_STATE, "only a microVM without volumes can be saved");
@@ -218,5 +252,6 @@ void snapshots_create(struct call *call)
     else if (keepsakes_check_quota(call->control, KEEPSAKE_SNAPSHOT, tenant, &error) < 0)
         call_fail(call, PROBLEM_AT_CAPACITY, "%s", error.text);
     else
-        lifecycle_await(call, order_snapshot(call->sandbox, facts), answer_snapshot, SNAPSHOT_WAIT_MS);
+        lifecycle_await(call, order_snapshot(call->sandbox, facts), answer_snapshot,
+                        SNAPSHOT_WAIT_MS);
 }

@@ -9,11 +9,14 @@ bool lifecycle_find(struct call *call, enum vm_need need)
     if (!sandbox)
         return false;
     if (!sandbox->vm)
-        call_fail(call, PROBLEM_WRONG_STATE, "that works only in a sandbox that Postern started, and this one is attached");
+        call_fail(call, PROBLEM_WRONG_STATE,
+                  "that works only in a sandbox that Postern started, and this one is attached");
     else if (sandbox->state != SANDBOX_RUNNING)
-        call_fail(call, PROBLEM_WRONG_STATE, "the sandbox is being %s", sandbox->state == SANDBOX_STARTING ? "started" : "removed");
+        call_fail(call, PROBLEM_WRONG_STATE, "the sandbox is being %s",
+                  sandbox->state == SANDBOX_STARTING ? "started" : "removed");
     else if (need >= NEEDS_GUEST && sandbox->vm->report.state == VM_ENDED)
-        call_fail(call, PROBLEM_WRONG_STATE, "the sandbox has stopped: %s", reason_describe(sandbox->vm->report.reason)->meaning);
+        call_fail(call, PROBLEM_WRONG_STATE, "the sandbox has stopped: %s",
+                  reason_describe(sandbox->vm->report.reason)->meaning);
     else if (need >= NEEDS_RUNNING && sandbox->vm->report.state == VM_PAUSED)
         call_fail(call, PROBLEM_WRONG_STATE, "the sandbox is paused; resume it first");
     else
@@ -36,12 +39,12 @@ bool lifecycle_check_answer(struct call *call, enum problem absent)
 
     if (status < 0)
         call_fail(call,
-                  status == -ENOENT                         ? absent
-                  : status == -EINVAL                       ? PROBLEM_BAD_REQUEST
-                  : status == -EFBIG || status == -ENOSPC   ? PROBLEM_TOO_LARGE
-                  : status == -EEXIST                       ? PROBLEM_NAME_TAKEN
-                  : status == -EBUSY || status == -EBADMSG  ? PROBLEM_WRONG_STATE
-                                                            : PROBLEM_UNAVAILABLE,
+                  status == -ENOENT                        ? absent
+                  : status == -EINVAL                      ? PROBLEM_BAD_REQUEST
+                  : status == -EFBIG || status == -ENOSPC  ? PROBLEM_TOO_LARGE
+                  : status == -EEXIST                      ? PROBLEM_NAME_TAKEN
+                  : status == -EBUSY || status == -EBADMSG ? PROBLEM_WRONG_STATE
+                                                           : PROBLEM_UNAVAILABLE,
                   "%s", answer->error.text);
     return status == 0;
 }
@@ -55,7 +58,8 @@ static void describe(struct call *call)
 static void give_order(struct call *call, const char *name, enum vm_need need)
 {
     if (lifecycle_find(call, need))
-        lifecycle_await(call, vm_order(call->sandbox, json_pack("{ss}", "order", name), NULL, 0), describe, CALL_WAIT_MS);
+        lifecycle_await(call, vm_order(call->sandbox, json_pack("{ss}", "order", name), NULL, 0),
+                        describe, CALL_WAIT_MS);
 }
 
 void lifecycle_pause(struct call *call)

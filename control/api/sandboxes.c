@@ -1,8 +1,8 @@
 #include "control/api/sandboxes.h"
 
 #include "control/api/policies.h"
-#include "control/keys.h"
 #include "control/images.h"
+#include "control/keys.h"
 #include "control/launch.h"
 #include "control/pool.h"
 #include "control/site.h"
@@ -17,8 +17,9 @@ void sandboxes_list(struct call *call)
     json_t *all = json_array();
 
     SANDBOXES_EACH(link, call->control)
-        if (!sandbox_of(link)->is_spare && (!call->caller.tenant[0] ||
-            strcmp(sandbox_of(link)->link.identity.tenant, call->caller.tenant) == 0))
+        if (!sandbox_of(link)->is_spare &&
+            (!call->caller.tenant[0] ||
+             strcmp(sandbox_of(link)->link.identity.tenant, call->caller.tenant) == 0))
             json_array_append_new(all, sandbox_describe(sandbox_of(link)));
     call_reply(call, 200, json_pack("{so}", "sandboxes", all));
 }
@@ -27,11 +28,14 @@ static void reply_with_usage(struct call *call)
 {
     const struct usage *usage = &call->sandbox->usage;
     json_t *facts = sandbox_describe(call->sandbox);
-    json_t *used = json_pack("{sI sI}", "bytes_up", (json_int_t)usage->uploaded, "bytes_down", (json_int_t)usage->downloaded);
+    json_t *used = json_pack("{sI sI}", "bytes_up", (json_int_t)usage->uploaded, "bytes_down",
+                             (json_int_t)usage->downloaded);
 
     if (call->sandbox->vm)
-        json_object_update_new(used, json_pack("{sI sI sI}", "cpu_ms", (json_int_t)usage->cpu_us / 1000, "memory_peak",
-                                               (json_int_t)usage->memory_peak, "disk_written", (json_int_t)usage->disk_written));
+        json_object_update_new(used,
+                               json_pack("{sI sI sI}", "cpu_ms", (json_int_t)usage->cpu_us / 1000,
+                                         "memory_peak", (json_int_t)usage->memory_peak,
+                                         "disk_written", (json_int_t)usage->disk_written));
     json_object_set_new(facts, "usage", used);
     json_object_set_new(facts, "secrets", keys_describe_secrets(call->sandbox));
     call_reply(call, 200, facts);
@@ -132,7 +136,8 @@ static void reply_with_warnings(struct call *call, unsigned status)
         if (line.size > 0)
             json_array_append_new(warnings, json_stringn(line.data, line.size));
     if (call->sandbox->vm && call->sandbox->vm->report.lacks_cgroups)
-        json_array_append_new(warnings, json_string("this host gives the VM no cgroups, so only its sizes limit it; see 'postern doctor'"));
+        json_array_append_new(warnings, json_string("this host gives the VM no cgroups, so only "
+                                                    "its sizes limit it; see 'postern doctor'"));
     if (call->sandbox->vm && call->sandbox->vm->report.accel == ACCEL_EMULATED &&
         control_config(call->control)->vm.accel == ACCEL_AUTO)
         json_array_append_new(warnings,
@@ -212,23 +217,29 @@ static bool choose_address(struct call *call, struct link_message *link)
 }
 
 /* For one tenant, or with NULL for the gateway. A stopped sandbox has given its memory back. */
-static bool fits_quota(struct call *call, const struct spec *spec, const char *tenant, const struct quota *quota)
+static bool fits_quota(struct call *call, const struct spec *spec, const char *tenant,
+                       const struct quota *quota)
 {
     const char *whose = tenant ? "tenant" : "gateway";
     uint64_t count = 0, memory = spec->link.kind == LINK_VM ? spec->plan.memory : 0;
 
     SANDBOXES_EACH(link, call->control) {
         const struct sandbox *each = sandbox_of(link);
-        if (each->is_spare || (tenant && !slice_is_nocase(slice_of(tenant), each->link.identity.tenant)))
+        if (each->is_spare ||
+            (tenant && !slice_is_nocase(slice_of(tenant), each->link.identity.tenant)))
             continue;
         count++;
         memory += each->vm && each->vm->report.state != VM_ENDED ? each->vm->plan.memory : 0;
     }
     if (count >= quota->sandboxes || call->control->by_id.count >= SANDBOXES_MAX)
-        call_fail(call, PROBLEM_AT_CAPACITY, "the %s has %ju sandboxes, which is its limit (limits.sandboxes)", whose, (uintmax_t)count);
+        call_fail(call, PROBLEM_AT_CAPACITY,
+                  "the %s has %ju sandboxes, which is its limit (limits.sandboxes)", whose,
+                  (uintmax_t)count);
     else if (spec->link.kind == LINK_VM && memory > quota->memory)
-        call_fail(call, PROBLEM_AT_CAPACITY, "the %s's sandboxes would have %s of memory, above its limit of %s (limits.memory)",
-                  whose, units_format_size(memory).text, units_format_size(quota->memory).text);
+        call_fail(
+            call, PROBLEM_AT_CAPACITY,
+            "the %s's sandboxes would have %s of memory, above its limit of %s (limits.memory)",
+            whose, units_format_size(memory).text, units_format_size(quota->memory).text);
     else
         return true;
     return false;
@@ -239,14 +250,17 @@ static bool has_room(struct call *call, const struct spec *spec)
     const struct config *config = control_config(call->control);
     const struct tenant *tenant = config_find_tenant(config, spec->link.identity.tenant);
 
-    return (!tenant || fits_quota(call, spec, tenant->name, &tenant->quota)) && fits_quota(call, spec, NULL, &config->quota);
+    return (!tenant || fits_quota(call, spec, tenant->name, &tenant->quota)) &&
+           fits_quota(call, spec, NULL, &config->quota);
 }
 
 static void create_new(struct call *call, struct spec *spec, const char *settings)
 {
     struct control *control = call->control;
     struct error error;
-    const enum problem problem = spec->link.kind == LINK_VM ? launch_resolve(control, call->body, spec, &error) : PROBLEM_COUNT;
+    const enum problem problem = spec->link.kind == LINK_VM
+                                     ? launch_resolve(control, call->body, spec, &error)
+                                     : PROBLEM_COUNT;
     struct sandbox *spare = problem == PROBLEM_COUNT ? pool_find(control, spec) : NULL;
 
     if (problem != PROBLEM_COUNT) {
@@ -254,11 +268,13 @@ static void create_new(struct call *call, struct spec *spec, const char *setting
     } else if (site_check_ceilings(control, spec->link.identity.tenant, &error) < 0) {
         call_fail(call, PROBLEM_UNAVAILABLE, "%s",
                   call->caller.tenant[0] ? "a ceiling is not valid" : error.text);
-    } else if (!has_room(call, spec) || (!spare && link_is_in_yard(spec->link.kind) && !choose_address(call, &spec->link))) {
+    } else if (!has_room(call, spec) ||
+               (!spare && link_is_in_yard(spec->link.kind) && !choose_address(call, &spec->link))) {
         return;
     } else if (policies_store(call->policy, &error) < 0 ||
                (spare ? sandbox_adopt(call->sandbox = spare, spec, settings, call->policy, &error)
-                      : sandbox_create(control, spec, settings, call->policy, &call->sandbox, &error)) < 0) {
+                      : sandbox_create(control, spec, settings, call->policy, &call->sandbox,
+                                       &error)) < 0) {
         call_fail(call, PROBLEM_UNAVAILABLE, "%s", error.text);
     } else {
         await_settling(call, finish_creating);
@@ -280,7 +296,8 @@ static bool is_callers_to_ask(struct call *call, const struct link_message *link
 {
     const char *tenant = call->caller.tenant;
     const char *image = link->kind == LINK_VM ? launch_image_name(call->body) : NULL;
-    CLEANUP(json_release) json_t *manifest = image ? images_read(call->control, image, IMAGE_MANIFEST) : NULL;
+    CLEANUP(json_release)
+    json_t *manifest = image ? images_read(call->control, image, IMAGE_MANIFEST) : NULL;
 
     if (link->kind == LINK_SOURCE)
         call_fail(call, PROBLEM_BAD_REQUEST, "sources come only from the config");
@@ -294,8 +311,7 @@ static bool is_callers_to_ask(struct call *call, const struct link_message *link
                   "listen: {proxy: \"127.0.0.1:3128\"}");
     else if (image && !manifest)
         call_fail(call, PROBLEM_IMAGE_UNKNOWN,
-                  "there is no image '%s'; 'postern image build %s' makes it", image,
-                  image);
+                  "there is no image '%s'; 'postern image build %s' makes it", image, image);
     else
         return true;
     return false;

@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "control/steps.h"
 #include "control/pool.h"
+#include "control/steps.h"
 #include "lib/base/clock.h"
 
 /* Returns whether every process is there. One that is being restarted has null for its id. */
@@ -61,6 +61,7 @@ void status_get(struct call *call)
                          (int)control->worker.hello.body.hello.exit_when_idle, "started",
                          timestamp_format(control->started_us).text, "sandboxes",
                          (json_int_t)(control->by_id.count - control->spare_count), "sandboxes_max",
-                         (json_int_t)config->quota.sandboxes, "pooled", (json_int_t)pool_count_ready(control), "processes", processes, "registries",
-                         describe_registries(&config->registries)));
+                         (json_int_t)config->quota.sandboxes, "pooled",
+                         (json_int_t)pool_count_ready(control), "processes", processes,
+                         "registries", describe_registries(&config->registries)));
 }

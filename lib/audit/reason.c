@@ -151,10 +151,12 @@ static const struct reason_facts reasons[REASON_COUNT] = {
     [REASON_KILLED] = {"killed", "it was killed on request, or its client went away", INTERNAL},
     [REASON_OUT_OF_MEMORY] = {"out_of_memory", "the sandbox ran out of memory", INTERNAL},
     [REASON_DISK_FULL] = {"disk_full", "the sandbox's disk is full", INTERNAL},
-    [REASON_PROCESS_LIMIT] = {"process_limit", "the sandbox reached its limit of processes", INTERNAL},
+    [REASON_PROCESS_LIMIT] = {"process_limit", "the sandbox reached its limit of processes",
+                              INTERNAL},
     [REASON_GUEST_PANIC] = {"guest_panic", "the guest's kernel panicked", INTERNAL},
     [REASON_GUEST_HANG] = {"guest_hang", "the guest's agent stopped answering", INTERNAL},
-    [REASON_VMM_CRASH] = {"vmm_crash", "the virtual machine's monitor crashed or was killed", INTERNAL},
+    [REASON_VMM_CRASH] = {"vmm_crash", "the virtual machine's monitor crashed or was killed",
+                          INTERNAL},
 };
 
 const char *verdict_name(enum verdict verdict)

@@ -16,9 +16,11 @@ bool base64_encode(struct slice bytes, char *out, size_t size)
 int base64_decode(struct slice encoded, char *out, size_t size)
 {
     const int padding = slice_ends_with(encoded, "=") + slice_ends_with(encoded, "==");
-    const int length = encoded.size > 0 && encoded.size / 4 * 3 < size && slice_is_alphanumeric_or(encoded, "+/=")
-                           ? EVP_DecodeBlock((unsigned char *)out, (const unsigned char *)encoded.data, (int)encoded.size)
-                           : -1;
+    const int length =
+        encoded.size > 0 && encoded.size / 4 * 3 < size && slice_is_alphanumeric_or(encoded, "+/=")
+            ? EVP_DecodeBlock((unsigned char *)out, (const unsigned char *)encoded.data,
+                              (int)encoded.size)
+            : -1;
 
     return length < 0 ? -EINVAL : length - padding;
 }

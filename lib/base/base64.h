@@ -1,4 +1,5 @@
-/* Base64 with padding (RFC 4648 section 4). Text gets a terminator, and false means that it did not fit.
+/* Base64 with padding (RFC 4648 section 4). Text gets a terminator, and false means that it did not
+ * fit.
  */
 #pragma once
 

@@ -90,7 +90,8 @@ static int copy_range(int from, int to, off_t start, off_t end)
     while (start < end) {
         off_t reading = start, writing = start;
         ssize_t done = copy_file_range(from, &reading, to, &writing, (size_t)(end - start), 0);
-        if (done < 0 && (done = pread(from, piece, MIN(sizeof(piece), (size_t)(end - start)), start)) > 0)
+        if (done < 0 &&
+            (done = pread(from, piece, MIN(sizeof(piece), (size_t)(end - start)), start)) > 0)
             done = pwrite(to, piece, (size_t)done, start);
         if (done <= 0)
             return done < 0 ? errno_code() : -ENODATA;

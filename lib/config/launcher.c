@@ -36,7 +36,8 @@ int config_read_command_form(const struct node *node, void *target, struct error
     return schema_read_choice(node, "full program", target, error);
 }
 
-static int read_size_from(const struct node *node, uint64_t least, uint64_t *size, struct error *error)
+static int read_size_from(const struct node *node, uint64_t least, uint64_t *size,
+                          struct error *error)
 {
     if (schema_read_size(node, size, error) < 0)
         return -EINVAL;
@@ -143,7 +144,8 @@ static int read_redaction(const struct node *node, void *target, struct error *e
     if (schema_read_text(node, pattern, sizeof(config->redactions.patterns[0]), error) < 0)
         return -EINVAL;
     if (strstr(pattern, "\\d") || strstr(pattern, "(?"))
-        return FAIL_AT(node, error, "patterns are POSIX extended ones: write [0-9] for \\d, and no (?...)");
+        return FAIL_AT(node, error,
+                       "patterns are POSIX extended ones: write [0-9] for \\d, and no (?...)");
 
     const int fault = regcomp(&compiled, pattern, REG_EXTENDED);
     if (fault == 0) {

@@ -192,10 +192,12 @@ int cgroup_make(const struct cgroup_host *host, int home, const char *name,
     if (version == 0)
         return FAIL(error, -ENOTSUP, "this host has no cgroups for CPU, memory and processes");
     if (status < 0)
-        return FAIL_CAUSE(error, status, "cannot prepare the cgroup %s (see vm.cgroup in the config)",
+        return FAIL_CAUSE(error, status,
+                          "cannot prepare the cgroup %s (see vm.cgroup in the config)",
                           bases.paths[0]);
     for (enum controller each = 0; each < CONTROLLER_COUNT; each++) {
-        TEXT_FORMAT(places.paths[each], "%s/postern-%s", bases.paths[version == 2 ? 0 : each], name);
+        TEXT_FORMAT(places.paths[each], "%s/postern-%s", bases.paths[version == 2 ? 0 : each],
+                    name);
         buffer_format(&note, "%s\n", places.paths[each]);
     }
     if ((status = file_write(home, NOTE, buffer_slice(&note), 0600)) < 0)

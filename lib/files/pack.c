@@ -36,8 +36,9 @@ static int walk_from(struct walk *walk, int parent, const char *name, unsigned d
     if (directory < 0 || (status = directory_list(directory, "", &listing)) < 0)
         return FAIL_CAUSE(walk->error, MIN(directory, status), "cannot list %s", walk->path);
     for (size_t i = 0; status == 0 && i < listing.count; i++) {
-        if (depth + 1 == PATH_DEPTH_MAX || !text_format(walk->path + length, PATH_MAX - length,
-                                                        "%s%s", length ? "/" : "", listing.names[i]))
+        if (depth + 1 == PATH_DEPTH_MAX ||
+            !text_format(walk->path + length, PATH_MAX - length, "%s%s", length ? "/" : "",
+                         listing.names[i]))
             return FAIL(walk->error, -ENAMETOOLONG, "%.200s... is too deep", walk->path);
         status = walk_from(walk, directory, listing.names[i], depth + 1);
     }

@@ -103,7 +103,8 @@ int path_make(int directory, struct slice path, uid_t owner, gid_t group)
 
 int path_open_in_root(int root, const char *path)
 {
-    struct open_how how = {O_RDONLY | O_NONBLOCK | O_CLOEXEC, 0, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    struct open_how how = {O_RDONLY | O_NONBLOCK | O_CLOEXEC, 0,
+                           RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
     CLEANUP(fd_close) int fd = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
     struct stat facts;
 

@@ -170,7 +170,8 @@ int tar_read(struct tar_reader *reader, struct slice *input, struct slice *data)
         } else {
             const struct slice piece = take(input, wanted - reader->filled);
             slice_copy(piece, reader->block + reader->filled, piece.size);
-            reader->filled = reader->filled + piece.size == wanted ? 0 : reader->filled + piece.size;
+            reader->filled =
+                reader->filled + piece.size == wanted ? 0 : reader->filled + piece.size;
             if (reader->filled == 0)
                 event = reader->extension_type ? read_extension(reader) : read_header(reader);
         }
@@ -180,7 +181,10 @@ int tar_read(struct tar_reader *reader, struct slice *input, struct slice *data)
 
 static void write_block(const struct tar_entry *entry, char type, uint64_t size, struct buffer *out)
 {
-    struct header header = {.owner = "0000000", .group = "0000000", .type = type, .magic = "ustar",
+    struct header header = {.owner = "0000000",
+                            .group = "0000000",
+                            .type = type,
+                            .magic = "ustar",
                             .version = {'0', '0'}};
 
     slice_copy(entry->path[0] ? slice_of(entry->path) : SLICE("."), header.name,

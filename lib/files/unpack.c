@@ -59,7 +59,8 @@ static int make_directory(const struct unpacker *unpacker, struct slice path)
 {
     CLEANUP(fd_close) int found = path_open(unpacker->directory, path, O_PATH | O_DIRECTORY, 0);
     CLEANUP(fd_close)
-    int made = found >= 0 ? -1 : path_make(unpacker->directory, path, unpacker->owner, unpacker->group);
+    int made =
+        found >= 0 ? -1 : path_make(unpacker->directory, path, unpacker->owner, unpacker->group);
 
     if (found >= 0 || made < 0)
         return found >= 0 ? 0 : made;
@@ -101,7 +102,8 @@ static int take_entry(struct unpacker *unpacker, struct error *error)
         below = SLICE("");
     if (unpacker->merges && entry->kind == TAR_DIRECTORY && below.size == 0)
         unpacker->top[0] = '\0';
-    TEXT_FORMAT(path, "%s%s%.*s", unpacker->top, unpacker->top[0] && below.size > 0 ? "/" : "", SLICE_ARGS(below));
+    TEXT_FORMAT(path, "%s%s%.*s", unpacker->top, unpacker->top[0] && below.size > 0 ? "/" : "",
+                SLICE_ARGS(below));
     if (entry->kind == TAR_DIRECTORY && !path[0])
         return 0;
     if (!path_is_plain(slice_of(path)) ||
@@ -132,7 +134,8 @@ int unpack_feed(struct unpacker *unpacker, struct slice bytes, struct error *err
     struct slice data;
     int status = 0;
 
-    for (int event; status == 0 && (event = tar_read(&unpacker->reader, &bytes, &data)) != TAR_STARVED;)
+    for (int event;
+         status == 0 && (event = tar_read(&unpacker->reader, &bytes, &data)) != TAR_STARVED;)
         status = event == TAR_ENTRY  ? take_entry(unpacker, error)
                  : event == TAR_DATA ? take_data(unpacker, data, error)
                                      : FAIL(error, -EINVAL, "that is not a plain tar archive");

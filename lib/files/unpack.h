@@ -14,7 +14,7 @@ struct unpacker {
     bool merges;            /* unless that is a directory, which is then left out of the paths */
     uid_t owner;            /* -1 for the caller */
     gid_t group;
-    bool distrusts_links;              /* one that leads out is an error */
+    bool distrusts_links;             /* one that leads out is an error */
     void (*note)(const char *remark); /* on what is left out; may be NULL */
 
     struct tar_reader reader;

@@ -92,7 +92,9 @@ int exec_encode(const json_t *request, struct buffer *out, struct error *error)
 
 const char *exec_outcome(const struct exec_message *report)
 {
-    return report->reason != REASON_NONE ? reason_describe(report->reason)->code : report->signal ? "signal" : "exit";
+    return report->reason != REASON_NONE ? reason_describe(report->reason)->code
+           : report->signal              ? "signal"
+                                         : "exit";
 }
 
 json_t *exec_describe_end(const struct exec_message *report)
@@ -104,10 +106,13 @@ json_t *exec_describe_end(const struct exec_message *report)
         "{ss so? so? so? sb sb sI sI}", "outcome", exec_outcome(report), "status",
         report->status < 0 ? NULL : json_integer(report->status), "signal",
         report->signal ? json_integer(report->signal) : NULL, "detail",
-        report->reason == REASON_NONE ? NULL : json_sprintf("%s%s%s", reason_describe(report->reason)->meaning, detail[0] ? ": " : "", detail),
-        "partial", report->status < 0 || report->signal || report->reason != REASON_NONE, "truncated",
-        report->kept[0] < report->sizes[0] || report->kept[1] < report->sizes[1], "stdout_size",
-        (json_int_t)report->sizes[0], "stderr_size", (json_int_t)report->sizes[1]);
+        report->reason == REASON_NONE
+            ? NULL
+            : json_sprintf("%s%s%s", reason_describe(report->reason)->meaning,
+                           detail[0] ? ": " : "", detail),
+        "partial", report->status < 0 || report->signal || report->reason != REASON_NONE,
+        "truncated", report->kept[0] < report->sizes[0] || report->kept[1] < report->sizes[1],
+        "stdout_size", (json_int_t)report->sizes[0], "stderr_size", (json_int_t)report->sizes[1]);
 }
 
 void exec_send_data(struct websocket *socket, unsigned descriptor, struct slice data)

@@ -33,14 +33,14 @@ enum message_type {
 
     /* control's requests to the supervisor, and their answers. */
     MESSAGE_LINK_ENSURE, /* to launch one: a sealed struct plan, and perhaps a snapshot's ledger */
-    MESSAGE_LINK_READY, /* descriptors: enum link_descriptor */
+    MESSAGE_LINK_READY,  /* descriptors: enum link_descriptor */
     MESSAGE_LINK_REMOVE,
     MESSAGE_LINK_REMOVED,
     MESSAGE_LINK_LOST,
     MESSAGE_LINK_MEASURE,
     MESSAGE_LINK_MEASURED,
     MESSAGE_LEDGER_SAVE, /* a file to copy it to */
-    MESSAGE_SWEEP, /* remove every link that this control has not asked for */
+    MESSAGE_SWEEP,       /* remove every link that this control has not asked for */
     MESSAGE_SWEPT,
     MESSAGE_IMAGE_BUILD, /* the builder's input and output, and its job as sealed JSON */
     MESSAGE_IMAGE_BUILT,

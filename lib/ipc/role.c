@@ -16,7 +16,9 @@ static const struct role_facts roles[ROLE_COUNT] = {
                        TYPE(PACKAGE) | TYPE(HTTP) | TYPE(ALERT), 4},
     [ROLE_KEYD] = {"keyd", "keys", ROLE_KEYD, false, 0, 0, 6},
     [ROLE_CONTROL] = {"control", "control", ROLE_CONTROL, false, 16 * MIB,
-                      TYPE(SANDBOX) | TYPE(POLICY) | TYPE(EXEC) | TYPE(FILE) | TYPE(ALERT) | TYPE(GATEWAY), 5},
+                      TYPE(SANDBOX) | TYPE(POLICY) | TYPE(EXEC) | TYPE(FILE) | TYPE(ALERT) |
+                          TYPE(GATEWAY),
+                      5},
     /* Each keeper adds its sandbox's slot. */
     [ROLE_KEEPER] = {"keeper", "sandboxes", ROLE_SUPERVISOR, false, 0, 0, 100},
 };

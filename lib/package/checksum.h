@@ -37,7 +37,7 @@ int checksum_find_kind(struct slice name);
 /* Empty if it is not known. */
 struct slice checksums_get(const struct checksums *sums, enum checksum_kind kind);
 /* The kind among those bits, of which there must be one. */
-enum checksum_kind checksum_strongest(unsigned kinds);
+enum checksum_kind checksum_strongest(unsigned bits);
 
 /* Each says whether the text was one. A value is hexadecimal or base64. */
 bool checksums_add(struct checksums *sums, enum checksum_kind kind, struct slice value);

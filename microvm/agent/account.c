@@ -30,8 +30,9 @@ static bool next_row(struct slice *rest, struct row *row)
 static bool is_named(const struct row *row, struct slice wanted)
 {
     uint64_t number;
-    return slice_to_number(wanted, 10, INT32_MAX, &number) == 0 ? number == row->id
-                                                                : slice_equal(wanted, row->fields[0]);
+    return slice_to_number(wanted, 10, INT32_MAX, &number) == 0
+               ? number == row->id
+               : slice_equal(wanted, row->fields[0]);
 }
 
 static bool find_user(struct slice wanted, struct account *account)
@@ -70,7 +71,8 @@ static bool find_groups(struct slice wanted, struct account *account)
     for (struct slice rest = buffer_slice(&text), member; next_row(&rest, &row);) {
         if (!found && (found = is_named(&row, wanted)))
             id = row.id;
-        while (account->group_count + 1 < ACCOUNT_GROUPS_MAX && slice_next(&row.fields[3], ',', &member))
+        while (account->group_count + 1 < ACCOUNT_GROUPS_MAX &&
+               slice_next(&row.fields[3], ',', &member))
             if (slice_is(member, account->name))
                 account->groups[account->group_count++] = (gid_t)row.id;
     }

@@ -17,7 +17,7 @@
 static void start(struct command *command, struct slice request)
 {
     *command = (struct command){true, command->slot, command->out, command->system,
- .input = BUFFER_UP_TO(2 * FRAME_WINDOW)};
+                                .input = BUFFER_UP_TO(2 * FRAME_WINDOW)};
 
     int status = spawn_command(command->system, request, &command->process);
     if (status < 0) {

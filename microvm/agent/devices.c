@@ -26,7 +26,8 @@ int devices_load_drivers(bool with_vsock, struct error *error)
         return FAIL_CAUSE(error, status, "cannot list the kernel's modules");
     for (size_t i = 0; i < modules.count; i++) {
         CLEANUP(fd_close) int fd = openat(directory, modules.names[i], O_RDONLY | O_CLOEXEC);
-        if ((with_vsock || !strstr(modules.names[i], "vsock")) && syscall(SYS_finit_module, fd, "", 0) < 0)
+        if ((with_vsock || !strstr(modules.names[i], "vsock")) &&
+            syscall(SYS_finit_module, fd, "", 0) < 0)
             return FAIL_ERRNO(error, "cannot load %s", modules.names[i]);
         unlinkat(directory, modules.names[i], 0);
     }
@@ -44,8 +45,9 @@ static bool look_for_device(const char *class, const char *attribute, const char
     for (size_t i = 0; i < devices.count; i++) {
         CLEANUP(buffer_free) struct buffer value = BUFFER_UP_TO(64 * KIB);
         text_format(path, DEVICE_PATH_MAX, "%s/%s", devices.names[i], attribute);
-        if (!attribute[0] ? strcmp(devices.names[i], wanted) == 0 : file_read(directory, path, &value) == 0 &&
-            slice_is(slice_trim(buffer_slice(&value)), wanted))
+        if (!attribute[0] ? strcmp(devices.names[i], wanted) == 0
+                          : file_read(directory, path, &value) == 0 &&
+                                slice_is(slice_trim(buffer_slice(&value)), wanted))
             return text_format(path, DEVICE_PATH_MAX, "/dev/%s", devices.names[i]);
     }
     return false;
@@ -76,18 +78,21 @@ int devices_open_port(struct error *error)
 
 int devices_call_host(struct error *error)
 {
-    const struct sockaddr_vm host = {AF_VSOCK, .svm_port = AGENT_VSOCK_PORT, .svm_cid = VMADDR_CID_HOST};
+    const struct sockaddr_vm host = {AF_VSOCK, .svm_port = AGENT_VSOCK_PORT,
+                                     .svm_cid = VMADDR_CID_HOST};
 
     for (;; usleep(DEVICE_POLL_US)) {
         CLEANUP(fd_close) int channel = socket(AF_VSOCK, SOCK_STREAM | SOCK_CLOEXEC, 0);
         if (channel < 0)
             return FAIL_ERRNO(error, "cannot make a vsock");
-        if (connect(channel, (const void *)&host, sizeof(host)) == 0 && fd_set_blocking(channel, false) == 0)
+        if (connect(channel, (const void *)&host, sizeof(host)) == 0 &&
+            fd_set_blocking(channel, false) == 0)
             return fd_take(&channel);
     }
 }
 
-int devices_find_disk(const char *serial, unsigned place, char path[DEVICE_PATH_MAX], struct error *error)
+int devices_find_disk(const char *serial, unsigned place, char path[DEVICE_PATH_MAX],
+                      struct error *error)
 {
     const char name[] = {'v', 'd', (char)('a' + place), '\0'};
     return find_device("/sys/block", serial ? "serial" : "", serial ? serial : name, path, error);

@@ -17,13 +17,14 @@
 #include "microvm/agent/tree.h"
 
 enum {
-    TIDY_MS = 100
+    UNTIDY_MAX = 16,
+    TIDY_MS = 20,
 };
 
 struct agent {
     struct system system;
     int channel, children;
-    bool is_untidy;
+    size_t untidy; /* children reaped since the trees were tidied */
     struct buffer in, out;
     struct command commands[FRAME_SLOTS];
 };
@@ -44,11 +45,10 @@ static int mend_channel(struct agent *agent, struct error *error)
 {
     if (agent->system.host == UNDER_BUBBLEWRAP)
         return FAIL(error, -EPIPE, "the keeper is gone");
-    if (agent->system.host == UNDER_QEMU)
-        {
- usleep(1000);
- return 0;
-}
+    if (agent->system.host == UNDER_QEMU) {
+        usleep(1000);
+        return 0;
+    }
     fd_close(&agent->channel);
     agent->channel = devices_call_host(error);
     return MIN(agent->channel, 0);
@@ -79,7 +79,7 @@ static void reap(struct agent *agent)
     struct signalfd_siginfo signal;
     int status;
 
-    agent->is_untidy = agent->system.has_trees;
+    agent->untidy += agent->system.has_trees;
     ignore_result(read(agent->children, &signal, sizeof(signal)));
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
         for (struct command *each = agent->commands; each < agent->commands + FRAME_SLOTS; each++)
@@ -105,9 +105,9 @@ static int turn(struct agent *agent, struct error *error)
     waits[0] =
         (struct pollfd){agent->channel, buffer_size(&agent->out) ? POLLIN | POLLOUT : POLLIN, 0};
     waits[1] = (struct pollfd){agent->children, POLLIN, 0};
-    if (poll(waits, ARRAY_SIZE(waits), agent->is_untidy ? TIDY_MS : -1) == 0) {
+    if (poll(waits, ARRAY_SIZE(waits), agent->untidy >= UNTIDY_MAX ? TIDY_MS : -1) == 0) {
         trees_tidy();
-        agent->is_untidy = false;
+        agent->untidy = 0;
     }
     if (waits[1].revents)
         reap(agent);
@@ -127,7 +127,8 @@ static int start(struct agent *agent, const char *argument, struct error *error)
     agent->in = BUFFER_UP_TO(2 * FRAME_PAYLOAD_MAX);
     agent->out = BUFFER_UP_TO(64 * MIB);
     for (unsigned slot = 0; slot < FRAME_SLOTS; slot++)
-        agent->commands[slot] = (struct command){.slot = slot, .out = &agent->out, .system = &agent->system};
+        agent->commands[slot] =
+            (struct command){.slot = slot, .out = &agent->out, .system = &agent->system};
     agent->channel = system_start(&agent->system, argument, error);
     return MIN(agent->channel, 0);
 }

@@ -53,8 +53,8 @@ static bool configure_link(int control, const struct network *network)
     slice_copy(network->gateway_mac, neighbour.arp_ha.sa_data, sizeof(neighbour.arp_ha.sa_data));
     slice_copy(network->mac, mac.ifr_hwaddr.sa_data, sizeof(mac.ifr_hwaddr.sa_data));
     return ioctl(control, SIOCSIFFLAGS, &loopback_up) == 0 &&
-           ioctl(control, SIOCSIFFLAGS, &link_down) == 0 && ioctl(control, SIOCSIFHWADDR, &mac) == 0 &&
-           ioctl(control, SIOCSIFADDR, &address) == 0 &&
+           ioctl(control, SIOCSIFFLAGS, &link_down) == 0 &&
+           ioctl(control, SIOCSIFHWADDR, &mac) == 0 && ioctl(control, SIOCSIFADDR, &address) == 0 &&
            ioctl(control, SIOCSIFNETMASK, &mask) == 0 &&
            ioctl(control, SIOCSIFFLAGS, &link_up) == 0 &&
            ioctl(control, SIOCADDRT, &to_gateway) == 0 && ioctl(control, SIOCADDRT, &to_all) == 0 &&

@@ -91,7 +91,8 @@ static char **split_arguments(struct slice list)
 }
 
 /* Nothing of the agent's may be left open once other processes can look into this one. */
-static void leave_agent(const struct system *system, const struct request *request, const int ends[3])
+static void leave_agent(const struct system *system, const struct request *request,
+                        const int ends[3])
 {
     sigset_t none;
 
@@ -112,7 +113,8 @@ static void leave_agent(const struct system *system, const struct request *reque
     ignore_result(file_write(AT_FDCWD, "/proc/self/oom_score_adj", SLICE("1000"), 0));
 }
 
-static _Noreturn void run(const struct system *system, const struct request *request, const int ends[3])
+static _Noreturn void run(const struct system *system, const struct request *request,
+                          const int ends[3])
 {
     struct account user;
     struct error error;

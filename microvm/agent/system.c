@@ -57,7 +57,8 @@ int system_start(struct system *system, const char *argument, struct error *erro
     memset(system->volumes, -1, sizeof(system->volumes));
     memset(system->mounts, -1, sizeof(system->mounts));
     if (system->host == UNDER_BUBBLEWRAP)
-        return fcntl(AGENT_CHANNEL_FD, F_SETFD, FD_CLOEXEC) < 0 || fd_set_blocking(AGENT_CHANNEL_FD, false) < 0
+        return fcntl(AGENT_CHANNEL_FD, F_SETFD, FD_CLOEXEC) < 0 ||
+                       fd_set_blocking(AGENT_CHANNEL_FD, false) < 0
                    ? FAIL_ERRNO(error, "there is no channel")
                    : AGENT_CHANNEL_FD;
     if (mount_kernel_views(error) < 0 ||
@@ -119,8 +120,15 @@ static int furnish_root(struct error *error)
 static void read_ahead(void)
 {
     static const char *const paths[] = {
-        "/etc/passwd", "/etc/group", "/etc/environment", "/etc/ld.so.cache", "/bin/sh", "/bin/bash",
-        "/bin/echo", "/lib64/ld-linux-x86-64.so.2", "/lib/x86_64-linux-gnu/libc.so.6",
+        "/etc/passwd",
+        "/etc/group",
+        "/etc/environment",
+        "/etc/ld.so.cache",
+        "/bin/sh",
+        "/bin/bash",
+        "/bin/echo",
+        "/lib64/ld-linux-x86-64.so.2",
+        "/lib/x86_64-linux-gnu/libc.so.6",
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
@@ -155,7 +163,9 @@ static int write_file(struct system *system, struct cursor *payload, struct erro
         unlink(path);
 
     CLEANUP(fd_close) int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
-    int status = directory < 0 ? directory : fd < 0 ? errno_code() : fd_write_all(fd, payload->rest);
+    int status = directory < 0 ? directory
+                 : fd < 0      ? errno_code()
+                               : fd_write_all(fd, payload->rest);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot write %s", path) : 0;
 }
 
@@ -216,7 +226,8 @@ static int take_terms(struct system *system, struct cursor *payload, struct erro
     const uint32_t pids = cursor_u32(payload);
 
     (void)system;
-    return trees_limit(pids, error) < 0 ? -EIO : network_set_name(cursor_prefixed(payload, 4), error);
+    return trees_limit(pids, error) < 0 ? -EIO
+                                        : network_set_name(cursor_prefixed(payload, 4), error);
 }
 
 /* Opens a directory. What is missing of it is made for the default user. */
@@ -280,7 +291,8 @@ static int freeze(struct system *system, struct cursor *payload, struct error *e
 /* Each sandbox has a user of its own, and these were another's. */
 static void adopt(const char *path, uid_t from, uid_t to, bool with_files)
 {
-    FTS *walk = fts_open((char *const[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
+    FTS *walk =
+        fts_open((char *const[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
 
     for (const FTSENT *entry; walk && (entry = fts_read(walk));)
         if (entry->fts_info != FTS_NS && entry->fts_statp->st_uid == from &&
@@ -305,7 +317,8 @@ static int demote(struct system *system, struct cursor *payload, struct error *e
     for (int capability = 0; prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0;)
         capability++;
     if (errno != EINVAL || prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0) < 0 ||
-        setgroups(0, NULL) < 0 || setresgid(user, user, user) < 0 || setresuid(user, user, user) < 0 ||
+        setgroups(0, NULL) < 0 || setresgid(user, user, user) < 0 ||
+        setresuid(user, user, user) < 0 ||
         syscall(SYS_capset, &(struct __user_cap_header_struct){_LINUX_CAPABILITY_VERSION_3, 0},
                 (struct __user_cap_data_struct[2]){0}) < 0 ||
         prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)

@@ -15,8 +15,13 @@
 #define PIECE_SIZE (64 * KIB)
 #define CHOICE_MAX (64 * MIB)
 
+enum {
+    FD_MOUNT = 3
+};
+
 struct transfer {
     const char *path;
+    const struct account *user;
     int mount; /* for `fill` */
 };
 
@@ -38,13 +43,53 @@ static int read_file(const struct transfer *transfer, struct error *error)
     if (file < 0 || fstat(file, &facts) < 0)
         return FAIL_ERRNO(error, "cannot read %s", transfer->path);
     if (!S_ISREG(facts.st_mode))
-        return FAIL(error, -EISDIR, "%s is not a file; a directory needs format=tar", transfer->path);
+        return FAIL(error, -EISDIR, "%s is not a file; a directory needs format=tar",
+                    transfer->path);
 
     const int status = pour(file, STDOUT_FILENO);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot read %s", transfer->path) : 0;
 }
 
-/* A file that is there keeps its mode, and its contents until the new ones are whole. A SIGTERM before their end says that they are not. */
+/*
+ * As root, which can make /workspace, say, and gives what it writes to the user. The user may have
+ * put a link in the path to make use of that, so with a link it is all done as the user.
+ */
+static int open_destination(const struct transfer *transfer, bool is_directory,
+                            struct unpacker *unpacker, struct error *error)
+{
+    const struct account *user = transfer->user;
+    CLEANUP(fd_close) int root = directory_open(AT_FDCWD, "/");
+    char whole[PATH_MAX];
+
+    TEXT_FORMAT(whole, "%s/%s%s", transfer->path[0] == '/' ? "" : user->home, transfer->path,
+                is_directory ? "/" : "");
+
+    struct slice path = slice_of(whole);
+    while (slice_strip_suffix(&path, "/.") || slice_strip_suffix(&path, "/"))
+        is_directory = true;
+    while (slice_strip_prefix(&path, "/"))
+        continue;
+
+    int directory = is_directory ? path_make(root, path, user->uid, user->gid)
+                                 : path_open(root, path, O_DIRECTORY, 0);
+    if (!is_directory && (directory == -ENOENT || directory == -ENOTDIR)) {
+        TEXT_COPY(unpacker->top, path_last(path));
+        directory = path_make(root, path_parent(path), user->uid, user->gid);
+    }
+    if (directory == -ELOOP) {
+        unpacker->top[0] = '\0';
+        return account_become(user, error) < 0 ? -EPERM : unpack_onto(unpacker, whole, error);
+    }
+    if (directory < 0)
+        return FAIL_CAUSE(error, directory, "cannot write to %s", transfer->path);
+    unpack_into(unpacker, directory);
+    unpacker->owner = user->uid;
+    unpacker->group = user->gid;
+    return 0;
+}
+
+/* A file that is there keeps its mode, and its contents until the new ones are whole. A SIGTERM
+ * before their end says that they are not. */
 static int write_file(const struct transfer *transfer, struct error *error)
 {
     CLEANUP(unpacker_free) struct unpacker place = UNPACKER_NONE;
@@ -54,7 +99,7 @@ static int write_file(const struct transfer *transfer, struct error *error)
     sigemptyset(&pending);
     sigaddset(&pending, SIGTERM);
     sigprocmask(SIG_BLOCK, &pending, NULL);
-    if (unpack_onto(&place, transfer->path, error) < 0)
+    if (open_destination(transfer, false, &place, error) < 0)
         return -EACCES;
     if (!place.top[0])
         return FAIL(error, -EISDIR, "%s is a directory", transfer->path);
@@ -65,7 +110,8 @@ static int write_file(const struct transfer *transfer, struct error *error)
     int status = place.file < 0 ? place.file : pour(STDIN_FILENO, place.file);
     if (status == 0 && sigpending(&pending) == 0 && sigismember(&pending, SIGTERM))
         status = -ECANCELED;
-    if (status == 0 && (fchmod(place.file, facts.st_mode & 0777) < 0 ||
+    if (status == 0 && (fchown(place.file, place.owner, place.group) < 0 ||
+                        fchmod(place.file, facts.st_mode & 0777) < 0 ||
                         renameat(place.parent, place.draft, place.parent, place.top) < 0))
         status = errno_code();
     return status < 0 ? FAIL_CAUSE(error, status, "cannot write %s", transfer->path) : 0;
@@ -113,10 +159,15 @@ static int list_file(void *context, const struct found_file *file, struct error 
     buffer_format(&line,
                   ",\"type\":\"%s\",\"mode\":%u,\"size\":%" PRIu64 ",\"modified_ns\":%" PRIu64
                   ",\"changed_ns\":%" PRIu64 "}\n",
-                  S_ISREG(mode) ? "file" : S_ISDIR(mode) ? "directory" : S_ISLNK(mode) ? "symlink" : "other",
+                  S_ISREG(mode)   ? "file"
+                  : S_ISDIR(mode) ? "directory"
+                  : S_ISLNK(mode) ? "symlink"
+                                  : "other",
                   mode & 0777, (uint64_t)file->facts.st_size, nanoseconds(file->facts.st_mtim),
                   nanoseconds(file->facts.st_ctim));
-    return fwrite(line.storage, buffer_size(&line), 1, stdout) == 1 ? 0 : FAIL_ERRNO(error, "cannot list");
+    return fwrite(line.storage, buffer_size(&line), 1, stdout) == 1
+               ? 0
+               : FAIL_ERRNO(error, "cannot list");
 }
 
 static int list(const struct transfer *transfer, struct error *error)
@@ -138,18 +189,15 @@ static int unpack_input(struct unpacker *unpacker, struct error *error)
 static int unpack(const struct transfer *transfer, struct error *error)
 {
     CLEANUP(unpacker_free) struct unpacker unpacker = UNPACKER_NONE;
-    const int directory = directory_make(AT_FDCWD, transfer->path, 0755);
+    const int status = open_destination(transfer, true, &unpacker, error);
 
-    if (directory < 0)
-        return FAIL_CAUSE(error, directory, "cannot write to %s", transfer->path);
-    unpack_into(&unpacker, directory);
-    return unpack_input(&unpacker, error);
+    return status < 0 ? status : unpack_input(&unpacker, error);
 }
 
 static int place(const struct transfer *transfer, struct error *error)
 {
     CLEANUP(unpacker_free) struct unpacker unpacker = UNPACKER_NONE;
-    const int status = unpack_onto(&unpacker, transfer->path, error);
+    const int status = open_destination(transfer, false, &unpacker, error);
 
     return status < 0 ? status : unpack_input(&unpacker, error);
 }
@@ -157,50 +205,43 @@ static int place(const struct transfer *transfer, struct error *error)
 static int fill(const struct transfer *transfer, struct error *error)
 {
     CLEANUP(unpacker_free) struct unpacker unpacker = UNPACKER_NONE;
-    
+
     if (transfer->mount < 0)
         return FAIL(error, -EROFS, "a read-only mount can be filled only before the first command");
+    ignore_result(fchown(transfer->mount, transfer->user->uid, transfer->user->gid));
     unpack_into(&unpacker, transfer->mount);
     return unpack_input(&unpacker, error);
 }
 
-/* While it is root, since the user could not make /workspace, say. No link is followed. */
-static void make_way(struct slice path, const struct account *user)
-{
-    CLEANUP(fd_close) int root = directory_open(AT_FDCWD, "/");
-
-    slice_strip_suffix(&path, "/");
-    if (slice_strip_prefix(&path, "/"))
-        fd_close(&(int){path_make(root, path, user->uid, user->gid)});
-}
-
+/* With no exec, nothing has closed the agent's descriptors, one of which keeps stdin from ending.
+ */
 int transfer_run(const struct system *system, const struct account *user, char **arguments)
 {
     static const struct {
         const char *name;
         int (*run)(const struct transfer *transfer, struct error *error);
+        bool reads; /* as the user */
     } kinds[] = {
-        {"read", read_file}, {"write", write_file}, {"pack", pack},   {"choose", choose},
-        {"list", list},      {"unpack", unpack},    {"place", place}, {"fill", fill},
+        {"read", read_file, true}, {"pack", pack, true},         {"choose", choose, true},
+        {"list", list, true},      {"write", write_file, false}, {"unpack", unpack, false},
+        {"place", place, false},   {"fill", fill, false},
     };
     const char *path = arguments[1] ? arguments[1] : "";
-    const struct transfer transfer = {path, system->mounts[(unsigned)(path[0] - '0') % MOUNTS_MAX]};
+    const struct transfer transfer = {
+        path, user, dup2(system->mounts[(unsigned)(path[0] - '0') % MOUNTS_MAX], FD_MOUNT)};
     struct error error = {"there is no such transfer"};
     int status = -EINVAL;
 
-    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
-        if (strcmp(arguments[0], kinds[i].name) != 0)
-            continue;
-        if (kinds[i].run == unpack)
-            make_way(slice_of(transfer.path), user);
-        else if (kinds[i].run == place || kinds[i].run == write_file)
-            make_way(path_parent(slice_of(transfer.path)), user);
-        if (kinds[i].run == fill) /* whoever is to read it */
-            ignore_result(fchown(transfer.mount, user->uid, user->gid));
-        status = account_become(user, &error) < 0 ? -EPERM : kinds[i].run(&transfer, &error);
-    }
+    close_range(transfer.mount < 0 ? FD_MOUNT : FD_MOUNT + 1, ~0U, 0);
+    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+        if (strcmp(arguments[0], kinds[i].name) == 0)
+            status = kinds[i].reads && account_become(user, &error) < 0
+                         ? -EPERM
+                         : kinds[i].run(&transfer, &error);
     if (status == 0)
         return EXIT_SUCCESS;
     fputs(error.text, stderr);
-    return status == -ENOENT ? TRANSFER_ABSENT : status == -ENOSPC ? TRANSFER_NO_ROOM : TRANSFER_REFUSED;
+    return status == -ENOENT   ? TRANSFER_ABSENT
+           : status == -ENOSPC ? TRANSFER_NO_ROOM
+                               : TRANSFER_REFUSED;
 }

@@ -15,5 +15,5 @@
 #include "microvm/agent/account.h"
 #include "microvm/agent/system.h"
 
-/* In a child, which it makes that user. Returns the exit status. */
+/* In a child of the agent. Returns the exit status. */
 int transfer_run(const struct system *system, const struct account *user, char **arguments);

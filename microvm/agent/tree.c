@@ -60,7 +60,8 @@ int trees_prepare(struct error *error)
     mkdir(ALL, 0755);
     return set(TREE_MOUNT "/cgroup.subtree_control", "+cpu +memory +pids", error) < 0 ||
                    set(ALL "/cgroup.subtree_control", "+memory +pids", error) < 0 ||
-                   set_number(ALL "/memory.max", MAX(available, 2 * AGENT_RESERVE) - AGENT_RESERVE, error) < 0
+                   set_number(ALL "/memory.max", MAX(available, 2 * AGENT_RESERVE) - AGENT_RESERVE,
+                              error) < 0
                ? -EIO
                : 0;
 }
@@ -80,7 +81,8 @@ int tree_enter(bool has_groups, uint32_t number, struct error *error)
     const struct rlimit mark = {MARK_BASE + number, MARK_BASE + number};
 
     if (!has_groups)
-        return setrlimit(RLIMIT_LOCKS, &mark) < 0 ? FAIL_ERRNO(error, "cannot mark the command") : 0;
+        return setrlimit(RLIMIT_LOCKS, &mark) < 0 ? FAIL_ERRNO(error, "cannot mark the command")
+                                                  : 0;
     setpriority(PRIO_PROCESS, 0, 0);
     /* The agent may just have tidied it away. */
     for (int tries = 0; tries < 3; tries++) {
@@ -125,7 +127,8 @@ enum trouble tree_find_trouble(uint32_t number)
 {
     if (count(path_of(number, "memory.events").text, "oom_kill ") > 0)
         return TROUBLE_MEMORY;
-    return count(path_of(number, "pids.events").text, "max ") > 0 ? TROUBLE_PROCESSES : TROUBLE_NONE;
+    return count(path_of(number, "pids.events").text, "max ") > 0 ? TROUBLE_PROCESSES
+                                                                  : TROUBLE_NONE;
 }
 
 void trees_tidy(void)

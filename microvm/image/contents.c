@@ -22,10 +22,17 @@ json_t *contents_list(int root)
         for (struct slice rest = buffer_slice(&text), stanza; stanza_next(&rest, &stanza);) {
             const struct slice state = stanza_field(stanza, "Status");
             if (state.size == 0 || slice_ends_with(state, " installed"))
-                json_array_append_new(all, json_pack("{ss so so so}", "type", databases[i].type,
-                    "name", json_sprintf("%.*s", SLICE_ARGS(stanza_field(stanza, databases[i].name))),
-                    "version", json_sprintf("%.*s", SLICE_ARGS(stanza_field(stanza, databases[i].version))),
-                    "architecture", json_sprintf("%.*s", SLICE_ARGS(stanza_field(stanza, databases[i].architecture)))));
+                json_array_append_new(
+                    all,
+                    json_pack(
+                        "{ss so so so}", "type", databases[i].type, "name",
+                        json_sprintf("%.*s", SLICE_ARGS(stanza_field(stanza, databases[i].name))),
+                        "version",
+                        json_sprintf("%.*s",
+                                     SLICE_ARGS(stanza_field(stanza, databases[i].version))),
+                        "architecture",
+                        json_sprintf("%.*s",
+                                     SLICE_ARGS(stanza_field(stanza, databases[i].architecture)))));
         }
     }
     return all;

@@ -157,7 +157,9 @@ static int note_kernel(const struct build *build, struct error *error)
     CLEANUP(buffer_free) struct buffer version = BUFFER_UP_TO(TEXT_FILE_MAX);
     const int status = load(KERNEL "/version", &version, error);
 
-    json_object_update_new(build->manifest, json_pack("{ss ss}", "suite", build->config->image.suite, "kernel", buffer_text(&version)));
+    json_object_update_new(
+        build->manifest,
+        json_pack("{ss ss}", "suite", build->config->image.suite, "kernel", buffer_text(&version)));
     return status;
 }
 
@@ -165,10 +167,10 @@ static const struct {
     const char *progress;
     int (*run)(const struct build *build, struct error *error);
 } steps[] = {
-    {NULL, check_inputs},   {NULL, choose_sources},
-    {NULL, choose_path},    {"installing Debian's packages", install_packages},
-    {NULL, write_sources},  {"unpacking the kernel", write_kernel},
-    {NULL, write_modules},  {NULL, note_kernel},
+    {NULL, check_inputs},  {NULL, choose_sources},
+    {NULL, choose_path},   {"installing Debian's packages", install_packages},
+    {NULL, write_sources}, {"unpacking the kernel", write_kernel},
+    {NULL, write_modules}, {NULL, note_kernel},
 };
 
 int debian_install(const struct config *config, json_t *manifest, struct error *error)

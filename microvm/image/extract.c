@@ -22,24 +22,28 @@ enum {
     FD_COMPLAINT = 1,
 };
 
-typedef int entry_handler(struct archive *reader, struct archive_entry *entry, struct archive *disk, struct error *error);
+typedef int entry_handler(struct archive *reader, struct archive_entry *entry, struct archive *disk,
+                          struct error *error);
 
 static int fail_for(struct archive *archive, const char *path, struct error *error)
 {
     const char *cause = archive_error_string(archive);
-    return FAIL(error, -EINVAL, "cannot unpack %.300s: %s", path, cause ? cause : "it is cut short");
+    return FAIL(error, -EINVAL, "cannot unpack %.300s: %s", path,
+                cause ? cause : "it is cut short");
 }
 
 static struct slice path_of(struct archive_entry *entry)
 {
     struct slice path = slice_of(archive_entry_pathname(entry));
 
-    while (slice_strip_prefix(&path, "./") || slice_strip_prefix(&path, "/") || slice_strip_suffix(&path, "/"))
+    while (slice_strip_prefix(&path, "./") || slice_strip_prefix(&path, "/") ||
+           slice_strip_suffix(&path, "/"))
         continue;
     return path;
 }
 
-static int apply_whiteout(struct archive *reader, struct archive_entry *entry, struct archive *disk, struct error *error)
+static int apply_whiteout(struct archive *reader, struct archive_entry *entry, struct archive *disk,
+                          struct error *error)
 {
     CLEANUP(listing_free) struct listing listing = {0};
     struct slice name = path_last(path_of(entry));
@@ -49,10 +53,12 @@ static int apply_whiteout(struct archive *reader, struct archive_entry *entry, s
     (void)reader, (void)disk;
     TEXT_FORMAT(path, "/%.*s", SLICE_ARGS(path_parent(path_of(entry))));
 
-    CLEANUP(fd_close) int parent = slice_starts_with(name, WHITEOUT) ? directory_open(AT_FDCWD, path) : -1;
+    CLEANUP(fd_close)
+    int parent = slice_starts_with(name, WHITEOUT) ? directory_open(AT_FDCWD, path) : -1;
     if (parent >= 0 && slice_is(name, OPAQUE))
         status = directory_list(parent, "", &listing);
-    else if (parent >= 0 && slice_strip_prefix(&name, WHITEOUT) && path_is_plain(name) && TEXT_COPY(path, name))
+    else if (parent >= 0 && slice_strip_prefix(&name, WHITEOUT) && path_is_plain(name) &&
+             TEXT_COPY(path, name))
         status = directory_remove(parent, path);
     for (size_t i = 0; status == 0 && i < listing.count; i++)
         status = directory_remove(parent, listing.names[i]);
@@ -60,12 +66,14 @@ static int apply_whiteout(struct archive *reader, struct archive_entry *entry, s
 }
 
 /* A guest gets its devices from its kernel. */
-static int write_entry(struct archive *reader, struct archive_entry *entry, struct archive *disk, struct error *error)
+static int write_entry(struct archive *reader, struct archive_entry *entry, struct archive *disk,
+                       struct error *error)
 {
     const mode_t type = archive_entry_filetype(entry);
     char path[PATH_MAX];
 
-    if (type == AE_IFCHR || type == AE_IFBLK || type == AE_IFSOCK || slice_starts_with(path_last(path_of(entry)), WHITEOUT))
+    if (type == AE_IFCHR || type == AE_IFBLK || type == AE_IFSOCK ||
+        slice_starts_with(path_last(path_of(entry)), WHITEOUT))
         return 0;
     if (type != AE_IFDIR && path_is_plain(path_of(entry)) && TEXT_COPY(path, path_of(entry)))
         ignore_result(directory_remove(AT_FDCWD, path));
@@ -87,11 +95,13 @@ static int each_entry(entry_handler *handle, struct error *error)
     archive_read_support_filter_xz(reader);
     archive_read_support_filter_zstd(reader);
     archive_read_support_format_tar(reader);
-    archive_write_disk_set_options(disk, ARCHIVE_EXTRACT_OWNER | ARCHIVE_EXTRACT_PERM | ARCHIVE_EXTRACT_TIME |
+    archive_write_disk_set_options(disk, ARCHIVE_EXTRACT_OWNER | ARCHIVE_EXTRACT_PERM |
+                                             ARCHIVE_EXTRACT_TIME |
                                              ARCHIVE_EXTRACT_SECURE_NODOTDOT);
     if (archive_read_open_fd(reader, STDIN_FILENO, MIB) != ARCHIVE_OK)
         return fail_for(reader, "it as a tar archive", error);
-    while ((found = archive_read_next_header(reader, &entry)) == ARCHIVE_OK || found == ARCHIVE_WARN) {
+    while ((found = archive_read_next_header(reader, &entry)) == ARCHIVE_OK ||
+           found == ARCHIVE_WARN) {
         size += MIN((uint64_t)archive_entry_size(entry), SIZE_MAX_UNPACKED);
         if (++count > ENTRIES_MAX || size >= SIZE_MAX_UNPACKED)
             return FAIL(error, -EFBIG, "an image may have up to 64 GiB, in %d files", ENTRIES_MAX);
@@ -108,7 +118,8 @@ static int lock_in(const char *directory, struct error *error)
     cap_t kept = cap_from_text("cap_chown,cap_dac_override,cap_fowner,cap_fsetid=ep");
 
     setlocale(LC_CTYPE, "C.UTF-8");
-    return close_range(3, ~0U, 0) < 0 || chroot(directory) < 0 || chdir("/") < 0 || !kept || cap_set_proc(kept) < 0
+    return close_range(3, ~0U, 0) < 0 || chroot(directory) < 0 || chdir("/") < 0 || !kept ||
+                   cap_set_proc(kept) < 0
                ? FAIL_ERRNO(error, "cannot lock the unpacker in")
                : 0;
 }
@@ -145,6 +156,8 @@ int extract_archive(int archive, const char *directory, bool is_layer, struct er
     fd_close(&ends[0]);
     if (child > 0 && process_wait(child) == 0)
         return 0;
-    text_copy_printable(error->text, sizeof(error->text), buffer_size(&complaint) ? buffer_slice(&complaint) : SLICE("the unpacker failed"));
+    text_copy_printable(error->text, sizeof(error->text),
+                        buffer_size(&complaint) ? buffer_slice(&complaint)
+                                                : SLICE("the unpacker failed"));
     return -EINVAL;
 }

@@ -7,4 +7,5 @@
 #include "lib/base/error.h"
 
 /* A layer must be a file. Its whiteouts remove what earlier layers have put there. */
-MUST_CHECK int extract_archive(int archive, const char *directory, bool is_layer, struct error *error);
+MUST_CHECK int extract_archive(int archive, const char *directory, bool is_layer,
+                               struct error *error);

@@ -22,7 +22,8 @@ static int borrow_kernel(json_t *manifest, struct error *error)
     CLEANUP(json_release) json_t *donor = json_load_file(DONOR IMAGE_MANIFEST, 0, NULL);
 
     json_object_set(manifest, "kernel", json_object_get(donor, "kernel"));
-    return link(DONOR IMAGE_KERNEL, SHELF_OUTPUT "/" IMAGE_KERNEL) < 0 || link(DONOR IMAGE_MODULES, SHELF_OUTPUT "/" IMAGE_MODULES) < 0 ||
+    return link(DONOR IMAGE_KERNEL, SHELF_OUTPUT "/" IMAGE_KERNEL) < 0 ||
+                   link(DONOR IMAGE_MODULES, SHELF_OUTPUT "/" IMAGE_MODULES) < 0 ||
                    link(DONOR IMAGE_APT_SOURCES, SHELF_OUTPUT "/" IMAGE_APT_SOURCES) < 0 ||
                    link(DONOR IMAGE_NPM_REGISTRY, SHELF_OUTPUT "/" IMAGE_NPM_REGISTRY) < 0
                ? FAIL_ERRNO(error, "cannot take the kernel of the image '" IMAGE_DEFAULT "'")
@@ -40,7 +41,9 @@ static int receive(struct error *error)
         return -EINVAL;
     while (read(STDIN_FILENO, rest, sizeof(rest)) > 0)
         continue;
-    return send(STDIN_FILENO, "", 0, MSG_NOSIGNAL) < 0 ? FAIL(error, -EPIPE, "the upload was broken off") : 0;
+    return send(STDIN_FILENO, "", 0, MSG_NOSIGNAL) < 0
+               ? FAIL(error, -EPIPE, "the upload was broken off")
+               : 0;
 }
 
 /* The agent reads each command's first variables from there. */
@@ -58,7 +61,9 @@ static int write_environment(const json_t *variables, struct error *error)
             buffer_format(&text, "\n%s\n", json_string_value(variable));
     unlinkat(etc, "environment", 0);
 
-    const int status = etc < 0 ? etc : text.failed ? -EFBIG : file_write(etc, "environment", buffer_slice(&text), 0644);
+    const int status = etc < 0       ? etc
+                       : text.failed ? -EFBIG
+                                     : file_write(etc, "environment", buffer_slice(&text), 0644);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot write the image's /etc/environment") : 0;
 }
 
@@ -71,7 +76,9 @@ static int unpack_container(int outer, json_t *manifest, struct error *error)
     if (oci_unpack(outer, SHELF_TREE, &settings, error) < 0)
         return -EINVAL;
     if (!json_object_get(manifest, "user"))
-        json_object_set_new(manifest, "user", json_string(json_text(settings, "User")[0] ? json_text(settings, "User") : "root"));
+        json_object_set_new(
+            manifest, "user",
+            json_string(json_text(settings, "User")[0] ? json_text(settings, "User") : "root"));
     if (!json_object_get(manifest, "workdir") && json_text(settings, "WorkingDir")[0])
         json_object_set(manifest, "workdir", json_object_get(settings, "WorkingDir"));
     return write_environment(json_object_get(settings, "Env"), error);
@@ -85,7 +92,9 @@ int import_archive(json_t *manifest, struct error *error)
     CLEANUP(fd_close) int outer = directory_open(AT_FDCWD, OUTER);
     if (oci_is_layout(outer))
         return unpack_container(outer, manifest, error);
-    if (faccessat(outer, "bin", F_OK, AT_SYMLINK_NOFOLLOW) < 0 && faccessat(outer, "usr", F_OK, AT_SYMLINK_NOFOLLOW) < 0)
-        return FAIL(error, -EINVAL, "the archive has neither an OCI layout nor /bin or /usr at its top");
+    if (faccessat(outer, "bin", F_OK, AT_SYMLINK_NOFOLLOW) < 0 &&
+        faccessat(outer, "usr", F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+        return FAIL(error, -EINVAL,
+                    "the archive has neither an OCI layout nor /bin or /usr at its top");
     return rename(OUTER, SHELF_TREE) < 0 ? FAIL_ERRNO(error, "cannot make the root") : 0;
 }

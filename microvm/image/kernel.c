@@ -25,7 +25,8 @@ enum {
 };
 
 static const char *const needed_modules[] = {
-    "virtio_mmio", "virtio_blk", "virtio_console", "virtio_net", "overlay", "vmw_vsock_virtio_transport",
+    "virtio_mmio", "virtio_blk", "virtio_console",
+    "virtio_net",  "overlay",    "vmw_vsock_virtio_transport",
 };
 
 struct packer {

@@ -1,6 +1,7 @@
 /*
- * postern-image NAME: does one job on a guest image, as root. The job has `action` (build, import or remove), `needed` (see shelf.h), and perhaps `user` and `workdir`. The output is progress, and after a failure
- * the last line is the cause.
+ * postern-image NAME: does one job on a guest image, as root. The job has `action` (build, import
+ * or remove), `needed` (see shelf.h), and perhaps `user` and `workdir`. The output is progress, and
+ * after a failure the last line is the cause.
  *
  * The work is done by the first process of new process and mount namespaces. When that one dies,
  * however it does, the kernel ends every program that it started and undoes every mount.
@@ -35,24 +36,28 @@ static int await_exit(int pidfd, int ms)
 }
 
 /* What a new image replaces may have come into use meanwhile, so it stays until the next job. */
-static int work(const struct config *config, const char *name, const json_t *job, struct error *error)
+static int work(const struct config *config, const char *name, const json_t *job,
+                struct error *error)
 {
     const char *action = json_text(job, "action");
     CLEANUP(json_release)
-    json_t *manifest = json_pack("{sO* sO*}", "user", json_object_get(job, "user"), "workdir", json_object_get(job, "workdir"));
+    json_t *manifest = json_pack("{sO* sO*}", "user", json_object_get(job, "user"), "workdir",
+                                 json_object_get(job, "workdir"));
     int status = strcmp(action, "remove") == 0 ? shelf_remove(name, error) : 0;
 
     shelf_tidy(json_object_get(job, "needed"));
     if (strcmp(action, "remove") == 0)
         return status;
-    status = strcmp(action, "import") == 0 ? import_archive(manifest, error) : debian_install(config, manifest, error);
+    status = strcmp(action, "import") == 0 ? import_archive(manifest, error)
+                                           : debian_install(config, manifest, error);
     return status < 0 ? status : shelf_put(name, manifest, error);
 }
 
 static int do_job(const struct config *config, const char *name, struct error *error)
 {
     CLEANUP(file_unmap) struct slice text = {0};
-    CLEANUP(json_release) json_t *job = file_map(KEEPER_FD_PLAN, &text) < 0 ? NULL : json_parse(text, NULL);
+    CLEANUP(json_release)
+    json_t *job = file_map(KEEPER_FD_PLAN, &text) < 0 ? NULL : json_parse(text, NULL);
     CLEANUP(fd_close) int images = directory_open(AT_FDCWD, ".");
     int status = !job ? -EBADMSG : images < 0 ? images : directory_remove(images, SHELF_WORK);
 

@@ -36,7 +36,8 @@ static json_t *load(int directory, const char *path, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(16 * MIB);
     CLEANUP(fd_close) int file = open_member(directory, path, error);
-    json_t *value = file >= 0 && fd_read_all(file, &text) == 0 ? json_parse(buffer_slice(&text), NULL) : NULL;
+    json_t *value =
+        file >= 0 && fd_read_all(file, &text) == 0 ? json_parse(buffer_slice(&text), NULL) : NULL;
 
     if (!value && file >= 0)
         error_format(error, "%.200s is not JSON", path);
@@ -53,7 +54,8 @@ static json_t *path_of(const json_t *descriptor)
 
 static bool suits(const json_t *platform)
 {
-    return !platform || (strcmp(json_text(platform, "architecture"), "amd64") == 0 && strcmp(json_text(platform, "os"), "linux") == 0);
+    return !platform || (strcmp(json_text(platform, "architecture"), "amd64") == 0 &&
+                         strcmp(json_text(platform, "os"), "linux") == 0);
 }
 
 static int choose(const json_t *index, const json_t **chosen, struct error *error)
@@ -79,13 +81,17 @@ static json_t *read_layout(int directory, struct error *error)
     const json_t *chosen, *layer;
     size_t i;
 
-    for (int depth = 0; json_object_get(document, "manifests") && depth < INDEX_DEPTH_MAX; depth++) {
-        CLEANUP(json_release) json_t *path = choose(document, &chosen, error) < 0 ? NULL : path_of(chosen);
+    for (int depth = 0; json_object_get(document, "manifests") && depth < INDEX_DEPTH_MAX;
+         depth++) {
+        CLEANUP(json_release)
+        json_t *path = choose(document, &chosen, error) < 0 ? NULL : path_of(chosen);
         json_decref(document);
         document = path ? load(directory, json_string_value(path), error) : NULL;
     }
 
-    json_t *parts = document ? json_pack("{so s[]}", "Config", path_of(json_object_get(document, "config")), "Layers") : NULL;
+    json_t *parts = document ? json_pack("{so s[]}", "Config",
+                                         path_of(json_object_get(document, "config")), "Layers")
+                             : NULL;
     json_array_foreach(json_object_get(document, "layers"), i, layer)
         json_array_append_new(json_object_get(parts, "Layers"), path_of(layer));
     return parts;
@@ -107,24 +113,31 @@ static bool has(int directory, const char *name)
 
 bool oci_is_layout(int directory)
 {
-    return has(directory, "oci-layout") || (has(directory, "manifest.json") && !has(directory, "etc") && !has(directory, "bin"));
+    return has(directory, "oci-layout") ||
+           (has(directory, "manifest.json") && !has(directory, "etc") && !has(directory, "bin"));
 }
 
 int oci_unpack(int directory, const char *tree, json_t **settings, struct error *error)
 {
-    CLEANUP(json_release) json_t *parts = (has(directory, "oci-layout") ? read_layout : read_docker_list)(directory, error);
-    CLEANUP(json_release) json_t *config = parts ? load(directory, json_text(parts, "Config"), error) : NULL;
+    CLEANUP(json_release)
+    json_t *parts =
+        (has(directory, "oci-layout") ? read_layout : read_docker_list)(directory, error);
+    CLEANUP(json_release)
+    json_t *config = parts ? load(directory, json_text(parts, "Config"), error) : NULL;
     const json_t *layers = json_object_get(parts, "Layers"), *layer;
     size_t i;
 
     if (!config)
         return -EINVAL;
     if (!suits(config))
-        return FAIL(error, -EINVAL, "the image is for %.20s/%.20s, and guests are linux/amd64", json_text(config, "os"), json_text(config, "architecture"));
+        return FAIL(error, -EINVAL, "the image is for %.20s/%.20s, and guests are linux/amd64",
+                    json_text(config, "os"), json_text(config, "architecture"));
     if (json_array_size(layers) == 0 || json_array_size(layers) > LAYERS_MAX)
         return FAIL(error, -EINVAL, "an image has from 1 to %d layers", LAYERS_MAX);
     json_array_foreach(layers, i, layer) {
-        CLEANUP(fd_close) int file = open_member(directory, json_is_string(layer) ? json_string_value(layer) : "", error);
+        CLEANUP(fd_close)
+        int file =
+            open_member(directory, json_is_string(layer) ? json_string_value(layer) : "", error);
         if (file < 0 || extract_archive(file, tree, true, error) < 0)
             return FAIL_CONTEXT(error, -EINVAL, "layer %zu", i + 1);
     }

@@ -63,8 +63,8 @@ static int write_root(struct error *error)
 /* Of the files that a guest runs, one after another. */
 static int take_digest(struct digest *digest, uint64_t *size, struct error *error)
 {
-    static const char *const paths[] = {SHELF_OUTPUT "/" IMAGE_KERNEL, SHELF_OUTPUT "/" IMAGE_MODULES,
-                                        SHELF_OUTPUT "/" IMAGE_ROOT};
+    static const char *const paths[] = {
+        SHELF_OUTPUT "/" IMAGE_KERNEL, SHELF_OUTPUT "/" IMAGE_MODULES, SHELF_OUTPUT "/" IMAGE_ROOT};
     CLEANUP(hasher_free) struct hasher *hasher = hasher_new();
 
     if (!hasher)
@@ -91,9 +91,11 @@ static int write_manifest(const char *name, json_t *manifest, struct error *erro
 
     if (take_digest(&digest, &size, error) < 0)
         return -EIO;
-    if (json_object_update_new(manifest, json_pack("{si ss ss sI ss+ sI}", "format", IMAGE_FORMAT_VERSION, "name", name, "created",
-                                                   timestamp_format(clock_wall_us()).text, "size", (json_int_t)size, "digest", "sha256:",
-                                                   digest_format(&digest).text, "package_count", (json_int_t)json_array_size(packages))) < 0 ||
+    if (json_object_update_new(
+            manifest, json_pack("{si ss ss sI ss+ sI}", "format", IMAGE_FORMAT_VERSION, "name",
+                                name, "created", timestamp_format(clock_wall_us()).text, "size",
+                                (json_int_t)size, "digest", "sha256:", digest_format(&digest).text,
+                                "package_count", (json_int_t)json_array_size(packages))) < 0 ||
         json_dump_file(packages, SHELF_OUTPUT "/" IMAGE_PACKAGES, JSON_COMPACT) < 0 ||
         json_dump_file(manifest, SHELF_OUTPUT "/" IMAGE_MANIFEST, JSON_INDENT(2)) < 0)
         return FAIL_ERRNO(error, "cannot write " IMAGE_MANIFEST);
@@ -121,7 +123,8 @@ static int retire(const char *place, struct error *error)
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(MIB);
     CLEANUP(fd_close) int image = directory_open(AT_FDCWD, place);
     CLEANUP(json_release)
-    json_t *manifest = file_read(image, IMAGE_MANIFEST, &text) < 0 ? NULL : json_parse(buffer_slice(&text), NULL);
+    json_t *manifest =
+        file_read(image, IMAGE_MANIFEST, &text) < 0 ? NULL : json_parse(buffer_slice(&text), NULL);
     char path[PATH_MAX];
 
     if (!json_text(manifest, "digest")[0])
@@ -143,13 +146,15 @@ int shelf_put(const char *name, json_t *manifest, struct error *error)
 
     TEXT_FORMAT(place, "../%s", name);
     dprintf(STDOUT_FILENO, "writing the root file system\n");
-    if (write_root(error) < 0 || write_manifest(name, manifest, error) < 0 || retire(place, error) < 0)
+    if (write_root(error) < 0 || write_manifest(name, manifest, error) < 0 ||
+        retire(place, error) < 0)
         return -EIO;
 
     const int status = sync_output();
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot write the image to the disk");
-    if (renameat2(AT_FDCWD, SHELF_OUTPUT, AT_FDCWD, place, access(place, F_OK) == 0 ? RENAME_EXCHANGE : RENAME_NOREPLACE) < 0)
+    if (renameat2(AT_FDCWD, SHELF_OUTPUT, AT_FDCWD, place,
+                  access(place, F_OK) == 0 ? RENAME_EXCHANGE : RENAME_NOREPLACE) < 0)
         return FAIL_ERRNO(error, "cannot put the image in place");
     return 0;
 }
@@ -161,7 +166,9 @@ int shelf_remove(const char *name, struct error *error)
     TEXT_FORMAT(place, "../%s", name);
     if (retire(place, error) < 0)
         return -EIO;
-    return rename(place, SHELF_TREE) < 0 && errno != ENOENT ? FAIL_ERRNO(error, "cannot remove the image") : 0;
+    return rename(place, SHELF_TREE) < 0 && errno != ENOENT
+               ? FAIL_ERRNO(error, "cannot remove the image")
+               : 0;
 }
 
 void shelf_tidy(const json_t *needed)
@@ -171,6 +178,7 @@ void shelf_tidy(const json_t *needed)
 
     ignore_result(directory_list(images, "", &all));
     for (size_t i = 0; i < all.count; i++)
-        if (slice_starts_with(slice_of(all.names[i]), IMAGE_RETIRED) && !json_object_get(needed, all.names[i] + 1))
+        if (slice_starts_with(slice_of(all.names[i]), IMAGE_RETIRED) &&
+            !json_object_get(needed, all.names[i] + 1))
             ignore_result(directory_remove(images, all.names[i]));
 }

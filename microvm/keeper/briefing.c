@@ -67,8 +67,8 @@ void briefing_add_clock(struct buffer *out)
     frame_add_number(out, FRAME_CLOCK, 0, clock_wall_us(), 8);
 }
 
-static void add_numbered_text(struct buffer *out, enum frame_kind kind, uint64_t number, size_t width,
-                              const char *text)
+static void add_numbered_text(struct buffer *out, enum frame_kind kind, uint64_t number,
+                              size_t width, const char *text)
 {
     char storage[2 * GUEST_PATH_MAX];
     struct buffer payload = BUFFER_IN(storage);
@@ -123,7 +123,8 @@ static void add_host_settings(const struct config *config, struct buffer *out)
     TEXT_FORMAT(text, "LANG=C.UTF-8\nnpm_config_audit=false\n%s%s\n",
                 npm ? "npm_config_registry=" : "", npm ? npm->roots[0].url : "");
     add_file(out, "/etc/environment", slice_of(text), false);
-    add_file(out, "/etc/nsswitch.conf", SLICE("passwd: files\ngroup: files\nhosts: files dns\n"), false);
+    add_file(out, "/etc/nsswitch.conf", SLICE("passwd: files\ngroup: files\nhosts: files dns\n"),
+             false);
 }
 
 int briefing_add_cell(const struct machine *machine, const struct link_message *request,
@@ -132,7 +133,8 @@ int briefing_add_cell(const struct machine *machine, const struct link_message *
     const char *name = machine->plan->terms.name;
     char text[256];
 
-    TEXT_FORMAT(text, "root:x:0:0::/root:/bin/sh\nuser:x:%u:%u::/home/user:/bin/sh\n", machine->uid, machine->uid);
+    TEXT_FORMAT(text, "root:x:0:0::/root:/bin/sh\nuser:x:%u:%u::/home/user:/bin/sh\n", machine->uid,
+                machine->uid);
     add_file(out, "/etc/passwd", slice_of(text), false);
     TEXT_FORMAT(text, "root:x:0:\nuser:x:%u:\n", machine->uid);
     add_file(out, "/etc/group", slice_of(text), false);

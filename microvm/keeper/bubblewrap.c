@@ -65,7 +65,8 @@ static void add_host_programs(struct buffer *out)
 
 static void write_arguments(const struct machine *machine, const char *agent, struct buffer *out)
 {
-    static const char *const capabilities[] = {"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_SETGID", "CAP_SETUID", "CAP_SETPCAP"};
+    static const char *const capabilities[] = {"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_SETGID",
+                                               "CAP_SETUID", "CAP_SETPCAP"};
     const struct plan *plan = machine->plan;
     char text[64];
 
@@ -110,7 +111,8 @@ static int prepare(const void *context, struct error *error)
     return close_range(FD_NAMESPACE, ~0U, 0) < 0 ? FAIL_ERRNO(error, "cannot close its files") : 0;
 }
 
-static int start(const struct machine *machine, struct running_machine *running, struct error *error)
+static int start(const struct machine *machine, struct running_machine *running,
+                 struct error *error)
 {
     CLEANUP(buffer_free) struct buffer words = BUFFER_UP_TO(MIB);
     CLEANUP(fd_close) int filter = cell_filter_compile(error);
@@ -118,7 +120,8 @@ static int start(const struct machine *machine, struct running_machine *running,
     const char *arguments[ARGUMENTS_MAX] = {path};
     int agent[2], console[2];
 
-    if (filter < 0 || process_find_sibling("postern-agent", agent_path, sizeof(agent_path), error) < 0)
+    if (filter < 0 ||
+        process_find_sibling("postern-agent", agent_path, sizeof(agent_path), error) < 0)
         return -EIO;
     if (file_find_program(bubblewrap_vmm.program, path, sizeof(path)) < 0)
         return FAIL(error, -ENOENT, "bubblewrap is missing; run: apt-get install bubblewrap");
@@ -135,9 +138,10 @@ static int start(const struct machine *machine, struct running_machine *running,
     const struct launch launch = {
         .arguments = arguments,
         .environment = (const char *const[]){NULL},
-        .descriptors = (const int[FD_END]){-1, -1, console[1], agent[1], filter, machine->link, machine->image,
-                                           machine->disk, machine->volumes[0], machine->volumes[1],
-                                           machine->volumes[2], machine->volumes[3]},
+        .descriptors =
+            (const int[FD_END]){-1, -1, console[1], agent[1], filter, machine->link, machine->image,
+                                machine->disk, machine->volumes[0], machine->volumes[1],
+                                machine->volumes[2], machine->volumes[3]},
         .descriptor_count = FD_END,
         .prepare = prepare,
         .context = machine,

@@ -9,11 +9,14 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
-/* What no namespace divides, what makes namespaces, and the parts of the kernel most often broken. */
+/* What no namespace divides, what makes namespaces, and the parts of the kernel most often broken.
+ */
 #define ABSENT                                                                                     \
     "acct add_key bpf clone3 delete_module fanotify_init finit_module fsconfig fsmount fsopen "    \
-    "fspick init_module io_uring_enter io_uring_register io_uring_setup ioperm iopl kexec_file_load " \
-    "kexec_load keyctl lookup_dcookie modify_ldt mount mount_setattr move_mount open_by_handle_at " \
+    "fspick init_module io_uring_enter io_uring_register io_uring_setup ioperm iopl "              \
+    "kexec_file_load "                                                                             \
+    "kexec_load keyctl lookup_dcookie modify_ldt mount mount_setattr move_mount "                  \
+    "open_by_handle_at "                                                                           \
     "open_tree perf_event_open pivot_root quotactl quotactl_fd reboot request_key setns swapoff "  \
     "swapon syslog umount2 unshare userfaultfd"
 
@@ -26,7 +29,8 @@ static int deny_calls(scmp_filter_ctx filter)
 
     for (struct slice rest = SLICE(ABSENT), word; status == 0 && slice_next_word(&rest, &word);)
         if (TEXT_COPY(name, word) && seccomp_syscall_resolve_name(name) >= 0)
-            status = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), seccomp_syscall_resolve_name(name), 0);
+            status = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS),
+                                      seccomp_syscall_resolve_name(name), 0);
     for (size_t i = 0; status == 0 && i < ARRAY_SIZE(namespaces); i++)
         status = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(clone), 1,
                                   SCMP_A0_64(SCMP_CMP_MASKED_EQ, namespaces[i], namespaces[i]));
@@ -36,11 +40,13 @@ static int deny_calls(scmp_filter_ctx filter)
 /* A vsock, for one, would lead out of the network namespace. */
 static int deny_families(scmp_filter_ctx filter, int call)
 {
-    int status = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), call, 1, SCMP_A0_64(SCMP_CMP_GT, AF_NETLINK, 0));
+    int status = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), call, 1,
+                                  SCMP_A0_64(SCMP_CMP_GT, AF_NETLINK, 0));
 
     for (unsigned family = AF_INET + 1; status == 0 && family < AF_NETLINK; family++)
         if (family != AF_INET6)
-            status = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), call, 1, SCMP_A0_64(SCMP_CMP_EQ, family, 0));
+            status = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), call, 1,
+                                      SCMP_A0_64(SCMP_CMP_EQ, family, 0));
     return status;
 }
 
@@ -58,5 +64,6 @@ int cell_filter_compile(struct error *error)
         status = seccomp_export_bpf(filter, file);
     seccomp_release(filter);
     lseek(file, 0, SEEK_SET);
-    return status < 0 ? FAIL_CAUSE(error, status, "cannot make the seccomp filter") : fd_take(&file);
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot make the seccomp filter")
+                      : fd_take(&file);
 }

@@ -57,13 +57,15 @@ static void count(struct courier *courier, struct slice bytes, struct buffer *ou
 
     courier->done.size += bytes.size;
     if (courier->done.size > courier->size_max)
-        give_up(courier, FAIL(error, -EFBIG, "a transfer may have up to %s (files.max_size in the config)",
-                              units_format_size(courier->size_max).text));
+        give_up(courier,
+                FAIL(error, -EFBIG, "a transfer may have up to %s (files.max_size in the config)",
+                     units_format_size(courier->size_max).text));
     else if (is_archive && sieve_feed(&courier->sieve, bytes, out) < 0)
         give_up(courier, out ? FAIL(error, -EBADMSG, "the guest sent an archive that is not valid")
                              : FAIL(error, -EINVAL, "that is not a plain tar archive"));
     else if (courier->sieve.entries > courier->count_max)
-        give_up(courier, FAIL(error, -EFBIG, "a transfer may have up to %ju files (files.max_count in the config)",
+        give_up(courier, FAIL(error, -EFBIG,
+                              "a transfer may have up to %ju files (files.max_count in the config)",
                               (uintmax_t)courier->count_max));
     else if (out && !is_archive)
         buffer_add(out, bytes);
@@ -100,8 +102,10 @@ static void on_ended(struct job_client *calls, const struct exec_message *report
     if (courier->done.status < 0)
         return;
     if (report->status != 0)
-        give_up(courier, FAIL(error, cause, "%s", courier->complaint[0] ? courier->complaint
-                              : report->detail[0] ? report->detail : reason_describe(report->reason)->meaning));
+        give_up(courier, FAIL(error, cause, "%s",
+                              courier->complaint[0] ? courier->complaint
+                              : report->detail[0]   ? report->detail
+                                                    : reason_describe(report->reason)->meaning));
     else if (courier->gives_archive && sieve_finish(&courier->sieve, &courier->output) < 0)
         give_up(courier, FAIL(error, -EBADMSG, "the guest's archive is cut short"));
 }
@@ -112,7 +116,8 @@ static void receive(struct courier *courier, struct job *job)
     const ssize_t got = stream_read(&courier->stream, &job->input, FRAME_DATA_MAX);
 
     if (got > 0 && !courier->gives_archive)
-        count(courier, slice_skip(buffer_slice(&job->input), buffer_size(&job->input) - (size_t)got), NULL);
+        count(courier,
+              slice_skip(buffer_slice(&job->input), buffer_size(&job->input) - (size_t)got), NULL);
     else if (got <= 0 && got != -EAGAIN && send(courier->stream.watch.fd, "", 0, MSG_NOSIGNAL) < 0)
         give_up(courier, FAIL(&courier->done.error, -EPIPE, "its client went away"));
     job->input_ends |= got <= 0 && got != -EAGAIN;
@@ -123,7 +128,8 @@ static void finish(struct courier *courier)
 {
     struct keeper *keeper = courier->keeper;
 
-    courier->done.files = courier->gives_archive || courier->takes_archive ? courier->sieve.entries : 1;
+    courier->done.files =
+        courier->gives_archive || courier->takes_archive ? courier->sieve.entries : 1;
     channel_send(&keeper->control, MESSAGE_ORDER_DONE, &courier->done);
     stream_close(&courier->stream);
     buffer_free(&courier->output);
@@ -147,8 +153,9 @@ static void pump(void *owner, unsigned ready)
     if (!job && status != -EAGAIN)
         finish(courier);
     else
-        stream_want(&courier->stream, (job && !job->input_ends && buffer_size(&job->input) == 0 ? WATCH_READ : 0) |
-                                          (status == -EAGAIN ? WATCH_WRITE : 0));
+        stream_want(&courier->stream,
+                    (job && !job->input_ends && buffer_size(&job->input) == 0 ? WATCH_READ : 0) |
+                        (status == -EAGAIN ? WATCH_WRITE : 0));
 }
 
 void courier_start(struct keeper *keeper, uint64_t serial, const json_t *order, int socket)
@@ -162,7 +169,8 @@ void courier_start(struct keeper *keeper, uint64_t serial, const json_t *order, 
     courier->keeper = keeper;
     courier->output = BUFFER_UP_TO(16 * MIB);
     courier->gives_archive = slice_is(kind, "pack") || slice_is(kind, "choose");
-    courier->takes_archive = slice_is(kind, "unpack") || slice_is(kind, "place") || slice_is(kind, "fill");
+    courier->takes_archive =
+        slice_is(kind, "unpack") || slice_is(kind, "place") || slice_is(kind, "fill");
     courier->sieve.has_top = slice_is(kind, "pack");
     courier->size_max = json_count(order, "size_max");
     courier->count_max = json_count(order, "count_max");
@@ -170,5 +178,7 @@ void courier_start(struct keeper *keeper, uint64_t serial, const json_t *order, 
     keeper->client_count++;
     stream_open(&courier->stream, keeper->loop, socket, pump, courier);
     stream_want(&courier->stream, WATCH_READ);
-    courier->job = job_start(keeper, request, &(struct job_wishes){0, START_TRANSFER, TRANSFER_WAIT_MS, true}, &courier->calls);
+    courier->job =
+        job_start(keeper, request, &(struct job_wishes){0, START_TRANSFER, TRANSFER_WAIT_MS, true},
+                  &courier->calls);
 }

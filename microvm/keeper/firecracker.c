@@ -27,7 +27,8 @@
 #define VSOCK "agent.sock"
 #define SAVED_STATE "saved-state"
 #define SAVED_MEMORY "saved-memory"
-#define KERNEL_LINE "console=ttyS0 quiet panic=-1 reboot=k pci=off cryptomgr.notests -- " AGENT_UNDER_FIRECRACKER
+#define KERNEL_LINE                                                                                \
+    "console=ttyS0 quiet panic=-1 reboot=k pci=off cryptomgr.notests -- " AGENT_UNDER_FIRECRACKER
 
 enum {
     API_TRIES = 5000,
@@ -52,7 +53,8 @@ static int take_link(struct machine *machine, struct error *error)
 }
 
 /* One that is in memory, or on another file system, is copied, which will not do for a disk. */
-static int add_file(const struct machine *machine, int jail, const char *name, int file, bool is_written)
+static int add_file(const struct machine *machine, int jail, const char *name, int file,
+                    bool is_written)
 {
     char path[32];
 
@@ -62,7 +64,8 @@ static int add_file(const struct machine *machine, int jail, const char *name, i
     if (linkat(AT_FDCWD, path, jail, name, AT_SYMLINK_FOLLOW) == 0)
         return is_written ? fchown(file, machine->uid, (gid_t)-1) : 0;
 
-    CLEANUP(fd_close) int copy = is_written ? -1 : openat(jail, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    CLEANUP(fd_close)
+    int copy = is_written ? -1 : openat(jail, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     return copy < 0 ? -1 : fd_copy(file, copy);
 }
 
@@ -72,16 +75,18 @@ static int make_output(const struct machine *machine, int jail, const char *name
     return fchown(file, machine->uid, machine->uid) < 0 ? -1 : fd_take(&file);
 }
 
-static int furnish(const struct machine *machine, int jail, struct running_machine *running, struct error *error)
+static int furnish(const struct machine *machine, int jail, struct running_machine *running,
+                   struct error *error)
 {
     const bool boots = machine->state < 0;
     char name[32];
-    bool is_ready = add_file(machine, jail, "kernel", boots ? machine->kernel : -1, false) == 0 &&
-                    add_file(machine, jail, "initramfs", boots ? machine->initramfs : -1, false) == 0 &&
-                    add_file(machine, jail, AGENT_IMAGE_SERIAL, machine->image, false) == 0 &&
-                    add_file(machine, jail, AGENT_DISK_SERIAL, machine->disk, true) == 0 &&
-                    add_file(machine, jail, "state", machine->state, false) == 0 &&
-                    add_file(machine, jail, "memory", boots ? -1 : machine->memory, false) == 0;
+    bool is_ready =
+        add_file(machine, jail, "kernel", boots ? machine->kernel : -1, false) == 0 &&
+        add_file(machine, jail, "initramfs", boots ? machine->initramfs : -1, false) == 0 &&
+        add_file(machine, jail, AGENT_IMAGE_SERIAL, machine->image, false) == 0 &&
+        add_file(machine, jail, AGENT_DISK_SERIAL, machine->disk, true) == 0 &&
+        add_file(machine, jail, "state", machine->state, false) == 0 &&
+        add_file(machine, jail, "memory", boots ? -1 : machine->memory, false) == 0;
 
     for (unsigned i = 0; is_ready && i < machine->plan->volume_count; i++)
         is_ready = TEXT_FORMAT(name, AGENT_VOLUME_SERIAL "%u", i) &&
@@ -101,8 +106,8 @@ static int enter_yard(const void *context, struct error *error)
                                                       : machine_enter_cgroups(context, error);
 }
 
-static int spawn(const struct machine *machine, const char *program, struct running_machine *running,
-                 struct error *error)
+static int spawn(const struct machine *machine, const char *program,
+                 struct running_machine *running, struct error *error)
 {
     char jailer[PATH_MAX], user[16], base[PATH_MAX];
     int console[2];
@@ -115,8 +120,9 @@ static int spawn(const struct machine *machine, const char *program, struct runn
     TEXT_FORMAT(base, "%s/" JAILS, machine->home);
 
     const struct launch launch = {
-        .arguments = (const char *const[]){jailer, "--id", machine->id, "--exec-file", program, "--uid", user,
-                                           "--gid", user, "--chroot-base-dir", base, "--", "--api-sock", API_SOCKET, NULL},
+        .arguments = (const char *const[]){jailer, "--id", machine->id, "--exec-file", program,
+                                           "--uid", user, "--gid", user, "--chroot-base-dir", base,
+                                           "--", "--api-sock", API_SOCKET, NULL},
         .environment = (const char *const[]){NULL},
         .descriptors = (const int[]){-1, console[1], console[1], machine->link},
         .descriptor_count = 4,
@@ -136,7 +142,8 @@ static bool has_ended(const struct running_machine *running)
 
 static int reach_api(int jail, struct running_machine *running, struct error *error)
 {
-    for (int tries = 0; (running->monitor = socket_connect_at(jail, API_SOCKET, SOCK_STREAM)) < 0; tries++) {
+    for (int tries = 0; (running->monitor = socket_connect_at(jail, API_SOCKET, SOCK_STREAM)) < 0;
+         tries++) {
         if (tries == API_TRIES || has_ended(running))
             return FAIL(error, -EIO, "Firecracker did not start");
         usleep(API_PAUSE_US);
@@ -144,14 +151,16 @@ static int reach_api(int jail, struct running_machine *running, struct error *er
     return 0;
 }
 
-static int add_drive(int api, const char *name, bool is_read_only, bool is_flushed, struct error *error)
+static int add_drive(int api, const char *name, bool is_read_only, bool is_flushed,
+                     struct error *error)
 {
     char path[32];
 
     TEXT_FORMAT(path, "/drives/%s", name);
     return rest_call(api, "PUT", path,
-                     json_pack("{ss ss sb sb ss}", "drive_id", name, "path_on_host", name, "is_root_device", false,
-                               "is_read_only", is_read_only, "cache_type", is_flushed ? "Writeback" : "Unsafe"),
+                     json_pack("{ss ss sb sb ss}", "drive_id", name, "path_on_host", name,
+                               "is_root_device", false, "is_read_only", is_read_only, "cache_type",
+                               is_flushed ? "Writeback" : "Unsafe"),
                      error);
 }
 
@@ -163,30 +172,39 @@ static int boot(const struct machine *machine, int api, struct error *error)
 
     if (rest_call(api, "PUT", "/machine-config",
                   json_pack("{si sI}", "vcpu_count", (int)machine_cpus(machine), "mem_size_mib",
-                            (json_int_t)(machine->plan->memory / MIB)), error) < 0 ||
+                            (json_int_t)(machine->plan->memory / MIB)),
+                  error) < 0 ||
         rest_call(api, "PUT", "/boot-source",
-                  json_pack("{ss ss ss}", "kernel_image_path", "kernel", "initrd_path", "initramfs", "boot_args", KERNEL_LINE),
+                  json_pack("{ss ss ss}", "kernel_image_path", "kernel", "initrd_path", "initramfs",
+                            "boot_args", KERNEL_LINE),
                   error) < 0 ||
         add_drive(api, AGENT_IMAGE_SERIAL, true, false, error) < 0 ||
         add_drive(api, AGENT_DISK_SERIAL, false, false, error) < 0)
         return -EIO;
     for (unsigned i = 0; i < machine->plan->volume_count; i++)
-        if (TEXT_FORMAT(text, AGENT_VOLUME_SERIAL "%u", i) && add_drive(api, text, false, true, error) < 0)
+        if (TEXT_FORMAT(text, AGENT_VOLUME_SERIAL "%u", i) &&
+            add_drive(api, text, false, true, error) < 0)
             return -EIO;
-    TEXT_FORMAT(text, "%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2], mac[3], mac[4], mac[5]);
+    TEXT_FORMAT(text, "%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2], mac[3], mac[4],
+                mac[5]);
     if (rest_call(api, "PUT", "/network-interfaces/yard",
-                  json_pack("{ss ss ss}", "iface_id", "yard", "host_dev_name", machine->tap, "guest_mac", text), error) < 0 ||
-        rest_call(api, "PUT", "/vsock", json_pack("{si ss}", "guest_cid", GUEST_CID, "uds_path", VSOCK), error) < 0)
+                  json_pack("{ss ss ss}", "iface_id", "yard", "host_dev_name", machine->tap,
+                            "guest_mac", text),
+                  error) < 0 ||
+        rest_call(api, "PUT", "/vsock",
+                  json_pack("{si ss}", "guest_cid", GUEST_CID, "uds_path", VSOCK), error) < 0)
         return -EIO;
-    return rest_call(api, "PUT", "/actions", json_pack("{ss}", "action_type", "InstanceStart"), error);
+    return rest_call(api, "PUT", "/actions", json_pack("{ss}", "action_type", "InstanceStart"),
+                     error);
 }
 
 static int load(const struct machine *machine, int api, struct error *error)
 {
     return rest_call(api, "PUT", "/snapshot/load",
-                     json_pack("{ss s{ss ss} s[{ss ss}] sb}", "snapshot_path", "state", "mem_backend", "backend_type",
-                               "File", "backend_path", "memory", "network_overrides", "iface_id", "yard",
-                               "host_dev_name", machine->tap, "resume_vm", true),
+                     json_pack("{ss s{ss ss} s[{ss ss}] sb}", "snapshot_path", "state",
+                               "mem_backend", "backend_type", "File", "backend_path", "memory",
+                               "network_overrides", "iface_id", "yard", "host_dev_name",
+                               machine->tap, "resume_vm", true),
                      error);
 }
 
@@ -199,25 +217,29 @@ static int await_agent(struct running_machine *running, struct error *error)
     return running->agent < 0 ? FAIL(error, -EIO, "the guest's agent did not call") : 0;
 }
 
-static int start(const struct machine *machine, struct running_machine *running, struct error *error)
+static int start(const struct machine *machine, struct running_machine *running,
+                 struct error *error)
 {
     char found[PATH_MAX], program[PATH_MAX], path[PATH_MAX];
 
-    if (file_find_program(firecracker_vmm.program, found, sizeof(found)) < 0 || !realpath(found, program))
+    if (file_find_program(firecracker_vmm.program, found, sizeof(found)) < 0 ||
+        !realpath(found, program))
         return FAIL(error, -ENOENT, "firecracker is not on the PATH");
     TEXT_FORMAT(path, JAILS "%s/%s/root", strrchr(program, '/'), machine->id);
     ignore_result(directory_remove(KEEPER_FD_HOME, JAILS));
 
     CLEANUP(fd_close) int jail = directory_make(KEEPER_FD_HOME, path, 0700);
     if (furnish(machine, jail, running, error) < 0 || spawn(machine, program, running, error) < 0 ||
-        reach_api(jail, running, error) < 0 || (machine->state < 0 ? boot : load)(machine, running->monitor, error) < 0)
+        reach_api(jail, running, error) < 0 ||
+        (machine->state < 0 ? boot : load)(machine, running->monitor, error) < 0)
         return -EIO;
     return await_agent(running, error);
 }
 
 static int set_paused(struct running_machine *running, bool paused, struct error *error)
 {
-    if (rest_call(running->monitor, "PATCH", "/vm", json_pack("{ss}", "state", paused ? "Paused" : "Resumed"), error) < 0)
+    if (rest_call(running->monitor, "PATCH", "/vm",
+                  json_pack("{ss}", "state", paused ? "Paused" : "Resumed"), error) < 0)
         return -EIO;
     return paused || running->agent >= 0 ? 0 : await_agent(running, error);
 }
@@ -226,8 +248,8 @@ static int set_paused(struct running_machine *running, bool paused, struct error
 static int save(struct running_machine *running, int state, int memory, struct error *error)
 {
     int status = rest_call(running->monitor, "PUT", "/snapshot/create",
-                           json_pack("{ss ss ss}", "snapshot_type", "Full", "snapshot_path", SAVED_STATE,
-                                     "mem_file_path", SAVED_MEMORY),
+                           json_pack("{ss ss ss}", "snapshot_type", "Full", "snapshot_path",
+                                     SAVED_STATE, "mem_file_path", SAVED_MEMORY),
                            error);
 
     shutdown(running->agent, SHUT_RDWR);

@@ -37,15 +37,18 @@ static void add_piece(struct follower *follower, size_t tape)
 {
     uint64_t *offsets = follower->wishes.offsets;
     char piece[PIECE_SIZE], encoded[PIECE_SIZE / 3 * 4 + 1];
-    const struct slice data = {piece, tape_read(&follower->job->tapes[tape], &offsets[tape], piece, sizeof(piece))};
+    const struct slice data = {
+        piece, tape_read(&follower->job->tapes[tape], &offsets[tape], piece, sizeof(piece))};
 
     offsets[tape] += data.size;
     if (follower->wishes.descriptor != 0)
         buffer_add(&follower->output, data);
     else if (data.size > 0 && base64_encode(data, encoded, sizeof(encoded)))
         buffer_format(&follower->output,
-                      "event: %s\nid: %" PRIu64 "-%" PRIu64 "\ndata: {\"offset\":%" PRIu64 ",\"base64\":\"%s\"}\n\n",
-                      tape == 0 ? "stdout" : "stderr", offsets[0], offsets[1], offsets[tape] - data.size, encoded);
+                      "event: %s\nid: %" PRIu64 "-%" PRIu64 "\ndata: {\"offset\":%" PRIu64
+                      ",\"base64\":\"%s\"}\n\n",
+                      tape == 0 ? "stdout" : "stderr", offsets[0], offsets[1],
+                      offsets[tape] - data.size, encoded);
 }
 
 static void refill(struct follower *follower)
@@ -56,7 +59,8 @@ static void refill(struct follower *follower)
     for (int each = 1; each <= 2; each++)
         if (descriptor == 0 || descriptor == each)
             add_piece(follower, (size_t)each - 1);
-    follower->has_finished = buffer_size(&follower->output) == 0 && (job->slot < 0 || !follower->wishes.waits);
+    follower->has_finished =
+        buffer_size(&follower->output) == 0 && (job->slot < 0 || !follower->wishes.waits);
     if (!follower->has_finished || descriptor != 0 || job->slot >= 0)
         return;
 
@@ -75,7 +79,8 @@ static void pump(void *owner, unsigned ready)
 
     const bool had_output = buffer_size(&follower->output) > 0;
     const int status = stream_flush(&follower->stream, &follower->output);
-    if ((ready & WATCH_READ) || (status < 0 && status != -EAGAIN) || (status == 0 && follower->has_finished))
+    if ((ready & WATCH_READ) || (status < 0 && status != -EAGAIN) ||
+        (status == 0 && follower->has_finished))
         destroy(follower);
     else
         stream_want(&follower->stream, WATCH_READ | (had_output ? WATCH_WRITE : 0));

@@ -40,7 +40,8 @@ static void note_end(struct keeper *keeper)
     struct error detail = keeper->last_words;
 
     if (status != 0)
-        error_format(&detail, "status %d%s%s", status, detail.text[0] ? ": " : "", keeper->last_words.text);
+        error_format(&detail, "status %d%s%s", status, detail.text[0] ? ": " : "",
+                     keeper->last_words.text);
     guest_end(keeper,
               keeper->vm.state == VM_BOOTING                           ? REASON_VM_FAILED
               : status == 0 && strstr(detail.text, PANIC)              ? REASON_GUEST_PANIC
@@ -53,8 +54,8 @@ static void note_end(struct keeper *keeper)
 /* A panic prints much after its cause, so the first line that names a cause is the one to keep. */
 static void note_line(struct keeper *keeper, struct slice line)
 {
-    bool settled = strstr(keeper->last_words.text, PANIC) ||
-                   strstr(keeper->last_words.text, AGENT_COMPLAINT);
+    bool settled =
+        strstr(keeper->last_words.text, PANIC) || strstr(keeper->last_words.text, AGENT_COMPLAINT);
 
     if (!settled && line.size > 0)
         text_copy_printable(keeper->last_words.text, sizeof(keeper->last_words.text), line);
@@ -119,7 +120,8 @@ void guest_flush(struct keeper *keeper)
         watch_wake(&keeper->agent.watch);
 }
 
-static int listen_to(struct keeper *keeper, struct stream *stream, int original, watch_handler *handler)
+static int listen_to(struct keeper *keeper, struct stream *stream, int original,
+                     watch_handler *handler)
 {
     const int fd = fd_duplicate(original);
 

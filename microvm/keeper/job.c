@@ -58,7 +58,8 @@ static void forget_old_jobs(struct keeper *keeper)
 {
     uint64_t count = 0, size = 0;
 
-    for (struct list *link = keeper->jobs.previous, *next; link && link != &keeper->jobs; link = next) {
+    for (struct list *link = keeper->jobs.previous, *next; link && link != &keeper->jobs;
+         link = next) {
         struct job *job = CONTAINER_OF(link, struct job, link);
         const uint64_t kept = job->report.kept[0] + job->report.kept[1];
         next = link->previous;
@@ -197,7 +198,8 @@ void job_handle(struct job *job, const struct frame *frame)
         if (job->client)
             job->client->consumed(job->client, cursor_u32(&payload));
     } else {
-        take_output(job, frame->kind == FRAME_STDOUT ? STDOUT_FILENO : STDERR_FILENO, frame->payload);
+        take_output(job, frame->kind == FRAME_STDOUT ? STDOUT_FILENO : STDERR_FILENO,
+                    frame->payload);
     }
 }
 
@@ -211,7 +213,8 @@ static int launch(struct job *job, const json_t *request, const struct job_wishe
     while (slot < FRAME_SLOTS && keeper->slots[slot])
         slot++;
     if (slot == FRAME_SLOTS)
-        return FAIL(error, -EBUSY, "a sandbox runs up to %d commands and transfers at once", FRAME_SLOTS);
+        return FAIL(error, -EBUSY, "a sandbox runs up to %d commands and transfers at once",
+                    FRAME_SLOTS);
     if (keeper->vm.state == VM_PAUSED)
         return FAIL(error, -EBUSY, "the sandbox is paused");
     buffer_add_integer(&encoded, wishes->exec, 4);
@@ -233,7 +236,8 @@ static int launch(struct job *job, const json_t *request, const struct job_wishe
 struct job *job_start(struct keeper *keeper, const json_t *request, const struct job_wishes *wishes,
                       struct job_client *client)
 {
-    const uint64_t kept = wishes->exec == 0 || (client && keeper->plan.terms.ephemeral) ? 0 : keeper->output_max;
+    const uint64_t kept =
+        wishes->exec == 0 || (client && keeper->plan.terms.ephemeral) ? 0 : keeper->output_max;
     struct job *job = malloc(sizeof(*job));
     struct error error;
 
@@ -278,7 +282,8 @@ void jobs_fail(struct keeper *keeper)
 {
     for (size_t slot = 0; slot < FRAME_SLOTS; slot++)
         if (keeper->slots[slot])
-            fail(keeper->slots[slot], keeper->vm.reason ? keeper->vm.reason : REASON_VM_STOPPED, keeper->vm.detail);
+            fail(keeper->slots[slot], keeper->vm.reason ? keeper->vm.reason : REASON_VM_STOPPED,
+                 keeper->vm.detail);
 }
 
 void jobs_report(struct keeper *keeper)

@@ -37,7 +37,8 @@ static int limit(struct keeper *keeper, struct machine *machine, const struct co
     return machine->has_cgroups || is_vm ? 0 : -EIO;
 }
 
-static int choose_accel(struct keeper *keeper, struct machine *machine, int image, struct error *error)
+static int choose_accel(struct keeper *keeper, struct machine *machine, int image,
+                        struct error *error)
 {
     machine->accel = keeper->vmm == &firecracker_vmm ? ACCEL_KVM : keeper->plan.accel;
     if (machine->accel == ACCEL_AUTO && probe_accel(machine, image, &machine->accel, error) < 0)
@@ -70,7 +71,8 @@ static int prepare_vm(struct keeper *keeper, struct machine *machine, int image,
     keeper->vm.start = START_COLD;
     frame_add_number(&keeper->to_agent, FRAME_PREPARE, 0, false, 1);
     buffer_add(&keeper->to_agent, buffer_slice(&files));
-    return outfit_make_initramfs(machine, image, error) < 0 ? -EIO : outfit_make_disk(machine, -1, error);
+    return outfit_make_initramfs(machine, image, error) < 0 ? -EIO
+                                                            : outfit_make_disk(machine, -1, error);
 }
 
 static int prepare(struct keeper *keeper, struct machine *machine, const struct config *config,
@@ -89,16 +91,28 @@ static int prepare(struct keeper *keeper, struct machine *machine, const struct 
                : briefing_add_cell(machine, &keeper->request, config, &keeper->to_agent, error);
 }
 
-int launch_guest(struct keeper *keeper, const struct settings *settings, uid_t uid, struct error *error)
+int launch_guest(struct keeper *keeper, const struct settings *settings, uid_t uid,
+                 struct error *error)
 {
     const struct plan *plan = &keeper->plan;
     char home[PATH_MAX];
     CLEANUP(outfit_release)
-    struct machine machine = {plan, keeper->request.identity.id, home, -1, -1, -1, -1, {-1, -1, -1, -1},
-                              KEEPER_FD_LINK, .address = keeper->request.address, .uid = uid,
-                              .state = -1, .memory = -1};
+    struct machine machine = {plan,
+                              keeper->request.identity.id,
+                              home,
+                              -1,
+                              -1,
+                              -1,
+                              -1,
+                              {-1, -1, -1, -1},
+                              KEEPER_FD_LINK,
+                              .address = keeper->request.address,
+                              .uid = uid,
+                              .state = -1,
+                              .memory = -1};
 
-    TEXT_FORMAT(home, "%s/%s/%s", settings->state_directory, role_describe(ROLE_KEEPER)->home, machine.id);
+    TEXT_FORMAT(home, "%s/%s/%s", settings->state_directory, role_describe(ROLE_KEEPER)->home,
+                machine.id);
     keeper->vmm = plan->isolation == ISOLATION_PROCESS ? &bubblewrap_vmm
                   : plan->vmm == VMM_FIRECRACKER       ? &firecracker_vmm
                                                        : &qemu_vmm;

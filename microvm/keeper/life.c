@@ -63,7 +63,8 @@ void life_note_use(struct keeper *keeper)
     const struct terms *terms = &keeper->plan.terms;
 
     timer_stop(&keeper->idleness);
-    if (keeper->vm.state == VM_READY && !jobs_are_running(keeper) && (terms->ephemeral || terms->idle_ms > 0))
+    if (keeper->vm.state == VM_READY && !jobs_are_running(keeper) &&
+        (terms->ephemeral || terms->idle_ms > 0))
         timer_start(&keeper->idleness, terms->ephemeral ? UNUSED_WAIT_MS : terms->idle_ms);
 }
 
@@ -146,7 +147,8 @@ int life_enter(struct keeper *keeper, enum vm_state state, struct error *error)
 
     if (before == VM_BOOTING || before == VM_ENDED)
         return FAIL(error, -EBUSY, "the sandbox is not running");
-    if ((state == VM_READY) != (before == VM_READY) && set_paused(keeper, state != VM_READY, error) < 0)
+    if ((state == VM_READY) != (before == VM_READY) &&
+        set_paused(keeper, state != VM_READY, error) < 0)
         return -EIO;
     keeper->vm.state = state;
     life_note_use(keeper);

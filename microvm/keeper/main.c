@@ -28,11 +28,14 @@ static void on_control(void *owner, int fd)
 /* control made it, and this process is still root. */
 static bool is_sound(const struct plan *plan)
 {
-    bool is_terminated = !plan->image[sizeof(plan->image) - 1] && !plan->digest[sizeof(plan->digest) - 1] &&
-                         !plan->snapshot[sizeof(plan->snapshot) - 1] && !plan->terms.name[sizeof(plan->terms.name) - 1];
+    bool is_terminated = !plan->image[sizeof(plan->image) - 1] &&
+                         !plan->digest[sizeof(plan->digest) - 1] &&
+                         !plan->snapshot[sizeof(plan->snapshot) - 1] &&
+                         !plan->terms.name[sizeof(plan->terms.name) - 1];
 
     for (size_t i = 0; i < VOLUMES_MAX; i++)
-        is_terminated &= !plan->volumes[i].id[sizeof(plan->volumes[i].id) - 1] && !plan->volumes[i].path[GUEST_PATH_MAX - 1];
+        is_terminated &= !plan->volumes[i].id[sizeof(plan->volumes[i].id) - 1] &&
+                         !plan->volumes[i].path[GUEST_PATH_MAX - 1];
     for (size_t i = 0; i < MOUNTS_MAX; i++)
         is_terminated &= !plan->mounts[i][GUEST_PATH_MAX - 1];
     return is_terminated && plan->volume_count <= VOLUMES_MAX && plan->mount_count <= MOUNTS_MAX;
@@ -40,15 +43,18 @@ static bool is_sound(const struct plan *plan)
 
 static int confine(uid_t uid, struct error *error)
 {
-    static const int spent[] = {KEEPER_FD_SETTINGS, KEEPER_FD_IMAGES, KEEPER_FD_PLAN, KEEPER_FD_REQUEST,
-                                KEEPER_FD_HOME,     KEEPER_FD_TRUST,  KEEPER_FD_STORE};
+    static const int spent[] = {KEEPER_FD_SETTINGS, KEEPER_FD_IMAGES, KEEPER_FD_PLAN,
+                                KEEPER_FD_REQUEST,  KEEPER_FD_HOME,   KEEPER_FD_TRUST,
+                                KEEPER_FD_STORE};
     CLEANUP(fd_close) int work = directory_make(KEEPER_FD_HOME, WORK, 0700);
 
     if (work < 0 || fchown(work, uid, uid) < 0)
         return FAIL_ERRNO(error, "cannot make a directory for the commands' output");
     for (size_t i = 0; i < ARRAY_SIZE(spent); i++)
         close(spent[i]);
-    return confine_process(&(struct confinement){work, {-1, -1}, uid, uid, RIGHT_CHILD | RIGHT_WRITE_HOME, false}, error);
+    return confine_process(
+        &(struct confinement){work, {-1, -1}, uid, uid, RIGHT_CHILD | RIGHT_WRITE_HOME, false},
+        error);
 }
 
 /* A guest that cannot start is no failure of the keeper's, which stays to say why. */
@@ -62,11 +68,13 @@ static int start(struct keeper *keeper, struct error *error)
     if (sealed_read(KEEPER_FD_REQUEST, &keeper->request, sizeof(keeper->request), error) < 0 ||
         sealed_read(KEEPER_FD_PLAN, &keeper->plan, sizeof(keeper->plan), error) < 0)
         return -EINVAL;
-    if (file_map(KEEPER_FD_SETTINGS, &mapping) < 0 || mapping.size != sizeof(struct settings) || !is_sound(&keeper->plan))
+    if (file_map(KEEPER_FD_SETTINGS, &mapping) < 0 || mapping.size != sizeof(struct settings) ||
+        !is_sound(&keeper->plan))
         return FAIL(error, -EINVAL, "only a gateway of the same version can start this program");
 
     const struct settings *settings = (const void *)mapping.data;
-    const uid_t uid = settings->config.first_uid + role_describe(ROLE_KEEPER)->uid_offset + keeper->request.handle.slot;
+    const uid_t uid = settings->config.first_uid + role_describe(ROLE_KEEPER)->uid_offset +
+                      keeper->request.handle.slot;
     signal(SIGPIPE, SIG_IGN);
     json_object_seed(0); /* from /dev/urandom, while that is in reach */
     keeper->hang_ms = settings->config.vm.hang_ms;

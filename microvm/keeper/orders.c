@@ -53,7 +53,8 @@ static int start(const struct order *order, struct error *error)
 static int find_job(const struct order *order, struct job **job, struct error *error)
 {
     *job = jobs_find(order->keeper, json_count(order->body, "exec"));
-    return *job ? 0 : FAIL(error, -ENOENT, "that command has not started, or is too old to be kept");
+    return *job ? 0
+                : FAIL(error, -ENOENT, "that command has not started, or is too old to be kept");
 }
 
 static int follow(const struct order *order, struct error *error)
@@ -96,8 +97,9 @@ static int transfer(const struct order *order, struct error *error)
 
 static int set_terms(const struct order *order, struct error *error)
 {
-    struct terms terms = {"", json_count(order->body, "expires_us"), json_count(order->body, "idle_ms"),
-                          (uint32_t)json_count(order->body, "pids"), says(order->body, "ephemeral")};
+    struct terms terms = {
+        "", json_count(order->body, "expires_us"), json_count(order->body, "idle_ms"),
+        (uint32_t)json_count(order->body, "pids"), says(order->body, "ephemeral")};
 
     (void)error;
     TEXT_COPY(terms.name, slice_of(json_text(order->body, "name")));
@@ -134,9 +136,9 @@ void orders_handle(void *owner, struct message *message)
         const char *name;
         int (*obey)(const struct order *order, struct error *error);
     } kinds[] = {
-        {"start", start},     {"follow", follow},     {"signal", send_signal}, {"transfer", transfer},
-        {"terms", set_terms}, {"pause", pause_guest}, {"resume", resume},      {"stop", stop},
-        {"snapshot", snapshot},
+        {"start", start},       {"follow", follow},   {"signal", send_signal},
+        {"transfer", transfer}, {"terms", set_terms}, {"pause", pause_guest},
+        {"resume", resume},     {"stop", stop},       {"snapshot", snapshot},
     };
     CLEANUP(file_unmap) struct slice text = {0};
 
@@ -146,8 +148,9 @@ void orders_handle(void *owner, struct message *message)
     CLEANUP(json_release)
     json_t *body = file_map(message->descriptors[0], &text) < 0 ? NULL : json_parse(text, NULL);
     const struct order order = {owner, message->body.serial, body, message->descriptors + 1};
-    struct order_done_message done = {order.serial, -ENOTSUP,
-                                      .error = {"an earlier Postern started this sandbox, and cannot do that"}};
+    struct order_done_message done = {
+        order.serial, -ENOTSUP,
+        .error = {"an earlier Postern started this sandbox, and cannot do that"}};
 
     for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
         if (strcmp(json_text(body, "order"), kinds[i].name) == 0)

@@ -36,7 +36,8 @@ static int create(int directory, const char *name)
 static bool has_memory(int directory)
 {
     struct stat facts;
-    return fstatat(directory, SNAPSHOT_MEMORY, &facts, AT_SYMLINK_NOFOLLOW) == 0 && facts.st_size > 0;
+    return fstatat(directory, SNAPSHOT_MEMORY, &facts, AT_SYMLINK_NOFOLLOW) == 0 &&
+           facts.st_size > 0;
 }
 
 static int boot(const struct vmm *vmm, struct running_machine *running, struct slice files,
@@ -62,9 +63,11 @@ static int fill(const struct vmm *vmm, struct machine machine, int directory, st
     machine.memory = memory;
     machine.fills_memory = true;
     machine.has_cgroups &= !boots; /* others may be waiting, and none of the user's code runs */
-    if (memory < 0 || devices < 0 || ftruncate(memory, (off_t)(machine.plan->memory / MIB * MIB)) < 0)
+    if (memory < 0 || devices < 0 ||
+        ftruncate(memory, (off_t)(machine.plan->memory / MIB * MIB)) < 0)
         return FAIL_ERRNO(error, "cannot make the snapshot's files");
-    if (vmm->start(&machine, &running, error) < 0 || (boots && boot(vmm, &running, files, error) < 0) ||
+    if (vmm->start(&machine, &running, error) < 0 ||
+        (boots && boot(vmm, &running, files, error) < 0) ||
         vmm->save(&running, devices, memory, error) < 0) {
         machine_abandon(vmm, &running, error);
         return -EIO;
@@ -91,7 +94,8 @@ static int take_state(struct machine *machine, int directory, struct error *erro
     machine->state = path_open(directory, SLICE(DEVICES), O_RDONLY, 0);
     if (machine->state == -ENOENT)
         machine->state = path_open(directory, SLICE(SNAPSHOT_STATE), O_RDONLY, 0);
-    return machine->memory < 0 || machine->state < 0 ? FAIL_ERRNO(error, "cannot open the snapshot") : 0;
+    return machine->memory < 0 || machine->state < 0 ? FAIL_ERRNO(error, "cannot open the snapshot")
+                                                     : 0;
 }
 
 int origin_open_snapshot(const struct vmm *vmm, struct machine *machine, struct error *error)
@@ -100,7 +104,8 @@ int origin_open_snapshot(const struct vmm *vmm, struct machine *machine, struct 
 
     TEXT_FORMAT(path, STORE_SNAPSHOTS "/%s", machine->plan->snapshot);
 
-    CLEANUP(fd_close) int directory = path_open(KEEPER_FD_STORE, slice_of(path), O_RDONLY | O_DIRECTORY, 0);
+    CLEANUP(fd_close)
+    int directory = path_open(KEEPER_FD_STORE, slice_of(path), O_RDONLY | O_DIRECTORY, 0);
     if (directory < 0)
         return FAIL_CAUSE(error, directory, "cannot open the snapshot");
     if (take_disk(machine, directory, error) < 0)
@@ -129,10 +134,12 @@ static void add_program(struct buffer *key, const char *path)
 }
 
 /* Of all that went into it. Since that includes this boot of the host, it needs no fsync. */
-static struct digest_hex key_for(const struct vmm *vmm, const struct machine *machine, struct slice files)
+static struct digest_hex key_for(const struct vmm *vmm, const struct machine *machine,
+                                 struct slice files)
 {
     CLEANUP(buffer_free) struct buffer key = BUFFER_UP_TO(files.size + MIB);
-    const uint64_t shape[] = {machine_cpus(machine), machine->plan->memory, machine->plan->disk, machine->accel};
+    const uint64_t shape[] = {machine_cpus(machine), machine->plan->memory, machine->plan->disk,
+                              machine->accel};
     char path[PATH_MAX] = "";
 
     buffer_add(&key, SLICE_OF_OBJECT(shape));
@@ -158,7 +165,8 @@ static void remove_least_used(int image)
 
     ignore_result(directory_list(image, BOOTED, &all));
     for (size_t i = 0; all.count > BOOTED_KEPT && i < all.count; i++) {
-        if (fstatat(image, all.names[i], &facts, 0) == 0 && (!oldest || facts.st_mtime < oldest_time)) {
+        if (fstatat(image, all.names[i], &facts, 0) == 0 &&
+            (!oldest || facts.st_mtime < oldest_time)) {
             oldest = all.names[i];
             oldest_time = facts.st_mtime;
         }
@@ -167,8 +175,8 @@ static void remove_least_used(int image)
         ignore_result(directory_remove(image, oldest));
 }
 
-int origin_open_booted(const struct vmm *vmm, struct machine *machine, int image, struct slice files,
-                       struct error *error)
+int origin_open_booted(const struct vmm *vmm, struct machine *machine, int image,
+                       struct slice files, struct error *error)
 {
     char name[32];
 
@@ -180,7 +188,8 @@ int origin_open_booted(const struct vmm *vmm, struct machine *machine, int image
     futimens(directory, NULL);
     if (!has_memory(directory) && flock(directory, LOCK_EX) == 0 && !has_memory(directory)) {
         remove_least_used(image);
-        if (outfit_make_initramfs(machine, image, error) < 0 || outfit_make_disk(machine, -1, error) < 0 ||
+        if (outfit_make_initramfs(machine, image, error) < 0 ||
+            outfit_make_disk(machine, -1, error) < 0 ||
             fill(vmm, *machine, directory, files, error) < 0)
             return -EIO;
     }

@@ -35,7 +35,8 @@ static int check_manifest(int image, const char *digest, struct error *error)
 int outfit_open_image(struct machine *machine, struct error *error)
 {
     CLEANUP(fd_close)
-    int image = path_open(KEEPER_FD_IMAGES, slice_of(machine->plan->image), O_RDONLY | O_DIRECTORY, 0);
+    int image =
+        path_open(KEEPER_FD_IMAGES, slice_of(machine->plan->image), O_RDONLY | O_DIRECTORY, 0);
 
     if (check_manifest(image, machine->plan->digest, error) < 0)
         return -EIO;
@@ -82,8 +83,9 @@ static int format(int disk, uint64_t size, const char *features, struct error *e
         return FAIL_ERRNO(error, "cannot make a disk");
 
     const int status = process_run(
-        (const char *const[]){"mke2fs", "-q", "-t", "ext4", "-b", "4096", "-m", "0", "-O", features, "-E",
-                              "lazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0", path, NULL},
+        (const char *const[]){
+            "mke2fs", "-q", "-t", "ext4", "-b", "4096", "-m", "0", "-O", features, "-E",
+            "lazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0", path, NULL},
         error);
     if (status < 0)
         ignore_result(ftruncate(disk, 0));
@@ -105,9 +107,12 @@ int outfit_make_disk(struct machine *machine, int original, struct error *error)
 {
     fd_close(&machine->disk);
     unlinkat(KEEPER_FD_HOME, KEEPER_DISK, 0);
-    machine->disk = openat(KEEPER_FD_HOME, KEEPER_DISK, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    machine->disk =
+        openat(KEEPER_FD_HOME, KEEPER_DISK, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
-    const int status = machine->disk < 0 ? errno_code() : original < 0 ? 0 : fd_copy(original, machine->disk);
+    const int status = machine->disk < 0 ? errno_code()
+                       : original < 0    ? 0
+                                         : fd_copy(original, machine->disk);
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot make the sandbox's disk");
     if (original < 0 && format(machine->disk, machine->plan->disk, EXT4_LEAN, error) < 0)
@@ -128,7 +133,8 @@ int outfit_open_volumes(struct machine *machine, struct error *error)
         const int fd = machine->volumes[i] = path_open(KEEPER_FD_STORE, slice_of(path), O_RDWR, 0);
         if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0)
             return FAIL_ERRNO(error, "cannot have the volume for %s", volume->path);
-        if (lseek(fd, 0, SEEK_END) == 0 && format(fd, volume->size, "^resize_inode,sparse_super2", error) < 0)
+        if (lseek(fd, 0, SEEK_END) == 0 &&
+            format(fd, volume->size, "^resize_inode,sparse_super2", error) < 0)
             return -EIO;
     }
     return 0;

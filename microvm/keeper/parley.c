@@ -40,7 +40,9 @@ int parley(int agent, struct dialogue *dialogue, struct buffer *out, struct buff
         else if (wait.revents & ~POLLOUT)
             status = listen_once(agent, dialogue, in);
 
-        const ssize_t sent = wait.revents & POLLOUT ? send(agent, unsent.data, unsent.size, MSG_DONTWAIT | MSG_NOSIGNAL) : 0;
+        const ssize_t sent = wait.revents & POLLOUT ? send(agent, unsent.data, unsent.size,
+                                                           MSG_DONTWAIT | MSG_NOSIGNAL)
+                                                    : 0;
         buffer_consume(out, (size_t)MAX(sent, 0));
     }
     return status < 0 ? FAIL_CAUSE(error, status, "the guest's agent did not answer") : 0;

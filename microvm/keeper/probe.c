@@ -27,8 +27,9 @@ static bool boots_with_kvm(struct machine trial)
     trial.link = -1;
     trial.has_cgroups = false;
 
-    const bool answers = qemu_vmm.start(&trial, &running, &ignored) == 0 &&
-                         parley(running.agent, &(struct dialogue){0}, &out, &in, PROBE_WAIT_MS, &ignored) == 0;
+    const bool answers =
+        qemu_vmm.start(&trial, &running, &ignored) == 0 &&
+        parley(running.agent, &(struct dialogue){0}, &out, &in, PROBE_WAIT_MS, &ignored) == 0;
     machine_stop(&qemu_vmm, &running);
     return answers;
 }

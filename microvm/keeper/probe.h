@@ -6,4 +6,5 @@
 
 #include "microvm/keeper/vmm.h"
 
-MUST_CHECK int probe_accel(struct machine *machine, int image, enum accel *accel, struct error *error);
+MUST_CHECK int probe_accel(struct machine *machine, int image, enum accel *accel,
+                           struct error *error);

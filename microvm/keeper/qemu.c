@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <sched.h>
 #include <seccomp.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -19,7 +20,7 @@
 #include "microvm/keeper/vmm.h"
 
 /* x86-64-v2, which wheels now assume. Wider vectors are slower to emulate than they are worth. */
-#define EMULATED_CPU "Nehalem"
+#define EMULATED_CPU "Nehalem-v1"
 
 /* The command line names these by number. */
 enum {
@@ -84,20 +85,22 @@ static uint64_t counter_khz(void)
 
 static void add_drive(struct buffer *out, int fd, const char *serial, const char *options)
 {
-    buffer_format(out,
-                  "-add-fd\nfd=%d,set=%d\n-blockdev\ndriver=file,node-name=%s,filename=/dev/fdset/%d,"
-                  "locking=off,%s\n-device\nvirtio-blk-device,drive=%s,serial=%s,werror=report\n",
-                  fd, fd, serial, fd, options, serial, serial);
+    buffer_format(
+        out,
+        "-add-fd\nfd=%d,set=%d\n-blockdev\ndriver=file,node-name=%s,filename=/dev/fdset/%d,"
+        "locking=off,%s\n-device\nvirtio-blk-device,drive=%s,serial=%s,werror=report\n",
+        fd, fd, serial, fd, options, serial, serial);
 }
 
 static void add_memory(const struct machine *machine, struct buffer *out)
 {
     const uint64_t size = machine->plan->memory / MIB;
 
-    buffer_format(out, "-m\n%" PRIu64 "M\n-object\nmemory-backend-%s,id=ram,size=%" PRIu64 "M", size,
-                  machine->memory < 0 ? "ram" : "file", size);
+    buffer_format(out, "-m\n%" PRIu64 "M\n-object\nmemory-backend-%s,id=ram,size=%" PRIu64 "M",
+                  size, machine->memory < 0 ? "ram" : "file", size);
     if (machine->memory >= 0)
-        buffer_format(out, ",mem-path=/proc/self/fd/%d,share=%s", FD_MEMORY, machine->fills_memory ? "on" : "off");
+        buffer_format(out, ",mem-path=/proc/self/fd/%d,share=%s", FD_MEMORY,
+                      machine->fills_memory ? "on" : "off");
     buffer_add_text(out, "\n");
 }
 
@@ -108,10 +111,13 @@ static void add_start(const struct machine *machine, struct buffer *out)
         buffer_add_text(out, "-incoming\ndefer\n-option-rom\npvh.bin\n");
         return;
     }
-    buffer_format(out, "-kernel\n/proc/self/fd/%d\n-initrd\n/proc/self/fd/%d\n", FD_KERNEL, FD_INITRAMFS);
-    buffer_add_text(out, "-append\nconsole=ttyS0 quiet panic=-1 reboot=t no_timer_check cryptomgr.notests");
+    buffer_format(out, "-kernel\n/proc/self/fd/%d\n-initrd\n/proc/self/fd/%d\n", FD_KERNEL,
+                  FD_INITRAMFS);
+    buffer_add_text(
+        out, "-append\nconsole=ttyS0 quiet panic=-1 reboot=t no_timer_check cryptomgr.notests");
+    /* With random addresses, each program would have to be translated again at each start. */
     if (machine->accel != ACCEL_KVM)
-        buffer_format(out, " tsc_early_khz=%" PRIu64 " tsc=reliable", counter_khz());
+        buffer_format(out, " norandmaps tsc_early_khz=%" PRIu64 " tsc=reliable", counter_khz());
     buffer_add_text(out, "\n");
 }
 
@@ -131,7 +137,8 @@ static void write_arguments(const struct machine *machine, struct buffer *out)
     add_memory(machine, out);
     add_start(machine, out);
     buffer_format(out, "-chardev\nsocket,id=console,fd=%d\n-serial\nchardev:console\n", FD_CONSOLE);
-    buffer_format(out, "-chardev\nsocket,id=monitor,fd=%d\n-mon\nmonitor,mode=control\n", FD_MONITOR);
+    buffer_format(out, "-chardev\nsocket,id=monitor,fd=%d\n-mon\nmonitor,mode=control\n",
+                  FD_MONITOR);
     buffer_format(out,
                   "-chardev\nsocket,id=agent,fd=%d\n-device\nvirtio-serial-device,max_ports=2\n"
                   "-device\nvirtserialport,chardev=agent,name=" AGENT_PORT "\n",
@@ -195,6 +202,8 @@ static int confine_vmm(const void *context, struct error *error)
     }
     if (machine_enter_cgroups(machine, error) < 0)
         return -EIO;
+    /* Huge pages would round up what an emulator keeps for itself. */
+    prctl(PR_SET_THP_DISABLE, machine->accel != ACCEL_KVM && machine->memory >= 0, 0, 0, 0);
     if (unshare(CLONE_NEWNET | CLONE_NEWIPC) < 0)
         return FAIL_ERRNO(error, "cannot take the network from the VMM");
 
@@ -226,15 +235,17 @@ static int spawn(const struct machine *machine, struct running_machine *running,
     }
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, agent) < 0 ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, console) < 0 ||
- socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, monitor) < 0)
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, monitor) < 0)
         return FAIL_ERRNO(error, "cannot make the VM's channels");
 
     const struct launch launch = {
         .arguments = arguments,
         .environment = (const char *const[]){NULL},
         .descriptors =
-            (const int[FD_END]){machine->memory, -1, console[1], machine->kernel, machine->initramfs,
-                                machine->image, machine->disk, agent[1], console[1], machine->link, monitor[1], machine->volumes[0], machine->volumes[1], machine->volumes[2], machine->volumes[3]},
+            (const int[FD_END]){machine->memory, -1, console[1], machine->kernel,
+                                machine->initramfs, machine->image, machine->disk, agent[1],
+                                console[1], machine->link, monitor[1], machine->volumes[0],
+                                machine->volumes[1], machine->volumes[2], machine->volumes[3]},
         .descriptor_count = FD_END,
         .dies_with_parent = true,
         .prepare = confine_vmm,
@@ -256,9 +267,11 @@ static int set_paused(struct running_machine *running, bool paused, struct error
     return qmp_execute(running->monitor, paused ? "stop" : "cont", "", -1, error);
 }
 
-static int start(const struct machine *machine, struct running_machine *running, struct error *error)
+static int start(const struct machine *machine, struct running_machine *running,
+                 struct error *error)
 {
-    if (spawn(machine, running, error) < 0 || qmp_execute(running->monitor, "qmp_capabilities", "", -1, error) < 0)
+    if (spawn(machine, running, error) < 0 ||
+        qmp_execute(running->monitor, "qmp_capabilities", "", -1, error) < 0)
         return -EIO;
     if (machine->state < 0)
         return 0;

@@ -59,7 +59,8 @@ static int send_command(int monitor, const char *command, const char *arguments,
 /* The end of a migration may be told before the answer to its command, or after. */
 static int await(int monitor, const char *command, bool awaits_migration, struct error *error)
 {
-    const uint64_t deadline_ms = clock_now_ms() + (awaits_migration ? MIGRATION_WAIT_MS : ANSWER_WAIT_MS);
+    const uint64_t deadline_ms =
+        clock_now_ms() + (awaits_migration ? MIGRATION_WAIT_MS : ANSWER_WAIT_MS);
     char line[2 * KIB], shown[300];
 
     for (bool awaits_answer = true; awaits_answer || awaits_migration;) {
@@ -106,6 +107,6 @@ int qmp_migrate(int monitor, bool is_incoming, int file, bool without_memory, st
         qmp_execute(monitor, "getfd", "\"fdname\":\"state\"", file, error) < 0 ||
         qmp_execute(monitor, "migrate-set-parameters", PARAMETERS, -1, error) < 0)
         return -EIO;
-    return execute(monitor, is_incoming ? "migrate-incoming" : "migrate", "\"uri\":\"fd:state\"", -1,
-                   true, error);
+    return execute(monitor, is_incoming ? "migrate-incoming" : "migrate", "\"uri\":\"fd:state\"",
+                   -1, true, error);
 }

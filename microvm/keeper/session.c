@@ -35,7 +35,8 @@ static void on_output(struct job_client *calls, int descriptor, struct slice dat
 
 static void on_consumed(struct job_client *calls, size_t size)
 {
-    exec_send_event(&wake(calls)->socket, json_pack("{ss sI}", "type", "consumed", "bytes", (json_int_t)size));
+    exec_send_event(&wake(calls)->socket,
+                    json_pack("{ss sI}", "type", "consumed", "bytes", (json_int_t)size));
 }
 
 static void on_ended(struct job_client *calls, const struct exec_message *report)
@@ -64,7 +65,9 @@ static void on_message(void *owner, bool is_text, struct slice message)
         job_tell(job, FRAME_SIGNAL, json_count(event, "signal"), 1);
     else if (slice_is(type, "resize"))
         job_tell(job, FRAME_RESIZE,
-                 (json_count(event, "rows") & 0xffff) << 16 | (json_count(event, "columns") & 0xffff), 4);
+                 (json_count(event, "rows") & 0xffff) << 16 |
+                     (json_count(event, "columns") & 0xffff),
+                 4);
     else if (slice_is(type, "close") && json_count(event, "stream") == STDIN_FILENO)
         job->input_ends = true;
     else if (slice_is(type, "close") && json_count(event, "stream") <= STDERR_FILENO)
@@ -137,7 +140,8 @@ void session_start(struct keeper *keeper, const json_t *request, const struct jo
 {
     struct session *session = calloc(1, sizeof(*session));
 
-    INVARIANT(session && websocket_open(&session->socket, false, 1 + EXEC_DATA_MAX, on_message, session) == 0);
+    INVARIANT(session &&
+              websocket_open(&session->socket, false, 1 + EXEC_DATA_MAX, on_message, session) == 0);
     session->calls = (struct job_client){on_output, on_consumed, on_ended};
     session->keeper = keeper;
     keeper->client_count++;

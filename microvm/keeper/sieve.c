@@ -25,10 +25,12 @@ static int take_entry(struct sieve *sieve, struct buffer *out)
     sieve->last_is_directory = entry->kind == TAR_DIRECTORY;
     TEXT_COPY(sieve->last, slice_of(entry->path));
     if (entry->kind == TAR_OTHER)
-        TEXT_FORMAT(note.target, "left out %.1000s, which is a device, a pipe or a socket", entry->path);
+        TEXT_FORMAT(note.target, "left out %.1000s, which is a device, a pipe or a socket",
+                    entry->path);
     else if (entry->kind == TAR_SYMLINK &&
              !path_link_stays_in(slice_of(entry->path), slice_of(entry->target), sieve->has_top))
-        TEXT_FORMAT(note.target, "left out %.1000s, a link that leads out, to %.1000s", entry->path, entry->target);
+        TEXT_FORMAT(note.target, "left out %.1000s, a link that leads out, to %.1000s", entry->path,
+                    entry->target);
     tar_write_header(note.target[0] ? &note : entry, out);
     return 0;
 }

@@ -25,9 +25,12 @@ static int open_loop(int file, bool is_read_only, char path[32])
 {
     CLEANUP(fd_close) int control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
     const struct loop_config config = {
-        (uint32_t)file, .info = {.lo_flags = LO_FLAGS_AUTOCLEAR | (is_read_only ? LO_FLAGS_READ_ONLY : 0)}};
+        (uint32_t)file,
+        .info = {.lo_flags = LO_FLAGS_AUTOCLEAR | (is_read_only ? LO_FLAGS_READ_ONLY : 0)}};
 
-    for (int tries = 0, number; control >= 0 && tries < LOOP_TRIES && (number = ioctl(control, LOOP_CTL_GET_FREE)) >= 0; tries++) {
+    for (int tries = 0, number;
+         control >= 0 && tries < LOOP_TRIES && (number = ioctl(control, LOOP_CTL_GET_FREE)) >= 0;
+         tries++) {
         text_format(path, 32, "/dev/loop%d", number);
 
         CLEANUP(fd_close) int device = open(path, O_RDWR | O_CLOEXEC);
@@ -38,7 +41,8 @@ static int open_loop(int file, bool is_read_only, char path[32])
 }
 
 /* The host made each of these file systems, and no VM has had it. */
-static int mount_file(int file, const char *place, unsigned long flags, const char *options, struct error *error)
+static int mount_file(int file, const char *place, unsigned long flags, const char *options,
+                      struct error *error)
 {
     char path[32];
     CLEANUP(fd_close) int device = open_loop(file, flags & MS_RDONLY, path);
@@ -58,9 +62,11 @@ static int mount_root(const struct machine *machine, struct error *error)
     if (mount_file(machine->disk, STAGE_DISK, 0, "noinit_itable,nobarrier", error) < 0 ||
         mount_file(machine->image, STAGE_IMAGE, MS_RDONLY, NULL, error) < 0)
         return -EIO;
-    return mkdir(STAGE_DISK "/upper", 0755) < 0 || mkdir(STAGE_DISK "/work", 0755) < 0 || mkdir(STAGE_ROOT, 0755) < 0 ||
+    return mkdir(STAGE_DISK "/upper", 0755) < 0 || mkdir(STAGE_DISK "/work", 0755) < 0 ||
+                   mkdir(STAGE_ROOT, 0755) < 0 ||
                    mount("root", STAGE_ROOT, "overlay", MS_NOSUID | MS_NODEV | MS_NOATIME,
-                         "lowerdir=" STAGE_IMAGE ",upperdir=" STAGE_DISK "/upper,workdir=" STAGE_DISK "/work,redirect_dir=on") < 0
+                         "lowerdir=" STAGE_IMAGE ",upperdir=" STAGE_DISK
+                         "/upper,workdir=" STAGE_DISK "/work,redirect_dir=on") < 0
                ? FAIL_ERRNO(error, "cannot mount the image")
                : 0;
 }
@@ -88,18 +94,24 @@ static int furnish(const struct machine *machine, struct error *error)
     char path[64];
 
     unlinkat(root, "lost+found", AT_REMOVEDIR);
-    if (make_place(root, "", machine->uid, 0755, error) < 0 || make_place(root, "tmp", 0, 01777, error) < 0 ||
-        make_place(root, "var/tmp", 0, 01777, error) < 0 || make_place(root, "etc/ssl", 0, 0755, error) < 0 ||
-        make_place(root, "proc", 0, 0555, error) < 0 || make_place(root, "dev", 0, 0755, error) < 0 ||
+    if (make_place(root, "", machine->uid, 0755, error) < 0 ||
+        make_place(root, "tmp", 0, 01777, error) < 0 ||
+        make_place(root, "var/tmp", 0, 01777, error) < 0 ||
+        make_place(root, "etc", machine->uid, 0755, error) < 0 ||
+        make_place(root, "etc/ssl", 0, 0755, error) < 0 ||
+        make_place(root, "proc", 0, 0555, error) < 0 ||
+        make_place(root, "dev", 0, 0755, error) < 0 ||
         make_place(root, "home/user", machine->uid, 0755, error) < 0 ||
         make_place(root, &AGENT_PRIVATE[1], 0, 0700, error) < 0)
         return -EIO;
     for (unsigned i = 0; i < plan->mount_count; i++)
-        if (!TEXT_FORMAT(path, "%s/%u", &AGENT_PRIVATE[1], i) || make_place(root, path, machine->uid, 0755, error) < 0 ||
+        if (!TEXT_FORMAT(path, "%s/%u", &AGENT_PRIVATE[1], i) ||
+            make_place(root, path, machine->uid, 0755, error) < 0 ||
             make_way(root, plan->mounts[i], machine->uid, error) < 0)
             return -EIO;
     for (unsigned i = 0; i < plan->volume_count; i++)
-        if (!TEXT_FORMAT(path, STAGE_VOLUME "%u", i) || make_way(root, plan->volumes[i].path, machine->uid, error) < 0 ||
+        if (!TEXT_FORMAT(path, STAGE_VOLUME "%u", i) ||
+            make_way(root, plan->volumes[i].path, machine->uid, error) < 0 ||
             mount_file(machine->volumes[i], path, 0, "noinit_itable", error) < 0)
             return -EIO;
     return 0;
@@ -107,7 +119,8 @@ static int furnish(const struct machine *machine, struct error *error)
 
 int stage_mount(const struct machine *machine, struct error *error)
 {
-    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 || chdir(machine->home) < 0)
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ||
+        chdir(machine->home) < 0)
         return FAIL_ERRNO(error, "cannot make a mount namespace");
     return mount_root(machine, error) < 0 ? -EIO : furnish(machine, error);
 }

@@ -17,7 +17,8 @@ void tape_append(struct tape *tape, struct slice bytes)
         const uint64_t place = tape->file < 0 ? 0 : tape->size % tape->capacity;
         piece = tape->file < 0 ? bytes : slice_head(bytes, tape->capacity - place);
         tape->size += piece.size;
-        if (tape->file < 0 || pwrite(tape->file, piece.data, piece.size, (off_t)place) != (ssize_t)piece.size)
+        if (tape->file < 0 ||
+            pwrite(tape->file, piece.data, piece.size, (off_t)place) != (ssize_t)piece.size)
             tape->first = tape->size;
     }
     tape->first = MAX(tape->first, tape->size - MIN(tape->size, tape->capacity));
@@ -30,7 +31,9 @@ size_t tape_read(const struct tape *tape, uint64_t *offset, char *out, size_t si
         return 0;
 
     const uint64_t place = *offset % tape->capacity;
-    const ssize_t got = pread(tape->file, out, MIN(size, MIN(tape->size - *offset, tape->capacity - place)), (off_t)place);
+    const ssize_t got =
+        pread(tape->file, out, MIN(size, MIN(tape->size - *offset, tape->capacity - place)),
+              (off_t)place);
     return (size_t)MAX(got, 0);
 }
 

@@ -35,7 +35,8 @@ struct running_machine {
     bool fills_memory;
 };
 
-#define RUNNING_NONE ((struct running_machine){0, -1, -1, {-1, -1, -1, false}, -1, -1, -1, -1, false})
+#define RUNNING_NONE                                                                               \
+    ((struct running_machine){0, -1, -1, {-1, -1, -1, false}, -1, -1, -1, -1, false})
 
 /* All calls block, for a limited time. */
 struct vmm {
@@ -66,5 +67,6 @@ MUST_CHECK int machine_enter_cgroups(const struct machine *machine, struct error
 /* Ends it, and closes its descriptors but the gauges. Returns its status as a shell shows it. */
 int machine_stop(const struct vmm *vmm, struct running_machine *running);
 
-/* For a machine that has failed to start: adds the last of what it said to `error`, and stops it. */
+/* For a machine that has failed to start: adds the last of what it said to `error`, and stops it.
+ */
 void machine_abandon(const struct vmm *vmm, struct running_machine *running, struct error *error);

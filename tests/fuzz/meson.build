@@ -17,6 +17,7 @@ fuzz_targets = {
   'record': 'lib',
   'scrubber': 'lib',
   'socks': 'lib',
+  'tar': 'postern-keeper',
   'tls_hello': 'lib',
 }
 

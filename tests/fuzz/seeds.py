@@ -1,6 +1,7 @@
 """Where each target starts from. An input that once failed belongs here too."""
 
 import lzma
+import tarfile
 
 import dns.message
 import dns.rrset
@@ -11,6 +12,16 @@ from lab.http2 import frame as h2
 
 def frame(kind, slot, payload=b""):
     return bytes([kind, slot]) + wire.prefixed(payload, 4)
+
+
+def archive(form):
+    kinds = {"t": tarfile.DIRTYPE, "t/" + "a" * 120: tarfile.REGTYPE, "t/l": tarfile.SYMTYPE}
+    blocks = b""
+    for name, kind in kinds.items():
+        entry = tarfile.TarInfo(name)
+        entry.type, entry.linkname = kind, "a" * (kind == tarfile.SYMTYPE)
+        blocks += entry.tobuf(form)
+    return blocks + bytes(1024)
 
 
 def answer(kind, *records):
@@ -155,6 +166,7 @@ SEEDS = {
         b"\5\1\0\1\xc0\0\2\1\0\x50",
         b"\5\1\0\4" + bytes(16) + b"\0\x50",
     ],
+    "tar": [archive(tarfile.PAX_FORMAT), archive(tarfile.GNU_FORMAT)],
     "tls_hello": [
         wire.client_hello(b"ok.test", wire.extension(51, bytes(40))),
         wire.client_hello(b"OK.test.", record_size=30),

@@ -1,5 +1,6 @@
 """The lab's own certificate authority."""
 
+import fcntl
 import subprocess
 from pathlib import Path
 
@@ -12,9 +13,11 @@ class Authority:
     def __init__(self, directory: Path) -> None:
         self.certificate = directory / "ca.pem"
         self.key = directory / "ca.key"
-        if not self.certificate.exists():
-            directory.mkdir(parents=True, exist_ok=True)
-            self._request("/CN=Postern lab CA", self.key, self.certificate, [])
+        directory.mkdir(parents=True, exist_ok=True)
+        with (directory / "lock").open("w") as lock:  # another lab may be making it
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not self.certificate.exists():
+                self._request("/CN=Postern lab CA", self.key, self.certificate, [])
 
     @staticmethod
     def _request(subject: str, key: Path, certificate: Path, more: list[str]) -> None:

@@ -21,7 +21,9 @@ FROM_CONDA_FORGE = ["uv", "conda"]
 def find(name: str) -> Path | None:
     places = [NODE / "node_modules" / ".bin", CONDA / "bin"]
     own = [place / name for place in places if (place / name).exists()]
-    found = own[0] if own and name != "pip" else shutil.which(name, path=os.environ["PATH"])
+    if own and name != "pip":
+        return own[0]
+    found = shutil.which(name, path=os.environ["PATH"])
     return Path(found) if found else None
 
 

@@ -4,6 +4,7 @@
 lab, Mirror serves it.
 """
 
+import fcntl
 import hashlib
 import os
 import shutil
@@ -13,6 +14,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from lab.gateway import Gateway
 from lab.paths import BUILD, ROOT
 from lab.servers import Nginx
 from lab.world import ADDRESSES, World
@@ -123,17 +125,20 @@ class ImageShelf:
         self.directory = BUILD / "lab" / "images" / name
         self.image = self.directory / digest[:16]
 
-    def lend(self, state: Path) -> bool:
-        """Puts the image in a state directory, if there is one to put."""
-        if self.image.exists():
-            self._copy(self.image, state / "images" / "default")
-        return self.image.exists()
-
-    def keep(self, state: Path) -> None:
-        built = state / "images" / "default"
-        if built.exists() and not self.image.exists():
+    def supply(self, gateway: Gateway) -> None:
+        """Gives a running gateway the image, which it builds if none is kept."""
+        place = gateway.state / "images" / "default"
+        self.directory.parent.mkdir(parents=True, exist_ok=True)
+        with self.directory.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if self.image.exists():
+                self._copy(self.image, place)
+                gateway.reload()  # for the registries that it names
+                return
+            print("lab: building the guest image, which takes a minute or two", file=sys.stderr)
+            gateway.must("run", "true", timeout=900)  # as a new user would
             shutil.rmtree(self.directory, ignore_errors=True)
-            self._copy(built, self.directory / "partial")
+            self._copy(place, self.directory / "partial")
             (self.directory / "partial").rename(self.image)
 
     @staticmethod

@@ -60,20 +60,15 @@ def tour(gateway: Gateway, mirror: Mirror) -> bool:
 def main(command: list[str]) -> int:
     world = World()
     mirror = Mirror(world)
-    shelf = ImageShelf(world, "default")
     started = time.monotonic()
     with Gateway(world, BUILD / "release", **mirror.config, vm={"accel": "auto"}) as gateway:
-        shelf.lend(gateway.state)
-        gateway.start()
-        try:
-            if command:
-                run = gateway.command("run", *POLICY, "--", *command)
-                return subprocess.run(run, env=gateway.environment).returncode
-            if not tour(gateway, mirror):
-                print(f"\nThe demo failed. The gateway said:\n{gateway.said()}", file=sys.stderr)
-                return 1
-        finally:
-            shelf.keep(gateway.state)
+        ImageShelf(world, "default").supply(gateway.start())
+        if command:
+            run = gateway.command("run", *POLICY, "--", *command)
+            return subprocess.run(run, env=gateway.environment).returncode
+        if not tour(gateway, mirror):
+            print(f"\nThe demo failed. The gateway said:\n{gateway.said()}", file=sys.stderr)
+            return 1
     print(f"The demo took {time.monotonic() - started:.0f} s.")
     return 0
 

@@ -1,5 +1,6 @@
 """A real gateway in the lab, driven as its users drive it."""
 
+import fcntl
 import http.client
 import json
 import os
@@ -7,6 +8,7 @@ import re
 import shutil
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import tempfile
@@ -16,7 +18,7 @@ from typing import Any
 from lab import wiring
 from lab.client import Client
 from lab.netns import Namespace, wait_for
-from lab.processes import is_alive
+from lab.processes import children_of, is_alive
 from lab.sandbox import Sandbox
 from lab.seal import require_sealed
 from lab.world import PUBLIC_RANGES, RESOLVER, World
@@ -25,6 +27,7 @@ from lab.world import PUBLIC_RANGES, RESOLVER, World
 SANITIZERS = {"ASAN_OPTIONS": "detect_leaks=0", "UBSAN_OPTIONS": "print_stacktrace=1"}
 # A namespace in the yard, a VM on a tap, a namespace in place, and a VM routed through such a one.
 WAYS_IN = ["netns", "tap", "in_place", "routed"]
+FLOCK = "hhqqi4x"
 CRASH = re.compile(r"Sanitizer|runtime error|broken invariant|signal (6|7|11)\b")
 
 
@@ -159,6 +162,16 @@ class Gateway:
         processes = self.api("GET", "/v1/status")[1]["processes"]
         return [process["pid"] for process in processes if process["role"] == role]
 
+    def keeper_of(self, sandbox_id: str) -> int:
+        """By the lock that it holds, so also after a restart of the gateway."""
+        with (self.state / "sandboxes" / sandbox_id / "keeper.lock").open() as lock:
+            holder = fcntl.fcntl(lock, fcntl.F_GETLK, struct.pack(FLOCK, fcntl.F_WRLCK, 0, 0, 0, 0))
+        return int(struct.unpack(FLOCK, holder)[-1])
+
+    def vmm_of(self, sandbox_id: str) -> int:
+        (vmm,) = children_of(self.keeper_of(sandbox_id))
+        return vmm
+
     @property
     def yard(self) -> Namespace:
         return Namespace(self.state / "yard")
@@ -230,6 +243,10 @@ class Gateway:
 
     def close(self) -> None:
         """Removes all that it made. Raises if one of its processes crashed on the way."""
+        if any(self.state.glob("sandboxes/*/keeper.lock")):  # their cgroups would outlast the lab
+            self.cli(
+                "rm", *(home.parent.name for home in self.state.glob("sandboxes/*/keeper.lock"))
+            )
         self.stop()
         said = self.said()
         for vmm in self.vmms:

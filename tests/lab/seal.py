@@ -1,8 +1,8 @@
 """Runs a command in new network, mount and process namespaces.
 
 The network has loopback alone. /run and the home are empty, and /etc is a private copy in which
-the machine's resolver and registries are hidden, so nothing in the lab knows where the real ones are.
-When the command ends, so does every process that it started.
+the machine's resolver and registries are hidden, so nothing in the lab knows where the real ones
+are. When the command ends, so does every process that it started.
 """
 
 import os

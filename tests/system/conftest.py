@@ -1,13 +1,16 @@
 import contextlib
 
 import pytest
-from openapi import check_call
+from openapi import check_call, check_sdk_call
 
+import postern
+from lab.debian import ImageShelf, Mirror
 from lab.gateway import WAYS_IN, Gateway, merged
 from lab.origin import Origin
 from lab.paths import BUILD
 from lab.registries import CONFIG, Registries
 from lab.world import World
+from postern.transport import Transport
 
 PROGRAMS = BUILD / "asan"
 
@@ -23,6 +26,7 @@ def every_call_is_held_against_the_openapi_file():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Gateway, "api", checked)
+        patch.setattr(Transport, "call", check_sdk_call(Transport.call))
         yield
 
 
@@ -79,3 +83,36 @@ def make_cache(make_gateway, registries):
         return make_gateway(**merged({"registries": CONFIG}, config)).with_test_clock().start()
 
     return make
+
+
+@pytest.fixture(scope="module")
+def mirror(world):
+    with Mirror(world) as made:
+        yield made
+
+
+@pytest.fixture(scope="module")
+def make_launcher(world, mirror):
+    """Starts gateways that have the default image, and last for the whole file."""
+    with contextlib.ExitStack() as stack:
+
+        def make(path="", **config):
+            made = stack.enter_context(Gateway(world, PROGRAMS, **merged(mirror.config, config)))
+            made.environment["PATH"] = f"{path}:{made.environment['PATH']}"
+            ImageShelf(world, "default").supply(made.start())
+            return made
+
+        yield make
+
+
+@pytest.fixture
+def sdk(gateway):
+    """For the file's gateway. What the test leaves is removed."""
+    yield (client := postern.Client(gateway.state / "api.sock"))
+    for sandbox in client.sandboxes():
+        sandbox.delete()
+
+
+@pytest.fixture(params=["microvm", "process"])
+def isolation(request):
+    return request.param

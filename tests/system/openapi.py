@@ -1,6 +1,7 @@
 """Checks a call to the API against docs/openapi.yaml."""
 
 import functools
+import json
 import re
 
 import jsonschema
@@ -39,6 +40,22 @@ def validator_for(method, route, status):
         part = operation["responses"][str(status) if status < 400 else "default"]
     schemas = [kind["schema"] for kind in part.get("content", {}).values() if kind]
     return jsonschema.Draft202012Validator(schemas[0] if schemas else {"type": "null"})
+
+
+def check_sdk_call(call):
+    """The SDK hides the status, so any of success may describe its answer."""
+
+    def checked(transport, method, route, *names, **options):
+        answer = call(transport, method, route, *names, **options)
+        if "bomFormat" in answer:  # CycloneDX has a schema of its own
+            return answer
+        (own,) = (r for m, r in OPERATIONS if (m, re.sub("{.*?}", "{}", r)) == (method, route))
+        status = min(int(key) for key in OPERATIONS[method, own]["responses"] if key.isdigit())
+        request = json.loads(json.dumps(options.get("body") or None))
+        check_call(method, own, request, status, answer or None)
+        return answer
+
+    return checked
 
 
 def check_call(method, target, request, status, answer):

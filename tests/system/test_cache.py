@@ -78,7 +78,8 @@ def test_a_bad_archive_is_refused_and_leaves_no_bad_file(cache, make_cache, regi
     cache.attach_governed("npm").fetch(registries.npm("a", "1.0.0", content=b"sound" * 200_000))
     cache.must("cache", "export", tmp_path / "cache.tar")
     archive = (tmp_path / "cache.tar").read_bytes()
-    assert tarfile.open(fileobj=io.BytesIO(archive)).getnames()[-1] == "end"
+    with tarfile.open(fileobj=io.BytesIO(archive)) as opened:
+        assert opened.getnames()[-1] == "end"
     apart = make_cache()
     for spoilt, cause in [
         (archive[:500_000], "cut short"),

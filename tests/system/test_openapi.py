@@ -17,7 +17,8 @@ ROLES = {
 
 def test_it_has_every_route_with_its_roles():
     table = re.findall(
-        r'\{"([A-Z]+)", "(/[^"]+)",\s+\w+,\s+(\w+)\}', (ROOT / "control/api/routes.c").read_text()
+        r'\{"([A-Z]+)", "(/[^"]+)",\s+\w+,\s+(\w+)[^}]*\}',
+        (ROOT / "control/api/routes.c").read_text(),
     )
     assert {(method, path): ROLES[roles] for method, path, roles in table} == {
         route: operation["x-roles"] for route, operation in OPERATIONS.items()

@@ -7,6 +7,7 @@ import json
 import random
 import subprocess
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -118,7 +119,8 @@ def test_p11_credentials_go_to_the_registry_alone_and_the_guests_nowhere(make_ca
     assert "hunter2" not in cache.must("log", "--json") + cache.must("status", "--json")
     for role, has_them in (("pkgcache", True), ("proxyd", False)):
         (pid,) = cache.pids(role)
-        area = next(line for line in open(f"/proc/{pid}/maps") if "settings" in line).split()[0]
+        maps = Path(f"/proc/{pid}/maps").read_text().splitlines()
+        area = next(line for line in maps if "settings" in line).split()[0]
         with open(f"/proc/{pid}/map_files/{area}", "rb") as settings:
             assert (b"hunter2" in settings.read()) == has_them
 

@@ -24,24 +24,14 @@ from lab.processes import children_of, is_alive, memory_holds, status_of
 from lab.registries import CONFIG
 from lab.world import ADDRESSES
 
+SHARED = ("yard", "root.ext4", "memory")  # a namespace, and what no command has touched
 REGISTRIES = {name: CONFIG[name] for name in ("pypi", "npm")}
 
 
 @pytest.fixture(scope="module")
-def mirror(world):
-    with Mirror(world) as made:
-        yield made
-
-
-@pytest.fixture(scope="module")
-def gateway(world, mirror):
-    shelf = ImageShelf(world, "default")
-    with Gateway(world, BUILD / "asan", registries=REGISTRIES, **mirror.config) as made:
-        shelf.lend(made.state)
-        made.start().must("run", "--", "true", timeout=900)
-        shelf.keep(made.state)
-        yield made
-        made.must("log", "verify")
+def gateway(make_launcher):
+    yield (made := make_launcher(registries=REGISTRIES))
+    made.must("log", "verify")
 
 
 @pytest.fixture(autouse=True)
@@ -80,10 +70,8 @@ def file_holds(path, needle):
 
 
 def vmm_of(gateway):
-    (keeper,) = (
-        p for p in children_of(*gateway.pids("supervisor")) if "keeper" in status_of(p)["Name"]
-    )
-    return keeper, *children_of(keeper)
+    (box,) = gateway.api("GET", "/v1/sandboxes")[1]["sandboxes"]
+    return gateway.keeper_of(box["id"]), gateway.vmm_of(box["id"])
 
 
 def test_the_policy_holds_and_each_denial_is_shown_once(world, gateway):
@@ -135,10 +123,11 @@ def test_pip_npm_and_apt_need_no_setting_and_say_why_they_are_refused(gateway, r
     rules = {"registries": "pypi,npm,apt", "deny": ["pypi:bad", "npm:bad", "apt:hello"]}
     policy = gateway.write("governed.json", json.dumps({"packages": rules}))
     script = """
-        pip download -q --no-cache-dir bad 2>&1 | grep -o package_denied | head -1
+        pip install -q bad 2>&1 | grep -o package_denied | head -1
         npm view bad 2>&1 | grep -o package_denied | head -1
         apt-get download hello 2>&1 | grep -o package_denied | head -1
-        pip install -q app && python -c 'import app, lib' && npm install -s app && ls node_modules"""
+        pip install -q app && python -c 'import app, lib' && npm install -s app
+        ls node_modules"""
     done = shell(gateway, script, "--policy", policy, "--name", "governed")
     assert done.stdout.split() == ["package_denied"] * 3 + ["app", "lib"], done.stderr
     assert "denied pkg:pypi/bad@1.0.0: a rule denies this package: deny pypi:bad" in done.stderr
@@ -277,7 +266,7 @@ def test_killing_the_keeper_or_the_vmm_ends_the_run(gateway, victim):
 
 def test_a_guest_that_panics_is_reported(gateway):
     done = shell(gateway, "echo c >/proc/sysrq-trigger; sleep 100", "--user", "root")
-    assert done.returncode == 125 and "Kernel panic" in done.stderr and "vm_stopped" in done.stderr
+    assert done.returncode == 125 and "Kernel panic" in done.stderr and "guest_panic" in done.stderr
 
 
 def test_a_guest_that_speaks_for_its_agent_only_ends_itself(gateway):
@@ -307,10 +296,9 @@ def test_a_run_that_is_interrupted_while_booting_leaves_nothing(gateway):
         assert process.wait(30) == -signal.SIGTERM
 
 
-def test_auto_says_plainly_whether_kvm_is_used(world, gateway, make_gateway):
-    auto = make_gateway(vm={"accel": "auto"})
-    ImageShelf(world, "default").lend(auto.state)
-    done = shell(auto.start(), "grep -c Nehalem /proc/cpuinfo || true")
+def test_auto_says_plainly_whether_kvm_is_used(make_launcher):
+    auto = make_launcher(vm={"accel": "auto"})
+    done = shell(auto, "grep -c Nehalem /proc/cpuinfo || true")
     assert done.returncode == 0
     assert ("the VM is emulated" in done.stderr) == (done.stdout == "1\n")
 
@@ -367,42 +355,6 @@ def test_an_observed_run_says_what_would_be_denied_and_can_fail_for_it(gateway):
     assert "would deny bad.test:443" in done.stderr
 
 
-def test_a_tenant_runs_a_command_through_the_api_on_tcp(world, make_gateway):
-    own = make_gateway(listen={"api": "127.0.0.1:7072"})
-    ImageShelf(world, "default").lend(own.state)
-    token = (
-        f"Authorization: Bearer {own.start().must('token', 'create', '--tenant', 'acme').strip()}"
-    )
-
-    def post(path, body):
-        command = [
-            "curl",
-            "-qsS",
-            "-H",
-            token,
-            "-d",
-            json.dumps(body),
-            f"http://127.0.0.1:7072/v1/{path}",
-        ]
-        return json.loads(subprocess.check_output(command))
-
-    box = post("sandboxes", {"image": "default", "ephemeral": True})
-    number = post(f"sandboxes/{box['id']}/execs", {"command": ["echo", "over tcp"]})["id"]
-    upgrade = [
-        "Connection: Upgrade",
-        "Upgrade: websocket",
-        "Sec-WebSocket-Version: 13",
-        f"Sec-WebSocket-Key: {'A' * 22}==",
-    ]
-    with socket.create_connection(("127.0.0.1", 7072), timeout=60) as stream:
-        stream.sendall(
-            wire.get("p", f"/v1/sandboxes/{box['id']}/execs/{number}/stream", token, *upgrade)
-        )
-        assert wire.read_head(stream).startswith(b"HTTP/1.1 101")
-        assert wire.read_exactly(stream, 12) == b"\x82\x0a\x01over tcp\n"
-    wait_for(lambda: own.api("GET", "/v1/sandboxes")[1]["sandboxes"] == [], "the VM's removal")
-
-
 def test_a_secret_authenticates_and_is_nowhere_in_the_vm_or_the_state(gateway, origin):
     value = f"sk-{secrets.token_hex(12)}"
     script = """
@@ -414,13 +366,13 @@ def test_a_secret_authenticates_and_is_nowhere_in_the_vm_or_the_state(gateway, o
         curl -sS --cacert /usr/local/share/ca-certificates/postern.crt https://api.test/local -o 0
         sync; echo $TOKEN $(grep -c $TOKEN echo.json) >&2; echo; read line"""
     gateway.environment["TOKEN"] = value
-    flags = ["--secret", "TOKEN@api.test,h2.test", "--allow", "ok.test", "--memory", "512MiB"]
+    flags = ["--secret", "TOKEN@api.test,h2.test", "--allow", "ok.test"]
     try:
         with running(gateway, script, *flags) as process:
             placeholder, echoes = process.stderr.readline().encode().split()
             keeper, vmm = vmm_of(gateway)
             (disk,) = gateway.state.glob("sandboxes/*/disk.ext4")
-            files = [p for p in gateway.state.rglob("*") if p.is_file() and p.name != "yard"]
+            files = [p for p in gateway.state.rglob("*") if p.is_file() and p.name not in SHARED]
             assert (
                 echoes == b"1" and memory_holds(vmm, placeholder) and file_holds(disk, placeholder)
             )

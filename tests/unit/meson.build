@@ -4,7 +4,9 @@ unit_tests = {
     'lib/audit/ring_test.c',
     'lib/base/units_test.c',
     'lib/config/config_test.c',
+    'lib/confine/cgroup_test.c',
     'lib/dns/ledger_test.c',
+    'lib/files/archive_test.c',
     'lib/http/head_test.c',
     'lib/http/websocket_test.c',
     'lib/net/guard_test.c',
@@ -15,7 +17,8 @@ unit_tests = {
     'lib/policy/decide_test.c',
     'lib/policy/request_test.c',
   ),
-  'postern-keeper': files('microvm/keeper/dialogue_test.c'),
+  'postern-control': files('control/redact_test.c'),
+  'postern-keeper': files('microvm/keeper/dialogue_test.c', 'microvm/keeper/sieve_test.c'),
   'postern-pkgcache': files('pkgcache/apt_test.c', 'pkgcache/index_test.c'),
 }
 

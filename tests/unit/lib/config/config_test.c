@@ -42,6 +42,13 @@ TEST(a_mistake_has_its_place_its_cause_and_the_fix)
         {"network: {guest_range: 198.18.0.0/16}",
          "c.yaml:1:24: guest_range cannot use loopback, link-local or multicast addresses, or "
          "198.18.0.0/15; try 100.96.0.0/16"},
+        {"audit: {redact: ['(']}",
+         "c.yaml:1:18: '(' is not a regular expression: Unmatched ( or \\("},
+        {"vm: {pool: [{size: 2, memory: 1}]}",
+         "c.yaml:1:31: '1' is out of range; write it with a unit, like 2GiB"},
+        {"vm: {cgroup: ../up}", "c.yaml:1:14: '../up' is not a plain path"},
+        {"files: {allowed_paths: [work]}",
+         "c.yaml:1:25: give an absolute path in the sandbox, such as /workspace"},
         {"vm: {accel: fast}",
          "c.yaml:1:13: 'fast' is not supported here; the choices are: auto kvm emulated"},
         {"registries: {apt: {url: 'ftp://mirror.example'}}",

@@ -1,0 +1,205 @@
+"""The gateway, and all that belongs to no one sandbox."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any, Literal, TypedDict, Unpack
+
+from postern.sandbox import Duration, Sandbox
+from postern.transport import Json, Transport, Upload, default_address, given
+
+Size = int | str
+"""Bytes, or text such as "2GiB"."""
+Secrets = Mapping[str, tuple[str, Sequence[str]]]
+"""For each variable, its value and the hosts that may get it."""
+
+
+class Common(TypedDict, total=False):
+    name: str
+    tenant: str
+    labels: Mapping[str, str]
+    address: str
+    policy: str | Json
+    """A named policy, or the API's own form of one."""
+    allow: Sequence[str]
+    deny: Sequence[str]
+    packages: Sequence[str]
+    mode: Literal["enforce", "observe"]
+    secrets: Secrets
+
+
+class Launch(Common, total=False):
+    image: str
+    snapshot: str
+    isolation: Literal["microvm", "process"]
+    cpus: float
+    memory: Size
+    disk: Size
+    pids: int
+    timeout: Duration
+    idle_pause: Duration
+    no_sudo: bool
+    env: Mapping[str, str]
+    user: str
+    workdir: str
+    volumes: Mapping[str, str]
+    """For each name, its path."""
+    mounts: Mapping[str, str | os.PathLike[str]]
+    """For each path in the sandbox, the local directory of which it has a read-only copy."""
+
+
+class Attachment(Common, total=False):
+    netns: str
+    in_place: bool
+    interface: str
+    tap: str
+    mac: str
+    client: bool
+
+
+class Client:
+    """`address` is the path of api.sock, or a URL. Threads may share a client."""
+
+    def __init__(
+        self,
+        address: str | os.PathLike[str] | None = None,
+        token: str | None = None,
+        *,
+        ca_file: str | None = None,
+        timeout: float = 300,
+    ) -> None:
+        where = os.fspath(address) if address else default_address()
+        self._transport = Transport(
+            where, token or os.environ.get("POSTERN_TOKEN"), ca_file, timeout
+        )
+        self._call, self._objects = self._transport.call, self._transport.objects
+
+    def status(self) -> Json:
+        return self._call("GET", "/v1/status")
+
+    def _make(self, request: Json) -> Sandbox:
+        named, secrets = request.pop("policy", {}), request.pop("secrets", {})
+        mounts, volumes = request.pop("mounts", {}), request.pop("volumes", {})
+        policy = {"extends": [named]} if isinstance(named, str) else dict(named)
+        policy |= {k: request.pop(k) for k in ("allow", "deny", "packages", "mode") if k in request}
+        if secrets:
+            policy["secret"] = [f"{name}@{','.join(hosts)}" for name, (_, hosts) in secrets.items()]
+        places = [{"name": name, "path": path} for name, path in volumes.items()]
+        body = request | given(policy=policy, mounts=list(mounts) or None, volumes=places or None)
+        sandbox = Sandbox(self._transport, self._call("POST", "/v1/sandboxes", body=body))
+        try:
+            for variable, (value, _) in secrets.items():
+                sandbox.set_secret(variable, value)
+            for path, directory in mounts.items() if mounts and not sandbox.execs() else ():
+                sandbox.upload(directory, path)
+        except BaseException:
+            sandbox.delete()
+            raise
+        return sandbox
+
+    def create(self, **wishes: Unpack[Launch]) -> Sandbox:
+        """Returns when it is ready for commands."""
+        return self._make({"isolation": "microvm"} | dict(wishes))
+
+    def attach(self, **wishes: Unpack[Attachment]) -> Sandbox:
+        return self._make(dict(wishes))
+
+    def get(self, name: str) -> Sandbox:
+        return Sandbox(self._transport, self._call("GET", "/v1/sandboxes/{}", name))
+
+    def sandboxes(self) -> list[Sandbox]:
+        found = self._call("GET", "/v1/sandboxes")["sandboxes"]
+        return [Sandbox(self._transport, facts) for facts in found]
+
+    def records(self, **filters: Any) -> Iterator[Json]:
+        """Takes the API's parameters, such as `denied=True` and `follow=True`."""
+        return self._objects("GET", "/v1/records", query=filters, is_endless=True)
+
+    def policies(self) -> list[Json]:
+        return list(self._call("GET", "/v1/policies")["policies"])
+
+    def policy(self, name: str) -> Json:
+        return self._call("GET", "/v1/policies/{}", name)
+
+    def images(self) -> list[Json]:
+        return list(self._call("GET", "/v1/images")["images"])
+
+    def image(self, name: str) -> Json:
+        """With its `packages`."""
+        return self._call("GET", "/v1/images/{}", name)
+
+    def build_image(self, name: str = "default") -> Json:
+        *_, last = self._objects("POST", "/v1/images", body={"name": name}, is_endless=True)
+        return dict(last["image"])
+
+    def import_image(
+        self, name: str, archive: Upload, user: str | None = None, workdir: str | None = None
+    ) -> Json:
+        query = {"user": user, "workdir": workdir}
+        return self._call(
+            "PUT", "/v1/images/{}", name, query=query, upload=archive, is_endless=True
+        )
+
+    def delete_image(self, name: str) -> None:
+        self._call("DELETE", "/v1/images/{}", name)
+
+    def snapshots(self) -> list[Json]:
+        return list(self._call("GET", "/v1/snapshots")["snapshots"])
+
+    def delete_snapshot(self, name: str, tenant: str | None = None) -> None:
+        self._call("DELETE", "/v1/snapshots/{}", name, query={"tenant": tenant})
+
+    def volumes(self) -> list[Json]:
+        return list(self._call("GET", "/v1/volumes")["volumes"])
+
+    def create_volume(self, name: str, size: Size | None = None, tenant: str | None = None) -> Json:
+        return self._call("POST", "/v1/volumes", body=given(name=name, size=size, tenant=tenant))
+
+    def delete_volume(self, name: str, tenant: str | None = None) -> None:
+        self._call("DELETE", "/v1/volumes/{}", name, query={"tenant": tenant})
+
+    def tokens(self) -> list[Json]:
+        return list(self._call("GET", "/v1/tokens")["tokens"])
+
+    def create_token(
+        self, role: str | None = None, tenant: str | None = None, name: str | None = None
+    ) -> Json:
+        return self._call("POST", "/v1/tokens", body=given(role=role, tenant=tenant, name=name))
+
+    def revoke_token(self, name: str) -> None:
+        self._call("DELETE", "/v1/tokens/{}", name)
+
+    def ca(self) -> Json:
+        return self._call("GET", "/v1/ca")
+
+    def rotate_ca(self, force: bool = False) -> Json:
+        return self._call("POST", "/v1/ca/rotate", body={"force": force})
+
+    def _chore(self, method: str, route: str, **options: Any) -> list[Json]:
+        return list(self._objects(method, route, is_endless=True, **options))
+
+    def list_cache(self, package: str | None = None) -> list[Json]:
+        """This and the other chores give a line for each file, and last of all `done`."""
+        return self._chore("GET", "/v1/cache", query={"package": package})
+
+    def warm_cache(
+        self, lockfile: str | os.PathLike[str], registry: str | None = None
+    ) -> list[Json]:
+        path = Path(lockfile)
+        body = given(file=path.name, text=path.read_text("utf-8"), registry=registry)
+        return self._chore("POST", "/v1/cache/warm", body=body)
+
+    def prune_cache(
+        self, package: str | None = None, unused: str | None = None, everything: bool = False
+    ) -> list[Json]:
+        body = given(package=package, unused=unused, all=everything)
+        return self._chore("POST", "/v1/cache/prune", body=body)
+
+    def verify_cache(self) -> list[Json]:
+        return self._chore("POST", "/v1/cache/verify")
+
+    def export_cache(self, file: IO[bytes]) -> None:
+        file.writelines(self._transport.pieces("GET", "/v1/cache/export"))
+
+    def import_cache(self, archive: Upload) -> list[Json]:
+        return self._chore("POST", "/v1/cache/import", upload=archive)

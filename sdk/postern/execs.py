@@ -1,0 +1,176 @@
+"""Commands: one that runs on its own, one that is attached, and how they end."""
+
+import base64
+import contextlib
+import json
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+from postern.errors import PosternError, Unreachable
+from postern.transport import PIECE_SIZE, Json, Transport, given, target_of
+from postern.websocket import BINARY, TEXT, WebSocket
+
+Stream = Literal["stdout", "stderr"]
+
+RECONNECT_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Output:
+    stream: Stream
+    data: bytes
+
+
+@dataclass(frozen=True)
+class Result:
+    outcome: str
+    """`exit`, `signal`, or a reason such as `timeout` or `out_of_memory`."""
+    status: int | None
+    """As a shell shows it. None if the sandbox ended under the command."""
+    signal: int | None
+    detail: str | None
+    partial: bool
+    """The command was cut short."""
+    truncated: bool
+    """The start of its output was no longer kept when it was read."""
+    stdout: bytes
+    stderr: bytes
+
+    @classmethod
+    def of(cls, ending: Json, outputs: Iterable[Output]) -> Self:
+        pieces = list(outputs)
+        out, err = (b"".join(p.data for p in pieces if p.stream == s) for s in ("stdout", "stderr"))
+        lacks = len(out) < ending["stdout_size"] or len(err) < ending["stderr_size"]
+        facts = (ending[key] for key in ("outcome", "status", "signal", "detail", "partial"))
+        outcome, status, signal, detail, partial = facts
+        return cls(outcome, status, signal, detail, partial, lacks, out, err)
+
+    @property
+    def ok(self) -> bool:
+        return self.outcome == "exit" and self.status == 0
+
+    @property
+    def text(self) -> str:
+        return self.stdout.decode(errors="replace")
+
+    def check(self) -> Self:
+        if not self.ok:
+            raise CommandFailed(self)
+        return self
+
+
+class CommandFailed(PosternError):
+    def __init__(self, result: Result) -> None:
+        self.result = result
+        cause = result.detail or f"status {result.status}"
+        super().__init__(f"{cause} ({result.outcome}); stderr ends in {result.stderr[-500:]!r}")
+
+
+class Exec:
+    """A command that runs whether or not anybody is listening."""
+
+    def __init__(self, transport: Transport, sandbox: str, facts: Json) -> None:
+        self._transport, self._names = transport, (sandbox, facts["id"])
+        self.id: int = facts["id"]
+        self.facts = facts
+
+    def refresh(self, wait: float | None = None) -> Json:
+        """With `wait`, returns when the command has ended or after that many seconds."""
+        route, query = "/v1/sandboxes/{}/execs/{}", {"wait": wait and f"{wait * 1000:.0f}ms"}
+        self.facts = self._transport.call("GET", route, *self._names, query=query, is_endless=True)
+        return self.facts
+
+    def kill(self, signal: int | None = None) -> Json:
+        """With no signal, ends every process that came of the command."""
+        route = "/v1/sandboxes/{}/execs/{}/kill"
+        self.facts = self._transport.call("POST", route, *self._names, body=given(signal=signal))
+        return self.facts
+
+    def read(self, stream: Stream = "stdout", offset: int = 0) -> bytes:
+        """What it has written so far."""
+        route, query = "/v1/sandboxes/{}/execs/{}/output", {"stream": stream, "offset": offset}
+        return b"".join(self._transport.pieces("GET", route, *self._names, query=query))
+
+    def _events(self, after: str) -> Iterator[dict[str, str]]:
+        event: dict[str, str] = {}
+        route, fields = "/v1/sandboxes/{}/execs/{}/output", {"Last-Event-ID": after}
+        for line in self._transport.lines("GET", route, *self._names, headers=fields):
+            name, _, value = line.decode().partition(": ")
+            event[name] = value
+            if not line:
+                yield event
+                event = {}
+
+    def stream(self) -> Iterator[Output]:
+        """All its output from the start, live. It goes on across a restart of the gateway."""
+        last, heard = "0-0", time.monotonic()
+        while True:
+            try:
+                for event in self._events(last):
+                    last, heard = event.get("id", last), time.monotonic()
+                    if event.get("event") == "exit":
+                        self.facts |= json.loads(event["data"]) | {"state": "ended"}
+                        return
+                    if "data" in event:
+                        data = base64.b64decode(json.loads(event["data"])["base64"])
+                        yield Output("stdout" if event["event"] == "stdout" else "stderr", data)
+            except Unreachable:
+                if time.monotonic() - heard > RECONNECT_SECONDS:
+                    raise
+            time.sleep(0.1)
+
+    def wait(self) -> Result:
+        outputs = list(self.stream())
+        return Result.of(self.facts, outputs)
+
+
+class Session:
+    """A command with live input or a terminal. It is killed when the session closes."""
+
+    def __init__(self, transport: Transport, sandbox: str, number: int) -> None:
+        self.id = number
+        self.ending: Json | None = None
+        target = target_of("/v1/sandboxes/{}/execs/{}/stream", (sandbox, number), None)
+        self._socket = WebSocket(transport, target)
+
+    def _tell(self, **event: Any) -> None:
+        with contextlib.suppress(Unreachable):  # it has ended, which reading shows
+            self._socket.send(TEXT, json.dumps(event).encode())
+
+    def write(self, data: bytes) -> None:
+        """Blocks while the command does not read, so send much from a thread of its own."""
+        for start in range(0, len(data), PIECE_SIZE):
+            self._socket.send(BINARY, b"\0" + data[start : start + PIECE_SIZE])
+
+    def close_input(self) -> None:
+        self._tell(type="close", stream=0)
+
+    def signal(self, number: int) -> None:
+        self._tell(type="signal", signal=number)
+
+    def resize(self, rows: int, columns: int) -> None:
+        self._tell(type="resize", rows=rows, columns=columns)
+
+    def __iter__(self) -> Iterator[Output]:
+        while self.ending is None:
+            kind, payload = self._socket.receive()
+            if kind == BINARY:
+                yield Output("stdout" if payload[0] == 1 else "stderr", payload[1:])
+            elif kind == TEXT and (event := json.loads(payload))["type"] == "exit":
+                self.ending = event
+
+    def wait(self) -> Result:
+        """Its output is what has not been read yet."""
+        outputs = list(self)
+        return Result.of(self.ending or {}, outputs)
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,227 @@
+"""One sandbox: its commands, its files, its state and its policy."""
+
+import contextlib
+import os
+import tarfile
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self, TypedDict, Unpack
+
+from postern.errors import Unreachable
+from postern.execs import Exec, Result, Session
+from postern.transport import Json, Transport, Upload, given
+
+Command = str | Sequence[str]
+"""Text is run by `sh -c`."""
+Duration = float | str
+"""Seconds, or text such as "90m"."""
+
+FILES = "/v1/sandboxes/{}/files"
+
+
+class Surroundings(TypedDict, total=False):
+    env: Mapping[str, str]
+    user: str
+    workdir: str
+    timeout: Duration
+
+
+def feed(session: Session, data: bytes) -> None:
+    with contextlib.suppress(Unreachable, ValueError):  # it need not read it all
+        session.write(data)
+        session.close_input()
+
+
+def ordinary(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    return member if member.isfile() or member.isdir() or member.issym() else None
+
+
+def settle(root: Path, member: tarfile.TarInfo) -> Path:
+    """The gateway has checked the archive, but not the links that are in `root` already."""
+    place = root / member.name
+    if not ordinary(member) or not (place.parent.resolve() / place.name).is_relative_to(root):
+        raise tarfile.TarError(f"{member.name!r} leads out of {root}")
+    if place.is_symlink() and member.isdir():
+        raise tarfile.TarError(f"the link {place} is in the way")
+    if not member.isdir():
+        place.unlink(missing_ok=True)
+    return place
+
+
+class Sandbox:
+    """As a context manager, it is deleted at the end."""
+
+    def __init__(self, transport: Transport, facts: Json) -> None:
+        self._transport = transport
+        self.facts = facts
+        self.id: str = facts["id"]
+        self.name: str = facts["name"]
+
+    def __repr__(self) -> str:
+        return f"<Sandbox {self.name} {self.id}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.delete()
+
+    def _call(self, method: str, route: str, *names: Any, **options: Any) -> Json:
+        return self._transport.call(method, route, self.id, *names, **options)
+
+    def _change(self, method: str, route: str, body: Json | None = None) -> Json:
+        self.facts = self._call(method, route, body=body)
+        return self.facts
+
+    def inspect(self) -> Json:
+        """With what it has used, under `usage`."""
+        return self._change("GET", "/v1/sandboxes/{}")
+
+    def pause(self) -> Json:
+        return self._change("POST", "/v1/sandboxes/{}/pause")
+
+    def resume(self) -> Json:
+        return self._change("POST", "/v1/sandboxes/{}/resume")
+
+    def extend(self, timeout: Duration) -> Json:
+        """Lets it last that long from now."""
+        return self._change("POST", "/v1/sandboxes/{}/extend", {"timeout": timeout})
+
+    def kill(self) -> Json:
+        """Stops it. Its commands' output can be read until it is deleted."""
+        return self._change("POST", "/v1/sandboxes/{}/kill")
+
+    def delete(self, release: bool = False) -> None:
+        self._call("DELETE", "/v1/sandboxes/{}", query={"release": release or None})
+
+    def snapshot(self, name: str | None = None) -> Json:
+        body = given(sandbox=self.id, name=name)
+        return self._transport.call("POST", "/v1/snapshots", body=body, is_endless=True)
+
+    def _prepare(self, command: Command, **members: Any) -> Json:
+        words = ["sh", "-c", command] if isinstance(command, str) else list(command)
+        return self._call("POST", "/v1/sandboxes/{}/execs", body=given(command=words, **members))
+
+    def exec(self, command: Command, stdin: str | None = None, **how: Unpack[Surroundings]) -> Exec:
+        """Starts a command, and returns at once."""
+        return Exec(self._transport, self.id, self._prepare(command, stdin=stdin, **how))
+
+    def open(
+        self, command: Command, terminal: tuple[int, int] | None = None, **how: Unpack[Surroundings]
+    ) -> Session:
+        """Starts a command with live input. A terminal is given as rows and columns."""
+        size = terminal and {"rows": terminal[0], "columns": terminal[1]}
+        facts = self._prepare(command, attach=True, terminal=size, **how)
+        return Session(self._transport, self.id, facts["id"])
+
+    def run(
+        self, command: Command, stdin: str | bytes | None = None, **how: Unpack[Surroundings]
+    ) -> Result:
+        """Runs a command to its end."""
+        if not isinstance(stdin, bytes):
+            return self.exec(command, stdin, **how).wait()
+        with self.open(command, **how) as session:
+            threading.Thread(target=feed, args=(session, stdin), daemon=True).start()
+            return session.wait()
+
+    def execs(self) -> list[Exec]:
+        found = self._call("GET", "/v1/sandboxes/{}/execs")["execs"]
+        return [Exec(self._transport, self.id, facts) for facts in found]
+
+    def _fetch(self, method: str, upload: bytes | None = None, **query: Any) -> Iterator[bytes]:
+        return self._transport.pieces(method, FILES, self.id, query=query, upload=upload)
+
+    def read(self, path: str, user: str | None = None) -> bytes:
+        return b"".join(self._fetch("GET", path=path, user=user))
+
+    def write(self, path: str, data: str | Upload, user: str | None = None) -> None:
+        upload = data.encode() if isinstance(data, str) else data
+        self._call("PUT", FILES, query={"path": path, "user": user}, upload=upload)
+
+    def list_files(self, path: str = ".", user: str | None = None) -> Iterator[Json]:
+        """All below a directory. The guest writes this list, so trust it no more than the guest."""
+        query = {"path": f"{path.rstrip('/')}/.", "format": "list", "user": user}
+        entries = self._transport.objects("GET", FILES, self.id, query=query)
+        return (entry for entry in entries if entry["path"])
+
+    def upload(self, directory: str | os.PathLike[str], path: str, user: str | None = None) -> None:
+        """Puts a directory's contents into `path`, which may be one of the sandbox's mounts."""
+        with tempfile.TemporaryFile() as file:
+            with tarfile.open(fileobj=file, mode="w") as archive:
+                for each in [
+                    Path(directory).resolve(),
+                    *sorted(Path(directory).resolve().rglob("*")),
+                ]:
+                    archive.inodes.clear()  # type: ignore[attr-defined]  # so no hard links
+                    name = each.relative_to(Path(directory).resolve())
+                    archive.add(each, str(name), recursive=False, filter=ordinary)
+            file.seek(0)
+            query = {"path": path, "format": "tar", "user": user}
+            self._call("PUT", FILES, query=query, upload=file)
+
+    def download(
+        self,
+        path: str,
+        directory: str | os.PathLike[str],
+        only: Sequence[str] | None = None,
+        user: str | None = None,
+    ) -> None:
+        """Puts a directory's contents, or `only` those paths of it, into a local one."""
+        chosen = None if only is None else b"".join(os.fsencode(name) + b"\0" for name in only)
+        source = f"{path.rstrip('/')}/."
+        root = Path(directory).resolve()
+        with tempfile.TemporaryFile() as file:
+            method = "GET" if only is None else "POST"
+            file.writelines(self._fetch(method, chosen, path=source, format="tar", user=user))
+            file.seek(0)
+            root.mkdir(parents=True, exist_ok=True)
+            with tarfile.open(fileobj=file) as archive:
+                for member in archive:
+                    place = settle(root, member)
+                    if member.isdir():
+                        place.mkdir(exist_ok=True)
+                    elif member.issym():
+                        place.symlink_to(member.linkname)
+                    else:
+                        archive.makefile(member, str(place))
+                        place.chmod(member.mode & 0o777)
+
+    def record_changes(self, changes: Sequence[Json]) -> None:
+        """Notes in the log what the caller has done with downloaded files."""
+        self._call("POST", "/v1/sandboxes/{}/changes", body={"changes": list(changes)})
+
+    def policy(self) -> Json:
+        return self._call("GET", "/v1/sandboxes/{}/policy")
+
+    def set_policy(self, source: Json) -> Json:
+        return self._change("PUT", "/v1/sandboxes/{}/policy", source)
+
+    def allow(self, *rules: str) -> Json:
+        return self._change("PATCH", "/v1/sandboxes/{}/policy", {"allow": rules})
+
+    def deny(self, *rules: str) -> Json:
+        return self._change("PATCH", "/v1/sandboxes/{}/policy", {"deny": rules})
+
+    def quarantine(self) -> Json:
+        return self._change("PATCH", "/v1/sandboxes/{}/policy", {"quarantine": True})
+
+    def secrets(self) -> list[Json]:
+        return list(self._call("GET", "/v1/sandboxes/{}/secrets")["secrets"])
+
+    def set_secret(self, variable: str, value: str, expires: str | None = None) -> None:
+        body = given(value=value, expires=expires)
+        self._call("PUT", "/v1/sandboxes/{}/secrets/{}", variable, body=body)
+
+    def unset_secret(self, variable: str) -> None:
+        self._call("DELETE", "/v1/sandboxes/{}/secrets/{}", variable)
+
+    def packages(self, sbom: bool = False) -> Json:
+        return self._call(
+            "GET", "/v1/sandboxes/{}/packages", query={"format": "cyclonedx" if sbom else None}
+        )
+
+    def records(self, **filters: Any) -> Iterator[Json]:
+        query = filters | {"sandbox": self.id}
+        return self._transport.objects("GET", "/v1/records", query=query, is_endless=True)

@@ -1,0 +1,101 @@
+"""As much of a WebSocket client (RFC 6455) as a command's stream takes."""
+
+import base64
+import contextlib
+import http.client
+import os
+import selectors
+import ssl
+import struct
+import threading
+
+from postern.errors import Unreachable
+from postern.transport import PIECE_SIZE, Transport, raise_problem
+
+TEXT, BINARY = 1, 2
+NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+
+
+def masked_frame(kind: int, payload: bytes) -> bytes:
+    """The mask is zeros: it is there to protect caches from browsers' scripts."""
+    size = len(payload)
+    if size < 126:
+        head = struct.pack("!BB4x", 0x80 | kind, 0x80 | size)
+    elif size < 1 << 16:
+        head = struct.pack("!BBH4x", 0x80 | kind, 0x80 | 126, size)
+    else:
+        head = struct.pack("!BBQ4x", 0x80 | kind, 0x80 | 127, size)
+    return head + payload
+
+
+class WebSocket:
+    """One thread may send while another receives."""
+
+    def __init__(self, transport: Transport, target: str) -> None:
+        self._transport, self._unread = transport, bytearray()
+        self._using, self._sending = threading.Lock(), threading.Lock()
+        fields = transport.headers | {
+            "Host": transport.url.netloc or "postern",
+            "Connection": "Upgrade",
+            "Upgrade": "websocket",
+            "Sec-WebSocket-Version": "13",
+            "Sec-WebSocket-Key": base64.b64encode(os.urandom(16)).decode(),
+        }
+        head = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
+        with transport.translating(), contextlib.ExitStack() as undo:
+            self._stream = undo.enter_context(transport.connect())
+            self._stream.sendall(f"GET {target} HTTP/1.1\r\n{head}\r\n".encode())
+            self._read_head()
+            self._stream.setblocking(False)
+            undo.pop_all()
+
+    def _read_head(self) -> None:
+        response = http.client.HTTPResponse(self._stream)
+        response.fp.close()
+        # Without a buffer, which would take the first frames too.
+        response.fp = self._stream.makefile("rb", 0)  # type: ignore[assignment]
+        with response:
+            response.begin()
+            if response.status != 101:
+                raise_problem(response)
+
+    def _wait(self, event: int) -> None:
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._stream, event)
+            selector.select(1)
+
+    def send(self, kind: int, payload: bytes) -> None:
+        rest = memoryview(masked_frame(kind, payload))
+        with self._sending, self._transport.translating():
+            while rest:
+                try:
+                    with self._using:
+                        rest = rest[self._stream.send(rest) :]
+                except NOT_NOW:
+                    self._wait(selectors.EVENT_WRITE)
+
+    def _take(self, size: int) -> bytes:
+        while len(self._unread) < size:
+            try:
+                with self._using:
+                    piece = self._stream.recv(PIECE_SIZE)
+            except NOT_NOW:
+                self._wait(selectors.EVENT_READ)
+                continue
+            if not piece:
+                raise Unreachable("the command's stream ended before the command")
+            self._unread += piece
+        taken = bytes(self._unread[:size])
+        del self._unread[:size]
+        return taken
+
+    def receive(self) -> tuple[int, bytes]:
+        """The gateway sends each message in one frame, and needs no answer to its pings."""
+        with self._transport.translating():
+            first, size = self._take(2)
+            if size >= 126:
+                size = int.from_bytes(self._take(2 if size == 126 else 8))
+            return first & 0x0F, self._take(size)
+
+    def close(self) -> None:
+        self._stream.close()

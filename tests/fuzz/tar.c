@@ -1,0 +1,44 @@
+/* A guest's archive: what the sieve lets through is whole, with plain paths and no devices. */
+#include "lib/files/path.h"
+#include "microvm/keeper/sieve.h"
+#include "tests/fuzz/fuzz.h"
+
+/* A fuzzer would seldom hit on the right sums. */
+static void mend_checksums(struct buffer *archive)
+{
+    for (size_t at = 0; at + TAR_BLOCK <= buffer_size(archive); at += TAR_BLOCK) {
+        char *block = archive->storage + at;
+        unsigned sum = 0;
+
+        if (memcmp(block + 257, "ustar", 5) != 0)
+            continue;
+        memset(block + 148, ' ', 8);
+        for (size_t i = 0; i < TAR_BLOCK; i++)
+            sum += (uint8_t)block[i];
+        snprintf(block + 148, 7, "%06o", sum);
+    }
+}
+
+static void fuzz_one(struct slice input)
+{
+    CLEANUP(buffer_free)
+    struct buffer archive = BUFFER_UP_TO(MIB), sieved = BUFFER_UP_TO(64 * MIB);
+    struct sieve sieve = {.has_top = true};
+    struct tar_reader reader = {0};
+    int event;
+
+    buffer_add(&archive, input);
+    mend_checksums(&archive);
+    if (sieve_feed(&sieve, buffer_slice(&archive), &sieved) < 0 || sieve_finish(&sieve, &sieved))
+        return;
+    for (struct slice rest = buffer_slice(&sieved), data;
+         (event = tar_read(&reader, &rest, &data));) {
+        const struct tar_entry *entry = &reader.entry;
+
+        INVARIANT(event > 0 && entry->kind != TAR_OTHER);
+        INVARIANT(entry->kind == TAR_NOTE || !entry->path[0] ||
+                  path_is_plain(slice_of(entry->path)));
+        INVARIANT(entry->kind != TAR_SYMLINK || entry->target[0] != '/');
+    }
+    INVARIANT(reader.has_ended);
+}

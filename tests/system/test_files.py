@@ -1,0 +1,343 @@
+"""Files into and out of a sandbox: cp, mounts, volumes and the workspace."""
+
+import io
+import os
+import random
+import socket
+import subprocess
+import tarfile
+
+import pytest
+
+import postern
+from lab import wire
+from lab.netns import wait_for
+
+SMALL = {"memory": "160MiB", "disk": "64MiB"}
+PROCESS = ("--isolation", "process")
+ODD_NAME = os.fsdecode(b"caf\xe9 \n-" + b"n" * 150)
+
+
+@pytest.fixture(scope="module")
+def gateway(make_launcher):
+    return make_launcher(
+        files={"max_size": "8MiB", "max_count": 500},
+        vm={"volume_size": "64MiB"},
+        limits={"volumes": 6},
+    )
+
+
+@pytest.fixture
+def box(sdk, isolation):
+    return sdk.create(isolation=isolation, name="box", **SMALL)
+
+
+def plant(root, files):
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return root
+
+
+def tree(root):
+    return {
+        str(path.relative_to(root)): os.readlink(path) if path.is_symlink() else path.read_bytes()
+        for path in root.rglob("*")
+        if (path.is_symlink() or not path.is_dir()) and ".git" not in path.parts
+    }
+
+
+def test_cp_there_and_back_changes_nothing(gateway, box, tmp_path):
+    files = {
+        "large": random.Random(1).randbytes(3 << 20),
+        "empty": "",
+        f"a/{ODD_NAME}": "odd",
+        "run": "#!",
+    }
+    source = plant(tmp_path / "source", files)
+    (source / "a" / "link").symlink_to("../large")
+    (source / "run").chmod(0o4755)
+    os.utime(source / "run", (1e9, 1e9))
+    gateway.must("cp", source, "box:/new/place")
+    gateway.must("cp", source / "run", "box:")
+    assert box.run("stat -c '%U %a %Y' run /new/place/run").text == "user 755 1000000000\n" * 2
+    gateway.must("cp", "box:/new/place", tmp_path / "back")
+    gateway.must("cp", "box:/new/place", tmp_path / "back")
+    gateway.must("cp", "box:/new/place/.", tmp_path / "contents")
+    gateway.must("cp", "box:run", tmp_path / "renamed")
+    box.download("/new/place", tmp_path / "sdk")
+    assert (
+        tree(source)
+        == tree(tmp_path / "back" / "place")
+        == tree(tmp_path / "contents")
+        == tree(tmp_path / "sdk")
+    )
+    assert (tmp_path / "back" / "large").exists() and (tmp_path / "renamed").read_text() == "#!"
+    missing = gateway.cli("cp", "box:nothing", tmp_path)
+    assert missing.returncode == 2 and "file_unknown" in missing.stderr
+    events = [(r["event"], r["path"]) for r in box.records(type="file")]
+    assert events[:2] == [("upload", "/new/place"), ("done", "/new/place")] and events[-1] == (
+        "abort",
+        "nothing",
+    )
+
+
+def test_nothing_from_a_guest_leads_out_of_the_destination(gateway, sdk, tmp_path):
+    box, outside = sdk.create(name="box", **SMALL), plant(tmp_path / "outside", {"file": "safe"})
+    script = f"""mkdir -p /d/sub /e/link; cd /d; ln -s {outside} absolute; ln -s ../../outside up
+        ln -s .. sub/parent; ln -s sub/parent/.. chain; mknod device c 1 3; mkfifo pipe
+        echo x >setuid; chmod 6755 setuid; echo evil | tee /e/link/file >/e/file"""
+    box.run(script, user="root").check()
+    done = gateway.cli("cp", "box:/d", tmp_path / "d")
+    assert tree(tmp_path / "d") == {"sub/parent": "..", "setuid": b"x\n"}
+    assert (tmp_path / "d" / "setuid").stat().st_mode & 0o7777 == 0o755
+    assert done.returncode == 0 and done.stderr.count("left out") == 5
+    (tmp_path / "d" / "link").symlink_to(outside)
+    (tmp_path / "d" / "file").symlink_to(outside / "file")
+    assert "cannot write link" in gateway.cli("cp", "box:/e/.", tmp_path / "d").stderr
+    with pytest.raises(tarfile.TarError):
+        box.download("/e", tmp_path / "d")
+    assert tree(outside) == {"file": b"safe"}
+
+
+def test_an_upload_follows_a_guests_link_only_as_the_user(sdk):
+    box = sdk.create(no_sudo=True, **SMALL)
+    box.run("ln -s /etc etc; mkdir own; ln -s own fine").check()
+    box.write("fine/f", "1")
+    with pytest.raises(postern.BadRequest, match="Permission denied"):
+        box.write("etc/planted", "x")
+    with pytest.raises(postern.BadRequest, match="Permission denied"):
+        box.read("/etc/shadow")
+    assert box.read("own/f") == b"1" and box.read("/etc/shadow", user="root")
+
+
+def archive_of(*members):
+    with tarfile.open(fileobj=(out := io.BytesIO()), mode="w") as archive:
+        for name, kind in members:
+            member = tarfile.TarInfo(name)
+            member.type, member.linkname = kind, "/tmp"
+            archive.addfile(member)
+    return out.getvalue()
+
+
+def test_limits_and_bad_archives_are_refused_and_lose_nothing(gateway, sdk, tmp_path):
+    box = sdk.create(isolation="process", name="box")
+    box.write("kept", "old")
+    box.run("head -c 9M /dev/zero >large; mkdir many; cd many; touch $(seq 501)").check()
+    with pytest.raises(postern.TooLarge, match=r"files\.max_size"):
+        box.write("kept", bytes(9 << 20))
+    for name in ("large", "many"):
+        assert gateway.cli("cp", f"box:{name}", tmp_path).returncode != 0
+    assert not (tmp_path / "large").exists() and not list(tmp_path.rglob(".postern*"))
+    with socket.socket(socket.AF_UNIX) as broken:
+        broken.connect(str(gateway.state / "api.sock"))
+        request = wire.get("p", "/v1/sandboxes/box/files?path=kept", "Content-Length: 100")
+        broken.sendall(request.replace(b"GET", b"PUT") + b"new")
+        wait_for(lambda: box.run("ls -A | grep -c part").ok, "the upload to begin")
+    wait_for(lambda: not box.run("ls -A | grep -c part").ok, "the upload to be undone")
+    assert box.read("kept") == b"old"
+    for upload, cause in [
+        (archive_of(("../x", tarfile.REGTYPE)), "leads out"),
+        (archive_of(("/x", tarfile.REGTYPE)), "leads out"),
+        (archive_of(("l", tarfile.SYMTYPE), ("l/x", tarfile.REGTYPE)), "link is in the way"),
+        (archive_of(("d", tarfile.CHRTYPE)), "not a file"),
+        (archive_of(("x", tarfile.REGTYPE))[:512], "cut short"),
+        (b"PK" * 512, "not a plain tar"),
+    ]:
+        with pytest.raises(postern.BadRequest, match=cause):
+            query = {"path": "in", "format": "tar"}
+            sdk._transport.call("PUT", "/v1/sandboxes/{}/files", box.id, query=query, upload=upload)
+
+
+def test_only_allowed_paths_are_moved(make_gateway):
+    own = make_gateway(files={"allowed_paths": ["/work/"]}).start()
+    with postern.Client(own.state / "api.sock").create(isolation="process", workdir="/work") as box:
+        box.write("a", "1")
+        assert box.read("/work/a") == b"1"
+        for path, problem in [
+            ("/workshop/a", postern.Forbidden),
+            ("/work/../etc/passwd", postern.BadRequest),
+        ]:
+            with pytest.raises(problem):
+                box.read(path)
+
+
+def test_a_mount_is_read_only_and_copies_go_both_ways(gateway, isolation, tmp_path):
+    data = plant(tmp_path / "data", {"f": "shared\n", "sub/g": "more\n"})
+    script = """cat /data/f /in/sub/g /etc/one; touch /data/new; rm -f /data/f; chmod 777 /data/f
+        mkdir out; echo made >out/x; echo y >y"""
+    flags = [
+        "--mount",
+        f"{data}:/data",
+        "--copy-in",
+        f"{data}:/in",
+        "--copy-in",
+        f"{data}/f:/etc/one",
+    ]
+    flags += ["--copy-out", f"out:{tmp_path}/results", "--copy-out", f"y:{tmp_path}/results"]
+    done = gateway.cli(
+        "run", "--isolation", isolation, "--memory=160M", "--disk=64M", *flags, "sh", "-c", script
+    )
+    assert (done.returncode, done.stdout) == (0, "shared\nmore\nshared\n")
+    assert done.stderr.count("Read-only file system") == 3
+    assert tree(tmp_path / "results") == {"x": b"made\n", "y": b"y\n"} and len(tree(data)) == 2
+
+
+def test_a_mount_cannot_be_filled_after_a_command(sdk, isolation, tmp_path):
+    box = sdk.create(isolation=isolation, mounts={"/data": plant(tmp_path, {"f": "1"})}, **SMALL)
+    assert box.run("cat /data/f").text == "1"
+    with pytest.raises(postern.BadRequest, match="before the first command"):
+        box.upload(tmp_path, "/data")
+
+
+def test_what_cannot_be_copied_out_is_not_thrown_away(gateway, sdk, tmp_path):
+    (tmp_path / "file").touch()
+    done = gateway.cli(
+        "run",
+        *PROCESS,
+        "--name",
+        "w",
+        "--copy-out",
+        f"x:{tmp_path}/file/x",
+        "sh",
+        "-c",
+        "echo 1 >x",
+    )
+    assert done.returncode == 125 and "kept for 1h" in done.stderr
+    assert sdk.get("w").read("x") == b"1\n"
+
+
+def test_a_volume_lasts_has_one_writer_and_is_its_tenants(gateway, sdk, isolation):
+    wishes = {"isolation": isolation, "volumes": {isolation: "/v"}, **SMALL}
+    with sdk.create(tenant="a", **wishes) as first:
+        first.run("mkdir /v/d; echo 1 >/v/d/f").check()
+        with pytest.raises(postern.VolumeBusy, match=first.name):
+            sdk.create(tenant="a", **wishes)
+        with pytest.raises(postern.VolumeBusy):
+            sdk.delete_volume(isolation, "a")
+    gateway.stop()
+    gateway.start()
+    with (
+        sdk.create(tenant="b", **wishes | {"isolation": "process"}) as stranger,
+        sdk.create(tenant="a", **wishes) as second,
+    ):
+        assert stranger.run("ls -A /v").check().text == ""
+        assert second.run("echo 2 >>/v/d/f; cat /v/d/f").text == "1\n2\n"
+        assert second.run("cat /dev/zero >/v/large").outcome == "disk_full"
+    other = "process" if isolation == "microvm" else "microvm"
+    with pytest.raises(postern.WrongState, match=f"for {isolation} isolation"):
+        sdk.create(tenant="a", **wishes | {"isolation": other})
+    assert gateway.must("volume", "ls").count("64.0 MiB  ") >= 2
+    for volume in sdk.volumes():
+        gateway.must("volume", "rm", volume["name"], "--tenant", volume["tenant"])
+    assert sdk.volumes() == [] == list(gateway.state.glob("control/volumes/*"))
+
+
+def git(repository, *words):
+    command = ["git", "-C", repository, "-c", "safe.directory=*", *words]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+@pytest.fixture
+def project(tmp_path):
+    files = {
+        ".gitignore": "secret\nbuild/\n",
+        "secret": "s",
+        "keep": "k",
+        "edit": "1\n",
+        "old/gone": "g",
+    }
+    root = plant(
+        tmp_path / "project",
+        files | {"both": "base\n", "hooks/pre-commit": "true\n", ODD_NAME: "o"},
+    )
+    (root / "outward").symlink_to("/etc/hostname")
+    git(root, "init", "-q")
+    settings = {
+        "user.name": "A",
+        "user.email": "a@a.test",
+        "core.hooksPath": "hooks",
+        "include.path": "../local",
+    }
+    for key, value in (settings | {"remote.origin.url": "https://me:pw@git.test/x"}).items():
+        git(root, "config", key, value)
+    git(root, "add", ".")
+    git(root, "commit", "-qnm", "first")
+    return root
+
+
+def test_a_workspace_goes_in_and_its_changes_and_commits_come_back(gateway, isolation, project):
+    script = """pwd; git status --short; git remote get-url origin; test -e secret; echo $?; touch keep
+        echo 2 >>edit; rm -r old; mkdir -p new build; echo n >new/file; chmod +x new/file; echo b >build/out
+        ln -s new/file link; echo more | tee -a caf* >&2; git add -A; git commit -qm second; exit 3"""
+    before = tree(project)
+    flags = ["--isolation", isolation, "--name", f"w-{isolation}", "--memory=160M", "--disk=64M"]
+    done = gateway.cli("run", *flags, "--workspace", ".", "sh", "-c", script, cwd=project)
+    assert (done.returncode, done.stdout) == (3, "/workspace\nhttps://git.test/x\n1\n")
+    assert "workspace: 2 added, 2 changed, 1 deleted" in done.stderr
+    del before["old/gone"]
+    assert tree(project) == before | {
+        "edit": b"1\n2\n",
+        "new/file": b"n\n",
+        "link": "new/file",
+        ODD_NAME: b"omore\n",
+    }
+    assert (git(project, "log", "--format=%s"), git(project, "status", "-s")) == (
+        "second\nfirst\n",
+        "",
+    )
+    assert not (project / "old").exists()
+    records = {
+        (r["event"], r["path"])
+        for r in gateway.records("--sandbox", f"w-{isolation}", "--type", "file")
+    }
+    assert records >= {("changed", "edit"), ("added", "new/file"), ("deleted", "old/gone")}
+
+
+def test_hooks_and_config_never_come_back_and_no_commit_is_lost(gateway, project):
+    script = """mkdir -p .git/hooks sub/.git/hooks bare/hooks .GIT .git/objects/info
+        for file in .git/hooks/pre-commit .git/config .git/commondir .git/config.worktree hooks/pre-commit hooks/new \\
+            local sub/.git/config .GIT/config .git/objects/info/alternates bare/config bare/hooks/x; do
+            echo evil >$file
+        done
+        touch bare/HEAD; ln -s /etc escape; rm -rf .git/objects/??"""
+    before, internals = tree(project), sorted((project / ".git").rglob("*"))
+    done = gateway.cli("run", *PROCESS, "--workspace", project, "sh", "-c", script)
+    assert done.returncode == 0 and "withheld  .git/hooks/pre-commit" in done.stderr
+    assert (
+        tree(project) == before | {"bare/HEAD": b""}
+        and sorted((project / ".git").rglob("*")) == internals
+    )
+    assert "evil" not in (project / ".git" / "config").read_text() and git(project, "fsck") == ""
+
+
+def test_a_file_that_changed_on_both_sides_is_kept_in_both_versions(gateway, project):
+    script = "echo; read go; echo guest | tee both fresh keep secret2 >old/gone; rm edit; echo same >same"
+    command = gateway.command("run", *PROCESS, "--workspace", project, "sh", "-c", script)
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, env=gateway.environment, text=True, **pipes) as process:
+        process.stdout.readline()
+        plant(project, {"both": "host\n", "fresh": "host\n", "edit": "host\n", "same": "same\n"})
+        (project / "keep").unlink()
+        said = process.communicate("\n")[1]
+    found = {name.partition("sb-")[0]: content for name, content in tree(project).items()}
+    assert [found.get(name) for name in ("both", "fresh", "edit", "keep")] == [b"host\n"] * 3 + [
+        None
+    ]
+    assert [found[f"{name}.from-"] for name in ("both", "fresh", "keep")] == [b"guest\n"] * 3
+    assert "4 conflict" in said and "same.from-" not in found
+
+
+def test_a_folder_with_no_repository_keeps_its_ignores_and_its_owner(gateway):
+    folder = plant(gateway.directory / "plain", {".gitignore": ".env\n", ".env": "KEY=1", "a": "1"})
+    gateway.directory.chmod(0o755)
+    subprocess.run(["chown", "-R", "1234:1234", folder], check=True)
+    script = "ls -A; mkdir d; touch d/b; echo 2 >.env; git init -q"
+    assert (
+        gateway.must("run", *PROCESS, "--workspace", folder, "sh", "-c", script)
+        == ".gitignore\na\n"
+    )
+    assert tree(folder) == {".gitignore": b".env\n", ".env": b"KEY=1", "a": b"1", "d/b": b""}
+    assert {path.stat().st_uid for path in folder.rglob("*")} == {1234} and not (
+        folder / ".git"
+    ).exists()

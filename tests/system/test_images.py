@@ -1,0 +1,210 @@
+"""Images from archives, and from other images."""
+
+import gzip
+import hashlib
+import io
+import json
+import subprocess
+import tarfile
+from pathlib import Path
+
+import pytest
+
+import postern
+from lab.debian import ARCHIVE
+
+SMALL = {"memory": "160MiB", "disk": "64MiB"}
+BUSYBOX = Path("/bin/busybox").read_bytes()
+TOOLS = "sh awk cat chmod head id ls rm tail tar tr wget"
+STATUS = "Package: busybox\nStatus: install ok installed\nVersion: 1:1.35\nArchitecture: amd64\n"
+ROOT = {"bin/busybox": BUSYBOX, "tmp/": 0o1777, "var/lib/dpkg/status": STATUS.encode()}
+ROOT |= {f"bin/{name}": "busybox" for name in TOOLS.split()}
+
+
+@pytest.fixture(scope="module")
+def gateway(make_launcher):
+    return make_launcher()
+
+
+def tar(files):
+    """Bytes make a file, text a link, and a mode a directory."""
+    with tarfile.open(fileobj=(out := io.BytesIO()), mode="w") as archive:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.mode = content if isinstance(content, int) else 0o755
+            if isinstance(content, bytes):
+                member.size = len(content)
+            else:
+                member.type = tarfile.DIRTYPE if isinstance(content, int) else tarfile.SYMTYPE
+                member.linkname = content if isinstance(content, str) else ""
+            archive.addfile(member, io.BytesIO(content) if member.size else None)
+    return out.getvalue()
+
+
+def oci(layers, architecture="amd64", **settings):
+    files = {"oci-layout": b'{"imageLayoutVersion": "1.0.0"}'}
+
+    def blob(kind, content):
+        content = content if isinstance(content, bytes) else json.dumps(content).encode()
+        files[f"blobs/sha256/{(digest := hashlib.sha256(content).hexdigest())}"] = content
+        return {
+            "mediaType": f"application/vnd.oci.image.{kind}",
+            "digest": f"sha256:{digest}",
+            "size": len(content),
+        }
+
+    parts = [blob("layer.v1.tar+gzip", gzip.compress(tar(layer), 1)) for layer in layers]
+    config = blob(
+        "config.v1+json", {"architecture": architecture, "os": "linux", "config": settings}
+    )
+    manifest = blob("manifest.v1+json", {"schemaVersion": 2, "config": config, "layers": parts})
+    return files | {
+        "index.json": json.dumps({"schemaVersion": 2, "manifests": [manifest]}).encode()
+    }
+
+
+def test_the_default_image_has_a_digest_and_its_packages(gateway, sdk):
+    image = sdk.image("default")
+    names = {package["name"] for package in image["packages"]}
+    assert names >= {"curl", "git", "sudo"} and image["package_count"] == len(names)
+    assert image["digest"][:19] in gateway.must("image", "ls")
+    assert "curl " in gateway.must("image", "inspect", "default")
+
+
+def test_a_root_file_system_boots_and_a_script_behind_the_gateway_adds_to_it(
+    gateway, sdk, tmp_path
+):
+    gateway.must("image", "import", "tiny", "-", input=gzip.compress(tar(ROOT), 1), text=False)
+    assert [package["version"] for package in sdk.image("tiny")["packages"]] == ["1:1.35"]
+    (script := tmp_path / "setup").write_text(
+        "#!/bin/sh\r\nwget -qO /fetched http://ok.test/\r\nchmod 4755 /fetched\r\n! wget -q http://bad.test/\r\n"
+    )
+    build = [
+        "image",
+        "build",
+        "more",
+        "--from",
+        "tiny",
+        "--setup",
+        script,
+        "--memory=160M",
+        "--disk=64M",
+    ]
+    done = gateway.cli(*build, "--allow", "ok.test")
+    assert done.returncode == 0 and "denied bad.test" in done.stderr, done.stderr
+    with sdk.create(image="more", isolation="process") as box:
+        assert box.facts["digest"] == sdk.image("more")["digest"] != sdk.image("tiny")["digest"]
+        shown = box.run("cat /fetched; ls -l /fetched; cat /etc/ssl/certs/ca-certificates.crt").text
+        assert (
+            shown.startswith("hello from ok.test")
+            and "-rwsr-xr-x" in shown
+            and shown.count("BEGIN") == 1
+        )
+    script.write_text("exit 7")
+    before = sdk.image("more")["digest"]
+    done = gateway.cli(*build)
+    assert (
+        done.returncode == 1 and "status 7" in done.stderr and sdk.image("more")["digest"] == before
+    )
+    gateway.must("image", "rm", "more", "tiny", "never")
+    assert [image["name"] for image in sdk.images()] == ["default"] and sdk.sandboxes() == []
+    assert list(gateway.state.glob("images/.sha256*")) == []
+
+
+def test_an_oci_archive_brings_its_layers_and_settings(sdk):
+    layers = [
+        ROOT
+        | {
+            "gone": b"1",
+            "app/old": b"1",
+            "swap/file": b"1",
+            "etc/passwd": b"app:x:7:7::/app:/bin/sh\n",
+        },
+        {"app/-new": b"2", "app/.wh..wh..opq": b"", ".wh.gone": b"", "swap": b"file\n"},
+    ]
+    sdk.import_image(
+        "app", tar(oci(layers, Env=["MODE=on", "PATH=/bin"], User="app", WorkingDir="/app"))
+    )
+    result = sdk.create(image="app", **SMALL).run("id -u; echo $MODE $PWD *; cat /swap /gone")
+    assert result.text == "7\non /app -new\nfile\n" and b"/gone" in result.stderr
+
+
+@pytest.mark.parametrize("form", ["oci-archive", "docker-archive"])
+def test_what_podman_saves_is_taken(sdk, tmp_path, form):
+    podman = [
+        "podman",
+        f"--root={tmp_path}/r",
+        "--runroot=/run/images",
+        "--storage-driver=vfs",
+        "--events-backend=none",
+    ]
+    subprocess.run(
+        [*podman, "import", "-q", "-c", "ENV=X=1", "-", "made"],
+        input=tar(ROOT),
+        check=True,
+        capture_output=True,
+    )
+    subprocess.run(
+        [*podman, "save", "-q", "--format", form, "-o", tmp_path / "saved", "made"], check=True
+    )
+    with (tmp_path / "saved").open("rb") as archive:
+        assert sdk.import_image("saved", archive)["package_count"] == 1
+    assert sdk.create(image="saved", isolation="process").run("echo $X").text == "1\n"
+
+
+def test_a_hostile_archive_writes_nothing_outside(sdk, tmp_path):
+    (victim := tmp_path / "victim").write_text("safe")
+    links = {"out": str(tmp_path), "etc": str(tmp_path), f"{str(tmp_path)[1:]}/": 0o755}
+    sdk.import_image("evil", tar(ROOT | links | {"out/victim": b"x", str(victim): b"x"}))
+    with pytest.raises(postern.StartFailed, match="cannot make /etc"):
+        sdk.create(image="evil", isolation="process")
+    with pytest.raises(postern.BadImage, match="environment"):
+        sdk.import_image("evil", tar(oci([ROOT | links, {"out/.wh.victim": b""}], Env=["A=1"])))
+    assert victim.read_text() == "safe" and list(tmp_path.iterdir()) == [victim]
+
+
+def spoilt(files):
+    name = next(name for name in files if name.startswith("blobs/"))
+    return files | {name: gzip.compress(tar({"other": b""}))}
+
+
+@pytest.mark.parametrize(
+    ("archive", "cause"),
+    [
+        (lambda: b"not an archive" * 100, "as a tar archive"),
+        (lambda: tar(ROOT)[:100_000], "cannot unpack"),
+        (lambda: tar({"readme": b""}), "neither an OCI layout"),
+        (lambda: tar({"bin/../../x": b""}), "cannot unpack"),
+        (lambda: tar(oci([{"bin/": 0o755}], "arm64")), "linux/arm64"),
+        (lambda: tar(spoilt(oci([{"bin/": 0o755}]))), "does not match its digest"),
+    ],
+)
+def test_a_bad_archive_is_named_and_leaves_no_image(sdk, archive, cause):
+    with pytest.raises(postern.BadImage, match=cause):
+        sdk.import_image("bad", archive())
+    with pytest.raises(postern.ImageUnknown):
+        sdk.image("bad")
+
+
+def test_extra_packages_are_asked_of_apt_through_the_cache(gateway, sdk):
+    """With a stand-in for apt, since reading a whole Debian out of an emulated VM takes minutes."""
+    (deb,) = ARCHIVE.glob("pool/main/hello_*")
+    apt = f"""#!/bin/sh
+        echo "$*" >>/asked
+        wget -qO /dev/null http://mirror.test/debian/dists/bookworm/InRelease &&
+            wget -qO /hello.deb http://mirror.test/debian/pool/main/{deb.name}"""
+    sdk.import_image("base", tar(ROOT | {"bin/apt-get": apt.encode()}))
+    gateway.must(
+        "image",
+        "build",
+        "with",
+        "--from",
+        "base",
+        "--with",
+        "hello, jq",
+        "--memory=160M",
+        "--disk=64M",
+    )
+    box = sdk.create(image="with", isolation="process")
+    assert box.read("/asked") == b"update -qq\ninstall -y -qq -- hello jq\nclean\n"
+    assert box.read("/hello.deb") == deb.read_bytes() and gateway.records("--package", "hello")

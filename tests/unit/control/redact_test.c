@@ -1,0 +1,47 @@
+#include "control/redact.h"
+
+#include "tests/unit/unit.h"
+
+static struct config config;
+
+/* The words are parted by '|'. */
+static void describe(struct slice input, struct buffer *out)
+{
+    CLEANUP(json_release) json_t *words = json_array();
+
+    for (struct slice word; slice_next(&input, '|', &word);)
+        json_array_append_new(words, json_stringn(word.data, word.size));
+
+    CLEANUP(json_release) json_t *text = redact_words(words, &config);
+    buffer_add_text(out, json_string_value(text));
+}
+
+TEST(what_looks_like_a_credential_is_hidden)
+{
+    static const struct example examples[] = {
+        {"echo|it's||-n", "echo 'it'\\''s' '' -n"},
+        {"git|clone|https://me:pw@git.test/a", "git clone https://me:[redacted]@git.test/a"},
+        {"curl|-H|Authorization: Bearer abc|-v", "curl -H 'Authorization: [redacted]' -v"},
+        {"curl|-u|me:pw|a.test", "curl -u me:[redacted] a.test"},
+        {"db|--password|two words|x", "db --password '[redacted]' x"},
+        {"env|API_KEY=two words|x", "env 'API_KEY=[redacted]' x"},
+        {"sh|-c|TOKEN=\"a b\" run; ls", "sh -c 'TOKEN=[redacted] run; ls'"},
+        {"x|ghp_0123456789abcdefgh", "x [redacted]"},
+        {"grep|-r|password|src", "grep -r password src"},
+    };
+    assert_examples(describe, examples);
+}
+
+TEST(the_config_adds_patterns_or_keeps_the_program_alone)
+{
+    static const struct example added[] = {
+        {"pay|card|1234|ACME-77", "pay card [redacted] [redacted]"}};
+    static const struct example bare[] = {{"pay|card|1234", "pay"}};
+    struct error error;
+
+    assert_ok(config_parse(SLICE("audit: {redact: ['card ([0-9]+)', 'ACME-[0-9]+']}"), "c", &config,
+                           &error));
+    assert_examples(describe, added);
+    assert_ok(config_parse(SLICE("audit: {commands: program}"), "c", &config, &error));
+    assert_examples(describe, bare);
+}
