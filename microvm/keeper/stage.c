@@ -50,6 +50,8 @@ static int mount_file(int file, const char *place, unsigned long flags, const ch
 
     if (device < 0)
         return FAIL_CAUSE(error, device, "process isolation needs a loop device");
+    if (directory < 0)
+        return FAIL_CAUSE(error, directory, "cannot make %s", place);
     return mount(path, place, "ext4", flags | MS_NOSUID | MS_NODEV | MS_NOATIME, options) < 0
                ? FAIL_ERRNO(error, "cannot mount %s", place)
                : 0;

@@ -1,4 +1,6 @@
 /* A guest's archive: what the sieve lets through is whole, with plain paths and no devices. */
+#include <stdio.h>
+
 #include "lib/files/path.h"
 #include "microvm/keeper/sieve.h"
 #include "tests/fuzz/fuzz.h"
