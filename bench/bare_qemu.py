@@ -1,4 +1,4 @@
-"""The floor for a start from a snapshot: the same QEMU and files, with nothing of Postern around."""
+"""The floor for a start from a snapshot: the same QEMU and files, with no Postern around."""
 
 import contextlib
 import fcntl
@@ -66,7 +66,7 @@ class BareQemu:
         for end in (self.monitor[0], self.agent[0]):
             end.settimeout(120)
         began = time.perf_counter()
-        self.pid = os.posix_spawn(self.arguments[0], self.arguments, {}, file_actions=moves)
+        self.pid = os.posix_spawn(self.arguments[0], self.arguments, os.environ, file_actions=moves)
         self.kept.callback(os.waitpid, self.pid, 0)
         self.kept.callback(os.kill, self.pid, 9)
         for fd in aside.values():

@@ -1,4 +1,4 @@
-"""How soon a new sandbox gives its first output, and what an idle one holds of the host's memory."""
+"""How soon a new sandbox gives its first output, and what an idle one holds of host memory."""
 
 import re
 import statistics

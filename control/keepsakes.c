@@ -142,7 +142,7 @@ int keepsake_remove(struct control *control, enum keepsake kind, const json_t *f
             {.work = remove_files, .done = finish_removal}, keepsake_locate(kind, facts), {0}};
         status = offload_submit(&control->offload, &removal->task);
     }
-    if (status < 0)
+    if (status != 0)
         free(removal);
     else if (waiters)
         *waiters = &removal->waiters;

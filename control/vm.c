@@ -19,7 +19,7 @@ struct vm *vm_new(const struct spec *spec)
     if (!vm)
         return NULL;
     *vm = (struct vm){spec->plan, json_incref(spec->launch),
-                      .report = {(uint32_t)json_count(spec->launch, "state")}};
+                      .report = {.state = (uint32_t)json_count(spec->launch, "state")}};
     vm->has_booted = vm->report.state != VM_BOOTING;
     return vm;
 }
@@ -43,7 +43,7 @@ void vm_abandon(struct sandbox *sandbox)
     if (!vm)
         return;
     channel_close(&vm->keeper);
-    for (struct list *link; (link = list_first(&vm->orders));)
+    for (struct list *link; (link = list_pop(&vm->orders));)
         conclude(
             sandbox, CONTAINER_OF(link, struct order, link),
             (struct order_done_message){.status = -EBUSY, .error = {"the sandbox was removed"}});

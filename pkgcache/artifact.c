@@ -225,7 +225,7 @@ int request_serve_listed(const struct wanted *wanted, struct index *index, struc
 {
     struct artifact artifact;
     struct buffer place = BUFFER_IN(artifact.place.key);
-    struct item item;
+    struct item item = {0};
 
     buffer_add_text(&place, index->files.key);
     url_encode(&place, key, "");

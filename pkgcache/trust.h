@@ -7,7 +7,7 @@
 /* Whether the operator named it, so that it may be private. */
 bool trust_is_own(const struct config *config, const char *name, const struct authority *host);
 
-enum reason trust_judge_address(const struct settings *settings, const char *registry,
+enum reason trust_judge_address(const struct settings *settings, const char *name,
                                 const struct authority *host, const struct address *address);
 
 /* The value of Authorization, or an empty one. */

@@ -197,7 +197,11 @@ static void answer_snapshot(struct call *call)
 
 static int create_in(int directory, const char *name)
 {
-    return openat(directory, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    CLEANUP(fd_close) int fd = openat(directory, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0);
+
+    /* Whatever the umask, a jailed VMM must read it through a link. The directory keeps others out.
+     */
+    return fd < 0 || fchmod(fd, 0644) < 0 ? -1 : fd_take(&fd);
 }
 
 static struct order *order_snapshot(struct sandbox *sandbox, json_t *facts)

@@ -1,5 +1,15 @@
 #include "lib/base/list.h"
 
+struct list *list_first(const struct list *head)
+{
+    return list_is_empty(head) ? NULL : head->next;
+}
+
+struct list *list_after(const struct list *head, const struct list *link)
+{
+    return !link || link->next == head ? NULL : link->next;
+}
+
 void list_append(struct list *head, struct list *link)
 {
     if (!head->next)

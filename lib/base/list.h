@@ -12,15 +12,9 @@ static inline bool list_is_empty(const struct list *head)
     return !head->next || head->next == head;
 }
 
-static inline struct list *list_first(const struct list *head)
-{
-    return list_is_empty(head) ? NULL : head->next;
-}
-
-static inline struct list *list_after(const struct list *head, const struct list *link)
-{
-    return !link || link->next == head ? NULL : link->next;
-}
+/* Each gives NULL where there is none. */
+struct list *list_first(const struct list *head);
+struct list *list_after(const struct list *head, const struct list *link);
 
 void list_append(struct list *head, struct list *link);
 

@@ -274,7 +274,7 @@ static int attach_mount(struct system *system, struct cursor *payload, struct er
     system->mounts[number] = directory_make(AT_FDCWD, source, 0755);
     if (place < 0)
         return place;
-    if (system->mounts[number] < 0 ||
+    if (parent < 0 || system->mounts[number] < 0 ||
         (system->host != UNDER_BUBBLEWRAP &&
          (mount(source, path, NULL, MS_BIND, NULL) < 0 ||
           mount(NULL, path, NULL, MS_BIND | MS_REMOUNT | MS_RDONLY, NULL) < 0)))

@@ -27,7 +27,7 @@ static int check_manifest(int image, const char *digest, struct error *error)
         return FAIL(error, -ENOTSUP,
                     "this Postern does not know the image's format; upgrade it, or "
                     "run: postern image build");
-    if (strcmp(json_text(manifest, "digest"), digest) != 0)
+    if (!slice_is(slice_of(json_text(manifest, "digest")), digest))
         return FAIL(error, -EAGAIN, "the image was replaced just now; try again");
     return 0;
 }

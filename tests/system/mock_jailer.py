@@ -72,7 +72,10 @@ class Api(http.server.BaseHTTPRequestHandler):
             fault = b'{"fault_message": "too many vCPUs"}'
             self.wfile.write(b"HTTP/1.1 400 \r\nContent-Length: %d\r\n\r\n%s" % (len(fault), fault))
             return
-        obey(self.path, body)
+        try:
+            obey(self.path, body)
+        except (OSError, AssertionError) as fault:
+            sys.exit(f"{fault!r} {getattr(fault, 'filename', '')}")
         self.wfile.write(
             b"HTTP/1.1 204 \r\nServer: Firecracker API\r\nConnection: keep-alive\r\n\r\n"
         )

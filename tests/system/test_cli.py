@@ -96,7 +96,7 @@ def test_without_root_it_prints_the_fix(idle):
         ("ls --json=1", 2, "takes no value"),
         ("detach", 2, "usage: postern detach"),
         ("run", 125, "usage: postern run"),
-        ("run --cpus many true", 125, "whole number"),
+        ("run --cpus many true", 125, "a number above 0"),
     ],
 )
 def test_bad_usage_says_what_to_do(idle, words, status, hint):

@@ -267,9 +267,10 @@ def project(tmp_path):
 
 
 def test_a_workspace_goes_in_and_its_changes_and_commits_come_back(gateway, isolation, project):
-    script = """pwd; git status --short; git remote get-url origin; test -e secret; echo $?; touch keep
-        echo 2 >>edit; rm -r old; mkdir -p new build; echo n >new/file; chmod +x new/file; echo b >build/out
-        ln -s new/file link; echo more | tee -a caf* >&2; git add -A; git commit -qm second; exit 3"""
+    script = """pwd; git status --short; git remote get-url origin; test -e secret; echo $?
+        touch keep; echo 2 >>edit; rm -r old; mkdir -p new build; echo n >new/file
+        chmod +x new/file; echo b >build/out; ln -s new/file link; echo more | tee -a caf* >&2
+        git add -A; git commit -qm second; exit 3"""
     before = tree(project)
     flags = ["--isolation", isolation, "--name", f"w-{isolation}", "--memory=160M", "--disk=64M"]
     done = gateway.cli("run", *flags, "--workspace", ".", "sh", "-c", script, cwd=project)
@@ -296,8 +297,9 @@ def test_a_workspace_goes_in_and_its_changes_and_commits_come_back(gateway, isol
 
 def test_hooks_and_config_never_come_back_and_no_commit_is_lost(gateway, project):
     script = """mkdir -p .git/hooks sub/.git/hooks bare/hooks .GIT .git/objects/info
-        for file in .git/hooks/pre-commit .git/config .git/commondir .git/config.worktree hooks/pre-commit hooks/new \\
-            local sub/.git/config .GIT/config .git/objects/info/alternates bare/config bare/hooks/x; do
+        for file in .git/hooks/pre-commit .git/config .git/commondir .git/config.worktree \\
+            hooks/pre-commit hooks/new local sub/.git/config .GIT/config \\
+            .git/objects/info/alternates bare/config bare/hooks/x; do
             echo evil >$file
         done
         touch bare/HEAD; ln -s /etc escape; rm -rf .git/objects/??"""
@@ -312,7 +314,8 @@ def test_hooks_and_config_never_come_back_and_no_commit_is_lost(gateway, project
 
 
 def test_a_file_that_changed_on_both_sides_is_kept_in_both_versions(gateway, project):
-    script = "echo; read go; echo guest | tee both fresh keep secret2 >old/gone; rm edit; echo same >same"
+    script = """echo; read go; echo guest | tee both fresh keep secret2 >old/gone
+        rm edit; echo same >same"""
     command = gateway.command("run", *PROCESS, "--workspace", project, "sh", "-c", script)
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(command, env=gateway.environment, text=True, **pipes) as process:

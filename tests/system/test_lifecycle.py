@@ -268,7 +268,7 @@ def test_a_bad_wish_is_named(sdk, wishes, cause):
 
 def test_the_records_tell_of_each_command_and_the_teardown_without_credentials(gateway, sdk):
     with sdk.create(isolation="process", allow=["ok.test"], workdir="/tmp") as box:
-        box.run("curl -s -u me:hunter22 https://ok.test/?token=t0ps3cret acme-1234").text
+        box.run("curl -s -u me:hunter22 https://ok.test/?token=t0ps3cret acme-1234")
     box.delete()
     start, end = box.records(type="exec")
     assert (
@@ -279,7 +279,7 @@ def test_the_records_tell_of_each_command_and_the_teardown_without_credentials(g
     last = list(box.records())[-1]
     assert (last["event"], last["cleanup"], last["isolation"]) == ("remove", "complete", "process")
     assert min(last[key] for key in ("cpu_ms", "memory_peak", "bytes_up", "bytes_down")) > 0
-    stored = [p for p in (*gateway.state.glob("control/state*"), *gateway.state.glob("audit/*"))]
+    stored = [*gateway.state.glob("control/state*"), *gateway.state.glob("audit/*")]
     assert not any(b"hunter22" in path.read_bytes() for path in stored)
 
 

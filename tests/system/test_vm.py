@@ -8,19 +8,15 @@ import pty
 import random
 import secrets
 import signal
-import socket
 import struct
 import subprocess
 import termios
 
 import pytest
 
-from lab import wire, wiring
-from lab.debian import ImageShelf, Mirror
-from lab.gateway import Gateway
+from lab import wiring
 from lab.netns import wait_for
-from lab.paths import BUILD
-from lab.processes import children_of, is_alive, memory_holds, status_of
+from lab.processes import is_alive, memory_holds, status_of
 from lab.registries import CONFIG
 from lab.world import ADDRESSES
 

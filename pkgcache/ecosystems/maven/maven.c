@@ -235,7 +235,7 @@ static void name_file(const struct wanted *wanted, const struct coordinates *at,
 
 static int advance(struct wanted *wanted)
 {
-    struct slice file = path_base(wanted->path), ending;
+    struct slice file = path_base(wanted->path), ending = {0};
     const int checksum = strip_checksum(&file);
     struct coordinates at;
 
