@@ -29,16 +29,19 @@ static int open_source(struct source *source, int directory, const char *file, u
     return status;
 }
 
-int intake_open(struct intake *intake, int directory, uint32_t workers, struct error *error)
+int intake_open(struct intake *intake, int directory, const struct settings *settings,
+                struct error *error)
 {
     CLEANUP(listing_free) struct listing files = {0};
     int status = directory_list(directory, ".ring", &files);
 
+    intake->alerts.settings = settings;
     if (status < 0 || files.count > ARRAY_SIZE(intake->sources))
         return FAIL_CAUSE(error, status < 0 ? status : -E2BIG, "cannot list the rings");
     for (; intake->count < files.count; intake->count++) {
         const char *file = files.names[intake->count];
-        status = open_source(&intake->sources[intake->count], directory, file, workers);
+        status =
+            open_source(&intake->sources[intake->count], directory, file, settings->config.workers);
         if (status < 0)
             return FAIL_CAUSE(error, status, "cannot open rings/%s", file);
     }
@@ -62,6 +65,7 @@ void intake_resume(struct intake *intake, uint64_t logged_seq)
         }
     }
     intake_free_gathered(intake);
+    intake_set_blocked(intake, false);
 }
 
 static void add_alert(struct log *log, const struct source *source)
@@ -71,7 +75,7 @@ static void add_alert(struct log *log, const struct source *source)
     record_begin(&record, RECORD_ALERT, NULL);
     record_add_reason(&record, REASON_BAD_RECORD);
     record_add_text(&record, FIELD_DETAIL, source->name);
-    INVARIANT(log_add(log, clock_wall_us(), buffer_slice(&record.body), ~0U) == 0);
+    log_add_own(log, clock_wall_us(), &record);
 }
 
 static void load_entry(struct source *source, struct log *log)
@@ -85,16 +89,23 @@ static void load_entry(struct source *source, struct log *log)
     }
 }
 
-static void take_entry(struct source *source, struct log *log)
+static void take_entry(struct intake *intake, struct source *source, struct log *log)
 {
     char storage[RECORD_SIZE_MAX];
     struct buffer body = BUFFER_IN(storage);
 
     /* A copy, so that its producer cannot change it between the check and the use. */
     ring_copy_body(&source->ring, &source->entry, &body);
-    if (log_add(log, source->entry.time_us, buffer_slice(&body), source->types) < 0)
+
+    struct record_view record;
+    const bool is_valid = record_read(buffer_slice(&body), source->types, &record) == 0;
+    if (is_valid)
+        log_add(log, source->entry.time_us, &record);
+    else
         add_alert(log, source);
-    ring_stamp(&source->ring, &source->entry, log->seq);
+    ring_stamp(&source->ring, &source->entry, log->tail.seq);
+    if (is_valid)
+        alerts_watch(&intake->alerts, log, source->entry.time_us, &record);
     source->position = source->entry.next;
     load_entry(source, log);
 }
@@ -114,7 +125,7 @@ bool intake_gather(struct intake *intake, struct log *log)
                 oldest = source;
         if (!oldest)
             return true;
-        take_entry(oldest, log);
+        take_entry(intake, oldest, log);
     }
     return false;
 }
@@ -134,4 +145,20 @@ bool intake_request_wake(struct intake *intake)
         quiet &= ring_head(&intake->sources[i].ring) == intake->sources[i].position;
     }
     return quiet;
+}
+
+void intake_set_blocked(struct intake *intake, bool is_blocked)
+{
+    for (size_t i = 0; i < intake->count; i++)
+        ring_set_blocked(&intake->sources[i].ring, is_blocked);
+}
+
+uint64_t intake_measure_backlog(const struct intake *intake)
+{
+    uint64_t size = 0;
+
+    for (const struct source *each = intake->sources; each < intake->sources + intake->count;
+         each++)
+        size += MIN(ring_head(&each->ring) - ring_tail(&each->ring), each->ring.capacity);
+    return size;
 }

@@ -1,7 +1,7 @@
 /* Moving records from the rings to the log, oldest first and each exactly once (see ring.h). */
 #pragma once
 
-#include "auditd/log.h"
+#include "auditd/alerts.h"
 #include "lib/audit/ring.h"
 #include "lib/config/config.h"
 #include "lib/ipc/role.h"
@@ -17,12 +17,13 @@ struct source {
 };
 
 struct intake {
+    struct alerts alerts;
     size_t count;
     struct source sources[ROLE_COUNT * WORKERS_MAX];
 };
 
 /* Maps every ring in the directory, also those of workers that the config no longer has. */
-MUST_CHECK int intake_open(struct intake *intake, int directory, uint32_t workers,
+MUST_CHECK int intake_open(struct intake *intake, int directory, const struct settings *settings,
                            struct error *error);
 
 /* Frees the entries that reached the log before a crash. Call it before anything is added. */
@@ -36,3 +37,9 @@ void intake_free_gathered(struct intake *intake);
 
 /* Asks producers to ring at their next record. Returns false if one has come already. */
 bool intake_request_wake(struct intake *intake);
+
+/* Tells producers whether the log cannot be written. */
+void intake_set_blocked(struct intake *intake, bool is_blocked);
+
+/* In bytes. */
+uint64_t intake_measure_backlog(const struct intake *intake);

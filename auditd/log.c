@@ -3,183 +3,187 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "auditd/counts.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 
 #define PENDING_MAX (4 * MIB)
 
 enum {
-    SYNC_DELAY_MS = 1000
+    SYNC_DELAY_MS = 1000,
+    SEGMENT_AGE_MAX_MS = 86400000,
+    SEGMENTS_KEPT_MIN = 4, /* so that pruning one takes a part of what is to be kept, not all */
+};
+
+struct sync {
+    struct task task;
+    struct log *log;
+    int file;
+    uint64_t seq;
 };
 
 static void sync_file(struct task *task)
 {
-    const struct log *log = CONTAINER_OF(task, struct log, sync);
+    const struct sync *sync = CONTAINER_OF(task, struct sync, task);
 
-    fdatasync(log->syncing);
-    fsync(log->directory);
+    fdatasync(sync->file);
+    fsync(sync->log->directory);
 }
 
 static void finish_sync(struct task *task)
 {
-    fd_close(&CONTAINER_OF(task, struct log, sync)->syncing);
+    struct sync *sync = CONTAINER_OF(task, struct sync, task);
+    struct log *log = sync->log;
+
+    log->syncs_running--;
+    log->synced_seq = MAX(log->synced_seq, sync->seq);
+    fd_close(&sync->file);
+    free(sync);
+    log->on_progress(log->owner);
 }
 
-static void start_sync(void *owner)
+void log_start_sync(struct log *log)
+{
+    struct sync *sync = malloc(sizeof(*sync));
+
+    if (!sync)
+        return;
+    *sync = (struct sync){{.work = sync_file, .done = finish_sync},
+                          log,
+                          fd_duplicate(log->tail.file),
+                          buffer_size(&log->pending) == 0 ? log->tail.seq : 0};
+    if (sync->file >= 0 && offload_submit(&log->offload, &sync->task) == 0) {
+        log->syncs_running++;
+        return;
+    }
+    fd_close(&sync->file);
+    free(sync);
+}
+
+static void on_sync_due(void *owner)
 {
     struct log *log = owner;
 
-    if (log->syncing >= 0) {
-        timer_start(&log->sync_timer, SYNC_DELAY_MS);
-        return;
-    }
-    log->syncing = fd_duplicate(log->file);
-    if (log->syncing >= 0 && offload_submit(&log->offload, &log->sync) < 0)
-        fd_close(&log->syncing);
+    if (log->syncs_running > 0)
+        timer_start(&log->sync_timer, SYNC_DELAY_MS / 10);
+    else
+        log_start_sync(log);
 }
 
 void log_sync(struct log *log)
 {
-    fdatasync(log->file);
+    fdatasync(log->tail.file);
     fsync(log->directory);
 }
 
-/* Cuts off a torn line and returns its size. With no whole line, `seq` stays 0. */
-static int resume_segment(struct log *log, const char *name, struct error *error)
+int log_open(struct log *log, struct event_base *loop, struct error *error)
 {
-    CLEANUP(fd_close) int file = openat(log->directory, name, O_RDWR | O_APPEND | O_CLOEXEC);
-    CLEANUP(file_unmap) struct slice text = {0};
-    struct slice lines = {0}, last;
-
-    int status = file < 0 ? errno_code() : file_map(file, &text);
-    if (status < 0)
-        return FAIL_CAUSE(error, status, "cannot open audit/%s", name);
-
-    struct slice torn = text;
-    if (slice_cut_last(text, '\n', &lines, &torn)) {
-        last = lines;
-        slice_cut_last(lines, '\n', NULL, &last);
-        status = log_line_seq(last, &log->seq);
-        if (status == -ENOTSUP)
-            return FAIL(error, status, "audit/%s has a later format; upgrade Postern", name);
-        if (status < 0)
-            return FAIL(error, status,
-                        "audit/%s does not end in a record; see 'postern log verify', "
-                        "and move the log aside to start a new one",
-                        name);
-        log->head = digest_of(last);
-    }
-    if (torn.size > LOG_LINE_MAX)
-        return FAIL(error, -EBADMSG, "audit/%s ends in more than part of one record", name);
-    log->file_size = text.size - torn.size;
-    if (torn.size > 0 && ftruncate(file, (off_t)log->file_size) < 0)
-        return FAIL_ERRNO(error, "cannot remove a torn line from audit/%s", name);
-    if (log->file_size > 0)
-        log->file = fd_take(&file);
-    return (int)torn.size;
-}
-
-int log_open(struct log *log, struct event_base *loop, int directory, uint64_t segment_size,
-             const char *gateway_name, struct error *error)
-{
-    CLEANUP(listing_free) struct listing segments = {0};
-    int torn = 0;
-
-    *log = (struct log){
-        .directory = directory,
-        .file = -1,
-        .segment_size = segment_size,
-        .gateway_name = gateway_name,
-        .hasher = hasher_new(),
-        .pending = BUFFER_UP_TO(PENDING_MAX),
-        .sync = {.work = sync_file, .done = finish_sync},
-        .syncing = -1,
-    };
-    timer_init(&log->sync_timer, loop, start_sync, log);
+    log->hasher = hasher_new();
+    log->pending = BUFFER_UP_TO(PENDING_MAX);
+    timer_init(&log->sync_timer, loop, on_sync_due, log);
     /* All at once, so that adding a line cannot fail. Pages cost nothing until they are used. */
     if (!log->hasher || !buffer_reserve(&log->pending, PENDING_MAX))
         return FAIL_MEMORY(error);
 
-    int status = offload_init(&log->offload, loop);
-    if (status == 0)
-        status = directory_list(directory, SEGMENT_SUFFIX, &segments);
-    if (status < 0)
-        return FAIL_CAUSE(error, status, "cannot list the log's files");
-    for (size_t i = segments.count; i-- > 0 && log->file < 0;) {
-        status = resume_segment(log, segments.names[i], error);
-        if (status < 0)
-            return status;
-        torn += status;
-    }
-    return torn;
+    const int status = offload_init(&log->offload, loop);
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot prepare a helper thread")
+                      : tail_find(log->directory, &log->tail, error);
 }
 
-int log_add(struct log *log, uint64_t time_us, struct slice body, unsigned types)
+struct slice log_add(struct log *log, uint64_t time_us, const struct record_view *record)
 {
     struct buffer *out = &log->pending;
-    size_t start = buffer_size(out);
+    const size_t start = buffer_size(out);
 
     buffer_add(out, SLICE("{\"v\":1,\"seq\":"));
-    buffer_add_decimal(out, log->seq + 1);
+    buffer_add_decimal(out, ++log->tail.seq);
     buffer_add(out, SLICE(",\"time\":\""));
     buffer_add_text(out, timestamp_format(time_us).text);
     buffer_add(out, SLICE("\",\"gateway\":"));
-    buffer_add_json_string(out, slice_of(log->gateway_name));
+    buffer_add_json_string(out, slice_of(log->config->gateway_name));
     buffer_add(out, SLICE(","));
-
-    int status = record_format(body, types, out);
-    if (status < 0) {
-        buffer_truncate(out, start);
-        return status;
-    }
+    record_format(record, out);
     buffer_add(out, SLICE(",\"prev\":\""));
-    buffer_add_text(out, digest_format(&log->head).text);
-    buffer_add(out, SLICE("\"}"));
-    hasher_add(log->hasher, slice_skip(buffer_slice(out), start));
-    buffer_add(out, SLICE("\n"));
+    buffer_add_text(out, digest_format(&log->tail.head).text);
+    buffer_add(out, SLICE("\"}\n"));
     INVARIANT(!out->failed);
-    log->head = hasher_finish(log->hasher);
-    log->seq++;
-    return 0;
+
+    const struct slice line =
+        slice_head(slice_skip(buffer_slice(out), start), buffer_size(out) - start - 1);
+    hasher_add(log->hasher, line);
+    log->tail.head = hasher_finish(log->hasher);
+    counts_add(&log->counts, record);
+    return line;
+}
+
+struct slice log_add_own(struct log *log, uint64_t time_us, const struct record *record)
+{
+    struct record_view view;
+
+    INVARIANT(record_read(buffer_slice(&record->body), ~0U, &view) == 0);
+    return log_add(log, time_us, &view);
+}
+
+uint64_t log_segment_size(const struct config *config)
+{
+    return config->audit.size_max > 0
+               ? MIN(config->audit.segment_size, config->audit.size_max / SEGMENTS_KEPT_MIN)
+               : config->audit.segment_size;
+}
+
+/* Only a closed segment is packed or pruned, so a quiet log closes them by age. */
+static bool is_full(const struct log *log)
+{
+    const uint64_t retention_ms = log->config->audit.retention_ms;
+    const uint64_t age_ms =
+        retention_ms > 0 ? MIN(retention_ms / SEGMENTS_KEPT_MIN, (uint64_t)SEGMENT_AGE_MAX_MS)
+                         : SEGMENT_AGE_MAX_MS;
+
+    return !log->mid_line && (log->tail.file_size >= log_segment_size(log->config) ||
+                              clock_wall_us() > log->tail.file_began_us + age_ms * 1000);
 }
 
 static int start_segment(struct log *log)
 {
     uint64_t first_seq;
 
-    INVARIANT(log_line_seq(buffer_slice(&log->pending), &first_seq) == 0);
-    int file = openat(log->directory, segment_name_for(first_seq).text,
+    INVARIANT(line_read_seq(buffer_slice(&log->pending), &first_seq) == 0);
+    int file = openat(log->directory, segment_name_for(first_seq, false).text,
                       O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0640);
     if (file < 0)
         return errno_code();
-    if (log->file >= 0)
-        start_sync(log);
-    fd_close(&log->file);
-    log->file = file;
-    log->file_size = 0;
+    if (log->tail.file >= 0) {
+        log_start_sync(log);
+        log->segments_closed++;
+    }
+    fd_close(&log->tail.file);
+    log->tail.file = file;
+    log->tail.file_size = 0;
+    log->tail.file_began_us = clock_wall_us();
     return 0;
 }
 
 int log_write(struct log *log)
 {
+    struct tail *tail = &log->tail;
+
     while (buffer_size(&log->pending) > 0) {
-        bool full = log->file < 0 || (log->file_size >= log->segment_size && !log->mid_line);
-        int status = full ? start_segment(log) : 0;
+        int status = tail->file < 0 || is_full(log) ? start_segment(log) : 0;
         if (status < 0)
             return status;
 
         /* Up to the end of the line that fills the segment. */
         struct slice lines = buffer_slice(&log->pending), last;
-        size_t room =
-            log->file_size < log->segment_size ? log->segment_size - log->file_size - 1 : 0;
+        const uint64_t size = log_segment_size(log->config);
+        const size_t room = tail->file_size < size ? size - tail->file_size - 1 : 0;
         if (slice_cut(slice_skip(lines, room), '\n', &last, NULL))
             lines = slice_head(lines, room + last.size + 1);
 
-        ssize_t written = write(log->file, lines.data, lines.size);
+        ssize_t written = write(tail->file, lines.data, lines.size);
         if (written <= 0)
             return errno_code();
         log->mid_line = lines.data[written - 1] != '\n';
-        log->file_size += (size_t)written;
+        tail->file_size += (size_t)written;
         buffer_consume(&log->pending, (size_t)written);
         timer_ensure(&log->sync_timer, SYNC_DELAY_MS);
     }

@@ -1,34 +1,41 @@
 /* Appending to the hash-chained log. Lines gather in memory, and go out in one write. */
 #pragma once
 
-#include "lib/audit/segment.h"
+#include "auditd/tail.h"
 #include "lib/base/offload.h"
+#include "lib/ipc/audit.h"
 
 struct log {
-    int directory, file;
-    uint64_t file_size, segment_size;
-    bool mid_line; /* the last write was cut short */
-    const char *gateway_name;
-    struct hasher *hasher;
-    uint64_t seq;          /* of the last line, written or pending */
-    struct digest head;    /* its hash */
+    int directory;
+    const struct config *config;
+    struct tail tail;      /* `seq` and `head` are of the last line, written or pending */
+    bool mid_line;         /* the last write was cut short */
     struct buffer pending; /* the lines, or the rest of them, that are not in the file yet */
+    struct hasher *hasher;
+    struct log_counts counts;
+    uint64_t segments_closed;
 
     struct offload offload;
-    struct task sync;
     struct timer sync_timer;
-    int syncing; /* a descriptor of the file, while the helper thread has it; otherwise -1 */
+    size_t syncs_running;
+    uint64_t synced_seq;
+    timer_handler *on_progress; /* a helper thread has finished something */
+    void *owner;
 };
 
-/* Finds where the log ends. Returns the size of a torn last line, which it has removed, or 0. */
-MUST_CHECK int log_open(struct log *log, struct event_base *loop, int directory,
-                        uint64_t segment_size, const char *gateway_name, struct error *error);
+/* The caller has set `directory`, `config`, `on_progress` and `owner`. */
+MUST_CHECK int log_open(struct log *log, struct event_base *loop, struct error *error);
 
-/* Adds a line for a record's body. Fails, having added nothing, as record_format() does. */
-MUST_CHECK int log_add(struct log *log, uint64_t time_us, struct slice body, unsigned types);
+/* Returns the line, which is valid until the next call. */
+struct slice log_add(struct log *log, uint64_t time_us, const struct record_view *record);
+/* The same for one of auditd's own. */
+struct slice log_add_own(struct log *log, uint64_t time_us, const struct record *record);
 
 /* Returns 0 once every line is in the file. After a failure it can be called again. */
 MUST_CHECK int log_write(struct log *log);
 
-/* Waits until what is written is on the disk. */
+/* What is written reaches the disk within a second or so. These have that start now, or end. */
+void log_start_sync(struct log *log);
 void log_sync(struct log *log);
+
+uint64_t log_segment_size(const struct config *config);

@@ -2,15 +2,38 @@ programs += {
   'postern-auditd': {
     'main': files('main.c'),
     'sources': files(
+      'alerts.c',
+      'counts.c',
       'intake.c',
       'log.c',
+      'retention.c',
+      'sealer.c',
+      'shelf.c',
+      'tail.c',
     ),
   },
   'postern-reader': {
     'main': files('reader/main.c'),
     'sources': files(
-      'reader/filter.c', 'reader/inventory.c',
+      'reader/csv.c',
+      'reader/filter.c',
+      'reader/inventory.c',
+      'reader/plot.c',
       'reader/scan.c',
+      'reader/search.c',
+      'reader/summary.c',
+      'reader/verification.c',
     ),
+  },
+  'postern-exporter': {
+    'main': files('exporter/main.c'),
+    'sources': files(
+      'exporter/cursor.c',
+      'exporter/feed.c',
+      'exporter/sink.c',
+      'exporter/syslog.c',
+      'exporter/web.c',
+    ),
+    'dependencies': [dependency('libcurl')],
   },
 }

@@ -14,10 +14,16 @@ enum {
 static void show(struct denials *denials, const json_t *record)
 {
     CLEANUP(buffer_free) struct buffer words = BUFFER_UP_TO(16 * KIB);
+    const bool is_approval = strcmp(json_text(record, "type"), "approval") == 0;
 
-    denials->count++;
+    denials->count += !is_approval;
     denials->last_seq = json_count(record, "seq");
-    story_add_denial(record, &words);
+    if (is_approval && (!denials->questions || questions_note(denials->questions, record)))
+        return;
+    if (is_approval)
+        story_add_question(record, &words);
+    else
+        story_add_denial(record, &words);
     if (!denials->shown)
         denials->shown = json_object();
 
@@ -42,7 +48,9 @@ static int open_stream(struct denials *denials, bool follow, struct error *error
 {
     char target[256];
 
-    TEXT_FORMAT(target, "/v1/records?sandbox=%s&denied=true&since=%s&after=%" PRIu64 "&follow=%s",
+    TEXT_FORMAT(target,
+                "/v1/records?sandbox=%s&denied=true&also=approval&since=%s&after=%" PRIu64
+                "&follow=%s",
                 json_text(denials->sandbox, "id"), json_text(denials->sandbox, "created"),
                 denials->last_seq, follow ? "true" : "false");
     return client_open(denials->invocation, &(struct request){.method = "GET", .target = target},

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/client.h"
+#include "cli/questions.h"
 
 struct denials {
     struct invocation *invocation;
@@ -11,6 +12,7 @@ struct denials {
     json_t *shown;
     size_t count;
     const char *line_end;
+    struct questions *questions; /* which get the `approval` records, while a command runs */
 };
 
 /* Opens the stream if it is not open. A failure leaves it closed, for a later try. */

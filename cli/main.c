@@ -12,7 +12,8 @@
     (TAKES(NETNS) | TAKES(IN_PLACE) | TAKES(TAP) | TAKES(MAC) | TAKES(CLIENT) | TAKES(ADDRESS))
 #define TAKES_FILTERS                                                                              \
     (TAKES(SANDBOX) | TAKES(TENANT) | TAKES(LABEL) | TAKES(TYPE) | TAKES(HOST) | TAKES(PACKAGE) |  \
-     TAKES(DIGEST) | TAKES(DENIED) | TAKES(SINCE) | TAKES(UNTIL) | TAKES(FOLLOW))
+     TAKES(DIGEST) | TAKES(DENIED) | TAKES(SINCE) | TAKES(UNTIL) | TAKES(FOLLOW) |                 \
+     TAKES(VERDICT) | TAKES(REASON) | TAKES(AFTER) | TAKES(BEFORE) | TAKES(LIMIT) | TAKES(LAST))
 
 static const struct command {
     const char *name, *operands;
@@ -50,6 +51,8 @@ static const struct command {
     {"allow", "NAME RULE...", 2, ANY_NUMBER, 0, command_allow, "let a running sandbox reach more"},
     {"deny", "NAME RULE...", 2, ANY_NUMBER, 0, command_deny,
      "stop a running sandbox reaching something"},
+    {"approve", "[ID [once|sandbox|deny]]", 0, 2, 0, command_approve,
+     "list what waits for approval, or answer"},
     {"quarantine", "NAME", 1, 1, 0, command_quarantine, "cut every flow, and deny everything"},
     {"policy check", "POLICY", 1, 1, TAKES_RULES, command_policy_check,
      "find the mistakes in a policy"},
@@ -73,8 +76,15 @@ static const struct command {
      "make a token for the API on TCP"},
     {"token ls", "", 0, 0, 0, command_token_ls, "list the tokens"},
     {"token revoke", "ID|NAME", 1, 1, 0, command_token_revoke, "end a token, and its connections"},
-    {"log", "", 0, 0, TAKES_FILTERS, command_log, "print the audit log"},
-    {"log verify", "", 0, 0, 0, command_log_verify, "check the log's hash chain"},
+    {"log", "", 0, 0, TAKES_FILTERS | TAKES(SUMMARY), command_log, "print the audit log"},
+    {"log export", "", 0, 0, TAKES_FILTERS | TAKES(FORMAT), command_log_export,
+     "write it as JSON Lines, OCSF or CSV"},
+    {"log checkpoint", "", 0, 0, 0, command_log_checkpoint,
+     "sign it now, and print that to keep elsewhere"},
+    {"log verify", "[DIRECTORY]", 0, 1, TAKES(KEY) | TAKES(CHECKPOINT), command_log_verify,
+     "check its chain and its signatures"},
+    {"console", "", 0, 0, TAKES(ROLE) | TAKES(TENANT), command_console,
+     "print a link to the console, with a new token"},
     {"packages", "NAME", 1, 1, TAKES(SBOM), command_packages, "list what a sandbox downloaded"},
     {"cache ls", "", 0, 0, TAKES(PACKAGE), command_cache_ls, "list the packages in the cache"},
     {"cache warm", "LOCKFILE...", 1, ANY_NUMBER, TAKES(REGISTRY), command_cache_warm,

@@ -20,6 +20,8 @@
 #include "lib/base/text.h"
 #include "lib/ipc/exec.h"
 
+#define OUTPUT_HELD_MAX (8 * MIB)
+
 enum {
     FOLLOW_RETRY_MS = 1000
 };
@@ -31,6 +33,7 @@ enum source {
     SOURCE_STREAM,
     SOURCE_SIGNALS,
     SOURCE_DENIALS,
+    SOURCE_ANSWER,
     SOURCE_COUNT,
 };
 
@@ -38,6 +41,7 @@ struct relay {
     struct response stream;
     struct websocket socket;
     struct terminal terminal;
+    struct questions questions;
     int signals;
     bool closed[3];
     struct buffer unwritten[3];
@@ -178,6 +182,20 @@ static bool has_output(const struct relay *relay)
            buffer_size(&relay->unwritten[STDERR_FILENO]) > 0;
 }
 
+/* While a question is up, the terminal is its own. */
+static bool is_free(const struct relay *relay, int fd)
+{
+    return relay->questions.terminal < 0 || !isatty(fd);
+}
+
+/* Then it also reads on, to learn whether the command has given up. */
+static bool takes_output(const struct relay *relay)
+{
+    return buffer_size(&relay->unwritten[STDOUT_FILENO]) +
+               buffer_size(&relay->unwritten[STDERR_FILENO]) <=
+           (relay->questions.terminal < 0 ? 0 : OUTPUT_HELD_MAX);
+}
+
 static struct pollfd wish(int fd, bool reads, bool writes)
 {
     return (struct pollfd){reads || writes ? fd : -1,
@@ -190,14 +208,17 @@ static void turn(struct relay *relay, struct denials *denials)
     struct pollfd sources[SOURCE_COUNT] = {
         wish(STDIN_FILENO,
              live && !relay->closed[STDIN_FILENO] && relay->unconsumed < EXEC_INPUT_WINDOW &&
-                 !terminal_forbids_input(),
+                 !terminal_forbids_input() && is_free(relay, STDIN_FILENO),
              false),
-        wish(STDOUT_FILENO, false, buffer_size(&relay->unwritten[STDOUT_FILENO]) > 0),
-        wish(STDERR_FILENO, false, buffer_size(&relay->unwritten[STDERR_FILENO]) > 0),
-        wish(relay->stream.fd, live && !has_output(relay),
+        wish(STDOUT_FILENO, false,
+             buffer_size(&relay->unwritten[STDOUT_FILENO]) > 0 && is_free(relay, STDOUT_FILENO)),
+        wish(STDERR_FILENO, false,
+             buffer_size(&relay->unwritten[STDERR_FILENO]) > 0 && is_free(relay, STDERR_FILENO)),
+        wish(relay->stream.fd, live && takes_output(relay),
              live && buffer_size(&relay->socket.output) > 0),
         wish(relay->signals, true, false),
         wish(denials->stream.fd, true, false),
+        wish(relay->questions.terminal, true, false),
     };
 
     if (poll(sources, SOURCE_COUNT, FOLLOW_RETRY_MS) <= 0)
@@ -210,6 +231,8 @@ static void turn(struct relay *relay, struct denials *denials)
     exchange(relay, sources[SOURCE_STREAM].revents);
     if (sources[SOURCE_SIGNALS].revents)
         pass_signal(relay);
+    if (sources[SOURCE_ANSWER].revents)
+        questions_read(&relay->questions, denials->invocation);
     if (sources[SOURCE_DENIALS].revents)
         denials_read(denials);
     if (relay->socket.output.failed || relay->unwritten[1].failed || relay->unwritten[2].failed)
@@ -264,14 +287,20 @@ static void relay_until_end(struct relay *relay, struct denials *denials)
     relay->signals = catch_signals(&mask);
     terminal_make_raw(&relay->terminal);
     denials->line_end = relay->terminal.is_raw && isatty(STDERR_FILENO) ? "\r\n" : "\n";
+    denials->questions = &relay->questions;
     feed(relay, buffer_slice(&relay->stream.input), false);
     while (!relay->ended || has_output(relay)) {
         if (clock_now_ms() - followed_ms >= FOLLOW_RETRY_MS) {
             denials_follow(denials);
             followed_ms = clock_now_ms();
         }
+        if (relay->ended)
+            questions_release(&relay->questions);
+        questions_pose(&relay->questions);
         turn(relay, denials);
     }
+    questions_release(&relay->questions);
+    denials->questions = NULL;
     terminal_restore(&relay->terminal);
     denials->line_end = "\n";
     fd_close(&relay->signals);
@@ -282,6 +311,7 @@ int relay_run(struct denials *denials, json_t *request, struct error *error)
 {
     struct relay relay = {
         .stream = RESPONSE_NONE,
+        .questions = QUESTIONS_NONE,
         .unwritten = {[STDOUT_FILENO] = BUFFER_UP_TO(16 * MIB), BUFFER_UP_TO(16 * MIB)},
         .error = error,
     };

@@ -50,6 +50,13 @@ void story_add_subject(const json_t *record, struct buffer *out)
     buffer_add_text(out, json_text(record, "path"));
 }
 
+void story_add_question(const json_t *record, struct buffer *out)
+{
+    buffer_add_text(out, "holding");
+    story_add_subject(record, out);
+    buffer_format(out, "; to allow it: postern approve %s", json_text(record, "approval"));
+}
+
 /* Otherwise the host is what was refused, whatever was asked of it. */
 static bool is_about_request(const json_t *record, enum reason reason)
 {
@@ -68,7 +75,9 @@ void story_add_denial(const json_t *record, struct buffer *out)
 
     buffer_add_text(out, strcmp(json_text(record, "verdict"), "would_deny") == 0 ? "would deny"
                                                                                  : "denied");
-    if (has(record, "purl") || is_type(record, "drop") || is_about_request(record, reason))
+    if (strcmp(json_text(record, "event"), "throttled") == 0)
+        add_word(out, "more than can be named");
+    else if (has(record, "purl") || is_type(record, "drop") || is_about_request(record, reason))
         story_add_subject(record, out);
     else
         add_place(record, out);
@@ -121,7 +130,14 @@ static void add_details(const json_t *record, struct buffer *out)
         add_word(out, json_text(record, words[i]));
     if (strcmp(json_text(record, "outcome"), "exit") != 0)
         add_word(out, json_text(record, "outcome"));
-    if (has(record, "verdict") && has(record, "event"))
+    if (has(record, "length"))
+        buffer_format(out, " records up to %" PRIu64, json_count(record, "length"));
+    if (is_type(record, "approval"))
+        buffer_format(out, " %s%s%s", json_text(record, "approval"),
+                      has(record, "user") ? " by " : "", json_text(record, "user"));
+    if (strcmp(json_text(record, "event"), "throttled") == 0)
+        buffer_add_text(out, " (too many to name)");
+    else if (has(record, "verdict") && has(record, "event"))
         buffer_format(out, " (the gateway's own %s)", json_text(record, "event"));
     if (has(record, "client"))
         buffer_format(out, " from %s", json_text(record, "client"));
@@ -148,8 +164,8 @@ void story_print(const json_t *record)
     print_text(stdout, TINT_FAINT, 0, time);
     print_text(stdout, TINT_NONE, 12, name[0] ? name : "-");
     putchar(' ');
-    print_text(stdout, is_type(record, "alert") ? TINT_WARNING : TINT_NONE, 8,
-               json_text(record, "type"));
+    print_text(stdout, is_type(record, "alert") ? TINT_WARNING : TINT_NONE,
+               MAX(8U, strlen(json_text(record, "type")) + 1), json_text(record, "type"));
     print_text(stdout, tint, MAX(7U, strlen(outcome) + 1), outcome);
     buffer_consume(&rest, slice_starts_with(buffer_slice(&rest), " "));
     print_text(stdout, TINT_NONE, 0, buffer_text(&rest));

@@ -110,7 +110,7 @@ int wishes_read_policy(const struct invocation *invocation, const char *referenc
         const struct given *given = &invocation->given[i];
         struct slice rest = slice_of(given->value), item;
         if (given->option == OPTION_ALLOW || given->option == OPTION_DENY ||
-            given->option == OPTION_SECRET)
+            given->option == OPTION_ASK || given->option == OPTION_SECRET)
             status = wishes_append(made, option_name(given->option), rest, error);
         while (given->option == OPTION_PACKAGES && status == 0 && slice_next(&rest, ',', &item))
             status = wishes_append(made, "packages", slice_trim(item), error);

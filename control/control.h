@@ -23,6 +23,17 @@ struct image_build {
     struct list calls;
 };
 
+enum {
+    APPROVALS_MAX = 4096
+};
+
+struct journal {
+    struct flush_message asked;
+    struct log_state_message state;
+    struct export_state_message exports;
+    struct list waiters;
+};
+
 struct control {
     struct worker worker;
     struct offload offload;
@@ -73,8 +84,9 @@ struct control {
     size_t connection_count;
     unsigned idle_ticks;
 
-    struct list log_waiters;
-    uint64_t flushes_asked, flushes_done;
+    struct journal journal;
+    struct list approvals;
+    size_t approval_count;
     struct image_build build;
 };
 

@@ -11,7 +11,7 @@ json_t *images_read(struct control *control, const char *directory, const char *
     char path[256];
 
     if (strchr(directory, '/') || !TEXT_FORMAT(path, "%s/%s", directory, file) ||
-        file_read(control->worker.images, path, &text) < 0)
+        file_read(control->worker.shared, path, &text) < 0)
         return NULL;
     return json_parse(buffer_slice(&text), NULL);
 }

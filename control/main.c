@@ -1,9 +1,10 @@
 #include <malloc.h>
 
 #include "control/api/images.h"
-#include "control/api/records.h"
 #include "control/api/relay.h"
 #include "control/api/server.h"
+#include "control/approvals.h"
+#include "control/journal.h"
 #include "control/keepsakes.h"
 #include "control/keys.h"
 #include "control/pool.h"
@@ -51,8 +52,10 @@ static void on_message(void *owner, struct peer *from, struct message *message)
 {
     struct control *control = owner;
 
-    if (from->role == ROLE_AUDITD || from->role == ROLE_READER)
-        records_handle(control, from, message);
+    if (from->role == ROLE_PROXYD)
+        approvals_handle(control, from, message);
+    if (from->role == ROLE_AUDITD || from->role == ROLE_READER || from->role == ROLE_EXPORTER)
+        journal_handle(control, from, message);
     else if (from->role == ROLE_KEYD)
         keys_handle(control, from, message);
     else if (message->type == MESSAGE_IMAGE_BUILT)

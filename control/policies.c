@@ -4,6 +4,7 @@
 #include "control/steps.h"
 #include "control/store.h"
 #include "control/waiter.h"
+#include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/policy/compile.h"
 
@@ -177,9 +178,9 @@ static struct slice next_part(struct slice *rest)
     return part;
 }
 
-static int record_text(const struct held_policy *held)
+static int record_source(struct control *control, const struct digest *digest, const char *source)
 {
-    struct slice rest = slice_of(held->source);
+    struct slice rest = slice_of(source);
     struct record record;
     size_t parts = 0;
     int status = 0;
@@ -188,13 +189,13 @@ static int record_text(const struct held_policy *held)
         next_part(&counted);
     for (size_t part = 1; status == 0 && part <= parts; part++) {
         record_begin(&record, RECORD_POLICY, NULL);
-        record_add_text(&record, FIELD_POLICY, digest_format(&held->digest).text);
+        record_add_text(&record, FIELD_POLICY, digest_format(digest).text);
         record_add_slice(&record, FIELD_TEXT, next_part(&rest));
         if (parts > 1) {
             record_add_number(&record, FIELD_PART, part);
             record_add_number(&record, FIELD_PARTS, parts);
         }
-        status = recorder_write(&held->control->worker.recorder, &record);
+        status = recorder_write(&control->worker.recorder, &record);
     }
     return status;
 }
@@ -202,11 +203,27 @@ static int record_text(const struct held_policy *held)
 int policies_store(struct held_policy *held, struct error *error)
 {
     struct control *control = held->control;
+    const bool is_logged = store_has_logged_policy(control, &held->digest);
 
-    if (!store_knows_policy(control, &held->digest) && record_text(held) < 0)
+    if (!is_logged && record_source(control, &held->digest, held->source) < 0)
         return FAIL(error, -ENOBUFS, "the audit log cannot take the policy's text");
-    if (store_put_policy(control, &held->digest, held->source) < 0)
+    if (store_put_policy(control, &held->digest, held->source, is_logged ? 0 : clock_wall_us()) < 0)
         return FAIL(error, -EIO, "cannot store the policy: %s",
                     database_failure(control->database));
     return 0;
+}
+
+/* A file's time, which is what pruning goes by, is coarser than a record's. */
+#define PRUNED_MARGIN_US 100000
+
+void policies_log_again(struct control *control, uint64_t pruned_us)
+{
+    struct digest digest;
+
+    store_forget_logging(control, pruned_us + PRUNED_MARGIN_US);
+    for (bool goes_on = true; goes_on;) {
+        CLEANUP(free_pointer) char *source = store_find_unlogged_policy(control, &digest);
+        goes_on = source && record_source(control, &digest, source) == 0 &&
+                  store_put_policy(control, &digest, source, clock_wall_us()) == 0;
+    }
 }

@@ -50,6 +50,9 @@ static inline struct held_policy *policies_share(struct held_policy *policy)
 /* Puts a compiled policy in the log, unless it has been there before, and in the database. */
 MUST_CHECK int policies_store(struct held_policy *policy, struct error *error);
 
+/* Those in use that the log lacks: it was full, or has been pruned up to that time. */
+void policies_log_again(struct control *control, uint64_t pruned_us);
+
 /* Release it with file_unmap(). NULL if there is no memory. */
 const struct policy *policies_map(const struct held_policy *held, struct slice *mapping);
 

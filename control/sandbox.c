@@ -1,5 +1,6 @@
 #include "control/sandbox.h"
 
+#include "control/approvals.h"
 #include "control/plan.h"
 #include "control/site.h"
 #include "control/steps.h"
@@ -69,6 +70,7 @@ static void record_add_teardown(struct record *record, const struct sandbox *san
     record_add_text(record, FIELD_CLEANUP, sandbox->has_leftovers ? "incomplete" : "complete");
 }
 
+/* A sandbox is made only if that is on record. Nothing keeps it from being changed or removed. */
 static int record_event(const struct sandbox *sandbox, const char *event)
 {
     struct address address = address_from_ipv4(sandbox->link.address);
@@ -89,7 +91,10 @@ static int record_event(const struct sandbox *sandbox, const char *event)
         record_add_teardown(&record, sandbox);
     record_add_labels(&record, sandbox);
     record_add_text(&record, FIELD_DETAIL, sandbox->detail);
-    return recorder_write(&sandbox->control->worker.recorder, &record);
+    if (strcmp(event, "create") == 0 || strcmp(event, "attach") == 0)
+        return recorder_write(&sandbox->control->worker.recorder, &record);
+    recorder_note(&sandbox->control->worker.recorder, &record);
+    return 0;
 }
 
 static void release(struct sandbox *sandbox)
@@ -305,7 +310,7 @@ int sandbox_set_policy(struct sandbox *sandbox, struct held_policy *policy, stru
 
     sandbox->policy = policy;
     /* A full log must not keep a quarantine, or any other change, from taking effect. */
-    if (status == -ENOBUFS && store_put_policy(control, &policy->digest, policy->source) == 0)
+    if (status == -ENOBUFS && store_put_policy(control, &policy->digest, policy->source, 0) == 0)
         status = 0;
     if (status == 0 && differs && store_update_sandbox(control, sandbox) < 0)
         status = FAIL(error, -EIO, "cannot store it: %s", database_failure(control->database));
@@ -382,6 +387,7 @@ void sandbox_destroy(struct sandbox *sandbox)
     struct control *control = sandbox->control;
 
     vm_abandon(sandbox);
+    approvals_withdraw(sandbox);
     ignore_result(record_event(sandbox, sandbox->link.kind == LINK_VM ? "remove" : "detach"));
     if (store_retire_sandbox(control, sandbox) < 0) {
         /* Its slot must not be given out again. The next start reads the truth anew. */
@@ -416,15 +422,22 @@ static void describe_wiring(const struct sandbox *sandbox, json_t *facts)
         vm_describe(sandbox, facts);
 }
 
-json_t *sandbox_describe(const struct sandbox *sandbox)
+const char *sandbox_state_name(const struct sandbox *sandbox)
 {
     static const char *const states[] = {"starting", "running", "removing"};
+
+    return sandbox->vm && sandbox->state == SANDBOX_RUNNING ? vm_state_name(sandbox->vm)
+                                                            : states[sandbox->state];
+}
+
+json_t *sandbox_describe(const struct sandbox *sandbox)
+{
     const struct identity *identity = &sandbox->link.identity;
     const struct policy *head = &sandbox->policy->head;
     json_t *facts = json_pack(
         "{ss ss ss? so ss ss sn sn sn ss# ss sb ss}", "id", identity->id, "name", identity->name,
         "tenant", identity->tenant[0] ? identity->tenant : NULL, "labels", labels_of(sandbox),
-        "state", states[sandbox->state], "enforcement", enforcement_of(sandbox), "address",
+        "state", sandbox_state_name(sandbox), "enforcement", enforcement_of(sandbox), "address",
         "gateway", "resolver", "policy", digest_format(&sandbox->policy->digest).text, 12, "mode",
         head->observes ? "observe" : "enforce", "quarantined", head->quarantined, "created",
         timestamp_format(sandbox->created_us).text);

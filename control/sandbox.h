@@ -102,4 +102,5 @@ void sandbox_begin_record(const struct sandbox *sandbox, const char *event, stru
 void sandbox_find_layers(const struct sandbox *sandbox,
                          const struct held_policy *layers[LAYER_COUNT]);
 
+const char *sandbox_state_name(const struct sandbox *sandbox);
 json_t *sandbox_describe(const struct sandbox *sandbox);

@@ -38,6 +38,13 @@ static const char *const migrations[] = {
     "END;"
     "CREATE TABLE keepsakes (id TEXT PRIMARY KEY, kind INTEGER NOT NULL, tenant TEXT NOT NULL,"
     "  name TEXT NOT NULL, facts TEXT NOT NULL, UNIQUE (kind, tenant, name))",
+
+    "ALTER TABLE policies ADD logged INTEGER NOT NULL DEFAULT 0;"
+    "CREATE TABLE grants (generation INTEGER, target TEXT, by_operator INTEGER NOT NULL,"
+    "  PRIMARY KEY (generation, target)) WITHOUT ROWID;"
+    "CREATE TRIGGER revoked AFTER DELETE ON sandboxes BEGIN"
+    "  DELETE FROM grants WHERE generation = old.generation;"
+    "END",
     NULL,
 };
 
@@ -195,23 +202,45 @@ bool store_address_is_taken(struct control *control, uint32_t address)
     return database_next(rows);
 }
 
-bool store_knows_policy(struct control *control, const struct digest *digest)
+bool store_has_logged_policy(struct control *control, const struct digest *digest)
 {
     struct digest_hex hex = digest_format(digest);
     CLEANUP(database_release)
     sqlite3_stmt *rows =
-        database_query(control->database, "SELECT 1 FROM policies WHERE digest = ?",
+        database_query(control->database, "SELECT 1 FROM policies WHERE digest = ? AND logged",
                        SQL_VALUES(SQL_TEXT(hex.text)));
     return database_next(rows);
 }
 
-int store_put_policy(struct control *control, const struct digest *digest, const char *source)
+int store_put_policy(struct control *control, const struct digest *digest, const char *source,
+                     uint64_t logged_us)
 {
     struct digest_hex hex = digest_format(digest);
-    return database_run(control->database,
-                        "INSERT INTO policies VALUES (?1, ?2) ON CONFLICT DO UPDATE SET source = "
-                        "?2 WHERE source IS NULL",
-                        SQL_VALUES(SQL_TEXT(hex.text), SQL_TEXT(source)));
+    return database_run(
+        control->database,
+        "INSERT INTO policies VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET source = "
+        "?2, logged = max(logged, ?3) WHERE source IS NULL OR ?3",
+        SQL_VALUES(SQL_TEXT(hex.text), SQL_TEXT(source), SQL_INTEGER(logged_us)));
+}
+
+void store_forget_logging(struct control *control, uint64_t before_us)
+{
+    ignore_result(database_run(control->database,
+                               "UPDATE policies SET logged = 0 WHERE logged <= ?",
+                               SQL_VALUES(SQL_INTEGER(before_us))));
+    ignore_result(database_run(control->database,
+                               "DELETE FROM policies WHERE source IS NULL AND NOT logged", NULL));
+}
+
+char *store_find_unlogged_policy(struct control *control, struct digest *digest)
+{
+    CLEANUP(database_release)
+    sqlite3_stmt *rows = database_query(
+        control->database,
+        "SELECT digest, source FROM policies WHERE source NOT NULL AND NOT logged", NULL);
+    return database_next(rows) && digest_parse(slice_of(database_text(rows, 0)), digest) == 0
+               ? strdup(database_text(rows, 1))
+               : NULL;
 }
 
 void store_tidy_policy(struct control *control, const struct digest *digest)

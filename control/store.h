@@ -34,9 +34,13 @@ bool store_find_id(struct control *control, const char *name, const char *tenant
 uint32_t store_choose_address(struct control *control);
 bool store_address_is_taken(struct control *control, uint32_t address);
 
-bool store_knows_policy(struct control *control, const struct digest *digest);
+bool store_has_logged_policy(struct control *control, const struct digest *digest);
+/* `logged_us` is when its text went to the log, or 0 if that was not just now. */
 MUST_CHECK int store_put_policy(struct control *control, const struct digest *digest,
-                                const char *source);
+                                const char *source, uint64_t logged_us);
+void store_forget_logging(struct control *control, uint64_t before_us);
+/* The source of one that is in use and that the log lacks, to be freed; or NULL. */
+char *store_find_unlogged_policy(struct control *control, struct digest *digest);
 /* Of one that nothing uses only the digest stays, as the sign that the log has its text. */
 void store_tidy_policy(struct control *control, const struct digest *digest);
 

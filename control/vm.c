@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "control/alerts.h"
 #include "control/execs.h"
 #include "control/plan.h"
 #include "control/pool.h"
@@ -182,6 +183,8 @@ static void on_keeper_message(void *owner, struct message *message)
 
     if (message->type == MESSAGE_VM_STATE)
         on_state(sandbox, &message->body.vm);
+    else if (message->type == MESSAGE_VM_LOAD)
+        alerts_note_load(sandbox, &message->body.load);
     else if (message->type == MESSAGE_ORDER_DONE)
         on_answer(sandbox, &message->body.order_done);
     else if (message->type == MESSAGE_EXEC_ENDED && message->body.exec.exec == POOL_WARMING_EXEC)
@@ -259,8 +262,6 @@ void vm_describe(const struct sandbox *sandbox, json_t *facts)
                                      "workdir", spec_member(request, "workdir"), "volumes",
                                      spec_member(request, "volumes"), "mounts",
                                      spec_member(request, "mounts")));
-    if (sandbox->state == SANDBOX_RUNNING)
-        json_object_set_new(facts, "state", json_string(vm_state_name(vm)));
     if (vm->report.state == VM_ENDED && vm->report.reason != REASON_NONE)
         json_object_update_new(facts, describe_end(&vm->report));
 }
@@ -272,6 +273,8 @@ void vms_tidy(struct control *control)
 
     SANDBOXES_EACH(link, control) {
         const struct vm *vm = sandbox_of(link)->vm;
+        if (vm)
+            alerts_check_age(sandbox_of(link), now_us);
         if (vm && vm->report.ended_us > 0 && now_us > vm->report.ended_us + kept_us)
             sandbox_remove(sandbox_of(link));
     }

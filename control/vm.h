@@ -16,6 +16,12 @@ struct vm {
     bool has_booted;
     struct list orders;
 
+    /* alerts.c */
+    struct pressure {
+        uint64_t since_ms, quiet_until_ms;
+    } pressures[GAUGE_COUNT];
+    bool is_overlong;
+
     /* execs.c */
     uint64_t execs_made, execs_inherited;
     struct list waiting_execs, exec_waiters;

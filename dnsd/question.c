@@ -187,12 +187,14 @@ static bool take_as_hosts_own(struct dns_query *query, const struct decision *de
     return true;
 }
 
-/* The gateway's own names, a registry and a name that only the upstream proxy will resolve. */
+/* The gateway's own names, a registry, a name that awaits approval, and one that only the upstream
+ * proxy will resolve. */
 static bool needs_no_upstream(const struct question *question, const struct decision *decision)
 {
     const struct dns_query *query = &question->query;
 
-    return decision->registry || decision->place != PLACE_OUTSIDE || !goes_upstream(query->type) ||
+    return decision->registry || decision->asks || decision->place != PLACE_OUTSIDE ||
+           !goes_upstream(query->type) ||
            (query->type == DNS_TYPE_A && !is_outsider(question) &&
             config_uses_proxy(&question->guest->dnsd->worker.settings->config,
                               &(struct authority){.name = query->name}));

@@ -1,4 +1,5 @@
-/* The process that holds the CA's key and the values of secrets. It has no network. */
+/* The process that holds the CA's key, the audit key and the values of secrets. It has no network.
+ */
 #pragma once
 
 #include <openssl/x509.h>
@@ -16,6 +17,8 @@ struct keyd {
     bool is_configured;      /* there is one, the config's */
     bool knows_every_sandbox;
     struct buffer roots;
+
+    EVP_PKEY *audit_key; /* notary.c */
 
     /* secrets.c and files.c */
     struct table vault, files;

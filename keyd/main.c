@@ -2,6 +2,7 @@
 
 #include "keyd/authorities.h"
 #include "keyd/files.h"
+#include "keyd/notary.h"
 #include "keyd/secrets.h"
 
 static void follow_policy(struct keyd *keyd, struct member *member, const struct policy *policy)
@@ -68,9 +69,11 @@ static void on_message(void *owner, struct peer *from, struct message *message)
 {
     struct keyd *keyd = owner;
 
-    if (message->type == MESSAGE_OPENED)
+    if (message->type == MESSAGE_OPENED && from->role != ROLE_AUDITD)
         secrets_tell_all(keyd, from);
-    if (from->role == ROLE_CONTROL) {
+    if (from->role == ROLE_AUDITD) {
+        notary_handle(keyd, from, message);
+    } else if (from->role == ROLE_CONTROL) {
         serve_control(keyd, from, message);
     } else if (message->type == MESSAGE_FILE) {
         files_read(keyd, message->body.file.path, message->descriptors[0]);
@@ -97,6 +100,8 @@ static int start(struct keyd *keyd, struct error *error)
     status = authorities_prepare(keyd, error);
     if (status == 0)
         status = worker_confine(worker, RIGHT_WRITE_HOME, error);
+    if (status == 0)
+        status = notary_open(keyd, error);
     return status < 0 ? status : authorities_open(keyd, error);
 }
 

@@ -1,6 +1,13 @@
 programs += {
   'postern-keyd': {
     'main': files('main.c'),
-    'sources': files('authorities.c', 'certificate.c', 'files.c', 'publish.c', 'secrets.c'),
+    'sources': files(
+      'authorities.c',
+      'certificate.c',
+      'files.c',
+      'notary.c',
+      'publish.c',
+      'secrets.c',
+    ),
   },
 }

@@ -10,6 +10,7 @@ foreach name : [
   'libpsl',
   'libseccomp',
   'libssl',
+  'libzstd',
   'sqlite3',
   'yaml-0.1',
 ]
@@ -17,12 +18,19 @@ foreach name : [
 endforeach
 
 lib_sources = files(
+  'audit/allowance.c',
+  'audit/index.c',
+  'audit/line.c',
+  'audit/ocsf.c',
   'audit/reason.c',
   'audit/record.c',
   'audit/recorder.c',
   'audit/ring.c',
+  'audit/seal.c',
   'audit/segment.c',
   'audit/verify.c',
+  'audit/walk.c',
+  'audit/window.c',
   'base/base64.c',
   'base/buffer.c',
   'base/clock.c',
@@ -42,8 +50,10 @@ lib_sources = files(
   'base/text.c',
   'base/units.c',
   'config/access.c',
+  'config/audit.c',
   'config/clients.c',
   'config/config.c',
+  'config/exporters.c',
   'config/host.c',
   'config/launcher.c',
   'config/proxy.c',

@@ -56,7 +56,6 @@ programs += {
       dependency('libarchive'),
       dependency('libcurl'),
       dependency('libssl'),
-      dependency('libzstd'),
       dependency('yajl'),
     ],
   },

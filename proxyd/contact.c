@@ -1,6 +1,8 @@
 #include "proxyd/contact.h"
 
 #include "lib/base/clock.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
 #include "lib/policy/advice.h"
 
 /* Of a `close` record, but for its names. */
@@ -42,7 +44,6 @@ static size_t close_size(const struct flow *flow)
 
 int contact_open(struct flow *flow, const struct decision *decision)
 {
-    struct recorder *recorder = flow_recorder(flow);
     struct record record;
 
     INVARIANT(!flow->in_contact);
@@ -51,12 +52,11 @@ int contact_open(struct flow *flow, const struct decision *decision)
     record_add_decision(&record, flow_judge(flow), decision);
     record_add_text(&record, FIELD_PROTOCOL, flow->protocol);
     add_flow(&record, flow);
-    if (ring_reserve(&recorder->ring, close_size(flow)) < 0)
-        return -ENOSPC;
-    if (recorder_write(recorder, &record) < 0) {
-        ring_release(&recorder->ring, close_size(flow));
-        return -ENOSPC;
-    }
+
+    const int reserved = recorder_write_first(flow_recorder(flow), &record, close_size(flow));
+    if (reserved < 0)
+        return reserved;
+    flow->close_room = (uint16_t)reserved;
     flow->in_contact = true;
     flow->contact_began_ms = clock_now_ms();
     flow->origin.sent = flow->origin.received = 0;
@@ -84,14 +84,38 @@ void contact_close(struct flow *flow, enum reason reason)
     record_add_number(&record, FIELD_DURATION_MS, clock_now_ms() - flow->contact_began_ms);
     add_flow(&record, flow);
     INVARIANT(buffer_size(&record.body) <= close_size(flow));
-    ring_release(&flow_recorder(flow)->ring, close_size(flow));
-    recorder_note(flow_recorder(flow), &record);
+    recorder_write_last(flow_recorder(flow), &record, flow->close_room);
+    contact_watch_upload(flow);
 
     flow->in_contact = false;
     if (reason == REASON_NONE)
         stream_close(&flow->origin);
     else
         stream_abort(&flow->origin);
+}
+
+void contact_watch_upload(const struct flow *flow)
+{
+    const struct alert_settings *settings = &flow_config(flow)->alerts;
+    struct sandbox *sandbox = flow->sandbox;
+    const uint64_t total = *sandbox->meter.up.total;
+    struct record record;
+    char detail[80];
+
+    if (total <= sandbox->upload_seen)
+        return;
+
+    const uint64_t within = window_add(&sandbox->upload, &settings->upload, settings->repeat_ms,
+                                       clock_wall_us(), total - sandbox->upload_seen);
+    sandbox->upload_seen = total;
+    if (within == 0)
+        return;
+    record_begin(&record, RECORD_ALERT, &sandbox->member.identity);
+    record_add_reason(&record, REASON_UNUSUAL_UPLOAD);
+    TEXT_FORMAT(detail, "%s within %s", units_format_size(within).text,
+                units_format_duration(settings->upload.span_ms).text);
+    record_add_text(&record, FIELD_DETAIL, detail);
+    recorder_note(flow_recorder(flow), &record);
 }
 
 void contact_record_denial(const struct flow *flow, const struct authority *target,
@@ -129,4 +153,15 @@ void contact_describe_request(const struct flow *flow, const struct authority *t
     if (!decision_allows(decision))
         record_add_number(record, FIELD_STATUS, reason_describe(decision->reason)->http_status);
     add_flow(record, flow);
+}
+
+void contact_record_refused_request(const struct flow *flow, const struct authority *target,
+                                    const struct decision *decision,
+                                    const struct http_head *request)
+{
+    struct record record;
+
+    contact_describe_request(flow, target, decision, request, &record);
+    recorder_fold(flow_recorder(flow), &record);
+    tally_note_denial(&flow->sandbox->member.tally, false, decision, target);
 }

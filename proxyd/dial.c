@@ -5,6 +5,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "proxyd/approval.h"
 #include "proxyd/contact.h"
 #include "proxyd/upstream.h"
 
@@ -24,6 +25,8 @@ struct dial {
     struct flow *flow;
     dial_handler *handler;
     void *owner;
+    enum path by_proxy;
+    struct approval_wait approval;
     struct resolver_wait wait;
     struct timer timer;
     uint64_t deadline_ms;
@@ -48,14 +51,24 @@ static bool allows_address(const struct flow *flow, const struct decision *named
     return decision_allows(&decision);
 }
 
+static bool lacks_approval(const struct flow *flow, const struct decision *named)
+{
+    const struct leave *leave = flow->leave;
+
+    return named->asks &&
+           (!leave || (named->asks & ~leave->layers) || leave->target.port != flow->target.port ||
+            !authority_same_host(&leave->target, &flow->target));
+}
+
 bool dial_is_still_allowed(const struct flow *flow)
 {
     if (!flow->dial && !flow->in_contact)
         return true;
 
     struct decision named = judge_target(flow);
+    const bool is_held = flow->dial && flow->dial->approval.link.next;
     bool allowed =
-        decision_allows(&named) &&
+        decision_allows(&named) && (is_held || !lacks_approval(flow, &named)) &&
         (flow->speaks_http ||
          (!named.by_request && !decide_connection(flow_judge(flow), &flow->target).registry));
     if (flow->path != PATH_DIRECT)
@@ -73,6 +86,7 @@ void dial_cancel(struct flow *flow)
 
     if (!dial)
         return;
+    list_remove(&dial->approval.link);
     resolver_cancel(&dial->wait);
     timer_stop(&dial->timer);
     handshake_stop(&dial->handshake);
@@ -320,28 +334,21 @@ static enum reason check_limits(struct flow *flow, const struct decision *named)
                             &flow->target.name, false);
 }
 
-void dial_start(struct flow *flow, enum path by_proxy, dial_handler *handler, void *owner)
+static void begin(struct dial *dial)
 {
+    struct flow *flow = dial->flow;
     struct decision named = judge_target(flow);
-    struct dial *dial = flow->dial = calloc(1, sizeof(*dial));
     enum reason beyond;
 
-    if (!dial) {
-        handler(owner, REASON_BUSY);
-        return;
-    }
-    dial->flow = flow;
-    dial->handler = handler;
-    dial->owner = owner;
-    dial->failure = REASON_CONNECT_FAILED;
-    dial->port = flow->target.port;
     flow->path = named.place == PLACE_OUTSIDE && config_uses_proxy(flow_config(flow), &flow->target)
-                     ? by_proxy
+                     ? dial->by_proxy
                      : PATH_DIRECT;
     if (decision_allows(&named) && (beyond = check_limits(flow, &named)) != REASON_NONE)
         named = decision_deny(beyond);
     if (!decision_allows(&named)) {
         deny(dial, &named, NULL);
+    } else if (lacks_approval(flow, &named)) {
+        approval_ask(flow->sandbox, &flow->target, &named, NULL, &dial->approval);
     } else if (named.place == PLACE_HOST) {
         on_resolved(dial, &(struct resolution){
                               .count = 2,
@@ -351,4 +358,38 @@ void dial_start(struct flow *flow, enum path by_proxy, dial_handler *handler, vo
             set_timer(dial, on_unresolved, CHECK_WAIT_MS);
         resolve(dial, &flow->target, on_resolved);
     }
+}
+
+static void on_answer(struct approval_wait *wait, enum reason refusal)
+{
+    struct dial *dial = CONTAINER_OF(wait, struct dial, approval);
+    struct flow *flow = dial->flow;
+    const struct decision named = judge_target(flow);
+
+    if (refusal == REASON_NONE && (flow->leave || (flow->leave = malloc(sizeof(*flow->leave)))))
+        *flow->leave = (struct leave){flow->target, named.asks};
+    else if (refusal == REASON_NONE)
+        refusal = REASON_BUSY;
+    if (refusal == REASON_NONE || refusal == REASON_POLICY_CHANGED)
+        begin(dial);
+    else
+        deny(dial, &(struct decision){.reason = refusal, .rule = named.rule}, NULL);
+}
+
+void dial_start(struct flow *flow, enum path by_proxy, dial_handler *handler, void *owner)
+{
+    struct dial *dial = flow->dial = calloc(1, sizeof(*dial));
+
+    if (!dial) {
+        handler(owner, REASON_BUSY);
+        return;
+    }
+    dial->flow = flow;
+    dial->handler = handler;
+    dial->owner = owner;
+    dial->by_proxy = by_proxy;
+    dial->approval.handler = on_answer;
+    dial->failure = REASON_CONNECT_FAILED;
+    dial->port = flow->target.port;
+    begin(dial);
 }

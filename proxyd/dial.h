@@ -1,7 +1,7 @@
 /*
- * The one way to an origin. It judges the flow's target itself, resolves the name, passes each
- * address through the guard, records the contact, and connects to an address that it checked,
- * racing them as Happy Eyeballs (RFC 8305) does.
+ * The one way to an origin. It judges the flow's target itself, waits for any approval, resolves
+ * the name, passes each address through the guard, records the contact, and connects to an address
+ * that it checked, racing them as Happy Eyeballs (RFC 8305) does.
  *
  * With an upstream proxy it is the proxy's addresses that are raced, and the proxy is given the
  * name. The name is still checked here if it resolves at once, which on some hosts no outside name

@@ -82,6 +82,8 @@ struct flow *flow_branch(const struct flow *trunk)
         .inspected = trunk->inspected,
         .speaks_http = true,
     };
+    if (trunk->leave && (flow->leave = malloc(sizeof(*flow->leave))))
+        *flow->leave = *trunk->leave;
     flow->sandbox->flow_count++;
     flow_proxy(flow)->flow_count++;
     return flow;
@@ -132,6 +134,7 @@ void flow_end(struct flow *flow, enum reason reason)
     else
         stream_abort(&flow->guest);
     buffer_free(&flow->unsent);
+    free(flow->leave);
     list_remove(&flow->in_proxy);
     list_remove(&flow->in_sandbox);
     flow->sandbox->flow_count--;
@@ -164,6 +167,7 @@ static void sweep(void *owner)
 
     LIST_EACH(link, &proxy->flows) {
         struct flow *flow = CONTAINER_OF(link, struct flow, in_proxy);
+        contact_watch_upload(flow);
         if (flow->web)
             web_check_time(flow, now_ms);
         else if (!flow->dial && now_ms > flow->deadline_ms)

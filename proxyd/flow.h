@@ -38,6 +38,7 @@ struct flow {
 
     /* contact.c */
     bool in_contact;
+    uint16_t close_room; /* that the ring keeps for it */
     struct address origin_address;
     uint64_t contact_began_ms;
     enum path {
@@ -45,6 +46,12 @@ struct flow {
         PATH_PROXY_TUNNEL,
         PATH_PROXY_REQUESTS, /* the origin's connection is to the upstream proxy itself */
     } path;
+
+    /* dial.c: what a person has approved for it, or NULL */
+    struct leave {
+        struct authority target;
+        uint8_t layers;
+    } * leave;
 
     struct dial *dial;
     struct inspection *inspection;

@@ -1,5 +1,6 @@
 #include "proxyd/forward.h"
 
+#include "proxyd/approval.h"
 #include "proxyd/contact.h"
 #include "proxyd/refusal.h"
 #include "proxyd/route.h"
@@ -18,6 +19,8 @@ enum {
 struct forward {
     struct fetch fetch;
     struct origin_wait wait;
+    struct approval_wait approval;
+    uint8_t approved; /* a bit for each layer that has asked about this request */
     struct origins *pool;
     struct exchange *exchange;
     struct timer timer;
@@ -59,6 +62,7 @@ static void conclude(struct forward *forward, enum reason reason)
         recorder_complete(flow_recorder(flow_of(forward)), forward->ticket, &forward->outcome);
     timer_stop(&forward->timer);
     list_remove(&forward->wait.link);
+    list_remove(&forward->approval.link);
     fetch_cancel(&forward->fetch);
     origins_note_room(forward->pool);
 }
@@ -77,6 +81,15 @@ static void fail(struct forward *forward, enum reason reason, const char *detail
 static struct decision judge(const struct forward *forward)
 {
     return route_request(flow_of(forward), &forward->wait.target, &forward->exchange->request);
+}
+
+/* What asks about the host as a whole is for dial.c. This is what asks about some of its requests.
+ */
+static bool lacks_approval(const struct forward *forward, const struct decision *decision)
+{
+    return decision->asks &&
+           (decision->asks & ~forward->approved &
+            ~decide_dial(flow_judge(flow_of(forward)), &forward->wait.target).asks);
 }
 
 static int open_record(struct forward *forward, const struct decision *decision)
@@ -362,7 +375,10 @@ static void begin(struct forward *forward, const struct decision *decision)
     const char *missing = swap_find_missing(
         flow_of(forward)->sandbox, usable_secrets(forward, decision), &forward->exchange->request);
 
-    if (!missing)
+    if (lacks_approval(forward, decision))
+        approval_ask(flow_of(forward)->sandbox, &forward->wait.target, decision,
+                     &forward->exchange->request, &forward->approval);
+    else if (!missing)
         ask_for_origin(forward);
     else if (forward->has_waited)
         fail_unsent(forward, REASON_SECRET_UNAVAILABLE, missing);
@@ -379,6 +395,24 @@ static void look_for_secrets_again(void *owner)
     begin(forward, &decision);
 }
 
+static void on_answer(struct approval_wait *wait, enum reason refusal)
+{
+    struct forward *forward = CONTAINER_OF(wait, struct forward, approval);
+    struct flow *flow = flow_of(forward);
+    const struct decision decision = judge(forward),
+                          denial = {.reason = refusal, .rule = decision.rule};
+
+    if (refusal == REASON_NONE)
+        forward->approved = decision.asks;
+    if (refusal == REASON_NONE || refusal == REASON_POLICY_CHANGED) {
+        begin(forward, &decision);
+        return;
+    }
+    contact_record_refused_request(flow, &forward->wait.target, &denial,
+                                   &forward->exchange->request);
+    fail(forward, refusal, NULL);
+}
+
 void forward_request(struct origins *pool, struct exchange *exchange,
                      const struct authority *target, const struct decision *decision)
 {
@@ -392,6 +426,7 @@ void forward_request(struct origins *pool, struct exchange *exchange,
     /* Any other protocol, h2c for one, would carry requests past the check of each. */
     forward->wait = (struct origin_wait){
         {0}, *target, slice_is_nocase(exchange->request.upgrade, "websocket"), on_origin};
+    forward->approval.handler = on_answer;
     forward->pool = pool;
     forward->exchange = exchange;
     forward->ticket = NO_TICKET;
@@ -409,7 +444,8 @@ bool forward_judge_again(struct exchange *exchange)
         return true;
 
     const struct decision decision = judge(forward);
-    if (decision_allows(&decision))
+    if (decision_allows(&decision) &&
+        (forward->approval.link.next || !lacks_approval(forward, &decision)))
         return true;
     conclude(forward, REASON_POLICY_CHANGED);
     exchange_abort(exchange);

@@ -3,6 +3,7 @@
 #include "lib/base/file.h"
 #include "lib/base/json.h"
 #include "lib/tls/roots.h"
+#include "proxyd/approval.h"
 #include "proxyd/datagrams.h"
 #include "proxyd/doorman.h"
 #include "proxyd/package.h"
@@ -24,6 +25,7 @@ static int join(void *owner, struct member *member, int *descriptors)
     sandbox->ledger = (struct ledger){.directory = proxy->worker.home, .id = member->identity.id};
     meter_init(&sandbox->meter, proxy->worker.loop, &member->tally.file->uploaded,
                &member->tally.file->downloaded);
+    sandbox->upload_seen = member->tally.file->uploaded;
     sandbox->window_budget = WINDOW_BUDGET;
     if (link_is_advisory(member->entrance.kind))
         return 0;
@@ -62,6 +64,7 @@ static void update(void *owner, struct member *member, int *descriptors)
     sandbox->udp_judge.udp = true;
     make_placeholders(sandbox);
     flows_judge_again(sandbox);
+    approvals_judge_again(sandbox);
     datagrams_close(sandbox);
     datagrams_open(sandbox, descriptors + LINK_RELAYS);
 }
@@ -73,6 +76,7 @@ static void leave(void *owner, struct member *member)
 
     acceptor_close(&sandbox->acceptor);
     flows_end_all(sandbox, REASON_SANDBOX_GONE);
+    approvals_judge_again(sandbox);
     datagrams_close(sandbox);
     vault_clear(&proxy->vault, &member->handle);
     leaves_forget(&proxy->leaves, &member->handle);
@@ -108,6 +112,9 @@ static void on_message(void *owner, struct peer *from, struct message *message)
     /* Until it knows every sandbox, it would turn good callers away. */
     if (message->type == MESSAGE_ROSTER_END && proxy->unopened_door >= 0)
         doorman_open(proxy, fd_take(&proxy->unopened_door));
+    if (message->type == MESSAGE_APPROVAL_ANSWER ||
+        (message->type == MESSAGE_OPENED && from->role == ROLE_CONTROL))
+        approvals_handle(proxy, message);
     if (from->role == ROLE_CONTROL)
         roster_handle(&proxy->roster, message);
     else if (from->role == ROLE_DNSD)

@@ -2,6 +2,7 @@ programs += {
   'postern-proxyd': {
     'main': files('main.c'),
     'sources': files(
+      'approval.c',
       'contact.c',
       'datagrams.c',
       'dial.c',

@@ -3,16 +3,17 @@
  * stages, each of which takes over the events of its streams:
  *
  *   greeting    reads the client's first bytes, and route.c judges the name that they show
- *   dial        resolves that name, checks each address, records the contact and connects
- *   tunnel      moves opaque bytes
- *   inspection  opens TLS, for a host whose rules or secrets call for that
- *   web         reads HTTP requests, for forward.c, package.c, page.c or refusal.c to answer
+ *   dial        waits for any approval, resolves that name, checks each address, records the
+ * contact and connects tunnel      moves opaque bytes inspection  opens TLS, for a host whose rules
+ * or secrets call for that web         reads HTTP requests, for forward.c, package.c, page.c or
+ * refusal.c to answer
  *
  * A caller of listen.proxy meets doorman.c first, and perhaps socks.c. UDP that a rule allows is a
  * flow too, in datagrams.c.
  */
 #pragma once
 
+#include "lib/audit/window.h"
 #include "lib/dns/ledger.h"
 #include "lib/net/meter.h"
 #include "lib/net/socket.h"
@@ -47,6 +48,9 @@ struct proxy {
 
     struct table package_requests;
     uint64_t package_serial;
+
+    struct list questions;
+    uint64_t question_serial;
 };
 
 struct sandbox {
@@ -61,4 +65,7 @@ struct sandbox {
     size_t flow_count, pipe_count, request_count;
     size_t window_budget;             /* see http2_client_new() */
     struct placeholder *placeholders; /* for each of its policy's secrets */
+    struct list questions;
+    struct window upload;
+    uint64_t upload_seen; /* how much of its total is in that window, or was */
 };

@@ -24,11 +24,7 @@ struct web {
 static void deny(struct flow *flow, struct exchange *exchange, const struct authority *target,
                  struct decision decision)
 {
-    struct record record;
-
-    contact_describe_request(flow, target, &decision, &exchange->request, &record);
-    recorder_fold(flow_recorder(flow), &record);
-    tally_note_denial(&flow->sandbox->member.tally, false, &decision, target);
+    contact_record_refused_request(flow, target, &decision, &exchange->request);
     refusal_send_denial(exchange, &decision, target);
 }
 

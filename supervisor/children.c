@@ -16,6 +16,7 @@
 #include "lib/package/advisory.h"
 #include "supervisor/launcher.h"
 #include "supervisor/links.h"
+#include "supervisor/settings.h"
 #include "supervisor/state.h"
 
 enum {
@@ -46,6 +47,8 @@ static bool talks_to(const struct child *a, const struct child *b)
 {
     if (a->role == ROLE_CONTROL)
         return b->role != ROLE_CONTROL;
+    if (a->role == ROLE_AUDITD)
+        return b->role == ROLE_KEYD;
     if (a->role == ROLE_PROXYD)
         return b->role == ROLE_PKGCACHE || b->role == ROLE_KEYD ||
                (b->role == ROLE_DNSD && b->index == a->index);
@@ -178,13 +181,14 @@ static void add_own_descriptors(const struct child *child, int *descriptors)
         descriptors[HELLO_LISTEN_TCP] = supervisor->dns_tcp_door;
         descriptors[HELLO_LISTEN_UDP] = supervisor->dns_udp_door;
     }
-    if (child->role == ROLE_PROXYD || child->role == ROLE_KEYD || child->role == ROLE_CONTROL)
+    if (child->role == ROLE_PROXYD || child->role == ROLE_KEYD || child->role == ROLE_CONTROL ||
+        child->role == ROLE_READER)
         descriptors[HELLO_TRUST] = supervisor->trust_directory;
     if (child->role == ROLE_PROXYD && child->index == 0)
         descriptors[HELLO_LISTEN_TCP] = supervisor->proxy_door;
     if (child->role == ROLE_CONTROL) {
         descriptors[HELLO_EXTRA] = supervisor->api_listener;
-        descriptors[HELLO_IMAGES] = supervisor->images_directory;
+        descriptors[HELLO_SHARED] = supervisor->images_directory;
         descriptors[HELLO_LIBRARY] = supervisor->sealed_library;
         descriptors[HELLO_LISTEN_TCP] = supervisor->api_door;
     }
@@ -198,8 +202,11 @@ static int send_hello(struct child *child)
     CLEANUP(fd_close) int home = state_open_home(supervisor, child->role);
     CLEANUP(fd_close)
     int ring = records ? state_open_ring(supervisor, child->role, child->index) : -1;
+    const bool exports = child->role == ROLE_EXPORTER;
+    CLEANUP(fd_close) int own_settings = exports ? settings_seal_for(supervisor, child->role) : -1;
+    CLEANUP(fd_close) int log = exports ? state_open_home(supervisor, ROLE_AUDITD) : -1;
     int descriptors[HELLO_DESCRIPTOR_COUNT] = {
-        [HELLO_SETTINGS] = settings_for(child),
+        [HELLO_SETTINGS] = exports ? own_settings : settings_for(child),
         [HELLO_HOME] = home,
         [HELLO_RING] = child->role == ROLE_AUDITD ? supervisor->rings_directory : ring,
         [HELLO_DOORBELL] = records || child->role == ROLE_AUDITD ? supervisor->doorbell : -1,
@@ -208,6 +215,8 @@ static int send_hello(struct child *child)
     if (home < 0 || (records && ring < 0))
         return home < 0 ? home : ring;
     add_own_descriptors(child, descriptors);
+    if (exports)
+        descriptors[HELLO_SHARED] = log;
     return channel_send_with(&child->channel, MESSAGE_HELLO, &hello, descriptors,
                              ARRAY_SIZE(descriptors));
 }
@@ -229,7 +238,8 @@ static int spawn(struct child *child, struct error *error)
     const struct launch launch = {
         .arguments = (const char *const[]){path, NULL},
         .environment = children_environment(),
-        .descriptors = (const int[]){-1, -1, STDERR_FILENO, far_end, supervisor->workers_lock},
+        .descriptors = (const int[]){-1, child->role == ROLE_EXPORTER ? STDOUT_FILENO : -1,
+                                     STDERR_FILENO, far_end, supervisor->workers_lock},
         .descriptor_count = 5,
         .own_session = true,
         .dies_with_parent = true,
@@ -245,7 +255,7 @@ static int spawn(struct child *child, struct error *error)
     child->pid = pid;
     child->started_ms = clock_now_ms();
     child->silent_ticks = 0;
-    child->has_beaten = child->hung = false;
+    child->has_beaten = child->hung = child->is_outdated = false;
     if (child->role == ROLE_CONTROL)
         links_forget_claims(supervisor);
     for (size_t i = 0; i < CHILD_SLOTS; i++)
@@ -258,7 +268,9 @@ static void restart(void *owner)
     struct child *child = owner;
     struct error error;
 
-    if (child->supervisor->phase > PHASE_SERVING || spawn(child, &error) == 0)
+    if (child->supervisor->phase > PHASE_SERVING || child->pid > 0 ||
+        child->index >= settings_count_processes(&child->supervisor->settings, child->role) ||
+        spawn(child, &error) == 0)
         return;
     log_line("%s", error.text);
     timer_start(&child->restart, RESTART_DELAY_MAX_MS);
@@ -275,12 +287,14 @@ int children_start(struct supervisor *supervisor, struct error *error)
         if (status < 0)
             return FAIL_CAUSE(error, status, "cannot listen to the yard's nflog (nfnetlink_log)");
     }
-    for (enum role role = ROLE_AUDITD; role <= ROLE_CONTROL; role++) {
+    for (enum role role = ROLE_AUDITD; role <= ROLE_EXPORTER; role++) {
         for (uint32_t index = 0; index < (role_describe(role)->sharded ? workers : 1); index++) {
             struct child *child = &supervisor->children[role][index];
             *child = (struct child){.supervisor = supervisor, .role = role, .index = index};
             timer_init(&child->restart, supervisor->loop, restart, child);
-            int status = spawn(child, error);
+            int status = index < settings_count_processes(&supervisor->settings, role)
+                             ? spawn(child, error)
+                             : 0;
             if (status < 0)
                 return status;
         }
@@ -330,6 +344,8 @@ bool children_note_exit(struct supervisor *supervisor, pid_t pid, int wait_statu
         /* One that gives up while the gateway starts has said why, and would only say it again. */
         if (supervisor->phase == PHASE_STARTING && WIFEXITED(wait_status))
             supervisor_stop(supervisor, EXIT_FAILURE);
+        else if (child->is_outdated)
+            restart(child);
         else if (supervisor->phase <= PHASE_SERVING)
             plan_restart(child, wait_status);
         return true;
@@ -341,10 +357,19 @@ void children_send_settings(struct supervisor *supervisor)
 {
     for (size_t i = 0; i < CHILD_SLOTS; i++) {
         struct child *child = child_at(supervisor, i);
-        if (channel_is_open(&child->channel))
+        if (channel_is_open(&child->channel) && child->role != ROLE_EXPORTER)
             channel_send_with(&child->channel, MESSAGE_SETTINGS, NULL, &(int){settings_for(child)},
                               1);
     }
+}
+
+void children_renew_exporter(struct supervisor *supervisor)
+{
+    struct child *exporter = &supervisor->children[ROLE_EXPORTER][0];
+
+    exporter->is_outdated = true;
+    children_stop(supervisor, ROLE_BIT(ROLE_EXPORTER), false);
+    restart(exporter);
 }
 
 void children_stop(struct supervisor *supervisor, unsigned roles, bool force)

@@ -19,3 +19,6 @@ bool children_are_running(struct supervisor *supervisor, unsigned roles);
 
 /* No more than sanitizers need. Valid for good. */
 const char *const *children_environment(void);
+
+/* It reads its settings and their files only as it starts, so a new one takes its place. */
+void children_renew_exporter(struct supervisor *supervisor);

@@ -55,18 +55,34 @@ void supervisor_ready(struct supervisor *supervisor)
     log_line("ready, with %zu sandboxes", supervisor->link_count);
 }
 
-/* auditd goes last, so that the others' last records reach the log. */
+/* auditd outlasts the producers, so that their last records reach the log. keyd then signs those,
+ * and the exporter sends them. */
+static unsigned roles_to_stop(const struct supervisor *supervisor)
+{
+    const unsigned rest = ROLE_BIT(ROLE_KEYD) | ROLE_BIT(ROLE_EXPORTER);
+
+    return supervisor->phase == PHASE_STOPPING_WORKERS ? ~(rest | ROLE_BIT(ROLE_AUDITD))
+           : supervisor->phase == PHASE_STOPPING_LOG   ? ROLE_BIT(ROLE_AUDITD)
+                                                       : rest;
+}
+
+static void stop_next(struct supervisor *supervisor)
+{
+    children_stop(supervisor, roles_to_stop(supervisor), false);
+    timer_start(&supervisor->stop_deadline, STOP_WAIT_MS);
+}
+
 static void continue_stopping(struct supervisor *supervisor)
 {
-    if (supervisor->phase == PHASE_STOPPING_WORKERS && supervisor->reaper == 0 &&
-        !children_are_running(supervisor, ~ROLE_BIT(ROLE_AUDITD))) {
-        supervisor->phase = PHASE_STOPPING_LOG;
-        supervisor_record_event(supervisor, "stop");
-        children_stop(supervisor, ROLE_BIT(ROLE_AUDITD), false);
-        timer_start(&supervisor->stop_deadline, STOP_WAIT_MS);
+    while (supervisor->phase > PHASE_SERVING && supervisor->reaper == 0 &&
+           !children_are_running(supervisor, roles_to_stop(supervisor))) {
+        if (supervisor->phase == PHASE_STOPPING_REST) {
+            event_base_loopexit(supervisor->loop, NULL);
+            return;
+        }
+        supervisor->phase++;
+        stop_next(supervisor);
     }
-    if (supervisor->phase == PHASE_STOPPING_LOG && !children_are_running(supervisor, ~0U))
-        event_base_loopexit(supervisor->loop, NULL);
 }
 
 void supervisor_stop(struct supervisor *supervisor, int exit_status)
@@ -77,16 +93,14 @@ void supervisor_stop(struct supervisor *supervisor, int exit_status)
     supervisor->exit_status = exit_status;
     state_stop_listening(supervisor);
     launcher_cancel_build(supervisor);
-    children_stop(supervisor, ~ROLE_BIT(ROLE_AUDITD), false);
-    timer_start(&supervisor->stop_deadline, STOP_WAIT_MS);
+    stop_next(supervisor);
     continue_stopping(supervisor);
 }
 
 static void on_stop_deadline(void *owner)
 {
     struct supervisor *supervisor = owner;
-    children_stop(supervisor,
-                  supervisor->phase == PHASE_STOPPING_LOG ? ~0U : ~ROLE_BIT(ROLE_AUDITD), true);
+    children_stop(supervisor, roles_to_stop(supervisor), true);
 }
 
 static void on_tick(void *owner)

@@ -14,18 +14,31 @@ enum {
     LIBRARY_TICKS = 2 /* between two looks at the policies' files */
 };
 
+int settings_seal_for(const struct supervisor *supervisor, enum role role)
+{
+    struct settings *copy = malloc(sizeof(*copy));
+
+    if (!copy)
+        return -ENOMEM;
+    *copy = supervisor->settings;
+    if (role != ROLE_PKGCACHE)
+        memset(copy->config.registry_credentials, 0, sizeof(copy->config.registry_credentials));
+    if (role != ROLE_EXPORTER)
+        memset(copy->config.exporter_secrets, 0, sizeof(copy->config.exporter_secrets));
+
+    const int sealed = file_seal("settings", SLICE_OF_OBJECT(*copy));
+    free(copy);
+    return sealed;
+}
+
 static int publish(struct supervisor *supervisor)
 {
-    char *credentials = supervisor->settings.config.registry_credentials, kept[CREDENTIALS_MAX];
-    const size_t size = strlen(credentials);
-    CLEANUP(fd_close) int whole = file_seal("settings", SLICE_OF_OBJECT(supervisor->settings));
-
-    memcpy(kept, credentials, size + 1);
-    memset(credentials, 0, size);
+    CLEANUP(fd_close) int plain = settings_seal_for(supervisor, ROLE_CONTROL);
     CLEANUP(fd_close)
-    int plain = size > 0 ? file_seal("settings", SLICE_OF_OBJECT(supervisor->settings))
-                         : fd_duplicate(whole);
-    memcpy(credentials, kept, size);
+    int whole = supervisor->settings.config.registry_credentials[0]
+                    ? settings_seal_for(supervisor, ROLE_PKGCACHE)
+                    : fd_duplicate(plain);
+
     if (whole < 0 || plain < 0)
         return MIN(whole, plain);
     fd_close(&supervisor->sealed_settings);
@@ -143,7 +156,6 @@ static bool keep_fixed_settings(const struct config *running, struct config *fre
         FIXED(gateway_name), FIXED(workers),        FIXED(first_uid),   FIXED(dns),
         FIXED(guests),       FIXED(listen),         FIXED(extra_roots), FIXED(api_certificate),
         FIXED(api_key),      FIXED(ca_certificate), FIXED(ca_key),      FIXED(cache_size_max),
-        FIXED(segment_size),
     };
     bool differs = false;
 
@@ -173,6 +185,7 @@ void settings_reload(struct supervisor *supervisor)
     learn_from_image(supervisor);
     publish_or_stop(supervisor, guard_read_host(&fresh.public_ranges, &settings->guard.host));
     publish_library_or_alert(supervisor);
+    children_renew_exporter(supervisor);
     supervisor_record_event(supervisor, "reload");
 }
 

@@ -12,3 +12,6 @@ void settings_learn_from_image(struct supervisor *supervisor);
 void settings_reload(struct supervisor *supervisor);
 /* With each tick: passes the named policies on again if their files have changed. */
 void settings_watch_library(struct supervisor *supervisor);
+
+/* With no credentials but those that the role needs. Returns a descriptor. */
+MUST_CHECK int settings_seal_for(const struct supervisor *supervisor, enum role role);

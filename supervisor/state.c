@@ -88,7 +88,7 @@ static int make_homes(struct supervisor *supervisor, struct error *error)
 
         CLEANUP(fd_close) int home = directory_make(supervisor->state_directory, facts->home, 0750);
         int status = home < 0 ? home : 0;
-        if (status == 0 && facts->home_owner == role && geteuid() == 0)
+        if (status == 0 && facts->owns_home && geteuid() == 0)
             status = hand_over(home, supervisor->settings.config.first_uid + facts->uid_offset);
         if (status < 0)
             return FAIL_CAUSE(error, status, "cannot prepare the directory %s", facts->home);
@@ -125,8 +125,9 @@ static int make_rings(struct supervisor *supervisor)
             CLEANUP(fd_close) int ring = state_open_ring(supervisor, role, index);
             int status = ring < 0 ? ring : 0;
             if (status == 0 && role == ROLE_SUPERVISOR)
-                status = recorder_open(&supervisor->recorder, supervisor->loop, ring,
-                                       supervisor->doorbell);
+                status =
+                    recorder_open(&supervisor->recorder, supervisor->loop, ring,
+                                  supervisor->doorbell, &supervisor->settings.config.audit.drops);
             if (status < 0)
                 return status;
         }

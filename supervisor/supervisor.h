@@ -16,7 +16,7 @@ struct child {
     struct timer restart;
     uint64_t started_ms;
     unsigned silent_ticks, quick_deaths;
-    bool has_beaten, hung;
+    bool has_beaten, hung, is_outdated;
 };
 
 struct link {
@@ -39,7 +39,8 @@ struct supervisor {
         PHASE_STARTING,
         PHASE_SERVING,
         PHASE_STOPPING_WORKERS,
-        PHASE_STOPPING_LOG
+        PHASE_STOPPING_LOG,
+        PHASE_STOPPING_REST,
     } phase;
     int exit_status;
     struct watch signals;

@@ -1,16 +1,32 @@
 #include "auditd/reader/filter.h"
 
-#include "lib/base/clock.h"
 #include "lib/package/selector.h"
 
-bool filter_has_labels(const struct filter *filter)
+void filter_init(struct filter *filter, const struct query_message *query)
 {
-    return filter->query.labels[0][0] != '\0';
+    *filter =
+        (struct filter){*query, timestamp_format(query->since_us),
+                        timestamp_format(query->until_us ? query->until_us : UINT64_MAX), NULL};
 }
 
 void filter_free(struct filter *filter)
 {
     json_release(&filter->labelled);
+}
+
+struct index_wish filter_wish(const struct filter *filter)
+{
+    const struct query_message *query = &filter->query;
+    const struct index_wish of_labels = {slice_of(query->sandbox), slice_of(query->tenant),
+                                         .until_us = query->until_us};
+    struct index_wish wish = of_labels;
+
+    wish.host = slice_of(query->host);
+    wish.types = query->types;
+    wish.denials = query->verdicts && !(query->verdicts >> VERDICT_ALLOW & 1) && !query->also;
+    wish.packages = query->package[0] || query->digest[0];
+    wish.since_us = query->since_us;
+    return filter_has_labels(filter) ? of_labels : wish;
 }
 
 /* "key=value", or "key" for any value. */
@@ -23,28 +39,32 @@ static bool has_label(const json_t *labels, struct slice wanted)
     return found && (!with_value || slice_equal(json_slice(found), value));
 }
 
-static bool matches_labels(struct filter *filter, const json_t *record)
+static bool matches_labels(struct filter *filter, const struct line *line)
 {
-    const json_t *labels = json_object_get(record, "labels");
-    const char *id = json_text(record, "sandbox");
+    const struct slice id = line_text(line, FIELD_SANDBOX);
+    CLEANUP(json_release)
+    json_t *labels =
+        line_has(line, FIELD_LABELS) ? json_parse(line->values[FIELD_LABELS], NULL) : NULL;
     bool all = labels != NULL;
 
+    if (id.size == 0)
+        return false;
     for (size_t i = 0; all && i < QUERY_LABELS_MAX && filter->query.labels[i][0] != '\0'; i++)
         all = has_label(labels, slice_of(filter->query.labels[i]));
     if (all && !filter->labelled)
         filter->labelled = json_object();
     if (all)
-        json_object_set_new(filter->labelled, id, json_true());
-    return json_object_get(filter->labelled, id) != NULL;
+        json_object_setn_new(filter->labelled, id.data, id.size, json_true());
+    return json_object_getn(filter->labelled, id.data, id.size) != NULL;
 }
 
-static bool matches_host(struct slice wanted, const json_t *record)
+static bool matches_host(struct slice wanted, const struct line *line)
 {
-    struct slice host = slice_of(json_text(record, "host"));
+    const struct slice host = line_text(line, FIELD_HOST);
 
     if (slice_strip_prefix(&wanted, "*"))
         return slice_ends_with(host, wanted.data);
-    return slice_equal(wanted, host) || slice_is(wanted, json_text(record, "address"));
+    return slice_equal(wanted, host) || slice_equal(wanted, line_text(line, FIELD_ADDRESS));
 }
 
 static bool matches_digest(struct slice wanted, struct slice digest)
@@ -54,58 +74,38 @@ static bool matches_digest(struct slice wanted, struct slice digest)
            slice_equal_nocase(slice_head(digest, wanted.size), wanted);
 }
 
-static bool matches_time(const struct query_message *query, const json_t *record)
+static bool matches_verdict(const struct query_message *query, const struct line *line)
 {
-    uint64_t time_us;
-
-    return timestamp_parse(slice_of(json_text(record, "time")), &time_us) == 0 &&
-           time_us >= query->since_us && (query->until_us == 0 || time_us < query->until_us);
+    for (enum verdict verdict = 0; verdict < VERDICT_COUNT; verdict++)
+        if ((query->verdicts >> verdict & 1) &&
+            line_says(line, FIELD_VERDICT, verdict_name(verdict)))
+            return true;
+    return query->also >> line->type & 1;
 }
 
-static bool matches_text(const char *wanted, const json_t *record, const char *key)
+static bool matches_text(const char *wanted, const struct line *line, enum field field)
 {
-    return wanted[0] == '\0' || strcmp(wanted, json_text(record, key)) == 0;
+    return wanted[0] == '\0' || line_says(line, field, wanted);
 }
 
-static bool matches_fields(const struct query_message *query, const json_t *record)
+/* Times sort as their text does. */
+bool filter_accepts(struct filter *filter, const struct line *line)
 {
-    int type = record_type_find(slice_of(json_text(record, "type")));
+    const struct query_message *query = &filter->query;
 
-    return matches_text(query->sandbox, record, "sandbox") &&
-           matches_text(query->tenant, record, "tenant") &&
-           (!query->denied || slice_ends_with(slice_of(json_text(record, "verdict")), "deny")) &&
-           (query->types == 0 || (type >= 0 && (query->types >> type & 1))) &&
-           (!query->host[0] || matches_host(slice_of(query->host), record)) &&
-           (!query->package[0] || selector_query_matches(slice_of(query->package),
-                                                         slice_of(json_text(record, "purl")))) &&
+    return (!filter_has_labels(filter) || matches_labels(filter, line)) &&
+           matches_text(query->sandbox, line, FIELD_SANDBOX) &&
+           matches_text(query->tenant, line, FIELD_TENANT) &&
+           (!query->types || (query->types >> line->type & 1)) &&
+           (!query->verdicts || matches_verdict(query, line)) &&
+           (!query->reason ||
+            line_says(line, FIELD_REASON, reason_describe(query->reason)->code)) &&
+           (!query->host[0] || matches_host(slice_of(query->host), line)) &&
+           (!query->package[0] ||
+            (line_has(line, FIELD_PURL) &&
+             selector_query_matches(slice_of(query->package), line_text(line, FIELD_PURL)))) &&
            (!query->digest[0] ||
-            matches_digest(slice_of(query->digest), slice_of(json_text(record, "digest")))) &&
-           (query->since_us + query->until_us == 0 || matches_time(query, record));
-}
-
-static bool asks_for_all(const struct filter *filter)
-{
-    const struct query_message *query = &filter->query;
-
-    return !query->sandbox[0] && !query->tenant[0] && !query->host[0] && !query->package[0] &&
-           !query->digest[0] && !query->types && !query->denied && !query->since_us &&
-           !query->until_us && !filter_has_labels(filter);
-}
-
-bool filter_accepts(struct filter *filter, struct slice line, uint64_t seq)
-{
-    const struct query_message *query = &filter->query;
-    bool labelled = filter_has_labels(filter);
-
-    if (asks_for_all(filter))
-        return seq > query->after_seq;
-    /* Parsing costs far more than searching, and most lines fail one of these. */
-    if (!slice_contains(line, query->sandbox) ||
-        (!labelled &&
-         (seq <= query->after_seq || (query->denied && !slice_contains(line, "deny\"")))))
-        return false;
-
-    CLEANUP(json_release) json_t *record = json_loadb(line.data, line.size, JSON_ALLOW_NUL, NULL);
-    return record && (!labelled || matches_labels(filter, record)) && seq > query->after_seq &&
-           matches_fields(query, record);
+            matches_digest(slice_of(query->digest), line_text(line, FIELD_DIGEST))) &&
+           (!query->since_us || slice_compare(line->time, slice_of(filter->since.text)) >= 0) &&
+           (!query->until_us || slice_compare(line->time, slice_of(filter->until.text)) < 0);
 }

@@ -177,9 +177,6 @@ void inventory_write(const struct inventory *inventory, const char *sandbox, boo
                                     list(json_array(), inventory->packages, as_it_is), "downloads",
                                     list(json_array(), inventory->downloads, as_it_is), "omitted",
                                     (json_int_t)inventory->omitted);
-    CLEANUP(free_pointer) char *text = json_dumps(whole, JSON_COMPACT);
 
-    out->failed |= !text;
-    buffer_add_text(out, text ? text : "");
-    buffer_add_text(out, "\n");
+    buffer_add_json_line(out, whole);
 }

@@ -3,11 +3,14 @@
  * guests put in records is parsed here, where nothing can be written, and a slow query holds up
  * neither the API nor the log.
  */
+#include <openssl/crypto.h>
 #include <sys/inotify.h>
 #include <unistd.h>
 
-#include "auditd/reader/scan.h"
+#include "auditd/reader/search.h"
+#include "auditd/reader/verification.h"
 #include "lib/base/file.h"
+#include "lib/base/json.h"
 #include "lib/worker/worker.h"
 
 struct reader {
@@ -32,7 +35,9 @@ static void on_message(void *owner, struct peer *from, struct message *message)
 
     (void)from;
     if (message->type == MESSAGE_QUERY && message->descriptors[0] >= 0)
-        scan_start(&reader->scans, &message->body.query, fd_take(&message->descriptors[0]));
+        search_start(&reader->scans, &message->body.query, fd_take(&message->descriptors[0]));
+    else if (message->type == MESSAGE_VERIFY && message->descriptors[0] >= 0)
+        verification_start(&reader->scans, fd_take(&message->descriptors[0]));
 }
 
 static int start(struct reader *reader, struct error *error)
@@ -47,8 +52,11 @@ static int start(struct reader *reader, struct error *error)
         return FAIL_ERRNO(error, "cannot watch the log's directory");
     watch_init(&reader->changes, worker->loop, changes, on_change, reader);
     watch_want(&reader->changes, WATCH_READ);
-    reader->scans = (struct scans){.loop = worker->loop, .directory = worker->home};
-    json_object_seed(0); /* from /dev/urandom, while that is in reach */
+    reader->scans =
+        (struct scans){worker->loop, worker->settings, worker->home, .trust = worker->trust};
+    /* These two read files, while those are in reach. */
+    json_object_seed(0);
+    OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG, NULL);
     return worker_confine(worker, RIGHT_READ_HOME, error);
 }
 

@@ -1,19 +1,49 @@
-/* One client's pass through the log, sent as a chunked HTTP response at the client's own pace. */
+/* Long work for one client, done in steps and sent as a chunked HTTP response at its own pace. */
 #pragma once
 
-#include "auditd/reader/filter.h"
 #include "lib/base/list.h"
-#include "lib/base/loop.h"
+#include "lib/ipc/message.h"
+#include "lib/net/stream.h"
 
 struct scans {
     struct event_base *loop;
-    int directory;
+    const struct settings *settings;
+    int directory, trust;
     struct list all;
     size_t count;
 };
 
+enum scan_progress {
+    SCAN_DONE,
+    SCAN_GOES_ON,
+    SCAN_CAUGHT_UP, /* until the log grows */
+};
+
+struct scan;
+
+struct scan_calls {
+    /* Returns enum scan_progress. A failure ends the response so that it is seen not to be whole.
+     */
+    int (*step)(struct scan *scan, struct buffer *out);
+    void (*release)(struct scan *scan); /* also frees it */
+};
+
+/* Embedded in the work's own struct. */
+struct scan {
+    struct list link;
+    struct scans *scans;
+    const struct scan_calls *calls;
+    struct stream client;
+    struct timer stall;
+    struct buffer output;
+    enum scan_progress progress;
+};
+
+bool scans_have_room(const struct scans *scans);
+
 /* Takes the client's socket, on which nothing has been written yet. */
-void scan_start(struct scans *scans, const struct query_message *query, int client);
+void scan_start(struct scan *scan, struct scans *scans, const struct scan_calls *calls, int client,
+                const char *content_type);
 
 /* The log has grown: those who follow it read on. */
 void scans_wake(struct scans *scans);

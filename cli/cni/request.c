@@ -27,10 +27,10 @@ bool request_is_chained(const struct plugin *plugin)
 static int check_keys(json_t *config, struct error *error)
 {
     static const char *const keys[] = {
-        "policy", "allow",     "deny",         "packages",      "mode",
-        "tenant", "state_dir", "cniVersion",   "cniVersions",   "name",
-        "type",   "args",      "capabilities", "runtimeConfig", "prevResult",
-        "ipam",   "dns",       "ipMasq",       "disableCheck",  "disableGC"};
+        "policy", "allow",        "deny",          "ask",         "packages", "mode",
+        "tenant", "state_dir",    "cniVersion",    "cniVersions", "name",     "type",
+        "args",   "capabilities", "runtimeConfig", "prevResult",  "ipam",     "dns",
+        "ipMasq", "disableCheck", "disableGC"};
     const char *key;
     json_t *value;
 
@@ -52,7 +52,7 @@ static int check_keys(json_t *config, struct error *error)
 /* What comes with one container may only choose among the named policies. */
 static int read_policy(const struct plugin *plugin, json_t **source, struct error *error)
 {
-    static const char *const members[] = {"allow", "deny", "packages", "mode"};
+    static const char *const members[] = {"allow", "deny", "ask", "packages", "mode"};
     const json_t *configured = json_object_get(plugin->config, "policy");
     const char *reference = json_string_value(configured);
     char chosen[CONFIG_REFERENCE_MAX];

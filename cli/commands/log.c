@@ -1,17 +1,17 @@
-#include <fcntl.h>
+/* Reading the log through the gateway. */
 #include <inttypes.h>
-#include <limits.h>
 
 #include "cli/client.h"
 #include "cli/commands/commands.h"
 #include "cli/output.h"
 #include "cli/story.h"
-#include "lib/audit/verify.h"
+#include "cli/summary.h"
+#include "lib/audit/line.h"
 #include "lib/base/clock.h"
-#include "lib/base/file.h"
-#include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/net/authority.h"
+
+#define TARGET_MAX (16 * KIB)
 
 static int read_moment(const struct given *given, struct timestamp *moment, struct error *error)
 {
@@ -30,16 +30,16 @@ static int read_moment(const struct given *given, struct timestamp *moment, stru
 }
 
 /* Each filter is a parameter of the same name. */
-static int write_target(const struct invocation *invocation, struct buffer *target,
-                        struct error *error)
+static int write_target(const struct invocation *invocation, const char *route,
+                        struct buffer *target, struct error *error)
 {
-    buffer_add_text(target, "/v1/records?");
+    buffer_format(target, "%s?", route);
     for (size_t i = 0; i < invocation->given_count; i++) {
         const struct given *given = &invocation->given[i];
         bool is_time = given->option == OPTION_SINCE || given->option == OPTION_UNTIL;
         struct timestamp moment;
 
-        if (TAKES_ALWAYS >> given->option & 1)
+        if ((TAKES_ALWAYS | TAKES(SUMMARY)) >> given->option & 1)
             continue;
         if (is_time && read_moment(given, &moment, error) < 0)
             return -EINVAL;
@@ -54,86 +54,95 @@ static int write_target(const struct invocation *invocation, struct buffer *targ
     return buffer_text(target) ? 0 : FAIL(error, -EINVAL, "the filters are too long");
 }
 
-static void print_record(const struct invocation *invocation, struct slice line)
+/* A checkpoint a minute would bury what a person came to read. */
+static void print_record(const struct invocation *invocation, struct slice bytes)
 {
+    struct line line;
+
     if (option_value(invocation, OPTION_JSON)) {
-        printf("%.*s\n", SLICE_ARGS(line));
-    } else {
+        printf("%.*s\n", SLICE_ARGS(bytes));
+    } else if (option_value(invocation, OPTION_TYPE) || option_value(invocation, OPTION_LAST) ||
+               option_value(invocation, OPTION_LIMIT) || line_read_head(bytes, &line) < 0 ||
+               line.type != RECORD_CHECKPOINT) {
         CLEANUP(json_release)
-        json_t *record = json_loadb(line.data, line.size, JSON_ALLOW_NUL, NULL);
+        json_t *record = json_loadb(bytes.data, bytes.size, JSON_ALLOW_NUL, NULL);
         story_print(record);
     }
+}
+
+/* Returns the status of the stream, and keeps the seq of the last record. */
+static int print_records(struct invocation *invocation, const char *target, uint64_t *seq,
+                         struct error *error)
+{
+    CLEANUP(response_release) struct response response = RESPONSE_NONE;
+    int status =
+        client_open(invocation, &(struct request){"GET", .target = target}, &response, error);
+    struct slice line;
+
+    while (status >= 0 && (status = response_next_line(&response, &line, error)) > 0 &&
+           !ferror(stdout)) {
+        ignore_result(line_read_seq(line, seq));
+        print_record(invocation, line);
+    }
+    return status;
+}
+
+static int summarise(struct invocation *invocation, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer target = BUFFER_UP_TO(TARGET_MAX);
+    CLEANUP(json_release) json_t *summary = NULL;
+    int status = write_target(invocation, "/v1/records/summary", &target, error);
+
+    if (status == 0)
+        status = client_call(invocation, &(struct request){"GET", .target = buffer_text(&target)},
+                             &summary, error);
+    if (status == 0 && option_value(invocation, OPTION_JSON))
+        print_json(summary);
+    else if (status == 0)
+        summary_print(summary);
+    return status;
 }
 
 /* A restart of the gateway breaks the stream, which is then taken up where it stopped. */
 int command_log(struct invocation *invocation, struct error *error)
 {
-    CLEANUP(buffer_free) struct buffer target = BUFFER_UP_TO(16 * KIB);
-    CLEANUP(response_release) struct response response = RESPONSE_NONE;
-    bool follows = option_value(invocation, OPTION_FOLLOW);
-    int status = write_target(invocation, &target, error);
-    size_t filters_size = buffer_size(&target);
+    CLEANUP(buffer_free) struct buffer target = BUFFER_UP_TO(TARGET_MAX);
+    const bool follows = option_value(invocation, OPTION_FOLLOW);
+    int status = write_target(invocation, "/v1/records", &target, error);
+    const size_t filters_size = buffer_size(&target);
     uint64_t seq = 0;
-    struct slice line;
 
+    if (status < 0 || option_value(invocation, OPTION_SUMMARY))
+        return status < 0 ? status : summarise(invocation, error);
     if (follows)
         setvbuf(stdout, NULL, _IOLBF, 0);
-    while (status == 0) {
-        buffer_truncate(&target, filters_size);
-        buffer_format(&target, "after=%" PRIu64, seq);
-        const struct request request = {.method = "GET", .target = buffer_text(&target)};
-        if ((status = client_open(invocation, &request, &response, error)) < 0)
-            break;
-        while ((status = response_next_line(&response, &line, error)) > 0 && !ferror(stdout)) {
-            ignore_result(log_line_seq(line, &seq));
-            print_record(invocation, line);
-        }
-        if (!follows || status != -ECONNRESET)
-            break;
+    while ((status = print_records(invocation, buffer_text(&target), &seq, error)) == -ECONNRESET &&
+           follows) {
         invocation->never_starts_gateway = true;
-        status = 0;
+        buffer_truncate(&target, filters_size);
+        if (seq > 0)
+            buffer_format(&target, "after=%" PRIu64 "&last=0", seq);
     }
     return MIN(status, 0);
 }
 
-static void print_verification(const struct verification *result, const char *path)
+int command_log_export(struct invocation *invocation, struct error *error)
 {
-    if (result->broken) {
-        print_text(stdout, TINT_BAD, 0, "broken");
-        printf(": %s/%s, line %" PRIu64 ": %s\nThe %" PRIu64 " records before it verify.\n", path,
-               result->file.text, result->line, result->fault, result->records);
-        return;
+    CLEANUP(buffer_free) struct buffer target = BUFFER_UP_TO(TARGET_MAX);
+    CLEANUP(response_release) struct response response = RESPONSE_NONE;
+    int status = write_target(invocation, "/v1/records", &target, error);
+    struct slice piece;
+
+    if (status == 0)
+        status = client_open(invocation, &(struct request){"GET", .target = buffer_text(&target)},
+                             &response, error);
+    while (status >= 0 && !ferror(stdout) &&
+           (status = response_next_piece(&response, &piece, error)) >= 0) {
+        if (piece.size > 0)
+            fwrite(piece.data, 1, piece.size, stdout);
+        fflush(stdout);
+        if (response.ended)
+            break;
     }
-    print_text(stdout, TINT_GOOD, 0, "verified");
-    printf(": %" PRIu64 " records in %zu file%s; the last has the SHA-256 %s\n", result->records,
-           result->segments, result->segments == 1 ? "" : "s", digest_format(&result->head).text);
-    if (result->torn)
-        puts("Part of a line follows it: a record is being written, or a crash cut one short.");
-}
-
-int command_log_verify(struct invocation *invocation, struct error *error)
-{
-    struct verification result;
-    char path[PATH_MAX];
-
-    TEXT_FORMAT(path, "%s/audit", invocation->state_directory);
-    CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, path);
-    if (directory < 0)
-        return FAIL(error, -EINVAL, "cannot read the log in %s: %s%s", path, strerror(-directory),
-                    directory == -EACCES ? "; run this with sudo" : "");
-    if (log_verify(directory, &result, error) < 0)
-        return -EINVAL;
-
-    CLEANUP(json_release)
-    json_t *facts = json_pack("{sb sI sI ss sb}", "verified", !result.broken, "records",
-                              (json_int_t)result.records, "files", (json_int_t)result.segments,
-                              "head", digest_format(&result.head).text, "torn", result.torn);
-    if (result.broken)
-        json_object_update_new(facts, json_pack("{ss sI ss}", "file", result.file.text, "line",
-                                                (json_int_t)result.line, "fault", result.fault));
-    if (option_value(invocation, OPTION_JSON))
-        print_json(facts);
-    else
-        print_verification(&result, path);
-    return result.broken ? EXIT_DENIED : 0;
+    return MIN(status, 0);
 }

@@ -125,6 +125,11 @@ static json_t *list_secrets(const struct policy *policy, uint16_t secrets)
     return secrets ? json_string(buffer_text(&names)) : NULL;
 }
 
+static const char *name_outcome(const struct decision *decision)
+{
+    return decision->asks && decision_allows(decision) ? "ask" : verdict_name(decision->verdict);
+}
+
 static json_t *describe(const struct question *question, const struct policy *policy,
                         const struct decision *decision)
 {
@@ -144,12 +149,12 @@ static json_t *describe(const struct question *question, const struct policy *po
     else if (allowed && named && !registry && decision->place == PLACE_OUTSIDE &&
              !(decision->allows_private & 1))
         TEXT_FORMAT(advice.text, "if the name leads to a private address, that is still denied");
-    return json_pack("{ss ss si ss* ss* ss* ss* ss* so* ss*}", "verdict",
-                     verdict_name(decision->verdict), named ? "host" : "address",
-                     named ? target->name.text : address.text, "port", target->port, "reason",
-                     allowed ? NULL : reason->code, "meaning", allowed ? NULL : reason->meaning,
-                     "rule", decision->rule, "registry", registry, "tls",
-                     decision_allows(decision) && decision->inspects ? "inspected" : NULL, "secret",
+    return json_pack("{ss ss si ss* ss* ss* ss* ss* so* ss*}", "verdict", name_outcome(decision),
+                     named ? "host" : "address", named ? target->name.text : address.text, "port",
+                     target->port, "reason", allowed ? NULL : reason->code, "meaning",
+                     allowed ? NULL : reason->meaning, "rule", decision->rule, "registry", registry,
+                     "tls", decision_allows(decision) && decision->inspects ? "inspected" : NULL,
+                     "secret",
                      list_secrets(policy, decision_allows(decision) ? decision->secrets : 0),
                      "note", advice.text[0] ? advice.text : NULL);
 }
@@ -191,7 +196,7 @@ int command_policy_explain(struct invocation *invocation, struct error *error)
         print_json(facts);
         return status;
     }
-    print_text(stdout, status == 0 ? TINT_GOOD : TINT_BAD, 9, verdict_name(decision.verdict));
+    print_text(stdout, status == 0 ? TINT_GOOD : TINT_BAD, 9, name_outcome(&decision));
     putchar(' ');
     puts(authority_format(&question.target, 0).text);
     print_members(facts, "reason meaning rule registry tls secret note");

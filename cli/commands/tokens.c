@@ -75,3 +75,37 @@ int command_token_revoke(struct invocation *invocation, struct error *error)
             printf("revoked %s\n", json_text(each, "id"));
     return 0;
 }
+
+/* The token is in the fragment, which a browser sends to no server. */
+int command_console(struct invocation *invocation, struct error *error)
+{
+    CLEANUP(json_release)
+    json_t *gateway = NULL, *made = NULL, *request = json_pack("{ss}", "name", "console");
+    int status = wishes_copy_flags(invocation, TAKES(ROLE) | TAKES(TENANT), request, error);
+
+    if (status == 0)
+        status = client_call(invocation, &(struct request){"GET", .target = "/v1/status"}, &gateway,
+                             error);
+    if (status == 0 && !json_text(gateway, "console")[0])
+        return FAIL(error, -EINVAL,
+                    "the console needs the API on TCP; add to the config: listen: {api: "
+                    "\"127.0.0.1:7070\"}, and run: sudo postern serve");
+    if (json_object_size(request) == 1)
+        json_object_set_new(request, "role", json_string("operator"));
+    if (status == 0)
+        status = client_call(invocation, &(struct request){"POST", "/v1/tokens", .body = request},
+                             &made, error);
+    if (status < 0)
+        return status;
+    json_object_set_new(
+        made, "url",
+        json_sprintf("%s#token=%s", json_text(gateway, "console"), json_text(made, "token")));
+    if (option_value(invocation, OPTION_JSON)) {
+        print_json(made);
+    } else {
+        log_line("this link holds a token with the role %s, until: postern token revoke console",
+                 json_text(made, "role"));
+        puts(json_text(made, "url"));
+    }
+    return 0;
+}

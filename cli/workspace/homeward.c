@@ -10,7 +10,7 @@
 
 #include "cli/output.h"
 #include "cli/workspace/git.h"
-#include "cli/workspace/summary.h"
+#include "cli/workspace/report.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/files/path.h"
@@ -21,7 +21,7 @@ struct homecoming {
     struct workspace *workspace;
     const struct remote *remote;
     json_t *listing, *wanted;
-    json_t *changes; /* for summary.h */
+    json_t *changes; /* for report.h */
     char arrivals_name[32];
     struct unpacker arrivals;
 };
@@ -98,7 +98,7 @@ static int choose(struct homecoming *home, struct error *error)
     json_object_foreach_safe(home->wanted, next, path, stamp) {
         if (may_come_back(home, slice_of(path)))
             continue;
-        summary_add(home->changes, slice_of(path), "withheld", NULL);
+        report_add(home->changes, slice_of(path), "withheld", NULL);
         json_object_del(home->wanted, path);
     }
     return 0;
@@ -171,12 +171,12 @@ static void apply_deletions(struct homecoming *home)
         if (!here || is_object(path) || slice_is(path, ".git/HEAD"))
             continue;
         if (!may_come_back(home, path))
-            summary_add(home->changes, path, "withheld", NULL);
+            report_add(home->changes, path, "withheld", NULL);
         else if (!json_equal(here, stamp) || remove_at(workspace, path, 0) < 0)
-            summary_add(home->changes, path, "conflict",
-                        "deleted there and changed here, so it stays");
+            report_add(home->changes, path, "conflict",
+                       "deleted there and changed here, so it stays");
         else
-            summary_add(home->changes, path, "deleted", NULL);
+            report_add(home->changes, path, "deleted", NULL);
         while ((path = path_parent(path)).size > 0 && !git_is_internal(path) &&
                !is_directory(set_find(home->listing, path)) &&
                remove_at(workspace, path, AT_REMOVEDIR) == 0)
@@ -219,7 +219,7 @@ static bool apply_arrival(struct homecoming *home, struct slice path)
     TEXT_COPY(name, path_last(path));
     if (fstatat(from, name, &arrived, AT_SYMLINK_NOFOLLOW) < 0 || S_ISDIR(arrived.st_mode) ||
         (S_ISLNK(arrived.st_mode) && git_is_internal(path))) {
-        summary_add(home->changes, path, "withheld", NULL);
+        report_add(home->changes, path, "withheld", NULL);
         return true;
     }
 
@@ -230,7 +230,7 @@ static bool apply_arrival(struct homecoming *home, struct slice path)
     if ((here && is_object(path)) || are_same(from, to, name, &arrived))
         return true;
     if (is_unchanged_here(workspace, path) && renameat(from, name, to, name) == 0) {
-        json_object_set_new(summary_add(home->changes, path, here ? "changed" : "added", NULL),
+        json_object_set_new(report_add(home->changes, path, here ? "changed" : "added", NULL),
                             "size", json_integer(arrived.st_size));
         return true;
     }
@@ -240,7 +240,7 @@ static bool apply_arrival(struct homecoming *home, struct slice path)
     const bool is_kept = renameat2(from, name, to, beside, RENAME_NOREPLACE) == 0;
     if (!is_kept)
         TEXT_FORMAT(remark, "something is in its way; the sandbox's is in %s", home->arrivals_name);
-    summary_add(home->changes, path, "conflict", remark);
+    report_add(home->changes, path, "conflict", remark);
     return is_kept;
 }
 
@@ -275,8 +275,8 @@ int workspace_bring_back(struct workspace *workspace, const struct remote *remot
 
     int status = bring_back(&home, error);
     if (status == 0) {
-        summary_print(home.changes, option_value(remote->invocation, OPTION_JSON));
-        status = summary_record(home.changes, remote, error);
+        report_print(home.changes, option_value(remote->invocation, OPTION_JSON));
+        status = report_record(home.changes, remote, error);
     }
     unpacker_free(&home.arrivals);
     json_decref(home.listing);

@@ -26,6 +26,7 @@ static const struct {
     [PROBLEM_SECRET_UNKNOWN] = {"secret_unknown", 404},
     [PROBLEM_SNAPSHOT_UNKNOWN] = {"snapshot_unknown", 404},
     [PROBLEM_FILE_UNKNOWN] = {"file_unknown", 404},
+    [PROBLEM_APPROVAL_UNKNOWN] = {"approval_unknown", 404},
     [PROBLEM_VOLUME_BUSY] = {"volume_busy", 409},
     [PROBLEM_METHOD_NOT_ALLOWED] = {"method_not_allowed", 405},
     [PROBLEM_NAME_TAKEN] = {"name_taken", 409},
@@ -37,6 +38,12 @@ static const struct {
     [PROBLEM_BUILD_FAILED] = {"build_failed", 500},
     [PROBLEM_UNAVAILABLE] = {"unavailable", 503},
 };
+
+const char *caller_role_name(enum caller_role role)
+{
+    static const char *const names[] = {"", "operator", "auditor", "tenant"};
+    return names[role];
+}
 
 static void resume(struct waiter *waiter)
 {
@@ -73,6 +80,16 @@ void call_release(struct call *call)
     *call = (struct call){.control = call->control};
 }
 
+void call_reply_text(struct call *call, struct http_head *head, const char *type, struct slice body)
+{
+    stop_waiting(call);
+    head->phrase = slice_of(http_usual_phrase(head->status));
+    http_field_add(&head->fields, "Content-Type", slice_of(type));
+    http_field_add(&head->fields, "X-Content-Type-Options", SLICE("nosniff"));
+    http_field_add(&head->fields, "Cache-Control", SLICE("no-store"));
+    exchange_reply(call->exchange, head, body);
+}
+
 static void send_json(struct call *call, struct http_head *head, const char *type, json_t *body)
 {
     CLEANUP(free_pointer) char *text = json_dumps(body, JSON_COMPACT | JSON_REAL_PRECISION(12));
@@ -86,9 +103,7 @@ static void send_json(struct call *call, struct http_head *head, const char *typ
 
     struct slice line = slice_of(text);
     text[line.size++] = '\n';
-    head->phrase = slice_of(http_usual_phrase(head->status));
-    http_field_add(&head->fields, "Content-Type", slice_of(type));
-    exchange_reply(call->exchange, head, line);
+    call_reply_text(call, head, type, line);
 }
 
 void call_reply(struct call *call, unsigned status, json_t *body)

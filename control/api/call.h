@@ -23,6 +23,7 @@ enum problem {
     PROBLEM_SECRET_UNKNOWN,
     PROBLEM_SNAPSHOT_UNKNOWN,
     PROBLEM_FILE_UNKNOWN,
+    PROBLEM_APPROVAL_UNKNOWN,
     PROBLEM_VOLUME_BUSY,
     PROBLEM_METHOD_NOT_ALLOWED,
     PROBLEM_NAME_TAKEN,
@@ -47,7 +48,10 @@ enum caller_role {
 struct caller {
     enum caller_role role;
     char tenant[SANDBOX_NAME_MAX + 1]; /* empty for the others, who see every tenant */
+    char token[16];                    /* its id; empty on the socket */
 };
+
+const char *caller_role_name(enum caller_role role);
 
 struct call;
 typedef void call_step(struct call *call);
@@ -86,6 +90,8 @@ void call_release(struct call *call);
 
 /* Takes `body`, which is NULL only if there was no memory for it. */
 void call_reply(struct call *call, unsigned status, json_t *body);
+void call_reply_text(struct call *call, struct http_head *head, const char *type,
+                     struct slice body);
 void call_reply_nothing(struct call *call);
 void call_fail(struct call *call, enum problem problem, const char *format, ...) PRINTF_LIKE(3, 4);
 void call_refuse_method(struct call *call, const char *allowed);

@@ -36,7 +36,7 @@ void images_get(struct call *call)
 void images_list(struct call *call)
 {
     CLEANUP(listing_free) struct listing names = {0};
-    int status = directory_list(call->control->worker.images, "", &names);
+    int status = directory_list(call->control->worker.shared, "", &names);
 
     if (status < 0) {
         call_fail(call, PROBLEM_UNAVAILABLE, "cannot list the images: %s", strerror(-status));

@@ -1,6 +1,7 @@
 #include "control/api/policies.h"
 
 #include "control/api/sandboxes.h"
+#include "control/approvals.h"
 #include "lib/base/file.h"
 #include "lib/policy/compile.h"
 #include "lib/policy/describe.h"
@@ -75,8 +76,11 @@ static void reply_with_description(struct call *call, const struct held_policy *
 {
     CLEANUP(file_unmap) struct slice mapping = {0};
     const struct policy *policy = policies_map(held, &mapping);
+    json_t *facts = policy ? policy_describe(policy, RULES_DESCRIBED_MAX) : NULL;
 
-    call_reply(call, 200, policy ? policy_describe(policy, RULES_DESCRIBED_MAX) : NULL);
+    if (call->sandbox)
+        json_object_set_new(facts, "approved", approvals_describe_granted(call->sandbox));
+    call_reply(call, 200, facts);
 }
 
 void policies_list(struct call *call)
@@ -145,7 +149,11 @@ void policies_replace(struct call *call)
 {
     if (!call->body)
         call_fail(call, PROBLEM_BAD_REQUEST, "the body must be a policy; {} allows nothing");
-    else if (policies_obtain(call, call->body, policies_replace) && find_changeable(call))
+    else if (!policies_obtain(call, call->body, policies_replace) || !find_changeable(call))
+        return;
+    else if (approvals_revoke(call->sandbox) < 0)
+        call_fail(call, PROBLEM_UNAVAILABLE, "cannot revoke what was approved");
+    else
         put_in_force(call);
 }
 

@@ -1,16 +1,10 @@
-/*
- * /v1/records. control checks the query and has auditd empty the rings, so that the answer holds
- * all that happened before the request. Then the reader gets the client's socket.
- */
+/* Queries of the log. Each is checked here, and its client is then handed to the reader. */
 #pragma once
 
 #include "control/api/call.h"
 
-void records_get(struct call *call);
+call_step records_get, records_get_summary, records_get_packages;
 
-/* Takes every message from auditd and the reader. */
-void records_handle(struct control *control, const struct peer *from,
-                    const struct message *message);
-
-/* What has entered a sandbox, by its records. */
-call_step records_get_packages;
+/* Once all that was recorded before the call is in the log. `query` may be NULL. */
+void records_hand_over(struct call *call, enum message_type type,
+                       const struct query_message *query);

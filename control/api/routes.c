@@ -1,12 +1,16 @@
 #include "control/api/routes.h"
 
+#include "control/api/approvals.h"
 #include "control/api/cache.h"
+#include "control/api/console.h"
 #include "control/api/execs.h"
 #include "control/api/files.h"
 #include "control/api/images.h"
 #include "control/api/keepsakes.h"
 #include "control/api/keys.h"
 #include "control/api/lifecycle.h"
+#include "control/api/log.h"
+#include "control/api/metrics.h"
 #include "control/api/policies.h"
 #include "control/api/records.h"
 #include "control/api/sandboxes.h"
@@ -16,6 +20,8 @@
 #define OPERATORS (1U << CALLER_OPERATOR)
 #define TENANTS_TOO (OPERATORS | 1U << CALLER_TENANT)
 #define EVERYONE (TENANTS_TOO | 1U << CALLER_AUDITOR)
+#define AUDITORS_TOO (OPERATORS | 1U << CALLER_AUDITOR)
+#define STRANGERS_TOO (EVERYONE | 1U << CALLER_NOBODY)
 /* Its body is not JSON, and is streamed. */
 #define TAKES_UPLOAD (1U << 16)
 
@@ -72,6 +78,17 @@ static const struct route {
     {"GET", "/v1/ca", ca_get, EVERYONE},
     {"POST", "/v1/ca/rotate", ca_rotate, OPERATORS},
     {"GET", "/v1/records", records_get, EVERYONE},
+    {"GET", "/v1/records/summary", records_get_summary, EVERYONE},
+    {"GET", "/v1/log", log_get, AUDITORS_TOO},
+    {"POST", "/v1/log/checkpoint", log_checkpoint, AUDITORS_TOO},
+    {"POST", "/v1/log/verify", log_verify, AUDITORS_TOO},
+    {"GET", "/v1/approvals", approvals_list, TENANTS_TOO},
+    {"POST", "/v1/approvals/{id}", approvals_answer, TENANTS_TOO},
+    {"GET", "/metrics", metrics_get, AUDITORS_TOO},
+    {"GET", "/healthz", status_get_health, STRANGERS_TOO},
+    {"GET", "/readyz", status_get_readiness, STRANGERS_TOO},
+    {"GET", "/", console_get, STRANGERS_TOO},
+    {"GET", "/console/{file}", console_get_file, STRANGERS_TOO},
     {"GET", "/v1/tokens", tokens_list, OPERATORS},
     {"POST", "/v1/tokens", tokens_create, OPERATORS},
     {"DELETE", "/v1/tokens/{id}", tokens_revoke, OPERATORS},
@@ -94,15 +111,27 @@ static bool match(const struct route *route, struct slice path, struct call *cal
     return path.size == 0;
 }
 
-bool routes_take_upload(struct call *call)
+static bool has_trait(struct call *call, unsigned trait)
 {
     const struct http_head *request = &call->exchange->request;
 
     for (size_t i = 0; i < ARRAY_SIZE(routes); i++)
-        if ((routes[i].traits & TAKES_UPLOAD) && slice_is(request->method, routes[i].method) &&
+        if ((routes[i].traits & trait) && slice_is(request->method, routes[i].method) &&
             match(&routes[i], http_path(request), call))
             return true;
     return false;
+}
+
+bool routes_take_upload(struct call *call)
+{
+    return has_trait(call, TAKES_UPLOAD);
+}
+
+bool routes_are_open_to(struct call *call)
+{
+    const struct http_head *request = &call->exchange->request;
+
+    return request->length == 0 && !request->chunked && has_trait(call, 1U << CALLER_NOBODY);
 }
 
 void routes_dispatch(struct call *call)

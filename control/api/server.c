@@ -102,7 +102,7 @@ static bool authenticate(struct connection *connection)
     struct call *call = &connection->call;
     struct token_id token;
 
-    call->caller = (struct caller){connection->relay ? CALLER_NOBODY : CALLER_OPERATOR, ""};
+    call->caller = (struct caller){.role = connection->relay ? CALLER_NOBODY : CALLER_OPERATOR};
     if (!connection->relay)
         return true;
     return tokens_authenticate(call->control,
@@ -119,7 +119,7 @@ static void on_request(void *owner, struct exchange *exchange)
     connection->call.exchange = exchange;
     connection->body = BUFFER_SENSITIVE(BODY_MAX);
     exchange_serve(exchange, &responder, connection);
-    if (!authenticate(connection)) {
+    if (!authenticate(connection) && !routes_are_open_to(&connection->call)) {
         exchange->request.keep_alive = false;
         call_fail(&connection->call, PROBLEM_UNAUTHORIZED,
                   "send a valid token: Authorization: Bearer TOKEN");

@@ -6,13 +6,14 @@
 #include "control/steps.h"
 #include "lib/base/clock.h"
 
-/* Returns whether every process is there. One that is being restarted has null for its id. */
+/* Returns whether every process that traffic needs is there. One that is being restarted has null
+ * for its id. */
 static bool describe_processes(struct control *control, json_t *processes)
 {
     bool whole = true;
 
-    for (enum role role = 0; role <= ROLE_CONTROL; role++) {
-        uint32_t count = role_describe(role)->sharded ? control_config(control)->workers : 1;
+    for (enum role role = 0; role <= ROLE_EXPORTER; role++) {
+        uint32_t count = settings_count_processes(control->worker.settings, role);
         for (uint32_t index = 0; index < count; index++) {
             const struct peer *peer = &control->worker.peers[role][index];
             bool there = role == ROLE_CONTROL || channel_is_open(&peer->channel);
@@ -20,7 +21,7 @@ static bool describe_processes(struct control *control, json_t *processes)
             json_array_append_new(
                 processes, json_pack("{ss si so}", "role", role_describe(role)->name, "index",
                                      (int)index, "pid", there ? json_integer(pid) : json_null()));
-            whole &= there;
+            whole &= there || role == ROLE_EXPORTER;
         }
     }
     return whole;
@@ -40,13 +41,32 @@ static json_t *describe_registries(const struct registries *registries)
     return all;
 }
 
+static json_t *locate_console(const struct config *config)
+{
+    static const struct address any_ipv6;
+    struct authority server = {.address = config->listen.api.address,
+                               .port = config->listen.api.port};
+
+    if (server.port == 0)
+        return json_null();
+    if (address_is_ipv4(&server.address)
+            ? address_to_ipv4(&server.address) == 0
+            : memcmp(&server.address, &any_ipv6, sizeof(any_ipv6)) == 0)
+        ignore_result(name_parse(slice_of(config->gateway_name), &server.name));
+    return json_sprintf("%s://%s/", config->api_key[0] ? "https" : "http",
+                        authority_format(&server, 0).text);
+}
+
 void status_get(struct call *call)
 {
     struct control *control = call->control;
     const struct config *config = control_config(control);
 
     if (call->caller.role != CALLER_OPERATOR) {
-        call_reply(call, 200, json_pack("{ss sb}", "version", POSTERN_VERSION, "ready", true));
+        call_reply(call, 200,
+                   json_pack("{ss sb ss ss*}", "version", POSTERN_VERSION, "ready", true, "role",
+                             caller_role_name(call->caller.role), "tenant",
+                             call->caller.tenant[0] ? call->caller.tenant : NULL));
         return;
     }
 
@@ -56,12 +76,38 @@ void status_get(struct call *call)
     SANDBOXES_EACH(link, control)
         ready &= sandbox_of(link)->state != SANDBOX_RUNNING || sandbox_is_settled(sandbox_of(link));
     call_reply(call, 200,
-               json_pack("{ss ss sb sb ss sI sI sI so so}", "version", POSTERN_VERSION, "gateway",
-                         config->gateway_name, "ready", ready, "exit_when_idle",
+               json_pack("{ss so ss ss sb sb ss sI sI sI so so}", "role",
+                         caller_role_name(call->caller.role), "console", locate_console(config),
+                         "version", POSTERN_VERSION, "gateway", config->gateway_name, "ready",
+                         ready, "exit_when_idle",
                          (int)control->worker.hello.body.hello.exit_when_idle, "started",
                          timestamp_format(control->started_us).text, "sandboxes",
                          (json_int_t)(control->by_id.count - control->spare_count), "sandboxes_max",
                          (json_int_t)config->quota.sandboxes, "pooled",
                          (json_int_t)pool_count_ready(control), "processes", processes,
                          "registries", describe_registries(&config->registries)));
+}
+
+const char *status_find_obstacle(struct control *control)
+{
+    if (!describe_processes(control, NULL))
+        return "a process is being restarted";
+    return control->journal.state.is_failing && !control_config(control)->audit.drops
+               ? "the audit log cannot be written"
+               : NULL;
+}
+
+void status_get_health(struct call *call)
+{
+    call_reply(call, 200, json_pack("{sb}", "alive", true));
+}
+
+void status_get_readiness(struct call *call)
+{
+    const char *obstacle = status_find_obstacle(call->control);
+
+    if (obstacle)
+        call_fail(call, PROBLEM_UNAVAILABLE, "%s", obstacle);
+    else
+        call_reply(call, 200, json_pack("{sb}", "ready", true));
 }

@@ -11,12 +11,10 @@ enum {
     TOKENS_MAX = 10000
 };
 
-static const char *const role_names[] = {"", "operator", "auditor", "tenant"};
-
 static enum caller_role role_named(const char *name)
 {
-    for (enum caller_role role = CALLER_OPERATOR; role < ARRAY_SIZE(role_names); role++)
-        if (strcmp(name, role_names[role]) == 0)
+    for (enum caller_role role = CALLER_OPERATOR; role <= CALLER_TENANT; role++)
+        if (strcmp(name, caller_role_name(role)) == 0)
             return role;
     return CALLER_NOBODY;
 }
@@ -36,6 +34,7 @@ bool tokens_authenticate(struct control *control, struct slice authorization, st
     if (!database_next(rows))
         return false;
     TEXT_COPY(id->text, slice_of(database_text(rows, 0)));
+    TEXT_COPY(caller->token, slice_of(id->text));
     caller->role = role_named(database_text(rows, 1));
     TEXT_COPY(caller->tenant, slice_of(database_text(rows, 2)));
     return caller->role != CALLER_NOBODY;

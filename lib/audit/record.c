@@ -80,25 +80,64 @@ static const struct {
     [FIELD_MEMORY_PEAK] = NUMBER("memory_peak"),
     [FIELD_DISK_WRITTEN] = NUMBER("disk_written"),
     [FIELD_CLEANUP] = TEXT("cleanup", 256),
+    [FIELD_LOG] = TEXT("log", 32),
+    [FIELD_LENGTH] = NUMBER("length"),
+    [FIELD_HEAD] = TEXT("head", 64),
+    [FIELD_INTERVAL_MS] = NUMBER("interval_ms"),
+    [FIELD_KEY] = TEXT("key", 44),
+    [FIELD_SIGNATURE] = TEXT("signature", 88),
+    [FIELD_APPROVAL] = TEXT("approval", 16),
 };
 
-static const char *const type_names[RECORD_TYPE_COUNT] = {
-    [RECORD_DNS] = "dns",         [RECORD_CONNECT] = "connect", [RECORD_CLOSE] = "close",
-    [RECORD_HTTP] = "http",       [RECORD_PACKAGE] = "package", [RECORD_DROP] = "drop",
-    [RECORD_SANDBOX] = "sandbox", [RECORD_EXEC] = "exec",       [RECORD_POLICY] = "policy",
-    [RECORD_ALERT] = "alert",     [RECORD_GATEWAY] = "gateway", [RECORD_FILE] = "file",
+_Static_assert(FIELD_COUNT <= 64, "a record_view has a bit for each field");
+
+#define NAME(text)                                                                                 \
+    {                                                                                              \
+        text, sizeof(text) - 1                                                                     \
+    }
+
+static const struct slice type_names[RECORD_TYPE_COUNT] = {
+    [RECORD_DNS] = NAME("dns"),
+    [RECORD_CONNECT] = NAME("connect"),
+    [RECORD_CLOSE] = NAME("close"),
+    [RECORD_HTTP] = NAME("http"),
+    [RECORD_PACKAGE] = NAME("package"),
+    [RECORD_DROP] = NAME("drop"),
+    [RECORD_SANDBOX] = NAME("sandbox"),
+    [RECORD_EXEC] = NAME("exec"),
+    [RECORD_POLICY] = NAME("policy"),
+    [RECORD_ALERT] = NAME("alert"),
+    [RECORD_GATEWAY] = NAME("gateway"),
+    [RECORD_FILE] = NAME("file"),
+    [RECORD_CHECKPOINT] = NAME("checkpoint"),
+    [RECORD_PRUNE] = NAME("prune"),
+    [RECORD_APPROVAL] = NAME("approval"),
 };
 
 const char *record_type_name(enum record_type type)
 {
-    return type_names[type];
+    return type_names[type].data;
 }
 
 int record_type_find(struct slice name)
 {
     for (int type = 0; type < RECORD_TYPE_COUNT; type++)
-        if (slice_is(name, type_names[type]))
+        if (slice_equal(name, type_names[type]))
             return type;
+    return -ENOENT;
+}
+
+struct slice record_field_name(enum field field)
+{
+    return (struct slice){fields[field].key.data + 2, fields[field].key.size - 4};
+}
+
+int record_field_find(struct slice name, enum field first)
+{
+    for (enum field field = first; field < FIELD_COUNT; field++)
+        if (name.size + 4 == fields[field].key.size && name.data[0] == fields[field].key.data[2] &&
+            slice_equal(name, record_field_name(field)))
+            return (int)field;
     return -ENOENT;
 }
 
@@ -227,32 +266,46 @@ static void format_value(enum field_kind kind, struct slice value, struct buffer
     }
 }
 
-int record_format(struct slice body, unsigned types, struct buffer *out)
+int record_read(struct slice body, unsigned types, struct record_view *view)
 {
-    struct slice values[FIELD_COUNT] = {0};
     struct cursor cursor = cursor_over(body);
-    unsigned type = cursor_u8(&cursor);
+    const unsigned type = cursor_u8(&cursor);
 
+    view->present = 0;
     while (cursor_more(&cursor)) {
         unsigned field = cursor_u8(&cursor);
         struct slice value = cursor_prefixed(&cursor, 2);
         /* The failure of what observe mode let through replaces the reason that it would have had.
          */
-        if (field >= FIELD_COUNT || (values[field].data && field != FIELD_REASON) ||
+        if (field >= FIELD_COUNT || (record_has(view, field) && field != FIELD_REASON) ||
             !is_valid_value(field, value))
             return -EBADMSG;
-        values[field] = value;
+        view->present |= 1ULL << field;
+        view->values[field] = value;
     }
     if (!cursor_done(&cursor) || type >= RECORD_TYPE_COUNT || !(types >> type & 1))
         return -EBADMSG;
-
-    buffer_add(out, SLICE("\"type\":"));
-    buffer_add_json_string(out, slice_of(type_names[type]));
-    for (size_t field = 0; field < FIELD_COUNT; field++) {
-        if (!values[field].data)
-            continue;
-        buffer_add(out, fields[field].key);
-        format_value(fields[field].kind, values[field], out);
-    }
+    view->type = type;
     return 0;
+}
+
+struct slice record_text(const struct record_view *view, enum field field)
+{
+    return record_has(view, field) ? view->values[field] : (struct slice){0};
+}
+
+uint64_t record_number(const struct record_view *view, enum field field)
+{
+    return record_has(view, field) ? number_in(view->values[field]) : 0;
+}
+
+void record_format(const struct record_view *view, struct buffer *out)
+{
+    buffer_add(out, SLICE("\"type\":"));
+    buffer_add_json_string(out, type_names[view->type]);
+    for (uint64_t left = view->present; left != 0; left &= left - 1) {
+        const int field = __builtin_ctzll(left);
+        buffer_add(out, fields[field].key);
+        format_value(fields[field].kind, view->values[field], out);
+    }
 }

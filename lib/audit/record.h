@@ -21,6 +21,9 @@ enum record_type {
     RECORD_ALERT,
     RECORD_GATEWAY,
     RECORD_FILE,
+    RECORD_CHECKPOINT,
+    RECORD_PRUNE,
+    RECORD_APPROVAL,
     RECORD_TYPE_COUNT,
 };
 
@@ -75,6 +78,13 @@ enum field {
     FIELD_MEMORY_PEAK,
     FIELD_DISK_WRITTEN,
     FIELD_CLEANUP,
+    FIELD_LOG,
+    FIELD_LENGTH,
+    FIELD_HEAD,
+    FIELD_INTERVAL_MS,
+    FIELD_KEY,
+    FIELD_SIGNATURE,
+    FIELD_APPROVAL,
     FIELD_COUNT,
 };
 
@@ -115,8 +125,28 @@ const char *record_type_name(enum record_type type);
 /* The type of that name, or -ENOENT. */
 int record_type_find(struct slice name);
 
-/*
- * Appends `"type":"dns","sandbox":...` for a body that nobody has checked. Fails, having added
- * nothing, if the body is malformed or its type's bit is not in `types`.
- */
-MUST_CHECK int record_format(struct slice body, unsigned types, struct buffer *out);
+struct slice record_field_name(enum field field);
+/* The field of that name, if it is not before `first`; or -ENOENT. */
+int record_field_find(struct slice name, enum field first);
+
+/* A body that has been checked. It borrows from the body. */
+struct record_view {
+    enum record_type type;
+    uint64_t present;                 /* a bit for each field */
+    struct slice values[FIELD_COUNT]; /* of those alone */
+};
+
+/* For a body that nobody has checked. Its type's bit must be in `types`. */
+MUST_CHECK int record_read(struct slice body, unsigned types, struct record_view *view);
+
+static inline bool record_has(const struct record_view *view, enum field field)
+{
+    return view->present >> field & 1;
+}
+
+/* Each gives nothing, or 0, for a field that is absent. */
+struct slice record_text(const struct record_view *view, enum field field);
+uint64_t record_number(const struct record_view *view, enum field field);
+
+/* Appends `"type":"dns","sandbox":...`. */
+void record_format(const struct record_view *view, struct buffer *out);

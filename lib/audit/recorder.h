@@ -9,26 +9,37 @@
 struct recorder {
     struct ring ring;
     int doorbell;
-    struct table folds;
-    struct timer fold_timer;
+    const uint32_t *drops;
+    struct table folds, allowances;
+    struct timer window;
 };
 
-/* Borrows `ring_file`, and takes `doorbell`. */
+/* Borrows `ring_file`, and takes `doorbell`. `drops` is the config's on_full, which may change. */
 MUST_CHECK int recorder_open(struct recorder *recorder, struct event_base *loop, int ring_file,
-                             int doorbell);
+                             int doorbell, const uint32_t *drops);
+/* Writes what is folded, before the process ends. */
+void recorder_close(struct recorder *recorder);
 
-/* For the record of a contact. If this fails, the contact must not be made. */
+/*
+ * For the record of a contact. If this fails, the contact must not be made. With on_full: drop it
+ * never does, and the loss is counted.
+ */
 MUST_CHECK int recorder_write(struct recorder *recorder, const struct record *record);
 
-/* For a record that nothing waits on. A full ring loses it. */
+/* The same, and keeps room for the contact's last record. Returns how much it has kept. */
+MUST_CHECK int recorder_write_first(struct recorder *recorder, const struct record *record,
+                                    size_t last_size);
+void recorder_write_last(struct recorder *recorder, const struct record *record, size_t reserved);
+
+/* For a record that nothing waits on. A full ring loses it, which is counted. */
 void recorder_note(struct recorder *recorder, const struct record *record);
 
 /*
  * For denials and cached answers. The first is written at once. Repeats are counted, and written
- * once a second as one record with `count`.
+ * once a second as one record with `count`. So are those past the sandbox's allowance, which then
+ * keep only their verdict and reason.
  */
 void recorder_fold(struct recorder *recorder, const struct record *record);
-void recorder_flush_folds(struct recorder *recorder);
 /* For a sandbox that is going, so that its records are complete when it has gone. */
 void recorder_flush_folds_of(struct recorder *recorder, const struct identity *identity);
 

@@ -20,8 +20,9 @@ struct ring_header {
     uint64_t format;
     uint64_t serial;
     _Atomic uint64_t head;
+    uint64_t losses;
     _Alignas(64) _Atomic uint64_t tail;
-    _Atomic uint32_t wake_requested;
+    _Atomic uint32_t wake_requested, is_blocked;
 };
 
 struct ring_parking {
@@ -264,4 +265,19 @@ void ring_free_to(struct ring *ring, uint64_t position)
 void ring_request_wake(struct ring *ring)
 {
     atomic_store(&ring->header->wake_requested, 1);
+}
+
+uint64_t *ring_losses(struct ring *ring)
+{
+    return &ring->header->losses;
+}
+
+bool ring_is_blocked(const struct ring *ring)
+{
+    return atomic_load(&ring->header->is_blocked);
+}
+
+void ring_set_blocked(struct ring *ring, bool is_blocked)
+{
+    atomic_store(&ring->header->is_blocked, is_blocked);
 }

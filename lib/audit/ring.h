@@ -58,6 +58,10 @@ void ring_recover(struct ring *ring);
 bool ring_take_wake_request(struct ring *ring);
 /* A number that this ring has never given out. */
 uint64_t ring_next_serial(struct ring *ring);
+/* How many records were lost, and are not reported yet. It outlives the producer. */
+uint64_t *ring_losses(struct ring *ring);
+/* Whether auditd has said that it cannot write the log. */
+bool ring_is_blocked(const struct ring *ring);
 
 /* For auditd, which trusts nothing in the file. */
 uint64_t ring_head(const struct ring *ring);
@@ -69,3 +73,4 @@ void ring_copy_body(const struct ring *ring, const struct ring_entry *entry, str
 void ring_stamp(struct ring *ring, const struct ring_entry *entry, uint64_t seq);
 void ring_free_to(struct ring *ring, uint64_t position);
 void ring_request_wake(struct ring *ring);
+void ring_set_blocked(struct ring *ring, bool is_blocked);

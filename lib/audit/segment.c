@@ -2,89 +2,208 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/stat.h>
 #include <unistd.h>
+#include <zstd.h>
 
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
 #define READ_SIZE (64 * KIB)
 
-struct segment_name segment_name_for(uint64_t first_seq)
+enum {
+    READS_EACH_SEARCH = 64
+};
+
+struct segment_name segment_name_for(uint64_t first_seq, bool is_packed)
 {
     struct segment_name name;
-    TEXT_FORMAT(name.text, "%016" PRIu64 SEGMENT_SUFFIX, first_seq);
+
+    TEXT_FORMAT(name.text, "%016" PRIu64 "%s", first_seq,
+                is_packed ? SEGMENT_PACKED_SUFFIX : SEGMENT_SUFFIX);
     return name;
 }
 
-int segment_first_seq(const char *name, uint64_t *first_seq)
+static void note_name(struct segments *segments, const char *name)
 {
     struct slice digits = slice_of(name);
+    const bool is_packed = slice_strip_suffix(&digits, SEGMENT_PACKED_SUFFIX);
+    uint64_t first;
 
-    if (!slice_strip_suffix(&digits, SEGMENT_SUFFIX))
-        return -EINVAL;
-    return slice_to_number(digits, 10, INT64_MAX, first_seq);
+    if (!is_packed && !slice_strip_suffix(&digits, SEGMENT_SUFFIX))
+        return;
+    if (slice_to_number(digits, 10, INT64_MAX, &first) < 0 || first == 0 ||
+        strcmp(name, segment_name_for(first, is_packed).text) != 0)
+        text_copy_printable(segments->stranger, sizeof(segments->stranger), slice_of(name));
+    else if (segments->count == 0 || segments->first_seqs[segments->count - 1] != first)
+        segments->first_seqs[segments->count++] = first;
 }
 
-static bool take_member(struct slice *rest, const char *key, uint64_t *number)
+int segments_list(int directory, struct segments *segments)
 {
-    struct slice digits;
-    return slice_strip_prefix(rest, key) && slice_cut(*rest, ',', &digits, rest) &&
-           slice_to_number(digits, 10, INT64_MAX, number) == 0;
-}
+    CLEANUP(listing_free) struct listing names = {0};
+    const int status = directory_list(directory, "", &names);
+    uint64_t *first_seqs = status < 0 ? NULL : calloc(names.count + 1, sizeof(*first_seqs));
 
-int log_line_seq(struct slice line, uint64_t *seq)
-{
-    uint64_t version;
-
-    if (!take_member(&line, "{\"v\":", &version))
-        return -EBADMSG;
-    if (version > LOG_FORMAT_VERSION)
-        return -ENOTSUP;
-    return take_member(&line, "\"seq\":", seq) ? 0 : -EBADMSG;
-}
-
-int log_line_prev(struct slice line, struct digest *prev)
-{
-    struct slice hex;
-
-    if (!slice_strip_suffix(&line, "\"}") || !slice_cut_last(line, '"', &line, &hex) ||
-        !slice_ends_with(line, ",\"prev\":") || digest_parse(hex, prev) < 0)
-        return -EBADMSG;
+    if (!first_seqs)
+        return status < 0 ? status : -ENOMEM;
+    segments_free(segments);
+    segments->first_seqs = first_seqs;
+    for (size_t i = 0; i < names.count; i++)
+        note_name(segments, names.names[i]);
     return 0;
 }
 
-int segment_open(struct segment_reader *reader, int directory, const char *name)
+void segments_free(struct segments *segments)
 {
-    int fd = openat(directory, name, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return errno_code();
-    *reader = (struct segment_reader){.fd = fd, .pending = BUFFER_UP_TO(LOG_LINE_MAX + READ_SIZE)};
-    return 0;
+    free(segments->first_seqs);
+    *segments = (struct segments){0};
+}
+
+static int open_form(struct segment_reader *reader, int directory, uint64_t first_seq,
+                     bool is_packed)
+{
+    reader->is_packed = is_packed;
+    reader->name = segment_name_for(first_seq, is_packed);
+    reader->fd = openat(directory, reader->name.text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return reader->fd < 0 ? errno_code() : 0;
+}
+
+/* In this order, since the packed form is there before the plain one goes. */
+int segment_open(struct segment_reader *reader, int directory, uint64_t first_seq)
+{
+    fd_close(&reader->fd);
+    reader->pending.limit = LOG_LINE_MAX + 2 * READ_SIZE;
+    reader->packed.limit = READ_SIZE;
+    segment_seek(reader, 0, UINT64_MAX);
+
+    int status = open_form(reader, directory, first_seq, false);
+    if (status == -ENOENT)
+        status = open_form(reader, directory, first_seq, true);
+    if (status == 0 && reader->is_packed && !reader->unpacker &&
+        !(reader->unpacker = ZSTD_createDCtx()))
+        return -ENOMEM;
+    return status;
 }
 
 void segment_close(struct segment_reader *reader)
 {
     fd_close(&reader->fd);
     buffer_free(&reader->pending);
+    buffer_free(&reader->packed);
+    ZSTD_freeDCtx(reader->unpacker);
+    reader->unpacker = NULL;
     reader->last_size = 0;
+}
+
+/* This and the next return 1 if there may be more, and 0 at the end. */
+static int read_into(struct segment_reader *reader, struct buffer *into)
+{
+    const size_t size = (size_t)MIN(READ_SIZE, reader->end - MIN(reader->offset, reader->end));
+    char *room = buffer_reserve(into, size);
+    const ssize_t got = room && size > 0 ? pread(reader->fd, room, size, (off_t)reader->offset) : 0;
+
+    if (got <= 0)
+        return !room ? -ENOMEM : got < 0 ? errno_code() : 0;
+    buffer_commit(into, (size_t)got);
+    reader->offset += (size_t)got;
+    return 1;
+}
+
+/* No further than the end of a frame. */
+static int unpack(struct segment_reader *reader)
+{
+    const int status = buffer_size(&reader->packed) > 0 ? 1 : read_into(reader, &reader->packed);
+    ZSTD_inBuffer in = {buffer_slice(&reader->packed).data, buffer_size(&reader->packed), 0};
+    ZSTD_outBuffer out = {buffer_reserve(&reader->pending, READ_SIZE), READ_SIZE, 0};
+
+    if (status < 0 || (status == 0 && !reader->is_in_frame))
+        return status;
+    if (!out.dst)
+        return -ENOMEM;
+
+    const size_t due = ZSTD_decompressStream(reader->unpacker, &out, &in);
+    if (ZSTD_isError(due) || (status == 0 && out.pos == 0))
+        return -EBADMSG;
+    reader->is_in_frame = due != 0;
+    buffer_consume(&reader->packed, in.pos);
+    buffer_commit(&reader->pending, out.pos);
+    return 1;
+}
+
+/* One search over many lines costs far less than one for each. */
+static void pass_over_others(struct segment_reader *reader)
+{
+    struct slice text = buffer_slice(&reader->pending), before;
+    const char *found = text.size > 0
+                            ? memmem(text.data, text.size, reader->needle.data, reader->needle.size)
+                            : NULL;
+
+    if (found)
+        text = slice_head(text, (size_t)(found - text.data));
+    if (slice_cut_last(text, '\n', &before, NULL))
+        buffer_consume(&reader->pending, before.size + 1);
 }
 
 int segment_next_line(struct segment_reader *reader, struct slice *line)
 {
     buffer_consume(&reader->pending, reader->last_size);
     reader->last_size = 0;
-    while (!slice_cut(buffer_slice(&reader->pending), '\n', line, NULL)) {
+    for (unsigned reads = 0;; reads++) {
+        if (reader->needle.size > 0)
+            pass_over_others(reader);
+        if (slice_cut(buffer_slice(&reader->pending), '\n', line, NULL))
+            break;
         if (buffer_size(&reader->pending) > LOG_LINE_MAX)
             return -EMSGSIZE;
+        if (reader->needle.size > 0 && reads == READS_EACH_SEARCH)
+            return -EAGAIN;
 
-        char *room = buffer_reserve(&reader->pending, READ_SIZE);
-        if (!room)
-            return -ENOMEM;
-        ssize_t got = read(reader->fd, room, READ_SIZE);
-        if (got <= 0)
-            return got < 0 ? errno_code() : 0;
-        buffer_commit(&reader->pending, (size_t)got);
+        const int status = reader->is_packed ? unpack(reader) : read_into(reader, &reader->pending);
+        if (status <= 0)
+            return status;
     }
     reader->last_size = line->size + 1;
     return 1;
+}
+
+bool segment_tell(const struct segment_reader *reader, uint64_t *offset)
+{
+    const size_t unread = buffer_size(&reader->pending) - reader->last_size;
+
+    *offset = reader->offset - (reader->is_packed ? buffer_size(&reader->packed) : unread);
+    return !reader->is_packed || (unread == 0 && !reader->is_in_frame);
+}
+
+void segment_seek(struct segment_reader *reader, uint64_t offset, uint64_t end)
+{
+    if (reader->unpacker)
+        ZSTD_DCtx_reset(reader->unpacker, ZSTD_reset_session_only);
+    buffer_clear(&reader->pending);
+    buffer_clear(&reader->packed);
+    reader->last_size = 0;
+    reader->is_in_frame = false;
+    reader->offset = offset;
+    reader->end = end;
+}
+
+void segment_approach(struct segment_reader *reader, uint64_t seq)
+{
+    struct stat facts;
+    char probe[4 * KIB];
+    uint64_t low = 0, found;
+
+    if (reader->is_packed || fstat(reader->fd, &facts) < 0)
+        return;
+    for (uint64_t high = (uint64_t)facts.st_size; high > low + READ_SIZE;) {
+        const uint64_t middle = low + (high - low) / 2;
+        const ssize_t got = pread(reader->fd, probe, sizeof(probe), (off_t)middle);
+        struct slice before, next;
+        if (slice_cut((struct slice){probe, (size_t)MAX(got, 0)}, '\n', &before, &next) &&
+            line_read_seq(next, &found) == 0 && found <= seq)
+            low = middle + before.size + 1;
+        else
+            high = middle;
+    }
+    segment_seek(reader, low, UINT64_MAX);
 }

@@ -1,74 +1,292 @@
 #include "lib/audit/verify.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
-#include "lib/base/file.h"
-#include "lib/base/json.h"
 #include "lib/base/text.h"
 
-/* Leaves `result->fault` empty if the line is the next one in the chain. */
-static void check_line(struct slice line, struct verification *result)
+enum {
+    LINES_EACH_STEP = 16384,
+    GRACE_MS = 300000, /* by which a checkpoint may be late */
+};
+
+int verifier_start(struct verifier *verifier, struct error *error)
 {
-    CLEANUP(json_release) json_t *object = json_loadb(line.data, line.size, JSON_ALLOW_NUL, NULL);
-    struct digest prev;
-    uint64_t seq;
-    int status = log_line_seq(line, &seq);
+    const int status = segments_list(verifier->directory, &verifier->segments);
 
-    if (status == -ENOTSUP)
-        TEXT_FORMAT(result->fault, "the record has a later format; upgrade Postern");
-    else if (status < 0 || log_line_prev(line, &prev) < 0 || !object)
-        TEXT_FORMAT(result->fault, "the line is not a record");
-    else if (seq != result->records + 1)
-        TEXT_FORMAT(result->fault,
-                    "seq is %" PRIu64 " where %" PRIu64
-                    " is due: records were removed, inserted or moved",
-                    seq, result->records + 1);
-    else if (!digest_equal(&prev, &result->head))
-        TEXT_FORMAT(result->fault,
-                    "prev is not the hash of the record before: one of the two was changed");
-}
-
-static int check_segment(int directory, const char *name, bool last, struct verification *result)
-{
-    CLEANUP(segment_close) struct segment_reader reader = {.fd = -1};
-    struct slice line;
-    int status = segment_open(&reader, directory, name);
-    if (status < 0)
-        return status;
-
-    TEXT_COPY(result->file.text, slice_of(name));
-    for (result->line = 1; (status = segment_next_line(&reader, &line)) > 0; result->line++) {
-        check_line(line, result);
-        if (result->fault[0] != '\0')
-            return 0;
-        result->head = digest_of(line);
-        result->records++;
-    }
-    result->torn = buffer_size(&reader.pending) > 0;
-    if (status == -EMSGSIZE)
-        TEXT_FORMAT(result->fault, "the line is longer than any record");
-    else if (status < 0)
-        return status;
-    else if (result->torn && !last)
-        TEXT_FORMAT(result->fault, "the segment ends in part of a line");
-    return 0;
-}
-
-int log_verify(int directory, struct verification *result, struct error *error)
-{
-    CLEANUP(listing_free) struct listing segments = {0};
-    struct verification found = {0};
-    int status = directory_list(directory, SEGMENT_SUFFIX, &segments);
+    verifier->reader = SEGMENT_READER_NONE;
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot list the log's files");
+    return (verifier->hasher = hasher_new()) ? 0 : FAIL_MEMORY(error);
+}
 
-    for (size_t i = 0; i < segments.count && !found.broken; i++) {
-        status = check_segment(directory, segments.names[i], i + 1 == segments.count, &found);
-        if (status < 0)
-            return FAIL_CAUSE(error, status, "cannot read %s", segments.names[i]);
-        found.segments++;
-        found.broken = found.fault[0] != '\0';
+void verifier_release(struct verifier *verifier)
+{
+    if (verifier->hasher)
+        segment_close(&verifier->reader);
+    segments_free(&verifier->segments);
+    hasher_free(&verifier->hasher);
+}
+
+/* The records from `first` to `last` are those that may have been changed or removed. */
+PRINTF_LIKE(5, 6)
+static void find(struct verifier *verifier, const char *kind, uint64_t first, uint64_t last,
+                 const char *format, ...)
+{
+    va_list arguments;
+
+    if (verifier->kind)
+        return;
+    verifier->kind = kind;
+    verifier->suspect_first = first;
+    verifier->suspect_last = last;
+    va_start(arguments, format);
+    vsnprintf(verifier->fault, sizeof(verifier->fault), format, arguments);
+    va_end(arguments);
+}
+
+static uint64_t first_unsigned(const struct verifier *verifier)
+{
+    return MAX(verifier->checkpoint.length + 1, verifier->first_seq);
+}
+
+static bool is_of_this_log(const struct verifier *verifier, const struct seal *seal)
+{
+    return memcmp(&seal->log, &verifier->log, sizeof(seal->log)) == 0;
+}
+
+static void check_seal(struct verifier *verifier, struct slice bytes, uint64_t seq)
+{
+    const uint64_t from = first_unsigned(verifier);
+    struct line line;
+    struct seal seal;
+
+    if (line_read(bytes, &line) < 0 || seal_from_line(&line, &seal) < 0 || !seal_is_signed(&seal)) {
+        find(verifier, "bad_signature", from, seq,
+             "the signature does not hold: this was changed, perhaps to fit a recomputed chain");
+        return;
     }
-    *result = found;
-    return 0;
+    if (verifier->keys.count == 0)
+        key_ring_add(&verifier->keys, &seal.key);
+    if (!verifier->knows_log)
+        verifier->log = seal.log;
+    verifier->knows_log = true;
+    if (!key_ring_has(&verifier->keys, &seal.key))
+        find(verifier, "unknown_key", from, seq, "it is signed by another key, %s",
+             seal_format_key(&seal.key).text);
+    else if (!is_of_this_log(verifier, &seal))
+        find(verifier, "other_log", from, seq, "it belongs to another log, %s",
+             seal_format_log(&seal.log).text);
+    else if (seal.type == RECORD_PRUNE && seal.length + 1 == verifier->first_seq &&
+             digest_equal(&seal.head, &verifier->first_prev))
+        verifier->prune = seal;
+    else if (seal.type == RECORD_CHECKPOINT &&
+             (seal.length + 1 != seq || !digest_equal(&seal.head, &verifier->head)))
+        find(verifier, "recomputed", from, seq - 1,
+             "this checkpoint signs other records than those before it: the chain was recomputed");
+    else if (seal.type == RECORD_CHECKPOINT)
+        verifier->checkpoint = seal;
+}
+
+/* With `head` that of the line `seq`. */
+static void pass_kept(struct verifier *verifier)
+{
+    for (; verifier->kept_passed < verifier->kept_count &&
+           verifier->kept[verifier->kept_passed].length <= verifier->seq;
+         verifier->kept_passed++) {
+        const struct seal *kept = &verifier->kept[verifier->kept_passed];
+        if (kept->length < verifier->seq)
+            verifier->kept_pruned++;
+        else if (verifier->knows_log && !is_of_this_log(verifier, kept))
+            return;
+        else if (!digest_equal(&kept->head, &verifier->head))
+            find(verifier, "rolled_back", verifier->first_seq, kept->length,
+                 "the kept checkpoint signs another record %" PRIu64
+                 ": the log was rolled back, or replaced",
+                 kept->length);
+    }
+}
+
+static void note_unsigned(struct verifier *verifier, const struct line *head)
+{
+    const size_t time_size = sizeof(verifier->newest.text) - 1;
+    struct line line;
+    const bool is_gateways = head->type == RECORD_GATEWAY && line_read(head->whole, &line) == 0;
+
+    verifier->ends_in_stop = is_gateways && line_says(&line, FIELD_EVENT, "stop");
+    if (is_gateways && line_says(&line, FIELD_EVENT, "start"))
+        verifier->started_us = line_time_us(&line);
+    if (head->type == RECORD_CHECKPOINT)
+        verifier->newest = (struct timestamp){""};
+    else if (head->time.size == time_size &&
+             memcmp(head->time.data, verifier->newest.text, time_size) > 0)
+        memcpy(verifier->newest.text, head->time.data, time_size);
+}
+
+/* What comes before the first line is taken on trust, until a prune record vouches for it. */
+static void begin_chain(struct verifier *verifier, uint64_t seq, struct slice prev)
+{
+    verifier->first_seq = seq;
+    verifier->seq = seq - 1;
+    if (seq > 1 && digest_parse(prev, &verifier->head) == 0)
+        verifier->first_prev = verifier->head;
+    pass_kept(verifier);
+}
+
+static void check_line(struct verifier *verifier, struct slice bytes)
+{
+    const struct slice prev = line_prev(bytes);
+    struct line line;
+    const int status = line_read_head(bytes, &line);
+
+    if (status == 0 && verifier->first_seq == 0 && line.seq > 0)
+        begin_chain(verifier, line.seq, prev);
+
+    const uint64_t due = verifier->seq + 1;
+    if (status == -ENOTSUP)
+        find(verifier, "later_format", due, due, "the record has a later format; upgrade Postern");
+    else if (status < 0 || prev.size == 0)
+        find(verifier, "not_a_record", due, due, "the line is not a record");
+    else if (line.seq != due)
+        find(verifier, "out_of_sequence", MIN(due, line.seq), MAX(due, line.seq - (line.seq > due)),
+             "seq is %" PRIu64 " where %" PRIu64 " is due: records were removed, inserted or moved",
+             line.seq, due);
+    else if (memcmp(prev.data, digest_format(&verifier->head).text, prev.size) != 0)
+        find(verifier, "broken_chain", MAX(due - 1, 1U), due,
+             "prev is not the hash of the record before: one of the two was changed, or is from "
+             "another log");
+    else if (verifier->line_number == 1 &&
+             line.seq != verifier->segments.first_seqs[verifier->segments_read - 1])
+        find(verifier, "misnamed", due, due, "the file is not named for its first record");
+    else if (line.type == RECORD_CHECKPOINT || line.type == RECORD_PRUNE)
+        check_seal(verifier, bytes, line.seq);
+    if (verifier->kind)
+        return;
+    note_unsigned(verifier, &line);
+    hasher_add(verifier->hasher, bytes);
+    verifier->head = hasher_finish(verifier->hasher);
+    verifier->seq++;
+    pass_kept(verifier);
+}
+
+/* Whoever recomputes a chain without the key has to leave out the checkpoints that follow. */
+static void check_unsigned_end(struct verifier *verifier)
+{
+    const uint64_t from = first_unsigned(verifier);
+    const uint64_t due_us = MAX(verifier->checkpoint.time_us, verifier->started_us) +
+                            (verifier->checkpoint.interval_ms + GRACE_MS) * 1000;
+    uint64_t newest_us;
+
+    if (verifier->checkpoint.time_us == 0)
+        find(verifier, "unsigned", from, verifier->seq, "no checkpoint signs any of the log");
+    else if (verifier->ends_in_stop)
+        find(verifier, "unsigned", from, verifier->seq,
+             "the checkpoint that follows a gateway's stop is missing");
+    else if (timestamp_parse(slice_of(verifier->newest.text), &newest_us) == 0 &&
+             newest_us > due_us)
+        find(verifier, "unsigned", from, verifier->seq,
+             "records go on long after the last checkpoint: later ones were removed");
+}
+
+static void conclude(struct verifier *verifier)
+{
+    for (size_t i = 0; verifier->knows_log && i < verifier->kept_count; i++)
+        if (!is_of_this_log(verifier, &verifier->kept[i]))
+            find(verifier, "other_log", verifier->first_seq, verifier->seq,
+                 "the kept checkpoint is of another log, %s",
+                 seal_format_log(&verifier->kept[i].log).text);
+    if (verifier->kept_passed < verifier->kept_count) {
+        const uint64_t length = verifier->kept[verifier->kept_count - 1].length;
+        find(verifier, "truncated", verifier->seq + 1, length,
+             "the log ends with record %" PRIu64 ", and the kept checkpoint signs %" PRIu64
+             ": it was cut short, or rolled back",
+             verifier->seq, length);
+    }
+    if (verifier->first_seq > 1 && verifier->prune.time_us == 0 && !verifier->kind) {
+        find(verifier, "start_removed", 1, verifier->first_seq - 1,
+             "the log starts here, and no signed prune record accounts for what came before");
+        verifier->reader.name = segment_name_for(verifier->first_seq, false);
+        verifier->line_number = 1;
+    }
+    if (verifier->segments.stranger[0])
+        find(verifier, "misnamed", 0, 0, "%s is not a segment of this log",
+             verifier->segments.stranger);
+    if (verifier->seq == 0)
+        find(verifier, "empty", 0, 0, "there are no records");
+    check_unsigned_end(verifier);
+}
+
+static int end_segment(struct verifier *verifier, struct error *error)
+{
+    const uint64_t due = verifier->seq + 1;
+
+    verifier->is_torn = buffer_size(&verifier->reader.pending) > 0;
+    if (verifier->segments_read == verifier->segments.count) {
+        conclude(verifier);
+        return 0;
+    }
+    if (verifier->is_torn) {
+        verifier->line_number++;
+        find(verifier, "not_a_record", due, due, "the segment ends in part of a line");
+        return 0;
+    }
+
+    const int status = segment_open(&verifier->reader, verifier->directory,
+                                    verifier->segments.first_seqs[verifier->segments_read++]);
+    verifier->line_number = 0;
+    if (status == -ENOENT && verifier->seq == 0) /* it has just been pruned */
+        return 1;
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot read %s", verifier->reader.name.text) : 1;
+}
+
+int verifier_step(struct verifier *verifier, struct error *error)
+{
+    struct slice line;
+
+    for (unsigned lines = 0; lines < LINES_EACH_STEP && !verifier->kind; lines++) {
+        const int status =
+            verifier->reader.fd < 0 ? 0 : segment_next_line(&verifier->reader, &line);
+        if (status == 0)
+            return end_segment(verifier, error);
+        verifier->line_number++;
+        if (status > 0)
+            check_line(verifier, line);
+        else if (status == -EMSGSIZE || status == -EBADMSG)
+            find(verifier, "not_a_record", verifier->seq + 1, verifier->seq + 1, "%s",
+                 status == -EMSGSIZE ? "the line is longer than any record"
+                                     : "the compressed data is damaged");
+        else
+            return FAIL_CAUSE(error, status, "cannot read %s", verifier->reader.name.text);
+    }
+    return !verifier->kind;
+}
+
+static json_t *describe_time(const struct seal *seal)
+{
+    return seal->time_us > 0 ? json_string(timestamp_format(seal->time_us).text) : json_null();
+}
+
+json_t *verifier_describe(const struct verifier *verifier)
+{
+    const uint64_t before = verifier->first_seq - (verifier->first_seq > 0);
+    const bool is_signed = verifier->checkpoint.time_us > 0;
+    const uint64_t signed_to = is_signed ? verifier->checkpoint.length + 1 : before;
+    json_t *facts = json_pack(
+        "{sb ss? ss? sI sI ss sI so sI so sI sb}", "verified", !verifier->kind, "log",
+        verifier->knows_log ? seal_format_log(&verifier->log).text : NULL, "key",
+        is_signed ? seal_format_key(&verifier->checkpoint.key).text : NULL, "records",
+        (json_int_t)(verifier->seq - before), "files", (json_int_t)verifier->segments_read, "head",
+        digest_format(&verifier->head).text, "unsigned", (json_int_t)(verifier->seq - signed_to),
+        "signed_at", describe_time(&verifier->checkpoint), "pruned", (json_int_t)before,
+        "pruned_at", describe_time(&verifier->prune), "checkpoints_matched",
+        (json_int_t)(verifier->kept_passed - verifier->kept_pruned), "torn", verifier->is_torn);
+
+    if (verifier->kind)
+        json_object_update_new(facts,
+                               json_pack("{ss ss ss sI s[II]}", "kind", verifier->kind, "fault",
+                                         verifier->fault, "file", verifier->reader.name.text,
+                                         "line", (json_int_t)verifier->line_number, "suspect",
+                                         (json_int_t)verifier->suspect_first,
+                                         (json_int_t)verifier->suspect_last));
+    return facts;
 }

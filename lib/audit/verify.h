@@ -1,19 +1,44 @@
-/* Checks a log's hash chain, from its files alone. */
+/* Checks a log's chain and its signatures, from its files alone, a part at a time. */
 #pragma once
 
+#include "lib/audit/seal.h"
 #include "lib/audit/segment.h"
+#include "lib/base/clock.h"
+#include "lib/base/json.h"
 
-struct verification {
-    uint64_t records; /* that verified */
-    size_t segments;
-    struct digest head; /* of the last of them */
-    bool torn;          /* the log ends in part of a line, as it may while auditd writes */
+struct verifier {
+    /* The caller's. With no key, the first that the log names is taken. */
+    int directory;
+    struct key_ring keys;
+    const struct seal *kept; /* checkpoints from elsewhere, shortest first */
+    size_t kept_count;
 
-    bool broken;
-    struct segment_name file; /* where */
-    uint64_t line;
-    char fault[160];
+    struct segments segments;
+    size_t segments_read;
+    struct segment_reader reader;
+    uint64_t line_number;
+    struct hasher *hasher;
+
+    uint64_t first_seq, seq; /* of the lines that have verified */
+    struct digest first_prev, head;
+    struct seal checkpoint, prune; /* the latest; and the one that accounts for the start */
+    struct log_id log;
+    bool knows_log, ends_in_stop, is_torn;
+    uint64_t started_us;
+    struct timestamp newest; /* of the lines since the latest checkpoint */
+    size_t kept_passed, kept_pruned;
+
+    const char *kind; /* of the fault; NULL while there is none */
+    char fault[256];
+    uint64_t suspect_first, suspect_last;
 };
 
-/* Fails only if the files cannot be read. A broken chain is a result. */
-MUST_CHECK int log_verify(int directory, struct verification *result, struct error *error);
+/* The caller has zeroed it, and set its own members. Release it, whatever the result. */
+MUST_CHECK int verifier_start(struct verifier *verifier, struct error *error);
+void verifier_release(struct verifier *verifier);
+
+/* Returns 1 while there is more to check. Fails only if the files cannot be read. */
+MUST_CHECK int verifier_step(struct verifier *verifier, struct error *error);
+
+/* The result, as docs/openapi.yaml describes it. */
+json_t *verifier_describe(const struct verifier *verifier);

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "lib/base/slice.h"
+#include "lib/base/buffer.h"
 
 /* For CLEANUP. */
 static inline void json_release(json_t **value)
@@ -34,4 +34,14 @@ static inline struct slice json_slice(const json_t *string)
 static inline json_t *json_parse(struct slice text, json_error_t *error)
 {
     return json_loadb(text.size ? text.data : "", text.size, JSON_REJECT_DUPLICATES, error);
+}
+
+static inline void buffer_add_json_line(struct buffer *out, const json_t *value)
+{
+    char *text = json_dumps(value, JSON_COMPACT);
+
+    out->failed |= !text;
+    buffer_add_text(out, text);
+    buffer_add_text(out, "\n");
+    free(text);
 }

@@ -4,6 +4,7 @@
 
 #include "lib/base/text.h"
 #include "lib/config/access.h"
+#include "lib/config/audit.h"
 #include "lib/config/host.h"
 #include "lib/config/launcher.h"
 #include "lib/config/proxy.h"
@@ -95,13 +96,6 @@ static int read_name(const struct node *node, void *target, struct error *error)
     return schema_read_text(node, config->gateway_name, sizeof(config->gateway_name), error);
 }
 
-static int read_on_full(const struct node *node, void *target, struct error *error)
-{
-    uint32_t choice;
-    (void)target;
-    return schema_read_choice(node, "deny", &choice, error);
-}
-
 static int read_mirror(const struct node *node, void *target, struct error *error)
 {
     struct registry_root root;
@@ -125,6 +119,7 @@ static const struct key timeout_keys[] = {
     {"greeting", config_read_timeout, AT(timeouts.greeting_ms)},
     {"connect", config_read_timeout, AT(timeouts.connect_ms)},
     {"idle", config_read_timeout, AT(timeouts.idle_ms)},
+    {"approval", config_read_timeout, AT(timeouts.approval_ms)},
     {0},
 };
 
@@ -167,17 +162,6 @@ static const struct key advisory_keys[] = {
     {0},
 };
 
-static const struct key audit_keys[] = {
-    {"segment_size", read_storage_size, AT(segment_size)},
-    {"on_full", .read = read_on_full},
-    {.name = "retention"},
-    {.name = "max_size"},
-    {"redact", .read = config_read_redactions},
-    {"commands", config_read_command_form, AT(redactions.omits_arguments)},
-    {.name = "exporters"},
-    {0},
-};
-
 static const struct key image_keys[] = {
     {"mirror", read_mirror, AT(image.mirror)},
     {"suite", config_read_word, AT(image.suite)},
@@ -196,7 +180,7 @@ static const struct key top_keys[] = {
     {"tls", .keys = tls_keys},
     {"registries", .read = config_read_registries},
     {"cache", .keys = cache_keys},
-    {"audit", .keys = audit_keys},
+    {"audit", .keys = config_audit_keys},
     {"vm", .keys = config_vm_keys},
     {"files", .keys = config_file_keys},
     {"image", .keys = image_keys},
@@ -207,7 +191,7 @@ static const struct key top_keys[] = {
     {"ceiling", config_read_reference, AT(ceiling)},
     {"tenants", .read = config_read_tenants},
     {"advisories", .keys = advisory_keys},
-    {.name = "alerts"},
+    {"alerts", .keys = config_alert_keys},
     {0},
 };
 
@@ -223,10 +207,11 @@ static void set_defaults(struct config *config)
     config->timeouts.greeting_ms = 30000;
     config->timeouts.connect_ms = 10000;
     config->timeouts.idle_ms = 3600000;
+    config->timeouts.approval_ms = 60000;
     config->cache_size_max = 20 * GIB;
     config->index_lifetime_ms = 60000;
     config->advisories.refresh_ms = 3600000;
-    config->segment_size = 64 * MIB;
+    config_set_audit_defaults(config);
     TEXT_COPY(config->policy_directory, SLICE(POLICY_DEFAULT_DIRECTORY));
     TEXT_COPY(config->image.suite, SLICE("bookworm"));
 }

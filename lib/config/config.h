@@ -31,6 +31,7 @@ enum {
     GUEST_PATH_MAX = 256,
     ALLOWED_PATHS_MAX = 16,
     REDACTIONS_MAX = 32,
+    EXPORTERS_MAX = 8,
 };
 
 enum vmm_kind {
@@ -97,6 +98,58 @@ struct source_range {
     char name[64], tenant[64];
 };
 
+enum exporter_kind {
+    EXPORTER_OTLP,
+    EXPORTER_SYSLOG,
+    EXPORTER_WEBHOOK,
+    EXPORTER_STDOUT,
+};
+
+static inline const char *exporter_kind_name(enum exporter_kind kind)
+{
+    return (const char *const[]){"otlp", "syslog", "webhook", "stdout"}[kind];
+}
+
+struct exporter_settings {
+    char name[REGISTRY_WORD_MAX];
+    uint32_t kind; /* enum exporter_kind */
+    uint32_t is_ocsf, frames_by_line;
+    bool uses_tls;
+    struct authority server;
+    char roots[CONFIG_PATH_MAX], certificate[CONFIG_PATH_MAX], key[CONFIG_PATH_MAX];
+};
+
+struct exporter_secrets {
+    char url[2 * KIB];
+    char headers[8 * KIB]; /* one to a line */
+};
+
+/* That much within the span, or that many percent throughout it. With no amount it is off. */
+struct threshold {
+    uint64_t amount, span_ms;
+};
+
+enum burst {
+    BURST_DENIALS,
+    BURST_PRIVATE,
+    BURST_SPOOFING,
+    BURST_TUNNEL,
+    BURST_COUNT,
+};
+
+enum gauge {
+    GAUGE_CPU,
+    GAUGE_MEMORY,
+    GAUGE_DISK,
+    GAUGE_COUNT,
+};
+
+struct alert_settings {
+    struct threshold bursts[BURST_COUNT], upload, pressures[GAUGE_COUNT];
+    uint64_t long_run_ms; /* 0 for never */
+    uint64_t repeat_ms;   /* before one sandbox has the same alert again */
+};
+
 struct config {
     char gateway_name[64];
     uint32_t workers;
@@ -106,7 +159,7 @@ struct config {
     struct guest_range guests;
     struct public_ranges public_ranges;
     struct {
-        uint64_t greeting_ms, connect_ms, idle_ms;
+        uint64_t greeting_ms, connect_ms, idle_ms, approval_ms;
     } timeouts;
     struct upstream_proxy upstream_proxy;
     struct {
@@ -135,7 +188,17 @@ struct config {
         uint64_t refresh_ms;
     } advisories;
     uint64_t cache_size_max, index_lifetime_ms;
-    uint64_t segment_size;
+    struct {
+        uint64_t segment_size, checkpoint_ms;
+        uint64_t retention_ms, size_max, pack_after_ms; /* each 0 for none */
+        uint32_t drops;                                 /* on_full */
+    } audit;
+    struct {
+        uint32_t count;
+        struct exporter_settings all[EXPORTERS_MAX];
+    } exporters;
+    struct exporter_secrets exporter_secrets[EXPORTERS_MAX]; /* only the exporter is given them */
+    struct alert_settings alerts;
     struct {
         uint32_t count;
         char patterns[REDACTIONS_MAX][256];

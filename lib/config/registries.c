@@ -9,7 +9,7 @@ enum {
 };
 
 struct credentials {
-    char username[256], password[CREDENTIAL_MAX / 2], token[CREDENTIAL_MAX / 2];
+    char username[256], password[CREDENTIAL_TEXT_MAX], token[CREDENTIAL_TEXT_MAX];
 };
 
 struct draft {
@@ -93,7 +93,7 @@ static int read_suites(const struct node *node, void *target, struct error *erro
 static int keep_credential(const struct node *node, struct slice text, char *out,
                            struct error *error)
 {
-    char printable[CREDENTIAL_MAX / 2];
+    char printable[CREDENTIAL_TEXT_MAX];
 
     text_copy_printable(printable, sizeof(printable), slice_trim(text));
     if (!printable[0] || !slice_is(slice_trim(text), printable))
@@ -103,12 +103,12 @@ static int keep_credential(const struct node *node, struct slice text, char *out
     return 0;
 }
 
-static int read_credential(const struct node *node, void *out, struct error *error)
+int config_read_credential(const struct node *node, void *out, struct error *error)
 {
     return keep_credential(node, node->text, out, error);
 }
 
-static int read_credential_file(const struct node *node, void *out, struct error *error)
+int config_read_credential_file(const struct node *node, void *out, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer text = {0};
     char path[CONFIG_PATH_MAX];
@@ -130,11 +130,12 @@ static int read_auth(const struct node *node, const struct registry *registry,
                      struct config *config, struct error *error)
 {
     static const struct key keys[] = {
-        {"token_file", read_credential_file, .offset = offsetof(struct credentials, token)},
-        {"token", read_credential, .offset = offsetof(struct credentials, token)},
+        {"token_file", config_read_credential_file, .offset = offsetof(struct credentials, token)},
+        {"token", config_read_credential, .offset = offsetof(struct credentials, token)},
         {"username", .read = read_username},
-        {"password_file", read_credential_file, .offset = offsetof(struct credentials, password)},
-        {"password", read_credential, .offset = offsetof(struct credentials, password)},
+        {"password_file", config_read_credential_file,
+         .offset = offsetof(struct credentials, password)},
+        {"password", config_read_credential, .offset = offsetof(struct credentials, password)},
         {0},
     };
     struct credentials given = {0};

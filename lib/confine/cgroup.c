@@ -257,6 +257,9 @@ struct cgroup_gauges cgroup_open_gauges(int home)
         open_in(places.paths[MEMORY], unified ? "memory.events" : "memory.oom_control", O_RDONLY),
         open_in(places.paths[PIDS], "pids.events", O_RDONLY),
         open_in(places.paths[FREEZER], unified ? "cgroup.freeze" : "freezer.state", O_WRONLY),
+        open_in(places.paths[unified ? CPU : CPU_ACCOUNTS], unified ? "cpu.stat" : "cpuacct.usage",
+                O_RDONLY),
+        open_in(places.paths[MEMORY], "memory.stat", O_RDONLY),
         unified,
     };
 }
@@ -269,6 +272,18 @@ uint64_t cgroup_count_memory_kills(const struct cgroup_gauges *gauges)
 uint64_t cgroup_count_refused_forks(const struct cgroup_gauges *gauges)
 {
     return fd_read_counter(gauges->pid_events, "max ");
+}
+
+uint64_t cgroup_count_cpu_us(const struct cgroup_gauges *gauges)
+{
+    return gauges->is_unified ? fd_read_counter(gauges->cpu_usage, "usage_usec ")
+                              : fd_read_counter(gauges->cpu_usage, "") / 1000;
+}
+
+uint64_t cgroup_count_memory_held(const struct cgroup_gauges *gauges)
+{
+    return fd_read_counter(gauges->memory_usage, gauges->is_unified ? "anon " : "rss ") +
+           fd_read_counter(gauges->memory_usage, "shmem ");
 }
 
 int cgroup_freeze(const struct cgroup_gauges *gauges, bool frozen)

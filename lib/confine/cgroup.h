@@ -33,13 +33,16 @@ void cgroup_enter_refuge(int home);
 
 /* For a process that is about to lose sight of the file system. Each may be -1. */
 struct cgroup_gauges {
-    int memory_events, pid_events, freezer;
+    int memory_events, pid_events, freezer, cpu_usage, memory_usage;
     bool is_unified;
 };
 
 struct cgroup_gauges cgroup_open_gauges(int home);
 uint64_t cgroup_count_memory_kills(const struct cgroup_gauges *gauges);
 uint64_t cgroup_count_refused_forks(const struct cgroup_gauges *gauges);
+uint64_t cgroup_count_cpu_us(const struct cgroup_gauges *gauges);
+/* What the kernel could not give back. */
+uint64_t cgroup_count_memory_held(const struct cgroup_gauges *gauges);
 MUST_CHECK int cgroup_freeze(const struct cgroup_gauges *gauges, bool frozen);
 
 /* Zeros for what cannot be told. */

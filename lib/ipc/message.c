@@ -52,6 +52,25 @@ static void terminate_query(union message_body *body)
         TERMINATE(body->query.labels[i]);
 }
 
+static void terminate_log_state(union message_body *body)
+{
+    TERMINATE(body->log_state.checkpoint_line);
+}
+
+static void terminate_export_state(union message_body *body)
+{
+    for (size_t i = 0; i < EXPORTERS_MAX; i++)
+        TERMINATE(body->export_state.all[i].failure);
+}
+
+static void terminate_approval(union message_body *body)
+{
+    TERMINATE(body->approval.target);
+    TERMINATE(body->approval.method);
+    TERMINATE(body->approval.path);
+    TERMINATE(body->approval.rule);
+}
+
 static void terminate_resolve(union message_body *body)
 {
     terminate_identity(&body->resolve.identity);
@@ -111,6 +130,7 @@ static const struct {
     [MESSAGE_ORDER] = {CONTROL, BODY(serial), NULL},
     [MESSAGE_ORDER_DONE] = {KEEPER, BODY(order_done), terminate_order_done},
     [MESSAGE_EXEC_ENDED] = {KEEPER, BODY(exec), terminate_exec},
+    [MESSAGE_VM_LOAD] = {KEEPER, BODY(load), NULL},
     [MESSAGE_HELLO] = {SUPERVISOR, BODY(hello), NULL},
     [MESSAGE_SETTINGS] = {SUPERVISOR, 0, NULL},
     [MESSAGE_LIBRARY] = {SUPERVISOR, 0, NULL},
@@ -136,8 +156,15 @@ static const struct {
     [MESSAGE_SANDBOX_GONE] = {CONTROL, BODY(sandbox), terminate_sandbox},
     [MESSAGE_ACKNOWLEDGE] = {PROXYD | DNSD | PKGCACHE | KEYD, BODY(sandbox), terminate_sandbox},
     [MESSAGE_ROSTER_END] = {CONTROL, 0, NULL},
-    [MESSAGE_FLUSH] = {CONTROL, BODY(serial), NULL},
-    [MESSAGE_FLUSHED] = {ROLE_BIT(ROLE_AUDITD), BODY(serial), NULL},
+    [MESSAGE_FLUSH] = {CONTROL, BODY(flush), NULL},
+    [MESSAGE_LOG_STATE] = {ROLE_BIT(ROLE_AUDITD), BODY(log_state), terminate_log_state},
+    [MESSAGE_VERIFY] = {CONTROL, 0, NULL},
+    [MESSAGE_EXPORT_STATE] = {ROLE_BIT(ROLE_EXPORTER), BODY(export_state), terminate_export_state},
+    [MESSAGE_SEAL] = {ROLE_BIT(ROLE_AUDITD), BODY(seal), NULL},
+    [MESSAGE_SEALED] = {KEYD, BODY(seal), NULL},
+    [MESSAGE_APPROVAL_ASK] = {PROXYD, BODY(approval), terminate_approval},
+    [MESSAGE_APPROVAL_WITHDRAW] = {PROXYD, BODY(approval), terminate_approval},
+    [MESSAGE_APPROVAL_ANSWER] = {CONTROL, BODY(approval), terminate_approval},
     [MESSAGE_QUERY] = {CONTROL, BODY(query), terminate_query},
     [MESSAGE_RESOLVE] = {PROXYD | PKGCACHE, BODY(resolve), terminate_resolve},
     [MESSAGE_RESOLVED] = {DNSD, BODY(resolve), terminate_resolve},

@@ -8,6 +8,7 @@
 #include "lib/audit/record.h"
 #include "lib/base/digest.h"
 #include "lib/config/config.h"
+#include "lib/ipc/audit.h"
 #include "lib/ipc/keeper.h"
 #include "lib/ipc/role.h"
 #include "lib/policy/decide.h"
@@ -18,6 +19,7 @@ enum message_type {
     MESSAGE_ORDER,    /* control to keeper: sealed JSON, and what it needs (keeper/orders.h) */
     MESSAGE_ORDER_DONE,
     MESSAGE_EXEC_ENDED,
+    MESSAGE_VM_LOAD,
 
     MESSAGE_OPENED, /* never sent: the channel to a peer is new */
     MESSAGE_CLOSED, /* never sent: the peer is gone */
@@ -55,8 +57,19 @@ enum message_type {
 
     /* control and the log. */
     MESSAGE_FLUSH,
-    MESSAGE_FLUSHED,
-    MESSAGE_QUERY, /* the client's socket */
+    MESSAGE_LOG_STATE, /* the answer; also unasked, when it has signed or pruned */
+    MESSAGE_QUERY,     /* the client's socket */
+    MESSAGE_VERIFY,    /* the same */
+    MESSAGE_EXPORT_STATE,
+
+    /* auditd and keyd. */
+    MESSAGE_SEAL,
+    MESSAGE_SEALED,
+
+    /* proxyd and control. */
+    MESSAGE_APPROVAL_ASK,
+    MESSAGE_APPROVAL_WITHDRAW,
+    MESSAGE_APPROVAL_ANSWER,
 
     MESSAGE_RESOLVE,
     MESSAGE_RESOLVED,
@@ -91,8 +104,8 @@ enum hello_descriptor {
     HELLO_DOORBELL,
     HELLO_EXTRA,   /* dnsd: its nflog socket; control: the API's listener */
     HELLO_FRAMES,  /* dnsd: a packet socket in the yard, for DHCP */
-    HELLO_IMAGES,  /* control: the directory */
-    HELLO_TRUST,   /* control, proxyd and keyd: the directory of lib/tls/trust.h */
+    HELLO_SHARED,  /* control: the directory of images; the exporter: the log's */
+    HELLO_TRUST,   /* control, proxyd, keyd and the reader: the directory of lib/tls/trust.h */
     HELLO_LIBRARY, /* control */
     /* What the config's `listen` asks for: of control, and of the first proxyd and dnsd. */
     HELLO_LISTEN_TCP,
@@ -150,8 +163,6 @@ enum vm_state {
 
 enum {
     RESOLVED_ADDRESSES_MAX = 8,
-    QUERY_LABELS_MAX = 4,
-    LABEL_MAX = 320, /* "key=value" */
     IMAGE_NAME_MAX = 64,
     SECRET_VALUE_MAX = 8192,
     LEAF_CHAIN_MAX = 8192,
@@ -163,6 +174,13 @@ struct settings {
     struct guard guard;
     char state_directory[CONFIG_PATH_MAX]; /* absolute */
 };
+
+static inline uint32_t settings_count_processes(const struct settings *settings, enum role role)
+{
+    return role_describe(role)->sharded
+               ? settings->config.workers
+               : role != ROLE_EXPORTER || settings->config.exporters.count > 0;
+}
 
 struct hello_message {
     uint32_t index;
@@ -224,27 +242,6 @@ struct sandbox_message {
     } entrance;
 };
 
-/* How the records that a query finds are given back. */
-enum query_form {
-    FORM_LINES,
-    FORM_EVENTS,
-    FORM_INVENTORY, /* added up, to what has entered the sandbox */
-    FORM_SBOM,
-};
-
-struct query_message {
-    uint64_t after_seq, since_us, until_us;
-    uint32_t types; /* a bit for each; 0 for all */
-    uint32_t denied, follow;
-    uint32_t form; /* enum query_form */
-    char sandbox[sizeof(((struct identity *)0)->id)];
-    char tenant[SANDBOX_NAME_MAX + 1];
-    char host[NAME_LENGTH_MAX + 3]; /* a name, an address, or "*." and a suffix */
-    char package[256];
-    char digest[80];
-    char labels[QUERY_LABELS_MAX][LABEL_MAX];
-};
-
 struct resolve_message {
     uint32_t ipv6;
     struct identity identity; /* on whose behalf */
@@ -291,6 +288,10 @@ struct vm_message {
     uint32_t execs[EXECS_AT_ONCE]; /* those that run, and zeros */
     uint64_t ended_us;
     char detail[512];
+};
+
+struct load_message {
+    uint32_t percents[GAUGE_COUNT]; /* of the sandbox's limits */
 };
 
 struct order_done_message {
@@ -361,6 +362,12 @@ union message_body {
     struct image_message image;
     struct sandbox_message sandbox;
     struct query_message query;
+    struct flush_message flush;
+    struct log_state_message log_state;
+    struct export_state_message export_state;
+    struct seal_message seal;
+    struct approval_message approval;
+    struct load_message load;
     struct resolve_message resolve;
     struct package_ask_message ask;
     struct package_answer_message answer;

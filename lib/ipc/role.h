@@ -12,6 +12,7 @@ enum role {
     ROLE_PKGCACHE,
     ROLE_KEYD,
     ROLE_CONTROL,
+    ROLE_EXPORTER,
     ROLE_KEEPER,
     ROLE_COUNT,
 };
@@ -21,7 +22,8 @@ enum role {
 struct role_facts {
     const char *name;      /* its program is postern-NAME */
     const char *home;      /* in the state directory; all that it can see of the file system */
-    enum role home_owner;  /* the others that share a home can only read it */
+    bool owns_home;        /* the others that share a home can only read it */
+    enum role group;       /* whose files it may read */
     bool sharded;          /* there is one for each of `workers` */
     size_t ring_size;      /* 0 if it writes no records */
     unsigned record_types; /* a bit for each that it may write */

@@ -20,7 +20,7 @@ struct advice advice_for_denial(enum reason reason, const struct authority *targ
 {
     struct authority_text where = authority_format(target, 0);
     bool named = target->name.length > 0;
-    struct advice advice = {""};
+    struct advice advice = {0};
 
     if ((reason == REASON_NOT_ALLOWED || reason == REASON_REGISTRY_NOT_ALLOWED) && registry &&
         registry[0])
@@ -51,13 +51,16 @@ struct advice advice_for_denial(enum reason reason, const struct authority *targ
         TEXT_FORMAT(advice.text, "if the change is honest: postern cache prune --package PURL");
     else if (limit_for(reason))
         TEXT_FORMAT(advice.text, "limits.%s in the policy sets the limit", limit_for(reason));
+    if (reason == REASON_NOT_ALLOWED && !(registry && registry[0]) &&
+        !slice_ends_with(name_slice(&target->name), NAME_OF_GATEWAY))
+        TEXT_COPY(advice.rule, slice_of(where.text));
     return advice;
 }
 
 struct advice advice_for_request(const struct authority *target, struct slice method,
                                  struct slice path)
 {
-    struct advice advice = {""};
+    struct advice advice = {0};
     struct error ignored;
     bool is_plain = path.size < 200 && slice_is_alphanumeric_or(path, "/-._~@:+=%") &&
                     path_check_pattern(path, &ignored) == 0;
@@ -65,5 +68,8 @@ struct advice advice_for_request(const struct authority *target, struct slice me
     if (method_find(method) != METHOD_OTHER)
         TEXT_FORMAT(advice.text, "to allow it: --allow '%.*s %s%.*s'", SLICE_ARGS(method),
                     authority_format(target, 0).text, SLICE_ARGS(is_plain ? path : SLICE("/PATH")));
+    if (advice.text[0] && is_plain)
+        TEXT_FORMAT(advice.rule, "%.*s %s%.*s", SLICE_ARGS(method),
+                    authority_format(target, 0).text, SLICE_ARGS(path));
     return advice;
 }

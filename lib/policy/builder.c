@@ -46,7 +46,7 @@ static void add_key_and_label(struct builder *builder, const struct written_rule
     rule->label = (uint32_t)buffer_size(strings);
     rule->key_size = (uint8_t)(rule->label - rule->key);
 
-    buffer_add_text(strings, written->allows ? "allow " : "deny ");
+    buffer_add_text(strings, written->asks ? "ask " : written->allows ? "allow " : "deny ");
     pattern_format(pattern, strings);
     if (written->line > 0)
         buffer_format(strings, " (%s:%u)", written->source, written->line);
@@ -132,10 +132,12 @@ int builder_add(struct builder *builder, const struct written_rule *written, str
         written->allows && (pattern->scope == SCOPE_BELOW || pattern->scope == SCOPE_DOMAIN);
     memset(&rule, 0, sizeof(rule));
     rule.on_tcp = !pattern->udp;
-    rule.on_udp = pattern->udp || (!written->allows && !pattern_is_for_requests(pattern));
+    rule.on_udp =
+        pattern->udp || written->asks || (!written->allows && !pattern_is_for_requests(pattern));
     rule.grants = written->grants;
     rule.scope = (uint8_t)pattern->scope;
     rule.allows = written->allows;
+    rule.asks = written->asks;
     rule.allows_private = written->allows_private;
     rule.inspects = written->inspects;
     rule.methods = pattern->methods;

@@ -12,7 +12,7 @@ struct builder {
 
 struct written_rule {
     struct pattern pattern;
-    bool allows, allows_private, grants, inspects;
+    bool allows, asks, allows_private, grants, inspects;
     uint8_t secret;     /* as in struct rule */
     const char *source; /* a file's name or a flag */
     unsigned line;      /* 0 for a flag */

@@ -220,7 +220,7 @@ static int read_live_rules(struct job *job, struct error *error)
 
 static int read_flags(struct job *job, struct error *error)
 {
-    static const char *const flags[] = {"--allow", "--deny", "--packages", "--secret"};
+    static const char *const flags[] = {"--allow", "--deny", "--ask", "--packages", "--secret"};
     const json_t *mode = json_object_get(job->source, "mode"), *item;
     size_t i;
 
@@ -254,7 +254,7 @@ static int check_members(json_t *source, struct error *error)
         json_type type;
     } kinds[] = {
         {"file text mode", "a string", JSON_STRING},
-        {"extends allow deny packages secret", "an array of strings", JSON_ARRAY},
+        {"extends allow deny ask packages secret", "an array of strings", JSON_ARRAY},
         {"files pins", "an object of strings", JSON_OBJECT},
     };
 

@@ -7,7 +7,7 @@
  *     pins                    {PATH: TEXT}, into which compiling turns a lockfile; see lockfile.h
  *     extends                 [NAME]
  *     allow, deny, packages   [TEXT], as flags give them
- *     secret                  the same
+ *     ask, secret             the same
  *     mode
  *
  * And these from the gateway:
@@ -24,7 +24,7 @@
 #include "lib/base/json.h"
 #include "lib/policy/policy.h"
 
-#define POLICY_CALLERS_MEMBERS "file text files pins extends allow deny packages secret mode"
+#define POLICY_CALLERS_MEMBERS "file text files pins extends allow deny ask packages secret mode"
 
 /* The source's one spelling, whose SHA-256 is the policy's digest. Release it with free(). */
 char *policy_source_text(const json_t *source);

@@ -15,6 +15,7 @@ static struct decision decision_from(const struct policy *policy, const struct r
         .rule = policy_strings(policy) + rule->label,
         .by_star = by_star,
         .forbidden = !rule->allows && !by_star,
+        .asks = rule->asks,
         .allows_private = rule->allows_private,
     };
 }
@@ -30,6 +31,12 @@ static struct decision observe(const struct judge *judge, struct decision decisi
 {
     if (judge->layers[LAYER_OWN]->observes && decision.verdict == VERDICT_DENY && !judge->udp)
         decision.verdict = VERDICT_WOULD_DENY;
+    /* Nobody is asked, so nothing private opens. */
+    if (judge->layers[LAYER_OWN]->observes && decision.asks && !judge->udp) {
+        decision.verdict = VERDICT_WOULD_DENY;
+        decision.reason = REASON_APPROVAL_NEEDED;
+        decision.asks = decision.allows_private = 0;
+    }
     return decision;
 }
 
@@ -60,18 +67,24 @@ static struct inspection inspect(const struct judge *judge, enum layer layer,
     const struct policy *policy = judge->layers[layer];
     struct inspection found = {0};
     struct address embedded;
-    bool exact;
+    bool exact, asks = false;
 
     if (!address_is_ipv4(address) && guard_embedded_ipv4(address, &embedded)) {
         const struct rule *inner = find_address_rule(policy, &embedded, port, judge->udp, &exact);
         found.denial = inner && !inner->allows ? inner : NULL;
+        asks = inner && inner->asks;
     }
 
     const struct rule *rule = find_address_rule(policy, address, port, judge->udp, &exact);
-    bool granted = rule && rule->allows && rule->grants;
+    const bool is_asked = named->asks >> layer & 1;
+    bool granted =
+        rule && rule->allows && rule->grants && (!rule->asks || (is_asked && named->by_address));
     enum address_class class = guard_classify(judge->guard, address);
     if (rule && !rule->allows)
         found.denial = rule;
+    /* A person is asked before a name is looked up, so for its addresses it is too late. */
+    if ((asks || (rule && rule->asks)) && !is_asked && !(layer == LAYER_OWN && policy->observes))
+        found.lacking = REASON_APPROVAL_NEEDED;
     if (layer != LAYER_OWN && !policy->lists_allowed)
         return found;
     if (class == ADDRESS_PRIVATE && !granted && !(named->allows_private >> layer & 1))
@@ -178,6 +191,7 @@ static struct decision ask_rules(const struct judge *judge, const struct authori
 
     struct decision decision = ask_layer(judge, LAYER_OWN, target, request);
     decision.place = place;
+    decision.by_address = target->name.length == 0;
     if (place == PLACE_OUTSIDE)
         decision = observe(judge, decision);
     for (enum layer layer = LAYER_SITE_CEILING; layer < LAYER_COUNT; layer++) {
@@ -186,6 +200,10 @@ static struct decision ask_rules(const struct judge *judge, const struct authori
 
         struct decision above = ask_layer(judge, layer, target, request);
         decision.allows_private |= (uint8_t)(above.allows_private << layer);
+        if (above.asks && decision_allows(&decision)) {
+            decision.asks |= (uint8_t)(1U << layer);
+            decision.rule = decision.verdict == VERDICT_ALLOW ? above.rule : decision.rule;
+        }
         decision.inspects |= above.inspects;
         decision.by_request |= above.by_request;
         decision.by_path |= above.by_path;
@@ -194,6 +212,8 @@ static struct decision ask_rules(const struct judge *judge, const struct authori
             decision = by_ceiling(above);
         }
     }
+    if (decision.asks && judge->udp)
+        return (struct decision){.reason = REASON_APPROVAL_NEEDED, .rule = decision.rule};
     return target->name.length > 0
                ? decision
                : decide_resolved(judge, &decision, &target->address, target->port);
@@ -208,6 +228,7 @@ struct decision decide_method_and_path(const struct judge *judge, const struct a
     int found = by_path ? path_decode(path, &decoded) : 0;
     unsigned readings = (unsigned)found;
     struct decision plainest = {0};
+    uint8_t asks = 0;
 
     if (found < 0)
         return decision_deny(REASON_AMBIGUOUS_REQUEST);
@@ -229,7 +250,9 @@ struct decision decide_method_and_path(const struct judge *judge, const struct a
         if (reading == 0 ||
             (plainest.verdict == VERDICT_ALLOW && decision.verdict == VERDICT_WOULD_DENY))
             plainest = decision;
+        asks |= decision.asks;
     }
+    plainest.asks = asks;
     return plainest;
 }
 
@@ -424,11 +447,12 @@ struct lookup {
     bool beyond_web;
 };
 
-/* An origin that may be dialled needs its real address, so that outranks the cache. */
+/* An origin that may be dialled needs its real address, so that outranks the cache, and
+ * what is yet to be approved. */
 static unsigned merit(const struct decision *decision)
 {
     if (decision->verdict == VERDICT_ALLOW)
-        return decision->registry && !decision->rule ? 4 : 5;
+        return decision->asks || (decision->registry && !decision->rule) ? 4 : 5;
     if (decision->verdict == VERDICT_WOULD_DENY)
         return 3;
     return decision->forbidden ? 2 : decision->rule || decision->reason != REASON_NOT_ALLOWED;

@@ -42,8 +42,9 @@ struct decision {
     bool forbidden;  /* a deny rule names it, so neither its address nor the cache is a way round */
     bool inspects;   /* TLS to it is opened */
     bool by_request; /* methods or paths decide, so nothing but HTTP may pass */
-    bool by_path;
-    uint16_t secrets;                /* a bit for each of the sandbox's that may be sent there */
+    bool by_path, by_address;
+    uint8_t asks;     /* a bit for each layer that lets it through only once a person approves */
+    uint16_t secrets; /* a bit for each of the sandbox's that may be sent there */
     uint8_t allows_private;          /* a bit for each layer */
     const struct registry *registry; /* the cache answers here, and the origin is not dialled */
     const char *unlisted;            /* the registry that is there, where --packages would help */

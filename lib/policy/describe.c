@@ -79,9 +79,9 @@ json_t *policy_describe_secrets(const struct policy *policy)
 
 json_t *policy_describe(const struct policy *policy, size_t most)
 {
-    json_t *description = json_pack("{ss ss sb s[] s[]}", "policy", policy->short_digest, "mode",
-                                    policy->observes ? "observe" : "enforce", "quarantined",
-                                    policy->quarantined, "allow", "deny");
+    json_t *description = json_pack("{ss ss sb s[] s[] s[]}", "policy", policy->short_digest,
+                                    "mode", policy->observes ? "observe" : "enforce", "quarantined",
+                                    policy->quarantined, "allow", "ask", "deny");
     size_t listed = 0;
 
     for (uint32_t i = 0; i < policy->rule_count && listed < most; i++) {
@@ -90,7 +90,9 @@ json_t *policy_describe(const struct policy *policy, size_t most)
         if (continues_last(policy, i) || rule->is_implied)
             continue;
         split_label(policy, rule, &text, &from);
-        json_array_append_new(json_object_get(description, rule->allows ? "allow" : "deny"),
+        json_array_append_new(json_object_get(description, rule->asks     ? "ask"
+                                                           : rule->allows ? "allow"
+                                                                          : "deny"),
                               json_pack("{ss% ss% sb sb}", "rule", text.data, text.size, "from",
                                         from.data, from.size, "private", rule->allows_private,
                                         "inspect", rule->inspects));
@@ -153,6 +155,9 @@ void policy_write_description(const json_t *description, struct buffer *out)
         buffer_add_text(out, "mode: observe\n");
     buffer_add_text(out, "network:\n  egress:\n");
     write_rules(description, "allow", out);
+    write_rules(description, "ask", out);
+    json_array_foreach(json_object_get(description, "approved"), i, item)
+        buffer_format(out, "      # approved for this sandbox: %s\n", json_string_value(item));
     write_rules(description, "deny", out);
     if (json_count(description, "omitted") > 0)
         buffer_format(out, "    # and %" PRIu64 " more rules\n",
@@ -217,7 +222,8 @@ void policy_find_narrower(const struct policy *policy, const struct pattern *pat
 
     for (uint32_t i = 0; i < policy->rule_count && json_array_size(labels) < most; i++) {
         const struct rule *rule = &policy_rules(policy)[i];
-        unsigned port = rule->allows == allows ? 0 : shared_port(pattern, allows, rule);
+        unsigned port =
+            rule->allows == allows && !rule->asks ? 0 : shared_port(pattern, allows, rule);
         struct slice text, from;
         struct pattern own;
         struct error ignored;
@@ -251,7 +257,7 @@ void policy_warn_of_idle_rules(const struct policy *policy, struct buffer *warni
         const struct rule *wider = pattern_parse(text, &own, &ignored) < 0
                                        ? NULL
                                        : find_winner(policy, &own, rule->low_port, true);
-        if (!wider || !wider->allows || rule_is_for_requests(wider) ||
+        if (!wider || !wider->allows || wider->asks || rule_is_for_requests(wider) ||
             (warned && warned->label == wider->label))
             continue;
         warned = wider;

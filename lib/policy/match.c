@@ -59,14 +59,16 @@ static bool covers(const struct group *group, const struct rule *rule, unsigned 
     return rule->low_port <= port && port <= rule->high_port && covers_host(group, rule);
 }
 
-/* Last of all deny comes before allow, so that the order of rules never matters. */
+/* Last of all deny comes before ask, and ask before allow, so that the order of rules never
+ * matters. */
 static uint64_t rank(const struct rule *rule)
 {
     uint64_t method_rank = rule->methods ? 32U - (unsigned)__builtin_popcount(rule->methods) : 0;
 
     return (uint64_t)(rule->scope == SCOPE_EXACT) << 48 | (uint64_t)rule->port_rank << 32 |
-           (uint64_t)rule->path_rank << 16 | method_rank << 8 | (unsigned)!rule->allows << 3 |
-           (unsigned)rule->inspects << 2 | (unsigned)rule->allows_private << 1 | rule->grants;
+           (uint64_t)rule->path_rank << 16 | method_rank << 8 | (unsigned)!rule->allows << 4 |
+           (unsigned)rule->asks << 3 | (unsigned)rule->inspects << 2 |
+           (unsigned)rule->allows_private << 1 | rule->grants;
 }
 
 /* Whoever denies POST to a host, with no port, does not mean to lose to a plain "host:443". */

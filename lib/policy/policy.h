@@ -61,6 +61,7 @@ struct rule {
     uint8_t key_size;
     uint8_t scope;
     bool allows, allows_private;
+    bool asks; /* it allows only what a person approves */
     bool on_tcp, on_udp;
     bool grants; /* the operator wrote it, so it may open addresses that are not public */
     bool inspects;

@@ -66,7 +66,8 @@ static bool is_replaced(struct compiler *compiler, const struct pattern *pattern
     const json_t *newer = json_object_get(compiler->live_rules, buffer_text(&text));
     if (!newer && compiler->is_live)
         json_object_set_new(compiler->live_rules, storage, json_boolean(compiler->allows));
-    return newer && (compiler->is_live || json_is_true(newer) != compiler->allows);
+    return newer &&
+           (compiler->is_live || compiler->asks || json_is_true(newer) != compiler->allows);
 }
 
 static size_t list_ports(const struct pattern *pattern, struct port_range *ports)
@@ -119,6 +120,11 @@ static int check_requests(const struct node *node, const struct written_rule *wr
         (pattern->scope == SCOPE_RANGE || pattern->udp))
         return FAIL_AT(node, error,
                        "methods, paths and inspect are for HTTP to a host by its name");
+    if (written->asks && (pattern_is_for_requests(pattern) || pattern->udp))
+        return FAIL_AT(
+            node, error,
+            "'ask' takes a host and TCP ports; to be asked about only some requests, ask "
+            "for the host and allow the others");
     if (written->inspects && !written->allows)
         return FAIL_AT(node, error, "'inspect' belongs to allow rules");
     return 0;
@@ -130,6 +136,7 @@ static int add_rule(struct compiler *compiler, const struct node *node,
     const struct pattern *pattern = &written->pattern;
 
     written->allows = compiler->allows;
+    written->asks = compiler->asks;
     written->grants = compiler->by_operator;
     written->source = node->source;
     written->line = node->line;
@@ -145,7 +152,7 @@ static int add_rule(struct compiler *compiler, const struct node *node,
         check_breadth(compiler, node, pattern, error) < 0)
         return -EINVAL;
     if (is_replaced(compiler, pattern) ||
-        (written->allows && !pattern->udp && !pattern_is_for_requests(pattern) &&
+        (written->allows && !written->asks && !pattern->udp && !pattern_is_for_requests(pattern) &&
          !survives_narrowing(compiler, &written->pattern)))
         return 0;
     if (written->allows && pattern_is_for_requests(pattern) && !compiler->is_live)
@@ -286,6 +293,18 @@ static int read_deny(const struct node *node, void *compiler, struct error *erro
     return schema_read_list(node, read_rule, compiler, error);
 }
 
+/* Like a list of denials, it leaves a ceiling open to all that it does not name. */
+static int read_ask(const struct node *node, void *target, struct error *error)
+{
+    struct compiler *compiler = target;
+
+    compiler->allows = compiler->asks = compiler->has_deny_list = true;
+
+    const int status = schema_read_list(node, read_rule, compiler, error);
+    compiler->asks = false;
+    return status;
+}
+
 /* A policy is read before those that it extends, so for a single value the first reading wins. */
 static int read_mode(const struct node *node, void *target, struct error *error)
 {
@@ -365,7 +384,7 @@ static int read_extends(const struct node *node, void *compiler, struct error *e
 static const struct key egress_keys[] = {
     {"allow", .read = read_allow},
     {"deny", .read = read_deny},
-    {.name = "ask"},
+    {"ask", .read = read_ask},
     {0},
 };
 
@@ -436,8 +455,8 @@ static int read_text_as(node_reader *read, struct compiler *compiler, struct nod
 int syntax_read_flag(struct compiler *compiler, enum flag flag, const char *source,
                      struct slice text, struct error *error)
 {
-    static node_reader *const readers[] = {read_allow, read_deny, packages_read_registries,
-                                           secrets_read_flag, read_mode};
+    static node_reader *const readers[] = {
+        read_allow, read_deny, read_ask, packages_read_registries, secrets_read_flag, read_mode};
     return read_text_as(readers[flag], compiler, (struct node){.source = source, .text = text},
                         error);
 }

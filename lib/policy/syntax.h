@@ -30,13 +30,14 @@ struct compiler {
     /* Of what is being read. */
     size_t inherited_narrowings; /* how many bytes of those are the others' */
     uint32_t earlier_secrets;
-    bool by_operator, is_live, allows;
+    bool by_operator, is_live, allows, asks;
     struct parents *parents;
 };
 
 enum flag {
     FLAG_ALLOW,
     FLAG_DENY,
+    FLAG_ASK,
     FLAG_PACKAGES,
     FLAG_SECRET,
     FLAG_MODE,

@@ -112,7 +112,8 @@ static int open_recorder(struct worker *worker, struct error *error)
 
     CLEANUP(fd_close) int ring = fd_take(&descriptors[HELLO_RING]);
     int status =
-        recorder_open(&worker->recorder, worker->loop, ring, fd_take(&descriptors[HELLO_DOORBELL]));
+        recorder_open(&worker->recorder, worker->loop, ring, fd_take(&descriptors[HELLO_DOORBELL]),
+                      &worker->settings->config.audit.drops);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot open its ring of records") : 0;
 }
 
@@ -133,7 +134,7 @@ int worker_init(struct worker *worker, enum role role, worker_handler *handler, 
     fd_close(&hello->descriptors[HELLO_SETTINGS]);
     worker->index = hello->body.hello.index;
     worker->home = fd_take(&hello->descriptors[HELLO_HOME]);
-    worker->images = fd_take(&hello->descriptors[HELLO_IMAGES]);
+    worker->shared = fd_take(&hello->descriptors[HELLO_SHARED]);
     worker->trust = fd_take(&hello->descriptors[HELLO_TRUST]);
     worker->loop = loop_new();
     if (!worker->loop)
@@ -150,10 +151,9 @@ int worker_confine(struct worker *worker, unsigned rights, struct error *error)
     const struct config *config = &worker->settings->config;
     const struct confinement confinement = {
         .home = worker->home,
-        .readable = {worker->images, worker->trust},
+        .readable = {worker->shared, worker->trust},
         .uid = config->first_uid + role_describe(worker->role)->uid_offset,
-        .gid =
-            config->first_uid + role_describe(role_describe(worker->role)->home_owner)->uid_offset,
+        .gid = config->first_uid + role_describe(role_describe(worker->role)->group)->uid_offset,
         .rights = rights,
         .dies_with_parent = true,
     };
@@ -171,6 +171,6 @@ int worker_run(struct worker *worker, int status, const struct error *error)
     }
     beat(worker);
     event_base_dispatch(worker->loop);
-    recorder_flush_folds(&worker->recorder);
+    recorder_close(&worker->recorder);
     return EXIT_SUCCESS;
 }

@@ -35,7 +35,7 @@ struct worker {
     struct message hello; /* take from it the descriptors that are particular to the role */
     uint32_t index;
     int home;
-    int images, trust; /* directories that it may read, if it was given them */
+    int shared, trust; /* directories that it may read, if it was given them */
     struct event_base *loop;
     struct settings *settings; /* at a fixed place, though its contents may change */
     struct recorder recorder;

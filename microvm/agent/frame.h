@@ -45,7 +45,7 @@ enum {
 /* In the payloads, a number after a field is its width, and text has a length of width 4. */
 enum frame_kind {
     /* From the agent. */
-    FRAME_PONG = 1,
+    FRAME_PONG = 1, /* perhaps with the percentages in use of its memory 1 and of its disk 1 */
     FRAME_STDOUT,
     FRAME_STDERR,
     FRAME_EXITED, /* status 1, as a shell shows it; signal 1; enum trouble 1. Frees the slot. */

@@ -34,7 +34,7 @@ static int handle(struct agent *agent, const struct frame *frame, struct error *
     if (frame->kind > FRAME_PING)
         return system_handle(&agent->system, frame, error);
     if (frame->kind == FRAME_PING)
-        frame_add(&agent->out, FRAME_PONG, 0, SLICE(""));
+        frame_add_number(&agent->out, FRAME_PONG, 0, system_measure_load(&agent->system), 2);
     else
         command_handle(&agent->commands[frame->slot % FRAME_SLOTS], frame);
     return 0;

@@ -368,3 +368,20 @@ bool system_disk_is_full(const struct system *system)
             return true;
     return statvfs("/", &facts) == 0 && is_full(&facts);
 }
+
+static unsigned percent_used(const struct statvfs *facts)
+{
+    const uint64_t used = facts->f_blocks - facts->f_bfree;
+    return (unsigned)(100 * used / MAX(used + facts->f_bavail, 1U));
+}
+
+unsigned system_measure_load(const struct system *system)
+{
+    struct statvfs facts;
+    unsigned disk = statvfs("/", &facts) == 0 ? percent_used(&facts) : 0;
+
+    for (size_t i = 0; i < VOLUMES_MAX; i++)
+        if (fstatvfs(system->volumes[i], &facts) == 0)
+            disk = MAX(disk, percent_used(&facts));
+    return (system->has_trees ? trees_measure_memory() : 0) << 8 | disk;
+}

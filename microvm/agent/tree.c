@@ -131,6 +131,12 @@ enum trouble tree_find_trouble(uint32_t number)
                                                                   : TROUBLE_NONE;
 }
 
+unsigned trees_measure_memory(void)
+{
+    const uint64_t used = count(ALL "/memory.stat", "anon ") + count(ALL "/memory.stat", "shmem ");
+    return (unsigned)MIN(100 * used / MAX(count(ALL "/memory.max", ""), 1U), 100U);
+}
+
 void trees_tidy(void)
 {
     CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, ALL);

@@ -18,5 +18,7 @@ MUST_CHECK int trees_prepare(struct error *error);
 MUST_CHECK int trees_limit(uint32_t pids, struct error *error);
 MUST_CHECK int trees_freeze(bool frozen, struct error *error);
 enum trouble tree_find_trouble(uint32_t number);
+/* In percent of their limit, without what the kernel could give back. */
+unsigned trees_measure_memory(void);
 /* Removes the empty ones. */
 void trees_tidy(void);

@@ -38,7 +38,8 @@ int dialogue_next(struct dialogue *dialogue, struct slice *input, struct frame *
 
     if (status < 0)
         return status == -EAGAIN ? status : -EBADMSG;
-    if (frame->kind == FRAME_PONG && frame->payload.size == 0 && dialogue->pongs_due > 0) {
+    if (frame->kind == FRAME_PONG && (frame->payload.size == 0 || frame->payload.size == 2) &&
+        dialogue->pongs_due > 0) {
         dialogue->pongs_due--;
         return 0;
     }

@@ -83,7 +83,7 @@ static void handle(struct keeper *keeper, const struct frame *frame)
     if (frame->kind != FRAME_PONG)
         job_handle(keeper->slots[frame->slot], frame);
     else if (keeper->dialogue.pongs_due == 0)
-        life_note_pong(keeper);
+        life_note_pong(keeper, frame->payload);
 }
 
 static int receive(struct keeper *keeper)

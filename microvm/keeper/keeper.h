@@ -33,6 +33,7 @@ struct keeper {
     /* life.c */
     struct timer pulse, expiry, idleness;
     uint64_t pinged_ms;
+    uint64_t measured_ms, measured_cpu_us;
 
     /* job.c */
     struct job *slots[FRAME_SLOTS]; /* while the agent has it */

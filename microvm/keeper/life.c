@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/cursor.h"
 #include "lib/base/file.h"
 #include "microvm/keeper/briefing.h"
 #include "microvm/keeper/guest.h"
@@ -93,8 +94,30 @@ void life_stop(struct keeper *keeper)
     timer_stop(&keeper->idleness);
 }
 
-void life_note_pong(struct keeper *keeper)
+/* Only a guest's own kernel can tell its cache from what it needs. */
+static void report_load(struct keeper *keeper, struct slice told)
 {
+    const struct cgroup_gauges *gauges = &keeper->running.gauges;
+    const uint64_t now_ms = clock_now_ms(), cpu_us = cgroup_count_cpu_us(gauges);
+    const uint64_t allowed_us = (now_ms - keeper->measured_ms) * keeper->plan.cpu_millis;
+    struct cursor cursor = cursor_over(told);
+    struct load_message load;
+
+    load.percents[GAUGE_CPU] =
+        (uint32_t)(100 * (cpu_us - MIN(cpu_us, keeper->measured_cpu_us)) / MAX(allowed_us, 1U));
+    load.percents[GAUGE_MEMORY] = cursor_u8(&cursor);
+    load.percents[GAUGE_DISK] = cursor_u8(&cursor);
+    if (!is_vm(keeper))
+        load.percents[GAUGE_MEMORY] =
+            (uint32_t)(100 * cgroup_count_memory_held(gauges) / keeper->plan.memory);
+    keeper->measured_ms = now_ms;
+    keeper->measured_cpu_us = cpu_us;
+    channel_send(&keeper->control, MESSAGE_VM_LOAD, &load);
+}
+
+void life_note_pong(struct keeper *keeper, struct slice load)
+{
+    report_load(keeper, load);
     if (keeper->vm.state != VM_BOOTING)
         return;
     keeper->vm.state = VM_READY;

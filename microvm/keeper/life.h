@@ -7,7 +7,7 @@ void life_start(struct keeper *keeper);
 void life_stop(struct keeper *keeper);
 
 /* The agent has answered every ping. */
-void life_note_pong(struct keeper *keeper);
+void life_note_pong(struct keeper *keeper, struct slice load);
 /* A command or a transfer has started or ended. */
 void life_note_use(struct keeper *keeper);
 

@@ -36,7 +36,7 @@ struct running_machine {
 };
 
 #define RUNNING_NONE                                                                               \
-    ((struct running_machine){0, -1, -1, {-1, -1, -1, false}, -1, -1, -1, -1, false})
+    ((struct running_machine){0, -1, -1, {-1, -1, -1, -1, -1, false}, -1, -1, -1, -1, false})
 
 /* All calls block, for a limited time. */
 struct vmm {

@@ -8,12 +8,12 @@
 static bool formats(struct slice body)
 {
     CLEANUP(buffer_free) struct buffer line = BUFFER_UP_TO(MIB);
+    struct record_view view;
 
-    buffer_add_text(&line, "{");
-    if (record_format(body, ~0U, &line) < 0) {
-        INVARIANT(buffer_size(&line) == 1);
+    if (record_read(body, ~0U, &view) < 0)
         return false;
-    }
+    buffer_add_text(&line, "{");
+    record_format(&view, &line);
     buffer_add_text(&line, "}");
 
     struct slice text = buffer_slice(&line);

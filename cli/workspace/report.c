@@ -1,4 +1,4 @@
-#include "cli/workspace/summary.h"
+#include "cli/workspace/report.h"
 
 #include "cli/output.h"
 #include "cli/workspace/git.h"
@@ -25,7 +25,7 @@ static json_t *printable(struct slice text)
     return json_string(shown);
 }
 
-json_t *summary_add(json_t *changes, struct slice path, const char *change, const char *remark)
+json_t *report_add(json_t *changes, struct slice path, const char *change, const char *remark)
 {
     json_array_append_new(changes,
                           json_pack("{so ss so*}", "path", printable(path), "change", change,
@@ -62,7 +62,7 @@ static bool is_routine(const json_t *change)
            (!slice_contains(path, "/hooks/") || slice_ends_with(path, ".sample"));
 }
 
-void summary_print(const json_t *changes, bool as_json)
+void report_print(const json_t *changes, bool as_json)
 {
     size_t counts[ARRAY_SIZE(kinds)] = {0}, total = 0, history = 0, shown = 0, i;
     const json_t *change;
@@ -92,7 +92,7 @@ void summary_print(const json_t *changes, bool as_json)
         fputs("  'postern log --type file' lists them all\n", stderr);
 }
 
-int summary_record(const json_t *changes, const struct remote *remote, struct error *error)
+int report_record(const json_t *changes, const struct remote *remote, struct error *error)
 {
     const struct target target = client_sandbox_target(remote->sandbox, "/changes");
     CLEANUP(json_release) json_t *batch = json_array(), *body = json_pack("{sO}", "changes", batch);

@@ -1,0 +1,18 @@
+/* The sums that /metrics shows, kept as records go into the log. */
+#pragma once
+
+#include "lib/ipc/audit.h"
+
+void counts_add(struct log_counts *counts, const struct record_view *record);
+
+/* How many events a record stands for. */
+static inline uint64_t counts_weigh(const struct record_view *record)
+{
+    return record_has(record, FIELD_REPEATS) ? record_number(record, FIELD_REPEATS) : 1;
+}
+
+static inline bool counts_as_denial(const struct record_view *record)
+{
+    return record_has(record, FIELD_VERDICT) &&
+           record_number(record, FIELD_VERDICT) != VERDICT_ALLOW;
+}

@@ -1,0 +1,16 @@
+/* How far an exporter has got, in a file that is replaced whole. */
+#pragma once
+
+#include "lib/base/digest.h"
+#include "lib/base/error.h"
+
+struct bookmark {
+    uint64_t seq;       /* of the last record that has arrived; 0 before the first */
+    struct digest hash; /* of its line, which tells whether this is still the same log */
+};
+
+/* With no file, or a damaged one, it is the start of the log: too much is better than too little.
+ */
+struct bookmark cursor_load(int directory, const char *name);
+MUST_CHECK int cursor_store(int directory, const char *name, const struct bookmark *place,
+                            struct error *error);

@@ -1,0 +1,165 @@
+/*
+ * The exporter. It reads the log's files and nothing waits for it, so a destination that is slow or
+ * down holds up neither traffic nor another destination. It runs only while the config names any.
+ */
+#include <curl/curl.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "auditd/exporter/feed.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+#include "lib/tls/roots.h"
+#include "lib/worker/worker.h"
+
+enum {
+    FAILURES_BEFORE_ALERT = 3,
+    DRAIN_WAIT_MS = 2500,
+    DRAIN_STEP_MS = 10,
+};
+
+struct exporter {
+    struct worker worker;
+    struct buffer roots;
+    struct feed feeds[EXPORTERS_MAX];
+    size_t feed_count;
+    struct timer tick;
+    struct export_state_message told;
+    uint64_t failures_when_well[EXPORTERS_MAX];
+    bool has_alerted[EXPORTERS_MAX];
+};
+
+static void alert(struct exporter *exporter, const struct feed *feed, enum reason reason,
+                  const char *cause)
+{
+    struct record record;
+    char detail[512];
+
+    TEXT_FORMAT(detail, "%s: %s", feed->sink.settings->name, cause);
+    record_begin(&record, RECORD_ALERT, NULL);
+    record_add_reason(&record, reason);
+    record_add_text(&record, FIELD_DETAIL, detail);
+    recorder_note(&exporter->worker.recorder, &record);
+    log_line("%s: %s", reason_describe(reason)->meaning, detail);
+}
+
+static void tell_control(struct exporter *exporter)
+{
+    channel_send(worker_channel(&exporter->worker, ROLE_CONTROL, 0), MESSAGE_EXPORT_STATE,
+                 &exporter->told);
+}
+
+static void on_tick(void *owner)
+{
+    struct exporter *exporter = owner;
+    bool has_changed = false;
+
+    timer_start(&exporter->tick, HEARTBEAT_MS);
+    for (size_t i = 0; i < exporter->feed_count; i++) {
+        const struct feed_news news = feed_take_news(&exporter->feeds[i]);
+        const bool is_down =
+            news.state.failure[0] &&
+            news.state.failures >= exporter->failures_when_well[i] + FAILURES_BEFORE_ALERT;
+        if (news.gap[0])
+            alert(exporter, &exporter->feeds[i], REASON_EXPORT_GAP, news.gap);
+        if (is_down && !exporter->has_alerted[i])
+            alert(exporter, &exporter->feeds[i], REASON_EXPORT_FAILED, news.state.failure);
+        if (!news.state.failure[0])
+            exporter->failures_when_well[i] = news.state.failures;
+        exporter->has_alerted[i] = is_down;
+        has_changed |= memcmp(&news.state, &exporter->told.all[i], sizeof(news.state)) != 0;
+        exporter->told.all[i] = news.state;
+    }
+    if (has_changed)
+        tell_control(exporter);
+}
+
+static void on_message(void *owner, struct peer *from, struct message *message)
+{
+    (void)from;
+    if (message->type == MESSAGE_OPENED)
+        tell_control(owner);
+}
+
+/* Names are looked up as any program on the host does, by copies of the files that say how. */
+static void furnish_resolver(struct worker *worker)
+{
+    static const char *const files[] = {"hosts", "resolv.conf"};
+    CLEANUP(fd_close) int hosts = directory_open(AT_FDCWD, "/etc");
+    CLEANUP(fd_close) int own = -1;
+
+    if (geteuid() != 0) { /* it will have no root of its own */
+        fd_close(&worker->trust);
+        worker->trust = fd_take(&hosts);
+        return;
+    }
+    /* Afresh, since an earlier exporter could have left a link here. */
+    ignore_result(directory_remove(worker->home, "etc"));
+    if (mkdirat(worker->home, "etc", 0755) < 0 || (own = directory_open(worker->home, "etc")) < 0)
+        return;
+    ignore_result(file_write(own, "nsswitch.conf", SLICE("hosts: files dns\n"), 0644));
+    for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+        CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(16 * MIB);
+        if (file_read(hosts, files[i], &text) == 0)
+            ignore_result(file_write(own, files[i], buffer_slice(&text), 0644));
+    }
+}
+
+static int start(struct exporter *exporter, struct error *error)
+{
+    struct worker *worker = &exporter->worker;
+    int status = worker_init(worker, ROLE_EXPORTER, on_message, exporter, error);
+    if (status < 0)
+        return status;
+
+    const struct config *config = &worker->settings->config;
+    if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
+        return FAIL(error, -ENOMEM, "cannot start libcurl");
+    status = roots_read(config->extra_roots, &exporter->roots, error);
+    for (size_t i = 0; i < config->exporters.count; i++) {
+        struct feed *feed = &exporter->feeds[exporter->feed_count++];
+        feed->sink = (struct sink){config, &config->exporters.all[i],
+                                   .secrets = &config->exporter_secrets[i]};
+        feed->log = worker->shared;
+        feed->home = worker->home;
+        ignore_result(sink_prepare_tls(&feed->sink, &exporter->roots, &feed->obstacle));
+    }
+    furnish_resolver(worker);
+    if (status == 0)
+        status = worker_confine(
+            worker, RIGHT_WRITE_HOME | RIGHT_NETWORK | RIGHT_THREADS | RIGHT_PAIRS, error);
+    for (size_t i = 0; status == 0 && i < exporter->feed_count; i++)
+        if ((status = feed_start(&exporter->feeds[i])) < 0)
+            return FAIL_CAUSE(error, status, "cannot start a thread");
+    timer_init(&exporter->tick, worker->loop, on_tick, exporter);
+    timer_start(&exporter->tick, 0);
+    return status;
+}
+
+/* A gateway that was started for one command should still leave that in the SIEM. */
+static void drain(struct exporter *exporter)
+{
+    unsigned waited_ms = 0;
+
+    for (size_t i = 0; i < exporter->feed_count; i++)
+        atomic_store(&exporter->feeds[i].is_stopping, true);
+    for (size_t i = 0; i < exporter->feed_count; i++)
+        for (; !atomic_load(&exporter->feeds[i].has_stopped) && waited_ms < DRAIN_WAIT_MS;
+             waited_ms += DRAIN_STEP_MS)
+            usleep(DRAIN_STEP_MS * 1000);
+}
+
+/* _exit(), since a thread may still be inside a library that exit() would tear down. */
+int main(void)
+{
+    static struct exporter exporter;
+    struct error error;
+    const int status = worker_run(&exporter.worker, start(&exporter, &error), &error);
+
+    if (status == EXIT_SUCCESS)
+        drain(&exporter);
+    _exit(status);
+}

@@ -1,0 +1,42 @@
+/* One kind of destination. Its calls block, each for a limited time, on the feed's own thread. */
+#pragma once
+
+#include <openssl/types.h>
+
+#include "lib/audit/line.h"
+#include "lib/config/config.h"
+
+enum {
+    SINK_CONNECT_WAIT_MS = 10000,
+    SINK_WAIT_MS = 30000,
+};
+
+struct sink {
+    const struct config *config;
+    const struct exporter_settings *settings;
+    const struct exporter_secrets *secrets;
+    SSL_CTX *tls; /* what to trust, and which certificate to show; or NULL */
+    void *state;
+};
+
+struct sink_kind {
+    /* `body` is the record as it is to be sent: JSON with no line end. */
+    void (*add)(const struct sink *sink, const struct line *line, struct slice body,
+                struct buffer *batch);
+    /* Fails with -EMSGSIZE if a smaller batch might be taken. */
+    int (*send)(struct sink *sink, struct slice batch, struct error *error);
+    /*
+     * NULL where sending proves that the batch has arrived. Otherwise this proves it of all that
+     * was sent since it, or a failure, last ended the connection.
+     */
+    int (*confirm)(struct sink *sink, struct error *error);
+};
+
+extern const struct sink_kind otlp_sink, syslog_sink, webhook_sink, stdout_sink;
+
+void sink_add_line(const struct sink *sink, const struct line *line, struct slice body,
+                   struct buffer *batch);
+
+/* Reads the files that the settings name, so call it before the process is confined. */
+MUST_CHECK int sink_prepare_tls(struct sink *sink, const struct buffer *system_roots,
+                                struct error *error);

@@ -1,0 +1,7 @@
+/* Records as RFC 4180 rows, with a column for every field. */
+#pragma once
+
+#include "lib/audit/line.h"
+
+void csv_write_heading(struct buffer *out);
+void csv_write(const struct line *line, struct buffer *out);

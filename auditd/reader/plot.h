@@ -1,0 +1,29 @@
+/* Traffic over time, in a fixed number of steps that grow as long as they must. */
+#pragma once
+
+#include "lib/base/json.h"
+
+enum {
+    PLOT_STEPS = 120
+};
+
+enum series {
+    SERIES_CONTACTS,
+    SERIES_DENIALS,
+    SERIES_BYTES_UP,
+    SERIES_BYTES_DOWN,
+    SERIES_COUNT,
+};
+
+/* A zeroed one is empty. */
+struct plot {
+    uint64_t start_us, step_us;
+    size_t step_count;
+    uint64_t amounts[SERIES_COUNT][PLOT_STEPS];
+};
+
+/* Spreads the amount over the time that it took, which ended at `time_us`. */
+void plot_add(struct plot *plot, enum series series, uint64_t time_us, uint64_t duration_us,
+              uint64_t amount);
+
+json_t *plot_describe(const struct plot *plot);

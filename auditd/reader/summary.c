@@ -1,0 +1,271 @@
+#include "auditd/reader/summary.h"
+
+#include "auditd/reader/plot.h"
+#include "lib/base/clock.h"
+#include "lib/base/json.h"
+#include "lib/policy/advice.h"
+#include "lib/policy/decide.h"
+
+enum {
+    ITEMS_MAX = 1000, /* in each list */
+    /* So that one sandbox's flood leaves room for the others'. */
+    DENIALS_EACH_SANDBOX = 100,
+};
+
+enum list_kind {
+    LIST_HOSTS,
+    LIST_PACKAGES,
+    LIST_COMMANDS,
+    LIST_DENIALS,
+    LIST_ALERTS,
+    LIST_COUNT,
+};
+
+struct summary {
+    const struct guard *guard;
+    json_t *lists[LIST_COUNT]; /* each item by what makes it one */
+    json_t *denial_counts;     /* by sandbox */
+    uint64_t records, denied, omitted, files, bytes_up, bytes_down, package_bytes;
+    uint64_t first_us, last_us;
+    struct plot plot;
+    char name[SANDBOX_NAME_MAX + 1]; /* of the sandbox, while every record is that one's */
+};
+
+#define FIELDS(...) ((const enum field[]){__VA_ARGS__, FIELD_COUNT})
+
+struct summary *summary_new(const struct guard *guard)
+{
+    struct summary *summary = calloc(1, sizeof(*summary));
+
+    if (!summary)
+        return NULL;
+    summary->guard = guard;
+    summary->denial_counts = json_object();
+    for (enum list_kind kind = 0; kind < LIST_COUNT; kind++)
+        summary->lists[kind] = json_object();
+    return summary;
+}
+
+void summary_free(struct summary *summary)
+{
+    for (enum list_kind kind = 0; summary && kind < LIST_COUNT; kind++)
+        json_decref(summary->lists[kind]);
+    if (summary)
+        json_decref(summary->denial_counts);
+    free(summary);
+}
+
+static void copy_fields(json_t *item, const struct line *line, const enum field *fields)
+{
+    for (; *fields != FIELD_COUNT; fields++) {
+        const struct slice name = record_field_name(*fields), value = line->values[*fields];
+        if (value.size > 0)
+            json_object_setn_new(
+                item, name.data, name.size,
+                json_loadb(value.data, value.size, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL));
+    }
+}
+
+static void add_to(json_t *item, const char *key, uint64_t amount)
+{
+    json_object_set_new(item, key, json_integer((json_int_t)(json_count(item, key) + amount)));
+}
+
+/* The item that has these fields of the line, made if there is room for it; or NULL. */
+static json_t *find_item(struct summary *summary, enum list_kind kind, const struct line *line,
+                         const enum field *fields, bool has_room)
+{
+    char storage[8 * KIB];
+    struct buffer key = BUFFER_IN(storage);
+    json_t *list = summary->lists[kind];
+
+    for (const enum field *field = fields; *field != FIELD_COUNT; field++)
+        buffer_add_prefixed(&key, line->values[*field], 2);
+
+    json_t *item = json_object_getn(list, storage, buffer_size(&key));
+    if (item)
+        return item;
+    if (!has_room || json_object_size(list) == ITEMS_MAX ||
+        json_object_setn_new_nocheck(list, storage, buffer_size(&key), item = json_object()) < 0) {
+        summary->omitted++;
+        return NULL;
+    }
+    copy_fields(item, line, fields);
+    return item;
+}
+
+static void note_latest(json_t *item, const struct line *line, uint64_t weight)
+{
+    add_to(item, "count", weight);
+    json_object_set_new(item, "last", json_stringn(line->time.data, line->time.size));
+}
+
+/* A guest can ask for anything, so no rule is offered for what only the operator may grant. */
+static struct advice advise(const struct summary *summary, const struct line *line,
+                            enum reason reason)
+{
+    struct authority target = {.port = (uint16_t)line_number(line, FIELD_PORT)};
+    char registry[REGISTRY_WORD_MAX];
+    const bool is_named = name_parse(line_text(line, FIELD_HOST), &target.name) == 0;
+
+    if (!is_named && !line_has(line, FIELD_PURL) &&
+        (line_has(line, FIELD_HOST) ||
+         address_parse(line_text(line, FIELD_ADDRESS), &target.address) < 0))
+        return (struct advice){0};
+    if (reason == REASON_REQUEST_NOT_ALLOWED)
+        return advice_for_request(&target, line_text(line, FIELD_METHOD),
+                                  line_text(line, FIELD_PATH));
+    TEXT_COPY(registry, line_text(line, FIELD_REGISTRY));
+
+    struct advice advice = advice_for_denial(reason, &target, registry);
+    if (line_says(line, FIELD_PROTOCOL, "udp") ||
+        (!is_named && guard_classify(summary->guard, &target.address) != ADDRESS_PUBLIC))
+        advice.rule[0] = '\0';
+    return advice;
+}
+
+/* A name that was denied to DNS and to the web's ports is one denial, with one cure. */
+static void add_denial(struct summary *summary, const struct line *line, uint64_t weight)
+{
+    const enum reason reason = reason_find(line_text(line, FIELD_REASON));
+    struct line group = *line;
+    char sandbox[32];
+
+    if (port_is_web((uint16_t)line_number(line, FIELD_PORT)) &&
+        !line_says(line, FIELD_PROTOCOL, "udp") && reason != REASON_REQUEST_NOT_ALLOWED)
+        group.values[FIELD_PORT] = (struct slice){0};
+    if (line_has(line, FIELD_HOST))
+        group.values[FIELD_ADDRESS] = (struct slice){0};
+    if (reason != REASON_REQUEST_NOT_ALLOWED)
+        group.values[FIELD_METHOD] = group.values[FIELD_PATH] = (struct slice){0};
+    TEXT_COPY(sandbox, line_text(line, FIELD_SANDBOX));
+
+    json_t *item =
+        find_item(summary, LIST_DENIALS, &group,
+                  FIELDS(FIELD_SANDBOX, FIELD_SANDBOX_NAME, FIELD_VERDICT, FIELD_REASON, FIELD_HOST,
+                         FIELD_ADDRESS, FIELD_PORT, FIELD_METHOD, FIELD_PURL, FIELD_PATH),
+                  json_count(summary->denial_counts, sandbox) < DENIALS_EACH_SANDBOX);
+    summary->denied += weight;
+    if (item && json_count(item, "count") == 0) {
+        const struct advice advice = advise(summary, &group, reason);
+        add_to(summary->denial_counts, sandbox, 1);
+        json_object_update_new(item, json_pack("{ss ss* ss*}", "meaning",
+                                               reason_describe(reason)->meaning, "advice",
+                                               advice.text[0] ? advice.text : NULL, "allow",
+                                               advice.rule[0] ? advice.rule : NULL));
+    }
+    note_latest(item, line, weight);
+}
+
+static void add_contact(struct summary *summary, const struct line *line, uint64_t time_us)
+{
+    const uint64_t up = line_number(line, FIELD_BYTES_UP),
+                   down = line_number(line, FIELD_BYTES_DOWN);
+    const uint64_t duration_us = line_number(line, FIELD_DURATION_MS) * 1000;
+    const bool is_close = line->type == RECORD_CLOSE;
+    json_t *host = find_item(
+        summary, LIST_HOSTS, line,
+        FIELDS(line_has(line, FIELD_HOST) ? FIELD_HOST : FIELD_ADDRESS, FIELD_PORT), true);
+
+    add_to(host, "connections", line->type == RECORD_CONNECT);
+    add_to(host, "requests", line->type == RECORD_HTTP);
+    add_to(host, "bytes_up", is_close ? up : 0);
+    add_to(host, "bytes_down", is_close ? down : 0);
+    plot_add(&summary->plot, SERIES_CONTACTS, time_us, 0, line->type == RECORD_CONNECT);
+    if (!is_close)
+        return;
+    summary->bytes_up += up;
+    summary->bytes_down += down;
+    plot_add(&summary->plot, SERIES_BYTES_UP, time_us, duration_us, up);
+    plot_add(&summary->plot, SERIES_BYTES_DOWN, time_us, duration_us, down);
+}
+
+static void add_package(struct summary *summary, const struct line *line, uint64_t time_us)
+{
+    json_t *item = find_item(summary, LIST_PACKAGES, line,
+                             FIELDS(FIELD_PURL, FIELD_REGISTRY, FIELD_DIGEST, FIELD_SIZE), true);
+
+    note_latest(item, line, 1);
+    summary->package_bytes += line_number(line, FIELD_SIZE);
+    plot_add(&summary->plot, SERIES_CONTACTS, time_us, 0, 1);
+    plot_add(&summary->plot, SERIES_BYTES_DOWN, time_us, 0, line_number(line, FIELD_SIZE));
+}
+
+static void add_command(struct summary *summary, const struct line *line)
+{
+    json_t *item = find_item(summary, LIST_COMMANDS, line, FIELDS(FIELD_SANDBOX, FIELD_EXEC), true);
+
+    copy_fields(item, line,
+                FIELDS(FIELD_PROGRAM, FIELD_COMMAND, FIELD_OUTCOME, FIELD_EXIT, FIELD_DURATION_MS));
+}
+
+static void add_alert(struct summary *summary, const struct line *line)
+{
+    json_t *item = find_item(summary, LIST_ALERTS, line,
+                             FIELDS(FIELD_SANDBOX, FIELD_SANDBOX_NAME, FIELD_REASON), true);
+
+    copy_fields(item, line, FIELDS(FIELD_DETAIL));
+    json_object_set_new(
+        item, "meaning",
+        json_string(reason_describe(reason_find(line_text(line, FIELD_REASON)))->meaning));
+    note_latest(item, line, 1);
+}
+
+void summary_add(struct summary *summary, const struct line *line)
+{
+    const uint64_t time_us = line_time_us(line), weight = MAX(line_number(line, FIELD_REPEATS), 1U);
+    const bool is_guests = !line_has(line, FIELD_EVENT); /* not the gateway's own doing */
+
+    if (summary->records == 0)
+        text_copy_printable(summary->name, sizeof(summary->name),
+                            line_text(line, FIELD_SANDBOX_NAME));
+    else if (!line_says(line, FIELD_SANDBOX_NAME, summary->name))
+        summary->name[0] = '\0';
+    summary->first_us = summary->records++ ? MIN(summary->first_us, time_us) : time_us;
+    summary->last_us = MAX(summary->last_us, time_us);
+    plot_add(&summary->plot, SERIES_DENIALS, time_us, 0, line_is_denial(line) ? weight : 0);
+    if (line_is_denial(line))
+        add_denial(summary, line, weight);
+    if (line_says(line, FIELD_VERDICT, "deny"))
+        return;
+    if (line->type == RECORD_CONNECT || line->type == RECORD_CLOSE ||
+        (line->type == RECORD_HTTP && is_guests && !line_has(line, FIELD_REGISTRY)))
+        add_contact(summary, line, time_us);
+    else if (line->type == RECORD_PACKAGE && is_guests && line_has(line, FIELD_DIGEST) &&
+             !line_says(line, FIELD_METHOD, "HEAD"))
+        add_package(summary, line, time_us);
+    else if (line->type == RECORD_EXEC)
+        add_command(summary, line);
+    else if (line->type == RECORD_ALERT)
+        add_alert(summary, line);
+    else if (line->type == RECORD_FILE)
+        summary->files += line_says(line, FIELD_EVENT, "done");
+}
+
+static json_t *describe_time(uint64_t time_us)
+{
+    return time_us > 0 ? json_string(timestamp_format(time_us).text) : json_null();
+}
+
+void summary_write(const struct summary *summary, struct buffer *out)
+{
+    static const char *const names[LIST_COUNT] = {"hosts", "packages", "commands", "denials",
+                                                  "alerts"};
+    CLEANUP(json_release)
+    json_t *facts = json_pack(
+        "{ss? sI so so sI sI sI sI sI sI so}", "sandbox_name",
+        summary->name[0] ? summary->name : NULL, "records", (json_int_t)summary->records, "first",
+        describe_time(summary->first_us), "last", describe_time(summary->last_us), "bytes_up",
+        (json_int_t)summary->bytes_up, "bytes_down", (json_int_t)summary->bytes_down,
+        "package_bytes", (json_int_t)summary->package_bytes, "denied", (json_int_t)summary->denied,
+        "transfers", (json_int_t)summary->files, "omitted", (json_int_t)summary->omitted, "traffic",
+        plot_describe(&summary->plot));
+
+    for (enum list_kind kind = 0; kind < LIST_COUNT; kind++) {
+        json_t *items = json_array(), *list = summary->lists[kind];
+        for (void *at = json_object_iter(list); at; at = json_object_iter_next(list, at))
+            json_array_append(items, json_object_iter_value(at));
+        json_object_set_new(facts, names[kind], items);
+    }
+    buffer_add_json_line(out, facts);
+}

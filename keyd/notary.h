@@ -1,0 +1,9 @@
+/* The audit key, which signs what auditd says of its log. */
+#pragma once
+
+#include "keyd/keyd.h"
+
+/* Makes the key on first use, and publishes its public half beside any earlier ones. */
+MUST_CHECK int notary_open(struct keyd *keyd, struct error *error);
+
+void notary_handle(struct keyd *keyd, struct peer *auditd, struct message *message);

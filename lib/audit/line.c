@@ -1,0 +1,164 @@
+#include "lib/audit/line.h"
+
+#include <errno.h>
+
+#include "lib/base/clock.h"
+
+#define PREV_KEY ",\"prev\":\""
+
+static bool take(struct slice *rest, struct slice wanted)
+{
+    if (!slice_equal(slice_head(*rest, wanted.size), wanted))
+        return false;
+    *rest = slice_skip(*rest, wanted.size);
+    return true;
+}
+
+static bool take_number(struct slice *rest, struct slice key, uint64_t *number)
+{
+    struct slice digits;
+
+    return take(rest, key) && slice_cut(*rest, ',', &digits, rest) &&
+           slice_to_number(digits, 10, INT64_MAX, number) == 0;
+}
+
+/* The size of the quoted string at the start of `text`, or 0. */
+static size_t measure_string(struct slice text)
+{
+    for (size_t size = 1; size < text.size && text.data[0] == '"';) {
+        const char *quote = memchr(text.data + size, '"', text.size - size);
+        size_t escapes = 0;
+        if (!quote)
+            break;
+        size = (size_t)(quote - text.data) + 1;
+        while (text.data[size - 2 - escapes] == '\\')
+            escapes++;
+        if (escapes % 2 == 0)
+            return size;
+    }
+    return 0;
+}
+
+/* A string, a number, or an object of strings. */
+static size_t measure_value(struct slice text)
+{
+    size_t size = 0;
+
+    if (text.size == 0 || text.data[0] == '"')
+        return measure_string(text);
+    if (text.data[0] != '{') {
+        while (size < text.size && text.data[size] >= '0' && text.data[size] <= '9')
+            size++;
+        return size;
+    }
+    while (size < text.size && text.data[size] != '}')
+        size += MAX(measure_string(slice_skip(text, size)), 1U);
+    return size < text.size ? size + 1 : 0;
+}
+
+static struct slice unquote(struct slice string)
+{
+    return string.size >= 2 && string.data[0] == '"'
+               ? (struct slice){string.data + 1, string.size - 2}
+               : string;
+}
+
+static bool take_string(struct slice *rest, struct slice key, struct slice *text)
+{
+    const size_t size = take(rest, key) ? measure_string(*rest) : 0;
+
+    *text = unquote(slice_head(*rest, size));
+    *rest = slice_skip(*rest, size);
+    return size > 0;
+}
+
+static int take_seq(struct slice *rest, uint64_t *seq)
+{
+    uint64_t version;
+
+    if (!take_number(rest, SLICE("{\"v\":"), &version))
+        return -EBADMSG;
+    if (version > LOG_FORMAT_VERSION)
+        return -ENOTSUP;
+    return take_number(rest, SLICE("\"seq\":"), seq) ? 0 : -EBADMSG;
+}
+
+int line_read_seq(struct slice bytes, uint64_t *seq)
+{
+    return take_seq(&bytes, seq);
+}
+
+static int take_head(struct slice *rest, struct line *line)
+{
+    line->whole = *rest;
+
+    const int status = take_seq(rest, &line->seq);
+    if (status < 0)
+        return status;
+    if (!take_string(rest, SLICE("\"time\":"), &line->time) ||
+        !take_string(rest, SLICE(",\"gateway\":"), &line->gateway) ||
+        !take_string(rest, SLICE(",\"type\":"), &line->type_name))
+        return -EBADMSG;
+
+    const int type = record_type_find(line->type_name);
+    line->type = type < 0 ? RECORD_TYPE_COUNT : (enum record_type)type;
+    return 0;
+}
+
+int line_read_head(struct slice bytes, struct line *line)
+{
+    return take_head(&bytes, line);
+}
+
+int line_read(struct slice bytes, struct line *line)
+{
+    const int status = take_head(&bytes, line);
+    enum field next = 0;
+    struct slice key;
+
+    if (status < 0)
+        return status;
+    memset(line->values, 0, sizeof(line->values));
+    while (take_string(&bytes, SLICE(","), &key) && take(&bytes, SLICE(":"))) {
+        const struct slice value = slice_head(bytes, measure_value(bytes));
+        if (value.size == 0)
+            break;
+        bytes = slice_skip(bytes, value.size);
+        if (slice_equal(key, SLICE("prev")))
+            return slice_equal(bytes, SLICE("}")) ? 0 : -EBADMSG;
+
+        const int field = record_field_find(key, next);
+        if (field >= 0) { /* a later release may write more */
+            line->values[field] = value;
+            next = (enum field)field + 1;
+        }
+    }
+    return -EBADMSG;
+}
+
+struct slice line_prev(struct slice bytes)
+{
+    const size_t digits = 2 * sizeof(struct digest), size = strlen(PREV_KEY) + digits + 2;
+    struct slice end = slice_skip(bytes, bytes.size - MIN(size, bytes.size));
+
+    return take(&end, SLICE(PREV_KEY)) && slice_equal(slice_skip(end, digits), SLICE("\"}"))
+               ? slice_head(end, digits)
+               : (struct slice){0};
+}
+
+struct slice line_text(const struct line *line, enum field field)
+{
+    return unquote(line->values[field]);
+}
+
+uint64_t line_number(const struct line *line, enum field field)
+{
+    uint64_t number;
+    return slice_to_number(line->values[field], 10, INT64_MAX, &number) == 0 ? number : 0;
+}
+
+uint64_t line_time_us(const struct line *line)
+{
+    uint64_t time_us;
+    return timestamp_parse(line->time, &time_us) == 0 ? time_us : 0;
+}

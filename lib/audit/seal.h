@@ -1,0 +1,62 @@
+/*
+ * What the audit key signs. A checkpoint says that a log's first `length` lines end in one whose
+ * hash is `head`, and is the very next line. A prune record says the same of lines that are about
+ * to be removed. docs/audit.md gives the signed text, which is a stored format.
+ */
+#pragma once
+
+#include <openssl/types.h>
+
+#include "lib/audit/line.h"
+#include "lib/base/error.h"
+
+#define SEAL_PUBLIC_KEYS "audit.pem" /* in lib/tls/trust.h's directory */
+
+struct public_key {
+    uint8_t bytes[32]; /* Ed25519 */
+};
+
+struct log_id {
+    uint8_t bytes[16];
+};
+
+struct seal {
+    uint32_t type; /* RECORD_CHECKPOINT or RECORD_PRUNE */
+    struct log_id log;
+    uint64_t length;
+    struct digest head;
+    uint64_t interval_ms; /* after which the next checkpoint is due; 0 for a prune record */
+    /* From the signer. */
+    uint64_t time_us;
+    struct public_key key;
+    uint8_t signature[64];
+};
+
+struct seal_text {
+    char text[96];
+};
+
+struct seal_text seal_format_key(const struct public_key *key);
+struct seal_text seal_format_log(const struct log_id *log);
+
+MUST_CHECK int seal_sign(struct seal *seal, EVP_PKEY *key);
+/* By the key that it names. */
+bool seal_is_signed(const struct seal *seal);
+
+/* The record's time must be the seal's. */
+void seal_begin_record(const struct seal *seal, struct record *record);
+MUST_CHECK int seal_from_line(const struct line *line, struct seal *seal);
+
+enum {
+    KEY_RING_MAX = 16
+};
+
+struct key_ring {
+    size_t count;
+    struct public_key keys[KEY_RING_MAX];
+};
+
+/* From PEM, or from base64 as a checkpoint has it, one to a line. */
+MUST_CHECK int key_ring_read(struct key_ring *ring, struct slice text, struct error *error);
+void key_ring_add(struct key_ring *ring, const struct public_key *key);
+bool key_ring_has(const struct key_ring *ring, const struct public_key *key);

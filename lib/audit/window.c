@@ -1,0 +1,26 @@
+#include "lib/audit/window.h"
+
+uint64_t window_add(struct window *window, const struct threshold *threshold, uint64_t repeat_ms,
+                    uint64_t time_us, uint64_t amount)
+{
+    const uint64_t span_us = threshold->span_ms * 1000;
+
+    if (amount == 0 || threshold->amount == 0)
+        return 0;
+
+    const uint64_t spans = (time_us - MIN(time_us, window->began_us)) / span_us;
+    if (spans > 0 || window->began_us > time_us + span_us) {
+        window->amount_before = spans == 1 ? window->amount : 0;
+        window->began_us = spans == 1 ? window->began_us + span_us : time_us;
+        window->amount = 0;
+    }
+    window->amount = MIN(window->amount + amount, (uint64_t)INT64_MAX);
+
+    const double passed = (double)(time_us - MIN(time_us, window->began_us)) / (double)span_us;
+    const uint64_t within =
+        window->amount + (uint64_t)((double)window->amount_before * (1 - passed));
+    if (within < threshold->amount || time_us < window->quiet_until_us)
+        return 0;
+    window->quiet_until_us = time_us + repeat_ms * 1000;
+    return within;
+}

@@ -1,0 +1,181 @@
+#include "lib/config/audit.h"
+
+#include "lib/base/text.h"
+#include "lib/config/exporters.h"
+#include "lib/config/launcher.h"
+
+#define AT(member) .offset = offsetof(struct config, member)
+#define IN_THRESHOLD(member) .offset = offsetof(struct threshold, member)
+
+#define MINUTE_MS 60000ULL
+#define DAY_MS (1440 * MINUTE_MS)
+
+/* These keys' own word for it, and what YAML has taught people to write. */
+static bool is_off(const struct node *node)
+{
+    static const char *const words[] = {"off", "false", "no", "never", "none"};
+
+    for (size_t i = 0; node->kind == NODE_SCALAR && i < ARRAY_SIZE(words); i++)
+        if (slice_is_nocase(slice_trim(node->text), words[i]))
+            return true;
+    return false;
+}
+
+/* "90" would be seconds, and whoever writes it here means days. */
+static int read_age(const struct node *node, void *target, struct error *error)
+{
+    uint64_t *ms = target;
+
+    *ms = 0;
+    if (is_off(node))
+        return 0;
+    if (schema_read_duration(node, target, error) < 0)
+        return -EINVAL;
+    if (ascii_is_digit(slice_trim(node->text).data[slice_trim(node->text).size - 1]))
+        return FAIL_AT(node, error, "'%s' needs a unit, as in 90d or 12h", node->text.data);
+    return *ms >= 1000 && *ms <= 36500 * DAY_MS
+               ? 0
+               : FAIL_AT(node, error, "it must be from 1s to 36500d, or never");
+}
+
+static int read_size_within(const struct node *node, uint64_t least, uint64_t most,
+                            const char *range, uint64_t *size, struct error *error)
+{
+    if (schema_read_size(node, size, error) < 0)
+        return -EINVAL;
+    return *size >= least && *size <= most
+               ? 0
+               : FAIL_AT(node, error, "'%s' is out of range; it must be %s", node->text.data,
+                         range);
+}
+
+static int read_segment_size(const struct node *node, void *target, struct error *error)
+{
+    return read_size_within(node, 4 * KIB, GIB, "from 4KiB to 1GiB", target, error);
+}
+
+static int read_log_size(const struct node *node, void *target, struct error *error)
+{
+    *(uint64_t *)target = 0;
+    return is_off(node) ? 0
+                        : read_size_within(node, 16 * KIB, INT64_MAX,
+                                           "16KiB or more, such as 50GiB", target, error);
+}
+
+static int read_on_full(const struct node *node, void *target, struct error *error)
+{
+    return schema_read_choice(node, "deny drop", target, error);
+}
+
+const struct key config_audit_keys[] = {
+    {"retention", read_age, AT(audit.retention_ms)},
+    {"max_size", read_log_size, AT(audit.size_max)},
+    {"compress_after", read_age, AT(audit.pack_after_ms)},
+    {"segment_size", read_segment_size, AT(audit.segment_size)},
+    {"checkpoint_interval", config_read_timeout, AT(audit.checkpoint_ms)},
+    {"on_full", read_on_full, AT(audit.drops)},
+    {"redact", .read = config_read_redactions},
+    {"commands", config_read_command_form, AT(redactions.omits_arguments)},
+    {"exporters", .read = config_read_exporters},
+    {0},
+};
+
+static int read_number(const struct node *node, uint32_t most, uint64_t *amount,
+                       struct error *error)
+{
+    uint32_t number;
+
+    if (schema_read_number(node, 1, most, &number, error) < 0)
+        return -EINVAL;
+    *amount = number;
+    return 0;
+}
+
+static int read_count(const struct node *node, void *target, struct error *error)
+{
+    return read_number(node, INT32_MAX, target, error);
+}
+
+static int read_percent(const struct node *node, void *target, struct error *error)
+{
+    struct slice digits = slice_trim(node->text);
+    struct node bare = *node;
+    char text[32];
+
+    slice_strip_suffix(&digits, "%");
+    TEXT_COPY(text, slice_trim(digits));
+    bare.text = slice_of(text);
+    return read_number(&bare, 100, target, error);
+}
+
+static int read_volume(const struct node *node, void *target, struct error *error)
+{
+    return read_size_within(node, KIB, INT64_MAX, "1KiB or more, such as 500MiB", target, error);
+}
+
+/* `keys[0]` is its amount, which may also be written alone. */
+static int read_threshold(const struct node *node, const struct key *keys, struct threshold *target,
+                          struct error *error)
+{
+    if (node->kind == NODE_MAP)
+        return schema_read_map(node, keys, target, error);
+    if (slice_is_nocase(node->text, "true") || slice_is_nocase(node->text, "on"))
+        return 0;
+    target->amount = 0;
+    return is_off(node) ? 0 : keys[0].read(node, &target->amount, error);
+}
+
+static int read_burst(const struct node *node, void *target, struct error *error)
+{
+    static const struct key keys[] = {{"count", read_count, IN_THRESHOLD(amount)},
+                                      {"within", config_read_timeout, IN_THRESHOLD(span_ms)},
+                                      {0}};
+    return read_threshold(node, keys, target, error);
+}
+
+static int read_upload(const struct node *node, void *target, struct error *error)
+{
+    static const struct key keys[] = {{"size", read_volume, IN_THRESHOLD(amount)},
+                                      {"within", config_read_timeout, IN_THRESHOLD(span_ms)},
+                                      {0}};
+    return read_threshold(node, keys, target, error);
+}
+
+static int read_pressure(const struct node *node, void *target, struct error *error)
+{
+    static const struct key keys[] = {{"percent", read_percent, IN_THRESHOLD(amount)},
+                                      {"for", config_read_timeout, IN_THRESHOLD(span_ms)},
+                                      {0}};
+    return read_threshold(node, keys, target, error);
+}
+
+const struct key config_alert_keys[] = {
+    {"denials", read_burst, AT(alerts.bursts[BURST_DENIALS])},
+    {"private_addresses", read_burst, AT(alerts.bursts[BURST_PRIVATE])},
+    {"spoofing", read_burst, AT(alerts.bursts[BURST_SPOOFING])},
+    {"dns_tunnel", read_burst, AT(alerts.bursts[BURST_TUNNEL])},
+    {"upload", read_upload, AT(alerts.upload)},
+    {"cpu", read_pressure, AT(alerts.pressures[GAUGE_CPU])},
+    {"memory", read_pressure, AT(alerts.pressures[GAUGE_MEMORY])},
+    {"disk", read_pressure, AT(alerts.pressures[GAUGE_DISK])},
+    {"long_run", read_age, AT(alerts.long_run_ms)},
+    {"repeat", config_read_timeout, AT(alerts.repeat_ms)},
+    {0},
+};
+
+void config_set_audit_defaults(struct config *config)
+{
+    config->audit.segment_size = 64 * MIB;
+    config->audit.checkpoint_ms = MINUTE_MS;
+    config->audit.pack_after_ms = DAY_MS;
+    config->alerts = (struct alert_settings){
+        .bursts = {[BURST_DENIALS] = {100, MINUTE_MS},
+                   [BURST_PRIVATE] = {1, MINUTE_MS},
+                   [BURST_SPOOFING] = {1, MINUTE_MS},
+                   [BURST_TUNNEL] = {20, MINUTE_MS}},
+        .upload = {500 * MIB, 10 * MINUTE_MS},
+        .pressures = {{90, 10 * MINUTE_MS}, {90, MINUTE_MS}, {90, MINUTE_MS}},
+        .long_run_ms = DAY_MS / 2,
+        .repeat_ms = 10 * MINUTE_MS,
+    };
+}

@@ -1,0 +1,10 @@
+/* The config's `audit` and `alerts` sections. */
+#pragma once
+
+#include "lib/config/config.h"
+#include "lib/config/schema.h"
+
+/* Into the whole config. */
+extern const struct key config_audit_keys[], config_alert_keys[];
+
+void config_set_audit_defaults(struct config *config);

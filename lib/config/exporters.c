@@ -1,0 +1,173 @@
+#include "lib/config/exporters.h"
+
+#include "lib/base/text.h"
+#include "lib/config/access.h"
+#include "lib/config/registries.h"
+
+#define AT(member) .offset = offsetof(struct draft, member)
+
+struct draft {
+    struct exporter_settings settings;
+    const struct node *type, *url, *framing, *headers;
+    char token[CREDENTIAL_TEXT_MAX];
+};
+
+static int read_format(const struct node *node, void *target, struct error *error)
+{
+    return schema_read_choice(node, "native ocsf", target, error);
+}
+
+static const struct key keys[] = {
+    {"type", schema_keep_node, AT(type)},
+    {"url", schema_keep_node, AT(url)},
+    {"name", config_read_word, AT(settings.name)},
+    {"format", read_format, AT(settings.is_ocsf)},
+    {"framing", schema_keep_node, AT(framing)},
+    {"headers", schema_keep_node, AT(headers)},
+    {"token", config_read_credential, AT(token)},
+    {"token_file", config_read_credential_file, AT(token)},
+    {"ca", config_read_file_path, AT(settings.roots)},
+    {"cert", config_read_file_path, AT(settings.certificate)},
+    {"key", config_read_file_path, AT(settings.key)},
+    {0},
+};
+
+static int read_syslog_url(const struct node *node, struct exporter_settings *settings,
+                           struct error *error)
+{
+    struct slice rest = slice_trim(node->text);
+
+    settings->uses_tls = slice_strip_prefix_nocase(&rest, "tls://");
+    slice_strip_suffix(&rest, "/");
+    if ((!settings->uses_tls && !slice_strip_prefix_nocase(&rest, "tcp://")) ||
+        authority_parse(rest, &settings->server) < 0)
+        return FAIL_AT(node, error,
+                       "write it like tls://siem.example:6514 or tcp://siem.example:514; UDP would "
+                       "lose records");
+    if (settings->server.port == 0)
+        settings->server.port = settings->uses_tls ? 6514 : 514;
+    return 0;
+}
+
+/* Errors do not repeat the text, since a webhook's path is often its password. */
+static int read_web_url(const struct node *node, struct exporter_settings *settings,
+                        struct exporter_secrets *secrets, struct error *error)
+{
+    struct slice text = slice_trim(node->text);
+    struct url url;
+
+    if (url_parse(text, &url) < 0 || !slice_is_alphanumeric_or(url.path, "-._~:/?@!$&'()*+,;=%"))
+        return FAIL_AT(node, error,
+                       "this is not a URL like https://siem.example/events; credentials go in "
+                       "`token` or `headers`");
+    settings->server = url.authority;
+    settings->uses_tls = url.tls;
+
+    const bool is_bare = settings->kind == EXPORTER_OTLP && url.path.size <= 1;
+    if (is_bare)
+        slice_strip_suffix(&text, "/");
+    return TEXT_FORMAT(secrets->url, "%.*s%s", SLICE_ARGS(text), is_bare ? "/v1/logs" : "")
+               ? 0
+               : FAIL_AT(node, error, "the URL is longer than %zu bytes", sizeof(secrets->url) - 1);
+}
+
+static int read_header(const struct node *member, struct buffer *lines, struct error *error)
+{
+    static const struct key from_file[] = {{"file", .read = config_read_credential_file}, {0}};
+    char value[CREDENTIAL_TEXT_MAX] = "";
+
+    if (member->key->text.size == 0 || !slice_is_alphanumeric_or(member->key->text, "-_"))
+        return FAIL_AT(member->key, error, "this is not a header's name");
+    if ((member->kind == NODE_MAP ? schema_read_map(member, from_file, value, error)
+                                  : config_read_credential(member, value, error)) < 0)
+        return -EINVAL;
+    buffer_format(lines, "%s: %s\n", member->key->text.data, value);
+    return 0;
+}
+
+static int read_headers(const struct node *whole, const struct draft *draft,
+                        struct exporter_secrets *secrets, struct error *error)
+{
+    struct buffer lines = BUFFER_IN(secrets->headers);
+
+    if (draft->headers && draft->headers->kind != NODE_MAP)
+        return FAIL_AT(draft->headers, error, "write headers like {X-Api-Key: {file: key.txt}}");
+    for (const struct node *member = draft->headers ? draft->headers->first : NULL; member;
+         member = member->next)
+        if (read_header(member, &lines, error) < 0)
+            return -EINVAL;
+    if (draft->token[0])
+        buffer_format(&lines, "Authorization: Bearer %s\n", draft->token);
+    return buffer_text(&lines) ? 0
+                               : FAIL_AT(whole, error, "the headers take more than %zu bytes",
+                                         sizeof(secrets->headers) - 1);
+}
+
+/* A key that would do nothing is more likely a mistake than not. */
+static int check_keys(const struct node *node, const struct draft *draft, struct error *error)
+{
+    const struct exporter_settings *settings = &draft->settings;
+    const bool is_web = settings->kind == EXPORTER_OTLP || settings->kind == EXPORTER_WEBHOOK;
+
+    if (!is_web && (draft->headers || draft->token[0]))
+        return FAIL_AT(node, error, "headers and tokens are for otlp and webhook");
+    if (draft->framing && settings->kind != EXPORTER_SYSLOG)
+        return FAIL_AT(draft->framing, error, "framing is for syslog");
+    if (!settings->uses_tls && (settings->roots[0] || settings->certificate[0]))
+        return FAIL_AT(node, error, "ca and cert need a URL that starts https:// or tls://");
+    if (!settings->certificate[0] != !settings->key[0])
+        return FAIL_AT(node, error, "give both cert and key, or neither");
+    return 0;
+}
+
+static int read_draft(const struct node *node, struct draft *draft,
+                      struct exporter_secrets *secrets, struct error *error)
+{
+    struct exporter_settings *settings = &draft->settings;
+
+    if (node->kind == NODE_SCALAR)
+        draft->type = node;
+    else if (schema_read_map(node, keys, draft, error) < 0)
+        return -EINVAL;
+    if (!draft->type)
+        return FAIL_AT(node, error, "the exporter needs a type: otlp, syslog, webhook or stdout");
+    if (schema_read_choice(draft->type, "otlp syslog webhook stdout", &settings->kind, error) < 0 ||
+        (draft->framing && schema_read_choice(draft->framing, "length newline",
+                                              &settings->frames_by_line, error) < 0))
+        return -EINVAL;
+    if (!draft->url != (settings->kind == EXPORTER_STDOUT))
+        return FAIL_AT(node, error, "%s",
+                       draft->url ? "stdout takes no url" : "the exporter needs a url");
+    if (draft->url && (settings->kind == EXPORTER_SYSLOG
+                           ? read_syslog_url(draft->url, settings, error)
+                           : read_web_url(draft->url, settings, secrets, error)) < 0)
+        return -EINVAL;
+    if (!settings->name[0])
+        TEXT_COPY(settings->name, slice_of(exporter_kind_name(settings->kind)));
+    return check_keys(node, draft, error) < 0 ? -EINVAL : read_headers(node, draft, secrets, error);
+}
+
+static int read_exporter(const struct node *node, void *target, struct error *error)
+{
+    struct config *config = target;
+    const uint32_t number = config->exporters.count;
+    struct draft draft = {0};
+
+    if (number == EXPORTERS_MAX)
+        return FAIL_AT(node, error, "more than %d exporters", EXPORTERS_MAX);
+    if (read_draft(node, &draft, &config->exporter_secrets[number], error) < 0)
+        return -EINVAL;
+    for (uint32_t i = 0; i < number; i++)
+        if (strcmp(config->exporters.all[i].name, draft.settings.name) == 0)
+            return FAIL_AT(node, error,
+                           "two exporters are called '%s'; give each a name, under which it keeps "
+                           "its place in the log",
+                           draft.settings.name);
+    config->exporters.all[config->exporters.count++] = draft.settings;
+    return 0;
+}
+
+int config_read_exporters(const struct node *node, void *config, struct error *error)
+{
+    return schema_read_list(node, read_exporter, config, error);
+}
