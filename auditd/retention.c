@@ -82,6 +82,8 @@ static void announce_prune(struct retention *retention)
     if (sealer_add_prune(retention->sealer, log, surplus->last_seq, &surplus->head, why) < 0)
         return;
     retention->prune_seq = log->tail.seq;
+    /* The segment may hold the only one. */
+    ignore_result(sealer_add_checkpoint(retention->sealer, log));
     if (log_write(log) == 0)
         log_start_sync(log);
 }

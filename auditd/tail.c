@@ -22,9 +22,8 @@ static int read_last_line(struct segment_reader *reader, struct tail *tail, stru
         tail->head = digest_of(bytes);
     }
 
-    /* A power cut can leave any number of zeros where lines were to be. */
     const struct slice torn = buffer_slice(&reader->pending);
-    if (status == -EMSGSIZE && torn.data[torn.size - 1] == '\0')
+    if (status == -EMSGSIZE && segment_ends_in_zeros(reader))
         status = 0;
     if (verdict == -ENOTSUP)
         return FAIL(error, verdict, "audit/%s has a later format; upgrade Postern",

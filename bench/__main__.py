@@ -2,7 +2,7 @@
 
 import argparse
 
-from bench import control, inspection, launcher, packages, traffic
+from bench import audit, control, inspection, launcher, packages, traffic
 from lab.gateway import Gateway
 from lab.paths import BUILD
 from lab.world import World
@@ -13,6 +13,7 @@ PARTS = {
     "packages": packages.run,
     "launcher": launcher.run,
     "control": control.run,
+    "audit": audit.run,
 }
 
 

@@ -77,7 +77,9 @@ static json_t *denial_row(const json_t *item)
 static json_t *alert_row(const json_t *item)
 {
     return json_pack("[soo]", json_text(item, "reason"), number_cell(item, "count"),
-                     text_cell(slice_of(json_text(item, "detail"))));
+                     json_object_get(item, "detail")
+                         ? text_cell(slice_of(json_text(item, "detail")))
+                         : subject_cell(item));
 }
 
 static uint64_t weigh(const json_t *item)

@@ -16,7 +16,7 @@ paths:
       x-roles: [operator, tenant, auditor]
       responses:
         "200":
-          description: Only an operator gets more than `version` and `ready`.
+          description: Only an operator gets more than `version`, `ready`, `role` and `tenant`.
           content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}
         default: {$ref: "#/components/responses/Problem"}
 
@@ -661,7 +661,7 @@ paths:
     get:
       operationId: listRecords
       x-roles: [operator, tenant, auditor]
-      parameters:
+      parameters: &filters
         - {name: sandbox, in: query, schema: {type: string}}
         - {name: tenant, in: query, schema: {type: string}}
         - {name: label, in: query, schema: {type: array, maxItems: 4, items: {type: string}}}
@@ -673,14 +673,151 @@ paths:
         - {name: since, in: query, schema: {type: string, format: date-time}}
         - {name: until, in: query, schema: {type: string, format: date-time}}
         - {name: after, in: query, schema: {type: integer}}
+        - {name: before, in: query, schema: {type: integer}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1}}
+        - {name: last, in: query, schema: {type: integer, maximum: 10000}}
+        - {name: verdict, in: query, schema: {type: array, items: {enum: [allow, deny, would_deny]}}}
+        - {name: reason, in: query, schema: {type: string}}
+        - name: also
+          in: query
+          description: Types that pass `denied` and `verdict` though they have no verdict.
+          schema: {type: array, items: {type: string}}
+        - {name: format, in: query, schema: {enum: [jsonl, ocsf, csv]}}
         - {name: follow, in: query, schema: {type: boolean}}
         - {name: Last-Event-ID, in: header, schema: {type: integer}}
       responses:
         "200":
-          description: One record to a line, or to an event.
+          description: One record to a line, or to an event. With `ocsf`, an OCSF event to a line.
           content:
             application/jsonl: {schema: {$ref: "#/components/schemas/Record"}}
+            text/csv: {schema: {type: string}}
             text/event-stream: {schema: {type: string}}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/records/summary:
+    get:
+      operationId: summariseRecords
+      x-roles: [operator, tenant, auditor]
+      parameters: *filters
+      responses:
+        "200":
+          description: What they add up to. It takes no `format` or `follow`.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Summary"}}}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/log:
+    get:
+      operationId: getLog
+      x-roles: [operator, auditor]
+      responses:
+        "200":
+          description: Its state.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Log"}}}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/log/checkpoint:
+    post:
+      operationId: signLog
+      x-roles: [operator, auditor]
+      responses:
+        "200":
+          description: A new checkpoint, once that is on the disk.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Record"}}}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/log/verify:
+    post:
+      operationId: verifyLog
+      x-roles: [operator, auditor]
+      responses:
+        "200":
+          description: The result, also of a broken log.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Verification"}}}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/approvals:
+    get:
+      operationId: listApprovals
+      x-roles: [operator, tenant]
+      responses:
+        "200":
+          description: Those that are pending, oldest first.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Approvals"}}}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/approvals/{id}:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    post:
+      operationId: answerApproval
+      x-roles: [operator, tenant]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [answer]
+              properties: {answer: {enum: [once, sandbox, deny]}}
+      responses:
+        "200":
+          description: It is answered.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Approval"}}}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /metrics:
+    get:
+      operationId: getMetrics
+      x-roles: [operator, auditor]
+      responses:
+        "200":
+          description: In Prometheus's text format.
+          content: {text/plain: {schema: {type: string}}}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /healthz:
+    get:
+      operationId: getHealth
+      x-roles: [operator, tenant, auditor, anyone]
+      security: []
+      responses:
+        "200":
+          description: The gateway answers.
+          content: {application/json: {schema: {type: object, properties: {alive: {const: true}}}}}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /readyz:
+    get:
+      operationId: getReadiness
+      x-roles: [operator, tenant, auditor, anyone]
+      security: []
+      responses:
+        "200":
+          description: It can serve sandboxes. Otherwise it is 503.
+          content: {application/json: {schema: {type: object, properties: {ready: {const: true}}}}}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /:
+    get:
+      operationId: getConsole
+      x-roles: [operator, tenant, auditor, anyone]
+      security: []
+      responses:
+        "200":
+          description: The console.
+          content: {text/html: {schema: {type: string}}}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /console/{file}:
+    parameters: [{name: file, in: path, required: true, schema: {type: string}}]
+    get:
+      operationId: getConsoleFile
+      x-roles: [operator, tenant, auditor, anyone]
+      security: []
+      responses:
+        "200":
+          description: One of its files, which are no contract.
+          content: {"*/*": {schema: {type: string}}}
         default: {$ref: "#/components/responses/Problem"}
 
   /v1/tokens:
@@ -814,6 +951,9 @@ components:
       properties:
         version: {type: string}
         ready: {type: boolean}
+        role: {enum: [operator, auditor, tenant], description: The caller's.}
+        tenant: {type: string}
+        console: {type: [string, "null"], description: Its URL.}
         gateway: {type: string}
         exit_when_idle: {type: boolean}
         started: {type: string, format: date-time}
@@ -946,6 +1086,7 @@ components:
         extends: {$ref: "#/components/schemas/Texts"}
         allow: {$ref: "#/components/schemas/Texts"}
         deny: {$ref: "#/components/schemas/Texts"}
+        ask: {$ref: "#/components/schemas/Texts"}
         packages: {$ref: "#/components/schemas/Texts"}
         secret:
           $ref: "#/components/schemas/Texts"
@@ -960,7 +1101,11 @@ components:
         mode: {enum: [enforce, observe]}
         quarantined: {type: boolean}
         allow: {$ref: "#/components/schemas/Rules"}
+        ask: {$ref: "#/components/schemas/Rules"}
         deny: {$ref: "#/components/schemas/Rules"}
+        approved:
+          $ref: "#/components/schemas/Texts"
+          description: The destinations that a person has allowed for the sandbox.
         omitted: {type: integer, description: "Rules beyond the first 20,000."}
         secrets: {$ref: "#/components/schemas/Secrets"}
         registries: {$ref: "#/components/schemas/Texts"}
@@ -1140,6 +1285,109 @@ components:
         gateway: {type: string}
         type: {type: string}
         prev: {type: string}
+
+    Summary:
+      type: object
+      description: Each list has up to 1,000 items, with those fields of their records that apply.
+      properties:
+        sandbox_name: {type: [string, "null"], description: If every record is that sandbox's.}
+        records: {type: integer}
+        first: {type: [string, "null"], format: date-time}
+        last: {type: [string, "null"], format: date-time}
+        bytes_up: {type: integer}
+        bytes_down: {type: integer}
+        package_bytes: {type: integer}
+        denied: {type: integer}
+        transfers: {type: integer}
+        omitted: {type: integer, description: Records that found no room in a list.}
+        hosts:
+          type: array
+          items: {type: object, required: [connections, requests, bytes_up, bytes_down]}
+        packages: {type: array, items: {type: object, required: [purl, digest, count, last]}}
+        commands: {type: array, items: {type: object, required: [exec]}}
+        denials:
+          type: array
+          description: "`allow` is the rule that would let it through, where one is safe to offer."
+          items: {type: object, required: [verdict, reason, meaning, count, last]}
+        alerts: {type: array, items: {type: object, required: [reason, meaning, count, last]}}
+        traffic:
+          type: object
+          description: Up to 120 steps.
+          properties:
+            start: {type: [string, "null"], format: date-time}
+            step_ms: {type: integer}
+            contacts: &series {type: array, items: {type: integer}}
+            denials: *series
+            bytes_up: *series
+            bytes_down: *series
+
+    Log:
+      type: object
+      properties:
+        seq: {type: integer}
+        size: {type: integer}
+        writable: {type: boolean}
+        lost: {type: integer, description: "Records, since auditd started."}
+        checkpoint: {anyOf: [{$ref: "#/components/schemas/Record"}, {type: "null"}]}
+        exporters:
+          type: array
+          items:
+            type: object
+            properties:
+              name: {type: string}
+              type: {enum: [otlp, syslog, webhook, stdout]}
+              seq: {type: integer, description: Of the last record that is known to have arrived.}
+              behind: {type: integer}
+              failures: {type: integer}
+              failure: {type: [string, "null"]}
+
+    Verification:
+      type: object
+      required: [verified]
+      properties:
+        verified: {type: boolean}
+        log: {type: [string, "null"]}
+        key: {type: [string, "null"]}
+        records: {type: integer}
+        files: {type: integer}
+        head: {type: string}
+        unsigned: {type: integer, description: Records after the last checkpoint.}
+        signed_at: {type: [string, "null"], format: date-time}
+        pruned: {type: integer}
+        pruned_at: {type: [string, "null"], format: date-time}
+        checkpoints_matched: {type: integer}
+        torn: {type: boolean}
+        kind: {type: string, description: Of the fault. audit.md lists them.}
+        fault: {type: string}
+        file: {type: string}
+        line: {type: integer}
+        suspect:
+          type: array
+          items: {type: integer}
+          description: The first and last seq of the records that may have been changed.
+
+    Approvals:
+      type: object
+      required: [approvals]
+      properties:
+        approvals: {type: array, items: {$ref: "#/components/schemas/Approval"}}
+
+    Approval:
+      type: object
+      required: [id, sandbox, target, expires]
+      properties:
+        id: {type: string}
+        sandbox: {type: string}
+        sandbox_name: {type: string}
+        tenant: {type: [string, "null"]}
+        target: {type: string, description: "HOST:PORT"}
+        method: {type: [string, "null"], description: With `path` if it is about one request.}
+        path: {type: [string, "null"]}
+        rule: {type: [string, "null"]}
+        needs_operator: {type: boolean}
+        asked: {type: string, format: date-time}
+        expires: {type: string, format: date-time}
+        answer: {enum: [once, sandbox, deny]}
 
     Token:
       type: object

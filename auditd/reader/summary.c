@@ -201,10 +201,14 @@ static void add_command(struct summary *summary, const struct line *line)
 
 static void add_alert(struct summary *summary, const struct line *line)
 {
+    const enum field *latest =
+        FIELDS(FIELD_HOST, FIELD_ADDRESS, FIELD_PORT, FIELD_PURL, FIELD_DETAIL);
     json_t *item = find_item(summary, LIST_ALERTS, line,
                              FIELDS(FIELD_SANDBOX, FIELD_SANDBOX_NAME, FIELD_REASON), true);
 
-    copy_fields(item, line, FIELDS(FIELD_DETAIL));
+    for (const enum field *field = latest; *field != FIELD_COUNT; field++)
+        json_object_deln(item, record_field_name(*field).data, record_field_name(*field).size);
+    copy_fields(item, line, latest);
     json_object_set_new(
         item, "meaning",
         json_string(reason_describe(reason_find(line_text(line, FIELD_REASON)))->meaning));

@@ -6,7 +6,12 @@ import * as pages from "./pages.js";
 
 const REFRESH_MS = 700;
 const VERIFIED_UNASKED_MAX = 256 * 2 ** 20;
-const ROUTES = { "": pages.overview, sandboxes: pages.sandbox, packages: pages.packages, log: pages.log };
+const ROUTES = {
+  "": pages.overview,
+  sandboxes: pages.sandbox,
+  packages: pages.packages,
+  log: pages.log,
+};
 
 const $ = (selector) => document.querySelector(selector);
 const gateway = { verify };
@@ -23,14 +28,31 @@ async function verify() {
   gateway.verified = "running";
   const result = await call("POST", "log/verify", { patient: true }).catch(() => undefined);
   gateway.verified = result && { ...result, checked: new Date().toISOString() };
-  $("#seal").replaceChildren(result ? make("a", { href: "#/log" }, result.verified ? tinted("good", "✓ Log verified") : tinted("bad", "✗ Log broken")) : "");
+  $("#seal").replaceChildren(
+    result
+      ? make(
+          "a",
+          { href: "#/log" },
+          result.verified ? tinted("good", "✓ Log verified") : tinted("bad", "✗ Log broken"),
+        )
+      : "",
+  );
 }
 
 async function refreshPage(shown) {
-  const managed = (route) => (gateway.role === "auditor" ? [] : call("GET", route).then((found) => found[route]));
-  const [sandboxes, approvals, [latest]] = await Promise.all([managed("sandboxes"), managed("approvals"), records({ last: 1 })]);
+  const managed = (route) =>
+    gateway.role === "auditor" ? [] : call("GET", route).then((found) => found[route]);
+  const [sandboxes, approvals, [latest]] = await Promise.all([
+    managed("sandboxes"),
+    managed("approvals"),
+    records({ last: 1 }),
+  ]);
   const now = { ...gateway, sandboxes, approvals, hasNews: latest?.seq !== shown.seq };
-  $("#waiting").replaceChildren(approvals.length ? make("a", { href: "#/", class: "warn" }, `${approvals.length} waiting for approval`) : "");
+  $("#waiting").replaceChildren(
+    approvals.length
+      ? make("a", { href: "#/", class: "warn" }, `${approvals.length} waiting for approval`)
+      : "",
+  );
   await Promise.all(shown.panels.map((each) => each.refresh?.(now)));
   shown.seq = latest?.seq;
   notePlaces();
@@ -51,13 +73,17 @@ async function refresh() {
     showTrouble(problem.status ? problem.message : "The gateway does not answer. Trying again…");
   }
   shown.isBusy = false;
-  if (page === shown) timer = setTimeout(refresh, Math.max(REFRESH_MS, 3 * (performance.now() - began)));
+  if (page === shown)
+    timer = setTimeout(refresh, Math.max(REFRESH_MS, 3 * (performance.now() - began)));
 }
 
 function turnToPage() {
   const [, name = "", argument] = location.hash.split("/");
   const build = Object.hasOwn(ROUTES, name) ? ROUTES[name] : pages.overview;
-  page = { panels: build(gateway, argument && decodeURIComponent(argument)).filter(Boolean), seq: null };
+  page = {
+    panels: build(gateway, argument && decodeURIComponent(argument)).filter(Boolean),
+    seq: null,
+  };
   $("main").replaceChildren(...page.panels.map((each) => each.element));
   for (const each of $("nav").children) {
     if (each.getAttribute("href") === `#/${name}`) each.setAttribute("aria-current", "page");
@@ -75,7 +101,13 @@ function signOut(why) {
   };
   const box = new Panel("Sign in", "wide", "h1");
   box.show(null, () => [
-    make("form", { onsubmit }, make("label", { for: "token" }, "Token"), field, make("button", { class: "main" }, "Sign in")),
+    make(
+      "form",
+      { onsubmit },
+      make("label", { for: "token" }, "Token"),
+      field,
+      make("button", { class: "main" }, "Sign in"),
+    ),
     nothing("On the gateway's host, `sudo postern console` prints a link that holds one."),
   ]);
   token.forget();
@@ -95,6 +127,7 @@ async function signIn() {
   if (!token.get()) return signOut("");
   try {
     const { role, tenant, gateway: name } = await call("GET", "status");
+    if (!token.get()) return;
     gateway.role = role;
     $("#who").textContent = [name, tenant ?? role].filter(Boolean).join(" · ");
     $("#log-link").hidden = role === "tenant";

@@ -28,15 +28,26 @@ export const link = (href, words) => make("a", { href, "data-key": href }, words
 // Each column is [heading, class, cell of an item].
 export function table(columns, items, whenEmpty, classOfRow = () => undefined) {
   if (items.length === 0) return nothing(whenEmpty);
-  const headings = columns.map(([words, style]) => make("th", { scope: "col", class: style.replace("code", "") }, words));
+  const headings = columns.map(([words, style]) =>
+    make("th", { scope: "col", class: style.replace("code", "") }, words),
+  );
   const rows = items.map((item) =>
-    make("tr", { class: classOfRow(item) }, columns.map(([, style, cell]) => make("td", { class: style }, cell(item)))));
+    make(
+      "tr",
+      { class: classOfRow(item) },
+      columns.map(([, style, cell]) => make("td", { class: style }, cell(item))),
+    ),
+  );
   return make("table", {}, make("thead", {}, make("tr", {}, headings)), make("tbody", {}, rows));
 }
 
 export function facts(pairs) {
   const given = pairs.filter(([, value]) => value || value === 0);
-  return make("dl", {}, given.map(([name, value]) => make("div", {}, make("dt", {}, name), make("dd", {}, value))));
+  return make(
+    "dl",
+    {},
+    given.map(([name, value]) => make("div", {}, make("dt", {}, name), make("dd", {}, value))),
+  );
 }
 
 let noticeTimer;
@@ -55,7 +66,9 @@ export function notePlaces() {
   const before = places;
   places = new Map();
   for (const each of document.querySelectorAll("button[data-key]")) {
-    const top = Math.round(each.getBoundingClientRect().top + scrollY + each.closest("div").scrollTop);
+    const top = Math.round(
+      each.getBoundingClientRect().top + scrollY + each.closest("div").scrollTop,
+    );
     const known = before.get(each.dataset.key);
     places.set(each.dataset.key, known?.top === top ? known : { top, since: performance.now() });
   }
@@ -89,8 +102,11 @@ export class Panel {
     const spelling = JSON.stringify(data);
     if (spelling === this.spelling) return;
     this.spelling = spelling;
-    const keyed = (key) => [...this.body.querySelectorAll("[data-key]")].filter((each) => each.dataset.key === key);
-    const key = this.body.contains(document.activeElement) ? document.activeElement.dataset.key : undefined;
+    const keyed = (key) =>
+      [...this.body.querySelectorAll("[data-key]")].filter((each) => each.dataset.key === key);
+    const key = this.body.contains(document.activeElement)
+      ? document.activeElement.dataset.key
+      : undefined;
     const place = keyed(key).indexOf(document.activeElement);
     this.body.replaceChildren(...[draw(data)].flat().filter(Boolean));
     if (key) (keyed(key)[place] ?? keyed(key)[0] ?? this.heading).focus({ preventScroll: true });

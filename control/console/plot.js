@@ -16,8 +16,17 @@ function band(top, height, [lower, upper], label, titleOf) {
     let y = top + height;
     return [lower, upper].map(({ amounts, style, name }) => {
       y -= heightOf(amounts[step]);
-      const shape = { class: style, x: LEFT + step * width + 1, y, width: width - 2, height: heightOf(amounts[step]) };
-      return amounts[step] > 0 && make("rect", shape, make("title", {}, `${titleOf(step)}: ${label(amounts[step])} ${name}`));
+      const shape = {
+        class: style,
+        x: LEFT + step * width + 1,
+        y,
+        width: width - 2,
+        height: heightOf(amounts[step]),
+      };
+      return (
+        amounts[step] > 0 &&
+        make("rect", shape, make("title", {}, `${titleOf(step)}: ${label(amounts[step])} ${name}`))
+      );
     });
   });
   return [
@@ -33,16 +42,39 @@ export function plot(traffic) {
   const timeOf = (step) => clock(Date.parse(traffic.start) + step * traffic.step_ms);
   const series = (key, style, name) => ({ amounts: traffic[key], style, name });
   const bytes = [series("bytes_down", "down", "received"), series("bytes_up", "up", "sent")];
-  const events = [series("contacts", "contacts", "contacts"), series("denials", "denials", "denials")];
+  const events = [
+    series("contacts", "contacts", "contacts"),
+    series("denials", "denials", "denials"),
+  ];
   const total = ({ amounts }) => amounts.reduce((sum, amount) => sum + amount, 0);
-  const totals = [...bytes.map((each) => `${size(total(each))} ${each.name}`), ...events.map((each) => `${count(total(each))} ${each.name}`)];
-  const key = [tinted("accent", "■ "), tinted("warn", "■ "), tinted("good", "■ "), tinted("bad", "■ ")];
+  const totals = [
+    ...bytes.map((each) => `${size(total(each))} ${each.name}`),
+    ...events.map((each) => `${count(total(each))} ${each.name}`),
+  ];
+  const key = [
+    tinted("accent", "■ "),
+    tinted("warn", "■ "),
+    tinted("good", "■ "),
+    tinted("bad", "■ "),
+  ];
   return [
-    make("svg", { class: "plot", viewBox: `0 0 ${WIDTH} 190`, role: "img", "aria-label": totals.join(", ") },
+    make(
+      "svg",
+      { class: "plot", viewBox: `0 0 ${WIDTH} 190`, role: "img", "aria-label": totals.join(", ") },
       band(8, 95, bytes, size, timeOf),
       band(122, 46, events, count, timeOf),
       make("text", { x: LEFT, y: 185 }, timeOf(0)),
-      make("text", { x: WIDTH, y: 185, "text-anchor": "end" }, timeOf(Math.max(traffic.contacts.length, STEPS_MIN)))),
-    make("p", { class: "faint" }, totals.map((words, i) => [key[i], `${words} \u2003`]), `A bar is ${duration(traffic.step_ms)}.`),
+      make(
+        "text",
+        { x: WIDTH, y: 185, "text-anchor": "end" },
+        timeOf(Math.max(traffic.contacts.length, STEPS_MIN)),
+      ),
+    ),
+    make(
+      "p",
+      { class: "faint" },
+      totals.map((words, i) => [key[i], `${words} \u2003`]),
+      `A bar is ${duration(traffic.step_ms)}.`,
+    ),
   ];
 }

@@ -8,8 +8,13 @@ export function size(bytes) {
 }
 
 export function duration(ms) {
-  const units = [["d", 86400000], ["h", 3600000], ["m", 60000], ["s", 1000]];
-  const [name, length] = units.find(([, each]) => ms >= 2 * each) ?? ["ms", 1];
+  const units = [
+    ["d", 86400000],
+    ["h", 3600000],
+    ["m", 60000],
+    ["s", 1000],
+  ];
+  const [name, length] = units.find(([, each]) => ms >= 2 * each || ms === each) ?? ["ms", 1];
   return `${Math.floor(ms / length)} ${name}`;
 }
 
@@ -17,11 +22,13 @@ export const count = (number) => number.toLocaleString();
 
 export function clock(time) {
   const moment = new Date(time);
-  const day = moment.toDateString() === new Date().toDateString() ? "" : `${moment.toLocaleDateString()} `;
+  const day =
+    moment.toDateString() === new Date().toDateString() ? "" : `${moment.toLocaleDateString()} `;
   return day + moment.toLocaleTimeString([], { hourCycle: "h23" });
 }
 
-export const when = (time) => make("time", { datetime: time, title: time, class: "faint" }, clock(time));
+export const when = (time) =>
+  make("time", { datetime: time, title: time, class: "faint" }, clock(time));
 
 export const sandboxLink = ({ sandbox, sandbox_name: name }) =>
   sandbox ? link(`#/sandboxes/${encodeURIComponent(sandbox)}`, name ?? sandbox) : "";
@@ -32,9 +39,18 @@ export function place({ host, address, port }) {
 }
 
 export const subject = (record) =>
-  record.purl ?? record.command ?? [record.method, place(record) + (record.path ?? "")].filter(Boolean).join(" ");
+  record.purl ??
+  record.command ??
+  [record.method, place(record) + (record.path ?? "")].filter(Boolean).join(" ");
 
-const TINTS = { allow: "good", running: "good", deny: "bad", would_deny: "warn", ask: "warn", stopped: "bad" };
+const TINTS = {
+  allow: "good",
+  running: "good",
+  deny: "bad",
+  would_deny: "warn",
+  ask: "warn",
+  stopped: "bad",
+};
 
 export const status = (word) => tinted(TINTS[word] ?? "faint", word);
 

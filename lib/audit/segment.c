@@ -167,6 +167,19 @@ int segment_next_line(struct segment_reader *reader, struct slice *line)
     return 1;
 }
 
+bool segment_ends_in_zeros(const struct segment_reader *reader)
+{
+    static const char zeros[4 * KIB];
+    char piece[sizeof(zeros)];
+    ssize_t got = 1;
+
+    for (uint64_t at = reader->offset - 1; got > 0 && !reader->is_packed; at += (size_t)got)
+        if ((got = pread(reader->fd, piece, sizeof(piece), (off_t)at)) > 0 &&
+            memcmp(piece, zeros, (size_t)got) != 0)
+            break;
+    return got == 0;
+}
+
 bool segment_tell(const struct segment_reader *reader, uint64_t *offset)
 {
     const size_t unread = buffer_size(&reader->pending) - reader->last_size;

@@ -56,6 +56,9 @@ void segment_close(struct segment_reader *reader);
  */
 MUST_CHECK int segment_next_line(struct segment_reader *reader, struct slice *line);
 
+/* After -EMSGSIZE: whether the rest is zeros, as a power cut can leave where lines were to be. */
+bool segment_ends_in_zeros(const struct segment_reader *reader);
+
 /* Whether segment_seek() could come back to the next line, and to which offset. */
 bool segment_tell(const struct segment_reader *reader, uint64_t *offset);
 /* Reads from there up to `end`, which may be UINT64_MAX. */

@@ -246,7 +246,7 @@ int verifier_step(struct verifier *verifier, struct error *error)
     for (unsigned lines = 0; lines < LINES_EACH_STEP && !verifier->kind; lines++) {
         const int status =
             verifier->reader.fd < 0 ? 0 : segment_next_line(&verifier->reader, &line);
-        if (status == 0)
+        if (status == 0 || (status == -EMSGSIZE && segment_ends_in_zeros(&verifier->reader)))
             return end_segment(verifier, error);
         verifier->line_number++;
         if (status > 0)

@@ -8,6 +8,7 @@ from postern.client import Client
 from postern.errors import (
     AddressTaken,
     ApiError,
+    ApprovalUnknown,
     AtCapacity,
     BadDevice,
     BadImage,
@@ -43,6 +44,7 @@ from postern.sandbox import Sandbox
 __all__ = [
     "AddressTaken",
     "ApiError",
+    "ApprovalUnknown",
     "AtCapacity",
     "BadDevice",
     "BadImage",

@@ -23,6 +23,7 @@ class Common(TypedDict, total=False):
     """A named policy, or the API's own form of one."""
     allow: Sequence[str]
     deny: Sequence[str]
+    ask: Sequence[str]
     packages: Sequence[str]
     mode: Literal["enforce", "observe"]
     secrets: Secrets
@@ -81,7 +82,8 @@ class Client:
         named, secrets = request.pop("policy", {}), request.pop("secrets", {})
         mounts, volumes = request.pop("mounts", {}), request.pop("volumes", {})
         policy = {"extends": [named]} if isinstance(named, str) else dict(named)
-        policy |= {k: request.pop(k) for k in ("allow", "deny", "packages", "mode") if k in request}
+        flags = ("allow", "deny", "ask", "packages", "mode")
+        policy |= {key: request.pop(key) for key in flags if key in request}
         if secrets:
             policy["secret"] = [f"{name}@{','.join(hosts)}" for name, (_, hosts) in secrets.items()]
         places = [{"name": name, "path": path} for name, path in volumes.items()]
@@ -157,6 +159,24 @@ class Client:
 
     def delete_volume(self, name: str, tenant: str | None = None) -> None:
         self._call("DELETE", "/v1/volumes/{}", name, query={"tenant": tenant})
+
+    def summary(self, **filters: Any) -> Json:
+        return self._call("GET", "/v1/records/summary", query=filters)
+
+    def log(self) -> Json:
+        return self._call("GET", "/v1/log")
+
+    def checkpoint(self) -> Json:
+        return self._call("POST", "/v1/log/checkpoint")
+
+    def verify_log(self) -> Json:
+        return self._call("POST", "/v1/log/verify", is_endless=True)
+
+    def approvals(self) -> list[Json]:
+        return list(self._call("GET", "/v1/approvals")["approvals"])
+
+    def approve(self, id: str, answer: Literal["once", "sandbox", "deny"] = "once") -> Json:
+        return self._call("POST", "/v1/approvals/{}", id, body={"answer": answer})
 
     def tokens(self) -> list[Json]:
         return list(self._call("GET", "/v1/tokens")["tokens"])

@@ -10,6 +10,7 @@ fuzz_targets = {
   'http': 'lib',
   'http2': 'lib',
   'index': 'postern-pkgcache',
+  'line': 'postern-reader',
   'lockfile': 'lib',
   'packet': 'postern-dnsd',
   'path': 'lib',

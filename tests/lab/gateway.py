@@ -104,6 +104,10 @@ class Gateway:
         finally:
             connection.close()
 
+    def open_socket(self) -> socket.socket:
+        (connection := ApiConnection(self.state / "api.sock")).connect()
+        return socket.socket(fileno=connection.sock.detach())
+
     def start(self) -> "Gateway":
         with self.output.open("ab") as output:
             self.process = subprocess.Popen(

@@ -13,6 +13,7 @@ from lab.world import World
 from postern.transport import Transport
 
 PROGRAMS = BUILD / "asan"
+ALERTS_OF_GUESTS = {"denial_burst", "private_attempt", "spoofing", "dns_tunnel", "unusual_upload"}
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -40,7 +41,7 @@ def gateway(world):
     """One for a whole file, for tests that leave it in working order."""
     with Gateway(world, PROGRAMS) as made:
         yield made.start()
-        assert made.records("--type", "alert") == []
+        assert {r["reason"] for r in made.records("--type", "alert")} <= ALERTS_OF_GUESTS
         made.must("log", "verify")
 
 

@@ -41,7 +41,9 @@ def test_the_policy_examples_are_valid(make_gateway):
         gateway.must("policy", "check", "-", input=text)
 
 
-@pytest.mark.parametrize("page", ["config.md", "registries.md", "attaching.md"])
+@pytest.mark.parametrize(
+    "page", ["config.md", "registries.md", "attaching.md", "audit.md", "export.md", "monitoring.md"]
+)
 def test_the_config_examples_are_valid(make_gateway, page):
     gateway = make_gateway()
     for text in examples(page):

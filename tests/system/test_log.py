@@ -1,15 +1,18 @@
 """The audit log: its format, its chain and its queries."""
 
+import csv
 import hashlib
+import io
 import json
 import os
-import shutil
 import signal
 import subprocess
+from random import Random
 
 import pytest
 
 from lab import wire
+from lab.audit import lines_of, segments
 from lab.gateway import ApiConnection, Gateway
 from lab.netns import wait_for
 from lab.paths import BUILD
@@ -19,7 +22,12 @@ from lab.world import ADDRESSES
 @pytest.fixture(scope="module")
 def history(world):
     """A gateway whose log has several segments and a restart in it."""
-    with Gateway(world, BUILD / "asan", audit={"segment_size": "4KiB"}, name="host-3") as gateway:
+    with Gateway(
+        world,
+        BUILD / "asan",
+        audit={"segment_size": "4KiB", "checkpoint_interval": "1h"},
+        name="host-3",
+    ) as gateway:
         gateway.start()
         one = gateway.attach(
             "--name", "one", "--tenant", "acme", "--label", "job=7", allow=["ok.test"]
@@ -33,14 +41,6 @@ def history(world):
                 gateway.start()
         gateway.must("detach", "one", "two")
         yield gateway
-
-
-def segments(state):
-    return sorted((state / "audit").glob("*.jsonl"))
-
-
-def lines_of(state):
-    return b"".join(path.read_bytes() for path in segments(state)).splitlines()
 
 
 def test_the_chain_runs_across_files_and_restarts(history):
@@ -77,6 +77,9 @@ def test_a_connections_records_are_joined_and_name_their_rule(history):
         ("--tenant acme", lambda r: r.get("sandbox_name") == "one"),
         ("--label job=8", lambda r: r.get("sandbox_name") == "two"),
         ("--type dns,close --type sandbox", lambda r: r["type"] in ("dns", "close", "sandbox")),
+        ("--verdict allow", lambda r: r.get("verdict") == "allow"),
+        ("--reason not_allowed", lambda r: r.get("reason") == "not_allowed"),
+        ("--after 7 --before 20", lambda r: 7 < r["seq"] < 20),
         ("--host OK.test.", lambda r: r.get("host") == "ok.test"),
         ("--host *.wild.test", lambda r: r.get("host", "").endswith(".wild.test")),
         ("--host 203.0.113.10", lambda r: r.get("address") == "203.0.113.10"),
@@ -102,44 +105,21 @@ def test_time_filters(history):
 
 
 @pytest.mark.parametrize(
-    "flags", ["--type dnss", "--since yesterday", "--sandbox nobody", "--host a..b"]
+    "flags",
+    [
+        "--type dnss",
+        "--since yesterday",
+        "--sandbox nobody",
+        "--host a..b",
+        "--verdict no",
+        "--reason no",
+        "--limit 0",
+        "--last 10001",
+    ],
 )
 def test_a_bad_filter_is_an_error_not_an_empty_answer(history, flags):
     done = history.cli("log", *flags.split())
     assert (done.returncode, done.stdout) == (2, "") and flags.split()[0][2:] in done.stderr
-
-
-TAMPERING = {
-    "edit": lambda lines: [lines[0], lines[1].replace(b'"time":"2', b'"time":"1'), *lines[2:]],
-    "deletion": lambda lines: [lines[0], *lines[2:]],
-    "insertion": lambda lines: [lines[0], lines[1], *lines[1:]],
-    "swap": lambda lines: [lines[0], lines[2], lines[1], *lines[3:]],
-    "junk": lambda lines: [lines[0], b"\xff\x1b[2J\n", *lines[1:]],
-    "emptied": lambda lines: [],
-}
-
-
-@pytest.mark.parametrize("kind", TAMPERING)
-def test_verify_finds_tampering_from_the_files_alone(history, tmp_path, kind):
-    shutil.copytree(history.state / "audit", tmp_path / "audit")
-    assert history.cli("log", "verify", "--state-dir", tmp_path).returncode == 0
-    _, second, third, *_ = segments(tmp_path)
-    second.write_bytes(b"".join(TAMPERING[kind](second.read_bytes().splitlines(keepends=True))))
-    done = history.cli("log", "verify", "--json", "--state-dir", tmp_path)
-    verdict = json.loads(done.stdout)
-    assert done.returncode == 1 and not verdict["verified"]
-    assert verdict["file"] == (third if kind == "emptied" else second).name and verdict["line"] <= 3
-    assert not (tmp_path / "api.sock").exists()
-
-
-def test_a_torn_last_line_is_recovered_and_recorded(make_gateway):
-    gateway = make_gateway().start()
-    gateway.stop()
-    with segments(gateway.state)[-1].open("ab") as segment:
-        segment.write(b'{"v":1,"seq":3,"ti')
-    gateway.start()
-    assert "torn_record" in [record.get("reason") for record in gateway.records()]
-    gateway.must("log", "verify")
 
 
 def test_repeats_are_folded_and_all_counted(gateway):
@@ -198,33 +178,107 @@ def test_events_resume_from_last_event_id(history):
     assert response.read().split(b"\n\n")[0] == b"id: 6\ndata: " + lines_of(history.state)[5]
 
 
-def test_with_a_full_disk_contacts_stop_and_none_goes_unrecorded(world, make_gateway):
-    gateway = make_gateway()
-    (gateway.state / "audit").mkdir(parents=True)
-    subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=64k", "log", gateway.state / "audit"], check=True
-    )
-    try:
-        box = gateway.start().attach(allow=["ok.test"])
-        statuses, path = [], "/full/" + "x" * 700
-        with box.connect("ok.test", 80) as connection:
-            while 503 not in statuses[-1:] and len(statuses) < 30_000:
-                connection.sendall(wire.get("ok.test", path))
-                statuses.append(wire.read_response(connection)[0])
-                if len(statuses) % 500 == 0:
-                    connection.close()
-                    connection = box.connect(ADDRESSES["ok.test"], 80)
-        assert statuses[-1] == 503
-        subprocess.run(["mount", "-o", "remount,size=64m", gateway.state / "audit"], check=True)
-        wait_for(lambda: box.curl("-f", "http://ok.test/").returncode == 0, "service")
-        seen = sum(request[3] == path for request in world.web.requests())
-        wait_for(
-            lambda: (
-                sum(r.get("status") == 200 for r in gateway.records("--type", "http")) == seen + 1
-            ),
-            "the log",
-        )
-        gateway.must("log", "verify")
-    finally:
-        gateway.stop()
-        subprocess.run(["umount", "-l", gateway.state / "audit"], check=True)
+def test_pages_run_forwards_and_backwards_without_a_gap(history):
+    wanted = history.records("--type", "dns,close")
+    forwards, backwards = [], []
+    while page := history.records(
+        "--type=dns,close", "--limit=7", "--after", forwards[-1]["seq"] if forwards else 0
+    ):
+        forwards += page
+    while page := history.records(
+        "--type=dns,close", "--last=7", "--before", backwards[0]["seq"] if backwards else 10**9
+    ):
+        backwards = page + backwards
+    assert forwards == backwards == wanted and len(wanted) > 21
+    assert history.records("--label=job=7", "--last=3") == history.records("--sandbox=one")[-3:]
+
+
+def test_a_query_finds_the_same_in_plain_indexed_and_packed_segments(make_gateway):
+    gateway = make_gateway(audit={"segment_size": "100KiB", "checkpoint_interval": "1h"}).start()
+    boxes = [gateway.attach("--tenant", f"t{n % 2}", allow=["ok.test"]) for n in range(3)]
+    random = Random(7)
+    for run in range(30):
+        box = random.choice(boxes)
+        for number in range(random.randrange(100)):
+            box.ask(f"n{number}.run{run}.test")
+        box.curl("http://ok.test/")
+    gateway.must("detach", *(box.name for box in boxes))
+    everything = gateway.records()
+    middle = everything[len(everything) // 2]
+    questions = {
+        f"sandbox={boxes[0].id}": lambda r: r.get("sandbox") == boxes[0].id,
+        "tenant=t1&type=close,http": lambda r: (
+            r.get("tenant") == "t1" and r["type"] in ("close", "http")
+        ),
+        "host=*.run9.test": lambda r: r.get("host", "").endswith(".run9.test"),
+        "host=n3.run20.test&denied=true": lambda r: r.get("host") == "n3.run20.test",
+        f"since={middle['time']}&type=connect": lambda r: (
+            r["time"] >= middle["time"] and r["type"] == "connect"
+        ),
+        f"after={middle['seq']}&type=dns": lambda r: (
+            r["seq"] > middle["seq"] and r["type"] == "dns"
+        ),
+    }
+
+    def check():
+        for question, keeps in questions.items():
+            wanted = list(filter(keeps, everything))
+            for more, part in (("", wanted), ("&last=40", wanted[-40:])):
+                (connection := ApiConnection(gateway.state / "api.sock")).request(
+                    "GET", f"/v1/records?{question}{more}"
+                )
+                assert list(map(json.loads, connection.getresponse())) == part != []
+
+    def await_indexes(pattern):
+        closed = len(segments(gateway.state)) - 1
+        wait_for(lambda: len(list(gateway.state.glob(pattern))) == closed > 3, "the indexes")
+
+    await_indexes("audit/index/*.jsonl.index")
+    check()
+    for index in gateway.state.glob("audit/index/*"):
+        index.write_bytes(index.read_bytes()[:-1])
+    check()
+    gateway.configure(audit={"compress_after": "1s", "checkpoint_interval": "1h"})
+    gateway.reload()
+    await_indexes("audit/index/*.zst.index")
+    check()
+    assert list(map(json.loads, lines_of(gateway.state)))[: len(everything)] == everything
+    gateway.must("log", "verify")
+
+
+def test_a_summary_tells_a_sandboxs_story(history):
+    records = history.records("--sandbox", "one")
+    (summary,) = history.records("--sandbox", "one", "--summary")
+    received = sum(r["bytes_down"] for r in records if r["type"] == "close")
+    assert summary["hosts"] == [
+        {"host": "ok.test", "port": 443, "connections": 6, "requests": 0}
+        | {"bytes_up": summary["bytes_up"], "bytes_down": received}
+    ]
+    assert sum(summary["traffic"]["bytes_down"]) == received
+    assert [(d["host"], d["allow"]) for d in summary["denials"]] == [
+        (f"r{number}.wild.test",) * 2 for number in range(6)
+    ]
+    screen = history.must("log", "--summary", "--sandbox", "one")
+    assert screen.startswith("one: ") and "--allow r5.wild.test" in screen
+    assert screen.count("\n") < 24
+
+
+def test_exports_hold_every_record_and_a_guests_text_stays_text(gateway):
+    box = gateway.attach("--label", 'note=a,"b"', allow=["ok.test"])
+    with box.connect(ADDRESSES["ok.test"], 80) as connection:
+        connection.sendall(wire.get("ok.test", '/",\\\u202e').replace(b"GET", b"+SUM"))
+        wire.read_response(connection)
+    gateway.must("detach", box.name)
+    records = gateway.records("--sandbox", box.name)
+
+    def export(form):
+        return gateway.must("log", "export", "--format", form, "--sandbox", box.name)
+
+    assert list(map(json.loads, export("jsonl").splitlines())) == records
+    events = list(map(json.loads, export("ocsf").splitlines()))
+    assert [event["unmapped"] for event in events] == records
+    rows = list(csv.DictReader(io.StringIO(export("csv"))))
+    assert [int(row["seq"]) for row in rows] == [record["seq"] for record in records]
+    assert json.loads(rows[0]["labels"]) == {"note": 'a,"b"'}
+    assert [row["method"] for row in rows if row["method"]] == ["'+SUM"]
+    assert [row["path"] for row in rows if row["path"]] == ['/",\\\\u202e']

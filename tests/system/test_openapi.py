@@ -11,13 +11,15 @@ from lab.paths import ROOT
 ROLES = {
     "OPERATORS": ["operator"],
     "TENANTS_TOO": ["operator", "tenant"],
+    "AUDITORS_TOO": ["operator", "auditor"],
+    "STRANGERS_TOO": ["operator", "tenant", "auditor", "anyone"],
     "EVERYONE": ["operator", "tenant", "auditor"],
 }
 
 
 def test_it_has_every_route_with_its_roles():
     table = re.findall(
-        r'\{"([A-Z]+)", "(/[^"]+)",\s+\w+,\s+(\w+)[^}]*\}',
+        r'\{"([A-Z]+)", "(/[^"]*)",\s+\w+,\s+(\w+)[^}]*\}',
         (ROOT / "control/api/routes.c").read_text(),
     )
     assert {(method, path): ROLES[roles] for method, path, roles in table} == {
@@ -56,7 +58,10 @@ def test_each_operation_answers_as_it_says(make_gateway):
         ("GET", "/v1/policies/github", None, 200),
         ("GET", "/v1/images", None, 200),
         ("POST", "/v1/images", {"name": "../x"}, 400),
-        ("GET", "/v1/records?type=gateway", None, 200),
+        ("GET", "/v1/records?type=gateway&limit=1", None, 200),
+        *(("GET", path, None, 200) for path in ("/v1/log", "/healthz", "/readyz")),
+        ("POST", "/v1/log/verify", None, 200),
+        ("GET", "/v1/records/summary", None, 200),
         ("POST", "/v1/tokens", {"name": "t", "tenant": "acme"}, 201),
         ("GET", "/v1/tokens", None, 200),
         ("DELETE", "/v1/tokens/t", None, 204),

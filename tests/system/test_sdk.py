@@ -16,7 +16,7 @@ SOURCE = "".join(path.read_text() for path in (ROOT / "sdk" / "postern").glob("*
 
 
 def test_it_has_every_route_and_an_exception_for_every_code():
-    assert {re.sub("{.*?}", "{}", route) for _, route in OPERATIONS} == set(
+    assert {re.sub("{.*?}", "{}", route) for _, route in OPERATIONS if "/v1/" in route} == set(
         re.findall(r'"(/v1/[^"]+)"', SOURCE)
     )
     for code in re.findall(r'\] = \{"(\w+)"', (ROOT / "control/api/call.c").read_text()):

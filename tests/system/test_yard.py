@@ -120,6 +120,7 @@ def test_n21_spoofing_is_dropped_and_the_neighbour_unaffected(world, gateway, ki
         link.send(frame)
         assert wait_for(lambda: drop_reasons(gateway, box), "the record") == ["spoofed_source"]
         assert frames_waiting(next_door) == []
+    assert gateway.records("--sandbox", box.name, "--reason", "spoofing")
     assert "forged" not in labels_asked(world)
     assert [r["type"] for r in gateway.records("--sandbox", neighbour.name)] == ["sandbox"]
     assert "hello" in neighbour.curl("https://a.wild.test/").stdout

@@ -43,8 +43,41 @@ static void describe(struct slice input, struct buffer *out)
         assert_ok(address_parse(resolved, &address));
         decision = decide_resolved(&judge, &decision, &address, target.port);
     }
-    buffer_add_text(out,
-                    decision_allows(&decision) ? "allow" : reason_describe(decision.reason)->code);
+    buffer_add_text(out, decision_allows(&decision) ? decision.asks ? "ask" : "allow"
+                                                    : reason_describe(decision.reason)->code);
+}
+
+TEST(ask_ranks_between_deny_and_allow_and_opens_nothing_by_itself)
+{
+    static const struct example examples[] = {
+        {"ask: a.test, allow: a.test | a.test:443", "ask"},
+        {"ask: a.test, deny: 'a.test:443' | a.test:443", "denied_by_rule"},
+        {"ask: '*.a.test', allow: b.a.test | b.a.test:443", "allow"},
+        {"ask: b.a.test, allow: '*' | b.a.test:80", "ask"},
+        {"ask: a.test | a.test:22", "not_allowed"},
+        {"ask: a.test | a.test:443 10.0.0.1", "private_address"},
+        {"ask: '*' | 169.254.169.254:80", "special_address"},
+        {"ask: 10.0.0.0/8 | 10.0.0.1:443", "ask"},
+        {"ask: [10.0.0.0/8, a.test] | a.test:443 10.0.0.1", "private_address"},
+        {"ask: 10.0.0.0/8, allow: a.test | a.test:443 10.0.0.1", "private_address"},
+        {"ask: 11.0.0.0/8, allow: a.test | a.test:443 11.0.0.1", "approval_needed"},
+        {"ask: 11.0.0.0/8, allow: a.test | a.test:443 64:ff9b::b00:1", "approval_needed"},
+    };
+    assert_examples(describe, examples);
+}
+
+TEST(observing_asks_nobody_and_so_opens_nothing_private)
+{
+    CLEANUP(free_pointer)
+    struct policy *policy =
+        compile(json_pack("{ss s[ss]}", "mode", "observe", "ask", "a.test", "10.0.0.0/8"));
+    const struct judge judge = {{policy}, &guard, &registries, .udp = false};
+    const struct authority name = target_of(SLICE("a.test:443")),
+                           inner = target_of(SLICE("10.0.0.1:443"));
+
+    assert_int_equal(decide_connection(&judge, &name).verdict, VERDICT_WOULD_DENY);
+    assert_int_equal(decide_connection(&judge, &name).asks, 0);
+    assert_int_equal(decide_connection(&judge, &inner).reason, REASON_PRIVATE_ADDRESS);
 }
 
 TEST(inner_addresses_need_a_rule_that_means_them)

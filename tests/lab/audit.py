@@ -1,0 +1,12 @@
+"""The log's files, read as a user would with no help from Postern."""
+
+import subprocess
+from pathlib import Path
+
+
+def segments(state: Path) -> list[Path]:
+    return sorted((state / "audit").glob("*.jsonl*"))
+
+
+def lines_of(state: Path) -> list[bytes]:
+    return subprocess.check_output(["zstdcat", "-f", *segments(state)]).splitlines()

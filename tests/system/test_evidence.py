@@ -1,0 +1,282 @@
+"""What the log proves: signatures, each kind of tampering, and pruning."""
+
+import base64
+import hashlib
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from lab.audit import lines_of, segments
+from lab.gateway import Gateway
+from lab.netns import wait_for
+from lab.paths import BUILD, ROOT
+
+MANUAL = ROOT / "docs" / "audit.md"
+SMALL = {"segment_size": "4KiB", "checkpoint_interval": "1h"}
+
+
+def ask_some(box, stem, count=15):
+    for number in range(count):
+        box.ask(f"{stem}{number}.test")
+
+
+@pytest.fixture(scope="module")
+def story(world):
+    """A log with a checkpoint in its middle, a backup from before that, and a twin by one key."""
+    with Gateway(world, BUILD / "asan", audit=SMALL) as gateway:
+        box = gateway.start().attach()
+        ask_some(box, "first", 40)
+        gateway.stop()
+        shutil.copytree(gateway.state / "audit", gateway.directory / "backup")
+        gateway.start()
+        ask_some(box, "second", 40)
+        kept = gateway.write("kept.json", gateway.must("log", "checkpoint"))
+        ask_some(box, "third")
+        gateway.stop()
+        for name, start in (("whole", None), ("twin", None), ("fork", "backup")):
+            if name != "whole":
+                if start:
+                    shutil.copytree(gateway.directory / start, gateway.state / "audit")
+                gateway.start()
+                ask_some(box, name, 120)
+                gateway.stop()
+            (gateway.state / "audit").rename(gateway.directory / name)
+        key = gateway.state / "keys/public/audit.pem"
+        yield SimpleNamespace(gateway=gateway, kept=kept, key=key, logs=gateway.directory)
+
+
+class Copy:
+    def __init__(self, story, directory, name="whole"):
+        self.story, self.state = story, directory
+        shutil.copytree(story.logs / name, directory / "audit")
+        self.lines = lines_of(directory)
+
+    def store(self, lines):
+        """In files of the same sizes as before."""
+        for path in segments(self.state):
+            count = path.read_bytes().count(b"\n") if path != segments(self.state)[-1] else None
+            path.write_bytes(b"".join(line + b"\n" for line in lines[:count]))
+            lines = lines[count:]
+
+    def verify(self, *flags):
+        arguments = ("log", "verify", self.state / "audit", "--json", "--key", self.story.key)
+        done = self.story.gateway.cli(*arguments, *flags)
+        result = json.loads(done.stdout)
+        assert done.returncode == (not result["verified"])
+        return result
+
+    def line_at(self, result):
+        lines = (self.state / "audit" / result["file"]).read_bytes().splitlines()
+        return lines[result["line"] - 1]
+
+
+@pytest.fixture
+def copy(story, tmp_path):
+    return Copy(story, tmp_path)
+
+
+def rechained(lines):
+    head, result = "0" * 64, []
+    for seq, line in enumerate(lines, 1):
+        line = re.sub(rb'"seq":\d+', b'"seq":%d' % seq, line)
+        result.append(line[:-66] + head.encode() + b'"}')
+        head = hashlib.sha256(result[-1]).hexdigest()
+    return result
+
+
+def is_checkpoint(line):
+    return b'"type":"checkpoint"' in line
+
+
+def edited(lines):
+    assert b'"deny"' in lines[20]
+    return [*lines[:20], lines[20].replace(b'"deny"', b'"allow"'), *lines[21:]]
+
+
+def refitted(lines):
+    """Recomputes the chain, and puts the new heads in the checkpoints."""
+    for number in range(1, len(lines)):
+        if is_checkpoint((lines := rechained(lines))[number]):
+            head = b'"head":"%s"' % lines[number][-66:-2]
+            lines[number] = re.sub(rb'"head":"\w+"', head, lines[number])
+    return rechained(lines)
+
+
+def unsigned(lines):
+    return rechained([*lines[:20], *(line for line in lines[20:] if not is_checkpoint(line))])
+
+
+# Each changes the record 21.
+TAMPERING = {
+    "edit": (edited, "broken_chain"),
+    "deletion": (lambda lines: lines[:20] + lines[21:], "out_of_sequence"),
+    "insertion": (lambda lines: [*lines[:21], *lines[20:]], "out_of_sequence"),
+    "reordering": (
+        lambda lines: [*lines[:20], lines[21], lines[20], *lines[22:]],
+        "out_of_sequence",
+    ),
+    "junk": (lambda lines: [*lines[:20], b"\xff\x1b[2J", *lines[20:]], "not_a_record"),
+    "recomputed chain": (lambda lines: rechained(edited(lines)), "recomputed"),
+    "recomputed with its checkpoints": (lambda lines: refitted(edited(lines)), "bad_signature"),
+    "recomputed without them": (lambda lines: unsigned(edited(lines)), "unsigned"),
+}
+
+
+@pytest.mark.parametrize("name", TAMPERING)
+def test_tampering_is_found_and_located_from_the_files_and_the_key(copy, name):
+    change, kind = TAMPERING[name]
+    assert copy.verify()["unsigned"] == 0
+    copy.store(change(copy.lines))
+    result = copy.verify()
+    first, last = result["suspect"]
+    assert result["kind"] == kind and first <= 21 <= last
+    if not name.startswith("recomputed"):
+        assert last - first <= 1 and copy.line_at(result) in change(copy.lines)[20:22]
+
+
+def test_records_long_after_the_last_checkpoint_do_not_pass(copy):
+    lines = unsigned(copy.lines)[:-1]
+    copy.store(lines)
+    assert copy.verify()["unsigned"] > 90
+    copy.store([*lines[:-1], lines[-1].replace(b'"time":"2', b'"time":"3')])
+    assert copy.verify()["kind"] == "unsigned"
+
+
+@pytest.mark.parametrize(
+    ("number", "kind"), [(0, "start_removed"), (2, "out_of_sequence")], ids=["first", "inner"]
+)
+def test_a_missing_segment_is_found(copy, number, kind):
+    gone, after = segments(copy.state)[number : number + 2]
+    gone.unlink()
+    result = copy.verify()
+    assert (result["kind"], result["file"]) == (kind, after.name)
+    assert result["suspect"] == [int(gone.stem), int(after.stem) - 1]
+
+
+def test_a_segment_from_another_log_is_found_even_under_the_same_key(story, copy):
+    own = segments(copy.state)[2]
+    first, count = int(own.stem), own.read_bytes().count(b"\n")
+    twin = b"".join(path.read_bytes() for path in sorted(story.logs.glob("twin/*.jsonl")))
+    own.write_bytes(b"".join(twin.splitlines(keepends=True)[first - 1 : first - 1 + count]))
+    result = copy.verify()
+    assert (result["kind"], result["file"], result["line"]) == ("broken_chain", own.name, 1)
+
+
+def test_a_log_that_another_key_signed_is_refused(copy, make_gateway):
+    stranger = make_gateway().start()
+    done = stranger.cli("log", "verify", copy.state / "audit", "--json", "--key", "/dev/null")
+    assert done.returncode == 2 and "no Ed25519 public key" in done.stderr
+    stranger.stop()
+    shutil.rmtree(stranger.state / "audit")
+    shutil.copytree(copy.state / "audit", stranger.state / "audit")
+    assert json.loads(stranger.cli("log", "verify", "--json").stdout)["kind"] == "unknown_key"
+    unpinned = stranger.cli("log", "verify", copy.state / "audit")
+    assert unpinned.returncode == 0 and "give --key" in unpinned.stderr
+
+
+@pytest.mark.parametrize(
+    ("log", "kind"), [("backup", "truncated"), ("fork", "rolled_back"), ("twin", "other_log")]
+)
+def test_only_a_kept_checkpoint_finds_rollback_and_replacement(story, tmp_path, log, kind):
+    copy = Copy(story, tmp_path, log)
+    assert copy.verify()["verified"]
+    assert copy.verify("--checkpoint", story.kept)["kind"] == kind
+
+
+def test_only_a_kept_checkpoint_finds_truncation(story, copy):
+    kept = json.loads(story.kept.read_text())
+    assert copy.lines[kept["length"]].decode() == story.kept.read_text().strip()
+    reworded = story.gateway.write("pretty.json", json.dumps([kept], indent=2, sort_keys=True))
+    assert copy.verify("--checkpoint", reworded)["checkpoints_matched"] == 1
+    for path in segments(copy.state):
+        if int(path.stem) >= kept["length"] - 3:
+            path.unlink()
+    copy.store(copy.lines[: kept["length"] - 3])
+    assert copy.verify()["verified"]
+    result = copy.verify("--checkpoint", story.kept)
+    assert (result["kind"], result["suspect"]) == (
+        "truncated",
+        [kept["length"] - 2, kept["length"]],
+    )
+
+    forged = story.gateway.write("forged.json", json.dumps(kept | {"length": 5}))
+    done = story.gateway.cli("log", "verify", copy.state / "audit", "--checkpoint", forged)
+    assert done.returncode == 2 and "signature does not hold" in done.stderr
+
+
+def test_the_manuals_way_to_check_a_signature_needs_only_openssl(story, tmp_path):
+    kept = json.loads(story.kept.read_text())
+    (template,) = re.findall(r"```text\n(postern checkpoint.*?)```", MANUAL.read_text(), re.DOTALL)
+    text = re.sub(r"[A-Z_]{3,}", lambda name: str(kept[name[0].lower()]), template)
+    (tmp_path / "text").write_text(text)
+    (tmp_path / "signature").write_bytes(base64.b64decode(kept["signature"]))
+    command = "pkeyutl -verify -pubin -rawin -in text -sigfile signature -inkey".split()
+    subprocess.run(["openssl", *command, story.key], cwd=tmp_path, check=True)
+
+
+def test_an_idle_gateway_signs_on_its_cadence_also_after_keyd_hangs(make_gateway):
+    gateway = make_gateway(audit={"checkpoint_interval": "1s"}).start()
+
+    def count():
+        return len(gateway.records("--type", "checkpoint"))
+
+    wait_for(lambda: count() >= 3, "three checkpoints")
+    os.kill(*gateway.pids("keyd"), signal.SIGSTOP)
+    before = count()
+    wait_for(lambda: count() > before + 1, "more of them")
+    gateway.restart_worker("auditd")
+    gateway.must("log", "checkpoint")
+    assert len({r["log"] for r in gateway.records("--type", "checkpoint")}) == 1
+    assert gateway.api("POST", "/v1/log/verify")[1]["verified"]
+
+
+def test_age_prunes_under_a_signed_record_and_a_policy_in_use_stays_in_the_log(make_gateway):
+    gateway = make_gateway(audit=SMALL | {"retention": "30d"}).start()
+    box = gateway.attach(allow=["ok.test"])
+    early = gateway.write("early.json", gateway.must("log", "checkpoint"))
+    ask_some(box, "old", 60)
+    gateway.records()
+    old, young = segments(gateway.state)[:2], segments(gateway.state)[2]
+    for path in old:
+        os.utime(path, (time.time() - 31 * 86400,) * 2)
+    gateway.reload()
+    wait_for(lambda: segments(gateway.state)[0] == young, "pruning")
+    prunes = gateway.records("--type", "prune")
+    assert [r["length"] + 1 for r in prunes] == [int(old[1].stem), int(young.stem)]
+    done = gateway.cli("log", "verify", "--json", "--checkpoint", early)
+    assert json.loads(done.stdout)["pruned"] == prunes[-1]["length"] and done.returncode == 0
+    assert "has been pruned" in done.stderr and not list(gateway.state.glob(f"*/*/{old[0].stem}*"))
+
+    gateway.configure(audit=SMALL | {"retention": "2s"})
+    gateway.reload()
+    wait_for(lambda: not gateway.records("--type", "dns"), "the rest to be pruned", 20)
+    wait_for(lambda: gateway.records("--type", "policy"), "the policy's text")
+
+
+def test_size_packs_first_and_then_prunes(make_gateway):
+    gateway = make_gateway(audit={"max_size": "128KiB"}).start()
+    box = gateway.attach()
+
+    def size():
+        return gateway.api("GET", "/v1/log")[1]["size"]
+
+    ask_some(box, "a", 400)
+    wait_for(lambda: list(gateway.state.glob("audit/*.zst")) and size() < 128 << 10, "packing")
+    assert len(gateway.records("--type", "dns")) == 400
+    ask_some(box, "b", 1500)
+    wait_for(lambda: gateway.records("--type", "prune") and size() <= 128 << 10, "pruning", 20)
+    gateway.stop()
+    assert sum(path.stat().st_size for path in gateway.state.glob("audit/**/*.*")) < 140 << 10
+    assert json.loads(gateway.must("log", "verify", "--json"))["pruned"] > 400
+
+    packed = segments(gateway.state)[0]
+    packed.write_bytes(packed.read_bytes()[:-9])
+    result = json.loads(gateway.cli("log", "verify", "--json").stdout)
+    assert (result["kind"], result["file"]) == ("not_a_record", packed.name)

@@ -1,0 +1,223 @@
+"""Exporters, against a real rsyslog and scripted HTTP servers; and OCSF against its schema."""
+
+import json
+import os
+import signal
+import subprocess
+
+import ocsf
+import pytest
+
+from lab import wire
+from lab.audit import lines_of
+from lab.netns import wait_for
+from lab.origin import secured
+from lab.registries import CONFIG
+from lab.servers import Daemon, ScriptedServer
+from lab.world import ADDRESSES
+
+SIEM = ADDRESSES["raw.test"]
+
+
+def has_caught_up(gateway):
+    return all(each["behind"] == 0 for each in gateway.api("GET", "/v1/log")[1]["exporters"])
+
+
+def make_noise(box, stem, count=50):
+    for number in range(count):
+        box.ask(f"{stem}{number}.test")
+
+
+class Rsyslog(Daemon):
+    def __init__(self, world, directory, secure):
+        self.file = directory / "messages"
+        driver = (
+            'StreamDriver.Name="ossl" StreamDriver.Mode="1" StreamDriver.AuthMode="x509/certvalid"'
+        )
+        (directory / "rsyslog.conf").write_text(f"""
+            global(workDirectory="{directory}" maxMessageSize="128k"
+                   DefaultNetstreamDriverCAFile="{world.authority.certificate}"
+                   DefaultNetstreamDriverCertFile="{world.certificate}"
+                   DefaultNetstreamDriverKeyFile="{world.key}")
+            module(load="imtcp" {driver if secure else ""})
+            input(type="imtcp" address="{SIEM}" port="6514" ruleset="siem")
+            template(name="parts" type="string"
+                     string="%protocol-version% %hostname% %app-name% %msgid% %pri-text% %msg%\\n")
+            ruleset(name="siem") {{ action(type="omfile" file="{self.file}" template="parts") }}""")
+        command = ["rsyslogd", "-n", "-iNONE", "-f", directory / "rsyslog.conf"]
+        super().__init__(world, command, (SIEM, 6514))
+
+    def messages(self):
+        return [line.split(b" ", 5) for line in self.file.read_bytes().splitlines()]
+
+
+@pytest.mark.parametrize("scheme", ["tcp", "tls"])
+def test_rsyslog_is_stopped_frozen_and_killed_midway_and_nothing_is_lost(
+    world, make_gateway, tmp_path, scheme
+):
+    exporter = {"type": "syslog", "url": f"{scheme}://raw.test:6514"}
+    if scheme == "tls":
+        exporter |= {"cert": str(world.certificate), "key": str(world.key)}
+    with Rsyslog(world, tmp_path, scheme == "tls") as rsyslog:
+        gateway = make_gateway(name="host-3", audit={"exporters": [exporter]}).start()
+        box = gateway.attach(allow=["ok.test"])
+        box.ask('\\010<13>1\\255"\\027.test')
+        wait_for(lambda: has_caught_up(gateway), "delivery")
+        make_noise(box, "stopped")
+        rsyslog.stop()
+        make_noise(box, "down")
+        assert box.curl("-f", "http://ok.test/").returncode == 0
+        wait_for(lambda: gateway.records("--reason", "export_failed"), "the alert")
+        rsyslog.start()
+        wait_for(lambda: has_caught_up(gateway), "delivery", 20)
+
+        rsyslog.process.send_signal(signal.SIGSTOP)  # its kernel still takes what is sent
+        make_noise(box, "frozen")
+        unread = ["ss", "-Htn", "src", f"{SIEM}:6514"]
+        wait_for(lambda: world.run(*unread).stdout.split()[1:2] > ["0"], "unread bytes")
+        rsyslog.process.kill()
+        rsyslog.process.wait()
+        rsyslog.start()
+        make_noise(box, "restarted")
+        if scheme == "tcp":
+            gateway.restart_worker("exporter")
+        wait_for(lambda: has_caught_up(gateway), "delivery", 20)
+        gateway.stop()
+    messages = rsyslog.messages()
+    assert {message[5] for message in messages} == set(lines_of(gateway.state))
+    assert [b"1", b"host-3", b"postern", b"dns", b"audit.notice"] in [m[:5] for m in messages]
+
+
+class Collector(ScriptedServer):
+    """Answers with `status`, and keeps what it has accepted."""
+
+    def __init__(self, world, port, largest=10**9):
+        self.status, self.largest, self.heads, self.bodies = 200, largest, [], []
+        super().__init__(world, SIEM, port, secured(world.certificate, world.key, self.serve))
+
+    def serve(self, connection):
+        while head := wire.read_head(connection).decode():
+            size = int(head.lower().partition("content-length:")[2].split()[0])
+            body = wire.read_exactly(connection, size)
+            status = 413 if size > self.largest else self.status
+            if status == 200:
+                self.heads.append(head)
+                self.bodies.append(body)
+            connection.sendall(b"HTTP/1.1 %d X\r\nContent-Length: 0\r\n\r\n" % status)
+
+
+def test_each_exporter_keeps_its_own_place_across_failures_and_restarts(world, make_gateway):
+    gateway = make_gateway()
+    exporters = [
+        {"type": "otlp", "url": "https://raw.test:4318", "headers": {"X-Key": {"file": "key"}}},
+        {
+            "type": "webhook",
+            "url": "https://raw.test:8443/in?x=1",
+            "token": "t0ken",
+            "format": "ocsf",
+        },
+        "stdout",
+    ]
+    gateway.write("key", "s3cret\n")
+    gateway.configure(audit={"exporters": exporters})
+    with Collector(world, 4318) as otlp, Collector(world, 8443, largest=8000) as webhook:
+        webhook.status = 500
+        box = gateway.start().attach()
+        make_noise(box, "a")
+        wait_for(lambda: b"a49.test" in b"".join(otlp.bodies), "OTLP")
+        state = wait_for(
+            lambda: [e for e in gateway.api("GET", "/v1/log")[1]["exporters"] if e["failure"]],
+            "the failure",
+        )
+        assert [(each["name"], each["seq"]) for each in state] == [("webhook", 0)]
+        gateway.stop()
+        webhook.status = 200
+        gateway.start()
+        wait_for(lambda: has_caught_up(gateway), "delivery", 20)
+        gateway.stop()
+
+    lines = lines_of(gateway.state)
+    (resource,) = json.loads(otlp.bodies[0])["resourceLogs"]
+    assert resource["resource"]["attributes"][0]["value"] == {"stringValue": "postern"}
+    entries = [
+        entry
+        for body in otlp.bodies
+        for entry in json.loads(body)["resourceLogs"][0]["scopeLogs"][0]["logRecords"]
+    ]
+    assert [entry["body"]["stringValue"].encode() for entry in entries] == lines
+    host = {"key": "postern.host", "value": {"stringValue": "a7.test"}}
+    assert [entry["severityText"] for entry in entries if host in entry["attributes"]] == ["WARN"]
+    events = [json.loads(line) for body in webhook.bodies for line in body.splitlines()]
+    assert [event["unmapped"] for event in events] == list(map(json.loads, lines))
+    assert [line for line in gateway.output.read_bytes().splitlines() if line[:1] == b"{"] == lines
+    assert otlp.heads[0].startswith("POST /v1/logs ") and "X-Key: s3cret\r\n" in otlp.heads[0]
+    assert webhook.heads[0].startswith("POST /in?x=1 ") and "Bearer t0ken" in webhook.heads[0]
+    assert b"s3cret" not in b"".join(lines) and "t0ken" not in gateway.said()
+
+    kept = gateway.write("from-the-siem.json", webhook.bodies[-1].decode())
+    assert "kept checkpoint" in gateway.must("log", "verify", "--checkpoint", kept)
+
+
+def test_a_reload_starts_one_that_trusts_only_the_right_certificate(world, make_gateway):
+    gateway = make_gateway().start()
+    assert gateway.pids("exporter") == []
+    exporters = [
+        {"type": "webhook", "url": f"https://{SIEM}:8443/"},
+        {"type": "syslog", "url": f"tls://{SIEM}:8443"},
+    ]
+    with Collector(world, 8443) as collector:
+        gateway.configure(audit={"exporters": exporters})
+        gateway.reload()
+        wait_for(lambda: len(gateway.records("--reason", "export_failed")) == 2, "the alerts")
+        assert collector.bodies == []
+        gateway.configure(
+            audit={"exporters": [{"type": "webhook", "url": "https://raw.test:8443"}]}
+        )
+        gateway.reload()
+        wait_for(lambda: collector.bodies, "delivery")
+        for pid in gateway.pids("proxyd") + gateway.pids("control"):
+            mapped = subprocess.check_output(f"cat /proc/{pid}/map_files/* || true", shell=True)
+            assert b"raw.test" in mapped and b"https://raw.test" not in mapped
+    assert not gateway.records("--reason", "worker_restarted")
+
+
+def test_a_log_that_was_moved_aside_is_sent_from_its_start(make_gateway):
+    gateway = make_gateway(audit={"exporters": "stdout"}).start()
+    make_noise(gateway.attach(), "old")
+    gateway.stop()
+    os.rename(gateway.state / "audit", gateway.directory / "old")
+    gateway.start()
+    wait_for(lambda: gateway.records("--reason", "export_gap"), "the alert")
+    gateway.stop()
+    assert set(lines_of(gateway.state)) <= set(gateway.output.read_bytes().splitlines())
+
+
+@pytest.mark.skipif(not ocsf.SCHEMA.exists(), reason="the OCSF schema is not there")
+def test_every_type_of_record_is_valid_ocsf(make_cache, registries, tmp_path):
+    gateway = make_cache(audit={"max_size": "64KiB"}, timeouts={"approval": "1s"})
+    wheel = registries.pypi("lib", "1.0.0")
+    box = gateway.attach("--packages=pypi", "--ask=git.test", "--tenant=a", allow=["ok.test"])
+    make_noise(box, "pruned", 700)
+    wait_for(lambda: gateway.records("--type", "prune"), "pruning")
+    gateway.configure(registries=CONFIG, timeouts={"approval": "1s"})
+    gateway.reload()
+    box = gateway.attach("--ask=git.test", "--mode=observe", allow=["ok.test"])
+    box.curl("https://bad.test/", "http://ok.test/", "-X", "PROPFIND")
+    box = gateway.attach_governed("pypi", "--ask=git.test")
+    box.curl("http://git.test/", "http://10.9.0.10/")
+    box.fetch("pypi.test/simple/lib/")
+    box.fetch(wheel)
+    box.run("ping", "-c1", "-W1", SIEM)
+    (tmp_path / "file").touch()
+    gateway.must("run", "--isolation=process", "--copy-in", f"{tmp_path}/file:/tmp/", "true")
+    gateway.must("log", "checkpoint")
+    events = list(map(json.loads, gateway.must("log", "export", "--format=ocsf").splitlines()))
+    known = gateway.cli("log", "--type=?").stderr.partition("none of:")[2].split()
+    assert {event["unmapped"]["type"] for event in events} == set(known) - {"(bad_request)"}
+    for event in {json.dumps(sorted(each["unmapped"])): each for each in events}.values():
+        ocsf.check(event)
+    denial = next(each for each in events if each["unmapped"].get("address") == "10.9.0.10")
+    assert (denial["class_uid"], denial["action_id"], denial["disposition_id"]) == (4002, 2, 2)
+    for mistake in ({"severity_id": 42}, {"host": "x"}, {"dst_endpoint": {"port": 80}}):
+        with pytest.raises(AssertionError):
+            ocsf.check(denial | mistake)
