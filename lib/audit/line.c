@@ -1,12 +1,13 @@
 #include "lib/audit/line.h"
 
+#include <endian.h>
 #include <errno.h>
 
 #include "lib/base/clock.h"
 
 #define PREV_KEY ",\"prev\":\""
 
-static bool take(struct slice *rest, struct slice wanted)
+static inline bool take(struct slice *rest, struct slice wanted)
 {
     if (!slice_equal(slice_head(*rest, wanted.size), wanted))
         return false;
@@ -22,20 +23,34 @@ static bool take_number(struct slice *rest, struct slice key, uint64_t *number)
            slice_to_number(digits, 10, INT64_MAX, number) == 0;
 }
 
+/* The first quote or backslash from `start` on, or the end. Strings are too short for memchr(). */
+static size_t find_special(struct slice text, size_t start)
+{
+    const uint64_t each = 0x0101010101010101;
+    uint64_t word;
+
+    for (; start + sizeof(word) <= text.size; start += sizeof(word)) {
+        memcpy(&word, text.data + start, sizeof(word));
+        word = le64toh(word);
+
+        const uint64_t found =
+            (((word ^ each * '"') - each) | ((word ^ each * '\\') - each)) & ~word & each * 0x80;
+        if (found)
+            return start + (size_t)__builtin_ctzll(found) / 8;
+    }
+    while (start < text.size && text.data[start] != '"' && text.data[start] != '\\')
+        start++;
+    return start;
+}
+
 /* The size of the quoted string at the start of `text`, or 0. */
 static size_t measure_string(struct slice text)
 {
-    for (size_t size = 1; size < text.size && text.data[0] == '"';) {
-        const char *quote = memchr(text.data + size, '"', text.size - size);
-        size_t escapes = 0;
-        if (!quote)
-            break;
-        size = (size_t)(quote - text.data) + 1;
-        while (text.data[size - 2 - escapes] == '\\')
-            escapes++;
-        if (escapes % 2 == 0)
-            return size;
-    }
+    if (text.size == 0 || text.data[0] != '"')
+        return 0;
+    for (size_t at = find_special(text, 1); at < text.size; at = find_special(text, at + 2))
+        if (text.data[at] == '"')
+            return at + 1;
     return 0;
 }
 
@@ -63,7 +78,7 @@ static struct slice unquote(struct slice string)
                : string;
 }
 
-static bool take_string(struct slice *rest, struct slice key, struct slice *text)
+static inline bool take_string(struct slice *rest, struct slice key, struct slice *text)
 {
     const size_t size = take(rest, key) ? measure_string(*rest) : 0;
 

@@ -197,8 +197,11 @@ void record_end_fold(struct record *record)
 
 static uint64_t number_in(struct slice value)
 {
-    struct cursor cursor = cursor_over(value);
-    return cursor_integer(&cursor, sizeof(uint64_t));
+    uint64_t ordered = 0;
+
+    if (value.size == sizeof(ordered))
+        memcpy(&ordered, value.data, sizeof(ordered));
+    return be64toh(ordered);
 }
 
 static bool is_valid_value(enum field field, struct slice value)

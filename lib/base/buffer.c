@@ -79,15 +79,10 @@ static bool make_room(struct buffer *buffer, size_t size)
     return true;
 }
 
-char *buffer_reserve(struct buffer *buffer, size_t size)
+char *buffer_grow(struct buffer *buffer, size_t size)
 {
-    bool fits = buffer->storage && size <= buffer->capacity - buffer->end;
-
-    if (buffer->failed || (!fits && !make_room(buffer, size))) {
-        buffer->failed = true;
-        return NULL;
-    }
-    return buffer->storage + buffer->end;
+    buffer->failed = buffer->failed || !make_room(buffer, size);
+    return buffer->failed ? NULL : buffer->storage + buffer->end;
 }
 
 void buffer_commit(struct buffer *buffer, size_t size)
@@ -96,40 +91,24 @@ void buffer_commit(struct buffer *buffer, size_t size)
     buffer->end += size;
 }
 
-void buffer_add(struct buffer *buffer, struct slice bytes)
-{
-    char *room = bytes.size ? buffer_reserve(buffer, bytes.size) : NULL;
-    if (!room)
-        return;
-    memcpy(room, bytes.data, bytes.size);
-    buffer->end += bytes.size;
-}
-
 void buffer_add_text(struct buffer *buffer, const char *text)
 {
     buffer_add(buffer, slice_of(text));
 }
 
-void buffer_add_integer(struct buffer *buffer, uint64_t value, size_t width)
+void buffer_add_decimal(struct buffer *buffer, uint64_t value)
 {
+    size_t width = 1;
+
+    for (uint64_t bound = 10; width < 20 && value >= bound; bound *= 10)
+        width++;
+
     char *room = buffer_reserve(buffer, width);
     if (!room)
         return;
-    for (size_t i = width; i-- > 0; value >>= 8)
-        room[i] = (char)(value & 0xff);
     buffer->end += width;
-}
-
-void buffer_add_decimal(struct buffer *buffer, uint64_t value)
-{
-    char digits[20];
-    size_t first = sizeof(digits);
-
-    do {
-        digits[--first] = (char)('0' + value % 10);
-        value /= 10;
-    } while (value > 0);
-    buffer_add(buffer, (struct slice){digits + first, sizeof(digits) - first});
+    for (; width-- > 0; value /= 10)
+        room[width] = (char)('0' + value % 10);
 }
 
 void buffer_add_prefixed(struct buffer *buffer, struct slice bytes, size_t width)
@@ -158,10 +137,25 @@ void buffer_format(struct buffer *buffer, const char *format, ...)
     buffer->end += (size_t)size;
 }
 
+/* Whether none of eight bytes is a control, a quote, a backslash or beyond ASCII. */
+static bool is_plain_word(const char *bytes)
+{
+    const uint64_t each = 0x0101010101010101;
+    uint64_t word;
+
+    memcpy(&word, bytes, sizeof(word));
+    /* Each term sets the top bit of a byte that it objects to. */
+    return !((word | (word + each) | (word - each * ' ') | ((word ^ each * '"') - each) |
+              ((word ^ each * '\\') - each)) &
+             each * 0x80);
+}
+
 static size_t count_plain(struct slice text)
 {
     size_t size = 0;
 
+    while (text.size - size >= sizeof(uint64_t) && is_plain_word(text.data + size))
+        size += sizeof(uint64_t);
     while (size < text.size) {
         char c = text.data[size];
         if (c < ' ' || c > '~' || c == '"' || c == '\\')

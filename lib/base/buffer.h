@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <endian.h>
+
 #include "lib/base/slice.h"
 
 struct buffer {
@@ -43,13 +45,35 @@ void buffer_consume(struct buffer *buffer, size_t size);
 /* Keeps only the first `size` bytes. */
 void buffer_truncate(struct buffer *buffer, size_t size);
 
+/* The slow half of buffer_reserve(). */
+char *buffer_grow(struct buffer *buffer, size_t size);
+
 /* Room for `size` more bytes, or NULL. buffer_commit() keeps those that were written. */
-char *buffer_reserve(struct buffer *buffer, size_t size);
+static inline char *buffer_reserve(struct buffer *buffer, size_t size)
+{
+    const bool fits = buffer->storage && size <= buffer->capacity - buffer->end;
+    return fits && !buffer->failed ? buffer->storage + buffer->end : buffer_grow(buffer, size);
+}
+
 void buffer_commit(struct buffer *buffer, size_t size);
 
-void buffer_add(struct buffer *buffer, struct slice bytes);
+static inline void buffer_add(struct buffer *buffer, struct slice bytes)
+{
+    char *room = bytes.size ? buffer_reserve(buffer, bytes.size) : NULL;
+
+    if (room) {
+        memcpy(room, bytes.data, bytes.size);
+        buffer->end += bytes.size;
+    }
+}
+
+static inline void buffer_add_integer(struct buffer *buffer, uint64_t value, size_t width)
+{
+    const uint64_t ordered = htobe64(value);
+    buffer_add(buffer, slice_skip(SLICE_OF_OBJECT(ordered), sizeof(ordered) - width));
+}
+
 void buffer_add_text(struct buffer *buffer, const char *text);
-void buffer_add_integer(struct buffer *buffer, uint64_t value, size_t width);
 void buffer_add_decimal(struct buffer *buffer, uint64_t value);
 /* The length in `width` bytes, then the bytes. */
 void buffer_add_prefixed(struct buffer *buffer, struct slice bytes, size_t width);

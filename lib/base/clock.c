@@ -49,11 +49,9 @@ static void put_digits(char *out, size_t width, uint64_t value)
         out[width] = (char)('0' + value % 10);
 }
 
-/* Without printf, since every record has one. */
-struct timestamp timestamp_format(uint64_t wall_us)
+static struct timestamp format_second(time_t seconds)
 {
     struct timestamp out = {"0000-00-00T00:00:00.000000Z"};
-    time_t seconds = (time_t)MIN(wall_us / 1000000, LAST_SECOND);
     struct tm parts;
 
     gmtime_r(&seconds, &parts);
@@ -63,8 +61,21 @@ struct timestamp timestamp_format(uint64_t wall_us)
     put_digits(out.text + 11, 2, (uint64_t)parts.tm_hour);
     put_digits(out.text + 14, 2, (uint64_t)parts.tm_min);
     put_digits(out.text + 17, 2, (uint64_t)parts.tm_sec);
-    put_digits(out.text + 20, 6, wall_us % 1000000);
     return out;
+}
+
+/* Every record has one, and most share their second with the last. */
+struct timestamp timestamp_format(uint64_t wall_us)
+{
+    static _Thread_local struct timestamp last;
+    static _Thread_local time_t last_seconds = -1;
+    const time_t seconds = (time_t)MIN(wall_us / 1000000, LAST_SECOND);
+
+    if (seconds != last_seconds)
+        last = format_second(seconds);
+    last_seconds = seconds;
+    put_digits(last.text + 20, 6, wall_us % 1000000);
+    return last;
 }
 
 static int read_field(struct cursor *cursor, size_t width, uint64_t least, uint64_t most)

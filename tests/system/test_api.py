@@ -23,7 +23,7 @@ def test_a_sandboxs_life(gateway):
     assert gateway.api("POST", "/v1/sandboxes", request) == (200, made)
     del made["warnings"], made["env"], made["ca_bundle"], made["secrets"]
     for name in ("life", made["id"]):
-        unused = {"usage": {"bytes_up": 0, "bytes_down": 0}}
+        unused = {"usage": {"bytes_up": 0, "bytes_down": 0}, "secrets": []}
         assert gateway.api("GET", f"/v1/sandboxes/{name}") == (200, made | unused)
     assert made in gateway.api("GET", "/v1/sandboxes")[1]["sandboxes"]
 

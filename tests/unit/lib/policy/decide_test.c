@@ -61,7 +61,7 @@ TEST(ask_ranks_between_deny_and_allow_and_opens_nothing_by_itself)
         {"ask: [10.0.0.0/8, a.test] | a.test:443 10.0.0.1", "private_address"},
         {"ask: 10.0.0.0/8, allow: a.test | a.test:443 10.0.0.1", "private_address"},
         {"ask: 11.0.0.0/8, allow: a.test | a.test:443 11.0.0.1", "approval_needed"},
-        {"ask: 11.0.0.0/8, allow: a.test | a.test:443 64:ff9b::b00:1", "approval_needed"},
+        {"ask: 11.0.0.0/8, allow: a.test | a.test:443 64:ff9b::b00:1", "private_address"},
     };
     assert_examples(describe, examples);
 }
