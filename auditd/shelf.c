@@ -182,30 +182,40 @@ static bool improve(int directory, const struct shelf_terms *terms, struct close
     return indexing == 0;
 }
 
-void shelf_tidy(int directory, const struct shelf_terms *terms, struct shelf_report *report)
+/* `all` has room for each segment but the last, which is open. */
+static void tidy(int directory, const struct shelf_terms *terms, const struct segments *segments,
+                 struct closed *all, struct shelf_report *report)
 {
-    CLEANUP(segments_free) struct segments segments = {0};
-    const int status = segments_list(directory, &segments);
-    CLEANUP(free_pointer) struct closed *all = calloc(segments.count + 1, sizeof(*all));
     unsigned jobs = 0;
 
-    *report = (struct shelf_report){0};
-    if (status < 0 || !all)
-        error_format_cause(&report->trouble, all ? status : -ENOMEM, "cannot list the log's files");
-    if (!all || segments.count < 2)
-        return;
-    for (size_t i = 0; i + 1 < segments.count; i++) {
-        note(report, examine(directory, segments.first_seqs[i], &all[i]), "read", all[i].first_seq);
+    for (size_t i = 0; i + 1 < segments->count; i++) {
+        note(report, examine(directory, segments->first_seqs[i], &all[i]), "read",
+             all[i].first_seq);
         report->size += all[i].size;
     }
     report->surplus.by_age = all[0].closed_us > 0 && is_older_than(&all[0], terms->retention_ms);
-    for (size_t i = 0; i + 1 < segments.count && !report->surplus.by_age && !report->has_more;
+    for (size_t i = 0; i + 1 < segments->count && !report->surplus.by_age && !report->has_more;
          i++) {
         jobs += improve(directory, terms, &all[i], report);
         report->has_more = jobs == JOBS_EACH_ROUND;
     }
     if (report->surplus.by_age || (terms->size_max > 0 && report->size > terms->size_max &&
                                    (!report->has_more || report->size > 2 * terms->size_max)))
-        note(report, describe_surplus(directory, &all[0], segments.first_seqs[1], &report->surplus),
+        note(report,
+             describe_surplus(directory, &all[0], segments->first_seqs[1], &report->surplus),
              "prune", all[0].first_seq);
+}
+
+void shelf_tidy(int directory, const struct shelf_terms *terms, struct shelf_report *report)
+{
+    CLEANUP(segments_free) struct segments segments = {0};
+    const int status = segments_list(directory, &segments);
+    struct closed *all = calloc(segments.count + 1, sizeof(*all));
+
+    *report = (struct shelf_report){0};
+    if (status < 0 || !all)
+        error_format_cause(&report->trouble, all ? status : -ENOMEM, "cannot list the log's files");
+    if (all && segments.count >= 2)
+        tidy(directory, terms, &segments, all, report);
+    free(all);
 }

@@ -1,8 +1,22 @@
 """Measures Postern beside its peers, and prints medians and their ratio."""
 
 import argparse
+from pathlib import Path
 
-from bench import audit, control, inspection, launcher, packages, traffic
+from bench import (
+    audit,
+    control,
+    density,
+    fairness,
+    inspection,
+    launcher,
+    measure,
+    packages,
+    plot,
+    scaling,
+    soak,
+    traffic,
+)
 from lab.gateway import Gateway
 from lab.paths import BUILD
 from lab.world import World
@@ -11,21 +25,29 @@ PARTS = {
     "traffic": traffic.run,
     "inspection": inspection.run,
     "packages": packages.run,
+    "density": density.run,
+    "fairness": fairness.run,
+    "scaling": scaling.run,
     "launcher": launcher.run,
     "control": control.run,
     "audit": audit.run,
+    "soak": soak.run,
 }
+USUAL = [name for name in PARTS if name != "soak"]  # which takes 20 minutes
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("--rounds", type=int, default=5, choices=range(1, 51), metavar="N")
-    parser.add_argument("--only", choices=PARTS)
+    parser.add_argument("--only", choices=PARTS, nargs="+", default=USUAL)
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the ratios, as SVG")
     arguments = parser.parse_args()
     world = World()
-    for name in [arguments.only] if arguments.only else PARTS:
+    for name in arguments.only:
         with Gateway(world, BUILD / "release") as gateway:
             PARTS[name](gateway.start(), arguments.rounds)
+    if arguments.plot:
+        arguments.plot.write_text(plot.draw(measure.RATIOS))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@
 import statistics
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from lab.gateway import Gateway
 from lab.netns import Namespace
@@ -20,11 +21,29 @@ class Contender:
     address: str
     pids: list[int]
     share: float = 1  # of a round's work. A slow peer gets less.
+    others: list[Path] = field(default_factory=list)  # namespaces that take turns as the client
 
     @staticmethod
     def postern(gateway: Gateway, client: Namespace, address: str) -> "Contender":
-        processes = gateway.api("GET", "/v1/status")[1]["processes"]
-        return Contender("Postern", client, address, [process["pid"] for process in processes])
+        return Contender("Postern", client, address, pids_of(gateway))
+
+
+@dataclass
+class Ratio:
+    title: str
+    peer: str
+    value: float
+
+
+RATIOS: list[Ratio] = []  # of all that has been compared so far
+
+
+def pids_of(gateway: Gateway) -> list[int]:
+    return [process["pid"] for process in gateway.api("GET", "/v1/status")[1]["processes"]]
+
+
+def cpu_of(pids: list[int]) -> float:
+    return sum(map(cpu_seconds, pids))
 
 
 @dataclass
@@ -37,10 +56,10 @@ class Workload:
 
     def cost(self, through: Contender) -> float:
         count = int(self.count * through.share)
-        before = sum(map(cpu_seconds, through.pids))
+        before = cpu_of(through.pids)
         self.work(through, count)
         time.sleep(SETTLE_SECONDS)
-        return (sum(map(cpu_seconds, through.pids)) - before) / count * self.scale
+        return (cpu_of(through.pids) - before) / count * self.scale
 
     def report(self, rounds: int) -> None:
         costs = [[self.cost(through) for through in self.contenders] for _ in range(1 + rounds)]
@@ -49,6 +68,7 @@ class Workload:
         for peer, theirs in zip(self.contenders[1:], others, strict=True):
             ratio = statistics.median(ours) / statistics.median(theirs)
             print(f"{start:54}{peer.name:11}{spread(theirs):24}{ratio:.2f}", flush=True)
+            RATIOS.append(Ratio(self.title, peer.name, ratio))
             start = ""
 
 

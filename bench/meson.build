@@ -1,3 +1,8 @@
-foreach name : ['decide', 'load', 'records']
-  executable('bench-' + name, name + '.c', dependencies: postern, build_by_default: not fuzzing)
+foreach name : ['decide', 'floor', 'load', 'records']
+  executable(
+    'bench-' + name,
+    [name + '.c', 'tool.c'],
+    dependencies: postern,
+    build_by_default: not fuzzing,
+  )
 endforeach

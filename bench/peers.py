@@ -12,10 +12,11 @@ from typing import Any
 from bench.fixtures import VERDACCIO
 from bench.measure import Contender
 from lab.netns import Namespace
+from lab.paths import BUILD
 from lab.servers import Daemon, Nginx
 from lab.world import ADDRESSES, OUTSIDE, RESOLVER, World
 
-ADDRESS, SECOND_ADDRESS = "100.97.0.1", "100.97.0.3"
+ADDRESS, SECOND_ADDRESS, FLOOR_ADDRESS = "100.97.0.1", "100.97.0.3", "100.97.0.4"
 
 
 @functools.cache
@@ -28,6 +29,7 @@ def wire_client() -> Namespace:
         link set peer0 master peers up
         address add {ADDRESS}/24 dev peers
         address add {SECOND_ADDRESS}/24 dev peers
+        address add {FLOOR_ADDRESS}/24 dev peers
         link set peers up
     """
     subprocess.run(["ip", "-batch", "-"], input=commands, text=True, check=True)
@@ -40,6 +42,53 @@ def running(name: str, command: list[Any], address: str, port: int) -> Iterator[
     client = wire_client()
     with Daemon(OUTSIDE, command, (address, port)) as daemon:
         yield Contender(name, client, address, [daemon.process.pid])
+
+
+def floor(mode: str, port: int) -> AbstractContextManager[Contender]:
+    command = [BUILD / "release" / "bench" / "bench-floor", mode, FLOOR_ADDRESS, port]
+    origin = [] if mode == "respond" else [ADDRESSES["raw.test"]]
+    return running("Floor", command + origin, FLOOR_ADDRESS, port)
+
+
+def nginx_by_sni(directory: Path) -> AbstractContextManager[Contender]:
+    (directory / "stream.conf").write_text(f"""
+        load_module /usr/lib/nginx/modules/ngx_stream_module.so;
+        daemon off; master_process off; user root; pid {directory}/stream.pid;
+        events {{ worker_connections 1000; }}
+        stream {{
+            map $ssl_preread_server_name $origin {{ raw.test allowed; }}
+            upstream allowed {{ server {ADDRESSES["raw.test"]}:443; }}
+            log_format seen '$remote_addr [$time_local] $ssl_preread_server_name $status '
+                            '$bytes_sent $bytes_received $session_time';
+            access_log {directory}/stream.log seen buffer=64k flush=1s;
+            server {{ listen {SECOND_ADDRESS}:443; ssl_preread on; proxy_pass $origin; }}
+        }}""")
+    command = ["nginx", "-e", directory / "stream.errors", "-c", directory / "stream.conf"]
+    return running("nginx", command, SECOND_ADDRESS, 443)
+
+
+def squid(directory: Path) -> AbstractContextManager[Contender]:
+    """`directory` must be one that its own user can reach."""
+    (home := directory / "squid").mkdir()
+    home.chmod(0o777)
+    (home / "squid.conf").write_text(f"""
+        http_port {ADDRESS}:3128
+        dns_nameservers {RESOLVER}
+        acl allowed dstdomain raw.test
+        http_access allow CONNECT allowed
+        http_access deny all
+        cache deny all
+        client_db off
+        access_log stdio:{home}/access.log
+        buffered_logs on
+        cache_log {home}/cache.log
+        pid_filename none
+        pinger_enable off
+        visible_hostname squid.test
+        shutdown_lifetime 0 seconds
+    """)
+    command = ["squid", "-N", "-n", "posternbench", "-f", home / "squid.conf"]
+    return running("Squid", command, ADDRESS, 3128)
 
 
 def haproxy(directory: Path, mode: str, sections: str) -> AbstractContextManager[Contender]:

@@ -23,22 +23,21 @@ static bool is_named(const struct config *config, const char *name, const struct
     return is_root(&registry->sum_database, host, any_web_port);
 }
 
-bool trust_is_own(const struct config *config, const char *registry, const struct authority *host)
+bool trust_is_own(const struct config *config, const char *name, const struct authority *host)
 {
-    return is_named(config, registry, host, true);
+    return is_named(config, name, host, true);
 }
 
-enum reason trust_judge_address(const struct settings *settings, const char *registry,
+enum reason trust_judge_address(const struct settings *settings, const char *name,
                                 const struct authority *host, const struct address *address)
 {
     switch (guard_classify(&settings->guard, address)) {
     case ADDRESS_PUBLIC:
         return REASON_NONE;
     case ADDRESS_PRIVATE:
-        return is_named(&settings->config, registry, host, true) ? REASON_NONE
-                                                                 : REASON_PRIVATE_ADDRESS;
+        return is_named(&settings->config, name, host, true) ? REASON_NONE : REASON_PRIVATE_ADDRESS;
     default:
-        return host->name.length == 0 && is_named(&settings->config, registry, host, false)
+        return host->name.length == 0 && is_named(&settings->config, name, host, false)
                    ? REASON_NONE
                    : REASON_SPECIAL_ADDRESS;
     }

@@ -1,5 +1,5 @@
-/* What the config grants to a host that a transfer is about to ask. `registry` is a name, or empty
- * for the source of advisories. */
+/* What the config grants to a host that a transfer is about to ask. `name` is a registry's, or
+ * empty for the source of advisories. */
 #pragma once
 
 #include "lib/ipc/message.h"
@@ -11,5 +11,5 @@ enum reason trust_judge_address(const struct settings *settings, const char *nam
                                 const struct authority *host, const struct address *address);
 
 /* The value of Authorization, or an empty one. */
-struct slice trust_credentials(const struct config *config, const char *registry,
+struct slice trust_credentials(const struct config *config, const char *name,
                                const struct url *url);

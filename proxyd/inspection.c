@@ -65,21 +65,19 @@ static void fail(struct flow *flow, enum reason reason)
 static void shake_hands(void *owner, unsigned ready)
 {
     struct flow *flow = owner;
-    const bool has_shown_certificate = flow->inspection->has_shown_certificate;
     const char *cause;
-    int status = tls_stream_shake_hands(&flow->guest, &cause);
+    const int status = tls_stream_shake_hands(&flow->guest, &cause);
+    const SSL *tls = tls_stream_session(&flow->guest);
 
     (void)ready;
+    /* A quick client has answered the certificate within the call that sent it. */
+    flow->inspection->has_shown_certificate |=
+        SSL_get_finished(tls, &(char){0}, 1) > 0 || SSL_get_state(tls) == TLS_ST_SW_SRVR_DONE;
     if (status == 0) {
         inspection_stop(flow);
         web_start(flow);
-    } else if (status == -EAGAIN) {
-        flow->inspection->has_shown_certificate =
-            SSL_get_finished(tls_stream_session(&flow->guest), &(char){0}, 1) > 0 ||
-            SSL_get_state(tls_stream_session(&flow->guest)) == TLS_ST_SW_SRVR_DONE ||
-            has_shown_certificate;
-    } else {
-        fail(flow, has_shown_certificate ? REASON_CA_REJECTED : REASON_BAD_HELLO);
+    } else if (status != -EAGAIN) {
+        fail(flow, flow->inspection->has_shown_certificate ? REASON_CA_REJECTED : REASON_BAD_HELLO);
     }
 }
 

@@ -68,7 +68,8 @@ static void copy_fields(json_t *item, const struct line *line, const enum field 
 
 static void add_to(json_t *item, const char *key, uint64_t amount)
 {
-    json_object_set_new(item, key, json_integer((json_int_t)(json_count(item, key) + amount)));
+    const uint64_t sum = json_count(item, key) + amount;
+    json_object_set_new(item, key, json_integer((json_int_t)sum));
 }
 
 /* The item that has these fields of the line, made if there is room for it; or NULL. */

@@ -37,9 +37,9 @@ MUST_CHECK int index_build(struct segment_reader *reader, struct buffer *out);
 bool index_open(struct index *index, int directory, const struct segment_reader *segment);
 void index_close(struct index *index);
 
-/* Sets `marks` to a bit for each block that may hold a wanted line after that one. */
+/* Sets `out` to marks: a bit for each block that may hold a wanted line after that one. */
 void index_search(const struct index *index, const struct index_wish *wish, uint64_t after_seq,
-                  struct buffer *marks);
+                  struct buffer *out);
 
 /* Finds the next run of marked blocks, from `*block` on, as offsets in the segment's file. */
 bool index_next_run(const struct index *index, struct slice marks, size_t *block, uint64_t *offset,

@@ -11,6 +11,11 @@ def descriptor_count(pid: int) -> int:
     return len(os.listdir(f"/proc/{pid}/fd"))
 
 
+def proportional_kib(pid: int) -> int:
+    """Its memory, with each shared page divided among those that map it."""
+    return int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("\nPss:")[1].split()[0])
+
+
 def cpu_seconds(pid: int) -> float:
     """Of all its threads, to the nanosecond."""
     tasks = Path(f"/proc/{pid}/task").iterdir()

@@ -52,7 +52,7 @@ def events(gateway, box):
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
 def test_once_lets_one_connection_through_and_nothing_is_looked_up_before(world, gateway, scheme):
-    box, name = gateway.attach("--ask", "*.wild.test"), f"{scheme}.wild.test"
+    box, name = gateway.attach("--ask", "*.wild.test"), f"held-{scheme}.wild.test"
     before = traces(world, name)
     first = BACKGROUND.submit(box.curl, f"{scheme}://{name}/")
     (question,) = pending(gateway, box)

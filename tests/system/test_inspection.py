@@ -14,6 +14,7 @@ from lab import wire
 from lab.authority import Authority
 from lab.netns import wait_for
 from lab.origin import secured
+from lab.processes import status_of
 from lab.servers import ScriptedServer
 from lab.world import ADDRESSES
 
@@ -218,15 +219,12 @@ def test_rotation_spares_running_sandboxes_unless_it_is_forced(make_gateway):
     assert [event for event in events if event.startswith("ca_")] == ["ca_rotate", "ca_replace"]
 
 
-def test_only_keyd_can_read_the_key(gateway):
-    (key,) = (gateway.state / "keys").glob("*.ca")
-    owner = Path(f"/proc/{gateway.pids('keyd')[0]}/status").read_text()
-    assert (key.stat().st_mode & 0o777, key.stat().st_uid) == (
-        0o600,
-        int(re.search(r"Uid:\s+(\d+)", owner)[1]),
-    )
+def test_only_keyd_can_read_the_keys(gateway):
+    keys = {*(gateway.state / "keys").glob("*.ca"), gateway.state / "keys" / "audit.key"}
+    owner = int(status_of(gateway.pids("keyd")[0])["Uid"].split()[0])
+    assert [(key.stat().st_mode & 0o777, key.stat().st_uid) for key in keys] == [(0o600, owner)] * 2
     holders = [p for p in gateway.state.rglob("*") if p.is_file() and p.name != "yard"]
-    assert [p for p in holders if b"PRIVATE KEY" in p.read_bytes()] == [key]
+    assert {p for p in holders if b"PRIVATE KEY" in p.read_bytes()} == keys
 
 
 def test_a_fleet_shares_the_configs_ca_which_may_be_an_intermediate(make_gateway, tmp_path):
