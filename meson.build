@@ -4,7 +4,13 @@ project(
   version: '0.1.0',
   license: 'Apache-2.0',
   meson_version: '>= 1.0',
-  default_options: ['c_std=c17', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true'],
+  default_options: [
+    'c_std=c17',
+    'warning_level=2',
+    'buildtype=debugoptimized',
+    'b_pie=true',
+    'b_lto=true',
+  ],
 )
 
 compiler = meson.get_compiler('c')

@@ -1,7 +1,7 @@
 """What one sandbox's flood adds to another's waits.
 
-The gateway has the first core to itself. The two sandboxes and their origins share the second, where
-the flood yields to the other, so that what is measured is the wait in the gateway.
+The gateway has the first core to itself. The two sandboxes and their origins share the second,
+where the flood yields to the other, so that what is measured is the wait in the gateway.
 """
 
 import contextlib
@@ -67,7 +67,7 @@ def scheduled(core: int, policy: int = os.SCHED_OTHER) -> Iterator[None]:
 
 @contextlib.contextmanager
 def flooding(box: Sandbox, core: int, host: str, mode: str, *numbers: int) -> Iterator[None]:
-    address = box.gateway if mode == "resolve" else ADDRESSES["raw.test"]
+    address = box.gateway if mode == "resolve" else box.resolve("raw.test")
     with scheduled(core, os.SCHED_IDLE):
         flood = box.start(LOAD, mode, address, *numbers, stdin=subprocess.PIPE)
     try:

@@ -21,7 +21,10 @@ ADDRESS, SECOND_ADDRESS, FLOOR_ADDRESS = "100.97.0.1", "100.97.0.3", "100.97.0.4
 
 @functools.cache
 def wire_client() -> Namespace:
-    """A namespace behind a veth and a bridge, as a sandbox is, but with no firewall."""
+    """A namespace behind a veth and a bridge, as a sandbox is, but with no firewall.
+
+    It has the congestion control that Postern chooses for its guests' links.
+    """
     client = Namespace.create("peer-client")
     commands = f"""
         link add peers type bridge
@@ -31,6 +34,7 @@ def wire_client() -> Namespace:
         address add {SECOND_ADDRESS}/24 dev peers
         address add {FLOOR_ADDRESS}/24 dev peers
         link set peers up
+        route replace 100.97.0.0/24 dev peers congctl reno
     """
     subprocess.run(["ip", "-batch", "-"], input=commands, text=True, check=True)
     client.ip("link set eth0 up\naddress add 100.97.0.2/24 dev eth0")

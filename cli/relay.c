@@ -109,7 +109,8 @@ static void pass_input(struct relay *relay)
 
     if (got > 0) {
         relay->unconsumed += (size_t)got;
-        exec_send_data(&relay->socket, STDIN_FILENO, (struct slice){data, (size_t)got});
+        exec_send_data(&relay->socket, STDIN_FILENO,
+                       slice_head(SLICE_OF_OBJECT(data), (size_t)got));
     } else if (got == 0 || errno != EAGAIN) {
         close_stream(relay, STDIN_FILENO);
     }

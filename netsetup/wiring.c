@@ -152,6 +152,7 @@ static int open_listener(const struct port *port, int type, uint16_t number)
         {0, IPPROTO_IP, IP_TRANSPARENT, 1},
         {0, SOL_SOCKET, SO_MARK, (int)port->mark},
         {SOCK_DGRAM, IPPROTO_IP, IP_PKTINFO, 1},
+        {SOCK_DGRAM, SOL_SOCKET, SO_REUSEADDR, number == YARD_DNS_PORT}, /* with the yard's decoy */
         /* Connections inherit these. */
         {SOCK_STREAM, SOL_SOCKET, SO_REUSEADDR, 1},
         {SOCK_STREAM, IPPROTO_TCP, TCP_NODELAY, 1},
@@ -165,6 +166,9 @@ static int open_listener(const struct port *port, int type, uint16_t number)
         if ((options[i].type == 0 || options[i].type == type) &&
             socket_set_option(fd, options[i].level, options[i].name, options[i].value) < 0)
             return errno_code();
+    /* A guest's link is inside this machine, where a host's BBR would only spend time on pacing. */
+    if (type == SOCK_STREAM)
+        setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", sizeof("reno"));
     if (fd < 0 || bind(fd, &address.any, size) < 0 ||
         (type == SOCK_STREAM && listen(fd, BACKLOG) < 0))
         return errno_code();

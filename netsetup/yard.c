@@ -236,6 +236,24 @@ int yard_open_frames(const struct yard *yard)
     return yard_visit(yard, yard->namespace, open_packet_socket, NULL);
 }
 
+/*
+ * For each query, TPROXY first looks for a socket at the address that the guest asked. When there
+ * is none, Linux searches every socket on the port, and each sandbox has one. This ends that search
+ * at once. It is not transparent, so TPROXY gives it nothing, and nobody reads it.
+ */
+static int open_decoy(void *unused)
+{
+    const struct sockaddr_in any = {.sin_family = AF_INET, .sin_port = htons(YARD_DNS_PORT)};
+    CLEANUP(fd_close) int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+    (void)unused;
+    if (fd < 0 || socket_set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) < 0 ||
+        socket_set_option(fd, SOL_SOCKET, SO_RCVBUF, 0) < 0 ||
+        bind(fd, (const struct sockaddr *)&any, sizeof(any)) < 0)
+        return errno_code();
+    return fd_take(&fd);
+}
+
 static int open_sockets(struct yard *yard)
 {
     int status = yard_open_netlink(yard, yard->namespace, NETLINK_ROUTE, 0, &yard->route);
@@ -248,7 +266,9 @@ static int open_sockets(struct yard *yard)
     if (status == 0)
         status = socket_set_option(mnl_socket_get_fd(yard->link_events), SOL_SOCKET, SO_RCVBUFFORCE,
                                    EVENT_BUFFER_SIZE);
-    return status;
+    if (status == 0)
+        status = yard->decoy = yard_visit(yard, yard->namespace, open_decoy, NULL);
+    return MIN(status, 0);
 }
 
 int yard_open(struct yard *yard, int state_directory, const struct config *config,

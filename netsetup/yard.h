@@ -16,6 +16,7 @@ struct yard {
     int namespace, host_namespace;
     struct mnl_socket *route, *filter;
     struct mnl_socket *link_events;
+    int decoy; /* see open_decoy() */
     uint32_t workers, gateway_address;
     uint32_t ruleset_generation; /* that our own commits add up to */
     uint32_t listener_counter;

@@ -199,6 +199,9 @@ static int start_attempt(struct dial *dial)
                  : udp  ? 0
                         : socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
 
+    /* The bytes that are waiting will carry the handshake's last acknowledgement. */
+    if (status == 0 && !udp && buffer_size(&dial->flow->unsent) > 0 && !dial->flow->pinned)
+        status = socket_set_option(fd, IPPROTO_TCP, TCP_QUICKACK, 0);
     if (status == 0)
         status = try_connect(dial, fd, address);
     if (status == -EINPROGRESS)

@@ -57,7 +57,6 @@ struct flow *flow_new(const struct flow *model)
     *flow = *model;
     flow->id = ring_next_serial(&proxy->worker.recorder.ring) * WORKERS_MAX + proxy->worker.index;
     flow->unsent = BUFFER_UP_TO(2 * TLS_HELLO_MAX);
-    list_append(&proxy->flows, &flow->in_proxy);
     list_append(&sandbox->flows, &flow->in_sandbox);
     sandbox->flow_count++;
     proxy->flow_count++;
@@ -135,7 +134,6 @@ void flow_end(struct flow *flow, enum reason reason)
         stream_abort(&flow->guest);
     buffer_free(&flow->unsent);
     free(flow->leave);
-    list_remove(&flow->in_proxy);
     list_remove(&flow->in_sandbox);
     flow->sandbox->flow_count--;
     flow_proxy(flow)->flow_count--;
@@ -159,20 +157,26 @@ void flows_judge_again(struct sandbox *sandbox)
     }
 }
 
-/* One sweep for all, since a timer for each flow would cost memory, and work on every read. */
-static void sweep(void *owner)
+static void check_times(struct sandbox *sandbox, uint64_t now_ms)
 {
-    struct proxy *proxy = owner;
-    uint64_t now_ms = clock_now_ms();
-
-    LIST_EACH(link, &proxy->flows) {
-        struct flow *flow = CONTAINER_OF(link, struct flow, in_proxy);
+    LIST_EACH(link, &sandbox->flows) {
+        struct flow *flow = CONTAINER_OF(link, struct flow, in_sandbox);
         contact_watch_upload(flow);
         if (flow->web)
             web_check_time(flow, now_ms);
         else if (!flow->dial && now_ms > flow->deadline_ms)
             flow_end(flow, flow->udp_source_port ? REASON_NONE : REASON_IDLE_TIMEOUT);
     }
+}
+
+/* One sweep for all, since a timer for each flow would cost memory, and work on every read. */
+static void sweep(void *owner)
+{
+    struct proxy *proxy = owner;
+    const uint64_t now_ms = clock_now_ms();
+
+    LIST_EACH(link, &proxy->sandboxes)
+        check_times(CONTAINER_OF(link, struct sandbox, in_proxy), now_ms);
     if (proxy->flow_count > 0)
         timer_start(&proxy->sweep, SWEEP_MS);
 }

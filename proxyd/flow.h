@@ -4,6 +4,12 @@
 #include "lib/net/stream.h"
 #include "proxyd/proxy.h"
 
+enum path {
+    PATH_DIRECT,
+    PATH_PROXY_TUNNEL,
+    PATH_PROXY_REQUESTS, /* the origin's connection is to the upstream proxy itself */
+};
+
 /* One direction of a tunnel. */
 struct way {
     struct pipe *pipe;
@@ -12,10 +18,11 @@ struct way {
     bool ended;
 };
 
+/* With libevent's share, this is all that an idle tunnel holds, and that is kept under 1 KiB. */
 struct flow {
-    struct list in_proxy, in_sandbox;
+    struct list in_sandbox;
     struct sandbox *sandbox;
-    uint64_t id, deadline_ms;
+    uint64_t id, deadline_ms, contact_began_ms;
     struct stream guest, origin;
     struct buffer unsent; /* read from the guest, and still to be sent on or parsed */
     const char *protocol; /* as records name it */
@@ -31,21 +38,16 @@ struct flow {
     bool inspected; /* its TLS is opened */
     bool speaks_http;
 
-    /* greeting.c */
-    bool ungreeted; /* the client's bytes go nowhere until the first of them have been judged */
-    enum reason refusal;
-    struct timer *patience;
-
     /* contact.c */
     bool in_contact;
     uint16_t close_room; /* that the ring keeps for it */
     struct address origin_address;
-    uint64_t contact_began_ms;
-    enum path {
-        PATH_DIRECT,
-        PATH_PROXY_TUNNEL,
-        PATH_PROXY_REQUESTS, /* the origin's connection is to the upstream proxy itself */
-    } path;
+    enum path path : 8;
+
+    /* greeting.c */
+    bool ungreeted; /* the client's bytes go nowhere until the first of them have been judged */
+    enum reason refusal : 16;
+    struct timer *patience;
 
     /* dial.c: what a person has approved for it, or NULL */
     struct leave {

@@ -22,6 +22,7 @@ static int join(void *owner, struct member *member, int *descriptors)
     struct sandbox *sandbox = sandbox_of(member);
     struct proxy *proxy = sandbox->proxy = owner;
 
+    list_append(&proxy->sandboxes, &sandbox->in_proxy);
     sandbox->ledger = (struct ledger){.directory = proxy->worker.home, .id = member->identity.id};
     meter_init(&sandbox->meter, proxy->worker.loop, &member->tally.file->uploaded,
                &member->tally.file->downloaded);
@@ -74,6 +75,7 @@ static void leave(void *owner, struct member *member)
     struct sandbox *sandbox = sandbox_of(member);
     struct proxy *proxy = owner;
 
+    list_remove(&sandbox->in_proxy);
     acceptor_close(&sandbox->acceptor);
     flows_end_all(sandbox, REASON_SANDBOX_GONE);
     approvals_judge_again(sandbox);
@@ -87,13 +89,6 @@ static void leave(void *owner, struct member *member)
 }
 
 static const struct roster_calls roster_calls = {sizeof(struct sandbox), join, update, leave};
-
-static void judge_all_again(struct proxy *proxy)
-{
-    for (size_t slot = 0; proxy->flow_count > 0 && slot < ARRAY_SIZE(proxy->roster.slots); slot++)
-        if (proxy->roster.slots[slot])
-            flows_judge_again(sandbox_of(proxy->roster.slots[slot]));
-}
 
 /* What a keyd that has gone gave out goes with it, so that one process knows the truth. */
 static void handle_keyd(struct proxy *proxy, const struct message *message)
@@ -124,10 +119,11 @@ static void on_message(void *owner, struct peer *from, struct message *message)
     else if (from->role == ROLE_PKGCACHE)
         package_handle(proxy, message);
     else if (message->type == MESSAGE_SETTINGS)
-        judge_all_again(proxy);
+        LIST_EACH(link, &proxy->sandboxes)
+            flows_judge_again(CONTAINER_OF(link, struct sandbox, in_proxy));
     else if (message->type == MESSAGE_STOP)
-        LIST_EACH(link, &proxy->flows)
-            flow_end(CONTAINER_OF(link, struct flow, in_proxy), REASON_GATEWAY_STOPPED);
+        LIST_EACH(link, &proxy->sandboxes)
+            flows_end_all(CONTAINER_OF(link, struct sandbox, in_proxy), REASON_GATEWAY_STOPPED);
 }
 
 static int start(struct proxy *proxy, struct error *error)

@@ -314,7 +314,7 @@ void package_serve(struct flow *flow, struct exchange *exchange, const struct au
     if (download->ticket < 0) {
         download->ticket = NO_TICKET;
         fail(download, REASON_LOG_FULL, NULL, NULL);
-    } else if (channel_send(pkgcache(proxy), MESSAGE_PACKAGE_ASK, &download->ask) < 0) {
+    } else if (channel_post(pkgcache(proxy), MESSAGE_PACKAGE_ASK, &download->ask) < 0) {
         fail(download, REASON_BUSY, NULL, "the cache is restarting");
     }
 }

@@ -4,9 +4,10 @@
  *
  *   greeting    reads the client's first bytes, and route.c judges the name that they show
  *   dial        waits for any approval, resolves that name, checks each address, records the
- * contact and connects tunnel      moves opaque bytes inspection  opens TLS, for a host whose rules
- * or secrets call for that web         reads HTTP requests, for forward.c, package.c, page.c or
- * refusal.c to answer
+ *               contact and connects
+ *   tunnel      moves opaque bytes
+ *   inspection  opens TLS, for a host whose rules or secrets call for that
+ *   web         reads HTTP requests, for forward.c, package.c, page.c or refusal.c to answer
  *
  * A caller of listen.proxy meets doorman.c first, and perhaps socks.c. UDP that a rule allows is a
  * flow too, in datagrams.c.
@@ -32,7 +33,7 @@ struct proxy {
     struct pipes pipes;
     size_t descriptor_limit;
 
-    struct list flows;
+    struct list sandboxes;
     size_t flow_count;
     struct timer sweep;
 
@@ -56,6 +57,7 @@ struct proxy {
 struct sandbox {
     struct member member;
     struct proxy *proxy;
+    struct list in_proxy;
     struct acceptor acceptor;
     struct ledger ledger;
     struct meter meter;

@@ -125,13 +125,13 @@ static void flush_queue(struct channel *channel)
         int status = transmit(channel->watch.fd, first->type, first->body, first->descriptors,
                               ARRAY_SIZE(first->descriptors));
         if (status == -EAGAIN)
-            return;
+            break;
         if (status < 0)
             break_channel(channel);
         else
             drop_first(channel);
     }
-    watch_want(&channel->watch, WATCH_READ);
+    watch_want(&channel->watch, WATCH_READ | (channel->queued > 0 ? WATCH_WRITE : 0));
 }
 
 static void on_ready(void *owner, unsigned ready)
@@ -139,8 +139,10 @@ static void on_ready(void *owner, unsigned ready)
     struct channel *channel = owner;
     struct message message;
 
-    if (ready & WATCH_WRITE)
+    if (channel->queued > 0)
         flush_queue(channel);
+    if (!(ready & WATCH_READ))
+        return;
 
     int status = channel_receive(channel->watch.fd, channel->peer, MSG_DONTWAIT, &message);
     if (status == -EAGAIN)
@@ -188,7 +190,7 @@ static int enqueue(struct channel *channel, enum message_type type, const void *
     }
     list_append(&channel->queue, &queued->link);
     channel->queued++;
-    watch_want(&channel->watch, WATCH_READ | WATCH_WRITE);
+    watch_wake(&channel->watch);
     return status;
 }
 
@@ -211,4 +213,13 @@ int channel_send_with(struct channel *channel, enum message_type type, const voi
 int channel_send(struct channel *channel, enum message_type type, const void *body)
 {
     return channel_send_with(channel, type, body, NULL, 0);
+}
+
+int channel_post(struct channel *channel, enum message_type type, const void *body)
+{
+    if (!channel_is_open(channel))
+        return -ENOTCONN;
+    if (enqueue(channel, type, body, NULL, 0) < 0)
+        break_channel(channel);
+    return 0;
 }

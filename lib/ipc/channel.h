@@ -37,6 +37,8 @@ static inline bool channel_is_open(const struct channel *channel)
 int channel_send_with(struct channel *channel, enum message_type type, const void *body,
                       const int *descriptors, size_t count);
 int channel_send(struct channel *channel, enum message_type type, const void *body);
+/* Sends it after the events that are due, so that what those post wakes the peer only once. */
+int channel_post(struct channel *channel, enum message_type type, const void *body);
 
 /* Receives one message outside the loop. Fails with -EAGAIN, -EPIPE or -EBADMSG. */
 MUST_CHECK int channel_receive(int fd, enum role sender, int flags, struct message *message);

@@ -217,8 +217,8 @@ def test_the_manuals_way_to_check_a_signature_needs_only_openssl(story, tmp_path
     text = re.sub(r"[A-Z_]{3,}", lambda name: str(kept[name[0].lower()]), template)
     (tmp_path / "text").write_text(text)
     (tmp_path / "signature").write_bytes(base64.b64decode(kept["signature"]))
-    command = "pkeyutl -verify -pubin -rawin -in text -sigfile signature -inkey".split()
-    subprocess.run(["openssl", *command, story.key], cwd=tmp_path, check=True)
+    command = "openssl pkeyutl -verify -pubin -rawin -in text -sigfile signature -inkey"
+    subprocess.run([*command.split(), story.key], cwd=tmp_path, check=True)
 
 
 def test_an_idle_gateway_signs_on_its_cadence_also_after_keyd_hangs(make_gateway):
