@@ -149,6 +149,7 @@ void udp_open_door(struct dnsd *dnsd, int socket)
 void udp_open(struct guest *guest, int socket)
 {
     watch_init(&guest->udp, guest->dnsd->worker.loop, socket, on_readable, guest);
+    watch_charge_to(&guest->udp, (share_account)guest->member.handle.slot);
     watch_want(&guest->udp, WATCH_READ);
 }
 

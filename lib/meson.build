@@ -45,6 +45,7 @@ lib_sources = files(
   'base/loop.c',
   'base/offload.c',
   'base/process.c',
+  'base/share.c',
   'base/slice.c',
   'base/table.c',
   'base/text.c',

@@ -173,6 +173,7 @@ void datagrams_open(struct sandbox *sandbox, int *sockets)
         list_append(&sandbox->udp_ports, &port->link);
         watch_init(&port->watch, sandbox->proxy->worker.loop, fd_take(&sockets[i]), on_guest_ready,
                    port);
+        watch_charge_to(&port->watch, (share_account)sandbox->member.handle.slot);
         watch_want(&port->watch, WATCH_READ);
     }
 }

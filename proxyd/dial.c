@@ -137,6 +137,7 @@ static void win(struct dial *dial, size_t address, int fd)
 
     flow->origin_address = dial->allowed.addresses[address];
     stream_open(&flow->origin, flow_proxy(flow)->worker.loop, fd, NULL, NULL);
+    flow_charge(flow, &flow->origin.watch);
     if (flow->path != PATH_PROXY_TUNNEL) {
         finish(dial, REASON_NONE);
         return;
@@ -220,6 +221,7 @@ static int start_attempt(struct dial *dial)
     attempt->address = address;
     watch_init(&attempt->watch, flow_proxy(dial->flow)->worker.loop, fd_take(&fd), on_attempt_ready,
                attempt);
+    flow_charge(dial->flow, &attempt->watch);
     watch_want(&attempt->watch, WATCH_WRITE);
     return -EINPROGRESS;
 }

@@ -102,6 +102,7 @@ static enum progress admit(struct visitor *visitor, struct sandbox *sandbox,
         return LEAVE;
     watch_stop(&visitor->stream.watch);
     stream_open(&flow->guest, visitor->proxy->worker.loop, visitor->stream.watch.fd, NULL, NULL);
+    flow_charge(flow, &flow->guest.watch);
     buffer_add(&flow->unsent, buffer_slice(&visitor->input));
     begin(flow);
     return LEAVE;

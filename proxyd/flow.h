@@ -76,6 +76,11 @@ static inline const struct config *flow_config(const struct flow *flow)
     return &flow_proxy(flow)->worker.settings->config;
 }
 
+static inline void flow_charge(const struct flow *flow, struct watch *watch)
+{
+    watch_charge_to(watch, (share_account)flow->sandbox->member.handle.slot);
+}
+
 void flows_init(struct proxy *proxy);
 
 /* Makes one like `model`, which says whose it is and what was asked for. A refusal is recorded. */

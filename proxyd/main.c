@@ -34,6 +34,7 @@ static int join(void *owner, struct member *member, int *descriptors)
         return -EMFILE;
     acceptor_open(&sandbox->acceptor, proxy->worker.loop, fd_take(&descriptors[LINK_TCP]),
                   flow_accept, sandbox);
+    watch_charge_to(&sandbox->acceptor.watch, (share_account)member->handle.slot);
     return 0;
 }
 

@@ -13,6 +13,7 @@
 #include "proxyd/greeting.h"
 
 #define COPY_SIZE (64 * KIB)
+#define SMALL_STEP (64 * KIB)
 
 enum {
     PIPES_EACH_MAX = 8, /* so that one sandbox's stalled tunnels leave pipes for the others */
@@ -105,7 +106,8 @@ static int copy(struct flow *flow, struct direction direction, size_t allowed)
 static int pull(struct flow *flow, struct direction direction)
 {
     struct way *way = direction.way;
-    ssize_t allowed = metering_ask(&direction.from->metering, WATCH_READ, PIPE_SIZE);
+    const size_t step = share_is_in_the_way(direction.from->watch.account) ? SMALL_STEP : PIPE_SIZE;
+    ssize_t allowed = metering_ask(&direction.from->metering, WATCH_READ, step);
 
     if (allowed < 0)
         return (int)allowed;

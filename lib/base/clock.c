@@ -33,9 +33,14 @@ static uint64_t read_us(clockid_t clock)
     return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000 + *offset_us;
 }
 
+uint64_t clock_now_us(void)
+{
+    return read_us(CLOCK_MONOTONIC);
+}
+
 uint64_t clock_now_ms(void)
 {
-    return read_us(CLOCK_MONOTONIC) / 1000;
+    return clock_now_us() / 1000;
 }
 
 uint64_t clock_wall_us(void)

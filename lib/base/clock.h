@@ -8,6 +8,7 @@
 
 /* Milliseconds that only move forwards, for deadlines and lifetimes. */
 uint64_t clock_now_ms(void);
+uint64_t clock_now_us(void);
 
 /* Microseconds since 1970, for what people read. */
 uint64_t clock_wall_us(void);

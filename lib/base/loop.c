@@ -1,8 +1,21 @@
 #include "lib/base/loop.h"
 
+#include <sched.h>
 #include <sys/socket.h>
 
+#include "lib/base/clock.h"
 #include "lib/base/file.h"
+
+enum {
+    PRIORITY_PASSING,
+    PRIORITY_USUAL, /* libevent's default, of two */
+    PRIORITY_COUNT,
+};
+
+enum {
+    /* How long accounts may work before the loop looks for events that would pass theirs. */
+    STINT_US = 200
+};
 
 struct event_base *loop_new(void)
 {
@@ -13,15 +26,53 @@ struct event_base *loop_new(void)
     event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV);
     struct event_base *loop = event_base_new_with_config(config);
     event_config_free(config);
+    if (loop && event_base_priority_init(loop, PRIORITY_COUNT) < 0) {
+        event_base_free(loop);
+        return NULL;
+    }
     return loop;
+}
+
+/* An event that is already due keeps its place. */
+static void choose_priority(struct watch *watch)
+{
+    event_priority_set(&watch->event,
+                       share_may_pass(watch->account) ? PRIORITY_PASSING : PRIORITY_USUAL);
+}
+
+/* The handler may free the watch. */
+static void dispatch_and_charge(struct watch *watch, unsigned ready)
+{
+    static uint64_t stint_us;
+    struct event_base *loop = event_get_base(&watch->event);
+    const share_account account = watch->account;
+    const bool has_passed = event_get_priority(&watch->event) == PRIORITY_PASSING;
+    const uint64_t began_us = clock_now_us();
+
+    choose_priority(watch);
+    watch->handler(watch->owner, ready);
+
+    const uint64_t ended_us = clock_now_us();
+    share_charge(account, has_passed, began_us, ended_us);
+    stint_us += has_passed ? 0 : ended_us - began_us;
+    if (stint_us >= STINT_US) {
+        stint_us = 0;
+        event_base_loopcontinue(loop);
+        if (share_is_in_the_way(account))
+            sched_yield(); /* the others may be waiting for another worker on this core */
+    }
 }
 
 static void dispatch_watch(evutil_socket_t fd, short what, void *argument)
 {
     struct watch *watch = argument;
+    const unsigned ready = (unsigned)what & (WATCH_READ | WATCH_WRITE);
 
     (void)fd;
-    watch->handler(watch->owner, (unsigned)what & (WATCH_READ | WATCH_WRITE));
+    if (watch->account != 0)
+        dispatch_and_charge(watch, ready);
+    else
+        watch->handler(watch->owner, ready);
 }
 
 void watch_init(struct watch *watch, struct event_base *loop, int fd, watch_handler *handler,
@@ -30,7 +81,7 @@ void watch_init(struct watch *watch, struct event_base *loop, int fd, watch_hand
     watch->handler = handler;
     watch->owner = owner;
     watch->fd = fd;
-    watch->wanted = 0;
+    watch->wanted = watch->account = 0;
     event_assign(&watch->event, loop, fd, 0, dispatch_watch, watch);
 }
 
@@ -44,7 +95,8 @@ void watch_want(struct watch *watch, unsigned wanted)
     event_del(&watch->event);
     event_assign(&watch->event, event_get_base(&watch->event), watch->fd,
                  (short)(wanted | EV_PERSIST), dispatch_watch, watch);
-    watch->wanted = wanted;
+    watch->wanted = (uint16_t)wanted;
+    choose_priority(watch);
     if (wanted && event_add(&watch->event, NULL) < 0) {
         /* The kernel has no room to watch it. Let the owner find a dead connection. */
         shutdown(watch->fd, SHUT_RDWR);
@@ -52,6 +104,12 @@ void watch_want(struct watch *watch, unsigned wanted)
     }
     if (due)
         watch_wake(watch);
+}
+
+void watch_charge_to(struct watch *watch, share_account account)
+{
+    watch->account = account;
+    choose_priority(watch);
 }
 
 void watch_wake(struct watch *watch)

@@ -8,7 +8,7 @@
 #include <event2/event.h>
 #include <event2/event_struct.h>
 
-#include "lib/base/macros.h"
+#include "lib/base/share.h"
 
 enum {
     WATCH_READ = EV_READ,
@@ -24,7 +24,8 @@ struct watch {
     watch_handler *handler; /* NULL while stopped */
     void *owner;
     int fd;
-    unsigned wanted;
+    uint16_t wanted;
+    share_account account;
 };
 
 struct timer {
@@ -39,6 +40,8 @@ struct event_base *loop_new(void);
 void watch_init(struct watch *watch, struct event_base *loop, int fd, watch_handler *handler,
                 void *owner);
 void watch_want(struct watch *watch, unsigned wanted);
+/* Its handler's time then counts against that account. */
+void watch_charge_to(struct watch *watch, share_account account);
 /* Has the handler called soon, from the loop, whatever the descriptor's state. */
 void watch_wake(struct watch *watch);
 /* The same, and tells it that it can read. Wanting something else afterwards cancels that. */

@@ -4,6 +4,7 @@ unit_tests = {
     'lib/audit/ring_test.c',
     'lib/audit/window_test.c',
     'lib/base/buffer_test.c',
+    'lib/base/share_test.c',
     'lib/base/units_test.c',
     'lib/config/config_test.c',
     'lib/confine/cgroup_test.c',
