@@ -159,6 +159,10 @@ int path_check_pattern(struct slice raw, struct error *error)
             "'%.*s' is not a plain path of under %d bytes: it may hold no '..', '//', ';' or '#', "
             "and a space is %%20",
             SLICE_ARGS(slice_head(raw, 100)), PATH_PATTERN_MAX);
+    if (slice_contains(raw, "%2a") || slice_contains(raw, "%2A"))
+        return FAIL(error, -EINVAL,
+                    "'%.*s': a rule cannot name a star, even as %%2A; * matches one",
+                    SLICE_ARGS(raw));
     for (struct slice rest = raw; slice_next(&rest, '/', &segment);)
         if (slice_contains(segment, "**") && !slice_is(segment, "**"))
             return FAIL(error, -EINVAL,

@@ -144,7 +144,7 @@ SEEDS = {
         MACS + b"\x08\x06\0\x01\x08\0\x06\x04\0\x02" + bytes(20),
         MACS + b"\x86\xdd" + bytes(40),
     ],
-    "path": [b"/a/**/*.b /a/x%2Fy//z.b;v", b"/A*/ /%41\\b/", b"/**/a/** /a/.%2e"],
+    "path": [b"/a/**/*.b /a/x%2Fy//z.b;v", b"/A*/ /%41\\b/", b"/**/a/** /a/.%2e", b"/a*%2a /a"],
     "policy": [
         b"{secrets: [A@a.ok.test, {env: B, hosts: [.b.test], from: {file: /b}, expires: 1h}]}",
         b"['GET,PUT a.ok.test/a/**', {host: .ok.test, methods: [GET], paths: [/*], inspect: true}]",

@@ -266,13 +266,15 @@ def test_teardown_leaves_nothing_behind(make_gateway):
     before = host()
     gateway.start()
     empty_ruleset = gateway.yard.run("nft", "list", "ruleset").stdout
+    decoy = gateway.yard.run("ss", "-Hantu").stdout
+    assert decoy.split() == ["udp", "UNCONN", "0", "0", "0.0.0.0:53", "0.0.0.0:*"]
     gateway.must("attach", "--name", "one", "--netns", namespace.path, "--allow", "ok.test")
     namespace.run("dig", "@100.96.0.1", "ok.test", check=True)
     assert len(yard_links(gateway)) == 1 and list((gateway.state / "names").iterdir())
     gateway.must("detach", "one")
     assert yard_links(gateway) == set()
     assert gateway.yard.run("nft", "list", "ruleset").stdout == empty_ruleset
-    assert gateway.yard.run("ss", "-Hantu").stdout == ""
+    assert gateway.yard.run("ss", "-Hantu").stdout == decoy
     assert "eth0" not in namespace.run("ip", "link").stdout
     assert list((gateway.state / "names").iterdir()) == []
     gateway.stop()

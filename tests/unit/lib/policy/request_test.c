@@ -118,6 +118,8 @@ TEST(a_mistake_in_a_request_rule_or_a_secret_is_named)
          "'/a?b=1' has a query, and rules judge only the path"},
         {"allow: [{host: a.test, paths: ['/a**']}] | - a.test -",
          "'/a**': ** stands for whole segments, and * for text within one"},
+        {"allow: [{host: a.test, paths: ['/a*%2a']}] | - a.test -",
+         "'/a*%2a': a rule cannot name a star, even as %2A; * matches one"},
         {"allow: [{host: a.test, methods: []}] | - a.test -",
          "the list is empty; name some, or remove it to mean all"},
         {"allow: [{host: a.test, methods: [GET], inspect: false}] | - a.test -",
