@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
@@ -12,6 +13,7 @@
 enum {
     ANSWER_WAIT_MS = 30000,
     MIGRATION_WAIT_MS = 600000,
+    LINE_SIZE = 2 * KIB,
 };
 
 /* Takes no more than the line, so nothing need be kept between calls. */
@@ -56,15 +58,20 @@ static int send_command(int monitor, const char *command, const char *arguments,
     return sendmsg(monitor, &message, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 ? errno_code() : 0;
 }
 
-/* The end of a migration may be told before the answer to its command, or after. */
-static int await(int monitor, const char *command, bool awaits_migration, struct error *error)
+/* The end of a migration may be told before the answer to its command, or after. Otherwise it
+ * leaves the answer in `line`. */
+static int execute(int monitor, const char *command, const char *arguments, int descriptor,
+                   bool awaits_migration, char line[LINE_SIZE], struct error *error)
 {
     const uint64_t deadline_ms =
         clock_now_ms() + (awaits_migration ? MIGRATION_WAIT_MS : ANSWER_WAIT_MS);
-    char line[2 * KIB], shown[300];
+    int status = send_command(monitor, command, arguments, descriptor);
+    char shown[300];
 
+    if (status < 0)
+        return FAIL_CAUSE(error, status, "cannot reach QEMU");
     for (bool awaits_answer = true; awaits_answer || awaits_migration;) {
-        const int status = read_line(monitor, deadline_ms, line, sizeof(line));
+        status = read_line(monitor, deadline_ms, line, LINE_SIZE);
         if (status < 0)
             return FAIL_CAUSE(error, status, "QEMU did not answer '%s'", command);
 
@@ -80,24 +87,30 @@ static int await(int monitor, const char *command, bool awaits_migration, struct
     return 0;
 }
 
-static int execute(int monitor, const char *command, const char *arguments, int descriptor,
-                   bool awaits_migration, struct error *error)
-{
-    const int status = send_command(monitor, command, arguments, descriptor);
-
-    return status < 0 ? FAIL_CAUSE(error, status, "cannot reach QEMU")
-                      : await(monitor, command, awaits_migration, error);
-}
-
 int qmp_execute(int monitor, const char *command, const char *arguments, int descriptor,
                 struct error *error)
 {
-    return execute(monitor, command, arguments, descriptor, false, error);
+    char line[LINE_SIZE];
+    return execute(monitor, command, arguments, descriptor, false, line, error);
+}
+
+/* QEMU says "completed" a moment before it would let the guest run again. */
+static int await_settling(int monitor, struct error *error)
+{
+    const uint64_t deadline_ms = clock_now_ms() + ANSWER_WAIT_MS;
+    char line[LINE_SIZE];
+
+    for (; clock_now_ms() < deadline_ms; usleep(1000)) {
+        const int status = execute(monitor, "query-status", "", -1, false, line, error);
+        if (status < 0 || !strstr(line, "\"finish-migrate\""))
+            return status;
+    }
+    return FAIL(error, -ETIMEDOUT, "QEMU did not finish saving the VM");
 }
 
 int qmp_migrate(int monitor, bool is_incoming, int file, bool without_memory, struct error *error)
 {
-    char capabilities[200];
+    char capabilities[200], line[LINE_SIZE];
 
     TEXT_FORMAT(capabilities,
                 "\"capabilities\":[{\"capability\":\"events\",\"state\":true},"
@@ -107,6 +120,8 @@ int qmp_migrate(int monitor, bool is_incoming, int file, bool without_memory, st
         qmp_execute(monitor, "getfd", "\"fdname\":\"state\"", file, error) < 0 ||
         qmp_execute(monitor, "migrate-set-parameters", PARAMETERS, -1, error) < 0)
         return -EIO;
-    return execute(monitor, is_incoming ? "migrate-incoming" : "migrate", "\"uri\":\"fd:state\"",
-                   -1, true, error);
+
+    const int status = execute(monitor, is_incoming ? "migrate-incoming" : "migrate",
+                               "\"uri\":\"fd:state\"", -1, true, line, error);
+    return status < 0 || is_incoming ? status : await_settling(monitor, error);
 }

@@ -21,7 +21,11 @@ unit_tests = {
     'lib/policy/request_test.c',
   ),
   'postern-control': files('control/redact_test.c'),
-  'postern-keeper': files('microvm/keeper/dialogue_test.c', 'microvm/keeper/sieve_test.c'),
+  'postern-keeper': files(
+    'microvm/keeper/dialogue_test.c',
+    'microvm/keeper/qmp_test.c',
+    'microvm/keeper/sieve_test.c',
+  ),
   'postern-pkgcache': files('pkgcache/apt_test.c', 'pkgcache/index_test.c'),
 }
 
