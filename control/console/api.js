@@ -3,9 +3,10 @@
 const TIME_LIMIT_MS = 30000;
 
 export class Problem extends Error {
-  constructor(status, detail) {
+  constructor(status, detail, sentToken) {
     super(detail);
     this.status = status;
+    this.sentToken = sentToken;
   }
 }
 
@@ -17,16 +18,21 @@ export const token = {
 
 async function fetchText(method, path, { query = {}, body, patient = false } = {}) {
   const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== "");
+  const sent = token.get();
   const response = await fetch(given.length ? `${path}?${new URLSearchParams(given)}` : path, {
     method,
-    headers: { Authorization: `Bearer ${token.get()}` },
+    headers: { Authorization: `Bearer ${sent}` },
     body: body && JSON.stringify(body),
     signal: patient ? undefined : AbortSignal.timeout(TIME_LIMIT_MS),
   });
   const text = await response.text();
   if (!response.ok) {
     const isOurs = response.headers.get("Content-Type") === "application/problem+json";
-    throw new Problem(response.status, isOurs ? JSON.parse(text).detail : response.statusText);
+    throw new Problem(
+      response.status,
+      isOurs ? JSON.parse(text).detail : response.statusText,
+      sent,
+    );
   }
   return text;
 }

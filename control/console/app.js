@@ -23,6 +23,10 @@ function showTrouble(words) {
   $("#trouble").replaceChildren(make("span", {}, words));
 }
 
+// The answer to an earlier token, or to none, must not sign out whoever is signing in now.
+const isOutdated = ({ status, sentToken }) =>
+  status === 401 && (!sentToken || sentToken !== token.get());
+
 async function verify() {
   if (gateway.verified === "running") return;
   gateway.verified = "running";
@@ -69,6 +73,7 @@ async function refresh() {
     if (!document.hidden) await refreshPage(shown);
     showTrouble("");
   } catch (problem) {
+    if (isOutdated(problem)) return;
     if (problem.status === 401) return signOut("That token is not valid, or has been revoked.");
     showTrouble(problem.status ? problem.message : "The gateway does not answer. Trying again…");
   }
@@ -135,6 +140,7 @@ async function signIn() {
     turnToPage();
     if (role !== "tenant" && (await call("GET", "log")).size < VERIFIED_UNASKED_MAX) verify();
   } catch (problem) {
+    if (isOutdated(problem)) return;
     signOut(problem.status === 401 ? "That token is not valid." : "The gateway does not answer.");
   }
 }
