@@ -72,9 +72,7 @@ static void add_alert(struct log *log, const struct source *source)
 {
     struct record record;
 
-    record_begin(&record, RECORD_ALERT, NULL);
-    record_add_reason(&record, REASON_BAD_RECORD);
-    record_add_text(&record, FIELD_DETAIL, source->name);
+    record_begin_alert(&record, NULL, REASON_BAD_RECORD, source->name);
     log_add_own(log, clock_wall_us(), &record);
 }
 

@@ -44,9 +44,7 @@ static void complain(struct log *log)
 {
     struct record record;
 
-    record_begin(&record, RECORD_ALERT, NULL);
-    record_add_reason(&record, REASON_CHECKPOINT_FAILED);
-    record_add_text(&record, FIELD_DETAIL, "keyd does not answer");
+    record_begin_alert(&record, NULL, REASON_CHECKPOINT_FAILED, "keyd does not answer");
     log_add_own(log, clock_wall_us(), &record);
 }
 

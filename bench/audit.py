@@ -3,20 +3,12 @@
 import json
 import os
 import subprocess
-import time
-from collections.abc import Callable
 
-from bench.measure import spread
+from bench.measure import scheduled, seconds, spread
 from lab.gateway import Gateway
 from lab.netns import wait_for
 
 RECORDS, SANDBOXES = 10_000_000, 2000
-
-
-def seconds(work: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began
 
 
 def await_indexes(gateway: Gateway, suffix: str) -> None:
@@ -59,9 +51,7 @@ def report(gateway: Gateway, form: str, rounds: int) -> None:
 
 
 def run(gateway: Gateway, rounds: int) -> None:
-    cores = os.sched_getaffinity(0)
-    try:
-        os.sched_setaffinity(0, {min(cores)})
+    with scheduled(min(os.sched_getaffinity(0))):
         for workers in (2, 1):
             gateway.stop()
             gateway.configure(workers=workers)
@@ -74,5 +64,3 @@ def run(gateway: Gateway, rounds: int) -> None:
         gateway.reload()
         await_indexes(gateway, ".zst")
         report(gateway, "Compressed", rounds)
-    finally:
-        os.sched_setaffinity(0, cores)

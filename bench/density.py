@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from bench import load
 from bench.control import Stopwatch
 from bench.load import NAMES, REPLY_SIZE, work
-from bench.measure import Contender, Workload, compare, pids_of
+from bench.measure import Contender, Workload, compare, pids_of, taking_turns
 from lab.gateway import Gateway
 from lab.processes import descriptor_count, proportional_kib
 from lab.sandbox import Sandbox
@@ -62,11 +62,6 @@ def hold_tunnels(gateway: Gateway, boxes: list[Sandbox]) -> None:
             server.sendall(server.recv(len(hello)))
             client.recv(len(hello))
         Holdings.of(gateway).report_since(before, f"An idle tunnel, of {TUNNELS:,}", TUNNELS)
-
-
-def taking_turns(gateway: Gateway, boxes: list[Sandbox], name: str, by_name: bool) -> Contender:
-    address = boxes[0].resolve("raw.test") if by_name else boxes[0].gateway
-    return Contender(name, boxes[0], address, pids_of(gateway), others=[b.path for b in boxes])
 
 
 def compare_costs(full: Gateway, many: list[Sandbox], rounds: int) -> None:

@@ -15,7 +15,7 @@ from typing import Any
 
 from bench import load
 from bench.load import LOAD, NAMES, REPLY_SIZE, TRANSFER_SIZE
-from bench.measure import cpu_of, pids_of, spread
+from bench.measure import cpu_of, pids_of, scheduled, spread
 from lab import wire
 from lab.gateway import Gateway
 from lab.sandbox import Sandbox
@@ -50,19 +50,6 @@ def probe(box: Sandbox) -> float:
                     raise RuntimeError("a reply was not whole")
             times.append((time.perf_counter() - began) * 1000)
     return statistics.quantiles(times, n=100)[98]
-
-
-@contextlib.contextmanager
-def scheduled(core: int, policy: int = os.SCHED_OTHER) -> Iterator[None]:
-    """For this process, and so for those that it starts meanwhile."""
-    cores, before = os.sched_getaffinity(0), (os.sched_getscheduler(0), os.sched_getparam(0))
-    os.sched_setaffinity(0, {core})
-    os.sched_setscheduler(0, policy, os.sched_param(0))
-    try:
-        yield
-    finally:
-        os.sched_setscheduler(0, *before)
-        os.sched_setaffinity(0, cores)
 
 
 @contextlib.contextmanager

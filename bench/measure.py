@@ -1,14 +1,17 @@
 """CPU time for the same work through Postern and through its peers, in interleaved rounds."""
 
+import contextlib
+import os
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from lab.gateway import Gateway
 from lab.netns import Namespace
 from lab.processes import cpu_seconds
+from lab.sandbox import Sandbox
 
 # Postern writes what it has folded once a second, and that is part of its cost.
 SETTLE_SECONDS = 1.2
@@ -42,8 +45,32 @@ def pids_of(gateway: Gateway) -> list[int]:
     return [process["pid"] for process in gateway.api("GET", "/v1/status")[1]["processes"]]
 
 
+def taking_turns(gateway: Gateway, boxes: list[Sandbox], name: str, by_name: bool) -> Contender:
+    address = boxes[0].resolve("raw.test") if by_name else boxes[0].gateway
+    return Contender(name, boxes[0], address, pids_of(gateway), others=[b.path for b in boxes])
+
+
 def cpu_of(pids: list[int]) -> float:
     return sum(map(cpu_seconds, pids))
+
+
+def seconds(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+@contextlib.contextmanager
+def scheduled(core: int, policy: int = os.SCHED_OTHER) -> Iterator[None]:
+    """For this process, and so for those that it starts meanwhile."""
+    cores, before = os.sched_getaffinity(0), (os.sched_getscheduler(0), os.sched_getparam(0))
+    os.sched_setaffinity(0, {core})
+    os.sched_setscheduler(0, policy, os.sched_param(0))
+    try:
+        yield
+    finally:
+        os.sched_setscheduler(0, *before)
+        os.sched_setaffinity(0, cores)
 
 
 @dataclass

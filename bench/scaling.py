@@ -2,12 +2,11 @@
 
 import ssl
 import statistics
-import time
 from collections.abc import Callable
 
 from bench import load
 from bench.load import REPLY_SIZE, work
-from bench.measure import Contender, pids_of, spread
+from bench.measure import Contender, seconds, spread, taking_turns
 from lab.gateway import Gateway
 
 SANDBOXES = 8
@@ -26,14 +25,11 @@ def real_hello(host: str) -> bytes:
 
 def prepare(gateway: Gateway) -> Contender:
     boxes = [gateway.attach(allow=[*load.RULES, "GET api.test/**"]) for _ in range(SANDBOXES)]
-    address, paths = boxes[0].resolve("raw.test"), [box.path for box in boxes]
-    return Contender("Postern", boxes[0], address, pids_of(gateway), others=paths)
+    return taking_turns(gateway, boxes, "Postern", by_name=True)
 
 
 def rate(job: Callable[[Contender, int], None], through: Contender, count: int) -> float:
-    began = time.perf_counter()
-    job(through, count)
-    return count / (time.perf_counter() - began)
+    return count / seconds(lambda: job(through, count))
 
 
 def run(gateway: Gateway, rounds: int) -> None:

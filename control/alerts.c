@@ -8,9 +8,7 @@ static void alert(const struct sandbox *sandbox, enum reason reason, const char 
 {
     struct record record;
 
-    record_begin(&record, RECORD_ALERT, &sandbox->link.identity);
-    record_add_reason(&record, reason);
-    record_add_text(&record, FIELD_DETAIL, detail);
+    record_begin_alert(&record, &sandbox->link.identity, reason, detail);
     recorder_note(&sandbox->control->worker.recorder, &record);
 }
 

@@ -69,10 +69,9 @@ static void take_question(struct control *control, uint32_t proxyd,
     struct sandbox *sandbox = sandbox_find_handle(control, question->handle);
     struct authority target;
 
-    if (!sandbox || authority_parse(slice_of(question->target), &target) < 0 ||
-        is_granted(sandbox, question)) {
-        reply(control, proxyd, question,
-              sandbox && is_granted(sandbox, question) ? REASON_NONE : REASON_SANDBOX_GONE);
+    const bool has_grant = sandbox && is_granted(sandbox, question);
+    if (!sandbox || has_grant || authority_parse(slice_of(question->target), &target) < 0) {
+        reply(control, proxyd, question, has_grant ? REASON_NONE : REASON_SANDBOX_GONE);
         return;
     }
 

@@ -127,9 +127,7 @@ static void report_fault(struct control *control, const struct held_policy *poli
         return;
     json_object_set_new_nocheck(reported, policy->error.text, json_true());
     log_line("%s: %s", reason_describe(REASON_BAD_POLICY)->meaning, policy->error.text);
-    record_begin(&record, RECORD_ALERT, NULL);
-    record_add_reason(&record, REASON_BAD_POLICY);
-    record_add_text(&record, FIELD_DETAIL, policy->error.text);
+    record_begin_alert(&record, NULL, REASON_BAD_POLICY, policy->error.text);
     recorder_note(&control->worker.recorder, &record);
 }
 

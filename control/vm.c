@@ -219,11 +219,6 @@ const char *vm_state_name(const struct vm *vm)
                                 : "running";
 }
 
-static json_t *describe_time(uint64_t wall_us)
-{
-    return wall_us > 0 ? json_string(timestamp_format(wall_us).text) : json_null();
-}
-
 static json_t *describe_end(const struct vm_message *report)
 {
     const struct reason_facts *facts = reason_describe(report->reason);
@@ -231,7 +226,7 @@ static json_t *describe_end(const struct vm_message *report)
 
     text_copy_printable(detail, sizeof(detail), slice_of(report->detail));
     return json_pack("{ss ss++ so}", "outcome", facts->code, "detail", facts->meaning,
-                     detail[0] ? ": " : "", detail, "stopped", describe_time(report->ended_us));
+                     detail[0] ? ": " : "", detail, "stopped", json_time(report->ended_us));
 }
 
 void vm_describe(const struct sandbox *sandbox, json_t *facts)
@@ -256,7 +251,7 @@ void vm_describe(const struct sandbox *sandbox, json_t *facts)
                   !is_vm || !vm->has_booted       ? NULL
                   : vm->report.accel == ACCEL_KVM ? "kvm"
                                                   : "emulated",
-                  "start", start, "expires", describe_time(json_count(vm->facts, "expires_us"))));
+                  "start", start, "expires", json_time(json_count(vm->facts, "expires_us"))));
     json_object_update_new(facts,
                            json_pack("{sO* sO* sO* sO*}", "user", spec_member(request, "user"),
                                      "workdir", spec_member(request, "workdir"), "volumes",

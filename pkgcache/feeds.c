@@ -57,9 +57,7 @@ static void fail(struct follower *follower, const char *why)
     char detail[512];
 
     TEXT_FORMAT(detail, "cannot load the advisories for %s: %s", feed_name(follower->feed), why);
-    record_begin(&record, RECORD_ALERT, NULL);
-    record_add_reason(&record, REASON_ADVISORIES_STALE);
-    record_add_text(&record, FIELD_DETAIL, detail);
+    record_begin_alert(&record, NULL, REASON_ADVISORIES_STALE, detail);
     if (clock_wall_us() >= follower->retry_us)
         recorder_note(&follower->cache->worker.recorder, &record);
     follower->retry_us = clock_wall_us() +

@@ -110,11 +110,9 @@ void contact_watch_upload(const struct flow *flow)
     sandbox->upload_seen = total;
     if (within == 0)
         return;
-    record_begin(&record, RECORD_ALERT, &sandbox->member.identity);
-    record_add_reason(&record, REASON_UNUSUAL_UPLOAD);
     TEXT_FORMAT(detail, "%s within %s", units_format_size(within).text,
                 units_format_duration(settings->upload.span_ms).text);
-    record_add_text(&record, FIELD_DETAIL, detail);
+    record_begin_alert(&record, &sandbox->member.identity, REASON_UNUSUAL_UPLOAD, detail);
     recorder_note(flow_recorder(flow), &record);
 }
 

@@ -42,9 +42,7 @@ void supervisor_alert(struct supervisor *supervisor, enum reason reason, const c
 {
     struct record record;
 
-    record_begin(&record, RECORD_ALERT, NULL);
-    record_add_reason(&record, reason);
-    record_add_text(&record, FIELD_DETAIL, detail);
+    record_begin_alert(&record, NULL, reason, detail);
     recorder_note(&supervisor->recorder, &record);
     log_line("%s%s%s", reason_describe(reason)->meaning, detail ? ": " : "", detail ? detail : "");
 }

@@ -39,9 +39,7 @@ static void alert(struct exporter *exporter, const struct feed *feed, enum reaso
     char detail[512];
 
     TEXT_FORMAT(detail, "%s: %s", feed->sink.settings->name, cause);
-    record_begin(&record, RECORD_ALERT, NULL);
-    record_add_reason(&record, reason);
-    record_add_text(&record, FIELD_DETAIL, detail);
+    record_begin_alert(&record, NULL, reason, detail);
     recorder_note(&exporter->worker.recorder, &record);
     log_line("%s: %s", reason_describe(reason)->meaning, detail);
 }

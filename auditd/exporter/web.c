@@ -41,7 +41,7 @@ static bool is_loopback(const struct authority *server)
     if (server->name.length > 0)
         return slice_is(name_slice(&server->name), "localhost");
     return address_is_ipv4(&server->address) ? address_to_ipv4(&server->address) >> 24 == 127
-                                             : memcmp(&server->address, &ipv6, sizeof(ipv6)) == 0;
+                                             : address_equal(&server->address, &ipv6);
 }
 
 static CURLcode choose_proxy(const struct sink *sink, CURL *handle)

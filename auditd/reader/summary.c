@@ -247,11 +247,6 @@ void summary_add(struct summary *summary, const struct line *line)
         summary->files += line_says(line, FIELD_EVENT, "done");
 }
 
-static json_t *describe_time(uint64_t time_us)
-{
-    return time_us > 0 ? json_string(timestamp_format(time_us).text) : json_null();
-}
-
 void summary_write(const struct summary *summary, struct buffer *out)
 {
     static const char *const names[LIST_COUNT] = {"hosts", "packages", "commands", "denials",
@@ -260,7 +255,7 @@ void summary_write(const struct summary *summary, struct buffer *out)
     json_t *facts = json_pack(
         "{ss? sI so so sI sI sI sI sI sI so}", "sandbox_name",
         summary->name[0] ? summary->name : NULL, "records", (json_int_t)summary->records, "first",
-        describe_time(summary->first_us), "last", describe_time(summary->last_us), "bytes_up",
+        json_time(summary->first_us), "last", json_time(summary->last_us), "bytes_up",
         (json_int_t)summary->bytes_up, "bytes_down", (json_int_t)summary->bytes_down,
         "package_bytes", (json_int_t)summary->package_bytes, "denied", (json_int_t)summary->denied,
         "transfers", (json_int_t)summary->files, "omitted", (json_int_t)summary->omitted, "traffic",

@@ -49,9 +49,8 @@ static json_t *locate_console(const struct config *config)
 
     if (server.port == 0)
         return json_null();
-    if (address_is_ipv4(&server.address)
-            ? address_to_ipv4(&server.address) == 0
-            : memcmp(&server.address, &any_ipv6, sizeof(any_ipv6)) == 0)
+    if (address_is_ipv4(&server.address) ? address_to_ipv4(&server.address) == 0
+                                         : address_equal(&server.address, &any_ipv6))
         ignore_result(name_parse(slice_of(config->gateway_name), &server.name));
     return json_sprintf("%s://%s/", config->api_key[0] ? "https" : "http",
                         authority_format(&server, 0).text);

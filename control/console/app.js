@@ -1,7 +1,7 @@
 // Signing in, choosing the page, and keeping it fresh.
 
 import { call, records, token } from "./api.js";
-import { Panel, make, notePlaces, nothing, tinted } from "./dom.js";
+import { Panel, form, make, notePlaces, nothing, tinted } from "./dom.js";
 import * as pages from "./pages.js";
 
 const REFRESH_MS = 700;
@@ -99,20 +99,12 @@ function turnToPage() {
 
 function signOut(why) {
   const field = make("input", { id: "token", type: "password", autocomplete: "off", required: "" });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    token.set(field.value);
-    signIn();
-  };
   const box = new Panel("Sign in", "wide", "h1");
   box.show(null, () => [
-    make(
-      "form",
-      { onsubmit },
-      make("label", { for: "token" }, "Token"),
-      field,
-      make("button", { class: "main" }, "Sign in"),
-    ),
+    form("Token", field, "Sign in", (value) => {
+      token.set(value);
+      signIn();
+    }),
     nothing("On the gateway's host, `sudo postern console` prints a link that holds one."),
   ]);
   token.forget();

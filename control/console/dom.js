@@ -25,6 +25,20 @@ export const tinted = (tint, ...children) => make("span", { class: tint }, child
 export const nothing = (words) => make("p", { class: "faint" }, words);
 export const link = (href, words) => make("a", { href, "data-key": href }, words);
 
+export function form(label, field, words, submit) {
+  const onsubmit = (event) => {
+    event.preventDefault();
+    submit(field.value);
+  };
+  return make(
+    "form",
+    { onsubmit },
+    make("label", { for: field.id }, label),
+    field,
+    make("button", { class: "main" }, words),
+  );
+}
+
 // Each column is [heading, class, cell of an item].
 export function table(columns, items, whenEmpty, classOfRow = () => undefined) {
   if (items.length === 0) return nothing(whenEmpty);

@@ -1,7 +1,7 @@
 // Each page is a list of panels.
 
 import { call, summary } from "./api.js";
-import { Panel, button, facts, make, nothing, table, tinted } from "./dom.js";
+import { Panel, button, facts, form, make, nothing, table, tinted } from "./dom.js";
 import { Approvals, Denials, Timeline, hostsTable, packagesTable } from "./panels.js";
 import { plot } from "./plot.js";
 import { count, duration, place, sandboxLink, size, status, when } from "./words.js";
@@ -170,19 +170,11 @@ export function packages(_, wanted = "") {
     value: wanted,
     placeholder: "lodash, or npm:tar<7.5",
   });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    location.hash = `#/packages/${encodeURIComponent(field.value.trim())}`;
-  };
   const search = new Panel("Find who fetched a package", "wide");
   search.show(null, () =>
-    make(
-      "form",
-      { onsubmit },
-      make("label", { for: "package" }, "Name or range"),
-      field,
-      make("button", { class: "main" }, "Find"),
-    ),
+    form("Name or range", field, "Find", (value) => {
+      location.hash = `#/packages/${encodeURIComponent(value.trim())}`;
+    }),
   );
   return [
     search,

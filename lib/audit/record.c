@@ -195,6 +195,14 @@ void record_end_fold(struct record *record)
     record->fold_size = buffer_size(&record->body);
 }
 
+void record_begin_alert(struct record *record, const struct identity *identity, enum reason reason,
+                        const char *detail)
+{
+    record_begin(record, RECORD_ALERT, identity);
+    record_add_reason(record, reason);
+    record_add_text(record, FIELD_DETAIL, detail);
+}
+
 static uint64_t number_in(struct slice value)
 {
     uint64_t ordered = 0;

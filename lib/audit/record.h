@@ -109,6 +109,9 @@ struct record {
 
 /* `identity` may be NULL. */
 void record_begin(struct record *record, enum record_type type, const struct identity *identity);
+/* So may `detail`. */
+void record_begin_alert(struct record *record, const struct identity *identity, enum reason reason,
+                        const char *detail);
 
 /* Text is cut to the field's limit, and left out if empty. Labels are lines of "key=value". */
 void record_add_slice(struct record *record, enum field field, struct slice text);

@@ -261,11 +261,6 @@ int verifier_step(struct verifier *verifier, struct error *error)
     return !verifier->kind;
 }
 
-static json_t *describe_time(const struct seal *seal)
-{
-    return seal->time_us > 0 ? json_string(timestamp_format(seal->time_us).text) : json_null();
-}
-
 json_t *verifier_describe(const struct verifier *verifier)
 {
     const uint64_t before = verifier->first_seq - (verifier->first_seq > 0);
@@ -277,8 +272,8 @@ json_t *verifier_describe(const struct verifier *verifier)
         is_signed ? seal_format_key(&verifier->checkpoint.key).text : NULL, "records",
         (json_int_t)(verifier->seq - before), "files", (json_int_t)verifier->segments_read, "head",
         digest_format(&verifier->head).text, "unsigned", (json_int_t)(verifier->seq - signed_to),
-        "signed_at", describe_time(&verifier->checkpoint), "pruned", (json_int_t)before,
-        "pruned_at", describe_time(&verifier->prune), "checkpoints_matched",
+        "signed_at", json_time(verifier->checkpoint.time_us), "pruned", (json_int_t)before,
+        "pruned_at", json_time(verifier->prune.time_us), "checkpoints_matched",
         (json_int_t)(verifier->kept_passed - verifier->kept_pruned), "torn", verifier->is_torn);
 
     if (verifier->kind)

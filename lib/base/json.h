@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "lib/base/buffer.h"
+#include "lib/base/clock.h"
 
 /* For CLEANUP. */
 static inline void json_release(json_t **value)
@@ -29,6 +30,12 @@ static inline uint64_t json_count(const json_t *object, const char *key)
 static inline struct slice json_slice(const json_t *string)
 {
     return (struct slice){json_string_value(string), json_string_length(string)};
+}
+
+/* Null for 0. */
+static inline json_t *json_time(uint64_t wall_us)
+{
+    return wall_us > 0 ? json_string(timestamp_format(wall_us).text) : json_null();
 }
 
 static inline json_t *json_parse(struct slice text, json_error_t *error)
