@@ -20,7 +20,7 @@ struct ledger_entry {
     _Atomic uint32_t version;
     uint32_t address;
     uint64_t given; /* the file's clock when it was last given out */
-    bool exclusive;
+    uint8_t exclusive;
     struct name name;
 };
 
@@ -77,21 +77,28 @@ void ledger_close(struct ledger *ledger)
     if (ledger->file)
         munmap(ledger->file, sizeof(*ledger->file));
     ledger->file = NULL;
+    ledger->room = 0;
 }
 
-static size_t count_entries(const struct ledger_file *file)
+/* A power cut can leave the file shorter than its count says, and reading past it is SIGBUS. */
+static size_t count_entries(struct ledger *ledger)
 {
-    size_t count = atomic_load(&file->count);
-    return MIN(count, (size_t)LEDGER_ENTRIES_MAX);
+    const size_t count = MIN(atomic_load(&ledger->file->count), (uint32_t)LEDGER_ENTRIES_MAX);
+    const size_t start = offsetof(struct ledger_file, entries);
+    struct stat facts;
+
+    if (count > ledger->room && fstatat(ledger->directory, ledger->id, &facts, 0) == 0)
+        ledger->room = (MAX((size_t)facts.st_size, start) - start) / sizeof(struct ledger_entry);
+    return MIN(count, ledger->room);
 }
 
-static struct ledger_entry *search(struct ledger_file *file, uint32_t address)
+static struct ledger_entry *search(struct ledger *ledger, uint32_t address)
 {
-    size_t count = count_entries(file);
+    const size_t count = count_entries(ledger);
 
     for (size_t i = 0; i < count; i++)
-        if (file->addresses[i] == address)
-            return &file->entries[i];
+        if (ledger->file->addresses[i] == address)
+            return &ledger->file->entries[i];
     return NULL;
 }
 
@@ -116,10 +123,11 @@ static int write_entry(struct ledger *ledger, struct ledger_entry *entry, uint32
                        const struct name *name, bool exclusive)
 {
     struct ledger_file *file = ledger->file;
-    size_t count = count_entries(file);
+    size_t count = count_entries(ledger);
 
-    if (!entry && count < LEDGER_ENTRIES_MAX && count % GROWTH == 0) {
-        CLEANUP(fd_close) int fd = open_with_room(ledger, count + GROWTH);
+    if (!entry && count < LEDGER_ENTRIES_MAX && count >= ledger->room) {
+        CLEANUP(fd_close)
+        int fd = open_with_room(ledger, MIN(count + GROWTH, (size_t)LEDGER_ENTRIES_MAX));
         if (fd < 0)
             return fd;
     }
@@ -147,7 +155,7 @@ int ledger_bind(struct ledger *ledger, uint32_t address, const struct name *name
     if (status < 0)
         return status;
 
-    struct ledger_entry *entry = search(ledger->file, address);
+    struct ledger_entry *entry = search(ledger, address);
     if (entry && is_whole(entry) && name_equal(&entry->name, name)) {
         entry->exclusive = exclusive;
         entry->given = ++ledger->file->clock;
@@ -182,7 +190,7 @@ int ledger_find(struct ledger *ledger, uint32_t address, struct name *name)
         return status;
 
     for (unsigned tries = 0; tries < READ_TRIES; tries++) {
-        const struct ledger_entry *entry = search(ledger->file, address);
+        const struct ledger_entry *entry = search(ledger, address);
         if (!entry)
             break;
 

@@ -1,18 +1,24 @@
 # Each target is NAME.c here, with its seeds in seeds.py, and the key of `parts` that it links.
 fuzz_targets = {
   'agent': 'postern-keeper',
+  'api': 'postern-control',
   'apt': 'postern-pkgcache',
   'authority': 'lib',
+  'config': 'lib',
   'dhcp': 'postern-dnsd',
   'dns_answer': 'postern-dnsd',
   'dns_query': 'lib',
   'framing': 'llhttp',
   'http': 'lib',
   'http2': 'lib',
+  'image': 'postern-image',
   'index': 'postern-pkgcache',
+  'ipc': 'lib',
   'line': 'postern-reader',
   'lockfile': 'lib',
+  'log': 'lib',
   'packet': 'postern-dnsd',
+  'parcel': 'postern-pkgcache',
   'path': 'lib',
   'policy': 'lib',
   'record': 'lib',
@@ -20,6 +26,7 @@ fuzz_targets = {
   'socks': 'lib',
   'tar': 'postern-keeper',
   'tls_hello': 'lib',
+  'values': 'lib',
 }
 
 # Debian 12 has llhttp only as source, in node-llhttp.

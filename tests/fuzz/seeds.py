@@ -1,6 +1,8 @@
 """Where each target starts from. An input that once failed belongs here too."""
 
+import hashlib
 import lzma
+import struct
 import tarfile
 
 import dns.message
@@ -33,6 +35,26 @@ def answer(kind, *records):
     return reply.to_wire()
 
 
+def chained(*records):
+    lines, previous = b"", b"0" * 64
+    for seq, record in enumerate(records, 1):
+        line = b'{"v":1,"seq":%d,"time":"2030-01-02T03:04:05.000006Z","gateway":"g",' % seq
+        line += b'"type":%s,"prev":"%s"}' % (record.replace(b"HEAD", previous), previous)
+        lines, previous = lines + line + b"\n", hashlib.sha256(line).hexdigest().encode()
+    return lines
+
+
+def entry(kind, facts):
+    return wire.prefixed(b"k", 2) + bytes([kind]) + bytes(48) + facts
+
+
+def bzimage(payload):
+    head = bytearray(1024)
+    head[0x1F1], head[0x202:0x206] = 1, b"HdrS"
+    head[0x248:0x250] = struct.pack("<II", 0, len(payload) + 4)
+    return bytes(head) + payload + bytes(4)
+
+
 HASH = b"ab" * 32
 PACKAGES = (
     b"Package: a\nVersion: 1\nFilename: pool/a.deb\nSize: 1\nSHA256: %s\n\nPackage: b\n" % HASH
@@ -54,7 +76,74 @@ MESSAGES = [
 ]
 GET = b"\x82\x87\x84\x01\x07ok.test"
 
+SEAL = b'"log":"%s","length":1,"head":"HEAD","interval_ms":1,"key":"%s=","signature":"%s=="' % (
+    HASH[:32],
+    b"A" * 43,
+    b"A" * 86,
+)
+DENIAL = b'"connect","sandbox":"sb-1","tenant":"t","verdict":"deny","host":"a.test"'
+BUCKET = b"{url: 'https://s3.test/b', access_key: a, secret_key_file: file, read_only: false}"
+
 SEEDS = {
+    "api": [
+        b'{"name": "a", "tenant": "t", "labels": {"k": "v"}, "netns": "/a", "in_place": true}',
+        b'{"tap": "tap0", "mac": "02:00:00:00:00:01", "address": "100.96.0.9", "policy": {}}',
+        b'{"image": "a", "cpus": 1.5, "memory": "1GiB", "pids": 9, "timeout": "1h", "user": "u",'
+        b'"env": {"A": "b"}, "workdir": "/w", "volumes": [{"name": "v", "path": "/v"}],'
+        b'"mounts": ["/m"], "isolation": "process", "no_sudo": true, "idle_pause": 5}',
+        b'{"command": ["curl", "-u", "a:b", "-H", "Authorization: x", "https://a:b@c/?token=d"],'
+        b'"env": {"A": "b"}, "stdin": true, "terminal": {"rows": 1, "columns": 2}, "timeout": 1}',
+        b"/?type=dns,http&host=*.a.test&label=a%3Db&since=2030-01-01&package=npm:a<2&last=5",
+        b"/?tenant=acme&verdict=deny&reason=not_allowed&format=csv&follow=true&digest=ab&after=1",
+        b"\x01\x82\0\0\0\0ab\x89\x80\0\0\0\0\x80\x81\0\0\0\0c\x88\x82\0\0\0\0\x03\xe8",
+    ],
+    "config": [
+        b"\0nameserver 192.0.2.1\nnameserver 2001:db8::1\n",
+        b"\1deb [a=b] http://m.test/debian s main\n\nURIs: http://n.test\nSuites: bookworm\n",
+        b"\2index-url = https://u:p@r.test/simple\n",
+        b'\3registry="https://r.test/"\n',
+        b"\4GOPROXY=https://r.test,direct\n",
+        b"\5channels: [https://r.test/c]\nchannel_alias: https://r.test\n",
+        b"\6<!-- --><mirror><mirrorOf>*</mirrorOf><url>https://r.test</url></mirror>",
+        b'\7[source.crates-io]\nreplace-with = "m"\n[source.m]\nregistry = "sparse+https://r.test"',
+        b" dns: {upstreams: ['192.0.2.1:53']}\nworkers: 2\nlisten: {proxy: '127.0.0.1:1'}\n"
+        b"sources: [{range: 10.0.0.0/8, policy: a}]\ntenants: {a: {limits: {memory: 1GiB}}}\n"
+        b"network: {upstream_proxy: {url: 'http://p.test:1', credentials_file: file, except: a.b}}",
+        b" registries: {a: {type: npm, url: 'https://r.test', hosts: [b.test], claims: ['@a/*'],"
+        b" tenants: a, auth: {username: u, password: p}}, apt: {urls: ['http://m.test'], suites: s}}"
+        b"\nadvisories: {source: 'https://o.test'}\ncache: {max_size: 1GB, s3: %s}" % BUCKET,
+        b" audit: {retention: 9d, redact: ['a(b)'], exporters: [stdout, {type: s3, bucket: %s},"
+        b" {type: otlp, url: 'https://o.test', headers: {A: {file: file}}},"
+        b" {type: syslog, url: 'tls://s.test', framing: newline}]}" % BUCKET,
+        b" vm: {vmm: qemu, pool: [{size: 1, image: a, cpus: 2}], cgroup: a/b, lifetime: 1h}\n"
+        b"files: {allowed_paths: [/a]}\nalerts: {denial_burst: {count: 5, within: 1m}, repeat: 1h}",
+    ],
+    "image": [
+        bzimage(lzma.compress(b"\x7fELF")),
+        b"Package: a\nStatus: install ok installed\nVersion: 1\n\nP:b\nV:2\nA:x86\n",
+    ],
+    "ipc": [b"\0\5\x28abc", b"\1\0\0\x10\1\x40\1\x10\x10\1\x08", b"\2\0\0\4\1\2\0\x20\x21\1\3"],
+    "log": [
+        bytes([form]) + chained(DENIAL, b'"%s",%s' % (kind, SEAL), b'"gateway","event":"stop"')
+        for form, kind in ((0, b"checkpoint"), (1, b"prune"))
+    ],
+    "parcel": [
+        entry(0, b"\1a\1bhttps://r.test"),
+        entry(3, bytes(9) + wire.prefixed(b"pkg:npm/a", 2) + b"\2\0\1a\0011" + bytes(28)),
+        wire.prefixed(entry(1, b""), 4) + bytes(32),
+        archive(tarfile.GNU_FORMAT),
+    ],
+    "values": [
+        b"1.5 GiB",
+        b"1w2d3h4m5s6ms",
+        b"2030-01-02T03:04:05.678+01:00",
+        b"sha256:" + HASH,
+        b"sha1-" + b"A" * 27 + b"=",
+        b"A" * 43 + b"=",
+        b"-----BEGIN PUBLIC KEY-----\nMCowBQYDK2VwAyEA%s=\n-----END PUBLIC KEY-----" % (b"A" * 43),
+        b"pkg:maven/a.b/c%40@1?type=jar&a=b#x/y",
+        b"npm:@a/*>=1 <2",
+    ],
     "agent": [
         frame(1, 0) + frame(2, 1, b"out") + frame(5, 0, b"\0\1\0\0") + frame(4, 0, b"\0\0\1")
     ],

@@ -1,4 +1,4 @@
-"""Replays each target's seeds and runs it briefly. `./dev fuzz` runs them for longer."""
+"""Replays each target's seeds and kept inputs, and runs it briefly."""
 
 import pytest
 

@@ -1,6 +1,10 @@
 #include "lib/dns/ledger.h"
 
 #include "lib/base/text.h"
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
 #include "lib/net/guard.h"
 #include "tests/unit/unit.h"
 
@@ -16,7 +20,9 @@ static struct name name_for(unsigned number)
 
 TEST(an_exclusive_address_is_not_shared)
 {
-    CLEANUP(ledger_close) struct ledger writer = {unit_directory(), "sb-1", NULL}, reader = writer;
+    CLEANUP(ledger_close)
+    struct ledger writer = {unit_directory(), "sb-1", NULL, 0},
+                  reader = writer;
     struct name one = name_for(1), two = name_for(2), found;
 
     assert_int_equal(ledger_find(&reader, 7, &found), -ENOENT);
@@ -29,7 +35,9 @@ TEST(an_exclusive_address_is_not_shared)
 TEST(when_it_is_full_the_oldest_goes_and_no_address_changes_its_meaning)
 {
     static uint32_t addresses[LEDGER_ENTRIES_MAX + 100];
-    CLEANUP(ledger_close) struct ledger writer = {unit_directory(), "sb-1", NULL}, reader = writer;
+    CLEANUP(ledger_close)
+    struct ledger writer = {unit_directory(), "sb-1", NULL, 0},
+                  reader = writer;
     struct name name, found;
 
     for (unsigned i = 0; i < ARRAY_SIZE(addresses); i++) {
@@ -42,4 +50,25 @@ TEST(when_it_is_full_the_oldest_goes_and_no_address_changes_its_meaning)
         assert_int_equal(ledger_find(&reader, addresses[i], &found), i < 100 ? -ENOENT : 0);
         assert_true(i < 100 || name_equal(&name, &found));
     }
+}
+
+TEST(a_file_that_lost_its_end_keeps_its_start_and_grows_again)
+{
+    CLEANUP(ledger_close)
+    struct ledger writer = {unit_directory(), "sb-1", NULL, 0},
+                  reader = writer;
+    const struct name name = name_for(1);
+    struct name found;
+
+    for (uint32_t address = 0; address < 500; address++)
+        assert_ok(ledger_bind(&writer, address, &name, false));
+    ledger_close(&writer);
+
+    CLEANUP(fd_close) int file = openat(unit_directory(), "sb-1", O_WRONLY | O_CLOEXEC);
+    assert_ok(ftruncate(file, 32 * KIB));
+    assert_ok(ledger_find(&reader, 5, &found));
+    assert_int_equal(ledger_find(&reader, 499, &found), -ENOENT);
+    for (uint32_t address = 0; address < 500; address++)
+        assert_ok(ledger_bind(&writer, address, &name, false));
+    assert_ok(ledger_find(&reader, 499, &found));
 }

@@ -1,0 +1,65 @@
+/* What a client of the API sends: a body, a query, a command's words, and WebSocket frames. */
+#include "control/api/query.h"
+#include "control/plan.h"
+#include "control/redact.h"
+#include "lib/ipc/exec.h"
+#include "tests/fuzz/fuzz.h"
+
+static void read_as_body(struct slice input)
+{
+    static const struct config config;
+    CLEANUP(json_release) json_t *body = json_parse(input, NULL);
+    CLEANUP(buffer_free) struct buffer encoded = BUFFER_UP_TO(EXEC_ENCODED_MAX);
+    CLEANUP(spec_release) struct spec spec = {0};
+    struct error error = {""};
+
+    if (!json_is_object(body))
+        return;
+    INVARIANT(spec_parse(body, &spec, &error) == 0 || error.text[0]);
+    if (exec_encode(body, &encoded, &error) == 0)
+        json_decref(redact_words(json_object_get(body, "command"), &config));
+}
+
+/* A tenant's query is for that tenant, whatever it says. */
+static void read_as_query(struct slice input)
+{
+    static struct exchange exchange;
+    struct call call = {.exchange = &exchange, .caller = {CALLER_TENANT, "acme", ""}};
+    struct query_message query = {0};
+    struct slice name;
+    char value[KIB];
+
+    exchange.request.target = input;
+    for (struct slice rest = call_query(&call);
+         call_next_parameter(&rest, &name, value, sizeof(value)) > 0;)
+        if (slice_is(name, "sandbox")) /* which is looked up in the database */
+            return;
+    if (query_read(&call, &query, &(struct error){""}) == 0)
+        INVARIANT(strcmp(query.tenant, "acme") == 0);
+}
+
+static void collect(void *out, bool is_text, struct slice message)
+{
+    buffer_add_integer(out, is_text, 1);
+    buffer_add_prefixed(out, message, 4);
+}
+
+static void read_as_frames(struct slice input, size_t step, struct buffer *messages)
+{
+    CLEANUP(websocket_free) struct websocket socket;
+
+    INVARIANT(websocket_open(&socket, false, KIB, collect, messages) == 0);
+    while (input.size > 0 && websocket_feed(&socket, slice_head(input, step)) == 0)
+        input = slice_skip(input, step);
+}
+
+static void fuzz_one(struct slice input)
+{
+    CLEANUP(buffer_free) struct buffer whole = BUFFER_UP_TO(MIB), trickled = whole;
+
+    read_as_body(input);
+    read_as_query(input);
+    read_as_frames(input, input.size, &whole);
+    read_as_frames(input, 1, &trickled);
+    INVARIANT(slice_equal(buffer_slice(&whole), buffer_slice(&trickled)));
+}

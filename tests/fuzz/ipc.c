@@ -1,0 +1,88 @@
+/* What a worker that was taken over can write for another to read: a message, a ring, a ledger. */
+#include <unistd.h>
+
+#include "lib/audit/record.h"
+#include "lib/audit/ring.h"
+#include "lib/base/cursor.h"
+#include "lib/dns/ledger.h"
+#include "lib/ipc/message.h"
+#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/scratch.h"
+
+#define RING_SIZE (256 * KIB)
+
+/* Its body is repeated to fill the message, so that no string ends by itself. */
+static void read_as_message(struct cursor *cursor)
+{
+    static struct message message;
+    const enum role sender = cursor_u8(cursor) % ROLE_COUNT;
+    const struct slice body = cursor->rest;
+
+    message.type = cursor_u8(cursor) % MESSAGE_TYPE_COUNT;
+    for (size_t i = 0; body.size > 0 && i < message_body_size(message.type); i++)
+        ((char *)&message.body)[i] = body.data[i % body.size];
+    if (message_admit(&message, message_body_size(message.type), sender) &&
+        message.type == MESSAGE_PACKAGE_ASK)
+        INVARIANT(memchr(message.body.ask.path, 0, sizeof(message.body.ask.path)));
+}
+
+/* Pieces of the input, each at the offset that comes before it. */
+static void scribble(int file, struct cursor *cursor)
+{
+    const size_t size = (size_t)lseek(file, 0, SEEK_END);
+
+    while (cursor_more(cursor)) {
+        const size_t offset = cursor_integer(cursor, 3) % size;
+        const struct slice piece = slice_head(cursor_prefixed(cursor, 1), size - offset);
+        INVARIANT(piece.size == 0 || pwrite(file, piece.data, piece.size, (off_t)offset) > 0);
+    }
+}
+
+static void read_as_ring(struct cursor *cursor)
+{
+    CLEANUP(fd_close) int file = ring_create(scratch_directory(), "ring", RING_SIZE);
+    CLEANUP(buffer_free) struct buffer body = BUFFER_UP_TO(RECORD_SIZE_MAX);
+    struct ring_entry entry;
+    struct ring ring;
+
+    unlinkat(scratch_directory(), "ring", 0);
+    INVARIANT(ring_map(&ring, file) == 0 && ring_write(&ring, 1, SLICE("record")) == 0 &&
+              ring_park(&ring, 2, SLICE("parked")) >= 0);
+    scribble(file, cursor);
+    ring_recover(&ring);
+    for (uint64_t at = ring_tail(&ring), head = ring_head(&ring), count = 0;
+         count < 100 && at < head && ring_peek(&ring, at, head, &entry) == 0;
+         at = entry.next, count++) {
+        INVARIANT(entry.next > at && entry.next <= head);
+        buffer_clear(&body);
+        ring_copy_body(&ring, &entry, &body);
+        ring_stamp(&ring, &entry, 1);
+    }
+    ring_unmap(&ring);
+}
+
+static void read_as_ledger(struct cursor *cursor)
+{
+    CLEANUP(ledger_close) struct ledger writer = {scratch_directory(), "ledger", NULL, 0};
+    CLEANUP(ledger_close) struct ledger reader = writer;
+    struct name name, checked;
+
+    INVARIANT(name_parse(SLICE("ok.test"), &name) == 0 &&
+              ledger_bind(&writer, 7, &name, false) == 0);
+
+    CLEANUP(fd_close) int file = openat(scratch_directory(), "ledger", O_RDWR | O_CLOEXEC);
+    scribble(file, cursor);
+    for (uint32_t address = 0; address < 8; address++)
+        if (ledger_find(&reader, address, &name) == 0)
+            INVARIANT(name_parse(name_slice(&name), &checked) == 0);
+    unlinkat(scratch_directory(), "ledger", 0);
+}
+
+static void fuzz_one(struct slice input)
+{
+    static void (*const readers[])(struct cursor *) = {read_as_message, read_as_ring,
+                                                       read_as_ledger};
+    struct cursor cursor = cursor_over(input);
+
+    readers[cursor_u8(&cursor) % ARRAY_SIZE(readers)](&cursor);
+}
