@@ -28,8 +28,10 @@ programs += {
   'postern-exporter': {
     'main': files('exporter/main.c'),
     'sources': files(
+      'exporter/archive.c',
       'exporter/cursor.c',
       'exporter/feed.c',
+      'exporter/post.c',
       'exporter/sink.c',
       'exporter/syslog.c',
       'exporter/web.c',

@@ -1335,7 +1335,7 @@ components:
             type: object
             properties:
               name: {type: string}
-              type: {enum: [otlp, syslog, webhook, stdout]}
+              type: {enum: [otlp, syslog, webhook, stdout, s3]}
               seq: {type: integer, description: Of the last record that is known to have arrived.}
               behind: {type: integer}
               failures: {type: integer}

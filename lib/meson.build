@@ -1,5 +1,6 @@
 # A program links only the parts that it calls, and only the system libraries that those need.
 libraries = [dependency('threads'), compiler.find_library('wslay')]
+libraries += dependency('libcurl').partial_dependency(compile_args: true)
 foreach name : [
   'jansson',
   'libcap',
@@ -52,6 +53,7 @@ lib_sources = files(
   'base/units.c',
   'config/access.c',
   'config/audit.c',
+  'config/bucket.c',
   'config/clients.c',
   'config/config.c',
   'config/exporters.c',
@@ -74,6 +76,7 @@ lib_sources = files(
   'files/unpack.c',
   'http/body.c',
   'http/client.c',
+  'http/easy.c',
   'http/head.c',
   'http/range.c',
   'http/scrubber.c',

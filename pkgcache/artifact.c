@@ -1,5 +1,6 @@
 /* The one way by which a package's file reaches a guest, from the store or from upstream. */
 #include "pkgcache/answer.h"
+#include "pkgcache/download.h"
 #include "pkgcache/memory.h"
 
 void request_name_package(const struct wanted *wanted, const struct purl *purl)
@@ -200,8 +201,8 @@ int request_serve_artifact(const struct wanted *wanted, struct artifact *artifac
     if (!entry)
         memory_recall(wanted->store, artifact->place.key, &facts.checksums);
     if (checksums_differ(expected, &facts.checksums)) {
-        job_alert(request->cache, &request->errand, REASON_ARTIFACT_CHANGED,
-                  slice_of(request->result.purl), artifact->url);
+        download_alert(request->cache, &request->errand, REASON_ARTIFACT_CHANGED,
+                       slice_of(request->result.purl), artifact->url);
         return request_refuse(wanted, REASON_ARTIFACT_CHANGED, NULL);
     }
     /* A hash of a new kind has to be checked, so that means another download. */

@@ -107,10 +107,13 @@ struct index_format {
     struct manner manner;
 };
 
-/* The catalog of a stored index, which is for the package `name`, or for any if that is empty. */
+/*
+ * The catalog of a stored index, which is for the package `name`, or for any if that is empty.
+ * `place` is the same for every version of the index.
+ */
 MUST_CHECK int request_need_catalog(const struct wanted *wanted, const struct index_format *format,
-                                    const struct object *index, struct slice name,
-                                    struct object *catalog);
+                                    const struct object *index, const struct location *place,
+                                    struct slice name, struct object *catalog);
 bool request_has_catalog(const struct wanted *wanted, const struct index_format *format,
                          const struct object *index);
 

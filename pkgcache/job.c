@@ -2,13 +2,12 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "pkgcache/download.h"
 #include "pkgcache/memory.h"
 
 #define DOCUMENT_MAX (2 * GIB)
 
 enum {
-    TRANSFERS_MAX = 64,
-    TRANSFERS_EACH_SANDBOX = 16,
     JOBS_MAX = 16384,
     BACK_OFF_MS = 30000,
 };
@@ -17,22 +16,22 @@ struct job {
     struct table_entry listed;
     /* Two indexes may disagree on one file, so what is expected is part of a job's identity. */
     struct digest identity;
-    struct list queued, waits;
+    struct list waits;
     struct pkgcache *cache;
     struct order order; /* its pointers lead into the job */
     char key[KEY_MAX];
     struct buffer packed_facts;
     struct package_facts facts;
-    struct checksums remembered;
-    struct draft draft;
-    struct transfer transfer; /* its `failure` is the job's */
+    struct draft draft, dates;
+    struct download download; /* its `failure` is the job's */
     struct task task;
 };
 
 static void destroy(struct job *job)
 {
-    list_remove(&job->queued);
+    list_remove(&job->download.queued);
     draft_close(&job->draft);
+    draft_close(&job->dates);
     derivation_free(job->order.derivation);
     buffer_free(&job->packed_facts);
     free(job);
@@ -45,41 +44,42 @@ static void finish(struct job *job)
     for (struct list *link; (link = list_pop(&job->waits));) {
         struct job_wait *wait = CONTAINER_OF(link, struct job_wait, link);
         wait->job = NULL;
-        wait->done(wait, &job->transfer.failure);
+        wait->done(wait, &job->download.failure);
     }
     destroy(job);
 }
 
 static bool has_failed(const struct job *job)
 {
-    return job->transfer.failure.reason != REASON_NONE;
+    return job->download.failure.reason != REASON_NONE;
 }
 
 static void fail_for_disk(struct job *job, int status)
 {
     if (status < 0)
-        failure_set(&job->transfer.failure, REASON_CACHE_FAILED, "%s", strerror(-status));
+        failure_set(&job->download.failure, REASON_CACHE_FAILED, "%s", strerror(-status));
 }
 
-void job_alert(struct pkgcache *cache, const struct errand *errand, enum reason reason,
-               struct slice purl, const char *url)
+/* A failure only leaves the fleet without them. */
+static void draft_dates(struct job *job, const struct buffer *lines)
 {
-    struct slice plain = slice_of(url);
-    struct record record;
-
-    slice_cut(plain, '?', &plain, NULL);
-    record_begin(&record, RECORD_ALERT, errand->slot ? &errand->identity : NULL);
-    record_add_reason(&record, reason);
-    record_add_slice(&record, FIELD_PURL, purl);
-    record_add_text(&record, FIELD_REGISTRY, errand->registry);
-    record_add_slice(&record, FIELD_DETAIL, plain);
-    recorder_fold(&cache->worker.recorder, &record);
+    if (buffer_size(lines) == 0 || lines->failed)
+        return;
+    if (draft_open(&job->dates, &job->cache->store, 0) < 0 ||
+        draft_write(&job->dates, buffer_slice(lines)) < 0 || draft_sync(&job->dates) < 0)
+        draft_close(&job->dates);
+    else
+        draft_finish(&job->dates);
 }
 
-static void fail_and_alert(struct job *job, enum reason reason, const char *detail)
+static void commit_dates(struct job *job)
 {
-    failure_set(&job->transfer.failure, reason, "%s", detail);
-    job_alert(job->cache, &job->transfer.errand, reason, job->facts.purl, job->transfer.url);
+    struct store *store = &job->cache->store;
+
+    if (job->dates.name[0] && draft_commit(&job->dates, store) == 0)
+        ignore_result(store_put(
+            store, job->order.derivation->dates.key,
+            &(struct entry){ENTRY_DATES, job->dates.object, .stored_us = clock_wall_us()}));
 }
 
 static void derive(struct job *job)
@@ -89,9 +89,10 @@ static void derive(struct job *job)
 
     derivation->out.draft = &job->draft;
     if (derivation->derive(derivation, &error) < 0 || !sink_finish(&derivation->out))
-        failure_set(&job->transfer.failure, REASON_REGISTRY_UNAVAILABLE, "%s", error.text);
+        failure_set(&job->download.failure, REASON_REGISTRY_UNAVAILABLE, "%s", error.text);
     fail_for_disk(job, derivation->out.status);
     draft_finish(&job->draft);
+    draft_dates(job, &derivation->dates.lines);
 }
 
 static void work(struct task *task)
@@ -102,30 +103,15 @@ static void work(struct task *task)
     if (job->order.derivation)
         derive(job);
     if (job->order.measure && job->order.measure(file, &job->draft.checksums) < 0)
-        failure_set(&job->transfer.failure, REASON_REGISTRY_UNAVAILABLE,
+        failure_set(&job->download.failure, REASON_REGISTRY_UNAVAILABLE,
                     "it is not a whole archive within the limits");
     if (!has_failed(job))
         fail_for_disk(job, draft_sync(&job->draft));
 }
 
-static void verify(struct job *job)
-{
-    const struct checksums *got = &job->draft.checksums, *expected = &job->order.expected;
-    char detail[sizeof(struct checksum_text) + 16];
-
-    TEXT_FORMAT(detail, "it has %s",
-                checksums_format(got, checksum_strongest(got->kinds & expected->kinds)).text);
-    if (checksums_differ(got, expected))
-        fail_and_alert(job, REASON_HASH_MISMATCH, detail);
-    else if (job->order.size > 0 && job->draft.object.size != job->order.size)
-        fail_and_alert(job, REASON_HASH_MISMATCH, "it is shorter than the index says");
-    else if (checksums_differ(got, &job->remembered))
-        fail_and_alert(job, REASON_ARTIFACT_CHANGED, "");
-}
-
 static uint64_t expiry_of(const struct job *job)
 {
-    const uint64_t lifetime_ms = MIN(job->order.lifetime_ms, job->transfer.max_age_ms);
+    const uint64_t lifetime_ms = MIN(job->order.lifetime_ms, job->download.transfer.max_age_ms);
 
     if (job->order.derivation)
         return job->order.derivation->expires_us;
@@ -134,37 +120,43 @@ static uint64_t expiry_of(const struct job *job)
 
 static int put_entry(struct job *job, enum entry_kind kind, struct object object)
 {
-    const struct transfer *transfer = &job->transfer;
+    const struct download *download = &job->download;
+    const struct transfer *transfer = &download->transfer;
+    const struct document_facts learnt = {
+        slice_of(transfer->etag), slice_of(transfer->last_modified), slice_of(transfer->url)};
     char storage[FACTS_MAX], purl[PURL_MAX];
     struct buffer facts = BUFFER_IN(storage);
     int status = 0;
 
     if (kind == ENTRY_DOCUMENT)
-        document_facts_pack(&(struct document_facts){slice_of(transfer->etag),
-                                                     slice_of(transfer->last_modified),
-                                                     slice_of(transfer->url)},
-                            &facts);
+        document_facts_pack(&learnt, &facts);
     if (kind == ENTRY_DERIVED)
         buffer_add_text(&facts, job->order.derivation->note);
     if (kind == ENTRY_PACKAGE) {
         job->facts.checksums = job->draft.checksums;
-        job->facts.modified_us = transfer_parse_date(slice_of(transfer->last_modified));
+        job->facts.modified_us = download->modified_us;
         package_facts_pack(&job->facts, &facts);
         TEXT_COPY(purl, job->facts.purl);
         status = memory_keep(&job->cache->store, job->key, purl, &job->facts.checksums);
     }
-    return status < 0 ? status
-                      : store_put(&job->cache->store, job->key,
-                                  &(struct entry){kind, object, clock_wall_us(), expiry_of(job),
-                                                  buffer_slice(&facts), 0});
+    if (status == 0)
+        status =
+            store_put(&job->cache->store, job->key,
+                      &(struct entry){kind, object, MIN(download->fleet_stored_us, clock_wall_us()),
+                                      expiry_of(job), buffer_slice(&facts), 0});
+    if (status == 0 && download->is_from_fleet)
+        store_mark_shared(&job->cache->store, job->key, &object);
+    return status;
 }
 
 static void commit(struct task *task)
 {
     struct job *job = CONTAINER_OF(task, struct job, task);
 
+    if (!job->order.derivation && !download_verify(&job->download))
+        return;
     if (!has_failed(job))
-        verify(job);
+        commit_dates(job);
     if (!has_failed(job))
         fail_for_disk(job, draft_commit(&job->draft, &job->cache->store));
     if (!has_failed(job))
@@ -172,33 +164,17 @@ static void commit(struct task *task)
     finish(job);
 }
 
-static void on_data(struct transfer *transfer, struct slice bytes)
-{
-    struct job *job = CONTAINER_OF(transfer, struct job, transfer);
-    const uint64_t size = job->draft.object.size + bytes.size, whole = MAX(size, job_size(job));
-
-    if (job->order.size > 0 && size > job->order.size)
-        fail_and_alert(job, REASON_HASH_MISMATCH, "it is longer than the index says");
-    else if (whole > job->cache->store.size_max)
-        failure_set(&transfer->failure, REASON_FILE_TOO_LARGE, "see cache.max_size in the config");
-    else if (whole > job->order.size_max)
-        failure_set(&transfer->failure, REASON_FILE_TOO_LARGE, "%s",
-                    job->order.facts ? "see max_file_size in the policy" : "it is an index");
-    else
-        fail_for_disk(job, draft_write(&job->draft, bytes));
-}
-
 void job_back_off(struct pkgcache *cache, const char *key, uint64_t lifetime_ms)
 {
     store_postpone(&cache->store, key, clock_wall_us() + MIN(lifetime_ms, BACK_OFF_MS) * 1000);
 }
 
-/* For a transfer that brought no new bytes. */
+/* For a download that brought no new bytes. */
 static void settle_document(struct job *job)
 {
     const struct entry *known = store_find(&job->cache->store, job->key);
 
-    if (job->transfer.failure.reason == REASON_NOT_IN_REGISTRY)
+    if (job->download.failure.reason == REASON_NOT_IN_REGISTRY)
         ignore_result(put_entry(job, ENTRY_ABSENCE, (struct object){0}));
     else if (has_failed(job))
         job_back_off(job->cache, job->key, job->order.lifetime_ms);
@@ -206,64 +182,20 @@ static void settle_document(struct job *job)
         fail_for_disk(job, put_entry(job, ENTRY_DOCUMENT, known->object));
 }
 
-static void start_queued(struct pkgcache *cache);
-
-static void on_transferred(struct transfer *transfer)
+static void on_downloaded(struct download *download)
 {
-    struct job *job = CONTAINER_OF(transfer, struct job, transfer);
-    struct pkgcache *cache = job->cache;
-    const bool has_bytes = !has_failed(job) && !transfer->unchanged;
+    struct job *job = CONTAINER_OF(download, struct job, download);
+    const bool has_bytes = !has_failed(job) && !download->transfer.unchanged;
 
-    cache->transfers--;
-    cache->transfers_by_slot[transfer->errand.slot]--;
-    if (has_bytes) {
-        draft_finish(&job->draft);
-        fail_for_disk(job,
-                      offload_submit(cache_helper_for(cache, job->draft.object.size), &job->task));
-    } else if (job->order.kind == ENTRY_DOCUMENT) {
+    if (has_bytes)
+        fail_for_disk(
+            job, offload_submit(cache_helper_for(job->cache, job->draft.object.size), &job->task));
+    else if (job->order.kind == ENTRY_DOCUMENT)
         settle_document(job);
-    }
+    else if (job->order.kind == ENTRY_DATES && download->failure.reason == REASON_NOT_IN_REGISTRY)
+        store_drop(&job->cache->store, job->key);
     if (!has_bytes || has_failed(job))
         finish(job);
-    start_queued(cache);
-}
-
-static void start_transfer(struct job *job)
-{
-    static const struct transfer_calls calls = {on_data, on_transferred};
-    struct transfer *transfer = &job->transfer;
-    struct store *store = &job->cache->store;
-    const struct entry *known = store_find(store, job->key);
-
-    if (known && known->kind == ENTRY_DOCUMENT) {
-        const struct document_facts facts = document_facts_unpack(known->facts);
-        TEXT_COPY(transfer->etag, facts.etag);
-        TEXT_COPY(transfer->last_modified, facts.last_modified);
-    }
-    if (job->order.kind == ENTRY_PACKAGE)
-        memory_recall(store, job->key, &job->remembered);
-    fail_for_disk(
-        job, draft_open(&job->draft, store,
-                        job->order.expected.kinds | job->order.more_kinds | job->remembered.kinds));
-    transfer->calls = &calls;
-    transfer_start(transfer);
-}
-
-/* A sandbox that asks for thousands of files leaves room for the others. */
-static void start_queued(struct pkgcache *cache)
-{
-    LIST_EACH(link, &cache->queued_jobs) {
-        struct job *job = CONTAINER_OF(link, struct job, queued);
-        uint8_t *own = &cache->transfers_by_slot[job->transfer.errand.slot];
-        if (cache->transfers == TRANSFERS_MAX)
-            return;
-        if (*own == TRANSFERS_EACH_SANDBOX)
-            continue;
-        list_remove(link);
-        cache->transfers++;
-        ++*own;
-        start_transfer(job);
-    }
 }
 
 static int launch(struct job *job)
@@ -272,8 +204,7 @@ static int launch(struct job *job)
     const struct derivation *derivation = job->order.derivation;
 
     if (!derivation) {
-        list_append(&cache->queued_jobs, &job->queued);
-        start_queued(cache);
+        download_start(&job->download);
         return 0;
     }
 
@@ -292,18 +223,21 @@ static struct job *make(struct pkgcache *cache, const struct order *order,
         derivation_free(order->derivation);
         return NULL;
     }
-    job->cache = job->transfer.cache = cache;
+    job->cache = cache;
     job->order = *order;
     job->order.size_max = order->facts ? order->size_max : DOCUMENT_MAX;
     job->order.key = job->key;
-    job->order.url = job->transfer.url;
+    job->order.url = job->download.transfer.url;
     job->order.facts = order->facts ? &job->facts : NULL;
-    job->transfer.errand = *errand;
-    job->transfer.manner = order->manner;
+    job->download = (struct download){&job->order,
+                                      &job->draft,
+                                      on_downloaded,
+                                      {cache, .errand = *errand, .manner = order->manner},
+                                      .fleet_stored_us = UINT64_MAX};
     job->task = (struct task){.work = work, .done = commit};
     job->packed_facts = BUFFER_UP_TO(FACTS_MAX);
     TEXT_COPY(job->key, slice_of(order->key));
-    TEXT_COPY(job->transfer.url, slice_of(order->url));
+    TEXT_COPY(job->download.transfer.url, slice_of(order->url));
     if (order->facts)
         package_facts_pack(order->facts, &job->packed_facts);
     if (!order->facts || package_facts_unpack(buffer_slice(&job->packed_facts), &job->facts))
@@ -355,7 +289,7 @@ void job_leave(struct job_wait *wait)
 
     list_remove(&wait->link);
     wait->job = NULL;
-    if (job && list_is_empty(&job->waits) && !list_is_empty(&job->queued))
+    if (job && list_is_empty(&job->waits) && !list_is_empty(&job->download.queued))
         finish(job);
 }
 
@@ -366,7 +300,7 @@ uint64_t job_received(const struct job *job)
 
 uint64_t job_size(const struct job *job)
 {
-    return job->order.size ? job->order.size : job->transfer.length;
+    return download_size(&job->download);
 }
 
 int job_peek(const struct job *job)

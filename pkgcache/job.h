@@ -50,7 +50,3 @@ MUST_CHECK int job_peek(const struct job *job);
 
 /* After a document could not be renewed, requests get the stored one at once for a while. */
 void job_back_off(struct pkgcache *cache, const char *key, uint64_t lifetime_ms);
-
-/* The alert for a file that is not what it should be. */
-void job_alert(struct pkgcache *cache, const struct errand *errand, enum reason reason,
-               struct slice purl, const char *url);

@@ -2,6 +2,7 @@
 #include "lib/base/json.h"
 #include "pkgcache/chores/chore.h"
 #include "pkgcache/feeds.h"
+#include "pkgcache/fleet/outbox.h"
 #include "pkgcache/pins.h"
 #include "pkgcache/request.h"
 
@@ -55,6 +56,7 @@ static int start(struct pkgcache *cache, struct error *error)
     json_object_seed(0); /* from /dev/urandom, while that is in reach */
     roster_init(&cache->roster, worker, &calls);
     resolver_init(&cache->resolver, worker);
+    outbox_init(cache);
     status = feeds_init(cache);
     for (enum helper helper = 0; status == 0 && helper < HELPER_COUNT; helper++)
         status = offload_init(&cache->helpers[helper], worker->loop);

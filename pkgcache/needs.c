@@ -140,16 +140,50 @@ bool request_has_catalog(const struct wanted *wanted, const struct index_format 
     return store_find(wanted->store, location.key) != NULL;
 }
 
+static bool may_ask_fleet(const struct wanted *wanted)
+{
+    return fleet_is_up(wanted->request->cache, FLEET_READING) && !wanted->request->demands.offline;
+}
+
+/* Returns 0 once the store has what the fleet has under that key, if anything. */
+static int need_dates(const struct wanted *wanted, const char *key)
+{
+    if (!may_ask_fleet(wanted))
+        return -EIO;
+
+    const int status =
+        request_fulfil(wanted, &(struct order){ENTRY_DATES, key, .url = ""}, AWAITING_PART);
+    return status == -ENOENT ? 0 : status;
+}
+
+static void lend_dates(const struct wanted *wanted, const char *key, struct derivation *derivation)
+{
+    const struct entry *entry = store_find(wanted->store, key);
+    const struct object object = entry ? entry->object : (struct object){0};
+
+    if (!entry || store_map(wanted->store, &object, &derivation->dates.known) == 0)
+        TEXT_COPY(derivation->dates.key, slice_of(key));
+}
+
 int request_need_catalog(const struct wanted *wanted, const struct index_format *format,
-                         const struct object *index, struct slice name, struct object *catalog)
+                         const struct object *index, const struct location *place,
+                         struct slice name, struct object *catalog)
 {
     const struct location location = name_catalog(format, index, name);
     const struct entry *entry = store_find(wanted->store, location.key);
+    char dates_key[KEY_MAX];
 
-    if (entry) {
+    if (entry)
         *catalog = entry->object;
+    if (entry && (clock_wall_us() < entry->expires_us || !store_has(wanted->store, index)))
         return 0;
-    }
+    TEXT_FORMAT(dates_key, "%s#dates", place->key);
+
+    const int dates = need_dates(wanted, dates_key);
+    if (dates == -EAGAIN)
+        return dates;
+    if (dates < 0 && entry)
+        return 0;
 
     struct derivation *derivation = malloc(sizeof(*derivation));
     if (!derivation)
@@ -159,6 +193,8 @@ int request_need_catalog(const struct wanted *wanted, const struct index_format 
     derivation->seen = &wanted->request->cache->seen;
     derivation->source.is_mapped = true;
     TEXT_COPY(derivation->name, name);
+    if (dates == 0)
+        lend_dates(wanted, dates_key, derivation);
     if (request_map(wanted, index, &derivation->source.whole) < 0) {
         derivation_free(derivation);
         return -EIO;
@@ -180,8 +216,8 @@ int index_open(struct index *index, const struct wanted *wanted, enum freshness 
                                        &(struct manner){.may_compress = true}, freshness,
                                        &index->document);
     if (status == 0)
-        status = request_need_catalog(wanted, index->format, &index->document.object, index->name,
-                                      &index->catalog);
+        status = request_need_catalog(wanted, index->format, &index->document.object,
+                                      &index->location, index->name, &index->catalog);
     return status < 0 ? status : request_map(wanted, &index->catalog, &index->mapping);
 }
 

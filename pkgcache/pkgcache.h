@@ -2,13 +2,15 @@
  * The package cache's process. A request (request.c) is driven by its registry's ecosystem, which
  * asks for documents (needs.c), for indexes as the policy lets them be seen (views.c), and for
  * packages (artifact.c). Each file that is missing has one job (job.c), however many requests wait
- * for it, and a job fills the store from a transfer (transfer.c) or a derivation (index/).
+ * for it, and a job fills the store from a registry or the fleet (download.c), or by a derivation
+ * (index/).
  */
 #pragma once
 
 #include "lib/worker/resolver.h"
 #include "lib/worker/roster.h"
 #include "pkgcache/client.h"
+#include "pkgcache/fleet/fleet.h"
 #include "pkgcache/seen.h"
 #include "pkgcache/store.h"
 
@@ -27,12 +29,13 @@ struct pkgcache {
     struct store store;
     struct seen seen;
     struct client client;
+    struct fleet fleet;
     struct feeds *feeds;
     struct table requests, jobs;
     size_t chore_count;
 
-    /* job.c */
-    struct list queued_jobs;
+    /* download.c */
+    struct list queued_downloads;
     size_t transfers;
     uint8_t transfers_by_slot[SANDBOXES_MAX + 1];
 };
@@ -54,6 +57,12 @@ struct failure {
     enum reason reason; /* REASON_NONE for success */
     char detail[sizeof(((struct package_answer_message *)0)->detail)];
 };
+
+static inline bool failure_is_upstreams(const struct failure *failure)
+{
+    return failure->reason == REASON_REGISTRY_UNAVAILABLE ||
+           failure->reason == REASON_UPSTREAM_PROXY_FAILED;
+}
 
 static inline const struct config *cache_config(const struct pkgcache *cache)
 {

@@ -1,5 +1,7 @@
 #include "pkgcache/seen.h"
 
+#include <inttypes.h>
+
 enum {
     FORMAT_VERSION = 1,
     UNSAVED_MAX = 8192,
@@ -57,7 +59,7 @@ static void commit(struct seen *seen)
 }
 
 /* A time that cannot be saved is seen anew later, which errs on the young side. */
-uint64_t seen_note(struct seen *seen, struct slice id, uint64_t time_us)
+static uint64_t note(struct seen *seen, struct slice id, uint64_t time_us)
 {
     uint64_t known_us = UINT64_MAX;
 
@@ -81,7 +83,8 @@ uint64_t seen_note(struct seen *seen, struct slice id, uint64_t time_us)
 }
 
 /* The hash is part of it, so a file that is swapped under its version starts again. */
-uint64_t seen_date(struct seen *seen, const struct package *package, uint64_t now_us)
+uint64_t seen_date(struct seen *seen, const struct package *package, uint64_t now_us,
+                   struct buffer *lines)
 {
     const struct checksums *sums = &package->checksums;
     char id[PACKAGE_NAME_MAX + PACKAGE_VERSION_MAX + 64];
@@ -89,7 +92,27 @@ uint64_t seen_date(struct seen *seen, const struct package *package, uint64_t no
     TEXT_FORMAT(id, "%s %.*s %.*s %.*s", ecosystem_describe(package->ecosystem)->name,
                 SLICE_ARGS(package->name), SLICE_ARGS(package->version), HASH_DIGITS,
                 checksums_hex(sums, checksum_strongest(sums->kinds)).text);
-    return seen_note(seen, slice_trim(slice_of(id)), now_us);
+
+    const uint64_t time_us = note(seen, slice_trim(slice_of(id)), now_us);
+    buffer_format(lines, "%" PRIu64 " %.*s\n", time_us, SLICE_ARGS(slice_trim(slice_of(id))));
+    return time_us;
+}
+
+int seen_merge(struct seen *seen, struct slice lines)
+{
+    struct slice line, time;
+    uint64_t time_us;
+    int status = 0;
+
+    while (status == 0 && slice_next(&lines, '\n', &line)) {
+        status = slice_cut(line, ' ', &time, &line) && line.size <= KIB
+                     ? slice_to_number(time, 10, INT64_MAX, &time_us)
+                     : -EINVAL;
+        if (status == 0)
+            note(seen, line, time_us);
+    }
+    seen_save(seen);
+    return status;
 }
 
 void seen_save(struct seen *seen)

@@ -19,11 +19,15 @@ struct seen {
 
 MUST_CHECK int seen_open(struct seen *seen, struct error *error);
 
-/* Returns the earliest time that it has been given for the file, this one included. */
-uint64_t seen_date(struct seen *seen, const struct package *package, uint64_t now_us);
-uint64_t seen_note(struct seen *seen, struct slice id, uint64_t time_us);
+/*
+ * Returns the earliest time that it has been given for the file, this one included, and appends
+ * that to `lines` as "TIME ID".
+ */
+uint64_t seen_date(struct seen *seen, const struct package *package, uint64_t now_us,
+                   struct buffer *lines);
+/* Takes such lines, up to one that is not. */
+MUST_CHECK int seen_merge(struct seen *seen, struct slice lines);
 void seen_save(struct seen *seen);
 
-/* Appends a line "TIME ID" for each of the next `most` after `id`, and leaves the last one there.
- */
+/* Appends a line for each of the next `most` after `id`, and leaves the last one there. */
 size_t seen_list(struct seen *seen, char *id, size_t id_size, size_t most, struct buffer *out);

@@ -13,6 +13,9 @@
     "SELECT digest, size, kind, stored, expires, facts, key, used"                                 \
     " FROM entries LEFT JOIN objects USING (digest)"
 
+#define UNSHARED "NOT is_shared AND kind != 4"
+_Static_assert(ENTRY_DERIVED == 4, "each gateway derives its own");
+
 enum {
     ENTRIES_AT_HAND = 8192,
     USES_DELAY_MS = 2000,
@@ -36,6 +39,9 @@ static const char *const migrations[] = {
     "  DELETE FROM entries WHERE digest = old.digest;"
     "END;"
     "CREATE TABLE memories (key TEXT PRIMARY KEY, purl TEXT NOT NULL, checksums BLOB NOT NULL)",
+
+    "ALTER TABLE entries ADD COLUMN is_shared INTEGER NOT NULL DEFAULT 0;"
+    "CREATE INDEX entries_to_share ON entries (key) WHERE " UNSHARED,
     NULL,
 };
 
@@ -319,12 +325,14 @@ int store_put(struct store *store, const char *key, const struct entry *entry)
 {
     const struct entry *earlier = store_find(store, key);
     const struct digest_hex name = digest_format(&entry->object.digest);
-    int status = database_run(store->database, "REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?)",
-                              SQL_VALUES(SQL_TEXT(key), SQL_INTEGER(entry->kind),
-                                         SQL_TEXT(entry->kind == ENTRY_ABSENCE ? "" : name.text),
-                                         SQL_INTEGER(entry->stored_us),
-                                         SQL_INTEGER(MIN(entry->expires_us, INT64_MAX)),
-                                         SQL_BLOB(entry->facts)));
+    int status = database_run(
+        store->database,
+        "REPLACE INTO entries VALUES (?1, ?2, ?3, ?4, ?5, ?6,"
+        " EXISTS (SELECT 1 FROM entries WHERE key = ?1 AND digest = ?3 AND is_shared))",
+        SQL_VALUES(SQL_TEXT(key), SQL_INTEGER(entry->kind),
+                   SQL_TEXT(entry->kind == ENTRY_ABSENCE ? "" : name.text),
+                   SQL_INTEGER(entry->stored_us), SQL_INTEGER(MIN(entry->expires_us, INT64_MAX)),
+                   SQL_BLOB(entry->facts)));
 
     if (entry->kind <= ENTRY_ABSENCE &&
         (!earlier || !digest_equal(&earlier->object.digest, &entry->object.digest)))
@@ -386,6 +394,33 @@ size_t store_list_below(struct store *store, enum entry_kind kind, const char *p
 
     TEXT_FORMAT(before, "%.*s0", (int)strlen(prefix) - 1, prefix); /* which follows the slash */
     return store_list(store, kind, prefix, before, most, visit, context);
+}
+
+bool store_visit_unshared(struct store *store, const char *after, uint64_t size_max,
+                          store_visitor *visit, void *context)
+{
+    CLEANUP(database_release)
+    sqlite3_stmt *rows =
+        database_query(store->database,
+                       ENTRY_COLUMNS " WHERE " UNSHARED
+                                     " AND key > ? AND ifnull(size, 0) <= ? ORDER BY key LIMIT 1",
+                       SQL_VALUES(SQL_TEXT(after), SQL_INTEGER(size_max)));
+    if (!database_next(rows))
+        return false;
+
+    const struct row row = read_row(rows);
+    visit(context, &row);
+    return true;
+}
+
+void store_mark_shared(struct store *store, const char *key, const struct object *object)
+{
+    const struct digest_hex name = digest_format(&object->digest);
+    const bool is_absence = digest_equal(&object->digest, &(struct digest){0});
+
+    ignore_result(database_run(store->database,
+                               "UPDATE entries SET is_shared = 1 WHERE key = ? AND digest = ?",
+                               SQL_VALUES(SQL_TEXT(key), SQL_TEXT(is_absence ? "" : name.text))));
 }
 
 bool store_next_object(struct store *store, struct stock *stock)

@@ -39,6 +39,7 @@ enum entry_kind {
     ENTRY_INDEX,    /* whose hash a document gave */
     ENTRY_PACKAGE,
     ENTRY_DERIVED,
+    ENTRY_DATES, /* when what an index lists was first seen, for the fleet */
     ENTRY_KINDS,
 };
 
@@ -89,6 +90,12 @@ size_t store_list(struct store *store, enum entry_kind kind, const char *after, 
 /* The same for keys that start with a prefix, which must end in a slash. */
 size_t store_list_below(struct store *store, enum entry_kind kind, const char *prefix, size_t most,
                         store_visitor *visit, void *context);
+
+/* Visits the first entry after that key which the fleet's bucket lacks, if there is one. */
+bool store_visit_unshared(struct store *store, const char *after, uint64_t size_max,
+                          store_visitor *visit, void *context);
+/* Unless the key has come to stand for something else. */
+void store_mark_shared(struct store *store, const char *key, const struct object *object);
 
 struct stock {
     struct object object;

@@ -1,13 +1,17 @@
 #include "pkgcache/transfer.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 #include "lib/base/buffer.h"
+#include "lib/http/easy.h"
 #include "pkgcache/trust.h"
 
 enum {
     REDIRECTS_MAX = 5,
     STALL_SECONDS = 60,
+    BUCKET_WAIT_SECONDS = 2,
+    BUCKET_SPEED_MIN = 64 * KIB, /* a second */
     TRANSFER_SECONDS_MAX = 4 * 3600,
     NO_TICKET = -1,
 };
@@ -34,8 +38,8 @@ static void end_hop(struct transfer *transfer, long status)
         recorder_complete(
             &transfer->cache->worker.recorder, transfer->ticket,
             &(struct http_outcome){(unsigned)status,
-                                   status == 0 ? transfer->failure.reason : REASON_NONE, 0,
-                                   (uint64_t)MAX(received, 0)});
+                                   status == 0 ? transfer->failure.reason : REASON_NONE,
+                                   transfer->body.sent, (uint64_t)MAX(received, 0)});
     transfer->ticket = NO_TICKET;
     client_free_handle(&transfer->cache->client, &transfer->handle);
     curl_slist_free_all(transfer->headers);
@@ -76,7 +80,8 @@ static size_t on_data(const char *data, size_t size, size_t count, void *owner)
     if (!transfer->manner.may_compress)
         curl_easy_getinfo(transfer->handle, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
     transfer->length = (uint64_t)MAX(length, 0);
-    transfer->calls->data(transfer, (struct slice){data, size * count});
+    if (transfer->calls->data)
+        transfer->calls->data(transfer, (struct slice){data, size * count});
     return transfer->failure.reason == REASON_NONE ? size * count : 0;
 }
 
@@ -94,32 +99,14 @@ static curl_socket_t open_socket(void *owner, curlsocktype purpose, struct curl_
     return CURL_SOCKET_BAD;
 }
 
-static bool append(struct curl_slist **list, const char *text)
+static const char *grantee_of(const struct transfer *transfer)
 {
-    struct curl_slist *longer = text ? curl_slist_append(*list, text) : NULL;
-
-    *list = longer ? longer : *list;
-    return longer != NULL;
+    return transfer->manner.in_bucket ? TRUST_BUCKET : transfer->errand.registry;
 }
 
 static const struct upstream_proxy *proxy_of(const struct transfer *transfer)
 {
     return &transfer->cache->worker.settings->config.upstream_proxy;
-}
-
-static bool use_proxy(const struct transfer *transfer)
-{
-    const struct upstream_proxy *proxy = proxy_of(transfer);
-    struct slice user = {0}, password = {0};
-    char name[sizeof(proxy->credentials)];
-
-    slice_cut(slice_of(proxy->credentials), ':', &user, &password);
-    TEXT_COPY(name, user);
-    return !curl_easy_setopt(transfer->handle, CURLOPT_PROXY,
-                             authority_format(&proxy->server, 0).text) &&
-           (!password.data ||
-            (!curl_easy_setopt(transfer->handle, CURLOPT_PROXYUSERNAME, name) &&
-             !curl_easy_setopt(transfer->handle, CURLOPT_PROXYPASSWORD, password.data)));
 }
 
 static bool list_addresses(struct transfer *transfer)
@@ -133,25 +120,63 @@ static bool list_addresses(struct transfer *transfer)
     for (size_t i = 0; i < transfer->allowed.count; i++)
         buffer_format(&line, address_is_ipv4(&transfer->allowed.addresses[i]) ? "%c%s" : "%c[%s]",
                       i == 0 ? ':' : ',', address_format(&transfer->allowed.addresses[i]).text);
-    return host->name.length == 0 || append(&transfer->addresses, buffer_text(&line));
+    return host->name.length == 0 || easy_add_line(&transfer->addresses, buffer_text(&line));
 }
 
-static bool add_header(struct transfer *transfer, const char *name, struct slice value)
+static bool prepare_for_registry(struct transfer *transfer)
 {
-    CLEANUP(buffer_free) struct buffer line = BUFFER_SENSITIVE(CREDENTIALS_MAX);
+    struct curl_slist **headers = &transfer->headers;
 
-    buffer_format(&line, "%s: %.*s", name, SLICE_ARGS(value));
-    return value.size == 0 || append(&transfer->headers, buffer_text(&line));
+    return easy_add_header(
+               headers, transfer->etag[0] ? "If-None-Match" : "If-Modified-Since",
+               slice_of(transfer->etag[0] ? transfer->etag : transfer->last_modified)) &&
+           easy_add_header(headers, "Accept", slice_of(transfer->manner.accept)) &&
+           easy_add_header(headers, "Authorization",
+                           trust_credentials(cache_config(transfer->cache),
+                                             transfer->errand.registry, &transfer->hop));
 }
 
-static bool list_headers(struct transfer *transfer)
+static size_t read_body(char *out, size_t size, size_t count, void *owner)
 {
-    return add_header(transfer, transfer->etag[0] ? "If-None-Match" : "If-Modified-Since",
-                      slice_of(transfer->etag[0] ? transfer->etag : transfer->last_modified)) &&
-           add_header(transfer, "Accept", slice_of(transfer->manner.accept)) &&
-           add_header(transfer, "Authorization",
-                      trust_credentials(cache_config(transfer->cache), transfer->errand.registry,
-                                        &transfer->hop));
+    struct transfer_body *body = owner;
+    const struct slice head = slice_head(slice_skip(body->head, body->sent), size * count);
+    const ssize_t got =
+        head.size > 0 || body->file_size == 0
+            ? (ssize_t)head.size
+            : pread(body->file, out, size * count, (off_t)(body->sent - body->head.size));
+
+    slice_copy(head, out, head.size);
+    body->sent += (size_t)MAX(got, 0);
+    return got < 0 ? CURL_READFUNC_ABORT : (size_t)got;
+}
+
+/* For a connection that was kept, and turns out to be closed. */
+static int rewind_body(void *owner, curl_off_t offset, int origin)
+{
+    ((struct transfer_body *)owner)->sent = (uint64_t)offset;
+    return origin == SEEK_SET ? CURL_SEEKFUNC_OK : CURL_SEEKFUNC_FAIL;
+}
+
+/* A guest may be waiting for a GET, and the registry could serve it instead. */
+static bool prepare_for_bucket(struct transfer *transfer)
+{
+    const struct transfer_body *body = &transfer->body;
+    CURL *handle = transfer->handle;
+
+    if (!easy_sign(handle, &transfer->headers, &cache_config(transfer->cache)->bucket,
+                   EASY_UNSIGNED_BODY))
+        return false;
+    if (body->head.size == 0)
+        return !curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, 1000L * BUCKET_WAIT_SECONDS) &&
+               !curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, (long)BUCKET_WAIT_SECONDS) &&
+               !curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, (long)BUCKET_SPEED_MIN);
+    return !curl_easy_setopt(handle, CURLOPT_UPLOAD, 1L) &&
+           !curl_easy_setopt(handle, CURLOPT_INFILESIZE_LARGE,
+                             (curl_off_t)(body->head.size + body->file_size)) &&
+           !curl_easy_setopt(handle, CURLOPT_READFUNCTION, read_body) &&
+           !curl_easy_setopt(handle, CURLOPT_READDATA, body) &&
+           !curl_easy_setopt(handle, CURLOPT_SEEKFUNCTION, rewind_body) &&
+           !curl_easy_setopt(handle, CURLOPT_SEEKDATA, body);
 }
 
 static bool prepare_handle(struct transfer *transfer)
@@ -160,14 +185,13 @@ static bool prepare_handle(struct transfer *transfer)
     CURL *handle = transfer->handle = client_new_handle(&transfer->cache->client, transfer);
 
     transfer->curl_error[0] = '\0';
-    return handle && list_addresses(transfer) && list_headers(transfer) &&
+    return handle && list_addresses(transfer) &&
            !curl_easy_setopt(handle, CURLOPT_NOBODY, (long)transfer->manner.head_only) &&
            !curl_easy_setopt(handle, CURLOPT_ACCEPT_ENCODING,
                              transfer->manner.may_compress ? "gzip" : NULL) &&
-           (!transfer->by_proxy || use_proxy(transfer)) &&
+           (!transfer->by_proxy || easy_use_proxy(handle, proxy_of(transfer))) &&
            !curl_easy_setopt(handle, CURLOPT_URL, transfer->url) &&
            !curl_easy_setopt(handle, CURLOPT_RESOLVE, transfer->addresses) &&
-           !curl_easy_setopt(handle, CURLOPT_HTTPHEADER, transfer->headers) &&
            !curl_easy_setopt(handle, CURLOPT_OPENSOCKETFUNCTION, open_socket) &&
            !curl_easy_setopt(handle, CURLOPT_OPENSOCKETDATA, transfer) &&
            !curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_data) &&
@@ -177,7 +201,9 @@ static bool prepare_handle(struct transfer *transfer)
                              (long)config->timeouts.connect_ms) &&
            !curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 1L) &&
            !curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, (long)STALL_SECONDS) &&
-           !curl_easy_setopt(handle, CURLOPT_TIMEOUT, (long)TRANSFER_SECONDS_MAX);
+           !curl_easy_setopt(handle, CURLOPT_TIMEOUT, (long)TRANSFER_SECONDS_MAX) &&
+           (transfer->manner.in_bucket ? prepare_for_bucket : prepare_for_registry)(transfer) &&
+           !curl_easy_setopt(handle, CURLOPT_HTTPHEADER, transfer->headers);
 }
 
 static void describe_hop(const struct transfer *transfer, enum reason denial, struct record *record)
@@ -188,7 +214,7 @@ static void describe_hop(const struct transfer *transfer, enum reason denial, st
     record_begin(record, RECORD_HTTP, transfer->errand.slot ? &transfer->errand.identity : NULL);
     if (transfer->errand.slot)
         record_add_number(record, FIELD_FLOW, transfer->errand.flow);
-    record_add_text(record, FIELD_EVENT, "fetch");
+    record_add_text(record, FIELD_EVENT, transfer->manner.in_bucket ? "share" : "fetch");
     record_add_verdict(record, denial == REASON_NONE ? VERDICT_ALLOW : VERDICT_DENY, denial);
     record_add_slice(record, FIELD_HOST, name_slice(&transfer->hop.authority.name));
     if (transfer->by_proxy)
@@ -197,7 +223,10 @@ static void describe_hop(const struct transfer *transfer, enum reason denial, st
         record_add_address(record, &transfer->allowed.addresses[0]);
     record_add_number(record, FIELD_PORT, transfer->hop.authority.port);
     record_add_text(record, FIELD_PROTOCOL, transfer->hop.tls ? "tls" : "http");
-    record_add_text(record, FIELD_METHOD, transfer->manner.head_only ? "HEAD" : "GET");
+    record_add_text(record, FIELD_METHOD,
+                    transfer->body.head.size > 0 ? "PUT"
+                    : transfer->manner.head_only ? "HEAD"
+                                                 : "GET");
     record_add_slice(record, FIELD_PATH, path);
     record_add_text(record, FIELD_REGISTRY, transfer->errand.registry);
 }
@@ -245,7 +274,7 @@ static void on_resolved(void *owner, const struct resolution *found)
     transfer->allowed = (struct resolution){found->reason, 0, {found->addresses[0]}};
     for (size_t i = 0; i < found->count; i++) {
         enum reason reason =
-            trust_judge_address(transfer->cache->worker.settings, transfer->errand.registry,
+            trust_judge_address(transfer->cache->worker.settings, grantee_of(transfer),
                                 &transfer->hop.authority, &found->addresses[i]);
         if (reason == REASON_NONE)
             transfer->allowed.addresses[transfer->allowed.count++] = found->addresses[i];
@@ -269,7 +298,7 @@ static void start_hop(struct transfer *transfer)
 
     transfer->by_proxy = config_uses_proxy(&transfer->cache->worker.settings->config, host);
     if (transfer->by_proxy &&
-        trust_is_own(cache_config(transfer->cache), transfer->errand.registry, host))
+        trust_is_own(cache_config(transfer->cache), grantee_of(transfer), host))
         resolve(transfer, &proxy_of(transfer)->server, ask);
     else
         resolve(transfer, host, on_resolved);
@@ -338,19 +367,21 @@ void transfer_note_done(void *owner, CURLcode result)
         authority_format(&transfer->hop.authority, transfer->hop.tls ? 443 : 80);
     long status = status_of(transfer);
 
-    if (status >= 301 && status <= 308 && status != 304) {
+    if (status >= 301 && status <= 308 && status != 304 && !transfer->manner.in_bucket) {
         follow_redirect(transfer, status);
         return;
     }
     transfer->unchanged = status == 304 && (transfer->etag[0] || transfer->last_modified[0]);
     transfer->max_age_ms = read_max_age(transfer);
-    if (status == 404 || status == 410)
+    if ((status == 404 || status == 410) && transfer->body.head.size == 0)
         failure_set(&transfer->failure, REASON_NOT_IN_REGISTRY, "%s answered %ld", host.text,
                     status);
     else if (status != 0 && status != 200 && !transfer->unchanged)
-        failure_set(
-            &transfer->failure, REASON_REGISTRY_UNAVAILABLE, "%s answered %ld%s", host.text, status,
-            status == 401 || status == 403 ? "; see the registry's auth in the config" : "");
+        failure_set(&transfer->failure, REASON_REGISTRY_UNAVAILABLE, "%s answered %ld%s", host.text,
+                    status,
+                    transfer->manner.in_bucket       ? "; see cache.s3 in the config"
+                    : status == 401 || status == 403 ? "; see the registry's auth in the config"
+                                                     : "");
     else if (result != CURLE_OK && transfer->failure.reason == REASON_NONE)
         failure_set(&transfer->failure, REASON_REGISTRY_UNAVAILABLE, "%s: %s", host.text,
                     transfer->curl_error[0] ? transfer->curl_error : curl_easy_strerror(result));

@@ -3,6 +3,8 @@
  * resolved by dnsd, checked by the guard and recorded before it is made. The hosts that the config
  * names for the registry may be private, since the operator chose them; any other must be public.
  * Credentials go only to the scheme, host and port of the registry's own URL.
+ *
+ * Or one GET or PUT for the fleet's bucket, which follows no redirect and is given less time.
  */
 #pragma once
 
@@ -11,7 +13,7 @@
 struct transfer;
 
 struct transfer_calls {
-    /* A piece of a 200's body. To stop, it sets the transfer's `failure`. */
+    /* A piece of a 200's body. To stop, it sets the transfer's `failure`. May be NULL. */
     void (*data)(struct transfer *transfer, struct slice bytes);
     /* The last call, and never from within transfer_start(). */
     void (*done)(struct transfer *transfer);
@@ -21,6 +23,14 @@ struct manner {
     const char *accept; /* a literal, or NULL */
     bool may_compress;  /* on the way, which is only for what is never itself compressed */
     bool head_only;
+    bool in_bucket;
+};
+
+/* What a PUT sends: some bytes, and then a file. */
+struct transfer_body {
+    struct slice head; /* empty for any other request */
+    int file;
+    uint64_t file_size, sent;
 };
 
 struct transfer {
@@ -30,6 +40,7 @@ struct transfer {
     struct errand errand;
     char url[2 * URL_MAX]; /* follows the redirects */
     struct manner manner;
+    struct transfer_body body;
     char etag[128], last_modified[40]; /* make it conditional, and are replaced */
 
     struct failure failure;

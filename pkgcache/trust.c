@@ -12,6 +12,9 @@ static bool is_named(const struct config *config, const char *name, const struct
 {
     const struct registry *registry = registries_find(&config->registries, slice_of(name));
 
+    if (strcmp(name, TRUST_BUCKET) == 0)
+        return authority_same_host(host, &config->bucket.server) &&
+               host->port == config->bucket.server.port;
     if (!registry)
         return !name[0] && is_root(&config->advisories.server, host, any_web_port);
     for (size_t i = 0; i < registry->root_count; i++)

@@ -1,8 +1,10 @@
-/* What the config grants to a host that a transfer is about to ask. `name` is a registry's, or
- * empty for the source of advisories. */
+/* What the config grants to a host that a transfer is about to ask. `name` is a registry's,
+ * TRUST_BUCKET, or empty for the source of advisories. */
 #pragma once
 
 #include "lib/ipc/message.h"
+
+#define TRUST_BUCKET "the bucket" /* which no registry can be called */
 
 /* Whether the operator named it, so that it may be private. */
 bool trust_is_own(const struct config *config, const char *name, const struct authority *host);

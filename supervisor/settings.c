@@ -21,8 +21,10 @@ int settings_seal_for(const struct supervisor *supervisor, enum role role)
     if (!copy)
         return -ENOMEM;
     *copy = supervisor->settings;
-    if (role != ROLE_PKGCACHE)
+    if (role != ROLE_PKGCACHE) {
         memset(copy->config.registry_credentials, 0, sizeof(copy->config.registry_credentials));
+        copy->config.bucket.keys = (struct bucket_keys){0};
+    }
     if (role != ROLE_EXPORTER)
         memset(copy->config.exporter_secrets, 0, sizeof(copy->config.exporter_secrets));
 
@@ -33,9 +35,10 @@ int settings_seal_for(const struct supervisor *supervisor, enum role role)
 
 static int publish(struct supervisor *supervisor)
 {
+    const struct config *config = &supervisor->settings.config;
     CLEANUP(fd_close) int plain = settings_seal_for(supervisor, ROLE_CONTROL);
     CLEANUP(fd_close)
-    int whole = supervisor->settings.config.registry_credentials[0]
+    int whole = config->registry_credentials[0] || config->bucket.url[0]
                     ? settings_seal_for(supervisor, ROLE_PKGCACHE)
                     : fd_duplicate(plain);
 

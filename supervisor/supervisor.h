@@ -56,7 +56,7 @@ struct supervisor {
     struct settings settings;
     const char *config_path; /* or NULL */
     int sealed_settings, sealed_library;
-    int sealed_credentials;   /* the settings, with the registries' credentials left in */
+    int sealed_credentials;   /* the settings, with pkgcache's credentials left in */
     struct json_t *lockfiles; /* that the library names */
     uint64_t library_signature, changing_signature;
     unsigned library_ticks;

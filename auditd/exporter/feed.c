@@ -59,7 +59,7 @@ static int next_line(struct feed *feed, struct slice *line)
 static void read_after(struct feed *feed, uint64_t seq)
 {
     walk_end(&feed->walk);
-    walk_start(&feed->walk, feed->log, NULL, seq);
+    walk_start(&feed->walk, feed->sink.log, NULL, seq);
 }
 
 /* A log that was moved aside, or put back from a backup, has other records under the same numbers.
@@ -98,6 +98,9 @@ static void add(struct feed *feed, const struct line *line, struct buffer *batch
         error_format(&gap, "records %" PRIu64 " to %" PRIu64, feed->sent.seq + 1, line->seq - 1);
         tell_of_gap(feed, &gap);
     }
+    if (feed->kind->add_segment && line->seq == feed->walk.segment &&
+        walk_earlier_segment(&feed->walk))
+        feed->kind->add_segment(walk_earlier_segment(&feed->walk), batch);
     if (feed->sink.settings->is_ocsf)
         ocsf_write(line, &event);
     feed->kind->add(&feed->sink, line,
@@ -128,7 +131,7 @@ static int gather(struct feed *feed, struct buffer *batch, struct error *error)
     if (status < 0 || batch->failed)
         return FAIL_CAUSE(error, status < 0 ? status : -ENOMEM, "cannot read audit/%s",
                           feed->walk.reader.name.text);
-    if (buffer_size(batch) > 0) {
+    if (buffer_size(&last) > 0) {
         feed->sent.hash = digest_of(buffer_slice(&last));
         fdatasync(feed->walk.reader.fd);
     }
@@ -218,19 +221,18 @@ static void *run(void *owner)
 int feed_start(struct feed *feed)
 {
     static const struct sink_kind *const kinds[] = {
-        [EXPORTER_OTLP] = &otlp_sink,
-        [EXPORTER_SYSLOG] = &syslog_sink,
-        [EXPORTER_WEBHOOK] = &webhook_sink,
-        [EXPORTER_STDOUT] = &stdout_sink,
+        [EXPORTER_OTLP] = &otlp_sink,       [EXPORTER_SYSLOG] = &syslog_sink,
+        [EXPORTER_WEBHOOK] = &webhook_sink, [EXPORTER_STDOUT] = &stdout_sink,
+        [EXPORTER_S3] = &archive_sink,
     };
     pthread_t thread;
 
     feed->kind = kinds[feed->sink.settings->kind];
-    feed->batch_size = BATCH_SIZE;
+    feed->batch_size = feed->kind->add_segment ? 1 : BATCH_SIZE;
     feed->retry_ms = RETRY_FIRST_MS;
     feed->arrived = feed->stored = cursor_load(feed->home, feed->sink.settings->name);
     feed->news.state.seq = feed->arrived.seq;
     pthread_mutex_init(&feed->lock, NULL);
-    walk_start(&feed->walk, feed->log, NULL, 0);
+    walk_start(&feed->walk, feed->sink.log, NULL, 0);
     return -pthread_create(&thread, NULL, run, feed);
 }

@@ -21,7 +21,7 @@ struct feed_news {
 struct feed {
     /* The caller's. */
     struct sink sink;
-    int log, home;
+    int home;
     struct error obstacle; /* if it can never send */
     atomic_bool is_stopping;
 

@@ -119,9 +119,8 @@ static int start(struct exporter *exporter, struct error *error)
     status = roots_read(config->extra_roots, &exporter->roots, error);
     for (size_t i = 0; i < config->exporters.count; i++) {
         struct feed *feed = &exporter->feeds[exporter->feed_count++];
-        feed->sink = (struct sink){config, &config->exporters.all[i],
-                                   .secrets = &config->exporter_secrets[i]};
-        feed->log = worker->shared;
+        feed->sink = (struct sink){config, &config->exporters.all[i], &config->exporter_secrets[i],
+                                   .log = worker->shared};
         feed->home = worker->home;
         ignore_result(sink_prepare_tls(&feed->sink, &exporter->roots, &feed->obstacle));
     }

@@ -60,4 +60,4 @@ static int print(struct sink *sink, struct slice batch, struct error *error)
     return 0;
 }
 
-const struct sink_kind stdout_sink = {sink_add_line, print, NULL};
+const struct sink_kind stdout_sink = {sink_add_line, .send = print};

@@ -15,6 +15,7 @@ struct sink {
     const struct config *config;
     const struct exporter_settings *settings;
     const struct exporter_secrets *secrets;
+    int log;
     SSL_CTX *tls; /* what to trust, and which certificate to show; or NULL */
     void *state;
 };
@@ -30,9 +31,12 @@ struct sink_kind {
      * was sent since it, or a failure, last ended the connection.
      */
     int (*confirm)(struct sink *sink, struct error *error);
+    /* For one that takes whole files: this one is closed. It gets its batches one thing at a time.
+     */
+    void (*add_segment)(uint64_t first_seq, struct buffer *batch);
 };
 
-extern const struct sink_kind otlp_sink, syslog_sink, webhook_sink, stdout_sink;
+extern const struct sink_kind otlp_sink, syslog_sink, webhook_sink, stdout_sink, archive_sink;
 
 void sink_add_line(const struct sink *sink, const struct line *line, struct slice body,
                    struct buffer *batch);

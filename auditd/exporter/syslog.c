@@ -174,4 +174,4 @@ static int confirm(struct sink *sink, struct error *error)
                              : FAIL(error, -EPIPE, "the receiver did not read all that was sent"));
 }
 
-const struct sink_kind syslog_sink = {add, send_batch, confirm};
+const struct sink_kind syslog_sink = {add, send_batch, .confirm = confirm};

@@ -1,15 +1,9 @@
-/* OTLP/HTTP in its JSON encoding, and a webhook that takes JSON Lines. */
-#include <curl/curl.h>
-#include <inttypes.h>
+#include "auditd/exporter/web.h"
+
 #include <openssl/ssl.h>
 
-#include "auditd/exporter/sink.h"
-#include "lib/base/text.h"
-
-struct web {
-    CURL *handle;
-    struct curl_slist *headers;
-    char complaint[CURL_ERROR_SIZE];
+enum {
+    WAIT_EACH_MIB_MS = 10000
 };
 
 static CURLcode lend_tls(CURL *handle, void *context, void *own)
@@ -44,49 +38,24 @@ static bool is_loopback(const struct authority *server)
                                              : address_equal(&server->address, &ipv6);
 }
 
-static CURLcode choose_proxy(const struct sink *sink, CURL *handle)
+static bool choose_proxy(const struct sink *sink, CURL *handle)
 {
-    const struct upstream_proxy *proxy = &sink->config->upstream_proxy;
-    struct slice user, password;
-    char text[sizeof(proxy->credentials)];
+    const struct authority *server = &sink->settings->server;
 
-    if (is_loopback(&sink->settings->server) ||
-        !config_uses_proxy(sink->config, &sink->settings->server))
-        return curl_easy_setopt(handle, CURLOPT_PROXY, "");
-    if (slice_cut(slice_of(proxy->credentials), ':', &user, &password) && TEXT_COPY(text, user) &&
-        (curl_easy_setopt(handle, CURLOPT_PROXYUSERNAME, text) ||
-         curl_easy_setopt(handle, CURLOPT_PROXYPASSWORD, password.data)))
-        return CURLE_OUT_OF_MEMORY;
-    return curl_easy_setopt(handle, CURLOPT_PROXY, authority_format(&proxy->server, 0).text);
+    return is_loopback(server) || !config_uses_proxy(sink->config, server)
+               ? !curl_easy_setopt(handle, CURLOPT_PROXY, "")
+               : easy_use_proxy(handle, &sink->config->upstream_proxy);
 }
 
-static bool add_headers(struct web *web, struct slice lines)
-{
-    char text[sizeof(((struct exporter_secrets *)0)->headers)];
-
-    for (struct slice line; slice_next(&lines, '\n', &line);) {
-        struct curl_slist *more =
-            TEXT_COPY(text, line) ? curl_slist_append(web->headers, text) : NULL;
-        if (!more)
-            return false;
-        web->headers = more;
-    }
-    return true;
-}
-
-static struct web *make(const struct sink *sink, const char *headers)
+static struct web *make(const struct sink *sink)
 {
     struct web *web = calloc(1, sizeof(*web));
     CURL *handle = web ? web->handle = curl_easy_init() : NULL;
 
-    if (handle && add_headers(web, slice_of(sink->secrets->headers)) &&
-        add_headers(web, slice_of(headers)) && !choose_proxy(sink, handle) &&
-        !curl_easy_setopt(handle, CURLOPT_URL, sink->secrets->url) &&
-        !curl_easy_setopt(handle, CURLOPT_HTTPHEADER, web->headers) &&
+    if (handle && choose_proxy(sink, handle) &&
         !curl_easy_setopt(handle, CURLOPT_USERAGENT, "postern/" POSTERN_VERSION) &&
         !curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L) &&
         !curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, (long)SINK_CONNECT_WAIT_MS) &&
-        !curl_easy_setopt(handle, CURLOPT_TIMEOUT_MS, (long)SINK_WAIT_MS) &&
         !curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, web->complaint) &&
         !curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, discard) &&
         !curl_easy_setopt(handle, CURLOPT_CAINFO, NULL) &&
@@ -95,20 +64,31 @@ static struct web *make(const struct sink *sink, const char *headers)
         !curl_easy_setopt(handle, CURLOPT_SSL_CTX_DATA, sink->tls))
         return web;
     curl_easy_cleanup(handle);
-    if (web)
-        curl_slist_free_all(web->headers);
     free(web);
     return NULL;
 }
 
-static int post(struct sink *sink, const char *headers, struct slice body, struct error *error)
+struct web *web_for(struct sink *sink)
 {
-    struct web *web = sink->state ? sink->state : (sink->state = make(sink, headers));
+    struct web *web = sink->state ? sink->state : (sink->state = make(sink));
+
+    if (web) {
+        curl_slist_free_all(web->headers);
+        web->headers = NULL;
+    }
+    return web;
+}
+
+int web_send(struct web *web, const char *url, struct slice body, struct error *error)
+{
+    const long wait_ms = SINK_WAIT_MS + (long)(body.size / MIB) * WAIT_EACH_MIB_MS;
     long status = 0;
 
-    if (!web)
+    if (curl_easy_setopt(web->handle, CURLOPT_URL, url))
         return FAIL_MEMORY(error);
-    curl_easy_setopt(web->handle, CURLOPT_POSTFIELDSIZE, (long)body.size);
+    curl_easy_setopt(web->handle, CURLOPT_HTTPHEADER, web->headers);
+    curl_easy_setopt(web->handle, CURLOPT_TIMEOUT_MS, wait_ms);
+    curl_easy_setopt(web->handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.size);
     curl_easy_setopt(web->handle, CURLOPT_POSTFIELDS, body.data);
 
     const CURLcode result = curl_easy_perform(web->handle);
@@ -120,62 +100,3 @@ static int post(struct sink *sink, const char *headers, struct slice body, struc
                              : FAIL(error, status == 413 ? -EMSGSIZE : -EIO,
                                     "the server answered with status %ld", status);
 }
-
-static int send_lines(struct sink *sink, struct slice batch, struct error *error)
-{
-    return post(sink, "Content-Type: application/x-ndjson\nExpect:", batch, error);
-}
-
-const struct sink_kind webhook_sink = {sink_add_line, send_lines, NULL};
-
-static void add_attribute(struct buffer *out, struct slice name, struct slice value)
-{
-    buffer_format(out, ",{\"key\":\"postern.%.*s\",\"value\":", SLICE_ARGS(name));
-    buffer_format(out,
-                  value.data[0] == '"' ? "{\"stringValue\":%.*s}}" : "{\"intValue\":\"%.*s\"}}",
-                  SLICE_ARGS(value));
-}
-
-/* The body is the record as text, so that its hash can still be checked. */
-static void add_log_record(const struct sink *sink, const struct line *line, struct slice body,
-                           struct buffer *batch)
-{
-    const bool warns = line->type == RECORD_ALERT || line_is_denial(line);
-
-    (void)sink;
-    buffer_format(batch,
-                  "%s{\"timeUnixNano\":\"%" PRIu64
-                  "000\",\"severityNumber\":%d,\"severityText\":\"%s\","
-                  "\"body\":{\"stringValue\":",
-                  buffer_size(batch) > 0 ? "," : "", line_time_us(line), warns ? 13 : 9,
-                  warns ? "WARN" : "INFO");
-    buffer_add_json_string(batch, body);
-    buffer_format(batch,
-                  "},\"attributes\":[{\"key\":\"postern.seq\",\"value\":{\"intValue\":\"%" PRIu64
-                  "\"}},"
-                  "{\"key\":\"postern.type\",\"value\":{\"stringValue\":\"%.*s\"}}",
-                  line->seq, SLICE_ARGS(line->type_name));
-    for (enum field field = 0; field < FIELD_COUNT; field++)
-        if (line_has(line, field) && field != FIELD_LABELS && field != FIELD_TEXT)
-            add_attribute(batch, record_field_name(field), line->values[field]);
-    buffer_add_text(batch, "]}");
-}
-
-static int send_log_records(struct sink *sink, struct slice batch, struct error *error)
-{
-    CLEANUP(buffer_free) struct buffer body = BUFFER_UP_TO(batch.size + 4 * KIB);
-
-    buffer_add_text(&body, "{\"resourceLogs\":[{\"resource\":{\"attributes\":["
-                           "{\"key\":\"service.name\",\"value\":{\"stringValue\":\"postern\"}},"
-                           "{\"key\":\"host.name\",\"value\":{\"stringValue\":");
-    buffer_add_json_string(&body, slice_of(sink->config->gateway_name));
-    buffer_add_text(&body, "}}]},\"scopeLogs\":[{\"scope\":{\"name\":\"postern.audit\",\"version\":"
-                           "\"" POSTERN_VERSION "\"},\"logRecords\":[");
-    buffer_add(&body, batch);
-    buffer_add_text(&body, "]}]}]}");
-    return body.failed
-               ? FAIL_MEMORY(error)
-               : post(sink, "Content-Type: application/json\nExpect:", buffer_slice(&body), error);
-}
-
-const struct sink_kind otlp_sink = {add_log_record, send_log_records, NULL};

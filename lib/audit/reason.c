@@ -165,6 +165,10 @@ static const struct reason_facts reasons[REASON_COUNT] = {
     [REASON_EXPORT_GAP] = {"export_gap",
                            "records were gone from the log before an exporter had sent them",
                            INTERNAL},
+    [REASON_BUCKET_FAILED] = {"bucket_failed", "the shared cache cannot be used for now", INTERNAL},
+    [REASON_BUCKET_SPOILT] =
+        {"bucket_spoilt",
+         "a file in the shared cache is not what it should be, and was passed over", INTERNAL},
     [REASON_DENIAL_BURST] = {"denial_burst",
                              "the sandbox has been denied many times in a short while", INTERNAL},
     [REASON_PRIVATE_ATTEMPT] = {"private_attempt",

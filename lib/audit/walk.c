@@ -88,3 +88,11 @@ int walk_next(struct walk *walk, struct slice *line)
         return -EAGAIN;
     return 1;
 }
+
+uint64_t walk_earlier_segment(const struct walk *walk)
+{
+    for (size_t i = walk->segments.count; i-- > 0;)
+        if (walk->segments.first_seqs[i] < walk->segment)
+            return walk->segments.first_seqs[i];
+    return 0;
+}

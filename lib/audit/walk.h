@@ -27,3 +27,6 @@ void walk_end(struct walk *walk);
  * with -EAGAIN when it has worked for a while without finding one.
  */
 MUST_CHECK int walk_next(struct walk *walk, struct slice *line);
+
+/* The first seq of the segment before the open one, or 0. */
+uint64_t walk_earlier_segment(const struct walk *walk);

@@ -5,6 +5,8 @@
 #include "lib/base/text.h"
 #include "lib/config/access.h"
 #include "lib/config/audit.h"
+#include "lib/config/bucket.h"
+#include "lib/config/exporters.h"
 #include "lib/config/host.h"
 #include "lib/config/launcher.h"
 #include "lib/config/proxy.h"
@@ -152,7 +154,7 @@ static const struct key tls_keys[] = {
 static const struct key cache_keys[] = {
     {"max_size", read_storage_size, AT(cache_size_max)},
     {"index_lifetime", schema_read_duration, AT(index_lifetime_ms)},
-    {.name = "s3"},
+    {"s3", config_read_bucket, AT(bucket)},
     {0},
 };
 
@@ -224,7 +226,8 @@ int config_parse(struct slice text, const char *source, struct config *config, s
     set_defaults(config);
     if (status == 0)
         status = schema_read_map(root, top_keys, config, error);
-    if (status == 0 && config_check_access(config, error) < 0)
+    if (status == 0 &&
+        (config_check_access(config, error) < 0 || config_settle_archives(config, error) < 0))
         return FAIL_CONTEXT(error, -EINVAL, "%s", source);
     return status;
 }

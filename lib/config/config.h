@@ -98,16 +98,28 @@ struct source_range {
     char name[64], tenant[64];
 };
 
+/* An S3-compatible store. */
+struct bucket {
+    char url[REGISTRY_URL_MAX]; /* with no final slash; empty where there is none */
+    struct authority server;
+    char region[REGISTRY_WORD_MAX];
+    bool is_read_only;
+    struct bucket_keys {
+        char access[256], secret[256], signing[256], session[4 * KIB];
+    } keys;
+};
+
 enum exporter_kind {
     EXPORTER_OTLP,
     EXPORTER_SYSLOG,
     EXPORTER_WEBHOOK,
     EXPORTER_STDOUT,
+    EXPORTER_S3,
 };
 
 static inline const char *exporter_kind_name(enum exporter_kind kind)
 {
-    return (const char *const[]){"otlp", "syslog", "webhook", "stdout"}[kind];
+    return (const char *const[]){"otlp", "syslog", "webhook", "stdout", "s3"}[kind];
 }
 
 struct exporter_settings {
@@ -122,6 +134,7 @@ struct exporter_settings {
 struct exporter_secrets {
     char url[2 * KIB];
     char headers[8 * KIB]; /* one to a line */
+    struct bucket bucket;
 };
 
 /* That much within the span, or that many percent throughout it. With no amount it is off. */
@@ -188,6 +201,7 @@ struct config {
         uint64_t refresh_ms;
     } advisories;
     uint64_t cache_size_max, index_lifetime_ms;
+    struct bucket bucket; /* only pkgcache is given its keys */
     struct {
         uint64_t segment_size, checkpoint_ms;
         uint64_t retention_ms, size_max, pack_after_ms; /* each 0 for none */

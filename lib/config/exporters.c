@@ -2,13 +2,14 @@
 
 #include "lib/base/text.h"
 #include "lib/config/access.h"
+#include "lib/config/bucket.h"
 #include "lib/config/registries.h"
 
 #define AT(member) .offset = offsetof(struct draft, member)
 
 struct draft {
     struct exporter_settings settings;
-    const struct node *type, *url, *framing, *headers;
+    const struct node *type, *url, *framing, *headers, *bucket;
     char token[CREDENTIAL_TEXT_MAX];
 };
 
@@ -20,6 +21,7 @@ static int read_format(const struct node *node, void *target, struct error *erro
 static const struct key keys[] = {
     {"type", schema_keep_node, AT(type)},
     {"url", schema_keep_node, AT(url)},
+    {"bucket", schema_keep_node, AT(bucket)},
     {"name", config_read_word, AT(settings.name)},
     {"format", read_format, AT(settings.is_ocsf)},
     {"framing", schema_keep_node, AT(framing)},
@@ -113,7 +115,12 @@ static int check_keys(const struct node *node, const struct draft *draft, struct
         return FAIL_AT(node, error, "headers and tokens are for otlp and webhook");
     if (draft->framing && settings->kind != EXPORTER_SYSLOG)
         return FAIL_AT(draft->framing, error, "framing is for syslog");
-    if (!settings->uses_tls && (settings->roots[0] || settings->certificate[0]))
+    if (draft->bucket && settings->kind != EXPORTER_S3)
+        return FAIL_AT(draft->bucket, error, "bucket is for s3");
+    if (settings->is_ocsf && settings->kind == EXPORTER_S3)
+        return FAIL_AT(node, error, "s3 takes the log's files as they are, and so no format");
+    if (!settings->uses_tls && settings->kind != EXPORTER_S3 &&
+        (settings->roots[0] || settings->certificate[0]))
         return FAIL_AT(node, error, "ca and cert need a URL that starts https:// or tls://");
     if (!settings->certificate[0] != !settings->key[0])
         return FAIL_AT(node, error, "give both cert and key, or neither");
@@ -130,14 +137,20 @@ static int read_draft(const struct node *node, struct draft *draft,
     else if (schema_read_map(node, keys, draft, error) < 0)
         return -EINVAL;
     if (!draft->type)
-        return FAIL_AT(node, error, "the exporter needs a type: otlp, syslog, webhook or stdout");
-    if (schema_read_choice(draft->type, "otlp syslog webhook stdout", &settings->kind, error) < 0 ||
+        return FAIL_AT(node, error,
+                       "the exporter needs a type: otlp, syslog, webhook, stdout or s3");
+    if (schema_read_choice(draft->type, "otlp syslog webhook stdout s3", &settings->kind, error) <
+            0 ||
         (draft->framing && schema_read_choice(draft->framing, "length newline",
                                               &settings->frames_by_line, error) < 0))
         return -EINVAL;
-    if (!draft->url != (settings->kind == EXPORTER_STDOUT))
+    if (draft->url && settings->kind == EXPORTER_S3)
+        return FAIL_AT(draft->url, error, "for s3, url belongs under bucket");
+    if (!draft->url != (settings->kind == EXPORTER_STDOUT || settings->kind == EXPORTER_S3))
         return FAIL_AT(node, error, "%s",
                        draft->url ? "stdout takes no url" : "the exporter needs a url");
+    if (draft->bucket && config_read_bucket(draft->bucket, &secrets->bucket, error) < 0)
+        return -EINVAL;
     if (draft->url && (settings->kind == EXPORTER_SYSLOG
                            ? read_syslog_url(draft->url, settings, error)
                            : read_web_url(draft->url, settings, secrets, error)) < 0)
@@ -170,4 +183,24 @@ static int read_exporter(const struct node *node, void *target, struct error *er
 int config_read_exporters(const struct node *node, void *config, struct error *error)
 {
     return schema_read_list(node, read_exporter, config, error);
+}
+
+int config_settle_archives(struct config *config, struct error *error)
+{
+    for (uint32_t i = 0; i < config->exporters.count; i++) {
+        struct exporter_settings *settings = &config->exporters.all[i];
+        struct bucket *bucket = &config->exporter_secrets[i].bucket;
+        if (settings->kind != EXPORTER_S3)
+            continue;
+        if (!bucket->url[0])
+            *bucket = config->bucket;
+        if (!bucket->url[0] || bucket->is_read_only)
+            return FAIL(
+                error, -EINVAL,
+                "the exporter '%s' needs a bucket that it may write to: its own, or cache.s3",
+                settings->name);
+        settings->server = bucket->server;
+        settings->uses_tls = slice_starts_with(slice_of(bucket->url), "https:");
+    }
+    return 0;
 }

@@ -27,8 +27,7 @@ static int fail_unknown_key(const struct node *key, const struct key *keys, stru
         return FAIL_AT(key, error, "unknown key '%s' here; it belongs at %s", key->text.data, path);
     for (const struct key *one = keys; one->name; one++) {
         suggestion_offer(&nearest, one->name);
-        if (one->read || one->keys)
-            buffer_format(&known, "%s%s", buffer_size(&known) ? ", " : "", one->name);
+        buffer_format(&known, "%s%s", buffer_size(&known) ? ", " : "", one->name);
     }
     if (nearest.best)
         return FAIL_AT(key, error, "unknown key '%s'; did you mean '%s'?", key->text.data,
@@ -48,14 +47,7 @@ static int read_member(const struct node *member, const struct key *keys, void *
         return fail_unknown_key(member->key, keys, error);
     if (key->keys)
         return schema_read_map(member, key->keys, (char *)target + key->offset, error);
-    if (member->kind == NODE_EMPTY)
-        return 0;
-    if (key->read)
-        return key->read(member, (char *)target + key->offset, error);
-    if (member->kind != NODE_SCALAR && !member->first)
-        return 0;
-    return FAIL_AT(member->key, error, "this version of Postern does not support '%s'; remove it",
-                   key->name);
+    return member->kind == NODE_EMPTY ? 0 : key->read(member, (char *)target + key->offset, error);
 }
 
 int schema_read_map(const struct node *node, const struct key *keys, void *target,

@@ -5,10 +5,7 @@
 
 typedef int node_reader(const struct node *node, void *target, struct error *error);
 
-/*
- * A table of these ends with a zeroed one. A key has a reader or a table of its own. With neither
- * it is one that the format defines and this version cannot honour, so it is refused, not ignored.
- */
+/* A table of these ends with a zeroed one. A key has a reader or a table of its own. */
 struct key {
     const char *name;
     node_reader *read;

@@ -87,6 +87,6 @@ bool archive_unpack_entry(struct slice packed, char key[KEY_MAX], struct entry *
     entry->stored_us = cursor_integer(&cursor, 8);
     entry->facts = cursor.rest;
     text_copy_printable(key, KEY_MAX, written);
-    return !cursor.failed && slice_is(written, key) && entry->kind < ENTRY_DERIVED &&
-           entry->facts.size <= FACTS_MAX;
+    return !cursor.failed && slice_is(written, key) && entry->kind < ENTRY_KINDS &&
+           entry->kind != ENTRY_DERIVED && entry->facts.size <= FACTS_MAX;
 }

@@ -40,17 +40,9 @@ static int fail_for_disk(struct chore *chore, int status)
 static int note_dates(struct chore *chore)
 {
     const struct importing *import = chore->state;
-    struct slice line, time;
-    uint64_t time_us;
 
-    for (struct slice rest = buffer_slice(&import->notes); slice_next(&rest, '\n', &line);) {
-        if (!slice_cut(line, ' ', &time, &line) || line.size > KIB ||
-            slice_to_number(time, 10, INT64_MAX, &time_us) < 0)
-            return fail_for_form(chore);
-        seen_note(&chore->cache->seen, line, time_us);
-    }
-    seen_save(&chore->cache->seen);
-    return 0;
+    return seen_merge(&chore->cache->seen, buffer_slice(&import->notes)) < 0 ? fail_for_form(chore)
+                                                                             : 0;
 }
 
 static bool is_news(struct chore *chore, struct importing *import)

@@ -4,10 +4,17 @@
 #include "lib/base/file.h"
 #include "pkgcache/facts.h"
 
+#define DATES_MAX (64 * MIB)
+
+enum {
+    DATES_RETRY_US = 60000000
+};
+
 void derivation_init(struct derivation *derivation, deriver *derive)
 {
     *derivation = (struct derivation){
         .derive = derive, .now_us = clock_wall_us(), .out = SINK_NONE, .expires_us = UINT64_MAX};
+    derivation->dates.lines = BUFFER_UP_TO(DATES_MAX);
     keyed_start(&derivation->writer);
 }
 
@@ -19,9 +26,26 @@ void derivation_free(struct derivation *derivation)
         derivation->release(derivation);
     if (derivation->source.is_mapped)
         file_unmap(&derivation->source.whole);
+    file_unmap(&derivation->dates.known);
+    buffer_free(&derivation->dates.lines);
     sink_free(&derivation->out);
     keyed_free(&derivation->writer);
     free(derivation);
+}
+
+/* Without the fleet's dates, the catalog is made again once those can be had. */
+static uint64_t date(struct derivation *derivation, const struct package *package)
+{
+    struct buffer unwanted = BUFFER_UP_TO(0);
+    const bool shares = derivation->dates.key[0] != '\0';
+
+    if (derivation->dates.known.size > 0)
+        ignore_result(seen_merge(derivation->seen, derivation->dates.known));
+    file_unmap(&derivation->dates.known);
+    if (!shares)
+        derivation->expires_us = derivation->now_us + DATES_RETRY_US;
+    return seen_date(derivation->seen, package, derivation->now_us,
+                     shares ? &derivation->dates.lines : &unwanted);
 }
 
 bool catalog_add(struct derivation *derivation, struct item *item, bool is_timeless)
@@ -36,7 +60,7 @@ bool catalog_add(struct derivation *derivation, struct item *item, bool is_timel
         !ecosystem_normalise(package->ecosystem, package->name).text[0])
         return true;
     if (package->published_us == 0 && !is_timeless && derivation->seen)
-        package->first_seen_us = seen_date(derivation->seen, package, derivation->now_us);
+        package->first_seen_us = date(derivation, package);
     package_pack(package, &value);
     buffer_add_prefixed(&value, item->url, 2);
     buffer_add(&value, item->extra);

@@ -7,6 +7,7 @@
 #include "lib/base/keyed.h"
 #include "pkgcache/index/flow.h"
 #include "pkgcache/seen.h"
+#include "pkgcache/store.h"
 
 /* A change to what is derived needs a new number, and the old files then age out of the cache. */
 #define DERIVED_FORMAT "1"
@@ -28,6 +29,11 @@ struct derivation {
     uint64_t now_us;
     struct source source;
     struct seen *seen; /* may be NULL */
+    struct {
+        char key[KEY_MAX];  /* under which the fleet has them; empty if it could not be asked */
+        struct slice known; /* what it has: a mapping, or nothing */
+        struct buffer lines;
+    } dates;
 
     struct sink out;
     struct keyed_writer writer;

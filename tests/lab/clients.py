@@ -1,7 +1,7 @@
-"""Package managers that Debian lacks.
+"""Package managers, and a server, that Debian lacks.
 
 `python -m lab.clients` downloads them, outside the lab: pnpm and Yarn from npm's registry, and
-where there is micromamba, uv and conda from conda-forge. Tests skip a client that is absent.
+where there is micromamba, uv, conda and SeaweedFS from conda-forge. Tests skip what is absent.
 """
 
 import os
@@ -15,7 +15,7 @@ from lab.paths import BUILD
 NODE, CONDA = BUILD / "lab" / "node", BUILD / "lab" / "conda"
 # The last of each that runs on Debian 12's Node.
 FROM_NPM = ["pnpm@9", "yarn@1"]
-FROM_CONDA_FORGE = ["uv", "conda"]
+FROM_CONDA_FORGE = {"uv": "uv", "conda": "conda", "seaweedfs": "weed"}  # each with its program
 
 
 def find(name: str) -> Path | None:
@@ -41,7 +41,7 @@ def npm_install(directory: Path, packages: list[str]) -> None:
 
 def main() -> None:
     npm_install(NODE, FROM_NPM)
-    if shutil.which("micromamba") and not all(find(name) for name in FROM_CONDA_FORGE):
+    if shutil.which("micromamba") and not all(map(find, FROM_CONDA_FORGE.values())):
         print(f"lab: downloading {' '.join(FROM_CONDA_FORGE)}", file=sys.stderr)
         command = ["micromamba", "create", "-y", "-q", "-p", str(CONDA), "-c", "conda-forge"]
         if subprocess.run([*command, *FROM_CONDA_FORGE], stdout=subprocess.DEVNULL).returncode:

@@ -18,8 +18,10 @@ from lab.wire import prefixed, read_exactly
 class Daemon:
     """A server program, which is up once it accepts connections at `probe`."""
 
-    def __init__(self, where: Namespace, command: list[Any], probe: tuple[str, int]) -> None:
-        self.where, self.command, self.probe = where, command, probe
+    def __init__(
+        self, where: Namespace, command: list[Any], probe: tuple[str, int], patience: float = 10
+    ) -> None:
+        self.where, self.command, self.probe, self.patience = where, command, probe, patience
         self.start()
 
     def start(self) -> None:
@@ -29,6 +31,7 @@ class Daemon:
         wait_for(
             lambda: self.process.poll() is not None or self.where.is_listening(*self.probe),
             f"{self.command[0]} to listen",
+            self.patience,
         )
         if self.process.poll() is not None:
             raise RuntimeError(f"{self.command} exited with status {self.process.returncode}")

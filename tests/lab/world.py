@@ -41,6 +41,7 @@ OTHER_HOSTS = {
     "api.test": "203.0.113.31",
     "h2.test": "203.0.113.32",
     "grpc.test": "203.0.113.33",
+    "s3.test": "203.0.113.34",
     "self.test": HOST,
 }
 REGISTRY_HOSTS = ["pypi", "files", "npm", "corp", "cargo", "go", "sum", "conda", "maven", "osv"]

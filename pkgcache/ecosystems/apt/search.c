@@ -81,10 +81,13 @@ static int pass_over(struct search *search, int status)
 }
 
 /* `release` is the fields of the index's Release, if it has one. */
-static int search_index(struct search *search, const struct object *index, struct slice release)
+static int search_index(struct search *search, const struct object *index, struct slice directory,
+                        struct slice stem, struct slice release)
 {
+    const struct location place =
+        request_locate(search->wanted, "%.*s%.*s", SLICE_ARGS(directory), SLICE_ARGS(stem));
     struct object catalog;
-    int status = request_need_catalog(search->wanted, &format, index, SLICE(""), &catalog);
+    int status = request_need_catalog(search->wanted, &format, index, &place, SLICE(""), &catalog);
 
     file_unmap(&search->catalog);
     if (status == 0)
@@ -168,8 +171,9 @@ static int search_release(struct search *search, const struct suite *suite)
             continue;
         previous = stem_of(name);
         status = search->may_fetch ? fetch_any_form(search, suite, previous, &index) : 0;
-        status = status < 0 ? pass_over(search, status)
-                            : search_index(search, &index, suite->release.fields);
+        status = status < 0
+                     ? pass_over(search, status)
+                     : search_index(search, &index, suite->path, previous, suite->release.fields);
     }
     return status;
 }
@@ -184,7 +188,7 @@ static int search_bare_indexes(struct search *search, struct slice directory)
         const struct location location =
             request_locate(search->wanted, "%.*s%s", SLICE_ARGS(directory), names[i]);
         if (request_need_document(search->wanted, &location, NULL, FRESH_AT_HAND, &index) == 0)
-            return search_index(search, &index.object, SLICE(""));
+            return search_index(search, &index.object, directory, SLICE("Packages"), SLICE(""));
     }
     return 0;
 }

@@ -1,0 +1,68 @@
+#include "lib/config/bucket.h"
+
+#include "lib/base/text.h"
+#include "lib/config/registries.h"
+
+#define AT(member) .offset = offsetof(struct draft, member)
+
+struct draft {
+    struct registry_root place;
+    char region[REGISTRY_WORD_MAX];
+    char access_key[CREDENTIAL_TEXT_MAX], secret_key[CREDENTIAL_TEXT_MAX];
+    char session_token[CREDENTIAL_TEXT_MAX], signing_key[CREDENTIAL_TEXT_MAX];
+    bool is_read_only;
+};
+
+/* The path is signed as it is written, so it has nothing that could be spelt in two ways. */
+static int read_url(const struct node *node, void *target, struct error *error)
+{
+    const struct slice text = slice_trim(node->text);
+    struct registry_root *place = target;
+
+    if (registry_root_parse(text, place, error) < 0 ||
+        !slice_is_alphanumeric_or(registry_root_path(place), "/._-") ||
+        slice_contains(registry_root_path(place), "/.") ||
+        slice_contains(registry_root_path(place), "//"))
+        return FAIL_AT(node, error,
+                       "write the bucket's URL like https://s3.example/BUCKET or "
+                       "https://BUCKET.s3.example, and a folder after that if you wish");
+    return 0;
+}
+
+static const struct key bucket_keys[] = {
+    {"url", read_url, AT(place)},
+    {"region", config_read_word, AT(region)},
+    {"access_key", config_read_credential, AT(access_key)},
+    {"secret_key", config_read_credential, AT(secret_key)},
+    {"secret_key_file", config_read_credential_file, AT(secret_key)},
+    {"session_token_file", config_read_credential_file, AT(session_token)},
+    {"signing_key", config_read_credential, AT(signing_key)},
+    {"signing_key_file", config_read_credential_file, AT(signing_key)},
+    {"read_only", schema_read_boolean, AT(is_read_only)},
+    {0},
+};
+
+int config_read_bucket(const struct node *node, void *target, struct error *error)
+{
+    struct draft draft = {.region = "us-east-1"};
+    struct bucket *bucket = target;
+    struct bucket_keys *keys = &bucket->keys;
+
+    if (schema_read_map(node, bucket_keys, &draft, error) < 0)
+        return -EINVAL;
+    if (!node->first)
+        return 0;
+    if (!draft.place.url[0] || !draft.access_key[0] || !draft.secret_key[0])
+        return FAIL_AT(node, error,
+                       "the bucket needs url, access_key, and secret_key or secret_key_file");
+    if (!TEXT_COPY(keys->access, slice_of(draft.access_key)) ||
+        !TEXT_COPY(keys->secret, slice_of(draft.secret_key)) ||
+        !TEXT_COPY(keys->signing, slice_of(draft.signing_key)))
+        return FAIL_AT(node, error, "a key is longer than %zu bytes", sizeof(keys->secret) - 1);
+    TEXT_COPY(keys->session, slice_of(draft.session_token));
+    TEXT_COPY(bucket->url, slice_of(draft.place.url));
+    TEXT_COPY(bucket->region, slice_of(draft.region));
+    bucket->server = draft.place.authority;
+    bucket->is_read_only = draft.is_read_only;
+    return 0;
+}

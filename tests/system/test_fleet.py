@@ -1,0 +1,252 @@
+"""Gateways that share a bucket: for packages, for first-seen times, and for their logs."""
+
+import contextlib
+import hashlib
+import json
+import os
+import signal
+import sqlite3
+
+import pytest
+from installers import Client
+
+from lab import clients, wire
+from lab.archive import HOST, Archive, pool_path
+from lab.bucket import SECRET_KEY, Store
+from lab.netns import wait_for
+from lab.processes import memory_holds
+from lab.registries import CONFIG
+
+DAY = 86400
+
+
+@pytest.fixture(scope="module")
+def store(world, tmp_path_factory):
+    if not (program := clients.find("weed")):
+        pytest.skip("SeaweedFS is not installed")
+    with Store(world, program, tmp_path_factory.mktemp("store")) as made:
+        yield made
+
+
+@pytest.fixture
+def bucket(store):
+    return store.new_bucket()
+
+
+@pytest.fixture
+def join(make_gateway, bucket):
+    """Starts one more gateway of the fleet. Its clock is right until a test moves it."""
+
+    def start(registries=CONFIG, audit=None, **changes):
+        cache = {"s3": bucket.config(**changes), "index_lifetime": "0s"}
+        gateway = make_gateway(registries=registries, cache=cache, audit=audit or {})
+        return gateway.with_test_clock().start()
+
+    return start
+
+
+@contextlib.contextmanager
+def frozen(store):
+    store.process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        store.process.send_signal(signal.SIGCONT)
+
+
+def keys_where(gateway, condition):
+    with contextlib.closing(sqlite3.connect(gateway.state / "cache" / "index.db")) as index:
+        return [key for (key,) in index.execute(f"SELECT key FROM entries WHERE {condition}")]
+
+
+def wait_until_shared(gateway):
+    wait_for(lambda: not keys_where(gateway, "NOT is_shared AND kind != 4"), "the uploads", 30)
+
+
+def alerts(gateway):
+    return [record["reason"] for record in gateway.records("--type", "alert")]
+
+
+def parcel_of(gateway, content):
+    (key,) = keys_where(gateway, f"digest = '{hashlib.sha256(content).hexdigest()}' AND kind != 4")
+    return "cache/1/" + hashlib.sha256(key.encode()).hexdigest()
+
+
+@pytest.mark.parametrize("name", ["pip", "npm", "cargo", "go", "micromamba", "mvn"])
+def test_the_second_gateway_installs_with_the_registry_stopped(join, registries, tmp_path, name):
+    if not clients.find(name):
+        pytest.skip(f"{name} is not installed")
+    client, first, second = Client(name, registries, tmp_path), join(), join()
+    rules = {} if name in ("go", "micromamba") else {"min_age": "3d"}  # theirs are new, as seen
+    done, entered = client.through(first, rules)
+    assert done.returncode == 0 and client.purl("1.0.0") in entered, done.stdout
+    wait_until_shared(first)
+    registries.stop()
+    again, also_entered = client.through(second, rules)
+    assert (again.returncode, also_entered) == (0, entered), again.stdout
+    assert alerts(first) + alerts(second) == []
+
+
+def test_a_file_leaves_the_registry_once_and_its_index_is_always_the_registrys(join, registries):
+    place = registries.npm("lib", "1.0.0", content=os.urandom(5_000_000))
+    first, second = join(), join(read_only=True)
+    assert first.attach_governed("npm").outcome(place) == "served"
+    wait_until_shared(first)
+    registries.npm("lib", "2.0.0")
+    box = second.attach_governed("npm")
+    assert box.fetch(place)[1] == registries.files[place]
+    assert b"2.0.0" in box.fetch("npm.test/lib")[1]
+    assert registries.asked.count(place) == 1
+    assert second.attach_governed("npm", deny="npm:lib").outcome(place) == "package_denied"
+
+    def contacts(gateway):
+        records = gateway.records("--host", "s3.test", "--type", "http")
+        return {(r["event"], r["method"], r["status"]) for r in records}
+
+    assert contacts(first) == {("share", "GET", 404), ("share", "PUT", 200)}
+    assert contacts(second) == {("share", "GET", 404), ("share", "GET", 200)}
+    for role in ("proxyd", "control", "dnsd", "auditd", "pkgcache"):
+        assert memory_holds(*first.pids(role), SECRET_KEY.encode()) <= (role == "pkgcache")
+        sealed = [line for line in open(f"/proc/{first.pids(role)[0]}/maps") if "settings" in line]
+        with open(
+            f"/proc/{first.pids(role)[0]}/map_files/{sealed[0].split()[0]}", "rb"
+        ) as settings:
+            assert (SECRET_KEY.encode() in settings.read()) == (role == "pkgcache")
+
+
+def relabel(parcel, content):
+    """With a label that fits the new content, as someone who can write to the bucket could make."""
+    end = 4 + int.from_bytes(parcel[:4], "big") + 32
+    at = parcel.index(hashlib.sha256(parcel[end:]).digest())
+    fitting = hashlib.sha256(content).digest() + len(content).to_bytes(8, "big")
+    return parcel[:at] + fitting + parcel[at + 40 : end] + content
+
+
+DAMAGE = {
+    "a changed byte": lambda parcel: parcel[:-1] + bytes([parcel[-1] ^ 1]),
+    "cut short": lambda parcel: parcel[:-9],
+    "too long": lambda parcel: parcel + b"more",
+    "noise": lambda _: b"\xff" * 100_000,
+    "empty": lambda _: b"",
+    "relabelled": lambda parcel: relabel(parcel, b"another package"),
+}
+
+
+def test_a_spoilt_copy_is_never_served_and_is_replaced(join, bucket, registries):
+    places = [registries.npm(f"lib{number}", "1.0.0") for number in range(len(DAMAGE))]
+    first, second = join(), join()
+    box = first.attach_governed("npm")
+    assert {box.outcome(place) for place in places} == {"served"}
+    wait_until_shared(first)
+    parcels = {parcel_of(first, registries.files[place]): place for place in places}
+    for name, spoil in zip(parcels, DAMAGE.values(), strict=True):
+        bucket.put(name, spoil(bucket.get(name)))
+    box = second.attach_governed("npm")
+    for place in places:
+        assert box.fetch(place)[1] == registries.files[place]
+    assert alerts(second) == ["bucket_spoilt"] * len(DAMAGE)
+    wait_until_shared(second)
+    assert all(bucket.get(name).endswith(registries.files[parcels[name]]) for name in parcels)
+
+
+def test_a_forged_index_is_refused_with_a_signing_key_and_outlasts_no_outage_without(
+    join, bucket, registries
+):
+    registries.npm("lib", "1.0.0")
+    first, wary, trusting = join(signing_key="ours"), join(signing_key="ours"), join()
+    assert first.attach_governed("npm").outcome("npm.test/lib") == "served"
+    wait_until_shared(first)
+    name = parcel_of(first, real := registries.files["npm.test/lib"])
+    genuine = bucket.get(name)
+    bucket.put(name, relabel(genuine, real.replace(b"1.0.0", b"6.6.6")))
+    registries.scripts["npm.test/lib"] = lambda peer: peer.sendall(b"HTTP/1.1 503 No\r\n\r\n")
+    careful, careless = wary.attach_governed("npm"), trusting.attach_governed("npm")
+    assert careful.outcome("npm.test/lib") == "registry_unavailable"
+    assert alerts(wary) == ["bucket_spoilt"]
+    assert b"6.6.6" in careless.fetch("npm.test/lib")[1]
+    bucket.put(name, genuine)
+    assert b"1.0.0" in careful.fetch("npm.test/lib")[1]
+    registries.scripts.clear()
+    assert b"1.0.0" in careless.fetch("npm.test/lib")[1]
+
+
+def test_an_outage_costs_only_speed_and_the_bucket_catches_up(join, store, bucket, registries):
+    places = [registries.npm(f"lib{number}", "1.0.0") for number in range(5)]
+    gateway = join()
+    box = gateway.attach_governed("npm")
+    with frozen(store):
+        assert {box.outcome(place) for place in places} == {"served"}
+        waits = [r for r in gateway.records("--host", "s3.test") if r.get("method") == "GET"]
+        assert (len(waits), alerts(gateway)[0]) == (1, "bucket_failed")
+        gateway.restart_worker("pkgcache")
+    gateway.advance(60)
+    wait_until_shared(gateway)
+    assert {parcel_of(gateway, registries.files[place]) for place in places} <= set(bucket.names("cache"))
+
+
+def test_a_wrong_key_is_named_and_a_cache_that_joins_brings_what_it_has(join, bucket, registries):
+    place, gateway = registries.npm("lib", "1.0.0"), join(secret_key="wrong")
+    assert gateway.attach_governed("npm").outcome(place) == "served"
+    assert "answered 403; see cache.s3" in gateway.records("--type", "alert")[0]["detail"]
+    gateway.configure(registries=CONFIG, cache={"s3": bucket.config()})
+    gateway.reload()
+    gateway.advance(60)
+    wait_until_shared(gateway)
+    assert bucket.get(parcel_of(gateway, registries.files[place])).endswith(registries.files[place])
+
+
+def status_of_package(gateway, name):
+    box = gateway.attach_governed("apt", min_age="3d")
+    with box.connect(HOST, 80) as connection:
+        connection.sendall(wire.get(HOST, f"/debian/{pool_path(name)}"))
+        return wire.read_response(connection)[0]
+
+
+def test_a_file_is_as_old_as_when_any_gateway_first_saw_it(world, join, store):
+    with Archive(world) as archive:
+        archive.publish({("old", "1.0"): b"old"})
+        first, second, cut_off = (join(archive.config["registries"]) for _ in range(3))
+        assert status_of_package(first, "old") == 403
+        wait_until_shared(first)
+        for gateway in (second, cut_off):
+            gateway.advance(4 * DAY)
+        archive.publish({("old", "1.0"): b"old", ("new", "1.0"): b"new"})
+        assert [status_of_package(second, name) for name in ("old", "new")] == [200, 403]
+        with frozen(store):
+            assert status_of_package(cut_off, "old") == 403
+        cut_off.advance(120)
+        assert status_of_package(cut_off, "old") == 200
+
+
+def test_closed_segments_and_checkpoints_are_archived_through_an_outage(
+    join, store, bucket, tmp_path
+):
+    gateway = join(audit={"segment_size": "16KiB", "exporters": ["s3"]})
+    box = gateway.attach()
+
+    def closed():
+        return sorted((gateway.state / "audit").glob("*.jsonl"))[:-1]
+
+    def make_records(start):
+        for number in range(start, start + 150):
+            box.ask(f"n{number}.bad.test")
+        return json.loads(gateway.must("log", "checkpoint"))
+
+    make_records(0)
+    with frozen(store):
+        last = make_records(150)
+        gateway.restart_worker("exporter")
+    top = f"audit/{last['gateway']}/{last['log']}"
+    wanted = {f"{top}/{path.name}" for path in closed()}
+    wanted.add(f"{top}/checkpoints/{last['seq']:020}.json")
+    wait_for(lambda: wanted <= set(bucket.names("audit")), "the archive", 30)
+    assert len(closed()) > 2
+    for path in closed():
+        (tmp_path / path.name).write_bytes(bucket.get(f"{top}/{path.name}"))
+        assert (tmp_path / path.name).read_bytes() == path.read_bytes()
+    gateway.must("log", "verify", tmp_path, "--key", gateway.state / "keys/public/audit.pem")
+    kept = gateway.write("kept.json", bucket.get(max(wanted)).decode())
+    gateway.must("log", "verify", "--checkpoint", kept)
+    assert (
+        "truncated" in gateway.cli("log", "verify", tmp_path, "--checkpoint", kept, "--json").stdout
+    )
