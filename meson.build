@@ -14,13 +14,16 @@ project(
 )
 
 compiler = meson.get_compiler('c')
-# Relative, so that an installed tree can be moved.
 libexec = get_option('libexecdir') / 'postern'
+prefix = get_option('prefix')
+# Paths between its parts are relative, so that an installed tree can be moved.
+relative_to = ['realpath', '-ms', '--relative-to']
+libexec_from_bin = run_command(relative_to, prefix / get_option('bindir'), prefix / libexec, check: true).stdout().strip()
 
 add_project_arguments(
   '-D_GNU_SOURCE',
   '-DPOSTERN_VERSION="@0@"'.format(meson.project_version()),
-  '-DPOSTERN_LIBEXEC_FROM_BIN="../@0@"'.format(libexec),
+  '-DPOSTERN_LIBEXEC_FROM_BIN="@0@"'.format(libexec_from_bin),
   compiler.get_supported_arguments(
     '-Wshadow',
     '-Wformat=2',
@@ -59,11 +62,12 @@ endforeach
 # A fuzz build makes only the libraries that its targets link.
 fuzzing = get_option('fuzz')
 parts = {'lib': postern}
+executables = {}
 foreach name, program : programs
   dependencies = [parts[program.get('uses', 'lib')]] + program.get('dependencies', [])
   part = static_library(name, program['sources'], dependencies: dependencies, build_by_default: false)
   parts += {name: declare_dependency(link_with: part, dependencies: dependencies)}
-  executable(
+  made = executable(
     name,
     program['main'],
     dependencies: parts[name],
@@ -71,6 +75,7 @@ foreach name, program : programs
     install: not fuzzing,
     install_dir: name == 'postern' ? get_option('bindir') : libexec,
   )
+  executables += {name: made}
 endforeach
 
 executable(
@@ -91,8 +96,6 @@ configure_file(
   install_dir: libexec,
 )
 
-install_data('docs/openapi.yaml', install_dir: get_option('datadir') / 'postern')
-
 subdir('policies')
 subdir('bench')
 if get_option('tests')
@@ -100,4 +103,6 @@ if get_option('tests')
 endif
 if fuzzing
   subdir('tests/fuzz')
+else
+  subdir('packaging')
 endif

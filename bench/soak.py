@@ -10,8 +10,9 @@ import time
 from bench import load
 from bench.density import Holdings
 from bench.load import REPLY_SIZE, work
-from bench.measure import Contender, h2load
+from bench.measure import Contender, h2load, pids_of
 from lab.gateway import Gateway
+from lab.processes import proportional_kib
 from lab.registries import CONFIG, Registries
 from lab.sandbox import Sandbox
 from lab.world import ADDRESSES
@@ -62,7 +63,7 @@ def run(gateway: Gateway, _rounds: int) -> None:
         files = [registries.npm(f"s{n}", "1.0.0", content=os.urandom(20_000)) for n in range(10)]
         numbers, contacts, began = itertools.count(), world.contacts(), time.monotonic()
         boxes = collections.deque(arrive(gateway, next(numbers)) for _ in range(RESIDENTS))
-        print("Minute  MiB PSS  Descriptors")
+        print("Minute  MiB PSS  Of it, not files  Descriptors")
         for minute in range(MINUTES // REPORTS, MINUTES + 1, MINUTES // REPORTS):
             while time.monotonic() < began + 60 * minute:
                 boxes.append(arrive(gateway, next(numbers)))
@@ -70,7 +71,9 @@ def run(gateway: Gateway, _rounds: int) -> None:
                 gateway.must("detach", (leaver := boxes.popleft()).id)
                 leaver.delete()
             held = Holdings.of(gateway)
-            print(f"{minute:6}{held.kib / 1024:9.1f}{held.descriptors:13}", flush=True)
+            own = sum(proportional_kib(pid, "Pss_Anon") for pid in pids_of(gateway))
+            figures = f"{held.kib / 1024:9.1f}{own / 1024:18.1f}{held.descriptors:13}"
+            print(f"{minute:6}{figures}", flush=True)
         seen, logged = world.contacts() - contacts, count_logged(gateway)
     print(f"\n{next(numbers):,} sandboxes\n{'Connections to':20}{'Seen':>10}{'Logged':>10}")
     for host, port in WATCHED:

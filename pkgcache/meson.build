@@ -1,3 +1,11 @@
+expat = dependency('expat')
+# Where these have a 64-bit form, the old one is deprecated.
+foreach name : ['XML_GetCurrentByteIndex', 'XML_GetCurrentByteCount']
+  if compiler.has_function(name + '64', dependencies: expat)
+    expat = declare_dependency(dependencies: expat, compile_args: '-D@0@=@0@64'.format(name))
+  endif
+endforeach
+
 programs += {
   'postern-pkgcache': {
     'main': files('main.c'),
@@ -57,7 +65,7 @@ programs += {
       'views.c',
     ),
     'dependencies': [
-      dependency('expat'),
+      expat,
       dependency('libarchive'),
       dependency('libcurl'),
       dependency('libssl'),

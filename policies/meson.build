@@ -1,4 +1,5 @@
-# They sit beside the programs, in the build tree as they do when installed.
+# The programs look for them beside themselves: in the build tree, and through a link when installed.
+shelf = get_option('datadir') / 'postern/policies'
 shipped_policies = [
   'anthropic',
   'gemini',
@@ -12,5 +13,10 @@ shipped_policies = [
   'public-web',
 ]
 foreach name : shipped_policies
-  configure_file(input: name + '.yaml', output: name + '.yaml', copy: true, install_dir: libexec / 'policies')
+  configure_file(input: name + '.yaml', output: name + '.yaml', copy: true, install_dir: shelf)
 endforeach
+install_symlink(
+  'policies',
+  install_dir: libexec,
+  pointing_to: run_command(relative_to, prefix / libexec, prefix / shelf, check: true).stdout().strip(),
+)

@@ -50,6 +50,7 @@ void supervisor_alert(struct supervisor *supervisor, enum reason reason, const c
 void supervisor_ready(struct supervisor *supervisor)
 {
     supervisor->phase = PHASE_SERVING;
+    manager_tell(&supervisor->manager, "READY=1");
     log_line("ready, with %zu sandboxes", supervisor->link_count);
 }
 
@@ -89,6 +90,7 @@ void supervisor_stop(struct supervisor *supervisor, int exit_status)
         return;
     supervisor->phase = PHASE_STOPPING_WORKERS;
     supervisor->exit_status = exit_status;
+    manager_tell(&supervisor->manager, "STOPPING=1");
     state_stop_listening(supervisor);
     launcher_cancel_build(supervisor);
     stop_next(supervisor);
@@ -108,6 +110,8 @@ static void on_tick(void *owner)
     if (supervisor->phase > PHASE_SERVING)
         return;
     timer_start(&supervisor->tick, HEARTBEAT_MS);
+    if (supervisor->manager.has_watchdog)
+        manager_tell(&supervisor->manager, "WATCHDOG=1");
     children_check_heartbeats(supervisor);
     patrol_run(supervisor);
     settings_watch_library(supervisor);
@@ -191,6 +195,7 @@ static int start(struct supervisor *supervisor, const char *state_path, struct e
             error, -EPERM,
             "the gateway needs root, to make its network namespace; run: sudo postern serve. "
             "Without root it can serve only the config's listen.proxy and listen.dns");
+    manager_open(&supervisor->manager);
     umask(022);
     fd_raise_limit();
 

@@ -6,6 +6,7 @@ programs += {
       'doors.c',
       'launcher.c',
       'links.c',
+      'manager.c',
       'patrol.c',
       'reaper.c',
       'rehearsal.c',

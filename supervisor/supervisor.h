@@ -4,6 +4,7 @@
 #include "lib/audit/recorder.h"
 #include "lib/ipc/channel.h"
 #include "netsetup/enclosure.h"
+#include "supervisor/manager.h"
 
 struct supervisor;
 
@@ -43,6 +44,7 @@ struct supervisor {
         PHASE_STOPPING_REST,
     } phase;
     int exit_status;
+    struct manager manager;
     struct watch signals;
     struct timer tick, stop_deadline;
 

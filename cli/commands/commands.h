@@ -12,6 +12,22 @@ enum {
 
 typedef int command_function(struct invocation *invocation, struct error *error);
 
+#define REST_IS_COMMAND SIZE_MAX
+
+struct command {
+    const char *name, *operands;
+    size_t least, most;
+    option_set flags;
+    command_function *function;
+    const char *summary;
+};
+
+/* Help, completions and the man page all come from this table, which ends with a zeroed one. */
+extern const struct command commands[];
+
+/* `second` is NULL for a command of one word. */
+const struct command *command_find(const char *first, const char *second);
+
 command_function command_run, command_create, command_exec, command_output, command_cp;
 command_function command_inspect, command_kill, command_extend, command_pause, command_resume,
     command_rm;
@@ -34,5 +50,5 @@ command_function command_cache_ls, command_cache_warm, command_cache_prune, comm
     command_cache_export, command_cache_import;
 command_function command_image_build, command_image_import, command_image_inspect, command_image_ls,
     command_image_rm;
-command_function command_doctor;
-command_function command_status, command_version;
+command_function command_config_check, command_doctor;
+command_function command_status, command_version, command_complete;

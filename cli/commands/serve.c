@@ -13,8 +13,8 @@ enum {
     HANDOVER_POLL_US = 10000,
 };
 
-/* One that an earlier command started, and that has no sandbox, is only lingering. */
-static void dismiss_idle_gateway(struct invocation *invocation)
+/* Any command may start one while a service restarts. Its sandboxes outlive it. */
+static void dismiss_stand_in(struct invocation *invocation)
 {
     CLEANUP(json_release) json_t *status = NULL;
     pid_t supervisor = gateway_find_supervisor(invocation);
@@ -25,8 +25,7 @@ static void dismiss_idle_gateway(struct invocation *invocation)
         return;
     int asked = client_call(invocation, &(struct request){.method = "GET", .target = "/v1/status"},
                             &status, &ignored);
-    if (json_is_true(json_object_get(status, "exit_when_idle")) &&
-        json_count(status, "sandboxes") == 0)
+    if (json_is_true(json_object_get(status, "exit_when_idle")))
         kill(supervisor, SIGTERM);
     else if (asked == 0)
         return;
@@ -46,7 +45,7 @@ int command_serve(struct invocation *invocation, struct error *error)
     if (!on_demand && geteuid() == 0) {
         if ((lock = gateway_lock_starting(invocation, error)) < 0)
             return lock;
-        dismiss_idle_gateway(invocation);
+        dismiss_stand_in(invocation);
     }
     execl(path, path, invocation->state_directory, invocation->config ? invocation->config : "",
           on_demand ? "exit-when-idle" : "stay", (char *)NULL);

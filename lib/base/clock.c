@@ -11,7 +11,9 @@
 
 #define LAST_SECOND 253402300799ULL /* of the year 9999 */
 
-static const volatile uint64_t no_offset, *offset_us = &no_offset;
+static const volatile struct offsets {
+    uint64_t both_us, wall_us;
+} no_offsets, *offsets = &no_offsets;
 
 #ifdef POSTERN_TESTS
 __attribute__((constructor)) static void map_offset(void)
@@ -19,10 +21,10 @@ __attribute__((constructor)) static void map_offset(void)
     const char *path = getenv(CLOCK_TEST_VARIABLE);
     CLEANUP(fd_close) int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     void *mapping =
-        fd < 0 ? MAP_FAILED : mmap(NULL, sizeof(*offset_us), PROT_READ, MAP_SHARED, fd, 0);
+        fd < 0 ? MAP_FAILED : mmap(NULL, sizeof(*offsets), PROT_READ, MAP_SHARED, fd, 0);
 
     if (mapping != MAP_FAILED)
-        offset_us = mapping;
+        offsets = mapping;
 }
 #endif
 
@@ -30,7 +32,7 @@ static uint64_t read_us(clockid_t clock)
 {
     struct timespec now;
     clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000 + *offset_us;
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000 + offsets->both_us;
 }
 
 uint64_t clock_now_us(void)
@@ -45,7 +47,7 @@ uint64_t clock_now_ms(void)
 
 uint64_t clock_wall_us(void)
 {
-    return read_us(CLOCK_REALTIME);
+    return read_us(CLOCK_REALTIME) + offsets->wall_us;
 }
 
 static void put_digits(char *out, size_t width, uint64_t value)

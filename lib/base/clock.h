@@ -3,7 +3,8 @@
 
 #include "lib/base/slice.h"
 
-/* In a build for tests, it names a file of 8 bytes: microseconds that are added to both clocks. */
+/* In a build for tests, it names a file with offsets in microseconds: of both clocks, and of the
+ * wall's. */
 #define CLOCK_TEST_VARIABLE "POSTERN_TEST_CLOCK"
 
 /* Milliseconds that only move forwards, for deadlines and lifetimes. */

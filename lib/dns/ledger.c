@@ -49,8 +49,9 @@ static int map_file(struct ledger *ledger, bool writable)
 {
     struct stat facts;
 
-    if (ledger->file)
+    if (ledger->file && (ledger->is_writable || !writable))
         return 0;
+    ledger_close(ledger);
 
     CLEANUP(fd_close)
     int fd = writable ? open_with_room(ledger, GROWTH)
@@ -65,6 +66,7 @@ static int map_file(struct ledger *ledger, bool writable)
     if (file == MAP_FAILED)
         return errno_code();
     ledger->file = file;
+    ledger->is_writable = writable;
     if (writable && file->format != LEDGER_FORMAT) {
         atomic_store(&file->count, 0);
         file->format = LEDGER_FORMAT;

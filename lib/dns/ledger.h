@@ -21,6 +21,7 @@ struct ledger {
     int directory;
     const char *id;
     struct ledger_file *file;
+    bool is_writable;
     size_t room; /* how many entries the file is known to hold */
 };
 

@@ -63,7 +63,7 @@ static void read_as_ring(struct cursor *cursor)
 
 static void read_as_ledger(struct cursor *cursor)
 {
-    CLEANUP(ledger_close) struct ledger writer = {scratch_directory(), "ledger", NULL, 0};
+    CLEANUP(ledger_close) struct ledger writer = {scratch_directory(), "ledger", .file = NULL};
     CLEANUP(ledger_close) struct ledger reader = writer;
     struct name name, checked;
 

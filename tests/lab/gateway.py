@@ -135,13 +135,17 @@ class Gateway:
     def with_test_clock(self) -> "Gateway":
         """Before start(). The workers' clocks then run ahead by what advance() says."""
         self.environment["POSTERN_TEST_CLOCK"] = str(self.directory / "clock")
-        (self.directory / "clock").write_bytes(bytes(8))
+        (self.directory / "clock").write_bytes(bytes(16))
         return self
 
     def advance(self, seconds: float) -> None:
         with (self.directory / "clock").open("r+b", buffering=0) as clock:
             offset = int.from_bytes(clock.read(8), sys.byteorder) + int(seconds * 1e6)
             os.pwrite(clock.fileno(), offset.to_bytes(8, sys.byteorder), 0)
+
+    def set_wall_clock(self, seconds_off: float) -> None:
+        with (self.directory / "clock").open("r+b", buffering=0) as clock:
+            os.pwrite(clock.fileno(), struct.pack("q", int(seconds_off * 1e6)), 8)
 
     def restart_worker(self, role: str) -> None:
         pid = self.pids(role)[0]

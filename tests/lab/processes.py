@@ -11,9 +11,9 @@ def descriptor_count(pid: int) -> int:
     return len(os.listdir(f"/proc/{pid}/fd"))
 
 
-def proportional_kib(pid: int) -> int:
+def proportional_kib(pid: int, kind: str = "Pss") -> int:
     """Its memory, with each shared page divided among those that map it."""
-    return int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("\nPss:")[1].split()[0])
+    return int(Path(f"/proc/{pid}/smaps_rollup").read_text().split(f"\n{kind}:")[1].split()[0])
 
 
 def cpu_seconds(pid: int) -> float:
@@ -46,11 +46,11 @@ def children_of(pid: int) -> list[int]:
 
 
 def memory_holds(pid: int, needle: bytes) -> bool:
-    """Searches the pages that it can write and has touched."""
+    """Searches the pages that it can write and has touched, and its settings."""
     page = os.sysconf("SC_PAGE_SIZE")
-    areas = re.findall(
-        r"^(\w+)-(\w+) rw.*?^Rss: +(\d+)", Path(f"/proc/{pid}/smaps").read_text(), re.M | re.S
-    )
+    smaps = Path(f"/proc/{pid}/smaps").read_text()
+    areas = re.findall(r"^(\w+)-(\w+) rw.*?^Rss: +(\d+)", smaps, re.M | re.S)
+    areas += re.findall(r"^(\w+)-(\w+) .*memfd:(settings)", smaps, re.M)
     with open(f"/proc/{pid}/mem", "rb", 0) as memory:
         for first, last, resident in areas:
             start, end = int(first, 16), int(last, 16)

@@ -35,12 +35,17 @@ class Sandbox(Namespace):
     def inspected(
         self, name: str, *protocols: str, port: int = 443, checks: int = ssl.VERIFY_X509_STRICT
     ) -> ssl.SSLSocket:
+        return self.inspected_on(self.connect(name, port), name, *protocols, checks=checks)
+
+    def inspected_on(
+        self, plain: socket.socket, name: str, *protocols: str, checks: int = AT_ANY_TIME
+    ) -> ssl.SSLSocket:
         """A connection whose certificate is for `name`, and from the gateway's CA."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.load_verify_locations(Path(self.facts["ca_bundle"]).with_name("ca.pem"))
         context.verify_flags |= checks
         context.set_alpn_protocols(protocols or ["http/1.1"])
-        return context.wrap_socket(self.connect(name, port), server_hostname=name)
+        return context.wrap_socket(plain, server_hostname=name)
 
     def fetch(
         self, place: str, method: str = "GET", **headers: str

@@ -7,12 +7,11 @@ import postern
 from lab.debian import ImageShelf, Mirror
 from lab.gateway import WAYS_IN, Gateway, merged
 from lab.origin import Origin
-from lab.paths import BUILD
+from lab.paths import PROGRAMS
 from lab.registries import CONFIG, Registries
 from lab.world import World
 from postern.transport import Transport
 
-PROGRAMS = BUILD / "asan"
 ALERTS_OF_GUESTS = {"denial_burst", "private_attempt", "spoofing", "dns_tunnel", "unusual_upload"}
 
 

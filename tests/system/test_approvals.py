@@ -14,7 +14,7 @@ import postern
 from lab import wire
 from lab.gateway import Gateway
 from lab.netns import wait_for
-from lab.paths import BUILD
+from lab.paths import PROGRAMS
 from lab.servers import ScriptedServer
 from lab.world import ADDRESSES
 
@@ -23,7 +23,7 @@ BACKGROUND = ThreadPoolExecutor(32)
 
 @pytest.fixture(scope="module")
 def gateway(world):
-    with Gateway(world, BUILD / "asan") as made:
+    with Gateway(world, PROGRAMS) as made:
         made.write("wary.yaml", "network: {egress: {ask: ok.test}}")
         made.configure(
             listen={"api": "127.0.0.1:7072", "proxy": "127.0.0.1:3137"},

@@ -9,7 +9,8 @@ import pytest
 
 from lab.archive import sha256
 from lab.gateway import Gateway
-from lab.paths import BUILD, SCRATCH
+from lab.paths import SCRATCH
+from lab.paths import PROGRAMS
 from lab.registries import CONFIG
 
 
@@ -96,7 +97,7 @@ def test_a_full_disk_is_a_clear_failure_that_leaves_nothing(world, registries):
     state = SCRATCH / "small-cache"
     (state / "cache").mkdir(parents=True)
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "lab", state / "cache"], check=True)
-    with Gateway(world, BUILD / "asan", state, registries=CONFIG) as gateway:
+    with Gateway(world, PROGRAMS, state, registries=CONFIG) as gateway:
         box = gateway.start().attach_governed("npm")
         response, _ = box.fetch(registries.npm("large", "1.0.0", content=bytes(3_000_000)))
         assert response.status == 503 and "No space left" in response.reason

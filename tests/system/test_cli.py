@@ -35,11 +35,13 @@ def test_a_sandbox_keeps_a_gateway_that_was_started_for_it(idle):
     assert idle.must("detach", box.name) == f"there is no sandbox {box.name}\n"
 
 
-def test_serve_replaces_an_idle_gateway_but_not_a_real_one(make_gateway):
+def test_serve_replaces_a_gateway_that_a_command_started_but_no_other(make_gateway):
     gateway = make_gateway()
-    gateway.must("ls")
+    box = gateway.attach(allow=["ok.test"])
     gateway.start()
     wait_for(lambda: gateway.must("status").count("exits when idle") == 0, "the handover")
+    gateway.wait_until_ready()
+    assert box.curl("https://ok.test/").returncode == 0
     second = gateway.cli("serve")
     assert second.returncode == 1 and "already running" in second.stderr
 

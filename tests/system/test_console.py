@@ -10,7 +10,7 @@ from lab import wire
 from lab.browser import Browser
 from lab.gateway import Gateway
 from lab.netns import wait_for
-from lab.paths import BUILD
+from lab.paths import BUILD, PROGRAMS
 from lab.world import ADDRESSES
 
 SITE = "http://127.0.0.1:7073/"
@@ -20,7 +20,7 @@ OVERFLOWS = "document.documentElement.scrollWidth > innerWidth"
 
 @pytest.fixture(scope="module")
 def gateway(world):
-    with Gateway(world, BUILD / "asan", name="host-3", listen={"api": "127.0.0.1:7073"}) as made:
+    with Gateway(world, PROGRAMS, name="host-3", listen={"api": "127.0.0.1:7073"}) as made:
         yield made.start()
 
 

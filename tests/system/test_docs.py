@@ -10,7 +10,7 @@ TABLES = {
     "reasons": ("lib/audit/reason.c", r'\[REASON_\w+\] =\s+\{"(\w+)"', "records.md"),
     "problems": ("control/api/call.c", r'\[PROBLEM_\w+\] = \{"(\w+)"', "api.md"),
     "routes": ("control/api/routes.c", r'\{"([A-Z]+", "/[^"]+)"', "api.md"),
-    "commands": ("cli/main.c", r'\n    \{"([a-z ]+)",', "commands.md"),
+    "commands": ("cli/commands/commands.c", r'\n    \{"([a-z ]+)",', "commands.md"),
 }
 
 
@@ -48,4 +48,4 @@ def test_the_config_examples_are_valid(make_gateway, page):
     gateway = make_gateway()
     for text in examples(page):
         gateway.config.write_text(text)
-        assert gateway.cli("policy", "explain", "/dev/null", "a.test").returncode == 1
+        gateway.must("config", "check")

@@ -16,7 +16,7 @@ import pytest
 from lab.audit import lines_of, segments
 from lab.gateway import Gateway
 from lab.netns import wait_for
-from lab.paths import BUILD, ROOT
+from lab.paths import PROGRAMS, ROOT
 
 MANUAL = ROOT / "docs" / "audit.md"
 SMALL = {"segment_size": "4KiB", "checkpoint_interval": "1h"}
@@ -30,7 +30,7 @@ def ask_some(box, stem, count=15):
 @pytest.fixture(scope="module")
 def story(world):
     """A log with a checkpoint in its middle, a backup from before that, and a twin by one key."""
-    with Gateway(world, BUILD / "asan", audit=SMALL) as gateway:
+    with Gateway(world, PROGRAMS, audit=SMALL) as gateway:
         box = gateway.start().attach()
         ask_some(box, "first", 40)
         gateway.stop()

@@ -6,155 +6,42 @@ import itertools
 import os
 import random
 import signal
-import socket
+import statistics
 import threading
 import time
 
-import dns.exception
 import pytest
+from fault_kinds import FAULTS
+from fault_scene import Scene
 
-from lab import wire
-from lab.archive import HOST, Archive, pool_path
 from lab.netns import wait_for
-from lab.processes import is_alive, status_of
+from lab.processes import is_alive
 from lab.servers import ScriptedServer
 from lab.world import ADDRESSES
 
 SEED = int(os.environ.get("POSTERN_SEED", "1"))
-ROLES = ["supervisor", "control", "auditd", "reader", "dnsd", "proxyd", "pkgcache", "keyd"]
-OK, BAD, RAW = (ADDRESSES[name] for name in ("ok.test", "bad.test", "raw.test"))
-PACKAGES = 400
+RAW = ADDRESSES["raw.test"]
 
 
-class Traffic(threading.Thread):
-    """One sandbox's attempts, allowed and not. Each has a token that shows where it got to."""
-
-    def __init__(self, box, number):
-        super().__init__()
-        self.box, self.number = box, number
-        self.random = random.Random(SEED + number)
-        self.stopping = False
-        self.wrong_packages = []
-
-    def exchange(self, address, port, request):
-        with self.box.socket() as connection:
-            connection.settimeout(1)
-            connection.connect((address, port))
-            connection.sendall(request)
-            return wire.read_to_end(connection)
-
-    def ask(self, name):
-        with self.box.socket(socket.SOCK_DGRAM) as asker:
-            asker.settimeout(0.3)
-            asker.sendto(wire.dns_query(*name.encode().split(b".")), (self.box.gateway, 53))
-            asker.recv(512)
-
-    def download(self):
-        name = f"p{self.random.randrange(PACKAGES)}"
-        request = wire.get(HOST, f"/debian/{pool_path(name)}", "Connection: close")
-        head, _, body = self.exchange(OK, 80, request).partition(b"\r\n\r\n")
-        if head.startswith(b"HTTP/1.1 200") and not (name.encode() * 1000).startswith(body):
-            self.wrong_packages.append(name)
-
-    def attempts(self, token):
-        own, others = f"s{self.number}.wild.test", f"s{self.number + 1}.wild.test"
-        return [
-            lambda: self.ask(f"{token}.{own}"),
-            lambda: self.ask(f"denied-{token}.{others}"),
-            lambda: self.exchange(OK, 80, wire.get(own, f"/{token}", "Connection: close")),
-            lambda: self.exchange(
-                OK, 80, wire.get(others, f"/denied-{token}", "Connection: close")
-            ),
-            lambda: self.exchange(BAD, 443, wire.client_hello(b"bad.test")),
-            lambda: self.exchange(BAD, 7000, b"\0denied"),
-            lambda: self.exchange(RAW, 443, wire.client_hello(b"raw.test")),
-            self.download,
-        ]
-
-    def run(self):
-        for count in range(200_000):
-            if self.stopping:
-                return
-            with contextlib.suppress(OSError):
-                self.random.choice(self.attempts(f"t{SEED}-{self.number}-{count}"))()
-            time.sleep(0.002)
-
-
-def works_with_its_policy(box, number):
-    with contextlib.suppress(OSError, dns.exception.Timeout, IndexError):
-        statuses = []
-        for host in (f"s{number}.wild.test", f"s{number + 1}.wild.test"):
-            with box.connect(f"s{number}.wild.test", 80) as connection:
-                connection.sendall(wire.get(host, "/check"))
-                statuses.append(wire.read_response(connection)[0])
-        return statuses == [200, 403]
-
-
-def test_each_process_is_killed_in_turn_under_traffic(world, make_gateway):
-    chance = random.Random(SEED)
-    contacts, queries, requests = (
-        world.contacts(),
-        len(world.resolver.queries()),
-        len(world.web.requests()),
-    )
-    with (
-        Archive(world) as archive,
-        ScriptedServer(world, RAW, 443, lambda peer: peer.recv(999)) as raw,
-    ):
-        archive.publish({(f"p{n}", "1.0"): b"p%d" % n * 1000 for n in range(PACKAGES)})
-        gateway = make_gateway(
-            workers=2, audit={"segment_size": "256KiB"}, **archive.config
-        ).start()
-        boxes = [
-            gateway.attach("--packages", "apt", allow=[f".s{n}.wild.test", "raw.test"])
-            for n in range(4)
-        ]
-        traffic = [Traffic(box, number) for number, box in enumerate(boxes)]
-        for thread in traffic:
-            thread.start()
-        try:
-            for role in chance.sample(ROLES, len(ROLES)) + chance.sample(ROLES, len(ROLES)):
-                time.sleep(chance.uniform(0.1, 0.5))
-                everyone = [pid for each in ROLES for pid in gateway.pids(each)]
-                victim = chance.choice(gateway.pids(role))
-                if role == "supervisor":
-                    gateway.stop(signal.SIGKILL)
-                    wait_for(lambda pids=everyone: not any(map(is_alive, pids)), "workers to die")
-                    time.sleep(0.2)
-                    gateway.start()
-                else:
-                    os.kill(victim, signal.SIGKILL)
-                    wait_for(lambda pid=victim: not is_alive(pid), "its death")
-                    gateway.wait_until_ready()
-                for number, box in enumerate(boxes):
-                    wait_for(
-                        lambda b=box, n=number: works_with_its_policy(b, n), f"service after {role}"
-                    )
-        finally:
-            for thread in traffic:
-                thread.stopping = True
-                thread.join()
-    gateway.stop()
-    gateway.start()
-    allowed = [record for record in gateway.records() if record.get("verdict") == "allow"]
-    gateway.must("log", "verify")
-
-    def logged(kind, field):
-        return collections.Counter(r.get(field) for r in allowed if r["type"] == kind)
-
-    names = {name for _, name in world.resolver.queries()[queries:]}
-    paths = collections.Counter(seen[3] for seen in world.web.requests()[requests:])
-    assert min(len(names), len(paths), raw.accepted, len(archive.asked)) > 50
-    assert not [seen for seen in names | paths.keys() if "denied" in seen or "bad.test" in seen]
-    assert not [key for key in world.contacts() - contacts if key[0] == BAD]
-    assert not [name for thread in traffic for name in thread.wrong_packages]
-
-    fetches = collections.Counter(r["path"] for r in allowed if r.get("event") == "fetch")
-    assert names <= logged("dns", "host").keys()
-    assert paths <= logged("http", "path")
-    assert collections.Counter(f"/debian/{path}" for path in archive.asked) <= fetches
-    assert raw.accepted <= logged("connect", "host")["raw.test"]
-    assert max(n for path, n in logged("http", "path").items() if path.startswith("/t")) == 1
+def test_nothing_gets_out_or_goes_unrecorded_through_any_fault_under_traffic(world, make_gateway):
+    """Each kind once, or as many as ./dev faults asks for. That also prints the waits."""
+    chance, waits = random.Random(SEED), collections.defaultdict(list)
+    count = int(os.environ.get("POSTERN_FAULTS", len(FAULTS)))
+    rounds = (chance.sample(list(FAULTS), len(FAULTS)) for _ in range(count))
+    with Scene(world, make_gateway(), SEED) as scene:
+        scene.start()
+        for name in itertools.islice(itertools.chain.from_iterable(rounds), count):
+            time.sleep(chance.uniform(0.05, 0.3))
+            next(fault := FAULTS[name](scene, chance))
+            began = time.monotonic()
+            next(fault, None)
+            wait_for(scene.is_served, f"service after: {name}", 20)
+            waits[name].append(time.monotonic() - began)
+        records = scene.check()
+    print(f"\n{count} faults, {records} records. Seconds until all was served again:")
+    for name, times in sorted(waits.items(), key=lambda item: max(item[1])):
+        print(f"{name:20} median {statistics.median(times):.2f}, most {max(times):.2f}")
+    print(sum(wait > 2 for times in waits.values() for wait in times), "took over two seconds")
 
 
 @pytest.mark.parametrize("role", ["proxyd", "dnsd", "control", "auditd"])
@@ -218,12 +105,3 @@ def test_with_the_gateway_stopped_a_sandbox_reaches_nothing_and_then_works_again
         gateway.start()
         with box.connect(address, 7000) as connection:
             assert connection.recv(2) == b"hi"
-
-
-def test_every_worker_is_confined(gateway):
-    facts = {role: status_of(*gateway.pids(role)) for role in ROLES[1:]}
-    for role, status in facts.items():
-        assert (status["Seccomp"], status["NoNewPrivs"]) == ("2", "1"), role
-        assert {int(status[name], 16) for name in ("CapEff", "CapPrm", "CapBnd")} == {0}, role
-    users = {status["Uid"].split()[0] for status in facts.values()}
-    assert len(users) == len(facts) and "0" not in users

@@ -106,12 +106,7 @@ def test_a_file_leaves_the_registry_once_and_its_index_is_always_the_registrys(j
     assert contacts(first) == {("share", "GET", 404), ("share", "PUT", 200)}
     assert contacts(second) == {("share", "GET", 404), ("share", "GET", 200)}
     for role in ("proxyd", "control", "dnsd", "auditd", "pkgcache"):
-        assert memory_holds(*first.pids(role), SECRET_KEY.encode()) <= (role == "pkgcache")
-        sealed = [line for line in open(f"/proc/{first.pids(role)[0]}/maps") if "settings" in line]
-        with open(
-            f"/proc/{first.pids(role)[0]}/map_files/{sealed[0].split()[0]}", "rb"
-        ) as settings:
-            assert (SECRET_KEY.encode() in settings.read()) == (role == "pkgcache")
+        assert memory_holds(*first.pids(role), SECRET_KEY.encode()) == (role == "pkgcache")
 
 
 def relabel(parcel, content):
@@ -181,7 +176,9 @@ def test_an_outage_costs_only_speed_and_the_bucket_catches_up(join, store, bucke
         gateway.restart_worker("pkgcache")
     gateway.advance(60)
     wait_until_shared(gateway)
-    assert {parcel_of(gateway, registries.files[place]) for place in places} <= set(bucket.names("cache"))
+    assert {parcel_of(gateway, registries.files[place]) for place in places} <= set(
+        bucket.names("cache")
+    )
 
 
 def test_a_wrong_key_is_named_and_a_cache_that_joins_brings_what_it_has(join, bucket, registries):

@@ -15,7 +15,7 @@ from lab import wire
 from lab.audit import lines_of, segments
 from lab.gateway import ApiConnection, Gateway
 from lab.netns import wait_for
-from lab.paths import BUILD
+from lab.paths import PROGRAMS
 from lab.world import ADDRESSES
 
 
@@ -24,7 +24,7 @@ def history(world):
     """A gateway whose log has several segments and a restart in it."""
     with Gateway(
         world,
-        BUILD / "asan",
+        PROGRAMS,
         audit={"segment_size": "4KiB", "checkpoint_interval": "1h"},
         name="host-3",
     ) as gateway:

@@ -15,7 +15,7 @@ import pytest
 
 from lab import wire
 from lab.gateway import Gateway
-from lab.paths import BUILD
+from lab.paths import PROGRAMS
 from lab.processes import status_of
 from lab.servers import ScriptedServer
 from lab.world import ADDRESSES, HOST, SPARE
@@ -27,7 +27,7 @@ NOT_ALLOWED = 2  # SOCKS5's code
 
 @pytest.fixture(scope="module")
 def gateway(world):
-    with Gateway(world, BUILD / "asan") as made:
+    with Gateway(world, PROGRAMS) as made:
         made.write("policies/ci.yaml", "ok.test\nprivate.test")
         made.configure(
             listen={"proxy": f"{HOST}:3128", "dns": f"{HOST}:5353"},

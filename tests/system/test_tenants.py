@@ -8,13 +8,13 @@ import ssl
 import pytest
 
 from lab.gateway import Gateway
-from lab.paths import BUILD
+from lab.paths import PROGRAMS
 from lab.world import HOST
 
 
 @pytest.fixture(scope="module")
 def gateway(world):
-    with Gateway(world, BUILD / "asan") as made:
+    with Gateway(world, PROGRAMS) as made:
         made.write("policies/acme-only.yaml", "ok.test\nprivate.test\n10.9.0.0/24")
         made.write("policies/shared.yaml", "*.wild.test")
         made.configure(

@@ -21,8 +21,7 @@ static struct name name_for(unsigned number)
 TEST(an_exclusive_address_is_not_shared)
 {
     CLEANUP(ledger_close)
-    struct ledger writer = {unit_directory(), "sb-1", NULL, 0},
-                  reader = writer;
+    struct ledger writer = {unit_directory(), "sb-1", .file = NULL}, reader = writer;
     struct name one = name_for(1), two = name_for(2), found;
 
     assert_int_equal(ledger_find(&reader, 7, &found), -ENOENT);
@@ -36,8 +35,7 @@ TEST(when_it_is_full_the_oldest_goes_and_no_address_changes_its_meaning)
 {
     static uint32_t addresses[LEDGER_ENTRIES_MAX + 100];
     CLEANUP(ledger_close)
-    struct ledger writer = {unit_directory(), "sb-1", NULL, 0},
-                  reader = writer;
+    struct ledger writer = {unit_directory(), "sb-1", .file = NULL}, reader = writer;
     struct name name, found;
 
     for (unsigned i = 0; i < ARRAY_SIZE(addresses); i++) {
@@ -55,8 +53,7 @@ TEST(when_it_is_full_the_oldest_goes_and_no_address_changes_its_meaning)
 TEST(a_file_that_lost_its_end_keeps_its_start_and_grows_again)
 {
     CLEANUP(ledger_close)
-    struct ledger writer = {unit_directory(), "sb-1", NULL, 0},
-                  reader = writer;
+    struct ledger writer = {unit_directory(), "sb-1", .file = NULL}, reader = writer;
     const struct name name = name_for(1);
     struct name found;
 
@@ -71,4 +68,15 @@ TEST(a_file_that_lost_its_end_keeps_its_start_and_grows_again)
     for (uint32_t address = 0; address < 500; address++)
         assert_ok(ledger_bind(&writer, address, &name, false));
     assert_ok(ledger_find(&reader, 499, &found));
+}
+
+TEST(a_restarted_writer_may_read_before_it_writes)
+{
+    CLEANUP(ledger_close) struct ledger ledger = {unit_directory(), "sb-1", .file = NULL};
+    struct name name = name_for(1);
+
+    assert_ok(ledger_bind(&ledger, 1, &name, false));
+    ledger_close(&ledger);
+    assert_ok(ledger_find(&ledger, 1, &name));
+    assert_ok(ledger_bind(&ledger, 2, &name, false));
 }

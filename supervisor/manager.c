@@ -1,0 +1,30 @@
+#include "supervisor/manager.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+
+void manager_open(struct manager *manager)
+{
+    const struct slice path = slice_of(getenv("NOTIFY_SOCKET"));
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+
+    *manager = (struct manager){-1, getenv("WATCHDOG_USEC") != NULL};
+    if (path.size > 0 && TEXT_COPY(address.sun_path, path)) {
+        if (address.sun_path[0] == '@')
+            address.sun_path[0] = '\0';
+        manager->socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+        if (connect(manager->socket, (struct sockaddr *)&address,
+                    (socklen_t)(offsetof(struct sockaddr_un, sun_path) + path.size)) < 0)
+            fd_close(&manager->socket);
+    }
+    unsetenv("NOTIFY_SOCKET");
+}
+
+void manager_tell(const struct manager *manager, const char *state)
+{
+    if (manager->socket >= 0)
+        send(manager->socket, state, strlen(state), MSG_NOSIGNAL);
+}

@@ -1,0 +1,14 @@
+/* What a service manager is told, by the protocol of sd_notify(3). With none, nothing happens. */
+#pragma once
+
+#include <stdbool.h>
+
+struct manager {
+    int socket;
+    bool has_watchdog;
+};
+
+/* Takes its variables out of the environment, so that no child speaks for the service. */
+void manager_open(struct manager *manager);
+
+void manager_tell(const struct manager *manager, const char *state);

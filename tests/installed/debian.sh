@@ -1,0 +1,64 @@
+# shellcheck shell=bash
+# Debian roots for the checks that this machine's own system cannot stand in for. ./dev sources this.
+
+debian_mirror() {
+    # shellcheck disable=SC2016 # the name is apt's
+    apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | head -n 1
+}
+
+# make_root DIRECTORY SUITE PACKAGE...: outside the lab, and only if those have changed.
+make_root() {
+    local root=$1 suite=$2 mirror
+    shift 2
+    [[ $(cat "$root.stamp" 2>/dev/null) != "$suite $*" ]] || return 0
+    need mmdebstrap debian-archive-keyring
+    echo "dev: making a root of Debian $suite in $root" >&2
+    mirror=$(debian_mirror)
+    as_root rm -rf --one-file-system "$root"
+    as_root mmdebstrap --quiet --variant=apt --dpkgopt=force-unsafe-io --include="$*" \
+        "$suite" "$root" ${mirror:+"deb $mirror $suite main"}
+    echo "$suite $*" >"$root.stamp"
+}
+
+test_on_debian_13() {
+    local root=$BUILD/trixie
+    make_root "$root" trixie "${BUILD_PACKAGES[@]}" libcmocka-dev python3-pytest
+    as_root rm -rf "$root/work/shared" "$root/work/postern"
+    as_root mkdir -p "$root/work/postern"
+    sources | tar -cT - | as_root tar -xC "$root/work/postern"
+    [[ ! -d ../shared/data ]] || tar -cC .. shared/data | as_root tar -xC "$root/work"
+    # shellcheck disable=SC2016 # they are the inner shell's
+    in_lab sh -ec 'mount -t proc proc "$1/proc"; mount --rbind /dev "$1/dev"; exec chroot "$@"' - \
+        "$root" env -C /work/postern POSTERN_BUILD=/work/postern/build PYTHONPATH=tests sh -ec '
+            meson setup build/asan -Db_sanitize=address,undefined -Doptimization=1 -Dwerror=true \
+                -Dtests=true -Db_lto=false >/dev/null
+            ninja -k 0 --quiet -C build/asan
+            python3 -m pytest -q -p no:cacheprovider tests/unit'
+}
+
+GUEST_PACKAGES=(
+    linux-image-cloud-amd64 systemd-sysv udev kmod python3-pytest python3-yaml python3-jsonschema
+    bind9-dnsutils iputils-ping iptables procps binutils
+)
+
+# test_in_guest DEB PYTEST_ARGS...: the guest has no network device, and QEMU runs in the lab.
+test_in_guest() {
+    local deb=$1 root=$BUILD/guest disk=$BUILD/guest.img log=$BUILD/guest.log depends
+    shift
+    need "${RUN_PACKAGES[@]}"
+    depends=$(dpkg-deb --field "$deb" Depends | sed 's/ *([^)]*)//g; s/ *|[^,]*//g')
+    make_root "$root" bookworm "${GUEST_PACKAGES[@]}" "${LAB_PACKAGES[@]}" "${RUN_PACKAGES[@]}" "$depends"
+    as_root rm -rf "$root/lab" "$disk"
+    as_root install -D -m 644 "$deb" "$root/lab/postern.deb"
+    sources tests sdk docs/openapi.yaml pyproject.toml | tar -cT - | as_root tar -xC "$root/lab"
+    printf '%s\n' "$@" | as_root install -m 644 /dev/stdin "$root/lab/arguments"
+    as_root install -m 644 tests/installed/lab.service "$root/etc/systemd/system"
+    as_root mke2fs -q -t ext4 -d "$root" "$disk" 16G
+    in_lab timeout 2h qemu-system-x86_64 -nodefaults -display none -no-reboot -serial stdio \
+        -accel tcg -cpu max -smp 2 -m 3G -drive "file=$disk,format=raw,if=virtio,cache=unsafe" \
+        -kernel "$root/vmlinuz" -initrd "$root/initrd.img" \
+        -append 'root=/dev/vda rw console=ttyS0 quiet panic=-1 no_timer_check mitigations=off
+            cryptomgr.notests systemd.show_status=no systemd.unit=lab.service' </dev/null | tee "$log"
+    as_root rm "$disk"
+    grep -q '^All passed' "$log"
+}

@@ -1,0 +1,19 @@
+#!/bin/bash
+# In the guest: installs the package, then tests its service, and its programs in a lab.
+set -eu
+cd /lab
+export PYTHONPATH=/lab/tests:/lab/sdk POSTERN_PROGRAMS=/usr/bin HOME=/root
+
+echo "Linux $(uname -r), $(systemctl --version | head -n 1), $(stat -fc %T /sys/fs/cgroup)"
+dpkg --install postern.deb
+mapfile -t arguments < <(grep . arguments)
+status=0
+# The guest has no network device, so it is a lab as it stands.
+mkdir /run/lab
+POSTERN_LAB=sealed python3 -m pytest --tb=short tests/installed || status=1
+((${#arguments[@]} > 0)) || arguments=(
+    tests/system/test_{names,connections,http,tunnels,yard,confinement,process_isolation}.py
+    -k 'not (tap or routed)'
+)
+python3 -m lab.seal python3 -m pytest --tb=short "${arguments[@]}" || status=1
+((status > 0)) || echo "All passed"

@@ -1,0 +1,123 @@
+"""The package under systemd, in the guest of `./dev guest`."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from lab.netns import Namespace, wait_for
+from lab.sandbox import Sandbox
+from lab.world import PUBLIC_RANGES, RESOLVER, World
+
+CONFIG = Path("/etc/postern/postern.yaml")
+SETTINGS = {"dns": {"upstreams": [RESOLVER]}, "network": {"public_ranges": PUBLIC_RANGES}}
+
+
+def run(*command, **options):
+    return subprocess.check_output(command, text=True, stdin=subprocess.DEVNULL, **options)
+
+
+def main_pid():
+    return int(run("systemctl", "show", "--value", "-p", "MainPID", "postern"))
+
+
+@pytest.fixture(scope="module")
+def world():
+    made = World()
+    assert run("systemctl", "is-enabled", "postern") == "enabled\n"
+    CONFIG.write_text(json.dumps(SETTINGS))
+    run("systemctl", "restart", "postern")
+    yield made
+    print(run("journalctl", "-u", "postern"))
+    run("dpkg", "--purge", "postern")
+    assert list(Path("/var/lib/postern/audit").glob("*.jsonl"))
+    run("dpkg", "--install", "/lab/postern.deb")
+    run("systemctl", "stop", "postern")
+
+
+@pytest.fixture(scope="module")
+def attached(world):
+    run("ip", "netns", "add", "job")
+    facts = run("postern", "attach", "--json", "--netns=/run/netns/job", "--allow=ok.test")
+    return Sandbox(Namespace(Path("/run/netns/job")).path, json.loads(facts), world.certificate)
+
+
+@pytest.fixture(scope="module")
+def launched(world):
+    flags = ["--name=kept", "--isolation=process", "--allow=ok.test", "--memory=256MiB"]
+    run("postern", "create", *flags)
+    run("postern", "exec", "kept", "--", "sh", "-c", "echo still here > /tmp/note")
+    run("postern", "exec", "--detach", "kept", "--", "sleep", "9999")
+    return "kept"
+
+
+def test_it_is_ready_once_started_and_open_to_its_group(world):
+    member = {"user": "nobody", "extra_groups": ["postern"]}
+    assert json.loads(run("postern", "status", "--json", **member))["ready"]
+    assert subprocess.run(["postern", "status"], user="nobody", extra_groups=[]).returncode == 1
+    assert subprocess.run(["systemd-analyze", "verify", "postern.service"]).returncode == 0
+    assert not os.access(f"/proc/{main_pid()}/root/usr/bin", os.W_OK)
+
+
+def test_a_reload_takes_a_good_config_and_fails_on_a_bad_one(world):
+    before = main_pid()
+    CONFIG.write_text("wrokers: 2")
+    assert subprocess.run(["systemctl", "reload", "postern"]).returncode != 0
+    CONFIG.write_text(json.dumps(SETTINGS | {"registries": {"npm": "https://npm.test/"}}))
+    run("systemctl", "reload", "postern")
+    wait_for(lambda: "npm.test" in run("postern", "status"), "the registry")
+    assert main_pid() == before
+
+
+def crash():
+    os.kill(before := main_pid(), signal.SIGKILL)
+    wait_for(lambda: main_pid() not in (0, before), "a new supervisor", 60)
+    run("systemctl", "start", "postern")
+
+
+def stop_for_a_while():
+    run("systemctl", "stop", "postern")
+    run("systemctl", "daemon-reload")
+    run("postern", "ls")  # which starts a gateway of its own
+    run("systemctl", "start", "postern")
+
+
+UPSETS = {
+    "restart": lambda: run("systemctl", "restart", "postern"),
+    "upgrade": lambda: run("dpkg", "--install", "/lab/postern.deb"),
+    "crash": crash,
+    "stop": stop_for_a_while,
+}
+
+
+@pytest.mark.parametrize("upset", UPSETS)
+def test_sandboxes_are_kept(attached, launched, upset):
+    before = main_pid()
+    UPSETS[upset]()
+    assert main_pid() not in (0, before)
+    assert run("ip", "netns", "exec", "job", "curl", "-sS", "ok.test").startswith("hello from")
+    assert attached.curl("http://bad.test/").returncode == 6
+    script = "cat /tmp/note; pgrep -c sleep; curl -sS ok.test"
+    said = run("postern", "exec", launched, "--", "sh", "-c", script)
+    assert said.startswith("still here\n1\nhello from")
+    run("postern", "log", "verify")
+
+
+def test_cgroup_v2_holds_the_limits_and_is_left_clean(launched):
+    (group,) = Path("/sys/fs/cgroup/postern").glob("postern-*")
+    assert 256 << 20 <= int((group / "memory.max").read_text()) < 512 << 20
+    hog = ["postern", "exec", launched, "--", "python3", "-c", "b'x' * (1 << 30)"]
+    assert (
+        "memory"
+        in subprocess.run(hog, stdin=subprocess.DEVNULL, capture_output=True).stderr.decode()
+    )
+    run("postern", "rm", launched)
+    wait_for(lambda: not group.exists(), "the cgroup to go", 30)
+
+
+def test_run_works(world):
+    flags = ["--isolation=process", "--policy=offline", "--allow=ok.test"]
+    assert run("postern", "run", *flags, "--", "curl", "-sS", "ok.test").startswith("hello from")

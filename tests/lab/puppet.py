@@ -1,0 +1,59 @@
+"""Has one of the gateway's own processes make system calls, under all that confines it. x86-64."""
+
+import ctypes
+import errno
+import os
+import signal
+
+SINGLE_STEP, GET_REGISTERS, SET_REGISTERS, DETACH = 9, 12, 13, 17
+SEIZE, INTERRUPT = 0x4206, 0x4207
+# Places in struct user_regs_struct.
+R10, RAX, RDX, RSI, RDI, ORIGINAL_RAX, RIP, RSP = 7, 10, 12, 13, 14, 15, 16, 19
+SYSCALL = b"\x0f\x05"
+Registers = ctypes.c_long * 27
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+class Puppet:
+    """The process stands still meanwhile, so be done before it is taken to have hung."""
+
+    def __init__(self, pid: int) -> None:
+        self.pid, self.saved = pid, Registers()
+
+    def _trace(self, request: int, data: object = None) -> None:
+        if _libc.ptrace(request, self.pid, None, data) != 0:
+            raise OSError(ctypes.get_errno(), "ptrace")
+
+    def __enter__(self) -> "Puppet":
+        self.memory = os.open(f"/proc/{self.pid}/mem", os.O_RDWR)
+        for _ in range(100):  # until it is caught at a system call
+            self._trace(SEIZE)
+            self._trace(INTERRUPT)
+            os.waitpid(self.pid, 0)
+            self._trace(GET_REGISTERS, self.saved)
+            if os.pread(self.memory, 2, self.saved[RIP] - 2) == SYSCALL:
+                return self
+            self._trace(DETACH)
+        raise RuntimeError("it makes no system call")
+
+    def __exit__(self, *_: object) -> None:
+        self._trace(SET_REGISTERS, self.saved)
+        self._trace(DETACH)
+        os.close(self.memory)
+
+    def call(self, number: int, *arguments: int | str) -> str:
+        """Returns "done", or the error's name. One argument may be text."""
+        registers, room = Registers(*self.saved), self.saved[RSP] - 8192
+        for place, argument in zip((RDI, RSI, RDX, R10), arguments, strict=False):
+            if isinstance(argument, str):
+                os.pwrite(self.memory, argument.encode() + b"\0", room)
+            registers[place] = room if isinstance(argument, str) else argument
+        registers[RAX], registers[ORIGINAL_RAX] = number, -1
+        registers[RIP] -= len(SYSCALL)
+        self._trace(SET_REGISTERS, registers)
+        self._trace(SINGLE_STEP)
+        if os.WSTOPSIG(os.waitpid(self.pid, 0)[1]) != signal.SIGTRAP:
+            raise RuntimeError("it was stopped by something else")
+        self._trace(GET_REGISTERS, registers)
+        return "done" if registers[RAX] >= 0 else errno.errorcode[-registers[RAX]]

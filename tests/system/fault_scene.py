@@ -1,0 +1,264 @@
+"""A gateway with every feature in use, the traffic that goes through it, and what must hold."""
+
+import collections
+import contextlib
+import http.client
+import json
+import random
+import socket
+import subprocess
+import threading
+import time
+
+import postern
+from lab import wire
+from lab.archive import HOST, Archive, head_for, pool_path
+from lab.netns import wait_for
+from lab.origin import Origin
+from lab.servers import ScriptedServer
+from lab.world import ADDRESSES, SPARE
+from lab.world import HOST as GATEWAY
+
+OK, BAD, RAW, API = (ADDRESSES[f"{name}.test"] for name in ("ok", "bad", "raw", "api"))
+BUCKET, SIEM = SPARE[8], SPARE[9]
+PACKAGES, SECRET = 2000, "sk-the-real-value"
+WAYS_IN = ["netns", "tap", "in_place"]
+CUT_OFF = (OSError, http.client.HTTPException, postern.PosternError)
+
+
+def content_of(name):
+    return name.encode() * 1000
+
+
+class Receiver(ScriptedServer):
+    """Keeps what is PUT and gives it back, as a bucket does, and collects what is POSTed."""
+
+    def __init__(self, world, address):
+        self.objects, self.posted, self.mischief = {}, [], None
+        super().__init__(world, address, 80, self.answer)
+
+    def answer(self, peer):
+        if not (head := wire.read_head(peer)) or self.mischief:
+            return head and self.mischief(peer)
+        method, path = head.split()[:2]
+        if b"100-continue" in head:
+            peer.sendall(b"HTTP/1.1 100 Continue\r\n\r\n")
+        size = int(head.lower().partition(b"content-length:")[2].split(b"\r")[0] or 0)
+        if len(body := wire.read_exactly(peer, size)) < size:
+            return
+        if method == b"POST":
+            self.posted += (json.loads(line)["seq"] for line in body.splitlines())
+        if method == b"PUT":
+            self.objects[path] = body
+        found = self.objects.get(path) if method == b"GET" else b""
+        peer.sendall(head_for(b"").replace(b"200", b"404") if found is None else head_for(found))
+        peer.sendall(found or b"")
+
+
+class Guest(threading.Thread):
+    """One sandbox's attempts, allowed and not. Each has a token that shows where it got to."""
+
+    def __init__(self, scene, number):
+        super().__init__()
+        self.scene, self.number, self.chance = scene, number, random.Random(scene.seed + number)
+        self.own, self.others = f"s{number}.wild.test", f"s{number + 1}.wild.test"
+        self.box = scene.gateway.attach(
+            *("--policy", scene.write_policy(self.own)), way_in=WAYS_IN[number]
+        )
+        self.wrong = []
+
+    def exchange(self, address, port, request, wait=0.5):
+        with self.box.socket() as connection:
+            connection.settimeout(wait)
+            connection.connect((address, port))
+            connection.sendall(request)
+            return wire.read_to_end(connection)
+
+    def get(self, host, path):
+        return self.exchange(OK, 80, wire.get(host, path, "Connection: close"))
+
+    def send(self, datagram, address, port):
+        with self.box.socket(socket.SOCK_DGRAM) as sender:
+            sender.settimeout(0.2)
+            sender.sendto(datagram, (address, port))
+            return sender.recv(512) if port == 53 else b""
+
+    def ask(self, name):
+        return self.send(wire.dns_query(*name.encode().split(b".")), self.box.gateway, 53)
+
+    def download(self, name):
+        head, _, body = self.get(HOST, f"/debian/{pool_path(name)}").partition(b"\r\n\r\n")
+        if head.startswith(b"HTTP/1.1 200") and (
+            name == "denied" or not content_of(name).startswith(body)
+        ):
+            self.wrong.append(name)
+        return body
+
+    def call(self, path):
+        key = f"Authorization: Bearer {self.box.facts['env']['KEY']}"
+        with self.box.socket() as plain:
+            plain.settimeout(0.5)
+            plain.connect((API, 443))
+            with self.box.inspected_on(plain, "api.test") as connection:
+                connection.sendall(wire.get("api.test", path, key, "Connection: close"))
+                answer = wire.read_to_end(connection)
+        if SECRET.encode() in answer:
+            self.wrong.append("the secret")
+        return answer
+
+    def attempts(self, token):
+        return [
+            lambda: self.ask(f"{token}.{self.own}"),
+            lambda: self.ask(f"denied-{token}.{self.others}"),
+            lambda: self.get(self.own, f"/{token}"),
+            lambda: self.get(self.others, f"/denied-{token}"),
+            lambda: self.get("notwild.test", f"/denied-{token}"),  # which nobody approves
+            lambda: self.exchange(BAD, 443, wire.client_hello(b"bad.test")),
+            lambda: self.exchange(BAD, 7000, b"\0denied"),
+            lambda: self.exchange(RAW, 443, wire.client_hello(b"raw.test")),
+            lambda: self.send(b"denied", BAD, 123),
+            lambda: self.send(token.encode(), RAW, 123),
+            lambda: self.call(f"/echo/{token}"),
+            lambda: self.call(f"/denied-{token}"),
+            lambda: self.download(f"p{self.chance.randrange(PACKAGES)}"),
+            lambda: self.download("denied"),
+        ]
+
+    def run(self):
+        for count in range(2_000_000):
+            if self.scene.stopping.wait(0.005):
+                return
+            with contextlib.suppress(OSError):
+                self.chance.choice(self.attempts(f"t{self.number}-{count}"))()
+
+    def is_served(self):
+        return (
+            self.ask(self.own)[3] & 15 == 0
+            and self.get(self.own, "/check").startswith(b"HTTP/1.1 200")
+            and self.get(self.others, "/check").startswith(b"HTTP/1.1 403")
+            and self.call("/echo/check").startswith(b"HTTP/1.1 200")
+            and self.download("p0") == content_of("p0")
+        )
+
+
+class Scene(contextlib.ExitStack):
+    def __init__(self, world, gateway, seed):
+        super().__init__()
+        self.world, self.gateway, self.seed = world, gateway, seed
+        self.stopping = threading.Event()
+        self.contacts = world.contacts()
+        self.queries, self.requests = len(world.resolver.queries()), len(world.web.requests())
+        self.sdk, self.launched = postern.Client(gateway.state / "api.sock"), None
+
+    def write_policy(self, own):
+        allow = [f".{own}", "raw.test", f"{RAW}:123/udp", "GET api.test/echo/**"]
+        key = {"env": "KEY", "hosts": "api.test", "from": {"file": str(self.key)}}
+        policy = {"network": {"egress": {"allow": allow, "ask": "notwild.test"}}, "secrets": [key]}
+        policy["packages"] = {"registries": "apt", "deny": "apt:denied"}
+        return self.gateway.write("policy.json", json.dumps(policy))
+
+    def start_servers(self):
+        self.archive = self.enter_context(Archive(self.world))
+        names = ["denied", *(f"p{number}" for number in range(PACKAGES))]
+        self.archive.publish({(name, "1.0"): content_of(name) for name in names})
+        self.origin = self.enter_context(Origin(self.world))
+        self.raw = self.enter_context(ScriptedServer(self.world, RAW, 443, lambda it: it.recv(999)))
+        self.bucket = self.enter_context(Receiver(self.world, BUCKET))
+        self.siem = self.enter_context(Receiver(self.world, SIEM))
+
+    def start_gateway(self):
+        """On a disk of its own, which can be filled, and with a cache that keeps little."""
+        gateway, bucket = self.gateway, {"access_key": "a", "secret_key": "b"}
+        exporters = ["s3", {"type": "webhook", "url": f"http://{SIEM}/"}]
+        gateway.configure(
+            workers=2,
+            listen={"proxy": f"{GATEWAY}:3128"},
+            timeouts={"approval": "1s"},
+            audit={"segment_size": "1MiB", "compress_after": "5s", "exporters": exporters},
+            cache={"max_size": "1MiB", "s3": bucket | {"url": f"http://{BUCKET}/bucket"}},
+            **self.archive.config,
+        )
+        gateway.state.mkdir()
+        subprocess.run(
+            ["mount", "-t", "tmpfs", "-osize=512m,mode=755", "-", gateway.state], check=True
+        )
+        self.callback(subprocess.run, ["umount", "--lazy", gateway.state])
+        self.callback(gateway.stop)
+        gateway.with_test_clock().start()
+        self.callback(lambda: self.launched and self.launched.delete())
+
+    def start(self):
+        self.key = self.gateway.write("key", SECRET)
+        self.start_servers()
+        self.start_gateway()
+        self.guests = [Guest(self, number) for number in range(len(WAYS_IN))]
+        self.client = self.gateway.attach_client("--allow", "raw.test")
+        self.threads = [*self.guests, threading.Thread(target=self.operate)]
+        for thread in self.threads:
+            thread.start()
+        self.callback(self.stop_traffic)
+        wait_for(self.is_served, "service", 30)
+
+    def operate(self):
+        """What a launcher, an operator and a caller of the proxy do meanwhile."""
+        for count in range(200_000):
+            if self.stopping.wait(0.1):
+                return
+            with contextlib.suppress(*CUT_OFF):
+                for target in ("raw.test:443", "bad.test:443"):
+                    self.client.tunnel(target)[0].close()
+                self.launched = self.sdk.create(
+                    name="job", isolation="process", allow=["ok.test"], disk="64MiB"
+                )
+                if self.launched.facts["state"] != "running" or count % 10 == 9:
+                    self.launched.delete()
+                    continue
+                self.launched.allow(f"n{count}.ok.test")
+                self.launched.run(f"curl -m 1 ok.test/job-{count} bad.test/denied", timeout=5)
+
+    def is_served(self):
+        with contextlib.suppress(*CUT_OFF):
+            is_ready = self.gateway.api("GET", "/readyz")[0] == 200
+            return is_ready and all(guest.is_served() for guest in self.guests)
+
+    def stop_traffic(self):
+        self.stopping.set()
+        for thread in self.threads:
+            thread.join()
+
+    def check(self):
+        self.stop_traffic()
+        time.sleep(1.2)  # for what is on its way to a server
+        self.gateway.stop()
+        self.gateway.start().must("log", "verify")
+        records = self.gateway.records()
+        self.check_what_left([record for record in records if record.get("verdict") == "allow"])
+        assert [what for guest in self.guests for what in guest.wrong] == []
+        assert SECRET not in json.dumps(records)
+        everything = {record["seq"] for record in records}
+        wait_for(lambda: everything <= set(self.siem.posted), "the export", 60)
+        return len(records)
+
+    def check_what_left(self, allowed):
+        def logged(kind, field):
+            return collections.Counter(r.get(field) for r in allowed if r["type"] == kind)
+
+        names = {name for _, name in self.world.resolver.queries()[self.queries :]}
+        paths = collections.Counter(seen[3] for seen in self.world.web.requests()[self.requests :])
+        paths.update(seen.target for seen in self.origin.seen)
+        paths.update(f"/debian/{path}" for path in self.archive.asked)
+        contacts = self.world.contacts() - self.contacts
+        sizes = [len(names), len(self.origin.seen), self.raw.accepted, len(self.archive.asked)]
+        assert min(*sizes, contacts[RAW, 123]) > 20 and any("job-" in path for path in paths)
+        assert [seen for seen in names | paths.keys() if "denied" in seen] == []
+        assert not names & {"bad.test", "notwild.test"}
+        assert [place for place in contacts if place[0] == BAD] == []
+        assert {seen.headers["Authorization"] for seen in self.origin.seen} == {f"Bearer {SECRET}"}
+
+        assert names <= logged("dns", "host").keys()
+        assert paths - logged("http", "path") == {}
+        fetches = collections.Counter(r["path"] for r in allowed if r.get("event") == "fetch")
+        assert collections.Counter(f"/debian/{path}" for path in self.archive.asked) <= fetches
+        assert self.raw.accepted <= logged("connect", "host")["raw.test"]
+        assert contacts[RAW, 123] <= logged("connect", "port")[123]
+        assert max(n for path, n in logged("http", "path").items() if path.startswith("/t")) == 1

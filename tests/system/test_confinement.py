@@ -1,0 +1,125 @@
+"""What each process could do if it were taken over, and how the programs are built."""
+
+import os
+import platform
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from lab.gateway import Gateway
+from lab.paths import PROGRAMS
+from lab.processes import memory_holds, status_of
+from lab.puppet import Puppet
+
+WORKERS = ["control", "auditd", "reader", "dnsd", "proxyd", "pkgcache", "keyd", "exporter"]
+OPENAT, SOCKET, KILL, EXECVE, PTRACE, READ_MEMORY, UNSHARE, CHROOT = (
+    257,
+    41,
+    62,
+    59,
+    101,
+    310,
+    272,
+    161,
+)
+AT_FDCWD = -100
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the puppet knows only x86-64")
+
+
+@pytest.fixture(scope="module")
+def gateway(world):
+    exporter = {"type": "webhook", "url": "http://ok.test/", "token": "the-exporters-token"}
+    registry = {"url": "https://npm.test/", "auth": {"token": "the-registrys-token"}}
+    with Gateway(
+        world, PROGRAMS, audit={"exporters": [exporter]}, registries={"npm": registry}
+    ) as made:
+        made.start().environment["KEY"] = "the-sandboxs-secret"
+        assert made.attach("--secret", "KEY@ok.test").shell("curl -s https://ok.test/").stdout
+        yield made
+
+
+def test_each_worker_has_a_user_of_its_own_no_capability_and_a_filter(gateway):
+    facts = {role: status_of(*gateway.pids(role)) for role in WORKERS}
+    for role, status in facts.items():
+        assert (status["Seccomp"], status["NoNewPrivs"]) == ("2", "1"), role
+        assert {int(value, 16) for name, value in status.items() if name[:3] == "Cap"} == {0}, role
+    users = {status["Uid"].split()[0] for status in facts.values()}
+    assert len(users) == len(facts) and "0" not in users
+
+
+def can_open(pid, file, flags):
+    """By its whole path, or from any directory that the process has."""
+    directories = {AT_FDCWD: os.readlink(f"/proc/{pid}/cwd")}
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        if link.is_dir():
+            directories[int(link.name)] = os.readlink(link)
+    ways = [(fd, os.path.relpath(file, path)) for fd, path in directories.items()]
+    with Puppet(pid) as puppet:
+        return "done" in {
+            puppet.call(OPENAT, *way, flags) for way in [*ways, (AT_FDCWD, str(file))]
+        }
+
+
+@on_x86
+@pytest.mark.parametrize(
+    ("pattern", "readers", "writers"),
+    [
+        ("keys/audit.key", "keyd", "keyd"),
+        ("keys/*.pem", "keyd", "keyd"),
+        ("control/state.db", "control", "control"),
+        ("cache/index.db", "pkgcache", "pkgcache"),
+        ("audit/*.jsonl", "auditd reader exporter", "auditd"),
+        ("../postern.yaml", "", ""),
+    ],
+)
+def test_a_file_opens_only_for_those_who_need_it(gateway, pattern, readers, writers):
+    file = next(gateway.state.glob(pattern)).resolve()
+    for flags, expected in ((os.O_RDONLY, readers), (os.O_WRONLY, writers)):
+        able = [role for role in WORKERS if can_open(*gateway.pids(role), file, flags)]
+        assert able == expected.split()
+
+
+@on_x86
+@pytest.mark.parametrize("role", WORKERS)
+def test_no_worker_can_reach_into_another_or_run_a_program(gateway, role):
+    (other,) = gateway.pids("proxyd" if role == "keyd" else "keyd")
+    with Puppet(*gateway.pids(role)) as puppet:
+        assert puppet.call(OPENAT, AT_FDCWD, f"/proc/{other}/mem", os.O_RDONLY) != "done"
+        for call in [
+            (PTRACE, 2, other),
+            (READ_MEMORY, other),
+            (KILL, other, 0),
+            (EXECVE, "/", 0, 0),
+        ]:
+            assert puppet.call(*call) == "ENOSYS"
+        assert puppet.call(UNSHARE, 0) == puppet.call(CHROOT, "/") == "ENOSYS"
+        assert puppet.call(SOCKET, socket.AF_UNIX, socket.SOCK_STREAM, 0) == "ENOSYS"
+        has_network = puppet.call(SOCKET, socket.AF_INET, socket.SOCK_STREAM, 0) == "done"
+    assert has_network == (role in ("dnsd", "proxyd", "pkgcache", "exporter"))
+
+
+@pytest.mark.parametrize(
+    ("value", "holders"),
+    [
+        ("the-sandboxs-secret", "proxyd keyd"),
+        ("the-registrys-token", "pkgcache"),
+        ("the-exporters-token", "exporter"),
+    ],
+)
+def test_a_secret_is_in_the_memory_only_of_those_who_use_it(gateway, value, holders):
+    found = [role for role in WORKERS if memory_holds(*gateway.pids(role), value.encode())]
+    assert found == holders.split()
+
+
+def test_every_program_is_position_independent_and_hardened():
+    programs = {*PROGRAMS.glob("postern*"), *PROGRAMS.glob("../libexec/postern/postern-*")}
+    binaries = [p for p in programs if p.is_file() and p.read_bytes()[:4] == b"\x7fELF"]
+    assert len(binaries) >= 14
+    for program in binaries:
+        facts = subprocess.check_output(["readelf", "-Wdl", "--dyn-syms", program], text=True)
+        assert "GNU_RELRO" in facts and "NOW PIE" in facts and " RWE " not in facts, program
+        if program.name != "postern-agent":  # which is static, and has no symbols
+            assert "__stack_chk_fail" in facts, program
+            assert "printf_chk" in facts or "__asan_init" in facts, program  # one rules out the other
