@@ -5,6 +5,7 @@
 
 #include "lib/base/buffer.h"
 #include "lib/http/easy.h"
+#include "pkgcache/index/unpacking.h"
 #include "pkgcache/trust.h"
 
 enum {
@@ -76,7 +77,14 @@ static size_t on_data(const char *data, size_t size, size_t count, void *owner)
     if (status_of(transfer) != 200) /* an error's page is not wanted, and may have no end */
         return 0;
 
-    curl_off_t length = 0;
+    curl_off_t length = 0, received = 0;
+    curl_easy_getinfo(transfer->handle, CURLINFO_SIZE_DOWNLOAD_T, &received);
+    transfer->delivered += size * count;
+    if (!unpacking_is_plausible((uint64_t)received, transfer->delivered)) {
+        failure_set(&transfer->failure, REASON_REGISTRY_UNAVAILABLE,
+                    "its answer unpacks to more than 200 times its size");
+        return 0;
+    }
     if (!transfer->manner.may_compress)
         curl_easy_getinfo(transfer->handle, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
     transfer->length = (uint64_t)MAX(length, 0);

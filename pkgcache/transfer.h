@@ -50,6 +50,7 @@ struct transfer {
 
     struct url hop;
     unsigned redirects;
+    uint64_t delivered;
     struct resolver_wait wait;
     struct resolution allowed; /* of the host, or else of the upstream proxy */
     bool by_proxy;

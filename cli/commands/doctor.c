@@ -87,7 +87,7 @@ static void examine_yard(struct examination *exam)
     int ends[2];
 
     if (process_find_sibling("postern-supervisor", path, sizeof(path), &error) < 0) {
-        find(exam, "programs", HEALTH_MISSING, "./dev install", "%s", error.text);
+        find(exam, "programs", HEALTH_MISSING, "install Postern again", "%s", error.text);
         return;
     }
     if (geteuid() != 0 || pipe2(ends, O_CLOEXEC) < 0)

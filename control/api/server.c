@@ -10,10 +10,14 @@
 #include "lib/http/server.h"
 
 #define BODY_MAX (2 * YAML_SIZE_MAX) /* the largest policy, with its escapes */
+/* For all callers on TCP together, beyond the first SMALL_BODY_MAX of each. */
+#define BODIES_MAX (8 * BODY_MAX)
+#define SMALL_BODY_MAX (32 * KIB)
 
 enum {
     CONNECTIONS_MAX = 1024,
     HEAD_WAIT_MS = 30000,
+    BODY_WAIT_MS = 60000,
     IDLE_MS = 120000,
 };
 
@@ -22,6 +26,7 @@ struct connection {
     struct stream stream;
     struct http_server server;
     struct buffer body;
+    uint64_t body_due_ms;
     struct call call;
     uint64_t relay; /* its serial, if it came over TCP */
 };
@@ -41,6 +46,17 @@ static void refuse_size(struct call *call)
     call_fail(call, PROBLEM_TOO_LARGE, "a request's body may have up to %zu MiB", BODY_MAX / MIB);
 }
 
+static size_t count_large_bodies(const struct control *control)
+{
+    size_t total = 0;
+
+    LIST_EACH(link, &control->connections) {
+        const struct connection *each = CONTAINER_OF(link, struct connection, link);
+        total += each->relay && each->body.capacity > SMALL_BODY_MAX ? each->body.capacity : 0;
+    }
+    return total;
+}
+
 static void on_body(void *state, struct slice data)
 {
     struct connection *connection = state;
@@ -49,9 +65,19 @@ static void on_body(void *state, struct slice data)
         connection->call.streamer->body(connection->call.state, data);
         return;
     }
-    buffer_add(&connection->body, data);
     if (connection->body.failed)
+        return;
+
+    const size_t capacity = connection->body.capacity;
+    buffer_add(&connection->body, data);
+    if (connection->body.failed) {
         refuse_size(&connection->call);
+    } else if (connection->relay && connection->body.capacity > MAX(capacity, SMALL_BODY_MAX) &&
+               count_large_bodies(connection->call.control) > BODIES_MAX) {
+        buffer_free(&connection->body);
+        connection->body.failed = true;
+        call_fail(&connection->call, PROBLEM_AT_CAPACITY, "too many large requests are arriving");
+    }
 }
 
 /* jansson quotes the input, which may be a secret. */
@@ -118,8 +144,10 @@ static void on_request(void *owner, struct exchange *exchange)
 
     connection->call.exchange = exchange;
     connection->body = BUFFER_SENSITIVE(BODY_MAX);
+    connection->body_due_ms = clock_now_ms() + BODY_WAIT_MS;
     exchange_serve(exchange, &responder, connection);
-    if (!authenticate(connection) && !routes_are_open_to(&connection->call)) {
+    if (!authenticate(connection) && (exchange->request.length > 0 || exchange->request.chunked ||
+                                      !routes_are_open_to(&connection->call))) {
         exchange->request.keep_alive = false;
         call_fail(&connection->call, PROBLEM_UNAUTHORIZED,
                   "send a valid token: Authorization: Bearer TOKEN");
@@ -202,7 +230,8 @@ void server_check_deadlines(struct control *control)
             call_fail(&connection->call, PROBLEM_UNAVAILABLE,
                       "the gateway has not finished this in time; 'postern status' shows its "
                       "processes");
-        else if (http_server_is_overdue(&connection->server, now_ms, HEAD_WAIT_MS, IDLE_MS))
+        else if ((buffer_size(&connection->body) > 0 && now_ms > connection->body_due_ms) ||
+                 http_server_is_overdue(&connection->server, now_ms, HEAD_WAIT_MS, IDLE_MS))
             destroy(connection);
     }
 }

@@ -38,9 +38,16 @@ static inline json_t *json_time(uint64_t wall_us)
     return wall_us > 0 ? json_string(timestamp_format(wall_us).text) : json_null();
 }
 
+enum {
+    JSON_VALUES_MAX = 1000000 /* keys count too, and an object or an array counts as four */
+};
+
+/* With jansson's flags. It bounds the memory that a text can cost. `error` may be NULL. */
+json_t *json_parse_as(struct slice text, size_t flags, json_error_t *error);
+
 static inline json_t *json_parse(struct slice text, json_error_t *error)
 {
-    return json_loadb(text.size ? text.data : "", text.size, JSON_REJECT_DUPLICATES, error);
+    return json_parse_as(text, JSON_REJECT_DUPLICATES, error);
 }
 
 static inline void buffer_add_json_line(struct buffer *out, const json_t *value)

@@ -1,6 +1,5 @@
-#include "lib/policy/decide.h"
-
-#include "lib/policy/match.h"
+/* What the network rules of each layer, and the guard, say to a name or an address. */
+#include "lib/policy/deciding.h"
 
 static struct decision decision_from(const struct policy *policy, const struct rule *rule)
 {
@@ -26,8 +25,7 @@ static struct decision by_ceiling(struct decision denial)
     return denial;
 }
 
-/* For a denial by the sandbox's own rules, which is all that observe mode relaxes. */
-static struct decision observe(const struct judge *judge, struct decision decision)
+struct decision decision_observe(const struct judge *judge, struct decision decision)
 {
     if (judge->layers[LAYER_OWN]->observes && decision.verdict == VERDICT_DENY && !judge->udp)
         decision.verdict = VERDICT_WOULD_DENY;
@@ -104,7 +102,7 @@ struct decision decide_resolved(const struct judge *judge, const struct decision
     struct decision decision = *named;
     if (own.denial) {
         const struct decision denial =
-            observe(judge, decision_from(judge->layers[LAYER_OWN], own.denial));
+            decision_observe(judge, decision_from(judge->layers[LAYER_OWN], own.denial));
         if (!decision_allows(&denial))
             return denial;
         decision.verdict = denial.verdict;
@@ -122,7 +120,7 @@ struct decision decide_resolved(const struct judge *judge, const struct decision
     return decision;
 }
 
-static enum place place_of(const struct name *name)
+enum place decide_place(const struct name *name)
 {
     struct slice text = name_slice(name);
 
@@ -132,7 +130,7 @@ static enum place place_of(const struct name *name)
     return text.size == 0 ? PLACE_GATEWAY : PLACE_HOST;
 }
 
-static struct decision decision_from_match(const struct policy *policy, const struct match *match)
+struct decision decision_from_match(const struct policy *policy, const struct match *match)
 {
     struct decision decision = decision_from(policy, match->rule);
 
@@ -163,7 +161,7 @@ static struct decision ask_layer(const struct judge *judge, enum layer layer,
     struct match match = match_winner(&candidates, target->port, judge->udp, request);
     /* No wildcard reaches the host. */
     if (match.rule && match.rule->allows && match.rule->scope != SCOPE_EXACT &&
-        place_of(&target->name) == PLACE_HOST)
+        decide_place(&target->name) == PLACE_HOST)
         match.rule = NULL;
 
     struct decision decision = decision_from_match(policy, &match);
@@ -179,7 +177,7 @@ static struct decision ask_layer(const struct judge *judge, enum layer layer,
 static struct decision ask_rules(const struct judge *judge, const struct authority *target,
                                  const struct request_view *request)
 {
-    enum place place = place_of(&target->name);
+    enum place place = decide_place(&target->name);
     bool is_page = target->port == 80 && !judge->udp;
 
     if (place == PLACE_GATEWAY)
@@ -193,7 +191,7 @@ static struct decision ask_rules(const struct judge *judge, const struct authori
     decision.place = place;
     decision.by_address = target->name.length == 0;
     if (place == PLACE_OUTSIDE)
-        decision = observe(judge, decision);
+        decision = decision_observe(judge, decision);
     for (enum layer layer = LAYER_SITE_CEILING; layer < LAYER_COUNT; layer++) {
         if (!judge->layers[layer])
             continue;
@@ -256,284 +254,9 @@ struct decision decide_method_and_path(const struct judge *judge, const struct a
     return plainest;
 }
 
-static bool governs_packages(const struct judge *judge)
-{
-    for (enum layer layer = 0; layer < LAYER_COUNT; layer++)
-        if (judge->layers[layer] && judge->layers[layer]->governs_packages)
-            return !judge->udp;
-    return false;
-}
-
-static bool lists(const struct judge *judge, const struct registry *registry)
-{
-    return policy_lists_registry(judge->layers[LAYER_OWN], registry->name) &&
-           registry_serves_tenant(registry, judge->tenant);
-}
-
-/* A listed registry needs no network rule, but a rule that denies its host by name still holds. */
-static struct decision judge_registry(const struct judge *judge, const struct registry *registry,
-                                      const struct decision *by_network)
-{
-    struct decision decision = {.verdict = VERDICT_ALLOW};
-
-    if (by_network->forbidden && !decision_allows(by_network))
-        return *by_network;
-    if (!registry_serves_tenant(registry, judge->tenant))
-        return decision_deny(REASON_REGISTRY_RESERVED);
-    for (enum layer layer = LAYER_SITE_CEILING; layer < LAYER_COUNT; layer++)
-        if (judge->layers[layer] && judge->layers[layer]->governs_packages &&
-            !policy_lists_registry(judge->layers[layer], registry->name))
-            return decision_deny(REASON_DENIED_BY_CEILING);
-    if (by_network->forbidden)
-        decision = *by_network;
-    else if (!lists(judge, registry))
-        decision = observe(judge, (struct decision){.reason = REASON_REGISTRY_NOT_ALLOWED,
-                                                    .unlisted = registry->name});
-    decision.registry = decision_allows(&decision) ? registry : NULL;
-    decision.inspects = decision.registry != NULL;
-    return decision;
-}
-
-/* Of the registries at the target, one that the policy lists comes first. */
-static const struct registry *find_registry(const struct judge *judge,
-                                            const struct authority *target)
-{
-    const struct registry *found = NULL;
-
-    for (size_t i = 0; i < judge->registries->count; i++) {
-        const struct registry *registry = &judge->registries->all[i];
-        if (registry_is_at(registry, target) && (!found || lists(judge, registry)))
-            found = registry;
-    }
-    return found;
-}
-
 struct decision decide_dial(const struct judge *judge, const struct authority *target)
 {
     return ask_rules(judge, target, NULL);
-}
-
-/* Whoever is denied a registry's host wants --packages, also under a policy that has none yet. */
-static struct decision note_unlisted(const struct judge *judge, const struct authority *target,
-                                     struct decision decision)
-{
-    const struct registry *registry =
-        decision.reason == REASON_NOT_ALLOWED ? find_registry(judge, target) : NULL;
-
-    if (registry && !lists(judge, registry) && registry_serves_tenant(registry, judge->tenant))
-        decision.unlisted = registry->name;
-    return decision;
-}
-
-struct decision decide_connection(const struct judge *judge, const struct authority *target)
-{
-    struct decision by_network = decide_dial(judge, target);
-    const struct registry *registry = governs_packages(judge) ? find_registry(judge, target) : NULL;
-
-    if (!registry)
-        return note_unlisted(judge, target, by_network);
-    if (by_network.verdict != VERDICT_ALLOW)
-        return judge_registry(judge, registry, &by_network);
-    by_network.registry = registry;
-    by_network.inspects = true;
-    return by_network;
-}
-
-struct decision decide_registry(const struct judge *judge, const struct registry *registry)
-{
-    const struct decision by_network = decide_dial(judge, &registry->roots[0].authority);
-    return judge_registry(judge, registry, &by_network);
-}
-
-/* The longest root decides. Only where that is not listed can a listed registry have the request by
- * one of its other names, and it then fetches from its own root. */
-static const struct registry *match_registry(const struct judge *judge,
-                                             const struct authority *target, struct slice path)
-{
-    const struct registry *by_root = NULL, *otherwise = NULL;
-    size_t best_root = 0, best_other = 0;
-
-    for (size_t i = 0; i < judge->registries->count; i++) {
-        const struct registry *registry = &judge->registries->all[i];
-        const size_t merit = registry_match(registry, target, path).merit;
-        const bool is_listed = merit > 0 && lists(judge, registry);
-        if (merit >= REGISTRY_URL_MAX && 2 * merit + is_listed > best_root) {
-            by_root = registry;
-            best_root = 2 * merit + is_listed;
-        } else if (merit < REGISTRY_URL_MAX && merit + is_listed * REGISTRY_URL_MAX > best_other) {
-            otherwise = registry;
-            best_other = merit + is_listed * REGISTRY_URL_MAX;
-        }
-    }
-    return by_root && (best_root % 2 || best_other <= REGISTRY_URL_MAX) ? by_root : otherwise;
-}
-
-/* Whether an origin could take the path for one in a registry, though it is not spelt like one. */
-static bool skirts_registry(const struct judge *judge, const struct authority *target,
-                            struct slice path)
-{
-    char decoded_storage[PATH_JUDGED_MAX], read_storage[PATH_JUDGED_MAX];
-    struct buffer decoded = BUFFER_IN(decoded_storage), read = BUFFER_IN(read_storage);
-
-    if (path_decode(path, &decoded) < 0)
-        return true;
-    path_read(buffer_slice(&decoded), READING_ALL, &read);
-    for (size_t i = 0; i < buffer_size(&read); i++)
-        read_storage[i] = ascii_lower(read_storage[i]);
-
-    struct slice plain = buffer_slice(&read);
-    if (plain.size > 1)
-        slice_strip_suffix(&plain, "/");
-    for (const struct registry *each = judge->registries->all;
-         each < judge->registries->all + judge->registries->count; each++) {
-        if (registry_match(each, target, plain).root)
-            return true;
-        for (size_t i = registry_is_at(each, target) ? each->root_count : 0; i-- > 0;) {
-            struct slice rest = plain;
-            if (slice_strip_prefix_nocase(&rest, registry_root_path(&each->roots[i]).data) &&
-                (rest.size == 0 || rest.data[0] == '/'))
-                return true;
-        }
-    }
-    return false;
-}
-
-/* Takes the registry's name off a path on the gateway's own host. */
-static struct slice take_mirror_name(struct slice *path)
-{
-    struct slice name = {0};
-
-    if (slice_strip_prefix(path, MIRROR_PATH) && slice_cut(*path, '/', &name, NULL))
-        *path = slice_skip(*path, name.size);
-    return name;
-}
-
-struct decision decide_request(const struct judge *judge, const struct authority *target,
-                               struct slice path)
-{
-    struct decision by_network = decide_dial(judge, target);
-    const struct registry *registry;
-
-    if (by_network.place == PLACE_GATEWAY) {
-        registry = registries_find(judge->registries, take_mirror_name(&path));
-        return registry && decision_allows(&by_network) ? decide_registry(judge, registry)
-                                                        : by_network;
-    }
-    if (!governs_packages(judge) || !find_registry(judge, target))
-        return note_unlisted(judge, target, by_network);
-    if ((registry = match_registry(judge, target, path)))
-        return judge_registry(judge, registry, &by_network);
-    return decision_allows(&by_network) && skirts_registry(judge, target, path)
-               ? decision_deny(REASON_AMBIGUOUS_REQUEST)
-               : by_network;
-}
-
-struct registry_match decision_locate(const struct decision *decision,
-                                      const struct authority *target, struct slice path)
-{
-    const bool is_mirror = place_of(&target->name) == PLACE_GATEWAY;
-
-    if (is_mirror)
-        take_mirror_name(&path);
-    return registry_match(decision->registry, is_mirror ? NULL : target, path);
-}
-
-struct lookup {
-    struct judge judge;
-    /* The sandbox's own, where nothing else bears on the verdict; otherwise NULL. */
-    const struct candidates *plain;
-    struct authority target;
-    struct decision decision;
-    bool beyond_web;
-};
-
-/* An origin that may be dialled needs its real address, so that outranks the cache, and
- * what is yet to be approved. */
-static unsigned merit(const struct decision *decision)
-{
-    if (decision->verdict == VERDICT_ALLOW)
-        return decision->asks || (decision->registry && !decision->rule) ? 4 : 5;
-    if (decision->verdict == VERDICT_WOULD_DENY)
-        return 3;
-    return decision->forbidden ? 2 : decision->rule || decision->reason != REASON_NOT_ALLOWED;
-}
-
-static void try_port(struct lookup *lookup, unsigned port)
-{
-    struct decision decision;
-
-    if (port > UINT16_MAX || (lookup->beyond_web && merit(&lookup->decision) == 5))
-        return;
-    lookup->target.port = (uint16_t)port;
-    if (lookup->plain) {
-        struct match match = match_winner(lookup->plain, port, false, NULL);
-        decision = decision_from_match(lookup->judge.layers[LAYER_OWN], &match);
-    } else {
-        decision = decide_connection(&lookup->judge, &lookup->target);
-    }
-    if (merit(&decision) > merit(&lookup->decision))
-        lookup->decision = decision;
-    lookup->beyond_web |=
-        decision_allows(&decision) && (lookup->judge.udp || !port_is_web((uint16_t)port));
-}
-
-/* A verdict can change only where a rule's ports begin or end. */
-static void try_edges(struct lookup *lookup, const struct candidates *candidates)
-{
-    for (size_t g = 0; g < candidates->count; g++) {
-        for (size_t i = 0; i < candidates->groups[g].count; i++) {
-            try_port(lookup, candidates->groups[g].rules[i].low_port);
-            try_port(lookup, candidates->groups[g].rules[i].high_port + 1U);
-        }
-    }
-}
-
-static void try_registries(struct lookup *lookup)
-{
-    const struct registries *registries = lookup->judge.registries;
-
-    for (const struct registry *each = registries->all; each < registries->all + registries->count;
-         each++) {
-        lookup->target.port = 0;
-        for (size_t i = registry_is_at(each, &lookup->target) ? each->root_count : 0; i-- > 0;) {
-            try_port(lookup, each->roots[i].clear_port);
-            try_port(lookup, each->roots[i].authority.port);
-            try_port(lookup, each->roots[i].authority.port + 1U);
-        }
-    }
-}
-
-struct decision decide_lookup(const struct judge *judge, const struct name *name, bool *beyond_web)
-{
-    static const uint16_t web_edges[] = {80, 443, 81, 444};
-    const struct policy *own = judge->layers[LAYER_OWN];
-    struct lookup lookup = {
-        *judge, NULL, {.name = *name}, decision_deny(REASON_NOT_ALLOWED), false};
-    struct candidates candidates;
-
-    match_name(&candidates, own, name);
-    if (!judge->layers[LAYER_SITE_CEILING] && !judge->layers[LAYER_TENANT_CEILING] &&
-        !own->governs_packages && !own->observes && !own->quarantined &&
-        place_of(name) == PLACE_OUTSIDE)
-        lookup.plain = &candidates;
-    for (size_t i = 0; i < ARRAY_SIZE(web_edges); i++)
-        try_port(&lookup, web_edges[i]);
-    try_edges(&lookup, &candidates);
-    lookup.plain = NULL;
-    for (enum layer layer = LAYER_SITE_CEILING; layer < LAYER_COUNT; layer++) {
-        if (!judge->layers[layer])
-            continue;
-        match_name(&candidates, judge->layers[layer], name);
-        try_edges(&lookup, &candidates);
-    }
-    if (governs_packages(judge))
-        try_registries(&lookup);
-    lookup.judge.udp = true;
-    for (uint32_t i = 0; i < own->udp.count; i++)
-        try_port(&lookup, own->udp.ports[i]);
-    *beyond_web = lookup.beyond_web;
-    lookup.target.port = 0;
-    return note_unlisted(judge, &lookup.target, lookup.decision);
 }
 
 uint64_t judge_limit(const struct judge *judge, enum limit limit, uint64_t otherwise)

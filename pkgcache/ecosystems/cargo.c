@@ -11,8 +11,7 @@
 
 static json_t *parse_line(struct slice line)
 {
-    return line.size > 0 && line.size <= LINE_SIZE_MAX ? json_loadb(line.data, line.size, 0, NULL)
-                                                       : NULL;
+    return line.size > 0 && line.size <= LINE_SIZE_MAX ? json_parse_as(line, 0, NULL) : NULL;
 }
 
 int cargo_catalogue(struct derivation *derivation, struct error *error)

@@ -1,12 +1,11 @@
 #include "pkgcache/index/flow.h"
 
-#include <archive.h>
 #include <sys/mman.h>
 #include <zstd.h>
 
-#define PIECE_SIZE (256 * KIB)
+#include "pkgcache/index/unpacking.h"
+
 #define FORGET_STEP (4 * MIB) /* a multiple of any page size */
-#define UNPACKED_MAX (2 * GIB)
 
 enum {
     PACKING_LEVEL = 1 /* the guest is a bridge away */
@@ -21,80 +20,25 @@ void source_advance(struct source *source, struct slice rest)
     source->forgotten = done;
 }
 
-struct reading {
-    struct source *source;
-    struct slice rest;
-};
-
-static struct slice take_piece(struct reading *reading)
+struct slice source_take(struct source *source, struct slice *rest)
 {
-    struct slice piece = slice_head(reading->rest, PIECE_SIZE);
+    const struct slice piece = slice_head(*rest, SOURCE_PIECE_SIZE);
 
-    source_advance(reading->source, reading->rest);
-    reading->rest = slice_skip(reading->rest, piece.size);
+    source_advance(source, *rest);
+    *rest = slice_skip(*rest, piece.size);
     return piece;
-}
-
-static la_ssize_t feed_unpacker(struct archive *unpacker, void *reading, const void **data)
-{
-    const struct slice piece = take_piece(reading);
-
-    (void)unpacker;
-    *data = piece.data;
-    return (la_ssize_t)piece.size;
-}
-
-static void release_unpacker(struct archive **unpacker)
-{
-    archive_read_free(*unpacker);
-}
-
-static int unpack(struct reading *reading, piece_handler *handler, void *context,
-                  struct error *error)
-{
-    CLEANUP(release_unpacker) struct archive *unpacker = archive_read_new();
-    CLEANUP(buffer_free) struct buffer window = BUFFER_UP_TO(PIECE_SIZE);
-    char *room = buffer_reserve(&window, PIECE_SIZE);
-    struct archive_entry *entry;
-    uint64_t total = 0;
-    int status = 0;
-
-    if (!unpacker || !room)
-        return FAIL_MEMORY(error);
-    archive_read_support_filter_gzip(unpacker);
-    archive_read_support_filter_bzip2(unpacker);
-    archive_read_support_filter_xz(unpacker);
-    archive_read_support_filter_zstd(unpacker);
-    archive_read_support_format_raw(unpacker);
-    archive_read_support_format_empty(unpacker);
-
-    int opened = archive_read_open(unpacker, reading, NULL, feed_unpacker, NULL);
-    opened = opened == ARCHIVE_OK ? archive_read_next_header(unpacker, &entry) : opened;
-    for (la_ssize_t got = 1; got > 0 && status == 0; total += (size_t)got) {
-        got = opened == ARCHIVE_OK    ? archive_read_data(unpacker, room, PIECE_SIZE)
-              : opened == ARCHIVE_EOF ? 0
-                                      : -1;
-        if (got < 0)
-            return FAIL(error, -EBADMSG, "cannot unpack the index: %.*s",
-                        SLICE_ARGS(slice_of(archive_error_string(unpacker))));
-        if (total > UNPACKED_MAX)
-            return FAIL(error, -EFBIG, "the index unpacks to more than 2 GiB");
-        status = handler(context, (struct slice){room, (size_t)got}, error);
-    }
-    return status;
 }
 
 int source_read(struct source *source, bool may_be_packed, piece_handler *handler, void *context,
                 struct error *error)
 {
-    struct reading reading = {source, source->whole};
-    struct slice piece;
+    struct slice rest = source->whole, piece;
     int status;
 
     if (may_be_packed && source->whole.size > 0)
-        return unpack(&reading, handler, context, error);
+        return unpacking_run(source, handler, context, error);
     do {
-        piece = take_piece(&reading);
+        piece = source_take(source, &rest);
         status = handler(context, piece, error);
     } while (status == 0 && piece.size > 0);
     return status;
@@ -132,7 +76,7 @@ static bool drain(struct sink *sink, bool is_last)
 
     if (sink->status < 0 || sink->text.failed)
         return false;
-    if (!sink->draft || (text.size < PIECE_SIZE && !is_last))
+    if (!sink->draft || (text.size < SOURCE_PIECE_SIZE && !is_last))
         return true;
     sink->status =
         sink->packer ? write_packed(sink, text, is_last) : draft_write(sink->draft, text);

@@ -12,6 +12,12 @@ struct source {
 /* Says that all before `rest`, which is an end of the whole, is done with. */
 void source_advance(struct source *source, struct slice rest);
 
+#define UNPACKED_MAX (2 * GIB)
+#define SOURCE_PIECE_SIZE (256 * KIB)
+
+/* Takes the next piece off `rest`, which is the end of the source. */
+struct slice source_take(struct source *source, struct slice *rest);
+
 /* An empty piece is the last. */
 typedef int piece_handler(void *context, struct slice piece, struct error *error);
 

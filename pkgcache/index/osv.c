@@ -6,7 +6,7 @@
 #include "lib/base/file.h"
 
 #define RECORD_MAX (16 * MIB)
-#define UNPACKED_MAX (64 * GIB)
+#define RECORDS_SIZE_MAX (64 * GIB)
 #define READ_SIZE (64 * KIB)
 
 enum {
@@ -164,7 +164,7 @@ static json_t *read_record(struct archive *reader, struct buffer *text)
         buffer_commit(text, (size_t)MAX(got, 0));
     }
     return got == 0 && buffer_size(text) > 0
-               ? json_loadb(buffer_slice(text).data, buffer_size(text), JSON_ALLOW_NUL, NULL)
+               ? json_parse_as(buffer_slice(text), JSON_ALLOW_NUL, NULL)
                : NULL;
 }
 
@@ -189,7 +189,7 @@ static int derive(struct derivation *derivation, struct error *error)
             continue;
 
         CLEANUP(json_release) json_t *record = read_record(reader, &text);
-        if (!json_text(record, "id")[0] || (total += buffer_size(&text)) > UNPACKED_MAX)
+        if (!json_text(record, "id")[0] || (total += buffer_size(&text)) > RECORDS_SIZE_MAX)
             return FAIL(error, -EBADMSG, "%.*s in it is too large, or not an OSV record",
                         SLICE_ARGS(slice_head(name, 80)));
         osv_add_record(derivation, compilation->feed, record);

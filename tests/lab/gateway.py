@@ -106,7 +106,8 @@ class Gateway:
 
     def open_socket(self) -> socket.socket:
         (connection := ApiConnection(self.state / "api.sock")).connect()
-        return socket.socket(fileno=connection.sock.detach())
+        (opened := socket.socket(fileno=connection.sock.detach())).settimeout(60)
+        return opened
 
     def start(self) -> "Gateway":
         with self.output.open("ab") as output:

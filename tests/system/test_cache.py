@@ -9,8 +9,7 @@ import pytest
 
 from lab.archive import sha256
 from lab.gateway import Gateway
-from lab.paths import SCRATCH
-from lab.paths import PROGRAMS
+from lab.paths import PROGRAMS, SCRATCH
 from lab.registries import CONFIG
 
 

@@ -67,7 +67,7 @@ def can_open(pid, file, flags):
     ("pattern", "readers", "writers"),
     [
         ("keys/audit.key", "keyd", "keyd"),
-        ("keys/*.pem", "keyd", "keyd"),
+        ("keys/*.ca", "keyd", "keyd"),
         ("control/state.db", "control", "control"),
         ("cache/index.db", "pkgcache", "pkgcache"),
         ("audit/*.jsonl", "auditd reader exporter", "auditd"),
@@ -122,4 +122,6 @@ def test_every_program_is_position_independent_and_hardened():
         assert "GNU_RELRO" in facts and "NOW PIE" in facts and " RWE " not in facts, program
         if program.name != "postern-agent":  # which is static, and has no symbols
             assert "__stack_chk_fail" in facts, program
-            assert "printf_chk" in facts or "__asan_init" in facts, program  # one rules out the other
+            assert "printf_chk" in facts or "__asan_init" in facts, (
+                program
+            )  # one rules out the other

@@ -12,6 +12,7 @@ unit_tests = {
     'lib/files/archive_test.c',
     'lib/http/head_test.c',
     'lib/http/websocket_test.c',
+    'lib/ipc/lasting_test.c',
     'lib/net/guard_test.c',
     'lib/net/name_test.c',
     'lib/package/rules_test.c',

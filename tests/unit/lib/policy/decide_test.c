@@ -167,11 +167,10 @@ static const char *const hosts[] = {"a.test", "b.a.test", "c.b.a.test", "ba.test
 static const uint16_t ports[] = {22, 80, 443, 444};
 
 /* The same rules, forwards and backwards. */
-static void make_policies(struct policy *policies[2])
+static void make_sources(json_t *sources[2])
 {
     static const char *const prefixes[] = {"", "", ".", "*."};
     static const char *const suffixes[] = {"", "", ":22", ":443", ":80-444", ":*"};
-    json_t *sources[2];
 
     for (size_t i = 0; i < 2; i++)
         sources[i] = json_pack("{s[] s[]}", "allow", "deny");
@@ -183,6 +182,13 @@ static void make_policies(struct policy *policies[2])
         json_array_append(json_object_get(sources[0], list), rule);
         json_array_insert_new(json_object_get(sources[1], list), 0, rule);
     }
+}
+
+static void make_policies(struct policy *policies[2])
+{
+    json_t *sources[2];
+
+    make_sources(sources);
     for (size_t i = 0; i < 2; i++)
         policies[i] = compile(sources[i]);
 }
@@ -246,4 +252,66 @@ TEST(a_ceiling_lets_through_exactly_what_both_allow)
         }
     }
     assert_true(allowed > 50);
+}
+
+/* The rule of docs/policy.md, in the plainest way: how well a rule fits, or 0 if it does not. */
+static uint64_t fit_of(struct slice rule, bool allows, struct slice host, uint16_t port)
+{
+    struct slice span = SLICE("*"), low, high;
+    uint64_t first = 1, last = UINT16_MAX;
+    const bool has_ports = slice_cut(rule, ':', &rule, &span);
+
+    low = high = span;
+    slice_cut(span, '-', &low, &high);
+    if (!slice_is(span, "*"))
+        assert_ok(slice_to_number(low, 10, UINT16_MAX, &first) |
+                  slice_to_number(high, 10, UINT16_MAX, &last));
+
+    const bool is_web = allows && !has_ports, is_star = slice_strip_prefix(&rule, "*");
+    const bool is_below = slice_starts_with(rule, ".") && host.size > rule.size &&
+                          slice_equal(slice_skip(host, host.size - rule.size), rule);
+    const bool is_exact = !is_star && slice_equal(rule, host);
+    const bool is_top = !is_star && rule.data[0] == '.' && slice_equal(slice_skip(rule, 1), host);
+    if ((is_web ? port != 80 && port != 443 : port < first || port > last) ||
+        !(is_exact || is_top || is_below || rule.size == 0))
+        return 0;
+    return (is_exact ? 1000 : rule.size + 1) << 32 |
+           (has_ports ? UINT16_MAX - 1 - (last - first) : 0) << 1 | !allows;
+}
+
+static bool model_allows(const json_t *source, struct slice host, uint16_t port)
+{
+    uint64_t best = 0;
+    const json_t *rule;
+    size_t i;
+
+    for (int allows = 0; allows < 2; allows++)
+        json_array_foreach(json_object_get(source, allows ? "allow" : "deny"), i, rule)
+            best = MAX(best, fit_of(json_slice(rule), allows, host, port));
+    return best > 0 && best % 2 == 0;
+}
+
+TEST(the_evaluator_agrees_with_a_naive_model)
+{
+    size_t allowed = 0;
+
+    for (size_t round = 0; round < 2000; round++) {
+        json_t *sources[2];
+        make_sources(sources);
+
+        CLEANUP(free_pointer) struct policy *policy = compile(sources[1]);
+        const struct judge judge = {{policy}, &guard, &registries, .udp = false};
+        for (size_t i = 0; i < ARRAY_SIZE(hosts) * ARRAY_SIZE(ports); i++) {
+            struct authority target = target_of(slice_of(hosts[i / ARRAY_SIZE(ports)]));
+            target.port = ports[i % ARRAY_SIZE(ports)];
+
+            const bool expected = model_allows(sources[0], name_slice(&target.name), target.port);
+            if ((decide_connection(&judge, &target).verdict == VERDICT_ALLOW) != expected)
+                fail_msg("%s under %s", authority_format(&target, 0).text,
+                         json_dumps(sources[0], 0));
+            allowed += expected;
+        }
+        json_decref(sources[0]);
+    }
+    assert_true(allowed > 5000);
 }

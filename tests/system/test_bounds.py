@@ -1,0 +1,201 @@
+"""Past a limit the refusal is quick and says why, memory stays low, and no worker is lost."""
+
+import contextlib
+import gzip
+import json
+import lzma
+import select
+import socket
+import zlib
+
+import pytest
+
+from lab import wire
+from lab.archive import HOST, INDEX, RELEASE, Archive, head_for, pool_path, sha256
+from lab.gateway import Gateway
+from lab.netns import wait_for
+from lab.paths import PROGRAMS
+from lab.processes import status_of
+from lab.registries import CONFIG
+from lab.world import ADDRESSES
+
+MIB = 1 << 20
+API = ("127.0.0.1", 7075)
+
+
+@pytest.fixture(scope="module")
+def gateway(world):
+    apt = {"url": f"http://{HOST}/debian", "suites": "stable"}
+    config = {"registries": CONFIG | {"apt": apt}, "listen": {"api": f"{API[0]}:{API[1]}"}}
+    with Gateway(world, PROGRAMS, **config) as made:
+        made.environment["ASAN_OPTIONS"] += ":quarantine_size_mb=8"
+        yield made.with_test_clock().start()
+        assert made.records("--reason", "worker_restarted") == []
+
+
+@contextlib.contextmanager
+def under_cap(gateway, role, most_mib):
+    def peak_mib():
+        return int(status_of(pid)["VmHWM"].split()[0]) / 1024
+
+    (pid,) = gateway.pids(role)
+    with open(f"/proc/{pid}/clear_refs", "w") as reset:
+        reset.write("5")
+    before = peak_mib()
+    yield
+    assert peak_mib() - before < most_mib
+
+
+def is_closed(connection):
+    """Reads what has come. Also true after a refusal that leaves the other side open."""
+    with contextlib.suppress(ConnectionError):
+        while select.select([connection], [], [], 0)[0]:
+            if not connection.recv(65536):
+                return True
+        return False
+    return True
+
+
+def test_a_client_that_drips_bytes_gains_no_time(gateway):
+    box, address = gateway.attach(allow=["ok.test"]), ADDRESSES["ok.test"]
+    post = b"POST /v1/sandboxes HTTP/1.1\r\nHost: a\r\nContent-Length: 1000\r\n\r\n"
+    drips = {
+        "hello": (box.connect(address, 443), wire.client_hello(b"ok.test")),
+        "head": (box.connect(address, 80), wire.get("ok.test", "/" + "a" * 100)),
+        "CONNECT": (box.connect(box.gateway, 3128), wire.connect("ok.test:443", "A: " + "a" * 100)),
+        "DNS": (box.connect(box.gateway, 53), wire.prefixed(bytes(200), 2)),
+        "API head": (gateway.open_socket(), post),
+        "API body": (gateway.open_socket(), b" " * 1000),
+        "API stranger": (socket.create_connection(API), post),
+    }
+    drips["API body"][0].sendall(post)
+    for step in range(20):
+        for connection, message in drips.values():
+            with contextlib.suppress(OSError):
+                connection.send(message[step : step + 1])
+        assert step > 0 or not any(is_closed(connection) for connection, _ in drips.values())
+        gateway.api("GET", "/healthz")
+        gateway.advance(4)
+    for name, (connection, _) in drips.items():
+        with connection:
+            wait_for(lambda connection=connection: is_closed(connection), f"the end of {name}", 15)
+
+
+def post(gateway, body):
+    with gateway.open_socket() as connection:
+        head = b"POST /v1/sandboxes HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n" % len(body)
+        with contextlib.suppress(ConnectionError):
+            connection.sendall(head + body)
+        status, _, answer = wire.read_response(connection)
+    return status, json.loads(answer)["detail"]
+
+
+def with_policy(text):
+    return json.dumps({"isolation": "process", "policy": {"text": text}}).encode()
+
+
+LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(30))
+BODIES = {
+    "deep JSON": (b"[" * MIB, 400, "too many values"),
+    "less deep JSON": (b"[" * 5000, 400, "depth"),
+    "wide JSON": (b"[" + b"{}," * (2 * MIB) + b"{}]", 400, "too many values"),
+    "large JSON": (b" " * (9 * MIB), 413, "8 MiB"),
+    "deep YAML": (with_policy("a: " + "[" * MIB), 400, "deep"),
+    "wide YAML": (with_policy("[" + "a," * MIB + "]"), 400, "more than"),
+    "YAML aliases": (with_policy(LAUGHS), 400, "alias"),
+}
+
+
+@pytest.mark.parametrize("kind", BODIES)
+def test_a_hostile_body_for_the_api(gateway, kind):
+    body, expected, cause = BODIES[kind]
+    with under_cap(gateway, "control", 160):
+        status, detail = post(gateway, body)
+    assert status == expected and cause in detail, detail
+
+
+def test_callers_on_tcp_share_a_budget_for_bodies_and_leave_the_socket_alone(gateway):
+    token = gateway.must("token", "create", "--tenant", "acme").strip()
+    head = f"POST /v1/sandboxes HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {token}\r\n"
+    with under_cap(gateway, "control", 160), contextlib.ExitStack() as stack:
+        callers = [stack.enter_context(socket.create_connection(API, 10)) for _ in range(40)]
+        for caller in callers:
+            with contextlib.suppress(ConnectionError):
+                caller.sendall(f"{head}Content-Length: {8 * MIB}\r\n\r\n".encode() + b" " * 7 * MIB)
+        assert wire.read_response(callers[-1])[0] == 429
+        assert post(gateway, b"[" + b" " * 7 * MIB + b"]")[0] == 400
+
+
+def refusal(box, place):
+    response, body = box.fetch(place)
+    assert response.status == 502
+    return body.decode()
+
+
+def gzip_of_spaces(mib):
+    packer = zlib.compressobj(9, wbits=31)
+    start = packer.compress(b" " * MIB) + packer.flush(zlib.Z_FULL_FLUSH)
+    return start + (packer.compress(b" " * MIB) + packer.flush(zlib.Z_FULL_FLUSH)) * mib
+
+
+def test_a_compressed_answer_that_is_a_bomb(gateway, registries):
+    bomb = gzip_of_spaces(4000)
+    answer = head_for(bomb).replace(b"OK\r\n", b"OK\r\nContent-Encoding: gzip\r\n") + bomb
+    registries.scripts["npm.test/bomb"] = lambda peer: peer.sendall(answer)
+    with under_cap(gateway, "pkgcache", 64):
+        assert "200 times" in refusal(gateway.attach_governed("npm"), "npm.test/bomb")
+
+
+ENTITIES = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 9}">' for n in range(20))
+INDEXES = {
+    "deep JSON": ("npm.test/deep", b'{"versions": ' + b"[" * MIB),
+    "endless text": ("npm.test/long", b'{"name": "' + b"a" * 40 * MIB),
+    "deep XML": ("maven.test/maven2/a/deep/maven-metadata.xml", b"<a>" * 500_000),
+    "XML entities": (
+        "maven.test/maven2/a/laughs/maven-metadata.xml",
+        f'<!DOCTYPE m [<!ENTITY e0 "ha">{ENTITIES}]><metadata>&e20;</metadata>'.encode(),
+    ),
+    "packed bomb": ("conda.test/main/noarch/repodata.json", gzip_of_spaces(4000)),
+}
+
+
+@pytest.mark.parametrize("kind", INDEXES)
+def test_a_hostile_index(gateway, registries, kind):
+    place, content = INDEXES[kind]
+    registries.files[place] = content
+    box = gateway.attach_governed(place.split(".")[0], min_age="1d")
+    with under_cap(gateway, "pkgcache", 160):
+        assert "registry_unavailable" in refusal(box, place)
+
+
+def greedy_xz():
+    """Small and honest, but for a header that asks for a dictionary of 2 GiB."""
+    packed = bytearray(lzma.compress(b"Package: a\n"))
+    packed[16] = 38
+    packed[20:24] = zlib.crc32(packed[12:20]).to_bytes(4, "little")
+    return bytes(packed)
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (greedy_xz, "too much memory"),
+        (
+            lambda: lzma.compress((b"A: " + b"a" * 9995 + b"\n\n") * 100, preset=0) * 4000,
+            "200 times",
+        ),
+        (lambda: gzip.compress(b"a" * 5 * MIB), "too large"),
+    ],
+    ids=["dictionary", "bomb", "endless stanza"],
+)
+def test_a_hostile_apt_index(world, gateway, make, cause):
+    gateway.advance(3600)  # past the lifetime of the last one's Release
+    with Archive(world) as archive, under_cap(gateway, "pkgcache", 64):
+        archive.files[INDEX] = index = make()
+        listed = f" {sha256(index)} {len(index)} main/binary-amd64/Packages.xz\n"
+        archive.files[RELEASE] = f"Suite: stable\nSHA256:\n{listed}".encode()
+        with gateway.attach("--packages", "apt").connect(HOST, 80) as connection:
+            connection.settimeout(60)
+            connection.sendall(wire.get(HOST, f"/debian/{pool_path('a')}"))
+            status, _, body = wire.read_response(connection)
+    assert status == 502 and cause.encode() in body, body
