@@ -1,0 +1,101 @@
+"""What each release stored opens whole, and what a later one stores is refused, and left as it is.
+
+A VM's memory and disk are too large to keep here, and no private key is kept.
+"""
+
+import contextlib
+import json
+import sqlite3
+import subprocess
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+from lab.archive import HOST, pool_path
+from lab.audit import segments
+from lab.registries import CONFIG
+
+RELEASES = sorted(Path(__file__).with_name("stored").glob("*.tar.xz"))
+REGISTRIES = {"npm": CONFIG["npm"], "apt": {"url": f"http://{HOST}/debian", "suites": "stable"}}
+LISTEN = {"proxy": "127.0.0.1:3131", "api": "127.0.0.1:7076"}
+
+
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name.removesuffix(".tar.xz"))
+def old(request, make_gateway):
+    gateway = make_gateway(registries=REGISTRIES, listen=LISTEN)
+    subprocess.run(["tar", "-xf", request.param, "-C", gateway.directory], check=True)
+    return gateway
+
+
+def listed(gateway, *command):
+    return json.loads(gateway.must(*command, "--json"))
+
+
+def test_the_state_opens(old):
+    facts = json.loads((old.directory / "facts.json").read_text())
+    client = old.start().as_client(facts["client"])
+    assert client.curl("https://ok.test/").stdout.startswith("hello from ok.test")
+    assert client.tunnel("bad.test:443")[1] == 403
+    assert "raw.test" in old.must("policy", "show", "kept")
+    assert [each["name"] for each in listed(old, "snapshot", "ls")] == ["warm"]
+    assert [each["name"] for each in listed(old, "volume", "ls")] == ["data"]
+    token = {"Authorization": f"Bearer {facts['token'].strip()}"}
+    with urllib.request.urlopen(
+        urllib.request.Request("http://127.0.0.1:7076/v1/log", None, token)
+    ) as answer:
+        assert answer.status == 200
+    old.must("policy", "check", old.directory / "p.yaml")
+
+
+def test_the_log_verifies_is_found_in_and_goes_on(old):
+    kept = ["--checkpoint", old.directory / "checkpoint.json"]
+    assert any(path.suffix == ".zst" for path in segments(old.state))
+    old.must("log", "verify", *kept)
+    assert len(old.start().records("--label", "job=7", "--denied")) == 100
+    assert [r["sandbox_name"] for r in old.records("--host", "last.bad.test")] == ["kept"]
+    assert "pkg:npm/lib@1.0.0" in old.must("packages", "gone")
+    old.must("log", "verify", *kept, "--key", old.state / "keys/public/audit.pem")
+
+
+@pytest.mark.parametrize("way", ["in place", "imported"])
+def test_the_cache_serves_with_no_registry(old, make_gateway, way):
+    gateway = (old if way == "in place" else make_gateway(registries=REGISTRIES)).start()
+    if way == "imported":
+        gateway.must("cache", "import", old.directory / "cache.tar")
+    box = gateway.attach_governed(["npm", "apt"], offline=True, min_age="1m")
+    assert box.fetch("npm.test/lib/-/lib-1.0.0.tgz")[1] == b"an old tarball"
+    assert b"1.0.0" in box.fetch("npm.test/lib")[1]
+    assert box.curl(f"http://{HOST}/debian/{pool_path('old')}").stdout == "an old package"
+    gateway.must("cache", "verify")
+
+
+def run_sql(path, statement):
+    with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as database:
+        return database.execute(statement).fetchall()
+
+
+@pytest.mark.parametrize("file", ["control/state.db", "cache/index.db", "cache/seen.db"])
+def test_a_later_database_is_refused(old, file):
+    run_sql(old.state / file, "PRAGMA user_version = 99")
+    refusal = old.cli("serve", timeout=30)
+    assert refusal.returncode == 1 and Path(file).name in refusal.stderr
+    assert "version 99" in refusal.stderr and "upgrade Postern" in refusal.stderr
+    assert run_sql(old.state / file, "PRAGMA user_version") == [(99,)]
+
+
+def test_a_later_log_is_refused(old):
+    with segments(old.state)[-1].open("ab") as segment:
+        segment.write(b'{"v":2,"seq":999}\n')
+    before = segments(old.state)[-1].read_bytes()
+    for command in (["serve"], ["log", "verify"]):
+        refusal = old.cli(*command, timeout=30)
+        assert refusal.returncode == 1 and "upgrade Postern" in refusal.stdout + refusal.stderr
+    assert segments(old.state)[-1].read_bytes() == before
+
+
+def test_a_later_snapshot_is_refused(old):
+    later = "UPDATE keepsakes SET facts = json_set(facts, '$.format', 99) WHERE name = 'warm'"
+    run_sql(old.state / "control/state.db", later)
+    refusal = old.start().cli("create", "--snapshot", "warm")
+    assert refusal.returncode != 0 and "a newer Postern made the snapshot" in refusal.stderr
