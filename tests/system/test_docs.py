@@ -12,6 +12,7 @@ TABLES = {
     "routes": ("control/api/routes.c", r'\{"([A-Z]+", "/[^"]+)"', "api.md"),
     "commands": ("cli/commands/commands.c", r'\n    \{"([a-z ]+)",', "commands.md"),
 }
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
 
 
 @pytest.mark.parametrize("table", TABLES)
@@ -42,10 +43,41 @@ def test_the_policy_examples_are_valid(make_gateway):
 
 
 @pytest.mark.parametrize(
-    "page", ["config.md", "registries.md", "attaching.md", "audit.md", "export.md", "monitoring.md"]
+    "page", ["config", "registries", "attaching", "audit", "export", "monitoring", "fleets"]
 )
 def test_the_config_examples_are_valid(make_gateway, page):
     gateway = make_gateway()
-    for text in examples(page):
+    for text in examples(f"{page}.md"):
         gateway.config.write_text(text)
         gateway.must("config", "check")
+
+
+def test_each_command_line_has_a_real_command_and_its_flags(make_gateway):
+    gateway, text = make_gateway(), "".join(page.read_text() for page in PAGES)
+    blocks = "".join(re.findall(r"(?s)```sh\n(.*?)```", text)).replace("\\\n", "")
+    lines = re.findall(r"(?m)(?:^|sudo \S* ?|\| )postern ([a-z][^#|\n]*)", blocks)
+    lines += re.findall(r"`(?:sudo )?postern ([a-z][^`]*)`", text)
+    commands = re.findall(r"(?m)^  ([a-z]+(?: [a-z]+)?) ", gateway.must("--help"))
+    assert len(lines) > 50
+    for line in lines:
+        words = line.partition(" -- ")[0].split()
+        if named := [name for name in commands if name.split() == words[: name.count(" ") + 1]]:
+            known = gateway.must(*max(named, key=len).split(), "--help").split()
+            assert [word for word in words if word[:2] == "--" and word not in known] == [], line
+        else:
+            assert any(name.startswith(f"{line} ") for name in commands), line
+
+
+def anchors(page):
+    titles = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+
+def test_every_link_leads_somewhere_and_the_readme_to_every_page():
+    reached = set()
+    for page in PAGES:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = (page.parent / file).resolve() if file else page
+            assert target.exists() and (not anchor or anchor in anchors(target)), (page, file, anchor)
+            reached |= {target} if page.name == "README.md" else set()
+    assert set(PAGES) - reached == {ROOT / "README.md"}

@@ -1,0 +1,74 @@
+"""The README and the guides are followed step by step, and must print what they show.
+
+A `console` block holds commands and their output, where `...` stands for anything and numbers and
+ids may differ. A `yaml` block that starts with a comment is the file of that name.
+"""
+
+import re
+import subprocess
+
+import pytest
+import yaml
+
+from lab.gateway import merged
+from lab.paths import ROOT
+from lab.registries import CONFIG
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs/guides").glob("*.md"))]
+HOSTS = {"example.com": "ok.test", "other.example": "bad.test", "siem.corp.example": "127.0.0.1"}
+SHELL = """sudo() { "$@"; }; . ./.variables; trap 'export -p > .variables' EXIT; exec 2>&1\n"""
+VARYING = re.compile(r"\b[0-9a-f]{12,}\b|\d+(\.\d+)?( ?[kKM]?i?B\b| ?m?s\b)|\d\d:\d\d:[\d.]+|[\d-]{10}")
+
+
+def steps(transcript):
+    """A command goes on over the lines that are indented by four spaces."""
+    return re.findall(r"(?m)^\$ (.*(?:\n    .*)*)\n((?:(?!\$ ).*\n)*)", transcript)
+
+
+def steady(text):
+    return " ".join(VARYING.sub("#", text).split())
+
+
+def is_shown(output, shown):
+    parts = [re.escape(part.strip()) for part in steady(shown).split("...")]
+    return re.fullmatch(".*".join(parts), steady(output))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_following_the_page(world, mirror, registries, make_launcher, page):
+    for version in ("3.6", "3.10"):
+        registries.pypi("idna", version)
+    base = merged(mirror.config, {"registries": {"pypi": CONFIG["pypi"], "npm": CONFIG["npm"]}})
+    gateway, text, wrong = make_launcher(**base), page.read_text(), []
+    for name, in_lab in (HOSTS | {"/var/lib/postern": str(gateway.state)}).items():
+        text = text.replace(name, in_lab)
+    variables = gateway.environment | {"CURL_CA_BUNDLE": str(world.authority.certificate)}
+    variables["PATH"] = f"{gateway.programs}:{variables['PATH']}"
+    gateway.write(".variables", "")
+
+    blocks = re.findall(r"(?s)```(console|yaml)\n(?:# (\S+)\n)?(.*?)```", text)
+    assert any(kind == "console" for kind, _, _ in blocks)
+    for kind, file, content in blocks:
+        if file == "/etc/postern/postern.yaml":
+            gateway.configure(**merged(base, yaml.safe_load(content)))
+            gateway.must("config", "check")
+        elif file:
+            gateway.write(file, content)
+        for command, shown in steps(content) if kind == "console" else ():
+            if command == "sudo systemctl restart postern":
+                gateway.stop()
+                gateway.start()
+                continue
+            output = subprocess.run(
+                ["bash", "-c", SHELL + command],
+                cwd=gateway.directory,
+                env=variables,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                text=True,
+                timeout=300,
+            ).stdout
+            if not is_shown(output, shown):
+                wrong.append(f"$ {command}\n{output}")
+    gateway.stop()
+    assert not wrong, "\n".join(wrong)
