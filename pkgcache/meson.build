@@ -1,10 +1,7 @@
 expat = dependency('expat')
-# Where these have a 64-bit form, the old one is deprecated.
-foreach name : ['XML_GetCurrentByteIndex', 'XML_GetCurrentByteCount']
-  if compiler.has_function(name + '64', dependencies: expat)
-    expat = declare_dependency(dependencies: expat, compile_args: '-D@0@=@0@64'.format(name))
-  endif
-endforeach
+if compiler.has_function('XML_GetCurrentByteIndex64', dependencies: expat)
+  expat = declare_dependency(dependencies: expat, compile_args: '-DHAVE_EXPAT_64')
+endif
 
 programs += {
   'postern-pkgcache': {

@@ -247,10 +247,10 @@ SEEDS = {
         b"[a.ok.test:123/udp, {host: b.test, ports: [5], protocol: udp}, host.postern.internal:1]",
     ],
     "line": [
-        b'{"v":1,"seq":7,"time":"2030-01-02T03:04:05.000006Z","gateway":"g","type":' + rest
-        for rest in (
-            b'"connect","sandbox":"sb-1","verdict":"deny","host":"a\\"b","port":443,"prev":""}',
-            b'"sandbox","event":"created","labels":{"a":"}","b":"\\\\"},"later":1,"prev":""}',
+        chained(record).rstrip()
+        for record in (
+            b'"connect","sandbox":"sb-1","verdict":"deny","host":"a\\"b","port":443',
+            b'"sandbox","event":"created","labels":{"a":"}","b":"\\\\"},"later":1',
         )
     ],
     "record": [b'\x03\x0a\0\x03a"\n', b"\xe2\x80\xae\xff\0\\"],

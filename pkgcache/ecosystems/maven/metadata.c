@@ -2,6 +2,11 @@
 
 #include <expat.h>
 
+#ifdef HAVE_EXPAT_64 /* which deprecates the older forms */
+#define XML_GetCurrentByteIndex XML_GetCurrentByteIndex64
+#define XML_GetCurrentByteCount XML_GetCurrentByteCount64
+#endif
+
 #define METADATA_MAX (4 * MIB)
 
 enum {
