@@ -24,8 +24,9 @@ struct flow {
     struct sandbox *sandbox;
     uint64_t id, deadline_ms, contact_began_ms;
     struct stream guest, origin;
-    struct buffer unsent; /* read from the guest, and still to be sent on or parsed */
-    const char *protocol; /* as records name it */
+    struct buffer unsent;    /* read from the guest, and still to be sent on or parsed */
+    const char *protocol;    /* as records name it */
+    uint16_t download_count; /* of its requests that package.c is answering */
 
     bool from_door;        /* it came to listen.proxy, */
     struct address client; /* from here */

@@ -248,7 +248,8 @@ static void on_release(void *state)
     if (download->expects_more)
         channel_send(pkgcache(proxy), MESSAGE_PACKAGE_CANCEL, &download->ask.serial);
     complete_record(download, 0);
-    download->flow->guest.metering.meter = NULL;
+    if (--download->flow->download_count == 0) /* over HTTP/2, others may still be sending */
+        download->flow->guest.metering.meter = NULL;
     table_remove(&proxy->package_requests, &download->entry);
     fd_close(&download->file);
     free(download);
@@ -306,6 +307,7 @@ void package_serve(struct flow *flow, struct exchange *exchange, const struct au
     TEXT_COPY(download->registry, slice_of(decision->registry->name));
     download->ask.is_secure = flow->inspected;
     read_wishes(&exchange->request, &download->ask);
+    flow->download_count++;
     exchange_serve(exchange, &responder, download);
 
     contact_describe_request(flow, target, decision, &exchange->request, &record);
