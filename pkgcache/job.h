@@ -36,7 +36,8 @@ struct job_wait {
     void (*done)(struct job_wait *wait, const struct failure *failure);
 };
 
-/* Joins the job for this order, or starts it. `done` is called later, from the loop. */
+/* Joins the job for this order, or starts it. `done` is called later, from the loop. Fails with
+ * -EBUSY if there is no room for another. */
 MUST_CHECK int job_await(struct pkgcache *cache, const struct order *order,
                          const struct errand *errand, struct job_wait *wait);
 /* A transfer that has begun goes on, so that a client which times out and retries gets further. */

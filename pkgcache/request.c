@@ -288,6 +288,8 @@ int request_fulfil(const struct wanted *wanted, const struct order *order, enum 
     TEXT_COPY(request->awaited.key, slice_of(order->key));
 
     int status = job_await(request->cache, order, &request->errand, &request->wait);
+    if (status == -EBUSY)
+        return request_refuse(wanted, REASON_BUSY, NULL);
     return status < 0 ? request_refuse(wanted, REASON_CACHE_FAILED, strerror(-status)) : -EAGAIN;
 }
 
