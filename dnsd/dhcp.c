@@ -1,5 +1,8 @@
 #include "dnsd/dhcp.h"
 
+#include <net/ethernet.h>
+#include <netinet/in.h>
+
 #include "lib/base/cursor.h"
 #include "lib/ipc/yard.h"
 
@@ -7,13 +10,14 @@
 
 enum {
     CLIENT_PORT = 68,
-    UDP = 17,
+    TIME_TO_LIVE = 64,
     IP_HEADER_SIZE = 20,
     UDP_HEADER_SIZE = 8,
     MESSAGE_SIZE = 300,          /* the least that old clients take */
     UNUSED_SIZE = 10 + 64 + 128, /* the rest of chaddr, then sname and file */
     BOOT_REQUEST = 1,
     BOOT_REPLY = 2,
+    HARDWARE_ETHERNET = 1,
 };
 
 enum option {
@@ -48,17 +52,17 @@ static bool read_request(struct slice packet, struct request *request)
     struct cursor cursor = cursor_over(packet);
     size_t header_size = 4 * (size_t)(cursor_u8(&cursor) & 0xf);
 
-    cursor_bytes(&cursor, 8);
-    bool is_udp = cursor_u8(&cursor) == UDP && header_size >= IP_HEADER_SIZE;
+    cursor_bytes(&cursor, 8); /* up to the protocol */
+    bool is_udp = cursor_u8(&cursor) == IPPROTO_UDP && header_size >= IP_HEADER_SIZE;
     cursor = cursor_over(slice_skip(packet, header_size + UDP_HEADER_SIZE));
     bool is_request = cursor_u8(&cursor) == BOOT_REQUEST;
-    cursor_bytes(&cursor, 3);
+    cursor_bytes(&cursor, 3); /* htype, hlen, hops */
     request->id = cursor_u32(&cursor);
-    cursor_u16(&cursor);
+    cursor_u16(&cursor); /* secs */
     request->flags = cursor_u16(&cursor);
-    request->wanted = cursor_u32(&cursor);
-    cursor_bytes(&cursor, 12);
-    request->mac = cursor_bytes(&cursor, 6);
+    request->wanted = cursor_u32(&cursor); /* ciaddr */
+    cursor_bytes(&cursor, 12);             /* yiaddr, siaddr, giaddr */
+    request->mac = cursor_bytes(&cursor, ETHER_ADDR_LEN);
     cursor_bytes(&cursor, UNUSED_SIZE);
     if (!is_udp || !is_request || cursor_u32(&cursor) != MAGIC)
         return false;
@@ -90,11 +94,11 @@ static void add_message(struct buffer *out, const struct request *request, enum 
     const size_t start = buffer_size(out);
     bool on_link = (lease->address ^ lease->gateway) < lease->range_size;
 
-    buffer_add_integer(out, BOOT_REPLY << 24 | 1 << 16 | 6 << 8, 4);
+    buffer_add_integer(out, BOOT_REPLY << 24 | HARDWARE_ETHERNET << 16 | ETHER_ADDR_LEN << 8, 4);
     buffer_add_integer(out, request->id, 4);
-    buffer_add_integer(out, request->flags, 4);
-    buffer_add_integer(out, type == NAK ? 0 : lease->address, 8);
-    add_zeros(out, 8);
+    buffer_add_integer(out, request->flags, 4);                   /* secs, flags */
+    buffer_add_integer(out, type == NAK ? 0 : lease->address, 8); /* ciaddr, yiaddr */
+    add_zeros(out, 8);                                            /* siaddr, giaddr */
     buffer_add(out, request->mac);
     add_zeros(out, UNUSED_SIZE);
     buffer_add_integer(out, MAGIC, 4);
@@ -122,7 +126,7 @@ static void add_headers(struct buffer *out, uint32_t source)
                         IP_HEADER_SIZE + UDP_HEADER_SIZE + MESSAGE_SIZE,
                         0,
                         0,
-                        64 << 8 | UDP,
+                        TIME_TO_LIVE << 8 | IPPROTO_UDP,
                         0,
                         (uint16_t)(source >> 16),
                         (uint16_t)source,
@@ -136,7 +140,7 @@ static void add_headers(struct buffer *out, uint32_t source)
         sum = (sum & 0xffff) + (sum >> 16);
     words[5] = (uint16_t)~sum;
     buffer_add(out, SLICE_OF_OBJECT(macs));
-    buffer_add_integer(out, 0x0800, 2);
+    buffer_add_integer(out, ETHERTYPE_IP, 2);
     for (size_t i = 0; i < ARRAY_SIZE(words); i++)
         buffer_add_integer(out, words[i], 2);
     buffer_add_integer(out, DHCP_SERVER_PORT << 16 | CLIENT_PORT, 4);

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <libmnl/libmnl.h>
+#include <linux/if_ether.h>
 #include <linux/if_packet.h>
 #include <linux/netfilter.h>
 #include <linux/netfilter/nfnetlink.h>
@@ -46,7 +47,7 @@ static bool answer_dhcp(const struct guest *guest, struct slice packet)
     const struct lease lease = {guest->member.entrance.address, config_gateway_address(config),
                                 config->guests.size};
     const struct sockaddr_ll port = {.sll_family = AF_PACKET,
-                                     .sll_protocol = htons(0x0800),
+                                     .sll_protocol = htons(ETH_P_IP),
                                      .sll_ifindex = yard_link_index(guest->member.handle)};
     char storage[DHCP_FRAME_MAX];
     struct buffer frame = BUFFER_IN(storage);

@@ -31,7 +31,7 @@ static void leave(void *owner, struct member *member)
     udp_close(guest);
     tcp_close(guest);
     ledger_close(&guest->ledger);
-    recorder_flush_folds_of(&((struct dnsd *)owner)->worker.recorder, &member->identity);
+    recorder_flush_folds_of(&guest->dnsd->worker.recorder, &member->identity);
 }
 
 static const struct roster_calls roster_calls = {sizeof(struct guest), join, NULL, leave};

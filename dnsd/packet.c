@@ -19,17 +19,17 @@ static uint32_t read_ip(struct slice payload, struct refused_packet *packet)
     struct cursor cursor = cursor_over(payload);
     size_t header_size = 4 * (size_t)(cursor_u8(&cursor) & 0xf);
 
-    cursor_bytes(&cursor, 5);
+    cursor_bytes(&cursor, 5); /* type of service, length, identification */
     bool first_fragment = (cursor_u16(&cursor) & IP_FRAGMENT_OFFSET_MASK) == 0;
-    cursor_u8(&cursor);
+    cursor_u8(&cursor); /* time to live */
     uint8_t protocol = cursor_u8(&cursor);
-    cursor_u16(&cursor);
+    cursor_u16(&cursor); /* checksum */
     uint32_t source = cursor_u32(&cursor);
     packet->address = cursor_u32(&cursor);
 
     const char *name = protocol == IPPROTO_TCP ? "tcp" : protocol == IPPROTO_UDP ? "udp" : NULL;
     if (name && first_fragment && header_size >= IP_HEADER_MIN) {
-        cursor_bytes(&cursor, header_size - IP_HEADER_MIN + 2);
+        cursor_bytes(&cursor, header_size - IP_HEADER_MIN + 2); /* options, source port */
         packet->port = cursor_u16(&cursor);
     }
     if (name || protocol == IPPROTO_ICMP)

@@ -6,6 +6,7 @@ enum {
     /* Short, so that a guest soon asks again and notices a change of policy. */
     GUEST_TTL_MAX = 60,
     ADDRESSES_MAX = 8,
+    ADDRESS_RECORD_SIZE = 2 + sizeof(uint32_t),
 };
 
 struct guest *question_identify(struct dnsd *dnsd, const struct sockaddr_in *peer)
@@ -75,9 +76,15 @@ static void record_folded(const struct question *question, const struct decision
     recorder_fold(&question->guest->dnsd->worker.recorder, &record);
 }
 
+static void add_address(struct buffer *records, uint32_t ipv4)
+{
+    buffer_add_integer(records, sizeof(ipv4), 2);
+    buffer_add_integer(records, ipv4, sizeof(ipv4));
+}
+
 static void write_stand_in(const struct question *question, uint32_t ttl, struct buffer *out)
 {
-    char storage[6];
+    char storage[ADDRESS_RECORD_SIZE];
     struct buffer records = BUFFER_IN(storage);
     uint32_t address;
 
@@ -89,8 +96,7 @@ static void write_stand_in(const struct question *question, uint32_t ttl, struct
         write_code(question, DNS_SERVFAIL, out);
         return;
     }
-    buffer_add_integer(&records, sizeof(address), 2);
-    buffer_add_integer(&records, address, sizeof(address));
+    add_address(&records, address);
     write_reply(question, &(struct dns_reply){.ttl = ttl, .records = buffer_slice(&records)}, out);
 }
 
@@ -105,7 +111,8 @@ static bool may_have(const struct question *question, uint32_t ipv4, bool exclus
     if (is_outsider(question))
         return class == ADDRESS_PUBLIC ||
                (class == ADDRESS_PRIVATE &&
-                (decide_lookup(judge, &question->query.name, &exclusive).allows_private & 1));
+                (decide_lookup(judge, &question->query.name, &exclusive).allows_private &
+                 1U << LAYER_OWN));
     return class == ADDRESS_PUBLIC && !ipv4_is_stand_in(ipv4) &&
            ipv4 - guests->first >= guests->size &&
            ledger_bind(&guest->ledger, ipv4, &question->query.name, exclusive) == 0;
@@ -115,7 +122,7 @@ static bool may_have(const struct question *question, uint32_t ipv4, bool exclus
 static void write_addresses(const struct question *question, struct slice found, bool exclusive,
                             uint32_t ttl, struct buffer *out)
 {
-    char storage[ADDRESSES_MAX * 6];
+    char storage[ADDRESSES_MAX * ADDRESS_RECORD_SIZE];
     struct buffer records = BUFFER_IN(storage);
 
     for (struct cursor cursor = cursor_over(found);
@@ -124,8 +131,7 @@ static void write_addresses(const struct question *question, struct slice found,
         uint32_t ipv4 = cursor_u32(&record);
         if (!cursor_done(&record) || !may_have(question, ipv4, exclusive))
             continue;
-        buffer_add_integer(&records, sizeof(ipv4), 2);
-        buffer_add_integer(&records, ipv4, sizeof(ipv4));
+        add_address(&records, ipv4);
     }
     if (buffer_size(&records) == 0)
         write_stand_in(question, ttl, out);
