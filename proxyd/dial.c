@@ -188,6 +188,18 @@ static void on_attempt_ready(void *owner, unsigned ready)
     advance(attempt->dial);
 }
 
+/* A free one, or else the oldest, which has to make way. */
+static struct attempt *choose_attempt(struct dial *dial)
+{
+    struct attempt *chosen = &dial->attempts[0];
+
+    for (struct attempt *each = chosen; each < dial->attempts + ATTEMPTS_AT_ONCE; each++)
+        if (watch_is_open(&chosen->watch) &&
+            (!watch_is_open(&each->watch) || each->address < chosen->address))
+            chosen = each;
+    return chosen;
+}
+
 /* Returns the socket if it has connected already, as it does to an origin on this machine. */
 static int start_attempt(struct dial *dial)
 {
@@ -210,12 +222,7 @@ static int start_attempt(struct dial *dial)
     if (status != -EINPROGRESS)
         return status < 0 ? status : fd_take(&fd);
 
-    /* The oldest attempt makes way. */
-    struct attempt *attempt = &dial->attempts[0];
-    for (struct attempt *other = attempt; other < dial->attempts + ATTEMPTS_AT_ONCE; other++)
-        if (watch_is_open(&attempt->watch) &&
-            (!watch_is_open(&other->watch) || other->address < attempt->address))
-            attempt = other;
+    struct attempt *attempt = choose_attempt(dial);
     watch_close(&attempt->watch);
     attempt->dial = dial;
     attempt->address = address;

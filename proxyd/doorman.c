@@ -8,9 +8,11 @@
 #include "proxyd/socks.h"
 #include "proxyd/web.h"
 
+#define READ_SIZE (16 * KIB)
+
 enum {
-    VISITORS_MAX =
-        256, /* past this the oldest makes way, so that the silent cannot keep others out */
+    /* Past this the oldest makes way, so that the silent cannot keep others out. */
+    VISITORS_MAX = 256,
     CHALLENGES_MAX = 4,
 };
 
@@ -183,19 +185,21 @@ static enum progress read_http(struct visitor *visitor)
     return LEAVE;
 }
 
+static bool speaks_socks(const struct visitor *visitor)
+{
+    return visitor->awaits_password ||
+           (visitor->challenges == 0 && slice_starts_with(buffer_slice(&visitor->input), "\x05"));
+}
+
 static void on_ready(void *owner, unsigned ready)
 {
     struct visitor *visitor = owner;
-    ssize_t got = stream_read(&visitor->stream, &visitor->input, 16 * KIB);
+    ssize_t got = stream_read(&visitor->stream, &visitor->input, READ_SIZE);
     enum progress progress = got > 0 ? GO_ON : got == -EAGAIN ? WAIT : LEAVE;
 
     (void)ready;
     while (progress == GO_ON)
-        progress =
-            visitor->awaits_password || (visitor->challenges == 0 &&
-                                         slice_starts_with(buffer_slice(&visitor->input), "\x05"))
-                ? read_socks(visitor)
-                : read_http(visitor);
+        progress = speaks_socks(visitor) ? read_socks(visitor) : read_http(visitor);
     if (progress == LEAVE)
         destroy(visitor);
 }
@@ -215,7 +219,7 @@ static void on_accept(void *owner, int fd)
     if (proxy->visitor_count == VISITORS_MAX)
         destroy(CONTAINER_OF(list_first(&proxy->visitors), struct visitor, link));
     visitor->proxy = proxy;
-    visitor->input = BUFFER_UP_TO(HTTP_HEAD_MAX + 16 * KIB);
+    visitor->input = BUFFER_UP_TO(HTTP_HEAD_MAX + READ_SIZE);
     list_append(&proxy->visitors, &visitor->link);
     proxy->visitor_count++;
     timer_init(&visitor->deadline, proxy->worker.loop, destroy, visitor);

@@ -47,8 +47,7 @@ struct flow *flow_new(const struct flow *model)
     struct flow *flow = refusal == REASON_NONE ? malloc(sizeof(*flow)) : NULL;
 
     if (!flow) {
-        const struct authority target = {.address = address_from_ipv4(model->address),
-                                         .port = model->port};
+        const struct authority target = flow_dialled(model);
         const struct decision decision =
             decision_deny(refusal == REASON_NONE ? REASON_BUSY : refusal);
         contact_record_denial(model, &target, &decision, NULL);

@@ -77,6 +77,12 @@ static inline const struct config *flow_config(const struct flow *flow)
     return &flow_proxy(flow)->worker.settings->config;
 }
 
+/* The address and port that the guest dialled. */
+static inline struct authority flow_dialled(const struct flow *flow)
+{
+    return (struct authority){.address = address_from_ipv4(flow->address), .port = flow->port};
+}
+
 static inline void flow_charge(const struct flow *flow, struct watch *watch)
 {
     watch_charge_to(watch, (share_account)flow->sandbox->member.handle.slot);

@@ -9,6 +9,8 @@
 
 /* Above this a response keeps its length, and an echoed secret is hidden by as many bytes. */
 #define RESIZED_MAX MIB
+/* What one piece of a body may grow to, as placeholders take the place of its secrets. */
+#define SCRUBBED_MAX (16 * MIB)
 
 enum {
     NO_TICKET = -1,
@@ -145,7 +147,7 @@ static void relent(void *owner)
 static void on_data(struct fetch *fetch, struct slice data)
 {
     struct forward *forward = forward_of(fetch);
-    struct buffer clean = BUFFER_UP_TO(16 * MIB);
+    struct buffer clean = BUFFER_UP_TO(SCRUBBED_MAX);
 
     forward->outcome.bytes_down += data.size;
     if (!is_scrubbed(forward)) {
@@ -208,8 +210,8 @@ static void on_head(struct fetch *fetch, struct http_head *response)
     if (http_field_find(&response->fields, "Trailer").data &&
         http_response_has_body(response, request->method))
         response->has_length = false;
-    http_field_remove(&response->fields,
-                      "Alt-Svc"); /* which leads to QUIC, or round the name that was judged */
+    /* It leads to QUIC, or round the name that was judged. */
+    http_field_remove(&response->fields, "Alt-Svc");
     forward->outcome.status = response->status;
     exchange_respond(forward->exchange, response);
 }
@@ -425,7 +427,10 @@ void forward_request(struct origins *pool, struct exchange *exchange,
     forward->fetch.calls = &fetch_calls;
     /* Any other protocol, h2c for one, would carry requests past the check of each. */
     forward->wait = (struct origin_wait){
-        {0}, *target, slice_is_nocase(exchange->request.upgrade, "websocket"), on_origin};
+        .target = *target,
+        .upgrades = slice_is_nocase(exchange->request.upgrade, "websocket"),
+        .handler = on_origin,
+    };
     forward->approval.handler = on_answer;
     forward->pool = pool;
     forward->exchange = exchange;

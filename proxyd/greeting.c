@@ -145,8 +145,7 @@ static void on_undecided(void *flow)
 
 static void judge_hello(struct flow *flow, enum hello_result result, const struct authority *shown)
 {
-    const struct authority dialled = {.address = address_from_ipv4(flow->address),
-                                      .port = flow->port};
+    const struct authority dialled = flow_dialled(flow);
 
     flow->protocol = "tls";
     if (result == HELLO_NAMED || result == HELLO_NO_NAME)

@@ -121,8 +121,8 @@ void inspection_start(struct flow *flow, const struct decision *decision)
         fail(flow, beyond == REASON_NONE ? REASON_BUSY : beyond);
         return;
     }
-    *inspection =
-        (struct inspection){{.handler = on_leaf}, flow, false, decision->registry != NULL};
+    *inspection = (struct inspection){
+        .wait.handler = on_leaf, .flow = flow, .is_registry = decision->registry != NULL};
     flow->inspection = inspection;
     flow->pinned = flow->inspected = true;
     flow->deadline_ms = clock_now_ms() + flow_config(flow)->timeouts.greeting_ms;

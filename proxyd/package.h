@@ -4,7 +4,7 @@
 #include "lib/http/exchange.h"
 #include "proxyd/flow.h"
 
-/* `path` is decoded. Nothing else of the request goes to pkgcache. */
+/* `path` is decoded. pkgcache gets that and a few wishes that are read from the fields. */
 void package_serve(struct flow *flow, struct exchange *exchange, const struct authority *target,
                    const struct decision *decision, const char *path);
 

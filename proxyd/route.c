@@ -2,11 +2,6 @@
 
 #include "lib/base/text.h"
 
-static struct authority dialled(const struct flow *flow)
-{
-    return (struct authority){.address = address_from_ipv4(flow->address), .port = flow->port};
-}
-
 static struct decision decide(const struct flow *flow, const struct authority *target,
                               struct slice path)
 {
@@ -17,7 +12,7 @@ static struct decision decide(const struct flow *flow, const struct authority *t
 /* A stand-in means nothing but its name, so no address rule can make it a place to dial. */
 static struct decision decide_dialled(const struct flow *flow, struct slice path)
 {
-    const struct authority target = dialled(flow);
+    const struct authority target = flow_dialled(flow);
     return ipv4_is_stand_in(flow->address) ? decision_deny(REASON_NOT_ALLOWED)
                                            : decide(flow, &target, path);
 }
@@ -35,13 +30,13 @@ static struct decision decide_name_or_address(const struct flow *flow, struct sl
     struct decision by_address = decide_dialled(flow, path);
     if (by_address.verdict != VERDICT_ALLOW || by_address.by_star)
         return by_name;
-    *target = dialled(flow);
+    *target = flow_dialled(flow);
     return by_address;
 }
 
 struct decision route_by_address(struct flow *flow, struct authority *target)
 {
-    *target = dialled(flow);
+    *target = flow_dialled(flow);
     if (ledger_find(&flow->sandbox->ledger, flow->address, &target->name) < 0)
         return decide_dialled(flow, SLICE(""));
     return decide_name_or_address(flow, SLICE(""), target);
@@ -56,7 +51,7 @@ bool route_is_explicit(const struct flow *flow)
 static struct decision route_pinned(const struct flow *flow, const struct authority *shown,
                                     struct slice path, struct authority *target)
 {
-    const struct authority by_address = dialled(flow);
+    const struct authority by_address = flow_dialled(flow);
     bool named = flow->target.name.length > 0;
     bool silent = !shown || authority_same_host(shown, &by_address);
 
@@ -89,7 +84,7 @@ struct decision route_by_name(struct flow *flow, const struct authority *shown, 
     }
 
     struct decision by_address = decide_dialled(flow, path);
-    *target = dialled(flow);
+    *target = flow_dialled(flow);
     if (!decision_allows(&by_address) &&
         ledger_find(&flow->sandbox->ledger, flow->address, &target->name) == 0)
         return decision_deny(REASON_NAME_REQUIRED);

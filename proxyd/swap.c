@@ -70,13 +70,14 @@ const char *swap_find_missing(const struct sandbox *sandbox, uint16_t secrets,
     char decoded[BASIC_MAX];
     struct slice encoded;
 
-    for (unsigned i = 0; secrets >> i; i++)
-        for (size_t n = (secrets >> i & 1) && value_of(sandbox, i).size == 0 ? request->fields.count
-                                                                             : 0;
-             n-- > 0;)
+    for (unsigned i = 0; secrets >> i; i++) {
+        if (!(secrets >> i & 1) || value_of(sandbox, i).size > 0)
+            continue;
+        for (size_t n = 0; n < request->fields.count; n++)
             if (find_placeholders(sandbox, (uint16_t)(1U << i),
                                   read_value(&request->fields.items[n], decoded, &encoded)))
                 return variable_of(sandbox, i);
+    }
     return NULL;
 }
 
@@ -100,8 +101,12 @@ static void fill_in(const struct sandbox *sandbox, uint16_t secrets, struct slic
         while (secrets >> i &&
                !((secrets >> i & 1) && slice_strip_prefix(&text, sandbox->placeholders[i].text)))
             i++;
-        buffer_add(out, secrets >> i ? value_of(sandbox, i) : slice_head(text, 1));
-        text = slice_skip(text, !(secrets >> i));
+        if (secrets >> i) {
+            buffer_add(out, value_of(sandbox, i));
+        } else {
+            buffer_add(out, slice_head(text, 1));
+            text = slice_skip(text, 1);
+        }
     }
 }
 

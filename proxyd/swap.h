@@ -19,7 +19,7 @@ void swap_free(struct swap *swap);
 const char *swap_find_missing(const struct sandbox *sandbox, uint16_t secrets,
                               const struct http_head *request);
 
-/* Fails with -EMSGSIZE if the head grows too large. */
+/* Fails with -EMSGSIZE if the head grows too large, or with -ENOMEM. */
 MUST_CHECK int swap_request(struct swap *swap, const struct sandbox *sandbox, uint16_t secrets,
                             struct http_head *request);
 /* For a head or trailers. `phrase` may be NULL. */

@@ -82,8 +82,8 @@ void handshake_start(struct handshake *handshake, struct flow *flow, dial_handle
                                 .authority = slice_of(target.text),
                                 .keep_alive = true};
 
-    *handshake = (struct handshake){
-        flow, handler, owner, BUFFER_UP_TO(4 * KIB), BUFFER_UP_TO(HTTP_HEAD_MAX), 0};
+    *handshake = (struct handshake){flow, handler, owner, .output = BUFFER_UP_TO(4 * KIB),
+                                    .input = BUFFER_UP_TO(HTTP_HEAD_MAX)};
     add_credentials(flow, &request, &text);
     http_write_request(&request, &handshake->output);
     stream_hand_over(&flow->origin, on_ready, handshake);

@@ -30,8 +30,7 @@ static void deny(struct flow *flow, struct exchange *exchange, const struct auth
 
 static void deny_unread(struct flow *flow, struct exchange *exchange, enum reason reason)
 {
-    const struct authority dialled = {.address = address_from_ipv4(flow->address),
-                                      .port = flow->port};
+    const struct authority dialled = flow_dialled(flow);
     deny(flow, exchange, flow->pinned ? &flow->target : &dialled, decision_deny(reason));
 }
 
@@ -135,18 +134,28 @@ static void on_bad_request(void *flow, struct exchange *exchange, int cause)
     deny_unread(flow, exchange, cause == -EMSGSIZE ? REASON_HEAD_TOO_LARGE : REASON_BAD_REQUEST);
 }
 
+/* What the guest did wrong, if that is why its connection has ended. */
+static enum reason find_http2_fault(const struct web *web)
+{
+    switch (web->is_http2 ? web->server2.failure : 0) {
+    case -ELOOP:
+        return REASON_HTTP2_FLOOD;
+    case -EBADMSG:
+        return REASON_BAD_REQUEST;
+    case -EMSGSIZE:
+        return REASON_HEAD_TOO_LARGE;
+    default:
+        return REASON_NONE;
+    }
+}
+
 static void on_ended(void *owner, enum http_ending ending)
 {
     struct flow *flow = owner;
-    int failure = flow->web->is_http2 ? flow->web->server2.failure : 0;
+    const enum reason fault = find_http2_fault(flow->web);
 
-    if (failure == -ELOOP || failure == -EBADMSG || failure == -EMSGSIZE)
-        contact_record_denial(flow, &flow->target,
-                              &(struct decision){.reason = failure == -ELOOP ? REASON_HTTP2_FLOOD
-                                                           : failure == -EBADMSG
-                                                               ? REASON_BAD_REQUEST
-                                                               : REASON_HEAD_TOO_LARGE},
-                              NULL);
+    if (fault != REASON_NONE)
+        contact_record_denial(flow, &flow->target, &(struct decision){.reason = fault}, NULL);
     if (ending == HTTP_ENDED_TAKEN_OVER)
         buffer_add(&flow->unsent, buffer_slice(&flow->web->server.input));
     if (ending != HTTP_ENDED_TAKEN_OVER || flow->unsent.failed) {
