@@ -42,6 +42,7 @@ programs += {
       'ecosystems/pypi/read.c',
       'ecosystems/pypi/write.c',
       'facts.c',
+      'failure.c',
       'feeds.c',
       'fleet/fleet.c',
       'fleet/outbox.c',

@@ -10,6 +10,7 @@
 #include "lib/worker/resolver.h"
 #include "lib/worker/roster.h"
 #include "pkgcache/client.h"
+#include "pkgcache/failure.h"
 #include "pkgcache/fleet/fleet.h"
 #include "pkgcache/seen.h"
 #include "pkgcache/store.h"
@@ -52,17 +53,6 @@ struct errand {
     uint64_t flow;
     char registry[REGISTRY_WORD_MAX]; /* empty for advisories */
 };
-
-struct failure {
-    enum reason reason; /* REASON_NONE for success */
-    char detail[sizeof(((struct package_answer_message *)0)->detail)];
-};
-
-static inline bool failure_is_upstreams(const struct failure *failure)
-{
-    return failure->reason == REASON_REGISTRY_UNAVAILABLE ||
-           failure->reason == REASON_UPSTREAM_PROXY_FAILED;
-}
 
 static inline const struct config *cache_config(const struct pkgcache *cache)
 {

@@ -17,18 +17,6 @@ enum {
     NO_TICKET = -1,
 };
 
-void failure_set(struct failure *failure, enum reason reason, const char *format, ...)
-{
-    char text[2 * sizeof(failure->detail)];
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(text, sizeof(text), format, arguments);
-    va_end(arguments);
-    failure->reason = reason;
-    text_copy_printable(failure->detail, sizeof(failure->detail), slice_of(text));
-}
-
 static void end_hop(struct transfer *transfer, long status)
 {
     curl_off_t received = 0;
@@ -54,10 +42,14 @@ static void tell_owner(void *owner)
     transfer->calls->done(transfer);
 }
 
+static struct authority_text name_hop(const struct transfer *transfer)
+{
+    return authority_format(&transfer->hop.authority, transfer->hop.tls ? 443 : 80);
+}
+
 static void give_up(struct transfer *transfer, enum reason reason, const char *why)
 {
-    failure_set(&transfer->failure, reason, "%s: %s",
-                authority_format(&transfer->hop.authority, transfer->hop.tls ? 443 : 80).text, why);
+    failure_set(&transfer->failure, reason, "%s: %s", name_hop(transfer).text, why);
     end_hop(transfer, 0);
     timer_start(&transfer->ending, 0);
 }
@@ -114,7 +106,7 @@ static const char *grantee_of(const struct transfer *transfer)
 
 static const struct upstream_proxy *proxy_of(const struct transfer *transfer)
 {
-    return &transfer->cache->worker.settings->config.upstream_proxy;
+    return &cache_config(transfer->cache)->upstream_proxy;
 }
 
 static bool list_addresses(struct transfer *transfer)
@@ -189,7 +181,7 @@ static bool prepare_for_bucket(struct transfer *transfer)
 
 static bool prepare_handle(struct transfer *transfer)
 {
-    const struct config *config = &transfer->cache->worker.settings->config;
+    const struct config *config = cache_config(transfer->cache);
     CURL *handle = transfer->handle = client_new_handle(&transfer->cache->client, transfer);
 
     transfer->curl_error[0] = '\0';
@@ -304,7 +296,7 @@ static void start_hop(struct transfer *transfer)
 {
     const struct authority *host = &transfer->hop.authority;
 
-    transfer->by_proxy = config_uses_proxy(&transfer->cache->worker.settings->config, host);
+    transfer->by_proxy = config_uses_proxy(cache_config(transfer->cache), host);
     if (transfer->by_proxy &&
         trust_is_own(cache_config(transfer->cache), grantee_of(transfer), host))
         resolve(transfer, &proxy_of(transfer)->server, ask);
@@ -368,19 +360,10 @@ uint64_t transfer_parse_date(struct slice text)
     return (uint64_t)MAX(seconds, 0) * 1000000;
 }
 
-void transfer_note_done(void *owner, CURLcode result)
+static void note_failure(struct transfer *transfer, long status, CURLcode result)
 {
-    struct transfer *transfer = owner;
-    struct authority_text host =
-        authority_format(&transfer->hop.authority, transfer->hop.tls ? 443 : 80);
-    long status = status_of(transfer);
+    const struct authority_text host = name_hop(transfer);
 
-    if (status >= 301 && status <= 308 && status != 304 && !transfer->manner.in_bucket) {
-        follow_redirect(transfer, status);
-        return;
-    }
-    transfer->unchanged = status == 304 && (transfer->etag[0] || transfer->last_modified[0]);
-    transfer->max_age_ms = read_max_age(transfer);
     if ((status == 404 || status == 410) && transfer->body.head.size == 0)
         failure_set(&transfer->failure, REASON_NOT_IN_REGISTRY, "%s answered %ld", host.text,
                     status);
@@ -393,6 +376,20 @@ void transfer_note_done(void *owner, CURLcode result)
     else if (result != CURLE_OK && transfer->failure.reason == REASON_NONE)
         failure_set(&transfer->failure, REASON_REGISTRY_UNAVAILABLE, "%s: %s", host.text,
                     transfer->curl_error[0] ? transfer->curl_error : curl_easy_strerror(result));
+}
+
+void transfer_note_done(void *owner, CURLcode result)
+{
+    struct transfer *transfer = owner;
+    long status = status_of(transfer);
+
+    if (status >= 301 && status <= 308 && status != 304 && !transfer->manner.in_bucket) {
+        follow_redirect(transfer, status);
+        return;
+    }
+    transfer->unchanged = status == 304 && (transfer->etag[0] || transfer->last_modified[0]);
+    transfer->max_age_ms = read_max_age(transfer);
+    note_failure(transfer, status, result);
     if (status == 200) {
         keep_header(transfer, "ETag", transfer->etag, sizeof(transfer->etag));
         keep_header(transfer, "Last-Modified", transfer->last_modified,

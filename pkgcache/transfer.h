@@ -1,8 +1,8 @@
 /*
- * One GET from a registry, with its redirects. Nothing of the guest's request is in it. Each hop is
- * resolved by dnsd, checked by the guard and recorded before it is made. The hosts that the config
- * names for the registry may be private, since the operator chose them; any other must be public.
- * Credentials go only to the scheme, host and port of the registry's own URL.
+ * One GET or HEAD to a registry, with its redirects. Nothing of the guest's request is in it. Each
+ * hop is resolved by dnsd, checked by the guard and recorded before it is made. The hosts that the
+ * config names for the registry may be private, since the operator chose them; any other must be
+ * public. Credentials go only to the scheme, host and port of the registry's own URL.
  *
  * Or one GET or PUT for the fleet's bucket, which follows no redirect and is given less time.
  */
@@ -65,9 +65,6 @@ void transfer_start(struct transfer *transfer);
 
 /* An HTTP date, or 0. */
 uint64_t transfer_parse_date(struct slice text);
-
-void failure_set(struct failure *failure, enum reason reason, const char *format, ...)
-    PRINTF_LIKE(3, 4);
 
 /* For client_open(). */
 client_handler transfer_note_done;
