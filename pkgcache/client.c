@@ -1,11 +1,8 @@
 #include "pkgcache/client.h"
 
-#include <fcntl.h>
-#include <openssl/err.h>
-#include <openssl/pem.h>
 #include <openssl/ssl.h>
 
-#include "lib/base/file.h"
+#include "lib/tls/roots.h"
 
 struct client_socket {
     struct watch watch;
@@ -75,33 +72,16 @@ static int set_timer(CURLM *multi, long ms, void *owner)
     return 0;
 }
 
-static void add_roots(X509_STORE *roots, struct slice pem)
-{
-    BIO *input = BIO_new_mem_buf(pem.data, (int)MIN(pem.size, 16 * MIB));
-
-    for (X509 *root; input && (root = PEM_read_bio_X509(input, NULL, NULL, NULL)); X509_free(root))
-        X509_STORE_add_cert(roots, root);
-    BIO_free(input);
-    ERR_clear_error();
-}
-
 static CURLcode trust_roots(CURL *handle, void *context, void *owner)
 {
     struct client *client = owner;
 
     (void)handle;
-    if (!client->roots && (client->roots = X509_STORE_new()))
-        for (size_t i = 0; i < ARRAY_SIZE(client->root_files); i++)
-            add_roots(client->roots, client->root_files[i]);
-    return client->roots && SSL_CTX_set1_verify_cert_store(context, client->roots)
+    if (!client->store)
+        client->store = roots_make_store(&client->roots);
+    return client->store && SSL_CTX_set1_verify_cert_store(context, client->store)
                ? CURLE_OK
                : CURLE_OUT_OF_MEMORY;
-}
-
-static int map_file(const char *path, struct slice *mapping)
-{
-    CLEANUP(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC);
-    return fd < 0 ? errno_code() : file_map(fd, mapping);
 }
 
 int client_open(struct client *client, struct event_base *loop, const char *extra_roots,
@@ -116,11 +96,7 @@ int client_open(struct client *client, struct event_base *loop, const char *extr
     curl_multi_setopt(client->multi, CURLMOPT_TIMERFUNCTION, set_timer);
     curl_multi_setopt(client->multi, CURLMOPT_TIMERDATA, client);
 
-    /* Without the system's, each https:// registry fails with a cause that says so. */
-    map_file(X509_get_default_cert_file(), &client->root_files[0]);
-    int status = extra_roots[0] ? map_file(extra_roots, &client->root_files[1]) : 0;
-    return status < 0 ? FAIL_CAUSE(error, status, "cannot read tls.extra_roots, %s", extra_roots)
-                      : 0;
+    return roots_read(extra_roots, &client->roots, error);
 }
 
 CURL *client_new_handle(struct client *client, void *owner)

@@ -1,12 +1,12 @@
-/* libcurl on the event loop, trusting roots that were mapped before the process was confined. */
+/* libcurl on the event loop, trusting roots that were read before the process was confined. */
 #pragma once
 
 #include <curl/curl.h>
 #include <openssl/types.h>
 
+#include "lib/base/buffer.h"
 #include "lib/base/error.h"
 #include "lib/base/loop.h"
-#include "lib/base/slice.h"
 
 /* Gets the handle's CURLOPT_PRIVATE, once libcurl has let go of the handle. */
 typedef void client_handler(void *owner, CURLcode result);
@@ -16,8 +16,8 @@ struct client {
     struct event_base *loop;
     struct timer timer;
     client_handler *done;
-    struct slice root_files[2];
-    X509_STORE *roots; /* parsed on first use, since that is slow and most mirrors are http:// */
+    struct buffer roots;
+    X509_STORE *store; /* of those, made on first use */
 };
 
 /* `extra_roots` is a path, or empty. */
