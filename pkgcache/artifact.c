@@ -142,15 +142,10 @@ static int serve_confirmed(const struct wanted *wanted, const struct artifact *a
 static int ask_for_date(const struct wanted *wanted, struct artifact *artifact)
 {
     struct location probe;
-    struct document head;
 
     TEXT_FORMAT(probe.key, "%s %s", wanted->registry->name, artifact->url);
 
-    int status = request_need_document(wanted, &probe, &(struct manner){.head_only = true},
-                                       FRESH_AS_SEEN, &head);
-    artifact->package.published_us = transfer_parse_date(head.facts.last_modified);
-    artifact->package.first_seen_us = head.stored_us;
-    return status;
+    return request_need_date(wanted, &probe, &artifact->package);
 }
 
 static int fetch(const struct wanted *wanted, struct artifact *artifact,

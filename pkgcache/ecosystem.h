@@ -92,6 +92,10 @@ MUST_CHECK int request_need_document(const struct wanted *wanted, const struct l
                                      struct document *document);
 MUST_CHECK int request_serve_document(const struct wanted *wanted, const struct location *location,
                                       enum freshness freshness, const char *type);
+/* Dates a package by the Last-Modified of its file, without downloading that. */
+MUST_CHECK int request_need_date(const struct wanted *wanted, const struct location *location,
+                                 struct package *package);
+
 /* An index whose digest a document gave. */
 MUST_CHECK int request_need_object(const struct wanted *wanted, const struct location *location,
                                    const struct object *object);

@@ -89,6 +89,20 @@ int request_serve_document(const struct wanted *wanted, const struct location *l
     return request_serve_object(wanted, &document.object, type);
 }
 
+int request_need_date(const struct wanted *wanted, const struct location *location,
+                      struct package *package)
+{
+    struct document head;
+    int status = request_need_document(wanted, location, &(struct manner){.head_only = true},
+                                       FRESH_AS_SEEN, &head);
+
+    if (status < 0)
+        return status;
+    package->published_us = transfer_parse_date(head.facts.last_modified);
+    package->first_seen_us = head.stored_us;
+    return 0;
+}
+
 static int need_object(const struct wanted *wanted, const struct location *location,
                        const struct object *object, enum awaiting awaiting)
 {

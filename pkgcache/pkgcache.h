@@ -22,6 +22,8 @@ enum helper {
     HELPER_COUNT,
 };
 
+#define QUICK_SIZE_MAX (2 * MIB)
+
 struct pkgcache {
     struct worker worker;
     struct roster roster;
@@ -61,5 +63,5 @@ static inline const struct config *cache_config(const struct pkgcache *cache)
 
 static inline struct offload *cache_helper_for(struct pkgcache *cache, uint64_t size)
 {
-    return &cache->helpers[size > 2 * MIB ? HELPER_SLOW : HELPER_QUICK];
+    return &cache->helpers[size > QUICK_SIZE_MAX ? HELPER_SLOW : HELPER_QUICK];
 }

@@ -1,7 +1,6 @@
 #include "pkgcache/request.h"
 
 #include "lib/base/clock.h"
-#include "lib/base/file.h"
 #include "pkgcache/answer.h"
 #include "pkgcache/feeds.h"
 

@@ -1,6 +1,5 @@
 /* A view is made once for all that it depends on, and is then a file in the store like any other.
  */
-#include "lib/base/clock.h"
 #include "pkgcache/feeds.h"
 #include "pkgcache/request.h"
 

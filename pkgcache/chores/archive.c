@@ -4,6 +4,8 @@
 
 #include "pkgcache/facts.h"
 
+#define BINARY_SIZE_MARK 0x80000000U
+
 struct header {
     char name[100], mode[8], user[8], group[8], size[12], time[12], checksum[8], type;
     char link[100], magic[8], rest[247];
@@ -34,7 +36,7 @@ void archive_write_header(const struct archive_member *member, struct buffer *ou
 
     TEXT_COPY(header.name, slice_of(member->name));
     if (!TEXT_FORMAT(header.size, "%011" PRIo64, member->size)) {
-        buffer_add_integer(&size, 0x80000000U, 4);
+        buffer_add_integer(&size, BINARY_SIZE_MARK, 4);
         buffer_add_integer(&size, member->size, 8);
     }
     TEXT_FORMAT(header.checksum, "%07o", sum_of(header));
@@ -56,7 +58,7 @@ bool archive_read_header(struct slice block, struct archive_member *member)
     slice_copy(block, &header, sizeof(header));
     TEXT_COPY(member->name, SLICE_OF_FIELD(header.name));
 
-    const bool is_binary = cursor_u32(&size) == 0x80000000U;
+    const bool is_binary = cursor_u32(&size) == BINARY_SIZE_MARK;
     member->size = cursor_integer(&size, 8);
     return slice_to_number(slice_trim(SLICE_OF_FIELD(header.checksum)), 8, UINT32_MAX, &checksum) ==
                0 &&

@@ -8,6 +8,7 @@
 #include "pkgcache/ecosystem.h"
 
 #define LINE_SIZE_MAX (2 * MIB)
+#define CONFIG_SIZE_MAX (64 * KIB)
 
 static json_t *parse_line(struct slice line)
 {
@@ -133,7 +134,7 @@ static int complete(const struct wanted *wanted, const struct index *index, cons
     if (status < 0 && !is_stored)
         return status;
 
-    CLEANUP(json_release) json_t *config = parse_line(slice_head(text, 64 * KIB));
+    CLEANUP(json_release) json_t *config = parse_line(slice_head(text, CONFIG_SIZE_MAX));
     expand(slice_of(json_text(config, "dl")), &item->package, &url);
     return buffer_text(&url) ? 0 : request_refuse(wanted, REASON_REGISTRY_UNAVAILABLE, "a bad URL");
 }

@@ -49,7 +49,7 @@ static bool read_step(void *context, struct step *step)
     } else if (step->depth == 3 && slice_is(key, "size")) {
         ignore_result(slice_to_number(step->text, 10, INT64_MAX, &package->size));
     } else if (step->depth == 3 && (slice_is(key, "sha256") || slice_is(key, "md5"))) {
-        checksums_add(&package->checksums, key.size == 3 ? CHECKSUM_MD5 : CHECKSUM_SHA256,
+        checksums_add(&package->checksums, slice_is(key, "md5") ? CHECKSUM_MD5 : CHECKSUM_SHA256,
                       step->text);
     }
     return step->depth < 3;

@@ -36,7 +36,7 @@ static struct slice choose_suite(const struct wanted *wanted)
     for (size_t i = 0; i < suites.count; i++)
         if (slice_starts_with(path, suites.paths[i]) && strlen(suites.paths[i]) >= best.size)
             best = slice_head(path, strlen(suites.paths[i]));
-    return best.data ? best : slice_head(path, path.size - path_base(path).size);
+    return best.data ? best : path_directory(path);
 }
 
 static int serve_document(const struct wanted *wanted)

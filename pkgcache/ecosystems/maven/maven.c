@@ -8,6 +8,8 @@
 
 #define METADATA "maven-metadata.xml"
 #define XML "text/xml"
+#define SUMMED_MAX (8 * MIB) /* of metadata, which is hashed on the loop */
+#define CHECKSUM_FILE_MAX KIB
 
 enum {
     DATES_MAX = 16 /* how many of the latest versions are dated for one index */
@@ -60,7 +62,7 @@ static int serve_checksum_of(const struct wanted *wanted, const struct object *o
     CLEANUP(file_unmap) struct slice text = {0};
     struct checksums sums = {0};
 
-    if (object->size > 8 * MIB || summer_start(&summer, 1U << kind) < 0)
+    if (object->size > SUMMED_MAX || summer_start(&summer, 1U << kind) < 0)
         return request_refuse(wanted, REASON_FILE_TOO_LARGE, "it is an index");
     if (request_map(wanted, object, &text) < 0)
         return -EIO;
@@ -78,14 +80,10 @@ static int is_ripe(const struct wanted *wanted, const struct coordinates *at,
     const struct location pom = request_locate(
         wanted, "%.*s/%.*s/%.*s-%.*s.pom", SLICE_ARGS(at->directory), SLICE_ARGS(package.version),
         SLICE_ARGS(path_base(at->directory)), SLICE_ARGS(package.version));
-    struct document head;
-    int status = request_need_document(wanted, &pom, &(struct manner){.head_only = true},
-                                       FRESH_AS_SEEN, &head);
+    int status = request_need_date(wanted, &pom, &package);
 
     if (status < 0)
         return status == -EAGAIN ? status : true;
-    package.published_us = transfer_parse_date(head.facts.last_modified);
-    package.first_seen_us = head.stored_us;
     return request_permits(wanted, &package);
 }
 
@@ -164,7 +162,8 @@ static int read_checksum(const struct wanted *wanted, enum freshness freshness,
             continue;
         if (status < 0 || (status = request_map(wanted, &document.object, &text)) < 0)
             return status;
-        for (struct slice rest = slice_head(text, KIB), word; slice_next_word(&rest, &word);)
+        for (struct slice rest = slice_head(text, CHECKSUM_FILE_MAX), word;
+             slice_next_word(&rest, &word);)
             if (checksums_add(sums, kinds[i], word))
                 return 0;
         return request_refuse(wanted, REASON_REGISTRY_UNAVAILABLE, "its checksum file holds none");
@@ -233,6 +232,19 @@ static void name_file(const struct wanted *wanted, const struct coordinates *at,
     request_name_package(wanted, &purl);
 }
 
+static int serve_checksum_file(const struct wanted *wanted)
+{
+    const struct location location = request_locate(wanted, "%.*s", SLICE_ARGS(wanted->path));
+    struct document document;
+    int status = request_need_document(wanted, &location, NULL, FRESH_ENOUGH, &document);
+
+    if (status < 0)
+        return status;
+    if (document.object.size > CHECKSUM_FILE_MAX)
+        return request_refuse(wanted, REASON_REGISTRY_UNAVAILABLE, "it is too long for a checksum");
+    return request_serve_object(wanted, &document.object, "text/plain");
+}
+
 static int advance(struct wanted *wanted)
 {
     struct slice file = path_base(wanted->path), ending = {0};
@@ -250,15 +262,9 @@ static int advance(struct wanted *wanted)
     if (checksum < 0)
         name_file(wanted, &at, ending);
     status = request_admit_name(wanted, slice_of(at.name.text));
-    if (status < 0 || checksum < 0)
-        return status < 0 ? status : serve_file(wanted, &at, ending);
-
-    const struct location location = request_locate(wanted, "%.*s", SLICE_ARGS(wanted->path));
-    struct document document;
-    status = request_need_document(wanted, &location, NULL, FRESH_ENOUGH, &document);
-    if (status == 0 && document.object.size > KIB)
-        return request_refuse(wanted, REASON_REGISTRY_UNAVAILABLE, "it is too long for a checksum");
-    return status < 0 ? status : request_serve_object(wanted, &document.object, "text/plain");
+    if (status < 0)
+        return status;
+    return checksum < 0 ? serve_file(wanted, &at, ending) : serve_checksum_file(wanted);
 }
 
 const struct ecosystem_calls maven_ecosystem = {advance, NULL};

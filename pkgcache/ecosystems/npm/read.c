@@ -3,8 +3,11 @@
 #include "pkgcache/ecosystems/npm/packument.h"
 #include "pkgcache/index/walk.h"
 
+#define VERSIONS_SIZE_MAX (32 * MIB) /* with their URLs and hashes */
+
 enum {
-    TAGS_SIZE_MAX = 1024 /* of one version */
+    TAGS_SIZE_MAX = 1024, /* of one version */
+    TAGGED_VERSIONS_MAX = 1024,
 };
 
 /* Times and tags may come before the versions or after them, so all is joined at the end. */
@@ -32,7 +35,7 @@ static void note_tag(struct reading *reading, struct slice tag, struct slice ver
         json_slice(json_object_getn(reading->tags, version.data, version.size));
 
     if (package_version_is_valid(version) && slice_is_alphanumeric_or(tag, "._-") &&
-        others.size < TAGS_SIZE_MAX && json_object_size(reading->tags) < TAGS_SIZE_MAX)
+        others.size < TAGS_SIZE_MAX && json_object_size(reading->tags) < TAGGED_VERSIONS_MAX)
         json_object_setn_new(reading->tags, version.data, version.size,
                              json_sprintf("%.*s%.*s ", SLICE_ARGS(others), SLICE_ARGS(tag)));
 }
@@ -67,7 +70,7 @@ static bool visit(void *context, struct step *step)
 int npm_catalogue(struct derivation *derivation, struct error *error)
 {
     CLEANUP(json_release) json_t *times = json_object(), *tags = json_object();
-    struct reading reading = {times, tags, .versions = BUFFER_UP_TO(32 * MIB)};
+    struct reading reading = {times, tags, .versions = BUFFER_UP_TO(VERSIONS_SIZE_MAX)};
     int status = walk_json(&derivation->source, &(struct walk){visit, .context = &reading}, error);
 
     if (status == 0 && (!reading.is_packument || reading.versions.failed))
