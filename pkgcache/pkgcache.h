@@ -10,6 +10,7 @@
 #include "lib/worker/resolver.h"
 #include "lib/worker/roster.h"
 #include "pkgcache/client.h"
+#include "pkgcache/failure.h"
 #include "pkgcache/fleet/fleet.h"
 #include "pkgcache/seen.h"
 #include "pkgcache/store.h"
@@ -20,6 +21,8 @@ enum helper {
     HELPER_SLOW,
     HELPER_COUNT,
 };
+
+#define QUICK_SIZE_MAX (2 * MIB)
 
 struct pkgcache {
     struct worker worker;
@@ -53,17 +56,6 @@ struct errand {
     char registry[REGISTRY_WORD_MAX]; /* empty for advisories */
 };
 
-struct failure {
-    enum reason reason; /* REASON_NONE for success */
-    char detail[sizeof(((struct package_answer_message *)0)->detail)];
-};
-
-static inline bool failure_is_upstreams(const struct failure *failure)
-{
-    return failure->reason == REASON_REGISTRY_UNAVAILABLE ||
-           failure->reason == REASON_UPSTREAM_PROXY_FAILED;
-}
-
 static inline const struct config *cache_config(const struct pkgcache *cache)
 {
     return &cache->worker.settings->config;
@@ -71,5 +63,5 @@ static inline const struct config *cache_config(const struct pkgcache *cache)
 
 static inline struct offload *cache_helper_for(struct pkgcache *cache, uint64_t size)
 {
-    return &cache->helpers[size > 2 * MIB ? HELPER_SLOW : HELPER_QUICK];
+    return &cache->helpers[size > QUICK_SIZE_MAX ? HELPER_SLOW : HELPER_QUICK];
 }

@@ -1,7 +1,6 @@
 #include "pkgcache/request.h"
 
 #include "lib/base/clock.h"
-#include "lib/base/file.h"
 #include "pkgcache/answer.h"
 #include "pkgcache/feeds.h"
 
@@ -288,6 +287,8 @@ int request_fulfil(const struct wanted *wanted, const struct order *order, enum 
     TEXT_COPY(request->awaited.key, slice_of(order->key));
 
     int status = job_await(request->cache, order, &request->errand, &request->wait);
+    if (status == -EBUSY)
+        return request_refuse(wanted, REASON_BUSY, NULL);
     return status < 0 ? request_refuse(wanted, REASON_CACHE_FAILED, strerror(-status)) : -EAGAIN;
 }
 

@@ -24,8 +24,9 @@ struct flow {
     struct sandbox *sandbox;
     uint64_t id, deadline_ms, contact_began_ms;
     struct stream guest, origin;
-    struct buffer unsent; /* read from the guest, and still to be sent on or parsed */
-    const char *protocol; /* as records name it */
+    struct buffer unsent;    /* read from the guest, and still to be sent on or parsed */
+    const char *protocol;    /* as records name it */
+    uint16_t download_count; /* of its requests that package.c is answering */
 
     bool from_door;        /* it came to listen.proxy, */
     struct address client; /* from here */
@@ -74,6 +75,12 @@ static inline const struct judge *flow_judge(const struct flow *flow)
 static inline const struct config *flow_config(const struct flow *flow)
 {
     return &flow_proxy(flow)->worker.settings->config;
+}
+
+/* The address and port that the guest dialled. */
+static inline struct authority flow_dialled(const struct flow *flow)
+{
+    return (struct authority){.address = address_from_ipv4(flow->address), .port = flow->port};
 }
 
 static inline void flow_charge(const struct flow *flow, struct watch *watch)
