@@ -103,7 +103,7 @@ static int write_file(const struct transfer *transfer, struct error *error)
         return -EACCES;
     if (!place.top[0])
         return FAIL(error, -EISDIR, "%s is a directory", transfer->path);
-    stat(transfer->path, &facts);
+    fstatat(place.directory, place.top, &facts, 0);
     place.parent = fd_duplicate(place.directory);
     place.file = path_open(place.parent, slice_of(place.draft), O_WRONLY | O_CREAT | O_EXCL, 0600);
 
