@@ -223,6 +223,17 @@ int client_call(struct invocation *invocation, const struct request *request, js
     return status < 0 || !reply ? status : response_read_json(&response, reply, error);
 }
 
+int client_get(struct invocation *invocation, const char *target, json_t **reply,
+               struct error *error)
+{
+    return client_call(invocation, &(struct request){"GET", .target = target}, reply, error);
+}
+
+int client_delete(struct invocation *invocation, const char *target, struct error *error)
+{
+    return client_call(invocation, &(struct request){"DELETE", .target = target}, NULL, error);
+}
+
 struct target client_target(const char *collection, const char *name, const char *rest)
 {
     struct target target;
@@ -239,6 +250,5 @@ int client_remove(struct invocation *invocation, const char *name, bool releases
                   struct error *error)
 {
     struct target target = client_sandbox_target(name, releases ? "?release=true" : "");
-    return client_call(invocation, &(struct request){.method = "DELETE", .target = target.text},
-                       NULL, error);
+    return client_delete(invocation, target.text, error);
 }

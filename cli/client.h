@@ -46,6 +46,10 @@ MUST_CHECK int response_read_json(struct response *response, json_t **value, str
 /* A whole exchange. `reply` may be NULL. */
 MUST_CHECK int client_call(struct invocation *invocation, const struct request *request,
                            json_t **reply, struct error *error);
+MUST_CHECK int client_get(struct invocation *invocation, const char *target, json_t **reply,
+                          struct error *error);
+MUST_CHECK int client_delete(struct invocation *invocation, const char *target,
+                             struct error *error);
 
 struct target {
     char text[512];

@@ -22,9 +22,7 @@ static bool is_attachment(const json_t *sandbox, const char *container, const ch
 static int list(struct plugin *plugin, json_t **sandboxes, struct error *error)
 {
     CLEANUP(json_release) json_t *reply = NULL;
-    int status =
-        client_call(&plugin->invocation,
-                    &(struct request){.method = "GET", .target = "/v1/sandboxes"}, &reply, error);
+    int status = client_get(&plugin->invocation, "/v1/sandboxes", &reply, error);
     json_t *sandbox;
     size_t i;
 
@@ -148,9 +146,7 @@ int plugin_collect(struct plugin *plugin, struct error *error)
 int plugin_report_status(struct plugin *plugin, struct error *error)
 {
     CLEANUP(json_release) json_t *reply = NULL;
-    int status =
-        client_call(&plugin->invocation, &(struct request){.method = "GET", .target = "/v1/status"},
-                    &reply, error);
+    int status = client_get(&plugin->invocation, "/v1/status", &reply, error);
 
     plugin->code = CNI_UNAVAILABLE;
     if (status == 0 && json_count(reply, "sandboxes") >= json_count(reply, "sandboxes_max"))

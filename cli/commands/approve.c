@@ -61,8 +61,7 @@ int command_approve(struct invocation *invocation, struct error *error)
     CLEANUP(json_release) json_t *pending = NULL, *answered = NULL;
     const char *answer = invocation->operand_count > 1 ? invocation->operands[1] : "once";
     const json_t *chosen = NULL;
-    int status = client_call(invocation, &(struct request){"GET", .target = "/v1/approvals"},
-                             &pending, error);
+    int status = client_get(invocation, "/v1/approvals", &pending, error);
 
     if (status == 0 && invocation->operand_count == 0)
         list(invocation, json_object_get(pending, "approvals"));

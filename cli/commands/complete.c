@@ -42,9 +42,7 @@ static void offer_sandboxes(struct invocation *invocation, struct slice typed)
     size_t i;
 
     invocation->never_starts_gateway = true;
-    ignore_result(client_call(invocation,
-                              &(struct request){.method = "GET", .target = "/v1/sandboxes"}, &reply,
-                              &(struct error){""}));
+    ignore_result(client_get(invocation, "/v1/sandboxes", &reply, &(struct error){""}));
     json_array_foreach(json_object_get(reply, "sandboxes"), i, sandbox)
         offer(typed, slice_of(json_text(sandbox, "name")));
 }

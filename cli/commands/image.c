@@ -41,8 +41,7 @@ static int get_image(struct invocation *invocation, const char *name, json_t **m
                      struct error *error)
 {
     const struct target target = client_target("/v1/images/", name, "");
-    return client_call(invocation, &(struct request){"GET", .target = target.text}, manifest,
-                       error);
+    return client_get(invocation, target.text, manifest, error);
 }
 
 /* `defaults` may have a user and a workdir. */
@@ -145,8 +144,7 @@ int command_image_inspect(struct invocation *invocation, struct error *error)
 int command_image_ls(struct invocation *invocation, struct error *error)
 {
     CLEANUP(json_release) json_t *reply = NULL;
-    int status = client_call(invocation, &(struct request){.method = "GET", .target = "/v1/images"},
-                             &reply, error);
+    int status = client_get(invocation, "/v1/images", &reply, error);
 
     if (status == 0 && option_value(invocation, OPTION_JSON))
         print_json(json_object_get(reply, "images"));
@@ -161,8 +159,7 @@ int command_image_rm(struct invocation *invocation, struct error *error)
 
     for (size_t i = 0; status == 0 && i < invocation->operand_count; i++) {
         const struct target target = client_target("/v1/images/", invocation->operands[i], "");
-        status = client_call(invocation, &(struct request){"DELETE", .target = target.text}, NULL,
-                             error);
+        status = client_delete(invocation, target.text, error);
     }
     return status;
 }

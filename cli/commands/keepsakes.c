@@ -10,8 +10,7 @@ static int list(struct invocation *invocation, const char *collection, const cha
 {
     const struct target target = client_target("/v1/", collection, "");
     CLEANUP(json_release) json_t *reply = NULL;
-    const int status =
-        client_call(invocation, &(struct request){"GET", .target = target.text}, &reply, error);
+    const int status = client_get(invocation, target.text, &reply, error);
     json_t *all = json_object_get(reply, collection), *each;
     size_t i;
 
@@ -52,8 +51,7 @@ static int remove_all(struct invocation *invocation, const char *collection, str
         return FAIL(error, -EINVAL, "'%s' is not a tenant's name", tenant);
     for (size_t i = 0; status == 0 && i < invocation->operand_count; i++) {
         const struct target target = client_target(collection, invocation->operands[i], query);
-        status = client_call(invocation, &(struct request){"DELETE", .target = target.text}, NULL,
-                             error);
+        status = client_delete(invocation, target.text, error);
     }
     return status;
 }

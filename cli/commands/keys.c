@@ -91,8 +91,7 @@ int command_secret_ls(struct invocation *invocation, struct error *error)
 {
     const struct target target = client_sandbox_target(invocation->operands[0], "/secrets");
     CLEANUP(json_release) json_t *reply = NULL;
-    int status = client_call(invocation, &(struct request){.method = "GET", .target = target.text},
-                             &reply, error);
+    int status = client_get(invocation, target.text, &reply, error);
     json_t *secrets = json_object_get(reply, "secrets"), *secret, *host;
     size_t i, j;
 

@@ -17,7 +17,7 @@
 static int get(struct invocation *invocation, const char *rest, json_t **reply, struct error *error)
 {
     const struct target target = client_sandbox_target(invocation->operands[0], rest);
-    return client_call(invocation, &(struct request){"GET", .target = target.text}, reply, error);
+    return client_get(invocation, target.text, reply, error);
 }
 
 /* Takes the body. It shows those members of the answer. */

@@ -94,8 +94,7 @@ static int summarise(struct invocation *invocation, struct error *error)
     int status = write_target(invocation, "/v1/records/summary", &target, error);
 
     if (status == 0)
-        status = client_call(invocation, &(struct request){"GET", .target = buffer_text(&target)},
-                             &summary, error);
+        status = client_get(invocation, buffer_text(&target), &summary, error);
     if (status == 0 && option_value(invocation, OPTION_JSON))
         print_json(summary);
     else if (status == 0)

@@ -27,8 +27,7 @@ int command_packages(struct invocation *invocation, struct error *error)
     const struct target target = client_sandbox_target(
         invocation->operands[0], as_sbom ? "/packages?format=cyclonedx" : "/packages");
     CLEANUP(json_release) json_t *reply = NULL;
-    int status =
-        client_call(invocation, &(struct request){"GET", .target = target.text}, &reply, error);
+    int status = client_get(invocation, target.text, &reply, error);
 
     if (status < 0)
         return status;

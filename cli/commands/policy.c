@@ -216,8 +216,7 @@ static int describe_policy(struct invocation *invocation, json_t **description, 
     invocation->never_starts_gateway = true;
     if (status == 0 && !site_is_file(invocation, reference) &&
         !json_object_get(library, reference) &&
-        client_call(invocation, &(struct request){.method = "GET", .target = target.text},
-                    description, error) == 0)
+        client_get(invocation, target.text, description, error) == 0)
         return 0;
     if (status == 0)
         status = compile(invocation, &policy, warnings, error);

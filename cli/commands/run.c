@@ -156,8 +156,7 @@ int command_exec(struct invocation *invocation, struct error *error)
     int status = wishes_read_exec(invocation, 1, &exec, error);
 
     if (status == 0)
-        status = client_call(invocation, &(struct request){"GET", .target = target.text}, &sandbox,
-                             error);
+        status = client_get(invocation, target.text, &sandbox, error);
     if (status == 0)
         status = check_for_secrets(sandbox, exec, error);
     if (status < 0 || option_value(invocation, OPTION_DETACH))

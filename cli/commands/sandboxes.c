@@ -28,8 +28,7 @@ static void summarize(json_t *sandbox)
 int command_ls(struct invocation *invocation, struct error *error)
 {
     CLEANUP(json_release) json_t *reply = NULL;
-    int status = client_call(
-        invocation, &(struct request){.method = "GET", .target = "/v1/sandboxes"}, &reply, error);
+    int status = client_get(invocation, "/v1/sandboxes", &reply, error);
     json_t *sandboxes = json_object_get(reply, "sandboxes"), *sandbox;
     size_t i;
 

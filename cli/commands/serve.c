@@ -23,8 +23,7 @@ static void dismiss_stand_in(struct invocation *invocation)
     invocation->never_starts_gateway = true;
     if (supervisor <= 1)
         return;
-    int asked = client_call(invocation, &(struct request){.method = "GET", .target = "/v1/status"},
-                            &status, &ignored);
+    int asked = client_get(invocation, "/v1/status", &status, &ignored);
     if (json_is_true(json_object_get(status, "exit_when_idle")))
         kill(supervisor, SIGTERM);
     else if (asked == 0)

@@ -41,8 +41,7 @@ static void print_status(const json_t *status)
 int command_status(struct invocation *invocation, struct error *error)
 {
     CLEANUP(json_release) json_t *reply = NULL;
-    int status = client_call(invocation, &(struct request){.method = "GET", .target = "/v1/status"},
-                             &reply, error);
+    int status = client_get(invocation, "/v1/status", &reply, error);
 
     if (status == 0 && option_value(invocation, OPTION_JSON))
         print_json(reply);

@@ -28,16 +28,10 @@ int command_token_create(struct invocation *invocation, struct error *error)
     return 0;
 }
 
-static int list(struct invocation *invocation, json_t **reply, struct error *error)
-{
-    return client_call(invocation, &(struct request){.method = "GET", .target = "/v1/tokens"},
-                       reply, error);
-}
-
 int command_token_ls(struct invocation *invocation, struct error *error)
 {
     CLEANUP(json_release) json_t *reply = NULL;
-    int status = list(invocation, &reply, error);
+    int status = client_get(invocation, "/v1/tokens", &reply, error);
 
     if (status == 0 && option_value(invocation, OPTION_JSON))
         print_json(json_object_get(reply, "tokens"));
@@ -52,7 +46,7 @@ int command_token_revoke(struct invocation *invocation, struct error *error)
     const char *wanted = invocation->operands[0];
     struct target target = client_target("/v1/tokens/", wanted, "");
     CLEANUP(json_release) json_t *reply = NULL, *revoked = json_array();
-    int status = list(invocation, &reply, error);
+    int status = client_get(invocation, "/v1/tokens", &reply, error);
     json_t *each;
     size_t i;
 
@@ -64,8 +58,7 @@ int command_token_revoke(struct invocation *invocation, struct error *error)
         return FAIL(error, -EINVAL, "there is no token '%s'; 'postern token ls' lists them",
                     wanted);
     if (status == 0)
-        status = client_call(
-            invocation, &(struct request){.method = "DELETE", .target = target.text}, NULL, error);
+        status = client_delete(invocation, target.text, error);
     if (status < 0)
         return status;
     if (option_value(invocation, OPTION_JSON))
@@ -84,8 +77,7 @@ int command_console(struct invocation *invocation, struct error *error)
     int status = wishes_copy_flags(invocation, TAKES(ROLE) | TAKES(TENANT), request, error);
 
     if (status == 0)
-        status = client_call(invocation, &(struct request){"GET", .target = "/v1/status"}, &gateway,
-                             error);
+        status = client_get(invocation, "/v1/status", &gateway, error);
     if (status == 0 && !json_text(gateway, "console")[0])
         return FAIL(error, -EINVAL,
                     "the console needs the API on TCP; add to the config: listen: {api: "
