@@ -198,3 +198,12 @@ void launch_release(struct launching *launching)
     if (interruption)
         raise(interruption);
 }
+
+int launch_attach(struct invocation *invocation, const json_t *request, const json_t *secrets,
+                  json_t **sandbox, struct error *error)
+{
+    const int status = client_call(
+        invocation, &(struct request){"POST", "/v1/sandboxes", .body = request}, sandbox, error);
+
+    return status < 0 ? status : secrets_supply(invocation, secrets, *sandbox, error);
+}

@@ -25,6 +25,10 @@ void launch_undo(struct launching *launching);
 /* Ends this process by the signal that came meanwhile, if one did. */
 void launch_release(struct launching *launching);
 
+/* For a sandbox that something else runs: makes it as `request` says, and gives it its secrets. */
+MUST_CHECK int launch_attach(struct invocation *invocation, const json_t *request,
+                             const json_t *secrets, json_t **sandbox, struct error *error);
+
 /* Shows the builder's progress on stderr. `manifest` may be NULL. */
 MUST_CHECK int launch_build_image(struct invocation *invocation, const char *name,
                                   json_t **manifest, struct error *error);

@@ -59,6 +59,11 @@ void present_numbers(json_t *object)
                                      json_sprintf("%.12g", json_number_value(value)));
 }
 
+json_t *present_time(const json_t *object, const char *key)
+{
+    return json_sprintf("%.19sZ", json_text(object, key));
+}
+
 void print_members(const json_t *object, const char *keys)
 {
     char key[80];
@@ -110,6 +115,13 @@ void print_columns(const json_t *objects, const char *keys)
         json_array_append_new(rows, row);
     }
     print_table(rows);
+}
+
+void print_note(const char *text)
+{
+    fputs("postern: ", stderr);
+    print_text(stderr, TINT_NONE, 0, text);
+    fputc('\n', stderr);
 }
 
 void print_warnings(const json_t *warnings)

@@ -22,6 +22,9 @@ void print_json(const json_t *value);
 void present_sizes(json_t *object, const char *keys);
 void present_numbers(json_t *object);
 
+/* A member that is a timestamp, as a new string without the fraction of its second. */
+json_t *present_time(const json_t *object, const char *key);
+
 /* A line for each of the space-separated keys whose member is a string. */
 void print_members(const json_t *object, const char *keys);
 
@@ -30,6 +33,9 @@ void print_table(const json_t *rows);
 
 /* A table of an array of objects, with a column for each of the space-separated keys. */
 void print_columns(const json_t *objects, const char *keys);
+
+/* A line on stderr, after "postern: ". */
+void print_note(const char *text);
 
 /* Each of an array of strings, on stderr. */
 void print_warnings(const json_t *warnings);

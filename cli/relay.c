@@ -58,18 +58,15 @@ static void end(struct relay *relay, int result)
     relay->result = result;
 }
 
-int relay_conclude(const json_t *ending, FILE *to, struct error *error)
+int relay_conclude(const json_t *ending, bool explains, struct error *error)
 {
     const char *outcome = json_text(ending, "outcome");
     const bool has_status = json_is_integer(json_object_get(ending, "status"));
     const bool timed_out = strcmp(outcome, "timeout") == 0;
 
     error_format(error, "%s (%s)", json_text(ending, "detail"), outcome);
-    if (to && json_text(ending, "detail")[0] && (has_status || timed_out)) {
-        fputs("postern: ", to);
-        print_text(to, TINT_NONE, 0, error->text);
-        fputc('\n', to);
-    }
+    if (explains && json_text(ending, "detail")[0] && (has_status || timed_out))
+        print_note(error->text);
     return timed_out    ? EXIT_TIMEOUT
            : has_status ? (int)(json_count(ending, "status") & 0xff)
                         : -EIO;
@@ -91,7 +88,7 @@ static void on_message(void *owner, bool is_text, struct slice message)
     if (slice_is(type, "consumed"))
         relay->unconsumed -= MIN(relay->unconsumed, json_count(event, "bytes"));
     else if (slice_is(type, "exit"))
-        end(relay, relay_conclude(relay->ending = json_incref(event), NULL, relay->error));
+        end(relay, relay_conclude(relay->ending = json_incref(event), false, relay->error));
 }
 
 static void close_stream(struct relay *relay, int fd)
@@ -323,7 +320,7 @@ int relay_run(struct denials *denials, json_t *request, struct error *error)
     if (relay.result == 0)
         relay_until_end(&relay, denials);
     if (relay.ending)
-        ignore_result(relay_conclude(relay.ending, stderr, &(struct error){""}));
+        ignore_result(relay_conclude(relay.ending, true, &(struct error){""}));
     json_decref(relay.ending);
     websocket_free(&relay.socket);
     response_release(&relay.stream);

@@ -43,13 +43,6 @@ int transfer_call(const struct remote *remote, const char *method, const char *f
                        error);
 }
 
-static void show_note(const char *remark)
-{
-    fputs("postern: ", stderr);
-    print_text(stderr, TINT_NONE, 0, remark);
-    fputc('\n', stderr);
-}
-
 static int pack_ordinary(void *packer, const struct found_file *file, struct error *error)
 {
     const mode_t mode = file->facts.st_mode;
@@ -58,7 +51,7 @@ static int pack_ordinary(void *packer, const struct found_file *file, struct err
     if (S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode))
         return pack_file(packer, file, error);
     TEXT_FORMAT(remark, "left out %.900s, which is a device, a pipe or a socket", file->path);
-    show_note(remark);
+    print_note(remark);
     return 0;
 }
 
@@ -87,7 +80,7 @@ int transfer_unpack(struct response *response, struct unpacker *unpacker, struct
     int status = 0;
 
     unpacker->distrusts_links = true;
-    unpacker->note = show_note;
+    unpacker->note = print_note;
     for (struct slice piece; status == 0 && !response->ended;) {
         if (response_next_piece(response, &piece, error) < 0)
             return FAIL(error, -EIO,

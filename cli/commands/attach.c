@@ -5,6 +5,7 @@
 
 #include "cli/client.h"
 #include "cli/commands/commands.h"
+#include "cli/launch.h"
 #include "cli/output.h"
 #include "cli/powers.h"
 #include "cli/secrets.h"
@@ -115,13 +116,8 @@ int command_attach(struct invocation *invocation, struct error *error)
         status = describe_way_in(invocation, request, error);
     if (status == 0)
         status = secrets_gather(invocation, json_object_get(request, "policy"), &secrets, error);
-
     if (status == 0)
-        status =
-            client_call(invocation, &(struct request){"POST", "/v1/sandboxes", .body = request},
-                        &sandbox, error);
-    if (status == 0)
-        status = secrets_supply(invocation, secrets, sandbox, error);
+        status = launch_attach(invocation, request, secrets, &sandbox, error);
     if (status < 0)
         return status;
     if (option_value(invocation, OPTION_IN_PLACE))

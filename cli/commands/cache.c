@@ -56,7 +56,7 @@ static void add_row(const json_t *line, void *rows)
         json_pack("[s+ssos%]", json_text(line, "purl"),
                   json_is_true(json_object_get(line, "metadata")) ? " (metadata)" : "",
                   json_text(line, "registry"), units_format_size(json_count(line, "size")).text,
-                  json_sprintf("%.19sZ", json_text(line, "used")), json_text(line, "digest"),
+                  present_time(line, "used"), json_text(line, "digest"),
                   MIN(strlen(json_text(line, "digest")), sizeof("sha256:") + 11)));
 }
 

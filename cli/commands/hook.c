@@ -7,6 +7,7 @@
 
 #include "cli/client.h"
 #include "cli/commands/commands.h"
+#include "cli/launch.h"
 #include "cli/output.h"
 #include "cli/powers.h"
 #include "cli/secrets.h"
@@ -61,13 +62,8 @@ static int attach(struct invocation *invocation, const json_t *state, json_t *re
     int status = secrets_gather(invocation, json_object_get(request, "policy"), &secrets, error);
     if (status == 0) /* a container that is restarted has its old id and a new namespace */
         status = client_remove(invocation, json_text(request, "name"), false, error);
-
     if (status == 0)
-        status =
-            client_call(invocation, &(struct request){"POST", "/v1/sandboxes", .body = request},
-                        &sandbox, error);
-    if (status == 0)
-        status = secrets_supply(invocation, secrets, sandbox, error);
+        status = launch_attach(invocation, request, secrets, &sandbox, error);
     json_array_extend(warnings, json_object_get(sandbox, "warnings"));
     print_warnings(warnings);
     return status;

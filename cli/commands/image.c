@@ -17,11 +17,11 @@ static void print_images(json_t *images)
 
     json_array_foreach(images, i, image) {
         present_sizes(image, "size");
-        json_object_update_new(
-            image,
-            json_pack("{so so sO*}", "digest", json_sprintf("%.19s", json_text(image, "digest")),
-                      "created", json_sprintf("%.19sZ", json_text(image, "created")), "packages",
-                      json_object_get(image, "package_count")));
+        json_object_update_new(image,
+                               json_pack("{so so sO*}", "digest",
+                                         json_sprintf("%.19s", json_text(image, "digest")),
+                                         "created", present_time(image, "created"), "packages",
+                                         json_object_get(image, "package_count")));
         present_numbers(image);
     }
     print_columns(images, "name digest packages size kernel created");

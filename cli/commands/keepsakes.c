@@ -20,7 +20,7 @@ static int list(struct invocation *invocation, const char *collection, const cha
         return status;
     json_array_foreach(all, i, each) {
         present_sizes(each, "memory size used");
-        json_object_set_new(each, "created", json_sprintf("%.19sZ", json_text(each, "created")));
+        json_object_set_new(each, "created", present_time(each, "created"));
     }
     print_columns(all, columns);
     return 0;

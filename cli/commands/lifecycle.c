@@ -182,7 +182,7 @@ static int replay(struct response *events, bool follows, struct error *error)
 
         CLEANUP(json_release) json_t *event = json_parse(line, NULL);
         if (fd == 0)
-            return relay_conclude(event, stderr, error);
+            return relay_conclude(event, true, error);
         if (write_piece(event, fd, &offsets[fd], error) < 0)
             return -EIO;
     }

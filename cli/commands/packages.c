@@ -17,7 +17,7 @@ static void print_items(const json_t *items, const char *heading, const char *ke
         json_array_append_new(rows,
                               json_pack("[ssso]", json_text(item, key), json_text(item, second_key),
                                         units_format_size(json_count(item, "size")).text,
-                                        json_sprintf("%.19sZ", json_text(item, "time"))));
+                                        present_time(item, "time")));
     print_table(rows);
 }
 

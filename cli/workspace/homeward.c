@@ -15,8 +15,6 @@
 #include "lib/base/text.h"
 #include "lib/files/path.h"
 
-#define PATHS_MAX (256 * MIB)
-
 struct homecoming {
     struct workspace *workspace;
     const struct remote *remote;
@@ -76,7 +74,8 @@ static int choose(struct homecoming *home, struct error *error)
 {
     const struct workspace *workspace = home->workspace;
     CLEANUP(buffer_free)
-    struct buffer candidates = BUFFER_UP_TO(PATHS_MAX), ignored = BUFFER_UP_TO(PATHS_MAX);
+    struct buffer candidates = BUFFER_UP_TO(WORKSPACE_PATHS_MAX),
+                  ignored = BUFFER_UP_TO(WORKSPACE_PATHS_MAX);
     const char *path;
     json_t *stamp;
     void *next;
@@ -107,12 +106,9 @@ static int choose(struct homecoming *home, struct error *error)
 static int fetch(struct homecoming *home, struct error *error)
 {
     CLEANUP(response_release) struct response response = RESPONSE_NONE;
-    CLEANUP(buffer_free) struct buffer paths = BUFFER_UP_TO(PATHS_MAX);
-    const char *path;
-    json_t *value;
+    CLEANUP(buffer_free) struct buffer paths = BUFFER_UP_TO(WORKSPACE_PATHS_MAX);
 
-    json_object_foreach(home->wanted, path, value)
-        buffer_add(&paths, (struct slice){path, strlen(path) + 1});
+    set_write_paths(home->wanted, &paths);
     unpack_into(&home->arrivals, home->workspace->directory);
     home->arrivals.directory =
         mkdirat(home->workspace->directory, home->arrivals_name, 0700) < 0

@@ -9,8 +9,6 @@
 #include "lib/files/pack.h"
 #include "lib/files/path.h"
 
-#define PATHS_MAX (256 * MIB)
-
 enum {
     NESTING_MAX = 8 /* of repositories */
 };
@@ -41,7 +39,7 @@ json_t *workspace_stamp(const struct workspace *workspace, struct slice path)
 static int choose_files(struct workspace *workspace, const char *below, unsigned nesting,
                         struct error *error)
 {
-    CLEANUP(buffer_free) struct buffer paths = BUFFER_UP_TO(PATHS_MAX);
+    CLEANUP(buffer_free) struct buffer paths = BUFFER_UP_TO(WORKSPACE_PATHS_MAX);
     char path[PATH_MAX];
     int status = git_list_files(workspace, below, &paths, error);
 
@@ -99,13 +97,10 @@ static int send_file(void *context, const struct found_file *file, struct error 
 static int pack_all(struct workspace *workspace, int archive, struct error *error)
 {
     CLEANUP(buffer_free)
-    struct buffer paths = BUFFER_UP_TO(PATHS_MAX), config = BUFFER_UP_TO(MIB / 2);
+    struct buffer paths = BUFFER_UP_TO(WORKSPACE_PATHS_MAX), config = BUFFER_UP_TO(MIB / 2);
     struct sending sending = {workspace, PACKER_TO(archive)};
-    const char *path;
-    json_t *value;
 
-    json_object_foreach(workspace->sent, path, value)
-        buffer_add(&paths, (struct slice){path, strlen(path) + 1});
+    set_write_paths(workspace->sent, &paths);
     json_object_clear(workspace->sent);
 
     int status = paths.failed ? FAIL_MEMORY(error)

@@ -7,6 +7,7 @@
 #include "cli/transfer.h"
 
 #define WORKSPACE_PLACE "/workspace"
+#define WORKSPACE_PATHS_MAX (256 * MIB) /* of a list of paths */
 
 enum {
     WORKSPACE_FILES_MAX = 2000000
@@ -48,4 +49,14 @@ static inline json_t *set_find(const json_t *set, struct slice path)
 static inline void set_put(json_t *set, struct slice path, json_t *value)
 {
     json_object_setn_new_nocheck(set, path.size ? path.data : "", path.size, value);
+}
+
+/* Adds each of its paths, with a NUL after it. */
+static inline void set_write_paths(json_t *set, struct buffer *paths)
+{
+    const char *path;
+    json_t *value;
+
+    json_object_foreach(set, path, value)
+        buffer_add(paths, (struct slice){path, strlen(path) + 1});
 }
