@@ -240,7 +240,7 @@ struct target client_target(const char *collection, const char *name, const char
     struct buffer text = BUFFER_IN(target.text);
 
     buffer_add_text(&text, collection);
-    url_encode(&text, slice_head(slice_of(name), 100), "");
+    url_encode(&text, slice_head(slice_of(name), TARGET_NAME_MAX), "");
     buffer_add_text(&text, rest);
     INVARIANT(buffer_text(&text));
     return target;

@@ -51,6 +51,10 @@ MUST_CHECK int client_get(struct invocation *invocation, const char *target, jso
 MUST_CHECK int client_delete(struct invocation *invocation, const char *target,
                              struct error *error);
 
+enum {
+    TARGET_NAME_MAX = 100 /* where a name is cut, which is longer than any valid one */
+};
+
 struct target {
     char text[512];
 };

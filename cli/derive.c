@@ -8,7 +8,6 @@
 #include "cli/relay.h"
 #include "cli/wishes.h"
 #include "lib/base/file.h"
-#include "lib/base/text.h"
 #include "lib/tls/trust.h"
 
 #define INSTALL "apt-get update -qq && apt-get install -y -qq -- \"$@\" && apt-get clean"

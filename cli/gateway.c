@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cli/commands/commands.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/process.h"
@@ -20,7 +21,7 @@ enum {
     POLL_US = 5000,
 };
 
-int gateway_connect(const struct invocation *invocation, struct error *error)
+static int connect_to_api(const struct invocation *invocation, struct error *error)
 {
     const char *path = invocation->state_directory;
     CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, path);
@@ -125,13 +126,13 @@ static int check_started(struct invocation *invocation, struct error *error)
     struct slice cause = buffer_slice(&said);
     slice_cut(cause, '\n', &cause, NULL);
     slice_strip_prefix(&cause, "postern: ");
-    return FAIL(error, WEXITSTATUS(status) == 2 ? -EINVAL : -EIO, "cannot start the gateway: %.*s",
-                SLICE_ARGS(cause));
+    return FAIL(error, WEXITSTATUS(status) == EXIT_BAD_INPUT ? -EINVAL : -EIO,
+                "cannot start the gateway: %.*s", SLICE_ARGS(cause));
 }
 
 int gateway_reach(struct invocation *invocation, struct error *error)
 {
-    int fd = gateway_connect(invocation, error);
+    int fd = connect_to_api(invocation, error);
     if (fd != -ENOTCONN || geteuid() != 0 || invocation->never_starts_gateway)
         return fd;
 
@@ -140,7 +141,7 @@ int gateway_reach(struct invocation *invocation, struct error *error)
     if (lock < 0)
         return lock;
     /* One that holds the lock and does not listen is starting or stopping. */
-    while ((fd = gateway_connect(invocation, error)) == -ENOTCONN) {
+    while ((fd = connect_to_api(invocation, error)) == -ENOTCONN) {
         int status = check_started(invocation, error);
         if (status == 0 && !invocation->started_gateway && !gateway_find_supervisor(invocation))
             status = start(invocation, error);

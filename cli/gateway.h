@@ -3,10 +3,10 @@
 
 #include "cli/options.h"
 
-/* A blocking socket to the API. Fails with -ENOTCONN if no gateway listens. */
-MUST_CHECK int gateway_connect(const struct invocation *invocation, struct error *error);
-
-/* The same, but starts a gateway that exits when idle if it has to. */
+/*
+ * A blocking socket to the API. If no gateway listens, it starts one that exits when idle; or where
+ * it may not, it fails with -ENOTCONN.
+ */
 MUST_CHECK int gateway_reach(struct invocation *invocation, struct error *error);
 
 /* Keeps other commands from starting one until the descriptor that it returns is closed. */

@@ -10,7 +10,6 @@
 #include "cli/transfer.h"
 #include "cli/wishes.h"
 #include "lib/base/log.h"
-#include "lib/base/text.h"
 #include "lib/http/websocket.h"
 #include "lib/ipc/keeper.h"
 

@@ -29,15 +29,22 @@ static void print_help(const struct command *command)
     options_print_help(TAKES_ALWAYS);
 }
 
-/* Removes and returns the first word that is not one of the flags which every command takes. */
-static char *take_word(char **words, bool only_look)
+/* The place of the first word that is not one of the flags which every command takes. */
+static char **find_word(char **words)
 {
     for (size_t span; (span = options_span_global(words)) > 0;)
         words += span;
+    return words;
+}
 
-    char *word = *words;
-    for (; !only_look && *words; words++)
-        words[0] = words[1];
+/* Removes that word, and returns it. */
+static char *take_word(char **words)
+{
+    char **place = find_word(words);
+    char *word = *place;
+
+    for (; *place; place++)
+        place[0] = place[1];
     return word;
 }
 
@@ -127,20 +134,20 @@ static void open_standard_descriptors(void)
 int main(int argc, char **argv)
 {
     char **words = argv + MIN(argc, 1);
-    const char *first = take_word(words, false);
+    const char *first = take_word(words);
     bool helps = first && strcmp(first, "help") == 0;
     char whole[128];
 
     open_standard_descriptors();
     setvbuf(stderr, NULL, _IOLBF, 0);
     if (helps)
-        first = take_word(words, false);
+        first = take_word(words);
     first = !first ? "" : strcmp(first, "--version") == 0 ? "version" : first;
 
-    const char *second = take_word(words, true);
+    const char *second = *find_word(words);
     TEXT_FORMAT(whole, "%s%s%s", first, second ? " " : "", second ? second : "");
     if (second && command_find(first, second)) {
-        take_word(words, false);
+        take_word(words);
         return run(command_find(first, second), words, helps);
     }
     if (command_find(first, NULL))

@@ -21,11 +21,13 @@
 #include "lib/ipc/exec.h"
 
 #define OUTPUT_HELD_MAX (8 * MIB)
+#define UNWRITTEN_MAX (2 * OUTPUT_HELD_MAX)
 
 enum {
     FOLLOW_RETRY_MS = 1000
 };
 
+/* The first three have the numbers of their descriptors. */
 enum source {
     SOURCE_STDIN,
     SOURCE_STDOUT,
@@ -233,7 +235,8 @@ static void turn(struct relay *relay, struct denials *denials)
         questions_read(&relay->questions, denials->invocation);
     if (sources[SOURCE_DENIALS].revents)
         denials_read(denials);
-    if (relay->socket.output.failed || relay->unwritten[1].failed || relay->unwritten[2].failed)
+    if (relay->socket.output.failed || relay->unwritten[STDOUT_FILENO].failed ||
+        relay->unwritten[STDERR_FILENO].failed)
         end(relay, FAIL_MEMORY(relay->error));
 }
 
@@ -310,7 +313,7 @@ int relay_run(struct denials *denials, json_t *request, struct error *error)
     struct relay relay = {
         .stream = RESPONSE_NONE,
         .questions = QUESTIONS_NONE,
-        .unwritten = {[STDOUT_FILENO] = BUFFER_UP_TO(16 * MIB), BUFFER_UP_TO(16 * MIB)},
+        .unwritten = {[STDOUT_FILENO] = BUFFER_UP_TO(UNWRITTEN_MAX), BUFFER_UP_TO(UNWRITTEN_MAX)},
         .error = error,
     };
 

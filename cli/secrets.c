@@ -110,12 +110,11 @@ int secrets_check_exec(const json_t *secrets, const json_t *exec, struct error *
         const char *value = json_text(secret, "value"), *variable = json_text(secret, "env");
         json_array_foreach(json_object_get(exec, "command"), j, word)
             if (strstr(json_string_value(word), value))
-                return FAIL(
-                    error, -EINVAL,
-                    "the command holds the real value of the secret %s, which your shell may have "
-                    "put there; "
-                    "use single quotes, so that the sandbox's shell reads it: sh -c '... $%s ...'",
-                    variable, variable);
+                return FAIL(error, -EINVAL,
+                            "the command holds the real value of the secret %s, which your shell "
+                            "may have put there; use single quotes, so that the sandbox's shell "
+                            "reads it: sh -c '... $%s ...'",
+                            variable, variable);
         json_object_foreach(json_object_get(exec, "env"), name, text)
             if (strstr(json_string_value(text), value) || strstr(name, value))
                 return FAIL(error, -EINVAL,

@@ -20,11 +20,14 @@ MUST_CHECK int secrets_check_exec(const json_t *secrets, const json_t *exec, str
 MUST_CHECK int secrets_supply(struct invocation *invocation, const json_t *secrets, json_t *sandbox,
                               struct error *error);
 
-/* Sends one. `reply` may be NULL. */
+/* Sends one, or with no `body` wipes it. `reply` may be NULL. */
 MUST_CHECK int secrets_send(struct invocation *invocation, const char *sandbox,
                             const char *variable, const json_t *body, json_t **reply,
                             struct error *error);
 
-/* Checks a value, and gives it as the gateway will keep it. `origin` says where it came from. */
+/*
+ * Checks a value, and gives it as the gateway will keep it. `origin` says where it came from. From
+ * then on this process dumps no core.
+ */
 MUST_CHECK int secrets_take_value(struct slice value, const char *origin, json_t **taken,
                                   struct error *error);

@@ -179,51 +179,63 @@ static int copy_number(const struct invocation *invocation, enum option option, 
     return 0;
 }
 
-static int copy_places(const struct invocation *invocation, json_t *request, struct error *error)
+static int add_mount(const char *text, json_t *request, struct error *error)
 {
     struct pair pair;
 
-    for (const struct given *given = invocation->given;
-         given < invocation->given + invocation->given_count; given++) {
-        if (given->option != OPTION_MOUNT && given->option != OPTION_VOLUME)
-            continue;
-        if (wishes_split_pair(given->option, given->value, &pair, error) < 0 ||
-            (given->option == OPTION_MOUNT &&
-             wishes_append(request, "mounts", slice_of(pair.second), error) < 0))
-            return -EINVAL;
-        if (given->option == OPTION_MOUNT)
-            continue;
-        if (strchr(pair.first, '/') || pair.first[0] == '.')
-            return FAIL(
-                error, -EINVAL,
-                "--volume takes a name; for a directory of yours, use --mount or --workspace");
-        if (!json_object_get(request, "volumes"))
-            json_object_set_new(request, "volumes", json_array());
-        if (json_array_append_new(json_object_get(request, "volumes"),
-                                  json_pack("{ss ss}", "name", pair.first, "path", pair.second)) <
-            0)
-            return fail_for_text(slice_of(given->value), error);
-    }
+    if (wishes_split_pair(OPTION_MOUNT, text, &pair, error) < 0)
+        return -EINVAL;
+    return wishes_append(request, "mounts", slice_of(pair.second), error);
+}
+
+static int add_volume(const char *text, json_t *request, struct error *error)
+{
+    struct pair pair;
+
+    if (wishes_split_pair(OPTION_VOLUME, text, &pair, error) < 0)
+        return -EINVAL;
+    if (strchr(pair.first, '/') || pair.first[0] == '.')
+        return FAIL(error, -EINVAL,
+                    "--volume takes a name; for a directory of yours, use --mount or --workspace");
+    if (!json_object_get(request, "volumes"))
+        json_object_set_new(request, "volumes", json_array());
+
+    json_t *volume = json_pack("{ss ss}", "name", pair.first, "path", pair.second);
+    if (json_array_append_new(json_object_get(request, "volumes"), volume) < 0)
+        return fail_for_text(slice_of(text), error);
     return 0;
+}
+
+static int copy_places(const struct invocation *invocation, json_t *request, struct error *error)
+{
+    int status = 0;
+
+    for (size_t i = 0; status == 0 && i < invocation->given_count; i++) {
+        const struct given *given = &invocation->given[i];
+        if (given->option == OPTION_MOUNT)
+            status = add_mount(given->value, request, error);
+        else if (given->option == OPTION_VOLUME)
+            status = add_volume(given->value, request, error);
+    }
+    return status;
 }
 
 int wishes_read_launch(const struct invocation *invocation, json_t *request, struct error *error)
 {
+    const option_set texts = TAKES(IMAGE) | TAKES(SNAPSHOT) | TAKES(ISOLATION) | TAKES(MEMORY) |
+                             TAKES(DISK) | TAKES(USER);
     const char *idle = option_value(invocation, OPTION_IDLE_PAUSE);
 
     json_object_set_new(request, "isolation", json_string("microvm"));
     if (option_value(invocation, OPTION_NO_SUDO))
         json_object_set_new(request, "no_sudo", json_true());
-    return wishes_copy_flags(invocation,
-                             TAKES(IMAGE) | TAKES(SNAPSHOT) | TAKES(ISOLATION) | TAKES(MEMORY) |
-                                 TAKES(DISK) | TAKES(USER),
-                             request, error) < 0 ||
-                   (idle && wishes_set(request, "idle_pause", slice_of(idle), error) < 0) ||
-                   copy_number(invocation, OPTION_CPUS, request, error) < 0 ||
-                   copy_number(invocation, OPTION_PIDS, request, error) < 0 ||
-                   copy_places(invocation, request, error) < 0
-               ? -EINVAL
-               : 0;
+    if (wishes_copy_flags(invocation, texts, request, error) < 0 ||
+        (idle && wishes_set(request, "idle_pause", slice_of(idle), error) < 0) ||
+        copy_number(invocation, OPTION_CPUS, request, error) < 0 ||
+        copy_number(invocation, OPTION_PIDS, request, error) < 0 ||
+        copy_places(invocation, request, error) < 0)
+        return -EINVAL;
+    return 0;
 }
 
 int wishes_read_surroundings(const struct invocation *invocation, json_t *request,

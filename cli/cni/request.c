@@ -4,6 +4,9 @@
 #include "lib/base/text.h"
 #include "lib/config/config.h"
 
+/* It leaves room for the container's short id, which is added if the name is taken. */
+#define POD_NAME_MAX ((size_t)50)
+
 /* Empty if it is not there. */
 static struct slice argument(const char *name)
 {
@@ -102,7 +105,7 @@ static json_t *make_name(const struct plugin *plugin)
     struct slice name =
         argument("POSTERN_NAME").size ? argument("POSTERN_NAME") : argument("K8S_POD_NAME");
 
-    return name.size > 0 ? json_stringn(name.data, MIN(name.size, (size_t)50))
+    return name.size > 0 ? json_stringn(name.data, MIN(name.size, POD_NAME_MAX))
                          : json_sprintf("cni-%.12s", plugin->container);
 }
 

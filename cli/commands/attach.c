@@ -131,31 +131,52 @@ int command_attach(struct invocation *invocation, struct error *error)
     return 0;
 }
 
+/* `sandbox` gets what it was, and stays NULL if there was none. */
+static int detach(struct invocation *invocation, const char *name, json_t **sandbox,
+                  struct error *error)
+{
+    const struct target target = client_sandbox_target(name, "");
+    CLEANUP(response_release) struct response found = RESPONSE_NONE;
+    int status =
+        client_open(invocation, &(struct request){"GET", .target = target.text}, &found, error);
+
+    if (strcmp(found.code, "sandbox_unknown") == 0)
+        return 0;
+    if (status == 0)
+        status = response_read_json(&found, sandbox, error);
+    return status < 0
+               ? status
+               : client_remove(invocation, name, option_value(invocation, OPTION_RELEASE), error);
+}
+
+static void print_detached(const struct invocation *invocation, const char *name,
+                           const json_t *sandbox)
+{
+    const bool stays_closed = !option_value(invocation, OPTION_RELEASE) &&
+                              (json_object_get(sandbox, "tap") ||
+                               strcmp(json_text(sandbox, "enforcement"), "in_place") == 0);
+
+    if (sandbox)
+        printf("detached %s%s\n", name, stays_closed ? ", which stays closed" : "");
+    else
+        printf("there is no sandbox %s\n", name);
+}
+
 int command_detach(struct invocation *invocation, struct error *error)
 {
     CLEANUP(json_release) json_t *outcomes = json_array();
 
     for (size_t i = 0; i < invocation->operand_count; i++) {
         const char *name = invocation->operands[i];
-        struct target target = client_sandbox_target(name, "");
-        CLEANUP(response_release) struct response found = RESPONSE_NONE;
-        int status = client_open(
-            invocation, &(struct request){.method = "GET", .target = target.text}, &found, error);
         CLEANUP(json_release) json_t *sandbox = NULL;
-        bool existed = status == 0 && (status = response_read_json(&found, &sandbox, error)) == 0;
+        const int status = detach(invocation, name, &sandbox, error);
 
-        if (existed)
-            status =
-                client_remove(invocation, name, option_value(invocation, OPTION_RELEASE), error);
-        if (status < 0 && strcmp(found.code, "sandbox_unknown") != 0)
+        if (status < 0)
             return status;
-        json_array_append_new(outcomes, json_pack("{ss sb}", "name", name, "existed", existed));
-        bool stays_closed = !option_value(invocation, OPTION_RELEASE) &&
-                            (json_object_get(sandbox, "tap") ||
-                             strcmp(json_text(sandbox, "enforcement"), "in_place") == 0);
+        json_array_append_new(outcomes,
+                              json_pack("{ss sb}", "name", name, "existed", sandbox != NULL));
         if (!option_value(invocation, OPTION_JSON))
-            printf(existed ? "detached %s%s\n" : "there is no sandbox %s%s\n", name,
-                   stays_closed ? ", which stays closed" : "");
+            print_detached(invocation, name, sandbox);
     }
     if (option_value(invocation, OPTION_JSON))
         print_json(outcomes);

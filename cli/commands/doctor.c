@@ -28,8 +28,8 @@ struct examination {
 
 /* `fix` is shown unless all is well. */
 PRINTF_LIKE(5, 6)
-static void find(struct examination *exam, const char *subject, enum health health, const char *fix,
-                 const char *format, ...)
+static void report(struct examination *exam, const char *subject, enum health health,
+                   const char *fix, const char *format, ...)
 {
     static const char *const names[] = {"ok", "warning", "missing"};
     static const enum tint tints[] = {TINT_GOOD, TINT_WARNING, TINT_BAD};
@@ -67,14 +67,14 @@ static void examine_kernel(struct examination *exam)
     struct utsname system = {0};
 
     uname(&system);
-    find(exam, "kernel", required(strverscmp(system.release, "5.16") >= 0),
-         "use Linux 5.16 or later", "%s on %s", system.release, system.machine);
-    find(exam, "root", advisable(geteuid() == 0), "sudo postern doctor", "%s",
-         geteuid() == 0 ? "yes" : "no, so the yard is not tried; the gateway needs root");
-    find(exam, "landlock", advisable(landlock_version() > 0),
-         "add landlock to the kernel's lsm= parameter", "%s",
-         landlock_version() > 0 ? "confines the workers and the VMM"
-                                : "off, so the VMM can read files that are open to all");
+    report(exam, "kernel", required(strverscmp(system.release, "5.16") >= 0),
+           "use Linux 5.16 or later", "%s on %s", system.release, system.machine);
+    report(exam, "root", advisable(geteuid() == 0), "sudo postern doctor", "%s",
+           geteuid() == 0 ? "yes" : "no, so the yard is not tried; the gateway needs root");
+    report(exam, "landlock", advisable(landlock_version() > 0),
+           "add landlock to the kernel's lsm= parameter", "%s",
+           landlock_version() > 0 ? "confines the workers and the VMM"
+                                  : "off, so the VMM can read files that are open to all");
 }
 
 /* The supervisor makes a real one, in namespaces that vanish with it. */
@@ -87,7 +87,7 @@ static void examine_yard(struct examination *exam)
     int ends[2];
 
     if (process_find_sibling("postern-supervisor", path, sizeof(path), &error) < 0) {
-        find(exam, "programs", HEALTH_MISSING, "install Postern again", "%s", error.text);
+        report(exam, "programs", HEALTH_MISSING, "install Postern again", "%s", error.text);
         return;
     }
     if (geteuid() != 0 || pipe2(ends, O_CLOEXEC) < 0)
@@ -106,10 +106,11 @@ static void examine_yard(struct examination *exam)
     bool works = pid > 0 && process_wait(pid) == 0;
     struct slice cause = pid < 0 ? slice_of(error.text) : slice_trim(buffer_slice(&said));
     slice_strip_prefix(&cause, "postern: ");
-    find(exam, "yard", required(works),
-         "modprobe -a bridge veth tun nf_tables nft_tproxy nft_reject_inet nft_log nfnetlink_log; "
-         "in a container, run it privileged",
-         "%.*s", SLICE_ARGS(works ? SLICE("a bridge, a tap and the firewall work") : cause));
+    report(
+        exam, "yard", required(works),
+        "modprobe -a bridge veth tun nf_tables nft_tproxy nft_reject_inet nft_log nfnetlink_log; "
+        "in a container, run it privileged",
+        "%.*s", SLICE_ARGS(works ? SLICE("a bridge, a tap and the firewall work") : cause));
 }
 
 static void examine_programs(struct examination *exam)
@@ -125,8 +126,8 @@ static void examine_programs(struct examination *exam)
 
     for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
         bool found = file_find_program(programs[i].name, path, sizeof(path)) == 0;
-        find(exam, programs[i].name, required(found), programs[i].fix, "%s",
-             found ? path : "not found; 'run' needs it, 'attach' does not");
+        report(exam, programs[i].name, required(found), programs[i].fix, "%s",
+               found ? path : "not found; 'run' needs it, 'attach' does not");
     }
 }
 
@@ -136,23 +137,24 @@ static void examine_isolation(struct examination *exam)
     const bool wants_firecracker = exam->config.vm.vmm == VMM_FIRECRACKER;
     char path[PATH_MAX];
 
-    find(exam, "cgroups", advisable(version > 0),
-         "mount cgroups with the cpu, memory and pids controllers",
-         version > 0 ? "version %d"
-                     : "none; VMs get no hard cap on CPU, and --isolation process is refused",
-         version);
+    report(exam, "cgroups", advisable(version > 0),
+           "mount cgroups with the cpu, memory and pids controllers",
+           version > 0 ? "version %d"
+                       : "none; VMs get no hard cap on CPU, and --isolation process is refused",
+           version);
 
     bool found = file_find_program("bwrap", path, sizeof(path)) == 0 &&
                  access("/dev/loop-control", F_OK) == 0;
-    find(exam, "bubblewrap", advisable(found), "apt-get install bubblewrap; modprobe loop", "%s",
-         found ? path : "it or /dev/loop-control is missing; only --isolation process needs them");
+    report(exam, "bubblewrap", advisable(found), "apt-get install bubblewrap; modprobe loop", "%s",
+           found ? path
+                 : "it or /dev/loop-control is missing; only --isolation process needs them");
     if (!wants_firecracker)
         return;
     found = file_find_program("jailer", path, sizeof(path)) == 0 &&
             file_find_program("firecracker", path, sizeof(path)) == 0;
-    find(exam, "firecracker", required(found),
-         "put firecracker and jailer, 1.12 or later, on the PATH", "%s",
-         found ? path : "it or its jailer was not found");
+    report(exam, "firecracker", required(found),
+           "put firecracker and jailer, 1.12 or later, on the PATH", "%s",
+           found ? path : "it or its jailer was not found");
 }
 
 static void examine_vms(struct examination *exam)
@@ -164,23 +166,24 @@ static void examine_vms(struct examination *exam)
 
     TEXT_FORMAT(path, "%s/images/" IMAGES_ACCEL, exam->invocation->state_directory);
     if (exam->config.vm.accel == ACCEL_EMULATED)
-        find(exam, "kvm", HEALTH_WARNING, "set vm: {accel: auto} in the config",
-             "the config asks for emulation, which is slower and is no security boundary");
+        report(exam, "kvm", HEALTH_WARNING, "set vm: {accel: auto} in the config",
+               "the config asks for emulation, which is slower and is no security boundary");
     else if (access("/dev/kvm", F_OK) < 0)
-        find(exam, "kvm", exam->config.vm.accel == ACCEL_KVM ? HEALTH_MISSING : HEALTH_WARNING, fix,
-             "no /dev/kvm; emulation is slower and is no security boundary");
+        report(exam, "kvm", exam->config.vm.accel == ACCEL_KVM ? HEALTH_MISSING : HEALTH_WARNING,
+               fix, "no /dev/kvm; emulation is slower and is no security boundary");
     else if (file_read(AT_FDCWD, path, &verdict) == 0 &&
              slice_cut(buffer_slice(&verdict), '\n', &line, NULL))
-        find(exam, "kvm", advisable(slice_starts_with(line, "kvm")), fix, "%.*s", SLICE_ARGS(line));
+        report(exam, "kvm", advisable(slice_starts_with(line, "kvm")), fix, "%.*s",
+               SLICE_ARGS(line));
     else
-        find(exam, "kvm", HEALTH_WARNING, "postern run -- true",
-             "/dev/kvm is there, but no boot has shown yet that it works");
+        report(exam, "kvm", HEALTH_WARNING, "postern run -- true",
+               "/dev/kvm is there, but no boot has shown yet that it works");
 
     TEXT_FORMAT(path, "%s/images/" IMAGE_DEFAULT, exam->invocation->state_directory);
-    find(exam, "image", HEALTH_OK, NULL, "%s",
-         access(path, F_OK) == 0 ? path : "none yet; the first 'run' builds it");
-    find(exam, "image mirror", HEALTH_OK, NULL, "%s",
-         exam->config.image.mirror[0] ? exam->config.image.mirror : "mmdebstrap's default");
+    report(exam, "image", HEALTH_OK, NULL, "%s",
+           access(path, F_OK) == 0 ? path : "none yet; the first 'run' builds it");
+    report(exam, "image mirror", HEALTH_OK, NULL, "%s",
+           exam->config.image.mirror[0] ? exam->config.image.mirror : "mmdebstrap's default");
 }
 
 static void examine_upstreams(struct examination *exam)
@@ -188,20 +191,20 @@ static void examine_upstreams(struct examination *exam)
     const struct config *config = &exam->config;
 
     if (config->dns.count == 0)
-        find(exam, "resolver", HEALTH_MISSING, "add to the config: dns: {upstreams: [ADDRESS]}",
-             "neither the config nor /etc/resolv.conf names one");
+        report(exam, "resolver", HEALTH_MISSING, "add to the config: dns: {upstreams: [ADDRESS]}",
+               "neither the config nor /etc/resolv.conf names one");
     for (uint32_t i = 0; i < config->dns.count; i++)
-        find(exam, "resolver", HEALTH_OK, NULL, "%s, port %u",
-             address_format(&config->dns.servers[i].address).text, config->dns.servers[i].port);
+        report(exam, "resolver", HEALTH_OK, NULL, "%s, port %u",
+               address_format(&config->dns.servers[i].address).text, config->dns.servers[i].port);
     if (!registries_find(&config->registries, SLICE("apt")))
-        find(exam, "registry", HEALTH_WARNING,
-             "add to the config: registries: {apt: {url: \"http://mirror.example/debian\"}}",
-             "apt is in neither the config nor the host's sources; the guest image's is used");
+        report(exam, "registry", HEALTH_WARNING,
+               "add to the config: registries: {apt: {url: \"http://mirror.example/debian\"}}",
+               "apt is in neither the config nor the host's sources; the guest image's is used");
     for (uint32_t i = 0; i < config->registries.count; i++) {
         const struct registry *registry = &config->registries.all[i];
         for (uint32_t root = 0; root < registry->root_count; root++)
-            find(exam, "registry", HEALTH_OK, NULL, "%s: %s, from %s", registry->name,
-                 registry->roots[root].url, registry->found_in);
+            report(exam, "registry", HEALTH_OK, NULL, "%s: %s, from %s", registry->name,
+                   registry->roots[root].url, registry->found_in);
     }
 }
 
@@ -218,10 +221,10 @@ int command_doctor(struct invocation *invocation, struct error *error)
     exam->findings = findings;
 
     bool configured = config_load(invocation->config, &exam->config, &fault) == 0;
-    find(exam, "config", required(configured), "correct the file", "%s",
-         !configured               ? fault.text
-         : access(path, F_OK) == 0 ? path
-                                   : "none, so the defaults hold");
+    report(exam, "config", required(configured), "correct the file", "%s",
+           !configured               ? fault.text
+           : access(path, F_OK) == 0 ? path
+                                     : "none, so the defaults hold");
     examine_kernel(exam);
     examine_programs(exam);
     if (configured) {

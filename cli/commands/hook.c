@@ -18,6 +18,12 @@
 
 #define STATE_MAX (4 * MIB)
 
+enum {
+    ENGINE_ID_SIZE = 64,
+    SHORT_ID_SIZE = 12,
+    WHOLE_ID_MAX = 59, /* what a sandbox's name has room for */
+};
+
 static json_t *read_json(const char *path)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(STATE_MAX);
@@ -31,9 +37,10 @@ static json_t *name_for(struct slice id)
 {
     const struct digest digest = digest_of(id);
     const struct digest_hex hex = digest_format(&digest);
-    bool suits = slice_is_alphanumeric_or(id, "._-") && (id.size == 64 || id.size < 60);
+    bool suits = slice_is_alphanumeric_or(id, "._-") &&
+                 (id.size == ENGINE_ID_SIZE || id.size <= WHOLE_ID_MAX);
 
-    return json_sprintf("oci-%.*s", suits && id.size < 60 ? (int)id.size : 12,
+    return json_sprintf("oci-%.*s", suits && id.size <= WHOLE_ID_MAX ? (int)id.size : SHORT_ID_SIZE,
                         suits ? id.data : hex.text);
 }
 

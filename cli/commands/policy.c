@@ -1,4 +1,4 @@
-/* What can be asked of a policy with no gateway. */
+/* What can be asked of a policy. Only showing a running sandbox's needs a gateway. */
 #include "cli/client.h"
 #include "cli/commands/commands.h"
 #include "cli/output.h"
@@ -7,7 +7,6 @@
 #include "lib/base/text.h"
 #include "lib/policy/advice.h"
 #include "lib/policy/describe.h"
-#include "lib/policy/library.h"
 #include "lib/policy/secret.h"
 
 static int compile(const struct invocation *invocation, struct policy **policy, json_t *warnings,

@@ -5,7 +5,7 @@
 #include "lib/base/units.h"
 
 /* Turns a sandbox into what the table shows of it. */
-static void summarize(json_t *sandbox)
+static void present_sandbox(json_t *sandbox)
 {
     static const char *const sources[] = {"isolation", "image", "snapshot", "netns", "tap"};
     uint64_t now_us = clock_wall_us(), created_us = now_us;
@@ -39,7 +39,7 @@ int command_ls(struct invocation *invocation, struct error *error)
         return 0;
     }
     json_array_foreach(sandboxes, i, sandbox)
-        summarize(sandbox);
+        present_sandbox(sandbox);
     print_columns(sandboxes, "name id tenant state address enforcement policy age source");
     return 0;
 }

@@ -12,7 +12,7 @@ static int read_records(struct invocation *invocation, struct survey *survey, st
     struct slice line;
 
     buffer_add_text(&target, "/v1/records?type=dns,connect,close,http,package,drop&sandbox=");
-    url_encode(&target, slice_head(slice_of(invocation->operands[0]), 100), "");
+    url_encode(&target, slice_head(slice_of(invocation->operands[0]), TARGET_NAME_MAX), "");
 
     int status =
         client_open(invocation, &(struct request){.method = "GET", .target = buffer_text(&target)},

@@ -8,7 +8,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/output.h"
 #include "cli/workspace/git.h"
 #include "cli/workspace/report.h"
 #include "lib/base/file.h"
@@ -264,8 +263,13 @@ static int bring_back(struct homecoming *home, struct error *error)
 int workspace_bring_back(struct workspace *workspace, const struct remote *remote,
                          struct error *error)
 {
-    struct homecoming home = {workspace,    remote, NULL,         json_object(),
-                              json_array(), "",     UNPACKER_NONE};
+    struct homecoming home = {
+        .workspace = workspace,
+        .remote = remote,
+        .wanted = json_object(),
+        .changes = json_array(),
+        .arrivals = UNPACKER_NONE,
+    };
 
     TEXT_FORMAT(home.arrivals_name, ".from-%s", remote->sandbox);
 
