@@ -66,6 +66,7 @@ agent_sources = files(
   'agent/main.c',
   'agent/network.c',
   'agent/spawn.c',
+  'agent/storage.c',
   'agent/system.c',
   'agent/transfer.c',
   'agent/tree.c',

@@ -8,6 +8,7 @@
 #include "lib/base/cursor.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
+#include "microvm/agent/storage.h"
 #include "microvm/agent/tree.h"
 
 /* What its pipes can hold when it exits. Any more comes from processes that it left behind. */
@@ -93,7 +94,7 @@ void command_note_exit(struct command *command, int wait_status)
     command->wait_status = wait_status;
     if (wait_status != 0 && system->has_trees)
         command->trouble = tree_find_trouble(command->process.number);
-    if (wait_status != 0 && command->trouble == TROUBLE_NONE && system_disk_is_full(system))
+    if (wait_status != 0 && command->trouble == TROUBLE_NONE && storage_is_full(system))
         command->trouble = TROUBLE_DISK;
     command->left_to_drain = DRAIN_MAX;
 }
@@ -146,7 +147,7 @@ static void finish(struct command *command)
     const char payload[] = {(char)(signal ? 128 + signal : WEXITSTATUS(status)), (char)signal,
                             (char)command->trouble};
 
-    system_sync_volumes(command->system);
+    storage_sync_volumes(command->system);
     frame_add(command->out, FRAME_EXITED, command->slot, SLICE_OF_OBJECT(payload));
     fd_close(&command->process.streams[STDIN_FILENO]);
     fd_close(&command->process.terminal);

@@ -10,8 +10,8 @@
 
 #include "lib/base/cursor.h"
 #include "lib/base/file.h"
-#include "lib/base/text.h"
 #include "microvm/agent/account.h"
+#include "microvm/agent/storage.h"
 #include "microvm/agent/transfer.h"
 #include "microvm/agent/tree.h"
 
@@ -185,7 +185,7 @@ int spawn_command(struct system *system, struct slice payload, struct spawned *s
     request.variables = cursor_prefixed(&cursor, 4);
     *spawned = (struct spawned){0, {-1, -1, -1}, -1, request.terminal_streams & 1, request.number};
     if (!(request.flags & START_TRANSFER))
-        system_seal_mounts(system);
+        storage_seal_mounts(system);
 
     int status = cursor_done(&cursor) ? open_streams(&request, spawned, ends) : -EBADMSG;
     if (status == 0 && (spawned->pid = fork()) == 0)

@@ -20,8 +20,5 @@ MUST_CHECK int system_start(struct system *system, const char *argument, struct 
 /* For FRAME_PREPARE and those after it. A failure is the end of the sandbox. */
 MUST_CHECK int system_handle(struct system *system, const struct frame *frame, struct error *error);
 
-void system_seal_mounts(struct system *system);
-void system_sync_volumes(const struct system *system);
-bool system_disk_is_full(const struct system *system);
 /* The payload of FRAME_PONG. */
 unsigned system_measure_load(const struct system *system);
