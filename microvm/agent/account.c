@@ -8,6 +8,7 @@
 #include "lib/base/text.h"
 
 #define DEFAULT_USER "user"
+#define TABLE_SIZE_MAX (16 * MIB)
 
 /* A line of /etc/passwd or /etc/group. */
 struct row {
@@ -37,7 +38,7 @@ static bool is_named(const struct row *row, struct slice wanted)
 
 static bool find_user(struct slice wanted, struct account *account)
 {
-    CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(16 * MIB);
+    CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(TABLE_SIZE_MAX);
     struct row row;
     uint64_t id = 0;
 
@@ -62,7 +63,7 @@ static bool find_user(struct slice wanted, struct account *account)
 
 static bool find_groups(struct slice wanted, struct account *account)
 {
-    CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(16 * MIB);
+    CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(TABLE_SIZE_MAX);
     uint64_t id = account->gid;
     bool found = wanted.size == 0 || slice_to_number(wanted, 10, INT32_MAX, &id) == 0;
     struct row row;

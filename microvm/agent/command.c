@@ -17,8 +17,13 @@
 
 static void start(struct command *command, struct slice request)
 {
-    *command = (struct command){true, command->slot, command->out, command->system,
-                                .input = BUFFER_UP_TO(2 * FRAME_WINDOW)};
+    *command = (struct command){
+        .is_running = true,
+        .slot = command->slot,
+        .out = command->out,
+        .system = command->system,
+        .input = BUFFER_UP_TO(2 * FRAME_WINDOW),
+    };
 
     int status = spawn_command(command->system, request, &command->process);
     if (status < 0) {
@@ -140,13 +145,13 @@ static void move_output(struct command *command, int number)
     }
 }
 
-/* So that what a command has written to a volume is kept once it is known to have ended. */
 static void finish(struct command *command)
 {
     const int status = command->wait_status, signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     const char payload[] = {(char)(signal ? 128 + signal : WEXITSTATUS(status)), (char)signal,
                             (char)command->trouble};
 
+    /* So that what it has written to a volume is kept once it is known to have ended. */
     storage_sync_volumes(command->system);
     frame_add(command->out, FRAME_EXITED, command->slot, SLICE_OF_OBJECT(payload));
     fd_close(&command->process.streams[STDIN_FILENO]);

@@ -35,7 +35,6 @@
 #define FRAME_CREDIT_MIN (FRAME_WINDOW / 4)
 
 enum {
-    FRAME_HEAD_SIZE = 6,
     FRAME_SLOTS = EXECS_AT_ONCE,
     FRAME_SEED_SIZE = 32,
     AGENT_VSOCK_PORT = 1024, /* under Firecracker, it calls the host there */

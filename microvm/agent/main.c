@@ -16,7 +16,10 @@
 #include "microvm/agent/devices.h"
 #include "microvm/agent/tree.h"
 
+#define UNSENT_MAX (64 * MIB)
+
 enum {
+    PORT_POLL_US = 1000,
     UNTIDY_MAX = 16,
     TIDY_MS = 20,
 };
@@ -46,7 +49,7 @@ static int mend_channel(struct agent *agent, struct error *error)
     if (agent->system.host == UNDER_BUBBLEWRAP)
         return FAIL(error, -EPIPE, "the keeper is gone");
     if (agent->system.host == UNDER_QEMU) {
-        usleep(1000);
+        usleep(PORT_POLL_US);
         return 0;
     }
     fd_close(&agent->channel);
@@ -125,7 +128,7 @@ static int start(struct agent *agent, const char *argument, struct error *error)
     sigprocmask(SIG_BLOCK, &child, NULL);
     agent->children = signalfd(-1, &child, SFD_CLOEXEC | SFD_NONBLOCK);
     agent->in = BUFFER_UP_TO(2 * FRAME_PAYLOAD_MAX);
-    agent->out = BUFFER_UP_TO(64 * MIB);
+    agent->out = BUFFER_UP_TO(UNSENT_MAX);
     for (unsigned slot = 0; slot < FRAME_SLOTS; slot++)
         agent->commands[slot] =
             (struct command){.slot = slot, .out = &agent->out, .system = &agent->system};

@@ -169,25 +169,38 @@ static int open_streams(const struct request *request, struct spawned *spawned, 
     return 0;
 }
 
-int spawn_command(struct system *system, struct slice payload, struct spawned *spawned)
+static bool read_request(struct slice payload, struct request *request)
 {
     struct cursor cursor = cursor_over(payload);
-    struct request request = {.number = cursor_u32(&cursor)};
+
+    *request = (struct request){.number = cursor_u32(&cursor)};
+    request->flags = cursor_u8(&cursor);
+    request->terminal_streams = cursor_u8(&cursor);
+    request->size.ws_row = cursor_u16(&cursor);
+    request->size.ws_col = cursor_u16(&cursor);
+    request->user = cursor_prefixed(&cursor, 4);
+    request->directory = cursor_prefixed(&cursor, 4);
+    request->arguments = cursor_prefixed(&cursor, 4);
+    request->variables = cursor_prefixed(&cursor, 4);
+    return cursor_done(&cursor);
+}
+
+int spawn_command(struct system *system, struct slice payload, struct spawned *spawned)
+{
+    struct request request;
+    const bool is_sound = read_request(payload, &request);
     int ends[3] = {-1, -1, -1};
 
-    request.flags = cursor_u8(&cursor);
-    request.terminal_streams = cursor_u8(&cursor);
-    request.size.ws_row = cursor_u16(&cursor);
-    request.size.ws_col = cursor_u16(&cursor);
-    request.user = cursor_prefixed(&cursor, 4);
-    request.directory = cursor_prefixed(&cursor, 4);
-    request.arguments = cursor_prefixed(&cursor, 4);
-    request.variables = cursor_prefixed(&cursor, 4);
-    *spawned = (struct spawned){0, {-1, -1, -1}, -1, request.terminal_streams & 1, request.number};
+    *spawned = (struct spawned){
+        .streams = {-1, -1, -1},
+        .terminal = -1,
+        .reads_terminal = request.terminal_streams & 1,
+        .number = request.number,
+    };
     if (!(request.flags & START_TRANSFER))
         storage_seal_mounts(system);
 
-    int status = cursor_done(&cursor) ? open_streams(&request, spawned, ends) : -EBADMSG;
+    int status = is_sound ? open_streams(&request, spawned, ends) : -EBADMSG;
     if (status == 0 && (spawned->pid = fork()) == 0)
         run(system, &request, ends);
     if (spawned->pid < 0)

@@ -21,4 +21,4 @@ struct spawned {
  * Takes the payload of FRAME_START. What goes wrong after the fork is said on the command's stderr,
  * with the status 125, or 126 and 127 as a shell has them.
  */
-MUST_CHECK int spawn_command(struct system *system, struct slice request, struct spawned *spawned);
+MUST_CHECK int spawn_command(struct system *system, struct slice payload, struct spawned *spawned);

@@ -16,6 +16,7 @@
 
 enum {
     AGENT_NICENESS = -15,
+    ENTER_TRIES = 3,
     STOP_ROUNDS_MAX = 100,
 };
 
@@ -85,7 +86,7 @@ int tree_enter(bool has_groups, uint32_t number, struct error *error)
                                                   : 0;
     setpriority(PRIO_PROCESS, 0, 0);
     /* The agent may just have tidied it away. */
-    for (int tries = 0; tries < 3; tries++) {
+    for (int tries = 0; tries < ENTER_TRIES; tries++) {
         mkdir(path_of(number, "").text, 0755);
         if (set(path_of(number, "cgroup.procs").text, "0", error) == 0)
             return 0;

@@ -8,7 +8,6 @@
 #include "lib/base/file.h"
 #include "lib/base/json.h"
 #include "lib/base/process.h"
-#include "lib/base/text.h"
 #include "lib/ipc/keeper.h"
 #include "microvm/image/kernel.h"
 #include "microvm/image/shelf.h"

@@ -13,7 +13,7 @@
 #include "lib/base/text.h"
 #include "lib/files/path.h"
 
-#define SIZE_MAX_UNPACKED (64 * GIB)
+#define UNPACKED_SIZE_MAX (64 * GIB)
 #define WHITEOUT ".wh."
 #define OPAQUE ".wh..wh..opq"
 
@@ -102,8 +102,8 @@ static int each_entry(entry_handler *handle, struct error *error)
         return fail_for(reader, "it as a tar archive", error);
     while ((found = archive_read_next_header(reader, &entry)) == ARCHIVE_OK ||
            found == ARCHIVE_WARN) {
-        size += MIN((uint64_t)archive_entry_size(entry), SIZE_MAX_UNPACKED);
-        if (++count > ENTRIES_MAX || size >= SIZE_MAX_UNPACKED)
+        size += MIN((uint64_t)archive_entry_size(entry), UNPACKED_SIZE_MAX);
+        if (++count > ENTRIES_MAX || size >= UNPACKED_SIZE_MAX)
             return FAIL(error, -EFBIG, "an image may have up to 64 GiB, in %d files", ENTRIES_MAX);
         if (handle(reader, entry, disk, error) < 0)
             return -EINVAL;

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
-#include "lib/base/text.h"
 #include "lib/files/path.h"
 #include "lib/ipc/keeper.h"
 #include "microvm/image/extract.h"

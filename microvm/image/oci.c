@@ -5,7 +5,6 @@
 
 #include "lib/base/digest.h"
 #include "lib/base/file.h"
-#include "lib/base/text.h"
 #include "lib/files/path.h"
 #include "microvm/image/extract.h"
 

@@ -160,4 +160,9 @@ static int set_paused(struct running_machine *running, bool paused, struct error
     return status < 0 ? FAIL_CAUSE(error, status, "cannot use the cgroup's freezer") : 0;
 }
 
-const struct vmm bubblewrap_vmm = {"bwrap", true, NULL, start, set_paused, NULL};
+const struct vmm bubblewrap_vmm = {
+    .program = "bwrap",
+    .is_root_outside = true,
+    .start = start,
+    .set_paused = set_paused,
+};

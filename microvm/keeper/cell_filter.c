@@ -14,11 +14,9 @@
 #define ABSENT                                                                                     \
     "acct add_key bpf clone3 delete_module fanotify_init finit_module fsconfig fsmount fsopen "    \
     "fspick init_module io_uring_enter io_uring_register io_uring_setup ioperm iopl "              \
-    "kexec_file_load "                                                                             \
-    "kexec_load keyctl lookup_dcookie modify_ldt mount mount_setattr move_mount "                  \
-    "open_by_handle_at "                                                                           \
-    "open_tree perf_event_open pivot_root quotactl quotactl_fd reboot request_key setns swapoff "  \
-    "swapon syslog umount2 unshare userfaultfd"
+    "kexec_file_load kexec_load keyctl lookup_dcookie modify_ldt mount mount_setattr move_mount "  \
+    "open_by_handle_at open_tree perf_event_open pivot_root quotactl quotactl_fd reboot "          \
+    "request_key setns swapoff swapon syslog umount2 unshare userfaultfd"
 
 static int deny_calls(scmp_filter_ctx filter)
 {

@@ -34,6 +34,7 @@ enum {
     API_TRIES = 5000,
     API_PAUSE_US = 2000,
     GUEST_CID = 3,
+    FD_YARD = 3, /* the network namespace, in the child */
 };
 
 /* It has to outlast this descriptor, since a tap has one owner at a time. */
@@ -102,8 +103,9 @@ static int furnish(const struct machine *machine, int jail, struct running_machi
 
 static int enter_yard(const void *context, struct error *error)
 {
-    return setns(3, CLONE_NEWNET) < 0 || close(3) < 0 ? FAIL_ERRNO(error, "cannot enter the yard")
-                                                      : machine_enter_cgroups(context, error);
+    return setns(FD_YARD, CLONE_NEWNET) < 0 || close(FD_YARD) < 0
+               ? FAIL_ERRNO(error, "cannot enter the yard")
+               : machine_enter_cgroups(context, error);
 }
 
 static int spawn(const struct machine *machine, const char *program,
@@ -125,7 +127,7 @@ static int spawn(const struct machine *machine, const char *program,
                                            "--", "--api-sock", API_SOCKET, NULL},
         .environment = (const char *const[]){NULL},
         .descriptors = (const int[]){-1, console[1], console[1], machine->link},
-        .descriptor_count = 4,
+        .descriptor_count = FD_YARD + 1,
         .prepare = enter_yard,
         .context = machine,
     };
@@ -261,4 +263,10 @@ static int save(struct running_machine *running, int state, int memory, struct e
     return status;
 }
 
-const struct vmm firecracker_vmm = {"firecracker", false, take_link, start, set_paused, save};
+const struct vmm firecracker_vmm = {
+    .program = "firecracker",
+    .take_link = take_link,
+    .start = start,
+    .set_paused = set_paused,
+    .save = save,
+};

@@ -97,19 +97,21 @@ int launch_guest(struct keeper *keeper, const struct settings *settings, uid_t u
     const struct plan *plan = &keeper->plan;
     char home[PATH_MAX];
     CLEANUP(outfit_release)
-    struct machine machine = {plan,
-                              keeper->request.identity.id,
-                              home,
-                              -1,
-                              -1,
-                              -1,
-                              -1,
-                              {-1, -1, -1, -1},
-                              KEEPER_FD_LINK,
-                              .address = keeper->request.address,
-                              .uid = uid,
-                              .state = -1,
-                              .memory = -1};
+    struct machine machine = {
+        .plan = plan,
+        .id = keeper->request.identity.id,
+        .home = home,
+        .kernel = -1,
+        .initramfs = -1,
+        .image = -1,
+        .disk = -1,
+        .volumes = {-1, -1, -1, -1},
+        .link = KEEPER_FD_LINK,
+        .address = keeper->request.address,
+        .uid = uid,
+        .state = -1,
+        .memory = -1,
+    };
 
     TEXT_FORMAT(home, "%s/%s/%s", settings->state_directory, role_describe(ROLE_KEEPER)->home,
                 machine.id);

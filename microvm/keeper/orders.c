@@ -98,8 +98,11 @@ static int transfer(const struct order *order, struct error *error)
 static int set_terms(const struct order *order, struct error *error)
 {
     struct terms terms = {
-        "", json_count(order->body, "expires_us"), json_count(order->body, "idle_ms"),
-        (uint32_t)json_count(order->body, "pids"), says(order->body, "ephemeral")};
+        .expires_us = json_count(order->body, "expires_us"),
+        .idle_ms = json_count(order->body, "idle_ms"),
+        .pids = (uint32_t)json_count(order->body, "pids"),
+        .ephemeral = says(order->body, "ephemeral"),
+    };
 
     (void)error;
     TEXT_COPY(terms.name, slice_of(json_text(order->body, "name")));

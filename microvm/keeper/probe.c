@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
-#include "lib/base/text.h"
 #include "microvm/keeper/outfit.h"
 #include "microvm/keeper/parley.h"
 

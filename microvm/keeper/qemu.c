@@ -286,4 +286,9 @@ static int save(struct running_machine *running, int state, int memory, struct e
     return qmp_migrate(running->monitor, false, state, running->fills_memory, error);
 }
 
-const struct vmm qemu_vmm = {"qemu-system-x86_64", false, NULL, start, set_paused, save};
+const struct vmm qemu_vmm = {
+    .program = "qemu-system-x86_64",
+    .start = start,
+    .set_paused = set_paused,
+    .save = save,
+};

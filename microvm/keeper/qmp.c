@@ -13,6 +13,7 @@
 enum {
     ANSWER_WAIT_MS = 30000,
     MIGRATION_WAIT_MS = 600000,
+    SETTLING_POLL_US = 1000,
     LINE_SIZE = 2 * KIB,
 };
 
@@ -100,7 +101,7 @@ static int await_settling(int monitor, struct error *error)
     const uint64_t deadline_ms = clock_now_ms() + ANSWER_WAIT_MS;
     char line[LINE_SIZE];
 
-    for (; clock_now_ms() < deadline_ms; usleep(1000)) {
+    for (; clock_now_ms() < deadline_ms; usleep(SETTLING_POLL_US)) {
         const int status = execute(monitor, "query-status", "", -1, false, line, error);
         if (status < 0 || !strstr(line, "\"finish-migrate\""))
             return status;

@@ -3,7 +3,6 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "lib/base/file.h"
 #include "microvm/keeper/guest.h"
 
 enum {

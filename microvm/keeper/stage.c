@@ -17,11 +17,12 @@
 #define STAGE_IMAGE "stage/image"
 
 enum {
-    LOOP_TRIES = 100 /* others may take a free one first */
+    LOOP_TRIES = 100, /* others may take a free one first */
+    LOOP_PATH_MAX = 32,
 };
 
 /* The device goes when it is unmounted. */
-static int open_loop(int file, bool is_read_only, char path[32])
+static int open_loop(int file, bool is_read_only, char path[LOOP_PATH_MAX])
 {
     CLEANUP(fd_close) int control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
     const struct loop_config config = {
@@ -31,7 +32,7 @@ static int open_loop(int file, bool is_read_only, char path[32])
     for (int tries = 0, number;
          control >= 0 && tries < LOOP_TRIES && (number = ioctl(control, LOOP_CTL_GET_FREE)) >= 0;
          tries++) {
-        text_format(path, 32, "/dev/loop%d", number);
+        text_format(path, LOOP_PATH_MAX, "/dev/loop%d", number);
 
         CLEANUP(fd_close) int device = open(path, O_RDWR | O_CLOEXEC);
         if (device >= 0 && ioctl(device, LOOP_CONFIGURE, &config) == 0)
@@ -44,7 +45,7 @@ static int open_loop(int file, bool is_read_only, char path[32])
 static int mount_file(int file, const char *place, unsigned long flags, const char *options,
                       struct error *error)
 {
-    char path[32];
+    char path[LOOP_PATH_MAX];
     CLEANUP(fd_close) int device = open_loop(file, flags & MS_RDONLY, path);
     CLEANUP(fd_close) int directory = directory_make(AT_FDCWD, place, 0755);
 

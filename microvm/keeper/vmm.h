@@ -54,6 +54,9 @@ struct vmm {
     int (*save)(struct running_machine *running, int state, int memory, struct error *error);
 };
 
+/* launch.c and the back ends list the volumes' descriptors one by one. */
+_Static_assert(VOLUMES_MAX == 4, "a volume's descriptor would be 0");
+
 extern const struct vmm qemu_vmm, firecracker_vmm, bubblewrap_vmm;
 
 static inline unsigned machine_cpus(const struct machine *machine)
