@@ -92,8 +92,10 @@ class Client:
         try:
             for variable, (value, _) in secrets.items():
                 sandbox.set_secret(variable, value)
-            for path, directory in mounts.items() if mounts and not sandbox.execs() else ():
-                sandbox.upload(directory, path)
+            # One that was there already may have run a command, which seals its mounts.
+            if mounts and not sandbox.execs():
+                for path, directory in mounts.items():
+                    sandbox.upload(directory, path)
         except BaseException:
             sandbox.delete()
             raise

@@ -148,14 +148,12 @@ class Sandbox:
 
     def upload(self, directory: str | os.PathLike[str], path: str, user: str | None = None) -> None:
         """Puts a directory's contents into `path`, which may be one of the sandbox's mounts."""
+        root = Path(directory).resolve()
         with tempfile.TemporaryFile() as file:
             with tarfile.open(fileobj=file, mode="w") as archive:
-                for each in [
-                    Path(directory).resolve(),
-                    *sorted(Path(directory).resolve().rglob("*")),
-                ]:
+                for each in [root, *sorted(root.rglob("*"))]:
                     archive.inodes.clear()  # type: ignore[attr-defined]  # so no hard links
-                    name = each.relative_to(Path(directory).resolve())
+                    name = each.relative_to(root)
                     archive.add(each, str(name), recursive=False, filter=ordinary)
             file.seek(0)
             query = {"path": path, "format": "tar", "user": user}
