@@ -1,4 +1,5 @@
-/* The config and the named policies, read as the gateway would, for commands that need no gateway.
+/*
+ * The config and the named policies, read as the gateway would, for commands that need no gateway.
  */
 #pragma once
 
@@ -11,11 +12,15 @@ MUST_CHECK int site_read_settings(const struct invocation *invocation,
 MUST_CHECK int site_read_library(const struct invocation *invocation, const json_t **library,
                                  struct error *error);
 
-/* Whether a reference to a policy means a file. A name in the library comes before a file of that
- * name. */
+/*
+ * Whether a reference to a policy means a file. A name in the library comes before a file of that
+ * name.
+ */
 bool site_is_file(const struct invocation *invocation, const char *reference);
 
-/* Compiles a policy's source with the library. Appends its warnings to an array, unless that is
- * NULL. */
+/*
+ * Compiles a policy's source with the library. Appends its warnings to an array, unless that is
+ * NULL.
+ */
 MUST_CHECK int site_compile(const struct invocation *invocation, const json_t *source,
                             struct policy **policy, json_t *warnings, struct error *error);

@@ -100,8 +100,10 @@ static void note_closing(struct survey *survey, const json_t *record,
         json_object_set_new(find_host(survey, target), "private", json_true());
 }
 
-/* A guest can ask for anything, so what only the operator may grant is never proposed because it
- * asked. */
+/*
+ * A guest can ask for anything, so what only the operator may grant is never proposed because it
+ * asked.
+ */
 static void note_refusal(struct survey *survey, const json_t *record,
                          const struct authority *target, enum reason reason)
 {

@@ -1,4 +1,5 @@
-/* The archive format of an initramfs ("newc"). The kernel unpacks several that follow each other.
+/*
+ * The archive format of an initramfs ("newc"). The kernel unpacks several that follow each other.
  */
 #pragma once
 

@@ -1,5 +1,7 @@
-/* The CNI plugin's commands. The runtime gives the network's config on stdin, and the rest in
- * variables. */
+/*
+ * The CNI plugin's commands. The runtime gives the network's config on stdin, and the rest in
+ * variables.
+ */
 #pragma once
 
 #include "cli/options.h"

@@ -31,7 +31,8 @@ static void list(const struct invocation *invocation, json_t *approvals)
         print_columns(approvals, "id sandbox wants rule expires");
 }
 
-/* A sandbox's name will do while it has one question, so that nobody approves what they have not
+/*
+ * A sandbox's name will do while it has one question, so that nobody approves what they have not
  * seen.
  */
 static int choose(const json_t *approvals, const char *wanted, const json_t **chosen,

@@ -1,4 +1,5 @@
-/* An OCI hook. At createRuntime it attaches the container in place, and at poststop it detaches it.
+/*
+ * An OCI hook. At createRuntime it attaches the container in place, and at poststop it detaches it.
  */
 #include <fcntl.h>
 #include <inttypes.h>

@@ -1,5 +1,7 @@
-/* The log's evidence: a checkpoint to keep, and checking the files against the key and against
- * that. */
+/*
+ * The log's evidence: a checkpoint to keep, and checking the files against the key and against
+ * that.
+ */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -104,7 +106,8 @@ static int read_keys(const char *path, struct key_ring *keys, struct error *erro
                : 0;
 }
 
-/* Returns where they came from, or NULL. What the user has kept outranks what lies beside the log.
+/*
+ * Returns where they came from, or NULL. What the user has kept outranks what lies beside the log.
  */
 static const char *choose_keys(const struct invocation *invocation, struct verifier *verifier,
                                struct error *error)

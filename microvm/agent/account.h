@@ -17,8 +17,10 @@ struct account {
     char name[64], home[256], shell[256];
 };
 
-/* USER[:GROUP], each a name or a number. With nothing it is `user`, or in an image without one
- * root. */
+/*
+ * USER[:GROUP], each a name or a number. With nothing it is `user`, or in an image without one
+ * root.
+ */
 MUST_CHECK int account_find(struct slice wanted, struct account *account, struct error *error);
 struct account account_find_default(void);
 

@@ -22,7 +22,8 @@
 /* Its argument where it is not under QEMU. */
 #define AGENT_UNDER_FIRECRACKER "firecracker"
 #define AGENT_UNDER_BUBBLEWRAP "bubblewrap"
-/* Only root may enter it. A read-only mount's files are in a directory here, named by its number.
+/*
+ * Only root may enter it. A read-only mount's files are in a directory here, named by its number.
  */
 #define AGENT_PRIVATE "/run/postern"
 /* How the agent begins a line on the console that says why the VM cannot go on. */

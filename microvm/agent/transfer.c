@@ -88,8 +88,10 @@ static int open_destination(const struct transfer *transfer, bool is_directory,
     return 0;
 }
 
-/* A file that is there keeps its mode, and its contents until the new ones are whole. A SIGTERM
- * before their end says that they are not. */
+/*
+ * A file that is there keeps its mode, and its contents until the new ones are whole. A SIGTERM
+ * before their end says that they are not.
+ */
 static int write_file(const struct transfer *transfer, struct error *error)
 {
     CLEANUP(unpacker_free) struct unpacker place = UNPACKER_NONE;
@@ -213,7 +215,8 @@ static int fill(const struct transfer *transfer, struct error *error)
     return unpack_input(&unpacker, error);
 }
 
-/* With no exec, nothing has closed the agent's descriptors, one of which keeps stdin from ending.
+/*
+ * With no exec, nothing has closed the agent's descriptors, one of which keeps stdin from ending.
  */
 int transfer_run(const struct system *system, const struct account *user, char **arguments)
 {

@@ -9,7 +9,8 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
-/* What no namespace divides, what makes namespaces, and the parts of the kernel most often broken.
+/*
+ * What no namespace divides, what makes namespaces, and the parts of the kernel most often broken.
  */
 #define ABSENT                                                                                     \
     "acct add_key bpf clone3 delete_module fanotify_init finit_module fsconfig fsmount fsopen "    \

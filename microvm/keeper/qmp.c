@@ -59,8 +59,10 @@ static int send_command(int monitor, const char *command, const char *arguments,
     return sendmsg(monitor, &message, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 ? errno_code() : 0;
 }
 
-/* The end of a migration may be told before the answer to its command, or after. Otherwise it
- * leaves the answer in `line`. */
+/*
+ * The end of a migration may be told before the answer to its command, or after. Otherwise it
+ * leaves the answer in `line`.
+ */
 static int execute(int monitor, const char *command, const char *arguments, int descriptor,
                    bool awaits_migration, char line[LINE_SIZE], struct error *error)
 {

@@ -6,7 +6,8 @@
 #include "lib/confine/cgroup.h"
 #include "lib/ipc/message.h"
 
-/* Every file comes as a descriptor, or -1, so that the VMM needs to see no directory of Postern's.
+/*
+ * Every file comes as a descriptor, or -1, so that the VMM needs to see no directory of Postern's.
  */
 struct machine {
     const struct plan *plan;
@@ -70,6 +71,7 @@ MUST_CHECK int machine_enter_cgroups(const struct machine *machine, struct error
 /* Ends it, and closes its descriptors but the gauges. Returns its status as a shell shows it. */
 int machine_stop(const struct vmm *vmm, struct running_machine *running);
 
-/* For a machine that has failed to start: adds the last of what it said to `error`, and stops it.
+/*
+ * For a machine that has failed to start: adds the last of what it said to `error`, and stops it.
  */
 void machine_abandon(const struct vmm *vmm, struct running_machine *running, struct error *error);
