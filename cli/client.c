@@ -223,13 +223,24 @@ int client_call(struct invocation *invocation, const struct request *request, js
     return status < 0 || !reply ? status : response_read_json(&response, reply, error);
 }
 
+int client_get(struct invocation *invocation, const char *target, json_t **reply,
+               struct error *error)
+{
+    return client_call(invocation, &(struct request){"GET", .target = target}, reply, error);
+}
+
+int client_delete(struct invocation *invocation, const char *target, struct error *error)
+{
+    return client_call(invocation, &(struct request){"DELETE", .target = target}, NULL, error);
+}
+
 struct target client_target(const char *collection, const char *name, const char *rest)
 {
     struct target target;
     struct buffer text = BUFFER_IN(target.text);
 
     buffer_add_text(&text, collection);
-    url_encode(&text, slice_head(slice_of(name), 100), "");
+    url_encode(&text, slice_head(slice_of(name), TARGET_NAME_MAX), "");
     buffer_add_text(&text, rest);
     INVARIANT(buffer_text(&text));
     return target;
@@ -239,6 +250,5 @@ int client_remove(struct invocation *invocation, const char *name, bool releases
                   struct error *error)
 {
     struct target target = client_sandbox_target(name, releases ? "?release=true" : "");
-    return client_call(invocation, &(struct request){.method = "DELETE", .target = target.text},
-                       NULL, error);
+    return client_delete(invocation, target.text, error);
 }

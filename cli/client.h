@@ -46,6 +46,14 @@ MUST_CHECK int response_read_json(struct response *response, json_t **value, str
 /* A whole exchange. `reply` may be NULL. */
 MUST_CHECK int client_call(struct invocation *invocation, const struct request *request,
                            json_t **reply, struct error *error);
+MUST_CHECK int client_get(struct invocation *invocation, const char *target, json_t **reply,
+                          struct error *error);
+MUST_CHECK int client_delete(struct invocation *invocation, const char *target,
+                             struct error *error);
+
+enum {
+    TARGET_NAME_MAX = 100 /* where a name is cut, which is longer than any valid one */
+};
 
 struct target {
     char text[512];

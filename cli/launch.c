@@ -10,7 +10,6 @@
 #include "cli/transfer.h"
 #include "cli/wishes.h"
 #include "lib/base/log.h"
-#include "lib/base/text.h"
 #include "lib/http/websocket.h"
 #include "lib/ipc/keeper.h"
 
@@ -197,4 +196,13 @@ void launch_release(struct launching *launching)
     workspace_release(&launching->workspace);
     if (interruption)
         raise(interruption);
+}
+
+int launch_attach(struct invocation *invocation, const json_t *request, const json_t *secrets,
+                  json_t **sandbox, struct error *error)
+{
+    const int status = client_call(
+        invocation, &(struct request){"POST", "/v1/sandboxes", .body = request}, sandbox, error);
+
+    return status < 0 ? status : secrets_supply(invocation, secrets, *sandbox, error);
 }

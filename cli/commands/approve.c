@@ -31,7 +31,8 @@ static void list(const struct invocation *invocation, json_t *approvals)
         print_columns(approvals, "id sandbox wants rule expires");
 }
 
-/* A sandbox's name will do while it has one question, so that nobody approves what they have not
+/*
+ * A sandbox's name will do while it has one question, so that nobody approves what they have not
  * seen.
  */
 static int choose(const json_t *approvals, const char *wanted, const json_t **chosen,
@@ -61,8 +62,7 @@ int command_approve(struct invocation *invocation, struct error *error)
     CLEANUP(json_release) json_t *pending = NULL, *answered = NULL;
     const char *answer = invocation->operand_count > 1 ? invocation->operands[1] : "once";
     const json_t *chosen = NULL;
-    int status = client_call(invocation, &(struct request){"GET", .target = "/v1/approvals"},
-                             &pending, error);
+    int status = client_get(invocation, "/v1/approvals", &pending, error);
 
     if (status == 0 && invocation->operand_count == 0)
         list(invocation, json_object_get(pending, "approvals"));

@@ -1,4 +1,5 @@
-/* An OCI hook. At createRuntime it attaches the container in place, and at poststop it detaches it.
+/*
+ * An OCI hook. At createRuntime it attaches the container in place, and at poststop it detaches it.
  */
 #include <fcntl.h>
 #include <inttypes.h>
@@ -7,6 +8,7 @@
 
 #include "cli/client.h"
 #include "cli/commands/commands.h"
+#include "cli/launch.h"
 #include "cli/output.h"
 #include "cli/powers.h"
 #include "cli/secrets.h"
@@ -16,6 +18,12 @@
 #include "lib/base/text.h"
 
 #define STATE_MAX (4 * MIB)
+
+enum {
+    ENGINE_ID_SIZE = 64,
+    SHORT_ID_SIZE = 12,
+    WHOLE_ID_MAX = 59, /* what a sandbox's name has room for */
+};
 
 static json_t *read_json(const char *path)
 {
@@ -30,9 +38,10 @@ static json_t *name_for(struct slice id)
 {
     const struct digest digest = digest_of(id);
     const struct digest_hex hex = digest_format(&digest);
-    bool suits = slice_is_alphanumeric_or(id, "._-") && (id.size == 64 || id.size < 60);
+    bool suits = slice_is_alphanumeric_or(id, "._-") &&
+                 (id.size == ENGINE_ID_SIZE || id.size <= WHOLE_ID_MAX);
 
-    return json_sprintf("oci-%.*s", suits && id.size < 60 ? (int)id.size : 12,
+    return json_sprintf("oci-%.*s", suits && id.size <= WHOLE_ID_MAX ? (int)id.size : SHORT_ID_SIZE,
                         suits ? id.data : hex.text);
 }
 
@@ -61,13 +70,8 @@ static int attach(struct invocation *invocation, const json_t *state, json_t *re
     int status = secrets_gather(invocation, json_object_get(request, "policy"), &secrets, error);
     if (status == 0) /* a container that is restarted has its old id and a new namespace */
         status = client_remove(invocation, json_text(request, "name"), false, error);
-
     if (status == 0)
-        status =
-            client_call(invocation, &(struct request){"POST", "/v1/sandboxes", .body = request},
-                        &sandbox, error);
-    if (status == 0)
-        status = secrets_supply(invocation, secrets, sandbox, error);
+        status = launch_attach(invocation, request, secrets, &sandbox, error);
     json_array_extend(warnings, json_object_get(sandbox, "warnings"));
     print_warnings(warnings);
     return status;

@@ -17,7 +17,7 @@
 static int get(struct invocation *invocation, const char *rest, json_t **reply, struct error *error)
 {
     const struct target target = client_sandbox_target(invocation->operands[0], rest);
-    return client_call(invocation, &(struct request){"GET", .target = target.text}, reply, error);
+    return client_get(invocation, target.text, reply, error);
 }
 
 /* Takes the body. It shows those members of the answer. */
@@ -182,7 +182,7 @@ static int replay(struct response *events, bool follows, struct error *error)
 
         CLEANUP(json_release) json_t *event = json_parse(line, NULL);
         if (fd == 0)
-            return relay_conclude(event, stderr, error);
+            return relay_conclude(event, true, error);
         if (write_piece(event, fd, &offsets[fd], error) < 0)
             return -EIO;
     }

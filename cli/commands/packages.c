@@ -17,7 +17,7 @@ static void print_items(const json_t *items, const char *heading, const char *ke
         json_array_append_new(rows,
                               json_pack("[ssso]", json_text(item, key), json_text(item, second_key),
                                         units_format_size(json_count(item, "size")).text,
-                                        json_sprintf("%.19sZ", json_text(item, "time"))));
+                                        present_time(item, "time")));
     print_table(rows);
 }
 
@@ -27,8 +27,7 @@ int command_packages(struct invocation *invocation, struct error *error)
     const struct target target = client_sandbox_target(
         invocation->operands[0], as_sbom ? "/packages?format=cyclonedx" : "/packages");
     CLEANUP(json_release) json_t *reply = NULL;
-    int status =
-        client_call(invocation, &(struct request){"GET", .target = target.text}, &reply, error);
+    int status = client_get(invocation, target.text, &reply, error);
 
     if (status < 0)
         return status;

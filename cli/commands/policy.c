@@ -1,4 +1,4 @@
-/* What can be asked of a policy with no gateway. */
+/* What can be asked of a policy. Only showing a running sandbox's needs a gateway. */
 #include "cli/client.h"
 #include "cli/commands/commands.h"
 #include "cli/output.h"
@@ -7,7 +7,6 @@
 #include "lib/base/text.h"
 #include "lib/policy/advice.h"
 #include "lib/policy/describe.h"
-#include "lib/policy/library.h"
 #include "lib/policy/secret.h"
 
 static int compile(const struct invocation *invocation, struct policy **policy, json_t *warnings,
@@ -216,8 +215,7 @@ static int describe_policy(struct invocation *invocation, json_t **description, 
     invocation->never_starts_gateway = true;
     if (status == 0 && !site_is_file(invocation, reference) &&
         !json_object_get(library, reference) &&
-        client_call(invocation, &(struct request){.method = "GET", .target = target.text},
-                    description, error) == 0)
+        client_get(invocation, target.text, description, error) == 0)
         return 0;
     if (status == 0)
         status = compile(invocation, &policy, warnings, error);

@@ -5,7 +5,7 @@
 #include "lib/base/units.h"
 
 /* Turns a sandbox into what the table shows of it. */
-static void summarize(json_t *sandbox)
+static void present_sandbox(json_t *sandbox)
 {
     static const char *const sources[] = {"isolation", "image", "snapshot", "netns", "tap"};
     uint64_t now_us = clock_wall_us(), created_us = now_us;
@@ -28,8 +28,7 @@ static void summarize(json_t *sandbox)
 int command_ls(struct invocation *invocation, struct error *error)
 {
     CLEANUP(json_release) json_t *reply = NULL;
-    int status = client_call(
-        invocation, &(struct request){.method = "GET", .target = "/v1/sandboxes"}, &reply, error);
+    int status = client_get(invocation, "/v1/sandboxes", &reply, error);
     json_t *sandboxes = json_object_get(reply, "sandboxes"), *sandbox;
     size_t i;
 
@@ -40,7 +39,7 @@ int command_ls(struct invocation *invocation, struct error *error)
         return 0;
     }
     json_array_foreach(sandboxes, i, sandbox)
-        summarize(sandbox);
+        present_sandbox(sandbox);
     print_columns(sandboxes, "name id tenant state address enforcement policy age source");
     return 0;
 }
