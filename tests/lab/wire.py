@@ -5,6 +5,7 @@ import socket
 import struct
 
 ACCESS_DENIED = b"\x15\x03\x03\x00\x02\x02\x31"
+SWITCH = b"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
 
 
 def prefixed(body: bytes, width: int) -> bytes:
@@ -60,12 +61,16 @@ def read_response(connection: socket.socket) -> tuple[int, bytes, bytes]:
     return int(head.split()[1]), head, read_exactly(connection, size)
 
 
+def request(method: str, host: str, path: str = "/", *fields: str) -> bytes:
+    return "\r\n".join([f"{method} {path} HTTP/1.1", f"Host: {host}", *fields, "", ""]).encode()
+
+
 def get(host: str, path: str = "/", *fields: str) -> bytes:
-    return "\r\n".join([f"GET {path} HTTP/1.1", f"Host: {host}", *fields, "", ""]).encode()
+    return request("GET", host, path, *fields)
 
 
 def connect(target: str, *fields: str) -> bytes:
-    return get(target, target, *fields).replace(b"GET", b"CONNECT", 1)
+    return request("CONNECT", target, target, *fields)
 
 
 def echo(connection: socket.socket) -> None:

@@ -1,7 +1,5 @@
 """/v1 on the socket."""
 
-import socket
-
 import pytest
 
 from lab import wire
@@ -125,8 +123,7 @@ def test_commands_run_only_in_launched_sandboxes(gateway):
     ids=lambda value: str(value)[:30],
 )
 def test_errors_are_problems(gateway, request_text, status):
-    with socket.socket(socket.AF_UNIX) as connection:
-        connection.connect(str(gateway.state / "api.sock"))
+    with gateway.open_socket() as connection:
         connection.sendall(request_text)
         found, head, _ = wire.read_response(connection)
     assert found == status and b"application/problem+json" in head

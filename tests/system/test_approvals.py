@@ -135,13 +135,13 @@ def test_requests_that_no_rule_allows_are_asked_about_one_by_one(gateway, origin
     box = gateway.attach("--ask", "api.test", allow=["GET api.test/**"])
 
     def send(connection, method):
-        connection.sendall(wire.get("api.test", "/thing").replace(b"GET", method))
+        connection.sendall(wire.request(method, "api.test", "/thing"))
         return wire.read_response(connection)[0]
 
     with box.inspected("api.test") as connection:
-        assert send(connection, b"GET") == 200
+        assert send(connection, "GET") == 200
         for answer, status in (("once", 200), ("deny", 403)):
-            held = BACKGROUND.submit(send, connection, b"DELETE")
+            held = BACKGROUND.submit(send, connection, "DELETE")
             (question,) = pending(gateway, box)
             assert (question["method"], question["path"]) == ("DELETE", "/thing")
             gateway.must("approve", question["id"], answer)

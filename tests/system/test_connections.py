@@ -33,7 +33,7 @@ def by_host(box, name):
 
 def open_tunnel(box, target):
     connection = box.connect(box.gateway, 3128)
-    connection.sendall(f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n\r\n".encode())
+    connection.sendall(wire.connect(target))
     return connection, wire.read_response(connection)
 
 

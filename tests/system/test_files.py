@@ -3,7 +3,6 @@
 import io
 import os
 import random
-import socket
 import subprocess
 import tarfile
 
@@ -129,10 +128,9 @@ def test_limits_and_bad_archives_are_refused_and_lose_nothing(gateway, sdk, tmp_
     for name in ("large", "many"):
         assert gateway.cli("cp", f"box:{name}", tmp_path).returncode != 0
     assert not (tmp_path / "large").exists() and not list(tmp_path.rglob(".postern*"))
-    with socket.socket(socket.AF_UNIX) as broken:
-        broken.connect(str(gateway.state / "api.sock"))
-        request = wire.get("p", "/v1/sandboxes/box/files?path=kept", "Content-Length: 100")
-        broken.sendall(request.replace(b"GET", b"PUT") + b"new")
+    with gateway.open_socket() as broken:
+        head = wire.request("PUT", "p", "/v1/sandboxes/box/files?path=kept", "Content-Length: 100")
+        broken.sendall(head + b"new")
         wait_for(lambda: box.run("ls -A | grep -c part").ok, "the upload to begin")
     wait_for(lambda: not box.run("ls -A | grep -c part").ok, "the upload to be undone")
     assert box.read("kept") == b"old"

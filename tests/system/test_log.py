@@ -266,7 +266,7 @@ def test_a_summary_tells_a_sandboxs_story(history):
 def test_exports_hold_every_record_and_a_guests_text_stays_text(gateway):
     box = gateway.attach("--label", 'note=a,"b"', allow=["ok.test"])
     with box.connect(ADDRESSES["ok.test"], 80) as connection:
-        connection.sendall(wire.get("ok.test", '/",\\\u202e').replace(b"GET", b"+SUM"))
+        connection.sendall(wire.request("+SUM", "ok.test", '/",\\\u202e'))
         wire.read_response(connection)
     gateway.must("detach", box.name)
     records = gateway.records("--sandbox", box.name)

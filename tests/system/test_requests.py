@@ -37,8 +37,7 @@ def ask(sandbox, way, method, path, *fields):
     else:
         opened = sandbox.inspected("api.test") if way == "tls" else sandbox.connect("api.test", 80)
         with opened as guest:
-            request = wire.get("api.test", path, *map(": ".join, fields))
-            guest.sendall(request.replace(b"GET", method.encode(), 1))
+            guest.sendall(wire.request(method, "api.test", path, *map(": ".join, fields)))
             text = wire.read_head(guest).decode()
         status = int(text.split()[1])
     return status, "".join(re.findall(r'details="(\w+)"', text))
@@ -83,7 +82,7 @@ def test_n14_n40_paths_are_judged_as_read_and_sent_as_written(origin, sandbox, w
 def test_a_refusal_names_the_flag_that_allows_it_and_that_works_at_once(gateway, origin):
     sandbox = gateway.attach(allow=["GET api.test"])
     with sandbox.inspected("api.test") as guest:
-        request = wire.get("api.test", "/a/b?c").replace(b"GET", b"DELETE")
+        request = wire.request("DELETE", "api.test", "/a/b?c")
         guest.sendall(request)
         (rule,) = re.findall("--allow '(.*)'", wire.read_response(guest)[2].decode())
         assert rule == "DELETE api.test:443/a/b"

@@ -116,7 +116,7 @@ def test_n11_a_second_request_for_another_host_gets_nothing(world, gateway, orig
     field = f"Authorization: Bearer {sandbox.facts['env']['TOKEN']}"
     before = world.web.requests()
     with sandbox.inspected("api.test") as guest:
-        guest.sendall(wire.get("api.test", "/echo/", field).replace(b"GET", b"HEAD"))
+        guest.sendall(wire.request("HEAD", "api.test", "/echo/", field))
         assert wire.read_head(guest).startswith(b"HTTP/1.1 200")
         guest.sendall(wire.get("bad.test", "/", field))
         status, head, _ = wire.read_response(guest)

@@ -20,7 +20,6 @@ from lab.world import ADDRESSES
 
 RAW = ADDRESSES["raw.test"]
 RULES = [f"{host}/**" for host in ("api.test", "h2.test", "raw.test", "grpc.test:443")]
-SWITCH = b"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
 VERSIONS = {"--http1.1": "1.1", "--http2": "2"}
 pairings = pytest.mark.parametrize(
     ("version", "host"), [(v, host) for v in VERSIONS for host in ("api.test", "h2.test")]
@@ -101,9 +100,9 @@ def test_the_origin_decides_whether_a_body_may_continue(world, sandbox, answer):
             assert wire.read_exactly(peer, 4) == b"body"
         peer.sendall(b"HTTP/1.1 %d X\r\nContent-Length: 0\r\n\r\n" % max(answer, 200))
 
-    head = wire.get("raw.test", "/", "Content-Length: 4", "Expect: 100-continue")
+    head = wire.request("PUT", "raw.test", "/", "Content-Length: 4", "Expect: 100-continue")
     with scripted(world, script), sandbox.inspected("raw.test") as guest:
-        guest.sendall(head.replace(b"GET", b"PUT"))
+        guest.sendall(head)
         assert wire.read_response(guest)[0] == answer
         if answer == 100:
             guest.sendall(b"body")
@@ -197,7 +196,7 @@ def test_a_response_that_is_cut_short_does_not_look_whole(world, sandbox, versio
 def test_n39_the_first_frame_in_one_write_with_the_101(world, sandbox):
     def script(peer):
         wire.read_head(peer)
-        peer.sendall(SWITCH + b"\x81\x02hi")
+        peer.sendall(wire.SWITCH + b"\x81\x02hi")
         wire.echo(peer)
 
     with scripted(world, script), sandbox.inspected("raw.test") as guest:
@@ -235,7 +234,7 @@ def test_n16_h2c_opens_no_tunnel(world, gateway, secure):
 
     def script(peer):
         heard.append(wire.read_head(peer))
-        peer.sendall(SWITCH.replace(b"websocket", b"h2c"))
+        peer.sendall(wire.SWITCH.replace(b"websocket", b"h2c"))
         heard.append(wire.read_to_end(peer))
 
     sandbox = gateway.attach(allow=["raw.test/pub/**"])

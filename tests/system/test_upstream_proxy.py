@@ -51,9 +51,7 @@ def squid(world):
 
 def upgrade(peer):
     wire.read_head(peer)
-    peer.sendall(
-        b"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
-    )
+    peer.sendall(wire.SWITCH)
     wire.echo(peer)
 
 
