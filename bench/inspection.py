@@ -15,8 +15,8 @@ from dataclasses import replace
 from bench import peers
 from bench.measure import Contender, Workload, compare, h2load
 from lab.gateway import Gateway
-from lab.origin import secured
-from lab.servers import Nginx, ScriptedServer
+from lab.origin import scripted
+from lab.servers import Nginx
 from lab.world import ADDRESSES, OUTSIDE, World
 
 HOSTS = ["api.test", "h2.test", "raw.test"]  # HTTP/1.1, HTTP/2, and events
@@ -62,9 +62,8 @@ def time_events(world: World, through: Contender, token: str) -> list[float]:
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    script = secured(world.certificate, world.key, hold)
     with contextlib.ExitStack() as stack:
-        stack.enter_context(ScriptedServer(world, ADDRESSES["raw.test"], 443, script))
+        stack.enter_context(scripted(world, hold))
         stack.callback(finished.set)
         plain = through.client.socket()
         plain.connect((through.address, 443))

@@ -11,7 +11,7 @@ from pathlib import Path
 from bench import fixtures, peers
 from bench.measure import Contender, Workload, compare, h2load
 from lab.gateway import Gateway
-from lab.processes import status_of
+from lab.processes import status_kib
 from lab.registries import CONFIG, Registries
 
 INDEX_SIZE = 200_000_000
@@ -64,7 +64,7 @@ def filter_large_index(gateway: Gateway, registries: Registries) -> None:
     registries.files[place] = f'{{"packages.conda": {{{",".join(entries)}}}}}'.encode()
     box, began = gateway.attach_governed("conda", deny="conda:*>=1.15"), time.monotonic()
     kept = box.fetch(place)[1].count(b'"sha256"')
-    peak = int(status_of(*gateway.pids("pkgcache"))["VmHWM"].split()[0]) / 1024
+    peak = status_kib(gateway.pids("pkgcache")[0], "VmHWM") / 1024
     print(f"An index of {size / 1e6:.0f} MB and {len(entries):,} files, of which {kept:,} pass:")
     print(f"{time.monotonic() - began:.1f} s from cold, and pkgcache's peak is {peak:.0f} MiB\n")
 

@@ -7,6 +7,11 @@ from pathlib import Path
 NEW_KEY = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", "3650"]
 
 
+def openssl(*arguments: object, input: bytes | None = None) -> bytes:
+    command = ["openssl", *map(str, arguments)]
+    return subprocess.run(command, input=input, capture_output=True, check=True).stdout
+
+
 class Authority:
     """Keeps its key in `directory`, so that a guest image that trusts it can be used again."""
 
@@ -21,9 +26,9 @@ class Authority:
 
     @staticmethod
     def _request(subject: str, key: Path, certificate: Path, more: list[str]) -> None:
-        files = ["-keyout", str(key), "-out", str(certificate)]
-        command = ["openssl", "req", "-x509", *NEW_KEY, "-subj", subject, *files, *more]
-        subprocess.run(command, check=True, capture_output=True)
+        openssl(
+            "req", "-x509", *NEW_KEY, "-subj", subject, "-keyout", key, "-out", certificate, *more
+        )
 
     def issue(self, names: list[str], directory: Path) -> tuple[Path, Path]:
         """Returns a certificate for these names, and its key."""

@@ -32,12 +32,12 @@ class Seen:
 
 
 def secured(
-    certificate: Path, key: Path, script: Callable[[socket.socket], Any], *protocols: str
+    certificate: Path, key: Path, script: Callable[[socket.socket], Any]
 ) -> Callable[[socket.socket], None]:
     """Makes a ScriptedServer's script run inside TLS."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate, key)
-    context.set_alpn_protocols(protocols or ["http/1.1"])
+    context.set_alpn_protocols(["http/1.1"])
 
     def serve(connection: socket.socket) -> None:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -45,6 +45,12 @@ def secured(
             script(inner)
 
     return serve
+
+
+def scripted(world: World, script: Callable[[socket.socket], Any]) -> ScriptedServer:
+    """Serves https://raw.test with this script."""
+    inner = secured(world.certificate, world.key, script)
+    return ScriptedServer(world, ADDRESSES["raw.test"], 443, inner)
 
 
 class Handler(http.server.BaseHTTPRequestHandler):

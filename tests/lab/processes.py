@@ -27,6 +27,11 @@ def status_of(pid: int) -> dict[str, str]:
     return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
 
 
+def status_kib(pid: int, field: str) -> int:
+    """Such as VmHWM, which is the peak of its resident memory."""
+    return int(status_of(pid)[field].split()[0])
+
+
 def is_alive(pid: int) -> bool:
     try:
         return not status_of(pid)["State"].startswith("Z")

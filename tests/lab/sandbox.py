@@ -73,6 +73,11 @@ class Sandbox(Namespace):
                 return dns.query.tcp(query, server or self.gateway, timeout=10)
             return dns.query.udp(query, server or self.gateway, timeout=10)
 
+    def ask_many(self, stem: str, count: int) -> None:
+        """For STEM0.test and so on: a quick way to fill the log."""
+        for number in range(count):
+            self.ask(f"{stem}{number}.test")
+
     def resolve(self, name: str) -> str:
         answer = self.ask(name).answer
         if not answer:

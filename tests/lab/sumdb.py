@@ -2,8 +2,9 @@
 
 import base64
 import hashlib
-import subprocess
 from pathlib import Path
+
+from lab.authority import openssl
 
 
 def sha256(content: bytes) -> bytes:
@@ -15,10 +16,6 @@ def root_of(leaves: list[bytes]) -> bytes:
         return leaves[0]
     split = 1 << (len(leaves) - 1).bit_length() - 1
     return sha256(b"\1" + root_of(leaves[:split]) + root_of(leaves[split:]))
-
-
-def openssl(*arguments: object) -> bytes:
-    return subprocess.check_output(["openssl", *map(str, arguments)])
 
 
 class SumDatabase:

@@ -131,3 +131,7 @@ class World(Namespace):
                 address, port = item["elem"]["val"]["concat"]
                 counts[address, port] = item["elem"]["counter"]["packets"]
         return counts
+
+    def reached_since(self, before: Counter[tuple[str, int]]) -> set[tuple[str, int]]:
+        """Where there have been more contacts than in `before`, but for DNS."""
+        return {(address, port) for address, port in self.contacts() - before if port != 53}

@@ -85,6 +85,11 @@ def make_cache(make_gateway, registries):
     return make
 
 
+@pytest.fixture
+def cache(make_cache):
+    return make_cache()
+
+
 @pytest.fixture(scope="module")
 def mirror(world):
     with Mirror(world) as made:

@@ -18,22 +18,22 @@ OPERATIONS = {
 }
 
 
-def expanded(node):
-    """With no references, and no room for a member that the file does not name."""
+def expanded(node, document):
+    """With no references, and no room for a member that the document does not name."""
     if isinstance(node, list):
-        return list(map(expanded, node))
+        return [expanded(each, document) for each in node]
     if not isinstance(node, dict):
         return node
     if "$ref" in node:
-        return expanded(functools.reduce(dict.get, node["$ref"].split("/")[1:], DOCUMENT))
+        return expanded(functools.reduce(dict.get, node["$ref"].split("/")[1:], document), document)
     closed = {"additionalProperties": False} if "properties" in node else {}
-    return closed | {key: expanded(value) for key, value in node.items()}
+    return closed | {key: expanded(value, document) for key, value in node.items()}
 
 
 @functools.cache
 def validator_for(method, route, status):
     """Of the request, if there is no status."""
-    operation = expanded(OPERATIONS[method, route])
+    operation = expanded(OPERATIONS[method, route], DOCUMENT)
     if status is None:
         part = operation["requestBody"]
     else:

@@ -5,17 +5,10 @@ import json
 import subprocess
 import tarfile
 
-import pytest
-
 from lab.archive import sha256
 from lab.gateway import Gateway
 from lab.paths import PROGRAMS, SCRATCH
 from lab.registries import CONFIG
-
-
-@pytest.fixture
-def cache(make_cache):
-    return make_cache()
 
 
 def cached(gateway, *flags):

@@ -22,30 +22,25 @@ MANUAL = ROOT / "docs" / "audit.md"
 SMALL = {"segment_size": "4KiB", "checkpoint_interval": "1h"}
 
 
-def ask_some(box, stem, count=15):
-    for number in range(count):
-        box.ask(f"{stem}{number}.test")
-
-
 @pytest.fixture(scope="module")
 def story(world):
     """A log with a checkpoint in its middle, a backup from before that, and a twin by one key."""
     with Gateway(world, PROGRAMS, audit=SMALL) as gateway:
         box = gateway.start().attach()
-        ask_some(box, "first", 40)
+        box.ask_many("first", 40)
         gateway.stop()
         shutil.copytree(gateway.state / "audit", gateway.directory / "backup")
         gateway.start()
-        ask_some(box, "second", 40)
+        box.ask_many("second", 40)
         kept = gateway.write("kept.json", gateway.must("log", "checkpoint"))
-        ask_some(box, "third")
+        box.ask_many("third", 15)
         gateway.stop()
         for name, start in (("whole", None), ("twin", None), ("fork", "backup")):
             if name != "whole":
                 if start:
                     shutil.copytree(gateway.directory / start, gateway.state / "audit")
                 gateway.start()
-                ask_some(box, name, 120)
+                box.ask_many(name, 120)
                 gateway.stop()
             (gateway.state / "audit").rename(gateway.directory / name)
         key = gateway.state / "keys/public/audit.pem"
@@ -241,7 +236,7 @@ def test_age_prunes_under_a_signed_record_and_a_policy_in_use_stays_in_the_log(m
     gateway = make_gateway(audit=SMALL | {"retention": "30d"}).start()
     box = gateway.attach(allow=["ok.test"])
     early = gateway.write("early.json", gateway.must("log", "checkpoint"))
-    ask_some(box, "old", 60)
+    box.ask_many("old", 60)
     gateway.records()
     old, young = segments(gateway.state)[:2], segments(gateway.state)[2]
     for path in old:
@@ -267,10 +262,10 @@ def test_size_packs_first_and_then_prunes(make_gateway):
     def size():
         return gateway.api("GET", "/v1/log")[1]["size"]
 
-    ask_some(box, "a", 400)
+    box.ask_many("a", 400)
     wait_for(lambda: list(gateway.state.glob("audit/*.zst")) and size() < 128 << 10, "packing")
     assert len(gateway.records("--type", "dns")) == 400
-    ask_some(box, "b", 1500)
+    box.ask_many("b", 1500)
     wait_for(lambda: gateway.records("--type", "prune") and size() <= 128 << 10, "pruning", 20)
     gateway.stop()
     assert sum(path.stat().st_size for path in gateway.state.glob("audit/**/*.*")) < 140 << 10

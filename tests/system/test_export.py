@@ -23,11 +23,6 @@ def has_caught_up(gateway):
     return all(each["behind"] == 0 for each in gateway.api("GET", "/v1/log")[1]["exporters"])
 
 
-def make_noise(box, stem, count=50):
-    for number in range(count):
-        box.ask(f"{stem}{number}.test")
-
-
 class Rsyslog(Daemon):
     def __init__(self, world, directory, secure):
         self.file = directory / "messages"
@@ -63,22 +58,22 @@ def test_rsyslog_is_stopped_frozen_and_killed_midway_and_nothing_is_lost(
         box = gateway.attach(allow=["ok.test"])
         box.ask('\\010<13>1\\255"\\027.test')
         wait_for(lambda: has_caught_up(gateway), "delivery")
-        make_noise(box, "stopped")
+        box.ask_many("stopped", 50)
         rsyslog.stop()
-        make_noise(box, "down")
+        box.ask_many("down", 50)
         assert box.curl("-f", "http://ok.test/").returncode == 0
         wait_for(lambda: gateway.records("--reason", "export_failed"), "the alert")
         rsyslog.start()
         wait_for(lambda: has_caught_up(gateway), "delivery", 20)
 
         rsyslog.process.send_signal(signal.SIGSTOP)  # its kernel still takes what is sent
-        make_noise(box, "frozen")
+        box.ask_many("frozen", 50)
         unread = ["ss", "-Htn", "src", f"{SIEM}:6514"]
         wait_for(lambda: world.run(*unread).stdout.split()[1:2] > ["0"], "unread bytes")
         rsyslog.process.kill()
         rsyslog.process.wait()
         rsyslog.start()
-        make_noise(box, "restarted")
+        box.ask_many("restarted", 50)
         if scheme == "tcp":
             gateway.restart_worker("exporter")
         wait_for(lambda: has_caught_up(gateway), "delivery", 20)
@@ -123,7 +118,7 @@ def test_each_exporter_keeps_its_own_place_across_failures_and_restarts(world, m
     with Collector(world, 4318) as otlp, Collector(world, 8443, largest=8000) as webhook:
         webhook.status = 500
         box = gateway.start().attach()
-        make_noise(box, "a")
+        box.ask_many("a", 50)
         wait_for(lambda: b"a49.test" in b"".join(otlp.bodies), "OTLP")
         state = wait_for(
             lambda: [e for e in gateway.api("GET", "/v1/log")[1]["exporters"] if e["failure"]],
@@ -183,7 +178,7 @@ def test_a_reload_starts_one_that_trusts_only_the_right_certificate(world, make_
 
 def test_a_log_that_was_moved_aside_is_sent_from_its_start(make_gateway):
     gateway = make_gateway(audit={"exporters": "stdout"}).start()
-    make_noise(gateway.attach(), "old")
+    gateway.attach().ask_many("old", 50)
     gateway.stop()
     os.rename(gateway.state / "audit", gateway.directory / "old")
     gateway.start()
@@ -197,7 +192,7 @@ def test_every_type_of_record_is_valid_ocsf(make_cache, registries, tmp_path):
     gateway = make_cache(audit={"max_size": "64KiB"}, timeouts={"approval": "1s"})
     wheel = registries.pypi("lib", "1.0.0")
     box = gateway.attach("--packages=pypi", "--ask=git.test", "--tenant=a", allow=["ok.test"])
-    make_noise(box, "pruned", 700)
+    box.ask_many("pruned", 700)
     wait_for(lambda: gateway.records("--type", "prune"), "pruning")
     gateway.configure(registries=CONFIG, timeouts={"approval": "1s"})
     gateway.reload()

@@ -10,9 +10,9 @@ import pytest
 
 import postern
 from lab import wire
+from lab.debian import SMALL
 from lab.netns import wait_for
 
-SMALL = {"memory": "160MiB", "disk": "64MiB"}
 PROCESS = ("--isolation", "process")
 ODD_NAME = os.fsdecode(b"caf\xe9 \n-" + b"n" * 150)
 

@@ -9,24 +9,13 @@ from pathlib import Path
 import jsonschema
 import pytest
 import yaml
+from openapi import expanded
 
 import postern
-from lab.paths import ROOT
+from lab.paths import ROOT, SHARED_DATA
 
-SCHEMA = ROOT.parent / "shared" / "data" / "firecracker-api.yaml"
+SCHEMA = SHARED_DATA / "firecracker-api.yaml"
 CONFIG = {"vm": {"vmm": "firecracker", "accel": "auto"}}
-
-
-def closed(node, document):
-    """With no references, and no room for a member that the schema does not name."""
-    if isinstance(node, list):
-        return [closed(each, document) for each in node]
-    if not isinstance(node, dict):
-        return node
-    if "$ref" in node:
-        return closed(document["definitions"][node["$ref"].rpartition("/")[2]], document)
-    strict = {"additionalProperties": False} if "properties" in node else {}
-    return strict | {key: closed(value, document) for key, value in node.items()}
 
 
 def live_a_life(sdk):
@@ -56,7 +45,7 @@ def test_every_request_fits_firecrackers_schema(make_launcher, tmp_path):
         (route,) = (r for r in document["paths"] if re.fullmatch(re.sub("{.*?}", "[^/]+", r), path))
         parameters = document["paths"][route][method.lower()]["parameters"]
         (schema,) = (each["schema"] for each in parameters if each["in"] == "body")
-        jsonschema.Draft4Validator(closed(schema, document)).validate(body)
+        jsonschema.Draft4Validator(expanded(schema, document)).validate(body)
         assert all(
             path.endswith(f"/{body[each['name']]}") for each in parameters if each["in"] == "path"
         )

@@ -11,9 +11,8 @@ from pathlib import Path
 import pytest
 
 import postern
-from lab.debian import ARCHIVE
+from lab.debian import ARCHIVE, SMALL
 
-SMALL = {"memory": "160MiB", "disk": "64MiB"}
 BUSYBOX = Path("/bin/busybox").read_bytes()
 TOOLS = "sh awk cat chmod head id ls rm tail tar tr wget"
 STATUS = "Package: busybox\nStatus: install ok installed\nVersion: 1:1.35\nArchitecture: amd64\n"

@@ -3,14 +3,14 @@
 import datetime
 import json
 import ssl
-import subprocess
 import time
 from pathlib import Path
 
 import pytest
 
 from lab import wire
-from lab.authority import Authority
+from lab.authority import Authority, openssl
+from lab.files import files_holding
 from lab.netns import wait_for
 from lab.origin import secured
 from lab.processes import status_of
@@ -32,11 +32,6 @@ def inspecting(gateway, *hosts, allow=()):
     rules = [{"host": host, "inspect": True} for host in hosts]
     policy = json.dumps({"network": {"egress": {"allow": [*rules, *allow]}}})
     return gateway.attach("--policy", gateway.write("inspect.json", policy))
-
-
-def openssl(*arguments, **options):
-    words = ["openssl", *map(str, arguments)]
-    return subprocess.run(words, capture_output=True, check=True, **options).stdout
 
 
 def leaf_of(sandbox, name):
@@ -222,8 +217,7 @@ def test_only_keyd_can_read_the_keys(gateway):
     keys = {*(gateway.state / "keys").glob("*.ca"), gateway.state / "keys" / "audit.key"}
     owner = int(status_of(gateway.pids("keyd")[0])["Uid"].split()[0])
     assert [(key.stat().st_mode & 0o777, key.stat().st_uid) for key in keys] == [(0o600, owner)] * 2
-    holders = [p for p in gateway.state.rglob("*") if p.is_file() and p.name != "yard"]
-    assert {p for p in holders if b"PRIVATE KEY" in p.read_bytes()} == keys
+    assert files_holding(gateway.state, "PRIVATE KEY") == keys
 
 
 def test_a_fleet_shares_the_configs_ca_which_may_be_an_intermediate(make_gateway, tmp_path):

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import signal
 import socket
 import threading
 import time
@@ -43,10 +42,7 @@ def test_no_byte_beyond_the_upload_limit_leaves(world, make_gateway):
         world, RAW, 7000, lambda peer: received.append(len(wire.read_to_end(peer)))
     ):
         upload(600_000)
-        (proxyd,) = gateway.pids("proxyd")
-        os.kill(proxyd, signal.SIGKILL)
-        wait_for(lambda: gateway.pids("proxyd") not in ([proxyd], [None]), "a new proxyd")
-        gateway.wait_until_ready()
+        gateway.restart_worker("proxyd")
         upload(600_000)
         wait_for(lambda: len(received) == 2, "both uploads")
         upload(1)
@@ -172,7 +168,7 @@ def test_udp_passes_only_by_its_own_rule(world, gateway, way):
         assert not echoes(udp_to(box, box.resolve("db.test"))) and not echoes(udp_to(box, RAW, 124))
         with box.connect("raw.test", 123) as connection:
             assert wire.read_to_end(connection) == b""
-        assert {key for key in world.contacts() - before if key[1] != 53} == set()
+        assert world.reached_since(before) == set()
 
         gateway.must("allow", box.name, "db.test:123/udp")
         assert echoes(udp_to(box, box.resolve("db.test"))) and echoes(held)

@@ -22,11 +22,6 @@ INDEXES = {
 }
 
 
-@pytest.fixture
-def cache(make_cache):
-    return make_cache()
-
-
 def offers(box, index, *versions):
     response, body = box.fetch(index)
     assert response.status == 200

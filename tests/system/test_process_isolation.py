@@ -31,9 +31,7 @@ def test_it_has_the_same_yard_and_policy(world, box):
     before = world.contacts()
     result = box.run(f"curl -s https://ok.test/ https://bad.test/ https://{ADDRESSES['bad.test']}/")
     assert result.text == f"hello from ok.test at {ADDRESSES['ok.test']}\n"
-    assert {key for key in world.contacts() - before if key[1] != 53} == {
-        (ADDRESSES["ok.test"], 443)
-    }
+    assert world.reached_since(before) == {(ADDRESSES["ok.test"], 443)}
     assert box.facts["enforcement"] == "yard" and list(box.records(denied=True))
 
 

@@ -14,17 +14,12 @@ import pytest
 from lab import builds, wire
 from lab.archive import head_for
 from lab.netns import wait_for
-from lab.processes import status_of
+from lab.processes import status_kib
 from lab.registries import CONFIG, PYPI_JSON
 from lab.world import ADDRESSES
 
 CONTENT = random.Random(5).randbytes(300_000)
 CORP = {"type": "npm", "url": "https://corp.test", "auth": {"token": "hunter2"}}
-
-
-@pytest.fixture
-def cache(make_cache):
-    return make_cache()
 
 
 @pytest.fixture
@@ -344,10 +339,10 @@ def test_p18_a_large_file_and_a_large_index_leave_memory_flat_and_others_served(
     box, (pid,) = cache.attach_governed("npm,conda", deny="conda:*=1"), cache.pids("pkgcache")
     small = registries.npm("small", "1.0.0")
     assert box.outcome(small) == "served"
-    before = int(status_of(pid)["VmHWM"].split()[0])
+    before = status_kib(pid, "VmHWM")
     with concurrent.futures.ThreadPoolExecutor() as pool:
         filtering = pool.submit(box.fetch, "conda.test/main/noarch/repodata.json")
         assert box.outcome(registries.npm("other", "1.0.0")) == "served"
         assert len(json.loads(filtering.result()[1])["packages.conda"]) == 12_500
     assert len(box.fetch(large)[1]) == 100_000_000
-    assert int(status_of(pid)["VmHWM"].split()[0]) - before < 80_000
+    assert status_kib(pid, "VmHWM") - before < 80_000

@@ -13,11 +13,10 @@ from pathlib import Path
 import pytest
 
 from lab import rpc, wire
+from lab.files import files_holding
 from lab.netns import wait_for
-from lab.origin import secured
+from lab.origin import scripted
 from lab.processes import memory_holds
-from lab.servers import ScriptedServer
-from lab.world import ADDRESSES
 
 BEARER = 'curl -sS -H "Authorization: Bearer $TOKEN"'
 
@@ -47,19 +46,9 @@ def sent(origin, sandbox):
     return origin.seen[0].headers["Authorization"][7:] if origin.seen else answer
 
 
-def files_holding(gateway, value):
-    files = [p for p in gateway.directory.rglob("*") if p.is_file() and p.name != "yard"]
-    return [file for file in files if value.encode() in file.read_bytes()]
-
-
 def processes_holding(gateway, value):
     processes = gateway.api("GET", "/v1/status")[1]["processes"]
     return {p["role"] for p in processes if memory_holds(p["pid"], value.encode())}
-
-
-def scripted(world, script):
-    inner = secured(world.certificate, world.key, script)
-    return ScriptedServer(world, ADDRESSES["raw.test"], 443, inner)
 
 
 @pytest.mark.parametrize("version", ["--http1.1", "--http2"])
@@ -81,7 +70,9 @@ def test_n41_headers_get_the_value_and_an_echo_gets_the_placeholder(
     )
     (record,) = gateway.records("--sandbox", sandbox.id, "--type", "http")
     assert (record["secret"], record["path"], record["status"]) == ("TOKEN", "/echo", 200)
-    assert files_holding(gateway, value) == files_holding(gateway, placeholder) == []
+    assert not files_holding(gateway.directory, value) | files_holding(
+        gateway.directory, placeholder
+    )
 
 
 def test_n42_basic_credentials_in_two_writes(gateway, origin, value):
@@ -97,7 +88,7 @@ def test_n42_basic_credentials_in_two_writes(gateway, origin, value):
     assert origin.seen[0].headers["Authorization"] == f"Basic {real}"
     assert (answer.count(theirs), answer.count(real)) == (2, 0)
     gateway.records()
-    assert [files_holding(gateway, text) for text in (value, real, theirs)] == [[], [], []]
+    assert [files_holding(gateway.directory, text) for text in (value, real, theirs)] == [set()] * 3
 
 
 def test_it_goes_only_to_its_hosts_over_tls_and_only_from_its_sandbox(gateway, origin, value):
@@ -329,4 +320,4 @@ def test_a_mistake_is_explained_without_the_value(make_gateway, value, arguments
     assert done.returncode == (125 if words[0] == "run" else 2)
     assert cause in done.stderr and value not in done.stderr + done.stdout
     assert len(gateway.api("GET", "/v1/sandboxes")[1]["sandboxes"]) == 1
-    assert files_holding(gateway, value) == []
+    assert not files_holding(gateway.directory, value)

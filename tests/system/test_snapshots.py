@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 import postern
+from lab.debian import SMALL
 from lab.netns import wait_for
 from lab.world import ADDRESSES
 
-SMALL = {"memory": "160MiB", "disk": "64MiB"}
 SECRET = {"TOKEN": ("real-value-1", ["api.test"])}
 PORTRAIT = """hostname; cat /sys/class/net/eth0/address /proc/sys/kernel/random/boot_id
     ip -o -4 address show eth0 | cut -d' ' -f7; head -c 16 /dev/urandom | od -An -x; echo $TOKEN"""

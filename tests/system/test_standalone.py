@@ -5,7 +5,6 @@ import os
 import shutil
 import socket
 import subprocess
-import zipfile
 
 import dns.exception
 import dns.message
@@ -13,7 +12,7 @@ import dns.query
 import dns.rcode
 import pytest
 
-from lab import wire
+from lab import builds, wire
 from lab.gateway import Gateway
 from lab.paths import PROGRAMS
 from lab.processes import status_of
@@ -79,13 +78,7 @@ def test_git_and_pip_need_only_the_variables(world, gateway, client, tmp_path):
     index = world.files / "simple" / "hello"
     index.mkdir(parents=True)
     (index / "index.html").write_text('<a href="hello-1-py3-none-any.whl">hello</a>')
-    with zipfile.ZipFile(index / "hello-1-py3-none-any.whl", "w") as wheel:
-        wheel.writestr("hello.py", "")
-        wheel.writestr(
-            "hello-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: hello\nVersion: 1\n"
-        )
-        wheel.writestr("hello-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-        wheel.writestr("hello-1.dist-info/RECORD", "")
+    (index / "hello-1-py3-none-any.whl").write_bytes(builds.wheel("hello", "1", []))
     script = f"""
         git init -q {world.files}/repo; cd {world.files}/repo
         git -c user.name=lab -c user.email=lab@ok.test commit -qm first --allow-empty

@@ -13,8 +13,8 @@ import pytest
 from lab import rpc, wire
 from lab.http2 import Http2, frame
 from lab.netns import wait_for
-from lab.origin import secured
-from lab.processes import status_of
+from lab.origin import scripted
+from lab.processes import status_kib
 from lab.servers import Daemon, ScriptedServer
 from lab.world import ADDRESSES
 
@@ -31,12 +31,6 @@ def sandbox(gateway):
     made = gateway.attach(allow=RULES)
     made.trusted = made.facts["ca_bundle"]
     return made
-
-
-def scripted(world, script, *protocols):
-    return ScriptedServer(
-        world, RAW, 443, secured(world.certificate, world.key, script, *protocols)
-    )
 
 
 def requests_of(gateway, sandbox):
@@ -145,7 +139,7 @@ def test_many_streams_share_one_connection(gateway, origin, sandbox, host):
 @pytest.mark.parametrize("host", ["api.test", "h2.test"])
 def test_a_stalled_stream_holds_up_no_other_and_piles_nothing_up(gateway, origin, sandbox, host):
     def resident_kib():
-        return int(status_of(*gateway.pids("proxyd"))["RssAnon"].split()[0])
+        return status_kib(*gateway.pids("proxyd"), "RssAnon")
 
     with Http2(sandbox.inspected(host, "h2"), host) as client:
         client.state.increment_flow_control_window(1 << 30)

@@ -7,6 +7,7 @@ import ssl
 
 import pytest
 
+from lab.files import files_holding
 from lab.gateway import Gateway
 from lab.paths import PROGRAMS
 from lab.world import HOST
@@ -172,12 +173,7 @@ def test_a_revoked_token_loses_its_open_stream_too(gateway):
     auditor = Caller(gateway, "--role", "auditor", "--name", "siem")
     stream = auditor.open("GET", "/v1/records?follow=true")
     assert stream.readline() and "siem" in gateway.must("token", "ls")
-    stored = b"".join(
-        path.read_bytes()
-        for path in gateway.state.rglob("*")
-        if path.is_file() and path.name != "yard"
-    )
-    assert auditor.token.encode() not in stored
+    assert not files_holding(gateway.state, auditor.token)
     gateway.must("token", "revoke", "siem")
     with pytest.raises((http.client.IncompleteRead, OSError)):
         stream.read()

@@ -92,9 +92,7 @@ def test_the_policy_holds_and_each_denial_is_shown_once(world, gateway):
         "",
     ]
     assert "not the sandbox's own" in done.stderr
-    assert {key for key in world.contacts() - before if key[1] != 53} == {
-        (ADDRESSES["ok.test"], 443)
-    }
+    assert world.reached_since(before) == {(ADDRESSES["ok.test"], 443)}
 
 
 def test_apt_installs_through_the_cache_also_with_the_mirror_stopped(gateway, mirror):
@@ -340,9 +338,7 @@ def test_a_qemu_that_postern_did_not_start(world, gateway, tmp_path):
     )
     gateway.must("detach", "foreign")
     assert "hello from ok.test" in said and "bad address 'bad.test'" in said and "403" in said, said
-    assert {key for key in world.contacts() - before if key[1] != 53} == {
-        (ADDRESSES["ok.test"], 80)
-    }
+    assert world.reached_since(before) == {(ADDRESSES["ok.test"], 80)}
 
 
 def test_an_observed_run_says_what_would_be_denied_and_can_fail_for_it(gateway):
