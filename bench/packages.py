@@ -22,6 +22,17 @@ def hits(places: list[str]) -> Callable[[Contender, int], None]:
     return lambda through, count: h2load(through, count, "--h1", *urls)
 
 
+def start_registries(gateway: Gateway) -> Registries:
+    """And tells the gateway of them."""
+    gateway.configure(registries=CONFIG)
+    gateway.reload()
+    return Registries(gateway.world)
+
+
+def publish_small(registries: Registries, count: int) -> list[str]:
+    return [registries.npm(f"s{n}", "1.0.0", content=os.urandom(20_000)) for n in range(count)]
+
+
 def publish_tree(registries: Registries) -> tuple[str, int]:
     """Returns its lockfile, and how many packages that has."""
     lockfile, count = fixtures.read_lockfile(), 0
@@ -71,14 +82,12 @@ def filter_large_index(gateway: Gateway, registries: Registries) -> None:
 
 def run(gateway: Gateway, rounds: int) -> None:
     world = gateway.world
-    gateway.configure(registries=CONFIG)
-    gateway.reload()
     with (
-        Registries(world) as registries,
+        start_registries(gateway) as registries,
         peers.nginx_cache(world, gateway.directory) as nginx,
         peers.verdaccio(world, gateway.directory) as verdaccio,
     ):
-        small = [registries.npm(f"s{n}", "1.0.0", content=os.urandom(20_000)) for n in range(200)]
+        small = publish_small(registries, 200)
         large = [registries.npm("large", "1.0.0", content=os.urandom(10_000_000))]
         lockfile, size = publish_tree(registries)
         box = gateway.attach_governed("npm", min_age="3d", deny=["npm:left-pad", "npm:@evil/*"])

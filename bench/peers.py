@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import json
-import subprocess
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -13,7 +12,8 @@ from bench.fixtures import VERDACCIO
 from bench.measure import Contender
 from lab.netns import Namespace
 from lab.paths import BUILD
-from lab.servers import Daemon, Nginx
+from lab.servers import Daemon, Nginx, squid_command
+from lab.wiring import host_ip
 from lab.world import ADDRESSES, OUTSIDE, RESOLVER, World
 
 ADDRESS, SECOND_ADDRESS, FLOOR_ADDRESS = "100.97.0.1", "100.97.0.3", "100.97.0.4"
@@ -36,7 +36,7 @@ def wire_client() -> Namespace:
         link set peers up
         route replace 100.97.0.0/24 dev peers congctl reno
     """
-    subprocess.run(["ip", "-batch", "-"], input=commands, text=True, check=True)
+    host_ip(commands)
     client.ip("link set eth0 up\naddress add 100.97.0.2/24 dev eth0")
     return client
 
@@ -72,27 +72,18 @@ def nginx_by_sni(directory: Path) -> AbstractContextManager[Contender]:
 
 
 def squid(directory: Path) -> AbstractContextManager[Contender]:
-    """`directory` must be one that its own user can reach."""
-    (home := directory / "squid").mkdir()
-    home.chmod(0o777)
-    (home / "squid.conf").write_text(f"""
+    home = directory / "squid"
+    settings = f"""
         http_port {ADDRESS}:3128
         dns_nameservers {RESOLVER}
         acl allowed dstdomain raw.test
         http_access allow CONNECT allowed
         http_access deny all
-        cache deny all
         client_db off
         access_log stdio:{home}/access.log
         buffered_logs on
-        cache_log {home}/cache.log
-        pid_filename none
-        pinger_enable off
-        visible_hostname squid.test
-        shutdown_lifetime 0 seconds
-    """)
-    command = ["squid", "-N", "-n", "posternbench", "-f", home / "squid.conf"]
-    return running("Squid", command, ADDRESS, 3128)
+    """
+    return running("Squid", squid_command(home, "posternbench", settings), ADDRESS, 3128)
 
 
 def haproxy(directory: Path, mode: str, sections: str) -> AbstractContextManager[Contender]:

@@ -3,7 +3,6 @@
 import collections
 import itertools
 import json
-import os
 import subprocess
 import time
 
@@ -11,9 +10,9 @@ from bench import load
 from bench.density import Holdings
 from bench.load import REPLY_SIZE, work
 from bench.measure import Contender, h2load, pids_of
+from bench.packages import hits, publish_small, start_registries
 from lab.gateway import Gateway
 from lab.processes import proportional_kib
-from lab.registries import CONFIG, Registries
 from lab.sandbox import Sandbox
 from lab.world import ADDRESSES
 
@@ -38,7 +37,7 @@ def use(gateway: Gateway, box: Sandbox, packages: list[str]) -> None:
     work("tunnel", 3128, REPLY_SIZE)(Contender("Postern", box, box.gateway, []), 50)
     work("resolve", 53, 100)(Contender("Postern", box, box.gateway, []), 1000)
     h2load(to("ok.test"), 80, "https://ok.test/")
-    h2load(to("npm.test"), 80, "--h1", *packages)
+    hits(packages)(to("npm.test"), 80)
     gateway.must("log", "--sandbox", box.id, "--summary")
 
 
@@ -53,21 +52,19 @@ def count_logged(gateway: Gateway) -> collections.Counter[tuple[str, int]]:
 
 def run(gateway: Gateway, _rounds: int) -> None:
     world = gateway.world
-    gateway.configure(registries=CONFIG)
-    gateway.reload()
     with (
-        Registries(world) as registries,
+        start_registries(gateway) as registries,
         load.origin(world, 443, REPLY_SIZE),
         load.origin(world, 8443, DOWNLOAD_SIZE),
     ):
-        files = [registries.npm(f"s{n}", "1.0.0", content=os.urandom(20_000)) for n in range(10)]
+        files = publish_small(registries, 10)
         numbers, contacts, began = itertools.count(), world.contacts(), time.monotonic()
         boxes = collections.deque(arrive(gateway, next(numbers)) for _ in range(RESIDENTS))
         print("Minute  MiB PSS  Of it, not files  Descriptors")
         for minute in range(MINUTES // REPORTS, MINUTES + 1, MINUTES // REPORTS):
             while time.monotonic() < began + 60 * minute:
                 boxes.append(arrive(gateway, next(numbers)))
-                use(gateway, boxes[RESIDENTS // 2], [f"https://{file}" for file in files])
+                use(gateway, boxes[RESIDENTS // 2], files)
                 gateway.must("detach", (leaver := boxes.popleft()).id)
                 leaver.delete()
             held = Holdings.of(gateway)

@@ -91,6 +91,22 @@ class Dnsmasq(Daemon):
         return re.findall(r"query\[([^]]+)\] (.*) from", self.log.read_text(errors="replace"))
 
 
+def squid_command(home: Path, name: str, settings: str) -> list[Any]:
+    """Makes `home`, which must be where Squid's own user can reach it. Nothing is cached."""
+    home.mkdir()
+    home.chmod(0o777)
+    (home / "squid.conf").write_text(f"""
+        {settings}
+        cache deny all
+        cache_log {home}/cache.log
+        pid_filename none
+        pinger_enable off
+        visible_hostname squid.test
+        shutdown_lifetime 0 seconds
+    """)
+    return ["squid", "-N", "-n", name, "-f", home / "squid.conf"]
+
+
 class ScriptedServer:
     """Runs `script` on a thread for each TCP connection."""
 

@@ -8,8 +8,9 @@ import pytest
 from lab import wire
 from lab.archive import HOST as ARCHIVE_HOST
 from lab.archive import Archive, pool_path
+from lab.authority import openssl
 from lab.netns import wait_for
-from lab.servers import Daemon, ScriptedServer
+from lab.servers import Daemon, ScriptedServer, squid_command
 from lab.world import ADDRESSES, RESOLVER, SPARE
 
 SQUID, SILENT, RAW = SPARE[7], SPARE[8], ADDRESSES["raw.test"]
@@ -21,11 +22,7 @@ URL = f"http://corp:p%40ss%3Aword@{SQUID}:3128"
 def squid(world):
     """Gives the requests that it has served, each as 'METHOD TARGET'."""
     home = world.directory / "squid"
-    home.mkdir()
-    home.chmod(0o777)
-    digest = world.run("openssl", "passwd", "-apr1", PASSWORD).stdout
-    (home / "passwords").write_text(f"corp:{digest}")
-    (home / "squid.conf").write_text(f"""
+    settings = f"""
         http_port {SQUID}:3128
         dns_nameservers {RESOLVER}
         auth_param basic program /usr/lib/squid/basic_ncsa_auth {home}/passwords
@@ -34,18 +31,12 @@ def squid(world):
         http_access deny blocked
         http_access allow known
         http_upgrade_request_protocols websocket allow all
-        cache deny all
         logformat seen %rm %ru
         access_log stdio:{home}/access.log seen
-        cache_log {home}/cache.log
-        pid_filename none
-        pinger_enable off
-        visible_hostname squid.test
-        shutdown_lifetime 0 seconds
-    """)
-    with Daemon(
-        world, ["squid", "-N", "-n", "posternlab", "-f", home / "squid.conf"], (SQUID, 3128)
-    ):
+    """
+    command = squid_command(home, "posternlab", settings)
+    (home / "passwords").write_bytes(b"corp:" + openssl("passwd", "-apr1", PASSWORD))
+    with Daemon(world, command, (SQUID, 3128)):
         yield lambda: (home / "access.log").read_text().splitlines()
 
 
