@@ -53,9 +53,9 @@ class BareQemu:
         self.monitor[0].sendall(json.dumps({"execute": command, "arguments": arguments}).encode())
         heard = b""
         while until.encode() not in heard:
-            heard += self.monitor[0].recv(4096)
-            if b'"error"' in heard:
-                raise RuntimeError(heard)
+            heard += (piece := self.monitor[0].recv(4096))
+            if not piece or b'"error"' in heard:
+                raise RuntimeError(f"QEMU failed at {command}: {heard!r}")
 
     def first_output(self) -> float:
         """Seconds from starting QEMU."""

@@ -54,6 +54,8 @@ class Http2:
         return int(stream)
 
     def receive(self) -> None:
+        if self.closed:
+            raise ConnectionError("the connection has ended")
         try:
             data = self.socket.recv(1 << 16)
         except ConnectionError:

@@ -1,4 +1,6 @@
 import contextlib
+import os
+import signal
 
 import pytest
 from openapi import check_call, check_sdk_call
@@ -13,6 +15,7 @@ from lab.world import World
 from postern.transport import Transport
 
 ALERTS_OF_GUESTS = {"denial_burst", "private_attempt", "spoofing", "dns_tunnel", "unusual_upload"}
+TEST_SECONDS_MAX = 1800  # twice what building the guest image may take
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -28,6 +31,20 @@ def every_call_is_held_against_the_openapi_file():
         patch.setattr(Gateway, "api", checked)
         patch.setattr(Transport, "call", check_sdk_call(Transport.call))
         yield
+
+
+@pytest.fixture(autouse=True)
+def no_test_waits_for_ever():
+    """Reads from pipes and terminals have no timeout. It repeats, as unwinding may wait too."""
+
+    def give_up(*_):
+        pytest.fail(f"the test took more than {TEST_SECONDS_MAX} s")
+
+    if "POSTERN_FAULTS" not in os.environ:  # that run is as long as its caller likes
+        signal.signal(signal.SIGALRM, give_up)
+        signal.setitimer(signal.ITIMER_REAL, TEST_SECONDS_MAX, 60)
+    yield
+    signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 @pytest.fixture(scope="session")

@@ -182,7 +182,8 @@ def test_n36_finished_and_the_request_in_one_write(gateway):
                 return step()
             except ssl.SSLWantReadError:
                 connection.sendall(outgoing.read())
-                incoming.write(connection.recv(1 << 16))
+                assert (data := connection.recv(1 << 16)), "the connection has ended"
+                incoming.write(data)
 
     with sandbox.connect("ok.test", 443) as connection:
         drive(tls.do_handshake)

@@ -185,10 +185,12 @@ def test_pages_run_forwards_and_backwards_without_a_gap(history):
         "--type=dns,close", "--limit=7", "--after", forwards[-1]["seq"] if forwards else 0
     ):
         forwards += page
+        assert len(forwards) <= len(wanted)
     while page := history.records(
         "--type=dns,close", "--last=7", "--before", backwards[0]["seq"] if backwards else 10**9
     ):
         backwards = page + backwards
+        assert len(backwards) <= len(wanted)
     assert forwards == backwards == wanted and len(wanted) > 21
     assert history.records("--label=job=7", "--last=3") == history.records("--sandbox=one")[-3:]
 
