@@ -58,7 +58,7 @@ def test_a_frozen_process_is_replaced(make_gateway, role):
 
 def test_control_is_killed_while_sandboxes_come_and_go(make_gateway):
     gateway = make_gateway().start()
-    chance, stopping = random.Random(SEED), threading.Event()
+    chance, stopping, killed = random.Random(SEED), threading.Event(), threading.Event()
 
     def kill_now_and_then():
         for _ in range(12):
@@ -66,6 +66,7 @@ def test_control_is_killed_while_sandboxes_come_and_go(make_gateway):
                 return
             with contextlib.suppress(Exception):
                 os.kill(*gateway.pids("control"), signal.SIGKILL)
+                killed.set()
 
     killer = threading.Thread(target=kill_now_and_then)
     killer.start()
@@ -80,6 +81,7 @@ def test_control_is_killed_while_sandboxes_come_and_go(make_gateway):
     finally:
         stopping.set()
         killer.join()
+    assert killed.is_set()
     gateway.wait_until_ready()
     assert [s["id"] for s in gateway.api("GET", "/v1/sandboxes")[1]["sandboxes"]] == [
         b.id for b in kept

@@ -1,7 +1,6 @@
 """What a sandbox on the host's own programs can see and do. Other files test it beside microVMs."""
 
 import json
-import os
 
 import pytest
 
@@ -67,7 +66,7 @@ def test_it_sees_the_hosts_programs_and_none_of_its_data(gateway, sdk, box, tmp_
         "/var/lib",
         "/sys",
     ]
-    hidden += ["/tmp/own", "/home/user/own", "/dev/kvm", "/dev/vda", f"/proc/{os.getpid() + 5000}"]
+    hidden += ["/tmp/own", "/home/user/own", "/dev/kvm", "/dev/vda", f"/proc/{gateway.process.pid}"]
     assert other.run(["ls", "-d", "/usr/bin/env", *map(str, hidden)]).text == "/usr/bin/env\n"
     assert other.run("find / -path /proc -prune -o -path /usr -prune -o -type s -print").text == ""
     assert b"Read-only" in other.run("touch /usr/x").stderr

@@ -19,7 +19,9 @@ def test_it_has_every_route_and_an_exception_for_every_code():
     assert {re.sub("{.*?}", "{}", route) for _, route in OPERATIONS if "/v1/" in route} == set(
         re.findall(r'"(/v1/[^"]+)"', SOURCE)
     )
-    for code in re.findall(r'\] = \{"(\w+)"', (ROOT / "control/api/call.c").read_text()):
+    codes = re.findall(r'\] = \{"(\w+)"', (ROOT / "control/api/call.c").read_text())
+    assert len(codes) > 10
+    for code in codes:
         assert type(postern.ApiError.of({"code": code})) is getattr(
             postern, code.title().replace("_", "")
         )
@@ -40,9 +42,8 @@ def test_the_manuals_example_runs_with_nothing_but_the_standard_library(make_lau
 def test_a_terminal_over_tls_with_a_tenants_token(world, make_gateway):
     tls = {"api": {"cert": str(world.certificate), "key": str(world.key)}}
     gateway = make_gateway(listen={"api": "127.0.0.1:7073"}, tls=tls).start()
-    token = postern.Client(gateway.state / "api.sock").create_token(tenant="acme", name="t")[
-        "token"
-    ]
+    operator = postern.Client(gateway.state / "api.sock")
+    token = operator.create_token(tenant="acme", name="t")["token"]
     client = postern.Client(
         "https://127.0.0.1:7073", token, ca_file=str(world.authority.certificate)
     )
@@ -63,8 +64,8 @@ def test_a_terminal_over_tls_with_a_tenants_token(world, make_gateway):
             assert session.wait().signal == signal.SIGINT
     with pytest.raises(postern.Forbidden):
         client.tokens()
+    operator.revoke_token("t")
     with pytest.raises(postern.Unauthorized):
-        postern.Client(gateway.state / "api.sock").revoke_token("t")
         client.status()
 
 

@@ -65,9 +65,8 @@ def test_n41_headers_get_the_value_and_an_echo_gets_the_placeholder(
     assert seen.headers["User-Agent"] == json.loads(seen.body)["key"] == placeholder
     assert seen.target == f"/echo?key={placeholder}"
     assert value not in answer and f"x-echo: bearer {placeholder}" in answer.lower()
-    assert (
-        json.loads(answer.split("\n\n")[1])["headers"].get("X-Api-Key", placeholder) == placeholder
-    )
+    echoed = json.loads(answer.split("\n\n")[1])["headers"]
+    assert {name.lower(): text for name, text in echoed.items()}["x-api-key"] == placeholder
     (record,) = gateway.records("--sandbox", sandbox.id, "--type", "http")
     assert (record["secret"], record["path"], record["status"]) == ("TOKEN", "/echo", 200)
     assert not files_holding(gateway.directory, value) | files_holding(
