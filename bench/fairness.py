@@ -58,9 +58,9 @@ def flooding(box: Sandbox, core: int, host: str, mode: str, *numbers: int) -> It
     with scheduled(core, os.SCHED_IDLE):
         flood = box.start(LOAD, mode, address, *numbers, stdin=subprocess.PIPE)
     try:
-        with flood.stdin or contextlib.nullcontext() as feed:
-            if feed:
-                feed.write(load.hello_to(host))
+        assert flood.stdin
+        with flood.stdin as feed:
+            feed.write(load.hello_to(host))
         time.sleep(0.5)
         yield
         if flood.poll() is not None:

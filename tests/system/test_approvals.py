@@ -34,10 +34,9 @@ def gateway(world):
 
 def pending(gateway, box, count=1):
     def own():
-        found = gateway.api("GET", "/v1/approvals")[1]["approvals"]
-        return len(found := [each for each in found if each["sandbox"] == box.id]) == count and [
-            found
-        ]
+        everyones = gateway.api("GET", "/v1/approvals")[1]["approvals"]
+        found = [each for each in everyones if each["sandbox"] == box.id]
+        return [found] if len(found) == count else None  # wrapped, since none may be expected
 
     return wait_for(own, f"{count} pending")[0]
 

@@ -18,6 +18,7 @@ from lab.processes import memory_holds
 from lab.registries import CONFIG
 
 DAY = 86400
+ENTRY_DERIVED = 4  # from pkgcache/store.h. These are never shared.
 
 
 @pytest.fixture(scope="module")
@@ -55,12 +56,13 @@ def frozen(store):
 
 
 def keys_where(gateway, condition):
+    query = f"SELECT key FROM entries WHERE kind != {ENTRY_DERIVED} AND {condition}"
     with contextlib.closing(sqlite3.connect(gateway.state / "cache" / "index.db")) as index:
-        return [key for (key,) in index.execute(f"SELECT key FROM entries WHERE {condition}")]
+        return [key for (key,) in index.execute(query)]
 
 
 def wait_until_shared(gateway):
-    wait_for(lambda: not keys_where(gateway, "NOT is_shared AND kind != 4"), "the uploads", 30)
+    wait_for(lambda: not keys_where(gateway, "NOT is_shared"), "the uploads", 30)
 
 
 def alerts(gateway):
@@ -68,7 +70,7 @@ def alerts(gateway):
 
 
 def parcel_of(gateway, content):
-    (key,) = keys_where(gateway, f"digest = '{hashlib.sha256(content).hexdigest()}' AND kind != 4")
+    (key,) = keys_where(gateway, f"digest = '{hashlib.sha256(content).hexdigest()}'")
     return "cache/1/" + hashlib.sha256(key.encode()).hexdigest()
 
 

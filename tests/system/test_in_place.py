@@ -195,7 +195,7 @@ def test_a_second_attach_is_refused_and_the_first_stays(gateway, container):
     assert not is_open(container) and container.curl("https://ok.test/").returncode == 0
 
 
-def test_flushed_rules_come_back_with_an_alert(world, make_gateway):
+def test_flushed_rules_come_back_with_an_alert(make_gateway):
     gateway = make_gateway().start()
     box = gateway.attach(allow=["ok.test"], way_in="in_place")
     box.run("nft", "flush", "ruleset", check=True)

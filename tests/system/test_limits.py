@@ -106,7 +106,7 @@ def test_names_under_a_wildcard_are_counted_once_for_dns_and_sni(world, gateway)
     assert reasons(gateway, box) == {"name_limit"}
 
 
-def test_new_names_have_a_rate(world, gateway):
+def test_new_names_have_a_rate(gateway):
     box = limited(gateway)
     began = time.monotonic()
     answered = 0

@@ -54,7 +54,7 @@ def test_n17_a_revoked_stream_closes_before_the_command_returns(gateway, way_in,
     assert alive(opened) == [False, True]
 
 
-def test_n17_for_a_client_too(gateway, make_gateway):
+def test_n17_for_a_client_too(make_gateway):
     own = make_gateway(listen={"proxy": "127.0.0.1:3131"}).start()
     client = own.attach_client(*(f"--allow={rule}" for rule in BOTH))
     opened = [client.tunnel(BOTH[0])[0], client.socks(b"db.test", 7000)[0]]

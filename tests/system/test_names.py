@@ -1,4 +1,4 @@
-"""The resolver. Numbers such as n6 are those of the network cases in docs/testing.md."""
+"""The resolver: what a guest is told, and what goes upstream."""
 
 import concurrent.futures
 import ipaddress
@@ -8,8 +8,11 @@ import subprocess
 import time
 
 import dns.edns
+import dns.flags
 import dns.message
+import dns.query
 import dns.rcode
+import dns.rdatatype
 import dns.rrset
 import pytest
 

@@ -105,7 +105,7 @@ def test_the_gateway_opens_no_file_for_a_caller(gateway):
         assert gateway.api("POST", "/v1/sandboxes", request)[1]["code"] == "bad_policy"
 
 
-def test_nothing_widens_a_ceiling(world, make_gateway):
+def test_nothing_widens_a_ceiling(make_gateway):
     gateway = make_gateway(
         policy_dir="policies", ceiling="site", tenants={"acme": {"ceiling": "strict"}}
     )

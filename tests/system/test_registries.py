@@ -261,7 +261,7 @@ def test_one_sandboxs_stuck_downloads_hold_up_no_other(cache, box, registries):
         connection.close()
 
 
-def test_slow_downloads_of_unknown_size_stream_and_only_the_sound_one_ends(cache, box, registries):
+def test_slow_downloads_of_unknown_size_stream_and_only_the_sound_one_ends(box, registries):
     go_on = threading.Event()
 
     def slowly(ending):

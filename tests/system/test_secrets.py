@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import secrets
+import signal
 import subprocess
 import sys
 import time
@@ -279,7 +280,7 @@ def test_only_keyd_and_proxyd_ever_keep_it_and_removal_wipes_it(make_gateway, or
     gateway.must("detach", sandbox.id)
     assert processes_holding(gateway, value) == set()
     gateway.must("detach", keeping.id)
-    os.kill(supervisor, 15)
+    os.kill(supervisor, signal.SIGTERM)
 
 
 @pytest.mark.parametrize(

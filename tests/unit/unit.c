@@ -98,9 +98,9 @@ const char *unit_directory_path(void)
     return directory_path;
 }
 
-const char *unit_write_file(const char *name, struct slice contents)
+void unit_write_file(const char *name, struct slice contents)
 {
-    static char path[PATH_MAX];
+    char path[PATH_MAX];
     struct slice parent;
 
     if (slice_cut_last(slice_of(name), '/', &parent, NULL)) {
@@ -109,8 +109,6 @@ const char *unit_write_file(const char *name, struct slice contents)
         assert_true(made >= 0);
     }
     assert_ok(file_write(unit_directory(), name, contents, 0600));
-    TEXT_FORMAT(path, "%s/%s", directory_path, name);
-    return path;
 }
 
 static void run_one(void **state)

@@ -59,5 +59,5 @@ uint32_t unit_random(uint32_t limit);
 int unit_directory(void);
 const char *unit_directory_path(void);
 
-/* Writes a file there, with its parents, and returns its path, valid until the next call. */
-const char *unit_write_file(const char *name, struct slice contents);
+/* Writes a file there, with its parents. */
+void unit_write_file(const char *name, struct slice contents);

@@ -1,10 +1,10 @@
 #include "lib/dns/ledger.h"
 
-#include "lib/base/text.h"
 #include <fcntl.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
+#include "lib/base/text.h"
 #include "lib/net/guard.h"
 #include "tests/unit/unit.h"
 
