@@ -27,7 +27,6 @@ KEYRING = DIRECTORY / "keyring.gpg"
 STAMP = DIRECTORY / "stamp"
 DOWNLOADS = Path.home() / ".cache" / "postern-lab"
 BUILDER = ROOT / "microvm" / "image"
-SMALL = {"memory": "160MiB", "disk": "64MiB"}  # enough for a guest to run a few commands
 
 
 def output_of(*command: Any, **options: Any) -> bytes:

@@ -15,6 +15,7 @@ import dns.query
 from lab.netns import Namespace
 
 AT_ANY_TIME = 0x200000  # X509_V_FLAG_NO_CHECK_TIME, for a gateway whose clock has been moved
+SMALL = {"memory": "160MiB", "disk": "64MiB"}  # enough for a launched one to run a few commands
 
 
 class Sandbox(Namespace):

@@ -10,8 +10,8 @@ import pytest
 
 import postern
 from lab import wire
-from lab.debian import SMALL
 from lab.netns import wait_for
+from lab.sandbox import SMALL
 
 PROCESS = ("--isolation", "process")
 ODD_NAME = os.fsdecode(b"caf\xe9 \n-" + b"n" * 150)

@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 import postern
-from lab.debian import ARCHIVE, SMALL
+from lab.debian import ARCHIVE
+from lab.sandbox import SMALL
 
 BUSYBOX = Path("/bin/busybox").read_bytes()
 TOOLS = "sh awk cat chmod head id ls rm tail tar tr wget"

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 import postern
-from lab.debian import SMALL
 from lab.netns import wait_for
 from lab.processes import children_of, descriptor_count, is_alive
+from lab.sandbox import SMALL
 
 COUNT_SLEEPERS = (
     "cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' ' ' | grep -o 'sleep 77[0-9]' | wc -l"

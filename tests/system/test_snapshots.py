@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import postern
-from lab.debian import SMALL
 from lab.netns import wait_for
+from lab.sandbox import SMALL
 from lab.world import ADDRESSES
 
 SECRET = {"TOKEN": ("real-value-1", ["api.test"])}
