@@ -70,9 +70,8 @@ def test_n41_headers_get_the_value_and_an_echo_gets_the_placeholder(
     assert {name.lower(): text for name, text in echoed.items()}["x-api-key"] == placeholder
     (record,) = gateway.records("--sandbox", sandbox.id, "--type", "http")
     assert (record["secret"], record["path"], record["status"]) == ("TOKEN", "/echo", 200)
-    assert not files_holding(gateway.directory, value) | files_holding(
-        gateway.directory, placeholder
-    )
+    assert not files_holding(gateway.directory, value)
+    assert not files_holding(gateway.directory, placeholder)
 
 
 def test_n42_basic_credentials_in_two_writes(gateway, origin, value):

@@ -143,7 +143,8 @@ def test_the_pool_is_unseen_until_a_vm_is_taken_and_follows_the_config(
     )
     sdk.rotate_ca()
     await_pool(2)
-    assert not spares & {each.id for each in sdk.sandboxes()}
+    wait_for(lambda: not spares & homes(), "the spares that trust the old CA to go", 60)
+    assert sdk.sandboxes() == []
     wishes = {
         "name": "taken",
         "tenant": "acme",
