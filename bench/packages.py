@@ -11,7 +11,7 @@ from pathlib import Path
 from bench import fixtures, peers
 from bench.measure import Contender, Workload, compare, h2load
 from lab.gateway import Gateway
-from lab.processes import status_of
+from lab.processes import status_kib
 from lab.registries import CONFIG, Registries
 
 INDEX_SIZE = 200_000_000
@@ -20,6 +20,17 @@ INDEX_SIZE = 200_000_000
 def hits(places: list[str]) -> Callable[[Contender, int], None]:
     urls = [f"https://{place}" for place in places]
     return lambda through, count: h2load(through, count, "--h1", *urls)
+
+
+def start_registries(gateway: Gateway) -> Registries:
+    """And tells the gateway of them."""
+    gateway.configure(registries=CONFIG)
+    gateway.reload()
+    return Registries(gateway.world)
+
+
+def publish_small(registries: Registries, count: int) -> list[str]:
+    return [registries.npm(f"s{n}", "1.0.0", content=os.urandom(20_000)) for n in range(count)]
 
 
 def publish_tree(registries: Registries) -> tuple[str, int]:
@@ -64,21 +75,19 @@ def filter_large_index(gateway: Gateway, registries: Registries) -> None:
     registries.files[place] = f'{{"packages.conda": {{{",".join(entries)}}}}}'.encode()
     box, began = gateway.attach_governed("conda", deny="conda:*>=1.15"), time.monotonic()
     kept = box.fetch(place)[1].count(b'"sha256"')
-    peak = int(status_of(*gateway.pids("pkgcache"))["VmHWM"].split()[0]) / 1024
+    peak = status_kib(gateway.pids("pkgcache")[0], "VmHWM") / 1024
     print(f"An index of {size / 1e6:.0f} MB and {len(entries):,} files, of which {kept:,} pass:")
     print(f"{time.monotonic() - began:.1f} s from cold, and pkgcache's peak is {peak:.0f} MiB\n")
 
 
 def run(gateway: Gateway, rounds: int) -> None:
     world = gateway.world
-    gateway.configure(registries=CONFIG)
-    gateway.reload()
     with (
-        Registries(world) as registries,
+        start_registries(gateway) as registries,
         peers.nginx_cache(world, gateway.directory) as nginx,
         peers.verdaccio(world, gateway.directory) as verdaccio,
     ):
-        small = [registries.npm(f"s{n}", "1.0.0", content=os.urandom(20_000)) for n in range(200)]
+        small = publish_small(registries, 200)
         large = [registries.npm("large", "1.0.0", content=os.urandom(10_000_000))]
         lockfile, size = publish_tree(registries)
         box = gateway.attach_governed("npm", min_age="3d", deny=["npm:left-pad", "npm:@evil/*"])

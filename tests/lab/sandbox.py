@@ -15,6 +15,7 @@ import dns.query
 from lab.netns import Namespace
 
 AT_ANY_TIME = 0x200000  # X509_V_FLAG_NO_CHECK_TIME, for a gateway whose clock has been moved
+SMALL = {"memory": "160MiB", "disk": "64MiB"}  # enough for a launched one to run a few commands
 
 
 class Sandbox(Namespace):
@@ -72,6 +73,11 @@ class Sandbox(Namespace):
             if tcp:
                 return dns.query.tcp(query, server or self.gateway, timeout=10)
             return dns.query.udp(query, server or self.gateway, timeout=10)
+
+    def ask_many(self, stem: str, count: int) -> None:
+        """For STEM0.test and so on: a quick way to fill the log."""
+        for number in range(count):
+            self.ask(f"{stem}{number}.test")
 
     def resolve(self, name: str) -> str:
         answer = self.ask(name).answer

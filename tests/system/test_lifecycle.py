@@ -12,8 +12,8 @@ import pytest
 import postern
 from lab.netns import wait_for
 from lab.processes import children_of, descriptor_count, is_alive
+from lab.sandbox import SMALL
 
-SMALL = {"memory": "160MiB", "disk": "64MiB"}
 COUNT_SLEEPERS = (
     "cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' ' ' | grep -o 'sleep 77[0-9]' | wc -l"
 )

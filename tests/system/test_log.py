@@ -185,10 +185,12 @@ def test_pages_run_forwards_and_backwards_without_a_gap(history):
         "--type=dns,close", "--limit=7", "--after", forwards[-1]["seq"] if forwards else 0
     ):
         forwards += page
+        assert len(forwards) <= len(wanted)
     while page := history.records(
         "--type=dns,close", "--last=7", "--before", backwards[0]["seq"] if backwards else 10**9
     ):
         backwards = page + backwards
+        assert len(backwards) <= len(wanted)
     assert forwards == backwards == wanted and len(wanted) > 21
     assert history.records("--label=job=7", "--last=3") == history.records("--sandbox=one")[-3:]
 
@@ -266,7 +268,7 @@ def test_a_summary_tells_a_sandboxs_story(history):
 def test_exports_hold_every_record_and_a_guests_text_stays_text(gateway):
     box = gateway.attach("--label", 'note=a,"b"', allow=["ok.test"])
     with box.connect(ADDRESSES["ok.test"], 80) as connection:
-        connection.sendall(wire.get("ok.test", '/",\\\u202e').replace(b"GET", b"+SUM"))
+        connection.sendall(wire.request("+SUM", "ok.test", '/",\\\u202e'))
         wire.read_response(connection)
     gateway.must("detach", box.name)
     records = gateway.records("--sandbox", box.name)

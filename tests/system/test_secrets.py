@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import secrets
+import signal
 import subprocess
 import sys
 import time
@@ -13,11 +14,10 @@ from pathlib import Path
 import pytest
 
 from lab import rpc, wire
+from lab.files import files_holding
 from lab.netns import wait_for
-from lab.origin import secured
+from lab.origin import scripted
 from lab.processes import memory_holds
-from lab.servers import ScriptedServer
-from lab.world import ADDRESSES
 
 BEARER = 'curl -sS -H "Authorization: Bearer $TOKEN"'
 
@@ -47,19 +47,9 @@ def sent(origin, sandbox):
     return origin.seen[0].headers["Authorization"][7:] if origin.seen else answer
 
 
-def files_holding(gateway, value):
-    files = [p for p in gateway.directory.rglob("*") if p.is_file() and p.name != "yard"]
-    return [file for file in files if value.encode() in file.read_bytes()]
-
-
 def processes_holding(gateway, value):
     processes = gateway.api("GET", "/v1/status")[1]["processes"]
     return {p["role"] for p in processes if memory_holds(p["pid"], value.encode())}
-
-
-def scripted(world, script):
-    inner = secured(world.certificate, world.key, script)
-    return ScriptedServer(world, ADDRESSES["raw.test"], 443, inner)
 
 
 @pytest.mark.parametrize("version", ["--http1.1", "--http2"])
@@ -76,12 +66,12 @@ def test_n41_headers_get_the_value_and_an_echo_gets_the_placeholder(
     assert seen.headers["User-Agent"] == json.loads(seen.body)["key"] == placeholder
     assert seen.target == f"/echo?key={placeholder}"
     assert value not in answer and f"x-echo: bearer {placeholder}" in answer.lower()
-    assert (
-        json.loads(answer.split("\n\n")[1])["headers"].get("X-Api-Key", placeholder) == placeholder
-    )
+    echoed = json.loads(answer.split("\n\n")[1])["headers"]
+    assert {name.lower(): text for name, text in echoed.items()}["x-api-key"] == placeholder
     (record,) = gateway.records("--sandbox", sandbox.id, "--type", "http")
     assert (record["secret"], record["path"], record["status"]) == ("TOKEN", "/echo", 200)
-    assert files_holding(gateway, value) == files_holding(gateway, placeholder) == []
+    assert not files_holding(gateway.directory, value)
+    assert not files_holding(gateway.directory, placeholder)
 
 
 def test_n42_basic_credentials_in_two_writes(gateway, origin, value):
@@ -97,7 +87,7 @@ def test_n42_basic_credentials_in_two_writes(gateway, origin, value):
     assert origin.seen[0].headers["Authorization"] == f"Basic {real}"
     assert (answer.count(theirs), answer.count(real)) == (2, 0)
     gateway.records()
-    assert [files_holding(gateway, text) for text in (value, real, theirs)] == [[], [], []]
+    assert [files_holding(gateway.directory, text) for text in (value, real, theirs)] == [set()] * 3
 
 
 def test_it_goes_only_to_its_hosts_over_tls_and_only_from_its_sandbox(gateway, origin, value):
@@ -116,7 +106,7 @@ def test_n11_a_second_request_for_another_host_gets_nothing(world, gateway, orig
     field = f"Authorization: Bearer {sandbox.facts['env']['TOKEN']}"
     before = world.web.requests()
     with sandbox.inspected("api.test") as guest:
-        guest.sendall(wire.get("api.test", "/echo/", field).replace(b"GET", b"HEAD"))
+        guest.sendall(wire.request("HEAD", "api.test", "/echo/", field))
         assert wire.read_head(guest).startswith(b"HTTP/1.1 200")
         guest.sendall(wire.get("bad.test", "/", field))
         status, head, _ = wire.read_response(guest)
@@ -289,7 +279,7 @@ def test_only_keyd_and_proxyd_ever_keep_it_and_removal_wipes_it(make_gateway, or
     gateway.must("detach", sandbox.id)
     assert processes_holding(gateway, value) == set()
     gateway.must("detach", keeping.id)
-    os.kill(supervisor, 15)
+    os.kill(supervisor, signal.SIGTERM)
 
 
 @pytest.mark.parametrize(
@@ -329,4 +319,4 @@ def test_a_mistake_is_explained_without_the_value(make_gateway, value, arguments
     assert done.returncode == (125 if words[0] == "run" else 2)
     assert cause in done.stderr and value not in done.stderr + done.stdout
     assert len(gateway.api("GET", "/v1/sandboxes")[1]["sandboxes"]) == 1
-    assert files_holding(gateway, value) == []
+    assert not files_holding(gateway.directory, value)

@@ -12,9 +12,9 @@ import pytest
 
 import postern
 from lab.netns import wait_for
+from lab.sandbox import SMALL
 from lab.world import ADDRESSES
 
-SMALL = {"memory": "160MiB", "disk": "64MiB"}
 SECRET = {"TOKEN": ("real-value-1", ["api.test"])}
 PORTRAIT = """hostname; cat /sys/class/net/eth0/address /proc/sys/kernel/random/boot_id
     ip -o -4 address show eth0 | cut -d' ' -f7; head -c 16 /dev/urandom | od -An -x; echo $TOKEN"""
@@ -143,7 +143,8 @@ def test_the_pool_is_unseen_until_a_vm_is_taken_and_follows_the_config(
     )
     sdk.rotate_ca()
     await_pool(2)
-    assert not spares & {each.id for each in sdk.sandboxes()}
+    wait_for(lambda: not spares & homes(), "the spares that trust the old CA to go", 60)
+    assert sdk.sandboxes() == []
     wishes = {
         "name": "taken",
         "tenant": "acme",
