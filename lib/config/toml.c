@@ -4,7 +4,8 @@
 #include "lib/base/text.h"
 
 enum {
-    DEPTH_MAX = 16
+    DEPTH_MAX = 16,
+    VALUES_MAX = 500000, /* tables and arrays count too */
 };
 
 struct reader {
@@ -12,12 +13,19 @@ struct reader {
     unsigned line;
     struct buffer text; /* of the last string or key */
     const char *fault;
+    size_t values;
 };
 
 static bool fail(struct reader *reader, const char *fault)
 {
     reader->fault = reader->fault ? reader->fault : fault;
     return false;
+}
+
+/* Two bytes of text can cost a hundred as a value, so the size of the text is no bound. */
+static bool count_value(struct reader *reader)
+{
+    return ++reader->values <= VALUES_MAX || fail(reader, "it has too many values");
 }
 
 static bool take(struct reader *reader, const char *text)
@@ -76,6 +84,8 @@ static json_t *descend(struct reader *reader, json_t *table, bool appends)
     const char *key = buffer_text(&reader->text);
     json_t *member = json_object_get(table, key);
 
+    if ((!member || appends) && !count_value(reader))
+        return NULL;
     if (!member)
         json_object_set_new(table, key, appends ? json_array() : json_object());
     member = json_object_get(table, key);
@@ -137,6 +147,8 @@ static json_t *read_items(struct reader *reader, json_t *whole, const char *end,
 
 static json_t *read_value(struct reader *reader, unsigned depth)
 {
+    if (!count_value(reader))
+        return NULL;
     skip_space(reader, false);
     if (take(reader, "["))
         return read_items(reader, json_array(), "]", depth);
@@ -161,7 +173,7 @@ static json_t *read_header(struct reader *reader, json_t *root)
 
 int toml_parse(struct slice text, const char *source, json_t **root, struct error *error)
 {
-    struct reader reader = {text, 1, BUFFER_UP_TO(MIB), NULL};
+    struct reader reader = {.rest = text, .line = 1, .text = BUFFER_UP_TO(MIB)};
     CLEANUP(json_release) json_t *whole = json_object();
     json_t *table = whole;
 
