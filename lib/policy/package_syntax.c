@@ -135,6 +135,12 @@ static int read_exception(const struct node *node, void *compiler, struct error 
     return add_selector(compiler, exception.package, rule, error);
 }
 
+static int fail_too_large(struct error *error)
+{
+    return FAIL(error, -E2BIG, "the package rules and pins take more than %zu MiB",
+                RULES_SIZE_MAX / MIB);
+}
+
 static int read_lockfile(const struct node *node, void *target, struct error *error)
 {
     struct compiler *compiler = target;
@@ -146,6 +152,9 @@ static int read_lockfile(const struct node *node, void *target, struct error *er
     if (compiler->find_pins(compiler, node->text, &pins, error) < 0)
         return FAIL_LOCATED(node, error, -EINVAL);
 
+    compiler->packages.pins_size += pins.size;
+    if (compiler->packages.pins_size > RULES_SIZE_MAX)
+        return fail_too_large(error);
     const int ecosystem = pins_take_ecosystem(&pins);
     int status = ecosystem;
     while (status >= 0 && (status = pins_next(&pins, (enum ecosystem)ecosystem, &pin)) > 0)
@@ -329,10 +338,7 @@ int package_section_finish(struct package_section *section, struct builder *buil
     keyed_finish(&section->writer, &section->rules);
     settings->rules = builder_add_string(builder, buffer_slice(&section->rules));
     settings->rules_size = (uint32_t)buffer_size(&section->rules);
-    return section->rules.failed || builder->strings.failed
-               ? FAIL(error, -E2BIG, "the package rules and pins take more than %zu MiB",
-                      RULES_SIZE_MAX / MIB)
-               : 0;
+    return section->rules.failed || builder->strings.failed ? fail_too_large(error) : 0;
 }
 
 static int note_path(const struct node *node, void *paths, struct error *error)

@@ -11,6 +11,7 @@ struct package_section {
     struct keyed_writer writer;
     struct buffer rules;
     size_t glob_count;
+    size_t pins_size; /* of every lockfile, each time that it is listed */
     unsigned settled; /* a bit for each single value that an earlier file has set */
 };
 
