@@ -10,7 +10,6 @@
 #define OUTPUT_MAX MIB
 
 enum {
-    INTERIM_RESPONSES_MAX = 16,
     /* What the steps return besides 0, for a connection that goes on, and a failure. */
     CLOSED = 1,
 };
@@ -144,7 +143,7 @@ static bool take_head(struct client1 *own)
     if (size == -EAGAIN)
         return false;
     if (size < 0 || http_parse_response(slice_head(input, (size_t)size), &response) < 0 ||
-        (response.status < 200 && ++now->interim_responses > INTERIM_RESPONSES_MAX) ||
+        (response.status < 200 && ++now->interim_responses > HTTP_INTERIM_RESPONSES_MAX) ||
         (response.status == 101 &&
          (now->upgrade.size == 0 || !slice_equal_nocase(response.upgrade, now->upgrade) ||
           !now->request_ended))) {

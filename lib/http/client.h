@@ -7,6 +7,10 @@
 #include "lib/http/head.h"
 #include "lib/net/stream.h"
 
+enum {
+    HTTP_INTERIM_RESPONSES_MAX = 16
+};
+
 struct fetch;
 struct http_client;
 

@@ -7,10 +7,6 @@
 
 #define WINDOW_MAX (8 * MIB)
 
-enum {
-    INTERIM_RESPONSES_MAX = 16
-};
-
 struct client2 {
     struct http_client client;
     struct http2 session;
@@ -138,7 +134,7 @@ static void take_heads(struct request *request)
 
     for (struct slice text; request->fetch && http2_take_head(&request->stream, &text);) {
         if (http_parse_response(text, &response) < 0 || response.status == 101 ||
-            ++request->heads > INTERIM_RESPONSES_MAX) {
+            (++request->heads > HTTP_INTERIM_RESPONSES_MAX && response.status < 200)) {
             fail(request, -EBADMSG);
             return;
         }
