@@ -3,8 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "lib/base/text.h"
-
 enum {
     LINES_EACH_STEP = 16384,
     GRACE_MS = 300000, /* by which a checkpoint may be late */

@@ -1,7 +1,5 @@
 #include "lib/base/database.h"
 
-#include "lib/base/text.h"
-
 enum {
     STATEMENTS_MAX = 32,
     CHECKPOINT_DELAY_MS = 1000,

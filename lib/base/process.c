@@ -86,11 +86,6 @@ pid_t process_start(const struct launch *launch, struct error *error)
     _exit(127);
 }
 
-int process_shell_status(int wait_status)
-{
-    return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
-}
-
 int process_wait(pid_t pid)
 {
     int status;
@@ -98,7 +93,7 @@ int process_wait(pid_t pid)
     while (waitpid(pid, &status, 0) < 0)
         if (errno != EINTR)
             return errno_code();
-    return process_shell_status(status);
+    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
 int process_run(const char *const *arguments, struct error *error)

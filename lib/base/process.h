@@ -31,7 +31,6 @@ MUST_CHECK pid_t process_start(const struct launch *launch, struct error *error)
 
 /* Waits, and returns the status as a shell shows it: 128 plus the number for a signal. */
 int process_wait(pid_t pid);
-int process_shell_status(int wait_status);
 
 /* Finds a program by name and runs it to its end, with its output on this process's stderr. */
 MUST_CHECK int process_run(const char *const *arguments, struct error *error);

@@ -83,9 +83,3 @@ struct table_entry *table_oldest(const struct table *table)
     struct list *first = list_first(&table->by_use);
     return first ? CONTAINER_OF(first, struct table_entry, by_use) : NULL;
 }
-
-void table_free(struct table *table)
-{
-    free(table->buckets);
-    *table = (struct table){0};
-}

@@ -26,6 +26,3 @@ struct table_entry *table_find(const struct table *table, struct slice key);
 /* Makes the entry the newest. */
 void table_touch(struct table *table, struct table_entry *entry);
 struct table_entry *table_oldest(const struct table *table);
-
-/* Frees the table's own memory, not its entries. */
-void table_free(struct table *table);

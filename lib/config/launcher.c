@@ -3,7 +3,6 @@
 #include <regex.h>
 
 #include "lib/base/text.h"
-#include "lib/config/access.h"
 #include "lib/config/registries.h"
 #include "lib/files/path.h"
 

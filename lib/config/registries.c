@@ -1,7 +1,6 @@
 #include "lib/config/registries.h"
 
 #include "lib/base/base64.h"
-#include "lib/base/file.h"
 #include "lib/config/access.h"
 
 enum {

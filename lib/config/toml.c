@@ -1,7 +1,6 @@
 #include "lib/config/toml.h"
 
 #include "lib/base/buffer.h"
-#include "lib/base/text.h"
 
 enum {
     DEPTH_MAX = 16,

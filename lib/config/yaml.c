@@ -199,7 +199,6 @@ static int read_scalar(struct reader *reader, struct node **out)
     *out = make_node(reader, empty ? NODE_EMPTY : NODE_SCALAR, text);
     if (!*out)
         return FAIL_MEMORY(reader->error);
-    (*out)->quoted = quoted;
     if (slice_cut(text, '\0', NULL, NULL))
         return FAIL_AT(*out, reader->error, "this value holds a NUL character");
     /* "!bad.example" looks like a negation, and YAML would silently drop it as a tag. */

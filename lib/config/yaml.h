@@ -17,7 +17,6 @@ struct node {
     enum node_kind kind;
     const char *source; /* the file's name */
     unsigned line, column;
-    bool quoted;
     struct slice text;  /* of a scalar; terminated */
     struct node *key;   /* of a map's member */
     struct node *first; /* of a list's items or a map's members */

@@ -1,7 +1,6 @@
 #include "lib/files/tar.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "lib/base/cursor.h"
 #include "lib/base/text.h"

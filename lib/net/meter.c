@@ -53,7 +53,7 @@ ssize_t lane_ask(struct lane *lane, size_t size)
                : (ssize_t)MIN(size, MAX(lane->credit / 2, BURST_MIN / 2));
 }
 
-void lane_count(struct lane *lane, size_t size)
+static void lane_count(struct lane *lane, size_t size)
 {
     *lane->total += size;
     lane->credit -= MIN(lane->credit, size);

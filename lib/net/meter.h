@@ -39,7 +39,6 @@ void meter_stop(struct meter *meter);
 /* How many of `size` bytes may be moved now. Fails with -EAGAIN for the rate, -EDQUOT for the
  * limit. */
 MUST_CHECK ssize_t lane_ask(struct lane *lane, size_t size);
-void lane_count(struct lane *lane, size_t size);
 
 /* The same for one stream. `event` is WATCH_READ or WATCH_WRITE. */
 MUST_CHECK ssize_t metering_ask(struct metering *metering, unsigned event, size_t size);

@@ -1,6 +1,5 @@
 #include "lib/net/socket.h"
 
-#include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>

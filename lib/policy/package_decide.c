@@ -1,7 +1,6 @@
 #include "lib/policy/package_decide.h"
 
 #include "lib/base/clock.h"
-#include "lib/base/units.h"
 #include "lib/package/range.h"
 #include "lib/policy/package_rules.h"
 

@@ -1,7 +1,5 @@
 #include "lib/policy/package_syntax.h"
 
-#include <inttypes.h>
-
 #include "lib/base/clock.h"
 #include "lib/package/lockfile.h"
 #include "lib/package/selector.h"
