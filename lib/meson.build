@@ -64,6 +64,7 @@ lib_sources = files(
   'config/registries.c',
   'config/schema.c',
   'config/toml.c',
+  'config/values.c',
   'config/yaml.c',
   'confine/cgroup.c',
   'confine/confine.c',

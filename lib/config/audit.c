@@ -1,8 +1,10 @@
 #include "lib/config/audit.h"
 
+#include <regex.h>
+
 #include "lib/base/text.h"
 #include "lib/config/exporters.h"
-#include "lib/config/launcher.h"
+#include "lib/config/values.h"
 
 #define AT(member) .offset = offsetof(struct config, member)
 #define IN_THRESHOLD(member) .offset = offsetof(struct threshold, member)
@@ -67,6 +69,41 @@ static int read_on_full(const struct node *node, void *target, struct error *err
     return schema_read_choice(node, "deny drop", target, error);
 }
 
+static int read_command_form(const struct node *node, void *target, struct error *error)
+{
+    return schema_read_choice(node, "full program", target, error);
+}
+
+static int read_redaction(const struct node *node, void *target, struct error *error)
+{
+    struct config *config = target;
+    char complaint[128];
+    regex_t compiled;
+
+    if (config->redactions.count == REDACTIONS_MAX)
+        return FAIL_AT(node, error, "more than %d patterns", REDACTIONS_MAX);
+
+    char *pattern = config->redactions.patterns[config->redactions.count++];
+    if (schema_read_text(node, pattern, sizeof(config->redactions.patterns[0]), error) < 0)
+        return -EINVAL;
+    if (strstr(pattern, "\\d") || strstr(pattern, "(?"))
+        return FAIL_AT(node, error,
+                       "patterns are POSIX extended ones: write [0-9] for \\d, and no (?...)");
+
+    const int fault = regcomp(&compiled, pattern, REG_EXTENDED);
+    if (fault == 0) {
+        regfree(&compiled);
+        return 0;
+    }
+    regerror(fault, &compiled, complaint, sizeof(complaint));
+    return FAIL_AT(node, error, "'%s' is not a regular expression: %s", pattern, complaint);
+}
+
+static int read_redactions(const struct node *node, void *target, struct error *error)
+{
+    return schema_read_list(node, read_redaction, target, error);
+}
+
 const struct key config_audit_keys[] = {
     {"retention", read_age, AT(audit.retention_ms)},
     {"max_size", read_log_size, AT(audit.size_max)},
@@ -74,8 +111,8 @@ const struct key config_audit_keys[] = {
     {"segment_size", read_segment_size, AT(audit.segment_size)},
     {"checkpoint_interval", config_read_timeout, AT(audit.checkpoint_ms)},
     {"on_full", read_on_full, AT(audit.drops)},
-    {"redact", .read = config_read_redactions},
-    {"commands", config_read_command_form, AT(redactions.omits_arguments)},
+    {"redact", .read = read_redactions},
+    {"commands", read_command_form, AT(redactions.omits_arguments)},
     {"exporters", .read = config_read_exporters},
     {0},
 };

@@ -1,7 +1,7 @@
 #include "lib/config/bucket.h"
 
 #include "lib/base/text.h"
-#include "lib/config/registries.h"
+#include "lib/config/values.h"
 
 #define AT(member) .offset = offsetof(struct draft, member)
 

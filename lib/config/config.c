@@ -12,6 +12,7 @@
 #include "lib/config/proxy.h"
 #include "lib/config/registries.h"
 #include "lib/config/schema.h"
+#include "lib/config/values.h"
 
 #define AT(member) .offset = offsetof(struct config, member)
 

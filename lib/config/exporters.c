@@ -1,9 +1,8 @@
 #include "lib/config/exporters.h"
 
 #include "lib/base/text.h"
-#include "lib/config/access.h"
 #include "lib/config/bucket.h"
-#include "lib/config/registries.h"
+#include "lib/config/values.h"
 
 #define AT(member) .offset = offsetof(struct draft, member)
 

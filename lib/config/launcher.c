@@ -1,24 +1,11 @@
 #include "lib/config/launcher.h"
 
-#include <regex.h>
-
 #include "lib/base/text.h"
-#include "lib/config/registries.h"
+#include "lib/config/values.h"
 #include "lib/files/path.h"
 
 #define AT(member) .offset = offsetof(struct config, member)
 #define IN_POOL(member) .offset = offsetof(struct pool, member)
-
-int config_read_timeout(const struct node *node, void *target, struct error *error)
-{
-    const uint64_t *ms = target;
-
-    if (schema_read_duration(node, target, error) < 0)
-        return -EINVAL;
-    if (*ms < 1000 || *ms > TIMEOUT_MAX_MS)
-        return FAIL_AT(node, error, "a timeout must be from 1s to 30d");
-    return 0;
-}
 
 static int read_vmm(const struct node *node, void *target, struct error *error)
 {
@@ -28,11 +15,6 @@ static int read_vmm(const struct node *node, void *target, struct error *error)
 static int read_accel(const struct node *node, void *target, struct error *error)
 {
     return schema_read_choice(node, "auto kvm emulated", target, error);
-}
-
-int config_read_command_form(const struct node *node, void *target, struct error *error)
-{
-    return schema_read_choice(node, "full program", target, error);
 }
 
 static int read_size_from(const struct node *node, uint64_t least, uint64_t *size,
@@ -128,36 +110,6 @@ static int read_allowed_paths(const struct node *node, void *target, struct erro
 static int read_file_count(const struct node *node, void *target, struct error *error)
 {
     return schema_read_number(node, 1, INT32_MAX, target, error);
-}
-
-static int read_redaction(const struct node *node, void *target, struct error *error)
-{
-    struct config *config = target;
-    char complaint[128];
-    regex_t compiled;
-
-    if (config->redactions.count == REDACTIONS_MAX)
-        return FAIL_AT(node, error, "more than %d patterns", REDACTIONS_MAX);
-
-    char *pattern = config->redactions.patterns[config->redactions.count++];
-    if (schema_read_text(node, pattern, sizeof(config->redactions.patterns[0]), error) < 0)
-        return -EINVAL;
-    if (strstr(pattern, "\\d") || strstr(pattern, "(?"))
-        return FAIL_AT(node, error,
-                       "patterns are POSIX extended ones: write [0-9] for \\d, and no (?...)");
-
-    const int fault = regcomp(&compiled, pattern, REG_EXTENDED);
-    if (fault == 0) {
-        regfree(&compiled);
-        return 0;
-    }
-    regerror(fault, &compiled, complaint, sizeof(complaint));
-    return FAIL_AT(node, error, "'%s' is not a regular expression: %s", pattern, complaint);
-}
-
-int config_read_redactions(const struct node *node, void *target, struct error *error)
-{
-    return schema_read_list(node, read_redaction, target, error);
 }
 
 const struct key config_vm_keys[] = {

@@ -6,6 +6,4 @@
 
 extern const struct key config_vm_keys[], config_file_keys[];
 
-node_reader config_read_redactions, config_read_command_form, config_read_timeout;
-
 void config_set_launcher_defaults(struct config *config);

@@ -4,7 +4,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/text.h"
-#include "lib/config/access.h"
+#include "lib/config/values.h"
 
 /* Errors do not repeat the text, which may hold a password. */
 static int read_url(const struct node *node, void *target, struct error *error)

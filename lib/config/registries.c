@@ -1,10 +1,10 @@
 #include "lib/config/registries.h"
 
 #include "lib/base/base64.h"
-#include "lib/config/access.h"
+#include "lib/config/values.h"
 
 enum {
-    CREDENTIAL_MAX = 8192
+    BASIC_TEXT_MAX = 8192 /* a username and a password, in base64 */
 };
 
 struct credentials {
@@ -17,16 +17,6 @@ struct draft {
     bool typed;
     const struct node *auth, *claims;
 };
-
-int config_read_word(const struct node *node, void *target, struct error *error)
-{
-    if (schema_read_text(node, target, REGISTRY_WORD_MAX, error) < 0)
-        return -EINVAL;
-    if (!registry_is_word(slice_of(target)))
-        return FAIL_AT(node, error, "'%s' is not a name; use letters, digits, '.', '-' and '_'",
-                       node->text.data);
-    return 0;
-}
 
 static int read_type(const struct node *node, void *target, struct error *error)
 {
@@ -88,37 +78,6 @@ static int read_suites(const struct node *node, void *target, struct error *erro
     return schema_read_list(node, read_suite, target, error);
 }
 
-/* Errors do not repeat the text. */
-static int keep_credential(const struct node *node, struct slice text, char *out,
-                           struct error *error)
-{
-    char printable[CREDENTIAL_TEXT_MAX];
-
-    text_copy_printable(printable, sizeof(printable), slice_trim(text));
-    if (!printable[0] || !slice_is(slice_trim(text), printable))
-        return FAIL_AT(node, error, "this must be one line of up to %zu bytes",
-                       sizeof(printable) - 1);
-    text_copy(out, sizeof(printable), slice_of(printable));
-    return 0;
-}
-
-int config_read_credential(const struct node *node, void *out, struct error *error)
-{
-    return keep_credential(node, node->text, out, error);
-}
-
-int config_read_credential_file(const struct node *node, void *out, struct error *error)
-{
-    CLEANUP(buffer_free) struct buffer text = {0};
-    char path[CONFIG_PATH_MAX];
-
-    if (config_read_file_path(node, path, error) < 0)
-        return -EINVAL;
-    return yaml_read_file(path, &text, error) < 0
-               ? FAIL_LOCATED(node, error, -EINVAL)
-               : keep_credential(node, buffer_slice(&text), out, error);
-}
-
 static int read_username(const struct node *node, void *target, struct error *error)
 {
     struct credentials *credentials = target;
@@ -138,7 +97,7 @@ static int read_auth(const struct node *node, const struct registry *registry,
         {0},
     };
     struct credentials given = {0};
-    char pair[sizeof(given.username) + sizeof(given.password)], basic[CREDENTIAL_MAX];
+    char pair[sizeof(given.username) + sizeof(given.password)], basic[BASIC_TEXT_MAX];
     const size_t used = strlen(config->registry_credentials);
 
     if (schema_read_map(node, keys, &given, error) < 0)

@@ -1,0 +1,142 @@
+#include "lib/config/values.h"
+
+#include <limits.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/base/text.h"
+
+int config_read_word(const struct node *node, void *target, struct error *error)
+{
+    if (schema_read_text(node, target, REGISTRY_WORD_MAX, error) < 0)
+        return -EINVAL;
+    if (!registry_is_word(slice_of(target)))
+        return FAIL_AT(node, error, "'%s' is not a name; use letters, digits, '.', '-' and '_'",
+                       node->text.data);
+    return 0;
+}
+
+int config_read_timeout(const struct node *node, void *target, struct error *error)
+{
+    const uint64_t *ms = target;
+
+    if (schema_read_duration(node, target, error) < 0)
+        return -EINVAL;
+    if (*ms < 1000 || *ms > TIMEOUT_MAX_MS)
+        return FAIL_AT(node, error, "a timeout must be from 1s to 30d");
+    return 0;
+}
+
+int config_read_range(const struct node *node, struct range *range, struct error *error)
+{
+    int status = range_parse(slice_trim(node->text), range);
+
+    if (status == -EDOM)
+        return FAIL_AT(node, error, "'%s' has bits set beyond its prefix", node->text.data);
+    if (status < 0)
+        return FAIL_AT(node, error, "'%s' is not an address range; write it like 100.96.0.0/16",
+                       node->text.data);
+    return 0;
+}
+
+/* Links are not followed, so that one which is swapped later is seen to change. */
+static int read_path(const struct node *node, char *out, size_t size, mode_t type,
+                     struct error *error)
+{
+    char written[CONFIG_PATH_MAX], here[PATH_MAX] = "";
+    struct slice directory = {0};
+    struct stat facts;
+
+    if (schema_read_text(node, written, sizeof(written), error) < 0)
+        return -EINVAL;
+    if (written[0] != '/' && slice_cut_last(slice_of(node->source), '/', &directory, NULL))
+        directory.size++;
+    if (written[0] != '/' && node->source[0] != '/' && !getcwd(here, sizeof(here)))
+        return FAIL_AT(node, error, "cannot find the working directory: %s", strerror(errno));
+    if (!text_format(out, size, "%s%s%.*s%s", here, here[0] ? "/" : "", SLICE_ARGS(directory),
+                     written))
+        return FAIL_AT(node, error, "the path is longer than %zu characters", size - 1);
+    if (stat(out, &facts) < 0)
+        return FAIL_AT(node, error, "cannot find %s: %s", written, strerror(errno));
+    if ((facts.st_mode & S_IFMT) != type)
+        return FAIL_AT(node, error, "%s is not a %s", written,
+                       type == S_IFDIR ? "directory" : "file");
+    return 0;
+}
+
+int config_read_file_path(const struct node *node, void *target, struct error *error)
+{
+    return read_path(node, target, CONFIG_PATH_MAX, S_IFREG, error);
+}
+
+int config_read_directory(const struct node *node, void *target, struct error *error)
+{
+    return read_path(node, target, CONFIG_PATH_MAX, S_IFDIR, error);
+}
+
+bool config_is_path(struct slice reference)
+{
+    return slice_contains(reference, "/") || slice_ends_with(reference, ".yaml") ||
+           slice_ends_with(reference, ".yml") || slice_ends_with(reference, ".json") ||
+           slice_ends_with(reference, ".txt");
+}
+
+int config_read_reference(const struct node *node, void *target, struct error *error)
+{
+    if (node->kind != NODE_SCALAR)
+        return FAIL_AT(node, error, "expected a policy's name, or the path of its file");
+    return config_is_path(node->text)
+               ? read_path(node, target, CONFIG_REFERENCE_MAX, S_IFREG, error)
+               : schema_read_text(node, target, CONFIG_REFERENCE_MAX, error);
+}
+
+int config_read_endpoint(const struct node *node, void *target, struct error *error)
+{
+    struct slice text = slice_trim(node->text);
+    struct authority where = {.address = address_from_ipv4(0)};
+    const bool is_localhost = slice_strip_prefix(&text, "localhost:");
+    int status;
+
+    if (is_localhost)
+        where.address = address_from_ipv4(IPV4(127, 0, 0, 1));
+    if (is_localhost || slice_strip_prefix(&text, ":"))
+        status = port_parse(text, &where.port);
+    else
+        status = authority_parse(text, &where);
+    if (status < 0 || where.name.length > 0 || where.port == 0)
+        return FAIL_AT(node, error, "'%s' is not an address and port, like 127.0.0.1:3128",
+                       node->text.data);
+    *(struct endpoint *)target = (struct endpoint){where.address, where.port};
+    return 0;
+}
+
+/* Errors do not repeat the text. */
+static int keep_credential(const struct node *node, struct slice text, char *out,
+                           struct error *error)
+{
+    char printable[CREDENTIAL_TEXT_MAX];
+
+    text_copy_printable(printable, sizeof(printable), slice_trim(text));
+    if (!printable[0] || !slice_is(slice_trim(text), printable))
+        return FAIL_AT(node, error, "this must be one line of up to %zu bytes",
+                       sizeof(printable) - 1);
+    text_copy(out, sizeof(printable), slice_of(printable));
+    return 0;
+}
+
+int config_read_credential(const struct node *node, void *out, struct error *error)
+{
+    return keep_credential(node, node->text, out, error);
+}
+
+int config_read_credential_file(const struct node *node, void *out, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+    char path[CONFIG_PATH_MAX];
+
+    if (config_read_file_path(node, path, error) < 0)
+        return -EINVAL;
+    return yaml_read_file(path, &text, error) < 0
+               ? FAIL_LOCATED(node, error, -EINVAL)
+               : keep_credential(node, buffer_slice(&text), out, error);
+}
