@@ -66,6 +66,7 @@ lib_sources = files(
   'config/toml.c',
   'config/values.c',
   'config/yaml.c',
+  'config/yaml_file.c',
   'confine/cgroup.c',
   'confine/confine.c',
   'confine/landlock.c',

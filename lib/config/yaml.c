@@ -1,10 +1,7 @@
 #include "lib/config/yaml.h"
 
-#include <fcntl.h>
-#include <iconv.h>
 #include <yaml.h>
 
-#include "lib/base/file.h"
 #include "lib/base/text.h"
 
 enum {
@@ -22,74 +19,6 @@ struct reader {
     bool is_data;
     struct error *error;
 };
-
-static int convert_utf16(struct slice raw, struct buffer *text)
-{
-    size_t room_size = 2 * raw.size, left = room_size;
-    char *room = buffer_reserve(text, room_size), *from = (char *)raw.data;
-    if (!room)
-        return -EFBIG;
-
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    if ((intptr_t)converter == -1)
-        return errno_code();
-    int status = iconv(converter, &from, &raw.size, &room, &left) == (size_t)-1 ? -EILSEQ : 0;
-    iconv_close(converter);
-    buffer_commit(text, room_size - left);
-    return status;
-}
-
-static int check_encoding(const char *path, struct slice text, struct error *error)
-{
-    struct slice line;
-
-    for (unsigned number = 1; slice_next(&text, '\n', &line); number++)
-        if (!utf8_is_valid(line) || slice_cut(line, '\0', NULL, NULL))
-            return FAIL(error, -EILSEQ, "%s:%u:1: this line is not UTF-8; save the file as UTF-8",
-                        path, number);
-    return 0;
-}
-
-/* Text pasted from a web page has no-break spaces, and an old Mac's lines end in a bare CR. */
-static void add_plainly(struct slice bytes, struct buffer *text)
-{
-    while (bytes.size > 0) {
-        if (slice_strip_prefix(&bytes, "\xc2\xa0")) {
-            buffer_add_text(text, " ");
-        } else if (slice_strip_prefix(&bytes, "\r\n") || slice_strip_prefix(&bytes, "\r")) {
-            buffer_add_text(text, "\n");
-        } else {
-            buffer_add(text, slice_head(bytes, 1));
-            bytes = slice_skip(bytes, 1);
-        }
-    }
-}
-
-int yaml_read_file(const char *path, struct buffer *text, struct error *error)
-{
-    return yaml_read_file_up_to(path, YAML_SIZE_MAX, text, error);
-}
-
-int yaml_read_file_up_to(const char *path, size_t most, struct buffer *text, struct error *error)
-{
-    CLEANUP(buffer_free) struct buffer raw = BUFFER_UP_TO(most);
-    int status = file_read(AT_FDCWD, path, &raw);
-    struct slice bytes = buffer_slice(&raw);
-
-    *text = BUFFER_UP_TO(2 * most + 1);
-    if (status == 0 &&
-        (slice_starts_with(bytes, "\xff\xfe") || slice_starts_with(bytes, "\xfe\xff"))) {
-        status = convert_utf16(bytes, text);
-    } else if (status == 0) {
-        slice_strip_prefix(&bytes, "\xef\xbb\xbf");
-        add_plainly(bytes, text);
-    }
-    if (status == -EFBIG)
-        return FAIL(error, status, "%s is larger than %zu MiB", path, most / MIB);
-    if (status < 0 || text->failed)
-        return FAIL_CAUSE(error, status < 0 ? status : -ENOMEM, "cannot read %s", path);
-    return check_encoding(path, buffer_slice(text), error);
-}
 
 void node_locate(const struct node *node, struct error *error)
 {
