@@ -130,6 +130,7 @@ lib_sources = files(
   'policy/environment.c',
   'policy/library.c',
   'policy/match.c',
+  'policy/network_syntax.c',
   'policy/package_decide.c',
   'policy/package_describe.c',
   'policy/package_rules.c',
