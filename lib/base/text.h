@@ -4,6 +4,7 @@
 #include "lib/base/slice.h"
 
 #define UNICODE_REPLACEMENT 0xfffdU
+#define UTF8_BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static inline char ascii_lower(char c)
 {

@@ -103,8 +103,8 @@ static int read_mirror(const struct node *node, void *target, struct error *erro
 {
     struct registry_root root;
 
-    if (registry_root_parse(slice_trim(node->text), &root, error) < 0)
-        return FAIL_LOCATED(node, error, -EINVAL);
+    if (config_read_root(node, &root, error) < 0)
+        return -EINVAL;
     text_copy(target, REGISTRY_URL_MAX, slice_of(root.url));
     return 0;
 }

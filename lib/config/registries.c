@@ -156,16 +156,9 @@ static int read_tenants(const struct node *node, void *target, struct error *err
                                 : FAIL_AT(node, error, "name some tenants, or remove this for all");
 }
 
-static int read_root(const struct node *node, struct registry_root *root, struct error *error)
-{
-    return registry_root_parse(slice_trim(node->text), root, error) < 0
-               ? FAIL_LOCATED(node, error, -EINVAL)
-               : 0;
-}
-
 static int read_sum_database(const struct node *node, void *draft, struct error *error)
 {
-    return read_root(node, &((struct draft *)draft)->registry->sum_database, error);
+    return config_read_root(node, &((struct draft *)draft)->registry->sum_database, error);
 }
 
 static const struct key registry_keys[] = {
@@ -211,7 +204,7 @@ int config_read_advisory_source(const struct node *node, void *target, struct er
     struct config *config = target;
 
     if (slice_contains(node->text, "://"))
-        return read_root(node, &config->advisories.server, error);
+        return config_read_root(node, &config->advisories.server, error);
     return slice_ends_with(node->text, ".zip")
                ? config_read_file_path(node, config->advisories.path, error)
                : config_read_directory(node, config->advisories.path, error);

@@ -39,6 +39,13 @@ int config_read_range(const struct node *node, struct range *range, struct error
     return 0;
 }
 
+int config_read_root(const struct node *node, struct registry_root *root, struct error *error)
+{
+    return registry_root_parse(slice_trim(node->text), root, error) < 0
+               ? FAIL_LOCATED(node, error, -EINVAL)
+               : 0;
+}
+
 /* Links are not followed, so that one which is swapped later is seen to change. */
 static int read_path(const struct node *node, char *out, size_t size, mode_t type,
                      struct error *error)

@@ -13,6 +13,8 @@ node_reader config_read_word;
 /* From a second to TIMEOUT_MAX_MS, into uint64_t milliseconds. */
 node_reader config_read_timeout;
 MUST_CHECK int config_read_range(const struct node *node, struct range *range, struct error *error);
+MUST_CHECK int config_read_root(const struct node *node, struct registry_root *root,
+                                struct error *error);
 /* Into char[CONFIG_PATH_MAX], made absolute. What it names must exist. */
 node_reader config_read_file_path, config_read_directory;
 /* A policy's name or path, into char[CONFIG_REFERENCE_MAX]. */

@@ -65,7 +65,7 @@ int yaml_read_file_up_to(const char *path, size_t most, struct buffer *text, str
         (slice_starts_with(bytes, "\xff\xfe") || slice_starts_with(bytes, "\xfe\xff"))) {
         status = convert_utf16(bytes, text);
     } else if (status == 0) {
-        slice_strip_prefix(&bytes, "\xef\xbb\xbf");
+        slice_strip_prefix(&bytes, UTF8_BYTE_ORDER_MARK);
         add_plainly(bytes, text);
     }
     if (status == -EFBIG)

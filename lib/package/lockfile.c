@@ -1,5 +1,6 @@
 #include "lib/package/lockfile.h"
 
+#include "lib/base/text.h"
 #include "lib/config/yaml.h"
 #include "lib/package/lockfile/reading.h"
 
@@ -68,7 +69,7 @@ int lockfile_parse(const char *path, struct slice text, struct buffer *pins, str
         return -EINVAL;
 
     struct reading reading = {path, format->ecosystem, 1, pins, error};
-    slice_strip_prefix(&text, "\xef\xbb\xbf");
+    slice_strip_prefix(&text, UTF8_BYTE_ORDER_MARK);
     if (slice_trim(text).size == 0)
         return FAIL_READING(&reading, "the lockfile is empty");
     buffer_add_text(pins, ecosystem_describe(format->ecosystem)->name);

@@ -182,9 +182,8 @@ void policy_write_description(const json_t *description, struct buffer *out)
 /* The lowest port that both cover, or 0. */
 static unsigned shared_port(const struct pattern *pattern, bool allows, const struct rule *rule)
 {
-    static const struct port_range web[] = {{80, 80}, {443, 443}}, all[] = {{1, UINT16_MAX}};
-    const struct port_range *ranges = pattern->port_count ? pattern->ports : allows ? web : all;
-    size_t count = pattern->port_count ? pattern->port_count : allows ? ARRAY_SIZE(web) : 1;
+    struct port_range ranges[PATTERN_PORTS_MAX];
+    const size_t count = pattern_list_ports(pattern, allows, ranges);
 
     for (size_t i = 0; i < count; i++)
         if (ranges[i].low <= rule->high_port && rule->low_port <= ranges[i].high)

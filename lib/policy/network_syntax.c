@@ -69,20 +69,11 @@ static bool is_replaced(struct compiler *compiler, const struct pattern *pattern
            (compiler->is_live || compiler->asks || json_is_true(newer) != compiler->allows);
 }
 
-static size_t list_ports(const struct pattern *pattern, struct port_range *ports)
-{
-    static const struct port_range web[] = {{80, 80}, {443, 443}};
-    size_t count = pattern->port_count ? pattern->port_count : ARRAY_SIZE(web);
-
-    memcpy(ports, pattern->port_count ? pattern->ports : web, count * sizeof(*ports));
-    return count;
-}
-
 static bool shares_port(const struct pattern *pattern, struct port_range range)
 {
     struct port_range ports[PATTERN_PORTS_MAX];
 
-    for (size_t i = list_ports(pattern, ports); i-- > 0;)
+    for (size_t i = pattern_list_ports(pattern, true, ports); i-- > 0;)
         if (ports[i].low <= range.high && range.low <= ports[i].high)
             return true;
     return false;
@@ -96,7 +87,7 @@ static bool survives_narrowing(const struct compiler *compiler, struct pattern *
 
     for (size_t n = 0; n < compiler->inherited_narrowings / sizeof(*first); n++) {
         struct port_range ports[PATTERN_PORTS_MAX], kept[PATTERN_PORTS_MAX];
-        size_t count = 0, before = list_ports(bare, ports);
+        size_t count = 0, before = pattern_list_ports(bare, true, ports);
         if (first[n].scope != bare->scope || !name_equal(&first[n].name, &bare->name))
             continue;
         for (size_t i = 0; i < before; i++)

@@ -206,6 +206,22 @@ int pattern_parse(struct slice text, struct pattern *pattern, struct error *erro
     return 0;
 }
 
+size_t pattern_list_ports(const struct pattern *pattern, bool allows,
+                          struct port_range ports[PATTERN_PORTS_MAX])
+{
+    if (pattern->port_count > 0) {
+        memcpy(ports, pattern->ports, pattern->port_count * sizeof(*ports));
+        return pattern->port_count;
+    }
+    if (!allows) {
+        ports[0] = (struct port_range){1, UINT16_MAX};
+        return 1;
+    }
+    ports[0] = (struct port_range){80, 80};
+    ports[1] = (struct port_range){443, 443};
+    return 2;
+}
+
 void pattern_format(const struct pattern *pattern, struct buffer *out)
 {
     static const char *const marks[] = {

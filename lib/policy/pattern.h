@@ -40,6 +40,9 @@ MUST_CHECK int pattern_add_ports(struct pattern *pattern, struct slice text, str
 
 MUST_CHECK int pattern_set_path(struct pattern *pattern, struct slice path, struct error *error);
 
+/* Those that were written. With none, an allow rule has the web's and a deny rule all. */
+size_t pattern_list_ports(const struct pattern *pattern, bool allows,
+                          struct port_range ports[PATTERN_PORTS_MAX]);
 void pattern_format(const struct pattern *pattern, struct buffer *out);
 
 /* Whether every host that `inner` stands for is one that `outer` does. Ports play no part. */

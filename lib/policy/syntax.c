@@ -169,7 +169,7 @@ int syntax_read_file(struct compiler *compiler, const char *file, struct slice t
 {
     struct node line = {.source = file, .column = 1};
 
-    slice_strip_prefix(&text, "\xef\xbb\xbf");
+    slice_strip_prefix(&text, UTF8_BYTE_ORDER_MARK);
     if (is_plain_list(text)) {
         while (next_plain_line(&text, &line.line, &line.text))
             if (read_text_as(network_read_allow, compiler, line, error) < 0)

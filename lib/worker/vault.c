@@ -1,6 +1,7 @@
 #include "lib/worker/vault.h"
 
 #include "lib/base/clock.h"
+#include "lib/base/text.h"
 #include "lib/http/scrubber.h"
 
 void vault_remove(struct table *vault, struct secret *secret)
@@ -53,7 +54,7 @@ const struct secret *vault_find(const struct table *vault, struct handle handle,
 const char *secret_check_value(struct slice *value)
 {
     *value = slice_trim(*value);
-    slice_strip_prefix(value, "\xef\xbb\xbf");
+    slice_strip_prefix(value, UTF8_BYTE_ORDER_MARK);
     if (value->size < SCRUBBER_TELLING_SIZE || value->size > SECRET_VALUE_MAX)
         return "a secret's value must have from 4 to 8192 bytes";
     for (size_t i = 0; i < value->size; i++)
