@@ -10,6 +10,7 @@
 enum {
     WINDOW_MS = 1000,
     FOLDS_MAX = 32768,        /* besides those that only count */
+    FOLDS_ASSURED = 16,       /* which each sandbox may have even past that */
     TICKET_WRITTEN = INT_MAX, /* there was no place to park it, so it went out as it was */
 };
 
@@ -227,7 +228,7 @@ void recorder_fold(struct recorder *recorder, const struct record *record)
     const bool is_denial = record_number(&view, FIELD_VERDICT) != VERDICT_ALLOW;
     if (!allowance || allowance->folds >= ALLOWANCE_FOLDS ||
         (is_denial && allowance->denials <= 0) ||
-        (recorder->folds.count >= FOLDS_MAX && allowance->folds >= ALLOWANCE_FOLDS / 128) ||
+        (recorder->folds.count >= FOLDS_MAX && allowance->folds >= FOLDS_ASSURED) ||
         !(fold = add_fold(recorder, key))) {
         count_throttled(recorder, &view);
         return;

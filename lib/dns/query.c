@@ -17,6 +17,7 @@ enum {
     CLASS_IN = 1,
     TYPE_OPT = 41,
     OPT_SIZE = 11,
+    ANSWER_HEAD_SIZE = 10, /* the name as a pointer, the type, the class and the TTL */
     OPTION_EXTENDED_ERROR = 15,
     EXTENDED_ERROR_BLOCKED = 15,
     POINTER_TO_QUESTION = 0xc000 | HEADER_SIZE,
@@ -159,7 +160,7 @@ void dns_reply_write(const struct dns_query *query, const struct dns_reply *repl
 
     for (; cursor_more(&records); count++)
         cursor_prefixed(&records, 2);
-    if (HEADER_SIZE + query->question_size + count * 10 + reply->records.size +
+    if (HEADER_SIZE + query->question_size + count * ANSWER_HEAD_SIZE + reply->records.size +
             (query->has_edns ? OPT_SIZE : 0) >
         size_max) {
         flags |= FLAG_TRUNCATED;

@@ -10,6 +10,7 @@
 #include "lib/files/tar.h"
 
 #define PIECE_SIZE (64 * KIB)
+#define SORTED_SIZE_MAX (256 * MIB) /* of a slice for each chosen path */
 
 struct walk {
     file_visitor *visit;
@@ -98,7 +99,7 @@ static int visit_with_parents(struct walk *walk, int directory, struct slice pat
 int walk_chosen(int directory, struct slice paths, file_visitor *visit, void *context,
                 struct error *error)
 {
-    CLEANUP(buffer_free) struct buffer sorted = BUFFER_UP_TO(256 * MIB);
+    CLEANUP(buffer_free) struct buffer sorted = BUFFER_UP_TO(SORTED_SIZE_MAX);
     struct walk walk = {visit, context, error, ""};
     int status = 0;
 

@@ -8,6 +8,7 @@
 enum {
     METHOD_MAX = 24,
     GUESS_MAX = 16 * 1024,
+    GUESS_BLANK_LINES_MAX = 8,
 };
 
 /* The fields that speak of one connection, gathered as the head is read. */
@@ -236,7 +237,7 @@ enum http_guess http_guess_request(struct slice input)
                                           "OPTIONS ", "PATCH ", "TRACE ", "CONNECT "};
     struct slice line, version;
 
-    for (unsigned skipped = 0; skipped < 8; skipped++)
+    for (unsigned skipped = 0; skipped < GUESS_BLANK_LINES_MAX; skipped++)
         if (!slice_strip_prefix(&input, "\r\n") && !slice_strip_prefix(&input, "\n"))
             break;
     if (slice_cut(input, '\n', &line, NULL)) {

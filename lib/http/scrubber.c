@@ -5,6 +5,8 @@
 #include "lib/base/cursor.h"
 
 #define PADDING '*'
+#define PAIRS_SIZE_MAX MIB
+#define HELD_MAX (16 * MIB)
 
 struct search {
     struct slice text, replacement;
@@ -14,8 +16,8 @@ struct search {
 
 void scrubber_init(struct scrubber *scrubber)
 {
-    *scrubber =
-        (struct scrubber){.pairs = BUFFER_SENSITIVE(MIB), .held = BUFFER_SENSITIVE(16 * MIB)};
+    *scrubber = (struct scrubber){.pairs = BUFFER_SENSITIVE(PAIRS_SIZE_MAX),
+                                  .held = BUFFER_SENSITIVE(HELD_MAX)};
 }
 
 void scrubber_free(struct scrubber *scrubber)

@@ -9,6 +9,7 @@
 enum {
     TICK_MS = 20,
     BURST_MS = 100,
+    EARNING_MAX_MS = 10000, /* fills any burst, and keeps the product from overflowing */
 };
 
 static void release_waiting(void *owner)
@@ -45,7 +46,8 @@ ssize_t lane_ask(struct lane *lane, size_t size)
 
     uint64_t now_ms = clock_now_ms(), burst = MAX(lane->rate * BURST_MS / 1000, BURST_MIN);
     lane->credit =
-        MIN(burst, lane->credit + MIN(now_ms - lane->credited_ms, 10000U) * lane->rate / 1000);
+        MIN(burst, lane->credit + MIN(now_ms - lane->credited_ms, (uint64_t)EARNING_MAX_MS) *
+                                      lane->rate / 1000);
     lane->credited_ms = now_ms;
     /* Half at a time, so that the first stream to wake leaves some for the others. */
     return lane->credit < MIN(size, BURST_MIN / 2)

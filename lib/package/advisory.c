@@ -6,9 +6,10 @@ static const struct {
     const char *name;
     enum ecosystem ecosystem;
 } feeds[FEED_COUNT] = {
-    {"Debian", ECOSYSTEM_APT},  {"Ubuntu", ECOSYSTEM_APT},      {"PyPI", ECOSYSTEM_PYPI},
-    {"npm", ECOSYSTEM_NPM},     {"crates.io", ECOSYSTEM_CARGO}, {"Go", ECOSYSTEM_GO},
-    {"Maven", ECOSYSTEM_MAVEN},
+    [FEED_DEBIAN] = {"Debian", ECOSYSTEM_APT},     [FEED_UBUNTU] = {"Ubuntu", ECOSYSTEM_APT},
+    [FEED_PYPI] = {"PyPI", ECOSYSTEM_PYPI},        [FEED_NPM] = {"npm", ECOSYSTEM_NPM},
+    [FEED_CARGO] = {"crates.io", ECOSYSTEM_CARGO}, [FEED_GO] = {"Go", ECOSYSTEM_GO},
+    [FEED_MAVEN] = {"Maven", ECOSYSTEM_MAVEN},
 };
 
 const char *severity_name(enum severity severity)

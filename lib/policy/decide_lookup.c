@@ -10,22 +10,34 @@ struct lookup {
     bool beyond_web;
 };
 
-/* An origin that may be dialled needs its real address, so that outranks the cache, and
- * what is yet to be approved. */
-static unsigned merit(const struct decision *decision)
+/* Of the decisions for all ports, the lookup gets the one that is highest here. */
+enum merit {
+    MERIT_UNMENTIONED,
+    MERIT_DENIED,
+    MERIT_FORBIDDEN,
+    MERIT_OBSERVED,
+    MERIT_INDIRECT, /* by the cache, or once it is approved */
+    MERIT_DIALLED,  /* which needs the real address */
+};
+
+static enum merit merit(const struct decision *decision)
 {
     if (decision->verdict == VERDICT_ALLOW)
-        return decision->asks || (decision->registry && !decision->rule) ? 4 : 5;
+        return decision->asks || (decision->registry && !decision->rule) ? MERIT_INDIRECT
+                                                                         : MERIT_DIALLED;
     if (decision->verdict == VERDICT_WOULD_DENY)
-        return 3;
-    return decision->forbidden ? 2 : decision->rule || decision->reason != REASON_NOT_ALLOWED;
+        return MERIT_OBSERVED;
+    if (decision->forbidden)
+        return MERIT_FORBIDDEN;
+    return decision->rule || decision->reason != REASON_NOT_ALLOWED ? MERIT_DENIED
+                                                                    : MERIT_UNMENTIONED;
 }
 
 static void try_port(struct lookup *lookup, unsigned port)
 {
     struct decision decision;
 
-    if (port > UINT16_MAX || (lookup->beyond_web && merit(&lookup->decision) == 5))
+    if (port > UINT16_MAX || (lookup->beyond_web && merit(&lookup->decision) == MERIT_DIALLED))
         return;
     lookup->target.port = (uint16_t)port;
     if (lookup->plain) {

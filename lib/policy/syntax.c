@@ -5,6 +5,13 @@
 #include "lib/policy/network_syntax.h"
 #include "lib/policy/secret.h"
 
+#define BANDWIDTH_MAX (1024 * GIB)
+
+enum {
+    CONNECTIONS_MAX = 1000000,
+    LINE_SIZE_MAX = 1024, /* of a flag's value, or a line of a plain list */
+};
+
 /* A policy is read before those that it extends, so for a single value the first reading wins. */
 static int read_mode(const struct node *node, void *target, struct error *error)
 {
@@ -29,8 +36,9 @@ static int set_limit(void *limit, uint64_t value)
 static int read_connections(const struct node *node, void *limit, struct error *error)
 {
     uint32_t count;
-    return schema_read_number(node, 1, 1000000, &count, error) < 0 ? -EINVAL
-                                                                   : set_limit(limit, count);
+    return schema_read_number(node, 1, CONNECTIONS_MAX, &count, error) < 0
+               ? -EINVAL
+               : set_limit(limit, count);
 }
 
 static int read_names(const struct node *node, void *limit, struct error *error)
@@ -55,7 +63,7 @@ static int read_bandwidth(const struct node *node, void *limit, struct error *er
     slice_strip_suffix(&text, "/s");
     /* "50Mb/s" means bits to some and bytes to others. */
     if ((slice_ends_with(text, "b") && !slice_ends_with(text, "ib")) ||
-        units_parse_size(slice_trim(text), &size, error) < 0 || size < KIB || size > 1024 * GIB)
+        units_parse_size(slice_trim(text), &size, error) < 0 || size < KIB || size > BANDWIDTH_MAX)
         return FAIL_AT(node, error,
                        "'%s' is not a rate in bytes from 1KiB/s up; write it like 50MiB/s",
                        node->text.data);
@@ -143,7 +151,7 @@ static bool is_plain_list(struct slice text)
 static int read_text_as(node_reader *read, struct compiler *compiler, struct node node,
                         struct error *error)
 {
-    char terminated[1024];
+    char terminated[LINE_SIZE_MAX];
 
     if (!TEXT_COPY(terminated, node.text))
         return FAIL_AT(&node, error, "this is longer than %zu characters", sizeof(terminated) - 1);

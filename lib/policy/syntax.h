@@ -6,11 +6,15 @@
 #include "lib/policy/builder.h"
 #include "lib/policy/package_syntax.h"
 
+enum {
+    PARENTS_MAX = 32
+};
+
 /* What a file's `extends` lists. Release the document with yaml_release(). */
 struct parents {
     struct node *document;
     size_t count;
-    const struct node *nodes[32];
+    const struct node *nodes[PARENTS_MAX];
 };
 
 struct compiler {

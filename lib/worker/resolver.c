@@ -4,9 +4,10 @@
 #include "lib/base/text.h"
 
 enum {
-    NAMES_MAX = 4096,
-    ANSWER_WAIT_MS = 6000,     /* longer than dnsd takes to give up */
-    OTHER_FAMILY_WAIT_MS = 50, /* RFC 8305's resolution delay */
+    NAMES_KEPT = 4096,
+    NAMES_MAX = 2 * NAMES_KEPT, /* with those that are being asked about */
+    ANSWER_WAIT_MS = 6000,      /* longer than dnsd takes to give up */
+    OTHER_FAMILY_WAIT_MS = 50,  /* RFC 8305's resolution delay */
     PARTIAL_TTL_MS = 5000,
 };
 
@@ -114,7 +115,7 @@ void resolver_handle(struct resolver *resolver, struct message *message)
     }
 }
 
-/* Names that are being asked about stay, and the callers' own limits bound those. */
+/* Names that are being asked about stay. */
 static void evict_one(struct resolver *resolver)
 {
     LIST_EACH(link, &resolver->names.by_use) {
@@ -135,11 +136,10 @@ static struct known_name *find_or_add(struct resolver *resolver, const struct na
         table_touch(&resolver->names, entry);
         return CONTAINER_OF(entry, struct known_name, entry);
     }
-    if (resolver->names.count >= NAMES_MAX)
+    if (resolver->names.count >= NAMES_KEPT)
         evict_one(resolver);
 
-    struct known_name *known =
-        resolver->names.count < 2 * (size_t)NAMES_MAX ? calloc(1, sizeof(*known)) : NULL;
+    struct known_name *known = resolver->names.count < NAMES_MAX ? calloc(1, sizeof(*known)) : NULL;
     if (!known)
         return NULL;
     known->resolver = resolver;
