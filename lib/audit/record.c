@@ -286,8 +286,7 @@ int record_read(struct slice body, unsigned types, struct record_view *view)
     while (cursor_more(&cursor)) {
         unsigned field = cursor_u8(&cursor);
         struct slice value = cursor_prefixed(&cursor, 2);
-        /* The failure of what observe mode let through replaces the reason that it would have had.
-         */
+        /* A second reason replaces the first: what observe mode let through has then failed. */
         if (field >= FIELD_COUNT || (record_has(view, field) && field != FIELD_REASON) ||
             !is_valid_value(field, value))
             return -EBADMSG;

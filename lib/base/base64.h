@@ -1,12 +1,11 @@
-/* Base64 with padding (RFC 4648 section 4). Text gets a terminator, and false means that it did not
- * fit.
- */
+/* Base64 with padding (RFC 4648 section 4). */
 #pragma once
 
 #include "lib/base/slice.h"
 
+/* Terminates `out`, and returns false if the text does not fit. */
 bool base64_encode(struct slice bytes, char *out, size_t size);
 /* Returns the size. */
 MUST_CHECK int base64_decode(struct slice encoded, char *out, size_t size);
-/* For text: it also refuses what is not base64, or decodes to a NUL. */
+/* Terminates `out`. False for what does not fit, is not base64, or decodes to a NUL. */
 bool base64_decode_text(struct slice encoded, char *out, size_t size);

@@ -23,7 +23,7 @@ struct launch {
 };
 
 /* Fills `kept`, up to a NULL, with this process's variables that start with one of the
- * space-separated `starts`. */
+ * space-separated `starts`, in any letter case. */
 void process_choose_variables(const char *starts, const char **kept, size_t size);
 
 /* Returns the child's id. A child that cannot exec says why on its stderr and exits with 127. */

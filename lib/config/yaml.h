@@ -28,11 +28,10 @@ MUST_CHECK int yaml_read_file(const char *path, struct buffer *text, struct erro
 MUST_CHECK int yaml_read_file_up_to(const char *path, size_t most, struct buffer *text,
                                     struct error *error);
 
-/* Refuses duplicate keys, anchors, several documents and deep nesting. `source` is borrowed. */
+/* Refuses duplicate keys, aliases, several documents and deep nesting. `source` is borrowed. */
 MUST_CHECK int yaml_parse(struct slice text, const char *source, struct node **root,
                           struct error *error);
-/* For what a program wrote: maps of any size, whose keys are not checked, and documents in a row.
- */
+/* For what a program wrote: maps of any size, with keys unchecked, and documents in a row. */
 MUST_CHECK int yaml_parse_data(struct slice text, const char *source, struct node **documents,
                                struct error *error);
 void yaml_release(struct node **root);

@@ -170,8 +170,7 @@ int ledger_bind(struct ledger *ledger, uint32_t address, const struct name *name
 
 int ledger_bind_stand_in(struct ledger *ledger, const struct name *name, uint32_t *address)
 {
-    /* The search starts from the name's hash, so a name keeps its stand-in even if it was evicted.
-     */
+    /* Starting from its hash, a name gets the same stand-in even after it was evicted. */
     for (uint64_t step = hash_bytes(name_slice(name), 0);; step++) {
         uint32_t candidate = STAND_IN_FIRST + (uint32_t)(step % STAND_IN_COUNT);
         if ((candidate & 0xff) == 0 || (candidate & 0xff) == 0xff)

@@ -15,8 +15,7 @@ struct fetch;
 struct http_client;
 
 struct fetch_calls {
-    /* Any number of 1xx heads, then the final one. After a 101, both bodies are the new protocol.
-     */
+    /* Any 1xx heads, then the final one. After a 101, both bodies are the new protocol. */
     void (*head)(struct fetch *fetch, struct http_head *response);
     void (*data)(struct fetch *fetch, struct slice data);
     void (*drained)(struct fetch *fetch); /* all that was sent has been written */
@@ -59,8 +58,7 @@ struct http_client {
 
 /* Each borrows the stream, and takes over its events. NULL if there is no memory. */
 struct http_client *http1_client_new(struct stream *stream, client_end_handler *ended, void *owner);
-/* A stream's window grows while it is drained fast, by bytes that it borrows from `*window_budget`.
- */
+/* A stream's window grows while it is drained fast, by bytes borrowed from `*window_budget`. */
 struct http_client *http2_client_new(struct stream *stream, size_t *window_budget,
                                      client_end_handler *ended, void *owner);
 

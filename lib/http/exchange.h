@@ -44,8 +44,7 @@ static inline void exchange_serve(struct exchange *exchange, const struct respon
 
 /*
  * Any number of 1xx heads, then the final one. The carrier chooses the framing. After a 101, unless
- * the exchange is taken over, the request gets a second body: all that the client says from then
- * on.
+ * the exchange is taken over, the request gets a second body: all that the client then says.
  */
 static inline void exchange_respond(struct exchange *exchange, const struct http_head *response)
 {

@@ -73,8 +73,7 @@ static void replace(const struct scrubber *scrubber, const struct search *match,
         buffer_add_integer(out, PADDING, 1);
 }
 
-/* The first match wins, and of those at one place the longest. Returns how much it has dealt with.
- */
+/* The first match wins, and of those at one place the longest. Returns how much is dealt with. */
 static size_t scrub(const struct scrubber *scrubber, struct slice data, bool ends,
                     struct buffer *out)
 {

@@ -173,8 +173,8 @@ static void end_fetch(struct request *request)
 
     struct fetch *fetch = take_fetch(request);
     client_of(request)->has_served = true;
-    http2_reset(&request->stream,
-                NGHTTP2_CANCEL); /* unless it has closed, the request has no end yet */
+    /* Unless it has closed, the request has no end yet. */
+    http2_reset(&request->stream, NGHTTP2_CANCEL);
     fetch->calls->end(fetch, text.size > 0 ? &trailers : NULL);
 }
 

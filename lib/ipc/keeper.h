@@ -33,8 +33,7 @@ enum keeper_descriptor {
 #define IMAGE_ROOT "root.ext4"
 #define IMAGE_APT_SOURCES "sources.list"
 #define IMAGE_NPM_REGISTRY "npm-registry" /* where its npm asks */
-/* One that has lost its name is called by a dot and its digest, for as long as anything needs it.
- */
+/* One that has lost its name is called by a dot and its digest, while anything needs it. */
 #define IMAGE_RETIRED ".sha256:"
 
 /* Beside the images: "kvm: " or "emulated: " and how that was found, then the host's boot id. */

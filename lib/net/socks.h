@@ -32,6 +32,5 @@ static inline struct socks_reply socks_reply_for(enum socks_code code)
 
 MUST_CHECK int socks_read_offer(struct slice *input, bool *no_password, bool *password);
 MUST_CHECK int socks_read_password(struct slice *input, struct slice *user, struct slice *password);
-/* Also fails with -EINVAL for what is no host and port, and -ENOTSUP for any command but CONNECT.
- */
+/* Also fails with -EINVAL for a bad host or port, and -ENOTSUP for any command but CONNECT. */
 MUST_CHECK int socks_read_request(struct slice *input, struct authority *target);

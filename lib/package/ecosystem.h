@@ -1,5 +1,4 @@
-/* The kinds of registry, and what rules need to know of each: its names, and its order of versions.
- */
+/* The kinds of registry, and what rules need to know of each: its names and order of versions. */
 #pragma once
 
 #include "lib/package/version/version.h"
@@ -32,8 +31,7 @@ struct ecosystem_facts {
     bool ignores_case;
     const char *usual_path;    /* below which clients expect a registry */
     const char *file_suffixes; /* of files that an index may keep outside the registry's path */
-    /* The registry that clients use unless they are told otherwise, where there is no doubt of it.
-     */
+    /* The registry that clients use by default, where there is no doubt of it. */
     const char *public_url, *public_hosts;
 };
 

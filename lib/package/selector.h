@@ -1,5 +1,4 @@
-/* Some packages, as rules and queries name them: "npm:@acme/a*", "pypi:requests<2.32", or a purl.
- */
+/* Packages as rules and queries name them: "npm:@acme/a*", "pypi:requests<2.32", or a purl. */
 #pragma once
 
 #include "lib/package/range.h"

@@ -6,8 +6,8 @@
 
 struct advice {
     char text[NAME_LENGTH_MAX + 256]; /* empty if no rule would help */
-    char rule[NAME_LENGTH_MAX +
-              256]; /* for `postern allow`, if one such rule is all that it takes */
+    /* For `postern allow`, if one such rule is all that it takes. */
+    char rule[NAME_LENGTH_MAX + 256];
 };
 
 /* The port is 0 for a DNS query. `registry` is the one at that host, or NULL. */

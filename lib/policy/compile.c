@@ -105,8 +105,7 @@ static bool make_key(const struct document *child, struct slice written, char ke
     return true;
 }
 
-/* The source keeps only the pins, since it goes into the log and a lockfile's URLs may hold tokens.
- */
+/* The source keeps only the pins: it goes into the log, and a lockfile's URLs may hold tokens. */
 static int make_pins(struct job *job, const char *path, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer pins = BUFFER_UP_TO(LOCKFILE_SIZE_MAX);

@@ -179,7 +179,7 @@ void policy_write_description(const json_t *description, struct buffer *out)
         write_limit(name, json_count(limits, name), out);
 }
 
-/* The lowest port that both cover, or 0. */
+/* A port that both cover, or 0. */
 static unsigned shared_port(const struct pattern *pattern, bool allows, const struct rule *rule)
 {
     struct port_range ranges[PATTERN_PORTS_MAX];

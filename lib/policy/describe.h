@@ -6,15 +6,16 @@
 #include "lib/policy/pattern.h"
 
 /*
- * {policy, mode, quarantined, allow, deny, secrets, registries, limits}, where each rule is
- * {rule, from, private, inspect}. Past `most` rules the rest are only counted, in `omitted`.
+ * {policy, mode, quarantined, allow, ask, deny, secrets, registries, packages, limits}, where each
+ * rule is {rule, from, private, inspect}. Past `most` rules the rest are only counted, in
+ * `omitted`.
  */
 json_t *policy_describe(const struct policy *policy, size_t most);
 
 /* Each is {env, hosts, from, expires}, in the policy's order. */
 json_t *policy_describe_secrets(const struct policy *policy);
 
-/* Writes that as a policy file, with where each rule came from in a comment. */
+/* Writes a whole description as a policy file, with where each rule came from in a comment. */
 void policy_write_description(const json_t *description, struct buffer *out);
 
 /* Appends the labels of up to `most` rules of the other kind that still win inside a new rule. */

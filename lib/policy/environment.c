@@ -14,8 +14,7 @@ static void add_git_setting(json_t *variables, unsigned number, json_t *key, jso
     json_object_set_new(variables, "GIT_CONFIG_COUNT", json_sprintf("%u", number + 1));
 }
 
-/* The placeholder is the password. The forges take any user with a token, and one in the URL stays.
- */
+/* The placeholder is the password. Forges take any user with a token, and one in the URL stays. */
 static void add_git_helpers(json_t *variables, struct slice host,
                             const struct placeholder *placeholder, unsigned *count)
 {

@@ -1,7 +1,8 @@
 /*
  * The policies that have names: those shipped with Postern, and over them the site's own, from the
- * config's policy_dir. A library is a JSON object of {file, text} or {file, error} by name. One
- * that the config names by its path is there under that path.
+ * config's policy_dir. A library is a JSON object of {file, text} or {file, error} by name, with
+ * `pins` and `lockfiles` for a policy that lists any. One that the config names by its path is
+ * there under that path.
  */
 #pragma once
 

@@ -90,8 +90,7 @@ static bool is_named_by_allow(const struct candidates *candidates)
     return false;
 }
 
-/* Of the rules that do not look at requests. `has_others` tells whether any that do are there too.
- */
+/* Of the rules that do not look at requests. `has_others` tells whether any others are there. */
 static const struct rule *find_plain(const struct candidates *candidates, const struct group *group,
                                      unsigned port, bool udp, bool *has_others)
 {

@@ -172,8 +172,7 @@ static enum reason ask_layer(const struct package_judge *judge, const struct pol
     return reason ? reason : check_age(judge->now_us, settings, package, decision);
 }
 
-/* The sandbox's own layer comes last, so that what observe mode lets through has passed the rest.
- */
+/* The sandbox's own layer comes last, so what observe mode lets through has passed the rest. */
 void decide_package(const struct package_judge *judge, const struct package *package,
                     struct package_decision *decision)
 {

@@ -76,8 +76,8 @@ static inline bool rule_is_for_requests(const struct rule *rule)
 }
 
 struct policy_secret {
-    uint32_t variable, from_variable, from_file,
-        hosts; /* offsets into the strings; spaces part the hosts */
+    /* Offsets into the strings. Spaces part the hosts. */
+    uint32_t variable, from_variable, from_file, hosts;
     /* Of those four. A value belongs to its binding, so no later policy can send it elsewhere. */
     struct digest binding;
     uint64_t expires_us, lifetime_ms; /* 0 for none */
@@ -92,8 +92,8 @@ enum unknown_age {
 #define UNKNOWN_AGE_NAMES "first_seen allow deny"
 
 struct package_settings {
-    struct digest
-        digest; /* of these and the rules, so policies that agree share filtered indexes */
+    /* Of these and the rules, so policies that agree share filtered indexes. */
+    struct digest digest;
     bool has_rules, offline;
     uint32_t unknown_age, blocked_severity, allows_stale;
     uint32_t listed_ecosystems, locked_ecosystems; /* a bit for each that they bind */

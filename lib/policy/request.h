@@ -2,8 +2,7 @@
  * Methods and paths, as rules see them. No I/O.
  *
  * Origins differ in how they read a path: some take %2F or a backslash for a slash, cut a segment
- * at
- * ';', merge slashes, or ignore case. Each such habit that a path or a rule leaves room for is a
+ * at ';', merge slashes, or ignore case. Each such habit that a path or a rule leaves room for is a
  * bit of a reading, and a request must pass under every combination of them.
  */
 #pragma once

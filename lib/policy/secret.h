@@ -4,8 +4,8 @@
 #include "lib/config/schema.h"
 #include "lib/policy/syntax.h"
 
-node_reader secrets_read_list,
-    secrets_read_flag; /* into a struct compiler; the flag is VAR@HOST[,HOST] */
+/* Into a struct compiler. The flag is VAR@HOST[,HOST]. */
+node_reader secrets_read_list, secrets_read_flag;
 
 /* The variables of those that have their bit in `chosen`, with commas between. */
 void secrets_write_names(const struct policy *policy, uint16_t chosen, struct buffer *out);

@@ -63,8 +63,8 @@ int tally_map(struct tally *tally, int fd)
         mmap(NULL, size_for(POLICY_NAMES_MAX), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (mapping == MAP_FAILED)
         return errno_code();
-    madvise(mapping, size_for(POLICY_NAMES_MAX),
-            MADV_RANDOM); /* or one touch would read it all in */
+    /* Otherwise one touch would read it all in. */
+    madvise(mapping, size_for(POLICY_NAMES_MAX), MADV_RANDOM);
     tally->file = mapping;
     atomic_compare_exchange_strong(&tally->file->seed, &unset, random_number() | 1);
     return 0;

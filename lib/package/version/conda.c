@@ -1,5 +1,4 @@
-/* conda's order: EPOCH!VERSION+LOCAL, each made of components, each of runs of digits and letters.
- */
+/* conda's order: EPOCH!VERSION+LOCAL, each of components that are runs of digits and letters. */
 #include "lib/package/version/version.h"
 
 enum rank {
@@ -22,8 +21,7 @@ static bool is_separator(struct slice rest)
     return rest.size > 0 && (rest.data[0] == '.' || rest.data[0] == '_' || rest.data[0] == '-');
 }
 
-/* Each step takes a number and a word, so a component that starts with a letter has a zero first.
- */
+/* Each step takes a number and a word, so a component that starts with a letter gets a zero. */
 static int compare_part(struct slice a, struct slice b)
 {
     int order = 0;

@@ -1,5 +1,4 @@
-/* PEP 440. Versions from before it come below all others, in the order that setuptools gave them.
- */
+/* PEP 440. Versions from before it come below all others, in setuptools' order. */
 #include "lib/base/buffer.h"
 #include "lib/package/version/version.h"
 
