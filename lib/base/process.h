@@ -23,7 +23,7 @@ struct launch {
 };
 
 /* Fills `kept`, up to a NULL, with this process's variables that start with one of the
- * space-separated `starts`. */
+ * space-separated `starts`, in any letter case. */
 void process_choose_variables(const char *starts, const char **kept, size_t size);
 
 /* Returns the child's id. A child that cannot exec says why on its stderr and exits with 127. */
@@ -31,7 +31,6 @@ MUST_CHECK pid_t process_start(const struct launch *launch, struct error *error)
 
 /* Waits, and returns the status as a shell shows it: 128 plus the number for a signal. */
 int process_wait(pid_t pid);
-int process_shell_status(int wait_status);
 
 /* Finds a program by name and runs it to its end, with its output on this process's stderr. */
 MUST_CHECK int process_run(const char *const *arguments, struct error *error);

@@ -5,6 +5,8 @@
 #include "lib/base/cursor.h"
 
 #define PADDING '*'
+#define PAIRS_SIZE_MAX MIB
+#define HELD_MAX (16 * MIB)
 
 struct search {
     struct slice text, replacement;
@@ -14,8 +16,8 @@ struct search {
 
 void scrubber_init(struct scrubber *scrubber)
 {
-    *scrubber =
-        (struct scrubber){.pairs = BUFFER_SENSITIVE(MIB), .held = BUFFER_SENSITIVE(16 * MIB)};
+    *scrubber = (struct scrubber){.pairs = BUFFER_SENSITIVE(PAIRS_SIZE_MAX),
+                                  .held = BUFFER_SENSITIVE(HELD_MAX)};
 }
 
 void scrubber_free(struct scrubber *scrubber)
@@ -71,8 +73,7 @@ static void replace(const struct scrubber *scrubber, const struct search *match,
         buffer_add_integer(out, PADDING, 1);
 }
 
-/* The first match wins, and of those at one place the longest. Returns how much it has dealt with.
- */
+/* The first match wins, and of those at one place the longest. Returns how much is dealt with. */
 static size_t scrub(const struct scrubber *scrubber, struct slice data, bool ends,
                     struct buffer *out)
 {

@@ -7,10 +7,6 @@
 
 #define WINDOW_MAX (8 * MIB)
 
-enum {
-    INTERIM_RESPONSES_MAX = 16
-};
-
 struct client2 {
     struct http_client client;
     struct http2 session;
@@ -138,7 +134,7 @@ static void take_heads(struct request *request)
 
     for (struct slice text; request->fetch && http2_take_head(&request->stream, &text);) {
         if (http_parse_response(text, &response) < 0 || response.status == 101 ||
-            ++request->heads > INTERIM_RESPONSES_MAX) {
+            (++request->heads > HTTP_INTERIM_RESPONSES_MAX && response.status < 200)) {
             fail(request, -EBADMSG);
             return;
         }
@@ -177,8 +173,8 @@ static void end_fetch(struct request *request)
 
     struct fetch *fetch = take_fetch(request);
     client_of(request)->has_served = true;
-    http2_reset(&request->stream,
-                NGHTTP2_CANCEL); /* unless it has closed, the request has no end yet */
+    /* Unless it has closed, the request has no end yet. */
+    http2_reset(&request->stream, NGHTTP2_CANCEL);
     fetch->calls->end(fetch, text.size > 0 ? &trailers : NULL);
 }
 
