@@ -56,6 +56,7 @@ programs += {
       'pool.c',
       'redact.c',
       'sandbox.c',
+      'sandbox_report.c',
       'site.c',
       'spec.c',
       'steps.c',

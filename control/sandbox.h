@@ -96,11 +96,6 @@ static inline struct digest sandbox_token_digest(const struct sandbox *sandbox)
 void sandbox_note_progress(struct sandbox *sandbox);
 void sandbox_destroy(struct sandbox *sandbox);
 
-void sandbox_begin_record(const struct sandbox *sandbox, const char *event, struct record *record);
-
 /* Its policy and its ceilings; NULL where there is none. */
 void sandbox_find_layers(const struct sandbox *sandbox,
                          const struct held_policy *layers[LAYER_COUNT]);
-
-const char *sandbox_state_name(const struct sandbox *sandbox);
-json_t *sandbox_describe(const struct sandbox *sandbox);

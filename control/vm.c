@@ -6,6 +6,7 @@
 #include "control/execs.h"
 #include "control/plan.h"
 #include "control/pool.h"
+#include "control/sandbox_report.h"
 #include "control/steps.h"
 #include "control/store.h"
 #include "control/waiter.h"

@@ -7,6 +7,7 @@
 #include "control/images.h"
 #include "control/keepsakes.h"
 #include "control/plan.h"
+#include "control/sandbox_report.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 

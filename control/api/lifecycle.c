@@ -1,6 +1,7 @@
 #include "control/api/lifecycle.h"
 
 #include "control/plan.h"
+#include "control/sandbox_report.h"
 
 bool lifecycle_find(struct call *call, enum vm_need need)
 {

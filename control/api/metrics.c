@@ -5,6 +5,7 @@
 #include "control/api/log.h"
 #include "control/api/status.h"
 #include "control/pool.h"
+#include "control/sandbox_report.h"
 #include "control/vm.h"
 #include "lib/base/text.h"
 

@@ -5,6 +5,7 @@
 #include "control/keys.h"
 #include "control/launch.h"
 #include "control/pool.h"
+#include "control/sandbox_report.h"
 #include "control/site.h"
 #include "control/store.h"
 #include "control/vm.h"
