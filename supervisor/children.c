@@ -1,10 +1,8 @@
 #include "supervisor/children.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,11 +11,9 @@
 #include "lib/base/log.h"
 #include "lib/base/process.h"
 #include "lib/base/text.h"
-#include "lib/package/advisory.h"
 #include "supervisor/launcher.h"
 #include "supervisor/links.h"
-#include "supervisor/settings.h"
-#include "supervisor/state.h"
+#include "supervisor/supplies.h"
 
 enum {
     /* Counted in the supervisor's own ticks, so that a stall of the whole machine kills nobody. */
@@ -92,43 +88,6 @@ static void kill_hung(struct child *child)
     kill(child->pid, SIGKILL);
 }
 
-/* Opening a device could have effects of its own. */
-static int open_plain_file(const char *path, off_t size_max)
-{
-    struct stat facts;
-
-    return stat(path, &facts) == 0 && S_ISREG(facts.st_mode) && facts.st_size <= size_max
-               ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)
-               : -1;
-}
-
-static void send_secrets_file(struct child *keyd, const struct file_message *request)
-{
-    CLEANUP(fd_close) int fd = open_plain_file(request->path, (off_t)2 * SECRET_VALUE_MAX);
-
-    channel_send_with(&keyd->channel, MESSAGE_FILE, request, &fd, 1);
-}
-
-static void send_advisories(struct child *pkgcache, uint64_t feed)
-{
-    static const char *const places[] = {"%s/%s/all.zip", "%s/%s.zip", "%s/all.zip", "%s"};
-    const char *source = pkgcache->supervisor->settings.config.advisories.path;
-    CLEANUP(fd_close) int fd = -1;
-    char path[PATH_MAX];
-
-    for (size_t i = 0; fd < 0 && source[0] && i < ARRAY_SIZE(places); i++)
-        if (TEXT_FORMAT(path, places[i], source, feed_name(feed % FEED_COUNT)))
-            fd = open_plain_file(path, INT64_MAX);
-    channel_send_with(&pkgcache->channel, MESSAGE_ADVISORIES, &feed, &fd, 1);
-}
-
-static int settings_for(const struct child *child)
-{
-    const struct supervisor *supervisor = child->supervisor;
-    return child->role == ROLE_PKGCACHE ? supervisor->sealed_credentials
-                                        : supervisor->sealed_settings;
-}
-
 static void on_message(void *owner, struct message *message)
 {
     struct child *child = owner;
@@ -154,10 +113,10 @@ static void on_message(void *owner, struct message *message)
         supervisor_stop(supervisor, EXIT_SUCCESS);
         break;
     case MESSAGE_FILE_ASK:
-        send_secrets_file(child, &message->body.file);
+        supplies_send_secrets_file(child, &message->body.file);
         break;
     case MESSAGE_ADVISORIES_ASK:
-        send_advisories(child, message->body.serial);
+        supplies_send_advisories(child, message->body.serial);
         break;
     case MESSAGE_IMAGE_BUILD:
         launcher_build_image(supervisor, &message->body.image, message->descriptors);
@@ -165,60 +124,6 @@ static void on_message(void *owner, struct message *message)
     default:
         links_handle(supervisor, message);
     }
-}
-
-static void add_own_descriptors(const struct child *child, int *descriptors)
-{
-    const struct supervisor *supervisor = child->supervisor;
-
-    for (size_t i = HELLO_EXTRA; i < HELLO_DESCRIPTOR_COUNT; i++)
-        descriptors[i] = -1;
-    if (child->role == ROLE_DNSD && yard_is_open(&supervisor->yard)) {
-        descriptors[HELLO_EXTRA] = mnl_socket_get_fd(supervisor->packet_logs[child->index]);
-        descriptors[HELLO_FRAMES] = supervisor->frames;
-    }
-    if (child->role == ROLE_DNSD && child->index == 0) {
-        descriptors[HELLO_LISTEN_TCP] = supervisor->dns_tcp_door;
-        descriptors[HELLO_LISTEN_UDP] = supervisor->dns_udp_door;
-    }
-    if (child->role == ROLE_PROXYD || child->role == ROLE_KEYD || child->role == ROLE_CONTROL ||
-        child->role == ROLE_READER)
-        descriptors[HELLO_TRUST] = supervisor->trust_directory;
-    if (child->role == ROLE_PROXYD && child->index == 0)
-        descriptors[HELLO_LISTEN_TCP] = supervisor->proxy_door;
-    if (child->role == ROLE_CONTROL) {
-        descriptors[HELLO_EXTRA] = supervisor->api_listener;
-        descriptors[HELLO_SHARED] = supervisor->images_directory;
-        descriptors[HELLO_LIBRARY] = supervisor->sealed_library;
-        descriptors[HELLO_LISTEN_TCP] = supervisor->api_door;
-    }
-}
-
-static int send_hello(struct child *child)
-{
-    struct supervisor *supervisor = child->supervisor;
-    const struct hello_message hello = {child->index, supervisor->exit_when_idle};
-    bool records = role_describe(child->role)->ring_size > 0;
-    CLEANUP(fd_close) int home = state_open_home(supervisor, child->role);
-    CLEANUP(fd_close)
-    int ring = records ? state_open_ring(supervisor, child->role, child->index) : -1;
-    const bool exports = child->role == ROLE_EXPORTER;
-    CLEANUP(fd_close) int own_settings = exports ? settings_seal_for(supervisor, child->role) : -1;
-    CLEANUP(fd_close) int log = exports ? state_open_home(supervisor, ROLE_AUDITD) : -1;
-    int descriptors[HELLO_DESCRIPTOR_COUNT] = {
-        [HELLO_SETTINGS] = exports ? own_settings : settings_for(child),
-        [HELLO_HOME] = home,
-        [HELLO_RING] = child->role == ROLE_AUDITD ? supervisor->rings_directory : ring,
-        [HELLO_DOORBELL] = records || child->role == ROLE_AUDITD ? supervisor->doorbell : -1,
-    };
-
-    if (home < 0 || (records && ring < 0))
-        return home < 0 ? home : ring;
-    add_own_descriptors(child, descriptors);
-    if (exports)
-        descriptors[HELLO_SHARED] = log;
-    return channel_send_with(&child->channel, MESSAGE_HELLO, &hello, descriptors,
-                             ARRAY_SIZE(descriptors));
 }
 
 static int spawn(struct child *child, struct error *error)
@@ -245,7 +150,7 @@ static int spawn(struct child *child, struct error *error)
         .dies_with_parent = true,
     };
     channel_open(&child->channel, supervisor->loop, ends[0], child->role, on_message, child);
-    status = send_hello(child);
+    status = supplies_send_hello(child);
     pid_t pid = status < 0 ? FAIL_CAUSE(error, status, "cannot start %s", name)
                            : process_start(&launch, error);
     if (pid < 0) {
@@ -358,8 +263,7 @@ void children_send_settings(struct supervisor *supervisor)
     for (size_t i = 0; i < CHILD_SLOTS; i++) {
         struct child *child = child_at(supervisor, i);
         if (channel_is_open(&child->channel) && child->role != ROLE_EXPORTER)
-            channel_send_with(&child->channel, MESSAGE_SETTINGS, NULL, &(int){settings_for(child)},
-                              1);
+            supplies_send_settings(child);
     }
 }
 

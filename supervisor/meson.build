@@ -12,6 +12,7 @@ programs += {
       'rehearsal.c',
       'settings.c',
       'state.c',
+      'supplies.c',
       'usage.c',
     ),
     'dependencies': [dependency('libmnl'), dependency('libnftnl')],
