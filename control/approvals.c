@@ -1,7 +1,7 @@
 #include "control/approvals.h"
 
+#include "control/id.h"
 #include "lib/base/clock.h"
-#include "lib/base/hash.h"
 #include "lib/base/text.h"
 
 const char *answer_name(enum answer answer)
@@ -82,7 +82,7 @@ static void take_question(struct control *control, uint32_t proxyd,
         return;
     }
     *approval = (struct approval){.sandbox = sandbox, .proxyd = proxyd, .question = *question};
-    TEXT_FORMAT(approval->id, "ap-%012llx", (unsigned long long)random_number() >> 16);
+    id_make(approval->id, sizeof(approval->id), "ap");
     approval->asked_us = clock_wall_us();
     approval->expires_us =
         approval->asked_us + 1000 * control_config(control)->timeouts.approval_ms;

@@ -95,6 +95,24 @@ static inline const struct config *control_config(const struct control *control)
     return &control->worker.settings->config;
 }
 
+/* The addresses that guests are given: all of the range but its two ends and the gateway's. */
+static inline uint32_t control_first_address(const struct control *control)
+{
+    return config_gateway_address(control_config(control)) + 1;
+}
+
+static inline uint32_t control_last_address(const struct control *control)
+{
+    const struct guest_range *guests = &control_config(control)->guests;
+    return guests->first + guests->size - 2;
+}
+
+/* Not before the first sweep, after which the server takes the listener. */
+static inline bool control_is_serving(const struct control *control)
+{
+    return control->listener < 0;
+}
+
 static inline struct channel *control_supervisor(struct control *control)
 {
     return worker_channel(&control->worker, ROLE_SUPERVISOR, 0);

@@ -2,11 +2,11 @@
 
 #include <fcntl.h>
 
+#include "control/id.h"
 #include "control/vm.h"
 #include "control/waiter.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
-#include "lib/base/hash.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 
@@ -58,7 +58,7 @@ json_t *keepsake_begin(enum keepsake kind, const char *name, const char *tenant)
 {
     char id[24];
 
-    TEXT_FORMAT(id, "%s-%012llx", kinds[kind].prefix, (unsigned long long)random_number() >> 16);
+    id_make(id, sizeof(id), kinds[kind].prefix);
     return json_pack("{ss ss ss? ss}", "id", id, "name", name[0] ? name : id, "tenant",
                      tenant[0] ? tenant : NULL, "created", timestamp_format(clock_wall_us()).text);
 }

@@ -6,8 +6,6 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 
-#define NO_PROBLEM PROBLEM_COUNT
-
 const char *launch_image_name(const json_t *request)
 {
     if (spec_member(request, "snapshot"))
@@ -82,7 +80,7 @@ static enum problem take_volume(struct control *control, struct spec *spec, cons
                                 struct planned_volume *planned, struct error *error)
 {
     const char *tenant = spec->link.identity.tenant;
-    const char *isolation = spec->plan.isolation == ISOLATION_PROCESS ? "process" : "microvm";
+    const char *isolation = plan_isolation_name(&spec->plan);
     CLEANUP(json_release) json_t *volume = keepsakes_find(control, KEEPSAKE_VOLUME, name, tenant);
     const struct sandbox *writer = volume ? keepsakes_find_writer(control, volume) : NULL;
     json_t *taken = json_object_get(spec->launch, "volumes");

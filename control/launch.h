@@ -3,9 +3,11 @@
 
 #include "control/api/call.h"
 
+#define NO_PROBLEM PROBLEM_COUNT
+
 /*
  * Gives the spec its `launch` and its whole plan, and makes the volumes that are new. Returns
- * PROBLEM_COUNT, or what is wrong.
+ * NO_PROBLEM, or what is wrong.
  */
 enum problem launch_resolve(struct control *control, const json_t *request, struct spec *spec,
                             struct error *error);

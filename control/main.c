@@ -22,7 +22,7 @@ enum {
 
 static void leave_if_idle(struct control *control)
 {
-    bool busy = control->listener >= 0 || control->by_id.count > 0 ||
+    bool busy = !control_is_serving(control) || control->by_id.count > 0 ||
                 control->connection_count > 0 || control->build.name[0] != '\0' ||
                 control->relay_count > 0;
 

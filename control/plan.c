@@ -58,6 +58,11 @@ bool plan_path_is_special(struct slice path)
            path_is_within(path, SLICE("/dev"));
 }
 
+const char *plan_isolation_name(const struct plan *plan)
+{
+    return plan->isolation == ISOLATION_PROCESS ? "process" : "microvm";
+}
+
 json_t *plan_describe_cpus(const struct plan *plan)
 {
     return plan->cpu_millis % 1000 ? json_real(plan->cpu_millis / 1000.0)

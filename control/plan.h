@@ -24,4 +24,5 @@ MUST_CHECK int plan_check_switch(const json_t *request, const char *key, struct 
 /* Whether the kernel's own views are there, which hold no files to move. The path is absolute. */
 bool plan_path_is_special(struct slice path);
 
+const char *plan_isolation_name(const struct plan *plan);
 json_t *plan_describe_cpus(const struct plan *plan);

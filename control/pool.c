@@ -90,7 +90,7 @@ static void tend(struct control *control, const struct pool *pool, bool may_star
     size_t count = 0, starting = 0;
 
     if (spec_parse(request, &spec, &error) < 0 ||
-        launch_resolve(control, request, &spec, &error) != PROBLEM_COUNT)
+        launch_resolve(control, request, &spec, &error) != NO_PROBLEM)
         return;
     SANDBOXES_EACH(link, control) {
         struct sandbox *spare = sandbox_of(link);
@@ -111,7 +111,7 @@ void pool_tend(struct control *control)
     const struct config *config = control_config(control);
     CLEANUP(json_release) json_t *nothing = json_object();
 
-    if ((config->vm.pool_count == 0 && control->spare_count == 0) || control->listener >= 0 ||
+    if ((config->vm.pool_count == 0 && control->spare_count == 0) || !control_is_serving(control) ||
         control->worker.hello.body.hello.exit_when_idle)
         return;
     if (!control->spare_policy)

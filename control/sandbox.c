@@ -1,6 +1,7 @@
 #include "control/sandbox.h"
 
 #include "control/approvals.h"
+#include "control/id.h"
 #include "control/plan.h"
 #include "control/sandbox_report.h"
 #include "control/site.h"
@@ -142,7 +143,7 @@ struct sandbox *sandbox_find_handle(struct control *control, struct handle handl
 static void choose_identity(struct control *control, struct link_message *link)
 {
     do
-        TEXT_FORMAT(link->identity.id, "sb-%012llx", (unsigned long long)random_number() >> 16);
+        id_make(link->identity.id, sizeof(link->identity.id), "sb");
     while (table_find(&control->by_id, slice_of(link->identity.id)));
     if (!link->identity.name[0])
         TEXT_COPY(link->identity.name, slice_of(link->identity.id));

@@ -1,5 +1,6 @@
 #include "control/sandbox_report.h"
 
+#include "control/plan.h"
 #include "control/vm.h"
 #include "lib/base/clock.h"
 
@@ -41,8 +42,7 @@ void sandbox_begin_record(const struct sandbox *sandbox, const char *event, stru
 
 static void record_add_launch(struct record *record, const struct vm *vm)
 {
-    record_add_text(record, FIELD_ISOLATION,
-                    vm->plan.isolation == ISOLATION_PROCESS ? "process" : "microvm");
+    record_add_text(record, FIELD_ISOLATION, plan_isolation_name(&vm->plan));
     record_add_text(record, FIELD_IMAGE, json_text(vm_request(vm), "image"));
     record_add_text(record, FIELD_DIGEST, json_text(vm->facts, "digest"));
     record_add_text(record, FIELD_SNAPSHOT, json_text(vm_request(vm), "snapshot"));

@@ -1,5 +1,6 @@
 #include "control/spec.h"
 
+#include "control/id.h"
 #include "control/plan.h"
 #include "lib/base/text.h"
 
@@ -14,7 +15,7 @@ enum {
 bool spec_is_id(const char *text)
 {
     struct slice rest = slice_of(text);
-    return slice_strip_prefix(&rest, "sb-") && rest.size == 12 &&
+    return slice_strip_prefix(&rest, "sb-") && rest.size == ID_DIGITS &&
            strspn(rest.data, "0123456789abcdef") == rest.size;
 }
 

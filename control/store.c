@@ -172,8 +172,7 @@ bool store_find_id(struct control *control, const char *name, const char *tenant
 
 uint32_t store_choose_address(struct control *control)
 {
-    const struct guest_range *guests = &control_config(control)->guests;
-    const uint32_t first = guests->first + 2, last = guests->first + guests->size - 2;
+    const uint32_t first = control_first_address(control), last = control_last_address(control);
 
     control->fresh_address = MAX(control->fresh_address, first);
     CLEANUP(database_release)

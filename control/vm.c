@@ -243,7 +243,7 @@ void vm_describe(const struct sandbox *sandbox, json_t *facts)
     json_object_update_new(
         facts,
         json_pack("{ss sO? sO? sO? sO? so sI sI sI sb sb ss? ss so}", "isolation",
-                  is_vm ? "microvm" : "process", "vmm", json_object_get(vm->facts, "vmm"), "image",
+                  plan_isolation_name(plan), "vmm", json_object_get(vm->facts, "vmm"), "image",
                   spec_member(request, "image"), "digest", json_object_get(vm->facts, "digest"),
                   "snapshot", spec_member(request, "snapshot"), "cpus", plan_describe_cpus(plan),
                   "memory", (json_int_t)plan->memory, "disk", (json_int_t)plan->disk, "pids",

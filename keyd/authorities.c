@@ -14,7 +14,6 @@
 #include "lib/tls/roots.h"
 #include "lib/tls/trust.h"
 
-#define PEM_MAX (64 * KIB)
 #define SUFFIX                                                                                     \
     ".ca" /* of a file that holds a key and its certificate, named as in lib/tls/trust.h */
 

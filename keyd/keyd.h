@@ -7,6 +7,8 @@
 #include "lib/worker/roster.h"
 #include "lib/worker/vault.h"
 
+#define PEM_MAX (64 * KIB)
+
 struct keyd {
     struct worker worker;
     struct roster roster;

@@ -7,7 +7,6 @@
 #include "lib/base/file.h"
 
 #define KEY_FILE "audit.key"
-#define PEM_MAX (64 * KIB)
 
 static void write_pem(EVP_PKEY *key, bool is_private, struct buffer *out)
 {

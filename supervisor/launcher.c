@@ -39,8 +39,7 @@ void launcher_save_ledger(struct supervisor *supervisor, const char *id, int fil
 static void restore_ledger(struct supervisor *supervisor, const char *id, int file)
 {
     const off_t size = lseek(file, 0, SEEK_END);
-    const uid_t owner =
-        supervisor->settings.config.first_uid + role_describe(ROLE_DNSD)->uid_offset;
+    const uid_t owner = state_owner_for(supervisor, ROLE_DNSD);
 
     if (size <= 0 || size > LEDGER_SIZE_MAX)
         return;

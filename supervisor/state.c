@@ -71,6 +71,11 @@ static int hand_over(int directory, uid_t owner)
     return status;
 }
 
+uid_t state_owner_for(const struct supervisor *supervisor, enum role role)
+{
+    return supervisor->settings.config.first_uid + role_describe(role)->uid_offset;
+}
+
 static int make_homes(struct supervisor *supervisor, struct error *error)
 {
     /* First, so that keyd's home is open to all on the way to it. */
@@ -78,8 +83,7 @@ static int make_homes(struct supervisor *supervisor, struct error *error)
         directory_make(supervisor->state_directory, TRUST_DIRECTORY, 0755);
     if (supervisor->trust_directory < 0 ||
         (geteuid() == 0 &&
-         hand_over(supervisor->trust_directory, supervisor->settings.config.first_uid +
-                                                    role_describe(ROLE_KEYD)->uid_offset) < 0))
+         hand_over(supervisor->trust_directory, state_owner_for(supervisor, ROLE_KEYD)) < 0))
         return FAIL_ERRNO(error, "cannot prepare the directory " TRUST_DIRECTORY);
     for (enum role role = 0; role < ROLE_COUNT; role++) {
         const struct role_facts *facts = role_describe(role);
@@ -89,7 +93,7 @@ static int make_homes(struct supervisor *supervisor, struct error *error)
         CLEANUP(fd_close) int home = directory_make(supervisor->state_directory, facts->home, 0750);
         int status = home < 0 ? home : 0;
         if (status == 0 && facts->owns_home && geteuid() == 0)
-            status = hand_over(home, supervisor->settings.config.first_uid + facts->uid_offset);
+            status = hand_over(home, state_owner_for(supervisor, role));
         if (status < 0)
             return FAIL_CAUSE(error, status, "cannot prepare the directory %s", facts->home);
     }

@@ -9,6 +9,9 @@ MUST_CHECK int state_open(struct supervisor *supervisor, const char *path, struc
 MUST_CHECK int state_listen(struct supervisor *supervisor, struct error *error);
 void state_stop_listening(struct supervisor *supervisor);
 
+/* The uid, and the gid, of the files that a role writes. */
+uid_t state_owner_for(const struct supervisor *supervisor, enum role role);
+
 /* Each returns a descriptor. */
 MUST_CHECK int state_open_home(const struct supervisor *supervisor, enum role role);
 MUST_CHECK int state_open_ring(const struct supervisor *supervisor, enum role role, uint32_t index);

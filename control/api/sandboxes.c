@@ -50,11 +50,6 @@ void sandboxes_get(struct call *call)
     call_wait(call, &call->sandbox->usage_waiters, reply_with_usage, CALL_WAIT_MS);
 }
 
-static void finish_deleting(struct call *call)
-{
-    call_reply_nothing(call);
-}
-
 void sandboxes_delete(struct call *call)
 {
     bool releases = slice_is(call_query(call), "release=true");
@@ -75,7 +70,7 @@ void sandboxes_delete(struct call *call)
         if (releases)
             call->sandbox->link.release = RELEASE_ALWAYS;
         sandbox_remove(call->sandbox);
-        call_wait(call, &call->sandbox->waiters, finish_deleting, CALL_WAIT_MS);
+        call_wait(call, &call->sandbox->waiters, call_reply_nothing, CALL_WAIT_MS);
     }
 }
 
@@ -200,8 +195,8 @@ static bool suits_tap(const struct config *config, uint32_t ipv4)
 static bool choose_address(struct call *call, struct link_message *link)
 {
     uint32_t *address = &link->address;
-    const struct guest_range *guests = &control_config(call->control)->guests;
-    const uint32_t first = guests->first + 2, last = guests->first + guests->size - 2;
+    const uint32_t first = control_first_address(call->control);
+    const uint32_t last = control_last_address(call->control);
 
     if (*address == 0 && (*address = store_choose_address(call->control)) == 0)
         call_fail(call, PROBLEM_AT_CAPACITY, "every address in network.guest_range is in use");
@@ -259,12 +254,11 @@ static void create_new(struct call *call, struct spec *spec, const char *setting
 {
     struct control *control = call->control;
     struct error error;
-    const enum problem problem = spec->link.kind == LINK_VM
-                                     ? launch_resolve(control, call->body, spec, &error)
-                                     : PROBLEM_COUNT;
-    struct sandbox *spare = problem == PROBLEM_COUNT ? pool_find(control, spec) : NULL;
+    const enum problem problem =
+        spec->link.kind == LINK_VM ? launch_resolve(control, call->body, spec, &error) : NO_PROBLEM;
+    struct sandbox *spare = problem == NO_PROBLEM ? pool_find(control, spec) : NULL;
 
-    if (problem != PROBLEM_COUNT) {
+    if (problem != NO_PROBLEM) {
         call_fail(call, problem, "%s", error.text);
     } else if (site_check_ceilings(control, spec->link.identity.tenant, &error) < 0) {
         call_fail(call, PROBLEM_UNAVAILABLE, "%s",

@@ -146,8 +146,7 @@ static void on_request(void *owner, struct exchange *exchange)
     connection->body = BUFFER_SENSITIVE(BODY_MAX);
     connection->body_due_ms = clock_now_ms() + BODY_WAIT_MS;
     exchange_serve(exchange, &responder, connection);
-    if (!authenticate(connection) && (exchange->request.length > 0 || exchange->request.chunked ||
-                                      !routes_are_open_to(&connection->call))) {
+    if (!authenticate(connection) && !routes_are_open_to(&connection->call)) {
         exchange->request.keep_alive = false;
         call_fail(&connection->call, PROBLEM_UNAUTHORIZED,
                   "send a valid token: Authorization: Bearer TOKEN");

@@ -1,6 +1,7 @@
 #include "control/api/tokens.h"
 
 #include "control/api/relay.h"
+#include "control/id.h"
 #include "lib/base/clock.h"
 #include "lib/base/hash.h"
 #include "lib/base/text.h"
@@ -116,7 +117,7 @@ void tokens_create(struct call *call)
     }
     random_fill(secret, sizeof(secret));
     text_to_hex(token + strlen(TOKEN_PREFIX), SLICE_OF_OBJECT(secret));
-    TEXT_FORMAT(names.id, "tk-%012llx", (unsigned long long)random_number() >> 16);
+    id_make(names.id, sizeof(names.id), "tk");
 
     struct digest digest = digest_of(slice_of(token));
     struct digest_hex hex = digest_format(&digest);
