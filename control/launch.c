@@ -3,7 +3,6 @@
 #include "control/images.h"
 #include "control/keepsakes.h"
 #include "control/plan.h"
-#include "lib/base/clock.h"
 #include "lib/base/text.h"
 
 const char *launch_image_name(const json_t *request)

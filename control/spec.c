@@ -180,7 +180,7 @@ int spec_parse(const json_t *request, struct spec *spec, struct error *error)
         COMMON_MEMBERS " address netns interface in_place tap mac client source " PLAN_MEMBERS,
         error);
 
-    *spec = (struct spec){.labels = spec_member(request, "labels")};
+    *spec = (struct spec){0};
     if (status == 0)
         status = spec_read_name(request, "name", identity->name, error);
     if (status == 0 && spec_is_id(identity->name))
@@ -188,7 +188,7 @@ int spec_parse(const json_t *request, struct spec *spec, struct error *error)
     if (status == 0)
         status = spec_read_name(request, "tenant", identity->tenant, error);
     if (status == 0)
-        status = check_labels(spec->labels, error);
+        status = check_labels(spec_member(request, "labels"), error);
     if (status == 0)
         status = read_address(spec_member(request, "address"), &spec->link.address, error);
     if (status == 0)

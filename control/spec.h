@@ -8,7 +8,6 @@
 struct spec {
     struct link_message link; /* the name is empty, and the address 0, where they are left open */
     struct range range;       /* of a source */
-    const json_t *labels;     /* borrowed from the request; NULL if there are none */
     struct plan plan;         /* of one that Postern starts */
     json_t *launch;           /* its own; see `facts` in vm.h */
     bool is_spare;

@@ -249,11 +249,6 @@ void steps_handle(struct control *control, struct peer *from, struct message *me
         on_worker_change(control, from, message->type == MESSAGE_OPENED);
 }
 
-bool steps_are_done(const struct control *control)
-{
-    return list_is_empty(&control->queue) && control->stepping == 0;
-}
-
 /* Every sandbox has been named, so whatever else the workers and the supervisor hold is stale. */
 static void close_roster(struct control *control)
 {
@@ -281,7 +276,7 @@ void steps_run(struct control *control)
         if (sandbox->step == STEP_UNLINKING && !sandbox->unacknowledged)
             control->stepping--;
     }
-    if (steps_are_done(control))
+    if (list_is_empty(&control->queue) && control->stepping == 0)
         close_roster(control);
 }
 

@@ -23,5 +23,3 @@ void steps_handle(struct control *control, struct peer *from, struct message *me
 
 /* Has workers that owe an acknowledgement killed. Call it with each heartbeat. */
 void steps_check_workers(struct control *control);
-
-bool steps_are_done(const struct control *control);

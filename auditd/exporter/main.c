@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "auditd/exporter/feed.h"
-#include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"

@@ -1,12 +1,9 @@
 #include "auditd/exporter/sink.h"
 
-#include <fcntl.h>
-#include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <poll.h>
 #include <unistd.h>
 
-#include "lib/base/file.h"
 #include "lib/tls/roots.h"
 
 void sink_add_line(const struct sink *sink, const struct line *line, struct slice body,

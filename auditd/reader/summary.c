@@ -1,7 +1,6 @@
 #include "auditd/reader/summary.h"
 
 #include "auditd/reader/plot.h"
-#include "lib/base/clock.h"
 #include "lib/base/json.h"
 #include "lib/policy/advice.h"
 #include "lib/policy/decide.h"

@@ -14,7 +14,7 @@ static void release(void *state)
     buffer_free(&conduit->download);
 }
 
-void conduit_respond(struct conduit *conduit)
+static void respond_once(struct conduit *conduit)
 {
     struct http_head head = {.status = 200, .phrase = SLICE("OK")};
 
@@ -26,13 +26,13 @@ void conduit_respond(struct conduit *conduit)
 
 void conduit_send(struct conduit *conduit, struct slice bytes)
 {
-    conduit_respond(conduit);
+    respond_once(conduit);
     conduit->is_blocked = !exchange_send(conduit->call->exchange, bytes);
 }
 
 void conduit_finish(struct conduit *conduit)
 {
-    conduit_respond(conduit);
+    respond_once(conduit);
     stream_close(&conduit->stream);
     exchange_finish(conduit->call->exchange, NULL);
 }

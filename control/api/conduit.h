@@ -27,7 +27,6 @@ struct conduit {
 MUST_CHECK int conduit_open(struct call *call, const char *type, bool is_uploading,
                             void (*arrived)(struct conduit *conduit));
 
-/* Sends the head, unless that has been done. */
-void conduit_respond(struct conduit *conduit);
+/* Each first sends the head, unless that has been done. */
 void conduit_send(struct conduit *conduit, struct slice bytes);
 void conduit_finish(struct conduit *conduit);

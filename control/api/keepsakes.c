@@ -9,7 +9,6 @@
 #include "control/plan.h"
 #include "control/sandbox_report.h"
 #include "lib/base/file.h"
-#include "lib/base/text.h"
 
 enum {
     SNAPSHOT_WAIT_MS = 900000

@@ -2,7 +2,6 @@
 
 #include "control/keys.h"
 #include "lib/base/clock.h"
-#include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/tls/trust.h"
 #include "lib/worker/vault.h"

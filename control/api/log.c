@@ -2,7 +2,6 @@
 
 #include "control/api/records.h"
 #include "control/journal.h"
-#include "lib/base/clock.h"
 
 enum {
     STATE_WAIT_MS = 1000

@@ -6,8 +6,6 @@
 #include "control/api/status.h"
 #include "control/pool.h"
 #include "control/sandbox_report.h"
-#include "control/vm.h"
-#include "lib/base/text.h"
 
 struct page {
     struct buffer text;

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "control/pool.h"
-#include "control/steps.h"
 #include "lib/base/clock.h"
 
 /* Returns whether every process that traffic needs is there. One that is being restarted has null
