@@ -4,6 +4,10 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 
+enum {
+    GRANTS_DESCRIBED_MAX = 1000
+};
+
 const char *answer_name(enum answer answer)
 {
     static const char *const names[ANSWER_COUNT] = {"deny", "once", "sandbox"};
@@ -198,8 +202,9 @@ json_t *approvals_describe_granted(const struct sandbox *sandbox)
 {
     CLEANUP(database_release)
     sqlite3_stmt *rows = database_query(sandbox->control->database,
-                                        "SELECT target FROM grants WHERE generation = ? LIMIT 1000",
-                                        SQL_VALUES(SQL_INTEGER(sandbox->link.handle.generation)));
+                                        "SELECT target FROM grants WHERE generation = ? LIMIT ?",
+                                        SQL_VALUES(SQL_INTEGER(sandbox->link.handle.generation),
+                                                   SQL_INTEGER(GRANTS_DESCRIBED_MAX)));
     json_t *targets = json_array();
 
     while (database_next(rows))

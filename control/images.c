@@ -5,9 +5,11 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
+#define IMAGE_JSON_MAX (16 * MIB)
+
 json_t *images_read(struct control *control, const char *directory, const char *file)
 {
-    CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(16 * MIB);
+    CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(IMAGE_JSON_MAX);
     char path[256];
 
     if (strchr(directory, '/') || !TEXT_FORMAT(path, "%s/%s", directory, file) ||

@@ -9,6 +9,8 @@
 #include "lib/policy/compile.h"
 
 #define WARNINGS_MAX (8 * KIB)
+/* A file's time, which is what pruning goes by, is coarser than a record's. */
+#define PRUNED_MARGIN_US 100000
 
 /* It is closed as a ceiling too. */
 static int compile_closed(struct policy **policy)
@@ -212,9 +214,6 @@ int policies_store(struct held_policy *held, struct error *error)
                     database_failure(control->database));
     return 0;
 }
-
-/* A file's time, which is what pruning goes by, is coarser than a record's. */
-#define PRUNED_MARGIN_US 100000
 
 void policies_log_again(struct control *control, uint64_t pruned_us)
 {

@@ -9,6 +9,8 @@
 #include "lib/net/socket.h"
 #include "netsetup/enclosure_rules.h"
 
+#define LISTENING_STATE "0A" /* in /proc/net/tcp */
+
 /* On any address, since what is redirected from a tap goes to that tap's own. */
 static int open_listener(int type, uint16_t *port)
 {
@@ -37,7 +39,7 @@ static void note_served_ports(struct enclosure *enclosure, const char *path)
         size_t count = 0;
         while (count < ARRAY_SIZE(words) && slice_next_word(&line, &words[count]))
             count++;
-        if (count == ARRAY_SIZE(words) && slice_is(words[3], "0A") &&
+        if (count == ARRAY_SIZE(words) && slice_is(words[3], LISTENING_STATE) &&
             slice_cut_last(words[1], ':', NULL, &words[1]) &&
             slice_to_number(words[1], 16, UINT16_MAX, &port) == 0 &&
             enclosure->served_count < ENCLOSURE_SERVED_MAX)
@@ -138,7 +140,7 @@ int enclosure_open(struct enclosure *enclosure, const struct yard *yard, int nam
     }
     /* Without these it is as closed, and only records or reaches less. */
     ignore_result(open_log(yard, namespace, &sockets[LINK_DROPS]));
-    if (rtnl_set_up(enclosure->route, 1) == 0 && enclosure->uplink_count == 0)
+    if (rtnl_set_up(enclosure->route, LOOPBACK_INDEX) == 0 && enclosure->uplink_count == 0)
         ignore_result(rtnl_set_fallback_route(enclosure->route, true));
     return 0;
 }

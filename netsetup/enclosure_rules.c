@@ -24,8 +24,7 @@
 #define STATUS NFT_CONNECTION(STATUS, 4)
 
 enum {
-    BEFORE_OTHER_NAT = -150,
-    LOOPBACK = 1,
+    BEFORE_OTHER_NAT = -150
 };
 
 static const uint8_t tcp = IPPROTO_TCP, udp = IPPROTO_UDP, reply = IP_CT_DIR_REPLY;
@@ -73,7 +72,7 @@ static void accept_towards_vm(struct nft *nft, const struct enclosure *enclosure
 static void write_capture_table(struct nft *nft, const struct enclosure *enclosure)
 {
     nft_replace_table(nft, true);
-    nft_add_chain(nft, "capture", -1, 0);
+    nft_add_chain(nft, "capture", NFT_NO_HOOK, 0);
     for (size_t i = LINK_DNS_UDP; i <= LINK_DNS_TCP; i++) {
         nft_rule(nft, "capture");
         match_port(nft, i == LINK_DNS_UDP ? &udp : &tcp, DESTINATION_PORT, YARD_DNS_PORT);
@@ -84,13 +83,13 @@ static void write_capture_table(struct nft *nft, const struct enclosure *enclosu
     nft_match_not(nft, NFT_DESTINATION_TYPE, &local);
     nft_end_redirect(nft, enclosure->ports[LINK_TCP]);
 
-    nft_add_hook(
-        nft, &(struct nft_hook){"output", NF_INET_LOCAL_OUT, BEFORE_OTHER_NAT, true, true, NULL});
+    nft_add_hook(nft, &(struct nft_hook){"output", NF_INET_LOCAL_OUT, BEFORE_OTHER_NAT,
+                                         .accepts = true, .translates = true});
     accept_towards_vm(nft, enclosure, "output");
     nft_rule(nft, "output");
     nft_end_verdict(nft, NFT_JUMP, "capture");
-    nft_add_hook(nft, &(struct nft_hook){"prerouting", NF_INET_PRE_ROUTING, BEFORE_OTHER_NAT, true,
-                                         true, NULL});
+    nft_add_hook(nft, &(struct nft_hook){"prerouting", NF_INET_PRE_ROUTING, BEFORE_OTHER_NAT,
+                                         .accepts = true, .translates = true});
     for (size_t i = 0; i < ARRAY_SIZE(inner_kinds); i++) {
         nft_rule(nft, "prerouting");
         nft_match(nft, LINK_KIND, inner_kinds[i]);
@@ -110,7 +109,7 @@ static void write_capture_table(struct nft *nft, const struct enclosure *enclosu
 
 static void write_refusal_chain(struct nft *nft, uint8_t icmp_code)
 {
-    nft_add_chain(nft, "refuse", -1, 0);
+    nft_add_chain(nft, "refuse", NFT_NO_HOOK, 0);
     nft_rule(nft, "refuse");
     nft_match_limit(nft, LOGS_PER_SECOND, LOG_BURST);
     nft_log(nft, YARD_LOG_GROUP);
@@ -195,7 +194,7 @@ static void write_forward_chain(struct nft *nft, const struct enclosure *enclosu
 
 static void write_ipv4_table(struct nft *nft, const struct enclosure *enclosure)
 {
-    const int loopback = LOOPBACK;
+    const int loopback = LOOPBACK_INDEX;
 
     write_refusal_chain(nft, ICMP_PKT_FILTERED);
     write_output_chain(nft, enclosure);
@@ -216,7 +215,7 @@ static void write_ipv4_table(struct nft *nft, const struct enclosure *enclosure)
 static void write_ipv6_table(struct nft *nft)
 {
     static const uint8_t icmp = IPPROTO_ICMPV6;
-    const int loopback = LOOPBACK;
+    const int loopback = LOOPBACK_INDEX;
 
     write_refusal_chain(nft, ICMP6_DST_UNREACH_ADMIN);
     nft_add_chain(nft, "forward", NF_INET_FORWARD, 0);
@@ -234,11 +233,11 @@ static void write_frame_chain(struct nft *nft)
 {
     static const uint8_t arp[] = {0x08, 0x06};
 
-    nft_add_chain(nft, "frames", -1, 0);
+    nft_add_chain(nft, "frames", NFT_NO_HOOK, 0);
     nft_rule(nft, "frames");
     nft_match_masked(nft, NFT_META(RTCLASSID, 4), 0, 0);
     nft_end_verdict(nft, NF_ACCEPT, NULL);
-    nft_add_chain(nft, "record", -1, 0);
+    nft_add_chain(nft, "record", NFT_NO_HOOK, 0);
     nft_rule(nft, "record");
     nft_match_limit(nft, LOGS_PER_SECOND, LOG_BURST);
     nft_log(nft, YARD_LOG_GROUP);
@@ -279,7 +278,7 @@ void enclosure_rules_cover_link(struct nft *nft, const struct enclosure *enclosu
 
     for (size_t i = 0; i < enclosure->uplink_count; i++)
         leads_inward &= link->index != enclosure->uplinks[i];
-    if (leads_inward || link->index == LOOPBACK)
+    if (leads_inward || link->index == LOOPBACK_INDEX)
         return;
     TEXT_FORMAT(chain, "link-%d", link->index);
     nft_add_hook(nft, &(struct nft_hook){chain, NF_NETDEV_EGRESS, .device = link->name});

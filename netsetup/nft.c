@@ -12,6 +12,7 @@
 #define TABLE "postern"
 #define BATCH_MAX (32 * MIB)
 #define MESSAGE_MAX (4 * KIB)
+#define SMALL_BATCH_MAX (64 * KIB) /* which a socket's usual buffer takes */
 
 enum {
     METER_SIZE = 65535,
@@ -53,7 +54,7 @@ int nft_commit(struct nft *nft, struct mnl_socket *socket)
         nft_end_message(nft, nftnl_batch_end(room, 0));
 
     struct slice batch = buffer_slice(&nft->messages);
-    if (status == 0 && batch.size > 64 * KIB)
+    if (status == 0 && batch.size > SMALL_BATCH_MAX)
         status = socket_set_option(mnl_socket_get_fd(socket), SOL_SOCKET, SO_SNDBUFFORCE,
                                    (int)batch.size);
     if (status == 0 && mnl_socket_sendto(socket, batch.data, batch.size) < 0)
@@ -135,7 +136,7 @@ void nft_add_hook(struct nft *nft, const struct nft_hook *hook)
     if (header) {
         nftnl_chain_set_str(chain, NFTNL_CHAIN_TABLE, nft->table);
         nftnl_chain_set_str(chain, NFTNL_CHAIN_NAME, hook->chain);
-        if (hook->number >= 0) {
+        if (hook->number != NFT_NO_HOOK) {
             nftnl_chain_set_str(chain, NFTNL_CHAIN_TYPE, hook->translates ? "nat" : "filter");
             nftnl_chain_set_u32(chain, NFTNL_CHAIN_HOOKNUM, (uint32_t)hook->number);
             nftnl_chain_set_s32(chain, NFTNL_CHAIN_PRIO, hook->priority);

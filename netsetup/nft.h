@@ -62,6 +62,10 @@ struct nft_set {
     bool holds_one; /* the first that nft_learn() offers */
 };
 
+enum {
+    NFT_NO_HOOK = -1
+};
+
 struct nft_hook {
     const char *chain;
     int number, priority;
@@ -82,7 +86,7 @@ void nft_add_table(struct nft *nft);
 void nft_delete_table(struct nft *nft, bool owned);
 void nft_replace_table(struct nft *nft, bool owned);
 bool nft_has_table(struct mnl_socket *socket, uint16_t family);
-/* With a negative `hook` it is a chain to go to. Otherwise its policy is drop. */
+/* With NFT_NO_HOOK it is a chain to go to. Otherwise its policy is drop. */
 void nft_add_chain(struct nft *nft, const char *name, int hook, int priority);
 void nft_add_hook(struct nft *nft, const struct nft_hook *hook);
 void nft_add_set(struct nft *nft, const struct nft_set *set);

@@ -10,7 +10,6 @@
 #include "lib/base/text.h"
 
 enum {
-    LOOPBACK_INDEX = 1,
     LOCAL_TABLE = 100,
     LOCAL_RULE_PRIORITY = 100,
     FALLBACK_METRIC = INT32_MAX,

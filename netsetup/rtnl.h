@@ -5,6 +5,10 @@
 
 #include "netsetup/netlink.h"
 
+enum {
+    LOOPBACK_INDEX = 1 /* in every namespace */
+};
+
 struct mac {
     uint8_t bytes[6];
 };

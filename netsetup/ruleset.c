@@ -32,22 +32,20 @@ struct owner_key {
 };
 
 static const struct nft_set guests = {
-    "guests",
-    NFT_TYPE_PAIR(NFT_TYPE_PAIR(NFT_TYPE_LINK, NFT_TYPE_MAC), NFT_TYPE_IPV4),
-    sizeof(struct guest_key),
-    NFT_TYPE_MARK,
-    false,
-    false};
-static const struct nft_set ports = {"ports", NFT_TYPE_LINK, 4, NFT_TYPE_MARK, false, false};
-static const struct nft_set listeners = {"listeners",   NFT_TYPE_MARK, 4,
-                                         NFT_TYPE_IPV4, false,         false};
-static const struct nft_set owners = {"owners",
-                                      NFT_TYPE_PAIR(NFT_TYPE_MARK, NFT_TYPE_IPV4),
-                                      sizeof(struct owner_key),
-                                      NFT_TYPE_NONE,
-                                      false,
-                                      false};
-static const struct nft_set log_rates = {"log_rates", NFT_TYPE_MARK, 4, NFT_TYPE_NONE, true, false};
+    .name = "guests",
+    .key_type = NFT_TYPE_PAIR(NFT_TYPE_PAIR(NFT_TYPE_LINK, NFT_TYPE_MAC), NFT_TYPE_IPV4),
+    .key_size = sizeof(struct guest_key),
+    .value_type = NFT_TYPE_MARK,
+};
+static const struct nft_set owners = {
+    .name = "owners",
+    .key_type = NFT_TYPE_PAIR(NFT_TYPE_MARK, NFT_TYPE_IPV4),
+    .key_size = sizeof(struct owner_key),
+};
+static const struct nft_set ports = {"ports", NFT_TYPE_LINK, 4, .value_type = NFT_TYPE_MARK};
+static const struct nft_set listeners = {"listeners", NFT_TYPE_MARK, 4,
+                                         .value_type = NFT_TYPE_IPV4};
+static const struct nft_set log_rates = {"log_rates", NFT_TYPE_MARK, 4, .is_meter = true};
 
 static const struct mac gateway_mac = {{YARD_GATEWAY_MAC}};
 static const struct mac broadcast_mac = {{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}};
@@ -58,7 +56,7 @@ static const uint8_t tcp = IPPROTO_TCP, udp = IPPROTO_UDP, icmp = IPPROTO_ICMP;
 static void write_record_chain(struct nft *nft, uint32_t workers)
 {
     nft_add_set(nft, &log_rates);
-    nft_add_chain(nft, "record", -1, 0);
+    nft_add_chain(nft, "record", NFT_NO_HOOK, 0);
     for (uint32_t shard = 0; shard < workers; shard++) {
         nft_rule(nft, "record");
         nft_match_masked(nft, MARK, ~0U << MARK_SHARD_SHIFT, shard << MARK_SHARD_SHIFT);
@@ -212,7 +210,7 @@ static void write_translation(struct nft *nft, const struct port *port)
     nft_rule(nft, "out");
     nft_write_from(nft, ETHER_DESTINATION, &replies, OUT_LINK);
     nft_match(nft, ETHER_TYPE, arp);
-    nft_write_from(nft, NFT_PAYLOAD(LL, 32, 6), &replies, OUT_LINK); /* ARP's target */
+    nft_write_from(nft, ARP_TARGET_MAC, &replies, OUT_LINK);
     nft_end(nft);
 }
 

@@ -53,7 +53,7 @@ static int configure_guest(const struct yard *yard, const struct port *port,
     if (status == 0)
         status = rtnl_add_address(guest, index, port->address);
     if (status == 0)
-        status = rtnl_set_up(guest, 1);
+        status = rtnl_set_up(guest, LOOPBACK_INDEX);
     if (status == 0)
         status = rtnl_set_up(guest, index);
     /* A permanent entry does not count towards the host's limit on neighbours. */

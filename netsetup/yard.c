@@ -290,7 +290,7 @@ int yard_open(struct yard *yard, int state_directory, const struct config *confi
         return FAIL_CAUSE(error, status,
                           "cannot load the yard's nftables rules, which need the kernel's "
                           "nf_tables with its bridge family, tproxy, log, limit and reject");
-    status = rtnl_set_up(yard->route, 1);
+    status = rtnl_set_up(yard->route, LOOPBACK_INDEX);
     if (status == 0)
         status = yard_ensure_bridge(yard, 0);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot set up the yard's bridge") : 0;

@@ -25,7 +25,7 @@ struct usage usage_measure(const struct supervisor *supervisor, const char *id)
     if (base < 0 || fstatat(home, KEEPER_DISK, &disk, 0) < 0)
         return usage;
 
-    const uint64_t before = fd_read_counter(base, ""), now = (uint64_t)disk.st_blocks * 512;
+    const uint64_t before = fd_read_counter(base, ""), now = (uint64_t)disk.st_blocks * S_BLKSIZE;
     usage.disk_written = now - MIN(before, now);
     cgroup_measure(home, &usage.cpu_us, &usage.memory_peak);
     return usage;

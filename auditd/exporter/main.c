@@ -14,6 +14,8 @@
 #include "lib/tls/roots.h"
 #include "lib/worker/worker.h"
 
+#define RESOLVER_FILE_MAX (16 * MIB)
+
 enum {
     FAILURES_BEFORE_ALERT = 3,
     DRAIN_WAIT_MS = 2500,
@@ -85,12 +87,12 @@ static void on_message(void *owner, struct peer *from, struct message *message)
 static void furnish_resolver(struct worker *worker)
 {
     static const char *const files[] = {"hosts", "resolv.conf"};
-    CLEANUP(fd_close) int hosts = directory_open(AT_FDCWD, "/etc");
+    CLEANUP(fd_close) int etc = directory_open(AT_FDCWD, "/etc");
     CLEANUP(fd_close) int own = -1;
 
     if (geteuid() != 0) { /* it will have no root of its own */
         fd_close(&worker->trust);
-        worker->trust = fd_take(&hosts);
+        worker->trust = fd_take(&etc);
         return;
     }
     /* Afresh, since an earlier exporter could have left a link here. */
@@ -99,8 +101,8 @@ static void furnish_resolver(struct worker *worker)
         return;
     ignore_result(file_write(own, "nsswitch.conf", SLICE("hosts: files dns\n"), 0644));
     for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
-        CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(16 * MIB);
-        if (file_read(hosts, files[i], &text) == 0)
+        CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(RESOLVER_FILE_MAX);
+        if (file_read(etc, files[i], &text) == 0)
             ignore_result(file_write(own, files[i], buffer_slice(&text), 0644));
     }
 }

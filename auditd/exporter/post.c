@@ -4,6 +4,11 @@
 #include "auditd/exporter/web.h"
 #include "lib/base/text.h"
 
+enum {
+    OTLP_SEVERITY_INFO = 9,
+    OTLP_SEVERITY_WARN = 13,
+};
+
 static int post(struct sink *sink, const char *type, struct slice body, struct error *error)
 {
     struct web *web = web_for(sink);
@@ -45,8 +50,8 @@ static void add_log_record(const struct sink *sink, const struct line *line, str
                   "%s{\"timeUnixNano\":\"%" PRIu64
                   "000\",\"severityNumber\":%d,\"severityText\":\"%s\","
                   "\"body\":{\"stringValue\":",
-                  buffer_size(batch) > 0 ? "," : "", line_time_us(line), warns ? 13 : 9,
-                  warns ? "WARN" : "INFO");
+                  buffer_size(batch) > 0 ? "," : "", line_time_us(line),
+                  warns ? OTLP_SEVERITY_WARN : OTLP_SEVERITY_INFO, warns ? "WARN" : "INFO");
     buffer_add_json_string(batch, body);
     buffer_format(batch,
                   "},\"attributes\":[{\"key\":\"postern.seq\",\"value\":{\"intValue\":\"%" PRIu64

@@ -21,6 +21,7 @@ enum {
     SEVERITY_NOTICE,
     SEVERITY_INFORMATION,
     SETTLE_MS = 300, /* for a receiver that has read a message to pass it on */
+    CLOSING_READS_MAX = 16,
 };
 
 struct connection {
@@ -152,7 +153,7 @@ static bool ends_cleanly(const struct connection *connection)
     char ignored[4 * KIB];
     ssize_t got = 1;
 
-    for (int reads = 0; got > 0 && reads < 16; reads++)
+    for (int reads = 0; got > 0 && reads < CLOSING_READS_MAX; reads++)
         got = connection->tls ? SSL_read(connection->tls, ignored, sizeof(ignored))
                               : read(connection->fd, ignored, sizeof(ignored));
     return connection->tls ? SSL_get_error(connection->tls, (int)got) == SSL_ERROR_ZERO_RETURN

@@ -16,13 +16,13 @@ void inventory_free(struct inventory *inventory)
     json_release(&inventory->opened);
 }
 
-static bool is(const json_t *record, const char *key, const char *text)
+static bool says(const json_t *record, const char *key, const char *text)
 {
     return strcmp(json_text(record, key), text) == 0;
 }
 
 /* Takes `item`. Returns the one that is kept under the key, or NULL if there is no room. */
-static json_t *count(struct inventory *inventory, json_t **all, const char *key, json_t *item)
+static json_t *count_item(struct inventory *inventory, json_t **all, const char *key, json_t *item)
 {
     *all = *all ? *all : json_object();
     if (json_object_get(*all, key) || json_object_size(*all) == ITEMS_MAX)
@@ -40,13 +40,14 @@ static void add_package(struct inventory *inventory, const json_t *record)
     char key[2 * PURL_MAX];
 
     if (!json_object_get(record, "digest") || json_object_get(record, "event") ||
-        is(record, "method", "HEAD"))
+        says(record, "method", "HEAD"))
         return;
     TEXT_FORMAT(key, "%s %s", json_text(record, "purl"), json_text(record, "digest"));
-    count(inventory, &inventory->packages, key,
-          json_pack("{ss ss ss sI ss}", "purl", json_text(record, "purl"), "registry",
-                    json_text(record, "registry"), "digest", json_text(record, "digest"), "size",
-                    (json_int_t)json_count(record, "size"), "time", json_text(record, "time")));
+    count_item(inventory, &inventory->packages, key,
+               json_pack("{ss ss ss sI ss}", "purl", json_text(record, "purl"), "registry",
+                         json_text(record, "registry"), "digest", json_text(record, "digest"),
+                         "size", (json_int_t)json_count(record, "size"), "time",
+                         json_text(record, "time")));
 }
 
 static void add_download(struct inventory *inventory, const json_t *record, const char *kind,
@@ -62,9 +63,9 @@ static void add_download(struct inventory *inventory, const json_t *record, cons
     TEXT_FORMAT(url, strchr(host, ':') ? "%s://[%s]%s%.*s" : "%s://%s%s%.*s", scheme, host, suffix,
                 SLICE_ARGS(path));
 
-    json_t *item =
-        count(inventory, &inventory->downloads, url,
-              json_pack("{ss ss ss}", "kind", kind, "url", url, "time", json_text(record, "time")));
+    json_t *item = count_item(
+        inventory, &inventory->downloads, url,
+        json_pack("{ss ss ss}", "kind", kind, "url", url, "time", json_text(record, "time")));
     json_object_set_new(item, "size",
                         json_integer((json_int_t)json_count(item, "size") +
                                      (json_int_t)json_count(record, "bytes_down")));
@@ -79,7 +80,7 @@ static void add_request(struct inventory *inventory, const json_t *record)
         return;
     if (slice_strip_suffix(&path, "/git-upload-pack"))
         add_download(inventory, record, "git", path);
-    else if (is(record, "method", "GET"))
+    else if (says(record, "method", "GET"))
         add_download(inventory, record, "file", path);
 }
 
@@ -92,13 +93,13 @@ void inventory_add(struct inventory *inventory, struct slice line)
 
     TEXT_COPY(inventory->name, slice_of(json_text(record, "sandbox_name")));
     TEXT_FORMAT(flow, "%" PRIu64, json_count(record, "flow"));
-    if (is(record, "verdict", "deny"))
+    if (says(record, "verdict", "deny"))
         return;
-    if (is(record, "type", "package")) {
+    if (says(record, "type", "package")) {
         add_package(inventory, record);
-    } else if (is(record, "type", "http")) {
+    } else if (says(record, "type", "http")) {
         add_request(inventory, record);
-    } else if (is(record, "type", "connect")) {
+    } else if (says(record, "type", "connect")) {
         inventory->opened = inventory->opened ? inventory->opened : json_object();
         if (slice_starts_with(slice_of(json_text(record, "protocol")), "http") &&
             json_object_size(inventory->opened) < ITEMS_MAX)
@@ -135,14 +136,14 @@ static json_t *as_file(const json_t *item)
 {
     const char *url = json_text(item, "url");
 
-    return is(item, "kind", "opaque")
+    return says(item, "kind", "opaque")
                ? NULL
                : json_pack("{ss ss ss s[{ss ss}]}", "type", "file", "bom-ref", url, "name", url,
                            "externalReferences", "type",
-                           is(item, "kind", "git") ? "vcs" : "distribution", "url", url);
+                           says(item, "kind", "git") ? "vcs" : "distribution", "url", url);
 }
 
-static json_t *list(json_t *into, json_t *all, json_t *(*turn)(const json_t *item))
+static json_t *append_each(json_t *into, json_t *all, json_t *(*turn)(const json_t *item))
 {
     const char *key;
     json_t *item;
@@ -155,7 +156,7 @@ static json_t *list(json_t *into, json_t *all, json_t *(*turn)(const json_t *ite
 /* It is marked as incomplete: a download may not have been installed, and the image has more. */
 static json_t *describe_as_sbom(const struct inventory *inventory, const char *sandbox)
 {
-    json_t *components = list(json_array(), inventory->packages, as_component);
+    json_t *components = append_each(json_array(), inventory->packages, as_component);
 
     return json_pack("{ss ss si s{ss s{s[{ss ss ss}]} s{ss ss ss}} so s[{ss s[s]}]}", "bomFormat",
                      "CycloneDX", "specVersion", "1.5", "version", 1, "metadata", "timestamp",
@@ -163,20 +164,20 @@ static json_t *describe_as_sbom(const struct inventory *inventory, const char *s
                      "application", "name", "postern", "version", POSTERN_VERSION, "component",
                      "type", "container", "bom-ref", sandbox, "name",
                      inventory->name[0] ? inventory->name : sandbox, "components",
-                     list(components, inventory->downloads, as_file), "compositions", "aggregate",
-                     "incomplete", "assemblies", sandbox);
+                     append_each(components, inventory->downloads, as_file), "compositions",
+                     "aggregate", "incomplete", "assemblies", sandbox);
 }
 
 void inventory_write(const struct inventory *inventory, const char *sandbox, bool as_sbom,
                      struct buffer *out)
 {
     CLEANUP(json_release)
-    json_t *whole = as_sbom
-                        ? describe_as_sbom(inventory, sandbox)
-                        : json_pack("{ss so so sI}", "sandbox", sandbox, "packages",
-                                    list(json_array(), inventory->packages, as_it_is), "downloads",
-                                    list(json_array(), inventory->downloads, as_it_is), "omitted",
-                                    (json_int_t)inventory->omitted);
+    json_t *whole =
+        as_sbom ? describe_as_sbom(inventory, sandbox)
+                : json_pack("{ss so so sI}", "sandbox", sandbox, "packages",
+                            append_each(json_array(), inventory->packages, as_it_is), "downloads",
+                            append_each(json_array(), inventory->downloads, as_it_is), "omitted",
+                            (json_int_t)inventory->omitted);
 
     buffer_add_json_line(out, whole);
 }

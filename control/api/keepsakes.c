@@ -18,7 +18,7 @@ static uint64_t size_on_disk(int directory, const char *path)
 {
     struct stat facts;
     return fstatat(directory, path, &facts, AT_SYMLINK_NOFOLLOW) == 0
-               ? (uint64_t)facts.st_blocks * 512
+               ? (uint64_t)facts.st_blocks * S_BLKSIZE
                : 0;
 }
 

@@ -13,6 +13,7 @@
 enum {
     RELAYS_MAX = 512,    /* half of the API's connections, so that the socket always has room */
     STRANGER_MS = 10000, /* to show a token in */
+    REVOKED_MS = 10,     /* so that whoever revokes their own token hears that it worked */
     PIECES_EACH_TURN = 16,
 };
 
@@ -213,10 +214,9 @@ bool relays_note_token(struct control *control, uint64_t serial, const struct to
     return false;
 }
 
-/* A moment later, so that whoever revokes their own token hears that it worked. */
 void relays_close_for(struct control *control, const char *token_id)
 {
     LIST_EACH(link, &control->relays)
         if (strcmp(CONTAINER_OF(link, struct relay, link)->token.text, token_id) == 0)
-            timer_start(&CONTAINER_OF(link, struct relay, link)->deadline, 10);
+            timer_start(&CONTAINER_OF(link, struct relay, link)->deadline, REVOKED_MS);
 }
