@@ -25,7 +25,7 @@ struct retention {
     uint64_t pruned_us;
 };
 
-/* The caller has set `log` and `sealer`. `owner` of the log is told when a round has ended. */
+/* The caller has set `log` and `sealer`. The log's `on_progress` is called after each round. */
 MUST_CHECK int retention_start(struct retention *retention, struct event_base *loop);
 
 /* Takes the next step, if one is due. Call it only while the log has nothing pending. */

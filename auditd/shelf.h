@@ -1,5 +1,4 @@
-/* The work on closed segments: indexing, packing and removing them. It blocks, so a thread does it.
- */
+/* Indexing, packing and removing closed segments. It blocks, so a thread does it. */
 #pragma once
 
 #include "lib/audit/segment.h"

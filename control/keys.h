@@ -1,5 +1,4 @@
-/* control's dealings with keyd: its requests, and what it knows of the secrets, which is no value.
- */
+/* control's requests to keyd, and what it knows of the secrets, which is never a value. */
 #pragma once
 
 #include "control/sandbox.h"
@@ -14,8 +13,7 @@ uint64_t keys_send_rotation(struct control *control, bool withdraws);
 /* Its policy's secrets, each with `available` and `until`. */
 json_t *keys_describe_secrets(const struct sandbox *sandbox);
 
-/* The path of one of lib/tls/trust.h's files, for a generation of sandboxes. NULL if there is none.
- */
+/* The path of one of lib/tls/trust.h's files, for a generation of sandboxes; or NULL. */
 json_t *keys_locate(const struct control *control, uint32_t generation, const char *file);
 
 /* Adds to `variables` those of the guest's that it lacks. An attached one gets the host's paths. */

@@ -6,8 +6,7 @@
 
 #define PLAN_MEMBERS                                                                               \
     "image snapshot isolation cpus memory disk pids timeout idle_pause ephemeral no_sudo env "     \
-    "user "                                                                                        \
-    "workdir volumes mounts"
+    "user workdir volumes mounts"
 
 /* Leaves out what only the gateway's state can tell: see launch.h. */
 MUST_CHECK int plan_parse(const json_t *request, struct plan *plan, struct error *error);

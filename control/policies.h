@@ -1,5 +1,4 @@
-/* The policies in use. Each is compiled once, off the loop, and shared by all who ask for the same.
- */
+/* The policies in use. Each is compiled once, off the loop, and shared by all who ask for it. */
 #pragma once
 
 #include "control/control.h"

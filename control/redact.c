@@ -24,10 +24,9 @@ static const char *const usual_patterns[] = {
     TELLING_NAME "[\"']?[=:] ?" VALUE,
     "--[[:alnum:]-]*" TELLING_NAME " +" VALUE,
     "[ \x01](-u|--user)[ \x01=][^ \x01:]+:" VALUE,
-    "\\b(sk-[[:alnum:]_-]{16,}|gh[pousr]_[[:alnum:]]{16,}|github_pat_[[:alnum:]_]{16,}|glpat-[[:"
-    "alnum:]_-]{16,}|"
-    "xox[abprs]-[[:alnum:]-]{16,}|hf_[[:alnum:]]{16,}|npm_[[:alnum:]]{16,}|pypi-[[:alnum:]_-]{16,}|"
-    "AKIA[[:alnum:]]{16})",
+    "\\b(sk-[[:alnum:]_-]{16,}|gh[pousr]_[[:alnum:]]{16,}|github_pat_[[:alnum:]_]{16,}|"
+    "glpat-[[:alnum:]_-]{16,}|xox[abprs]-[[:alnum:]-]{16,}|hf_[[:alnum:]]{16,}|"
+    "npm_[[:alnum:]]{16,}|pypi-[[:alnum:]_-]{16,}|AKIA[[:alnum:]]{16})",
 };
 
 /* A pattern with no group hides all that it matches. */

@@ -3,6 +3,5 @@
 
 #include "control/control.h"
 
-/* The words as a shell would take them, less what looks like a credential or matches audit.redact.
- */
+/* The words quoted for a shell, less what looks like a credential or matches audit.redact. */
 json_t *redact_words(const json_t *words, const struct config *config);

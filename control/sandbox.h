@@ -55,8 +55,7 @@ MUST_CHECK int sandboxes_load(struct control *control, struct error *error);
 
 /* A name is a tenant's own, so that tenants cannot learn of each other's. The tenant may be "". */
 struct sandbox *sandbox_find_named(struct control *control, const char *name, const char *tenant);
-/* By id or name, in one tenant or with none in any. A name that several tenants use is `ambiguous`.
- */
+/* By id or name, in one tenant or with none in any. A name that several use is `ambiguous`. */
 struct sandbox *sandbox_find(struct control *control, const char *name, const char *tenant,
                              bool *ambiguous);
 struct sandbox *sandbox_find_handle(struct control *control, struct handle handle);

@@ -38,8 +38,7 @@ int site_check_ceilings(const struct control *control, const char *tenant, struc
     return 0;
 }
 
-/* To go on without a ceiling or a new policy would be to stay open. A new start compiles them all.
- */
+/* Going on without a ceiling or a new policy would fail open. A new start compiles them all. */
 static struct held_policy *insist(struct held_policy *policy)
 {
     if (!policy) {

@@ -14,8 +14,7 @@ void site_replace_library(struct control *control, int sealed);
 /* Call it when a policy has been compiled, and with each tick. */
 void site_carry_on(struct control *control);
 
-/* For a policy that has just been put in force, and may have been compiled with an older library.
- */
+/* For a policy just put in force, which may have been compiled with an older library. */
 void site_note_policy(struct control *control, const struct held_policy *policy);
 
 /* With no tenant, the site's. NULL if there is none. */

@@ -177,8 +177,8 @@ static void on_link_ready(struct sandbox *sandbox, struct message *message)
                      outcome->status, outcome->error.text);
     if (descriptors[LINK_KEEPER] >= 0)
         vm_connect(sandbox, fd_take(&descriptors[LINK_KEEPER]));
-    if (!sandbox
-             ->changed) /* or else the sockets may not suit the policy, and it goes round again */
+    /* After a change the sockets may not suit the policy, and it goes round again. */
+    if (!sandbox->changed)
         tell_workers(sandbox, descriptors);
     end_step(sandbox);
 }

@@ -215,11 +215,10 @@ int store_put_policy(struct control *control, const struct digest *digest, const
                      uint64_t logged_us)
 {
     struct digest_hex hex = digest_format(digest);
-    return database_run(
-        control->database,
-        "INSERT INTO policies VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET source = "
-        "?2, logged = max(logged, ?3) WHERE source IS NULL OR ?3",
-        SQL_VALUES(SQL_TEXT(hex.text), SQL_TEXT(source), SQL_INTEGER(logged_us)));
+    return database_run(control->database,
+                        "INSERT INTO policies VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET "
+                        "source = ?2, logged = max(logged, ?3) WHERE source IS NULL OR ?3",
+                        SQL_VALUES(SQL_TEXT(hex.text), SQL_TEXT(source), SQL_INTEGER(logged_us)));
 }
 
 void store_forget_logging(struct control *control, uint64_t before_us)

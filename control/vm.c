@@ -141,8 +141,7 @@ static void record_change(struct sandbox *sandbox, enum vm_state before)
     recorder_note(&sandbox->control->worker.recorder, &record);
 }
 
-/* One that has stopped stays, for its outcome and its commands' output, if anybody can want them.
- */
+/* One that has stopped stays if anybody can want its outcome or its commands' output. */
 static void on_state(struct sandbox *sandbox, const struct vm_message *report)
 {
     struct vm *vm = sandbox->vm;

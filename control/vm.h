@@ -8,7 +8,7 @@ struct vm {
     /*
      * Kept in the database. `request` has the plan's members, with all that they inherit. Then
      * there are `digest`, `snapshot`, `vmm`, `volumes` (by id), `lifetime_ms`, `expires_us` and
-     * `state`.
+     * `state`; a clone's `accel` and `has_mounts`; and `spare` or `pooled` for one of a pool.
      */
     json_t *facts;
     struct channel keeper;

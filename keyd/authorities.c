@@ -14,8 +14,8 @@
 #include "lib/tls/roots.h"
 #include "lib/tls/trust.h"
 
-#define SUFFIX                                                                                     \
-    ".ca" /* of a file that holds a key and its certificate, named as in lib/tls/trust.h */
+/* Of a file that holds a key and its certificate, named as in lib/tls/trust.h. */
+#define SUFFIX ".ca"
 
 struct authority_key {
     struct list link;

@@ -1,5 +1,4 @@
-/* Secrets whose values come from files, which the supervisor opens and this reads again and again.
- */
+/* Secrets whose values come from files, which the supervisor opens and keyd polls. */
 #pragma once
 
 #include "keyd/keyd.h"

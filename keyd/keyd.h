@@ -1,5 +1,4 @@
-/* The process that holds the CA's key, the audit key and the values of secrets. It has no network.
- */
+/* The process that holds the CA's key, the audit key and secrets' values. It has no network. */
 #pragma once
 
 #include <openssl/x509.h>

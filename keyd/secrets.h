@@ -1,11 +1,9 @@
-/* The values of secrets. Each change goes at once to the sandbox's proxyd, and as news to control.
- */
+/* Secrets' values. Each change goes at once to the sandbox's proxyd, and as news to control. */
 #pragma once
 
 #include "keyd/keyd.h"
 
-/* Sets a value, or with an empty one removes it. Fails if the sandbox's policy has no such secret.
- */
+/* An empty value removes it. Fails if the sandbox's policy has no such secret. */
 MUST_CHECK int secrets_put(struct keyd *keyd, const struct secret_key *key, struct slice value,
                            uint64_t expires_us);
 

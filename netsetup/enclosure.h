@@ -23,8 +23,8 @@ struct enclosure {
     uint16_t ports[LINK_DROPS]; /* of the listeners */
     size_t uplink_count, served_count;
     int uplinks[ENCLOSURE_UPLINKS_MAX];
-    uint16_t
-        served[ENCLOSURE_SERVED_MAX]; /* where the workload was listening when it was attached */
+    /* Where the workload was listening when it was attached. */
+    uint16_t served[ENCLOSURE_SERVED_MAX];
 };
 
 static inline bool enclosure_is_open(const struct enclosure *enclosure)

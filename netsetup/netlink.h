@@ -22,8 +22,7 @@ void *netlink_begin(struct netlink_request *request, uint16_t type, uint16_t fla
 MUST_CHECK int netlink_ask(struct mnl_socket *socket, struct netlink_request *request,
                            mnl_cb_t visit, void *context);
 
-/* Gives `visit` all that is waiting. Returns the first error among it; -ENOBUFS if some was lost.
- */
+/* Gives `visit` all that is waiting. Returns its first error; -ENOBUFS if some was lost. */
 MUST_CHECK int netlink_drain(struct mnl_socket *socket, mnl_cb_t visit, void *context);
 
 /* The attribute of that type, after a family header of that size, or NULL. */

@@ -1,4 +1,4 @@
-/* Links, addresses, neighbours and routes: each call is one rtnetlink request. */
+/* Links, addresses, neighbours and routes, through rtnetlink. */
 #pragma once
 
 #include <net/if.h>

@@ -113,8 +113,8 @@ int tap_join(const struct yard *yard, const struct port *port, int namespace, co
         return FAIL(error, -EINVAL, "%s is attached already", device);
     if (status == 0) {
         ignore_result(yard_visit(yard, namespace, silence_ipv6, partner.text));
-        ignore_result(rtnl_set_no_ipv6_address(
-            socket, tap.index)); /* or the host would chatter to the guest */
+        /* Or the host would chatter to the guest. */
+        ignore_result(rtnl_set_no_ipv6_address(socket, tap.index));
         status = connect_partner(socket, tap.index, partner.text, took);
     }
     return status < 0

@@ -25,8 +25,7 @@ void wiring_init_port(const struct yard *yard, struct port *port, struct handle 
         port->listeners[i] = -1;
 }
 
-/* Every namespace gets these once their modules are loaded. With no other link they lead nowhere.
- */
+/* Every namespace gets these once their modules are loaded. Alone, they lead nowhere. */
 static bool is_fallback_tunnel(const struct link_facts *link)
 {
     static const char *const names[] = {"tunl0",   "sit0",     "gre0",    "gretap0", "erspan0",
@@ -245,8 +244,7 @@ struct relay_change {
     const struct udp_ports *wanted;
 };
 
-/* A socket that stays is kept, since proxyd holds it too and so its port could not be bound again.
- */
+/* A port that stays keeps its socket: proxyd holds that too, so it could not be bound again. */
 static int change_relays(void *context)
 {
     const struct relay_change *change = context;

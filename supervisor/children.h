@@ -17,7 +17,7 @@ void children_send_settings(struct supervisor *supervisor);
 void children_stop(struct supervisor *supervisor, unsigned roles, bool force);
 bool children_are_running(struct supervisor *supervisor, unsigned roles);
 
-/* No more than sanitizers need. Valid for good. */
+/* PATH, and what sanitizers and the tests' clock need. Valid for good. */
 const char *const *children_environment(void);
 
 /* It reads its settings and their files only as it starts, so a new one takes its place. */

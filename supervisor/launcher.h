@@ -3,8 +3,7 @@
 
 #include "supervisor/supervisor.h"
 
-/* Borrows the link, and the descriptors of MESSAGE_LINK_ENSURE. The keeper outlives the supervisor.
- */
+/* Borrows the link and MESSAGE_LINK_ENSURE's descriptors. The keeper outlives the supervisor. */
 MUST_CHECK int launcher_start_keeper(struct supervisor *supervisor,
                                      const struct link_message *request, int link,
                                      const int given[2], struct error *error);
@@ -15,7 +14,7 @@ void launcher_save_ledger(struct supervisor *supervisor, const char *id, int fil
 /* Returns a channel to it. */
 MUST_CHECK int launcher_connect_keeper(struct supervisor *supervisor, const char *id);
 
-/* Takes the descriptors of MESSAGE_IMAGE_BUILD. control gets MESSAGE_IMAGE_BUILT when it ends. */
+/* Borrows the descriptors of MESSAGE_IMAGE_BUILD. control gets MESSAGE_IMAGE_BUILT when it ends. */
 void launcher_build_image(struct supervisor *supervisor, const struct image_message *request,
                           const int given[3]);
 void launcher_cancel_build(struct supervisor *supervisor);

@@ -8,7 +8,7 @@ struct manager {
     bool has_watchdog;
 };
 
-/* Takes its variables out of the environment, so that no child speaks for the service. */
+/* Takes NOTIFY_SOCKET out of the environment, so that no child speaks for the service. */
 void manager_open(struct manager *manager);
 
 void manager_tell(const struct manager *manager, const char *state);

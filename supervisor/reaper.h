@@ -6,8 +6,7 @@
 
 #include "supervisor/supervisor.h"
 
-/* Takes a link that has been cut off, and frees it. NULL asks only for the doomed links' deletion.
- */
+/* Takes a link that has been cut off, and frees it. NULL only has the doomed links deleted. */
 void reaper_take(struct supervisor *supervisor, struct link *link);
 
 /* Starts on what has gathered, unless a reaper is at work. */

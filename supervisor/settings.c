@@ -130,8 +130,7 @@ static void publish_library_or_alert(struct supervisor *supervisor)
         supervisor_alert(supervisor, REASON_BAD_CONFIG, error.text);
 }
 
-/* Only once it has stayed the same for a while, since half a policy may allow more than the whole.
- */
+/* Only once it has been steady for a while, since half a policy may allow more than the whole. */
 void settings_watch_library(struct supervisor *supervisor)
 {
     if (++supervisor->library_ticks % LIBRARY_TICKS != 0 && !supervisor->changing_signature)

@@ -35,8 +35,7 @@ static int lock_gateway(int directory, const char *path, struct error *error)
                 lock.l_pid);
 }
 
-/* The workers of a supervisor that was killed take a moment to die, and each file has one writer.
- */
+/* A killed supervisor's workers take a moment to die, and each file has one writer. */
 static int wait_for_old_workers(struct supervisor *supervisor, struct error *error)
 {
     supervisor->workers_lock =

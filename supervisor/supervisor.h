@@ -73,7 +73,7 @@ struct supervisor {
     struct mnl_socket *packet_logs[WORKERS_MAX];
     int frames;
 
-    /* links.c */
+    /* links.c and patrol.c */
     struct yard yard;
     struct watch link_watch;
     struct link *links[SANDBOXES_MAX + 1];

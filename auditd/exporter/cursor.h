@@ -9,8 +9,7 @@ struct bookmark {
     struct digest hash; /* of its line, which tells whether this is still the same log */
 };
 
-/* With no file, or a damaged one, it is the start of the log: too much is better than too little.
- */
+/* With no sound file it is the start of the log: too much is better than too little. */
 struct bookmark cursor_load(int directory, const char *name);
 MUST_CHECK int cursor_store(int directory, const char *name, const struct bookmark *place,
                             struct error *error);

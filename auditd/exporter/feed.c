@@ -62,8 +62,7 @@ static void read_after(struct feed *feed, uint64_t seq)
     walk_start(&feed->walk, feed->sink.log, NULL, seq);
 }
 
-/* A log that was moved aside, or put back from a backup, has other records under the same numbers.
- */
+/* A log that was moved aside or restored from a backup has other records under the same numbers. */
 static void check_cursor(struct feed *feed)
 {
     struct slice line;

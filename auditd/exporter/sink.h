@@ -1,4 +1,4 @@
-/* One kind of destination. Its calls block, each for a limited time, on the feed's own thread. */
+/* One kind of destination. Its calls block the feed's thread; only stdout has no time limit. */
 #pragma once
 
 #include <openssl/types.h>
@@ -31,8 +31,7 @@ struct sink_kind {
      * was sent since it, or a failure, last ended the connection.
      */
     int (*confirm)(struct sink *sink, struct error *error);
-    /* For one that takes whole files: this one is closed. It gets its batches one thing at a time.
-     */
+    /* A segment has been closed. A sink that has this gets its batches one thing at a time. */
     void (*add_segment)(uint64_t first_seq, struct buffer *batch);
 };
 

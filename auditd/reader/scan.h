@@ -22,8 +22,7 @@ enum scan_progress {
 struct scan;
 
 struct scan_calls {
-    /* Returns enum scan_progress. A failure ends the response so that it is seen not to be whole.
-     */
+    /* Returns enum scan_progress. After a failure the client sees a response that is not whole. */
     int (*step)(struct scan *scan, struct buffer *out);
     void (*release)(struct scan *scan); /* also frees it */
 };

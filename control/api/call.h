@@ -105,8 +105,7 @@ bool call_look_for_sandbox(struct call *call);
 /* Takes the next NAME=VALUE off a query. Returns 1, 0 at the end, or fails with -EINVAL. */
 MUST_CHECK int call_next_parameter(struct slice *query, struct slice *name, char *value,
                                    size_t size);
-/* All of them, which must be among the space-separated `known`. NULL if the call has been failed.
- */
+/* All of them, each among the space-separated `known`. NULL if the call has been failed. */
 json_t *call_read_query(struct call *call, const char *known);
 struct slice call_query(const struct call *call);
 

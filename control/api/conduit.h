@@ -22,8 +22,7 @@ struct conduit {
     struct list waiters; /* only so that the call has a deadline */
 };
 
-/* Makes it the call's `state`, and returns the other end. After a failure the call has been failed.
- */
+/* Makes it the call's `state`, and returns the other end. If it fails, it fails the call too. */
 MUST_CHECK int conduit_open(struct call *call, const char *type, bool is_uploading,
                             void (*arrived)(struct conduit *conduit));
 

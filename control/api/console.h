@@ -1,5 +1,4 @@
-/* The console's files, which are built into the program. They hold no data, so they need no token.
- */
+/* The console's files, built into the program. They hold no data, so they need no token. */
 #pragma once
 
 #include "control/api/call.h"

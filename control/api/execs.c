@@ -227,8 +227,7 @@ void execs_output(struct call *call)
     if (wishes && !read_following(call, wishes, order)) {
         call_fail(call, PROBLEM_BAD_REQUEST,
                   "stream is stdout or stderr, offset is a number that goes with it, follow is "
-                  "true or false, and "
-                  "Last-Event-ID is an event's id");
+                  "true or false, and Last-Event-ID is an event's id");
         return;
     }
     if (!wishes || !lifecycle_find(call, NEEDS_KEEPER))

@@ -199,8 +199,7 @@ static int create_in(int directory, const char *name)
 {
     CLEANUP(fd_close) int fd = openat(directory, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0);
 
-    /* Whatever the umask, a jailed VMM must read it through a link. The directory keeps others out.
-     */
+    /* A jailed VMM reads it through a link, whatever the umask. The directory keeps others out. */
     return fd < 0 || fchmod(fd, 0644) < 0 ? -1 : fd_take(&fd);
 }
 

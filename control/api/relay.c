@@ -110,8 +110,8 @@ static int move_inward(struct relay *relay)
 {
     if (buffer_size(&relay->inward) > 0) {
         int status = stream_flush(&relay->inner, &relay->inward);
-        if (status !=
-            -EAGAIN) /* also after a failure, since there may still be an answer to send */
+        /* Also after a failure, since there may still be an answer to send. */
+        if (status != -EAGAIN)
             buffer_free(&relay->inward);
         return status != -EAGAIN;
     }
