@@ -1,8 +1,12 @@
 #include "control/approvals.h"
 
+#include "control/id.h"
 #include "lib/base/clock.h"
-#include "lib/base/hash.h"
 #include "lib/base/text.h"
+
+enum {
+    GRANTS_DESCRIBED_MAX = 1000
+};
 
 const char *answer_name(enum answer answer)
 {
@@ -82,7 +86,7 @@ static void take_question(struct control *control, uint32_t proxyd,
         return;
     }
     *approval = (struct approval){.sandbox = sandbox, .proxyd = proxyd, .question = *question};
-    TEXT_FORMAT(approval->id, "ap-%012llx", (unsigned long long)random_number() >> 16);
+    id_make(approval->id, sizeof(approval->id), "ap");
     approval->asked_us = clock_wall_us();
     approval->expires_us =
         approval->asked_us + 1000 * control_config(control)->timeouts.approval_ms;
@@ -198,8 +202,9 @@ json_t *approvals_describe_granted(const struct sandbox *sandbox)
 {
     CLEANUP(database_release)
     sqlite3_stmt *rows = database_query(sandbox->control->database,
-                                        "SELECT target FROM grants WHERE generation = ? LIMIT 1000",
-                                        SQL_VALUES(SQL_INTEGER(sandbox->link.handle.generation)));
+                                        "SELECT target FROM grants WHERE generation = ? LIMIT ?",
+                                        SQL_VALUES(SQL_INTEGER(sandbox->link.handle.generation),
+                                                   SQL_INTEGER(GRANTS_DESCRIBED_MAX)));
     json_t *targets = json_array();
 
     while (database_next(rows))

@@ -6,8 +6,7 @@
 
 #define PLAN_MEMBERS                                                                               \
     "image snapshot isolation cpus memory disk pids timeout idle_pause ephemeral no_sudo env "     \
-    "user "                                                                                        \
-    "workdir volumes mounts"
+    "user workdir volumes mounts"
 
 /* Leaves out what only the gateway's state can tell: see launch.h. */
 MUST_CHECK int plan_parse(const json_t *request, struct plan *plan, struct error *error);
@@ -24,4 +23,5 @@ MUST_CHECK int plan_check_switch(const json_t *request, const char *key, struct 
 /* Whether the kernel's own views are there, which hold no files to move. The path is absolute. */
 bool plan_path_is_special(struct slice path);
 
+const char *plan_isolation_name(const struct plan *plan);
 json_t *plan_describe_cpus(const struct plan *plan);

@@ -55,8 +55,7 @@ MUST_CHECK int sandboxes_load(struct control *control, struct error *error);
 
 /* A name is a tenant's own, so that tenants cannot learn of each other's. The tenant may be "". */
 struct sandbox *sandbox_find_named(struct control *control, const char *name, const char *tenant);
-/* By id or name, in one tenant or with none in any. A name that several tenants use is `ambiguous`.
- */
+/* By id or name, in one tenant or with none in any. A name that several use is `ambiguous`. */
 struct sandbox *sandbox_find(struct control *control, const char *name, const char *tenant,
                              bool *ambiguous);
 struct sandbox *sandbox_find_handle(struct control *control, struct handle handle);
@@ -96,11 +95,6 @@ static inline struct digest sandbox_token_digest(const struct sandbox *sandbox)
 void sandbox_note_progress(struct sandbox *sandbox);
 void sandbox_destroy(struct sandbox *sandbox);
 
-void sandbox_begin_record(const struct sandbox *sandbox, const char *event, struct record *record);
-
 /* Its policy and its ceilings; NULL where there is none. */
 void sandbox_find_layers(const struct sandbox *sandbox,
                          const struct held_policy *layers[LAYER_COUNT]);
-
-const char *sandbox_state_name(const struct sandbox *sandbox);
-json_t *sandbox_describe(const struct sandbox *sandbox);

@@ -1,5 +1,6 @@
 #include "control/spec.h"
 
+#include "control/id.h"
 #include "control/plan.h"
 #include "lib/base/text.h"
 
@@ -14,7 +15,7 @@ enum {
 bool spec_is_id(const char *text)
 {
     struct slice rest = slice_of(text);
-    return slice_strip_prefix(&rest, "sb-") && rest.size == 12 &&
+    return slice_strip_prefix(&rest, "sb-") && rest.size == ID_DIGITS &&
            strspn(rest.data, "0123456789abcdef") == rest.size;
 }
 
@@ -179,7 +180,7 @@ int spec_parse(const json_t *request, struct spec *spec, struct error *error)
         COMMON_MEMBERS " address netns interface in_place tap mac client source " PLAN_MEMBERS,
         error);
 
-    *spec = (struct spec){.labels = spec_member(request, "labels")};
+    *spec = (struct spec){0};
     if (status == 0)
         status = spec_read_name(request, "name", identity->name, error);
     if (status == 0 && spec_is_id(identity->name))
@@ -187,7 +188,7 @@ int spec_parse(const json_t *request, struct spec *spec, struct error *error)
     if (status == 0)
         status = spec_read_name(request, "tenant", identity->tenant, error);
     if (status == 0)
-        status = check_labels(spec->labels, error);
+        status = check_labels(spec_member(request, "labels"), error);
     if (status == 0)
         status = read_address(spec_member(request, "address"), &spec->link.address, error);
     if (status == 0)

@@ -6,6 +6,7 @@
 #include "control/execs.h"
 #include "control/plan.h"
 #include "control/pool.h"
+#include "control/sandbox_report.h"
 #include "control/steps.h"
 #include "control/store.h"
 #include "control/waiter.h"
@@ -140,8 +141,7 @@ static void record_change(struct sandbox *sandbox, enum vm_state before)
     recorder_note(&sandbox->control->worker.recorder, &record);
 }
 
-/* One that has stopped stays, for its outcome and its commands' output, if anybody can want them.
- */
+/* One that has stopped stays if anybody can want its outcome or its commands' output. */
 static void on_state(struct sandbox *sandbox, const struct vm_message *report)
 {
     struct vm *vm = sandbox->vm;
@@ -242,7 +242,7 @@ void vm_describe(const struct sandbox *sandbox, json_t *facts)
     json_object_update_new(
         facts,
         json_pack("{ss sO? sO? sO? sO? so sI sI sI sb sb ss? ss so}", "isolation",
-                  is_vm ? "microvm" : "process", "vmm", json_object_get(vm->facts, "vmm"), "image",
+                  plan_isolation_name(plan), "vmm", json_object_get(vm->facts, "vmm"), "image",
                   spec_member(request, "image"), "digest", json_object_get(vm->facts, "digest"),
                   "snapshot", spec_member(request, "snapshot"), "cpus", plan_describe_cpus(plan),
                   "memory", (json_int_t)plan->memory, "disk", (json_int_t)plan->disk, "pids",

@@ -1,11 +1,12 @@
-/* The process that holds the CA's key, the audit key and the values of secrets. It has no network.
- */
+/* The process that holds the CA's key, the audit key and secrets' values. It has no network. */
 #pragma once
 
 #include <openssl/x509.h>
 
 #include "lib/worker/roster.h"
 #include "lib/worker/vault.h"
+
+#define PEM_MAX (64 * KIB)
 
 struct keyd {
     struct worker worker;

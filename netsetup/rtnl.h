@@ -1,9 +1,13 @@
-/* Links, addresses, neighbours and routes: each call is one rtnetlink request. */
+/* Links, addresses, neighbours and routes, through rtnetlink. */
 #pragma once
 
 #include <net/if.h>
 
 #include "netsetup/netlink.h"
+
+enum {
+    LOOPBACK_INDEX = 1 /* in every namespace */
+};
 
 struct mac {
     uint8_t bytes[6];

@@ -25,8 +25,7 @@ void wiring_init_port(const struct yard *yard, struct port *port, struct handle 
         port->listeners[i] = -1;
 }
 
-/* Every namespace gets these once their modules are loaded. With no other link they lead nowhere.
- */
+/* Every namespace gets these once their modules are loaded. Alone, they lead nowhere. */
 static bool is_fallback_tunnel(const struct link_facts *link)
 {
     static const char *const names[] = {"tunl0",   "sit0",     "gre0",    "gretap0", "erspan0",
@@ -53,7 +52,7 @@ static int configure_guest(const struct yard *yard, const struct port *port,
     if (status == 0)
         status = rtnl_add_address(guest, index, port->address);
     if (status == 0)
-        status = rtnl_set_up(guest, 1);
+        status = rtnl_set_up(guest, LOOPBACK_INDEX);
     if (status == 0)
         status = rtnl_set_up(guest, index);
     /* A permanent entry does not count towards the host's limit on neighbours. */
@@ -245,8 +244,7 @@ struct relay_change {
     const struct udp_ports *wanted;
 };
 
-/* A socket that stays is kept, since proxyd holds it too and so its port could not be bound again.
- */
+/* A port that stays keeps its socket: proxyd holds that too, so it could not be bound again. */
 static int change_relays(void *context)
 {
     const struct relay_change *change = context;

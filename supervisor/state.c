@@ -35,8 +35,7 @@ static int lock_gateway(int directory, const char *path, struct error *error)
                 lock.l_pid);
 }
 
-/* The workers of a supervisor that was killed take a moment to die, and each file has one writer.
- */
+/* A killed supervisor's workers take a moment to die, and each file has one writer. */
 static int wait_for_old_workers(struct supervisor *supervisor, struct error *error)
 {
     supervisor->workers_lock =
@@ -71,6 +70,11 @@ static int hand_over(int directory, uid_t owner)
     return status;
 }
 
+uid_t state_owner_for(const struct supervisor *supervisor, enum role role)
+{
+    return supervisor->settings.config.first_uid + role_describe(role)->uid_offset;
+}
+
 static int make_homes(struct supervisor *supervisor, struct error *error)
 {
     /* First, so that keyd's home is open to all on the way to it. */
@@ -78,8 +82,7 @@ static int make_homes(struct supervisor *supervisor, struct error *error)
         directory_make(supervisor->state_directory, TRUST_DIRECTORY, 0755);
     if (supervisor->trust_directory < 0 ||
         (geteuid() == 0 &&
-         hand_over(supervisor->trust_directory, supervisor->settings.config.first_uid +
-                                                    role_describe(ROLE_KEYD)->uid_offset) < 0))
+         hand_over(supervisor->trust_directory, state_owner_for(supervisor, ROLE_KEYD)) < 0))
         return FAIL_ERRNO(error, "cannot prepare the directory " TRUST_DIRECTORY);
     for (enum role role = 0; role < ROLE_COUNT; role++) {
         const struct role_facts *facts = role_describe(role);
@@ -89,7 +92,7 @@ static int make_homes(struct supervisor *supervisor, struct error *error)
         CLEANUP(fd_close) int home = directory_make(supervisor->state_directory, facts->home, 0750);
         int status = home < 0 ? home : 0;
         if (status == 0 && facts->owns_home && geteuid() == 0)
-            status = hand_over(home, supervisor->settings.config.first_uid + facts->uid_offset);
+            status = hand_over(home, state_owner_for(supervisor, role));
         if (status < 0)
             return FAIL_CAUSE(error, status, "cannot prepare the directory %s", facts->home);
     }

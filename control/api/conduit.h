@@ -22,12 +22,10 @@ struct conduit {
     struct list waiters; /* only so that the call has a deadline */
 };
 
-/* Makes it the call's `state`, and returns the other end. After a failure the call has been failed.
- */
+/* Makes it the call's `state`, and returns the other end. If it fails, it fails the call too. */
 MUST_CHECK int conduit_open(struct call *call, const char *type, bool is_uploading,
                             void (*arrived)(struct conduit *conduit));
 
-/* Sends the head, unless that has been done. */
-void conduit_respond(struct conduit *conduit);
+/* Each first sends the head, unless that has been done. */
 void conduit_send(struct conduit *conduit, struct slice bytes);
 void conduit_finish(struct conduit *conduit);

@@ -7,8 +7,8 @@
 #include "control/images.h"
 #include "control/keepsakes.h"
 #include "control/plan.h"
+#include "control/sandbox_report.h"
 #include "lib/base/file.h"
-#include "lib/base/text.h"
 
 enum {
     SNAPSHOT_WAIT_MS = 900000
@@ -18,7 +18,7 @@ static uint64_t size_on_disk(int directory, const char *path)
 {
     struct stat facts;
     return fstatat(directory, path, &facts, AT_SYMLINK_NOFOLLOW) == 0
-               ? (uint64_t)facts.st_blocks * 512
+               ? (uint64_t)facts.st_blocks * S_BLKSIZE
                : 0;
 }
 
@@ -199,8 +199,7 @@ static int create_in(int directory, const char *name)
 {
     CLEANUP(fd_close) int fd = openat(directory, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0);
 
-    /* Whatever the umask, a jailed VMM must read it through a link. The directory keeps others out.
-     */
+    /* A jailed VMM reads it through a link, whatever the umask. The directory keeps others out. */
     return fd < 0 || fchmod(fd, 0644) < 0 ? -1 : fd_take(&fd);
 }
 
