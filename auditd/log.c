@@ -6,6 +6,7 @@
 #include "auditd/counts.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 
 #define PENDING_MAX (4 * MIB)
 
@@ -20,14 +21,15 @@ struct sync {
     struct log *log;
     int file;
     uint64_t seq;
+    int status;
 };
 
 static void sync_file(struct task *task)
 {
-    const struct sync *sync = CONTAINER_OF(task, struct sync, task);
+    struct sync *sync = CONTAINER_OF(task, struct sync, task);
 
-    fdatasync(sync->file);
-    fsync(sync->log->directory);
+    if (fdatasync(sync->file) < 0 || fsync(sync->log->directory) < 0)
+        sync->status = errno_code();
 }
 
 static void finish_sync(struct task *task)
@@ -36,7 +38,12 @@ static void finish_sync(struct task *task)
     struct log *log = sync->log;
 
     log->syncs_running--;
-    log->synced_seq = MAX(log->synced_seq, sync->seq);
+    if (sync->status == 0) {
+        log->synced_seq = MAX(log->synced_seq, sync->seq);
+    } else {
+        log_line("cannot get the audit log onto the disk: %s", strerror(-sync->status));
+        timer_ensure(&log->sync_timer, SYNC_DELAY_MS);
+    }
     fd_close(&sync->file);
     free(sync);
     log->on_progress(log->owner);
@@ -49,9 +56,9 @@ void log_start_sync(struct log *log)
     if (!sync)
         return;
     *sync = (struct sync){{.work = sync_file, .done = finish_sync},
-                          log,
-                          fd_duplicate(log->tail.file),
-                          buffer_size(&log->pending) == 0 ? log->tail.seq : 0};
+                          .log = log,
+                          .file = fd_duplicate(log->tail.file),
+                          .seq = buffer_size(&log->pending) == 0 ? log->tail.seq : 0};
     if (sync->file >= 0 && offload_submit(&log->offload, &sync->task) == 0) {
         log->syncs_running++;
         return;

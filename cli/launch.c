@@ -201,8 +201,11 @@ void launch_release(struct launching *launching)
 int launch_attach(struct invocation *invocation, const json_t *request, const json_t *secrets,
                   json_t **sandbox, struct error *error)
 {
-    const int status = client_call(
+    int status = client_call(
         invocation, &(struct request){"POST", "/v1/sandboxes", .body = request}, sandbox, error);
 
-    return status < 0 ? status : secrets_supply(invocation, secrets, *sandbox, error);
+    if (status >= 0 && (status = secrets_supply(invocation, secrets, *sandbox, error)) < 0)
+        return FAIL_CONTEXT(error, status, "%s is attached, but lacks a secret",
+                            json_text(*sandbox, "name"));
+    return status;
 }

@@ -30,10 +30,12 @@ void print_text(FILE *to, enum tint tint, size_t width, const char *text)
     fprintf(to, "%-*s%s", (int)width, printable, coloured ? "\033[0m" : "");
 }
 
+/* A terminal would act on some of the characters past ASCII that a guest can put in a string. */
 void print_json(const json_t *value)
 {
-    json_dumpf(value, stdout,
-               (isatty(STDOUT_FILENO) ? JSON_INDENT(2) : JSON_COMPACT) | JSON_REAL_PRECISION(12));
+    const size_t layout = isatty(STDOUT_FILENO) ? JSON_INDENT(2) | JSON_ENSURE_ASCII : JSON_COMPACT;
+
+    json_dumpf(value, stdout, layout | JSON_REAL_PRECISION(12));
     putchar('\n');
 }
 

@@ -44,6 +44,7 @@ struct control {
     struct timer tick;
 
     struct table policies;
+    size_t policy_backlog;
     json_t *library;
     uint64_t library_version;
     /* site.c */

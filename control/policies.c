@@ -9,15 +9,30 @@
 #include "lib/policy/compile.h"
 
 #define WARNINGS_MAX (8 * KIB)
+/* Of the sources that wait to be compiled. Each counts for a little more, to bound their number. */
+#define BACKLOG_MAX (256 * MIB)
+#define BACKLOG_EACH (64 * KIB)
 /* A file's time, which is what pruning goes by, is coarser than a record's. */
 #define PRUNED_MARGIN_US 100000
 
-/* It is closed as a ceiling too. */
-static int compile_closed(struct policy **policy)
+json_t *policies_salvage(const struct held_policy *held)
 {
-    CLEANUP(json_release)
-    json_t *source =
-        json_pack("{ss}", "text", "{network: {egress: {allow: []}}, packages: {registries: []}}");
+    CLEANUP(json_release) json_t *source = json_loads(held->source, 0, NULL);
+    const char *tenant = json_text(source, "tenant");
+
+    return json_pack("{ss* so*}", "tenant", tenant[0] ? tenant : NULL, "quarantine",
+                     json_is_true(json_object_get(source, "quarantine")) ? json_true() : NULL);
+}
+
+/* It is closed as a ceiling too. */
+static int compile_closed(const struct held_policy *held, struct policy **policy)
+{
+    CLEANUP(json_release) json_t *source = policies_salvage(held);
+
+    if (json_object_set_new(
+            source, "text",
+            json_string("{network: {egress: {allow: []}}, packages: {registries: []}}")) < 0)
+        return -ENOMEM;
     return policy_compile(source, NULL, policy, &(struct error){""});
 }
 
@@ -54,7 +69,7 @@ static void compile(struct task *task)
     if (held->broken) {
         free(policy);
         policy = NULL;
-        if (compile_closed(&policy) < 0)
+        if (compile_closed(held, &policy) < 0)
             return;
     }
     held->head = *policy;
@@ -70,6 +85,7 @@ static void finish_compiling(struct task *task)
     struct control *control = held->control;
 
     held->compiled = true;
+    control->policy_backlog -= held->backlog_share;
     json_release(&held->library);
     waiters_resume(&held->waiters);
     policies_release(&held);
@@ -130,12 +146,20 @@ struct held_policy *policies_acquire(struct control *control, const json_t *sour
     struct table_entry *known = table_find(&control->policies, SLICE_OF_OBJECT(held->order));
     if (!known && held->source && held->library &&
         table_add(&control->policies, &held->entry, SLICE_OF_OBJECT(held->order)) == 0) {
-        if (offload_submit(&control->offload, &held->task) == 0)
+        held->backlog_share = strlen(held->source) + BACKLOG_EACH;
+        if (offload_submit(&control->offload, &held->task) == 0) {
+            control->policy_backlog += held->backlog_share;
             return held;
+        }
         table_remove(&control->policies, &held->entry);
     }
     destroy(held);
     return known ? policies_share(CONTAINER_OF(known, struct held_policy, entry)) : NULL;
+}
+
+bool policies_are_backed_up(const struct control *control)
+{
+    return control->policy_backlog > BACKLOG_MAX;
 }
 
 struct held_policy *policies_acquire_again(struct control *control, const char *source)

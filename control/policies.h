@@ -12,7 +12,7 @@ struct held_policy {
         uint64_t library_version;
         uint64_t may_fall_back;
     } order;
-    size_t users;
+    size_t users, backlog_share;
 
     /* The rest belongs to the helper thread until `compiled`. */
     bool compiled;
@@ -39,6 +39,12 @@ struct held_policy *policies_acquire(struct control *control, const json_t *sour
 /* The same for a source that was compiled before, which always may. */
 struct held_policy *policies_acquire_again(struct control *control, const char *source);
 void policies_release(struct held_policy **policy);
+
+/* So much waits to be compiled that tenants should add no more. */
+bool policies_are_backed_up(const struct control *control);
+
+/* A source that allows nothing, with the tenant and the quarantine of a broken one. */
+json_t *policies_salvage(const struct held_policy *held);
 
 static inline struct held_policy *policies_share(struct held_policy *policy)
 {

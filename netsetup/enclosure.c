@@ -132,6 +132,9 @@ int enclosure_open(struct enclosure *enclosure, const struct yard *yard, int nam
         status = write_rules(enclosure);
     if (status < 0) {
         close_sockets(enclosure);
+        if (status == -E2BIG)
+            return FAIL(error, -EINVAL, "that namespace has default routes over more than %d links",
+                        ENCLOSURE_UPLINKS_MAX);
         return status == -EPERM
                    ? FAIL(error, -EINVAL, "that namespace is attached already")
                    : FAIL_CAUSE(error, status,

@@ -299,17 +299,44 @@ int rtnl_deliver_locally(struct mnl_socket *socket, const char *name)
 struct uplinks {
     int *indexes;
     size_t count, most;
+    bool overflowed;
 };
 
-static int note_uplink(const struct nlmsghdr *message, void *context)
+static void add_uplink(struct uplinks *found, int index)
 {
-    struct uplinks *found = context;
-    const struct rtmsg *route = mnl_nlmsg_get_payload(message);
-    const struct nlattr *link = netlink_find(message, sizeof(*route), RTA_OIF);
+    bool is_known = index == LOOPBACK_INDEX;
 
-    if (link && route->rtm_dst_len == 0 && route->rtm_table == RT_TABLE_MAIN &&
-        mnl_attr_get_u32(link) != LOOPBACK_INDEX && found->count < found->most)
-        found->indexes[found->count++] = (int)mnl_attr_get_u32(link);
+    for (size_t i = 0; i < found->count; i++)
+        is_known |= found->indexes[i] == index;
+    if (!is_known && found->count < found->most)
+        found->indexes[found->count++] = index;
+    else
+        found->overflowed |= !is_known;
+}
+
+static void add_each_path(struct uplinks *found, const struct nlattr *paths)
+{
+    struct slice rest = {mnl_attr_get_payload(paths), mnl_attr_get_payload_len(paths)};
+    struct rtnexthop path;
+
+    while (rest.size >= sizeof(path)) {
+        memcpy(&path, rest.data, sizeof(path));
+        add_uplink(found, path.rtnh_ifindex);
+        rest = slice_skip(rest, MAX((size_t)RTNH_ALIGN(path.rtnh_len), sizeof(path)));
+    }
+}
+
+/* A VPN overrides the default route with two halves, or in a table of its own. */
+static int note_uplink(const struct nlmsghdr *message, void *found)
+{
+    const struct rtmsg *route = mnl_nlmsg_get_payload(message);
+    const struct nlattr *link = netlink_find(message, sizeof(*route), RTA_OIF),
+                        *paths = netlink_find(message, sizeof(*route), RTA_MULTIPATH);
+
+    if (route->rtm_dst_len <= 1 && link)
+        add_uplink(found, (int)mnl_attr_get_u32(link));
+    if (route->rtm_dst_len <= 1 && paths)
+        add_each_path(found, paths);
     return MNL_CB_OK;
 }
 
@@ -323,7 +350,7 @@ int rtnl_find_uplinks(struct mnl_socket *socket, int *indexes, size_t most)
     route->rtm_family = AF_INET;
 
     int status = netlink_ask(socket, &request, note_uplink, &found);
-    return status < 0 ? status : (int)found.count;
+    return status < 0 ? status : found.overflowed ? -E2BIG : (int)found.count;
 }
 
 int rtnl_set_fallback_route(struct mnl_socket *socket, bool present)

@@ -64,7 +64,7 @@ MUST_CHECK int rtnl_add_default_route(struct mnl_socket *socket, int index, uint
 /* Has every packet that comes in by that link delivered locally, whatever its destination. */
 MUST_CHECK int rtnl_deliver_locally(struct mnl_socket *socket, const char *name);
 
-/* The links that the main table's default routes lead to. Returns how many, up to `most`. */
+/* The links that default routes lead to, in any table. Returns how many, or -E2BIG. */
 MUST_CHECK int rtnl_find_uplinks(struct mnl_socket *socket, int *indexes, size_t most);
 /* A default route of last resort, to loopback, so that connections get as far as the firewall. */
 MUST_CHECK int rtnl_set_fallback_route(struct mnl_socket *socket, bool present);

@@ -22,9 +22,9 @@ enum {
 };
 
 /* Each sandbox can always have a few flows, however many the others hold. */
-static enum reason check_room(const struct sandbox *sandbox)
+enum reason flows_take_room(struct sandbox *sandbox)
 {
-    const struct proxy *proxy = sandbox->proxy;
+    struct proxy *proxy = sandbox->proxy;
     size_t sandboxes = proxy->roster.count;
     size_t taken = sandboxes + MIN(proxy->descriptor_limit / 4, (size_t)SPARE_DESCRIPTORS_MAX);
     size_t capacity = (proxy->descriptor_limit - MIN(taken, proxy->descriptor_limit)) / 2;
@@ -36,20 +36,40 @@ static enum reason check_room(const struct sandbox *sandbox)
     if (sandbox->flow_count >=
         judge_limit(&sandbox->member.judge, LIMIT_CONNECTIONS, POLICY_DEFAULT_CONNECTIONS))
         return REASON_CONNECTION_LIMIT;
-    return proxy->flow_count + kept_back < capacity ? REASON_NONE : REASON_BUSY;
+    if (proxy->flow_count + kept_back >= capacity)
+        return REASON_BUSY;
+    sandbox->flow_count++;
+    proxy->flow_count++;
+    return REASON_NONE;
+}
+
+void flows_return_room(struct sandbox *sandbox)
+{
+    sandbox->flow_count--;
+    sandbox->proxy->flow_count--;
+}
+
+static struct flow *allocate(struct sandbox *sandbox, enum reason *refusal)
+{
+    struct flow *flow = malloc(sizeof(*flow));
+
+    *refusal = flow ? flows_take_room(sandbox) : REASON_BUSY;
+    if (*refusal == REASON_NONE)
+        return flow;
+    free(flow);
+    return NULL;
 }
 
 struct flow *flow_new(const struct flow *model)
 {
     struct sandbox *sandbox = model->sandbox;
     struct proxy *proxy = sandbox->proxy;
-    enum reason refusal = check_room(sandbox);
-    struct flow *flow = refusal == REASON_NONE ? malloc(sizeof(*flow)) : NULL;
+    enum reason refusal;
+    struct flow *flow = allocate(sandbox, &refusal);
 
     if (!flow) {
         const struct authority target = flow_dialled(model);
-        const struct decision decision =
-            decision_deny(refusal == REASON_NONE ? REASON_BUSY : refusal);
+        const struct decision decision = decision_deny(refusal);
         contact_record_denial(model, &target, &decision, NULL);
         return NULL;
     }
@@ -57,15 +77,14 @@ struct flow *flow_new(const struct flow *model)
     flow->id = ring_next_serial(&proxy->worker.recorder.ring) * WORKERS_MAX + proxy->worker.index;
     flow->unsent = BUFFER_UP_TO(2 * TLS_HELLO_MAX);
     list_append(&sandbox->flows, &flow->in_sandbox);
-    sandbox->flow_count++;
-    proxy->flow_count++;
     timer_ensure(&proxy->sweep, SWEEP_MS);
     return flow;
 }
 
 struct flow *flow_branch(const struct flow *trunk)
 {
-    struct flow *flow = check_room(trunk->sandbox) == REASON_NONE ? malloc(sizeof(*flow)) : NULL;
+    enum reason refusal;
+    struct flow *flow = allocate(trunk->sandbox, &refusal);
 
     if (!flow)
         return NULL;
@@ -82,8 +101,6 @@ struct flow *flow_branch(const struct flow *trunk)
     };
     if (trunk->leave && (flow->leave = malloc(sizeof(*flow->leave))))
         *flow->leave = *trunk->leave;
-    flow->sandbox->flow_count++;
-    flow_proxy(flow)->flow_count++;
     return flow;
 }
 
@@ -134,8 +151,7 @@ void flow_end(struct flow *flow, enum reason reason)
     buffer_free(&flow->unsent);
     free(flow->leave);
     list_remove(&flow->in_sandbox);
-    flow->sandbox->flow_count--;
-    flow_proxy(flow)->flow_count--;
+    flows_return_room(flow->sandbox);
     free(flow);
 }
 

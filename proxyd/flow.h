@@ -90,6 +90,10 @@ static inline void flow_charge(const struct flow *flow, struct watch *watch)
 
 void flows_init(struct proxy *proxy);
 
+/* Counts two descriptors, as for one flow, against the sandbox and the process, or says why not. */
+MUST_CHECK enum reason flows_take_room(struct sandbox *sandbox);
+void flows_return_room(struct sandbox *sandbox);
+
 /* Makes one like `model`, which says whose it is and what was asked for. A refusal is recorded. */
 struct flow *flow_new(const struct flow *model);
 

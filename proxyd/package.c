@@ -250,6 +250,8 @@ static void on_release(void *state)
     complete_record(download, 0);
     if (--download->flow->download_count == 0) /* over HTTP/2, others may still be sending */
         download->flow->guest.metering.meter = NULL;
+    else
+        flows_return_room(download->flow->sandbox);
     table_remove(&proxy->package_requests, &download->entry);
     fd_close(&download->file);
     free(download);
@@ -281,20 +283,38 @@ static void read_wishes(const struct http_head *request, struct package_ask_mess
         ask->range[0] = '\0';
 }
 
+/* The flow has room for one file. Each further one that it asks for at once needs its own. */
+static struct download *admit(struct flow *flow, enum reason *refusal)
+{
+    struct proxy *proxy = flow_proxy(flow);
+    struct download *download = calloc(1, sizeof(*download));
+
+    *refusal = REASON_BUSY;
+    if (download)
+        download->ask = (struct package_ask_message){++proxy->package_serial, flow->id,
+                                                     .handle = flow->sandbox->member.handle};
+    if (download && table_add(&proxy->package_requests, &download->entry,
+                              SLICE_OF_OBJECT(download->ask.serial)) == 0) {
+        *refusal = flow->download_count > 0 ? flows_take_room(flow->sandbox) : REASON_NONE;
+        if (*refusal == REASON_NONE)
+            return download;
+        table_remove(&proxy->package_requests, &download->entry);
+    }
+    free(download);
+    return NULL;
+}
+
 void package_serve(struct flow *flow, struct exchange *exchange, const struct authority *target,
                    const struct decision *decision, const char *path)
 {
     struct proxy *proxy = flow_proxy(flow);
-    struct download *download = calloc(1, sizeof(*download));
+    enum reason refusal;
+    struct download *download = admit(flow, &refusal);
     struct record record;
 
-    if (download)
-        download->ask = (struct package_ask_message){++proxy->package_serial, flow->id,
-                                                     .handle = flow->sandbox->member.handle};
-    if (!download || table_add(&proxy->package_requests, &download->entry,
-                               SLICE_OF_OBJECT(download->ask.serial)) < 0) {
-        free(download);
-        refusal_send(exchange, REASON_BUSY, target, NULL);
+    if (!download) {
+        contact_record_denial(flow, target, &(struct decision){.reason = refusal}, NULL);
+        refusal_send(exchange, refusal, target, NULL);
         return;
     }
     download->flow = flow;

@@ -110,7 +110,7 @@ static void add(struct feed *feed, const struct line *line, struct buffer *batch
 
 /*
  * What has left the host must be on its disk, or a power cut would leave a checkpoint at large that
- * the log falls short of.
+ * the log falls short of. A disk that fails stops nothing: the copy may be all that is left.
  */
 static int gather(struct feed *feed, struct buffer *batch, struct error *error)
 {

@@ -115,7 +115,8 @@ static int pack_all(struct workspace *workspace, int archive, struct error *erro
     return status;
 }
 
-static void note_listed(json_t *listing, const json_t *entry)
+/* Returns the size of its path. */
+static size_t note_listed(json_t *listing, const json_t *entry)
 {
     const struct slice hex = slice_of(json_text(entry, "path_hex"));
     char raw[PATH_MAX];
@@ -132,6 +133,7 @@ static void note_listed(json_t *listing, const json_t *entry)
                                    (uintmax_t)json_count(entry, "size"),
                                    (uintmax_t)json_count(entry, "modified_ns"),
                                    (uintmax_t)json_count(entry, "changed_ns")));
+    return path.size;
 }
 
 int workspace_list_guest(const struct remote *remote, json_t **listing, struct error *error)
@@ -140,6 +142,7 @@ int workspace_list_guest(const struct remote *remote, json_t **listing, struct e
     struct remote contents = *remote;
     char path[PATH_MAX];
     struct slice line;
+    size_t paths_size = 0;
 
     TEXT_FORMAT(path, "%s%s.", remote->path,
                 slice_ends_with(slice_of(remote->path), "/") ? "" : "/");
@@ -152,7 +155,9 @@ int workspace_list_guest(const struct remote *remote, json_t **listing, struct e
         if (!entry || json_object_size(*listing) == WORKSPACE_FILES_MAX)
             return FAIL(error, -EIO, "the guest's list of files is not valid, or has over %d",
                         WORKSPACE_FILES_MAX);
-        note_listed(*listing, entry);
+        if ((paths_size += note_listed(*listing, entry) + 1) > WORKSPACE_PATHS_MAX)
+            return FAIL(error, -EIO, "the paths of the guest's files come to over %zu MiB",
+                        WORKSPACE_PATHS_MAX / MIB);
     }
     return status;
 }

@@ -62,6 +62,14 @@ void call_wait(struct call *call, struct list *waiters, call_step *next, uint64_
     list_append(waiters, &call->waiter.link);
 }
 
+void call_wait_on(struct call *call, struct list *waiters, call_step *next)
+{
+    if (call->first_wait_ms == 0)
+        call->first_wait_ms = clock_now_ms();
+    call_wait(call, waiters, next, 0);
+    call->deadline_ms = call->first_wait_ms + CALL_WAIT_MS;
+}
+
 static void stop_waiting(struct call *call)
 {
     list_remove(&call->waiter.link);

@@ -65,7 +65,7 @@ struct call {
 
     struct waiter waiter;
     call_step *next;
-    uint64_t deadline_ms;
+    uint64_t deadline_ms, first_wait_ms;
     call_step *overdue; /* may be set after call_wait(), to be called in place of failing */
 
     /* What one step leaves for the next. The call releases `policy` and frees `state`. */
@@ -86,6 +86,8 @@ enum {
 
 /* Has `next` called when `waiters` are resumed, or fails the call after `limit_ms`. */
 void call_wait(struct call *call, struct list *waiters, call_step *next, uint64_t limit_ms);
+/* For a step that may be resumed many times: all its waits together take CALL_WAIT_MS at most. */
+void call_wait_on(struct call *call, struct list *waiters, call_step *next);
 void call_release(struct call *call);
 
 /* Takes `body`, which is NULL only if there was no memory for it. */

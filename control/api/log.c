@@ -61,7 +61,7 @@ void log_checkpoint(struct call *call)
     else if (journal->state.is_failing && journal->state.done.serial >= call->serial)
         call_fail(call, PROBLEM_UNAVAILABLE, "the log cannot be written; its disk may be full");
     else
-        call_wait(call, &journal->waiters, log_checkpoint, CALL_WAIT_MS);
+        call_wait_on(call, &journal->waiters, log_checkpoint);
 }
 
 void log_verify(struct call *call)

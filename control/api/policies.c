@@ -39,9 +39,18 @@ static bool check_registries(struct call *call)
     return true;
 }
 
+/* An operator is never turned away, since a quarantine is ordered like any other policy. */
+static void order(struct call *call, const json_t *source, bool may_fall_back)
+{
+    if (!call->caller.tenant[0] || !policies_are_backed_up(call->control))
+        call->policy = policies_acquire(call->control, source, may_fall_back);
+}
+
 static bool await_compiling(struct call *call, call_step *again)
 {
-    if (!call->policy)
+    if (!call->policy && policies_are_backed_up(call->control))
+        call_fail(call, PROBLEM_AT_CAPACITY, "too many policies are waiting to be compiled");
+    else if (!call->policy)
         call_fail(call, PROBLEM_UNAVAILABLE, "there is no memory for the policy");
     else if (!call->policy->compiled)
         call_wait(call, &call->policy->waiters, again, CALL_WAIT_MS);
@@ -68,7 +77,7 @@ bool policies_obtain(struct call *call, json_t *source, call_step *again)
     if (!call->policy &&
         (!call->caller.tenant[0] ||
          json_object_set_new(signed_source, "tenant", json_string(call->caller.tenant)) == 0))
-        call->policy = policies_acquire(call->control, signed_source, false);
+        order(call, signed_source, false);
     return await_compiling(call, again) && check_registries(call);
 }
 
@@ -110,7 +119,7 @@ void policies_get_named(struct call *call)
         return;
     }
     if (!call->policy)
-        call->policy = policies_acquire(call->control, source, false);
+        order(call, source, false);
     if (await_compiling(call, policies_get_named))
         reply_with_description(call, call->policy);
 }
@@ -213,14 +222,15 @@ void policies_change(struct call *call)
     if (!call->policy || !digest_equal(&call->basis, &call->sandbox->policy->digest)) {
         const struct held_policy *present = call->sandbox->policy;
         CLEANUP(json_release)
-        json_t *source = present->broken ? json_object() : json_loads(present->source, 0, NULL);
+        json_t *source =
+            present->broken ? policies_salvage(present) : json_loads(present->source, 0, NULL);
         if (apply_changes(call, source, &error) < 0) {
             call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
             return;
         }
         policies_release(&call->policy);
         call->basis = present->digest;
-        call->policy = policies_acquire(call->control, source, true);
+        order(call, source, true);
     }
     if (call->policy && !call->policy->compiled)
         call->sandbox = NULL; /* it may go meanwhile */

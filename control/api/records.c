@@ -25,7 +25,7 @@ static void await_log(struct call *call)
     struct errand *errand = call->state;
 
     if (journal->state.done.serial < call->serial || !channel_is_open(reader_of(call->control))) {
-        call_wait(call, &journal->waiters, await_log, CALL_WAIT_MS);
+        call_wait_on(call, &journal->waiters, await_log);
         return;
     }
     errand->query.log_seq = journal->state.seq;

@@ -11,7 +11,8 @@
 #define PIECE_SIZE (16 * KIB)
 
 enum {
-    RELAYS_MAX = 512,    /* half of the API's connections, so that the socket always has room */
+    RELAYS_MAX = 512, /* half of the API's connections, so that the socket always has room */
+    TOKEN_SHARE = RELAYS_MAX / 2,
     STRANGER_MS = 10000, /* to show a token in */
     REVOKED_MS = 10,     /* so that whoever revokes their own token hears that it worked */
     PIECES_EACH_TURN = 16,
@@ -212,6 +213,15 @@ bool relays_note_token(struct control *control, uint64_t serial, const struct to
         return true;
     }
     return false;
+}
+
+bool relays_are_hogged_by(struct control *control, const char *token_id)
+{
+    size_t count = 0;
+
+    LIST_EACH(link, &control->relays)
+        count += strcmp(CONTAINER_OF(link, struct relay, link)->token.text, token_id) == 0;
+    return count > TOKEN_SHARE;
 }
 
 void relays_close_for(struct control *control, const char *token_id)

@@ -15,4 +15,6 @@ void relays_accept(void *owner, int fd);
 
 /* Returns false if that relay is gone. */
 bool relays_note_token(struct control *control, uint64_t serial, const struct token_id *token);
+/* It holds more than half of the connections that there can be. */
+bool relays_are_hogged_by(struct control *control, const char *token_id);
 void relays_close_for(struct control *control, const char *token_id);

@@ -150,6 +150,11 @@ static void on_request(void *owner, struct exchange *exchange)
         exchange->request.keep_alive = false;
         call_fail(&connection->call, PROBLEM_UNAUTHORIZED,
                   "send a valid token: Authorization: Bearer TOKEN");
+    } else if (connection->call.caller.role == CALLER_TENANT &&
+               relays_are_hogged_by(connection->call.control, connection->call.caller.token)) {
+        exchange->request.keep_alive = false;
+        call_fail(&connection->call, PROBLEM_AT_CAPACITY,
+                  "this token has too many connections open");
     } else if (routes_take_upload(&connection->call)) {
         routes_dispatch(&connection->call);
     } else if (exchange->request.length > BODY_MAX) {

@@ -1,5 +1,9 @@
 #include "lib/base/database.h"
 
+#include <unistd.h>
+
+#include "lib/base/log.h"
+
 enum {
     STATEMENTS_MAX = 32,
     CHECKPOINT_DELAY_MS = 1000,
@@ -50,7 +54,7 @@ static int migrate(struct database *database, const char *const *migrations, str
     {
         CLEANUP(database_release)
         sqlite3_stmt *rows = database_query(database, "PRAGMA user_version", NULL);
-        if (!database_next(rows))
+        if (!rows || sqlite3_step(rows) != SQLITE_ROW)
             return FAIL(error, -EIO, "%s", database_failure(database));
         version = database_integer(rows, 0);
     }
@@ -153,7 +157,15 @@ int database_run(struct database *database, const char *sql, const struct sql_va
 
 bool database_next(sqlite3_stmt *rows)
 {
-    return rows && sqlite3_step(rows) == SQLITE_ROW;
+    const int status = rows ? sqlite3_step(rows) : SQLITE_DONE;
+
+    if (status != SQLITE_ROW && status != SQLITE_DONE && sqlite3_stmt_readonly(rows)) {
+        sqlite3 *connection = sqlite3_db_handle(rows);
+        log_line("cannot read %s: %s", sqlite3_db_filename(connection, "main"),
+                 sqlite3_errmsg(connection));
+        _exit(EXIT_FAILURE);
+    }
+    return status == SQLITE_ROW;
 }
 
 void database_release(sqlite3_stmt **rows)

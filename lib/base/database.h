@@ -41,6 +41,7 @@ MUST_CHECK int database_run(struct database *database, const char *sql,
 /* Read the rows with database_next(), and release them with CLEANUP(database_release). */
 sqlite3_stmt *database_query(struct database *database, const char *sql,
                              const struct sql_value *values);
+/* A read that fails ends the process, which would otherwise act on part of what is stored. */
 bool database_next(sqlite3_stmt *rows);
 void database_release(sqlite3_stmt **rows);
 

@@ -277,7 +277,15 @@ int directory_list(int directory, const char *suffix, struct listing *listing)
         return errno_code();
     }
     int status = 0;
-    for (struct dirent *entry; status == 0 && (entry = readdir(stream));) {
+    while (status == 0) {
+        errno = 0;
+
+        const struct dirent *entry = readdir(stream);
+        if (!entry) {
+            status = -errno;
+            break;
+        }
+
         struct slice name = slice_of(entry->d_name);
         if (!slice_is(name, ".") && !slice_is(name, "..") && slice_ends_with(name, suffix))
             status = listing_add(&found, entry->d_name);

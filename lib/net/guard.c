@@ -96,7 +96,7 @@ static enum address_class classify_by_range(const struct public_ranges *treated_
                                                                        : ADDRESS_PUBLIC;
 }
 
-enum address_class guard_classify(const struct guard *guard, const struct address *address)
+static enum address_class classify(const struct guard *guard, const struct address *address)
 {
     enum address_class class = classify_by_range(&guard->treated_as_public, address);
 
@@ -106,6 +106,18 @@ enum address_class guard_classify(const struct guard *guard, const struct addres
         if (address_equal(&guard->host.addresses[i], address))
             return ADDRESS_PRIVATE;
     return guard->host.overflowed ? ADDRESS_PRIVATE : ADDRESS_PUBLIC;
+}
+
+/* A translator's prefix may be declared public, which must not open what lies behind it. */
+enum address_class guard_classify(const struct guard *guard, const struct address *address)
+{
+    const enum address_class class = classify(guard, address);
+    struct address inner;
+
+    return class == ADDRESS_PUBLIC && !address_is_ipv4(address) &&
+                   guard_embedded_ipv4(address, &inner)
+               ? classify(guard, &inner)
+               : class;
 }
 
 int guard_read_host(const struct public_ranges *treated_as_public, struct host_addresses *host)

@@ -3,6 +3,10 @@
 #include "lib/base/text.h"
 #include "lib/policy/syntax.h"
 
+enum {
+    NARROWING_WORK_MAX = 100000000 /* comparisons of two port ranges */
+};
+
 /* A rule in its long form, {host: ..., ports: ...}. */
 struct long_rule {
     struct written_rule written;
@@ -81,15 +85,17 @@ static bool shares_port(const struct pattern *pattern, struct port_range range)
 
 /* Takes from a bare allow the ports on which a child allows only some requests. False if none is
  * left. */
-static bool survives_narrowing(const struct compiler *compiler, struct pattern *bare)
+static bool survives_narrowing(struct compiler *compiler, struct pattern *bare)
 {
     const struct pattern *first = (const void *)buffer_slice(&compiler->narrowings).data;
 
     for (size_t n = 0; n < compiler->inherited_narrowings / sizeof(*first); n++) {
-        struct port_range ports[PATTERN_PORTS_MAX], kept[PATTERN_PORTS_MAX];
-        size_t count = 0, before = pattern_list_ports(bare, true, ports);
         if (first[n].scope != bare->scope || !name_equal(&first[n].name, &bare->name))
             continue;
+
+        struct port_range ports[PATTERN_PORTS_MAX], kept[PATTERN_PORTS_MAX];
+        size_t count = 0, before = pattern_list_ports(bare, true, ports);
+        compiler->narrowing_work += before * (first[n].port_count + 1);
         for (size_t i = 0; i < before; i++)
             if (!shares_port(&first[n], ports[i]))
                 kept[count++] = ports[i];
@@ -141,6 +147,9 @@ static int add_rule(struct compiler *compiler, const struct node *node,
     if (check_requests(node, written, error) < 0 || check_internal(node, written, error) < 0 ||
         check_breadth(compiler, node, pattern, error) < 0)
         return -EINVAL;
+    if (compiler->narrowing_work > NARROWING_WORK_MAX)
+        return FAIL_AT(node, error,
+                       "too many of the rules for one host are narrowed by methods or paths");
     if (is_replaced(compiler, pattern) ||
         (written->allows && !written->asks && !pattern->udp && !pattern_is_for_requests(pattern) &&
          !survives_narrowing(compiler, &written->pattern)))

@@ -30,6 +30,7 @@ struct compiler {
 
     /* Of struct pattern: allow rules for requests, in this file and in those that extend it. */
     struct buffer narrowings;
+    size_t narrowing_work;
 
     /* Of what is being read. */
     size_t inherited_narrowings; /* how many bytes of those are the others' */

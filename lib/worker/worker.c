@@ -28,6 +28,9 @@ static int map_settings(struct worker *worker, int fd)
 static void tell(struct peer *peer, enum message_type type)
 {
     struct message message = {.type = type};
+
+    for (size_t i = 0; i < MESSAGE_DESCRIPTORS_MAX; i++)
+        message.descriptors[i] = -1;
     peer->worker->handler(peer->worker->owner, peer, &message);
 }
 

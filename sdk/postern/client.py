@@ -1,7 +1,9 @@
 """The gateway, and all that belongs to no one sandbox."""
 
+import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from http import HTTPStatus
 from pathlib import Path
 from typing import IO, Any, Literal, TypedDict, Unpack
 
@@ -78,6 +80,12 @@ class Client:
     def status(self) -> Json:
         return self._call("GET", "/v1/status")
 
+    def _post(self, body: Json) -> tuple[Sandbox, bool]:
+        """Also tells whether this call made it: the same request again finds the same sandbox."""
+        transport = self._transport
+        with transport.open("POST", "/v1/sandboxes", body=body) as answer, transport.translating():
+            return Sandbox(transport, json.load(answer)), answer.status == HTTPStatus.CREATED
+
     def _make(self, request: Json) -> Sandbox:
         named, secrets = request.pop("policy", {}), request.pop("secrets", {})
         mounts, volumes = request.pop("mounts", {}), request.pop("volumes", {})
@@ -88,7 +96,7 @@ class Client:
             policy["secret"] = [f"{name}@{','.join(hosts)}" for name, (_, hosts) in secrets.items()]
         places = [{"name": name, "path": path} for name, path in volumes.items()]
         body = request | given(policy=policy, mounts=list(mounts) or None, volumes=places or None)
-        sandbox = Sandbox(self._transport, self._call("POST", "/v1/sandboxes", body=body))
+        sandbox, is_new = self._post(body)
         try:
             for variable, (value, _) in secrets.items():
                 sandbox.set_secret(variable, value)
@@ -97,7 +105,8 @@ class Client:
                 for path, directory in mounts.items():
                     sandbox.upload(directory, path)
         except BaseException:
-            sandbox.delete()
+            if is_new:
+                sandbox.delete()
             raise
         return sandbox
 

@@ -68,3 +68,15 @@ TEST(public_ranges_lift_neither_special_addresses_nor_the_hosts_own)
     assert_examples(describe, examples);
     guard.treated_as_public.count = guard.host.count = 0;
 }
+
+TEST(a_public_nat64_prefix_opens_only_what_is_public_behind_it)
+{
+    static const struct example examples[] = {
+        {"64:ff9b::b00:1", "public"}, {"64:ff9b::a00:1", "private"}, {"64:ff9b::b00:2", "private"}};
+
+    guard.treated_as_public.count = guard.host.count = 1;
+    assert_ok(range_parse(SLICE("64:ff9b::/96"), &guard.treated_as_public.ranges[0]));
+    assert_ok(address_parse(SLICE("11.0.0.2"), &guard.host.addresses[0]));
+    assert_examples(describe, examples);
+    guard.treated_as_public.count = guard.host.count = 0;
+}
