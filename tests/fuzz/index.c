@@ -1,6 +1,6 @@
 /*
  * Every ecosystem's index. The first byte chooses the format. A catalog finds all that it lists,
- * and its view, read again as an index, lists no more than it did.
+ * and its view, read again as an index, lists no more than it did; npm's and Cargo's may.
  */
 #include "pkgcache/ecosystems/cargo.h"
 #include "pkgcache/ecosystems/conda.h"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from lab.netns import Namespace, wait_for
+from lab.netns import wait_for
 from lab.sandbox import Sandbox
 from lab.world import PUBLIC_RANGES, RESOLVER, World
 
@@ -42,7 +42,7 @@ def world():
 def attached(world):
     run("ip", "netns", "add", "job")
     facts = run("postern", "attach", "--json", "--netns=/run/netns/job", "--allow=ok.test")
-    return Sandbox(Namespace(Path("/run/netns/job")).path, json.loads(facts), world.certificate)
+    return Sandbox(Path("/run/netns/job"), json.loads(facts), world.authority.certificate)
 
 
 @pytest.fixture(scope="module")

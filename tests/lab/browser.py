@@ -54,6 +54,7 @@ class Browser:
             self.events.append(answer)
 
     def evaluate(self, expression: str) -> Any:
+        """None if it throws, as it does when it looks into an element that is not there yet."""
         result = self.call("Runtime.evaluate", expression=expression, returnByValue=True)
         return result["result"].get("value") if "exceptionDetails" not in result else None
 

@@ -252,18 +252,20 @@ class Gateway:
 
     def close(self) -> None:
         """Removes all that it made. Raises if one of its processes crashed on the way."""
-        if any(self.state.glob("sandboxes/*/keeper.lock")):  # their cgroups would outlast the lab
-            self.cli(
-                "rm", *(home.parent.name for home in self.state.glob("sandboxes/*/keeper.lock"))
-            )
-        self.stop()
-        said = self.said()
-        for vmm in self.vmms:
-            vmm.stop()
-        for namespace in self.namespaces:
-            namespace.delete()
-        subprocess.run(["umount", self.state / "yard"], capture_output=True)
-        shutil.rmtree(self.directory)
+        launched = [lock.parent.name for lock in self.state.glob("sandboxes/*/keeper.lock")]
+        try:
+            if launched:  # their cgroups would outlast the lab
+                self.cli("rm", *launched)
+            self.stop()
+        finally:
+            self.stop(signal.SIGKILL)
+            said = self.said()
+            for vmm in self.vmms:
+                vmm.stop()
+            for namespace in self.namespaces:
+                namespace.delete()
+            subprocess.run(["umount", self.state / "yard"], capture_output=True)
+            shutil.rmtree(self.directory)
         if CRASH.search(said):
             raise RuntimeError(f"a process of the gateway crashed:\n{said}")
 

@@ -94,6 +94,13 @@ def with_policy(text):
     return json.dumps({"isolation": "process", "policy": {"text": text}}).encode()
 
 
+def with_lockfile(name, content, times=1):
+    text = json.dumps({"packages": {"registries": "pypi", "lockfiles": [name] * times}})
+    policy = {"text": text, "files": {name: content}}
+    return json.dumps({"isolation": "process", "policy": policy}).encode()
+
+
+PINS = "".join(f"{'p' * 200}{n}==1.0\n" for n in range(10_000))
 LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(30))
 BODIES = {
     "deep JSON": (b"[" * MIB, 400, "too many values"),
@@ -103,6 +110,7 @@ BODIES = {
     "deep YAML": (with_policy("a: " + "[" * MIB), 400, "deep"),
     "wide YAML": (with_policy("[" + "a," * MIB + "]"), 400, "more than"),
     "YAML aliases": (with_policy(LAUGHS), 400, "alias"),
+    "wide TOML": (with_lockfile("uv.lock", f"a = [{'{},' * MIB}]"), 400, "too many values"),
 }
 
 
@@ -112,6 +120,38 @@ def test_a_hostile_body_for_the_api(gateway, kind):
     with under_cap(gateway, "control", 160):
         status, detail = post(gateway, body)
     assert status == expected and cause in detail, detail
+
+
+def test_a_lockfile_that_is_listed_over_and_over(gateway):
+    status, detail = post(gateway, with_lockfile("requirements.txt", PINS, 100_000))
+    assert status == 400 and "pins take more than" in detail, detail
+
+
+def test_a_policy_whose_narrowing_would_take_minutes(gateway):
+    odd, even = (",".join(str(port) for port in range(first, 129, 2)) for first in (1, 2))
+    parent = [f"ok.test:{odd}"] * 2000
+    child = [f"GET ok.test:{even}/{n}" for n in range(1000)]
+    policy = {
+        "text": json.dumps({"extends": "./p.json", "network": {"egress": {"allow": child}}}),
+        "files": {"p.json": json.dumps({"network": {"egress": {"allow": parent}}})},
+    }
+    status, detail = post(gateway, json.dumps({"isolation": "process", "policy": policy}).encode())
+    assert status == 400 and "are narrowed" in detail, detail
+
+
+def test_one_tenants_token_cannot_take_every_connection(gateway):
+    greedy, other = (gateway.must("token", "create", "--tenant", name).strip() for name in "ab")
+    with contextlib.ExitStack() as stack:
+
+        def call(token):
+            caller = stack.enter_context(socket.create_connection(API, 10))
+            caller.sendall(
+                wire.request("GET", "a", "/v1/policies", f"Authorization: Bearer {token}")
+            )
+            return wire.read_response(caller)[0]
+
+        assert [call(greedy) for _ in range(600)] == [200] * 256 + [429] * 344
+        assert call(other) == 200
 
 
 def test_callers_on_tcp_share_a_budget_for_bodies_and_leave_the_socket_alone(gateway):

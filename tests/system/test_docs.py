@@ -78,6 +78,10 @@ def test_every_link_leads_somewhere_and_the_readme_to_every_page():
     for page in PAGES:
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = (page.parent / file).resolve() if file else page
-            assert target.exists() and (not anchor or anchor in anchors(target)), (page, file, anchor)
+            assert target.exists() and (not anchor or anchor in anchors(target)), (
+                page,
+                file,
+                anchor,
+            )
             reached |= {target} if page.name == "README.md" else set()
     assert set(PAGES) - reached == {ROOT / "README.md"}

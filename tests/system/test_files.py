@@ -110,6 +110,13 @@ def test_an_upload_follows_a_guests_link_only_as_the_user(sdk):
     assert box.read("own/f") == b"1" and box.read("/etc/shadow", user="root")
 
 
+def test_a_file_that_is_overwritten_keeps_its_mode(sdk):
+    box = sdk.create(isolation="process")
+    box.run("mkdir bin; touch bin/tool; chmod 750 bin/tool").check()
+    box.write("bin/tool", "new")
+    assert box.run("stat -c %a bin/tool").text == "750\n"
+
+
 def archive_of(*members):
     with tarfile.open(fileobj=(out := io.BytesIO()), mode="w") as archive:
         for name, kind in members:

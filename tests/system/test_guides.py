@@ -1,7 +1,8 @@
 """The README and the guides are followed step by step, and must print what they show.
 
 A `console` block holds commands and their output, where `...` stands for anything and numbers and
-ids may differ. A `yaml` block that starts with a comment is the file of that name.
+ids may differ. One that prints nothing must succeed. A `yaml` block that starts with a comment
+is the file of that name.
 """
 
 import re
@@ -17,7 +18,10 @@ from lab.registries import CONFIG
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs/guides").glob("*.md"))]
 HOSTS = {"example.com": "ok.test", "other.example": "bad.test", "siem.corp.example": "127.0.0.1"}
 SHELL = """sudo() { "$@"; }; . ./.variables; trap 'export -p > .variables' EXIT; exec 2>&1\n"""
-VARYING = re.compile(r"\b[0-9a-f]{12,}\b|\d+(\.\d+)?( ?[kKM]?i?B\b| ?m?s\b)|\d\d:\d\d:[\d.]+|[\d-]{10}")
+VARYING = re.compile(
+    r"\b[0-9a-f]{12,}\b|\d+(\.\d+)?( ?[kKM]?i?B\b| ?m?s\b)"
+    r"|\d\d:\d\d:[\d.]+|[\d-]{10}"
+)
 
 
 def steps(transcript):
@@ -59,7 +63,7 @@ def test_following_the_page(world, mirror, registries, make_launcher, page):
                 gateway.stop()
                 gateway.start()
                 continue
-            output = subprocess.run(
+            done = subprocess.run(
                 ["bash", "-c", SHELL + command],
                 cwd=gateway.directory,
                 env=variables,
@@ -67,8 +71,8 @@ def test_following_the_page(world, mirror, registries, make_launcher, page):
                 stdout=subprocess.PIPE,
                 text=True,
                 timeout=300,
-            ).stdout
-            if not is_shown(output, shown):
-                wrong.append(f"$ {command}\n{output}")
+            )
+            if not is_shown(done.stdout, shown) or (done.returncode != 0 and not shown):
+                wrong.append(f"$ {command}\n{done.stdout}[status {done.returncode}]")
     gateway.stop()
     assert not wrong, "\n".join(wrong)

@@ -93,6 +93,38 @@ def test_a_routed_vm_keeps_its_inbound_connections(world, gateway, container):
                 assert wire.is_echoed(connection)
 
 
+def add_taps(container, count):
+    for n in range(count):
+        container.run("ip", "tuntap", "add", f"vpn{n}", "mode", "tap", check=True)
+        container.run("ip", "address", "add", f"10.77.{n}.2/24", "dev", f"vpn{n}", check=True)
+        container.run("ip", "link", "set", f"vpn{n}", "up", check=True)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ["route add 0.0.0.0/1 dev vpn0", "route add 128.0.0.0/1 dev vpn0"],
+        ["route add default dev vpn0 table 7", "rule add lookup 7 priority 500"],
+        ["route replace default nexthop dev vpn0 nexthop dev vpn1"],
+    ],
+    ids=["halves", "table", "multipath"],
+)
+def test_a_vpns_tap_is_not_taken_for_a_vms(gateway, container, steps):
+    add_taps(container, 2)
+    for step in steps:
+        container.run("ip", *step.split(), check=True)
+    attach(gateway, container)
+    assert "not_allowed" in container.curl("-m5", "-H", "Host: bad.test", f"http://{OK}/").stdout
+
+
+def test_more_ways_out_than_it_can_cover_are_refused(gateway, container):
+    add_taps(container, 8)
+    for n in range(8):
+        container.run("ip", "route", "add", "default", "dev", f"vpn{n}", "table", n + 1, check=True)
+    refusal = gateway.cli("attach", "--in-place", "--netns", container.path)
+    assert refusal.returncode != 0 and "more than 8 links" in refusal.stderr
+
+
 @pytest.mark.parametrize("server", ["127.0.0.11", "127.0.0.53", SPARE[0]])
 @pytest.mark.parametrize("tcp", [False, True])
 def test_dns_to_any_address_is_captured(gateway, container, server, tcp):

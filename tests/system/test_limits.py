@@ -11,6 +11,7 @@ import dns.rcode
 import pytest
 
 from lab import wire
+from lab.http2 import Http2
 from lab.netns import wait_for
 from lab.servers import ScriptedServer
 from lab.world import ADDRESSES
@@ -61,6 +62,37 @@ def test_the_download_limit(world, gateway, tmp_path, scheme):
     assert reasons(gateway, box) == {"download_limit"}
     gateway.must("policy", "set", box.name, "public-web")
     assert box.curl("https://ok.test/").returncode == 0
+
+
+@contextlib.contextmanager
+def downloading(cache, registries, count, **limits):
+    """One HTTP/2 connection, on which that many cached files of 8 MiB have begun to arrive."""
+    place = registries.npm("large", "1.0.0", content=bytes(8 * MIB))
+    assert cache.attach_governed("npm").fetch(place)[0].status == 200
+    policy = {"packages": {"registries": "npm"}, "limits": limits}
+    box = cache.attach("--policy", cache.write("limits.json", json.dumps(policy)))
+    with Http2(box.inspected("npm.test", "h2"), "npm.test") as client:
+        for stream in [client.ask(place.removeprefix("npm.test")) for _ in range(count)]:
+            while not client.replies[stream].headers:
+                client.receive()
+            assert client.replies[stream].headers[":status"] == "200"
+        yield box, client
+
+
+def test_a_download_that_ends_lifts_no_limit_from_those_beside_it(cache, registries):
+    small = registries.npm("small", "1.0.0").removeprefix("npm.test")
+    with downloading(cache, registries, 2, download="14MiB") as (box, client):
+        assert client.wait(client.ask(small, method="HEAD")).headers[":status"] == "200"
+        assert sum(len(client.wait(stream).body) for stream in client.replies) <= 14 * MIB
+    assert reasons(cache, box) == {"download_limit"}
+
+
+def test_downloads_on_one_connection_count_as_connections(cache, registries):
+    with downloading(cache, registries, 3, connections=3) as (box, client):
+        assert box.curl("http://postern.internal/env").returncode != 0
+        assert reasons(cache, box) == {"connection_limit"}
+        assert all(client.wait(stream).ended for stream in client.replies)
+        wait_for(lambda: box.curl("http://postern.internal/env").returncode == 0, "room")
 
 
 def test_bandwidth_is_shared_by_a_sandboxs_connections(world, gateway):

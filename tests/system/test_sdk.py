@@ -69,6 +69,19 @@ def test_a_terminal_over_tls_with_a_tenants_token(world, make_gateway):
         client.status()
 
 
+def test_a_failed_attach_removes_only_a_sandbox_that_it_made(gateway):
+    client = postern.Client(gateway.state / "api.sock")
+    wishes = {"name": "twice", "netns": str(gateway.new_namespace().path)}
+    good, bad = ({"K": (value, ["a.test"])} for value in ("value", "a" * 9000))
+    with pytest.raises(postern.BadRequest):
+        client.attach(**wishes, secrets=bad)
+    assert "twice" not in [box.name for box in client.sandboxes()]
+    first = client.attach(**wishes, secrets=good)
+    with pytest.raises(postern.BadRequest):
+        client.attach(**wishes, secrets=bad)
+    assert client.get("twice").id == first.id
+
+
 def test_the_rest_of_the_api(make_cache, registries, tmp_path):
     gateway = make_cache()
     client = postern.Client(gateway.state / "api.sock")

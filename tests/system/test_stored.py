@@ -41,9 +41,8 @@ def test_the_state_opens(old):
     assert [each["name"] for each in listed(old, "snapshot", "ls")] == ["warm"]
     assert [each["name"] for each in listed(old, "volume", "ls")] == ["data"]
     token = {"Authorization": f"Bearer {facts['token'].strip()}"}
-    with urllib.request.urlopen(
-        urllib.request.Request("http://127.0.0.1:7076/v1/log", None, token)
-    ) as answer:
+    request = urllib.request.Request("http://127.0.0.1:7076/v1/log", None, token)
+    with urllib.request.urlopen(request, timeout=60) as answer:
         assert answer.status == 200
     old.must("policy", "check", old.directory / "p.yaml")
 
@@ -82,6 +81,27 @@ def test_a_later_database_is_refused(old, file):
     assert refusal.returncode == 1 and Path(file).name in refusal.stderr
     assert "version 99" in refusal.stderr and "upgrade Postern" in refusal.stderr
     assert run_sql(old.state / file, "PRAGMA user_version") == [(99,)]
+
+
+def test_a_damaged_table_is_not_taken_for_an_empty_one(old):
+    path = old.state / "control/state.db"
+    ((page,),) = run_sql(path, "SELECT rootpage FROM sqlite_schema WHERE name = 'keepsakes'")
+    ((size,),) = run_sql(path, "PRAGMA page_size")
+    with path.open("r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(b"\xff" * size)
+    refusal = old.cli("serve", timeout=30)
+    assert refusal.returncode == 1 and "state.db: database disk image" in refusal.stderr
+
+
+def test_a_stored_policy_that_no_longer_compiles_keeps_its_quarantine(old):
+    old.start().must("quarantine", "kept")
+    old.stop()
+    spoil = "UPDATE policies SET source = json_set(source, '$.text', 'no_such_key: 1')"
+    run_sql(old.state / "control/state.db", spoil)
+    client = old.start().as_client(json.loads((old.directory / "facts.json").read_text())["client"])
+    old.must("allow", "kept", "ok.test")
+    assert listed(old, "inspect", "kept")["quarantined"] and client.tunnel("ok.test:443")[1] == 403
 
 
 def test_a_later_log_is_refused(old):

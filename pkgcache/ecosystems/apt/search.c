@@ -225,6 +225,7 @@ int search_serve_package(const struct wanted *wanted)
     if (status == 0 && store_find(wanted->store, artifact.place.key))
         return request_serve_stored(wanted, &artifact.place, false);
     search.may_fetch = true;
+    search.trouble = 0; /* a bad index that is at hand may have been replaced */
     if (status == 0)
         status = search_suites(&search, &suites);
     if (status == 0)
