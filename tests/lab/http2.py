@@ -1,6 +1,8 @@
 """An HTTP/2 client whose every frame a test can choose."""
 
+import contextlib
 import socket
+import ssl
 from dataclasses import dataclass, field
 
 import h2.config
@@ -78,7 +80,8 @@ class Http2:
             reply.reset |= isinstance(event, h2.events.StreamReset)
             self.closed |= isinstance(event, h2.events.ConnectionTerminated)
         if not self.closed:
-            self.flush()
+            with contextlib.suppress(ConnectionError, ssl.SSLEOFError):  # the next read tells
+                self.flush()
 
     def wait(self, stream: int) -> Reply:
         while not (self.closed or self.replies[stream].ended or self.replies[stream].reset):

@@ -20,7 +20,7 @@ HOSTS = {"example.com": "ok.test", "other.example": "bad.test", "siem.corp.examp
 SHELL = """sudo() { "$@"; }; . ./.variables; trap 'export -p > .variables' EXIT; exec 2>&1\n"""
 VARYING = re.compile(
     r"\b[0-9a-f]{12,}\b|\d+(\.\d+)?( ?[kKM]?i?B\b| ?m?s\b)"
-    r"|\d\d:\d\d:[\d.]+|[\d-]{10}"
+    r"|\d\d:\d\d:[\d.]+|\d{4}-\d\d-\d\d"
 )
 
 

@@ -90,8 +90,8 @@ def test_a_damaged_table_is_not_taken_for_an_empty_one(old):
     with path.open("r+b") as file:
         file.seek((page - 1) * size)
         file.write(b"\xff" * size)
-    refusal = old.cli("serve", timeout=30)
-    assert refusal.returncode == 1 and "state.db: database disk image" in refusal.stderr
+    assert old.start().cli("snapshot", "ls").returncode != 0
+    assert "state.db: database disk image is malformed" in old.said()
 
 
 def test_a_stored_policy_that_no_longer_compiles_keeps_its_quarantine(old):
