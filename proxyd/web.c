@@ -152,7 +152,8 @@ static enum reason find_http2_fault(const struct web *web)
 static void on_ended(void *owner, enum http_ending ending)
 {
     struct flow *flow = owner;
-    const enum reason fault = find_http2_fault(flow->web);
+    const enum reason fault =
+        flow->guest.metering.spent ? REASON_DOWNLOAD_LIMIT : find_http2_fault(flow->web);
 
     if (fault != REASON_NONE)
         contact_record_denial(flow, &flow->target, &(struct decision){.reason = fault}, NULL);

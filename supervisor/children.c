@@ -97,6 +97,9 @@ static void on_message(void *owner, struct message *message)
     child->silent_ticks = 0;
     switch (message->type) {
     case MESSAGE_HEARTBEAT:
+        child->has_beaten = true;
+        supervisor_check_ready(supervisor);
+        break;
     case MESSAGE_CLOSED: /* it is exiting, or the heartbeat check will see to that */
         child->has_beaten = true;
         break;
@@ -205,6 +208,16 @@ int children_start(struct supervisor *supervisor, struct error *error)
         }
     }
     return 0;
+}
+
+bool children_have_started(struct supervisor *supervisor)
+{
+    for (size_t i = 0; i < CHILD_SLOTS; i++) {
+        struct child *child = child_at(supervisor, i);
+        if (child->pid > 0 && !(child->has_beaten && channel_is_open(&child->channel)))
+            return false;
+    }
+    return true;
 }
 
 void children_check_heartbeats(struct supervisor *supervisor)

@@ -5,6 +5,8 @@
 
 MUST_CHECK int children_start(struct supervisor *supervisor, struct error *error);
 
+bool children_have_started(struct supervisor *supervisor);
+
 /* Once for each heartbeat's interval. */
 void children_check_heartbeats(struct supervisor *supervisor);
 

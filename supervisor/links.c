@@ -263,7 +263,7 @@ static void sweep(struct supervisor *supervisor)
     for (size_t slot = 0; slot < ARRAY_SIZE(supervisor->links); slot++)
         if (supervisor->links[slot] && !supervisor->links[slot]->claimed)
             doom(supervisor, supervisor->links[slot]);
-    if (supervisor->phase != PHASE_STARTING)
+    if (supervisor->phase != PHASE_STARTING || supervisor->is_restored)
         return;
     if (census && yard_is_open(&supervisor->yard) &&
         rtnl_list_links(supervisor->yard.route, count_link, census) == 0)
@@ -274,7 +274,8 @@ static void sweep(struct supervisor *supervisor)
                 reaper_take(supervisor, NULL);
     sweep_files(supervisor, ROLE_KEEPER);
     sweep_files(supervisor, ROLE_DNSD);
-    supervisor_ready(supervisor);
+    supervisor->is_restored = true;
+    supervisor_check_ready(supervisor);
 }
 
 void links_handle(struct supervisor *supervisor, struct message *message)

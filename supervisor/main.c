@@ -47,8 +47,11 @@ void supervisor_alert(struct supervisor *supervisor, enum reason reason, const c
     log_line("%s%s%s", reason_describe(reason)->meaning, detail ? ": " : "", detail ? detail : "");
 }
 
-void supervisor_ready(struct supervisor *supervisor)
+void supervisor_check_ready(struct supervisor *supervisor)
 {
+    if (supervisor->phase != PHASE_STARTING || !supervisor->is_restored ||
+        !children_have_started(supervisor))
+        return;
     supervisor->phase = PHASE_SERVING;
     manager_tell(&supervisor->manager, "READY=1");
     log_line("ready, with %zu sandboxes", supervisor->link_count);

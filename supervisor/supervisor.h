@@ -36,6 +36,7 @@ struct link {
 struct supervisor {
     struct event_base *loop;
     bool exit_when_idle;
+    bool is_restored; /* control has brought back every sandbox */
     enum {
         PHASE_STARTING,
         PHASE_SERVING,
@@ -99,5 +100,6 @@ static inline struct channel *supervisor_control(struct supervisor *supervisor)
 /* Writes an `alert` record, and tells the operator. */
 void supervisor_alert(struct supervisor *supervisor, enum reason reason, const char *detail);
 void supervisor_record_event(struct supervisor *supervisor, const char *event);
-void supervisor_ready(struct supervisor *supervisor);
+/* The start is over once the sandboxes are restored and every worker has got going. */
+void supervisor_check_ready(struct supervisor *supervisor);
 void supervisor_stop(struct supervisor *supervisor, int exit_status);

@@ -95,7 +95,8 @@ static ssize_t read_some(struct unpacking *unpacking, char *room, struct error *
 int unpacking_run(struct source *source, piece_handler *handler, void *context, struct error *error)
 {
     CLEANUP(release) struct unpacking unpacking = {source, source->whole, .xz = LZMA_STREAM_INIT};
-    CLEANUP(free_pointer) char *room = malloc(SOURCE_PIECE_SIZE);
+    CLEANUP(buffer_free) struct buffer piece = BUFFER_UP_TO(SOURCE_PIECE_SIZE);
+    char *room = buffer_reserve(&piece, SOURCE_PIECE_SIZE);
     int status = room ? start(&unpacking, error) : FAIL_MEMORY(error);
     uint64_t total = 0;
 

@@ -110,7 +110,8 @@ SEEDS = {
         b"sources: [{range: 10.0.0.0/8, policy: a}]\ntenants: {a: {limits: {memory: 1GiB}}}\n"
         b"network: {upstream_proxy: {url: 'http://p.test:1', credentials_file: file, except: a.b}}",
         b" registries: {a: {type: npm, url: 'https://r.test', hosts: [b.test], claims: ['@a/*'],"
-        b" tenants: a, auth: {username: u, password: p}}, apt: {urls: ['http://m.test'], suites: s}}"
+        b" tenants: a, auth: {username: u, password: p}},"
+        b" apt: {urls: ['http://m.test'], suites: s}}"
         b"\nadvisories: {source: 'https://o.test'}\ncache: {max_size: 1GB, s3: %s}" % BUCKET,
         b" audit: {retention: 9d, redact: ['a(b)'], exporters: [stdout, {type: s3, bucket: %s},"
         b" {type: otlp, url: 'https://o.test', headers: {A: {file: file}}},"

@@ -48,7 +48,8 @@ class Store(Daemon):
 
         def takes_objects() -> bool:
             try:
-                self.call("PUT", f"{bucket.name}/ready", b"x" * 5000)
+                for _ in range(3):  # a new store may take one, and hold the next for 20 s
+                    self.call("PUT", f"{bucket.name}/ready", b"x" * 5000)
             except subprocess.CalledProcessError:
                 return False
             return True

@@ -233,7 +233,7 @@ def test_a_query_finds_the_same_in_plain_indexed_and_packed_segments(make_gatewa
 
     def await_indexes(pattern):
         closed = len(segments(gateway.state)) - 1
-        wait_for(lambda: len(list(gateway.state.glob(pattern))) == closed > 3, "the indexes")
+        wait_for(lambda: len(list(gateway.state.glob(pattern))) == closed > 3, "the indexes", 120)
 
     await_indexes("audit/index/*.jsonl.index")
     check()

@@ -332,7 +332,9 @@ def test_p18_a_large_file_and_a_large_index_leave_memory_flat_and_others_served(
     cache.start()
     large = registries.npm("large", "1.0.0", content=bytes(100_000_000))
     entry = '"p%d-%d-0.conda": {"name": "p%d", "version": "%d", "license": "%s"}'
-    entries = ",".join(entry % (n // 2, n % 2, n // 2, n % 2, "x" * 4000) for n in range(25_000))
+    noise = random.Random(18)  # without it, the index would be refused as a bomb
+    texts = (noise.randbytes(40).hex() + "x" * 4000 for _ in range(25_000))
+    entries = ",".join(entry % (*divmod(n, 2), *divmod(n, 2), text) for n, text in enumerate(texts))
     index = f'{{"packages.conda": {{{entries}}}}}'.encode()
     packed = subprocess.run(["zstd", "-1"], input=index, capture_output=True, check=True).stdout
     registries.files["conda.test/main/noarch/repodata.json.zst"] = packed
