@@ -80,13 +80,14 @@ static void compare(struct nft *nft, enum nft_cmp_ops operation, const void *val
     nftnl_expr_set(expression, NFTNL_EXPR_CMP_DATA, value, size);
 }
 
-static void look_up(struct nft *nft, const struct nft_set *set, bool keep_value)
+/* A map's value is loaded even where it is not wanted, since older kernels insist on that. */
+static void look_up(struct nft *nft, const struct nft_set *set)
 {
     struct nftnl_expr *expression = add_expression(nft, "lookup");
 
     nftnl_expr_set_u32(expression, NFTNL_EXPR_LOOKUP_SREG, NFT_REG32_00);
     nftnl_expr_set_str(expression, NFTNL_EXPR_LOOKUP_SET, set->name);
-    if (keep_value)
+    if (set->value_type != NFT_TYPE_NONE)
         nftnl_expr_set_u32(expression, NFTNL_EXPR_LOOKUP_DREG, NFT_REG32_00);
 }
 
@@ -122,14 +123,14 @@ void nft_match_set(struct nft *nft, const struct nft_set *set, const struct nft_
                    size_t count)
 {
     load(nft, key, count);
-    look_up(nft, set, false);
+    look_up(nft, set);
 }
 
 void nft_set_mark_from(struct nft *nft, const struct nft_set *map, const struct nft_field *key,
                        size_t count)
 {
     load(nft, key, count);
-    look_up(nft, map, true);
+    look_up(nft, map);
     struct nftnl_expr *expression = add_expression(nft, "meta");
     nftnl_expr_set_u32(expression, NFTNL_EXPR_META_KEY, NFT_META_MARK);
     nftnl_expr_set_u32(expression, NFTNL_EXPR_META_SREG, NFT_REG32_00);
@@ -168,7 +169,7 @@ void nft_write_from(struct nft *nft, struct nft_field field, const struct nft_se
                     struct nft_field key)
 {
     load(nft, &key, 1);
-    look_up(nft, map, true);
+    look_up(nft, map);
     store(nft, field);
 }
 
@@ -204,7 +205,7 @@ void nft_tproxy(struct nft *nft, const struct nft_set *map, uint16_t port)
     uint16_t wire_port = htons(port);
 
     load(nft, NFT_KEY(NFT_META(MARK, 4)));
-    look_up(nft, map, true);
+    look_up(nft, map);
     if (port != 0)
         load_value(nft, NFT_REG_2, &wire_port, sizeof(wire_port));
 
