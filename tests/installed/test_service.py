@@ -17,7 +17,9 @@ SETTINGS = {"dns": {"upstreams": [RESOLVER]}, "network": {"public_ranges": PUBLI
 
 
 def run(*command, **options):
-    return subprocess.check_output(command, text=True, stdin=subprocess.DEVNULL, **options)
+    return subprocess.check_output(
+        command, text=True, stdin=subprocess.DEVNULL, timeout=120, **options
+    )
 
 
 def main_pid():
@@ -58,7 +60,7 @@ def test_it_is_ready_once_started_and_open_to_its_group(world):
     member = {"user": "nobody", "extra_groups": ["postern"]}
     assert json.loads(run("postern", "status", "--json", **member))["ready"]
     assert subprocess.run(["postern", "status"], user="nobody", extra_groups=[]).returncode == 1
-    assert subprocess.run(["systemd-analyze", "verify", "postern.service"]).returncode == 0
+    run("systemd-analyze", "verify", "--man=no", "postern.service")
     assert not os.access(f"/proc/{main_pid()}/root/usr/bin", os.W_OK)
 
 
@@ -66,7 +68,7 @@ def test_a_reload_takes_a_good_config_and_fails_on_a_bad_one(world):
     before = main_pid()
     CONFIG.write_text("wrokers: 2")
     assert subprocess.run(["systemctl", "reload", "postern"]).returncode != 0
-    CONFIG.write_text(json.dumps(SETTINGS | {"registries": {"npm": "https://npm.test/"}}))
+    CONFIG.write_text(json.dumps(SETTINGS | {"registries": {"npm": {"url": "https://npm.test/"}}}))
     run("systemctl", "reload", "postern")
     wait_for(lambda: "npm.test" in run("postern", "status"), "the registry")
     assert main_pid() == before
