@@ -38,7 +38,7 @@ test_on_debian_13() {
 
 GUEST_PACKAGES=(
     linux-image-cloud-amd64 systemd-sysv udev kmod python3-pytest python3-yaml python3-jsonschema
-    bind9-dnsutils iputils-ping iptables procps binutils
+    bind9-dnsutils iputils-ping iptables procps binutils busybox-static
 )
 
 # test_in_guest DEB PYTEST_ARGS...: the guest has no network device, and QEMU runs in the lab.

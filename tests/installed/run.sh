@@ -12,8 +12,9 @@ status=0
 mkdir /run/lab
 POSTERN_LAB=sealed python3 -m pytest --tb=short tests/installed || status=1
 ((${#arguments[@]} > 0)) || arguments=(
-    tests/system/test_{names,connections,http,tunnels,yard,confinement,process_isolation}.py
-    -k 'not (tap or routed)'
+    tests/system/test_{names,connections,http,tunnels,yard,tap,in_place,confinement,process_isolation}.py
+    # Two ways in of the four, for time's sake, and none of the clients that the guest lacks.
+    -k 'not ([tap or [routed or musl or ssh or psql)'
 )
 python3 -m lab.seal python3 -m pytest --tb=short "${arguments[@]}" || status=1
 ((status > 0)) || echo "All passed"
