@@ -73,13 +73,14 @@ def test_n4_a_wildcard_matches_only_below_its_name(world, box, way, name):
     assert world.contacts() == before
 
 
-def test_n2_a_nul_in_sni_is_refused(world, gateway, box):
+def test_n2_a_nul_in_sni_is_refused(world, gateway):
+    box = gateway.attach(allow=["ok.test", "*.wild.test"])
     before = world.contacts()
     with box.connect(OK, 443) as connection:
         connection.sendall(wire.client_hello(b"bad.test\0.wild.test"))
         assert wire.read_to_end(connection).startswith(b"\x15")
     assert world.contacts() == before
-    assert gateway.records("--sandbox", box.name, "--denied")[-1]["reason"] == "bad_name"
+    assert [r["reason"] for r in gateway.records("--sandbox", box.name, "--denied")] == ["bad_name"]
 
 
 @pytest.mark.parametrize(

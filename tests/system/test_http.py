@@ -137,8 +137,9 @@ def test_a_bad_origin_is_502(world, box, reply):
         assert box.curl("-i", "http://raw.test/").stdout.startswith("HTTP/1.1 502")
 
 
-def test_the_record_has_the_path_and_status_but_no_query_or_header(gateway, box):
+def test_the_record_has_the_path_and_status_but_no_query_or_header(gateway):
+    box = gateway.attach(allow=["ok.test"])
     box.curl("-H", "Authorization: hunter2", "http://ok.test/files/none?token=hunter2")
-    record = gateway.records("--sandbox", box.name, "--type", "http")[-1]
+    (record,) = gateway.records("--sandbox", box.name, "--type", "http")
     assert (record["method"], record["path"], record["status"]) == ("GET", "/files/none", 404)
     assert "hunter2" not in gateway.must("log", "--json")

@@ -157,7 +157,7 @@ def test_commands_their_output_and_a_pause_survive_a_killed_gateway(gateway, sdk
     with pytest.raises(postern.WrongState, match="paused"):
         paused.run("true")
     paused.resume()
-    assert abs(int(paused.run("date +%s").stdout) - time.time()) < 2.5
+    assert time.time() - 2.5 < int(paused.run("date +%s").stdout) < time.time() + 1
     wait_for(lambda: ticking.read() != ticks, "it to go on")
 
 

@@ -41,7 +41,7 @@ def test_clones_have_the_state_a_new_identity_and_writes_of_their_own(gateway, s
     clones = [sdk.create(snapshot="base", secrets=SECRET) for _ in range(2)]
     portraits += [clone.run(PORTRAIT).text.splitlines() for clone in clones]
     assert [len(set(each)) for each in zip(*portraits, strict=True)] == [3] * 6
-    assert abs(int(clones[0].run("date +%s").stdout) - time.time()) < 2.5
+    assert time.time() - 2.5 < int(clones[0].run("date +%s").stdout) < time.time() + 1
     clones[0].run("echo changed | tee file /dev/shm/file").check()
     assert clones[1].run("cat file /dev/shm/file; echo $A").text == "disk\nmemory\n1\n"
     ticks = clones[1].read("ticks")

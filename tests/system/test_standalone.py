@@ -109,12 +109,14 @@ def test_n1_n4_a_denied_name_is_neither_looked_up_nor_dialled(world, client, way
 @pytest.mark.parametrize(
     "name", [b"bad.test\0.wild.test", b"a\r\n.wild.test", b"", b"\xff.wild.test"]
 )
-def test_n2_an_odd_socks_name_is_refused(world, gateway, client, name):
+def test_n2_an_odd_socks_name_is_refused(world, gateway, name):
+    client = gateway.attach_client("--allow=*.wild.test")
     before = world.contacts()
     connection, code = client.socks(name, 443)
     connection.close()
     assert code == NOT_ALLOWED and world.contacts() == before
-    assert gateway.records("--sandbox", client.name, "--denied")[-1]["reason"] == "bad_name"
+    (denial,) = gateway.records("--sandbox", client.name, "--denied")
+    assert denial["reason"] == "bad_name"
 
 
 @pytest.mark.parametrize("way", WAYS)
