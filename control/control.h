@@ -1,6 +1,7 @@
 /* The process that serves the API, and keeps the kernel and the workers in step with SQLite. */
 #pragma once
 
+#include "control/backlog.h"
 #include "lib/base/database.h"
 #include "lib/base/json.h"
 #include "lib/net/socket.h"
@@ -44,7 +45,8 @@ struct control {
     struct timer tick;
 
     struct table policies;
-    size_t policy_backlog;
+    struct backlog backlog;
+    bool is_compiling;
     json_t *library;
     uint64_t library_version;
     /* site.c */

@@ -45,6 +45,7 @@ programs += {
       'api/status.c',
       'api/tokens.c',
       'approvals.c',
+      'backlog.c',
       'execs.c',
       'images.c',
       'journal.c',

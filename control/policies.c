@@ -9,9 +9,6 @@
 #include "lib/policy/compile.h"
 
 #define WARNINGS_MAX (8 * KIB)
-/* Of the sources that wait to be compiled. Each counts for a little more, to bound their number. */
-#define BACKLOG_MAX (256 * MIB)
-#define BACKLOG_EACH (64 * KIB)
 /* A file's time, which is what pruning goes by, is coarser than a record's. */
 #define PRUNED_MARGIN_US 100000
 
@@ -79,18 +76,33 @@ static void compile(struct task *task)
     held->broken |= held->block < 0;
 }
 
+/* What nobody waits for any longer is dropped. */
+static void compile_next(struct control *control)
+{
+    for (struct backlog_entry *next; (next = backlog_take(&control->backlog));) {
+        struct held_policy *held = CONTAINER_OF(next, struct held_policy, waiting);
+        if (held->users > 1) {
+            const int status = offload_submit(&control->offload, &held->task);
+            INVARIANT(status == 0); /* the thread is there */
+            return;
+        }
+        policies_release(&held);
+    }
+    control->is_compiling = false;
+}
+
 static void finish_compiling(struct task *task)
 {
     struct held_policy *held = CONTAINER_OF(task, struct held_policy, task);
     struct control *control = held->control;
 
     held->compiled = true;
-    control->policy_backlog -= held->backlog_share;
     json_release(&held->library);
     waiters_resume(&held->waiters);
     policies_release(&held);
     site_carry_on(control);
     steps_run(control);
+    compile_next(control);
 }
 
 json_t *policies_library_for(const struct control *control, const char *tenant)
@@ -125,8 +137,31 @@ static void destroy(struct held_policy *held)
     free(held);
 }
 
+static int queue(struct held_policy *held, const char *asker)
+{
+    struct control *control = held->control;
+
+    if (control->is_compiling) {
+        backlog_add(&control->backlog, &held->waiting, asker, strlen(held->source));
+        return 0;
+    }
+
+    const int status = offload_submit(&control->offload, &held->task);
+    control->is_compiling = status == 0;
+    return status;
+}
+
+static struct held_policy *share_known(struct table_entry *known, const char *asker)
+{
+    struct held_policy *held = CONTAINER_OF(known, struct held_policy, entry);
+
+    if (!asker[0] && backlog_holds(&held->waiting) && held->waiting.asker[0])
+        backlog_add(&held->control->backlog, &held->waiting, asker, strlen(held->source));
+    return policies_share(held);
+}
+
 struct held_policy *policies_acquire(struct control *control, const json_t *source,
-                                     bool may_fall_back)
+                                     bool may_fall_back, const char *asker)
 {
     struct held_policy *held = malloc(sizeof(*held));
     if (!held)
@@ -146,20 +181,12 @@ struct held_policy *policies_acquire(struct control *control, const json_t *sour
     struct table_entry *known = table_find(&control->policies, SLICE_OF_OBJECT(held->order));
     if (!known && held->source && held->library &&
         table_add(&control->policies, &held->entry, SLICE_OF_OBJECT(held->order)) == 0) {
-        held->backlog_share = strlen(held->source) + BACKLOG_EACH;
-        if (offload_submit(&control->offload, &held->task) == 0) {
-            control->policy_backlog += held->backlog_share;
+        if (queue(held, asker) == 0)
             return held;
-        }
         table_remove(&control->policies, &held->entry);
     }
     destroy(held);
-    return known ? policies_share(CONTAINER_OF(known, struct held_policy, entry)) : NULL;
-}
-
-bool policies_are_backed_up(const struct control *control)
-{
-    return control->policy_backlog > BACKLOG_MAX;
+    return known ? share_known(known, asker) : NULL;
 }
 
 struct held_policy *policies_acquire_again(struct control *control, const char *source)
@@ -168,10 +195,10 @@ struct held_policy *policies_acquire_again(struct control *control, const char *
     struct table_entry *known = table_find(&control->policies, SLICE_OF_OBJECT(order));
 
     if (known)
-        return policies_share(CONTAINER_OF(known, struct held_policy, entry));
+        return share_known(known, "");
 
     CLEANUP(json_release) json_t *parsed = json_loads(source, JSON_DECODE_ANY, NULL);
-    return policies_acquire(control, parsed ? parsed : json_null(), true);
+    return policies_acquire(control, parsed ? parsed : json_null(), true, "");
 }
 
 void policies_release(struct held_policy **policy)

@@ -12,7 +12,8 @@ struct held_policy {
         uint64_t library_version;
         uint64_t may_fall_back;
     } order;
-    size_t users, backlog_share;
+    size_t users;
+    struct backlog_entry waiting;
 
     /* The rest belongs to the helper thread until `compiled`. */
     bool compiled;
@@ -32,16 +33,13 @@ struct held_policy {
 
 /*
  * With `may_fall_back`, a source that does not compile with the present library keeps the named
- * policies that it has. Returns NULL if there is no memory.
+ * policies that it has. The asker is as for the backlog. Returns NULL if there is no memory.
  */
 struct held_policy *policies_acquire(struct control *control, const json_t *source,
-                                     bool may_fall_back);
+                                     bool may_fall_back, const char *asker);
 /* The same for a source that was compiled before, which always may. */
 struct held_policy *policies_acquire_again(struct control *control, const char *source);
 void policies_release(struct held_policy **policy);
-
-/* So much waits to be compiled that tenants should add no more. */
-bool policies_are_backed_up(const struct control *control);
 
 /* A source that allows nothing, with the tenant and the quarantine of a broken one. */
 json_t *policies_salvage(const struct held_policy *held);

@@ -115,7 +115,7 @@ void pool_tend(struct control *control)
         control->worker.hello.body.hello.exit_when_idle)
         return;
     if (!control->spare_policy)
-        control->spare_policy = policies_acquire(control, nothing, false);
+        control->spare_policy = policies_acquire(control, nothing, false, "");
     SANDBOXES_EACH(link, control)
         sandbox_of(link)->is_wanted = false;
     for (size_t i = 0; i < config->vm.pool_count; i++)

@@ -57,8 +57,8 @@ static struct held_policy *acquire_reference(struct control *control, const char
                                              const json_t *last_good)
 {
     CLEANUP(json_release) json_t *source = json_pack("{s[s]}", "extends", reference);
-    return insist(
-        policies_acquire(control, extends_only(last_good, reference) ? last_good : source, true));
+    return insist(policies_acquire(control, extends_only(last_good, reference) ? last_good : source,
+                                   true, ""));
 }
 
 static void refresh_ceiling(struct control *control, const char *tenant, const char *reference)

@@ -39,16 +39,20 @@ static bool check_registries(struct call *call)
     return true;
 }
 
-/* An operator is never turned away, since a quarantine is ordered like any other policy. */
+static bool is_backed_up(const struct call *call)
+{
+    return backlog_is_full(&call->control->backlog, call->caller.tenant);
+}
+
 static void order(struct call *call, const json_t *source, bool may_fall_back)
 {
-    if (!call->caller.tenant[0] || !policies_are_backed_up(call->control))
-        call->policy = policies_acquire(call->control, source, may_fall_back);
+    if (!is_backed_up(call))
+        call->policy = policies_acquire(call->control, source, may_fall_back, call->caller.tenant);
 }
 
 static bool await_compiling(struct call *call, call_step *again)
 {
-    if (!call->policy && policies_are_backed_up(call->control))
+    if (!call->policy && is_backed_up(call))
         call_fail(call, PROBLEM_AT_CAPACITY, "too many policies are waiting to be compiled");
     else if (!call->policy)
         call_fail(call, PROBLEM_UNAVAILABLE, "there is no memory for the policy");

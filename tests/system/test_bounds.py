@@ -127,16 +127,34 @@ def test_a_lockfile_that_is_listed_over_and_over(gateway):
     assert status == 400 and "pins take more than" in detail, detail
 
 
-def test_a_policy_whose_narrowing_would_take_minutes(gateway):
+def slow_to_compile(mark):
     odd, even = (",".join(str(port) for port in range(first, 129, 2)) for first in (1, 2))
     parent = [f"ok.test:{odd}"] * 2000
     child = [f"GET ok.test:{even}/{n}" for n in range(1000)]
     policy = {
-        "text": json.dumps({"extends": "./p.json", "network": {"egress": {"allow": child}}}),
+        "text": json.dumps({"extends": "./p.json", "network": {"egress": {"allow": child}}})
+        + f" # {mark}",
         "files": {"p.json": json.dumps({"network": {"egress": {"allow": parent}}})},
     }
-    status, detail = post(gateway, json.dumps({"isolation": "process", "policy": policy}).encode())
+    return json.dumps({"isolation": "process", "policy": policy}).encode()
+
+
+def test_a_policy_whose_narrowing_would_take_minutes(gateway):
+    status, detail = post(gateway, slow_to_compile("once"))
     assert status == 400 and "are narrowed" in detail, detail
+
+
+def test_one_tenants_policies_do_not_hold_up_a_quarantine(gateway):
+    box, token = gateway.attach(), gateway.must("token", "create", "--tenant", "slow").strip()
+    with contextlib.ExitStack() as stack:
+        callers = [stack.enter_context(socket.create_connection(API, 60)) for _ in range(40)]
+        for number, caller in enumerate(callers):
+            body = slow_to_compile(number)
+            fields = f"Authorization: Bearer {token}", f"Content-Length: {len(body)}"
+            caller.sendall(wire.request("POST", "a", "/v1/sandboxes", *fields) + body)
+        assert wire.read_response(callers[0])[0] == 400
+        gateway.must("quarantine", box.name)
+        assert len(select.select(callers, [], [], 0)[0]) < len(callers) / 2
 
 
 def test_one_tenants_token_cannot_take_every_connection(gateway):
