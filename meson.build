@@ -14,6 +14,7 @@ project(
 )
 
 compiler = meson.get_compiler('c')
+fs = import('fs')
 libexec = get_option('libexecdir') / 'postern'
 prefix = get_option('prefix')
 # Paths between its parts are relative, so that an installed tree can be moved.
@@ -89,12 +90,7 @@ executable(
   install_dir: libexec,
 )
 
-configure_file(
-  input: 'microvm/image/bootstrap.sh',
-  output: 'postern-bootstrap',
-  copy: true,
-  install_dir: libexec,
-)
+fs.copyfile('microvm/image/bootstrap.sh', 'postern-bootstrap', install: true, install_dir: libexec)
 
 subdir('policies')
 subdir('bench')

@@ -13,7 +13,7 @@ shipped_policies = [
   'public-web',
 ]
 foreach name : shipped_policies
-  configure_file(input: name + '.yaml', output: name + '.yaml', copy: true, install_dir: shelf)
+  fs.copyfile(name + '.yaml', install: true, install_dir: shelf)
 endforeach
 install_symlink(
   'policies',

@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import os
+import pty
 import signal
 import subprocess
 from random import Random
@@ -263,6 +264,16 @@ def test_a_summary_tells_a_sandboxs_story(history):
     screen = history.must("log", "--summary", "--sandbox", "one")
     assert screen.startswith("one: ") and "--allow r5.wild.test" in screen
     assert screen.count("\n") < 24
+
+
+def test_json_on_a_terminal_is_ascii(gateway):
+    box = gateway.attach("--label", "note=\u00e9")
+    outer, inner = pty.openpty()
+    with open(outer, "rb", 0) as screen, open(inner, "wb") as terminal:
+        command = gateway.command("inspect", box.name)
+        subprocess.run(command, env=gateway.environment, stdout=terminal, timeout=30, check=True)
+        shown = screen.read(4096)
+    assert shown.isascii() and b'"note": "\\u00E9"' in shown
 
 
 def test_exports_hold_every_record_and_a_guests_text_stays_text(gateway):
