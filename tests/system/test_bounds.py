@@ -154,7 +154,7 @@ def test_one_tenants_policies_do_not_hold_up_a_quarantine(gateway):
             caller.sendall(wire.request("POST", "a", "/v1/sandboxes", *fields) + body)
         assert wire.read_response(callers[0])[0] == 400
         gateway.must("quarantine", box.name)
-        assert len(select.select(callers, [], [], 0)[0]) < len(callers) / 2
+        assert len(select.select(callers, [], [], 0)[0]) < len(callers) / 4
 
 
 def test_one_tenants_token_cannot_take_every_connection(gateway):

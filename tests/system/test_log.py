@@ -270,7 +270,7 @@ def test_json_on_a_terminal_is_ascii(gateway):
     box = gateway.attach("--label", "note=\u00e9")
     outer, inner = pty.openpty()
     with open(outer, "rb", 0) as screen, open(inner, "wb") as terminal:
-        command = gateway.command("inspect", box.name)
+        command = gateway.command("inspect", "--json", box.name)
         subprocess.run(command, env=gateway.environment, stdout=terminal, timeout=30, check=True)
         shown = screen.read(4096)
     assert shown.isascii() and b'"note": "\\u00E9"' in shown
