@@ -9,6 +9,7 @@
 #include "cli/site.h"
 #include "cli/transfer.h"
 #include "cli/wishes.h"
+#include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/http/websocket.h"
 #include "lib/ipc/keeper.h"
@@ -134,26 +135,49 @@ static int create(struct launching *launching, bool *is_new, struct error *error
     return status < 0 ? status : response_read_json(&response, &launching->sandbox, error);
 }
 
-static int furnish(struct launching *launching, struct error *error)
+/* Before the sandbox is made, since one that is ephemeral waits only so long for its first use. */
+static int pack(struct launching *launching, struct error *error)
 {
-    struct invocation *invocation = launching->invocation;
-    const char *id = json_text(launching->sandbox, "id");
+    const struct invocation *invocation = launching->invocation;
     struct pair pair;
     int status = 0;
 
-    if (launching->workspace.directory >= 0)
-        status = workspace_send(
-            &launching->workspace,
-            &(struct remote){invocation, id, json_text(launching->request, "workdir"), NULL},
-            error);
+    if (!(launching->shipments = calloc(invocation->given_count + 1, sizeof(struct shipment))))
+        return FAIL_MEMORY(error);
+    for (size_t i = 0; i < invocation->given_count; i++) {
+        const struct given *given = &invocation->given[i];
+        launching->shipments[i].archive = -1;
+        if (status == 0 && (given->option == OPTION_MOUNT || given->option == OPTION_COPY_IN) &&
+            (status = wishes_split_pair(given->option, given->value, &pair, error)) == 0)
+            status = transfer_pack(pair.first, true, &launching->shipments[i], error);
+    }
+    return status == 0 && launching->workspace.directory >= 0
+               ? workspace_pack(&launching->workspace, error)
+               : status;
+}
+
+/* The workspace is listed last, so that what is copied into it is not taken for the guest's work.
+ */
+static int furnish(struct launching *launching, struct error *error)
+{
+    struct invocation *invocation = launching->invocation;
+    struct workspace *workspace = &launching->workspace;
+    const char *id = json_text(launching->sandbox, "id");
+    const struct remote workdir = {invocation, id, json_text(launching->request, "workdir"), NULL};
+    struct pair pair;
+    int status =
+        workspace->directory < 0 ? 0 : transfer_send(&workspace->shipment, &workdir, error);
+
     for (size_t i = 0; status == 0 && i < invocation->given_count; i++) {
         const struct given *given = &invocation->given[i];
-        if ((given->option == OPTION_MOUNT || given->option == OPTION_COPY_IN) &&
+        if (launching->shipments[i].archive >= 0 &&
             (status = wishes_split_pair(given->option, given->value, &pair, error)) == 0)
-            status = transfer_in(pair.first, &(struct remote){invocation, id, pair.second, NULL},
-                                 true, error);
+            status = transfer_send(&launching->shipments[i],
+                                   &(struct remote){invocation, id, pair.second, NULL}, error);
     }
-    return status;
+    return status == 0 && workspace->directory >= 0
+               ? workspace_list_guest(&workdir, &workspace->delivered, error)
+               : status;
 }
 
 /* One that was there already has had its files, and has perhaps changed them. */
@@ -161,10 +185,12 @@ int launch_start(struct launching *launching, struct error *error)
 {
     struct invocation *invocation = launching->invocation;
     bool is_new = false;
+    int status = pack(launching, error);
 
+    if (status < 0)
+        return status;
     catch_interruptions(note_interruption);
-
-    int status = create(launching, &is_new, error);
+    status = create(launching, &is_new, error);
     if (status == 0)
         status = secrets_supply(invocation, launching->secrets, launching->sandbox, error);
     print_warnings(json_object_get(launching->sandbox, "warnings"));
@@ -194,6 +220,9 @@ void launch_release(struct launching *launching)
     json_release(&launching->secrets);
     json_release(&launching->sandbox);
     workspace_release(&launching->workspace);
+    for (size_t i = 0; launching->shipments && i < launching->invocation->given_count; i++)
+        fd_close(&launching->shipments[i].archive);
+    free(launching->shipments);
     if (interruption)
         raise(interruption);
 }

@@ -8,6 +8,7 @@ struct launching {
     json_t *request, *secrets;
     json_t *sandbox; /* once it is there */
     struct workspace workspace;
+    struct shipment *shipments; /* one for each option that was given, most of them empty */
 };
 
 #define LAUNCHING_FOR(invocation) ((struct launching){invocation, .workspace = WORKSPACE_NONE})

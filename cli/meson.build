@@ -44,6 +44,7 @@ programs += {
       'transfer.c',
       'wishes.c',
       'workspace/git.c',
+      'workspace/guard.c',
       'workspace/homeward.c',
       'workspace/report.c',
       'workspace/workspace.c',

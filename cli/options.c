@@ -55,7 +55,7 @@ static const struct option_facts {
                           false},
     [OPTION_MOUNT] = {"mount", "HOST:GUEST", "a read-only copy of a directory", true},
     [OPTION_COPY_IN] = {"copy-in", "HOST:GUEST", "a file or a directory, before the command", true},
-    [OPTION_COPY_OUT] = {"copy-out", "GUEST:HOST", "the same, after it", true},
+    [OPTION_COPY_OUT] = {"copy-out", "GUEST:HOST", "as cp does, after the command", true},
     [OPTION_VOLUME] = {"volume", "NAME:GUEST", "a disk that lasts, made on first use", true},
     [OPTION_DETACH] = {"detach", NULL, "print its number, and leave it running", false},
     [OPTION_SIGNAL] = {"signal", "SIGNAL", "such as TERM or 15, in place of killing it", false},

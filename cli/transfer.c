@@ -55,24 +55,41 @@ static int pack_ordinary(void *packer, const struct found_file *file, struct err
     return 0;
 }
 
-int transfer_in(const char *local, const struct remote *remote, bool merges, struct error *error)
+int transfer_pack(const char *local, bool merges, struct shipment *shipment, struct error *error)
 {
-    CLEANUP(response_release) struct response response = RESPONSE_NONE;
-    CLEANUP(fd_close)
-    int directory = directory_open(AT_FDCWD, local), archive = transfer_open_scratch(error);
+    CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, local);
+    const int archive = shipment->archive = transfer_open_scratch(error);
     CLEANUP(packer_free) struct packer packer = PACKER_TO(archive);
     char source[PATH_MAX];
 
-    merges = directory >= 0 &&
-             (merges || strcmp(local, ".") == 0 || slice_ends_with(slice_of(local), "/."));
-    TEXT_FORMAT(source, merges ? "%s/." : "%s", local);
+    shipment->merges = directory >= 0 && (merges || strcmp(local, ".") == 0 ||
+                                          slice_ends_with(slice_of(local), "/."));
+    TEXT_FORMAT(source, shipment->merges ? "%s/." : "%s", local);
 
     int status = archive < 0 ? archive : walk_tree(source, pack_ordinary, &packer, error);
     if (status == 0)
         status = pack_finish(&packer, error);
-    return status < 0
-               ? (status == -ENOENT ? -EINVAL : status)
-               : transfer_call(remote, "PUT", merges ? "tar" : "copy", &archive, &response, error);
+    return status == -ENOENT ? -EINVAL : status;
+}
+
+int transfer_send(struct shipment *shipment, const struct remote *remote, struct error *error)
+{
+    CLEANUP(response_release) struct response response = RESPONSE_NONE;
+    CLEANUP(fd_close) int archive = fd_take(&shipment->archive);
+
+    return transfer_call(remote, "PUT", shipment->merges ? "tar" : "copy", &archive, &response,
+                         error);
+}
+
+int transfer_in(const char *local, const struct remote *remote, struct error *error)
+{
+    struct shipment shipment;
+    int status = transfer_pack(local, false, &shipment, error);
+
+    if (status == 0)
+        status = transfer_send(&shipment, remote, error);
+    fd_close(&shipment.archive);
+    return status;
 }
 
 int transfer_unpack(struct response *response, struct unpacker *unpacker, struct error *error)
@@ -91,7 +108,7 @@ int transfer_unpack(struct response *response, struct unpacker *unpacker, struct
 }
 
 /* The name of what comes is the one that was asked for, whatever the guest calls it. */
-int transfer_out(const struct remote *remote, const char *local, bool merges, struct error *error)
+int transfer_out(const struct remote *remote, const char *local, struct error *error)
 {
     CLEANUP(response_release) struct response response = RESPONSE_NONE;
     CLEANUP(unpacker_free) struct unpacker unpacker = UNPACKER_NONE;
@@ -106,7 +123,6 @@ int transfer_out(const struct remote *remote, const char *local, bool merges, st
     TEXT_FORMAT(place, is_named ? "%s" : "%s/", local);
     if (status < 0 || (status = unpack_onto(&unpacker, place, error)) < 0)
         return status;
-    unpacker.merges = merges && is_named && !unpacker.top[0];
     if (is_named && !unpacker.top[0])
         TEXT_COPY(unpacker.top, path_last(asked));
     return transfer_unpack(&response, &unpacker, error);

@@ -10,11 +10,20 @@ struct remote {
     const char *user; /* NULL for the sandbox's own */
 };
 
-/* As `cp -r` does; or with `merges`, a directory's contents go into the other side's path. */
-MUST_CHECK int transfer_in(const char *local, const struct remote *remote, bool merges,
-                           struct error *error);
-MUST_CHECK int transfer_out(const struct remote *remote, const char *local, bool merges,
-                            struct error *error);
+/* As `cp -r` does. */
+MUST_CHECK int transfer_in(const char *local, const struct remote *remote, struct error *error);
+MUST_CHECK int transfer_out(const struct remote *remote, const char *local, struct error *error);
+
+/* What is packed and not yet sent. Sending closes the archive. */
+struct shipment {
+    int archive;
+    bool merges; /* a directory's contents go into the guest's path */
+};
+
+MUST_CHECK int transfer_pack(const char *local, bool merges, struct shipment *shipment,
+                             struct error *error);
+MUST_CHECK int transfer_send(struct shipment *shipment, const struct remote *remote,
+                             struct error *error);
 
 /* A call of /files. `upload` may be NULL, and is sent from its start. */
 MUST_CHECK int transfer_call(const struct remote *remote, const char *method, const char *format,

@@ -175,6 +175,16 @@ int execs_start(struct sandbox *sandbox, uint64_t number, int client, struct err
     return status;
 }
 
+static void forget_first_ended(const struct sandbox *sandbox)
+{
+    ignore_result(database_run(
+        sandbox->control->database,
+        "DELETE FROM execs WHERE generation = ?1 AND number IN ("
+        "  SELECT number FROM execs WHERE generation = ?1 AND NOT running"
+        "  ORDER BY json_extract(facts, '$.ended') DESC, number DESC LIMIT -1 OFFSET ?2)",
+        SQL_VALUES(SQL_INTEGER(sandbox->link.handle.generation), SQL_INTEGER(EXECS_KEPT))));
+}
+
 /* The keeper tells each new control again, and also when it has let go of the output. */
 void execs_note_end(struct sandbox *sandbox, const struct exec_message *report)
 {
@@ -200,11 +210,7 @@ void execs_note_end(struct sandbox *sandbox, const struct exec_message *report)
         recorder_note(&sandbox->control->worker.recorder, &record);
     ignore_result(save(sandbox, facts));
     if (is_news && sandbox->vm->execs_made > EXECS_KEPT)
-        ignore_result(
-            database_run(sandbox->control->database,
-                         "DELETE FROM execs WHERE generation = ? AND number <= ? AND NOT running",
-                         SQL_VALUES(SQL_INTEGER(sandbox->link.handle.generation),
-                                    SQL_INTEGER(sandbox->vm->execs_made - EXECS_KEPT))));
+        forget_first_ended(sandbox);
     waiters_resume(&sandbox->vm->exec_waiters);
 }
 

@@ -238,6 +238,6 @@ int command_cp(struct invocation *invocation, struct error *error)
         return FAIL(error, -EINVAL,
                     "one side must be NAME:PATH and the other on this host, like: postern cp "
                     "box:out.txt .");
-    return from ? transfer_out(&remote, invocation->operands[1], false, error)
-                : transfer_in(invocation->operands[0], &remote, false, error);
+    return from ? transfer_out(&remote, invocation->operands[1], error)
+                : transfer_in(invocation->operands[0], &remote, error);
 }

@@ -28,7 +28,7 @@ static int bring_back(struct launching *launching, struct error *error)
     remote.path = pair.first;
     for (const char *text; (text = option_next(invocation, OPTION_COPY_OUT, &position));) {
         if (wishes_split_pair(OPTION_COPY_OUT, text, &pair, &own) == 0 &&
-            transfer_out(&remote, pair.second, true, &own) == 0)
+            transfer_out(&remote, pair.second, &own) == 0)
             continue;
         if (worst < 0)
             log_line("%s", error->text);

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/workspace/guard.h"
 #include "lib/base/file.h"
 #include "lib/base/process.h"
 #include "lib/base/text.h"
@@ -103,44 +104,43 @@ static int ask(const struct workspace *workspace, struct question question, stru
                 SLICE_ARGS(slice_trim(buffer_slice(&complaint))));
 }
 
-/* The path may be absolute or start from the folder, and need not exist. */
-static void guard(struct workspace *workspace, struct slice path)
+/* An include that is missing is no error to git, so a guest could supply it. */
+static void guard_settings(struct workspace *workspace, const char *top, struct slice settings)
 {
-    char whole[2 * PATH_MAX], real[PATH_MAX];
-    const size_t top = strlen(workspace->path);
+    struct slice origin, key, value;
+    char beside[2 * PATH_MAX];
 
-    while (slice_strip_prefix(&path, "./") || slice_strip_suffix(&path, "/"))
-        continue;
-    TEXT_FORMAT(whole, "%s/%.*s", slice_starts_with(path, "/") ? "" : workspace->path,
-                SLICE_ARGS(path));
-
-    struct slice settled = slice_of(realpath(whole, real) ? real : whole);
-    if (path_is_plain(path))
-        set_put(workspace->guarded, path, json_true());
-    if (path_is_within(settled, slice_of(workspace->path)) && settled.size > top + 1)
-        set_put(workspace->guarded, slice_skip(settled, top + 1), json_true());
+    while (slice_next(&settings, '\0', &origin) && slice_next(&settings, '\0', &key)) {
+        if (!slice_strip_prefix(&origin, "file:"))
+            continue;
+        guard_path(workspace, top, origin);
+        TEXT_FORMAT(beside, "%s/%.*s", slice_starts_with(origin, "/") ? "" : top,
+                    SLICE_ARGS(path_parent(origin)));
+        if (slice_cut(key, '\n', &key, &value) && slice_starts_with(key, "include"))
+            guard_path(workspace, beside, value);
+    }
 }
 
-/* An include that is missing is no error to git, so a guest could supply it. */
-static int find_guarded(struct workspace *workspace, struct error *error)
+int git_find_guarded(struct workspace *workspace, const char *below, struct error *error)
 {
-    CLEANUP(buffer_free) struct buffer hooks = BUFFER_UP_TO(MIB), settings = BUFFER_UP_TO(16 * MIB);
-    struct slice origin, key, value;
+    CLEANUP(buffer_free)
+    struct buffer places = BUFFER_UP_TO(MIB), settings = BUFFER_UP_TO(16 * MIB);
+    const char *where = below[0] ? below : NULL;
+    struct slice way_up = {0}, hooks = {0};
+    char here[2 * PATH_MAX], top[2 * PATH_MAX];
 
-    if (ask(workspace, (struct question){.words = {"rev-parse", "--git-path", "hooks"}}, &hooks,
-            error) < 0 ||
-        ask(workspace, (struct question){.words = {"config", "--list", "--show-origin", "-z"}},
+    if (ask(workspace,
+            (struct question){where, .words = {"rev-parse", "--show-cdup", "--git-path", "hooks"}},
+            &places, error) < 0 ||
+        ask(workspace,
+            (struct question){where, .words = {"config", "--list", "--show-origin", "-z"}},
             &settings, error) < 0)
         return -EIO;
-    guard(workspace, slice_trim(buffer_slice(&hooks)));
-    for (struct slice rest = buffer_slice(&settings);
-         slice_next(&rest, '\0', &origin) && slice_next(&rest, '\0', &key);) {
-        if (slice_strip_prefix(&origin, "file:"))
-            guard(workspace, origin);
-        if (slice_cut(key, '\n', &key, &value) && slice_starts_with(key, "include") &&
-            (slice_strip_prefix(&value, "../") || slice_starts_with(value, "/")))
-            guard(workspace, value);
-    }
+    slice_cut(buffer_slice(&places), '\n', &way_up, &hooks);
+    TEXT_FORMAT(here, "%s/%s", workspace->path, below);
+    TEXT_FORMAT(top, "%s%.*s", here, SLICE_ARGS(way_up));
+    guard_directory(workspace, here, slice_trim(hooks));
+    guard_settings(workspace, top, buffer_slice(&settings));
     return 0;
 }
 
@@ -157,7 +157,7 @@ int git_examine(struct workspace *workspace, struct error *error)
         fstatat(workspace->directory, ".git", &facts, AT_SYMLINK_NOFOLLOW) == 0 &&
         S_ISDIR(facts.st_mode);
     if (status < 0 || slice_starts_with(buffer_slice(&answer), "true"))
-        return status < 0 ? status : find_guarded(workspace, error);
+        return status < 0 ? status : git_find_guarded(workspace, "", error);
     workspace->has_repository = false;
     TEXT_COPY(workspace->scratch_repository, SLICE("/tmp/postern-git-XXXXXX"));
     if (!mkdtemp(workspace->scratch_repository) || fstat(workspace->directory, &facts) < 0 ||

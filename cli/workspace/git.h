@@ -6,7 +6,11 @@
 /* Sets `has_repository`, `scratch_repository` and `guarded`. */
 MUST_CHECK int git_examine(struct workspace *workspace, struct error *error);
 
-/* Both add paths with a NUL after each. `below` is "" or a directory with a slash after it. */
+/* Adds to `guarded`. `below` is "", or a repository's directory with a slash after it. */
+MUST_CHECK int git_find_guarded(struct workspace *workspace, const char *below,
+                                struct error *error);
+
+/* Both add paths with a NUL after each. */
 MUST_CHECK int git_list_files(const struct workspace *workspace, const char *below,
                               struct buffer *paths, struct error *error);
 MUST_CHECK int git_find_ignored(const struct workspace *workspace, struct slice candidates,

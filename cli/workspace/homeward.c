@@ -28,19 +28,31 @@ static bool is_directory(const json_t *stamp)
     return slice_is(json_slice(stamp), "directory");
 }
 
-/* git takes any directory that has a HEAD for a repository, once somebody is in it. */
+static bool exists_in(const struct homecoming *home, struct slice directory, const char *name,
+                      const json_t *also_among)
+{
+    char path[PATH_MAX + NAME_MAX];
+
+    TEXT_FORMAT(path, "%.*s%s%s", SLICE_ARGS(directory), directory.size ? "/" : "", name);
+
+    CLEANUP(json_release) json_t *here = workspace_stamp(home->workspace, slice_of(path));
+    return here || set_find(also_among, slice_of(path));
+}
+
+/*
+ * git takes any directory that has a HEAD for a repository, once somebody is in it. A guest could
+ * leave the rest in one run, and the HEAD in the next.
+ */
 static bool is_of_bare_repository(const struct homecoming *home, struct slice path)
 {
     const bool is_hook = slice_is(path_last(path_parent(path)), "hooks");
     const struct slice top = is_hook ? path_parent(path_parent(path)) : path_parent(path);
-    char head[PATH_MAX + 8];
 
-    if (!is_hook && !slice_is(path_last(path), "config") && !slice_is(path_last(path), "commondir"))
-        return false;
-    TEXT_FORMAT(head, "%.*s%sHEAD", SLICE_ARGS(top), top.size ? "/" : "");
-
-    CLEANUP(json_release) json_t *here = workspace_stamp(home->workspace, slice_of(head));
-    return here || set_find(home->listing, slice_of(head));
+    if (is_hook || slice_is(path_last(path), "config") || slice_is(path_last(path), "commondir"))
+        return exists_in(home, top, "HEAD", home->listing);
+    return slice_is(path_last(path), "HEAD") && !exists_in(home, top, "HEAD", NULL) &&
+           (exists_in(home, top, "config", NULL) || exists_in(home, top, "commondir", NULL) ||
+            exists_in(home, top, "hooks", NULL));
 }
 
 static bool may_come_back(const struct homecoming *home, struct slice path)

@@ -53,7 +53,8 @@ static int choose_files(struct workspace *workspace, const char *below, unsigned
         CLEANUP(fd_close) int inner = path_open(workspace->directory, slice_of(path), O_PATH, 0);
         set_put(workspace->sent, own, json_null());
         path[own.size + 1] = '\0';
-        if (inner >= 0 && nesting < NESTING_MAX)
+        if (inner >= 0 && nesting < NESTING_MAX &&
+            (status = git_find_guarded(workspace, path, error)) == 0)
             status = choose_files(workspace, path, nesting + 1, error);
     }
     return status;
@@ -115,6 +116,14 @@ static int pack_all(struct workspace *workspace, int archive, struct error *erro
     return status;
 }
 
+int workspace_pack(struct workspace *workspace, struct error *error)
+{
+    const int archive = transfer_open_scratch(error);
+
+    workspace->shipment = (struct shipment){archive, .merges = true};
+    return archive < 0 ? archive : pack_all(workspace, archive, error);
+}
+
 /* Returns the size of its path. */
 static size_t note_listed(json_t *listing, const json_t *entry)
 {
@@ -162,22 +171,12 @@ int workspace_list_guest(const struct remote *remote, json_t **listing, struct e
     return status;
 }
 
-int workspace_send(struct workspace *workspace, const struct remote *remote, struct error *error)
-{
-    CLEANUP(response_release) struct response response = RESPONSE_NONE;
-    CLEANUP(fd_close) int archive = transfer_open_scratch(error);
-    int status = archive < 0 ? archive : pack_all(workspace, archive, error);
-
-    if (status == 0)
-        status = transfer_call(remote, "PUT", "tar", &archive, &response, error);
-    return status < 0 ? status : workspace_list_guest(remote, &workspace->delivered, error);
-}
-
 void workspace_release(struct workspace *workspace)
 {
     if (workspace->scratch_repository[0])
         ignore_result(directory_remove(AT_FDCWD, workspace->scratch_repository));
     fd_close(&workspace->directory);
+    fd_close(&workspace->shipment.archive);
     json_release(&workspace->sent);
     json_release(&workspace->delivered);
     json_release(&workspace->guarded);

@@ -18,25 +18,26 @@ struct workspace {
     char path[PATH_MAX];
     char scratch_repository[64]; /* for a folder that is in none, so that git can still be asked */
     bool has_repository;         /* at its top */
+    struct shipment shipment;
     /* Sets of paths, which need not be UTF-8. Each value changes when its file does. */
     json_t *sent, *delivered;
     json_t *guarded; /* hooks and config that the folder's git reads from the folder itself */
 };
 
-#define WORKSPACE_NONE ((struct workspace){.directory = -1})
+#define WORKSPACE_NONE ((struct workspace){.directory = -1, .shipment.archive = -1})
 
 /* Chooses what to send. */
 MUST_CHECK int workspace_open(struct workspace *workspace, const char *path, struct error *error);
-MUST_CHECK int workspace_send(struct workspace *workspace, const struct remote *remote,
-                              struct error *error);
+/* Into its shipment. */
+MUST_CHECK int workspace_pack(struct workspace *workspace, struct error *error);
+/* For `delivered`, and to compare with that later. */
+MUST_CHECK int workspace_list_guest(const struct remote *remote, json_t **listing,
+                                    struct error *error);
 /* Records each change, and prints a summary on stderr. */
 MUST_CHECK int workspace_bring_back(struct workspace *workspace, const struct remote *remote,
                                     struct error *error);
 void workspace_release(struct workspace *workspace);
 
-/* For homeward.c. */
-MUST_CHECK int workspace_list_guest(const struct remote *remote, json_t **listing,
-                                    struct error *error);
 /* The file's present value for `sent`, or NULL if there is none. */
 json_t *workspace_stamp(const struct workspace *workspace, struct slice path);
 

@@ -212,12 +212,22 @@ static bool choose_address(struct call *call, struct link_message *link)
     return false;
 }
 
+static bool fits_size(struct call *call, const char *whose, const char *what, uint64_t size,
+                      uint64_t limit)
+{
+    if (size > limit)
+        call_fail(call, PROBLEM_AT_CAPACITY,
+                  "the %s's sandboxes would have %s of %s, above its limit of %s (limits.%s)",
+                  whose, units_format_size(size).text, what, units_format_size(limit).text, what);
+    return size <= limit;
+}
+
 /* For one tenant, or with NULL for the gateway. A stopped sandbox has given its memory back. */
 static bool fits_quota(struct call *call, const struct spec *spec, const char *tenant,
                        const struct quota *quota)
 {
     const char *whose = tenant ? "tenant" : "gateway";
-    uint64_t count = 0, memory = spec->link.kind == LINK_VM ? spec->plan.memory : 0;
+    uint64_t count = 0, memory = spec->plan.memory, disk = spec->plan.disk;
 
     SANDBOXES_EACH(link, call->control) {
         const struct sandbox *each = sandbox_of(link);
@@ -226,19 +236,16 @@ static bool fits_quota(struct call *call, const struct spec *spec, const char *t
             continue;
         count++;
         memory += each->vm && each->vm->report.state != VM_ENDED ? each->vm->plan.memory : 0;
+        disk += each->vm ? each->vm->plan.disk : 0;
     }
-    if (count >= quota->sandboxes || call->control->by_id.count >= SANDBOXES_MAX)
+    if (count >= quota->sandboxes || call->control->by_id.count >= SANDBOXES_MAX) {
         call_fail(call, PROBLEM_AT_CAPACITY,
                   "the %s has %ju sandboxes, which is its limit (limits.sandboxes)", whose,
                   (uintmax_t)count);
-    else if (spec->link.kind == LINK_VM && memory > quota->memory)
-        call_fail(
-            call, PROBLEM_AT_CAPACITY,
-            "the %s's sandboxes would have %s of memory, above its limit of %s (limits.memory)",
-            whose, units_format_size(memory).text, units_format_size(quota->memory).text);
-    else
-        return true;
-    return false;
+        return false;
+    }
+    return spec->link.kind != LINK_VM || (fits_size(call, whose, "memory", memory, quota->memory) &&
+                                          fits_size(call, whose, "disk", disk, quota->disk));
 }
 
 static bool has_room(struct call *call, const struct spec *spec)

@@ -67,6 +67,7 @@ int config_read_quota(const struct node *node, void *target, struct error *error
         {"snapshots", read_sandbox_count, .offset = offsetof(struct quota, snapshots)},
         {"volumes", read_sandbox_count, .offset = offsetof(struct quota, volumes)},
         {"memory", schema_read_size, .offset = offsetof(struct quota, memory)},
+        {"disk", schema_read_size, .offset = offsetof(struct quota, disk)},
         {0},
     };
 
@@ -90,7 +91,8 @@ int config_read_tenants(const struct node *node, void *target, struct error *err
             return FAIL_AT(member->key, error, "more than %d tenants", TENANTS_MAX);
 
         struct tenant *tenant = &config->tenants.all[config->tenants.count++];
-        tenant->quota = (struct quota){SANDBOXES_MAX, UINT32_MAX, UINT32_MAX, UINT64_MAX};
+        tenant->quota =
+            (struct quota){SANDBOXES_MAX, UINT32_MAX, UINT32_MAX, UINT64_MAX, UINT64_MAX};
         if (read_name(member->key, tenant->name, error) < 0 ||
             schema_read_map(member, keys, tenant, error) < 0)
             return -EINVAL;

@@ -202,7 +202,7 @@ static void set_defaults(struct config *config)
 {
     memset(config, 0, sizeof(*config));
     config->workers = 1;
-    config->quota = (struct quota){4000, 1000, 1000, UINT64_MAX};
+    config->quota = (struct quota){4000, 1000, 1000, UINT64_MAX, UINT64_MAX};
     config_set_launcher_defaults(config);
     /* Above the ranges that distributions, systemd and container tools give out. */
     config->first_uid = 1900000000;

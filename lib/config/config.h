@@ -48,7 +48,7 @@ struct pool {
 
 struct quota {
     uint32_t sandboxes, snapshots, volumes;
-    uint64_t memory; /* of all launched sandboxes together */
+    uint64_t memory, disk; /* of all launched sandboxes together */
 };
 
 enum accel {

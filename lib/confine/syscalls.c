@@ -29,7 +29,7 @@ static const struct {
      "renameat renameat2 memfd_create copy_file_range utimensat"},
     {RIGHT_NETWORK, "connect"},
     {RIGHT_THREADS, "set_robust_list rseq"},
-    {RIGHT_CHILD, "kill wait4"},
+    {RIGHT_CHILD, "kill pidfd_send_signal wait4"},
     {RIGHT_PAIRS, "socketpair"},
 };
 

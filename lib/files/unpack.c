@@ -98,10 +98,8 @@ static int take_entry(struct unpacker *unpacker, struct error *error)
         unpacker->note(entry->target);
     if (entry->kind == TAR_NOTE)
         return 0;
-    if ((unpacker->top[0] || unpacker->merges) && !slice_cut(below, '/', NULL, &below))
+    if (unpacker->top[0] && !slice_cut(below, '/', NULL, &below))
         below = SLICE("");
-    if (unpacker->merges && entry->kind == TAR_DIRECTORY && below.size == 0)
-        unpacker->top[0] = '\0';
     TEXT_FORMAT(path, "%s%s%.*s", unpacker->top, unpacker->top[0] && below.size > 0 ? "/" : "",
                 SLICE_ARGS(below));
     if (entry->kind == TAR_DIRECTORY && !path[0])

@@ -11,7 +11,6 @@
 struct unpacker {
     int directory;
     char top[NAME_MAX + 1]; /* if set, it replaces the first component of every path */
-    bool merges;            /* unless that is a directory, which is then left out of the paths */
     uid_t owner;            /* -1 for the caller */
     gid_t group;
     bool distrusts_links;             /* one that leads out is an error */

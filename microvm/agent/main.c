@@ -108,7 +108,11 @@ static int turn(struct agent *agent, struct error *error)
     waits[0] =
         (struct pollfd){agent->channel, buffer_size(&agent->out) ? POLLIN | POLLOUT : POLLIN, 0};
     waits[1] = (struct pollfd){agent->children, POLLIN, 0};
-    if (poll(waits, ARRAY_SIZE(waits), agent->untidy >= UNTIDY_MAX ? TIDY_MS : -1) == 0) {
+
+    const int ready = poll(waits, ARRAY_SIZE(waits), agent->untidy >= UNTIDY_MAX ? TIDY_MS : -1);
+    if (ready < 0 && errno == EINVAL)
+        return FAIL(error, -EINVAL, "a command has lowered the agent's limit of open files");
+    if (ready == 0) {
         trees_tidy();
         agent->untidy = 0;
     }

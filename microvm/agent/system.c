@@ -137,6 +137,7 @@ static int seed_randomness(struct system *system, struct cursor *payload, struct
     slice_copy(payload->rest, pool.room + sizeof(pool.info), FRAME_SEED_SIZE);
     if (ioctl(device, RNDADDENTROPY, &pool) < 0 || ioctl(device, RNDRESEEDCRNG) < 0)
         return FAIL_ERRNO(error, "cannot seed the source of randomness");
+    trees_begin_era();
     return was_used ? renew_boot_id(error) : 0;
 }
 

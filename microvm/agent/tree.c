@@ -24,11 +24,18 @@ struct tree_path {
     char text[96];
 };
 
+static unsigned era;
+
+void trees_begin_era(void)
+{
+    era++;
+}
+
 static struct tree_path path_of(uint32_t number, const char *file)
 {
     struct tree_path path;
 
-    TEXT_FORMAT(path.text, ALL "/%" PRIu32 "/%s", number, file);
+    TEXT_FORMAT(path.text, ALL "/%u.%" PRIu32 "/%s", era, number, file);
     return path;
 }
 

@@ -17,6 +17,8 @@ void tree_kill(bool has_groups, uint32_t number);
 MUST_CHECK int trees_prepare(struct error *error);
 MUST_CHECK int trees_limit(uint32_t pids, struct error *error);
 MUST_CHECK int trees_freeze(bool frozen, struct error *error);
+/* For a clone, which numbers its commands anew beside what its original's have left running. */
+void trees_begin_era(void);
 enum trouble tree_find_trouble(uint32_t number);
 /* In percent of their limit, without what the kernel could give back. */
 unsigned trees_measure_memory(void);

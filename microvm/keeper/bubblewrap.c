@@ -8,9 +8,11 @@
 #include <sched.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
+#include "lib/base/json.h"
 #include "lib/base/process.h"
 #include "lib/base/text.h"
 #include "microvm/agent/frame.h"
@@ -26,12 +28,14 @@
 
 enum {
     FD_FILTER = AGENT_CHANNEL_FD + 1,
+    FD_INFO,
     FD_NAMESPACE,
     FD_IMAGE,
     FD_DISK,
     FD_VOLUMES,
     FD_END = FD_VOLUMES + VOLUMES_MAX,
     ARGUMENTS_MAX = 512,
+    INFO_WAIT_S = 30,
 };
 
 static void add(struct buffer *out, const char *flag, const char *first, const char *second)
@@ -78,6 +82,8 @@ static void write_arguments(const struct machine *machine, const char *agent, st
         add(out, "--cap-add", capabilities[i], NULL);
     TEXT_FORMAT(text, "%d", FD_FILTER);
     add(out, "--seccomp", text, NULL);
+    TEXT_FORMAT(text, "%d", FD_INFO);
+    add(out, "--info-fd", text, NULL);
     add(out, "--bind", STAGE_ROOT, "/");
     if (machine->image < 0)
         add_host_programs(out);
@@ -111,6 +117,19 @@ static int prepare(const void *context, struct error *error)
     return close_range(FD_NAMESPACE, ~0U, 0) < 0 ? FAIL_ERRNO(error, "cannot close its files") : 0;
 }
 
+/* If bubblewrap has failed, its console says why. */
+static int open_first_process(int info)
+{
+    CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(4 * KIB);
+    const struct timeval patience = {.tv_sec = INFO_WAIT_S};
+
+    setsockopt(info, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
+    ignore_result(fd_read_all(info, &text));
+
+    CLEANUP(json_release) json_t *facts = json_parse(buffer_slice(&text), NULL);
+    return (int)syscall(SYS_pidfd_open, (pid_t)json_count(facts, "child-pid"), 0);
+}
+
 static int start(const struct machine *machine, struct running_machine *running,
                  struct error *error)
 {
@@ -118,7 +137,7 @@ static int start(const struct machine *machine, struct running_machine *running,
     CLEANUP(fd_close) int filter = cell_filter_compile(error);
     char path[PATH_MAX], agent_path[PATH_MAX];
     const char *arguments[ARGUMENTS_MAX] = {path};
-    int agent[2], console[2];
+    int agent[2], console[2], info[2];
 
     if (filter < 0 ||
         process_find_sibling("postern-agent", agent_path, sizeof(agent_path), error) < 0)
@@ -132,16 +151,17 @@ static int start(const struct machine *machine, struct running_machine *running,
         arguments[count] = word.data;
     INVARIANT(rest.size == 0 && !words.failed);
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, agent) < 0 ||
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, console) < 0)
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, console) < 0 ||
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, info) < 0)
         return FAIL_ERRNO(error, "cannot make the sandbox's channels");
 
     const struct launch launch = {
         .arguments = arguments,
         .environment = (const char *const[]){NULL},
         .descriptors =
-            (const int[FD_END]){-1, -1, console[1], agent[1], filter, machine->link, machine->image,
-                                machine->disk, machine->volumes[0], machine->volumes[1],
-                                machine->volumes[2], machine->volumes[3]},
+            (const int[FD_END]){-1, -1, console[1], agent[1], filter, info[1], machine->link,
+                                machine->image, machine->disk, machine->volumes[0],
+                                machine->volumes[1], machine->volumes[2], machine->volumes[3]},
         .descriptor_count = FD_END,
         .prepare = prepare,
         .context = machine,
@@ -151,6 +171,9 @@ static int start(const struct machine *machine, struct running_machine *running,
     running->console = console[0];
     fd_close(&agent[1]);
     fd_close(&console[1]);
+    fd_close(&info[1]);
+    running->first_process = open_first_process(info[0]);
+    fd_close(&info[0]);
     return MIN(running->pid, 0);
 }
 

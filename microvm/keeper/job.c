@@ -53,7 +53,7 @@ static void report(struct job *job)
         channel_send(&job->keeper->control, MESSAGE_EXEC_ENDED, &job->report);
 }
 
-/* The newest come first. */
+/* Those that ended last come first. */
 static void forget_old_jobs(struct keeper *keeper)
 {
     uint64_t count = 0, size = 0;
@@ -91,6 +91,8 @@ static void end(struct job *job)
     if (job->client)
         job->client->ended(job->client, &job->report);
     job->client = NULL;
+    list_remove(&job->link);
+    list_append(&keeper->jobs, &job->link);
     if (job->report.exec == 0)
         destroy(job);
     forget_old_jobs(keeper);

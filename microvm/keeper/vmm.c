@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "lib/base/file.h"
 #include "lib/base/process.h"
@@ -16,11 +18,14 @@ int machine_enter_cgroups(const struct machine *machine, struct error *error)
 
 int machine_stop(const struct vmm *vmm, struct running_machine *running)
 {
-    int *const descriptors[] = {&running->agent,    &running->console,     &running->monitor,
-                                &running->listener, &running->saved_state, &running->saved_memory};
+    int *const descriptors[] = {
+        &running->agent,       &running->console,      &running->monitor,      &running->listener,
+        &running->saved_state, &running->saved_memory, &running->first_process};
     int status = 0;
 
+    /* While that is root too, it has run no command, and can be trusted to end with its channel. */
     if (running->pid > 0 && vmm->is_root_outside) {
+        syscall(SYS_pidfd_send_signal, running->first_process, SIGKILL, NULL, 0);
         shutdown(running->agent, SHUT_RDWR);
         ignore_result(cgroup_freeze(&running->gauges, false));
     }

@@ -33,16 +33,17 @@ struct running_machine {
 
     /* The back end's own. */
     int monitor, listener, saved_state, saved_memory;
+    int first_process; /* a pidfd, where the VMM is root */
     bool fills_memory;
 };
 
 #define RUNNING_NONE                                                                               \
-    ((struct running_machine){0, -1, -1, {-1, -1, -1, -1, -1, false}, -1, -1, -1, -1, false})
+    ((struct running_machine){0, -1, -1, {-1, -1, -1, -1, -1, false}, -1, -1, -1, -1, -1, false})
 
 /* All calls block, for a limited time. */
 struct vmm {
     const char *program;
-    bool is_root_outside; /* it cannot be signalled, and ends with its agent's channel */
+    bool is_root_outside; /* it cannot be signalled, and ends with its first process */
 
     /* As root, once. May be NULL. */
     int (*take_link)(struct machine *machine, struct error *error);

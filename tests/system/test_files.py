@@ -188,6 +188,14 @@ def test_a_mount_is_read_only_and_copies_go_both_ways(gateway, isolation, tmp_pa
     assert tree(tmp_path / "results") == {"x": b"made\n", "y": b"y\n"} and len(tree(data)) == 2
 
 
+def test_a_guest_cannot_turn_one_file_into_the_destinations_contents(gateway, tmp_path):
+    plant(tmp_path, {"mine": "kept"})
+    script = "mkdir report all; echo evil >report/mine; echo 1 >all/asked"
+    copies = [f"--copy-out={source}:{tmp_path}" for source in ("report", "all/.")]
+    gateway.must("run", *PROCESS, *copies, "sh", "-c", script)
+    assert tree(tmp_path) == {"mine": b"kept", "report/mine": b"evil\n", "asked": b"1\n"}
+
+
 def test_a_mount_cannot_be_filled_after_a_command(sdk, isolation, tmp_path):
     box = sdk.create(isolation=isolation, mounts={"/data": plant(tmp_path, {"f": "1"})}, **SMALL)
     assert box.run("cat /data/f").text == "1"
@@ -316,6 +324,28 @@ def test_hooks_and_config_never_come_back_and_no_commit_is_lost(gateway, project
         and sorted((project / ".git").rglob("*")) == internals
     )
     assert "evil" not in (project / ".git" / "config").read_text() and git(project, "fsck") == ""
+
+
+def test_hooks_behind_links_and_in_nested_repositories_stay_too(gateway, project):
+    plant(project, {"tools/real": "true\n", "inner/own/pre-commit": "true\n", "bare/config": ""})
+    (project / "tools/step").symlink_to("real")
+    (project / "hooks/pre-push").symlink_to("../tools/step")
+    (project / "hooks/post-merge").symlink_to("../tools/missing")
+    git(project / "inner", "init", "-q")
+    git(project / "inner", "config", "core.hooksPath", "own")
+    git(project / "inner", "config", "include.path", "../more")
+    script = """rm tools/step; cd tools; echo evil | tee real step missing ../inner/own/pre-commit \\
+        ../inner/more ../bare/HEAD other"""
+    before = tree(project)
+    gateway.must("run", *PROCESS, "--workspace", project, "sh", "-c", script)
+    assert tree(project) == before | {"tools/other": b"evil\n"}
+
+
+def test_what_is_copied_into_a_workspace_does_not_come_back(gateway, project, tmp_path):
+    data, before = plant(tmp_path / "data", {"f": "other\n"}), tree(project)
+    flags = [f"--copy-in={data}/f:/workspace/edit", f"--mount={data}:/workspace/data"]
+    said = gateway.must("run", *PROCESS, "--workspace", project, *flags, "cat", "edit", "data/f")
+    assert (said, tree(project)) == ("other\nother\n", before)
 
 
 def test_a_file_that_changed_on_both_sides_is_kept_in_both_versions(gateway, project):

@@ -24,7 +24,7 @@ def gateway(make_launcher):
     made = make_launcher(
         vm={"keep_output": "64KiB"},
         audit={"redact": "acme-[0-9]+"},
-        tenants={"small": {"limits": {"sandboxes": 2, "memory": "400MiB"}}},
+        tenants={"small": {"limits": {"sandboxes": 2, "memory": "400MiB", "disk": "10GiB"}}},
     )
     yield made
     made.must("log", "verify")
@@ -226,6 +226,32 @@ def test_a_guest_that_ends_says_why_keeps_its_output_and_harms_no_other(
     assert neighbour.run("true").ok
 
 
+def test_a_process_sandbox_ends_without_its_agents_help(gateway, sdk):
+    box = sdk.create(isolation="process")
+    box.run("sleep 779 >/dev/null 2>&1 &").check()
+    (agent,) = children_of(gateway.vmm_of(box.id))
+    os.kill(agent, signal.SIGSTOP)
+    box.kill()
+    wait_for(lambda: state_of(box) == "stopped" and not is_alive(agent), "its end")
+
+
+def test_a_command_that_cripples_the_agent_ends_its_sandbox(sdk):
+    box = sdk.create(isolation="process")
+    assert box.run("prlimit --pid 1 --nofile=1:1; echo; sleep 100").partial
+    wait_for(lambda: state_of(box) == "stopped", "its end")
+    assert "limit of open files" in box.facts["detail"]
+
+
+def test_a_long_command_is_remembered_past_many_short_ones(sdk):
+    box = sdk.create(isolation="process")
+    long = box.exec("echo early; until [ -e go ]; do sleep .1; done")
+    for _ in range(257):
+        box.run(["true"])
+    box.run("touch go")
+    assert long.wait().text == "early\n"
+    assert len(box.execs()) == 256
+
+
 def test_no_sudo_holds_and_the_caller_can_still_be_root(sdk):
     box = sdk.create(no_sudo=True, **SMALL)
     assert not box.run("sudo id").ok and box.run("id -u", user="root").text == "0\n"
@@ -237,6 +263,8 @@ def test_at_a_limit_the_answer_is_429(sdk):
     with pytest.raises(postern.AtCapacity, match=r"limits\.memory") as refusal:
         sdk.create(memory="256MiB", **wishes)
     assert (refusal.value.status, refusal.value.retry_after) == (429, 1)
+    with pytest.raises(postern.AtCapacity, match=r"11.0 GiB of disk.*limits\.disk"):
+        sdk.create(memory="128MiB", disk="7GiB", **wishes)
     sdk.create(memory="128MiB", **wishes)
     with pytest.raises(postern.AtCapacity, match=r"limits\.sandboxes"):
         sdk.create(memory="128MiB", **wishes)

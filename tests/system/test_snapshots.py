@@ -44,6 +44,8 @@ def test_clones_have_the_state_a_new_identity_and_writes_of_their_own(gateway, s
     assert time.time() - 2.5 < int(clones[0].run("date +%s").stdout) < time.time() + 1
     clones[0].run("echo changed | tee file /dev/shm/file").check()
     assert clones[1].run("cat file /dev/shm/file; echo $A").text == "disk\nmemory\n1\n"
+    for command in clones[1].execs():
+        command.kill()
     ticks = clones[1].read("ticks")
     wait_for(lambda: clones[1].read("ticks") != ticks, "the snapshot's process to go on")
     clones[1].run('curl -sS -H "Authorization: Bearer $TOKEN" https://api.test/').check()
