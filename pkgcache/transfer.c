@@ -242,7 +242,8 @@ static void ask(void *owner, const struct resolution *addresses)
         give_up(transfer,
                 transfer->by_proxy ? REASON_UPSTREAM_PROXY_FAILED : REASON_REGISTRY_UNAVAILABLE,
                 reason_describe(addresses->reason)->meaning);
-    } else if ((transfer->ticket = recorder_park(&transfer->cache->worker.recorder, &record)) < 0) {
+    } else if ((transfer->ticket = recorder_park(&transfer->cache->worker.recorder, &record, 0)) <
+               0) {
         transfer->ticket = NO_TICKET;
         give_up(transfer, REASON_LOG_FULL, "not asked");
     } else if (!prepare_handle(transfer) ||

@@ -53,7 +53,8 @@ int contact_open(struct flow *flow, const struct decision *decision)
     record_add_text(&record, FIELD_PROTOCOL, flow->protocol);
     add_flow(&record, flow);
 
-    const int reserved = recorder_write_first(flow_recorder(flow), &record, close_size(flow));
+    const int reserved = recorder_write_first(flow_recorder(flow), &record, close_size(flow),
+                                              flow->sandbox->flow_count);
     if (reserved < 0)
         return reserved;
     flow->close_room = (uint16_t)reserved;

@@ -108,7 +108,8 @@ static int open_record(struct forward *forward, const struct decision *decision)
                         &names);
     record_add_slice(&record, FIELD_SECRET, buffer_slice(&names));
 
-    int ticket = recorder_park(flow_recorder(flow_of(forward)), &record);
+    int ticket = recorder_park(flow_recorder(flow_of(forward)), &record,
+                               flow_of(forward)->sandbox->request_count);
     forward->ticket = MAX(ticket, NO_TICKET);
     return MIN(ticket, 0);
 }

@@ -332,7 +332,7 @@ void package_serve(struct flow *flow, struct exchange *exchange, const struct au
 
     contact_describe_request(flow, target, decision, &exchange->request, &record);
     record_add_text(&record, FIELD_REGISTRY, decision->registry->name);
-    download->ticket = recorder_park(flow_recorder(flow), &record);
+    download->ticket = recorder_park(flow_recorder(flow), &record, flow->sandbox->request_count);
     if (download->ticket < 0) {
         download->ticket = NO_TICKET;
         fail(download, REASON_LOG_FULL, NULL, NULL);

@@ -54,6 +54,7 @@ static int start(struct reader *reader, struct error *error)
     watch_want(&reader->changes, WATCH_READ);
     reader->scans =
         (struct scans){worker->loop, worker->settings, worker->home, .trust = worker->trust};
+    scans_start(&reader->scans);
     /* These two read files, while those are in reach. */
     json_object_seed(0);
     OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG, NULL);

@@ -5,12 +5,20 @@
 #include "lib/ipc/message.h"
 #include "lib/net/stream.h"
 
+enum {
+    SCAN_LANES = 64
+};
+
 struct scans {
     struct event_base *loop;
     const struct settings *settings;
     int directory, trust;
     struct list all;
     size_t count;
+    /* Those that wait for a step, by the hash of their tenant. The lanes take turns. */
+    struct list lanes[SCAN_LANES];
+    size_t turn;
+    struct timer work;
 };
 
 enum scan_progress {
@@ -29,7 +37,8 @@ struct scan_calls {
 
 /* Embedded in the work's own struct. */
 struct scan {
-    struct list link;
+    struct list link, waiting;
+    struct list *lane;
     struct scans *scans;
     const struct scan_calls *calls;
     struct stream client;
@@ -38,11 +47,13 @@ struct scan {
     enum scan_progress progress;
 };
 
+/* The caller has set the members up to `trust`. */
+void scans_start(struct scans *scans);
 bool scans_have_room(const struct scans *scans);
 
 /* Takes the client's socket, on which nothing has been written yet. */
 void scan_start(struct scan *scan, struct scans *scans, const struct scan_calls *calls, int client,
-                const char *content_type);
+                const char *tenant, const char *content_type);
 
 /* The log has grown: those who follow it read on. */
 void scans_wake(struct scans *scans);

@@ -13,9 +13,7 @@
 #define STEP_OUTPUT (128 * KIB)
 
 enum {
-    /* Between two turns of the loop. */
-    STEP_LINES = 4000,
-    STEP_MS = 20,
+    STEP_MS = 10,
     WIDENING = 8,
 };
 
@@ -149,12 +147,12 @@ static int step(struct scan *scan, struct buffer *out)
     if (query->form == FORM_CSV && !search->has_heading)
         csv_write_heading(out);
     search->has_heading = true;
-    for (unsigned lines = 0; lines < STEP_LINES && buffer_size(out) < STEP_OUTPUT; lines++) {
+    while (buffer_size(out) < STEP_OUTPUT && clock_now_ms() < deadline_ms) {
         const int status = walk_next(&search->walk, &bytes);
-        if (status == -EAGAIN && clock_now_ms() < deadline_ms)
+        if (status == -EAGAIN)
             continue;
         if (status < 0)
-            return status == -EAGAIN ? SCAN_GOES_ON : status;
+            return status;
         if (status == 0)
             return search->last_seq > query->log_seq ? SCAN_CAUGHT_UP : finish(search, out);
         if (line_read(bytes, &line) < 0)
@@ -195,7 +193,7 @@ void search_start(struct scans *scans, const struct query_message *query, int cl
         fd_close(&client);
         return;
     }
-    scan_start(&search->scan, scans, &calls, client, types[query->form]);
+    scan_start(&search->scan, scans, &calls, client, query->tenant, types[query->form]);
     if (last)
         look_back_from(search, last_seq_of(query, false));
     else

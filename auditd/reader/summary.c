@@ -6,6 +6,7 @@
 #include "lib/policy/decide.h"
 
 enum {
+    KEY_MAX = 8192,
     ITEMS_MAX = 1000, /* in each list */
     /* So that one sandbox's flood leaves room for the others'. */
     DENIALS_EACH_SANDBOX = 100,
@@ -23,7 +24,7 @@ enum list_kind {
 struct summary {
     const struct guard *guard;
     json_t *lists[LIST_COUNT]; /* each item by what makes it one */
-    json_t *denial_counts;     /* by sandbox */
+    json_t *recent;            /* by sandbox, the keys of its denials, with the latest last */
     uint64_t records, denied, omitted, files, bytes_up, bytes_down, package_bytes;
     uint64_t first_us, last_us;
     struct plot plot;
@@ -39,7 +40,7 @@ struct summary *summary_new(const struct guard *guard)
     if (!summary)
         return NULL;
     summary->guard = guard;
-    summary->denial_counts = json_object();
+    summary->recent = json_object();
     for (enum list_kind kind = 0; kind < LIST_COUNT; kind++)
         summary->lists[kind] = json_object();
     return summary;
@@ -50,7 +51,7 @@ void summary_free(struct summary *summary)
     for (enum list_kind kind = 0; summary && kind < LIST_COUNT; kind++)
         json_decref(summary->lists[kind]);
     if (summary)
-        json_decref(summary->denial_counts);
+        json_decref(summary->recent);
     free(summary);
 }
 
@@ -71,27 +72,74 @@ static void add_to(json_t *item, const char *key, uint64_t amount)
     json_object_set_new(item, key, json_integer((json_int_t)sum));
 }
 
+static struct slice key_for(const struct line *line, const enum field *fields, struct buffer *key)
+{
+    for (; *fields != FIELD_COUNT; fields++)
+        buffer_add_prefixed(key, line->values[*fields], 2);
+    return buffer_slice(key);
+}
+
 /* The item that has these fields of the line, made if there is room for it; or NULL. */
 static json_t *find_item(struct summary *summary, enum list_kind kind, const struct line *line,
-                         const enum field *fields, bool has_room)
+                         const enum field *fields)
 {
-    char storage[8 * KIB];
-    struct buffer key = BUFFER_IN(storage);
-    json_t *list = summary->lists[kind];
+    char storage[KEY_MAX];
+    const struct slice key = key_for(line, fields, &BUFFER_IN(storage));
+    json_t *list = summary->lists[kind], *item = json_object_getn(list, key.data, key.size);
 
-    for (const enum field *field = fields; *field != FIELD_COUNT; field++)
-        buffer_add_prefixed(&key, line->values[*field], 2);
-
-    json_t *item = json_object_getn(list, storage, buffer_size(&key));
     if (item)
         return item;
-    if (!has_room || json_object_size(list) == ITEMS_MAX ||
-        json_object_setn_new_nocheck(list, storage, buffer_size(&key), item = json_object()) < 0) {
+    if (json_object_size(list) == ITEMS_MAX ||
+        json_object_setn_new_nocheck(list, key.data, key.size, item = json_object()) < 0) {
         summary->omitted++;
         return NULL;
     }
     copy_fields(item, line, fields);
     return item;
+}
+
+/* Of the sandbox that has the most, the one that it met longest ago. */
+static void drop_a_denial(struct summary *summary)
+{
+    json_t *list = summary->lists[LIST_DENIALS], *most = NULL;
+    const char *sandbox = NULL;
+
+    for (void *at = json_object_iter(summary->recent); at;
+         at = json_object_iter_next(summary->recent, at)) {
+        if (json_object_size(json_object_iter_value(at)) > json_object_size(most)) {
+            most = json_object_iter_value(at);
+            sandbox = json_object_iter_key(at);
+        }
+    }
+
+    void *oldest = json_object_iter(most);
+    const struct slice key = {json_object_iter_key(oldest), json_object_iter_key_len(oldest)};
+    summary->omitted += json_count(json_object_getn(list, key.data, key.size), "count");
+    json_object_deln(list, key.data, key.size);
+    json_object_deln(most, key.data, key.size);
+    if (json_object_size(most) == 0)
+        json_object_del(summary->recent, sandbox);
+}
+
+/* New denials push out old ones, since they are what an operator is looking for. */
+static json_t *find_denial(struct summary *summary, const struct line *line,
+                           const enum field *fields)
+{
+    char storage[KEY_MAX], sandbox[32];
+    const struct slice key = key_for(line, fields, &BUFFER_IN(storage));
+
+    TEXT_COPY(sandbox, line_text(line, FIELD_SANDBOX));
+    if (!json_object_get(summary->recent, sandbox))
+        json_object_set_new_nocheck(summary->recent, sandbox, json_object());
+
+    json_t *own = json_object_get(summary->recent, sandbox);
+    const bool is_new = json_object_deln(own, key.data, key.size) < 0;
+    if (json_object_setn_new_nocheck(own, key.data, key.size, json_null()) < 0)
+        return NULL;
+    if (is_new && (json_object_size(own) > DENIALS_EACH_SANDBOX ||
+                   json_object_size(summary->lists[LIST_DENIALS]) == ITEMS_MAX))
+        drop_a_denial(summary);
+    return find_item(summary, LIST_DENIALS, line, fields);
 }
 
 static void note_latest(json_t *item, const struct line *line, uint64_t weight)
@@ -129,7 +177,6 @@ static void add_denial(struct summary *summary, const struct line *line, uint64_
 {
     const enum reason reason = reason_find(line_text(line, FIELD_REASON));
     struct line group = *line;
-    char sandbox[32];
 
     if (port_is_web((uint16_t)line_number(line, FIELD_PORT)) &&
         !line_says(line, FIELD_PROTOCOL, "udp") && reason != REASON_REQUEST_NOT_ALLOWED)
@@ -138,17 +185,14 @@ static void add_denial(struct summary *summary, const struct line *line, uint64_
         group.values[FIELD_ADDRESS] = (struct slice){0};
     if (reason != REASON_REQUEST_NOT_ALLOWED)
         group.values[FIELD_METHOD] = group.values[FIELD_PATH] = (struct slice){0};
-    TEXT_COPY(sandbox, line_text(line, FIELD_SANDBOX));
 
-    json_t *item =
-        find_item(summary, LIST_DENIALS, &group,
-                  FIELDS(FIELD_SANDBOX, FIELD_SANDBOX_NAME, FIELD_VERDICT, FIELD_REASON, FIELD_HOST,
-                         FIELD_ADDRESS, FIELD_PORT, FIELD_METHOD, FIELD_PURL, FIELD_PATH),
-                  json_count(summary->denial_counts, sandbox) < DENIALS_EACH_SANDBOX);
+    json_t *item = find_denial(summary, &group,
+                               FIELDS(FIELD_SANDBOX, FIELD_SANDBOX_NAME, FIELD_VERDICT,
+                                      FIELD_REASON, FIELD_HOST, FIELD_ADDRESS, FIELD_PORT,
+                                      FIELD_METHOD, FIELD_PURL, FIELD_PATH));
     summary->denied += weight;
     if (item && json_count(item, "count") == 0) {
         const struct advice advice = advise(summary, &group, reason);
-        add_to(summary->denial_counts, sandbox, 1);
         json_object_update_new(item, json_pack("{ss ss* ss*}", "meaning",
                                                reason_describe(reason)->meaning, "advice",
                                                advice.text[0] ? advice.text : NULL, "allow",
@@ -163,9 +207,9 @@ static void add_contact(struct summary *summary, const struct line *line, uint64
                    down = line_number(line, FIELD_BYTES_DOWN);
     const uint64_t duration_us = line_number(line, FIELD_DURATION_MS) * 1000;
     const bool is_close = line->type == RECORD_CLOSE;
-    json_t *host = find_item(
-        summary, LIST_HOSTS, line,
-        FIELDS(line_has(line, FIELD_HOST) ? FIELD_HOST : FIELD_ADDRESS, FIELD_PORT), true);
+    json_t *host =
+        find_item(summary, LIST_HOSTS, line,
+                  FIELDS(line_has(line, FIELD_HOST) ? FIELD_HOST : FIELD_ADDRESS, FIELD_PORT));
 
     add_to(host, "connections", line->type == RECORD_CONNECT);
     add_to(host, "requests", line->type == RECORD_HTTP);
@@ -183,7 +227,7 @@ static void add_contact(struct summary *summary, const struct line *line, uint64
 static void add_package(struct summary *summary, const struct line *line, uint64_t time_us)
 {
     json_t *item = find_item(summary, LIST_PACKAGES, line,
-                             FIELDS(FIELD_PURL, FIELD_REGISTRY, FIELD_DIGEST, FIELD_SIZE), true);
+                             FIELDS(FIELD_PURL, FIELD_REGISTRY, FIELD_DIGEST, FIELD_SIZE));
 
     note_latest(item, line, 1);
     summary->package_bytes += line_number(line, FIELD_SIZE);
@@ -193,7 +237,7 @@ static void add_package(struct summary *summary, const struct line *line, uint64
 
 static void add_command(struct summary *summary, const struct line *line)
 {
-    json_t *item = find_item(summary, LIST_COMMANDS, line, FIELDS(FIELD_SANDBOX, FIELD_EXEC), true);
+    json_t *item = find_item(summary, LIST_COMMANDS, line, FIELDS(FIELD_SANDBOX, FIELD_EXEC));
 
     copy_fields(item, line,
                 FIELDS(FIELD_PROGRAM, FIELD_COMMAND, FIELD_OUTCOME, FIELD_EXIT, FIELD_DURATION_MS));
@@ -204,7 +248,7 @@ static void add_alert(struct summary *summary, const struct line *line)
     const enum field *latest =
         FIELDS(FIELD_HOST, FIELD_ADDRESS, FIELD_PORT, FIELD_PURL, FIELD_DETAIL);
     json_t *item = find_item(summary, LIST_ALERTS, line,
-                             FIELDS(FIELD_SANDBOX, FIELD_SANDBOX_NAME, FIELD_REASON), true);
+                             FIELDS(FIELD_SANDBOX, FIELD_SANDBOX_NAME, FIELD_REASON));
 
     for (const enum field *field = latest; *field != FIELD_COUNT; field++)
         json_object_deln(item, record_field_name(*field).data, record_field_name(*field).size);

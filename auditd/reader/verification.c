@@ -51,7 +51,7 @@ void verification_start(struct scans *scans, int client)
         scans_have_room(scans) ? calloc(1, sizeof(*verification)) : NULL;
 
     if (verification)
-        scan_start(&verification->scan, scans, &calls, client, "application/json");
+        scan_start(&verification->scan, scans, &calls, client, "", "application/json");
     else
         fd_close(&client);
 }

@@ -2,14 +2,15 @@
 
 import { call, summary } from "./api.js";
 import { Panel, button, facts, form, make, nothing, table, tinted } from "./dom.js";
-import { Approvals, Denials, Timeline, hostsTable, packagesTable } from "./panels.js";
+import { Approvals, Denials, Timeline, hostsTable, leftOut, packagesTable } from "./panels.js";
 import { plot } from "./plot.js";
 import { count, duration, place, sandboxLink, size, status, when } from "./words.js";
 
 const HOUR_MS = 3600000;
 const SANDBOXES_SHOWN = 200;
 
-const ago = (ms) => new Date(Date.now() - ms).toISOString();
+// It is worked out anew each time that a query is sent.
+const ago = (ms) => ({ toString: () => new Date(Date.now() - ms).toISOString() });
 
 function panel(title, style, refresh, level) {
   const made = new Panel(title, style, level);
@@ -52,7 +53,8 @@ function alertsPanel(style) {
   const query = { type: "alert", since: ago(24 * HOUR_MS) };
   return panel("Alerts in the last day", style, async (self, { hasNews }) => {
     if (!hasNews) return;
-    self.show((await summary(query)).alerts.reverse(), (alerts) =>
+    const { alerts, omitted } = await summary(query);
+    self.show([alerts.reverse(), omitted], () => [
       table(
         [
           ["Last", "", (each) => when(each.last)],
@@ -72,7 +74,8 @@ function alertsPanel(style) {
         alerts,
         "There has been none.",
       ),
-    );
+      leftOut(omitted),
+    ]);
   });
 }
 
@@ -142,7 +145,10 @@ export function sandbox(_, id) {
       const live = sandboxes.find((each) => each.id === id);
       if (hasNews) story = await summary({ sandbox: id });
       self.heading.textContent = story.sandbox_name ?? id;
-      self.show([live, story.last], () => describeSandbox(id, live, story));
+      self.show([live, story.last], () => [
+        describeSandbox(id, live, story),
+        leftOut(story.omitted),
+      ]);
       traffic.show(story.traffic, plot);
       hosts.show(story.hosts, hostsTable);
       commands.show(story.commands, commandsTable);
@@ -179,7 +185,12 @@ export function packages(_, wanted = "") {
   return [
     search,
     panel(wanted ? "Files" : "Fetched in the last day", "wide", async (self, { hasNews }) => {
-      if (hasNews) self.show((await summary(query)).packages, packagesTable);
+      if (!hasNews) return;
+      const found = await summary(query);
+      self.show([found.packages, found.omitted], () => [
+        packagesTable(found.packages),
+        leftOut(found.omitted),
+      ]);
     }),
     new Timeline("Requests", query),
   ];

@@ -1,13 +1,16 @@
 // The panels that more than one page has. Each has `refresh`, which fetches and draws it.
 
 import { call, records, summary } from "./api.js";
-import { Panel, button, notify, table, tinted } from "./dom.js";
+import { Panel, button, nothing, notify, table, tinted } from "./dom.js";
 import { count, details, place, sandboxLink, size, status, subject, when } from "./words.js";
 
 const PAGE = 50;
 
 const withSandbox = (shows, columns) =>
   columns.filter(([heading]) => shows || heading !== "Sandbox");
+
+export const leftOut = (omitted) =>
+  omitted > 0 && nothing(`${count(omitted)} more did not fit here, and are in the log.`);
 
 export class Approvals extends Panel {
   constructor(sandbox) {
@@ -74,9 +77,10 @@ export class Denials extends Panel {
   }
 
   async refresh({ sandboxes, hasNews }) {
-    if (hasNews || !this.denials) this.denials = (await summary(this.query)).denials;
+    if (hasNews || !this.found) this.found = await summary(this.query);
+    const { denials, omitted } = this.found;
     const byHost = new Map();
-    for (const denial of this.denials) {
+    for (const denial of denials) {
       const sandbox = denial.allow && sandboxes.find((each) => each.id === denial.sandbox);
       const isOpen = sandbox && (await this.rulesOf(sandbox)).has(denial.allow);
       const host = denial.host ?? denial.purl ?? denial.address ?? "(too many to name)";
@@ -84,7 +88,8 @@ export class Denials extends Panel {
       const cure = !sandbox ? "" : isOpen ? "done" : sandbox.quarantined ? "" : "offered";
       byHost.set(host, [...group, { ...denial, group: host, isFirst: group.length === 0, cure }]);
     }
-    this.show([...byHost.values()].flat(), (rows) =>
+    const rows = [...byHost.values()].flat();
+    this.show([rows, omitted], () => [
       table(
         withSandbox(!this.query.sandbox, [
           [
@@ -110,7 +115,8 @@ export class Denials extends Panel {
         "Nothing has been denied.",
         (each) => (each.isFirst ? undefined : "more"),
       ),
-    );
+      leftOut(omitted),
+    ]);
   }
 }
 

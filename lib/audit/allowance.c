@@ -35,7 +35,7 @@ bool allowance_admit(struct table *all, const struct ring *ring, struct slice bo
 {
     struct record_view record;
 
-    if (ring_head(ring) - ring_tail(ring) < ring->capacity / 2 ||
+    if (ring_head(ring) - ring_tail(ring) + ring->reserved < ring->capacity / 2 ||
         record_read(body, ~0U, &record) < 0 || !record_has(&record, FIELD_SANDBOX))
         return true;
 
@@ -49,6 +49,16 @@ bool allowance_admit(struct table *all, const struct ring *ring, struct slice bo
         return false;
     allowance->crowding += body.size;
     return true;
+}
+
+bool allowance_may_reserve(const struct ring *ring, size_t held)
+{
+    return ring->reserved < ring->capacity / 2 || held < ring->capacity / SHARES;
+}
+
+bool allowance_may_park(const struct ring *ring, size_t held)
+{
+    return ring->parked < ring->parking_count / 2 || held < ring->parking_count / SHARES;
 }
 
 void allowances_renew(struct table *all, const struct ring *ring)

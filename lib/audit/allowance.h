@@ -27,5 +27,9 @@ struct allowance *allowance_for(struct table *all, const struct record_view *rec
 /* Whether its share of the ring has room for this body, which is then counted. */
 bool allowance_admit(struct table *all, const struct ring *ring, struct slice body);
 
+/* For a sandbox that holds that many bytes of the ring already, or that many parking places. */
+bool allowance_may_reserve(const struct ring *ring, size_t held);
+bool allowance_may_park(const struct ring *ring, size_t held);
+
 /* Once a second. Those that have nothing to remember are freed. */
 void allowances_renew(struct table *all, const struct ring *ring);

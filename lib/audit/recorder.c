@@ -72,9 +72,11 @@ int recorder_write(struct recorder *recorder, const struct record *record)
                                                                        : refuse_or_drop(recorder);
 }
 
-int recorder_write_first(struct recorder *recorder, const struct record *record, size_t last_size)
+int recorder_write_first(struct recorder *recorder, const struct record *record, size_t last_size,
+                         size_t open)
 {
-    if (!may_contact(recorder, record) || ring_reserve(&recorder->ring, last_size) < 0)
+    if (!allowance_may_reserve(&recorder->ring, open * last_size) ||
+        !may_contact(recorder, record) || ring_reserve(&recorder->ring, last_size) < 0)
         return refuse_or_drop(recorder);
     if (put(recorder, record) == 0)
         return (int)last_size;
@@ -240,10 +242,13 @@ void recorder_fold(struct recorder *recorder, const struct record *record)
     allowance->denials -= is_denial;
 }
 
-int recorder_park(struct recorder *recorder, const struct record *record)
+int recorder_park(struct recorder *recorder, const struct record *record, size_t open)
 {
     if (may_contact(recorder, record)) {
-        int ticket = ring_park(&recorder->ring, clock_wall_us(), buffer_slice(&record->body));
+        const int ticket =
+            allowance_may_park(&recorder->ring, open)
+                ? ring_park(&recorder->ring, clock_wall_us(), buffer_slice(&record->body))
+                : -ENOSPC;
         if (ticket >= 0 || put(recorder, record) == 0)
             return ticket >= 0 ? ticket : TICKET_WRITTEN;
     }

@@ -26,9 +26,12 @@ void recorder_close(struct recorder *recorder);
  */
 MUST_CHECK int recorder_write(struct recorder *recorder, const struct record *record);
 
-/* The same, and keeps room for the contact's last record. Returns how much it has kept. */
+/*
+ * The same, and keeps room for the contact's last record. Returns how much it has kept. `open` is
+ * how many such contacts the sandbox has: when room is short, those that have few get it.
+ */
 MUST_CHECK int recorder_write_first(struct recorder *recorder, const struct record *record,
-                                    size_t last_size);
+                                    size_t last_size, size_t open);
 void recorder_write_last(struct recorder *recorder, const struct record *record, size_t reserved);
 
 /* For a record that nothing waits on. A full ring loses it, which is counted. */
@@ -43,8 +46,11 @@ void recorder_fold(struct recorder *recorder, const struct record *record);
 /* For a sandbox that is going, so that its records are complete when it has gone. */
 void recorder_flush_folds_of(struct recorder *recorder, const struct identity *identity);
 
-/* Makes a record safe now and completes it later. Returns a ticket for recorder_complete(). */
-MUST_CHECK int recorder_park(struct recorder *recorder, const struct record *record);
+/*
+ * Makes a record safe now and completes it later. Returns a ticket for recorder_complete(). When
+ * places are short, a sandbox with many `open` has the record written as it is.
+ */
+MUST_CHECK int recorder_park(struct recorder *recorder, const struct record *record, size_t open);
 
 struct http_outcome {
     unsigned status;               /* HTTP's, or 0 */

@@ -179,6 +179,7 @@ int ring_park(struct ring *ring, uint64_t time_us, struct slice body)
     memcpy(parking->body, body.data, body.size);
     parking->time_us = time_us;
     atomic_store(&parking->size, body.size);
+    ring->parked++;
     return (int)ticket;
 }
 
@@ -201,6 +202,7 @@ void ring_unpark(struct ring *ring, int ticket, struct slice addition)
     INVARIANT(addition.size <= ADDITION_MAX);
     ring_release(ring, atomic_load(&parking->size) + ADDITION_MAX);
     write_parked(ring, parking, addition);
+    ring->parked--;
     ring->parking_hint = MIN(ring->parking_hint, (size_t)ticket);
 }
 

@@ -28,7 +28,7 @@ struct ring {
     char *data;
     size_t capacity, parking_count;
     /* The producer's own. */
-    size_t reserved, parking_hint;
+    size_t reserved, parked, parking_hint;
 };
 
 struct ring_entry {

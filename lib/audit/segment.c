@@ -159,6 +159,10 @@ int segment_next_line(struct segment_reader *reader, struct slice *line)
         if (reader->needle.size > 0 && reads == READS_EACH_SEARCH)
             return -EAGAIN;
 
+        /* Part of a line that was read earlier may have been torn, and replaced since. */
+        if (reads == 0 && !reader->is_packed)
+            segment_seek(reader, reader->offset - buffer_size(&reader->pending), reader->end);
+
         const int status = reader->is_packed ? unpack(reader) : read_into(reader, &reader->pending);
         if (status <= 0)
             return status;

@@ -5,7 +5,8 @@
 
 enum {
     LINES_EACH_STEP = 16384,
-    GRACE_MS = 300000, /* by which a checkpoint may be late */
+    LINES_EACH_SIGNATURE = 128, /* that take as long to check */
+    GRACE_MS = 300000,          /* by which a checkpoint may be late */
 };
 
 int verifier_start(struct verifier *verifier, struct error *error)
@@ -59,6 +60,7 @@ static void check_seal(struct verifier *verifier, struct slice bytes, uint64_t s
     struct line line;
     struct seal seal;
 
+    verifier->work += LINES_EACH_SIGNATURE;
     if (line_read(bytes, &line) < 0 || seal_from_line(&line, &seal) < 0 || !seal_is_signed(&seal)) {
         find(verifier, "bad_signature", from, seq,
              "the signature does not hold: this was changed, perhaps to fit a recomputed chain");
@@ -105,20 +107,30 @@ static void pass_kept(struct verifier *verifier)
     }
 }
 
+static uint64_t patience_us(const struct verifier *verifier)
+{
+    return (verifier->checkpoint.interval_ms + GRACE_MS) * 1000;
+}
+
 static void note_unsigned(struct verifier *verifier, const struct line *head)
 {
-    const size_t time_size = sizeof(verifier->newest.text) - 1;
+    const size_t size = sizeof(verifier->due.text) - 1;
     struct line line;
     const bool is_gateways = head->type == RECORD_GATEWAY && line_read(head->whole, &line) == 0;
 
     verifier->ends_in_stop = is_gateways && line_says(&line, FIELD_EVENT, "stop");
-    if (is_gateways && line_says(&line, FIELD_EVENT, "start"))
-        verifier->started_us = line_time_us(&line);
-    if (head->type == RECORD_CHECKPOINT)
-        verifier->newest = (struct timestamp){""};
-    else if (head->time.size == time_size &&
-             memcmp(head->time.data, verifier->newest.text, time_size) > 0)
-        memcpy(verifier->newest.text, head->time.data, time_size);
+    if (head->type == RECORD_CHECKPOINT) {
+        verifier->due = timestamp_format(verifier->checkpoint.time_us + patience_us(verifier));
+        verifier->first_late = verifier->last_late = (struct timestamp){""};
+        verifier->has_restarted = false;
+    } else if (head->time.size == size && memcmp(head->time.data, verifier->due.text, size) > 0) {
+        verifier->has_restarted |= is_gateways && line_says(&line, FIELD_EVENT, "start");
+        if (!verifier->first_late.text[0] ||
+            memcmp(head->time.data, verifier->first_late.text, size) < 0)
+            memcpy(verifier->first_late.text, head->time.data, size);
+        if (memcmp(head->time.data, verifier->last_late.text, size) > 0)
+            memcpy(verifier->last_late.text, head->time.data, size);
+    }
 }
 
 /* What comes before the first line is taken on trust, until a prune record vouches for it. */
@@ -167,21 +179,29 @@ static void check_line(struct verifier *verifier, struct slice bytes)
     pass_kept(verifier);
 }
 
+/* A gateway that was down writes for a moment before it signs. A start excuses no more. */
+static bool is_overdue(const struct verifier *verifier)
+{
+    uint64_t first_us, last_us;
+
+    return verifier->last_late.text[0] &&
+           (!verifier->has_restarted ||
+            timestamp_parse(slice_of(verifier->first_late.text), &first_us) < 0 ||
+            timestamp_parse(slice_of(verifier->last_late.text), &last_us) < 0 ||
+            last_us > first_us + patience_us(verifier));
+}
+
 /* Whoever recomputes a chain without the key has to leave out the checkpoints that follow. */
 static void check_unsigned_end(struct verifier *verifier)
 {
     const uint64_t from = first_unsigned(verifier);
-    const uint64_t due_us = MAX(verifier->checkpoint.time_us, verifier->started_us) +
-                            (verifier->checkpoint.interval_ms + GRACE_MS) * 1000;
-    uint64_t newest_us;
 
     if (verifier->checkpoint.time_us == 0)
         find(verifier, "unsigned", from, verifier->seq, "no checkpoint signs any of the log");
     else if (verifier->ends_in_stop)
         find(verifier, "unsigned", from, verifier->seq,
              "the checkpoint that follows a gateway's stop is missing");
-    else if (timestamp_parse(slice_of(verifier->newest.text), &newest_us) == 0 &&
-             newest_us > due_us)
+    else if (is_overdue(verifier))
         find(verifier, "unsigned", from, verifier->seq,
              "records go on long after the last checkpoint: later ones were removed");
 }
@@ -241,7 +261,8 @@ int verifier_step(struct verifier *verifier, struct error *error)
 {
     struct slice line;
 
-    for (unsigned lines = 0; lines < LINES_EACH_STEP && !verifier->kind; lines++) {
+    for (verifier->work = 0; verifier->work < LINES_EACH_STEP && !verifier->kind;
+         verifier->work++) {
         const int status =
             verifier->reader.fd < 0 ? 0 : segment_next_line(&verifier->reader, &line);
         if (status == 0 || (status == -EMSGSIZE && segment_ends_in_zeros(&verifier->reader)))

@@ -18,14 +18,16 @@ struct verifier {
     struct segment_reader reader;
     uint64_t line_number;
     struct hasher *hasher;
+    unsigned work; /* of this step */
 
     uint64_t first_seq, seq; /* of the lines that have verified */
     struct digest first_prev, head;
     struct seal checkpoint, prune; /* the latest; and the one that accounts for the start */
     struct log_id log;
     bool knows_log, ends_in_stop, is_torn;
-    uint64_t started_us;
-    struct timestamp newest; /* of the lines since the latest checkpoint */
+    /* Since the latest checkpoint: when the next was due, and the span of the lines after that. */
+    struct timestamp due, first_late, last_late;
+    bool has_restarted;
     size_t kept_passed, kept_pruned;
 
     const char *kind; /* of the fault; NULL while there is none */

@@ -1,5 +1,7 @@
 #include "lib/audit/walk.h"
 
+#include <sys/stat.h>
+
 void walk_start(struct walk *walk, int directory, const struct index_wish *wish, uint64_t after_seq)
 {
     *walk = (struct walk){
@@ -57,12 +59,29 @@ static int enter(struct walk *walk, uint64_t segment)
     return walk->marks.failed ? -ENOMEM : 0;
 }
 
+/* auditd removes a segment that it left with no whole line, and may go on in the one before. */
+static void leave_if_withdrawn(struct walk *walk)
+{
+    struct stat facts;
+    uint64_t offset;
+
+    if (walk->reader.fd < 0 || walk->reader.is_packed || !segment_tell(&walk->reader, &offset) ||
+        offset > 0 || fstat(walk->reader.fd, &facts) < 0 || facts.st_nlink > 0)
+        return;
+    segment_close(&walk->reader);
+    index_close(&walk->index);
+    walk->after_seq = MAX(walk->after_seq, walk->segment - 1);
+    walk->segment = 0;
+    walk->is_closed = false;
+}
+
 /* At the end of what was being read. Fails with -EAGAIN if there is more, and returns 0 if not. */
 static int move_on(struct walk *walk)
 {
     uint64_t offset, end;
     int status = 0;
 
+    leave_if_withdrawn(walk);
     if (index_next_run(&walk->index, buffer_slice(&walk->marks), &walk->block, &offset, &end)) {
         segment_seek(&walk->reader, offset, end);
     } else if (walk->is_closed && find_successor(walk) != 0) {

@@ -64,6 +64,16 @@ def test_a_denial_arrives_and_a_click_on_allow_lets_the_next_request_through(gat
     browser.await_text("allow ok.test (postern allow)", '[aria-label="Live contacts"]')
 
 
+def test_a_new_denial_shows_after_a_flood_of_others(make_gateway, browser):
+    gateway = make_gateway(listen={"api": "127.0.0.1:7075"}).start()
+    box = gateway.attach()
+    sign_in(gateway, browser)
+    for number in range(120):
+        box.ask(f"n{number}.test")
+    browser.await_text("n119.test", DENIALS)
+    browser.await_text("20 more did not fit", DENIALS)
+
+
 def test_signing_in_and_approving_need_only_the_keyboard(gateway, browser):
     box = gateway.attach("--name", "agent-2", "--ask", "*.wild.test")
     browser.open(SITE)

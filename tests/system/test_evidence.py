@@ -140,8 +140,18 @@ def test_records_long_after_the_last_checkpoint_do_not_pass(copy):
     lines = unsigned(copy.lines)[:-1]
     copy.store(lines)
     assert copy.verify()["unsigned"] > 90
-    copy.store([*lines[:-1], lines[-1].replace(b'"time":"2', b'"time":"3')])
-    assert copy.verify()["kind"] == "unsigned"
+    start = next(line for line in lines if b'"event":"start"' in line)
+
+    def ending_in(*ends):
+        dated = (line.replace(b'"time":"2', b'"time":"' + digit) for line, digit in ends)
+        copy.store(rechained([*lines, *dated]))
+        return copy.verify().get("kind")
+
+    assert ending_in((lines[20], b"3")) == "unsigned"
+    assert ending_in((lines[20], b"3"), (start, b"3")) is None  # it has been down
+    assert ending_in((lines[20], b"3"), (start, b"4")) == "unsigned"
+    assert ending_in((start, b"4"), (lines[20], b"3")) == "unsigned"
+    assert ending_in((lines[20], b"3"), (start, b"x")) == "unsigned"
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import json
 import os
 import pty
 import signal
+import socket
 import subprocess
 from random import Random
 
@@ -264,6 +265,43 @@ def test_a_summary_tells_a_sandboxs_story(history):
     screen = history.must("log", "--summary", "--sandbox", "one")
     assert screen.startswith("one: ") and "--allow r5.wild.test" in screen
     assert screen.count("\n") < 24
+
+
+def test_a_full_summary_keeps_the_latest_denials_and_those_of_the_quiet(make_gateway):
+    gateway = make_gateway().start()
+    quiet, *loud = (gateway.attach() for _ in range(12))
+    quiet.ask("once.test")
+    for box in loud:
+        for number in range(150):
+            box.ask(f"n{number}.test")
+    (all_,) = gateway.records("--summary")
+    assert (len(all_["denials"]), all_["omitted"]) == (1000, 651)
+    hosts = [denial["host"] for denial in all_["denials"]]
+    assert hosts[0] == "once.test" and hosts.count("n149.test") == 11 and "n0.test" not in hosts
+    (one,) = gateway.records("--summary", "--sandbox", loud[0].name)
+    assert [d["host"] for d in one["denials"]] == [f"n{n}.test" for n in range(50, 150)]
+
+
+def test_one_tenants_queries_hold_up_no_others(make_gateway):
+    gateway = make_gateway().start()
+    box = gateway.attach("--tenant", "loud")
+    for number in range(1900):
+        box.ask(f"n{number}.test")
+    gateway.attach("--tenant", "quiet")
+    gateway.must("log", "checkpoint")
+    (reader,) = gateway.pids("reader")
+
+    def ask(tenant):
+        connection = ApiConnection(gateway.state / "api.sock")
+        connection.request("GET", f"/v1/records/summary?tenant={tenant}")
+        return connection
+
+    crowd = [ask("loud") for _ in range(100)]
+    assert json.load(ask("quiet").getresponse())["records"] > 0
+    replies = [connection.sock.recv(1 << 20, socket.MSG_PEEK) for connection in crowd]
+    assert sum(b'"records"' in reply for reply in replies) < 50
+    assert {json.load(connection.getresponse())["denied"] for connection in crowd} == {1900}
+    assert gateway.pids("reader") == [reader]
 
 
 def test_json_on_a_terminal_is_ascii(gateway):

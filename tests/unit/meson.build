@@ -1,7 +1,9 @@
 # One executable for each key of `parts`. To add tests, add their file here: see unit.h.
 unit_tests = {
   'lib': files(
+    'lib/audit/recorder_test.c',
     'lib/audit/ring_test.c',
+    'lib/audit/walk_test.c',
     'lib/audit/window_test.c',
     'lib/base/buffer_test.c',
     'lib/base/share_test.c',
