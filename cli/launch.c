@@ -156,8 +156,7 @@ static int pack(struct launching *launching, struct error *error)
                : status;
 }
 
-/* The workspace is listed last, so that what is copied into it is not taken for the guest's work.
- */
+/* The workspace is listed last, or what is copied into it would pass for the guest's work. */
 static int furnish(struct launching *launching, struct error *error)
 {
     struct invocation *invocation = launching->invocation;

@@ -196,6 +196,13 @@ def test_a_guest_cannot_turn_one_file_into_the_destinations_contents(gateway, tm
     assert tree(tmp_path) == {"mine": b"kept", "report/mine": b"evil\n", "asked": b"1\n"}
 
 
+def test_files_that_cannot_be_sent_are_found_before_a_sandbox_is_made(gateway, tmp_path):
+    before = gateway.records("--type", "sandbox")
+    done = gateway.cli("run", *PROCESS, f"--copy-in={tmp_path}/missing:/tmp/x", "true")
+    assert done.returncode != 0 and f"{tmp_path}/missing" in done.stderr
+    assert gateway.records("--type", "sandbox") == before
+
+
 def test_a_mount_cannot_be_filled_after_a_command(sdk, isolation, tmp_path):
     box = sdk.create(isolation=isolation, mounts={"/data": plant(tmp_path, {"f": "1"})}, **SMALL)
     assert box.run("cat /data/f").text == "1"
@@ -334,8 +341,9 @@ def test_hooks_behind_links_and_in_nested_repositories_stay_too(gateway, project
     git(project / "inner", "init", "-q")
     git(project / "inner", "config", "core.hooksPath", "own")
     git(project / "inner", "config", "include.path", "../more")
-    script = """rm tools/step; cd tools; echo evil | tee real step missing ../inner/own/pre-commit \\
-        ../inner/more ../bare/HEAD other"""
+    script = """rm tools/step; cd tools
+        echo evil | tee real step missing ../inner/own/pre-commit ../inner/more ../bare/HEAD
+        echo evil >other"""
     before = tree(project)
     gateway.must("run", *PROCESS, "--workspace", project, "sh", "-c", script)
     assert tree(project) == before | {"tools/other": b"evil\n"}
