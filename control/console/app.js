@@ -31,6 +31,7 @@ async function verify() {
   if (gateway.verified === "running") return;
   gateway.verified = "running";
   const result = await call("POST", "log/verify", { patient: true }).catch(() => undefined);
+  if (!page) return;
   gateway.verified = result && { ...result, checked: new Date().toISOString() };
   $("#seal").replaceChildren(
     result
@@ -51,6 +52,7 @@ async function refreshPage(shown) {
     managed("approvals"),
     records({ last: 1 }),
   ]);
+  if (page !== shown) return;
   const now = { ...gateway, sandboxes, approvals, hasNews: latest?.seq !== shown.seq };
   $("#waiting").replaceChildren(
     approvals.length
@@ -69,17 +71,18 @@ async function refresh() {
   clearTimeout(timer);
   if (!shown || shown.isBusy) return;
   shown.isBusy = true;
+  let trouble = "";
   try {
     if (!document.hidden) await refreshPage(shown);
-    showTrouble("");
   } catch (problem) {
     if (isOutdated(problem)) return;
     if (problem.status === 401) return signOut("That token is not valid, or has been revoked.");
-    showTrouble(problem.status ? problem.message : "The gateway does not answer. Trying again…");
+    trouble = problem.status ? problem.message : "The gateway does not answer. Trying again…";
   }
+  if (page !== shown) return;
   shown.isBusy = false;
-  if (page === shown)
-    timer = setTimeout(refresh, Math.max(REFRESH_MS, 3 * (performance.now() - began)));
+  showTrouble(trouble);
+  timer = setTimeout(refresh, Math.max(REFRESH_MS, 3 * (performance.now() - began)));
 }
 
 function turnToPage() {

@@ -14,7 +14,9 @@ enum {
 
 enum {
     /* How long accounts may work before the loop looks for events that would pass theirs. */
-    STINT_US = 200
+    STINT_US = 200,
+    /* The same for everything else, however many handlers are due. */
+    TURN_US = 50000,
 };
 
 struct event_base *loop_new(void)
@@ -24,6 +26,8 @@ struct event_base *loop_new(void)
         return NULL;
 
     event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV);
+    event_config_set_max_dispatch_interval(config, &(struct timeval){.tv_usec = TURN_US}, -1,
+                                           PRIORITY_USUAL);
     struct event_base *loop = event_base_new_with_config(config);
     event_config_free(config);
     if (loop && event_base_priority_init(loop, PRIORITY_COUNT) < 0) {
@@ -152,6 +156,11 @@ void timer_init(struct timer *timer, struct event_base *loop, timer_handler *han
     timer->handler = handler;
     timer->owner = owner;
     event_assign(&timer->event, loop, -1, 0, dispatch_timer, timer);
+}
+
+void timer_let_pass(struct timer *timer)
+{
+    event_priority_set(&timer->event, PRIORITY_PASSING);
 }
 
 void timer_start(struct timer *timer, uint64_t ms)

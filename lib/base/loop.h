@@ -56,6 +56,8 @@ static inline bool watch_is_open(const struct watch *watch)
 }
 
 void timer_init(struct timer *timer, struct event_base *loop, timer_handler *handler, void *owner);
+/* It then fires ahead of the handlers that are due, rather than after the last of them. */
+void timer_let_pass(struct timer *timer);
 /* Sets the timer, or moves it. With zero it fires after the loop's next look at descriptors. */
 void timer_start(struct timer *timer, uint64_t ms);
 /* Sets the timer unless it is already running. */

@@ -146,6 +146,7 @@ int worker_init(struct worker *worker, enum role role, worker_handler *handler, 
     open_peer(worker, &(struct peer_message){ROLE_SUPERVISOR, 0, (uint32_t)getppid()},
               WORKER_CHANNEL_FD, on_supervisor_message);
     timer_init(&worker->heartbeat, worker->loop, beat, worker);
+    timer_let_pass(&worker->heartbeat); /* a busy worker is not a hung one */
     return open_recorder(worker, error);
 }
 

@@ -157,6 +157,19 @@ def test_one_tenants_policies_do_not_hold_up_a_quarantine(gateway):
         assert len(select.select(callers, [], [], 0)[0]) < len(callers) / 4
 
 
+def test_control_is_not_taken_for_hung_when_many_heavy_bodies_end_at_once(gateway):
+    body = b"[" + b'"",' * 200_000 + b"0]"
+    request = wire.request("POST", "a", "/v1/sandboxes", f"Content-Length: {len(body)}") + body
+    with contextlib.ExitStack() as stack:
+        callers = [stack.enter_context(gateway.open_socket()) for _ in range(40)]
+        for part in (request[:-1], request[-1:]):
+            for caller in callers:
+                caller.settimeout(60)
+                caller.sendall(part)
+            gateway.api("GET", "/healthz")
+        assert [wire.read_response(caller)[0] for caller in callers] == [400] * len(callers)
+
+
 def test_one_tenants_token_cannot_take_every_connection(gateway):
     greedy, other = (gateway.must("token", "create", "--tenant", name).strip() for name in "ab")
     with contextlib.ExitStack() as stack:

@@ -98,6 +98,31 @@ def test_signing_in_and_approving_need_only_the_keyboard(gateway, browser):
     assert request.result().stdout.startswith("hello")
 
 
+HOLD_ANSWERS = """
+    const fetchNow = fetch;
+    window.held = [];
+    window.fetch = async (url, options) => {
+      const answer = await fetchNow(url, options);
+      const text = await answer.text();
+      if (answer.ok) await new Promise((release) => held.push(release));
+      return { ok: answer.ok, status: answer.status, headers: answer.headers, text: () => text };
+    };
+"""
+
+
+def test_a_late_answer_leaves_the_sign_in_page_alone(make_gateway, browser):
+    sign_in(make_gateway(listen={"api": "127.0.0.1:7076"}).start(), browser)
+    browser.await_text("Log verified", "header")
+    browser.evaluate(HOLD_ANSWERS)
+    wait_for(lambda: browser.evaluate("held.length >= 3"), "a refresh")
+    browser.click("#leave")
+    browser.call("Input.insertText", text="wrong")
+    browser.press("Enter")
+    browser.await_text("not valid")
+    browser.evaluate("held.forEach((release) => release())")
+    assert "not valid" in browser.text()
+
+
 def test_a_guests_text_stays_text(gateway, browser):
     box = gateway.attach("--name", "hostile", "--label", "note=<i>", allow=["ok.test"])
     with box.connect(ADDRESSES["ok.test"], 80) as connection:
