@@ -25,9 +25,11 @@ struct client1 {
     struct fetch_progress {
         struct slice method, upgrade; /* as far as they bear on the response */
         size_t scanned;
+        uint64_t unsent; /* of a body with a length */
         unsigned interim_responses;
         struct http_body body;
         bool chunked, request_ended, awaits_drain, paused;
+        bool end_is_late;  /* the protocol was switched before finish() came for the request */
         bool cannot_write; /* the server has stopped reading, but may still answer */
         bool has_heard, has_head, keeps_alive, switched;
     } now;
@@ -70,6 +72,7 @@ static int start(struct http_client *client, struct fetch *fetch, const struct h
         .method = slice_is(request->method, "HEAD") ? SLICE("HEAD") : SLICE("GET"),
         .upgrade = slice_is_nocase(request->upgrade, "websocket") ? SLICE("websocket") : SLICE(""),
         .chunked = request->chunked,
+        .unsent = request->length,
     };
     http_write_request(request, &own->output);
     return 0;
@@ -83,6 +86,7 @@ static bool send_data(struct fetch *fetch, struct slice data)
         http_write_chunk(data, &own->output);
     else
         buffer_add(&own->output, data);
+    own->now.unsent -= MIN(own->now.unsent, data.size);
     own->now.awaits_drain |= buffer_size(&own->output) >= OUTPUT_PAUSE;
     return !own->now.awaits_drain;
 }
@@ -93,7 +97,8 @@ static void finish(struct fetch *fetch, const struct http_fields *trailers)
 
     if (own->now.chunked)
         http_write_last_chunk(trailers, &own->output);
-    own->now.request_ended = true;
+    own->now.request_ended = !own->now.end_is_late;
+    own->now.end_is_late = false;
 }
 
 static void set_paused(struct fetch *fetch, bool paused)
@@ -120,13 +125,19 @@ static void destroy(struct http_client *client)
     free(own);
 }
 
+/* A quick server's answer can come between a request's last byte and the call of finish(). */
+static bool is_request_whole(const struct fetch_progress *now)
+{
+    return now->request_ended || (!now->chunked && now->unsent == 0);
+}
+
 static void end_fetch(struct client1 *own, struct http_fields *trailers, bool is_clean)
 {
     const struct fetch_progress *now = &own->now;
     struct fetch *fetch = take_fetch(own);
 
     own->has_served = true;
-    if (!is_clean || !now->keeps_alive || !now->request_ended || now->cannot_write ||
+    if (!is_clean || !now->keeps_alive || !is_request_whole(now) || now->cannot_write ||
         buffer_size(&own->output) > 0)
         own->ending = CLOSED;
     fetch->calls->end(fetch, trailers);
@@ -146,7 +157,7 @@ static bool take_head(struct client1 *own)
         (response.status < 200 && ++now->interim_responses > HTTP_INTERIM_RESPONSES_MAX) ||
         (response.status == 101 &&
          (now->upgrade.size == 0 || !slice_equal_nocase(response.upgrade, now->upgrade) ||
-          !now->request_ended))) {
+          !is_request_whole(now)))) {
         own->ending = -EBADMSG;
         return false;
     }
@@ -157,8 +168,10 @@ static bool take_head(struct client1 *own)
     now->body = now->switched ? (struct http_body){.state = BODY_UNTIL_CLOSE}
                               : http_body_of_response(&response, now->method);
     now->keeps_alive = response.keep_alive;
-    if (now->switched)
+    if (now->switched) {
+        now->end_is_late = !now->request_ended;
         now->chunked = now->request_ended = false;
+    }
     own->fetch->calls->head(own->fetch, &response);
     return true;
 }

@@ -12,6 +12,7 @@ unit_tests = {
     'lib/confine/cgroup_test.c',
     'lib/dns/ledger_test.c',
     'lib/files/archive_test.c',
+    'lib/http/client_test.c',
     'lib/http/head_test.c',
     'lib/http/websocket_test.c',
     'lib/ipc/lasting_test.c',
