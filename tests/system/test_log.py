@@ -234,8 +234,10 @@ def test_a_query_finds_the_same_in_plain_indexed_and_packed_segments(make_gatewa
                 assert list(map(json.loads, connection.getresponse())) == part != []
 
     def await_indexes(pattern):
-        closed = len(segments(gateway.state)) - 1
-        wait_for(lambda: len(list(gateway.state.glob(pattern))) == closed > 3, "the indexes", 120)
+        def are_all_there():  # counted afresh: a segment that is being packed is there twice
+            return len(list(gateway.state.glob(pattern))) == len(segments(gateway.state)) - 1 > 3
+
+        wait_for(are_all_there, "the indexes", 120)
 
     await_indexes("audit/index/*.jsonl.index")
     check()
