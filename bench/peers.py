@@ -194,6 +194,8 @@ def nginx_cache(world: World, directory: Path) -> Iterator[Contender]:
         server {{
             listen {ADDRESS}:443 ssl; ssl_protocols TLSv1.3; keepalive_requests 1000000;
             ssl_certificate {world.certificate}; ssl_certificate_key {world.key};
+            access_log {directory}/nginx-cache.log seen buffer=64k flush=1s;
+            open_file_cache max=4096;
             location / {{
                 proxy_pass https://{ADDRESSES["npm.test"]}; proxy_set_header Host npm.test;
                 proxy_cache packages; proxy_cache_valid 200 1d;

@@ -144,6 +144,7 @@ lib_sources = files(
   'tls/roots.c',
   'tls/stream.c',
   'tls/trust.c',
+  'worker/delivery.c',
   'worker/resolver.c',
   'worker/roster.c',
   'worker/tally.c',

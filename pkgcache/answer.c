@@ -4,6 +4,8 @@
 
 #include "lib/base/file.h"
 #include "lib/http/range.h"
+#include "lib/worker/delivery.h"
+#include "pkgcache/precedents.h"
 
 /* Of a file that is streamed, until its hash has matched. */
 #define WITHHELD_SIZE (64 * KIB)
@@ -30,10 +32,10 @@ bool answer_fits_total(const struct request *request, uint64_t size)
 
 static void charge(struct request *request, uint64_t size)
 {
-    if (!answer_fits_total(request, size))
+    if (!request->is_charged &&
+        !tally_admit_package(&request->customer->member.tally, size_to_send(request, size),
+                             request->demands.total_size_max))
         request->result.failure = (struct failure){.reason = REASON_TOTAL_SIZE_LIMIT};
-    else if (!request->is_charged)
-        request->customer->member.tally.file->package_bytes += size_to_send(request, size);
     request->is_charged = true;
 }
 
@@ -44,34 +46,26 @@ static int record_package(const struct request *request)
     const bool is_denied = reason == REASON_HASH_MISMATCH || reason == REASON_NOT_IN_REGISTRY ||
                            (reason != REASON_NONE && reason_describe(reason)->http_status == 403);
     const bool was_observed = !is_denied && result->decision.verdict == VERDICT_WOULD_DENY;
-    char digest[sizeof("sha256:") + sizeof(struct digest_hex)] = "sha256:";
-    struct record record;
+    const struct delivery delivery = {
+        .flow = request->errand.flow,
+        .purl = result->purl,
+        .registry = request->errand.registry,
+        .is_metadata = result->part != PART_CODE,
+        .is_head = request->ask.is_head,
+        .verdict = is_denied      ? VERDICT_DENY
+                   : was_observed ? VERDICT_WOULD_DENY
+                                  : VERDICT_ALLOW,
+        .reason = reason == REASON_NONE ? result->decision.reason : reason,
+        .rule = result->decision.rule,
+        .detail = reason != REASON_NONE ? result->failure.detail
+                  : was_observed        ? result->decision.detail
+                                        : NULL,
+        .digest = reason == REASON_NONE ? &result->object.digest : NULL,
+        .size = result->object.size,
+        .missed = request->missed,
+    };
 
-    record_begin(&record, RECORD_PACKAGE, &request->errand.identity);
-    record_add_number(&record, FIELD_FLOW, request->errand.flow);
-    record_add_text(&record, FIELD_EVENT, result->part == PART_CODE ? NULL : "metadata");
-    record_add_verdict(&record,
-                       is_denied      ? VERDICT_DENY
-                       : was_observed ? VERDICT_WOULD_DENY
-                                      : VERDICT_ALLOW,
-                       reason == REASON_NONE ? result->decision.reason : reason);
-    record_add_text(&record, FIELD_RULE, result->decision.rule);
-    record_add_text(&record, FIELD_POLICY,
-                    request->customer->member.judge.layers[LAYER_OWN]->short_digest);
-    record_add_text(&record, FIELD_METHOD, request->ask.is_head ? "HEAD" : NULL);
-    record_add_text(&record, FIELD_PURL, result->purl);
-    record_add_text(&record, FIELD_REGISTRY, request->errand.registry);
-    if (reason == REASON_NONE) {
-        text_to_hex(digest + strlen(digest), SLICE_OF_OBJECT(result->object.digest));
-        record_add_text(&record, FIELD_DIGEST, digest);
-        record_add_number(&record, FIELD_SIZE, result->object.size);
-        record_add_text(&record, FIELD_CACHE, request->missed ? "miss" : "hit");
-    }
-    record_add_text(&record, FIELD_DETAIL,
-                    reason != REASON_NONE ? result->failure.detail
-                    : was_observed        ? result->decision.detail
-                                          : NULL);
-    return recorder_write(&request->cache->worker.recorder, &record);
+    return delivery_record(&request->cache->worker.recorder, &request->customer->member, &delivery);
 }
 
 static void send_answer(const struct request *request, struct package_answer_message *message,
@@ -132,6 +126,8 @@ void answer_whole(struct request *request)
     if (message.reason != REASON_NONE) {
         TEXT_COPY(message.purl, slice_of(result->purl));
         TEXT_COPY(message.detail, slice_of(result->failure.detail));
+    } else {
+        precedents_offer(request, &message);
     }
     send_answer(request, &message,
                 message.reason == REASON_NONE && !request->streaming ? file : -1);

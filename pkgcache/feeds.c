@@ -5,6 +5,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "pkgcache/index/osv.h"
+#include "pkgcache/precedents.h"
 
 enum {
     LOOK_MS = 1000, /* at the file, or at the clock */
@@ -82,6 +83,7 @@ static bool adopt(struct follower *follower)
         }
         advisory_table_release(&follower->table);
         follower->table = table;
+        precedents_void(follower->cache);
         TEXT_COPY(follower->table_key, slice_of(follower->coming_key));
     }
     follower->current_us = MIN(follower->coming_us, clock_wall_us());

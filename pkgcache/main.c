@@ -4,7 +4,7 @@
 #include "pkgcache/feeds.h"
 #include "pkgcache/fleet/outbox.h"
 #include "pkgcache/pins.h"
-#include "pkgcache/request.h"
+#include "pkgcache/precedents.h"
 
 static void on_leave(void *cache, struct member *member)
 {
@@ -35,12 +35,21 @@ static void on_message(void *owner, struct peer *from, struct message *message)
         chore_start(cache, fd_take(&message->descriptors[0]));
     else if (message->type == MESSAGE_ADVISORIES)
         feeds_handle(cache, message);
+    else if (message->type == MESSAGE_SETTINGS)
+        precedents_void(cache);
+    else if (message->type == MESSAGE_PRECEDENTS_FOLLOWED)
+        precedents_note_followed(cache, &message->body.followed);
     else if (from->role == ROLE_CONTROL)
         roster_handle(&cache->roster, message);
     else if (from->role == ROLE_DNSD)
         resolver_handle(&cache->resolver, message);
     else if (from->role == ROLE_PROXYD)
         requests_handle(cache, from, message);
+}
+
+static void on_unconfirmed(struct store *store)
+{
+    precedents_void(CONTAINER_OF(store, struct pkgcache, store));
 }
 
 static int start(struct pkgcache *cache, struct error *error)
@@ -57,6 +66,7 @@ static int start(struct pkgcache *cache, struct error *error)
     roster_init(&cache->roster, worker, &calls);
     resolver_init(&cache->resolver, worker);
     outbox_init(cache);
+    cache->store.on_unconfirmed = on_unconfirmed;
     status = feeds_init(cache);
     for (enum helper helper = 0; status == 0 && helper < HELPER_COUNT; helper++)
         status = offload_init(&cache->helpers[helper], worker->loop);

@@ -56,6 +56,7 @@ programs += {
       'memory.c',
       'needs.c',
       'pins.c',
+      'precedents.c',
       'request.c',
       'seen.c',
       'store.c',

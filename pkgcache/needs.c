@@ -53,6 +53,7 @@ int request_need_document(const struct wanted *wanted, const struct location *lo
     if (order.manner.head_only && TEXT_FORMAT(key, "%s#head", location->key))
         order.key = key;
     *document = (struct document){0};
+    request->result.stands_until_us = 0; /* it expires, and each sandbox may have its own */
     if (freshness <= FRESH_AS_SEEN && request->customer &&
         pins_find(request->customer, order.key, &document->object) &&
         store_has(wanted->store, &document->object))

@@ -36,6 +36,7 @@ struct pkgcache {
     struct feeds *feeds;
     struct table requests, jobs;
     size_t chore_count;
+    bool has_set_precedents; /* since they were last void */
 
     /* download.c */
     struct list queued_downloads;

@@ -36,7 +36,8 @@ static void clear_result(struct result *result)
     result->object = (struct object){0};
     result->type = "application/octet-stream";
     result->modified_us = 0;
-    result->is_index = false;
+    result->is_index = result->is_confirmed = false;
+    result->stands_until_us = UINT64_MAX;
     result->part = PART_CODE;
 }
 
@@ -109,6 +110,7 @@ int request_choose_registry(struct wanted *wanted, struct slice name)
         return request_refuse_path(wanted);
     if (!claimant || claimant == wanted->registry)
         return 0;
+    wanted->request->result.stands_until_us = 0; /* another sandbox may not have that registry */
     if (customer && !decide_registry(&customer->member.judge, claimant).registry) {
         TEXT_FORMAT(detail, "that is '%s', which this sandbox may not use", claimant->name);
         if (!wanted->request->result.purl[0])

@@ -22,6 +22,10 @@ struct result {
     char purl[PURL_MAX]; /* empty unless it is for a package */
     enum package_part part;
     struct package_decision decision;
+
+    bool is_confirmed; /* the file's entry was, so that no index had to be read */
+    /* Until when the same package rules give the same result. 0 if it rests on more than those. */
+    uint64_t stands_until_us;
 };
 
 struct request {

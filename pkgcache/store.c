@@ -61,8 +61,12 @@ static void let_go(struct store *store, struct table_entry *listed)
 {
     if (!listed)
         return;
+
+    struct held_entry *held = CONTAINER_OF(listed, struct held_entry, listed);
+    if (held->entry.confirmed == store->generation)
+        store->on_unconfirmed(store);
     table_remove(&store->entries, listed);
-    free(CONTAINER_OF(listed, struct held_entry, listed));
+    free(held);
 }
 
 /* With NULL, of all. */
@@ -100,14 +104,14 @@ static void write_uses(void *owner)
         ignore_result(database_run(store->database, "ROLLBACK", NULL));
 }
 
-static void note_use(struct store *store, const struct object *object)
+void store_note_use(struct store *store, const struct digest *digest)
 {
-    struct table_entry *known = table_find(&store->uses, SLICE_OF_OBJECT(object->digest));
+    struct table_entry *known = table_find(&store->uses, SLICE_OF_OBJECT(*digest));
     struct use *use = known ? CONTAINER_OF(known, struct use, listed) : calloc(1, sizeof(*use));
 
     if (!use)
         return;
-    use->digest = object->digest;
+    use->digest = *digest;
     use->time_us = next_use(store);
     if (known)
         return;
@@ -226,7 +230,7 @@ int store_read(struct store *store, const struct object *object)
     int fd = store_peek(store, object);
 
     if (fd >= 0)
-        note_use(store, object);
+        store_note_use(store, &object->digest);
     else if (fd == -ENOENT)
         remove_object(store, object);
     return fd;
@@ -335,8 +339,10 @@ int store_put(struct store *store, const char *key, const struct entry *entry)
                    SQL_BLOB(entry->facts)));
 
     if (entry->kind <= ENTRY_ABSENCE &&
-        (!earlier || !digest_equal(&earlier->object.digest, &entry->object.digest)))
+        (!earlier || !digest_equal(&earlier->object.digest, &entry->object.digest))) {
         store->generation++;
+        store->on_unconfirmed(store);
+    }
     let_go(store, table_find(&store->entries, slice_of(key)));
     if (++store->additions % ADDITIONS_EACH_TRIM == 0) {
         trim(store, ENTRY_ABSENCE);

@@ -25,6 +25,8 @@ struct store {
     struct table entries, uses; /* the latest to be asked for, and uses still to be written */
     struct timer flush;
     unsigned additions;
+    /* Called when any entry stops being confirmed. Set it before store_open(). */
+    void (*on_unconfirmed)(struct store *store);
 };
 
 struct object {
@@ -62,6 +64,8 @@ MUST_CHECK int store_read(struct store *store, const struct object *object);
 MUST_CHECK int store_map(struct store *store, const struct object *object, struct slice *mapping);
 /* The same with neither side effect. */
 MUST_CHECK int store_peek(const struct store *store, const struct object *object);
+/* For a use by somebody who has it open already. */
+void store_note_use(struct store *store, const struct digest *digest);
 /* For one that has just been put in the directory under `name`. */
 MUST_CHECK int store_adopt(struct store *store, const struct object *object, const char *name);
 /* With its entries. */

@@ -26,7 +26,8 @@ enum reason flows_take_room(struct sandbox *sandbox)
 {
     struct proxy *proxy = sandbox->proxy;
     size_t sandboxes = proxy->roster.count;
-    size_t taken = sandboxes + MIN(proxy->descriptor_limit / 4, (size_t)SPARE_DESCRIPTORS_MAX);
+    size_t taken = sandboxes + proxy->precedents.most +
+                   MIN(proxy->descriptor_limit / 4, (size_t)SPARE_DESCRIPTORS_MAX);
     size_t capacity = (proxy->descriptor_limit - MIN(taken, proxy->descriptor_limit)) / 2;
     size_t share = capacity / (2 * sandboxes);
     size_t reserved = MIN(MAX(share, 1U), (size_t)RESERVED_FLOWS);

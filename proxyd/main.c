@@ -101,6 +101,13 @@ static void handle_keyd(struct proxy *proxy, const struct message *message)
     leaves_handle(&proxy->leaves, message);
 }
 
+static void take_settings(struct proxy *proxy)
+{
+    precedents_clear(&proxy->precedents);
+    LIST_EACH(link, &proxy->sandboxes)
+        flows_judge_again(CONTAINER_OF(link, struct sandbox, in_proxy));
+}
+
 static void on_message(void *owner, struct peer *from, struct message *message)
 {
     struct proxy *proxy = owner;
@@ -120,8 +127,7 @@ static void on_message(void *owner, struct peer *from, struct message *message)
     else if (from->role == ROLE_PKGCACHE)
         package_handle(proxy, message);
     else if (message->type == MESSAGE_SETTINGS)
-        LIST_EACH(link, &proxy->sandboxes)
-            flows_judge_again(CONTAINER_OF(link, struct sandbox, in_proxy));
+        take_settings(proxy);
     else if (message->type == MESSAGE_STOP)
         LIST_EACH(link, &proxy->sandboxes)
             flows_end_all(CONTAINER_OF(link, struct sandbox, in_proxy), REASON_GATEWAY_STOPPED);
@@ -140,6 +146,7 @@ static int start(struct proxy *proxy, struct error *error)
     resolver_init(&proxy->resolver, worker);
     pipes_init(&proxy->pipes, PIPES_MAX / worker->settings->config.workers);
     flows_init(proxy);
+    precedents_init(&proxy->precedents, worker, proxy->descriptor_limit);
     proxy->unopened_door = fd_take(&worker->hello.descriptors[HELLO_LISTEN_TCP]);
     proxy->leaves.worker = worker;
     /* These three read files, while those are in reach. */

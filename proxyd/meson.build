@@ -16,6 +16,7 @@ programs += {
       'package.c',
       'page.c',
       'pipes.c',
+      'precedents.c',
       'refusal.c',
       'route.c',
       'socks.c',

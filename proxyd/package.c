@@ -7,6 +7,8 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/http/range.h"
+#include "lib/policy/package_decide.h"
+#include "lib/worker/delivery.h"
 #include "proxyd/contact.h"
 #include "proxyd/refusal.h"
 
@@ -194,6 +196,19 @@ static bool fits_limit(struct download *download, uint64_t size)
     return true;
 }
 
+static void send_answer(struct download *download, const struct package_answer_message *answer)
+{
+    download->expects_more = !answer->is_whole;
+    if (download->is_unsized && answer->is_whole)
+        download->end = answer->size;
+    download->released = answer->released;
+    if (!download->exchange->responded && !fits_limit(download, answer->size))
+        return;
+    if (!download->exchange->responded)
+        send_head(download, answer);
+    send_released(download);
+}
+
 static void take_answer(struct download *download, struct message *message)
 {
     const struct package_answer_message *answer = &message->body.answer;
@@ -208,15 +223,53 @@ static void take_answer(struct download *download, struct message *message)
              answer->detail);
         return;
     }
-    download->expects_more = !answer->is_whole;
-    if (download->is_unsized && answer->is_whole)
-        download->end = answer->size;
-    download->released = answer->released;
-    if (!download->exchange->responded && !fits_limit(download, answer->size))
-        return;
-    if (!download->exchange->responded)
-        send_head(download, answer);
-    send_released(download);
+    precedents_take(&flow_proxy(download->flow)->precedents, &download->ask, answer,
+                    download->file);
+    send_answer(download, answer);
+}
+
+/* False if pkgcache has to answer, as it does for a part of a file and for any refusal. */
+static bool follow_precedent(struct download *download)
+{
+    struct flow *flow = download->flow;
+    struct member *member = &flow->sandbox->member;
+    struct precedents *precedents = &flow_proxy(flow)->precedents;
+    const struct precedent *precedent =
+        download->ask.is_head || download->ask.range[0]
+            ? NULL
+            : precedents_find(precedents, &member->judge, download->registry, &download->ask);
+    CLEANUP(fd_close) int file = precedent ? fd_duplicate(precedent->file) : -1;
+
+    if (file < 0 || !tally_admit_package(&member->tally, precedent->answer.size,
+                                         package_demands(member->judge.layers).total_size_max))
+        return false;
+
+    const struct package_answer_message *answer = &precedent->answer;
+    const struct delivery delivery = {
+        .flow = flow->id,
+        .purl = answer->purl,
+        .registry = download->registry,
+        .is_metadata = answer->terms.is_metadata,
+        .verdict = VERDICT_ALLOW,
+        .digest = &answer->digest,
+        .size = answer->size,
+    };
+    download->file = fd_take(&file);
+    precedents_note_followed(precedents, precedent);
+    if (delivery_record(flow_recorder(flow), member, &delivery) < 0)
+        fail(download, REASON_LOG_FULL, answer->purl, NULL);
+    else
+        send_answer(download, answer);
+    return true;
+}
+
+static void ask_pkgcache(struct download *download)
+{
+    struct proxy *proxy = flow_proxy(download->flow);
+
+    precedents_report(&proxy->precedents);
+    if (channel_post(pkgcache(proxy), MESSAGE_PACKAGE_ASK, &download->ask) < 0)
+        fail(download, REASON_BUSY, NULL, "the cache is restarting");
 }
 
 void package_handle(struct proxy *proxy, struct message *message)
@@ -226,7 +279,10 @@ void package_handle(struct proxy *proxy, struct message *message)
             table_find(&proxy->package_requests, SLICE_OF_OBJECT(message->body.answer.serial));
         if (entry && CONTAINER_OF(entry, struct download, entry)->expects_more)
             take_answer(CONTAINER_OF(entry, struct download, entry), message);
+    } else if (message->type == MESSAGE_PRECEDENTS_VOID) {
+        precedents_clear(&proxy->precedents);
     } else if (message->type == MESSAGE_CLOSED) {
+        precedents_clear(&proxy->precedents);
         LIST_EACH(link, &proxy->package_requests.by_use)
             if (CONTAINER_OF(link, struct download, entry.by_use)->expects_more)
                 fail(CONTAINER_OF(link, struct download, entry.by_use), REASON_BUSY, NULL,
@@ -307,7 +363,6 @@ static struct download *admit(struct flow *flow, enum reason *refusal)
 void package_serve(struct flow *flow, struct exchange *exchange, const struct authority *target,
                    const struct decision *decision, const char *path)
 {
-    struct proxy *proxy = flow_proxy(flow);
     enum reason refusal;
     struct download *download = admit(flow, &refusal);
     struct record record;
@@ -336,7 +391,7 @@ void package_serve(struct flow *flow, struct exchange *exchange, const struct au
     if (download->ticket < 0) {
         download->ticket = NO_TICKET;
         fail(download, REASON_LOG_FULL, NULL, NULL);
-    } else if (channel_post(pkgcache(proxy), MESSAGE_PACKAGE_ASK, &download->ask) < 0) {
-        fail(download, REASON_BUSY, NULL, "the cache is restarting");
+    } else if (!follow_precedent(download)) {
+        ask_pkgcache(download);
     }
 }

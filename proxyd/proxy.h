@@ -24,6 +24,7 @@
 #include "lib/worker/vault.h"
 #include "proxyd/leaves.h"
 #include "proxyd/pipes.h"
+#include "proxyd/precedents.h"
 #include "proxyd/verifier.h"
 
 struct proxy {
@@ -49,6 +50,7 @@ struct proxy {
 
     struct table package_requests;
     uint64_t package_serial;
+    struct precedents precedents;
 
     struct list questions;
     uint64_t question_serial;

@@ -89,6 +89,7 @@ static void terminate_answer(union message_body *body)
     TERMINATE(body->answer.content_type);
     TERMINATE(body->answer.purl);
     TERMINATE(body->answer.detail);
+    TERMINATE(body->answer.terms.registry);
 }
 
 static void terminate_vm(union message_body *body)
@@ -171,6 +172,8 @@ static const struct {
     [MESSAGE_PACKAGE_ASK] = {PROXYD, BODY(ask), terminate_ask},
     [MESSAGE_PACKAGE_CANCEL] = {PROXYD, BODY(serial), NULL},
     [MESSAGE_PACKAGE_ANSWER] = {PKGCACHE, BODY(answer), terminate_answer},
+    [MESSAGE_PRECEDENTS_FOLLOWED] = {PROXYD, BODY(followed), NULL},
+    [MESSAGE_PRECEDENTS_VOID] = {PKGCACHE, 0, NULL},
     [MESSAGE_CHORE] = {CONTROL, 0, NULL},
     [MESSAGE_ADVISORIES_ASK] = {PKGCACHE, BODY(serial), NULL},
     [MESSAGE_ADVISORIES] = {SUPERVISOR, BODY(serial), NULL},

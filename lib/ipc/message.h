@@ -78,6 +78,8 @@ enum message_type {
     MESSAGE_PACKAGE_ASK,
     MESSAGE_PACKAGE_CANCEL,
     MESSAGE_PACKAGE_ANSWER, /* the file, with the first answer that is not a refusal */
+    MESSAGE_PRECEDENTS_FOLLOWED,
+    MESSAGE_PRECEDENTS_VOID,
 
     /* pkgcache and others. */
     MESSAGE_CHORE,          /* from control: a socket, for pkgcache/chores/chore.h */
@@ -167,6 +169,7 @@ enum {
     SECRET_VALUE_MAX = 8192,
     LEAF_CHAIN_MAX = 8192,
     LEAF_DAYS = 7,
+    FOLLOWED_MAX = 64,
 };
 
 struct settings {
@@ -262,6 +265,14 @@ struct package_ask_message {
     char path[REGISTRY_URL_MAX + PACKAGE_PATH_MAX]; /* decoded, with no query */
 };
 
+/* For whom else, and when, pkgcache would give the same answer. See proxyd/precedents.h. */
+struct precedent_terms {
+    uint64_t since_us, until_us; /* zeros if it sets no precedent */
+    struct package_grounds grounds;
+    uint8_t is_metadata;
+    char registry[REGISTRY_WORD_MAX];
+};
+
 struct package_answer_message {
     uint64_t serial;
     uint32_t reason;         /* enum reason; anything but REASON_NONE ends the request */
@@ -271,7 +282,14 @@ struct package_answer_message {
     uint64_t modified;       /* in seconds since 1970, or 0 */
     struct digest digest;
     char content_type[48];
-    char purl[200], detail[160]; /* of a refusal */
+    char purl[200];   /* of a refusal or a precedent */
+    char detail[160]; /* of a refusal */
+    struct precedent_terms terms;
+};
+
+struct followed_message {
+    uint32_t count;
+    struct digest files[FOLLOWED_MAX]; /* in the order of their use */
 };
 
 enum vm_start {
@@ -371,6 +389,7 @@ union message_body {
     struct resolve_message resolve;
     struct package_ask_message ask;
     struct package_answer_message answer;
+    struct followed_message followed;
     struct vm_message vm;
     struct exec_message exec;
     struct order_done_message order_done;

@@ -12,7 +12,7 @@ static const struct role_facts roles[ROLE_COUNT] = {
     [ROLE_DNSD] = {"dnsd", "names", true, ROLE_DNSD, true, 2 * MIB,
                    TYPE(DNS) | TYPE(DROP) | TYPE(ALERT), 2},
     [ROLE_PROXYD] = {"proxyd", "names", false, ROLE_DNSD, true, 8 * MIB,
-                     TYPE(CONNECT) | TYPE(CLOSE) | TYPE(HTTP) | TYPE(ALERT), 3},
+                     TYPE(CONNECT) | TYPE(CLOSE) | TYPE(HTTP) | TYPE(PACKAGE) | TYPE(ALERT), 3},
     [ROLE_PKGCACHE] = {"pkgcache", "cache", true, ROLE_PKGCACHE, false, MIB,
                        TYPE(PACKAGE) | TYPE(HTTP) | TYPE(ALERT), 4},
     [ROLE_KEYD] = {"keyd", "keys", true, ROLE_KEYD, false, 0, 0, 6},

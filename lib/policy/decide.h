@@ -25,6 +25,14 @@ struct judge {
     const char *tenant; /* NULL or empty for none */
 };
 
+/* Judges that agree in this treat every package alike, once its registry is allowed. */
+struct package_grounds {
+    struct digest rules[LAYER_COUNT];
+    uint8_t observes;
+};
+
+struct package_grounds judge_package_grounds(const struct judge *judge);
+
 enum place {
     PLACE_OUTSIDE,
     PLACE_GATEWAY, /* NAME_OF_GATEWAY */

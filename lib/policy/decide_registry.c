@@ -9,6 +9,16 @@ bool judge_governs_packages(const struct judge *judge)
     return false;
 }
 
+struct package_grounds judge_package_grounds(const struct judge *judge)
+{
+    struct package_grounds grounds = {.observes = judge->layers[LAYER_OWN]->observes};
+
+    for (enum layer layer = 0; layer < LAYER_COUNT; layer++)
+        if (judge->layers[layer])
+            grounds.rules[layer] = judge->layers[layer]->packages.digest;
+    return grounds;
+}
+
 static bool lists(const struct judge *judge, const struct registry *registry)
 {
     return policy_lists_registry(judge->layers[LAYER_OWN], registry->name) &&

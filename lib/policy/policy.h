@@ -92,7 +92,7 @@ enum unknown_age {
 #define UNKNOWN_AGE_NAMES "first_seen allow deny"
 
 struct package_settings {
-    /* Of these and the rules, so policies that agree share filtered indexes. */
+    /* Of these and the rules, so policies that agree share filtered indexes and precedents. */
     struct digest digest;
     bool has_rules, offline;
     uint32_t unknown_age, blocked_severity, allows_stale;

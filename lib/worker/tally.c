@@ -146,6 +146,16 @@ enum reason tally_admit_name(struct tally *tally, const struct judge *judge,
     return REASON_NONE;
 }
 
+bool tally_admit_package(struct tally *tally, uint64_t size, uint64_t most)
+{
+    uint64_t total = tally->file->package_bytes;
+
+    while (size <= most - MIN(total, most))
+        if (atomic_compare_exchange_weak(&tally->file->package_bytes, &total, total + size))
+            return true;
+    return false;
+}
+
 void tally_note_denial(struct tally *tally, bool by_resolver, const struct decision *decision,
                        const struct authority *target)
 {

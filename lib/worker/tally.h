@@ -27,7 +27,7 @@ struct tally_denial {
 
 struct tally_file {
     uint64_t uploaded, downloaded;
-    uint64_t package_bytes; /* which pkgcache counts */
+    _Atomic uint64_t package_bytes;
     _Atomic uint64_t seed, name_count;
     _Atomic uint64_t name_clock_ms; /* runs ahead by what has been used of the burst */
     struct tally_denial denials[2][TALLY_DENIALS];
@@ -52,6 +52,9 @@ void tally_unmap(struct tally *tally);
 enum reason tally_admit_name(struct tally *tally, const struct judge *judge,
                              const struct decision *decision, const struct name *name,
                              bool asks_upstream);
+
+/* Counts that much of packages, unless it would take their total past `most`. */
+MUST_CHECK bool tally_admit_package(struct tally *tally, uint64_t size, uint64_t most);
 
 void tally_note_denial(struct tally *tally, bool by_resolver, const struct decision *decision,
                        const struct authority *target);

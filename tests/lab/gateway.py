@@ -109,10 +109,10 @@ class Gateway:
         (opened := socket.socket(fileno=connection.sock.detach())).settimeout(60)
         return opened
 
-    def start(self) -> "Gateway":
+    def start(self, *wrapper: str) -> "Gateway":
         with self.output.open("ab") as output:
             self.process = subprocess.Popen(
-                self.command("serve"),
+                [*wrapper, *self.command("serve")],
                 env=self.environment,
                 stdin=subprocess.DEVNULL,
                 stdout=output,

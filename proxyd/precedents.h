@@ -1,0 +1,44 @@
+/*
+ * Answers of pkgcache's that proxyd gives again without asking, since the round trip costs as much
+ * as all the rest of a small hit.
+ *
+ * pkgcache sets a precedent where its verdict rests only on the URL, the registry, the package
+ * rules, the time, and what it holds itself. The first three are the key, so sandboxes with the
+ * same rules share a precedent, and one whose rules change finds none. The terms bound the time.
+ * For the rest, pkgcache voids them all. It is told which files have been used before it is asked
+ * anything more, so that it evicts in the right order.
+ */
+#pragma once
+
+#include "lib/worker/worker.h"
+
+struct precedent {
+    struct table_entry entry;
+    struct package_answer_message answer;
+    int file;
+    char key[];
+};
+
+struct precedents {
+    struct channel *pkgcache;
+    struct table all; /* in the order in which they were set */
+    size_t most;      /* each holds a descriptor */
+    struct timer sweep;
+    struct followed_message followed;
+};
+
+void precedents_init(struct precedents *precedents, struct worker *worker, size_t descriptor_limit);
+
+/* Keeps the answer if it has terms. Borrows the file. */
+void precedents_take(struct precedents *precedents, const struct package_ask_message *ask,
+                     const struct package_answer_message *answer, int file);
+void precedents_clear(struct precedents *precedents);
+
+/* NULL if none holds. It is valid until the next of these calls that is not one of the two below.
+ */
+const struct precedent *precedents_find(struct precedents *precedents, const struct judge *judge,
+                                        const char *registry,
+                                        const struct package_ask_message *ask);
+
+void precedents_note_followed(struct precedents *precedents, const struct precedent *precedent);
+void precedents_report(struct precedents *precedents);

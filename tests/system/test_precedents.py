@@ -1,0 +1,239 @@
+"""Hits that proxyd serves without asking pkgcache are judged, counted and recorded all the same."""
+
+import contextlib
+import json
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from lab.archive import HOST, Archive, pool_path, sha256
+from lab.netns import wait_for
+from lab.registries import CONFIG, advisories, advisory, iso
+
+DAY = 86400
+
+
+def held(gateway):
+    """The names of the cache's files that proxyd has open."""
+    targets = []
+    for link in Path(f"/proc/{gateway.pids('proxyd')[0]}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            targets.append(os.readlink(link))
+    return [Path(target).name for target in targets if "/sha256/" in target]
+
+
+@contextlib.contextmanager
+def locked_away(gateway, content):
+    """Meanwhile pkgcache cannot open that file, so only a precedent serves it."""
+    file = gateway.state / "cache/sha256" / sha256(content)
+    mode = file.stat().st_mode
+    file.chmod(0)
+    yield
+    file.chmod(mode)
+
+
+def set_precedent(gateway, box, place):
+    """The first fetches the file, the second confirms it, and the third is one to follow."""
+    (content,) = {box.fetch(place)[1] for _ in range(3)}
+    with locked_away(gateway, content):
+        assert box.outcome(place) == "served"
+    return content
+
+
+def without(record, *keys):
+    return {key: value for key, value in record.items() if key not in keys}
+
+
+@pytest.fixture
+def place(registries):
+    return registries.npm("a", "1.0.0", content=bytes(100))
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "suffix"),
+    [
+        ("pypi", "lib", ""),
+        ("pypi", "lib", ".metadata"),
+        ("npm", "lib", ""),
+        ("cargo", "lib", ""),
+        ("go", "x.test/lib", ""),
+        ("conda", "lib", ""),
+        ("maven", "org.lab:lib", ""),
+    ],
+)
+def test_another_sandbox_gets_the_answer_and_the_records_that_pkgcache_would_give(
+    cache, registries, kind, name, suffix
+):
+    place = getattr(registries, kind)(name, "1.0.0") + suffix
+    place = "cargo.test/index/crates/lib/1.0.0/download" if kind == "cargo" else place
+    first = cache.attach_governed(kind, deny=f"{kind}:{name}@2.0.0")
+    second = cache.attach_governed(kind, "--allow", "ok.test", deny=f"{kind}:{name}@2.0.0")
+    asked, content = second.fetch(place)
+    second.fetch(place)
+    first.fetch(place)
+    with locked_away(cache, content):
+        followed, body = second.fetch(place)
+        assert second.outcome(place, "HEAD") == "cache_failed"
+    assert (followed.status, followed.getheaders(), body) == (200, asked.getheaders(), content)
+
+    def records(kind):
+        found = cache.records("--sandbox", second.name, "--type", kind)
+        return sorted((r for r in found if r.get("event") != "fetch"), key=lambda r: r["flow"])
+
+    packages, requests = records("package"), records("http")
+    assert [record["flow"] for record in packages] == [record["flow"] for record in requests]
+    for _, by_pkgcache, by_proxyd, _ in (packages, requests):
+        own = ("seq", "time", "flow", "prev")
+        assert without(by_proxyd, *own) == without(by_pkgcache, *own)
+    assert packages[2]["digest"] == f"sha256:{sha256(content)}"
+
+
+@pytest.mark.parametrize("size", [1, 3_000_000])
+def test_pipelined_requests_in_clear_follow_one(world, make_gateway, tmp_path, size):
+    with Archive(world) as archive:
+        archive.publish({("a", "1.0"): (content := os.urandom(size))})
+        gateway = make_gateway(**archive.config).start()
+        box, url = gateway.attach("--packages", "apt"), f"http://{HOST}/debian/{pool_path('a')}"
+        box.curl(*["-o", os.devnull, url] * 3)
+        with locked_away(gateway, content):
+            box.curl("-o", tmp_path / "first", url, "-o", tmp_path / "second", url)
+    assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes() == content
+
+
+def test_it_binds_nobody_with_other_rules(make_gateway, place):
+    gateway = make_gateway()
+    ceiling = gateway.write("ceiling.yaml", "packages: {registries: npm, deny: [npm:a]}")
+    gateway.configure(registries=CONFIG, tenants={"acme": {"ceiling": str(ceiling)}})
+    box = gateway.start().attach_governed("npm")
+    set_precedent(gateway, box, place)
+    others = {
+        "package_denied": gateway.attach_governed("npm", "--tenant", "acme"),
+        "too_young": gateway.attach_governed("npm", min_age="36500d"),
+        "file_too_large": gateway.attach_governed("npm", max_file_size=99),
+    }
+    assert [other.outcome(place) for other in others.values()] == list(others)
+
+    policy = {"packages": {"registries": "npm", "deny": "npm:a"}}
+    gateway.must("policy", "set", box.name, gateway.write("new.json", json.dumps(policy)))
+    assert box.outcome(place) == "package_denied"
+
+
+def test_what_observe_mode_lets_through_sets_none(cache, place):
+    box = cache.attach_governed("npm", "--mode", "observe", deny="npm:a")
+    assert {box.outcome(place) for _ in range(5)} == {"served"}
+    assert [r["verdict"] for r in cache.records("--type", "package")] == ["would_deny"] * 5
+    assert cache.attach_governed("npm", deny="npm:a").outcome(place) == "package_denied"
+
+
+def test_a_claimed_name_sets_none(make_cache, registries):
+    registries.npm("@acme/a", "1.0.0", host="corp.test")
+    corp = {"type": "npm", "url": "https://corp.test", "claims": "@acme/*"}
+    cache, place = make_cache(registries={"corp": corp}), "npm.test/@acme/a/-/a-1.0.0.tgz"
+    box = cache.attach_governed("npm,corp")
+    assert {box.outcome(place) for _ in range(5)} == {"served"}
+    assert {r["registry"] for r in cache.records("--type", "package")} == {"corp"}
+    assert cache.attach_governed("npm").outcome(place) == "package_claimed"
+
+
+def test_each_use_counts_towards_the_total(cache, place):
+    first, second = (cache.attach_governed("npm", max_total_size=550) for _ in range(2))
+    set_precedent(cache, first, place)
+    assert first.fetch(place, Range="bytes=0-49")[1] == bytes(50)
+    assert [first.outcome(place) for _ in range(2)] == ["served", "total_size_limit"]
+    assert [second.outcome(place) for _ in range(6)] == ["served"] * 5 + ["total_size_limit"]
+
+
+def test_it_ends_with_the_exception_that_it_rests_on(cache, registries):
+    place = registries.npm("a", "1.0.0", when=time.time())
+    exception = {"package": "npm:a", "until": iso(time.time() + DAY), "why": "a fix"}
+    box = cache.attach_governed("npm", min_age="3d", exceptions=[exception])
+    cache.set_wall_clock(DAY - 40)
+    set_precedent(cache, box, place)
+    cache.set_wall_clock(DAY)
+    assert box.outcome(place) == "too_young"
+
+
+def test_it_ends_if_the_clock_is_set_back(cache, registries):
+    place = registries.npm("a", "1.0.0", when=time.time() - 4 * DAY)
+    box = cache.attach_governed("npm", min_age="3d")
+    set_precedent(cache, box, place)
+    cache.set_wall_clock(-2 * DAY)
+    assert box.outcome(place) == "too_young"
+
+
+def test_it_lets_go_of_its_file_after_a_minute(cache, place):
+    content = set_precedent(cache, cache.attach_governed("npm"), place)
+    assert sha256(content) in held(cache)
+    cache.set_wall_clock(60)
+    wait_for(lambda: not held(cache), "the file to be closed", 10)
+
+
+def test_a_new_advisory_voids_it(make_cache, place, tmp_path):
+    (tmp_path / "npm.zip").write_bytes(advisories(advisory("MAL-1", "npm", "other", "1.0.0")))
+    cache = make_cache(advisories={"source": str(tmp_path)})
+    box = cache.attach_governed("npm", advisories="malware")
+    set_precedent(cache, box, place)
+    (tmp_path / "new").write_bytes(advisories(advisory("MAL-2", "npm", "a", "1.0.0")))
+    (tmp_path / "new").rename(tmp_path / "npm.zip")
+    wait_for(lambda: box.outcome(place) == "advisory", "the advisory", 30)
+
+
+def test_a_new_index_voids_it(make_cache, registries, place):
+    cache = make_cache(cache={"index_lifetime": "1s"})
+    box = cache.attach_governed("npm")
+    set_precedent(cache, box, place)
+    registries.npm("a", "1.0.0", content=b"swapped")
+    cache.advance(2)
+    box.fetch("npm.test/a")
+    assert box.outcome(place) == "artifact_changed"
+
+
+def test_a_new_config_voids_it(cache, place):
+    box = cache.attach_governed("npm")
+    set_precedent(cache, box, place)
+    corp = {"type": "npm", "url": "https://corp.test", "claims": "a"}
+    cache.configure(registries=CONFIG | {"corp": corp})
+    cache.reload()
+    assert box.outcome(place) == "package_claimed"
+
+
+def test_it_goes_with_its_file_and_with_pkgcache(cache, place):
+    box = cache.attach_governed("npm")
+    content = set_precedent(cache, box, place)
+    (cache.state / "cache/sha256" / sha256(content)).write_bytes(b"x" * len(content))
+    assert cache.cli("cache", "verify").returncode == 1
+    assert set_precedent(cache, box, place) == content
+
+    cache.must("cache", "prune", "--package", "npm:a")
+    wait_for(lambda: not held(cache), "the pruned file to be closed", 10)
+    set_precedent(cache, box, place)
+    assert [r["cache"] for r in cache.records("--type", "package")].count("miss") == 3
+
+    cache.restart_worker("pkgcache")
+    assert not held(cache)
+
+
+def test_a_use_of_one_keeps_its_file_from_eviction(make_cache, registries):
+    contents = {name: name.encode() * 400_000 for name in "abc"}
+    a, b, c = (registries.npm(name, "1.0.0", content=contents[name]) for name in contents)
+    cache = make_cache(cache={"max_size": "1MB"})
+    box = cache.attach_governed("npm")
+    box.fetch("npm.test/c")
+    box.fetch(b)
+    set_precedent(cache, box, a)
+    for place in (b, a, c):
+        assert box.outcome(place) == "served"
+    stored = {path.name for path in (cache.state / "cache/sha256").iterdir()}
+    assert [name for name in contents if sha256(contents[name]) in stored] == ["a", "c"]
+
+
+def test_they_hold_a_sixteenth_of_the_descriptors_at_most(make_gateway, registries):
+    places = [registries.npm("a", f"1.0.{n}", content=b"%d" % n) for n in range(20)]
+    gateway = make_gateway(registries=CONFIG)
+    box = gateway.start("prlimit", "--nofile=256").attach_governed("npm")
+    for place in places:
+        set_precedent(gateway, box, place)
+    newest = {sha256(b"%d" % n) for n in range(4, 20)}
+    wait_for(lambda: sorted(held(gateway)) == sorted(newest), "the newest 16 alone", 10)
