@@ -42,6 +42,12 @@ def set_precedent(gateway, box, place):
     return content
 
 
+def sets_none(gateway, box, place):
+    (content,) = {box.fetch(place)[1] for _ in range(4)}
+    with locked_away(gateway, content):
+        return box.outcome(place) == "cache_failed" and not held(gateway)
+
+
 def without(record, *keys):
     return {key: value for key, value in record.items() if key not in keys}
 
@@ -122,9 +128,38 @@ def test_it_binds_nobody_with_other_rules(make_gateway, place):
 
 def test_what_observe_mode_lets_through_sets_none(cache, place):
     box = cache.attach_governed("npm", "--mode", "observe", deny="npm:a")
-    assert {box.outcome(place) for _ in range(5)} == {"served"}
-    assert [r["verdict"] for r in cache.records("--type", "package")] == ["would_deny"] * 5
-    assert cache.attach_governed("npm", deny="npm:a").outcome(place) == "package_denied"
+    assert sets_none(cache, box, place)
+    assert {r["verdict"] for r in cache.records("--type", "package")} == {"would_deny"}
+
+
+def test_one_from_observe_mode_binds_nobody_who_enforces(cache, registries):
+    place = registries.pypi("a", "1.0")
+    cache.write("requirements.txt", f"a==1.0 --hash=sha512:{'0' * 128}")
+    observed, enforced = (
+        cache.attach_governed("pypi", "--mode", mode, lockfiles="requirements.txt")
+        for mode in ("observe", "enforce")
+    )
+    set_precedent(cache, observed, place)
+    assert enforced.outcome(place) == "hash_not_pinned"
+
+
+def test_a_file_that_was_first_looked_for_in_another_project_sets_none(cache, registries):
+    place = registries.pypi("a", "1-2", file="a-1-2.tar.gz")
+    assert sets_none(cache, cache.attach_governed("pypi"), place)
+    assert "pypi.test/simple/a-1/" in registries.asked
+
+
+def test_a_file_that_no_index_vouches_for_sets_none(world, make_gateway):
+    with Archive(world) as archive:
+        archive.publish({("a", "1.0"): b"content"})
+        gateway = make_gateway(**archive.config).with_test_clock().start()
+        box, place = gateway.attach("--packages", "apt"), f"{HOST}/debian/{pool_path('a')}"
+        set_precedent(gateway, box, place)
+    gateway.advance(DAY)
+    box.fetch(place)
+    gateway.must("cache", "prune", "--unused", "12h")
+    gateway.restart_worker("pkgcache")
+    assert sets_none(gateway, box, place)
 
 
 def test_a_claimed_name_sets_none(make_cache, registries):
@@ -132,7 +167,7 @@ def test_a_claimed_name_sets_none(make_cache, registries):
     corp = {"type": "npm", "url": "https://corp.test", "claims": "@acme/*"}
     cache, place = make_cache(registries={"corp": corp}), "npm.test/@acme/a/-/a-1.0.0.tgz"
     box = cache.attach_governed("npm,corp")
-    assert {box.outcome(place) for _ in range(5)} == {"served"}
+    assert sets_none(cache, box, place)
     assert {r["registry"] for r in cache.records("--type", "package")} == {"corp"}
     assert cache.attach_governed("npm").outcome(place) == "package_claimed"
 
