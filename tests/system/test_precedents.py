@@ -162,6 +162,12 @@ def test_a_file_that_no_index_vouches_for_sets_none(world, make_gateway):
     assert sets_none(gateway, box, place)
 
 
+def test_what_is_no_package_sets_none(cache):
+    box = cache.attach_governed("go")
+    assert {box.outcome("go.test/sumdb/sum.golang.org/supported") for _ in range(2)} == {"served"}
+    assert cache.records("--type", "package") == []
+
+
 def test_a_claimed_name_sets_none(make_cache, registries):
     registries.npm("@acme/a", "1.0.0", host="corp.test")
     corp = {"type": "npm", "url": "https://corp.test", "claims": "@acme/*"}
