@@ -6,6 +6,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 
 from lab.gateway import Gateway
@@ -80,22 +81,30 @@ class Workload:
     work: Callable[[Contender, int], None]
     count: int
     scale: float  # from the seconds for one of `count` to the title's unit
+    # The machine's speed drifts within a round, so work that costs nothing to start is cut up.
+    turns: int = 1
 
-    def cost(self, through: Contender) -> float:
-        count = int(self.count * through.share)
-        before = cpu_of(through.pids)
-        self.work(through, count)
-        time.sleep(SETTLE_SECONDS)
-        return (cpu_of(through.pids) - before) / count * self.scale
+    def run_round(self) -> list[float]:
+        """Returns what it has cost each contender."""
+        costs = [0.0] * len(self.contenders)
+        for turn, (i, through) in product(range(self.turns), enumerate(self.contenders)):
+            count = int(self.count * through.share / self.turns)
+            if turn == 0:
+                costs[i] = cpu_of(through.pids)
+            self.work(through, count)
+            if turn == self.turns - 1:
+                time.sleep(SETTLE_SECONDS)
+                costs[i] = (cpu_of(through.pids) - costs[i]) / (count * self.turns) * self.scale
+        return costs
 
     def report(self, rounds: int) -> None:
-        costs = [[self.cost(through) for through in self.contenders] for _ in range(1 + rounds)]
+        costs = [self.run_round() for _ in range(1 + rounds)]
         ours, *others = zip(*costs[1:], strict=True)  # the first round warms them up
         start = f"{self.title:32}{spread(ours):22}"
         for peer, theirs in zip(self.contenders[1:], others, strict=True):
-            ratio = statistics.median(ours) / statistics.median(theirs)
-            print(f"{start:54}{peer.name:11}{spread(theirs):24}{ratio:.2f}", flush=True)
-            RATIOS.append(Ratio(self.title, peer.name, ratio))
+            ratios = tuple(our / their for our, their in zip(ours, theirs, strict=True))
+            print(f"{start:54}{peer.name:11}{spread(theirs):24}{spread(ratios)}", flush=True)
+            RATIOS.append(Ratio(self.title, peer.name, statistics.median(ratios)))
             start = ""
 
 

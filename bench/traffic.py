@@ -26,12 +26,12 @@ def run(gateway: Gateway, rounds: int) -> None:
         bulk = [by_name, haproxy, start(peers.floor("splice", 8443))]
         proxies = [itself, start(peers.squid(gateway.world.directory))]
         resolvers = [itself, start(peers.unbound(home)), start(peers.floor("respond", 53))]
+        fetch, tunnel = work("fetch", 443, REPLY_SIZE), work("tunnel", 3128, REPLY_SIZE)
+        transfer, resolve = work("fetch", 8443, TRANSFER_SIZE), work("resolve", 53, NAMES)
         workloads = [
-            Workload("µs per TLS connection", short, work("fetch", 443, REPLY_SIZE), 5000, 1e6),
-            Workload("µs per CONNECT", proxies, work("tunnel", 3128, REPLY_SIZE), 5000, 1e6),
-            Workload(
-                "seconds per GB", bulk, work("fetch", 8443, TRANSFER_SIZE), 16, 1e9 / TRANSFER_SIZE
-            ),
-            Workload("µs per cached DNS answer", resolvers, work("resolve", 53, NAMES), 10**5, 1e6),
+            Workload("µs per TLS connection", short, fetch, 10_000, 1e6, turns=10),
+            Workload("µs per CONNECT", proxies, tunnel, 10_000, 1e6, turns=10),
+            Workload("seconds per GB", bulk, transfer, 32, 1e9 / TRANSFER_SIZE, turns=4),
+            Workload("µs per cached DNS answer", resolvers, resolve, 100_000, 1e6, turns=10),
         ]
         compare(gateway, workloads, rounds)
