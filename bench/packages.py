@@ -18,8 +18,9 @@ INDEX_SIZE = 200_000_000
 
 
 def hits(places: list[str]) -> Callable[[Contender, int], None]:
+    """The quick curve keeps the handshakes out of the figure."""
     urls = [f"https://{place}" for place in places]
-    return lambda through, count: h2load(through, count, "--h1", *urls)
+    return lambda through, count: h2load(through, count, "--h1", "--groups=P-256", *urls)
 
 
 def start_registries(gateway: Gateway) -> Registries:
@@ -92,10 +93,14 @@ def run(gateway: Gateway, rounds: int) -> None:
         lockfile, size = publish_tree(registries)
         box = gateway.attach_governed("npm", min_age="3d", deny=["npm:left-pad", "npm:@evil/*"])
         caches = [Contender.postern(gateway, box, box.resolve("npm.test")), nginx]
+        # What observe mode lets through sets no precedent.
+        observed = gateway.attach_governed("npm", "--mode", "observe", deny=["npm:s*"])
+        asking = [Contender.postern(gateway, observed, observed.resolve("npm.test")), nginx]
         servers = [Contender.postern(gateway, box, "npm.test"), verdaccio]
         whole = install(lockfile, box.facts["ca_bundle"])
         workloads = [
-            Workload("µs per hit of 20 KB", caches, hits(small), 20_000, 1e6),
+            Workload("µs per hit of 20 KB", caches, hits(small), 40_000, 1e6, turns=10),
+            Workload("µs per hit with no precedent", asking, hits(small), 40_000, 1e6, turns=10),
             Workload("ms per hit of 10 MB", caches, hits(large), 80, 1e3),
             Workload(f"ms per npm ci of {size} packages", servers, whole, 1, 1e3),
         ]

@@ -1,6 +1,7 @@
 #include "pkgcache/answer.h"
 
 #include <sys/stat.h>
+#include <time.h>
 
 #include "lib/base/file.h"
 #include "lib/http/range.h"
@@ -103,6 +104,19 @@ static int open_result(struct request *request)
     return file;
 }
 
+static void add_validators(const struct result *result, struct package_answer_message *message)
+{
+    const time_t modified = (time_t)MIN(result->modified_us / 1000000, (uint64_t)UINT32_MAX);
+    struct tm parts;
+
+    if (modified > 0)
+        strftime(message->last_modified, sizeof(message->last_modified),
+                 "%a, %d %b %Y %H:%M:%S GMT", gmtime_r(&modified, &parts));
+    message->etag[0] = '"';
+    text_to_hex(message->etag + 1, slice_head(SLICE_OF_OBJECT(result->object.digest), 12));
+    message->etag[strlen(message->etag)] = '"';
+}
+
 void answer_whole(struct request *request)
 {
     struct result *result = &request->result;
@@ -120,13 +134,13 @@ void answer_whole(struct request *request)
         .is_index = result->is_index,
         .size = result->object.size,
         .released = result->object.size,
-        .modified = result->modified_us / 1000000,
         .digest = result->object.digest,
     };
     if (message.reason != REASON_NONE) {
         TEXT_COPY(message.purl, slice_of(result->purl));
         TEXT_COPY(message.detail, slice_of(result->failure.detail));
     } else {
+        add_validators(result, &message);
         precedents_offer(request, &message);
     }
     send_answer(request, &message,

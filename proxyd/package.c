@@ -1,7 +1,6 @@
 #include "proxyd/package.h"
 
 #include <inttypes.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
@@ -25,7 +24,8 @@ struct download {
     struct authority target;
     struct package_ask_message ask;
     int ticket, file;
-    bool expects_more; /* from pkgcache */
+    struct precedent *precedent; /* if it follows one, which then owns the file */
+    bool expects_more;           /* from pkgcache */
     bool sending, done;
     bool is_unsized; /* it is sent in chunks, since nobody knew its size at the start */
     char registry[REGISTRY_WORD_MAX];
@@ -65,7 +65,8 @@ static void fail(struct download *download, enum reason reason, const char *purl
             purl, detail);
 }
 
-static void send_pieces(struct download *download, uint64_t until)
+/* Not inlined, or every answer would pay to probe that much stack. */
+NOT_INLINED static void send_pieces(struct download *download, uint64_t until)
 {
     char piece[PIECE_SIZE];
 
@@ -102,43 +103,21 @@ static void send_released(struct download *download)
     exchange_finish(download->exchange, NULL);
 }
 
-struct validators {
-    char date[40], tag[40]; /* each may be empty */
-};
-
-static struct validators validators_of(const struct package_answer_message *answer)
-{
-    const time_t modified = (time_t)MIN(answer->modified, (uint64_t)UINT32_MAX);
-    struct validators made = {"", ""};
-    struct tm parts;
-
-    if (modified > 0)
-        strftime(made.date, sizeof(made.date), "%a, %d %b %Y %H:%M:%S GMT",
-                 gmtime_r(&modified, &parts));
-    if (answer->is_whole) {
-        made.tag[0] = '"';
-        text_to_hex(made.tag + 1, slice_head(SLICE_OF_OBJECT(answer->digest), 12));
-        made.tag[strlen(made.tag)] = '"';
-    }
-    return made;
-}
-
 /* Returns the status, and leaves the part to send in `position` and `end`. */
-static unsigned choose_part(struct download *download, const struct package_answer_message *answer,
-                            const struct validators *validators)
+static unsigned choose_part(struct download *download, const struct package_answer_message *answer)
 {
     const struct http_fields *fields = &download->exchange->request.fields;
     const struct slice condition = http_field_find(fields, "If-Range");
     struct http_range range = {0, download->is_unsized ? UINT64_MAX : answer->size};
     const bool is_partial =
-        answer->is_whole && (!condition.data || slice_is(condition, validators->date) ||
-                             slice_is(condition, validators->tag));
+        answer->is_whole && (!condition.data || slice_is(condition, answer->last_modified) ||
+                             slice_is(condition, answer->etag));
     const int status =
         is_partial ? http_range_parse(http_field_find(fields, "Range"), answer->size, &range)
                    : -EINVAL;
 
     if (answer->is_index && answer->is_whole &&
-        slice_contains(http_field_find(fields, "If-None-Match"), validators->tag))
+        slice_contains(http_field_find(fields, "If-None-Match"), answer->etag))
         return 304;
     download->position = range.start;
     download->end = status == -ERANGE ? 0 : range.end;
@@ -147,12 +126,11 @@ static unsigned choose_part(struct download *download, const struct package_answ
 
 static void send_head(struct download *download, const struct package_answer_message *answer)
 {
-    const struct validators validators = validators_of(answer);
     struct http_head response = {.status = 0};
     char range[80];
 
     download->is_unsized = !answer->is_whole && answer->size == 0;
-    response.status = choose_part(download, answer, &validators);
+    response.status = choose_part(download, answer);
     response.has_length = !download->is_unsized && response.status != 304;
     response.length = download->end - download->position;
     response.phrase = slice_of(http_usual_phrase(response.status));
@@ -164,10 +142,10 @@ static void send_head(struct download *download, const struct package_answer_mes
     if (response.status == 206 || response.status == 416)
         http_field_add(&response.fields, "Content-Range", slice_of(range));
     http_field_add(&response.fields, "Content-Type", slice_of(answer->content_type));
-    if (validators.date[0])
-        http_field_add(&response.fields, "Last-Modified", slice_of(validators.date));
-    if (validators.tag[0])
-        http_field_add(&response.fields, "ETag", slice_of(validators.tag));
+    if (answer->last_modified[0])
+        http_field_add(&response.fields, "Last-Modified", slice_of(answer->last_modified));
+    if (answer->etag[0])
+        http_field_add(&response.fields, "ETag", slice_of(answer->etag));
     if (answer->is_index) { /* which changes with the policy too */
         http_field_add(&response.fields, "Cache-Control", SLICE("no-cache"));
         http_field_add(&response.fields, "Vary", SLICE("Accept"));
@@ -234,14 +212,14 @@ static bool follow_precedent(struct download *download)
     struct flow *flow = download->flow;
     struct member *member = &flow->sandbox->member;
     struct precedents *precedents = &flow_proxy(flow)->precedents;
-    const struct precedent *precedent =
+    CLEANUP(precedent_release)
+    struct precedent *precedent =
         download->ask.is_head || download->ask.range[0]
             ? NULL
             : precedents_find(precedents, &member->judge, download->registry, &download->ask);
-    CLEANUP(fd_close) int file = precedent ? fd_duplicate(precedent->file) : -1;
 
-    if (file < 0 || !tally_admit_package(&member->tally, precedent->answer.size,
-                                         package_demands(member->judge.layers).total_size_max))
+    if (!precedent || !tally_admit_package(&member->tally, precedent->answer.size,
+                                           package_demands(member->judge.layers).total_size_max))
         return false;
 
     const struct package_answer_message *answer = &precedent->answer;
@@ -254,8 +232,10 @@ static bool follow_precedent(struct download *download)
         .digest = &answer->digest,
         .size = answer->size,
     };
-    download->file = fd_take(&file);
     precedents_note_followed(precedents, precedent);
+    download->file = precedent->file;
+    download->precedent = precedent;
+    precedent = NULL;
     if (delivery_record(flow_recorder(flow), member, &delivery) < 0)
         fail(download, REASON_LOG_FULL, answer->purl, NULL);
     else
@@ -309,7 +289,10 @@ static void on_release(void *state)
     else
         flows_return_room(download->flow->sandbox);
     table_remove(&proxy->package_requests, &download->entry);
-    fd_close(&download->file);
+    if (download->precedent)
+        precedent_release(&download->precedent);
+    else
+        fd_close(&download->file);
     free(download);
 }
 

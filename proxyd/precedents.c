@@ -31,6 +31,15 @@ static bool holds(struct table_entry *entry)
     return terms->since_us <= now_us && now_us < terms->until_us;
 }
 
+void precedent_release(struct precedent **precedent)
+{
+    if (*precedent && --(*precedent)->users == 0) {
+        fd_close(&(*precedent)->file);
+        free(*precedent);
+    }
+    *precedent = NULL;
+}
+
 static void drop(struct precedents *precedents, struct table_entry *entry)
 {
     if (!entry)
@@ -38,8 +47,7 @@ static void drop(struct precedents *precedents, struct table_entry *entry)
 
     struct precedent *precedent = CONTAINER_OF(entry, struct precedent, entry);
     table_remove(&precedents->all, entry);
-    fd_close(&precedent->file);
-    free(precedent);
+    precedent_release(&precedent);
 }
 
 static void sweep(void *owner)
@@ -76,16 +84,12 @@ void precedents_take(struct precedents *precedents, const struct package_ask_mes
     drop(precedents, table_find(&precedents->all, key));
     if (precedents->all.count >= precedents->most)
         drop(precedents, table_oldest(&precedents->all));
-    precedent->answer = *answer;
-    precedent->file = fd_duplicate(file);
+    *precedent = (struct precedent){.answer = *answer, .file = fd_duplicate(file), .users = 1};
     slice_copy(key, precedent->key, key.size);
-    if (precedent->file >= 0 && table_add(&precedents->all, &precedent->entry,
-                                          (struct slice){precedent->key, key.size}) == 0) {
-        timer_ensure(&precedents->sweep, SWEEP_MS);
-        return;
-    }
-    fd_close(&precedent->file);
-    free(precedent);
+    if (precedent->file < 0 || table_add(&precedents->all, &precedent->entry,
+                                         (struct slice){precedent->key, key.size}) < 0)
+        precedent_release(&precedent);
+    timer_ensure(&precedents->sweep, SWEEP_MS);
 }
 
 void precedents_clear(struct precedents *precedents)
@@ -94,15 +98,20 @@ void precedents_clear(struct precedents *precedents)
         drop(precedents, table_oldest(&precedents->all));
 }
 
-const struct precedent *precedents_find(struct precedents *precedents, const struct judge *judge,
-                                        const char *registry, const struct package_ask_message *ask)
+struct precedent *precedents_find(struct precedents *precedents, const struct judge *judge,
+                                  const char *registry, const struct package_ask_message *ask)
 {
     const struct package_grounds grounds = judge_package_grounds(judge);
     char storage[KEY_MAX];
     struct table_entry *entry =
         table_find(&precedents->all, write_key(&BUFFER_IN(storage), &grounds, registry, ask));
 
-    return entry && holds(entry) ? CONTAINER_OF(entry, struct precedent, entry) : NULL;
+    if (!entry || !holds(entry))
+        return NULL;
+
+    struct precedent *precedent = CONTAINER_OF(entry, struct precedent, entry);
+    precedent->users++;
+    return precedent;
 }
 
 void precedents_note_followed(struct precedents *precedents, const struct precedent *precedent)

@@ -16,6 +16,7 @@ struct precedent {
     struct table_entry entry;
     struct package_answer_message answer;
     int file;
+    size_t users; /* the table, and those who are sending its file */
     char key[];
 };
 
@@ -34,11 +35,11 @@ void precedents_take(struct precedents *precedents, const struct package_ask_mes
                      const struct package_answer_message *answer, int file);
 void precedents_clear(struct precedents *precedents);
 
-/* NULL if none holds. It is valid until the next of these calls that is not one of the two below.
- */
-const struct precedent *precedents_find(struct precedents *precedents, const struct judge *judge,
-                                        const char *registry,
-                                        const struct package_ask_message *ask);
+/* NULL if none holds. Otherwise release it. */
+struct precedent *precedents_find(struct precedents *precedents, const struct judge *judge,
+                                  const char *registry, const struct package_ask_message *ask);
+void precedent_release(struct precedent **precedent);
 
 void precedents_note_followed(struct precedents *precedents, const struct precedent *precedent);
+/* Tells pkgcache of those now. */
 void precedents_report(struct precedents *precedents);

@@ -87,6 +87,8 @@ static void terminate_ask(union message_body *body)
 static void terminate_answer(union message_body *body)
 {
     TERMINATE(body->answer.content_type);
+    TERMINATE(body->answer.last_modified);
+    TERMINATE(body->answer.etag);
     TERMINATE(body->answer.purl);
     TERMINATE(body->answer.detail);
     TERMINATE(body->answer.terms.registry);

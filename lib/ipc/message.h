@@ -279,11 +279,11 @@ struct package_answer_message {
     uint32_t is_whole;       /* otherwise more answers follow, and `size` is 0 if it is not known */
     uint32_t is_index;       /* which may change */
     uint64_t size, released; /* how much of the file may be sent so far */
-    uint64_t modified;       /* in seconds since 1970, or 0 */
     struct digest digest;
     char content_type[48];
-    char purl[200];   /* of a refusal or a precedent */
-    char detail[160]; /* of a refusal */
+    char last_modified[32], etag[32]; /* each may be empty */
+    char purl[200];                   /* of a refusal or a precedent */
+    char detail[160];                 /* of a refusal */
     struct precedent_terms terms;
 };
 

@@ -60,16 +60,18 @@ bool authority_same_host(const struct authority *a, const struct authority *b)
 struct authority_text authority_format(const struct authority *authority, uint16_t usual_port)
 {
     struct authority_text out;
-    char port[8] = "";
+    struct buffer text = BUFFER_IN(out.text);
 
-    if (authority->port != 0 && authority->port != usual_port)
-        TEXT_FORMAT(port, ":%u", authority->port);
     if (authority->name.length > 0)
-        TEXT_FORMAT(out.text, "%s%s", authority->name.text, port);
-    else if (address_is_ipv4(&authority->address))
-        TEXT_FORMAT(out.text, "%s%s", address_format(&authority->address).text, port);
+        buffer_add(&text, name_slice(&authority->name));
     else
-        TEXT_FORMAT(out.text, "[%s]%s", address_format(&authority->address).text, port);
+        buffer_format(&text, address_is_ipv4(&authority->address) ? "%s" : "[%s]",
+                      address_format(&authority->address).text);
+    if (authority->port != 0 && authority->port != usual_port) {
+        buffer_add(&text, SLICE(":"));
+        buffer_add_decimal(&text, authority->port);
+    }
+    INVARIANT(buffer_text(&text));
     return out;
 }
 
