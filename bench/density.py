@@ -71,13 +71,13 @@ def compare_costs(full: Gateway, many: list[Sandbox], rounds: int) -> None:
         connect, resolve = work("fetch", 443, REPLY_SIZE), work("resolve", 53, NAMES)
         workloads = []
         for busy in (many[:: MANY // FEW], many):
-            for title, job, count in [("connection", connect, 6000), ("answer", resolve, 10**5)]:
+            for title, job, count in [("connection", connect, 8000), ("answer", resolve, 10**5)]:
                 pair = [
                     taking_turns(full, busy, "Postern", job is connect),
                     taking_turns(sparse, few, f"{FEW} in all", job is connect),
                 ]
                 workloads.append(
-                    Workload(f"µs per {title}, {len(busy)} busy", pair, job, count, 1e6)
+                    Workload(f"µs per {title}, {len(busy)} busy", pair, job, count, 1e6, turns=4)
                 )
         compare(full, workloads, rounds)
 

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from bench import peers
-from bench.measure import Contender, Workload, compare, h2load
+from bench.measure import QUICK_CURVE, Contender, Workload, compare, h2load
 from lab.gateway import Gateway
 from lab.origin import scripted
 from lab.servers import Nginx
@@ -109,12 +109,13 @@ def run(gateway: Gateway, rounds: int) -> None:
             postern = Contender.postern(gateway, box, box.resolve(host))
             return [postern, haproxy, replace(mitmproxy, share=0.04)]
 
-        http1, http2 = requests("api.test", token, "--h1"), requests("h2.test", token, "-m", "8")
+        http1 = requests("api.test", token, "--h1", QUICK_CURVE)
+        http2 = requests("h2.test", token, "-m", "8", QUICK_CURVE)
         single = requests("api.test", token, "--h1", "-H", "Connection: close")
         workloads = [
-            Workload("µs per HTTP/1.1 request", to("api.test"), http1, 20_000, 1e6),
-            Workload("µs per HTTP/2 request", to("h2.test"), http2, 20_000, 1e6),
-            Workload("µs per connection and request", to("api.test"), single, 1000, 1e6),
+            Workload("µs per HTTP/1.1 request", to("api.test"), http1, 40_000, 1e6, turns=4),
+            Workload("µs per HTTP/2 request", to("h2.test"), http2, 40_000, 1e6, turns=4),
+            Workload("µs per connection and request", to("api.test"), single, 1000, 1e6, turns=5),
         ]
         compare(gateway, workloads, rounds)
         compare_events(world, to("raw.test"), token)

@@ -16,6 +16,8 @@ from lab.sandbox import Sandbox
 
 # Postern writes what it has folded once a second, and that is part of its cost.
 SETTLE_SECONDS = 1.2
+# For h2load, where handshakes are not what is measured.
+QUICK_CURVE = "--groups=P-256"
 
 
 @dataclass

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bench import fixtures, peers
-from bench.measure import Contender, Workload, compare, h2load
+from bench.measure import QUICK_CURVE, Contender, Workload, compare, h2load
 from lab.gateway import Gateway
 from lab.processes import status_kib
 from lab.registries import CONFIG, Registries
@@ -18,9 +18,8 @@ INDEX_SIZE = 200_000_000
 
 
 def hits(places: list[str]) -> Callable[[Contender, int], None]:
-    """The quick curve keeps the handshakes out of the figure."""
     urls = [f"https://{place}" for place in places]
-    return lambda through, count: h2load(through, count, "--h1", "--groups=P-256", *urls)
+    return lambda through, count: h2load(through, count, "--h1", QUICK_CURVE, *urls)
 
 
 def start_registries(gateway: Gateway) -> Registries:
