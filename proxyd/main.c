@@ -101,13 +101,6 @@ static void handle_keyd(struct proxy *proxy, const struct message *message)
     leaves_handle(&proxy->leaves, message);
 }
 
-static void take_settings(struct proxy *proxy)
-{
-    precedents_clear(&proxy->precedents);
-    LIST_EACH(link, &proxy->sandboxes)
-        flows_judge_again(CONTAINER_OF(link, struct sandbox, in_proxy));
-}
-
 static void on_message(void *owner, struct peer *from, struct message *message)
 {
     struct proxy *proxy = owner;
@@ -127,7 +120,8 @@ static void on_message(void *owner, struct peer *from, struct message *message)
     else if (from->role == ROLE_PKGCACHE)
         package_handle(proxy, message);
     else if (message->type == MESSAGE_SETTINGS)
-        take_settings(proxy);
+        LIST_EACH(link, &proxy->sandboxes)
+            flows_judge_again(CONTAINER_OF(link, struct sandbox, in_proxy));
     else if (message->type == MESSAGE_STOP)
         LIST_EACH(link, &proxy->sandboxes)
             flows_end_all(CONTAINER_OF(link, struct sandbox, in_proxy), REASON_GATEWAY_STOPPED);

@@ -5,8 +5,9 @@
  * pkgcache sets a precedent where its verdict rests only on the URL, the registry, the package
  * rules, the time, and what it holds itself. The first three are the key, so sandboxes with the
  * same rules share a precedent, and one whose rules change finds none. The terms bound the time.
- * For the rest, pkgcache voids them all. It is told which files have been used before it is asked
- * anything more, so that it evicts in the right order.
+ * For the rest, pkgcache voids them all, by a message that goes ahead of its later answers.
+ *
+ * It evicts by last use, so a worker tells it of uses before its next question, or within a sweep.
  */
 #pragma once
 

@@ -258,7 +258,10 @@ static int end_exchange(struct http_server *server)
     server->served_any = true;
     if (!server->now.closes && server->now.body_ended) {
         enter_phase(server, SERVER_READING_HEAD);
-        return STEP_AGAIN;
+        if (buffer_size(&server->input) == 0)
+            return STEP_AGAIN;
+        watch_wake(&server->stream->watch); /* others get a turn between pipelined requests */
+        return STEP_WAIT;
     }
     /* Closing with unread input would reset the connection, and could cost the client the reply. */
     stream_finish(server->stream);

@@ -10,6 +10,7 @@ import pytest
 from lab import wire
 from lab.audit import segments
 from lab.netns import wait_for
+from lab.registries import CONFIG
 from lab.world import ADDRESSES
 
 
@@ -70,6 +71,21 @@ def test_with_a_full_disk_contacts_stop_and_none_goes_unrecorded(world, make_gat
         quarantine = gateway.records("--sandbox", doomed.name)[-1]
         assert quarantine["policy"] in [r["policy"] for r in gateway.records("--type", "policy")]
         gateway.must("log", "verify")
+
+
+def test_with_a_full_disk_no_hit_goes_unrecorded(make_gateway, registries):
+    gateway, place = make_gateway(registries=CONFIG), registries.npm("a", "1.0.0")
+    request, statuses = wire.get("npm.test", place.removeprefix("npm.test")), []
+    with small_disk(gateway) as enlarge:
+        box = gateway.start().attach_governed("npm")
+        with box.inspected("npm.test") as connection:
+            while 503 not in statuses[-1:] and len(statuses) < 50_000:
+                connection.sendall(request)
+                statuses.append(wire.read_response(connection)[0])
+        assert set(statuses[:-1]) == {200} and statuses[-1] == 503
+        enlarge()
+        wait_for(lambda: box.outcome(place) == "served", "service")
+        assert len(gateway.records("--type", "package", "--verdict", "allow")) == len(statuses)
 
 
 def test_with_drop_they_go_on_and_the_loss_is_counted_exactly(make_gateway):

@@ -8,17 +8,19 @@ from pathlib import Path
 
 import pytest
 
+from lab import wire
 from lab.archive import HOST, Archive, pool_path, sha256
+from lab.http2 import Http2
 from lab.netns import wait_for
 from lab.registries import CONFIG, advisories, advisory, iso
 
 DAY = 86400
 
 
-def held(gateway):
+def held(gateway, worker=0):
     """The names of the cache's files that proxyd has open."""
     targets = []
-    for link in Path(f"/proc/{gateway.pids('proxyd')[0]}/fd").iterdir():
+    for link in Path(f"/proc/{gateway.pids('proxyd')[worker]}/fd").iterdir():
         with contextlib.suppress(FileNotFoundError):
             targets.append(os.readlink(link))
     return [Path(target).name for target in targets if "/sha256/" in target]
@@ -101,11 +103,29 @@ def test_pipelined_requests_in_clear_follow_one(world, make_gateway, tmp_path, s
     with Archive(world) as archive:
         archive.publish({("a", "1.0"): (content := os.urandom(size))})
         gateway = make_gateway(**archive.config).start()
-        box, url = gateway.attach("--packages", "apt"), f"http://{HOST}/debian/{pool_path('a')}"
-        box.curl(*["-o", os.devnull, url] * 3)
-        with locked_away(gateway, content):
-            box.curl("-o", tmp_path / "first", url, "-o", tmp_path / "second", url)
-    assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes() == content
+        box, path = gateway.attach("--packages", "apt"), f"/debian/{pool_path('a')}"
+        with box.connect(HOST, 80) as connection:
+
+            def fetch_four():
+                connection.sendall(wire.get(HOST, path) * 4)
+                return [wire.read_response(connection)[2] == content for _ in range(4)]
+
+            assert all(fetch_four())
+            with locked_away(gateway, content):
+                assert all(fetch_four())
+
+
+def test_streams_of_http2_follow_one_and_outlast_it(cache, registries):
+    place = registries.npm("a", "1.0.0", content=os.urandom(3_000_000))
+    box = cache.attach_governed("npm")
+    content = set_precedent(cache, box, place)
+    with Http2(box.inspected("npm.test", "h2"), "npm.test") as client:
+        with locked_away(cache, content):
+            streams = [client.ask(place.removeprefix("npm.test")) for _ in range(3)]
+            wait_for(lambda: len(cache.records("--type", "package")) == 7, "their records")
+        cache.must("cache", "prune", "--all")
+        assert [client.wait(stream).body for stream in streams] == [content] * 3
+        wait_for(lambda: not held(cache), "the file to be closed", 10)
 
 
 def test_it_binds_nobody_with_other_rules(make_gateway, place):
@@ -221,14 +241,15 @@ def test_a_new_advisory_voids_it(make_cache, place, tmp_path):
     wait_for(lambda: box.outcome(place) == "advisory", "the advisory", 30)
 
 
-def test_a_new_index_voids_it(make_cache, registries, place):
-    cache = make_cache(cache={"index_lifetime": "1s"})
-    box = cache.attach_governed("npm")
-    set_precedent(cache, box, place)
+def test_a_new_index_voids_it_in_every_worker(make_cache, registries, place):
+    cache = make_cache(cache={"index_lifetime": "1s"}, workers=2)
+    boxes = [cache.attach_governed("npm") for _ in range(2)]
+    (content,) = {set_precedent(cache, box, place) for box in boxes}
+    assert sha256(content) in held(cache, 0) and sha256(content) in held(cache, 1)
     registries.npm("a", "1.0.0", content=b"swapped")
     cache.advance(2)
-    box.fetch("npm.test/a")
-    assert box.outcome(place) == "artifact_changed"
+    boxes[0].fetch("npm.test/a")
+    assert [box.outcome(place) for box in boxes] == ["artifact_changed"] * 2
 
 
 def test_a_new_config_voids_it(cache, place):
@@ -237,7 +258,7 @@ def test_a_new_config_voids_it(cache, place):
     corp = {"type": "npm", "url": "https://corp.test", "claims": "a"}
     cache.configure(registries=CONFIG | {"corp": corp})
     cache.reload()
-    assert box.outcome(place) == "package_claimed"
+    wait_for(lambda: box.outcome(place) == "package_claimed", "pkgcache to have the config", 10)
 
 
 def test_it_goes_with_its_file_and_with_pkgcache(cache, place):

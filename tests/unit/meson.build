@@ -14,6 +14,7 @@ unit_tests = {
     'lib/files/archive_test.c',
     'lib/http/client_test.c',
     'lib/http/head_test.c',
+    'lib/http/server_test.c',
     'lib/http/websocket_test.c',
     'lib/ipc/lasting_test.c',
     'lib/net/guard_test.c',
