@@ -327,8 +327,12 @@ static enum reason send_head(struct forward *forward, const struct origin *origi
     swap_init(&forward->swap);
     if (secrets && swap_request(&forward->swap, flow_of(forward)->sandbox, secrets, &request) < 0)
         return REASON_HEAD_TOO_LARGE;
-    if (open_record(forward, decision) < 0)
+    if (open_record(forward, decision) < 0) {
+        contact_record_refused_request(flow_of(forward), &forward->wait.target,
+                                       &(struct decision){.reason = REASON_LOG_FULL},
+                                       &forward->exchange->request);
         return REASON_LOG_FULL;
+    }
     if (!forward->wait.upgrades)
         request.upgrade = (struct slice){0};
     if (origin->flow->path == PATH_PROXY_REQUESTS &&

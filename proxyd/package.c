@@ -373,6 +373,8 @@ void package_serve(struct flow *flow, struct exchange *exchange, const struct au
     download->ticket = recorder_park(flow_recorder(flow), &record, flow->sandbox->request_count);
     if (download->ticket < 0) {
         download->ticket = NO_TICKET;
+        contact_record_refused_request(flow, target, &(struct decision){.reason = REASON_LOG_FULL},
+                                       &exchange->request);
         fail(download, REASON_LOG_FULL, NULL, NULL);
     } else if (!follow_precedent(download)) {
         ask_pkgcache(download);

@@ -79,13 +79,30 @@ def test_with_a_full_disk_no_hit_goes_unrecorded(make_gateway, registries):
     with small_disk(gateway) as enlarge:
         box = gateway.start().attach_governed("npm")
         with box.inspected("npm.test") as connection:
-            while 503 not in statuses[-1:] and len(statuses) < 50_000:
+            while statuses[-2:] != [503] * 2 and len(statuses) < 50_000:
                 connection.sendall(request)
                 statuses.append(wire.read_response(connection)[0])
-        assert set(statuses[:-1]) == {200} and statuses[-1] == 503
+        assert set(statuses[:-2]) == {200} and statuses[-1] == 503
         enlarge()
         wait_for(lambda: box.outcome(place) == "served", "service")
-        assert len(gateway.records("--type", "package", "--verdict", "allow")) == len(statuses)
+        served = gateway.records("--type", "package", "--verdict", "allow")
+        assert len(served) == statuses.count(200) + 1
+        assert gateway.records("--type", "http", "--reason", "log_full")
+
+
+def test_a_request_that_a_full_disk_stops_on_a_kept_connection_is_recorded(make_gateway):
+    gateway = make_gateway()
+    with small_disk(gateway) as enlarge:
+        box = gateway.start().attach(allow=["ok.test"])
+        with box.connect(ADDRESSES["ok.test"], 80) as kept:
+            kept.sendall(wire.get("ok.test", "/"))
+            assert wire.read_response(kept)[0] == 200
+            request_until(box, "/deny/" + "x" * 700, lambda statuses: 503 in statuses, 3000)
+            kept.sendall(wire.get("ok.test", "/late"))
+            assert wire.read_response(kept)[0] == 503
+        enlarge()
+        wait_for(lambda: box.curl("-f", "http://ok.test/").returncode == 0, "service")
+        assert "/late" in [r.get("path") for r in gateway.records("--reason", "log_full")]
 
 
 def test_with_drop_they_go_on_and_the_loss_is_counted_exactly(make_gateway):
