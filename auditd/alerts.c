@@ -22,6 +22,14 @@ struct suspect {
     uint32_t long_names[NAMES_REMEMBERED];
 };
 
+static void forget(struct alerts *alerts, struct table_entry *entry)
+{
+    if (!entry)
+        return;
+    table_remove(&alerts->suspects, entry);
+    free(CONTAINER_OF(entry, struct suspect, entry));
+}
+
 static struct suspect *find_suspect(struct alerts *alerts, struct slice id)
 {
     struct table_entry *entry = table_find(&alerts->suspects, id);
@@ -30,10 +38,8 @@ static struct suspect *find_suspect(struct alerts *alerts, struct slice id)
         table_touch(&alerts->suspects, entry);
         return CONTAINER_OF(entry, struct suspect, entry);
     }
-    if (alerts->suspects.count > SANDBOXES_MAX) {
-        table_remove(&alerts->suspects, entry = table_oldest(&alerts->suspects));
-        free(CONTAINER_OF(entry, struct suspect, entry));
-    }
+    if (alerts->suspects.count > SANDBOXES_MAX) /* some have gone, and their last record was lost */
+        forget(alerts, table_oldest(&alerts->suspects));
 
     struct suspect *suspect = calloc(1, sizeof(*suspect));
     if (suspect && TEXT_COPY(suspect->id, id) &&
@@ -111,9 +117,21 @@ static bool is_new_name(struct suspect *suspect, struct slice name)
     return true;
 }
 
+static bool is_last_of_sandbox(const struct record_view *record)
+{
+    return record->type == RECORD_SANDBOX &&
+           (slice_is(record_text(record, FIELD_EVENT), "detach") ||
+            slice_is(record_text(record, FIELD_EVENT), "remove"));
+}
+
 void alerts_watch(struct alerts *alerts, struct log *log, uint64_t time_us,
                   const struct record_view *record)
 {
+    if (is_last_of_sandbox(record)) {
+        forget(alerts, table_find(&alerts->suspects, record_text(record, FIELD_SANDBOX)));
+        return;
+    }
+
     const bool is_denial = counts_as_denial(record), is_long = has_long_name(record);
     struct suspect *suspect = (is_denial || is_long) && record_has(record, FIELD_SANDBOX)
                                   ? find_suspect(alerts, record_text(record, FIELD_SANDBOX))

@@ -25,6 +25,7 @@ unit_tests = {
     'lib/policy/decide_test.c',
     'lib/policy/request_test.c',
   ),
+  'postern-auditd': files('auditd/alerts_test.c'),
   'postern-control': files('control/backlog_test.c', 'control/redact_test.c'),
   'postern-keeper': files(
     'microvm/keeper/dialogue_test.c',
