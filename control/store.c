@@ -50,7 +50,13 @@ static const char *const migrations[] = {
 
 int store_open(struct control *control, struct error *error)
 {
-    return database_open(&control->database, "state.db", migrations, &control->offload, error);
+    int status =
+        database_open(&control->database, "state.db", migrations, &control->offload, error);
+
+    /* In KiB. A larger one would only fill with the names and addresses of sandboxes long gone. */
+    if (status == 0 && database_run(control->database, "PRAGMA cache_size = -256", NULL) < 0)
+        return FAIL(error, -EIO, "cannot open state.db: %s", database_failure(control->database));
+    return status;
 }
 
 int store_each_sandbox(struct control *control, store_visitor *visit, struct error *error)

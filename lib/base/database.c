@@ -5,16 +5,19 @@
 #include "lib/base/log.h"
 
 enum {
-    STATEMENTS_MAX = 32,
-    CHECKPOINT_DELAY_MS = 1000,
+    CHECKPOINT_DELAY_MS = 1000
+};
+
+/* One for each literal that has been run, so the program's text limits their number. */
+struct prepared {
+    struct prepared *next;
+    const char *sql;
+    sqlite3_stmt *statement;
 };
 
 struct database {
     sqlite3 *connection;
-    struct {
-        const char *sql;
-        sqlite3_stmt *statement;
-    } prepared[STATEMENTS_MAX];
+    struct prepared *prepared;
 
     /* Only checkpoints wait for the disk, so they have a connection on the helper thread. */
     sqlite3 *checkpointer;
@@ -75,8 +78,10 @@ static int migrate(struct database *database, const char *const *migrations, str
 
 static int connect_twice(struct database *database, const char *path, struct error *error)
 {
+    /* The journal starts over only after a checkpoint that no commit has overtaken. Should the
+     * helper's keep being overtaken, the commit that takes it to 16 MB makes one itself. */
     static const char settings[] = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-                                   "PRAGMA wal_autocheckpoint = 0; PRAGMA temp_store = MEMORY;"
+                                   "PRAGMA wal_autocheckpoint = 4000; PRAGMA temp_store = MEMORY;"
                                    "PRAGMA journal_size_limit = 4194304";
     sqlite3 **connections[] = {&database->connection, &database->checkpointer};
 
@@ -98,7 +103,9 @@ int database_open(struct database **database, const char *path, const char *cons
     if (status == 0)
         status = migrate(opened, migrations, error);
     if (status < 0) {
-        sqlite3_finalize(opened->prepared[0].statement);
+        if (opened->prepared) /* the query for the version */
+            sqlite3_finalize(opened->prepared->statement);
+        free(opened->prepared);
         sqlite3_close(opened->connection);
         sqlite3_close(opened->checkpointer);
         free(opened);
@@ -114,15 +121,20 @@ int database_open(struct database **database, const char *path, const char *cons
 
 static sqlite3_stmt *prepare(struct database *database, const char *sql)
 {
-    size_t i = 0;
+    for (const struct prepared *each = database->prepared; each; each = each->next)
+        if (each->sql == sql)
+            return each->statement;
 
-    while (database->prepared[i].sql && database->prepared[i].sql != sql)
-        INVARIANT(++i < STATEMENTS_MAX);
-    if (!database->prepared[i].sql &&
-        sqlite3_prepare_v3(database->connection, sql, -1, SQLITE_PREPARE_PERSISTENT,
-                           &database->prepared[i].statement, NULL) == SQLITE_OK)
-        database->prepared[i].sql = sql;
-    return database->prepared[i].statement;
+    struct prepared *added = malloc(sizeof(*added));
+    if (!added || sqlite3_prepare_v3(database->connection, sql, -1, SQLITE_PREPARE_PERSISTENT,
+                                     &added->statement, NULL) != SQLITE_OK) {
+        free(added);
+        return NULL;
+    }
+    added->sql = sql;
+    added->next = database->prepared;
+    database->prepared = added;
+    return added->statement;
 }
 
 sqlite3_stmt *database_query(struct database *database, const char *sql,

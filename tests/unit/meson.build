@@ -6,6 +6,7 @@ unit_tests = {
     'lib/audit/walk_test.c',
     'lib/audit/window_test.c',
     'lib/base/buffer_test.c',
+    'lib/base/database_test.c',
     'lib/base/share_test.c',
     'lib/base/units_test.c',
     'lib/config/config_test.c',
