@@ -31,7 +31,7 @@ def run(gateway: Gateway, rounds: int) -> None:
         workloads = [
             Workload("µs per TLS connection", short, fetch, 10_000, 1e6, turns=10),
             Workload("µs per CONNECT", proxies, tunnel, 10_000, 1e6, turns=10),
-            Workload("seconds per GB", bulk, transfer, 16, 1e9 / TRANSFER_SIZE),
+            Workload("seconds per GB", bulk, transfer, 80, 1e9 / TRANSFER_SIZE, turns=10),
             Workload("µs per cached DNS answer", resolvers, resolve, 100_000, 1e6, turns=10),
         ]
         compare(gateway, workloads, rounds)
