@@ -5,7 +5,8 @@
 #include "lib/base/log.h"
 
 enum {
-    CHECKPOINT_DELAY_MS = 1000
+    CHECKPOINT_DELAY_MS = 1000,
+    CHECKPOINT_PASSES_MAX = 8,
 };
 
 /* One for each literal that has been run, so the program's text limits their number. */
@@ -27,10 +28,17 @@ struct database {
     bool checkpointing;
 };
 
+/* The journal starts over only after a pass that no commit has overtaken. Each pass is shorter. */
 static void run_checkpoint(struct task *task)
 {
     struct database *database = CONTAINER_OF(task, struct database, checkpoint);
-    sqlite3_exec(database->checkpointer, "PRAGMA wal_checkpoint(PASSIVE)", NULL, NULL, NULL);
+    int pages = 0, before = -1;
+
+    for (int pass = 0; pass < CHECKPOINT_PASSES_MAX && pages > before; pass++) {
+        before = pages;
+        sqlite3_wal_checkpoint_v2(database->checkpointer, NULL, SQLITE_CHECKPOINT_PASSIVE, &pages,
+                                  NULL);
+    }
 }
 
 static void finish_checkpoint(struct task *task)
@@ -78,11 +86,11 @@ static int migrate(struct database *database, const char *const *migrations, str
 
 static int connect_twice(struct database *database, const char *path, struct error *error)
 {
-    /* The journal starts over only after a checkpoint that no commit has overtaken. Should the
-     * helper's keep being overtaken, the commit that takes it to 16 MB makes one itself. */
+    /* Should the helper never catch up, the commit that takes the journal to 66 MB waits for it to
+     * be emptied. */
     static const char settings[] = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-                                   "PRAGMA wal_autocheckpoint = 4000; PRAGMA temp_store = MEMORY;"
-                                   "PRAGMA journal_size_limit = 4194304";
+                                   "PRAGMA wal_autocheckpoint = 16000; PRAGMA temp_store = MEMORY;"
+                                   "PRAGMA journal_size_limit = 16777216";
     sqlite3 **connections[] = {&database->connection, &database->checkpointer};
 
     for (size_t i = 0; i < ARRAY_SIZE(connections); i++)

@@ -26,11 +26,11 @@ TEST(the_journal_stays_small_under_steady_writes)
     struct database *database = open_database();
     struct stat journal;
 
-    for (int i = 0; i < 10000; i++)
+    for (int i = 0; i < 25000; i++)
         assert_ok(
             database_run(database, "REPLACE INTO one VALUES (1, ?)", SQL_VALUES(SQL_INTEGER(i))));
     assert_ok(fstatat(unit_directory(), "test.db-wal", &journal, 0));
-    assert_in_range(journal.st_size, 1, 16 * MIB);
+    assert_in_range(journal.st_size, 1, 64 * MIB);
 }
 
 TEST(a_program_may_have_any_number_of_statements)
