@@ -272,11 +272,14 @@ def test_size_packs_first_and_then_prunes(make_gateway):
     def size():
         return gateway.api("GET", "/v1/log")[1]["size"]
 
+    def first_kept():
+        return int(segments(gateway.state)[0].name.partition(".")[0])
+
     box.ask_many("a", 400)
     wait_for(lambda: list(gateway.state.glob("audit/*.zst")) and size() < 128 << 10, "packing")
     assert len(gateway.records("--type", "dns")) == 400
     box.ask_many("b", 1500)
-    wait_for(lambda: gateway.records("--type", "prune") and size() <= 128 << 10, "pruning", 20)
+    wait_for(lambda: first_kept() > 401 and size() <= 128 << 10, "pruning", 20)
     gateway.stop()
     assert sum(path.stat().st_size for path in gateway.state.glob("audit/**/*.*")) < 140 << 10
     assert json.loads(gateway.must("log", "verify", "--json"))["pruned"] > 400
