@@ -327,6 +327,15 @@ static void kill_members(const struct places *places)
     store(places->paths[FREEZER], "freezer.state", "THAWED");
 }
 
+void cgroup_kill(int home)
+{
+    const struct places places = recall(home);
+
+    kill_members(&places);
+    if (is_unified(&places))
+        store(places.paths[0], "cgroup.freeze", "0");
+}
+
 int cgroup_remove(int home)
 {
     const struct places places = recall(home);

@@ -48,5 +48,8 @@ MUST_CHECK int cgroup_freeze(const struct cgroup_gauges *gauges, bool frozen);
 /* Zeros for what cannot be told. */
 void cgroup_measure(int home, uint64_t *cpu_us, uint64_t *memory_peak);
 
+/* Kills what is in them, and does not wait. */
+void cgroup_kill(int home);
+
 /* Kills what is in them. Waits for up to ten seconds. */
 MUST_CHECK int cgroup_remove(int home);

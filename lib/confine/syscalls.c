@@ -26,7 +26,7 @@ static const struct {
      "open openat stat lstat access faccessat faccessat2 getdents64 getcwd readlink readlinkat"},
     {RIGHT_WRITE_HOME,
      "pwrite64 ftruncate fallocate fsync fdatasync fchmod mkdir mkdirat unlink unlinkat rename "
-     "renameat renameat2 memfd_create copy_file_range utimensat"},
+     "renameat renameat2 memfd_create copy_file_range utimensat statfs"},
     {RIGHT_NETWORK, "connect"},
     {RIGHT_THREADS, "set_robust_list rseq"},
     {RIGHT_CHILD, "kill pidfd_send_signal wait4"},

@@ -7,9 +7,8 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/files/path.h"
-#include "lib/files/tar.h"
 
-#define PIECE_SIZE (64 * KIB)
+#define PIECE_SIZE (256 * KIB)
 #define SORTED_SIZE_MAX (256 * MIB) /* of a slice for each chosen path */
 
 struct walk {
@@ -17,6 +16,8 @@ struct walk {
     void *context;
     struct error *error;
     char path[PATH_MAX];
+    int parent; /* for walk_chosen(): the last that it opened, or the failure to */
+    struct slice parent_path;
 };
 
 /* What goes while it is being walked was not there. */
@@ -48,7 +49,7 @@ static int walk_from(struct walk *walk, int parent, const char *name, unsigned d
 
 int walk_tree(const char *place, file_visitor *visit, void *context, struct error *error)
 {
-    struct walk walk = {visit, context, error, ""};
+    struct walk walk = {visit, context, error, .parent = -1};
     struct slice written = slice_of(place);
     char real[PATH_MAX];
 
@@ -72,26 +73,36 @@ static int compare_paths(const void *a, const void *b)
     return path_compare(*(const struct slice *)a, *(const struct slice *)b);
 }
 
+static int open_parent(struct walk *walk, int directory, struct slice path)
+{
+    if (walk->parent < 0 || !slice_equal(walk->parent_path, path_parent(path))) {
+        fd_close(&walk->parent);
+        walk->parent_path = path_parent(path);
+        walk->parent = path_open(directory, walk->parent_path, O_PATH | O_DIRECTORY, 0);
+    }
+    return walk->parent;
+}
+
 /* `walk->path` is the last that was visited. */
 static int visit_with_parents(struct walk *walk, int directory, struct slice path)
 {
+    char name[NAME_MAX + 1];
+    struct found_file file = {-1, name, walk->path, {0}};
+
     if (path_is_within(slice_of(walk->path), path))
         return 0;
-
-    CLEANUP(fd_close) int parent = path_open(directory, path_parent(path), O_PATH | O_DIRECTORY, 0);
-    char name[NAME_MAX + 1];
-    struct found_file file = {parent, name, walk->path, {0}};
-
     TEXT_COPY(name, path_last(path));
-    int status = parent < 0                                                    ? parent
-                 : fstatat(parent, name, &file.facts, AT_SYMLINK_NOFOLLOW) < 0 ? errno_code()
-                                                                               : 0;
+
+    int status = open_parent(walk, directory, path);
+    if (status >= 0 && fstatat(walk->parent, name, &file.facts, AT_SYMLINK_NOFOLLOW) < 0)
+        status = errno_code();
     if (status == -ENOENT || status == -ENOTDIR || status == -ELOOP)
         return 0;
     if (status < 0)
         return FAIL_CAUSE(walk->error, status, "cannot read %.*s", SLICE_ARGS(path));
     if ((status = visit_with_parents(walk, directory, path_parent(path))) < 0)
         return status;
+    file.parent = open_parent(walk, directory, path);
     TEXT_COPY(walk->path, path);
     return walk->visit(walk->context, &file, walk->error);
 }
@@ -100,10 +111,12 @@ int walk_chosen(int directory, struct slice paths, file_visitor *visit, void *co
                 struct error *error)
 {
     CLEANUP(buffer_free) struct buffer sorted = BUFFER_UP_TO(SORTED_SIZE_MAX);
-    struct walk walk = {visit, context, error, ""};
+    struct walk walk = {visit, context, error, .parent = -1};
+    bool is_sorted = true;
     int status = 0;
 
-    for (struct slice path; slice_next(&paths, '\0', &path);) {
+    for (struct slice path, last = {0}; slice_next(&paths, '\0', &path); last = path) {
+        is_sorted &= path_compare(last, path) <= 0;
         if (!path_is_plain(path))
             return FAIL(error, -EINVAL, "'%.*s' is not a plain, relative path",
                         SLICE_ARGS(slice_head(path, 200)));
@@ -114,10 +127,11 @@ int walk_chosen(int directory, struct slice paths, file_visitor *visit, void *co
 
     struct slice *all = (void *)sorted.storage;
     const size_t count = buffer_size(&sorted) / sizeof(*all);
-    if (count > 0)
+    if (count > 0 && !is_sorted)
         qsort(all, count, sizeof(*all), compare_paths);
     for (size_t i = 0; status == 0 && i < count; i++)
         status = visit_with_parents(&walk, directory, all[i]);
+    fd_close(&walk.parent);
     return status;
 }
 
@@ -128,7 +142,8 @@ static int flush(struct packer *packer, size_t least, struct error *error)
     if (buffer_size(&packer->unwritten) < least)
         return 0;
 
-    int status = fd_write_all(packer->out, buffer_slice(&packer->unwritten));
+    int status = (packer->write ? packer->write : fd_write_all)(packer->out,
+                                                                buffer_slice(&packer->unwritten));
     buffer_clear(&packer->unwritten);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot write the archive") : 0;
 }
@@ -144,12 +159,20 @@ static int pack_contents(struct packer *packer, const struct found_file *file, s
         if (got <= 0)
             return got < 0 ? FAIL_ERRNO(error, "cannot read %s", file->path)
                            : FAIL(error, -EBUSY, "%s shrank while it was being read", file->path);
+        if (packer->observe)
+            packer->observe(packer->observer, (struct slice){room, (size_t)got});
         buffer_commit(&packer->unwritten, (size_t)got);
         left -= (size_t)got;
         status = flush(packer, PIECE_SIZE, error);
     }
     tar_write_padding((uint64_t)file->facts.st_size, &packer->unwritten);
     return status;
+}
+
+static void write_header(struct packer *packer, struct tar_entry *entry)
+{
+    TEXT_COPY(entry->comment, slice_of(packer->comment));
+    tar_write_header(entry, &packer->unwritten);
 }
 
 int pack_file(void *context, const struct found_file *file, struct error *error)
@@ -169,7 +192,9 @@ int pack_file(void *context, const struct found_file *file, struct error *error)
     TEXT_COPY(entry.path, slice_of(file->path));
     if (S_ISLNK(mode) && readlinkat(file->parent, file->name, entry.target, PATH_MAX - 1) < 0)
         return FAIL_ERRNO(error, "cannot read %s", file->path);
-    tar_write_header(&entry, &packer->unwritten);
+    if (S_ISLNK(mode) && packer->observe)
+        packer->observe(packer->observer, slice_of(entry.target));
+    write_header(packer, &entry);
     return entry.size > 0 ? pack_contents(packer, file, error) : flush(packer, PIECE_SIZE, error);
 }
 
@@ -178,9 +203,18 @@ int pack_text(struct packer *packer, const char *path, struct slice text, struct
     struct tar_entry entry = {TAR_FILE, 0644, text.size, .modified = (uint64_t)time(NULL)};
 
     TEXT_COPY(entry.path, slice_of(path));
-    tar_write_header(&entry, &packer->unwritten);
+    write_header(packer, &entry);
     buffer_add(&packer->unwritten, text);
     tar_write_padding(text.size, &packer->unwritten);
+    return flush(packer, PIECE_SIZE, error);
+}
+
+int pack_empty(struct packer *packer, const char *path, enum tar_kind kind, struct error *error)
+{
+    struct tar_entry entry = {kind, .mode = 0755};
+
+    TEXT_COPY(entry.path, slice_of(path));
+    write_header(packer, &entry);
     return flush(packer, PIECE_SIZE, error);
 }
 

@@ -5,6 +5,7 @@
 
 #include "lib/base/buffer.h"
 #include "lib/base/error.h"
+#include "lib/files/tar.h"
 
 struct found_file {
     int parent;
@@ -29,14 +30,23 @@ MUST_CHECK int walk_chosen(int directory, struct slice paths, file_visitor *visi
 struct packer {
     int out;
     struct buffer unwritten;
+    /* May be NULL. In place of write(2); fails with a negative errno. */
+    int (*write)(int out, struct slice bytes);
+    /* May be NULL. Sees each file's contents, and each link's target. */
+    void (*observe)(void *observer, struct slice bytes);
+    void *observer;
+    const char *comment; /* for the entries from now on; may be NULL */
 };
 
-#define PACKER_TO(fd) ((struct packer){fd, BUFFER_UP_TO(MIB)})
+#define PACKER_TO(fd) ((struct packer){fd, .unwritten = BUFFER_UP_TO(2 * MIB)})
 
 /* Its context is a struct packer. */
 file_visitor pack_file;
 /* For a file that is on no disk. */
 MUST_CHECK int pack_text(struct packer *packer, const char *path, struct slice text,
                          struct error *error);
+/* A header alone, for an entry that has no contents. */
+MUST_CHECK int pack_empty(struct packer *packer, const char *path, enum tar_kind kind,
+                          struct error *error);
 MUST_CHECK int pack_finish(struct packer *packer, struct error *error);
 void packer_free(struct packer *packer);

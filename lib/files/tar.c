@@ -64,6 +64,8 @@ static bool read_attributes(struct tar_reader *reader, struct slice rest)
             is_valid = reader->has_path = keep_text(entry->path, value);
         else if (slice_is(key, "linkpath"))
             is_valid = reader->has_target = keep_text(entry->target, value);
+        else if (slice_is(key, "comment"))
+            reader->has_comment = TEXT_COPY(entry->comment, value);
         else if (slice_is(key, "size"))
             is_valid = reader->has_size = slice_to_number(value, 10, INT64_MAX, &entry->size) == 0;
         else
@@ -140,7 +142,9 @@ static int read_header(struct tar_reader *reader)
     entry->modified = modified > OCTAL_SIZE_MAX ? 0 : modified;
     entry->size = reader->data_left = reader->has_size ? entry->size : size;
     reader->padding_left = padding_for(entry->size);
-    reader->has_path = reader->has_target = reader->has_size = false;
+    if (!reader->has_comment)
+        entry->comment[0] = '\0';
+    reader->has_path = reader->has_target = reader->has_size = reader->has_comment = false;
     return entry->kind == TAR_FILE || entry->size == 0 ? TAR_ENTRY : -EBADMSG;
 }
 
@@ -213,6 +217,8 @@ void tar_write_header(const struct tar_entry *entry, struct buffer *out)
         add_attribute(&attributes, "path", entry->path);
     if (entry->kind == TAR_NOTE || strlen(entry->target) >= sizeof(((struct header *)0)->target))
         add_attribute(&attributes, entry->kind == TAR_NOTE ? "comment" : "linkpath", entry->target);
+    if (entry->kind != TAR_NOTE && entry->comment[0])
+        add_attribute(&attributes, "comment", entry->comment);
     if (entry->size > OCTAL_SIZE_MAX && TEXT_FORMAT(size, "%" PRIu64, entry->size))
         add_attribute(&attributes, "size", size);
     if (buffer_size(&attributes) > 0) {

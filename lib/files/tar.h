@@ -26,6 +26,7 @@ struct tar_entry {
     uint64_t modified;   /* in seconds since 1970 */
     char path[PATH_MAX]; /* not checked; without "./" before it or "/" after, so perhaps empty */
     char target[PATH_MAX];
+    char comment[96]; /* of pax, which other readers pass over; cut to fit */
 };
 
 enum tar_event {
@@ -42,7 +43,7 @@ struct tar_reader {
 
     size_t padding_left, filled, extension_size;
     char extension_type; /* while `block` gathers what a header has announced */
-    bool has_path, has_target, has_size;
+    bool has_path, has_target, has_size, has_comment;
     char block[4 * PATH_MAX];
 };
 

@@ -9,6 +9,8 @@
 #include "lib/base/text.h"
 #include "lib/files/path.h"
 
+#define READ_SIZE (256 * KIB)
+
 void unpack_into(struct unpacker *unpacker, int directory)
 {
     struct stat facts;
@@ -39,32 +41,92 @@ int unpack_onto(struct unpacker *unpacker, const char *place, struct error *erro
     return 0;
 }
 
-static int publish(struct unpacker *unpacker)
+int unpack_rename_draft(struct unpacker *unpacker)
 {
-    const struct timespec times[] = {{0, UTIME_NOW}, {(time_t)unpacker->reader.entry.modified, 0}};
-    const int parent = unpacker->parent;
-
-    if (fchownat(parent, unpacker->draft, unpacker->owner, unpacker->group, AT_SYMLINK_NOFOLLOW) <
-            0 ||
-        utimensat(parent, unpacker->draft, times, AT_SYMLINK_NOFOLLOW) < 0 ||
-        renameat(parent, unpacker->draft, parent, unpacker->name) < 0)
+    if (renameat(unpacker->parent, unpacker->draft, unpacker->parent, unpacker->name) < 0)
         return errno_code();
-    fd_close(&unpacker->file);
-    fd_close(&unpacker->parent);
+    unpacker->is_unfinished = false;
     return 0;
 }
 
+static const char *present_name(const struct unpacker *unpacker)
+{
+    return unpacker->has_draft ? unpacker->draft : unpacker->name;
+}
+
+static void remove_unfinished(struct unpacker *unpacker)
+{
+    if (unpacker->is_unfinished)
+        unlinkat(unpacker->parent, present_name(unpacker), 0);
+    unpacker->is_unfinished = false;
+}
+
+static int set_attributes(const struct unpacker *unpacker)
+{
+    const struct tar_entry *entry = &unpacker->reader.entry;
+    const struct timespec times[] = {{0, UTIME_NOW}, {(time_t)entry->modified, 0}};
+    const int parent = unpacker->parent, file = unpacker->file;
+    const bool gives_away = unpacker->owner != (uid_t)-1;
+
+    if (file < 0)
+        return fchownat(parent, present_name(unpacker), unpacker->owner, unpacker->group,
+                        AT_SYMLINK_NOFOLLOW) < 0 ||
+                       utimensat(parent, present_name(unpacker), times, AT_SYMLINK_NOFOLLOW) < 0
+                   ? errno_code()
+                   : 0;
+    if ((gives_away && fchown(file, unpacker->owner, unpacker->group) < 0) ||
+        fchmod(file, entry->mode) < 0 || futimens(file, times) < 0)
+        return errno_code();
+    return 0;
+}
+
+static int publish(struct unpacker *unpacker)
+{
+    int status = set_attributes(unpacker);
+
+    fd_close(&unpacker->file);
+    if (status == 0 && !unpacker->has_draft)
+        unpacker->is_unfinished = false;
+    else if (status == 0 && unpacker->on_draft)
+        status = unpacker->on_draft(unpacker, slice_of(unpacker->path));
+    else if (status == 0)
+        status = unpack_rename_draft(unpacker);
+    remove_unfinished(unpacker);
+    return status;
+}
+
+static bool is_in_new_directory(const struct unpacker *unpacker, struct slice path)
+{
+    return unpacker->newest_directory[0] &&
+           path_is_within(path, slice_of(unpacker->newest_directory));
+}
+
 /* One that is there already keeps its mode. */
-static int make_directory(const struct unpacker *unpacker, struct slice path)
+static int make_directory(struct unpacker *unpacker, struct slice path)
 {
     CLEANUP(fd_close) int found = path_open(unpacker->directory, path, O_PATH | O_DIRECTORY, 0);
-    CLEANUP(fd_close)
-    int made =
-        found >= 0 ? -1 : path_make(unpacker->directory, path, unpacker->owner, unpacker->group);
 
-    if (found >= 0 || made < 0)
-        return found >= 0 ? 0 : made;
+    if (found >= 0)
+        return 0;
+
+    CLEANUP(fd_close)
+    int made = path_make(unpacker->directory, path, unpacker->owner, unpacker->group);
+    if (made < 0)
+        return made;
+    if (unpacker->fills_new_directories && !is_in_new_directory(unpacker, path))
+        TEXT_COPY(unpacker->newest_directory, path);
     return fchmod(made, unpacker->reader.entry.mode | S_IRWXU) < 0 ? errno_code() : 0;
+}
+
+/* It stays open, since the next file is most likely in it too. */
+static int open_parent(struct unpacker *unpacker, struct slice parent)
+{
+    if (unpacker->parent >= 0 && slice_is(parent, unpacker->parent_path))
+        return 0;
+    fd_close(&unpacker->parent);
+    unpacker->parent = path_make(unpacker->directory, parent, unpacker->owner, unpacker->group);
+    TEXT_COPY(unpacker->parent_path, parent);
+    return MIN(unpacker->parent, 0);
 }
 
 static int make_entry(struct unpacker *unpacker, struct slice path)
@@ -73,25 +135,31 @@ static int make_entry(struct unpacker *unpacker, struct slice path)
 
     if (entry->kind == TAR_DIRECTORY)
         return make_directory(unpacker, path);
-    unpacker->parent =
-        path_make(unpacker->directory, path_parent(path), unpacker->owner, unpacker->group);
-    if (unpacker->parent < 0)
-        return unpacker->parent;
+    if (entry->kind == TAR_OTHER) {
+        fd_close(&unpacker->parent); /* which this may remove */
+        return unpacker->on_special(unpacker, path);
+    }
+
+    const int status = open_parent(unpacker, path_parent(path));
+    if (status < 0)
+        return status;
     TEXT_COPY(unpacker->name, path_last(path));
-    if (entry->kind == TAR_SYMLINK)
-        return symlinkat(entry->target, unpacker->parent, unpacker->draft) < 0 ? errno_code()
-                                                                               : publish(unpacker);
-    unpacker->file =
-        path_open(unpacker->parent, slice_of(unpacker->draft), O_WRONLY | O_CREAT | O_EXCL, 0600);
-    if (unpacker->file < 0 || fchmod(unpacker->file, entry->mode) < 0)
+    unpacker->has_draft = entry->comment[0] || !is_in_new_directory(unpacker, path);
+    if (entry->kind == TAR_FILE)
+        unpacker->file = path_open(unpacker->parent, slice_of(present_name(unpacker)),
+                                   O_WRONLY | O_CREAT | O_EXCL, 0600);
+    if (entry->kind == TAR_FILE
+            ? unpacker->file < 0
+            : symlinkat(entry->target, unpacker->parent, present_name(unpacker)) < 0)
         return errno_code();
+    unpacker->is_unfinished = true;
     return entry->size == 0 ? publish(unpacker) : 0;
 }
 
 static int take_entry(struct unpacker *unpacker, struct error *error)
 {
     const struct tar_entry *entry = &unpacker->reader.entry;
-    char path[PATH_MAX + NAME_MAX + 1];
+    const char *path = unpacker->path;
     struct slice below = slice_of(entry->path);
 
     if (entry->kind == TAR_NOTE && unpacker->note)
@@ -100,15 +168,15 @@ static int take_entry(struct unpacker *unpacker, struct error *error)
         return 0;
     if (unpacker->top[0] && !slice_cut(below, '/', NULL, &below))
         below = SLICE("");
-    TEXT_FORMAT(path, "%s%s%.*s", unpacker->top, unpacker->top[0] && below.size > 0 ? "/" : "",
-                SLICE_ARGS(below));
+    TEXT_FORMAT(unpacker->path, "%s%s%.*s", unpacker->top,
+                unpacker->top[0] && below.size > 0 ? "/" : "", SLICE_ARGS(below));
     if (entry->kind == TAR_DIRECTORY && !path[0])
         return 0;
     if (!path_is_plain(slice_of(path)) ||
         (entry->kind == TAR_SYMLINK && unpacker->distrusts_links &&
          !path_link_stays_in(slice_of(path), slice_of(entry->target), unpacker->top[0] != '\0')))
         return FAIL(error, -EINVAL, "'%.200s' in the archive leads out of it", entry->path);
-    if (entry->kind == TAR_OTHER)
+    if (entry->kind == TAR_OTHER && !unpacker->on_special)
         return FAIL(error, -EINVAL, "'%.200s' is not a file, a directory or a symbolic link",
                     entry->path);
 
@@ -145,10 +213,19 @@ int unpack_finish(struct unpacker *unpacker, struct error *error)
     return unpacker->reader.has_ended ? 0 : FAIL(error, -EINVAL, "the archive is cut short");
 }
 
+int unpack_read(struct unpacker *unpacker, int input, struct error *error)
+{
+    CLEANUP(free_pointer) char *piece = malloc(READ_SIZE);
+    int status = piece ? 0 : FAIL_MEMORY(error);
+
+    for (ssize_t got; status == 0 && (got = read(input, piece, READ_SIZE)) > 0;)
+        status = unpack_feed(unpacker, (struct slice){piece, (size_t)got}, error);
+    return status < 0 ? status : unpack_finish(unpacker, error);
+}
+
 void unpacker_free(struct unpacker *unpacker)
 {
-    if (unpacker->parent >= 0)
-        unlinkat(unpacker->parent, unpacker->draft, 0);
+    remove_unfinished(unpacker);
     fd_close(&unpacker->file);
     fd_close(&unpacker->parent);
     fd_close(&unpacker->directory);

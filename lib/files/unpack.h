@@ -1,6 +1,7 @@
 /*
  * Writes a tar archive into a directory, and nowhere else: it follows no link, and makes only
- * files, directories and symbolic links, with no setuid bit. A file gets its name once it is whole.
+ * files, directories and symbolic links, with no setuid bit. A file is written as a draft, and gets
+ * its name once it is whole.
  */
 #pragma once
 
@@ -13,11 +14,22 @@ struct unpacker {
     char top[NAME_MAX + 1]; /* if set, it replaces the first component of every path */
     uid_t owner;            /* -1 for the caller */
     gid_t group;
-    bool distrusts_links;             /* one that leads out is an error */
-    void (*note)(const char *remark); /* on what is left out; may be NULL */
+    bool distrusts_links; /* one that leads out is an error */
+    /* A directory that was not there before gets its files without drafts, which is quicker. */
+    bool fills_new_directories;
+
+    /* Each may be NULL. The last two get the path of `reader.entry` in the directory. */
+    void (*note)(const char *remark); /* on what is left out */
+    /* For a draft that is whole. It is removed, unless this calls unpack_rename_draft(). */
+    int (*on_draft)(struct unpacker *unpacker, struct slice path);
+    /* For a device or a pipe, which is otherwise an error. */
+    int (*on_special)(struct unpacker *unpacker, struct slice path);
+    void *context;
 
     struct tar_reader reader;
     int parent, file;
+    bool is_unfinished, has_draft;
+    char path[PATH_MAX + NAME_MAX + 1], parent_path[PATH_MAX], newest_directory[PATH_MAX];
     char name[NAME_MAX + 1], draft[32];
 };
 
@@ -30,6 +42,12 @@ MUST_CHECK int unpack_onto(struct unpacker *unpacker, const char *place, struct 
 MUST_CHECK int unpack_feed(struct unpacker *unpacker, struct slice bytes, struct error *error);
 /* Fails if the archive was cut short. */
 MUST_CHECK int unpack_finish(struct unpacker *unpacker, struct error *error);
+/* Both of those, for all that a descriptor gives. */
+MUST_CHECK int unpack_read(struct unpacker *unpacker, int input, struct error *error);
+
+MUST_CHECK int unpack_rename_draft(struct unpacker *unpacker);
+
+/* Removes a file that is not whole. */
 void unpacker_free(struct unpacker *unpacker);
 
 #define UNPACKER_NONE ((struct unpacker){.directory = -1, .parent = -1, .file = -1})

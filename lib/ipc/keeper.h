@@ -10,17 +10,18 @@ enum keeper_descriptor {
     KEEPER_FD_PLAN,         /* a sealed struct plan; for the builder, its job as sealed JSON */
     KEEPER_FD_REQUEST,      /* a sealed struct link_message */
     KEEPER_FD_HOME,
-    KEEPER_FD_LINK, /* a tap, or for process isolation a network namespace */
-    KEEPER_FD_LISTENER,
-    KEEPER_FD_LOCK,  /* held for as long as it lives, which tells its process id */
-    KEEPER_FD_TRUST, /* the directory of lib/tls/trust.h */
-    KEEPER_FD_STORE, /* control's directory, with the snapshots and volumes */
+    KEEPER_FD_LINK,     /* a tap, or for process isolation a network namespace; none for a rescue */
+    KEEPER_FD_LISTENER, /* for a rescue, the channel to control itself */
+    KEEPER_FD_LOCK,     /* held for as long as it lives, which tells its process id */
+    KEEPER_FD_TRUST,    /* the directory of lib/tls/trust.h */
+    KEEPER_FD_STORE,    /* control's directory, with the snapshots and volumes */
     KEEPER_FD_END,
 };
 
 /* In a sandbox's directory. */
 #define KEEPER_SOCKET "keeper.sock"
 #define KEEPER_LOCK "keeper.lock"
+#define KEEPER_RESCUE_LOCK "rescue.lock"
 #define KEEPER_DISK "disk.ext4"
 #define KEEPER_DISK_BASE "disk.base" /* how many bytes of the disk were in use at the start */
 
@@ -51,8 +52,9 @@ enum keeper_descriptor {
 
 enum {
     IMAGE_FORMAT_VERSION = 1,
-    SNAPSHOT_FORMAT_VERSION = 1,
+    SNAPSHOT_FORMAT_VERSION = 2, /* the agent in one of format 1 has no transfers for workspaces */
     VM_BOOT_WAIT_MS = 120000,
+    STOP_SYNC_WAIT_MS = 10000,
     VOLUMES_MAX = 4,
     MOUNTS_MAX = 8,
     EXECS_AT_ONCE = 32,
@@ -70,7 +72,8 @@ struct terms {
     uint64_t expires_us; /* 0 for never */
     uint64_t idle_ms;    /* after which it pauses itself; 0 for never */
     uint32_t pids;
-    uint32_t ephemeral; /* it ends with its first command */
+    uint32_t ephemeral;  /* it ends with its first command */
+    uint32_t keeps_work; /* its disk is wanted after its end */
 };
 
 /* How to make one. */
@@ -82,6 +85,8 @@ struct plan {
     char image[80];  /* its directory; empty for the host's own programs */
     char digest[80]; /* of the image */
     char snapshot[24];
+    uint32_t snapshot_format;
+    uint32_t is_rescue; /* it only serves the files on a stopped sandbox's disk, with no network */
     uint32_t volume_count, mount_count;
     struct planned_volume {
         char id[24], path[GUEST_PATH_MAX];

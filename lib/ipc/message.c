@@ -148,6 +148,7 @@ static const struct {
     [MESSAGE_LINK_LOST] = {SUPERVISOR, BODY(outcome), terminate_outcome},
     [MESSAGE_LINK_MEASURE] = {CONTROL, BODY(link), terminate_link},
     [MESSAGE_LINK_MEASURED] = {SUPERVISOR, BODY(outcome), terminate_outcome},
+    [MESSAGE_RESCUE_START] = {CONTROL, BODY(link), terminate_link},
     [MESSAGE_LEDGER_SAVE] = {CONTROL, BODY(link), terminate_link},
     [MESSAGE_SWEEP] = {CONTROL, 0, NULL},
     [MESSAGE_SWEPT] = {SUPERVISOR, 0, NULL},

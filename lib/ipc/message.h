@@ -41,8 +41,9 @@ enum message_type {
     MESSAGE_LINK_LOST,
     MESSAGE_LINK_MEASURE,
     MESSAGE_LINK_MEASURED,
-    MESSAGE_LEDGER_SAVE, /* a file to copy it to */
-    MESSAGE_SWEEP,       /* remove every link that this control has not asked for */
+    MESSAGE_RESCUE_START, /* a sealed struct plan, and the new keeper's end of a channel */
+    MESSAGE_LEDGER_SAVE,  /* a file to copy it to */
+    MESSAGE_SWEEP,        /* remove every link that this control has not asked for */
     MESSAGE_SWEPT,
     MESSAGE_IMAGE_BUILD, /* the builder's input and output, and its job as sealed JSON */
     MESSAGE_IMAGE_BUILT,
@@ -211,6 +212,7 @@ struct link_message {
 
     uint32_t isolation;    /* enum isolation */
     uint32_t wants_keeper; /* a new channel to the keeper, in place of any other */
+    uint32_t is_disk_only; /* the link is cut, and only the sandbox's files are kept */
 };
 
 struct usage {
@@ -315,7 +317,7 @@ struct load_message {
 struct order_done_message {
     uint64_t serial;
     int32_t status;
-    uint64_t files, size; /* of a transfer */
+    uint64_t files, size; /* of a transfer. A fingerprint comes in `size`. */
     struct error error;
 };
 

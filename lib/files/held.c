@@ -1,0 +1,102 @@
+#include "lib/files/held.h"
+
+#include "lib/base/text.h"
+#include "lib/files/git_path.h"
+#include "lib/files/path.h"
+
+/* Each name is held with all that is below it. A star may start one. */
+static const struct {
+    const char *reason, *names;
+} groups[] = {
+    {"git runs it as a hook",
+     ".husky .huskyrc .githooks .git-hooks .pre-commit-config.yaml .pre-commit-config.yml "
+     "lefthook.yml lefthook.yaml lefthook.toml lefthook.json .lefthook.yml .lefthook.yaml "
+     "lefthook-local.yml .lefthook-local.yml .lefthook .lefthook-local .overcommit.yml"},
+    {"git reads it as config", ".gitconfig .lfsconfig .config/git"},
+    {"Mercurial or Jujutsu reads it as config", ".hg/hgrc .hgrc .jj/repo/config.toml"},
+    {"a shell runs it",
+     ".envrc .envrc.local .direnv .autoenv.zsh .rvmrc mise.toml .mise.toml mise.local.toml "
+     ".mise.local.toml .mise .config/mise .config/mise.toml .profile .bashrc .bash_profile "
+     ".bash_login .bash_logout .bash_aliases .zshrc .zshenv .zprofile .zlogin .zlogout "
+     ".config/fish .config/autostart .config/systemd .ssh .tmux.conf"},
+    {"an editor runs it",
+     ".vscode *.code-workspace .devcontainer .devcontainer.json .idea .zed .helix "
+     "*.sublime-project .vimrc .lvimrc .exrc .nvimrc .nvim.lua .lazy.lua .vim .config/nvim "
+     ".dir-locals.el .dir-locals-2.el .emacs .emacs.d .gdbinit .lldbinit"},
+    {"a coding agent runs it",
+     ".claude .claude.json .mcp.json .codex .gemini .cursor .windsurf .continue .roo .kiro "
+     ".amazonq .opencode opencode.json opencode.jsonc .aider.conf.yml .clinerules/hooks "
+     ".github/hooks"},
+};
+
+/* A link may also stand for a directory on the way to the name. */
+static bool starts_with_name(struct slice rest, struct slice name, bool is_link)
+{
+    struct slice wanted, given;
+
+    while (slice_next(&name, '/', &wanted)) {
+        if (!slice_next(&rest, '/', &given))
+            return is_link;
+        if (slice_strip_prefix(&wanted, "*"))
+            given = slice_skip(given, given.size - MIN(given.size, wanted.size));
+        if (!slice_equal_nocase(given, wanted))
+            return false;
+    }
+    return true;
+}
+
+static const char *explain_git_part(enum git_part part)
+{
+    switch (part) {
+    case GIT_HOOK:
+        return "git runs it as a hook";
+    case GIT_CONFIG:
+        return "git reads it as config";
+    case GIT_TOP:
+    case GIT_OPERATION:
+    case GIT_OTHER:
+        return "it tells git what to read or run";
+    default:
+        return NULL;
+    }
+}
+
+/* Every name has a dot, so most directories are passed over at once. */
+static const char *explain_from(struct slice rest, struct slice first, bool is_link)
+{
+    if (!memchr(first.data, '.', first.size))
+        return NULL;
+    for (size_t i = 0; i < ARRAY_SIZE(groups); i++)
+        for (struct slice names = slice_of(groups[i].names), name; slice_next(&names, ' ', &name);)
+            if (starts_with_name(rest, name, is_link))
+                return groups[i].reason;
+    return NULL;
+}
+
+const char *held_explain(struct slice path, bool is_link)
+{
+    const enum git_part part = git_path_classify(path);
+    const char *reason = explain_git_part(part);
+    struct slice inner;
+
+    if (part != GIT_OUTSIDE)
+        git_path_split(path, &path, &inner);
+    for (struct slice rest = path, from = path, first; !reason && slice_next(&rest, '/', &first);
+         from = rest)
+        reason = explain_from(from, first, is_link);
+    return reason;
+}
+
+bool held_if_in_bare_repository(struct slice path, struct slice *directory)
+{
+    const struct slice name = path_last(path), parent = path_parent(path);
+
+    if (git_path_classify(path) != GIT_OUTSIDE)
+        return false;
+    if (slice_is(path_last(parent), "hooks") && !slice_ends_with(name, ".sample")) {
+        *directory = path_parent(parent);
+        return true;
+    }
+    *directory = parent;
+    return slice_is(name, "config") || slice_is(name, "commondir") || slice_is(name, "hooks");
+}

@@ -1,0 +1,71 @@
+#include "lib/files/manifest.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "lib/base/hash.h"
+#include "lib/files/git_path.h"
+#include "lib/files/path.h"
+
+struct manifest_record manifest_describe(struct slice path, const struct stat *facts)
+{
+    const uint64_t state[] = {
+        facts->st_mode,
+        (uint64_t)facts->st_size,
+        (uint64_t)facts->st_mtim.tv_sec,
+        (uint64_t)facts->st_mtim.tv_nsec,
+        (uint64_t)facts->st_ctim.tv_sec,
+        (uint64_t)facts->st_ctim.tv_nsec,
+    };
+    struct manifest_record record = {MANIFEST_OTHER, facts->st_mode & 0777, .path = path};
+
+    if (S_ISDIR(facts->st_mode)) {
+        record.kind = MANIFEST_DIRECTORY;
+    } else if (S_ISREG(facts->st_mode) || S_ISLNK(facts->st_mode)) {
+        record.kind = S_ISREG(facts->st_mode) ? MANIFEST_FILE : MANIFEST_SYMLINK;
+        record.size = (uint64_t)facts->st_size;
+        record.stamp = hash_bytes(SLICE_OF_OBJECT(state), 0) | 1; /* 0 stands for no file */
+    }
+    return record;
+}
+
+uint64_t manifest_weigh(const struct manifest_record *record)
+{
+    const enum git_part part = git_path_classify(record->path);
+
+    if (record->kind == MANIFEST_DIRECTORY || record->kind == MANIFEST_OTHER ||
+        record->kind == MANIFEST_ABSENT || part == GIT_INDEX || part == GIT_SCRATCH)
+        return 0;
+    /* An object's name stands for its contents, and git touches one that it would write again. */
+    return hash_bytes(record->path, part == GIT_OBJECT ? 1 : record->stamp + 1);
+}
+
+void manifest_write(const struct manifest_record *record, struct buffer *out)
+{
+    buffer_format(out, "%c %o %" PRIu64 " %" PRIx64 " ", record->kind, record->mode, record->size,
+                  record->stamp);
+    buffer_add(out, record->path);
+    buffer_add_integer(out, 0, 1);
+}
+
+static bool take_number(struct slice *rest, unsigned base, uint64_t max, uint64_t *number)
+{
+    struct slice digits;
+
+    return slice_cut(*rest, ' ', &digits, rest) && slice_to_number(digits, base, max, number) == 0;
+}
+
+int manifest_parse(struct slice text, struct manifest_record *record)
+{
+    struct slice kind;
+    uint64_t mode, size, stamp;
+
+    if (!slice_cut(text, ' ', &kind, &text) || kind.size != 1 || kind.data[0] == '\0' ||
+        !strchr("fdlo?-=", kind.data[0]) || !take_number(&text, 8, 0777, &mode) ||
+        !take_number(&text, 10, INT64_MAX, &size) || !take_number(&text, 16, UINT64_MAX, &stamp))
+        return -EBADMSG;
+    if (kind.data[0] == MANIFEST_END ? text.size > 0 : !path_is_plain(text))
+        return -EBADMSG;
+    *record = (struct manifest_record){kind.data[0], (unsigned)mode, size, stamp, text};
+    return 0;
+}
