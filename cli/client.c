@@ -4,17 +4,19 @@
 #include <unistd.h>
 
 #include "cli/gateway.h"
+#include "cli/interrupt.h"
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "lib/http/websocket.h"
 #include "lib/net/authority.h"
 
-#define READ_SIZE (64 * KIB)
+#define READ_SIZE (256 * KIB)
 #define BODY_MAX (256 * MIB)
 
 enum {
-    TRIES_MAX = 20,
-    RETRY_US = 50000,
+    RETRY_MS = 50,
+    RETRYING_MS = 1000,
 };
 
 void response_release(struct response *response)
@@ -44,28 +46,52 @@ static int read_more(struct response *response)
     return 0;
 }
 
-static int send_all(int fd, struct buffer *text)
+static int send_all(int fd, struct slice bytes, int flags)
 {
-    for (ssize_t sent; buffer_size(text) > 0; buffer_consume(text, (size_t)sent))
-        if ((sent = send(fd, buffer_slice(text).data, buffer_size(text), MSG_NOSIGNAL)) < 0)
-            return errno_code();
-    return text->failed ? -ENOMEM : 0;
+    for (ssize_t sent; bytes.size > 0; bytes = slice_skip(bytes, (size_t)sent))
+        if ((sent = send(fd, bytes.data, bytes.size, MSG_NOSIGNAL | flags)) < 0)
+            return errno == ECONNRESET ? -EPIPE : errno_code();
+    return 0;
 }
 
-static int send_upload(int fd, int file, struct buffer *text)
+int client_send_chunk(int socket, struct slice bytes)
 {
-    char piece[READ_SIZE];
+    char size[24];
+
+    TEXT_FORMAT(size, "%zx\r\n", bytes.size);
+
+    int status = send_all(socket, slice_of(size), MSG_MORE);
+    if (status == 0)
+        status = send_all(socket, bytes, MSG_MORE);
+    return status < 0 ? status : send_all(socket, SLICE("\r\n"), 0);
+}
+
+static int send_upload(int fd, int file, struct error *error)
+{
+    char piece[64 * KIB];
     int status = 0;
 
-    for (ssize_t got = 1; status == 0 && got > 0; status = send_all(fd, text)) {
-        if ((got = read(file, piece, sizeof(piece))) < 0)
-            return errno_code();
-        if (got > 0)
-            http_write_chunk((struct slice){piece, (size_t)got}, text);
-        else
-            http_write_last_chunk(NULL, text);
-    }
+    for (ssize_t got; status == 0 && (got = read(file, piece, sizeof(piece))) != 0;)
+        status = got < 0 ? errno_code() : client_send_chunk(fd, (struct slice){piece, (size_t)got});
+    return status < 0 ? describe_failure(status, error) : 0;
+}
+
+static int send_streamed_body(int fd, const struct request *request, struct error *error)
+{
+    const int status = request->produce ? request->produce(request->producer, fd, error)
+                                        : send_upload(fd, *request->upload, error);
+
+    /* A refusal may have come before the gateway stopped reading. */
+    if (status == -EPIPE || status == -ECONNRESET)
+        return 0;
+    if (status == 0)
+        ignore_result(client_send_chunk(fd, SLICE("")));
     return status;
+}
+
+static bool is_streamed(const struct request *request)
+{
+    return request->upload || request->produce;
 }
 
 static int send_request(int fd, const struct request *request)
@@ -80,7 +106,7 @@ static int send_request(int fd, const struct request *request)
         .authority = SLICE("postern"),
         .has_length = body != NULL,
         .length = slice_of(body).size,
-        .chunked = request->upload != NULL,
+        .chunked = is_streamed(request),
         .keep_alive = true,
     };
 
@@ -95,7 +121,7 @@ static int send_request(int fd, const struct request *request)
     buffer_add_text(&text, body ? body : "");
     if (text.failed || (request->body && !body))
         return -ENOMEM;
-    return request->upload ? send_upload(fd, *request->upload, &text) : send_all(fd, &text);
+    return send_all(fd, buffer_slice(&text), 0);
 }
 
 /* Returns the status. */
@@ -132,11 +158,11 @@ static int read_piece(struct response *response)
     return piece == HTTP_PIECE_NONE ? read_more(response) : MIN(piece, 0);
 }
 
-int response_next_line(struct response *response, struct slice *line, struct error *error)
+int response_next_item(struct response *response, char end, struct slice *item, struct error *error)
 {
     buffer_consume(&response->body, response->line_size);
     response->line_size = 0;
-    while (!slice_cut(buffer_slice(&response->body), '\n', line, NULL)) {
+    while (!slice_cut(buffer_slice(&response->body), end, item, NULL)) {
         if (response->ended)
             return 0;
 
@@ -144,8 +170,13 @@ int response_next_line(struct response *response, struct slice *line, struct err
         if (status < 0)
             return describe_failure(status, error);
     }
-    response->line_size = line->size + 1;
+    response->line_size = item->size + 1;
     return 1;
+}
+
+int response_next_line(struct response *response, struct slice *line, struct error *error)
+{
+    return response_next_item(response, '\n', line, error);
 }
 
 int response_next_piece(struct response *response, struct slice *piece, struct error *error)
@@ -192,7 +223,10 @@ static int try_once(struct invocation *invocation, const struct request *request
 
     /* A refusal may have come before the gateway stopped reading. */
     int status = send_request(response->fd, request);
-    if (status == 0 || status == -EPIPE || status == -ECONNRESET)
+    if (status == 0 && is_streamed(request) &&
+        (status = send_streamed_body(response->fd, request, error)) < 0)
+        return status;
+    if (status == 0 || status == -EPIPE)
         status = read_head(response, request);
     if (status < 0)
         return describe_failure(status, error);
@@ -200,15 +234,26 @@ static int try_once(struct invocation *invocation, const struct request *request
     return status >= 300 ? read_problem(response, error) : 0;
 }
 
+static bool may_try_again(const struct invocation *invocation, const struct request *request,
+                          int status, uint64_t waited_ms)
+{
+    if (status == -ENOTCONN) /* nothing has been sent */
+        return waited_ms < invocation->restart_wait_ms;
+    return status == -ECONNRESET && !is_streamed(request) && !request->once &&
+           waited_ms < MAX(invocation->restart_wait_ms, (uint64_t)RETRYING_MS);
+}
+
 int client_open(struct invocation *invocation, const struct request *request,
                 struct response *response, struct error *error)
 {
     int status = try_once(invocation, request, response, error);
 
-    for (unsigned tries = 1;
-         status == -ECONNRESET && !request->upload && !request->once && tries < TRIES_MAX;
-         tries++) {
-        usleep(RETRY_US);
+    for (uint64_t waited_ms = 0; may_try_again(invocation, request, status, waited_ms);
+         waited_ms += RETRY_MS) {
+        if (status == -ENOTCONN && waited_ms == RETRYING_MS)
+            log_line("waiting for the gateway to come back");
+        if (usleep(RETRY_MS * 1000) < 0 && interrupt_has_come())
+            return FAIL(error, -EINTR, "interrupted");
         status = try_once(invocation, request, response, error);
     }
     return status;
@@ -246,9 +291,13 @@ struct target client_target(const char *collection, const char *name, const char
     return target;
 }
 
-int client_remove(struct invocation *invocation, const char *name, bool releases,
+int client_remove(struct invocation *invocation, const char *name, enum removal how,
                   struct error *error)
 {
-    struct target target = client_sandbox_target(name, releases ? "?release=true" : "");
+    static const char *const queries[] = {[REMOVE_PLAINLY] = "",
+                                          [REMOVE_AND_RELEASE] = "?release=true",
+                                          [REMOVE_WITH_WORK] = "?force=true"};
+    const struct target target = client_sandbox_target(name, queries[how]);
+
     return client_delete(invocation, target.text, error);
 }

@@ -1,6 +1,7 @@
 /*
  * The API's client, with one connection to a request. Most requests are safe to repeat, so one that
- * a restart cuts off before its answer is sent again. A problem that is the user's fails with
+ * a restart cuts off before its answer is sent again, for a second or for the invocation's
+ * `restart_wait_ms`. A problem that is the user's fails with
  * -EINVAL, and a signal with -EINTR.
  */
 #pragma once
@@ -13,7 +14,10 @@ struct request {
     const json_t *body;
     bool upgrades;     /* to WebSocket */
     const int *upload; /* a file to send in place of a body, which is not tried again */
-    bool once;         /* it is not safe to repeat */
+    /* Or this sends the body, with client_send_chunk(). -EPIPE from it means a refusal. */
+    int (*produce)(void *producer, int socket, struct error *error);
+    void *producer;
+    bool once; /* it is not safe to repeat */
 };
 
 struct response {
@@ -32,10 +36,15 @@ struct response {
 /* Sends the request and reads the answer's head. Release the response, whatever the result. */
 MUST_CHECK int client_open(struct invocation *invocation, const struct request *request,
                            struct response *response, struct error *error);
+/* For a request's `produce`. */
+MUST_CHECK int client_send_chunk(int socket, struct slice bytes);
 void response_release(struct response *response);
 
 /* Returns 1 and a line, 0 at the end, or -EAGAIN if the socket has been made non-blocking. */
 MUST_CHECK int response_next_line(struct response *response, struct slice *line,
+                                  struct error *error);
+/* The same for items that end with another byte. */
+MUST_CHECK int response_next_item(struct response *response, char end, struct slice *item,
                                   struct error *error);
 /* Whatever has come, which may be nothing, until the response has `ended`. */
 MUST_CHECK int response_next_piece(struct response *response, struct slice *piece,
@@ -67,6 +76,12 @@ static inline struct target client_sandbox_target(const char *name, const char *
     return client_target("/v1/sandboxes/", name, rest);
 }
 
+enum removal {
+    REMOVE_PLAINLY,
+    REMOVE_AND_RELEASE, /* a tap or a namespace in place */
+    REMOVE_WITH_WORK,
+};
+
 /* Succeeds too if there is no such sandbox. */
-MUST_CHECK int client_remove(struct invocation *invocation, const char *name, bool releases,
+MUST_CHECK int client_remove(struct invocation *invocation, const char *name, enum removal how,
                              struct error *error);

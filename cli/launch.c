@@ -1,37 +1,19 @@
 #include "cli/launch.h"
 
-#include <signal.h>
 #include <sys/stat.h>
 
 #include "cli/client.h"
+#include "cli/interrupt.h"
 #include "cli/output.h"
 #include "cli/secrets.h"
 #include "cli/site.h"
 #include "cli/transfer.h"
 #include "cli/wishes.h"
-#include "lib/base/file.h"
+#include "cli/workspace/policy_files.h"
 #include "lib/base/log.h"
+#include "lib/base/units.h"
 #include "lib/http/websocket.h"
 #include "lib/ipc/keeper.h"
-
-static volatile sig_atomic_t interruption;
-
-static void note_interruption(int number)
-{
-    interruption = number;
-}
-
-/* While the sandbox starts, these break the wait, so that it can be removed. */
-static void catch_interruptions(void (*handler)(int))
-{
-    static const int numbers[] = {SIGHUP, SIGINT, SIGTERM};
-
-    for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
-        struct sigaction action = {.sa_handler = handler}, present;
-        if (sigaction(numbers[i], NULL, &present) == 0 && present.sa_handler != SIG_IGN)
-            sigaction(numbers[i], &action, NULL);
-    }
-}
 
 int launch_build_image(struct invocation *invocation, const char *name, json_t **manifest,
                        struct error *error)
@@ -91,6 +73,7 @@ int launch_prepare(struct launching *launching, const char *name_prefix, bool is
     struct invocation *invocation = launching->invocation;
     const char *workspace = option_value(invocation, OPTION_WORKSPACE),
                *workdir = option_value(invocation, OPTION_WORKDIR);
+    struct stat facts;
     int status = wishes_read_sandbox(invocation, name_prefix, &launching->request, error);
 
     if (status == 0)
@@ -100,12 +83,12 @@ int launch_prepare(struct launching *launching, const char *name_prefix, bool is
             status = check_source(&invocation->given[i], error);
     if (status == 0 && (workspace || workdir))
         status = wishes_set(launching->request, "workdir",
-                            slice_of(workdir ? workdir : WORKSPACE_PLACE), error);
+                            slice_of(workdir ? workdir : SESSION_GUEST_PATH), error);
     if (status == 0)
         status = secrets_gather(invocation, json_object_get(launching->request, "policy"),
                                 &launching->secrets, error);
-    if (status == 0 && workspace)
-        status = workspace_open(&launching->workspace, workspace, error);
+    if (status == 0 && workspace && (stat(workspace, &facts) < 0 || !S_ISDIR(facts.st_mode)))
+        status = FAIL(error, -EINVAL, "--workspace: cannot open the directory %s", workspace);
     /* Its own value, so that two runs that ask for one name never share a sandbox. */
     if (status == 0 && is_ephemeral)
         json_object_update_new(
@@ -135,48 +118,120 @@ static int create(struct launching *launching, bool *is_new, struct error *error
     return status < 0 ? status : response_read_json(&response, &launching->sandbox, error);
 }
 
-/* Before the sandbox is made, since one that is ephemeral waits only so long for its first use. */
-static int pack(struct launching *launching, struct error *error)
+static bool is_sent_in(const struct given *given)
 {
-    const struct invocation *invocation = launching->invocation;
+    return given->option == OPTION_MOUNT || given->option == OPTION_COPY_IN;
+}
+
+/* A clone has its snapshot's disk, which only the gateway knows. */
+static int check_room(const json_t *request, uint64_t needed, struct error *error)
+{
+    uint64_t disk = VM_DEFAULT_DISK;
+
+    if (json_object_get(request, "snapshot") || json_object_get(request, "volumes") ||
+        (json_object_get(request, "disk") &&
+         units_parse_size(slice_of(json_text(request, "disk")), &disk, &(struct error){""}) < 0))
+        return 0;
+    return needed <= disk
+               ? 0
+               : FAIL(error, -EINVAL,
+                      "the files come to %s, and the sandbox's disk has %s; give a larger --disk",
+                      units_format_size(needed).text, units_format_size(disk).text);
+}
+
+/* Before the sandbox is made, since one that is ephemeral waits only so long for its first use. */
+static int prepare_files(struct launching *launching, struct error *error)
+{
+    struct invocation *invocation = launching->invocation;
+    const char *workspace = option_value(invocation, OPTION_WORKSPACE);
+    struct transfer_size limits, size;
+    uint64_t total = 0;
+    struct pair pair;
+
+    if (!workspace && !option_value(invocation, OPTION_MOUNT) &&
+        !option_value(invocation, OPTION_COPY_IN))
+        return 0;
+
+    int status = transfer_read_limits(invocation, &limits, error);
+    for (size_t i = 0; status == 0 && i < invocation->given_count; i++) {
+        const struct given *given = &invocation->given[i];
+        size = limits;
+        if (is_sent_in(given) &&
+            (status = wishes_split_pair(given->option, given->value, &pair, error)) == 0)
+            status = transfer_measure_tree(pair.first, &size, error);
+        else if (given->option == OPTION_WORKSPACE)
+            status = loan_prepare(&launching->loan, invocation, workspace,
+                                  json_text(launching->request, "workdir"), &size, error);
+        total += size.size;
+    }
+    return status < 0 ? status : check_room(launching->request, total, error);
+}
+
+static int send_in(struct launching *launching, enum option option, struct error *error)
+{
+    struct invocation *invocation = launching->invocation;
+    size_t position = 0;
     struct pair pair;
     int status = 0;
 
-    if (!(launching->shipments = calloc(invocation->given_count + 1, sizeof(struct shipment))))
-        return FAIL_MEMORY(error);
-    for (size_t i = 0; i < invocation->given_count; i++) {
-        const struct given *given = &invocation->given[i];
-        launching->shipments[i].archive = -1;
-        if (status == 0 && (given->option == OPTION_MOUNT || given->option == OPTION_COPY_IN) &&
-            (status = wishes_split_pair(given->option, given->value, &pair, error)) == 0)
-            status = transfer_pack(pair.first, true, &launching->shipments[i], error);
-    }
-    return status == 0 && launching->workspace.directory >= 0
-               ? workspace_pack(&launching->workspace, error)
-               : status;
+    for (const char *text; status == 0 && (text = option_next(invocation, option, &position));)
+        if ((status = wishes_split_pair(option, text, &pair, error)) == 0)
+            status = transfer_in(pair.first, true,
+                                 &(struct remote){invocation, json_text(launching->sandbox, "id"),
+                                                  pair.second, NULL},
+                                 error);
+    return status;
 }
 
-/* The workspace is listed last, or what is copied into it would pass for the guest's work. */
-static int furnish(struct launching *launching, struct error *error)
+static int note_workspace(struct launching *launching, const json_t *policy_files,
+                          struct error *error)
+{
+    const struct session *session = &launching->loan.session;
+    uint64_t fingerprint;
+    const int status = loan_conclude(&launching->loan, &fingerprint, error);
+
+    if (status < 0)
+        return status;
+    set_put_text(launching->work.origin, "workspace", session->folder.path);
+    work_set_fingerprint(&launching->work, session->remote.path, fingerprint);
+    return policy_files_remember(policy_files, &session->folder, error);
+}
+
+/* Has the gateway keep the sandbox for whatever changes from now on. */
+static int track_work(struct launching *launching, struct error *error)
 {
     struct invocation *invocation = launching->invocation;
-    struct workspace *workspace = &launching->workspace;
-    const char *id = json_text(launching->sandbox, "id");
-    const struct remote workdir = {invocation, id, json_text(launching->request, "workdir"), NULL};
+    CLEANUP(json_release)
+    json_t *policy_files = policy_files_list(invocation, option_value(invocation, OPTION_POLICY),
+                                             json_object_get(launching->request, "policy"));
+    size_t position = 0;
     struct pair pair;
-    int status =
-        workspace->directory < 0 ? 0 : transfer_send(&workspace->shipment, &workdir, error);
 
-    for (size_t i = 0; status == 0 && i < invocation->given_count; i++) {
-        const struct given *given = &invocation->given[i];
-        if (launching->shipments[i].archive >= 0 &&
-            (status = wishes_split_pair(given->option, given->value, &pair, error)) == 0)
-            status = transfer_send(&launching->shipments[i],
-                                   &(struct remote){invocation, id, pair.second, NULL}, error);
-    }
-    return status == 0 && workspace->directory >= 0
-               ? workspace_list_guest(&workdir, &workspace->delivered, error)
-               : status;
+    launching->work = work_new(invocation, launching->sandbox);
+    work_add_policy_files(&launching->work, policy_files);
+
+    int status = option_value(invocation, OPTION_WORKSPACE)
+                     ? note_workspace(launching, policy_files, error)
+                     : 0;
+    for (const char *text;
+         status == 0 && (text = option_next(invocation, OPTION_COPY_OUT, &position));)
+        if ((status = wishes_split_pair(OPTION_COPY_OUT, text, &pair, error)) == 0)
+            status = work_add_copy_out(&launching->work, pair.first, pair.second, error);
+    return status < 0 || json_object_size(launching->work.origin) == 0
+               ? status
+               : work_store(&launching->work, true, error);
+}
+
+/* Work is tracked last, or what is copied into a workspace would pass for the guest's. */
+static int send_files(struct launching *launching, struct error *error)
+{
+    int status = send_in(launching, OPTION_MOUNT, error);
+
+    if (status == 0 && option_value(launching->invocation, OPTION_WORKSPACE))
+        status = loan_send(&launching->loan, launching->sandbox, error);
+    if (status == 0)
+        status = send_in(launching, OPTION_COPY_IN, error);
+    return status < 0 ? status : track_work(launching, error);
 }
 
 /* One that was there already has had its files, and has perhaps changed them. */
@@ -184,32 +239,34 @@ int launch_start(struct launching *launching, struct error *error)
 {
     struct invocation *invocation = launching->invocation;
     bool is_new = false;
-    int status = pack(launching, error);
+    int status = prepare_files(launching, error);
 
     if (status < 0)
         return status;
-    catch_interruptions(note_interruption);
+    interrupt_catch(false);
     status = create(launching, &is_new, error);
     if (status == 0)
         status = secrets_supply(invocation, launching->secrets, launching->sandbox, error);
     print_warnings(json_object_get(launching->sandbox, "warnings"));
-    if (status == 0 && is_new && !interruption)
-        status = furnish(launching, error);
-    catch_interruptions(SIG_DFL);
-    if (interruption && !launching->sandbox && !option_value(invocation, OPTION_NAME))
-        ignore_result(client_remove(invocation, json_text(launching->request, "name"), false,
-                                    &(struct error){""}));
-    if ((status < 0 || interruption) && is_new)
+    if (status == 0 && is_new && !interrupt_has_come())
+        status = send_files(launching, error);
+    loan_release(&launching->loan);
+    interrupt_stop_catching();
+    if (interrupt_has_come() && !launching->sandbox && !option_value(invocation, OPTION_NAME))
+        ignore_result(client_remove(invocation, json_text(launching->request, "name"),
+                                    REMOVE_PLAINLY, &(struct error){""}));
+    if ((status < 0 || interrupt_has_come()) && is_new)
         launch_undo(launching);
-    return interruption ? FAIL(error, -EINTR, "interrupted") : status;
+    return interrupt_has_come() ? FAIL(error, -EINTR, "interrupted") : status;
 }
 
 void launch_undo(struct launching *launching)
 {
     struct error error;
 
-    if (launching->sandbox && client_remove(launching->invocation,
-                                            json_text(launching->sandbox, "id"), false, &error) < 0)
+    if (launching->sandbox &&
+        client_remove(launching->invocation, json_text(launching->sandbox, "id"), REMOVE_WITH_WORK,
+                      &error) < 0)
         log_line("cannot remove the sandbox: %s", error.text);
 }
 
@@ -218,12 +275,8 @@ void launch_release(struct launching *launching)
     json_release(&launching->request);
     json_release(&launching->secrets);
     json_release(&launching->sandbox);
-    workspace_release(&launching->workspace);
-    for (size_t i = 0; launching->shipments && i < launching->invocation->given_count; i++)
-        fd_close(&launching->shipments[i].archive);
-    free(launching->shipments);
-    if (interruption)
-        raise(interruption);
+    loan_release(&launching->loan);
+    work_release(&launching->work);
 }
 
 int launch_attach(struct invocation *invocation, const json_t *request, const json_t *secrets,

@@ -1,17 +1,18 @@
 /* Starting a sandbox as the flags ask, for the commands that do. */
 #pragma once
 
-#include "cli/workspace/workspace.h"
+#include "cli/work.h"
+#include "cli/workspace/lend.h"
 
 struct launching {
     struct invocation *invocation;
     json_t *request, *secrets;
-    json_t *sandbox; /* once it is there */
-    struct workspace workspace;
-    struct shipment *shipments; /* one for each option that was given, most of them empty */
+    json_t *sandbox;  /* once it is there */
+    struct loan loan; /* until the workspace is in the sandbox */
+    struct work work;
 };
 
-#define LAUNCHING_FOR(invocation) ((struct launching){invocation, .workspace = WORKSPACE_NONE})
+#define LAUNCHING_FOR(invocation) ((struct launching){invocation, .loan = LOAN_NONE})
 
 /* Reads and checks all that needs no gateway. */
 MUST_CHECK int launch_prepare(struct launching *launching, const char *name_prefix,
@@ -20,10 +21,9 @@ MUST_CHECK int launch_prepare(struct launching *launching, const char *name_pref
 /* Makes the sandbox, and gives it its secrets and files. A signal fails it with -EINTR. */
 MUST_CHECK int launch_start(struct launching *launching, struct error *error);
 
-/* Removes it, if there is one. */
+/* Removes it, if there is one, with any work. */
 void launch_undo(struct launching *launching);
 
-/* Ends this process by the signal that came meanwhile, if one did. */
 void launch_release(struct launching *launching);
 
 /* For a sandbox that something else runs: makes it as `request` says, and gives it its secrets. */

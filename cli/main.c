@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "cli/commands/commands.h"
+#include "cli/interrupt.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 
@@ -115,9 +116,11 @@ static int run(const struct command *command, char **words, bool asked_for_help)
         status = command->function(&invocation, &error);
     if (status >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
         status = FAIL_ERRNO(&error, "cannot write the output");
+    if (status < 0)
+        log_line("%s", error.text);
+    interrupt_obey();
     if (status >= 0)
         return status;
-    log_line("%s", error.text);
     return runs_command ? EXIT_OWN_FAILURE : status == -EINVAL ? EXIT_BAD_INPUT : EXIT_FAILURE;
 }
 

@@ -45,6 +45,9 @@ enum option {
     OPTION_MOUNT,
     OPTION_COPY_IN,
     OPTION_COPY_OUT,
+    OPTION_REVIEW,
+    OPTION_ACCEPT,
+    OPTION_STAT,
     OPTION_VOLUME,
     OPTION_DETACH,
     OPTION_SIGNAL,
@@ -113,6 +116,7 @@ struct invocation {
     const char *config; /* NULL for the default, which need not exist */
     pid_t started_gateway;
     bool never_starts_gateway;
+    uint64_t restart_wait_ms; /* for a gateway that is not there, and that this may not start */
 };
 
 /* Reads up to the NULL. The operand number `command_at`, from 1, ends the flags; or with 0 none. */

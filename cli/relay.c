@@ -240,7 +240,7 @@ static void turn(struct relay *relay, struct denials *denials)
         end(relay, FAIL_MEMORY(relay->error));
 }
 
-static int open_stream(struct relay *relay, struct denials *denials, const json_t *request)
+static int open_stream(struct relay *relay, struct denials *denials, json_t *request)
 {
     const char *id = json_text(denials->sandbox, "id");
     struct target target = client_sandbox_target(id, "/execs");
@@ -252,6 +252,7 @@ static int open_stream(struct relay *relay, struct denials *denials, const json_
     if (status < 0)
         return status;
 
+    json_object_set(request, "id", json_object_get(exec, "id"));
     TEXT_FORMAT(rest, "/execs/%" PRIu64 "/stream", json_count(exec, "id"));
     target = client_sandbox_target(id, rest);
     status =

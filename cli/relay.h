@@ -3,7 +3,10 @@
 
 #include "cli/denials.h"
 
-/* Runs the exec request in the sandbox that `denials` is about. Returns the command's status. */
+/*
+ * Runs the exec request in the sandbox that `denials` is about, and adds the command's `id` to it.
+ * Returns the command's status. Fails with -EPIPE if the sandbox has gone without a word.
+ */
 MUST_CHECK int relay_run(struct denials *denials, json_t *request, struct error *error);
 
 /* The exit status for how a command ended. With `explains` it says why, unless it fails. */

@@ -64,7 +64,7 @@ static int read_file(const char *path, json_t **value, struct error *error)
 }
 
 /* A policy that does not compile has none, and the gateway will say what is wrong with it. */
-static json_t *list_secrets(const struct invocation *invocation, const json_t *source)
+json_t *secrets_list(const struct invocation *invocation, const json_t *source)
 {
     CLEANUP(free_pointer) struct policy *policy = NULL;
     const char *text = json_text(source, "text");
@@ -79,7 +79,7 @@ static json_t *list_secrets(const struct invocation *invocation, const json_t *s
 int secrets_gather(const struct invocation *invocation, const json_t *source, json_t **secrets,
                    struct error *error)
 {
-    CLEANUP(json_release) json_t *listed = list_secrets(invocation, source), *found = json_array();
+    CLEANUP(json_release) json_t *listed = secrets_list(invocation, source), *found = json_array();
     const json_t *secret;
     size_t i;
 

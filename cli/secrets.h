@@ -6,6 +6,9 @@
 
 #include "cli/options.h"
 
+/* Those of a policy's source, as the API describes them. */
+json_t *secrets_list(const struct invocation *invocation, const json_t *source);
+
 /*
  * Gives an array of {env, hosts, value}, in which one that the gateway reads from a file has
  * `by_gateway`. Fails if a value that the flags or the policy call for is not there.

@@ -4,6 +4,7 @@
 #include "control/redact.h"
 #include "control/store.h"
 #include "control/waiter.h"
+#include "control/work.h"
 #include "lib/base/clock.h"
 #include "lib/ipc/exec.h"
 
@@ -96,6 +97,11 @@ static size_t count_unfinished(struct sandbox *sandbox)
     return count;
 }
 
+bool execs_are_running(struct sandbox *sandbox)
+{
+    return count_unfinished(sandbox) > 0 && sandbox->vm->report.state != VM_ENDED;
+}
+
 int64_t execs_prepare(struct sandbox *sandbox, json_t *request, struct error *error)
 {
     struct vm *vm = sandbox->vm;
@@ -103,6 +109,7 @@ int64_t execs_prepare(struct sandbox *sandbox, json_t *request, struct error *er
     if (count_unfinished(sandbox) >= EXECS_AT_ONCE)
         return FAIL(error, -EBUSY, "a sandbox runs up to %d commands at once", EXECS_AT_ONCE);
     vm->execs_made++;
+    work_note_activity(vm);
     if (store_update_sandbox(sandbox->control, sandbox) < 0)
         return FAIL(error, -EIO, "cannot store it: %s",
                     database_failure(sandbox->control->database));
@@ -244,7 +251,8 @@ void execs_release(struct sandbox *sandbox)
 {
     LIST_EACH(link, &sandbox->vm->waiting_execs)
         drop(CONTAINER_OF(link, struct waiting_exec, link));
-    abort_all_but(sandbox, UINT64_MAX, NULL,
-                  sandbox->reason != REASON_NONE ? sandbox->reason : REASON_KILLED);
+
+    enum reason reason = sandbox->link.is_disk_only ? sandbox->vm->report.reason : sandbox->reason;
+    abort_all_but(sandbox, UINT64_MAX, NULL, reason != REASON_NONE ? reason : REASON_KILLED);
     waiters_resume(&sandbox->vm->exec_waiters);
 }

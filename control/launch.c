@@ -3,6 +3,7 @@
 #include "control/images.h"
 #include "control/keepsakes.h"
 #include "control/plan.h"
+#include "control/vm.h"
 #include "lib/base/text.h"
 
 const char *launch_image_name(const json_t *request)
@@ -36,7 +37,7 @@ static enum problem take_snapshot(struct control *control, json_t *launch, const
     if (!snapshot)
         return FAIL(error, PROBLEM_SNAPSHOT_UNKNOWN, "there is no snapshot '%s'%s%s", name,
                     tenant[0] ? " of the tenant " : "", tenant);
-    if (json_count(snapshot, "format") != SNAPSHOT_FORMAT_VERSION)
+    if (json_count(snapshot, "format") > SNAPSHOT_FORMAT_VERSION)
         return FAIL(error, PROBLEM_WRONG_STATE,
                     "a newer Postern made the snapshot '%s'; upgrade this one", name);
     for (size_t i = 0; i < ARRAY_SIZE(fixed); i++)
@@ -56,6 +57,7 @@ static enum problem take_snapshot(struct control *control, json_t *launch, const
                                json_object_get(json_object_get(snapshot, "defaults"), "env"));
     inherit(launch, snapshot, "digest vmm accel has_mounts");
     json_object_set(launch, "snapshot", json_object_get(snapshot, "id"));
+    json_object_set(launch, "snapshot_format", json_object_get(snapshot, "format"));
     return NO_PROBLEM;
 }
 
@@ -126,6 +128,7 @@ static enum problem complete_plan(struct control *control, struct spec *spec, st
         return PROBLEM_BAD_REQUEST;
     TEXT_COPY(plan->digest, slice_of(json_text(launch, "digest")));
     TEXT_COPY(plan->snapshot, slice_of(json_text(launch, "snapshot")));
+    plan->snapshot_format = (uint32_t)json_count(launch, "snapshot_format");
     if (plan->digest[0] && !images_locate(control, json_text(settled, "image"), plan->digest,
                                           plan->image, sizeof(plan->image)))
         return FAIL(error, PROBLEM_WRONG_STATE, "the snapshot's image, %s, is gone", plan->digest);
@@ -157,7 +160,8 @@ enum problem launch_resolve(struct control *control, const json_t *request, stru
     const char *image = launch_image_name(request);
 
     inherit(settled, request, PLAN_MEMBERS);
-    spec->launch = json_pack("{so s{}}", "request", json_deep_copy(settled), "volumes");
+    spec->launch = json_pack("{so s{} si}", "request", json_deep_copy(settled), "volumes",
+                             "snapshot_format", SNAPSHOT_FORMAT_VERSION);
     json_decref(settled);
     if (!spec->launch)
         return FAIL(error, PROBLEM_UNAVAILABLE, "there is no memory for the sandbox");
@@ -168,4 +172,26 @@ enum problem launch_resolve(struct control *control, const json_t *request, stru
             ? take_snapshot(control, spec->launch, spec->link.identity.tenant, error)
             : NO_PROBLEM;
     return problem == NO_PROBLEM ? complete_plan(control, spec, error) : problem;
+}
+
+int launch_recall_plan(struct control *control, const struct vm *vm, struct plan *plan,
+                       struct error *error)
+{
+    const char *id;
+    json_t *taken;
+    size_t count = 0;
+
+    if (plan_parse(vm_request(vm), plan, error) < 0)
+        return -EINVAL;
+    TEXT_COPY(plan->digest, slice_of(json_text(vm->facts, "digest")));
+    if (plan->digest[0] && !images_locate(control, json_text(vm_request(vm), "image"), plan->digest,
+                                          plan->image, sizeof(plan->image)))
+        return FAIL(error, -ENOENT, "the sandbox's image, %s, is gone", plan->digest);
+    plan->vmm = control_config(control)->vm.vmm;
+    plan->accel = control_config(control)->vm.accel;
+    /* They were added in the order of the request's. */
+    json_object_foreach(json_object_get(vm->facts, "volumes"), id, taken)
+        if (count < plan->volume_count)
+            text_copy(plan->volumes[count++].id, sizeof(plan->volumes[0].id), slice_of(id));
+    return 0;
 }

@@ -14,3 +14,7 @@ enum problem launch_resolve(struct control *control, const json_t *request, stru
 
 /* The image that a request needs by name, or NULL. */
 const char *launch_image_name(const json_t *request);
+
+/* A plan for booting a sandbox's disk again, with the image and the volumes that it had. */
+MUST_CHECK int launch_recall_plan(struct control *control, const struct vm *vm, struct plan *plan,
+                                  struct error *error);

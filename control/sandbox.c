@@ -9,6 +9,7 @@
 #include "control/store.h"
 #include "control/vm.h"
 #include "control/waiter.h"
+#include "control/work.h"
 #include "lib/base/clock.h"
 #include "lib/base/hash.h"
 #include "lib/base/log.h"
@@ -78,6 +79,7 @@ static int load(struct control *control, const struct stored_sandbox *stored, st
         return FAIL(error, -EBADMSG, "its slot is not its own");
     spec.link.handle = stored->handle;
     spec.link.address = stored->address;
+    spec.link.is_disk_only = json_object_get(spec.launch, "disk_only") != NULL;
     TEXT_COPY(spec.link.identity.id, slice_of(stored->id));
     TEXT_COPY(spec.link.identity.name, slice_of(stored->name));
 
@@ -274,6 +276,10 @@ void sandbox_fail(struct sandbox *sandbox, enum reason reason, int failure, cons
 {
     if (sandbox->state == SANDBOX_REMOVING)
         return;
+    if (sandbox->state == SANDBOX_RUNNING && work_is_tracked(sandbox->vm)) {
+        vm_keep_only_disk(sandbox, reason, detail);
+        return;
+    }
     if (sandbox->is_spare) {
         log_line("a VM of the pool has failed: %s",
                  detail && detail[0] ? detail : reason_describe(reason)->meaning);

@@ -78,6 +78,7 @@ MUST_CHECK int sandbox_adopt(struct sandbox *spare, const struct spec *spec, con
 MUST_CHECK int sandbox_set_policy(struct sandbox *sandbox, struct held_policy *policy,
                                   struct error *error);
 void sandbox_remove(struct sandbox *sandbox);
+/* Removes it, unless it may have work: then it is stopped, and its disk is kept. */
 void sandbox_fail(struct sandbox *sandbox, enum reason reason, int failure, const char *detail);
 
 /* Whether it runs, and every worker enforces its present policy. */

@@ -152,7 +152,8 @@ static void end_step(struct sandbox *sandbox)
     }
     sandbox->step = STEP_NONE;
     sandbox->control->stepping--;
-    if (sandbox->state == SANDBOX_REMOVING || reachable(sandbox, sandbox->untold))
+    if (sandbox->state == SANDBOX_REMOVING || reachable(sandbox, sandbox->untold) ||
+        (sandbox->link.is_disk_only && sandbox->changed))
         enqueue(sandbox);
     sandbox_note_progress(sandbox);
 }
@@ -177,9 +178,12 @@ static void on_link_ready(struct sandbox *sandbox, struct message *message)
                      outcome->status, outcome->error.text);
     if (descriptors[LINK_KEEPER] >= 0)
         vm_connect(sandbox, fd_take(&descriptors[LINK_KEEPER]));
+    else if (sandbox->link.is_disk_only && !sandbox->changed &&
+             !channel_is_open(&sandbox->vm->keeper))
+        vm_note_keeper_gone(sandbox);
     /* After a change the sockets may not suit the policy, and it goes round again. */
     if (!sandbox->changed)
-        tell_workers(sandbox, descriptors);
+        tell_workers(sandbox, sandbox->link.is_disk_only ? NULL : descriptors);
     end_step(sandbox);
 }
 

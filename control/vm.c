@@ -6,10 +6,12 @@
 #include "control/execs.h"
 #include "control/plan.h"
 #include "control/pool.h"
+#include "control/rescue.h"
 #include "control/sandbox_report.h"
 #include "control/steps.h"
 #include "control/store.h"
 #include "control/waiter.h"
+#include "control/work.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
@@ -23,6 +25,13 @@ struct vm *vm_new(const struct spec *spec)
     *vm = (struct vm){spec->plan, json_incref(spec->launch),
                       .report = {.state = (uint32_t)json_count(spec->launch, "state")}};
     vm->has_booted = vm->report.state != VM_BOOTING;
+
+    const json_t *end = json_object_get(spec->launch, "end");
+    if (end) {
+        vm->report.reason = reason_find(slice_of(json_text(end, "reason")));
+        vm->report.ended_us = json_count(end, "time_us");
+        TEXT_COPY(vm->report.detail, slice_of(json_text(end, "detail")));
+    }
     return vm;
 }
 
@@ -38,6 +47,23 @@ static void conclude(struct sandbox *sandbox, struct order *order, struct order_
     free(order);
 }
 
+void vm_fail_orders(struct sandbox *sandbox, const struct channel *channel, int status,
+                    const char *cause)
+{
+    struct order_done_message answer = {.status = status};
+    struct list due = {0};
+
+    error_format(&answer.error, "%s", cause);
+    LIST_EACH(link, &sandbox->vm->orders) {
+        if (CONTAINER_OF(link, struct order, link)->channel == channel) {
+            list_remove(link);
+            list_append(&due, link);
+        }
+    }
+    for (struct list *link; (link = list_pop(&due));)
+        conclude(sandbox, CONTAINER_OF(link, struct order, link), answer);
+}
+
 void vm_abandon(struct sandbox *sandbox)
 {
     struct vm *vm = sandbox->vm;
@@ -45,10 +71,9 @@ void vm_abandon(struct sandbox *sandbox)
     if (!vm)
         return;
     channel_close(&vm->keeper);
-    for (struct list *link; (link = list_pop(&vm->orders));)
-        conclude(
-            sandbox, CONTAINER_OF(link, struct order, link),
-            (struct order_done_message){.status = -EBUSY, .error = {"the sandbox was removed"}});
+    channel_close(&vm->rescue);
+    vm_fail_orders(sandbox, &vm->keeper, -EBUSY, "the sandbox was removed");
+    vm_fail_orders(sandbox, &vm->rescue, -EBUSY, "the sandbox was removed");
     execs_release(sandbox);
 }
 
@@ -60,12 +85,13 @@ void vm_release(struct sandbox *sandbox)
     sandbox->vm = NULL;
 }
 
-struct order *vm_order(struct sandbox *sandbox, json_t *body, const int *descriptors, size_t count)
+struct order *vm_order_on(struct sandbox *sandbox, struct channel *channel, json_t *body,
+                          const int *descriptors, size_t count)
 {
     CLEANUP(free_pointer) char *text = json_dumps(body, JSON_COMPACT);
     CLEANUP(fd_close) int sealed = text ? file_seal("order", slice_of(text)) : -1;
     struct order *order =
-        sealed >= 0 && channel_is_open(&sandbox->vm->keeper) ? calloc(1, sizeof(*order)) : NULL;
+        sealed >= 0 && channel_is_open(channel) ? calloc(1, sizeof(*order)) : NULL;
     int all[4] = {sealed};
 
     json_decref(body);
@@ -76,21 +102,27 @@ struct order *vm_order(struct sandbox *sandbox, json_t *body, const int *descrip
         all[i + 1] = descriptors[i];
     order->serial = ++sandbox->control->serial;
     list_append(&sandbox->vm->orders, &order->link);
-    channel_send_with(&sandbox->vm->keeper, MESSAGE_ORDER, &order->serial, all, count + 1);
+    order->channel = channel;
+    channel_send_with(channel, MESSAGE_ORDER, &order->serial, all, count + 1);
     return order;
 }
 
-static struct order *send_terms(struct sandbox *sandbox)
+struct order *vm_order(struct sandbox *sandbox, json_t *body, const int *descriptors, size_t count)
+{
+    return vm_order_on(sandbox, &sandbox->vm->keeper, body, descriptors, count);
+}
+
+struct order *vm_send_terms(struct sandbox *sandbox)
 {
     const struct terms *terms = &sandbox->vm->plan.terms;
 
-    return vm_order(sandbox,
-                    json_pack("{ss ss sI sI sI sb}", "order", "terms", "name",
-                              sandbox->link.identity.name, "expires_us",
-                              (json_int_t)json_count(sandbox->vm->facts, "expires_us"), "idle_ms",
-                              (json_int_t)terms->idle_ms, "pids", (json_int_t)terms->pids,
-                              "ephemeral", (int)terms->ephemeral),
-                    NULL, 0);
+    return vm_order(
+        sandbox,
+        json_pack("{ss ss sI sI sI sb sb}", "order", "terms", "name", sandbox->link.identity.name,
+                  "expires_us", (json_int_t)json_count(sandbox->vm->facts, "expires_us"), "idle_ms",
+                  (json_int_t)terms->idle_ms, "pids", (json_int_t)terms->pids, "ephemeral",
+                  (int)terms->ephemeral, "keeps_work", work_is_tracked(sandbox->vm)),
+        NULL, 0);
 }
 
 static void set_expiry(struct vm *vm, uint64_t lifetime_ms)
@@ -103,7 +135,7 @@ static void set_expiry(struct vm *vm, uint64_t lifetime_ms)
 struct order *vm_set_lifetime(struct sandbox *sandbox, uint64_t lifetime_ms)
 {
     set_expiry(sandbox->vm, lifetime_ms);
-    return store_update_sandbox(sandbox->control, sandbox) == 0 ? send_terms(sandbox) : NULL;
+    return store_update_sandbox(sandbox->control, sandbox) == 0 ? vm_send_terms(sandbox) : NULL;
 }
 
 /* Its lifetime starts again once it is ready. This one holds if control never learns of that. */
@@ -141,7 +173,20 @@ static void record_change(struct sandbox *sandbox, enum vm_state before)
     recorder_note(&sandbox->control->worker.recorder, &record);
 }
 
-/* One that has stopped stays if anybody can want its outcome or its commands' output. */
+/* Kept in the database, since the keeper that knows it may be lost. */
+static void note_end(struct vm *vm)
+{
+    char detail[sizeof(vm->report.detail)];
+
+    text_copy_printable(detail, sizeof(detail), slice_of(vm->report.detail));
+    json_object_set_new(vm->facts, "end",
+                        json_pack("{ss ss sI}", "reason",
+                                  vm->report.reason ? reason_describe(vm->report.reason)->code : "",
+                                  "detail", detail, "time_us", (json_int_t)vm->report.ended_us));
+    work_note_activity(vm);
+}
+
+/* One that has stopped stays if anybody can want its work, its outcome or its commands' output. */
 static void on_state(struct sandbox *sandbox, const struct vm_message *report)
 {
     struct vm *vm = sandbox->vm;
@@ -152,12 +197,14 @@ static void on_state(struct sandbox *sandbox, const struct vm_message *report)
     vm->has_booted |= report->state != VM_BOOTING && report->state != VM_ENDED;
     execs_reconcile(sandbox);
     if (report->state == VM_ENDED &&
-        (vm->plan.terms.ephemeral || sandbox->state != SANDBOX_RUNNING)) {
+        ((vm->plan.terms.ephemeral && !work_is_tracked(vm)) || sandbox->state != SANDBOX_RUNNING)) {
         sandbox_fail(sandbox, vm->report.reason, -EIO, report->detail);
         return;
     }
     if (report->state != before) {
         json_object_set_new(vm->facts, "state", json_integer(report->state));
+        if (report->state == VM_ENDED)
+            note_end(vm);
         record_change(sandbox, before);
         if (sandbox->state == SANDBOX_RUNNING)
             ignore_result(store_update_sandbox(sandbox->control, sandbox));
@@ -167,14 +214,58 @@ static void on_state(struct sandbox *sandbox, const struct vm_message *report)
     sandbox_note_progress(sandbox);
 }
 
-static void on_answer(struct sandbox *sandbox, const struct order_done_message *answer)
+void vm_take_answer(struct sandbox *sandbox, const struct channel *channel,
+                    const struct order_done_message *answer)
 {
     LIST_EACH(link, &sandbox->vm->orders) {
-        if (CONTAINER_OF(link, struct order, link)->serial == answer->serial) {
-            conclude(sandbox, CONTAINER_OF(link, struct order, link), *answer);
+        struct order *order = CONTAINER_OF(link, struct order, link);
+        if (order->serial == answer->serial && order->channel == channel) {
+            conclude(sandbox, order, *answer);
             return;
         }
     }
+}
+
+void vm_note_keeper_gone(struct sandbox *sandbox)
+{
+    struct vm *vm = sandbox->vm;
+    const json_t *cause = json_object_get(vm->facts, "disk_only");
+    struct vm_message report = vm->report;
+
+    channel_close(&vm->keeper);
+    if (report.state != VM_ENDED) {
+        report.state = VM_ENDED;
+        report.reason = reason_find(slice_of(json_text(cause, "reason")));
+        report.ended_us = clock_wall_us();
+        TEXT_COPY(report.detail, slice_of(json_text(cause, "detail")));
+    }
+    vm->execs_inherited = 0;
+    on_state(sandbox, &report);
+    vm_fail_orders(sandbox, &vm->keeper, -EBUSY, "the sandbox has stopped");
+    execs_release(sandbox);
+}
+
+void vm_keep_only_disk(struct sandbox *sandbox, enum reason reason, const char *detail)
+{
+    struct vm *vm = sandbox->vm;
+
+    if (sandbox->link.is_disk_only)
+        return;
+    sandbox->link.is_disk_only = true;
+    json_object_set_new(
+        vm->facts, "disk_only",
+        json_pack("{ss ss?}", "reason", reason_describe(reason)->code, "detail", detail));
+    ignore_result(store_update_sandbox(sandbox->control, sandbox));
+    vm_order(sandbox, json_pack("{ss}", "order", "stop"), NULL, 0);
+    steps_tell(sandbox);
+}
+
+static void on_keeper_closed(struct sandbox *sandbox)
+{
+    sandbox_fail(sandbox, sandbox->vm->has_booted ? REASON_VM_STOPPED : REASON_VM_FAILED, -EIO,
+                 "its keeper is gone");
+    if (sandbox->state == SANDBOX_RUNNING)
+        vm_note_keeper_gone(sandbox);
 }
 
 static void on_keeper_message(void *owner, struct message *message)
@@ -186,14 +277,13 @@ static void on_keeper_message(void *owner, struct message *message)
     else if (message->type == MESSAGE_VM_LOAD)
         alerts_note_load(sandbox, &message->body.load);
     else if (message->type == MESSAGE_ORDER_DONE)
-        on_answer(sandbox, &message->body.order_done);
+        vm_take_answer(sandbox, &sandbox->vm->keeper, &message->body.order_done);
     else if (message->type == MESSAGE_EXEC_ENDED && message->body.exec.exec == POOL_WARMING_EXEC)
         sandbox->is_warm = true;
     else if (message->type == MESSAGE_EXEC_ENDED)
         execs_note_end(sandbox, &message->body.exec);
     else
-        sandbox_fail(sandbox, sandbox->vm->has_booted ? REASON_VM_STOPPED : REASON_VM_FAILED, -EIO,
-                     "its keeper is gone");
+        on_keeper_closed(sandbox);
     steps_run(sandbox->control);
 }
 
@@ -207,7 +297,9 @@ void vm_connect(struct sandbox *sandbox, int keeper)
                  sandbox);
     vm->execs_inherited = vm->execs_made;
     if (sandbox->has_run)
-        send_terms(sandbox);
+        vm_send_terms(sandbox);
+    if (sandbox->link.is_disk_only)
+        vm_order(sandbox, json_pack("{ss}", "order", "stop"), NULL, 0);
 }
 
 const char *vm_state_name(const struct vm *vm)
@@ -257,20 +349,22 @@ void vm_describe(const struct sandbox *sandbox, json_t *facts)
                                      "workdir", spec_member(request, "workdir"), "volumes",
                                      spec_member(request, "volumes"), "mounts",
                                      spec_member(request, "mounts")));
+    if (work_is_tracked(vm))
+        json_object_set_new(facts, "work", json_string(work_state_name(work_state_of(vm))));
     if (vm->report.state == VM_ENDED && vm->report.reason != REASON_NONE)
         json_object_update_new(facts, describe_end(&vm->report));
 }
 
 void vms_tidy(struct control *control)
 {
-    const uint64_t now_us = clock_wall_us(),
-                   kept_us = control_config(control)->vm.keep_stopped_ms * 1000;
+    const uint64_t now_us = clock_wall_us();
 
     SANDBOXES_EACH(link, control) {
-        const struct vm *vm = sandbox_of(link)->vm;
-        if (vm)
-            alerts_check_age(sandbox_of(link), now_us);
-        if (vm && vm->report.ended_us > 0 && now_us > vm->report.ended_us + kept_us)
-            sandbox_remove(sandbox_of(link));
+        struct sandbox *sandbox = sandbox_of(link);
+        if (!sandbox->vm)
+            continue;
+        alerts_check_age(sandbox, now_us);
+        rescue_tidy(sandbox);
+        work_tidy(sandbox, now_us);
     }
 }

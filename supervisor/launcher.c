@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/process.h"
 #include "lib/ipc/keeper.h"
 #include "lib/net/socket.h"
@@ -17,13 +18,27 @@
 
 #define LEDGER_SIZE_MAX ((off_t)(4 * MIB))
 
+enum {
+    LOCK_WAIT_S = 120
+};
+
+/* What a rescue's keeper gets differently. The descriptors are borrowed. */
+struct keeper_parts {
+    int plan, link, listener;
+    const char *lock_name;
+};
+
+/* A rescue's keeper waits for that of an earlier rescue, which is ending. */
 static int take_keeper_lock(const void *unused, struct error *error)
 {
     struct flock lock = {.l_type = F_WRLCK};
 
     (void)unused;
-    return fcntl(KEEPER_FD_LOCK, F_SETLK, &lock) < 0 ? FAIL_ERRNO(error, "cannot lock " KEEPER_LOCK)
-                                                     : 0;
+    alarm(LOCK_WAIT_S);
+    if (fcntl(KEEPER_FD_LOCK, F_SETLKW, &lock) < 0)
+        return FAIL_ERRNO(error, "cannot take the keeper's lock");
+    alarm(0);
+    return 0;
 }
 
 void launcher_save_ledger(struct supervisor *supervisor, const char *id, int file)
@@ -51,30 +66,21 @@ static void restore_ledger(struct supervisor *supervisor, const char *id, int fi
         unlinkat(names, id, 0);
 }
 
-int launcher_start_keeper(struct supervisor *supervisor, const struct link_message *request,
-                          int link, const int given[2], struct error *error)
+static int start_keeper(struct supervisor *supervisor, const struct link_message *request, int home,
+                        const struct keeper_parts *parts, struct error *error)
 {
     char path[PATH_MAX];
-    int status = process_find_sibling("postern-keeper", path, sizeof(path), error);
+    const int status = process_find_sibling("postern-keeper", path, sizeof(path), error);
     if (status < 0)
         return status;
 
-    CLEANUP(fd_close) int home = state_open_sandbox(supervisor, request->identity.id);
     CLEANUP(fd_close) int sealed = file_seal("request", SLICE_OF_OBJECT(*request));
-    CLEANUP(fd_close)
-    int listener = socket_listen_at(home, KEEPER_SOCKET, SOCK_SEQPACKET | SOCK_NONBLOCK, 0600);
-    CLEANUP(fd_close) int lock = openat(home, KEEPER_LOCK, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    status = home < 0       ? home
-             : sealed < 0   ? sealed
-             : listener < 0 ? listener
-             : lock < 0     ? errno_code()
-                            : 0;
-    if (status < 0)
-        return FAIL_CAUSE(error, status, "cannot prepare the sandbox's directory");
+    CLEANUP(fd_close) int lock = openat(home, parts->lock_name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (sealed < 0 || lock < 0)
+        return FAIL_CAUSE(error, sealed < 0 ? sealed : errno_code(),
+                          "cannot prepare the sandbox's directory");
 
     CLEANUP(fd_close) int store = state_open_home(supervisor, ROLE_CONTROL);
-    restore_ledger(supervisor, request->identity.id, given[1]);
-
     const int descriptors[KEEPER_FD_END] = {
         -1,
         -1,
@@ -83,10 +89,10 @@ int launcher_start_keeper(struct supervisor *supervisor, const struct link_messa
         [KEEPER_FD_IMAGES] = supervisor->images_directory,
         [KEEPER_FD_REQUEST] = sealed,
         [KEEPER_FD_HOME] = home,
-        [KEEPER_FD_LINK] = link,
-        [KEEPER_FD_PLAN] = given[0],
+        [KEEPER_FD_LINK] = parts->link,
+        [KEEPER_FD_PLAN] = parts->plan,
         [KEEPER_FD_STORE] = store,
-        [KEEPER_FD_LISTENER] = listener,
+        [KEEPER_FD_LISTENER] = parts->listener,
         [KEEPER_FD_LOCK] = lock,
         [KEEPER_FD_TRUST] = supervisor->trust_directory,
     };
@@ -100,6 +106,34 @@ int launcher_start_keeper(struct supervisor *supervisor, const struct link_messa
     };
     pid_t pid = process_start(&launch, error);
     return pid < 0 ? pid : 0;
+}
+
+int launcher_start_keeper(struct supervisor *supervisor, const struct link_message *request,
+                          int link, const int given[2], struct error *error)
+{
+    CLEANUP(fd_close) int home = state_open_sandbox(supervisor, request->identity.id);
+    CLEANUP(fd_close)
+    int listener = socket_listen_at(home, KEEPER_SOCKET, SOCK_SEQPACKET | SOCK_NONBLOCK, 0600);
+
+    if (home < 0 || listener < 0)
+        return FAIL_CAUSE(error, home < 0 ? home : listener,
+                          "cannot prepare the sandbox's directory");
+    restore_ledger(supervisor, request->identity.id, given[1]);
+    return start_keeper(supervisor, request, home,
+                        &(struct keeper_parts){given[0], link, listener, KEEPER_LOCK}, error);
+}
+
+void launcher_start_rescue(struct supervisor *supervisor, const struct link_message *request,
+                           const int given[2])
+{
+    CLEANUP(fd_close) int sandboxes = state_open_home(supervisor, ROLE_KEEPER);
+    CLEANUP(fd_close) int home = directory_open(sandboxes, request->identity.id);
+    struct error error;
+
+    if (start_keeper(supervisor, request, home,
+                     &(struct keeper_parts){given[0], -1, given[1], KEEPER_RESCUE_LOCK},
+                     &error) < 0)
+        log_line("cannot read the disk of %s: %s", request->identity.id, error.text);
 }
 
 int launcher_connect_keeper(struct supervisor *supervisor, const char *id)

@@ -8,6 +8,10 @@ MUST_CHECK int launcher_start_keeper(struct supervisor *supervisor,
                                      const struct link_message *request, int link,
                                      const int given[2], struct error *error);
 
+/* Borrows the descriptors of MESSAGE_RESCUE_START. After a failure, control's channel just ends. */
+void launcher_start_rescue(struct supervisor *supervisor, const struct link_message *request,
+                           const int given[2]);
+
 /* Copies the names that a sandbox's addresses stand for, which its clones will hold too. */
 void launcher_save_ledger(struct supervisor *supervisor, const char *id, int file);
 

@@ -148,9 +148,8 @@ static int ensure_in_place(struct link *link, const struct link_message *request
     return status;
 }
 
-/* After a failure control asks for the link's removal, which undoes as much as was done. */
-static int ensure(struct supervisor *supervisor, const struct link_message *request, int home,
-                  const int *given, struct error *error)
+/* Keeps the sandbox's link and files from the sweep. NULL if there is no memory. */
+static struct link *claim(struct supervisor *supervisor, const struct link_message *request)
 {
     struct link **slot = &supervisor->links[request->handle.slot];
 
@@ -159,12 +158,23 @@ static int ensure(struct supervisor *supervisor, const struct link_message *requ
     if (!*slot) {
         *slot = make_link(supervisor, request);
         if (!*slot)
-            return FAIL_MEMORY(error);
+            return NULL;
         supervisor->link_count++;
         supervisor->highest_slot = MAX(supervisor->highest_slot, request->handle.slot);
     }
     (*slot)->claimed = true;
-    if ((*slot)->is_lost)
+    return *slot;
+}
+
+/* After a failure control asks for the link's removal, which undoes as much as was done. */
+static int ensure(struct supervisor *supervisor, const struct link_message *request, int home,
+                  const int *given, struct error *error)
+{
+    struct link *link = claim(supervisor, request);
+
+    if (!link)
+        return FAIL_MEMORY(error);
+    if (link->is_lost)
         return FAIL(error, -ENOLINK, "the sandbox's link is gone");
     if (link_is_advisory(request->kind))
         return 0;
@@ -172,8 +182,8 @@ static int ensure(struct supervisor *supervisor, const struct link_message *requ
         return FAIL(
             error, -EINVAL,
             "this gateway has no right to change networks, so it takes only 'attach --client'");
-    return request->kind == LINK_IN_PLACE ? ensure_in_place(*slot, request, home, error)
-                                          : ensure_in_yard(*slot, request, home, given, error);
+    return request->kind == LINK_IN_PLACE ? ensure_in_place(link, request, home, error)
+                                          : ensure_in_yard(link, request, home, given, error);
 }
 
 static void answer_ensure(struct supervisor *supervisor, const struct link_message *request,
@@ -198,6 +208,26 @@ static void answer_ensure(struct supervisor *supervisor, const struct link_messa
     descriptors[LINK_KEEPER] = keeper;
     channel_send_with(supervisor_control(supervisor), MESSAGE_LINK_READY, &outcome, descriptors,
                       outcome.status == 0 ? ARRAY_SIZE(descriptors) : 0);
+}
+
+/* It cannot fail, since the sweep would then delete the disk. The keeper may be gone. */
+static void keep_disk(struct supervisor *supervisor, const struct link_message *request)
+{
+    const struct outcome_message outcome = {.handle = request->handle};
+    struct link *link = claim(supervisor, request);
+    CLEANUP(fd_close)
+    int keeper =
+        request->wants_keeper ? launcher_connect_keeper(supervisor, request->identity.id) : -1;
+    int descriptors[LINK_POLICIES];
+
+    INVARIANT(link);
+    if (!link->is_lost)
+        links_cut(link);
+    link->is_lost = true;
+    memset(descriptors, -1, sizeof(descriptors));
+    descriptors[LINK_KEEPER] = MAX(keeper, -1);
+    channel_send_with(supervisor_control(supervisor), MESSAGE_LINK_READY, &outcome, descriptors,
+                      ARRAY_SIZE(descriptors));
 }
 
 static void remove_link(struct supervisor *supervisor, const struct link_message *request)
@@ -285,6 +315,10 @@ void links_handle(struct supervisor *supervisor, struct message *message)
         channel_send(supervisor_control(supervisor), MESSAGE_SWEPT, NULL);
     } else if (!is_valid_request(&message->body.link)) {
         log_line("control sent a request that is not valid");
+    } else if (message->type == MESSAGE_RESCUE_START) {
+        launcher_start_rescue(supervisor, &message->body.link, message->descriptors);
+    } else if (message->type == MESSAGE_LINK_ENSURE && message->body.link.is_disk_only) {
+        keep_disk(supervisor, &message->body.link);
     } else if (message->type == MESSAGE_LINK_ENSURE) {
         answer_ensure(supervisor, &message->body.link, message->descriptors);
     } else if (message->type == MESSAGE_LINK_MEASURE) {

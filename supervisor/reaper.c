@@ -17,11 +17,11 @@ enum {
     KEEPER_POLL_MS = 5,
 };
 
-static void end_keeper(int sandboxes, const char *id)
+static void end_keeper(int sandboxes, const char *id, const char *lock_name)
 {
     char path[64];
 
-    TEXT_FORMAT(path, "%s/" KEEPER_LOCK, id);
+    TEXT_FORMAT(path, "%s/%s", id, lock_name);
     CLEANUP(fd_close) int fd = openat(sandboxes, path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
     for (unsigned waited = 0; fd >= 0 && waited < KEEPER_WAIT_MS; waited += KEEPER_POLL_MS) {
         struct flock lock = {.l_type = F_WRLCK};
@@ -43,7 +43,8 @@ static int reap(struct supervisor *supervisor)
 
     LIST_EACH(item, &supervisor->reaping) {
         const struct link_message *request = &CONTAINER_OF(item, struct link, doomed)->request;
-        end_keeper(sandboxes, request->identity.id);
+        end_keeper(sandboxes, request->identity.id, KEEPER_LOCK);
+        end_keeper(sandboxes, request->identity.id, KEEPER_RESCUE_LOCK);
         if (request->kind == LINK_NETNS)
             resolv_conf_remove(request->netns);
 

@@ -96,7 +96,8 @@ int plugin_delete(struct plugin *plugin, struct error *error)
 
     json_array_foreach(sandboxes, i, sandbox)
         if (status == 0 && is_attachment(sandbox, plugin->container, plugin->interface))
-            status = client_remove(&plugin->invocation, json_text(sandbox, "id"), false, error);
+            status =
+                client_remove(&plugin->invocation, json_text(sandbox, "id"), REMOVE_PLAINLY, error);
     return status == -ENOTCONN ? 0 : status;
 }
 
@@ -135,9 +136,9 @@ int plugin_collect(struct plugin *plugin, struct error *error)
             is_valid |= is_attachment(sandbox, json_text(attachment, "containerID"),
                                       json_text(attachment, "ifname"));
 
-        int outcome =
-            is_valid ? 0
-                     : client_remove(&plugin->invocation, json_text(sandbox, "id"), false, error);
+        int outcome = is_valid ? 0
+                               : client_remove(&plugin->invocation, json_text(sandbox, "id"),
+                                               REMOVE_PLAINLY, error);
         status = MIN(status, outcome);
     }
     return status;

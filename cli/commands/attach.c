@@ -144,9 +144,11 @@ static int detach(struct invocation *invocation, const char *name, json_t **sand
         return 0;
     if (status == 0)
         status = response_read_json(&found, sandbox, error);
-    return status < 0
-               ? status
-               : client_remove(invocation, name, option_value(invocation, OPTION_RELEASE), error);
+    return status < 0 ? status
+                      : client_remove(invocation, name,
+                                      option_value(invocation, OPTION_RELEASE) ? REMOVE_AND_RELEASE
+                                                                               : REMOVE_PLAINLY,
+                                      error);
 }
 
 static void print_detached(const struct invocation *invocation, const char *name,

@@ -31,6 +31,8 @@ const struct command *command_find(const char *first, const char *second);
 command_function command_run, command_create, command_exec, command_output, command_cp;
 command_function command_inspect, command_kill, command_extend, command_pause, command_resume,
     command_rm;
+command_function command_workspace_diff, command_workspace_pull, command_workspace_push,
+    command_workspace_undo;
 command_function command_snapshot_create, command_snapshot_ls, command_snapshot_rm;
 command_function command_volume_create, command_volume_ls, command_volume_rm;
 command_function command_serve;

@@ -69,7 +69,7 @@ static int attach(struct invocation *invocation, const json_t *state, json_t *re
     CLEANUP(json_release) json_t *secrets = NULL;
     int status = secrets_gather(invocation, json_object_get(request, "policy"), &secrets, error);
     if (status == 0) /* a container that is restarted has its old id and a new namespace */
-        status = client_remove(invocation, json_text(request, "name"), false, error);
+        status = client_remove(invocation, json_text(request, "name"), REMOVE_PLAINLY, error);
     if (status == 0)
         status = launch_attach(invocation, request, secrets, &sandbox, error);
     json_array_extend(warnings, json_object_get(sandbox, "warnings"));
@@ -91,7 +91,7 @@ int command_hook(struct invocation *invocation, struct error *error)
 
     CLEANUP(json_release) json_t *name = name_for(slice_of(json_text(state, "id")));
     if (has_stopped) {
-        int status = client_remove(invocation, json_string_value(name), false, error);
+        int status = client_remove(invocation, json_string_value(name), REMOVE_PLAINLY, error);
         return status == -ENOTCONN ? 0 : status;
     }
 

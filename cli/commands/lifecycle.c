@@ -6,7 +6,6 @@
 #include "cli/commands/commands.h"
 #include "cli/output.h"
 #include "cli/relay.h"
-#include "cli/transfer.h"
 #include "lib/base/base64.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
@@ -93,13 +92,22 @@ int command_kill(struct invocation *invocation, struct error *error)
                 "state outcome", error);
 }
 
+/* One that is refused does not stop the others. The error is the last one's. */
 int command_rm(struct invocation *invocation, struct error *error)
 {
-    int status = 0;
+    const enum removal how =
+        option_value(invocation, OPTION_FORCE) ? REMOVE_WITH_WORK : REMOVE_PLAINLY;
+    struct error own;
+    int worst = 0;
 
-    for (size_t i = 0; status == 0 && i < invocation->operand_count; i++)
-        status = client_remove(invocation, invocation->operands[i], false, error);
-    return status;
+    for (size_t i = 0; i < invocation->operand_count; i++) {
+        const int status = client_remove(invocation, invocation->operands[i], how, &own);
+        if (status < 0 && worst < 0)
+            log_line("%s", error->text);
+        if (status < 0)
+            worst = FAIL(error, status, "%s", own.text);
+    }
+    return worst;
 }
 
 static void present_duration(json_t *object, const char *from, const char *to)
@@ -118,7 +126,7 @@ static void print_inspection(json_t *sandbox, json_t *execs)
     present_duration(sandbox, "cpu_ms", "cpu_time");
     present_sizes(sandbox, "memory disk memory_peak disk_written bytes_up bytes_down");
     present_numbers(sandbox);
-    print_members(sandbox, "name id tenant state outcome detail created expires enforcement "
+    print_members(sandbox, "name id tenant state work outcome detail created expires enforcement "
                            "address policy isolation image "
                            "snapshot accel start cpus memory disk pids cpu_time memory_peak "
                            "disk_written bytes_up bytes_down");
@@ -213,31 +221,4 @@ int command_output(struct invocation *invocation, struct error *error)
         status = client_open(invocation, &(struct request){"GET", .target = target.text}, &events,
                              error);
     return status < 0 ? status : replay(&events, follows, error);
-}
-
-/* As with scp, a colon after a slash is part of a file's name. */
-static const char *split_remote(const char *operand, char name[SANDBOX_NAME_MAX + 1])
-{
-    const size_t length = strcspn(operand, ":/");
-
-    return operand[length] == ':' && length > 0 &&
-                   text_copy(name, SANDBOX_NAME_MAX + 1, (struct slice){operand, length})
-               ? (operand[length + 1] ? operand + length + 1 : ".")
-               : NULL;
-}
-
-int command_cp(struct invocation *invocation, struct error *error)
-{
-    char name[SANDBOX_NAME_MAX + 1];
-    const char *from = split_remote(invocation->operands[0], name),
-               *to = split_remote(invocation->operands[1], name);
-    const struct remote remote = {invocation, name, from ? from : to,
-                                  option_value(invocation, OPTION_USER)};
-
-    if (!from == !to)
-        return FAIL(error, -EINVAL,
-                    "one side must be NAME:PATH and the other on this host, like: postern cp "
-                    "box:out.txt .");
-    return from ? transfer_out(&remote, invocation->operands[1], error)
-                : transfer_in(invocation->operands[0], &remote, error);
 }

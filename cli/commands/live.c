@@ -4,6 +4,8 @@
 #include "cli/output.h"
 #include "cli/secrets.h"
 #include "cli/wishes.h"
+#include "cli/work.h"
+#include "cli/workspace/policy_files.h"
 
 static int change(struct invocation *invocation, const char *method, const json_t *body,
                   const json_t *secrets, struct error *error)
@@ -35,6 +37,21 @@ static int change(struct invocation *invocation, const char *method, const json_
     return 0;
 }
 
+/* So that no pull or copy from the sandbox replaces them. An attached one has no files to give. */
+static int hold_policy_files(struct invocation *invocation, const json_t *source,
+                             struct error *error)
+{
+    CLEANUP(json_release)
+    json_t *files = policy_files_list(invocation, invocation->operands[1], source);
+    CLEANUP(work_release) struct work work = {0};
+
+    if (json_object_size(files) == 0 ||
+        work_open(&work, invocation, invocation->operands[0], &(struct error){""}) < 0)
+        return 0;
+    work_add_policy_files(&work, files);
+    return work_store(&work, false, error);
+}
+
 int command_policy_set(struct invocation *invocation, struct error *error)
 {
     CLEANUP(json_release) json_t *source = NULL, *secrets = NULL;
@@ -42,6 +59,8 @@ int command_policy_set(struct invocation *invocation, struct error *error)
 
     if (status == 0)
         status = secrets_gather(invocation, source, &secrets, error);
+    if (status == 0)
+        status = hold_policy_files(invocation, source, error);
     return status < 0 ? status : change(invocation, "PUT", source, secrets, error);
 }
 

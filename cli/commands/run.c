@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "cli/commands/commands.h"
+#include "cli/interrupt.h"
 #include "cli/launch.h"
 #include "cli/output.h"
 #include "cli/relay.h"
@@ -9,50 +10,7 @@
 #include "cli/wishes.h"
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
-
-#define RESCUE_TIME "1h"
-
-/* A copy that fails does not stop the others. The error is the last one's. */
-static int bring_back(struct launching *launching, struct error *error)
-{
-    struct invocation *invocation = launching->invocation;
-    struct remote remote = {invocation, json_text(launching->sandbox, "id"),
-                            json_text(launching->request, "workdir"), NULL};
-    int worst = launching->workspace.directory < 0
-                    ? 0
-                    : workspace_bring_back(&launching->workspace, &remote, error);
-    size_t position = 0;
-    struct error own;
-    struct pair pair;
-
-    remote.path = pair.first;
-    for (const char *text; (text = option_next(invocation, OPTION_COPY_OUT, &position));) {
-        if (wishes_split_pair(OPTION_COPY_OUT, text, &pair, &own) == 0 &&
-            transfer_out(&remote, pair.second, &own) == 0)
-            continue;
-        if (worst < 0)
-            log_line("%s", error->text);
-        worst = FAIL(error, -EIO, "--copy-out: %s", own.text);
-    }
-    return worst;
-}
-
-/* What could not be brought back is not thrown away. */
-static bool rescue(const struct launching *launching)
-{
-    const char *name = json_text(launching->sandbox, "name");
-    const struct target target =
-        client_sandbox_target(json_text(launching->sandbox, "id"), "/extend");
-    CLEANUP(json_release) json_t *body = json_pack("{ss}", "timeout", RESCUE_TIME);
-
-    if (client_call(launching->invocation, &(struct request){"POST", target.text, .body = body},
-                    NULL, &(struct error){""}) < 0)
-        return false;
-    log_line("the sandbox is kept for " RESCUE_TIME
-             "; see: postern cp %s:PATH PATH, and then: postern rm %s",
-             name, name);
-    return true;
-}
+#include "lib/base/text.h"
 
 static int apply_strictness(struct denials *denials, int status, struct error *error)
 {
@@ -64,26 +22,108 @@ static int apply_strictness(struct denials *denials, int status, struct error *e
     return strict && status == 0 && denials->count > 0 ? EXIT_DENIED : status;
 }
 
+static bool brings_work_back(const struct invocation *invocation)
+{
+    return option_value(invocation, OPTION_WORKSPACE) || option_value(invocation, OPTION_COPY_OUT);
+}
+
+/* What it has left running would go on changing files while those come back. */
+static void end_leftovers(const struct launching *launching, const json_t *exec)
+{
+    char rest[48];
+
+    TEXT_FORMAT(rest, "/execs/%" PRIu64 "/kill", json_count(exec, "id"));
+
+    const struct target target = client_sandbox_target(json_text(launching->sandbox, "id"), rest);
+    ignore_result(client_call(launching->invocation,
+                              &(struct request){"POST", .target = target.text}, NULL,
+                              &(struct error){""}));
+}
+
+/* The gateway removes the sandbox of a `run` that was away for long, if it has changed nothing. */
+static int explain_gone(const struct work *work, struct error *error)
+{
+    if (json_object_get(work->origin, "copy_out"))
+        return FAIL(error, -EIO,
+                    "nothing is copied out, since the sandbox is gone: it had changed nothing, or "
+                    "was removed with --force");
+    log_line("workspace: the sandbox is gone: it had changed nothing, or was removed with --force");
+    return 0;
+}
+
+static int leave_for_review(struct work *work)
+{
+    const char *name = json_text(work->sandbox, "name");
+
+    if (work_check(work->invocation, json_text(work->sandbox, "id"), &(struct error){""}) == 0) {
+        log_line("workspace: nothing changed");
+        work_conclude(work, &(struct pulled){0});
+        return 0;
+    }
+    if (json_object_get(work->origin, "workspace"))
+        log_line("to review the work: postern workspace diff %s", name);
+    work_conclude(work, NULL);
+    return 0;
+}
+
+/* A file that a failed command did not make is no reason to keep its sandbox. */
+static int bring_back(struct work *work, bool has_succeeded, struct error *error)
+{
+    CLEANUP(pulled_release) struct pulled pulled = {0};
+    const int status = work_pull(work, false, &pulled, error);
+
+    if ((status < 0 || pulled.copy_status < 0) && !interrupt_has_come() && !pulled.has_workspace &&
+        work_is_gone(work))
+        return explain_gone(work, error);
+    if (status == 0 || pulled.has_workspace)
+        work_print(work, &pulled, stderr);
+    pulled.leaves_extras |= pulled.copy_status < 0 && has_succeeded;
+    work_conclude(work, status == 0 ? &pulled : NULL);
+    return status == 0 && pulled.copy_status < 0 ? FAIL(error, -EIO, "%s", pulled.copy_error.text)
+                                                 : status;
+}
+
+/* However the command has ended. Its own failure, or its sandbox's, says more than a later one. */
+static int finish_work(struct launching *launching, const json_t *exec, int status,
+                       struct error *error)
+{
+    struct invocation *invocation = launching->invocation;
+    struct error later;
+
+    invocation->restart_wait_ms = WORK_RESTART_WAIT_MS;
+    if (status >= 0)
+        end_leftovers(launching, exec);
+
+    const int result = option_value(invocation, OPTION_REVIEW)
+                           ? leave_for_review(&launching->work)
+                           : bring_back(&launching->work, status == 0, &later);
+    if (status == -EPIPE && !launching->work.is_gone)
+        error_format(error, "the sandbox's keeper was lost before the command ended (vm_stopped)");
+    if (result < 0 && status == 0)
+        return FAIL(error, result, "%s", later.text);
+    if (result < 0)
+        log_line("%s", later.text);
+    return status;
+}
+
 static int run_in(struct launching *launching, json_t *exec, struct error *error)
 {
     struct invocation *invocation = launching->invocation;
     CLEANUP(denials_release)
     struct denials denials = {invocation, launching->sandbox, RESPONSE_NONE, .line_end = "\n"};
-    const bool returns_files =
-        option_value(invocation, OPTION_WORKSPACE) || option_value(invocation, OPTION_COPY_OUT);
 
-    json_object_set_new(exec, "keep_sandbox", json_boolean(returns_files));
+    json_object_set_new(exec, "keep_sandbox", json_boolean(brings_work_back(invocation)));
+    if (brings_work_back(invocation))
+        interrupt_catch(true);
 
     int status = relay_run(&denials, exec, error);
-    const bool is_stranded = status >= 0 && returns_files && bring_back(launching, error) < 0;
-    /* A file that a failed command did not make is no news, and its status says more. */
-    if (is_stranded && status > 0)
-        log_line("%s", error->text);
     /* First, since only then is every record of the sandbox written. */
-    if (!is_stranded || (status > 0 && !option_value(invocation, OPTION_WORKSPACE)) ||
-        !rescue(launching))
+    if (brings_work_back(invocation))
+        status = finish_work(launching, exec, status, error);
+    else
         launch_undo(launching);
-    return apply_strictness(&denials, is_stranded && status == 0 ? -EIO : status, error);
+    invocation->restart_wait_ms = 0;
+    return apply_strictness(&denials, status, error);
 }
 
 int command_run(struct invocation *invocation, struct error *error)
@@ -92,6 +132,9 @@ int command_run(struct invocation *invocation, struct error *error)
     CLEANUP(json_release) json_t *exec = NULL;
     int status = launch_prepare(&launching, "run", true, error);
 
+    if (status == 0 && !brings_work_back(invocation) &&
+        (option_value(invocation, OPTION_REVIEW) || option_value(invocation, OPTION_ACCEPT)))
+        status = FAIL(error, -EINVAL, "--review and --accept go with --workspace or --copy-out");
     if (status == 0)
         status = wishes_read_exec(invocation, 0, &exec, error);
     if (status == 0)

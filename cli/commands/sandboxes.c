@@ -1,8 +1,11 @@
 #include "cli/client.h"
 #include "cli/commands/commands.h"
 #include "cli/output.h"
+#include "cli/work.h"
 #include "lib/base/clock.h"
 #include "lib/base/units.h"
+
+#define COLUMNS "name id tenant state address enforcement policy age source"
 
 /* Turns a sandbox into what the table shows of it. */
 static void present_sandbox(json_t *sandbox)
@@ -25,21 +28,39 @@ static void present_sandbox(json_t *sandbox)
         json_object_set_new(sandbox, "state", json_string("observed"));
 }
 
+/* The gateway looks for work only when it is asked to, or once a sandbox has stopped. */
+static void settle_work(struct invocation *invocation, json_t *sandbox)
+{
+    if (strcmp(json_text(sandbox, "work"), "unknown") != 0 ||
+        strcmp(json_text(sandbox, "state"), "paused") == 0)
+        return;
+
+    const int is_waiting = work_check(invocation, json_text(sandbox, "id"), &(struct error){""});
+    if (is_waiting >= 0)
+        json_object_set_new(sandbox, "work", json_string(is_waiting ? "waiting" : "none"));
+}
+
 int command_ls(struct invocation *invocation, struct error *error)
 {
     CLEANUP(json_release) json_t *reply = NULL;
     int status = client_get(invocation, "/v1/sandboxes", &reply, error);
     json_t *sandboxes = json_object_get(reply, "sandboxes"), *sandbox;
+    bool has_work = false;
     size_t i;
 
     if (status < 0)
         return status;
+    json_array_foreach(sandboxes, i, sandbox) {
+        settle_work(invocation, sandbox);
+        has_work |=
+            json_object_get(sandbox, "work") && strcmp(json_text(sandbox, "work"), "none") != 0;
+    }
     if (option_value(invocation, OPTION_JSON)) {
         print_json(sandboxes);
         return 0;
     }
     json_array_foreach(sandboxes, i, sandbox)
         present_sandbox(sandbox);
-    print_columns(sandboxes, "name id tenant state address enforcement policy age source");
+    print_columns(sandboxes, has_work ? COLUMNS " work" : COLUMNS);
     return 0;
 }

@@ -1,115 +1,194 @@
 #include "cli/workspace/report.h"
 
 #include "cli/output.h"
-#include "cli/workspace/git.h"
-#include "lib/base/text.h"
+#include "cli/workspace/paths.h"
 
 enum {
     SHOWN_MAX = 30,
+    IGNORED_SHOWN_MAX = 10,
     BATCH_SIZE = 500,
 };
 
 static const struct {
     const char *name;
     enum tint tint;
-} kinds[] = {
-    {"added", TINT_GOOD},       {"changed", TINT_NONE},   {"deleted", TINT_BAD},
-    {"conflict", TINT_WARNING}, {"withheld", TINT_FAINT},
+    bool is_always_shown, is_recorded;
+} kinds[REPORT_KIND_COUNT] = {
+    [REPORT_ADDED] = {"added", TINT_GOOD, false, true},
+    [REPORT_CHANGED] = {"changed", TINT_NONE, false, true},
+    [REPORT_DELETED] = {"deleted", TINT_BAD, false, true},
+    [REPORT_CONFLICT] = {"conflict", TINT_WARNING, true, true},
+    [REPORT_WITHHELD] = {"withheld", TINT_WARNING, true, true},
+    [REPORT_WAITING] = {"waiting", TINT_WARNING, false, false},
+    [REPORT_UNREADABLE] = {"unreadable", TINT_BAD, true, false},
+    [REPORT_IGNORED] = {"ignored", TINT_FAINT, false, false},
+    [REPORT_RESTORED] = {"restored", TINT_GOOD, false, false},
+    [REPORT_REMOVED] = {"removed", TINT_BAD, false, false},
 };
 
-static json_t *printable(struct slice text)
-{
-    char shown[PATH_MAX];
+#define FILES_EACH(file, report)                                                                   \
+    for (struct reported_file * (file) = (void *)(report)->files.storage;                          \
+         (file) && (char *)(file) < (report)->files.storage + buffer_size(&(report)->files);       \
+         (file)++)
 
-    text_copy_printable(shown, sizeof(shown), text);
-    return json_string(shown);
+struct report report_new(void)
+{
+    return (struct report){
+        .files = BUFFER_UP_TO(PATH_LIST_MAX), .refs = json_array(), .notes = json_array()};
 }
 
-json_t *report_add(json_t *changes, struct slice path, const char *change, const char *remark)
+void report_release(struct report *report)
 {
-    json_array_append_new(changes,
-                          json_pack("{so ss so*}", "path", printable(path), "change", change,
-                                    "remark", remark ? printable(slice_of(remark)) : NULL));
-    return json_array_get(changes, json_array_size(changes) - 1);
+    FILES_EACH(file, report) {
+        free(file->path);
+        free(file->remark);
+    }
+    buffer_free(&report->files);
+    json_release(&report->refs);
+    json_release(&report->notes);
 }
 
-static size_t kind_of(const json_t *change)
+static struct path printable(struct slice text)
 {
-    size_t kind = 0;
+    struct path shown;
 
-    while (strcmp(kinds[kind].name, json_text(change, "change")) != 0)
-        kind++;
-    return kind;
+    text_copy_printable(shown.text, sizeof(shown.text), text);
+    return shown;
 }
 
-static void print_line(const json_t *change)
+struct reported_file *report_add(struct report *report, enum report_kind kind, struct slice path,
+                                 const char *remark)
+{
+    struct reported_file *file = (void *)buffer_reserve(&report->files, sizeof(*file));
+
+    INVARIANT(file);
+    *file = (struct reported_file){kind, strdup(printable(path).text),
+                                   remark ? strdup(printable(slice_of(remark)).text) : NULL, 0};
+    INVARIANT(file->path);
+    buffer_commit(&report->files, sizeof(*file));
+    report->counts[kind]++;
+    return file;
+}
+
+void report_add_ref(struct report *report, const char *ref, const char *commit, const char *remark)
+{
+    json_array_append_new(report->refs,
+                          json_pack("{ss ss ss*}", "ref", printable(slice_of(ref)).text, "commit",
+                                    commit, "remark",
+                                    remark ? printable(slice_of(remark)).text : NULL));
+}
+
+void report_note(struct report *report, const char *format, ...)
+{
+    char text[PATH_MAX];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    json_array_append_new(report->notes, json_string(printable(slice_of(text)).text));
+}
+
+static void print_line(const char *label, enum tint tint, const char *subject, const char *remark)
 {
     fputs("  ", stderr);
-    print_text(stderr, kinds[kind_of(change)].tint, 10, json_text(change, "change"));
-    print_text(stderr, TINT_NONE, 0, json_text(change, "path"));
-    fputs(json_text(change, "remark")[0] ? ": " : "", stderr);
-    print_text(stderr, TINT_NONE, 0, json_text(change, "remark"));
-    fputc('\n', stderr);
-}
-
-/* git's own files would drown the rest, but an attempt on its hooks or config is worth a line. */
-static bool is_routine(const json_t *change)
-{
-    const struct slice path = slice_of(json_text(change, "path"));
-
-    return git_is_internal(path) && !json_object_get(change, "remark") &&
-           !slice_ends_with(path, "/config") &&
-           (!slice_contains(path, "/hooks/") || slice_ends_with(path, ".sample"));
-}
-
-void report_print(const json_t *changes, bool as_json)
-{
-    size_t counts[ARRAY_SIZE(kinds)] = {0}, total = 0, history = 0, shown = 0, i;
-    const json_t *change;
-
-    json_array_foreach(changes, i, change) {
-        if (as_json && json_dumpf(change, stderr, JSON_COMPACT) == 0)
-            fputc('\n', stderr);
-        history += is_routine(change) && git_is_history(slice_of(json_text(change, "path")));
-        counts[kind_of(change)] += !is_routine(change);
-        total += !is_routine(change);
+    print_text(stderr, tint, MAX(strlen(label) + 1, 10U), label);
+    print_text(stderr, TINT_NONE, 0, subject);
+    if (remark && remark[0]) {
+        fputs(": ", stderr);
+        print_text(stderr, TINT_NONE, 0, remark);
     }
-    if (as_json)
-        return;
-    fputs(total + history == 0 ? "postern: workspace: nothing changed" : "postern: workspace:",
-          stderr);
-    for (size_t kind = 0; kind < ARRAY_SIZE(kinds); kind++)
-        if (counts[kind] > 0)
-            fprintf(stderr, "%s %zu %s", shown++ ? "," : "", counts[kind], kinds[kind].name);
-    if (history > 0)
-        fprintf(stderr, "%s %zu of git's own files", shown ? "," : "", history);
     fputc('\n', stderr);
-    shown = 0;
-    json_array_foreach(changes, i, change)
-        if (!is_routine(change) && (shown++ < SHOWN_MAX || json_object_get(change, "remark")))
-            print_line(change);
-    if (total > SHOWN_MAX)
-        fputs("  'postern log --type file' lists them all\n", stderr);
 }
 
-int report_record(const json_t *changes, const struct remote *remote, struct error *error)
+static void print_heading(const struct report *report, const char *title)
+{
+    const size_t refs = json_array_size(report->refs);
+    size_t shown = 0;
+
+    fprintf(stderr, "postern: %s:", title);
+    for (size_t kind = 0; kind < ARRAY_SIZE(kinds); kind++)
+        if (report->counts[kind] > 0)
+            fprintf(stderr, "%s %zu %s", shown++ ? "," : "", report->counts[kind],
+                    kinds[kind].name);
+    if (refs > 0)
+        fprintf(stderr, "%s %zu ref%s", shown++ ? "," : "", refs, refs > 1 ? "s" : "");
+    fputs(shown > 0                        ? "\n"
+          : json_array_size(report->notes) ? " no file changed\n"
+                                           : " nothing changed\n",
+          stderr);
+}
+
+void report_print(const struct report *report, const char *title)
+{
+    size_t ordinary = 0, ignored = 0, hidden = 0, i;
+    const json_t *each;
+
+    print_heading(report, title);
+    FILES_EACH(file, report) {
+        const bool has_room =
+            file->kind == REPORT_IGNORED ? ignored++ < IGNORED_SHOWN_MAX : ordinary++ < SHOWN_MAX;
+        if (has_room || kinds[file->kind].is_always_shown || file->remark)
+            print_line(kinds[file->kind].name, kinds[file->kind].tint, file->path, file->remark);
+        else
+            hidden++;
+    }
+    if (hidden > 0)
+        fprintf(stderr, "  and %zu more; --json lists them all\n", hidden);
+    json_array_foreach(report->refs, i, each) {
+        char subject[PATH_MAX];
+        TEXT_FORMAT(subject, "%s (%.10s)", json_text(each, "ref"), json_text(each, "commit"));
+        print_line("ref", TINT_NONE, subject, json_text(each, "remark"));
+    }
+    json_array_foreach(report->notes, i, each)
+        print_note(json_string_value(each));
+}
+
+static json_t *describe_file(const struct reported_file *file)
+{
+    json_t *facts = json_pack("{ss ss}", "path", file->path, "change", kinds[file->kind].name);
+
+    if (file->kind == REPORT_ADDED || file->kind == REPORT_CHANGED)
+        json_object_set_new(facts, "size", json_integer((json_int_t)file->size));
+    return facts;
+}
+
+json_t *report_describe(const struct report *report)
+{
+    json_t *changes = json_array();
+
+    FILES_EACH(file, report) {
+        json_t *facts = describe_file(file);
+        if (file->remark)
+            json_object_set_new(facts, "remark", json_string(file->remark));
+        json_array_append_new(changes, facts);
+    }
+    return json_pack("{so sO sO}", "changes", changes, "refs", report->refs, "notes",
+                     report->notes);
+}
+
+static int send_batch(json_t *batch, const struct remote *remote, struct error *error)
 {
     const struct target target = client_sandbox_target(remote->sandbox, "/changes");
-    CLEANUP(json_release) json_t *batch = json_array(), *body = json_pack("{sO}", "changes", batch);
-    const json_t *change;
-    size_t i;
+    CLEANUP(json_release) json_t *body = json_pack("{sO}", "changes", batch);
 
-    json_array_foreach(changes, i, change) {
-        json_array_append_new(batch,
-                              json_pack("{sO sO sO*}", "path", json_object_get(change, "path"),
-                                        "change", json_object_get(change, "change"), "size",
-                                        json_object_get(change, "size")));
-        if (json_array_size(batch) < BATCH_SIZE && i + 1 < json_array_size(changes))
-            continue;
-        if (client_call(remote->invocation, &(struct request){"POST", target.text, .body = body},
-                        NULL, error) < 0)
-            return FAIL_CONTEXT(error, -EIO, "the changes are in place, but not in the log");
-        json_array_clear(batch);
-    }
+    if (json_array_size(batch) > 0 &&
+        client_call(remote->invocation, &(struct request){"POST", target.text, .body = body}, NULL,
+                    error) < 0)
+        return FAIL_CONTEXT(error, -EIO, "the changes are in place, but not in the log");
+    json_array_clear(batch);
     return 0;
+}
+
+int report_record(const struct report *report, const struct remote *remote, struct error *error)
+{
+    CLEANUP(json_release) json_t *batch = json_array();
+
+    FILES_EACH(file, report) {
+        if (kinds[file->kind].is_recorded)
+            json_array_append_new(batch, describe_file(file));
+        if (json_array_size(batch) == BATCH_SIZE && send_batch(batch, remote, error) < 0)
+            return -EIO;
+    }
+    return send_batch(batch, remote, error);
 }

@@ -28,6 +28,7 @@ static const struct {
     [PROBLEM_FILE_UNKNOWN] = {"file_unknown", 404},
     [PROBLEM_APPROVAL_UNKNOWN] = {"approval_unknown", 404},
     [PROBLEM_VOLUME_BUSY] = {"volume_busy", 409},
+    [PROBLEM_WORK_WAITING] = {"work_waiting", 409},
     [PROBLEM_METHOD_NOT_ALLOWED] = {"method_not_allowed", 405},
     [PROBLEM_NAME_TAKEN] = {"name_taken", 409},
     [PROBLEM_ADDRESS_TAKEN] = {"address_taken", 409},

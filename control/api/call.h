@@ -25,6 +25,7 @@ enum problem {
     PROBLEM_FILE_UNKNOWN,
     PROBLEM_APPROVAL_UNKNOWN,
     PROBLEM_VOLUME_BUSY,
+    PROBLEM_WORK_WAITING,
     PROBLEM_METHOD_NOT_ALLOWED,
     PROBLEM_NAME_TAKEN,
     PROBLEM_NAME_AMBIGUOUS,
@@ -71,8 +72,9 @@ struct call {
     /* What one step leaves for the next. The call releases `policy` and frees `state`. */
     struct sandbox *sandbox; /* valid only while the call waits on it, and as it is resumed */
     struct held_policy *policy;
-    struct digest basis; /* of the policy that `policy` is a change to */
-    uint64_t serial;     /* of its request to keyd, say */
+    struct digest basis;    /* of the policy that `policy` is a change to */
+    uint64_t serial;        /* of its request to keyd, say */
+    call_step *after_check; /* for work_require_none() */
     void *state;
     /* Set by a route that streams, which is then told of the exchange, with `state`. */
     const struct responder *streamer;

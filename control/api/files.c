@@ -5,11 +5,14 @@
 #include "control/api/conduit.h"
 #include "control/api/lifecycle.h"
 #include "control/plan.h"
+#include "control/rescue.h"
+#include "control/work.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/files/path.h"
 
 #define TAR "application/x-tar"
+#define BYTES "application/octet-stream"
 
 enum {
     TRANSFER_WAIT_MS = 3700000, /* longer than the keeper's */
@@ -20,14 +23,19 @@ static const struct form {
     const char *method, *format;
     const char *kind; /* of microvm/agent/transfer.h */
     const char *event, *type;
+    bool writes;
 } forms[] = {
-    {"GET", "raw", "read", "download", "application/octet-stream"},
-    {"GET", "tar", "pack", "download", TAR},
-    {"GET", "list", "list", "list", JSON_LINES},
-    {"POST", "tar", "choose", "download", TAR},
-    {"PUT", "raw", "write", "upload", NULL},
-    {"PUT", "tar", "unpack", "upload", NULL},
-    {"PUT", "copy", "place", "upload", NULL},
+    {"GET", "raw", "read", "download", BYTES, false},
+    {"GET", "tar", "pack", "download", TAR, false},
+    {"GET", "list", "list", "list", JSON_LINES, false},
+    {"GET", "manifest", "manifest", "list", BYTES, false},
+    {"GET", "fingerprint", "fingerprint", "list", "text/plain", false},
+    {"POST", "tar", "choose", "download", TAR, false},
+    {"POST", "collect", "collect", "download", TAR, false},
+    {"POST", "update", "update", "upload", BYTES, true},
+    {"PUT", "raw", "write", "upload", NULL, true},
+    {"PUT", "tar", "unpack", "upload", NULL, true},
+    {"PUT", "copy", "place", "upload", NULL, true},
 };
 
 /* Without what a path may end in: "/", or "/." for a directory's contents. */
@@ -71,6 +79,16 @@ static int settle_path(const struct call *call, const char *asked, char path[PAT
                : FAIL(error, -EPERM, "%.300s is outside the config's files.allowed_paths", path);
 }
 
+int files_settle_directory(const struct call *call, const char *asked, char path[PATH_MAX],
+                           struct error *error)
+{
+    const int status = settle_path(call, asked, path, error);
+
+    if (status == 0)
+        path[without_ending(path).size] = '\0';
+    return status;
+}
+
 static int record_transfer(const struct sandbox *sandbox, const char *event, const json_t *context,
                            const struct order_done_message *answer)
 {
@@ -93,6 +111,13 @@ static void record_end(struct sandbox *sandbox, struct order *order,
 {
     ignore_result(
         record_transfer(sandbox, answer->status < 0 ? "abort" : "done", order->context, answer));
+}
+
+static void record_end_of_writing(struct sandbox *sandbox, struct order *order,
+                                  struct order_done_message *answer)
+{
+    work_note_activity(sandbox->vm);
+    record_end(sandbox, order, answer);
 }
 
 /* A download is whole once the keeper has said so and all of it has been read, in either order. */
@@ -152,18 +177,29 @@ static void start(struct call *call, const struct form *form, const char *path, 
     if (socket < 0)
         return;
 
+    struct error error;
     struct order *order =
-        vm_order(call->sandbox,
-                 json_pack("{ss s{so ss} sI sI}", "order", "transfer", "request", "command",
-                           describe_command(call->sandbox->vm, form, path), "user", user,
-                           "size_max", (json_int_t)config->files.size_max, "count_max",
-                           (json_int_t)config->files.count_max),
-                 &socket, 1);
-    if (order) {
-        order->done = record_end;
-        order->context = json_incref(context);
+        rescue_order(call->sandbox,
+                     json_pack("{ss s{so ss} sI sI}", "order", "transfer", "request", "command",
+                               describe_command(call->sandbox->vm, form, path), "user", user,
+                               "size_max", (json_int_t)config->files.size_max, "count_max",
+                               (json_int_t)config->files.count_max),
+                     &socket, 1, &error);
+    if (!order) {
+        call_fail(call, PROBLEM_UNAVAILABLE, "%s", error.text);
+        return;
     }
-    lifecycle_await(call, order, on_done, TRANSFER_WAIT_MS);
+    order->done = form->writes ? record_end_of_writing : record_end;
+    order->context = json_incref(context);
+    if (form->writes)
+        work_note_activity(call->sandbox->vm);
+    call_wait(call, &order->waiters, on_done, TRANSFER_WAIT_MS);
+}
+
+/* These take a path in the one spelling that a sandbox's work has too. */
+static bool is_for_workspaces(const struct form *form)
+{
+    return spec_is_among(form->kind, "manifest fingerprint collect");
 }
 
 static void transfer(struct call *call, const char *method, const char *usual_format)
@@ -175,15 +211,18 @@ static void transfer(struct call *call, const char *method, const char *usual_fo
     char path[PATH_MAX];
     struct error error;
 
-    if (!wishes || !lifecycle_find(call, NEEDS_RUNNING))
-        return;
     while (form < forms + ARRAY_SIZE(forms) &&
            (strcmp(form->method, method) != 0 || strcmp(form->format, format) != 0))
         form++;
 
-    const int status = form == forms + ARRAY_SIZE(forms)
-                           ? FAIL(&error, -EINVAL, "%s has no format '%.20s'", method, format)
-                           : settle_path(call, json_text(wishes, "path"), path, &error);
+    const bool is_known = form < forms + ARRAY_SIZE(forms);
+    if (!wishes || !lifecycle_find(call, is_known && form->writes ? NEEDS_RUNNING : NEEDS_DISK))
+        return;
+
+    const int status = !is_known ? FAIL(&error, -EINVAL, "%s has no format '%.20s'", method, format)
+                                 : settle_path(call, json_text(wishes, "path"), path, &error);
+    if (status == 0 && is_for_workspaces(form))
+        path[without_ending(path).size] = '\0';
     if (status < 0)
         call_fail(call, status == -EPERM ? PROBLEM_FORBIDDEN : PROBLEM_BAD_REQUEST, "%s",
                   error.text);

@@ -137,6 +137,12 @@ void volumes_create(struct call *call)
         call_reply(call, exists ? 200 : 201, present(control, KEEPSAKE_VOLUME, json_incref(facts)));
 }
 
+/* A VM keeps the agent that it started with, which may be a snapshot's or an earlier release's. */
+static int snapshot_format_of(const struct vm *vm)
+{
+    return (int)MAX(json_count(vm->facts, "snapshot_format"), 1U);
+}
+
 static json_t *describe_snapshot(const struct sandbox *sandbox, const char *name)
 {
     const struct vm *vm = sandbox->vm;
@@ -145,10 +151,10 @@ static json_t *describe_snapshot(const struct sandbox *sandbox, const char *name
 
     json_object_update_new(
         facts,
-        json_pack("{si ss ss ss ss ss so sI sI sb sO}", "format", SNAPSHOT_FORMAT_VERSION,
-                  "sandbox", sandbox->link.identity.id, "image", json_text(request, "image"),
-                  "digest", json_text(vm->facts, "digest"), "vmm", json_text(vm->facts, "vmm"),
-                  "accel", vm->report.accel == ACCEL_KVM ? "kvm" : "emulated", "cpus",
+        json_pack("{si ss ss ss ss ss so sI sI sb sO}", "format", snapshot_format_of(vm), "sandbox",
+                  sandbox->link.identity.id, "image", json_text(request, "image"), "digest",
+                  json_text(vm->facts, "digest"), "vmm", json_text(vm->facts, "vmm"), "accel",
+                  vm->report.accel == ACCEL_KVM ? "kvm" : "emulated", "cpus",
                   plan_describe_cpus(&vm->plan), "memory", (json_int_t)vm->plan.memory, "disk",
                   (json_int_t)vm->plan.disk, "has_mounts",
                   vm->plan.mount_count > 0 ||

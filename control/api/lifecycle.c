@@ -18,7 +18,8 @@ bool lifecycle_find(struct call *call, enum vm_need need)
     else if (need >= NEEDS_GUEST && sandbox->vm->report.state == VM_ENDED)
         call_fail(call, PROBLEM_WRONG_STATE, "the sandbox has stopped: %s",
                   reason_describe(sandbox->vm->report.reason)->meaning);
-    else if (need >= NEEDS_RUNNING && sandbox->vm->report.state == VM_PAUSED)
+    else if ((need == NEEDS_DISK || need == NEEDS_RUNNING) &&
+             sandbox->vm->report.state == VM_PAUSED)
         call_fail(call, PROBLEM_WRONG_STATE, "the sandbox is paused; resume it first");
     else
         return true;
@@ -75,7 +76,12 @@ void lifecycle_resume(struct call *call)
 
 void lifecycle_kill(struct call *call)
 {
-    give_order(call, "stop", NEEDS_KEEPER);
+    if (!lifecycle_find(call, NEEDS_KEEPER))
+        return;
+    if (call->sandbox->vm->report.state == VM_ENDED)
+        call_reply(call, 200, sandbox_describe(call->sandbox));
+    else
+        give_order(call, "stop", NEEDS_KEEPER);
 }
 
 void lifecycle_extend(struct call *call)

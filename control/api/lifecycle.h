@@ -11,6 +11,7 @@ void lifecycle_kill(struct call *call);
 
 enum vm_need {
     NEEDS_KEEPER, /* it may have stopped */
+    NEEDS_DISK,   /* it may have stopped, but not be paused */
     NEEDS_GUEST,  /* it may be paused */
     NEEDS_RUNNING,
 };

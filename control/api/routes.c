@@ -16,6 +16,7 @@
 #include "control/api/sandboxes.h"
 #include "control/api/status.h"
 #include "control/api/tokens.h"
+#include "control/api/work.h"
 
 #define OPERATORS (1U << CALLER_OPERATOR)
 #define TENANTS_TOO (OPERATORS | 1U << CALLER_TENANT)
@@ -50,6 +51,8 @@ static const struct route {
     {"PUT", "/v1/sandboxes/{id}/files", files_put, TENANTS_TOO | TAKES_UPLOAD},
     {"POST", "/v1/sandboxes/{id}/files", files_choose, TENANTS_TOO | TAKES_UPLOAD},
     {"POST", "/v1/sandboxes/{id}/changes", files_note_changes, TENANTS_TOO},
+    {"GET", "/v1/sandboxes/{id}/work", work_get, TENANTS_TOO},
+    {"PATCH", "/v1/sandboxes/{id}/work", work_patch, TENANTS_TOO},
     {"GET", "/v1/sandboxes/{id}/execs", execs_list, TENANTS_TOO},
     {"POST", "/v1/sandboxes/{id}/execs", execs_create, TENANTS_TOO},
     {"GET", "/v1/sandboxes/{id}/execs/{exec}", execs_get, TENANTS_TOO},

@@ -1,6 +1,8 @@
 #include "control/api/sandboxes.h"
 
+#include "control/api/capacity.h"
 #include "control/api/policies.h"
+#include "control/api/work.h"
 #include "control/images.h"
 #include "control/keys.h"
 #include "control/launch.h"
@@ -8,8 +10,7 @@
 #include "control/sandbox_report.h"
 #include "control/site.h"
 #include "control/store.h"
-#include "control/vm.h"
-#include "lib/base/units.h"
+#include "control/work.h"
 #include "lib/policy/compile.h"
 #include "lib/tls/trust.h"
 
@@ -50,12 +51,32 @@ void sandboxes_get(struct call *call)
     call_wait(call, &call->sandbox->usage_waiters, reply_with_usage, CALL_WAIT_MS);
 }
 
+static void remove_now(struct call *call)
+{
+    sandbox_remove(call->sandbox);
+    call_wait(call, &call->sandbox->waiters, call_reply_nothing, CALL_WAIT_MS);
+}
+
+/* 1, 0, or -1 if it is neither true nor false. */
+static int read_switch(const json_t *parameters, const char *name)
+{
+    const char *value = json_text(parameters, name);
+
+    if (strcmp(value, "true") == 0)
+        return 1;
+    return !json_object_get(parameters, name) || strcmp(value, "false") == 0 ? 0 : -1;
+}
+
 void sandboxes_delete(struct call *call)
 {
-    bool releases = slice_is(call_query(call), "release=true");
+    CLEANUP(json_release) json_t *parameters = call_read_query(call, "release force");
+    const int releases = read_switch(parameters, "release"),
+              forces = read_switch(parameters, "force");
 
-    if (!releases && call_query(call).size > 0 && !slice_is(call_query(call), "release=false")) {
-        call_fail(call, PROBLEM_BAD_REQUEST, "the only parameter is release=true");
+    if (!parameters)
+        return;
+    if (releases < 0 || forces < 0) {
+        call_fail(call, PROBLEM_BAD_REQUEST, "release and force are true or false");
     } else if (releases && call->caller.role != CALLER_OPERATOR) {
         call_fail(call, PROBLEM_FORBIDDEN, "only the operator may open a namespace or a tap");
     } else if (!call_look_for_sandbox(call)) {
@@ -69,8 +90,10 @@ void sandboxes_delete(struct call *call)
     } else {
         if (releases)
             call->sandbox->link.release = RELEASE_ALWAYS;
-        sandbox_remove(call->sandbox);
-        call_wait(call, &call->sandbox->waiters, call_reply_nothing, CALL_WAIT_MS);
+        if (forces)
+            remove_now(call);
+        else
+            work_require_none(call, remove_now);
     }
 }
 
@@ -212,51 +235,6 @@ static bool choose_address(struct call *call, struct link_message *link)
     return false;
 }
 
-static bool fits_size(struct call *call, const char *whose, const char *what, uint64_t size,
-                      uint64_t limit)
-{
-    if (size > limit)
-        call_fail(call, PROBLEM_AT_CAPACITY,
-                  "the %s's sandboxes would have %s of %s, above its limit of %s (limits.%s)",
-                  whose, units_format_size(size).text, what, units_format_size(limit).text, what);
-    return size <= limit;
-}
-
-/* For one tenant, or with NULL for the gateway. A stopped sandbox has given its memory back. */
-static bool fits_quota(struct call *call, const struct spec *spec, const char *tenant,
-                       const struct quota *quota)
-{
-    const char *whose = tenant ? "tenant" : "gateway";
-    uint64_t count = 0, memory = spec->plan.memory, disk = spec->plan.disk;
-
-    SANDBOXES_EACH(link, call->control) {
-        const struct sandbox *each = sandbox_of(link);
-        if (each->is_spare ||
-            (tenant && !slice_is_nocase(slice_of(tenant), each->link.identity.tenant)))
-            continue;
-        count++;
-        memory += each->vm && each->vm->report.state != VM_ENDED ? each->vm->plan.memory : 0;
-        disk += each->vm ? each->vm->plan.disk : 0;
-    }
-    if (count >= quota->sandboxes || call->control->by_id.count >= SANDBOXES_MAX) {
-        call_fail(call, PROBLEM_AT_CAPACITY,
-                  "the %s has %ju sandboxes, which is its limit (limits.sandboxes)", whose,
-                  (uintmax_t)count);
-        return false;
-    }
-    return spec->link.kind != LINK_VM || (fits_size(call, whose, "memory", memory, quota->memory) &&
-                                          fits_size(call, whose, "disk", disk, quota->disk));
-}
-
-static bool has_room(struct call *call, const struct spec *spec)
-{
-    const struct config *config = control_config(call->control);
-    const struct tenant *tenant = config_find_tenant(config, spec->link.identity.tenant);
-
-    return (!tenant || fits_quota(call, spec, tenant->name, &tenant->quota)) &&
-           fits_quota(call, spec, NULL, &config->quota);
-}
-
 static void create_new(struct call *call, struct spec *spec, const char *settings)
 {
     struct control *control = call->control;
@@ -270,7 +248,7 @@ static void create_new(struct call *call, struct spec *spec, const char *setting
     } else if (site_check_ceilings(control, spec->link.identity.tenant, &error) < 0) {
         call_fail(call, PROBLEM_UNAVAILABLE, "%s",
                   call->caller.tenant[0] ? "a ceiling is not valid" : error.text);
-    } else if (!has_room(call, spec) ||
+    } else if (!capacity_has_room(call, spec) ||
                (!spare && link_is_in_yard(spec->link.kind) && !choose_address(call, &spec->link))) {
         return;
     } else if (policies_store(call->policy, &error) < 0 ||
@@ -319,6 +297,25 @@ static bool is_callers_to_ask(struct call *call, const struct link_message *link
     return false;
 }
 
+/* It gives way once it is known to have no work. Either way the call then starts afresh. */
+static void create_in_place_of(struct call *call, struct sandbox *lingering)
+{
+    struct order *check =
+        work_state_of(lingering->vm) == WORK_UNKNOWN && lingering->state == SANDBOX_RUNNING
+            ? work_check(lingering, &(struct error){""})
+            : NULL;
+
+    if (check) {
+        call_wait(call, &check->waiters, sandboxes_create, CALL_WAIT_MS + VM_BOOT_WAIT_MS);
+    } else if (work_state_of(lingering->vm) == WORK_NONE || lingering->state == SANDBOX_REMOVING) {
+        sandbox_remove(lingering);
+        call_wait(call, &lingering->waiters, sandboxes_create, CALL_WAIT_MS);
+    } else {
+        call_fail(call, PROBLEM_UNAVAILABLE, "%s is in the way, and cannot be read just now",
+                  lingering->link.identity.name);
+    }
+}
+
 void sandboxes_create(struct call *call)
 {
     struct error error;
@@ -339,8 +336,11 @@ void sandboxes_create(struct call *call)
     CLEANUP(free_pointer) char *settings = spell_settings(call->body);
     struct sandbox *holder = call->sandbox =
         sandbox_find_named(call->control, spec.link.identity.name, spec.link.identity.tenant);
+    struct sandbox *lingering = capacity_find_lingering(call, &spec);
     if (!settings)
         call_fail(call, PROBLEM_UNAVAILABLE, "there is no memory for the sandbox");
+    else if (lingering && (!holder || holder == lingering))
+        create_in_place_of(call, lingering);
     else if (!holder && call->control->rotation) /* or it might be given one CA and shown another */
         call_wait(call, &call->control->key_waiters, sandboxes_create, CALL_WAIT_MS);
     else if (!holder)
@@ -349,6 +349,12 @@ void sandboxes_create(struct call *call)
         call_wait(call, &holder->waiters, sandboxes_create, CALL_WAIT_MS);
     else if (strcmp(holder->settings, settings) == 0)
         await_settling(call, finish_changing);
+    else if (holder->vm && holder->vm->report.state == VM_ENDED &&
+             work_state_of(holder->vm) == WORK_WAITING)
+        call_fail(call, PROBLEM_NAME_TAKEN,
+                  "a sandbox named '%1$s' is kept for its work; get that with 'postern workspace "
+                  "pull %1$s', or discard it with 'postern rm --force %1$s'",
+                  spec.link.identity.name);
     else
         call_fail(call, PROBLEM_NAME_TAKEN, "a sandbox named '%s' exists, with other settings",
                   spec.link.identity.name);

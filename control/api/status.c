@@ -55,6 +55,12 @@ static json_t *locate_console(const struct config *config)
                         authority_format(&server, 0).text);
 }
 
+static json_t *describe_file_limits(const struct config *config)
+{
+    return json_pack("{sI sI}", "max_size", (json_int_t)config->files.size_max, "max_count",
+                     (json_int_t)config->files.count_max);
+}
+
 void status_get(struct call *call)
 {
     struct control *control = call->control;
@@ -62,9 +68,10 @@ void status_get(struct call *call)
 
     if (call->caller.role != CALLER_OPERATOR) {
         call_reply(call, 200,
-                   json_pack("{ss sb ss ss*}", "version", POSTERN_VERSION, "ready", true, "role",
+                   json_pack("{ss sb ss ss* so}", "version", POSTERN_VERSION, "ready", true, "role",
                              caller_role_name(call->caller.role), "tenant",
-                             call->caller.tenant[0] ? call->caller.tenant : NULL));
+                             call->caller.tenant[0] ? call->caller.tenant : NULL, "files",
+                             describe_file_limits(config)));
         return;
     }
 
@@ -73,17 +80,17 @@ void status_get(struct call *call)
 
     SANDBOXES_EACH(link, control)
         ready &= sandbox_of(link)->state != SANDBOX_RUNNING || sandbox_is_settled(sandbox_of(link));
-    call_reply(call, 200,
-               json_pack("{ss so ss ss sb sb ss sI sI sI so so}", "role",
-                         caller_role_name(call->caller.role), "console", locate_console(config),
-                         "version", POSTERN_VERSION, "gateway", config->gateway_name, "ready",
-                         ready, "exit_when_idle",
-                         (int)control->worker.hello.body.hello.exit_when_idle, "started",
-                         timestamp_format(control->started_us).text, "sandboxes",
-                         (json_int_t)(control->by_id.count - control->spare_count), "sandboxes_max",
-                         (json_int_t)config->quota.sandboxes, "pooled",
-                         (json_int_t)pool_count_ready(control), "processes", processes,
-                         "registries", describe_registries(&config->registries)));
+    call_reply(
+        call, 200,
+        json_pack("{ss so ss ss sb sb ss sI sI sI so so so}", "role",
+                  caller_role_name(call->caller.role), "console", locate_console(config), "version",
+                  POSTERN_VERSION, "gateway", config->gateway_name, "ready", ready,
+                  "exit_when_idle", (int)control->worker.hello.body.hello.exit_when_idle, "started",
+                  timestamp_format(control->started_us).text, "sandboxes",
+                  (json_int_t)(control->by_id.count - control->spare_count), "sandboxes_max",
+                  (json_int_t)config->quota.sandboxes, "pooled",
+                  (json_int_t)pool_count_ready(control), "processes", processes, "registries",
+                  describe_registries(&config->registries), "files", describe_file_limits(config)));
 }
 
 const char *status_find_obstacle(struct control *control)

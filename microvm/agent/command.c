@@ -153,6 +153,8 @@ static void finish(struct command *command)
 
     /* So that what it has written to a volume is kept once it is known to have ended. */
     storage_sync_volumes(command->system);
+    if (command->process.syncs)
+        sync();
     frame_add(command->out, FRAME_EXITED, command->slot, SLICE_OF_OBJECT(payload));
     fd_close(&command->process.streams[STDIN_FILENO]);
     fd_close(&command->process.terminal);

@@ -22,6 +22,11 @@
 /* Its argument where it is not under QEMU. */
 #define AGENT_UNDER_FIRECRACKER "firecracker"
 #define AGENT_UNDER_BUBBLEWRAP "bubblewrap"
+/* Its argument under bubblewrap where a stopped sandbox's root is at AGENT_RESCUED_ROOT. */
+#define AGENT_RESCUING "rescue"
+#define AGENT_RESCUED_ROOT "/rescued"
+/* Its argument as an ordinary process, before a user and the arguments of a transfer. */
+#define AGENT_TRANSFERRING "transfer"
 /*
  * Only root may enter it. A read-only mount's files are in a directory here, named by its number.
  */
@@ -79,7 +84,8 @@ enum frame_kind {
 
 enum start_flag {
     START_WITHOUT_SUDO = 1 << 0,
-    START_TRANSFER = 1 << 1, /* the arguments are for transfer.h */
+    START_TRANSFER = 1 << 1,  /* the arguments are for transfer.h */
+    START_WITH_SYNC = 1 << 2, /* what it wrote is on the disk before its end is reported */
 };
 
 /* What may explain a command's failure. */

@@ -14,6 +14,7 @@
 #include "lib/base/file.h"
 #include "microvm/agent/command.h"
 #include "microvm/agent/devices.h"
+#include "microvm/agent/transfer.h"
 #include "microvm/agent/tree.h"
 
 #define UNSENT_MAX (64 * MIB)
@@ -140,11 +141,27 @@ static int start(struct agent *agent, const char *argument, struct error *error)
     return MIN(agent->channel, 0);
 }
 
+/* For a guest whose first process is an earlier agent, from a snapshot, that lacks the transfer. */
+static int run_one_transfer(const char *user_name, char **arguments)
+{
+    struct system system = {0};
+    struct account user;
+    struct error error;
+
+    memset(system.mounts, -1, sizeof(system.mounts));
+    if (account_find(slice_of(user_name), &user, &error) == 0)
+        return transfer_run(&system, &user, arguments);
+    fputs(error.text, stderr);
+    return TRANSFER_REFUSED;
+}
+
 int main(int count, char **arguments)
 {
     static struct agent agent;
     struct error error;
 
+    if (count > 3 && strcmp(arguments[1], AGENT_TRANSFERRING) == 0)
+        return run_one_transfer(arguments[2], arguments + 3);
     if (getpid() != 1) {
         fputs("postern-agent: this program is the first process of a guest\n", stderr);
         return EXIT_FAILURE;

@@ -195,6 +195,7 @@ int spawn_command(struct system *system, struct slice payload, struct spawned *s
         .streams = {-1, -1, -1},
         .terminal = -1,
         .reads_terminal = request.terminal_streams & 1,
+        .syncs = request.flags & START_WITH_SYNC,
         .number = request.number,
     };
     if (!(request.flags & START_TRANSFER))

@@ -13,7 +13,7 @@ struct spawned {
     pid_t pid;      /* and its session and group */
     int streams[3]; /* the agent's ends, which do not block; -1 where stderr shares the terminal */
     int terminal;   /* or -1 */
-    bool reads_terminal;
+    bool reads_terminal, syncs;
     uint32_t number;
 };
 

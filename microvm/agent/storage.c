@@ -15,6 +15,7 @@
 #include "microvm/agent/tree.h"
 
 #define NEARLY_FULL (2 * MIB)
+#define WRITEBACK_CENTISECONDS "500"
 
 /* The order of the disks, for a VMM that gives them no serials. */
 enum {
@@ -47,7 +48,10 @@ static int find_disk(const struct system *system, const char *serial, unsigned p
     return devices_find_disk(system->host == UNDER_QEMU ? serial : NULL, place, path, error);
 }
 
-/* dpkg renames directories of the image, which takes redirect_dir. The disk ends with the VM. */
+/*
+ * dpkg renames directories of the image, which takes redirect_dir. The guests of a snapshot in
+ * format 1 have a volatile overlay, whose mark would keep a rescue VM from mounting it again.
+ */
 static int enter_root(const struct system *system, struct error *error)
 {
     char image[DEVICE_PATH_MAX], disk[DEVICE_PATH_MAX];
@@ -59,8 +63,9 @@ static int enter_root(const struct system *system, struct error *error)
         return -EIO;
     mkdir("/disk/upper", 0755);
     mkdir("/disk/work", 0755);
+    ignore_result(directory_remove(AT_FDCWD, "/disk/work/work/incompat"));
     if (mount_at("root", "/next", "overlay", MS_NOATIME,
-                 "lowerdir=/image,upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on,volatile",
+                 "lowerdir=/image,upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on",
                  error) < 0)
         return -EIO;
     if (chdir("/next") < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0 ||
@@ -93,6 +98,12 @@ static int furnish_root(struct error *error)
 int storage_mount_root(const struct system *system, struct error *error)
 {
     return enter_root(system, error) < 0 ? -EIO : furnish_root(error);
+}
+
+void storage_hasten_writeback(void)
+{
+    ignore_result(file_write(AT_FDCWD, "/proc/sys/vm/dirty_expire_centisecs",
+                             SLICE(WRITEBACK_CENTISECONDS), 0));
 }
 
 /* Opens a directory. What is missing of it is made for the default user. */

@@ -8,6 +8,8 @@
 MUST_CHECK int storage_mount_kernel_views(struct error *error);
 /* Lays the VM's disk over its image, and leaves the initramfs for that. */
 MUST_CHECK int storage_mount_root(const struct system *system, struct error *error);
+/* Has what a VM writes reach its disk in seconds, so that a crash loses little. */
+void storage_hasten_writeback(void);
 
 /* For the payloads of FRAME_VOLUME and FRAME_MOUNT. */
 MUST_CHECK int storage_attach_volume(struct system *system, struct cursor *payload,

@@ -31,9 +31,16 @@ enum {
 
 int system_start(struct system *system, const char *argument, struct error *error)
 {
-    system->host = slice_is(slice_of(argument), AGENT_UNDER_BUBBLEWRAP)    ? UNDER_BUBBLEWRAP
-                   : slice_is(slice_of(argument), AGENT_UNDER_FIRECRACKER) ? UNDER_FIRECRACKER
-                                                                           : UNDER_QEMU;
+    const bool is_rescue = slice_is(slice_of(argument), AGENT_RESCUING);
+
+    if (is_rescue || slice_is(slice_of(argument), AGENT_UNDER_BUBBLEWRAP))
+        system->host = UNDER_BUBBLEWRAP;
+    else if (slice_is(slice_of(argument), AGENT_UNDER_FIRECRACKER))
+        system->host = UNDER_FIRECRACKER;
+    else
+        system->host = UNDER_QEMU;
+    if (is_rescue && (chroot(AGENT_RESCUED_ROOT) < 0 || chdir("/") < 0))
+        return FAIL_ERRNO(error, "cannot enter the sandbox's root");
     memset(system->volumes, -1, sizeof(system->volumes));
     memset(system->mounts, -1, sizeof(system->mounts));
     if (system->host == UNDER_BUBBLEWRAP)
@@ -74,6 +81,7 @@ static int prepare(struct system *system, struct cursor *payload, struct error *
     if (storage_mount_root(system, error) < 0 || trees_prepare(error) < 0)
         return -EIO;
     system->has_trees = true;
+    storage_hasten_writeback();
     if (cursor_u8(payload))
         read_ahead();
     return 0;

@@ -11,6 +11,8 @@
 #include "lib/files/pack.h"
 #include "lib/files/path.h"
 #include "lib/files/unpack.h"
+#include "microvm/agent/update.h"
+#include "microvm/agent/workspace.h"
 
 #define PIECE_SIZE (64 * KIB)
 #define CHOICE_MAX (64 * MIB)
@@ -21,6 +23,7 @@ enum {
 
 struct transfer {
     const char *path;
+    char *const *paths; /* the same, and any after it */
     const struct account *user;
     int mount; /* for `fill` */
 };
@@ -83,8 +86,10 @@ static int open_destination(const struct transfer *transfer, bool is_directory,
     if (directory < 0)
         return FAIL_CAUSE(error, directory, "cannot write to %s", transfer->path);
     unpack_into(unpacker, directory);
-    unpacker->owner = user->uid;
-    unpacker->group = user->gid;
+    if (geteuid() == 0) {
+        unpacker->owner = user->uid;
+        unpacker->group = user->gid;
+    }
     return 0;
 }
 
@@ -108,6 +113,7 @@ static int write_file(const struct transfer *transfer, struct error *error)
     fstatat(place.directory, place.top, &facts, 0);
     place.parent = fd_duplicate(place.directory);
     place.file = path_open(place.parent, slice_of(place.draft), O_WRONLY | O_CREAT | O_EXCL, 0600);
+    place.has_draft = place.is_unfinished = true;
 
     int status = place.file < 0 ? place.file : pour(STDIN_FILENO, place.file);
     if (status == 0 && sigpending(&pending) == 0 && sigismember(&pending, SIGTERM))
@@ -127,17 +133,29 @@ static int pack(const struct transfer *transfer, struct error *error)
     return status < 0 ? status : pack_finish(&packer, error);
 }
 
-static int choose(const struct transfer *transfer, struct error *error)
+/* Takes the directory, or a failure to open it. */
+static int pack_chosen(const struct transfer *transfer, int opened, struct error *error)
 {
     CLEANUP(packer_free) struct packer packer = PACKER_TO(STDOUT_FILENO);
     CLEANUP(buffer_free) struct buffer paths = BUFFER_UP_TO(CHOICE_MAX);
-    CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, transfer->path);
+    CLEANUP(fd_close) int directory = opened;
     int status = directory < 0 ? directory : fd_read_all(STDIN_FILENO, &paths);
 
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot read %s", transfer->path);
     status = walk_chosen(directory, buffer_slice(&paths), pack_file, &packer, error);
     return status < 0 ? status : pack_finish(&packer, error);
+}
+
+static int choose(const struct transfer *transfer, struct error *error)
+{
+    return pack_chosen(transfer, directory_open(AT_FDCWD, transfer->path), error);
+}
+
+static int collect(const struct transfer *transfer, struct error *error)
+{
+    return pack_chosen(transfer, workspace_open(transfer->path, transfer->user, O_DIRECTORY),
+                       error);
 }
 
 static uint64_t nanoseconds(struct timespec time)
@@ -178,22 +196,12 @@ static int list(const struct transfer *transfer, struct error *error)
     return fflush(stdout) != 0 ? FAIL_ERRNO(error, "cannot list") : status;
 }
 
-static int unpack_input(struct unpacker *unpacker, struct error *error)
-{
-    char piece[PIECE_SIZE];
-    int status = 0;
-
-    for (ssize_t got; status == 0 && (got = read(STDIN_FILENO, piece, sizeof(piece))) > 0;)
-        status = unpack_feed(unpacker, (struct slice){piece, (size_t)got}, error);
-    return status < 0 ? status : unpack_finish(unpacker, error);
-}
-
 static int unpack(const struct transfer *transfer, struct error *error)
 {
     CLEANUP(unpacker_free) struct unpacker unpacker = UNPACKER_NONE;
     const int status = open_destination(transfer, true, &unpacker, error);
 
-    return status < 0 ? status : unpack_input(&unpacker, error);
+    return status < 0 ? status : unpack_read(&unpacker, STDIN_FILENO, error);
 }
 
 static int place(const struct transfer *transfer, struct error *error)
@@ -201,7 +209,33 @@ static int place(const struct transfer *transfer, struct error *error)
     CLEANUP(unpacker_free) struct unpacker unpacker = UNPACKER_NONE;
     const int status = open_destination(transfer, false, &unpacker, error);
 
-    return status < 0 ? status : unpack_input(&unpacker, error);
+    return status < 0 ? status : unpack_read(&unpacker, STDIN_FILENO, error);
+}
+
+static int update(const struct transfer *transfer, struct error *error)
+{
+    CLEANUP(unpacker_free) struct unpacker unpacker = UNPACKER_NONE;
+    const int status = open_destination(transfer, true, &unpacker, error);
+
+    return status < 0 ? status : update_apply(&unpacker, error);
+}
+
+static int manifest(const struct transfer *transfer, struct error *error)
+{
+    return workspace_write_manifest(transfer->path, transfer->user, error);
+}
+
+static int fingerprint(const struct transfer *transfer, struct error *error)
+{
+    return workspace_write_fingerprint(transfer->paths, transfer->user, error);
+}
+
+static int sync_disks(const struct transfer *transfer, struct error *error)
+{
+    (void)transfer;
+    (void)error;
+    sync();
+    return 0;
 }
 
 static int fill(const struct transfer *transfer, struct error *error)
@@ -212,7 +246,7 @@ static int fill(const struct transfer *transfer, struct error *error)
         return FAIL(error, -EROFS, "a read-only mount can be filled only before the first command");
     ignore_result(fchown(transfer->mount, transfer->user->uid, transfer->user->gid));
     unpack_into(&unpacker, transfer->mount);
-    return unpack_input(&unpacker, error);
+    return unpack_read(&unpacker, STDIN_FILENO, error);
 }
 
 /*
@@ -225,13 +259,18 @@ int transfer_run(const struct system *system, const struct account *user, char *
         int (*run)(const struct transfer *transfer, struct error *error);
         bool reads; /* as the user */
     } kinds[] = {
-        {"read", read_file, true}, {"pack", pack, true},         {"choose", choose, true},
-        {"list", list, true},      {"write", write_file, false}, {"unpack", unpack, false},
-        {"place", place, false},   {"fill", fill, false},
+        {"read", read_file, true},     {"pack", pack, true},
+        {"choose", choose, true},      {"list", list, true},
+        {"write", write_file, false},  {"unpack", unpack, false},
+        {"place", place, false},       {"fill", fill, false},
+        {"manifest", manifest, false}, {"fingerprint", fingerprint, false},
+        {"collect", collect, false},   {"update", update, false},
+        {"sync", sync_disks, false},
     };
     const char *path = arguments[1] ? arguments[1] : "";
     const struct transfer transfer = {
-        path, user, dup2(system->mounts[(unsigned)(path[0] - '0') % MOUNTS_MAX], FD_MOUNT)};
+        path, arguments + 1, user,
+        dup2(system->mounts[(unsigned)(path[0] - '0') % MOUNTS_MAX], FD_MOUNT)};
     struct error error = {"there is no such transfer"};
     int status = -EINVAL;
 

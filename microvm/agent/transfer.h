@@ -9,6 +9,11 @@
  *     unpack        an archive, into that directory
  *     place         an archive, as `cp -r` would
  *     fill          an archive, into the read-only mount whose number stands for the path
+ *     manifest      see workspace.h
+ *     fingerprint   the same; it takes several paths
+ *     collect       as `choose`, but whatever the user's permissions are
+ *     update        see update.h
+ *     sync          writes all that is cached to the disks
  */
 #pragma once
 

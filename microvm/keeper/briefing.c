@@ -1,7 +1,12 @@
 #include "microvm/keeper/briefing.h"
 
+#include <fcntl.h>
+#include <limits.h>
+
 #include "lib/base/clock.h"
+#include "lib/base/file.h"
 #include "lib/base/hash.h"
+#include "lib/base/process.h"
 #include "lib/base/text.h"
 #include "lib/ipc/yard.h"
 #include "lib/tls/trust.h"
@@ -62,6 +67,18 @@ int briefing_add_files(const struct link_message *request, const struct config *
                : add_trust(request, TRUST_CA, TRUST_GUEST_LOCAL_CA, false, out, error);
 }
 
+int briefing_add_agent(struct buffer *out, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer program = BUFFER_UP_TO(16 * MIB);
+    char path[PATH_MAX];
+    int status = process_find_sibling("postern-agent", path, sizeof(path), error);
+
+    if (status == 0 && (status = file_read(AT_FDCWD, path, &program)) < 0)
+        return FAIL_CAUSE(error, status, "cannot read %s", path);
+    add_file(out, BRIEFING_AGENT_COPY, buffer_slice(&program), false);
+    return status;
+}
+
 void briefing_add_clock(struct buffer *out)
 {
     frame_add_number(out, FRAME_CLOCK, 0, clock_wall_us(), 8);
@@ -112,6 +129,17 @@ void briefing_add_identity(const struct machine *machine, const struct config *c
     briefing_add_clock(out);
     if (was_used)
         frame_add_number(out, FRAME_FREEZE, 0, false, 1);
+}
+
+void briefing_add_rescue(const struct machine *machine, struct buffer *out)
+{
+    if (machine->plan->isolation == ISOLATION_PROCESS) {
+        frame_add_number(out, FRAME_DEMOTE, 0, machine->uid, 4);
+        return;
+    }
+    briefing_add_clock(out);
+    frame_add_number(out, FRAME_PREPARE, 0, false, 1);
+    add_places(machine->plan, out);
 }
 
 /* The host's settings for npm stay out of sight, so it has to be told where the registry is. */

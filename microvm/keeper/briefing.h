@@ -7,6 +7,13 @@
 MUST_CHECK int briefing_add_files(const struct link_message *request, const struct config *config,
                                   struct buffer *out, struct error *error);
 
+/* A copy of this release's agent, for a snapshot that holds an earlier one. */
+#define BRIEFING_AGENT_COPY "/run/postern-agent"
+MUST_CHECK int briefing_add_agent(struct buffer *out, struct error *error);
+
+/* All that a rescue needs, under either isolation. */
+void briefing_add_rescue(const struct machine *machine, struct buffer *out);
+
 void briefing_add_clock(struct buffer *out);
 void briefing_add_terms(const struct terms *terms, struct buffer *out);
 

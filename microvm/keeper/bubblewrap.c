@@ -67,16 +67,15 @@ static void add_host_programs(struct buffer *out)
     globfree(&found);
 }
 
-static void write_arguments(const struct machine *machine, const char *agent, struct buffer *out)
+static void add_isolation(const struct machine *machine, struct buffer *out)
 {
     static const char *const capabilities[] = {"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_SETGID",
                                                "CAP_SETUID", "CAP_SETPCAP"};
-    const struct plan *plan = machine->plan;
     char text[64];
 
     add(out, "--unshare-pid", "--unshare-ipc", "--unshare-uts");
     add(out, "--unshare-cgroup", "--as-pid-1", "--new-session");
-    add(out, "--hostname", plan->terms.name, NULL);
+    add(out, "--hostname", machine->plan->terms.name, NULL);
     add(out, "--cap-drop", "ALL", NULL);
     for (size_t i = 0; i < ARRAY_SIZE(capabilities); i++)
         add(out, "--cap-add", capabilities[i], NULL);
@@ -84,6 +83,22 @@ static void write_arguments(const struct machine *machine, const char *agent, st
     add(out, "--seccomp", text, NULL);
     TEXT_FORMAT(text, "%d", FD_INFO);
     add(out, "--info-fd", text, NULL);
+}
+
+/* bubblewrap makes nothing on a disk where a guest may have left links. The agent enters it. */
+static void add_rescued_root(const char *agent, struct buffer *out)
+{
+    add(out, "--cap-add", "CAP_SYS_CHROOT", NULL);
+    add(out, "--bind", STAGE_ROOT, AGENT_RESCUED_ROOT);
+    add(out, "--ro-bind", agent, AGENT);
+    add(out, "--", AGENT, AGENT_RESCUING);
+}
+
+static void add_root(const struct machine *machine, const char *agent, struct buffer *out)
+{
+    const struct plan *plan = machine->plan;
+    char text[64];
+
     add(out, "--bind", STAGE_ROOT, "/");
     if (machine->image < 0)
         add_host_programs(out);
@@ -110,7 +125,7 @@ static int prepare(const void *context, struct error *error)
     machine.disk = FD_DISK;
     for (int i = 0; i < VOLUMES_MAX; i++)
         machine.volumes[i] = FD_VOLUMES + i;
-    if (setns(FD_NAMESPACE, CLONE_NEWNET) < 0)
+    if ((machine.link < 0 ? unshare(CLONE_NEWNET) : setns(FD_NAMESPACE, CLONE_NEWNET)) < 0)
         return FAIL_ERRNO(error, "cannot enter the sandbox's network");
     if (stage_mount(&machine, error) < 0 || machine_enter_cgroups(&machine, error) < 0)
         return -EIO;
@@ -144,7 +159,11 @@ static int start(const struct machine *machine, struct running_machine *running,
         return -EIO;
     if (file_find_program(bubblewrap_vmm.program, path, sizeof(path)) < 0)
         return FAIL(error, -ENOENT, "bubblewrap is missing; run: apt-get install bubblewrap");
-    write_arguments(machine, agent_path, &words);
+    add_isolation(machine, &words);
+    if (machine->plan->is_rescue)
+        add_rescued_root(agent_path, &words);
+    else
+        add_root(machine, agent_path, &words);
 
     struct slice rest = buffer_slice(&words), word;
     for (size_t count = 1; count + 1 < ARGUMENTS_MAX && slice_next(&rest, '\0', &word); count++)

@@ -7,12 +7,9 @@
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "microvm/keeper/sieve.h"
+#include "microvm/keeper/work.h"
 
 #define UNSENT_MAX (16 * MIB)
-
-enum {
-    TRANSFER_WAIT_MS = 3600000
-};
 
 struct courier {
     struct job_client calls;
@@ -163,17 +160,17 @@ void courier_start(struct keeper *keeper, uint64_t serial, const json_t *order, 
 {
     const json_t *request = json_object_get(order, "request");
     const struct slice kind = json_slice(json_array_get(json_object_get(request, "command"), 0));
-    const struct job_wishes wishes = {
-        .flags = START_TRANSFER, .timeout_ms = TRANSFER_WAIT_MS, .keeps_guest = true};
     struct courier *courier = calloc(1, sizeof(*courier));
 
     INVARIANT(courier);
     courier->calls = (struct job_client){on_output, on_consumed, on_ended};
     courier->keeper = keeper;
     courier->output = BUFFER_UP_TO(UNSENT_MAX);
-    courier->gives_archive = slice_is(kind, "pack") || slice_is(kind, "choose");
-    courier->takes_archive =
-        slice_is(kind, "unpack") || slice_is(kind, "place") || slice_is(kind, "fill");
+    courier->gives_archive =
+        slice_is(kind, "pack") || slice_is(kind, "choose") || slice_is(kind, "collect");
+    courier->takes_archive = slice_is(kind, "unpack") || slice_is(kind, "place") ||
+                             slice_is(kind, "fill") || slice_is(kind, "update");
+    courier->sieve.passes_all_links = slice_is(kind, "collect");
     courier->sieve.has_top = slice_is(kind, "pack");
     courier->size_max = json_count(order, "size_max");
     courier->count_max = json_count(order, "count_max");
@@ -181,5 +178,5 @@ void courier_start(struct keeper *keeper, uint64_t serial, const json_t *order, 
     keeper->client_count++;
     stream_open(&courier->stream, keeper->loop, socket, pump, courier);
     stream_want(&courier->stream, WATCH_READ);
-    courier->job = job_start(keeper, request, &wishes, &courier->calls);
+    courier->job = work_start_transfer(keeper, request, &courier->calls);
 }

@@ -101,11 +101,14 @@ static int furnish(const struct machine *machine, int jail, struct running_machi
     return 0;
 }
 
+/* One that has no link gets a network of its own, with nothing in it. */
 static int enter_yard(const void *context, struct error *error)
 {
-    return setns(FD_YARD, CLONE_NEWNET) < 0 || close(FD_YARD) < 0
-               ? FAIL_ERRNO(error, "cannot enter the yard")
-               : machine_enter_cgroups(context, error);
+    const struct machine *machine = context;
+    const int status = machine->link < 0 ? unshare(CLONE_NEWNET) : setns(FD_YARD, CLONE_NEWNET);
+
+    return status < 0 || close(FD_YARD) < 0 ? FAIL_ERRNO(error, "cannot enter the yard")
+                                            : machine_enter_cgroups(machine, error);
 }
 
 static int spawn(const struct machine *machine, const char *program,
@@ -189,11 +192,12 @@ static int boot(const struct machine *machine, int api, struct error *error)
             return -EIO;
     TEXT_FORMAT(text, "%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2], mac[3], mac[4],
                 mac[5]);
-    if (rest_call(api, "PUT", "/network-interfaces/yard",
-                  json_pack("{ss ss ss}", "iface_id", "yard", "host_dev_name", machine->tap,
-                            "guest_mac", text),
-                  error) < 0 ||
-        rest_call(api, "PUT", "/vsock",
+    if (machine->link >= 0 && rest_call(api, "PUT", "/network-interfaces/yard",
+                                        json_pack("{ss ss ss}", "iface_id", "yard", "host_dev_name",
+                                                  machine->tap, "guest_mac", text),
+                                        error) < 0)
+        return -EIO;
+    if (rest_call(api, "PUT", "/vsock",
                   json_pack("{si ss}", "guest_cid", GUEST_CID, "uds_path", VSOCK), error) < 0)
         return -EIO;
     return rest_call(api, "PUT", "/actions", json_pack("{ss}", "action_type", "InstanceStart"),

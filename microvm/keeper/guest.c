@@ -5,6 +5,7 @@
 #include "lib/base/text.h"
 #include "microvm/keeper/job.h"
 #include "microvm/keeper/life.h"
+#include "microvm/keeper/work.h"
 
 #define CONSOLE_LINE_MAX (4 * KIB)
 #define PANIC "Kernel panic"
@@ -13,7 +14,11 @@ void guest_report(struct keeper *keeper)
 {
     for (size_t slot = 0; slot < FRAME_SLOTS; slot++)
         keeper->vm.execs[slot] = keeper->slots[slot] ? keeper->slots[slot]->report.exec : 0;
-    if (keeper->vm.state != VM_ENDED || !keeper->plan.terms.ephemeral || keeper->client_count == 0)
+
+    const struct terms *terms = &keeper->plan.terms;
+    const bool is_removed_now =
+        keeper->vm.state == VM_ENDED && terms->ephemeral && !terms->keeps_work;
+    if (!is_removed_now || keeper->client_count == 0)
         channel_send(&keeper->control, MESSAGE_VM_STATE, &keeper->vm);
 }
 
@@ -21,6 +26,10 @@ void guest_end(struct keeper *keeper, enum reason reason, const char *detail)
 {
     if (keeper->vm.state == VM_ENDED)
         return;
+    if (keeper->stopping.has_begun) {
+        reason = keeper->stopping.reason;
+        detail = keeper->stopping.detail;
+    }
     keeper->vm.state = VM_ENDED;
     keeper->vm.reason = reason;
     keeper->vm.ended_us = clock_wall_us();
@@ -28,9 +37,13 @@ void guest_end(struct keeper *keeper, enum reason reason, const char *detail)
     stream_close(&keeper->agent);
     stream_close(&keeper->console);
     machine_stop(keeper->vmm, &keeper->running);
+    fd_close(&keeper->disk);
+    for (size_t i = 0; i < VOLUMES_MAX; i++)
+        fd_close(&keeper->volumes[i]);
     life_stop(keeper);
     jobs_fail(keeper);
     guest_report(keeper);
+    work_note_end(keeper);
 }
 
 /* A guest that reboots, as it does on a panic, makes its VMM exit with 0. */

@@ -12,7 +12,7 @@ MUST_CHECK int guest_attach(struct keeper *keeper);
 /* Call it after adding frames to `to_agent`. */
 void guest_flush(struct keeper *keeper);
 
-/* Stops the machine, and fails every command. Does nothing the second time. */
+/* Stops the machine at once, and fails every command. Does nothing the second time. */
 void guest_end(struct keeper *keeper, enum reason reason, const char *detail);
 
 /* Tells control its state. One that is to go when it ends waits until its clients have all. */

@@ -7,6 +7,7 @@
 #include "lib/base/text.h"
 #include "microvm/keeper/guest.h"
 #include "microvm/keeper/life.h"
+#include "microvm/keeper/work.h"
 
 #define INPUT_MAX (16 * MIB)
 
@@ -98,7 +99,7 @@ static void end(struct job *job)
     forget_old_jobs(keeper);
     life_note_use(keeper);
     if (ends_guest)
-        guest_end(keeper, REASON_NONE, NULL);
+        work_stop_guest(keeper, REASON_NONE, NULL);
 }
 
 static void fail(struct job *job, enum reason reason, const char *detail)
@@ -205,6 +206,15 @@ void job_handle(struct job *job, const struct frame *frame)
     }
 }
 
+/* Under process isolation the cache is the host's, and outlasts the sandbox. */
+static bool needs_sync(const struct keeper *keeper, const struct job_wishes *wishes)
+{
+    const struct terms *terms = &keeper->plan.terms;
+
+    return keeper->plan.isolation == ISOLATION_MICROVM && !wishes->only_reads &&
+           (terms->keeps_work || !terms->ephemeral);
+}
+
 static int launch(struct job *job, const json_t *request, const struct job_wishes *wishes,
                   struct error *error)
 {
@@ -220,7 +230,8 @@ static int launch(struct job *job, const json_t *request, const struct job_wishe
     if (keeper->vm.state == VM_PAUSED)
         return FAIL(error, -EBUSY, "the sandbox is paused");
     buffer_add_integer(&encoded, wishes->exec, 4);
-    buffer_add_integer(&encoded, wishes->flags, 1);
+    buffer_add_integer(&encoded, wishes->flags | (needs_sync(keeper, wishes) ? START_WITH_SYNC : 0),
+                       1);
     if (exec_encode(request, &encoded, error) < 0 || life_enter(keeper, VM_READY, error) < 0)
         return -EINVAL;
     job->slot = slot;

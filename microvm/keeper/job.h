@@ -40,6 +40,7 @@ struct job_wishes {
     unsigned flags; /* enum start_flag */
     uint64_t timeout_ms;
     bool keeps_guest; /* even an ephemeral one */
+    bool only_reads;
 };
 
 /* `request` is for exec_encode(). One that cannot start has ended, and this returns NULL. */

@@ -1,6 +1,8 @@
 /*
  * The process that looks after one launched sandbox. It outlives its gateway, and even its guest:
  * it stays, with the commands' output, until the supervisor removes it.
+ *
+ * A second keeper may be started to read the disk of a guest that has ended: see rescue.h.
  */
 #pragma once
 
@@ -23,7 +25,7 @@ struct keeper {
     /* guest.c */
     const struct vmm *vmm;
     struct running_machine running;
-    int disk;
+    int disk, volumes[VOLUMES_MAX]; /* which are locked until the guest has ended */
     struct stream agent, console;
     struct buffer from_agent, to_agent;
     struct dialogue dialogue;
@@ -34,6 +36,18 @@ struct keeper {
     struct timer pulse, expiry, idleness;
     uint64_t pinged_ms;
     uint64_t measured_ms, measured_cpu_us;
+
+    /* rescue.c */
+    struct timer rescue_boot;
+
+    /* work.c */
+    struct stopping {
+        bool has_begun;
+        enum reason reason;
+        const char *detail;
+        struct timer deadline;
+        struct buffer orders; /* the serials of those that are answered once it has ended */
+    } stopping;
 
     /* job.c */
     struct job *slots[FRAME_SLOTS]; /* while the agent has it */

@@ -9,6 +9,8 @@
 #include "microvm/keeper/origin.h"
 #include "microvm/keeper/outfit.h"
 #include "microvm/keeper/probe.h"
+#include "microvm/keeper/rescue.h"
+#include "microvm/keeper/work.h"
 
 /* Beyond the guest's memory: QEMU itself, and when it emulates, the code that it has translated. */
 #define VMM_MEMORY (384 * MIB)
@@ -59,6 +61,8 @@ static int prepare_vm(struct keeper *keeper, struct machine *machine, int image,
     keeper->vm.start = START_SNAPSHOT;
     if (keeper->plan.snapshot[0]) {
         buffer_add(&keeper->to_agent, buffer_slice(&files));
+        if (work_needs_new_agent(keeper) && briefing_add_agent(&keeper->to_agent, error) < 0)
+            return -EIO;
         return origin_open_snapshot(keeper->vmm, machine, error);
     }
     if (config->vm.boot_snapshots && keeper->plan.volume_count == 0) {
@@ -73,6 +77,23 @@ static int prepare_vm(struct keeper *keeper, struct machine *machine, int image,
     buffer_add(&keeper->to_agent, buffer_slice(&files));
     return outfit_make_initramfs(machine, image, error) < 0 ? -EIO
                                                             : outfit_make_disk(machine, -1, error);
+}
+
+/* It writes no file in the guest, whose disk may be full. */
+static int prepare_rescue(struct keeper *keeper, struct machine *machine,
+                          const struct config *config, struct error *error)
+{
+    CLEANUP(fd_close) int image = keeper->plan.image[0] ? outfit_open_image(machine, error) : -1;
+
+    if ((keeper->plan.image[0] && image < 0) || rescue_take_disk(machine, error) < 0 ||
+        limit(keeper, machine, config, error) < 0 || outfit_open_volumes(machine, error) < 0)
+        return -EIO;
+    briefing_add_rescue(machine, &keeper->to_agent);
+    if (keeper->plan.isolation == ISOLATION_PROCESS)
+        return 0;
+    return choose_accel(keeper, machine, image, error) < 0
+               ? -EIO
+               : outfit_make_initramfs(machine, image, error);
 }
 
 static int prepare(struct keeper *keeper, struct machine *machine, const struct config *config,
@@ -106,7 +127,7 @@ int launch_guest(struct keeper *keeper, const struct settings *settings, uid_t u
         .image = -1,
         .disk = -1,
         .volumes = {-1, -1, -1, -1},
-        .link = KEEPER_FD_LINK,
+        .link = plan->is_rescue ? -1 : KEEPER_FD_LINK,
         .address = keeper->request.address,
         .uid = uid,
         .state = -1,
@@ -118,15 +139,19 @@ int launch_guest(struct keeper *keeper, const struct settings *settings, uid_t u
     keeper->vmm = plan->isolation == ISOLATION_PROCESS ? &bubblewrap_vmm
                   : plan->vmm == VMM_FIRECRACKER       ? &firecracker_vmm
                                                        : &qemu_vmm;
-    if (prepare(keeper, &machine, &settings->config, error) < 0)
-        return -EIO;
+
+    const int status =
+        (plan->is_rescue ? prepare_rescue : prepare)(keeper, &machine, &settings->config, error);
     keeper->disk = machine.disk;
+    memcpy(keeper->volumes, machine.volumes, sizeof(keeper->volumes));
+    if (status < 0)
+        return -EIO;
     keeper->running.gauges = cgroup_open_gauges(KEEPER_FD_HOME);
     if (keeper->vmm->start(&machine, &keeper->running, error) < 0) {
         machine_abandon(keeper->vmm, &keeper->running, error);
         return -EIO;
     }
-    if (plan->isolation == ISOLATION_MICROVM)
+    if (plan->isolation == ISOLATION_MICROVM && !plan->is_rescue)
         briefing_add_identity(&machine, &settings->config, &keeper->to_agent);
     return 0;
 }

@@ -9,6 +9,7 @@
 #include "microvm/keeper/guest.h"
 #include "microvm/keeper/job.h"
 #include "microvm/keeper/parley.h"
+#include "microvm/keeper/work.h"
 
 enum {
     UNUSED_WAIT_MS = 60000,
@@ -46,7 +47,7 @@ static void on_pulse(void *owner)
 
 static void on_expiry(void *keeper)
 {
-    guest_end(keeper, REASON_TIMEOUT, "the sandbox's lifetime is over");
+    work_stop_guest(keeper, REASON_TIMEOUT, "the sandbox's lifetime is over");
 }
 
 static void on_idleness(void *owner)
@@ -54,7 +55,7 @@ static void on_idleness(void *owner)
     struct keeper *keeper = owner;
 
     if (keeper->plan.terms.ephemeral)
-        guest_end(keeper, REASON_VM_STOPPED, "nothing has used it for a minute");
+        work_stop_guest(keeper, REASON_VM_STOPPED, "nothing has used it for a minute");
     else if (keeper->vm.state == VM_READY)
         ignore_result(life_enter(keeper, VM_DOZING, &(struct error){""}));
 }
@@ -168,7 +169,7 @@ int life_enter(struct keeper *keeper, enum vm_state state, struct error *error)
 {
     const enum vm_state before = keeper->vm.state;
 
-    if (before == VM_BOOTING || before == VM_ENDED)
+    if (before == VM_BOOTING || before == VM_ENDED || keeper->stopping.has_begun)
         return FAIL(error, -EBUSY, "the sandbox is not running");
     if ((state == VM_READY) != (before == VM_READY) &&
         set_paused(keeper, state != VM_READY, error) < 0)

@@ -10,6 +10,7 @@
 #include "microvm/keeper/launch.h"
 #include "microvm/keeper/life.h"
 #include "microvm/keeper/orders.h"
+#include "microvm/keeper/rescue.h"
 #include "microvm/sealed.h"
 
 /* In the sandbox's directory: all that the keeper sees once it is confined. */
@@ -62,7 +63,8 @@ static int start(struct keeper *keeper, struct error *error)
 {
     CLEANUP(file_unmap) struct slice mapping = {0};
 
-    *keeper = (struct keeper){.loop = loop_new(), .running = RUNNING_NONE, .disk = -1};
+    *keeper = (struct keeper){
+        .loop = loop_new(), .running = RUNNING_NONE, .disk = -1, .volumes = {-1, -1, -1, -1}};
     if (!keeper->loop)
         return FAIL_MEMORY(error);
     if (sealed_read(KEEPER_FD_REQUEST, &keeper->request, sizeof(keeper->request), error) < 0 ||
@@ -81,6 +83,8 @@ static int start(struct keeper *keeper, struct error *error)
     keeper->output_max = settings->config.vm.output_max;
     keeper->from_agent = BUFFER_UP_TO(4 * FRAME_DATA_MAX);
     keeper->to_agent = BUFFER_UP_TO(GUEST_UNREAD_MAX);
+    if (keeper->plan.is_rescue && !rescue_is_wanted())
+        exit(EXIT_SUCCESS);
     if (launch_guest(keeper, settings, uid, error) < 0)
         guest_end(keeper, REASON_VM_FAILED, error->text);
     else if (guest_attach(keeper) < 0)
@@ -90,7 +94,10 @@ static int start(struct keeper *keeper, struct error *error)
     /* So that the guest is at work while this process locks itself in. */
     if (stream_is_open(&keeper->agent))
         ignore_result(stream_flush(&keeper->agent, &keeper->to_agent));
-    acceptor_open(&keeper->acceptor, keeper->loop, KEEPER_FD_LISTENER, on_control, keeper);
+    if (keeper->plan.is_rescue)
+        rescue_serve(keeper);
+    else
+        acceptor_open(&keeper->acceptor, keeper->loop, KEEPER_FD_LISTENER, on_control, keeper);
     return confine(uid, error);
 }
 

@@ -4,9 +4,9 @@
 #include "lib/base/text.h"
 #include "microvm/keeper/courier.h"
 #include "microvm/keeper/follower.h"
-#include "microvm/keeper/guest.h"
 #include "microvm/keeper/life.h"
 #include "microvm/keeper/session.h"
+#include "microvm/keeper/work.h"
 
 enum {
     CLIENTS_MAX = 256,
@@ -29,10 +29,10 @@ static int start(const struct order *order, struct error *error)
 {
     const json_t *request = json_object_get(order->body, "request");
     const struct job_wishes wishes = {
-        (uint32_t)json_count(order->body, "exec"),
-        says(order->body, "no_sudo") ? START_WITHOUT_SUDO : 0,
-        json_count(order->body, "timeout_ms"),
-        says(request, "keep_sandbox"),
+        .exec = (uint32_t)json_count(order->body, "exec"),
+        .flags = says(order->body, "no_sudo") ? START_WITHOUT_SUDO : 0,
+        .timeout_ms = json_count(order->body, "timeout_ms"),
+        .keeps_guest = says(request, "keep_sandbox"),
     };
 
     (void)error;
@@ -102,6 +102,7 @@ static int set_terms(const struct order *order, struct error *error)
         .idle_ms = json_count(order->body, "idle_ms"),
         .pids = (uint32_t)json_count(order->body, "pids"),
         .ephemeral = says(order->body, "ephemeral"),
+        .keeps_work = says(order->body, "keeps_work"),
     };
 
     (void)error;
@@ -123,8 +124,15 @@ static int resume(const struct order *order, struct error *error)
 static int stop(const struct order *order, struct error *error)
 {
     (void)error;
-    guest_end(order->keeper, REASON_KILLED, NULL);
-    return 0;
+    work_stop_guest(order->keeper, REASON_KILLED, NULL);
+    return work_answer_at_end(order->keeper, order->serial) ? ANSWERED_LATER : 0;
+}
+
+static int take_fingerprint(const struct order *order, struct error *error)
+{
+    (void)error;
+    work_take_fingerprint(order->keeper, order->serial, json_object_get(order->body, "request"));
+    return ANSWERED_LATER;
 }
 
 static int snapshot(const struct order *order, struct error *error)
@@ -139,9 +147,11 @@ void orders_handle(void *owner, struct message *message)
         const char *name;
         int (*obey)(const struct order *order, struct error *error);
     } kinds[] = {
-        {"start", start},       {"follow", follow},   {"signal", send_signal},
-        {"transfer", transfer}, {"terms", set_terms}, {"pause", pause_guest},
-        {"resume", resume},     {"stop", stop},       {"snapshot", snapshot},
+        {"start", start},        {"follow", follow},
+        {"signal", send_signal}, {"transfer", transfer},
+        {"terms", set_terms},    {"pause", pause_guest},
+        {"resume", resume},      {"stop", stop},
+        {"snapshot", snapshot},  {"fingerprint", take_fingerprint},
     };
     CLEANUP(file_unmap) struct slice text = {0};
 

@@ -6,7 +6,8 @@
  *     follow    exec, descriptor, stdout, stderr, waits; with a socket
  *     signal    exec, signal; without a signal it kills all that came of the command
  *     transfer  request, size_max, count_max; with a socket
- *     terms     name, expires_us, idle_ms, pids, ephemeral
+ *     fingerprint  request
+ *     terms     name, expires_us, idle_ms, pids, ephemeral, keeps_work
  *     pause, resume, stop
  *     snapshot  with the three files
  */

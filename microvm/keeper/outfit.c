@@ -13,7 +13,13 @@
 #include "lib/files/path.h"
 #include "microvm/cpio.h"
 
-#define EXT4_LEAN "^has_journal,^resize_inode,sparse_super2"
+/* With a journal, so that a disk can be read however its guest has ended. */
+#define EXT4_FEATURES "^resize_inode,sparse_super2"
+
+enum {
+    LOCK_WAIT_MS = 60000,
+    LOCK_RETRY_MS = 5,
+};
 
 static int check_manifest(int image, const char *digest, struct error *error)
 {
@@ -74,7 +80,7 @@ int outfit_make_initramfs(struct machine *machine, int image, struct error *erro
 }
 
 /* The host formats a disk while it is blank, and never looks into one that a VM has had. */
-static int format(int disk, uint64_t size, const char *features, struct error *error)
+static int format(int disk, uint64_t size, struct error *error)
 {
     char path[64];
 
@@ -84,7 +90,7 @@ static int format(int disk, uint64_t size, const char *features, struct error *e
 
     const int status = process_run(
         (const char *const[]){
-            "mke2fs", "-q", "-t", "ext4", "-b", "4096", "-m", "0", "-O", features, "-E",
+            "mke2fs", "-q", "-t", "ext4", "-b", "4096", "-m", "0", "-O", EXT4_FEATURES, "-E",
             "lazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0", path, NULL},
         error);
     if (status < 0)
@@ -110,15 +116,26 @@ int outfit_make_disk(struct machine *machine, int original, struct error *error)
     machine->disk =
         openat(KEEPER_FD_HOME, KEEPER_DISK, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
-    const int status = machine->disk < 0 ? errno_code()
-                       : original < 0    ? 0
-                                         : fd_copy(original, machine->disk);
+    /* The VMM or the loop device shares the lock, which a rescue waits for. */
+    int status = machine->disk < 0 || flock(machine->disk, LOCK_EX) < 0 ? errno_code() : 0;
+    if (status == 0 && original >= 0)
+        status = fd_copy(original, machine->disk);
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot make the sandbox's disk");
-    if (original < 0 && format(machine->disk, machine->plan->disk, EXT4_LEAN, error) < 0)
+    if (original < 0 && format(machine->disk, machine->plan->disk, error) < 0)
         return -EIO;
     note_base(machine);
     return 0;
+}
+
+bool outfit_lock(int disk)
+{
+    for (unsigned waited = 0; flock(disk, LOCK_EX | LOCK_NB) < 0; waited += LOCK_RETRY_MS) {
+        if (errno != EWOULDBLOCK || waited >= LOCK_WAIT_MS)
+            return false;
+        usleep(LOCK_RETRY_MS * 1000);
+    }
+    return true;
 }
 
 /* control sees to it that each has one writer. The lock is in case it has not. */
@@ -131,10 +148,9 @@ int outfit_open_volumes(struct machine *machine, struct error *error)
         TEXT_FORMAT(path, STORE_VOLUMES "/%s", volume->id);
 
         const int fd = machine->volumes[i] = path_open(KEEPER_FD_STORE, slice_of(path), O_RDWR, 0);
-        if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0)
+        if (fd < 0 || !outfit_lock(fd))
             return FAIL_ERRNO(error, "cannot have the volume for %s", volume->path);
-        if (lseek(fd, 0, SEEK_END) == 0 &&
-            format(fd, volume->size, "^resize_inode,sparse_super2", error) < 0)
+        if (lseek(fd, 0, SEEK_END) == 0 && format(fd, volume->size, error) < 0)
             return -EIO;
     }
     return 0;

@@ -12,5 +12,8 @@ MUST_CHECK int outfit_make_initramfs(struct machine *machine, int image, struct 
 MUST_CHECK int outfit_make_disk(struct machine *machine, int original, struct error *error);
 MUST_CHECK int outfit_open_volumes(struct machine *machine, struct error *error);
 
+/* Waits for the last guest that had a disk or a volume to let go of it. */
+bool outfit_lock(int disk);
+
 /* Closes all but the link, the disk and the volumes. */
 void outfit_release(struct machine *machine);

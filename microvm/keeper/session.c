@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "microvm/keeper/guest.h"
+#include "microvm/keeper/work.h"
 
 enum {
     /* A client that is not being read is pinged, since only a write would show that it has gone. */
@@ -82,7 +82,7 @@ static void destroy(struct session *session)
         session->job->client = NULL;
         job_kill(session->job, REASON_KILLED);
         if (keeper->plan.terms.ephemeral)
-            guest_end(keeper, REASON_KILLED, NULL);
+            work_stop_guest(keeper, REASON_KILLED, NULL);
     }
     stream_close(&session->client);
     timer_stop(&session->ping);

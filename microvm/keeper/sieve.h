@@ -1,18 +1,22 @@
 /*
  * Writes a guest's tar archive out afresh, so that any program can unpack it safely. Paths are
  * plain, each comes once, and each is below directories that came before it. A device, a pipe or a
- * link that leads out is left out, with a note in its place. No I/O.
+ * link that leads out is left out, with a note in its place. A file that lib/files/held.h names
+ * gets a comment that says so. No I/O.
  */
 #pragma once
 
+#include "lib/files/path.h"
 #include "lib/files/tar.h"
 
-/* Starts zeroed, but for `has_top`. */
+/* Starts zeroed, but for the last two. */
 struct sieve {
     struct tar_reader reader;
     uint64_t entries;
     char last[PATH_MAX];
     bool last_is_directory;
+    bool has_head[PATH_DEPTH_MAX + 1]; /* for each directory above `last`, by its depth */
+    bool passes_all_links;             /* for a client that judges them itself */
     bool has_top; /* all is below one named entry, and not in a directory that has no name */
 };
 

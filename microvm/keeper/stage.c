@@ -65,11 +65,12 @@ static int mount_root(const struct machine *machine, struct error *error)
     if (mount_file(machine->disk, STAGE_DISK, 0, "noinit_itable,nobarrier", error) < 0 ||
         mount_file(machine->image, STAGE_IMAGE, MS_RDONLY, NULL, error) < 0)
         return -EIO;
-    return mkdir(STAGE_DISK "/upper", 0755) < 0 || mkdir(STAGE_DISK "/work", 0755) < 0 ||
-                   mkdir(STAGE_ROOT, 0755) < 0 ||
-                   mount("root", STAGE_ROOT, "overlay", MS_NOSUID | MS_NODEV | MS_NOATIME,
-                         "lowerdir=" STAGE_IMAGE ",upperdir=" STAGE_DISK
-                         "/upper,workdir=" STAGE_DISK "/work,redirect_dir=on") < 0
+    mkdir(STAGE_DISK "/upper", 0755);
+    mkdir(STAGE_DISK "/work", 0755);
+    mkdir(STAGE_ROOT, 0755);
+    return mount("root", STAGE_ROOT, "overlay", MS_NOSUID | MS_NODEV | MS_NOATIME,
+                 "lowerdir=" STAGE_IMAGE ",upperdir=" STAGE_DISK "/upper,workdir=" STAGE_DISK
+                 "/work,redirect_dir=on") < 0
                ? FAIL_ERRNO(error, "cannot mount the image")
                : 0;
 }
@@ -120,10 +121,52 @@ static int furnish(const struct machine *machine, struct error *error)
     return 0;
 }
 
+/* Follows no link. If the guest has moved the place away, there is nothing to put back. */
+static int bind_in_root(int root, int source, const char *path, struct error *error)
+{
+    CLEANUP(fd_close)
+    int place = path_open(root, slice_skip(slice_of(path), 1), O_PATH | O_DIRECTORY, 0);
+    char from[32], to[32];
+
+    TEXT_FORMAT(from, "/proc/self/fd/%d", source);
+    TEXT_FORMAT(to, "/proc/self/fd/%d", place);
+    if (source >= 0 && place >= 0 && mount(from, to, NULL, MS_BIND, NULL) < 0)
+        return FAIL_ERRNO(error, "cannot mount %s", path);
+    return 0;
+}
+
+/* Puts the mounts and the volumes where a stopped sandbox had them. */
+static int restore_places(const struct machine *machine, struct error *error)
+{
+    CLEANUP(fd_close) int root = directory_open(AT_FDCWD, STAGE_ROOT);
+    const struct plan *plan = machine->plan;
+    char path[64];
+
+    for (unsigned i = 0; i < plan->mount_count; i++) {
+        TEXT_FORMAT(path, "%s/%u", &AGENT_PRIVATE[1], i);
+
+        CLEANUP(fd_close) int files = path_open(root, slice_of(path), O_PATH | O_DIRECTORY, 0);
+        if (bind_in_root(root, files, plan->mounts[i], error) < 0)
+            return -EIO;
+    }
+    for (unsigned i = 0; i < plan->volume_count; i++) {
+        TEXT_FORMAT(path, STAGE_VOLUME "%u", i);
+        if (mount_file(machine->volumes[i], path, 0, "noinit_itable", error) < 0)
+            return -EIO;
+
+        CLEANUP(fd_close) int volume = directory_open(AT_FDCWD, path);
+        if (bind_in_root(root, volume, plan->volumes[i].path, error) < 0)
+            return -EIO;
+    }
+    return 0;
+}
+
 int stage_mount(const struct machine *machine, struct error *error)
 {
     if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ||
         chdir(machine->home) < 0)
         return FAIL_ERRNO(error, "cannot make a mount namespace");
-    return mount_root(machine, error) < 0 ? -EIO : furnish(machine, error);
+    if (mount_root(machine, error) < 0)
+        return -EIO;
+    return machine->plan->is_rescue ? restore_places(machine, error) : furnish(machine, error);
 }

@@ -255,7 +255,7 @@ class Gateway:
         launched = [lock.parent.name for lock in self.state.glob("sandboxes/*/keeper.lock")]
         try:
             if launched:  # their cgroups would outlast the lab
-                self.cli("rm", *launched)
+                self.cli("rm", "--force", *launched)
             self.stop()
         finally:
             self.stop(signal.SIGKILL)

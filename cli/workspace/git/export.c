@@ -1,0 +1,318 @@
+#include "cli/workspace/git/export.h"
+
+#include <fcntl.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "cli/output.h"
+#include "cli/workspace/git/filter.h"
+#include "cli/workspace/git/rewrite.h"
+#include "cli/workspace/git/settings.h"
+#include "lib/base/file.h"
+#include "lib/files/git_path.h"
+
+enum {
+    NEXT_SECOND_POLL_US = 20000,
+    NEXT_SECOND_POLLS_MAX = 60,
+};
+
+struct export
+{
+    const struct repository *repository;
+    char directory[64]; /* in the folder's state */
+    struct checkout guest;
+    json_t *refs;
+    bool has_filtered_files;
+};
+
+bool export_takes_ref(const char *name)
+{
+    return slice_starts_with(slice_of(name), REFS_HEADS) ||
+           slice_starts_with(slice_of(name), REFS_TAGS) ||
+           slice_starts_with(slice_of(name), REFS_REMOTES) ||
+           slice_starts_with(slice_of(name), "refs/notes/");
+}
+
+static struct path locate(const struct export *export, const char *name)
+{
+    return path_join(export->directory, slice_of(name));
+}
+
+static int write_file(const struct export *export, const char *name, struct slice text,
+                      struct error *error)
+{
+    return folder_write(export->repository->folder, locate(export, name).text, text, error);
+}
+
+static int copy_if_there(const struct export *export, const char *directory, const char *name,
+                         struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(PATH_LIST_MAX);
+
+    return file_read(AT_FDCWD, path_join(directory, slice_of(name)).text, &text) < 0
+               ? 0
+               : write_file(export, name, buffer_slice(&text), error);
+}
+
+/* Branches are files of their own, which replace any that a snapshot has left there. */
+static int write_refs(const struct export *export, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer packed = BUFFER_UP_TO(PATH_LIST_MAX);
+    const struct checkout *guest = &export->guest;
+    const char *name;
+    json_t *oid;
+    char line[REF_NAME_MAX + 8];
+
+    json_object_foreach(export->refs, name, oid) {
+        TEXT_FORMAT(line, "%s\n", json_string_value(oid));
+        if (!slice_starts_with(slice_of(name), REFS_HEADS))
+            buffer_format(&packed, "%s %s\n", json_string_value(oid), name);
+        else if (write_file(export, name, slice_of(line), error) < 0)
+            return -EIO;
+    }
+    TEXT_FORMAT(line, guest->branch[0] ? "ref: %s\n" : "%s\n",
+                guest->branch[0] ? guest->branch : guest->commit.text);
+    if (write_file(export, "packed-refs", buffer_slice(&packed), error) < 0)
+        return -EIO;
+    return write_file(export, "HEAD", slice_of(line), error);
+}
+
+/*
+ * git syncs what it commits, so that a crash leaves a repository that can be read. A guest has no
+ * filters, so it must take a filtered file for unchanged by its size and time.
+ */
+static int write_config(const struct export *export, json_t *record, struct error *error)
+{
+    const struct repository *repository = export->repository;
+    CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(MIB);
+    const struct path format = repository_format_config(repository->object_format);
+
+    buffer_format(&text,
+                  "[core]\n\trepositoryformatversion = %d\n\tfsync = all\n\tfsyncMethod = batch\n",
+                  format.text[0] || repository_is_partial(repository));
+    if (export->has_filtered_files)
+        buffer_add_text(&text, "\tcheckStat = minimal\n\ttrustctime = false\n");
+    buffer_add_text(&text, format.text);
+    settings_write_for_guest(buffer_slice(&repository->settings), repository->prefix[0], &text);
+    if (text.failed)
+        return FAIL(error, -EFBIG, "the config of %s is too large", repository->host.directory);
+    set_put(record, SLICE("config"), json_bytes(buffer_slice(&text)));
+    return write_file(export, "config", buffer_slice(&text), error);
+}
+
+/* git reads a file that is as new as the index, and without its filter would find it changed. */
+static int make_index_newer(const struct export *export, struct error *error)
+{
+    const struct folder *folder = export->repository->folder;
+    const struct path index = folder_locate(folder, locate(export, "index").text);
+    struct git_call refresh = GIT("-c", "core.splitIndex=false", "update-index", "-q", "--unmerged",
+                                  "--refresh", "--force-write-index");
+    struct stat facts = {0};
+
+    stat(index.text, &facts);
+    for (unsigned polls = 0; facts.st_mtime >= time(NULL) && polls < NEXT_SECOND_POLLS_MAX; polls++)
+        usleep(NEXT_SECOND_POLL_US);
+    refresh.index = index.text;
+    refresh.tolerated_status = 1;
+    return MIN(git_run(&export->repository->host_with_store, refresh, NULL, error), 0);
+}
+
+static int copy_shared_indexes(const struct export *export, struct error *error)
+{
+    const char *from = export->repository->git_directory;
+    CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, from);
+    CLEANUP(listing_free) struct listing names = {0};
+
+    ignore_result(directory_list(directory, "", &names));
+    for (size_t i = 0; i < names.count; i++)
+        if (slice_starts_with(slice_of(names.names[i]), "sharedindex.") &&
+            copy_if_there(export, from, names.names[i], error) < 0)
+            return -EIO;
+    return 0;
+}
+
+static int copy_whole(struct export *export, const struct git_state *host, struct error *error)
+{
+    static const char *const own[] = {"MERGE_HEAD", "MERGE_MSG", "MERGE_MODE",
+                                      "info/sparse-checkout"};
+    static const char *const common[] = {"shallow", "info/exclude"};
+    const struct repository *repository = export->repository;
+    const char *name;
+    json_t *oid;
+
+    export->guest = host->checkout;
+    if (strcmp(export->guest.operation, "merge") != 0)
+        export->guest.operation[0] = '\0';
+    json_object_foreach(host->refs, name, oid)
+        if (export_takes_ref(name))
+            set_put(export->refs, slice_of(name), json_incref(oid));
+    for (size_t i = 0; i < ARRAY_SIZE(own); i++)
+        if (copy_if_there(export, repository->git_directory, own[i], error) < 0)
+            return -EIO;
+    for (size_t i = 0; i < ARRAY_SIZE(common); i++)
+        if (copy_if_there(export, repository->common_directory, common[i], error) < 0)
+            return -EIO;
+    if (repository_copy_index(repository, locate(export, "index").text, NULL, error) < 0)
+        return -EIO;
+    return export->has_filtered_files ? make_index_newer(export, error)
+                                      : copy_shared_indexes(export, error);
+}
+
+/* The guest sees nothing of the rest of the repository, in its files or in its history. */
+static int extract_subfolder(struct export *export, const struct git_state *host, json_t *map,
+                             struct error *error)
+{
+    const struct repository *repository = export->repository;
+    const struct path index = folder_locate(repository->folder, locate(export, "index").text);
+    struct checkout *guest = &export->guest;
+
+    TEXT_COPY(guest->branch, slice_of(host->checkout.branch));
+    if (rewrite_for_guest(repository, &(struct oid){""}, &host->checkout.commit, map,
+                          &guest->commit, error) < 0 ||
+        rewrite_tree_for_guest(repository, &host->checkout.index, &guest->index, error) < 0)
+        return -EIO;
+    if (guest->branch[0])
+        set_put_text(export->refs, guest->branch, guest->commit.text);
+
+    struct git_call call = GIT("read-tree", guest->index.text);
+    call.index = index.text;
+    return git_run(&repository->store, call, NULL, error);
+}
+
+int export_pack(const struct repository *repository, struct slice revisions, const char *directory,
+                struct error *error)
+{
+    const struct path packs = path_join(directory, SLICE("objects/pack"));
+    CLEANUP(fd_close) int made = folder_make(repository->folder, packs.text, error);
+    const struct path base =
+        folder_locate(repository->folder, path_join(packs.text, SLICE("pack")).text);
+
+    return made < 0 ? made
+                    : git_run(&repository->store,
+                              GIT_WITH_INPUT(revisions, "pack-objects", "--quiet", "--revs",
+                                             "--non-empty", "--delta-base-offset",
+                                             "--missing=allow-any", base.text),
+                              NULL, error);
+}
+
+/* For a repository whose files of objects hold too little, or more than the guest is to see. */
+static int pack_reachable(const struct export *export, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer revisions = BUFFER_UP_TO(PATH_LIST_MAX);
+    const char *name;
+    json_t *oid;
+
+    json_object_foreach(export->refs, name, oid)
+        buffer_format(&revisions, "%s\n", json_string_value(oid));
+    if (export->guest.commit.text[0])
+        buffer_format(&revisions, "%s\n", export->guest.commit.text);
+    buffer_format(&revisions, "%s\n", export->guest.index.text);
+    if (export->guest.operation[0])
+        ignore_result(file_read(export->repository->folder->state,
+                                locate(export, "MERGE_HEAD").text, &revisions));
+    return export_pack(export->repository, buffer_slice(&revisions), export->directory, error);
+}
+
+void export_add_tree(json_t *trees, const char *source, const char *destination)
+{
+    json_array_append_new(
+        trees, json_pack("[oo]", json_bytes(slice_of(source)), json_bytes(slice_of(destination))));
+}
+
+static int add_trees(const struct export *export, json_t *trees, struct error *error)
+{
+    const struct repository *repository = export->repository;
+    const struct path destination = path_join(repository->path, SLICE(".git"));
+    const bool borrows =
+        access(path_join(repository->objects, SLICE("info/alternates")).text, F_OK) == 0;
+
+    export_add_tree(trees, folder_locate(repository->folder, export->directory).text,
+                    destination.text);
+    if (repository->prefix[0] || borrows)
+        return pack_reachable(export, error);
+    export_add_tree(trees, repository->objects, path_join(destination.text, SLICE("objects")).text);
+    return 0;
+}
+
+static int make_directories(const struct export *export, struct error *error)
+{
+    static const char *const names[] = {"objects/info", "objects/pack", "refs/heads",
+                                        "refs/tags",    "hooks",        "info"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        CLEANUP(fd_close)
+        int made = folder_make(export->repository->folder, locate(export, names[i]).text, error);
+        if (made < 0)
+            return made;
+    }
+    return 0;
+}
+
+int export_prepare(const struct repository *repository, json_t *record, json_t *trees,
+                   struct error *error)
+{
+    CLEANUP(git_state_release) struct git_state host = {0};
+    const int is_filtered = filter_is_in_use(repository, error);
+    struct export export = {repository, .refs = json_object(),
+                            .has_filtered_files = is_filtered > 0};
+    json_t *map = json_object();
+
+    TEXT_FORMAT(export.directory, "scratch/export/%zu", json_array_size(trees));
+    json_object_set_new(record, "refs", export.refs);
+    json_object_set_new(record, "map", map);
+    if (is_filtered < 0 || make_directories(&export, error) < 0 ||
+        repository_read_state(repository, &host, error) < 0 ||
+        repository_copy_index(repository, "scratch/index", &host.checkout.index, error) < 0)
+        return -EIO;
+
+    const int status = repository->prefix[0] ? extract_subfolder(&export, &host, map, error)
+                                             : copy_whole(&export, &host, error);
+    if (status < 0 || write_refs(&export, error) < 0 || write_config(&export, record, error) < 0)
+        return -EIO;
+    json_object_set_new(record, "host_base", checkout_to_json(&host.checkout));
+    json_object_set_new(record, "guest_base", checkout_to_json(&export.guest));
+    if (repository_is_partial(repository))
+        print_note("this is a partial clone, so the sandbox lacks the earlier versions of files "
+                   "that it lacks");
+    return add_trees(&export, trees, error);
+}
+
+struct renaming {
+    const char *destination;
+    file_visitor *visit;
+    void *context;
+};
+
+/* Of the objects' directory only the objects go, with the marks of a partial clone's packs. */
+static int visit_renamed(void *context, const struct found_file *file, struct error *error)
+{
+    const struct renaming *renaming = context;
+    const struct path path = path_join(renaming->destination, slice_of(file->path));
+    struct found_file renamed = *file;
+
+    renamed.path = path.text;
+    if (S_ISREG(file->facts.st_mode) &&
+        slice_ends_with(slice_of(renaming->destination), "/objects") &&
+        git_path_classify(slice_of(path.text)) != GIT_OBJECT &&
+        !slice_ends_with(slice_of(path.text), ".promisor"))
+        return 0;
+    return S_ISREG(file->facts.st_mode) || S_ISDIR(file->facts.st_mode)
+               ? renaming->visit(renaming->context, &renamed, error)
+               : 0;
+}
+
+int export_walk(const json_t *trees, file_visitor *visit, void *context, struct error *error)
+{
+    const json_t *tree;
+    size_t i;
+
+    json_array_foreach(trees, i, tree) {
+        const struct path source =
+            path_join(json_string_value(json_array_get(tree, 0)), SLICE("."));
+        struct renaming renaming = {json_string_value(json_array_get(tree, 1)), visit, context};
+        const int status = walk_tree(source.text, visit_renamed, &renaming, error);
+        if (status < 0)
+            return status;
+    }
+    return 0;
+}

@@ -1,0 +1,122 @@
+#include "cli/workspace/git/filter.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+
+#define UNFILTERED "scratch/unfiltered"
+#define ATTRIBUTES "scratch/attributes"
+#define SMUDGED "scratch/smudged"
+#define GIT_CRYPT_MAGIC "\0GITCRYPT\0"
+
+int filter_is_in_use(const struct repository *repository, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer paths = BUFFER_UP_TO(PATH_LIST_MAX);
+
+    if (!repository_has_filter_drivers(repository))
+        return 0;
+
+    const int status = git_run(
+        &repository->host,
+        GIT("ls-files", "-z", "--", ".", ":(exclude,attr:!filter)", ":(exclude,attr:-filter)"),
+        &paths, error);
+    return status < 0 ? status : buffer_size(&paths) > 0;
+}
+
+/* The answer is a path, "filter" and a value for each. */
+int filter_find(const struct git *git, struct slice paths, bool cached, json_t *filters,
+                struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer answer = BUFFER_UP_TO(2 * PATH_LIST_MAX);
+    const int status = git_run(git,
+                               GIT_WITH_INPUT(paths, "check-attr", "-z", "--stdin",
+                                              cached ? "--cached" : "--no-cached", "filter"),
+                               &answer, error);
+    struct slice rest = buffer_slice(&answer), path, name, value;
+
+    while (slice_next(&rest, '\0', &path) && slice_next(&rest, '\0', &name) &&
+           slice_next(&rest, '\0', &value))
+        if (!slice_is(value, "unspecified") && !slice_is(value, "unset") &&
+            !slice_is(value, "set") && slice_is_alphanumeric_or(value, "._-"))
+            set_put(filters, path, json_bytes(value));
+    return status;
+}
+
+/* Then it is the host's own clean form, which a second cleaning could spoil. */
+static bool host_has(const struct repository *repository, const struct oid *blob)
+{
+    return git_run(&repository->host, GIT("cat-file", "-e", blob->text), NULL,
+                   &(struct error){""}) == 0;
+}
+
+static bool is_encrypted(int file)
+{
+    char start[sizeof(GIT_CRYPT_MAGIC) - 1];
+
+    return pread(file, start, sizeof(start), 0) == sizeof(start) &&
+           memcmp(start, GIT_CRYPT_MAGIC, sizeof(start)) == 0;
+}
+
+/* The work tree's attributes decide. Where they say nothing, the guest's filter is used. */
+int filter_clean(const struct repository *repository, const char *filter, struct slice path,
+                 struct oid *blob, struct error *error)
+{
+    const struct folder *folder = repository->folder;
+    struct git_call extract = GIT("cat-file", "blob", blob->text);
+    char attributes[KIB], setting[PATH_MAX + 32], path_flag[PATH_MAX + 8];
+
+    if (host_has(repository, blob))
+        return 0;
+
+    CLEANUP(fd_close) int contents = extract.output = folder_create(folder, UNFILTERED, error);
+    TEXT_FORMAT(attributes, "* filter=%s\n", filter);
+    if (contents < 0 || git_run(&repository->store, extract, NULL, error) < 0 ||
+        folder_write(folder, ATTRIBUTES, slice_of(attributes), error) < 0)
+        return -EIO;
+    if (is_encrypted(contents))
+        return 0;
+    TEXT_FORMAT(setting, "core.attributesFile=%s", folder_locate(folder, ATTRIBUTES).text);
+    TEXT_FORMAT(path_flag, "--path=%.*s", SLICE_ARGS(path));
+    /* Otherwise git would keep the contents as they are if the filter failed. */
+    TEXT_FORMAT(attributes, "filter.%s.required=true", filter);
+
+    const struct path file = folder_locate(folder, UNFILTERED);
+    if (git_get_oid(&repository->host_with_store,
+                    GIT("-c", setting, "-c", attributes, "hash-object", "-w", path_flag, file.text),
+                    blob, error) < 0)
+        return FAIL_CONTEXT(error, -EIO, "cannot pass %.*s through its filter", SLICE_ARGS(path));
+    return 0;
+}
+
+int filter_smudge(const struct repository *repository, struct slice path, const char *file,
+                  struct error *error)
+{
+    const struct folder *folder = repository->folder;
+    const struct path whole = folder_locate(folder, file);
+    char path_flag[PATH_MAX + 8];
+    struct stat facts;
+    struct oid blob;
+
+    if (git_get_oid(&repository->host, GIT("hash-object", "--no-filters", whole.text), &blob,
+                    error) < 0)
+        return -EIO;
+    if (!host_has(repository, &blob) ||
+        fstatat(folder->state, file, &facts, AT_SYMLINK_NOFOLLOW) < 0)
+        return 0;
+    TEXT_FORMAT(path_flag, "--path=%.*s", SLICE_ARGS(path));
+
+    struct git_call smudge = GIT("cat-file", "--filters", path_flag, blob.text);
+    CLEANUP(fd_close) int smudged = smudge.output = folder_create(folder, SMUDGED, error);
+    if (smudged < 0)
+        return smudged;
+    /* git-lfs fails where it has not downloaded the file. The pointer is then the working form. */
+    if (git_run(&repository->host, smudge, NULL, &(struct error){""}) < 0)
+        return 0;
+    if (fchmod(smudged, facts.st_mode & 0777) < 0 ||
+        renameat(folder->state, SMUDGED, folder->state, file) < 0)
+        return FAIL_ERRNO(error, "cannot write %s", whole.text);
+    return 0;
+}

@@ -1,0 +1,303 @@
+#include "cli/workspace/git/git.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/process.h"
+
+/* A guest's few objects can stand for billions of files. */
+#define GIT_MEMORY_MAX (8 * GIB)
+
+enum {
+    GIT_SECONDS_MAX = 3600,
+    WORDS_MAX = 48,
+    VARIABLES_MAX = 32,
+};
+
+static const char *const fixed_settings[] = {
+    "core.fsmonitor=false",   "core.hooksPath=/dev/null", "gc.auto=0",
+    "maintenance.auto=false", "protocol.allow=never",     "protocol.file.allow=always",
+};
+
+static const char *const fixed_variables[] = {
+    "LC_ALL=C",
+    "GIT_OPTIONAL_LOCKS=0",
+    "GIT_NO_LAZY_FETCH=1",
+    "GIT_NO_REPLACE_OBJECTS=1",
+    "GIT_TERMINAL_PROMPT=0",
+};
+
+struct git git_in_directory(const struct folder *folder, const char *directory)
+{
+    struct git git = {.folder = folder};
+
+    TEXT_COPY(git.directory, slice_of(directory));
+    return git;
+}
+
+struct git git_at_top(const struct folder *folder, const char *path)
+{
+    CLEANUP(buffer_free) struct buffer top = BUFFER_UP_TO(PATH_MAX);
+    struct git git = git_in_directory(folder, path_join(folder->path, slice_of(path)).text);
+
+    if (git_run(&git, GIT("rev-parse", "--show-toplevel"), &top, &(struct error){""}) == 0)
+        TEXT_COPY(git.directory, slice_head(buffer_slice(&top), buffer_size(&top) - 1));
+    return git;
+}
+
+int git_make_bare(const struct folder *folder, const char *path, const char *config,
+                  struct git *git, struct error *error)
+{
+    static const char *const directories[] = {"objects/info", "objects/pack", "refs/heads"};
+    char text[KIB];
+
+    for (size_t i = 0; i < ARRAY_SIZE(directories); i++) {
+        CLEANUP(fd_close)
+        int made = folder_make(folder, path_join(path, slice_of(directories[i])).text, error);
+        if (made < 0)
+            return made;
+    }
+    *git = git_in_directory(folder, folder_locate(folder, path).text);
+    TEXT_COPY(git->git_directory, slice_of(git->directory));
+    git->ignores_user_config = true;
+    TEXT_FORMAT(text, "[core]\n\trepositoryformatversion = 1\n\tbare = true\n%s", config);
+
+    const int status =
+        folder_write(folder, path_join(path, SLICE("config")).text, slice_of(text), error);
+    return status < 0 ? status
+                      : folder_write(folder, path_join(path, SLICE("HEAD")).text,
+                                     SLICE("ref: refs/heads/main\n"), error);
+}
+
+/* In the child. Under sudo, a repository's config must not get to run anything as root. */
+static int prepare(const void *context, struct error *error)
+{
+    const struct folder *folder = context;
+
+    alarm(GIT_SECONDS_MAX);
+    setrlimit(RLIMIT_DATA, &(struct rlimit){GIT_MEMORY_MAX, GIT_MEMORY_MAX});
+    if (folder->owner != (uid_t)-1 &&
+        (setgroups(0, NULL) < 0 || setgid(folder->group) < 0 || setuid(folder->owner) < 0))
+        return FAIL_ERRNO(error, "cannot become the folder's owner");
+    return 0;
+}
+
+static void add_variable(struct buffer *list, const char *name, const char *value)
+{
+    if (value && value[0]) {
+        buffer_format(list, "%s=%s", name, value);
+        buffer_add_integer(list, 0, 1);
+    }
+}
+
+static void list_variables(const struct git *git, const struct git_call *call, struct buffer *list)
+{
+    static const char *const users_own[] = {"XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL",
+                                            "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(fixed_variables); i++)
+        path_list_add(list, slice_of(fixed_variables[i]));
+    add_variable(list, "PATH", getenv("PATH"));
+    add_variable(list, "GIT_DIR", git->git_directory);
+    add_variable(list, "GIT_WORK_TREE", git->has_work_tree ? git->directory : NULL);
+    add_variable(list, "GIT_OBJECT_DIRECTORY", git->objects);
+    add_variable(list, "GIT_INDEX_FILE", call->index);
+    if (git->ignores_user_config) {
+        add_variable(list, "GIT_CONFIG_NOSYSTEM", "1");
+        add_variable(list, "GIT_ATTR_NOSYSTEM", "1");
+        return;
+    }
+    add_variable(list, "HOME", git->folder->home);
+    for (size_t i = 0; git->folder->owner == (uid_t)-1 && i < ARRAY_SIZE(users_own); i++)
+        add_variable(list, users_own[i], getenv(users_own[i]));
+}
+
+static pid_t start(const struct git *git, const struct git_call *call, const int streams[3],
+                   struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer list = BUFFER_UP_TO(MIB);
+    char program[PATH_MAX];
+    const char *words[WORDS_MAX] = {program, "-C", git->directory};
+    const char *variables[VARIABLES_MAX] = {0};
+    size_t count = 3;
+
+    if (file_find_program("git", program, sizeof(program)) < 0)
+        return FAIL(error, -EINVAL,
+                    "a workspace needs git, to know what to leave out; install it, or use "
+                    "--copy-in and --copy-out");
+    for (size_t i = 0; i < ARRAY_SIZE(fixed_settings); i++) {
+        words[count++] = "-c";
+        words[count++] = fixed_settings[i];
+    }
+    memcpy(words + count, call->words, sizeof(call->words));
+    list_variables(git, call, &list);
+    count = 0;
+    for (struct slice rest = buffer_slice(&list), each; slice_next(&rest, '\0', &each);)
+        variables[count++] = each.data;
+    if (list.failed)
+        return FAIL_MEMORY(error);
+    return process_start(
+        &(struct launch){words, variables,
+                         (const int[]){streams[0], streams[1], streams[2], git->folder->lock}, 4,
+                         .own_session = true, .prepare = prepare, .context = git->folder},
+        error);
+}
+
+static const char *name_of(const struct git_call *call)
+{
+    size_t i = 0;
+
+    while (strcmp(call->words[i], "-c") == 0)
+        i += 2;
+    return call->words[i];
+}
+
+/* What it said may quote a guest, and stays on one line. */
+static int describe_failure(const struct git_call *call, int said, int status, struct error *error)
+{
+    char text[500], printable[sizeof(text)];
+    const ssize_t size = pread(said, text, sizeof(text), 0);
+    const struct slice complaint = slice_trim((struct slice){text, (size_t)MAX(size, 0)});
+
+    for (ssize_t i = 0; i < size; i++)
+        if (text[i] == '\n')
+            text[i] = ' ';
+    text_copy_printable(printable, sizeof(printable), complaint);
+    return printable[0] ? FAIL(error, -EIO, "git %s failed: %s", name_of(call), printable)
+                        : FAIL(error, -EIO, "git %s failed with status %d", name_of(call), status);
+}
+
+int git_run(const struct git *git, struct git_call call, struct buffer *output, struct error *error)
+{
+    CLEANUP(fd_close)
+    int input = call.input_file ? fd_duplicate(call.input_file) : file_seal("input", call.input);
+    CLEANUP(fd_close) int said = memfd_create("said", MFD_CLOEXEC);
+    int ends[2] = {-1, call.output ? call.output : -1};
+
+    if (input < 0 || said < 0 || lseek(input, 0, SEEK_SET) < 0 ||
+        (output && pipe2(ends, O_CLOEXEC) < 0))
+        return FAIL_ERRNO(error, "cannot run git");
+
+    const pid_t pid = start(git, &call, (const int[]){input, ends[1], said}, error);
+    int reading = 0;
+    if (output) {
+        fd_close(&ends[1]);
+        reading = pid < 0 ? 0 : fd_read_all(ends[0], output);
+        fd_close(&ends[0]);
+    }
+    if (pid < 0)
+        return pid;
+    if (reading < 0)
+        kill(-pid, SIGTERM);
+
+    const int status = process_wait(pid);
+    if (reading < 0)
+        return FAIL(error, -EFBIG, "git %s gave over %zu MiB", name_of(&call), output->limit / MIB);
+    return status == 0 || status == call.tolerated_status
+               ? status
+               : describe_failure(&call, said, status, error);
+}
+
+struct oid oid_parse(struct slice text)
+{
+    struct oid oid = {""};
+
+    if ((text.size == 40 || text.size == 64) && TEXT_COPY(oid.text, text) &&
+        strspn(oid.text, "0123456789abcdef") == text.size && strspn(oid.text, "0") < text.size)
+        return oid;
+    return (struct oid){""};
+}
+
+int git_get_oid(const struct git *git, struct git_call call, struct oid *oid, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer output = BUFFER_UP_TO(MIB);
+    const int status = git_run(git, call, &output, error);
+
+    *oid = oid_parse(status == 0 ? slice_trim(buffer_slice(&output)) : SLICE(""));
+    return MIN(status, 0);
+}
+
+int git_resolve(const struct git *git, const char *revision, struct oid *oid, struct error *error)
+{
+    struct git_call call = GIT("rev-parse", "--quiet", "--verify", revision);
+
+    call.tolerated_status = 1;
+    return git_get_oid(git, call, oid, error);
+}
+
+int git_find_tree(const struct git *git, const struct oid *commit, struct oid *tree,
+                  struct error *error)
+{
+    char revision[96];
+
+    TEXT_FORMAT(revision, "%s^{tree}", commit->text);
+    return git_get_oid(git,
+                       commit->text[0] ? GIT("rev-parse", "--verify", revision)
+                                       : GIT("hash-object", "-t", "tree", "--stdin"),
+                       tree, error);
+}
+
+bool git_is_ancestor(const struct git *git, const struct oid *ancestor, const struct oid *commit)
+{
+    if (!ancestor->text[0] || oid_equal(ancestor, commit))
+        return true;
+    return commit->text[0] &&
+           git_run(git, GIT("merge-base", "--is-ancestor", ancestor->text, commit->text), NULL,
+                   &(struct error){""}) == 0;
+}
+
+static unsigned take_mode(struct slice *rest)
+{
+    struct slice word = {0};
+    uint64_t mode = 0;
+
+    slice_next_word(rest, &word);
+    ignore_result(slice_to_number(word, 8, UINT16_MAX, &mode));
+    return (unsigned)mode;
+}
+
+static struct oid take_oid(struct slice *rest)
+{
+    struct slice word = {0};
+
+    slice_next_word(rest, &word);
+    return oid_parse(word);
+}
+
+/* Each is ":OLD_MODE NEW_MODE OLD NEW STATUS" and then the path, with a NUL after both. */
+bool git_next_difference(struct slice *rest, struct git_difference *difference)
+{
+    for (struct slice fields; slice_next(rest, '\0', &fields);) {
+        fields = slice_trim(fields);
+        if (!slice_strip_prefix(&fields, ":"))
+            continue;
+        difference->old_mode = take_mode(&fields);
+        difference->new_mode = take_mode(&fields);
+        difference->old = take_oid(&fields);
+        difference->new = take_oid(&fields);
+        difference->is_unmerged = slice_is(slice_trim(fields), "U");
+        return slice_next(rest, '\0', &difference->path);
+    }
+    return false;
+}
+
+int git_compare(const struct git *git, const struct oid *old, const struct oid *new,
+                struct buffer *differences, struct error *error)
+{
+    struct oid sides[] = {*old, *new};
+
+    if (oid_equal(old, new))
+        return 0;
+    for (size_t i = 0; i < ARRAY_SIZE(sides); i++)
+        if (!sides[i].text[0] && git_find_tree(git, &(struct oid){""}, &sides[i], error) < 0)
+            return -EIO;
+    return git_run(git,
+                   GIT("diff-tree", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none",
+                       sides[0].text, sides[1].text),
+                   differences, error);
+}

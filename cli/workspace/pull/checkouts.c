@@ -1,0 +1,192 @@
+/* A repository's HEAD, its index and its files move together or not at all. */
+#include "cli/workspace/pull/pull.h"
+#include "lib/base/file.h"
+
+#define TRIAL_INDEX "scratch/trial-index"
+
+static bool is_outer(const struct incoming *outer, const struct incoming *inner)
+{
+    return outer != inner &&
+           path_is_within(slice_of(inner->repository.path), slice_of(outer->repository.path));
+}
+
+/* HEAD cannot move to a commit whose files do not all come with it. */
+static void block_for_files(struct incoming *incoming)
+{
+    const struct pull *pull = incoming->pull;
+    const char *committed;
+    json_t *value;
+    struct path path;
+
+    json_object_foreach(incoming->move.committed, committed, value) {
+        if (!repository_to_folder(&incoming->repository, slice_of(committed), &path))
+            continue;
+
+        const struct change *change = change_list_find(&pull->changes.files, slice_of(path.text));
+        const enum outcome outcome = change ? change->outcome : OUTCOME_AGREED;
+        if (outcome == OUTCOME_HELD)
+            move_block(&incoming->move, MOVE_HELD_FILE);
+        else if (outcome == OUTCOME_CONFLICT)
+            move_block(&incoming->move,
+                       "%.200s has changed in the folder, and in the sandbox's commits", path.text);
+        else if (outcome == OUTCOME_UNREADABLE || outcome == OUTCOME_VANISHED)
+            move_block(&incoming->move, "%.200s cannot be read in the sandbox", path.text);
+    }
+}
+
+/* A submodule that cannot move stops the commit that names its new place, and the reverse. */
+static void block_related(struct pull *pull)
+{
+    for (bool has_spread = true; has_spread;) {
+        has_spread = false;
+        INCOMING_EACH(outer, pull) {
+            INCOMING_EACH(inner, pull) {
+                if (!is_outer(outer, inner) ||
+                    move_is_blocked(&outer->move) == move_is_blocked(&inner->move))
+                    continue;
+
+                const struct path link =
+                    repository_from_folder(&outer->repository, slice_of(inner->repository.path));
+                if (move_is_blocked(&outer->move))
+                    move_block(&inner->move, "those of the repository around it do");
+                else if (json_object_get(outer->move.committed, link.text))
+                    move_block(&outer->move, "those of the submodule %.200s do",
+                               inner->repository.path);
+                has_spread |= move_is_blocked(&outer->move) == move_is_blocked(&inner->move);
+            }
+        }
+    }
+}
+
+static bool is_to_change(const struct change *change)
+{
+    return change->outcome == OUTCOME_APPLIED || change->outcome == OUTCOME_CONFLICT ||
+           change->outcome == OUTCOME_HELD;
+}
+
+/* Whether no repository of the guest's is between that one's top and the path. */
+static bool is_own(const struct incoming *incoming, struct slice path)
+{
+    const size_t top_size = strlen(incoming->repository.path);
+
+    for (struct slice above = path_parent(path); above.size > top_size;
+         above = path_parent(above)) {
+        const struct path marker = path_join(path_join("", above).text, SLICE(".git"));
+        const struct change *found =
+            change_list_find(&incoming->pull->changes.git_files, slice_of(marker.text));
+        if (found && found->kind != MANIFEST_ABSENT)
+            return false;
+    }
+    return true;
+}
+
+static bool is_own_file(const struct incoming *incoming, const struct change *change)
+{
+    return is_to_change(change) && change->kind != MANIFEST_DIRECTORY &&
+           change->path.size > strlen(incoming->repository.path) && is_own(incoming, change->path);
+}
+
+/* Adds to a set those of the paths at which the guest's files differ from its own HEAD. */
+static int find_uncommitted(const struct incoming *incoming, struct slice paths,
+                            json_t *uncommitted, struct error *error)
+{
+    const struct folder *folder = incoming->repository.folder;
+    const struct path index = folder_locate(folder, TRIAL_INDEX);
+    const struct path arrivals = path_join(PULL_ARRIVALS, slice_of(incoming->repository.path));
+    CLEANUP(buffer_free) struct buffer differences = BUFFER_UP_TO(PATH_LIST_MAX);
+    CLEANUP(fd_close) int work_tree = folder_make(folder, arrivals.text, error);
+    struct git git = incoming->mirror.git;
+    struct oid tree;
+
+    git.has_work_tree = true;
+    TEXT_COPY(git.directory, slice_of(folder_locate(folder, arrivals.text).text));
+    folder_remove(folder, TRIAL_INDEX);
+    if (work_tree < 0 ||
+        git_find_tree(&git, &incoming->mirror.state.checkout.commit, &tree, error) < 0)
+        return -EIO;
+
+    struct git_call calls[] = {
+        GIT("read-tree", tree.text),
+        GIT_WITH_INPUT(paths, "update-index", "--add", "--remove", "--replace", "--info-only", "-z",
+                       "--stdin"),
+        GIT("diff-index", "--cached", "-z", "--raw", "--no-renames", tree.text),
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
+        calls[i].index = index.text;
+        if (git_run(&git, calls[i], &differences, error) < 0)
+            return -EIO;
+    }
+
+    struct slice rest = buffer_slice(&differences);
+    for (struct git_difference each; git_next_difference(&rest, &each);)
+        set_put(uncommitted, each.path, json_true());
+    return 0;
+}
+
+/* Gives that outcome to the repository's changes that its HEAD has. If git cannot tell, none is. */
+static void mark_committed(struct incoming *incoming, enum outcome outcome)
+{
+    const struct slice top = slice_of(incoming->repository.path);
+    const struct change_list within = change_list_within(&incoming->pull->changes.files, top);
+    CLEANUP(buffer_free) struct buffer paths = BUFFER_UP_TO(PATH_LIST_MAX);
+    CLEANUP(json_release) json_t *uncommitted = json_object();
+
+    CHANGES_EACH(change, &within)
+        if (is_own_file(incoming, change))
+            path_list_add(&paths, path_below(change->path, top));
+    if (buffer_size(&paths) == 0 ||
+        find_uncommitted(incoming, buffer_slice(&paths), uncommitted, &(struct error){""}) < 0)
+        return;
+    CHANGES_EACH(change, &within)
+        if (is_own_file(incoming, change) &&
+            !set_find(uncommitted, path_below(change->path, top)) &&
+            (outcome == OUTCOME_AGREED || change->outcome != OUTCOME_HELD))
+            change->outcome = outcome;
+}
+
+static void leave_files(struct incoming *incoming)
+{
+    const struct change_list within =
+        change_list_within(&incoming->pull->changes.files, slice_of(incoming->repository.path));
+
+    CHANGES_EACH(change, &within)
+        if (change->outcome == OUTCOME_APPLIED || change->outcome == OUTCOME_CONFLICT)
+            change->outcome =
+                change->kind == MANIFEST_DIRECTORY ? OUTCOME_COMMITTED : OUTCOME_WAITING;
+    incoming->pull->leaves_work |= incoming->source.operation[0] != '\0';
+}
+
+/* The guest has finished or given up the merge that the host was in. */
+static void end_merge(struct incoming *incoming)
+{
+    static const char *const names[] = {"MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", "AUTO_MERGE"};
+    const struct checkout base =
+        checkout_from_json(json_object_get(incoming->record, "guest_base"));
+
+    if (strcmp(base.operation, "merge") != 0 ||
+        strcmp(incoming->host.checkout.operation, "merge") != 0 || incoming->source.operation[0] ||
+        !incoming->source.index.text[0] || incoming->move.has_commits_already)
+        return;
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        journal_replace_in(&incoming->pull->journal, incoming->repository.git_directory,
+                           slice_of(names[i]), NULL);
+}
+
+void checkouts_keep_together(struct pull *pull)
+{
+    INCOMING_EACH(incoming, pull)
+        block_for_files(incoming);
+    block_related(pull);
+    INCOMING_EACH(incoming, pull) {
+        if (move_is_blocked(&incoming->move))
+            mark_committed(incoming, OUTCOME_COMMITTED);
+        else if (incoming->move.has_commits_already)
+            mark_committed(incoming, OUTCOME_AGREED);
+    }
+    INCOMING_EACH(incoming, pull) {
+        if (move_is_blocked(&incoming->move))
+            leave_files(incoming);
+        else
+            end_merge(incoming);
+    }
+}

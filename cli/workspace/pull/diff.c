@@ -1,0 +1,149 @@
+/* Showing a planned pull. Both versions of the changed files become trees, which git compares. */
+#include <fcntl.h>
+
+#include "cli/workspace/pull/pull.h"
+#include "lib/base/file.h"
+#include "lib/files/git_path.h"
+
+#define REPOSITORY "scratch/diff/repository.git"
+#define EARLIER "scratch/diff/earlier"
+#define INDEX "scratch/diff/index"
+/* Whatever the guest's own attributes say. */
+#define AS_THEY_ARE "* -text -ident -filter -working-tree-encoding !diff\n"
+
+static bool is_shown(const struct change *change)
+{
+    return change->outcome == OUTCOME_APPLIED || change->outcome == OUTCOME_CONFLICT ||
+           change->outcome == OUTCOME_HELD || change->outcome == OUTCOME_WAITING ||
+           change->outcome == OUTCOME_COMMITTED;
+}
+
+/* For a file that the host has changed too: what was lent is most likely in that time's index. */
+static bool recover_from_index(const struct pull *pull, const struct change *change,
+                               const char *copy)
+{
+    const struct session *session = pull->session;
+    const struct checkout base = checkout_from_json(
+        json_object_get(json_object_get(session_repositories(session), ""), "host_base"));
+    CLEANUP(repository_release) struct repository repository = {0};
+    char revision[PATH_MAX + 2 * sizeof(struct oid)];
+    struct error ignored;
+
+    if (!base.index.text[0] || change->base.kind != MANIFEST_FILE ||
+        repository_open_in_folder(&repository, &session->folder, "", &ignored) <= 0 ||
+        repository_open_store(&repository, session->id, &ignored) < 0)
+        return false;
+    TEXT_FORMAT(revision, "%s:%s", base.index.text,
+                repository_from_folder(&repository, change->path).text);
+
+    struct git_call extract = GIT("cat-file", "blob", revision);
+    CLEANUP(fd_close) int file = extract.output = folder_create(&session->folder, copy, &ignored);
+    if (file < 0 || git_run(&repository.store, extract, NULL, &ignored) < 0 ||
+        fchmod(file, change->base.mode | S_IRUSR) < 0)
+        return false;
+
+    const struct local_file found = local_file_examine(session->folder.state, slice_of(copy));
+    return digest_equal(&found.digest, &change->base.digest);
+}
+
+/* Where what was lent is no longer to be had, the host's present file stands for it. */
+static int copy_earlier(const struct pull *pull, const struct change *change, struct buffer *paths,
+                        struct error *error)
+{
+    const struct folder *folder = &pull->session->folder;
+    const struct local_file host = local_file_examine(folder->directory, change->path);
+    const struct path copy = path_join(EARLIER, change->path);
+    CLEANUP(fd_close)
+    int parent = folder_make(folder, path_join("", path_parent(slice_of(copy.text))).text, error);
+
+    if (parent < 0)
+        return parent;
+    if (digest_equal(&host.digest, &change->base.digest) ||
+        !recover_from_index(pull, change, copy.text)) {
+        folder_remove(folder, copy.text);
+        if (!manifest_kind_has_contents(host.kind))
+            return 0;
+
+        const int status = local_file_copy((struct location){folder->directory, change->path},
+                                           (struct location){folder->state, slice_of(copy.text)});
+        if (status < 0)
+            return FAIL_CAUSE(error, status, "cannot read %.400s", change->path.data);
+    }
+    path_list_add(paths, change->path);
+    return 0;
+}
+
+static int make_tree(const struct git *repository, const char *directory, struct slice paths,
+                     struct oid *tree, struct error *error)
+{
+    const struct folder *folder = repository->folder;
+    CLEANUP(fd_close) int made = folder_make(folder, directory, error);
+    const struct path index = folder_locate(folder, INDEX);
+    struct git_call add = GIT_WITH_INPUT(paths, "-c", "core.protectNTFS=false", "update-index",
+                                         "--add", "-z", "--stdin");
+    struct git_call write = GIT("-c", "core.protectNTFS=false", "write-tree");
+    struct git git = *repository;
+
+    git.has_work_tree = true;
+    TEXT_COPY(git.directory, slice_of(folder_locate(folder, directory).text));
+    add.index = write.index = index.text;
+    folder_remove(folder, INDEX);
+    return made < 0 || git_run(&git, add, NULL, error) < 0 ? -EIO
+                                                           : git_get_oid(&git, write, tree, error);
+}
+
+/* No tree can have a hook in ".git", and the user must be able to read one before accepting it. */
+static int write_hooks(const struct pull *pull, const struct git *repository, bool is_stat,
+                       int output, struct error *error)
+{
+    struct git git = *repository;
+
+    TEXT_COPY(git.directory, slice_of(folder_locate(git.folder, MIRROR_ARRIVALS).text));
+    CHANGES_EACH(file, &pull->changes.git_files) {
+        if (file->outcome != OUTCOME_HELD || git_path_classify(file->path) != GIT_HOOK ||
+            local_file_kind(git.folder->state,
+                            slice_of(path_join(MIRROR_ARRIVALS, file->path).text)) != MANIFEST_FILE)
+            continue;
+
+        struct git_call call =
+            GIT("diff", "--no-index", "--no-ext-diff", is_stat ? "--stat" : "--patch", "--",
+                "/dev/null", file->path.data);
+        call.output = output;
+        call.tolerated_status = 1;
+        if (git_run(&git, call, NULL, error) < 0)
+            return -EIO;
+    }
+    return 0;
+}
+
+int pull_write_diff(const struct pull *pull, bool is_stat, bool has_binary, int output,
+                    struct error *error)
+{
+    const struct folder *folder = &pull->session->folder;
+    CLEANUP(buffer_free)
+    struct buffer earlier = BUFFER_UP_TO(PATH_LIST_MAX), later = BUFFER_UP_TO(PATH_LIST_MAX);
+    struct oid before, after;
+    struct git git;
+
+    CHANGES_EACH(change, &pull->changes.files) {
+        if (is_shown(change) && manifest_kind_has_contents(change->kind))
+            path_list_add(&later, change->path);
+        if (is_shown(change) && change->base.is_shared &&
+            manifest_kind_has_contents(change->base.kind) &&
+            copy_earlier(pull, change, &earlier, error) < 0)
+            return -EIO;
+    }
+    if (git_make_bare(folder, REPOSITORY, "", &git, error) < 0 ||
+        folder_write(folder, REPOSITORY "/info/attributes", SLICE(AS_THEY_ARE), error) < 0 ||
+        make_tree(&git, EARLIER, buffer_slice(&earlier), &before, error) < 0 ||
+        make_tree(&git, PULL_ARRIVALS, buffer_slice(&later), &after, error) < 0)
+        return -EIO;
+
+    const char *form = has_binary ? "--binary" : "--patch";
+    struct git_call compare = GIT("diff-tree", "-r", "--find-renames", is_stat ? "--stat" : form,
+                                  before.text, after.text);
+    compare.output = output;
+    return git_run(&git, compare, NULL, error) < 0
+               ? -EIO
+               : write_hooks(pull, &git, is_stat, output, error);
+}

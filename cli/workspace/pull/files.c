@@ -1,0 +1,470 @@
+/* Deciding about each changed file, from the guest's version, the baseline's and the host's. */
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "cli/workspace/git/filter.h"
+#include "cli/workspace/guest_files.h"
+#include "cli/workspace/pull/pull.h"
+#include "cli/workspace/selection.h"
+#include "lib/base/file.h"
+#include "lib/files/git_path.h"
+
+#define LEADS_OUT "it is a link that leads out of the folder"
+
+static const struct folder *folder_of(const struct pull *pull)
+{
+    return &pull->session->folder;
+}
+
+static bool is_new(const struct change *change)
+{
+    return change->kind != MANIFEST_ABSENT &&
+           (!change->base.is_shared || change->base.kind == MANIFEST_ABSENT);
+}
+
+/* A directory that has files in it is ignored if they all are. */
+static bool is_judged_itself(const struct change *change)
+{
+    return change->kind != MANIFEST_DIRECTORY || !change->has_children;
+}
+
+static bool is_new_repository(const struct change *file)
+{
+    return is_new(file) && git_path_classify(file->path) == GIT_TOP &&
+           path_parent(file->path).size > 0;
+}
+
+static void add_candidate(struct buffer *candidates, struct slice path, bool is_directory)
+{
+    buffer_add(candidates, path);
+    path_list_add(candidates, is_directory ? SLICE("/") : SLICE(""));
+}
+
+int files_mark_ignored(struct pull *pull, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer candidates = BUFFER_UP_TO(2 * PATH_LIST_MAX);
+    CLEANUP(json_release) json_t *ignored = json_object();
+    const struct changes *changes = &pull->changes;
+
+    CHANGES_EACH(change, &changes->files)
+        if (is_new(change) && is_judged_itself(change))
+            add_candidate(&candidates, change->path,
+                          change->kind == MANIFEST_DIRECTORY ||
+                              change->kind == MANIFEST_UNREADABLE);
+    CHANGES_EACH(file, &changes->git_files)
+        if (is_new_repository(file))
+            add_candidate(&candidates, path_parent(file->path), true);
+    if (selection_find_ignored(folder_of(pull), buffer_slice(&candidates), ignored, error) < 0)
+        return -EIO;
+    CHANGES_EACH(change, &changes->files)
+        if (is_new(change) && set_find(ignored, change->path))
+            change->outcome = OUTCOME_IGNORED;
+    CHANGES_EACH(file, &changes->git_files) {
+        if (!is_new_repository(file) || !set_find(ignored, path_parent(file->path)))
+            continue;
+
+        const struct change_list within = change_list_within(&changes->git_files, file->path);
+        CHANGES_EACH(inner, &within)
+            inner->outcome = OUTCOME_IGNORED;
+    }
+    return 0;
+}
+
+/* git ignores nothing that it tracks. */
+static void unignore(struct pull *pull, const struct repository *repository, json_t *tracked)
+{
+    const char *name;
+    json_t *value;
+    struct path path;
+
+    json_object_foreach(tracked, name, value) {
+        struct change *change = repository_to_folder(repository, slice_of(name), &path)
+                                    ? change_list_find(&pull->changes.files, slice_of(path.text))
+                                    : NULL;
+        if (change && change->outcome == OUTCOME_IGNORED)
+            change->outcome = OUTCOME_UNDECIDED;
+    }
+}
+
+static void need_directories_above(struct pull *pull, struct slice path)
+{
+    while ((path = path_parent(path)).size > 0) {
+        struct change *above = change_list_find(&pull->changes.files, path);
+        if (!above || above->outcome != OUTCOME_IGNORED)
+            return;
+        above->outcome = OUTCOME_UNDECIDED;
+    }
+}
+
+static void settle_ignored(struct pull *pull)
+{
+    INCOMING_EACH(incoming, pull) {
+        unignore(pull, &incoming->repository, incoming->move.committed);
+        unignore(pull, &incoming->repository, incoming->move.staged);
+    }
+    CHANGES_EACH(change, &pull->changes.files)
+        if (is_new(change) && !is_judged_itself(change))
+            change->outcome = OUTCOME_IGNORED;
+    CHANGES_EACH(change, &pull->changes.files)
+        if (change->outcome != OUTCOME_IGNORED && is_judged_itself(change) &&
+            change->kind != MANIFEST_ABSENT)
+            need_directories_above(pull, change->path);
+    INCOMING_EACH(incoming, pull)
+        need_directories_above(pull,
+                               slice_of(path_join(incoming->repository.path, SLICE(".git")).text));
+}
+
+static bool is_to_fetch(const struct change *change)
+{
+    return change->outcome == OUTCOME_UNDECIDED && manifest_kind_has_contents(change->kind);
+}
+
+static struct path locate_arrival(const struct change *change)
+{
+    return path_join(PULL_ARRIVALS, change->path);
+}
+
+/* A guest's git gives a filtered file its clean form only when it checks the file out. */
+static int smudge_arrivals(struct pull *pull, const struct repository *repository,
+                           struct error *error)
+{
+    const struct change_list within =
+        change_list_within(&pull->changes.files, slice_of(repository->path));
+    CLEANUP(buffer_free) struct buffer paths = BUFFER_UP_TO(2 * PATH_LIST_MAX);
+    CLEANUP(json_release) json_t *filters = json_object();
+
+    if (!repository_has_filter_drivers(repository))
+        return 0;
+    CHANGES_EACH(change, &within)
+        if (is_to_fetch(change) && change->kind == MANIFEST_FILE)
+            path_list_add(&paths, slice_of(repository_from_folder(repository, change->path).text));
+    if (filter_find(&repository->host, buffer_slice(&paths), false, filters, error) < 0)
+        return -EIO;
+    CHANGES_EACH(change, &within) {
+        const struct path path = repository_from_folder(repository, change->path),
+                          arrival = locate_arrival(change);
+        if (is_to_fetch(change) && json_object_get(filters, path.text) &&
+            local_file_kind(folder_of(pull)->state, slice_of(arrival.text)) == MANIFEST_FILE &&
+            filter_smudge(repository, slice_of(path.text), arrival.text, error) < 0)
+            return -EIO;
+    }
+    return 0;
+}
+
+static int fetch(struct pull *pull, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer paths = BUFFER_UP_TO(PATH_LIST_MAX);
+
+    CHANGES_EACH(change, &pull->changes.files)
+        if (is_to_fetch(change))
+            path_list_add(&paths, change->path);
+
+    int status = guest_files_fetch(pull->session, &paths, PULL_ARRIVALS, NULL, error);
+    INCOMING_EACH(incoming, pull)
+        if (status == 0)
+            status = smudge_arrivals(pull, &incoming->repository, error);
+    return status;
+}
+
+static void set_mode_of_arrival(const struct pull *pull, const struct change *change, unsigned mode)
+{
+    const struct path arrival = locate_arrival(change);
+
+    if (local_file_kind(folder_of(pull)->state, slice_of(arrival.text)) == MANIFEST_FILE)
+        fchmodat(folder_of(pull)->state, arrival.text, mode, 0);
+}
+
+/* From here on the change describes what has come, whatever the guest's list said. */
+static bool examine_arrival(const struct pull *pull, struct change *change)
+{
+    const struct path arrival = locate_arrival(change);
+
+    set_mode_of_arrival(pull, change, change->mode | S_IRUSR);
+
+    const struct local_file file =
+        local_file_examine(folder_of(pull)->state, slice_of(arrival.text));
+    change->digest = file.digest;
+    change->size = file.size;
+    return file.kind == change->kind;
+}
+
+static bool link_leads_out(const struct pull *pull, const struct change *change)
+{
+    char target[PATH_MAX];
+    const ssize_t size =
+        readlinkat(folder_of(pull)->state, locate_arrival(change).text, target, sizeof(target));
+
+    return size < 0 || !path_link_stays_in(change->path, (struct slice){target, (size_t)size}, 0);
+}
+
+static bool is_held(struct pull *pull, struct change *change)
+{
+    if (!manifest_kind_has_contents(change->kind) && !manifest_kind_has_contents(change->host_kind))
+        return false;
+    change->reason =
+        hold_explain(&pull->hold, change->path,
+                     change->kind == MANIFEST_SYMLINK || change->host_kind == MANIFEST_SYMLINK);
+    if (!change->reason && change->kind == MANIFEST_SYMLINK && link_leads_out(pull, change))
+        change->reason = LEADS_OUT;
+    return change->reason && !hold_accepts(&pull->hold, change->path);
+}
+
+/* The outermost of the path's directories at which the host has something else, that is to stay. */
+static struct slice find_obstruction(const struct pull *pull, struct slice path)
+{
+    struct slice found = {0};
+    CLEANUP(fd_close)
+    int parent = path_open(folder_of(pull)->directory, path_parent(path), O_PATH | O_DIRECTORY, 0);
+
+    while (parent < 0 && parent != -ENOENT && (path = path_parent(path)).size > 0) {
+        const enum manifest_kind kind = local_file_kind(folder_of(pull)->directory, path);
+        const struct change *change = change_list_find(&pull->changes.files, path);
+        if (kind != MANIFEST_ABSENT && kind != MANIFEST_DIRECTORY &&
+            (!change || change->outcome != OUTCOME_APPLIED))
+            found = path;
+    }
+    return found;
+}
+
+static bool is_same(const struct change *change, enum manifest_kind kind,
+                    const struct digest *digest)
+{
+    return change->kind == kind &&
+           (!manifest_kind_has_contents(kind) || digest_equal(&change->digest, digest));
+}
+
+static enum outcome compare_three_ways(struct pull *pull, struct change *change)
+{
+    const struct baseline_entry *base = &change->base;
+    const enum manifest_kind base_kind = base->is_shared ? base->kind : MANIFEST_ABSENT;
+    const struct local_file host = local_file_examine(folder_of(pull)->directory, change->path);
+    const bool has_new_mode =
+        change->kind == MANIFEST_FILE && base_kind == MANIFEST_FILE && change->mode != base->mode;
+    const bool host_is_as_base =
+        host.kind == base_kind &&
+        (!manifest_kind_has_contents(host.kind) || digest_equal(&host.digest, &base->digest));
+
+    change->host_kind = host.kind;
+    change->host_mode = host.mode;
+    if (is_same(change, host.kind, &host.digest) && (!has_new_mode || change->mode == host.mode))
+        return OUTCOME_AGREED;
+    if (is_same(change, base_kind, &base->digest) && !has_new_mode)
+        return OUTCOME_AGREED;
+    if (is_held(pull, change))
+        return OUTCOME_HELD;
+    if (change->kind != MANIFEST_ABSENT && find_obstruction(pull, change->path).size > 0)
+        return OUTCOME_CONFLICT;
+    if (change->kind == MANIFEST_DIRECTORY && host.kind == MANIFEST_ABSENT)
+        return OUTCOME_APPLIED;
+    if (!host_is_as_base)
+        return OUTCOME_CONFLICT;
+    if (change->kind == MANIFEST_FILE && host.kind == MANIFEST_FILE && !has_new_mode)
+        set_mode_of_arrival(pull, change, host.mode);
+    return OUTCOME_APPLIED;
+}
+
+static bool will_be_empty(const struct pull *pull, const struct change *directory)
+{
+    CLEANUP(fd_close)
+    int opened = path_open(folder_of(pull)->directory, directory->path, O_DIRECTORY, 0);
+    CLEANUP(listing_free) struct listing children = {0};
+
+    if (directory_list(opened, "", &children) < 0)
+        return false;
+    for (size_t i = 0; i < children.count; i++) {
+        const struct path path = path_join(directory->path.data, slice_of(children.names[i]));
+        const struct change *child = change_list_find(&pull->changes.files, slice_of(path.text));
+        if (!child || child->outcome != OUTCOME_APPLIED)
+            return false;
+    }
+    return true;
+}
+
+/* Inner ones first. One that the host has put something in, or ignores something in, stays. */
+static void keep_directories_in_use(struct pull *pull)
+{
+    for (size_t i = pull->changes.files.count; i-- > 0;) {
+        struct change *change = &pull->changes.files.all[i];
+        if (change->outcome == OUTCOME_APPLIED && change->host_kind == MANIFEST_DIRECTORY &&
+            !will_be_empty(pull, change))
+            change->outcome = change->kind == MANIFEST_ABSENT ? OUTCOME_AGREED : OUTCOME_CONFLICT;
+    }
+}
+
+int files_decide(struct pull *pull, struct error *error)
+{
+    settle_ignored(pull);
+
+    const int status = fetch(pull, error);
+    if (status < 0)
+        return status;
+    CHANGES_EACH(change, &pull->changes.files) {
+        if (change->outcome != OUTCOME_UNDECIDED)
+            continue;
+        if (change->kind == MANIFEST_UNREADABLE)
+            change->outcome = OUTCOME_UNREADABLE;
+        else if (is_to_fetch(change) && !examine_arrival(pull, change))
+            change->outcome = OUTCOME_VANISHED;
+        else
+            change->outcome = compare_three_ways(pull, change);
+    }
+    keep_directories_in_use(pull);
+    return 0;
+}
+
+static void make_directories(struct pull *pull, struct slice path, json_t *made)
+{
+    if (path.size == 0 || set_find(made, path))
+        return;
+    set_put(made, path, json_true());
+    if (local_file_kind(folder_of(pull)->directory, path) == MANIFEST_DIRECTORY)
+        return;
+    make_directories(pull, path_parent(path), made);
+
+    const struct change *change = change_list_find(&pull->changes.files, path);
+    journal_make_directory(&pull->journal, path,
+                           change && change->kind == MANIFEST_DIRECTORY ? change->mode : 0755);
+}
+
+static void place_arrival(struct pull *pull, const struct change *change, struct slice path,
+                          bool exists, json_t *made)
+{
+    const struct path source = locate_arrival(change);
+
+    make_directories(pull, path_parent(path), made);
+    journal_replace(&pull->journal, path, exists,
+                    &(struct arrival){source.text, change->kind, change->digest});
+}
+
+/* Where the host has a file in place of a directory, the whole directory goes beside that. */
+static void conclude_conflict(struct pull *pull, const struct change *change, json_t *made)
+{
+    const struct slice obstruction = find_obstruction(pull, change->path);
+    const struct slice displaced = obstruction.size > 0 ? obstruction : change->path;
+    char suffix[64], remark[PATH_MAX + 64];
+
+    if (change->kind == MANIFEST_DIRECTORY)
+        return;
+    if (change->kind == MANIFEST_ABSENT) {
+        report_add(&pull->report, REPORT_CONFLICT, change->path,
+                   "deleted there and changed here, so it stays");
+        return;
+    }
+    TEXT_FORMAT(suffix, "from-%s", pull->session->id);
+
+    const struct path beside =
+        path_join(local_file_name_beside(folder_of(pull)->directory, displaced, suffix).text,
+                  path_below(change->path, displaced));
+    place_arrival(pull, change, slice_of(beside.text), false, made);
+    TEXT_FORMAT(remark, "changed on both sides; the sandbox's is %s", beside.text);
+    report_add(&pull->report, REPORT_CONFLICT, change->path, remark);
+}
+
+static void conclude_applied(struct pull *pull, const struct change *change, json_t *made)
+{
+    const bool had_file = manifest_kind_has_contents(change->host_kind);
+    const char *remark = set_find(pull->hold.lockfiles, change->path)
+                             ? "a policy names this lockfile, so it governs the next run's installs"
+                             : NULL;
+
+    if (manifest_kind_has_contents(change->kind)) {
+        place_arrival(pull, change, change->path, had_file, made);
+        report_add(&pull->report, had_file ? REPORT_CHANGED : REPORT_ADDED, change->path, remark)
+            ->size = change->size;
+        return;
+    }
+    if (had_file)
+        report_add(&pull->report, REPORT_DELETED, change->path, remark);
+    if (change->kind == MANIFEST_DIRECTORY && (had_file || !change->has_children))
+        make_directories(pull, change->path, made);
+}
+
+static void report_ignored(struct pull *pull, const struct change *change)
+{
+    const struct change *above = change_list_find(&pull->changes.files, path_parent(change->path));
+    char shown[PATH_MAX + 1];
+
+    TEXT_FORMAT(shown, "%s%s", change->path.data, change->kind == MANIFEST_DIRECTORY ? "/" : "");
+    if ((!above || above->outcome != OUTCOME_IGNORED) &&
+        (change->kind != MANIFEST_DIRECTORY || change->has_children))
+        report_add(&pull->report, REPORT_IGNORED, slice_of(shown), NULL);
+}
+
+static void add_removals(struct pull *pull)
+{
+    for (size_t i = pull->changes.files.count; i-- > 0;) {
+        const struct change *change = &pull->changes.files.all[i];
+        if (change->outcome != OUTCOME_APPLIED)
+            continue;
+        if (change->host_kind == MANIFEST_DIRECTORY)
+            journal_remove_directory(&pull->journal, change->path, change->host_mode);
+        else if (manifest_kind_has_contents(change->host_kind) &&
+                 !manifest_kind_has_contents(change->kind))
+            journal_replace(&pull->journal, change->path, true, NULL);
+    }
+}
+
+static void conclude(struct pull *pull, const struct change *change, json_t *made)
+{
+    switch (change->outcome) {
+    case OUTCOME_APPLIED:
+        conclude_applied(pull, change, made);
+        break;
+    case OUTCOME_CONFLICT:
+        conclude_conflict(pull, change, made);
+        break;
+    case OUTCOME_HELD:
+        report_add(&pull->report, REPORT_WITHHELD, change->path, change->reason);
+        json_object_del(pull->held_in_commits, change->path.data);
+        pull->leaves_work = true;
+        break;
+    case OUTCOME_IGNORED:
+        report_ignored(pull, change);
+        break;
+    case OUTCOME_UNREADABLE:
+        report_add(&pull->report, REPORT_UNREADABLE, change->path,
+                   "the sandbox cannot read it, or it is too deep");
+        pull->leaves_work = true;
+        break;
+    case OUTCOME_WAITING:
+        if (change->kind != MANIFEST_ABSENT || manifest_kind_has_contents(change->base.kind))
+            report_add(&pull->report, REPORT_WAITING, change->path, NULL);
+        pull->leaves_work |= change->kind != MANIFEST_ABSENT;
+        break;
+    case OUTCOME_VANISHED:
+        pull->leaves_work = true;
+        break;
+    default:
+        break;
+    }
+}
+
+void files_conclude(struct pull *pull)
+{
+    CLEANUP(json_release) json_t *made = json_object();
+    const char *path;
+    json_t *reason;
+
+    add_removals(pull);
+    CHANGES_EACH(change, &pull->changes.files)
+        conclude(pull, change, made);
+    json_object_foreach(pull->held_in_commits, path, reason)
+        report_add(&pull->report, REPORT_WITHHELD, slice_of(path), json_string_value(reason));
+    INCOMING_EACH(incoming, pull)
+        if (incoming->new_repository[0])
+            make_directories(pull, slice_of(incoming->repository.path), made);
+}
+
+/* After a conflict the guest's version is the base, so the host's counts as a later change. */
+void files_edit_baseline(const struct pull *pull, struct buffer *edits)
+{
+    CHANGES_EACH(change, &pull->changes.files) {
+        const struct baseline_edit edit = {change->path,
+                                           {change->stamp, .digest = change->digest,
+                                            .mode = change->mode, .kind = change->kind,
+                                            .is_shared = true}};
+        if (change->outcome == OUTCOME_AGREED || change->outcome == OUTCOME_APPLIED ||
+            change->outcome == OUTCOME_CONFLICT)
+            buffer_add(edits, SLICE_OF_OBJECT(edit));
+    }
+}

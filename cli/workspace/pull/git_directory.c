@@ -1,0 +1,237 @@
+/*
+ * What a guest has changed in a git directory besides its history. Hooks and settings are held, and
+ * large files of git-lfs come back. Nothing else in it ever does.
+ */
+#include <fcntl.h>
+
+#include "cli/workspace/git/settings.h"
+#include "cli/workspace/pull/pull.h"
+#include "lib/base/file.h"
+#include "lib/files/git_path.h"
+#include "lib/files/held.h"
+
+#define CONFIG_SIZE_MAX (4 * MIB)
+#define LENT_CONFIG "scratch/lent-config"
+
+static const struct folder *folder_of(const struct pull *pull)
+{
+    return &pull->session->folder;
+}
+
+/* The one whose git directory has the file, innermost first; or NULL. */
+static struct incoming *find_owner(const struct pull *pull, const struct change *file,
+                                   struct slice *inner)
+{
+    struct incoming *found = NULL;
+
+    INCOMING_EACH(incoming, pull) {
+        const struct slice top = slice_of(incoming->mirror.git_path);
+        if (path_is_within(file->path, top) &&
+            !slice_starts_with(path_below(file->path, top), "modules/")) {
+            *inner = path_below(file->path, top);
+            found = incoming;
+        }
+    }
+    return found;
+}
+
+/* For a repository that is new it goes in at once, since that is not in the folder yet. */
+static int place(struct incoming *incoming, const char *source, struct slice inner,
+                 struct error *error)
+{
+    const struct folder *folder = folder_of(incoming->pull);
+    const struct local_file file = local_file_examine(folder->state, slice_of(source));
+    const struct path path =
+        path_join(path_join(incoming->new_repository, SLICE(".git")).text, inner);
+
+    if (file.kind != MANIFEST_FILE)
+        return FAIL(error, -EBUSY, "the guest's %.200s has not come", path_join("", inner).text);
+    if (!incoming->new_repository[0]) {
+        journal_replace_in(&incoming->pull->journal, incoming->repository.common_directory, inner,
+                           &(struct arrival){source, file.kind, file.digest});
+        return 0;
+    }
+
+    CLEANUP(fd_close)
+    int parent = folder_make(folder, path_join("", path_parent(slice_of(path.text))).text, error);
+    folder_remove(folder, path.text);
+
+    const int status = local_file_copy((struct location){folder->state, slice_of(source)},
+                                       (struct location){folder->state, slice_of(path.text)});
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot write %.400s", path.text) : 0;
+}
+
+static int plan_hook(struct pull *pull, struct change *file, struct incoming *owner,
+                     struct slice inner, struct error *error)
+{
+    if (!owner || file->kind != MANIFEST_FILE || !hold_accepts(&pull->hold, file->path)) {
+        file->outcome = OUTCOME_HELD;
+        report_add(&pull->report, REPORT_WITHHELD, file->path, held_explain(file->path, false));
+        pull->leaves_work = true;
+        return 0;
+    }
+    file->outcome = OUTCOME_APPLIED;
+    report_add(&pull->report, REPORT_ADDED, file->path, NULL)->size = file->size;
+    return place(owner, path_join(MIRROR_ARRIVALS, file->path).text, inner, error);
+}
+
+static bool is_listed(struct slice settings, const struct git_setting *wanted)
+{
+    for (struct git_setting setting; settings_next(&settings, &setting);)
+        if (slice_equal(setting.key, wanted->key) && slice_equal(setting.value, wanted->value))
+            return true;
+    return false;
+}
+
+/* The settings that the guest has added or changed. */
+struct new_settings {
+    struct buffer text, keys;
+    bool are_routine;
+};
+
+static void release_new_settings(struct new_settings *found)
+{
+    buffer_free(&found->text);
+    buffer_free(&found->keys);
+}
+
+static int find_new_settings(const struct incoming *incoming, struct new_settings *found,
+                             struct error *error)
+{
+    const struct folder *folder = folder_of(incoming->pull);
+    CLEANUP(buffer_free)
+    struct buffer guests = BUFFER_UP_TO(MIB / 4), lent = BUFFER_UP_TO(CONFIG_SIZE_MAX);
+
+    if (mirror_read_settings(&incoming->mirror, folder, &guests, error) < 0 ||
+        folder_write(folder, LENT_CONFIG, json_slice(json_object_get(incoming->record, "config")),
+                     error) < 0 ||
+        settings_read_file(folder, folder_locate(folder, LENT_CONFIG).text, &lent, error) < 0)
+        return -EIO;
+
+    struct slice rest = buffer_slice(&guests);
+    for (struct git_setting setting; settings_next(&rest, &setting);) {
+        if (setting_describes_copy(&setting) || is_listed(buffer_slice(&lent), &setting) ||
+            is_listed(buffer_slice(&incoming->repository.settings), &setting))
+            continue;
+        setting_write(&setting, &found->text);
+        buffer_format(&found->keys, "%s%.*s", buffer_size(&found->keys) ? ", " : "",
+                      SLICE_ARGS(setting.key));
+        found->are_routine &= setting_is_routine(&setting);
+    }
+    return 0;
+}
+
+/* The host's config has more than the guest was given, so the guest's settings are added to it. */
+static int accept_settings(struct incoming *incoming, struct slice added, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(2 * CONFIG_SIZE_MAX);
+    const struct path present = path_join(incoming->repository.common_directory, SLICE("config"));
+    const struct path merged = path_join(incoming->mirror.path, SLICE("merged-config"));
+    struct stat facts;
+
+    if (file_read(AT_FDCWD, present.text, &text) < 0 || stat(present.text, &facts) < 0)
+        return FAIL_ERRNO(error, "cannot read %s", present.text);
+    buffer_add_text(&text, slice_ends_with(buffer_slice(&text), "\n") ? "" : "\n");
+    buffer_add(&text, added);
+    if (folder_write(folder_of(incoming->pull), merged.text, buffer_slice(&text), error) < 0)
+        return -EIO;
+    fchmodat(folder_of(incoming->pull)->state, merged.text, facts.st_mode & 0777, 0);
+    return place(incoming, merged.text, SLICE("config"), error);
+}
+
+/* A name or a branch's upstream is listed, but is not worth keeping a sandbox for. */
+static int plan_config(struct pull *pull, struct change *file, struct incoming *owner,
+                       struct error *error)
+{
+    CLEANUP(release_new_settings)
+    struct new_settings found = {BUFFER_UP_TO(CONFIG_SIZE_MAX), BUFFER_UP_TO(CONFIG_SIZE_MAX),
+                                 true};
+    const bool is_readable = owner && find_new_settings(owner, &found, &(struct error){""}) == 0;
+    char remark[KIB] = "git would read it as config";
+
+    if (is_readable && buffer_size(&found.text) == 0)
+        return 0;
+    if (is_readable)
+        TEXT_FORMAT(remark, "it sets %.*s", SLICE_ARGS(slice_head(buffer_slice(&found.keys), 900)));
+    if (is_readable && hold_accepts(&pull->hold, file->path)) {
+        report_add(&pull->report, REPORT_CHANGED, file->path, remark)->size = file->size;
+        return accept_settings(owner, buffer_slice(&found.text), error);
+    }
+    file->outcome = OUTCOME_HELD;
+    report_add(&pull->report, REPORT_WITHHELD, file->path, remark);
+    pull->leaves_work |= !is_readable || !found.are_routine;
+    return 0;
+}
+
+/* Its name is its SHA-256. */
+static int plan_large_file(const struct change *file, struct incoming *owner, struct slice inner,
+                           struct error *error)
+{
+    const struct path source = path_join(MIRROR_ARRIVALS, file->path);
+    const struct local_file arrived =
+        local_file_examine(folder_of(owner->pull)->state, slice_of(source.text));
+    const struct digest_hex hex = digest_format(&arrived.digest);
+    CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, owner->repository.common_directory);
+    char expected[128];
+
+    TEXT_FORMAT(expected, "lfs/objects/%.2s/%.2s/%s", hex.text, hex.text + 2, hex.text);
+    if (arrived.kind != MANIFEST_FILE || !slice_is(inner, expected) ||
+        local_file_kind(directory, inner) != MANIFEST_ABSENT)
+        return 0;
+    return place(owner, source.text, inner, error);
+}
+
+static bool redirects_git(struct slice path)
+{
+    return slice_ends_with(path, "/commondir") || slice_ends_with(path, "/config.worktree") ||
+           slice_ends_with(path, "/info/attributes") || slice_ends_with(path, "alternates");
+}
+
+static int plan_file(struct pull *pull, struct change *file, struct error *error)
+{
+    const enum git_part part = git_path_classify(file->path);
+    struct slice inner = {0};
+    struct incoming *owner = find_owner(pull, file, &inner);
+
+    if (part == GIT_HOOK)
+        return plan_hook(pull, file, owner, inner, error);
+    if (part == GIT_CONFIG)
+        return plan_config(pull, file, owner, error);
+    if (part == GIT_LFS_OBJECT && owner)
+        return plan_large_file(file, owner, inner, error);
+    if (part == GIT_OTHER && redirects_git(file->path) &&
+        !slice_contains(file->path, "/worktrees/"))
+        report_add(&pull->report, REPORT_WITHHELD, file->path,
+                   "it describes the sandbox's copy, and never comes back");
+    return 0;
+}
+
+int git_directories_plan(struct pull *pull, struct error *error)
+{
+    CHANGES_EACH(file, &pull->changes.git_files)
+        if (file->is_changed && file->outcome != OUTCOME_IGNORED &&
+            manifest_kind_has_contents(file->kind) && plan_file(pull, file, error) < 0)
+            return -EIO;
+    INCOMING_EACH(incoming, pull)
+        if (incoming->new_repository[0])
+            report_add(&pull->report, REPORT_ADDED,
+                       slice_of(path_join(incoming->repository.path, SLICE(".git")).text),
+                       "a new repository, with a config of Postern's making");
+    return 0;
+}
+
+/* An object that has come stays unshared, since a later commit may reach more of its pack. */
+void git_directories_edit_baseline(const struct pull *pull, struct buffer *edits)
+{
+    CHANGES_EACH(file, &pull->changes.git_files) {
+        struct slice inner;
+        const struct incoming *owner = file->is_changed ? find_owner(pull, file, &inner) : NULL;
+        const bool is_object = git_path_classify(file->path) == GIT_OBJECT;
+        const struct baseline_edit edit = {
+            file->path,
+            {file->stamp, .mode = file->mode, .kind = file->kind, .is_shared = !is_object}};
+        if (owner && file->outcome != OUTCOME_HELD &&
+            (!owner->is_unsettled || file->outcome == OUTCOME_APPLIED))
+            buffer_add(edits, SLICE_OF_OBJECT(edit));
+    }
+}

@@ -1,0 +1,221 @@
+/*
+ * Where a guest's refs arrive. Below refs/postern/NAME/ a branch has its own name, a detached HEAD
+ * is HEAD, and the rest start with an "@": @tags/, @stash/, @index, and @earlier/ for a commit that
+ * one of these named before and would otherwise lose. A branch or a tag is also made or moved
+ * forward on the host, where that changes no work tree and brings no held file.
+ */
+#include "cli/workspace/pull/pull.h"
+
+struct ref_name {
+    char text[REF_NAME_MAX + 128];
+};
+
+/* git does not take every name that a sandbox may have. */
+static struct ref_name name_in_postern(const struct incoming *incoming, const char *mark,
+                                       const char *rest)
+{
+    const struct session *session = incoming->pull->session;
+    const struct slice name = slice_of(session->name);
+    const bool suits_git = !slice_contains(name, "..") && !slice_ends_with(name, ".lock");
+    struct ref_name ref;
+
+    TEXT_FORMAT(ref.text, REFS_POSTERN "%s/%s%s", suits_git ? session->name : session->id, mark,
+                rest);
+    return ref;
+}
+
+static struct ref_name name_of_arrival(const struct incoming *incoming, const char *guest_name)
+{
+    return name_in_postern(incoming, slice_starts_with(slice_of(guest_name), REFS_HEADS) ? "" : "@",
+                           ref_short_name(guest_name));
+}
+
+static void add_arrival(struct incoming *incoming, const struct ref_name *name,
+                        const struct oid *object, const char *remark)
+{
+    const char *path = incoming->repository.path;
+    char shown[sizeof(name->text) + PATH_MAX];
+
+    set_put_text(incoming->postern_refs, name->text, object->text);
+    TEXT_FORMAT(shown, "%s%s%s", path, path[0] ? ": " : "", name->text);
+    report_add_ref(&incoming->pull->report, shown, object->text, remark);
+}
+
+/* Sets `obstacle` to why the host's ref of that name cannot be given the object, or to NULL. */
+static int find_obstacle(struct incoming *incoming, const char *name, const struct oid *new,
+                         const char **obstacle, struct error *error)
+{
+    const struct git_state *host = &incoming->host;
+    const struct oid old = refs_find(host->refs, name);
+    const char *short_name = ref_short_name(name);
+    const bool is_branch = slice_starts_with(slice_of(name), REFS_HEADS);
+
+    *obstacle = NULL;
+    if (strcmp(name, host->checkout.branch) == 0 || json_object_get(host->checked_out, name))
+        *obstacle = "not merged, since the branch is checked out";
+    else if (old.text[0] &&
+             (!is_branch || !git_is_ancestor(&incoming->repository.store, &old, new)))
+        *obstacle = "not merged, since the folder's differs";
+    else if (short_name[0] == '-' || strcmp(short_name, "HEAD") == 0 ||
+             !move_has_room_for(host, name))
+        *obstacle = "the folder cannot have one of that name";
+    if (*obstacle || slice_starts_with(slice_of(name), REFS_REMOTES))
+        return 0;
+
+    const int has_held_file = history_has_held_file(incoming, &old, new, error);
+    if (has_held_file > 0)
+        *obstacle = "not merged, since " MOVE_HELD_FILE;
+    return MIN(has_held_file, 0);
+}
+
+static bool has_place_on_host(const char *name)
+{
+    return slice_starts_with(slice_of(name), REFS_HEADS) ||
+           slice_starts_with(slice_of(name), REFS_TAGS) ||
+           slice_starts_with(slice_of(name), REFS_REMOTES);
+}
+
+static int plan_ref(struct incoming *incoming, const char *name, const struct oid *new,
+                    struct error *error)
+{
+    const struct oid old = refs_find(incoming->host.refs, name);
+    const struct ref_name arrival = name_of_arrival(incoming, name);
+    const bool is_planned = json_object_get(incoming->move.refs, name);
+    const bool host_has_it = old.text[0] && git_is_ancestor(&incoming->repository.store, new, &old);
+    const char *obstacle = NULL;
+    char remark[REF_NAME_MAX + 64] = "";
+
+    if (has_place_on_host(name) && !is_planned && !host_has_it) {
+        if (find_obstacle(incoming, name, new, &obstacle, error) < 0)
+            return -EIO;
+        if (!obstacle)
+            move_add_ref(&incoming->move, name, &old, new);
+    }
+    if (json_object_get(incoming->move.refs, name))
+        TEXT_FORMAT(remark, old.text[0] ? "%s moves forward to it" : "also as %s",
+                    ref_short_name(name));
+    if (!slice_starts_with(slice_of(name), REFS_REMOTES))
+        add_arrival(incoming, &arrival, new, obstacle ? obstacle : remark[0] ? remark : NULL);
+    incoming->is_unsettled |= obstacle != NULL;
+
+    const json_t *guests = json_object_get(incoming->mirror.state.refs, name);
+    if (!obstacle)
+        set_put(json_object_get(incoming->record, "refs"), slice_of(name),
+                guests ? json_deep_copy(guests) : json_string(new->text));
+    return 0;
+}
+
+static int keep_index(struct incoming *incoming, struct error *error)
+{
+    struct oid committed;
+
+    if (!incoming->index_commit.text[0] ||
+        (!move_is_blocked(&incoming->move) && !incoming->move.leaves_staged))
+        return 0;
+    if (git_find_tree(&incoming->repository.store, &incoming->source.commit, &committed, error) < 0)
+        return -EIO;
+    if (!oid_equal(&committed, &incoming->source.index)) {
+        const struct ref_name name = name_in_postern(incoming, "@", "index");
+        add_arrival(incoming, &name, &incoming->index_commit, "what the sandbox has staged");
+    }
+    return 0;
+}
+
+static void explain_blocked(struct incoming *incoming, const struct ref_name *head)
+{
+    const char *path = incoming->repository.path;
+    struct report *report = &incoming->pull->report;
+    const struct move *move = &incoming->move;
+
+    report_note(report, "%s%sHEAD, the index and the files stay as they are, because %s", path,
+                path[0] ? ": " : "", move->obstacle.text);
+    if (!json_object_get(incoming->postern_refs, head->text))
+        return;
+    if (incoming->source.operation[0])
+        report_note(report, "the sandbox's HEAD is at %s, and the rest of its %s is in the sandbox",
+                    head->text, incoming->source.operation);
+    else if (strcmp(move->obstacle.text, MOVE_HELD_FILE) != 0)
+        report_note(report, "to take the sandbox's commits: git %s%s%s%s %s", path[0] ? "-C " : "",
+                    path, path[0] ? " " : "", move->is_rewind ? "reset --keep" : "merge",
+                    head->text);
+}
+
+int refs_plan(struct incoming *incoming, struct error *error)
+{
+    const struct checkout *source = &incoming->source;
+    const struct checkout base = checkout_from_json(json_object_get(incoming->record, "host_base"));
+    const struct ref_name head = source->branch[0] ? name_of_arrival(incoming, source->branch)
+                                                   : name_in_postern(incoming, "", "HEAD");
+    const bool is_blocked = move_is_blocked(&incoming->move);
+    const char *name;
+    json_t *value;
+
+    json_object_foreach(incoming->changed_refs, name, value) {
+        const struct oid new = oid_parse(json_slice(value));
+        if (plan_ref(incoming, name, &new, error) < 0)
+            return -EIO;
+    }
+    if (source->commit.text[0] && !json_object_get(incoming->postern_refs, head.text) &&
+        (!checkout_same_head(source, &base) || source->operation[0]) &&
+        (is_blocked || !source->branch[0] || json_object_get(incoming->move.refs, source->branch)))
+        add_arrival(incoming, &head, &source->commit, NULL);
+    if (strcmp(incoming->move.head_before, incoming->move.head_after) != 0 && source->branch[0] &&
+        !incoming->new_repository[0])
+        report_note(&incoming->pull->report, "%s switches to the branch %s, as the sandbox did",
+                    incoming->repository.path[0] ? incoming->repository.path : "the folder",
+                    ref_short_name(source->branch));
+    incoming->is_unsettled |= is_blocked || incoming->move.leaves_staged;
+    if (keep_index(incoming, error) < 0)
+        return -EIO;
+    if (is_blocked)
+        explain_blocked(incoming, &head);
+    return 0;
+}
+
+static bool is_in_the_way(const char *name, json_t *wanted)
+{
+    const char *other;
+    json_t *value;
+
+    json_object_foreach(wanted, other, value)
+        if (strcmp(name, other) != 0 && (path_is_within(slice_of(name), slice_of(other)) ||
+                                         path_is_within(slice_of(other), slice_of(name))))
+            return true;
+    return false;
+}
+
+/* An earlier pull, or an earlier sandbox of the same name, may have left commits under these names.
+ */
+int refs_write_posterns(const struct incoming *incoming, struct error *error)
+{
+    const struct repository *repository = &incoming->repository;
+    const struct ref_name own = name_in_postern(incoming, "", "");
+    CLEANUP(json_release) json_t *saving = json_object(), *setting = json_object();
+    const char *name;
+    json_t *value;
+    char rest[32];
+
+    json_object_foreach(incoming->host.refs, name, value) {
+        if (!slice_starts_with(slice_of(name), own.text))
+            continue;
+
+        const struct oid old = oid_parse(json_slice(value)),
+                         new = refs_find(incoming->postern_refs, name);
+        const bool must_go = is_in_the_way(name, incoming->postern_refs);
+        TEXT_FORMAT(rest, "earlier/%.12s", old.text);
+
+        const struct ref_name earlier = name_in_postern(incoming, "@", rest);
+        if ((must_go || (new.text[0] && !git_is_ancestor(&repository->store, &old, &new))) &&
+            !json_object_get(incoming->host.refs, earlier.text))
+            set_put(saving, slice_of(earlier.text), json_pack("[ss]", "", old.text));
+        if (must_go)
+            set_put(saving, slice_of(name), json_pack("[ss]", old.text, ""));
+    }
+    json_object_foreach(incoming->postern_refs, name, value)
+        if (!json_equal(value, json_object_get(incoming->host.refs, name)))
+            set_put(setting, slice_of(name),
+                    json_pack("[sO]", json_text(incoming->host.refs, name), value));
+    return refs_update(&repository->host, saving, "postern: pull", error) < 0
+               ? -EIO
+               : refs_update(&repository->host, setting, "postern: pull", error);
+}

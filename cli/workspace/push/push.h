@@ -1,0 +1,38 @@
+/*
+ * Sending what the host has changed since it lent the folder. No change of the guest's is ever
+ * overwritten: each file is replaced only if it is still as the guest's list had it.
+ */
+#pragma once
+
+#include "cli/workspace/changes.h"
+#include "cli/workspace/report.h"
+
+/* A file of the folder that differs from the baseline. */
+struct outgoing {
+    struct slice path;
+    struct baseline_entry base, host; /* the host's has no guest_stamp yet */
+    bool is_left_out;                 /* the guest has changed it too, or its HEAD cannot follow */
+    bool is_applied;
+};
+
+struct push {
+    struct session *session;
+    struct changes guest;
+    struct buffer storage;
+    struct outgoing *files; /* in the order of path_compare() */
+    size_t count;
+    /* Arrays as git/export.h has them: objects, which are sent first, and refs and indexes. */
+    json_t *object_trees, *state_trees;
+    struct buffer edits;
+    json_t *applied; /* keeps the paths of `edits` */
+    struct report report;
+};
+
+/* `difference` is what the push has added to the guest's fingerprint. Release it, whatever the
+ * result. */
+MUST_CHECK int push_run(struct push *push, struct session *session, uint64_t *difference,
+                        struct error *error);
+void push_release(struct push *push);
+
+/* history.c: plans the repository at that path. */
+MUST_CHECK int push_plan_repository(struct push *push, const char *path, struct error *error);
