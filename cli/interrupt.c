@@ -1,14 +1,20 @@
 #include "cli/interrupt.h"
 
+#include <errno.h>
 #include <signal.h>
 
 #include "lib/base/macros.h"
 
-static volatile sig_atomic_t interruption;
+static volatile sig_atomic_t interruption, child_group;
 
 static void note_interruption(int number)
 {
+    const int saved_errno = errno;
+
     interruption = number;
+    if (child_group > 0)
+        kill(-child_group, SIGTERM);
+    errno = saved_errno;
 }
 
 /* Not SIG_IGN, which would also keep the signal from being passed on to a sandbox's command. */
@@ -43,6 +49,11 @@ void interrupt_stop_catching(void)
     set_handler(SIGINT, SIG_DFL, 0);
     set_handler(SIGTERM, SIG_DFL, 0);
     set_handler(SIGHUP, SIG_DFL, 0);
+}
+
+void interrupt_set_child(pid_t group)
+{
+    child_group = group;
 }
 
 bool interrupt_has_come(void)

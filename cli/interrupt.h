@@ -2,11 +2,15 @@
 #pragma once
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 /* From now on they break any wait with EINTR. With `survives_hangup`, a closed terminal does not.
  */
 void interrupt_catch(bool survives_hangup);
 void interrupt_stop_catching(void);
+
+/* An interrupt that comes from now on also ends that process group. 0 is for none. */
+void interrupt_set_child(pid_t group);
 
 bool interrupt_has_come(void);
 

@@ -62,6 +62,10 @@ paths:
           in: query
           description: Opens a tap or a namespace in place. For operators.
           schema: {type: boolean}
+        - name: force
+          in: query
+          description: Discards work that has not been pulled. Without it, that gives `work_waiting`.
+          schema: {type: boolean}
       responses:
         "204": {description: "Nothing of it is left, or there was none."}
         default: {$ref: "#/components/responses/Problem"}
@@ -223,13 +227,16 @@ paths:
       parameters:
         - {$ref: "#/components/parameters/Path"}
         - {name: user, in: query, schema: {type: string}}
-        - {name: format, in: query, schema: {enum: [raw, tar, list], default: raw}}
+        - {name: format, in: query, schema: {enum: [raw, tar, list, manifest, fingerprint], default: raw}}
       responses:
         "200":
-          description: One file, an archive, or a line for each file. A transfer that fails is cut off.
+          description: >-
+            One file, an archive, a line for each file, a manifest or a fingerprint. A transfer that
+            fails is cut off. A stopped sandbox can be read too.
           content:
             application/octet-stream: {}
             application/x-tar: {}
+            text/plain: {}
             application/jsonl: {schema: {$ref: "#/components/schemas/File"}}
         default: {$ref: "#/components/responses/Problem"}
     put:
@@ -249,14 +256,51 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
     post:
       operationId: chooseFiles
-      description: The body lists paths below `path`, with a NUL after each.
+      description: >-
+        The body lists paths below `path`, with a NUL after each. `collect` reads them whatever their
+        permissions are. For `update` the body is an archive to unpack there.
       x-roles: [operator, tenant]
       parameters:
         - {$ref: "#/components/parameters/Path"}
         - {name: user, in: query, schema: {type: string}}
-      requestBody: {content: {application/octet-stream: {}}}
+        - {name: format, in: query, schema: {enum: [tar, collect, update], default: tar}}
+      requestBody: {content: {application/octet-stream: {}, application/x-tar: {}}}
       responses:
-        "200": {description: Those that exist., content: {application/x-tar: {}}}
+        "200":
+          description: Those that exist; or for `update`, a manifest of the conditional entries applied.
+          content: {application/x-tar: {}, application/octet-stream: {}}
+        default: {$ref: "#/components/responses/Problem"}
+
+  /v1/sandboxes/{id}/work:
+    parameters: [{$ref: "#/components/parameters/Id"}]
+    get:
+      operationId: getWork
+      x-roles: [operator, tenant]
+      parameters:
+        - name: check
+          in: query
+          description: Looks at the sandbox's files first, unless it is paused.
+          schema: {type: boolean}
+      responses:
+        "200": {$ref: "#/components/responses/Work"}
+        default: {$ref: "#/components/responses/Problem"}
+    patch:
+      operationId: changeWork
+      description: The members of `paths` and `origin` are added to the earlier ones.
+      x-roles: [operator, tenant]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                paths: {$ref: "#/components/schemas/TextMap"}
+                origin: {type: object, description: For operators. Up to 256 KiB.}
+                linger: {type: boolean}
+      responses:
+        "200": {$ref: "#/components/responses/Work"}
         default: {$ref: "#/components/responses/Problem"}
 
   /v1/sandboxes/{id}/changes:
@@ -885,6 +929,20 @@ components:
     Sandbox:
       description: The sandbox. Making one gives 200 if it exists with the same name and settings.
       content: {application/json: {schema: {$ref: "#/components/schemas/Sandbox"}}}
+    Work:
+      description: What is kept of the sandbox until it has been pulled.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [work, paths, origin, linger]
+            properties:
+              work: {$ref: "#/components/schemas/WorkState"}
+              paths:
+                description: For each path in the sandbox, the fingerprint of what the caller has of it.
+                additionalProperties: {type: string}
+              origin: {type: object, description: Where the work goes. Only operators are told.}
+              linger: {type: boolean, description: "With no work, it still stays for vm.keep_stopped."}
     Policy:
       description: The policy, merged with all that it extends.
       content: {application/json: {schema: {$ref: "#/components/schemas/Policy"}}}
@@ -959,6 +1017,10 @@ components:
         started: {type: string, format: date-time}
         sandboxes: {type: integer}
         sandboxes_max: {type: integer}
+        files:
+          type: object
+          description: The limits of one transfer.
+          properties: {max_size: {type: integer}, max_count: {type: integer}}
         pooled: {type: integer, description: VMs that are ready in the pools.}
         processes:
           type: array
@@ -1011,6 +1073,9 @@ components:
           type: boolean
           description: It is removed when a command ends, or after a minute in which nothing runs.
 
+    WorkState:
+      description: Whether the sandbox has changes that have not been pulled.
+      enum: [none, unknown, waiting]
     Sandbox:
       type: object
       required:
@@ -1049,6 +1114,7 @@ components:
         workdir: {type: string}
         volumes: {$ref: "#/components/schemas/Places"}
         mounts: {$ref: "#/components/schemas/Texts"}
+        work: {$ref: "#/components/schemas/WorkState"}
         expires: {type: [string, "null"], format: date-time}
         outcome: {type: string, description: "This and the next two once it has stopped: a reason's code."}
         detail: {type: string}

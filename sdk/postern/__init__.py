@@ -36,10 +36,12 @@ from postern.errors import (
     Unavailable,
     Unreachable,
     VolumeBusy,
+    WorkWaiting,
     WrongState,
 )
 from postern.execs import CommandFailed, Exec, Output, Result, Session
 from postern.sandbox import Sandbox
+from postern.workspace import Workspace, WorkspaceFailed
 
 __all__ = [
     "AddressTaken",
@@ -79,5 +81,8 @@ __all__ = [
     "Unavailable",
     "Unreachable",
     "VolumeBusy",
+    "WorkWaiting",
+    "Workspace",
+    "WorkspaceFailed",
     "WrongState",
 ]

@@ -9,6 +9,7 @@ from typing import IO, Any, Literal, TypedDict, Unpack
 
 from postern.sandbox import Duration, Sandbox
 from postern.transport import Json, Transport, Upload, default_address, given
+from postern.workspace import SANDBOX_PATH, Folder, run_workspace_command
 
 Size = int | str
 """Bytes, or text such as "2GiB"."""
@@ -49,6 +50,8 @@ class Launch(Common, total=False):
     """For each name, its path."""
     mounts: Mapping[str, str | os.PathLike[str]]
     """For each path in the sandbox, the local directory of which it has a read-only copy."""
+    workspace: Folder
+    """A local folder to lend. The sandbox has it as its `workdir`, by default /workspace."""
 
 
 class Attachment(Common, total=False):
@@ -89,6 +92,8 @@ class Client:
     def _make(self, request: Json) -> Sandbox:
         named, secrets = request.pop("policy", {}), request.pop("secrets", {})
         mounts, volumes = request.pop("mounts", {}), request.pop("volumes", {})
+        if workspace := request.pop("workspace", None):
+            request.setdefault("workdir", SANDBOX_PATH)
         policy = {"extends": [named]} if isinstance(named, str) else dict(named)
         flags = ("allow", "deny", "ask", "packages", "mode")
         policy |= {key: request.pop(key) for key in flags if key in request}
@@ -104,6 +109,8 @@ class Client:
             if mounts and not sandbox.execs():
                 for path, directory in mounts.items():
                     sandbox.upload(directory, path)
+            if workspace and (is_new or not sandbox.work(check=False)["paths"]):
+                sandbox.workspace.push(workspace)
         except BaseException:
             if is_new:
                 sandbox.delete()
@@ -123,6 +130,10 @@ class Client:
     def sandboxes(self) -> list[Sandbox]:
         found = self._call("GET", "/v1/sandboxes")["sandboxes"]
         return [Sandbox(self._transport, facts) for facts in found]
+
+    def undo_pull(self, folder: Folder) -> Json:
+        """As `postern workspace undo`: restores what the last pull into the folder replaced."""
+        return run_workspace_command(self._transport, "undo", os.path.abspath(folder))
 
     def records(self, **filters: Any) -> Iterator[Json]:
         """Takes the API's parameters, such as `denied=True` and `follow=True`."""

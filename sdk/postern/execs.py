@@ -21,6 +21,8 @@ RECONNECT_SECONDS = 30
 class Output:
     stream: Stream
     data: bytes
+    skipped: int = 0
+    """How many bytes just before these were no longer kept when they were read."""
 
 
 @dataclass(frozen=True)
@@ -34,14 +36,18 @@ class Result:
     partial: bool
     """The command was cut short."""
     truncated: bool
-    """The start of its output was no longer kept when it was read."""
+    """Its output lacks its start. What there is has no gap, and goes on to the end."""
     stdout: bytes
     stderr: bytes
 
     @classmethod
     def of(cls, ending: Json, outputs: Iterable[Output]) -> Self:
-        pieces = list(outputs)
-        out, err = (b"".join(p.data for p in pieces if p.stream == s) for s in ("stdout", "stderr"))
+        tails: dict[Stream, list[bytes]] = {"stdout": [], "stderr": []}
+        for output in outputs:
+            if output.skipped:
+                tails[output.stream].clear()
+            tails[output.stream].append(output.data)
+        out, err = b"".join(tails["stdout"]), b"".join(tails["stderr"])
         lacks = len(out) < ending["stdout_size"] or len(err) < ending["stderr_size"]
         facts = (ending[key] for key in ("outcome", "status", "signal", "detail", "partial"))
         outcome, status, signal, detail, partial = facts
@@ -56,7 +62,8 @@ class Result:
         return self.stdout.decode(errors="replace")
 
     def check(self) -> Self:
-        if not self.ok:
+        """Raises unless it succeeded and all of its output is here."""
+        if not self.ok or self.truncated:
             raise CommandFailed(self)
         return self
 
@@ -65,6 +72,8 @@ class CommandFailed(PosternError):
     def __init__(self, result: Result) -> None:
         self.result = result
         cause = result.detail or f"status {result.status}"
+        if result.ok:
+            cause = "it succeeded, but the start of its output is missing"
         super().__init__(f"{cause} ({result.outcome}); stderr ends in {result.stderr[-500:]!r}")
 
 
@@ -106,6 +115,7 @@ class Exec:
     def stream(self) -> Iterator[Output]:
         """All its output from the start, live. It goes on across a restart of the gateway."""
         last, heard = "0-0", time.monotonic()
+        ends: dict[Stream, int] = {"stdout": 0, "stderr": 0}
         while True:
             try:
                 for event in self._events(last):
@@ -114,8 +124,12 @@ class Exec:
                         self.facts |= json.loads(event["data"]) | {"state": "ended"}
                         return
                     if "data" in event:
-                        data = base64.b64decode(json.loads(event["data"])["base64"])
-                        yield Output("stdout" if event["event"] == "stdout" else "stderr", data)
+                        name: Stream = "stdout" if event["event"] == "stdout" else "stderr"
+                        piece = json.loads(event["data"])
+                        data = base64.b64decode(piece["base64"])
+                        skipped = piece["offset"] - ends[name]
+                        ends[name] = piece["offset"] + len(data)
+                        yield Output(name, data, skipped)
             except Unreachable:
                 if time.monotonic() - heard > RECONNECT_SECONDS:
                     raise

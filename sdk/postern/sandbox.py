@@ -1,17 +1,19 @@
 """One sandbox: its commands, its files, its state and its policy."""
 
 import contextlib
+import logging
 import os
-import tarfile
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 
-from postern.errors import Unreachable
+from postern import archives
+from postern.errors import Unreachable, WorkWaiting
 from postern.execs import Exec, Result, Session
 from postern.transport import Json, Transport, Upload, given
+from postern.workspace import Workspace
 
 Command = str | Sequence[str]
 """Text is run by `sh -c`."""
@@ -19,6 +21,7 @@ Duration = float | str
 """Seconds, or text such as "90m"."""
 
 FILES = "/v1/sandboxes/{}/files"
+CHANGES_PER_CALL = 1000
 
 
 class Surroundings(TypedDict, total=False):
@@ -34,30 +37,15 @@ def feed(session: Session, data: bytes) -> None:
         session.close_input()
 
 
-def ordinary(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
-    return member if member.isfile() or member.isdir() or member.issym() else None
-
-
-def settle(root: Path, member: tarfile.TarInfo) -> Path:
-    """The gateway has checked the archive, but not the links that are in `root` already."""
-    place = root / member.name
-    if not ordinary(member) or not (place.parent.resolve() / place.name).is_relative_to(root):
-        raise tarfile.TarError(f"{member.name!r} leads out of {root}")
-    if place.is_symlink() and member.isdir():
-        raise tarfile.TarError(f"the link {place} is in the way")
-    if not member.isdir():
-        place.unlink(missing_ok=True)
-    return place
-
-
 class Sandbox:
-    """As a context manager, it is deleted at the end."""
+    """As a context manager, it is deleted at the end; or only stopped, if it has work waiting."""
 
     def __init__(self, transport: Transport, facts: Json) -> None:
         self._transport = transport
         self.facts = facts
         self.id: str = facts["id"]
         self.name: str = facts["name"]
+        self.workspace = Workspace(transport, self.id)
 
     def __repr__(self) -> str:
         return f"<Sandbox {self.name} {self.id}>"
@@ -65,8 +53,13 @@ class Sandbox:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.delete()
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        try:
+            self.delete()
+        except WorkWaiting:
+            self.kill()
+            if failure is None:
+                raise
 
     def _call(self, method: str, route: str, *names: Any, **options: Any) -> Json:
         return self._transport.call(method, route, self.id, *names, **options)
@@ -93,8 +86,23 @@ class Sandbox:
         """Stops it. Its commands' output can be read until it is deleted."""
         return self._change("POST", "/v1/sandboxes/{}/kill")
 
-    def delete(self, release: bool = False) -> None:
-        self._call("DELETE", "/v1/sandboxes/{}", query={"release": release or None})
+    def delete(self, release: bool = False, force: bool = False) -> None:
+        """Raises WorkWaiting if it has work that has not been pulled. `force` discards that."""
+        query = {"release": release or None, "force": force or None}
+        self._call("DELETE", "/v1/sandboxes/{}", query=query)
+
+    def work(self, check: bool = True) -> Json:
+        """Its `work` is `none` or `waiting`; or `unknown`, if it is paused or not checked."""
+        return self._call("GET", "/v1/sandboxes/{}/work", query={"check": check}, is_endless=True)
+
+    def fingerprint(self, path: str) -> str:
+        """It changes whenever a file at or below the path does."""
+        return b"".join(self._fetch("GET", path=path, format="fingerprint")).decode().strip()
+
+    def keep_work(self, path: str, fingerprint: str | None = None) -> Json:
+        """Keeps its disk for as long as the path differs from that state, or from the present."""
+        paths = {path: fingerprint or self.fingerprint(path)}
+        return self._call("PATCH", "/v1/sandboxes/{}/work", body={"paths": paths})
 
     def snapshot(self, name: str | None = None) -> Json:
         body = given(sandbox=self.id, name=name)
@@ -119,11 +127,13 @@ class Sandbox:
     def run(
         self, command: Command, stdin: str | bytes | None = None, **how: Unpack[Surroundings]
     ) -> Result:
-        """Runs a command to its end."""
-        if not isinstance(stdin, bytes):
+        """Runs a command to its end. It is held back while its output is read, so none is lost."""
+        # Over TLS, an attached command would not outlast a restart of the gateway.
+        if self._transport.tls and not isinstance(stdin, bytes):
             return self.exec(command, stdin, **how).wait()
+        data = stdin.encode() if isinstance(stdin, str) else stdin or b""
         with self.open(command, **how) as session:
-            threading.Thread(target=feed, args=(session, stdin), daemon=True).start()
+            threading.Thread(target=feed, args=(session, data), daemon=True).start()
             return session.wait()
 
     def execs(self) -> list[Exec]:
@@ -148,13 +158,9 @@ class Sandbox:
 
     def upload(self, directory: str | os.PathLike[str], path: str, user: str | None = None) -> None:
         """Puts a directory's contents into `path`, which may be one of the sandbox's mounts."""
-        root = Path(directory).resolve()
+        limits = self._transport.call("GET", "/v1/status").get("files", {})
         with tempfile.TemporaryFile() as file:
-            with tarfile.open(fileobj=file, mode="w") as archive:
-                for each in [root, *sorted(root.rglob("*"))]:
-                    archive.inodes.clear()  # type: ignore[attr-defined]  # so no hard links
-                    name = each.relative_to(root)
-                    archive.add(each, str(name), recursive=False, filter=ordinary)
+            archives.pack(Path(directory).resolve(), file, limits)
             file.seek(0)
             query = {"path": path, "format": "tar", "user": user}
             self._call("PUT", FILES, query=query, upload=file)
@@ -165,8 +171,13 @@ class Sandbox:
         directory: str | os.PathLike[str],
         only: Sequence[str] | None = None,
         user: str | None = None,
-    ) -> None:
-        """Puts a directory's contents, or `only` those paths of it, into a local one."""
+        accept: Sequence[str] = (),
+    ) -> dict[str, str]:
+        """Puts a directory's contents, or `only` those paths of it, into a local one.
+
+        Files that would give the guest power on this host are withheld, unless they are at or
+        below a path in `accept`. Gives those, each with the reason.
+        """
         chosen = None if only is None else b"".join(os.fsencode(name) + b"\0" for name in only)
         source = f"{path.rstrip('/')}/."
         root = Path(directory).resolve()
@@ -175,16 +186,23 @@ class Sandbox:
             file.writelines(self._fetch(method, chosen, path=source, format="tar", user=user))
             file.seek(0)
             root.mkdir(parents=True, exist_ok=True)
-            with tarfile.open(fileobj=file) as archive:
-                for member in archive:
-                    place = settle(root, member)
-                    if member.isdir():
-                        place.mkdir(exist_ok=True)
-                    elif member.issym():
-                        place.symlink_to(member.linkname)
-                    else:
-                        archive.makefile(member, str(place))
-                        place.chmod(member.mode & 0o777)
+            withheld = archives.unpack(file, root, self._find_guarded(root), accept)
+        self._report_withheld(withheld)
+        return withheld
+
+    def _find_guarded(self, root: Path) -> dict[Path, str]:
+        policy_files = self.work(check=False)["origin"].get("policy_files", {}).get("held", {})
+        guarded = {Path(path).resolve(): reason for path, reason in policy_files.items()}
+        return guarded | archives.find_git_files(root)
+
+    def _report_withheld(self, withheld: Mapping[str, str]) -> None:
+        changes = []
+        for path, reason in withheld.items():
+            logging.getLogger("postern").warning("withheld %r: %s", path, reason)
+            text = os.fsencode(path).decode(errors="replace")
+            changes.append({"path": text, "change": "withheld"})
+        for start in range(0, len(changes), CHANGES_PER_CALL):
+            self.record_changes(changes[start : start + CHANGES_PER_CALL])
 
     def record_changes(self, changes: Sequence[Json]) -> None:
         """Notes in the log what the caller has done with downloaded files."""

@@ -1,7 +1,7 @@
-"""Package managers, and a server, that Debian lacks.
+"""Package managers, a server and a recent git, which Debian lacks.
 
 `python -m lab.clients` downloads them, outside the lab: pnpm and Yarn from npm's registry, and
-where there is micromamba, uv, conda and SeaweedFS from conda-forge. Tests skip what is absent.
+where there is micromamba, uv, conda, SeaweedFS and git from conda-forge. Tests skip what is absent.
 """
 
 import os
@@ -13,6 +13,7 @@ from pathlib import Path
 from lab.paths import BUILD
 
 NODE, CONDA = BUILD / "lab" / "node", BUILD / "lab" / "conda"
+RECENT_GIT = BUILD / "lab" / "git" / "bin" / "git"  # apart, so that it is on no other test's PATH
 # The last of each that runs on Debian 12's Node.
 FROM_NPM = ["pnpm@9", "yarn@1"]
 FROM_CONDA_FORGE = {"uv": "uv", "conda": "conda", "seaweedfs": "weed"}  # each with its program
@@ -39,13 +40,21 @@ def npm_install(directory: Path, packages: list[str]) -> None:
     stamp.write_text(" ".join(packages))
 
 
+def conda_install(directory: Path, packages: list[str]) -> None:
+    if not shutil.which("micromamba"):
+        return
+    print(f"lab: downloading {' '.join(packages)}", file=sys.stderr)
+    command = ["micromamba", "create", "-y", "-q", "-p", str(directory), "-c", "conda-forge"]
+    if subprocess.run([*command, *packages], stdout=subprocess.DEVNULL).returncode:
+        print("lab: their tests will be skipped", file=sys.stderr)
+
+
 def main() -> None:
     npm_install(NODE, FROM_NPM)
-    if shutil.which("micromamba") and not all(map(find, FROM_CONDA_FORGE.values())):
-        print(f"lab: downloading {' '.join(FROM_CONDA_FORGE)}", file=sys.stderr)
-        command = ["micromamba", "create", "-y", "-q", "-p", str(CONDA), "-c", "conda-forge"]
-        if subprocess.run([*command, *FROM_CONDA_FORGE], stdout=subprocess.DEVNULL).returncode:
-            print("lab: without them, their tests are skipped", file=sys.stderr)
+    if not all(map(find, FROM_CONDA_FORGE.values())):
+        conda_install(CONDA, list(FROM_CONDA_FORGE))
+    if not RECENT_GIT.exists():
+        conda_install(RECENT_GIT.parents[1], ["git"])
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import signal
 
 import pytest
 from openapi import check_call, check_sdk_call
+from projects import FIRST_FILES, Project
 
 import postern
 from lab.debian import ImageShelf, Mirror
@@ -132,9 +133,15 @@ def sdk(gateway):
     """For the file's gateway. What the test leaves is removed."""
     yield (client := postern.Client(gateway.state / "api.sock"))
     for sandbox in client.sandboxes():
-        sandbox.delete()
+        sandbox.delete(force=True)
 
 
 @pytest.fixture(params=["microvm", "process"])
 def isolation(request):
     return request.param
+
+
+@pytest.fixture
+def project(gateway, sdk, tmp_path):
+    """A repository with one commit. The sandboxes that the test leaves are removed."""
+    return Project(gateway, tmp_path / "project").init(FIRST_FILES)

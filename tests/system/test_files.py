@@ -1,12 +1,12 @@
-"""Files into and out of a sandbox: cp, mounts, volumes and the workspace."""
+"""Files into and out of a sandbox: cp, mounts and volumes."""
 
 import io
 import os
 import random
-import subprocess
 import tarfile
 
 import pytest
+from projects import ODD_NAME, plant, tree
 
 import postern
 from lab import wire
@@ -14,7 +14,6 @@ from lab.netns import wait_for
 from lab.sandbox import SMALL
 
 PROCESS = ("--isolation", "process")
-ODD_NAME = os.fsdecode(b"caf\xe9 \n-" + b"n" * 150)
 
 
 @pytest.fixture(scope="module")
@@ -29,21 +28,6 @@ def gateway(make_launcher):
 @pytest.fixture
 def box(sdk, isolation):
     return sdk.create(isolation=isolation, name="box", **SMALL)
-
-
-def plant(root, files):
-    for name, content in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return root
-
-
-def tree(root):
-    return {
-        str(path.relative_to(root)): os.readlink(path) if path.is_symlink() else path.read_bytes()
-        for path in root.rglob("*")
-        if (path.is_symlink() or not path.is_dir()) and ".git" not in path.parts
-    }
 
 
 def test_cp_there_and_back_changes_nothing(gateway, box, tmp_path):
@@ -223,7 +207,7 @@ def test_what_cannot_be_copied_out_is_not_thrown_away(gateway, sdk, tmp_path):
         "-c",
         "echo 1 >x",
     )
-    assert done.returncode == 125 and "kept for 1h" in done.stderr
+    assert done.returncode == 125 and "kept until its work is pulled" in done.stderr
     assert sdk.get("w").read("x") == b"1\n"
 
 
@@ -251,139 +235,3 @@ def test_a_volume_lasts_has_one_writer_and_is_its_tenants(gateway, sdk, isolatio
     for volume in sdk.volumes():
         gateway.must("volume", "rm", volume["name"], "--tenant", volume["tenant"])
     assert sdk.volumes() == [] == list(gateway.state.glob("control/volumes/*"))
-
-
-def git(repository, *words):
-    command = ["git", "-C", repository, "-c", "safe.directory=*", *words]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
-
-
-@pytest.fixture
-def project(tmp_path):
-    files = {
-        ".gitignore": "secret\nbuild/\n",
-        "secret": "s",
-        "keep": "k",
-        "edit": "1\n",
-        "old/gone": "g",
-    }
-    root = plant(
-        tmp_path / "project",
-        files | {"both": "base\n", "hooks/pre-commit": "true\n", ODD_NAME: "o"},
-    )
-    (root / "outward").symlink_to("/etc/hostname")
-    git(root, "init", "-q")
-    settings = {
-        "user.name": "A",
-        "user.email": "a@a.test",
-        "core.hooksPath": "hooks",
-        "include.path": "../local",
-    }
-    for key, value in (settings | {"remote.origin.url": "https://me:pw@git.test/x"}).items():
-        git(root, "config", key, value)
-    git(root, "add", ".")
-    git(root, "commit", "-qnm", "first")
-    return root
-
-
-def test_a_workspace_goes_in_and_its_changes_and_commits_come_back(gateway, isolation, project):
-    script = """pwd; git status --short; git remote get-url origin; test -e secret; echo $?
-        touch keep; echo 2 >>edit; rm -r old; mkdir -p new build; echo n >new/file
-        chmod +x new/file; echo b >build/out; ln -s new/file link; echo more | tee -a caf* >&2
-        git add -A; git commit -qm second; exit 3"""
-    before = tree(project)
-    flags = ["--isolation", isolation, "--name", f"w-{isolation}", "--memory=160M", "--disk=64M"]
-    done = gateway.cli("run", *flags, "--workspace", ".", "sh", "-c", script, cwd=project)
-    assert (done.returncode, done.stdout) == (3, "/workspace\nhttps://git.test/x\n1\n")
-    assert "workspace: 2 added, 2 changed, 1 deleted" in done.stderr
-    del before["old/gone"]
-    assert tree(project) == before | {
-        "edit": b"1\n2\n",
-        "new/file": b"n\n",
-        "link": "new/file",
-        ODD_NAME: b"omore\n",
-    }
-    assert (git(project, "log", "--format=%s"), git(project, "status", "-s")) == (
-        "second\nfirst\n",
-        "",
-    )
-    assert not (project / "old").exists()
-    records = {
-        (r["event"], r["path"])
-        for r in gateway.records("--sandbox", f"w-{isolation}", "--type", "file")
-    }
-    assert records >= {("changed", "edit"), ("added", "new/file"), ("deleted", "old/gone")}
-
-
-def test_hooks_and_config_never_come_back_and_no_commit_is_lost(gateway, project):
-    script = """mkdir -p .git/hooks sub/.git/hooks bare/hooks .GIT .git/objects/info
-        for file in .git/hooks/pre-commit .git/config .git/commondir .git/config.worktree \\
-            hooks/pre-commit hooks/new local sub/.git/config .GIT/config \\
-            .git/objects/info/alternates bare/config bare/hooks/x; do
-            echo evil >$file
-        done
-        touch bare/HEAD; ln -s /etc escape; rm -rf .git/objects/??"""
-    before, internals = tree(project), sorted((project / ".git").rglob("*"))
-    done = gateway.cli("run", *PROCESS, "--workspace", project, "sh", "-c", script)
-    assert done.returncode == 0 and "withheld  .git/hooks/pre-commit" in done.stderr
-    assert (
-        tree(project) == before | {"bare/HEAD": b""}
-        and sorted((project / ".git").rglob("*")) == internals
-    )
-    assert "evil" not in (project / ".git" / "config").read_text() and git(project, "fsck") == ""
-
-
-def test_hooks_behind_links_and_in_nested_repositories_stay_too(gateway, project):
-    plant(project, {"tools/real": "true\n", "inner/own/pre-commit": "true\n", "bare/config": ""})
-    (project / "tools/step").symlink_to("real")
-    (project / "hooks/pre-push").symlink_to("../tools/step")
-    (project / "hooks/post-merge").symlink_to("../tools/missing")
-    git(project / "inner", "init", "-q")
-    git(project / "inner", "config", "core.hooksPath", "own")
-    git(project / "inner", "config", "include.path", "../more")
-    script = """rm tools/step; cd tools
-        echo evil | tee real step missing ../inner/own/pre-commit ../inner/more ../bare/HEAD
-        echo evil >other"""
-    before = tree(project)
-    gateway.must("run", *PROCESS, "--workspace", project, "sh", "-c", script)
-    assert tree(project) == before | {"tools/other": b"evil\n"}
-
-
-def test_what_is_copied_into_a_workspace_does_not_come_back(gateway, project, tmp_path):
-    data, before = plant(tmp_path / "data", {"f": "other\n"}), tree(project)
-    flags = [f"--copy-in={data}/f:/workspace/edit", f"--mount={data}:/workspace/data"]
-    said = gateway.must("run", *PROCESS, "--workspace", project, *flags, "cat", "edit", "data/f")
-    assert (said, tree(project)) == ("other\nother\n", before)
-
-
-def test_a_file_that_changed_on_both_sides_is_kept_in_both_versions(gateway, project):
-    script = """echo; read go; echo guest | tee both fresh keep secret2 >old/gone
-        rm edit; echo same >same"""
-    command = gateway.command("run", *PROCESS, "--workspace", project, "sh", "-c", script)
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen(command, env=gateway.environment, text=True, **pipes) as process:
-        process.stdout.readline()
-        plant(project, {"both": "host\n", "fresh": "host\n", "edit": "host\n", "same": "same\n"})
-        (project / "keep").unlink()
-        said = process.communicate("\n")[1]
-    found = {name.partition("sb-")[0]: content for name, content in tree(project).items()}
-    assert [found.get(name) for name in ("both", "fresh", "edit", "keep")] == [b"host\n"] * 3 + [
-        None
-    ]
-    assert [found[f"{name}.from-"] for name in ("both", "fresh", "keep")] == [b"guest\n"] * 3
-    assert "4 conflict" in said and "same.from-" not in found
-
-
-def test_a_folder_with_no_repository_keeps_its_ignores_and_its_owner(gateway):
-    folder = plant(gateway.directory / "plain", {".gitignore": ".env\n", ".env": "KEY=1", "a": "1"})
-    gateway.directory.chmod(0o755)
-    subprocess.run(["chown", "-R", "1234:1234", folder], check=True)
-    script = "ls -A; mkdir d; touch d/b; echo 2 >.env; git init -q"
-    assert (
-        gateway.must("run", *PROCESS, "--workspace", folder, "sh", "-c", script)
-        == ".gitignore\na\n"
-    )
-    assert tree(folder) == {".gitignore": b".env\n", ".env": b"KEY=1", "a": b"1", "d/b": b""}
-    assert {path.stat().st_uid for path in folder.rglob("*")} == {1234} and not (
-        folder / ".git"
-    ).exists()

@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "cli/interrupt.h"
 #include "lib/base/file.h"
 #include "lib/base/process.h"
 
@@ -185,6 +186,7 @@ int git_run(const struct git *git, struct git_call call, struct buffer *output, 
 
     const pid_t pid = start(git, &call, (const int[]){input, ends[1], said}, error);
     int reading = 0;
+    interrupt_set_child(MAX(pid, 0));
     if (output) {
         fd_close(&ends[1]);
         reading = pid < 0 ? 0 : fd_read_all(ends[0], output);
@@ -196,6 +198,7 @@ int git_run(const struct git *git, struct git_call call, struct buffer *output, 
         kill(-pid, SIGTERM);
 
     const int status = process_wait(pid);
+    interrupt_set_child(0);
     if (reading < 0)
         return FAIL(error, -EFBIG, "git %s gave over %zu MiB", name_of(&call), output->limit / MIB);
     return status == 0 || status == call.tolerated_status

@@ -86,23 +86,16 @@ static bool is_own_file(const struct incoming *incoming, const struct change *ch
            change->path.size > strlen(incoming->repository.path) && is_own(incoming, change->path);
 }
 
-/* Adds to a set those of the paths at which the guest's files differ from its own HEAD. */
-static int find_uncommitted(const struct incoming *incoming, struct slice paths,
-                            json_t *uncommitted, struct error *error)
+/* Adds to a set those of the paths at which that git's work tree differs from the commit. */
+static int find_differences(const struct git *git, const struct oid *commit, struct slice paths,
+                            json_t *differing, struct error *error)
 {
-    const struct folder *folder = incoming->repository.folder;
-    const struct path index = folder_locate(folder, TRIAL_INDEX);
-    const struct path arrivals = path_join(PULL_ARRIVALS, slice_of(incoming->repository.path));
+    const struct path index = folder_locate(git->folder, TRIAL_INDEX);
     CLEANUP(buffer_free) struct buffer differences = BUFFER_UP_TO(PATH_LIST_MAX);
-    CLEANUP(fd_close) int work_tree = folder_make(folder, arrivals.text, error);
-    struct git git = incoming->mirror.git;
     struct oid tree;
 
-    git.has_work_tree = true;
-    TEXT_COPY(git.directory, slice_of(folder_locate(folder, arrivals.text).text));
-    folder_remove(folder, TRIAL_INDEX);
-    if (work_tree < 0 ||
-        git_find_tree(&git, &incoming->mirror.state.checkout.commit, &tree, error) < 0)
+    folder_remove(git->folder, TRIAL_INDEX);
+    if (git_find_tree(git, commit, &tree, error) < 0)
         return -EIO;
 
     struct git_call calls[] = {
@@ -113,14 +106,30 @@ static int find_uncommitted(const struct incoming *incoming, struct slice paths,
     };
     for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
         calls[i].index = index.text;
-        if (git_run(&git, calls[i], &differences, error) < 0)
+        if (git_run(git, calls[i], &differences, error) < 0)
             return -EIO;
     }
 
     struct slice rest = buffer_slice(&differences);
     for (struct git_difference each; git_next_difference(&rest, &each);)
-        set_put(uncommitted, each.path, json_true());
+        set_put(differing, each.path, json_true());
     return 0;
+}
+
+/* The same for the files that have come from the guest, and its own HEAD. */
+static int find_uncommitted(const struct incoming *incoming, struct slice paths,
+                            json_t *uncommitted, struct error *error)
+{
+    const struct folder *folder = incoming->repository.folder;
+    const struct path arrivals = path_join(PULL_ARRIVALS, slice_of(incoming->repository.path));
+    CLEANUP(fd_close) int work_tree = folder_make(folder, arrivals.text, error);
+    struct git git = incoming->mirror.git;
+
+    git.has_work_tree = true;
+    TEXT_COPY(git.directory, slice_of(folder_locate(folder, arrivals.text).text));
+    return work_tree < 0 ? work_tree
+                         : find_differences(&git, &incoming->mirror.state.checkout.commit, paths,
+                                            uncommitted, error);
 }
 
 /* Gives that outcome to the repository's changes that its HEAD has. If git cannot tell, none is. */
@@ -142,6 +151,34 @@ static void mark_committed(struct incoming *incoming, enum outcome outcome)
             !set_find(uncommitted, path_below(change->path, top)) &&
             (outcome == OUTCOME_AGREED || change->outcome != OUTCOME_HELD))
             change->outcome = outcome;
+}
+
+static bool is_conflict_of_contents(const struct incoming *incoming, const struct change *change)
+{
+    return change->outcome == OUTCOME_CONFLICT && manifest_kind_has_contents(change->host_kind) &&
+           is_own_file(incoming, change);
+}
+
+/* A file that the host has just as the guest committed it is no conflict with a later edit. */
+static void apply_edits_to_merged_files(struct incoming *incoming)
+{
+    const struct repository *repository = &incoming->repository;
+    const struct change_list within =
+        change_list_within(&incoming->pull->changes.files, slice_of(repository->path));
+    CLEANUP(buffer_free) struct buffer paths = BUFFER_UP_TO(PATH_LIST_MAX);
+    CLEANUP(json_release) json_t *differing = json_object();
+
+    CHANGES_EACH(change, &within)
+        if (is_conflict_of_contents(incoming, change))
+            path_list_add(&paths, slice_of(repository_from_folder(repository, change->path).text));
+    if (buffer_size(&paths) == 0 ||
+        find_differences(&repository->host_with_store, &incoming->source.commit,
+                         buffer_slice(&paths), differing, &(struct error){""}) < 0)
+        return;
+    CHANGES_EACH(change, &within)
+        if (is_conflict_of_contents(incoming, change) &&
+            !json_object_get(differing, repository_from_folder(repository, change->path).text))
+            change->outcome = OUTCOME_APPLIED;
 }
 
 static void leave_files(struct incoming *incoming)
@@ -178,10 +215,12 @@ void checkouts_keep_together(struct pull *pull)
         block_for_files(incoming);
     block_related(pull);
     INCOMING_EACH(incoming, pull) {
-        if (move_is_blocked(&incoming->move))
+        if (move_is_blocked(&incoming->move)) {
             mark_committed(incoming, OUTCOME_COMMITTED);
-        else if (incoming->move.has_commits_already)
+        } else if (incoming->move.has_commits_already) {
             mark_committed(incoming, OUTCOME_AGREED);
+            apply_edits_to_merged_files(incoming);
+        }
     }
     INCOMING_EACH(incoming, pull) {
         if (move_is_blocked(&incoming->move))
