@@ -17,6 +17,7 @@ fuzz_targets = {
   'line': 'postern-reader',
   'lockfile': 'lib',
   'log': 'lib',
+  'manifest': 'lib',
   'packet': 'postern-dnsd',
   'parcel': 'postern-pkgcache',
   'path': 'lib',

@@ -229,6 +229,12 @@ SEEDS = {
         h2(1, 4, 1, b"\x83" + GET[1:]) + h2(0, 0, 1, b"body") + h2(1, 5, 1, b"\0\1a\1b"),
         h2(4, 0, 0, b"\0\4\0\0\0\1") + h2(1, 4, 1, GET + b"\x5c\x012") + h2(0, 1, 1, b"ab"),
     ],
+    "manifest": [
+        b"f 644 5 1f2e a/b c",
+        b"l 777 1 0 sub/.git/modules/a/hooks/x",
+        b"d 755 0 ffffffffffffffff .config/git/config",
+        b"= 0 0 12 ",
+    ],
     "packet": [
         MACS + b"\x08\0" + wire.udp_packet("100.96.0.2", "192.0.2.1", 443, b"x"),
         MACS + b"\x08\x06\0\x01\x08\0\x06\x04\0\x02" + bytes(20),

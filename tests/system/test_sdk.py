@@ -116,3 +116,21 @@ def test_the_rest_of_the_api(make_cache, registries, tmp_path):
     gateway.stop()
     with pytest.raises(postern.Unreachable):
         client.status()
+
+
+def test_output_is_whole_or_else_a_clean_tail_that_fails_the_check(make_gateway):
+    client = postern.Client(make_gateway(vm={"keep_output": "64KiB"}).start().state / "api.sock")
+    expected = subprocess.check_output(["seq", "12000000"])
+    with client.create(isolation="process") as box:
+        assert box.run("seq 12000000").check().stdout == expected
+        started = box.exec("echo; until [ -e go ]; do sleep .1; done; seq 12000000")
+        stream = started.stream()
+        outputs = [next(stream)]
+        box.write("go", "")
+        started.refresh(wait=60)
+        outputs += stream
+        assert any(output.skipped for output in outputs)
+        for result in postern.Result.of(started.facts, outputs), started.wait():
+            assert result.truncated and result.stdout and expected.endswith(result.stdout)
+            with pytest.raises(postern.CommandFailed, match="output is missing"):
+                result.check()

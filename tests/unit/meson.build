@@ -13,6 +13,8 @@ unit_tests = {
     'lib/confine/cgroup_test.c',
     'lib/dns/ledger_test.c',
     'lib/files/archive_test.c',
+    'lib/files/held_test.c',
+    'lib/files/manifest_test.c',
     'lib/http/client_test.c',
     'lib/http/head_test.c',
     'lib/http/server_test.c',

@@ -32,7 +32,8 @@ static void describe(struct slice input, struct buffer *out)
         return;
     }
     for (struct slice rest = buffer_slice(&sieved), data; tar_read(&reader, &rest, &data) > 0;)
-        buffer_format(out, "%s;", reader.entry.kind == TAR_NOTE ? "note" : reader.entry.path);
+        buffer_format(out, "%s%s;", reader.entry.kind == TAR_NOTE ? "note" : reader.entry.path,
+                      reader.entry.comment[0] ? " held" : "");
 }
 
 TEST(only_what_any_program_can_unpack_safely_passes)
@@ -48,6 +49,17 @@ TEST(only_what_any_program_can_unpack_safely_passes)
         {"t/ t/../a", "refused"},
         {"t/ u", "refused"},
         {"/etc/passwd", "refused"},
+    };
+    assert_examples(describe, examples);
+}
+
+TEST(what_would_give_a_guest_power_is_marked)
+{
+    static const struct example examples[] = {
+        {"t/ t/.envrc t/a", "t;t/.envrc held;t/a;"},
+        {"t/ t/.git/ t/.git/HEAD t/.git/config", "t;t/.git;t/.git/HEAD;t/.git/config held;"},
+        {"t/ t/HEAD t/config t/hooks/ t/hooks/a", "t;t/HEAD;t/config held;t/hooks;t/hooks/a held;"},
+        {"t/ t/a/ t/a/HEAD t/b/ t/b/config", "t;t/a;t/a/HEAD;t/b;t/b/config;"},
     };
     assert_examples(describe, examples);
 }

@@ -1,0 +1,125 @@
+"""Both sides work at random, and something is killed at a random point. Nothing saved is lost."""
+
+import itertools
+import os
+import random
+import re
+import signal
+import subprocess
+import time
+
+import pytest
+
+from lab.processes import children_of
+
+SEED = int(os.environ.get("POSTERN_SEED", "1"))
+VICTIMS = ["run", "vm", "gateway"]
+CASES = [("process", victim, turn) for victim in VICTIMS for turn in range(6)]
+CASES += [("microvm", victim, 0) for victim in VICTIMS]
+NAMES = ["edit", "keep", "old/gone", "a", "d/b", "d/e/c", ".envrc"]
+TOKEN = re.compile(rb"saved-\w+-\d+")
+# All that is in the files, the index, the branches and the stash.
+SHOW_ALL = """{ find . -name .git -prune -o -type f -exec cat {} +; git diff --cached
+    git log -p --all; git stash list -p; }"""
+
+
+@pytest.fixture(scope="module")
+def gateway(make_launcher):
+    return make_launcher()
+
+
+def steps(choices, side):
+    """Shell commands. Each line that they write is a token of its own."""
+    for number in itertools.count():
+        name, token = choices.choice(NAMES), f"saved-{side}-{number}"
+        write = f"mkdir -p $(dirname {name}); echo {token}"
+        weighted = {
+            f"{write} >{name}": 4,
+            f"{write} >>{name}": 4,
+            f"{write} >{name}; git add {name}": 2,
+            f"{write} >>{name}; git add -A; git commit -qm {number}": 4,
+            f"{write} >>{name}; git add {name}; git commit -qm {number} {name}": 2,
+            f"{write} >>{name}; git commit -qa --amend -m {number}": 1,
+            f"rm -f {name}": 2,
+            f"rm -rf {name.split('/')[0]}; git commit -qam {number}": 1,
+            f"git switch -qc {side}-{number}": 1,
+            "git switch -q main": 1,
+            "git stash -q": 0.5,
+            "git reset -q --hard; git clean -qfd": 1,
+        }
+        yield choices.choices(list(weighted), list(weighted.values()))[0]
+
+
+def shell(project, script):
+    command = ["sh", "-c", script]
+    done = subprocess.run(command, cwd=project.root, env=project.environment, capture_output=True)
+    return done.stdout
+
+
+def tokens_in(project):
+    return set(TOKEN.findall(shell(project, SHOW_ALL)))
+
+
+def ask_guest(run, script):
+    """Gives the tokens that it has on its disk afterwards."""
+    listing = f"{SHOW_ALL} | grep -ao 'saved-[a-z]*-[0-9]*' | tr '\\n' ' '"
+    print(f"({script}) >/dev/null 2>&1; sync; {listing}; echo", file=run.stdin, flush=True)
+    return set(TOKEN.findall(run.stdout.readline().encode()))
+
+
+def kill(gateway, victim, run, vm):
+    if victim == "run":
+        run.kill()
+    elif victim == "gateway":
+        gateway.stop(signal.SIGKILL)
+        gateway.start()
+    else:
+        try:
+            signal.pidfd_send_signal(vm, signal.SIGKILL)
+        except ProcessLookupError:
+            assert run.wait(60) == 0
+
+
+def tokens_left_in_sandbox(project):
+    """A sandbox that plain `rm` removes has nothing left to pull."""
+    if project.postern("rm", "w").returncode == 0:
+        return set()
+    copy = project.at("../copy")
+    copy.must("cp", "w:/workspace/.", ".", "--accept=.")
+    return tokens_in(copy)
+
+
+@pytest.mark.parametrize(("isolation", "victim", "turn"), CASES)
+def test_nothing_that_was_saved_is_lost(gateway, sdk, project, isolation, victim, turn):
+    choices = random.Random(f"{SEED} {isolation} {victim} {turn}")
+    host_steps, guest_steps = steps(choices, "host"), steps(choices, "guest")
+    for step in itertools.islice(host_steps, choices.randrange(5)):
+        shell(project, step)
+    with project.start_run("exec sh", isolation=isolation) as run:
+        lent = ask_guest(run, "true")
+        vm = gateway.vmm_of(sdk.get("w").id)
+        vm = os.pidfd_open(vm if isolation == "microvm" else children_of(vm)[0])
+        guests = ask_guest(run, "; ".join(itertools.islice(guest_steps, choices.randrange(1, 9))))
+        for step in itertools.islice(host_steps, choices.choice([0, 0, 1, 4])):
+            shell(project, step)
+        hosts, before = tokens_in(project), project.state()
+        # The guest is busy, or has ended and its work is on its way, when the blow falls.
+        busy = "git commit -q --allow-empty -m last; " * choices.choice([0, 0, 5])
+        print(f"{busy}exit 0", file=run.stdin, flush=True)
+        time.sleep(choices.uniform(0, 0.4 if isolation == "process" else 2))
+        kill(gateway, victim, run, vm)
+        os.close(vm)
+        run.wait(120)
+        said = run.stderr.read()
+    if project.work():
+        pulled = project.postern("workspace", "pull", "w")
+        assert pulled.returncode == 0 or not project.work(), pulled.stderr
+        said += pulled.stderr
+    found = tokens_in(project) | tokens_left_in_sandbox(project)
+    assert guests - lent <= found, said
+    assert project.git("fsck", "--no-dangling") == ""
+    for name, commit in before[1].items():
+        assert project.git("merge-base", commit, name) == commit, said
+    for _ in range(3):
+        project.postern("workspace", "undo")
+    assert project.state() == before and hosts <= tokens_in(project), said
