@@ -16,6 +16,7 @@ from bench import (
     scaling,
     soak,
     traffic,
+    workspace,
 )
 from lab.gateway import Gateway
 from lab.paths import BUILD
@@ -29,6 +30,7 @@ PARTS = {
     "fairness": fairness.run,
     "scaling": scaling.run,
     "launcher": launcher.run,
+    "workspace": workspace.run,
     "control": control.run,
     "audit": audit.run,
     "soak": soak.run,

@@ -24,6 +24,7 @@ must_fail "So does the denied name, sent as SNI to the allowed site's address." 
     'curl -sS --resolve bad.test:443:{SITES["ok.test"]} https://bad.test/'
 step 'A real Debian package comes through the cache.' 'sudo apt-get install -qq hello && hello'
 """
+AGENT = "echo 'Hello from the guest' >>README; git commit -qam 'Greet from a microVM'"
 
 
 def heading(text: str) -> None:
@@ -33,6 +34,26 @@ def heading(text: str) -> None:
 def show(gateway: Gateway, *arguments: str, shown_as: str = "") -> int:
     print(f"$ postern {shown_as or shlex.join(arguments)}", flush=True)
     return subprocess.run(gateway.command(*arguments), env=gateway.environment).returncode
+
+
+def lend_repository(gateway: Gateway) -> bool:
+    (project := gateway.directory / "project").mkdir()
+    (project / "README").write_text("A project\n")
+    git = ["git", "--no-pager", "-C", str(project)]
+    for words in (
+        ["init", "-q", "-b", "main"],
+        ["config", "user.name", "Demo"],
+        ["config", "user.email", "demo@example.test"],
+        ["add", "README"],
+        ["commit", "-qm", "Start the project"],
+    ):
+        subprocess.run([*git, *words], check=True)
+    run = ["run", "--name", "third", "--workspace", str(project), "--", "sh", "-c", AGENT]
+    if show(gateway, *run) != 0:
+        return False
+    log = subprocess.check_output([*git, "log", "--oneline", "--decorate"], text=True)
+    print(f"$ git log --oneline\n{log}", end="", flush=True)
+    return "Greet from a microVM" in log
 
 
 def tour(gateway: Gateway, mirror: Mirror) -> bool:
@@ -45,6 +66,10 @@ def tour(gateway: Gateway, mirror: Mirror) -> bool:
     mirror.stop()
     install = "sudo apt-get install -qq hello >/dev/null && hello"
     if show(gateway, "run", "--name", "second", *POLICY, "--", "sh", "-c", install) != 0:
+        return False
+
+    heading("A third is lent a repository, and its commit comes back")
+    if not lend_repository(gateway):
         return False
 
     heading("The audit trail")
