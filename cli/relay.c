@@ -123,7 +123,7 @@ static void pass_output(struct relay *relay, int fd)
     do {
         struct slice piece = slice_head(buffer_slice(&relay->unwritten[fd]), PIPE_BUF);
         ssize_t written = write(fd, piece.data, piece.size);
-        if (written < 0 && errno != EAGAIN && errno != EPIPE && !relay->ended)
+        if (written < 0 && errno != EAGAIN && errno != EPIPE && relay->result >= 0)
             end(relay, FAIL_ERRNO(relay->error, "cannot write the command's output"));
         if (written < 0 && errno != EAGAIN)
             close_stream(relay, fd);

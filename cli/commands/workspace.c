@@ -154,7 +154,7 @@ static int lend_now(struct work *work, const char *folder, struct error *error)
                                   workdir[0] ? workdir : SESSION_GUEST_PATH, NULL};
     CLEANUP(loan_release) struct loan loan = LOAN_NONE;
     struct transfer_size size;
-    uint64_t fingerprint;
+    uint64_t fingerprint = 0;
     int status = check_unused(work, &remote, error);
 
     if (status == 0)

@@ -60,3 +60,13 @@ json_t *json_unescape(const json_t *value)
 {
     return convert(value, unescape);
 }
+
+struct path path_join(const char *directory, struct slice rest)
+{
+    struct path joined;
+
+    if (!TEXT_FORMAT(joined.text, "%s%s%.*s", directory, directory[0] && rest.size ? "/" : "",
+                     SLICE_ARGS(rest)))
+        memset(joined.text, '?', sizeof(joined.text) - 1);
+    return joined;
+}

@@ -14,15 +14,7 @@ struct path {
 };
 
 /* With a slash between them unless either is empty. Too long a path gives one that cannot exist. */
-static inline struct path path_join(const char *directory, struct slice rest)
-{
-    struct path joined;
-
-    if (!TEXT_FORMAT(joined.text, "%s%s%.*s", directory, directory[0] && rest.size ? "/" : "",
-                     SLICE_ARGS(rest)))
-        memset(joined.text, '?', sizeof(joined.text) - 1);
-    return joined;
-}
+struct path path_join(const char *directory, struct slice rest);
 
 /* Of a path that is within `top`. */
 static inline struct slice path_below(struct slice path, struct slice top)

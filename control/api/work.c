@@ -170,12 +170,11 @@ static void refuse(struct call *call, const char *has, const char *cause)
 static void go_on_if_unchanged(struct call *call)
 {
     const struct order_done_message *answer = &call->control->order_answer;
+    const bool is_going_anyway = call->sandbox->state == SANDBOX_REMOVING;
 
-    if (call->sandbox->state == SANDBOX_REMOVING)
-        call->after_check(call);
-    else if (answer->status < 0)
+    if (!is_going_anyway && answer->status < 0)
         refuse(call, "may have", answer->error.text);
-    else if (work_differs(call->sandbox->vm, answer->size))
+    else if (!is_going_anyway && work_differs(call->sandbox->vm, answer->size))
         refuse(call, "has", "");
     else
         call->after_check(call);
@@ -184,16 +183,15 @@ static void go_on_if_unchanged(struct call *call)
 void work_require_none(struct call *call, call_step *next)
 {
     const struct vm *vm = call->sandbox->vm;
+    const bool may_have_work = work_is_tracked(vm) && call->sandbox->state == SANDBOX_RUNNING;
 
     call->after_check = next;
-    if (!work_is_tracked(vm) || call->sandbox->state != SANDBOX_RUNNING)
-        next(call);
-    else if (needs_check(vm))
+    if (may_have_work && needs_check(vm))
         check(call, go_on_if_unchanged);
+    else if (!may_have_work || work_state_of(vm) == WORK_NONE)
+        next(call);
     else if (work_state_of(vm) == WORK_UNKNOWN)
         refuse(call, "may have", "it is paused");
-    else if (work_state_of(vm) == WORK_WAITING)
-        refuse(call, "has", "");
     else
-        next(call);
+        refuse(call, "has", "");
 }

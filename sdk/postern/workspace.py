@@ -1,4 +1,4 @@
-"""A folder that is lent to a sandbox. The `postern` program does the work, on the gateway's host."""
+"""A folder lent to a sandbox. The `postern` program does the work, on the gateway's host."""
 
 import json
 import os

@@ -113,7 +113,7 @@ def test_a_snapshot_is_its_tenants_and_says_why_it_cannot_be_made_or_used(gatewa
         acme.create(snapshot="own")
     gateway.stop()
     with sqlite3.connect(gateway.state / "control" / "state.db") as database:
-        database.execute("UPDATE keepsakes SET facts = json_set(facts, '$.format', 2)")
+        database.execute("UPDATE keepsakes SET facts = json_set(facts, '$.format', 99)")
     database.close()
     gateway.start()
     with pytest.raises(postern.WrongState, match="newer Postern"):

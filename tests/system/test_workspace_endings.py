@@ -195,9 +195,13 @@ def test_a_caller_who_is_not_root_waits_out_a_restart(gateway, sdk, isolation):
 
 def test_an_interrupt_during_the_pull_leaves_the_folder_whole(sdk, project, isolation):
     before = project.state()
+    options = {  # a shell has its background jobs ignore the signal
+        "start_new_session": True,
+        "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    }
     with (
         project.git_stalled("*fetch.fsckObjects*") as wait_for_git,
-        project.start_run(UNTIL_STOPPED, isolation=isolation, start_new_session=True) as run,
+        project.start_run(UNTIL_STOPPED, isolation=isolation, **options) as run,
     ):
         run.stdout.readline()
         os.killpg(run.pid, signal.SIGINT)

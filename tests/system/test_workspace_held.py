@@ -1,4 +1,4 @@
-"""A guest gains nothing on the host: held files, and archives, refs and objects that are hostile."""
+"""A guest gains nothing on the host: held files, and hostile archives, refs and objects."""
 
 import pytest
 from projects import COMMIT, WORK, plant, tree
@@ -162,8 +162,8 @@ def test_hooks_behind_links_and_in_nested_repositories_are_held(project):
     inner = project.at("inner").init({"own/pre-commit": "true\n"})
     inner.git("config", "core.hooksPath", "own")
     inner.git("config", "include.path", "../more")
-    script = """rm tools/step; cd tools
-        echo evil | tee real step missing ../inner/own/pre-commit ../inner/more ../bare/HEAD >other"""
+    script = """rm tools/step; cd tools; echo evil >other
+        echo evil | tee real step missing ../inner/own/pre-commit ../inner/more ../bare/HEAD"""
     before = project.files()
     project.run(script)
     assert project.files() == before | {"tools/other": b"evil\n"}

@@ -54,6 +54,8 @@ static int place(struct incoming *incoming, const char *source, struct slice inn
 
     CLEANUP(fd_close)
     int parent = folder_make(folder, path_join("", path_parent(slice_of(path.text))).text, error);
+    if (parent < 0)
+        return parent;
     folder_remove(folder, path.text);
 
     const int status = local_file_copy((struct location){folder->state, slice_of(source)},
