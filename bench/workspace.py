@@ -13,6 +13,7 @@ from lab.gateway import Gateway
 
 FILES, FILE_SIZE = 50_000, 10_000
 CHANGED = 10
+LARGEST_ROUNDS_MAX = 2  # since each takes two minutes
 Times = dict[str, list[float]]
 
 
@@ -38,7 +39,7 @@ class Scene:
     def __init__(self, gateway: Gateway, count: int, size: int) -> None:
         self.gateway, self.count = gateway, count
         self.directory = gateway.directory / "workspace"
-        self.root, self.copy = self.directory / "project", self.directory / "copy"
+        self.root = self.directory / "project"
         self.times: Times = defaultdict(list)
         self.peak_mib = 0.0
         shutil.rmtree(self.directory, ignore_errors=True)
@@ -58,17 +59,18 @@ class Scene:
     def run_round(self, number: int) -> None:
         names = [name_of(i * (self.count // CHANGED)) for i in range(CHANGED)]
         edit = ["sh", "-c", f"echo {number} | tee -a {' '.join(names)} >/dev/null"]
-        self.copy.mkdir()
-        self.time("tar", ["sh", "-c", f"tar -c . | tar -xC {self.copy}"])
+        (copy := self.directory / f"copy-{number}").mkdir()
+        self.time("tar", ["sh", "-c", f"tar -c . | tar -xC {copy}"])
+        # Not before tar has run, since ext4 is slow to make files where others were just deleted.
+        shutil.rmtree(self.directory / f"copy-{number - 1}", ignore_errors=True)
         flags = ["--name=w", "--isolation=process", "--disk=16GiB", "--workspace=."]
         self.time_postern("send", "create", *flags)
         self.gateway.must("exec", "w", "--", *edit)
         self.time_postern("pull", "workspace", "pull", "w")
         if not all((self.root / name).read_text().endswith(f"{number}\n") for name in names):
             raise RuntimeError("the pull has not brought the change")
-        self.time("rsync", ["rsync", "-a", "--exclude=/.git/postern", "./", f"{self.copy}/"])
+        self.time("rsync", ["rsync", "-a", "--exclude=/.git/postern", "./", f"{copy}/"])
         self.gateway.must("rm", "w")
-        shutil.rmtree(self.copy)
 
     def measure(self, rounds: int) -> Times:
         for number in range(1 + rounds):
@@ -77,17 +79,19 @@ class Scene:
 
 
 def report(title: str, ours: list[float], peer: str, theirs: list[float]) -> None:
-    ratios = tuple(our / their for our, their in zip(ours, theirs, strict=True))
+    ratios = tuple(our / their for our, their in zip(ours, theirs, strict=False))
     print(f"{title:34}{spread(tuple(ours)):24}{peer:14}{spread(tuple(theirs)):24}{spread(ratios)}")
 
 
 def run(gateway: Gateway, rounds: int) -> None:
-    print(f"Seconds for a workspace: the median (least-most) of {rounds} rounds\n")
+    print(f"Seconds for a workspace: the median (least-most) of up to {rounds} rounds\n")
     print(f"{'':34}{'Postern':24}{'Peer':38}Ratio")
     results, peaks = {}, []
     for count, size in (FILES // 10, FILE_SIZE), (FILES, FILE_SIZE), (FILES * 10, FILE_SIZE // 10):
         scene = Scene(gateway, count, size)
-        times = results[count] = scene.measure(rounds)
+        times = results[count] = scene.measure(
+            min(rounds, LARGEST_ROUNDS_MAX) if count > FILES else rounds
+        )
         print(f"{count:,} files, {count * size // 10**6} MB", flush=True)
         report("  Sending them in", times["send"], "tar | tar", times["tar"])
         report(f"  Pulling {CHANGED} changed files", times["pull"], "rsync -a", times["rsync"])

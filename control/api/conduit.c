@@ -65,9 +65,17 @@ static void pump(void *state, unsigned ready)
 
 static void on_body(void *state, struct slice data)
 {
-    if (stream_is_open(&((struct conduit *)state)->stream))
-        buffer_add(&((struct conduit *)state)->upload, data);
-    pump(state, 0);
+    struct conduit *conduit = state;
+
+    if (!stream_is_open(&conduit->stream))
+        return;
+
+    const ssize_t sent =
+        buffer_size(&conduit->upload) == 0 ? stream_write(&conduit->stream, data) : 0;
+    if (sent != (ssize_t)data.size) {
+        buffer_add(&conduit->upload, slice_skip(data, (size_t)MAX(sent, 0)));
+        pump(conduit, 0);
+    }
 }
 
 static void on_body_end(void *state, const struct http_fields *trailers)

@@ -75,7 +75,7 @@ static int set_attributes(const struct unpacker *unpacker)
                    ? errno_code()
                    : 0;
     if ((gives_away && fchown(file, unpacker->owner, unpacker->group) < 0) ||
-        fchmod(file, entry->mode) < 0 || futimens(file, times) < 0)
+        (unpacker->has_draft && fchmod(file, entry->mode) < 0) || futimens(file, times) < 0)
         return errno_code();
     return 0;
 }
@@ -146,8 +146,9 @@ static int make_entry(struct unpacker *unpacker, struct slice path)
     TEXT_COPY(unpacker->name, path_last(path));
     unpacker->has_draft = entry->comment[0] || !is_in_new_directory(unpacker, path);
     if (entry->kind == TAR_FILE)
-        unpacker->file = path_open(unpacker->parent, slice_of(present_name(unpacker)),
-                                   O_WRONLY | O_CREAT | O_EXCL, 0600);
+        unpacker->file =
+            path_open(unpacker->parent, slice_of(present_name(unpacker)),
+                      O_WRONLY | O_CREAT | O_EXCL, unpacker->has_draft ? 0600 : entry->mode);
     if (entry->kind == TAR_FILE
             ? unpacker->file < 0
             : symlinkat(entry->target, unpacker->parent, present_name(unpacker)) < 0)

@@ -15,7 +15,7 @@ struct unpacker {
     uid_t owner;            /* -1 for the caller */
     gid_t group;
     bool distrusts_links; /* one that leads out is an error */
-    /* A directory that was not there before gets its files without drafts, which is quicker. */
+    /* A new directory gets its files without drafts, which is quicker. Their modes obey umask. */
     bool fills_new_directories;
 
     /* Each may be NULL. The last two get the path of `reader.entry` in the directory. */

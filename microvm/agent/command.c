@@ -53,6 +53,17 @@ static void close_stream(struct command *command, unsigned fd)
         fd_close(&command->process.streams[fd]);
 }
 
+/* Only what its pipe has no room for is copied. A failure to write shows in move_input(). */
+static void take_input(struct command *command, struct slice data)
+{
+    const int fd = command->process.streams[STDIN_FILENO];
+    const ssize_t written =
+        buffer_size(&command->input) == 0 && fd >= 0 ? write(fd, data.data, data.size) : 0;
+
+    command->input_unpaid += (size_t)MAX(written, 0);
+    buffer_add(&command->input, slice_skip(data, (size_t)MAX(written, 0)));
+}
+
 void command_handle(struct command *command, const struct frame *frame)
 {
     struct cursor cursor = cursor_over(frame->payload);
@@ -70,7 +81,7 @@ void command_handle(struct command *command, const struct frame *frame)
         return;
     switch (frame->kind) {
     case FRAME_STDIN:
-        buffer_add(&command->input, frame->payload);
+        take_input(command, frame->payload);
         break;
     case FRAME_CREDIT:
         command->output_unpaid -= cursor_u32(&cursor);

@@ -144,6 +144,9 @@ static _Noreturn void run(const struct system *system, const struct request *req
     give_up(STATUS_NOT_EXECUTABLE, "%s: %s", words[0], strerror(errno));
 }
 
+/* With this much, an archive goes on arriving while its files are being written. */
+#define TRANSFER_PIPE_SIZE ((int)MIB)
+
 static int open_streams(const struct request *request, struct spawned *spawned, int ends[3])
 {
     CLEANUP(fd_close) int inner = -1;
@@ -202,6 +205,8 @@ int spawn_command(struct system *system, struct slice payload, struct spawned *s
         storage_seal_mounts(system);
 
     int status = is_sound ? open_streams(&request, spawned, ends) : -EBADMSG;
+    if (status == 0 && (request.flags & START_TRANSFER))
+        fcntl(ends[STDIN_FILENO], F_SETPIPE_SZ, TRANSFER_PIPE_SIZE);
     if (status == 0 && (spawned->pid = fork()) == 0)
         run(system, &request, ends);
     if (spawned->pid < 0)

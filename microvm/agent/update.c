@@ -89,6 +89,7 @@ int update_apply(struct unpacker *unpacker, struct error *error)
     unpacker->on_draft = replace;
     unpacker->on_special = delete;
     unpacker->fills_new_directories = true;
+    umask(0);
 
     int status = unpack_read(unpacker, STDIN_FILENO, error);
     manifest_write(&(struct manifest_record){MANIFEST_END, .stamp = update.difference},

@@ -171,7 +171,7 @@ static void set_mode_of_arrival(const struct pull *pull, const struct change *ch
     const struct path arrival = locate_arrival(change);
 
     if (local_file_kind(folder_of(pull)->state, slice_of(arrival.text)) == MANIFEST_FILE)
-        fchmodat(folder_of(pull)->state, arrival.text, mode, 0);
+        ignore_result(fchmodat(folder_of(pull)->state, arrival.text, mode, 0));
 }
 
 /* From here on the change describes what has come, whatever the guest's list said. */

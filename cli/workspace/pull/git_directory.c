@@ -137,7 +137,8 @@ static int accept_settings(struct incoming *incoming, struct slice added, struct
     buffer_add(&text, added);
     if (folder_write(folder_of(incoming->pull), merged.text, buffer_slice(&text), error) < 0)
         return -EIO;
-    fchmodat(folder_of(incoming->pull)->state, merged.text, facts.st_mode & 0777, 0);
+    if (fchmodat(folder_of(incoming->pull)->state, merged.text, facts.st_mode & 0777, 0) < 0)
+        return FAIL_ERRNO(error, "cannot write %s", merged.text);
     return place(incoming, merged.text, SLICE("config"), error);
 }
 
