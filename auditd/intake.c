@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "lib/audit/redact.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
@@ -96,7 +97,12 @@ static void take_entry(struct intake *intake, struct source *source, struct log 
     ring_copy_body(&source->ring, &source->entry, &body);
 
     struct record_view record;
-    const bool is_valid = record_read(buffer_slice(&body), source->types, &record) == 0;
+    char path[REDACTED_PATH_SIZE];
+    const bool is_valid = record_read(buffer_slice(&body), source->types, &record) == 0 &&
+                          !record_has(&record, FIELD_UID);
+    if (is_valid && record_has(&record, FIELD_PATH) && record.type != RECORD_FILE)
+        record.values[FIELD_PATH] =
+            redact_path(record.values[FIELD_PATH], &intake->alerts.settings->config, path);
     if (is_valid)
         log_add(log, source->entry.time_us, &record);
     else

@@ -6,7 +6,9 @@
 #include "auditd/counts.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/hash.h"
 #include "lib/base/log.h"
+#include "lib/base/text.h"
 
 #define PENDING_MAX (4 * MIB)
 
@@ -85,6 +87,10 @@ void log_sync(struct log *log)
 
 int log_open(struct log *log, struct event_base *loop, struct error *error)
 {
+    uint64_t run_id;
+
+    random_fill(&run_id, sizeof(run_id));
+    text_to_hex(log->run_id, SLICE_OF_OBJECT(run_id));
     log->hasher = hasher_new();
     log->pending = BUFFER_UP_TO(PENDING_MAX);
     timer_init(&log->sync_timer, loop, on_sync_due, log);
@@ -110,7 +116,11 @@ struct slice log_add(struct log *log, uint64_t time_us, const struct record_view
     buffer_add_json_string(out, slice_of(log->config->gateway_name));
     buffer_add(out, SLICE(","));
     record_format(record, out);
-    buffer_add(out, SLICE(",\"prev\":\""));
+    buffer_add(out, SLICE(",\"uid\":\""));
+    buffer_add_text(out, log->run_id);
+    buffer_add(out, SLICE("-"));
+    buffer_add_decimal(out, log->tail.seq);
+    buffer_add(out, SLICE("\",\"prev\":\""));
     buffer_add_text(out, digest_format(&log->tail.head).text);
     buffer_add(out, SLICE("\"}\n"));
     INVARIANT(!out->failed);

@@ -12,6 +12,7 @@ struct log {
     bool mid_line;         /* the last write was cut short */
     struct buffer pending; /* the lines, or the rest of them, that are not in the file yet */
     struct hasher *hasher;
+    char run_id[17]; /* random, so that a log which is wiped or restored repeats no `uid` */
     struct log_counts counts;
     uint64_t segments_closed;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/backlog.h"
+#include "control/store_sync.h"
 #include "lib/base/database.h"
 #include "lib/base/json.h"
 #include "lib/net/socket.h"
@@ -38,6 +39,7 @@ struct journal {
 struct control {
     struct worker worker;
     struct offload offload;
+    struct store_sync store_sync;
     struct database *database;
     uint32_t fresh_address; /* every address below it has been used */
     int listener, tcp_listener;

@@ -1,10 +1,10 @@
 #include "control/execs.h"
 
 #include "control/plan.h"
-#include "control/redact.h"
 #include "control/store.h"
 #include "control/waiter.h"
 #include "control/work.h"
+#include "lib/audit/redact.h"
 #include "lib/base/clock.h"
 #include "lib/ipc/exec.h"
 

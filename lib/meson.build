@@ -26,6 +26,7 @@ lib_sources = files(
   'audit/reason.c',
   'audit/record.c',
   'audit/recorder.c',
+  'audit/redact.c',
   'audit/ring.c',
   'audit/seal.c',
   'audit/segment.c',

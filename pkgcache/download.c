@@ -54,7 +54,7 @@ static bool is_fleet_next(const struct download *download)
     const struct order *order = download->order;
     const struct pkgcache *cache = download->transfer.cache;
 
-    if (download->has_asked_fleet)
+    if (download->has_asked_fleet || (!fleet_is_trusted(cache) && !order->expected.kinds))
         return false;
     if (download->has_asked_registry)
         return fleet_exists(cache) && failure_is_upstreams(&download->transfer.failure);
@@ -132,7 +132,8 @@ static bool wants(void *owner, const struct entry *entry)
     if (known && known->stored_us >= entry->stored_us)
         return false;
     if (entry->kind == ENTRY_ABSENCE)
-        return order->kind == ENTRY_DOCUMENT && download->has_asked_registry;
+        return order->kind == ENTRY_DOCUMENT && download->has_asked_registry &&
+               fleet_is_trusted(download->transfer.cache);
     download->transfer.length = entry->object.size;
     return entry->kind == order->kind &&
            entry->object.size <= MIN(order->size_max, store->size_max);
@@ -145,14 +146,17 @@ static void adopt(struct download *download, const struct entry *entry)
     struct package_facts package;
 
     download->is_from_fleet = true;
-    download->fleet_stored_us = entry->stored_us;
     transfer->max_age_ms = UINT64_MAX;
+    if (entry->kind == ENTRY_DOCUMENT)
+        TEXT_COPY(transfer->etag, SLICE(FLEET_ETAG));
+    if (!fleet_is_trusted(transfer->cache))
+        return;
+    download->fleet_stored_us = entry->stored_us;
     if (entry->kind == ENTRY_ABSENCE)
         failure_set(&download->failure, REASON_NOT_IN_REGISTRY, "so another gateway was told");
     if (entry->kind == ENTRY_PACKAGE && package_facts_unpack(entry->facts, &package))
         download->modified_us = package.modified_us;
     if (entry->kind == ENTRY_DOCUMENT) {
-        TEXT_COPY(transfer->etag, SLICE(FLEET_ETAG));
         text_copy_printable(transfer->last_modified, sizeof(transfer->last_modified),
                             document.last_modified);
         text_copy_printable(transfer->url, sizeof(transfer->url), document.location);

@@ -157,7 +157,10 @@ bool request_has_catalog(const struct wanted *wanted, const struct index_format 
 
 static bool may_ask_fleet(const struct wanted *wanted)
 {
-    return fleet_is_up(wanted->request->cache, FLEET_READING) && !wanted->request->demands.offline;
+    const struct pkgcache *cache = wanted->request->cache;
+
+    return fleet_is_trusted(cache) && fleet_is_up(cache, FLEET_READING) &&
+           !wanted->request->demands.offline;
 }
 
 /* Returns 0 once the store has what the fleet has under that key, if anything. */

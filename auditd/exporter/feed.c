@@ -8,6 +8,7 @@
 #include "lib/base/text.h"
 
 #define BATCH_SIZE (512 * KIB)
+#define BATCH_SIZE_STEP KIB /* from which one that was cut down grows again */
 #define BODY_MAX (4 * (size_t)LOG_LINE_MAX)
 
 enum {
@@ -40,11 +41,29 @@ static void tell(struct feed *feed, const struct error *failure)
     pthread_mutex_unlock(&feed->lock);
 }
 
+/* It waits for the one before to be taken, so that each has its alert. */
 static void tell_of_gap(struct feed *feed, const struct error *gap)
 {
     pthread_mutex_lock(&feed->lock);
+    while (feed->news.gap[0] && !atomic_load(&feed->is_stopping)) {
+        pthread_mutex_unlock(&feed->lock);
+        usleep(REST_MS * 1000);
+        pthread_mutex_lock(&feed->lock);
+    }
     TEXT_COPY(feed->news.gap, slice_of(gap->text));
     pthread_mutex_unlock(&feed->lock);
+}
+
+static void tell_of_refused(struct feed *feed)
+{
+    struct error gap;
+
+    if (feed->refused.first_seq == 0)
+        return;
+    error_format(&gap, "the receiver refuses records %" PRIu64 " to %" PRIu64,
+                 feed->refused.first_seq, feed->refused.last_seq);
+    tell_of_gap(feed, &gap);
+    feed->refused.first_seq = 0;
 }
 
 static int next_line(struct feed *feed, struct slice *line)
@@ -106,6 +125,10 @@ static void add(struct feed *feed, const struct line *line, struct buffer *batch
                     feed->sink.settings->is_ocsf ? buffer_slice(&event) : line->whole, batch);
     batch->failed |= event.failed;
     feed->sent.seq = line->seq;
+    if (feed->batch.count++ == 0)
+        feed->batch.first_seq = line->seq;
+    feed->batch.has_only_gap_alerts &=
+        line_says(line, FIELD_REASON, reason_describe(REASON_EXPORT_GAP)->code);
 }
 
 /*
@@ -119,6 +142,8 @@ static int gather(struct feed *feed, struct buffer *batch, struct error *error)
     struct line line;
     int status = 1;
 
+    feed->batch.count = 0;
+    feed->batch.has_only_gap_alerts = true;
     while (buffer_size(batch) < feed->batch_size && !batch->failed &&
            (status = next_line(feed, &bytes)) > 0) {
         if (line_read(bytes, &line) < 0)
@@ -152,6 +177,58 @@ static void store_cursor(struct feed *feed, bool is_urgent)
         tell(feed, &error);
 }
 
+static void note_taken(struct feed *feed)
+{
+    const struct sink *sink = &feed->sink;
+    struct error gap;
+
+    tell_of_refused(feed);
+    feed->batch_size = MIN(MAX(2 * feed->batch_size, BATCH_SIZE_STEP), feed->batch_size_max);
+    if (sink->rejected == 0 || feed->batch.has_only_gap_alerts)
+        return;
+    error_format(&gap,
+                 "the receiver rejected %" PRIu64 " of records %" PRIu64 " to %" PRIu64 "%s%s",
+                 sink->rejected, feed->batch.first_seq, feed->sent.seq,
+                 sink->rejection[0] ? ": " : "", sink->rejection);
+    tell_of_gap(feed, &gap);
+}
+
+static void note_refused(struct feed *feed)
+{
+    if (feed->batch.has_only_gap_alerts)
+        return;
+    if (feed->refused.first_seq == 0) {
+        feed->refused.first_seq = feed->sent.seq;
+        feed->refused.since_ms = clock_now_ms();
+    }
+    feed->refused.last_seq = feed->sent.seq;
+    if (clock_now_ms() >= feed->refused.since_ms + CONFIRM_EVERY_MS)
+        tell_of_refused(feed);
+}
+
+/*
+ * A batch that is refused is cut down until the record at fault is alone, so that it holds up no
+ * other. Fails with -EAGAIN to have a smaller one sent at once.
+ */
+static int send_batch(struct feed *feed, struct slice batch, struct error *error)
+{
+    const int status = feed->kind->send(&feed->sink, batch, error);
+
+    if (status == 0)
+        note_taken(feed);
+    if (status != -EMSGSIZE && status != -EBADMSG)
+        return status;
+    feed->batch_size = MAX(batch.size / 4, 1U);
+    if (status == -EMSGSIZE && feed->batch.count > 1)
+        feed->batch_size_max = MAX(feed->batch_size, BATCH_SIZE_STEP);
+    if (feed->batch.count > 1)
+        return -EAGAIN;
+    if (!feed->kind->receiver_works || !feed->kind->receiver_works(&feed->sink))
+        return status;
+    note_refused(feed);
+    return 0;
+}
+
 /* Returns 1 if the log has more. */
 static int advance(struct feed *feed, struct error *error)
 {
@@ -159,11 +236,14 @@ static int advance(struct feed *feed, struct error *error)
     const int more = feed->obstacle.text[0] ? FAIL(error, -EINVAL, "%s", feed->obstacle.text)
                                             : gather(feed, &batch, error);
     const bool is_quiet = buffer_size(&batch) == 0;
-    const int status =
-        more < 0 || is_quiet ? more : feed->kind->send(&feed->sink, buffer_slice(&batch), error);
+    const int status = more < 0 || is_quiet ? more : send_batch(feed, buffer_slice(&batch), error);
 
-    if (status == -EMSGSIZE)
-        feed->batch_size = MAX(buffer_size(&batch) / 4, 1U);
+    if (status == -EAGAIN) {
+        go_back(feed);
+        return 1;
+    }
+    if (is_quiet)
+        tell_of_refused(feed);
     if (status < 0 || feed->sent.seq == feed->arrived.seq)
         return status;
     if (feed->first_unconfirmed_ms == 0)
@@ -190,7 +270,7 @@ static void recover(struct feed *feed, const struct error *error)
 {
     tell(feed, error);
     go_back(feed);
-    rest(feed, feed->retry_ms);
+    rest(feed, MAX(feed->retry_ms, (unsigned)feed->sink.retry_after_ms));
     feed->retry_ms = MIN(2 * feed->retry_ms, (unsigned)RETRY_MAX_MS);
 }
 
@@ -227,7 +307,7 @@ int feed_start(struct feed *feed)
     pthread_t thread;
 
     feed->kind = kinds[feed->sink.settings->kind];
-    feed->batch_size = feed->kind->add_segment ? 1 : BATCH_SIZE;
+    feed->batch_size = feed->batch_size_max = feed->kind->add_segment ? 1 : BATCH_SIZE;
     feed->retry_ms = RETRY_FIRST_MS;
     feed->arrived = feed->stored = cursor_load(feed->home, feed->sink.settings->name);
     feed->news.state.seq = feed->arrived.seq;

@@ -15,7 +15,7 @@
 
 struct feed_news {
     struct export_state state;
-    char gap[128]; /* what it has had to pass over, if that has not been told yet */
+    char gap[384]; /* what it has had to pass over, if that has not been told yet */
 };
 
 struct feed {
@@ -34,7 +34,14 @@ struct feed {
     struct walk walk;
     struct bookmark arrived, sent, stored;
     uint64_t first_unconfirmed_ms, stored_ms;
-    size_t batch_size;
+    size_t batch_size, batch_size_max;
+    struct {
+        uint64_t first_seq, count;
+        bool has_only_gap_alerts; /* whose loss raises no further one */
+    } batch;
+    struct {
+        uint64_t first_seq, last_seq, since_ms;
+    } refused; /* a run of records that were left out, and have not been told of yet */
     unsigned retry_ms;
 };
 

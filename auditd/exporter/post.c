@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "auditd/exporter/web.h"
+#include "lib/base/json.h"
 #include "lib/base/text.h"
 
 enum {
@@ -18,10 +19,13 @@ static int post(struct sink *sink, const char *type, struct slice body, struct e
     for (struct slice rest = slice_of(sink->secrets->headers), line;
          is_ready && slice_next(&rest, '\n', &line);)
         is_ready = TEXT_COPY(text, line) && easy_add_line(&web->headers, text);
-    return is_ready && easy_add_header(&web->headers, "Content-Type", slice_of(type)) &&
-                   easy_add_line(&web->headers, "Expect:")
-               ? web_send(web, sink->secrets->url, body, error)
-               : FAIL_MEMORY(error);
+    if (!is_ready || !easy_add_header(&web->headers, "Content-Type", slice_of(type)) ||
+        !easy_add_line(&web->headers, "Expect:"))
+        return FAIL_MEMORY(error);
+
+    const int status = web_send(web, sink->secrets->url, body, error);
+    sink->retry_after_ms = status < 0 ? web->retry_after_ms : 0;
+    return status;
 }
 
 static int send_lines(struct sink *sink, struct slice batch, struct error *error)
@@ -59,9 +63,26 @@ static void add_log_record(const struct sink *sink, const struct line *line, str
                   "{\"key\":\"postern.type\",\"value\":{\"stringValue\":\"%.*s\"}}",
                   line->seq, SLICE_ARGS(line->type_name));
     for (enum field field = 0; field < FIELD_COUNT; field++)
-        if (line_has(line, field) && field != FIELD_LABELS && field != FIELD_TEXT)
+        if (line_has(line, field) && field != FIELD_LABELS && field != FIELD_TEXT &&
+            field != FIELD_UID)
             add_attribute(batch, record_field_name(field), line->values[field]);
+    if (line_has(line, FIELD_UID))
+        buffer_format(batch, ",{\"key\":\"log.record.uid\",\"value\":{\"stringValue\":\"%.*s\"}}",
+                      SLICE_ARGS(line_text(line, FIELD_UID)));
     buffer_add_text(batch, "]}");
+}
+
+/* JSON has a 64-bit number either as a number or as a string. */
+static void read_partial_success(struct sink *sink, struct slice answer)
+{
+    CLEANUP(json_release) json_t *root = json_parse(answer, NULL);
+    const json_t *partial = json_object_get(root, "partialSuccess");
+
+    if (slice_to_number(slice_of(json_text(partial, "rejectedLogRecords")), 10, INT64_MAX,
+                        &sink->rejected) < 0)
+        sink->rejected = json_count(partial, "rejectedLogRecords");
+    text_copy_printable(sink->rejection, sizeof(sink->rejection),
+                        slice_of(json_text(partial, "errorMessage")));
 }
 
 static int send_log_records(struct sink *sink, struct slice batch, struct error *error)
@@ -76,8 +97,21 @@ static int send_log_records(struct sink *sink, struct slice batch, struct error 
                            "\"" POSTERN_VERSION "\"},\"logRecords\":[");
     buffer_add(&body, batch);
     buffer_add_text(&body, "]}]}]}");
-    return body.failed ? FAIL_MEMORY(error)
-                       : post(sink, "application/json", buffer_slice(&body), error);
+    if (body.failed)
+        return FAIL_MEMORY(error);
+
+    const int status = post(sink, "application/json", buffer_slice(&body), error);
+    const struct web *web = sink->state;
+    if (status == 0)
+        read_partial_success(sink, buffer_slice(&web->answer));
+    return status < 0 && web && web->status == 400 ? -EBADMSG : status;
 }
 
-const struct sink_kind otlp_sink = {add_log_record, .send = send_log_records};
+/* OTLP has a receiver answer an empty request with success. */
+static bool takes_empty_request(struct sink *sink)
+{
+    return send_log_records(sink, SLICE(""), &(struct error){""}) == 0;
+}
+
+const struct sink_kind otlp_sink = {add_log_record, .send = send_log_records,
+                                    .receiver_works = takes_empty_request};

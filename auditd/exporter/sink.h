@@ -18,19 +18,27 @@ struct sink {
     int log;
     SSL_CTX *tls; /* what to trust, and which certificate to show; or NULL */
     void *state;
+
+    /* Of the last batch. */
+    uint64_t retry_after_ms; /* that the receiver has asked for; or 0 */
+    uint64_t rejected;       /* records of one that was otherwise taken */
+    char rejection[200];     /* the receiver's words on those */
 };
 
 struct sink_kind {
     /* `body` is the record as it is to be sent: JSON with no line end. */
     void (*add)(const struct sink *sink, const struct line *line, struct slice body,
                 struct buffer *batch);
-    /* Fails with -EMSGSIZE if a smaller batch might be taken. */
+    /* Fails with -EMSGSIZE if a smaller batch might be taken, or -EBADMSG if some of it might. */
     int (*send)(struct sink *sink, struct slice batch, struct error *error);
     /*
      * NULL where sending proves that the batch has arrived. Otherwise this proves it of all that
      * was sent since it, or a failure, last ended the connection.
      */
     int (*confirm)(struct sink *sink, struct error *error);
+    /* May be NULL. If it works, a record that is refused on its own is at fault, and is left out.
+     */
+    bool (*receiver_works)(struct sink *sink);
     /* A segment has been closed. A sink that has this gets its batches one thing at a time. */
     void (*add_segment)(uint64_t first_seq, struct buffer *batch);
 };

@@ -2,7 +2,10 @@
 
 #include <openssl/ssl.h>
 
+#define ANSWER_MAX (64 * KIB)
+
 enum {
+    RETRY_AFTER_MAX_S = 3600,
     WAIT_EACH_MIB_MS = 10000
 };
 
@@ -21,10 +24,9 @@ static CURLcode lend_tls(CURL *handle, void *context, void *own)
                : CURLE_OUT_OF_MEMORY;
 }
 
-static size_t discard(const char *data, size_t size, size_t count, void *unused)
+static size_t keep_start(const char *data, size_t size, size_t count, void *answer)
 {
-    (void)data;
-    (void)unused;
+    buffer_add(answer, (struct slice){data, MIN(size * count, ANSWER_MAX - buffer_size(answer))});
     return size * count;
 }
 
@@ -57,7 +59,8 @@ static struct web *make(const struct sink *sink)
         !curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L) &&
         !curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, (long)SINK_CONNECT_WAIT_MS) &&
         !curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, web->complaint) &&
-        !curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, discard) &&
+        !curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, keep_start) &&
+        !curl_easy_setopt(handle, CURLOPT_WRITEDATA, &web->answer) &&
         !curl_easy_setopt(handle, CURLOPT_CAINFO, NULL) &&
         !curl_easy_setopt(handle, CURLOPT_CAPATH, NULL) &&
         !curl_easy_setopt(handle, CURLOPT_SSL_CTX_FUNCTION, lend_tls) &&
@@ -75,6 +78,10 @@ struct web *web_for(struct sink *sink)
     if (web) {
         curl_slist_free_all(web->headers);
         web->headers = NULL;
+        web->status = 0;
+        web->retry_after_ms = 0;
+        buffer_free(&web->answer);
+        web->answer = BUFFER_UP_TO(ANSWER_MAX);
     }
     return web;
 }
@@ -82,6 +89,7 @@ struct web *web_for(struct sink *sink)
 int web_send(struct web *web, const char *url, struct slice body, struct error *error)
 {
     const long wait_ms = SINK_WAIT_MS + (long)(body.size / MIB) * WAIT_EACH_MIB_MS;
+    curl_off_t retry_after_s = 0;
     long status = 0;
 
     if (curl_easy_setopt(web->handle, CURLOPT_URL, url))
@@ -93,6 +101,9 @@ int web_send(struct web *web, const char *url, struct slice body, struct error *
 
     const CURLcode result = curl_easy_perform(web->handle);
     curl_easy_getinfo(web->handle, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_getinfo(web->handle, CURLINFO_RETRY_AFTER, &retry_after_s);
+    web->status = status;
+    web->retry_after_ms = (uint64_t)MIN(MAX(retry_after_s, 0), RETRY_AFTER_MAX_S) * 1000;
     if (result != CURLE_OK && status != 413)
         return FAIL(error, -EIO, "%s",
                     web->complaint[0] ? web->complaint : curl_easy_strerror(result));

@@ -8,6 +8,11 @@ struct web {
     CURL *handle;
     struct curl_slist *headers;
     char complaint[CURL_ERROR_SIZE];
+
+    /* Of the last answer. */
+    long status;
+    uint64_t retry_after_ms;
+    struct buffer answer; /* the start of its body */
 };
 
 /* The sink's own, made on first use, and with no headers yet. NULL if memory has run out. */

@@ -85,6 +85,7 @@ void call_release(struct call *call)
     if (call->streamer)
         call->streamer->release(call->state);
     json_release(&call->body);
+    json_release(&call->held_reply);
     free(call->state);
     *call = (struct call){.control = call->control};
 }
@@ -115,16 +116,51 @@ static void send_json(struct call *call, struct http_head *head, const char *typ
     call_reply_text(call, head, type, line);
 }
 
+static void send_success(struct call *call, unsigned status, json_t *body)
+{
+    if (status != 204) {
+        send_json(call, &(struct http_head){.status = status}, "application/json", body);
+        return;
+    }
+    stop_waiting(call);
+    exchange_reply(call->exchange,
+                   &(struct http_head){.status = 204, .phrase = SLICE("No Content")}, SLICE(""));
+}
+
+static void send_held_reply(struct call *call)
+{
+    const int failure = call->control->store_sync.failure;
+
+    if (failure < 0)
+        call_fail(call, PROBLEM_UNAVAILABLE,
+                  "it is done, but a power cut may undo it, since the disk has failed a write: %s; "
+                  "check the disk, and restart the gateway",
+                  strerror(-failure));
+    else
+        send_success(call, call->held_status, json_incref(call->held_reply));
+}
+
 void call_reply(struct call *call, unsigned status, json_t *body)
 {
-    send_json(call, &(struct http_head){.status = status}, "application/json", body);
+    if (!call->must_be_durable) {
+        send_success(call, status, body);
+        return;
+    }
+
+    struct list *waiters = store_sync_start(&call->control->store_sync);
+    stop_waiting(call);
+    call->sandbox = NULL;
+    call->held_status = status;
+    call->held_reply = body;
+    if (waiters)
+        call_wait(call, waiters, send_held_reply, CALL_WAIT_MS);
+    else
+        call_fail(call, PROBLEM_UNAVAILABLE, "%s", reason_describe(REASON_BUSY)->meaning);
 }
 
 void call_reply_nothing(struct call *call)
 {
-    stop_waiting(call);
-    exchange_reply(call->exchange,
-                   &(struct http_head){.status = 204, .phrase = SLICE("No Content")}, SLICE(""));
+    call_reply(call, 204, NULL);
 }
 
 json_t *problem_describe(enum problem problem, const char *detail, const char *sandbox)

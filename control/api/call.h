@@ -69,6 +69,11 @@ struct call {
     uint64_t deadline_ms, first_wait_ms;
     call_step *overdue; /* may be set after call_wait(), to be called in place of failing */
 
+    /* A success is then answered only once all that has been stored is on the disk. */
+    bool must_be_durable;
+    unsigned held_status;
+    json_t *held_reply;
+
     /* What one step leaves for the next. The call releases `policy` and frees `state`. */
     struct sandbox *sandbox; /* valid only while the call waits on it, and as it is resumed */
     struct held_policy *policy;

@@ -69,6 +69,24 @@ void volumes_list(struct call *call)
     list(call, KEEPSAKE_VOLUME, "volumes");
 }
 
+/* For the operator, who has named no tenant. */
+static void refuse_if_a_tenants(struct call *call, enum keepsake kind)
+{
+    CLEANUP(json_release) json_t *all = keepsakes_list(call->control, kind, NULL);
+    const json_t *each;
+    size_t i;
+
+    json_array_foreach(all, i, each) {
+        if (strcmp(json_text(each, "name"), call->parameters[0]) == 0) {
+            call_fail(call, PROBLEM_NAME_AMBIGUOUS,
+                      "'%1$s' belongs to the tenant %2$s; to remove that one, add --tenant %2$s",
+                      call->parameters[0], json_text(each, "tenant"));
+            return;
+        }
+    }
+    call_reply_nothing(call);
+}
+
 /* Running clones have what they need of a snapshot open. */
 static void remove_one(struct call *call, enum keepsake kind)
 {
@@ -83,7 +101,9 @@ static void remove_one(struct call *call, enum keepsake kind)
 
     if (!wishes)
         return;
-    if (!facts)
+    if (!facts && !tenant)
+        refuse_if_a_tenants(call, kind);
+    else if (!facts)
         call_reply_nothing(call);
     else if (writer)
         call_fail(call, PROBLEM_VOLUME_BUSY, "the sandbox %s has the volume; remove that first",

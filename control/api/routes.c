@@ -25,6 +25,8 @@
 #define STRANGERS_TOO (EVERYONE | 1U << CALLER_NOBODY)
 /* Its body is not JSON, and is streamed. */
 #define TAKES_UPLOAD (1U << 16)
+/* What it has stored or revoked outlasts a power cut, by the time that it answers. */
+#define DURABLE (1U << 17)
 
 static const struct route {
     const char *method, *path;
@@ -33,12 +35,12 @@ static const struct route {
 } routes[] = {
     {"GET", "/v1/status", status_get, EVERYONE},
     {"GET", "/v1/sandboxes", sandboxes_list, TENANTS_TOO},
-    {"POST", "/v1/sandboxes", sandboxes_create, TENANTS_TOO},
+    {"POST", "/v1/sandboxes", sandboxes_create, TENANTS_TOO | DURABLE},
     {"GET", "/v1/sandboxes/{id}", sandboxes_get, TENANTS_TOO},
-    {"DELETE", "/v1/sandboxes/{id}", sandboxes_delete, TENANTS_TOO},
+    {"DELETE", "/v1/sandboxes/{id}", sandboxes_delete, TENANTS_TOO | DURABLE},
     {"GET", "/v1/sandboxes/{id}/policy", policies_get_own, TENANTS_TOO},
-    {"PUT", "/v1/sandboxes/{id}/policy", policies_replace, TENANTS_TOO},
-    {"PATCH", "/v1/sandboxes/{id}/policy", policies_change, TENANTS_TOO},
+    {"PUT", "/v1/sandboxes/{id}/policy", policies_replace, TENANTS_TOO | DURABLE},
+    {"PATCH", "/v1/sandboxes/{id}/policy", policies_change, TENANTS_TOO | DURABLE},
     {"GET", "/v1/sandboxes/{id}/secrets", secrets_list, TENANTS_TOO},
     {"PUT", "/v1/sandboxes/{id}/secrets/{env}", secrets_put, TENANTS_TOO},
     {"DELETE", "/v1/sandboxes/{id}/secrets/{env}", secrets_delete, TENANTS_TOO},
@@ -52,7 +54,7 @@ static const struct route {
     {"POST", "/v1/sandboxes/{id}/files", files_choose, TENANTS_TOO | TAKES_UPLOAD},
     {"POST", "/v1/sandboxes/{id}/changes", files_note_changes, TENANTS_TOO},
     {"GET", "/v1/sandboxes/{id}/work", work_get, TENANTS_TOO},
-    {"PATCH", "/v1/sandboxes/{id}/work", work_patch, TENANTS_TOO},
+    {"PATCH", "/v1/sandboxes/{id}/work", work_patch, TENANTS_TOO | DURABLE},
     {"GET", "/v1/sandboxes/{id}/execs", execs_list, TENANTS_TOO},
     {"POST", "/v1/sandboxes/{id}/execs", execs_create, TENANTS_TOO},
     {"GET", "/v1/sandboxes/{id}/execs/{exec}", execs_get, TENANTS_TOO},
@@ -67,11 +69,11 @@ static const struct route {
     {"PUT", "/v1/images/{name}", images_import, OPERATORS | TAKES_UPLOAD},
     {"DELETE", "/v1/images/{name}", images_delete, OPERATORS},
     {"GET", "/v1/snapshots", snapshots_list, TENANTS_TOO},
-    {"POST", "/v1/snapshots", snapshots_create, TENANTS_TOO},
-    {"DELETE", "/v1/snapshots/{id}", snapshots_delete, TENANTS_TOO},
+    {"POST", "/v1/snapshots", snapshots_create, TENANTS_TOO | DURABLE},
+    {"DELETE", "/v1/snapshots/{id}", snapshots_delete, TENANTS_TOO | DURABLE},
     {"GET", "/v1/volumes", volumes_list, TENANTS_TOO},
-    {"POST", "/v1/volumes", volumes_create, TENANTS_TOO},
-    {"DELETE", "/v1/volumes/{id}", volumes_delete, TENANTS_TOO},
+    {"POST", "/v1/volumes", volumes_create, TENANTS_TOO | DURABLE},
+    {"DELETE", "/v1/volumes/{id}", volumes_delete, TENANTS_TOO | DURABLE},
     {"GET", "/v1/cache", cache_list, OPERATORS},
     {"POST", "/v1/cache/warm", cache_warm, OPERATORS},
     {"POST", "/v1/cache/prune", cache_prune, OPERATORS},
@@ -86,15 +88,15 @@ static const struct route {
     {"POST", "/v1/log/checkpoint", log_checkpoint, AUDITORS_TOO},
     {"POST", "/v1/log/verify", log_verify, AUDITORS_TOO},
     {"GET", "/v1/approvals", approvals_list, TENANTS_TOO},
-    {"POST", "/v1/approvals/{id}", approvals_answer, TENANTS_TOO},
+    {"POST", "/v1/approvals/{id}", approvals_answer, TENANTS_TOO | DURABLE},
     {"GET", "/metrics", metrics_get, AUDITORS_TOO},
     {"GET", "/healthz", status_get_health, STRANGERS_TOO},
     {"GET", "/readyz", status_get_readiness, STRANGERS_TOO},
     {"GET", "/", console_get, STRANGERS_TOO},
     {"GET", "/console/{file}", console_get_file, STRANGERS_TOO},
     {"GET", "/v1/tokens", tokens_list, OPERATORS},
-    {"POST", "/v1/tokens", tokens_create, OPERATORS},
-    {"DELETE", "/v1/tokens/{id}", tokens_revoke, OPERATORS},
+    {"POST", "/v1/tokens", tokens_create, OPERATORS | DURABLE},
+    {"DELETE", "/v1/tokens/{id}", tokens_revoke, OPERATORS | DURABLE},
 };
 
 static bool match(const struct route *route, struct slice path, struct call *call)
@@ -147,6 +149,7 @@ void routes_dispatch(struct call *call)
         if (!match(&routes[i], http_path(request), call))
             continue;
         if (slice_is(request->method, routes[i].method)) {
+            call->must_be_durable = routes[i].traits & DURABLE;
             if (routes[i].traits >> call->caller.role & 1)
                 routes[i].handle(call);
             else

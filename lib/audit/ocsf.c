@@ -179,8 +179,13 @@ static unsigned describe_package(const struct line *line, struct buffer *out)
     return 2; /* Read */
 }
 
+/* The records of 0.1.0 have none of their own. */
 static void add_uid(const struct line *line, struct buffer *out)
 {
+    if (line_has(line, FIELD_UID)) {
+        copy(out, "uid", line, FIELD_UID);
+        return;
+    }
     begin_member(out, "uid");
     buffer_format(out, "\"%" PRIu64 "-%.*s\"", line->seq,
                   SLICE_ARGS(slice_head(line_prev(line->whole), 16)));

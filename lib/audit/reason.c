@@ -163,7 +163,7 @@ static const struct reason_facts reasons[REASON_COUNT] = {
     [REASON_EXPORT_FAILED] = {"export_failed",
                               "an exporter cannot deliver its records, and keeps trying", INTERNAL},
     [REASON_EXPORT_GAP] = {"export_gap",
-                           "records were gone from the log before an exporter had sent them",
+                           "records were gone before an exporter had sent them, or were refused",
                            INTERNAL},
     [REASON_BUCKET_FAILED] = {"bucket_failed", "the shared cache cannot be used for now", INTERNAL},
     [REASON_BUCKET_SPOILT] =

@@ -87,6 +87,7 @@ static const struct {
     [FIELD_KEY] = TEXT("key", 44),
     [FIELD_SIGNATURE] = TEXT("signature", 88),
     [FIELD_APPROVAL] = TEXT("approval", 16),
+    [FIELD_UID] = TEXT("uid", 40),
 };
 
 _Static_assert(FIELD_COUNT <= 64, "a record_view has a bit for each field");

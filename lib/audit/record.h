@@ -85,6 +85,7 @@ enum field {
     FIELD_KEY,
     FIELD_SIGNATURE,
     FIELD_APPROVAL,
+    FIELD_UID, /* which auditd gives */
     FIELD_COUNT,
 };
 

@@ -14,6 +14,11 @@ bool fleet_exists(const struct pkgcache *cache)
     return cache_config(cache)->bucket.url[0] != '\0';
 }
 
+bool fleet_is_trusted(const struct pkgcache *cache)
+{
+    return fleet_exists(cache) && cache_config(cache)->bucket.keys.signing[0] != '\0';
+}
+
 bool fleet_is_up(const struct pkgcache *cache, enum fleet_way way)
 {
     return fleet_exists(cache) && clock_now_ms() >= cache->fleet.down_until_ms[way] &&

@@ -30,6 +30,8 @@ struct fleet {
 };
 
 bool fleet_exists(const struct pkgcache *cache);
+/* With no signing key, it gives only files whose hash is known, and nothing about them. */
+bool fleet_is_trusted(const struct pkgcache *cache);
 /* After a failure the bucket is left alone for a while, so that an outage delays few requests. */
 bool fleet_is_up(const struct pkgcache *cache, enum fleet_way way);
 

@@ -1,7 +1,7 @@
 /* What a client of the API sends: a body, a query, a command's words, and WebSocket frames. */
 #include "control/api/query.h"
 #include "control/plan.h"
-#include "control/redact.h"
+#include "lib/audit/redact.h"
 #include "lib/ipc/exec.h"
 #include "tests/fuzz/fuzz.h"
 

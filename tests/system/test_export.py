@@ -2,8 +2,11 @@
 
 import json
 import os
+import re
+import shutil
 import signal
 import subprocess
+import time
 
 import ocsf
 import pytest
@@ -216,3 +219,121 @@ def test_every_type_of_record_is_valid_ocsf(make_cache, registries, tmp_path):
     for mistake in ({"severity_id": 42}, {"host": "x"}, {"dst_endpoint": {"port": 80}}):
         with pytest.raises(AssertionError):
             ocsf.check(denial | mistake)
+
+
+class OtlpReceiver(ScriptedServer):
+    """`judge` takes a request's records, and gives the answer's status, headers and body."""
+
+    def __init__(self, world, judge):
+        self.judge, self.entries = judge, []
+        super().__init__(world, SIEM, 4318, self.serve)
+
+    def serve(self, connection):
+        while head := wire.read_head(connection).decode():
+            size = int(head.lower().partition("content-length:")[2].split()[0])
+            request = json.loads(wire.read_exactly(connection, size))
+            entries = request["resourceLogs"][0]["scopeLogs"][0]["logRecords"]
+            status, headers, body = self.judge(
+                [json.loads(e["body"]["stringValue"]) for e in entries]
+            )
+            self.entries += entries if status == 200 else []
+            text = json.dumps(body)
+            answer = f"HTTP/1.1 {status} X\r\n{headers}Content-Length: {len(text)}\r\n\r\n{text}"
+            connection.sendall(answer.encode())
+
+    def seqs(self):
+        return [json.loads(entry["body"]["stringValue"])["seq"] for entry in self.entries]
+
+
+@pytest.fixture
+def exporting(make_gateway):
+    return make_gateway(audit={"exporters": [{"type": "otlp", "url": "http://raw.test:4318"}]})
+
+
+def gaps(gateway):
+    return [record["detail"] for record in gateway.records("--reason", "export_gap")]
+
+
+def has_host(records, host):
+    return any(record.get("host") == host for record in records)
+
+
+@pytest.mark.parametrize("count", [1, "1"])
+def test_records_that_a_receiver_rejects_in_a_success_are_named(world, exporting, count):
+    def judge(records):
+        rejects = has_host(records, "a7.test") or any("detail" in record for record in records)
+        partial = {"rejectedLogRecords": count, "errorMessage": "too old\n"}
+        return 200, "", {"partialSuccess": partial if rejects else {}}
+
+    with OtlpReceiver(world, judge) as receiver:
+        exporting.start().attach().ask_many("a", 20)
+        (gap,) = wait_for(lambda: gaps(exporting), "the alert")
+        time.sleep(1)  # in which the rejection of that alert could raise another
+        assert gaps(exporting) == [gap] and len(set(receiver.seqs())) == len(receiver.seqs())
+    first, last = map(
+        int, re.fullmatch(r"otlp: .* 1 of records (\d+) to (\d+): too old.*", gap).groups()
+    )
+    assert first <= exporting.records("--host", "a7.test")[0]["seq"] <= last
+
+
+@pytest.mark.parametrize("status", [400, 413])
+def test_a_record_that_is_refused_is_named_and_holds_up_no_other(world, exporting, status):
+    def judge(records):
+        return (
+            status if has_host(records, "a7.test") or has_host(records, "a40.test") else 200,
+            "",
+            {},
+        )
+
+    with OtlpReceiver(world, judge) as receiver:
+        exporting.start().attach().ask_many("a", 50)
+        wait_for(lambda: len(gaps(exporting)) == 2 and has_caught_up(exporting), "delivery", 20)
+        bad = [exporting.records("--host", f"a{n}.test")[0]["seq"] for n in (7, 40)]
+        assert gaps(exporting) == [f"otlp: the receiver refuses records {n} to {n}" for n in bad]
+        assert receiver.seqs() == [n for n in range(1, receiver.seqs()[-1] + 1) if n not in bad]
+
+
+def test_a_receiver_that_refuses_everything_loses_nothing(world, exporting):
+    with OtlpReceiver(world, lambda _: (400, "", {})) as receiver:
+        exporting.start().attach().ask_many("a", 20)
+        wait_for(lambda: exporting.records("--reason", "export_failed"), "the alert")
+        receiver.judge = lambda _: (200, "", {})
+        wait_for(lambda: has_caught_up(exporting), "delivery", 20)
+        assert receiver.seqs() == list(range(1, receiver.seqs()[-1] + 1)) and not gaps(exporting)
+
+
+def test_retry_after_is_waited_out(world, exporting):
+    times = []
+
+    def judge(_):
+        times.append(time.monotonic())
+        return (429, "Retry-After: 2\r\n", {}) if len(times) == 1 else (200, "", {})
+
+    with OtlpReceiver(world, judge):
+        exporting.start()
+        wait_for(lambda: len(times) > 1, "the second try")
+    assert times[1] - times[0] >= 2
+
+
+def test_no_uid_repeats_when_the_state_is_wiped(world, exporting):
+    with OtlpReceiver(world, lambda _: (200, "", {})) as receiver:
+        exporting.start().stop()
+        shutil.rmtree(exporting.state)
+        exporting.start().stop()
+    uids = [json.loads(entry["body"]["stringValue"])["uid"] for entry in receiver.entries]
+    assert receiver.seqs().count(1) == 2 and len(set(uids)) == len(uids)
+    attribute = {"key": "log.record.uid", "value": {"stringValue": uids[0]}}
+    assert attribute in receiver.entries[0]["attributes"]
+    events = exporting.must("log", "export", "--format=ocsf").splitlines()
+    assert json.loads(events[0])["metadata"]["uid"] == uids[receiver.seqs().index(1, 1)]
+
+
+def test_a_credential_in_a_path_is_neither_logged_nor_exported(world, make_gateway):
+    gateway = make_gateway(audit={"redact": "/order/([0-9]+)", "exporters": ["stdout"]}).start()
+    box = gateway.attach(allow=["ok.test"])
+    for path in ("/bot1:AAsecretsecretsecret/send", "/order/77123456"):
+        box.curl(f"http://ok.test{path}")
+    paths = [record["path"] for record in gateway.records("--type", "http")]
+    assert paths == ["/bot1:[redacted]/send", "/order/[redacted]"]
+    gateway.stop()
+    assert "/bot1:[redacted]/send" in gateway.said() and "AAsecret" not in gateway.said()

@@ -232,6 +232,8 @@ def test_a_volume_lasts_has_one_writer_and_is_its_tenants(gateway, sdk, isolatio
     with pytest.raises(postern.WrongState, match=f"for {isolation} isolation"):
         sdk.create(tenant="a", **wishes | {"isolation": other})
     assert gateway.must("volume", "ls").count("64.0 MiB  ") >= 2
+    refused = gateway.cli("volume", "rm", isolation)
+    assert refused.returncode == 2 and "add --tenant a" in refused.stderr
     for volume in sdk.volumes():
         gateway.must("volume", "rm", volume["name"], "--tenant", volume["tenant"])
     assert sdk.volumes() == [] == list(gateway.state.glob("control/volumes/*"))

@@ -39,7 +39,8 @@ def join(make_gateway, bucket):
     """Starts one more gateway of the fleet. Its clock is right until a test moves it."""
 
     def start(registries=CONFIG, audit=None, **changes):
-        cache = {"s3": bucket.config(**changes), "index_lifetime": "0s"}
+        cache = {"s3": bucket.config(**{"signing_key": "ours"} | changes), "index_lifetime": "0s"}
+        cache["s3"] = {key: value for key, value in cache["s3"].items() if value is not None}
         gateway = make_gateway(registries=registries, cache=cache, audit=audit or {})
         return gateway.with_test_clock().start()
 
@@ -146,25 +147,29 @@ def test_a_spoilt_copy_is_never_served_and_is_replaced(join, bucket, registries)
     assert all(bucket.get(name).endswith(registries.files[parcels[name]]) for name in parcels)
 
 
-def test_a_forged_index_is_refused_with_a_signing_key_and_outlasts_no_outage_without(
-    join, bucket, registries
-):
+def test_a_forged_index_is_refused_with_or_without_a_signing_key(join, bucket, registries):
     registries.npm("lib", "1.0.0")
-    first, wary, trusting = join(signing_key="ours"), join(signing_key="ours"), join()
+    first, with_key, without_key = join(), join(), join(signing_key=None)
     assert first.attach_governed("npm").outcome("npm.test/lib") == "served"
     wait_until_shared(first)
     name = parcel_of(first, real := registries.files["npm.test/lib"])
     genuine = bucket.get(name)
     bucket.put(name, relabel(genuine, real.replace(b"1.0.0", b"6.6.6")))
     registries.scripts["npm.test/lib"] = lambda peer: peer.sendall(b"HTTP/1.1 503 No\r\n\r\n")
-    careful, careless = wary.attach_governed("npm"), trusting.attach_governed("npm")
-    assert careful.outcome("npm.test/lib") == "registry_unavailable"
-    assert alerts(wary) == ["bucket_spoilt"]
-    assert b"6.6.6" in careless.fetch("npm.test/lib")[1]
+    boxes = [gateway.attach_governed("npm") for gateway in (with_key, without_key)]
+    assert [box.outcome("npm.test/lib") for box in boxes] == ["registry_unavailable"] * 2
+    assert alerts(with_key) == ["bucket_spoilt"]
     bucket.put(name, genuine)
-    assert b"1.0.0" in careful.fetch("npm.test/lib")[1]
-    registries.scripts.clear()
-    assert b"1.0.0" in careless.fetch("npm.test/lib")[1]
+    assert b"1.0.0" in boxes[0].fetch("npm.test/lib")[1]
+    assert boxes[1].outcome("npm.test/lib") == "registry_unavailable"
+
+
+def test_without_a_signing_key_a_file_with_a_known_hash_is_still_shared(join, registries):
+    place = registries.npm("lib", "1.0.0")
+    for gateway in (join(signing_key=None), join(signing_key=None)):
+        assert gateway.attach_governed("npm").fetch(place)[1] == registries.files[place]
+        wait_until_shared(gateway)
+    assert registries.asked.count(place) == 1
 
 
 def test_an_outage_costs_only_speed_and_the_bucket_catches_up(join, store, bucket, registries):
@@ -207,10 +212,12 @@ def test_a_file_is_as_old_as_when_any_gateway_first_saw_it(world, join, store):
         first, second, cut_off = (join(archive.config["registries"]) for _ in range(3))
         assert status_of_package(first, "old") == 403
         wait_until_shared(first)
-        for gateway in (second, cut_off):
+        without_key = join(archive.config["registries"], signing_key=None)
+        for gateway in (second, cut_off, without_key):
             gateway.advance(4 * DAY)
         archive.publish({("old", "1.0"): b"old", ("new", "1.0"): b"new"})
         assert [status_of_package(second, name) for name in ("old", "new")] == [200, 403]
+        assert status_of_package(without_key, "old") == 403
         with frozen(store):
             assert status_of_package(cut_off, "old") == 403
         cut_off.advance(120)

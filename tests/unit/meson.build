@@ -2,6 +2,7 @@
 unit_tests = {
   'lib': files(
     'lib/audit/recorder_test.c',
+    'lib/audit/redact_test.c',
     'lib/audit/ring_test.c',
     'lib/audit/walk_test.c',
     'lib/audit/window_test.c',
@@ -29,7 +30,7 @@ unit_tests = {
     'lib/policy/request_test.c',
   ),
   'postern-auditd': files('auditd/alerts_test.c'),
-  'postern-control': files('control/backlog_test.c', 'control/redact_test.c'),
+  'postern-control': files('control/backlog_test.c'),
   'postern-keeper': files(
     'microvm/keeper/dialogue_test.c',
     'microvm/keeper/qmp_test.c',

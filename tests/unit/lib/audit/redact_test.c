@@ -1,4 +1,4 @@
-#include "control/redact.h"
+#include "lib/audit/redact.h"
 
 #include "tests/unit/unit.h"
 
@@ -44,4 +44,36 @@ TEST(the_config_adds_patterns_or_keeps_the_program_alone)
     assert_examples(describe, added);
     assert_ok(config_parse(SLICE("audit: {commands: program}"), "c", &config, &error));
     assert_examples(describe, bare);
+}
+
+static void describe_path(struct slice path, struct buffer *out)
+{
+    char storage[REDACTED_PATH_SIZE];
+
+    buffer_add(out, redact_path(path, &config, storage));
+}
+
+TEST(a_credential_in_a_path_is_hidden_and_an_id_is_not)
+{
+    static const struct example examples[] = {
+        {"/services/T01AB/B02CD/abcdefghijklmnopqrstuvwx", "/services/T01AB/B02CD/[redacted]"},
+        {"/triggers/T01AB/123/0123456789abcdef0123", "/triggers/T01AB/123/[redacted]"},
+        {"/api/v10/webhooks/1234/abc-DEF_ghijklmnop/x", "/api/v10/webhooks/1234/[redacted]/x"},
+        {"/bot1234:AAabcdefghij-klmno/getMe", "/bot1234:[redacted]/getMe"},
+        {"/file/bot1234%3aAAabcdefghij-klmno/a", "/file/bot1234%3a[redacted]/a"},
+        {"/b2/1@2/IncomingWebhook/0123456789abcdef/3", "/b2/1@2/IncomingWebhook/[redacted]/3"},
+        {"/trigger/a/with/key/0123456789abcdef", "/trigger/a/with/key/[redacted]"},
+        {"/a;token=ab;x=1/b", "/a;token=[redacted];x=1/b"},
+        {"/v1/ghp_0123456789abcdefgh/a", "/v1/[redacted]/a"},
+        {"/in/eyJhbGciOiJIUzI1NiJ9.eyJhIjoxfQ.c2ln/a", "/in/[redacted]/a"},
+        {"/oauth/token/refresh", "/oauth/token/refresh"},
+        {"/commit/0123456789abcdef0123456789abcdef", "/commit/0123456789abcdef0123456789abcdef"},
+    };
+    static const struct example added[] = {{"/pay/7/x", "/pay/[redacted]/x"}};
+    struct error error;
+
+    assert_ok(config_parse(SLICE("{}"), "c", &config, &error));
+    assert_examples(describe_path, examples);
+    assert_ok(config_parse(SLICE("audit: {redact: ['/pay/([0-9]+)']}"), "c", &config, &error));
+    assert_examples(describe_path, added);
 }

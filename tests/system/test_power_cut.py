@@ -1,0 +1,58 @@
+"""What a call has stored or revoked is on the disk by the time that it answers.
+
+The state is on a loop device. A copy of its backing file is what a power cut would leave.
+"""
+
+import contextlib
+import json
+import sqlite3
+import subprocess
+
+import pytest
+
+from lab.gateway import Gateway
+from lab.paths import PROGRAMS
+
+
+@contextlib.contextmanager
+def mounted(image, directory):
+    directory.mkdir(exist_ok=True)
+    subprocess.run(["mount", "-o", "loop", image, directory], check=True)
+    try:
+        yield directory
+    finally:
+        subprocess.run(["umount", "--recursive", directory], check=True)
+
+
+@pytest.fixture
+def gateway(world, tmp_path):
+    subprocess.run(["mke2fs", "-q", "-t", "ext4", tmp_path / "disk", "256M"], check=True)
+    with (
+        mounted(tmp_path / "disk", tmp_path / "live") as live,
+        Gateway(world, PROGRAMS, live / "state") as made,
+    ):
+        yield made.start()
+
+
+def test_each_answer_is_true_after_a_power_cut(gateway, tmp_path):
+    def after_a_cut(query):
+        subprocess.run(["cp", "--sparse=always", tmp_path / "disk", tmp_path / "cut"], check=True)
+        with (
+            mounted(tmp_path / "cut", tmp_path / "after") as after,
+            contextlib.closing(sqlite3.connect(after / "state/control/state.db")) as database,
+        ):
+            return database.execute(query).fetchall()
+
+    gateway.must("token", "create", "--tenant=acme", "--name=t")
+    assert after_a_cut("SELECT name FROM tokens") == [("t",)]
+    gateway.must("token", "revoke", "t")
+    assert after_a_cut("SELECT name FROM tokens") == []
+    gateway.must("volume", "create", "v", "--size=64MiB")
+    assert after_a_cut("SELECT name FROM keepsakes") == [("v",)]
+    gateway.attach("--name=box")
+    (attached,) = after_a_cut("SELECT * FROM sandboxes")
+    gateway.must("quarantine", "box")
+    assert json.loads(gateway.must("inspect", "box", "--json"))["quarantined"]
+    assert after_a_cut("SELECT * FROM sandboxes") not in ([attached], [])
+    gateway.must("detach", "box")
+    assert after_a_cut("SELECT * FROM sandboxes") == []
