@@ -192,7 +192,7 @@ static int note_workspace(struct launching *launching, const json_t *policy_file
 
     if (status < 0)
         return status;
-    set_put_text(launching->work.origin, "workspace", session->folder.path);
+    map_put_text(launching->work.origin, "workspace", session->folder.path);
     work_set_fingerprint(&launching->work, session->remote.path, fingerprint);
     return policy_files_remember(policy_files, &session->folder, error);
 }

@@ -4,18 +4,16 @@
  * from which any later command knows where the work is to go:
  *
  *     workspace      the folder's absolute path
- *     copy_out       an array of {guest, host}; and after a try, `becomes_local` and `copied`,
- * which is the fingerprint of what was copied policy_files   see workspace/policy_files.h
+ *     copy_out       an array of {guest, host}
+ *     policy_files   see workspace/policy_files.h
+ *
+ * After a try, an entry of `copy_out` also has `becomes_local`, and as `copied` the fingerprint of
+ * what was copied.
  */
 #pragma once
 
-#include <stdio.h>
-
-#include "cli/workspace/report.h"
-
-enum {
-    WORK_RESTART_WAIT_MS = 120000
-};
+#include "cli/options.h"
+#include "lib/base/json.h"
 
 struct work {
     struct invocation *invocation;
@@ -30,7 +28,19 @@ struct work work_new(struct invocation *invocation, json_t *sandbox);
 /* Asks the gateway. */
 MUST_CHECK int work_open(struct work *work, struct invocation *invocation, const char *name,
                          struct error *error);
+/* Asks again for the sandbox itself. */
+MUST_CHECK int work_refresh(struct work *work, const char *name, struct error *error);
 void work_release(struct work *work);
+
+static inline const char *work_id(const struct work *work)
+{
+    return json_text(work->sandbox, "id");
+}
+
+static inline const char *work_name(const struct work *work)
+{
+    return json_text(work->sandbox, "name");
+}
 
 void work_set_fingerprint(struct work *work, const char *guest_path, uint64_t fingerprint);
 /* Takes the guest's path as it is now for unchanged. */
@@ -41,41 +51,15 @@ void work_add_policy_files(struct work *work, const json_t *policy_files);
 /* Gives the gateway `origin`, and with `paths` also those. */
 MUST_CHECK int work_store(const struct work *work, bool with_paths, struct error *error);
 
+/* Has the gateway keep it for vm.keep_stopped, although it has no work. */
+MUST_CHECK int work_linger(const struct work *work, struct error *error);
+
 /* Has the gateway look now. Returns 1 if there is work waiting. */
-MUST_CHECK int work_check(struct invocation *invocation, const char *name, struct error *error);
+MUST_CHECK int work_is_waiting(struct invocation *invocation, const char *name,
+                               struct error *error);
 
 /* Asks the gateway again. */
 bool work_is_gone(struct work *work);
 
 /* Fails unless it has a workspace. */
 MUST_CHECK int work_find_folder(const struct work *work, const char **folder, struct error *error);
-
-struct pulled {
-    struct report report;
-    bool leaves_work;   /* in the sandbox */
-    bool leaves_extras; /* files that are not work, or that a mistyped --copy-out has missed */
-    int copy_status;    /* of the last --copy-out that failed, with `copy_error` */
-    struct error copy_error;
-    bool has_workspace;
-    char guest_path[PATH_MAX];
-};
-
-static inline void pulled_release(struct pulled *pulled)
-{
-    report_release(&pulled->report);
-}
-
-/* Brings all of it back. It waits out a gateway that restarts, and a guest that is stopping. */
-MUST_CHECK int work_pull(struct work *work, bool checks_accepts, struct pulled *pulled,
-                         struct error *error);
-
-/* Prints the summary, on stderr or as JSON. */
-void work_print(const struct work *work, const struct pulled *pulled, FILE *json_to);
-
-/*
- * For the sandbox of a `run` whose command has ended. It is removed if nothing in it is wanted, and
- * otherwise stopped. `pulled` is NULL if nothing has come back. Says what to do next.
- */
-void work_conclude(struct work *work, const struct pulled *pulled);
-
-void work_advise_pull(const struct work *work, const struct pulled *pulled);

@@ -8,7 +8,7 @@
 #include "lib/base/log.h"
 
 enum {
-    UNASKED_RESCUES_MAX = 2,
+    BACKGROUND_CHECKS_MAX = 2,
     /* So that a client that comes to look, once its command has ended, still finds the sandbox. */
     GRACE_MS = 3000,
 };
@@ -31,6 +31,7 @@ bool work_is_tracked(const struct vm *vm)
     return vm && json_object_size(json_object_get(work_of(vm), "paths")) > 0;
 }
 
+/* The fingerprint of several paths is the sum of theirs, modulo 2^64. */
 bool work_differs(const struct vm *vm, uint64_t fingerprint)
 {
     const char *path;
@@ -101,7 +102,7 @@ static void note_fingerprint(struct sandbox *sandbox, struct order *order,
     ignore_result(store_update_sandbox(sandbox->control, sandbox));
 }
 
-struct order *work_check(struct sandbox *sandbox, struct error *error)
+struct order *work_request_fingerprint(struct sandbox *sandbox, struct error *error)
 {
     struct vm *vm = sandbox->vm;
     json_t *command = json_pack("[s]", "fingerprint"), *pulled;
@@ -124,7 +125,7 @@ struct order *work_check(struct sandbox *sandbox, struct error *error)
     return order;
 }
 
-bool work_is_lingering(const struct sandbox *sandbox)
+bool work_is_evictable(const struct sandbox *sandbox)
 {
     const struct vm *vm = sandbox->vm;
 
@@ -149,7 +150,7 @@ void work_tidy(struct sandbox *sandbox, uint64_t now_us)
     } else if (state == WORK_UNKNOWN && vm->checks_under_way == 0 &&
                control_is_serving(sandbox->control) &&
                (channel_is_open(&vm->rescue) ||
-                rescues_count_busy(sandbox->control) < UNASKED_RESCUES_MAX)) {
-        vm->has_unreadable_disk = !work_check(sandbox, &(struct error){""});
+                rescues_count_busy(sandbox->control) < BACKGROUND_CHECKS_MAX)) {
+        vm->has_unreadable_disk = !work_request_fingerprint(sandbox, &(struct error){""});
     }
 }

@@ -8,6 +8,7 @@
 #include "cli/relay.h"
 #include "cli/secrets.h"
 #include "cli/wishes.h"
+#include "cli/work_summary.h"
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
@@ -55,7 +56,8 @@ static int leave_for_review(struct work *work)
 {
     const char *name = json_text(work->sandbox, "name");
 
-    if (work_check(work->invocation, json_text(work->sandbox, "id"), &(struct error){""}) == 0) {
+    if (work_is_waiting(work->invocation, json_text(work->sandbox, "id"), &(struct error){""}) ==
+        0) {
         log_line("workspace: nothing changed");
         work_conclude(work, &(struct pulled){0});
         return 0;

@@ -35,7 +35,8 @@ static void settle_work(struct invocation *invocation, json_t *sandbox)
         strcmp(json_text(sandbox, "state"), "paused") == 0)
         return;
 
-    const int is_waiting = work_check(invocation, json_text(sandbox, "id"), &(struct error){""});
+    const int is_waiting =
+        work_is_waiting(invocation, json_text(sandbox, "id"), &(struct error){""});
     if (is_waiting >= 0)
         json_object_set_new(sandbox, "work", json_string(is_waiting ? "waiting" : "none"));
 }

@@ -5,7 +5,7 @@
 #include "cli/copy_out.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
-#include "cli/work.h"
+#include "cli/work_summary.h"
 #include "cli/workspace/guest_files.h"
 #include "cli/workspace/lend.h"
 #include "cli/workspace/pull/pull.h"
@@ -167,7 +167,7 @@ static int lend_now(struct work *work, const char *folder, struct error *error)
         status = loan_conclude(&loan, &fingerprint, error);
     if (status < 0)
         return status;
-    set_put_text(work->origin, "workspace", loan.session.folder.path);
+    map_put_text(work->origin, "workspace", loan.session.folder.path);
     work_set_fingerprint(work, remote.path, fingerprint);
     return work_store(work, true, error);
 }

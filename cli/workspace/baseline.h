@@ -16,8 +16,8 @@ struct baseline_entry {
     uint64_t host_stamp; /* 0 if only the digest can tell */
     struct digest digest;
     uint16_t mode, path_size;
-    uint8_t kind;      /* enum manifest_kind */
-    uint8_t is_shared; /* the host has it too; otherwise it was only put into the guest */
+    uint8_t kind;          /* enum manifest_kind */
+    uint8_t host_has_copy; /* the host has it too; otherwise it was only put into the guest */
     uint8_t unused[2];
 };
 

@@ -54,7 +54,7 @@ static int compare(struct comparison *comparison, const struct manifest_record *
         hold_note_link(comparison->hold, guest->path);
     if (part == GIT_SCRATCH || (kind == MANIFEST_ABSENT && base->kind == MANIFEST_ABSENT))
         return 0;
-    if (part == GIT_OBJECT && base->is_shared && !comparison->wants_all_objects)
+    if (part == GIT_OBJECT && base->host_has_copy && !comparison->wants_all_objects)
         return 0;
     if (part != GIT_OUTSIDE)
         return append(changes, &changes->git_files, change, error);

@@ -6,6 +6,7 @@
 #include "cli/workspace/git/repository.h"
 #include "cli/workspace/git/settings.h"
 #include "cli/workspace/local_file.h"
+#include "cli/workspace/session.h"
 #include "lib/base/file.h"
 #include "lib/files/held.h"
 
@@ -46,9 +47,9 @@ static void guard_reached(const struct resolution *resolution)
 
     if (!resolution->reason || !find_in_folder(hold, resolution->reached, &path))
         return;
-    set_put(hold->guarded, path, json_string(resolution->reason));
+    map_put(hold->guarded, path, json_string(resolution->reason));
     while ((path = path_parent(path)).size > 0)
-        set_put(hold->on_the_way, path, json_string(resolution->reason));
+        map_put(hold->guarded_parents, path, json_string(resolution->reason));
 }
 
 static void go_up(struct resolution *resolution)
@@ -173,9 +174,9 @@ void hold_explore(struct hold *hold, struct slice directory)
     CLEANUP(repository_release) struct repository repository = {0};
     CLEANUP(listing_free) struct listing entries = {0};
 
-    if (set_find(hold->explored, directory))
+    if (map_find(hold->explored, directory))
         return;
-    set_put(hold->explored, directory, json_true());
+    map_put(hold->explored, directory, json_true());
 
     CLEANUP(fd_close) int opened = path_open(folder->directory, directory, O_DIRECTORY, 0);
     if (opened < 0)
@@ -196,7 +197,7 @@ void hold_explore(struct hold *hold, struct slice directory)
 void hold_note_arrival(struct hold *hold, struct slice path)
 {
     if (slice_is(path_last(path), "HEAD"))
-        set_put(hold->heads, path_parent(path), json_true());
+        map_put(hold->with_head_file, path_parent(path), json_true());
 }
 
 static void guard_policies(struct hold *hold, const json_t *policy_files)
@@ -210,7 +211,7 @@ static void guard_policies(struct hold *hold, const json_t *policy_files)
     json_object_foreach(json_object_get(policy_files, "lockfiles"), path, reason) {
         const struct resolution found = guard(hold, "/", slice_of(path), NULL);
         if (find_in_folder(hold, found.reached, &inside))
-            set_put(hold->lockfiles, inside, json_true());
+            map_put(hold->lockfiles, inside, json_true());
     }
 }
 
@@ -238,6 +239,11 @@ static void read_accepted(struct hold *hold, const struct invocation *invocation
 
     for (const char *given; (given = option_next(invocation, OPTION_ACCEPT, &position));) {
         add_accepted(hold, given, hold->folder->path);
+        if (path_is_within(slice_of(given), SLICE(SESSION_GUEST_PATH)))
+            json_array_append_new(
+                hold->accepted,
+                json_pack("{so so}", "given", json_bytes(slice_of(given)), "path",
+                          json_bytes(path_below(slice_of(given), SLICE(SESSION_GUEST_PATH)))));
         if (strchr(given, '/') && getcwd(here, sizeof(here)))
             add_accepted(hold, given, here);
     }
@@ -258,9 +264,9 @@ void hold_open(struct hold *hold, const struct folder *folder, const struct invo
 void hold_release(struct hold *hold)
 {
     json_release(&hold->guarded);
-    json_release(&hold->on_the_way);
+    json_release(&hold->guarded_parents);
     json_release(&hold->explored);
-    json_release(&hold->heads);
+    json_release(&hold->with_head_file);
     json_release(&hold->accepted);
     json_release(&hold->lockfiles);
 }
@@ -278,7 +284,7 @@ static bool completes_bare_repository(const struct hold *hold, struct slice path
     struct slice top;
 
     if (held_if_in_bare_repository(path, &top))
-        return set_find(hold->heads, top) || exists_in(hold, top, "HEAD");
+        return map_find(hold->with_head_file, top) || exists_in(hold, top, "HEAD");
     top = path_parent(path);
     return slice_is(path_last(path), "HEAD") && !exists_in(hold, top, "HEAD") &&
            (exists_in(hold, top, "config") || exists_in(hold, top, "commondir") ||
@@ -293,9 +299,9 @@ const char *hold_explain(struct hold *hold, struct slice path, bool is_link)
          above = path_parent(above))
         hold_explore(hold, above);
     for (struct slice part = path; !reason && part.size > 0; part = path_parent(part))
-        reason = json_string_value(set_find(hold->guarded, part));
+        reason = json_string_value(map_find(hold->guarded, part));
     if (!reason)
-        reason = json_string_value(set_find(hold->on_the_way, path));
+        reason = json_string_value(map_find(hold->guarded_parents, path));
     return !reason && completes_bare_repository(hold, path) ? HELD_BARE_REPOSITORY : reason;
 }
 

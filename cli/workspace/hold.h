@@ -11,13 +11,14 @@
 
 struct hold {
     const struct folder *folder;
-    json_t *guarded; /* from each path, with all that is below it, to the reason */
-    json_t
-        *on_the_way;   /* the same for their directories, which a file or a link must not replace */
-    json_t *explored;  /* the set of the directories that have been searched for such paths */
-    json_t *heads;     /* the set of the directories in which the guest has a HEAD */
-    json_t *accepted;  /* an array of {given, path, is_used} */
-    json_t *lockfiles; /* the set of those that a policy names */
+    /* From each path to the reason. What is below one is guarded too. */
+    json_t *guarded;
+    /* The same for their directories, which a file or a link must not replace. */
+    json_t *guarded_parents;
+    json_t *explored;       /* the set of the directories that have been searched for such paths */
+    json_t *with_head_file; /* the set of the directories in which the guest has a file HEAD */
+    json_t *accepted;       /* an array of {given, path, is_used} */
+    json_t *lockfiles;      /* the set of those that a policy names */
 };
 
 /* `policy_files` is what policy_files_list() gives, and may be NULL. The flags are --accept. */

@@ -116,7 +116,7 @@ void journal_move(struct journal *journal, const char *work_tree, json_t *move)
 {
     if (!move)
         return;
-    set_put(json_object_get(journal->facts, "moves"), slice_of(work_tree), move);
+    map_put(json_object_get(journal->facts, "moves"), slice_of(work_tree), move);
     journal->changes_folder = true;
 }
 

@@ -18,7 +18,7 @@ int loan_add_repository(struct session *session, const char *path, json_t *git_t
         return found;
 
     json_t *record = json_object();
-    set_put(session_repositories(session), slice_of(path), record);
+    map_put(session_repositories(session), slice_of(path), record);
     return repository_open_store(&repository, session->id, error) < 0
                ? -EIO
                : export_prepare(&repository, record, git_trees, error);
@@ -74,7 +74,7 @@ static int send_file(void *context, const struct found_file *file, struct error 
                                            .digest = hasher_finish(sending->hasher),
                                            .mode = record.mode,
                                            .kind = record.kind,
-                                           .is_shared = true});
+                                           .host_has_copy = true});
     return status;
 }
 
@@ -122,7 +122,7 @@ static int note_listed(void *context, const struct manifest_record *record, stru
     struct first_listing *listing = context;
     const enum git_part part = git_path_classify(record->path);
     struct baseline_entry entry = {
-        .mode = record->mode, .kind = record->kind, .is_shared = part != GIT_OUTSIDE};
+        .mode = record->mode, .kind = record->kind, .host_has_copy = part != GIT_OUTSIDE};
 
     while (baseline_compare(&listing->sent, record->path) < 0)
         if (baseline_advance(&listing->sent, error) < 0)

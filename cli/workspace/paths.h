@@ -1,9 +1,9 @@
-/* Paths in a folder, which need not be UTF-8, and sets of them in JSON objects. */
+/* Paths in a folder, which need not be UTF-8, and lists of them. */
 #pragma once
 
 #include <limits.h>
 
-#include "lib/base/json.h"
+#include "cli/workspace/json_map.h"
 #include "lib/base/text.h"
 #include "lib/files/path.h"
 
@@ -27,28 +27,3 @@ static inline void path_list_add(struct buffer *list, struct slice path)
     buffer_add(list, path);
     buffer_add_integer(list, 0, 1);
 }
-
-static inline json_t *json_bytes(struct slice bytes)
-{
-    return json_stringn_nocheck(bytes.size ? bytes.data : "", bytes.size);
-}
-
-static inline json_t *set_find(const json_t *set, struct slice key)
-{
-    return json_object_getn(set, key.size ? key.data : "", key.size);
-}
-
-/* Takes the value. */
-static inline void set_put(json_t *set, struct slice key, json_t *value)
-{
-    json_object_setn_new_nocheck(set, key.size ? key.data : "", key.size, value);
-}
-
-static inline void set_put_text(json_t *set, const char *key, const char *text)
-{
-    set_put(set, slice_of(key), json_bytes(slice_of(text)));
-}
-
-/* For JSON on a disk or in the API: a copy whose keys and strings are percent-encoded, and back. */
-json_t *json_escape(const json_t *value);
-json_t *json_unescape(const json_t *value);

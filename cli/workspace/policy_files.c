@@ -26,7 +26,7 @@ static json_t *section(json_t *files, const char *key)
 static void add(json_t *files, const char *key, const char *path, const char *reason)
 {
     if (path && path[0])
-        set_put_text(section(files, key), path_make_absolute(path).text, reason);
+        map_put_text(section(files, key), path_make_absolute(path).text, reason);
 }
 
 json_t *policy_files_list(const struct invocation *invocation, const char *reference,
@@ -56,7 +56,7 @@ void policy_files_merge(json_t *files, const json_t *more)
 
     json_object_foreach((json_t *)more, key, paths)
         json_object_foreach(paths, path, reason)
-            set_put(section(files, key), slice_of(path), json_incref(reason));
+            map_put(section(files, key), slice_of(path), json_incref(reason));
 }
 
 void policy_files_add_config(json_t *files, const struct invocation *invocation)

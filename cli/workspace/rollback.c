@@ -84,7 +84,9 @@ static int revert_replacement(struct rollback *rollback, int root, const struct 
     /* The step was never taken, or has been taken back. */
     if (step->had_old && old.kind == MANIFEST_ABSENT)
         return 0;
-    if (is_in_the_way && is_as_written(step, &present)) {
+    /* The session goes back even if a push has changed it since, or the work would count as pulled.
+     */
+    if (is_in_the_way && (step->root == ROOT_STATE || is_as_written(step, &present))) {
         const int status = take_out(rollback, root, step);
         if (status < 0)
             return status;
@@ -97,7 +99,7 @@ static int revert_replacement(struct rollback *rollback, int root, const struct 
 
     const bool is_there_already =
         is_in_the_way && present.kind == old.kind && digest_equal(&present.digest, &old.digest);
-    if (step->had_old && !is_there_already && !(is_in_the_way && step->root == ROOT_STATE))
+    if (step->had_old && !is_there_already)
         put_back(rollback, root, step, slice_of(saved.text), is_in_the_way);
     return 0;
 }
@@ -271,7 +273,9 @@ int journal_recover(const struct folder *folder, struct error *error)
 
     if (!was_undoing && local_file_kind(folder->state, SLICE(JOURNAL_PENDING)) == MANIFEST_ABSENT)
         return 0;
-    if (roll_back_undisturbed(folder, was_undoing ? JOURNAL_UNDOING : JOURNAL_PENDING, NULL,
+
+    CLEANUP(report_release) struct report report = report_new();
+    if (roll_back_undisturbed(folder, was_undoing ? JOURNAL_UNDOING : JOURNAL_PENDING, &report,
                               error) < 0)
         return FAIL_CONTEXT(error, -EIO, "cannot roll back an interrupted pull into %s",
                             folder->path);
@@ -280,6 +284,8 @@ int journal_recover(const struct folder *folder, struct error *error)
             ? "finished an undo in %s that was interrupted"
             : "rolled back a pull into %s that was interrupted; the work is still in its sandbox",
         folder->path);
+    if (report.counts[REPORT_CONFLICT] > 0)
+        report_print(&report, "rolled back");
     return 1;
 }
 

@@ -63,7 +63,7 @@ static int survey_file(void *context, const struct found_file *file, struct erro
     if (S_ISDIR(file->facts.st_mode) &&
         !path_is_within(slice_of(survey->top), slice_of(file->path)) &&
         local_file_kind(file->parent, slice_of(inner.text)) != MANIFEST_ABSENT)
-        set_put(survey->nested, slice_of(file->path), json_true());
+        map_put(survey->nested, slice_of(file->path), json_true());
     return transfer_measure_file(survey->selection->size, file, error);
 }
 
@@ -101,11 +101,11 @@ static int choose(struct selection *selection, const struct git *git, const char
     json_object_foreach(nested, path, value) {
         CLEANUP(repository_release) struct repository repository = {0};
         if (status < 0 || nesting == NESTING_MAX ||
-            set_find(selection->repositories, slice_of(path)))
+            map_find(selection->repositories, slice_of(path)))
             continue;
         if ((status = repository_open_in_folder(&repository, folder, path, error)) <= 0)
             continue;
-        set_put(selection->repositories, slice_of(path), json_true());
+        map_put(selection->repositories, slice_of(path), json_true());
         status = choose(selection, &repository.host, path, nesting + 1, error);
     }
     return status;
@@ -121,7 +121,7 @@ int selection_make(struct selection *selection, const struct folder *folder,
     if (has_history < 0)
         return has_history;
     if (has_history)
-        set_put(selection->repositories, SLICE(""), json_true());
+        map_put(selection->repositories, SLICE(""), json_true());
     else if (local_file_kind(folder->directory, SLICE(".git")) != MANIFEST_ABSENT)
         print_note("git will not use the folder's .git, so only its files are lent; 'git status' "
                    "says why");
@@ -176,7 +176,7 @@ int selection_find_ignored(const struct folder *folder, struct slice candidates,
     for (struct slice rest = buffer_slice(&answers), path; slice_next(&rest, '\0', &path);) {
         slice_strip_prefix(&path, "./");
         slice_strip_suffix(&path, "/");
-        set_put(ignored, path, json_true());
+        map_put(ignored, path, json_true());
     }
     return 0;
 }

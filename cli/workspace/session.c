@@ -39,7 +39,7 @@ int session_begin(struct session *session, struct invocation *invocation, const 
 
     TEXT_COPY(session->id, SLICE(UNASSIGNED));
     session->facts = json_pack("{s{}}", "repositories");
-    set_put_text(session->facts, "guest_path", guest_path);
+    map_put_text(session->facts, "guest_path", guest_path);
     session->remote =
         (struct remote){invocation, session->id, json_text(session->facts, "guest_path"), NULL};
     if (status == 0)
@@ -55,7 +55,7 @@ int session_assign(struct session *session, const json_t *sandbox, struct error 
     if (directory < 0)
         return directory;
     name_sandbox(session, sandbox);
-    set_put_text(session->facts, "gateway", locate_gateway(session->remote.invocation).text);
+    map_put_text(session->facts, "gateway", locate_gateway(session->remote.invocation).text);
 
     const struct path after = session_locate(session, "");
     folder_remove(&session->folder, after.text);
@@ -73,11 +73,15 @@ int session_open(struct session *session, struct invocation *invocation, const j
     if (status == 0)
         status = folder_read_json(&session->folder, session_locate(session, "session.json").text,
                                   &session->facts, error);
-    if (status == -ENOENT)
-        return FAIL(
-            error, -EINVAL,
-            "%s has no record of being lent to %s, or only the user who lent it can read that",
-            session->folder.path, session->name);
+    if (status == -ENOENT || session->folder.directory < 0)
+        return FAIL(error, -EINVAL,
+                    "%.400s %s; if the folder has moved, move it back, or copy the files alone: "
+                    "postern cp %s:. DIR",
+                    folder,
+                    session->folder.directory < 0
+                        ? "cannot be opened"
+                        : "has no record of being lent to the sandbox that this user can read",
+                    session->name);
     session->remote =
         (struct remote){invocation, session->id, json_text(session->facts, "guest_path"), NULL};
     return status;

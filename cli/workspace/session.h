@@ -4,10 +4,15 @@
  *
  *     gateway        its state directory
  *     guest_path     where the sandbox has the folder
- *     repositories   for each, by its path in the folder:
- *         host_base, guest_base   the checkout on which both sides last agreed, in each side's
- * names refs                    the guest's refs of which the host knows map see git/rewrite.h
- *         config                  the text that the guest was given
+ *     repositories   a record for each, by its path in the folder
+ *
+ * A repository's record has:
+ *
+ *     host_base      the checkout on which both sides last agreed, with the host's object ids
+ *     guest_base     the same with the guest's
+ *     refs           the guest's refs of which the host knows
+ *     map            see git/rewrite.h
+ *     config         the text that the guest was given
  */
 #pragma once
 

@@ -143,14 +143,14 @@ static bool shares_volume(const json_t *request, const json_t *other)
     return false;
 }
 
-struct sandbox *capacity_find_lingering(const struct call *call, const struct spec *spec)
+struct sandbox *capacity_find_evictable(const struct call *call, const struct spec *spec)
 {
     const struct identity *wanted = &spec->link.identity;
     struct sandbox *oldest = NULL;
 
     SANDBOXES_EACH(link, call->control) {
         struct sandbox *each = sandbox_of(link);
-        if (!work_is_lingering(each) || strcmp(each->link.identity.tenant, wanted->tenant) != 0)
+        if (!work_is_evictable(each) || strcmp(each->link.identity.tenant, wanted->tenant) != 0)
             continue;
         if (strcmp(each->link.identity.name, wanted->name) == 0 ||
             shares_volume(call->body, vm_request(each->vm)))

@@ -7,7 +7,7 @@
 bool capacity_has_room(struct call *call, const struct spec *spec);
 
 /*
- * A sandbox that only lingers (see work_is_lingering()), and that has the name, a volume or the
+ * A sandbox that only lingers (see work_is_evictable()), and that has the name, a volume or the
  * room that the call's new sandbox needs. NULL if there is none.
  */
-struct sandbox *capacity_find_lingering(const struct call *call, const struct spec *spec);
+struct sandbox *capacity_find_evictable(const struct call *call, const struct spec *spec);

@@ -302,7 +302,7 @@ static void create_in_place_of(struct call *call, struct sandbox *lingering)
 {
     struct order *check =
         work_state_of(lingering->vm) == WORK_UNKNOWN && lingering->state == SANDBOX_RUNNING
-            ? work_check(lingering, &(struct error){""})
+            ? work_request_fingerprint(lingering, &(struct error){""})
             : NULL;
 
     if (check) {
@@ -336,7 +336,7 @@ void sandboxes_create(struct call *call)
     CLEANUP(free_pointer) char *settings = spell_settings(call->body);
     struct sandbox *holder = call->sandbox =
         sandbox_find_named(call->control, spec.link.identity.name, spec.link.identity.tenant);
-    struct sandbox *lingering = capacity_find_lingering(call, &spec);
+    struct sandbox *lingering = capacity_find_evictable(call, &spec);
     if (!settings)
         call_fail(call, PROBLEM_UNAVAILABLE, "there is no memory for the sandbox");
     else if (lingering && (!holder || holder == lingering))

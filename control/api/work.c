@@ -50,7 +50,7 @@ static bool needs_check(const struct vm *vm)
 static void check(struct call *call, call_step *next)
 {
     struct error error;
-    struct order *order = work_check(call->sandbox, &error);
+    struct order *order = work_request_fingerprint(call->sandbox, &error);
 
     if (order)
         call_wait(call, &order->waiters, next, CHECK_WAIT_MS);

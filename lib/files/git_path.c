@@ -27,6 +27,8 @@ static const struct {
     {"shallow", GIT_REF},
     {"logs/refs/stash", GIT_REF},
     {"logs/*", GIT_SCRATCH},
+    {"worktrees/*/logs/*", GIT_SCRATCH},
+    {"worktrees/*/HEAD", GIT_REF},
     {"index", GIT_INDEX},
     {"sharedindex.*", GIT_INDEX},
     {"config", GIT_CONFIG},

@@ -83,7 +83,7 @@ static int start(struct keeper *keeper, struct error *error)
     keeper->output_max = settings->config.vm.output_max;
     keeper->from_agent = BUFFER_UP_TO(4 * FRAME_DATA_MAX);
     keeper->to_agent = BUFFER_UP_TO(GUEST_UNREAD_MAX);
-    if (keeper->plan.is_rescue && !rescue_is_wanted())
+    if (keeper->plan.is_rescue && !rescue_control_is_connected())
         exit(EXIT_SUCCESS);
     if (launch_guest(keeper, settings, uid, error) < 0)
         guest_end(keeper, REASON_VM_FAILED, error->text);

@@ -11,14 +11,14 @@ enum {
     BOOT_POLL_MS = 2
 };
 
-bool rescue_is_wanted(void)
+bool rescue_control_is_connected(void)
 {
     return poll(&(struct pollfd){KEEPER_FD_LISTENER, POLLRDHUP, 0}, 1, 0) == 0;
 }
 
 int rescue_take_disk(struct machine *machine, struct error *error)
 {
-    cgroup_kill(KEEPER_FD_HOME);
+    cgroup_kill(KEEPER_FD_HOME); /* so that no leftover process holds the disk's lock */
     machine->disk = openat(KEEPER_FD_HOME, KEEPER_DISK, O_RDWR | O_CLOEXEC);
     if (machine->disk < 0)
         return FAIL_ERRNO(error, "cannot open the sandbox's disk");
@@ -41,7 +41,7 @@ static void open_when_booted(void *owner)
 {
     struct keeper *keeper = owner;
 
-    if (keeper->vm.state == VM_BOOTING && rescue_is_wanted()) {
+    if (keeper->vm.state == VM_BOOTING && rescue_control_is_connected()) {
         timer_start(&keeper->rescue_boot, BOOT_POLL_MS);
         return;
     }

@@ -10,7 +10,7 @@
 #include "microvm/keeper/keeper.h"
 
 /* False if control has given up on it already. */
-bool rescue_is_wanted(void);
+bool rescue_control_is_connected(void);
 
 /* Ends whatever is left of the sandbox's own guest, and opens its disk. */
 MUST_CHECK int rescue_take_disk(struct machine *machine, struct error *error);

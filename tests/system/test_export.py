@@ -261,7 +261,7 @@ def has_host(records, host):
 @pytest.mark.parametrize("count", [1, "1"])
 def test_records_that_a_receiver_rejects_in_a_success_are_named(world, exporting, count):
     def judge(records):
-        rejects = has_host(records, "a7.test") or any("detail" in record for record in records)
+        rejects = has_host(records, "a7.test") or any(r["type"] == "alert" for r in records)
         partial = {"rejectedLogRecords": count, "errorMessage": "too old\n"}
         return 200, "", {"partialSuccess": partial if rejects else {}}
 

@@ -245,3 +245,12 @@ def test_a_link_that_the_host_makes_meanwhile_is_not_followed(project, tmp_path)
 def test_a_guests_names_stay_text_in_the_summary(project):
     said = project.run(r"""touch "$(printf 'a\033[2Jb\n  added     forged')" """).stderr
     assert "\033" not in said and "\n  added     forged" not in said and "1 added" in said
+
+
+@pytest.mark.parametrize("commit", ["-m guest", "--amend -m guest"])
+def test_no_command_is_advised_that_would_bring_in_a_held_file(project, commit):
+    script = f"echo evil >.envrc; git add -A; git commit -q {commit}"
+    meanwhile = (lambda: None) if "amend" in commit else lambda: project.commit({"hosts": "h"})
+    said = project.run_around(script, meanwhile)
+    assert withheld_in(said) == {".envrc"} and "to take the sandbox's commits" not in said
+    assert "to take the sandbox's commits" in project.pull("--accept=/workspace/.envrc")

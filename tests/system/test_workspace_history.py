@@ -358,3 +358,86 @@ def test_a_program_can_keep_any_path_until_it_has_fetched_it(sdk, tmp_path):
     box.keep_work("out", fetched)
     box.delete()
     assert (tmp_path / "a").read_text() == "1\n"
+
+
+@pytest.mark.parametrize("then", ["true", "rm secret"])
+def test_no_command_is_advised_that_would_overwrite_an_ignored_file(project, then):
+    plant(project.root, {"secret": "mine\n"})
+    script = f"echo guest >secret; git add -f secret; git commit -qm guest; {then}"
+    said = project.run_around(script, lambda: project.commit({"hosts": "h\n"}))
+    assert "would overwrite your secret" in said and "git merge" not in said
+    assert project.files()["secret"] == b"mine\n"
+
+
+def test_a_guests_branch_name_stays_text_in_the_advice(project):
+    script = f"git switch -qc 'a;reboot'; {WORK}; {COMMIT}"
+    said = project.run_around(script, lambda: project.commit({"hosts": "h\n"}))
+    assert f"git merge {project.git('rev-parse', 'a;reboot')}\n" in said
+
+
+def test_a_host_that_has_switched_branches_is_told_to_switch_back(project):
+    said = project.run_around(f"{WORK}; {COMMIT}", lambda: project.git("switch", "-qc", "other"))
+    assert "git switch main" in said and project.git("status", "-sb") == "## other"
+    assert project.log("main") == ["guest", "first"]
+
+
+def test_a_commit_that_the_host_has_dropped_does_not_come_back(project):
+    project.commit({"two": "2\n"})
+    project.run_around(f"{WORK}; {COMMIT}", lambda: project.git("reset", "-q", "--hard", "HEAD~"))
+    assert (project.log(), project.git("status", "-s")) == (["first"], "")
+
+
+def test_a_branch_that_the_host_is_rebasing_stays(project):
+    project.git("switch", "-qc", "other")
+    project.commit({"edit": "other\n"})
+    project.git("switch", "-q", "main")
+    project.commit({"edit": "main\n"})
+    before = project.git("rev-parse", "main")
+    project.run_around(f"{WORK}; {COMMIT}", lambda: project.git("rebase", "other", check=False))
+    assert project.git("rev-parse", "main") == before
+    project.git("rebase", "--skip")
+    assert project.git("status", "-sb") == "## main"
+
+
+def test_a_locked_index_is_a_refusal_that_changes_nothing(project):
+    project.create()
+    project.exec(f"{WORK}; {COMMIT}")
+    before = project.state()
+    (project.root / ".git/index.lock").touch()
+    assert "index.lock exists" in project.postern("workspace", "pull", "w").stderr
+    assert project.state() == before
+    (project.root / ".git/index.lock").unlink()
+    assert "rolled back" not in project.pull() and project.log() == ["guest", "first"]
+
+
+def test_work_that_is_undone_after_a_push_can_be_pulled_again(project):
+    project.create()
+    project.exec(WORK)
+    project.pull()
+    plant(project.root, {"hosts": "h\n"})
+    project.must("workspace", "push", "w")
+    pulled = project.files()
+    project.must("workspace", "undo")
+    project.must("workspace", "push", "w")
+    assert "new.txt" not in project.files() and project.exec("cat new.txt") == "x\n"
+    project.pull()
+    assert project.files() == pulled
+
+
+@pytest.mark.parametrize("place", ["inside", "/tmp/outside"])
+def test_the_work_in_a_guests_other_work_tree_is_not_lost(project, place):
+    script = f"git worktree add -q --detach {place}; cd {place}; {WORK}; {COMMIT}; echo 2 >edit"
+    said = project.run(script).stderr
+    (ref,) = project.refs("refs/postern/w/@worktrees/")
+    assert project.log(ref) == ["guest", "first"]
+    if place != "inside":
+        assert f"waiting   {place}" in said and project.work() == {"w": "waiting"}
+        project.must("cp", f"w:{place}", "inside")
+    assert project.files()["inside/edit"] == b"2\n"
+
+
+def test_a_sandbox_that_stopped_half_way_through_can_be_copied_from(project):
+    said = project.run(f"git bisect start >/dev/null; {WORK}").stderr
+    assert "postern cp w:/workspace DIR" in said
+    project.must("cp", "w:/workspace", "../copy")
+    assert project.at("../copy").files()["new.txt"] == b"x\n"

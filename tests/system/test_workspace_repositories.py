@@ -84,6 +84,15 @@ def test_a_repository_with_a_submodule(project, submodule, isolation):
     assert (project.state(), submodule.state()) == before
 
 
+@pytest.mark.parametrize("removal", ["submodule deinit -q", "rm -q"])
+def test_the_commits_of_a_submodule_that_the_guest_puts_away_come_back(project, submodule, removal):
+    script = f"""(cd vendor/library; {WORK}; {COMMIT}); git commit -qam bump
+        git {removal} vendor/library"""
+    project.run(script)
+    assert submodule.log(project.git("rev-parse", "HEAD:vendor/library"))[0] == "guest"
+    assert project.log()[0] == "bump" and "waiting" not in project.work().values()
+
+
 def test_a_submodule_itself(project, submodule):
     submodule.git("switch", "-q", "--detach")
     submodule.run(CHECK_AND_COMMIT)

@@ -96,7 +96,7 @@ static int write_config(const struct export *export, json_t *record, struct erro
     settings_write_for_guest(buffer_slice(&repository->settings), repository->prefix[0], &text);
     if (text.failed)
         return FAIL(error, -EFBIG, "the config of %s is too large", repository->host.directory);
-    set_put(record, SLICE("config"), json_bytes(buffer_slice(&text)));
+    map_put(record, SLICE("config"), json_bytes(buffer_slice(&text)));
     return write_file(export, "config", buffer_slice(&text), error);
 }
 
@@ -145,7 +145,7 @@ static int copy_whole(struct export *export, const struct git_state *host, struc
         export->guest.operation[0] = '\0';
     json_object_foreach(host->refs, name, oid)
         if (export_takes_ref(name))
-            set_put(export->refs, slice_of(name), json_incref(oid));
+            map_put(export->refs, slice_of(name), json_incref(oid));
     for (size_t i = 0; i < ARRAY_SIZE(own); i++)
         if (copy_if_there(export, repository->git_directory, own[i], error) < 0)
             return -EIO;
@@ -172,7 +172,7 @@ static int extract_subfolder(struct export *export, const struct git_state *host
         rewrite_tree_for_guest(repository, &host->checkout.index, &guest->index, error) < 0)
         return -EIO;
     if (guest->branch[0])
-        set_put_text(export->refs, guest->branch, guest->commit.text);
+        map_put_text(export->refs, guest->branch, guest->commit.text);
 
     struct git_call call = GIT("read-tree", guest->index.text);
     call.index = index.text;

@@ -41,7 +41,7 @@ int filter_find(const struct git *git, struct slice paths, bool cached, json_t *
            slice_next(&rest, '\0', &value))
         if (!slice_is(value, "unspecified") && !slice_is(value, "unset") &&
             !slice_is(value, "set") && slice_is_alphanumeric_or(value, "._-"))
-            set_put(filters, path, json_bytes(value));
+            map_put(filters, path, json_bytes(value));
     return status;
 }
 

@@ -8,15 +8,19 @@
 #include "lib/base/file.h"
 #include "lib/files/git_path.h"
 
-static bool is_wanted(enum git_part part)
+static bool is_wanted(struct slice path)
 {
+    const enum git_part part = git_path_classify(path);
+
+    if (slice_contains(path, "/worktrees/") && slice_ends_with(path, "/gitdir"))
+        return true;
     return part == GIT_TOP || part == GIT_OBJECT || part == GIT_LFS_OBJECT || part == GIT_REF ||
            part == GIT_INDEX || part == GIT_CONFIG || part == GIT_HOOK;
 }
 
 static bool admits(struct slice path, bool is_link)
 {
-    return !is_link && is_wanted(git_path_classify(path));
+    return !is_link && is_wanted(path);
 }
 
 int mirrors_fetch(const struct session *session, const struct changes *changes, struct error *error)
@@ -26,8 +30,8 @@ int mirrors_fetch(const struct session *session, const struct changes *changes, 
     CHANGES_EACH(file, &changes->git_files) {
         const enum git_part part = git_path_classify(file->path);
         const bool is_needed_again = part != GIT_HOOK && part != GIT_LFS_OBJECT;
-        if (file->kind == MANIFEST_FILE && file->outcome != OUTCOME_IGNORED && is_wanted(part) &&
-            (file->is_changed || is_needed_again))
+        if (file->kind == MANIFEST_FILE && file->outcome != OUTCOME_IGNORED &&
+            is_wanted(file->path) && (file->is_changed || is_needed_again))
             path_list_add(&paths, file->path);
     }
     return guest_files_fetch(session, &paths, MIRROR_ARRIVALS, admits, error);
@@ -62,6 +66,23 @@ const struct change *mirror_find_file(const struct mirror *mirror, const char *n
     return found && found->kind != MANIFEST_ABSENT ? found : NULL;
 }
 
+/* `git submodule deinit` and `git rm` move its git directory into that of the outer repository. */
+static bool find_absorbed(const struct changes *changes, const struct change *top,
+                          char git_path[PATH_MAX])
+{
+    const struct slice work_tree = path_parent(top->path);
+
+    for (struct slice outer = work_tree; outer.size > 0;) {
+        outer = path_parent(outer);
+
+        const struct path modules = path_join(path_join("", outer).text, SLICE(".git/modules")),
+                          own = path_join(modules.text, path_below(work_tree, outer));
+        if (change_list_find(&changes->git_files, slice_of(own.text)))
+            return text_copy(git_path, PATH_MAX, slice_of(own.text));
+    }
+    return false;
+}
+
 bool mirror_locate(struct mirror *mirror, const struct folder *folder,
                    const struct changes *changes, const struct change *top)
 {
@@ -69,7 +90,8 @@ bool mirror_locate(struct mirror *mirror, const struct folder *folder,
         return false;
     if (top->kind == MANIFEST_DIRECTORY)
         TEXT_COPY(mirror->git_path, top->path);
-    else if (top->kind != MANIFEST_FILE || !read_pointer(folder, top, mirror->git_path))
+    else if (top->kind == MANIFEST_FILE ? !read_pointer(folder, top, mirror->git_path)
+                                        : !find_absorbed(changes, top, mirror->git_path))
         return false;
     mirror->files = change_list_within(&changes->git_files, slice_of(mirror->git_path));
     return mirror_find_file(mirror, "HEAD") || mirror_find_file(mirror, "refs");
@@ -178,12 +200,35 @@ void mirror_list_stashes(const struct mirror *mirror, json_t *commits)
 
     if (!latest.text[0])
         return;
-    set_put(commits, slice_of(latest.text), json_true());
+    map_put(commits, slice_of(latest.text), json_true());
     ignore_result(git_run(&mirror->git, GIT("rev-list", "--walk-reflogs", "refs/stash"), &lines,
                           &(struct error){""}));
     for (struct slice rest = buffer_slice(&lines), line; slice_next(&rest, '\n', &line);)
         if (oid_parse(line).text[0])
-            set_put(commits, line, json_true());
+            map_put(commits, line, json_true());
+}
+
+void mirror_list_work_trees(const struct mirror *mirror, const struct folder *folder, json_t *heads,
+                            json_t *places)
+{
+    CHANGES_EACH(file, &mirror->files) {
+        CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(PATH_MAX);
+        const struct slice inner = inner_path(mirror, file);
+        char ref[sizeof(MIRROR_WORK_TREE_REFS) + 16];
+
+        if (!slice_is(path_parent(path_parent(inner)), "worktrees") || file->kind != MANIFEST_FILE)
+            continue;
+        if (slice_is(path_last(inner), "gitdir") &&
+            file_read(folder->state, locate_arrival(mirror, inner.data).text, &text) == 0)
+            map_put(places, path_parent(slice_trim(buffer_slice(&text))), json_true());
+        if (!slice_is(path_last(inner), "HEAD") ||
+            file_read(folder->state, path_join(mirror->path, inner).text, &text) < 0)
+            continue;
+
+        const struct oid commit = oid_parse(slice_trim(buffer_slice(&text)));
+        if (commit.text[0] && TEXT_FORMAT(ref, MIRROR_WORK_TREE_REFS "%.12s", commit.text))
+            map_put_text(heads, ref, commit.text);
+    }
 }
 
 void mirror_release(struct mirror *mirror)

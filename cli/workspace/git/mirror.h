@@ -43,4 +43,13 @@ MUST_CHECK int mirror_build(struct mirror *mirror, const struct repository *repo
 /* Adds each of its stashes to `commits`, a set. */
 void mirror_list_stashes(const struct mirror *mirror, json_t *commits);
 
+#define MIRROR_WORK_TREE_REFS "refs/worktrees/"
+
+/*
+ * For the work trees that the guest has added. Gives `heads` the commit of each detached HEAD, as a
+ * ref below MIRROR_WORK_TREE_REFS, and adds the guest's path of each to `places`, a set.
+ */
+void mirror_list_work_trees(const struct mirror *mirror, const struct folder *folder, json_t *heads,
+                            json_t *places);
+
 void mirror_release(struct mirror *mirror);

@@ -27,7 +27,7 @@ void move_block(struct move *move, const char *format, ...)
 void move_add_ref(struct move *move, const char *name, const struct oid *old, const struct oid *new)
 {
     if (!oid_equal(old, new))
-        set_put(move->refs, slice_of(name), json_pack("[ss]", old->text, new->text));
+        map_put(move->refs, slice_of(name), json_pack("[ss]", old->text, new->text));
 }
 
 bool move_has_room_for(const struct git_state *present, const char *name)
@@ -52,12 +52,16 @@ static void plan_head(struct move *move, const struct move_sides *sides)
     const struct oid old =
         source->branch[0] ? refs_find(sides->present->refs, source->branch) : present->commit;
     const bool switches = strcmp(source->branch, present->branch) != 0;
-    const bool has_moved = !checkout_same_head(present, &sides->base) &&
-                           (strcmp(present->branch, sides->base.branch) != 0 ||
-                            !git_is_ancestor(sides->objects, &present->commit, &source->commit));
+    const bool has_moved =
+        !checkout_same_head(present, &sides->base) &&
+        (!git_is_ancestor(sides->objects, &sides->base.commit, &present->commit) ||
+         !git_is_ancestor(sides->objects, &present->commit, &source->commit));
 
     if (present->operation[0] && strcmp(present->operation, sides->base.operation) != 0) {
         move_block(move, "%s is in the middle of a %s", sides->target_name, present->operation);
+    } else if (strcmp(present->branch, sides->base.branch) != 0) {
+        move_block(move, "%s has switched branches, and HEAD has moved in %s", sides->target_name,
+                   from);
     } else if (has_moved) {
         move_block(move, "HEAD has moved in both %s and %s", sides->target_name, from);
     } else if (!source->branch[0] && switches) {
@@ -89,7 +93,7 @@ static int list_committed(struct move *move, const struct move_sides *sides, str
     struct slice rest = buffer_slice(&differences);
 
     for (struct git_difference each; git_next_difference(&rest, &each);) {
-        set_put(move->committed, each.path, json_true());
+        map_put(move->committed, each.path, json_true());
         if (!path_is_within(each.path, slice_of(sides->prefix)))
             move_block(move, "it would change %.200s, which was not lent",
                        path_join("", each.path).text);
@@ -118,7 +122,7 @@ static int list_targets_own(const struct move_sides *sides, const struct oid *ba
     struct slice rest = buffer_slice(&differences);
 
     for (struct git_difference each; git_next_difference(&rest, &each);)
-        set_put(own, each.path, each.is_unmerged ? json_null() : json_string(each.new.text));
+        map_put(own, each.path, each.is_unmerged ? json_null() : json_string(each.new.text));
     return status;
 }
 
@@ -158,18 +162,18 @@ static int plan_index(struct move *move, const struct move_sides *sides, const s
 
     struct slice rest = buffer_slice(&differences);
     for (struct git_difference each; !move_is_blocked(move) && git_next_difference(&rest, &each);) {
-        const json_t *staged = set_find(own, each.path);
+        const json_t *staged = map_find(own, each.path);
         if (!path_is_within(each.path, slice_of(sides->prefix)) ||
             (json_is_string(staged) && slice_is(json_slice(staged), each.new.text)))
             continue;
         if (!staged && (!may_stage || may_stage(context, &each))) {
             add_entry(&before, each.old_mode, &each.old, tree, each.path);
             add_entry(&move->index_after, each.new_mode, &each.new, tree, each.path);
-            set_put(move->staged, each.path,
+            map_put(move->staged, each.path,
                     json_string(each.new_mode == GIT_MODE_SUBMODULE ? "" : each.new.text));
-        } else if (!staged && set_find(move->committed, each.path)) {
+        } else if (!staged && map_find(move->committed, each.path)) {
             move_block(move, MOVE_HELD_FILE);
-        } else if (set_find(move->committed, each.path)) {
+        } else if (map_find(move->committed, each.path)) {
             move_block(move, "%s has staged its own change to %.200s", sides->target_name,
                        path_join("", each.path).text);
         } else {
@@ -243,8 +247,8 @@ json_t *move_to_json(const struct move *move)
     json_t *value = json_pack("{sO so so}", "refs", move->refs, "index_before",
                               json_bytes(buffer_slice(&move->index_before)), "index_after",
                               json_bytes(buffer_slice(&move->index_after)));
-    set_put_text(value, "head_before", move->head_before);
-    set_put_text(value, "head_after", move->head_after);
+    map_put_text(value, "head_before", move->head_before);
+    map_put_text(value, "head_after", move->head_after);
     return value;
 }
 
@@ -327,7 +331,7 @@ int move_revert(const struct git *git, const json_t *move, const char *reason, s
         if (slice_is(json_slice(old), now.text))
             continue;
         if (slice_is(json_slice(new), now.text) && !is_in_use) {
-            set_put(refs, slice_of(name), json_pack("[OO]", new, old));
+            map_put(refs, slice_of(name), json_pack("[OO]", new, old));
         } else {
             has_moved_on = true;
             keeps_checkout |= strcmp(name, after) == 0;

@@ -8,7 +8,7 @@
 
 #define MOVE_HELD_FILE "a commit changes a file that is withheld"
 
-/* All in the target's names for commits and trees. */
+/* All with the target's ids for commits and trees. */
 struct move_sides {
     const struct git *target;  /* where the index is */
     const struct git *objects; /* sees both sides' */

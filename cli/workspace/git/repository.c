@@ -7,6 +7,11 @@
 #include "cli/workspace/local_file.h"
 #include "lib/base/file.h"
 
+enum {
+    LOCK_WAIT_MS = 3000,
+    LOCK_POLL_MS = 20,
+};
+
 #define SETTINGS_MAX (16 * MIB)
 
 enum {
@@ -114,11 +119,36 @@ void repository_release(struct repository *repository)
     buffer_free(&repository->settings);
 }
 
+/* A rebase or a bisection detaches HEAD, but fails or surprises if its branch moves meanwhile. */
+static void add_branches_in_use(const char *git_directory, json_t *branches)
+{
+    static const char *const files[] = {"rebase-merge/head-name", "rebase-apply/head-name",
+                                        "BISECT_START"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+        CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(REF_NAME_MAX);
+        if (file_read(AT_FDCWD, path_join(git_directory, slice_of(files[i])).text, &text) < 0)
+            continue;
+
+        struct slice branch = slice_trim(buffer_slice(&text));
+        slice_strip_prefix(&branch, REFS_HEADS);
+        map_put(branches, slice_of(path_join("refs/heads", branch).text), json_true());
+    }
+}
+
 int repository_read_state(const struct repository *repository, struct git_state *state,
                           struct error *error)
 {
+    const struct path others = path_join(repository->common_directory, SLICE("worktrees"));
+    CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, others.text);
+    CLEANUP(listing_free) struct listing names = {0};
     const int status = git_state_read(&repository->host, state, error);
 
+    ignore_result(directory_list(directory, "", &names));
+    add_branches_in_use(repository->common_directory, state->checked_out);
+    for (size_t i = 0; i < names.count; i++)
+        add_branches_in_use(path_join(others.text, slice_of(names.names[i])).text,
+                            state->checked_out);
     TEXT_COPY(state->checkout.operation, slice_of(git_find_operation(repository->git_directory)));
     return status;
 }
@@ -171,4 +201,22 @@ bool repository_to_folder(const struct repository *repository, struct slice path
 struct path repository_from_folder(const struct repository *repository, struct slice path)
 {
     return path_join(repository->prefix, path_below(path, slice_of(repository->path)));
+}
+
+int repository_await_unlocked(const struct repository *repository, struct error *error)
+{
+    static const char *const locks[] = {"index.lock", "HEAD.lock"};
+    unsigned waited_ms = 0;
+
+    for (size_t i = 0; i < ARRAY_SIZE(locks); i++) {
+        const struct path lock = path_join(repository->git_directory, slice_of(locks[i]));
+        for (; access(lock.text, F_OK) == 0; waited_ms += LOCK_POLL_MS) {
+            if (waited_ms >= LOCK_WAIT_MS)
+                return FAIL(error, -EIO,
+                            "%.600s exists; if no git is running there, delete it, and pull again",
+                            lock.text);
+            usleep(LOCK_POLL_MS * 1000);
+        }
+    }
+    return 0;
 }

@@ -45,6 +45,9 @@ MUST_CHECK int repository_read_state(const struct repository *repository, struct
 MUST_CHECK int repository_copy_index(const struct repository *repository, const char *copy,
                                      struct oid *tree, struct error *error);
 
+/* Waits a little for another git, such as an editor's, to let go of the index and HEAD. */
+MUST_CHECK int repository_await_unlocked(const struct repository *repository, struct error *error);
+
 bool repository_is_partial(const struct repository *repository);
 bool repository_has_filter_drivers(const struct repository *repository);
 

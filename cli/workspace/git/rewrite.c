@@ -152,7 +152,7 @@ static int find_filters(struct import *import, const struct git *guest, struct s
     if (filter_find(guest, buffer_slice(&guest_paths), true, guests, error) < 0)
         return -EIO;
     json_object_foreach(guests, path, name)
-        set_put(import->filters, slice_of(path_join(repository->prefix, slice_of(path)).text),
+        map_put(import->filters, slice_of(path_join(repository->prefix, slice_of(path)).text),
                 json_incref(name));
     if (filter_find(&repository->host, buffer_slice(&host_paths), false, import->filters, error) <
         0)
@@ -174,7 +174,7 @@ static int clean(struct import *import, struct git_difference *difference, struc
         if (filter_clean(import->repository, filter, slice_of(path.text), &difference->new, error) <
             0)
             return -EIO;
-        set_put_text(import->cleaned, key, difference->new.text);
+        map_put_text(import->cleaned, key, difference->new.text);
     }
     difference->new = refs_find(import->cleaned, key);
     return 0;
@@ -250,7 +250,7 @@ static void choose_commits(struct slice lines, const json_t *map, struct buffer 
 {
     for (struct slice line, name, parent; slice_next(&lines, '\n', &line);) {
         parent = SLICE("");
-        if (!slice_next_word(&line, &name) || set_find(map, name))
+        if (!slice_next_word(&line, &name) || map_find(map, name))
             continue;
         slice_next_word(&line, &parent);
         buffer_format(names, "%.*s\n", SLICE_ARGS(name));
@@ -406,10 +406,10 @@ int rewrite_for_guest(const struct repository *repository, const struct oid *aft
     rest = buffer_slice(&names);
     for (size_t i = 0; slice_next(&rest, '\n', &name); i++) {
         *rewritten = oid_parse(json_slice(json_array_get(made, i)));
-        set_put(map, slice_of(rewritten->text), json_bytes(name));
+        map_put(map, slice_of(rewritten->text), json_bytes(name));
     }
     /* The commits after the last that was copied change nothing that the guest sees. */
     if (rewritten->text[0])
-        set_put_text(map, rewritten->text, tip->text);
+        map_put_text(map, rewritten->text, tip->text);
     return 0;
 }

@@ -3,8 +3,8 @@
  *
  * A guest that is lent a subfolder gets the history of that subfolder alone. Its commits are put
  * back below the prefix, on top of the host's. A guest's commit that has a filtered file gets that
- * file cleaned. Either way the commit has another name on the host, and the same author, date and
- * message. `map` has each such pair, from the guest's name to the host's. All is done in the store.
+ * file cleaned. Either way the commit has another id on the host, and the same author, date and
+ * message. `map` has each such pair, from the guest's id to the host's. All is done in the store.
  */
 #pragma once
 

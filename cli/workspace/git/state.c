@@ -18,10 +18,10 @@ json_t *checkout_to_json(const struct checkout *checkout)
 {
     json_t *value = json_object();
 
-    set_put_text(value, "branch", checkout->branch);
-    set_put_text(value, "commit", checkout->commit.text);
-    set_put_text(value, "index", checkout->index.text);
-    set_put_text(value, "operation", checkout->operation);
+    map_put_text(value, "branch", checkout->branch);
+    map_put_text(value, "commit", checkout->commit.text);
+    map_put_text(value, "index", checkout->index.text);
+    map_put_text(value, "operation", checkout->operation);
     return value;
 }
 
@@ -51,9 +51,9 @@ static int read_refs(const struct git *git, struct git_state *state, struct erro
         if (name.size >= REF_NAME_MAX / 2 || json_object_size(state->refs) == REFS_MAX)
             return FAIL(error, -EFBIG, "a repository may have %d refs, with names of %d bytes",
                         REFS_MAX, REF_NAME_MAX / 2);
-        set_put(state->refs, name, json_bytes(oid));
+        map_put(state->refs, name, json_bytes(oid));
         if (line.size > 0)
-            set_put(state->checked_out, name, json_true());
+            map_put(state->checked_out, name, json_true());
     }
     return status;
 }

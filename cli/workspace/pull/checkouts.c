@@ -112,7 +112,7 @@ static int find_differences(const struct git *git, const struct oid *commit, str
 
     struct slice rest = buffer_slice(&differences);
     for (struct git_difference each; git_next_difference(&rest, &each);)
-        set_put(differing, each.path, json_true());
+        map_put(differing, each.path, json_true());
     return 0;
 }
 
@@ -148,7 +148,7 @@ static void mark_committed(struct incoming *incoming, enum outcome outcome)
         return;
     CHANGES_EACH(change, &within)
         if (is_own_file(incoming, change) &&
-            !set_find(uncommitted, path_below(change->path, top)) &&
+            !map_find(uncommitted, path_below(change->path, top)) &&
             (outcome == OUTCOME_AGREED || change->outcome != OUTCOME_HELD))
             change->outcome = outcome;
 }

@@ -128,7 +128,7 @@ int pull_write_diff(const struct pull *pull, bool is_stat, bool has_binary, int 
     CHANGES_EACH(change, &pull->changes.files) {
         if (is_shown(change) && manifest_kind_has_contents(change->kind))
             path_list_add(&later, change->path);
-        if (is_shown(change) && change->base.is_shared &&
+        if (is_shown(change) && change->base.host_has_copy &&
             manifest_kind_has_contents(change->base.kind) &&
             copy_earlier(pull, change, &earlier, error) < 0)
             return -EIO;

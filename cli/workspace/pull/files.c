@@ -19,7 +19,7 @@ static const struct folder *folder_of(const struct pull *pull)
 static bool is_new(const struct change *change)
 {
     return change->kind != MANIFEST_ABSENT &&
-           (!change->base.is_shared || change->base.kind == MANIFEST_ABSENT);
+           (!change->base.host_has_copy || change->base.kind == MANIFEST_ABSENT);
 }
 
 /* A directory that has files in it is ignored if they all are. */
@@ -57,10 +57,10 @@ int files_mark_ignored(struct pull *pull, struct error *error)
     if (selection_find_ignored(folder_of(pull), buffer_slice(&candidates), ignored, error) < 0)
         return -EIO;
     CHANGES_EACH(change, &changes->files)
-        if (is_new(change) && set_find(ignored, change->path))
+        if (is_new(change) && map_find(ignored, change->path))
             change->outcome = OUTCOME_IGNORED;
     CHANGES_EACH(file, &changes->git_files) {
-        if (!is_new_repository(file) || !set_find(ignored, path_parent(file->path)))
+        if (!is_new_repository(file) || !map_find(ignored, path_parent(file->path)))
             continue;
 
         const struct change_list within = change_list_within(&changes->git_files, file->path);
@@ -236,7 +236,7 @@ static bool is_same(const struct change *change, enum manifest_kind kind,
 static enum outcome compare_three_ways(struct pull *pull, struct change *change)
 {
     const struct baseline_entry *base = &change->base;
-    const enum manifest_kind base_kind = base->is_shared ? base->kind : MANIFEST_ABSENT;
+    const enum manifest_kind base_kind = base->host_has_copy ? base->kind : MANIFEST_ABSENT;
     const struct local_file host = local_file_examine(folder_of(pull)->directory, change->path);
     const bool has_new_mode =
         change->kind == MANIFEST_FILE && base_kind == MANIFEST_FILE && change->mode != base->mode;
@@ -314,9 +314,9 @@ int files_decide(struct pull *pull, struct error *error)
 
 static void make_directories(struct pull *pull, struct slice path, json_t *made)
 {
-    if (path.size == 0 || set_find(made, path))
+    if (path.size == 0 || map_find(made, path))
         return;
-    set_put(made, path, json_true());
+    map_put(made, path, json_true());
     if (local_file_kind(folder_of(pull)->directory, path) == MANIFEST_DIRECTORY)
         return;
     make_directories(pull, path_parent(path), made);
@@ -363,7 +363,7 @@ static void conclude_conflict(struct pull *pull, const struct change *change, js
 static void conclude_applied(struct pull *pull, const struct change *change, json_t *made)
 {
     const bool had_file = manifest_kind_has_contents(change->host_kind);
-    const char *remark = set_find(pull->hold.lockfiles, change->path)
+    const char *remark = map_find(pull->hold.lockfiles, change->path)
                              ? "a policy names this lockfile, so it governs the next run's installs"
                              : NULL;
 
@@ -462,7 +462,7 @@ void files_edit_baseline(const struct pull *pull, struct buffer *edits)
         const struct baseline_edit edit = {change->path,
                                            {change->stamp, .digest = change->digest,
                                             .mode = change->mode, .kind = change->kind,
-                                            .is_shared = true}};
+                                            .host_has_copy = true}};
         if (change->outcome == OUTCOME_AGREED || change->outcome == OUTCOME_APPLIED ||
             change->outcome == OUTCOME_CONFLICT)
             buffer_add(edits, SLICE_OF_OBJECT(edit));

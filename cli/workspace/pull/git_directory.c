@@ -63,10 +63,21 @@ static int place(struct incoming *incoming, const char *source, struct slice inn
     return status < 0 ? FAIL_CAUSE(error, status, "cannot write %.400s", path.text) : 0;
 }
 
+/* Of a git directory that has no work tree, so that a pull has nowhere to put it. */
+static int plan_ownerless(struct pull *pull, struct change *file)
+{
+    hold_accepts(&pull->hold, file->path);
+    file->outcome = OUTCOME_HELD;
+    report_add(&pull->report, REPORT_WITHHELD, file->path,
+               "its repository has no work tree here, so only 'postern cp' can take that");
+    pull->leaves_work = true;
+    return 0;
+}
+
 static int plan_hook(struct pull *pull, struct change *file, struct incoming *owner,
                      struct slice inner, struct error *error)
 {
-    if (!owner || file->kind != MANIFEST_FILE || !hold_accepts(&pull->hold, file->path)) {
+    if (file->kind != MANIFEST_FILE || !hold_accepts(&pull->hold, file->path)) {
         file->outcome = OUTCOME_HELD;
         report_add(&pull->report, REPORT_WITHHELD, file->path, held_explain(file->path, false));
         pull->leaves_work = true;
@@ -142,14 +153,14 @@ static int accept_settings(struct incoming *incoming, struct slice added, struct
     return place(incoming, merged.text, SLICE("config"), error);
 }
 
-/* A name or a branch's upstream is listed, but is not worth keeping a sandbox for. */
+/* Settings such as user.name or a branch's upstream are reported, but do not keep the sandbox. */
 static int plan_config(struct pull *pull, struct change *file, struct incoming *owner,
                        struct error *error)
 {
     CLEANUP(release_new_settings)
     struct new_settings found = {BUFFER_UP_TO(CONFIG_SIZE_MAX), BUFFER_UP_TO(CONFIG_SIZE_MAX),
                                  true};
-    const bool is_readable = owner && find_new_settings(owner, &found, &(struct error){""}) == 0;
+    const bool is_readable = find_new_settings(owner, &found, &(struct error){""}) == 0;
     char remark[KIB] = "git would read it as config";
 
     if (is_readable && buffer_size(&found.text) == 0)
@@ -196,6 +207,8 @@ static int plan_file(struct pull *pull, struct change *file, struct error *error
     struct slice inner = {0};
     struct incoming *owner = find_owner(pull, file, &inner);
 
+    if (!owner && (part == GIT_HOOK || part == GIT_CONFIG))
+        return plan_ownerless(pull, file);
     if (part == GIT_HOOK)
         return plan_hook(pull, file, owner, inner, error);
     if (part == GIT_CONFIG)
@@ -223,7 +236,7 @@ int git_directories_plan(struct pull *pull, struct error *error)
     return 0;
 }
 
-/* An object that has come stays unshared, since a later commit may reach more of its pack. */
+/* The host is not taken to have a file of objects, since it copied only those that were reached. */
 void git_directories_edit_baseline(const struct pull *pull, struct buffer *edits)
 {
     CHANGES_EACH(file, &pull->changes.git_files) {
@@ -232,7 +245,7 @@ void git_directories_edit_baseline(const struct pull *pull, struct buffer *edits
         const bool is_object = git_path_classify(file->path) == GIT_OBJECT;
         const struct baseline_edit edit = {
             file->path,
-            {file->stamp, .mode = file->mode, .kind = file->kind, .is_shared = !is_object}};
+            {file->stamp, .mode = file->mode, .kind = file->kind, .host_has_copy = !is_object}};
         if (owner && file->outcome != OUTCOME_HELD &&
             (!owner->is_unsettled || file->outcome == OUTCOME_APPLIED))
             buffer_add(edits, SLICE_OF_OBJECT(edit));

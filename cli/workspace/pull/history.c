@@ -119,7 +119,31 @@ static int commit_index(struct incoming *incoming, struct error *error)
         &incoming->index_commit, error);
 }
 
-/* Fills `changed_refs`, still in the guest's names, and the set of all the objects to fetch. */
+/* What a work tree outside the workspace has not committed is beyond a pull's reach. */
+static void list_work_trees(struct incoming *incoming)
+{
+    struct pull *pull = incoming->pull;
+    const struct slice workspace = slice_of(pull->session->remote.path);
+    CLEANUP(json_release) json_t *heads = json_object(), *places = json_object();
+    const char *name;
+    json_t *value;
+
+    mirror_list_work_trees(&incoming->mirror, folder_of(incoming), heads, places);
+    json_object_foreach(heads, name, value)
+        if (!json_object_get(json_object_get(incoming->record, "refs"), name))
+            map_put(incoming->changed_refs, slice_of(name), json_incref(value));
+    json_object_foreach(places, name, value) {
+        if (path_is_within(slice_of(name), workspace))
+            continue;
+        report_add(
+            &pull->report, REPORT_WAITING, slice_of(name),
+            "a work tree outside the workspace; 'postern cp' takes what it has not committed");
+        pull->leaves_work = incoming->is_unsettled = true;
+    }
+}
+
+/* Fills `changed_refs`, still with the guest's object ids, and the set of all the objects to fetch.
+ */
 static int list_tips(struct incoming *incoming, json_t *tips, struct error *error)
 {
     const struct git_state *guest = &incoming->mirror.state;
@@ -133,23 +157,24 @@ static int list_tips(struct incoming *incoming, json_t *tips, struct error *erro
 
     json_object_foreach(guest->refs, name, value)
         if (brings_back(incoming, name) && !json_equal(value, json_object_get(known, name)))
-            set_put(incoming->changed_refs, slice_of(name), json_incref(value));
+            map_put(incoming->changed_refs, slice_of(name), json_incref(value));
+    list_work_trees(incoming);
     mirror_list_stashes(&incoming->mirror, stashes);
     json_object_foreach(stashes, name, value)
         if (TEXT_FORMAT(stash, "refs/stash/%.12s", name) && !json_object_get(known, stash))
-            set_put_text(incoming->changed_refs, stash, name);
+            map_put_text(incoming->changed_refs, stash, name);
     json_object_foreach(incoming->changed_refs, name, value)
-        set_put(tips, json_slice(value), json_true());
+        map_put(tips, json_slice(value), json_true());
 
     const bool has_new_commit = !oid_equal(&guest->checkout.commit, &base.commit);
     if (has_new_commit && guest->checkout.commit.text[0])
-        set_put(tips, slice_of(guest->checkout.commit.text), json_true());
+        map_put(tips, slice_of(guest->checkout.commit.text), json_true());
     if (!guest->checkout.index.text[0] ||
         (!has_new_commit && oid_equal(&guest->checkout.index, &base.index)))
         return 0;
     if (commit_index(incoming, error) < 0)
         return -EIO;
-    set_put(tips, slice_of(incoming->index_commit.text), json_true());
+    map_put(tips, slice_of(incoming->index_commit.text), json_true());
     return 0;
 }
 
@@ -215,7 +240,7 @@ static int peel(const struct incoming *incoming, json_t *tips, struct error *err
     struct slice rest = buffer_slice(&answers), line;
     json_object_foreach(tips, name, value)
         if (slice_next(&rest, '\n', &line))
-            set_put_text(tips, name, oid_parse(line).text);
+            map_put_text(tips, name, oid_parse(line).text);
     return status;
 }
 
@@ -253,7 +278,7 @@ static void translate_refs(struct incoming *incoming, const json_t *tips)
         if (!commit.text[0] && (may_differ || is_branch))
             json_object_del(incoming->changed_refs, name);
         else if (is_branch || !oid_equal(&commit, &mapped))
-            set_put_text(incoming->changed_refs, name, mapped.text);
+            map_put_text(incoming->changed_refs, name, mapped.text);
     }
 }
 
@@ -287,9 +312,8 @@ static int translate(struct incoming *incoming, struct error *error)
                : 0;
 }
 
-/* Then committing it gives the guest nothing, as when it adds a file that the host had untracked.
- */
-static bool is_as_host_has_it(const struct incoming *incoming,
+/* A commit of what the host's file already holds gives the guest nothing, and need not be held. */
+static bool matches_host_file(const struct incoming *incoming,
                               const struct git_difference *difference, struct slice path)
 {
     const struct local_file host = local_file_examine(folder_of(incoming)->directory, path);
@@ -345,11 +369,11 @@ static bool is_held(struct incoming *incoming, const struct git_difference *diff
     TEXT_FORMAT(key, "%o %s %s", difference->new_mode, difference->new.text, path.text);
     if (!json_object_get(pull->judged_blobs, key) &&
         json_object_size(pull->judged_blobs) < JUDGED_BLOBS_MAX)
-        set_put(pull->judged_blobs, slice_of(key),
-                json_boolean(!is_as_host_has_it(incoming, difference, slice_of(path.text))));
+        map_put(pull->judged_blobs, slice_of(key),
+                json_boolean(!matches_host_file(incoming, difference, slice_of(path.text))));
     if (json_is_false(json_object_get(pull->judged_blobs, key)))
         return false;
-    set_put_text(pull->held_in_commits, path.text, reason);
+    map_put_text(pull->held_in_commits, path.text, reason);
     pull->leaves_work = true;
     return true;
 }
@@ -550,7 +574,7 @@ void history_update_record(const struct incoming *incoming)
         json_object_set_new(record, "host_base", checkout_to_json(&host));
         json_object_set_new(record, "guest_base", checkout_to_json(&guest));
     }
-    set_put(session_repositories(incoming->pull->session), slice_of(incoming->repository.path),
+    map_put(session_repositories(incoming->pull->session), slice_of(incoming->repository.path),
             json_incref(record));
 }
 

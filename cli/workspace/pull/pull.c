@@ -69,7 +69,8 @@ static int prepare_repository(struct pull *pull, const struct incoming *incoming
     const struct repository *repository = &incoming->repository;
     CLEANUP(json_release) json_t *move = move_to_json(&incoming->move);
 
-    if (history_copy_objects(incoming, error) < 0 || refs_write_posterns(incoming, error) < 0)
+    if ((move && repository_await_unlocked(repository, error) < 0) ||
+        history_copy_objects(incoming, error) < 0 || refs_write_posterns(incoming, error) < 0)
         return -EIO;
     history_update_record(incoming);
     if (!incoming->new_repository[0]) {

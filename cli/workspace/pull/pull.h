@@ -33,9 +33,9 @@ struct incoming {
     json_t *record;               /* in the session */
 
     struct git_state host;
-    struct checkout source;  /* the guest's, in the host's names */
+    struct checkout source;  /* the guest's, with the host's object ids */
     struct oid index_commit; /* the guest's index as a commit, if it has changed */
-    json_t *changed_refs;    /* from each of the guest's to its object, in the host's names */
+    json_t *changed_refs; /* from each of the guest's to its object, with the host's object ids */
 
     struct move move;
     json_t *postern_refs; /* from each name under refs/postern/ to its object */

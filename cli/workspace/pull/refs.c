@@ -1,10 +1,14 @@
 /*
  * Where a guest's refs arrive. Below refs/postern/NAME/ a branch has its own name, a detached HEAD
- * is HEAD, and the rest start with an "@": @tags/, @stash/, @index, and @earlier/ for a commit that
- * one of these named before and would otherwise lose. A branch or a tag is also made or moved
- * forward on the host, where that changes no work tree and brings no held file.
+ * is HEAD, and the rest start with an "@": @tags/, @stash/, @worktrees/, @index, and @earlier/ for
+ * a commit that one of these named before and would otherwise lose. A branch or a tag is also made
+ * or moved forward on the host, where that changes no work tree and brings no held file.
  */
 #include "cli/workspace/pull/pull.h"
+
+enum {
+    FILES_IN_THE_WAY_SHOWN_MAX = 20
+};
 
 struct ref_name {
     char text[REF_NAME_MAX + 128];
@@ -36,7 +40,7 @@ static void add_arrival(struct incoming *incoming, const struct ref_name *name,
     const char *path = incoming->repository.path;
     char shown[sizeof(name->text) + PATH_MAX];
 
-    set_put_text(incoming->postern_refs, name->text, object->text);
+    map_put_text(incoming->postern_refs, name->text, object->text);
     TEXT_FORMAT(shown, "%s%s%s", path, path[0] ? ": " : "", name->text);
     report_add_ref(&incoming->pull->report, shown, object->text, remark);
 }
@@ -49,22 +53,24 @@ static int find_obstacle(struct incoming *incoming, const char *name, const stru
     const struct oid old = refs_find(host->refs, name);
     const char *short_name = ref_short_name(name);
     const bool is_branch = slice_starts_with(slice_of(name), REFS_HEADS);
+    const int has_held_file = slice_starts_with(slice_of(name), REFS_REMOTES)
+                                  ? 0
+                                  : history_has_held_file(incoming, &old, new, error);
 
     *obstacle = NULL;
-    if (strcmp(name, host->checkout.branch) == 0 || json_object_get(host->checked_out, name))
-        *obstacle = "not merged, since the branch is checked out";
-    else if (old.text[0] &&
-             (!is_branch || !git_is_ancestor(&incoming->repository.store, &old, new)))
-        *obstacle = "not merged, since the folder's differs";
-    else if (short_name[0] == '-' || strcmp(short_name, "HEAD") == 0 ||
-             !move_has_room_for(host, name))
-        *obstacle = "the folder cannot have one of that name";
-    if (*obstacle || slice_starts_with(slice_of(name), REFS_REMOTES))
-        return 0;
-
-    const int has_held_file = history_has_held_file(incoming, &old, new, error);
     if (has_held_file > 0)
         *obstacle = "not merged, since " MOVE_HELD_FILE;
+    else if (old.text[0] &&
+             (!is_branch || !git_is_ancestor(&incoming->repository.store, &old, new)))
+        *obstacle = "not merged, since the folder's has other commits";
+    else if (strcmp(name, host->checkout.branch) == 0)
+        *obstacle = "not merged";
+    else if (json_object_get(host->checked_out, name))
+        *obstacle = "not merged, since the branch is checked out elsewhere, or is being rebased";
+    else if (short_name[0] == '-' || strcmp(short_name, "HEAD") == 0)
+        *obstacle = "git would misread a branch of that name";
+    else if (!move_has_room_for(host, name))
+        *obstacle = "the folder has a ref whose name is a directory of this one, or the reverse";
     return MIN(has_held_file, 0);
 }
 
@@ -94,13 +100,17 @@ static int plan_ref(struct incoming *incoming, const char *name, const struct oi
     if (json_object_get(incoming->move.refs, name))
         TEXT_FORMAT(remark, old.text[0] ? "%s moves forward to it" : "also as %s",
                     ref_short_name(name));
+    else if (slice_starts_with(slice_of(name), "refs/stash/"))
+        TEXT_COPY(remark, SLICE("'git stash apply' takes it"));
+    else if (slice_starts_with(slice_of(name), MIRROR_WORK_TREE_REFS))
+        TEXT_COPY(remark, SLICE("the HEAD of another work tree in the sandbox"));
     if (!slice_starts_with(slice_of(name), REFS_REMOTES))
         add_arrival(incoming, &arrival, new, obstacle ? obstacle : remark[0] ? remark : NULL);
     incoming->is_unsettled |= obstacle != NULL;
 
     const json_t *guests = json_object_get(incoming->mirror.state.refs, name);
     if (!obstacle)
-        set_put(json_object_get(incoming->record, "refs"), slice_of(name),
+        map_put(json_object_get(incoming->record, "refs"), slice_of(name),
                 guests ? json_deep_copy(guests) : json_string(new->text));
     return 0;
 }
@@ -121,23 +131,72 @@ static int keep_index(struct incoming *incoming, struct error *error)
     return 0;
 }
 
-static void explain_blocked(struct incoming *incoming, const struct ref_name *head)
+/* git overwrites an ignored file without asking. Notes each that the commits would replace. */
+static int note_files_in_the_way(struct incoming *incoming, struct error *error)
 {
+    const struct repository *repository = &incoming->repository;
+    CLEANUP(buffer_free) struct buffer differences = BUFFER_UP_TO(PATH_LIST_MAX);
+    struct path path;
+    int count = 0;
+
+    if (git_compare(&repository->store, &incoming->host.checkout.commit, &incoming->source.commit,
+                    &differences, error) < 0)
+        return -EIO;
+
+    struct slice rest = buffer_slice(&differences);
+    for (struct git_difference each; git_next_difference(&rest, &each);) {
+        if (each.old_mode != 0 || each.new_mode == GIT_MODE_SUBMODULE ||
+            !repository_to_folder(repository, each.path, &path) ||
+            local_file_kind(repository->folder->directory, slice_of(path.text)) == MANIFEST_ABSENT)
+            continue;
+        if (count++ < FILES_IN_THE_WAY_SHOWN_MAX)
+            report_note(&incoming->pull->report,
+                        "the sandbox's commits would overwrite your %.3000s, which is not "
+                        "committed; move it aside before you take them",
+                        path.text);
+    }
+    return count;
+}
+
+/* A git command is given only where following it loses no file and brings in none that is held. */
+static int explain_blocked(struct incoming *incoming, const struct ref_name *head,
+                           struct error *error)
+{
+    const struct checkout *source = &incoming->source, *host = &incoming->host.checkout;
+    const struct checkout base = checkout_from_json(json_object_get(incoming->record, "host_base"));
     const char *path = incoming->repository.path;
     struct report *report = &incoming->pull->report;
     const struct move *move = &incoming->move;
+    char git[PATH_MAX + 8];
 
     report_note(report, "%s%sHEAD, the index and the files stay as they are, because %s", path,
                 path[0] ? ": " : "", move->obstacle.text);
     if (!json_object_get(incoming->postern_refs, head->text))
-        return;
-    if (incoming->source.operation[0])
+        return 0;
+    if (source->operation[0]) {
         report_note(report, "the sandbox's HEAD is at %s, and the rest of its %s is in the sandbox",
-                    head->text, incoming->source.operation);
-    else if (strcmp(move->obstacle.text, MOVE_HELD_FILE) != 0)
-        report_note(report, "to take the sandbox's commits: git %s%s%s%s %s", path[0] ? "-C " : "",
-                    path, path[0] ? " " : "", move->is_rewind ? "reset --keep" : "merge",
-                    head->text);
+                    head->text, source->operation);
+        return 0;
+    }
+
+    const int has_held_file =
+        history_has_held_file(incoming, &host->commit, &source->commit, error);
+    const int in_the_way = has_held_file == 0 ? note_files_in_the_way(incoming, error) : 0;
+    if (has_held_file != 0 || in_the_way != 0 || host->operation[0])
+        return MIN(MIN(has_held_file, in_the_way), 0);
+    TEXT_FORMAT(git, "git%s%s", path[0] ? " -C " : "",
+                slice_is_alphanumeric_or(slice_of(path), "/._-") || !path[0] ? path : "DIR");
+    if (strcmp(host->branch, base.branch) != 0 && json_object_get(move->refs, source->branch))
+        report_note(report, "to take the sandbox's commits: %s switch %s", git,
+                    slice_is_alphanumeric_or(slice_of(source->branch), "/._-")
+                        ? ref_short_name(source->branch)
+                        : "BRANCH");
+    else
+        report_note(report, "to take the sandbox's commits: %s %s %s", git,
+                    move->is_rewind ? "reset --keep" : "merge",
+                    slice_is_alphanumeric_or(slice_of(head->text), "/._-") ? head->text
+                                                                           : source->commit.text);
+    return 0;
 }
 
 int refs_plan(struct incoming *incoming, struct error *error)
@@ -167,9 +226,7 @@ int refs_plan(struct incoming *incoming, struct error *error)
     incoming->is_unsettled |= is_blocked || incoming->move.leaves_staged;
     if (keep_index(incoming, error) < 0)
         return -EIO;
-    if (is_blocked)
-        explain_blocked(incoming, &head);
-    return 0;
+    return is_blocked ? explain_blocked(incoming, &head, error) : 0;
 }
 
 static bool is_in_the_way(const char *name, json_t *wanted)
@@ -207,13 +264,13 @@ int refs_write_posterns(const struct incoming *incoming, struct error *error)
         const struct ref_name earlier = name_in_postern(incoming, "@", rest);
         if ((must_go || (new.text[0] && !git_is_ancestor(&repository->store, &old, &new))) &&
             !json_object_get(incoming->host.refs, earlier.text))
-            set_put(saving, slice_of(earlier.text), json_pack("[ss]", "", old.text));
+            map_put(saving, slice_of(earlier.text), json_pack("[ss]", "", old.text));
         if (must_go)
-            set_put(saving, slice_of(name), json_pack("[ss]", old.text, ""));
+            map_put(saving, slice_of(name), json_pack("[ss]", old.text, ""));
     }
     json_object_foreach(incoming->postern_refs, name, value)
         if (!json_equal(value, json_object_get(incoming->host.refs, name)))
-            set_put(setting, slice_of(name),
+            map_put(setting, slice_of(name),
                     json_pack("[sO]", json_text(incoming->host.refs, name), value));
     return refs_update(&repository->host, saving, "postern: pull", error) < 0
                ? -EIO

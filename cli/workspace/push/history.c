@@ -19,7 +19,7 @@ struct outgoing_history {
     struct mirror mirror;
     json_t *record;
     struct git_state host;
-    struct checkout source; /* the host's, in the guest's names */
+    struct checkout source; /* the host's, with the guest's object ids */
     json_t *changed_refs;   /* the same */
     struct move move;
     char directory[64]; /* in the folder's state, for what is to be sent */
@@ -62,7 +62,7 @@ static int translate(struct outgoing_history *history, struct error *error)
         const char *value = is_current ? source->commit.text : json_string_value(oid);
         if (value[0] && export_takes_ref(name) && (is_current || !is_translated(history)) &&
             strcmp(value, json_text(known, name)) != 0)
-            set_put_text(history->changed_refs, name, value);
+            map_put_text(history->changed_refs, name, value);
     }
     return 0;
 }
@@ -75,7 +75,7 @@ static void block_for_files(struct outgoing_history *history)
     for (size_t i = 0; i < push->count; i++) {
         const struct outgoing *file = &push->files[i];
         if (file->is_left_out && path_is_within(file->path, top) &&
-            set_find(history->move.committed, path_below(file->path, top)))
+            map_find(history->move.committed, path_below(file->path, top)))
             move_block(&history->move,
                        "%.200s has changed in the sandbox, and in the folder's commits",
                        file->path.data);
@@ -116,7 +116,7 @@ static void plan_ref(struct outgoing_history *history, const char *name, const s
     }
     if (!is_planned)
         move_add_ref(&history->move, name, &old, new);
-    set_put_text(json_object_get(history->record, "refs"), name, new->text);
+    map_put_text(json_object_get(history->record, "refs"), name, new->text);
     if (!is_remote && !oid_equal(&old, new))
         report_add_ref(&history->push->report, name, new->text, NULL);
 }
@@ -214,9 +214,11 @@ static int plan_move(struct outgoing_history *history, struct error *error)
     }
     if (move_is_blocked(&history->move)) {
         report_note(&history->push->report,
-                    "%s%sthe sandbox's HEAD, index and files stay as they are, because %s; pull "
-                    "its work first",
-                    path, path[0] ? ": " : "", history->move.obstacle.text);
+                    "%s%sthe sandbox's HEAD, index and files stay as they are, because %s; %s",
+                    path, path[0] ? ": " : "", history->move.obstacle.text,
+                    history->move.is_rewind
+                        ? "to follow, run 'git reset --keep host/BRANCH' there, and push again"
+                        : "merge on either side, and push again");
     } else {
         json_object_set_new(history->record, "host_base",
                             checkout_to_json(&history->host.checkout));

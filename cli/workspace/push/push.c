@@ -29,7 +29,7 @@ static int add_outgoing(struct push *push, struct slice path, const struct basel
                                        .digest = host->digest,
                                        .mode = host->mode,
                                        .kind = host->kind,
-                                       .is_shared = true}};
+                                       .host_has_copy = true}};
     buffer_commit(&push->storage, sizeof(*room));
     push->files = (void *)push->storage.storage;
     push->count++;
@@ -40,7 +40,7 @@ static int compare_with_baseline(struct host_scan *scan, struct slice path,
                                  const struct baseline_entry *base, struct error *error)
 {
     struct local_file host = local_file_examine(scan->push->session->folder.directory, path);
-    const enum manifest_kind base_kind = base->is_shared ? base->kind : MANIFEST_ABSENT;
+    const enum manifest_kind base_kind = base->host_has_copy ? base->kind : MANIFEST_ABSENT;
 
     if (host.kind == MANIFEST_UNREADABLE)
         return FAIL(error, -EACCES, "cannot read %.*s", SLICE_ARGS(path));
@@ -63,7 +63,8 @@ static int compare_unlisted(struct host_scan *scan, const struct slice *path, st
     int status = 0;
 
     while (status == 0 && baseline->has_entry && (!path || baseline_compare(baseline, *path) < 0)) {
-        if (baseline->entry.is_shared && git_path_classify(baseline_path(baseline)) == GIT_OUTSIDE)
+        if (baseline->entry.host_has_copy &&
+            git_path_classify(baseline_path(baseline)) == GIT_OUTSIDE)
             status = compare_with_baseline(scan, baseline_path(baseline), &baseline->entry, error);
         if (status == 0)
             status = baseline_advance(baseline, error);
@@ -254,7 +255,7 @@ static int note_applied(void *context, const struct manifest_record *record, str
         json_t *path = json_bytes(record->path);
         const struct baseline_edit edit = {
             json_slice(path),
-            {record->stamp, .mode = record->mode, .kind = record->kind, .is_shared = true}};
+            {record->stamp, .mode = record->mode, .kind = record->kind, .host_has_copy = true}};
         if (json_array_append_new(push->applied, path) < 0)
             return FAIL_MEMORY(error);
         buffer_add(&push->edits, SLICE_OF_OBJECT(edit));
@@ -264,7 +265,7 @@ static int note_applied(void *context, const struct manifest_record *record, str
 
 static void conclude_file(struct push *push, const struct outgoing *file)
 {
-    const bool had_file = file->base.is_shared && manifest_kind_has_contents(file->base.kind);
+    const bool had_file = file->base.host_has_copy && manifest_kind_has_contents(file->base.kind);
     const struct baseline_edit edit = {file->path, file->host};
 
     if (file->is_applied)
