@@ -66,7 +66,9 @@ struct control {
     bool sweep_asked;
 
     /* keys.c */
-    bool has_authority;
+    bool has_authority, has_checked_secrets;
+    uint64_t ca_expires_us, ca_check_due_ms;
+    uint64_t secrets_check_due_ms;
     struct table vault;
     struct done_message key_answer; /* the latest */
     struct list key_waiters;

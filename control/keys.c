@@ -3,12 +3,101 @@
 #include "control/pool.h"
 #include "control/steps.h"
 #include "control/store.h"
+#include "control/vm.h"
 #include "control/waiter.h"
 #include "lib/base/clock.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
 #include "lib/policy/describe.h"
 #include "lib/policy/environment.h"
 #include "lib/tls/trust.h"
 #include "lib/worker/vault.h"
+
+#define DAY_US ((uint64_t)86400 * 1000000)
+#define CA_RENEWAL_US (365 * DAY_US) /* before its end, so that sandboxes outlive no CA */
+#define CA_WARNING_US (30 * DAY_US)
+
+enum {
+    CA_RETRY_MS = 3600000,
+    CA_ALERT_EVERY_MS = 86400000,
+    SECRETS_SETTLE_MS = 2000, /* in which keyd reads those that come from files */
+};
+
+static void alert(struct control *control, const struct identity *identity, enum reason reason,
+                  const char *detail)
+{
+    struct record record;
+
+    record_begin_alert(&record, identity, reason, detail);
+    recorder_note(&control->worker.recorder, &record);
+    log_line("%s: %s", reason_describe(reason)->meaning, detail);
+}
+
+/* Postern's own is renewed. The alert comes for that too, if renewing it keeps failing. */
+static void watch_ca(struct control *control)
+{
+    const bool is_own = control_config(control)->ca_key[0] == '\0';
+    const uint64_t now_us = clock_wall_us(), expires_us = control->ca_expires_us;
+    char detail[128];
+
+    if (expires_us == 0 || clock_now_ms() < control->ca_check_due_ms ||
+        now_us + (is_own ? CA_RENEWAL_US : CA_WARNING_US) < expires_us)
+        return;
+
+    const bool has_tried = control->ca_check_due_ms > 0;
+    control->ca_check_due_ms = clock_now_ms() + (is_own ? CA_RETRY_MS : CA_ALERT_EVERY_MS);
+    if (is_own && keys_send_rotation(control, false) != 0) {
+        struct record record;
+        record_begin(&record, RECORD_GATEWAY, NULL);
+        record_add_text(&record, FIELD_EVENT, "ca_renew");
+        recorder_note(&control->worker.recorder, &record);
+    }
+    if ((is_own && !has_tried) || now_us + CA_WARNING_US < expires_us)
+        return;
+    TEXT_FORMAT(detail, "%s %s at %s", is_own ? "the gateway's CA" : "tls.ca",
+                now_us < expires_us ? "expires" : "expired", timestamp_format(expires_us).text);
+    alert(control, NULL, REASON_CA_EXPIRING, detail);
+}
+
+static void alert_of_missing_secrets(const struct sandbox *sandbox)
+{
+    CLEANUP(json_release) json_t *secrets = keys_describe_secrets(sandbox);
+    const json_t *each;
+    size_t i;
+    char detail[KIB / 2];
+
+    json_array_foreach(secrets, i, each) {
+        if (json_is_true(json_object_get(each, "available")))
+            continue;
+        TEXT_FORMAT(detail, "supply it with: postern secret set %s %s", sandbox->link.identity.name,
+                    json_text(each, "env"));
+        alert(sandbox->control, &sandbox->link.identity, REASON_SECRET_UNAVAILABLE, detail);
+    }
+}
+
+/* Once after each start, for the sandboxes that it has restored. A reboot loses their values. */
+static void watch_secrets(struct control *control)
+{
+    if (control->has_checked_secrets || !control_is_serving(control))
+        return;
+    if (control->secrets_check_due_ms == 0)
+        control->secrets_check_due_ms = clock_now_ms() + SECRETS_SETTLE_MS;
+    if (clock_now_ms() < control->secrets_check_due_ms)
+        return;
+    control->has_checked_secrets = true;
+    SANDBOXES_EACH(link, control) {
+        const struct sandbox *each = sandbox_of(link);
+        if (each->state == SANDBOX_RUNNING && each->created_us < control->started_us &&
+            (!each->vm || each->vm->report.state != VM_ENDED))
+            alert_of_missing_secrets(each);
+    }
+}
+
+void keys_watch(struct control *control)
+{
+    watch_ca(control);
+    watch_secrets(control);
+}
 
 static void announce(struct control *control, const struct done_message *answer)
 {
@@ -22,6 +111,9 @@ void keys_handle(struct control *control, struct peer *keyd, struct message *mes
 {
     if (message->type == MESSAGE_SECRET) {
         ignore_result(vault_take(&control->vault, &message->body.secret));
+    } else if (message->type == MESSAGE_CA_EXPIRY) {
+        control->ca_expires_us = message->body.serial;
+        watch_ca(control);
     } else if (message->type == MESSAGE_DONE && message->body.done.serial == 0) {
         control->has_authority = true;
     } else if (message->type == MESSAGE_DONE) {

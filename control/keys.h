@@ -6,6 +6,9 @@
 /* Takes every message from keyd. It resumes `key_waiters` with each answer, and when keyd goes. */
 void keys_handle(struct control *control, struct peer *keyd, struct message *message);
 
+/* Renews the CA, and raises the alerts about it and about secrets. Call it with each tick. */
+void keys_watch(struct control *control);
+
 /* Each returns the serial that the answer will have, or 0 if keyd is away. */
 uint64_t keys_send_secret(struct control *control, struct secret_message *secret);
 uint64_t keys_send_rotation(struct control *control, bool withdraws);

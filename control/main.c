@@ -43,6 +43,7 @@ static void on_tick(void *owner)
     site_carry_on(control);
     vms_tidy(control);
     pool_tend(control);
+    keys_watch(control);
     steps_run(control);
     if (control->worker.hello.body.hello.exit_when_idle)
         leave_if_idle(control);

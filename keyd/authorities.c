@@ -51,8 +51,6 @@ static void destroy(struct authority_key *authority)
 
 static const char *find_fault(const struct authority_key *authority)
 {
-    time_t now = (time_t)(clock_wall_us() / 1000000);
-
     if (!authority->certificate || !authority->key)
         return authority->key ? "there is no certificate in PEM form"
                               : "there is no key in PEM form without a passphrase";
@@ -60,11 +58,7 @@ static const char *find_fault(const struct authority_key *authority)
         return "the key is not that of the first certificate";
     if (X509_check_ca(authority->certificate) != 1)
         return "the certificate is not a CA's";
-    if (authority->chain.failed)
-        return "the chain is too long";
-    return X509_cmp_time(X509_get0_notAfter(authority->certificate), &now) < 0
-               ? "the certificate has expired"
-               : NULL;
+    return authority->chain.failed ? "the chain is too long" : NULL;
 }
 
 static int add(struct keyd *keyd, uint32_t first_generation, struct slice pem, struct error *error)
@@ -229,6 +223,15 @@ int authorities_rotate(struct keyd *keyd, const struct rotation_message *request
                                authority_of(link)->first_generation > request->first_generation))
             erase(keyd, authority_of(link));
     return status;
+}
+
+uint64_t authorities_find_expiry(struct keyd *keyd)
+{
+    const X509 *newest = authority_of(keyd->authorities.previous)->certificate;
+    struct tm expiry = {0};
+
+    ASN1_TIME_to_tm(X509_get0_notAfter(newest), &expiry);
+    return (uint64_t)MAX(timegm(&expiry), 1) * 1000000;
 }
 
 /* As trust_find() chooses. */

@@ -15,3 +15,6 @@ void authorities_prune(struct keyd *keyd);
 
 /* Turns a request into its answer, which is empty unless the sandbox's policy inspects the name. */
 void authorities_sign(struct keyd *keyd, struct leaf_message *leaf);
+
+/* Of the one that new sandboxes get. Once that has passed, guests refuse what it signs. */
+uint64_t authorities_find_expiry(struct keyd *keyd);

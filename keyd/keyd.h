@@ -3,6 +3,7 @@
 
 #include <openssl/x509.h>
 
+#include "keyd/saved.h"
 #include "lib/worker/roster.h"
 #include "lib/worker/vault.h"
 
@@ -23,6 +24,7 @@ struct keyd {
 
     /* secrets.c and files.c */
     struct table vault, files;
+    struct saved_secrets saved;
 };
 
 struct holder {

@@ -4,6 +4,7 @@
 #include "keyd/files.h"
 #include "keyd/notary.h"
 #include "keyd/secrets.h"
+#include "lib/base/file.h"
 
 static void follow_policy(struct keyd *keyd, struct member *member, const struct policy *policy)
 {
@@ -15,6 +16,7 @@ static void on_update(void *keyd, struct member *member,
                       int *descriptors) // NOLINT(readability-non-const-parameter)
 {
     (void)descriptors;
+    secrets_restore(keyd, member);
     follow_policy(keyd, member, member->judge.layers[LAYER_OWN]);
 }
 
@@ -60,6 +62,11 @@ static void serve_control(struct keyd *keyd, struct peer *control, struct messag
         keyd->knows_every_sandbox = message->type == MESSAGE_ROSTER_END;
     }
     roster_handle(&keyd->roster, message);
+    if (message->type == MESSAGE_ROSTER_END)
+        secrets_drop_unclaimed(keyd);
+    if (message->type == MESSAGE_OPENED || message->type == MESSAGE_ROTATE)
+        channel_send(&control->channel, MESSAGE_CA_EXPIRY,
+                     &(uint64_t){authorities_find_expiry(keyd)});
     /* With no serial it says that the CA's files are there. */
     if (done.serial != 0 || message->type == MESSAGE_OPENED)
         channel_send(&control->channel, MESSAGE_DONE, &done);
@@ -93,6 +100,8 @@ static int start(struct keyd *keyd, struct error *error)
     if (status < 0)
         return status;
 
+    if (saved_open(&keyd->saved, fd_take(&worker->hello.descriptors[HELLO_EXTRA])) < 0)
+        return FAIL_MEMORY(error);
     roster_init(&keyd->roster, worker, &calls);
     timer_init(&keyd->tick, worker->loop, on_tick, keyd);
     timer_start(&keyd->tick, HEARTBEAT_MS);

@@ -7,7 +7,9 @@ programs += {
       'files.c',
       'notary.c',
       'publish.c',
+      'saved.c',
       'secrets.c',
     ),
   },
+  'postern-secret-holder': {'main': files('holder.c'), 'sources': []},
 }

@@ -64,12 +64,46 @@ int secrets_put(struct keyd *keyd, const struct secret_key *key, struct slice va
 
     int status = vault_take(&keyd->vault, &message);
     explicit_bzero(message.value, sizeof(message.value));
-    announce(keyd, key, vault_find(&keyd->vault, key->handle, &key->binding));
-    return status;
+
+    const struct secret *kept = vault_find(&keyd->vault, key->handle, &key->binding);
+    const int saving = saved_put(&keyd->saved, member->identity.id, key, kept);
+    announce(keyd, key, kept);
+    return status < 0 ? status : saving;
+}
+
+void secrets_restore(struct keyd *keyd, const struct member *member)
+{
+    const struct policy *policy = member->judge.layers[LAYER_OWN];
+
+    for (uint32_t i = 0; policy && i < policy->secret_count; i++) {
+        struct secret_message message = {.key = {member->handle, policy->secrets[i].binding}};
+        if (!table_find(&keyd->vault, SLICE_OF_OBJECT(message.key)) &&
+            saved_get(&keyd->saved, member->identity.id, &message) &&
+            vault_take(&keyd->vault, &message) == 0)
+            announce(keyd, &message.key,
+                     vault_find(&keyd->vault, member->handle, &message.key.binding));
+        explicit_bzero(message.value, message.size);
+    }
+}
+
+static bool is_in_vault(void *vault, const struct secret_key *key)
+{
+    return table_find(vault, SLICE_OF_OBJECT(*key)) != NULL;
+}
+
+void secrets_drop_unclaimed(struct keyd *keyd)
+{
+    saved_retain(&keyd->saved, is_in_vault, &keyd->vault);
+}
+
+static bool is_another(void *discarded, const struct secret_key *key)
+{
+    return memcmp(discarded, key, sizeof(*key)) != 0;
 }
 
 static void discard(struct keyd *keyd, struct secret *secret)
 {
+    saved_retain(&keyd->saved, is_another, &secret->key);
     announce(keyd, &secret->key, NULL);
     vault_remove(&keyd->vault, secret);
 }

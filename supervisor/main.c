@@ -20,6 +20,7 @@
 #include "supervisor/patrol.h"
 #include "supervisor/reaper.h"
 #include "supervisor/rehearsal.h"
+#include "supervisor/secrets.h"
 #include "supervisor/settings.h"
 #include "supervisor/state.h"
 
@@ -119,6 +120,7 @@ static void on_tick(void *owner)
     patrol_run(supervisor);
     settings_watch_library(supervisor);
     reaper_run(supervisor);
+    secrets_keep_held(supervisor);
 }
 
 static void on_signal(void *owner, unsigned ready)
@@ -214,6 +216,8 @@ static int start(struct supervisor *supervisor, const char *state_path, struct e
     if (status == 0)
         status = open_yard(supervisor, error);
     if (status == 0)
+        status = secrets_open(supervisor, error);
+    if (status == 0)
         status = state_listen(supervisor, error);
     if (status < 0)
         return status;
@@ -260,6 +264,7 @@ int main(int argc, char **argv)
     }
     if (start(&supervisor, argv[1], &error) == 0) {
         event_base_dispatch(supervisor.loop);
+        secrets_keep_held(&supervisor);
     } else {
         log_line("%s", error.text);
         supervisor.exit_status = EXIT_FAILURE;

@@ -10,6 +10,7 @@ programs += {
       'patrol.c',
       'reaper.c',
       'rehearsal.c',
+      'secrets.c',
       'settings.c',
       'state.c',
       'supplies.c',

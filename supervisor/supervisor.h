@@ -87,6 +87,10 @@ struct supervisor {
     struct list doomed, reaping;
     bool strays_doomed;
 
+    /* secrets.c */
+    int secrets, secret_holder; /* the memfd, and the connection to the holder or -1 */
+    uint64_t secret_holder_due_ms;
+
     /* launcher.c */
     pid_t image_builder;
     struct image_message image_build;

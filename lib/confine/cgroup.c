@@ -178,6 +178,9 @@ static int set_limits(const struct places *places, const struct cgroup_limits *l
                               limits->memory, "");
     store_number(memory, unified ? "memory.swap.max" : "memory.memsw.limit_in_bytes",
                  unified ? 0 : limits->memory, "");
+    /* v1 counts sockets' buffers apart, and not at all unless they have a limit. */
+    if (!unified)
+        store_number(memory, "memory.kmem.tcp.limit_in_bytes", limits->memory / 4, "");
     return status < 0 ? status : store_number(places->paths[PIDS], "pids.max", limits->pids, "");
 }
 

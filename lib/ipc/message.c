@@ -185,6 +185,7 @@ static const struct {
     [MESSAGE_DONE] = {KEYD, BODY(done), terminate_done},
     [MESSAGE_LEAF_ASK] = {PROXYD, BODY(leaf), terminate_leaf},
     [MESSAGE_LEAF] = {KEYD, BODY(leaf), terminate_leaf},
+    [MESSAGE_CA_EXPIRY] = {KEYD, BODY(serial), NULL},
     [MESSAGE_LEAVES_VOID] = {KEYD, 0, NULL},
     [MESSAGE_FILE_ASK] = {KEYD, BODY(file), terminate_file},
     [MESSAGE_FILE] = {SUPERVISOR, BODY(file), terminate_file},

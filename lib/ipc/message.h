@@ -96,6 +96,7 @@ enum message_type {
     MESSAGE_LEAVES_VOID, /* their CA has been withdrawn */
     MESSAGE_FILE_ASK,    /* to the supervisor, for a secret's file */
     MESSAGE_FILE,        /* the file, if it can be opened */
+    MESSAGE_CA_EXPIRY,   /* of the CA that new sandboxes get, as a time in microseconds */
 
     MESSAGE_TYPE_COUNT,
 };
@@ -105,7 +106,7 @@ enum hello_descriptor {
     HELLO_HOME,
     HELLO_RING, /* for auditd, the directory of all rings */
     HELLO_DOORBELL,
-    HELLO_EXTRA,   /* dnsd: its nflog socket; control: the API's listener */
+    HELLO_EXTRA,   /* dnsd: its nflog socket; control: the API's listener; keyd: see holder.h */
     HELLO_FRAMES,  /* dnsd: a packet socket in the yard, for DHCP */
     HELLO_SHARED,  /* control: the directory of images; the exporter: the log's */
     HELLO_TRUST,   /* control, proxyd, keyd and the reader: the directory of lib/tls/trust.h */

@@ -88,3 +88,42 @@ void acceptor_close(struct acceptor *acceptor)
     timer_stop(&acceptor->pause);
     watch_close(&acceptor->watch);
 }
+
+union descriptor_message {
+    struct cmsghdr header;
+    char storage[CMSG_SPACE(sizeof(int))];
+};
+
+int socket_send_descriptor(int socket, int descriptor)
+{
+    union descriptor_message control = {.storage = {0}};
+    char byte = 0;
+    const struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1},
+                                   .msg_iovlen = 1,
+                                   .msg_control = &control,
+                                   .msg_controllen = sizeof(control)};
+
+    control.header.cmsg_len = CMSG_LEN(sizeof(descriptor));
+    control.header.cmsg_level = SOL_SOCKET;
+    control.header.cmsg_type = SCM_RIGHTS;
+    memcpy(CMSG_DATA(&control.header), &descriptor, sizeof(descriptor));
+    return sendmsg(socket, &message, MSG_NOSIGNAL) < 0 ? errno_code() : 0;
+}
+
+int socket_receive_descriptor(int socket)
+{
+    union descriptor_message control = {.storage = {0}};
+    char byte;
+    struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof(control)};
+    int descriptor;
+
+    if (recvmsg(socket, &message, MSG_CMSG_CLOEXEC) < 0)
+        return errno_code();
+    if (!CMSG_FIRSTHDR(&message) || control.header.cmsg_type != SCM_RIGHTS)
+        return -EBADMSG;
+    memcpy(&descriptor, CMSG_DATA(&control.header), sizeof(descriptor));
+    return descriptor;
+}

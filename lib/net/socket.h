@@ -12,6 +12,10 @@ void socket_reset_on_close(int fd);
 MUST_CHECK int socket_listen_at(int directory, const char *name, int type, mode_t mode);
 MUST_CHECK int socket_connect_at(int directory, const char *name, int type);
 
+/* One descriptor over a Unix socket, with one byte. The second returns it. */
+MUST_CHECK int socket_send_descriptor(int socket, int descriptor);
+MUST_CHECK int socket_receive_descriptor(int socket);
+
 /* Takes the descriptor, which does not block. */
 typedef void acceptor_handler(void *owner, int fd);
 

@@ -158,12 +158,15 @@ static void move_output(struct command *command, int number)
 
 static void finish(struct command *command)
 {
+    /* So that what it has written to a volume is kept once it is known to have succeeded. */
+    if (!storage_sync_volumes(command->system)) {
+        command->trouble = TROUBLE_DISK;
+        command->wait_status = command->wait_status ? command->wait_status : W_EXITCODE(1, 0);
+    }
+
     const int status = command->wait_status, signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     const char payload[] = {(char)(signal ? 128 + signal : WEXITSTATUS(status)), (char)signal,
                             (char)command->trouble};
-
-    /* So that what it has written to a volume is kept once it is known to have ended. */
-    storage_sync_volumes(command->system);
     if (command->process.syncs)
         sync();
     frame_add(command->out, FRAME_EXITED, command->slot, SLICE_OF_OBJECT(payload));

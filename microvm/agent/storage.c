@@ -164,11 +164,14 @@ void storage_seal_mounts(struct system *system)
         fd_close(&system->mounts[i]);
 }
 
-void storage_sync_volumes(const struct system *system)
+bool storage_sync_volumes(const struct system *system)
 {
+    bool is_stored = true;
+
     for (size_t i = 0; i < VOLUMES_MAX; i++)
         if (system->volumes[i] >= 0)
-            syncfs(system->volumes[i]);
+            is_stored &= syncfs(system->volumes[i]) == 0;
+    return is_stored;
 }
 
 static bool is_full(const struct statvfs *facts)

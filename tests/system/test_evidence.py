@@ -137,6 +137,8 @@ def test_tampering_is_found_and_located_from_the_files_and_the_key(copy, name):
 
 
 def test_records_long_after_the_last_checkpoint_do_not_pass(copy):
+    for path in segments(copy.state)[1:]:  # so that the lines need not fill them as before
+        path.unlink()
     lines = unsigned(copy.lines)[:-1]
     copy.store(lines)
     assert copy.verify()["unsigned"] > 90

@@ -263,3 +263,43 @@ def test_a_new_rule_closes_the_tunnel_that_it_cannot_see_into(gateway):
             wire.read_response(tunnel)
     assert "denied_by_rule" in sandbox.shell("curl -sS https://ok.test/admin").stdout
     assert "hello from" in sandbox.shell("curl -sS https://ok.test/").stdout
+
+
+@pytest.mark.parametrize(("days", "is_running"), [(3400, True), (3700, False)])
+def test_its_own_ca_renews_itself(make_gateway, days, is_running):
+    gateway = make_gateway().with_test_clock().start()
+    old, first = inspecting(gateway, "ok.test"), gateway.must("ca", "show")
+    if not is_running:
+        gateway.stop()
+    gateway.set_wall_clock(days * 86400)
+    if not is_running:
+        gateway.start()
+    wait_for(lambda: gateway.must("ca", "show") != first, "a new CA")
+    second = gateway.must("ca", "show")
+    assert old.curl("http://postern.internal/ca.pem").stdout == first
+    assert inspecting(gateway, "ok.test").curl("http://postern.internal/ca.pem").stdout == second
+    events = [record["event"] for record in gateway.records("--type", "gateway")]
+    assert events.count("ca_renew") == 1 and not gateway.records("--reason", "ca_expiring")
+
+
+def test_a_configured_ca_warns_before_it_expires_and_then_stops_nothing_else(
+    make_gateway, tmp_path
+):
+    key, certificate = tmp_path / "ca.key", tmp_path / "ca.pem"
+    request = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "40", "-subj", "/CN=Short"]
+    openssl(*request, "-keyout", key, "-out", certificate)
+    gateway = make_gateway(tls={"ca": {"cert": str(certificate), "key": str(key)}})
+
+    def warnings():
+        return [record["detail"] for record in gateway.records("--reason", "ca_expiring")]
+
+    box = gateway.with_test_clock().start().attach(allow=["ok.test"])
+    assert warnings() == []
+    gateway.set_wall_clock(11 * 86400)
+    (warning,) = wait_for(warnings, "the alert")
+    assert warning.startswith("tls.ca expires at ")
+    gateway.stop()
+    gateway.set_wall_clock(41 * 86400)
+    gateway.start()
+    assert warnings()[1].startswith("tls.ca expired at ")
+    assert "hello from ok.test" in box.curl("https://ok.test/").stdout

@@ -371,3 +371,23 @@ def test_100_cycles_leave_nothing(gateway, sdk):
     loops = "".join(path.read_text() for path in Path("/sys/block").glob("loop*/loop/backing_file"))
     commands = b"".join(path.read_bytes() for path in Path("/proc").glob("[0-9]*/cmdline"))
     assert not cgroups & ids and str(gateway.state) not in loops and b"qemu" not in commands
+
+
+FILL_SOCKETS = """
+import socket
+server, held, total = socket.create_server(("127.0.0.1", 0), backlog=999), [], 0
+for _ in range(100):
+    held.append(client := socket.create_connection(server.getsockname()))
+    held.append(server.accept()[0])
+    client.setblocking(False)
+    try:
+        for _ in range(256):
+            total += client.send(bytes(65536))
+    except BlockingIOError:
+        pass
+print(total)"""
+
+
+def test_a_process_sandboxs_sockets_stay_within_its_memory(sdk):
+    result = sdk.create(isolation="process", memory="128MiB").run(["python3", "-c", FILL_SOCKETS])
+    assert result.outcome == "out_of_memory" or 0 < int(result.check().text) < 128 << 20

@@ -1,6 +1,8 @@
 """Secrets: the guest has a placeholder, the origin gets the value, and nothing else has either."""
 
 import base64
+import contextlib
+import functools
 import gzip
 import json
 import os
@@ -230,24 +232,58 @@ def test_a_value_expires(make_gateway, origin, value):
     assert "secret_unavailable" in sent(origin, by_policy)
 
 
-def test_a_value_outlives_any_process_but_keyd(make_gateway, origin, value, tmp_path):
+def holders_of(gateway):
+    """By the socket that each was started with."""
+    found = []
+    for link in Path("/proc").glob("[0-9]*/fd/5"):
+        with contextlib.suppress(OSError):
+            if os.readlink(link).startswith(str(gateway.state / "secrets.sock")):
+                found.append(int(link.parts[2]))
+    return found
+
+
+def test_a_value_outlives_any_process_and_touches_no_disk(make_gateway, origin, value, tmp_path):
     gateway = make_gateway(workers=2).start()
     (tmp_path / "token").write_text("from a file")
-    sandbox = attach(gateway, value)
+    sandbox, unset = attach(gateway, value), attach(gateway, "never again")
     filed = with_policy(gateway, **{"from": {"file": str(tmp_path / "token")}})
-    for role in ("proxyd", "control"):
-        gateway.restart_worker(role)
-        assert [sent(origin, each) for each in (sandbox, filed)] == [value, "from a file"]
-    assert gateway.api("GET", f"/v1/sandboxes/{sandbox.id}/secrets")[1]["secrets"][0]["available"]
+    gateway.must("secret", "unset", unset.id, "TOKEN")
+
+    def replace_holder():
+        (holder,) = wait_for(lambda: holders_of(gateway), "a holder")
+        os.kill(holder, signal.SIGKILL)
+        wait_for(lambda: holders_of(gateway) not in ([], [holder]), "another holder")
+
     for restart in (
-        lambda: gateway.restart_worker("keyd"),
+        *(
+            functools.partial(gateway.restart_worker, role)
+            for role in ("proxyd", "control", "keyd")
+        ),
         lambda: gateway.stop() or gateway.start(),
+        replace_holder,
+        lambda: gateway.stop(signal.SIGKILL) or gateway.start(),
     ):
         restart()
-        assert "(secret_unavailable)" in sent(origin, sandbox)
-        assert sent(origin, filed) == "from a file"
-        gateway.must("secret", "set", sandbox.id, "TOKEN", input=value)
-        assert sent(origin, sandbox) == value
+        assert [sent(origin, each) for each in (sandbox, filed)] == [value, "from a file"]
+        assert "(secret_unavailable)" in sent(origin, unset)
+    assert gateway.api("GET", f"/v1/sandboxes/{sandbox.id}/secrets")[1]["secrets"][0]["available"]
+    assert not files_holding(gateway.state, value)
+    gateway.must("detach", sandbox.id, filed.id)
+    wait_for(lambda: not holders_of(gateway), "the holder to end, with nothing to hold")
+
+
+def test_a_value_that_a_reboot_has_lost_raises_an_alert(make_gateway, origin, value, tmp_path):
+    gateway = make_gateway().start()
+    (tmp_path / "token").write_text("from a file")
+    sandbox = attach(gateway, value)
+    with_policy(gateway, **{"from": {"file": str(tmp_path / "token")}})
+    gateway.stop()
+    os.kill(*holders_of(gateway), signal.SIGKILL)
+    gateway.start()
+    (alert,) = wait_for(lambda: gateway.records("--type", "alert"), "the alert")
+    assert (alert["reason"], alert["sandbox"]) == ("secret_unavailable", sandbox.id)
+    gateway.must(*alert["detail"].partition("postern ")[2].split(), input=value)
+    assert sent(origin, sandbox) == value
 
 
 def test_a_new_policy_cannot_send_a_value_elsewhere(gateway, origin, value):

@@ -1,15 +1,15 @@
-"""What a call has stored or revoked is on the disk by the time that it answers.
-
-The state is on a loop device. A copy of its backing file is what a power cut would leave.
-"""
+"""A gateway whose state is on a small disk of its own, which can fill up or lose its power."""
 
 import contextlib
 import json
+import os
+import shutil
 import sqlite3
 import subprocess
 
 import pytest
 
+import postern
 from lab.gateway import Gateway
 from lab.paths import PROGRAMS
 
@@ -35,6 +35,8 @@ def gateway(world, tmp_path):
 
 
 def test_each_answer_is_true_after_a_power_cut(gateway, tmp_path):
+    """A copy of the loop device's file is what a power cut would leave."""
+
     def after_a_cut(query):
         subprocess.run(["cp", "--sparse=always", tmp_path / "disk", tmp_path / "cut"], check=True)
         with (
@@ -56,3 +58,13 @@ def test_each_answer_is_true_after_a_power_cut(gateway, tmp_path):
     assert after_a_cut("SELECT * FROM sandboxes") not in ([attached], [])
     gateway.must("detach", "box")
     assert after_a_cut("SELECT * FROM sandboxes") == []
+
+
+def test_a_write_to_a_volume_that_the_hosts_disk_cannot_take_is_no_success(gateway):
+    client = postern.Client(gateway.state / "api.sock")
+    box = client.create(isolation="process", disk="64MiB", volumes={"v": "/v"})
+    with (gateway.state.parent / "filler").open("wb") as filler:
+        os.posix_fallocate(filler.fileno(), 0, shutil.disk_usage(gateway.state).free - (20 << 20))
+    result = box.run("head -c 60M /dev/urandom >/v/data")
+    os.unlink(filler.name)
+    assert (result.outcome, result.ok) == ("disk_full", False)
