@@ -78,7 +78,7 @@ static enum problem take_image(struct control *control, json_t *launch, const ch
 
 /* The host mounts a volume for process isolation, so it must never be one that a VM has written. */
 static enum problem take_volume(struct control *control, struct spec *spec, const char *name,
-                                struct planned_volume *planned, struct error *error)
+                                struct planned_volume *planned, json_t *made, struct error *error)
 {
     const char *tenant = spec->link.identity.tenant;
     const char *isolation = plan_isolation_name(&spec->plan);
@@ -88,9 +88,11 @@ static enum problem take_volume(struct control *control, struct spec *spec, cons
 
     if (!volume && keepsakes_check_quota(control, KEEPSAKE_VOLUME, tenant, error) < 0)
         return PROBLEM_AT_CAPACITY;
-    if (!volume)
+    if (!volume) {
         volume =
             keepsakes_add_volume(control, name, tenant, control_config(control)->vm.volume_size);
+        json_array_append(made, volume);
+    }
     if (writer || json_object_get(taken, json_text(volume, "id")))
         return FAIL(error, PROBLEM_VOLUME_BUSY,
                     "the volume '%s' has one writer at a time, and that is %s", name,
@@ -119,10 +121,8 @@ static void set_lifetime(const struct config *config, struct spec *spec)
 static enum problem complete_plan(struct control *control, struct spec *spec, struct error *error)
 {
     const struct config *config = control_config(control);
-    const json_t *launch = spec->launch, *settled = json_object_get(launch, "request"), *volume;
+    const json_t *launch = spec->launch, *settled = json_object_get(launch, "request");
     struct plan *plan = &spec->plan;
-    enum problem problem = NO_PROBLEM;
-    size_t i;
 
     if (plan_parse(settled, plan, error) < 0)
         return PROBLEM_BAD_REQUEST;
@@ -146,10 +146,24 @@ static enum problem complete_plan(struct control *control, struct spec *spec, st
                                     : plan->vmm == VMM_QEMU              ? "qemu"
                                                                          : "firecracker"));
     set_lifetime(config, spec);
-    json_array_foreach(json_object_get(settled, "volumes"), i, volume)
+    return NO_PROBLEM;
+}
+
+enum problem launch_take_volumes(struct control *control, struct spec *spec, struct error *error)
+{
+    const json_t *wanted = json_object_get(json_object_get(spec->launch, "request"), "volumes"),
+                 *each;
+    CLEANUP(json_release) json_t *made = json_array();
+    enum problem problem = NO_PROBLEM;
+    size_t i;
+
+    json_array_foreach(wanted, i, each)
         if (problem == NO_PROBLEM)
-            problem =
-                take_volume(control, spec, json_text(volume, "name"), &plan->volumes[i], error);
+            problem = take_volume(control, spec, json_text(each, "name"), &spec->plan.volumes[i],
+                                  made, error);
+    json_array_foreach(made, i, each)
+        if (problem != NO_PROBLEM)
+            ignore_result(keepsake_remove(control, KEEPSAKE_VOLUME, each, NULL));
     return problem;
 }
 

@@ -18,3 +18,7 @@ const char *launch_image_name(const json_t *request);
 /* A plan for booting a sandbox's disk again, with the image and the volumes that it had. */
 MUST_CHECK int launch_recall_plan(struct control *control, const struct vm *vm, struct plan *plan,
                                   struct error *error);
+
+/* Once nothing else can refuse the sandbox. It makes those that are new, or after a refusal none.
+ */
+enum problem launch_take_volumes(struct control *control, struct spec *spec, struct error *error);

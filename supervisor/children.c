@@ -1,5 +1,6 @@
 #include "supervisor/children.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <sys/socket.h>
@@ -18,6 +19,8 @@
 enum {
     /* Counted in the supervisor's own ticks, so that a stall of the whole machine kills nobody. */
     SILENT_TICKS_MAX = 5,
+    SILENT_TICKS_TO_LOOK = 3,
+    SPARED_AFTER_DISK_MS = 2000,
     STARTING_TICKS_MAX = 240,
     QUICK_DEATH_MS = 1000,
     RESTART_STEP_MS = 50,
@@ -80,9 +83,22 @@ static struct child *find_named(struct supervisor *supervisor, const struct peer
     return child->pid > 0 && (uint32_t)child->pid == peer->pid ? child : NULL;
 }
 
+/* The state follows the program's name, which is in brackets. */
+static bool is_waiting_for_disk(pid_t pid)
+{
+    char path[32], storage[KIB];
+    struct buffer text = BUFFER_IN(storage);
+    struct slice rest;
+
+    TEXT_FORMAT(path, "/proc/%d/stat", pid);
+    return file_read(AT_FDCWD, path, &text) == 0 &&
+           slice_cut_last(buffer_slice(&text), ')', NULL, &rest) && slice_starts_with(rest, " D");
+}
+
+/* Killing one that waits for the disk would free nothing, and would end its connections. */
 static void kill_hung(struct child *child)
 {
-    if (!child)
+    if (!child || clock_now_ms() < child->spared_until_ms)
         return;
     child->hung = true;
     kill(child->pid, SIGKILL);
@@ -224,8 +240,11 @@ void children_check_heartbeats(struct supervisor *supervisor)
 {
     for (size_t i = 0; i < CHILD_SLOTS; i++) {
         struct child *child = child_at(supervisor, i);
-        if (child->pid > 0 &&
-            ++child->silent_ticks > (child->has_beaten ? SILENT_TICKS_MAX : STARTING_TICKS_MAX))
+        if (child->pid <= 0)
+            continue;
+        if (++child->silent_ticks >= SILENT_TICKS_TO_LOOK && is_waiting_for_disk(child->pid))
+            child->spared_until_ms = clock_now_ms() + SPARED_AFTER_DISK_MS;
+        if (child->silent_ticks > (child->has_beaten ? SILENT_TICKS_MAX : STARTING_TICKS_MAX))
             kill_hung(child);
     }
 }

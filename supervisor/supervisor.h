@@ -15,7 +15,7 @@ struct child {
     pid_t pid; /* 0 while it is not running */
     struct channel channel;
     struct timer restart;
-    uint64_t started_ms;
+    uint64_t started_ms, spared_until_ms;
     unsigned silent_ticks, quick_deaths;
     bool has_beaten, hung, is_outdated;
 };

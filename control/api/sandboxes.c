@@ -235,6 +235,16 @@ static bool choose_address(struct call *call, struct link_message *link)
     return false;
 }
 
+static bool take_volumes(struct call *call, struct spec *spec)
+{
+    struct error error;
+    const enum problem problem = launch_take_volumes(call->control, spec, &error);
+
+    if (problem != NO_PROBLEM)
+        call_fail(call, problem, "%s", error.text);
+    return problem == NO_PROBLEM;
+}
+
 static void create_new(struct call *call, struct spec *spec, const char *settings)
 {
     struct control *control = call->control;
@@ -249,7 +259,8 @@ static void create_new(struct call *call, struct spec *spec, const char *setting
         call_fail(call, PROBLEM_UNAVAILABLE, "%s",
                   call->caller.tenant[0] ? "a ceiling is not valid" : error.text);
     } else if (!capacity_has_room(call, spec) ||
-               (!spare && link_is_in_yard(spec->link.kind) && !choose_address(call, &spec->link))) {
+               (!spare && link_is_in_yard(spec->link.kind) && !choose_address(call, &spec->link)) ||
+               !take_volumes(call, spec)) {
         return;
     } else if (policies_store(call->policy, &error) < 0 ||
                (spare ? sandbox_adopt(call->sandbox = spare, spec, settings, call->policy, &error)

@@ -237,3 +237,11 @@ def test_a_volume_lasts_has_one_writer_and_is_its_tenants(gateway, sdk, isolatio
     for volume in sdk.volumes():
         gateway.must("volume", "rm", volume["name"], "--tenant", volume["tenant"])
     assert sdk.volumes() == [] == list(gateway.state.glob("control/volumes/*"))
+
+
+@pytest.mark.parametrize("limits", [{"disk": "1GiB"}, {"volumes": 1}])
+def test_a_sandbox_that_a_quota_refuses_leaves_no_volume(make_gateway, limits):
+    client = postern.Client(make_gateway(limits=limits).start().state / "api.sock")
+    with pytest.raises(postern.AtCapacity):
+        client.create(isolation="process", volumes={"a": "/a", "b": "/b"})
+    assert client.volumes() == []

@@ -1,4 +1,4 @@
-"""A gateway whose state is on a small disk of its own, which can fill up or lose its power."""
+"""A gateway whose state is on a small disk of its own, which can fill up, freeze or lose power."""
 
 import contextlib
 import json
@@ -6,12 +6,17 @@ import os
 import shutil
 import sqlite3
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import postern
+from lab import wire
 from lab.gateway import Gateway
 from lab.paths import PROGRAMS
+from lab.servers import ScriptedServer
+from lab.world import ADDRESSES
 
 
 @contextlib.contextmanager
@@ -68,3 +73,24 @@ def test_a_write_to_a_volume_that_the_hosts_disk_cannot_take_is_no_success(gatew
     result = box.run("head -c 60M /dev/urandom >/v/data")
     os.unlink(filler.name)
     assert (result.outcome, result.ok) == ("disk_full", False)
+
+
+def test_no_worker_is_killed_for_waiting_on_a_frozen_disk(world, gateway):
+    box, disk = gateway.attach(allow=["db.test:7000", "ok.test"]), gateway.state.parent
+    before = gateway.api("GET", "/v1/status")[1]["processes"]
+    with (
+        ScriptedServer(world, ADDRESSES["db.test"], 7000, wire.echo),
+        box.connect("db.test", 7000) as tunnel,
+        ThreadPoolExecutor() as threads,
+    ):
+        subprocess.run(["fsfreeze", "--freeze", disk], check=True)
+        try:
+            fetched = threads.submit(box.curl, "https://ok.test/")
+            stored = threads.submit(gateway.must, "token", "create", "--role=auditor")
+            time.sleep(4)
+            assert not stored.done()
+        finally:
+            subprocess.run(["fsfreeze", "--unfreeze", disk], check=True)
+        assert "hello from ok.test" in fetched.result().stdout and stored.result()
+        assert wire.is_echoed(tunnel)
+    assert gateway.api("GET", "/v1/status")[1]["processes"] == before

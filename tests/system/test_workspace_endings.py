@@ -334,3 +334,10 @@ def test_a_folder_that_has_gone_keeps_the_work_in_the_sandbox(project, tmp_path)
     assert "no record of being lent" in project.postern("workspace", "pull", "w").stderr
     project.must("cp", "w:new.txt", ".")
     assert project.files() == {"other": b"a different folder", "new.txt": b"x\n"}
+
+
+def test_creating_a_sandbox_again_leaves_its_work_alone(project):
+    project.create()
+    project.exec("echo guest >edit")
+    project.create()
+    assert project.exec("cat edit") == "guest\n" and project.work() == {"w": "waiting"}
