@@ -66,7 +66,10 @@ parts = {'lib': postern}
 executables = {}
 foreach name, program : programs
   dependencies = [parts[program.get('uses', 'lib')]] + program.get('dependencies', [])
-  part = static_library(name, program['sources'], dependencies: dependencies, build_by_default: false)
+  part = []
+  if 'sources' in program
+    part = static_library(name, program['sources'], dependencies: dependencies, build_by_default: false)
+  endif
   parts += {name: declare_dependency(link_with: part, dependencies: dependencies)}
   made = executable(
     name,

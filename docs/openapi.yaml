@@ -1350,6 +1350,7 @@ components:
         time: {type: string, format: date-time}
         gateway: {type: string}
         type: {type: string}
+        uid: {type: string, description: Never repeats. Records that 0.1.0 wrote have none.}
         prev: {type: string}
 
     Summary:

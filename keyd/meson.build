@@ -11,5 +11,5 @@ programs += {
       'secrets.c',
     ),
   },
-  'postern-secret-holder': {'main': files('holder.c'), 'sources': []},
+  'postern-secret-holder': {'main': files('holder.c')},
 }

@@ -51,8 +51,7 @@ static int start_holder(struct supervisor *supervisor, struct error *error)
         return FAIL_ERRNO(error, "cannot make " HOLDER_SOCKET);
     if (process_find_sibling("postern-secret-holder", program, sizeof(program), error) < 0)
         return -ENOENT;
-    TEXT_FORMAT(uid, "%u",
-                supervisor->settings.config.first_uid + role_describe(ROLE_KEYD)->uid_offset);
+    TEXT_FORMAT(uid, "%u", state_owner_for(supervisor, ROLE_KEYD));
 
     const int descriptors[HOLDER_FD_COUNT] = {
         [STDIN_FILENO] = -1,

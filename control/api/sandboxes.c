@@ -339,6 +339,8 @@ void sandboxes_create(struct call *call)
         call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
         return;
     }
+    /* Nothing else that it makes is of any use after a reboot. */
+    call->must_be_durable = spec.link.kind == LINK_CLIENT || spec_member(call->body, "volumes");
     /* The image comes before the policy, since a registry may be known only from the image. */
     if (!is_callers_to_ask(call, &spec.link) ||
         !policies_obtain(call, json_object_get(call->body, "policy"), sandboxes_create))

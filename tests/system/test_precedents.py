@@ -93,7 +93,7 @@ def test_another_sandbox_gets_the_answer_and_the_records_that_pkgcache_would_giv
     packages, requests = records("package"), records("http")
     assert [record["flow"] for record in packages] == [record["flow"] for record in requests]
     for _, by_pkgcache, by_proxyd, _ in (packages, requests):
-        own = ("seq", "time", "flow", "prev")
+        own = ("seq", "time", "flow", "prev", "uid")
         assert without(by_proxyd, *own) == without(by_pkgcache, *own)
     assert packages[2]["digest"] == f"sha256:{sha256(content)}"
 

@@ -57,10 +57,9 @@ def test_each_answer_is_true_after_a_power_cut(gateway, tmp_path):
     gateway.must("volume", "create", "v", "--size=64MiB")
     assert after_a_cut("SELECT name FROM keepsakes") == [("v",)]
     gateway.attach("--name=box")
-    (attached,) = after_a_cut("SELECT * FROM sandboxes")
     gateway.must("quarantine", "box")
-    assert json.loads(gateway.must("inspect", "box", "--json"))["quarantined"]
-    assert after_a_cut("SELECT * FROM sandboxes") not in ([attached], [])
+    sources = after_a_cut("SELECT source FROM policies JOIN sandboxes ON policy = digest")
+    assert [json.loads(source).get("quarantine") for (source,) in sources] == [True]
     gateway.must("detach", "box")
     assert after_a_cut("SELECT * FROM sandboxes") == []
 
