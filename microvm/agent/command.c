@@ -168,7 +168,7 @@ static void finish(struct command *command)
     const char payload[] = {(char)(signal ? 128 + signal : WEXITSTATUS(status)), (char)signal,
                             (char)command->trouble};
     if (command->process.syncs)
-        sync();
+        storage_sync_root(command->system);
     frame_add(command->out, FRAME_EXITED, command->slot, SLICE_OF_OBJECT(payload));
     fd_close(&command->process.streams[STDIN_FILENO]);
     fd_close(&command->process.terminal);

@@ -59,7 +59,7 @@ static int enter_root(const struct system *system, struct error *error)
     if (find_disk(system, AGENT_IMAGE_SERIAL, ORDER_IMAGE, image, error) < 0 ||
         find_disk(system, AGENT_DISK_SERIAL, ORDER_DISK, disk, error) < 0 ||
         mount_at(image, "/image", "ext4", MS_RDONLY, NULL, error) < 0 ||
-        mount_at(disk, "/disk", "ext4", MS_NOATIME, "noinit_itable,nobarrier", error) < 0)
+        mount_at(disk, "/disk", "ext4", MS_NOATIME, "noinit_itable", error) < 0)
         return -EIO;
     mkdir("/disk/upper", 0755);
     mkdir("/disk/work", 0755);
@@ -162,6 +162,17 @@ void storage_seal_mounts(struct system *system)
 {
     for (size_t i = 0; i < MOUNTS_MAX; i++)
         fd_close(&system->mounts[i]);
+}
+
+void storage_sync_root(const struct system *system)
+{
+    CLEANUP(fd_close) int root = open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    /* There, sync() would wait for all of the host's disks. */
+    if (system->host == UNDER_BUBBLEWRAP)
+        syncfs(root);
+    else
+        sync();
 }
 
 bool storage_sync_volumes(const struct system *system)

@@ -19,6 +19,7 @@ MUST_CHECK int storage_attach_mount(struct system *system, struct cursor *payloa
 
 /* After this no mount can be filled. */
 void storage_seal_mounts(struct system *system);
+void storage_sync_root(const struct system *system);
 /* False if one of them has lost a write, as when the host's disk is full. */
 bool storage_sync_volumes(const struct system *system);
 

@@ -156,8 +156,7 @@ static int reach_api(int jail, struct running_machine *running, struct error *er
     return 0;
 }
 
-static int add_drive(int api, const char *name, bool is_read_only, bool is_flushed,
-                     struct error *error)
+static int add_drive(int api, const char *name, bool is_read_only, struct error *error)
 {
     char path[32];
 
@@ -165,7 +164,7 @@ static int add_drive(int api, const char *name, bool is_read_only, bool is_flush
     return rest_call(api, "PUT", path,
                      json_pack("{ss ss sb sb ss}", "drive_id", name, "path_on_host", name,
                                "is_root_device", false, "is_read_only", is_read_only, "cache_type",
-                               is_flushed ? "Writeback" : "Unsafe"),
+                               is_read_only ? "Unsafe" : "Writeback"),
                      error);
 }
 
@@ -183,12 +182,12 @@ static int boot(const struct machine *machine, int api, struct error *error)
                   json_pack("{ss ss ss}", "kernel_image_path", "kernel", "initrd_path", "initramfs",
                             "boot_args", KERNEL_LINE),
                   error) < 0 ||
-        add_drive(api, AGENT_IMAGE_SERIAL, true, false, error) < 0 ||
-        add_drive(api, AGENT_DISK_SERIAL, false, false, error) < 0)
+        add_drive(api, AGENT_IMAGE_SERIAL, true, error) < 0 ||
+        add_drive(api, AGENT_DISK_SERIAL, false, error) < 0)
         return -EIO;
     for (unsigned i = 0; i < machine->plan->volume_count; i++)
         if (TEXT_FORMAT(text, AGENT_VOLUME_SERIAL "%u", i) &&
-            add_drive(api, text, false, true, error) < 0)
+            add_drive(api, text, false, error) < 0)
             return -EIO;
     TEXT_FORMAT(text, "%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2], mac[3], mac[4],
                 mac[5]);

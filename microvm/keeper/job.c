@@ -206,13 +206,14 @@ void job_handle(struct job *job, const struct frame *frame)
     }
 }
 
-/* Under process isolation the cache is the host's, and outlasts the sandbox. */
+/* Under process isolation the page cache is the host's, so only a power cut can lose a write. */
 static bool needs_sync(const struct keeper *keeper, const struct job_wishes *wishes)
 {
     const struct terms *terms = &keeper->plan.terms;
 
-    return keeper->plan.isolation == ISOLATION_MICROVM && !wishes->only_reads &&
-           (terms->keeps_work || !terms->ephemeral);
+    if (keeper->plan.isolation == ISOLATION_PROCESS)
+        return terms->keeps_work && !(wishes->flags & START_TRANSFER);
+    return !wishes->only_reads && (terms->keeps_work || !terms->ephemeral);
 }
 
 static int launch(struct job *job, const json_t *request, const struct job_wishes *wishes,

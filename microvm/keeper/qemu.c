@@ -145,7 +145,7 @@ static void write_arguments(const struct machine *machine, struct buffer *out)
                   FD_AGENT);
     add_drive(out, FD_IMAGE, AGENT_IMAGE_SERIAL, "read-only=on");
     if (machine->disk >= 0)
-        add_drive(out, FD_DISK, AGENT_DISK_SERIAL, "cache.no-flush=on");
+        add_drive(out, FD_DISK, AGENT_DISK_SERIAL, "cache.no-flush=off");
     for (unsigned i = 0; i < machine->plan->volume_count; i++)
         if (TEXT_FORMAT(serial, AGENT_VOLUME_SERIAL "%u", i))
             add_drive(out, FD_VOLUMES + (int)i, serial, "cache.no-flush=off");

@@ -61,8 +61,8 @@ static int mount_file(int file, const char *place, unsigned long flags, const ch
 static int mount_root(const struct machine *machine, struct error *error)
 {
     if (machine->image < 0)
-        return mount_file(machine->disk, STAGE_ROOT, 0, "noinit_itable,nobarrier", error);
-    if (mount_file(machine->disk, STAGE_DISK, 0, "noinit_itable,nobarrier", error) < 0 ||
+        return mount_file(machine->disk, STAGE_ROOT, 0, "noinit_itable", error);
+    if (mount_file(machine->disk, STAGE_DISK, 0, "noinit_itable", error) < 0 ||
         mount_file(machine->image, STAGE_IMAGE, MS_RDONLY, NULL, error) < 0)
         return -EIO;
     mkdir(STAGE_DISK "/upper", 0755);

@@ -10,6 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from projects import COMMIT, FIRST_FILES, WORK, Project
 
 import postern
 from lab import wire
@@ -93,3 +94,23 @@ def test_no_worker_is_killed_for_waiting_on_a_frozen_disk(world, gateway):
         assert "hello from ok.test" in fetched.result().stdout and stored.result()
         assert wire.is_echoed(tunnel)
     assert gateway.api("GET", "/v1/status")[1]["processes"] == before
+
+
+def test_a_guests_commit_outlasts_a_power_cut(gateway, tmp_path):
+    project = Project(gateway, tmp_path / "project").init(FIRST_FILES)
+    project.create("--disk=64M")
+    commit = project.exec(f"{WORK}; {COMMIT}; git rev-parse HEAD")
+    subprocess.run(["cp", "--sparse=always", tmp_path / "disk", tmp_path / "cut"], check=True)
+    with mounted(tmp_path / "cut", tmp_path / "after") as after:
+        (disk,) = after.glob("state/sandboxes/*/disk.ext4")
+        with mounted(disk, tmp_path / "guest") as guest:
+            assert (guest / "workspace/.git/refs/heads/main").read_text() == commit
+
+
+def test_with_little_room_left_the_refusal_names_what_is_kept(gateway, tmp_path):
+    project = Project(gateway, tmp_path / "project").init(FIRST_FILES)
+    project.run(WORK, "--review", "--disk=64M")
+    refused = project.postern("run", "--isolation=process", "true")
+    assert "disk has only" in refused.stderr and "kept for their work: w;" in refused.stderr
+    project.pull()
+    project.must("run", "--isolation=process", "--disk=64M", "true")
