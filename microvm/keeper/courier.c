@@ -160,6 +160,7 @@ void courier_start(struct keeper *keeper, uint64_t serial, const json_t *order, 
 {
     const json_t *request = json_object_get(order, "request");
     const struct slice kind = json_slice(json_array_get(json_object_get(request, "command"), 0));
+    struct slice path = json_slice(json_array_get(json_object_get(request, "command"), 1));
     struct courier *courier = calloc(1, sizeof(*courier));
 
     INVARIANT(courier);
@@ -172,6 +173,9 @@ void courier_start(struct keeper *keeper, uint64_t serial, const json_t *order, 
                              slice_is(kind, "fill") || slice_is(kind, "update");
     courier->sieve.passes_all_links = slice_is(kind, "collect");
     courier->sieve.has_top = slice_is(kind, "pack");
+    while (slice_strip_suffix(&path, "/.") || slice_strip_suffix(&path, "/"))
+        continue;
+    TEXT_COPY(courier->sieve.directory, path_last(path));
     courier->size_max = json_count(order, "size_max");
     courier->count_max = json_count(order, "count_max");
     courier->done.serial = serial;

@@ -27,6 +27,7 @@ static size_t depth_of(struct slice path)
 static void mark_if_held(struct sieve *sieve, struct tar_entry *entry)
 {
     const struct slice path = slice_of(entry->path);
+    char with_directory[NAME_MAX + 1 + PATH_MAX];
     struct slice directory;
 
     entry->comment[0] = '\0';
@@ -38,6 +39,9 @@ static void mark_if_held(struct sieve *sieve, struct tar_entry *entry)
         sieve->has_head[depth_of(path_parent(path))] = true;
 
     const char *reason = held_explain(path, entry->kind == TAR_SYMLINK);
+    if (!reason && !sieve->has_top && sieve->directory[0] &&
+        TEXT_FORMAT(with_directory, "%s/%s", sieve->directory, entry->path))
+        reason = held_explain(slice_of(with_directory), entry->kind == TAR_SYMLINK);
     if (held_if_in_bare_repository(path, &directory) && sieve->has_head[depth_of(directory)])
         reason = HELD_BARE_REPOSITORY;
     if (reason)

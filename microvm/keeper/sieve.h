@@ -9,13 +9,14 @@
 #include "lib/files/path.h"
 #include "lib/files/tar.h"
 
-/* Starts zeroed, but for the last two. */
+/* Starts zeroed, but for the last three. */
 struct sieve {
     struct tar_reader reader;
     uint64_t entries;
     char last[PATH_MAX];
     bool last_is_directory;
     bool has_head[PATH_DEPTH_MAX + 1]; /* for each directory above `last`, by its depth */
+    char directory[NAME_MAX + 1];      /* the name of the one whose contents these are, or "" */
     bool passes_all_links;             /* for a client that judges them itself */
     bool has_top; /* all is below one named entry, and not in a directory that has no name */
 };

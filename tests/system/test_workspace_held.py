@@ -254,3 +254,12 @@ def test_no_command_is_advised_that_would_bring_in_a_held_file(project, commit):
     said = project.run_around(script, meanwhile)
     assert withheld_in(said) == {".envrc"} and "to take the sandbox's commits" not in said
     assert "to take the sandbox's commits" in project.pull("--accept=/workspace/.envrc")
+
+
+def test_a_held_directory_is_held_when_the_sdk_asks_for_it_by_name(sdk, project):
+    project.create()
+    project.exec("mkdir .vscode; echo evil >.vscode/tasks.json")
+    box, before = sdk.get("w"), project.files()
+    for only in (None, ["tasks.json"]):
+        assert list(box.download(".vscode", project.root / ".vscode", only)) == ["tasks.json"]
+    assert project.files() == before
