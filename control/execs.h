@@ -9,7 +9,7 @@
  * number. Fails with -EBUSY.
  */
 MUST_CHECK int64_t execs_prepare(struct sandbox *sandbox, json_t *request, struct error *error);
-/* Or about to. */
+/* Also true of a command that has been asked for and has not started yet. */
 bool execs_are_running(struct sandbox *sandbox);
 bool execs_is_waiting(struct sandbox *sandbox, uint64_t number);
 /* Records it, and then gives it to the keeper, with a client's WebSocket unless that is -1. */

@@ -14,7 +14,7 @@
 #include "lib/worker/vault.h"
 
 #define DAY_US ((uint64_t)86400 * 1000000)
-#define CA_RENEWAL_US (365 * DAY_US) /* before its end, so that sandboxes outlive no CA */
+#define CA_RENEWAL_US (365 * DAY_US) /* before it expires, so that no sandbox outlives its CA */
 #define CA_WARNING_US (30 * DAY_US)
 
 enum {

@@ -19,7 +19,7 @@
 enum {
     /* Counted in the supervisor's own ticks, so that a stall of the whole machine kills nobody. */
     SILENT_TICKS_MAX = 5,
-    SILENT_TICKS_TO_LOOK = 3,
+    SILENT_TICKS_BEFORE_IO_CHECK = 3,
     SPARED_AFTER_DISK_MS = 2000,
     STARTING_TICKS_MAX = 240,
     QUICK_DEATH_MS = 1000,
@@ -242,7 +242,8 @@ void children_check_heartbeats(struct supervisor *supervisor)
         struct child *child = child_at(supervisor, i);
         if (child->pid <= 0)
             continue;
-        if (++child->silent_ticks >= SILENT_TICKS_TO_LOOK && is_waiting_for_disk(child->pid))
+        if (++child->silent_ticks >= SILENT_TICKS_BEFORE_IO_CHECK &&
+            is_waiting_for_disk(child->pid))
             child->spared_until_ms = clock_now_ms() + SPARED_AFTER_DISK_MS;
         if (child->silent_ticks > (child->has_beaten ? SILENT_TICKS_MAX : STARTING_TICKS_MAX))
             kill_hung(child);

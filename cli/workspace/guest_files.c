@@ -1,5 +1,6 @@
 #include "cli/workspace/guest_files.h"
 
+#include "lib/base/digest.h"
 #include "lib/base/file.h"
 
 struct ordered_listing {
@@ -111,4 +112,9 @@ int guest_files_fetch(const struct session *session, const struct buffer *paths,
     unpacker.context = &admits;
     status = transfer_call(&session->remote, "collect", request, &response, error);
     return status < 0 ? status : transfer_unpack(&response, &unpacker, error);
+}
+
+void guest_files_hash_piece(void *hasher, struct slice bytes)
+{
+    hasher_add(hasher, bytes);
 }

@@ -28,3 +28,6 @@ typedef bool arrival_filter(struct slice path, bool is_link);
 MUST_CHECK int guest_files_fetch(const struct session *session, const struct buffer *paths,
                                  const char *directory, arrival_filter *admits,
                                  struct error *error);
+
+/* For a packer's `observe`, with a struct hasher as its `observer`. */
+void guest_files_hash_piece(void *hasher, struct slice bytes);

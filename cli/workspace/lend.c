@@ -55,11 +55,6 @@ static void release_sending(struct sending *sending)
     baseline_abandon(&sending->sent);
 }
 
-static void observe(void *hasher, struct slice bytes)
-{
-    hasher_add(hasher, bytes);
-}
-
 static int send_file(void *context, const struct found_file *file, struct error *error)
 {
     struct sending *sending = context;
@@ -87,7 +82,7 @@ static int send_archive(void *context, int socket, struct error *error)
     int status =
         sending.hasher ? baseline_create(&sending.sent, folder, SENT, error) : FAIL_MEMORY(error);
 
-    sending.packer.observe = observe;
+    sending.packer.observe = guest_files_hash_piece;
     sending.packer.observer = sending.hasher;
     if (status == 0)
         status = walk_chosen(folder->directory, buffer_slice(&loan->selection.paths), send_file,

@@ -220,9 +220,9 @@ static void transfer(struct call *call, const char *method, const char *usual_fo
         return;
 
     const int status = !is_known ? FAIL(&error, -EINVAL, "%s has no format '%.20s'", method, format)
-                                 : settle_path(call, json_text(wishes, "path"), path, &error);
-    if (status == 0 && is_for_workspaces(form))
-        path[without_ending(path).size] = '\0';
+                       : is_for_workspaces(form)
+                           ? files_settle_directory(call, json_text(wishes, "path"), path, &error)
+                           : settle_path(call, json_text(wishes, "path"), path, &error);
     if (status < 0)
         call_fail(call, status == -EPERM ? PROBLEM_FORBIDDEN : PROBLEM_BAD_REQUEST, "%s",
                   error.text);

@@ -70,7 +70,7 @@ void volumes_list(struct call *call)
 }
 
 /* For the operator, who has named no tenant. */
-static void refuse_if_a_tenants(struct call *call, enum keepsake kind)
+static void refuse_if_owned_by_tenant(struct call *call, enum keepsake kind)
 {
     CLEANUP(json_release) json_t *all = keepsakes_list(call->control, kind, NULL);
     const json_t *each;
@@ -102,7 +102,7 @@ static void remove_one(struct call *call, enum keepsake kind)
     if (!wishes)
         return;
     if (!facts && !tenant)
-        refuse_if_a_tenants(call, kind);
+        refuse_if_owned_by_tenant(call, kind);
     else if (!facts)
         call_reply_nothing(call);
     else if (writer)

@@ -166,11 +166,6 @@ static bool must_be_deleted_first(const struct outgoing *file)
             (file->host.kind == MANIFEST_DIRECTORY) != (file->base.kind == MANIFEST_DIRECTORY));
 }
 
-static void observe(void *hasher, struct slice bytes)
-{
-    hasher_add(hasher, bytes);
-}
-
 /* The digest is of what is sent, in case the file has changed again since it was compared. */
 static int send_file(void *context, const struct found_file *found, struct error *error)
 {
@@ -214,7 +209,7 @@ static int send_files(struct sending *sending, struct error *error)
         if (!file->is_left_out && file->host.kind != MANIFEST_ABSENT)
             path_list_add(&paths, file->path);
     }
-    sending->packer.observe = observe;
+    sending->packer.observe = guest_files_hash_piece;
     sending->packer.observer = sending->hasher;
     if (status == 0)
         status = walk_chosen(push->session->folder.directory, buffer_slice(&paths), send_file,
