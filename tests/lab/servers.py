@@ -73,6 +73,12 @@ class Nginx(Daemon):
 
     def requests(self) -> list[list[str]]:
         """Each as [address, host, method, target, status]."""
+        # nginx logs a request after it has replied. It has one thread, so it has done that by the
+        # time that it closes a later connection.
+        with self.where.socket() as connection:
+            connection.connect(self.probe)
+            connection.shutdown(socket.SHUT_WR)
+            connection.recv(1)
         return [line.split(" ") for line in self.log.read_text().splitlines()]
 
 

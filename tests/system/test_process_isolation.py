@@ -70,5 +70,6 @@ def test_it_sees_the_hosts_programs_and_none_of_its_data(gateway, sdk, box, tmp_
     assert other.run(["ls", "-d", "/usr/bin/env", *map(str, hidden)]).text == "/usr/bin/env\n"
     assert other.run("find / -path /proc -prune -o -path /usr -prune -o -type s -print").text == ""
     assert b"Read-only" in other.run("touch /usr/x").stderr
-    assert other.run("ls /proc/self/fd; ls /proc | grep -c '^[0-9]'").text.split() == list("01234")
+    assert other.run("ls /proc/self/fd").text.split() == list("0123")
+    assert other.run("set -- /proc/[0-9]*; echo $#").text == "2\n"  # the agent and this shell
     assert "POSTERN" not in other.run("env").text

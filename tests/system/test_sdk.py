@@ -54,7 +54,9 @@ def test_a_terminal_over_tls_with_a_tenants_token(world, make_gateway):
         assert box.run("wc -c", stdin=bytes(3 << 20)).text == f"{3 << 20}\n"
         box.write("large", bytes(3 << 20))
         assert len(box.read("large")) == 3 << 20
-        with box.open("read word; stty size; sleep 100", terminal=(20, 60)) as session:
+        # Not the shell's own sleep: dash loses a SIGINT that comes while it starts a program.
+        script = "read word; exec perl -e 'print `stty size`; sleep 100'"
+        with box.open(script, terminal=(20, 60)) as session:
             session.resize(30, 90)
             session.write(b"hi\r")
             heard, pieces = b"", iter(session)

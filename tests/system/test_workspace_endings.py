@@ -17,7 +17,9 @@ import postern
 from lab.netns import wait_for
 from lab.processes import children_of, is_alive
 
-UNTIL_STOPPED = f"{WORK}; {COMMIT}; echo later >>edit; sync; echo; sleep 99"
+# Not `echo; sleep`: dash loses a SIGINT that comes while it starts a program.
+PRINT_LINE_AND_SLEEP = r"""exec perl -e '$| = 1; print "\n"; sleep 99'"""
+UNTIL_STOPPED = f"{WORK}; {COMMIT}; echo later >>edit; sync; {PRINT_LINE_AND_SLEEP}"
 
 
 @pytest.fixture(scope="module")
