@@ -7,8 +7,6 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
-#define BATCH_SIZE (256 * KIB)
-
 /* A ring is named ROLE-INDEX.ring. */
 static int open_source(struct source *source, int directory, const char *file, uint32_t workers)
 {
@@ -66,7 +64,6 @@ void intake_resume(struct intake *intake, uint64_t logged_seq)
         }
     }
     intake_free_gathered(intake);
-    intake_set_blocked(intake, false);
 }
 
 static void add_alert(struct log *log, const struct source *source)
@@ -122,7 +119,7 @@ bool intake_gather(struct intake *intake, struct log *log)
         source->head = ring_head(&source->ring);
         load_entry(source, log);
     }
-    while (buffer_size(&log->pending) < BATCH_SIZE) {
+    while (buffer_size(&log->pending) < LOG_BATCH_SIZE) {
         struct source *oldest = NULL;
         for (struct source *source = intake->sources; source < end; source++)
             if (source->has_entry && (!oldest || source->entry.time_us < oldest->entry.time_us))
@@ -155,6 +152,22 @@ void intake_set_blocked(struct intake *intake, bool is_blocked)
 {
     for (size_t i = 0; i < intake->count; i++)
         ring_set_blocked(&intake->sources[i].ring, is_blocked);
+}
+
+void intake_set_first_unsynced(struct intake *intake, uint64_t seq)
+{
+    for (size_t i = 0; i < intake->count; i++)
+        if (*ring_first_unsynced(&intake->sources[i].ring) != seq) /* or it would be dirtied */
+            *ring_first_unsynced(&intake->sources[i].ring) = seq;
+}
+
+uint64_t intake_first_unsynced(struct intake *intake)
+{
+    uint64_t seq = 0;
+
+    for (size_t i = 0; i < intake->count; i++)
+        seq = MAX(seq, *ring_first_unsynced(&intake->sources[i].ring));
+    return seq;
 }
 
 uint64_t intake_measure_backlog(const struct intake *intake)

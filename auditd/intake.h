@@ -41,5 +41,9 @@ bool intake_request_wake(struct intake *intake);
 /* Tells producers whether the log cannot be written. */
 void intake_set_blocked(struct intake *intake, bool is_blocked);
 
+/* Where a failed sync began, or 0. The rings keep it, so that the next auditd knows too. */
+void intake_set_first_unsynced(struct intake *intake, uint64_t seq);
+uint64_t intake_first_unsynced(struct intake *intake);
+
 /* In bytes. */
 uint64_t intake_measure_backlog(const struct intake *intake);

@@ -1,89 +1,29 @@
 #include "auditd/log.h"
 
 #include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "auditd/counts.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/hash.h"
-#include "lib/base/log.h"
+#include "lib/base/space.h"
 #include "lib/base/text.h"
 
 #define PENDING_MAX (4 * MIB)
+#define SPARE_SEGMENT ".spare"
+#define SET_ASIDE (2 * MIB)
+/* A batch, whose last line may be long, and then the records of some prunes. */
+#define ROOM_MIN (LOG_BATCH_SIZE + LOG_LINE_MAX + 128 * KIB)
+
+_Static_assert(ROOM_MIN < SET_ASIDE / 2, "more is set aside when half is used");
 
 enum {
-    SYNC_DELAY_MS = 1000,
     SEGMENT_AGE_MAX_MS = 86400000,
     SEGMENTS_KEPT_MIN = 4, /* so that pruning one takes a part of what is to be kept, not all */
 };
-
-struct sync {
-    struct task task;
-    struct log *log;
-    int file;
-    uint64_t seq;
-    int status;
-};
-
-static void sync_file(struct task *task)
-{
-    struct sync *sync = CONTAINER_OF(task, struct sync, task);
-
-    if (fdatasync(sync->file) < 0 || fsync(sync->log->directory) < 0)
-        sync->status = errno_code();
-}
-
-static void finish_sync(struct task *task)
-{
-    struct sync *sync = CONTAINER_OF(task, struct sync, task);
-    struct log *log = sync->log;
-
-    log->syncs_running--;
-    if (sync->status == 0) {
-        log->synced_seq = MAX(log->synced_seq, sync->seq);
-    } else {
-        log_line("cannot get the audit log onto the disk: %s", strerror(-sync->status));
-        timer_ensure(&log->sync_timer, SYNC_DELAY_MS);
-    }
-    fd_close(&sync->file);
-    free(sync);
-    log->on_progress(log->owner);
-}
-
-void log_start_sync(struct log *log)
-{
-    struct sync *sync = malloc(sizeof(*sync));
-
-    if (!sync)
-        return;
-    *sync = (struct sync){{.work = sync_file, .done = finish_sync},
-                          .log = log,
-                          .file = fd_duplicate(log->tail.file),
-                          .seq = buffer_size(&log->pending) == 0 ? log->tail.seq : 0};
-    if (sync->file >= 0 && offload_submit(&log->offload, &sync->task) == 0) {
-        log->syncs_running++;
-        return;
-    }
-    fd_close(&sync->file);
-    free(sync);
-}
-
-static void on_sync_due(void *owner)
-{
-    struct log *log = owner;
-
-    if (log->syncs_running > 0)
-        timer_start(&log->sync_timer, SYNC_DELAY_MS / 10);
-    else
-        log_start_sync(log);
-}
-
-void log_sync(struct log *log)
-{
-    fdatasync(log->tail.file);
-    fsync(log->directory);
-}
 
 int log_open(struct log *log, struct event_base *loop, struct error *error)
 {
@@ -93,14 +33,14 @@ int log_open(struct log *log, struct event_base *loop, struct error *error)
     text_to_hex(log->run_id, SLICE_OF_OBJECT(run_id));
     log->hasher = hasher_new();
     log->pending = BUFFER_UP_TO(PENDING_MAX);
-    timer_init(&log->sync_timer, loop, on_sync_due, log);
     /* All at once, so that adding a line cannot fail. Pages cost nothing until they are used. */
     if (!log->hasher || !buffer_reserve(&log->pending, PENDING_MAX))
         return FAIL_MEMORY(error);
+    if (tail_find(log->directory, &log->tail, error) < 0)
+        return -EIO;
 
-    const int status = offload_init(&log->offload, loop);
-    return status < 0 ? FAIL_CAUSE(error, status, "cannot prepare a helper thread")
-                      : tail_find(log->directory, &log->tail, error);
+    const int status = log_sync_init(log, loop);
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot prepare a helper thread") : 0;
 }
 
 struct slice log_add(struct log *log, uint64_t time_us, const struct record_view *record)
@@ -160,23 +100,83 @@ static bool is_full(const struct log *log)
                               clock_wall_us() > log->tail.file_began_us + age_ms * 1000);
 }
 
+static int prepare_spare(struct log *log)
+{
+    if (log->has_spare)
+        return 0;
+
+    CLEANUP(fd_close)
+    int spare = openat(log->directory, SPARE_SEGMENT, O_WRONLY | O_CREAT | O_CLOEXEC, 0640);
+    const int status = spare < 0 ? errno_code() : space_preallocate(spare, SET_ASIDE);
+    log->has_spare = status == 0;
+    return status;
+}
+
+/* With no spare, the open segment goes on past its size. */
+static bool needs_new_segment(struct log *log)
+{
+    return log->tail.file < 0 || (is_full(log) && prepare_spare(log) == 0);
+}
+
+int log_make_room(struct log *log)
+{
+    const struct tail *tail = &log->tail;
+    const int spare_status = prepare_spare(log);
+
+    if (needs_new_segment(log))
+        return spare_status;
+    if (log->allocated >= tail->file_size + SET_ASIDE / 2)
+        return 0;
+
+    /* The smaller amount may be there already, from before a restart. */
+    const uint64_t amounts[] = {SET_ASIDE, ROOM_MIN};
+    int status = -ENOSPC;
+    for (size_t i = 0; status < 0 && i < ARRAY_SIZE(amounts); i++)
+        if ((status = space_preallocate(tail->file, tail->file_size + amounts[i])) == 0)
+            log->allocated = tail->file_size + amounts[i];
+    return status;
+}
+
+void log_forget_segment(struct log *log)
+{
+    log->segments_closed += log->tail.file >= 0;
+    fd_close(&log->tail.file);
+}
+
+/* Gives back what was set aside for it. It keeps its time, which retention goes by. */
+static void close_segment(struct log *log)
+{
+    struct stat facts;
+
+    if (log->tail.file < 0)
+        return;
+    if (fstat(log->tail.file, &facts) == 0 && ftruncate(log->tail.file, facts.st_size) == 0)
+        futimens(log->tail.file, (const struct timespec[]){facts.st_atim, facts.st_mtim});
+    log_sync_start(log);
+    log_forget_segment(log);
+}
+
 static int start_segment(struct log *log)
 {
+    const int status = prepare_spare(log);
     uint64_t first_seq;
 
+    if (status < 0)
+        return status;
     INVARIANT(line_read_seq(buffer_slice(&log->pending), &first_seq) == 0);
-    int file = openat(log->directory, segment_name_for(first_seq, false).text,
-                      O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0640);
-    if (file < 0)
+    log->has_spare = false;
+
+    CLEANUP(fd_close)
+    int file = openat(log->directory, SPARE_SEGMENT, O_WRONLY | O_APPEND | O_CLOEXEC);
+    if (file < 0 || renameat(log->directory, SPARE_SEGMENT, log->directory,
+                             segment_name_for(first_seq, false).text) < 0)
         return errno_code();
-    if (log->tail.file >= 0) {
-        log_start_sync(log);
-        log->segments_closed++;
-    }
-    fd_close(&log->tail.file);
-    log->tail.file = file;
+    close_segment(log);
+    log->tail.file = fd_take(&file);
     log->tail.file_size = 0;
     log->tail.file_began_us = clock_wall_us();
+    log->tail.file_first_seq = first_seq;
+    log->allocated = SET_ASIDE;
     return 0;
 }
 
@@ -185,7 +185,7 @@ int log_write(struct log *log)
     struct tail *tail = &log->tail;
 
     while (buffer_size(&log->pending) > 0) {
-        int status = tail->file < 0 || is_full(log) ? start_segment(log) : 0;
+        int status = needs_new_segment(log) ? start_segment(log) : 0;
         if (status < 0)
             return status;
 
@@ -202,7 +202,7 @@ int log_write(struct log *log)
         log->mid_line = lines.data[written - 1] != '\n';
         tail->file_size += (size_t)written;
         buffer_consume(&log->pending, (size_t)written);
-        timer_ensure(&log->sync_timer, SYNC_DELAY_MS);
+        log_sync_soon(log);
     }
     return 0;
 }

@@ -10,7 +10,10 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
+#include "lib/base/space.h"
 #include "lib/worker/worker.h"
+
+#define DISK_FULL_BELOW (2 * MIB)
 
 enum {
     POLL_MS = 20,
@@ -47,35 +50,63 @@ static void tell_control(struct auditd *auditd)
     channel_send(worker_channel(&auditd->worker, ROLE_CONTROL, 0), MESSAGE_LOG_STATE, state);
 }
 
+/* Producers make no contact while it is not 0. */
+static void set_failure(struct auditd *auditd, int failure)
+{
+    const struct log_sync *sync = &auditd->log.sync;
+
+    intake_set_first_unsynced(&auditd->intake, sync->failure < 0 ? sync->seq + 1 : 0);
+    if (failure == auditd->state.failure)
+        return;
+    if (failure < 0)
+        log_line("cannot write the log: %s", strerror(-failure));
+    else
+        log_line("the log is being written again");
+    auditd->state.failure = failure;
+    intake_set_blocked(&auditd->intake, failure < 0);
+    tell_control(auditd);
+}
+
 static int write_pending(struct auditd *auditd)
 {
     const int status = log_write(&auditd->log);
 
-    if ((status < 0) != auditd->state.is_failing) {
-        if (status < 0)
-            log_line("cannot write the log: %s", strerror(-status));
-        else
-            log_line("the log is being written again");
-        auditd->state.is_failing = status < 0;
-        intake_set_blocked(&auditd->intake, status < 0);
-        tell_control(auditd);
-    }
     if (status == 0)
         intake_free_gathered(&auditd->intake);
     return status;
+}
+
+static void record_lost_lines(struct log *log)
+{
+    struct record record;
+
+    record_begin_alert(&record, NULL, REASON_RECORDS_LOST,
+                       "the disk failed to store them; 'postern log verify' says which");
+    log_add_own(log, clock_wall_us(), &record);
+    log->sync.has_lost_lines = false;
 }
 
 /* Returns 1 if more is waiting, and 0 if not. */
 static int move_batch(struct auditd *auditd)
 {
     struct log *log = &auditd->log;
-    const bool is_clear = buffer_size(&log->pending) == 0;
-    const bool has_all = is_clear && intake_gather(&auditd->intake, log);
+    const int obstacle = log->sync.failure < 0 ? log->sync.failure : log_make_room(log);
+    const bool may_add = obstacle == 0 && buffer_size(&log->pending) == 0;
 
-    if (is_clear && sealer_is_due(&auditd->sealer, log))
+    if (may_add && log->sync.has_lost_lines)
+        record_lost_lines(log);
+
+    const bool has_all = may_add && intake_gather(&auditd->intake, log);
+    if (may_add && sealer_is_due(&auditd->sealer, log))
         ignore_result(sealer_add_checkpoint(&auditd->sealer, log));
 
-    const int status = write_pending(auditd);
+    const int written = write_pending(auditd);
+    const int status = obstacle < 0 ? obstacle : written;
+    /* On a full disk, what was set aside is for the contacts that have been made already. */
+    if (status == 0 && space_measure(log->directory).free < DISK_FULL_BELOW)
+        set_failure(auditd, -ENOSPC);
+    else
+        set_failure(auditd, status);
     return status < 0 ? status : !has_all;
 }
 
@@ -87,7 +118,7 @@ static void sign_on_request(struct auditd *auditd)
     auditd->signing = auditd->signing_asked;
     auditd->signed_seq = auditd->log.tail.seq;
     if (write_pending(auditd) == 0)
-        log_start_sync(&auditd->log);
+        log_sync_start(&auditd->log);
 }
 
 static void on_poll(void *owner)
@@ -98,7 +129,7 @@ static void on_poll(void *owner)
 
     if (status >= 0)
         sign_on_request(auditd);
-    if (buffer_size(&auditd->log.pending) == 0)
+    if (buffer_size(&auditd->log.pending) == 0 && auditd->log.sync.failure == 0)
         retention_advance(&auditd->retention);
     if (status != 0)
         timer_start(&auditd->poll, status < 0 ? RETRY_MS : 0);
@@ -113,7 +144,7 @@ static void on_progress(void *owner)
     struct auditd *auditd = owner;
     struct log_state_message *state = &auditd->state;
     const bool has_signed =
-        state->done.signing != auditd->signing && auditd->log.synced_seq >= auditd->signed_seq;
+        state->done.signing != auditd->signing && auditd->log.sync.seq >= auditd->signed_seq;
 
     if (has_signed)
         state->done.signing = auditd->signing;
@@ -151,7 +182,9 @@ static void stop(struct auditd *auditd)
     if (status == 0)
         sealer_add_ending(&auditd->sealer, &auditd->log);
     ignore_result(write_pending(auditd));
-    log_sync(&auditd->log);
+    log_sync_now(&auditd->log);
+    if (auditd->log.sync.failure < 0)
+        intake_set_first_unsynced(&auditd->intake, auditd->log.sync.seq + 1);
 }
 
 static void on_message(void *owner, struct peer *from, struct message *message)
@@ -201,6 +234,12 @@ static int open_log(struct auditd *auditd, struct error *error)
     intake_resume(&auditd->intake, log->tail.seq);
     if (log->tail.torn_size > 0)
         record_torn_line(log);
+
+    const uint64_t first_unsynced = intake_first_unsynced(&auditd->intake);
+    if (first_unsynced > 0)
+        log_sync_resume_failure(log, MIN(first_unsynced - 1, log->tail.seq));
+    else
+        intake_set_blocked(&auditd->intake, false);
 
     const int status = retention_start(&auditd->retention, worker->loop);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot prepare a helper thread") : 0;

@@ -85,14 +85,14 @@ static void announce_prune(struct retention *retention)
     /* The segment may hold the only one. */
     ignore_result(sealer_add_checkpoint(retention->sealer, log));
     if (log_write(log) == 0)
-        log_start_sync(log);
+        log_sync_start(log);
 }
 
 void retention_advance(struct retention *retention)
 {
     const struct log *log = retention->log;
 
-    if (retention->is_busy || retention->prune_seq > log->synced_seq)
+    if (retention->is_busy || retention->prune_seq > log->sync.seq)
         return;
     if (retention->report.surplus.first_seq && !retention->prune_seq)
         announce_prune(retention);

@@ -86,6 +86,7 @@ int tail_find(int directory, struct tail *tail, struct error *error)
     for (size_t i = segments.count; i-- > 0 && tail->seq == 0;) {
         if ((status = segment_open(&reader, directory, segments.first_seqs[i])) < 0)
             return FAIL_CAUSE(error, status, "cannot open audit/%s", reader.name.text);
+        tail->file_first_seq = segments.first_seqs[i];
         if (read_last_line(&reader, tail, error) < 0 ||
             (!reader.is_packed && reopen(directory, &reader, tail, error) < 0))
             return -EIO;

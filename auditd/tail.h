@@ -9,7 +9,7 @@ struct tail {
     uint64_t seq;
     struct digest head;
     int file; /* open to append, or -1 if the next line starts a segment */
-    uint64_t file_size, file_began_us;
+    uint64_t file_size, file_began_us, file_first_seq;
     uint64_t torn_size; /* of what followed the last whole line, and has been removed */
 };
 

@@ -1,6 +1,8 @@
 #include "control/alerts.h"
 
 #include "lib/base/clock.h"
+#include "lib/base/log.h"
+#include "lib/base/space.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
@@ -48,4 +50,20 @@ void alerts_check_age(struct sandbox *sandbox, uint64_t now_us)
         return;
     vm->is_overlong = true;
     alert(sandbox, REASON_LONG_RUN, units_format_duration(age_ms).text);
+}
+
+void alerts_check_disk(struct control *control)
+{
+    const struct disk_space space = space_measure(control->worker.home);
+    struct record record;
+    char detail[128];
+
+    if (!space_is_low(&space) || clock_now_ms() < control->disk_alert_due_ms)
+        return;
+    control->disk_alert_due_ms = clock_now_ms() + control_config(control)->alerts.repeat_ms;
+    TEXT_FORMAT(detail, "%s of %s is available", units_format_size(space.available).text,
+                units_format_size(space.size).text);
+    log_line("%s: %s", reason_describe(REASON_DISK_LOW)->meaning, detail);
+    record_begin_alert(&record, NULL, REASON_DISK_LOW, detail);
+    recorder_note(&control->worker.recorder, &record);
 }

@@ -7,3 +7,5 @@ void alerts_note_load(struct sandbox *sandbox, const struct load_message *load);
 
 /* Call it with each tick. */
 void alerts_check_age(struct sandbox *sandbox, uint64_t now_us);
+/* The gateway's own. Call it with each tick. */
+void alerts_check_disk(struct control *control);

@@ -78,6 +78,9 @@ struct control {
     struct order_done_message order_answer;
     json_t *order_context;
 
+    /* alerts.c */
+    uint64_t disk_alert_due_ms;
+
     /* pool.c */
     struct held_policy *spare_policy;
     size_t spare_count;

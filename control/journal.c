@@ -23,11 +23,11 @@ uint64_t journal_flush(struct control *control, bool signs)
 static void take_state(struct control *control, const struct log_state_message *state)
 {
     struct journal *journal = &control->journal;
-    const bool may_lack_policies = state->pruned_us != journal->state.pruned_us ||
-                                   state->is_failing != journal->state.is_failing;
+    const bool may_lack_policies =
+        state->pruned_us != journal->state.pruned_us || state->failure != journal->state.failure;
 
     journal->state = *state;
-    if (may_lack_policies && !state->is_failing)
+    if (may_lack_policies && state->failure == 0)
         policies_log_again(control, state->pruned_us);
 }
 

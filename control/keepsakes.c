@@ -8,6 +8,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
+#include "lib/base/space.h"
 #include "lib/base/text.h"
 
 static const struct {
@@ -63,13 +64,31 @@ json_t *keepsake_begin(enum keepsake kind, const char *name, const char *tenant)
                      tenant[0] ? tenant : NULL, "created", timestamp_format(clock_wall_us()).text);
 }
 
-struct keepsake_path keepsake_locate(enum keepsake kind, const json_t *facts)
+static struct keepsake_path locate(enum keepsake kind, const char *id)
 {
     struct keepsake_path path;
 
-    INVARIANT(json_text(facts, "id")[0]);
-    TEXT_FORMAT(path.text, "%s/%s", kinds[kind].directory, json_text(facts, "id"));
+    INVARIANT(id[0]);
+    TEXT_FORMAT(path.text, "%s/%s", kinds[kind].directory, id);
     return path;
+}
+
+struct keepsake_path keepsake_locate(enum keepsake kind, const json_t *facts)
+{
+    return locate(kind, json_text(facts, "id"));
+}
+
+uint64_t keepsake_measure(enum keepsake kind, const char *id)
+{
+    const struct keepsake_path path = locate(kind, id);
+    CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, path.text);
+    CLEANUP(listing_free) struct listing files = {0};
+    uint64_t used = space_used_by(AT_FDCWD, path.text);
+
+    ignore_result(directory_list(directory, "", &files));
+    for (size_t i = 0; i < files.count; i++)
+        used += space_used_by(directory, files.names[i]);
+    return used;
 }
 
 static bool is_full(struct control *control, enum keepsake kind, const char *tenant,

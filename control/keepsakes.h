@@ -27,6 +27,8 @@ json_t *keepsakes_find(struct control *control, enum keepsake kind, const char *
 /* The common members, with a new id, which is also the name if that is empty. */
 json_t *keepsake_begin(enum keepsake kind, const char *name, const char *tenant);
 struct keepsake_path keepsake_locate(enum keepsake kind, const json_t *facts);
+/* What its files take on the disk. */
+uint64_t keepsake_measure(enum keepsake kind, const char *id);
 /* Fails with -EDQUOT if the gateway's or the tenant's limits allow no more. */
 MUST_CHECK int keepsakes_check_quota(struct control *control, enum keepsake kind,
                                      const char *tenant, struct error *error);

@@ -1,5 +1,6 @@
 #include "control/launch.h"
 
+#include "control/disk_quota.h"
 #include "control/images.h"
 #include "control/keepsakes.h"
 #include "control/plan.h"
@@ -164,6 +165,8 @@ enum problem launch_take_volumes(struct control *control, struct spec *spec, str
     json_array_foreach(made, i, each)
         if (problem != NO_PROBLEM)
             ignore_result(keepsake_remove(control, KEEPSAKE_VOLUME, each, NULL));
+    if (problem == NO_PROBLEM && spec->plan.volume_count > 0)
+        disk_quota_allot_to_volumes(control, spec);
     return problem;
 }
 

@@ -1,5 +1,6 @@
 #include <malloc.h>
 
+#include "control/alerts.h"
 #include "control/api/images.h"
 #include "control/api/relay.h"
 #include "control/api/server.h"
@@ -44,6 +45,7 @@ static void on_tick(void *owner)
     vms_tidy(control);
     pool_tend(control);
     keys_watch(control);
+    alerts_check_disk(control);
     steps_run(control);
     if (control->worker.hello.body.hello.exit_when_idle)
         leave_if_idle(control);

@@ -48,6 +48,8 @@ programs += {
       'api/work.c',
       'approvals.c',
       'backlog.c',
+      'disk_quota.c',
+      'disk_quota.c',
       'execs.c',
       'images.c',
       'journal.c',

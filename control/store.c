@@ -56,7 +56,9 @@ int store_open(struct control *control, struct error *error)
     /* In KiB. A larger one would only fill with the names and addresses of sandboxes long gone. */
     if (status == 0 && database_run(control->database, "PRAGMA cache_size = -256", NULL) < 0)
         return FAIL(error, -EIO, "cannot open state.db: %s", database_failure(control->database));
-    return status < 0 ? status : store_sync_open(&control->store_sync, control->worker.loop, error);
+    return status < 0 ? status
+                      : store_sync_open(&control->store_sync, control->database,
+                                        control->worker.loop, error);
 }
 
 int store_each_sandbox(struct control *control, store_visitor *visit, struct error *error)

@@ -7,8 +7,6 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 
-#define JOURNAL "state.db-wal"
-
 struct sync_task {
     struct task task;
     struct store_sync *sync;
@@ -16,23 +14,24 @@ struct sync_task {
     struct list waiters;
 };
 
-int store_sync_open(struct store_sync *sync, struct event_base *loop, struct error *error)
+int store_sync_open(struct store_sync *sync, struct database *database, struct event_base *loop,
+                    struct error *error)
 {
-    sync->directory = open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    sync->journal = openat(sync->directory, JOURNAL, O_RDONLY | O_CLOEXEC);
-    if (sync->journal < 0)
-        return FAIL_ERRNO(error, "cannot open " JOURNAL);
+    sync->database = database;
+    sync->directory = directory_open(AT_FDCWD, ".");
+    /* After a failed sync, the journal has pages that are only in memory and look written. */
+    database_empty_journal(database);
 
-    const int status = offload_init(&sync->offload, loop);
+    const int status = sync->directory < 0 ? sync->directory : offload_init(&sync->offload, loop);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot prepare a helper thread") : 0;
 }
 
-/* SQLite has written each commit to its journal, and reuses that only after a synced checkpoint. */
 static void sync_journal(struct task *task)
 {
     struct sync_task *own = CONTAINER_OF(task, struct sync_task, task);
 
-    if (fdatasync(own->sync->journal) < 0 || fsync(own->sync->directory) < 0)
+    own->status = database_sync_journal(own->sync->database);
+    if (own->status == 0 && fsync(own->sync->directory) < 0)
         own->status = errno_code();
 }
 

@@ -7,7 +7,8 @@ struct vm {
     struct plan plan;
     /*
      * Kept in the database. `request` has the plan's members, with all that they inherit. Then
-     * there are `digest`, `snapshot`, `vmm`, `volumes` (by id), `lifetime_ms`, `expires_us` and
+     * there are `digest`, `snapshot`, `vmm`, `volumes` (by id), `volumes_max` (see
+     * disk_quota.h), `lifetime_ms`, `expires_us` and
      * `state`; a clone's `accel` and `has_mounts`; `spare` or `pooled` for one of a pool; the
      * `snapshot_format` that its agent belongs to; `work` (see work.h); `end`, once it has stopped;
      * and `disk_only` once it has lost its link.

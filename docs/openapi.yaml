@@ -1021,6 +1021,12 @@ components:
           type: object
           description: The limits of one transfer.
           properties: {max_size: {type: integer}, max_count: {type: integer}}
+        refusing: {type: string, description: "Why contacts are refused, while the log cannot be written."}
+        disk:
+          type: object
+          description: The state directory's, in bytes. What is available leaves out the reserve.
+          properties:
+            {size: {type: integer}, available: {type: integer}, reserve: {type: integer}, low: {type: boolean}}
         pooled: {type: integer, description: VMs that are ready in the pools.}
         processes:
           type: array

@@ -193,8 +193,10 @@ static void start_transfer(struct download *download)
     const struct order *order = download->order;
     struct transfer *transfer = &download->transfer;
     struct store *store = &transfer->cache->store;
-    const struct entry *known = store_find(store, order->key);
 
+    store_make_room(store);
+
+    const struct entry *known = store_find(store, order->key);
     if (known && known->kind == ENTRY_DOCUMENT) {
         const struct document_facts facts = document_facts_unpack(known->facts);
         TEXT_COPY(transfer->etag, facts.etag);

@@ -6,6 +6,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/hash.h"
+#include "lib/base/space.h"
 
 int draft_open(struct draft *draft, const struct store *store, unsigned kinds)
 {
@@ -19,7 +20,9 @@ int draft_open(struct draft *draft, const struct store *store, unsigned kinds)
 
 int draft_write(struct draft *draft, struct slice bytes)
 {
-    int status = fd_write_all(draft->fd, bytes);
+    const struct disk_space space = space_measure(draft->fd);
+    const bool fits = draft->object.size + bytes.size <= space_share(&space, draft->object.size);
+    const int status = fits ? fd_write_all(draft->fd, bytes) : -ENOSPC;
 
     if (status == 0) {
         summer_add(&draft->summer, bytes);

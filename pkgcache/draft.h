@@ -16,6 +16,7 @@ struct draft {
 
 /* It computes SHA-256, and the other `kinds`. */
 MUST_CHECK int draft_open(struct draft *draft, const struct store *store, unsigned kinds);
+/* Fails with -ENOSPC before it takes more than its share of the disk. */
 MUST_CHECK int draft_write(struct draft *draft, struct slice bytes);
 void draft_finish(struct draft *draft);
 /* Waits for the disk, so it is not for the loop. */

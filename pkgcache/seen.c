@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "lib/base/database.h"
+
 enum {
     FORMAT_VERSION = 1,
     UNSAVED_MAX = 8192,
@@ -9,9 +11,10 @@ enum {
 };
 
 /* At 4 GiB it takes no more, and new files then never come of age. */
-static const char schema[] =
+static const char settings[] =
     "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY;"
-    "PRAGMA journal_size_limit = 4194304; PRAGMA max_page_count = 1048576;"
+    "PRAGMA journal_size_limit = 4194304; PRAGMA max_page_count = 1048576";
+static const char schema[] =
     "CREATE TABLE IF NOT EXISTS seen (id TEXT PRIMARY KEY, time INTEGER NOT NULL) WITHOUT ROWID;"
     "PRAGMA user_version = 1";
 
@@ -36,13 +39,14 @@ int seen_open(struct seen *seen, struct error *error)
 {
     *seen = (struct seen){.lock = PTHREAD_MUTEX_INITIALIZER};
 
-    const int version = sqlite3_open("seen.db", &seen->connection) ? -1 : read_version(seen);
+    const int version = database_connect("seen.db", &seen->connection) ? -1 : read_version(seen);
     if (version > FORMAT_VERSION)
         return FAIL(error, -ENOTSUP,
                     "cannot open seen.db: its format is version %d, and this Postern reads up to "
                     "%d; upgrade Postern",
                     version, FORMAT_VERSION);
-    if (version < 0 || sqlite3_exec(seen->connection, schema, NULL, NULL, NULL) != SQLITE_OK ||
+    if (version < 0 || sqlite3_exec(seen->connection, settings, NULL, NULL, NULL) != SQLITE_OK ||
+        (version == 0 && sqlite3_exec(seen->connection, schema, NULL, NULL, NULL) != SQLITE_OK) ||
         !prepare(seen, "SELECT time FROM seen WHERE id = ?", &seen->find) ||
         !prepare(seen, "REPLACE INTO seen VALUES (?, ?)", &seen->add) ||
         !prepare(seen, "SELECT id, time FROM seen WHERE id > ? ORDER BY id LIMIT ?", &seen->list))

@@ -7,6 +7,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/space.h"
 #include "pkgcache/draft.h"
 
 #define ENTRY_COLUMNS                                                                              \
@@ -165,15 +166,21 @@ static bool find_oldest(struct store *store, struct object *object)
     return database_next(rows) && read_object(rows, object);
 }
 
-static void evict(struct store *store)
+static void evict_down_to(struct store *store, uint64_t size_max)
 {
     struct object oldest;
 
-    if (store->size > store->size_max)
+    if (store->size > size_max)
         write_uses(store);
-    while (store->size > store->size_max && find_oldest(store, &oldest) &&
-           remove_object(store, &oldest))
+    while (store->size > size_max && find_oldest(store, &oldest) && remove_object(store, &oldest))
         continue;
+}
+
+void store_make_room(struct store *store)
+{
+    const struct disk_space space = space_measure(store->directory);
+
+    evict_down_to(store, MIN(store->size_max, space_share(&space, store->size)));
 }
 
 static int take_stock(struct store *store)
@@ -208,7 +215,7 @@ int store_open(struct store *store, int home, uint64_t size_max, struct offload 
     status = store->directory < 0 ? store->directory : take_stock(store);
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot open the package cache");
-    evict(store);
+    evict_down_to(store, size_max);
     return 0;
 }
 
@@ -258,7 +265,7 @@ int store_adopt(struct store *store, const struct object *object, const char *na
     store->size += object->size - counted;
     if (renameat(store->directory, name, store->directory, hex.text) < 0)
         return errno_code();
-    evict(store);
+    store_make_room(store);
     return 0;
 }
 

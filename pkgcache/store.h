@@ -66,6 +66,11 @@ MUST_CHECK int store_map(struct store *store, const struct object *object, struc
 MUST_CHECK int store_peek(const struct store *store, const struct object *object);
 /* For a use by somebody who has it open already. */
 void store_note_use(struct store *store, const struct digest *digest);
+/*
+ * Evicts down to the size limit, and to the cache's share of the disk. Call it only on the way to
+ * adding a file, so that a disk that something else has filled does not empty an idle cache.
+ */
+void store_make_room(struct store *store);
 /* For one that has just been put in the directory under `name`. */
 MUST_CHECK int store_adopt(struct store *store, const struct object *object, const char *name);
 /* With its entries. */

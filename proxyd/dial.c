@@ -138,6 +138,8 @@ static void win(struct dial *dial, size_t address, int fd)
     flow->origin_address = dial->allowed.addresses[address];
     stream_open(&flow->origin, flow_proxy(flow)->worker.loop, fd, NULL, NULL);
     flow_charge(flow, &flow->origin.watch);
+    if (flow->udp_source_port == 0)
+        socket_memory_join(&flow->origin.memory, &flow->sandbox->sockets, fd);
     if (flow->path != PATH_PROXY_TUNNEL) {
         finish(dial, REASON_NONE);
         return;

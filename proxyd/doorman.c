@@ -105,6 +105,7 @@ static enum progress admit(struct visitor *visitor, struct sandbox *sandbox,
     watch_stop(&visitor->stream.watch);
     stream_open(&flow->guest, visitor->proxy->worker.loop, visitor->stream.watch.fd, NULL, NULL);
     flow_charge(flow, &flow->guest.watch);
+    socket_memory_join(&flow->guest.memory, &flow->sandbox->sockets, flow->guest.watch.fd);
     buffer_add(&flow->unsent, buffer_slice(&visitor->input));
     begin(flow);
     return LEAVE;

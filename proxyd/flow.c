@@ -31,13 +31,16 @@ enum reason flows_take_room(struct sandbox *sandbox)
     size_t capacity = (proxy->descriptor_limit - MIN(taken, proxy->descriptor_limit)) / 2;
     size_t share = capacity / (2 * sandboxes);
     size_t reserved = MIN(MAX(share, 1U), (size_t)RESERVED_FLOWS);
-    size_t kept_back =
-        sandbox->flow_count < reserved ? 0 : MIN((sandboxes - 1) * reserved, capacity / 2);
+    size_t held = sandbox->flow_count + sandbox->sockets.draining_count;
+    size_t kept_back = held < reserved ? 0 : MIN((sandboxes - 1) * reserved, capacity / 2);
+    const uint64_t limit =
+        judge_limit(&sandbox->member.judge, LIMIT_CONNECTIONS, POLICY_DEFAULT_CONNECTIONS);
 
-    if (sandbox->flow_count >=
-        judge_limit(&sandbox->member.judge, LIMIT_CONNECTIONS, POLICY_DEFAULT_CONNECTIONS))
+    if (held >= limit || proxy->flow_count + proxy->draining_count + kept_back >= capacity)
+        socket_budget_reap(&sandbox->sockets);
+    if (sandbox->flow_count + sandbox->sockets.draining_count >= limit)
         return REASON_CONNECTION_LIMIT;
-    if (proxy->flow_count + kept_back >= capacity)
+    if (proxy->flow_count + proxy->draining_count + kept_back >= capacity)
         return REASON_BUSY;
     sandbox->flow_count++;
     proxy->flow_count++;
@@ -171,12 +174,17 @@ void flows_judge_again(struct sandbox *sandbox)
         else if (flow->web ? !web_judge_again(flow) : !dial_is_still_allowed(flow))
             flow_end(flow, REASON_POLICY_CHANGED);
     }
+    if (sandbox->member.judge.layers[LAYER_OWN]->quarantined)
+        socket_budget_reset_draining(&sandbox->sockets);
 }
 
 static void check_times(struct sandbox *sandbox, uint64_t now_ms)
 {
+    socket_budget_reap(&sandbox->sockets);
     LIST_EACH(link, &sandbox->flows) {
         struct flow *flow = CONTAINER_OF(link, struct flow, in_sandbox);
+        socket_memory_sweep(&flow->guest.memory, flow->guest.watch.fd);
+        socket_memory_sweep(&flow->origin.memory, flow->origin.watch.fd);
         contact_watch_upload(flow);
         if (flow->web)
             web_check_time(flow, now_ms);
@@ -193,7 +201,7 @@ static void sweep(void *owner)
 
     LIST_EACH(link, &proxy->sandboxes)
         check_times(CONTAINER_OF(link, struct sandbox, in_proxy), now_ms);
-    if (proxy->flow_count > 0)
+    if (proxy->flow_count + proxy->draining_count > 0)
         timer_start(&proxy->sweep, SWEEP_MS);
 }
 

@@ -219,6 +219,7 @@ void greeting_begin(struct flow *flow, int fd)
 {
     stream_open(&flow->guest, flow_proxy(flow)->worker.loop, fd, on_guest_ready, flow);
     flow_charge(flow, &flow->guest.watch);
+    socket_memory_join(&flow->guest.memory, &flow->sandbox->sockets, fd);
     if (route_is_explicit(flow)) {
         web_start(flow);
         return;

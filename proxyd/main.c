@@ -28,6 +28,8 @@ static int join(void *owner, struct member *member, int *descriptors)
                &member->tally.file->downloaded);
     sandbox->upload_seen = member->tally.file->uploaded;
     sandbox->window_budget = WINDOW_BUDGET;
+    sandbox->sockets = (struct socket_budget){.connection_count = &sandbox->flow_count,
+                                              .draining_total = &proxy->draining_count};
     if (link_is_advisory(member->entrance.kind))
         return 0;
     if (descriptors[LINK_TCP] < 0)
@@ -79,6 +81,7 @@ static void leave(void *owner, struct member *member)
     list_remove(&sandbox->in_proxy);
     acceptor_close(&sandbox->acceptor);
     flows_end_all(sandbox, REASON_SANDBOX_GONE);
+    socket_budget_reset_draining(&sandbox->sockets);
     approvals_judge_again(sandbox);
     datagrams_close(sandbox);
     vault_clear(&proxy->vault, &member->handle);
@@ -146,8 +149,12 @@ static int start(struct proxy *proxy, struct error *error)
     /* These three read files, while those are in reach. */
     json_object_seed(0);
     OPENSSL_init_ssl(OPENSSL_INIT_LOAD_CONFIG, NULL);
+    if ((status = offload_init(&proxy->disk_reader, worker->loop)) < 0)
+        return FAIL_CAUSE(error, status, "cannot prepare a helper thread");
     status = roots_read(worker->settings->config.extra_roots, &proxy->verifier.roots, error);
-    return status < 0 ? status : worker_confine(worker, RIGHT_READ_HOME | RIGHT_NETWORK, error);
+    return status < 0
+               ? status
+               : worker_confine(worker, RIGHT_READ_HOME | RIGHT_NETWORK | RIGHT_THREADS, error);
 }
 
 int main(void)

@@ -17,6 +17,7 @@ programs += {
       'page.c',
       'pipes.c',
       'precedents.c',
+      'read_ahead.c',
       'refusal.c',
       'route.c',
       'socks.c',

@@ -248,3 +248,12 @@ bool origins_are_still_allowed(const struct origins *pool)
             return false;
     return true;
 }
+
+void origins_sweep_branches(const struct origins *pool)
+{
+    LIST_EACH(link, &pool->all) {
+        struct stream *stream = &origin_of(link)->flow->origin;
+        if (origin_of(link)->flow != pool->flow)
+            socket_memory_sweep(&stream->memory, stream->watch.fd);
+    }
+}

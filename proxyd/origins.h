@@ -45,3 +45,6 @@ void origins_note_room(struct origins *pool);
 
 bool origins_are_connecting(const struct origins *pool);
 bool origins_are_still_allowed(const struct origins *pool);
+
+/* Calls socket_memory_sweep() for those that are not the flow's own. */
+void origins_sweep_branches(const struct origins *pool);

@@ -9,9 +9,11 @@
 #include "lib/policy/package_decide.h"
 #include "lib/worker/delivery.h"
 #include "proxyd/contact.h"
+#include "proxyd/read_ahead.h"
 #include "proxyd/refusal.h"
 
 #define PIECE_SIZE (64 * KIB)
+#define READ_AHEAD_SIZE (4 * MIB)
 
 enum {
     NO_TICKET = -1
@@ -30,6 +32,8 @@ struct download {
     bool is_unsized; /* it is sent in chunks, since nobody knew its size at the start */
     char registry[REGISTRY_WORD_MAX];
     uint64_t position, end, released;
+    uint64_t in_memory; /* up to here the file has been found in, or read into, the page cache */
+    struct read_ahead *read_ahead;
 };
 
 static struct channel *pkgcache(struct proxy *proxy)
@@ -83,12 +87,42 @@ NOT_INLINED static void send_pieces(struct download *download, uint64_t until)
     }
 }
 
+static void send_released(struct download *download);
+
+static void on_read_ahead(void *owner)
+{
+    struct download *download = owner;
+
+    download->read_ahead = NULL;
+    send_released(download);
+}
+
+/* Moves `in_memory` on towards `until`. If it leaves a `read_ahead`, that has to be waited for. */
+static void read_next_part(struct download *download, uint64_t until)
+{
+    const uint64_t size = MIN(until - download->position, READ_AHEAD_SIZE);
+
+    download->in_memory = download->position + size;
+    if (!read_ahead_is_cached(download->file, download->position, size))
+        download->read_ahead =
+            read_ahead_start(&flow_proxy(download->flow)->disk_reader, download->file,
+                             download->position, size, on_read_ahead, download);
+}
+
 static void send_released(struct download *download)
 {
     uint64_t until = MIN(download->released, download->end);
 
-    if (download->sending || download->done)
+    if (download->sending || download->done || download->read_ahead)
         return;
+    /* One that is unsized is still being written, and so is in the page cache. */
+    if (!download->is_unsized && until > download->position) {
+        if (download->in_memory <= download->position)
+            read_next_part(download, until);
+        if (download->read_ahead)
+            return;
+        until = MIN(until, download->in_memory);
+    }
     if (download->is_unsized) {
         send_pieces(download, until);
     } else if (until > download->position) {
@@ -284,6 +318,7 @@ static void on_release(void *state)
     if (download->expects_more)
         channel_send(pkgcache(proxy), MESSAGE_PACKAGE_CANCEL, &download->ask.serial);
     complete_record(download, 0);
+    read_ahead_cancel(download->read_ahead);
     if (--download->flow->download_count == 0) /* over HTTP/2, others may still be sending */
         download->flow->guest.metering.meter = NULL;
     else

@@ -15,9 +15,11 @@
 #pragma once
 
 #include "lib/audit/window.h"
+#include "lib/base/offload.h"
 #include "lib/dns/ledger.h"
 #include "lib/net/meter.h"
 #include "lib/net/socket.h"
+#include "lib/net/socket_memory.h"
 #include "lib/policy/secret.h"
 #include "lib/worker/resolver.h"
 #include "lib/worker/roster.h"
@@ -35,7 +37,7 @@ struct proxy {
     size_t descriptor_limit;
 
     struct list sandboxes;
-    size_t flow_count;
+    size_t flow_count, draining_count;
     struct timer sweep;
 
     int unopened_door;
@@ -51,6 +53,7 @@ struct proxy {
     struct table package_requests;
     uint64_t package_serial;
     struct precedents precedents;
+    struct offload disk_reader; /* see read_ahead.h */
 
     struct list questions;
     uint64_t question_serial;
@@ -63,6 +66,7 @@ struct sandbox {
     struct acceptor acceptor;
     struct ledger ledger;
     struct meter meter;
+    struct socket_budget sockets;
     struct judge udp_judge;
     struct list udp_ports;
     struct list flows;

@@ -213,6 +213,7 @@ void web_check_time(struct flow *flow, uint64_t now_ms)
                       : http_server_is_overdue(&web->server, now_ms, config->timeouts.greeting_ms,
                                                config->timeouts.idle_ms);
 
+    origins_sweep_branches(&web->origins);
     if (is_overdue && !flow->dial && !origins_are_connecting(&web->origins))
         flow_end(flow, is_busy ? REASON_IDLE_TIMEOUT : REASON_NONE);
 }

@@ -83,22 +83,29 @@ static struct child *find_named(struct supervisor *supervisor, const struct peer
     return child->pid > 0 && (uint32_t)child->pid == peer->pid ? child : NULL;
 }
 
-/* The state follows the program's name, which is in brackets. */
-static bool is_waiting_for_disk(pid_t pid)
+/* Its loop may be waiting for a helper thread that is. */
+static void spare_if_waiting_for_disk(struct child *child)
 {
-    char path[32], storage[KIB];
-    struct buffer text = BUFFER_IN(storage);
-    struct slice rest;
+    CLEANUP(listing_free) struct listing threads = {0};
+    char path[64];
 
-    TEXT_FORMAT(path, "/proc/%d/stat", pid);
-    return file_read(AT_FDCWD, path, &text) == 0 &&
-           slice_cut_last(buffer_slice(&text), ')', NULL, &rest) && slice_starts_with(rest, " D");
+    TEXT_FORMAT(path, "/proc/%d/task", child->pid);
+
+    CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, path);
+    ignore_result(directory_list(directory, "", &threads));
+    for (size_t i = 0; i < threads.count; i++)
+        if (TEXT_FORMAT(path, "%s/stat", threads.names[i]) &&
+            process_is_waiting_for_disk(directory, path))
+            child->spared_until_ms = clock_now_ms() + SPARED_AFTER_DISK_MS;
 }
 
 /* Killing one that waits for the disk would free nothing, and would end its connections. */
 static void kill_hung(struct child *child)
 {
-    if (!child || clock_now_ms() < child->spared_until_ms)
+    if (!child)
+        return;
+    spare_if_waiting_for_disk(child);
+    if (clock_now_ms() < child->spared_until_ms)
         return;
     child->hung = true;
     kill(child->pid, SIGKILL);
@@ -242,10 +249,11 @@ void children_check_heartbeats(struct supervisor *supervisor)
         struct child *child = child_at(supervisor, i);
         if (child->pid <= 0)
             continue;
-        if (++child->silent_ticks >= SILENT_TICKS_BEFORE_IO_CHECK &&
-            is_waiting_for_disk(child->pid))
-            child->spared_until_ms = clock_now_ms() + SPARED_AFTER_DISK_MS;
-        if (child->silent_ticks > (child->has_beaten ? SILENT_TICKS_MAX : STARTING_TICKS_MAX))
+        if (++child->silent_ticks >= SILENT_TICKS_BEFORE_IO_CHECK)
+            spare_if_waiting_for_disk(child);
+        /* While the gateway stops, it is the deadline for that which counts. */
+        if (supervisor->phase <= PHASE_SERVING &&
+            child->silent_ticks > (child->has_beaten ? SILENT_TICKS_MAX : STARTING_TICKS_MAX))
             kill_hung(child);
     }
 }
@@ -313,8 +321,11 @@ void children_stop(struct supervisor *supervisor, unsigned roles, bool force)
 {
     for (size_t i = 0; i < CHILD_SLOTS; i++) {
         struct child *child = child_at(supervisor, i);
-        if (child->pid > 0 && (roles & ROLE_BIT(child->role)) &&
-            (force || channel_send(&child->channel, MESSAGE_STOP, NULL) < 0))
+        if (child->pid <= 0 || !(roles & ROLE_BIT(child->role)))
+            continue;
+        if (force)
+            kill_hung(child);
+        else if (channel_send(&child->channel, MESSAGE_STOP, NULL) < 0)
             kill(child->pid, SIGKILL);
     }
 }

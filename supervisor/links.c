@@ -3,12 +3,12 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
-#include "lib/worker/tally.h"
 #include "netsetup/namespace.h"
 #include "netsetup/resolv_conf.h"
 #include "netsetup/tap.h"
 #include "netsetup/wiring.h"
 #include "supervisor/launcher.h"
+#include "supervisor/memory_files.h"
 #include "supervisor/patrol.h"
 #include "supervisor/reaper.h"
 #include "supervisor/state.h"
@@ -191,7 +191,10 @@ static void answer_ensure(struct supervisor *supervisor, const struct link_messa
 {
     struct outcome_message outcome = {.handle = request->handle};
     CLEANUP(fd_close) int home = state_open_sandbox(supervisor, request->identity.id);
-    CLEANUP(fd_close) int tally = home < 0 ? home : tally_create(home, request->names_max);
+    CLEANUP(fd_close)
+    int tally = home < 0 ? home
+                         : memory_files_make_tally(supervisor, request->identity.id, home,
+                                                   request->names_max);
     CLEANUP(fd_close) int keeper = -1;
     int descriptors[LINK_POLICIES];
 

@@ -17,6 +17,7 @@
 #include "supervisor/doors.h"
 #include "supervisor/launcher.h"
 #include "supervisor/links.h"
+#include "supervisor/memory_files.h"
 #include "supervisor/patrol.h"
 #include "supervisor/reaper.h"
 #include "supervisor/rehearsal.h"
@@ -104,22 +105,25 @@ void supervisor_stop(struct supervisor *supervisor, int exit_status)
 static void on_stop_deadline(void *owner)
 {
     struct supervisor *supervisor = owner;
+
     children_stop(supervisor, roles_to_stop(supervisor), true);
+    timer_start(&supervisor->stop_deadline, HEARTBEAT_MS);
 }
 
 static void on_tick(void *owner)
 {
     struct supervisor *supervisor = owner;
 
-    if (supervisor->phase > PHASE_SERVING)
-        return;
     timer_start(&supervisor->tick, HEARTBEAT_MS);
     if (supervisor->manager.has_watchdog)
         manager_tell(&supervisor->manager, "WATCHDOG=1");
     children_check_heartbeats(supervisor);
+    if (supervisor->phase > PHASE_SERVING)
+        return;
     patrol_run(supervisor);
     settings_watch_library(supervisor);
     reaper_run(supervisor);
+    memory_files_save_tallies(supervisor);
     secrets_keep_held(supervisor);
 }
 
@@ -139,7 +143,7 @@ static void on_signal(void *owner, unsigned ready)
     /* Any other child is a keeper, whose end control sees for itself. */
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
         if (!children_note_exit(supervisor, pid, status) &&
-            !reaper_note_exit(supervisor, pid, status))
+            !reaper_note_exit(supervisor, pid, status) && !memory_files_note_exit(supervisor, pid))
             launcher_note_exit(supervisor, pid, status);
     continue_stopping(supervisor);
 }
@@ -207,6 +211,8 @@ static int start(struct supervisor *supervisor, const char *state_path, struct e
     int status = start_loop(supervisor, error);
     if (status == 0)
         status = state_open(supervisor, state_path, error);
+    if (status == 0)
+        status = memory_files_open(supervisor, error);
     if (status == 0 && chdir("/") < 0)
         status = FAIL_ERRNO(error, "cannot leave the working directory");
     if (status == 0)
@@ -223,6 +229,7 @@ static int start(struct supervisor *supervisor, const char *state_path, struct e
         return status;
     supervisor_record_event(supervisor, "start");
     patrol_start(supervisor);
+    manager_watch_disk_waits(&supervisor->manager);
     status = children_start(supervisor, error);
     if (status < 0)
         state_stop_listening(supervisor);
@@ -269,6 +276,8 @@ int main(int argc, char **argv)
         log_line("%s", error.text);
         supervisor.exit_status = EXIT_FAILURE;
     }
+    if (!children_are_running(&supervisor, ~0U))
+        memory_files_close(&supervisor);
     if (yard_is_open(&supervisor.yard) && !links_exist(&supervisor))
         yard_unpin(&supervisor.yard);
     return supervisor.exit_status;

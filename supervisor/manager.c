@@ -1,10 +1,38 @@
 #include "supervisor/manager.h"
 
+#include <fcntl.h>
+#include <pthread.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 #include "lib/base/file.h"
+#include "lib/base/process.h"
 #include "lib/base/text.h"
+
+enum {
+    DISK_WATCH_MS = 250
+};
+
+/* A frozen disk holds the main thread up, and a watchdog that killed it would end every tunnel. */
+static void *feed_watchdog_while_disk_waits(void *manager)
+{
+    for (;;) {
+        usleep(DISK_WATCH_MS * 1000);
+        if (process_is_waiting_for_disk(AT_FDCWD, "/proc/self/stat"))
+            manager_tell(manager, "WATCHDOG=1");
+    }
+    return NULL;
+}
+
+void manager_watch_disk_waits(struct manager *manager)
+{
+    pthread_t thread;
+
+    if (manager->has_watchdog &&
+        pthread_create(&thread, NULL, feed_watchdog_while_disk_waits, manager) == 0)
+        pthread_detach(thread);
+}
 
 void manager_open(struct manager *manager)
 {

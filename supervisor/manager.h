@@ -12,3 +12,6 @@ struct manager {
 void manager_open(struct manager *manager);
 
 void manager_tell(const struct manager *manager, const char *state);
+
+/* Starts a thread, so call it once signals are blocked. The manager must not move after that. */
+void manager_watch_disk_waits(struct manager *manager);

@@ -7,6 +7,7 @@ programs += {
       'launcher.c',
       'links.c',
       'manager.c',
+      'memory_files.c',
       'patrol.c',
       'reaper.c',
       'rehearsal.c',

@@ -10,6 +10,7 @@
 #include "lib/base/text.h"
 #include "lib/confine/cgroup.h"
 #include "netsetup/resolv_conf.h"
+#include "supervisor/memory_files.h"
 #include "supervisor/state.h"
 
 enum {
@@ -47,6 +48,8 @@ static int reap(struct supervisor *supervisor)
         end_keeper(sandboxes, request->identity.id, KEEPER_RESCUE_LOCK);
         if (request->kind == LINK_NETNS)
             resolv_conf_remove(request->netns);
+
+        memory_files_remove_tally(supervisor, request->identity.id);
 
         /* Its directory says where its cgroups are, so it stays for the next start if they do. */
         CLEANUP(fd_close) int home = directory_open(sandboxes, request->identity.id);

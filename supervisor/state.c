@@ -110,12 +110,17 @@ int state_open_sandbox(const struct supervisor *supervisor, const char *id)
     return sandboxes < 0 ? sandboxes : directory_make(sandboxes, id, 0700);
 }
 
-int state_open_ring(const struct supervisor *supervisor, enum role role, uint32_t index)
+static int open_ring_in(int directory, enum role role, uint32_t index)
 {
     char name[64];
 
     TEXT_FORMAT(name, "%s-%u.ring", role_describe(role)->name, index);
-    return ring_create(supervisor->rings_directory, name, role_describe(role)->ring_size);
+    return ring_create(directory, name, role_describe(role)->ring_size);
+}
+
+int state_open_ring(const struct supervisor *supervisor, enum role role, uint32_t index)
+{
+    return open_ring_in(supervisor->rings_directory, role, index);
 }
 
 /* All of them now, since auditd finds them when it starts. */
@@ -125,7 +130,7 @@ static int make_rings(struct supervisor *supervisor)
         const struct role_facts *facts = role_describe(role);
         uint32_t count = facts->sharded ? supervisor->settings.config.workers : 1;
         for (uint32_t index = 0; facts->ring_size > 0 && index < count; index++) {
-            CLEANUP(fd_close) int ring = state_open_ring(supervisor, role, index);
+            CLEANUP(fd_close) int ring = open_ring_in(supervisor->disk_rings, role, index);
             int status = ring < 0 ? ring : 0;
             if (status == 0 && role == ROLE_SUPERVISOR)
                 status =
@@ -158,10 +163,9 @@ int state_open(struct supervisor *supervisor, const char *path, struct error *er
 
     supervisor->doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     supervisor->images_directory = directory_make(directory, "images", 0755);
-    supervisor->rings_directory = directory_make(directory, "rings", 0700);
-    status = supervisor->doorbell < 0
-                 ? errno_code()
-                 : MIN(supervisor->images_directory, supervisor->rings_directory);
+    supervisor->disk_rings = directory_make(directory, "rings", 0700);
+    status = supervisor->doorbell < 0 ? errno_code()
+                                      : MIN(supervisor->images_directory, supervisor->disk_rings);
     if (status >= 0)
         status = make_rings(supervisor);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot prepare the rings of records in %s", path)

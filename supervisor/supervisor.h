@@ -50,10 +50,17 @@ struct supervisor {
     struct timer tick, stop_deadline;
 
     /* state.c */
-    int state_directory, rings_directory, images_directory, trust_directory;
+    int state_directory, disk_rings, images_directory, trust_directory;
     int workers_lock; /* every worker holds it too, so a new supervisor can wait for them to die */
     int api_listener, doorbell;
     struct recorder recorder;
+
+    /* memory_files.c */
+    char memory_path[48];
+    int memory_directory; /* negative if /dev/shm cannot be used */
+    int rings_directory;  /* where the workers find them: that, or else `disk_rings` */
+    pid_t tally_saver;
+    uint64_t tallies_due_ms;
 
     /* settings.c */
     struct settings settings;

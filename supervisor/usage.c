@@ -7,13 +7,14 @@
 #include "lib/base/file.h"
 #include "lib/confine/cgroup.h"
 #include "lib/worker/tally.h"
+#include "supervisor/memory_files.h"
 #include "supervisor/state.h"
 
 struct usage usage_measure(const struct supervisor *supervisor, const char *id)
 {
     CLEANUP(fd_close) int sandboxes = state_open_home(supervisor, ROLE_KEEPER);
     CLEANUP(fd_close) int home = directory_open(sandboxes, id);
-    CLEANUP(fd_close) int tally = openat(home, TALLY_FILE, O_RDONLY | O_CLOEXEC);
+    CLEANUP(fd_close) int tally = memory_files_open_tally(supervisor, id, home);
     CLEANUP(fd_close) int base = openat(home, KEEPER_DISK_BASE, O_RDONLY | O_CLOEXEC);
     struct usage usage = {0};
     struct stat disk;

@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -7,7 +8,9 @@
 #include "cli/output.h"
 #include "lib/base/file.h"
 #include "lib/base/process.h"
+#include "lib/base/space.h"
 #include "lib/base/text.h"
+#include "lib/base/units.h"
 #include "lib/config/config.h"
 #include "lib/confine/cgroup.h"
 #include "lib/confine/landlock.h"
@@ -186,6 +189,25 @@ static void examine_vms(struct examination *exam)
            exam->config.image.mirror[0] ? exam->config.image.mirror : "mmdebstrap's default");
 }
 
+/* Before the first start, that of the nearest directory above the state's. */
+static void examine_disk(struct examination *exam)
+{
+    char path[PATH_MAX];
+    const char *nearest = path;
+
+    TEXT_COPY(path, slice_of(exam->invocation->state_directory));
+    for (size_t left = strlen(path); left > 0 && access(nearest, F_OK) < 0; left--)
+        nearest = dirname(path);
+
+    CLEANUP(fd_close) int directory = open(nearest, O_PATH | O_CLOEXEC);
+    const struct disk_space space = space_measure(directory);
+    report(exam, "disk", space.available == 0 ? HEALTH_MISSING : advisable(!space_is_low(&space)),
+           "free some: postern rm, volume rm, snapshot rm, cache prune --all, or audit.max_size",
+           "%s of %s is available, beyond %s that are kept for the log",
+           units_format_size(space.available).text, units_format_size(space.size).text,
+           units_format_size(space.reserve).text);
+}
+
 static void examine_upstreams(struct examination *exam)
 {
     const struct config *config = &exam->config;
@@ -227,6 +249,7 @@ int command_doctor(struct invocation *invocation, struct error *error)
                                      : "none, so the defaults hold");
     examine_kernel(exam);
     examine_programs(exam);
+    examine_disk(exam);
     if (configured) {
         examine_yard(exam);
         examine_vms(exam);

@@ -3,10 +3,21 @@
 #include "cli/client.h"
 #include "cli/commands/commands.h"
 #include "cli/output.h"
+#include "lib/base/units.h"
 
 static void print_label(const char *label)
 {
     print_text(stdout, TINT_FAINT, 12, label);
+}
+
+static void print_disk(const json_t *disk)
+{
+    print_label("disk");
+    printf("%s of %s available", units_format_size(json_count(disk, "available")).text,
+           units_format_size(json_count(disk, "size")).text);
+    if (json_is_true(json_object_get(disk, "low")))
+        print_text(stdout, TINT_WARNING, 0, ", which is low");
+    putchar('\n');
 }
 
 static void print_status(const json_t *status)
@@ -17,8 +28,17 @@ static void print_status(const json_t *status)
 
     print_label("gateway");
     printf("%s, version %s, ", json_text(status, "gateway"), json_text(status, "version"));
-    print_text(stdout, ready ? TINT_GOOD : TINT_WARNING, 0, ready ? "ready" : "recovering");
+    if (json_object_get(status, "refusing"))
+        print_text(stdout, TINT_BAD, 0, "not ready");
+    else
+        print_text(stdout, ready ? TINT_GOOD : TINT_WARNING, 0, ready ? "ready" : "recovering");
     puts(json_is_true(json_object_get(status, "exit_when_idle")) ? " (exits when idle)" : "");
+    if (json_object_get(status, "refusing")) {
+        print_label("contacts");
+        print_text(stdout, TINT_BAD, 0, "refused");
+        printf(": %s\n", json_text(status, "refusing"));
+    }
+    print_disk(json_object_get(status, "disk"));
     print_label("sandboxes");
     printf("%" PRIu64 " of %" PRIu64 "\n", json_count(status, "sandboxes"),
            json_count(status, "sandboxes_max"));

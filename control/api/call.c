@@ -38,6 +38,7 @@ static const struct {
     [PROBLEM_START_FAILED] = {"start_failed", 500},
     [PROBLEM_BUILD_FAILED] = {"build_failed", 500},
     [PROBLEM_UNAVAILABLE] = {"unavailable", 503},
+    [PROBLEM_DISK_FULL] = {"disk_full", 507},
 };
 
 const char *caller_role_name(enum caller_role role)

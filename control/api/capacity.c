@@ -1,12 +1,12 @@
 #include "control/api/capacity.h"
 
-#include <sys/statfs.h>
-
+#include "control/disk_quota.h"
 #include "control/work.h"
+#include "lib/base/space.h"
 #include "lib/base/units.h"
 
-/* While disks are kept for their work, a new one needs this much room, or its own size if less. */
-#define FREE_SPACE_MIN GIB
+/* With less than this available, a new sandbox could write next to nothing. */
+#define AVAILABLE_MIN (16 * MIB)
 
 enum {
     NAMES_SHOWN_MAX = 10
@@ -24,22 +24,12 @@ static bool is_kept_for_work(const struct sandbox *sandbox)
            sandbox->vm->report.state == VM_ENDED;
 }
 
-static int check_size(const char *whose, const char *what, uint64_t size, uint64_t limit,
-                      struct error *error)
-{
-    if (size <= limit)
-        return 0;
-    return FAIL(error, -EDQUOT,
-                "the %s's sandboxes would have %s of %s, above its limit of %s (limits.%s)", whose,
-                units_format_size(size).text, what, units_format_size(limit).text, what);
-}
-
 /* For one tenant, or with NULL for the gateway. A stopped sandbox has given its memory back. */
-static int check_quota(const struct control *control, const struct spec *spec, const char *tenant,
+static int check_quota(struct control *control, const struct spec *spec, const char *tenant,
                        const struct quota *quota, struct error *error)
 {
     const char *whose = tenant ? "tenant" : "gateway";
-    uint64_t count = 0, memory = spec->plan.memory, disk = spec->plan.disk;
+    uint64_t count = 0, memory = spec->plan.memory;
 
     SANDBOXES_EACH(link, control) {
         const struct sandbox *each = sandbox_of(link);
@@ -47,7 +37,6 @@ static int check_quota(const struct control *control, const struct spec *spec, c
             continue;
         count++;
         memory += each->vm && each->vm->report.state != VM_ENDED ? each->vm->plan.memory : 0;
-        disk += each->vm ? each->vm->plan.disk : 0;
     }
     if (count >= quota->sandboxes || control->by_id.count >= SANDBOXES_MAX)
         return FAIL(error, -ENOSPC,
@@ -55,36 +44,25 @@ static int check_quota(const struct control *control, const struct spec *spec, c
                     (uintmax_t)count);
     if (spec->link.kind != LINK_VM)
         return 0;
-    if (check_size(whose, "memory", memory, quota->memory, error) < 0)
-        return -ENOMEM;
-    return check_size(whose, "disk", disk, quota->disk, error) < 0 ? -ENOSPC : 0;
+    if (memory > quota->memory)
+        return FAIL(error, -ENOMEM,
+                    "the %s's sandboxes would have %s of memory, above its limit of %s "
+                    "(limits.memory)",
+                    whose, units_format_size(memory).text, units_format_size(quota->memory).text);
+    return disk_quota_check_one(control, tenant, quota, spec->plan.disk, error) < 0 ? -ENOSPC : 0;
 }
 
-static int check_free_space(const struct control *control, const struct spec *spec,
-                            struct error *error)
+static bool is_disk_full(const struct control *control, const struct spec *spec)
 {
-    bool keeps_disks = false;
-    struct statfs facts;
-
-    if (spec->link.kind != LINK_VM)
-        return 0;
-    SANDBOXES_EACH(link, control)
-        keeps_disks |= is_kept_for_work(sandbox_of(link));
-    if (!keeps_disks || statfs(".", &facts) < 0)
-        return 0;
-
-    const uint64_t left = (uint64_t)facts.f_bavail * (uint64_t)facts.f_frsize;
-    return left < MIN(spec->plan.disk, FREE_SPACE_MIN)
-               ? FAIL(error, -ENOSPC, "the gateway's disk has only %s free",
-                      units_format_size(left).text)
-               : 0;
+    return spec->link.kind == LINK_VM &&
+           space_measure(control->worker.home).available < AVAILABLE_MIN;
 }
 
 /*
  * Fails with -ENOSPC where removing a stopped sandbox would help. `whose` is then the tenant whose
  * sandbox that would have to be, or NULL for anyone's.
  */
-static int check_room(const struct control *control, const struct spec *spec, const char **whose,
+static int check_room(struct control *control, const struct spec *spec, const char **whose,
                       struct error *error)
 {
     const struct config *config = control_config(control);
@@ -94,7 +72,9 @@ static int check_room(const struct control *control, const struct spec *spec, co
     *whose = status < 0 ? tenant->name : NULL;
     if (status == 0)
         status = check_quota(control, spec, NULL, &config->quota, error);
-    return status < 0 ? status : check_free_space(control, spec, error);
+    if (is_disk_full(control, spec))
+        return FAIL(error, -ENOSPC, "the gateway's disk is full, but for the log's reserve");
+    return status;
 }
 
 static void list_kept(const struct control *control, const char *tenant, struct buffer *names)
@@ -118,16 +98,18 @@ bool capacity_has_room(struct call *call, const struct spec *spec)
     const char *whose;
     struct error error;
     const int status = check_room(call->control, spec, &whose, &error);
+    const enum problem problem =
+        is_disk_full(call->control, spec) ? PROBLEM_DISK_FULL : PROBLEM_AT_CAPACITY;
 
     if (status == -ENOSPC)
         list_kept(call->control, call->caller.tenant[0] ? call->caller.tenant : whose, &names);
     if (buffer_size(&names) > 0)
-        call_fail(call, PROBLEM_AT_CAPACITY,
+        call_fail(call, problem,
                   "%s; these are kept for their work: %s; pull each with 'postern workspace pull "
                   "NAME' and remove it, or discard it with 'postern rm --force NAME'",
                   error.text, buffer_text(&names));
     else if (status < 0)
-        call_fail(call, PROBLEM_AT_CAPACITY, "%s", error.text);
+        call_fail(call, problem, "%s", error.text);
     return status == 0;
 }
 

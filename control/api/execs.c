@@ -4,6 +4,7 @@
 
 #include "control/api/conduit.h"
 #include "control/api/lifecycle.h"
+#include "control/api/status.h"
 #include "control/execs.h"
 #include "control/keys.h"
 #include "control/plan.h"
@@ -64,6 +65,8 @@ void execs_create(struct call *call)
         return;
     }
     if (!lifecycle_find(call, NEEDS_RUNNING))
+        return;
+    if (!status_allows_recording(call))
         return;
     add_defaults(call->sandbox, call->body);
 

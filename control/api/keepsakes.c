@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "control/api/lifecycle.h"
+#include "control/disk_quota.h"
 #include "control/images.h"
 #include "control/keepsakes.h"
 #include "control/plan.h"
@@ -14,28 +15,14 @@ enum {
     SNAPSHOT_WAIT_MS = 900000
 };
 
-static uint64_t size_on_disk(int directory, const char *path)
-{
-    struct stat facts;
-    return fstatat(directory, path, &facts, AT_SYMLINK_NOFOLLOW) == 0
-               ? (uint64_t)facts.st_blocks * S_BLKSIZE
-               : 0;
-}
-
 /* Changes the facts into what callers see. */
 static json_t *present(struct control *control, enum keepsake kind, json_t *facts)
 {
-    const struct keepsake_path path = keepsake_locate(kind, facts);
     const struct sandbox *writer =
         kind == KEEPSAKE_VOLUME ? keepsakes_find_writer(control, facts) : NULL;
-    CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, path.text);
-    CLEANUP(listing_free) struct listing files = {0};
-    uint64_t used = size_on_disk(AT_FDCWD, path.text);
 
-    ignore_result(directory_list(directory, "", &files));
-    for (size_t i = 0; i < files.count; i++)
-        used += size_on_disk(directory, files.names[i]);
-    json_object_set_new(facts, "used", json_integer((json_int_t)used));
+    json_object_set_new(facts, "used",
+                        json_integer((json_int_t)keepsake_measure(kind, json_text(facts, "id"))));
     if (kind == KEEPSAKE_VOLUME)
         json_object_set_new(facts, "sandbox",
                             writer ? json_string(writer->link.identity.name) : json_null());
@@ -201,6 +188,11 @@ static void keep_snapshot(struct sandbox *sandbox, struct order *order,
         keepsakes_check_quota(control, KEEPSAKE_SNAPSHOT, json_text(facts, "tenant"),
                               &answer->error) < 0)
         answer->status = -EBUSY;
+    if (answer->status == 0 &&
+        disk_quota_check(control, json_text(facts, "tenant"),
+                         keepsake_measure(KEEPSAKE_SNAPSHOT, json_text(facts, "id")),
+                         &answer->error) < 0)
+        answer->status = -EDQUOT;
     if (answer->status == 0 && keepsake_store(control, KEEPSAKE_SNAPSHOT, facts) < 0)
         answer->status = FAIL(&answer->error, -EEXIST, "cannot store the snapshot: %s",
                               database_failure(control->database));

@@ -44,6 +44,7 @@ bool lifecycle_check_answer(struct call *call, enum problem absent)
                   status == -ENOENT                        ? absent
                   : status == -EINVAL                      ? PROBLEM_BAD_REQUEST
                   : status == -EFBIG || status == -ENOSPC  ? PROBLEM_TOO_LARGE
+                  : status == -EDQUOT                      ? PROBLEM_DISK_FULL
                   : status == -EEXIST                      ? PROBLEM_NAME_TAKEN
                   : status == -EBUSY || status == -EBADMSG ? PROBLEM_WRONG_STATE
                                                            : PROBLEM_UNAVAILABLE,

@@ -39,7 +39,7 @@ static void reply_with_state(struct call *call)
 
     call_reply(call, 200,
                json_pack("{sI sI sb sI so? so}", "seq", (json_int_t)state->seq, "size",
-                         (json_int_t)state->size, "writable", !state->is_failing, "lost",
+                         (json_int_t)state->size, "writable", state->failure == 0, "lost",
                          (json_int_t)state->counts.lost, "checkpoint",
                          json_parse(slice_of(state->checkpoint_line), NULL), "exporters",
                          log_describe_exporters(call->control)));
@@ -58,8 +58,9 @@ void log_checkpoint(struct call *call)
         call->serial = journal_flush(call->control, true);
     if (journal->state.done.signing >= call->serial)
         call_reply(call, 200, json_parse(slice_of(journal->state.checkpoint_line), NULL));
-    else if (journal->state.is_failing && journal->state.done.serial >= call->serial)
-        call_fail(call, PROBLEM_UNAVAILABLE, "the log cannot be written; its disk may be full");
+    else if (journal->state.failure < 0 && journal->state.done.serial >= call->serial)
+        call_fail(call, PROBLEM_UNAVAILABLE, "the log cannot be written: %s",
+                  strerror(-journal->state.failure));
     else
         call_wait_on(call, &journal->waiters, log_checkpoint);
 }

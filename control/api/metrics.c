@@ -6,6 +6,7 @@
 #include "control/api/status.h"
 #include "control/pool.h"
 #include "control/sandbox_report.h"
+#include "lib/base/space.h"
 
 struct page {
     struct buffer text;
@@ -76,7 +77,7 @@ static bool is_alert(enum reason reason)
     return (reason >= REASON_RECORDS_LOST && reason <= REASON_LONG_RUN) ||
            reason == REASON_HASH_MISMATCH || reason == REASON_ARTIFACT_CHANGED ||
            reason == REASON_RULES_CHANGED || reason == REASON_WORKER_RESTARTED ||
-           reason == REASON_CA_EXPIRING;
+           reason == REASON_CA_EXPIRING || reason == REASON_DISK_LOW;
 }
 
 static void add_counts(struct page *page, const struct log_counts *counts)
@@ -105,11 +106,20 @@ static void add_log(struct page *page, const struct log_state_message *state)
     add_alone(page, "log_sequence", "The seq of the log's last record.", state->seq);
     add_alone(page, "log_size_bytes", "What the log takes on disk.", state->size);
     add_alone(page, "log_backlog_bytes", "Records on their way to the log.", state->backlog);
-    add_alone(page, "log_writable", "Whether the log can be written.", !state->is_failing);
+    add_alone(page, "log_writable", "Whether the log can be written.", state->failure == 0);
     add_alone(page, "log_lost_records_total", "Records that the log could not take.",
               state->counts.lost);
     add_alone(page, "log_checkpoint_timestamp_seconds", "When the log was last signed.",
               state->checkpoint.time_us / 1000000);
+}
+
+static void add_disk(struct page *page, const struct control *control)
+{
+    const struct disk_space space = space_measure(control->worker.home);
+
+    add_alone(page, "disk_size_bytes", "The size of the state directory's disk.", space.size);
+    add_alone(page, "disk_available_bytes", "What is free there, beyond the log's reserve.",
+              space.available);
 }
 
 static void add_exporters(struct page *page, const struct control *control)
@@ -139,6 +149,7 @@ static void reply(struct call *call)
     add_sandboxes(&page, control);
     add_counts(&page, &control->journal.state.counts);
     add_log(&page, &control->journal.state);
+    add_disk(&page, control);
     add_exporters(&page, control);
     if (page.text.failed)
         call_fail(call, PROBLEM_UNAVAILABLE, "there is no memory for the metrics");

@@ -2,6 +2,7 @@
 
 #include "control/api/capacity.h"
 #include "control/api/policies.h"
+#include "control/api/status.h"
 #include "control/api/work.h"
 #include "control/images.h"
 #include "control/keys.h"
@@ -258,7 +259,7 @@ static void create_new(struct call *call, struct spec *spec, const char *setting
     } else if (site_check_ceilings(control, spec->link.identity.tenant, &error) < 0) {
         call_fail(call, PROBLEM_UNAVAILABLE, "%s",
                   call->caller.tenant[0] ? "a ceiling is not valid" : error.text);
-    } else if (!capacity_has_room(call, spec) ||
+    } else if (!capacity_has_room(call, spec) || !status_allows_recording(call) ||
                (!spare && link_is_in_yard(spec->link.kind) && !choose_address(call, &spec->link)) ||
                !take_volumes(call, spec)) {
         return;

@@ -4,6 +4,7 @@
 
 #include "control/pool.h"
 #include "lib/base/clock.h"
+#include "lib/base/space.h"
 
 /* Returns whether every process that traffic needs is there. One that is being restarted has null
  * for its id. */
@@ -61,6 +62,37 @@ static json_t *describe_file_limits(const struct config *config)
                      (json_int_t)config->files.count_max);
 }
 
+const char *status_explain_refusals(const struct control *control)
+{
+    const int failure = control->journal.state.failure;
+
+    if (failure == 0 || control_config(control)->audit.drops)
+        return NULL;
+    return failure == -ENOSPC ? "the audit log cannot be written, since its disk is full"
+                              : "the audit log cannot be written, since its disk has failed";
+}
+
+bool status_allows_recording(struct call *call)
+{
+    const char *cause = status_explain_refusals(call->control);
+
+    if (cause)
+        call_fail(call,
+                  call->control->journal.state.failure == -ENOSPC ? PROBLEM_DISK_FULL
+                                                                  : PROBLEM_UNAVAILABLE,
+                  "%s", cause);
+    return !cause;
+}
+
+static json_t *describe_disk(const struct control *control)
+{
+    const struct disk_space space = space_measure(control->worker.home);
+
+    return json_pack("{sI sI sI sb}", "size", (json_int_t)space.size, "available",
+                     (json_int_t)space.available, "reserve", (json_int_t)space.reserve, "low",
+                     space_is_low(&space));
+}
+
 void status_get(struct call *call)
 {
     struct control *control = call->control;
@@ -82,7 +114,7 @@ void status_get(struct call *call)
         ready &= sandbox_of(link)->state != SANDBOX_RUNNING || sandbox_is_settled(sandbox_of(link));
     call_reply(
         call, 200,
-        json_pack("{ss so ss ss sb sb ss sI sI sI so so so}", "role",
+        json_pack("{ss so ss ss sb sb ss sI sI sI so so so so ss*}", "role",
                   caller_role_name(call->caller.role), "console", locate_console(config), "version",
                   POSTERN_VERSION, "gateway", config->gateway_name, "ready", ready,
                   "exit_when_idle", (int)control->worker.hello.body.hello.exit_when_idle, "started",
@@ -90,16 +122,14 @@ void status_get(struct call *call)
                   (json_int_t)(control->by_id.count - control->spare_count), "sandboxes_max",
                   (json_int_t)config->quota.sandboxes, "pooled",
                   (json_int_t)pool_count_ready(control), "processes", processes, "registries",
-                  describe_registries(&config->registries), "files", describe_file_limits(config)));
+                  describe_registries(&config->registries), "files", describe_file_limits(config),
+                  "disk", describe_disk(control), "refusing", status_explain_refusals(control)));
 }
 
 const char *status_find_obstacle(struct control *control)
 {
-    if (!describe_processes(control, NULL))
-        return "a process is being restarted";
-    return control->journal.state.is_failing && !control_config(control)->audit.drops
-               ? "the audit log cannot be written"
-               : NULL;
+    return describe_processes(control, NULL) ? status_explain_refusals(control)
+                                             : "a process is being restarted";
 }
 
 void status_get_health(struct call *call)

@@ -189,6 +189,7 @@ static const struct reason_facts reasons[REASON_COUNT] = {
     [REASON_CA_EXPIRING] = {"ca_expiring",
                             "the CA for inspection has under 30 days left, or has expired",
                             INTERNAL},
+    [REASON_DISK_LOW] = {"disk_low", "the gateway's disk is running out of room", INTERNAL},
     [REASON_LONG_RUN] = {"long_run", "the sandbox has been running for long", INTERNAL},
     [REASON_APPROVAL_NEEDED] = {"approval_needed", "a person would have to approve it", DENIED},
     [REASON_APPROVAL_DENIED] = {"approval_denied", "the person who was asked has denied it",

@@ -9,6 +9,7 @@
 #include "lib/base/file.h"
 
 #define RING_FORMAT 0x31676e6972747370ULL /* "pstring1" */
+#define SERIALS_IN_ONE_RUN (1ULL << 36)
 
 enum {
     HEADER_SIZE = 4096,
@@ -23,6 +24,7 @@ struct ring_header {
     uint64_t losses;
     _Alignas(64) _Atomic uint64_t tail;
     _Atomic uint32_t wake_requested, is_blocked;
+    uint64_t first_unsynced;
 };
 
 struct ring_parking {
@@ -128,6 +130,43 @@ uint64_t ring_head(const struct ring *ring)
 uint64_t ring_tail(const struct ring *ring)
 {
     return atomic_load(&ring->header->tail);
+}
+
+void ring_copy(const struct ring *from, struct ring *to)
+{
+    const uint64_t head = ring_head(from), tail = ring_tail(from);
+    const size_t size = MIN(head - tail, from->capacity), start = tail & (from->capacity - 1);
+    const size_t first = MIN(size, from->capacity - start);
+
+    INVARIANT(from->capacity == to->capacity);
+    memcpy(to->data + start, from->data + start, first);
+    memcpy(to->data, from->data, size - first);
+    for (size_t i = 0; i < from->parking_count && from->parking[i].time_us != 0; i++) {
+        const size_t parked = MIN(atomic_load(&from->parking[i].size), RING_PARKED_SIZE_MAX);
+        memcpy(to->parking[i].body, from->parking[i].body, parked);
+        to->parking[i].time_us = from->parking[i].time_us;
+        atomic_store(&to->parking[i].size, parked);
+    }
+    to->header->serial = from->header->serial;
+    to->header->losses = from->header->losses;
+    to->header->first_unsynced = from->header->first_unsynced;
+    atomic_store(&to->header->tail, tail);
+    atomic_store(&to->header->head, head);
+}
+
+void ring_retire(struct ring *ring, const struct ring *copy)
+{
+    for (size_t i = 0; i < ring->parking_count && ring->parking[i].time_us != 0; i++)
+        if (atomic_load(&ring->parking[i].size) != 0)
+            atomic_store(&ring->parking[i].size, 0);
+    ring->header->serial = copy->header->serial + SERIALS_IN_ONE_RUN;
+    ring->header->losses = ring->header->first_unsynced = 0;
+    ring_free_to(ring, ring_head(ring));
+}
+
+int ring_sync(const struct ring *ring)
+{
+    return msync(ring->header, file_size_for(ring->capacity), MS_SYNC) < 0 ? errno_code() : 0;
 }
 
 static bool has_room(const struct ring *ring, size_t body_size)
@@ -272,6 +311,11 @@ void ring_request_wake(struct ring *ring)
 uint64_t *ring_losses(struct ring *ring)
 {
     return &ring->header->losses;
+}
+
+uint64_t *ring_first_unsynced(struct ring *ring)
+{
+    return &ring->header->first_unsynced;
 }
 
 bool ring_is_blocked(const struct ring *ring)

@@ -1,6 +1,6 @@
 /*
  * A ring carries records from one producer to auditd through a preallocated, mapped file. Once
- * ring_write() returns, the record is in the page cache and outlives every process, and it took
+ * ring_write() returns, the record is in that file and outlives every process, and it took
  * no system call.
  *
  * Positions count bytes from the ring's creation and never wrap. The producer alone moves `head`,
@@ -43,6 +43,12 @@ MUST_CHECK int ring_create(int directory, const char *name, size_t capacity);
 MUST_CHECK int ring_map(struct ring *ring, int fd);
 void ring_unmap(struct ring *ring);
 
+/* While nobody uses either. It copies only what is waiting for the log, and the counters. */
+void ring_copy(const struct ring *from, struct ring *to);
+/* Empties a ring whose `copy` is in use, and skips the serials that the copy may give out. */
+void ring_retire(struct ring *ring, const struct ring *copy);
+MUST_CHECK int ring_sync(const struct ring *ring);
+
 /* For the producer. Each fails with -ENOSPC if the ring is full. */
 MUST_CHECK int ring_write(struct ring *ring, uint64_t time_us, struct slice body);
 /* Keeps room for a body of that size. After ring_release(), writing it cannot fail. */
@@ -74,3 +80,5 @@ void ring_stamp(struct ring *ring, const struct ring_entry *entry, uint64_t seq)
 void ring_free_to(struct ring *ring, uint64_t position);
 void ring_request_wake(struct ring *ring);
 void ring_set_blocked(struct ring *ring, bool is_blocked);
+/* See intake_first_unsynced(). */
+uint64_t *ring_first_unsynced(struct ring *ring);

@@ -1,8 +1,18 @@
 #include "lib/base/database.h"
 
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/base/file.h"
 #include "lib/base/log.h"
+#include "lib/base/space.h"
+#include "lib/base/text.h"
+
+/* Beyond the journal's end, so that rows can still be deleted once the disk is full. */
+#define JOURNAL_SET_ASIDE (4 * MIB)
+#define JOURNAL_INDEX_ROOM MIB
 
 enum {
     CHECKPOINT_DELAY_MS = 1000,
@@ -19,6 +29,7 @@ struct prepared {
 struct database {
     sqlite3 *connection;
     struct prepared *prepared;
+    int journal;
 
     /* Only checkpoints wait for the disk, so they have a connection on the helper thread. */
     sqlite3 *checkpointer;
@@ -27,6 +38,15 @@ struct database {
     struct timer checkpoint_timer;
     bool checkpointing;
 };
+
+static void set_room_aside(const struct database *database)
+{
+    struct stat facts;
+
+    if (fstat(database->journal, &facts) == 0)
+        ignore_result(
+            space_preallocate(database->journal, (uint64_t)facts.st_size + JOURNAL_SET_ASIDE));
+}
 
 /* The journal starts over only after a pass that no commit has overtaken. Each pass is shorter. */
 static void run_checkpoint(struct task *task)
@@ -39,6 +59,7 @@ static void run_checkpoint(struct task *task)
         sqlite3_wal_checkpoint_v2(database->checkpointer, NULL, SQLITE_CHECKPOINT_PASSIVE, &pages,
                                   NULL);
     }
+    set_room_aside(database);
 }
 
 static void finish_checkpoint(struct task *task)
@@ -84,6 +105,20 @@ static int migrate(struct database *database, const char *const *migrations, str
     return 0;
 }
 
+int database_connect(const char *path, sqlite3 **connection)
+{
+    CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, ".");
+    static const char *vfs;
+
+    /*
+     * SQLite makes the file with the journal's index anew at each start. On a full disk it keeps
+     * that in memory, and locks other processes out. All connections must do the same.
+     */
+    if (!vfs)
+        vfs = space_measure(directory).free < JOURNAL_INDEX_ROOM ? "unix-excl" : "unix";
+    return sqlite3_open_v2(path, connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, vfs);
+}
+
 static int connect_twice(struct database *database, const char *path, struct error *error)
 {
     /* Should the helper never catch up, the commit that takes the journal to 66 MB waits for it to
@@ -94,7 +129,7 @@ static int connect_twice(struct database *database, const char *path, struct err
     sqlite3 **connections[] = {&database->connection, &database->checkpointer};
 
     for (size_t i = 0; i < ARRAY_SIZE(connections); i++)
-        if (sqlite3_open(path, connections[i]) != SQLITE_OK ||
+        if (database_connect(path, connections[i]) != SQLITE_OK ||
             sqlite3_exec(*connections[i], settings, NULL, NULL, NULL) != SQLITE_OK)
             return FAIL(error, -EIO, "%s", sqlite3_errmsg(*connections[i]));
     return 0;
@@ -119,12 +154,27 @@ int database_open(struct database **database, const char *path, const char *cons
         free(opened);
         return FAIL_CONTEXT(error, status, "cannot open %s", path);
     }
+
+    char journal[PATH_MAX];
+    TEXT_FORMAT(journal, "%s-wal", path);
+    opened->journal = open(journal, O_WRONLY | O_CLOEXEC);
+    set_room_aside(opened);
     opened->offload = offload;
     opened->checkpoint = (struct task){.work = run_checkpoint, .done = finish_checkpoint};
     timer_init(&opened->checkpoint_timer, event_get_base(&offload->finished_bell.event),
                start_checkpoint, opened);
     *database = opened;
     return 0;
+}
+
+void database_empty_journal(struct database *database)
+{
+    sqlite3_wal_checkpoint_v2(database->connection, NULL, SQLITE_CHECKPOINT_RESTART, NULL, NULL);
+}
+
+int database_sync_journal(const struct database *database)
+{
+    return fdatasync(database->journal) < 0 ? errno_code() : 0;
 }
 
 static sqlite3_stmt *prepare(struct database *database, const char *sql)

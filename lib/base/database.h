@@ -18,6 +18,17 @@ MUST_CHECK int database_open(struct database **database, const char *path,
                              const char *const *migrations, struct offload *offload,
                              struct error *error);
 
+/* For a file in the working directory that needs none of that. Returns SQLite's result code. */
+MUST_CHECK int database_connect(const char *path, sqlite3 **connection);
+
+/* Moves all that the journal has into the database's file, if the disk allows. It blocks. */
+void database_empty_journal(struct database *database);
+/*
+ * Makes every commit so far durable: SQLite has written each to its journal, and reuses that only
+ * after a synced checkpoint. It blocks, and may be called on any thread.
+ */
+MUST_CHECK int database_sync_journal(const struct database *database);
+
 struct sql_value {
     enum {
         SQL_END,

@@ -140,3 +140,14 @@ int process_find_sibling(const char *name, char *path, size_t size, struct error
             return 0;
     return FAIL(error, -ENOENT, "%s is missing; install Postern again", path);
 }
+
+/* The state follows the program's name, which is in brackets. */
+bool process_is_waiting_for_disk(int directory, const char *stat_path)
+{
+    char storage[KIB];
+    struct buffer text = BUFFER_IN(storage);
+    struct slice rest;
+
+    return file_read(directory, stat_path, &text) == 0 &&
+           slice_cut_last(buffer_slice(&text), ')', NULL, &rest) && slice_starts_with(rest, " D");
+}

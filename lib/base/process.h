@@ -35,5 +35,8 @@ int process_wait(pid_t pid);
 /* Finds a program by name and runs it to its end, with its output on this process's stderr. */
 MUST_CHECK int process_run(const char *const *arguments, struct error *error);
 
+/* By a thread's `stat` file in /proc. It allocates nothing. */
+bool process_is_waiting_for_disk(int directory, const char *stat_path);
+
 /* The path of one of Postern's own programs or files, which are installed beside each other. */
 MUST_CHECK int process_find_sibling(const char *name, char *path, size_t size, struct error *error);

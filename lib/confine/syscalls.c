@@ -14,7 +14,7 @@ static const struct {
     unsigned rights; /* any one of them; 0 for every worker */
     const char *names;
 } groups[] = {
-    {0, "read write readv writev pread64 lseek close fcntl fstat newfstatat statx dup "
+    {0, "read write readv writev pread64 preadv2 lseek close fcntl fstat newfstatat statx dup "
         "brk mmap munmap mremap mprotect madvise futex sched_yield sched_getaffinity getrandom "
         "epoll_ctl epoll_wait epoll_pwait epoll_pwait2 poll ppoll eventfd2 pipe2 splice sendfile "
         "accept4 recvfrom recvmsg recvmmsg sendto sendmsg sendmmsg shutdown "
@@ -26,7 +26,7 @@ static const struct {
      "open openat stat lstat access faccessat faccessat2 getdents64 getcwd readlink readlinkat"},
     {RIGHT_WRITE_HOME,
      "pwrite64 ftruncate fallocate fsync fdatasync fchmod mkdir mkdirat unlink unlinkat rename "
-     "renameat renameat2 memfd_create copy_file_range utimensat statfs"},
+     "renameat renameat2 memfd_create copy_file_range utimensat fstatfs"},
     {RIGHT_NETWORK, "connect"},
     {RIGHT_THREADS, "set_robust_list rseq"},
     {RIGHT_CHILD, "kill pidfd_send_signal wait4"},

@@ -59,7 +59,7 @@ struct log_state_message {
     struct flush_message done;
     uint64_t seq, size, backlog; /* the last two in bytes: on disk, and in the rings */
     uint64_t pruned_us;          /* every record older than this may be gone; or 0 */
-    uint32_t is_failing;
+    int32_t failure;             /* 0, or why contacts cannot be recorded, as a negative errno */
     struct seal checkpoint; /* the latest since auditd started; its time is 0 if there is none */
     char checkpoint_line[KIB];
     struct log_counts counts;

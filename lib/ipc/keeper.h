@@ -52,7 +52,7 @@ enum keeper_descriptor {
 
 enum {
     IMAGE_FORMAT_VERSION = 1,
-    SNAPSHOT_FORMAT_VERSION = 2, /* the agent in one of format 1 has no transfers for workspaces */
+    SNAPSHOT_FORMAT_VERSION = 2, /* the agent in format 1 knows no workspaces and no disk limit */
     VM_BOOT_WAIT_MS = 120000,
     STOP_SYNC_WAIT_MS = 10000,
     VOLUMES_MAX = 4,
@@ -92,6 +92,7 @@ struct plan {
         char id[24], path[GUEST_PATH_MAX];
         uint64_t size;
     } volumes[VOLUMES_MAX];
+    uint64_t volume_growth_max; /* of them all together */
     char mounts[MOUNTS_MAX][GUEST_PATH_MAX];
     struct terms terms;
 };

@@ -21,6 +21,7 @@ void stream_open(struct stream *stream, struct event_base *loop, int fd, watch_h
     stream->layer = NULL;
     stream->received = stream->sent = 0;
     stream->metering = (struct metering){.watch = &stream->watch};
+    stream->memory = (struct socket_memory){0};
 }
 
 void stream_hand_over(struct stream *stream, watch_handler *handler, void *owner)
@@ -28,6 +29,21 @@ void stream_hand_over(struct stream *stream, watch_handler *handler, void *owner
     INVARIANT(stream_is_open(stream));
     stream->watch.handler = handler ? handler : ignore_events;
     stream->watch.owner = owner;
+}
+
+void stream_count(struct stream *stream, unsigned event, size_t size)
+{
+    uint64_t *total = event == WATCH_READ ? &stream->received : &stream->sent;
+    const bool is_check_due = *total % SOCKET_CHECK_EVERY + size >= SOCKET_CHECK_EVERY;
+
+    *total += size;
+    metering_count(&stream->metering, event, size);
+    stream->memory.has_moved = true;
+    if (stream->memory.was_idle)
+        socket_memory_resume(&stream->memory, stream->watch.fd);
+    else if (stream->memory.budget && is_check_due)
+        socket_memory_check(&stream->memory, stream->watch.fd,
+                            event == WATCH_READ ? SOCKET_RECEIVE : SOCKET_SEND);
 }
 
 ssize_t stream_read_socket(struct stream *stream, char *out, size_t size)
@@ -126,25 +142,30 @@ void stream_finish(struct stream *stream)
     shutdown(stream->watch.fd, SHUT_WR);
 }
 
-static void release(struct stream *stream)
+static void release(struct stream *stream, bool is_reset)
 {
     if (stream->layer)
         stream->layer->release(stream);
     stream->layer = NULL;
     metering_stop(&stream->metering);
-    watch_close(&stream->watch);
+    if (!stream_is_open(stream))
+        return;
+
+    const int fd = stream->watch.fd;
+    watch_stop(&stream->watch);
+    socket_memory_close(&stream->memory, fd, is_reset ? 0 : stream->sent);
 }
 
 void stream_close(struct stream *stream)
 {
     if (stream->layer)
         stream->layer->finish(stream);
-    release(stream);
+    release(stream, false);
 }
 
 void stream_abort(struct stream *stream)
 {
     if (stream_is_open(stream))
         socket_reset_on_close(stream->watch.fd);
-    release(stream);
+    release(stream, true);
 }

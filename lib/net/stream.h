@@ -10,6 +10,7 @@
 
 #include "lib/base/buffer.h"
 #include "lib/net/meter.h"
+#include "lib/net/socket_memory.h"
 
 struct stream;
 
@@ -24,9 +25,10 @@ struct stream_layer {
 
 struct stream {
     struct watch watch;
-    struct stream_layer *layer; /* or NULL */
-    uint64_t received, sent;    /* on the socket */
-    struct metering metering;   /* its `meter` may be set once the stream is open */
+    struct stream_layer *layer;  /* or NULL */
+    uint64_t received, sent;     /* on the socket */
+    struct metering metering;    /* its `meter` may be set once the stream is open */
+    struct socket_memory memory; /* which may then join a budget */
 };
 
 /* Takes the descriptor. The handler may be NULL for a stream that is handed over at once. */
@@ -51,11 +53,7 @@ static inline void stream_want(struct stream *stream, unsigned wanted)
 }
 
 /* For bytes that were moved by other means. `event` is WATCH_READ or WATCH_WRITE. */
-static inline void stream_count(struct stream *stream, unsigned event, size_t size)
-{
-    *(event == WATCH_READ ? &stream->received : &stream->sent) += size;
-    metering_count(&stream->metering, event, size);
-}
+void stream_count(struct stream *stream, unsigned event, size_t size);
 
 /* Appends up to `most` bytes. Zero is the end of the stream; a full buffer is -ENOBUFS. */
 MUST_CHECK ssize_t stream_read(struct stream *stream, struct buffer *input, size_t most);

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
@@ -46,6 +47,23 @@ int tally_create(int directory, uint32_t names)
         fd < 0 ? errno : posix_fallocate(fd, 0, (off_t)size_for(MIN(names, POLICY_NAMES_MAX)));
 
     return failure ? -failure : fd_take(&fd);
+}
+
+int tally_copy(int from, int to)
+{
+    uint64_t count = 0;
+
+    ignore_result(pread(from, &count, sizeof(count), offsetof(struct tally_file, name_count)));
+
+    const size_t size = size_for(MIN(count, (uint64_t)POLICY_NAMES_MAX));
+    CLEANUP(free_pointer) char *wanted = calloc(1, size), *present = calloc(1, size);
+    if (!wanted || !present)
+        return -ENOMEM;
+    if (pread(from, wanted, size, 0) < 0)
+        return errno_code();
+    if (pread(to, present, size, 0) == (ssize_t)size && memcmp(wanted, present, size) == 0)
+        return 0;
+    return pwrite(to, wanted, size, 0) == (ssize_t)size ? 0 : -ENOSPC;
 }
 
 int tally_map(struct tally *tally, int fd)
@@ -121,6 +139,13 @@ static bool take_turn(struct tally_file *file)
     return true;
 }
 
+/* A copy in memory is sparse, and touching a page that there is no room for raises SIGBUS. */
+static bool allocate_table_for(const struct tally *tally, uint64_t count)
+{
+    return size_for(count + 1) == size_for(count) ||
+           madvise(tally->file, size_for(count + 1), MADV_POPULATE_WRITE) == 0;
+}
+
 enum reason tally_admit_name(struct tally *tally, const struct judge *judge,
                              const struct decision *decision, const struct name *name,
                              bool asks_upstream)
@@ -141,6 +166,8 @@ enum reason tally_admit_name(struct tally *tally, const struct judge *judge,
     do {
         if (count >= limit || size_for(count + 1) > tally->size)
             return REASON_NAME_LIMIT;
+        if (!allocate_table_for(tally, count))
+            return REASON_BUSY;
     } while (!atomic_compare_exchange_weak(&file->name_count, &count, count + 1));
     probe(file, slots_through(count), hash, true);
     return REASON_NONE;

@@ -44,6 +44,9 @@ uint32_t tally_names_needed(const struct judge *judge);
 /* Opens or makes the file, with every block of that room allocated. */
 MUST_CHECK int tally_create(int directory, uint32_t names);
 
+/* Copies the part that is in use, unless `to` has the same already. */
+MUST_CHECK int tally_copy(int from, int to);
+
 /* May be called again when the file has grown. It stays at the same address. */
 MUST_CHECK int tally_map(struct tally *tally, int fd);
 void tally_unmap(struct tally *tally);

@@ -158,8 +158,12 @@ static void move_output(struct command *command, int number)
 
 static void finish(struct command *command)
 {
-    /* So that what it has written to a volume is kept once it is known to have succeeded. */
-    if (!storage_sync_volumes(command->system)) {
+    const struct system *system = command->system;
+    /* Only a sync shows a lost write, and one is likely only while the host is short of room. */
+    const bool syncs_root = command->process.syncs || system->disks.is_short;
+    const bool is_root_stored = !syncs_root || storage_sync_root(system);
+
+    if (!storage_sync_volumes(system) || !is_root_stored) {
         command->trouble = TROUBLE_DISK;
         command->wait_status = command->wait_status ? command->wait_status : W_EXITCODE(1, 0);
     }
@@ -167,8 +171,6 @@ static void finish(struct command *command)
     const int status = command->wait_status, signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     const char payload[] = {(char)(signal ? 128 + signal : WEXITSTATUS(status)), (char)signal,
                             (char)command->trouble};
-    if (command->process.syncs)
-        storage_sync_root(command->system);
     frame_add(command->out, FRAME_EXITED, command->slot, SLICE_OF_OBJECT(payload));
     fd_close(&command->process.streams[STDIN_FILENO]);
     fd_close(&command->process.terminal);

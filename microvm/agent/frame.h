@@ -44,7 +44,15 @@ enum {
     FRAME_SLOTS = EXECS_AT_ONCE,
     FRAME_SEED_SIZE = 32,
     AGENT_VSOCK_PORT = 1024, /* under Firecracker, it calls the host there */
-    AGENT_CHANNEL_FD = 3,    /* under bubblewrap */
+};
+
+/* What it starts with under bubblewrap. For a rescue, all but the first are /dev/null. */
+enum {
+    AGENT_CHANNEL_FD = 3,
+    AGENT_DISK_FILE_FD,    /* an empty file on the sandbox's disk */
+    AGENT_DISK_SETTING_FD, /* see disk_limit.h */
+    AGENT_VOLUME_SETTING_FDS,
+    AGENT_FD_END = AGENT_VOLUME_SETTING_FDS + VOLUMES_MAX,
 };
 
 /* In the payloads, a number after a field is its width, and text has a length of width 4. */
@@ -69,17 +77,18 @@ enum frame_kind {
     FRAME_KILL,   /* a command's number 4: all that came of it, also after its end */
 
     /* From the keeper, about the system. */
-    FRAME_PING,    /* answered once all before it is done */
-    FRAME_PREPARE, /* mounts the root; whether it is to become a boot snapshot 1 */
-    FRAME_FILE,    /* whether to append 1, path, and then the bytes */
-    FRAME_CLOCK,   /* microseconds since 1970 8 */
-    FRAME_SEED,    /* whether commands have run before 1, and then the bytes */
-    FRAME_NETWORK, /* address 4, MAC 6, the gateway's address 4, its MAC 6 */
-    FRAME_TERMS,   /* the limit of processes 4, name */
-    FRAME_VOLUME,  /* number 1, path */
-    FRAME_MOUNT,   /* number 1, path */
-    FRAME_FREEZE,  /* whether 1 */
-    FRAME_DEMOTE,  /* the user to become for good 4 */
+    FRAME_PING,       /* answered once all before it is done */
+    FRAME_PREPARE,    /* mounts the root; whether it is to become a boot snapshot 1 */
+    FRAME_FILE,       /* whether to append 1, path, and then the bytes */
+    FRAME_CLOCK,      /* microseconds since 1970 8 */
+    FRAME_SEED,       /* whether commands have run before 1, and then the bytes */
+    FRAME_NETWORK,    /* address 4, MAC 6, the gateway's address 4, its MAC 6 */
+    FRAME_TERMS,      /* the limit of processes 4, name */
+    FRAME_VOLUME,     /* number 1, path */
+    FRAME_MOUNT,      /* number 1, path */
+    FRAME_FREEZE,     /* whether 1 */
+    FRAME_DEMOTE,     /* the user to become for good 4 */
+    FRAME_DISK_LIMIT, /* the bytes that its root may hold 8, and that its volumes may gain 8 */
 };
 
 enum start_flag {

@@ -48,19 +48,29 @@ static int find_disk(const struct system *system, const char *serial, unsigned p
     return devices_find_disk(system->host == UNDER_QEMU ? serial : NULL, place, path, error);
 }
 
+static int open_reserved_blocks(const char *device)
+{
+    char path[PATH_MAX];
+
+    TEXT_FORMAT(path, EXT4_RESERVED_BLOCKS_FILE, basename(device));
+    return open(path, O_RDWR | O_CLOEXEC);
+}
+
 /*
  * dpkg renames directories of the image, which takes redirect_dir. The guests of a snapshot in
  * format 1 have a volatile overlay, whose mark would keep a rescue VM from mounting it again.
  */
-static int enter_root(const struct system *system, struct error *error)
+static int enter_root(struct system *system, struct error *error)
 {
     char image[DEVICE_PATH_MAX], disk[DEVICE_PATH_MAX];
 
     if (find_disk(system, AGENT_IMAGE_SERIAL, ORDER_IMAGE, image, error) < 0 ||
         find_disk(system, AGENT_DISK_SERIAL, ORDER_DISK, disk, error) < 0 ||
         mount_at(image, "/image", "ext4", MS_RDONLY, NULL, error) < 0 ||
-        mount_at(disk, "/disk", "ext4", MS_NOATIME, "noinit_itable", error) < 0)
+        mount_at(disk, "/disk", "ext4", MS_NOATIME, WRITABLE_DISK_OPTIONS, error) < 0)
         return -EIO;
+    disk_limits_add_root(&system->disks, directory_open(AT_FDCWD, "/disk"),
+                         open_reserved_blocks(disk));
     mkdir("/disk/upper", 0755);
     mkdir("/disk/work", 0755);
     ignore_result(directory_remove(AT_FDCWD, "/disk/work/work/incompat"));
@@ -95,7 +105,7 @@ static int furnish_root(struct error *error)
     return 0;
 }
 
-int storage_mount_root(const struct system *system, struct error *error)
+int storage_mount_root(struct system *system, struct error *error)
 {
     return enter_root(system, error) < 0 ? -EIO : furnish_root(error);
 }
@@ -126,13 +136,17 @@ int storage_attach_volume(struct system *system, struct cursor *payload, struct 
     CLEANUP(fd_close) int place = make_place(cursor_prefixed(payload, 4), path, error);
 
     TEXT_FORMAT(serial, AGENT_VOLUME_SERIAL "%u", number);
-    if (place < 0 || (system->host != UNDER_BUBBLEWRAP &&
-                      (find_disk(system, serial, ORDER_VOLUMES + number, device, error) < 0 ||
-                       mount_at(device, path, "ext4", MS_NOATIME, "noinit_itable", error) < 0)))
+    if (place < 0 ||
+        (system->host != UNDER_BUBBLEWRAP &&
+         (find_disk(system, serial, ORDER_VOLUMES + number, device, error) < 0 ||
+          mount_at(device, path, "ext4", MS_NOATIME, WRITABLE_DISK_OPTIONS, error) < 0)))
         return -EIO;
 
     const int volume = system->volumes[number] = directory_open(AT_FDCWD, path);
     const struct account user = account_find_default();
+    disk_limits_add_volume(&system->disks, number, fd_duplicate(volume),
+                           system->host == UNDER_BUBBLEWRAP ? AGENT_VOLUME_SETTING_FDS + (int)number
+                                                            : open_reserved_blocks(device));
     /* Only a new one has it. */
     if (unlinkat(volume, "lost+found", AT_REMOVEDIR) == 0 && fchown(volume, user.uid, user.gid) < 0)
         return FAIL_ERRNO(error, "cannot give %s to the user", path);
@@ -164,15 +178,10 @@ void storage_seal_mounts(struct system *system)
         fd_close(&system->mounts[i]);
 }
 
-void storage_sync_root(const struct system *system)
+/* Not through "/": an overlay does not report what the disk below it has failed to write. */
+bool storage_sync_root(const struct system *system)
 {
-    CLEANUP(fd_close) int root = open("/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-    /* There, sync() would wait for all of the host's disks. */
-    if (system->host == UNDER_BUBBLEWRAP)
-        syncfs(root);
-    else
-        sync();
+    return syncfs(system->disks.root.file) == 0;
 }
 
 bool storage_sync_volumes(const struct system *system)
@@ -185,9 +194,11 @@ bool storage_sync_volumes(const struct system *system)
     return is_stored;
 }
 
+/* ext4 turns read-only when the host has had no room for its journal. */
 static bool is_full(const struct statvfs *facts)
 {
-    return (uint64_t)facts->f_bavail * facts->f_frsize < NEARLY_FULL || facts->f_favail == 0;
+    return (uint64_t)facts->f_bavail * facts->f_frsize < NEARLY_FULL || facts->f_favail == 0 ||
+           (facts->f_flag & ST_RDONLY);
 }
 
 bool storage_is_full(const struct system *system)
@@ -197,7 +208,7 @@ bool storage_is_full(const struct system *system)
     for (size_t i = 0; i < VOLUMES_MAX; i++)
         if (fstatvfs(system->volumes[i], &facts) == 0 && is_full(&facts))
             return true;
-    return statvfs("/", &facts) == 0 && is_full(&facts);
+    return fstatvfs(system->disks.root.file, &facts) == 0 && is_full(&facts);
 }
 
 static unsigned percent_used(const struct statvfs *facts)

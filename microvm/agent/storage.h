@@ -7,7 +7,7 @@
 /* /dev, /proc and /sys. */
 MUST_CHECK int storage_mount_kernel_views(struct error *error);
 /* Lays the VM's disk over its image, and leaves the initramfs for that. */
-MUST_CHECK int storage_mount_root(const struct system *system, struct error *error);
+MUST_CHECK int storage_mount_root(struct system *system, struct error *error);
 /* Has what a VM writes reach its disk in seconds, so that a crash loses little. */
 void storage_hasten_writeback(void);
 
@@ -19,8 +19,8 @@ MUST_CHECK int storage_attach_mount(struct system *system, struct cursor *payloa
 
 /* After this no mount can be filled. */
 void storage_seal_mounts(struct system *system);
-void storage_sync_root(const struct system *system);
-/* False if one of them has lost a write, as when the host's disk is full. */
+/* Each returns false if a write has been lost, as when the host's disk is full. */
+bool storage_sync_root(const struct system *system);
 bool storage_sync_volumes(const struct system *system);
 
 /* Both are about the fullest of the root and the volumes. The use is in percent. */

@@ -29,6 +29,16 @@ enum {
     IMAGE_USER = 1000
 };
 
+static int take_descriptors(struct system *system, bool is_rescue, struct error *error)
+{
+    if (close_range(AGENT_CHANNEL_FD, AGENT_FD_END - 1, CLOSE_RANGE_CLOEXEC) < 0 ||
+        fd_set_blocking(AGENT_CHANNEL_FD, false) < 0)
+        return FAIL_ERRNO(error, "there is no channel");
+    if (!is_rescue)
+        disk_limits_add_root(&system->disks, AGENT_DISK_FILE_FD, AGENT_DISK_SETTING_FD);
+    return AGENT_CHANNEL_FD;
+}
+
 int system_start(struct system *system, const char *argument, struct error *error)
 {
     const bool is_rescue = slice_is(slice_of(argument), AGENT_RESCUING);
@@ -43,11 +53,9 @@ int system_start(struct system *system, const char *argument, struct error *erro
         return FAIL_ERRNO(error, "cannot enter the sandbox's root");
     memset(system->volumes, -1, sizeof(system->volumes));
     memset(system->mounts, -1, sizeof(system->mounts));
+    disk_limits_init(&system->disks);
     if (system->host == UNDER_BUBBLEWRAP)
-        return fcntl(AGENT_CHANNEL_FD, F_SETFD, FD_CLOEXEC) < 0 ||
-                       fd_set_blocking(AGENT_CHANNEL_FD, false) < 0
-                   ? FAIL_ERRNO(error, "there is no channel")
-                   : AGENT_CHANNEL_FD;
+        return take_descriptors(system, is_rescue, error);
     if (storage_mount_kernel_views(error) < 0 ||
         devices_load_drivers(system->host == UNDER_FIRECRACKER, error) < 0)
         return -EIO;
@@ -176,6 +184,13 @@ static int freeze(struct system *system, struct cursor *payload, struct error *e
     return trees_freeze(cursor_u8(payload), error);
 }
 
+static int limit_disks(struct system *system, struct cursor *payload, struct error *error)
+{
+    (void)error;
+    disk_limits_apply(&system->disks, payload);
+    return 0;
+}
+
 /* Each sandbox has a user of its own, and these were another's. */
 static void adopt(const char *path, uid_t from, uid_t to, bool with_files)
 {
@@ -227,6 +242,7 @@ int system_handle(struct system *system, const struct frame *frame, struct error
         [FRAME_MOUNT] = storage_attach_mount,
         [FRAME_FREEZE] = freeze,
         [FRAME_DEMOTE] = demote,
+        [FRAME_DISK_LIMIT] = limit_disks,
     };
     struct cursor payload = cursor_over(frame->payload);
 

@@ -1,6 +1,7 @@
 /* From the initramfs, or from bubblewrap's mounts, to a usable system. */
 #pragma once
 
+#include "microvm/agent/disk_limit.h"
 #include "microvm/agent/frame.h"
 
 struct system {
@@ -12,6 +13,7 @@ struct system {
     bool has_trees;           /* commands have control groups */
     int volumes[VOLUMES_MAX]; /* directories, or -1 */
     int mounts[MOUNTS_MAX];   /* the writable side of each, until the first command */
+    struct disk_limits disks;
 };
 
 /* Returns the channel to the keeper. `argument` may be NULL. */

@@ -27,7 +27,7 @@
 #define HOST_SETTINGS "/usr/{etc,src,local/etc,local/var,local/src}"
 
 enum {
-    FD_FILTER = AGENT_CHANNEL_FD + 1,
+    FD_FILTER = AGENT_FD_END,
     FD_INFO,
     FD_NAMESPACE,
     FD_IMAGE,
@@ -177,10 +177,10 @@ static int start(const struct machine *machine, struct running_machine *running,
     const struct launch launch = {
         .arguments = arguments,
         .environment = (const char *const[]){NULL},
-        .descriptors =
-            (const int[FD_END]){-1, -1, console[1], agent[1], filter, info[1], machine->link,
-                                machine->image, machine->disk, machine->volumes[0],
-                                machine->volumes[1], machine->volumes[2], machine->volumes[3]},
+        .descriptors = (const int[FD_END]){-1, -1, console[1], agent[1], -1, -1, -1, -1, -1, -1,
+                                           filter, info[1], machine->link, machine->image,
+                                           machine->disk, machine->volumes[0], machine->volumes[1],
+                                           machine->volumes[2], machine->volumes[3]},
         .descriptor_count = FD_END,
         .prepare = prepare,
         .context = machine,

@@ -36,11 +36,18 @@ static void wake_watchers(struct job *job)
         watch_wake(CONTAINER_OF(link, struct job_watcher, link)->watch);
 }
 
+static void erase_output(struct job *job)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(job->tapes); i++) {
+        job->keeper->output_size -= tape_kept_size(&job->tapes[i]);
+        tape_erase(&job->tapes[i]);
+    }
+}
+
 static void destroy(struct job *job)
 {
     list_remove(&job->link);
-    tape_erase(&job->tapes[0]);
-    tape_erase(&job->tapes[1]);
+    erase_output(job);
     free(job);
 }
 
@@ -48,7 +55,7 @@ static void report(struct job *job)
 {
     for (size_t i = 0; i < ARRAY_SIZE(job->tapes); i++) {
         job->report.sizes[i] = job->tapes[i].size;
-        job->report.kept[i] = job->tapes[i].size - job->tapes[i].first;
+        job->report.kept[i] = tape_kept_size(&job->tapes[i]);
     }
     if (job->report.exec > 0)
         channel_send(&job->keeper->control, MESSAGE_EXEC_ENDED, &job->report);
@@ -69,8 +76,7 @@ static void forget_old_jobs(struct keeper *keeper)
         if (++count > EXECS_KEPT) {
             destroy(job);
         } else if (kept > 0 && (size += kept) > TAPES_KEPT * keeper->output_max) {
-            tape_erase(&job->tapes[0]);
-            tape_erase(&job->tapes[1]);
+            erase_output(job);
             report(job);
         }
     }
@@ -154,7 +160,7 @@ static void on_deadline(void *owner)
 
     if (job->report.reason == REASON_NONE)
         job_kill(job, REASON_TIMEOUT);
-    else if (job->keeper->vm.state == VM_READY)
+    else if (job->keeper->vm.state == VM_READY && !disk_is_stalled())
         guest_end(job->keeper, REASON_GUEST_HANG, "a command outlived its killing");
     else
         timer_start(&job->deadline, job->keeper->hang_ms);
@@ -176,9 +182,38 @@ static enum reason explain(const struct job *job, enum trouble trouble)
                                                                      : reasons[trouble];
 }
 
+static bool has_too_much_output(const struct keeper *keeper)
+{
+    return keeper->output_size > keeper->disk_limit.output_max;
+}
+
+/* The output of the commands that ended first goes first, and then this one's own. */
+static void make_room_for_output(struct job *writer)
+{
+    struct keeper *keeper = writer->keeper;
+
+    LIST_EACH(link, &keeper->jobs) {
+        struct job *job = CONTAINER_OF(link, struct job, link);
+        if (!has_too_much_output(keeper))
+            return;
+        if (job->slot == NO_SLOT && job->report.kept[0] + job->report.kept[1] > 0) {
+            erase_output(job);
+            report(job);
+        }
+    }
+    if (has_too_much_output(keeper))
+        erase_output(writer);
+}
+
 static void take_output(struct job *job, int descriptor, struct slice data)
 {
-    tape_append(&job->tapes[descriptor - 1], data);
+    struct tape *tape = &job->tapes[descriptor - 1];
+
+    if (tape->capacity > 0)
+        make_room_for_output(job);
+    job->keeper->output_size -= tape_kept_size(tape);
+    tape_append(tape, data);
+    job->keeper->output_size += tape_kept_size(tape);
     wake_watchers(job);
     if (job->client)
         job->client->output(job->client, descriptor, data);
@@ -206,14 +241,12 @@ void job_handle(struct job *job, const struct frame *frame)
     }
 }
 
-/* Under process isolation the page cache is the host's, so only a power cut can lose a write. */
 static bool needs_sync(const struct keeper *keeper, const struct job_wishes *wishes)
 {
     const struct terms *terms = &keeper->plan.terms;
 
-    if (keeper->plan.isolation == ISOLATION_PROCESS)
-        return terms->keeps_work && !(wishes->flags & START_TRANSFER);
-    return !wishes->only_reads && (terms->keeps_work || !terms->ephemeral);
+    return !wishes->only_reads && !keeper->plan.is_rescue &&
+           (terms->keeps_work || !terms->ephemeral);
 }
 
 static int launch(struct job *job, const json_t *request, const struct job_wishes *wishes,
@@ -235,6 +268,7 @@ static int launch(struct job *job, const json_t *request, const struct job_wishe
                        1);
     if (exec_encode(request, &encoded, error) < 0 || life_enter(keeper, VM_READY, error) < 0)
         return -EINVAL;
+    disk_limit_update(keeper);
     job->slot = slot;
     keeper->slots[slot] = job;
     *account_of(job) = (struct account){.is_open = true};
@@ -250,8 +284,8 @@ static int launch(struct job *job, const json_t *request, const struct job_wishe
 struct job *job_start(struct keeper *keeper, const json_t *request, const struct job_wishes *wishes,
                       struct job_client *client)
 {
-    const uint64_t kept =
-        wishes->exec == 0 || (client && keeper->plan.terms.ephemeral) ? 0 : keeper->output_max;
+    const bool keeps_output = wishes->exec > 0 && !(client && keeper->plan.terms.ephemeral);
+    const uint64_t kept = keeps_output ? MIN(keeper->output_max, keeper->plan.disk / 8) : 0;
     struct job *job = malloc(sizeof(*job));
     struct error error;
 
@@ -264,7 +298,7 @@ struct job *job_start(struct keeper *keeper, const json_t *request, const struct
         .memory_kills = cgroup_count_memory_kills(&keeper->running.gauges),
         .refused_forks = cgroup_count_refused_forks(&keeper->running.gauges),
         .input = BUFFER_UP_TO(INPUT_MAX),
-        .tapes = {TAPE_OF(kept), TAPE_OF(kept)},
+        .tapes = {tape_new(wishes->exec, "stdout", kept), tape_new(wishes->exec, "stderr", kept)},
         .client = client,
     };
     timer_init(&job->deadline, keeper->loop, on_deadline, job);

@@ -10,6 +10,7 @@
 #include "lib/net/socket.h"
 #include "lib/net/stream.h"
 #include "microvm/keeper/dialogue.h"
+#include "microvm/keeper/disk_limit.h"
 #include "microvm/keeper/vmm.h"
 
 struct keeper {
@@ -34,15 +35,18 @@ struct keeper {
 
     /* life.c */
     struct timer pulse, expiry, idleness;
-    uint64_t pinged_ms;
+    uint64_t pinged_ms; /* or when the host's disk was last found to be stalled */
+    uint64_t pulsed_ms;
     uint64_t measured_ms, measured_cpu_us;
+
+    struct disk_limit disk_limit;
 
     /* rescue.c */
     struct timer rescue_boot;
 
     /* work.c */
     struct stopping {
-        bool has_begun;
+        bool has_begun, has_synced;
         enum reason reason;
         const char *detail;
         struct timer deadline;
@@ -52,5 +56,6 @@ struct keeper {
     /* job.c */
     struct job *slots[FRAME_SLOTS]; /* while the agent has it */
     struct list jobs;               /* the commands, also those that have ended, oldest first */
+    uint64_t output_size;           /* that is kept of them all */
     size_t client_count;
 };

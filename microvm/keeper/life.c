@@ -5,6 +5,8 @@
 #include "lib/base/clock.h"
 #include "lib/base/cursor.h"
 #include "lib/base/file.h"
+#include "lib/base/space.h"
+#include "lib/base/units.h"
 #include "microvm/keeper/briefing.h"
 #include "microvm/keeper/guest.h"
 #include "microvm/keeper/job.h"
@@ -31,9 +33,15 @@ static void ping(struct keeper *keeper)
 static void on_pulse(void *owner)
 {
     struct keeper *keeper = owner;
-    const uint64_t waited_ms = clock_now_ms() - keeper->pinged_ms;
     struct error why;
 
+    /* The guest may be waiting for the host's disk. So may this process have been. */
+    if (keeper->dialogue.pongs_due > 0 &&
+        (clock_now_ms() - keeper->pulsed_ms > keeper->hang_ms / 2 || disk_is_stalled()))
+        keeper->pinged_ms = clock_now_ms();
+    keeper->pulsed_ms = clock_now_ms();
+
+    const uint64_t waited_ms = clock_now_ms() - keeper->pinged_ms;
     timer_start(&keeper->pulse, keeper->hang_ms / PULSES_EACH_HANG);
     error_format(&why, "it was not up after %d s%s%s", VM_BOOT_WAIT_MS / 1000,
                  keeper->last_words.text[0] ? "; it last said: " : "", keeper->last_words.text);
@@ -85,6 +93,7 @@ void life_start(struct keeper *keeper)
     timer_init(&keeper->pulse, keeper->loop, on_pulse, keeper);
     timer_init(&keeper->expiry, keeper->loop, on_expiry, keeper);
     timer_init(&keeper->idleness, keeper->loop, on_idleness, keeper);
+    disk_limit_start(keeper);
     on_pulse(keeper);
 }
 
@@ -93,6 +102,7 @@ void life_stop(struct keeper *keeper)
     timer_stop(&keeper->pulse);
     timer_stop(&keeper->expiry);
     timer_stop(&keeper->idleness);
+    disk_limit_stop(keeper);
 }
 
 /* Only a guest's own kernel can tell its cache from what it needs. */
@@ -161,6 +171,7 @@ static int set_paused(struct keeper *keeper, bool paused, struct error *error)
     timer_start(&keeper->pulse, keeper->hang_ms / PULSES_EACH_HANG);
     if (is_vm(keeper))
         briefing_add_clock(&keeper->to_agent);
+    disk_limit_update(keeper);
     guest_flush(keeper);
     return 0;
 }
@@ -190,6 +201,18 @@ static int write_snapshot(struct keeper *keeper, const int files[3], struct erro
     return status;
 }
 
+/* How much of the memory is in use shows only once it has been written. */
+static int check_room_for_snapshot(const struct keeper *keeper, int file, struct error *error)
+{
+    const struct disk_space space = space_measure(file);
+    const uint64_t most = keeper->plan.memory + space_used_by(keeper->disk, "");
+
+    if (most <= space_share(&space, 0))
+        return 0;
+    return FAIL(error, -EDQUOT, "the snapshot may take %s, and the gateway's disk can spare %s",
+                units_format_size(most).text, units_format_size(space_share(&space, 0)).text);
+}
+
 int life_save(struct keeper *keeper, const int files[3], struct error *error)
 {
     const enum vm_state state = keeper->vm.state;
@@ -201,6 +224,8 @@ int life_save(struct keeper *keeper, const int files[3], struct error *error)
         return FAIL(error, -EBUSY,
                     "a command or a transfer is running; let it end, or start it in the background "
                     "of one that ends");
+    if (check_room_for_snapshot(keeper, files[0], error) < 0)
+        return -EDQUOT;
     if (state != VM_READY && set_paused(keeper, false, error) < 0)
         return -EIO;
     frame_add_number(&keeper->to_agent, FRAME_FREEZE, 0, true, 1);

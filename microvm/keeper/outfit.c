@@ -9,6 +9,7 @@
 #include "lib/base/file.h"
 #include "lib/base/json.h"
 #include "lib/base/process.h"
+#include "lib/base/space.h"
 #include "lib/base/text.h"
 #include "lib/files/path.h"
 #include "microvm/cpio.h"
@@ -101,11 +102,9 @@ static int format(int disk, uint64_t size, struct error *error)
 /* What is in use from here on, the sandbox has written. */
 static void note_base(const struct machine *machine)
 {
-    struct stat facts = {0};
     char text[24];
 
-    fstat(machine->disk, &facts);
-    TEXT_FORMAT(text, "%ju", (uintmax_t)facts.st_blocks * 512);
+    TEXT_FORMAT(text, "%ju", (uintmax_t)space_used_by(machine->disk, ""));
     ignore_result(file_write(KEEPER_FD_HOME, KEEPER_DISK_BASE, slice_of(text), 0600));
 }
 

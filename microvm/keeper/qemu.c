@@ -145,10 +145,10 @@ static void write_arguments(const struct machine *machine, struct buffer *out)
                   FD_AGENT);
     add_drive(out, FD_IMAGE, AGENT_IMAGE_SERIAL, "read-only=on");
     if (machine->disk >= 0)
-        add_drive(out, FD_DISK, AGENT_DISK_SERIAL, "cache.no-flush=off");
+        add_drive(out, FD_DISK, AGENT_DISK_SERIAL, "discard=unmap");
     for (unsigned i = 0; i < machine->plan->volume_count; i++)
         if (TEXT_FORMAT(serial, AGENT_VOLUME_SERIAL "%u", i))
-            add_drive(out, FD_VOLUMES + (int)i, serial, "cache.no-flush=off");
+            add_drive(out, FD_VOLUMES + (int)i, serial, "discard=unmap");
     if (machine->link >= 0)
         buffer_format(out,
                       "-netdev\ntap,id=yard,fd=%d\n-device\n"

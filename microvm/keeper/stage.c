@@ -11,6 +11,7 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/files/path.h"
+#include "microvm/agent/disk_limit.h"
 #include "microvm/agent/frame.h"
 
 #define STAGE_DISK "stage/disk"
@@ -43,9 +44,8 @@ static int open_loop(int file, bool is_read_only, char path[LOOP_PATH_MAX])
 
 /* The host made each of these file systems, and no VM has had it. */
 static int mount_file(int file, const char *place, unsigned long flags, const char *options,
-                      struct error *error)
+                      char path[LOOP_PATH_MAX], struct error *error)
 {
-    char path[LOOP_PATH_MAX];
     CLEANUP(fd_close) int device = open_loop(file, flags & MS_RDONLY, path);
     CLEANUP(fd_close) int directory = directory_make(AT_FDCWD, place, 0755);
 
@@ -58,12 +58,46 @@ static int mount_file(int file, const char *place, unsigned long flags, const ch
                : 0;
 }
 
+/* Takes `fd`. If that is not open, the agent keeps the /dev/null that it has under `number`. */
+static void give_to_agent(int fd, int number)
+{
+    dup2(fd, number);
+    fd_close(&fd);
+}
+
+static int mount_writable(const struct machine *machine, int file, const char *place,
+                          int setting_number, struct error *error)
+{
+    char device[LOOP_PATH_MAX], setting[128];
+
+    if (mount_file(file, place, 0, WRITABLE_DISK_OPTIONS, device, error) < 0)
+        return -EIO;
+    TEXT_FORMAT(setting, EXT4_RESERVED_BLOCKS_FILE, basename(device));
+    if (!machine->plan->is_rescue)
+        give_to_agent(open(setting, O_RDWR | O_CLOEXEC), setting_number);
+    return 0;
+}
+
+static int mount_volume(const struct machine *machine, unsigned number, const char *place,
+                        struct error *error)
+{
+    return mount_writable(machine, machine->volumes[number], place,
+                          AGENT_VOLUME_SETTING_FDS + (int)number, error);
+}
+
 static int mount_root(const struct machine *machine, struct error *error)
 {
+    const char *place = machine->image < 0 ? STAGE_ROOT : STAGE_DISK;
+    char device[LOOP_PATH_MAX];
+
+    if (mount_writable(machine, machine->disk, place, AGENT_DISK_SETTING_FD, error) < 0)
+        return -EIO;
+    /* Not a directory, from which the agent could climb out of its root. */
+    if (!machine->plan->is_rescue)
+        give_to_agent(open(place, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600), AGENT_DISK_FILE_FD);
     if (machine->image < 0)
-        return mount_file(machine->disk, STAGE_ROOT, 0, "noinit_itable", error);
-    if (mount_file(machine->disk, STAGE_DISK, 0, "noinit_itable", error) < 0 ||
-        mount_file(machine->image, STAGE_IMAGE, MS_RDONLY, NULL, error) < 0)
+        return 0;
+    if (mount_file(machine->image, STAGE_IMAGE, MS_RDONLY, NULL, device, error) < 0)
         return -EIO;
     mkdir(STAGE_DISK "/upper", 0755);
     mkdir(STAGE_DISK "/work", 0755);
@@ -116,7 +150,7 @@ static int furnish(const struct machine *machine, struct error *error)
     for (unsigned i = 0; i < plan->volume_count; i++)
         if (!TEXT_FORMAT(path, STAGE_VOLUME "%u", i) ||
             make_way(root, plan->volumes[i].path, machine->uid, error) < 0 ||
-            mount_file(machine->volumes[i], path, 0, "noinit_itable", error) < 0)
+            mount_volume(machine, i, path, error) < 0)
             return -EIO;
     return 0;
 }
@@ -151,7 +185,7 @@ static int restore_places(const struct machine *machine, struct error *error)
     }
     for (unsigned i = 0; i < plan->volume_count; i++) {
         TEXT_FORMAT(path, STAGE_VOLUME "%u", i);
-        if (mount_file(machine->volumes[i], path, 0, "noinit_itable", error) < 0)
+        if (mount_volume(machine, i, path, error) < 0)
             return -EIO;
 
         CLEANUP(fd_close) int volume = directory_open(AT_FDCWD, path);

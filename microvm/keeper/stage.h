@@ -7,5 +7,8 @@
 #define STAGE_ROOT "stage/root"
 #define STAGE_VOLUME "stage/volume"
 
-/* In the child, whose descriptors the machine must name. Leaves it in the sandbox's directory. */
+/*
+ * In the child, whose descriptors the machine must name. Leaves it in the sandbox's directory, with
+ * the agent's descriptors for its disks in place.
+ */
 MUST_CHECK int stage_mount(const struct machine *machine, struct error *error);

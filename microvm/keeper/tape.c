@@ -4,15 +4,20 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
+#include "lib/base/text.h"
 
-#define SCRATCH_NAME "tape"
+struct tape tape_new(uint32_t exec, const char *stream, uint64_t capacity)
+{
+    struct tape tape = {.file = -1, .capacity = capacity};
+
+    TEXT_FORMAT(tape.name, "%u.%s", exec, stream);
+    return tape;
+}
 
 void tape_append(struct tape *tape, struct slice bytes)
 {
-    if (tape->file < 0 && tape->capacity > 0) {
-        tape->file = open(SCRATCH_NAME, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-        unlink(SCRATCH_NAME);
-    }
+    if (tape->file < 0 && tape->capacity > 0)
+        tape->file = open(tape->name, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     for (struct slice piece; bytes.size > 0; bytes = slice_skip(bytes, piece.size)) {
         const uint64_t place = tape->file < 0 ? 0 : tape->size % tape->capacity;
         piece = tape->file < 0 ? bytes : slice_head(bytes, tape->capacity - place);
@@ -39,6 +44,8 @@ size_t tape_read(const struct tape *tape, uint64_t *offset, char *out, size_t si
 
 void tape_erase(struct tape *tape)
 {
+    if (tape->file >= 0)
+        unlink(tape->name);
     fd_close(&tape->file);
     tape->first = tape->size;
 }

@@ -108,9 +108,14 @@ void work_take_fingerprint(struct keeper *keeper, uint64_t serial, const json_t 
     start_own_transfer(keeper, serial, request, answer_with_fingerprint);
 }
 
-static void end_guest(void *keeper)
+static void on_stop_deadline(void *owner)
 {
-    guest_end(keeper, REASON_NONE, NULL);
+    struct keeper *keeper = owner;
+
+    if (!keeper->stopping.has_synced && keeper->vm.state != VM_ENDED && disk_is_stalled())
+        timer_start(&keeper->stopping.deadline, STOP_SYNC_WAIT_MS);
+    else
+        guest_end(keeper, REASON_NONE, NULL);
 }
 
 /* Not at once, since the job that has ended is still in use. */
@@ -120,6 +125,7 @@ static void on_synced(struct job_client *calls, const struct exec_message *repor
     struct own_transfer *transfer = CONTAINER_OF(calls, struct own_transfer, calls);
 
     (void)report;
+    transfer->keeper->stopping.has_synced = true;
     timer_start(&transfer->keeper->stopping.deadline, 0);
 }
 
@@ -136,7 +142,7 @@ void work_stop_guest(struct keeper *keeper, enum reason reason, const char *deta
     }
 
     CLEANUP(json_release) json_t *request = json_pack("{s[s]}", "command", "sync");
-    timer_init(&stopping->deadline, keeper->loop, end_guest, keeper);
+    timer_init(&stopping->deadline, keeper->loop, on_stop_deadline, keeper);
     timer_start(&stopping->deadline, STOP_SYNC_WAIT_MS);
     /* The copy of the agent would be frozen with the commands. */
     if (!work_needs_new_agent(keeper))

@@ -21,7 +21,7 @@ void work_take_fingerprint(struct keeper *keeper, uint64_t serial, const json_t 
 struct job *work_start_transfer(struct keeper *keeper, const json_t *request,
                                 struct job_client *client);
 
-/* Whether the guest comes from a snapshot whose agent lacks the transfers for workspaces. */
+/* Whether the guest comes from a snapshot in format 1, whose agent knows less. */
 static inline bool work_needs_new_agent(const struct keeper *keeper)
 {
     return keeper->plan.snapshot[0] && keeper->plan.snapshot_format == 1;

@@ -1,5 +1,6 @@
 """A real gateway in the lab, driven as its users drive it."""
 
+import contextlib
 import fcntl
 import http.client
 import json
@@ -103,6 +104,11 @@ class Gateway:
             return response.status, json.loads(response.read() or "null")
         finally:
             connection.close()
+
+    def metrics(self) -> str:
+        with contextlib.closing(ApiConnection(self.state / "api.sock")) as connection:
+            connection.request("GET", "/metrics")
+            return connection.getresponse().read().decode()
 
     def open_socket(self) -> socket.socket:
         (connection := ApiConnection(self.state / "api.sock")).connect()

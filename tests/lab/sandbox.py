@@ -6,13 +6,16 @@ import os
 import socket
 import ssl
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import dns.message
 import dns.query
 
+from lab import wire
 from lab.netns import Namespace
+from lab.world import ADDRESSES
 
 AT_ANY_TIME = 0x200000  # X509_V_FLAG_NO_CHECK_TIME, for a gateway whose clock has been moved
 SMALL = {"memory": "160MiB", "disk": "64MiB"}  # enough for a launched one to run a few commands
@@ -78,6 +81,18 @@ class Sandbox(Namespace):
         """For STEM0.test and so on: a quick way to fill the log."""
         for number in range(count):
             self.ask(f"{stem}{number}.test")
+
+    def request_until(
+        self, path: str, is_done: Callable[[list[int]], bool], most: int
+    ) -> list[int]:
+        """The statuses of plain requests to ok.test, a hundred on each connection."""
+        statuses: list[int] = []
+        while not is_done(statuses) and len(statuses) < most:
+            with self.connect(ADDRESSES["ok.test"], 80) as connection:
+                for _ in range(100):
+                    connection.sendall(wire.get("ok.test", path))
+                    statuses.append(wire.read_response(connection)[0])
+        return statuses
 
     def resolve(self, name: str) -> str:
         answer = self.ask(name).answer

@@ -1,8 +1,8 @@
 """Runs a command in new network, mount and process namespaces.
 
-The network has loopback alone. /run and the home are empty, and /etc is a private copy in which
-the machine's resolver and registries are hidden, so nothing in the lab knows where the real ones
-are. When the command ends, so does every process that it started.
+The network has loopback alone. /run, /dev/shm and the home are empty, and /etc is a private copy
+in which the machine's resolver and registries are hidden, so nothing in the lab knows where the
+real ones are. When the command ends, so does every process that it started.
 """
 
 import os
@@ -26,6 +26,7 @@ def require_sealed() -> None:
 
 def isolate_files() -> None:
     subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=755", "lab", "/run"], check=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=1777", "lab", "/dev/shm"], check=True)
     for name in ("upper", "work"):
         (SCRATCH / "etc" / name).mkdir(parents=True)
     layers = f"lowerdir=/etc,upperdir={SCRATCH}/etc/upper,workdir={SCRATCH}/etc/work"

@@ -8,6 +8,7 @@ from projects import FIRST_FILES, Project
 
 import postern
 from lab.debian import ImageShelf, Mirror
+from lab.disk import MIB, Disk
 from lab.gateway import WAYS_IN, Gateway, merged
 from lab.origin import Origin
 from lab.paths import PROGRAMS
@@ -67,6 +68,19 @@ def make_gateway(world):
     """Makes gateways of the test's own, with changes to the config. They are not started."""
     with contextlib.ExitStack() as stack:
         yield lambda **config: stack.enter_context(Gateway(world, PROGRAMS, **config))
+
+
+@pytest.fixture
+def disk(tmp_path):
+    """It has 232 MiB free once a gateway has started on it."""
+    with Disk(tmp_path, 320 * MIB) as made:
+        yield made
+
+
+@pytest.fixture
+def on_disk(disk, make_gateway):
+    """As make_gateway, with the state on `disk`."""
+    return lambda **config: make_gateway(**{"state": disk.root / "state"} | config)
 
 
 @pytest.fixture(scope="module", params=WAYS_IN)

@@ -1,0 +1,162 @@
+"""No sandbox, volume, snapshot, kept output or cached file can take the whole disk."""
+
+import os
+import subprocess
+
+import pytest
+from projects import FIRST_FILES, WORK, Project
+
+import postern
+from lab.archive import HOST, Archive, pool_path
+from lab.debian import ImageShelf
+from lab.disk import MIB
+from lab.gateway import merged
+from lab.netns import wait_for
+
+RESERVE = 32 * MIB
+WRITE_TOO_MUCH = "dd if=/dev/zero of={} bs=1M count=300 conv=fsync"
+WRITE_SOME = "head -c 2M /dev/urandom >{0}; sync {0}; sha256sum <{0}"
+READ_FROM_DISK = "dd if={} iflag=direct bs=1M status=none | sha256sum"
+
+
+@pytest.fixture
+def launcher(world, mirror, on_disk, tmp_path):
+    """Starts a gateway on the small disk. Its images are elsewhere."""
+
+    def start(**config):
+        gateway = on_disk(**merged(mirror.config, config))
+        (gateway.state / "images").mkdir(parents=True)
+        (tmp_path / "images").mkdir()
+        subprocess.run(
+            ["mount", "--bind", tmp_path / "images", gateway.state / "images"], check=True
+        )
+        ImageShelf(world, "default").supply(gateway.start())
+        return gateway, postern.Client(gateway.state / "api.sock")
+
+    return start
+
+
+def used_by(*paths):
+    listing = subprocess.check_output(["du", "--total", "--block-size=1", *paths], text=True)
+    return int(listing.split()[-2])
+
+
+def test_a_sandbox_that_writes_too_much_gets_an_error_and_harms_no_other(disk, launcher, isolation):
+    gateway, client = launcher()
+    attached, other = gateway.attach(allow=["ok.test"]), client.create(isolation="process")
+    greedy = client.create(isolation=isolation)
+    digest = greedy.run(WRITE_SOME.format("first")).check().text
+    result = greedy.run(WRITE_TOO_MUCH.format("big"))
+    assert result.outcome == "disk_full" and b"No space left on device" in result.stderr
+    assert greedy.run(READ_FROM_DISK.format("first")).text == digest
+    written = int(greedy.run("dd if=big iflag=direct bs=1M status=none | wc -c").check().text)
+    assert written > 100 * MIB and disk.free > RESERVE + 32 * MIB
+
+    other.run(WRITE_SOME.format("own")).check()
+    assert attached.curl("-f", "http://ok.test/").returncode == 0
+    gateway.must("run", "--isolation=process", "--", "sh", "-c", WRITE_SOME.format("new"))
+    wait_for(lambda: gateway.records("--reason=disk_low"), "the alert")
+
+    greedy.run("rm big").check()
+    wait_for(lambda: disk.free > 200 * MIB, "the room to be given back", 30)
+    greedy.run("dd if=/dev/zero of=again bs=1M count=50 conv=fsync").check()
+
+
+def test_a_write_to_a_volume_is_stored_or_refused(disk, launcher, isolation):
+    _, client = launcher()
+    box = client.create(isolation=isolation, volumes={"v": "/v"})
+    digest = box.run(WRITE_SOME.format("/v/first")).check().text
+    with disk.filled(leave=20 * MIB):
+        result = box.run("head -c 40M /dev/zero >/v/data")
+        assert result.outcome == "disk_full" and disk.free > 16 * MIB
+    box.run("head -c 40M /dev/zero >/v/data").check()
+    assert box.run(WRITE_TOO_MUCH.format("/v/big")).outcome == "disk_full" and disk.free > RESERVE
+    box.delete()
+    again = client.create(isolation=isolation, volumes={"v": "/v"})
+    assert again.run(READ_FROM_DISK.format("/v/first")).text == digest
+
+
+@pytest.mark.parametrize("place", ["/v/data", "data"])
+def test_a_write_that_is_lost_when_something_else_fills_the_disk_is_no_success(
+    disk, on_disk, place
+):
+    gateway = on_disk().start()
+    box = postern.Client(gateway.state / "api.sock").create(
+        isolation="process", volumes={"v": "/v"}
+    )
+    with box.open(f"head -c 40M /dev/urandom >{place}; echo; read go") as session:
+        next(iter(session))
+        with disk.filled():
+            session.write(b"\n")
+            result = session.wait()
+    assert (result.outcome, result.ok) == ("disk_full", False)
+
+
+def test_a_guests_root_that_lifts_its_limit_is_stopped_short_of_the_reserve(disk, launcher):
+    gateway, client = launcher()
+    box = client.create()
+    digest = box.run(WRITE_SOME.format("first")).check().text
+    lift = "for file in /sys/fs/ext4/vd*/reserved_clusters; do echo 0 >$file; done"
+    append = "dd if=/dev/zero of=big bs=1M count=2 oflag=append conv=notrunc,fsync status=none"
+    result = box.run(f"for i in $(seq 150); do {lift}; {append}; done", user="root")
+    assert result.outcome == "disk_full" and box.inspect()["state"] == "stopped"
+    assert disk.free > RESERVE
+    first = subprocess.run(["sha256sum"], input=box.read("first"), capture_output=True)
+    assert first.stdout.decode() == digest
+
+
+def test_a_snapshot_that_may_not_fit_is_refused(disk, launcher):
+    gateway, client = launcher()
+    box = client.create()
+    with pytest.raises(postern.DiskFull, match="can spare"):
+        box.snapshot("warm")
+    assert box.run("echo on").text == "on\n"
+    wait_for(lambda: not list(gateway.state.glob("control/snapshots/*")), "its files to go")
+
+
+def test_the_cache_evicts_before_it_takes_the_disk(world, disk, on_disk):
+    sizes = {f"p{number}": 30 * MIB for number in range(8)} | {"huge": 190 * MIB}
+    with Archive(world) as archive:
+        archive.publish({(name, "1.0"): name.encode() + bytes(sizes[name]) for name in sizes})
+        box = on_disk(**archive.config).start().attach("--packages=apt")
+        for name in sizes:
+            fetched = box.curl("-fo/dev/null", f"http://{HOST}/debian/{pool_path(name)}")
+            assert (fetched.returncode == 0) == (name != "huge"), fetched.stderr
+            assert disk.free > RESERVE + 32 * MIB
+
+
+def test_limits_disk_counts_volumes_and_kept_output(make_gateway):
+    gateway = make_gateway(limits={"disk": "100MiB"}).start()
+    client = postern.Client(gateway.state / "api.sock")
+    box = client.create(isolation="process", disk="64MiB", volumes={"v": "/v"})
+    for _ in range(6):
+        last = box.exec("head -c 20M /dev/zero; head -c 20M /dev/zero >&2").wait()
+    assert last.truncated and len(last.stdout) == 8 * MIB
+    for place in ("/v/big", "big"):
+        assert box.run(WRITE_TOO_MUCH.format(place)).outcome == "disk_full"
+    assert 90 * MIB < used_by(gateway.state / "sandboxes", gateway.state / "control/volumes")
+    assert used_by(gateway.state / "sandboxes", gateway.state / "control/volumes") < 101 * MIB
+
+    box.delete()
+    with pytest.raises(postern.AtCapacity, match=r"limits\.disk"):
+        client.create(isolation="process", disk="80MiB")
+    gateway.must("volume", "rm", "v")
+    client.create(isolation="process", disk="80MiB")
+
+
+def test_limits_disk_counts_snapshots(make_launcher):
+    gateway = make_launcher(limits={"disk": "100MiB"})
+    box = postern.Client(gateway.state / "api.sock").create(memory="160MiB", disk="64MiB")
+    with pytest.raises(postern.DiskFull, match=r"limits\.disk"):
+        box.snapshot("warm")
+    wait_for(lambda: not os.listdir(gateway.state / "control/snapshots"), "its files to go")
+
+
+def test_with_no_room_left_the_refusal_names_what_is_kept(disk, on_disk, tmp_path):
+    project = Project(on_disk().start(), tmp_path / "project").init(FIRST_FILES)
+    project.run(WORK, "--review")
+    with disk.filled(leave=RESERVE):
+        refused = project.postern("run", "--isolation=process", "true")
+        assert "disk is full" in refused.stderr and "kept for their work: w;" in refused.stderr
+        project.pull()
+    assert project.files()["new.txt"] == b"x\n"

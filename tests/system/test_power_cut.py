@@ -1,0 +1,93 @@
+"""What the gateway has acknowledged is on its disk. `./dev guest` also cuts a whole host's power."""
+
+import contextlib
+import json
+import os
+import signal
+import sqlite3
+
+from projects import COMMIT, FIRST_FILES, WORK, Project
+
+from lab.disk import mounted
+from lab.netns import wait_for
+
+
+def test_each_answer_is_true_after_a_power_cut(disk, on_disk):
+    gateway = on_disk().start()
+
+    def after_a_cut(query):
+        with (
+            disk.after_power_cut() as root,
+            contextlib.closing(sqlite3.connect(root / "state/control/state.db")) as database,
+        ):
+            return database.execute(query).fetchall()
+
+    gateway.must("token", "create", "--tenant=acme", "--name=t")
+    assert after_a_cut("SELECT name FROM tokens") == [("t",)]
+    gateway.must("token", "revoke", "t")
+    assert after_a_cut("SELECT name FROM tokens") == []
+    gateway.must("volume", "create", "v", "--size=64MiB")
+    assert after_a_cut("SELECT name FROM keepsakes") == [("v",)]
+    gateway.attach("--name=box")
+    gateway.must("quarantine", "box")
+    sources = after_a_cut("SELECT source FROM policies JOIN sandboxes ON policy = digest")
+    assert [json.loads(source).get("quarantine") for (source,) in sources] == [True]
+    gateway.must("detach", "box")
+    assert after_a_cut("SELECT * FROM sandboxes") == []
+
+
+def test_lent_files_and_a_guests_commit_outlast_a_power_cut(disk, on_disk, tmp_path):
+    def after_a_cut(path):
+        with disk.after_power_cut() as root:
+            (image,) = root.glob("state/sandboxes/*/disk.ext4")
+            with mounted(image, tmp_path / "guest") as guest:
+                return (guest / "workspace" / path).read_text()
+
+    project = Project(on_disk().start(), tmp_path / "project").init(FIRST_FILES)
+    project.create("--disk=64M")
+    assert after_a_cut("keep") == FIRST_FILES["keep"]
+    commit = project.exec(f"{WORK}; {COMMIT}; git rev-parse HEAD")
+    assert after_a_cut(".git/refs/heads/main") == commit
+
+
+def test_no_connection_is_logged_twice_or_numbered_alike_after_a_power_cut(disk, on_disk):
+    """proxyd's ring is in memory meanwhile, and the one on the disk is older."""
+    settings = {"listen": {"proxy": "127.0.0.1:3128"}}
+    gateway = on_disk(**settings).start()
+    client = gateway.attach_client("--allow=ok.test")
+    with disk.filled():  # so that a record is left in the ring when it stops
+        wait_for(lambda: gateway.api("GET", "/readyz")[0] == 503, "the disk to be found full")
+        client.tunnel("early.test:443")[0].close()
+        gateway.stop()
+    gateway.start()
+    client.curl("https://ok.test/")
+    gateway.must("log", "checkpoint")
+    with disk.after_power_cut() as root:
+        gateway.stop()
+        again = on_disk(state=root / "state", **settings).start()
+        client.curl("https://ok.test/")
+        connections = again.records("--type", "connect")
+        again.stop()
+    assert [record["host"] for record in connections] == ["early.test", "ok.test", "ok.test"]
+    assert connections[1]["flow"] != connections[2]["flow"]
+
+
+def test_no_checkpoint_is_given_out_while_the_disk_fails_to_store_the_log(disk, on_disk):
+    disk.make_thin()
+    gateway = on_disk().start()
+    box = gateway.attach(allow=["ok.test"])
+    gateway.must("log", "checkpoint")
+    with disk.failing():
+        box.ask_many("during", 50)
+        wait_for(lambda: gateway.api("GET", "/readyz")[0] == 503, "the failure to be noticed")
+        assert "cannot be written" in gateway.cli("log", "checkpoint").stderr
+        assert box.curl("-f", "http://ok.test/").returncode != 0
+        os.kill(*gateway.pids("auditd"), signal.SIGKILL)  # a new one's sync would succeed
+        wait_for(lambda: gateway.said().count("onto the disk") == 2, "the next auditd")
+        assert "cannot be written" in gateway.cli("log", "checkpoint").stderr
+    wait_for(lambda: box.curl("-f", "http://ok.test/").returncode == 0, "service")
+    kept = gateway.write("kept.json", gateway.must("log", "checkpoint"))
+    with disk.after_power_cut() as root:
+        gateway.must("log", "verify", root / "state/audit", "--checkpoint", kept)
+    assert len(gateway.records("--type", "dns", "--reason", "not_allowed")) == 50
+    assert gateway.records("--reason", "records_lost") == []

@@ -1,0 +1,117 @@
+"""A disk that is frozen, stalled or slow is a pause: tunnels flow, and nothing is killed."""
+
+import contextlib
+import os
+import signal
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import postern
+from lab import wire
+from lab.archive import HOST, Archive, pool_path
+from lab.netns import wait_for
+from lab.processes import status_of
+from lab.servers import ScriptedServer
+from lab.world import ADDRESSES
+
+TROUBLES = {
+    "frozen": (lambda disk: disk.frozen(), 3),
+    "stalled": (lambda disk: disk.stalled(), 8),
+    "slow": (lambda disk: disk.slow(2), 5),
+}
+
+
+@pytest.fixture
+def echo_server(world):
+    with ScriptedServer(world, ADDRESSES["db.test"], 7000, wire.echo):
+        yield
+
+
+def keep_echoing(tunnel, seconds):
+    """It times out if the tunnel waits for the disk, since the trouble lasts until it returns."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        assert wire.is_echoed(tunnel)
+        time.sleep(0.05)
+
+
+@pytest.mark.parametrize("trouble", TROUBLES)
+def test_tunnels_flow_and_nothing_is_killed(disk, on_disk, echo_server, trouble):
+    gateway = on_disk().start()
+    box = gateway.attach(allow=["db.test:7000", "ok.test"])
+    processes = gateway.api("GET", "/v1/status")[1]["processes"]
+    begin, seconds = TROUBLES[trouble]
+    with box.connect("db.test", 7000) as tunnel, ThreadPoolExecutor() as threads:
+        with box.connect("db.test", 7000) as closed_meanwhile:
+            assert wire.is_echoed(tunnel) and wire.is_echoed(closed_meanwhile)
+            disk.sync()  # after which the next write to any mapped file has to ask the disk
+            with begin(disk):
+                closed_meanwhile.close()
+                fetched = threads.submit(box.curl, "https://ok.test/")
+                stored = threads.submit(gateway.must, "token", "create", "--role=auditor")
+                attached = threads.submit(gateway.attach)
+                keep_echoing(tunnel, seconds)
+                assert trouble == "slow" or not stored.done()
+        assert "hello from ok.test" in fetched.result().stdout
+        assert stored.result() and attached.result()
+    assert gateway.api("GET", "/v1/status")[1]["processes"] == processes
+    wait_for(lambda: len(gateway.records("--type=close", "--host=db.test")) == 2, "the records")
+
+
+def test_a_tunnel_does_not_wait_behind_a_package_that_is_being_read_from_the_disk(
+    world, disk, on_disk, echo_server
+):
+    content = os.urandom(24 << 20)
+    with Archive(world) as archive, ThreadPoolExecutor() as threads:
+        archive.publish({("big", "1.0"): content})
+        gateway = on_disk(**archive.config).start()
+        box = gateway.attach("--packages=apt", allow=["db.test:7000"])
+        request = wire.get(HOST, f"/debian/{pool_path('big')}")
+        with box.connect("db.test", 7000) as tunnel, box.connect(HOST, 80) as download:
+
+            def fetch():
+                download.sendall(request)
+                return wire.read_response(download)[2]
+
+            assert fetch() == fetch() == content  # after a hit, proxyd serves the file by itself
+            disk.sync()
+            for path in gateway.state.glob("cache/sha256/*"):
+                with path.open() as file:
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            with (disk.root / "other").open("wb", 0) as other, disk.stalled():
+                other.write(bytes(4096))
+                threads.submit(os.fsync, other.fileno())  # which the reads are queued behind
+                time.sleep(0.2)
+                body = threads.submit(fetch)
+                keep_echoing(tunnel, 2)
+                assert not body.done()
+            assert body.result() == content
+
+
+def test_a_guest_that_waits_for_the_disk_is_not_taken_for_hung(disk, on_disk):
+    gateway = on_disk(vm={"hang_timeout": "2s"}).start()
+    box = postern.Client(gateway.state / "api.sock").create(isolation="process")
+    with box.open("read go; head -c 1M /dev/urandom >file") as session, disk.frozen():
+        session.write(b"\n")
+        time.sleep(5)
+    assert box.run("stat -c %s file").check().text == f"{1 << 20}\n"
+
+
+def test_the_watchdog_is_fed_while_the_supervisor_waits_for_the_disk(disk, on_disk):
+    gateway = on_disk()
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(str(gateway.directory / "notify"))
+        gateway.environment |= {"NOTIFY_SOCKET": manager.getsockname(), "WATCHDOG_USEC": "1"}
+        gateway.start()
+        (supervisor,) = gateway.pids("supervisor")
+        with disk.frozen():
+            os.kill(supervisor, signal.SIGHUP)  # which it has to record
+            wait_for(lambda: status_of(supervisor)["State"].startswith("D"), "it to wait")
+            with contextlib.suppress(BlockingIOError):
+                for _ in range(1000):
+                    manager.recv(99, socket.MSG_DONTWAIT)
+            manager.settimeout(10)
+            assert [manager.recv(99) for _ in range(3)] == [b"WATCHDOG=1"] * 3
