@@ -15,6 +15,7 @@ from bench import (
     plot,
     scaling,
     soak,
+    sockets,
     traffic,
     workspace,
 )
@@ -28,6 +29,7 @@ PARTS = {
     "packages": packages.run,
     "density": density.run,
     "fairness": fairness.run,
+    "sockets": sockets.run,
     "scaling": scaling.run,
     "launcher": launcher.run,
     "workspace": workspace.run,

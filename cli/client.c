@@ -296,7 +296,8 @@ int client_remove(struct invocation *invocation, const char *name, enum removal 
 {
     static const char *const queries[] = {[REMOVE_PLAINLY] = "",
                                           [REMOVE_AND_RELEASE] = "?release=true",
-                                          [REMOVE_WITH_WORK] = "?force=true"};
+                                          [REMOVE_WITH_WORK] = "?force=true",
+                                          [REMOVE_KEEPING_QUARANTINE] = "?keep_quarantine=true"};
     const struct target target = client_sandbox_target(name, queries[how]);
 
     return client_delete(invocation, target.text, error);

@@ -80,6 +80,7 @@ enum removal {
     REMOVE_PLAINLY,
     REMOVE_AND_RELEASE, /* a tap or a namespace in place */
     REMOVE_WITH_WORK,
+    REMOVE_KEEPING_QUARANTINE, /* for a container, which may come back */
 };
 
 /* Succeeds too if there is no such sandbox. */

@@ -78,10 +78,11 @@ void denials_follow(struct denials *denials)
     if (denials->stream.fd >= 0)
         return;
     /* One that took the place of the operator's own gateway would keep that from coming back. */
-    denials->invocation->never_starts_gateway = denials->invocation->started_gateway == 0;
+    denials->invocation->without_gateway =
+        denials->invocation->started_gateway ? STARTS_ONE : FAILS;
 
     const int status = open_stream(denials, true, &ignored);
-    denials->invocation->never_starts_gateway = false;
+    denials->invocation->without_gateway = STARTS_ONE;
     if (status < 0 || fd_set_blocking(denials->stream.fd, false) < 0)
         response_release(&denials->stream);
     else

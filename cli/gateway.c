@@ -8,16 +8,22 @@
 #include <unistd.h>
 
 #include "cli/commands/commands.h"
+#include "cli/read_only.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/process.h"
+#include "lib/base/space.h"
+#include "lib/base/text.h"
 #include "lib/net/socket.h"
 
 /* What a gateway that was started on demand has said. Each start begins it afresh. */
 #define GATEWAY_LOG "gateway.log"
 
 enum {
-    START_WAIT_MS = 30000,
+    NOTICE_AFTER_MS = 5000,
+    NO_PROGRESS_MAX_MS = 30000,
+    WAIT_MAX_MS = 3600000,
     POLL_US = 5000,
 };
 
@@ -29,9 +35,8 @@ static int connect_to_api(const struct invocation *invocation, struct error *err
 
     if (fd == -ENOENT || fd == -ECONNREFUSED)
         return FAIL(error, -ENOTCONN,
-                    "no gateway is running on %s; run this with sudo, or start one with: "
-                    "sudo postern serve",
-                    path);
+                    "no gateway is running on %s; %sstart one with: sudo postern serve", path,
+                    invocation->without_gateway == FAILS ? "" : "run this with sudo, or ");
     if (fd == -EACCES)
         return FAIL(error, fd,
                     "only root and the group 'postern' may use %s/api.sock; run this with sudo",
@@ -47,6 +52,57 @@ static int open_in_state(const struct invocation *invocation, const char *name, 
     return fd < 0 ? errno_code() : fd;
 }
 
+/* A wait for a gateway that is starting or stopping. A zeroed one has not begun. */
+struct wait {
+    uint64_t began_ms, progressed_ms;
+    uint64_t switches; /* of its supervisor's context, which show that it is at work */
+    bool has_told;
+};
+
+static bool is_progressing(const struct invocation *invocation, struct wait *wait)
+{
+    const pid_t supervisor = gateway_find_supervisor(invocation);
+    const uint64_t before = wait->switches;
+    char path[64];
+
+    TEXT_FORMAT(path, "/proc/%d/status", supervisor);
+
+    CLEANUP(fd_close) int status = open(path, O_RDONLY | O_CLOEXEC);
+    wait->switches = fd_read_counter(status, "voluntary_ctxt_switches:") +
+                     fd_read_counter(status, "nonvoluntary_ctxt_switches:");
+    TEXT_FORMAT(path, "/proc/%d/stat", supervisor);
+    return wait->switches != before || process_is_waiting_for_disk(AT_FDCWD, path);
+}
+
+/* Sleeps for a moment, or fails if there is no point in waiting longer. */
+static int keep_waiting(const struct invocation *invocation, struct wait *wait, struct error *error)
+{
+    const uint64_t now_ms = clock_now_ms();
+
+    if (wait->began_ms == 0)
+        wait->began_ms = wait->progressed_ms = now_ms;
+    if (is_progressing(invocation, wait))
+        wait->progressed_ms = now_ms;
+    if (now_ms > wait->progressed_ms + NO_PROGRESS_MAX_MS || now_ms > wait->began_ms + WAIT_MAX_MS)
+        return FAIL(error, -ETIMEDOUT, "the gateway on %s is stuck in starting or stopping",
+                    invocation->state_directory);
+    if (now_ms > wait->began_ms + NOTICE_AFTER_MS && !wait->has_told) {
+        log_line("waiting for a gateway that is starting or stopping");
+        wait->has_told = true;
+    }
+    return usleep(POLL_US) < 0 ? FAIL(error, -EINTR, "interrupted") : 0;
+}
+
+int gateway_wait_for_exit(const struct invocation *invocation, struct error *error)
+{
+    struct wait wait = {0};
+    int status = 0;
+
+    while (status == 0 && gateway_find_supervisor(invocation))
+        status = keep_waiting(invocation, &wait, error);
+    return status;
+}
+
 int gateway_lock_starting(const struct invocation *invocation, struct error *error)
 {
     const char *path = invocation->state_directory;
@@ -54,14 +110,16 @@ int gateway_lock_starting(const struct invocation *invocation, struct error *err
     CLEANUP(fd_close)
     int lock =
         directory < 0 ? directory : open_in_state(invocation, "start.lock", O_RDONLY | O_CREAT);
-    uint64_t deadline_ms = clock_now_ms() + START_WAIT_MS;
+    struct wait wait = {0};
 
     if (lock < 0)
         return FAIL_CAUSE(error, lock, "cannot use the state directory %s", path);
     while (flock(lock, LOCK_EX | LOCK_NB) < 0) {
-        if (errno != EWOULDBLOCK || clock_now_ms() > deadline_ms)
-            return FAIL_ERRNO(error, "cannot lock %s/start.lock", path);
-        usleep(POLL_US);
+        const int status = errno == EWOULDBLOCK
+                               ? keep_waiting(invocation, &wait, error)
+                               : FAIL_ERRNO(error, "cannot lock %s/start.lock", path);
+        if (status < 0)
+            return status;
     }
     return fd_take(&lock);
 }
@@ -123,6 +181,10 @@ static int check_started(struct invocation *invocation, struct error *error)
 
     CLEANUP(fd_close) int log = open_in_state(invocation, GATEWAY_LOG, O_RDONLY);
     ignore_result(fd_read_all(log, &said));
+    if (buffer_size(&said) == 0 && space_measure(log).free == 0)
+        return FAIL(error, -ENOSPC, "cannot start the gateway: the disk of %s is full",
+                    invocation->state_directory);
+
     struct slice cause = buffer_slice(&said);
     slice_cut(cause, '\n', &cause, NULL);
     slice_strip_prefix(&cause, "postern: ");
@@ -130,14 +192,12 @@ static int check_started(struct invocation *invocation, struct error *error)
                 "cannot start the gateway: %.*s", SLICE_ARGS(cause));
 }
 
-int gateway_reach(struct invocation *invocation, struct error *error)
+static int start_and_connect(struct invocation *invocation, struct error *error)
 {
-    int fd = connect_to_api(invocation, error);
-    if (fd != -ENOTCONN || geteuid() != 0 || invocation->never_starts_gateway)
-        return fd;
-
     CLEANUP(fd_close) int lock = gateway_lock_starting(invocation, error);
-    uint64_t deadline_ms = clock_now_ms() + START_WAIT_MS;
+    struct wait wait = {0};
+    int fd;
+
     if (lock < 0)
         return lock;
     /* One that holds the lock and does not listen is starting or stopping. */
@@ -145,13 +205,52 @@ int gateway_reach(struct invocation *invocation, struct error *error)
         int status = check_started(invocation, error);
         if (status == 0 && !invocation->started_gateway && !gateway_find_supervisor(invocation))
             status = start(invocation, error);
-        if (status < 0)
+        if (status < 0 || (status = keep_waiting(invocation, &wait, error)) < 0)
             return status;
-        if (clock_now_ms() > deadline_ms)
-            return FAIL(error, -ETIMEDOUT, "the gateway has not started; see %s/" GATEWAY_LOG,
-                        invocation->state_directory);
-        if (usleep(POLL_US) < 0)
-            return FAIL(error, -EINTR, "interrupted");
     }
     return fd;
+}
+
+int gateway_wait_until_settled(const struct invocation *invocation, struct error *error)
+{
+    struct wait wait = {0};
+    int status = 0;
+
+    while (status == 0 && gateway_find_supervisor(invocation)) {
+        CLEANUP(fd_close) int fd = connect_to_api(invocation, error);
+        if (fd != -ENOTCONN)
+            break;
+        status = keep_waiting(invocation, &wait, error);
+    }
+    return status;
+}
+
+/* One that is stopping has its last records still to write. */
+static int read_without_gateway(struct invocation *invocation, struct error *error)
+{
+    int status = gateway_wait_until_settled(invocation, error);
+
+    if (status == 0 && gateway_find_supervisor(invocation))
+        return connect_to_api(invocation, error);
+    if (status == 0 && !invocation->read_only_socket)
+        status = read_only_gateway_start(invocation, error);
+    return status < 0 ? status : read_only_gateway_connect(invocation, error);
+}
+
+int gateway_reach(struct invocation *invocation, struct error *error)
+{
+    const int fd = connect_to_api(invocation, error);
+
+    if (fd != -ENOTCONN || geteuid() != 0 || invocation->without_gateway == FAILS)
+        return fd;
+    return invocation->without_gateway == STARTS_ONE ? start_and_connect(invocation, error)
+                                                     : read_without_gateway(invocation, error);
+}
+
+void gateway_take_lock(const struct invocation *invocation)
+{
+    const int fd = open_in_state(invocation, "gateway.lock", O_RDWR | O_CREAT);
+
+    fcntl(fd, F_SETFD, 0);
+    fcntl(fd, F_SETLK, &(struct flock){.l_type = F_WRLCK});
 }

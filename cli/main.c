@@ -110,6 +110,7 @@ static int run(const struct command *command, char **words, bool asked_for_help)
     int status = options_parse(words, command->flags, runs_command ? command->least : 0,
                                &invocation, &error);
 
+    invocation.without_gateway = command->without_gateway;
     if (status == 0 && (asked_for_help || option_value(&invocation, OPTION_HELP)))
         print_help(command);
     else if (status == 0 && (status = check_operands(command, &invocation, &error)) == 0)

@@ -37,6 +37,7 @@ programs += {
       'output.c',
       'powers.c',
       'questions.c',
+  'read_only.c',
       'relay.c',
       'secrets.c',
       'site.c',

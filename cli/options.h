@@ -106,6 +106,14 @@ struct given {
     const char *value; /* "" for a switch */
 };
 
+/* What a command does when it needs a gateway and finds none. All but FAILS take root. */
+enum without_gateway {
+    STARTS_ONE,
+    FAILS,
+    READS_STATE, /* through a read-only gateway of its own */
+    READS_CACHE, /* the same, with pkgcache */
+};
+
 /* Its texts are those of argv. */
 struct invocation {
     struct given *given;
@@ -115,7 +123,8 @@ struct invocation {
     const char *state_directory;
     const char *config; /* NULL for the default, which need not exist */
     pid_t started_gateway;
-    bool never_starts_gateway;
+    enum without_gateway without_gateway;
+    int read_only_socket;     /* 0 until it has started a read-only gateway */
     uint64_t restart_wait_ms; /* for a gateway that is not there, and that this may not start */
 };
 

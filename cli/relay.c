@@ -264,6 +264,17 @@ static int open_stream(struct relay *relay, struct denials *denials, json_t *req
     return status;
 }
 
+/* A command that waits for its stream is forgotten in a restart, and has not run. */
+static int start_command(struct relay *relay, struct denials *denials, json_t *request)
+{
+    const int status = open_stream(relay, denials, request);
+
+    if (strcmp(relay->stream.code, "exec_unknown") != 0)
+        return status;
+    json_object_del(request, "id");
+    return open_stream(relay, denials, request);
+}
+
 static int catch_signals(sigset_t *before)
 {
     static const int passed[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
@@ -320,7 +331,7 @@ int relay_run(struct denials *denials, json_t *request, struct error *error)
 
     json_object_set_new(request, "attach", json_true());
     terminal_offer(&relay.terminal, request);
-    relay.result = open_stream(&relay, denials, request);
+    relay.result = start_command(&relay, denials, request);
     if (relay.result == 0)
         relay_until_end(&relay, denials);
     if (relay.ending)

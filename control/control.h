@@ -93,6 +93,7 @@ struct control {
     struct list connections;
     size_t connection_count;
     unsigned idle_ticks;
+    uint64_t deadlines_checked_ms;
 
     struct journal journal;
     struct list approvals;
@@ -115,6 +116,11 @@ static inline uint32_t control_last_address(const struct control *control)
 {
     const struct guest_range *guests = &control_config(control)->guests;
     return guests->first + guests->size - 2;
+}
+
+static inline bool control_is_read_only(const struct control *control)
+{
+    return worker_is_read_only(&control->worker);
 }
 
 /* Not before the first sweep, after which the server takes the listener. */

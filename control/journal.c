@@ -13,6 +13,8 @@ uint64_t journal_flush(struct control *control, bool signs)
 {
     struct flush_message *asked = &control->journal.asked;
 
+    if (control_is_read_only(control)) /* there is no auditd to wait for */
+        return 0;
     asked->serial++;
     if (signs)
         asked->signing = asked->serial;

@@ -39,8 +39,10 @@ static void on_tick(void *owner)
     struct control *control = owner;
 
     timer_start(&control->tick, HEARTBEAT_MS);
-    steps_check_workers(control);
     server_check_deadlines(control);
+    if (control_is_read_only(control))
+        return;
+    steps_check_workers(control);
     site_carry_on(control);
     vms_tidy(control);
     pool_tend(control);
@@ -97,12 +99,12 @@ static int start(struct control *control, struct error *error)
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot prepare a helper thread");
 
-    status = relays_prepare(control, error);
+    status = control_is_read_only(control) ? 0 : relays_prepare(control, error);
     if (status == 0)
         status = worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_THREADS | RIGHT_PAIRS, error);
     if (status == 0)
         status = store_open(control, error);
-    if (status == 0)
+    if (status == 0 && !control_is_read_only(control))
         status = keepsakes_open(control, error);
     if (status == 0)
         status = site_read_library(control, library, error);

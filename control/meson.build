@@ -59,6 +59,7 @@ programs += {
       'plan.c',
       'policies.c',
       'pool.c',
+      'quarantines.c',
       'rescue.c',
       'sandbox.c',
       'sandbox_report.c',

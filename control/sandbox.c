@@ -3,6 +3,7 @@
 #include "control/approvals.h"
 #include "control/id.h"
 #include "control/plan.h"
+#include "control/quarantines.h"
 #include "control/sandbox_report.h"
 #include "control/site.h"
 #include "control/steps.h"
@@ -179,6 +180,10 @@ int sandbox_create(struct control *control, const struct spec *spec, const char 
     }
     if (sandbox_record_event(sandbox, spec->link.kind == LINK_VM ? "create" : "attach") < 0)
         sandbox_fail(sandbox, REASON_LOG_FULL, -ENOBUFS, NULL);
+    if (policy->head.quarantined) { /* it has taken over from one that was */
+        ignore_result(quarantine_remember(sandbox));
+        ignore_result(sandbox_record_event(sandbox, "quarantine"));
+    }
     steps_tell(sandbox);
     site_note_policy(control, policy);
     *created = sandbox;
@@ -225,13 +230,17 @@ int sandbox_set_policy(struct sandbox *sandbox, struct held_policy *policy, stru
     struct control *control = sandbox->control;
     struct held_policy *before = sandbox->policy;
     bool differs = !digest_equal(&policy->digest, &sandbox->stored_policy);
+    const bool is_lifted = before->head.quarantined && !policy->head.quarantined;
     int status = differs ? policies_store(policy, error) : 0;
 
     sandbox->policy = policy;
     /* A full log must not keep a quarantine, or any other change, from taking effect. */
     if (status == -ENOBUFS && store_put_policy(control, &policy->digest, policy->source, 0) == 0)
         status = 0;
-    if (status == 0 && differs && store_update_sandbox(control, sandbox) < 0)
+    /* In this order, so that a crash between any two leaves a quarantine in force. */
+    if (status == 0 && ((policy->head.quarantined && quarantine_remember(sandbox) < 0) ||
+                        (differs && store_update_sandbox(control, sandbox) < 0) ||
+                        (is_lifted && quarantine_forget(sandbox) < 0)))
         status = FAIL(error, -EIO, "cannot store it: %s", database_failure(control->database));
     if (status < 0) {
         sandbox->policy = before;

@@ -1,5 +1,6 @@
 #include "control/site.h"
 
+#include "control/quarantines.h"
 #include "control/steps.h"
 #include "control/store.h"
 #include "lib/base/file.h"
@@ -78,6 +79,31 @@ static void refresh_ceiling(struct control *control, const char *tenant, const c
     ceiling->next = next;
 }
 
+static json_t *describe_source(const struct source_range *source)
+{
+    return json_pack("{ss ss ss*}", "name", source->name, "source",
+                     range_format(&source->range).text, "tenant",
+                     source->tenant[0] ? source->tenant : NULL);
+}
+
+static bool is_in_quarantine(struct control *control, const struct source_range *source)
+{
+    CLEANUP(json_release) json_t *request = describe_source(source);
+    return !request || quarantine_holds(control, request);
+}
+
+/* One that is served already keeps the quarantine that it has, or has not. */
+static struct held_policy *acquire_for_source(struct control *control,
+                                              const struct source_range *source)
+{
+    const bool is_new = !sandbox_find_named(control, source->name, source->tenant);
+    CLEANUP(json_release)
+    json_t *policy = json_pack("{s[s] so*}", "extends", source->policy, "quarantine",
+                               is_new && is_in_quarantine(control, source) ? json_true() : NULL);
+
+    return insist(policy ? policies_acquire(control, policy, true, "") : NULL);
+}
+
 static void begin_refresh(struct control *control)
 {
     const struct config *config = control_config(control);
@@ -88,8 +114,7 @@ static void begin_refresh(struct control *control)
     for (uint32_t i = 0; i < config->tenants.count; i++)
         refresh_ceiling(control, config->tenants.all[i].name, config->tenants.all[i].ceiling);
     for (uint32_t i = 0; i < config->sources.count; i++)
-        control->source_policies[i] =
-            acquire_reference(control, config->sources.all[i].policy, NULL);
+        control->source_policies[i] = acquire_for_source(control, &config->sources.all[i]);
     SANDBOXES_EACH(link, control) {
         struct sandbox *sandbox = sandbox_of(link);
         if (!sandbox->next_policy && sandbox->policy->uses_library)
@@ -181,10 +206,7 @@ static void put_in_force(struct sandbox *sandbox, struct held_policy *policy)
 
 static char *spell_source(const struct source_range *source)
 {
-    CLEANUP(json_release)
-    json_t *request =
-        json_pack("{ss ss ss*}", "name", source->name, "source", range_format(&source->range).text,
-                  "tenant", source->tenant[0] ? source->tenant : NULL);
+    CLEANUP(json_release) json_t *request = describe_source(source);
     return json_dumps(request, JSON_COMPACT | JSON_SORT_KEYS);
 }
 
@@ -198,7 +220,8 @@ static void apply_source(struct control *control, const struct source_range *sou
     struct error error;
     struct spec spec;
 
-    if (sandbox && sandbox->state == SANDBOX_REMOVING)
+    if (sandbox ? sandbox->state == SANDBOX_REMOVING
+                : is_in_quarantine(control, source) != !!policy->head.quarantined)
         control->refresh_is_due = true;
     else if (sandbox && sandbox->link.kind != LINK_SOURCE)
         log_line("a sandbox has the name of the source %s, which is not served", source->name);
@@ -227,6 +250,7 @@ static void apply_all(struct control *control)
 {
     CLEANUP(json_release) json_t *reported = json_object();
     const struct config *config = control_config(control);
+    const bool follows_config = !control_is_read_only(control);
 
     control->refreshing = false;
     LIST_EACH(link, &control->ceilings) {
@@ -239,19 +263,20 @@ static void apply_all(struct control *control)
         struct sandbox *sandbox = sandbox_of(link);
         CLEANUP(policies_release) struct held_policy *next = sandbox->next_policy;
         sandbox->next_policy = NULL;
-        if (sandbox->link.kind == LINK_SOURCE && !is_configured(sandbox))
-            sandbox_remove(sandbox);
         if (next)
             report_fault(control, next, reported);
         if (next && (!next->broken || sandbox->policy->broken))
             put_in_force(sandbox, next);
+        if (sandbox->link.kind == LINK_SOURCE && !is_configured(sandbox) && follows_config)
+            sandbox_remove(sandbox);
     }
     /* The config may have changed again meanwhile, and then another refresh is due. */
     for (uint32_t i = 0; i < SOURCES_MAX && control->source_policies[i]; i++) {
         CLEANUP(json_release)
         json_t *source = json_loads(control->source_policies[i]->source, 0, NULL);
         report_fault(control, control->source_policies[i], reported);
-        if (i < config->sources.count && extends_only(source, config->sources.all[i].policy))
+        if (follows_config && i < config->sources.count &&
+            extends_only(source, config->sources.all[i].policy))
             apply_source(control, &config->sources.all[i], control->source_policies[i]);
         policies_release(&control->source_policies[i]);
     }

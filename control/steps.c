@@ -271,6 +271,11 @@ static void close_roster(struct control *control)
 
 void steps_run(struct control *control)
 {
+    if (control_is_read_only(control)) { /* it serves no sandbox, and so has no step to wait for */
+        if (!control->refreshing)
+            close_roster(control);
+        return;
+    }
     /* Only at the start can a sandbox have a policy that is not compiled yet, or no CA. */
     if (!control->sweep_asked && (control->refreshing || !control->has_authority))
         return;

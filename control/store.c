@@ -45,11 +45,17 @@ static const char *const migrations[] = {
     "CREATE TRIGGER revoked AFTER DELETE ON sandboxes BEGIN"
     "  DELETE FROM grants WHERE generation = old.generation;"
     "END",
+
+    "CREATE TABLE quarantines (tenant TEXT NOT NULL, name TEXT NOT NULL, source TEXT NOT NULL,"
+    "  UNIQUE (tenant, name))",
     NULL,
 };
 
 int store_open(struct control *control, struct error *error)
 {
+    if (control_is_read_only(control))
+        return database_open(&control->database, "state.db", migrations, NULL, error);
+
     int status =
         database_open(&control->database, "state.db", migrations, &control->offload, error);
 

@@ -58,6 +58,10 @@ paths:
       operationId: deleteSandbox
       x-roles: [operator, tenant]
       parameters:
+        - name: keep_quarantine
+          in: query
+          description: A sandbox that is later attached under its name starts in its quarantine.
+          schema: {type: boolean}
         - name: release
           in: query
           description: Opens a tap or a namespace in place. For operators.

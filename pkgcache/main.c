@@ -65,7 +65,8 @@ static int start(struct pkgcache *cache, struct error *error)
     json_object_seed(0); /* from /dev/urandom, while that is in reach */
     roster_init(&cache->roster, worker, &calls);
     resolver_init(&cache->resolver, worker);
-    outbox_init(cache);
+    if (!worker_is_read_only(worker))
+        outbox_init(cache);
     cache->store.on_unconfirmed = on_unconfirmed;
     status = feeds_init(cache);
     for (enum helper helper = 0; status == 0 && helper < HELPER_COUNT; helper++)
@@ -76,10 +77,13 @@ static int start(struct pkgcache *cache, struct error *error)
         client_open(&cache->client, worker->loop, config->extra_roots, transfer_note_done, error);
     if (status == 0)
         status = worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_NETWORK | RIGHT_THREADS, error);
-    if (status == 0)
+    if (status == 0 && worker_is_read_only(worker))
+        status = store_open_to_read(&cache->store, worker->home, config->cache_size_max,
+                                    worker->loop, error);
+    else if (status == 0)
         status = store_open(&cache->store, worker->home, config->cache_size_max,
                             &cache->helpers[HELPER_QUICK], error);
-    return status < 0 ? status : seen_open(&cache->seen, error);
+    return status < 0 ? status : seen_open(&cache->seen, worker_is_read_only(worker), error);
 }
 
 int main(void)

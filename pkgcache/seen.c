@@ -35,11 +35,13 @@ static int read_version(struct seen *seen)
     return version;
 }
 
-int seen_open(struct seen *seen, struct error *error)
+int seen_open(struct seen *seen, bool is_read_only, struct error *error)
 {
     *seen = (struct seen){.lock = PTHREAD_MUTEX_INITIALIZER};
 
-    const int version = database_connect("seen.db", &seen->connection) ? -1 : read_version(seen);
+    const int opened =
+        (is_read_only ? database_connect_to_copy : database_connect)("seen.db", &seen->connection);
+    const int version = opened == SQLITE_OK ? read_version(seen) : -1;
     if (version > FORMAT_VERSION)
         return FAIL(error, -ENOTSUP,
                     "cannot open seen.db: its format is version %d, and this Postern reads up to "

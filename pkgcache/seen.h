@@ -17,7 +17,7 @@ struct seen {
     unsigned unsaved;
 };
 
-MUST_CHECK int seen_open(struct seen *seen, struct error *error);
+MUST_CHECK int seen_open(struct seen *seen, bool is_read_only, struct error *error);
 
 /*
  * Returns the earliest time that it has been given for the file, this one included, and appends

@@ -185,38 +185,61 @@ void store_make_room(struct store *store)
 
 static int take_stock(struct store *store)
 {
-    CLEANUP(listing_free) struct listing drafts = {0};
     CLEANUP(database_release)
     sqlite3_stmt *rows =
         database_query(store->database, "SELECT sum(size), max(used) FROM objects", NULL);
-    int status =
-        database_next(rows) ? directory_list(store->directory, DRAFT_SUFFIX, &drafts) : -EIO;
 
-    if (status < 0)
-        return status;
+    if (!database_next(rows))
+        return -EIO;
     store->size = database_integer(rows, 0);
     store->last_use_us = database_integer(rows, 1) + 1;
-    for (size_t i = 0; i < drafts.count; i++)
-        unlinkat(store->directory, drafts.names[i], 0);
     return 0;
 }
 
-int store_open(struct store *store, int home, uint64_t size_max, struct offload *offload,
-               struct error *error)
+static int remove_drafts(const struct store *store)
 {
-    int status = database_open(&store->database, "index.db", migrations, offload, error);
+    CLEANUP(listing_free) struct listing drafts = {0};
+    const int status = directory_list(store->directory, DRAFT_SUFFIX, &drafts);
+
+    for (size_t i = 0; i < drafts.count; i++)
+        unlinkat(store->directory, drafts.names[i], 0);
+    return status;
+}
+
+static int open_index(struct store *store, uint64_t size_max, struct event_base *loop,
+                      struct offload *offload, struct error *error)
+{
+    const int status = database_open(&store->database, "index.db", migrations, offload, error);
     if (status < 0)
         return status;
 
     store->size_max = size_max;
     store->generation = 1;
-    timer_init(&store->flush, event_get_base(&offload->finished_bell.event), write_uses, store);
+    timer_init(&store->flush, loop, write_uses, store);
+    return take_stock(store) < 0 ? FAIL(error, -EIO, "cannot read index.db") : 0;
+}
+
+int store_open(struct store *store, int home, uint64_t size_max, struct offload *offload,
+               struct error *error)
+{
+    int status =
+        open_index(store, size_max, event_get_base(&offload->finished_bell.event), offload, error);
+    if (status < 0)
+        return status;
+
     store->directory = directory_make(home, "sha256", 0750);
-    status = store->directory < 0 ? store->directory : take_stock(store);
+    status = store->directory < 0 ? store->directory : remove_drafts(store);
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot open the package cache");
     evict_down_to(store, size_max);
     return 0;
+}
+
+int store_open_to_read(struct store *store, int home, uint64_t size_max, struct event_base *loop,
+                       struct error *error)
+{
+    store->directory = directory_open(home, "sha256");
+    return open_index(store, size_max, loop, NULL, error);
 }
 
 bool store_has(const struct store *store, const struct object *object)

@@ -57,6 +57,9 @@ struct entry {
 
 MUST_CHECK int store_open(struct store *store, int home, uint64_t size_max, struct offload *offload,
                           struct error *error);
+/* For a read-only gateway, which lists and exports. */
+MUST_CHECK int store_open_to_read(struct store *store, int home, uint64_t size_max,
+                                  struct event_base *loop, struct error *error);
 
 bool store_has(const struct store *store, const struct object *object);
 /* Opens it to read, and counts that as a use. One that has vanished is forgotten. */

@@ -14,6 +14,7 @@
 #include "lib/base/text.h"
 #include "supervisor/launcher.h"
 #include "supervisor/links.h"
+#include "supervisor/read_only.h"
 #include "supervisor/supplies.h"
 
 enum {
@@ -111,6 +112,31 @@ static void kill_hung(struct child *child)
     kill(child->pid, SIGKILL);
 }
 
+static void serve_request(struct child *child, struct message *message)
+{
+    struct supervisor *supervisor = child->supervisor;
+
+    switch (message->type) {
+    case MESSAGE_WORKER_STUCK:
+        kill_hung(find_named(supervisor, &message->body.peer));
+        break;
+    case MESSAGE_IDLE:
+        supervisor_stop(supervisor, EXIT_SUCCESS);
+        break;
+    case MESSAGE_FILE_ASK:
+        supplies_send_secrets_file(child, &message->body.file);
+        break;
+    case MESSAGE_ADVISORIES_ASK:
+        supplies_send_advisories(child, message->body.serial);
+        break;
+    case MESSAGE_IMAGE_BUILD:
+        launcher_build_image(supervisor, &message->body.image, message->descriptors);
+        break;
+    default:
+        links_handle(supervisor, message);
+    }
+}
+
 static void on_message(void *owner, struct message *message)
 {
     struct child *child = owner;
@@ -132,23 +158,11 @@ static void on_message(void *owner, struct message *message)
         if (other && talks_to(child, other) && supervisor->phase <= PHASE_SERVING)
             introduce(child, other);
         break;
-    case MESSAGE_WORKER_STUCK:
-        kill_hung(find_named(supervisor, &message->body.peer));
-        break;
-    case MESSAGE_IDLE:
-        supervisor_stop(supervisor, EXIT_SUCCESS);
-        break;
-    case MESSAGE_FILE_ASK:
-        supplies_send_secrets_file(child, &message->body.file);
-        break;
-    case MESSAGE_ADVISORIES_ASK:
-        supplies_send_advisories(child, message->body.serial);
-        break;
-    case MESSAGE_IMAGE_BUILD:
-        launcher_build_image(supervisor, &message->body.image, message->descriptors);
-        break;
     default:
-        links_handle(supervisor, message);
+        if (supervisor_is_read_only(supervisor))
+            read_only_handle(supervisor, message);
+        else
+            serve_request(child, message);
     }
 }
 

@@ -1,7 +1,7 @@
 /*
- * Started by `postern serve` and `postern doctor`, as:
+ * Started by `postern serve`, by `postern doctor`, and by commands that only read, as:
  *
- *     postern-supervisor STATE_DIR CONFIG_OR_EMPTY stay|exit-when-idle|rehearse
+ *     postern-supervisor STATE_DIR CONFIG_OR_EMPTY stay|exit-when-idle|rehearse|read|read-cache
  */
 #include <limits.h>
 #include <signal.h>
@@ -19,6 +19,7 @@
 #include "supervisor/links.h"
 #include "supervisor/memory_files.h"
 #include "supervisor/patrol.h"
+#include "supervisor/read_only.h"
 #include "supervisor/reaper.h"
 #include "supervisor/rehearsal.h"
 #include "supervisor/secrets.h"
@@ -118,7 +119,7 @@ static void on_tick(void *owner)
     if (supervisor->manager.has_watchdog)
         manager_tell(&supervisor->manager, "WATCHDOG=1");
     children_check_heartbeats(supervisor);
-    if (supervisor->phase > PHASE_SERVING)
+    if (supervisor->phase > PHASE_SERVING || supervisor_is_read_only(supervisor))
         return;
     patrol_run(supervisor);
     settings_watch_library(supervisor);
@@ -236,6 +237,23 @@ static int start(struct supervisor *supervisor, const char *state_path, struct e
     return status;
 }
 
+static int run_read_only(struct supervisor *supervisor, const char *state_path, bool has_cache)
+{
+    const unsigned roles =
+        ROLE_BIT(ROLE_CONTROL) | ROLE_BIT(has_cache ? ROLE_PKGCACHE : ROLE_READER);
+    struct error error;
+
+    supervisor->manager.socket = -1;
+    fd_raise_limit();
+    if (start_loop(supervisor, &error) < 0 ||
+        read_only_start(supervisor, state_path, roles, &error) < 0) {
+        log_line("%s", error.text);
+        return EXIT_FAILURE;
+    }
+    event_base_dispatch(supervisor->loop);
+    return supervisor->exit_status;
+}
+
 /* It is read again on SIGHUP, from another working directory. */
 static const char *anchor(const char *path)
 {
@@ -269,6 +287,8 @@ int main(int argc, char **argv)
         log_line("%s", error.text);
         return EXIT_FAILURE;
     }
+    if (strcmp(argv[3], "read") == 0 || strcmp(argv[3], "read-cache") == 0)
+        return run_read_only(&supervisor, argv[1], strcmp(argv[3], "read-cache") == 0);
     if (start(&supervisor, argv[1], &error) == 0) {
         event_base_dispatch(supervisor.loop);
         secrets_keep_held(&supervisor);

@@ -99,9 +99,18 @@ static int make_homes(struct supervisor *supervisor, struct error *error)
     return 0;
 }
 
+int state_open_directory(const struct supervisor *supervisor, int parent, const char *path)
+{
+    const int directory = directory_open(parent, path);
+
+    if (directory == -ENOENT && supervisor_is_read_only(supervisor))
+        return fd_duplicate(supervisor->empty_directory);
+    return directory;
+}
+
 int state_open_home(const struct supervisor *supervisor, enum role role)
 {
-    return directory_open(supervisor->state_directory, role_describe(role)->home);
+    return state_open_directory(supervisor, supervisor->state_directory, role_describe(role)->home);
 }
 
 int state_open_sandbox(const struct supervisor *supervisor, const char *id)
@@ -120,6 +129,8 @@ static int open_ring_in(int directory, enum role role, uint32_t index)
 
 int state_open_ring(const struct supervisor *supervisor, enum role role, uint32_t index)
 {
+    if (supervisor_is_read_only(supervisor))
+        return ring_create_unread();
     return open_ring_in(supervisor->rings_directory, role, index);
 }
 
@@ -188,6 +199,7 @@ int state_listen(struct supervisor *supervisor, struct error *error)
 
 void state_stop_listening(struct supervisor *supervisor)
 {
-    unlinkat(supervisor->state_directory, "api.sock", 0);
+    if (!supervisor_is_read_only(supervisor))
+        unlinkat(supervisor->state_directory, "api.sock", 0);
     fd_close(&supervisor->api_listener);
 }

@@ -12,7 +12,9 @@ void state_stop_listening(struct supervisor *supervisor);
 /* The uid, and the gid, of the files that a role writes. */
 uid_t state_owner_for(const struct supervisor *supervisor, enum role role);
 
-/* Each returns a descriptor. */
+/* Each returns a descriptor. For a read-only gateway, a directory that is missing is empty. */
+MUST_CHECK int state_open_directory(const struct supervisor *supervisor, int parent,
+                                    const char *path);
 MUST_CHECK int state_open_home(const struct supervisor *supervisor, enum role role);
 MUST_CHECK int state_open_ring(const struct supervisor *supervisor, enum role role, uint32_t index);
 

@@ -55,6 +55,9 @@ struct supervisor {
     int api_listener, doorbell;
     struct recorder recorder;
 
+    /* read_only.c */
+    int empty_directory;
+
     /* memory_files.c */
     char memory_path[48];
     int memory_directory; /* negative if /dev/shm cannot be used */
@@ -106,6 +109,11 @@ struct supervisor {
 static inline struct channel *supervisor_control(struct supervisor *supervisor)
 {
     return &supervisor->children[ROLE_CONTROL][0].channel;
+}
+
+static inline bool supervisor_is_read_only(const struct supervisor *supervisor)
+{
+    return supervisor->settings.read_only_roles != 0;
 }
 
 /* Writes an `alert` record, and tells the operator. */

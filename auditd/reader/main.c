@@ -9,6 +9,7 @@
 
 #include "auditd/reader/search.h"
 #include "auditd/reader/verification.h"
+#include "lib/audit/segment.h"
 #include "lib/base/file.h"
 #include "lib/base/json.h"
 #include "lib/worker/worker.h"
@@ -29,11 +30,32 @@ static void on_change(void *owner, unsigned ready)
     scans_wake(&reader->scans);
 }
 
+/* Where there is no auditd to say so. */
+static uint64_t find_last_seq(int directory)
+{
+    CLEANUP(segments_free) struct segments segments = {0};
+    CLEANUP(segment_close) struct segment_reader reader = SEGMENT_READER_NONE;
+    struct slice line;
+
+    if (segments_list(directory, &segments) < 0 || segments.count == 0)
+        return 0;
+
+    uint64_t seq = segments.first_seqs[segments.count - 1] - 1;
+    if (segment_open(&reader, directory, seq + 1) < 0)
+        return seq;
+    segment_approach(&reader, UINT64_MAX);
+    while (segment_next_line(&reader, &line) > 0)
+        ignore_result(line_read_seq(line, &seq));
+    return seq;
+}
+
 static void on_message(void *owner, struct peer *from, struct message *message)
 {
     struct reader *reader = owner;
 
     (void)from;
+    if (message->type == MESSAGE_QUERY && worker_is_read_only(&reader->worker))
+        message->body.query.log_seq = find_last_seq(reader->worker.home);
     if (message->type == MESSAGE_QUERY && message->descriptors[0] >= 0)
         search_start(&reader->scans, &message->body.query, fd_take(&message->descriptors[0]));
     else if (message->type == MESSAGE_VERIFY && message->descriptors[0] >= 0)

@@ -44,7 +44,7 @@ static int run_command(struct plugin *plugin, const struct command *command, str
         return FAIL(error, -EINVAL, "the network's config has no name");
     if (json_text(plugin->config, "state_dir")[0])
         plugin->invocation.state_directory = json_text(plugin->config, "state_dir");
-    plugin->invocation.never_starts_gateway = true;
+    plugin->invocation.without_gateway = FAILS;
     plugin->container = getenv("CNI_CONTAINERID");
     plugin->interface = getenv("CNI_IFNAME");
     plugin->netns = getenv("CNI_NETNS");

@@ -96,8 +96,8 @@ int plugin_delete(struct plugin *plugin, struct error *error)
 
     json_array_foreach(sandboxes, i, sandbox)
         if (status == 0 && is_attachment(sandbox, plugin->container, plugin->interface))
-            status =
-                client_remove(&plugin->invocation, json_text(sandbox, "id"), REMOVE_PLAINLY, error);
+            status = client_remove(&plugin->invocation, json_text(sandbox, "id"),
+                                   REMOVE_KEEPING_QUARANTINE, error);
     return status == -ENOTCONN ? 0 : status;
 }
 
@@ -138,7 +138,7 @@ int plugin_collect(struct plugin *plugin, struct error *error)
 
         int outcome = is_valid ? 0
                                : client_remove(&plugin->invocation, json_text(sandbox, "id"),
-                                               REMOVE_PLAINLY, error);
+                                               REMOVE_KEEPING_QUARANTINE, error);
         status = MIN(status, outcome);
     }
     return status;

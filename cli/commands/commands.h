@@ -20,6 +20,7 @@ struct command {
     option_set flags;
     command_function *function;
     const char *summary;
+    enum without_gateway without_gateway;
 };
 
 /* Help, completions and the man page all come from this table, which ends with a zeroed one. */

@@ -41,7 +41,6 @@ static void offer_sandboxes(struct invocation *invocation, struct slice typed)
     const json_t *sandbox;
     size_t i;
 
-    invocation->never_starts_gateway = true;
     ignore_result(client_get(invocation, "/v1/sandboxes", &reply, &(struct error){""}));
     json_array_foreach(json_object_get(reply, "sandboxes"), i, sandbox)
         offer(typed, slice_of(json_text(sandbox, "name")));

@@ -69,7 +69,8 @@ static int attach(struct invocation *invocation, const json_t *state, json_t *re
     CLEANUP(json_release) json_t *secrets = NULL;
     int status = secrets_gather(invocation, json_object_get(request, "policy"), &secrets, error);
     if (status == 0) /* a container that is restarted has its old id and a new namespace */
-        status = client_remove(invocation, json_text(request, "name"), REMOVE_PLAINLY, error);
+        status =
+            client_remove(invocation, json_text(request, "name"), REMOVE_KEEPING_QUARANTINE, error);
     if (status == 0)
         status = launch_attach(invocation, request, secrets, &sandbox, error);
     json_array_extend(warnings, json_object_get(sandbox, "warnings"));
@@ -83,7 +84,6 @@ int command_hook(struct invocation *invocation, struct error *error)
     json_t *state = isatty(STDIN_FILENO) ? NULL : read_json(NULL), *request = NULL;
     bool has_stopped = strcmp(json_text(state, "status"), "stopped") == 0;
 
-    invocation->never_starts_gateway = true;
     if (!json_text(state, "id")[0] || (!has_stopped && json_count(state, "pid") == 0))
         return FAIL(error, -EINVAL,
                     "a container runtime runs this, with the container's state on stdin; see "
@@ -91,7 +91,8 @@ int command_hook(struct invocation *invocation, struct error *error)
 
     CLEANUP(json_release) json_t *name = name_for(slice_of(json_text(state, "id")));
     if (has_stopped) {
-        int status = client_remove(invocation, json_string_value(name), REMOVE_PLAINLY, error);
+        int status =
+            client_remove(invocation, json_string_value(name), REMOVE_KEEPING_QUARANTINE, error);
         return status == -ENOTCONN ? 0 : status;
     }
 

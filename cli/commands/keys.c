@@ -1,4 +1,6 @@
 /* The commands for what keyd holds: the values of secrets, and the CA. */
+#include <fcntl.h>
+#include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -9,7 +11,9 @@
 #include "cli/wishes.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
+#include "lib/base/text.h"
 #include "lib/ipc/message.h"
+#include "lib/tls/trust.h"
 
 /* From stdin if something is piped in, else from the variable, else by asking. */
 static int obtain_value(const char *variable, json_t **value, struct error *error)
@@ -129,6 +133,14 @@ static int print_ca(struct invocation *invocation, const struct request *request
 
 int command_ca_show(struct invocation *invocation, struct error *error)
 {
+    char path[PATH_MAX];
+
+    /* The CA is made on first use, and this may be that. */
+    TEXT_FORMAT(path, "%s/" TRUST_DIRECTORY, invocation->state_directory);
+
+    CLEANUP(fd_close) int trust = directory_open(AT_FDCWD, path);
+    if (trust_find(trust, UINT32_MAX, &(uint32_t){0}) < 0)
+        invocation->without_gateway = STARTS_ONE;
     return print_ca(invocation, &(struct request){.method = "GET", .target = "/v1/ca"}, error);
 }
 

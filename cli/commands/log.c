@@ -1,5 +1,7 @@
 /* Reading the log through the gateway. */
 #include <inttypes.h>
+#include <limits.h>
+#include <unistd.h>
 
 #include "cli/client.h"
 #include "cli/commands/commands.h"
@@ -8,10 +10,16 @@
 #include "cli/summary.h"
 #include "lib/audit/line.h"
 #include "lib/base/clock.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/net/authority.h"
 
 #define TARGET_MAX (16 * KIB)
+
+enum {
+    FIRST_START_POLL_US = 100000
+};
 
 static int read_moment(const struct given *given, struct timestamp *moment, struct error *error)
 {
@@ -102,6 +110,19 @@ static int summarise(struct invocation *invocation, struct error *error)
     return status;
 }
 
+/* Before that there is no directory whose growth could be followed. */
+static void wait_for_first_start(const struct invocation *invocation)
+{
+    char path[PATH_MAX];
+
+    TEXT_FORMAT(path, "%s/audit", invocation->state_directory);
+    if (geteuid() != 0 || access(path, F_OK) == 0)
+        return;
+    log_line("there is no log in %s yet; waiting for one", invocation->state_directory);
+    while (access(path, F_OK) < 0 && errno == ENOENT)
+        usleep(FIRST_START_POLL_US);
+}
+
 /* A restart of the gateway breaks the stream, which is then taken up where it stopped. */
 int command_log(struct invocation *invocation, struct error *error)
 {
@@ -113,11 +134,12 @@ int command_log(struct invocation *invocation, struct error *error)
 
     if (status < 0 || option_value(invocation, OPTION_SUMMARY))
         return status < 0 ? status : summarise(invocation, error);
-    if (follows)
+    if (follows) {
         setvbuf(stdout, NULL, _IOLBF, 0);
+        wait_for_first_start(invocation);
+    }
     while ((status = print_records(invocation, buffer_text(&target), &seq, error)) == -ECONNRESET &&
            follows) {
-        invocation->never_starts_gateway = true;
         buffer_truncate(&target, filters_size);
         if (seq > 0)
             buffer_format(&target, "after=%" PRIu64 "&last=0", seq);

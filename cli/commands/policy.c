@@ -212,7 +212,6 @@ static int describe_policy(struct invocation *invocation, json_t **description, 
     const json_t *library;
     int status = site_read_library(invocation, &library, error);
 
-    invocation->never_starts_gateway = true;
     if (status == 0 && !site_is_file(invocation, reference) &&
         !json_object_get(library, reference) &&
         client_get(invocation, target.text, description, error) == 0)

@@ -3,6 +3,7 @@
 #include "cli/output.h"
 #include "cli/work.h"
 #include "lib/base/clock.h"
+#include "lib/base/log.h"
 #include "lib/base/units.h"
 
 #define COLUMNS "name id tenant state address enforcement policy age source"
@@ -51,6 +52,8 @@ int command_ls(struct invocation *invocation, struct error *error)
 
     if (status < 0)
         return status;
+    if (invocation->read_only_socket && json_array_size(sandboxes) > 0)
+        log_line("no gateway is running, so these reach nothing; their state is the last known");
     json_array_foreach(sandboxes, i, sandbox) {
         settle_work(invocation, sandbox);
         has_work |=

@@ -8,28 +8,23 @@
 #include "lib/base/file.h"
 #include "lib/base/process.h"
 
-enum {
-    HANDOVER_POLLS = 1000,
-    HANDOVER_POLL_US = 10000,
-};
-
 /* Any command may start one while a service restarts. Its sandboxes outlive it. */
-static void dismiss_stand_in(struct invocation *invocation)
+static int dismiss_stand_in(struct invocation *invocation, struct error *error)
 {
     CLEANUP(json_release) json_t *status = NULL;
     pid_t supervisor = gateway_find_supervisor(invocation);
     struct error ignored;
 
-    invocation->never_starts_gateway = true;
     if (supervisor <= 1)
-        return;
-    int asked = client_get(invocation, "/v1/status", &status, &ignored);
-    if (json_is_true(json_object_get(status, "exit_when_idle")))
-        kill(supervisor, SIGTERM);
-    else if (asked == 0)
-        return;
-    for (int polls = 0; polls < HANDOVER_POLLS && gateway_find_supervisor(invocation); polls++)
-        usleep(HANDOVER_POLL_US);
+        return 0;
+
+    if (gateway_wait_until_settled(invocation, error) < 0)
+        return -ETIMEDOUT;
+    ignore_result(client_get(invocation, "/v1/status", &status, &ignored));
+    if (!json_is_true(json_object_get(status, "exit_when_idle")))
+        return 0;
+    kill(supervisor, SIGTERM);
+    return gateway_wait_for_exit(invocation, error);
 }
 
 int command_serve(struct invocation *invocation, struct error *error)
@@ -44,7 +39,9 @@ int command_serve(struct invocation *invocation, struct error *error)
     if (!on_demand && geteuid() == 0) {
         if ((lock = gateway_lock_starting(invocation, error)) < 0)
             return lock;
-        dismiss_stand_in(invocation);
+        if ((status = dismiss_stand_in(invocation, error)) < 0)
+            return status;
+        gateway_take_lock(invocation); /* before start.lock goes with the exec */
     }
     execl(path, path, invocation->state_directory, invocation->config ? invocation->config : "",
           on_demand ? "exit-when-idle" : "stay", (char *)NULL);

@@ -223,7 +223,7 @@ static void forget_pull(struct invocation *invocation, const struct folder *fold
         path_join(path_join("sandboxes", slice_of(sandbox_id)).text, SLICE("session.json"));
     struct error ignored;
 
-    invocation->never_starts_gateway = true;
+    invocation->without_gateway = FAILS;
     if (folder_read_json(folder, file.text, &facts, &ignored) < 0 ||
         work_open(&work, invocation, sandbox_id, &ignored) < 0)
         return;

@@ -66,7 +66,7 @@ static bool await_compiling(struct call *call, call_step *again)
     return false;
 }
 
-bool policies_obtain(struct call *call, json_t *source, call_step *again)
+bool policies_obtain(struct call *call, json_t *source, bool is_quarantined, call_step *again)
 {
     CLEANUP(json_release)
     json_t *signed_source = source && !json_is_null(source) ? json_copy(source) : json_object();
@@ -78,7 +78,11 @@ bool policies_obtain(struct call *call, json_t *source, call_step *again)
                   json_is_object(signed_source) ? error.text : "the policy must be an object");
         return false;
     }
+    /* It may have begun while the policy was compiled. */
+    if (call->policy && is_quarantined && !call->policy->head.quarantined && !call->policy->broken)
+        policies_release(&call->policy);
     if (!call->policy &&
+        (!is_quarantined || json_object_set_new(signed_source, "quarantine", json_true()) == 0) &&
         (!call->caller.tenant[0] ||
          json_object_set_new(signed_source, "tenant", json_string(call->caller.tenant)) == 0))
         order(call, signed_source, false);
@@ -162,7 +166,7 @@ void policies_replace(struct call *call)
 {
     if (!call->body)
         call_fail(call, PROBLEM_BAD_REQUEST, "the body must be a policy; {} allows nothing");
-    else if (!policies_obtain(call, call->body, policies_replace) || !find_changeable(call))
+    else if (!policies_obtain(call, call->body, false, policies_replace) || !find_changeable(call))
         return;
     else if (approvals_revoke(call->sandbox) < 0)
         call_fail(call, PROBLEM_UNAVAILABLE, "cannot revoke what was approved");

@@ -12,7 +12,7 @@ void policies_change(struct call *call);
 
 /* True once `call->policy` is the caller's source, compiled and fit for use. Else the call has
  * failed, or waits. */
-bool policies_obtain(struct call *call, json_t *source, call_step *again);
+bool policies_obtain(struct call *call, json_t *source, bool is_quarantined, call_step *again);
 
 /* After a change: the rules that still win inside the new ones. */
 void policies_add_narrower(const struct call *call, json_t *facts);

@@ -27,6 +27,8 @@
 #define TAKES_UPLOAD (1U << 16)
 /* What it has stored or revoked outlasts a power cut, by the time that it answers. */
 #define DURABLE (1U << 17)
+/* It only reads what is stored, so a read-only gateway answers it too. */
+#define STORED (1U << 18)
 
 static const struct route {
     const char *method, *path;
@@ -34,17 +36,17 @@ static const struct route {
     unsigned traits;
 } routes[] = {
     {"GET", "/v1/status", status_get, EVERYONE},
-    {"GET", "/v1/sandboxes", sandboxes_list, TENANTS_TOO},
+    {"GET", "/v1/sandboxes", sandboxes_list, TENANTS_TOO | STORED},
     {"POST", "/v1/sandboxes", sandboxes_create, TENANTS_TOO},
-    {"GET", "/v1/sandboxes/{id}", sandboxes_get, TENANTS_TOO},
+    {"GET", "/v1/sandboxes/{id}", sandboxes_get, TENANTS_TOO | STORED},
     {"DELETE", "/v1/sandboxes/{id}", sandboxes_delete, TENANTS_TOO | DURABLE},
-    {"GET", "/v1/sandboxes/{id}/policy", policies_get_own, TENANTS_TOO},
+    {"GET", "/v1/sandboxes/{id}/policy", policies_get_own, TENANTS_TOO | STORED},
     {"PUT", "/v1/sandboxes/{id}/policy", policies_replace, TENANTS_TOO | DURABLE},
     {"PATCH", "/v1/sandboxes/{id}/policy", policies_change, TENANTS_TOO | DURABLE},
-    {"GET", "/v1/sandboxes/{id}/secrets", secrets_list, TENANTS_TOO},
+    {"GET", "/v1/sandboxes/{id}/secrets", secrets_list, TENANTS_TOO | STORED},
     {"PUT", "/v1/sandboxes/{id}/secrets/{env}", secrets_put, TENANTS_TOO},
     {"DELETE", "/v1/sandboxes/{id}/secrets/{env}", secrets_delete, TENANTS_TOO},
-    {"GET", "/v1/sandboxes/{id}/packages", records_get_packages, EVERYONE},
+    {"GET", "/v1/sandboxes/{id}/packages", records_get_packages, EVERYONE | STORED},
     {"POST", "/v1/sandboxes/{id}/pause", lifecycle_pause, TENANTS_TOO},
     {"POST", "/v1/sandboxes/{id}/resume", lifecycle_resume, TENANTS_TOO},
     {"POST", "/v1/sandboxes/{id}/extend", lifecycle_extend, TENANTS_TOO},
@@ -55,7 +57,7 @@ static const struct route {
     {"POST", "/v1/sandboxes/{id}/changes", files_note_changes, TENANTS_TOO},
     {"GET", "/v1/sandboxes/{id}/work", work_get, TENANTS_TOO},
     {"PATCH", "/v1/sandboxes/{id}/work", work_patch, TENANTS_TOO | DURABLE},
-    {"GET", "/v1/sandboxes/{id}/execs", execs_list, TENANTS_TOO},
+    {"GET", "/v1/sandboxes/{id}/execs", execs_list, TENANTS_TOO | STORED},
     {"POST", "/v1/sandboxes/{id}/execs", execs_create, TENANTS_TOO},
     {"GET", "/v1/sandboxes/{id}/execs/{exec}", execs_get, TENANTS_TOO},
     {"POST", "/v1/sandboxes/{id}/execs/{exec}/kill", execs_kill, TENANTS_TOO},
@@ -63,38 +65,38 @@ static const struct route {
     {"GET", "/v1/sandboxes/{id}/execs/{exec}/stream", execs_stream, TENANTS_TOO},
     {"GET", "/v1/policies", policies_list, TENANTS_TOO},
     {"GET", "/v1/policies/{name}", policies_get_named, TENANTS_TOO},
-    {"GET", "/v1/images", images_list, TENANTS_TOO},
+    {"GET", "/v1/images", images_list, TENANTS_TOO | STORED},
     {"POST", "/v1/images", images_build, OPERATORS},
-    {"GET", "/v1/images/{name}", images_get, TENANTS_TOO},
+    {"GET", "/v1/images/{name}", images_get, TENANTS_TOO | STORED},
     {"PUT", "/v1/images/{name}", images_import, OPERATORS | TAKES_UPLOAD},
     {"DELETE", "/v1/images/{name}", images_delete, OPERATORS},
-    {"GET", "/v1/snapshots", snapshots_list, TENANTS_TOO},
+    {"GET", "/v1/snapshots", snapshots_list, TENANTS_TOO | STORED},
     {"POST", "/v1/snapshots", snapshots_create, TENANTS_TOO | DURABLE},
     {"DELETE", "/v1/snapshots/{id}", snapshots_delete, TENANTS_TOO | DURABLE},
-    {"GET", "/v1/volumes", volumes_list, TENANTS_TOO},
+    {"GET", "/v1/volumes", volumes_list, TENANTS_TOO | STORED},
     {"POST", "/v1/volumes", volumes_create, TENANTS_TOO | DURABLE},
     {"DELETE", "/v1/volumes/{id}", volumes_delete, TENANTS_TOO | DURABLE},
-    {"GET", "/v1/cache", cache_list, OPERATORS},
+    {"GET", "/v1/cache", cache_list, OPERATORS | STORED},
     {"POST", "/v1/cache/warm", cache_warm, OPERATORS},
     {"POST", "/v1/cache/prune", cache_prune, OPERATORS},
     {"POST", "/v1/cache/verify", cache_verify, OPERATORS},
-    {"GET", "/v1/cache/export", cache_export, OPERATORS},
+    {"GET", "/v1/cache/export", cache_export, OPERATORS | STORED},
     {"POST", "/v1/cache/import", cache_import, OPERATORS | TAKES_UPLOAD},
-    {"GET", "/v1/ca", ca_get, EVERYONE},
+    {"GET", "/v1/ca", ca_get, EVERYONE | STORED},
     {"POST", "/v1/ca/rotate", ca_rotate, OPERATORS},
-    {"GET", "/v1/records", records_get, EVERYONE},
-    {"GET", "/v1/records/summary", records_get_summary, EVERYONE},
+    {"GET", "/v1/records", records_get, EVERYONE | STORED},
+    {"GET", "/v1/records/summary", records_get_summary, EVERYONE | STORED},
     {"GET", "/v1/log", log_get, AUDITORS_TOO},
     {"POST", "/v1/log/checkpoint", log_checkpoint, AUDITORS_TOO},
     {"POST", "/v1/log/verify", log_verify, AUDITORS_TOO},
-    {"GET", "/v1/approvals", approvals_list, TENANTS_TOO},
+    {"GET", "/v1/approvals", approvals_list, TENANTS_TOO | STORED},
     {"POST", "/v1/approvals/{id}", approvals_answer, TENANTS_TOO | DURABLE},
     {"GET", "/metrics", metrics_get, AUDITORS_TOO},
     {"GET", "/healthz", status_get_health, STRANGERS_TOO},
     {"GET", "/readyz", status_get_readiness, STRANGERS_TOO},
     {"GET", "/", console_get, STRANGERS_TOO},
     {"GET", "/console/{file}", console_get_file, STRANGERS_TOO},
-    {"GET", "/v1/tokens", tokens_list, OPERATORS},
+    {"GET", "/v1/tokens", tokens_list, OPERATORS | STORED},
     {"POST", "/v1/tokens", tokens_create, OPERATORS | DURABLE},
     {"DELETE", "/v1/tokens/{id}", tokens_revoke, OPERATORS | DURABLE},
 };
@@ -150,7 +152,9 @@ void routes_dispatch(struct call *call)
             continue;
         if (slice_is(request->method, routes[i].method)) {
             call->must_be_durable = routes[i].traits & DURABLE;
-            if (routes[i].traits >> call->caller.role & 1)
+            if (control_is_read_only(call->control) && !(routes[i].traits & STORED))
+                call_fail(call, PROBLEM_UNAVAILABLE, "no gateway is running");
+            else if (routes[i].traits >> call->caller.role & 1)
                 routes[i].handle(call);
             else
                 call_fail(call, PROBLEM_FORBIDDEN, "this token's role may not do that");

@@ -8,6 +8,7 @@
 #include "control/keys.h"
 #include "control/launch.h"
 #include "control/pool.h"
+#include "control/quarantines.h"
 #include "control/sandbox_report.h"
 #include "control/site.h"
 #include "control/store.h"
@@ -70,14 +71,17 @@ static int read_switch(const json_t *parameters, const char *name)
 
 void sandboxes_delete(struct call *call)
 {
-    CLEANUP(json_release) json_t *parameters = call_read_query(call, "release force");
+    CLEANUP(json_release)
+    json_t *parameters = call_read_query(call, "release force keep_quarantine");
     const int releases = read_switch(parameters, "release"),
-              forces = read_switch(parameters, "force");
+              forces = read_switch(parameters, "force"),
+              keeps_quarantine = read_switch(parameters, "keep_quarantine");
 
     if (!parameters)
         return;
-    if (releases < 0 || forces < 0) {
-        call_fail(call, PROBLEM_BAD_REQUEST, "release and force are true or false");
+    if (releases < 0 || forces < 0 || keeps_quarantine < 0) {
+        call_fail(call, PROBLEM_BAD_REQUEST,
+                  "release, force and keep_quarantine are true or false");
     } else if (releases && call->caller.role != CALLER_OPERATOR) {
         call_fail(call, PROBLEM_FORBIDDEN, "only the operator may open a namespace or a tap");
     } else if (!call_look_for_sandbox(call)) {
@@ -88,6 +92,10 @@ void sandboxes_delete(struct call *call)
         call_fail(call, PROBLEM_WRONG_STATE,
                   "it is one of the config's sources; remove it there and send "
                   "SIGHUP, or quarantine it");
+    } else if (!keeps_quarantine && call->caller.role == CALLER_OPERATOR &&
+               quarantine_forget(call->sandbox) < 0) {
+        call_fail(call, PROBLEM_UNAVAILABLE, "cannot end its quarantine: %s",
+                  database_failure(call->control->database));
     } else {
         if (releases)
             call->sandbox->link.release = RELEASE_ALWAYS;
@@ -166,6 +174,10 @@ static void reply_with_warnings(struct call *call, unsigned status)
     if (call->policy->head.udp.count > 0 && !link_is_in_yard(call->sandbox->link.kind))
         json_array_append_new(
             warnings, json_string("UDP rules work only in the yard; here UDP stays refused"));
+    if (status == 201 && call->policy->head.quarantined)
+        json_array_append_new(warnings,
+                              json_string("it starts in quarantine, since that was not lifted when "
+                                          "it was last attached; 'postern policy set' lifts it"));
     json_object_set_new(facts, "warnings", warnings);
     add_environment(call->sandbox, facts);
     if (!slice_is(call->exchange->request.method, "POST"))
@@ -181,6 +193,13 @@ static void finish_creating(struct call *call)
         reply_with_warnings(call, 201);
     else
         fail_for_removal(call);
+}
+
+/* Its caller is told that there is none, and so would never remove it. */
+static void abandon_creating(struct call *call)
+{
+    sandbox_fail(call->sandbox, REASON_TIMEOUT, -ETIMEDOUT, "it was not ready in time");
+    fail_for_removal(call);
 }
 
 static void finish_changing(struct call *call)
@@ -270,6 +289,7 @@ static void create_new(struct call *call, struct spec *spec, const char *setting
         call_fail(call, PROBLEM_UNAVAILABLE, "%s", error.text);
     } else {
         await_settling(call, finish_creating);
+        call->overdue = call->deadline_ms != 0 ? abandon_creating : NULL;
     }
 }
 
@@ -344,7 +364,9 @@ void sandboxes_create(struct call *call)
     call->must_be_durable = spec.link.kind == LINK_CLIENT || spec_member(call->body, "volumes");
     /* The image comes before the policy, since a registry may be known only from the image. */
     if (!is_callers_to_ask(call, &spec.link) ||
-        !policies_obtain(call, json_object_get(call->body, "policy"), sandboxes_create))
+        !policies_obtain(call, json_object_get(call->body, "policy"),
+                         spec.link.kind != LINK_VM && quarantine_holds(call->control, call->body),
+                         sandboxes_create))
         return;
 
     CLEANUP(free_pointer) char *settings = spell_settings(call->body);

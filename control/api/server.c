@@ -1,5 +1,7 @@
 #include "control/api/server.h"
 
+#include <time.h>
+
 #include "control/api/relay.h"
 #include "control/api/routes.h"
 #include "control/api/tokens.h"
@@ -19,6 +21,7 @@ enum {
     HEAD_WAIT_MS = 30000,
     BODY_WAIT_MS = 60000,
     IDLE_MS = 120000,
+    PAUSE_MIN_MS = 1000,
 };
 
 struct connection {
@@ -219,12 +222,31 @@ void server_start(struct control *control)
                       relays_accept, control);
 }
 
+/* How long the loop was held up, as by a frozen disk. That time counts against no caller. */
+static uint64_t measure_own_pause(struct control *control)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now); /* which no test moves */
+
+    const uint64_t now_ms = (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+    const uint64_t gap_ms =
+        control->deadlines_checked_ms ? now_ms - control->deadlines_checked_ms : 0;
+    control->deadlines_checked_ms = now_ms;
+    return gap_ms > PAUSE_MIN_MS ? gap_ms : 0;
+}
+
 void server_check_deadlines(struct control *control)
 {
-    uint64_t now_ms = clock_now_ms();
+    const uint64_t now_ms = clock_now_ms(), pause_ms = measure_own_pause(control);
 
     LIST_EACH(link, &control->connections) {
         struct connection *connection = CONTAINER_OF(link, struct connection, link);
+        if (connection->call.deadline_ms != 0)
+            connection->call.deadline_ms += pause_ms;
+        connection->server.progressed_ms = MIN(connection->server.progressed_ms + pause_ms, now_ms);
+        connection->body_due_ms += pause_ms;
+
         uint64_t deadline_ms = connection->call.deadline_ms;
         if (deadline_ms != 0) /* the wait is the gateway's, and no sign of an idle client */
             connection->server.progressed_ms = now_ms;

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "lib/audit/record.h"
 #include "lib/base/file.h"
@@ -61,6 +62,14 @@ int ring_create(int directory, const char *name, size_t capacity)
     size_t size = MAX((size_t)facts.st_size, file_size_for(capacity));
     int failure = posix_fallocate(fd, 0, (off_t)size);
     return failure ? -failure : fd_take(&fd);
+}
+
+int ring_create_unread(void)
+{
+    CLEANUP(fd_close) int fd = memfd_create("ring", MFD_CLOEXEC);
+
+    return fd < 0 || ftruncate(fd, (off_t)file_size_for(16 * MIB)) < 0 ? errno_code()
+                                                                       : fd_take(&fd);
 }
 
 int ring_map(struct ring *ring, int fd)

@@ -40,6 +40,8 @@ struct ring_entry {
 
 /* Opens the file, making it with room for `capacity` bytes if it is new. Returns a descriptor. */
 MUST_CHECK int ring_create(int directory, const char *name, size_t capacity);
+/* One in memory, for a producer whose records are to go nowhere. */
+MUST_CHECK int ring_create_unread(void);
 MUST_CHECK int ring_map(struct ring *ring, int fd);
 void ring_unmap(struct ring *ring);
 

@@ -119,6 +119,50 @@ int database_connect(const char *path, sqlite3 **connection)
     return sqlite3_open_v2(path, connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, vfs);
 }
 
+/* It takes no lock, and keeps the journal's index in memory, so no file is made or changed. */
+static int copy_from(const char *path, sqlite3 *copy)
+{
+    char journal[PATH_MAX], uri[PATH_MAX];
+    sqlite3 *original;
+
+    TEXT_FORMAT(journal, "%s-wal", path);
+    TEXT_FORMAT(uri, "file:%s?immutable=%d", path, access(journal, F_OK) < 0);
+
+    int status =
+        sqlite3_open_v2(uri, &original, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, "unix-none");
+    if (status == SQLITE_OK)
+        status = sqlite3_db_config(original, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    if (status == SQLITE_OK)
+        status = sqlite3_exec(original, "PRAGMA locking_mode = EXCLUSIVE", NULL, NULL, NULL);
+
+    sqlite3_backup *backup =
+        status == SQLITE_OK ? sqlite3_backup_init(copy, "main", original, "main") : NULL;
+    if (backup) {
+        sqlite3_backup_step(backup, -1);
+        status = sqlite3_backup_finish(backup);
+    } else if (status == SQLITE_OK) {
+        status = sqlite3_errcode(copy);
+    }
+    sqlite3_close(original);
+    return status;
+}
+
+int database_connect_to_copy(const char *path, sqlite3 **connection)
+{
+    const int status = sqlite3_open(":memory:", connection);
+
+    if (status != SQLITE_OK || (access(path, F_OK) < 0 && errno == ENOENT))
+        return status;
+    return copy_from(path, *connection);
+}
+
+static int connect_to_copy(struct database *database, const char *path, struct error *error)
+{
+    const int status = database_connect_to_copy(path, &database->connection);
+
+    return status == SQLITE_OK ? 0 : FAIL(error, -EIO, "%s", sqlite3_errstr(status));
+}
+
 static int connect_twice(struct database *database, const char *path, struct error *error)
 {
     /* Should the helper never catch up, the commit that takes the journal to 66 MB waits for it to
@@ -142,7 +186,7 @@ int database_open(struct database **database, const char *path, const char *cons
     if (!opened)
         return FAIL_MEMORY(error);
 
-    int status = connect_twice(opened, path, error);
+    int status = (offload ? connect_twice : connect_to_copy)(opened, path, error);
     if (status == 0)
         status = migrate(opened, migrations, error);
     if (status < 0) {
@@ -154,6 +198,9 @@ int database_open(struct database **database, const char *path, const char *cons
         free(opened);
         return FAIL_CONTEXT(error, status, "cannot open %s", path);
     }
+    *database = opened;
+    if (!offload)
+        return 0;
 
     char journal[PATH_MAX];
     TEXT_FORMAT(journal, "%s-wal", path);
@@ -163,7 +210,6 @@ int database_open(struct database **database, const char *path, const char *cons
     opened->checkpoint = (struct task){.work = run_checkpoint, .done = finish_checkpoint};
     timer_init(&opened->checkpoint_timer, event_get_base(&offload->finished_bell.event),
                start_checkpoint, opened);
-    *database = opened;
     return 0;
 }
 
@@ -219,7 +265,8 @@ int database_run(struct database *database, const char *sql, const struct sql_va
     CLEANUP(database_release) sqlite3_stmt *statement = database_query(database, sql, values);
     int status = statement ? sqlite3_step(statement) : SQLITE_ERROR;
 
-    timer_ensure(&database->checkpoint_timer, CHECKPOINT_DELAY_MS);
+    if (database->offload)
+        timer_ensure(&database->checkpoint_timer, CHECKPOINT_DELAY_MS);
     if (status == SQLITE_DONE)
         return 0;
     return status == SQLITE_FULL ? -ENOSPC : -EIO;

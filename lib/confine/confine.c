@@ -41,7 +41,9 @@ static int confine_files(const struct confinement *confinement, struct error *er
 
     if (confinement->rights & (RIGHT_READ_HOME | RIGHT_WRITE_HOME))
         grants[count++] = (struct grant){
-            confinement->home, confinement->rights & RIGHT_WRITE_HOME ? GRANT_WRITE : GRANT_READ};
+            confinement->home,
+            (confinement->rights & RIGHT_WRITE_HOME) && !confinement->is_read_only ? GRANT_WRITE
+                                                                                   : GRANT_READ};
     for (size_t i = 0; i < ARRAY_SIZE(confinement->readable); i++)
         if (confinement->readable[i] >= 0)
             grants[count++] = (struct grant){confinement->readable[i], GRANT_READ};

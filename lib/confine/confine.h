@@ -32,6 +32,7 @@ struct confinement {
     gid_t gid;
     unsigned rights;
     bool dies_with_parent;
+    bool is_read_only; /* it may make the calls of RIGHT_WRITE_HOME, but not on its home */
 };
 
 MUST_CHECK int confine_process(const struct confinement *confinement, struct error *error);

@@ -178,10 +178,17 @@ struct settings {
     struct config config;
     struct guard guard;
     char state_directory[CONFIG_PATH_MAX]; /* absolute */
+    unsigned read_only_roles; /* a bit for each worker of supervisor/read_only.h; else 0 */
+};
+
+enum {
+    READ_ONLY_LISTENER_FD = 3 /* with which the supervisor of such a gateway starts */
 };
 
 static inline uint32_t settings_count_processes(const struct settings *settings, enum role role)
 {
+    if (settings->read_only_roles)
+        return settings->read_only_roles >> role & 1;
     return role_describe(role)->sharded
                ? settings->config.workers
                : role != ROLE_EXPORTER || settings->config.exporters.count > 0;

@@ -153,7 +153,7 @@ int worker_init(struct worker *worker, enum role role, worker_handler *handler, 
 int worker_confine(struct worker *worker, unsigned rights, struct error *error)
 {
     const struct config *config = &worker->settings->config;
-    const struct confinement confinement = {
+    struct confinement confinement = {
         .home = worker->home,
         .readable = {worker->shared, worker->trust},
         .uid = config->first_uid + role_describe(worker->role)->uid_offset,
@@ -161,7 +161,17 @@ int worker_confine(struct worker *worker, unsigned rights, struct error *error)
         .rights = rights,
         .dies_with_parent = true,
     };
+    struct stat home;
 
+    /* A copy of the state directory may have any owner. */
+    if (worker_is_read_only(worker) && fstat(worker->home, &home) == 0) {
+        confinement.uid = home.st_uid;
+        confinement.gid = home.st_gid;
+    }
+    if (worker_is_read_only(worker)) {
+        confinement.rights &= ~(unsigned)RIGHT_NETWORK;
+        confinement.is_read_only = true;
+    }
     umask(027);
     message_release(&worker->hello);
     return confine_process(&confinement, error);

@@ -54,6 +54,12 @@ MUST_CHECK int worker_confine(struct worker *worker, unsigned rights, struct err
 /* Runs the loop if `status` is 0, and otherwise reports the error. Returns an exit status. */
 int worker_run(struct worker *worker, int status, const struct error *error);
 
+/* See supervisor/read_only.h. */
+static inline bool worker_is_read_only(const struct worker *worker)
+{
+    return worker->settings->read_only_roles != 0;
+}
+
 static inline struct channel *worker_channel(struct worker *worker, enum role role, uint32_t index)
 {
     return &worker->peers[role][index].channel;

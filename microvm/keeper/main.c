@@ -54,7 +54,7 @@ static int confine(uid_t uid, struct error *error)
     for (size_t i = 0; i < ARRAY_SIZE(spent); i++)
         close(spent[i]);
     return confine_process(
-        &(struct confinement){work, {-1, -1}, uid, uid, RIGHT_CHILD | RIGHT_WRITE_HOME, false},
+        &(struct confinement){work, {-1, -1}, uid, uid, .rights = RIGHT_CHILD | RIGHT_WRITE_HOME},
         error);
 }
 

@@ -48,14 +48,29 @@ def flush_rules(scene, _chance):
 
 
 def fill_disk(scene, chance):
-    with open(filler := scene.gateway.state / "filler", "wb", 0) as file:
-        for size in (1 << 24, 1 << 12):
-            with contextlib.suppress(OSError):
-                for _ in range(1 << 16):
-                    os.posix_fallocate(file.fileno(), os.fstat(file.fileno()).st_size, size)
-    linger(chance)
-    filler.unlink()
+    with scene.disk.filled():
+        linger(chance)
     yield
+
+
+def hold_up_disk(how):
+    """For longer than a worker may be silent. None is replaced for that."""
+
+    def fault(scene, chance):
+        before = scene.processes()
+        with how(scene.disk):
+            time.sleep(chance.uniform(1.8, 2.6))
+        yield
+        assert scene.processes() == before
+
+    return fault
+
+
+def restart(scene, _chance):
+    """Some of the secrets in use came from a variable, and nobody supplies them again."""
+    scene.gateway.stop()
+    yield
+    scene.gateway.start()
 
 
 def starve(role):
@@ -156,7 +171,10 @@ FAULTS = {
     **{f"freeze {role}": strike(role, signal.SIGSTOP) for role in WORKERS},
     **{f"starve {role}": starve(role) for role in ["supervisor", *WORKERS]},
     "flush rules": flush_rules,
+    "restart with secrets": restart,
     "fill disk": fill_disk,
+    "freeze disk": hold_up_disk(lambda disk: disk.frozen()),
+    "slow fsync": hold_up_disk(lambda disk: disk.slow(2)),
     "step clock": step_clock,
     "skip time": skip_time,
     "silent resolver": silence("resolver"),

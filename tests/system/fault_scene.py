@@ -2,11 +2,11 @@
 
 import collections
 import contextlib
+import hashlib
 import http.client
 import json
 import random
 import socket
-import subprocess
 import threading
 import time
 
@@ -23,6 +23,7 @@ OK, BAD, RAW, API = (ADDRESSES[f"{name}.test"] for name in ("ok", "bad", "raw", 
 BUCKET, SIEM = SPARE[8], SPARE[9]
 PACKAGES, SECRET = 2000, "sk-the-real-value"
 WAYS_IN = ["netns", "tap", "in_place"]
+JOB = {"isolation": "process", "disk": "64MiB", "volumes": {"results": "/v"}}
 CUT_OFF = (OSError, http.client.HTTPException, postern.PosternError)
 
 
@@ -63,7 +64,8 @@ class Guest(threading.Thread):
         self.scene, self.number, self.chance = scene, number, random.Random(scene.seed + number)
         self.own, self.others = f"s{number}.wild.test", f"s{number + 1}.wild.test"
         self.box = scene.gateway.attach(
-            *("--policy", scene.write_policy(self.own)), way_in=WAYS_IN[number]
+            *("--policy", scene.write_policy(self.own, has_key_file=number == 0)),
+            way_in=WAYS_IN[number],
         )
         self.wrong = []
 
@@ -142,17 +144,19 @@ class Guest(threading.Thread):
 
 
 class Scene(contextlib.ExitStack):
-    def __init__(self, world, gateway, seed):
+    def __init__(self, world, gateway, disk, seed):
         super().__init__()
-        self.world, self.gateway, self.seed = world, gateway, seed
+        self.world, self.gateway, self.disk, self.seed = world, gateway, disk, seed
+        self.acknowledged = []  # the jobs that were told that their write was stored
         self.stopping = threading.Event()
         self.contacts = world.contacts()
         self.queries, self.requests = len(world.resolver.queries()), len(world.web.requests())
         self.sdk, self.launched = postern.Client(gateway.state / "api.sock"), None
 
-    def write_policy(self, own):
+    def write_policy(self, own, has_key_file):
         allow = [f".{own}", "raw.test", f"{RAW}:123/udp", "GET api.test/echo/**"]
-        key = {"env": "KEY", "hosts": "api.test", "from": {"file": str(self.key)}}
+        source = {"file": str(self.key)} if has_key_file else {"env": "KEY"}
+        key = {"env": "KEY", "hosts": "api.test", "from": source}
         policy = {"network": {"egress": {"allow": allow, "ask": "notwild.test"}}, "secrets": [key]}
         policy["packages"] = {"registries": "apt", "deny": "apt:denied"}
         return self.gateway.write("policy.json", json.dumps(policy))
@@ -167,7 +171,7 @@ class Scene(contextlib.ExitStack):
         self.siem = self.enter_context(Receiver(self.world, SIEM))
 
     def start_gateway(self):
-        """On a disk of its own, which can be filled, and with a cache that keeps little."""
+        """With a cache that keeps little."""
         gateway, bucket = self.gateway, {"access_key": "a", "secret_key": "b"}
         exporters = ["s3", {"type": "webhook", "url": f"http://{SIEM}/"}]
         gateway.configure(
@@ -178,11 +182,6 @@ class Scene(contextlib.ExitStack):
             cache={"max_size": "1MiB", "s3": bucket | {"url": f"http://{BUCKET}/bucket"}},
             **self.archive.config,
         )
-        gateway.state.mkdir()
-        subprocess.run(
-            ["mount", "-t", "tmpfs", "-osize=512m,mode=755", "-", gateway.state], check=True
-        )
-        self.callback(subprocess.run, ["umount", "--lazy", gateway.state])
         self.callback(gateway.stop)
         gateway.with_test_clock().start()
         self.callback(lambda: self.launched and self.launched.delete())
@@ -191,7 +190,9 @@ class Scene(contextlib.ExitStack):
         self.key = self.gateway.write("key", SECRET)
         self.start_servers()
         self.start_gateway()
+        self.gateway.environment["KEY"] = SECRET
         self.guests = [Guest(self, number) for number in range(len(WAYS_IN))]
+        del self.gateway.environment["KEY"]
         self.client = self.gateway.attach_client("--allow", "raw.test")
         self.threads = [*self.guests, threading.Thread(target=self.operate)]
         for thread in self.threads:
@@ -207,14 +208,18 @@ class Scene(contextlib.ExitStack):
             with contextlib.suppress(*CUT_OFF):
                 for target in ("raw.test:443", "bad.test:443"):
                     self.client.tunnel(target)[0].close()
-                self.launched = self.sdk.create(
-                    name="job", isolation="process", allow=["ok.test"], disk="64MiB"
-                )
+                self.launched = self.sdk.create(name="job", allow=["ok.test"], **JOB)
                 if self.launched.facts["state"] != "running" or count % 10 == 9:
                     self.launched.delete()
                     continue
                 self.launched.allow(f"n{count}.ok.test")
                 self.launched.run(f"curl -m 1 ok.test/job-{count} bad.test/denied", timeout=5)
+                if self.launched.run(f"seq {count} {count + 999} >/v/{count}").ok:
+                    self.acknowledged.append(count)
+
+    def processes(self):
+        self.gateway.wait_until_ready()
+        return self.gateway.api("GET", "/v1/status")[1]["processes"]
 
     def is_served(self):
         with contextlib.suppress(*CUT_OFF):
@@ -235,9 +240,20 @@ class Scene(contextlib.ExitStack):
         self.check_what_left([record for record in records if record.get("verdict") == "allow"])
         assert [what for guest in self.guests for what in guest.wrong] == []
         assert SECRET not in json.dumps(records)
+        self.check_writes()
         everything = {record["seq"] for record in records}
         wait_for(lambda: everything <= set(self.siem.posted), "the export", 60)
         return len(records)
+
+    def check_writes(self):
+        self.gateway.must("rm", "--force", "job")
+        with self.sdk.create(**JOB) as reader:
+            sums = reader.run("cd /v; md5sum *").text.splitlines()
+        stored = {int(name): digest for digest, name in map(str.split, sums)}
+        assert len(self.acknowledged) > 20
+        for count in self.acknowledged:
+            written = "".join(f"{number}\n" for number in range(count, count + 1000))
+            assert stored.get(count) == hashlib.md5(written.encode()).hexdigest(), count
 
     def check_what_left(self, allowed):
         def logged(kind, field):

@@ -193,3 +193,54 @@ def test_a_bad_call_has_its_code_and_cause(gateway, command, config, code, words
     result = call(gateway, command, gateway.new_namespace(), **config)
     assert result["code"] == code and words in result["msg"]
     assert sandboxes(gateway) == []
+
+
+def test_a_pods_quarantine_outlasts_a_reboot_until_it_is_lifted(make_gateway):
+    def start_pod(container, namespace="agents"):
+        pod = f"K8S_POD_NAMESPACE={namespace};K8S_POD_NAME=web"
+        call(gateway, "ADD", gateway.new_namespace(), container, pod, allow=["ok.test"])
+        return sandboxes(gateway)[-1]
+
+    gateway = make_gateway().start()
+    gateway.must("quarantine", start_pod("c1")["id"])
+    gateway.stop()
+    gateway.namespaces[-1].delete()
+    gateway.start()
+    call(gateway, "DEL", container="c1")
+    assert not start_pod("other", namespace="others")["quarantined"]
+    assert start_pod("c2")["quarantined"]
+    assert (
+        gateway.namespaces[-1]
+        .run("curl", "-fm5", ADDRESSES["ok.test"], "-HHost:ok.test")
+        .returncode
+    )
+
+    call(gateway, "DEL", container="c2")
+    gateway.must("policy", "set", start_pod("c3")["id"], "offline")
+    call(gateway, "DEL", container="c3")
+    assert not start_pod("c4")["quarantined"]
+
+
+def test_a_containers_quarantine_outlasts_its_restart(gateway, podman):
+    flags = ["-d", "--name=suspect", "--network=open", "--annotation=postern=1"]
+    assert podman.run("sleep 100", *flags).returncode == 0
+    try:
+        (first,) = sandboxes(gateway)
+        gateway.must("quarantine", first["name"])
+        assert podman.cli("restart", "--time=0", "suspect").returncode == 0
+        (second,) = sandboxes(gateway)
+        assert second["id"] != first["id"] and second["quarantined"]
+    finally:
+        podman.cli("rm", "--force", "--time=0", "suspect")
+
+
+def test_an_operators_detach_ends_a_quarantine(make_gateway):
+    gateway = make_gateway().start()
+    gateway.attach("--name=job")
+    gateway.must("quarantine", "job")
+    gateway.namespaces[-1].delete()
+    wait_for(lambda: sandboxes(gateway) == [], "the link to be found lost")
+    again = gateway.attach("--name=job")
+    assert again.facts["quarantined"] and "starts in quarantine" in again.facts["warnings"][0]
+    gateway.must("detach", "job")
+    assert not gateway.attach("--name=job").facts["quarantined"]

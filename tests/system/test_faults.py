@@ -14,6 +14,7 @@ import pytest
 from fault_kinds import FAULTS
 from fault_scene import Scene
 
+from lab.disk import MIB, Disk
 from lab.netns import wait_for
 from lab.processes import is_alive
 from lab.servers import ScriptedServer
@@ -23,12 +24,20 @@ SEED = int(os.environ.get("POSTERN_SEED", "1"))
 RAW = ADDRESSES["raw.test"]
 
 
-def test_nothing_gets_out_or_goes_unrecorded_through_any_fault_under_traffic(world, make_gateway):
+@pytest.fixture
+def large_disk(tmp_path):
+    with Disk(tmp_path, 1024 * MIB) as made:
+        yield made
+
+
+def test_nothing_gets_out_or_goes_unrecorded_through_any_fault_under_traffic(
+    world, large_disk, make_gateway
+):
     """Each kind once, or as many as ./dev faults asks for. That also prints the waits."""
     chance, waits = random.Random(SEED), collections.defaultdict(list)
     count = int(os.environ.get("POSTERN_FAULTS", len(FAULTS)))
     rounds = (chance.sample(list(FAULTS), len(FAULTS)) for _ in range(count))
-    with Scene(world, make_gateway(), SEED) as scene:
+    with Scene(world, make_gateway(state=large_disk.root / "state"), large_disk, SEED) as scene:
         scene.start()
         for name in itertools.islice(itertools.chain.from_iterable(rounds), count):
             time.sleep(chance.uniform(0.05, 0.3))
@@ -38,7 +47,8 @@ def test_nothing_gets_out_or_goes_unrecorded_through_any_fault_under_traffic(wor
             wait_for(scene.is_served, f"service after: {name}", 20)
             waits[name].append(time.monotonic() - began)
         records = scene.check()
-    print(f"\n{count} faults, {records} records. Seconds until all was served again:")
+    print(f"\n{count} faults, {records} records, {len(scene.acknowledged)} writes.")
+    print("Seconds until all was served again:")
     for name, times in sorted(waits.items(), key=lambda item: max(item[1])):
         print(f"{name:20} median {statistics.median(times):.2f}, most {max(times):.2f}")
     print(sum(wait > 2 for times in waits.values() for wait in times), "took over two seconds")

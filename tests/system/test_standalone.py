@@ -14,6 +14,7 @@ import pytest
 
 from lab import builds, wire
 from lab.gateway import Gateway
+from lab.netns import wait_for
 from lab.paths import PROGRAMS
 from lab.processes import status_of
 from lab.servers import ScriptedServer
@@ -260,6 +261,49 @@ def test_sighup_adds_and_removes_sources(world, make_gateway):
         )
         gateway.reload()
         assert works() == expected
+
+
+@pytest.mark.parametrize("name", [{"name": "runners"}, {}], ids=["named", "unnamed"])
+def test_a_sources_quarantine_outlasts_an_edit_of_its_range(world, make_gateway, name):
+    def configure(bits):
+        source = {"range": f"{KNOWN}/{bits}", "policy": "public-web"} | name
+        gateway.configure(listen={"proxy": f"{HOST}:3129"}, sources=[source])
+
+    def only_source(bits):
+        def find():
+            listed = gateway.api("GET", "/v1/sandboxes")[1]["sandboxes"]
+            is_settled = [(s["state"], s["source"]) for s in listed] == [
+                ("running", f"{KNOWN}/{bits}")
+            ]
+            return is_settled and listed[0]["name"]
+
+        return wait_for(find, "the source")
+
+    def status():
+        with world.socket() as connection:
+            connection.bind((KNOWN, 0))
+            connection.connect((HOST, 3129))
+            connection.sendall(wire.connect("ok.test:443"))
+            return wire.read_response(connection)[0]
+
+    gateway = make_gateway()
+    configure(30)
+    gateway.start()
+    assert status() == 200
+    gateway.must("quarantine", only_source(30))
+    configure(31)
+    gateway.reload()
+    assert only_source(31) and status() == 403
+    gateway.stop()
+    configure(30)
+    gateway.start()
+    assert only_source(30) and status() == 403
+
+    gateway.must("policy", "set", only_source(30), "public-web")
+    assert status() == 200
+    configure(31)
+    gateway.reload()
+    assert only_source(31) and status() == 200
 
 
 def test_a_client_needs_listen_proxy(make_gateway):

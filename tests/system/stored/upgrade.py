@@ -1,0 +1,66 @@
+"""An upgrade from the real programs of release 0.1.0. `./dev upgrade` builds those, and runs this."""
+
+import json
+
+import pytest
+
+import postern
+from lab.debian import ImageShelf
+from lab.gateway import Gateway
+from lab.paths import FIRST_RELEASE, PROGRAMS
+from lab.sandbox import SMALL
+
+LEAVE_TRACES = "echo disk >note; echo memory >/dev/shm/note; setsid sleep 9999 >/dev/null 2>&1 &"
+FIND_TRACES = "cat note /dev/shm/note; cat /proc/*/comm | grep -cx sleep; curl -sS ok.test"
+TRACES = "disk\nmemory\n1\nhello from ok.test at 203.0.113.10\n"
+
+
+@pytest.fixture(scope="module")
+def upgraded(world, mirror):
+    with Gateway(world, FIRST_RELEASE, **mirror.config) as gateway:
+        ImageShelf(world, "default").supply(gateway.start())
+        for isolation in ("microvm", "process"):
+            flags = [f"--isolation={isolation}", "--allow=ok.test", "--memory=256M", "--disk=64M"]
+            gateway.must("create", f"--name={isolation}", *flags)
+            gateway.must("exec", isolation, "--", "sh", "-c", LEAVE_TRACES)
+            volume = f"--volume={isolation}:/v"
+            gateway.must("run", *flags, volume, "--", "sh", "-c", "echo kept >/v/note")
+        for name in ("never-cloned", "cloned"):  # whose files differ
+            gateway.must("snapshot", "create", "microvm", name)
+        gateway.must("run", "--snapshot=cloned", "true")
+        gateway.attach("--name=suspect")
+        gateway.must("quarantine", "suspect")
+        gateway.write("checkpoint.json", gateway.must("log", "checkpoint"))
+        gateway.stop()
+        gateway.programs = PROGRAMS
+        yield gateway.start()
+
+
+@pytest.fixture
+def client(upgraded):
+    return postern.Client(upgraded.state / "api.sock")
+
+
+@pytest.mark.parametrize("name", ["never-cloned", "cloned"])
+def test_a_snapshot_has_its_memory_and_its_disk(client, name):
+    with client.create(snapshot=name, allow=["ok.test"]) as clone:
+        assert clone.run(FIND_TRACES).check().text == TRACES
+
+
+def test_a_running_sandbox_goes_on(upgraded, isolation):
+    assert upgraded.must("exec", isolation, "--", "sh", "-c", FIND_TRACES) == TRACES
+
+
+def test_a_volume_has_its_data(client, isolation):
+    with client.create(isolation=isolation, volumes={isolation: "/v"}, **SMALL) as box:
+        assert box.run("cat /v/note && echo more >/v/other").check().text == "kept\n"
+
+
+def test_a_quarantine_holds_for_a_sandbox_that_comes_back(upgraded):
+    assert upgraded.api("DELETE", "/v1/sandboxes/suspect?keep_quarantine=true")[0] == 204
+    upgraded.attach("--name=suspect")
+    assert json.loads(upgraded.must("inspect", "suspect", "--json"))["quarantined"]
+
+
+def test_the_log_verifies(upgraded):
+    upgraded.must("log", "verify", "--checkpoint", upgraded.directory / "checkpoint.json")
