@@ -196,7 +196,9 @@ def test_a_terminal_is_passed_on_and_restored(gateway):
     outer, inner = pty.openpty()
     fcntl.ioctl(inner, termios.TIOCSWINSZ, struct.pack("4H", 33, 111, 0, 0))
     modes = termios.tcgetattr(inner)
-    script = "stty size; read word; echo got $word; stty size; echo last; exec sleep 100"
+    # Not `echo last; sleep`: dash loses a SIGINT that comes while it starts a program.
+    wait = r"""exec perl -e 'print "last\n"; sleep 100'"""
+    script = f"stty size; read word; echo got $word; stty size; {wait}"
     command = ["setsid", "-wc", *gateway.command("run", "--", "sh", "-c", script)]
     process = subprocess.Popen(
         command, env=gateway.environment, stdin=inner, stdout=inner, stderr=inner

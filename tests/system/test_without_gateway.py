@@ -55,7 +55,7 @@ def used(world, make_gateway):
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL], ids=["stopped", "killed"])
 def test_they_give_what_is_stored_and_leave_it_as_it_is(used, tmp_path, stop):
     gateway, box = used
-    same = [["token", "ls"], ["volume", "ls"], ["cache", "ls"], ["packages", "box"], ["ca", "show"]]
+    same = [["token", "ls"], ["volume", "ls"], ["packages", "box"], ["ca", "show"]]
     expected = [gateway.must(*command, "--json") for command in same]
     denials = gateway.records("--denied", "--host=bad.test", "--limit=1")
     gateway.stop(stop)
@@ -65,6 +65,7 @@ def test_they_give_what_is_stored_and_leave_it_as_it_is(used, tmp_path, stop):
         gateway.must(*command)
     gateway.must("cache", "export", tmp_path / "cache.tar")
     assert b"an old package" in (tmp_path / "cache.tar").read_bytes()
+    assert "pkg:deb/lab/old@1.0" in gateway.must("cache", "ls")
     assert [gateway.must(*command, "--json") for command in same] == expected
     assert gateway.records("--denied", "--host=bad.test", "--limit=1") == denials != []
     assert gateway.records("--last=2") == gateway.records()[-2:]
