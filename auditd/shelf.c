@@ -11,7 +11,6 @@
 #include "lib/base/file.h"
 
 #define PARTIAL ".partial"
-#define INDEX_SIZE_MAX (512 * MIB)
 
 enum {
     JOBS_EACH_ROUND = 8 /* so that pruning gets its turn */

@@ -32,11 +32,13 @@ static int connect_to_api(const struct invocation *invocation, struct error *err
     const char *path = invocation->state_directory;
     CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, path);
     int fd = directory < 0 ? directory : socket_connect_at(directory, "api.sock", SOCK_STREAM);
+    const bool sudo_helps =
+        invocation->without_gateway != FAILS && invocation->without_gateway != WAITS_OR_FAILS;
 
     if (fd == -ENOENT || fd == -ECONNREFUSED)
         return FAIL(error, -ENOTCONN,
                     "no gateway is running on %s; %sstart one with: sudo postern serve", path,
-                    invocation->without_gateway == FAILS ? "" : "run this with sudo, or ");
+                    sudo_helps ? "run this with sudo, or " : "");
     if (fd == -EACCES)
         return FAIL(error, fd,
                     "only root and the group 'postern' may use %s/api.sock; run this with sudo",
@@ -225,26 +227,44 @@ int gateway_wait_until_settled(const struct invocation *invocation, struct error
     return status;
 }
 
-/* One that is stopping has its last records still to write. */
-static int read_without_gateway(struct invocation *invocation, struct error *error)
+/* As it is between two gateways, while `serve` takes over from one that a command started. */
+static bool is_starting_locked(const struct invocation *invocation)
 {
-    int status = gateway_wait_until_settled(invocation, error);
+    CLEANUP(fd_close) int lock = open_in_state(invocation, "start.lock", O_RDONLY);
 
-    if (status == 0 && gateway_find_supervisor(invocation))
-        return connect_to_api(invocation, error);
-    if (status == 0 && !invocation->read_only_socket)
-        status = read_only_gateway_start(invocation, error);
-    return status < 0 ? status : read_only_gateway_connect(invocation, error);
+    return lock >= 0 && flock(lock, LOCK_SH | LOCK_NB) < 0;
+}
+
+/* Waits out a start, and also a stop, in which the last records are written. */
+static int connect_once_settled(const struct invocation *invocation, struct error *error)
+{
+    struct wait wait = {0};
+    int fd;
+
+    while ((fd = connect_to_api(invocation, error)) == -ENOTCONN &&
+           (is_starting_locked(invocation) || gateway_find_supervisor(invocation))) {
+        const int status = keep_waiting(invocation, &wait, error);
+        if (status < 0)
+            return status;
+    }
+    return fd;
 }
 
 int gateway_reach(struct invocation *invocation, struct error *error)
 {
-    const int fd = connect_to_api(invocation, error);
+    int fd = connect_to_api(invocation, error);
 
     if (fd != -ENOTCONN || geteuid() != 0 || invocation->without_gateway == FAILS)
         return fd;
-    return invocation->without_gateway == STARTS_ONE ? start_and_connect(invocation, error)
-                                                     : read_without_gateway(invocation, error);
+    if (invocation->without_gateway == STARTS_ONE)
+        return start_and_connect(invocation, error);
+    fd = connect_once_settled(invocation, error);
+    if (fd != -ENOTCONN || invocation->without_gateway == WAITS_OR_FAILS)
+        return fd;
+
+    const int status =
+        invocation->read_only_socket ? 0 : read_only_gateway_start(invocation, error);
+    return status < 0 ? status : read_only_gateway_connect(invocation, error);
 }
 
 void gateway_take_lock(const struct invocation *invocation)

@@ -106,12 +106,13 @@ struct given {
     const char *value; /* "" for a switch */
 };
 
-/* What a command does when it needs a gateway and finds none. All but FAILS take root. */
+/* What a command does when it needs a gateway and finds none. Without root, all fail. */
 enum without_gateway {
     STARTS_ONE,
     FAILS,
-    READS_STATE, /* through a read-only gateway of its own */
-    READS_CACHE, /* the same, with pkgcache */
+    WAITS_OR_FAILS, /* it waits for one that is starting */
+    READS_STATE,    /* through a read-only gateway of its own */
+    READS_CACHE,    /* the same, with pkgcache */
 };
 
 /* Its texts are those of argv. */

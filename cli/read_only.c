@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/site.h"
 #include "lib/base/file.h"
 #include "lib/base/hash.h"
 #include "lib/base/process.h"
@@ -35,7 +36,13 @@ static int listen_privately(struct invocation *invocation)
 
 int read_only_gateway_start(struct invocation *invocation, struct error *error)
 {
+    const struct settings *settings;
     char path[PATH_MAX];
+
+    /* The supervisor would find a mistake too, but could not give this command its status. */
+    if (site_read_settings(invocation, &settings, error) == -EINVAL)
+        return -EINVAL;
+
     const int status = process_find_sibling("postern-supervisor", path, sizeof(path), error);
     if (status < 0)
         return status;

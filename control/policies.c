@@ -218,11 +218,22 @@ const struct policy *policies_map(const struct held_policy *held, struct slice *
     return file_map(held->block, mapping) == 0 ? (const void *)mapping->data : NULL;
 }
 
-/* As much as one record takes, ending between two characters. */
+/* The most that a byte takes in a JSON string. */
+static size_t escaped_size(char byte)
+{
+    return byte == '"' || byte == '\\' ? 2 : byte >= ' ' && byte <= '~' ? 1 : 6;
+}
+
+/*
+ * As much as goes in one record, ending between two characters. Syslog receivers cut a message at
+ * 8 KiB by default, so that is what the record must fit in.
+ */
 static struct slice next_part(struct slice *rest)
 {
-    size_t size = MIN(rest->size, (size_t)RECORD_TEXT_MAX);
+    size_t size = 0;
 
+    for (size_t escaped = 0; size < rest->size && escaped < 6 * KIB; size++)
+        escaped += escaped_size(rest->data[size]);
     while (size < rest->size && (rest->data[size] & 0xc0) == 0x80)
         size--;
 

@@ -2,6 +2,7 @@
 #include "lib/ipc/holder.h"
 
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -17,12 +18,16 @@ enum {
     CHECK_MS = 500
 };
 
-static bool is_wanted(void)
+#define MAPPING_SIZE (4 * GIB) /* more than the memfd can grow to */
+
+/* 0 once the holder is not needed. */
+static size_t size_to_hold(void)
 {
     struct stat secrets, socket_file;
 
-    return fstat(HOLDER_FD_SECRETS, &secrets) == 0 && secrets.st_size > 0 &&
-           fstat(HOLDER_FD_SOCKET_FILE, &socket_file) == 0 && socket_file.st_nlink > 0;
+    if (fstat(HOLDER_FD_SECRETS, &secrets) < 0 || fstat(HOLDER_FD_SOCKET_FILE, &socket_file) < 0)
+        return 0;
+    return socket_file.st_nlink > 0 ? (size_t)secrets.st_size : 0;
 }
 
 int main(int count, char **arguments)
@@ -30,6 +35,7 @@ int main(int count, char **arguments)
     struct error error = {"this program is part of 'postern serve', which starts it"};
     uint64_t uid;
 
+    confine_to_ram();
     if (count != 2 || slice_to_number(slice_of(arguments[1]), 10, UINT32_MAX, &uid) < 0 ||
         prctl(PR_SET_DUMPABLE, 0) < 0 ||
         confine_process(
@@ -40,9 +46,14 @@ int main(int count, char **arguments)
     }
     close(STDERR_FILENO); /* whoever reads the gateway's would wait for its end */
 
+    /* A memfd's page can be swapped out, unless it is mapped in a process whose memory is locked.
+     */
+    void *mapping = mmap(NULL, MAPPING_SIZE, PROT_READ, MAP_SHARED, HOLDER_FD_SECRETS, 0);
     /* The connection stays open, so that the supervisor sees when this process ends. */
     CLEANUP(fd_close) int supervisor = -1;
-    while (is_wanted()) {
+    for (size_t size; (size = size_to_hold()) > 0;) {
+        if (mapping != MAP_FAILED)
+            madvise(mapping, MIN(size, MAPPING_SIZE), MADV_POPULATE_READ);
         if (poll(&(struct pollfd){HOLDER_FD_LISTENER, POLLIN, 0}, 1, CHECK_MS) <= 0)
             continue;
         fd_close(&supervisor);

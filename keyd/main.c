@@ -106,6 +106,7 @@ static int start(struct keyd *keyd, struct error *error)
     timer_init(&keyd->tick, worker->loop, on_tick, keyd);
     timer_start(&keyd->tick, HEARTBEAT_MS);
     OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG, NULL); /* while its files are in reach */
+    confine_to_ram();
     status = authorities_prepare(keyd, error);
     if (status == 0)
         status = worker_confine(worker, RIGHT_WRITE_HOME, error);

@@ -151,6 +151,7 @@ static int start(struct proxy *proxy, struct error *error)
     OPENSSL_init_ssl(OPENSSL_INIT_LOAD_CONFIG, NULL);
     if ((status = offload_init(&proxy->disk_reader, worker->loop)) < 0)
         return FAIL_CAUSE(error, status, "cannot prepare a helper thread");
+    confine_to_ram();
     status = roots_read(worker->settings->config.extra_roots, &proxy->verifier.roots, error);
     return status < 0
                ? status

@@ -11,6 +11,13 @@
 #include "lib/base/base64.h"
 #include "lib/base/file.h"
 
+struct object {
+    const struct log_id *log;
+    const char *name; /* in the log's folder */
+    struct slice contents;
+    struct digest hash;
+};
+
 static void add(const struct sink *sink, const struct line *line, struct slice body,
                 struct buffer *batch)
 {
@@ -48,11 +55,11 @@ static int find_seal(int directory, uint64_t first_seq, struct seal *seal)
 }
 
 /* A bucket with Object Lock takes nothing without Content-MD5. */
-static int put(struct sink *sink, const struct seal *seal, const char *name, struct slice contents,
-               struct error *error)
+static int send_object(struct sink *sink, const struct object *object, bool only_if_new,
+                       struct error *error)
 {
     const struct bucket *bucket = &sink->secrets->bucket;
-    const struct digest hash = digest_of(contents);
+    const struct slice contents = object->contents;
     struct web *web = web_for(sink);
     char storage[KIB], md5_text[32];
     struct buffer url = BUFFER_IN(storage);
@@ -60,16 +67,39 @@ static int put(struct sink *sink, const struct seal *seal, const char *name, str
 
     buffer_format(&url, "%s/audit/", bucket->url);
     url_encode(&url, slice_of(sink->config->gateway_name), "");
-    buffer_format(&url, "/%s/%s", seal_format_log(&seal->log).text, name);
+    buffer_format(&url, "/%s/%s", seal_format_log(object->log).text, object->name);
     if (!EVP_Q_digest(NULL, "MD5", NULL, contents.data, contents.size, md5, NULL) ||
         !base64_encode(SLICE_OF_OBJECT(md5), md5_text, sizeof(md5_text)))
         md5_text[0] = '\0';
     if (!web || !buffer_text(&url) || curl_easy_setopt(web->handle, CURLOPT_CUSTOMREQUEST, "PUT") ||
         !easy_add_line(&web->headers, "Content-Type: application/octet-stream") ||
         !easy_add_header(&web->headers, "Content-MD5", slice_of(md5_text)) ||
-        !easy_sign(web->handle, &web->headers, bucket, digest_format(&hash).text))
+        (only_if_new && !easy_add_line(&web->headers, "If-None-Match: *")) ||
+        !easy_sign(web->handle, &web->headers, bucket, digest_format(&object->hash).text))
         return FAIL_MEMORY(error);
-    return web_send(web, buffer_text(&url), contents, error) < 0 ? -EIO : 0;
+    if (web_send(web, buffer_text(&url), contents, error) == 0)
+        return 0;
+    return web->status == 412 ? -EEXIST : web->status == 501 ? -ENOTSUP : -EIO;
+}
+
+/*
+ * A log that is put back from a backup goes on with other records under the same names. The
+ * archive may be all that is left of the earlier ones, so no object is overwritten.
+ */
+static int put(struct sink *sink, const struct seal *seal, const char *name, struct slice contents,
+               struct error *error)
+{
+    struct object object = {&seal->log, name, contents, digest_of(contents)};
+    char other_name[160];
+    const int status = send_object(sink, &object, true, error);
+
+    if (status == -EEXIST) {
+        TEXT_FORMAT(other_name, "resent/%s/%s", digest_format(&object.hash).text, name);
+        object.name = other_name;
+    } else if (status != -ENOTSUP) { /* which is a store that has no conditional writes */
+        return status;
+    }
+    return send_object(sink, &object, false, error);
 }
 
 static int put_segment(struct sink *sink, uint64_t first_seq, struct error *error)

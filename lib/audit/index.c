@@ -45,6 +45,11 @@ struct draft {
     size_t size;
 };
 
+struct index_builder {
+    struct draft draft; /* of the present block */
+    struct buffer blocks, filters;
+};
+
 struct index_path index_path_for(const struct segment_name *segment)
 {
     struct index_path path;
@@ -103,12 +108,14 @@ static void add_line(struct draft *draft, const struct line *line)
         memcpy(draft->newest.text, line->time.data, line->time.size);
 }
 
-static void end_block(struct draft *draft, struct buffer *blocks, struct buffer *filters)
+static void end_block(struct index_builder *builder)
 {
+    struct draft *draft = &builder->draft;
+
     ignore_result(timestamp_parse(slice_of(draft->oldest.text), &draft->block.oldest_us));
     ignore_result(timestamp_parse(slice_of(draft->newest.text), &draft->block.newest_us));
-    buffer_add(blocks, SLICE_OF_OBJECT(draft->block));
-    buffer_add(filters, SLICE_OF_OBJECT(draft->filter));
+    buffer_add(&builder->blocks, SLICE_OF_OBJECT(draft->block));
+    buffer_add(&builder->filters, SLICE_OF_OBJECT(draft->filter));
 }
 
 static void add_rows(struct slice filters, size_t block_count, struct buffer *out)
@@ -130,35 +137,71 @@ static void add_rows(struct slice filters, size_t block_count, struct buffer *ou
     buffer_commit(out, ROWS * row_size);
 }
 
-int index_build(struct segment_reader *reader, struct buffer *out)
+struct index_builder *index_builder_new(void)
 {
-    CLEANUP(buffer_free) struct buffer blocks = BUFFER_UP_TO(BLOCKS_MAX * sizeof(struct block));
-    CLEANUP(buffer_free) struct buffer filters = BUFFER_UP_TO(BLOCKS_MAX * (ROWS / 8));
-    struct draft draft = {0};
-    struct slice bytes;
-    struct line line;
-    uint64_t offset;
-    int status;
+    struct index_builder *builder = calloc(1, sizeof(*builder));
 
-    while ((status = segment_next_line(reader, &bytes)) > 0) {
-        if (line_read(bytes, &line) == 0)
-            add_line(&draft, &line);
-        draft.size += bytes.size + 1;
-        if (draft.size >= SEGMENT_BLOCK_SIZE && segment_tell(reader, &offset)) {
-            end_block(&draft, &blocks, &filters);
-            draft = (struct draft){.block.offset = offset};
-        }
+    if (builder) {
+        builder->blocks = BUFFER_UP_TO(BLOCKS_MAX * sizeof(struct block));
+        builder->filters = BUFFER_UP_TO(BLOCKS_MAX * (ROWS / 8));
     }
-    end_block(&draft, &blocks, &filters);
+    return builder;
+}
+
+void index_builder_free(struct index_builder **builder)
+{
+    if (!*builder)
+        return;
+    buffer_free(&(*builder)->blocks);
+    buffer_free(&(*builder)->filters);
+    free(*builder);
+    *builder = NULL;
+}
+
+void index_builder_add(struct index_builder *builder, const struct segment_reader *reader,
+                       struct slice line)
+{
+    struct line parsed;
+    uint64_t offset;
+
+    if (line_read(line, &parsed) == 0)
+        add_line(&builder->draft, &parsed);
+    builder->draft.size += line.size + 1;
+    if (builder->draft.size >= SEGMENT_BLOCK_SIZE && segment_tell(reader, &offset)) {
+        end_block(builder);
+        builder->draft = (struct draft){.block.offset = offset};
+    }
+}
+
+int index_builder_finish(struct index_builder *builder, const struct segment_reader *reader,
+                         struct buffer *out)
+{
+    end_block(builder);
+    if (builder->blocks.failed || builder->filters.failed)
+        return -ENOMEM;
 
     const struct header header = {INDEX_FORMAT, reader->offset,
-                                  buffer_size(&blocks) / sizeof(struct block)};
-    if (status < 0 || blocks.failed || filters.failed)
-        return status < 0 ? status : -ENOMEM;
+                                  buffer_size(&builder->blocks) / sizeof(struct block)};
     buffer_add(out, SLICE_OF_OBJECT(header));
-    buffer_add(out, buffer_slice(&blocks));
-    add_rows(buffer_slice(&filters), header.block_count, out);
+    buffer_add(out, buffer_slice(&builder->blocks));
+    add_rows(buffer_slice(&builder->filters), header.block_count, out);
     return out->failed ? -ENOMEM : 0;
+}
+
+int index_build(struct segment_reader *reader, struct buffer *out)
+{
+    struct index_builder *builder = index_builder_new();
+    struct slice line;
+    int status;
+
+    if (!builder)
+        return -ENOMEM;
+    while ((status = segment_next_line(reader, &line)) > 0)
+        index_builder_add(builder, reader, line);
+    if (status == 0)
+        status = index_builder_finish(builder, reader, out);
+    index_builder_free(&builder);
+    return status;
 }
 
 bool index_open(struct index *index, int directory, const struct segment_reader *segment)

@@ -9,6 +9,7 @@
 #include "lib/audit/segment.h"
 
 #define INDEX_DIRECTORY "index" /* in the log's */
+#define INDEX_SIZE_MAX (512 * MIB)
 
 /* What all the lines that a query wants have in common. A zeroed one wants every line. */
 struct index_wish {
@@ -30,7 +31,17 @@ struct index_path {
 
 struct index_path index_path_for(const struct segment_name *segment);
 
-/* Reads a segment that has just been opened to its end. */
+/* Makes the index of a segment from its lines. NULL if memory has run out. */
+struct index_builder *index_builder_new(void);
+void index_builder_free(struct index_builder **builder);
+/* With each line, as soon as `reader` has returned it. */
+void index_builder_add(struct index_builder *builder, const struct segment_reader *reader,
+                       struct slice line);
+/* Once `reader` is at its end. */
+MUST_CHECK int index_builder_finish(struct index_builder *builder,
+                                    const struct segment_reader *reader, struct buffer *out);
+
+/* All of that, for a segment that has just been opened. */
 MUST_CHECK int index_build(struct segment_reader *reader, struct buffer *out);
 
 /* Returns whether there is one that fits. */

@@ -23,6 +23,8 @@ void verifier_release(struct verifier *verifier)
 {
     if (verifier->hasher)
         segment_close(&verifier->reader);
+    index_close(&verifier->index);
+    index_builder_free(&verifier->index_builder);
     segments_free(&verifier->segments);
     hasher_free(&verifier->hasher);
 }
@@ -232,12 +234,35 @@ static void conclude(struct verifier *verifier)
     if (verifier->seq == 0)
         find(verifier, "empty", 0, 0, "there are no records");
     check_unsigned_end(verifier);
+    /* Last, since a segment that was changed differs from its index too. */
+    if (verifier->wrongly_indexed.text[0] && !verifier->kind) {
+        find(verifier, "bad_index", 0, 0,
+             "the records are whole, but %s does not match them, so queries may miss some: "
+             "delete it",
+             index_path_for(&verifier->wrongly_indexed).text);
+        verifier->reader.name = verifier->wrongly_indexed;
+        verifier->line_number = 1;
+    }
+}
+
+static int compare_index(struct verifier *verifier)
+{
+    CLEANUP(buffer_free) struct buffer rebuilt = BUFFER_UP_TO(INDEX_SIZE_MAX);
+    const int status = index_builder_finish(verifier->index_builder, &verifier->reader, &rebuilt);
+
+    if (!slice_equal(buffer_slice(&rebuilt), verifier->index.file) &&
+        !verifier->wrongly_indexed.text[0])
+        verifier->wrongly_indexed = verifier->reader.name;
+    index_builder_free(&verifier->index_builder);
+    return status;
 }
 
 static int end_segment(struct verifier *verifier, struct error *error)
 {
     const uint64_t due = verifier->seq + 1;
 
+    if (verifier->index_builder && compare_index(verifier) < 0)
+        return FAIL_MEMORY(error);
     verifier->is_torn = buffer_size(&verifier->reader.pending) > 0;
     if (verifier->segments_read == verifier->segments.count) {
         conclude(verifier);
@@ -254,7 +279,12 @@ static int end_segment(struct verifier *verifier, struct error *error)
     verifier->line_number = 0;
     if (status == -ENOENT && verifier->seq == 0) /* it has just been pruned */
         return 1;
-    return status < 0 ? FAIL_CAUSE(error, status, "cannot read %s", verifier->reader.name.text) : 1;
+    if (status < 0)
+        return FAIL_CAUSE(error, status, "cannot read %s", verifier->reader.name.text);
+    if (index_open(&verifier->index, verifier->directory, &verifier->reader) &&
+        !(verifier->index_builder = index_builder_new()))
+        return FAIL_MEMORY(error);
+    return 1;
 }
 
 int verifier_step(struct verifier *verifier, struct error *error)
@@ -268,6 +298,8 @@ int verifier_step(struct verifier *verifier, struct error *error)
         if (status == 0 || (status == -EMSGSIZE && segment_ends_in_zeros(&verifier->reader)))
             return end_segment(verifier, error);
         verifier->line_number++;
+        if (status > 0 && verifier->index_builder)
+            index_builder_add(verifier->index_builder, &verifier->reader, line);
         if (status > 0)
             check_line(verifier, line);
         else if (status == -EMSGSIZE || status == -EBADMSG)

@@ -1,8 +1,8 @@
-/* Checks a log's chain and its signatures, from its files alone, a part at a time. */
+/* Checks a log's chain, its signatures and its indexes, from its files alone, a part at a time. */
 #pragma once
 
+#include "lib/audit/index.h"
 #include "lib/audit/seal.h"
-#include "lib/audit/segment.h"
 #include "lib/base/clock.h"
 #include "lib/base/json.h"
 
@@ -19,6 +19,11 @@ struct verifier {
     uint64_t line_number;
     struct hasher *hasher;
     unsigned work; /* of this step */
+
+    /* The index that queries would use for this segment, and what its lines give; or none. */
+    struct index index;
+    struct index_builder *index_builder;
+    struct segment_name wrongly_indexed; /* the first such segment */
 
     uint64_t first_seq, seq; /* of the lines that have verified */
     struct digest first_prev, head;

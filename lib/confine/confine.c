@@ -3,6 +3,7 @@
 #include <grp.h>
 #include <signal.h>
 #include <sys/capability.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -68,4 +69,10 @@ int confine_process(const struct confinement *confinement, struct error *error)
         return FAIL(error, -ESRCH, "the supervisor is gone");
     status = confine_files(confinement, error);
     return status < 0 ? status : syscalls_allow_only(confinement->rights, error);
+}
+
+void confine_to_ram(void)
+{
+    if (setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}) == 0)
+        mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT);
 }

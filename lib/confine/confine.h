@@ -38,3 +38,10 @@ struct confinement {
 MUST_CHECK int confine_process(const struct confinement *confinement, struct error *error);
 
 MUST_CHECK int confine_user(uid_t uid, gid_t gid, struct error *error);
+
+/*
+ * For a process that holds secrets: none of its memory is ever swapped out. Call it before
+ * confine_process(). It does nothing without the right to lift RLIMIT_MEMLOCK, since an allocation
+ * would fail once the process outgrew that.
+ */
+void confine_to_ram(void);

@@ -56,9 +56,13 @@ int tally_copy(int from, int to)
     ignore_result(pread(from, &count, sizeof(count), offsetof(struct tally_file, name_count)));
 
     const size_t size = size_for(MIN(count, (uint64_t)POLICY_NAMES_MAX));
-    CLEANUP(free_pointer) char *wanted = calloc(1, size), *present = calloc(1, size);
-    if (!wanted || !present)
+    CLEANUP(buffer_free) struct buffer both = BUFFER_UP_TO(2 * size);
+    char *wanted = buffer_reserve(&both, 2 * size);
+    if (!wanted)
         return -ENOMEM;
+
+    char *present = wanted + size;
+    memset(wanted, 0, size);
     if (pread(from, wanted, size, 0) < 0)
         return errno_code();
     if (pread(to, present, size, 0) == (ssize_t)size && memcmp(wanted, present, size) == 0)

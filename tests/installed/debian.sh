@@ -43,22 +43,21 @@ GUEST_PACKAGES=(
 
 # test_in_guest DEB PYTEST_ARGS...: the guest has no network device, and QEMU runs in the lab.
 test_in_guest() {
-    local deb=$1 root=$BUILD/guest disk=$BUILD/guest.img log=$BUILD/guest.log depends
+    local deb=$1 root=$BUILD/guest disk=$BUILD/guest.img log=$BUILD/guest.log depends status=0
     shift
-    need "${RUN_PACKAGES[@]}"
+    need "${RUN_PACKAGES[@]}" qemu-utils python3-pytest
     depends=$(dpkg-deb --field "$deb" Depends | sed 's/ *([^)]*)//g; s/ *|[^,]*//g')
     make_root "$root" bookworm "${GUEST_PACKAGES[@]}" "${LAB_PACKAGES[@]}" "${RUN_PACKAGES[@]}" "$depends"
     as_root rm -rf "$root/lab" "$disk"
     as_root install -D -m 644 "$deb" "$root/lab/postern.deb"
     sources tests sdk docs/openapi.yaml pyproject.toml | tar -cT - | as_root tar -xC "$root/lab"
     printf '%s\n' "$@" | as_root install -m 644 /dev/stdin "$root/lab/arguments"
-    as_root install -m 644 tests/installed/lab.service "$root/etc/systemd/system"
+    as_root install -m 644 tests/installed/*.service "$root/etc/systemd/system"
     as_root mke2fs -q -t ext4 -d "$root" "$disk" 16G
-    in_lab timeout 2h qemu-system-x86_64 -nodefaults -display none -no-reboot -serial stdio \
-        -accel tcg -cpu max -smp 2 -m 3G -drive "file=$disk,format=raw,if=virtio,cache=unsafe" \
-        -kernel "$root/vmlinuz" -initrd "$root/initrd.img" \
-        -append 'root=/dev/vda rw console=ttyS0 quiet panic=-1 no_timer_check mitigations=off
-            cryptomgr.notests systemd.show_status=no systemd.unit=lab.service' </dev/null | tee "$log"
+    in_lab timeout 2h tests/installed/boot.sh "$root" "file=$disk,format=raw,cache=unsafe" \
+        systemd.unit=lab.service -serial stdio </dev/null | tee "$log"
+    grep -q '^All passed' "$log" || status=1
+    in_lab "$PYTHON" -m pytest tests/installed/power_cut.py || status=1
     as_root rm "$disk"
-    grep -q '^All passed' "$log"
+    return "$status"
 }

@@ -1,9 +1,12 @@
 """The package under systemd, in the guest of `./dev guest`."""
 
+import contextlib
 import json
 import os
+import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -83,7 +86,7 @@ def crash():
 def stop_for_a_while():
     run("systemctl", "stop", "postern")
     run("systemctl", "daemon-reload")
-    run("postern", "ls")  # which starts a gateway of its own
+    run("postern", "log", "checkpoint")  # which starts a gateway of its own
     run("systemctl", "start", "postern")
 
 
@@ -106,6 +109,28 @@ def test_sandboxes_are_kept(attached, launched, upset):
     said = run("postern", "exec", launched, "--", "sh", "-c", script)
     assert said.startswith("still here\n1\nhello from")
     run("postern", "log", "verify")
+
+
+def test_no_secret_is_swapped_out(world):
+    value, swap = "real-" + os.urandom(16).hex(), Path("/swap")
+    flags = ["--name=holder", "--isolation=process", "--secret=KEY@ok.test"]
+    roots = shutil.copy(world.authority.certificate, "/etc/postern")
+    CONFIG.write_text(json.dumps(SETTINGS | {"tls": {"extra_roots": roots}}))
+    run("systemctl", "restart", "postern")
+    run("postern", "create", *flags, env=os.environ | {"KEY": value})
+    request = 'curl -fsS -H "Authorization: Bearer $KEY" https://ok.test/'
+    assert run("postern", "exec", "holder", "--", "sh", "-c", request).startswith("hello from")
+    swap.write_bytes(bytes(256 << 20))
+    run("mkswap", swap)
+    run("swapon", swap)
+    time.sleep(1)  # for the holder to map it
+    with contextlib.suppress(BlockingIOError):  # less than that could be reclaimed
+        Path("/sys/fs/cgroup/system.slice/postern.service/memory.reclaim").write_text("1G")
+    run("dd", f"if={swap}", "of=/tmp/swapped", "iflag=direct", "bs=1M", "status=none")
+    run("swapoff", swap)
+    swapped = Path("/tmp/swapped").read_bytes()
+    assert b"holder" in swapped and value.encode() not in swapped
+    run("postern", "rm", "holder")
 
 
 def test_cgroup_v2_holds_the_limits_and_is_left_clean(launched):

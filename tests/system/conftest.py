@@ -72,7 +72,7 @@ def make_gateway(world):
 
 @pytest.fixture
 def disk(tmp_path):
-    """It has 232 MiB free once a gateway has started on it."""
+    """Small enough for one sandbox to fill."""
     with Disk(tmp_path, 320 * MIB) as made:
         yield made
 

@@ -88,10 +88,11 @@ def test_a_bad_archive_is_refused_and_leaves_no_bad_file(cache, make_cache, regi
 def test_a_full_disk_is_a_clear_failure_that_leaves_nothing(world, registries):
     state = SCRATCH / "small-cache"
     (state / "cache").mkdir(parents=True)
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "lab", state / "cache"], check=True)
+    size = "size=48m"  # of which 32 are the reserve
+    subprocess.run(["mount", "-t", "tmpfs", "-o", size, "lab", state / "cache"], check=True)
     with Gateway(world, PROGRAMS, state, registries=CONFIG) as gateway:
         box = gateway.start().attach_governed("npm")
-        response, _ = box.fetch(registries.npm("large", "1.0.0", content=bytes(3_000_000)))
+        response, _ = box.fetch(registries.npm("large", "1.0.0", content=bytes(15_000_000)))
         assert response.status == 503 and "No space left" in response.reason
         assert not list(state.glob("cache/sha256/*.part"))
         assert box.outcome(registries.npm("small", "1.0.0")) == "served"

@@ -21,9 +21,9 @@ def idle(make_gateway):
 
 def test_commands_that_start_together_share_one_gateway_which_then_exits(idle):
     with concurrent.futures.ThreadPoolExecutor(5) as pool:
-        statuses = list(pool.map(lambda _: json.loads(idle.must("status", "--json")), range(5)))
-    assert len({status["processes"][0]["pid"] for status in statuses}) == 1
-    assert statuses[0]["exit_when_idle"]
+        list(pool.map(lambda _: idle.must("log", "checkpoint"), range(5)))
+    assert json.loads(idle.must("status", "--json"))["exit_when_idle"]
+    assert [record["event"] for record in idle.records("--type=gateway")].count("start") == 1
 
 
 def test_a_sandbox_keeps_a_gateway_that_was_started_for_it(idle):
@@ -57,8 +57,8 @@ def test_two_state_directories_do_not_touch_each_other(make_gateway):
 
 def test_a_bad_config_is_reported_by_whichever_command_meets_it(idle):
     idle.config.write_text("dns:\n  upstream: [192.0.2.53]\n")
-    for command in ("serve", "ls"):
-        done = idle.cli(command)
+    for command in ("serve", "ls", "log checkpoint"):
+        done = idle.cli(*command.split())
         assert done.returncode == 2
         assert f"{idle.config}:2:3" in done.stderr and "upstreams" in done.stderr
 
@@ -76,7 +76,7 @@ def test_without_root_it_prints_the_fix(idle):
     ]
     done = subprocess.run(command, env=idle.environment, capture_output=True, text=True)
     assert done.returncode == 1 and "sudo postern serve" in done.stderr
-    idle.must("ls")
+    idle.must("log", "checkpoint")
     done = subprocess.run(command, env=idle.environment, capture_output=True, text=True)
     assert done.returncode == 1 and "the group 'postern'" in done.stderr
 

@@ -176,6 +176,27 @@ def test_a_segment_from_another_log_is_found_even_under_the_same_key(story, copy
     assert (result["kind"], result["file"], result["line"]) == ("broken_chain", own.name, 1)
 
 
+@pytest.mark.parametrize("compress_after", ["never", "1s"])
+def test_an_index_that_hides_records_from_queries_is_found(make_gateway, compress_after):
+    gateway = make_gateway(audit=SMALL | {"compress_after": compress_after}).start()
+    gateway.attach().ask_many("hidden", 40)
+    gateway.must("log", "checkpoint")
+    ending = ".jsonl" if compress_after == "never" else ".jsonl.zst"
+    index = min(wait_for(lambda: list(gateway.state.glob(f"audit/index/*{ending}.index")), "one"))
+    gateway.stop()
+    everything = gateway.records("--type=dns")
+    gateway.must("log", "verify")
+
+    rows = 2048  # of one byte each, for a segment with so few blocks
+    index.write_bytes(index.read_bytes()[:-rows] + bytes(rows))
+    assert len(gateway.records("--type=dns")) < len(everything)
+    result = json.loads(gateway.cli("log", "verify", "--json").stdout)
+    assert result["kind"] == "bad_index" and f"index/{index.name}" in result["fault"]
+    index.unlink()
+    assert gateway.records("--type=dns") == everything
+    gateway.must("log", "verify")
+
+
 def test_a_log_that_another_key_signed_is_refused(copy, make_gateway):
     stranger = make_gateway().start()
     done = stranger.cli("log", "verify", copy.state / "audit", "--json", "--key", "/dev/null")

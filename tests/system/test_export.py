@@ -33,7 +33,7 @@ class Rsyslog(Daemon):
             'StreamDriver.Name="ossl" StreamDriver.Mode="1" StreamDriver.AuthMode="x509/certvalid"'
         )
         (directory / "rsyslog.conf").write_text(f"""
-            global(workDirectory="{directory}" maxMessageSize="128k"
+            global(workDirectory="{directory}"
                    DefaultNetstreamDriverCAFile="{world.authority.certificate}"
                    DefaultNetstreamDriverCertFile="{world.certificate}"
                    DefaultNetstreamDriverKeyFile="{world.key}")
@@ -84,6 +84,22 @@ def test_rsyslog_is_stopped_frozen_and_killed_midway_and_nothing_is_lost(
     messages = rsyslog.messages()
     assert {message[5] for message in messages} == set(lines_of(gateway.state))
     assert [b"1", b"host-3", b"postern", b"dns", b"audit.notice"] in [m[:5] for m in messages]
+
+
+@pytest.mark.parametrize("format", ["native", "ocsf"])
+def test_a_stock_rsyslog_cuts_no_long_policy_command_or_path(world, make_gateway, tmp_path, format):
+    exporter = {"type": "syslog", "url": "tcp://raw.test:6514", "format": format}
+    with Rsyslog(world, tmp_path, False) as rsyslog:
+        gateway = make_gateway(audit={"exporters": [exporter]}).start()
+        hosts = [f"bücher-{number}.test" for number in range(2000)]
+        policy = gateway.write("policy.txt", "\n".join(["ok.test", *hosts]))
+        script = 'true "a line of a script"\n' * 300 + f"curl http://ok.test/{'%FF' * 2000}"
+        gateway.must("run", "--isolation=process", "--policy", policy, "--", "sh", "-c", script)
+        gateway.stop()
+    events = [json.loads(message[5]) for message in rsyslog.messages()]
+    received = {event.get("unmapped", event)["seq"] for event in events}
+    assert received == {json.loads(line)["seq"] for line in lines_of(gateway.state)}
+    assert {"policy", "exec", "http"} <= {event.get("unmapped", event)["type"] for event in events}
 
 
 class Collector(ScriptedServer):

@@ -4,8 +4,10 @@ import contextlib
 import hashlib
 import json
 import os
+import shutil
 import signal
 import sqlite3
+import subprocess
 
 import pytest
 from installers import Client
@@ -256,3 +258,31 @@ def test_closed_segments_and_checkpoints_are_archived_through_an_outage(
     assert (
         "truncated" in gateway.cli("log", "verify", tmp_path, "--checkpoint", kept, "--json").stdout
     )
+
+
+def test_a_log_that_is_put_back_from_a_backup_overwrites_nothing(join, bucket, tmp_path):
+    gateway = join(audit={"segment_size": "16KiB", "exporters": ["s3"]})
+    box = gateway.attach()
+    gateway.stop()
+    stored = [gateway.state / "audit", gateway.state / "export"]
+    subprocess.run(["cp", "-a", *stored, tmp_path], check=True)
+
+    def archive_with(word):
+        gateway.start()
+        box.ask_many(word, 150)
+        gateway.must("log", "checkpoint")
+        first = min((gateway.state / "audit").glob("*.jsonl"))
+        assert word in first.read_text()
+
+        def objects():
+            return {name: bucket.get(name) for name in bucket.names("audit")}
+
+        wait_for(lambda: first.read_bytes() in objects().values(), "the archive", 30)
+        gateway.stop()
+        return objects()
+
+    before = archive_with("original")
+    for directory in stored:
+        shutil.rmtree(directory)
+        (tmp_path / directory.name).rename(directory)
+    assert archive_with("restored").items() > before.items()

@@ -1,4 +1,4 @@
-"""What the gateway has acknowledged is on its disk. `./dev guest` also cuts a whole host's power."""
+"""What the gateway has acknowledged is on its disk. `./dev guest` cuts a whole host's power."""
 
 import contextlib
 import json
@@ -8,7 +8,8 @@ import sqlite3
 
 from projects import COMMIT, FIRST_FILES, WORK, Project
 
-from lab.disk import mounted
+from lab.debian import ImageShelf
+from lab.disk import MIB, Disk, mounted
 from lab.netns import wait_for
 
 
@@ -91,3 +92,20 @@ def test_no_checkpoint_is_given_out_while_the_disk_fails_to_store_the_log(disk, 
         gateway.must("log", "verify", root / "state/audit", "--checkpoint", kept)
     assert len(gateway.records("--type", "dns", "--reason", "not_allowed")) == 50
     assert gateway.records("--reason", "records_lost") == []
+
+
+def test_a_snapshot_can_be_cloned_after_a_power_cut(world, mirror, make_gateway, tmp_path):
+    with Disk(tmp_path, 3072 * MIB) as disk:
+        gateway = make_gateway(state=disk.root / "state", **mirror.config).start()
+        ImageShelf(world, "default").supply(gateway)
+        gateway.must("create", "--name=box", "--memory=256M", "--disk=64M")
+        gateway.must("exec", "box", "--", "sh", "-c", "echo disk >note; echo memory >/dev/shm/note")
+        disk.sync()
+        gateway.must("snapshot", "create", "box", "warm")
+        with disk.after_power_cut() as root:
+            gateway.must("rm", "box")
+            gateway.stop()
+            again = make_gateway(state=root / "state", **mirror.config).start()
+            read = again.must("run", "--snapshot=warm", "--", "cat", "note", "/dev/shm/note")
+            again.stop()
+    assert read == "disk\nmemory\n"

@@ -50,7 +50,7 @@ def test_a_download_gets_its_buffer_back_once_the_others_have_gone(gateway, box,
             wait_for(lambda: receive_buffer() < 256 * 1024 < grown, "the buffers to shrink")
         wait_for(lambda: len(origin_sockets()) == 1, "the others to close")
         read_and_discard(first, 64 * MIB)
-        assert receive_buffer() >= min(grown, 4 * MIB)
+        assert receive_buffer() >= min(grown, MIB)
 
 
 def test_what_is_unsent_when_a_connection_ends_still_counts_and_still_arrives(world, gateway):

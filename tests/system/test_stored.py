@@ -1,6 +1,6 @@
 """What each release stored opens whole, and what a later one stores is refused, and left as it is.
 
-No private key is kept. A VM's memory and disk are too large to keep, so stored/upgrade.py has those.
+No private key is kept. A VM's memory and disk are too large to keep: see stored/upgrade.py.
 """
 
 import contextlib

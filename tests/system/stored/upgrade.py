@@ -1,4 +1,4 @@
-"""An upgrade from the real programs of release 0.1.0. `./dev upgrade` builds those, and runs this."""
+"""An upgrade from the programs of release 0.1.0. `./dev upgrade` builds those, and runs this."""
 
 import json
 
