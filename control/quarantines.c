@@ -8,7 +8,8 @@ enum {
 
 struct workload {
     char name[2 * LABEL_MAX];
-    const char *tenant, *range; /* the second is empty but for a source */
+    const char *tenant;
+    const char *range; /* empty unless it is one of the config's sources */
 };
 
 /* It borrows from the request. */
@@ -35,7 +36,7 @@ static bool is_configured(const struct config *config, const struct range *range
 }
 
 /* Whether a source takes over callers from a quarantined one that the config no longer has. */
-static bool succeeds(const struct config *config, const char *range, const char *quarantined)
+static bool takes_over(const struct config *config, const char *range, const char *quarantined)
 {
     struct range now, before;
 
@@ -61,7 +62,7 @@ static uint64_t find(struct control *control, const struct workload *workload)
     sqlite3_stmt *sources = database_query(
         control->database, "SELECT rowid, source FROM quarantines WHERE source != ''", NULL);
     while (database_next(sources))
-        if (succeeds(control_config(control), workload->range, database_text(sources, 1)))
+        if (takes_over(control_config(control), workload->range, database_text(sources, 1)))
             return database_integer(sources, 0);
     return 0;
 }
@@ -95,14 +96,35 @@ int quarantine_remember(const struct sandbox *sandbox)
                         SQL_VALUES(SQL_INTEGER(REMEMBERED_MAX)));
 }
 
+/* As when two sandboxes of one pod are attached at once. */
+static bool is_held_by_another(const struct sandbox *sandbox, uint64_t row)
+{
+    SANDBOXES_EACH(link, sandbox->control) {
+        const struct sandbox *other = sandbox_of(link);
+        if (other == sandbox || other->vm || other->state != SANDBOX_RUNNING ||
+            !other->policy->head.quarantined)
+            continue;
+
+        CLEANUP(json_release) json_t *request = json_loads(other->settings, 0, NULL);
+        const struct workload workload = describe(request);
+        if (find(sandbox->control, &workload) == row)
+            return true;
+    }
+    return false;
+}
+
 int quarantine_forget(const struct sandbox *sandbox)
 {
     CLEANUP(json_release) json_t *request = json_loads(sandbox->settings, 0, NULL);
     const struct workload workload = describe(request);
     int status = request ? 0 : -ENOMEM;
 
-    for (uint64_t row; status == 0 && !sandbox->vm && (row = find(sandbox->control, &workload));)
+    while (status == 0 && !sandbox->vm) {
+        const uint64_t row = find(sandbox->control, &workload);
+        if (row == 0 || is_held_by_another(sandbox, row))
+            break;
         status = database_run(sandbox->control->database, "DELETE FROM quarantines WHERE rowid = ?",
                               SQL_VALUES(SQL_INTEGER(row)));
+    }
     return status;
 }

@@ -180,7 +180,7 @@ int sandbox_create(struct control *control, const struct spec *spec, const char 
     }
     if (sandbox_record_event(sandbox, spec->link.kind == LINK_VM ? "create" : "attach") < 0)
         sandbox_fail(sandbox, REASON_LOG_FULL, -ENOBUFS, NULL);
-    if (policy->head.quarantined) { /* it has taken over from one that was */
+    if (policy->head.quarantined) { /* by the quarantine of an earlier sandbox */
         ignore_result(quarantine_remember(sandbox));
         ignore_result(sandbox_record_event(sandbox, "quarantine"));
     }

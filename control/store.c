@@ -54,7 +54,7 @@ static const char *const migrations[] = {
 int store_open(struct control *control, struct error *error)
 {
     if (control_is_read_only(control))
-        return database_open(&control->database, "state.db", migrations, NULL, error);
+        return database_open_copy(&control->database, "state.db", migrations, error);
 
     int status =
         database_open(&control->database, "state.db", migrations, &control->offload, error);

@@ -48,6 +48,7 @@ lib_sources = files(
   'base/loop.c',
   'base/offload.c',
   'base/process.c',
+  'base/promises.c',
   'base/share.c',
   'base/slice.c',
   'base/space.c',

@@ -43,6 +43,7 @@ programs += {
       'keeper/session.c',
       'keeper/sieve.c',
       'keeper/stage.c',
+      'keeper/stall.c',
       'keeper/tape.c',
       'keeper/vmm.c',
       'keeper/work.c',

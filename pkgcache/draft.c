@@ -6,11 +6,10 @@
 
 #include "lib/base/file.h"
 #include "lib/base/hash.h"
-#include "lib/base/space.h"
 
 int draft_open(struct draft *draft, const struct store *store, unsigned kinds)
 {
-    *draft = (struct draft){.directory = store->directory};
+    *draft = (struct draft){.promises = &store->promises, .directory = store->directory};
     TEXT_FORMAT(draft->name, "%016" PRIx64 DRAFT_SUFFIX, random_number());
     draft->fd =
         openat(draft->directory, draft->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
@@ -20,7 +19,7 @@ int draft_open(struct draft *draft, const struct store *store, unsigned kinds)
 
 int draft_write(struct draft *draft, struct slice bytes)
 {
-    const struct disk_space space = space_measure(draft->fd);
+    const struct disk_space space = promises_measure_rest(draft->promises, draft->fd);
     const bool fits = draft->object.size + bytes.size <= space_share(&space, draft->object.size);
     const int status = fits ? fd_write_all(draft->fd, bytes) : -ENOSPC;
 

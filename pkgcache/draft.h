@@ -6,6 +6,7 @@
 #define DRAFT_SUFFIX ".part"
 
 struct draft {
+    const struct promises *promises;
     int directory, fd;
     char name[32]; /* empty while it is closed */
     struct summer summer;

@@ -65,8 +65,11 @@ static int start(struct pkgcache *cache, struct error *error)
     json_object_seed(0); /* from /dev/urandom, while that is in reach */
     roster_init(&cache->roster, worker, &calls);
     resolver_init(&cache->resolver, worker);
-    if (!worker_is_read_only(worker))
+    if (!worker_is_read_only(worker)) {
         outbox_init(cache);
+        if (promises_map(&cache->store.promises, worker->hello.descriptors[HELLO_EXTRA]) < 0)
+            return FAIL_MEMORY(error);
+    }
     cache->store.on_unconfirmed = on_unconfirmed;
     status = feeds_init(cache);
     for (enum helper helper = 0; status == 0 && helper < HELPER_COUNT; helper++)

@@ -206,13 +206,9 @@ static int remove_drafts(const struct store *store)
     return status;
 }
 
-static int open_index(struct store *store, uint64_t size_max, struct event_base *loop,
-                      struct offload *offload, struct error *error)
+static int read_index(struct store *store, uint64_t size_max, struct event_base *loop,
+                      struct error *error)
 {
-    const int status = database_open(&store->database, "index.db", migrations, offload, error);
-    if (status < 0)
-        return status;
-
     store->size_max = size_max;
     store->generation = 1;
     timer_init(&store->flush, loop, write_uses, store);
@@ -222,8 +218,9 @@ static int open_index(struct store *store, uint64_t size_max, struct event_base 
 int store_open(struct store *store, int home, uint64_t size_max, struct offload *offload,
                struct error *error)
 {
-    int status =
-        open_index(store, size_max, event_get_base(&offload->finished_bell.event), offload, error);
+    int status = database_open(&store->database, "index.db", migrations, offload, error);
+    if (status == 0)
+        status = read_index(store, size_max, event_get_base(&offload->finished_bell.event), error);
     if (status < 0)
         return status;
 
@@ -238,8 +235,10 @@ int store_open(struct store *store, int home, uint64_t size_max, struct offload 
 int store_open_to_read(struct store *store, int home, uint64_t size_max, struct event_base *loop,
                        struct error *error)
 {
+    const int status = database_open_copy(&store->database, "index.db", migrations, error);
+
     store->directory = directory_open(home, "sha256");
-    return open_index(store, size_max, loop, NULL, error);
+    return status < 0 ? status : read_index(store, size_max, loop, error);
 }
 
 bool store_has(const struct store *store, const struct object *object)

@@ -7,6 +7,7 @@
 
 #include "lib/base/database.h"
 #include "lib/base/digest.h"
+#include "lib/base/promises.h"
 #include "lib/base/table.h"
 #include "lib/package/checksum.h"
 #include "lib/package/registry.h"
@@ -25,8 +26,10 @@ struct store {
     struct table entries, uses; /* the latest to be asked for, and uses still to be written */
     struct timer flush;
     unsigned additions;
-    /* Called when any entry stops being confirmed. Set it before store_open(). */
-    void (*on_unconfirmed)(struct store *store);
+
+    /* The caller sets these before store_open(). */
+    struct promises promises;
+    void (*on_unconfirmed)(struct store *store); /* when any entry stops being confirmed */
 };
 
 struct object {

@@ -95,6 +95,7 @@ static int start_keeper(struct supervisor *supervisor, const struct link_message
         [KEEPER_FD_LISTENER] = parts->listener,
         [KEEPER_FD_LOCK] = lock,
         [KEEPER_FD_TRUST] = supervisor->trust_directory,
+        [KEEPER_FD_PROMISES] = supervisor->promises_to_write,
     };
     const struct launch launch = {
         .arguments = (const char *const[]){path, request->identity.id, NULL},

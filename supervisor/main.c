@@ -19,6 +19,7 @@
 #include "supervisor/links.h"
 #include "supervisor/memory_files.h"
 #include "supervisor/patrol.h"
+#include "supervisor/promises.h"
 #include "supervisor/read_only.h"
 #include "supervisor/reaper.h"
 #include "supervisor/rehearsal.h"
@@ -214,6 +215,8 @@ static int start(struct supervisor *supervisor, const char *state_path, struct e
         status = state_open(supervisor, state_path, error);
     if (status == 0)
         status = memory_files_open(supervisor, error);
+    if (status == 0)
+        status = supervisor_open_promises(supervisor, error);
     if (status == 0 && chdir("/") < 0)
         status = FAIL_ERRNO(error, "cannot leave the working directory");
     if (status == 0)

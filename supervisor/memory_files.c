@@ -14,6 +14,8 @@
 #include "lib/base/process.h"
 #include "lib/base/text.h"
 #include "lib/worker/tally.h"
+#include "supervisor/links.h"
+#include "supervisor/promises.h"
 #include "supervisor/state.h"
 
 #define RING_SUFFIX ".ring"
@@ -241,6 +243,21 @@ static int save_ring(const struct supervisor *supervisor, const char *name)
     return ring_sync(&original);
 }
 
+static int remove_copies(struct supervisor *supervisor)
+{
+    CLEANUP(listing_free) struct listing files = {0};
+
+    if (!yard_is_open(&supervisor->yard) || !links_exist(supervisor))
+        return directory_remove(AT_FDCWD, supervisor->memory_path);
+
+    int status = directory_list(supervisor->memory_directory, "", &files);
+    for (size_t i = 0; status == 0 && i < files.count; i++)
+        if (strcmp(files.names[i], PROMISES_FILE) != 0 &&
+            unlinkat(supervisor->memory_directory, files.names[i], 0) < 0)
+            status = errno_code();
+    return status;
+}
+
 /* If that fails the copies stay, and the next start goes on with them. */
 void memory_files_close(struct supervisor *supervisor)
 {
@@ -258,7 +275,7 @@ void memory_files_close(struct supervisor *supervisor)
     for (size_t i = 0; status == 0 && i < rings.count; i++)
         status = save_ring(supervisor, rings.names[i]);
     if (status == 0)
-        status = directory_remove(AT_FDCWD, supervisor->memory_path);
+        status = remove_copies(supervisor);
     if (status < 0)
         log_line("cannot write back %s: %s", supervisor->memory_path, strerror(-status));
 }

@@ -9,6 +9,7 @@ programs += {
       'manager.c',
       'memory_files.c',
       'patrol.c',
+      'promises.c',
       'read_only.c',
       'reaper.c',
       'rehearsal.c',

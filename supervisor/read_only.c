@@ -51,6 +51,7 @@ int read_only_start(struct supervisor *supervisor, const char *state_path, unsig
     supervisor->settings.read_only_roles = roles;
     supervisor->api_listener = READ_ONLY_LISTENER_FD;
     supervisor->workers_lock = supervisor->api_door = supervisor->memory_directory = -1;
+    supervisor->promises_to_read = -1;
 
     int status = open_state(supervisor, state_path, error);
     if (status == 0)

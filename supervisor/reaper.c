@@ -50,6 +50,7 @@ static int reap(struct supervisor *supervisor)
             resolv_conf_remove(request->netns);
 
         memory_files_remove_tally(supervisor, request->identity.id);
+        promises_set(&supervisor->promises, request->handle.slot, (struct promise){0});
 
         /* Its directory says where its cgroups are, so it stays for the next start if they do. */
         CLEANUP(fd_close) int home = directory_open(sandboxes, request->identity.id);

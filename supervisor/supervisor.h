@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/audit/recorder.h"
+#include "lib/base/promises.h"
 #include "lib/ipc/channel.h"
 #include "netsetup/enclosure.h"
 #include "supervisor/manager.h"
@@ -64,6 +65,10 @@ struct supervisor {
     int rings_directory;  /* where the workers find them: that, or else `disk_rings` */
     pid_t tally_saver;
     uint64_t tallies_due_ms;
+
+    /* promises.c */
+    struct promises promises;
+    int promises_to_write, promises_to_read;
 
     /* settings.c */
     struct settings settings;

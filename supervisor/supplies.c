@@ -73,6 +73,8 @@ static void add_own_descriptors(const struct child *child, int *descriptors)
         descriptors[HELLO_TRUST] = supervisor->trust_directory;
     if (child->role == ROLE_KEYD)
         descriptors[HELLO_EXTRA] = supervisor->secrets;
+    if (child->role == ROLE_PKGCACHE)
+        descriptors[HELLO_EXTRA] = supervisor->promises_to_read;
     if (child->role == ROLE_PROXYD && child->index == 0)
         descriptors[HELLO_LISTEN_TCP] = supervisor->proxy_door;
     if (child->role == ROLE_CONTROL) {

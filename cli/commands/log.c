@@ -124,6 +124,18 @@ static void wait_for_first_start(const struct invocation *invocation)
 }
 
 /* A restart of the gateway breaks the stream, which is then taken up where it stopped. */
+/* With a mistyped path, no records would read as "nothing happened". */
+static int check_named_state(const struct invocation *invocation, struct error *error)
+{
+    char path[PATH_MAX];
+
+    TEXT_FORMAT(path, "%s/audit", invocation->state_directory);
+    if (!option_value(invocation, OPTION_STATE_DIR) || option_value(invocation, OPTION_FOLLOW) ||
+        access(path, F_OK) == 0 || errno != ENOENT)
+        return 0;
+    return FAIL(error, -EINVAL, "there is no log in %s", invocation->state_directory);
+}
+
 int command_log(struct invocation *invocation, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer target = BUFFER_UP_TO(TARGET_MAX);
@@ -132,6 +144,8 @@ int command_log(struct invocation *invocation, struct error *error)
     const size_t filters_size = buffer_size(&target);
     uint64_t seq = 0;
 
+    if (status == 0)
+        status = check_named_state(invocation, error);
     if (status < 0 || option_value(invocation, OPTION_SUMMARY))
         return status < 0 ? status : summarise(invocation, error);
     if (follows) {
@@ -154,6 +168,8 @@ int command_log_export(struct invocation *invocation, struct error *error)
     int status = write_target(invocation, "/v1/records", &target, error);
     struct slice piece;
 
+    if (status == 0)
+        status = check_named_state(invocation, error);
     if (status == 0)
         status = client_open(invocation, &(struct request){"GET", .target = buffer_text(&target)},
                              &response, error);

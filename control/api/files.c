@@ -4,6 +4,7 @@
 
 #include "control/api/conduit.h"
 #include "control/api/lifecycle.h"
+#include "control/api/status.h"
 #include "control/plan.h"
 #include "control/rescue.h"
 #include "control/work.h"
@@ -162,13 +163,19 @@ static json_t *describe_command(const struct vm *vm, const struct form *form, co
     return json_pack("[ss]", form->kind, path);
 }
 
+static void fail_for_the_log(struct call *call)
+{
+    if (status_allows_recording(call)) /* so it knows no better cause */
+        call_fail(call, PROBLEM_UNAVAILABLE, "%s", reason_describe(REASON_LOG_FULL)->meaning);
+}
+
 static void start(struct call *call, const struct form *form, const char *path, const char *user)
 {
     const struct config *config = control_config(call->control);
     CLEANUP(json_release) json_t *context = json_pack("{ss ss}", "path", path, "user", user);
 
     if (record_transfer(call->sandbox, form->event, context, NULL) < 0) {
-        call_fail(call, PROBLEM_UNAVAILABLE, "%s", reason_describe(REASON_LOG_FULL)->meaning);
+        fail_for_the_log(call);
         return;
     }
 
@@ -278,7 +285,7 @@ void files_note_changes(struct call *call)
         if (json_object_get(change, "size"))
             record_add_number(&record, FIELD_SIZE, json_count(change, "size"));
         if (recorder_write(&call->control->worker.recorder, &record) < 0) {
-            call_fail(call, PROBLEM_UNAVAILABLE, "%s", reason_describe(REASON_LOG_FULL)->meaning);
+            fail_for_the_log(call);
             return;
         }
     }

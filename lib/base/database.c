@@ -179,14 +179,16 @@ static int connect_twice(struct database *database, const char *path, struct err
     return 0;
 }
 
-int database_open(struct database **database, const char *path, const char *const *migrations,
-                  struct offload *offload, struct error *error)
+static int open_and_migrate(struct database **database, const char *path,
+                            const char *const *migrations,
+                            int (*connect_to)(struct database *, const char *, struct error *),
+                            struct error *error)
 {
     struct database *opened = calloc(1, sizeof(*opened));
     if (!opened)
         return FAIL_MEMORY(error);
 
-    int status = (offload ? connect_twice : connect_to_copy)(opened, path, error);
+    int status = connect_to(opened, path, error);
     if (status == 0)
         status = migrate(opened, migrations, error);
     if (status < 0) {
@@ -199,9 +201,23 @@ int database_open(struct database **database, const char *path, const char *cons
         return FAIL_CONTEXT(error, status, "cannot open %s", path);
     }
     *database = opened;
-    if (!offload)
-        return 0;
+    return 0;
+}
 
+int database_open_copy(struct database **database, const char *path, const char *const *migrations,
+                       struct error *error)
+{
+    return open_and_migrate(database, path, migrations, connect_to_copy, error);
+}
+
+int database_open(struct database **database, const char *path, const char *const *migrations,
+                  struct offload *offload, struct error *error)
+{
+    const int status = open_and_migrate(database, path, migrations, connect_twice, error);
+    if (status < 0)
+        return status;
+
+    struct database *opened = *database;
     char journal[PATH_MAX];
     TEXT_FORMAT(journal, "%s-wal", path);
     opened->journal = open(journal, O_WRONLY | O_CLOEXEC);

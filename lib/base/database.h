@@ -13,14 +13,15 @@ struct database;
  * Opens or makes a database and brings it up to date. `migrations[n]` takes the schema from
  * version n to n + 1, and NULL ends the list. A newer database is refused. A commit survives the
  * death of the process at once, and reaches the disk about a second later, through `offload`.
- * With no `offload` it works on a copy in memory, and the files stay as they are.
  */
 MUST_CHECK int database_open(struct database **database, const char *path,
                              const char *const *migrations, struct offload *offload,
                              struct error *error);
+/* The same with a copy in memory, so that the files stay as they are. */
+MUST_CHECK int database_open_copy(struct database **database, const char *path,
+                                  const char *const *migrations, struct error *error);
 
-/* For a file in the working directory that needs none of that. Each returns SQLite's result code.
- */
+/* For a file in the working directory, with no schema. Each returns SQLite's result code. */
 MUST_CHECK int database_connect(const char *path, sqlite3 **connection);
 MUST_CHECK int database_connect_to_copy(const char *path, sqlite3 **connection);
 

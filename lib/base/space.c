@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
-#include "lib/base/error.h"
+#include "lib/base/units.h"
 
 #define RESERVE_MIN (32 * MIB)
 #define RESERVE_MAX (512 * MIB)
@@ -34,6 +34,15 @@ struct disk_space space_measure(int fd)
 uint64_t space_share(const struct disk_space *space, uint64_t held)
 {
     return (held + space->available) / 4 * 3;
+}
+
+int space_check_share(const struct disk_space *space, const char *user, uint64_t size,
+                      struct error *error)
+{
+    if (size <= space_share(space, 0))
+        return 0;
+    return FAIL(error, -EDQUOT, "%s may take %s, and the gateway's disk can spare %s", user,
+                units_format_size(size).text, units_format_size(space_share(space, 0)).text);
 }
 
 bool space_is_low(const struct disk_space *space)

@@ -3,11 +3,11 @@
  *
  * A reserve is kept for the log and the databases. Of the rest, any one user (a sandbox, a
  * snapshot, the cache) may hold three quarters of what would be available without it. So each
- * leaves some for the others, and none needs to know what the others hold.
+ * leaves some for the others.
  */
 #pragma once
 
-#include "lib/base/macros.h"
+#include "lib/base/error.h"
 
 /* In bytes. */
 struct disk_space {
@@ -22,6 +22,10 @@ struct disk_space space_measure(int fd);
 
 /* The most that a user may hold, which holds `held` now. */
 uint64_t space_share(const struct disk_space *space, uint64_t held);
+
+/* Fails with -EDQUOT unless a new user, such as "the snapshot", may hold `size`. */
+MUST_CHECK int space_check_share(const struct disk_space *space, const char *user, uint64_t size,
+                                 struct error *error);
 
 /* Whether the operator should be told to make room. */
 bool space_is_low(const struct disk_space *space);

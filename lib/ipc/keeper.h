@@ -15,6 +15,7 @@ enum keeper_descriptor {
     KEEPER_FD_LOCK,     /* held for as long as it lives, which tells its process id */
     KEEPER_FD_TRUST,    /* the directory of lib/tls/trust.h */
     KEEPER_FD_STORE,    /* control's directory, with the snapshots and volumes */
+    KEEPER_FD_PROMISES, /* lib/base/promises.h */
     KEEPER_FD_END,
 };
 

@@ -106,7 +106,8 @@ enum hello_descriptor {
     HELLO_HOME,
     HELLO_RING, /* for auditd, the directory of all rings */
     HELLO_DOORBELL,
-    HELLO_EXTRA,   /* dnsd: its nflog socket; control: the API's listener; keyd: see holder.h */
+    /* dnsd: its nflog socket; control: the API's listener; keyd: holder.h; pkgcache: promises.h */
+    HELLO_EXTRA,
     HELLO_FRAMES,  /* dnsd: a packet socket in the yard, for DHCP */
     HELLO_SHARED,  /* control: the directory of images; the exporter: the log's */
     HELLO_TRUST,   /* control, proxyd, keyd and the reader: the directory of lib/tls/trust.h */

@@ -78,6 +78,8 @@ static void on_supervisor_message(void *owner, struct message *message)
 
     switch (message->type) {
     case MESSAGE_CLOSED:
+        if (worker_is_read_only(worker)) /* its command has ended */
+            _exit(EXIT_SUCCESS);
         give_up("the supervisor is gone");
     case MESSAGE_PEER:
         if (message->descriptors[0] < 0)

@@ -110,7 +110,8 @@ void command_note_exit(struct command *command, int wait_status)
     command->wait_status = wait_status;
     if (wait_status != 0 && system->has_trees)
         command->trouble = tree_find_trouble(command->process.number);
-    if (wait_status != 0 && command->trouble == TROUBLE_NONE && storage_is_full(system))
+    if (wait_status != 0 && command->trouble == TROUBLE_NONE &&
+        (command->met_disk_limit || storage_is_full(system)))
         command->trouble = TROUBLE_DISK;
     command->left_to_drain = DRAIN_MAX;
 }
@@ -160,7 +161,7 @@ static void finish(struct command *command)
 {
     const struct system *system = command->system;
     /* Only a sync shows a lost write, and one is likely only while the host is short of room. */
-    const bool syncs_root = command->process.syncs || system->disks.is_short;
+    const bool syncs_root = command->process.syncs || system->disks.host_lacks_room;
     const bool is_root_stored = !syncs_root || storage_sync_root(system);
 
     if (!storage_sync_volumes(system) || !is_root_stored) {

@@ -20,6 +20,7 @@ struct command {
     bool exited;
     int wait_status;
     enum trouble trouble;
+    bool met_disk_limit; /* which has been raised since */
     size_t left_to_drain;
 };
 

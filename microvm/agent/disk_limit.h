@@ -24,7 +24,7 @@ struct limited_disk {
 
 struct disk_limits {
     struct limited_disk root, volumes[VOLUMES_MAX];
-    bool is_short; /* the host has less room than these file systems have free */
+    bool host_lacks_room; /* for all that these file systems have free */
 };
 
 void disk_limits_init(struct disk_limits *limits);
@@ -33,5 +33,5 @@ void disk_limits_init(struct disk_limits *limits);
 void disk_limits_add_root(struct disk_limits *limits, int file, int setting);
 void disk_limits_add_volume(struct disk_limits *limits, unsigned number, int file, int setting);
 
-/* For the payload of FRAME_DISK_LIMIT. */
-void disk_limits_apply(struct disk_limits *limits, struct cursor *payload);
+/* Takes the payload of FRAME_DISK_LIMIT, and returns that of FRAME_DISK_USE. */
+uint64_t disk_limits_apply(struct disk_limits *limits, struct slice payload);

@@ -77,18 +77,22 @@ enum frame_kind {
     FRAME_KILL,   /* a command's number 4: all that came of it, also after its end */
 
     /* From the keeper, about the system. */
-    FRAME_PING,       /* answered once all before it is done */
-    FRAME_PREPARE,    /* mounts the root; whether it is to become a boot snapshot 1 */
-    FRAME_FILE,       /* whether to append 1, path, and then the bytes */
-    FRAME_CLOCK,      /* microseconds since 1970 8 */
-    FRAME_SEED,       /* whether commands have run before 1, and then the bytes */
-    FRAME_NETWORK,    /* address 4, MAC 6, the gateway's address 4, its MAC 6 */
-    FRAME_TERMS,      /* the limit of processes 4, name */
-    FRAME_VOLUME,     /* number 1, path */
-    FRAME_MOUNT,      /* number 1, path */
-    FRAME_FREEZE,     /* whether 1 */
-    FRAME_DEMOTE,     /* the user to become for good 4 */
-    FRAME_DISK_LIMIT, /* the bytes that its root may hold 8, and that its volumes may gain 8 */
+    FRAME_PING,    /* answered once all before it is done */
+    FRAME_PREPARE, /* mounts the root; whether it is to become a boot snapshot 1 */
+    FRAME_FILE,    /* whether to append 1, path, and then the bytes */
+    FRAME_CLOCK,   /* microseconds since 1970 8 */
+    FRAME_SEED,    /* whether commands have run before 1, and then the bytes */
+    FRAME_NETWORK, /* address 4, MAC 6, the gateway's address 4, its MAC 6 */
+    FRAME_TERMS,   /* the limit of processes 4, name */
+    FRAME_VOLUME,  /* number 1, path */
+    FRAME_MOUNT,   /* number 1, path */
+    FRAME_FREEZE,  /* whether 1 */
+    FRAME_DEMOTE,  /* the user to become for good 4 */
+    /* The bytes that its root may hold and its volumes may gain: together 8, and each 8. */
+    FRAME_DISK_LIMIT,
+
+    /* From the agent, in answer to that. */
+    FRAME_DISK_USE, /* the bytes that they do hold and have gained, together 8 */
 };
 
 enum start_flag {

@@ -14,6 +14,7 @@
 #include "lib/base/file.h"
 #include "microvm/agent/command.h"
 #include "microvm/agent/devices.h"
+#include "microvm/agent/storage.h"
 #include "microvm/agent/transfer.h"
 #include "microvm/agent/tree.h"
 
@@ -33,11 +34,24 @@ struct agent {
     struct command commands[FRAME_SLOTS];
 };
 
+static void limit_disks(struct agent *agent, struct slice limits)
+{
+    const bool was_full = storage_is_full(&agent->system);
+    const uint64_t used = disk_limits_apply(&agent->system.disks, limits);
+
+    frame_add_number(&agent->out, FRAME_DISK_USE, 0, used, 8);
+    if (was_full && !storage_is_full(&agent->system))
+        for (size_t slot = 0; slot < FRAME_SLOTS; slot++)
+            agent->commands[slot].met_disk_limit |= agent->commands[slot].is_running;
+}
+
 static int handle(struct agent *agent, const struct frame *frame, struct error *error)
 {
-    if (frame->kind > FRAME_PING)
+    if (frame->kind == FRAME_DISK_LIMIT)
+        limit_disks(agent, frame->payload);
+    else if (frame->kind > FRAME_PING)
         return system_handle(&agent->system, frame, error);
-    if (frame->kind == FRAME_PING)
+    else if (frame->kind == FRAME_PING)
         frame_add_number(&agent->out, FRAME_PONG, 0, system_measure_load(&agent->system), 2);
     else
         command_handle(&agent->commands[frame->slot % FRAME_SLOTS], frame);

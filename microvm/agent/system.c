@@ -184,13 +184,6 @@ static int freeze(struct system *system, struct cursor *payload, struct error *e
     return trees_freeze(cursor_u8(payload), error);
 }
 
-static int limit_disks(struct system *system, struct cursor *payload, struct error *error)
-{
-    (void)error;
-    disk_limits_apply(&system->disks, payload);
-    return 0;
-}
-
 /* Each sandbox has a user of its own, and these were another's. */
 static void adopt(const char *path, uid_t from, uid_t to, bool with_files)
 {
@@ -242,7 +235,6 @@ int system_handle(struct system *system, const struct frame *frame, struct error
         [FRAME_MOUNT] = storage_attach_mount,
         [FRAME_FREEZE] = freeze,
         [FRAME_DEMOTE] = demote,
-        [FRAME_DISK_LIMIT] = limit_disks,
     };
     struct cursor payload = cursor_over(frame->payload);
 

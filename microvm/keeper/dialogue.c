@@ -43,6 +43,10 @@ int dialogue_next(struct dialogue *dialogue, struct slice *input, struct frame *
         dialogue->pongs_due--;
         return 0;
     }
+    if (frame->kind == FRAME_DISK_USE && frame->payload.size == 8 && dialogue->disk_uses_due > 0) {
+        dialogue->disk_uses_due--;
+        return 0;
+    }
     return frame->slot < FRAME_SLOTS && dialogue->slots[frame->slot].is_open &&
                    book(&dialogue->slots[frame->slot], frame)
                ? 0
@@ -53,4 +57,17 @@ void dialogue_ping(struct dialogue *dialogue, struct buffer *out)
 {
     frame_add(out, FRAME_PING, 0, SLICE(""));
     dialogue->pongs_due++;
+}
+
+void dialogue_limit_disks(struct dialogue *dialogue, uint64_t total_max, uint64_t root_max,
+                          uint64_t volume_growth_max, struct buffer *out)
+{
+    char storage[3 * sizeof(uint64_t) + 1];
+    struct buffer payload = BUFFER_IN(storage);
+
+    buffer_add_integer(&payload, total_max, 8);
+    buffer_add_integer(&payload, root_max, 8);
+    buffer_add_integer(&payload, volume_growth_max, 8);
+    frame_add(out, FRAME_DISK_LIMIT, 0, buffer_slice(&payload));
+    dialogue->disk_uses_due++;
 }

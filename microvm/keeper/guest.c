@@ -93,7 +93,9 @@ static void on_console(void *owner, unsigned ready)
 
 static void handle(struct keeper *keeper, const struct frame *frame)
 {
-    if (frame->kind != FRAME_PONG)
+    if (frame->kind == FRAME_DISK_USE)
+        disk_limit_note_use(keeper, frame->payload);
+    else if (frame->kind != FRAME_PONG)
         job_handle(keeper->slots[frame->slot], frame);
     else if (keeper->dialogue.pongs_due == 0)
         life_note_pong(keeper, frame->payload);

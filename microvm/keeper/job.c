@@ -7,6 +7,7 @@
 #include "lib/base/text.h"
 #include "microvm/keeper/guest.h"
 #include "microvm/keeper/life.h"
+#include "microvm/keeper/stall.h"
 #include "microvm/keeper/work.h"
 
 #define INPUT_MAX (16 * MIB)
@@ -268,9 +269,9 @@ static int launch(struct job *job, const json_t *request, const struct job_wishe
                        1);
     if (exec_encode(request, &encoded, error) < 0 || life_enter(keeper, VM_READY, error) < 0)
         return -EINVAL;
-    disk_limit_update(keeper);
     job->slot = slot;
     keeper->slots[slot] = job;
+    disk_limit_update(keeper);
     *account_of(job) = (struct account){.is_open = true};
     frame_add(&keeper->to_agent, FRAME_START, (unsigned)slot, buffer_slice(&encoded));
     guest_flush(keeper);

@@ -120,6 +120,7 @@ int launch_guest(struct keeper *keeper, const struct settings *settings, uid_t u
     CLEANUP(outfit_release)
     struct machine machine = {
         .plan = plan,
+        .promises = &keeper->disk_limit.promises,
         .id = keeper->request.identity.id,
         .home = home,
         .kernel = -1,

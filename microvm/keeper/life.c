@@ -5,12 +5,11 @@
 #include "lib/base/clock.h"
 #include "lib/base/cursor.h"
 #include "lib/base/file.h"
-#include "lib/base/space.h"
-#include "lib/base/units.h"
 #include "microvm/keeper/briefing.h"
 #include "microvm/keeper/guest.h"
 #include "microvm/keeper/job.h"
 #include "microvm/keeper/parley.h"
+#include "microvm/keeper/stall.h"
 #include "microvm/keeper/work.h"
 
 enum {
@@ -201,18 +200,6 @@ static int write_snapshot(struct keeper *keeper, const int files[3], struct erro
     return status;
 }
 
-/* How much of the memory is in use shows only once it has been written. */
-static int check_room_for_snapshot(const struct keeper *keeper, int file, struct error *error)
-{
-    const struct disk_space space = space_measure(file);
-    const uint64_t most = keeper->plan.memory + space_used_by(keeper->disk, "");
-
-    if (most <= space_share(&space, 0))
-        return 0;
-    return FAIL(error, -EDQUOT, "the snapshot may take %s, and the gateway's disk can spare %s",
-                units_format_size(most).text, units_format_size(space_share(&space, 0)).text);
-}
-
 int life_save(struct keeper *keeper, const int files[3], struct error *error)
 {
     const enum vm_state state = keeper->vm.state;
@@ -224,7 +211,11 @@ int life_save(struct keeper *keeper, const int files[3], struct error *error)
         return FAIL(error, -EBUSY,
                     "a command or a transfer is running; let it end, or start it in the background "
                     "of one that ends");
-    if (check_room_for_snapshot(keeper, files[0], error) < 0)
+
+    /* How much of the memory is in use shows only once it has been written. */
+    const uint64_t size_max = keeper->plan.memory + space_used_by(keeper->disk, "");
+    const struct disk_space space = promises_measure_rest(&keeper->disk_limit.promises, files[0]);
+    if (space_check_share(&space, "the snapshot", size_max, error) < 0)
         return -EDQUOT;
     if (state != VM_READY && set_paused(keeper, false, error) < 0)
         return -EIO;

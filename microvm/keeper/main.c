@@ -44,9 +44,9 @@ static bool is_sound(const struct plan *plan)
 
 static int confine(uid_t uid, struct error *error)
 {
-    static const int spent[] = {KEEPER_FD_SETTINGS, KEEPER_FD_IMAGES, KEEPER_FD_PLAN,
-                                KEEPER_FD_REQUEST,  KEEPER_FD_HOME,   KEEPER_FD_TRUST,
-                                KEEPER_FD_STORE};
+    static const int spent[] = {KEEPER_FD_SETTINGS, KEEPER_FD_IMAGES,  KEEPER_FD_PLAN,
+                                KEEPER_FD_REQUEST,  KEEPER_FD_HOME,    KEEPER_FD_TRUST,
+                                KEEPER_FD_STORE,    KEEPER_FD_PROMISES};
     CLEANUP(fd_close) int work = directory_make(KEEPER_FD_HOME, WORK, 0700);
 
     if (work < 0 || fchown(work, uid, uid) < 0)
@@ -73,6 +73,8 @@ static int start(struct keeper *keeper, struct error *error)
     if (file_map(KEEPER_FD_SETTINGS, &mapping) < 0 || mapping.size != sizeof(struct settings) ||
         !is_sound(&keeper->plan))
         return FAIL(error, -EINVAL, "only a gateway of the same version can start this program");
+    if (promises_map(&keeper->disk_limit.promises, KEEPER_FD_PROMISES) < 0)
+        return FAIL_MEMORY(error);
 
     const struct settings *settings = (const void *)mapping.data;
     const uid_t uid = settings->config.first_uid + role_describe(ROLE_KEEPER)->uid_offset +

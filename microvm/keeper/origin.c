@@ -14,9 +14,8 @@
 
 #include "lib/base/file.h"
 #include "lib/base/process.h"
-#include "lib/base/space.h"
+#include "lib/base/promises.h"
 #include "lib/base/text.h"
-#include "lib/base/units.h"
 #include "lib/files/path.h"
 #include "microvm/keeper/outfit.h"
 #include "microvm/keeper/parley.h"
@@ -54,24 +53,15 @@ static int boot(const struct vmm *vmm, struct running_machine *running, struct s
                : vmm->set_paused(running, true, error);
 }
 
-static int check_room(int directory, uint64_t size, struct error *error)
-{
-    const struct disk_space space = space_measure(directory);
-
-    if (size <= space_share(&space, 0))
-        return 0;
-    return FAIL(error, -ENOSPC, "the gateway's disk cannot spare %s for it",
-                units_format_size(size).text);
-}
-
 /* From the machine's `state`, or with none from a boot. */
 static int fill(const struct vmm *vmm, struct machine machine, int directory, struct slice files,
                 struct error *error)
 {
     const bool boots = machine.state < 0;
+    const uint64_t size = boots ? machine.plan->memory : space_used_by(machine.state, "");
+    const struct disk_space space = promises_measure_rest(machine.promises, directory);
 
-    if (check_room(directory, boots ? machine.plan->memory : space_used_by(machine.state, ""),
-                   error) < 0)
+    if (space_check_share(&space, "its memory", size, error) < 0)
         return -ENOSPC;
 
     CLEANUP(fd_close) int memory = create(directory, DRAFT), devices = create(directory, DEVICES);
@@ -100,10 +90,11 @@ static int fill(const struct vmm *vmm, struct machine machine, int directory, st
 static int take_disk(struct machine *machine, int directory, struct error *error)
 {
     CLEANUP(fd_close) int disk = path_open(directory, SLICE(SNAPSHOT_DISK), O_RDONLY, 0);
+    const struct disk_space space = promises_measure_rest(machine->promises, KEEPER_FD_HOME);
 
     if (disk < 0)
         return FAIL_CAUSE(error, disk, "cannot open the snapshot's disk");
-    if (check_room(KEEPER_FD_HOME, space_used_by(disk, ""), error) < 0)
+    if (space_check_share(&space, "its disk", space_used_by(disk, ""), error) < 0)
         return -ENOSPC;
     return outfit_make_disk(machine, disk, error);
 }

@@ -11,6 +11,7 @@
  */
 struct machine {
     const struct plan *plan;
+    const struct promises *promises;
     const char *id, *home; /* the sandbox's, and the path of its directory */
     int kernel, initramfs, image, disk, volumes[VOLUMES_MAX];
     int link;

@@ -7,6 +7,7 @@
 #include "microvm/keeper/briefing.h"
 #include "microvm/keeper/guest.h"
 #include "microvm/keeper/life.h"
+#include "microvm/keeper/stall.h"
 
 #define RUN_AGENT_COPY "chmod 700 \"$0\" && exec \"$0\" \"$@\""
 #define STOP_ORDERS_SIZE_MAX (64 * KIB)

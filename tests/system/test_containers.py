@@ -244,3 +244,16 @@ def test_an_operators_detach_ends_a_quarantine(make_gateway):
     assert again.facts["quarantined"] and "starts in quarantine" in again.facts["warnings"][0]
     gateway.must("detach", "job")
     assert not gateway.attach("--name=job").facts["quarantined"]
+
+
+def test_a_quarantine_is_remembered_for_as_long_as_any_sandbox_of_its_pod_has_it(make_gateway):
+    gateway = make_gateway().start()
+    pod = ["--label=k8s/namespace=shop", "--label=k8s/pod=web"]
+    gateway.attach("--name=first", *pod)
+    gateway.must("quarantine", "first")
+    assert gateway.attach("--name=second", *pod).facts["quarantined"]
+    gateway.must("detach", "second")
+    gateway.api("DELETE", "/v1/sandboxes/first?keep_quarantine=true")
+    assert gateway.attach("--name=third", *pod).facts["quarantined"]
+    gateway.must("detach", "third")
+    assert not gateway.attach("--name=fourth", *pod).facts["quarantined"]

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from projects import FIRST_FILES, WORK, Project
@@ -41,6 +42,14 @@ def used_by(*paths):
     return int(listing.split()[-2])
 
 
+def read_whole(box, path):
+    """The size of a file, once all of it has been read back from the disk."""
+    read = f"dd if={path} iflag=direct bs=1M status=none | wc -c"
+    size, readable = box.run(f"stat -c %s {path}; {read}").check().text.split()
+    assert size == readable
+    return int(size)
+
+
 def test_a_sandbox_that_writes_too_much_gets_an_error_and_harms_no_other(disk, launcher, isolation):
     gateway, client = launcher()
     attached, other = gateway.attach(allow=["ok.test"]), client.create(isolation="process")
@@ -49,8 +58,7 @@ def test_a_sandbox_that_writes_too_much_gets_an_error_and_harms_no_other(disk, l
     result = greedy.run(WRITE_TOO_MUCH.format("big"))
     assert result.outcome == "disk_full" and b"No space left on device" in result.stderr
     assert greedy.run(READ_FROM_DISK.format("first")).text == digest
-    written = int(greedy.run("dd if=big iflag=direct bs=1M status=none | wc -c").check().text)
-    assert written > 100 * MIB and disk.free > RESERVE + 32 * MIB
+    assert read_whole(greedy, "big") > 100 * MIB and disk.free > RESERVE + 32 * MIB
 
     other.run(WRITE_SOME.format("own")).check()
     assert attached.curl("-f", "http://ok.test/").returncode == 0
@@ -60,6 +68,60 @@ def test_a_sandbox_that_writes_too_much_gets_an_error_and_harms_no_other(disk, l
     greedy.run("rm big").check()
     wait_for(lambda: disk.free > 200 * MIB, "the room to be given back", 30)
     greedy.run("dd if=/dev/zero of=again bs=1M count=50 conv=fsync").check()
+
+
+WRITERS = {
+    "fast": WRITE_TOO_MUCH.format("big"),
+    "cached": "head -c 300M /dev/zero >big",
+    "slow": "for i in $(seq 300); do head -c 1M /dev/zero >>big || exit; sleep 0.02; done",
+}
+
+
+@pytest.mark.parametrize(
+    ("isolation", "count", "writer"),
+    [("microvm", 2, "fast"), *(("process", 3, writer) for writer in WRITERS)],
+)
+def test_sandboxes_that_write_at_once_leave_the_reserve(disk, launcher, isolation, count, writer):
+    gateway, client = launcher()
+    attached = gateway.attach(allow=["ok.test"])
+    boxes = [client.create(isolation=isolation) for _ in range(count)]
+    with ThreadPoolExecutor(count) as pool:
+        results = list(pool.map(lambda box: box.run(WRITERS[writer]), boxes))
+    assert {result.outcome for result in results} == {"disk_full"}
+    sizes = [read_whole(box, "big") for box in boxes]
+    assert sum(sizes) > 80 * MIB and disk.free > RESERVE
+    assert attached.curl("-f", "http://ok.test/").returncode == 0
+
+
+def test_a_disk_and_volumes_have_one_share_between_them(disk, launcher):
+    _, client = launcher()
+    box = client.create(isolation="process", volumes={"v": "/v", "w": "/w"})
+    places = ["big", "/v/big", "/w/big"]
+    writes = " & ".join(f"head -c 120M /dev/zero >{place}" for place in places)
+    assert box.run(f"{writes}; status=$?; wait; exit $status").outcome == "disk_full"
+    assert sum(read_whole(box, place) for place in places) > 100 * MIB
+    assert disk.free > RESERVE + 32 * MIB
+
+
+def test_a_volume_that_run_after_run_fills_leaves_room_for_a_run_that_empties_it(disk, on_disk):
+    gateway = on_disk().start()
+    run = ["run", "--isolation=process", "--volume=v:/v", "--", "sh", "-c"]
+    for number in range(4):
+        assert "No space left" in gateway.cli(*run, WRITE_TOO_MUCH.format(f"/v/{number}")).stderr
+    assert RESERVE + 32 * MIB < disk.free < 120 * MIB
+    gateway.must(*run, "rm /v/[0-9]")
+    wait_for(lambda: disk.free > 200 * MIB, "the room to be given back", 30)
+
+
+def test_what_is_promised_is_known_to_the_sandboxes_of_the_next_gateway(disk, launcher):
+    gateway, client = launcher()
+    first = client.create(isolation="process")
+    gateway.stop()
+    gateway.start()
+    boxes = [first, client.create(isolation="process")]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda box: box.run(WRITERS["cached"]), boxes))
+    assert sum(read_whole(box, "big") for box in boxes) > 80 * MIB and disk.free > RESERVE
 
 
 def test_a_write_to_a_volume_is_stored_or_refused(disk, launcher, isolation):
@@ -144,6 +206,18 @@ def test_limits_disk_counts_volumes_and_kept_output(make_gateway):
     client.create(isolation="process", disk="80MiB")
 
 
+def test_limits_disk_holds_for_several_volumes_together(make_gateway):
+    gateway = make_gateway(limits={"disk": "200MiB"}).start()
+    volumes = {name: f"/{name}" for name in "abc"}
+    box = postern.Client(gateway.state / "api.sock").create(
+        isolation="process", disk="64MiB", volumes=volumes
+    )
+    empty = used_by(gateway.state / "control/volumes")
+    result = box.run("for name in a b c; do head -c 120M /dev/zero >/$name/big; done")
+    assert result.outcome == "disk_full" and box.inspect()["state"] == "running"
+    assert 64 * MIB < used_by(gateway.state / "control/volumes") - empty < 137 * MIB
+
+
 def test_limits_disk_counts_snapshots(make_launcher):
     gateway = make_launcher(limits={"disk": "100MiB"})
     box = postern.Client(gateway.state / "api.sock").create(memory="160MiB", disk="64MiB")
@@ -159,4 +233,15 @@ def test_with_no_room_left_the_refusal_names_what_is_kept(disk, on_disk, tmp_pat
         refused = project.postern("run", "--isolation=process", "true")
         assert "disk is full" in refused.stderr and "kept for their work: w;" in refused.stderr
         project.pull()
+    assert project.files()["new.txt"] == b"x\n"
+
+
+def test_a_pull_on_a_full_disk_names_the_cause_and_keeps_the_work(disk, on_disk, tmp_path):
+    project = Project(on_disk().start(), tmp_path / "project").init(FIRST_FILES)
+    project.run(WORK, "--review")
+    with disk.filled():
+        wait_for(lambda: project.gateway.api("GET", "/readyz")[0] == 503, "it to be found full")
+        assert "(disk_full)" in project.postern("workspace", "pull", "w").stderr
+    wait_for(lambda: project.gateway.api("GET", "/readyz")[0] == 200, "room")
+    project.pull()
     assert project.files()["new.txt"] == b"x\n"

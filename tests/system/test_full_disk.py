@@ -113,7 +113,8 @@ def test_the_gateway_starts_refuses_contacts_and_can_remove(world, disk, on_disk
             gateway.must("rm", "job")
             gateway.must("volume", "rm", "v")
             assert disk.free == 0  # what root had taken of its own blocks is given back first
-            assert not list(gateway.state.glob("c*/[sv]*/*"))
+            for emptied in ("cache/sha256", "control/volumes"):
+                assert not list((gateway.state / emptied).iterdir())
             assert [r["event"] for r in gateway.records("--type=sandbox")][-1] == "remove"
     wait_until_served(box)
     gateway.must("log", "verify")

@@ -19,7 +19,7 @@ READING = [
     ["log", "export", "--format=csv"],
     ["packages", "box"],
     ["policy", "suggest", "box"],
-    ["secret", "ls", "box"],
+    ["policy", "show", "box"],
     ["ca", "show"],
     ["token", "ls"],
     ["cache", "ls"],
@@ -62,7 +62,8 @@ def test_they_give_what_is_stored_and_leave_it_as_it_is(used, tmp_path, stop):
     before = state_of(gateway.state)
 
     for command in READING:
-        gateway.must(*command)
+        done = gateway.cli(*command)
+        assert done.returncode == 0 and "postern-" not in done.stderr, done.stderr
     gateway.must("cache", "export", tmp_path / "cache.tar")
     assert b"an old package" in (tmp_path / "cache.tar").read_bytes()
     assert "pkg:deb/lab/old@1.0" in gateway.must("cache", "ls")
@@ -70,8 +71,8 @@ def test_they_give_what_is_stored_and_leave_it_as_it_is(used, tmp_path, stop):
     assert gateway.records("--denied", "--host=bad.test", "--limit=1") == denials != []
     assert gateway.records("--last=2") == gateway.records()[-2:]
     assert [each["name"] for each in json.loads(gateway.must("ls", "--json"))] == ["box"]
-    for command in (["status"], ["output", "box"]):
-        refused = gateway.cli(*command)
+    for command in ("status", "output box", "secret ls box", "workspace diff box"):
+        refused = gateway.cli(*command.split())
         assert refused.returncode == 1 and "no gateway is running" in refused.stderr
     assert state_of(gateway.state) == before
     assert box.curl("-m1", "http://203.0.113.10/").returncode == 7
@@ -94,6 +95,9 @@ def test_a_state_directory_that_is_not_there_is_empty_and_is_not_made(make_gatew
         assert json.loads(gateway.must(*command, "--json")) == []
     assert gateway.records() == [] and not gateway.state.exists()
     gateway.must("cache", "ls")
+    for command in (["log"], ["log", "export"]):
+        mistyped = gateway.cli(*command, "--state-dir", gateway.state)
+        assert mistyped.returncode == 2 and "there is no log in" in mistyped.stderr
     assert not gateway.state.exists()
 
 

@@ -25,9 +25,21 @@ TEST(an_agent_answers_each_ping_once)
     assert_int_equal(say(&dialogue, FRAME_PONG, 0, 0), -EBADMSG);
 }
 
+TEST(an_agent_answers_each_disk_limit_once)
+{
+    CLEANUP(buffer_free) struct buffer out = BUFFER_UP_TO(KIB);
+    struct dialogue dialogue = {0};
+
+    assert_int_equal(say(&dialogue, FRAME_DISK_USE, 0, 8), -EBADMSG);
+    dialogue_limit_disks(&dialogue, MIB, MIB, 0, &out);
+    assert_int_equal(say(&dialogue, FRAME_DISK_USE, 0, 7), -EBADMSG);
+    assert_ok(say(&dialogue, FRAME_DISK_USE, 0, 8));
+    assert_int_equal(say(&dialogue, FRAME_DISK_USE, 0, 8), -EBADMSG);
+}
+
 TEST(output_needs_an_open_command_and_credit)
 {
-    struct dialogue dialogue = {0, {[3] = {.is_open = true}}};
+    struct dialogue dialogue = {.slots = {[3] = {.is_open = true}}};
 
     assert_int_equal(say(&dialogue, FRAME_STDOUT, 2, 1), -EBADMSG);
     assert_int_equal(say(&dialogue, FRAME_STDOUT, 255, 1), -EBADMSG);
