@@ -61,6 +61,7 @@ class Scene:
         edit = ["sh", "-c", f"echo {number} | tee -a {' '.join(names)} >/dev/null"]
         (copy := self.directory / f"copy-{number}").mkdir()
         self.time("tar", ["sh", "-c", f"tar -c . | tar -xC {copy}"])
+        self.times["tar and sync"].append(self.times["tar"][-1] + seconds(os.sync))
         # Not before tar has run, since ext4 is slow to make files where others were just deleted.
         shutil.rmtree(self.directory / f"copy-{number - 1}", ignore_errors=True)
         flags = ["--name=w", "--isolation=process", "--disk=16GiB", "--workspace=."]
@@ -94,6 +95,7 @@ def run(gateway: Gateway, rounds: int) -> None:
         )
         print(f"{count:,} files, {count * size // 10**6} MB", flush=True)
         report("  Sending them in", times["send"], "tar | tar", times["tar"])
+        report("  The same", times["send"], "and sync", times["tar and sync"])
         report(f"  Pulling {CHANGED} changed files", times["pull"], "rsync -a", times["rsync"])
         if fewer := results.get(count // 10):
             report("  Sending, at ten times the files", times["send"], "a tenth", fewer["send"])

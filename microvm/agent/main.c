@@ -164,7 +164,7 @@ static int run_one_transfer(const char *user_name, char **arguments)
 
     memset(system.mounts, -1, sizeof(system.mounts));
     if (account_find(slice_of(user_name), &user, &error) == 0)
-        return transfer_run(&system, &user, arguments);
+        return transfer_run(&system, &user, arguments, false);
     fputs(error.text, stderr);
     return TRANSFER_REFUSED;
 }

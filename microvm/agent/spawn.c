@@ -123,7 +123,8 @@ static _Noreturn void run(const struct system *system, const struct request *req
     if (account_find(request->user, &user, &error) < 0)
         give_up(STATUS_OWN_FAILURE, "%s", error.text);
     if (request->flags & START_TRANSFER)
-        _exit(transfer_run(system, &user, split_arguments(request->arguments)));
+        _exit(transfer_run(system, &user, split_arguments(request->arguments),
+                           request->flags & START_WITH_SYNC));
     if (tree_enter(system->has_trees, request->number, &error) < 0)
         give_up(STATUS_OWN_FAILURE, "%s", error.text);
     for (int fd = 0; fd < 3; fd++) /* so that /dev/stdout and the like can be opened */

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -18,7 +19,8 @@
 #define CHOICE_MAX (64 * MIB)
 
 enum {
-    FD_MOUNT = 3
+    FD_MOUNT = 3,
+    FLUSH_PAUSE_US = 50000,
 };
 
 struct transfer {
@@ -26,6 +28,7 @@ struct transfer {
     char *const *paths; /* the same, and any after it */
     const struct account *user;
     int mount; /* for `fill` */
+    bool will_be_synced;
 };
 
 static int pour(int from, int to)
@@ -196,11 +199,31 @@ static int list(const struct transfer *transfer, struct error *error)
     return fflush(stdout) != 0 ? FAIL_ERRNO(error, "cannot list") : status;
 }
 
+static void *flush_until_exit(void *directory)
+{
+    while (usleep(FLUSH_PAUSE_US) == 0 && syncfs(*(const int *)directory) == 0)
+        continue;
+    return NULL;
+}
+
+/* So that the disk is at work while the files arrive, and the sync at the end has little left. */
+static void start_flushing(const struct transfer *transfer, const struct unpacker *unpacker)
+{
+    static int directory;
+    pthread_t thread;
+
+    if (!transfer->will_be_synced)
+        return;
+    directory = openat(unpacker->directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    pthread_create(&thread, NULL, flush_until_exit, &directory);
+}
+
 static int unpack(const struct transfer *transfer, struct error *error)
 {
     CLEANUP(unpacker_free) struct unpacker unpacker = UNPACKER_NONE;
     const int status = open_destination(transfer, true, &unpacker, error);
 
+    start_flushing(transfer, &unpacker);
     return status < 0 ? status : unpack_read(&unpacker, STDIN_FILENO, error);
 }
 
@@ -209,6 +232,7 @@ static int place(const struct transfer *transfer, struct error *error)
     CLEANUP(unpacker_free) struct unpacker unpacker = UNPACKER_NONE;
     const int status = open_destination(transfer, false, &unpacker, error);
 
+    start_flushing(transfer, &unpacker);
     return status < 0 ? status : unpack_read(&unpacker, STDIN_FILENO, error);
 }
 
@@ -217,6 +241,7 @@ static int update(const struct transfer *transfer, struct error *error)
     CLEANUP(unpacker_free) struct unpacker unpacker = UNPACKER_NONE;
     const int status = open_destination(transfer, true, &unpacker, error);
 
+    start_flushing(transfer, &unpacker);
     return status < 0 ? status : update_apply(&unpacker, error);
 }
 
@@ -252,7 +277,8 @@ static int fill(const struct transfer *transfer, struct error *error)
 /*
  * With no exec, nothing has closed the agent's descriptors, one of which keeps stdin from ending.
  */
-int transfer_run(const struct system *system, const struct account *user, char **arguments)
+int transfer_run(const struct system *system, const struct account *user, char **arguments,
+                 bool will_be_synced)
 {
     static const struct {
         const char *name;
@@ -270,7 +296,7 @@ int transfer_run(const struct system *system, const struct account *user, char *
     const char *path = arguments[1] ? arguments[1] : "";
     const struct transfer transfer = {
         path, arguments + 1, user,
-        dup2(system->mounts[(unsigned)(path[0] - '0') % MOUNTS_MAX], FD_MOUNT)};
+        dup2(system->mounts[(unsigned)(path[0] - '0') % MOUNTS_MAX], FD_MOUNT), will_be_synced};
     struct error error = {"there is no such transfer"};
     int status = -EINVAL;
 

@@ -20,5 +20,6 @@
 #include "microvm/agent/account.h"
 #include "microvm/agent/system.h"
 
-/* In a child of the agent. Returns the exit status. */
-int transfer_run(const struct system *system, const struct account *user, char **arguments);
+/* In a child of the agent, which may sync the disk afterwards. Returns the exit status. */
+int transfer_run(const struct system *system, const struct account *user, char **arguments,
+                 bool will_be_synced);
