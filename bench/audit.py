@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from pathlib import Path
 
 from bench.measure import scheduled, seconds, spread
 from lab.gateway import Gateway
@@ -21,7 +22,7 @@ def await_indexes(gateway: Gateway, suffix: str) -> None:
 
 def write(gateway: Gateway) -> None:
     """Into the ring of a second proxyd that the config no longer has, which auditd still reads."""
-    ring = gateway.state / "rings" / "proxyd-1.ring"
+    (ring,) = Path("/dev/shm").glob("postern-*/proxyd-1.ring")
     command = [gateway.programs / "bench" / "bench-records", ring, RECORDS, SANDBOXES]
     subprocess.run([str(word) for word in command], check=True)
     gateway.must("log", "checkpoint")

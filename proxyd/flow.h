@@ -18,7 +18,7 @@ struct way {
     bool ended;
 };
 
-/* With libevent's share, this is all that an idle tunnel holds, and that is kept under 1 KiB. */
+/* With libevent's share, this is all that an idle tunnel holds, and that is kept to about 1 KiB. */
 struct flow {
     struct list in_sandbox;
     struct sandbox *sandbox;
