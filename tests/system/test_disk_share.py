@@ -196,8 +196,8 @@ def test_limits_disk_counts_volumes_and_kept_output(make_gateway):
     assert last.truncated and len(last.stdout) == 8 * MIB
     for place in ("/v/big", "big"):
         assert box.run(WRITE_TOO_MUCH.format(place)).outcome == "disk_full"
-    assert 90 * MIB < used_by(gateway.state / "sandboxes", gateway.state / "control/volumes")
-    assert used_by(gateway.state / "sandboxes", gateway.state / "control/volumes") < 101 * MIB
+    used = used_by(gateway.state / "sandboxes", gateway.state / "control/volumes")
+    assert 90 * MIB < used < 101 * MIB
 
     box.delete()
     with pytest.raises(postern.AtCapacity, match=r"limits\.disk"):
