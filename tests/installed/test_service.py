@@ -111,7 +111,12 @@ def test_sandboxes_are_kept(attached, launched, upset):
     run("postern", "log", "verify")
 
 
-def test_no_secret_is_swapped_out(world):
+@pytest.mark.parametrize("may_lock", [False, True])
+def test_a_secret_is_swapped_out_only_where_memory_may_not_be_locked(world, may_lock):
+    drop_in = Path("/run/systemd/system/postern.service.d/test.conf")
+    drop_in.parent.mkdir(exist_ok=True)
+    drop_in.write_text("" if may_lock else "[Service]\nCapabilityBoundingSet=~CAP_SYS_RESOURCE\n")
+    run("systemctl", "daemon-reload")
     value, swap = "real-" + os.urandom(16).hex(), Path("/swap")
     flags = ["--name=holder", "--isolation=process", "--secret=KEY@ok.test"]
     roots = shutil.copy(world.authority.certificate, "/etc/postern")
@@ -128,9 +133,9 @@ def test_no_secret_is_swapped_out(world):
         Path("/sys/fs/cgroup/system.slice/postern.service/memory.reclaim").write_text("1G")
     run("dd", f"if={swap}", "of=/tmp/swapped", "iflag=direct", "bs=1M", "status=none")
     run("swapoff", swap)
-    swapped = Path("/tmp/swapped").read_bytes()
-    assert b"holder" in swapped and value.encode() not in swapped
     run("postern", "rm", "holder")
+    swapped = Path("/tmp/swapped").read_bytes()
+    assert b"holder" in swapped and (value.encode() in swapped) != may_lock
 
 
 def test_cgroup_v2_holds_the_limits_and_is_left_clean(launched):

@@ -192,8 +192,8 @@ def test_limits_disk_counts_volumes_and_kept_output(make_gateway):
     client = postern.Client(gateway.state / "api.sock")
     box = client.create(isolation="process", disk="64MiB", volumes={"v": "/v"})
     for _ in range(6):
-        last = box.exec("head -c 20M /dev/zero; head -c 20M /dev/zero >&2").wait()
-    assert last.truncated and len(last.stdout) == 8 * MIB
+        box.exec("head -c 20M /dev/zero; head -c 20M /dev/zero >&2").wait()
+    assert len(gateway.cli("output", box.id).stdout) == 8 * MIB
     for place in ("/v/big", "big"):
         assert box.run(WRITE_TOO_MUCH.format(place)).outcome == "disk_full"
     used = used_by(gateway.state / "sandboxes", gateway.state / "control/volumes")
