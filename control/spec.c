@@ -19,14 +19,6 @@ bool spec_is_id(const char *text)
            strspn(rest.data, "0123456789abcdef") == rest.size;
 }
 
-bool spec_is_among(const char *name, const char *words)
-{
-    for (struct slice rest = slice_of(words), word; slice_next_word(&rest, &word);)
-        if (slice_is(word, name))
-            return true;
-    return false;
-}
-
 int spec_check_members(const json_t *object, const char *known, struct error *error)
 {
     const char *name;
@@ -35,7 +27,7 @@ int spec_check_members(const json_t *object, const char *known, struct error *er
     if (!json_is_object(object))
         return FAIL(error, -EINVAL, "the body must be a JSON object");
     json_object_foreach((json_t *)object, name, value) {
-        if (!spec_is_among(name, known))
+        if (!slice_is_among(slice_of(name), known))
             return FAIL(error, -EINVAL, "unknown member '%.60s'; there are: %s", name, known);
     }
     return 0;
@@ -161,8 +153,9 @@ static int read_kind(const json_t *request, struct link_message *link, struct er
     link->kind = kinds[chosen].kind;
     json_object_foreach((json_t *)request, name, value)
         if (!json_is_null(value) && !json_is_false(value) &&
-            strcmp(name, kinds[chosen].member) != 0 && !spec_is_among(name, COMMON_MEMBERS) &&
-            !spec_is_among(name, kinds[chosen].companions))
+            strcmp(name, kinds[chosen].member) != 0 &&
+            !slice_is_among(slice_of(name), COMMON_MEMBERS) &&
+            !slice_is_among(slice_of(name), kinds[chosen].companions))
             return FAIL(error, -EINVAL, "%s does not go with %s", name, kinds[chosen].member);
     if ((link->kind == LINK_IN_PLACE || link->kind == LINK_CLIENT) &&
         !json_is_true(spec_member(request, kinds[chosen].member)))

@@ -25,9 +25,6 @@ static inline json_t *spec_member(const json_t *request, const char *key)
     return json_is_null(value) ? NULL : value;
 }
 
-/* Whether it is one of the space-separated words. */
-bool spec_is_among(const char *name, const char *words);
-
 MUST_CHECK int spec_parse(const json_t *request, struct spec *spec, struct error *error);
 
 /* Checks a member that names something, and copies it if it is there. */

@@ -58,7 +58,7 @@ int main(int count, char **arguments)
             continue;
         fd_close(&supervisor);
         supervisor = accept4(HOLDER_FD_LISTENER, NULL, NULL, SOCK_CLOEXEC);
-        ignore_result(socket_send_descriptor(supervisor, HOLDER_FD_SECRETS));
+        ignore_result(socket_send_with_descriptor(supervisor, SLICE("\n"), HOLDER_FD_SECRETS));
     }
     return EXIT_SUCCESS;
 }

@@ -213,9 +213,9 @@ static bool read_following(const struct call *call, const json_t *wishes, json_t
                                                                             : 2,
                                             "waits",
                                             follow[0] ? strcmp(follow, "true") == 0 : !stream[0]));
-    if (follow[0] && !spec_is_among(follow, "true false"))
+    if (follow[0] && !slice_is_among(slice_of(follow), "true false"))
         return false;
-    return stream[0] ? spec_is_among(stream, "stdout stderr") &&
+    return stream[0] ? slice_is_among(slice_of(stream), "stdout stderr") &&
                            read_offset(json_slice(json_object_get(wishes, "offset")), order, stream)
                      : !json_object_get(wishes, "offset") && read_offset(last, order, "stdout") &&
                            read_offset(second, order, "stderr");

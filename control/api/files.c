@@ -206,7 +206,7 @@ static void start(struct call *call, const struct form *form, const char *path, 
 /* These take a path in the one spelling that a sandbox's work has too. */
 static bool is_for_workspaces(const struct form *form)
 {
-    return spec_is_among(form->kind, "manifest fingerprint collect");
+    return slice_is_among(slice_of(form->kind), "manifest fingerprint collect");
 }
 
 static void transfer(struct call *call, const char *method, const char *usual_format)
@@ -258,7 +258,8 @@ static bool is_change(const json_t *change)
 {
     return spec_check_members(change, "path change size", &(struct error){""}) == 0 &&
            json_text(change, "path")[0] &&
-           spec_is_among(json_text(change, "change"), "added changed deleted conflict withheld");
+           slice_is_among(slice_of(json_text(change, "change")),
+                          "added changed deleted conflict withheld");
 }
 
 void files_note_changes(struct call *call)

@@ -152,3 +152,11 @@ int slice_to_number(struct slice slice, unsigned base, uint64_t max, uint64_t *n
     *number = value;
     return 0;
 }
+
+bool slice_is_among(struct slice word, const char *words)
+{
+    for (struct slice rest = slice_of(words), each; slice_next_word(&rest, &each);)
+        if (slice_equal(each, word))
+            return true;
+    return false;
+}

@@ -75,6 +75,8 @@ bool slice_cut_last(struct slice slice, char separator, struct slice *before, st
 /* Each takes the next piece off `rest`, and returns false when nothing is left. */
 bool slice_next(struct slice *rest, char separator, struct slice *piece);
 bool slice_next_word(struct slice *rest, struct slice *word);
+/* Whether it is one of those words, which spaces separate. */
+bool slice_is_among(struct slice word, const char *words);
 
 /* Digits alone: no sign and no space. Fails with -EINVAL, or -ERANGE above `max`. */
 MUST_CHECK int slice_to_number(struct slice slice, unsigned base, uint64_t max, uint64_t *number);

@@ -94,20 +94,19 @@ union descriptor_message {
     char storage[CMSG_SPACE(sizeof(int))];
 };
 
-int socket_send_descriptor(int socket, int descriptor)
+int socket_send_with_descriptor(int socket, struct slice bytes, int descriptor)
 {
     union descriptor_message control = {.storage = {0}};
-    char byte = 0;
-    const struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1},
+    const struct msghdr message = {.msg_iov = &(struct iovec){(void *)bytes.data, bytes.size},
                                    .msg_iovlen = 1,
-                                   .msg_control = &control,
-                                   .msg_controllen = sizeof(control)};
+                                   .msg_control = descriptor < 0 ? NULL : &control,
+                                   .msg_controllen = descriptor < 0 ? 0 : sizeof(control)};
 
     control.header.cmsg_len = CMSG_LEN(sizeof(descriptor));
     control.header.cmsg_level = SOL_SOCKET;
     control.header.cmsg_type = SCM_RIGHTS;
     memcpy(CMSG_DATA(&control.header), &descriptor, sizeof(descriptor));
-    return sendmsg(socket, &message, MSG_NOSIGNAL) < 0 ? errno_code() : 0;
+    return sendmsg(socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 ? errno_code() : 0;
 }
 
 int socket_receive_descriptor(int socket)

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "lib/base/loop.h"
+#include "lib/base/slice.h"
 
 MUST_CHECK int socket_set_option(int fd, int level, int option, int value);
 void socket_reset_on_close(int fd);
@@ -12,8 +13,9 @@ void socket_reset_on_close(int fd);
 MUST_CHECK int socket_listen_at(int directory, const char *name, int type, mode_t mode);
 MUST_CHECK int socket_connect_at(int directory, const char *name, int type);
 
-/* One descriptor over a Unix socket, with one byte. The second returns it. */
-MUST_CHECK int socket_send_descriptor(int socket, int descriptor);
+/* A few bytes over a Unix socket, at once or not at all. A negative descriptor is left out. */
+MUST_CHECK int socket_send_with_descriptor(int socket, struct slice bytes, int descriptor);
+/* Returns one that was sent with a single byte. */
 MUST_CHECK int socket_receive_descriptor(int socket);
 
 /* Takes the descriptor, which does not block. */

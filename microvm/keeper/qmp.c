@@ -6,6 +6,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
+#include "lib/net/socket.h"
 
 /* As fast as it can, and without telling the network of a move. */
 #define PARAMETERS "\"max-bandwidth\":100000000000,\"announce-rounds\":0"
@@ -42,21 +43,9 @@ static int read_line(int monitor, uint64_t deadline_ms, char *line, size_t size)
 static int send_command(int monitor, const char *command, const char *arguments, int descriptor)
 {
     char text[512];
-    union {
-        struct cmsghdr header;
-        char space[CMSG_SPACE(sizeof(int))];
-    } rights = {.header = {CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS}};
 
     TEXT_FORMAT(text, "{\"execute\":\"%s\",\"arguments\":{%s}}\n", command, arguments);
-    memcpy(CMSG_DATA(&rights.header), &descriptor, sizeof(descriptor));
-
-    const struct msghdr message = {
-        .msg_iov = &(struct iovec){text, strlen(text)},
-        .msg_iovlen = 1,
-        .msg_control = descriptor < 0 ? NULL : &rights,
-        .msg_controllen = descriptor < 0 ? 0 : sizeof(rights),
-    };
-    return sendmsg(monitor, &message, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 ? errno_code() : 0;
+    return socket_send_with_descriptor(monitor, slice_of(text), descriptor);
 }
 
 /*

@@ -24,14 +24,6 @@ struct own_transfer {
     char said[2][400]; /* on stdout and stderr */
 };
 
-static bool is_among(struct slice word, const char *words)
-{
-    for (struct slice rest = slice_of(words), each; slice_next_word(&rest, &each);)
-        if (slice_equal(each, word))
-            return true;
-    return false;
-}
-
 struct job *work_start_transfer(struct keeper *keeper, const json_t *request,
                                 struct job_client *client)
 {
@@ -41,11 +33,11 @@ struct job *work_start_transfer(struct keeper *keeper, const json_t *request,
         .flags = START_TRANSFER,
         .timeout_ms = TRANSFER_WAIT_MS,
         .keeps_guest = true,
-        .only_reads = !is_among(kind, "write unpack place fill update"),
+        .only_reads = !slice_is_among(kind, "write unpack place fill update"),
     };
 
     if (!work_needs_new_agent(keeper) ||
-        !is_among(kind, "manifest fingerprint collect update sync"))
+        !slice_is_among(kind, "manifest fingerprint collect update sync"))
         return job_start(keeper, request, &wishes, client);
 
     CLEANUP(json_release)
