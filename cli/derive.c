@@ -79,7 +79,7 @@ static int run_steps(struct launching *launching, int script, int archive, struc
     if (status == 0)
         status = run_step(&denials, EXPORT, NULL, -1, archive, "reading the files", error);
     launch_undo(launching);
-    ignore_result(denials_finish(&denials, &(struct error){""}));
+    ignore_result(denials_finish(&denials, &(struct error){0}));
     return status;
 }
 

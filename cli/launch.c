@@ -130,7 +130,7 @@ static int check_room(const json_t *request, uint64_t needed, struct error *erro
 
     if (json_object_get(request, "snapshot") || json_object_get(request, "volumes") ||
         (json_object_get(request, "disk") &&
-         units_parse_size(slice_of(json_text(request, "disk")), &disk, &(struct error){""}) < 0))
+         units_parse_size(slice_of(json_text(request, "disk")), &disk, &(struct error){0}) < 0))
         return 0;
     return needed <= disk
                ? 0
@@ -254,7 +254,7 @@ int launch_start(struct launching *launching, struct error *error)
     interrupt_stop_catching();
     if (interrupt_has_come() && !launching->sandbox && !option_value(invocation, OPTION_NAME))
         ignore_result(client_remove(invocation, json_text(launching->request, "name"),
-                                    REMOVE_PLAINLY, &(struct error){""}));
+                                    REMOVE_PLAINLY, &(struct error){0}));
     if ((status < 0 || interrupt_has_come()) && is_new)
         launch_undo(launching);
     return interrupt_has_come() ? FAIL(error, -EINTR, "interrupted") : status;

@@ -335,7 +335,7 @@ int relay_run(struct denials *denials, json_t *request, struct error *error)
     if (relay.result == 0)
         relay_until_end(&relay, denials);
     if (relay.ending)
-        ignore_result(relay_conclude(relay.ending, true, &(struct error){""}));
+        ignore_result(relay_conclude(relay.ending, true, &(struct error){0}));
     json_decref(relay.ending);
     websocket_free(&relay.socket);
     response_release(&relay.stream);

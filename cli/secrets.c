@@ -71,7 +71,7 @@ json_t *secrets_list(const struct invocation *invocation, const json_t *source)
     bool may_have_any = json_object_get(source, "secret") || json_object_get(source, "extends") ||
                         strcasestr(text, "secrets") || strcasestr(text, "extends");
 
-    return may_have_any && site_compile(invocation, source, &policy, NULL, &(struct error){""}) == 0
+    return may_have_any && site_compile(invocation, source, &policy, NULL, &(struct error){0}) == 0
                ? policy_describe_secrets(policy)
                : json_array();
 }

@@ -129,6 +129,6 @@ int work_find_folder(const struct work *work, const char **folder, struct error 
 
 bool work_is_gone(struct work *work)
 {
-    ignore_result(work_refresh(work, work_id(work), &(struct error){""}));
+    ignore_result(work_refresh(work, work_id(work), &(struct error){0}));
     return work->is_gone;
 }

@@ -29,7 +29,7 @@ static bool is_worth_another_try(struct work *work, int status, unsigned *tries,
                                  uint64_t started_ms)
 {
     if (interrupt_has_come() || (status != -EBUSY && status != -ECONNRESET) ||
-        work_refresh(work, work_id(work), &(struct error){""}) < 0 || work->is_gone ||
+        work_refresh(work, work_id(work), &(struct error){0}) < 0 || work->is_gone ||
         has_state(work, "paused"))
         return false;
     usleep(STOP_POLL_MS * 1000);
@@ -118,7 +118,7 @@ static void copy_all_out(struct work *work, struct pulled *pulled)
 
     json_array_foreach(json_object_get(work->origin, "copy_out"), i, entry) {
         const uint64_t started_ms = clock_now_ms();
-        struct error error = {"interrupted"};
+        struct error error = {.text = "interrupted"};
         unsigned tries = 0;
         int status = -EINTR;
 

@@ -115,7 +115,7 @@ static void set_lifetime(const struct config *config, struct spec *spec)
     uint64_t lifetime_ms = spec->plan.terms.ephemeral ? 0 : config->vm.lifetime_ms;
 
     ignore_result(plan_read_duration(json_object_get(spec->launch, "request"), "timeout",
-                                     &lifetime_ms, &(struct error){""}));
+                                     &lifetime_ms, &(struct error){0}));
     json_object_set_new(spec->launch, "lifetime_ms", json_integer((json_int_t)lifetime_ms));
 }
 

@@ -30,7 +30,7 @@ static int compile_closed(const struct held_policy *held, struct policy **policy
             source, "text",
             json_string("{network: {egress: {allow: []}}, packages: {registries: []}}")) < 0)
         return -ENOMEM;
-    return policy_compile(source, NULL, policy, &(struct error){""});
+    return policy_compile(source, NULL, policy, &(struct error){0});
 }
 
 static int compile_with(struct held_policy *held, const json_t *library, struct policy **policy,
@@ -60,7 +60,7 @@ static void compile(struct task *task)
     held->uses_library = true;
     held->broken = compile_with(held, held->library, &policy, &held->error) < 0;
     if (held->broken && held->order.may_fall_back)
-        held->stale = compile_with(held, NULL, &policy, &(struct error){""}) == 0;
+        held->stale = compile_with(held, NULL, &policy, &(struct error){0}) == 0;
     held->broken &= !held->stale;
     held->digest = digest_of(slice_of(held->source));
     if (held->broken) {

@@ -66,7 +66,7 @@ static void start_spare(struct control *control, struct spec *spec, const json_t
 {
     CLEANUP(free_pointer) char *settings = json_dumps(request, JSON_COMPACT);
     struct sandbox *spare;
-    struct error error = {"there is no address for it"};
+    struct error error = {.text = "there is no address for it"};
 
     spec->is_spare = true;
     if (!settings || (spec->link.address = store_choose_address(control)) == 0 ||

@@ -151,6 +151,6 @@ void work_tidy(struct sandbox *sandbox, uint64_t now_us)
                control_is_serving(sandbox->control) &&
                (channel_is_open(&vm->rescue) ||
                 rescues_count_busy(sandbox->control) < BACKGROUND_CHECKS_MAX)) {
-        vm->has_unreadable_disk = !work_request_fingerprint(sandbox, &(struct error){""});
+        vm->has_unreadable_disk = !work_request_fingerprint(sandbox, &(struct error){0});
     }
 }

@@ -32,7 +32,7 @@ static size_t size_to_hold(void)
 
 int main(int count, char **arguments)
 {
-    struct error error = {"this program is part of 'postern serve', which starts it"};
+    struct error error = {.text = "this program is part of 'postern serve', which starts it"};
     uint64_t uid;
 
     confine_to_ram();

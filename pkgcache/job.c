@@ -85,7 +85,7 @@ static void commit_dates(struct job *job)
 static void derive(struct job *job)
 {
     struct derivation *derivation = job->order.derivation;
-    struct error error = {"the index is too large"};
+    struct error error = {.text = "the index is too large"};
 
     derivation->out.draft = &job->draft;
     if (derivation->derive(derivation, &error) < 0 || !sink_finish(&derivation->out))

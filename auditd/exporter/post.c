@@ -110,7 +110,7 @@ static int send_log_records(struct sink *sink, struct slice batch, struct error 
 /* OTLP has a receiver answer an empty request with success. */
 static bool takes_empty_request(struct sink *sink)
 {
-    return send_log_records(sink, SLICE(""), &(struct error){""}) == 0;
+    return send_log_records(sink, SLICE(""), &(struct error){0}) == 0;
 }
 
 const struct sink_kind otlp_sink = {add_log_record, .send = send_log_records,

@@ -41,7 +41,7 @@ static void offer_sandboxes(struct invocation *invocation, struct slice typed)
     const json_t *sandbox;
     size_t i;
 
-    ignore_result(client_get(invocation, "/v1/sandboxes", &reply, &(struct error){""}));
+    ignore_result(client_get(invocation, "/v1/sandboxes", &reply, &(struct error){0}));
     json_array_foreach(json_object_get(reply, "sandboxes"), i, sandbox)
         offer(typed, slice_of(json_text(sandbox, "name")));
 }
@@ -51,7 +51,7 @@ static void offer_policies(const struct invocation *invocation, struct slice typ
     const json_t *library = NULL, *entry;
     const char *name;
 
-    ignore_result(site_read_library(invocation, &library, &(struct error){""}));
+    ignore_result(site_read_library(invocation, &library, &(struct error){0}));
     json_object_foreach((json_t *)library, name, entry)
         offer(typed, slice_of(name));
 }

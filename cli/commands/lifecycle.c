@@ -149,7 +149,7 @@ int command_inspect(struct invocation *invocation, struct error *error)
     const int status = get(invocation, "", &sandbox, error);
 
     /* One that is attached, or is only starting, has none. */
-    if (status == 0 && get(invocation, "/execs", &list, &(struct error){""}) == 0)
+    if (status == 0 && get(invocation, "/execs", &list, &(struct error){0}) == 0)
         json_object_update(sandbox, list);
     if (status == 0 && option_value(invocation, OPTION_JSON))
         print_json(sandbox);

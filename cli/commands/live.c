@@ -46,7 +46,7 @@ static int hold_policy_files(struct invocation *invocation, const json_t *source
     CLEANUP(work_release) struct work work = {0};
 
     if (json_object_size(files) == 0 ||
-        work_open(&work, invocation, invocation->operands[0], &(struct error){""}) < 0)
+        work_open(&work, invocation, invocation->operands[0], &(struct error){0}) < 0)
         return 0;
     work_add_policy_files(&work, files);
     return work_store(&work, false, error);

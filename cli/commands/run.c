@@ -38,7 +38,7 @@ static void end_leftovers(const struct launching *launching, const json_t *exec)
     const struct target target = client_sandbox_target(json_text(launching->sandbox, "id"), rest);
     ignore_result(client_call(launching->invocation,
                               &(struct request){"POST", .target = target.text}, NULL,
-                              &(struct error){""}));
+                              &(struct error){0}));
 }
 
 /* The gateway removes the sandbox of a `run` that was away for long, if it has changed nothing. */
@@ -56,7 +56,7 @@ static int leave_for_review(struct work *work)
 {
     const char *name = json_text(work->sandbox, "name");
 
-    if (work_is_waiting(work->invocation, json_text(work->sandbox, "id"), &(struct error){""}) ==
+    if (work_is_waiting(work->invocation, json_text(work->sandbox, "id"), &(struct error){0}) ==
         0) {
         log_line("workspace: nothing changed");
         work_conclude(work, &(struct pulled){0});

@@ -37,7 +37,7 @@ static void settle_work(struct invocation *invocation, json_t *sandbox)
         return;
 
     const int is_waiting =
-        work_is_waiting(invocation, json_text(sandbox, "id"), &(struct error){""});
+        work_is_waiting(invocation, json_text(sandbox, "id"), &(struct error){0});
     if (is_waiting >= 0)
         json_object_set_new(sandbox, "work", json_string(is_waiting ? "waiting" : "none"));
 }

@@ -75,7 +75,7 @@ static void list_locations(const struct folder *folder, struct path locations[ST
     TEXT_FORMAT(locations[STATE_IN_NO_HOME].text, "/var/tmp/postern-%u/%s", acting_user(folder),
                 key.text);
     if (git_run(&git, GIT("rev-parse", "--absolute-git-dir", "--show-prefix"), &answer,
-                &(struct error){""}) == 0 &&
+                &(struct error){0}) == 0 &&
         slice_cut(buffer_slice(&answer), '\n', &git_directory, &prefix))
         TEXT_FORMAT(locations[STATE_IN_GIT].text, "%.*s/postern/%s", SLICE_ARGS(git_directory),
                     key_of(prefix).text);

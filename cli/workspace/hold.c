@@ -181,7 +181,7 @@ void hold_explore(struct hold *hold, struct slice directory)
     CLEANUP(fd_close) int opened = path_open(folder->directory, directory, O_DIRECTORY, 0);
     if (opened < 0)
         return;
-    if (repository_open_in_folder(&repository, folder, path.text, &(struct error){""}) > 0)
+    if (repository_open_in_folder(&repository, folder, path.text, &(struct error){0}) > 0)
         guard_repository(hold, &repository);
     ignore_result(directory_list(opened, "", &entries));
     for (size_t i = 0; i < entries.count; i++) {

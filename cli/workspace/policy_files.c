@@ -66,7 +66,7 @@ void policy_files_add_config(json_t *files, const struct invocation *invocation)
 
     add(files, "held", invocation->config ? invocation->config : CONFIG_DEFAULT_PATH, reason);
     add(files, "held", invocation->state_directory, reason);
-    if (site_read_settings(invocation, &settings, &(struct error){""}) < 0)
+    if (site_read_settings(invocation, &settings, &(struct error){0}) < 0)
         return;
 
     const struct config *config = &settings->config;
@@ -82,7 +82,7 @@ void policy_files_recall(json_t *files, const struct folder *folder)
 {
     CLEANUP(json_release) json_t *remembered = NULL;
 
-    if (folder_read_json(folder, REMEMBERED, &remembered, &(struct error){""}) == 0)
+    if (folder_read_json(folder, REMEMBERED, &remembered, &(struct error){0}) == 0)
         policy_files_merge(files, remembered);
 }
 

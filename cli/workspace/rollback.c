@@ -112,7 +112,7 @@ static int revert_new_repository(struct rollback *rollback, int root, const stru
     if (local_file_kind(root, step->path) != MANIFEST_DIRECTORY)
         return 0;
     if (repository_take_digest(folder, path_join(folder->path, step->path).text, &digest,
-                               &(struct error){""}) < 0 ||
+                               &(struct error){0}) < 0 ||
         !digest_equal(&digest, &step->new_digest)) {
         tell(rollback, step, REPORT_CONFLICT, "its refs have changed since the pull, so it stays");
         return 0;

@@ -25,7 +25,7 @@ static bool is_ignored_whole(const struct repository *repository)
 
     return repository->prefix[0] &&
            git_run(&repository->host, GIT("check-ignore", "--quiet", folder.text), NULL,
-                   &(struct error){""}) == 0;
+                   &(struct error){0}) == 0;
 }
 
 /*

@@ -111,7 +111,7 @@ static bool is_gone(struct invocation *invocation, const char *id)
     const struct target target = client_sandbox_target(id, "/work");
 
     return client_open(invocation, &(struct request){"GET", .target = target.text}, &response,
-                       &(struct error){""}) < 0 &&
+                       &(struct error){0}) < 0 &&
            strcmp(response.code, "sandbox_unknown") == 0;
 }
 
@@ -127,7 +127,7 @@ void sessions_prune(const struct folder *folder, struct invocation *invocation)
         CLEANUP(json_release) json_t *facts = NULL;
         const int status =
             folder_read_json(folder, path_join(directory.text, SLICE("session.json")).text, &facts,
-                             &(struct error){""});
+                             &(struct error){0});
         if (status == -ENOENT || (strcmp(json_text(facts, "gateway"), gateway.text) == 0 &&
                                   is_gone(invocation, ids.names[i]))) {
             folder_remove(folder, directory.text);

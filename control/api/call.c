@@ -258,7 +258,7 @@ json_t *call_read_query(struct call *call, const char *known)
     CLEANUP(json_release) json_t *wishes = json_object();
     struct slice rest = call_query(call), name;
     char value[3 * KIB];
-    struct error error = {"a parameter is too long, is not UTF-8, or has a broken escape"};
+    struct error error = {.text = "a parameter is too long, is not UTF-8, or has a broken escape"};
     int found;
 
     while ((found = call_next_parameter(&rest, &name, value, sizeof(value))) > 0 &&

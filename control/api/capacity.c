@@ -142,7 +142,6 @@ struct sandbox *capacity_find_evictable(const struct call *call, const struct sp
     }
 
     const char *whose;
-    return oldest && check_room(call->control, spec, &whose, &(struct error){""}) == -ENOSPC
-               ? oldest
-               : NULL;
+    return oldest && check_room(call->control, spec, &whose, &(struct error){0}) == -ENOSPC ? oldest
+                                                                                            : NULL;
 }

@@ -153,7 +153,7 @@ static void finish_killing(struct call *call)
 void execs_kill(struct call *call)
 {
     const uint64_t signal = json_count(call->body, "signal");
-    struct error error = {"signal must be a number from 1 to 64"};
+    struct error error = {.text = "signal must be a number from 1 to 64"};
 
     if (call->body && (spec_check_members(call->body, "signal", &error) < 0 ||
                        (spec_member(call->body, "signal") && (signal == 0 || signal >= NSIG))))
@@ -253,7 +253,7 @@ static void give_to_keeper(struct call *call, int client)
         sandbox_find(call->control, call->parameters[0], call->caller.tenant, &ambiguous);
 
     if (sandbox && !ambiguous && sandbox->vm)
-        ignore_result(execs_start(sandbox, exec_number(call), client, &(struct error){""}));
+        ignore_result(execs_start(sandbox, exec_number(call), client, &(struct error){0}));
 }
 
 void execs_stream(struct call *call)

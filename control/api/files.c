@@ -256,7 +256,7 @@ void files_choose(struct call *call)
 
 static bool is_change(const json_t *change)
 {
-    return spec_check_members(change, "path change size", &(struct error){""}) == 0 &&
+    return spec_check_members(change, "path change size", &(struct error){0}) == 0 &&
            json_text(change, "path")[0] &&
            slice_is_among(slice_of(json_text(change, "change")),
                           "added changed deleted conflict withheld");

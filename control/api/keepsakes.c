@@ -117,7 +117,7 @@ void volumes_create(struct call *call)
     struct control *control = call->control;
     char name[SANDBOX_NAME_MAX + 1], tenant[SANDBOX_NAME_MAX + 1];
     uint64_t size = control_config(control)->vm.volume_size;
-    struct error error = {"a volume needs a name"};
+    struct error error = {.text = "a volume needs a name"};
 
     if (spec_check_members(call->body, "name tenant size", &error) < 0 ||
         spec_read_name(call->body, "name", name, &error) < 0 ||
@@ -249,7 +249,7 @@ static struct order *order_snapshot(struct sandbox *sandbox, json_t *facts)
 void snapshots_create(struct call *call)
 {
     char name[SANDBOX_NAME_MAX + 1];
-    struct error error = {"give sandbox: the name or id of the one to save"};
+    struct error error = {.text = "give sandbox: the name or id of the one to save"};
 
     if (spec_check_members(call->body, "sandbox name", &error) < 0 ||
         spec_read_name(call->body, "name", name, &error) < 0 ||

@@ -88,7 +88,7 @@ void lifecycle_kill(struct call *call)
 void lifecycle_extend(struct call *call)
 {
     uint64_t lifetime_ms = 0;
-    struct error error = {"give timeout: how long from now the sandbox is to last"};
+    struct error error = {.text = "give timeout: how long from now the sandbox is to last"};
     struct record record;
 
     if (spec_check_members(call->body, "timeout", &error) < 0 ||

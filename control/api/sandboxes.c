@@ -334,7 +334,7 @@ static void create_in_place_of(struct call *call, struct sandbox *lingering)
 {
     struct order *check =
         work_state_of(lingering->vm) == WORK_UNKNOWN && lingering->state == SANDBOX_RUNNING
-            ? work_request_fingerprint(lingering, &(struct error){""})
+            ? work_request_fingerprint(lingering, &(struct error){0})
             : NULL;
 
     if (check) {

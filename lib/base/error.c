@@ -32,6 +32,7 @@ void error_format(struct error *error, const char *format, ...)
     va_start(arguments, format);
     compose(error, NULL, format, arguments);
     va_end(arguments);
+    error->reason = 0;
 }
 
 void error_format_cause(struct error *error, int code, const char *format, ...)
@@ -40,6 +41,7 @@ void error_format_cause(struct error *error, int code, const char *format, ...)
     va_start(arguments, format);
     compose(error, strerror(-code), format, arguments);
     va_end(arguments);
+    error->reason = 0;
 }
 
 void error_add_context(struct error *error, const char *format, ...)

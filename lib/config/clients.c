@@ -46,7 +46,7 @@ static void find_for_cargo(struct slice text, struct buffer *url)
 {
     CLEANUP(json_release) json_t *root = NULL;
 
-    if (toml_parse(text, "", &root, &(struct error){""}) < 0)
+    if (toml_parse(text, "", &root, &(struct error){0}) < 0)
         return;
 
     const json_t *sources = json_object_get(root, "source");
@@ -96,7 +96,7 @@ static void find_for_conda(struct slice text, struct buffer *url)
     CLEANUP(yaml_release) struct node *root = NULL;
     struct slice found = {0};
 
-    if (yaml_parse(text, "", &root, &(struct error){""}) < 0 || root->kind != NODE_MAP)
+    if (yaml_parse(text, "", &root, &(struct error){0}) < 0 || root->kind != NODE_MAP)
         return;
     for (const struct node *member = root->first; member; member = member->next) {
         if (slice_is(member->key->text, "channel_alias"))
@@ -142,7 +142,7 @@ static void add_default(struct registries *registries, enum ecosystem ecosystem,
         rest = slice_skip(rest, host.size + 1);
     TEXT_FORMAT(plain, "%.*s://%.*s", SLICE_ARGS(scheme), SLICE_ARGS(rest));
     if (find_default(registries, ecosystem) || registries->count == ARRAY_SIZE(registries->all) ||
-        registry_root_parse(slice_of(plain), &registry->roots[0], &(struct error){""}) < 0)
+        registry_root_parse(slice_of(plain), &registry->roots[0], &(struct error){0}) < 0)
         return;
     registries->count++;
     registry->root_count = 1;
@@ -180,7 +180,7 @@ static void add_public_names(struct registry *registry)
             registry_add_host(registry, &name);
     if (is_public && registry->ecosystem == ECOSYSTEM_GO && !registry->sum_database.url[0])
         ignore_result(registry_root_parse(SLICE("https://" GO_SUM_DATABASE),
-                                          &registry->sum_database, &(struct error){""}));
+                                          &registry->sum_database, &(struct error){0}));
 }
 
 void clients_complete_registries(int root, const char *home, struct registries *registries)

@@ -107,6 +107,7 @@ static void terminate_exec(union message_body *body)
 static void terminate_order_done(union message_body *body)
 {
     TERMINATE(body->order_done.error.text);
+    body->order_done.error.reason = REASON_NONE; /* it is not sent */
 }
 
 static void terminate_done(union message_body *body)
@@ -131,7 +132,8 @@ static const struct {
 } types[MESSAGE_TYPE_COUNT] = {
     [MESSAGE_VM_STATE] = {KEEPER, BODY(vm), terminate_vm},
     [MESSAGE_ORDER] = {CONTROL, BODY(serial), NULL},
-    [MESSAGE_ORDER_DONE] = {KEEPER, BODY(order_done), terminate_order_done},
+    [MESSAGE_ORDER_DONE] = {KEEPER, offsetof(struct order_done_message, error.reason),
+                            terminate_order_done},
     [MESSAGE_EXEC_ENDED] = {KEEPER, BODY(exec), terminate_exec},
     [MESSAGE_VM_LOAD] = {KEEPER, BODY(load), NULL},
     [MESSAGE_HELLO] = {SUPERVISOR, BODY(hello), NULL},

@@ -297,7 +297,7 @@ int transfer_run(const struct system *system, const struct account *user, char *
     const struct transfer transfer = {
         path, arguments + 1, user,
         dup2(system->mounts[(unsigned)(path[0] - '0') % MOUNTS_MAX], FD_MOUNT), will_be_synced};
-    struct error error = {"there is no such transfer"};
+    struct error error = {.text = "there is no such transfer"};
     int status = -EINVAL;
 
     close_range(transfer.mount < 0 ? FD_MOUNT : FD_MOUNT + 1, ~0U, 0);

@@ -122,7 +122,7 @@ static uint64_t signal_marked(uint32_t number, int signal)
 void tree_kill(bool has_groups, uint32_t number)
 {
     if (has_groups) {
-        set(path_of(number, "cgroup.kill").text, "1", &(struct error){""});
+        set(path_of(number, "cgroup.kill").text, "1", &(struct error){0});
         return;
     }
     for (uint64_t round = 0, before = 0, now;

@@ -40,7 +40,7 @@ int workspace_open(const char *path, const struct account *user, int flags)
     const int opened = path_open(root, relative, flags, 0);
     if (opened != -ELOOP)
         return opened;
-    if (account_become(user, &(struct error){""}) < 0)
+    if (account_become(user, &(struct error){0}) < 0)
         return -EPERM;
 
     const int followed = open(whole, flags | O_CLOEXEC);

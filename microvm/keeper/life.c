@@ -64,7 +64,7 @@ static void on_idleness(void *owner)
     if (keeper->plan.terms.ephemeral)
         work_stop_guest(keeper, REASON_VM_STOPPED, "nothing has used it for a minute");
     else if (keeper->vm.state == VM_READY)
-        ignore_result(life_enter(keeper, VM_DOZING, &(struct error){""}));
+        ignore_result(life_enter(keeper, VM_DOZING, &(struct error){0}));
 }
 
 void life_note_use(struct keeper *keeper)

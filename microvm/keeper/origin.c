@@ -156,7 +156,7 @@ static struct digest_hex key_for(const struct vmm *vmm, const struct machine *ma
     buffer_add(&key, SLICE_OF_OBJECT(shape));
     ignore_result(file_find_program(vmm->program, path, sizeof(path)));
     add_program(&key, path);
-    ignore_result(process_find_sibling("postern-agent", path, sizeof(path), &(struct error){""}));
+    ignore_result(process_find_sibling("postern-agent", path, sizeof(path), &(struct error){0}));
     add_program(&key, path);
     ignore_result(file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", &key));
     buffer_add(&key, files);

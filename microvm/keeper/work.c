@@ -129,7 +129,7 @@ void work_stop_guest(struct keeper *keeper, enum reason reason, const char *deta
     if (stopping->has_begun)
         return;
     if (!keeper->plan.terms.keeps_work || keeper->plan.isolation != ISOLATION_MICROVM ||
-        life_enter(keeper, VM_READY, &(struct error){""}) < 0) {
+        life_enter(keeper, VM_READY, &(struct error){0}) < 0) {
         guest_end(keeper, reason, detail);
         return;
     }

@@ -11,7 +11,7 @@ static void read_as_body(struct slice input)
     CLEANUP(json_release) json_t *body = json_parse(input, NULL);
     CLEANUP(buffer_free) struct buffer encoded = BUFFER_UP_TO(EXEC_ENCODED_MAX);
     CLEANUP(spec_release) struct spec spec = {0};
-    struct error error = {""};
+    struct error error = {0};
 
     if (!json_is_object(body))
         return;
@@ -34,7 +34,7 @@ static void read_as_query(struct slice input)
          call_next_parameter(&rest, &name, value, sizeof(value)) > 0;)
         if (slice_is(name, "sandbox")) /* which is looked up in the database */
             return;
-    if (query_read(&call, &query, &(struct error){""}) == 0)
+    if (query_read(&call, &query, &(struct error){0}) == 0)
         INVARIANT(strcmp(query.tenant, "acme") == 0);
 }
 

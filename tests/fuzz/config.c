@@ -26,7 +26,7 @@ static void fuzz_one(struct slice input)
     const size_t choice = input.size > 0 ? (uint8_t)input.data[0] : 0;
     const struct slice text = slice_skip(input, 1);
     const char *file = choice < ARRAY_SIZE(host_files) ? host_files[choice] : NULL;
-    struct error error = {""};
+    struct error error = {0};
     char source[PATH_MAX];
 
     /* It opens the files that it names, and some of the machine's would make it wait. */

@@ -7,7 +7,7 @@
 static void fuzz_one(struct slice input)
 {
     CLEANUP(buffer_free) struct buffer elf = BUFFER_UP_TO(MIB);
-    struct error error = {""};
+    struct error error = {0};
 
     INVARIANT(kernel_extract(input, &elf, &error) == 0
                   ? slice_starts_with(buffer_slice(&elf), "\177ELF")

@@ -52,7 +52,7 @@ static void render(const struct format *format, struct slice index, struct slice
     TEXT_COPY(view.derivation.name, SLICE("a"));
     TEXT_COPY(view.base, SLICE("https://r.test"));
     TEXT_COPY(view.location, SLICE("https://r.test/a/"));
-    if (view.derivation.derive(&view.derivation, &(struct error){""}) == 0 &&
+    if (view.derivation.derive(&view.derivation, &(struct error){0}) == 0 &&
         derive_in_memory(format->catalogue, format->ecosystem, "a",
                          buffer_slice(&view.derivation.out.text), &again) == 0)
         INVARIANT(format->ecosystem == ECOSYSTEM_CARGO || format->ecosystem == ECOSYSTEM_NPM ||

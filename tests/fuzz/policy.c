@@ -9,7 +9,7 @@ static void fuzz_one(struct slice input)
     static const struct registries registries;
     CLEANUP(json_release) json_t *source = json_pack("{ss%}", "text", input.data, input.size);
     CLEANUP(free_pointer) struct policy *policy = NULL;
-    struct error error = {""};
+    struct error error = {0};
     struct authority target;
     bool beyond_web;
 

@@ -37,7 +37,7 @@ static void check_encodings(struct slice input)
             checksums_add_named(
                 &same, slice_of(checksums_format(&sums, checksum_strongest(sums.kinds)).text)) &&
             same.kinds == sums.kinds && !checksums_differ(&sums, &same));
-    ignore_result(key_ring_read(&(struct key_ring){0}, input, &(struct error){""}));
+    ignore_result(key_ring_read(&(struct key_ring){0}, input, &(struct error){0}));
 }
 
 static bool reformat_purl(struct slice text, struct buffer *out)
@@ -60,6 +60,6 @@ static void fuzz_one(struct slice input)
     check_encodings(input);
     if (reformat_purl(input, &once) && reformat_purl(buffer_slice(&once), &twice))
         INVARIANT(slice_equal(buffer_slice(&once), buffer_slice(&twice)));
-    if (selector_parse(input, &selector, &(struct error){""}) == 0)
+    if (selector_parse(input, &selector, &(struct error){0}) == 0)
         selector_matches(&selector, selector.ecosystem, SLICE("a"), SLICE("1.0.0"));
 }

@@ -49,7 +49,7 @@ int filter_find(const struct git *git, struct slice paths, bool cached, json_t *
 static bool host_has(const struct repository *repository, const struct oid *blob)
 {
     return git_run(&repository->host, GIT("cat-file", "-e", blob->text), NULL,
-                   &(struct error){""}) == 0;
+                   &(struct error){0}) == 0;
 }
 
 static bool is_encrypted(int file)
@@ -113,7 +113,7 @@ int filter_smudge(const struct repository *repository, struct slice path, const 
     if (smudged < 0)
         return smudged;
     /* git-lfs fails where it has not downloaded the file. The pointer is then the working form. */
-    if (git_run(&repository->host, smudge, NULL, &(struct error){""}) < 0)
+    if (git_run(&repository->host, smudge, NULL, &(struct error){0}) < 0)
         return 0;
     if (fchmod(smudged, facts.st_mode & 0777) < 0 ||
         renameat(folder->state, SMUDGED, folder->state, file) < 0)

@@ -46,7 +46,7 @@ struct git git_at_top(const struct folder *folder, const char *path)
     CLEANUP(buffer_free) struct buffer top = BUFFER_UP_TO(PATH_MAX);
     struct git git = git_in_directory(folder, path_join(folder->path, slice_of(path)).text);
 
-    if (git_run(&git, GIT("rev-parse", "--show-toplevel"), &top, &(struct error){""}) == 0)
+    if (git_run(&git, GIT("rev-parse", "--show-toplevel"), &top, &(struct error){0}) == 0)
         TEXT_COPY(git.directory, slice_head(buffer_slice(&top), buffer_size(&top) - 1));
     return git;
 }
@@ -251,7 +251,7 @@ bool git_is_ancestor(const struct git *git, const struct oid *ancestor, const st
         return true;
     return commit->text[0] &&
            git_run(git, GIT("merge-base", "--is-ancestor", ancestor->text, commit->text), NULL,
-                   &(struct error){""}) == 0;
+                   &(struct error){0}) == 0;
 }
 
 static unsigned take_mode(struct slice *rest)

@@ -158,7 +158,7 @@ static void read_index(struct mirror *mirror)
     if (!mirror_find_file(mirror, "index") && checkout->commit.text[0])
         return;
     ignore_result(git_get_oid(&mirror->git, GIT("write-tree", "--missing-ok"), &checkout->index,
-                              &(struct error){""}));
+                              &(struct error){0}));
 }
 
 int mirror_build(struct mirror *mirror, const struct repository *repository, size_t number,
@@ -202,7 +202,7 @@ void mirror_list_stashes(const struct mirror *mirror, json_t *commits)
         return;
     map_put(commits, slice_of(latest.text), json_true());
     ignore_result(git_run(&mirror->git, GIT("rev-list", "--walk-reflogs", "refs/stash"), &lines,
-                          &(struct error){""}));
+                          &(struct error){0}));
     for (struct slice rest = buffer_slice(&lines), line; slice_next(&rest, '\n', &line);)
         if (oid_parse(line).text[0])
             map_put(commits, line, json_true());

@@ -144,7 +144,7 @@ static void mark_committed(struct incoming *incoming, enum outcome outcome)
         if (is_own_file(incoming, change))
             path_list_add(&paths, path_below(change->path, top));
     if (buffer_size(&paths) == 0 ||
-        find_uncommitted(incoming, buffer_slice(&paths), uncommitted, &(struct error){""}) < 0)
+        find_uncommitted(incoming, buffer_slice(&paths), uncommitted, &(struct error){0}) < 0)
         return;
     CHANGES_EACH(change, &within)
         if (is_own_file(incoming, change) &&
@@ -173,7 +173,7 @@ static void apply_edits_to_merged_files(struct incoming *incoming)
             path_list_add(&paths, slice_of(repository_from_folder(repository, change->path).text));
     if (buffer_size(&paths) == 0 ||
         find_differences(&repository->host_with_store, &incoming->source.commit,
-                         buffer_slice(&paths), differing, &(struct error){""}) < 0)
+                         buffer_slice(&paths), differing, &(struct error){0}) < 0)
         return;
     CHANGES_EACH(change, &within)
         if (is_conflict_of_contents(incoming, change) &&

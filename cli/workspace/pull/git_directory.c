@@ -160,7 +160,7 @@ static int plan_config(struct pull *pull, struct change *file, struct incoming *
     CLEANUP(release_new_settings)
     struct new_settings found = {BUFFER_UP_TO(CONFIG_SIZE_MAX), BUFFER_UP_TO(CONFIG_SIZE_MAX),
                                  true};
-    const bool is_readable = find_new_settings(owner, &found, &(struct error){""}) == 0;
+    const bool is_readable = find_new_settings(owner, &found, &(struct error){0}) == 0;
     char remark[KIB] = "git would read it as config";
 
     if (is_readable && buffer_size(&found.text) == 0)

@@ -30,7 +30,7 @@ static int make_repository(struct incoming *incoming, const char *path, size_t n
     const struct folder *folder = folder_of(incoming);
     CLEANUP(buffer_free) struct buffer settings = BUFFER_UP_TO(MIB), config = BUFFER_UP_TO(2 * MIB);
 
-    ignore_result(mirror_read_settings(&incoming->mirror, folder, &settings, &(struct error){""}));
+    ignore_result(mirror_read_settings(&incoming->mirror, folder, &settings, &(struct error){0}));
     TEXT_FORMAT(incoming->new_repository, "scratch/new/%zu", number);
     folder_remove(folder, incoming->new_repository);
 
@@ -325,7 +325,7 @@ static bool matches_host_file(const struct incoming *incoming,
             (difference->new_mode == GIT_MODE_SYMLINK ? MANIFEST_SYMLINK : MANIFEST_FILE) ||
         (host.kind == MANIFEST_FILE && (host.mode & S_IXUSR) != (difference->new_mode & S_IXUSR)) ||
         git_run(&incoming->repository.store, GIT("cat-file", "blob", difference->new.text),
-                &contents, &(struct error){""}) < 0)
+                &contents, &(struct error){0}) < 0)
         return false;
 
     const struct digest digest = digest_of(buffer_slice(&contents));
@@ -346,7 +346,7 @@ static const char *explain_in_commit(struct incoming *incoming,
         return reason;
     TEXT_FORMAT(revision, "%s:%s", tip->text,
                 path_join(path_join("", top).text, SLICE("HEAD")).text);
-    return git_resolve(&incoming->repository.store, revision, &head, &(struct error){""}) < 0 ||
+    return git_resolve(&incoming->repository.store, revision, &head, &(struct error){0}) < 0 ||
                    head.text[0]
                ? HELD_BARE_REPOSITORY
                : NULL;

@@ -14,7 +14,7 @@ static inline int derive_in_memory(deriver *derive, enum ecosystem ecosystem, co
     derivation.source.whole = source;
     TEXT_COPY(derivation.name, slice_of(name));
 
-    int status = derive(&derivation, &(struct error){""});
+    int status = derive(&derivation, &(struct error){0});
     *out = derivation.out.text;
     keyed_free(&derivation.writer);
     return status;

@@ -14,7 +14,7 @@ static void add_result(struct buffer *out, int status, uint64_t value)
 static void describe_size(struct slice input, struct buffer *out)
 {
     uint64_t value = 0;
-    int status = units_parse_size(input, &value, &(struct error){""});
+    int status = units_parse_size(input, &value, &(struct error){0});
 
     add_result(out, status, value);
 }
@@ -22,7 +22,7 @@ static void describe_size(struct slice input, struct buffer *out)
 static void describe_duration(struct slice input, struct buffer *out)
 {
     uint64_t value = 0;
-    int status = units_parse_duration(input, &value, &(struct error){""});
+    int status = units_parse_duration(input, &value, &(struct error){0});
 
     add_result(out, status, value);
 }

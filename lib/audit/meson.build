@@ -1,0 +1,16 @@
+lib_sources += files(
+  'allowance.c',
+  'index.c',
+  'line.c',
+  'ocsf.c',
+  'reason.c',
+  'record.c',
+  'recorder.c',
+  'redact.c',
+  'ring.c',
+  'seal.c',
+  'segment.c',
+  'verify.c',
+  'walk.c',
+  'window.c',
+)

@@ -1,0 +1,17 @@
+lib_sources += files(
+  'access.c',
+  'audit.c',
+  'bucket.c',
+  'clients.c',
+  'config.c',
+  'exporters.c',
+  'host.c',
+  'launcher.c',
+  'proxy.c',
+  'registries.c',
+  'schema.c',
+  'toml.c',
+  'values.c',
+  'yaml.c',
+  'yaml_file.c',
+)

@@ -1,0 +1,6 @@
+lib_sources += files(
+  'cgroup.c',
+  'confine.c',
+  'landlock.c',
+  'syscalls.c',
+)

@@ -1,0 +1,4 @@
+lib_sources += files(
+  'ledger.c',
+  'query.c',
+)

@@ -1,0 +1,9 @@
+lib_sources += files(
+  'git_path.c',
+  'held.c',
+  'manifest.c',
+  'pack.c',
+  'path.c',
+  'tar.c',
+  'unpack.c',
+)

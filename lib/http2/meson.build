@@ -1,0 +1,7 @@
+lib_sources += files(
+  'client.c',
+  'frames.c',
+  'send.c',
+  'server.c',
+  'session.c',
+)

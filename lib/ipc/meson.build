@@ -1,0 +1,6 @@
+lib_sources += files(
+  'channel.c',
+  'exec.c',
+  'message.c',
+  'role.c',
+)

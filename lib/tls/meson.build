@@ -1,0 +1,6 @@
+lib_sources += files(
+  'hello.c',
+  'roots.c',
+  'stream.c',
+  'trust.c',
+)

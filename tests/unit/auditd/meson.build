@@ -1,0 +1,5 @@
+unit_tests += {
+  'postern-auditd': files(
+    'alerts_test.c',
+  ),
+}

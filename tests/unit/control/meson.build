@@ -1,0 +1,5 @@
+unit_tests += {
+  'postern-control': files(
+    'backlog_test.c',
+  ),
+}

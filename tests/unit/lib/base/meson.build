@@ -1,0 +1,6 @@
+lib_tests += files(
+  'buffer_test.c',
+  'database_test.c',
+  'share_test.c',
+  'units_test.c',
+)

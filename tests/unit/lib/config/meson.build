@@ -1,0 +1,3 @@
+lib_tests += files(
+  'config_test.c',
+)

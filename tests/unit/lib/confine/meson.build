@@ -1,0 +1,3 @@
+lib_tests += files(
+  'cgroup_test.c',
+)

@@ -1,0 +1,3 @@
+lib_tests += files(
+  'ledger_test.c',
+)

@@ -1,0 +1,5 @@
+lib_tests += files(
+  'archive_test.c',
+  'held_test.c',
+  'manifest_test.c',
+)

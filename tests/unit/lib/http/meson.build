@@ -1,0 +1,6 @@
+lib_tests += files(
+  'client_test.c',
+  'head_test.c',
+  'server_test.c',
+  'websocket_test.c',
+)

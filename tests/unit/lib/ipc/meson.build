@@ -1,0 +1,3 @@
+lib_tests += files(
+  'lasting_test.c',
+)

@@ -1,0 +1,4 @@
+lib_tests += files(
+  'guard_test.c',
+  'name_test.c',
+)

@@ -1,0 +1,4 @@
+lib_tests += files(
+  'rules_test.c',
+  'vectors_test.c',
+)

@@ -1,0 +1,5 @@
+lib_tests += files(
+  'compile_test.c',
+  'decide_test.c',
+  'request_test.c',
+)

@@ -1,0 +1,6 @@
+unit_tests += {
+  'postern-pkgcache': files(
+    'apt_test.c',
+    'index_test.c',
+  ),
+}
