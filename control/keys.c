@@ -123,8 +123,8 @@ void keys_handle(struct control *control, struct peer *keyd, struct message *mes
     }
     if (message->type == MESSAGE_CLOSED) {
         vault_clear(&control->vault, NULL);
-        announce(control,
-                 &(struct done_message){control->serial, -EPIPE, {"keyd has stopped; try again"}});
+        announce(control, &(struct done_message){
+                              control->serial, -EPIPE, {.text = "keyd has stopped; try again"}});
     }
 }
 
