@@ -12,11 +12,11 @@
 #include <unistd.h>
 
 #include "lib/base/file.h"
-#include "microvm/agent/command.h"
-#include "microvm/agent/devices.h"
-#include "microvm/agent/storage.h"
-#include "microvm/agent/transfer.h"
-#include "microvm/agent/tree.h"
+#include "microvm/agent/exec/command.h"
+#include "microvm/agent/system/devices.h"
+#include "microvm/agent/system/storage.h"
+#include "microvm/agent/files/transfer.h"
+#include "microvm/agent/system/process_tree.h"
 
 #define UNSENT_MAX (64 * MIB)
 

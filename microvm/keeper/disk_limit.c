@@ -3,8 +3,8 @@
 #include "lib/base/clock.h"
 #include "lib/base/cursor.h"
 #include "microvm/keeper/guest.h"
-#include "microvm/keeper/job.h"
-#include "microvm/keeper/work.h"
+#include "microvm/keeper/exec/job.h"
+#include "microvm/keeper/files/transfer_job.h"
 
 #define LAST_PART GIB /* of what is available, which is never promised twice */
 #define FASTEST_WRITE_PER_MS (4 * MIB)

@@ -17,9 +17,9 @@
 #include "lib/base/text.h"
 #include "lib/ipc/yard.h"
 #include "lib/net/socket.h"
-#include "microvm/agent/frame.h"
-#include "microvm/keeper/rest.h"
-#include "microvm/keeper/vmm.h"
+#include "microvm/protocol/frame.h"
+#include "microvm/keeper/backends/firecracker_api.h"
+#include "microvm/keeper/backends/vmm.h"
 
 #define JAILS "jail" /* in the sandbox's directory */
 /* In the jail. A snapshot holds the names of the drives and the vsock. */

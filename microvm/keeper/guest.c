@@ -3,9 +3,9 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
-#include "microvm/keeper/job.h"
-#include "microvm/keeper/life.h"
-#include "microvm/keeper/work.h"
+#include "microvm/keeper/exec/job.h"
+#include "microvm/keeper/lifecycle.h"
+#include "microvm/keeper/files/transfer_job.h"
 
 #define CONSOLE_LINE_MAX (4 * KIB)
 #define PANIC "Kernel panic"

@@ -9,9 +9,9 @@
 #include "lib/ipc/channel.h"
 #include "lib/net/socket.h"
 #include "lib/net/stream.h"
-#include "microvm/keeper/dialogue.h"
+#include "microvm/keeper/guest/agent_checker.h"
 #include "microvm/keeper/disk_limit.h"
-#include "microvm/keeper/vmm.h"
+#include "microvm/keeper/backends/vmm.h"
 
 struct keeper {
     struct event_base *loop;

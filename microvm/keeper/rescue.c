@@ -4,8 +4,8 @@
 #include <poll.h>
 
 #include "microvm/keeper/guest.h"
-#include "microvm/keeper/orders.h"
-#include "microvm/keeper/outfit.h"
+#include "microvm/keeper/requests.h"
+#include "microvm/keeper/boot/boot_files.h"
 
 enum {
     BOOT_POLL_MS = 2

@@ -1,5 +1,5 @@
 /* What an agent says: no frame passes for a command that is not open, or beyond its credit. */
-#include "microvm/keeper/dialogue.h"
+#include "microvm/keeper/guest/agent_checker.h"
 #include "tests/fuzz/fuzz.h"
 
 static void fuzz_one(struct slice input)

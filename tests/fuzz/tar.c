@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "lib/files/path.h"
-#include "microvm/keeper/sieve.h"
+#include "microvm/keeper/files/tar_sanitizer.h"
 #include "tests/fuzz/fuzz.h"
 
 /* A fuzzer would seldom hit on the right sums. */

@@ -1,7 +1,7 @@
 unit_tests += {
   'postern-keeper': files(
-    'keeper/dialogue_test.c',
-    'keeper/qmp_test.c',
-    'keeper/sieve_test.c',
+    'keeper/guest/agent_checker_test.c',
+    'keeper/backends/qmp_test.c',
+    'keeper/files/tar_sanitizer_test.c',
   ),
 }

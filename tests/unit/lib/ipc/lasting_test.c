@@ -1,6 +1,6 @@
 /* Keepers outlive an upgrade, and agents live on in snapshots. So these numbers never change. */
 #include "lib/ipc/message.h"
-#include "microvm/agent/frame.h"
+#include "microvm/protocol/frame.h"
 #include "tests/unit/unit.h"
 
 TEST(what_a_keeper_says_keeps_its_numbers_and_sizes)

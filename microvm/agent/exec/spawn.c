@@ -1,0 +1,218 @@
+#include "microvm/agent/exec/spawn.h"
+
+#include <fcntl.h>
+#include <pty.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "lib/base/cursor.h"
+#include "lib/base/file.h"
+#include "microvm/agent/system/account.h"
+#include "microvm/agent/system/storage.h"
+#include "microvm/agent/files/transfer.h"
+#include "microvm/agent/system/process_tree.h"
+
+enum {
+    DESCRIPTORS_MAX = 65536,
+    STATUS_NOT_EXECUTABLE = 126,
+    STATUS_NOT_FOUND = 127,
+};
+
+struct request {
+    uint32_t number;
+    unsigned flags, terminal_streams;
+    struct winsize size;
+    struct slice user, directory, arguments, variables;
+};
+
+PRINTF_LIKE(2, 3) static _Noreturn void give_up(int status, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    fputs("postern: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+    _exit(status);
+}
+
+/* Everything from here to run() is in the child, which need free nothing. */
+static char *copy(struct slice text)
+{
+    char *made = strndup(text.size ? text.data : "", text.size);
+
+    if (!made)
+        give_up(STATUS_OWN_FAILURE, "out of memory");
+    return made;
+}
+
+static void add_variables(struct slice list, char separator)
+{
+    for (struct slice item, name, value; slice_next(&list, separator, &item);) {
+        if (!slice_cut(item, '=', &name, &value))
+            continue;
+
+        char *texts[] = {copy(name), copy(value)};
+        setenv(texts[0], texts[1], 1);
+        free(texts[0]);
+        free(texts[1]);
+    }
+}
+
+static void set_environment(const struct account *user, struct slice variables)
+{
+    CLEANUP(buffer_free) struct buffer defaults = BUFFER_UP_TO(MIB);
+
+    clearenv();
+    setenv("HOME", user->home, 1);
+    setenv("USER", user->name, 1);
+    setenv("LOGNAME", user->name, 1);
+    setenv("SHELL", user->shell, 1);
+    setenv("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", 1);
+    if (file_read(AT_FDCWD, "/etc/environment", &defaults) == 0)
+        add_variables(buffer_slice(&defaults), '\n');
+    add_variables(variables, '\0');
+}
+
+static char **split_arguments(struct slice list)
+{
+    char **words = calloc(list.size + 1, sizeof(*words));
+    struct slice word;
+
+    for (size_t count = 0; words && slice_next(&list, '\0', &word); count++)
+        words[count] = copy(word);
+    if (!words || !words[0])
+        give_up(STATUS_OWN_FAILURE, "there is no command, or no memory for it");
+    return words;
+}
+
+/* Nothing of the agent's may be left open once other processes can look into this one. */
+static void leave_agent(const struct system *system, const struct request *request,
+                        const int ends[3])
+{
+    sigset_t none;
+
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    signal(SIGPIPE, SIG_DFL);
+    setsid();
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){DESCRIPTORS_MAX, DESCRIPTORS_MAX});
+    for (int fd = 0; fd < 3; fd++) {
+        dup2(ends[fd], fd);
+        if (request->terminal_streams >> fd & 1)
+            ioctl(fd, TIOCSCTTY, 0);
+    }
+    if (system->has_trees || (request->flags & START_TRANSFER))
+        return;
+    close_range(3, ~0U, 0);
+    prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
+    ignore_result(file_write(AT_FDCWD, "/proc/self/oom_score_adj", SLICE("1000"), 0));
+}
+
+static _Noreturn void run(const struct system *system, const struct request *request,
+                          const int ends[3])
+{
+    struct account user;
+    struct error error;
+
+    leave_agent(system, request, ends);
+    if (account_find(request->user, &user, &error) < 0)
+        give_up(STATUS_OWN_FAILURE, "%s", error.text);
+    if (request->flags & START_TRANSFER)
+        _exit(transfer_run(system, &user, split_arguments(request->arguments),
+                           request->flags & START_WITH_SYNC));
+    if (tree_enter(system->has_trees, request->number, &error) < 0)
+        give_up(STATUS_OWN_FAILURE, "%s", error.text);
+    for (int fd = 0; fd < 3; fd++) /* so that /dev/stdout and the like can be opened */
+        ignore_result(fchown(fd, user.uid, (gid_t)-1));
+    set_environment(&user, request->variables);
+    if ((request->flags & START_WITHOUT_SUDO) && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        give_up(STATUS_OWN_FAILURE, "cannot rule out sudo: %s", strerror(errno));
+    if (account_become(&user, &error) < 0)
+        give_up(STATUS_OWN_FAILURE, "%s", error.text);
+    if (request->directory.size > 0 && chdir(copy(request->directory)) < 0)
+        give_up(STATUS_OWN_FAILURE, "cannot enter %.*s: %s", SLICE_ARGS(request->directory),
+                strerror(errno));
+
+    char **words = split_arguments(request->arguments);
+    execvp(words[0], words);
+    if (errno == ENOENT)
+        give_up(STATUS_NOT_FOUND, "%s: command not found", words[0]);
+    give_up(STATUS_NOT_EXECUTABLE, "%s: %s", words[0], strerror(errno));
+}
+
+/* With this much, an archive goes on arriving while its files are being written. */
+#define TRANSFER_PIPE_SIZE ((int)MIB)
+
+static int open_streams(const struct request *request, struct spawned *spawned, int ends[3])
+{
+    CLEANUP(fd_close) int inner = -1;
+
+    if (request->terminal_streams &&
+        (openpty(&spawned->terminal, &inner, NULL, NULL, &request->size) < 0 ||
+         fcntl(spawned->terminal, F_SETFD, FD_CLOEXEC) < 0))
+        return errno_code();
+    for (int fd = 0; fd < 3; fd++) {
+        int pipe_ends[2];
+        if (request->terminal_streams >> fd & 1) {
+            bool shared = fd == STDERR_FILENO && (request->terminal_streams >> STDOUT_FILENO & 1);
+            ends[fd] = fd_duplicate(inner);
+            spawned->streams[fd] = shared ? -1 : fd_duplicate(spawned->terminal);
+        } else if (pipe2(pipe_ends, O_CLOEXEC) == 0) {
+            ends[fd] = pipe_ends[fd != STDIN_FILENO];
+            spawned->streams[fd] = pipe_ends[fd == STDIN_FILENO];
+        }
+        if (ends[fd] < 0)
+            return errno_code();
+        ignore_result(fd_set_blocking(spawned->streams[fd], false));
+    }
+    return 0;
+}
+
+static bool read_request(struct slice payload, struct request *request)
+{
+    struct cursor cursor = cursor_over(payload);
+
+    *request = (struct request){.number = cursor_u32(&cursor)};
+    request->flags = cursor_u8(&cursor);
+    request->terminal_streams = cursor_u8(&cursor);
+    request->size.ws_row = cursor_u16(&cursor);
+    request->size.ws_col = cursor_u16(&cursor);
+    request->user = cursor_prefixed(&cursor, 4);
+    request->directory = cursor_prefixed(&cursor, 4);
+    request->arguments = cursor_prefixed(&cursor, 4);
+    request->variables = cursor_prefixed(&cursor, 4);
+    return cursor_done(&cursor);
+}
+
+int spawn_command(struct system *system, struct slice payload, struct spawned *spawned)
+{
+    struct request request;
+    const bool is_sound = read_request(payload, &request);
+    int ends[3] = {-1, -1, -1};
+
+    *spawned = (struct spawned){
+        .streams = {-1, -1, -1},
+        .terminal = -1,
+        .reads_terminal = request.terminal_streams & 1,
+        .syncs = request.flags & START_WITH_SYNC,
+        .number = request.number,
+    };
+    if (!(request.flags & START_TRANSFER))
+        storage_seal_mounts(system);
+
+    int status = is_sound ? open_streams(&request, spawned, ends) : -EBADMSG;
+    if (status == 0 && (request.flags & START_TRANSFER))
+        fcntl(ends[STDIN_FILENO], F_SETPIPE_SZ, TRANSFER_PIPE_SIZE);
+    if (status == 0 && (spawned->pid = fork()) == 0)
+        run(system, &request, ends);
+    if (spawned->pid < 0)
+        status = errno_code();
+    for (int fd = 0; fd < 3; fd++)
+        fd_close(&ends[fd]);
+    return status;
+}

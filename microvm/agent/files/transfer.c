@@ -1,0 +1,315 @@
+#include "microvm/agent/files/transfer.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/files/pack.h"
+#include "lib/files/path.h"
+#include "lib/files/unpack.h"
+#include "microvm/agent/files/update.h"
+#include "microvm/agent/files/workspace.h"
+
+#define PIECE_SIZE (64 * KIB)
+#define CHOICE_MAX (64 * MIB)
+
+enum {
+    FD_MOUNT = 3,
+    FLUSH_PAUSE_US = 50000,
+};
+
+struct transfer {
+    const char *path;
+    char *const *paths; /* the same, and any after it */
+    const struct account *user;
+    int mount; /* for `fill` */
+    bool will_be_synced;
+};
+
+static int pour(int from, int to)
+{
+    char piece[PIECE_SIZE];
+    int status = 0;
+
+    for (ssize_t got; status == 0 && (got = read(from, piece, sizeof(piece))) != 0;)
+        status = got < 0 ? errno_code() : fd_write_all(to, (struct slice){piece, (size_t)got});
+    return status;
+}
+
+static int read_file(const struct transfer *transfer, struct error *error)
+{
+    CLEANUP(fd_close) int file = open(transfer->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    struct stat facts;
+
+    if (file < 0 || fstat(file, &facts) < 0)
+        return FAIL_ERRNO(error, "cannot read %s", transfer->path);
+    if (!S_ISREG(facts.st_mode))
+        return FAIL(error, -EISDIR, "%s is not a file; a directory needs format=tar",
+                    transfer->path);
+
+    const int status = pour(file, STDOUT_FILENO);
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot read %s", transfer->path) : 0;
+}
+
+/*
+ * As root, which can make /workspace, say, and gives what it writes to the user. The user may have
+ * put a link in the path to make use of that, so with a link it is all done as the user.
+ */
+static int open_destination(const struct transfer *transfer, bool is_directory,
+                            struct unpacker *unpacker, struct error *error)
+{
+    const struct account *user = transfer->user;
+    CLEANUP(fd_close) int root = directory_open(AT_FDCWD, "/");
+    char whole[PATH_MAX];
+
+    TEXT_FORMAT(whole, "%s/%s%s", transfer->path[0] == '/' ? "" : user->home, transfer->path,
+                is_directory ? "/" : "");
+
+    struct slice path = slice_of(whole);
+    while (slice_strip_suffix(&path, "/.") || slice_strip_suffix(&path, "/"))
+        is_directory = true;
+    while (slice_strip_prefix(&path, "/"))
+        continue;
+
+    int directory = is_directory ? path_make(root, path, user->uid, user->gid)
+                                 : path_open(root, path, O_DIRECTORY, 0);
+    if (!is_directory && (directory == -ENOENT || directory == -ENOTDIR)) {
+        TEXT_COPY(unpacker->top, path_last(path));
+        directory = path_make(root, path_parent(path), user->uid, user->gid);
+    }
+    if (directory == -ELOOP) {
+        unpacker->top[0] = '\0';
+        return account_become(user, error) < 0 ? -EPERM : unpack_onto(unpacker, whole, error);
+    }
+    if (directory < 0)
+        return FAIL_CAUSE(error, directory, "cannot write to %s", transfer->path);
+    unpack_into(unpacker, directory);
+    if (geteuid() == 0) {
+        unpacker->owner = user->uid;
+        unpacker->group = user->gid;
+    }
+    return 0;
+}
+
+/*
+ * A file that is there keeps its mode, and its contents until the new ones are whole. A SIGTERM
+ * before their end says that they are not.
+ */
+static int write_file(const struct transfer *transfer, struct error *error)
+{
+    CLEANUP(unpacker_free) struct unpacker place = UNPACKER_NONE;
+    struct stat facts = {.st_mode = 0644};
+    sigset_t pending;
+
+    sigemptyset(&pending);
+    sigaddset(&pending, SIGTERM);
+    sigprocmask(SIG_BLOCK, &pending, NULL);
+    if (open_destination(transfer, false, &place, error) < 0)
+        return -EACCES;
+    if (!place.top[0])
+        return FAIL(error, -EISDIR, "%s is a directory", transfer->path);
+    fstatat(place.directory, place.top, &facts, 0);
+    place.parent = fd_duplicate(place.directory);
+    place.file = path_open(place.parent, slice_of(place.draft), O_WRONLY | O_CREAT | O_EXCL, 0600);
+    place.has_draft = place.is_unfinished = true;
+
+    int status = place.file < 0 ? place.file : pour(STDIN_FILENO, place.file);
+    if (status == 0 && sigpending(&pending) == 0 && sigismember(&pending, SIGTERM))
+        status = -ECANCELED;
+    if (status == 0 && (fchown(place.file, place.owner, place.group) < 0 ||
+                        fchmod(place.file, facts.st_mode & 0777) < 0 ||
+                        renameat(place.parent, place.draft, place.parent, place.top) < 0))
+        status = errno_code();
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot write %s", transfer->path) : 0;
+}
+
+static int pack(const struct transfer *transfer, struct error *error)
+{
+    CLEANUP(packer_free) struct packer packer = PACKER_TO(STDOUT_FILENO);
+    const int status = walk_tree(transfer->path, pack_file, &packer, error);
+
+    return status < 0 ? status : pack_finish(&packer, error);
+}
+
+/* Takes the directory, or a failure to open it. */
+static int pack_chosen(const struct transfer *transfer, int opened, struct error *error)
+{
+    CLEANUP(packer_free) struct packer packer = PACKER_TO(STDOUT_FILENO);
+    CLEANUP(buffer_free) struct buffer paths = BUFFER_UP_TO(CHOICE_MAX);
+    CLEANUP(fd_close) int directory = opened;
+    int status = directory < 0 ? directory : fd_read_all(STDIN_FILENO, &paths);
+
+    if (status < 0)
+        return FAIL_CAUSE(error, status, "cannot read %s", transfer->path);
+    status = walk_chosen(directory, buffer_slice(&paths), pack_file, &packer, error);
+    return status < 0 ? status : pack_finish(&packer, error);
+}
+
+static int choose(const struct transfer *transfer, struct error *error)
+{
+    return pack_chosen(transfer, directory_open(AT_FDCWD, transfer->path), error);
+}
+
+static int collect(const struct transfer *transfer, struct error *error)
+{
+    return pack_chosen(transfer, workspace_open(transfer->path, transfer->user, O_DIRECTORY),
+                       error);
+}
+
+static uint64_t nanoseconds(struct timespec time)
+{
+    return (uint64_t)MAX(time.tv_sec, 0) * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+static int list_file(void *context, const struct found_file *file, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer line = BUFFER_UP_TO(64 * KIB);
+    const mode_t mode = file->facts.st_mode;
+    char hex[2 * PATH_MAX];
+
+    (void)context;
+    buffer_add_text(&line, "{\"path\":");
+    buffer_add_json_string(&line, slice_of(file->path));
+    if (!utf8_is_valid(slice_of(file->path))) {
+        text_to_hex(hex, slice_of(file->path));
+        buffer_format(&line, ",\"path_hex\":\"%s\"", hex);
+    }
+    buffer_format(&line,
+                  ",\"type\":\"%s\",\"mode\":%u,\"size\":%" PRIu64 ",\"modified_ns\":%" PRIu64
+                  ",\"changed_ns\":%" PRIu64 "}\n",
+                  S_ISREG(mode)   ? "file"
+                  : S_ISDIR(mode) ? "directory"
+                  : S_ISLNK(mode) ? "symlink"
+                                  : "other",
+                  mode & 0777, (uint64_t)file->facts.st_size, nanoseconds(file->facts.st_mtim),
+                  nanoseconds(file->facts.st_ctim));
+    return fwrite(line.storage, buffer_size(&line), 1, stdout) == 1
+               ? 0
+               : FAIL_ERRNO(error, "cannot list");
+}
+
+static int list(const struct transfer *transfer, struct error *error)
+{
+    const int status = walk_tree(transfer->path, list_file, NULL, error);
+    return fflush(stdout) != 0 ? FAIL_ERRNO(error, "cannot list") : status;
+}
+
+static void *flush_until_exit(void *directory)
+{
+    while (usleep(FLUSH_PAUSE_US) == 0 && syncfs(*(const int *)directory) == 0)
+        continue;
+    return NULL;
+}
+
+/* So that the disk is at work while the files arrive, and the sync at the end has little left. */
+static void start_flushing(const struct transfer *transfer, const struct unpacker *unpacker)
+{
+    static int directory;
+    pthread_t thread;
+
+    if (!transfer->will_be_synced)
+        return;
+    directory = openat(unpacker->directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    pthread_create(&thread, NULL, flush_until_exit, &directory);
+}
+
+static int unpack(const struct transfer *transfer, struct error *error)
+{
+    CLEANUP(unpacker_free) struct unpacker unpacker = UNPACKER_NONE;
+    const int status = open_destination(transfer, true, &unpacker, error);
+
+    start_flushing(transfer, &unpacker);
+    return status < 0 ? status : unpack_read(&unpacker, STDIN_FILENO, error);
+}
+
+static int place(const struct transfer *transfer, struct error *error)
+{
+    CLEANUP(unpacker_free) struct unpacker unpacker = UNPACKER_NONE;
+    const int status = open_destination(transfer, false, &unpacker, error);
+
+    start_flushing(transfer, &unpacker);
+    return status < 0 ? status : unpack_read(&unpacker, STDIN_FILENO, error);
+}
+
+static int update(const struct transfer *transfer, struct error *error)
+{
+    CLEANUP(unpacker_free) struct unpacker unpacker = UNPACKER_NONE;
+    const int status = open_destination(transfer, true, &unpacker, error);
+
+    start_flushing(transfer, &unpacker);
+    return status < 0 ? status : update_apply(&unpacker, error);
+}
+
+static int manifest(const struct transfer *transfer, struct error *error)
+{
+    return workspace_write_manifest(transfer->path, transfer->user, error);
+}
+
+static int fingerprint(const struct transfer *transfer, struct error *error)
+{
+    return workspace_write_fingerprint(transfer->paths, transfer->user, error);
+}
+
+static int sync_disks(const struct transfer *transfer, struct error *error)
+{
+    (void)transfer;
+    (void)error;
+    sync();
+    return 0;
+}
+
+static int fill(const struct transfer *transfer, struct error *error)
+{
+    CLEANUP(unpacker_free) struct unpacker unpacker = UNPACKER_NONE;
+
+    if (transfer->mount < 0)
+        return FAIL(error, -EROFS, "a read-only mount can be filled only before the first command");
+    ignore_result(fchown(transfer->mount, transfer->user->uid, transfer->user->gid));
+    unpack_into(&unpacker, transfer->mount);
+    return unpack_read(&unpacker, STDIN_FILENO, error);
+}
+
+/*
+ * With no exec, nothing has closed the agent's descriptors, one of which keeps stdin from ending.
+ */
+int transfer_run(const struct system *system, const struct account *user, char **arguments,
+                 bool will_be_synced)
+{
+    static const struct {
+        const char *name;
+        int (*run)(const struct transfer *transfer, struct error *error);
+        bool reads; /* as the user */
+    } kinds[] = {
+        {"read", read_file, true},     {"pack", pack, true},
+        {"choose", choose, true},      {"list", list, true},
+        {"write", write_file, false},  {"unpack", unpack, false},
+        {"place", place, false},       {"fill", fill, false},
+        {"manifest", manifest, false}, {"fingerprint", fingerprint, false},
+        {"collect", collect, false},   {"update", update, false},
+        {"sync", sync_disks, false},
+    };
+    const char *path = arguments[1] ? arguments[1] : "";
+    const struct transfer transfer = {
+        path, arguments + 1, user,
+        dup2(system->mounts[(unsigned)(path[0] - '0') % MOUNTS_MAX], FD_MOUNT), will_be_synced};
+    struct error error = {.text = "there is no such transfer"};
+    int status = -EINVAL;
+
+    close_range(transfer.mount < 0 ? FD_MOUNT : FD_MOUNT + 1, ~0U, 0);
+    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+        if (strcmp(arguments[0], kinds[i].name) == 0)
+            status = kinds[i].reads && account_become(user, &error) < 0
+                         ? -EPERM
+                         : kinds[i].run(&transfer, &error);
+    if (status == 0)
+        return EXIT_SUCCESS;
+    fputs(error.text, stderr);
+    return status == -ENOENT   ? TRANSFER_ABSENT
+           : status == -ENOSPC ? TRANSFER_NO_ROOM
+                               : TRANSFER_REFUSED;
+}

@@ -1,0 +1,249 @@
+#include "microvm/agent/system/system.h"
+
+#include <fcntl.h>
+#include <fts.h>
+#include <grp.h>
+#include <limits.h>
+#include <linux/capability.h>
+#include <linux/random.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+#include "lib/base/cursor.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/files/path.h"
+#include "microvm/agent/system/devices.h"
+#include "microvm/agent/system/network.h"
+#include "microvm/agent/system/storage.h"
+#include "microvm/agent/system/process_tree.h"
+
+#define BOOT_ID "/proc/sys/kernel/random/boot_id"
+
+enum {
+    IMAGE_USER = 1000
+};
+
+static int take_descriptors(struct system *system, bool is_rescue, struct error *error)
+{
+    if (close_range(AGENT_CHANNEL_FD, AGENT_FD_END - 1, CLOSE_RANGE_CLOEXEC) < 0 ||
+        fd_set_blocking(AGENT_CHANNEL_FD, false) < 0)
+        return FAIL_ERRNO(error, "there is no channel");
+    if (!is_rescue)
+        disk_limits_add_root(&system->disks, AGENT_DISK_FILE_FD, AGENT_DISK_SETTING_FD);
+    return AGENT_CHANNEL_FD;
+}
+
+int system_start(struct system *system, const char *argument, struct error *error)
+{
+    const bool is_rescue = slice_is(slice_of(argument), AGENT_RESCUING);
+
+    if (is_rescue || slice_is(slice_of(argument), AGENT_UNDER_BUBBLEWRAP))
+        system->host = UNDER_BUBBLEWRAP;
+    else if (slice_is(slice_of(argument), AGENT_UNDER_FIRECRACKER))
+        system->host = UNDER_FIRECRACKER;
+    else
+        system->host = UNDER_QEMU;
+    if (is_rescue && (chroot(AGENT_RESCUED_ROOT) < 0 || chdir("/") < 0))
+        return FAIL_ERRNO(error, "cannot enter the sandbox's root");
+    memset(system->volumes, -1, sizeof(system->volumes));
+    memset(system->mounts, -1, sizeof(system->mounts));
+    disk_limits_init(&system->disks);
+    if (system->host == UNDER_BUBBLEWRAP)
+        return take_descriptors(system, is_rescue, error);
+    if (storage_mount_kernel_views(error) < 0 ||
+        devices_load_drivers(system->host == UNDER_FIRECRACKER, error) < 0)
+        return -EIO;
+    return (system->host == UNDER_QEMU ? devices_open_port : devices_call_host)(error);
+}
+
+/* What a boot snapshot has read, its clones share. */
+static void read_ahead(void)
+{
+    static const char *const paths[] = {
+        "/etc/passwd",
+        "/etc/group",
+        "/etc/environment",
+        "/etc/ld.so.cache",
+        "/bin/sh",
+        "/bin/bash",
+        "/bin/echo",
+        "/lib64/ld-linux-x86-64.so.2",
+        "/lib/x86_64-linux-gnu/libc.so.6",
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
+        CLEANUP(buffer_free) struct buffer contents = BUFFER_UP_TO(4 * MIB);
+        CLEANUP(fd_close) int fd = open(paths[i], O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+        ignore_result(fd_read_all(fd, &contents));
+    }
+}
+
+static int prepare(struct system *system, struct cursor *payload, struct error *error)
+{
+    if (storage_mount_root(system, error) < 0 || trees_prepare(error) < 0)
+        return -EIO;
+    system->has_trees = true;
+    storage_hasten_writeback();
+    if (cursor_u8(payload))
+        read_ahead();
+    return 0;
+}
+
+static int write_file(struct system *system, struct cursor *payload, struct error *error)
+{
+    const bool appends = cursor_u8(payload);
+    const struct slice whole = cursor_prefixed(payload, 4);
+    char path[PATH_MAX];
+
+    (void)system;
+    TEXT_FORMAT(path, "%.*s/", SLICE_ARGS(path_parent(whole)));
+
+    CLEANUP(fd_close) int directory = directory_make(AT_FDCWD, path, 0755);
+    TEXT_COPY(path, whole);
+    if (!appends) /* it may be a link to nowhere */
+        unlink(path);
+
+    CLEANUP(fd_close) int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
+    int status = directory < 0 ? directory
+                 : fd < 0      ? errno_code()
+                               : fd_write_all(fd, payload->rest);
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot write %s", path) : 0;
+}
+
+static int set_clock(struct system *system, struct cursor *payload, struct error *error)
+{
+    const uint64_t now_us = cursor_integer(payload, 8);
+    const struct timeval now = {(time_t)(now_us / 1000000), (suseconds_t)(now_us % 1000000)};
+
+    (void)system;
+    return settimeofday(&now, NULL) < 0 ? FAIL_ERRNO(error, "cannot set the clock") : 0;
+}
+
+/* The kernel chooses it when it is first read, and never again. */
+static int renew_boot_id(struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer id = BUFFER_UP_TO(KIB);
+    CLEANUP(fd_close) int directory = directory_make(AT_FDCWD, AGENT_PRIVATE, 0700);
+
+    umount2(BOOT_ID, MNT_DETACH);
+    return file_read(AT_FDCWD, "/proc/sys/kernel/random/uuid", &id) < 0 ||
+                   file_write(directory, "boot_id", buffer_slice(&id), 0444) < 0 ||
+                   mount(AGENT_PRIVATE "/boot_id", BOOT_ID, NULL, MS_BIND, NULL) < 0
+               ? FAIL_ERRNO(error, "cannot renew the boot id")
+               : 0;
+}
+
+/* Without it, a first request for randomness would wait for seconds, and clones would agree. */
+static int seed_randomness(struct system *system, struct cursor *payload, struct error *error)
+{
+    union {
+        struct rand_pool_info info;
+        char room[sizeof(struct rand_pool_info) + FRAME_SEED_SIZE];
+    } pool = {.info = {.entropy_count = 8 * FRAME_SEED_SIZE, .buf_size = FRAME_SEED_SIZE}};
+    CLEANUP(fd_close) int device = open("/dev/urandom", O_WRONLY | O_CLOEXEC);
+    const bool was_used = cursor_u8(payload);
+
+    (void)system;
+    slice_copy(payload->rest, pool.room + sizeof(pool.info), FRAME_SEED_SIZE);
+    if (ioctl(device, RNDADDENTROPY, &pool) < 0 || ioctl(device, RNDRESEEDCRNG) < 0)
+        return FAIL_ERRNO(error, "cannot seed the source of randomness");
+    trees_begin_era();
+    return was_used ? renew_boot_id(error) : 0;
+}
+
+static int join_network(struct system *system, struct cursor *payload, struct error *error)
+{
+    struct network network;
+
+    (void)system;
+    network.address = cursor_u32(payload);
+    network.mac = cursor_bytes(payload, 6);
+    network.gateway = cursor_u32(payload);
+    network.gateway_mac = cursor_bytes(payload, 6);
+    return network_configure(&network, error);
+}
+
+static int take_terms(struct system *system, struct cursor *payload, struct error *error)
+{
+    const uint32_t pids = cursor_u32(payload);
+
+    (void)system;
+    return trees_limit(pids, error) < 0 ? -EIO
+                                        : network_set_name(cursor_prefixed(payload, 4), error);
+}
+
+static int freeze(struct system *system, struct cursor *payload, struct error *error)
+{
+    (void)system;
+    return trees_freeze(cursor_u8(payload), error);
+}
+
+/* Each sandbox has a user of its own, and these were another's. */
+static void adopt(const char *path, uid_t from, uid_t to, bool with_files)
+{
+    FTS *walk =
+        fts_open((char *const[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
+
+    for (const FTSENT *entry; walk && (entry = fts_read(walk));)
+        if (entry->fts_info != FTS_NS && entry->fts_statp->st_uid == from &&
+            (with_files || entry->fts_info == FTS_D))
+            ignore_result(lchown(entry->fts_path, to, to));
+    if (walk)
+        fts_close(walk);
+}
+
+static int demote(struct system *system, struct cursor *payload, struct error *error)
+{
+    const uid_t user = cursor_u32(payload);
+    char path[64];
+    struct stat facts;
+
+    adopt("/opt/venv", IMAGE_USER, user, false);
+    adopt("/home/user", IMAGE_USER, user, true);
+    for (size_t i = 0; i < VOLUMES_MAX; i++)
+        if (fstat(system->volumes[i], &facts) == 0 && facts.st_uid != user &&
+            TEXT_FORMAT(path, "/proc/self/fd/%d/.", system->volumes[i]))
+            adopt(path, facts.st_uid, user, true);
+    for (int capability = 0; prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0;)
+        capability++;
+    if (errno != EINVAL || prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0) < 0 ||
+        setgroups(0, NULL) < 0 || setresgid(user, user, user) < 0 ||
+        setresuid(user, user, user) < 0 ||
+        syscall(SYS_capset, &(struct __user_cap_header_struct){_LINUX_CAPABILITY_VERSION_3, 0},
+                (struct __user_cap_data_struct[2]){0}) < 0 ||
+        prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
+        return FAIL_ERRNO(error, "cannot give up privileges");
+    return 0;
+}
+
+int system_handle(struct system *system, const struct frame *frame, struct error *error)
+{
+    static int (*const handlers[])(struct system *, struct cursor *, struct error *) = {
+        [FRAME_PREPARE] = prepare,
+        [FRAME_FILE] = write_file,
+        [FRAME_CLOCK] = set_clock,
+        [FRAME_SEED] = seed_randomness,
+        [FRAME_NETWORK] = join_network,
+        [FRAME_TERMS] = take_terms,
+        [FRAME_VOLUME] = storage_attach_volume,
+        [FRAME_MOUNT] = storage_attach_mount,
+        [FRAME_FREEZE] = freeze,
+        [FRAME_DEMOTE] = demote,
+    };
+    struct cursor payload = cursor_over(frame->payload);
+
+    if (frame->kind >= ARRAY_SIZE(handlers) || !handlers[frame->kind])
+        return FAIL(error, -EBADMSG, "the keeper's frame of kind %u is not known", frame->kind);
+    return handlers[frame->kind](system, &payload, error);
+}
+
+unsigned system_measure_load(const struct system *system)
+{
+    return (system->has_trees ? trees_measure_memory() : 0) << 8 | storage_measure_use(system);
+}

@@ -1,0 +1,229 @@
+#include "microvm/agent/system/storage.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/files/path.h"
+#include "microvm/agent/system/account.h"
+#include "microvm/agent/system/devices.h"
+#include "microvm/agent/system/process_tree.h"
+
+#define NEARLY_FULL (2 * MIB)
+#define WRITEBACK_CENTISECONDS "500"
+
+/* The order of the disks, for a VMM that gives them no serials. */
+enum {
+    ORDER_IMAGE,
+    ORDER_DISK,
+    ORDER_VOLUMES,
+};
+
+static int mount_at(const char *source, const char *target, const char *type, unsigned long flags,
+                    const char *options, struct error *error)
+{
+    mkdir(target, 0755);
+    return mount(source, target, type, flags, options) < 0
+               ? FAIL_ERRNO(error, "cannot mount %s at %s", source, target)
+               : 0;
+}
+
+int storage_mount_kernel_views(struct error *error)
+{
+    return mount_at("dev", "/dev", "devtmpfs", MS_NOSUID, "mode=755", error) < 0 ||
+                   mount_at("proc", "/proc", "proc", MS_NOSUID, NULL, error) < 0 ||
+                   mount_at("sys", "/sys", "sysfs", MS_NOSUID, NULL, error) < 0
+               ? -EIO
+               : 0;
+}
+
+static int find_disk(const struct system *system, const char *serial, unsigned place,
+                     char path[DEVICE_PATH_MAX], struct error *error)
+{
+    return devices_find_disk(system->host == UNDER_QEMU ? serial : NULL, place, path, error);
+}
+
+static int open_reserved_blocks(const char *device)
+{
+    char path[PATH_MAX];
+
+    TEXT_FORMAT(path, EXT4_RESERVED_BLOCKS_FILE, basename(device));
+    return open(path, O_RDWR | O_CLOEXEC);
+}
+
+/*
+ * dpkg renames directories of the image, which takes redirect_dir. The guests of a snapshot in
+ * format 1 have a volatile overlay, whose mark would keep a rescue VM from mounting it again.
+ */
+static int enter_root(struct system *system, struct error *error)
+{
+    char image[DEVICE_PATH_MAX], disk[DEVICE_PATH_MAX];
+
+    if (find_disk(system, AGENT_IMAGE_SERIAL, ORDER_IMAGE, image, error) < 0 ||
+        find_disk(system, AGENT_DISK_SERIAL, ORDER_DISK, disk, error) < 0 ||
+        mount_at(image, "/image", "ext4", MS_RDONLY, NULL, error) < 0 ||
+        mount_at(disk, "/disk", "ext4", MS_NOATIME, WRITABLE_DISK_OPTIONS, error) < 0)
+        return -EIO;
+    disk_limits_add_root(&system->disks, directory_open(AT_FDCWD, "/disk"),
+                         open_reserved_blocks(disk));
+    mkdir("/disk/upper", 0755);
+    mkdir("/disk/work", 0755);
+    ignore_result(directory_remove(AT_FDCWD, "/disk/work/work/incompat"));
+    if (mount_at("root", "/next", "overlay", MS_NOATIME,
+                 "lowerdir=/image,upperdir=/disk/upper,workdir=/disk/work,redirect_dir=on",
+                 error) < 0)
+        return -EIO;
+    if (chdir("/next") < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0 ||
+        chdir("/") < 0)
+        return FAIL_ERRNO(error, "cannot enter the root file system");
+    return 0;
+}
+
+static int furnish_root(struct error *error)
+{
+    static const char *const links[][2] = {
+        {"/proc/self/fd", "/dev/fd"},
+        {"/proc/self/fd/0", "/dev/stdin"},
+        {"/proc/self/fd/1", "/dev/stdout"},
+        {"/proc/self/fd/2", "/dev/stderr"},
+    };
+
+    if (storage_mount_kernel_views(error) < 0 ||
+        mount_at("pts", "/dev/pts", "devpts", MS_NOSUID, "gid=5,mode=620,ptmxmode=666", error) <
+            0 ||
+        mount_at("shm", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777", error) < 0 ||
+        mount_at("cgroup", TREE_MOUNT, "cgroup2", MS_NOSUID, "favordynmods", error) < 0)
+        return -EIO;
+    for (size_t i = 0; i < ARRAY_SIZE(links); i++)
+        if (symlink(links[i][0], links[i][1]) < 0)
+            return FAIL_ERRNO(error, "cannot make %s", links[i][1]);
+    return 0;
+}
+
+int storage_mount_root(struct system *system, struct error *error)
+{
+    return enter_root(system, error) < 0 ? -EIO : furnish_root(error);
+}
+
+void storage_hasten_writeback(void)
+{
+    ignore_result(file_write(AT_FDCWD, "/proc/sys/vm/dirty_expire_centisecs",
+                             SLICE(WRITEBACK_CENTISECONDS), 0));
+}
+
+/* Opens a directory. What is missing of it is made for the default user. */
+static int make_place(struct slice place, char path[PATH_MAX], struct error *error)
+{
+    const struct account user = account_find_default();
+    CLEANUP(fd_close) int root = directory_open(AT_FDCWD, "/");
+    int made = path_make(root, slice_skip(place, 1), user.uid, user.gid);
+
+    text_copy(path, PATH_MAX, place);
+    if (made == -ELOOP)
+        made = directory_make(AT_FDCWD, path, 0755);
+    return made < 0 ? FAIL_CAUSE(error, made, "cannot make %s", path) : made;
+}
+
+int storage_attach_volume(struct system *system, struct cursor *payload, struct error *error)
+{
+    const unsigned number = cursor_u8(payload) % VOLUMES_MAX;
+    char path[PATH_MAX], serial[16], device[DEVICE_PATH_MAX];
+    CLEANUP(fd_close) int place = make_place(cursor_prefixed(payload, 4), path, error);
+
+    TEXT_FORMAT(serial, AGENT_VOLUME_SERIAL "%u", number);
+    if (place < 0 ||
+        (system->host != UNDER_BUBBLEWRAP &&
+         (find_disk(system, serial, ORDER_VOLUMES + number, device, error) < 0 ||
+          mount_at(device, path, "ext4", MS_NOATIME, WRITABLE_DISK_OPTIONS, error) < 0)))
+        return -EIO;
+
+    const int volume = system->volumes[number] = directory_open(AT_FDCWD, path);
+    const struct account user = account_find_default();
+    disk_limits_add_volume(&system->disks, number, fd_duplicate(volume),
+                           system->host == UNDER_BUBBLEWRAP ? AGENT_VOLUME_SETTING_FDS + (int)number
+                                                            : open_reserved_blocks(device));
+    /* Only a new one has it. */
+    if (unlinkat(volume, "lost+found", AT_REMOVEDIR) == 0 && fchown(volume, user.uid, user.gid) < 0)
+        return FAIL_ERRNO(error, "cannot give %s to the user", path);
+    return 0;
+}
+
+int storage_attach_mount(struct system *system, struct cursor *payload, struct error *error)
+{
+    const unsigned number = cursor_u8(payload) % MOUNTS_MAX;
+    char path[PATH_MAX], source[64];
+    CLEANUP(fd_close) int place = make_place(cursor_prefixed(payload, 4), path, error);
+    CLEANUP(fd_close) int parent = directory_make(AT_FDCWD, AGENT_PRIVATE, 0700);
+
+    TEXT_FORMAT(source, AGENT_PRIVATE "/%u", number);
+    system->mounts[number] = directory_make(AT_FDCWD, source, 0755);
+    if (place < 0)
+        return place;
+    if (parent < 0 || system->mounts[number] < 0 ||
+        (system->host != UNDER_BUBBLEWRAP &&
+         (mount(source, path, NULL, MS_BIND, NULL) < 0 ||
+          mount(NULL, path, NULL, MS_BIND | MS_REMOUNT | MS_RDONLY, NULL) < 0)))
+        return FAIL_ERRNO(error, "cannot mount %s", path);
+    return 0;
+}
+
+void storage_seal_mounts(struct system *system)
+{
+    for (size_t i = 0; i < MOUNTS_MAX; i++)
+        fd_close(&system->mounts[i]);
+}
+
+/* Not through "/": an overlay does not report what the disk below it has failed to write. */
+bool storage_sync_root(const struct system *system)
+{
+    return syncfs(system->disks.root.file) == 0;
+}
+
+bool storage_sync_volumes(const struct system *system)
+{
+    bool is_stored = true;
+
+    for (size_t i = 0; i < VOLUMES_MAX; i++)
+        if (system->volumes[i] >= 0)
+            is_stored &= syncfs(system->volumes[i]) == 0;
+    return is_stored;
+}
+
+/* ext4 turns read-only when the host has had no room for its journal. */
+static bool is_full(const struct statvfs *facts)
+{
+    return (uint64_t)facts->f_bavail * facts->f_frsize < NEARLY_FULL || facts->f_favail == 0 ||
+           (facts->f_flag & ST_RDONLY);
+}
+
+bool storage_is_full(const struct system *system)
+{
+    struct statvfs facts;
+
+    for (size_t i = 0; i < VOLUMES_MAX; i++)
+        if (fstatvfs(system->volumes[i], &facts) == 0 && is_full(&facts))
+            return true;
+    return fstatvfs(system->disks.root.file, &facts) == 0 && is_full(&facts);
+}
+
+static unsigned percent_used(const struct statvfs *facts)
+{
+    const uint64_t used = facts->f_blocks - facts->f_bfree;
+    return (unsigned)(100 * used / MAX(used + facts->f_bavail, 1U));
+}
+
+unsigned storage_measure_use(const struct system *system)
+{
+    struct statvfs facts;
+    unsigned fullest = statvfs("/", &facts) == 0 ? percent_used(&facts) : 0;
+
+    for (size_t i = 0; i < VOLUMES_MAX; i++)
+        if (fstatvfs(system->volumes[i], &facts) == 0)
+            fullest = MAX(fullest, percent_used(&facts));
+    return fullest;
+}

@@ -1,0 +1,180 @@
+#include "microvm/keeper/boot/guest_config.h"
+
+#include <fcntl.h>
+#include <limits.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/hash.h"
+#include "lib/base/process.h"
+#include "lib/base/text.h"
+#include "lib/ipc/yard.h"
+#include "lib/tls/trust.h"
+#include "microvm/protocol/frame.h"
+
+static void add_file(struct buffer *out, const char *path, struct slice rest, bool appends)
+{
+    CLEANUP(buffer_free) struct buffer payload = BUFFER_UP_TO(FRAME_PAYLOAD_MAX);
+
+    for (; rest.size > 0; rest = slice_skip(rest, FRAME_DATA_MAX), appends = true) {
+        buffer_clear(&payload);
+        buffer_add_integer(&payload, appends, 1);
+        buffer_add_prefixed(&payload, slice_of(path), 4);
+        buffer_add(&payload, slice_head(rest, FRAME_DATA_MAX));
+        frame_add(out, FRAME_FILE, 0, buffer_slice(&payload));
+        out->failed |= payload.failed;
+    }
+}
+
+/* The image's own bundle may lack the end of its last line. */
+static int add_trust(const struct link_message *request, const char *source, const char *path,
+                     bool appends, struct buffer *out, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer contents = BUFFER_UP_TO(TRUST_FILE_MAX);
+
+    buffer_add_text(&contents, appends ? "\n" : "");
+
+    const int status = trust_read(KEEPER_FD_TRUST, request->handle.generation, source, &contents);
+    if (status < 0)
+        return FAIL_CAUSE(error, status, "cannot read the CA's %s", source);
+    add_file(out, path, buffer_slice(&contents), appends);
+    return out->failed ? FAIL(error, -EFBIG, "the host's roots are too many for a guest") : 0;
+}
+
+int briefing_add_files(const struct link_message *request, const struct config *config,
+                       struct buffer *out, struct error *error)
+{
+    static const struct {
+        const char *source, *path;
+        bool appends;
+    } files[] = {
+        {TRUST_CA, TRUST_GUEST_SYSTEM_BUNDLE, true},
+        {TRUST_BUNDLE, TRUST_GUEST_DIRECTORY "/" TRUST_BUNDLE, false},
+        {TRUST_JAVA_STORE, TRUST_GUEST_DIRECTORY "/" TRUST_JAVA_STORE, false},
+        {TRUST_CA, TRUST_GUEST_DIRECTORY "/" TRUST_CA, false},
+    };
+    char resolver[64];
+
+    TEXT_FORMAT(resolver, "nameserver %s\noptions edns0\n",
+                ipv4_format(config_gateway_address(config)).text);
+    add_file(out, "/etc/resolv.conf", slice_of(resolver), false);
+    for (size_t i = 0; i < ARRAY_SIZE(files); i++)
+        if (add_trust(request, files[i].source, files[i].path, files[i].appends, out, error) < 0)
+            return -EIO;
+    /* So that it is still there after update-ca-certificates. */
+    return request->isolation == ISOLATION_PROCESS
+               ? 0
+               : add_trust(request, TRUST_CA, TRUST_GUEST_LOCAL_CA, false, out, error);
+}
+
+int briefing_add_agent(struct buffer *out, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer program = BUFFER_UP_TO(16 * MIB);
+    char path[PATH_MAX];
+    int status = process_find_sibling("postern-agent", path, sizeof(path), error);
+
+    if (status == 0 && (status = file_read(AT_FDCWD, path, &program)) < 0)
+        return FAIL_CAUSE(error, status, "cannot read %s", path);
+    add_file(out, BRIEFING_AGENT_COPY, buffer_slice(&program), false);
+    return status;
+}
+
+void briefing_add_clock(struct buffer *out)
+{
+    frame_add_number(out, FRAME_CLOCK, 0, clock_wall_us(), 8);
+}
+
+static void add_numbered_text(struct buffer *out, enum frame_kind kind, uint64_t number,
+                              size_t width, const char *text)
+{
+    char storage[2 * GUEST_PATH_MAX];
+    struct buffer payload = BUFFER_IN(storage);
+
+    buffer_add_integer(&payload, number, width);
+    buffer_add_prefixed(&payload, slice_of(text), 4);
+    frame_add(out, kind, 0, buffer_slice(&payload));
+}
+
+void briefing_add_terms(const struct terms *terms, struct buffer *out)
+{
+    add_numbered_text(out, FRAME_TERMS, terms->pids, 4, terms->name);
+}
+
+static void add_places(const struct plan *plan, struct buffer *out)
+{
+    for (uint32_t i = 0; i < plan->volume_count; i++)
+        add_numbered_text(out, FRAME_VOLUME, i, 1, plan->volumes[i].path);
+    for (uint32_t i = 0; i < plan->mount_count; i++)
+        add_numbered_text(out, FRAME_MOUNT, i, 1, plan->mounts[i]);
+}
+
+/* A snapshot's processes are frozen, and go on only when all else is new. */
+void briefing_add_identity(const struct machine *machine, const struct config *config,
+                           struct buffer *out)
+{
+    const uint8_t gateway_mac[] = {YARD_GATEWAY_MAC}, mac[] = {YARD_GUEST_MAC(machine->address)};
+    const bool was_used = machine->plan->snapshot[0] != '\0';
+    char storage[64], seed[1 + FRAME_SEED_SIZE] = {(char)was_used};
+    struct buffer network = BUFFER_IN(storage);
+
+    random_fill(seed + 1, FRAME_SEED_SIZE);
+    frame_add(out, FRAME_SEED, 0, SLICE_OF_OBJECT(seed));
+    buffer_add_integer(&network, machine->address, 4);
+    buffer_add(&network, SLICE_OF_OBJECT(mac));
+    buffer_add_integer(&network, config_gateway_address(config), 4);
+    buffer_add(&network, SLICE_OF_OBJECT(gateway_mac));
+    frame_add(out, FRAME_NETWORK, 0, buffer_slice(&network));
+    briefing_add_terms(&machine->plan->terms, out);
+    add_places(machine->plan, out);
+    briefing_add_clock(out);
+    if (was_used)
+        frame_add_number(out, FRAME_FREEZE, 0, false, 1);
+}
+
+void briefing_add_rescue(const struct machine *machine, struct buffer *out)
+{
+    if (machine->plan->isolation == ISOLATION_PROCESS) {
+        frame_add_number(out, FRAME_DEMOTE, 0, machine->uid, 4);
+        return;
+    }
+    briefing_add_clock(out);
+    frame_add_number(out, FRAME_PREPARE, 0, false, 1);
+    add_places(machine->plan, out);
+}
+
+/* The host's settings for npm stay out of sight, so it has to be told where the registry is. */
+static void add_host_settings(const struct config *config, struct buffer *out)
+{
+    const struct registry *npm = registries_find(&config->registries, SLICE("npm"));
+    char text[2 * KIB];
+
+    TEXT_FORMAT(text, "LANG=C.UTF-8\nnpm_config_audit=false\n%s%s\n",
+                npm ? "npm_config_registry=" : "", npm ? npm->roots[0].url : "");
+    add_file(out, "/etc/environment", slice_of(text), false);
+    add_file(out, "/etc/nsswitch.conf", SLICE("passwd: files\ngroup: files\nhosts: files dns\n"),
+             false);
+}
+
+int briefing_add_cell(const struct machine *machine, const struct link_message *request,
+                      const struct config *config, struct buffer *out, struct error *error)
+{
+    const char *name = machine->plan->terms.name;
+    char text[256];
+
+    TEXT_FORMAT(text, "root:x:0:0::/root:/bin/sh\nuser:x:%u:%u::/home/user:/bin/sh\n", machine->uid,
+                machine->uid);
+    add_file(out, "/etc/passwd", slice_of(text), false);
+    TEXT_FORMAT(text, "root:x:0:\nuser:x:%u:\n", machine->uid);
+    add_file(out, "/etc/group", slice_of(text), false);
+    TEXT_FORMAT(text, "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s\n", name);
+    add_file(out, "/etc/hosts", slice_of(text), false);
+    if (!machine->plan->image[0])
+        add_host_settings(config, out);
+    if (briefing_add_files(request, config, out, error) < 0 ||
+        (!machine->plan->image[0] &&
+         add_trust(request, TRUST_BUNDLE, TRUST_GUEST_SYSTEM_BUNDLE, false, out, error) < 0))
+        return -EIO;
+    add_places(machine->plan, out);
+    frame_add_number(out, FRAME_DEMOTE, 0, machine->uid, 4);
+    return 0;
+}

@@ -1,0 +1,10 @@
+/*
+ * Whether KVM works. On some hosts /dev/kvm opens and guests never run, so only a boot can tell.
+ * The answer is kept until the host itself boots again.
+ */
+#pragma once
+
+#include "microvm/keeper/backends/vmm.h"
+
+MUST_CHECK int probe_accel(struct machine *machine, int image, enum accel *accel,
+                           struct error *error);

@@ -1,0 +1,209 @@
+/*
+ * Clones share a snapshot's memory by mapping one file privately. QEMU can leave memory in a file
+ * only for a VM that has it there from the start, as one that boots for a snapshot does. Any other
+ * VM writes a single stream, which the first clone's keeper has another QEMU take apart.
+ */
+#include "microvm/keeper/boot/snapshot_restore.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/process.h"
+#include "lib/base/promises.h"
+#include "lib/base/text.h"
+#include "lib/files/path.h"
+#include "microvm/keeper/boot/boot_files.h"
+#include "microvm/keeper/guest/agent_call.h"
+
+#define DEVICES "devices"    /* the state that goes with a `memory` which is whole */
+#define DRAFT "memory.draft" /* renaming it to SNAPSHOT_MEMORY is the last step */
+#define BOOTED ".booted"     /* ends the name of a directory in the image's */
+
+enum {
+    BOOTED_KEPT = 4 /* for each image */
+};
+
+static int create(int directory, const char *name)
+{
+    unlinkat(directory, name, 0);
+    return path_open(directory, slice_of(name), O_RDWR | O_CREAT | O_EXCL, 0644);
+}
+
+static bool has_memory(int directory)
+{
+    struct stat facts;
+    return fstatat(directory, SNAPSHOT_MEMORY, &facts, AT_SYMLINK_NOFOLLOW) == 0 &&
+           facts.st_size > 0;
+}
+
+static int boot(const struct vmm *vmm, struct running_machine *running, struct slice files,
+                struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer out = BUFFER_UP_TO(files.size + KIB), in = BUFFER_UP_TO(MIB);
+
+    frame_add_number(&out, FRAME_PREPARE, 0, true, 1);
+    buffer_add(&out, files);
+    return parley(running->agent, &(struct dialogue){0}, &out, &in, VM_BOOT_WAIT_MS, error) < 0
+               ? -EIO
+               : vmm->set_paused(running, true, error);
+}
+
+/* From the machine's `state`, or with none from a boot. */
+static int fill(const struct vmm *vmm, struct machine machine, int directory, struct slice files,
+                struct error *error)
+{
+    const bool boots = machine.state < 0;
+    const uint64_t size = boots ? machine.plan->memory : space_used_by(machine.state, "");
+    const struct disk_space space = promises_measure_rest(machine.promises, directory);
+
+    if (space_check_share(&space, "its memory", size, error) < 0)
+        return -ENOSPC;
+
+    CLEANUP(fd_close) int memory = create(directory, DRAFT), devices = create(directory, DEVICES);
+    struct running_machine running = RUNNING_NONE;
+    machine.memory = memory;
+    machine.fills_memory = true;
+    machine.has_cgroups &= !boots; /* others may be waiting, and none of the user's code runs */
+    if (memory < 0 || devices < 0 ||
+        ftruncate(memory, (off_t)(machine.plan->memory / MIB * MIB)) < 0)
+        return FAIL_ERRNO(error, "cannot make the snapshot's files");
+    if (vmm->start(&machine, &running, error) < 0 ||
+        (boots && boot(vmm, &running, files, error) < 0) ||
+        vmm->save(&running, devices, memory, error) < 0) {
+        machine_abandon(vmm, &running, error);
+        return -EIO;
+    }
+    machine_stop(vmm, &running);
+
+    CLEANUP(fd_close) int disk = boots ? create(directory, SNAPSHOT_DISK) : -1;
+    if ((boots ? fd_copy(machine.disk, disk) : MIN(fsync(memory), fsync(devices))) < 0 ||
+        renameat(directory, DRAFT, directory, SNAPSHOT_MEMORY) < 0)
+        return FAIL_ERRNO(error, "cannot write the snapshot");
+    return 0;
+}
+
+static int take_disk(struct machine *machine, int directory, struct error *error)
+{
+    CLEANUP(fd_close) int disk = path_open(directory, SLICE(SNAPSHOT_DISK), O_RDONLY, 0);
+    const struct disk_space space = promises_measure_rest(machine->promises, KEEPER_FD_HOME);
+
+    if (disk < 0)
+        return FAIL_CAUSE(error, disk, "cannot open the snapshot's disk");
+    if (space_check_share(&space, "its disk", space_used_by(disk, ""), error) < 0)
+        return -ENOSPC;
+    return outfit_make_disk(machine, disk, error);
+}
+
+static int take_state(struct machine *machine, int directory, struct error *error)
+{
+    machine->memory = path_open(directory, SLICE(SNAPSHOT_MEMORY), O_RDONLY, 0);
+    machine->state = path_open(directory, SLICE(DEVICES), O_RDONLY, 0);
+    if (machine->state == -ENOENT)
+        machine->state = path_open(directory, SLICE(SNAPSHOT_STATE), O_RDONLY, 0);
+    return machine->memory < 0 || machine->state < 0 ? FAIL_ERRNO(error, "cannot open the snapshot")
+                                                     : 0;
+}
+
+int origin_open_snapshot(const struct vmm *vmm, struct machine *machine, struct error *error)
+{
+    char path[64];
+
+    TEXT_FORMAT(path, STORE_SNAPSHOTS "/%s", machine->plan->snapshot);
+
+    CLEANUP(fd_close)
+    int directory = path_open(KEEPER_FD_STORE, slice_of(path), O_RDONLY | O_DIRECTORY, 0);
+    if (directory < 0)
+        return FAIL_CAUSE(error, directory, "cannot open the snapshot");
+    if (take_disk(machine, directory, error) < 0)
+        return -EIO;
+    if (flock(directory, LOCK_EX) == 0 && !has_memory(directory)) {
+        CLEANUP(fd_close) int stream = path_open(directory, SLICE(SNAPSHOT_STATE), O_RDONLY, 0);
+        struct machine loader = *machine;
+
+        if ((loader.state = stream) < 0)
+            return FAIL_CAUSE(error, stream, "cannot open the snapshot");
+        if (fill(vmm, loader, directory, SLICE(""), error) < 0)
+            return -EIO;
+        if (fsync(directory) == 0)
+            unlinkat(directory, SNAPSHOT_STATE, 0);
+    }
+    return take_state(machine, directory, error);
+}
+
+static void add_program(struct buffer *key, const char *path)
+{
+    struct stat facts = {0};
+
+    stat(path, &facts);
+    buffer_add(key, SLICE_OF_OBJECT(facts.st_ino));
+    buffer_add(key, SLICE_OF_OBJECT(facts.st_ctim));
+}
+
+/* Of all that went into it. Since that includes this boot of the host, it needs no fsync. */
+static struct digest_hex key_for(const struct vmm *vmm, const struct machine *machine,
+                                 struct slice files)
+{
+    CLEANUP(buffer_free) struct buffer key = BUFFER_UP_TO(files.size + MIB);
+    const uint64_t shape[] = {machine_cpus(machine), machine->plan->memory, machine->plan->disk,
+                              machine->accel};
+    char path[PATH_MAX] = "";
+
+    buffer_add(&key, SLICE_OF_OBJECT(shape));
+    ignore_result(file_find_program(vmm->program, path, sizeof(path)));
+    add_program(&key, path);
+    ignore_result(process_find_sibling("postern-agent", path, sizeof(path), &(struct error){0}));
+    add_program(&key, path);
+    ignore_result(file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", &key));
+    buffer_add(&key, files);
+    INVARIANT(!key.failed);
+
+    const struct digest digest = digest_of(buffer_slice(&key));
+    return digest_format(&digest);
+}
+
+/* Running clones keep their files open. */
+static void remove_least_used(int image)
+{
+    CLEANUP(listing_free) struct listing all = {0};
+    const char *oldest = NULL;
+    time_t oldest_time = 0;
+    struct stat facts;
+
+    ignore_result(directory_list(image, BOOTED, &all));
+    for (size_t i = 0; all.count > BOOTED_KEPT && i < all.count; i++) {
+        if (fstatat(image, all.names[i], &facts, 0) == 0 &&
+            (!oldest || facts.st_mtime < oldest_time)) {
+            oldest = all.names[i];
+            oldest_time = facts.st_mtime;
+        }
+    }
+    if (oldest)
+        ignore_result(directory_remove(image, oldest));
+}
+
+int origin_open_booted(const struct vmm *vmm, struct machine *machine, int image,
+                       struct slice files, struct error *error)
+{
+    char name[32];
+
+    TEXT_FORMAT(name, "%.16s" BOOTED, key_for(vmm, machine, files).text);
+
+    CLEANUP(fd_close) int directory = directory_make(image, name, 0700);
+    if (directory < 0)
+        return FAIL_CAUSE(error, directory, "cannot make a directory for it");
+    futimens(directory, NULL);
+    if (!has_memory(directory) && flock(directory, LOCK_EX) == 0 && !has_memory(directory)) {
+        remove_least_used(image);
+        if (outfit_make_initramfs(machine, image, error) < 0 ||
+            outfit_make_disk(machine, -1, error) < 0 ||
+            fill(vmm, *machine, directory, files, error) < 0)
+            return -EIO;
+    }
+    flock(directory, LOCK_UN);
+    return take_disk(machine, directory, error) < 0 ? -EIO : take_state(machine, directory, error);
+}

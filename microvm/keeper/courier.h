@@ -1,7 +1,0 @@
-/* One transfer of files, between a socket and a job, within the config's limits. */
-#pragma once
-
-#include "microvm/keeper/job.h"
-
-/* Takes the socket. Sends MESSAGE_ORDER_DONE when it is over. */
-void courier_start(struct keeper *keeper, uint64_t serial, const json_t *order, int socket);

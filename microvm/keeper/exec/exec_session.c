@@ -1,0 +1,151 @@
+#include "microvm/keeper/exec/exec_session.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+#include "microvm/keeper/files/transfer_job.h"
+
+enum {
+    /* A client that is not being read is pinged, since only a write would show that it has gone. */
+    PING_MS = 5000,
+};
+
+struct session {
+    struct job_client calls;
+    struct keeper *keeper;
+    struct job *job; /* NULL once it has ended */
+    struct stream client;
+    struct websocket socket;
+    struct timer ping;
+};
+
+static struct session *wake(struct job_client *calls)
+{
+    struct session *session = CONTAINER_OF(calls, struct session, calls);
+
+    watch_wake(&session->client.watch);
+    return session;
+}
+
+static void on_output(struct job_client *calls, int descriptor, struct slice data)
+{
+    exec_send_data(&wake(calls)->socket, (unsigned)descriptor, data);
+}
+
+static void on_consumed(struct job_client *calls, size_t size)
+{
+    exec_send_event(&wake(calls)->socket,
+                    json_pack("{ss sI}", "type", "consumed", "bytes", (json_int_t)size));
+}
+
+static void on_ended(struct job_client *calls, const struct exec_message *report)
+{
+    struct session *session = wake(calls);
+    json_t *event = exec_describe_end(report);
+
+    json_object_set_new(event, "type", json_string("exit"));
+    session->job = NULL;
+    exec_send_event(&session->socket, event);
+    websocket_send_close(&session->socket);
+}
+
+static void on_message(void *owner, bool is_text, struct slice message)
+{
+    struct job *job = ((struct session *)owner)->job;
+
+    if (job && !is_text && message.size > 0 && message.data[0] == STDIN_FILENO && !job->input_ends)
+        buffer_add(&job->input, slice_skip(message, 1));
+    if (!job || !is_text)
+        return;
+
+    CLEANUP(json_release) json_t *event = json_parse(message, NULL);
+    struct slice type = slice_of(json_text(event, "type"));
+    if (slice_is(type, "signal") && json_count(event, "signal") < NSIG)
+        job_tell(job, FRAME_SIGNAL, json_count(event, "signal"), 1);
+    else if (slice_is(type, "resize"))
+        job_tell(job, FRAME_RESIZE,
+                 (json_count(event, "rows") & 0xffff) << 16 |
+                     (json_count(event, "columns") & 0xffff),
+                 4);
+    else if (slice_is(type, "close") && json_count(event, "stream") == STDIN_FILENO)
+        job->input_ends = true;
+    else if (slice_is(type, "close") && json_count(event, "stream") <= STDERR_FILENO)
+        job_tell(job, FRAME_CLOSE, json_count(event, "stream"), 1);
+}
+
+/* An ephemeral guest does not wait for its agent to agree. */
+static void destroy(struct session *session)
+{
+    struct keeper *keeper = session->keeper;
+
+    if (session->job) {
+        session->job->client = NULL;
+        job_kill(session->job, REASON_KILLED);
+        if (keeper->plan.terms.ephemeral)
+            work_stop_guest(keeper, REASON_KILLED, NULL);
+    }
+    stream_close(&session->client);
+    timer_stop(&session->ping);
+    websocket_free(&session->socket);
+    free(session);
+    jobs_lose_client(keeper);
+}
+
+static int receive(struct session *session)
+{
+    char storage[EXEC_DATA_MAX];
+    struct buffer bytes = BUFFER_IN(storage);
+    ssize_t got = stream_read(&session->client, &bytes, sizeof(storage));
+
+    if (got <= 0)
+        return got == -EAGAIN ? 0 : -EPIPE;
+    return websocket_feed(&session->socket, buffer_slice(&bytes));
+}
+
+static void on_client(void *owner, unsigned ready)
+{
+    struct session *session = owner;
+    struct job *job = session->job;
+    int status = ready & WATCH_READ ? receive(session) : 0;
+
+    if (status == 0)
+        status = stream_flush(&session->client, &session->socket.output);
+    if ((status < 0 && status != -EAGAIN) || session->socket.output.failed ||
+        (job ? job->input.failed : status == 0)) {
+        destroy(session);
+        return;
+    }
+    if (job)
+        job_pass_input(job);
+    if (job && status == 0)
+        job_pay(job);
+
+    bool reads = !job || buffer_size(&job->input) == 0;
+    stream_want(&session->client, (reads ? WATCH_READ : 0) | (status == 0 ? 0 : WATCH_WRITE));
+    if (!reads && status == 0)
+        timer_ensure(&session->ping, PING_MS);
+}
+
+static void on_ping(void *owner)
+{
+    struct session *session = owner;
+
+    websocket_send_ping(&session->socket);
+    watch_wake(&session->client.watch);
+}
+
+void session_start(struct keeper *keeper, const json_t *request, const struct job_wishes *wishes,
+                   int client)
+{
+    struct session *session = calloc(1, sizeof(*session));
+
+    INVARIANT(session &&
+              websocket_open(&session->socket, false, 1 + EXEC_DATA_MAX, on_message, session) == 0);
+    session->calls = (struct job_client){on_output, on_consumed, on_ended};
+    session->keeper = keeper;
+    keeper->client_count++;
+    timer_init(&session->ping, keeper->loop, on_ping, session);
+    stream_open(&session->client, keeper->loop, client, on_client, session);
+    stream_want(&session->client, WATCH_READ);
+    session->job = job_start(keeper, request, wishes, &session->calls);
+}

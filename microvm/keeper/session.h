@@ -1,8 +1,0 @@
-/* A command that is attached to its client's WebSocket, and is killed if that goes. */
-#pragma once
-
-#include "microvm/keeper/job.h"
-
-/* Takes the client's socket. */
-void session_start(struct keeper *keeper, const json_t *request, const struct job_wishes *wishes,
-                   int client);
