@@ -13,25 +13,25 @@
 
 #include "lib/base/file.h"
 #include "microvm/agent/exec/command.h"
-#include "microvm/agent/system/devices.h"
-#include "microvm/agent/system/storage.h"
 #include "microvm/agent/files/transfer.h"
+#include "microvm/agent/system/devices.h"
 #include "microvm/agent/system/process_tree.h"
+#include "microvm/agent/system/storage.h"
 
 #define UNSENT_MAX (64 * MIB)
 
 enum {
     PORT_POLL_US = 1000,
-    UNTIDY_MAX = 16,
-    TIDY_MS = 20,
+    CLEANUP_AFTER_REAPED = 16,
+    CLEANUP_IDLE_MS = 20,
 };
 
 struct agent {
-    struct system system;
+    struct guest_system system;
     int channel, children;
-    size_t untidy; /* children reaped since the trees were tidied */
+    size_t reaped_since_cleanup; /* children reaped since the trees were tidied */
     struct buffer in, out;
-    struct command commands[FRAME_SLOTS];
+    struct agent_command commands[FRAME_SLOTS];
 };
 
 static void limit_disks(struct agent *agent, struct slice limits)
@@ -42,24 +42,24 @@ static void limit_disks(struct agent *agent, struct slice limits)
     frame_add_number(&agent->out, FRAME_DISK_USE, 0, used, 8);
     if (was_full && !storage_is_full(&agent->system))
         for (size_t slot = 0; slot < FRAME_SLOTS; slot++)
-            agent->commands[slot].met_disk_limit |= agent->commands[slot].is_running;
+            agent->commands[slot].hit_disk_limit |= agent->commands[slot].is_running;
 }
 
-static int handle(struct agent *agent, const struct frame *frame, struct error *error)
+static int handle_frame(struct agent *agent, const struct frame *frame, struct error *error)
 {
     if (frame->kind == FRAME_DISK_LIMIT)
         limit_disks(agent, frame->payload);
     else if (frame->kind > FRAME_PING)
-        return system_handle(&agent->system, frame, error);
+        return setup_handle_frame(&agent->system, frame, error);
     else if (frame->kind == FRAME_PING)
-        frame_add_number(&agent->out, FRAME_PONG, 0, system_measure_load(&agent->system), 2);
+        frame_add_number(&agent->out, FRAME_PONG, 0, setup_measure_load(&agent->system), 2);
     else
         command_handle(&agent->commands[frame->slot % FRAME_SLOTS], frame);
     return 0;
 }
 
 /* A snapshot breaks a vsock. QEMU's port reads as ended until the host's side is there. */
-static int mend_channel(struct agent *agent, struct error *error)
+static int reconnect_channel(struct agent *agent, struct error *error)
 {
     if (agent->system.host == UNDER_BUBBLEWRAP)
         return FAIL(error, -EPIPE, "the keeper is gone");
@@ -68,26 +68,26 @@ static int mend_channel(struct agent *agent, struct error *error)
         return 0;
     }
     fd_close(&agent->channel);
-    agent->channel = devices_call_host(error);
+    agent->channel = devices_connect_vsock(error);
     return MIN(agent->channel, 0);
 }
 
 static int receive(struct agent *agent, struct error *error)
 {
-    char *room = buffer_reserve(&agent->in, FRAME_DATA_MAX);
-    ssize_t got = room ? read(agent->channel, room, FRAME_DATA_MAX) : 0;
+    char *space = buffer_reserve(&agent->in, FRAME_DATA_MAX);
+    ssize_t got = space ? read(agent->channel, space, FRAME_DATA_MAX) : 0;
     struct frame frame;
     int status = 0;
 
-    if (!room)
+    if (!space)
         return FAIL_MEMORY(error);
     if (got == 0 || (got < 0 && errno != EAGAIN))
-        return mend_channel(agent, error);
+        return reconnect_channel(agent, error);
     buffer_commit(&agent->in, (size_t)MAX(got, 0));
 
     struct slice rest = buffer_slice(&agent->in);
     while (status == 0 && frame_take(&rest, FRAME_PAYLOAD_MAX, &frame) == 0)
-        status = handle(agent, &frame, error);
+        status = handle_frame(agent, &frame, error);
     buffer_consume(&agent->in, buffer_size(&agent->in) - rest.size);
     return status;
 }
@@ -97,15 +97,16 @@ static void reap(struct agent *agent)
     struct signalfd_siginfo signal;
     int status;
 
-    agent->untidy += agent->system.has_trees;
+    agent->reaped_since_cleanup += agent->system.has_cgroups;
     ignore_result(read(agent->children, &signal, sizeof(signal)));
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
-        for (struct command *each = agent->commands; each < agent->commands + FRAME_SLOTS; each++)
+        for (struct agent_command *each = agent->commands; each < agent->commands + FRAME_SLOTS;
+             each++)
             if (each->is_running && !each->exited && each->process.pid == pid)
                 command_note_exit(each, status);
 }
 
-static int turn(struct agent *agent, struct error *error)
+static int run_once(struct agent *agent, struct error *error)
 {
     struct pollfd waits[2 + 3 * FRAME_SLOTS];
 
@@ -124,12 +125,14 @@ static int turn(struct agent *agent, struct error *error)
         (struct pollfd){agent->channel, buffer_size(&agent->out) ? POLLIN | POLLOUT : POLLIN, 0};
     waits[1] = (struct pollfd){agent->children, POLLIN, 0};
 
-    const int ready = poll(waits, ARRAY_SIZE(waits), agent->untidy >= UNTIDY_MAX ? TIDY_MS : -1);
+    const int ready =
+        poll(waits, ARRAY_SIZE(waits),
+             agent->reaped_since_cleanup >= CLEANUP_AFTER_REAPED ? CLEANUP_IDLE_MS : -1);
     if (ready < 0 && errno == EINVAL)
         return FAIL(error, -EINVAL, "a command has lowered the agent's limit of open files");
     if (ready == 0) {
-        trees_tidy();
-        agent->untidy = 0;
+        process_trees_remove_empty();
+        agent->reaped_since_cleanup = 0;
     }
     if (waits[1].revents)
         reap(agent);
@@ -150,16 +153,16 @@ static int start(struct agent *agent, const char *argument, struct error *error)
     agent->out = BUFFER_UP_TO(UNSENT_MAX);
     for (unsigned slot = 0; slot < FRAME_SLOTS; slot++)
         agent->commands[slot] =
-            (struct command){.slot = slot, .out = &agent->out, .system = &agent->system};
-    agent->channel = system_start(&agent->system, argument, error);
+            (struct agent_command){.slot = slot, .out = &agent->out, .system = &agent->system};
+    agent->channel = setup_start(&agent->system, argument, error);
     return MIN(agent->channel, 0);
 }
 
 /* For a guest whose first process is an earlier agent, from a snapshot, that lacks the transfer. */
 static int run_one_transfer(const char *user_name, char **arguments)
 {
-    struct system system = {0};
-    struct account user;
+    struct guest_system system = {0};
+    struct guest_account user;
     struct error error;
 
     memset(system.mounts, -1, sizeof(system.mounts));
@@ -181,8 +184,8 @@ int main(int count, char **arguments)
         return EXIT_FAILURE;
     }
     for (int status = start(&agent, count > 1 ? arguments[1] : NULL, &error); status == 0;)
-        status = turn(&agent, &error);
-    fprintf(stderr, AGENT_COMPLAINT "%s\n", error.text);
+        status = run_once(&agent, &error);
+    fprintf(stderr, AGENT_FATAL_PREFIX "%s\n", error.text);
     tcdrain(STDERR_FILENO);
     if (agent.system.host != UNDER_BUBBLEWRAP)
         reboot(RB_AUTOBOOT); /* which ends the VMM */

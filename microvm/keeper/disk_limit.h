@@ -22,7 +22,7 @@ struct keeper;
 /* What a guest holds is its root disk and the growth of its volumes, in bytes. */
 struct disk_limit {
     struct timer check;
-    struct promises promises;
+    struct promises reservations;
     uint64_t volumes_at_start;
 
     /* The latest limit that was sent, and the part of it that is from the last gigabyte. */
@@ -48,6 +48,6 @@ void disk_limit_start(struct keeper *keeper);
 void disk_limit_update(struct keeper *keeper);
 
 /* For the payload of FRAME_DISK_USE. */
-void disk_limit_note_use(struct keeper *keeper, struct slice payload);
+void disk_limit_handle_use(struct keeper *keeper, struct slice payload);
 
 void disk_limit_stop(struct keeper *keeper);

@@ -17,9 +17,9 @@
 #include "lib/base/text.h"
 #include "lib/ipc/yard.h"
 #include "lib/net/socket.h"
-#include "microvm/protocol/frame.h"
 #include "microvm/keeper/backends/firecracker_api.h"
 #include "microvm/keeper/backends/vmm.h"
+#include "microvm/protocol/frame.h"
 
 #define JAILS "jail" /* in the sandbox's directory */
 /* In the jail. A snapshot holds the names of the drives and the vsock. */
@@ -27,7 +27,7 @@
 #define VSOCK "agent.sock"
 #define SAVED_STATE "saved-state"
 #define SAVED_MEMORY "saved-memory"
-#define KERNEL_LINE                                                                                \
+#define KERNEL_COMMAND_LINE                                                                        \
     "console=ttyS0 quiet panic=-1 reboot=k pci=off cryptomgr.notests -- " AGENT_UNDER_FIRECRACKER
 
 enum {
@@ -38,24 +38,24 @@ enum {
 };
 
 /* It has to outlast this descriptor, since a tap has one owner at a time. */
-static int take_link(struct machine *machine, struct error *error)
+static int firecracker_take_link(struct machine_config *machine, struct error *error)
 {
-    struct ifreq facts = {0};
+    struct ifreq info = {0};
     const int yard = ioctl(machine->link, TUNGETDEVNETNS);
 
-    if (yard < 0 || ioctl(machine->link, TUNGETIFF, &facts) < 0 ||
+    if (yard < 0 || ioctl(machine->link, TUNGETIFF, &info) < 0 ||
         ioctl(machine->link, TUNSETOWNER, (unsigned long)machine->uid) < 0 ||
         ioctl(machine->link, TUNSETPERSIST, 1UL) < 0)
         return FAIL_ERRNO(error, "cannot hand the tap over");
-    TEXT_COPY(machine->tap, SLICE_OF_FIELD(facts.ifr_name));
+    TEXT_COPY(machine->tap, SLICE_OF_FIELD(info.ifr_name));
     fd_close(&machine->link);
     machine->link = yard;
     return 0;
 }
 
 /* One that is in memory, or on another file system, is copied, which will not do for a disk. */
-static int add_file(const struct machine *machine, int jail, const char *name, int file,
-                    bool is_written)
+static int add_file(const struct machine_config *machine, int jail, const char *name, int file,
+                    bool is_writable)
 {
     char path[32];
 
@@ -63,21 +63,21 @@ static int add_file(const struct machine *machine, int jail, const char *name, i
         return 0;
     TEXT_FORMAT(path, "/proc/self/fd/%d", file);
     if (linkat(AT_FDCWD, path, jail, name, AT_SYMLINK_FOLLOW) == 0)
-        return is_written ? fchown(file, machine->uid, (gid_t)-1) : 0;
+        return is_writable ? fchown(file, machine->uid, (gid_t)-1) : 0;
 
     CLEANUP(fd_close)
-    int copy = is_written ? -1 : openat(jail, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    int copy = is_writable ? -1 : openat(jail, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     return copy < 0 ? -1 : fd_copy(file, copy);
 }
 
-static int make_output(const struct machine *machine, int jail, const char *name)
+static int make_output(const struct machine_config *machine, int jail, const char *name)
 {
     CLEANUP(fd_close) int file = openat(jail, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return fchown(file, machine->uid, machine->uid) < 0 ? -1 : fd_take(&file);
 }
 
-static int furnish(const struct machine *machine, int jail, struct running_machine *running,
-                   struct error *error)
+static int populate_jail(const struct machine_config *machine, int jail,
+                         struct running_machine *running, struct error *error)
 {
     const bool boots = machine->state < 0;
     char name[32];
@@ -89,7 +89,7 @@ static int furnish(const struct machine *machine, int jail, struct running_machi
         add_file(machine, jail, "state", machine->state, false) == 0 &&
         add_file(machine, jail, "memory", boots ? -1 : machine->memory, false) == 0;
 
-    for (unsigned i = 0; is_ready && i < machine->plan->volume_count; i++)
+    for (unsigned i = 0; is_ready && i < machine->spec->volume_count; i++)
         is_ready = TEXT_FORMAT(name, AGENT_VOLUME_SERIAL "%u", i) &&
                    add_file(machine, jail, name, machine->volumes[i], true) == 0;
     TEXT_FORMAT(name, VSOCK "_%d", AGENT_VSOCK_PORT);
@@ -104,14 +104,14 @@ static int furnish(const struct machine *machine, int jail, struct running_machi
 /* One that has no link gets a network of its own, with nothing in it. */
 static int enter_yard(const void *context, struct error *error)
 {
-    const struct machine *machine = context;
+    const struct machine_config *machine = context;
     const int status = machine->link < 0 ? unshare(CLONE_NEWNET) : setns(FD_YARD, CLONE_NEWNET);
 
     return status < 0 || close(FD_YARD) < 0 ? FAIL_ERRNO(error, "cannot enter the yard")
                                             : machine_enter_cgroups(machine, error);
 }
 
-static int spawn(const struct machine *machine, const char *program,
+static int spawn(const struct machine_config *machine, const char *program,
                  struct running_machine *running, struct error *error)
 {
     char jailer[PATH_MAX], user[16], base[PATH_MAX];
@@ -140,16 +140,16 @@ static int spawn(const struct machine *machine, const char *program,
     return MIN(running->pid, 0);
 }
 
-static bool has_ended(const struct running_machine *running)
+static bool has_exited(const struct running_machine *running)
 {
     return poll(&(struct pollfd){running->console, POLLRDHUP, 0}, 1, 0) > 0;
 }
 
-static int reach_api(int jail, struct running_machine *running, struct error *error)
+static int connect_to_api(int jail, struct running_machine *running, struct error *error)
 {
     for (int tries = 0; (running->monitor = socket_connect_at(jail, API_SOCKET, SOCK_STREAM)) < 0;
          tries++) {
-        if (tries == API_TRIES || has_ended(running))
+        if (tries == API_TRIES || has_exited(running))
             return FAIL(error, -EIO, "Firecracker did not start");
         usleep(API_PAUSE_US);
     }
@@ -161,59 +161,62 @@ static int add_drive(int api, const char *name, bool is_read_only, struct error 
     char path[32];
 
     TEXT_FORMAT(path, "/drives/%s", name);
-    return rest_call(api, "PUT", path,
-                     json_pack("{ss ss sb sb ss}", "drive_id", name, "path_on_host", name,
-                               "is_root_device", false, "is_read_only", is_read_only, "cache_type",
-                               is_read_only ? "Unsafe" : "Writeback"),
-                     error);
+    return firecracker_api_call(api, "PUT", path,
+                                json_pack("{ss ss sb sb ss}", "drive_id", name, "path_on_host",
+                                          name, "is_root_device", false, "is_read_only",
+                                          is_read_only, "cache_type",
+                                          is_read_only ? "Unsafe" : "Writeback"),
+                                error);
 }
 
 /* The agent knows the drives by this order. */
-static int boot(const struct machine *machine, int api, struct error *error)
+static int configure_and_boot(const struct machine_config *machine, int api, struct error *error)
 {
     const uint8_t mac[] = {YARD_GUEST_MAC(machine->address)};
     char text[32];
 
-    if (rest_call(api, "PUT", "/machine-config",
-                  json_pack("{si sI}", "vcpu_count", (int)machine_cpus(machine), "mem_size_mib",
-                            (json_int_t)(machine->plan->memory / MIB)),
-                  error) < 0 ||
-        rest_call(api, "PUT", "/boot-source",
-                  json_pack("{ss ss ss}", "kernel_image_path", "kernel", "initrd_path", "initramfs",
-                            "boot_args", KERNEL_LINE),
-                  error) < 0 ||
+    if (firecracker_api_call(api, "PUT", "/machine-config",
+                             json_pack("{si sI}", "vcpu_count", (int)machine_cpus(machine),
+                                       "mem_size_mib", (json_int_t)(machine->spec->memory / MIB)),
+                             error) < 0 ||
+        firecracker_api_call(api, "PUT", "/boot-source",
+                             json_pack("{ss ss ss}", "kernel_image_path", "kernel", "initrd_path",
+                                       "initramfs", "boot_args", KERNEL_COMMAND_LINE),
+                             error) < 0 ||
         add_drive(api, AGENT_IMAGE_SERIAL, true, error) < 0 ||
         add_drive(api, AGENT_DISK_SERIAL, false, error) < 0)
         return -EIO;
-    for (unsigned i = 0; i < machine->plan->volume_count; i++)
+    for (unsigned i = 0; i < machine->spec->volume_count; i++)
         if (TEXT_FORMAT(text, AGENT_VOLUME_SERIAL "%u", i) &&
             add_drive(api, text, false, error) < 0)
             return -EIO;
     TEXT_FORMAT(text, "%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2], mac[3], mac[4],
                 mac[5]);
-    if (machine->link >= 0 && rest_call(api, "PUT", "/network-interfaces/yard",
-                                        json_pack("{ss ss ss}", "iface_id", "yard", "host_dev_name",
-                                                  machine->tap, "guest_mac", text),
-                                        error) < 0)
+    if (machine->link >= 0 &&
+        firecracker_api_call(api, "PUT", "/network-interfaces/yard",
+                             json_pack("{ss ss ss}", "iface_id", "yard", "host_dev_name",
+                                       machine->tap, "guest_mac", text),
+                             error) < 0)
         return -EIO;
-    if (rest_call(api, "PUT", "/vsock",
-                  json_pack("{si ss}", "guest_cid", GUEST_CID, "uds_path", VSOCK), error) < 0)
+    if (firecracker_api_call(api, "PUT", "/vsock",
+                             json_pack("{si ss}", "guest_cid", GUEST_CID, "uds_path", VSOCK),
+                             error) < 0)
         return -EIO;
-    return rest_call(api, "PUT", "/actions", json_pack("{ss}", "action_type", "InstanceStart"),
-                     error);
+    return firecracker_api_call(api, "PUT", "/actions",
+                                json_pack("{ss}", "action_type", "InstanceStart"), error);
 }
 
-static int load(const struct machine *machine, int api, struct error *error)
+static int load_snapshot(const struct machine_config *machine, int api, struct error *error)
 {
-    return rest_call(api, "PUT", "/snapshot/load",
-                     json_pack("{ss s{ss ss} s[{ss ss}] sb}", "snapshot_path", "state",
-                               "mem_backend", "backend_type", "File", "backend_path", "memory",
-                               "network_overrides", "iface_id", "yard", "host_dev_name",
-                               machine->tap, "resume_vm", true),
-                     error);
+    return firecracker_api_call(api, "PUT", "/snapshot/load",
+                                json_pack("{ss s{ss ss} s[{ss ss}] sb}", "snapshot_path", "state",
+                                          "mem_backend", "backend_type", "File", "backend_path",
+                                          "memory", "network_overrides", "iface_id", "yard",
+                                          "host_dev_name", machine->tap, "resume_vm", true),
+                                error);
 }
 
-static int await_agent(struct running_machine *running, struct error *error)
+static int accept_agent(struct running_machine *running, struct error *error)
 {
     struct pollfd waits[] = {{running->listener, POLLIN, 0}, {running->console, POLLRDHUP, 0}};
 
@@ -222,8 +225,8 @@ static int await_agent(struct running_machine *running, struct error *error)
     return running->agent < 0 ? FAIL(error, -EIO, "the guest's agent did not call") : 0;
 }
 
-static int start(const struct machine *machine, struct running_machine *running,
-                 struct error *error)
+static int firecracker_start(const struct machine_config *machine, struct running_machine *running,
+                             struct error *error)
 {
     char found[PATH_MAX], program[PATH_MAX], path[PATH_MAX];
 
@@ -234,28 +237,31 @@ static int start(const struct machine *machine, struct running_machine *running,
     ignore_result(directory_remove(KEEPER_FD_HOME, JAILS));
 
     CLEANUP(fd_close) int jail = directory_make(KEEPER_FD_HOME, path, 0700);
-    if (furnish(machine, jail, running, error) < 0 || spawn(machine, program, running, error) < 0 ||
-        reach_api(jail, running, error) < 0 ||
-        (machine->state < 0 ? boot : load)(machine, running->monitor, error) < 0)
+    if (populate_jail(machine, jail, running, error) < 0 ||
+        spawn(machine, program, running, error) < 0 || connect_to_api(jail, running, error) < 0 ||
+        (machine->state < 0 ? configure_and_boot : load_snapshot)(machine, running->monitor,
+                                                                  error) < 0)
         return -EIO;
-    return await_agent(running, error);
+    return accept_agent(running, error);
 }
 
-static int set_paused(struct running_machine *running, bool paused, struct error *error)
+static int firecracker_set_paused(struct running_machine *running, bool paused, struct error *error)
 {
-    if (rest_call(running->monitor, "PATCH", "/vm",
-                  json_pack("{ss}", "state", paused ? "Paused" : "Resumed"), error) < 0)
+    if (firecracker_api_call(running->monitor, "PATCH", "/vm",
+                             json_pack("{ss}", "state", paused ? "Paused" : "Resumed"), error) < 0)
         return -EIO;
-    return paused || running->agent >= 0 ? 0 : await_agent(running, error);
+    return paused || running->agent >= 0 ? 0 : accept_agent(running, error);
 }
 
 /* Saving resets the vsock, so the agent calls again. */
-static int save(struct running_machine *running, int state, int memory, struct error *error)
+static int firecracker_save(struct running_machine *running, int state, int memory,
+                            struct error *error)
 {
-    int status = rest_call(running->monitor, "PUT", "/snapshot/create",
-                           json_pack("{ss ss ss}", "snapshot_type", "Full", "snapshot_path",
-                                     SAVED_STATE, "mem_file_path", SAVED_MEMORY),
-                           error);
+    int status =
+        firecracker_api_call(running->monitor, "PUT", "/snapshot/create",
+                             json_pack("{ss ss ss}", "snapshot_type", "Full", "snapshot_path",
+                                       SAVED_STATE, "mem_file_path", SAVED_MEMORY),
+                             error);
 
     shutdown(running->agent, SHUT_RDWR);
     fd_close(&running->agent);
@@ -268,8 +274,8 @@ static int save(struct running_machine *running, int state, int memory, struct e
 
 const struct vmm firecracker_vmm = {
     .program = "firecracker",
-    .take_link = take_link,
-    .start = start,
-    .set_paused = set_paused,
-    .save = save,
+    .take_link = firecracker_take_link,
+    .start = firecracker_start,
+    .set_paused = firecracker_set_paused,
+    .save = firecracker_save,
 };

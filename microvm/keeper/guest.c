@@ -4,8 +4,8 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "microvm/keeper/exec/job.h"
-#include "microvm/keeper/lifecycle.h"
 #include "microvm/keeper/files/transfer_job.h"
+#include "microvm/keeper/lifecycle.h"
 
 #define CONSOLE_LINE_MAX (4 * KIB)
 #define PANIC "Kernel panic"
@@ -15,9 +15,9 @@ void guest_report(struct keeper *keeper)
     for (size_t slot = 0; slot < FRAME_SLOTS; slot++)
         keeper->vm.execs[slot] = keeper->slots[slot] ? keeper->slots[slot]->report.exec : 0;
 
-    const struct terms *terms = &keeper->plan.terms;
+    const struct terms *limits = &keeper->spec.terms;
     const bool is_removed_now =
-        keeper->vm.state == VM_ENDED && terms->ephemeral && !terms->keeps_work;
+        keeper->vm.state == VM_ENDED && limits->ephemeral && !limits->keeps_work;
     if (!is_removed_now || keeper->client_count == 0)
         channel_send(&keeper->control, MESSAGE_VM_STATE, &keeper->vm);
 }
@@ -67,8 +67,8 @@ static void note_end(struct keeper *keeper)
 /* A panic prints much after its cause, so the first line that names a cause is the one to keep. */
 static void note_line(struct keeper *keeper, struct slice line)
 {
-    bool settled =
-        strstr(keeper->last_words.text, PANIC) || strstr(keeper->last_words.text, AGENT_COMPLAINT);
+    bool settled = strstr(keeper->last_words.text, PANIC) ||
+                   strstr(keeper->last_words.text, AGENT_FATAL_PREFIX);
 
     if (!settled && line.size > 0)
         text_copy_printable(keeper->last_words.text, sizeof(keeper->last_words.text), line);
@@ -94,10 +94,10 @@ static void on_console(void *owner, unsigned ready)
 static void handle(struct keeper *keeper, const struct frame *frame)
 {
     if (frame->kind == FRAME_DISK_USE)
-        disk_limit_note_use(keeper, frame->payload);
+        disk_limit_handle_use(keeper, frame->payload);
     else if (frame->kind != FRAME_PONG)
-        job_handle(keeper->slots[frame->slot], frame);
-    else if (keeper->dialogue.pongs_due == 0)
+        job_handle_frame(keeper->slots[frame->slot], frame);
+    else if (keeper->checker.pongs_due == 0)
         life_note_pong(keeper, frame->payload);
 }
 
@@ -109,7 +109,7 @@ static int receive(struct keeper *keeper)
     int status = 0;
 
     while (keeper->vm.state != VM_ENDED &&
-           (status = dialogue_next(&keeper->dialogue, &rest, &frame)) == 0)
+           (status = agent_checker_next_frame(&keeper->checker, &rest, &frame)) == 0)
         handle(keeper, &frame);
     buffer_consume(&keeper->from_agent, buffer_size(&keeper->from_agent) - rest.size);
     if (got <= 0 && got != -EAGAIN) /* the console says why */

@@ -9,14 +9,14 @@
 #include "lib/ipc/channel.h"
 #include "lib/net/socket.h"
 #include "lib/net/stream.h"
-#include "microvm/keeper/guest/agent_checker.h"
-#include "microvm/keeper/disk_limit.h"
 #include "microvm/keeper/backends/vmm.h"
+#include "microvm/keeper/disk_limit.h"
+#include "microvm/keeper/guest/agent_checker.h"
 
 struct keeper {
     struct event_base *loop;
     struct link_message request;
-    struct plan plan;
+    struct plan spec;
     uint64_t hang_ms, output_max;
     struct vm_message vm;
 
@@ -29,7 +29,7 @@ struct keeper {
     int disk, volumes[VOLUMES_MAX]; /* which are locked until the guest has ended */
     struct stream agent, console;
     struct buffer from_agent, to_agent;
-    struct dialogue dialogue;
+    struct agent_checker checker;
     struct buffer console_text;
     struct error last_words;
 
@@ -54,8 +54,8 @@ struct keeper {
     } stopping;
 
     /* job.c */
-    struct job *slots[FRAME_SLOTS]; /* while the agent has it */
-    struct list jobs;               /* the commands, also those that have ended, oldest first */
-    uint64_t output_size;           /* that is kept of them all */
+    struct guest_job *slots[FRAME_SLOTS]; /* while the agent has it */
+    struct list jobs;     /* the commands, also those that have ended, oldest first */
+    uint64_t output_size; /* that is kept of them all */
     size_t client_count;
 };

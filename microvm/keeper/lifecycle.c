@@ -6,11 +6,11 @@
 #include "lib/base/cursor.h"
 #include "lib/base/file.h"
 #include "microvm/keeper/boot/guest_config.h"
-#include "microvm/keeper/guest.h"
-#include "microvm/keeper/exec/job.h"
-#include "microvm/keeper/guest/agent_call.h"
 #include "microvm/keeper/disk_stall.h"
+#include "microvm/keeper/exec/job.h"
 #include "microvm/keeper/files/transfer_job.h"
+#include "microvm/keeper/guest.h"
+#include "microvm/keeper/guest/agent_call.h"
 
 enum {
     UNUSED_WAIT_MS = 60000,
@@ -19,13 +19,13 @@ enum {
 
 static bool is_vm(const struct keeper *keeper)
 {
-    return keeper->plan.isolation == ISOLATION_MICROVM;
+    return keeper->spec.isolation == ISOLATION_MICROVM;
 }
 
 static void ping(struct keeper *keeper)
 {
     keeper->pinged_ms = clock_now_ms();
-    dialogue_ping(&keeper->dialogue, &keeper->to_agent);
+    agent_checker_add_ping(&keeper->checker, &keeper->to_agent);
     guest_flush(keeper);
 }
 
@@ -35,7 +35,7 @@ static void on_pulse(void *owner)
     struct error why;
 
     /* The guest may be waiting for the host's disk. So may this process have been. */
-    if (keeper->dialogue.pongs_due > 0 &&
+    if (keeper->checker.pongs_due > 0 &&
         (clock_now_ms() - keeper->pulsed_ms > keeper->hang_ms / 2 || disk_is_stalled()))
         keeper->pinged_ms = clock_now_ms();
     keeper->pulsed_ms = clock_now_ms();
@@ -44,7 +44,7 @@ static void on_pulse(void *owner)
     timer_start(&keeper->pulse, keeper->hang_ms / PULSES_EACH_HANG);
     error_format(&why, "it was not up after %d s%s%s", VM_BOOT_WAIT_MS / 1000,
                  keeper->last_words.text[0] ? "; it last said: " : "", keeper->last_words.text);
-    if (keeper->dialogue.pongs_due == 0)
+    if (keeper->checker.pongs_due == 0)
         ping(keeper);
     else if (keeper->vm.state == VM_BOOTING && waited_ms >= VM_BOOT_WAIT_MS)
         guest_end(keeper, REASON_VM_FAILED, why.text);
@@ -61,7 +61,7 @@ static void on_idleness(void *owner)
 {
     struct keeper *keeper = owner;
 
-    if (keeper->plan.terms.ephemeral)
+    if (keeper->spec.terms.ephemeral)
         work_stop_guest(keeper, REASON_VM_STOPPED, "nothing has used it for a minute");
     else if (keeper->vm.state == VM_READY)
         ignore_result(life_enter(keeper, VM_DOZING, &(struct error){0}));
@@ -69,17 +69,17 @@ static void on_idleness(void *owner)
 
 void life_note_use(struct keeper *keeper)
 {
-    const struct terms *terms = &keeper->plan.terms;
+    const struct terms *limits = &keeper->spec.terms;
 
     timer_stop(&keeper->idleness);
     if (keeper->vm.state == VM_READY && !jobs_are_running(keeper) &&
-        (terms->ephemeral || terms->idle_ms > 0))
-        timer_start(&keeper->idleness, terms->ephemeral ? UNUSED_WAIT_MS : terms->idle_ms);
+        (limits->ephemeral || limits->idle_ms > 0))
+        timer_start(&keeper->idleness, limits->ephemeral ? UNUSED_WAIT_MS : limits->idle_ms);
 }
 
 static void watch_expiry(struct keeper *keeper)
 {
-    const uint64_t expires_us = keeper->plan.terms.expires_us;
+    const uint64_t expires_us = keeper->spec.terms.expires_us;
     const uint64_t now_us = clock_wall_us();
 
     timer_stop(&keeper->expiry);
@@ -109,7 +109,7 @@ static void report_load(struct keeper *keeper, struct slice told)
 {
     const struct cgroup_gauges *gauges = &keeper->running.gauges;
     const uint64_t now_ms = clock_now_ms(), cpu_us = cgroup_count_cpu_us(gauges);
-    const uint64_t allowed_us = (now_ms - keeper->measured_ms) * keeper->plan.cpu_millis;
+    const uint64_t allowed_us = (now_ms - keeper->measured_ms) * keeper->spec.cpu_millis;
     struct cursor cursor = cursor_over(told);
     struct load_message load;
 
@@ -119,7 +119,7 @@ static void report_load(struct keeper *keeper, struct slice told)
     load.percents[GAUGE_DISK] = cursor_u8(&cursor);
     if (!is_vm(keeper))
         load.percents[GAUGE_MEMORY] =
-            (uint32_t)(100 * cgroup_count_memory_held(gauges) / keeper->plan.memory);
+            (uint32_t)(100 * cgroup_count_memory_held(gauges) / keeper->spec.memory);
     keeper->measured_ms = now_ms;
     keeper->measured_cpu_us = cpu_us;
     channel_send(&keeper->control, MESSAGE_VM_LOAD, &load);
@@ -134,22 +134,22 @@ void life_note_pong(struct keeper *keeper, struct slice load)
     keeper->last_words.text[0] = '\0';
     /* A cold VM read its clock's frame some time after that was written. */
     if (is_vm(keeper) && keeper->vm.start == START_COLD)
-        briefing_add_clock(&keeper->to_agent);
+        guest_config_add_clock(&keeper->to_agent);
     watch_expiry(keeper);
     life_note_use(keeper);
     guest_report(keeper);
 }
 
-void life_set_terms(struct keeper *keeper, const struct terms *terms)
+void life_set_terms(struct keeper *keeper, const struct terms *limits)
 {
-    const bool concerns_guest =
-        terms->pids != keeper->plan.terms.pids || strcmp(terms->name, keeper->plan.terms.name) != 0;
+    const bool concerns_guest = limits->pids != keeper->spec.terms.pids ||
+                                strcmp(limits->name, keeper->spec.terms.name) != 0;
 
-    keeper->plan.terms = *terms;
+    keeper->spec.terms = *limits;
     if (keeper->vm.state == VM_ENDED)
         return;
     if (concerns_guest)
-        briefing_add_terms(terms, &keeper->to_agent);
+        guest_config_add_limits(limits, &keeper->to_agent);
     guest_flush(keeper);
     watch_expiry(keeper);
     life_note_use(keeper);
@@ -169,7 +169,7 @@ static int set_paused(struct keeper *keeper, bool paused, struct error *error)
     keeper->pinged_ms = clock_now_ms();
     timer_start(&keeper->pulse, keeper->hang_ms / PULSES_EACH_HANG);
     if (is_vm(keeper))
-        briefing_add_clock(&keeper->to_agent);
+        guest_config_add_clock(&keeper->to_agent);
     disk_limit_update(keeper);
     guest_flush(keeper);
     return 0;
@@ -213,16 +213,17 @@ int life_save(struct keeper *keeper, const int files[3], struct error *error)
                     "of one that ends");
 
     /* How much of the memory is in use shows only once it has been written. */
-    const uint64_t size_max = keeper->plan.memory + space_used_by(keeper->disk, "");
-    const struct disk_space space = promises_measure_rest(&keeper->disk_limit.promises, files[0]);
+    const uint64_t size_max = keeper->spec.memory + space_used_by(keeper->disk, "");
+    const struct disk_space space =
+        promises_measure_rest(&keeper->disk_limit.reservations, files[0]);
     if (space_check_share(&space, "the snapshot", size_max, error) < 0)
         return -EDQUOT;
     if (state != VM_READY && set_paused(keeper, false, error) < 0)
         return -EIO;
     frame_add_number(&keeper->to_agent, FRAME_FREEZE, 0, true, 1);
 
-    int status = parley(keeper->running.agent, &keeper->dialogue, &keeper->to_agent,
-                        &keeper->from_agent, keeper->hang_ms, error);
+    int status = agent_call(keeper->running.agent, &keeper->checker, &keeper->to_agent,
+                            &keeper->from_agent, keeper->hang_ms, error);
     if (status < 0)
         guest_end(keeper, status == -EBADMSG ? REASON_BAD_AGENT : REASON_GUEST_HANG, NULL);
     if (status < 0 || set_paused(keeper, true, error) < 0)

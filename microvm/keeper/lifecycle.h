@@ -11,7 +11,7 @@ void life_note_pong(struct keeper *keeper, struct slice load);
 /* A command or a transfer has started or ended. */
 void life_note_use(struct keeper *keeper);
 
-void life_set_terms(struct keeper *keeper, const struct terms *terms);
+void life_set_terms(struct keeper *keeper, const struct terms *limits);
 
 /* To VM_READY, VM_PAUSED or VM_DOZING. */
 MUST_CHECK int life_enter(struct keeper *keeper, enum vm_state state, struct error *error);

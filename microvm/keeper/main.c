@@ -5,56 +5,56 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/confine/confine.h"
-#include "microvm/keeper/guest.h"
-#include "microvm/keeper/exec/job.h"
 #include "microvm/keeper/boot/launch.h"
+#include "microvm/keeper/exec/job.h"
+#include "microvm/keeper/guest.h"
 #include "microvm/keeper/lifecycle.h"
 #include "microvm/keeper/requests.h"
 #include "microvm/keeper/rescue.h"
 #include "microvm/sealed.h"
 
 /* In the sandbox's directory: all that the keeper sees once it is confined. */
-#define WORK "output"
+#define OUTPUT_DIRECTORY "output"
 
 static void on_control(void *owner, int fd)
 {
     struct keeper *keeper = owner;
 
     channel_close(&keeper->control);
-    channel_open(&keeper->control, keeper->loop, fd, ROLE_CONTROL, orders_handle, keeper);
+    channel_open(&keeper->control, keeper->loop, fd, ROLE_CONTROL, requests_handle, keeper);
     jobs_report(keeper);
     guest_report(keeper);
 }
 
 /* control made it, and this process is still root. */
-static bool is_sound(const struct plan *plan)
+static bool spec_is_valid(const struct plan *spec)
 {
-    bool is_terminated = !plan->image[sizeof(plan->image) - 1] &&
-                         !plan->digest[sizeof(plan->digest) - 1] &&
-                         !plan->snapshot[sizeof(plan->snapshot) - 1] &&
-                         !plan->terms.name[sizeof(plan->terms.name) - 1];
+    bool is_terminated = !spec->image[sizeof(spec->image) - 1] &&
+                         !spec->digest[sizeof(spec->digest) - 1] &&
+                         !spec->snapshot[sizeof(spec->snapshot) - 1] &&
+                         !spec->terms.name[sizeof(spec->terms.name) - 1];
 
     for (size_t i = 0; i < VOLUMES_MAX; i++)
-        is_terminated &= !plan->volumes[i].id[sizeof(plan->volumes[i].id) - 1] &&
-                         !plan->volumes[i].path[GUEST_PATH_MAX - 1];
+        is_terminated &= !spec->volumes[i].id[sizeof(spec->volumes[i].id) - 1] &&
+                         !spec->volumes[i].path[GUEST_PATH_MAX - 1];
     for (size_t i = 0; i < MOUNTS_MAX; i++)
-        is_terminated &= !plan->mounts[i][GUEST_PATH_MAX - 1];
-    return is_terminated && plan->volume_count <= VOLUMES_MAX && plan->mount_count <= MOUNTS_MAX;
+        is_terminated &= !spec->mounts[i][GUEST_PATH_MAX - 1];
+    return is_terminated && spec->volume_count <= VOLUMES_MAX && spec->mount_count <= MOUNTS_MAX;
 }
 
 static int confine(uid_t uid, struct error *error)
 {
-    static const int spent[] = {KEEPER_FD_SETTINGS, KEEPER_FD_IMAGES,  KEEPER_FD_PLAN,
-                                KEEPER_FD_REQUEST,  KEEPER_FD_HOME,    KEEPER_FD_TRUST,
-                                KEEPER_FD_STORE,    KEEPER_FD_PROMISES};
-    CLEANUP(fd_close) int work = directory_make(KEEPER_FD_HOME, WORK, 0700);
+    static const int unneeded[] = {KEEPER_FD_SETTINGS, KEEPER_FD_IMAGES,  KEEPER_FD_PLAN,
+                                   KEEPER_FD_REQUEST,  KEEPER_FD_HOME,    KEEPER_FD_TRUST,
+                                   KEEPER_FD_STORE,    KEEPER_FD_PROMISES};
+    CLEANUP(fd_close) int output = directory_make(KEEPER_FD_HOME, OUTPUT_DIRECTORY, 0700);
 
-    if (work < 0 || fchown(work, uid, uid) < 0)
+    if (output < 0 || fchown(output, uid, uid) < 0)
         return FAIL_ERRNO(error, "cannot make a directory for the commands' output");
-    for (size_t i = 0; i < ARRAY_SIZE(spent); i++)
-        close(spent[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(unneeded); i++)
+        close(unneeded[i]);
     return confine_process(
-        &(struct confinement){work, {-1, -1}, uid, uid, .rights = RIGHT_CHILD | RIGHT_WRITE_HOME},
+        &(struct confinement){output, {-1, -1}, uid, uid, .rights = RIGHT_CHILD | RIGHT_WRITE_HOME},
         error);
 }
 
@@ -68,12 +68,12 @@ static int start(struct keeper *keeper, struct error *error)
     if (!keeper->loop)
         return FAIL_MEMORY(error);
     if (sealed_read(KEEPER_FD_REQUEST, &keeper->request, sizeof(keeper->request), error) < 0 ||
-        sealed_read(KEEPER_FD_PLAN, &keeper->plan, sizeof(keeper->plan), error) < 0)
+        sealed_read(KEEPER_FD_PLAN, &keeper->spec, sizeof(keeper->spec), error) < 0)
         return -EINVAL;
     if (file_map(KEEPER_FD_SETTINGS, &mapping) < 0 || mapping.size != sizeof(struct settings) ||
-        !is_sound(&keeper->plan))
+        !spec_is_valid(&keeper->spec))
         return FAIL(error, -EINVAL, "only a gateway of the same version can start this program");
-    if (promises_map(&keeper->disk_limit.promises, KEEPER_FD_PROMISES) < 0)
+    if (promises_map(&keeper->disk_limit.reservations, KEEPER_FD_PROMISES) < 0)
         return FAIL_MEMORY(error);
 
     const struct settings *settings = (const void *)mapping.data;
@@ -85,7 +85,7 @@ static int start(struct keeper *keeper, struct error *error)
     keeper->output_max = settings->config.vm.output_max;
     keeper->from_agent = BUFFER_UP_TO(4 * FRAME_DATA_MAX);
     keeper->to_agent = BUFFER_UP_TO(GUEST_UNREAD_MAX);
-    if (keeper->plan.is_rescue && !rescue_control_is_connected())
+    if (keeper->spec.is_rescue && !rescue_control_is_connected())
         exit(EXIT_SUCCESS);
     if (launch_guest(keeper, settings, uid, error) < 0)
         guest_end(keeper, REASON_VM_FAILED, error->text);
@@ -96,7 +96,7 @@ static int start(struct keeper *keeper, struct error *error)
     /* So that the guest is at work while this process locks itself in. */
     if (stream_is_open(&keeper->agent))
         ignore_result(stream_flush(&keeper->agent, &keeper->to_agent));
-    if (keeper->plan.is_rescue)
+    if (keeper->spec.is_rescue)
         rescue_serve(keeper);
     else
         acceptor_open(&keeper->acceptor, keeper->loop, KEEPER_FD_LISTENER, on_control, keeper);

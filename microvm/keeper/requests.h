@@ -16,4 +16,4 @@
 #include "microvm/keeper/keeper.h"
 
 /* A channel_handler for a struct keeper. */
-void orders_handle(void *owner, struct message *message);
+void requests_handle(void *owner, struct message *message);

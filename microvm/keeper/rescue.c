@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <poll.h>
 
+#include "microvm/keeper/boot/boot_files.h"
 #include "microvm/keeper/guest.h"
 #include "microvm/keeper/requests.h"
-#include "microvm/keeper/boot/boot_files.h"
 
 enum {
     BOOT_POLL_MS = 2
@@ -16,13 +16,14 @@ bool rescue_control_is_connected(void)
     return poll(&(struct pollfd){KEEPER_FD_LISTENER, POLLRDHUP, 0}, 1, 0) == 0;
 }
 
-int rescue_take_disk(struct machine *machine, struct error *error)
+int rescue_take_disk(struct machine_config *machine, struct error *error)
 {
     cgroup_kill(KEEPER_FD_HOME); /* so that no leftover process holds the disk's lock */
     machine->disk = openat(KEEPER_FD_HOME, KEEPER_DISK, O_RDWR | O_CLOEXEC);
     if (machine->disk < 0)
         return FAIL_ERRNO(error, "cannot open the sandbox's disk");
-    return outfit_lock(machine->disk) ? 0 : FAIL(error, -EBUSY, "its disk is still in use");
+    return boot_files_lock_disk(machine->disk) ? 0
+                                               : FAIL(error, -EBUSY, "its disk is still in use");
 }
 
 static void on_message(void *owner, struct message *message)
@@ -30,7 +31,7 @@ static void on_message(void *owner, struct message *message)
     struct keeper *keeper = owner;
 
     if (message->type != MESSAGE_CLOSED) {
-        orders_handle(keeper, message);
+        requests_handle(keeper, message);
         return;
     }
     guest_end(keeper, REASON_NONE, NULL);

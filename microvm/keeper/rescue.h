@@ -13,7 +13,7 @@
 bool rescue_control_is_connected(void);
 
 /* Ends whatever is left of the sandbox's own guest, and opens its disk. */
-MUST_CHECK int rescue_take_disk(struct machine *machine, struct error *error);
+MUST_CHECK int rescue_take_disk(struct machine_config *machine, struct error *error);
 
 /* Takes control's orders once the guest is up, or has failed. Until then they wait unread. */
 void rescue_serve(struct keeper *keeper);

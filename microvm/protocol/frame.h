@@ -30,9 +30,9 @@
 /*
  * Only root may enter it. A read-only mount's files are in a directory here, named by its number.
  */
-#define AGENT_PRIVATE "/run/postern"
+#define AGENT_PRIVATE_DIRECTORY "/run/postern"
 /* How the agent begins a line on the console that says why the VM cannot go on. */
-#define AGENT_COMPLAINT "postern-agent: "
+#define AGENT_FATAL_PREFIX "postern-agent: "
 
 #define FRAME_DATA_MAX EXEC_DATA_MAX
 #define FRAME_PAYLOAD_MAX (EXEC_ENCODED_MAX + KIB)
@@ -61,7 +61,8 @@ enum frame_kind {
     FRAME_PONG = 1, /* perhaps with the percentages in use of its memory 1 and of its disk 1 */
     FRAME_STDOUT,
     FRAME_STDERR,
-    FRAME_EXITED, /* status 1, as a shell shows it; signal 1; enum trouble 1. Frees the slot. */
+    FRAME_EXITED, /* status 1, as a shell shows it; signal 1; enum failure_hint 1. Frees the slot.
+                   */
 
     /* From either. */
     FRAME_CREDIT, /* bytes 4 */
@@ -83,7 +84,7 @@ enum frame_kind {
     FRAME_CLOCK,   /* microseconds since 1970 8 */
     FRAME_SEED,    /* whether commands have run before 1, and then the bytes */
     FRAME_NETWORK, /* address 4, MAC 6, the gateway's address 4, its MAC 6 */
-    FRAME_TERMS,   /* the limit of processes 4, name */
+    FRAME_LIMITS,  /* the limit of processes 4, name */
     FRAME_VOLUME,  /* number 1, path */
     FRAME_MOUNT,   /* number 1, path */
     FRAME_FREEZE,  /* whether 1 */
@@ -102,19 +103,19 @@ enum start_flag {
 };
 
 /* What may explain a command's failure. */
-enum trouble {
-    TROUBLE_NONE,
-    TROUBLE_MEMORY,
-    TROUBLE_PROCESSES,
-    TROUBLE_DISK,
-    TROUBLE_COUNT,
+enum failure_hint {
+    FAILURE_HINT_NONE,
+    FAILURE_HINT_MEMORY,
+    FAILURE_HINT_PROCESSES,
+    FAILURE_HINT_DISK,
+    FAILURE_HINT_COUNT,
 };
 
 /* How a transfer fails. The cause is on its stderr. */
 enum {
-    TRANSFER_ABSENT = 2,
+    TRANSFER_NOT_FOUND = 2,
     TRANSFER_REFUSED = 3,
-    TRANSFER_NO_ROOM = 4,
+    TRANSFER_NO_SPACE = 4,
 };
 
 struct frame {

@@ -4,20 +4,20 @@
 
 static void fuzz_one(struct slice input)
 {
-    struct dialogue dialogue = {
+    struct agent_checker checker = {
         .pongs_due = 2,
         .slots = {[0] = {true, FRAME_WINDOW, 0}, [1] = {true, 0, FRAME_WINDOW - 100}}};
     bool open[2] = {true, true};
     struct frame frame;
 
-    for (unsigned pongs = 0; dialogue_next(&dialogue, &input, &frame) == 0;) {
+    for (unsigned pongs = 0; agent_checker_next_frame(&checker, &input, &frame) == 0;) {
         pongs += frame.kind == FRAME_PONG;
         INVARIANT(pongs <= 2);
         if (frame.kind == FRAME_PONG)
             continue;
         INVARIANT(frame.slot < 2 && open[frame.slot] && frame.payload.size <= FRAME_DATA_MAX);
-        INVARIANT(dialogue.slots[frame.slot].output_unpaid <= FRAME_WINDOW);
-        INVARIANT(dialogue.slots[frame.slot].input_unpaid <= FRAME_WINDOW);
+        INVARIANT(checker.slots[frame.slot].output_unacked <= FRAME_WINDOW);
+        INVARIANT(checker.slots[frame.slot].input_unacked <= FRAME_WINDOW);
         open[frame.slot] = frame.kind != FRAME_EXITED;
     }
 }

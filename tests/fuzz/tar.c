@@ -24,16 +24,17 @@ static void mend_checksums(struct buffer *archive)
 static void fuzz_one(struct slice input)
 {
     CLEANUP(buffer_free)
-    struct buffer archive = BUFFER_UP_TO(MIB), sieved = BUFFER_UP_TO(64 * MIB);
-    struct sieve sieve = {.has_top = true};
+    struct buffer archive = BUFFER_UP_TO(MIB), sanitized = BUFFER_UP_TO(64 * MIB);
+    struct tar_sanitizer sanitizer = {.has_top = true};
     struct tar_reader reader = {0};
     int event;
 
     buffer_add(&archive, input);
     mend_checksums(&archive);
-    if (sieve_feed(&sieve, buffer_slice(&archive), &sieved) < 0 || sieve_finish(&sieve, &sieved))
+    if (tar_sanitizer_feed(&sanitizer, buffer_slice(&archive), &sanitized) < 0 ||
+        tar_sanitizer_finish(&sanitizer, &sanitized))
         return;
-    for (struct slice rest = buffer_slice(&sieved), data;
+    for (struct slice rest = buffer_slice(&sanitized), data;
          (event = tar_read(&reader, &rest, &data));) {
         const struct tar_entry *entry = &reader.entry;
 

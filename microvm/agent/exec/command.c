@@ -8,16 +8,16 @@
 #include "lib/base/cursor.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
-#include "microvm/agent/system/storage.h"
 #include "microvm/agent/system/process_tree.h"
+#include "microvm/agent/system/storage.h"
 
 /* What its pipes can hold when it exits. Any more comes from processes that it left behind. */
 #define DRAIN_MAX (2 * MIB + 64 * KIB)
 #define END_OF_FILE_KEY "\004"
 
-static void start(struct command *command, struct slice request)
+static void start(struct agent_command *command, struct slice request)
 {
-    *command = (struct command){
+    *command = (struct agent_command){
         .is_running = true,
         .slot = command->slot,
         .out = command->out,
@@ -27,23 +27,23 @@ static void start(struct command *command, struct slice request)
 
     int status = spawn_command(command->system, request, &command->process);
     if (status < 0) {
-        char complaint[128];
-        TEXT_FORMAT(complaint, "postern: cannot start the command: %s\n", strerror(-status));
-        frame_add(command->out, FRAME_STDERR, command->slot, slice_of(complaint));
-        command->output_unpaid += strlen(complaint);
+        char message[128];
+        TEXT_FORMAT(message, "postern: cannot start the command: %s\n", strerror(-status));
+        frame_add(command->out, FRAME_STDERR, command->slot, slice_of(message));
+        command->output_unacked += strlen(message);
         command_note_exit(command, W_EXITCODE(STATUS_OWN_FAILURE, 0));
-        command->trouble = status == -EAGAIN ? TROUBLE_PROCESSES : command->trouble;
+        command->failure_hint = status == -EAGAIN ? FAILURE_HINT_PROCESSES : command->failure_hint;
     }
 }
 
-static void send_signal(const struct command *command, int number)
+static void send_signal(const struct agent_command *command, int number)
 {
     /* Just after the fork it has no group of its own yet. */
     if (!command->exited && kill(-command->process.pid, number) < 0)
         kill(command->process.pid, number);
 }
 
-static void close_stream(struct command *command, unsigned fd)
+static void close_stream(struct agent_command *command, unsigned fd)
 {
     if (fd == STDIN_FILENO && command->process.reads_terminal && !command->input_ended)
         buffer_add(&command->input, SLICE(END_OF_FILE_KEY));
@@ -54,17 +54,17 @@ static void close_stream(struct command *command, unsigned fd)
 }
 
 /* Only what its pipe has no room for is copied. A failure to write shows in move_input(). */
-static void take_input(struct command *command, struct slice data)
+static void write_input(struct agent_command *command, struct slice data)
 {
     const int fd = command->process.streams[STDIN_FILENO];
     const ssize_t written =
         buffer_size(&command->input) == 0 && fd >= 0 ? write(fd, data.data, data.size) : 0;
 
-    command->input_unpaid += (size_t)MAX(written, 0);
+    command->input_unacked += (size_t)MAX(written, 0);
     buffer_add(&command->input, slice_skip(data, (size_t)MAX(written, 0)));
 }
 
-void command_handle(struct command *command, const struct frame *frame)
+void command_handle(struct agent_command *command, const struct frame *frame)
 {
     struct cursor cursor = cursor_over(frame->payload);
     struct winsize size = {0};
@@ -75,16 +75,16 @@ void command_handle(struct command *command, const struct frame *frame)
         const uint32_t number = cursor_u32(&cursor);
         if (command->is_running && command->process.number == number)
             send_signal(command, SIGKILL);
-        tree_kill(command->system->has_trees, number);
+        process_tree_kill(command->system->has_cgroups, number);
     }
     if (!command->is_running) /* the keeper has not heard of its end yet */
         return;
     switch (frame->kind) {
     case FRAME_STDIN:
-        take_input(command, frame->payload);
+        write_input(command, frame->payload);
         break;
     case FRAME_CREDIT:
-        command->output_unpaid -= cursor_u32(&cursor);
+        command->output_unacked -= cursor_u32(&cursor);
         break;
     case FRAME_CLOSE:
         close_stream(command, cursor_u8(&cursor));
@@ -102,22 +102,22 @@ void command_handle(struct command *command, const struct frame *frame)
     }
 }
 
-void command_note_exit(struct command *command, int wait_status)
+void command_note_exit(struct agent_command *command, int wait_status)
 {
-    const struct system *system = command->system;
+    const struct guest_system *system = command->system;
 
     command->exited = true;
     command->wait_status = wait_status;
-    if (wait_status != 0 && system->has_trees)
-        command->trouble = tree_find_trouble(command->process.number);
-    if (wait_status != 0 && command->trouble == TROUBLE_NONE &&
-        (command->met_disk_limit || storage_is_full(system)))
-        command->trouble = TROUBLE_DISK;
+    if (wait_status != 0 && system->has_cgroups)
+        command->failure_hint = process_tree_find_failure_hint(command->process.number);
+    if (wait_status != 0 && command->failure_hint == FAILURE_HINT_NONE &&
+        (command->hit_disk_limit || storage_is_full(system)))
+        command->failure_hint = FAILURE_HINT_DISK;
     command->left_to_drain = DRAIN_MAX;
 }
 
 /* Input that nobody reads any more is never paid for, so that its sender stops. */
-static void move_input(struct command *command)
+static void flush_input(struct agent_command *command)
 {
     int *fd = &command->process.streams[STDIN_FILENO];
     struct slice pending = buffer_slice(&command->input);
@@ -127,29 +127,29 @@ static void move_input(struct command *command)
         fd_close(fd);
     if (written > 0) {
         buffer_consume(&command->input, (size_t)written);
-        command->input_unpaid += (size_t)written;
+        command->input_unacked += (size_t)written;
     }
-    if (command->input_unpaid >= FRAME_CREDIT_MIN && !command->input_ended) {
-        frame_add_number(command->out, FRAME_CREDIT, command->slot, command->input_unpaid, 4);
-        command->input_unpaid = 0;
+    if (command->input_unacked >= FRAME_CREDIT_MIN && !command->input_ended) {
+        frame_add_number(command->out, FRAME_CREDIT, command->slot, command->input_unacked, 4);
+        command->input_unacked = 0;
     }
     if (command->input_ended && buffer_size(&command->input) == 0)
         fd_close(fd);
 }
 
-static void move_output(struct command *command, int number)
+static void forward_output(struct agent_command *command, int number)
 {
     int *fd = &command->process.streams[number];
     char data[FRAME_DATA_MAX];
 
-    while (*fd >= 0 && command->output_unpaid < FRAME_WINDOW) {
-        ssize_t got = read(*fd, data, MIN(sizeof(data), FRAME_WINDOW - command->output_unpaid));
+    while (*fd >= 0 && command->output_unacked < FRAME_WINDOW) {
+        ssize_t got = read(*fd, data, MIN(sizeof(data), FRAME_WINDOW - command->output_unacked));
         if (got < 0 && errno == EAGAIN && !command->exited)
             return;
         if (got > 0) {
             frame_add(command->out, number == STDOUT_FILENO ? FRAME_STDOUT : FRAME_STDERR,
                       command->slot, (struct slice){data, (size_t)got});
-            command->output_unpaid += (size_t)got;
+            command->output_unacked += (size_t)got;
             command->left_to_drain -= MIN(command->left_to_drain, (size_t)got);
         }
         if (got <= 0 || (command->exited && command->left_to_drain == 0))
@@ -157,21 +157,21 @@ static void move_output(struct command *command, int number)
     }
 }
 
-static void finish(struct command *command)
+static void finish(struct agent_command *command)
 {
-    const struct system *system = command->system;
+    const struct guest_system *system = command->system;
     /* Only a sync shows a lost write, and one is likely only while the host is short of room. */
-    const bool syncs_root = command->process.syncs || system->disks.host_lacks_room;
+    const bool syncs_root = command->process.syncs || system->disks.host_lacks_space;
     const bool is_root_stored = !syncs_root || storage_sync_root(system);
 
     if (!storage_sync_volumes(system) || !is_root_stored) {
-        command->trouble = TROUBLE_DISK;
+        command->failure_hint = FAILURE_HINT_DISK;
         command->wait_status = command->wait_status ? command->wait_status : W_EXITCODE(1, 0);
     }
 
     const int status = command->wait_status, signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     const char payload[] = {(char)(signal ? 128 + signal : WEXITSTATUS(status)), (char)signal,
-                            (char)command->trouble};
+                            (char)command->failure_hint};
     frame_add(command->out, FRAME_EXITED, command->slot, SLICE_OF_OBJECT(payload));
     fd_close(&command->process.streams[STDIN_FILENO]);
     fd_close(&command->process.terminal);
@@ -179,19 +179,20 @@ static void finish(struct command *command)
     command->is_running = false;
 }
 
-void command_pump(struct command *command, struct pollfd waits[3])
+void command_pump(struct agent_command *command, struct pollfd waits[3])
 {
     int *streams = command->process.streams;
 
-    move_input(command);
-    move_output(command, STDERR_FILENO);
-    move_output(command, STDOUT_FILENO);
+    flush_input(command);
+    forward_output(command, STDERR_FILENO);
+    forward_output(command, STDOUT_FILENO);
     if (command->exited && streams[STDOUT_FILENO] < 0 && streams[STDERR_FILENO] < 0) {
         finish(command);
         return;
     }
     if (buffer_size(&command->input) > 0)
         waits[STDIN_FILENO] = (struct pollfd){streams[STDIN_FILENO], POLLOUT, 0};
-    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO && command->output_unpaid < FRAME_WINDOW; fd++)
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO && command->output_unacked < FRAME_WINDOW;
+         fd++)
         waits[fd] = (struct pollfd){streams[fd], POLLIN, 0};
 }

@@ -3,29 +3,29 @@
 
 #include <poll.h>
 
-#include "microvm/protocol/frame.h"
 #include "microvm/agent/exec/spawn.h"
+#include "microvm/protocol/frame.h"
 
-struct command {
+struct agent_command {
     bool is_running; /* until FRAME_EXITED is sent */
     unsigned slot;
     struct buffer *out; /* to the keeper */
-    struct system *system;
-    struct spawned process;
+    struct guest_system *system;
+    struct spawned_process process;
 
     struct buffer input;
     bool input_ended;
-    size_t input_unpaid, output_unpaid;
+    size_t input_unacked, output_unacked;
 
     bool exited;
     int wait_status;
-    enum trouble trouble;
-    bool met_disk_limit; /* which has been raised since */
+    enum failure_hint failure_hint;
+    bool hit_disk_limit; /* which has been raised since */
     size_t left_to_drain;
 };
 
-void command_handle(struct command *command, const struct frame *frame);
-void command_note_exit(struct command *command, int wait_status);
+void command_handle(struct agent_command *command, const struct frame *frame);
+void command_note_exit(struct agent_command *command, int wait_status);
 
 /* Does all that can be done without waiting, and fills in what to wait for. */
-void command_pump(struct command *command, struct pollfd waits[3]);
+void command_pump(struct agent_command *command, struct pollfd waits[3]);

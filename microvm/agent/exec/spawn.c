@@ -10,10 +10,10 @@
 
 #include "lib/base/cursor.h"
 #include "lib/base/file.h"
-#include "microvm/agent/system/account.h"
-#include "microvm/agent/system/storage.h"
 #include "microvm/agent/files/transfer.h"
+#include "microvm/agent/system/account.h"
 #include "microvm/agent/system/process_tree.h"
+#include "microvm/agent/system/storage.h"
 
 enum {
     DESCRIPTORS_MAX = 65536,
@@ -21,14 +21,14 @@ enum {
     STATUS_NOT_FOUND = 127,
 };
 
-struct request {
+struct start_request {
     uint32_t number;
     unsigned flags, terminal_streams;
     struct winsize size;
     struct slice user, directory, arguments, variables;
 };
 
-PRINTF_LIKE(2, 3) static _Noreturn void give_up(int status, const char *format, ...)
+PRINTF_LIKE(2, 3) static _Noreturn void exit_with_error(int status, const char *format, ...)
 {
     va_list arguments;
 
@@ -41,13 +41,13 @@ PRINTF_LIKE(2, 3) static _Noreturn void give_up(int status, const char *format, 
 }
 
 /* Everything from here to run() is in the child, which need free nothing. */
-static char *copy(struct slice text)
+static char *copy_text(struct slice text)
 {
-    char *made = strndup(text.size ? text.data : "", text.size);
+    char *copy = strndup(text.size ? text.data : "", text.size);
 
-    if (!made)
-        give_up(STATUS_OWN_FAILURE, "out of memory");
-    return made;
+    if (!copy)
+        exit_with_error(STATUS_OWN_FAILURE, "out of memory");
+    return copy;
 }
 
 static void add_variables(struct slice list, char separator)
@@ -56,14 +56,14 @@ static void add_variables(struct slice list, char separator)
         if (!slice_cut(item, '=', &name, &value))
             continue;
 
-        char *texts[] = {copy(name), copy(value)};
+        char *texts[] = {copy_text(name), copy_text(value)};
         setenv(texts[0], texts[1], 1);
         free(texts[0]);
         free(texts[1]);
     }
 }
 
-static void set_environment(const struct account *user, struct slice variables)
+static void set_environment(const struct guest_account *user, struct slice variables)
 {
     CLEANUP(buffer_free) struct buffer defaults = BUFFER_UP_TO(MIB);
 
@@ -84,15 +84,15 @@ static char **split_arguments(struct slice list)
     struct slice word;
 
     for (size_t count = 0; words && slice_next(&list, '\0', &word); count++)
-        words[count] = copy(word);
+        words[count] = copy_text(word);
     if (!words || !words[0])
-        give_up(STATUS_OWN_FAILURE, "there is no command, or no memory for it");
+        exit_with_error(STATUS_OWN_FAILURE, "there is no command, or no memory for it");
     return words;
 }
 
 /* Nothing of the agent's may be left open once other processes can look into this one. */
-static void leave_agent(const struct system *system, const struct request *request,
-                        const int ends[3])
+static void detach_from_agent(const struct guest_system *system,
+                              const struct start_request *request, const int ends[3])
 {
     sigset_t none;
 
@@ -106,61 +106,62 @@ static void leave_agent(const struct system *system, const struct request *reque
         if (request->terminal_streams >> fd & 1)
             ioctl(fd, TIOCSCTTY, 0);
     }
-    if (system->has_trees || (request->flags & START_TRANSFER))
+    if (system->has_cgroups || (request->flags & START_TRANSFER))
         return;
     close_range(3, ~0U, 0);
     prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
     ignore_result(file_write(AT_FDCWD, "/proc/self/oom_score_adj", SLICE("1000"), 0));
 }
 
-static _Noreturn void run(const struct system *system, const struct request *request,
-                          const int ends[3])
+static _Noreturn void run_in_child(const struct guest_system *system,
+                                   const struct start_request *request, const int ends[3])
 {
-    struct account user;
+    struct guest_account user;
     struct error error;
 
-    leave_agent(system, request, ends);
+    detach_from_agent(system, request, ends);
     if (account_find(request->user, &user, &error) < 0)
-        give_up(STATUS_OWN_FAILURE, "%s", error.text);
+        exit_with_error(STATUS_OWN_FAILURE, "%s", error.text);
     if (request->flags & START_TRANSFER)
         _exit(transfer_run(system, &user, split_arguments(request->arguments),
                            request->flags & START_WITH_SYNC));
-    if (tree_enter(system->has_trees, request->number, &error) < 0)
-        give_up(STATUS_OWN_FAILURE, "%s", error.text);
+    if (process_tree_enter(system->has_cgroups, request->number, &error) < 0)
+        exit_with_error(STATUS_OWN_FAILURE, "%s", error.text);
     for (int fd = 0; fd < 3; fd++) /* so that /dev/stdout and the like can be opened */
         ignore_result(fchown(fd, user.uid, (gid_t)-1));
     set_environment(&user, request->variables);
     if ((request->flags & START_WITHOUT_SUDO) && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
-        give_up(STATUS_OWN_FAILURE, "cannot rule out sudo: %s", strerror(errno));
-    if (account_become(&user, &error) < 0)
-        give_up(STATUS_OWN_FAILURE, "%s", error.text);
-    if (request->directory.size > 0 && chdir(copy(request->directory)) < 0)
-        give_up(STATUS_OWN_FAILURE, "cannot enter %.*s: %s", SLICE_ARGS(request->directory),
-                strerror(errno));
+        exit_with_error(STATUS_OWN_FAILURE, "cannot rule out sudo: %s", strerror(errno));
+    if (account_switch_user(&user, &error) < 0)
+        exit_with_error(STATUS_OWN_FAILURE, "%s", error.text);
+    if (request->directory.size > 0 && chdir(copy_text(request->directory)) < 0)
+        exit_with_error(STATUS_OWN_FAILURE, "cannot enter %.*s: %s", SLICE_ARGS(request->directory),
+                        strerror(errno));
 
     char **words = split_arguments(request->arguments);
     execvp(words[0], words);
     if (errno == ENOENT)
-        give_up(STATUS_NOT_FOUND, "%s: command not found", words[0]);
-    give_up(STATUS_NOT_EXECUTABLE, "%s: %s", words[0], strerror(errno));
+        exit_with_error(STATUS_NOT_FOUND, "%s: command not found", words[0]);
+    exit_with_error(STATUS_NOT_EXECUTABLE, "%s: %s", words[0], strerror(errno));
 }
 
 /* With this much, an archive goes on arriving while its files are being written. */
 #define TRANSFER_PIPE_SIZE ((int)MIB)
 
-static int open_streams(const struct request *request, struct spawned *spawned, int ends[3])
+static int open_streams(const struct start_request *request, struct spawned_process *spawned,
+                        int ends[3])
 {
-    CLEANUP(fd_close) int inner = -1;
+    CLEANUP(fd_close) int terminal_child_end = -1;
 
     if (request->terminal_streams &&
-        (openpty(&spawned->terminal, &inner, NULL, NULL, &request->size) < 0 ||
+        (openpty(&spawned->terminal, &terminal_child_end, NULL, NULL, &request->size) < 0 ||
          fcntl(spawned->terminal, F_SETFD, FD_CLOEXEC) < 0))
         return errno_code();
     for (int fd = 0; fd < 3; fd++) {
         int pipe_ends[2];
         if (request->terminal_streams >> fd & 1) {
             bool shared = fd == STDERR_FILENO && (request->terminal_streams >> STDOUT_FILENO & 1);
-            ends[fd] = fd_duplicate(inner);
+            ends[fd] = fd_duplicate(terminal_child_end);
             spawned->streams[fd] = shared ? -1 : fd_duplicate(spawned->terminal);
         } else if (pipe2(pipe_ends, O_CLOEXEC) == 0) {
             ends[fd] = pipe_ends[fd != STDIN_FILENO];
@@ -173,11 +174,11 @@ static int open_streams(const struct request *request, struct spawned *spawned, 
     return 0;
 }
 
-static bool read_request(struct slice payload, struct request *request)
+static bool parse_request(struct slice payload, struct start_request *request)
 {
     struct cursor cursor = cursor_over(payload);
 
-    *request = (struct request){.number = cursor_u32(&cursor)};
+    *request = (struct start_request){.number = cursor_u32(&cursor)};
     request->flags = cursor_u8(&cursor);
     request->terminal_streams = cursor_u8(&cursor);
     request->size.ws_row = cursor_u16(&cursor);
@@ -189,13 +190,14 @@ static bool read_request(struct slice payload, struct request *request)
     return cursor_done(&cursor);
 }
 
-int spawn_command(struct system *system, struct slice payload, struct spawned *spawned)
+int spawn_command(struct guest_system *system, struct slice payload,
+                  struct spawned_process *spawned)
 {
-    struct request request;
-    const bool is_sound = read_request(payload, &request);
+    struct start_request request;
+    const bool is_valid = parse_request(payload, &request);
     int ends[3] = {-1, -1, -1};
 
-    *spawned = (struct spawned){
+    *spawned = (struct spawned_process){
         .streams = {-1, -1, -1},
         .terminal = -1,
         .reads_terminal = request.terminal_streams & 1,
@@ -203,13 +205,13 @@ int spawn_command(struct system *system, struct slice payload, struct spawned *s
         .number = request.number,
     };
     if (!(request.flags & START_TRANSFER))
-        storage_seal_mounts(system);
+        storage_close_writable_mounts(system);
 
-    int status = is_sound ? open_streams(&request, spawned, ends) : -EBADMSG;
+    int status = is_valid ? open_streams(&request, spawned, ends) : -EBADMSG;
     if (status == 0 && (request.flags & START_TRANSFER))
         fcntl(ends[STDIN_FILENO], F_SETPIPE_SZ, TRANSFER_PIPE_SIZE);
     if (status == 0 && (spawned->pid = fork()) == 0)
-        run(system, &request, ends);
+        run_in_child(system, &request, ends);
     if (spawned->pid < 0)
         status = errno_code();
     for (int fd = 0; fd < 3; fd++)

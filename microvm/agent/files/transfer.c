@@ -15,44 +15,44 @@
 #include "microvm/agent/files/update.h"
 #include "microvm/agent/files/workspace.h"
 
-#define PIECE_SIZE (64 * KIB)
-#define CHOICE_MAX (64 * MIB)
+#define CHUNK_SIZE (64 * KIB)
+#define PATH_LIST_MAX (64 * MIB)
 
 enum {
     FD_MOUNT = 3,
     FLUSH_PAUSE_US = 50000,
 };
 
-struct transfer {
+struct agent_transfer {
     const char *path;
     char *const *paths; /* the same, and any after it */
-    const struct account *user;
+    const struct guest_account *user;
     int mount; /* for `fill` */
     bool will_be_synced;
 };
 
-static int pour(int from, int to)
+static int copy_stream(int from, int to)
 {
-    char piece[PIECE_SIZE];
+    char chunk[CHUNK_SIZE];
     int status = 0;
 
-    for (ssize_t got; status == 0 && (got = read(from, piece, sizeof(piece))) != 0;)
-        status = got < 0 ? errno_code() : fd_write_all(to, (struct slice){piece, (size_t)got});
+    for (ssize_t got; status == 0 && (got = read(from, chunk, sizeof(chunk))) != 0;)
+        status = got < 0 ? errno_code() : fd_write_all(to, (struct slice){chunk, (size_t)got});
     return status;
 }
 
-static int read_file(const struct transfer *transfer, struct error *error)
+static int read_file(const struct agent_transfer *transfer, struct error *error)
 {
     CLEANUP(fd_close) int file = open(transfer->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    struct stat facts;
+    struct stat info;
 
-    if (file < 0 || fstat(file, &facts) < 0)
+    if (file < 0 || fstat(file, &info) < 0)
         return FAIL_ERRNO(error, "cannot read %s", transfer->path);
-    if (!S_ISREG(facts.st_mode))
+    if (!S_ISREG(info.st_mode))
         return FAIL(error, -EISDIR, "%s is not a file; a directory needs format=tar",
                     transfer->path);
 
-    const int status = pour(file, STDOUT_FILENO);
+    const int status = copy_stream(file, STDOUT_FILENO);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot read %s", transfer->path) : 0;
 }
 
@@ -60,17 +60,17 @@ static int read_file(const struct transfer *transfer, struct error *error)
  * As root, which can make /workspace, say, and gives what it writes to the user. The user may have
  * put a link in the path to make use of that, so with a link it is all done as the user.
  */
-static int open_destination(const struct transfer *transfer, bool is_directory,
+static int open_destination(const struct agent_transfer *transfer, bool is_directory,
                             struct unpacker *unpacker, struct error *error)
 {
-    const struct account *user = transfer->user;
+    const struct guest_account *user = transfer->user;
     CLEANUP(fd_close) int root = directory_open(AT_FDCWD, "/");
-    char whole[PATH_MAX];
+    char full_path[PATH_MAX];
 
-    TEXT_FORMAT(whole, "%s/%s%s", transfer->path[0] == '/' ? "" : user->home, transfer->path,
+    TEXT_FORMAT(full_path, "%s/%s%s", transfer->path[0] == '/' ? "" : user->home, transfer->path,
                 is_directory ? "/" : "");
 
-    struct slice path = slice_of(whole);
+    struct slice path = slice_of(full_path);
     while (slice_strip_suffix(&path, "/.") || slice_strip_suffix(&path, "/"))
         is_directory = true;
     while (slice_strip_prefix(&path, "/"))
@@ -84,7 +84,8 @@ static int open_destination(const struct transfer *transfer, bool is_directory,
     }
     if (directory == -ELOOP) {
         unpacker->top[0] = '\0';
-        return account_become(user, error) < 0 ? -EPERM : unpack_onto(unpacker, whole, error);
+        return account_switch_user(user, error) < 0 ? -EPERM
+                                                    : unpack_onto(unpacker, full_path, error);
     }
     if (directory < 0)
         return FAIL_CAUSE(error, directory, "cannot write to %s", transfer->path);
@@ -100,35 +101,37 @@ static int open_destination(const struct transfer *transfer, bool is_directory,
  * A file that is there keeps its mode, and its contents until the new ones are whole. A SIGTERM
  * before their end says that they are not.
  */
-static int write_file(const struct transfer *transfer, struct error *error)
+static int write_file(const struct agent_transfer *transfer, struct error *error)
 {
-    CLEANUP(unpacker_free) struct unpacker place = UNPACKER_NONE;
-    struct stat facts = {.st_mode = 0644};
+    CLEANUP(unpacker_free) struct unpacker unpacker = UNPACKER_NONE;
+    struct stat info = {.st_mode = 0644};
     sigset_t pending;
 
     sigemptyset(&pending);
     sigaddset(&pending, SIGTERM);
     sigprocmask(SIG_BLOCK, &pending, NULL);
-    if (open_destination(transfer, false, &place, error) < 0)
+    if (open_destination(transfer, false, &unpacker, error) < 0)
         return -EACCES;
-    if (!place.top[0])
+    if (!unpacker.top[0])
         return FAIL(error, -EISDIR, "%s is a directory", transfer->path);
-    fstatat(place.directory, place.top, &facts, 0);
-    place.parent = fd_duplicate(place.directory);
-    place.file = path_open(place.parent, slice_of(place.draft), O_WRONLY | O_CREAT | O_EXCL, 0600);
-    place.has_draft = place.is_unfinished = true;
+    fstatat(unpacker.directory, unpacker.top, &info, 0);
+    unpacker.parent = fd_duplicate(unpacker.directory);
+    unpacker.file =
+        path_open(unpacker.parent, slice_of(unpacker.draft), O_WRONLY | O_CREAT | O_EXCL, 0600);
+    unpacker.has_draft = unpacker.is_unfinished = true;
 
-    int status = place.file < 0 ? place.file : pour(STDIN_FILENO, place.file);
+    int status = unpacker.file < 0 ? unpacker.file : copy_stream(STDIN_FILENO, unpacker.file);
     if (status == 0 && sigpending(&pending) == 0 && sigismember(&pending, SIGTERM))
         status = -ECANCELED;
-    if (status == 0 && (fchown(place.file, place.owner, place.group) < 0 ||
-                        fchmod(place.file, facts.st_mode & 0777) < 0 ||
-                        renameat(place.parent, place.draft, place.parent, place.top) < 0))
+    if (status == 0 &&
+        (fchown(unpacker.file, unpacker.owner, unpacker.group) < 0 ||
+         fchmod(unpacker.file, info.st_mode & 0777) < 0 ||
+         renameat(unpacker.parent, unpacker.draft, unpacker.parent, unpacker.top) < 0))
         status = errno_code();
     return status < 0 ? FAIL_CAUSE(error, status, "cannot write %s", transfer->path) : 0;
 }
 
-static int pack(const struct transfer *transfer, struct error *error)
+static int pack(const struct agent_transfer *transfer, struct error *error)
 {
     CLEANUP(packer_free) struct packer packer = PACKER_TO(STDOUT_FILENO);
     const int status = walk_tree(transfer->path, pack_file, &packer, error);
@@ -137,10 +140,10 @@ static int pack(const struct transfer *transfer, struct error *error)
 }
 
 /* Takes the directory, or a failure to open it. */
-static int pack_chosen(const struct transfer *transfer, int opened, struct error *error)
+static int pack_chosen(const struct agent_transfer *transfer, int opened, struct error *error)
 {
     CLEANUP(packer_free) struct packer packer = PACKER_TO(STDOUT_FILENO);
-    CLEANUP(buffer_free) struct buffer paths = BUFFER_UP_TO(CHOICE_MAX);
+    CLEANUP(buffer_free) struct buffer paths = BUFFER_UP_TO(PATH_LIST_MAX);
     CLEANUP(fd_close) int directory = opened;
     int status = directory < 0 ? directory : fd_read_all(STDIN_FILENO, &paths);
 
@@ -150,12 +153,12 @@ static int pack_chosen(const struct transfer *transfer, int opened, struct error
     return status < 0 ? status : pack_finish(&packer, error);
 }
 
-static int choose(const struct transfer *transfer, struct error *error)
+static int choose(const struct agent_transfer *transfer, struct error *error)
 {
     return pack_chosen(transfer, directory_open(AT_FDCWD, transfer->path), error);
 }
 
-static int collect(const struct transfer *transfer, struct error *error)
+static int collect(const struct agent_transfer *transfer, struct error *error)
 {
     return pack_chosen(transfer, workspace_open(transfer->path, transfer->user, O_DIRECTORY),
                        error);
@@ -193,7 +196,7 @@ static int list_file(void *context, const struct found_file *file, struct error 
                : FAIL_ERRNO(error, "cannot list");
 }
 
-static int list(const struct transfer *transfer, struct error *error)
+static int list(const struct agent_transfer *transfer, struct error *error)
 {
     const int status = walk_tree(transfer->path, list_file, NULL, error);
     return fflush(stdout) != 0 ? FAIL_ERRNO(error, "cannot list") : status;
@@ -207,7 +210,7 @@ static void *flush_until_exit(void *directory)
 }
 
 /* So that the disk is at work while the files arrive, and the sync at the end has little left. */
-static void start_flushing(const struct transfer *transfer, const struct unpacker *unpacker)
+static void start_flushing(const struct agent_transfer *transfer, const struct unpacker *unpacker)
 {
     static int directory;
     pthread_t thread;
@@ -218,7 +221,7 @@ static void start_flushing(const struct transfer *transfer, const struct unpacke
     pthread_create(&thread, NULL, flush_until_exit, &directory);
 }
 
-static int unpack(const struct transfer *transfer, struct error *error)
+static int unpack(const struct agent_transfer *transfer, struct error *error)
 {
     CLEANUP(unpacker_free) struct unpacker unpacker = UNPACKER_NONE;
     const int status = open_destination(transfer, true, &unpacker, error);
@@ -227,7 +230,7 @@ static int unpack(const struct transfer *transfer, struct error *error)
     return status < 0 ? status : unpack_read(&unpacker, STDIN_FILENO, error);
 }
 
-static int place(const struct transfer *transfer, struct error *error)
+static int place(const struct agent_transfer *transfer, struct error *error)
 {
     CLEANUP(unpacker_free) struct unpacker unpacker = UNPACKER_NONE;
     const int status = open_destination(transfer, false, &unpacker, error);
@@ -236,7 +239,7 @@ static int place(const struct transfer *transfer, struct error *error)
     return status < 0 ? status : unpack_read(&unpacker, STDIN_FILENO, error);
 }
 
-static int update(const struct transfer *transfer, struct error *error)
+static int update(const struct agent_transfer *transfer, struct error *error)
 {
     CLEANUP(unpacker_free) struct unpacker unpacker = UNPACKER_NONE;
     const int status = open_destination(transfer, true, &unpacker, error);
@@ -245,17 +248,17 @@ static int update(const struct transfer *transfer, struct error *error)
     return status < 0 ? status : update_apply(&unpacker, error);
 }
 
-static int manifest(const struct transfer *transfer, struct error *error)
+static int manifest(const struct agent_transfer *transfer, struct error *error)
 {
     return workspace_write_manifest(transfer->path, transfer->user, error);
 }
 
-static int fingerprint(const struct transfer *transfer, struct error *error)
+static int fingerprint(const struct agent_transfer *transfer, struct error *error)
 {
     return workspace_write_fingerprint(transfer->paths, transfer->user, error);
 }
 
-static int sync_disks(const struct transfer *transfer, struct error *error)
+static int sync_disks(const struct agent_transfer *transfer, struct error *error)
 {
     (void)transfer;
     (void)error;
@@ -263,7 +266,7 @@ static int sync_disks(const struct transfer *transfer, struct error *error)
     return 0;
 }
 
-static int fill(const struct transfer *transfer, struct error *error)
+static int fill(const struct agent_transfer *transfer, struct error *error)
 {
     CLEANUP(unpacker_free) struct unpacker unpacker = UNPACKER_NONE;
 
@@ -277,13 +280,13 @@ static int fill(const struct transfer *transfer, struct error *error)
 /*
  * With no exec, nothing has closed the agent's descriptors, one of which keeps stdin from ending.
  */
-int transfer_run(const struct system *system, const struct account *user, char **arguments,
-                 bool will_be_synced)
+int transfer_run(const struct guest_system *system, const struct guest_account *user,
+                 char **arguments, bool will_be_synced)
 {
     static const struct {
         const char *name;
-        int (*run)(const struct transfer *transfer, struct error *error);
-        bool reads; /* as the user */
+        int (*run)(const struct agent_transfer *transfer, struct error *error);
+        bool runs_as_user; /* as the user */
     } kinds[] = {
         {"read", read_file, true},     {"pack", pack, true},
         {"choose", choose, true},      {"list", list, true},
@@ -294,7 +297,7 @@ int transfer_run(const struct system *system, const struct account *user, char *
         {"sync", sync_disks, false},
     };
     const char *path = arguments[1] ? arguments[1] : "";
-    const struct transfer transfer = {
+    const struct agent_transfer transfer = {
         path, arguments + 1, user,
         dup2(system->mounts[(unsigned)(path[0] - '0') % MOUNTS_MAX], FD_MOUNT), will_be_synced};
     struct error error = {.text = "there is no such transfer"};
@@ -303,13 +306,13 @@ int transfer_run(const struct system *system, const struct account *user, char *
     close_range(transfer.mount < 0 ? FD_MOUNT : FD_MOUNT + 1, ~0U, 0);
     for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
         if (strcmp(arguments[0], kinds[i].name) == 0)
-            status = kinds[i].reads && account_become(user, &error) < 0
+            status = kinds[i].runs_as_user && account_switch_user(user, &error) < 0
                          ? -EPERM
                          : kinds[i].run(&transfer, &error);
     if (status == 0)
         return EXIT_SUCCESS;
     fputs(error.text, stderr);
-    return status == -ENOENT   ? TRANSFER_ABSENT
-           : status == -ENOSPC ? TRANSFER_NO_ROOM
+    return status == -ENOENT   ? TRANSFER_NOT_FOUND
+           : status == -ENOSPC ? TRANSFER_NO_SPACE
                                : TRANSFER_REFUSED;
 }

@@ -21,5 +21,5 @@
 #include "microvm/agent/system/system.h"
 
 /* In a child of the agent, which may sync the disk afterwards. Returns the exit status. */
-int transfer_run(const struct system *system, const struct account *user, char **arguments,
-                 bool will_be_synced);
+int transfer_run(const struct guest_system *system, const struct guest_account *user,
+                 char **arguments, bool will_be_synced);

@@ -10,24 +10,24 @@
 
 #define APPLIED_MAX (256 * MIB)
 
-struct update {
+struct workspace_update {
     struct unpacker *unpacker;
     struct buffer applied; /* kept until the input ends, since the client reads only then */
     uint64_t difference;
 };
 
-static struct manifest_record describe(const struct update *update, struct slice path)
+static struct manifest_record stat_path(const struct workspace_update *update, struct slice path)
 {
     CLEANUP(fd_close)
     int file = path_open(update->unpacker->directory, path, O_PATH | O_NOFOLLOW, 0);
-    struct stat facts;
+    struct stat info;
 
-    if (file < 0 || fstat(file, &facts) < 0)
+    if (file < 0 || fstat(file, &info) < 0)
         return (struct manifest_record){MANIFEST_ABSENT, .path = path};
-    return manifest_describe(path, &facts);
+    return manifest_describe(path, &info);
 }
 
-static int remove_file(const struct update *update, struct slice path, int flags)
+static int remove_file(const struct workspace_update *update, struct slice path, int flags)
 {
     CLEANUP(fd_close)
     int parent = path_open(update->unpacker->directory, path_parent(path), O_PATH | O_DIRECTORY, 0);
@@ -37,9 +37,9 @@ static int remove_file(const struct update *update, struct slice path, int flags
     return unlinkat(parent, name, flags) < 0 ? errno_code() : 0;
 }
 
-static void note_applied(struct update *update, const struct manifest_record *before)
+static void record_applied(struct workspace_update *update, const struct manifest_record *before)
 {
-    const struct manifest_record after = describe(update, before->path);
+    const struct manifest_record after = stat_path(update, before->path);
 
     update->difference += manifest_weigh(&after) - manifest_weigh(before);
     manifest_write(&after, &update->applied);
@@ -54,40 +54,40 @@ static bool is_as_expected(const struct tar_entry *entry, const struct manifest_
 }
 
 /* A directory in the way is the guest's, and so a reason to leave the entry out. */
-static int replace(struct unpacker *unpacker, struct slice path)
+static int replace_entry(struct unpacker *unpacker, struct slice path)
 {
-    struct update *update = unpacker->context;
+    struct workspace_update *update = unpacker->context;
     const struct tar_entry *entry = &unpacker->reader.entry;
 
     if (!entry->comment[0])
         return unpack_rename_draft(unpacker);
 
-    const struct manifest_record before = describe(update, path);
+    const struct manifest_record before = stat_path(update, path);
     if (is_as_expected(entry, &before) && unpack_rename_draft(unpacker) == 0)
-        note_applied(update, &before);
+        record_applied(update, &before);
     return 0;
 }
 
-static int delete (struct unpacker *unpacker, struct slice path)
+static int delete_entry(struct unpacker *unpacker, struct slice path)
 {
-    struct update *update = unpacker->context;
-    const struct manifest_record before = describe(update, path);
+    struct workspace_update *update = unpacker->context;
+    const struct manifest_record before = stat_path(update, path);
 
     if (!is_as_expected(&unpacker->reader.entry, &before))
         return 0;
     if (before.kind == MANIFEST_ABSENT ||
         remove_file(update, path, before.kind == MANIFEST_DIRECTORY ? AT_REMOVEDIR : 0) == 0)
-        note_applied(update, &before);
+        record_applied(update, &before);
     return 0;
 }
 
 int update_apply(struct unpacker *unpacker, struct error *error)
 {
-    struct update update = {unpacker, .applied = BUFFER_UP_TO(APPLIED_MAX)};
+    struct workspace_update update = {unpacker, .applied = BUFFER_UP_TO(APPLIED_MAX)};
 
     unpacker->context = &update;
-    unpacker->on_draft = replace;
-    unpacker->on_special = delete;
+    unpacker->on_draft = replace_entry;
+    unpacker->on_special = delete_entry;
     unpacker->fills_new_directories = true;
     umask(0);
 

@@ -18,7 +18,7 @@ enum {
     CLOCK_WAITS_MAX = 100,
 };
 
-struct scan {
+struct workspace_scan {
     struct buffer *out; /* NULL if only the fingerprint is wanted */
     uint64_t fingerprint;
     unsigned clock_waits;
@@ -26,35 +26,35 @@ struct scan {
     char path[PATH_MAX];
 };
 
-int workspace_open(const char *path, const struct account *user, int flags)
+int workspace_open(const char *path, const struct guest_account *user, int flags)
 {
     CLEANUP(fd_close) int root = directory_open(AT_FDCWD, "/");
-    char whole[PATH_MAX];
+    char full_path[PATH_MAX];
 
-    TEXT_FORMAT(whole, "%s/%s", path[0] == '/' ? "" : user->home, path);
+    TEXT_FORMAT(full_path, "%s/%s", path[0] == '/' ? "" : user->home, path);
 
-    struct slice relative = slice_of(whole);
+    struct slice relative = slice_of(full_path);
     while (slice_strip_prefix(&relative, "/"))
         continue;
 
     const int opened = path_open(root, relative, flags, 0);
     if (opened != -ELOOP)
         return opened;
-    if (account_become(user, &(struct error){0}) < 0)
+    if (account_switch_user(user, &(struct error){0}) < 0)
         return -EPERM;
 
-    const int followed = open(whole, flags | O_CLOEXEC);
+    const int followed = open(full_path, flags | O_CLOEXEC);
     return followed < 0 ? errno_code() : followed;
 }
 
-static void flush(struct scan *scan)
+static void flush(struct workspace_scan *scan)
 {
     if (scan->status == 0)
         scan->status = fd_write_all(STDOUT_FILENO, buffer_slice(scan->out));
     buffer_clear(scan->out);
 }
 
-static void add_record(struct scan *scan, const struct manifest_record *record)
+static void add_record(struct workspace_scan *scan, const struct manifest_record *record)
 {
     scan->fingerprint += manifest_weigh(record);
     if (!scan->out)
@@ -65,34 +65,35 @@ static void add_record(struct scan *scan, const struct manifest_record *record)
 }
 
 /* Within the same tick of the clock, the file could change again and keep its stamp. */
-static bool was_changed_just_now(const struct stat *facts)
+static bool was_changed_just_now(const struct stat *info)
 {
     struct timespec now;
 
     clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    return facts->st_ctim.tv_sec == now.tv_sec && facts->st_ctim.tv_nsec >= now.tv_nsec;
+    return info->st_ctim.tv_sec == now.tv_sec && info->st_ctim.tv_nsec >= now.tv_nsec;
 }
 
 /* Under process isolation there is no root, but a file's owner can give itself the right. */
-static int examine(struct scan *scan, int parent, const char *name, struct stat *facts)
+static int stat_entry(struct workspace_scan *scan, int parent, const char *name, struct stat *info)
 {
     static const mode_t to_list = S_IRUSR | S_IXUSR;
 
-    if (fstatat(parent, name, facts, AT_SYMLINK_NOFOLLOW) < 0)
+    if (fstatat(parent, name, info, AT_SYMLINK_NOFOLLOW) < 0)
         return errno_code();
 
-    const mode_t needed = S_ISDIR(facts->st_mode) ? to_list : S_IRUSR;
-    if ((facts->st_mode & needed) != needed && geteuid() != 0 &&
-        (fchmodat(parent, name, (facts->st_mode & 07777) | needed, 0) < 0 ||
-         fstatat(parent, name, facts, AT_SYMLINK_NOFOLLOW) < 0))
+    const mode_t needed = S_ISDIR(info->st_mode) ? to_list : S_IRUSR;
+    if ((info->st_mode & needed) != needed && geteuid() != 0 &&
+        (fchmodat(parent, name, (info->st_mode & 07777) | needed, 0) < 0 ||
+         fstatat(parent, name, info, AT_SYMLINK_NOFOLLOW) < 0))
         return errno_code();
-    if (!S_ISDIR(facts->st_mode) && was_changed_just_now(facts) &&
+    if (!S_ISDIR(info->st_mode) && was_changed_just_now(info) &&
         scan->clock_waits++ < CLOCK_WAITS_MAX)
         usleep(CLOCK_TICK_US);
     return 0;
 }
 
-static bool children_fit(const struct scan *scan, const struct listing *children, unsigned depth)
+static bool children_fit(const struct workspace_scan *scan, const struct listing *children,
+                         unsigned depth)
 {
     const size_t used = strlen(scan->path) + 1;
 
@@ -102,10 +103,10 @@ static bool children_fit(const struct scan *scan, const struct listing *children
     return true;
 }
 
-static void scan_entry(struct scan *scan, int parent, const char *name, unsigned depth);
+static void scan_entry(struct workspace_scan *scan, int parent, const char *name, unsigned depth);
 
-static void scan_children(struct scan *scan, int directory, const struct listing *children,
-                          unsigned depth)
+static void scan_children(struct workspace_scan *scan, int directory,
+                          const struct listing *children, unsigned depth)
 {
     const size_t length = strlen(scan->path), start = length > 0 ? length + 1 : 0;
 
@@ -117,15 +118,15 @@ static void scan_children(struct scan *scan, int directory, const struct listing
 }
 
 /* What cannot be read is listed as such, so that the host does not take it for deleted. */
-static void scan_entry(struct scan *scan, int parent, const char *name, unsigned depth)
+static void scan_entry(struct workspace_scan *scan, int parent, const char *name, unsigned depth)
 {
     const struct manifest_record unreadable = {MANIFEST_UNREADABLE, .path = slice_of(scan->path)};
     CLEANUP(listing_free) struct listing children = {0};
     CLEANUP(fd_close) int directory = -1;
-    struct stat facts;
-    int status = examine(scan, parent, name, &facts);
+    struct stat info;
+    int status = stat_entry(scan, parent, name, &info);
 
-    if (status == 0 && S_ISDIR(facts.st_mode)) {
+    if (status == 0 && S_ISDIR(info.st_mode)) {
         directory = path_open(parent, slice_of(name), O_RDONLY | O_DIRECTORY, 0);
         status = directory < 0 ? directory : directory_list(directory, "", &children);
     }
@@ -136,31 +137,31 @@ static void scan_entry(struct scan *scan, int parent, const char *name, unsigned
         return;
     }
 
-    const struct manifest_record record = manifest_describe(slice_of(scan->path), &facts);
+    const struct manifest_record record = manifest_describe(slice_of(scan->path), &info);
     add_record(scan, &record);
     scan_children(scan, directory, &children, depth);
 }
 
-static int scan_top(struct scan *scan, const char *path, const struct account *user,
+static int scan_top(struct workspace_scan *scan, const char *path, const struct guest_account *user,
                     struct error *error)
 {
     CLEANUP(fd_close) int top = workspace_open(path, user, O_PATH);
     CLEANUP(listing_free) struct listing children = {0};
-    struct stat facts;
+    struct stat info;
 
     if (top == -ENOENT || top == -ENOTDIR)
         return 0;
-    if (top < 0 || fstat(top, &facts) < 0)
+    if (top < 0 || fstat(top, &info) < 0)
         return FAIL_CAUSE(error, top < 0 ? top : errno_code(), "cannot read %s", path);
-    if (!S_ISDIR(facts.st_mode)) {
-        const struct manifest_record record = manifest_describe(SLICE(""), &facts);
+    if (!S_ISDIR(info.st_mode)) {
+        const struct manifest_record record = manifest_describe(SLICE(""), &info);
         scan->fingerprint += manifest_weigh(&record);
         return scan->out ? FAIL(error, -ENOTDIR, "%s is not a directory", path) : 0;
     }
 
     int status = directory_list(top, "", &children);
     if (status == -EACCES && chdir(user->home) == 0 &&
-        chmod(path, (facts.st_mode & 07777) | S_IRUSR | S_IXUSR) == 0)
+        chmod(path, (info.st_mode & 07777) | S_IRUSR | S_IXUSR) == 0)
         status = directory_list(top, "", &children);
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot list %s", path);
@@ -169,10 +170,11 @@ static int scan_top(struct scan *scan, const char *path, const struct account *u
     return 0;
 }
 
-int workspace_write_manifest(const char *path, const struct account *user, struct error *error)
+int workspace_write_manifest(const char *path, const struct guest_account *user,
+                             struct error *error)
 {
     CLEANUP(buffer_free) struct buffer out = BUFFER_UP_TO(FLUSH_SIZE + MANIFEST_RECORD_MAX);
-    struct scan scan = {.out = &out};
+    struct workspace_scan scan = {.out = &out};
     const int status = scan_top(&scan, path, user, error);
 
     if (status < 0)
@@ -182,9 +184,10 @@ int workspace_write_manifest(const char *path, const struct account *user, struc
     return scan.status < 0 ? FAIL_CAUSE(error, scan.status, "cannot list %s", path) : 0;
 }
 
-int workspace_write_fingerprint(char *const *paths, const struct account *user, struct error *error)
+int workspace_write_fingerprint(char *const *paths, const struct guest_account *user,
+                                struct error *error)
 {
-    struct scan scan = {0};
+    struct workspace_scan scan = {0};
 
     for (; *paths; paths++) {
         const int status = scan_top(&scan, *paths, user, error);

@@ -11,15 +11,15 @@
 #define TABLE_SIZE_MAX (16 * MIB)
 
 /* A line of /etc/passwd or /etc/group. */
-struct row {
+struct account_row {
     struct slice fields[7];
     uint64_t id;
 };
 
-static bool next_row(struct slice *rest, struct row *row)
+static bool next_row(struct slice *rest, struct account_row *row)
 {
     for (struct slice line; slice_next(rest, '\n', &line);) {
-        *row = (struct row){0};
+        *row = (struct account_row){0};
         for (size_t i = 0; i < ARRAY_SIZE(row->fields); i++)
             slice_next(&line, ':', &row->fields[i]);
         if (slice_to_number(row->fields[2], 10, INT32_MAX, &row->id) == 0)
@@ -28,7 +28,7 @@ static bool next_row(struct slice *rest, struct row *row)
     return false;
 }
 
-static bool is_named(const struct row *row, struct slice wanted)
+static bool is_named(const struct account_row *row, struct slice wanted)
 {
     uint64_t number;
     return slice_to_number(wanted, 10, INT32_MAX, &number) == 0
@@ -36,13 +36,13 @@ static bool is_named(const struct row *row, struct slice wanted)
                : slice_equal(wanted, row->fields[0]);
 }
 
-static bool find_user(struct slice wanted, struct account *account)
+static bool find_user(struct slice wanted, struct guest_account *account)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(TABLE_SIZE_MAX);
-    struct row row;
+    struct account_row row;
     uint64_t id = 0;
 
-    *account = (struct account){.home = "/", .shell = "/bin/sh"};
+    *account = (struct guest_account){.home = "/", .shell = "/bin/sh"};
     ignore_result(file_read(AT_FDCWD, "/etc/passwd", &text));
     for (struct slice rest = buffer_slice(&text); next_row(&rest, &row);) {
         if (!is_named(&row, wanted) || slice_to_number(row.fields[3], 10, INT32_MAX, &id) < 0)
@@ -61,12 +61,12 @@ static bool find_user(struct slice wanted, struct account *account)
     return true;
 }
 
-static bool find_groups(struct slice wanted, struct account *account)
+static bool find_groups(struct slice wanted, struct guest_account *account)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(TABLE_SIZE_MAX);
     uint64_t id = account->gid;
     bool found = wanted.size == 0 || slice_to_number(wanted, 10, INT32_MAX, &id) == 0;
-    struct row row;
+    struct account_row row;
 
     ignore_result(file_read(AT_FDCWD, "/etc/group", &text));
     for (struct slice rest = buffer_slice(&text), member; next_row(&rest, &row);) {
@@ -81,16 +81,16 @@ static bool find_groups(struct slice wanted, struct account *account)
     return found;
 }
 
-struct account account_find_default(void)
+struct guest_account account_find_default(void)
 {
-    struct account account;
+    struct guest_account account;
 
     if (!find_user(SLICE(DEFAULT_USER), &account))
         find_user(SLICE("root"), &account);
     return account;
 }
 
-int account_find(struct slice wanted, struct account *account, struct error *error)
+int account_find(struct slice wanted, struct guest_account *account, struct error *error)
 {
     struct slice group = {0};
 
@@ -104,7 +104,7 @@ int account_find(struct slice wanted, struct account *account, struct error *err
                : FAIL(error, -ENOENT, "the image has no group '%.*s'", SLICE_ARGS(group));
 }
 
-int account_become(const struct account *account, struct error *error)
+int account_switch_user(const struct guest_account *account, struct error *error)
 {
     if (geteuid() != 0 && account->uid != geteuid())
         return FAIL(error, -EPERM, "with process isolation the only user is '" DEFAULT_USER "'");

@@ -10,7 +10,7 @@ enum {
     ACCOUNT_GROUPS_MAX = 64
 };
 
-struct account {
+struct guest_account {
     uid_t uid;
     gid_t gid, groups[ACCOUNT_GROUPS_MAX];
     size_t group_count;
@@ -21,8 +21,9 @@ struct account {
  * USER[:GROUP], each a name or a number. With nothing it is `user`, or in an image without one
  * root.
  */
-MUST_CHECK int account_find(struct slice wanted, struct account *account, struct error *error);
-struct account account_find_default(void);
+MUST_CHECK int account_find(struct slice wanted, struct guest_account *account,
+                            struct error *error);
+struct guest_account account_find_default(void);
 
 /* For good, and in its home. */
-MUST_CHECK int account_become(const struct account *account, struct error *error);
+MUST_CHECK int account_switch_user(const struct guest_account *account, struct error *error);

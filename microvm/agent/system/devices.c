@@ -35,8 +35,8 @@ int devices_load_drivers(bool with_vsock, struct error *error)
 }
 
 /* With an empty `attribute`, by its name. */
-static bool look_for_device(const char *class, const char *attribute, const char *wanted,
-                            char path[DEVICE_PATH_MAX])
+static bool find_device(const char *class, const char *attribute, const char *wanted,
+                        char path[DEVICE_PATH_MAX])
 {
     CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, class);
     CLEANUP(listing_free) struct listing devices = {0};
@@ -54,10 +54,10 @@ static bool look_for_device(const char *class, const char *attribute, const char
 }
 
 /* Devices appear some time after their driver, and in no certain order. */
-static int find_device(const char *class, const char *attribute, const char *wanted,
-                       char path[DEVICE_PATH_MAX], struct error *error)
+static int wait_for_device(const char *class, const char *attribute, const char *wanted,
+                           char path[DEVICE_PATH_MAX], struct error *error)
 {
-    for (int polls = 0; !look_for_device(class, attribute, wanted, path); polls++) {
+    for (int polls = 0; !find_device(class, attribute, wanted, path); polls++) {
         if (polls == DEVICE_POLLS)
             return FAIL(error, -ENODEV, "the device '%s' has not appeared", wanted);
         usleep(DEVICE_POLL_US);
@@ -69,14 +69,14 @@ int devices_open_port(struct error *error)
 {
     char path[DEVICE_PATH_MAX];
 
-    if (find_device("/sys/class/virtio-ports", "name", AGENT_PORT, path, error) < 0)
+    if (wait_for_device("/sys/class/virtio-ports", "name", AGENT_PORT, path, error) < 0)
         return -EIO;
 
     int channel = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK);
     return channel < 0 ? FAIL_ERRNO(error, "cannot open %s", path) : channel;
 }
 
-int devices_call_host(struct error *error)
+int devices_connect_vsock(struct error *error)
 {
     const struct sockaddr_vm host = {AF_VSOCK, .svm_port = AGENT_VSOCK_PORT,
                                      .svm_cid = VMADDR_CID_HOST};
@@ -91,9 +91,10 @@ int devices_call_host(struct error *error)
     }
 }
 
-int devices_find_disk(const char *serial, unsigned place, char path[DEVICE_PATH_MAX],
+int devices_find_disk(const char *serial, unsigned position, char path[DEVICE_PATH_MAX],
                       struct error *error)
 {
-    const char name[] = {'v', 'd', (char)('a' + place), '\0'};
-    return find_device("/sys/block", serial ? "serial" : "", serial ? serial : name, path, error);
+    const char name[] = {'v', 'd', (char)('a' + position), '\0'};
+    return wait_for_device("/sys/block", serial ? "serial" : "", serial ? serial : name, path,
+                           error);
 }

@@ -11,8 +11,8 @@ MUST_CHECK int devices_load_drivers(bool with_vsock, struct error *error);
 
 MUST_CHECK int devices_open_port(struct error *error);
 /* Tries for as long as it takes, since the keeper ends a VM that it does not hear from. */
-MUST_CHECK int devices_call_host(struct error *error);
+MUST_CHECK int devices_connect_vsock(struct error *error);
 
 /* By its serial, or if that is NULL by its place among the disks. */
-MUST_CHECK int devices_find_disk(const char *serial, unsigned place, char path[DEVICE_PATH_MAX],
+MUST_CHECK int devices_find_disk(const char *serial, unsigned position, char path[DEVICE_PATH_MAX],
                                  struct error *error);

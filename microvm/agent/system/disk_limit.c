@@ -7,52 +7,54 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
-void disk_limits_init(struct disk_limits *limits)
+void disk_limits_init(struct guest_disk_limits *limits)
 {
-    *limits = (struct disk_limits){.root = {.file = -1, .setting = -1}};
+    *limits = (struct guest_disk_limits){.root = {.file = -1, .setting = -1}};
     for (size_t i = 0; i < VOLUMES_MAX; i++)
         limits->volumes[i] = limits->root;
 }
 
 /* In bytes. What is cached and not yet written counts as used, which the host cannot see. */
-struct disk_use {
+struct guest_disk_use {
     uint64_t growth, free, block_size;
 };
 
-static struct disk_use measure(const struct limited_disk *disk)
+static struct guest_disk_use measure(const struct limited_disk *disk)
 {
-    struct statvfs facts;
+    struct statvfs info;
 
-    if (fstatvfs(disk->file, &facts) < 0)
-        return (struct disk_use){.block_size = 1};
+    if (fstatvfs(disk->file, &info) < 0)
+        return (struct guest_disk_use){.block_size = 1};
 
-    const uint64_t used = (facts.f_blocks - facts.f_bfree) * facts.f_frsize;
-    return (struct disk_use){used - MIN(disk->used_at_start, used), facts.f_bfree * facts.f_frsize,
-                             facts.f_frsize};
+    const uint64_t used = (info.f_blocks - info.f_bfree) * info.f_frsize;
+    return (struct guest_disk_use){used - MIN(disk->used_at_start, used),
+                                   info.f_bfree * info.f_frsize, info.f_frsize};
 }
 
-static struct limited_disk describe(int file, int setting)
+static struct limited_disk limited_disk_new(int file, int setting)
 {
     const uint64_t reserved = fd_read_counter(setting, "");
 
     return (struct limited_disk){file, setting, reserved, reserved, .used_at_start = 0};
 }
 
-void disk_limits_add_root(struct disk_limits *limits, int file, int setting)
+void disk_limits_add_root(struct guest_disk_limits *limits, int file, int setting)
 {
-    limits->root = describe(file, setting);
+    limits->root = limited_disk_new(file, setting);
 }
 
-void disk_limits_add_volume(struct disk_limits *limits, unsigned number, int file, int setting)
+void disk_limits_add_volume(struct guest_disk_limits *limits, unsigned number, int file,
+                            int setting)
 {
     struct limited_disk *volume = &limits->volumes[number];
 
-    *volume = describe(file, setting);
+    *volume = limited_disk_new(file, setting);
     volume->used_at_start = measure(volume).growth;
 }
 
 /* Returns whether that is less than it has free. If the setting fails, the keeper's limit holds. */
-static bool leave_free(struct limited_disk *disk, const struct disk_use *use, uint64_t size)
+static bool set_free_space(struct limited_disk *disk, const struct guest_disk_use *use,
+                           uint64_t size)
 {
     const uint64_t excess = (use->free - size) / use->block_size;
     const uint64_t reserved = MAX(excess, disk->reserved_by_default);
@@ -65,7 +67,7 @@ static bool leave_free(struct limited_disk *disk, const struct disk_use *use, ui
 }
 
 /* Cuts the largest sizes down to one level, at which they and `used` add up to `max` at most. */
-static void cut_to_fit(uint64_t *sizes, size_t count, uint64_t used, uint64_t max)
+static void cap_fairly(uint64_t *sizes, size_t count, uint64_t used, uint64_t max)
 {
     const uint64_t total = max - MIN(used, max);
     uint64_t level = total / count;
@@ -85,7 +87,7 @@ static void cut_to_fit(uint64_t *sizes, size_t count, uint64_t used, uint64_t ma
         sizes[i] = MIN(sizes[i], level);
 }
 
-uint64_t disk_limits_apply(struct disk_limits *limits, struct slice payload)
+uint64_t disk_limits_apply(struct guest_disk_limits *limits, struct slice payload)
 {
     struct cursor cursor = cursor_over(payload);
     const uint64_t total_max = cursor_integer(&cursor, 8);
@@ -93,7 +95,7 @@ uint64_t disk_limits_apply(struct disk_limits *limits, struct slice payload)
     const uint64_t volume_growth_max = cursor_integer(&cursor, 8);
     /* The root, and then the volumes. */
     struct limited_disk *disks[1 + VOLUMES_MAX];
-    struct disk_use uses[1 + VOLUMES_MAX];
+    struct guest_disk_use uses[1 + VOLUMES_MAX];
     uint64_t allowed[1 + VOLUMES_MAX], total = 0;
 
     for (size_t i = 0; i < ARRAY_SIZE(disks); i++) {
@@ -102,12 +104,12 @@ uint64_t disk_limits_apply(struct disk_limits *limits, struct slice payload)
         allowed[i] = uses[i].free;
         total += uses[i].growth;
     }
-    cut_to_fit(allowed, 1, uses[0].growth, root_max);
-    cut_to_fit(allowed + 1, VOLUMES_MAX, total - uses[0].growth, volume_growth_max);
-    cut_to_fit(allowed, ARRAY_SIZE(allowed), total, total_max);
+    cap_fairly(allowed, 1, uses[0].growth, root_max);
+    cap_fairly(allowed + 1, VOLUMES_MAX, total - uses[0].growth, volume_growth_max);
+    cap_fairly(allowed, ARRAY_SIZE(allowed), total, total_max);
 
-    limits->host_lacks_room = false;
+    limits->host_lacks_space = false;
     for (size_t i = 0; i < ARRAY_SIZE(disks); i++)
-        limits->host_lacks_room |= leave_free(disks[i], &uses[i], allowed[i]);
+        limits->host_lacks_space |= set_free_space(disks[i], &uses[i], allowed[i]);
     return total;
 }

@@ -22,16 +22,17 @@ struct limited_disk {
     uint64_t used_at_start;                 /* in bytes, which do not count */
 };
 
-struct disk_limits {
+struct guest_disk_limits {
     struct limited_disk root, volumes[VOLUMES_MAX];
-    bool host_lacks_room; /* for all that these file systems have free */
+    bool host_lacks_space; /* for all that these file systems have free */
 };
 
-void disk_limits_init(struct disk_limits *limits);
+void disk_limits_init(struct guest_disk_limits *limits);
 
 /* Each takes both descriptors. */
-void disk_limits_add_root(struct disk_limits *limits, int file, int setting);
-void disk_limits_add_volume(struct disk_limits *limits, unsigned number, int file, int setting);
+void disk_limits_add_root(struct guest_disk_limits *limits, int file, int setting);
+void disk_limits_add_volume(struct guest_disk_limits *limits, unsigned number, int file,
+                            int setting);
 
 /* Takes the payload of FRAME_DISK_LIMIT, and returns that of FRAME_DISK_USE. */
-uint64_t disk_limits_apply(struct disk_limits *limits, struct slice payload);
+uint64_t disk_limits_apply(struct guest_disk_limits *limits, struct slice payload);

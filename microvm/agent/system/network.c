@@ -23,7 +23,7 @@ static struct sockaddr ipv4(uint32_t address)
 }
 
 /* With a /32, everything goes to the gateway, a neighbour's address too. */
-static bool configure_link(int control, const struct network *network)
+static bool configure_link(int control, const struct guest_network *network)
 {
     const struct rtentry to_gateway = {
         .rt_dst = ipv4(network->gateway),
@@ -73,7 +73,7 @@ int network_set_name(struct slice name, struct error *error)
     return sethostname(name.data, name.size) < 0 ? FAIL_ERRNO(error, "cannot set the name") : 0;
 }
 
-int network_configure(const struct network *network, struct error *error)
+int network_configure(const struct guest_network *network, struct error *error)
 {
     CLEANUP(fd_close) int control = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 

@@ -10,7 +10,7 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
-#define ALL TREE_MOUNT "/commands"
+#define COMMANDS_CGROUP CGROUP_MOUNT "/commands"
 #define AGENT_RESERVE (16 * MIB)
 #define MARK_BASE ((rlim_t)1 << 40)
 
@@ -20,82 +20,83 @@ enum {
     STOP_ROUNDS_MAX = 100,
 };
 
-struct tree_path {
+struct process_tree_path {
     char text[96];
 };
 
-static unsigned era;
+static unsigned generation;
 
-void trees_begin_era(void)
+void process_trees_new_generation(void)
 {
-    era++;
+    generation++;
 }
 
-static struct tree_path path_of(uint32_t number, const char *file)
+static struct process_tree_path path_of(uint32_t number, const char *file)
 {
-    struct tree_path path;
+    struct process_tree_path path;
 
-    TEXT_FORMAT(path.text, ALL "/%u.%" PRIu32 "/%s", era, number, file);
+    TEXT_FORMAT(path.text, COMMANDS_CGROUP "/%u.%" PRIu32 "/%s", generation, number, file);
     return path;
 }
 
-static int set(const char *path, const char *text, struct error *error)
+static int write_setting(const char *path, const char *text, struct error *error)
 {
     const int status = file_write(AT_FDCWD, path, slice_of(text), 0);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot write %s", path) : 0;
 }
 
-static int set_number(const char *path, uint64_t number, struct error *error)
+static int write_number(const char *path, uint64_t number, struct error *error)
 {
     char text[24];
 
     TEXT_FORMAT(text, "%" PRIu64, number);
-    return set(path, text, error);
+    return write_setting(path, text, error);
 }
 
-static uint64_t count(const char *path, const char *key)
+static uint64_t read_counter(const char *path, const char *key)
 {
     CLEANUP(fd_close) int fd = open(path, O_RDONLY | O_CLOEXEC);
     return fd_read_counter(fd, key);
 }
 
 /* However many processes a command has, the agent must get its turn. */
-int trees_prepare(struct error *error)
+int process_trees_prepare(struct error *error)
 {
-    const uint64_t available = count("/proc/meminfo", "MemAvailable:") * KIB;
+    const uint64_t available = read_counter("/proc/meminfo", "MemAvailable:") * KIB;
 
     setpriority(PRIO_PROCESS, 0, AGENT_NICENESS);
-    mkdir(ALL, 0755);
-    return set(TREE_MOUNT "/cgroup.subtree_control", "+cpu +memory +pids", error) < 0 ||
-                   set(ALL "/cgroup.subtree_control", "+memory +pids", error) < 0 ||
-                   set_number(ALL "/memory.max", MAX(available, 2 * AGENT_RESERVE) - AGENT_RESERVE,
-                              error) < 0
+    mkdir(COMMANDS_CGROUP, 0755);
+    return write_setting(CGROUP_MOUNT "/cgroup.subtree_control", "+cpu +memory +pids", error) < 0 ||
+                   write_setting(COMMANDS_CGROUP "/cgroup.subtree_control", "+memory +pids",
+                                 error) < 0 ||
+                   write_number(COMMANDS_CGROUP "/memory.max",
+                                MAX(available, 2 * AGENT_RESERVE) - AGENT_RESERVE, error) < 0
                ? -EIO
                : 0;
 }
 
-int trees_limit(uint32_t pids, struct error *error)
+int process_trees_limit(uint32_t pids, struct error *error)
 {
-    return set_number(ALL "/pids.max", pids, error);
+    return write_number(COMMANDS_CGROUP "/pids.max", pids, error);
 }
 
-int trees_freeze(bool frozen, struct error *error)
+int process_trees_freeze(bool frozen, struct error *error)
 {
-    return set_number(ALL "/cgroup.freeze", frozen, error);
+    return write_number(COMMANDS_CGROUP "/cgroup.freeze", frozen, error);
 }
 
-int tree_enter(bool has_groups, uint32_t number, struct error *error)
+int process_tree_enter(bool has_cgroups, uint32_t number, struct error *error)
 {
     const struct rlimit mark = {MARK_BASE + number, MARK_BASE + number};
 
-    if (!has_groups)
+    if (!has_cgroups)
         return setrlimit(RLIMIT_LOCKS, &mark) < 0 ? FAIL_ERRNO(error, "cannot mark the command")
                                                   : 0;
     setpriority(PRIO_PROCESS, 0, 0);
     /* The agent may just have tidied it away. */
     for (int tries = 0; tries < ENTER_TRIES; tries++) {
         mkdir(path_of(number, "").text, 0755);
-        if (set(path_of(number, "cgroup.procs").text, "0", error) == 0)
+        if (write_setting(path_of(number, "cgroup.procs").text, "0", error) == 0)
             return 0;
     }
     return -EIO;
@@ -119,10 +120,10 @@ static uint64_t signal_marked(uint32_t number, int signal)
 }
 
 /* Marked ones are stopped until no more appear, or they would fork as fast as they are killed. */
-void tree_kill(bool has_groups, uint32_t number)
+void process_tree_kill(bool has_cgroups, uint32_t number)
 {
-    if (has_groups) {
-        set(path_of(number, "cgroup.kill").text, "1", &(struct error){0});
+    if (has_cgroups) {
+        write_setting(path_of(number, "cgroup.kill").text, "1", &(struct error){0});
         return;
     }
     for (uint64_t round = 0, before = 0, now;
@@ -131,23 +132,25 @@ void tree_kill(bool has_groups, uint32_t number)
     signal_marked(number, SIGKILL);
 }
 
-enum trouble tree_find_trouble(uint32_t number)
+enum failure_hint process_tree_find_failure_hint(uint32_t number)
 {
-    if (count(path_of(number, "memory.events").text, "oom_kill ") > 0)
-        return TROUBLE_MEMORY;
-    return count(path_of(number, "pids.events").text, "max ") > 0 ? TROUBLE_PROCESSES
-                                                                  : TROUBLE_NONE;
+    if (read_counter(path_of(number, "memory.events").text, "oom_kill ") > 0)
+        return FAILURE_HINT_MEMORY;
+    return read_counter(path_of(number, "pids.events").text, "max ") > 0 ? FAILURE_HINT_PROCESSES
+                                                                         : FAILURE_HINT_NONE;
 }
 
-unsigned trees_measure_memory(void)
+unsigned process_trees_measure_memory(void)
 {
-    const uint64_t used = count(ALL "/memory.stat", "anon ") + count(ALL "/memory.stat", "shmem ");
-    return (unsigned)MIN(100 * used / MAX(count(ALL "/memory.max", ""), 1U), 100U);
+    const uint64_t used = read_counter(COMMANDS_CGROUP "/memory.stat", "anon ") +
+                          read_counter(COMMANDS_CGROUP "/memory.stat", "shmem ");
+    return (unsigned)MIN(100 * used / MAX(read_counter(COMMANDS_CGROUP "/memory.max", ""), 1U),
+                         100U);
 }
 
-void trees_tidy(void)
+void process_trees_remove_empty(void)
 {
-    CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, ALL);
+    CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, COMMANDS_CGROUP);
     CLEANUP(listing_free) struct listing names = {0};
 
     ignore_result(directory_list(directory, "", &names));

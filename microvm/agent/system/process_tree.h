@@ -7,20 +7,20 @@
 
 #include "microvm/protocol/frame.h"
 
-#define TREE_MOUNT "/sys/fs/cgroup"
+#define CGROUP_MOUNT "/sys/fs/cgroup"
 
 /* In the command's own process. */
-MUST_CHECK int tree_enter(bool has_groups, uint32_t number, struct error *error);
-void tree_kill(bool has_groups, uint32_t number);
+MUST_CHECK int process_tree_enter(bool has_cgroups, uint32_t number, struct error *error);
+void process_tree_kill(bool has_cgroups, uint32_t number);
 
 /* The rest is for control groups. Together they get the memory that the agent does not need. */
-MUST_CHECK int trees_prepare(struct error *error);
-MUST_CHECK int trees_limit(uint32_t pids, struct error *error);
-MUST_CHECK int trees_freeze(bool frozen, struct error *error);
+MUST_CHECK int process_trees_prepare(struct error *error);
+MUST_CHECK int process_trees_limit(uint32_t pids, struct error *error);
+MUST_CHECK int process_trees_freeze(bool frozen, struct error *error);
 /* For a clone, which numbers its commands anew beside what its original's have left running. */
-void trees_begin_era(void);
-enum trouble tree_find_trouble(uint32_t number);
+void process_trees_new_generation(void);
+enum failure_hint process_tree_find_failure_hint(uint32_t number);
 /* In percent of their limit, without what the kernel could give back. */
-unsigned trees_measure_memory(void);
+unsigned process_trees_measure_memory(void);
 /* Removes the empty ones. */
-void trees_tidy(void);
+void process_trees_remove_empty(void);

@@ -20,8 +20,8 @@
 #include "lib/files/path.h"
 #include "microvm/agent/system/devices.h"
 #include "microvm/agent/system/network.h"
-#include "microvm/agent/system/storage.h"
 #include "microvm/agent/system/process_tree.h"
+#include "microvm/agent/system/storage.h"
 
 #define BOOT_ID "/proc/sys/kernel/random/boot_id"
 
@@ -29,7 +29,7 @@ enum {
     IMAGE_USER = 1000
 };
 
-static int take_descriptors(struct system *system, bool is_rescue, struct error *error)
+static int take_descriptors(struct guest_system *system, bool is_rescue, struct error *error)
 {
     if (close_range(AGENT_CHANNEL_FD, AGENT_FD_END - 1, CLOSE_RANGE_CLOEXEC) < 0 ||
         fd_set_blocking(AGENT_CHANNEL_FD, false) < 0)
@@ -39,7 +39,7 @@ static int take_descriptors(struct system *system, bool is_rescue, struct error 
     return AGENT_CHANNEL_FD;
 }
 
-int system_start(struct system *system, const char *argument, struct error *error)
+int setup_start(struct guest_system *system, const char *argument, struct error *error)
 {
     const bool is_rescue = slice_is(slice_of(argument), AGENT_RESCUING);
 
@@ -56,10 +56,10 @@ int system_start(struct system *system, const char *argument, struct error *erro
     disk_limits_init(&system->disks);
     if (system->host == UNDER_BUBBLEWRAP)
         return take_descriptors(system, is_rescue, error);
-    if (storage_mount_kernel_views(error) < 0 ||
+    if (storage_mount_kernel_filesystems(error) < 0 ||
         devices_load_drivers(system->host == UNDER_FIRECRACKER, error) < 0)
         return -EIO;
-    return (system->host == UNDER_QEMU ? devices_open_port : devices_call_host)(error);
+    return (system->host == UNDER_QEMU ? devices_open_port : devices_connect_vsock)(error);
 }
 
 /* What a boot snapshot has read, its clones share. */
@@ -84,28 +84,28 @@ static void read_ahead(void)
     }
 }
 
-static int prepare(struct system *system, struct cursor *payload, struct error *error)
+static int prepare_root(struct guest_system *system, struct cursor *payload, struct error *error)
 {
-    if (storage_mount_root(system, error) < 0 || trees_prepare(error) < 0)
+    if (storage_mount_root(system, error) < 0 || process_trees_prepare(error) < 0)
         return -EIO;
-    system->has_trees = true;
-    storage_hasten_writeback();
+    system->has_cgroups = true;
+    storage_shorten_writeback();
     if (cursor_u8(payload))
         read_ahead();
     return 0;
 }
 
-static int write_file(struct system *system, struct cursor *payload, struct error *error)
+static int write_file(struct guest_system *system, struct cursor *payload, struct error *error)
 {
     const bool appends = cursor_u8(payload);
-    const struct slice whole = cursor_prefixed(payload, 4);
+    const struct slice full_path = cursor_prefixed(payload, 4);
     char path[PATH_MAX];
 
     (void)system;
-    TEXT_FORMAT(path, "%.*s/", SLICE_ARGS(path_parent(whole)));
+    TEXT_FORMAT(path, "%.*s/", SLICE_ARGS(path_parent(full_path)));
 
     CLEANUP(fd_close) int directory = directory_make(AT_FDCWD, path, 0755);
-    TEXT_COPY(path, whole);
+    TEXT_COPY(path, full_path);
     if (!appends) /* it may be a link to nowhere */
         unlink(path);
 
@@ -116,7 +116,7 @@ static int write_file(struct system *system, struct cursor *payload, struct erro
     return status < 0 ? FAIL_CAUSE(error, status, "cannot write %s", path) : 0;
 }
 
-static int set_clock(struct system *system, struct cursor *payload, struct error *error)
+static int set_clock(struct guest_system *system, struct cursor *payload, struct error *error)
 {
     const uint64_t now_us = cursor_integer(payload, 8);
     const struct timeval now = {(time_t)(now_us / 1000000), (suseconds_t)(now_us % 1000000)};
@@ -129,37 +129,38 @@ static int set_clock(struct system *system, struct cursor *payload, struct error
 static int renew_boot_id(struct error *error)
 {
     CLEANUP(buffer_free) struct buffer id = BUFFER_UP_TO(KIB);
-    CLEANUP(fd_close) int directory = directory_make(AT_FDCWD, AGENT_PRIVATE, 0700);
+    CLEANUP(fd_close) int directory = directory_make(AT_FDCWD, AGENT_PRIVATE_DIRECTORY, 0700);
 
     umount2(BOOT_ID, MNT_DETACH);
     return file_read(AT_FDCWD, "/proc/sys/kernel/random/uuid", &id) < 0 ||
                    file_write(directory, "boot_id", buffer_slice(&id), 0444) < 0 ||
-                   mount(AGENT_PRIVATE "/boot_id", BOOT_ID, NULL, MS_BIND, NULL) < 0
+                   mount(AGENT_PRIVATE_DIRECTORY "/boot_id", BOOT_ID, NULL, MS_BIND, NULL) < 0
                ? FAIL_ERRNO(error, "cannot renew the boot id")
                : 0;
 }
 
 /* Without it, a first request for randomness would wait for seconds, and clones would agree. */
-static int seed_randomness(struct system *system, struct cursor *payload, struct error *error)
+static int seed_randomness(struct guest_system *system, struct cursor *payload, struct error *error)
 {
     union {
         struct rand_pool_info info;
-        char room[sizeof(struct rand_pool_info) + FRAME_SEED_SIZE];
+        char storage[sizeof(struct rand_pool_info) + FRAME_SEED_SIZE];
     } pool = {.info = {.entropy_count = 8 * FRAME_SEED_SIZE, .buf_size = FRAME_SEED_SIZE}};
     CLEANUP(fd_close) int device = open("/dev/urandom", O_WRONLY | O_CLOEXEC);
-    const bool was_used = cursor_u8(payload);
+    const bool is_saved_snapshot = cursor_u8(payload);
 
     (void)system;
-    slice_copy(payload->rest, pool.room + sizeof(pool.info), FRAME_SEED_SIZE);
+    slice_copy(payload->rest, pool.storage + sizeof(pool.info), FRAME_SEED_SIZE);
     if (ioctl(device, RNDADDENTROPY, &pool) < 0 || ioctl(device, RNDRESEEDCRNG) < 0)
         return FAIL_ERRNO(error, "cannot seed the source of randomness");
-    trees_begin_era();
-    return was_used ? renew_boot_id(error) : 0;
+    process_trees_new_generation();
+    return is_saved_snapshot ? renew_boot_id(error) : 0;
 }
 
-static int join_network(struct system *system, struct cursor *payload, struct error *error)
+static int configure_network(struct guest_system *system, struct cursor *payload,
+                             struct error *error)
 {
-    struct network network;
+    struct guest_network network;
 
     (void)system;
     network.address = cursor_u32(payload);
@@ -169,23 +170,24 @@ static int join_network(struct system *system, struct cursor *payload, struct er
     return network_configure(&network, error);
 }
 
-static int take_terms(struct system *system, struct cursor *payload, struct error *error)
+static int set_limits(struct guest_system *system, struct cursor *payload, struct error *error)
 {
     const uint32_t pids = cursor_u32(payload);
 
     (void)system;
-    return trees_limit(pids, error) < 0 ? -EIO
-                                        : network_set_name(cursor_prefixed(payload, 4), error);
+    return process_trees_limit(pids, error) < 0
+               ? -EIO
+               : network_set_name(cursor_prefixed(payload, 4), error);
 }
 
-static int freeze(struct system *system, struct cursor *payload, struct error *error)
+static int freeze(struct guest_system *system, struct cursor *payload, struct error *error)
 {
     (void)system;
-    return trees_freeze(cursor_u8(payload), error);
+    return process_trees_freeze(cursor_u8(payload), error);
 }
 
 /* Each sandbox has a user of its own, and these were another's. */
-static void adopt(const char *path, uid_t from, uid_t to, bool with_files)
+static void change_owner(const char *path, uid_t from, uid_t to, bool with_files)
 {
     FTS *walk =
         fts_open((char *const[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
@@ -198,18 +200,18 @@ static void adopt(const char *path, uid_t from, uid_t to, bool with_files)
         fts_close(walk);
 }
 
-static int demote(struct system *system, struct cursor *payload, struct error *error)
+static int drop_privileges(struct guest_system *system, struct cursor *payload, struct error *error)
 {
     const uid_t user = cursor_u32(payload);
     char path[64];
-    struct stat facts;
+    struct stat info;
 
-    adopt("/opt/venv", IMAGE_USER, user, false);
-    adopt("/home/user", IMAGE_USER, user, true);
+    change_owner("/opt/venv", IMAGE_USER, user, false);
+    change_owner("/home/user", IMAGE_USER, user, true);
     for (size_t i = 0; i < VOLUMES_MAX; i++)
-        if (fstat(system->volumes[i], &facts) == 0 && facts.st_uid != user &&
+        if (fstat(system->volumes[i], &info) == 0 && info.st_uid != user &&
             TEXT_FORMAT(path, "/proc/self/fd/%d/.", system->volumes[i]))
-            adopt(path, facts.st_uid, user, true);
+            change_owner(path, info.st_uid, user, true);
     for (int capability = 0; prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0;)
         capability++;
     if (errno != EINVAL || prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0) < 0 ||
@@ -222,19 +224,19 @@ static int demote(struct system *system, struct cursor *payload, struct error *e
     return 0;
 }
 
-int system_handle(struct system *system, const struct frame *frame, struct error *error)
+int setup_handle_frame(struct guest_system *system, const struct frame *frame, struct error *error)
 {
-    static int (*const handlers[])(struct system *, struct cursor *, struct error *) = {
-        [FRAME_PREPARE] = prepare,
+    static int (*const handlers[])(struct guest_system *, struct cursor *, struct error *) = {
+        [FRAME_PREPARE] = prepare_root,
         [FRAME_FILE] = write_file,
         [FRAME_CLOCK] = set_clock,
         [FRAME_SEED] = seed_randomness,
-        [FRAME_NETWORK] = join_network,
-        [FRAME_TERMS] = take_terms,
+        [FRAME_NETWORK] = configure_network,
+        [FRAME_LIMITS] = set_limits,
         [FRAME_VOLUME] = storage_attach_volume,
         [FRAME_MOUNT] = storage_attach_mount,
         [FRAME_FREEZE] = freeze,
-        [FRAME_DEMOTE] = demote,
+        [FRAME_DEMOTE] = drop_privileges,
     };
     struct cursor payload = cursor_over(frame->payload);
 
@@ -243,7 +245,8 @@ int system_handle(struct system *system, const struct frame *frame, struct error
     return handlers[frame->kind](system, &payload, error);
 }
 
-unsigned system_measure_load(const struct system *system)
+unsigned setup_measure_load(const struct guest_system *system)
 {
-    return (system->has_trees ? trees_measure_memory() : 0) << 8 | storage_measure_use(system);
+    return (system->has_cgroups ? process_trees_measure_memory() : 0) << 8 |
+           storage_measure_use(system);
 }

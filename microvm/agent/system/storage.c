@@ -33,7 +33,7 @@ static int mount_at(const char *source, const char *target, const char *type, un
                : 0;
 }
 
-int storage_mount_kernel_views(struct error *error)
+int storage_mount_kernel_filesystems(struct error *error)
 {
     return mount_at("dev", "/dev", "devtmpfs", MS_NOSUID, "mode=755", error) < 0 ||
                    mount_at("proc", "/proc", "proc", MS_NOSUID, NULL, error) < 0 ||
@@ -42,10 +42,10 @@ int storage_mount_kernel_views(struct error *error)
                : 0;
 }
 
-static int find_disk(const struct system *system, const char *serial, unsigned place,
+static int find_disk(const struct guest_system *system, const char *serial, unsigned position,
                      char path[DEVICE_PATH_MAX], struct error *error)
 {
-    return devices_find_disk(system->host == UNDER_QEMU ? serial : NULL, place, path, error);
+    return devices_find_disk(system->host == UNDER_QEMU ? serial : NULL, position, path, error);
 }
 
 static int open_reserved_blocks(const char *device)
@@ -60,7 +60,7 @@ static int open_reserved_blocks(const char *device)
  * dpkg renames directories of the image, which takes redirect_dir. The guests of a snapshot in
  * format 1 have a volatile overlay, whose mark would keep a rescue VM from mounting it again.
  */
-static int enter_root(struct system *system, struct error *error)
+static int enter_root(struct guest_system *system, struct error *error)
 {
     char image[DEVICE_PATH_MAX], disk[DEVICE_PATH_MAX];
 
@@ -84,7 +84,7 @@ static int enter_root(struct system *system, struct error *error)
     return 0;
 }
 
-static int furnish_root(struct error *error)
+static int populate_root(struct error *error)
 {
     static const char *const links[][2] = {
         {"/proc/self/fd", "/dev/fd"},
@@ -93,11 +93,11 @@ static int furnish_root(struct error *error)
         {"/proc/self/fd/2", "/dev/stderr"},
     };
 
-    if (storage_mount_kernel_views(error) < 0 ||
+    if (storage_mount_kernel_filesystems(error) < 0 ||
         mount_at("pts", "/dev/pts", "devpts", MS_NOSUID, "gid=5,mode=620,ptmxmode=666", error) <
             0 ||
         mount_at("shm", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777", error) < 0 ||
-        mount_at("cgroup", TREE_MOUNT, "cgroup2", MS_NOSUID, "favordynmods", error) < 0)
+        mount_at("cgroup", CGROUP_MOUNT, "cgroup2", MS_NOSUID, "favordynmods", error) < 0)
         return -EIO;
     for (size_t i = 0; i < ARRAY_SIZE(links); i++)
         if (symlink(links[i][0], links[i][1]) < 0)
@@ -105,45 +105,45 @@ static int furnish_root(struct error *error)
     return 0;
 }
 
-int storage_mount_root(struct system *system, struct error *error)
+int storage_mount_root(struct guest_system *system, struct error *error)
 {
-    return enter_root(system, error) < 0 ? -EIO : furnish_root(error);
+    return enter_root(system, error) < 0 ? -EIO : populate_root(error);
 }
 
-void storage_hasten_writeback(void)
+void storage_shorten_writeback(void)
 {
     ignore_result(file_write(AT_FDCWD, "/proc/sys/vm/dirty_expire_centisecs",
                              SLICE(WRITEBACK_CENTISECONDS), 0));
 }
 
 /* Opens a directory. What is missing of it is made for the default user. */
-static int make_place(struct slice place, char path[PATH_MAX], struct error *error)
+static int make_mount_point(struct slice target, char path[PATH_MAX], struct error *error)
 {
-    const struct account user = account_find_default();
+    const struct guest_account user = account_find_default();
     CLEANUP(fd_close) int root = directory_open(AT_FDCWD, "/");
-    int made = path_make(root, slice_skip(place, 1), user.uid, user.gid);
+    int made = path_make(root, slice_skip(target, 1), user.uid, user.gid);
 
-    text_copy(path, PATH_MAX, place);
+    text_copy(path, PATH_MAX, target);
     if (made == -ELOOP)
         made = directory_make(AT_FDCWD, path, 0755);
     return made < 0 ? FAIL_CAUSE(error, made, "cannot make %s", path) : made;
 }
 
-int storage_attach_volume(struct system *system, struct cursor *payload, struct error *error)
+int storage_attach_volume(struct guest_system *system, struct cursor *payload, struct error *error)
 {
     const unsigned number = cursor_u8(payload) % VOLUMES_MAX;
     char path[PATH_MAX], serial[16], device[DEVICE_PATH_MAX];
-    CLEANUP(fd_close) int place = make_place(cursor_prefixed(payload, 4), path, error);
+    CLEANUP(fd_close) int target = make_mount_point(cursor_prefixed(payload, 4), path, error);
 
     TEXT_FORMAT(serial, AGENT_VOLUME_SERIAL "%u", number);
-    if (place < 0 ||
+    if (target < 0 ||
         (system->host != UNDER_BUBBLEWRAP &&
          (find_disk(system, serial, ORDER_VOLUMES + number, device, error) < 0 ||
           mount_at(device, path, "ext4", MS_NOATIME, WRITABLE_DISK_OPTIONS, error) < 0)))
         return -EIO;
 
     const int volume = system->volumes[number] = directory_open(AT_FDCWD, path);
-    const struct account user = account_find_default();
+    const struct guest_account user = account_find_default();
     disk_limits_add_volume(&system->disks, number, fd_duplicate(volume),
                            system->host == UNDER_BUBBLEWRAP ? AGENT_VOLUME_SETTING_FDS + (int)number
                                                             : open_reserved_blocks(device));
@@ -153,17 +153,17 @@ int storage_attach_volume(struct system *system, struct cursor *payload, struct 
     return 0;
 }
 
-int storage_attach_mount(struct system *system, struct cursor *payload, struct error *error)
+int storage_attach_mount(struct guest_system *system, struct cursor *payload, struct error *error)
 {
     const unsigned number = cursor_u8(payload) % MOUNTS_MAX;
     char path[PATH_MAX], source[64];
-    CLEANUP(fd_close) int place = make_place(cursor_prefixed(payload, 4), path, error);
-    CLEANUP(fd_close) int parent = directory_make(AT_FDCWD, AGENT_PRIVATE, 0700);
+    CLEANUP(fd_close) int target = make_mount_point(cursor_prefixed(payload, 4), path, error);
+    CLEANUP(fd_close) int parent = directory_make(AT_FDCWD, AGENT_PRIVATE_DIRECTORY, 0700);
 
-    TEXT_FORMAT(source, AGENT_PRIVATE "/%u", number);
+    TEXT_FORMAT(source, AGENT_PRIVATE_DIRECTORY "/%u", number);
     system->mounts[number] = directory_make(AT_FDCWD, source, 0755);
-    if (place < 0)
-        return place;
+    if (target < 0)
+        return target;
     if (parent < 0 || system->mounts[number] < 0 ||
         (system->host != UNDER_BUBBLEWRAP &&
          (mount(source, path, NULL, MS_BIND, NULL) < 0 ||
@@ -172,58 +172,58 @@ int storage_attach_mount(struct system *system, struct cursor *payload, struct e
     return 0;
 }
 
-void storage_seal_mounts(struct system *system)
+void storage_close_writable_mounts(struct guest_system *system)
 {
     for (size_t i = 0; i < MOUNTS_MAX; i++)
         fd_close(&system->mounts[i]);
 }
 
 /* Not through "/": an overlay does not report what the disk below it has failed to write. */
-bool storage_sync_root(const struct system *system)
+bool storage_sync_root(const struct guest_system *system)
 {
     return syncfs(system->disks.root.file) == 0;
 }
 
-bool storage_sync_volumes(const struct system *system)
+bool storage_sync_volumes(const struct guest_system *system)
 {
-    bool is_stored = true;
+    bool is_synced = true;
 
     for (size_t i = 0; i < VOLUMES_MAX; i++)
         if (system->volumes[i] >= 0)
-            is_stored &= syncfs(system->volumes[i]) == 0;
-    return is_stored;
+            is_synced &= syncfs(system->volumes[i]) == 0;
+    return is_synced;
 }
 
 /* ext4 turns read-only when the host has had no room for its journal. */
-static bool is_full(const struct statvfs *facts)
+static bool filesystem_is_full(const struct statvfs *info)
 {
-    return (uint64_t)facts->f_bavail * facts->f_frsize < NEARLY_FULL || facts->f_favail == 0 ||
-           (facts->f_flag & ST_RDONLY);
+    return (uint64_t)info->f_bavail * info->f_frsize < NEARLY_FULL || info->f_favail == 0 ||
+           (info->f_flag & ST_RDONLY);
 }
 
-bool storage_is_full(const struct system *system)
+bool storage_is_full(const struct guest_system *system)
 {
-    struct statvfs facts;
+    struct statvfs info;
 
     for (size_t i = 0; i < VOLUMES_MAX; i++)
-        if (fstatvfs(system->volumes[i], &facts) == 0 && is_full(&facts))
+        if (fstatvfs(system->volumes[i], &info) == 0 && filesystem_is_full(&info))
             return true;
-    return fstatvfs(system->disks.root.file, &facts) == 0 && is_full(&facts);
+    return fstatvfs(system->disks.root.file, &info) == 0 && filesystem_is_full(&info);
 }
 
-static unsigned percent_used(const struct statvfs *facts)
+static unsigned percent_used(const struct statvfs *info)
 {
-    const uint64_t used = facts->f_blocks - facts->f_bfree;
-    return (unsigned)(100 * used / MAX(used + facts->f_bavail, 1U));
+    const uint64_t used = info->f_blocks - info->f_bfree;
+    return (unsigned)(100 * used / MAX(used + info->f_bavail, 1U));
 }
 
-unsigned storage_measure_use(const struct system *system)
+unsigned storage_measure_use(const struct guest_system *system)
 {
-    struct statvfs facts;
-    unsigned fullest = statvfs("/", &facts) == 0 ? percent_used(&facts) : 0;
+    struct statvfs info;
+    unsigned fullest = statvfs("/", &info) == 0 ? percent_used(&info) : 0;
 
     for (size_t i = 0; i < VOLUMES_MAX; i++)
-        if (fstatvfs(system->volumes[i], &facts) == 0)
-            fullest = MAX(fullest, percent_used(&facts));
+        if (fstatvfs(system->volumes[i], &info) == 0)
+            fullest = MAX(fullest, percent_used(&info));
     return fullest;
 }

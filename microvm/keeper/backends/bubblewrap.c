@@ -15,11 +15,11 @@
 #include "lib/base/json.h"
 #include "lib/base/process.h"
 #include "lib/base/text.h"
-#include "microvm/protocol/frame.h"
-#include "microvm/keeper/backends/bubblewrap_seccomp.h"
 #include "microvm/keeper/backends/bubblewrap_mounts.h"
+#include "microvm/keeper/backends/bubblewrap_seccomp.h"
+#include "microvm/protocol/frame.h"
 
-#define AGENT AGENT_PRIVATE "/agent"
+#define AGENT AGENT_PRIVATE_DIRECTORY "/agent"
 /* What programs need of /etc, and holds nothing of the host's own. */
 #define HOST_PROGRAMS                                                                              \
     "{/usr,/bin,/sbin,/lib,/lib32,/lib64,/libx32,/etc/{alternatives,ld.so.cache,os-release,"       \
@@ -38,7 +38,8 @@ enum {
     INFO_WAIT_S = 30,
 };
 
-static void add(struct buffer *out, const char *flag, const char *first, const char *second)
+static void add_arguments(struct buffer *out, const char *flag, const char *first,
+                          const char *second)
 {
     const char *const words[] = {flag, first, second};
 
@@ -56,70 +57,70 @@ static void add_host_programs(struct buffer *out)
         const char *path = found.gl_pathv[i];
         const ssize_t size = readlink(path, target, sizeof(target) - 1);
         target[MAX(size, 0)] = '\0';
-        add(out, size > 0 ? "--symlink" : "--ro-bind", size > 0 ? target : path, path);
+        add_arguments(out, size > 0 ? "--symlink" : "--ro-bind", size > 0 ? target : path, path);
     }
     globfree(&found);
     glob(HOST_SETTINGS, GLOB_BRACE, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc; i++) {
-        add(out, "--tmpfs", found.gl_pathv[i], NULL);
-        add(out, "--remount-ro", found.gl_pathv[i], NULL);
+        add_arguments(out, "--tmpfs", found.gl_pathv[i], NULL);
+        add_arguments(out, "--remount-ro", found.gl_pathv[i], NULL);
     }
     globfree(&found);
 }
 
-static void add_isolation(const struct machine *machine, struct buffer *out)
+static void add_isolation(const struct machine_config *machine, struct buffer *out)
 {
     static const char *const capabilities[] = {"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_SETGID",
                                                "CAP_SETUID", "CAP_SETPCAP"};
     char text[64];
 
-    add(out, "--unshare-pid", "--unshare-ipc", "--unshare-uts");
-    add(out, "--unshare-cgroup", "--as-pid-1", "--new-session");
-    add(out, "--hostname", machine->plan->terms.name, NULL);
-    add(out, "--cap-drop", "ALL", NULL);
+    add_arguments(out, "--unshare-pid", "--unshare-ipc", "--unshare-uts");
+    add_arguments(out, "--unshare-cgroup", "--as-pid-1", "--new-session");
+    add_arguments(out, "--hostname", machine->spec->terms.name, NULL);
+    add_arguments(out, "--cap-drop", "ALL", NULL);
     for (size_t i = 0; i < ARRAY_SIZE(capabilities); i++)
-        add(out, "--cap-add", capabilities[i], NULL);
+        add_arguments(out, "--cap-add", capabilities[i], NULL);
     TEXT_FORMAT(text, "%d", FD_FILTER);
-    add(out, "--seccomp", text, NULL);
+    add_arguments(out, "--seccomp", text, NULL);
     TEXT_FORMAT(text, "%d", FD_INFO);
-    add(out, "--info-fd", text, NULL);
+    add_arguments(out, "--info-fd", text, NULL);
 }
 
 /* bubblewrap makes nothing on a disk where a guest may have left links. The agent enters it. */
 static void add_rescued_root(const char *agent, struct buffer *out)
 {
-    add(out, "--cap-add", "CAP_SYS_CHROOT", NULL);
-    add(out, "--bind", STAGE_ROOT, AGENT_RESCUED_ROOT);
-    add(out, "--ro-bind", agent, AGENT);
-    add(out, "--", AGENT, AGENT_RESCUING);
+    add_arguments(out, "--cap-add", "CAP_SYS_CHROOT", NULL);
+    add_arguments(out, "--bind", MOUNT_POINT_ROOT, AGENT_RESCUED_ROOT);
+    add_arguments(out, "--ro-bind", agent, AGENT);
+    add_arguments(out, "--", AGENT, AGENT_RESCUING);
 }
 
-static void add_root(const struct machine *machine, const char *agent, struct buffer *out)
+static void add_root(const struct machine_config *machine, const char *agent, struct buffer *out)
 {
-    const struct plan *plan = machine->plan;
+    const struct plan *spec = machine->spec;
     char text[64];
 
-    add(out, "--bind", STAGE_ROOT, "/");
+    add_arguments(out, "--bind", MOUNT_POINT_ROOT, "/");
     if (machine->image < 0)
         add_host_programs(out);
-    add(out, "--proc", "/proc", NULL);
-    add(out, "--dev", "/dev", NULL);
-    add(out, "--chmod", "1777", "/dev/shm");
-    add(out, "--ro-bind", agent, AGENT);
-    for (unsigned i = 0; i < plan->volume_count; i++)
-        if (TEXT_FORMAT(text, STAGE_VOLUME "%u", i))
-            add(out, "--bind", text, plan->volumes[i].path);
-    for (unsigned i = 0; i < plan->mount_count; i++)
-        if (TEXT_FORMAT(text, STAGE_ROOT AGENT_PRIVATE "/%u", i))
-            add(out, "--ro-bind", text, plan->mounts[i]);
-    add(out, "--chdir", "/", NULL);
-    add(out, "--", AGENT, AGENT_UNDER_BUBBLEWRAP);
+    add_arguments(out, "--proc", "/proc", NULL);
+    add_arguments(out, "--dev", "/dev", NULL);
+    add_arguments(out, "--chmod", "1777", "/dev/shm");
+    add_arguments(out, "--ro-bind", agent, AGENT);
+    for (unsigned i = 0; i < spec->volume_count; i++)
+        if (TEXT_FORMAT(text, MOUNT_POINT_VOLUME "%u", i))
+            add_arguments(out, "--bind", text, spec->volumes[i].path);
+    for (unsigned i = 0; i < spec->mount_count; i++)
+        if (TEXT_FORMAT(text, MOUNT_POINT_ROOT AGENT_PRIVATE_DIRECTORY "/%u", i))
+            add_arguments(out, "--ro-bind", text, spec->mounts[i]);
+    add_arguments(out, "--chdir", "/", NULL);
+    add_arguments(out, "--", AGENT, AGENT_UNDER_BUBBLEWRAP);
 }
 
 /* In the child. */
-static int prepare(const void *context, struct error *error)
+static int prepare_child(const void *context, struct error *error)
 {
-    struct machine machine = *(const struct machine *)context;
+    struct machine_config machine = *(const struct machine_config *)context;
 
     machine.image = machine.image < 0 ? -1 : FD_IMAGE;
     machine.disk = FD_DISK;
@@ -127,29 +128,30 @@ static int prepare(const void *context, struct error *error)
         machine.volumes[i] = FD_VOLUMES + i;
     if ((machine.link < 0 ? unshare(CLONE_NEWNET) : setns(FD_NAMESPACE, CLONE_NEWNET)) < 0)
         return FAIL_ERRNO(error, "cannot enter the sandbox's network");
-    if (stage_mount(&machine, error) < 0 || machine_enter_cgroups(&machine, error) < 0)
+    if (bubblewrap_mounts_prepare(&machine, error) < 0 ||
+        machine_enter_cgroups(&machine, error) < 0)
         return -EIO;
     return close_range(FD_NAMESPACE, ~0U, 0) < 0 ? FAIL_ERRNO(error, "cannot close its files") : 0;
 }
 
 /* If bubblewrap has failed, its console says why. */
-static int open_first_process(int info)
+static int open_init_process(int info)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(4 * KIB);
-    const struct timeval patience = {.tv_sec = INFO_WAIT_S};
+    const struct timeval timeout = {.tv_sec = INFO_WAIT_S};
 
-    setsockopt(info, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
+    setsockopt(info, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
     ignore_result(fd_read_all(info, &text));
 
-    CLEANUP(json_release) json_t *facts = json_parse(buffer_slice(&text), NULL);
-    return (int)syscall(SYS_pidfd_open, (pid_t)json_count(facts, "child-pid"), 0);
+    CLEANUP(json_release) json_t *report = json_parse(buffer_slice(&text), NULL);
+    return (int)syscall(SYS_pidfd_open, (pid_t)json_count(report, "child-pid"), 0);
 }
 
-static int start(const struct machine *machine, struct running_machine *running,
-                 struct error *error)
+static int bubblewrap_start(const struct machine_config *machine, struct running_machine *running,
+                            struct error *error)
 {
     CLEANUP(buffer_free) struct buffer words = BUFFER_UP_TO(MIB);
-    CLEANUP(fd_close) int filter = cell_filter_compile(error);
+    CLEANUP(fd_close) int filter = bubblewrap_seccomp_compile(error);
     char path[PATH_MAX], agent_path[PATH_MAX];
     const char *arguments[ARGUMENTS_MAX] = {path};
     int agent[2], console[2], info[2];
@@ -160,7 +162,7 @@ static int start(const struct machine *machine, struct running_machine *running,
     if (file_find_program(bubblewrap_vmm.program, path, sizeof(path)) < 0)
         return FAIL(error, -ENOENT, "bubblewrap is missing; run: apt-get install bubblewrap");
     add_isolation(machine, &words);
-    if (machine->plan->is_rescue)
+    if (machine->spec->is_rescue)
         add_rescued_root(agent_path, &words);
     else
         add_root(machine, agent_path, &words);
@@ -182,7 +184,7 @@ static int start(const struct machine *machine, struct running_machine *running,
                                            machine->disk, machine->volumes[0], machine->volumes[1],
                                            machine->volumes[2], machine->volumes[3]},
         .descriptor_count = FD_END,
-        .prepare = prepare,
+        .prepare = prepare_child,
         .context = machine,
     };
     running->pid = process_start(&launch, error);
@@ -191,12 +193,12 @@ static int start(const struct machine *machine, struct running_machine *running,
     fd_close(&agent[1]);
     fd_close(&console[1]);
     fd_close(&info[1]);
-    running->first_process = open_first_process(info[0]);
+    running->init_pidfd = open_init_process(info[0]);
     fd_close(&info[0]);
     return MIN(running->pid, 0);
 }
 
-static int set_paused(struct running_machine *running, bool paused, struct error *error)
+static int bubblewrap_set_paused(struct running_machine *running, bool paused, struct error *error)
 {
     const int status = cgroup_freeze(&running->gauges, paused);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot use the cgroup's freezer") : 0;
@@ -204,7 +206,7 @@ static int set_paused(struct running_machine *running, bool paused, struct error
 
 const struct vmm bubblewrap_vmm = {
     .program = "bwrap",
-    .is_root_outside = true,
-    .start = start,
-    .set_paused = set_paused,
+    .runs_as_root = true,
+    .start = bubblewrap_start,
+    .set_paused = bubblewrap_set_paused,
 };

@@ -12,7 +12,7 @@
 /*
  * What no namespace divides, what makes namespaces, and the parts of the kernel most often broken.
  */
-#define ABSENT                                                                                     \
+#define DENIED_CALLS                                                                               \
     "acct add_key bpf clone3 delete_module fanotify_init finit_module fsconfig fsmount fsopen "    \
     "fspick init_module io_uring_enter io_uring_register io_uring_setup ioperm iopl "              \
     "kexec_file_load kexec_load keyctl lookup_dcookie modify_ldt mount mount_setattr move_mount "  \
@@ -26,7 +26,8 @@ static int deny_calls(scmp_filter_ctx filter)
     char name[32];
     int status = 0;
 
-    for (struct slice rest = SLICE(ABSENT), word; status == 0 && slice_next_word(&rest, &word);)
+    for (struct slice rest = SLICE(DENIED_CALLS), word;
+         status == 0 && slice_next_word(&rest, &word);)
         if (TEXT_COPY(name, word) && seccomp_syscall_resolve_name(name) >= 0)
             status = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS),
                                       seccomp_syscall_resolve_name(name), 0);
@@ -49,7 +50,7 @@ static int deny_families(scmp_filter_ctx filter, int call)
     return status;
 }
 
-int cell_filter_compile(struct error *error)
+int bubblewrap_seccomp_compile(struct error *error)
 {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
     CLEANUP(fd_close) int file = memfd_create("filter", MFD_CLOEXEC);

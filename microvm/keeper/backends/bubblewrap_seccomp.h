@@ -4,4 +4,4 @@
 #include "lib/base/error.h"
 
 /* Returns a file with the compiled program. */
-MUST_CHECK int cell_filter_compile(struct error *error);
+MUST_CHECK int bubblewrap_seccomp_compile(struct error *error);

@@ -45,11 +45,12 @@ static int read_answer(int socket, struct buffer *input)
     return status < 0 ? status : (int)head.status;
 }
 
-int rest_call(int socket, const char *method, const char *path, json_t *body, struct error *error)
+int firecracker_api_call(int socket, const char *method, const char *path, json_t *body,
+                         struct error *error)
 {
     CLEANUP(buffer_free) struct buffer bytes = BUFFER_UP_TO(64 * KIB);
     CLEANUP(free_pointer) char *text = json_dumps(body, JSON_COMPACT);
-    char complaint[400];
+    char error_text[400];
 
     json_decref(body);
     if (!text)
@@ -63,8 +64,8 @@ int rest_call(int socket, const char *method, const char *path, json_t *body, st
     buffer_clear(&bytes);
     if (status < 0 || (status = read_answer(socket, &bytes)) < 0)
         return FAIL_CAUSE(error, status, "Firecracker did not answer %s %s", method, path);
-    text_copy_printable(complaint, sizeof(complaint), buffer_slice(&bytes));
+    text_copy_printable(error_text, sizeof(error_text), buffer_slice(&bytes));
     return status < 300
                ? 0
-               : FAIL(error, -EIO, "Firecracker refused %s %s: %s", method, path, complaint);
+               : FAIL(error, -EIO, "Firecracker refused %s %s: %s", method, path, error_text);
 }

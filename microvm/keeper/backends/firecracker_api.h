@@ -5,5 +5,5 @@
 #include "lib/base/json.h"
 
 /* Takes the body. */
-MUST_CHECK int rest_call(int socket, const char *method, const char *path, json_t *body,
-                         struct error *error);
+MUST_CHECK int firecracker_api_call(int socket, const char *method, const char *path, json_t *body,
+                                    struct error *error);

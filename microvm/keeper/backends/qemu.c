@@ -15,9 +15,9 @@
 #include "lib/confine/confine.h"
 #include "lib/confine/landlock.h"
 #include "lib/ipc/yard.h"
-#include "microvm/protocol/frame.h"
 #include "microvm/keeper/backends/qmp.h"
 #include "microvm/keeper/backends/vmm.h"
+#include "microvm/protocol/frame.h"
 
 /* x86-64-v2, which wheels now assume. Wider vectors are slower to emulate than they are worth. */
 #define EMULATED_CPU "Nehalem-v1"
@@ -67,7 +67,7 @@ static void read_both_clocks(uint64_t *ticks, uint64_t *time_ns)
 }
 
 /* An emulated guest has the host's counter, and often hangs when left to measure it itself. */
-static uint64_t counter_khz(void)
+static uint64_t measure_tsc_khz(void)
 {
     uint64_t ticks[2] = {0}, time_ns[2] = {0};
 
@@ -77,7 +77,7 @@ static uint64_t counter_khz(void)
     return (ticks[1] - ticks[0]) * 1000000 / MAX(time_ns[1] - time_ns[0], 1U);
 }
 #else
-static uint64_t counter_khz(void)
+static uint64_t measure_tsc_khz(void)
 {
     return 1000000; /* on other hosts QEMU counts nanoseconds */
 }
@@ -92,9 +92,9 @@ static void add_drive(struct buffer *out, int fd, const char *serial, const char
         fd, fd, serial, fd, options, serial, serial);
 }
 
-static void add_memory(const struct machine *machine, struct buffer *out)
+static void add_memory(const struct machine_config *machine, struct buffer *out)
 {
-    const uint64_t size = machine->plan->memory / MIB;
+    const uint64_t size = machine->spec->memory / MIB;
 
     buffer_format(out, "-m\n%" PRIu64 "M\n-object\nmemory-backend-%s,id=ram,size=%" PRIu64 "M",
                   size, machine->memory < 0 ? "ram" : "file", size);
@@ -105,7 +105,7 @@ static void add_memory(const struct machine *machine, struct buffer *out)
 }
 
 /* A snapshot has its kernel in its memory, but also the ROM that loaded it, which must match. */
-static void add_start(const struct machine *machine, struct buffer *out)
+static void add_boot_source(const struct machine_config *machine, struct buffer *out)
 {
     if (machine->state >= 0) {
         buffer_add_text(out, "-incoming\ndefer\n-option-rom\npvh.bin\n");
@@ -117,12 +117,12 @@ static void add_start(const struct machine *machine, struct buffer *out)
         out, "-append\nconsole=ttyS0 quiet panic=-1 reboot=t no_timer_check cryptomgr.notests");
     /* With random addresses, each program would have to be translated again at each start. */
     if (machine->accel != ACCEL_KVM)
-        buffer_format(out, " norandmaps tsc_early_khz=%" PRIu64 " tsc=reliable", counter_khz());
+        buffer_format(out, " norandmaps tsc_early_khz=%" PRIu64 " tsc=reliable", measure_tsc_khz());
     buffer_add_text(out, "\n");
 }
 
 /* One argument to a line. A snapshot fits only the same devices, so they are a stored format. */
-static void write_arguments(const struct machine *machine, struct buffer *out)
+static void write_arguments(const struct machine_config *machine, struct buffer *out)
 {
     const uint8_t mac[] = {YARD_GUEST_MAC(machine->address)};
     bool kvm = machine->accel == ACCEL_KVM;
@@ -135,7 +135,7 @@ static void write_arguments(const struct machine *machine, struct buffer *out)
     buffer_format(out, "-accel\n%s\n-cpu\n%s\n-smp\n%u\n", kvm ? "kvm" : "tcg,tb-size=256",
                   kvm ? "host" : EMULATED_CPU, machine_cpus(machine));
     add_memory(machine, out);
-    add_start(machine, out);
+    add_boot_source(machine, out);
     buffer_format(out, "-chardev\nsocket,id=console,fd=%d\n-serial\nchardev:console\n", FD_CONSOLE);
     buffer_format(out, "-chardev\nsocket,id=monitor,fd=%d\n-mon\nmonitor,mode=control\n",
                   FD_MONITOR);
@@ -146,7 +146,7 @@ static void write_arguments(const struct machine *machine, struct buffer *out)
     add_drive(out, FD_IMAGE, AGENT_IMAGE_SERIAL, "read-only=on");
     if (machine->disk >= 0)
         add_drive(out, FD_DISK, AGENT_DISK_SERIAL, "discard=unmap");
-    for (unsigned i = 0; i < machine->plan->volume_count; i++)
+    for (unsigned i = 0; i < machine->spec->volume_count; i++)
         if (TEXT_FORMAT(serial, AGENT_VOLUME_SERIAL "%u", i))
             add_drive(out, FD_VOLUMES + (int)i, serial, "discard=unmap");
     if (machine->link >= 0)
@@ -161,7 +161,7 @@ static void write_arguments(const struct machine *machine, struct buffer *out)
  * write a snapshot could take over every other clone. So that one open(), the only one without
  * O_CLOEXEC, is made to do nothing and return 0: the descriptor that it was given.
  */
-static int hand_over_memory(struct error *error)
+static int redirect_memory_open(struct error *error)
 {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
     int status = filter ? seccomp_rule_add(filter, SCMP_ACT_ERRNO(FD_MEMORY), SCMP_SYS(openat), 1,
@@ -180,7 +180,7 @@ static int confine_vmm(const void *context, struct error *error)
     static const struct {
         const char *path;
         enum grant_kind kind;
-    } places[] = {
+    } paths[] = {
         {"/usr", GRANT_RUN},
         {"/lib", GRANT_RUN},
         {"/lib64", GRANT_RUN},
@@ -191,13 +191,13 @@ static int confine_vmm(const void *context, struct error *error)
         {"/dev/urandom", GRANT_READ},
         {"/dev/kvm", GRANT_WRITE},
     };
-    const struct machine *machine = context;
-    struct grant grants[ARRAY_SIZE(places) + 1] = {{FD_KERNEL, GRANT_READ}};
+    const struct machine_config *machine = context;
+    struct grant grants[ARRAY_SIZE(paths) + 1] = {{FD_KERNEL, GRANT_READ}};
     struct stat device;
     size_t count = 1;
 
-    for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
-        grants[count] = (struct grant){open(places[i].path, O_PATH | O_CLOEXEC), places[i].kind};
+    for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
+        grants[count] = (struct grant){open(paths[i].path, O_PATH | O_CLOEXEC), paths[i].kind};
         count += grants[count].fd >= 0;
     }
     if (machine_enter_cgroups(machine, error) < 0)
@@ -207,15 +207,15 @@ static int confine_vmm(const void *context, struct error *error)
     if (unshare(CLONE_NEWNET | CLONE_NEWIPC) < 0)
         return FAIL_ERRNO(error, "cannot take the network from the VMM");
 
-    bool joins =
+    bool joins_kvm_group =
         machine->accel == ACCEL_KVM && stat("/dev/kvm", &device) == 0 && device.st_gid != 0;
-    int status = confine_user(machine->uid, joins ? device.st_gid : machine->uid, error);
+    int status = confine_user(machine->uid, joins_kvm_group ? device.st_gid : machine->uid, error);
     if (status == 0)
         status = landlock_allow_only(grants, count, error);
-    return status < 0 || machine->memory < 0 ? status : hand_over_memory(error);
+    return status < 0 || machine->memory < 0 ? status : redirect_memory_open(error);
 }
 
-static int spawn(const struct machine *machine, struct running_machine *running,
+static int spawn(const struct machine_config *machine, struct running_machine *running,
                  struct error *error)
 {
     char path[PATH_MAX], storage[4 * KIB];
@@ -262,13 +262,13 @@ static int spawn(const struct machine *machine, struct running_machine *running,
     return MIN(running->pid, 0);
 }
 
-static int set_paused(struct running_machine *running, bool paused, struct error *error)
+static int qemu_set_paused(struct running_machine *running, bool paused, struct error *error)
 {
     return qmp_execute(running->monitor, paused ? "stop" : "cont", "", -1, error);
 }
 
-static int start(const struct machine *machine, struct running_machine *running,
-                 struct error *error)
+static int qemu_start(const struct machine_config *machine, struct running_machine *running,
+                      struct error *error)
 {
     if (spawn(machine, running, error) < 0 ||
         qmp_execute(running->monitor, "qmp_capabilities", "", -1, error) < 0)
@@ -277,10 +277,10 @@ static int start(const struct machine *machine, struct running_machine *running,
         return 0;
     if (qmp_migrate(running->monitor, true, machine->state, !machine->fills_memory, error) < 0)
         return FAIL_CONTEXT(error, -EIO, "cannot load the snapshot");
-    return machine->fills_memory ? 0 : set_paused(running, false, error);
+    return machine->fills_memory ? 0 : qemu_set_paused(running, false, error);
 }
 
-static int save(struct running_machine *running, int state, int memory, struct error *error)
+static int qemu_save(struct running_machine *running, int state, int memory, struct error *error)
 {
     (void)memory;
     return qmp_migrate(running->monitor, false, state, running->fills_memory, error);
@@ -288,7 +288,7 @@ static int save(struct running_machine *running, int state, int memory, struct e
 
 const struct vmm qemu_vmm = {
     .program = "qemu-system-x86_64",
-    .start = start,
-    .set_paused = set_paused,
-    .save = save,
+    .start = qemu_start,
+    .set_paused = qemu_set_paused,
+    .save = qemu_save,
 };

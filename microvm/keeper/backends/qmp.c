@@ -12,9 +12,9 @@
 #define PARAMETERS "\"max-bandwidth\":100000000000,\"announce-rounds\":0"
 
 enum {
-    ANSWER_WAIT_MS = 30000,
+    REPLY_WAIT_MS = 30000,
     MIGRATION_WAIT_MS = 600000,
-    SETTLING_POLL_US = 1000,
+    STATUS_POLL_US = 1000,
     LINE_SIZE = 2 * KIB,
 };
 
@@ -56,13 +56,13 @@ static int execute(int monitor, const char *command, const char *arguments, int 
                    bool awaits_migration, char line[LINE_SIZE], struct error *error)
 {
     const uint64_t deadline_ms =
-        clock_now_ms() + (awaits_migration ? MIGRATION_WAIT_MS : ANSWER_WAIT_MS);
+        clock_now_ms() + (awaits_migration ? MIGRATION_WAIT_MS : REPLY_WAIT_MS);
     int status = send_command(monitor, command, arguments, descriptor);
-    char shown[300];
+    char printable[300];
 
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot reach QEMU");
-    for (bool awaits_answer = true; awaits_answer || awaits_migration;) {
+    for (bool awaits_reply = true; awaits_reply || awaits_migration;) {
         status = read_line(monitor, deadline_ms, line, LINE_SIZE);
         if (status < 0)
             return FAIL_CAUSE(error, status, "QEMU did not answer '%s'", command);
@@ -70,10 +70,10 @@ static int execute(int monitor, const char *command, const char *arguments, int 
         const bool is_about_migration = strstr(line, "\"MIGRATION\"");
         if (slice_starts_with(slice_of(line), "{\"error\"") ||
             (is_about_migration && strstr(line, "\"failed\""))) {
-            text_copy_printable(shown, sizeof(shown), slice_trim(slice_of(line)));
-            return FAIL(error, -EIO, "QEMU failed at '%s': %s", command, shown);
+            text_copy_printable(printable, sizeof(printable), slice_trim(slice_of(line)));
+            return FAIL(error, -EIO, "QEMU failed at '%s': %s", command, printable);
         }
-        awaits_answer &= !slice_starts_with(slice_of(line), "{\"return\"");
+        awaits_reply &= !slice_starts_with(slice_of(line), "{\"return\"");
         awaits_migration &= !(is_about_migration && strstr(line, "\"completed\""));
     }
     return 0;
@@ -87,12 +87,12 @@ int qmp_execute(int monitor, const char *command, const char *arguments, int des
 }
 
 /* QEMU says "completed" a moment before it would let the guest run again. */
-static int await_settling(int monitor, struct error *error)
+static int wait_until_resumable(int monitor, struct error *error)
 {
-    const uint64_t deadline_ms = clock_now_ms() + ANSWER_WAIT_MS;
+    const uint64_t deadline_ms = clock_now_ms() + REPLY_WAIT_MS;
     char line[LINE_SIZE];
 
-    for (; clock_now_ms() < deadline_ms; usleep(SETTLING_POLL_US)) {
+    for (; clock_now_ms() < deadline_ms; usleep(STATUS_POLL_US)) {
         const int status = execute(monitor, "query-status", "", -1, false, line, error);
         if (status < 0 || !strstr(line, "\"finish-migrate\""))
             return status;
@@ -115,5 +115,5 @@ int qmp_migrate(int monitor, bool is_incoming, int file, bool without_memory, st
 
     const int status = execute(monitor, is_incoming ? "migrate-incoming" : "migrate",
                                "\"uri\":\"fd:state\"", -1, true, line, error);
-    return status < 0 || is_incoming ? status : await_settling(monitor, error);
+    return status < 0 || is_incoming ? status : wait_until_resumable(monitor, error);
 }

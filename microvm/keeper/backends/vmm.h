@@ -9,9 +9,9 @@
 /*
  * Every file comes as a descriptor, or -1, so that the VMM needs to see no directory of Postern's.
  */
-struct machine {
-    const struct plan *plan;
-    const struct promises *promises;
+struct machine_config {
+    const struct plan *spec;
+    const struct promises *reservations;
     const char *id, *home; /* the sandbox's, and the path of its directory */
     int kernel, initramfs, image, disk, volumes[VOLUMES_MAX];
     int link;
@@ -34,7 +34,7 @@ struct running_machine {
 
     /* The back end's own. */
     int monitor, listener, saved_state, saved_memory;
-    int first_process; /* a pidfd, where the VMM is root */
+    int init_pidfd; /* a pidfd, where the VMM is root */
     bool fills_memory;
 };
 
@@ -44,12 +44,12 @@ struct running_machine {
 /* All calls block, for a limited time. */
 struct vmm {
     const char *program;
-    bool is_root_outside; /* it cannot be signalled, and ends with its first process */
+    bool runs_as_root; /* it cannot be signalled, and ends with its first process */
 
     /* As root, once. May be NULL. */
-    int (*take_link)(struct machine *machine, struct error *error);
+    int (*take_link)(struct machine_config *machine, struct error *error);
     /* As root. The guest's side has no privilege, and no network but its link. */
-    int (*start)(const struct machine *machine, struct running_machine *running,
+    int (*start)(const struct machine_config *machine, struct running_machine *running,
                  struct error *error);
     /* May replace `agent`. */
     int (*set_paused)(struct running_machine *running, bool paused, struct error *error);
@@ -62,13 +62,13 @@ _Static_assert(VOLUMES_MAX == 4, "a volume's descriptor would be 0");
 
 extern const struct vmm qemu_vmm, firecracker_vmm, bubblewrap_vmm;
 
-static inline unsigned machine_cpus(const struct machine *machine)
+static inline unsigned machine_cpus(const struct machine_config *machine)
 {
-    return (machine->plan->cpu_millis + 999) / 1000;
+    return (machine->spec->cpu_millis + 999) / 1000;
 }
 
 /* For back ends, in the child. */
-MUST_CHECK int machine_enter_cgroups(const struct machine *machine, struct error *error);
+MUST_CHECK int machine_enter_cgroups(const struct machine_config *machine, struct error *error);
 
 /* Ends it, and closes its descriptors but the gauges. Returns its status as a shell shows it. */
 int machine_stop(const struct vmm *vmm, struct running_machine *running);
@@ -76,4 +76,5 @@ int machine_stop(const struct vmm *vmm, struct running_machine *running);
 /*
  * For a machine that has failed to start: adds the last of what it said to `error`, and stops it.
  */
-void machine_abandon(const struct vmm *vmm, struct running_machine *running, struct error *error);
+void machine_abort_start(const struct vmm *vmm, struct running_machine *running,
+                         struct error *error);

@@ -39,13 +39,13 @@ static int check_manifest(int image, const char *digest, struct error *error)
     return 0;
 }
 
-int outfit_open_image(struct machine *machine, struct error *error)
+int boot_files_open_image(struct machine_config *machine, struct error *error)
 {
     CLEANUP(fd_close)
     int image =
-        path_open(KEEPER_FD_IMAGES, slice_of(machine->plan->image), O_RDONLY | O_DIRECTORY, 0);
+        path_open(KEEPER_FD_IMAGES, slice_of(machine->spec->image), O_RDONLY | O_DIRECTORY, 0);
 
-    if (check_manifest(image, machine->plan->digest, error) < 0)
+    if (check_manifest(image, machine->spec->digest, error) < 0)
         return -EIO;
     if ((machine->kernel = openat(image, IMAGE_KERNEL, O_RDONLY | O_CLOEXEC)) < 0 ||
         (machine->image = openat(image, IMAGE_ROOT, O_RDONLY | O_CLOEXEC)) < 0)
@@ -73,7 +73,7 @@ static int make_initramfs(int image, struct error *error)
     return status < 0 ? FAIL_CAUSE(error, status, "cannot make the initramfs") : status;
 }
 
-int outfit_make_initramfs(struct machine *machine, int image, struct error *error)
+int boot_files_make_initramfs(struct machine_config *machine, int image, struct error *error)
 {
     if (machine->initramfs < 0)
         machine->initramfs = make_initramfs(image, error);
@@ -81,7 +81,7 @@ int outfit_make_initramfs(struct machine *machine, int image, struct error *erro
 }
 
 /* The host formats a disk while it is blank, and never looks into one that a VM has had. */
-static int format(int disk, uint64_t size, struct error *error)
+static int format_disk(int disk, uint64_t size, struct error *error)
 {
     char path[64];
 
@@ -100,7 +100,7 @@ static int format(int disk, uint64_t size, struct error *error)
 }
 
 /* What is in use from here on, the sandbox has written. */
-static void note_base(const struct machine *machine)
+static void record_base_size(const struct machine_config *machine)
 {
     char text[24];
 
@@ -108,7 +108,7 @@ static void note_base(const struct machine *machine)
     ignore_result(file_write(KEEPER_FD_HOME, KEEPER_DISK_BASE, slice_of(text), 0600));
 }
 
-int outfit_make_disk(struct machine *machine, int original, struct error *error)
+int boot_files_make_disk(struct machine_config *machine, int original, struct error *error)
 {
     fd_close(&machine->disk);
     unlinkat(KEEPER_FD_HOME, KEEPER_DISK, 0);
@@ -121,13 +121,13 @@ int outfit_make_disk(struct machine *machine, int original, struct error *error)
         status = fd_copy(original, machine->disk);
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot make the sandbox's disk");
-    if (original < 0 && format(machine->disk, machine->plan->disk, error) < 0)
+    if (original < 0 && format_disk(machine->disk, machine->spec->disk, error) < 0)
         return -EIO;
-    note_base(machine);
+    record_base_size(machine);
     return 0;
 }
 
-bool outfit_lock(int disk)
+bool boot_files_lock_disk(int disk)
 {
     for (unsigned waited = 0; flock(disk, LOCK_EX | LOCK_NB) < 0; waited += LOCK_RETRY_MS) {
         if (errno != EWOULDBLOCK || waited >= LOCK_WAIT_MS)
@@ -138,24 +138,24 @@ bool outfit_lock(int disk)
 }
 
 /* control sees to it that each has one writer. The lock is in case it has not. */
-int outfit_open_volumes(struct machine *machine, struct error *error)
+int boot_files_open_volumes(struct machine_config *machine, struct error *error)
 {
-    for (size_t i = 0; i < machine->plan->volume_count; i++) {
-        const struct planned_volume *volume = &machine->plan->volumes[i];
+    for (size_t i = 0; i < machine->spec->volume_count; i++) {
+        const struct planned_volume *volume = &machine->spec->volumes[i];
         char path[64];
 
         TEXT_FORMAT(path, STORE_VOLUMES "/%s", volume->id);
 
         const int fd = machine->volumes[i] = path_open(KEEPER_FD_STORE, slice_of(path), O_RDWR, 0);
-        if (fd < 0 || !outfit_lock(fd))
+        if (fd < 0 || !boot_files_lock_disk(fd))
             return FAIL_ERRNO(error, "cannot have the volume for %s", volume->path);
-        if (lseek(fd, 0, SEEK_END) == 0 && format(fd, volume->size, error) < 0)
+        if (lseek(fd, 0, SEEK_END) == 0 && format_disk(fd, volume->size, error) < 0)
             return -EIO;
     }
     return 0;
 }
 
-void outfit_release(struct machine *machine)
+void boot_files_close(struct machine_config *machine)
 {
     fd_close(&machine->kernel);
     fd_close(&machine->image);

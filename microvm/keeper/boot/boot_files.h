@@ -4,16 +4,18 @@
 #include "microvm/keeper/backends/vmm.h"
 
 /* Returns the image's directory. */
-MUST_CHECK int outfit_open_image(struct machine *machine, struct error *error);
+MUST_CHECK int boot_files_open_image(struct machine_config *machine, struct error *error);
 /* Does nothing the second time. */
-MUST_CHECK int outfit_make_initramfs(struct machine *machine, int image, struct error *error);
+MUST_CHECK int boot_files_make_initramfs(struct machine_config *machine, int image,
+                                         struct error *error);
 
 /* A copy of `original`, or if that is -1 a blank one. It replaces any earlier disk. */
-MUST_CHECK int outfit_make_disk(struct machine *machine, int original, struct error *error);
-MUST_CHECK int outfit_open_volumes(struct machine *machine, struct error *error);
+MUST_CHECK int boot_files_make_disk(struct machine_config *machine, int original,
+                                    struct error *error);
+MUST_CHECK int boot_files_open_volumes(struct machine_config *machine, struct error *error);
 
 /* Waits for the last guest that had a disk or a volume to let go of it. */
-bool outfit_lock(int disk);
+bool boot_files_lock_disk(int disk);
 
 /* Closes all but the link, the disk and the volumes. */
-void outfit_release(struct machine *machine);
+void boot_files_close(struct machine_config *machine);

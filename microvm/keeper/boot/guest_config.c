@@ -27,8 +27,8 @@ static void add_file(struct buffer *out, const char *path, struct slice rest, bo
 }
 
 /* The image's own bundle may lack the end of its last line. */
-static int add_trust(const struct link_message *request, const char *source, const char *path,
-                     bool appends, struct buffer *out, struct error *error)
+static int add_trust_file(const struct link_message *request, const char *source, const char *path,
+                          bool appends, struct buffer *out, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer contents = BUFFER_UP_TO(TRUST_FILE_MAX);
 
@@ -41,8 +41,8 @@ static int add_trust(const struct link_message *request, const char *source, con
     return out->failed ? FAIL(error, -EFBIG, "the host's roots are too many for a guest") : 0;
 }
 
-int briefing_add_files(const struct link_message *request, const struct config *config,
-                       struct buffer *out, struct error *error)
+int guest_config_add_files(const struct link_message *request, const struct config *config,
+                           struct buffer *out, struct error *error)
 {
     static const struct {
         const char *source, *path;
@@ -59,15 +59,16 @@ int briefing_add_files(const struct link_message *request, const struct config *
                 ipv4_format(config_gateway_address(config)).text);
     add_file(out, "/etc/resolv.conf", slice_of(resolver), false);
     for (size_t i = 0; i < ARRAY_SIZE(files); i++)
-        if (add_trust(request, files[i].source, files[i].path, files[i].appends, out, error) < 0)
+        if (add_trust_file(request, files[i].source, files[i].path, files[i].appends, out, error) <
+            0)
             return -EIO;
     /* So that it is still there after update-ca-certificates. */
     return request->isolation == ISOLATION_PROCESS
                ? 0
-               : add_trust(request, TRUST_CA, TRUST_GUEST_LOCAL_CA, false, out, error);
+               : add_trust_file(request, TRUST_CA, TRUST_GUEST_LOCAL_CA, false, out, error);
 }
 
-int briefing_add_agent(struct buffer *out, struct error *error)
+int guest_config_add_agent(struct buffer *out, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer program = BUFFER_UP_TO(16 * MIB);
     char path[PATH_MAX];
@@ -75,11 +76,11 @@ int briefing_add_agent(struct buffer *out, struct error *error)
 
     if (status == 0 && (status = file_read(AT_FDCWD, path, &program)) < 0)
         return FAIL_CAUSE(error, status, "cannot read %s", path);
-    add_file(out, BRIEFING_AGENT_COPY, buffer_slice(&program), false);
+    add_file(out, AGENT_COPY_PATH, buffer_slice(&program), false);
     return status;
 }
 
-void briefing_add_clock(struct buffer *out)
+void guest_config_add_clock(struct buffer *out)
 {
     frame_add_number(out, FRAME_CLOCK, 0, clock_wall_us(), 8);
 }
@@ -95,26 +96,26 @@ static void add_numbered_text(struct buffer *out, enum frame_kind kind, uint64_t
     frame_add(out, kind, 0, buffer_slice(&payload));
 }
 
-void briefing_add_terms(const struct terms *terms, struct buffer *out)
+void guest_config_add_limits(const struct terms *limits, struct buffer *out)
 {
-    add_numbered_text(out, FRAME_TERMS, terms->pids, 4, terms->name);
+    add_numbered_text(out, FRAME_LIMITS, limits->pids, 4, limits->name);
 }
 
-static void add_places(const struct plan *plan, struct buffer *out)
+static void add_volumes_and_mounts(const struct plan *spec, struct buffer *out)
 {
-    for (uint32_t i = 0; i < plan->volume_count; i++)
-        add_numbered_text(out, FRAME_VOLUME, i, 1, plan->volumes[i].path);
-    for (uint32_t i = 0; i < plan->mount_count; i++)
-        add_numbered_text(out, FRAME_MOUNT, i, 1, plan->mounts[i]);
+    for (uint32_t i = 0; i < spec->volume_count; i++)
+        add_numbered_text(out, FRAME_VOLUME, i, 1, spec->volumes[i].path);
+    for (uint32_t i = 0; i < spec->mount_count; i++)
+        add_numbered_text(out, FRAME_MOUNT, i, 1, spec->mounts[i]);
 }
 
 /* A snapshot's processes are frozen, and go on only when all else is new. */
-void briefing_add_identity(const struct machine *machine, const struct config *config,
-                           struct buffer *out)
+void guest_config_add_identity(const struct machine_config *machine, const struct config *config,
+                               struct buffer *out)
 {
     const uint8_t gateway_mac[] = {YARD_GATEWAY_MAC}, mac[] = {YARD_GUEST_MAC(machine->address)};
-    const bool was_used = machine->plan->snapshot[0] != '\0';
-    char storage[64], seed[1 + FRAME_SEED_SIZE] = {(char)was_used};
+    const bool is_saved_snapshot = machine->spec->snapshot[0] != '\0';
+    char storage[64], seed[1 + FRAME_SEED_SIZE] = {(char)is_saved_snapshot};
     struct buffer network = BUFFER_IN(storage);
 
     random_fill(seed + 1, FRAME_SEED_SIZE);
@@ -124,22 +125,22 @@ void briefing_add_identity(const struct machine *machine, const struct config *c
     buffer_add_integer(&network, config_gateway_address(config), 4);
     buffer_add(&network, SLICE_OF_OBJECT(gateway_mac));
     frame_add(out, FRAME_NETWORK, 0, buffer_slice(&network));
-    briefing_add_terms(&machine->plan->terms, out);
-    add_places(machine->plan, out);
-    briefing_add_clock(out);
-    if (was_used)
+    guest_config_add_limits(&machine->spec->terms, out);
+    add_volumes_and_mounts(machine->spec, out);
+    guest_config_add_clock(out);
+    if (is_saved_snapshot)
         frame_add_number(out, FRAME_FREEZE, 0, false, 1);
 }
 
-void briefing_add_rescue(const struct machine *machine, struct buffer *out)
+void guest_config_add_rescue(const struct machine_config *machine, struct buffer *out)
 {
-    if (machine->plan->isolation == ISOLATION_PROCESS) {
+    if (machine->spec->isolation == ISOLATION_PROCESS) {
         frame_add_number(out, FRAME_DEMOTE, 0, machine->uid, 4);
         return;
     }
-    briefing_add_clock(out);
+    guest_config_add_clock(out);
     frame_add_number(out, FRAME_PREPARE, 0, false, 1);
-    add_places(machine->plan, out);
+    add_volumes_and_mounts(machine->spec, out);
 }
 
 /* The host's settings for npm stay out of sight, so it has to be told where the registry is. */
@@ -155,10 +156,12 @@ static void add_host_settings(const struct config *config, struct buffer *out)
              false);
 }
 
-int briefing_add_cell(const struct machine *machine, const struct link_message *request,
-                      const struct config *config, struct buffer *out, struct error *error)
+int guest_config_add_process_sandbox(const struct machine_config *machine,
+                                     const struct link_message *request,
+                                     const struct config *config, struct buffer *out,
+                                     struct error *error)
 {
-    const char *name = machine->plan->terms.name;
+    const char *name = machine->spec->terms.name;
     char text[256];
 
     TEXT_FORMAT(text, "root:x:0:0::/root:/bin/sh\nuser:x:%u:%u::/home/user:/bin/sh\n", machine->uid,
@@ -168,13 +171,13 @@ int briefing_add_cell(const struct machine *machine, const struct link_message *
     add_file(out, "/etc/group", slice_of(text), false);
     TEXT_FORMAT(text, "127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s\n", name);
     add_file(out, "/etc/hosts", slice_of(text), false);
-    if (!machine->plan->image[0])
+    if (!machine->spec->image[0])
         add_host_settings(config, out);
-    if (briefing_add_files(request, config, out, error) < 0 ||
-        (!machine->plan->image[0] &&
-         add_trust(request, TRUST_BUNDLE, TRUST_GUEST_SYSTEM_BUNDLE, false, out, error) < 0))
+    if (guest_config_add_files(request, config, out, error) < 0 ||
+        (!machine->spec->image[0] &&
+         add_trust_file(request, TRUST_BUNDLE, TRUST_GUEST_SYSTEM_BUNDLE, false, out, error) < 0))
         return -EIO;
-    add_places(machine->plan, out);
+    add_volumes_and_mounts(machine->spec, out);
     frame_add_number(out, FRAME_DEMOTE, 0, machine->uid, 4);
     return 0;
 }

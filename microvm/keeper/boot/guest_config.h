@@ -4,24 +4,26 @@
 #include "microvm/keeper/backends/vmm.h"
 
 /* The files that are the same for many sandboxes: the CA, and the resolver. */
-MUST_CHECK int briefing_add_files(const struct link_message *request, const struct config *config,
-                                  struct buffer *out, struct error *error);
+MUST_CHECK int guest_config_add_files(const struct link_message *request,
+                                      const struct config *config, struct buffer *out,
+                                      struct error *error);
 
 /* A copy of this release's agent, for a snapshot that holds an earlier one. */
-#define BRIEFING_AGENT_COPY "/run/postern-agent"
-MUST_CHECK int briefing_add_agent(struct buffer *out, struct error *error);
+#define AGENT_COPY_PATH "/run/postern-agent"
+MUST_CHECK int guest_config_add_agent(struct buffer *out, struct error *error);
 
 /* All that a rescue needs, under either isolation. */
-void briefing_add_rescue(const struct machine *machine, struct buffer *out);
+void guest_config_add_rescue(const struct machine_config *machine, struct buffer *out);
 
-void briefing_add_clock(struct buffer *out);
-void briefing_add_terms(const struct terms *terms, struct buffer *out);
+void guest_config_add_clock(struct buffer *out);
+void guest_config_add_limits(const struct terms *limits, struct buffer *out);
 
 /* For a VM whose root is mounted. */
-void briefing_add_identity(const struct machine *machine, const struct config *config,
-                           struct buffer *out);
+void guest_config_add_identity(const struct machine_config *machine, const struct config *config,
+                               struct buffer *out);
 
 /* For process isolation. */
-MUST_CHECK int briefing_add_cell(const struct machine *machine, const struct link_message *request,
-                                 const struct config *config, struct buffer *out,
-                                 struct error *error);
+MUST_CHECK int guest_config_add_process_sandbox(const struct machine_config *machine,
+                                                const struct link_message *request,
+                                                const struct config *config, struct buffer *out,
+                                                struct error *error);

@@ -10,37 +10,37 @@ enum {
     PING_MS = 5000,
 };
 
-struct session {
-    struct job_client calls;
+struct exec_session {
+    struct job_client job_client;
     struct keeper *keeper;
-    struct job *job; /* NULL once it has ended */
+    struct guest_job *job; /* NULL once it has ended */
     struct stream client;
     struct websocket socket;
     struct timer ping;
 };
 
-static struct session *wake(struct job_client *calls)
+static struct exec_session *wake(struct job_client *job_client)
 {
-    struct session *session = CONTAINER_OF(calls, struct session, calls);
+    struct exec_session *session = CONTAINER_OF(job_client, struct exec_session, job_client);
 
     watch_wake(&session->client.watch);
     return session;
 }
 
-static void on_output(struct job_client *calls, int descriptor, struct slice data)
+static void on_output(struct job_client *job_client, int descriptor, struct slice data)
 {
-    exec_send_data(&wake(calls)->socket, (unsigned)descriptor, data);
+    exec_send_data(&wake(job_client)->socket, (unsigned)descriptor, data);
 }
 
-static void on_consumed(struct job_client *calls, size_t size)
+static void on_consumed(struct job_client *job_client, size_t size)
 {
-    exec_send_event(&wake(calls)->socket,
+    exec_send_event(&wake(job_client)->socket,
                     json_pack("{ss sI}", "type", "consumed", "bytes", (json_int_t)size));
 }
 
-static void on_ended(struct job_client *calls, const struct exec_message *report)
+static void on_ended(struct job_client *job_client, const struct exec_message *report)
 {
-    struct session *session = wake(calls);
+    struct exec_session *session = wake(job_client);
     json_t *event = exec_describe_end(report);
 
     json_object_set_new(event, "type", json_string("exit"));
@@ -51,7 +51,7 @@ static void on_ended(struct job_client *calls, const struct exec_message *report
 
 static void on_message(void *owner, bool is_text, struct slice message)
 {
-    struct job *job = ((struct session *)owner)->job;
+    struct guest_job *job = ((struct exec_session *)owner)->job;
 
     if (job && !is_text && message.size > 0 && message.data[0] == STDIN_FILENO && !job->input_ends)
         buffer_add(&job->input, slice_skip(message, 1));
@@ -61,27 +61,27 @@ static void on_message(void *owner, bool is_text, struct slice message)
     CLEANUP(json_release) json_t *event = json_parse(message, NULL);
     struct slice type = slice_of(json_text(event, "type"));
     if (slice_is(type, "signal") && json_count(event, "signal") < NSIG)
-        job_tell(job, FRAME_SIGNAL, json_count(event, "signal"), 1);
+        job_send_frame(job, FRAME_SIGNAL, json_count(event, "signal"), 1);
     else if (slice_is(type, "resize"))
-        job_tell(job, FRAME_RESIZE,
-                 (json_count(event, "rows") & 0xffff) << 16 |
-                     (json_count(event, "columns") & 0xffff),
-                 4);
+        job_send_frame(job, FRAME_RESIZE,
+                       (json_count(event, "rows") & 0xffff) << 16 |
+                           (json_count(event, "columns") & 0xffff),
+                       4);
     else if (slice_is(type, "close") && json_count(event, "stream") == STDIN_FILENO)
         job->input_ends = true;
     else if (slice_is(type, "close") && json_count(event, "stream") <= STDERR_FILENO)
-        job_tell(job, FRAME_CLOSE, json_count(event, "stream"), 1);
+        job_send_frame(job, FRAME_CLOSE, json_count(event, "stream"), 1);
 }
 
 /* An ephemeral guest does not wait for its agent to agree. */
-static void destroy(struct session *session)
+static void destroy(struct exec_session *session)
 {
     struct keeper *keeper = session->keeper;
 
     if (session->job) {
         session->job->client = NULL;
         job_kill(session->job, REASON_KILLED);
-        if (keeper->plan.terms.ephemeral)
+        if (keeper->spec.terms.ephemeral)
             work_stop_guest(keeper, REASON_KILLED, NULL);
     }
     stream_close(&session->client);
@@ -91,7 +91,7 @@ static void destroy(struct session *session)
     jobs_lose_client(keeper);
 }
 
-static int receive(struct session *session)
+static int receive(struct exec_session *session)
 {
     char storage[EXEC_DATA_MAX];
     struct buffer bytes = BUFFER_IN(storage);
@@ -104,8 +104,8 @@ static int receive(struct session *session)
 
 static void on_client(void *owner, unsigned ready)
 {
-    struct session *session = owner;
-    struct job *job = session->job;
+    struct exec_session *session = owner;
+    struct guest_job *job = session->job;
     int status = ready & WATCH_READ ? receive(session) : 0;
 
     if (status == 0)
@@ -116,9 +116,9 @@ static void on_client(void *owner, unsigned ready)
         return;
     }
     if (job)
-        job_pass_input(job);
+        job_send_input(job);
     if (job && status == 0)
-        job_pay(job);
+        job_return_credit(job);
 
     bool reads = !job || buffer_size(&job->input) == 0;
     stream_want(&session->client, (reads ? WATCH_READ : 0) | (status == 0 ? 0 : WATCH_WRITE));
@@ -128,24 +128,24 @@ static void on_client(void *owner, unsigned ready)
 
 static void on_ping(void *owner)
 {
-    struct session *session = owner;
+    struct exec_session *session = owner;
 
     websocket_send_ping(&session->socket);
     watch_wake(&session->client.watch);
 }
 
-void session_start(struct keeper *keeper, const json_t *request, const struct job_wishes *wishes,
-                   int client)
+void exec_session_start(struct keeper *keeper, const json_t *request,
+                        const struct job_options *options, int client)
 {
-    struct session *session = calloc(1, sizeof(*session));
+    struct exec_session *session = calloc(1, sizeof(*session));
 
     INVARIANT(session &&
               websocket_open(&session->socket, false, 1 + EXEC_DATA_MAX, on_message, session) == 0);
-    session->calls = (struct job_client){on_output, on_consumed, on_ended};
+    session->job_client = (struct job_client){on_output, on_consumed, on_ended};
     session->keeper = keeper;
     keeper->client_count++;
     timer_init(&session->ping, keeper->loop, on_ping, session);
     stream_open(&session->client, keeper->loop, client, on_client, session);
     stream_want(&session->client, WATCH_READ);
-    session->job = job_start(keeper, request, wishes, &session->calls);
+    session->job = job_start(keeper, request, options, &session->job_client);
 }

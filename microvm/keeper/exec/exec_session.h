@@ -4,5 +4,5 @@
 #include "microvm/keeper/exec/job.h"
 
 /* Takes the client's socket. */
-void session_start(struct keeper *keeper, const json_t *request, const struct job_wishes *wishes,
-                   int client);
+void exec_session_start(struct keeper *keeper, const json_t *request,
+                        const struct job_options *options, int client);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "lib/base/json.h"
-#include "microvm/keeper/keeper.h"
 #include "microvm/keeper/exec/output_ring.h"
+#include "microvm/keeper/keeper.h"
 
 /* Whoever takes a job's output as it comes, and so can hold it up. */
 struct job_client {
@@ -19,7 +19,7 @@ struct job_watcher {
     struct watch *watch; /* which is woken at each change */
 };
 
-struct job {
+struct guest_job {
     struct list link;
     struct keeper *keeper;
     int slot; /* negative once it has ended */
@@ -30,12 +30,12 @@ struct job {
 
     struct buffer input; /* beyond the agent's window */
     bool input_ends, input_ended;
-    struct tape tapes[2];
+    struct output_ring rings[2];
     struct job_client *client; /* or NULL */
     struct list watchers;
 };
 
-struct job_wishes {
+struct job_options {
     uint32_t exec;  /* 0 for a transfer */
     unsigned flags; /* enum start_flag */
     uint64_t timeout_ms;
@@ -44,21 +44,21 @@ struct job_wishes {
 };
 
 /* `request` is for exec_encode(). One that cannot start has ended, and this returns NULL. */
-struct job *job_start(struct keeper *keeper, const json_t *request, const struct job_wishes *wishes,
-                      struct job_client *client);
+struct guest_job *job_start(struct keeper *keeper, const json_t *request,
+                            const struct job_options *options, struct job_client *client);
 
 /* Passes on what it can of `input`. */
-void job_pass_input(struct job *job);
+void job_send_input(struct guest_job *job);
 /* For its client, when that has written out all that it was given. */
-void job_pay(struct job *job);
-void job_tell(struct job *job, enum frame_kind kind, uint64_t number, size_t width);
+void job_return_credit(struct guest_job *job);
+void job_send_frame(struct guest_job *job, enum frame_kind kind, uint64_t number, size_t width);
 /* Ends all that came of it, also if the command itself has ended. */
-void job_kill(struct job *job, enum reason reason);
+void job_kill(struct guest_job *job, enum reason reason);
 
 /* For a frame that the dialogue has passed. */
-void job_handle(struct job *job, const struct frame *frame);
+void job_handle_frame(struct guest_job *job, const struct frame *frame);
 
-struct job *jobs_find(struct keeper *keeper, uint64_t exec);
+struct guest_job *jobs_find(struct keeper *keeper, uint64_t exec);
 bool jobs_are_running(const struct keeper *keeper);
 /* The guest has ended under them. */
 void jobs_fail(struct keeper *keeper);

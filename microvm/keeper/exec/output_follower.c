@@ -4,24 +4,24 @@
 
 #include "lib/base/base64.h"
 
-#define PIECE_SIZE (48 * KIB)
+#define CHUNK_SIZE (48 * KIB)
 
 enum {
     /* So that no proxy or client takes a quiet command for a dead connection. */
     KEEP_ALIVE_MS = 15000
 };
 
-struct follower {
+struct output_follower {
     struct job_watcher watcher;
-    struct job *job;
-    struct following wishes;
+    struct guest_job *job;
+    struct follow_options options;
     struct stream stream;
     struct buffer output;
     struct timer keep_alive;
     bool has_finished;
 };
 
-static void destroy(struct follower *follower)
+static void destroy(struct output_follower *follower)
 {
     struct keeper *keeper = follower->job->keeper;
 
@@ -33,34 +33,34 @@ static void destroy(struct follower *follower)
     jobs_lose_client(keeper);
 }
 
-static void add_piece(struct follower *follower, size_t tape)
+static void add_chunk(struct output_follower *follower, size_t ring)
 {
-    uint64_t *offsets = follower->wishes.offsets;
-    char piece[PIECE_SIZE], encoded[PIECE_SIZE / 3 * 4 + 1];
+    uint64_t *offsets = follower->options.offsets;
+    char chunk[CHUNK_SIZE], encoded[CHUNK_SIZE / 3 * 4 + 1];
     const struct slice data = {
-        piece, tape_read(&follower->job->tapes[tape], &offsets[tape], piece, sizeof(piece))};
+        chunk, output_ring_read(&follower->job->rings[ring], &offsets[ring], chunk, sizeof(chunk))};
 
-    offsets[tape] += data.size;
-    if (follower->wishes.descriptor != 0)
+    offsets[ring] += data.size;
+    if (follower->options.descriptor != 0)
         buffer_add(&follower->output, data);
     else if (data.size > 0 && base64_encode(data, encoded, sizeof(encoded)))
         buffer_format(&follower->output,
                       "event: %s\nid: %" PRIu64 "-%" PRIu64 "\ndata: {\"offset\":%" PRIu64
                       ",\"base64\":\"%s\"}\n\n",
-                      tape == 0 ? "stdout" : "stderr", offsets[0], offsets[1],
-                      offsets[tape] - data.size, encoded);
+                      ring == 0 ? "stdout" : "stderr", offsets[0], offsets[1],
+                      offsets[ring] - data.size, encoded);
 }
 
-static void refill(struct follower *follower)
+static void refill(struct output_follower *follower)
 {
-    const struct job *job = follower->job;
-    const int descriptor = follower->wishes.descriptor;
+    const struct guest_job *job = follower->job;
+    const int descriptor = follower->options.descriptor;
 
     for (int each = 1; each <= 2; each++)
         if (descriptor == 0 || descriptor == each)
-            add_piece(follower, (size_t)each - 1);
+            add_chunk(follower, (size_t)each - 1);
     follower->has_finished =
-        buffer_size(&follower->output) == 0 && (job->slot < 0 || !follower->wishes.waits);
+        buffer_size(&follower->output) == 0 && (job->slot < 0 || !follower->options.waits);
     if (!follower->has_finished || descriptor != 0 || job->slot >= 0)
         return;
 
@@ -70,9 +70,9 @@ static void refill(struct follower *follower)
 }
 
 /* The other end sends nothing, so it is readable only when it has gone. */
-static void pump(void *owner, unsigned ready)
+static void on_socket(void *owner, unsigned ready)
 {
-    struct follower *follower = owner;
+    struct output_follower *follower = owner;
 
     if (buffer_size(&follower->output) == 0 && !follower->has_finished)
         refill(follower);
@@ -88,7 +88,7 @@ static void pump(void *owner, unsigned ready)
 
 static void on_keep_alive(void *owner)
 {
-    struct follower *follower = owner;
+    struct output_follower *follower = owner;
 
     if (buffer_size(&follower->output) == 0)
         buffer_add_text(&follower->output, ":\n\n");
@@ -96,18 +96,19 @@ static void on_keep_alive(void *owner)
     timer_start(&follower->keep_alive, KEEP_ALIVE_MS);
 }
 
-void follower_start(struct job *job, const struct following *wishes, int socket)
+void output_follower_start(struct guest_job *job, const struct follow_options *options, int socket)
 {
-    struct follower *follower = malloc(sizeof(*follower));
+    struct output_follower *follower = malloc(sizeof(*follower));
 
     INVARIANT(follower);
-    *follower = (struct follower){.job = job, .wishes = *wishes, .output = BUFFER_UP_TO(MIB)};
+    *follower =
+        (struct output_follower){.job = job, .options = *options, .output = BUFFER_UP_TO(MIB)};
     follower->watcher.watch = &follower->stream.watch;
     list_append(&job->watchers, &follower->watcher.link);
     job->keeper->client_count++;
-    stream_open(&follower->stream, job->keeper->loop, socket, pump, follower);
+    stream_open(&follower->stream, job->keeper->loop, socket, on_socket, follower);
     watch_wake(&follower->stream.watch);
     timer_init(&follower->keep_alive, job->keeper->loop, on_keep_alive, follower);
-    if (wishes->descriptor == 0)
+    if (options->descriptor == 0)
         timer_start(&follower->keep_alive, KEEP_ALIVE_MS);
 }

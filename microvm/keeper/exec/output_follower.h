@@ -3,11 +3,11 @@
 
 #include "microvm/keeper/exec/job.h"
 
-struct following {
+struct follow_options {
     int descriptor;      /* the one stream to send as it is; or 0 for both, as events */
     uint64_t offsets[2]; /* in stdout and stderr */
     bool waits;          /* for the command's end */
 };
 
 /* Takes the socket. */
-void follower_start(struct job *job, const struct following *wishes, int socket);
+void output_follower_start(struct guest_job *job, const struct follow_options *options, int socket);

@@ -6,46 +6,46 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
-struct tape tape_new(uint32_t exec, const char *stream, uint64_t capacity)
+struct output_ring output_ring_new(uint32_t exec, const char *stream, uint64_t capacity)
 {
-    struct tape tape = {.file = -1, .capacity = capacity};
+    struct output_ring ring = {.file = -1, .capacity = capacity};
 
-    TEXT_FORMAT(tape.name, "%u.%s", exec, stream);
-    return tape;
+    TEXT_FORMAT(ring.name, "%u.%s", exec, stream);
+    return ring;
 }
 
-void tape_append(struct tape *tape, struct slice bytes)
+void output_ring_append(struct output_ring *ring, struct slice bytes)
 {
-    if (tape->file < 0 && tape->capacity > 0)
-        tape->file = open(tape->name, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    for (struct slice piece; bytes.size > 0; bytes = slice_skip(bytes, piece.size)) {
-        const uint64_t place = tape->file < 0 ? 0 : tape->size % tape->capacity;
-        piece = tape->file < 0 ? bytes : slice_head(bytes, tape->capacity - place);
-        tape->size += piece.size;
-        if (tape->file < 0 ||
-            pwrite(tape->file, piece.data, piece.size, (off_t)place) != (ssize_t)piece.size)
-            tape->first = tape->size;
+    if (ring->file < 0 && ring->capacity > 0)
+        ring->file = open(ring->name, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    for (struct slice chunk; bytes.size > 0; bytes = slice_skip(bytes, chunk.size)) {
+        const uint64_t position = ring->file < 0 ? 0 : ring->size % ring->capacity;
+        chunk = ring->file < 0 ? bytes : slice_head(bytes, ring->capacity - position);
+        ring->size += chunk.size;
+        if (ring->file < 0 ||
+            pwrite(ring->file, chunk.data, chunk.size, (off_t)position) != (ssize_t)chunk.size)
+            ring->first = ring->size;
     }
-    tape->first = MAX(tape->first, tape->size - MIN(tape->size, tape->capacity));
+    ring->first = MAX(ring->first, ring->size - MIN(ring->size, ring->capacity));
 }
 
-size_t tape_read(const struct tape *tape, uint64_t *offset, char *out, size_t size)
+size_t output_ring_read(const struct output_ring *ring, uint64_t *offset, char *out, size_t size)
 {
-    *offset = MAX(*offset, tape->first);
-    if (*offset >= tape->size)
+    *offset = MAX(*offset, ring->first);
+    if (*offset >= ring->size)
         return 0;
 
-    const uint64_t place = *offset % tape->capacity;
+    const uint64_t position = *offset % ring->capacity;
     const ssize_t got =
-        pread(tape->file, out, MIN(size, MIN(tape->size - *offset, tape->capacity - place)),
-              (off_t)place);
+        pread(ring->file, out, MIN(size, MIN(ring->size - *offset, ring->capacity - position)),
+              (off_t)position);
     return (size_t)MAX(got, 0);
 }
 
-void tape_erase(struct tape *tape)
+void output_ring_erase(struct output_ring *ring)
 {
-    if (tape->file >= 0)
-        unlink(tape->name);
-    fd_close(&tape->file);
-    tape->first = tape->size;
+    if (ring->file >= 0)
+        unlink(ring->name);
+    fd_close(&ring->file);
+    ring->first = ring->size;
 }

@@ -5,7 +5,7 @@
 
 #include "lib/base/slice.h"
 
-struct tape {
+struct output_ring {
     char name[24];
     int file;
     uint64_t capacity;
@@ -13,17 +13,17 @@ struct tape {
 };
 
 /* Its file is made, in the working directory, when there is something to keep. */
-struct tape tape_new(uint32_t exec, const char *stream, uint64_t capacity);
+struct output_ring output_ring_new(uint32_t exec, const char *stream, uint64_t capacity);
 
-static inline uint64_t tape_kept_size(const struct tape *tape)
+static inline uint64_t output_ring_kept_size(const struct output_ring *ring)
 {
-    return tape->size - tape->first;
+    return ring->size - ring->first;
 }
 
 /* What cannot be written is lost, and so is all before it. */
-void tape_append(struct tape *tape, struct slice bytes);
+void output_ring_append(struct output_ring *ring, struct slice bytes);
 
 /* From `*offset`, which it moves past what is lost. 0 at the end. */
-size_t tape_read(const struct tape *tape, uint64_t *offset, char *out, size_t size);
+size_t output_ring_read(const struct output_ring *ring, uint64_t *offset, char *out, size_t size);
 
-void tape_erase(struct tape *tape);
+void output_ring_erase(struct output_ring *ring);

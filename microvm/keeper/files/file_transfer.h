@@ -4,4 +4,4 @@
 #include "microvm/keeper/exec/job.h"
 
 /* Takes the socket. Sends MESSAGE_ORDER_DONE when it is over. */
-void courier_start(struct keeper *keeper, uint64_t serial, const json_t *order, int socket);
+void file_transfer_start(struct keeper *keeper, uint64_t serial, const json_t *order, int socket);

@@ -3,15 +3,16 @@
 #include "lib/base/text.h"
 #include "lib/files/held.h"
 
-static bool comes_in_order(const struct sieve *sieve, const struct tar_entry *entry)
+static bool is_in_walk_order(const struct tar_sanitizer *sanitizer, const struct tar_entry *entry)
 {
-    const struct slice path = slice_of(entry->path), last = slice_of(sieve->last);
+    const struct slice path = slice_of(entry->path), last = slice_of(sanitizer->last);
 
     if (path.size == 0)
-        return sieve->entries == 0 && entry->kind == TAR_DIRECTORY;
+        return sanitizer->entries == 0 && entry->kind == TAR_DIRECTORY;
     return path_is_plain(path) && path_compare(last, path) < 0 &&
-           !(sieve->has_top && sieve->entries > 0 && path_parent(path).size == 0) &&
-           path_is_within(sieve->last_is_directory ? last : path_parent(last), path_parent(path));
+           !(sanitizer->has_top && sanitizer->entries > 0 && path_parent(path).size == 0) &&
+           path_is_within(sanitizer->last_is_directory ? last : path_parent(last),
+                          path_parent(path));
 }
 
 static size_t depth_of(struct slice path)
@@ -24,7 +25,7 @@ static size_t depth_of(struct slice path)
 }
 
 /* "HEAD" comes before the names of all that it would make dangerous. */
-static void mark_if_held(struct sieve *sieve, struct tar_entry *entry)
+static void mark_if_held(struct tar_sanitizer *sanitizer, struct tar_entry *entry)
 {
     const struct slice path = slice_of(entry->path);
     char with_directory[NAME_MAX + 1 + PATH_MAX];
@@ -32,63 +33,64 @@ static void mark_if_held(struct sieve *sieve, struct tar_entry *entry)
 
     entry->comment[0] = '\0';
     if (entry->kind == TAR_DIRECTORY) {
-        sieve->has_head[depth_of(path)] = false;
+        sanitizer->has_head[depth_of(path)] = false;
         return;
     }
     if (slice_is(path_last(path), "HEAD"))
-        sieve->has_head[depth_of(path_parent(path))] = true;
+        sanitizer->has_head[depth_of(path_parent(path))] = true;
 
     const char *reason = held_explain(path, entry->kind == TAR_SYMLINK);
-    if (!reason && !sieve->has_top && sieve->directory[0] &&
-        TEXT_FORMAT(with_directory, "%s/%s", sieve->directory, entry->path))
+    if (!reason && !sanitizer->has_top && sanitizer->directory[0] &&
+        TEXT_FORMAT(with_directory, "%s/%s", sanitizer->directory, entry->path))
         reason = held_explain(slice_of(with_directory), entry->kind == TAR_SYMLINK);
-    if (held_if_in_bare_repository(path, &directory) && sieve->has_head[depth_of(directory)])
+    if (held_if_in_bare_repository(path, &directory) && sanitizer->has_head[depth_of(directory)])
         reason = HELD_BARE_REPOSITORY;
     if (reason)
         TEXT_FORMAT(entry->comment, HELD_COMMENT "%s", reason);
 }
 
-static int take_entry(struct sieve *sieve, struct buffer *out)
+static int rewrite_entry(struct tar_sanitizer *sanitizer, struct buffer *out)
 {
-    struct tar_entry *entry = &sieve->reader.entry;
+    struct tar_entry *entry = &sanitizer->reader.entry;
     struct tar_entry note = {.kind = TAR_NOTE};
 
-    if (entry->kind == TAR_NOTE || !comes_in_order(sieve, entry))
+    if (entry->kind == TAR_NOTE || !is_in_walk_order(sanitizer, entry))
         return -EBADMSG;
-    sieve->has_top &= entry->path[0] != '\0';
-    sieve->last_is_directory = entry->kind == TAR_DIRECTORY;
-    TEXT_COPY(sieve->last, slice_of(entry->path));
-    mark_if_held(sieve, entry);
+    sanitizer->has_top &= entry->path[0] != '\0';
+    sanitizer->last_is_directory = entry->kind == TAR_DIRECTORY;
+    TEXT_COPY(sanitizer->last, slice_of(entry->path));
+    mark_if_held(sanitizer, entry);
     if (entry->kind == TAR_OTHER)
         TEXT_FORMAT(note.target, "left out %.1000s, which is a device, a pipe or a socket",
                     entry->path);
-    else if (entry->kind == TAR_SYMLINK && !sieve->passes_all_links &&
-             !path_link_stays_in(slice_of(entry->path), slice_of(entry->target), sieve->has_top))
+    else if (entry->kind == TAR_SYMLINK && !sanitizer->passes_all_links &&
+             !path_link_stays_in(slice_of(entry->path), slice_of(entry->target),
+                                 sanitizer->has_top))
         TEXT_FORMAT(note.target, "left out %.1000s, a link that leads out, to %.1000s", entry->path,
                     entry->target);
     tar_write_header(note.target[0] ? &note : entry, out);
     return 0;
 }
 
-int sieve_feed(struct sieve *sieve, struct slice bytes, struct buffer *out)
+int tar_sanitizer_feed(struct tar_sanitizer *sanitizer, struct slice bytes, struct buffer *out)
 {
     struct slice data;
 
-    for (int event; (event = tar_read(&sieve->reader, &bytes, &data)) != TAR_STARVED;) {
-        if (event < 0 || (out && event == TAR_ENTRY && take_entry(sieve, out) < 0))
+    for (int event; (event = tar_read(&sanitizer->reader, &bytes, &data)) != TAR_STARVED;) {
+        if (event < 0 || (out && event == TAR_ENTRY && rewrite_entry(sanitizer, out) < 0))
             return -EBADMSG;
-        sieve->entries += event == TAR_ENTRY;
+        sanitizer->entries += event == TAR_ENTRY;
         if (out && event == TAR_DATA)
             buffer_add(out, data);
-        if (out && event == TAR_DATA && sieve->reader.data_left == 0)
-            tar_write_padding(sieve->reader.entry.size, out);
+        if (out && event == TAR_DATA && sanitizer->reader.data_left == 0)
+            tar_write_padding(sanitizer->reader.entry.size, out);
     }
     return 0;
 }
 
-int sieve_finish(const struct sieve *sieve, struct buffer *out)
+int tar_sanitizer_finish(const struct tar_sanitizer *sanitizer, struct buffer *out)
 {
-    if (!sieve->reader.has_ended)
+    if (!sanitizer->reader.has_ended)
         return -EBADMSG;
     tar_write_end(out);
     return 0;

@@ -10,7 +10,7 @@
 #include "lib/files/tar.h"
 
 /* Starts zeroed, but for the last three. */
-struct sieve {
+struct tar_sanitizer {
     struct tar_reader reader;
     uint64_t entries;
     char last[PATH_MAX];
@@ -22,5 +22,6 @@ struct sieve {
 };
 
 /* With no `out` it only counts. Fails with -EBADMSG for what an honest agent never sends. */
-MUST_CHECK int sieve_feed(struct sieve *sieve, struct slice bytes, struct buffer *out);
-MUST_CHECK int sieve_finish(const struct sieve *sieve, struct buffer *out);
+MUST_CHECK int tar_sanitizer_feed(struct tar_sanitizer *sanitizer, struct slice bytes,
+                                  struct buffer *out);
+MUST_CHECK int tar_sanitizer_finish(const struct tar_sanitizer *sanitizer, struct buffer *out);

@@ -5,9 +5,9 @@
 #include "lib/base/cursor.h"
 #include "lib/base/text.h"
 #include "microvm/keeper/boot/guest_config.h"
+#include "microvm/keeper/disk_stall.h"
 #include "microvm/keeper/guest.h"
 #include "microvm/keeper/lifecycle.h"
-#include "microvm/keeper/disk_stall.h"
 
 #define RUN_AGENT_COPY "chmod 700 \"$0\" && exec \"$0\" \"$@\""
 #define STOP_ORDERS_SIZE_MAX (64 * KIB)
@@ -24,12 +24,12 @@ struct own_transfer {
     char said[2][400]; /* on stdout and stderr */
 };
 
-struct job *work_start_transfer(struct keeper *keeper, const json_t *request,
-                                struct job_client *client)
+struct guest_job *transfer_job_start(struct keeper *keeper, const json_t *request,
+                                     struct job_client *client)
 {
     json_t *command = json_object_get(request, "command");
     const struct slice kind = json_slice(json_array_get(command, 0));
-    struct job_wishes wishes = {
+    struct job_options options = {
         .flags = START_TRANSFER,
         .timeout_ms = TRANSFER_WAIT_MS,
         .keeps_guest = true,
@@ -38,15 +38,15 @@ struct job *work_start_transfer(struct keeper *keeper, const json_t *request,
 
     if (!work_needs_new_agent(keeper) ||
         !slice_is_among(kind, "manifest fingerprint collect update sync"))
-        return job_start(keeper, request, &wishes, client);
+        return job_start(keeper, request, &options, client);
 
     CLEANUP(json_release)
     json_t *through_copy =
-        json_pack("{s[ssssss] ss}", "command", "sh", "-c", RUN_AGENT_COPY, BRIEFING_AGENT_COPY,
+        json_pack("{s[ssssss] ss}", "command", "sh", "-c", RUN_AGENT_COPY, AGENT_COPY_PATH,
                   AGENT_TRANSFERRING, json_text(request, "user"), "user", "root");
     json_array_extend(json_object_get(through_copy, "command"), command);
-    wishes.flags = 0;
-    return job_start(keeper, through_copy, &wishes, client);
+    options.flags = 0;
+    return job_start(keeper, through_copy, &options, client);
 }
 
 static void on_output(struct job_client *calls, int descriptor, struct slice data)
@@ -74,10 +74,10 @@ static void start_own_transfer(struct keeper *keeper, uint64_t serial, const jso
     transfer->keeper = keeper;
     transfer->serial = serial;
 
-    struct job *job = work_start_transfer(keeper, request, &transfer->calls);
+    struct guest_job *job = transfer_job_start(keeper, request, &transfer->calls);
     if (job) {
         job->input_ends = true;
-        job_pass_input(job);
+        job_send_input(job);
     }
 }
 
@@ -86,11 +86,11 @@ static void answer_with_fingerprint(struct job_client *calls, const struct exec_
     CLEANUP(free_pointer)
     struct own_transfer *transfer = CONTAINER_OF(calls, struct own_transfer, calls);
     struct order_done_message done = {.serial = transfer->serial};
-    const char *complaint = transfer->said[1][0] ? transfer->said[1] : report->detail;
+    const char *error_text = transfer->said[1][0] ? transfer->said[1] : report->detail;
 
     if (report->status != 0)
         done.status = FAIL(&done.error, -EBUSY, "%s",
-                           complaint[0] ? complaint : reason_describe(report->reason)->meaning);
+                           error_text[0] ? error_text : reason_describe(report->reason)->meaning);
     else if (slice_to_number(slice_of(transfer->said[0]), 16, UINT64_MAX, &done.size) < 0)
         done.status = FAIL(&done.error, -EBADMSG, "the guest's answer is not valid");
     channel_send(&transfer->keeper->control, MESSAGE_ORDER_DONE, &done);
@@ -128,7 +128,7 @@ void work_stop_guest(struct keeper *keeper, enum reason reason, const char *deta
 
     if (stopping->has_begun)
         return;
-    if (!keeper->plan.terms.keeps_work || keeper->plan.isolation != ISOLATION_MICROVM ||
+    if (!keeper->spec.terms.keeps_work || keeper->spec.isolation != ISOLATION_MICROVM ||
         life_enter(keeper, VM_READY, &(struct error){0}) < 0) {
         guest_end(keeper, reason, detail);
         return;

@@ -18,11 +18,11 @@ void work_note_end(struct keeper *keeper);
 void work_take_fingerprint(struct keeper *keeper, uint64_t serial, const json_t *request);
 
 /* Starts one of microvm/agent/files/transfer.h, as job_start() does. */
-struct job *work_start_transfer(struct keeper *keeper, const json_t *request,
-                                struct job_client *client);
+struct guest_job *transfer_job_start(struct keeper *keeper, const json_t *request,
+                                     struct job_client *client);
 
 /* Whether the guest comes from a snapshot in format 1, whose agent knows less. */
 static inline bool work_needs_new_agent(const struct keeper *keeper)
 {
-    return keeper->plan.snapshot[0] && keeper->plan.snapshot_format == 1;
+    return keeper->spec.snapshot[0] && keeper->spec.snapshot_format == 1;
 }

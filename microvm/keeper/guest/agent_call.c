@@ -5,7 +5,7 @@
 
 #include "lib/base/clock.h"
 
-static int listen_once(int agent, struct dialogue *dialogue, struct buffer *in)
+static int receive_and_discard(int agent, struct agent_checker *checker, struct buffer *in)
 {
     char bytes[KIB];
     const ssize_t got = recv(agent, bytes, sizeof(bytes), MSG_DONTWAIT);
@@ -17,20 +17,20 @@ static int listen_once(int agent, struct dialogue *dialogue, struct buffer *in)
     buffer_add(in, (struct slice){bytes, (size_t)got});
 
     struct slice rest = buffer_slice(in);
-    while ((status = dialogue_next(dialogue, &rest, &frame)) == 0)
+    while ((status = agent_checker_next_frame(checker, &rest, &frame)) == 0)
         continue;
     buffer_consume(in, buffer_size(in) - rest.size);
     return status == -EAGAIN ? 0 : status;
 }
 
-int parley(int agent, struct dialogue *dialogue, struct buffer *out, struct buffer *in,
-           uint64_t limit_ms, struct error *error)
+int agent_call(int agent, struct agent_checker *checker, struct buffer *out, struct buffer *in,
+               uint64_t limit_ms, struct error *error)
 {
     const uint64_t deadline_ms = clock_now_ms() + limit_ms;
     int status = 0;
 
-    dialogue_ping(dialogue, out);
-    while (status == 0 && (dialogue->pongs_due > 0 || buffer_size(out) > 0)) {
+    agent_checker_add_ping(checker, out);
+    while (status == 0 && (checker->pongs_due > 0 || buffer_size(out) > 0)) {
         const struct slice unsent = buffer_slice(out);
         struct pollfd wait = {agent, unsent.size > 0 ? POLLIN | POLLOUT : POLLIN, 0};
         const uint64_t now_ms = clock_now_ms();
@@ -38,7 +38,7 @@ int parley(int agent, struct dialogue *dialogue, struct buffer *out, struct buff
         if (now_ms >= deadline_ms || poll(&wait, 1, (int)(deadline_ms - now_ms)) == 0)
             status = -ETIMEDOUT;
         else if (wait.revents & ~POLLOUT)
-            status = listen_once(agent, dialogue, in);
+            status = receive_and_discard(agent, checker, in);
 
         const ssize_t sent = wait.revents & POLLOUT ? send(agent, unsent.data, unsent.size,
                                                            MSG_DONTWAIT | MSG_NOSIGNAL)

@@ -4,7 +4,7 @@
 
 #include "lib/base/cursor.h"
 
-static bool book(struct account *account, const struct frame *frame)
+static bool account_job_frame(struct slot_credit *credit, const struct frame *frame)
 {
     struct cursor cursor = cursor_over(frame->payload);
     size_t size = frame->payload.size;
@@ -12,55 +12,56 @@ static bool book(struct account *account, const struct frame *frame)
     switch (frame->kind) {
     case FRAME_STDOUT:
     case FRAME_STDERR:
-        if (size == 0 || size > FRAME_WINDOW - account->output_unpaid)
+        if (size == 0 || size > FRAME_WINDOW - credit->output_unacked)
             return false;
-        account->output_unpaid += size;
+        credit->output_unacked += size;
         return true;
     case FRAME_CREDIT:
         size = cursor_u32(&cursor);
-        if (!cursor_done(&cursor) || size < FRAME_CREDIT_MIN || size > account->input_unpaid)
+        if (!cursor_done(&cursor) || size < FRAME_CREDIT_MIN || size > credit->input_unacked)
             return false;
-        account->input_unpaid -= size;
+        credit->input_unacked -= size;
         return true;
     case FRAME_EXITED:
-        if (size != 3 || (uint8_t)frame->payload.data[2] >= TROUBLE_COUNT)
+        if (size != 3 || (uint8_t)frame->payload.data[2] >= FAILURE_HINT_COUNT)
             return false;
-        *account = (struct account){0};
+        *credit = (struct slot_credit){0};
         return true;
     default:
         return false;
     }
 }
 
-int dialogue_next(struct dialogue *dialogue, struct slice *input, struct frame *frame)
+int agent_checker_next_frame(struct agent_checker *checker, struct slice *input,
+                             struct frame *frame)
 {
     int status = frame_take(input, FRAME_DATA_MAX, frame);
 
     if (status < 0)
         return status == -EAGAIN ? status : -EBADMSG;
     if (frame->kind == FRAME_PONG && (frame->payload.size == 0 || frame->payload.size == 2) &&
-        dialogue->pongs_due > 0) {
-        dialogue->pongs_due--;
+        checker->pongs_due > 0) {
+        checker->pongs_due--;
         return 0;
     }
-    if (frame->kind == FRAME_DISK_USE && frame->payload.size == 8 && dialogue->disk_uses_due > 0) {
-        dialogue->disk_uses_due--;
+    if (frame->kind == FRAME_DISK_USE && frame->payload.size == 8 && checker->disk_uses_due > 0) {
+        checker->disk_uses_due--;
         return 0;
     }
-    return frame->slot < FRAME_SLOTS && dialogue->slots[frame->slot].is_open &&
-                   book(&dialogue->slots[frame->slot], frame)
+    return frame->slot < FRAME_SLOTS && checker->slots[frame->slot].is_open &&
+                   account_job_frame(&checker->slots[frame->slot], frame)
                ? 0
                : -EBADMSG;
 }
 
-void dialogue_ping(struct dialogue *dialogue, struct buffer *out)
+void agent_checker_add_ping(struct agent_checker *checker, struct buffer *out)
 {
     frame_add(out, FRAME_PING, 0, SLICE(""));
-    dialogue->pongs_due++;
+    checker->pongs_due++;
 }
 
-void dialogue_limit_disks(struct dialogue *dialogue, uint64_t total_max, uint64_t root_max,
-                          uint64_t volume_growth_max, struct buffer *out)
+void agent_checker_add_disk_limit(struct agent_checker *checker, uint64_t total_max,
+                                  uint64_t root_max, uint64_t volume_growth_max, struct buffer *out)
 {
     char storage[3 * sizeof(uint64_t) + 1];
     struct buffer payload = BUFFER_IN(storage);
@@ -69,5 +70,5 @@ void dialogue_limit_disks(struct dialogue *dialogue, uint64_t total_max, uint64_
     buffer_add_integer(&payload, root_max, 8);
     buffer_add_integer(&payload, volume_growth_max, 8);
     frame_add(out, FRAME_DISK_LIMIT, 0, buffer_slice(&payload));
-    dialogue->disk_uses_due++;
+    checker->disk_uses_due++;
 }

@@ -4,20 +4,22 @@
 #include "microvm/protocol/frame.h"
 
 /* The keeper opens a slot, counts its pings, and keeps its own side of the accounts. */
-struct dialogue {
+struct agent_checker {
     size_t pongs_due, disk_uses_due;
-    struct account {
+    struct slot_credit {
         bool is_open;
-        size_t input_unpaid, output_unpaid;
+        size_t input_unacked, output_unacked;
     } slots[FRAME_SLOTS];
 };
 
-void dialogue_ping(struct dialogue *dialogue, struct buffer *out);
-void dialogue_limit_disks(struct dialogue *dialogue, uint64_t total_max, uint64_t root_max,
-                          uint64_t volume_growth_max, struct buffer *out);
+void agent_checker_add_ping(struct agent_checker *checker, struct buffer *out);
+void agent_checker_add_disk_limit(struct agent_checker *checker, uint64_t total_max,
+                                  uint64_t root_max, uint64_t volume_growth_max,
+                                  struct buffer *out);
 
 /*
  * Takes the next frame off `input` and books it. Fails with -EAGAIN until there is one, and with
  * -EBADMSG for one that an honest agent never sends.
  */
-MUST_CHECK int dialogue_next(struct dialogue *dialogue, struct slice *input, struct frame *frame);
+MUST_CHECK int agent_checker_next_frame(struct agent_checker *checker, struct slice *input,
+                                        struct frame *frame);

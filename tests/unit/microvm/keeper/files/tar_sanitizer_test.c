@@ -22,21 +22,22 @@ static void pack(struct slice words, struct buffer *archive)
 
 static void describe(struct slice input, struct buffer *out)
 {
-    CLEANUP(buffer_free) struct buffer archive = BUFFER_UP_TO(MIB), sieved = BUFFER_UP_TO(MIB);
-    struct sieve sieve = {.has_top = true};
+    CLEANUP(buffer_free) struct buffer archive = BUFFER_UP_TO(MIB), sanitized = BUFFER_UP_TO(MIB);
+    struct tar_sanitizer sanitizer = {.has_top = true};
     struct tar_reader reader = {0};
 
     pack(input, &archive);
-    if (sieve_feed(&sieve, buffer_slice(&archive), &sieved) < 0 || sieve_finish(&sieve, &sieved)) {
+    if (tar_sanitizer_feed(&sanitizer, buffer_slice(&archive), &sanitized) < 0 ||
+        tar_sanitizer_finish(&sanitizer, &sanitized)) {
         buffer_add_text(out, "refused");
         return;
     }
-    for (struct slice rest = buffer_slice(&sieved), data; tar_read(&reader, &rest, &data) > 0;)
+    for (struct slice rest = buffer_slice(&sanitized), data; tar_read(&reader, &rest, &data) > 0;)
         buffer_format(out, "%s%s;", reader.entry.kind == TAR_NOTE ? "note" : reader.entry.path,
                       reader.entry.comment[0] ? " held" : "");
 }
 
-TEST(only_what_any_program_can_unpack_safely_passes)
+TEST(unsafe_entries_are_dropped_or_refused)
 {
     static const struct example examples[] = {
         {"t/ t/a t/d/ t/d/l>../a t/e", "t;t/a;t/d;t/d/l;t/e;"},
@@ -53,7 +54,7 @@ TEST(only_what_any_program_can_unpack_safely_passes)
     assert_examples(describe, examples);
 }
 
-TEST(what_would_give_a_guest_power_is_marked)
+TEST(files_that_could_run_code_on_the_host_are_marked_as_held)
 {
     static const struct example examples[] = {
         {"t/ t/.envrc t/a", "t;t/.envrc held;t/a;"},
