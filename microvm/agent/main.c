@@ -1,6 +1,6 @@
 /*
- * The guest's process 1. It boots the system, then runs what its keeper asks for. A root guest can
- * replace it, so the keeper trusts nothing that it says.
+ * The agent: process 1 of a guest. It sets up the system, and then runs what the keeper asks for. A
+ * guest's root user can replace the agent, so the keeper trusts nothing that it sends.
  */
 #include <signal.h>
 #include <stdio.h>
@@ -29,7 +29,7 @@ enum {
 struct agent {
     struct guest_system system;
     int channel, children;
-    size_t reaped_since_cleanup; /* children reaped since the trees were tidied */
+    size_t reaped_since_cleanup; /* paces the removal of empty cgroups */
     struct buffer in, out;
     struct agent_command commands[FRAME_SLOTS];
 };
@@ -58,7 +58,10 @@ static int handle_frame(struct agent *agent, const struct frame *frame, struct e
     return 0;
 }
 
-/* A snapshot breaks a vsock. QEMU's port reads as ended until the host's side is there. */
+/*
+ * A snapshot breaks Firecracker's vsock, so the agent connects again. QEMU's port reads as
+ * end-of-file until the host's side is connected, so the agent waits.
+ */
 static int reconnect_channel(struct agent *agent, struct error *error)
 {
     if (agent->system.host == UNDER_BUBBLEWRAP)
@@ -158,7 +161,10 @@ static int start(struct agent *agent, const char *argument, struct error *error)
     return MIN(agent->channel, 0);
 }
 
-/* For a guest whose first process is an earlier agent, from a snapshot, that lacks the transfer. */
+/*
+ * Runs one transfer as an ordinary process, in a guest whose process 1 is an older agent that lacks
+ * it.
+ */
 static int run_one_transfer(const char *user_name, char **arguments)
 {
     struct guest_system system = {0};
@@ -188,6 +194,6 @@ int main(int count, char **arguments)
     fprintf(stderr, AGENT_FATAL_PREFIX "%s\n", error.text);
     tcdrain(STDERR_FILENO);
     if (agent.system.host != UNDER_BUBBLEWRAP)
-        reboot(RB_AUTOBOOT); /* which ends the VMM */
+        reboot(RB_AUTOBOOT); /* the VMM exits on a reboot */
     return EXIT_FAILURE;
 }

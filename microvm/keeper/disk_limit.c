@@ -6,29 +6,31 @@
 #include "microvm/keeper/files/transfer_job.h"
 #include "microvm/keeper/guest.h"
 
-#define EXCLUSIVE_SPACE GIB /* of what is available, which is never promised twice */
+#define EXCLUSIVE_SPACE GIB /* the last of the free space, which is never reserved twice */
 #define FASTEST_WRITE_PER_MS (4 * MIB)
 #define OVERHEAD_MAX (128 * MIB)
-#define OUTPUT_MIN (256 * KIB) /* so that even on a full disk a command can say why it failed */
+#define OUTPUT_MIN (256 * KIB) /* lets a command report its failure even on a full disk */
 
 enum {
     CHECK_MIN_MS = 20,
-    /* Under process isolation no guest can undo its limit, so an idle one needs less watching. */
+    /*
+     * Under process isolation a guest cannot undo its limit, so an idle one is checked less often.
+     */
     IDLE_CHECK_MIN_MS = 250,
     CHECK_MAX_MS = 5000,
     IDLE_SEND_MS = 1000,
-    /* How many sixteenths a guest is given of what no other has been promised. */
+    /* A guest gets this many sixteenths of the exclusive space that no other guest has reserved. */
     BUSY_SIXTEENTHS = 12,
     IDLE_SIXTEENTHS = 1,
-    /* Its share is three times what it leaves available. At this many times it is stopped. */
+    /* A guest's share is three times the space that it leaves free. At this ratio it is stopped. */
     STOP_RATIO = 7,
 };
 
-/* What the sandbox takes on the host's disk. */
+/* The sandbox's use of the host's disk, in bytes. */
 struct host_disk_use {
     uint64_t root, volumes, volume_growth;
-    uint64_t unwritten; /* and so not among those */
-    uint64_t total;     /* with the kept output */
+    uint64_t unwritten; /* still in the guest's cache, so not counted above */
+    uint64_t total;     /* root, volume growth and kept output */
     struct disk_space space;
 };
 
@@ -46,7 +48,7 @@ static uint64_t measure_volumes(const struct keeper *keeper)
     return used;
 }
 
-/* The files come before the free space, so what is written between the two counts twice. */
+/* Measures the files before the free space, so that a write in between errs on the safe side. */
 static struct host_disk_use measure(struct keeper *keeper)
 {
     struct disk_limit *limit = &keeper->disk_limit;
@@ -55,13 +57,13 @@ static struct host_disk_use measure(struct keeper *keeper)
 
     use.volume_growth = subtract(use.volumes, limit->volumes_at_start);
     use.space = space_measure(keeper->disk);
-    if (keeper->spec.volume_count > 0) { /* which may be on another file system */
+    if (keeper->spec.volume_count > 0) { /* volumes may be on another file system */
         const struct disk_space other = space_measure(keeper->volumes[0]);
         if (other.available < use.space.available)
             use.space = other;
     }
 
-    /* Deleted files look like overhead until the host has their blocks back. */
+    /* Deleted files count as overhead until the host gets their blocks back. */
     const uint64_t on_host = use.root + use.volume_growth;
     limit->overhead = subtract(limit->overhead, subtract(limit->on_host, on_host));
     limit->on_host = on_host;
@@ -83,7 +85,7 @@ static struct promise sum_other_reservations(const struct keeper *keeper)
     return promises_sum(&keeper->disk_limit.reservations, keeper->request.handle.slot);
 }
 
-/* What will be available once every guest's cache has been written. */
+/* The space that will be free once every guest has written its cache out. */
 static uint64_t find_free_space(const struct keeper *keeper, const struct host_disk_use *use)
 {
     return subtract(use->space.available,
@@ -102,7 +104,7 @@ static bool is_busy(const struct keeper *keeper)
     return jobs_are_running(keeper) || keeper->disk_limit.is_growing;
 }
 
-/* From the last part of `room`, up to `wanted`. */
+/* Reserves up to `wanted` bytes of the exclusive part of `space`, and returns the amount. */
 static uint64_t claim_headroom(struct keeper *keeper, const struct host_disk_use *use,
                                uint64_t space, uint64_t wanted)
 {
@@ -114,13 +116,16 @@ static uint64_t claim_headroom(struct keeper *keeper, const struct host_disk_use
 
     limit->granted_headroom = MAX(limit->granted_headroom, claim);
     publish_reservation(keeper, use);
-    /* Of two keepers that claim at the same moment, at least one now sees the other's claim. */
+    /*
+     * Read again after publishing: of two keepers that claim at once, at least one sees the other's
+     * claim.
+     */
     return MIN(claim, subtract(exclusive, sum_other_reservations(keeper).headroom));
 }
 
 /*
- * What a volume held before does not count against its sandbox's share. But near the end it has
- * only a share itself, or one run after another would fill the disk through it.
+ * A volume's earlier contents do not count against the sandbox's share. On a nearly full disk the
+ * volumes are held to a share of their own, or successive runs could fill the disk through them.
  */
 static uint64_t find_volume_growth_max(const struct keeper *keeper, const struct host_disk_use *use)
 {
@@ -169,7 +174,7 @@ static void schedule_check(struct keeper *keeper, const struct host_disk_use *us
     const uint64_t soonest_ms = needs_watching ? CHECK_MIN_MS : IDLE_CHECK_MIN_MS;
     uint64_t space = find_free_space(keeper, use);
 
-    /* Several volumes divide what they may gain, and the one in use soon needs the others' part. */
+    /* Volumes split their allowed growth, so a busy one soon needs the limit to be split again. */
     if (keeper->spec.volume_count > 1 && is_busy(keeper))
         space = MIN(space, subtract(keeper->spec.volume_growth_max, use->volume_growth));
 
@@ -195,7 +200,7 @@ void disk_limit_handle_use(struct keeper *keeper, struct slice payload)
     struct disk_limit *limit = &keeper->disk_limit;
     struct cursor cursor = cursor_over(payload);
     const uint64_t reported = cursor_integer(&cursor, 8);
-    /* A guest that lies can hold back no more from the others than it could have written. */
+    /* Cap the figure, so that a lying guest reserves no more than it was allowed to write. */
     const uint64_t in_guest = MIN(reported, limit->granted);
 
     if (keeper->checker.disk_uses_due > 0)
@@ -212,7 +217,7 @@ void disk_limit_handle_use(struct keeper *keeper, struct slice payload)
 }
 
 /*
- * What a guest was granted it may still write, also once something else has filled the disk. The
+ * A guest may write all that it was granted, even if something else has filled the disk since. The
  * slack is for its journal, which grows even while the guest only deletes files.
  */
 static bool has_overrun(struct keeper *keeper, const struct host_disk_use *use)
@@ -263,7 +268,8 @@ void disk_limit_start(struct keeper *keeper)
         return;
     limit->volumes_at_start = measure_volumes(keeper);
     if (!work_needs_new_agent(keeper))
-        limit->in_guest = space_used_by(keeper->disk, ""); /* until the agent says */
+        /* an estimate, until the agent reports */
+        limit->in_guest = space_used_by(keeper->disk, "");
     timer_init(&limit->check, keeper->loop, on_check, keeper);
     disk_limit_update(keeper);
     limit->stop_above = MAX(limit->granted, limit->on_host);

@@ -1,7 +1,10 @@
-/* Tells a guest that is silent because it waits for the host's disk from one that hangs. */
+/* Distinguishes a guest that is waiting for the host's disk from a guest that hangs. */
 #pragma once
 
 #include <stdbool.h>
 
-/* Syncs a file, and so blocks for as long as the disk is frozen. That holds up this guest alone. */
+/*
+ * Times an fsync, and so blocks for as long as the disk is frozen. A keeper serves one guest, so no
+ * other is delayed.
+ */
 bool disk_is_stalled(void);

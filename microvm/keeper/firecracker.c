@@ -1,6 +1,7 @@
 /*
- * Firecracker, under its jailer. It opens files and the tap by name, so the files are linked into
- * the jail, and it runs in the yard's network namespace. Its agent calls over a vsock.
+ * The Firecracker back end, which runs under Firecracker's jailer. Firecracker opens files and the
+ * tap by name, so the files are linked into the jail and the process runs in the yard's network
+ * namespace. The agent connects over a vsock.
  */
 #include <fcntl.h>
 #include <limits.h>
@@ -22,7 +23,7 @@
 #include "microvm/protocol/frame.h"
 
 #define JAILS "jail" /* in the sandbox's directory */
-/* In the jail. A snapshot holds the names of the drives and the vsock. */
+/* File names in the jail. Snapshots record the names of the drives and of the vsock. */
 #define API_SOCKET "api.sock"
 #define VSOCK "agent.sock"
 #define SAVED_STATE "saved-state"
@@ -37,7 +38,10 @@ enum {
     FD_YARD = 3, /* the network namespace, in the child */
 };
 
-/* It has to outlast this descriptor, since a tap has one owner at a time. */
+/*
+ * A tap can be open in only one process. Makes the tap persistent, closes it, and keeps the yard's
+ * network namespace in `link` instead.
+ */
 static int firecracker_take_link(struct machine_config *machine, struct error *error)
 {
     struct ifreq info = {0};
@@ -53,7 +57,10 @@ static int firecracker_take_link(struct machine_config *machine, struct error *e
     return 0;
 }
 
-/* One that is in memory, or on another file system, is copied, which will not do for a disk. */
+/*
+ * Hard-links `file` into the jail. A memfd or a file on another file system is copied instead,
+ * unless the guest must write to it.
+ */
 static int add_file(const struct machine_config *machine, int jail, const char *name, int file,
                     bool is_writable)
 {
@@ -101,7 +108,7 @@ static int populate_jail(const struct machine_config *machine, int jail,
     return 0;
 }
 
-/* One that has no link gets a network of its own, with nothing in it. */
+/* Runs in the child. A guest with no link gets an empty network namespace. */
 static int enter_yard(const void *context, struct error *error)
 {
     const struct machine_config *machine = context;
@@ -169,7 +176,7 @@ static int add_drive(int api, const char *name, bool is_read_only, struct error 
                                 error);
 }
 
-/* The agent knows the drives by this order. */
+/* The agent identifies the drives by the order in which they are added. */
 static int configure_and_boot(const struct machine_config *machine, int api, struct error *error)
 {
     const uint8_t mac[] = {YARD_GUEST_MAC(machine->address)};
@@ -253,7 +260,7 @@ static int firecracker_set_paused(struct running_machine *running, bool paused, 
     return paused || running->agent >= 0 ? 0 : accept_agent(running, error);
 }
 
-/* Saving resets the vsock, so the agent calls again. */
+/* Saving resets the vsock, so the agent connects again after the VM resumes. */
 static int firecracker_save(struct running_machine *running, int state, int memory,
                             struct error *error)
 {

@@ -18,7 +18,7 @@ bool rescue_control_is_connected(void)
 
 int rescue_take_disk(struct machine_config *machine, struct error *error)
 {
-    cgroup_kill(KEEPER_FD_HOME); /* so that no leftover process holds the disk's lock */
+    cgroup_kill(KEEPER_FD_HOME);
     machine->disk = openat(KEEPER_FD_HOME, KEEPER_DISK, O_RDWR | O_CLOEXEC);
     if (machine->disk < 0)
         return FAIL_ERRNO(error, "cannot open the sandbox's disk");

@@ -1,19 +1,18 @@
 /*
- * Reading a stopped sandbox. A second keeper starts a guest from the same image and disk, with no
- * network. That guest runs only the gateway's own agent, and only for transfers. So the host never
- * mounts a disk that a VM has had.
+ * Reading the files of a stopped sandbox. A second keeper starts a guest from the same image and
+ * disk, with no network. That guest runs only Postern's own agent, and only for transfers. The host
+ * therefore never mounts a disk that a VM has had.
  *
- * This keeper is born with its channel to control, and ends with it.
+ * A rescue keeper inherits its channel to control, and exits when the channel closes.
  */
 #pragma once
 
 #include "microvm/keeper/keeper.h"
 
-/* False if control has given up on it already. */
+/* False if control has already closed the channel. */
 bool rescue_control_is_connected(void);
 
-/* Ends whatever is left of the sandbox's own guest, and opens its disk. */
 MUST_CHECK int rescue_take_disk(struct machine_config *machine, struct error *error);
 
-/* Takes control's orders once the guest is up, or has failed. Until then they wait unread. */
+/* Starts reading control's requests once the guest has booted or failed. */
 void rescue_serve(struct keeper *keeper);

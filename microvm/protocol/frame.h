@@ -1,37 +1,41 @@
 /*
- * What a keeper and its guest's agent say to each other. A frame is a kind, a command's slot and a
- * payload that follows its length. A snapshot holds its agent, so this is a stored format: a change
- * needs a new SNAPSHOT_FORMAT_VERSION, and a keeper that still speaks the old one.
+ * The protocol between a keeper and its guest's agent. A frame is a kind (1 byte), a command's slot
+ * (1 byte), a length (4 bytes) and a payload. A snapshot contains its agent, so this is a stored
+ * format: a change needs a new SNAPSHOT_FORMAT_VERSION, and the keeper must still speak the old
+ * one.
  *
- * Each command may have FRAME_WINDOW bytes of input, and as many of output, that the other side has
- * not yet paid for with FRAME_CREDIT. So neither side ever has to stop reading the channel, and a
- * command that is held up holds up no other.
+ * Flow control works as in HTTP/2. Each command may have FRAME_WINDOW bytes of input, and as many
+ * of output, that the receiver has not yet acknowledged with FRAME_CREDIT. Neither side ever has to
+ * stop reading the channel, so a blocked command delays no other.
  */
 #pragma once
 
 #include "lib/ipc/exec.h"
 #include "lib/ipc/keeper.h"
 
-/* In the initramfs: kernel modules, named so that they sort in the order of loading. */
+/* The initramfs directory of kernel modules, whose names sort in load order. */
 #define AGENT_MODULES "modules"
-/* How it knows its devices. A volume's serial is followed by its number. */
+/* The names by which the agent finds its devices. A volume's number is appended to its serial. */
 #define AGENT_PORT "postern"
 #define AGENT_IMAGE_SERIAL "image"
 #define AGENT_DISK_SERIAL "disk"
 #define AGENT_VOLUME_SERIAL "volume"
-/* Its argument where it is not under QEMU. */
+/* The agent's argument when the back end is not QEMU. */
 #define AGENT_UNDER_FIRECRACKER "firecracker"
 #define AGENT_UNDER_BUBBLEWRAP "bubblewrap"
-/* Its argument under bubblewrap where a stopped sandbox's root is at AGENT_RESCUED_ROOT. */
+/*
+ * The argument for a rescue under bubblewrap. The stopped sandbox's root is at AGENT_RESCUED_ROOT.
+ */
 #define AGENT_RESCUING "rescue"
 #define AGENT_RESCUED_ROOT "/rescued"
-/* Its argument as an ordinary process, before a user and the arguments of a transfer. */
-#define AGENT_TRANSFERRING "transfer"
 /*
- * Only root may enter it. A read-only mount's files are in a directory here, named by its number.
+ * The argument that runs one transfer in an ordinary process. A user and the transfer's arguments
+ * follow.
  */
+#define AGENT_TRANSFERRING "transfer"
+/* Only root may enter it. Each read-only mount has its files in a numbered directory here. */
 #define AGENT_PRIVATE_DIRECTORY "/run/postern"
-/* How the agent begins a line on the console that says why the VM cannot go on. */
+/* The prefix of the console line in which the agent reports a fatal error. */
 #define AGENT_FATAL_PREFIX "postern-agent: "
 
 #define FRAME_DATA_MAX EXEC_DATA_MAX
@@ -43,66 +47,69 @@
 enum {
     FRAME_SLOTS = EXECS_AT_ONCE,
     FRAME_SEED_SIZE = 32,
-    AGENT_VSOCK_PORT = 1024, /* under Firecracker, it calls the host there */
+    AGENT_VSOCK_PORT = 1024, /* the host's port, to which the agent connects under Firecracker */
 };
 
-/* What it starts with under bubblewrap. For a rescue, all but the first are /dev/null. */
+/* The agent's descriptors under bubblewrap. For a rescue, all but the channel are /dev/null. */
 enum {
     AGENT_CHANNEL_FD = 3,
     AGENT_DISK_FILE_FD,    /* an empty file on the sandbox's disk */
-    AGENT_DISK_SETTING_FD, /* see disk_limit.h */
+    AGENT_DISK_SETTING_FD, /* the disk's EXT4_RESERVED_BLOCKS_FILE */
     AGENT_VOLUME_SETTING_FDS,
     AGENT_FD_END = AGENT_VOLUME_SETTING_FDS + VOLUMES_MAX,
 };
 
-/* In the payloads, a number after a field is its width, and text has a length of width 4. */
+/* Payloads are listed field by field, with each width in bytes. Text has a 4-byte length prefix. */
 enum frame_kind {
     /* From the agent. */
-    FRAME_PONG = 1, /* perhaps with the percentages in use of its memory 1 and of its disk 1 */
+    FRAME_PONG = 1, /* optionally: percent of memory in use (1), percent of disk in use (1) */
     FRAME_STDOUT,
     FRAME_STDERR,
-    FRAME_EXITED, /* status 1, as a shell shows it; signal 1; enum failure_hint 1. Frees the slot.
-                   */
+    /* status as a shell shows it (1), signal (1), enum failure_hint (1). Frees the slot. */
+    FRAME_EXITED,
 
-    /* From either. */
-    FRAME_CREDIT, /* bytes 4 */
+    /* From either side. */
+    FRAME_CREDIT, /* bytes consumed (4) */
 
     /* From the keeper, about a command. */
-    /* Its number 4, enum start_flag 1, terminal streams 1, rows 2, columns 2, user, directory,
-       arguments, variables. The last two are text in which each item has a terminator. */
+    /*
+     * Command number (4), enum start_flag (1), bit mask of terminal streams (1), rows (2), columns
+     * (2), user, directory, arguments, variables. The last two are text in which a NUL ends each
+     * item.
+     */
     FRAME_START,
     FRAME_STDIN,
-    FRAME_CLOSE,  /* stream 1, by its descriptor's number */
-    FRAME_SIGNAL, /* number 1 */
-    FRAME_RESIZE, /* rows 2, columns 2 */
-    FRAME_KILL,   /* a command's number 4: all that came of it, also after its end */
+    FRAME_CLOSE,  /* the stream's descriptor number (1) */
+    FRAME_SIGNAL, /* signal (1) */
+    FRAME_RESIZE, /* rows (2), columns (2) */
+    FRAME_KILL,   /* command number (4). Kills its whole process tree, even after it has exited. */
 
     /* From the keeper, about the system. */
-    FRAME_PING,    /* answered once all before it is done */
-    FRAME_PREPARE, /* mounts the root; whether it is to become a boot snapshot 1 */
-    FRAME_FILE,    /* whether to append 1, path, and then the bytes */
-    FRAME_CLOCK,   /* microseconds since 1970 8 */
-    FRAME_SEED,    /* whether commands have run before 1, and then the bytes */
-    FRAME_NETWORK, /* address 4, MAC 6, the gateway's address 4, its MAC 6 */
-    FRAME_LIMITS,  /* the limit of processes 4, name */
-    FRAME_VOLUME,  /* number 1, path */
-    FRAME_MOUNT,   /* number 1, path */
-    FRAME_FREEZE,  /* whether 1 */
-    FRAME_DEMOTE,  /* the user to become for good 4 */
-    /* The bytes that its root may hold and its volumes may gain: together 8, and each 8. */
+    FRAME_PING,    /* answered once every earlier frame has been handled */
+    FRAME_PREPARE, /* mounts the root. Whether the VM will become a booted snapshot (1). */
+    FRAME_FILE,    /* whether to append (1), path, contents */
+    FRAME_CLOCK,   /* microseconds since 1970 (8) */
+    FRAME_SEED,    /* whether commands have run before (1), random bytes */
+    FRAME_NETWORK, /* address (4), MAC (6), gateway's address (4), gateway's MAC (6) */
+    FRAME_LIMITS,  /* process limit (4), host name */
+    FRAME_VOLUME,  /* number (1), path */
+    FRAME_MOUNT,   /* number (1), path */
+    FRAME_FREEZE,  /* 1 to freeze all commands, or 0 to thaw them (1) */
+    FRAME_DEMOTE,  /* the uid that the agent permanently switches to (4) */
+    /* Limits in bytes: on the total (8), on the root's size (8), on the volumes' growth (8). */
     FRAME_DISK_LIMIT,
 
-    /* From the agent, in answer to that. */
-    FRAME_DISK_USE, /* the bytes that they do hold and have gained, together 8 */
+    /* From the agent, in reply to FRAME_DISK_LIMIT. */
+    FRAME_DISK_USE, /* the root's size plus the volumes' growth, in bytes (8) */
 };
 
 enum start_flag {
     START_WITHOUT_SUDO = 1 << 0,
-    START_TRANSFER = 1 << 1,  /* the arguments are for transfer.h */
-    START_WITH_SYNC = 1 << 2, /* what it wrote is on the disk before its end is reported */
+    START_TRANSFER = 1 << 1,  /* the arguments name a transfer: see transfer.h */
+    START_WITH_SYNC = 1 << 2, /* sync the disk before reporting the exit */
 };
 
-/* What may explain a command's failure. */
+/* The agent's guess at why a command failed. */
 enum failure_hint {
     FAILURE_HINT_NONE,
     FAILURE_HINT_MEMORY,
@@ -111,7 +118,7 @@ enum failure_hint {
     FAILURE_HINT_COUNT,
 };
 
-/* How a transfer fails. The cause is on its stderr. */
+/* A failed transfer's exit status. The message is on its stderr. */
 enum {
     TRANSFER_NOT_FOUND = 2,
     TRANSFER_REFUSED = 3,
@@ -124,11 +131,12 @@ struct frame {
 };
 
 /*
- * Takes the frame at the start of `input`, whose bytes it borrows. Fails with -EAGAIN until it is
- * all there, and with -EMSGSIZE as soon as it announces a payload of more than `payload_max`.
+ * Takes one frame off the front of `input`. The payload points into the input. Fails with -EAGAIN
+ * until the frame is complete, and with -EMSGSIZE as soon as its length exceeds `payload_max`.
  */
 MUST_CHECK int frame_take(struct slice *input, size_t payload_max, struct frame *frame);
 
 void frame_add(struct buffer *out, enum frame_kind kind, unsigned slot, struct slice payload);
+/* Appends a frame whose payload is one big-endian integer of `width` bytes. */
 void frame_add_number(struct buffer *out, enum frame_kind kind, unsigned slot, uint64_t number,
                       size_t width);

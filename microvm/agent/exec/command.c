@@ -11,7 +11,10 @@
 #include "microvm/agent/system/process_tree.h"
 #include "microvm/agent/system/storage.h"
 
-/* What its pipes can hold when it exits. Any more comes from processes that it left behind. */
+/*
+ * The most that a command's pipes can hold at its exit. Further output comes from its background
+ * processes, and is dropped.
+ */
 #define DRAIN_MAX (2 * MIB + 64 * KIB)
 #define END_OF_FILE_KEY "\004"
 
@@ -38,7 +41,7 @@ static void start(struct agent_command *command, struct slice request)
 
 static void send_signal(const struct agent_command *command, int number)
 {
-    /* Just after the fork it has no group of its own yet. */
+    /* Just after the fork, the child does not have its own process group yet. */
     if (!command->exited && kill(-command->process.pid, number) < 0)
         kill(command->process.pid, number);
 }
@@ -53,7 +56,7 @@ static void close_stream(struct agent_command *command, unsigned fd)
         fd_close(&command->process.streams[fd]);
 }
 
-/* Only what its pipe has no room for is copied. A failure to write shows in move_input(). */
+/* Writes straight to the pipe, and buffers only what does not fit. flush_input() handles errors. */
 static void write_input(struct agent_command *command, struct slice data)
 {
     const int fd = command->process.streams[STDIN_FILENO];
@@ -77,7 +80,7 @@ void command_handle(struct agent_command *command, const struct frame *frame)
             send_signal(command, SIGKILL);
         process_tree_kill(command->system->has_cgroups, number);
     }
-    if (!command->is_running) /* the keeper has not heard of its end yet */
+    if (!command->is_running) /* the keeper sent this frame before it saw FRAME_EXITED */
         return;
     switch (frame->kind) {
     case FRAME_STDIN:
@@ -116,7 +119,7 @@ void command_note_exit(struct agent_command *command, int wait_status)
     command->left_to_drain = DRAIN_MAX;
 }
 
-/* Input that nobody reads any more is never paid for, so that its sender stops. */
+/* Input that the command no longer reads earns no credit, which stops the sender. */
 static void flush_input(struct agent_command *command)
 {
     int *fd = &command->process.streams[STDIN_FILENO];
@@ -160,7 +163,10 @@ static void forward_output(struct agent_command *command, int number)
 static void finish(struct agent_command *command)
 {
     const struct guest_system *system = command->system;
-    /* Only a sync shows a lost write, and one is likely only while the host is short of room. */
+    /*
+     * Only a sync reveals a lost write, and writes are likely to be lost only while the host is
+     * short of space.
+     */
     const bool syncs_root = command->process.syncs || system->disks.host_lacks_space;
     const bool is_root_stored = !syncs_root || storage_sync_root(system);
 

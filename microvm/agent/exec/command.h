@@ -1,4 +1,4 @@
-/* One running command: moves its input and output, within the credit that it has. */
+/* One running command. Relays its input and output, within the flow-control window. */
 #pragma once
 
 #include <poll.h>
@@ -9,7 +9,7 @@
 struct agent_command {
     bool is_running; /* until FRAME_EXITED is sent */
     unsigned slot;
-    struct buffer *out; /* to the keeper */
+    struct buffer *out; /* frames for the keeper */
     struct guest_system *system;
     struct spawned_process process;
 
@@ -20,12 +20,13 @@ struct agent_command {
     bool exited;
     int wait_status;
     enum failure_hint failure_hint;
-    bool hit_disk_limit; /* which has been raised since */
+    /* the disk was full while it ran, though the limit has since been raised */
+    bool hit_disk_limit;
     size_t left_to_drain;
 };
 
 void command_handle(struct agent_command *command, const struct frame *frame);
 void command_note_exit(struct agent_command *command, int wait_status);
 
-/* Does all that can be done without waiting, and fills in what to wait for. */
+/* Does all the I/O that needs no waiting, and sets `waits` to what the command needs next. */
 void command_pump(struct agent_command *command, struct pollfd waits[3]);

@@ -40,7 +40,7 @@ PRINTF_LIKE(2, 3) static _Noreturn void exit_with_error(int status, const char *
     _exit(status);
 }
 
-/* Everything from here to run() is in the child, which need free nothing. */
+/* The functions from here to run_in_child() run in the child, which need not free memory. */
 static char *copy_text(struct slice text)
 {
     char *copy = strndup(text.size ? text.data : "", text.size);
@@ -90,7 +90,7 @@ static char **split_arguments(struct slice list)
     return words;
 }
 
-/* Nothing of the agent's may be left open once other processes can look into this one. */
+/* Closes the agent's descriptors before it lets other processes inspect this one through /proc. */
 static void detach_from_agent(const struct guest_system *system,
                               const struct start_request *request, const int ends[3])
 {
@@ -127,7 +127,7 @@ static _Noreturn void run_in_child(const struct guest_system *system,
                            request->flags & START_WITH_SYNC));
     if (process_tree_enter(system->has_cgroups, request->number, &error) < 0)
         exit_with_error(STATUS_OWN_FAILURE, "%s", error.text);
-    for (int fd = 0; fd < 3; fd++) /* so that /dev/stdout and the like can be opened */
+    for (int fd = 0; fd < 3; fd++) /* lets the user open /dev/stdout and the like */
         ignore_result(fchown(fd, user.uid, (gid_t)-1));
     set_environment(&user, request->variables);
     if ((request->flags & START_WITHOUT_SUDO) && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
@@ -145,7 +145,7 @@ static _Noreturn void run_in_child(const struct guest_system *system,
     exit_with_error(STATUS_NOT_EXECUTABLE, "%s: %s", words[0], strerror(errno));
 }
 
-/* With this much, an archive goes on arriving while its files are being written. */
+/* A large pipe lets an archive keep arriving while its files are being written. */
 #define TRANSFER_PIPE_SIZE ((int)MIB)
 
 static int open_streams(const struct start_request *request, struct spawned_process *spawned,

@@ -1,4 +1,4 @@
-/* Starting a command as its user. */
+/* Forks a command or a transfer, and runs it as the requested user. */
 #pragma once
 
 #include <sys/types.h>
@@ -10,16 +10,16 @@ enum {
 };
 
 struct spawned_process {
-    pid_t pid;      /* and its session and group */
-    int streams[3]; /* the agent's ends, which do not block; -1 where stderr shares the terminal */
+    pid_t pid;      /* also its session and process group */
+    int streams[3]; /* the agent's non-blocking ends; stderr is -1 if it shares the terminal */
     int terminal;   /* or -1 */
     bool reads_terminal, syncs;
     uint32_t number;
 };
 
 /*
- * Takes the payload of FRAME_START. What goes wrong after the fork is said on the command's stderr,
- * with the status 125, or 126 and 127 as a shell has them.
+ * `payload` is that of FRAME_START. The child reports a failure after the fork on its stderr, and
+ * exits with 125, or with 126 or 127 as a shell would.
  */
 MUST_CHECK int spawn_command(struct guest_system *system, struct slice payload,
                              struct spawned_process *spawned);

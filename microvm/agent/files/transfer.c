@@ -25,7 +25,7 @@ enum {
 
 struct agent_transfer {
     const char *path;
-    char *const *paths; /* the same, and any after it */
+    char *const *paths; /* `path` and any further paths, ended by NULL */
     const struct guest_account *user;
     int mount; /* for `fill` */
     bool will_be_synced;
@@ -57,8 +57,9 @@ static int read_file(const struct agent_transfer *transfer, struct error *error)
 }
 
 /*
- * As root, which can make /workspace, say, and gives what it writes to the user. The user may have
- * put a link in the path to make use of that, so with a link it is all done as the user.
+ * Opens the destination as root, which can create /workspace for example, and gives the new files
+ * to the user. The user could abuse that with a symbolic link, so a path that contains one is
+ * opened as the user.
  */
 static int open_destination(const struct agent_transfer *transfer, bool is_directory,
                             struct unpacker *unpacker, struct error *error)
@@ -98,8 +99,8 @@ static int open_destination(const struct agent_transfer *transfer, bool is_direc
 }
 
 /*
- * A file that is there keeps its mode, and its contents until the new ones are whole. A SIGTERM
- * before their end says that they are not.
+ * An existing file keeps its mode, and keeps its contents until the new ones are complete. A
+ * SIGTERM before the end of the input means that the upload was broken off.
  */
 static int write_file(const struct agent_transfer *transfer, struct error *error)
 {
@@ -139,7 +140,9 @@ static int pack(const struct agent_transfer *transfer, struct error *error)
     return status < 0 ? status : pack_finish(&packer, error);
 }
 
-/* Takes the directory, or a failure to open it. */
+/*
+ * Packs the paths that stdin lists. Takes ownership of `opened`, a directory or a negative errno.
+ */
 static int pack_chosen(const struct agent_transfer *transfer, int opened, struct error *error)
 {
     CLEANUP(packer_free) struct packer packer = PACKER_TO(STDOUT_FILENO);
@@ -209,7 +212,7 @@ static void *flush_until_exit(void *directory)
     return NULL;
 }
 
-/* So that the disk is at work while the files arrive, and the sync at the end has little left. */
+/* Syncs in the background while files arrive, so that the final sync has little left to do. */
 static void start_flushing(const struct agent_transfer *transfer, const struct unpacker *unpacker)
 {
     static int directory;
@@ -277,16 +280,14 @@ static int fill(const struct agent_transfer *transfer, struct error *error)
     return unpack_read(&unpacker, STDIN_FILENO, error);
 }
 
-/*
- * With no exec, nothing has closed the agent's descriptors, one of which keeps stdin from ending.
- */
+/* There was no exec, so the agent's descriptors must be closed here. One would hold stdin open. */
 int transfer_run(const struct guest_system *system, const struct guest_account *user,
                  char **arguments, bool will_be_synced)
 {
     static const struct {
         const char *name;
         int (*run)(const struct agent_transfer *transfer, struct error *error);
-        bool runs_as_user; /* as the user */
+        bool runs_as_user;
     } kinds[] = {
         {"read", read_file, true},     {"pack", pack, true},
         {"choose", choose, true},      {"list", list, true},

@@ -12,7 +12,8 @@
 
 struct workspace_update {
     struct unpacker *unpacker;
-    struct buffer applied; /* kept until the input ends, since the client reads only then */
+    /* buffered, because the client reads only after it has sent everything */
+    struct buffer applied;
     uint64_t difference;
 };
 
@@ -53,7 +54,7 @@ static bool is_as_expected(const struct tar_entry *entry, const struct manifest_
            found->stamp == expected;
 }
 
-/* A directory in the way is the guest's, and so a reason to leave the entry out. */
+/* If the guest has a directory at the path, the rename fails and a conditional entry is skipped. */
 static int replace_entry(struct unpacker *unpacker, struct slice path)
 {
     struct workspace_update *update = unpacker->context;

@@ -1,12 +1,12 @@
 /*
- * Unpacks an archive from stdin into a directory that the guest may be working in.
+ * Unpacks an archive from stdin into a directory that the guest may be changing at the same time.
  *
- * An entry that has a comment is conditional. The comment is the stamp that the guest's file must
- * still have (see lib/files/manifest.h), or 0 if there must be none. If the file has another, it
- * is left alone. A conditional entry of a pipe stands for a deletion.
+ * An entry with a comment is conditional. The comment is the stamp that the guest's file must still
+ * have (see lib/files/manifest.h), or 0 if the file must not exist. Otherwise the entry is skipped.
+ * A conditional entry of type FIFO requests a deletion.
  *
- * On stdout comes a manifest of the conditional entries that were applied. Its last record gives
- * what they have added to the directory's fingerprint.
+ * stdout receives a manifest of the conditional entries that were applied. Its last record holds
+ * the amount by which they changed the directory's fingerprint.
  */
 #pragma once
 

@@ -22,7 +22,7 @@ struct workspace_scan {
     struct buffer *out; /* NULL if only the fingerprint is wanted */
     uint64_t fingerprint;
     unsigned clock_waits;
-    int status; /* of writing */
+    int status; /* of the writes to stdout */
     char path[PATH_MAX];
 };
 
@@ -64,7 +64,7 @@ static void add_record(struct workspace_scan *scan, const struct manifest_record
         flush(scan);
 }
 
-/* Within the same tick of the clock, the file could change again and keep its stamp. */
+/* A file that changed in the current clock tick could change again and keep its stamp. */
 static bool was_changed_just_now(const struct stat *info)
 {
     struct timespec now;
@@ -73,7 +73,10 @@ static bool was_changed_just_now(const struct stat *info)
     return info->st_ctim.tv_sec == now.tv_sec && info->st_ctim.tv_nsec >= now.tv_nsec;
 }
 
-/* Under process isolation there is no root, but a file's owner can give itself the right. */
+/*
+ * Makes the entry readable if needed. Under process isolation the agent is not root, but a file's
+ * owner can change its mode.
+ */
 static int stat_entry(struct workspace_scan *scan, int parent, const char *name, struct stat *info)
 {
     static const mode_t to_list = S_IRUSR | S_IXUSR;
@@ -117,7 +120,7 @@ static void scan_children(struct workspace_scan *scan, int directory,
     }
 }
 
-/* What cannot be read is listed as such, so that the host does not take it for deleted. */
+/* An unreadable entry is listed as such, so that the host does not think it was deleted. */
 static void scan_entry(struct workspace_scan *scan, int parent, const char *name, unsigned depth)
 {
     const struct manifest_record unreadable = {MANIFEST_UNREADABLE, .path = slice_of(scan->path)};

@@ -1,4 +1,6 @@
-/* Users and groups. Their files are read directly, since a static program has no name services. */
+/*
+ * Looks up users and groups. A static program has no NSS, so this reads /etc/passwd and /etc/group.
+ */
 #pragma once
 
 #include <sys/types.h>
@@ -17,13 +19,11 @@ struct guest_account {
     char name[64], home[256], shell[256];
 };
 
-/*
- * USER[:GROUP], each a name or a number. With nothing it is `user`, or in an image without one
- * root.
- */
+/* `wanted` is USER[:GROUP], each a name or a number. An empty USER means the default account. */
 MUST_CHECK int account_find(struct slice wanted, struct guest_account *account,
                             struct error *error);
+/* The account `user`, or root if the image has no such account. */
 struct guest_account account_find_default(void);
 
-/* For good, and in its home. */
+/* Changes this process's user permanently, and enters the user's home directory. */
 MUST_CHECK int account_switch_user(const struct guest_account *account, struct error *error);

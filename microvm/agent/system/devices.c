@@ -5,7 +5,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <linux/vm_sockets.h> /* after sys/socket.h */
+/*
+ * Finds the device in sysfs whose `attribute` is `wanted`. An empty `attribute` matches the name.
+ */
+#include <linux/vm_sockets.h>
 
 #include "lib/base/file.h"
 #include "lib/base/text.h"
@@ -34,7 +37,7 @@ int devices_load_drivers(bool with_vsock, struct error *error)
     return 0;
 }
 
-/* With an empty `attribute`, by its name. */
+/* Devices appear some time after their driver loads, and in no fixed order. */
 static bool find_device(const char *class, const char *attribute, const char *wanted,
                         char path[DEVICE_PATH_MAX])
 {

@@ -1,4 +1,4 @@
-/* A VM's drivers, its disks and its channel to the keeper. */
+/* Loads a VM's drivers, and finds its disks and its channel to the keeper. */
 #pragma once
 
 #include "lib/base/error.h"
@@ -9,10 +9,11 @@ enum {
 
 MUST_CHECK int devices_load_drivers(bool with_vsock, struct error *error);
 
+/* The channel under QEMU: a virtio serial port. */
 MUST_CHECK int devices_open_port(struct error *error);
-/* Tries for as long as it takes, since the keeper ends a VM that it does not hear from. */
+/* The channel under Firecracker. Retries without limit, because the keeper ends a silent VM. */
 MUST_CHECK int devices_connect_vsock(struct error *error);
 
-/* By its serial, or if that is NULL by its place among the disks. */
+/* Finds a disk by `serial`, or by `position` if `serial` is NULL. */
 MUST_CHECK int devices_find_disk(const char *serial, unsigned position, char path[DEVICE_PATH_MAX],
                                  struct error *error);

@@ -14,7 +14,7 @@ void disk_limits_init(struct guest_disk_limits *limits)
         limits->volumes[i] = limits->root;
 }
 
-/* In bytes. What is cached and not yet written counts as used, which the host cannot see. */
+/* In bytes. Data in the page cache counts as used here, although the host cannot see it yet. */
 struct guest_disk_use {
     uint64_t growth, free, block_size;
 };
@@ -52,7 +52,10 @@ void disk_limits_add_volume(struct guest_disk_limits *limits, unsigned number, i
     volume->used_at_start = measure(volume).growth;
 }
 
-/* Returns whether that is less than it has free. If the setting fails, the keeper's limit holds. */
+/*
+ * Reserves blocks so that `size` bytes stay free. Returns whether that restricts the file system.
+ * If sysfs refuses the value, the keeper still stops a guest that overruns.
+ */
 static bool set_free_space(struct limited_disk *disk, const struct guest_disk_use *use,
                            uint64_t size)
 {
@@ -66,13 +69,13 @@ static bool set_free_space(struct limited_disk *disk, const struct guest_disk_us
     return excess > disk->reserved_by_default;
 }
 
-/* Cuts the largest sizes down to one level, at which they and `used` add up to `max` at most. */
+/* Caps the largest sizes at a common level, so that the sizes and `used` total at most `max`. */
 static void cap_fairly(uint64_t *sizes, size_t count, uint64_t used, uint64_t max)
 {
     const uint64_t total = max - MIN(used, max);
     uint64_t level = total / count;
 
-    /* What those below the level do not need raises it for the others. */
+    /* Sizes below the level leave a surplus, which raises the level for the others. */
     for (size_t round = 0; round < count; round++) {
         uint64_t left = total;
         size_t above = 0;
@@ -93,7 +96,7 @@ uint64_t disk_limits_apply(struct guest_disk_limits *limits, struct slice payloa
     const uint64_t total_max = cursor_integer(&cursor, 8);
     const uint64_t root_max = cursor_integer(&cursor, 8);
     const uint64_t volume_growth_max = cursor_integer(&cursor, 8);
-    /* The root, and then the volumes. */
+    /* Index 0 is the root, and the volumes follow. */
     struct limited_disk *disks[1 + VOLUMES_MAX];
     struct guest_disk_use uses[1 + VOLUMES_MAX];
     uint64_t allowed[1 + VOLUMES_MAX], total = 0;

@@ -22,7 +22,7 @@ static struct sockaddr ipv4(uint32_t address)
     return both.any;
 }
 
-/* With a /32, everything goes to the gateway, a neighbour's address too. */
+/* With a /32 mask, all traffic goes to the gateway, even traffic for another sandbox. */
 static bool configure_link(int control, const struct guest_network *network)
 {
     const struct rtentry to_gateway = {
@@ -61,7 +61,7 @@ static bool configure_link(int control, const struct guest_network *network)
            ioctl(control, SIOCSARP, &neighbour) == 0;
 }
 
-/* A full disk, or a guest that has made these files its own, is no reason to stop. */
+/* Failures to write are ignored: the disk may be full, or the guest may have replaced the files. */
 int network_set_name(struct slice name, struct error *error)
 {
     char hosts[256], hostname[128];
@@ -77,7 +77,7 @@ int network_configure(const struct guest_network *network, struct error *error)
 {
     CLEANUP(fd_close) int control = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
-    /* Or the kernel's own greetings would show up as denials. */
+    /* Otherwise the kernel's own IPv6 solicitations would be logged as denials. */
     ignore_result(
         file_write(AT_FDCWD, "/proc/sys/net/ipv6/conf/" LINK "/disable_ipv6", SLICE("1"), 0644));
     return configure_link(control, network) ? 0 : FAIL_ERRNO(error, "cannot configure " LINK);

@@ -1,4 +1,4 @@
-/* A VM's one link, and its name. */
+/* Configures a VM's one network interface, and its host name. */
 #pragma once
 
 #include "lib/base/error.h"
@@ -9,7 +9,7 @@ struct guest_network {
     struct slice mac, gateway_mac;
 };
 
-/* Replaces whatever the link had, as in a snapshot. */
+/* Replaces any earlier configuration, such as the one in a snapshot. */
 MUST_CHECK int network_configure(const struct guest_network *network, struct error *error);
 
 MUST_CHECK int network_set_name(struct slice name, struct error *error);

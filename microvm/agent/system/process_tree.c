@@ -59,7 +59,7 @@ static uint64_t read_counter(const char *path, const char *key)
     return fd_read_counter(fd, key);
 }
 
-/* However many processes a command has, the agent must get its turn. */
+/* Raises the agent's priority, so that it is scheduled however many processes a command starts. */
 int process_trees_prepare(struct error *error)
 {
     const uint64_t available = read_counter("/proc/meminfo", "MemAvailable:") * KIB;
@@ -93,7 +93,7 @@ int process_tree_enter(bool has_cgroups, uint32_t number, struct error *error)
         return setrlimit(RLIMIT_LOCKS, &mark) < 0 ? FAIL_ERRNO(error, "cannot mark the command")
                                                   : 0;
     setpriority(PRIO_PROCESS, 0, 0);
-    /* The agent may just have tidied it away. */
+    /* Retry, because the agent may remove the cgroup while it is still empty. */
     for (int tries = 0; tries < ENTER_TRIES; tries++) {
         mkdir(path_of(number, "").text, 0755);
         if (write_setting(path_of(number, "cgroup.procs").text, "0", error) == 0)
@@ -102,7 +102,9 @@ int process_tree_enter(bool has_cgroups, uint32_t number, struct error *error)
     return -EIO;
 }
 
-/* Returns the sum of their ids. */
+/*
+ * Signals every process with the command's mark. Returns the sum of their pids, to detect changes.
+ */
 static uint64_t signal_marked(uint32_t number, int signal)
 {
     CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, "/proc");
@@ -119,7 +121,10 @@ static uint64_t signal_marked(uint32_t number, int signal)
     return sum;
 }
 
-/* Marked ones are stopped until no more appear, or they would fork as fast as they are killed. */
+/*
+ * Marked processes are stopped until no new ones appear. Otherwise they could fork as fast as they
+ * are killed.
+ */
 void process_tree_kill(bool has_cgroups, uint32_t number)
 {
     if (has_cgroups) {

@@ -1,7 +1,7 @@
 /*
- * All the processes that come of one command, however they detach themselves. In a VM a tree is a
- * control group. Under bubblewrap there are none to be had, so its members are known by a resource
- * limit that Linux hands down and does not use.
+ * A process tree is every process that descends from one command, even after it detaches. In a VM a
+ * tree is a cgroup. Under bubblewrap the agent has no cgroups, so it marks a tree with a value of
+ * RLIMIT_LOCKS, which Linux passes to children and otherwise ignores.
  */
 #pragma once
 
@@ -9,18 +9,23 @@
 
 #define CGROUP_MOUNT "/sys/fs/cgroup"
 
-/* In the command's own process. */
+/* Call it in the command's own process. */
 MUST_CHECK int process_tree_enter(bool has_cgroups, uint32_t number, struct error *error);
 void process_tree_kill(bool has_cgroups, uint32_t number);
 
-/* The rest is for control groups. Together they get the memory that the agent does not need. */
+/*
+ * The functions below need cgroups. This one limits all commands together to the memory that the
+ * agent does not need.
+ */
 MUST_CHECK int process_trees_prepare(struct error *error);
 MUST_CHECK int process_trees_limit(uint32_t pids, struct error *error);
 MUST_CHECK int process_trees_freeze(bool frozen, struct error *error);
-/* For a clone, which numbers its commands anew beside what its original's have left running. */
+/*
+ * A clone numbers its commands from the start, so their cgroups need names that differ from those
+ * of the original's background processes.
+ */
 void process_trees_new_generation(void);
 enum failure_hint process_tree_find_failure_hint(uint32_t number);
-/* In percent of their limit, without what the kernel could give back. */
+/* Memory in use as a percentage of the limit, not counting reclaimable cache. */
 unsigned process_trees_measure_memory(void);
-/* Removes the empty ones. */
 void process_trees_remove_empty(void);

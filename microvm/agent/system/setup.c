@@ -62,7 +62,7 @@ int setup_start(struct guest_system *system, const char *argument, struct error 
     return (system->host == UNDER_QEMU ? devices_open_port : devices_connect_vsock)(error);
 }
 
-/* What a boot snapshot has read, its clones share. */
+/* Loads common files into the page cache, which all clones of a booted snapshot then share. */
 static void read_ahead(void)
 {
     static const char *const paths[] = {
@@ -106,7 +106,7 @@ static int write_file(struct guest_system *system, struct cursor *payload, struc
 
     CLEANUP(fd_close) int directory = directory_make(AT_FDCWD, path, 0755);
     TEXT_COPY(path, full_path);
-    if (!appends) /* it may be a link to nowhere */
+    if (!appends) /* the path may be a dangling symbolic link */
         unlink(path);
 
     CLEANUP(fd_close) int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
@@ -125,7 +125,7 @@ static int set_clock(struct guest_system *system, struct cursor *payload, struct
     return settimeofday(&now, NULL) < 0 ? FAIL_ERRNO(error, "cannot set the clock") : 0;
 }
 
-/* The kernel chooses it when it is first read, and never again. */
+/* The kernel fixes its boot id at the first read, so a clone needs a new one mounted over it. */
 static int renew_boot_id(struct error *error)
 {
     CLEANUP(buffer_free) struct buffer id = BUFFER_UP_TO(KIB);
@@ -139,7 +139,10 @@ static int renew_boot_id(struct error *error)
                : 0;
 }
 
-/* Without it, a first request for randomness would wait for seconds, and clones would agree. */
+/*
+ * Without a seed, the first request for randomness would block for seconds, and clones would get
+ * the same bytes.
+ */
 static int seed_randomness(struct guest_system *system, struct cursor *payload, struct error *error)
 {
     union {
@@ -186,7 +189,9 @@ static int freeze(struct guest_system *system, struct cursor *payload, struct er
     return process_trees_freeze(cursor_u8(payload), error);
 }
 
-/* Each sandbox has a user of its own, and these were another's. */
+/*
+ * Each sandbox has its own uid, so it must take over files that an image or another sandbox made.
+ */
 static void change_owner(const char *path, uid_t from, uid_t to, bool with_files)
 {
     FTS *walk =

@@ -57,8 +57,8 @@ static int open_reserved_blocks(const char *device)
 }
 
 /*
- * dpkg renames directories of the image, which takes redirect_dir. The guests of a snapshot in
- * format 1 have a volatile overlay, whose mark would keep a rescue VM from mounting it again.
+ * dpkg renames directories of the image, which needs redirect_dir. Guests of a format 1 snapshot
+ * use a volatile overlay, whose "incompat" marker would stop a rescue VM from mounting it again.
  */
 static int enter_root(struct guest_system *system, struct error *error)
 {
@@ -116,7 +116,7 @@ void storage_shorten_writeback(void)
                              SLICE(WRITEBACK_CENTISECONDS), 0));
 }
 
-/* Opens a directory. What is missing of it is made for the default user. */
+/* Opens the directory `target`. Missing components are created and given to the default user. */
 static int make_mount_point(struct slice target, char path[PATH_MAX], struct error *error)
 {
     const struct guest_account user = account_find_default();
@@ -147,7 +147,7 @@ int storage_attach_volume(struct guest_system *system, struct cursor *payload, s
     disk_limits_add_volume(&system->disks, number, fd_duplicate(volume),
                            system->host == UNDER_BUBBLEWRAP ? AGENT_VOLUME_SETTING_FDS + (int)number
                                                             : open_reserved_blocks(device));
-    /* Only a new one has it. */
+    /* Only a new volume has lost+found. */
     if (unlinkat(volume, "lost+found", AT_REMOVEDIR) == 0 && fchown(volume, user.uid, user.gid) < 0)
         return FAIL_ERRNO(error, "cannot give %s to the user", path);
     return 0;
@@ -178,7 +178,9 @@ void storage_close_writable_mounts(struct guest_system *system)
         fd_close(&system->mounts[i]);
 }
 
-/* Not through "/": an overlay does not report what the disk below it has failed to write. */
+/*
+ * Syncs the disk itself and not "/", because an overlay hides the write errors of the disk below.
+ */
 bool storage_sync_root(const struct guest_system *system)
 {
     return syncfs(system->disks.root.file) == 0;
@@ -194,7 +196,7 @@ bool storage_sync_volumes(const struct guest_system *system)
     return is_synced;
 }
 
-/* ext4 turns read-only when the host has had no room for its journal. */
+/* ext4 turns read-only if the host had no space for its journal. */
 static bool filesystem_is_full(const struct statvfs *info)
 {
     return (uint64_t)info->f_bavail * info->f_frsize < NEARLY_FULL || info->f_favail == 0 ||

@@ -1,4 +1,4 @@
-/* From the initramfs, or from bubblewrap's mounts, to a usable system. */
+/* What the agent knows about the system that it runs in. */
 #pragma once
 
 #include "microvm/agent/system/disk_limit.h"
@@ -10,18 +10,15 @@ struct guest_system {
         UNDER_FIRECRACKER,
         UNDER_BUBBLEWRAP,
     } host;
-    bool has_cgroups;         /* commands have control groups */
+    bool has_cgroups;         /* each command gets a cgroup */
     int volumes[VOLUMES_MAX]; /* directories, or -1 */
-    int mounts[MOUNTS_MAX];   /* the writable side of each, until the first command */
+    int mounts[MOUNTS_MAX];   /* the writable side of each mount, until the first command */
     struct guest_disk_limits disks;
 };
 
-/* Returns the channel to the keeper. `argument` may be NULL. */
 MUST_CHECK int setup_start(struct guest_system *system, const char *argument, struct error *error);
 
-/* For FRAME_PREPARE and those after it. A failure is the end of the sandbox. */
 MUST_CHECK int setup_handle_frame(struct guest_system *system, const struct frame *frame,
                                   struct error *error);
 
-/* The payload of FRAME_PONG. */
 unsigned setup_measure_load(const struct guest_system *system);

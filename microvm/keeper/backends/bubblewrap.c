@@ -1,6 +1,6 @@
 /*
- * Process isolation. bubblewrap runs as root, so it needs no user namespace, which many hosts
- * forbid. The agent starts with the few capabilities that setting up takes, and gives them up
+ * The back end for process isolation. bubblewrap runs as root, so it needs no user namespace, which
+ * many hosts forbid. The agent starts with the few capabilities that setup needs, and drops them
  * before any command runs.
  */
 #include <glob.h>
@@ -20,7 +20,7 @@
 #include "microvm/protocol/frame.h"
 
 #define AGENT AGENT_PRIVATE_DIRECTORY "/agent"
-/* What programs need of /etc, and holds nothing of the host's own. */
+/* The host's programs, and the parts of /etc that they need and that hold nothing private. */
 #define HOST_PROGRAMS                                                                              \
     "{/usr,/bin,/sbin,/lib,/lib32,/lib64,/libx32,/etc/{alternatives,ld.so.cache,os-release,"       \
     "protocols,services,mime.types,fonts,terminfo,python3*,perl,java-*,ssl/openssl.cnf}}"
@@ -86,7 +86,10 @@ static void add_isolation(const struct machine_config *machine, struct buffer *o
     add_arguments(out, "--info-fd", text, NULL);
 }
 
-/* bubblewrap makes nothing on a disk where a guest may have left links. The agent enters it. */
+/*
+ * The guest may have left symbolic links on its disk, so bubblewrap creates nothing there. The
+ * agent calls chroot() itself.
+ */
 static void add_rescued_root(const char *agent, struct buffer *out)
 {
     add_arguments(out, "--cap-add", "CAP_SYS_CHROOT", NULL);
@@ -117,7 +120,7 @@ static void add_root(const struct machine_config *machine, const char *agent, st
     add_arguments(out, "--", AGENT, AGENT_UNDER_BUBBLEWRAP);
 }
 
-/* In the child. */
+/* Runs in the child, before the exec. */
 static int prepare_child(const void *context, struct error *error)
 {
     struct machine_config machine = *(const struct machine_config *)context;
@@ -134,7 +137,10 @@ static int prepare_child(const void *context, struct error *error)
     return close_range(FD_NAMESPACE, ~0U, 0) < 0 ? FAIL_ERRNO(error, "cannot close its files") : 0;
 }
 
-/* If bubblewrap has failed, its console says why. */
+/*
+ * Returns a pidfd for the sandbox's process 1. If bubblewrap has failed, this returns -1 and the
+ * console has the cause.
+ */
 static int open_init_process(int info)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(4 * KIB);

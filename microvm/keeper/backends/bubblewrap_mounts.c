@@ -18,11 +18,11 @@
 #define MOUNT_POINT_IMAGE "stage/image"
 
 enum {
-    LOOP_TRIES = 100, /* others may take a free one first */
+    LOOP_TRIES = 100, /* another process may take the free device first */
     LOOP_PATH_MAX = 32,
 };
 
-/* The device goes when it is unmounted. */
+/* Attaches `file` to a loop device, which the kernel detaches when it is unmounted. */
 static int open_loop(int file, bool is_read_only, char path[LOOP_PATH_MAX])
 {
     CLEANUP(fd_close) int control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
@@ -42,7 +42,7 @@ static int open_loop(int file, bool is_read_only, char path[LOOP_PATH_MAX])
     return errno_code();
 }
 
-/* The host made each of these file systems, and no VM has had it. */
+/* Mounting is safe because the host formatted these file systems and no VM has had them. */
 static int mount_file(int file, const char *target, unsigned long flags, const char *options,
                       char path[LOOP_PATH_MAX], struct error *error)
 {
@@ -58,7 +58,7 @@ static int mount_file(int file, const char *target, unsigned long flags, const c
                : 0;
 }
 
-/* Takes `fd`. If that is not open, the agent keeps the /dev/null that it has under `number`. */
+/* Moves `fd` to descriptor `number`. If `fd` is not open, `number` stays /dev/null. */
 static void pass_to_agent(int fd, int number)
 {
     dup2(fd, number);
@@ -92,7 +92,7 @@ static int mount_root(const struct machine_config *machine, struct error *error)
 
     if (mount_writable(machine, machine->disk, target, AGENT_DISK_SETTING_FD, error) < 0)
         return -EIO;
-    /* Not a directory, from which the agent could climb out of its root. */
+    /* The agent gets a file, because it could escape its root through a directory. */
     if (!machine->spec->is_rescue)
         pass_to_agent(open(target, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600), AGENT_DISK_FILE_FD);
     if (machine->image < 0)
@@ -109,7 +109,7 @@ static int mount_root(const struct machine_config *machine, struct error *error)
                : 0;
 }
 
-/* No link is followed, since an image may be anybody's. An owner of 0 is root. */
+/* Follows no symbolic link, because the image is untrusted. */
 static int make_directory(int root, const char *path, uid_t owner, mode_t mode, struct error *error)
 {
     CLEANUP(fd_close) int target = path_make(root, slice_of(path), (uid_t)-1, 0);
@@ -155,7 +155,7 @@ static int populate_root(const struct machine_config *machine, struct error *err
     return 0;
 }
 
-/* Follows no link. If the guest has moved the place away, there is nothing to put back. */
+/* Follows no symbolic link. Does nothing if the guest has moved the mount point away. */
 static int bind_in_root(int root, int source, const char *path, struct error *error)
 {
     CLEANUP(fd_close)
@@ -169,7 +169,7 @@ static int bind_in_root(int root, int source, const char *path, struct error *er
     return 0;
 }
 
-/* Puts the mounts and the volumes where a stopped sandbox had them. */
+/* For a rescue: puts the read-only mounts and volumes where the stopped sandbox had them. */
 static int restore_mounts(const struct machine_config *machine, struct error *error)
 {
     CLEANUP(fd_close) int root = directory_open(AT_FDCWD, MOUNT_POINT_ROOT);

@@ -10,7 +10,8 @@
 #include "lib/base/text.h"
 
 /*
- * What no namespace divides, what makes namespaces, and the parts of the kernel most often broken.
+ * System calls that reach state outside every namespace, that create namespaces, or that have a
+ * history of kernel exploits. They fail with ENOSYS.
  */
 #define DENIED_CALLS                                                                               \
     "acct add_key bpf clone3 delete_module fanotify_init finit_module fsconfig fsmount fsopen "    \
@@ -37,7 +38,10 @@ static int deny_calls(scmp_filter_ctx filter)
     return status;
 }
 
-/* A vsock, for one, would lead out of the network namespace. */
+/*
+ * Allows only Unix, IP and netlink sockets. A vsock, for example, would bypass the network
+ * namespace.
+ */
 static int deny_families(scmp_filter_ctx filter, int call)
 {
     int status = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), call, 1,

@@ -3,5 +3,5 @@
 
 #include "lib/base/error.h"
 
-/* Returns a file with the compiled program. */
+/* Returns a memfd that holds the compiled BPF program. The caller closes it. */
 MUST_CHECK int bubblewrap_seccomp_compile(struct error *error);

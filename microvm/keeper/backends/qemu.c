@@ -19,10 +19,15 @@
 #include "microvm/keeper/backends/vmm.h"
 #include "microvm/protocol/frame.h"
 
-/* x86-64-v2, which wheels now assume. Wider vectors are slower to emulate than they are worth. */
+/*
+ * The QEMU back end.
+ *
+ * The emulated CPU is x86-64-v2, which Python wheels assume. Wider vector instructions cost more to
+ * emulate than they gain.
+ */
 #define EMULATED_CPU "Nehalem-v1"
 
-/* The command line names these by number. */
+/* QEMU's descriptors. Its command line refers to them by number. */
 enum {
     FD_MEMORY = 0,
     FD_KERNEL = 3,
@@ -50,7 +55,10 @@ static uint64_t nanoseconds(void)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-/* The closest of a few tries, in case this thread is put aside between two readings. */
+/*
+ * Reads the TSC and the clock together. Keeps the tightest of several tries, in case this thread is
+ * preempted between the readings.
+ */
 static void read_both_clocks(uint64_t *ticks, uint64_t *time_ns)
 {
     uint64_t narrowest = UINT64_MAX;
@@ -66,7 +74,7 @@ static void read_both_clocks(uint64_t *ticks, uint64_t *time_ns)
     }
 }
 
-/* An emulated guest has the host's counter, and often hangs when left to measure it itself. */
+/* An emulated guest sees the host's TSC, and often hangs if it has to calibrate the TSC itself. */
 static uint64_t measure_tsc_khz(void)
 {
     uint64_t ticks[2] = {0}, time_ns[2] = {0};
@@ -104,7 +112,9 @@ static void add_memory(const struct machine_config *machine, struct buffer *out)
     buffer_add_text(out, "\n");
 }
 
-/* A snapshot has its kernel in its memory, but also the ROM that loaded it, which must match. */
+/*
+ * A snapshot needs no kernel file, but QEMU must have the same option ROM that loaded the kernel.
+ */
 static void add_boot_source(const struct machine_config *machine, struct buffer *out)
 {
     if (machine->state >= 0) {
@@ -115,13 +125,16 @@ static void add_boot_source(const struct machine_config *machine, struct buffer 
                   FD_INITRAMFS);
     buffer_add_text(
         out, "-append\nconsole=ttyS0 quiet panic=-1 reboot=t no_timer_check cryptomgr.notests");
-    /* With random addresses, each program would have to be translated again at each start. */
+    /* With address randomisation, QEMU would translate each program again on every run. */
     if (machine->accel != ACCEL_KVM)
         buffer_format(out, " norandmaps tsc_early_khz=%" PRIu64 " tsc=reliable", measure_tsc_khz());
     buffer_add_text(out, "\n");
 }
 
-/* One argument to a line. A snapshot fits only the same devices, so they are a stored format. */
+/*
+ * Writes one argument per line. A snapshot loads only with the same devices, so this list is a
+ * stored format.
+ */
 static void write_arguments(const struct machine_config *machine, struct buffer *out)
 {
     const uint8_t mac[] = {YARD_GUEST_MAC(machine->address)};
@@ -157,9 +170,10 @@ static void write_arguments(const struct machine_config *machine, struct buffer 
 }
 
 /*
- * QEMU opens the file of its memory to write, even if it maps it privately, and a QEMU that could
- * write a snapshot could take over every other clone. So that one open(), the only one without
- * O_CLOEXEC, is made to do nothing and return 0: the descriptor that it was given.
+ * QEMU opens its memory file read-write even when it maps the file privately, and a QEMU that could
+ * write a snapshot could take over every other clone. That open() is QEMU's only one without
+ * O_CLOEXEC. A seccomp filter skips it and returns 0, which is the descriptor that the keeper
+ * passed.
  */
 static int redirect_memory_open(struct error *error)
 {
@@ -174,7 +188,7 @@ static int redirect_memory_open(struct error *error)
     return status < 0 ? FAIL_CAUSE(error, status, "cannot give the VMM its memory") : 0;
 }
 
-/* In the child. With KVM its group is that of /dev/kvm. */
+/* Runs in the child, before the exec. With KVM, QEMU's group is the group of /dev/kvm. */
 static int confine_vmm(const void *context, struct error *error)
 {
     static const struct {
@@ -202,7 +216,7 @@ static int confine_vmm(const void *context, struct error *error)
     }
     if (machine_enter_cgroups(machine, error) < 0)
         return -EIO;
-    /* Huge pages would round up what an emulator keeps for itself. */
+    /* Transparent huge pages would inflate the emulator's own memory. */
     prctl(PR_SET_THP_DISABLE, machine->accel != ACCEL_KVM && machine->memory >= 0, 0, 0, 0);
     if (unshare(CLONE_NEWNET | CLONE_NEWIPC) < 0)
         return FAIL_ERRNO(error, "cannot take the network from the VMM");

@@ -8,7 +8,7 @@
 #include "lib/base/text.h"
 #include "lib/net/socket.h"
 
-/* As fast as it can, and without telling the network of a move. */
+/* No bandwidth limit, and no gratuitous ARP after the migration. */
 #define PARAMETERS "\"max-bandwidth\":100000000000,\"announce-rounds\":0"
 
 enum {
@@ -18,7 +18,7 @@ enum {
     LINE_SIZE = 2 * KIB,
 };
 
-/* Takes no more than the line, so nothing need be kept between calls. */
+/* Peeks first and consumes only one line, so that no input is buffered between calls. */
 static int read_line(int monitor, uint64_t deadline_ms, char *line, size_t size)
 {
     for (size_t length = 0;;) {
@@ -49,8 +49,8 @@ static int send_command(int monitor, const char *command, const char *arguments,
 }
 
 /*
- * The end of a migration may be told before the answer to its command, or after. Otherwise it
- * leaves the answer in `line`.
+ * Sends a command and waits for its reply. With `awaits_migration` it also waits for the completion
+ * event, which may come before or after the reply. Without it, the reply is left in `line`.
  */
 static int execute(int monitor, const char *command, const char *arguments, int descriptor,
                    bool awaits_migration, char line[LINE_SIZE], struct error *error)
@@ -86,7 +86,7 @@ int qmp_execute(int monitor, const char *command, const char *arguments, int des
     return execute(monitor, command, arguments, descriptor, false, line, error);
 }
 
-/* QEMU says "completed" a moment before it would let the guest run again. */
+/* QEMU reports "completed" shortly before it would accept a command to resume the guest. */
 static int wait_until_resumable(int monitor, struct error *error)
 {
     const uint64_t deadline_ms = clock_now_ms() + REPLY_WAIT_MS;

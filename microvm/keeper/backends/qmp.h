@@ -1,15 +1,18 @@
 /*
- * The few commands of QEMU's monitor that a keeper needs. Its answers are searched and not parsed,
- * since a guest may have taken QEMU over.
+ * The few commands of the QEMU Machine Protocol that a keeper needs. Calls block. Replies are
+ * searched rather than parsed, because a guest may have taken QEMU over.
  */
 #pragma once
 
 #include "lib/base/error.h"
 
-/* `arguments` are the members of a JSON object. `descriptor` goes along, unless it is -1. */
+/* `arguments` is the inside of a JSON object. `descriptor` is passed to QEMU, unless it is -1. */
 MUST_CHECK int qmp_execute(int monitor, const char *command, const char *arguments, int descriptor,
                            struct error *error);
 
-/* With `without_memory`, memory that is shared with a file is not part of the stream. */
+/*
+ * Saves the VM to `file`, or loads it from there if `is_incoming`. With `without_memory`, the
+ * stream omits memory that is backed by a shared file.
+ */
 MUST_CHECK int qmp_migrate(int monitor, bool is_incoming, int file, bool without_memory,
                            struct error *error);

@@ -23,7 +23,10 @@ int machine_stop(const struct vmm *vmm, struct running_machine *running)
                                 &running->init_pidfd};
     int status = 0;
 
-    /* While that is root too, it has run no command, and can be trusted to end with its channel. */
+    /*
+     * The kill fails while the agent is still root. But then the agent has run no command yet, and
+     * can be trusted to exit when its channel closes.
+     */
     if (running->pid > 0 && vmm->runs_as_root) {
         syscall(SYS_pidfd_send_signal, running->init_pidfd, SIGKILL, NULL, 0);
         shutdown(running->agent, SHUT_RDWR);

@@ -1,4 +1,4 @@
-/* What runs a guest: a virtual machine monitor, or bubblewrap. Each is one file. */
+/* The interface to the programs that run a guest: QEMU, Firecracker and bubblewrap. */
 #pragma once
 
 #include <sys/types.h>
@@ -7,53 +7,57 @@
 #include "lib/ipc/message.h"
 
 /*
- * Every file comes as a descriptor, or -1, so that the VMM needs to see no directory of Postern's.
+ * What a back end needs to start a guest. Each file is a descriptor, or -1, so that the VMM needs
+ * no access to Postern's directories.
  */
 struct machine_config {
     const struct plan *spec;
     const struct promises *reservations;
-    const char *id, *home; /* the sandbox's, and the path of its directory */
+    const char *id, *home; /* the sandbox's id, and the path of its directory */
     int kernel, initramfs, image, disk, volumes[VOLUMES_MAX];
     int link;
-    char tap[16]; /* for a VMM that opens it itself */
+    char tap[16]; /* the tap's name, for a VMM that opens it itself */
     uint32_t address;
     enum accel accel; /* never ACCEL_AUTO */
     uid_t uid;
     bool has_cgroups;
 
-    /* With `state` it starts from a snapshot. It only reads `memory`, unless it `fills_memory`. */
+    /*
+     * With `state`, the VM starts from a snapshot. It maps `memory` privately, unless it
+     * `fills_memory`.
+     */
     int state, memory;
-    bool fills_memory; /* then a snapshot is loaded and not run */
+    bool fills_memory; /* the VM writes to `memory`, and a loaded snapshot stays paused */
 };
 
 struct running_machine {
     pid_t pid;
-    int agent;   /* a stream socket */
-    int console; /* the guest's, and what the VMM itself says; it ends with the VMM */
+    int agent;   /* a stream socket to the guest's agent */
+    int console; /* output of the guest and of the VMM; it reaches its end when the VMM exits */
     struct cgroup_gauges gauges;
 
-    /* The back end's own. */
+    /* Private to the back ends. */
     int monitor, listener, saved_state, saved_memory;
-    int init_pidfd; /* a pidfd, where the VMM is root */
+    int init_pidfd; /* of the guest's process 1, if the VMM `runs_as_root` */
     bool fills_memory;
 };
 
 #define RUNNING_NONE                                                                               \
     ((struct running_machine){0, -1, -1, {-1, -1, -1, -1, -1, false}, -1, -1, -1, -1, -1, false})
 
-/* All calls block, for a limited time. */
+/* A back end. Every call blocks, for a limited time. */
 struct vmm {
     const char *program;
-    bool runs_as_root; /* it cannot be signalled, and ends with its first process */
+    bool runs_as_root; /* the keeper cannot signal it, and kills the guest's process 1 instead */
 
-    /* As root, once. May be NULL. */
+    /* Prepares the network link. Called once, as root. May be NULL. */
     int (*take_link)(struct machine_config *machine, struct error *error);
-    /* As root. The guest's side has no privilege, and no network but its link. */
+    /* Called as root. The guest gets no privilege on the host, and no network but its link. */
     int (*start)(const struct machine_config *machine, struct running_machine *running,
                  struct error *error);
-    /* May replace `agent`. */
+    /* Resuming may replace `running->agent`. */
     int (*set_paused)(struct running_machine *running, bool paused, struct error *error);
-    /* Of a paused machine; may be NULL. If `memory` stays empty, `state` has it all. */
+    /* Saves a paused VM. If it leaves `memory` empty, `state` holds the memory too. May be NULL. */
     int (*save)(struct running_machine *running, int state, int memory, struct error *error);
 };
 
@@ -67,14 +71,15 @@ static inline unsigned machine_cpus(const struct machine_config *machine)
     return (machine->spec->cpu_millis + 999) / 1000;
 }
 
-/* For back ends, in the child. */
+/* Back ends call this in the child, before the exec. */
 MUST_CHECK int machine_enter_cgroups(const struct machine_config *machine, struct error *error);
 
-/* Ends it, and closes its descriptors but the gauges. Returns its status as a shell shows it. */
+/*
+ * Kills the machine and closes its descriptors, except the gauges. Returns the VMM's exit status as
+ * a shell shows it, or 0 if it was already stopped.
+ */
 int machine_stop(const struct vmm *vmm, struct running_machine *running);
 
-/*
- * For a machine that has failed to start: adds the last of what it said to `error`, and stops it.
- */
+/* Stops a machine that failed to start, and appends its last console line to `error`. */
 void machine_abort_start(const struct vmm *vmm, struct running_machine *running,
                          struct error *error);

@@ -14,7 +14,7 @@
 #include "lib/files/path.h"
 #include "microvm/cpio.h"
 
-/* With a journal, so that a disk can be read however its guest has ended. */
+/* The journal stays on, so that a disk is readable however its guest ended. */
 #define EXT4_FEATURES "^resize_inode,sparse_super2"
 
 enum {
@@ -53,7 +53,7 @@ int boot_files_open_image(struct machine_config *machine, struct error *error)
     return fd_take(&image);
 }
 
-/* The agent is not part of the image, so an old image never has an old agent. */
+/* The agent is added at each boot, so an old image never brings an old agent. */
 static int make_initramfs(int image, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer archive = BUFFER_UP_TO(256 * MIB);
@@ -80,7 +80,7 @@ int boot_files_make_initramfs(struct machine_config *machine, int image, struct 
     return MIN(machine->initramfs, 0);
 }
 
-/* The host formats a disk while it is blank, and never looks into one that a VM has had. */
+/* The host only formats a blank disk. It never reads a file system that a VM has had. */
 static int format_disk(int disk, uint64_t size, struct error *error)
 {
     char path[64];
@@ -99,7 +99,7 @@ static int format_disk(int disk, uint64_t size, struct error *error)
     return status;
 }
 
-/* What is in use from here on, the sandbox has written. */
+/* Records the disk's initial size, so that later growth can be charged to the sandbox. */
 static void record_base_size(const struct machine_config *machine)
 {
     char text[24];
@@ -115,7 +115,7 @@ int boot_files_make_disk(struct machine_config *machine, int original, struct er
     machine->disk =
         openat(KEEPER_FD_HOME, KEEPER_DISK, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
-    /* The VMM or the loop device shares the lock, which a rescue waits for. */
+    /* The VMM or the loop device inherits this lock. A rescue waits for it. */
     int status = machine->disk < 0 || flock(machine->disk, LOCK_EX) < 0 ? errno_code() : 0;
     if (status == 0 && original >= 0)
         status = fd_copy(original, machine->disk);
@@ -137,7 +137,7 @@ bool boot_files_lock_disk(int disk)
     return true;
 }
 
-/* control sees to it that each has one writer. The lock is in case it has not. */
+/* control gives each volume to one sandbox at a time. The lock is a second line of defence. */
 int boot_files_open_volumes(struct machine_config *machine, struct error *error)
 {
     for (size_t i = 0; i < machine->spec->volume_count; i++) {

@@ -26,7 +26,10 @@ static void add_file(struct buffer *out, const char *path, struct slice rest, bo
     }
 }
 
-/* The image's own bundle may lack the end of its last line. */
+/*
+ * Sends one of the CA's files. An append starts with a newline, because the image's own bundle may
+ * not end with one.
+ */
 static int add_trust_file(const struct link_message *request, const char *source, const char *path,
                           bool appends, struct buffer *out, struct error *error)
 {
@@ -62,7 +65,7 @@ int guest_config_add_files(const struct link_message *request, const struct conf
         if (add_trust_file(request, files[i].source, files[i].path, files[i].appends, out, error) <
             0)
             return -EIO;
-    /* So that it is still there after update-ca-certificates. */
+    /* This copy keeps the CA trusted after the guest runs update-ca-certificates. */
     return request->isolation == ISOLATION_PROCESS
                ? 0
                : add_trust_file(request, TRUST_CA, TRUST_GUEST_LOCAL_CA, false, out, error);
@@ -109,7 +112,10 @@ static void add_volumes_and_mounts(const struct plan *spec, struct buffer *out)
         add_numbered_text(out, FRAME_MOUNT, i, 1, spec->mounts[i]);
 }
 
-/* A snapshot's processes are frozen, and go on only when all else is new. */
+/*
+ * A saved snapshot's processes are frozen. They are thawed last, once the guest has its new
+ * identity.
+ */
 void guest_config_add_identity(const struct machine_config *machine, const struct config *config,
                                struct buffer *out)
 {
@@ -143,7 +149,7 @@ void guest_config_add_rescue(const struct machine_config *machine, struct buffer
     add_volumes_and_mounts(machine->spec, out);
 }
 
-/* The host's settings for npm stay out of sight, so it has to be told where the registry is. */
+/* The sandbox cannot see the host's npm settings, so the environment names the registry. */
 static void add_host_settings(const struct config *config, struct buffer *out)
 {
     const struct registry *npm = registries_find(&config->registries, SLICE("npm"));

@@ -10,11 +10,11 @@
 #include "microvm/keeper/guest/agent_call.h"
 
 enum {
-    /* Where KVM works, the agent speaks within a second. */
+    /* Where KVM works, the agent answers within a second. */
     PROBE_WAIT_MS = 6000
 };
 
-/* The guest answers once, having touched no disk and run nobody's code. */
+/* Boots a small VM and pings its agent. The VM mounts no disk and runs no user code. */
 static bool boots_with_kvm(struct machine_config trial)
 {
     CLEANUP(buffer_free) struct buffer out = BUFFER_UP_TO(KIB), in = BUFFER_UP_TO(MIB);
@@ -45,7 +45,7 @@ int kvm_probe_choose_accel(struct machine_config *machine, int image, enum accel
     if (access("/dev/kvm", F_OK) < 0)
         return 0;
 
-    /* The lock has VMs that start together wait for one probe. */
+    /* With the lock, VMs that start together share one probe. */
     CLEANUP(fd_close)
     int file =
         openat(KEEPER_FD_IMAGES, IMAGES_ACCEL, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0644);

@@ -1,6 +1,6 @@
 /*
- * Whether KVM works. On some hosts /dev/kvm opens and guests never run, so only a boot can tell.
- * The answer is kept until the host itself boots again.
+ * Finds out whether KVM works. On some hosts /dev/kvm opens but guests never run, so the test is a
+ * real boot. The result is cached until the host reboots.
  */
 #pragma once
 

@@ -12,7 +12,7 @@
 #include "microvm/keeper/files/transfer_job.h"
 #include "microvm/keeper/rescue.h"
 
-/* Beyond the guest's memory: QEMU itself, and when it emulates, the code that it has translated. */
+/* Added to the guest's memory for QEMU itself and, under emulation, its translated code. */
 #define VMM_MEMORY (384 * MIB)
 
 enum {
@@ -20,7 +20,7 @@ enum {
     BUBBLEWRAP_PROCESSES = 2, /* bubblewrap and the agent */
 };
 
-/* A VM has its sizes to hold it, and so can do without. */
+/* A VM is bounded by its virtual hardware, so only process isolation fails without cgroups. */
 static int make_cgroups(struct keeper *keeper, struct machine_config *machine,
                         const struct config *config, struct error *error)
 {
@@ -50,7 +50,10 @@ static int choose_accel(struct keeper *keeper, struct machine_config *machine, i
     return 0;
 }
 
-/* A volume is a device, and a VM cannot be given one after its boot. */
+/*
+ * Chooses between a saved snapshot, the image's booted snapshot and a cold boot. A VM with a volume
+ * cannot use the booted snapshot, because a device cannot be added after the boot.
+ */
 static int prepare_vm(struct keeper *keeper, struct machine_config *machine, int image,
                       const struct config *config, struct error *error)
 {
@@ -81,7 +84,7 @@ static int prepare_vm(struct keeper *keeper, struct machine_config *machine, int
                : boot_files_make_disk(machine, -1, error);
 }
 
-/* It writes no file in the guest, whose disk may be full. */
+/* A rescue writes no file in the guest, because the guest's disk may be full. */
 static int prepare_rescue(struct keeper *keeper, struct machine_config *machine,
                           const struct config *config, struct error *error)
 {

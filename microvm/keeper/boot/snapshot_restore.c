@@ -1,7 +1,8 @@
 /*
  * Clones share a snapshot's memory by mapping one file privately. QEMU can leave memory in a file
- * only for a VM that has it there from the start, as one that boots for a snapshot does. Any other
- * VM writes a single stream, which the first clone's keeper has another QEMU take apart.
+ * only if the VM had it there from the start, as a VM that boots for a snapshot does. Any other VM
+ * saves a single stream. The first clone's keeper runs a second QEMU to split that stream into a
+ * memory file and device state.
  */
 #include "microvm/keeper/boot/snapshot_restore.h"
 
@@ -20,9 +21,9 @@
 #include "microvm/keeper/boot/boot_files.h"
 #include "microvm/keeper/guest/agent_call.h"
 
-#define DEVICES "devices"          /* the state that goes with a `memory` which is whole */
-#define MEMORY_TEMP "memory.draft" /* renaming it to SNAPSHOT_MEMORY is the last step */
-#define BOOTED_SUFFIX ".booted"    /* ends the name of a directory in the image's */
+#define DEVICES "devices"          /* the device state that goes with a separate memory file */
+#define MEMORY_TEMP "memory.draft" /* renaming it to SNAPSHOT_MEMORY commits the snapshot */
+#define BOOTED_SUFFIX ".booted"    /* of a booted snapshot's directory, inside the image's */
 
 enum {
     BOOTED_KEPT = 4 /* for each image */
@@ -53,7 +54,10 @@ static int boot_and_pause(const struct vmm *vmm, struct running_machine *running
                : vmm->set_paused(running, true, error);
 }
 
-/* From the machine's `state`, or with none from a boot. */
+/*
+ * Writes a snapshot with a separate memory file into `directory`. The VM is loaded from
+ * `machine.state`, or is booted if there is no state.
+ */
 static int make_shared_memory(const struct vmm *vmm, struct machine_config machine, int directory,
                               struct slice files, struct error *error)
 {
@@ -70,7 +74,8 @@ static int make_shared_memory(const struct vmm *vmm, struct machine_config machi
     struct running_machine running = RUNNING_NONE;
     machine.memory = memory;
     machine.fills_memory = true;
-    machine.has_cgroups &= !boots; /* others may be waiting, and none of the user's code runs */
+    /* Boot without limits: other keepers may be waiting, and no user code runs. */
+    machine.has_cgroups &= !boots;
     if (memory < 0 || devices < 0 ||
         ftruncate(memory, (off_t)(machine.spec->memory / MIB * MIB)) < 0)
         return FAIL_ERRNO(error, "cannot make the snapshot's files");
@@ -147,7 +152,10 @@ static void add_program(struct buffer *key, const char *path)
     buffer_add(key, SLICE_OF_OBJECT(info.st_ctim));
 }
 
-/* Of all that went into it. Since that includes this boot of the host, it needs no fsync. */
+/*
+ * Hashes every input of a booted snapshot. The host's boot id is among them, so the snapshot is
+ * never used after a crash and needs no fsync.
+ */
 static struct digest_hex compute_cache_key(const struct vmm *vmm,
                                            const struct machine_config *machine, struct slice files)
 {
@@ -169,7 +177,7 @@ static struct digest_hex compute_cache_key(const struct vmm *vmm,
     return digest_format(&digest);
 }
 
-/* Running clones keep their files open. */
+/* Removing a snapshot is safe, because running clones keep its files open. */
 static void remove_least_used(int image)
 {
     CLEANUP(listing_free) struct listing all = {0};

@@ -6,14 +6,14 @@
 #include "microvm/keeper/files/transfer_job.h"
 
 enum {
-    /* A client that is not being read is pinged, since only a write would show that it has gone. */
+    /* While the keeper is not reading a client, only a write can show that the client has gone. */
     PING_MS = 5000,
 };
 
 struct exec_session {
     struct job_client job_client;
     struct keeper *keeper;
-    struct guest_job *job; /* NULL once it has ended */
+    struct guest_job *job; /* NULL once the job has ended */
     struct stream client;
     struct websocket socket;
     struct timer ping;
@@ -73,7 +73,7 @@ static void on_message(void *owner, bool is_text, struct slice message)
         job_send_frame(job, FRAME_CLOSE, json_count(event, "stream"), 1);
 }
 
-/* An ephemeral guest does not wait for its agent to agree. */
+/* Kills the command if it still runs. An ephemeral guest is stopped without waiting for that. */
 static void destroy(struct exec_session *session)
 {
     struct keeper *keeper = session->keeper;

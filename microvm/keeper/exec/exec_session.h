@@ -1,8 +1,8 @@
-/* A command that is attached to its client's WebSocket, and is killed if that goes. */
+/* A command that is attached to its client's WebSocket, and is killed if the client goes. */
 #pragma once
 
 #include "microvm/keeper/exec/job.h"
 
-/* Takes the client's socket. */
+/* Takes ownership of the socket `client`. The session frees itself when it ends. */
 void exec_session_start(struct keeper *keeper, const json_t *request,
                         const struct job_options *options, int client);

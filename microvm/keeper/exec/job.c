@@ -15,7 +15,7 @@
 enum {
     NO_SLOT = -1,
     STATUS_UNKNOWN = -1,
-    FULL_RINGS_KEPT = 16, /* as much as so many full ones, of the commands that have ended */
+    FULL_RINGS_KEPT = 16, /* ended commands keep as much output as this many full rings */
 };
 
 static struct slot_credit *credit_of(const struct guest_job *job)
@@ -62,7 +62,7 @@ static void report_end(struct guest_job *job)
         channel_send(&job->keeper->control, MESSAGE_EXEC_ENDED, &job->report);
 }
 
-/* Those that ended last come first. */
+/* Bounds the number of ended commands and their kept output. The newest are kept. */
 static void prune_ended_jobs(struct keeper *keeper)
 {
     uint64_t count = 0, size = 0;
@@ -154,7 +154,7 @@ void job_kill(struct guest_job *job, enum reason reason)
     timer_start(&job->deadline, job->keeper->hang_ms);
 }
 
-/* A guest that does not end a command when told to is ended itself. */
+/* The first expiry is the job's timeout. A later one means that the job has survived a kill. */
 static void on_deadline(void *owner)
 {
     struct guest_job *job = owner;
@@ -167,7 +167,7 @@ static void on_deadline(void *owner)
         timer_start(&job->deadline, job->keeper->hang_ms);
 }
 
-/* Under process isolation it is the host that knows of memory and processes. */
+/* Under process isolation only the host's cgroup knows about OOM kills and refused forks. */
 static enum reason find_failure_reason(const struct guest_job *job, enum failure_hint hint)
 {
     static const enum reason reasons[FAILURE_HINT_COUNT] = {
@@ -188,7 +188,7 @@ static bool has_too_much_output(const struct keeper *keeper)
     return keeper->output_size > keeper->disk_limit.output_max;
 }
 
-/* The output of the commands that ended first goes first, and then this one's own. */
+/* Drops the output of ended commands, oldest first, and then the writer's own. */
 static void make_room_for_output(struct guest_job *writer)
 {
     struct keeper *keeper = writer->keeper;
@@ -281,7 +281,7 @@ static int send_start(struct guest_job *job, const json_t *request,
     return 0;
 }
 
-/* Nobody can come back for the output of a guest that goes with its client. */
+/* An ephemeral guest ends with its attached client, so nobody could fetch the output later. */
 struct guest_job *job_start(struct keeper *keeper, const json_t *request,
                             const struct job_options *options, struct job_client *client)
 {

@@ -7,7 +7,7 @@
 #define CHUNK_SIZE (48 * KIB)
 
 enum {
-    /* So that no proxy or client takes a quiet command for a dead connection. */
+    /* Keeps proxies and clients from timing out while the command is silent. */
     KEEP_ALIVE_MS = 15000
 };
 
@@ -69,7 +69,7 @@ static void refill(struct output_follower *follower)
     buffer_format(&follower->output, "event: exit\ndata: %s\n\n", text ? text : "{}");
 }
 
-/* The other end sends nothing, so it is readable only when it has gone. */
+/* The client sends nothing, so a readable socket means that the client has gone. */
 static void on_socket(void *owner, unsigned ready)
 {
     struct output_follower *follower = owner;

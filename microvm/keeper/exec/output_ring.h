@@ -1,4 +1,4 @@
-/* The last so many bytes of one stream of output, in a ring in a file. */
+/* Keeps the most recent bytes of one output stream, in a ring buffer in a file. */
 #pragma once
 
 #include <sys/types.h>
@@ -9,10 +9,10 @@ struct output_ring {
     char name[24];
     int file;
     uint64_t capacity;
-    uint64_t first, size; /* what is kept, counted from the stream's start */
+    uint64_t first, size; /* stream offsets: the ring holds the bytes from `first` to `size` */
 };
 
-/* Its file is made, in the working directory, when there is something to keep. */
+/* The file is created in the working directory on the first append. A capacity of 0 only counts. */
 struct output_ring output_ring_new(uint32_t exec, const char *stream, uint64_t capacity);
 
 static inline uint64_t output_ring_kept_size(const struct output_ring *ring)
@@ -20,10 +20,13 @@ static inline uint64_t output_ring_kept_size(const struct output_ring *ring)
     return ring->size - ring->first;
 }
 
-/* What cannot be written is lost, and so is all before it. */
+/* If a write fails, those bytes and all earlier ones are dropped. */
 void output_ring_append(struct output_ring *ring, struct slice bytes);
 
-/* From `*offset`, which it moves past what is lost. 0 at the end. */
+/*
+ * Reads from `*offset`, after advancing it past dropped bytes. Returns the size, or 0 at the end.
+ */
 size_t output_ring_read(const struct output_ring *ring, uint64_t *offset, char *out, size_t size);
 
+/* Drops the kept bytes and removes the file. The ring stays usable. */
 void output_ring_erase(struct output_ring *ring);

@@ -14,13 +14,13 @@
 struct file_transfer {
     struct job_client client;
     struct keeper *keeper;
-    struct guest_job *job; /* NULL once it has ended */
+    struct guest_job *job; /* NULL once the job has ended */
     struct stream stream;
     struct buffer output;
     bool sends_archive, receives_archive;
     uint64_t size_max, count_max;
     struct tar_sanitizer sanitizer;
-    char error_text[400]; /* the agent's */
+    char error_text[400]; /* the agent's stderr */
     struct order_done_message done;
 };
 
@@ -32,7 +32,7 @@ static struct file_transfer *wake(struct job_client *client)
     return transfer;
 }
 
-/* The signal and the end of its input have the agent remove what it had begun. */
+/* SIGTERM, or an archive that is cut short, makes the agent remove its unfinished files. */
 static void abort_transfer(struct file_transfer *transfer, int status)
 {
     struct guest_job *job = transfer->job;
@@ -48,6 +48,10 @@ static void abort_transfer(struct file_transfer *transfer, int status)
     job_send_input(job);
 }
 
+/*
+ * Checks `bytes` against the limits. For a download, appends them to `out`. For an upload, `out` is
+ * NULL.
+ */
 static void account_bytes(struct file_transfer *transfer, struct slice bytes, struct buffer *out)
 {
     const bool is_archive = out ? transfer->sends_archive : transfer->receives_archive;
@@ -112,7 +116,10 @@ static void on_ended(struct job_client *client, const struct exec_message *repor
         abort_transfer(transfer, FAIL(error, -EBADMSG, "the guest's archive is cut short"));
 }
 
-/* The other end shuts its side down at the end of the input, and closes it if that is not whole. */
+/*
+ * The peer marks the end of a complete upload with shutdown(), and of a broken one with close(). An
+ * empty send() tells the two apart.
+ */
 static void receive(struct file_transfer *transfer, struct guest_job *job)
 {
     const ssize_t got = stream_read(&transfer->stream, &job->input, FRAME_DATA_MAX);

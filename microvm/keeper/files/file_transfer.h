@@ -1,7 +1,10 @@
-/* One transfer of files, between a socket and a job, within the config's limits. */
+/*
+ * An upload or a download: relays bytes between a client's socket and a transfer job in the guest,
+ * and enforces the config's limits on size and file count.
+ */
 #pragma once
 
 #include "microvm/keeper/exec/job.h"
 
-/* Takes the socket. Sends MESSAGE_ORDER_DONE when it is over. */
+/* Takes ownership of `socket`. Replies to control's request `serial` when the transfer ends. */
 void file_transfer_start(struct keeper *keeper, uint64_t serial, const json_t *order, int socket);

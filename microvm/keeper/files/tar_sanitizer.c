@@ -24,7 +24,10 @@ static size_t depth_of(struct slice path)
     return depth;
 }
 
-/* "HEAD" comes before the names of all that it would make dangerous. */
+/*
+ * A directory with a "HEAD" may be a bare git repository. "HEAD" sorts before every name that is
+ * dangerous in one, so a single pass is enough.
+ */
 static void mark_if_held(struct tar_sanitizer *sanitizer, struct tar_entry *entry)
 {
     const struct slice path = slice_of(entry->path);

@@ -24,7 +24,7 @@ TEST(a_save_ends_only_when_the_guest_could_run_again)
     for (size_t i = 0; i < ARRAY_SIZE(answers); i++)
         assert_ok(fd_write_all(ends[1], slice_of(answers[i])));
     assert_ok(qmp_migrate(ends[0], false, -1, false, &error));
-    assert_int_equal(recv(ends[0], &(char){0}, 1, MSG_DONTWAIT), -1); /* it has read them all */
+    assert_int_equal(recv(ends[0], &(char){0}, 1, MSG_DONTWAIT), -1); /* every reply was read */
     fd_close(&ends[0]);
     fd_close(&ends[1]);
 }
