@@ -1,4 +1,4 @@
 /* For the image builder. */
 #pragma once
 
-#include "microvm/protocol/frame.h"
+#include "microvm/protocol/agent_environment.h"

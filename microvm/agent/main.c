@@ -16,7 +16,10 @@
 #include "microvm/agent/files/transfer.h"
 #include "microvm/agent/system/devices.h"
 #include "microvm/agent/system/process_tree.h"
+#include "microvm/agent/system/setup.h"
 #include "microvm/agent/system/storage.h"
+#include "microvm/protocol/agent_environment.h"
+#include "microvm/protocol/transfer.h"
 
 #define UNSENT_MAX (64 * MIB)
 

@@ -20,7 +20,7 @@
 #include "lib/net/socket.h"
 #include "microvm/keeper/backends/firecracker_api.h"
 #include "microvm/keeper/backends/vmm.h"
-#include "microvm/protocol/frame.h"
+#include "microvm/protocol/agent_environment.h"
 
 #define JAILS "jail" /* in the sandbox's directory */
 /* File names in the jail. Snapshots record the names of the drives and of the vsock. */

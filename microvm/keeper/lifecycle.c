@@ -1,239 +1,312 @@
 #include "microvm/keeper/lifecycle.h"
 
-#include <unistd.h>
-
-#include "lib/base/clock.h"
-#include "lib/base/cursor.h"
-#include "lib/base/file.h"
-#include "microvm/keeper/boot/guest_config.h"
-#include "microvm/keeper/disk_stall.h"
-#include "microvm/keeper/exec/job.h"
-#include "microvm/keeper/files/transfer_job.h"
-#include "microvm/keeper/guest.h"
-#include "microvm/keeper/guest/agent_call.h"
+#include "lib/base/text.h"
 
 enum {
-    UNUSED_WAIT_MS = 60000,
-    PULSES_EACH_HANG = 4,
+    HEARTBEATS_PER_HANG = 4
 };
 
-static bool is_vm(const struct keeper *keeper)
+void lifecycle_init(struct lifecycle *lifecycle, const struct plan *spec, uint64_t hang_ms)
 {
-    return keeper->spec.isolation == ISOLATION_MICROVM;
+    *lifecycle = (struct lifecycle){.spec = spec, .hang_ms = hang_ms, .state = LIFECYCLE_BOOTING};
+    for (size_t i = 0; i < LIFECYCLE_DEADLINE_COUNT; i++)
+        lifecycle->deadlines_ms[i] = LIFECYCLE_NEVER;
+    lifecycle->deadlines_ms[LIFECYCLE_DEADLINE_HEARTBEAT] = 0;
 }
 
-static void ping(struct keeper *keeper)
+static bool is_paused(enum lifecycle_state state)
 {
-    keeper->pinged_ms = clock_now_ms();
-    agent_checker_add_ping(&keeper->checker, &keeper->to_agent);
-    guest_flush(keeper);
+    return state == LIFECYCLE_PAUSED || state == LIFECYCLE_IDLE_PAUSED;
 }
 
-static void on_pulse(void *owner)
+static bool is_ready_or_paused(enum lifecycle_state state)
 {
-    struct keeper *keeper = owner;
-    struct error why;
-
-    /* The guest may be waiting for the host's disk. So may this process have been. */
-    if (keeper->checker.pongs_due > 0 &&
-        (clock_now_ms() - keeper->pulsed_ms > keeper->hang_ms / 2 || disk_is_stalled()))
-        keeper->pinged_ms = clock_now_ms();
-    keeper->pulsed_ms = clock_now_ms();
-
-    const uint64_t waited_ms = clock_now_ms() - keeper->pinged_ms;
-    timer_start(&keeper->pulse, keeper->hang_ms / PULSES_EACH_HANG);
-    error_format(&why, "it was not up after %d s%s%s", VM_BOOT_WAIT_MS / 1000,
-                 keeper->last_words.text[0] ? "; it last said: " : "", keeper->last_words.text);
-    if (keeper->checker.pongs_due == 0)
-        ping(keeper);
-    else if (keeper->vm.state == VM_BOOTING && waited_ms >= VM_BOOT_WAIT_MS)
-        guest_end(keeper, REASON_VM_FAILED, why.text);
-    else if (keeper->vm.state == VM_READY && waited_ms >= keeper->hang_ms)
-        guest_end(keeper, REASON_GUEST_HANG, NULL);
+    return state == LIFECYCLE_READY || is_paused(state);
 }
 
-static void on_expiry(void *keeper)
+static int fail_not_running(struct error *error)
 {
-    work_stop_guest(keeper, REASON_TIMEOUT, "the sandbox's lifetime is over");
+    return FAIL(error, -EBUSY, "the sandbox is not running");
 }
 
-static void on_idleness(void *owner)
+static void schedule_heartbeat(struct lifecycle *lifecycle, struct lifecycle_time now)
 {
-    struct keeper *keeper = owner;
-
-    if (keeper->spec.terms.ephemeral)
-        work_stop_guest(keeper, REASON_VM_STOPPED, "nothing has used it for a minute");
-    else if (keeper->vm.state == VM_READY)
-        ignore_result(life_enter(keeper, VM_DOZING, &(struct error){0}));
+    lifecycle->deadlines_ms[LIFECYCLE_DEADLINE_HEARTBEAT] =
+        now.ms + lifecycle->hang_ms / HEARTBEATS_PER_HANG;
 }
 
-void life_note_use(struct keeper *keeper)
+static void schedule_lifetime(struct lifecycle *lifecycle, struct lifecycle_time now)
 {
-    const struct terms *limits = &keeper->spec.terms;
+    const uint64_t expires_us = lifecycle->spec->terms.expires_us;
+    const uint64_t left_ms = (expires_us - MIN(now.wall_us, expires_us)) / 1000;
 
-    timer_stop(&keeper->idleness);
-    if (keeper->vm.state == VM_READY && !jobs_are_running(keeper) &&
-        (limits->ephemeral || limits->idle_ms > 0))
-        timer_start(&keeper->idleness, limits->ephemeral ? UNUSED_WAIT_MS : limits->idle_ms);
+    lifecycle->deadlines_ms[LIFECYCLE_DEADLINE_LIFETIME] =
+        expires_us > 0 ? now.ms + left_ms : LIFECYCLE_NEVER;
 }
 
-static void watch_expiry(struct keeper *keeper)
+/* Restarts the idle period. Only a READY guest with no jobs has one. */
+static void schedule_idle(struct lifecycle *lifecycle, struct lifecycle_time now)
 {
-    const uint64_t expires_us = keeper->spec.terms.expires_us;
-    const uint64_t now_us = clock_wall_us();
+    const struct terms *limits = &lifecycle->spec->terms;
+    const uint64_t idle_ms = limits->ephemeral ? EPHEMERAL_IDLE_MS : limits->idle_ms;
+    const bool is_idle = lifecycle->state == LIFECYCLE_READY && !lifecycle->has_jobs;
 
-    timer_stop(&keeper->expiry);
-    if (expires_us > 0)
-        timer_start(&keeper->expiry, (expires_us - MIN(now_us, expires_us)) / 1000);
+    lifecycle->deadlines_ms[LIFECYCLE_DEADLINE_IDLE] =
+        is_idle && idle_ms > 0 ? now.ms + idle_ms : LIFECYCLE_NEVER;
 }
 
-void life_start(struct keeper *keeper)
+static int pause_vmm(struct lifecycle *lifecycle)
 {
-    timer_init(&keeper->pulse, keeper->loop, on_pulse, keeper);
-    timer_init(&keeper->expiry, keeper->loop, on_expiry, keeper);
-    timer_init(&keeper->idleness, keeper->loop, on_idleness, keeper);
-    disk_limit_start(keeper);
-    on_pulse(keeper);
+    lifecycle->deadlines_ms[LIFECYCLE_DEADLINE_HEARTBEAT] = LIFECYCLE_NEVER;
+    return LIFECYCLE_DO_PAUSE;
 }
 
-void life_stop(struct keeper *keeper)
+/* A paused agent could not answer, so the wait for a pong starts again. */
+static int resume_vmm(struct lifecycle *lifecycle, struct lifecycle_time now)
 {
-    timer_stop(&keeper->pulse);
-    timer_stop(&keeper->expiry);
-    timer_stop(&keeper->idleness);
-    disk_limit_stop(keeper);
+    lifecycle->silent_since_ms = now.ms;
+    schedule_heartbeat(lifecycle, now);
+    return LIFECYCLE_DO_RESUME;
 }
 
-/* Only a guest's own kernel can tell its cache from what it needs. */
-static void report_load(struct keeper *keeper, struct slice told)
+/* Changes to a state other than ENDED, and pauses or resumes the VMM to match. */
+static int enter(struct lifecycle *lifecycle, enum lifecycle_state state, struct lifecycle_time now)
 {
-    const struct cgroup_gauges *gauges = &keeper->running.gauges;
-    const uint64_t now_ms = clock_now_ms(), cpu_us = cgroup_count_cpu_us(gauges);
-    const uint64_t allowed_us = (now_ms - keeper->measured_ms) * keeper->spec.cpu_millis;
-    struct cursor cursor = cursor_over(told);
-    struct load_message load;
+    const bool was_paused = is_paused(lifecycle->state);
 
-    load.percents[GAUGE_CPU] =
-        (uint32_t)(100 * (cpu_us - MIN(cpu_us, keeper->measured_cpu_us)) / MAX(allowed_us, 1U));
-    load.percents[GAUGE_MEMORY] = cursor_u8(&cursor);
-    load.percents[GAUGE_DISK] = cursor_u8(&cursor);
-    if (!is_vm(keeper))
-        load.percents[GAUGE_MEMORY] =
-            (uint32_t)(100 * cgroup_count_memory_held(gauges) / keeper->spec.memory);
-    keeper->measured_ms = now_ms;
-    keeper->measured_cpu_us = cpu_us;
-    channel_send(&keeper->control, MESSAGE_VM_LOAD, &load);
-}
-
-void life_note_pong(struct keeper *keeper, struct slice load)
-{
-    report_load(keeper, load);
-    if (keeper->vm.state != VM_BOOTING)
-        return;
-    keeper->vm.state = VM_READY;
-    keeper->last_words.text[0] = '\0';
-    /* A cold VM read its clock's frame some time after that was written. */
-    if (is_vm(keeper) && keeper->vm.start == START_COLD)
-        guest_config_add_clock(&keeper->to_agent);
-    watch_expiry(keeper);
-    life_note_use(keeper);
-    guest_report(keeper);
-}
-
-void life_set_terms(struct keeper *keeper, const struct terms *limits)
-{
-    const bool concerns_guest = limits->pids != keeper->spec.terms.pids ||
-                                strcmp(limits->name, keeper->spec.terms.name) != 0;
-
-    keeper->spec.terms = *limits;
-    if (keeper->vm.state == VM_ENDED)
-        return;
-    if (concerns_guest)
-        guest_config_add_limits(limits, &keeper->to_agent);
-    guest_flush(keeper);
-    watch_expiry(keeper);
-    life_note_use(keeper);
-}
-
-/* A VMM that does not obey is of no more use. */
-static int set_paused(struct keeper *keeper, bool paused, struct error *error)
-{
-    if (keeper->vmm->set_paused(&keeper->running, paused, error) < 0 ||
-        (!paused && guest_attach(keeper) < 0)) {
-        guest_end(keeper, REASON_VMM_CRASH, error->text);
-        return -EIO;
-    }
-    timer_stop(&keeper->pulse);
-    if (paused)
+    lifecycle->state = state;
+    if (state != LIFECYCLE_SNAPSHOTTING) /* a snapshot does not count as use */
+        schedule_idle(lifecycle, now);
+    if (is_paused(state) == was_paused)
         return 0;
-    keeper->pinged_ms = clock_now_ms();
-    timer_start(&keeper->pulse, keeper->hang_ms / PULSES_EACH_HANG);
-    if (is_vm(keeper))
-        guest_config_add_clock(&keeper->to_agent);
-    disk_limit_update(keeper);
-    guest_flush(keeper);
+    return was_paused ? resume_vmm(lifecycle, now) : pause_vmm(lifecycle);
+}
+
+static void set_reason(struct lifecycle *lifecycle, enum reason reason, const char *detail)
+{
+    lifecycle->reason = reason;
+    text_copy_printable(lifecycle->detail, sizeof(lifecycle->detail), slice_of(detail));
+}
+
+/* A guest that was already stopping keeps the reason for its stop. */
+static int end(struct lifecycle *lifecycle, enum reason reason, const char *detail)
+{
+    if (lifecycle->state == LIFECYCLE_ENDED)
+        return 0;
+    if (lifecycle->state != LIFECYCLE_STOPPING)
+        set_reason(lifecycle, reason, detail);
+    lifecycle->state = LIFECYCLE_ENDED;
+    for (size_t i = 0; i < LIFECYCLE_DEADLINE_COUNT; i++)
+        lifecycle->deadlines_ms[i] = LIFECYCLE_NEVER;
+    return LIFECYCLE_DO_END;
+}
+
+static int stop(struct lifecycle *lifecycle, enum reason reason, const char *detail,
+                struct lifecycle_time now)
+{
+    const struct plan *spec = lifecycle->spec;
+    /* Under process isolation the page cache is the host's, and outlives the guest. */
+    const bool needs_sync = spec->terms.keeps_work && spec->isolation == ISOLATION_MICROVM;
+
+    if (lifecycle->state == LIFECYCLE_STOPPING)
+        return 0;
+    if (!needs_sync || !is_ready_or_paused(lifecycle->state))
+        return end(lifecycle, reason, detail);
+    set_reason(lifecycle, reason, detail);
+    lifecycle->deadlines_ms[LIFECYCLE_DEADLINE_STOP] = now.ms + STOP_SYNC_WAIT_MS;
+    return enter(lifecycle, LIFECYCLE_STOPPING, now) | LIFECYCLE_DO_SYNC;
+}
+
+static int handle_heartbeat(struct lifecycle *lifecycle, const struct lifecycle_event *event,
+                            struct lifecycle_time now)
+{
+    /* A late heartbeat means that the keeper itself was blocked, most likely on the same disk. */
+    const bool is_late = event->kind == LIFECYCLE_ON_TIMER &&
+                         now.ms - lifecycle->last_heartbeat_ms > lifecycle->hang_ms / 2;
+
+    if (lifecycle->awaits_pong && !is_late && event->kind == LIFECYCLE_ON_TIMER)
+        return LIFECYCLE_DO_CHECK_DISK;
+    lifecycle->last_heartbeat_ms = now.ms;
+    schedule_heartbeat(lifecycle, now);
+    if (!lifecycle->awaits_pong) {
+        lifecycle->awaits_pong = true;
+        lifecycle->silent_since_ms = now.ms;
+        return LIFECYCLE_DO_PING;
+    }
+    if (is_late || event->disk_is_stalled)
+        lifecycle->silent_since_ms = now.ms;
+
+    const uint64_t silent_ms = now.ms - lifecycle->silent_since_ms;
+    if (lifecycle->state == LIFECYCLE_BOOTING && silent_ms >= VM_BOOT_WAIT_MS) {
+        const struct slice last_line = slice_of(event->detail);
+        struct error why;
+
+        error_format(&why, "it was not up after %d s%s%.*s", VM_BOOT_WAIT_MS / 1000,
+                     last_line.size > 0 ? "; it last said: " : "", SLICE_ARGS(last_line));
+        return end(lifecycle, REASON_VM_FAILED, why.text);
+    }
+    if (lifecycle_is_running(lifecycle) && silent_ms >= lifecycle->hang_ms)
+        return end(lifecycle, REASON_GUEST_HANG, NULL);
     return 0;
 }
 
-int life_enter(struct keeper *keeper, enum vm_state state, struct error *error)
+static enum lifecycle_deadline find_next_deadline(const struct lifecycle *lifecycle)
 {
-    const enum vm_state before = keeper->vm.state;
+    enum lifecycle_deadline next = 0;
 
-    if (before == VM_BOOTING || before == VM_ENDED || keeper->stopping.has_begun)
-        return FAIL(error, -EBUSY, "the sandbox is not running");
-    if ((state == VM_READY) != (before == VM_READY) &&
-        set_paused(keeper, state != VM_READY, error) < 0)
-        return -EIO;
-    keeper->vm.state = state;
-    life_note_use(keeper);
-    if (state != before)
-        guest_report(keeper);
+    for (enum lifecycle_deadline each = 1; each < LIFECYCLE_DEADLINE_COUNT; each++)
+        if (lifecycle->deadlines_ms[each] < lifecycle->deadlines_ms[next])
+            next = each;
+    return next;
+}
+
+/* A deadline that asks for a disk check stays due, so DISK_CHECKED finds the same one. */
+static int handle_deadline(struct lifecycle *lifecycle, const struct lifecycle_event *event,
+                           struct lifecycle_time now)
+{
+    const enum lifecycle_deadline next = find_next_deadline(lifecycle);
+
+    if (lifecycle->deadlines_ms[next] > now.ms)
+        return 0;
+    switch (next) {
+    case LIFECYCLE_DEADLINE_HEARTBEAT:
+        return handle_heartbeat(lifecycle, event, now);
+    case LIFECYCLE_DEADLINE_LIFETIME:
+        lifecycle->deadlines_ms[next] = LIFECYCLE_NEVER;
+        return stop(lifecycle, REASON_TIMEOUT, "the sandbox's lifetime is over", now);
+    case LIFECYCLE_DEADLINE_IDLE:
+        if (lifecycle->spec->terms.ephemeral)
+            return stop(lifecycle, REASON_VM_STOPPED, "nothing has used it for a minute", now);
+        return enter(lifecycle, LIFECYCLE_IDLE_PAUSED, now);
+    case LIFECYCLE_DEADLINE_STOP:
+        if (!lifecycle->has_synced && event->kind == LIFECYCLE_ON_TIMER)
+            return LIFECYCLE_DO_CHECK_DISK;
+        if (!event->disk_is_stalled)
+            return end(lifecycle, REASON_NONE, NULL);
+        lifecycle->deadlines_ms[next] = now.ms + STOP_SYNC_WAIT_MS;
+        return 0;
+    case LIFECYCLE_DEADLINE_COUNT:
+        break;
+    }
     return 0;
 }
 
-static int write_snapshot(struct keeper *keeper, const int files[3], struct error *error)
+int lifecycle_check_snapshot(const struct lifecycle *lifecycle, struct error *error)
 {
-    int status = keeper->vmm->save(&keeper->running, files[0], files[1], error);
-
-    if (status == 0 && (status = fd_copy(keeper->disk, files[2])) < 0)
-        return FAIL_CAUSE(error, status, "cannot copy the disk");
-    return status;
-}
-
-int life_save(struct keeper *keeper, const int files[3], struct error *error)
-{
-    const enum vm_state state = keeper->vm.state;
-    struct error later;
-
-    if (state == VM_BOOTING || state == VM_ENDED)
-        return FAIL(error, -EBUSY, "the sandbox is not running");
-    if (jobs_are_running(keeper))
+    if (lifecycle->has_jobs)
         return FAIL(error, -EBUSY,
                     "a command or a transfer is running; let it end, or start it in the background "
                     "of one that ends");
+    return is_ready_or_paused(lifecycle->state) ? 0 : fail_not_running(error);
+}
 
-    /* How much of the memory is in use shows only once it has been written. */
-    const uint64_t size_max = keeper->spec.memory + space_used_by(keeper->disk, "");
-    const struct disk_space space =
-        promises_measure_rest(&keeper->disk_limit.reservations, files[0]);
-    if (space_check_share(&space, "the snapshot", size_max, error) < 0)
-        return -EDQUOT;
-    if (state != VM_READY && set_paused(keeper, false, error) < 0)
-        return -EIO;
-    frame_add_number(&keeper->to_agent, FRAME_FREEZE, 0, true, 1);
+static int transition(struct lifecycle *lifecycle, const struct lifecycle_event *event,
+                      struct lifecycle_time now, struct error *error)
+{
+    const enum lifecycle_state state = lifecycle->state;
 
-    int status = agent_call(keeper->running.agent, &keeper->checker, &keeper->to_agent,
-                            &keeper->from_agent, keeper->hang_ms, error);
-    if (status < 0)
-        guest_end(keeper, status == -EBADMSG ? REASON_BAD_AGENT : REASON_GUEST_HANG, NULL);
-    if (status < 0 || set_paused(keeper, true, error) < 0)
-        return -EIO;
-    status = write_snapshot(keeper, files, error);
-    frame_add_number(&keeper->to_agent, FRAME_FREEZE, 0, false, 1);
-    if (state == VM_READY)
-        ignore_result(set_paused(keeper, false, &later));
-    for (size_t i = 0; status == 0 && i < 3; i++)
-        if (fsync(files[i]) < 0)
-            status = FAIL_ERRNO(error, "cannot write the snapshot");
-    return status;
+    switch (event->kind) {
+    case LIFECYCLE_ON_TIMER:
+    case LIFECYCLE_ON_DISK_CHECKED:
+        return handle_deadline(lifecycle, event, now);
+
+    case LIFECYCLE_ON_PONG:
+        lifecycle->awaits_pong = false;
+        if (state != LIFECYCLE_BOOTING)
+            return 0;
+        schedule_lifetime(lifecycle, now);
+        return enter(lifecycle, LIFECYCLE_READY, now) | LIFECYCLE_DO_FINISH_BOOT;
+
+    case LIFECYCLE_ON_JOB_REQUEST:
+    case LIFECYCLE_ON_RESUME:
+        if (event->kind == LIFECYCLE_ON_JOB_REQUEST && state == LIFECYCLE_PAUSED)
+            return FAIL(error, -EBUSY, "the sandbox is paused");
+        if (!is_ready_or_paused(state))
+            return fail_not_running(error);
+        return enter(lifecycle, LIFECYCLE_READY, now);
+
+    case LIFECYCLE_ON_PAUSE:
+        if (!is_ready_or_paused(state))
+            return fail_not_running(error);
+        return enter(lifecycle, LIFECYCLE_PAUSED, now);
+
+    case LIFECYCLE_ON_JOBS_CHANGED:
+        lifecycle->has_jobs = event->has_jobs;
+        schedule_idle(lifecycle, now);
+        return 0;
+
+    case LIFECYCLE_ON_LIMITS_CHANGED:
+        if (state != LIFECYCLE_ENDED)
+            schedule_lifetime(lifecycle, now);
+        schedule_idle(lifecycle, now);
+        return 0;
+
+    case LIFECYCLE_ON_SNAPSHOT_BEGIN:
+        if (lifecycle_check_snapshot(lifecycle, error) < 0)
+            return -EBUSY;
+        lifecycle->state_after_snapshot = state;
+        return enter(lifecycle, LIFECYCLE_SNAPSHOTTING, now);
+
+    case LIFECYCLE_ON_SNAPSHOT_END:
+        if (state != LIFECYCLE_SNAPSHOTTING)
+            return 0;
+        lifecycle->state = lifecycle->state_after_snapshot;
+        lifecycle->awaits_pong = false;
+        lifecycle->deadlines_ms[LIFECYCLE_DEADLINE_HEARTBEAT] = LIFECYCLE_NEVER;
+        return is_paused(lifecycle->state) ? 0 : resume_vmm(lifecycle, now);
+
+    case LIFECYCLE_ON_STOP:
+        return stop(lifecycle, event->reason, event->detail, now);
+
+    case LIFECYCLE_ON_SYNCED:
+        /* The guest ends from the timer, because the caller is still using the sync's job. */
+        lifecycle->has_synced = true;
+        if (state == LIFECYCLE_STOPPING)
+            lifecycle->deadlines_ms[LIFECYCLE_DEADLINE_STOP] = now.ms;
+        return 0;
+
+    case LIFECYCLE_ON_ABORT:
+        return end(lifecycle, event->reason, event->detail);
+
+    case LIFECYCLE_ON_VMM_EXITED:
+        return end(lifecycle, state == LIFECYCLE_BOOTING ? REASON_VM_FAILED : event->reason,
+                   event->detail);
+
+    case LIFECYCLE_ON_VMM_FAILED:
+        /* A VM that could not be resumed to sync has lost its cache, so report that, not the stop.
+         */
+        if (state == LIFECYCLE_STOPPING)
+            set_reason(lifecycle, REASON_VMM_CRASH, event->detail);
+        return end(lifecycle, REASON_VMM_CRASH, event->detail);
+    }
+    return 0;
+}
+
+int lifecycle_handle(struct lifecycle *lifecycle, const struct lifecycle_event *event,
+                     struct lifecycle_time now, struct error *error)
+{
+    const enum vm_state before = lifecycle_reported_state(lifecycle);
+    const int actions = transition(lifecycle, event, now, error);
+
+    if (actions >= 0 && lifecycle_reported_state(lifecycle) != before)
+        return actions | LIFECYCLE_DO_REPORT;
+    return actions;
+}
+
+uint64_t lifecycle_next_deadline_ms(const struct lifecycle *lifecycle)
+{
+    return lifecycle->deadlines_ms[find_next_deadline(lifecycle)];
+}
+
+enum vm_state lifecycle_reported_state(const struct lifecycle *lifecycle)
+{
+    static const enum vm_state reported[] = {
+        [LIFECYCLE_BOOTING] = VM_BOOTING, [LIFECYCLE_READY] = VM_READY,
+        [LIFECYCLE_PAUSED] = VM_PAUSED,   [LIFECYCLE_IDLE_PAUSED] = VM_DOZING,
+        [LIFECYCLE_STOPPING] = VM_READY,  [LIFECYCLE_ENDED] = VM_ENDED,
+    };
+
+    if (lifecycle->state == LIFECYCLE_SNAPSHOTTING)
+        return reported[lifecycle->state_after_snapshot];
+    return reported[lifecycle->state];
 }

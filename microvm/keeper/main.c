@@ -5,15 +5,11 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/confine/confine.h"
-#include "microvm/keeper/boot/launch.h"
-#include "microvm/keeper/exec/job.h"
-#include "microvm/keeper/guest.h"
-#include "microvm/keeper/lifecycle.h"
 #include "microvm/keeper/requests.h"
 #include "microvm/keeper/rescue.h"
 #include "microvm/sealed.h"
 
-/* In the sandbox's directory: all that the keeper sees once it is confined. */
+/* In the sandbox's directory. It is the keeper's root once the keeper is confined. */
 #define OUTPUT_DIRECTORY "output"
 
 static void on_control(void *owner, int fd)
@@ -22,11 +18,11 @@ static void on_control(void *owner, int fd)
 
     channel_close(&keeper->control);
     channel_open(&keeper->control, keeper->loop, fd, ROLE_CONTROL, requests_handle, keeper);
-    jobs_report(keeper);
-    guest_report(keeper);
+    jobs_report_ended(&keeper->jobs);
+    keeper_report_state(keeper);
 }
 
-/* control made it, and this process is still root. */
+/* The spec comes from control, which has fewer rights than this process has at its start. */
 static bool spec_is_valid(const struct plan *spec)
 {
     bool is_terminated = !spec->image[sizeof(spec->image) - 1] &&
@@ -58,13 +54,12 @@ static int confine(uid_t uid, struct error *error)
         error);
 }
 
-/* A guest that cannot start is no failure of the keeper's, which stays to say why. */
+/* Succeeds even if the guest cannot start, because the keeper stays to report why. */
 static int start(struct keeper *keeper, struct error *error)
 {
     CLEANUP(file_unmap) struct slice mapping = {0};
 
-    *keeper = (struct keeper){
-        .loop = loop_new(), .running = RUNNING_NONE, .disk = -1, .volumes = {-1, -1, -1, -1}};
+    keeper->loop = loop_new();
     if (!keeper->loop)
         return FAIL_MEMORY(error);
     if (sealed_read(KEEPER_FD_REQUEST, &keeper->request, sizeof(keeper->request), error) < 0 ||
@@ -73,29 +68,17 @@ static int start(struct keeper *keeper, struct error *error)
     if (file_map(KEEPER_FD_SETTINGS, &mapping) < 0 || mapping.size != sizeof(struct settings) ||
         !spec_is_valid(&keeper->spec))
         return FAIL(error, -EINVAL, "only a gateway of the same version can start this program");
-    if (promises_map(&keeper->disk_limit.reservations, KEEPER_FD_PROMISES) < 0)
-        return FAIL_MEMORY(error);
 
     const struct settings *settings = (const void *)mapping.data;
     const uid_t uid = settings->config.first_uid + role_describe(ROLE_KEEPER)->uid_offset +
                       keeper->request.handle.slot;
     signal(SIGPIPE, SIG_IGN);
-    json_object_seed(0); /* from /dev/urandom, while that is in reach */
-    keeper->hang_ms = settings->config.vm.hang_ms;
-    keeper->output_max = settings->config.vm.output_max;
-    keeper->from_agent = BUFFER_UP_TO(4 * FRAME_DATA_MAX);
-    keeper->to_agent = BUFFER_UP_TO(GUEST_UNREAD_MAX);
+    json_object_seed(0); /* reads /dev/urandom, which confinement hides */
+    if (keeper_init(keeper, &settings->config, error) < 0)
+        return -ENOMEM;
     if (keeper->spec.is_rescue && !rescue_control_is_connected())
         exit(EXIT_SUCCESS);
-    if (launch_guest(keeper, settings, uid, error) < 0)
-        guest_end(keeper, REASON_VM_FAILED, error->text);
-    else if (guest_attach(keeper) < 0)
-        guest_end(keeper, REASON_VM_FAILED, "its channels cannot be used");
-    else
-        life_start(keeper);
-    /* So that the guest is at work while this process locks itself in. */
-    if (stream_is_open(&keeper->agent))
-        ignore_result(stream_flush(&keeper->agent, &keeper->to_agent));
+    keeper_launch(keeper, settings, uid);
     if (keeper->spec.is_rescue)
         rescue_serve(keeper);
     else

@@ -6,11 +6,11 @@
 #include "microvm/keeper/exec/output_follower.h"
 #include "microvm/keeper/files/file_transfer.h"
 #include "microvm/keeper/files/transfer_job.h"
-#include "microvm/keeper/lifecycle.h"
+#include "microvm/keeper/snapshot_save.h"
 
 enum {
     CLIENTS_MAX = 256,
-    REPLY_LATER = 1,
+    REPLY_LATER = 1, /* a handler's result if something else sends the reply */
 };
 
 struct keeper_request {
@@ -37,11 +37,12 @@ static int start_command(const struct keeper_request *request, struct error *err
 
     (void)error;
     if (request->descriptors[0] >= 0) {
-        exec_session_start(request->keeper, command, &options, fd_take(&request->descriptors[0]));
+        exec_session_start(&request->keeper->jobs, command, &options,
+                           fd_take(&request->descriptors[0]));
         return 0;
     }
 
-    struct guest_job *job = job_start(request->keeper, command, &options, NULL);
+    struct guest_job *job = job_start(&request->keeper->jobs, command, &options, NULL);
     if (job) {
         buffer_add(&job->input, json_slice(json_object_get(command, "stdin")));
         job->input_ends = true;
@@ -53,7 +54,7 @@ static int start_command(const struct keeper_request *request, struct error *err
 static int find_job(const struct keeper_request *request, struct guest_job **job,
                     struct error *error)
 {
-    *job = jobs_find(request->keeper, json_count(request->body, "exec"));
+    *job = jobs_find(&request->keeper->jobs, json_count(request->body, "exec"));
     return *job ? 0
                 : FAIL(error, -ENOENT, "that command has not started, or is too old to be kept");
 }
@@ -69,7 +70,7 @@ static int follow_output(const struct keeper_request *request, struct error *err
 
     if (find_job(request, &job, error) < 0)
         return -ENOENT;
-    if (request->keeper->client_count >= CLIENTS_MAX || request->descriptors[0] < 0)
+    if (request->keeper->jobs.client_count >= CLIENTS_MAX || request->descriptors[0] < 0)
         return FAIL(error, -EBUSY, "the sandbox's output has too many readers");
     output_follower_start(job, &options, fd_take(&request->descriptors[0]));
     return 0;
@@ -92,7 +93,7 @@ static int start_transfer(const struct keeper_request *request, struct error *er
 {
     if (request->descriptors[0] < 0)
         return FAIL(error, -EBUSY, "the sandbox's keeper is out of descriptors");
-    file_transfer_start(request->keeper, request->serial, request->body,
+    file_transfer_start(&request->keeper->jobs, request->serial, request->body,
                         fd_take(&request->descriptors[0]));
     return REPLY_LATER;
 }
@@ -109,39 +110,40 @@ static int set_limits(const struct keeper_request *request, struct error *error)
 
     (void)error;
     TEXT_COPY(limits.name, slice_of(json_text(request->body, "name")));
-    life_set_terms(request->keeper, &limits);
+    keeper_set_limits(request->keeper, &limits);
     return 0;
 }
 
 static int pause_guest(const struct keeper_request *request, struct error *error)
 {
-    return life_enter(request->keeper, VM_PAUSED, error);
+    const struct lifecycle_event event = {.kind = LIFECYCLE_ON_PAUSE};
+    return keeper_handle_event(request->keeper, &event, error);
 }
 
 static int resume_guest(const struct keeper_request *request, struct error *error)
 {
-    return life_enter(request->keeper, VM_READY, error);
+    const struct lifecycle_event event = {.kind = LIFECYCLE_ON_RESUME};
+    return keeper_handle_event(request->keeper, &event, error);
 }
 
 static int stop_guest(const struct keeper_request *request, struct error *error)
 {
     (void)error;
-    work_stop_guest(request->keeper, REASON_KILLED, NULL);
-    return work_answer_at_end(request->keeper, request->serial) ? REPLY_LATER : 0;
+    keeper_stop_guest(request->keeper, REASON_KILLED, NULL);
+    return keeper_reply_when_ended(request->keeper, request->serial) ? REPLY_LATER : 0;
 }
 
 static int take_fingerprint(const struct keeper_request *request, struct error *error)
 {
     (void)error;
-    work_take_fingerprint(request->keeper, request->serial,
-                          json_object_get(request->body, "request"));
+    transfer_job_fingerprint(&request->keeper->jobs, request->serial,
+                             json_object_get(request->body, "request"));
     return REPLY_LATER;
 }
 
 static int take_snapshot(const struct keeper_request *request, struct error *error)
 {
-    return request->keeper->vmm->save ? life_save(request->keeper, request->descriptors, error)
-                                      : FAIL(error, -EBUSY, "only a microVM can be saved");
+    return snapshot_save(request->keeper, request->descriptors, error);
 }
 
 void requests_handle(void *owner, struct message *message)

@@ -1,19 +1,23 @@
 /*
- * What control asks of a keeper. An order is JSON, so that a keeper and a later gateway can still
- * work together. Each is answered with one MESSAGE_ORDER_DONE.
+ * control's requests to a keeper. A request is JSON, so that a keeper still works with a later
+ * gateway. Its "order" key is one of the names below, and each gets one MESSAGE_ORDER_DONE.
  *
- *     start     exec, request, timeout_ms, no_sudo; perhaps with a WebSocket
- *     follow    exec, descriptor, stdout, stderr, waits; with a socket
- *     signal    exec, signal; without a signal it kills all that came of the command
- *     transfer  request, size_max, count_max; with a socket
+ *     Name         Other keys                                   Descriptors
+ *     start        exec, request, timeout_ms, no_sudo           a WebSocket, if attached
+ *     follow       exec, descriptor, stdout, stderr, waits      a socket
+ *     signal       exec, signal (if none, kill the whole tree)
+ *     transfer     request, size_max, count_max                 a socket
  *     fingerprint  request
- *     terms     name, expires_us, idle_ms, pids, ephemeral, keeps_work
- *     pause, resume, stop
- *     snapshot  with the three files
+ *     terms        name, expires_us, idle_ms, pids, ephemeral,
+ *                  keeps_work
+ *     pause
+ *     resume
+ *     stop
+ *     snapshot                                                  the state, memory and disk files
  */
 #pragma once
 
 #include "microvm/keeper/keeper.h"
 
-/* A channel_handler for a struct keeper. */
+/* A channel_handler whose owner is the struct keeper. */
 void requests_handle(void *owner, struct message *message);

@@ -12,7 +12,5 @@
 /* False if control has already closed the channel. */
 bool rescue_control_is_connected(void);
 
-MUST_CHECK int rescue_take_disk(struct machine_config *machine, struct error *error);
-
 /* Starts reading control's requests once the guest has booted or failed. */
 void rescue_serve(struct keeper *keeper);

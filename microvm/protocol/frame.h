@@ -13,31 +13,6 @@
 #include "lib/ipc/exec.h"
 #include "lib/ipc/keeper.h"
 
-/* The initramfs directory of kernel modules, whose names sort in load order. */
-#define AGENT_MODULES "modules"
-/* The names by which the agent finds its devices. A volume's number is appended to its serial. */
-#define AGENT_PORT "postern"
-#define AGENT_IMAGE_SERIAL "image"
-#define AGENT_DISK_SERIAL "disk"
-#define AGENT_VOLUME_SERIAL "volume"
-/* The agent's argument when the back end is not QEMU. */
-#define AGENT_UNDER_FIRECRACKER "firecracker"
-#define AGENT_UNDER_BUBBLEWRAP "bubblewrap"
-/*
- * The argument for a rescue under bubblewrap. The stopped sandbox's root is at AGENT_RESCUED_ROOT.
- */
-#define AGENT_RESCUING "rescue"
-#define AGENT_RESCUED_ROOT "/rescued"
-/*
- * The argument that runs one transfer in an ordinary process. A user and the transfer's arguments
- * follow.
- */
-#define AGENT_TRANSFERRING "transfer"
-/* Only root may enter it. Each read-only mount has its files in a numbered directory here. */
-#define AGENT_PRIVATE_DIRECTORY "/run/postern"
-/* The prefix of the console line in which the agent reports a fatal error. */
-#define AGENT_FATAL_PREFIX "postern-agent: "
-
 #define FRAME_DATA_MAX EXEC_DATA_MAX
 #define FRAME_PAYLOAD_MAX (EXEC_ENCODED_MAX + KIB)
 #define FRAME_WINDOW EXEC_INPUT_WINDOW
@@ -47,16 +22,6 @@
 enum {
     FRAME_SLOTS = EXECS_AT_ONCE,
     FRAME_SEED_SIZE = 32,
-    AGENT_VSOCK_PORT = 1024, /* the host's port, to which the agent connects under Firecracker */
-};
-
-/* The agent's descriptors under bubblewrap. For a rescue, all but the channel are /dev/null. */
-enum {
-    AGENT_CHANNEL_FD = 3,
-    AGENT_DISK_FILE_FD,    /* an empty file on the sandbox's disk */
-    AGENT_DISK_SETTING_FD, /* the disk's EXT4_RESERVED_BLOCKS_FILE */
-    AGENT_VOLUME_SETTING_FDS,
-    AGENT_FD_END = AGENT_VOLUME_SETTING_FDS + VOLUMES_MAX,
 };
 
 /* Payloads are listed field by field, with each width in bytes. Text has a 4-byte length prefix. */
@@ -116,13 +81,6 @@ enum failure_hint {
     FAILURE_HINT_PROCESSES,
     FAILURE_HINT_DISK,
     FAILURE_HINT_COUNT,
-};
-
-/* A failed transfer's exit status. The message is on its stderr. */
-enum {
-    TRANSFER_NOT_FOUND = 2,
-    TRANSFER_REFUSED = 3,
-    TRANSFER_NO_SPACE = 4,
 };
 
 struct frame {

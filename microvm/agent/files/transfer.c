@@ -14,6 +14,7 @@
 #include "lib/files/unpack.h"
 #include "microvm/agent/files/update.h"
 #include "microvm/agent/files/workspace.h"
+#include "microvm/protocol/transfer.h"
 
 #define CHUNK_SIZE (64 * KIB)
 #define PATH_LIST_MAX (64 * MIB)
@@ -172,6 +173,15 @@ static uint64_t nanoseconds(struct timespec time)
     return (uint64_t)MAX(time.tv_sec, 0) * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
+static const char *name_file_type(mode_t mode)
+{
+    if (S_ISREG(mode))
+        return "file";
+    if (S_ISDIR(mode))
+        return "directory";
+    return S_ISLNK(mode) ? "symlink" : "other";
+}
+
 static int list_file(void *context, const struct found_file *file, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer line = BUFFER_UP_TO(64 * KIB);
@@ -188,12 +198,8 @@ static int list_file(void *context, const struct found_file *file, struct error 
     buffer_format(&line,
                   ",\"type\":\"%s\",\"mode\":%u,\"size\":%" PRIu64 ",\"modified_ns\":%" PRIu64
                   ",\"changed_ns\":%" PRIu64 "}\n",
-                  S_ISREG(mode)   ? "file"
-                  : S_ISDIR(mode) ? "directory"
-                  : S_ISLNK(mode) ? "symlink"
-                                  : "other",
-                  mode & 0777, (uint64_t)file->facts.st_size, nanoseconds(file->facts.st_mtim),
-                  nanoseconds(file->facts.st_ctim));
+                  name_file_type(mode), mode & 0777, (uint64_t)file->facts.st_size,
+                  nanoseconds(file->facts.st_mtim), nanoseconds(file->facts.st_ctim));
     return fwrite(line.storage, buffer_size(&line), 1, stdout) == 1
                ? 0
                : FAIL_ERRNO(error, "cannot list");
@@ -313,7 +319,7 @@ int transfer_run(const struct guest_system *system, const struct guest_account *
     if (status == 0)
         return EXIT_SUCCESS;
     fputs(error.text, stderr);
-    return status == -ENOENT   ? TRANSFER_NOT_FOUND
-           : status == -ENOSPC ? TRANSFER_NO_SPACE
-                               : TRANSFER_REFUSED;
+    if (status == -ENOENT)
+        return TRANSFER_NOT_FOUND;
+    return status == -ENOSPC ? TRANSFER_NO_SPACE : TRANSFER_REFUSED;
 }

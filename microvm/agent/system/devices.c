@@ -12,7 +12,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/text.h"
-#include "microvm/protocol/frame.h"
+#include "microvm/protocol/agent_environment.h"
 
 enum {
     DEVICE_POLLS = 5000,

@@ -12,9 +12,6 @@
 #include "lib/base/error.h"
 #include "lib/ipc/keeper.h"
 
-#define WRITABLE_DISK_OPTIONS "noinit_itable,discard"
-#define EXT4_RESERVED_BLOCKS_FILE "/sys/fs/ext4/%s/reserved_clusters"
-
 struct limited_disk {
     int file;    /* any file on the file system, or -1 if the guest has no such disk */
     int setting; /* its EXT4_RESERVED_BLOCKS_FILE */

@@ -66,13 +66,12 @@ int process_trees_prepare(struct error *error)
 
     setpriority(PRIO_PROCESS, 0, AGENT_NICENESS);
     mkdir(COMMANDS_CGROUP, 0755);
-    return write_setting(CGROUP_MOUNT "/cgroup.subtree_control", "+cpu +memory +pids", error) < 0 ||
-                   write_setting(COMMANDS_CGROUP "/cgroup.subtree_control", "+memory +pids",
-                                 error) < 0 ||
-                   write_number(COMMANDS_CGROUP "/memory.max",
-                                MAX(available, 2 * AGENT_RESERVE) - AGENT_RESERVE, error) < 0
-               ? -EIO
-               : 0;
+    if (write_setting(CGROUP_MOUNT "/cgroup.subtree_control", "+cpu +memory +pids", error) < 0 ||
+        write_setting(COMMANDS_CGROUP "/cgroup.subtree_control", "+memory +pids", error) < 0 ||
+        write_number(COMMANDS_CGROUP "/memory.max",
+                     MAX(available, 2 * AGENT_RESERVE) - AGENT_RESERVE, error) < 0)
+        return -EIO;
+    return 0;
 }
 
 int process_trees_limit(uint32_t pids, struct error *error)

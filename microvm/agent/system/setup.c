@@ -1,4 +1,4 @@
-#include "microvm/agent/system/system.h"
+#include "microvm/agent/system/setup.h"
 
 #include <fcntl.h>
 #include <fts.h>
@@ -22,6 +22,7 @@
 #include "microvm/agent/system/network.h"
 #include "microvm/agent/system/process_tree.h"
 #include "microvm/agent/system/storage.h"
+#include "microvm/protocol/agent_environment.h"
 
 #define BOOT_ID "/proc/sys/kernel/random/boot_id"
 
@@ -110,9 +111,9 @@ static int write_file(struct guest_system *system, struct cursor *payload, struc
         unlink(path);
 
     CLEANUP(fd_close) int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
-    int status = directory < 0 ? directory
-                 : fd < 0      ? errno_code()
-                               : fd_write_all(fd, payload->rest);
+    int status = directory;
+    if (status >= 0)
+        status = fd < 0 ? errno_code() : fd_write_all(fd, payload->rest);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot write %s", path) : 0;
 }
 
@@ -132,11 +133,11 @@ static int renew_boot_id(struct error *error)
     CLEANUP(fd_close) int directory = directory_make(AT_FDCWD, AGENT_PRIVATE_DIRECTORY, 0700);
 
     umount2(BOOT_ID, MNT_DETACH);
-    return file_read(AT_FDCWD, "/proc/sys/kernel/random/uuid", &id) < 0 ||
-                   file_write(directory, "boot_id", buffer_slice(&id), 0444) < 0 ||
-                   mount(AGENT_PRIVATE_DIRECTORY "/boot_id", BOOT_ID, NULL, MS_BIND, NULL) < 0
-               ? FAIL_ERRNO(error, "cannot renew the boot id")
-               : 0;
+    if (file_read(AT_FDCWD, "/proc/sys/kernel/random/uuid", &id) < 0 ||
+        file_write(directory, "boot_id", buffer_slice(&id), 0444) < 0 ||
+        mount(AGENT_PRIVATE_DIRECTORY "/boot_id", BOOT_ID, NULL, MS_BIND, NULL) < 0)
+        return FAIL_ERRNO(error, "cannot renew the boot id");
+    return 0;
 }
 
 /*

@@ -13,6 +13,7 @@
 #include "microvm/agent/system/account.h"
 #include "microvm/agent/system/devices.h"
 #include "microvm/agent/system/process_tree.h"
+#include "microvm/protocol/agent_environment.h"
 
 #define NEARLY_FULL (2 * MIB)
 #define WRITEBACK_CENTISECONDS "500"
@@ -35,11 +36,11 @@ static int mount_at(const char *source, const char *target, const char *type, un
 
 int storage_mount_kernel_filesystems(struct error *error)
 {
-    return mount_at("dev", "/dev", "devtmpfs", MS_NOSUID, "mode=755", error) < 0 ||
-                   mount_at("proc", "/proc", "proc", MS_NOSUID, NULL, error) < 0 ||
-                   mount_at("sys", "/sys", "sysfs", MS_NOSUID, NULL, error) < 0
-               ? -EIO
-               : 0;
+    if (mount_at("dev", "/dev", "devtmpfs", MS_NOSUID, "mode=755", error) < 0 ||
+        mount_at("proc", "/proc", "proc", MS_NOSUID, NULL, error) < 0 ||
+        mount_at("sys", "/sys", "sysfs", MS_NOSUID, NULL, error) < 0)
+        return -EIO;
+    return 0;
 }
 
 static int find_disk(const struct guest_system *system, const char *serial, unsigned position,

@@ -15,10 +15,3 @@ struct guest_system {
     int mounts[MOUNTS_MAX];   /* the writable side of each mount, until the first command */
     struct guest_disk_limits disks;
 };
-
-MUST_CHECK int setup_start(struct guest_system *system, const char *argument, struct error *error);
-
-MUST_CHECK int setup_handle_frame(struct guest_system *system, const struct frame *frame,
-                                  struct error *error);
-
-unsigned setup_measure_load(const struct guest_system *system);

@@ -17,7 +17,7 @@
 #include "lib/base/text.h"
 #include "microvm/keeper/backends/bubblewrap_mounts.h"
 #include "microvm/keeper/backends/bubblewrap_seccomp.h"
-#include "microvm/protocol/frame.h"
+#include "microvm/protocol/agent_environment.h"
 
 #define AGENT AGENT_PRIVATE_DIRECTORY "/agent"
 /* The host's programs, and the parts of /etc that they need and that hold nothing private. */

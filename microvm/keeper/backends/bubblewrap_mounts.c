@@ -11,8 +11,7 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/files/path.h"
-#include "microvm/agent/system/disk_limit.h"
-#include "microvm/protocol/frame.h"
+#include "microvm/protocol/agent_environment.h"
 
 #define MOUNT_POINT_DISK "stage/disk"
 #define MOUNT_POINT_IMAGE "stage/image"
@@ -114,9 +113,9 @@ static int make_directory(int root, const char *path, uid_t owner, mode_t mode, 
 {
     CLEANUP(fd_close) int target = path_make(root, slice_of(path), (uid_t)-1, 0);
 
-    return target < 0 || fchown(target, owner, owner) < 0 || fchmod(target, mode) < 0
-               ? FAIL_ERRNO(error, "cannot make /%s in the sandbox", path)
-               : 0;
+    if (target < 0 || fchown(target, owner, owner) < 0 || fchmod(target, mode) < 0)
+        return FAIL_ERRNO(error, "cannot make /%s in the sandbox", path);
+    return 0;
 }
 
 static int make_mount_point(int root, const char *path, uid_t owner, struct error *error)

@@ -17,7 +17,7 @@
 #include "lib/ipc/yard.h"
 #include "microvm/keeper/backends/qmp.h"
 #include "microvm/keeper/backends/vmm.h"
-#include "microvm/protocol/frame.h"
+#include "microvm/protocol/agent_environment.h"
 
 /*
  * The QEMU back end.

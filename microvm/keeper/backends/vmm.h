@@ -61,7 +61,7 @@ struct vmm {
     int (*save)(struct running_machine *running, int state, int memory, struct error *error);
 };
 
-/* launch.c and the back ends list the volumes' descriptors one by one. */
+/* boot/launch.c and the back ends list the volumes' descriptors one by one. */
 _Static_assert(VOLUMES_MAX == 4, "a volume's descriptor would be 0");
 
 extern const struct vmm qemu_vmm, firecracker_vmm, bubblewrap_vmm;

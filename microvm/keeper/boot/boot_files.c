@@ -127,7 +127,8 @@ int boot_files_make_disk(struct machine_config *machine, int original, struct er
     return 0;
 }
 
-bool boot_files_lock_disk(int disk)
+/* Waits for the previous guest that had this disk or volume to release it. */
+static bool lock_disk(int disk)
 {
     for (unsigned waited = 0; flock(disk, LOCK_EX | LOCK_NB) < 0; waited += LOCK_RETRY_MS) {
         if (errno != EWOULDBLOCK || waited >= LOCK_WAIT_MS)
@@ -135,6 +136,15 @@ bool boot_files_lock_disk(int disk)
         usleep(LOCK_RETRY_MS * 1000);
     }
     return true;
+}
+
+int boot_files_take_over_disk(struct machine_config *machine, struct error *error)
+{
+    cgroup_kill(KEEPER_FD_HOME); /* a leftover process could hold the disk's lock */
+    machine->disk = openat(KEEPER_FD_HOME, KEEPER_DISK, O_RDWR | O_CLOEXEC);
+    if (machine->disk < 0)
+        return FAIL_ERRNO(error, "cannot open the sandbox's disk");
+    return lock_disk(machine->disk) ? 0 : FAIL(error, -EBUSY, "its disk is still in use");
 }
 
 /* control gives each volume to one sandbox at a time. The lock is a second line of defence. */
@@ -147,7 +157,7 @@ int boot_files_open_volumes(struct machine_config *machine, struct error *error)
         TEXT_FORMAT(path, STORE_VOLUMES "/%s", volume->id);
 
         const int fd = machine->volumes[i] = path_open(KEEPER_FD_STORE, slice_of(path), O_RDWR, 0);
-        if (fd < 0 || !boot_files_lock_disk(fd))
+        if (fd < 0 || !lock_disk(fd))
             return FAIL_ERRNO(error, "cannot have the volume for %s", volume->path);
         if (lseek(fd, 0, SEEK_END) == 0 && format_disk(fd, volume->size, error) < 0)
             return -EIO;

@@ -19,7 +19,7 @@ MUST_CHECK int boot_files_make_disk(struct machine_config *machine, int original
 MUST_CHECK int boot_files_open_volumes(struct machine_config *machine, struct error *error);
 
 /* For a rescue: kills what is left of the sandbox's own guest, and opens and locks its disk. */
-bool boot_files_lock_disk(int disk);
+MUST_CHECK int boot_files_take_over_disk(struct machine_config *machine, struct error *error);
 
 /* Closes every file except the link, the disk and the volumes. */
 void boot_files_close(struct machine_config *machine);

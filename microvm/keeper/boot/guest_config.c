@@ -10,6 +10,7 @@
 #include "lib/base/text.h"
 #include "lib/ipc/yard.h"
 #include "lib/tls/trust.h"
+#include "microvm/keeper/guest/old_agent.h"
 #include "microvm/protocol/frame.h"
 
 static void add_file(struct buffer *out, const char *path, struct slice rest, bool appends)
@@ -65,10 +66,10 @@ int guest_config_add_files(const struct link_message *request, const struct conf
         if (add_trust_file(request, files[i].source, files[i].path, files[i].appends, out, error) <
             0)
             return -EIO;
+    if (request->isolation == ISOLATION_PROCESS)
+        return 0;
     /* This copy keeps the CA trusted after the guest runs update-ca-certificates. */
-    return request->isolation == ISOLATION_PROCESS
-               ? 0
-               : add_trust_file(request, TRUST_CA, TRUST_GUEST_LOCAL_CA, false, out, error);
+    return add_trust_file(request, TRUST_CA, TRUST_GUEST_LOCAL_CA, false, out, error);
 }
 
 int guest_config_add_agent(struct buffer *out, struct error *error)

@@ -11,8 +11,7 @@ MUST_CHECK int guest_config_add_files(const struct link_message *request,
                                       const struct config *config, struct buffer *out,
                                       struct error *error);
 
-/* A copy of this release's agent, for a guest that was restored with an older one. */
-#define AGENT_COPY_PATH "/run/postern-agent"
+/* A copy of this release's agent, for the guests of guest/old_agent.h. */
 MUST_CHECK int guest_config_add_agent(struct buffer *out, struct error *error);
 
 /* The whole configuration of a rescue guest, under either isolation. */

@@ -37,8 +37,7 @@ int kvm_probe_choose_accel(struct machine_config *machine, int image, enum accel
                            struct error *error)
 {
     CLEANUP(buffer_free)
-    struct buffer cached = BUFFER_UP_TO(4 * KIB),
-                  boot_id = BUFFER_UP_TO(4 * KIB);
+    struct buffer cached = BUFFER_UP_TO(4 * KIB), boot_id = BUFFER_UP_TO(4 * KIB);
     struct slice result, cached_boot_id;
 
     *accel = ACCEL_EMULATED;

@@ -9,8 +9,8 @@
 #include "microvm/keeper/boot/guest_config.h"
 #include "microvm/keeper/boot/kvm_probe.h"
 #include "microvm/keeper/boot/snapshot_restore.h"
-#include "microvm/keeper/files/transfer_job.h"
-#include "microvm/keeper/rescue.h"
+#include "microvm/keeper/guest/old_agent.h"
+#include "microvm/protocol/frame.h"
 
 /* Added to the guest's memory for QEMU itself and, under emulation, its translated code. */
 #define VMM_MEMORY (384 * MIB)
@@ -21,32 +21,32 @@ enum {
 };
 
 /* A VM is bounded by its virtual hardware, so only process isolation fails without cgroups. */
-static int make_cgroups(struct keeper *keeper, struct machine_config *machine,
-                        const struct config *config, struct error *error)
+static int make_cgroups(const struct guest_launch *launch, struct launched_guest *guest,
+                        struct machine_config *machine, struct error *error)
 {
-    const struct plan *spec = &keeper->spec;
+    const struct plan *spec = launch->spec;
     const bool is_vm = spec->isolation == ISOLATION_MICROVM;
+    const struct cgroup_host host = {"/proc/self", launch->settings->config.vm.cgroup};
     const struct cgroup_limits limits = {
         spec->cpu_millis, is_vm ? VMM_THREADS : spec->terms.pids + BUBBLEWRAP_PROCESSES,
         spec->memory + (is_vm ? VMM_MEMORY : 0)};
 
-    machine->has_cgroups = cgroup_make(&(struct cgroup_host){"/proc/self", config->vm.cgroup},
-                                       KEEPER_FD_HOME, machine->id, &limits, error) == 0;
-    keeper->vm.lacks_cgroups = !machine->has_cgroups;
+    machine->has_cgroups = cgroup_make(&host, KEEPER_FD_HOME, machine->id, &limits, error) == 0;
+    guest->lacks_cgroups = !machine->has_cgroups;
     if (!machine->has_cgroups && is_vm)
         log_line("%s", error->text);
     cgroup_enter_refuge(KEEPER_FD_HOME);
     return machine->has_cgroups || is_vm ? 0 : -EIO;
 }
 
-static int choose_accel(struct keeper *keeper, struct machine_config *machine, int image,
+static int choose_accel(struct launched_guest *guest, struct machine_config *machine, int image,
                         struct error *error)
 {
-    machine->accel = keeper->vmm == &firecracker_vmm ? ACCEL_KVM : keeper->spec.accel;
+    machine->accel = guest->vmm == &firecracker_vmm ? ACCEL_KVM : machine->spec->accel;
     if (machine->accel == ACCEL_AUTO &&
         kvm_probe_choose_accel(machine, image, &machine->accel, error) < 0)
         return -EIO;
-    keeper->vm.accel = machine->accel;
+    guest->accel = machine->accel;
     return 0;
 }
 
@@ -54,83 +54,92 @@ static int choose_accel(struct keeper *keeper, struct machine_config *machine, i
  * Chooses between a saved snapshot, the image's booted snapshot and a cold boot. A VM with a volume
  * cannot use the booted snapshot, because a device cannot be added after the boot.
  */
-static int prepare_vm(struct keeper *keeper, struct machine_config *machine, int image,
-                      const struct config *config, struct error *error)
+static int prepare_vm(const struct guest_launch *launch, struct launched_guest *guest,
+                      struct machine_config *machine, int image, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer files = BUFFER_UP_TO(16 * MIB);
+    const struct config *config = &launch->settings->config;
+    const struct plan *spec = launch->spec;
 
-    if (guest_config_add_files(&keeper->request, config, &files, error) < 0 ||
-        choose_accel(keeper, machine, image, error) < 0)
+    if (guest_config_add_files(launch->request, config, &files, error) < 0 ||
+        choose_accel(guest, machine, image, error) < 0)
         return -EIO;
-    keeper->vm.start = START_SNAPSHOT;
-    if (keeper->spec.snapshot[0]) {
-        buffer_add(&keeper->to_agent, buffer_slice(&files));
-        if (work_needs_new_agent(keeper) && guest_config_add_agent(&keeper->to_agent, error) < 0)
+    guest->start = START_SNAPSHOT;
+    if (spec->snapshot[0]) {
+        buffer_add(launch->frames, buffer_slice(&files));
+        if (guest_has_old_agent(spec) && guest_config_add_agent(launch->frames, error) < 0)
             return -EIO;
-        return snapshot_restore_saved(keeper->vmm, machine, error);
+        return snapshot_restore_saved(guest->vmm, machine, error);
     }
-    if (config->vm.boot_snapshots && keeper->spec.volume_count == 0) {
-        if (snapshot_restore_booted(keeper->vmm, machine, image, buffer_slice(&files), error) == 0)
+    if (config->vm.boot_snapshots && spec->volume_count == 0) {
+        if (snapshot_restore_booted(guest->vmm, machine, image, buffer_slice(&files), error) == 0)
             return 0;
-        log_line("there is no booted snapshot of %s: %s", keeper->spec.image, error->text);
+        log_line("there is no booted snapshot of %s: %s", spec->image, error->text);
         fd_close(&machine->state);
         fd_close(&machine->memory);
     }
-    keeper->vm.start = START_COLD;
-    frame_add_number(&keeper->to_agent, FRAME_PREPARE, 0, false, 1);
-    buffer_add(&keeper->to_agent, buffer_slice(&files));
-    return boot_files_make_initramfs(machine, image, error) < 0
-               ? -EIO
-               : boot_files_make_disk(machine, -1, error);
+    guest->start = START_COLD;
+    frame_add_number(launch->frames, FRAME_PREPARE, 0, false, 1);
+    buffer_add(launch->frames, buffer_slice(&files));
+    if (boot_files_make_initramfs(machine, image, error) < 0)
+        return -EIO;
+    return boot_files_make_disk(machine, -1, error);
 }
 
 /* A rescue writes no file in the guest, because the guest's disk may be full. */
-static int prepare_rescue(struct keeper *keeper, struct machine_config *machine,
-                          const struct config *config, struct error *error)
+static int prepare_rescue(const struct guest_launch *launch, struct launched_guest *guest,
+                          struct machine_config *machine, int image, struct error *error)
 {
-    CLEANUP(fd_close)
-    int image = keeper->spec.image[0] ? boot_files_open_image(machine, error) : -1;
+    guest_config_add_rescue(machine, launch->frames);
+    if (launch->spec->isolation == ISOLATION_PROCESS)
+        return 0;
+    if (choose_accel(guest, machine, image, error) < 0)
+        return -EIO;
+    return boot_files_make_initramfs(machine, image, error);
+}
 
-    if ((keeper->spec.image[0] && image < 0) || rescue_take_disk(machine, error) < 0 ||
-        make_cgroups(keeper, machine, config, error) < 0 ||
+static int prepare(const struct guest_launch *launch, struct launched_guest *guest,
+                   struct machine_config *machine, struct error *error)
+{
+    const struct plan *spec = launch->spec;
+    CLEANUP(fd_close) int image = -1;
+
+    if (spec->image[0] && (image = boot_files_open_image(machine, error)) < 0)
+        return -EIO;
+    if (spec->is_rescue && boot_files_take_over_disk(machine, error) < 0)
+        return -EIO;
+    if (make_cgroups(launch, guest, machine, error) < 0 ||
         boot_files_open_volumes(machine, error) < 0)
         return -EIO;
-    guest_config_add_rescue(machine, &keeper->to_agent);
-    if (keeper->spec.isolation == ISOLATION_PROCESS)
-        return 0;
-    return choose_accel(keeper, machine, image, error) < 0
-               ? -EIO
-               : boot_files_make_initramfs(machine, image, error);
-}
-
-static int prepare(struct keeper *keeper, struct machine_config *machine,
-                   const struct config *config, struct error *error)
-{
-    CLEANUP(fd_close)
-    int image = keeper->spec.image[0] ? boot_files_open_image(machine, error) : -1;
-
-    if ((keeper->spec.image[0] && image < 0) || make_cgroups(keeper, machine, config, error) < 0 ||
-        boot_files_open_volumes(machine, error) < 0 ||
-        (keeper->vmm->take_link && keeper->vmm->take_link(machine, error) < 0))
+    if (spec->is_rescue)
+        return prepare_rescue(launch, guest, machine, image, error);
+    if (guest->vmm->take_link && guest->vmm->take_link(machine, error) < 0)
         return -EIO;
-    if (keeper->spec.isolation == ISOLATION_MICROVM)
-        return prepare_vm(keeper, machine, image, config, error);
-    return boot_files_make_disk(machine, -1, error) < 0
-               ? -EIO
-               : guest_config_add_process_sandbox(machine, &keeper->request, config,
-                                                  &keeper->to_agent, error);
+    if (spec->isolation == ISOLATION_MICROVM)
+        return prepare_vm(launch, guest, machine, image, error);
+    if (boot_files_make_disk(machine, -1, error) < 0)
+        return -EIO;
+    return guest_config_add_process_sandbox(machine, launch->request, &launch->settings->config,
+                                            launch->frames, error);
 }
 
-int launch_guest(struct keeper *keeper, const struct settings *settings, uid_t uid,
+static const struct vmm *choose_backend(const struct plan *spec)
+{
+    if (spec->isolation == ISOLATION_PROCESS)
+        return &bubblewrap_vmm;
+    return spec->vmm == VMM_FIRECRACKER ? &firecracker_vmm : &qemu_vmm;
+}
+
+int launch_guest(const struct guest_launch *launch, struct launched_guest *guest,
                  struct error *error)
 {
-    const struct plan *spec = &keeper->spec;
+    const struct plan *spec = launch->spec;
     char home[PATH_MAX];
     CLEANUP(boot_files_close)
     struct machine_config machine = {
         .spec = spec,
-        .reservations = &keeper->disk_limit.reservations,
-        .id = keeper->request.identity.id,
+        .reservations = launch->reservations,
+        .id = launch->request->identity.id,
         .home = home,
         .kernel = -1,
         .initramfs = -1,
@@ -138,30 +147,35 @@ int launch_guest(struct keeper *keeper, const struct settings *settings, uid_t u
         .disk = -1,
         .volumes = {-1, -1, -1, -1},
         .link = spec->is_rescue ? -1 : KEEPER_FD_LINK,
-        .address = keeper->request.address,
-        .uid = uid,
+        .address = launch->request->address,
+        .uid = launch->uid,
         .state = -1,
         .memory = -1,
     };
 
-    TEXT_FORMAT(home, "%s/%s/%s", settings->state_directory, role_describe(ROLE_KEEPER)->home,
-                machine.id);
-    keeper->vmm = spec->isolation == ISOLATION_PROCESS ? &bubblewrap_vmm
-                  : spec->vmm == VMM_FIRECRACKER       ? &firecracker_vmm
-                                                       : &qemu_vmm;
+    TEXT_FORMAT(home, "%s/%s/%s", launch->settings->state_directory,
+                role_describe(ROLE_KEEPER)->home, machine.id);
+    *guest = (struct launched_guest){.vmm = choose_backend(spec), .running = RUNNING_NONE};
 
-    const int status =
-        (spec->is_rescue ? prepare_rescue : prepare)(keeper, &machine, &settings->config, error);
-    keeper->disk = machine.disk;
-    memcpy(keeper->volumes, machine.volumes, sizeof(keeper->volumes));
+    const int status = prepare(launch, guest, &machine, error);
+    guest->disk = machine.disk;
+    memcpy(guest->volumes, machine.volumes, sizeof(guest->volumes));
     if (status < 0)
         return -EIO;
-    keeper->running.gauges = cgroup_open_gauges(KEEPER_FD_HOME);
-    if (keeper->vmm->start(&machine, &keeper->running, error) < 0) {
-        machine_abort_start(keeper->vmm, &keeper->running, error);
+    guest->running.gauges = cgroup_open_gauges(KEEPER_FD_HOME);
+    if (guest->vmm->start(&machine, &guest->running, error) < 0) {
+        machine_abort_start(guest->vmm, &guest->running, error);
         return -EIO;
     }
     if (spec->isolation == ISOLATION_MICROVM && !spec->is_rescue)
-        guest_config_add_identity(&machine, &settings->config, &keeper->to_agent);
+        guest_config_add_identity(&machine, &launch->settings->config, launch->frames);
     return 0;
+}
+
+void launched_guest_stop(struct launched_guest *guest)
+{
+    machine_stop(guest->vmm, &guest->running);
+    fd_close(&guest->disk);
+    for (size_t i = 0; i < VOLUMES_MAX; i++)
+        fd_close(&guest->volumes[i]);
 }

@@ -69,8 +69,7 @@ static int make_shared_memory(const struct vmm *vmm, struct machine_config machi
         return -ENOSPC;
 
     CLEANUP(fd_close)
-    int memory = create_file(directory, MEMORY_TEMP),
-        devices = create_file(directory, DEVICES);
+    int memory = create_file(directory, MEMORY_TEMP), devices = create_file(directory, DEVICES);
     struct running_machine running = RUNNING_NONE;
     machine.memory = memory;
     machine.fills_memory = true;

@@ -3,8 +3,6 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "microvm/keeper/files/transfer_job.h"
-
 enum {
     /* While the keeper is not reading a client, only a write can show that the client has gone. */
     PING_MS = 5000,
@@ -12,7 +10,7 @@ enum {
 
 struct exec_session {
     struct job_client job_client;
-    struct keeper *keeper;
+    struct job_table *jobs;
     struct guest_job *job; /* NULL once the job has ended */
     struct stream client;
     struct websocket socket;
@@ -73,22 +71,17 @@ static void on_message(void *owner, bool is_text, struct slice message)
         job_send_frame(job, FRAME_CLOSE, json_count(event, "stream"), 1);
 }
 
-/* Kills the command if it still runs. An ephemeral guest is stopped without waiting for that. */
 static void destroy(struct exec_session *session)
 {
-    struct keeper *keeper = session->keeper;
+    struct job_table *jobs = session->jobs;
 
-    if (session->job) {
-        session->job->client = NULL;
-        job_kill(session->job, REASON_KILLED);
-        if (keeper->spec.terms.ephemeral)
-            work_stop_guest(keeper, REASON_KILLED, NULL);
-    }
+    if (session->job)
+        job_abandon(session->job);
     stream_close(&session->client);
     timer_stop(&session->ping);
     websocket_free(&session->socket);
     free(session);
-    jobs_lose_client(keeper);
+    jobs_remove_client(jobs);
 }
 
 static int receive(struct exec_session *session)
@@ -134,7 +127,7 @@ static void on_ping(void *owner)
     watch_wake(&session->client.watch);
 }
 
-void exec_session_start(struct keeper *keeper, const json_t *request,
+void exec_session_start(struct job_table *jobs, const json_t *request,
                         const struct job_options *options, int client)
 {
     struct exec_session *session = calloc(1, sizeof(*session));
@@ -142,10 +135,10 @@ void exec_session_start(struct keeper *keeper, const json_t *request,
     INVARIANT(session &&
               websocket_open(&session->socket, false, 1 + EXEC_DATA_MAX, on_message, session) == 0);
     session->job_client = (struct job_client){on_output, on_consumed, on_ended};
-    session->keeper = keeper;
-    keeper->client_count++;
-    timer_init(&session->ping, keeper->loop, on_ping, session);
-    stream_open(&session->client, keeper->loop, client, on_client, session);
+    session->jobs = jobs;
+    jobs_add_client(jobs);
+    timer_init(&session->ping, jobs->loop, on_ping, session);
+    stream_open(&session->client, jobs->loop, client, on_client, session);
     stream_want(&session->client, WATCH_READ);
-    session->job = job_start(keeper, request, options, &session->job_client);
+    session->job = job_start(jobs, request, options, &session->job_client);
 }

@@ -4,5 +4,5 @@
 #include "microvm/keeper/exec/job.h"
 
 /* Takes ownership of the socket `client`. The session frees itself when it ends. */
-void exec_session_start(struct keeper *keeper, const json_t *request,
+void exec_session_start(struct job_table *jobs, const json_t *request,
                         const struct job_options *options, int client);

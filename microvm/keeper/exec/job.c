@@ -5,10 +5,6 @@
 #include "lib/base/clock.h"
 #include "lib/base/cursor.h"
 #include "lib/base/text.h"
-#include "microvm/keeper/disk_stall.h"
-#include "microvm/keeper/files/transfer_job.h"
-#include "microvm/keeper/guest.h"
-#include "microvm/keeper/lifecycle.h"
 
 #define INPUT_MAX (16 * MIB)
 
@@ -20,15 +16,15 @@ enum {
 
 static struct slot_credit *credit_of(const struct guest_job *job)
 {
-    return &job->keeper->checker.slots[job->slot];
+    return &job->table->agent->checker.slots[job->slot];
 }
 
 void job_send_frame(struct guest_job *job, enum frame_kind kind, uint64_t number, size_t width)
 {
     if (job->slot == NO_SLOT && kind != FRAME_KILL)
         return;
-    frame_add_number(&job->keeper->to_agent, kind, (unsigned)MAX(job->slot, 0), number, width);
-    guest_flush(job->keeper);
+    frame_add_number(&job->table->agent->output, kind, (unsigned)MAX(job->slot, 0), number, width);
+    agent_connection_flush(job->table->agent);
 }
 
 static void wake_watchers(struct guest_job *job)
@@ -40,7 +36,7 @@ static void wake_watchers(struct guest_job *job)
 static void erase_output(struct guest_job *job)
 {
     for (size_t i = 0; i < ARRAY_SIZE(job->rings); i++) {
-        job->keeper->output_size -= output_ring_kept_size(&job->rings[i]);
+        job->table->output_size -= output_ring_kept_size(&job->rings[i]);
         output_ring_erase(&job->rings[i]);
     }
 }
@@ -59,15 +55,15 @@ static void report_end(struct guest_job *job)
         job->report.kept[i] = output_ring_kept_size(&job->rings[i]);
     }
     if (job->report.exec > 0)
-        channel_send(&job->keeper->control, MESSAGE_EXEC_ENDED, &job->report);
+        channel_send(job->table->control, MESSAGE_EXEC_ENDED, &job->report);
 }
 
 /* Bounds the number of ended commands and their kept output. The newest are kept. */
-static void prune_ended_jobs(struct keeper *keeper)
+static void prune_ended_jobs(struct job_table *jobs)
 {
     uint64_t count = 0, size = 0;
 
-    for (struct list *link = keeper->jobs.previous, *next; link && link != &keeper->jobs;
+    for (struct list *link = jobs->commands.previous, *next; link && link != &jobs->commands;
          link = next) {
         struct guest_job *job = CONTAINER_OF(link, struct guest_job, link);
         const uint64_t kept = job->report.kept[0] + job->report.kept[1];
@@ -76,7 +72,7 @@ static void prune_ended_jobs(struct keeper *keeper)
             continue;
         if (++count > EXECS_KEPT) {
             destroy(job);
-        } else if (kept > 0 && (size += kept) > FULL_RINGS_KEPT * keeper->output_max) {
+        } else if (kept > 0 && (size += kept) > FULL_RINGS_KEPT * jobs->ring_capacity) {
             erase_output(job);
             report_end(job);
         }
@@ -85,11 +81,11 @@ static void prune_ended_jobs(struct keeper *keeper)
 
 static void end_job(struct guest_job *job)
 {
-    struct keeper *keeper = job->keeper;
-    const bool ends_guest = job->ends_guest && keeper->spec.terms.ephemeral;
+    struct job_table *jobs = job->table;
+    const bool ends_guest = job->ends_guest && jobs->spec->terms.ephemeral;
 
     if (job->slot != NO_SLOT)
-        keeper->slots[job->slot] = NULL;
+        jobs->slots[job->slot] = NULL;
     job->slot = NO_SLOT;
     job->report.ended_us = clock_wall_us();
     timer_stop(&job->deadline);
@@ -100,13 +96,13 @@ static void end_job(struct guest_job *job)
         job->client->ended(job->client, &job->report);
     job->client = NULL;
     list_remove(&job->link);
-    list_append(&keeper->jobs, &job->link);
+    list_append(&jobs->commands, &job->link);
     if (job->report.exec == 0)
         destroy(job);
-    prune_ended_jobs(keeper);
-    life_note_use(keeper);
+    prune_ended_jobs(jobs);
+    jobs->calls->ended(jobs->owner);
     if (ends_guest)
-        work_stop_guest(keeper, REASON_NONE, NULL);
+        jobs->calls->guest_unneeded(jobs->owner, REASON_NONE);
 }
 
 static void fail_job(struct guest_job *job, enum reason reason, const char *detail)
@@ -120,15 +116,15 @@ static void fail_job(struct guest_job *job, enum reason reason, const char *deta
 void job_send_input(struct guest_job *job)
 {
     struct slot_credit *credit = credit_of(job);
-    struct slice chunk;
 
-    while ((chunk = slice_head(buffer_slice(&job->input),
-                               MIN(FRAME_DATA_MAX, FRAME_WINDOW - credit->input_unacked)))
-               .size > 0) {
-        frame_add(&job->keeper->to_agent, FRAME_STDIN, (unsigned)job->slot, chunk);
+    while (buffer_size(&job->input) > 0 && credit->input_unacked < FRAME_WINDOW) {
+        const struct slice chunk = slice_head(
+            buffer_slice(&job->input), MIN(FRAME_DATA_MAX, FRAME_WINDOW - credit->input_unacked));
+
+        frame_add(&job->table->agent->output, FRAME_STDIN, (unsigned)job->slot, chunk);
         credit->input_unacked += chunk.size;
         buffer_consume(&job->input, chunk.size);
-        guest_flush(job->keeper);
+        agent_connection_flush(job->table->agent);
     }
     if (job->input_ends && !job->input_ended && buffer_size(&job->input) == 0) {
         job->input_ended = true;
@@ -151,7 +147,18 @@ void job_kill(struct guest_job *job, enum reason reason)
         return;
     job->report.reason = reason;
     job_return_credit(job);
-    timer_start(&job->deadline, job->keeper->hang_ms);
+    timer_start(&job->deadline, job->table->kill_wait_ms);
+}
+
+void job_abandon(struct guest_job *job)
+{
+    struct job_table *jobs = job->table;
+
+    job->client = NULL;
+    job_kill(job, REASON_KILLED);
+    /* An ephemeral guest is stopped without waiting for its agent to confirm the kill. */
+    if (jobs->spec->terms.ephemeral)
+        jobs->calls->guest_unneeded(jobs->owner, REASON_KILLED);
 }
 
 /* The first expiry is the job's timeout. A later one means that the job has survived a kill. */
@@ -161,10 +168,8 @@ static void on_deadline(void *owner)
 
     if (job->report.reason == REASON_NONE)
         job_kill(job, REASON_TIMEOUT);
-    else if (job->keeper->vm.state == VM_READY && !disk_is_stalled())
-        guest_end(job->keeper, REASON_GUEST_HANG, "a command outlived its killing");
-    else
-        timer_start(&job->deadline, job->keeper->hang_ms);
+    else if (!job->table->calls->kill_ignored(job->table->owner))
+        timer_start(&job->deadline, job->table->kill_wait_ms);
 }
 
 /* Under process isolation only the host's cgroup knows about OOM kills and refused forks. */
@@ -175,34 +180,37 @@ static enum reason find_failure_reason(const struct guest_job *job, enum failure
         [FAILURE_HINT_PROCESSES] = REASON_PROCESS_LIMIT,
         [FAILURE_HINT_DISK] = REASON_DISK_FULL,
     };
-    const struct cgroup_gauges *gauges = &job->keeper->running.gauges;
+    const struct cgroup_gauges *gauges = job->table->gauges;
 
-    return job->report.status == 0                                   ? REASON_NONE
-           : cgroup_count_memory_kills(gauges) > job->memory_kills   ? REASON_OUT_OF_MEMORY
-           : cgroup_count_refused_forks(gauges) > job->refused_forks ? REASON_PROCESS_LIMIT
-                                                                     : reasons[hint];
+    if (job->report.status == 0)
+        return REASON_NONE;
+    if (cgroup_count_memory_kills(gauges) > job->memory_kills)
+        return REASON_OUT_OF_MEMORY;
+    if (cgroup_count_refused_forks(gauges) > job->refused_forks)
+        return REASON_PROCESS_LIMIT;
+    return reasons[hint];
 }
 
-static bool has_too_much_output(const struct keeper *keeper)
+static bool has_too_much_output(const struct job_table *jobs)
 {
-    return keeper->output_size > keeper->disk_limit.output_max;
+    return jobs->output_size > jobs->output_max;
 }
 
 /* Drops the output of ended commands, oldest first, and then the writer's own. */
 static void make_room_for_output(struct guest_job *writer)
 {
-    struct keeper *keeper = writer->keeper;
+    struct job_table *jobs = writer->table;
 
-    LIST_EACH(link, &keeper->jobs) {
+    LIST_EACH(link, &jobs->commands) {
         struct guest_job *job = CONTAINER_OF(link, struct guest_job, link);
-        if (!has_too_much_output(keeper))
+        if (!has_too_much_output(jobs))
             return;
         if (job->slot == NO_SLOT && job->report.kept[0] + job->report.kept[1] > 0) {
             erase_output(job);
             report_end(job);
         }
     }
-    if (has_too_much_output(keeper))
+    if (has_too_much_output(jobs))
         erase_output(writer);
 }
 
@@ -212,9 +220,9 @@ static void take_output(struct guest_job *job, int descriptor, struct slice data
 
     if (ring->capacity > 0)
         make_room_for_output(job);
-    job->keeper->output_size -= output_ring_kept_size(ring);
+    job->table->output_size -= output_ring_kept_size(ring);
     output_ring_append(ring, data);
-    job->keeper->output_size += output_ring_kept_size(ring);
+    job->table->output_size += output_ring_kept_size(ring);
     wake_watchers(job);
     if (job->client)
         job->client->output(job->client, descriptor, data);
@@ -222,8 +230,9 @@ static void take_output(struct guest_job *job, int descriptor, struct slice data
         job_return_credit(job);
 }
 
-void job_handle_frame(struct guest_job *job, const struct frame *frame)
+void jobs_handle_frame(struct job_table *jobs, const struct frame *frame)
 {
+    struct guest_job *job = jobs->slots[frame->slot];
     struct cursor payload = cursor_over(frame->payload);
 
     if (frame->kind == FRAME_EXITED) {
@@ -234,7 +243,7 @@ void job_handle_frame(struct guest_job *job, const struct frame *frame)
         end_job(job);
     } else if (frame->kind == FRAME_CREDIT) {
         job_send_input(job);
-        if (job->client)
+        if (job->client && job->client->consumed)
             job->client->consumed(job->client, cursor_u32(&payload));
     } else {
         take_output(job, frame->kind == FRAME_STDOUT ? STDOUT_FILENO : STDERR_FILENO,
@@ -242,110 +251,118 @@ void job_handle_frame(struct guest_job *job, const struct frame *frame)
     }
 }
 
-static bool needs_sync(const struct keeper *keeper, const struct job_options *options)
+static bool needs_sync(const struct job_table *jobs, const struct job_options *options)
 {
-    const struct terms *limits = &keeper->spec.terms;
+    const struct terms *limits = &jobs->spec->terms;
 
-    return !options->only_reads && !keeper->spec.is_rescue &&
+    return !options->only_reads && !jobs->spec->is_rescue &&
            (limits->keeps_work || !limits->ephemeral);
 }
 
 static int send_start(struct guest_job *job, const json_t *request,
                       const struct job_options *options, struct error *error)
 {
-    struct keeper *keeper = job->keeper;
+    struct job_table *jobs = job->table;
     CLEANUP(buffer_free) struct buffer encoded = BUFFER_UP_TO(FRAME_PAYLOAD_MAX);
     int slot = 0;
 
-    while (slot < FRAME_SLOTS && keeper->slots[slot])
+    while (slot < FRAME_SLOTS && jobs->slots[slot])
         slot++;
     if (slot == FRAME_SLOTS)
         return FAIL(error, -EBUSY, "a sandbox runs up to %d commands and transfers at once",
                     FRAME_SLOTS);
-    if (keeper->vm.state == VM_PAUSED)
-        return FAIL(error, -EBUSY, "the sandbox is paused");
     buffer_add_integer(&encoded, options->exec, 4);
-    buffer_add_integer(&encoded,
-                       options->flags | (needs_sync(keeper, options) ? START_WITH_SYNC : 0), 1);
-    if (exec_encode(request, &encoded, error) < 0 || life_enter(keeper, VM_READY, error) < 0)
+    buffer_add_integer(&encoded, options->flags | (needs_sync(jobs, options) ? START_WITH_SYNC : 0),
+                       1);
+    if (exec_encode(request, &encoded, error) < 0)
         return -EINVAL;
+    if (!options->skips_admission && jobs->calls->admit(jobs->owner, error) < 0)
+        return -EBUSY;
     job->slot = slot;
-    keeper->slots[slot] = job;
-    disk_limit_update(keeper);
+    jobs->slots[slot] = job;
+    jobs->calls->started(jobs->owner);
     *credit_of(job) = (struct slot_credit){.is_open = true};
-    frame_add(&keeper->to_agent, FRAME_START, (unsigned)slot, buffer_slice(&encoded));
-    guest_flush(keeper);
+    frame_add(&jobs->agent->output, FRAME_START, (unsigned)slot, buffer_slice(&encoded));
+    agent_connection_flush(jobs->agent);
     if (options->timeout_ms > 0)
         timer_start(&job->deadline, options->timeout_ms);
-    life_note_use(keeper);
     return 0;
 }
 
 /* An ephemeral guest ends with its attached client, so nobody could fetch the output later. */
-struct guest_job *job_start(struct keeper *keeper, const json_t *request,
+struct guest_job *job_start(struct job_table *jobs, const json_t *request,
                             const struct job_options *options, struct job_client *client)
 {
-    const bool keeps_output = options->exec > 0 && !(client && keeper->spec.terms.ephemeral);
-    const uint64_t kept = keeps_output ? MIN(keeper->output_max, keeper->spec.disk / 8) : 0;
+    const bool keeps_output = options->exec > 0 && !(client && jobs->spec->terms.ephemeral);
+    const uint64_t kept = keeps_output ? MIN(jobs->ring_capacity, jobs->spec->disk / 8) : 0;
     struct guest_job *job = malloc(sizeof(*job));
-    struct error error;
+    struct error error = {0};
 
     INVARIANT(job);
     *job = (struct guest_job){
-        .keeper = keeper,
+        .table = jobs,
         .slot = NO_SLOT,
         .report = {.exec = options->exec},
         .ends_guest = options->exec > 0 && !options->keeps_guest,
-        .memory_kills = cgroup_count_memory_kills(&keeper->running.gauges),
-        .refused_forks = cgroup_count_refused_forks(&keeper->running.gauges),
+        .memory_kills = cgroup_count_memory_kills(jobs->gauges),
+        .refused_forks = cgroup_count_refused_forks(jobs->gauges),
         .input = BUFFER_UP_TO(INPUT_MAX),
         .rings = {output_ring_new(options->exec, "stdout", kept),
                   output_ring_new(options->exec, "stderr", kept)},
         .client = client,
     };
-    timer_init(&job->deadline, keeper->loop, on_deadline, job);
+    timer_init(&job->deadline, jobs->loop, on_deadline, job);
     if (options->exec > 0)
-        list_append(&keeper->jobs, &job->link);
+        list_append(&jobs->commands, &job->link);
     if (send_start(job, request, options, &error) == 0)
         return job;
-    fail_job(job, keeper->vm.state == VM_ENDED ? REASON_VM_STOPPED : REASON_BUSY, error.text);
+    fail_job(job, error.reason ? error.reason : REASON_BUSY, error.text);
     return NULL;
 }
 
-struct guest_job *jobs_find(struct keeper *keeper, uint64_t exec)
+struct guest_job *jobs_find(struct job_table *jobs, uint64_t exec)
 {
-    LIST_EACH(link, &keeper->jobs)
+    LIST_EACH(link, &jobs->commands)
         if (CONTAINER_OF(link, struct guest_job, link)->report.exec == exec)
             return CONTAINER_OF(link, struct guest_job, link);
     return NULL;
 }
 
-bool jobs_are_running(const struct keeper *keeper)
+bool jobs_are_running(const struct job_table *jobs)
 {
     for (size_t slot = 0; slot < FRAME_SLOTS; slot++)
-        if (keeper->slots[slot])
+        if (jobs->slots[slot])
             return true;
     return false;
 }
 
-void jobs_fail(struct keeper *keeper)
+void jobs_list_running(const struct job_table *jobs, uint32_t execs[FRAME_SLOTS])
 {
     for (size_t slot = 0; slot < FRAME_SLOTS; slot++)
-        if (keeper->slots[slot])
-            fail_job(keeper->slots[slot], keeper->vm.reason ? keeper->vm.reason : REASON_VM_STOPPED,
-                     keeper->vm.detail);
+        execs[slot] = jobs->slots[slot] ? jobs->slots[slot]->report.exec : 0;
 }
 
-void jobs_report(struct keeper *keeper)
+void jobs_fail_all(struct job_table *jobs, enum reason reason, const char *detail)
 {
-    LIST_EACH(link, &keeper->jobs)
+    for (size_t slot = 0; slot < FRAME_SLOTS; slot++)
+        if (jobs->slots[slot])
+            fail_job(jobs->slots[slot], reason, detail);
+}
+
+void jobs_report_ended(struct job_table *jobs)
+{
+    LIST_EACH(link, &jobs->commands)
         if (CONTAINER_OF(link, struct guest_job, link)->slot == NO_SLOT)
             report_end(CONTAINER_OF(link, struct guest_job, link));
 }
 
-void jobs_lose_client(struct keeper *keeper)
+void jobs_add_client(struct job_table *jobs)
 {
-    keeper->client_count--;
-    if (keeper->vm.state == VM_ENDED && keeper->spec.terms.ephemeral)
-        guest_report(keeper);
+    jobs->client_count++;
+}
+
+void jobs_remove_client(struct job_table *jobs)
+{
+    jobs->client_count--;
+    jobs->calls->client_left(jobs->owner);
 }

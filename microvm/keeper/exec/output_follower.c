@@ -23,14 +23,14 @@ struct output_follower {
 
 static void destroy(struct output_follower *follower)
 {
-    struct keeper *keeper = follower->job->keeper;
+    struct job_table *jobs = follower->job->table;
 
     list_remove(&follower->watcher.link);
     timer_stop(&follower->keep_alive);
     stream_close(&follower->stream);
     buffer_free(&follower->output);
     free(follower);
-    jobs_lose_client(keeper);
+    jobs_remove_client(jobs);
 }
 
 static void add_chunk(struct output_follower *follower, size_t ring)
@@ -105,10 +105,10 @@ void output_follower_start(struct guest_job *job, const struct follow_options *o
         (struct output_follower){.job = job, .options = *options, .output = BUFFER_UP_TO(MIB)};
     follower->watcher.watch = &follower->stream.watch;
     list_append(&job->watchers, &follower->watcher.link);
-    job->keeper->client_count++;
-    stream_open(&follower->stream, job->keeper->loop, socket, on_socket, follower);
+    jobs_add_client(job->table);
+    stream_open(&follower->stream, job->table->loop, socket, on_socket, follower);
     watch_wake(&follower->stream.watch);
-    timer_init(&follower->keep_alive, job->keeper->loop, on_keep_alive, follower);
+    timer_init(&follower->keep_alive, job->table->loop, on_keep_alive, follower);
     if (options->descriptor == 0)
         timer_start(&follower->keep_alive, KEEP_ALIVE_MS);
 }

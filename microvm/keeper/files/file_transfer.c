@@ -8,12 +8,13 @@
 #include "lib/base/units.h"
 #include "microvm/keeper/files/tar_sanitizer.h"
 #include "microvm/keeper/files/transfer_job.h"
+#include "microvm/protocol/transfer.h"
 
 #define UNSENT_MAX (16 * MIB)
 
 struct file_transfer {
     struct job_client client;
-    struct keeper *keeper;
+    struct job_table *jobs;
     struct guest_job *job; /* NULL once the job has ended */
     struct stream stream;
     struct buffer output;
@@ -92,25 +93,31 @@ static void on_consumed(struct job_client *client, size_t size)
     wake(client);
 }
 
+static int error_code_of(const struct exec_message *report)
+{
+    switch (report->status) {
+    case TRANSFER_NOT_FOUND:
+        return -ENOENT;
+    case TRANSFER_NO_SPACE:
+        return -ENOSPC;
+    case TRANSFER_REFUSED:
+        return -EINVAL;
+    default:
+        return report->reason == REASON_BUSY ? -EBUSY : -EIO;
+    }
+}
+
 static void on_ended(struct job_client *client, const struct exec_message *report)
 {
     struct file_transfer *transfer = wake(client);
-    const int cause = report->status == TRANSFER_NOT_FOUND  ? -ENOENT
-                      : report->status == TRANSFER_NO_SPACE ? -ENOSPC
-                      : report->status == TRANSFER_REFUSED  ? -EINVAL
-                      : report->reason == REASON_BUSY       ? -EBUSY
-                                                            : -EIO;
     struct error *error = &transfer->done.error;
 
     transfer->job = NULL;
     if (transfer->done.status < 0)
         return;
     if (report->status != 0)
-        abort_transfer(transfer,
-                       FAIL(error, cause, "%s",
-                            transfer->error_text[0] ? transfer->error_text
-                            : report->detail[0]     ? report->detail
-                                                    : reason_describe(report->reason)->meaning));
+        abort_transfer(transfer, FAIL(error, error_code_of(report), "%s",
+                                      transfer_job_explain(report, transfer->error_text)));
     else if (transfer->sends_archive &&
              tar_sanitizer_finish(&transfer->sanitizer, &transfer->output) < 0)
         abort_transfer(transfer, FAIL(error, -EBADMSG, "the guest's archive is cut short"));
@@ -136,15 +143,15 @@ static void receive(struct file_transfer *transfer, struct guest_job *job)
 
 static void finish(struct file_transfer *transfer)
 {
-    struct keeper *keeper = transfer->keeper;
+    struct job_table *jobs = transfer->jobs;
 
     transfer->done.files =
         transfer->sends_archive || transfer->receives_archive ? transfer->sanitizer.entries : 1;
-    channel_send(&keeper->control, MESSAGE_ORDER_DONE, &transfer->done);
+    channel_send(jobs->control, MESSAGE_ORDER_DONE, &transfer->done);
     stream_close(&transfer->stream);
     buffer_free(&transfer->output);
     free(transfer);
-    jobs_lose_client(keeper);
+    jobs_remove_client(jobs);
 }
 
 static void on_socket(void *owner, unsigned ready)
@@ -168,31 +175,29 @@ static void on_socket(void *owner, unsigned ready)
                         (status == -EAGAIN ? WATCH_WRITE : 0));
 }
 
-void file_transfer_start(struct keeper *keeper, uint64_t serial, const json_t *order, int socket)
+void file_transfer_start(struct job_table *jobs, uint64_t serial, const json_t *body, int socket)
 {
-    const json_t *request = json_object_get(order, "request");
-    const struct slice kind = json_slice(json_array_get(json_object_get(request, "command"), 0));
+    const json_t *request = json_object_get(body, "request");
+    const unsigned traits = transfer_job_traits(request);
     struct slice path = json_slice(json_array_get(json_object_get(request, "command"), 1));
     struct file_transfer *transfer = calloc(1, sizeof(*transfer));
 
     INVARIANT(transfer);
     transfer->client = (struct job_client){on_output, on_consumed, on_ended};
-    transfer->keeper = keeper;
+    transfer->jobs = jobs;
     transfer->output = BUFFER_UP_TO(UNSENT_MAX);
-    transfer->sends_archive =
-        slice_is(kind, "pack") || slice_is(kind, "choose") || slice_is(kind, "collect");
-    transfer->receives_archive = slice_is(kind, "unpack") || slice_is(kind, "place") ||
-                                 slice_is(kind, "fill") || slice_is(kind, "update");
-    transfer->sanitizer.passes_all_links = slice_is(kind, "collect");
-    transfer->sanitizer.has_top = slice_is(kind, "pack");
+    transfer->sends_archive = traits & TRANSFER_SENDS_ARCHIVE;
+    transfer->receives_archive = traits & TRANSFER_RECEIVES_ARCHIVE;
+    transfer->sanitizer.passes_all_links = traits & TRANSFER_KEEPS_ALL_LINKS;
+    transfer->sanitizer.has_top = traits & TRANSFER_HAS_TOP_ENTRY;
     while (slice_strip_suffix(&path, "/.") || slice_strip_suffix(&path, "/"))
         continue;
     TEXT_COPY(transfer->sanitizer.directory, path_last(path));
-    transfer->size_max = json_count(order, "size_max");
-    transfer->count_max = json_count(order, "count_max");
+    transfer->size_max = json_count(body, "size_max");
+    transfer->count_max = json_count(body, "count_max");
     transfer->done.serial = serial;
-    keeper->client_count++;
-    stream_open(&transfer->stream, keeper->loop, socket, on_socket, transfer);
+    jobs_add_client(jobs);
+    stream_open(&transfer->stream, jobs->loop, socket, on_socket, transfer);
     stream_want(&transfer->stream, WATCH_READ);
-    transfer->job = transfer_job_start(keeper, request, &transfer->client);
+    transfer->job = transfer_job_start(jobs, request, &transfer->client);
 }

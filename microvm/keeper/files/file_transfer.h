@@ -7,4 +7,4 @@
 #include "microvm/keeper/exec/job.h"
 
 /* Takes ownership of `socket`. Replies to control's request `serial` when the transfer ends. */
-void file_transfer_start(struct keeper *keeper, uint64_t serial, const json_t *order, int socket);
+void file_transfer_start(struct job_table *jobs, uint64_t serial, const json_t *body, int socket);

@@ -2,165 +2,156 @@
 
 #include <unistd.h>
 
-#include "lib/base/cursor.h"
 #include "lib/base/text.h"
-#include "microvm/keeper/boot/guest_config.h"
-#include "microvm/keeper/disk_stall.h"
-#include "microvm/keeper/guest.h"
-#include "microvm/keeper/lifecycle.h"
+#include "microvm/keeper/guest/old_agent.h"
+#include "microvm/protocol/agent_environment.h"
 
 #define RUN_AGENT_COPY "chmod 700 \"$0\" && exec \"$0\" \"$@\""
-#define STOP_ORDERS_SIZE_MAX (64 * KIB)
 
 enum {
     TRANSFER_WAIT_MS = 3600000
 };
 
-/* A transfer that has no client of the API's. */
-struct own_transfer {
-    struct job_client calls;
-    struct keeper *keeper;
+/* A transfer whose output goes to the keeper itself, and not to a client's socket. */
+struct internal_transfer {
+    struct job_client client;
+    char output[400], error_text[400];
+
+    /* For a fingerprint. */
+    struct channel *control;
     uint64_t serial;
-    char said[2][400]; /* on stdout and stderr */
+
+    /* For the final sync. */
+    void (*done)(void *owner);
+    void *owner;
 };
 
-struct guest_job *transfer_job_start(struct keeper *keeper, const json_t *request,
-                                     struct job_client *client)
+unsigned transfer_job_traits(const json_t *request)
 {
-    json_t *command = json_object_get(request, "command");
-    const struct slice kind = json_slice(json_array_get(command, 0));
+    static const struct {
+        const char *name;
+        unsigned traits;
+    } kinds[] = {
+        {"write", TRANSFER_WRITES},
+        {"pack", TRANSFER_SENDS_ARCHIVE | TRANSFER_HAS_TOP_ENTRY},
+        {"choose", TRANSFER_SENDS_ARCHIVE},
+        {"unpack", TRANSFER_WRITES | TRANSFER_RECEIVES_ARCHIVE},
+        {"place", TRANSFER_WRITES | TRANSFER_RECEIVES_ARCHIVE},
+        {"fill", TRANSFER_WRITES | TRANSFER_RECEIVES_ARCHIVE},
+        {"manifest", TRANSFER_NEEDS_NEW_AGENT},
+        {"fingerprint", TRANSFER_NEEDS_NEW_AGENT},
+        {"collect", TRANSFER_SENDS_ARCHIVE | TRANSFER_KEEPS_ALL_LINKS | TRANSFER_NEEDS_NEW_AGENT},
+        {"update", TRANSFER_WRITES | TRANSFER_RECEIVES_ARCHIVE | TRANSFER_NEEDS_NEW_AGENT},
+        {"sync", TRANSFER_NEEDS_NEW_AGENT},
+    };
+    const struct slice name = json_slice(json_array_get(json_object_get(request, "command"), 0));
+
+    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+        if (slice_is(name, kinds[i].name))
+            return kinds[i].traits;
+    return 0;
+}
+
+static struct guest_job *start(struct job_table *jobs, const json_t *request, bool skips_admission,
+                               struct job_client *client)
+{
+    const unsigned traits = transfer_job_traits(request);
     struct job_options options = {
         .flags = START_TRANSFER,
         .timeout_ms = TRANSFER_WAIT_MS,
         .keeps_guest = true,
-        .only_reads = !slice_is_among(kind, "write unpack place fill update"),
+        .only_reads = !(traits & TRANSFER_WRITES),
+        .skips_admission = skips_admission,
     };
 
-    if (!work_needs_new_agent(keeper) ||
-        !slice_is_among(kind, "manifest fingerprint collect update sync"))
-        return job_start(keeper, request, &options, client);
+    if (!(traits & TRANSFER_NEEDS_NEW_AGENT) || !guest_has_old_agent(jobs->spec))
+        return job_start(jobs, request, &options, client);
 
     CLEANUP(json_release)
     json_t *through_copy =
         json_pack("{s[ssssss] ss}", "command", "sh", "-c", RUN_AGENT_COPY, AGENT_COPY_PATH,
                   AGENT_TRANSFERRING, json_text(request, "user"), "user", "root");
-    json_array_extend(json_object_get(through_copy, "command"), command);
+    json_array_extend(json_object_get(through_copy, "command"),
+                      json_object_get(request, "command"));
     options.flags = 0;
-    return job_start(keeper, through_copy, &options, client);
+    return job_start(jobs, through_copy, &options, client);
 }
 
-static void on_output(struct job_client *calls, int descriptor, struct slice data)
+struct guest_job *transfer_job_start(struct job_table *jobs, const json_t *request,
+                                     struct job_client *client)
 {
-    struct own_transfer *transfer = CONTAINER_OF(calls, struct own_transfer, calls);
-    char *said = transfer->said[descriptor == STDERR_FILENO];
-    const size_t used = strlen(said);
-
-    text_copy_printable(said + used, sizeof(transfer->said[0]) - used, slice_trim(data));
+    return start(jobs, request, false, client);
 }
 
-static void on_consumed(struct job_client *calls, size_t size)
+static void on_output(struct job_client *client, int descriptor, struct slice data)
 {
-    (void)calls;
-    (void)size;
+    struct internal_transfer *transfer = CONTAINER_OF(client, struct internal_transfer, client);
+    char *text = descriptor == STDERR_FILENO ? transfer->error_text : transfer->output;
+    const size_t used = strlen(text);
+
+    text_copy_printable(text + used, sizeof(transfer->output) - used, slice_trim(data));
 }
 
-static void start_own_transfer(struct keeper *keeper, uint64_t serial, const json_t *request,
-                               void (*ended)(struct job_client *, const struct exec_message *))
+/* Runs a copy of `initial` with an empty stdin. The `ended` callback frees the copy. */
+static void start_internal(struct job_table *jobs, const json_t *request, bool skips_admission,
+                           const struct internal_transfer *initial)
 {
-    struct own_transfer *transfer = calloc(1, sizeof(*transfer));
+    struct internal_transfer *transfer = malloc(sizeof(*transfer));
 
     INVARIANT(transfer);
-    transfer->calls = (struct job_client){on_output, on_consumed, ended};
-    transfer->keeper = keeper;
-    transfer->serial = serial;
+    *transfer = *initial;
+    transfer->client.output = on_output;
 
-    struct guest_job *job = transfer_job_start(keeper, request, &transfer->calls);
+    struct guest_job *job = start(jobs, request, skips_admission, &transfer->client);
     if (job) {
         job->input_ends = true;
         job_send_input(job);
     }
 }
 
-static void answer_with_fingerprint(struct job_client *calls, const struct exec_message *report)
+static void on_fingerprint_ended(struct job_client *client, const struct exec_message *report)
 {
     CLEANUP(free_pointer)
-    struct own_transfer *transfer = CONTAINER_OF(calls, struct own_transfer, calls);
+    struct internal_transfer *transfer = CONTAINER_OF(client, struct internal_transfer, client);
     struct order_done_message done = {.serial = transfer->serial};
-    const char *error_text = transfer->said[1][0] ? transfer->said[1] : report->detail;
 
     if (report->status != 0)
-        done.status = FAIL(&done.error, -EBUSY, "%s",
-                           error_text[0] ? error_text : reason_describe(report->reason)->meaning);
-    else if (slice_to_number(slice_of(transfer->said[0]), 16, UINT64_MAX, &done.size) < 0)
+        done.status =
+            FAIL(&done.error, -EBUSY, "%s", transfer_job_explain(report, transfer->error_text));
+    else if (slice_to_number(slice_of(transfer->output), 16, UINT64_MAX, &done.size) < 0)
         done.status = FAIL(&done.error, -EBADMSG, "the guest's answer is not valid");
-    channel_send(&transfer->keeper->control, MESSAGE_ORDER_DONE, &done);
+    channel_send(transfer->control, MESSAGE_ORDER_DONE, &done);
 }
 
-void work_take_fingerprint(struct keeper *keeper, uint64_t serial, const json_t *request)
+void transfer_job_fingerprint(struct job_table *jobs, uint64_t serial, const json_t *request)
 {
-    start_own_transfer(keeper, serial, request, answer_with_fingerprint);
+    start_internal(jobs, request, false,
+                   &(struct internal_transfer){.client.ended = on_fingerprint_ended,
+                                               .control = jobs->control,
+                                               .serial = serial});
 }
 
-static void on_stop_deadline(void *owner)
-{
-    struct keeper *keeper = owner;
-
-    if (!keeper->stopping.has_synced && keeper->vm.state != VM_ENDED && disk_is_stalled())
-        timer_start(&keeper->stopping.deadline, STOP_SYNC_WAIT_MS);
-    else
-        guest_end(keeper, REASON_NONE, NULL);
-}
-
-/* Not at once, since the job that has ended is still in use. */
-static void on_synced(struct job_client *calls, const struct exec_message *report)
+static void on_sync_ended(struct job_client *client, const struct exec_message *report)
 {
     CLEANUP(free_pointer)
-    struct own_transfer *transfer = CONTAINER_OF(calls, struct own_transfer, calls);
+    struct internal_transfer *transfer = CONTAINER_OF(client, struct internal_transfer, client);
 
     (void)report;
-    transfer->keeper->stopping.has_synced = true;
-    timer_start(&transfer->keeper->stopping.deadline, 0);
+    transfer->done(transfer->owner);
 }
 
-void work_stop_guest(struct keeper *keeper, enum reason reason, const char *detail)
+void transfer_job_final_sync(struct job_table *jobs, void (*done)(void *owner), void *owner)
 {
-    struct stopping *stopping = &keeper->stopping;
-
-    if (stopping->has_begun)
-        return;
-    if (!keeper->spec.terms.keeps_work || keeper->spec.isolation != ISOLATION_MICROVM ||
-        life_enter(keeper, VM_READY, &(struct error){0}) < 0) {
-        guest_end(keeper, reason, detail);
-        return;
-    }
-
     CLEANUP(json_release) json_t *request = json_pack("{s[s]}", "command", "sync");
-    timer_init(&stopping->deadline, keeper->loop, on_stop_deadline, keeper);
-    timer_start(&stopping->deadline, STOP_SYNC_WAIT_MS);
-    /* The copy of the agent would be frozen with the commands. */
-    if (!work_needs_new_agent(keeper))
-        frame_add_number(&keeper->to_agent, FRAME_FREEZE, 0, true, 1);
-    start_own_transfer(keeper, 0, request, on_synced);
-    stopping->has_begun = true;
-    stopping->reason = reason;
-    stopping->detail = detail;
-    stopping->orders = BUFFER_UP_TO(STOP_ORDERS_SIZE_MAX);
+
+    start_internal(
+        jobs, request, true,
+        &(struct internal_transfer){.client.ended = on_sync_ended, .done = done, .owner = owner});
 }
 
-bool work_answer_at_end(struct keeper *keeper, uint64_t serial)
+const char *transfer_job_explain(const struct exec_message *report, const char *error_text)
 {
-    if (keeper->vm.state == VM_ENDED)
-        return false;
-    buffer_add_integer(&keeper->stopping.orders, serial, sizeof(serial));
-    return !keeper->stopping.orders.failed;
-}
-
-void work_note_end(struct keeper *keeper)
-{
-    struct cursor serials = cursor_over(buffer_slice(&keeper->stopping.orders));
-
-    while (cursor_more(&serials))
-        channel_send(&keeper->control, MESSAGE_ORDER_DONE,
-                     &(struct order_done_message){.serial = cursor_integer(&serials, 8)});
-    buffer_free(&keeper->stopping.orders);
+    if (error_text[0])
+        return error_text;
+    return report->detail[0] ? report->detail : reason_describe(report->reason)->meaning;
 }

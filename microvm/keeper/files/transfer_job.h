@@ -1,28 +1,33 @@
-/* What a keeper does so that a guest's work outlasts the guest. */
+/* Runs the agent's transfers (microvm/protocol/transfer.h) as jobs. */
 #pragma once
 
 #include "microvm/keeper/exec/job.h"
 
-/*
- * Ends the guest. If it is a VM whose disk is kept, its commands are frozen first, and it has
- * STOP_SYNC_WAIT_MS to write what it has cached. `detail` must be a literal, or NULL.
- */
-void work_stop_guest(struct keeper *keeper, enum reason reason, const char *detail);
+enum transfer_trait {
+    TRANSFER_WRITES = 1 << 0,           /* it changes the guest's files */
+    TRANSFER_SENDS_ARCHIVE = 1 << 1,    /* its stdout is a tar archive */
+    TRANSFER_RECEIVES_ARCHIVE = 1 << 2, /* its stdin is a tar archive */
+    TRANSFER_HAS_TOP_ENTRY = 1 << 3,    /* its archive is one named file or directory */
+    TRANSFER_KEEPS_ALL_LINKS = 1 << 4,  /* its client checks symbolic links itself */
+    TRANSFER_NEEDS_NEW_AGENT = 1 << 5,  /* see guest/old_agent.h */
+};
 
-/* Has an order answered once the guest has ended. Returns false if that is not to be waited for. */
-bool work_answer_at_end(struct keeper *keeper, uint64_t serial);
-/* For guest_end(). */
-void work_note_end(struct keeper *keeper);
+/* The mask of traits of the transfer that `request` names. */
+unsigned transfer_job_traits(const json_t *request);
 
-/* Runs the agent's transfer of that name, and answers the order with its result. */
-void work_take_fingerprint(struct keeper *keeper, uint64_t serial, const json_t *request);
-
-/* Starts one of microvm/agent/files/transfer.h, as job_start() does. */
-struct guest_job *transfer_job_start(struct keeper *keeper, const json_t *request,
+/* As job_start(). The request's command is the transfer's name and its arguments. */
+struct guest_job *transfer_job_start(struct job_table *jobs, const json_t *request,
                                      struct job_client *client);
 
-/* Whether the guest comes from a snapshot in format 1, whose agent knows less. */
-static inline bool work_needs_new_agent(const struct keeper *keeper)
-{
-    return keeper->spec.snapshot[0] && keeper->spec.snapshot_format == 1;
-}
+/* Runs a "fingerprint" transfer, and sends the result as the reply to control's request `serial`.
+ */
+void transfer_job_fingerprint(struct job_table *jobs, uint64_t serial, const json_t *request);
+
+/*
+ * Syncs the disks of a guest that is stopping, and so admits no other job. `done` is called once,
+ * whether or not the sync worked, and possibly before this returns.
+ */
+void transfer_job_final_sync(struct job_table *jobs, void (*done)(void *owner), void *owner);
+
+/* The best description of a failed transfer. `error_text` is its stderr, which may be empty. */
+const char *transfer_job_explain(const struct exec_message *report, const char *error_text);

@@ -1,0 +1,24 @@
+#include "microvm/keeper/load_meter.h"
+
+#include "lib/base/clock.h"
+#include "lib/base/cursor.h"
+
+struct load_message load_meter_read(struct load_meter *meter, const struct plan *spec,
+                                    const struct cgroup_gauges *gauges, struct slice pong)
+{
+    const uint64_t now_ms = clock_now_ms(), cpu_us = cgroup_count_cpu_us(gauges);
+    const uint64_t allowed_us = (now_ms - meter->read_ms) * spec->cpu_millis;
+    const uint64_t used_us = cpu_us - MIN(cpu_us, meter->cpu_us);
+    struct cursor cursor = cursor_over(pong);
+    struct load_message load;
+
+    load.percents[GAUGE_CPU] = (uint32_t)(100 * used_us / MAX(allowed_us, 1U));
+    load.percents[GAUGE_MEMORY] = cursor_u8(&cursor);
+    load.percents[GAUGE_DISK] = cursor_u8(&cursor);
+    /* Only a VM's own kernel can tell its page cache apart. Otherwise the host's cgroup knows. */
+    if (spec->isolation != ISOLATION_MICROVM)
+        load.percents[GAUGE_MEMORY] =
+            (uint32_t)(100 * cgroup_count_memory_held(gauges) / spec->memory);
+    *meter = (struct load_meter){now_ms, cpu_us};
+    return load;
+}
