@@ -48,7 +48,7 @@ static void limit_disks(struct agent *agent, struct slice limits)
             agent->commands[slot].hit_disk_limit |= agent->commands[slot].is_running;
 }
 
-static int handle_frame(struct agent *agent, const struct frame *frame, struct error *error)
+static int handle_frame(struct agent *agent, const struct agent_frame *frame, struct error *error)
 {
     if (frame->kind == FRAME_DISK_LIMIT)
         limit_disks(agent, frame->payload);
@@ -82,7 +82,7 @@ static int receive(struct agent *agent, struct error *error)
 {
     char *space = buffer_reserve(&agent->in, FRAME_DATA_MAX);
     ssize_t got = space ? read(agent->channel, space, FRAME_DATA_MAX) : 0;
-    struct frame frame;
+    struct agent_frame frame;
     int status = 0;
 
     if (!space)

@@ -210,7 +210,7 @@ static void on_deadline(void *owner)
            (struct lifecycle_event){LIFECYCLE_ON_TIMER, .detail = keeper->console.last_line});
 }
 
-static void on_agent_frame(void *owner, const struct frame *frame)
+static void on_agent_frame(void *owner, const struct agent_frame *frame)
 {
     struct keeper *keeper = owner;
 

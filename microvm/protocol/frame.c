@@ -4,7 +4,7 @@
 
 #include "lib/base/cursor.h"
 
-int frame_take(struct slice *input, size_t payload_max, struct frame *frame)
+int frame_take(struct slice *input, size_t payload_max, struct agent_frame *frame)
 {
     struct cursor cursor = cursor_over(*input);
     uint8_t kind = cursor_u8(&cursor);
@@ -16,7 +16,7 @@ int frame_take(struct slice *input, size_t payload_max, struct frame *frame)
         return -EMSGSIZE;
     if (cursor.failed)
         return -EAGAIN;
-    *frame = (struct frame){kind, slot, payload};
+    *frame = (struct agent_frame){kind, slot, payload};
     *input = cursor.rest;
     return 0;
 }

@@ -83,7 +83,7 @@ enum failure_hint {
     FAILURE_HINT_COUNT,
 };
 
-struct frame {
+struct agent_frame {
     uint8_t kind, slot;
     struct slice payload;
 };
@@ -92,7 +92,7 @@ struct frame {
  * Takes one frame off the front of `input`. The payload points into the input. Fails with -EAGAIN
  * until the frame is complete, and with -EMSGSIZE as soon as its length exceeds `payload_max`.
  */
-MUST_CHECK int frame_take(struct slice *input, size_t payload_max, struct frame *frame);
+MUST_CHECK int frame_take(struct slice *input, size_t payload_max, struct agent_frame *frame);
 
 void frame_add(struct buffer *out, enum frame_kind kind, unsigned slot, struct slice payload);
 /* Appends a frame whose payload is one big-endian integer of `width` bytes. */

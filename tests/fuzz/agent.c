@@ -8,7 +8,7 @@ static void fuzz_one(struct slice input)
         .pongs_due = 2,
         .slots = {[0] = {true, FRAME_WINDOW, 0}, [1] = {true, 0, FRAME_WINDOW - 100}}};
     bool open[2] = {true, true};
-    struct frame frame;
+    struct agent_frame frame;
 
     for (unsigned pongs = 0; agent_checker_next_frame(&checker, &input, &frame) == 0;) {
         pongs += frame.kind == FRAME_PONG;

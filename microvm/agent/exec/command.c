@@ -67,7 +67,7 @@ static void write_input(struct agent_command *command, struct slice data)
     buffer_add(&command->input, slice_skip(data, (size_t)MAX(written, 0)));
 }
 
-void command_handle(struct agent_command *command, const struct frame *frame)
+void command_handle(struct agent_command *command, const struct agent_frame *frame)
 {
     struct cursor cursor = cursor_over(frame->payload);
     struct winsize size = {0};

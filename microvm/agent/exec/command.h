@@ -25,7 +25,7 @@ struct agent_command {
     size_t left_to_drain;
 };
 
-void command_handle(struct agent_command *command, const struct frame *frame);
+void command_handle(struct agent_command *command, const struct agent_frame *frame);
 void command_note_exit(struct agent_command *command, int wait_status);
 
 /* Does all the I/O that needs no waiting, and sets `waits` to what the command needs next. */

@@ -230,7 +230,8 @@ static int drop_privileges(struct guest_system *system, struct cursor *payload, 
     return 0;
 }
 
-int setup_handle_frame(struct guest_system *system, const struct frame *frame, struct error *error)
+int setup_handle_frame(struct guest_system *system, const struct agent_frame *frame,
+                       struct error *error)
 {
     static int (*const handlers[])(struct guest_system *, struct cursor *, struct error *) = {
         [FRAME_PREPARE] = prepare_root,

@@ -230,7 +230,7 @@ static void take_output(struct guest_job *job, int descriptor, struct slice data
         job_return_credit(job);
 }
 
-void jobs_handle_frame(struct job_table *jobs, const struct frame *frame)
+void jobs_handle_frame(struct job_table *jobs, const struct agent_frame *frame)
 {
     struct guest_job *job = jobs->slots[frame->slot];
     struct cursor payload = cursor_over(frame->payload);

@@ -103,7 +103,7 @@ void job_kill(struct guest_job *job, enum reason reason);
 void job_abandon(struct guest_job *job);
 
 /* For a job's frame that has passed the checker. */
-void jobs_handle_frame(struct job_table *jobs, const struct frame *frame);
+void jobs_handle_frame(struct job_table *jobs, const struct agent_frame *frame);
 
 /* NULL if there is no such command, or it has been pruned. */
 struct guest_job *jobs_find(struct job_table *jobs, uint64_t exec);

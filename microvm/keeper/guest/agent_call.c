@@ -9,7 +9,7 @@ static int receive_and_discard(int agent, struct agent_checker *checker, struct 
 {
     char bytes[KIB];
     const ssize_t got = recv(agent, bytes, sizeof(bytes), MSG_DONTWAIT);
-    struct frame frame;
+    struct agent_frame frame;
     int status;
 
     if (got <= 0)

@@ -4,7 +4,7 @@
 
 #include "lib/base/cursor.h"
 
-static bool account_job_frame(struct slot_credit *credit, const struct frame *frame)
+static bool account_job_frame(struct slot_credit *credit, const struct agent_frame *frame)
 {
     struct cursor cursor = cursor_over(frame->payload);
     size_t size = frame->payload.size;
@@ -33,7 +33,7 @@ static bool account_job_frame(struct slot_credit *credit, const struct frame *fr
 }
 
 int agent_checker_next_frame(struct agent_checker *checker, struct slice *input,
-                             struct frame *frame)
+                             struct agent_frame *frame)
 {
     int status = frame_take(input, FRAME_DATA_MAX, frame);
 

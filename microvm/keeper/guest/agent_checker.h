@@ -29,4 +29,4 @@ void agent_checker_add_disk_limit(struct agent_checker *checker, uint64_t total_
  * there, and with -EBADMSG for a frame that a genuine agent never sends.
  */
 MUST_CHECK int agent_checker_next_frame(struct agent_checker *checker, struct slice *input,
-                                        struct frame *frame);
+                                        struct agent_frame *frame);

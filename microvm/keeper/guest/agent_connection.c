@@ -20,7 +20,7 @@ static int receive(struct agent_connection *agent)
 {
     const ssize_t got = stream_read(&agent->stream, &agent->input, 2 * FRAME_DATA_MAX);
     struct slice rest = buffer_slice(&agent->input);
-    struct frame frame;
+    struct agent_frame frame;
     int status = 0;
 
     while (stream_is_open(&agent->stream) &&

@@ -6,7 +6,7 @@
 
 /* Either callback may close the connection. */
 struct agent_connection_calls {
-    void (*frame)(void *owner, const struct frame *frame);
+    void (*frame)(void *owner, const struct agent_frame *frame);
     /* The agent sent a frame that the checker refused, or has stopped reading. */
     void (*violation)(void *owner);
 };

@@ -7,7 +7,7 @@ static int receive_frame(struct agent_checker *checker, enum frame_kind kind, un
 {
     static const char zeros[FRAME_DATA_MAX + 1];
     CLEANUP(buffer_free) struct buffer bytes = BUFFER_UP_TO(MIB);
-    struct frame frame;
+    struct agent_frame frame;
 
     frame_add(&bytes, kind, slot, (struct slice){zeros, size});
     struct slice input = buffer_slice(&bytes);
