@@ -8,7 +8,7 @@
 #include "lib/worker/delivery.h"
 #include "pkgcache/precedents.h"
 
-/* Of a file that is streamed, until its hash has matched. */
+/* This much of a streamed file is held back until the file's hash has been verified. */
 #define WITHHELD_SIZE (64 * KIB)
 
 static uint64_t size_to_send(const struct request *request, uint64_t size)
@@ -96,7 +96,7 @@ static int open_result(struct request *request)
     if (file < 0) {
         failure_set(&result->failure, REASON_CACHE_FAILED, "%s", strerror(-file));
     } else if (request->streaming) {
-        /* What has been verified must be the very file whose start has been sent. */
+        /* The verified file must be the same file whose start has already been sent. */
         const struct file_identity now = identify(file);
         if (now.device != request->streamed.device || now.inode != request->streamed.inode)
             failure_set(&result->failure, REASON_REGISTRY_UNAVAILABLE, "it changed meanwhile");

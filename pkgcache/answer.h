@@ -1,13 +1,18 @@
-/* Telling proxyd what a guest's request has come to, and recording that. */
+/* Sends a request's result to proxyd, and writes the package record. */
 #pragma once
 
 #include "pkgcache/request.h"
 
-/* The request's result, whatever it is. The record comes before the last byte. */
+/*
+ * Sends the final result, a file or a refusal. The record is written before the last byte leaves.
+ */
 void answer_whole(struct request *request);
 
-/* What has arrived of a slow download, less its tail. After a failure, conclude the request. */
+/*
+ * Lets proxyd send the part of a slow download that has arrived, except for its tail. On failure
+ * the request's error is set, and the caller must finish the request.
+ */
 MUST_CHECK int answer_part(struct request *request);
 
-/* Whether what would be sent of a file of this size is within max_total_size. */
+/* Whether sending a file of this size keeps the sandbox within max_total_size. */
 bool answer_fits_total(const struct request *request, uint64_t size);

@@ -1,4 +1,7 @@
-/* The one way by which a package's file reaches a guest, from the store or from upstream. */
+/*
+ * Serves package files. Every file passes through here on its way to a guest, whether it comes from
+ * the store or from the registry, so the package rules are always applied.
+ */
 #include "pkgcache/answer.h"
 #include "pkgcache/download.h"
 #include "pkgcache/memory.h"
@@ -116,7 +119,10 @@ int request_serve_stored(const struct wanted *wanted, const struct location *pla
     return serve_entry(wanted, entry, &facts);
 }
 
-/* Keeps what the index now says with the file, for when there is no index. */
+/*
+ * Serves a stored file that the index still lists. Also saves the index's description with the
+ * file, for use when the index is unavailable.
+ */
 static int serve_confirmed(const struct wanted *wanted, const struct artifact *artifact,
                            struct entry *entry, struct package_facts *facts)
 {
@@ -141,7 +147,7 @@ static int serve_confirmed(const struct wanted *wanted, const struct artifact *a
     return status;
 }
 
-/* So that what is too young is refused before it is downloaded. */
+/* Dates the file with a HEAD request, so that min_age can refuse it before the download. */
 static int ask_for_date(const struct wanted *wanted, struct artifact *artifact)
 {
     struct location probe;
@@ -203,7 +209,10 @@ int request_serve_artifact(const struct wanted *wanted, struct artifact *artifac
                        slice_of(request->result.purl), artifact->url);
         return request_refuse(wanted, REASON_ARTIFACT_CHANGED, NULL);
     }
-    /* A hash of a new kind has to be checked, so that means another download. */
+    /*
+     * If the index gives a kind of hash that was never computed, download the file again to check
+     * it.
+     */
     return entry && (expected->kinds & ~facts.checksums.kinds) == 0
                ? serve_confirmed(wanted, artifact, entry, &facts)
                : fetch(wanted, artifact, expected);
@@ -238,7 +247,7 @@ int request_serve_listed(const struct wanted *wanted, struct index *index, struc
 
     const bool is_stored = store_find(wanted->store, artifact.place.key) != NULL;
     status = find_item(wanted, index, key, is_stored ? FRESH_AS_SEEN : FRESH_ENOUGH, &item);
-    if (status == -ENOENT && index->mapping.data) /* it may be newer than the index */
+    if (status == -ENOENT && index->mapping.data) /* the file may be newer than the stored index */
         status = find_item(wanted, index, key, FRESH_NOW, &item);
     if (status == -EIO && is_stored)
         return request_serve_stored(wanted, &artifact.place, false);

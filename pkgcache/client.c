@@ -50,7 +50,7 @@ static int watch_socket(CURL *handle, curl_socket_t fd, int what, void *owner, v
     }
     if (!socket) {
         if (!(socket = calloc(1, sizeof(*socket))))
-            return 0; /* its transfer times out; a failure here would end them all */
+            return 0; /* only this transfer times out; returning -1 would abort every transfer */
         socket->client = client;
         watch_init(&socket->watch, client->loop, fd, on_ready, socket);
         curl_multi_assign(client->multi, fd, socket);

@@ -1,4 +1,7 @@
-/* libcurl on the event loop, trusting roots that were read before the process was confined. */
+/*
+ * Runs libcurl's transfers on the event loop. The CA roots are read up front, because the process
+ * cannot open them once it is confined.
+ */
 #pragma once
 
 #include <curl/curl.h>
@@ -8,7 +11,7 @@
 #include "lib/base/error.h"
 #include "lib/base/loop.h"
 
-/* Gets the handle's CURLOPT_PRIVATE, once libcurl has let go of the handle. */
+/* Called with a finished handle's `owner`, after the handle has left the pool. */
 typedef void client_handler(void *owner, CURLcode result);
 
 struct client {
@@ -17,15 +20,15 @@ struct client {
     struct timer timer;
     client_handler *done;
     struct buffer roots;
-    X509_STORE *store; /* of those, made on first use */
+    X509_STORE *store; /* built from `roots` on first use */
 };
 
-/* `extra_roots` is a path, or empty. */
+/* `extra_roots` is the path of a file with more CA certificates, or is empty. */
 MUST_CHECK int client_open(struct client *client, struct event_base *loop, const char *extra_roots,
                            client_handler *done, struct error *error);
 
-/* A handle that uses no proxy, follows no redirect and speaks HTTP alone, or NULL. */
+/* Returns a handle that speaks only HTTP(S), with no proxy and no redirects; or NULL. */
 CURL *client_new_handle(struct client *client, void *owner);
 MUST_CHECK int client_start(struct client *client, CURL *handle);
-/* Stops it if need be. Not from one of libcurl's own callbacks. */
+/* Stops the transfer if it is running. Must not be called from a libcurl callback. */
 void client_free_handle(struct client *client, CURL **handle);

@@ -4,7 +4,10 @@
 #include "pkgcache/fleet/retrieval.h"
 #include "pkgcache/memory.h"
 
-/* No registry gives it, so the fleet's copy of a document is replaced once the registry is back. */
+/*
+ * The ETag for a document that came from the bucket. No registry uses this value, so the document
+ * is replaced as soon as the registry is back.
+ */
 #define FLEET_ETAG "\"postern-fleet\""
 
 enum {
@@ -49,6 +52,10 @@ uint64_t download_size(const struct download *download)
     return download->order->size ? download->order->size : download->transfer.length;
 }
 
+/*
+ * The bucket is tried first for a file whose hash is known, and otherwise only after the registry
+ * has failed.
+ */
 static bool is_fleet_next(const struct download *download)
 {
     const struct order *order = download->order;
@@ -70,7 +77,10 @@ static void end_turn(const struct download *download)
     download->transfer.cache->transfers_by_slot[download->transfer.errand.slot]--;
 }
 
-/* A stream of the old draft cannot go on from the new one, and answer.c sees that. */
+/*
+ * Restarts the download from the next source. If a guest is being streamed the old temp file,
+ * answer.c notices that the file has changed, and fails that request.
+ */
 static void queue_again(struct download *download)
 {
     draft_close(download->draft);
@@ -221,7 +231,9 @@ static void start_transfer(struct download *download)
     transfer_start(transfer);
 }
 
-/* A sandbox that asks for thousands of files leaves room for the others. */
+/*
+ * The limit for each sandbox keeps one that asks for thousands of files from starving the others.
+ */
 static void start_queued(struct pkgcache *cache)
 {
     LIST_EACH(link, &cache->queued_downloads) {

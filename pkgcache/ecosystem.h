@@ -1,11 +1,14 @@
 /*
- * All that one kind of registry has to supply, and what it may ask for.
+ * The interface between the cache and an ecosystem's handler: the functions that a handler
+ * supplies, and the functions that it may call.
  *
- * Its functions are written as if nothing ever had to wait. Each call below gives its result at
- * once, or returns -EAGAIN, which they pass up. When the wait is over they run again from the top,
- * and this time get further. So an ecosystem keeps no state and has no callbacks. Any other failure
- * has been described in the request, and refuses it if it is passed up. -ENOENT means that the
- * registry has no such thing.
+ * A handler is written as if nothing ever had to wait. Each call below either gives its result at
+ * once or returns -EAGAIN, which the handler passes up. When the wait is over, the cache runs the
+ * handler again from the top, and the handler gets further. So a handler keeps no state and has no
+ * callbacks.
+ *
+ * Any other failure has already been described in the request's error, and refuses the request if
+ * the handler passes it up. -ENOENT means that the registry has no such file.
  */
 #pragma once
 
@@ -16,52 +19,55 @@
 
 struct request;
 
-/* What a guest has asked for. */
+/* One run of a handler: the parsed request, and the registry that it is for. */
 struct wanted {
     struct request *request;
     struct store *store;
-    const struct registry *registry; /* that supplies it */
+    const struct registry *registry; /* the registry that supplies the file */
     const struct registry_root *root;
-    struct slice path; /* below the root, decoded, and checked by package_path_is_valid() */
-    bool is_directory; /* it had a final slash */
+    struct slice path; /* relative to the root, decoded, and valid by package_path_is_valid() */
+    bool is_directory; /* the path ended in a slash */
     bool wants_json, hides_refusals; /* see struct package_ask_message */
-    const char *base;                /* the URL by which the guest knows the root */
+    const char *base;                /* the URL under which the guest knows the root */
 };
 
 struct ecosystem_calls {
-    /* Ends with one of the request_serve functions, or with a failure. */
+    /* Answers a guest. Ends by calling a request_serve_*() function, or with a failure. */
     int (*advance)(struct wanted *wanted);
-    /* Gets all that a client will ask for to install the pin. NULL where there are no lockfiles. */
+    /* Fetches all that a client needs to install the pin. NULL if there are no lockfiles. */
     int (*warm)(struct wanted *wanted, const struct pin *pin);
 };
 
 extern const struct ecosystem_calls apt_ecosystem, pypi_ecosystem, npm_ecosystem, cargo_ecosystem,
     go_ecosystem, conda_ecosystem, maven_ecosystem;
 
-/* request.c */
+/* Refusing and answering (request.c) */
 
 MUST_CHECK int request_refuse(const struct wanted *wanted, enum reason reason, const char *detail);
-/* For a path that is none of the protocol's. */
+/* Refuses a path that the ecosystem's protocol does not have. */
 MUST_CHECK int request_refuse_path(const struct wanted *wanted);
 
-/* Turns to the registry that claims the name, if another does. Fails for what is not a name. */
+/*
+ * Switches the run to the registry that claims this package name, if another registry does. Refuses
+ * the request if the name is invalid, or if the sandbox may not use that registry.
+ */
 MUST_CHECK int request_choose_registry(struct wanted *wanted, struct slice name);
 
 const struct package_demands *request_demands(const struct wanted *wanted);
 
-/* These serve what is no package, and so has no record of its own. */
+/* These two serve content that is not a package, and so gets no package record. */
 MUST_CHECK int request_serve_object(const struct wanted *wanted, const struct object *object,
                                     const char *type);
 MUST_CHECK int request_serve_text(const struct wanted *wanted, struct slice text, const char *type);
 
-/* needs.c */
+/* Documents and indexes (documents.c) */
 
 /* A key in the store: the registry's name, a space, and a URL. */
 struct location {
     char key[KEY_MAX];
 };
 
-/* `path` is escaped, and put after the root's URL. */
+/* Escapes the path and appends it to the root's URL, or for the second function to `url`. */
 struct location request_locate(const struct wanted *wanted, const char *path, ...)
     PRINTF_LIKE(2, 3);
 struct location request_locate_below(const struct wanted *wanted, const char *url,
@@ -72,12 +78,15 @@ static inline const char *location_url(const struct location *location)
     return strchr(location->key, ' ') + 1;
 }
 
-/* Wherever upstream is asked, the stored version serves if it is down or slow. */
+/*
+ * How current a document must be. If the registry is down or slow, the stored version is used at
+ * every level.
+ */
 enum freshness {
-    FRESH_AT_HAND, /* as the next, but fails with -ENOENT rather than fetch */
-    FRESH_AS_SEEN, /* the version that this sandbox has, else the stored one, else fetched */
-    FRESH_ENOUGH,  /* upstream is asked once the stored one's lifetime has passed */
-    FRESH_NOW,     /* it is always asked, and the sandbox then has that version */
+    FRESH_AT_HAND, /* as the next, but fail with -ENOENT instead of fetching */
+    FRESH_AS_SEEN, /* the version that this sandbox was given, else the stored one, else fetch */
+    FRESH_ENOUGH,  /* ask the registry once the stored version has expired */
+    FRESH_NOW,     /* always ask the registry; serving the document pins that version */
 };
 
 struct document {
@@ -86,22 +95,22 @@ struct document {
     uint64_t stored_us;
 };
 
-/* A file that changes under its URL. `manner` may be NULL. */
+/* Gets a document: a file whose contents may change under its URL. `options` may be NULL. */
 MUST_CHECK int request_need_document(const struct wanted *wanted, const struct location *location,
                                      const struct manner *manner, enum freshness freshness,
                                      struct document *document);
 MUST_CHECK int request_serve_document(const struct wanted *wanted, const struct location *location,
                                       enum freshness freshness, const char *type);
-/* Dates a package by the Last-Modified of its file, without downloading that. */
+/* Sets a package's dates from its file's Last-Modified, with a HEAD request. */
 MUST_CHECK int request_need_date(const struct wanted *wanted, const struct location *location,
                                  struct package *package);
 
-/* An index whose digest a document gave. */
+/* These two get or serve an index whose SHA-256 is known from a document. */
 MUST_CHECK int request_need_object(const struct wanted *wanted, const struct location *location,
                                    const struct object *object);
 MUST_CHECK int request_serve_index(const struct wanted *wanted, const struct location *location,
                                    const struct object *object);
-/* Release it with file_unmap(). */
+/* Maps a stored file into memory. Release the mapping with file_unmap(). */
 MUST_CHECK int request_map(const struct wanted *wanted, const struct object *object,
                            struct slice *mapping);
 
@@ -112,8 +121,8 @@ struct index_format {
 };
 
 /*
- * The catalog of a stored index, which is for the package `name`, or for any if that is empty.
- * `place` is the same for every version of the index.
+ * Gets the catalog of a stored index. The index describes the package `name`, or many packages if
+ * `name` is empty. `index_location` must be the same for every version of the index.
  */
 MUST_CHECK int request_need_catalog(const struct wanted *wanted, const struct index_format *format,
                                     const struct object *index, const struct location *place,
@@ -124,8 +133,10 @@ bool request_has_catalog(const struct wanted *wanted, const struct index_format 
 struct index {
     const struct index_format *format;
     struct slice name;
-    struct location location, alternative; /* the second, if any, is for when the first is absent */
-    struct location files;                 /* with an item's key after it, that file's key */
+    /* `alternative` is optional, and is tried if the registry has nothing at `location`. */
+    struct location location, alternative;
+    /* the prefix that, with an item's key, gives that file's location */
+    struct location files;
 
     /* Set by index_open(). */
     struct document document;
@@ -133,63 +144,73 @@ struct index {
     struct slice mapping; /* of the catalog */
 };
 
-/* Both of the above, and the mapping. It may be opened again. */
+/* Gets the index's document and catalog, and maps the catalog. An open index may be reopened. */
 MUST_CHECK int index_open(struct index *index, const struct wanted *wanted,
                           enum freshness freshness);
 void index_close(struct index *index);
 
-/* views.c */
+/* Indexes filtered by the policy (views.c) */
 
 struct view_format {
     const char *name, *type;
     renderer *render;
 };
 
-/* For an open index. `detail` is the renderer's, and `withheld` is as in struct view. */
+/* Gets a view of an open index. struct index_view describes `detail` and `withheld`. */
 MUST_CHECK int request_need_view(const struct wanted *wanted, const struct index *index,
                                  const struct view_format *format, struct slice detail,
                                  struct slice withheld, struct object *view);
-/* Opens the index, and serves a view of all of it. */
+/* Opens the index, and serves a view of the whole of it. */
 MUST_CHECK int request_serve_view(const struct wanted *wanted, struct index *index,
                                   const struct view_format *format);
 
-/* artifact.c */
+/* Package files (artifact.c) */
 
-/* Asks the rules about a package with no file. With no version it asks about any. */
+/*
+ * Evaluates the package rules, and refuses the request on a denial. For a package with no version,
+ * the request is refused only if no version could pass.
+ */
 MUST_CHECK int request_admit(const struct wanted *wanted, const struct package *package);
 MUST_CHECK int request_admit_name(const struct wanted *wanted, struct slice name);
-/* The same with no refusal. Returns 1 or 0, or waits. */
+/* Evaluates the rules without refusing the request. Returns 1 for allow, 0 for deny, or -EAGAIN. */
 MUST_CHECK int request_permits(const struct wanted *wanted, const struct package *package);
 
-/* Makes it a request for a package, which is recorded whatever comes of it. */
+/* Marks the request as one for this package, so that any outcome gets a package record. */
 void request_name_package(const struct wanted *wanted, const struct purl *purl);
 void request_name_version(const struct wanted *wanted, struct slice name, struct slice version);
 
 struct artifact {
-    struct location place; /* for good: whatever is there must never change */
+    struct location place; /* the contents under this location must never change */
     char url[2 * URL_MAX];
     struct package package;
     struct checksums sidecar_checksums;
-    unsigned more_kinds; /* of checksum, that lockfiles may pin */
+    unsigned more_kinds; /* further checksums to compute, because lockfiles may pin them */
     measurer *measure;
-    bool is_dated_by_header; /* Last-Modified says when it was published */
+    bool is_dated_by_header; /* Last-Modified gives the time of publication */
 };
 
-/* Judges it, and serves it from the store or as it arrives. The package must have been named. */
+/*
+ * Applies the rules, and serves the file from the store or while it downloads. The handler must
+ * have named the package first.
+ */
 MUST_CHECK int request_serve_artifact(const struct wanted *wanted, struct artifact *artifact);
 
 /*
- * The same from what the store knows of it, and fails with -ENOENT if that is nothing. With
- * `if_confirmed`, also if any index has changed since one last vouched for it.
+ * Serves a stored file using only the store's metadata, or fails with -ENOENT if there is none.
+ * With `if_confirmed`, also fails with -ENOENT if any document has changed since an index last
+ * listed the file.
  */
 MUST_CHECK int request_serve_stored(const struct wanted *wanted, const struct location *place,
                                     bool if_confirmed);
 
-/* Sets the artifact's `url`, and whatever else the item's `package` does not say. */
+/* Sets the artifact's `url`, and any other member that the item's `package` does not give. */
 typedef int artifact_completer(const struct wanted *wanted, const struct index *index,
                                const struct item *item, struct artifact *artifact);
 
-/* All of that for the item `key` of an index. `suffix` follows the key in the artifact's place. */
+/*
+ * Looks up the item `key` in an index and serves its file. The artifact's location is the index's
+ * `files`, then `key`, then `suffix`.
+ */
 MUST_CHECK int request_serve_listed(const struct wanted *wanted, struct index *index,
                                     struct slice key, const char *suffix,
                                     artifact_completer *complete);
@@ -200,7 +221,7 @@ static inline struct slice path_base(struct slice path)
     return path;
 }
 
-/* With its final slash. */
+/* The result includes the final slash. */
 static inline struct slice path_directory(struct slice path)
 {
     return slice_head(path, path.size - path_base(path).size);

@@ -1,21 +1,24 @@
-/* What an entry keeps beside its object. The index and exported archives hold these layouts. */
+/*
+ * The metadata that a store entry keeps beside its object, and its binary layouts. index.db,
+ * exported archives and the S3 bucket all hold these layouts, so they must not change.
+ */
 #pragma once
 
 #include "lib/package/package.h"
 
 #define FACTS_MAX (16 * KIB)
 
-/* Each borrows from what it was unpacked from. */
+/* An unpacked struct points into the bytes that it was unpacked from. */
 struct document_facts {
-    struct slice etag, last_modified; /* upstream's, to ask whether it has changed */
-    struct slice location;            /* where its redirects ended */
+    struct slice etag, last_modified; /* the registry's validators, for conditional requests */
+    struct slice location;            /* the URL after redirects */
 };
 
 struct package_facts {
-    struct checksums checksums; /* of the file, as they were computed */
-    uint64_t modified_us;       /* upstream's Last-Modified, or 0 */
+    struct checksums checksums; /* computed from the file itself */
+    uint64_t modified_us;       /* the registry's Last-Modified, or 0 */
     struct slice purl;
-    struct package package; /* as its index last had it */
+    struct package package; /* as the index last described it */
 };
 
 void document_facts_pack(const struct document_facts *facts, struct buffer *out);

@@ -8,7 +8,7 @@
 #include "pkgcache/precedents.h"
 
 enum {
-    LOOK_MS = 1000, /* at the file, or at the clock */
+    LOOK_MS = 1000, /* how often to check whether the archive has changed or is due */
     RETRY_MS = 60000,
 };
 
@@ -22,10 +22,10 @@ struct follower {
 
     struct advisory_table *table;
     uint64_t current_us;
-    char table_key[KEY_MAX];  /* of the table in use, or of one that could not be made */
-    char coming_key[KEY_MAX]; /* of the table being made */
+    char table_key[KEY_MAX];  /* the store key of the table in use */
+    char coming_key[KEY_MAX]; /* the store key of the table being built */
     uint64_t coming_us;
-    uint64_t retry_us; /* no download and no second try before this */
+    uint64_t retry_us; /* after a failure, nothing is tried before this time */
 };
 
 struct feeds {
@@ -41,6 +41,7 @@ void advisory_table_release(struct advisory_table **table)
     *table = NULL;
 }
 
+/* Wakes the requests that wait for the first attempt, and schedules the next poll. */
 static void rest(struct follower *follower)
 {
     follower->has_tried = true;
@@ -51,7 +52,7 @@ static void rest(struct follower *follower)
     }
 }
 
-/* The last good table stays in use, and grows stale. */
+/* The last good table stays in use, and becomes stale. */
 static void fail(struct follower *follower, const char *why)
 {
     struct record record;
@@ -66,7 +67,7 @@ static void fail(struct follower *follower, const char *why)
     rest(follower);
 }
 
-/* Takes the coming table into use, if the store has it. */
+/* Switches to the pending table. Returns false if the store does not have that table yet. */
 static bool adopt(struct follower *follower)
 {
     struct store *store = &follower->cache->store;
@@ -110,7 +111,7 @@ static void on_compiled(struct job_wait *wait, const struct failure *failure)
         fail(follower, failure->detail);
 }
 
-/* Borrows the descriptor. `version` tells one archive from the next. */
+/* Borrows the descriptor. `version` is any text that changes whenever the archive does. */
 static void load(struct follower *follower, int archive, const char *version, uint64_t current_us)
 {
     struct order order = {ENTRY_DERIVED, follower->coming_key, .url = ""};
@@ -158,7 +159,9 @@ static void on_downloaded(struct job_wait *wait, const struct failure *failure)
         fail(follower, failure->detail);
 }
 
-/* A stored archive is used first, however old, so that nobody waits on a server that is down. */
+/*
+ * A stored archive is used first, however old, so that no request waits for a server that is down.
+ */
 static void look_at_server(struct follower *follower, const char *server)
 {
     const uint64_t refresh_us = cache_config(follower->cache)->advisories.refresh_ms * 1000;

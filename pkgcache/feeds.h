@@ -1,11 +1,13 @@
-/* The advisories of each of OSV's archives: loaded when a policy first needs them, and from then on
- * kept current in the background. */
+/*
+ * Keeps a table of advisories for each OSV feed. A feed is loaded when a policy first needs it, and
+ * is then refreshed in the background.
+ */
 #pragma once
 
 #include "lib/package/advisory.h"
 #include "pkgcache/job.h"
 
-/* Shared with the helper threads, and counted on the loop. */
+/* Helper threads may read a table, but only the event loop changes the reference count. */
 struct advisory_table {
     size_t users;
     struct object object;
@@ -14,15 +16,18 @@ struct advisory_table {
 
 MUST_CHECK int feeds_init(struct pkgcache *cache);
 
-/* Starts to load it, if nobody has. */
+/* Starts loading the feed, unless that has started already. FEED_NONE is accepted. */
 void feeds_want(struct pkgcache *cache, enum feed feed);
-/* Returns false, and calls the wait's `done` later, while the first try to load it goes on. */
+/*
+ * Returns true if the first attempt to load the feed is over, whether or not it succeeded.
+ * Otherwise returns false, and calls the wait's `done` when the attempt ends.
+ */
 bool feeds_await(struct pkgcache *cache, enum feed feed, struct job_wait *wait);
 
-/* NULL if there is none, and then `current_us` is 0. */
+/* Returns a borrowed table and the time at which it was last known to be current; or NULL and 0. */
 struct advisory_table *feeds_find(const struct pkgcache *cache, enum feed feed,
                                   uint64_t *current_us);
 void advisory_table_release(struct advisory_table **table);
 
-/* Takes the supervisor's MESSAGE_ADVISORIES. */
+/* Handles the supervisor's MESSAGE_ADVISORIES, which brings a feed's local archive. */
 void feeds_handle(struct pkgcache *cache, struct message *message);

@@ -14,16 +14,19 @@ enum {
 
 struct job {
     struct table_entry listed;
-    /* Two indexes may disagree on one file, so what is expected is part of a job's identity. */
+    /*
+     * Covers the expected hashes as well as the key, because two indexes may disagree about one
+     * file.
+     */
     struct digest identity;
     struct list waits;
     struct pkgcache *cache;
-    struct order order; /* its pointers lead into the job */
+    struct order order; /* its pointers refer to the copies in this job */
     char key[KEY_MAX];
     struct buffer packed_facts;
     struct package_facts facts;
     struct draft draft, dates;
-    struct download download; /* its `failure` is the job's */
+    struct download download; /* its `error` is also the error of a transform job */
     struct task task;
 };
 
@@ -60,7 +63,7 @@ static void fail_for_disk(struct job *job, int status)
         failure_set(&job->download.failure, REASON_CACHE_FAILED, "%s", strerror(-status));
 }
 
-/* A failure only leaves the fleet without them. */
+/* Writes the first-seen times for the bucket. On failure, other gateways just do not get them. */
 static void draft_dates(struct job *job, const struct buffer *lines)
 {
     if (buffer_size(lines) == 0 || lines->failed)
@@ -95,6 +98,7 @@ static void derive(struct job *job)
     draft_dates(job, &derivation->dates.lines);
 }
 
+/* Runs on a helper thread. */
 static void work(struct task *task)
 {
     struct job *job = CONTAINER_OF(task, struct job, task);
@@ -149,6 +153,7 @@ static int put_entry(struct job *job, enum entry_kind kind, struct object object
     return status;
 }
 
+/* Runs on the event loop, after the helper thread has finished. */
 static void commit(struct task *task)
 {
     struct job *job = CONTAINER_OF(task, struct job, task);
@@ -169,7 +174,7 @@ void job_back_off(struct pkgcache *cache, const char *key, uint64_t lifetime_ms)
     store_postpone(&cache->store, key, clock_wall_us() + MIN(lifetime_ms, BACK_OFF_MS) * 1000);
 }
 
-/* For a download that brought no new bytes. */
+/* Updates a document's entry after a download that brought no body: a 304, a 404 or a failure. */
 static void settle_document(struct job *job)
 {
     const struct entry *known = store_find(&job->cache->store, job->key);
@@ -208,7 +213,7 @@ static int launch(struct job *job)
         return 0;
     }
 
-    /* A packed index is many times its size, and an archive of advisories has no `source`. */
+    /* An advisory archive has no mapped source and is large, so it goes to the slow helper. */
     const size_t size = derivation->source.is_mapped ? derivation->source.whole.size : SIZE_MAX;
     int status = draft_open(&job->draft, &cache->store, 0);
     return status < 0 ? status : offload_submit(cache_helper_for(cache, size), &job->task);

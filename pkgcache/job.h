@@ -1,53 +1,64 @@
-/* Getting one file into the store, once, for all who wait for it. */
+/*
+ * A job puts one file into the store, by download or by transforming another file. All requests
+ * that need the same file wait for the same job.
+ */
 #pragma once
 
 #include "pkgcache/facts.h"
 #include "pkgcache/index/catalog.h"
 #include "pkgcache/transfer.h"
 
-/* Adds a checksum that takes more than one pass over the bytes. It runs on a helper thread. */
+/* Adds a checksum that cannot be computed while the file streams in. Runs on a helper thread. */
 typedef int measurer(int file, struct checksums *sums);
 
 struct order {
     enum entry_kind kind;
     const char *key, *url;
 
-    /* A document. A 404 leaves an entry of its absence. */
+    /* For a document. A 404 is stored as an ENTRY_ABSENCE. */
     struct manner manner;
     uint64_t lifetime_ms;
 
-    /* An index or a package. */
+    /* For an index or a package. */
     struct checksums expected;
-    uint64_t size;     /* 0 if it is not known */
-    uint64_t size_max; /* that this caller would take */
+    uint64_t size;     /* 0 if unknown */
+    uint64_t size_max; /* the largest file that this caller accepts */
     unsigned more_kinds;
     measurer *measure;
-    const struct package_facts *facts; /* the job fills in what only the download can tell */
+    const struct package_facts *facts; /* the job adds the checksums and Last-Modified */
 
-    struct derivation *derivation; /* which job_await() takes, whatever comes of it */
+    struct derivation *derivation; /* job_await() takes ownership, even when it fails */
 };
 
 struct job;
 
 struct job_wait {
     struct list link;
-    struct job *job; /* NULL while it waits for none */
-    /* On success the store has an entry for the key. */
+    struct job *job; /* NULL while not waiting for a job */
+    /* If the error's reason is REASON_NONE, the store now has an entry for the key. */
     void (*done)(struct job_wait *wait, const struct failure *failure);
 };
 
-/* Joins the job for this order, or starts it. `done` is called later, from the loop. Fails with
- * -EBUSY if there is no room for another. */
+/*
+ * Joins the job for this spec, starting one if none is running. The wait's `done` is called later,
+ * from the event loop. Fails with -EBUSY if there are too many jobs.
+ */
 MUST_CHECK int job_await(struct pkgcache *cache, const struct order *order,
                          const struct errand *errand, struct job_wait *wait);
-/* A transfer that has begun goes on, so that a client which times out and retries gets further. */
+/*
+ * Stops waiting. A transfer that has started continues, so that a client which times out and
+ * retries gets further.
+ */
 void job_leave(struct job_wait *wait);
 
-/* How much of a file has arrived, unverified, and how much there will be: 0 if nobody has said. */
+/* The bytes received so far, which are not yet verified; and the final size, or 0 if unknown. */
 uint64_t job_received(const struct job *job);
 uint64_t job_size(const struct job *job);
-/* Opens it to read. */
+/* Returns a read-only descriptor of the partial file, which the caller closes. */
 MUST_CHECK int job_peek(const struct job *job);
 
-/* After a document could not be renewed, requests get the stored one at once for a while. */
+/*
+ * Call this when a document could not be revalidated. For a while, requests then get the stored
+ * version without waiting for the registry.
+ */
 void job_back_off(struct pkgcache *cache, const char *key, uint64_t lifetime_ms);

@@ -14,7 +14,7 @@ static void on_leave(void *cache, struct member *member)
     pins_clear(customer);
 }
 
-/* Advisories take a while to load, and can do so while the sandbox boots. */
+/* Starts loading advisories early, so that the load overlaps with the sandbox's boot. */
 static void on_update(void *cache, struct member *member, int *descriptors) // NOLINT: a roster call
 {
     const struct registries *registries = member->judge.registries;
@@ -62,7 +62,7 @@ static int start(struct pkgcache *cache, struct error *error)
         return status;
 
     const struct config *config = cache_config(cache);
-    json_object_seed(0); /* from /dev/urandom, while that is in reach */
+    json_object_seed(0); /* reads /dev/urandom, which the chroot will hide */
     roster_init(&cache->roster, worker, &calls);
     resolver_init(&cache->resolver, worker);
     if (!worker_is_read_only(worker)) {

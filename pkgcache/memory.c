@@ -17,7 +17,9 @@ int memory_keep(struct store *store, const char *key, const char *purl,
     struct buffer packed = BUFFER_IN(storage);
     struct checksums kept = *sums;
 
-    /* A Go module is its files. The zip around them may be made again. */
+    /*
+     * A Go module is identified by the files in it. A proxy may rebuild the zip with other bytes.
+     */
     if (kept.kinds & CHECKSUM_BIT(GO))
         kept.kinds = CHECKSUM_BIT(GO);
     checksums_pack(&kept, &packed);

@@ -1,4 +1,4 @@
-/* Documents, and the catalogs that are made of them. */
+/* Gets the documents and indexes that a handler needs, and builds the catalogs of indexes. */
 #include <stdio.h>
 
 #include "lib/base/clock.h"
@@ -53,7 +53,8 @@ int request_need_document(const struct wanted *wanted, const struct location *lo
     if (order.manner.head_only && TEXT_FORMAT(key, "%s#head", location->key))
         order.key = key;
     *document = (struct document){0};
-    request->result.stands_until_us = 0; /* it expires, and each sandbox may have its own */
+    /* A document expires, and each sandbox may have its own version. */
+    request->result.stands_until_us = 0;
     if (freshness <= FRESH_AS_SEEN && request->customer &&
         pins_find(request->customer, order.key, &document->object) &&
         store_has(wanted->store, &document->object))
@@ -163,7 +164,10 @@ static bool may_ask_fleet(const struct wanted *wanted)
            !wanted->request->demands.offline;
 }
 
-/* Returns 0 once the store has what the fleet has under that key, if anything. */
+/*
+ * Fetches the first-seen times that other gateways put in the bucket. Returns 0 once the store has
+ * them, or the bucket is known to have none.
+ */
 static int need_dates(const struct wanted *wanted, const char *key)
 {
     if (!may_ask_fleet(wanted))

@@ -21,7 +21,7 @@ static struct pin *find(const struct customer *customer, const struct digest *ur
     return NULL;
 }
 
-/* Without a pin the newest version is used, so losing one costs at most a retry. */
+/* Without a pin the newest version is used, so losing a pin costs the client at most a retry. */
 void pins_set(struct customer *customer, const char *url, const struct object *object)
 {
     struct digest key = digest_of(slice_of(url));

@@ -1,6 +1,6 @@
 /*
- * Which version of a document each sandbox was last given. What that document vouches for is then
- * served to match it, even after the registry has moved on.
+ * Remembers which version of a document each sandbox was last given. The files that the document
+ * lists are then served to match that version, even after the registry has published a newer one.
  */
 #pragma once
 

@@ -7,7 +7,11 @@
 #define TEXT_MAX (64 * KIB)
 
 enum {
-    PATIENCE_MS = 5000, /* well short of any client's timeout */
+    /*
+     * How long a request waits before it streams a partial file or falls back to a stale document.
+     * This is well below any client's timeout.
+     */
+    PATIENCE_MS = 5000,
     STREAM_STEP_MS = 100,
     WAITS_MAX = 1024,
 };
@@ -19,7 +23,10 @@ static const struct ecosystem_calls *const ecosystems[ECOSYSTEM_COUNT] = {
     [ECOSYSTEM_MAVEN] = &maven_ecosystem,
 };
 
-/* How a wait ended, so that running the ecosystem again does not repeat it. */
+/*
+ * How a wait ended. The next run of the handler finds this, and does not wait for the same key
+ * again.
+ */
 struct outcome {
     struct list link;
     struct failure failure;
@@ -110,7 +117,8 @@ int request_choose_registry(struct wanted *wanted, struct slice name)
         return request_refuse_path(wanted);
     if (!claimant || claimant == wanted->registry)
         return 0;
-    wanted->request->result.stands_until_us = 0; /* another sandbox may not have that registry */
+    /* Another sandbox with the same rules may not be allowed to use the owning registry. */
+    wanted->request->result.stands_until_us = 0;
     if (customer && !decide_registry(&customer->member.judge, claimant).registry) {
         TEXT_FORMAT(detail, "that is '%s', which this sandbox may not use", claimant->name);
         if (!wanted->request->result.purl[0])
@@ -162,7 +170,9 @@ int request_convene(const struct wanted *wanted, enum feed feed, struct package_
     return 0;
 }
 
-/* The policy is asked on every run, so a wait never outlasts a permission. */
+/*
+ * The policy is evaluated on every run, so a permission that is revoked during a wait takes effect.
+ */
 static int run_for_guest(struct wanted *wanted)
 {
     struct request *request = wanted->request;
@@ -223,7 +233,7 @@ static void advance(struct request *request)
         timer_start(&request->timer,
                     MAX(PATIENCE_MS - MIN(waited_ms, PATIENCE_MS), STREAM_STEP_MS));
     } else if (status == -EAGAIN) {
-        timer_stop(&request->timer); /* all that is left to send waits for the verdict */
+        timer_stop(&request->timer); /* the rest of the stream waits for the final verdict */
     } else {
         if (status == 0)
             request->result.failure.reason = REASON_NONE;
@@ -350,7 +360,7 @@ static void begin(struct pkgcache *cache, struct peer *from, const struct packag
         request->key = (struct request_key){ask->serial, from->index};
     if (!request || table_find(&cache->requests, SLICE_OF_OBJECT(request->key)) ||
         table_add(&cache->requests, &request->entry, SLICE_OF_OBJECT(request->key)) < 0) {
-        /* Just after a restart, a sandbox may be known to proxyd and not yet here. */
+        /* Just after a restart, proxyd may know a sandbox that pkgcache does not know yet. */
         const struct package_answer_message refusal = {.serial = ask->serial,
                                                        .reason = REASON_BUSY};
         channel_send(&from->channel, MESSAGE_PACKAGE_ANSWER, &refusal);

@@ -1,30 +1,31 @@
-/* One request for a registry's file: a guest's, or the operator's to warm the cache. ecosystem.h
- * has the other side of it. */
+/*
+ * The life of one request for a registry's file, from a guest or from `postern cache warm`.
+ * handler.h has the part of the interface that ecosystems use.
+ */
 #pragma once
 
 #include "pkgcache/ecosystem.h"
 
 enum awaiting {
-    AWAITING_PART,    /* something that it cannot do without */
+    AWAITING_PART,    /* a file that the handler cannot continue without */
     AWAITING_RENEWAL, /* a document of which the store has an older version */
-    AWAITING_ANSWER,  /* the very file to serve */
+    AWAITING_ANSWER,  /* the file to be served */
 };
 
-/* What one run of the ecosystem comes to. */
+/* The result of one run of the handler. */
 struct result {
     struct failure failure;
     struct object object;
-    struct slice text; /* in place of an object; on the heap */
+    struct slice text; /* served instead of an object; owned, on the heap */
     const char *type;
     uint64_t modified_us;
     bool is_index;
 
-    char purl[PURL_MAX]; /* empty unless it is for a package */
+    char purl[PURL_MAX]; /* empty unless the request is for a package */
     enum package_part part;
     struct package_decision decision;
 
-    bool is_confirmed; /* the file's entry was, so that no index had to be read */
-    /* Until when the same package rules give the same result. 0 if it rests on more than those. */
+    bool is_confirmed;
     uint64_t stands_until_us;
 };
 
@@ -34,7 +35,7 @@ struct request {
         uint64_t serial, asker;
     } key;
     struct pkgcache *cache;
-    struct customer *customer; /* NULL for one that warms */
+    struct customer *customer; /* NULL for a warm request */
     struct package_ask_message ask;
     struct errand errand;
     struct package_demands demands;
@@ -56,32 +57,40 @@ struct request {
     } streamed;
 };
 
-/* Takes every message whose sender is proxyd. */
+/* Handles every message from proxyd, and the closing of its channel. */
 void requests_handle(struct pkgcache *cache, struct peer *from, const struct message *message);
 
-/* For a sandbox that is going. */
+/* Cancels the requests of a sandbox that is being removed. */
 void requests_cancel_for(struct pkgcache *cache, const struct customer *customer);
 
 struct warming {
     char registry[REGISTRY_WORD_MAX];
     struct pin pin;
-    struct request *request; /* while it goes on */
+    struct request *request; /* NULL once the request has finished */
     /* May be called before request_warm() returns. */
     void (*done)(struct warming *warming, const struct failure *failure);
 };
 
 void request_warm(struct pkgcache *cache, struct warming *warming);
-/* `done` is not called. */
+/* Cancels the request, if it is still running, without calling `done`. */
 void request_stop_warming(struct warming *warming);
 
-/* For needs.c, views.c and artifact.c: returns 0 if the order has been carried out for this request
- * already, and otherwise waits for that. */
+/*
+ * For the other files of this folder. Returns the job's outcome if the job has already run for this
+ * request. Otherwise starts waiting for the job, and returns -EAGAIN.
+ */
 MUST_CHECK int request_fulfil(const struct wanted *wanted, const struct order *order,
                               enum awaiting awaiting);
-/* The same where the caller has found the store lacking, so that success means an eviction. */
+/*
+ * As request_run_job(), for a caller that has just found the file missing from the store. If the
+ * job has already succeeded, the file was evicted since, and the request is refused.
+ */
 MUST_CHECK int request_await(const struct wanted *wanted, const struct order *order,
                              enum awaiting awaiting);
 
-/* Fills in all that the sandbox's rules depend on for one feed. It may wait for that to load. */
+/*
+ * Builds the context in which the sandbox's package rules are evaluated, with the advisories of one
+ * feed. Returns -EAGAIN while that feed loads.
+ */
 MUST_CHECK int request_convene(const struct wanted *wanted, enum feed feed,
                                struct package_judge *judge);

@@ -10,7 +10,9 @@ enum {
     HASH_DIGITS = 32,
 };
 
-/* At 4 GiB it takes no more, and new files then never come of age. */
+/*
+ * The database stops growing at 4 GiB. Files that are first seen after that never satisfy min_age.
+ */
 static const char settings[] =
     "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY;"
     "PRAGMA journal_size_limit = 4194304; PRAGMA max_page_count = 1048576";
@@ -64,7 +66,10 @@ static void commit(struct seen *seen)
     seen->unsaved = 0;
 }
 
-/* A time that cannot be saved is seen anew later, which errs on the young side. */
+/*
+ * If a time cannot be saved, the file later counts as newly seen, which is the safe error for
+ * min_age.
+ */
 static uint64_t note(struct seen *seen, struct slice id, uint64_t time_us)
 {
     uint64_t known_us = UINT64_MAX;
@@ -88,7 +93,7 @@ static uint64_t note(struct seen *seen, struct slice id, uint64_t time_us)
     return MIN(time_us, known_us);
 }
 
-/* The hash is part of it, so a file that is swapped under its version starts again. */
+/* The ID includes the hash, so a file that is replaced under the same version counts as new. */
 uint64_t seen_date(struct seen *seen, const struct package *package, uint64_t now_us,
                    struct buffer *lines)
 {

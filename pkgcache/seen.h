@@ -1,6 +1,7 @@
 /*
- * When the gateway first saw each file that its registry gives no time for. It is a database of its
- * own, for the helper threads: they may all use it at once, and the loop may not.
+ * Records when the gateway first saw each file whose registry gives no publication time, for
+ * min_age. This is a separate database (seen.db) that blocks on the disk: any helper thread may use
+ * it, but the event loop must not.
  */
 #pragma once
 
@@ -20,14 +21,16 @@ struct seen {
 MUST_CHECK int seen_open(struct seen *seen, bool is_read_only, struct error *error);
 
 /*
- * Returns the earliest time that it has been given for the file, this one included, and appends
- * that to `lines` as "TIME ID".
+ * Notes that the file was seen at `now_us`, and returns the earliest time known for it. Also
+ * appends that time to `lines`, as "TIME ID".
  */
 uint64_t seen_date(struct seen *seen, const struct package *package, uint64_t now_us,
                    struct buffer *lines);
-/* Takes such lines, up to one that is not. */
+/* Merges lines of "TIME ID", keeping the earlier time of each ID. Fails at the first bad line. */
 MUST_CHECK int seen_merge(struct seen *seen, struct slice lines);
 void seen_save(struct seen *seen);
 
-/* Appends a line for each of the next `most` after `id`, and leaves the last one there. */
+/*
+ * Appends up to `most` lines for the IDs after `id`, and sets `id` to the last. Returns the count.
+ */
 size_t seen_list(struct seen *seen, char *id, size_t id_size, size_t most, struct buffer *out);

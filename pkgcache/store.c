@@ -21,7 +21,10 @@ enum {
     ENTRIES_AT_HAND = 8192,
     USES_DELAY_MS = 2000,
     USES_MAX = 4096,
-    /* Of absences, and of derived files: the kinds that may take up no room as objects. */
+    /*
+     * The limit on absences, and on derived entries. These may take no object space, so eviction by
+     * size does not bound them.
+     */
     LIGHT_ENTRIES_MAX = 200000,
     ADDITIONS_EACH_TRIM = 4096,
 };
@@ -49,7 +52,7 @@ static const char *const migrations[] = {
 struct held_entry {
     struct table_entry listed;
     struct entry entry;
-    char bytes[]; /* the key, then the facts */
+    char bytes[]; /* the key, then the metadata */
 };
 
 struct use {
@@ -70,7 +73,7 @@ static void let_go(struct store *store, struct table_entry *listed)
     free(held);
 }
 
-/* With NULL, of all. */
+/* Drops the object's entries from memory, or all entries if `object` is NULL. */
 static void let_go_entries_of(struct store *store, const struct object *object)
 {
     LIST_EACH(link, &store->entries.by_use) {
@@ -85,7 +88,7 @@ static uint64_t next_use(struct store *store)
     return store->last_use_us = MAX(store->last_use_us + 1, clock_wall_us());
 }
 
-/* A use that is not noted only makes its file go sooner. */
+/* Errors are ignored: a use that is lost only makes its file be evicted sooner. */
 static void write_uses(void *owner)
 {
     struct store *store = owner;
@@ -137,7 +140,9 @@ static uint64_t counted_size(struct store *store, const char *name)
     return database_next(rows) ? database_integer(rows, 0) : 0;
 }
 
-/* A row comes before its file and goes after it, so no file is ever left uncounted. */
+/*
+ * An object's row is added before its file and deleted after it, so every file is always counted.
+ */
 static bool remove_object(struct store *store, const struct object *object)
 {
     const struct digest_hex name = digest_format(&object->digest);
@@ -427,7 +432,8 @@ size_t store_list_below(struct store *store, enum entry_kind kind, const char *p
 {
     char before[KEY_MAX];
 
-    TEXT_FORMAT(before, "%.*s0", (int)strlen(prefix) - 1, prefix); /* which follows the slash */
+    /* '0' is the character after '/' */
+    TEXT_FORMAT(before, "%.*s0", (int)strlen(prefix) - 1, prefix);
     return store_list(store, kind, prefix, before, most, visit, context);
 }
 

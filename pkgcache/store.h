@@ -1,7 +1,11 @@
 /*
- * The files, each named by its SHA-256, and an SQLite index of what they are and when they were
- * last used. A file gets its name only once it is whole, verified and on the disk. Above the size
- * limit the least recently used go first; one that is being served lives on through its descriptor.
+ * The content-addressed store. An object is a file named by its SHA-256. An entry maps a key, such
+ * as a registry's URL, to an object. SQLite (index.db) holds the entries and each object's time of
+ * last use.
+ *
+ * A file gets its name only after it is complete, verified and synced. Above the size limit, the
+ * least recently used objects are evicted. A file that is being served survives eviction through
+ * its open descriptor.
  */
 #pragma once
 
@@ -22,14 +26,14 @@ struct store {
     int directory;
     uint64_t size, size_max;
     uint64_t last_use_us;
-    uint64_t generation;        /* grows whenever a document changes */
-    struct table entries, uses; /* the latest to be asked for, and uses still to be written */
+    uint64_t generation;        /* incremented whenever a document changes */
+    struct table entries, uses; /* recently used entries, and uses not yet written to index.db */
     struct timer flush;
     unsigned additions;
 
     /* The caller sets these before store_open(). */
     struct promises promises;
-    void (*on_unconfirmed)(struct store *store); /* when any entry stops being confirmed */
+    void (*on_unconfirmed)(struct store *store); /* called when any entry stops being confirmed */
 };
 
 struct object {
@@ -37,55 +41,55 @@ struct object {
     uint64_t size;
 };
 
-/* The index holds these numbers. */
+/* index.db stores these numbers. */
 enum entry_kind {
-    ENTRY_DOCUMENT, /* it changes under its URL */
-    ENTRY_ABSENCE,  /* of one, so it has no object */
-    ENTRY_INDEX,    /* whose hash a document gave */
+    ENTRY_DOCUMENT, /* a file whose contents may change under its URL */
+    ENTRY_ABSENCE,  /* the registry has no such document; the entry has no object */
+    ENTRY_INDEX,    /* an index whose hash a document gave */
     ENTRY_PACKAGE,
     ENTRY_DERIVED,
-    ENTRY_DATES, /* when what an index lists was first seen, for the fleet */
+    ENTRY_DATES, /* the first-seen times of an index's files, for the bucket */
     ENTRY_KINDS,
 };
 
-/* What a key last stood for. It goes with its object. */
+/* The latest value of a key. Evicting the object also deletes the entry. */
 struct entry {
     enum entry_kind kind;
     struct object object;
-    uint64_t stored_us;  /* or when upstream last said that it is the same */
-    uint64_t expires_us; /* when upstream is to be asked again, or it is to be derived again */
-    struct slice facts;  /* see facts.h */
-    uint64_t confirmed;  /* the generation in which an index last vouched for it; not stored */
+    uint64_t stored_us;  /* when the file was stored, or last revalidated */
+    uint64_t expires_us; /* when to revalidate the file, or to derive it again */
+    struct slice facts;  /* see metadata.h */
+    uint64_t confirmed;  /* the generation in which an index last listed the file; in memory only */
 };
 
 MUST_CHECK int store_open(struct store *store, int home, uint64_t size_max, struct offload *offload,
                           struct error *error);
-/* For a read-only gateway, which lists and exports. */
+/* For a read-only gateway, which only lists and exports. */
 MUST_CHECK int store_open_to_read(struct store *store, int home, uint64_t size_max,
                                   struct event_base *loop, struct error *error);
 
 bool store_has(const struct store *store, const struct object *object);
-/* Opens it to read, and counts that as a use. One that has vanished is forgotten. */
+/* Opens an object to read, and counts a use. If the file has vanished, the object is removed. */
 MUST_CHECK int store_read(struct store *store, const struct object *object);
 MUST_CHECK int store_map(struct store *store, const struct object *object, struct slice *mapping);
-/* The same with neither side effect. */
+/* Opens an object to read, without counting a use or removing anything. */
 MUST_CHECK int store_peek(const struct store *store, const struct object *object);
-/* For a use by somebody who has it open already. */
+/* Counts a use by a process that already has the file open. */
 void store_note_use(struct store *store, const struct digest *digest);
 /*
- * Evicts down to the size limit, and to the cache's share of the disk. Call it only on the way to
- * adding a file, so that a disk that something else has filled does not empty an idle cache.
+ * Evicts down to the size limit, and to the cache's share of the disk. Call this only when adding a
+ * file, so that an idle cache is not emptied because something else has filled the disk.
  */
 void store_make_room(struct store *store);
-/* For one that has just been put in the directory under `name`. */
+/* Turns the file `name` in the store's directory into this object. */
 MUST_CHECK int store_adopt(struct store *store, const struct object *object, const char *name);
-/* With its entries. */
+/* Also deletes the object's entries. */
 void store_remove(struct store *store, const struct object *object);
 
-/* NULL if there is none. It is valid until something is next written to the store. */
+/* Returns NULL if there is no entry. The pointer is valid until the next write to the store. */
 struct entry *store_find(struct store *store, const char *key);
 MUST_CHECK int store_put(struct store *store, const char *key, const struct entry *entry);
-/* Puts off the time at which upstream is asked again. */
+/* Delays the entry's next revalidation, in memory only. */
 void store_postpone(struct store *store, const char *key, uint64_t expires_us);
 void store_drop(struct store *store, const char *key);
 void store_drop_derived(struct store *store);
@@ -96,27 +100,33 @@ struct row {
     uint64_t used_us;
 };
 
-/* It must not write to the store. */
+/* A visitor must not write to the store. */
 typedef void store_visitor(void *context, const struct row *row);
 
-/* Up to `most` entries of one kind, in order, whose keys lie between the two. Returns how many. */
+/*
+ * Visits up to `most` entries of one kind, in key order, whose keys lie strictly between `after`
+ * and `before`. Returns the count.
+ */
 size_t store_list(struct store *store, enum entry_kind kind, const char *after, const char *before,
                   size_t most, store_visitor *visit, void *context);
-/* The same for keys that start with a prefix, which must end in a slash. */
+/* As store_list(), for the keys that start with `prefix`, which must end in a slash. */
 size_t store_list_below(struct store *store, enum entry_kind kind, const char *prefix, size_t most,
                         store_visitor *visit, void *context);
 
-/* Visits the first entry after that key which the fleet's bucket lacks, if there is one. */
+/*
+ * Visits the first entry after the key `after` that is not yet in the bucket. False if there is
+ * none.
+ */
 bool store_visit_unshared(struct store *store, const char *after, uint64_t size_max,
                           store_visitor *visit, void *context);
-/* Unless the key has come to stand for something else. */
+/* Notes that the bucket has the entry. Does nothing if the key now maps to another object. */
 void store_mark_shared(struct store *store, const char *key, const struct object *object);
 
 struct stock {
     struct object object;
     uint64_t used_us;
-    bool is_named; /* an entry stands for it */
+    bool is_named; /* some entry maps to the object */
 };
 
-/* Steps to the object whose digest comes next. A zeroed one comes before the first. */
+/* Advances to the next object in digest order. Start with a zeroed cursor. False at the end. */
 bool store_next_object(struct store *store, struct stock *stock);

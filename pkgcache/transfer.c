@@ -12,7 +12,7 @@ enum {
     REDIRECTS_MAX = 5,
     STALL_SECONDS = 60,
     BUCKET_WAIT_SECONDS = 2,
-    BUCKET_SPEED_MIN = 64 * KIB, /* a second */
+    BUCKET_SPEED_MIN = 64 * KIB, /* bytes per second */
     TRANSFER_SECONDS_MAX = 4 * 3600,
     NO_TICKET = -1,
 };
@@ -66,7 +66,7 @@ static size_t on_data(const char *data, size_t size, size_t count, void *owner)
 {
     struct transfer *transfer = owner;
 
-    if (status_of(transfer) != 200) /* an error's page is not wanted, and may have no end */
+    if (status_of(transfer) != 200) /* an error page is not needed, and could be endless */
         return 0;
 
     curl_off_t length = 0, received = 0;
@@ -85,7 +85,7 @@ static size_t on_data(const char *data, size_t size, size_t count, void *owner)
     return transfer->failure.reason == REASON_NONE ? size * count : 0;
 }
 
-/* libcurl has been given the addresses, and this holds it to them. */
+/* libcurl was given the allowed addresses. This callback refuses any other address. */
 static curl_socket_t open_socket(void *owner, curlsocktype purpose, struct curl_sockaddr *to)
 {
     const struct transfer *transfer = owner;
@@ -150,14 +150,17 @@ static size_t read_body(char *out, size_t size, size_t count, void *owner)
     return got < 0 ? CURL_READFUNC_ABORT : (size_t)got;
 }
 
-/* For a connection that was kept, and turns out to be closed. */
+/* libcurl resends the body if a reused connection turns out to be closed. */
 static int rewind_body(void *owner, curl_off_t offset, int origin)
 {
     ((struct transfer_body *)owner)->sent = (uint64_t)offset;
     return origin == SEEK_SET ? CURL_SEEKFUNC_OK : CURL_SEEKFUNC_FAIL;
 }
 
-/* A guest may be waiting for a GET, and the registry could serve it instead. */
+/*
+ * A GET has short timeouts, because a guest may be waiting and the registry can serve the file
+ * instead.
+ */
 static bool prepare_for_bucket(struct transfer *transfer)
 {
     const struct transfer_body *body = &transfer->body;
@@ -265,7 +268,10 @@ static void resolve(struct transfer *transfer, const struct authority *host,
         handler(transfer, found);
 }
 
-/* A proxy chooses among the addresses itself, so with one they must all pass. */
+/*
+ * Filters the host's addresses. An upstream proxy picks the address itself, so with a proxy every
+ * address must pass.
+ */
 static void on_resolved(void *owner, const struct resolution *found)
 {
     struct transfer *transfer = owner;

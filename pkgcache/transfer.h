@@ -1,10 +1,11 @@
 /*
- * One GET or HEAD to a registry, with its redirects. Nothing of the guest's request is in it. Each
- * hop is resolved by dnsd, checked by the guard and recorded before it is made. The hosts that the
- * config names for the registry may be private, since the operator chose them; any other must be
- * public. Credentials go only to the scheme, host and port of the registry's own URL.
+ * One GET or HEAD to a registry, with its redirects. Nothing from the guest's request is sent. Each
+ * hop is resolved by dnsd, checked by the address filter, and recorded before it is made. The hosts
+ * that the config names for the registry may be private, because the operator chose them; any other
+ * host must be public. Credentials go only to the scheme, host and port of the registry's own URL.
  *
- * Or one GET or PUT for the fleet's bucket, which follows no redirect and is given less time.
+ * A transfer can also be one GET or PUT to the S3 bucket. That follows no redirect, and has shorter
+ * timeouts.
  */
 #pragma once
 
@@ -13,46 +14,50 @@
 struct transfer;
 
 struct transfer_calls {
-    /* A piece of a 200's body. To stop, it sets the transfer's `failure`. May be NULL. */
+    /*
+     * Gets each piece of a 200 response's body, and sets the transfer's `error` to abort. May be
+     * NULL.
+     */
     void (*data)(struct transfer *transfer, struct slice bytes);
-    /* The last call, and never from within transfer_start(). */
+    /* The last callback. Never called from within transfer_start(). */
     void (*done)(struct transfer *transfer);
 };
 
 struct manner {
-    const char *accept; /* a literal, or NULL */
-    bool may_compress;  /* on the way, which is only for what is never itself compressed */
+    const char *accept; /* the Accept header: a string literal, or NULL */
+    bool may_compress;  /* accept gzip; only for files that are never compressed themselves */
     bool head_only;
     bool in_bucket;
 };
 
-/* What a PUT sends: some bytes, and then a file. */
+/* The body of a PUT: `head`, followed by the contents of `file`. */
 struct transfer_body {
-    struct slice head; /* empty for any other request */
+    struct slice head; /* empty unless the request is a PUT */
     int file;
     uint64_t file_size, sent;
 };
 
 struct transfer {
-    /* Set by the owner. One that starts with a failure only reports it. */
+    /* The owner sets these. If `error` is already set, transfer_start() only reports it. */
     struct pkgcache *cache;
     const struct transfer_calls *calls;
     struct errand errand;
-    char url[2 * URL_MAX]; /* follows the redirects */
+    char url[2 * URL_MAX]; /* updated at each redirect */
     struct manner manner;
     struct transfer_body body;
-    char etag[128], last_modified[40]; /* make it conditional, and are replaced */
+    /* These make the request conditional, and are replaced by the response's values. */
+    char etag[128], last_modified[40];
 
     struct failure failure;
-    bool unchanged;      /* upstream said 304 */
-    uint64_t length;     /* once data comes, if upstream has said */
-    uint64_t max_age_ms; /* UINT64_MAX if it has not */
+    bool unchanged;      /* the server answered 304 */
+    uint64_t length;     /* Content-Length, or 0; set when the body starts */
+    uint64_t max_age_ms; /* from Cache-Control, or UINT64_MAX */
 
     struct url hop;
     unsigned redirects;
     uint64_t delivered;
     struct resolver_wait wait;
-    struct resolution allowed; /* of the host, or else of the upstream proxy */
+    struct resolution allowed; /* the addresses to dial: the host's, or the upstream proxy's */
     bool by_proxy;
     struct timer ending;
     int ticket;
@@ -63,8 +68,8 @@ struct transfer {
 
 void transfer_start(struct transfer *transfer);
 
-/* An HTTP date, or 0. */
+/* Parses an HTTP date into microseconds since 1970. Returns 0 if the date is invalid. */
 uint64_t transfer_parse_date(struct slice text);
 
-/* For client_open(). */
+/* Pass this to transfer_pool_open(). */
 client_handler transfer_note_done;

@@ -1,17 +1,20 @@
-/* What the config grants to a host that a transfer is about to ask. `name` is a registry's,
- * TRUST_BUCKET, or empty for the source of advisories. */
+/*
+ * Decides which addresses a transfer may dial, and which credentials it sends. In each function,
+ * `name` is a registry's name, TRUST_BUCKET, or empty for the advisory server.
+ */
 #pragma once
 
 #include "lib/ipc/message.h"
 
-#define TRUST_BUCKET "the bucket" /* which no registry can be called */
+#define TRUST_BUCKET "the bucket" /* not a valid registry name */
 
-/* Whether the operator named it, so that it may be private. */
+/* Whether the config names this host for `name`. Such a host may have a private address. */
 bool trust_is_own(const struct config *config, const char *name, const struct authority *host);
 
+/* Returns REASON_NONE if the address may be dialled, and otherwise the reason for denying it. */
 enum reason trust_judge_address(const struct settings *settings, const char *name,
                                 const struct authority *host, const struct address *address);
 
-/* The value of Authorization, or an empty one. */
+/* Returns the value of the Authorization header for this URL, or an empty slice. */
 struct slice trust_credentials(const struct config *config, const char *name,
                                const struct url *url);

@@ -1,4 +1,6 @@
-/* A view is made once for all that it depends on, and is then a file in the store like any other.
+/*
+ * Gets the view of an index that a sandbox's policy allows. A view's key is a hash of all its
+ * inputs, so each view is rendered once and is then an ordinary file in the store.
  */
 #include "pkgcache/feeds.h"
 #include "pkgcache/request.h"
@@ -9,7 +11,7 @@ enum {
     AVAILABLE_MAX = LISTS_MAX / sizeof(uint64_t)
 };
 
-/* A view, and what keeps the things that it borrows alive. */
+/* A view, with references to the policies and advisories that the helper thread reads. */
 struct held_view {
     struct view view;
     struct roster *roster;
@@ -17,7 +19,7 @@ struct held_view {
     struct advisory_table *advisories;
 };
 
-/* What it depends on, beside its index. */
+/* All that a view depends on, other than its index. */
 struct conditions {
     const struct view_format *format;
     struct slice detail, withheld;
@@ -39,7 +41,7 @@ static void note_available(void *context, const struct row *row)
     char key[PACKAGE_PATH_MAX];
 
     if (url_decode(slice_of(row->key + conditions->prefix_size), key, sizeof(key)) == 0) {
-        /* Maven's items are versions, each of which is a directory of files. */
+        /* Cut at the slash, because an item may be a directory of files, as a Maven version is. */
         const uint64_t hash = view_hash_key((struct slice){key, strcspn(key, "/")});
         buffer_add(&conditions->available, SLICE_OF_OBJECT(hash));
     }
@@ -54,7 +56,9 @@ static int gather(const struct wanted *wanted, const struct index *index,
 
     if (request_demands(wanted)->needs_advisories)
         conditions->advisories = feeds_find(wanted->request->cache, feed, &(uint64_t){0});
-    /* An index for one package comes from its claimant already. */
+    /*
+     * The index of a single package already comes from the owning registry, so it needs no claims.
+     */
     for (size_t i = 0; i < registries->count && index->name.size == 0; i++)
         if (&registries->all[i] != wanted->registry &&
             registries->all[i].ecosystem == wanted->registry->ecosystem)
@@ -158,7 +162,7 @@ static struct derivation *prepare(const struct wanted *wanted, const struct inde
     return NULL;
 }
 
-/* So that whoever wonders where a version went can find out. */
+/* Records which versions the view hides, so that a user can find out why one is missing. */
 static void record_filtering(const struct wanted *wanted, const struct index *index,
                              struct slice note)
 {
@@ -202,7 +206,9 @@ int request_need_view(const struct wanted *wanted, const struct index *index,
     if (!entry || conditions.judge.now_us >= entry->expires_us) {
         if (!(order.derivation = prepare(wanted, index, &conditions)))
             return request_refuse(wanted, REASON_CACHE_FAILED, "cannot read the index");
-        /* One that has expired again while it was made is still as good as the request is old. */
+        /*
+         * If the new view has already expired again, use it anyway: it is newer than the request.
+         */
         status = (entry ? request_fulfil : request_await)(wanted, &order, AWAITING_PART);
     }
     if (status < 0 || !entry)

@@ -129,7 +129,10 @@ static struct registry *find_default(struct registries *registries, enum ecosyst
                                               slice_of(ecosystem_describe(ecosystem)->name));
 }
 
-/* Credentials in the URL are left behind. They are the user's, and `auth` is there for ours. */
+/*
+ * Adds the ecosystem's default registry, unless it exists. Credentials in the URL are dropped: they
+ * belong to the host's user, and the gateway's own go under `auth` in the config.
+ */
 static void add_default(struct registries *registries, enum ecosystem ecosystem, struct slice url,
                         const char *found_in)
 {
@@ -167,7 +170,10 @@ static void read_settings(int root, const char *home, enum ecosystem ecosystem,
     }
 }
 
-/* A guest's clients know nothing of the host's mirror, and ask under the public names. */
+/*
+ * Adds the public registry's hosts as aliases, because a guest's clients do not know the host's
+ * mirror.
+ */
 static void add_public_names(struct registry *registry)
 {
     const struct ecosystem_facts *facts = ecosystem_describe(registry->ecosystem);

@@ -13,7 +13,7 @@ struct credentials {
 
 struct draft {
     struct registry *registry;
-    struct registry_root suites; /* given to every root */
+    struct registry_root suites; /* the suites, which are copied to every root */
     bool typed;
     const struct node *auth, *claims;
 };
@@ -33,7 +33,7 @@ static int read_url(const struct node *node, void *target, struct error *error)
     if (registry->root_count == ARRAY_SIZE(registry->roots))
         return FAIL_AT(node, error, "a registry has at most %d URLs", REGISTRY_ROOTS_MAX);
     struct slice url = slice_trim(node->text);
-    slice_strip_prefix(&url, "sparse+"); /* as Cargo writes it */
+    slice_strip_prefix(&url, "sparse+"); /* Cargo's way of writing the URL */
     if (registry_root_parse(url, &registry->roots[registry->root_count], error) < 0)
         return FAIL_LOCATED(node, error, -EINVAL);
     registry->root_count++;
@@ -107,7 +107,6 @@ static int read_auth(const struct node *node, const struct registry *registry,
     TEXT_FORMAT(pair, "%s:%s", given.username, given.password);
     base64_encode(slice_of(pair), basic, sizeof(basic));
 
-    /* Cargo's registries take a token with no scheme. */
     const char *scheme = !given.token[0]                          ? "Basic "
                          : registry->ecosystem == ECOSYSTEM_CARGO ? ""
                                                                   : "Bearer ";

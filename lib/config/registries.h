@@ -1,7 +1,7 @@
-/* The config's `registries` and `advisories` sections. */
+/* Reads the config's `registries` section, and `advisories.source`. */
 #pragma once
 
 #include "lib/config/schema.h"
 
-/* Into the whole config. */
+/* The target of both readers is the struct config. */
 node_reader config_read_registries, config_read_advisory_source;

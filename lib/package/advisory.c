@@ -66,7 +66,7 @@ static bool affects(struct slice events, version_order *compare, struct slice ve
     return affected;
 }
 
-/* Where either side names no release, the advisory is taken to apply. */
+/* If either the advisory or the package names no distribution release, the advisory applies. */
 static bool is_for_release(struct slice theirs, struct slice ours)
 {
     struct slice part;

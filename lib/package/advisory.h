@@ -1,9 +1,12 @@
-/* Known vulnerabilities and malware, as a keyed file by normalised name. No I/O. */
+/*
+ * Looks up known vulnerabilities and malware in a table: a keyed file whose keys are normalised
+ * package names. No I/O.
+ */
 #pragma once
 
 #include "lib/package/package.h"
 
-/* As `advisories.block` has them. The cache stores these numbers. */
+/* The levels of `advisories.block`. The cache stores these numbers. */
 enum severity {
     SEVERITY_NONE,
     SEVERITY_LOW,
@@ -30,14 +33,17 @@ enum feed {
 struct advisory {
     struct slice id;
     enum severity severity;
-    struct slice distribution; /* OSV's "ecosystem" */
-    /* Each is a mark and a version, with a space after it. A range's are in ascending order. */
+    struct slice distribution; /* OSV's "ecosystem" field, such as "Debian:12" */
+    /*
+     * Each event is an advisory_mark, a version and a space. A range's events are in ascending
+     * order.
+     */
     struct slice events;
 };
 
 enum advisory_mark {
     MARK_LISTED = '=',
-    MARK_RANGE = '|', /* another begins; it has no version */
+    MARK_RANGE = '|', /* starts a new range; has no version */
     MARK_INTRODUCED = '[',
     MARK_FIXED = ')',
     MARK_LAST_AFFECTED = ']',
@@ -51,5 +57,5 @@ enum feed feed_for(enum ecosystem ecosystem, struct slice distribution);
 
 void advisory_pack(const struct advisory *advisory, struct buffer *out);
 
-/* The worst that affects the package. It borrows from the table. */
+/* Finds the most severe advisory that affects the package. The result points into the table. */
 bool advisory_find(struct slice table, const struct package *package, struct advisory *worst);

@@ -1,17 +1,17 @@
-/* What indexes and lockfiles say of a file's bytes, each with the hashes of its own choice. */
+/* A set of hashes of one file. Each index and lockfile format picks its own hash functions. */
 #pragma once
 
 #include "lib/base/buffer.h"
 #include "lib/base/cursor.h"
 
-/* The weakest first. The cache stores these numbers. */
+/* Weakest first. The cache stores these numbers. */
 enum checksum_kind {
     CHECKSUM_MD5,
     CHECKSUM_SHA1,
     CHECKSUM_SHA256,
     CHECKSUM_SHA384,
     CHECKSUM_SHA512,
-    CHECKSUM_GO, /* "h1", over the files in a module */
+    CHECKSUM_GO, /* Go's "h1", which covers the files inside a module */
     CHECKSUM_KINDS,
 };
 
@@ -22,7 +22,7 @@ enum {
 };
 
 struct checksums {
-    unsigned kinds; /* a bit for each that is known */
+    unsigned kinds; /* a bit for each kind that is present */
     uint8_t values[CHECKSUM_KINDS][CHECKSUM_SIZE_MAX];
 };
 
@@ -31,33 +31,35 @@ struct checksum_text {
 };
 
 const char *checksum_name(enum checksum_kind kind);
-/* Fails with -ENOENT. */
+/* Returns the kind with this name, or -ENOENT. */
 int checksum_find_kind(struct slice name);
 
-/* Empty if it is not known. */
+/* Returns the raw hash, or an empty slice if that kind is absent. */
 struct slice checksums_get(const struct checksums *sums, enum checksum_kind kind);
-/* The kind among those bits, of which there must be one. */
+/* Returns the strongest kind whose bit is set. At least one bit must be set. */
 enum checksum_kind checksum_strongest(unsigned bits);
 
-/* Each says whether the text was one. A value is hexadecimal or base64. */
+/* Adds a hash in hexadecimal or base64. Returns false if the value is not a hash of that kind. */
 bool checksums_add(struct checksums *sums, enum checksum_kind kind, struct slice value);
-/* "sha256:VALUE", "sha256=VALUE" or "sha512-VALUE". */
+/* As checksums_add(), for "sha256:VALUE", "sha256=VALUE" or "sha512-VALUE". */
 bool checksums_add_named(struct checksums *sums, struct slice text);
 void checksums_set(struct checksums *sums, enum checksum_kind kind, struct slice bytes);
-/* Adds the kinds that it lacks. */
+/* Copies from `more` the kinds that `sums` lacks. */
 void checksums_merge(struct checksums *sums, const struct checksums *more);
 
-/* Whether they have a kind in common that differs. */
+/* Whether some kind is present in both sets with different values. */
 bool checksums_differ(const struct checksums *a, const struct checksums *b);
 
-/* "sha256:HEX", and HEX alone. */
+/* These return "sha256:HEX" and "HEX" respectively. */
 struct checksum_text checksums_format(const struct checksums *sums, enum checksum_kind kind);
 struct checksum_text checksums_hex(const struct checksums *sums, enum checksum_kind kind);
 
 void checksums_pack(const struct checksums *sums, struct buffer *out);
 void checksums_unpack(struct cursor *cursor, struct checksums *sums);
 
-/* Computes several at once, of any kind but CHECKSUM_GO. A zeroed one computes none. */
+/*
+ * Computes several hashes in one pass, of any kind but CHECKSUM_GO. A zeroed hasher computes none.
+ */
 struct summer {
     struct evp_md_ctx_st *contexts[CHECKSUM_GO];
 };

@@ -1,7 +1,8 @@
 /*
- * Lockfiles, brought to one short form that holds none of their URLs. Its first line is the
- * ecosystem's name. Each other is a pin: NAME VERSION [KIND:HEX]..., where a version may end in
- * "/go.mod". What does not come from a registry is left out.
+ * Converts lockfiles into a pin list, a short text that holds none of the lockfile's URLs. The
+ * first line is the ecosystem's name. Every other line is a pin, NAME VERSION [KIND:HEX]..., in
+ * which the version may end in "/go.mod". Dependencies that do not come from a registry are left
+ * out.
  */
 #pragma once
 
@@ -11,10 +12,10 @@
 #define LOCKFILE_SIZE_MAX (32 * MIB)
 #define LOCKFILE_DESCRIPTION_SUFFIX "/go.mod"
 
-/* The format is told by the path's last part. An error names the line. */
+/* Appends the pin list to `pins`. The end of `path` selects the format. An error names the line. */
 MUST_CHECK int lockfile_parse(const char *path, struct slice text, struct buffer *pins,
                               struct error *error);
-/* The same for a file, whose encoding may be any that a policy's may. */
+/* As lockfile_parse(), for a file. The file may be in any encoding that a policy file may be in. */
 MUST_CHECK int lockfile_read(const char *path, struct buffer *pins, struct error *error);
 
 struct pin {
@@ -22,7 +23,7 @@ struct pin {
     enum package_part part;
 };
 
-/* Takes the first line. Fails with -ENOENT. */
+/* Takes the first line off a pin list, and returns its ecosystem or -ENOENT. */
 int pins_take_ecosystem(struct slice *rest);
-/* Returns 1 with a pin, 0 at the end, or fails with -EINVAL. */
+/* Takes the next pin off a pin list. Returns 1 for a pin, 0 at the end, or -EINVAL. */
 int pins_next(struct slice *rest, enum ecosystem ecosystem, struct pin *pin);

@@ -1,4 +1,7 @@
-/* One file of one version of a package: all that rules can ask of it. It borrows its texts. */
+/*
+ * One file of one version of a package, with all that rules can test. The struct does not own its
+ * strings.
+ */
 #pragma once
 
 #include "lib/package/checksum.h"
@@ -7,19 +10,20 @@
 /* The cache stores these numbers. */
 enum package_part {
     PART_CODE,
-    PART_SIDECAR,     /* it belongs to one file, whose checksums stand for it: a wheel's METADATA */
-    PART_DESCRIPTION, /* resolvers read it also of versions that they pass over: go.mod, a POM */
-    PART_MENTION,     /* no file, but a version in a list */
+    /* metadata of one file, and identified by that file's checksums: a wheel's METADATA */
+    PART_SIDECAR,
+    PART_DESCRIPTION, /* read by resolvers even for versions that they reject: go.mod, a POM */
+    PART_MENTION,     /* not a file, only a version in a list */
 };
 
 struct package {
     enum ecosystem ecosystem;
     enum package_part part;
     struct slice name, version;
-    /* For apt, what advisories know it by. `distribution` is like "Debian:12". */
+    /* A Debian package's advisories name its source package. `distribution` is like "Debian:12". */
     struct slice source_name, source_version, distribution;
-    uint64_t size;          /* 0 if it is not known */
-    uint64_t published_us;  /* by the registry's own clock; 0 if it does not say */
-    uint64_t first_seen_us; /* by the gateway's, where there is no such time */
+    uint64_t size;          /* 0 if unknown */
+    uint64_t published_us;  /* according to the registry; 0 if the registry gives no time */
+    uint64_t first_seen_us; /* when the gateway first saw the file; used if `published_us` is 0 */
     struct checksums checksums;
 };

@@ -1,4 +1,4 @@
-/* Package URLs (ECMA-427), by which records name packages. */
+/* Package URLs (ECMA-427), which identify packages in records. */
 #pragma once
 
 #include "lib/base/buffer.h"
@@ -9,7 +9,7 @@ enum {
     PURL_QUALIFIERS_MAX = 8,
 };
 
-/* Its parts, with their escapes undone. */
+/* The components of a purl, percent-decoded. */
 struct purl {
     enum ecosystem ecosystem;
     struct slice space, name, version, subpath;
@@ -19,15 +19,21 @@ struct purl {
     } qualifiers[PURL_QUALIFIERS_MAX];
 };
 
-/* The result borrows from `storage`. Only the types of our ecosystems are known. */
+/*
+ * The result points into `storage`. Fails with -EINVAL unless the type is one of Postern's
+ * ecosystems.
+ */
 MUST_CHECK int purl_parse(struct slice text, struct purl *purl, char storage[PURL_MAX]);
 
-/* In canonical form. */
+/* Appends the purl in canonical form. */
 void purl_format(const struct purl *purl, struct buffer *out);
 
-/* From, and to, a name as its ecosystem writes it. For apt the caller sets `space`, the vendor. */
+/*
+ * These convert from and to a package name as its ecosystem writes it. Where the namespace is a
+ * vendor, the caller of purl_for() sets it.
+ */
 struct purl purl_for(enum ecosystem ecosystem, struct slice name, struct slice version);
 struct package_name purl_package_name(const struct purl *purl);
 
-/* Does nothing with an empty value. */
+/* Adds a qualifier, unless the value is empty. */
 void purl_qualify(struct purl *purl, const char *key, struct slice value);

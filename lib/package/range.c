@@ -1,10 +1,10 @@
 #include "lib/package/range.h"
 
-/* One pass over a range both checks it and holds a version to it. */
+/* One pass over a range both validates the range and tests a version against it. */
 struct trial {
     enum ecosystem ecosystem;
     struct slice version;
-    struct slice fault; /* what cannot be read */
+    struct slice fault; /* the part of the range that is invalid, if any */
 };
 
 static struct slice without_epoch(struct slice version, struct slice *epoch)
@@ -18,7 +18,7 @@ static struct slice without_epoch(struct slice version, struct slice *epoch)
     return version;
 }
 
-/* Whether the first `count` numbers are the same. */
+/* Whether the epochs and the first `count` numbers of the two versions are equal. */
 static bool starts_alike(struct slice version, struct slice start, size_t count)
 {
     struct slice epoch, wanted_epoch;
@@ -45,7 +45,9 @@ static size_t count_numbers(struct slice version)
     return count;
 }
 
-/* Takes a wildcard off the end. To npm, Cargo and Go, "1.2" means "1.2.x" as well. */
+/*
+ * Strips a trailing wildcard from the bound, and returns whether the bound is a prefix of versions.
+ */
 static bool is_family(enum ecosystem ecosystem, struct slice *bound)
 {
     bool found = false;
@@ -63,7 +65,9 @@ static bool looks_like_version(enum ecosystem ecosystem, struct slice bound)
            (count_numbers(bound) > 0 || ecosystem == ECOSYSTEM_MAVEN);
 }
 
-/* Every member of a family is equal to it. */
+/*
+ * Compares the version with a bound. A prefix compares equal to every version that starts with it.
+ */
 static int compare_to(struct trial *trial, struct slice bound, bool as_family)
 {
     struct slice version = trial->version, whole = bound;
@@ -80,7 +84,7 @@ static int compare_to(struct trial *trial, struct slice bound, bool as_family)
     return ecosystem_describe(trial->ecosystem)->compare(version, bound);
 }
 
-/* How many numbers "^" holds still: up to the first that is not zero. */
+/* How many leading numbers "^" keeps fixed: all up to and including the first that is not zero. */
 static size_t count_for_caret(struct slice bound)
 {
     size_t count = 1;
@@ -124,7 +128,10 @@ static bool passes(struct trial *trial, struct slice sign, struct slice bound)
     return false;
 }
 
-/* Takes the longest start whose characters are all in `set`, or all not in it. */
+/*
+ * Takes the longest prefix whose characters are all in `set`, or with `inside` false, all outside
+ * it.
+ */
 static struct slice take_span(struct slice *rest, const char *set, bool inside)
 {
     size_t size = 0;

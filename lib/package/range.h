@@ -1,7 +1,7 @@
 /*
- * Sets of versions, written as any of the ecosystems' users would: ">=1.2, <2", "^1.2 || 3.x",
- * "~=1.4", "==1.2.*", "<< 2", "1.0 - 2.0", "[1.0,2.0)". Only the order counts, so "<2" holds the
- * pre-releases of 2 as well. An empty range holds everything.
+ * Version ranges, in the syntax of any ecosystem: ">=1.2, <2", "^1.2 || 3.x", "~=1.4", "==1.2.*",
+ * "<< 2", "1.0 - 2.0", "[1.0,2.0)". Only the version order matters, so "<2" includes the
+ * pre-releases of 2. An empty range includes every version.
  */
 #pragma once
 

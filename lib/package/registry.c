@@ -128,7 +128,10 @@ bool registry_is_at(const struct registry *registry, const struct authority *whe
     return false;
 }
 
-/* `weight` keeps a root's whole path ahead of any other way to match. */
+/*
+ * Matches if the path starts with `prefix`. A large `weight` ranks a root's full path above other
+ * matches.
+ */
 static void try_prefix(const struct registry_root *root, struct slice prefix, struct slice path,
                        size_t weight, struct registry_match *best)
 {
@@ -139,7 +142,10 @@ static void try_prefix(const struct registry_root *root, struct slice prefix, st
         *best = (struct registry_match){root, below, weight + prefix.size};
 }
 
-/* Under another name, a mirror of /debian may be asked for that though it is at /mirrors/debian. */
+/*
+ * Under an alias host, clients may ask for /debian although the mirror has it at /mirrors/debian.
+ * So try each tail of the root's path, and the ecosystem's usual path.
+ */
 static void try_other_paths(const struct registry *registry, const struct registry_root *root,
                             struct slice path, struct registry_match *best)
 {
@@ -154,7 +160,9 @@ static void try_other_paths(const struct registry *registry, const struct regist
         try_prefix(root, SLICE(""), path, 1, best);
 }
 
-/* Such a file is known by its name, wherever the index put it. */
+/*
+ * Matches a package file by its suffix, because an index may link to files outside the root's path.
+ */
 static void try_as_file(const struct registry *registry, const struct registry_root *root,
                         struct slice path, struct registry_match *best)
 {

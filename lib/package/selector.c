@@ -39,7 +39,7 @@ static int parse_in(enum ecosystem ecosystem, struct slice text, struct selector
 
     if ((slice_strip_prefix(&range, "@") || slice_strip_prefix(&range, ":")) && range.size == 0)
         return FAIL(error, -EINVAL, "'%.*s' lacks its version", SLICE_ARGS(text));
-    /* As Debian's own dependencies have it: openssl (<< 3.0) */
+    /* Debian's own syntax for dependencies: openssl (<< 3.0) */
     if (ecosystem == ECOSYSTEM_APT && slice_ends_with(range, ")") &&
         slice_strip_prefix(&range, "("))
         range.size--;
@@ -94,7 +94,7 @@ int selector_check_query(struct slice query, struct error *error)
     return -EINVAL;
 }
 
-/* Each qualifier that the query has must be the same. */
+/* Whether the purl has every qualifier that the query has, with the same value. */
 static bool has_qualifiers(struct slice query, const struct purl *purl)
 {
     char storage[PURL_MAX];
@@ -124,7 +124,7 @@ bool selector_query_matches(struct slice query, struct slice text)
     if (names_ecosystem(query))
         return selector_parse(query, &selector, &ignored) == 0 && has_qualifiers(query, &purl) &&
                selector_matches(&selector, purl.ecosystem, slice_of(name.text), purl.version);
-    /* "log4j-core" finds it in any group, and a name in any scope. */
+    /* A bare name such as "log4j-core" matches in any group or scope. */
     const enum ecosystem syntax = purl.ecosystem == ECOSYSTEM_MAVEN && !slice_contains(query, ":")
                                       ? ECOSYSTEM_NPM
                                       : purl.ecosystem;

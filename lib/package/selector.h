@@ -1,4 +1,4 @@
-/* Packages as rules and queries name them: "npm:@acme/a*", "pypi:requests<2.32", or a purl. */
+/* Selects packages in rules and queries: "npm:@acme/a*", "pypi:requests<2.32", or a purl. */
 #pragma once
 
 #include "lib/package/range.h"
@@ -15,10 +15,13 @@ struct selector {
 
 MUST_CHECK int selector_parse(struct slice text, struct selector *selector, struct error *error);
 
-/* With no version, only a selector that has no range matches. */
+/* If `version` is empty, only a selector without a range matches. */
 bool selector_matches(const struct selector *selector, enum ecosystem ecosystem, struct slice name,
                       struct slice version);
 
-/* A query is a selector, a whole purl, or a selector with no ecosystem, which then means any. */
+/*
+ * A query is a selector, a full purl, or a selector without an ecosystem, which matches in any
+ * ecosystem.
+ */
 MUST_CHECK int selector_check_query(struct slice query, struct error *error);
 bool selector_query_matches(struct slice query, struct slice purl);

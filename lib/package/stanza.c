@@ -5,7 +5,7 @@ static bool is_blank(struct slice line)
     return slice_trim(line).size == 0;
 }
 
-/* The part of `whole` that lies before `rest`, which is its tail. */
+/* Returns the part of `text` before `rest`, which must be a tail of `text`. */
 static struct slice before(struct slice whole, struct slice rest)
 {
     return slice_head(whole, whole.size - rest.size);

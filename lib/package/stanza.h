@@ -1,4 +1,7 @@
-/* Debian's control format (deb822), as in Release, Packages, Sources and apt's own settings. */
+/*
+ * Parses Debian's control format (deb822), as used by Release, Packages, Sources and apt's
+ * settings.
+ */
 #pragma once
 
 #include "lib/base/slice.h"
@@ -6,5 +9,8 @@
 /* Takes the next paragraph off `rest`. */
 bool stanza_next(struct slice *rest, struct slice *stanza);
 
-/* A field's value with its continuation lines, trimmed. Empty if the field is missing. */
+/*
+ * Returns a field's trimmed value with its continuation lines, or an empty slice if the field is
+ * missing.
+ */
 struct slice stanza_field(struct slice stanza, const char *name);

@@ -1,5 +1,8 @@
-/* What the operator asks of the cache. Each chore goes in short steps, so guests are served between
- * them. All but an export write JSON Lines, of which the last is {"done": {...}}. */
+/*
+ * Runs the operator's `postern cache` commands. An admin task proceeds in short steps, so that
+ * guests are served in between. Every task except export writes JSON Lines, the last of which is
+ * {"done": {...}}.
+ */
 #pragma once
 
 #include "lib/base/json.h"
@@ -7,11 +10,11 @@
 #include "lib/package/selector.h"
 #include "pkgcache/pkgcache.h"
 
-/* What a step returns. A failure is -EINVAL if the caller is at fault. */
+/* The result of a step. A step fails with -EINVAL if the operator's input is at fault. */
 enum progress {
     CHORE_GOES_ON,
-    CHORE_IS_HUNGRY, /* for more input */
-    CHORE_WAITS,     /* for chore_resume() */
+    CHORE_IS_HUNGRY, /* run the next step when more input has arrived */
+    CHORE_WAITS,     /* run the next step after admin_task_resume() */
     CHORE_IS_DONE,
 };
 
@@ -19,11 +22,11 @@ struct chore {
     struct pkgcache *cache;
     const struct chore_calls *calls;
     json_t *wishes;
-    void *state; /* zeroed at first */
+    void *state; /* the command's own state, initially zeroed */
     struct buffer input, output;
     struct error error;
 
-    /* chore.c */
+    /* Private to task.c. */
     struct stream stream;
     struct buffer frames;
     int status;
@@ -31,7 +34,7 @@ struct chore {
 };
 
 struct chore_calls {
-    const char *name, *wishes; /* the members that it takes, with spaces between them */
+    const char *name, *wishes; /* `options` lists the accepted options, separated by spaces */
     size_t state_size;
     int (*step)(struct chore *chore);
     void (*release)(struct chore *chore); /* may be NULL */
@@ -40,23 +43,25 @@ struct chore_calls {
 extern const struct chore_calls chore_list, chore_prune, chore_verify, chore_warm, chore_export,
     chore_import;
 
-/* Takes the descriptor. */
+/* Starts a task on a socket from control. Takes ownership of the descriptor. */
 void chore_start(struct pkgcache *cache, int fd);
 
-/* Has `work` run on a helper thread, where it may use the chore but not the store. Return this from
- * the step. The next one comes after it, unless it fails. */
+/*
+ * Runs `work` on a helper thread, where it may use the task but not the store. The step must return
+ * this function's result. The next step runs when `work` has succeeded.
+ */
 int chore_offload(struct chore *chore, int (*work)(struct chore *chore));
 void chore_resume(struct chore *chore);
 
-/* Takes the value. */
+/* Writes one line of output. Takes ownership of `line`. */
 void chore_say(struct chore *chore, json_t *line);
-/* The same for the last line. Returns CHORE_IS_DONE. */
+/* Writes the last line, taking ownership of `summary`. Returns ADMIN_DONE. */
 int chore_finish(struct chore *chore, json_t *summary);
 
-/* Fails if the wish `package` is there and names none. */
+/* Fails if the option `package` is present and is not a valid query. */
 MUST_CHECK int chore_check_package(struct chore *chore);
-/* Whether the purl is what that wish names, which all are if there is none. */
+/* Whether the purl matches the option `package`. Without that option, every purl matches. */
 bool chore_means(const struct chore *chore, struct slice purl);
 
-/* Above every key. */
+/* Sorts after every store key. */
 #define LAST_KEY "\x7f"

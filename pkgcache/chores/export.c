@@ -8,7 +8,7 @@
 #define STEP_SIZE (256 * KIB)
 
 enum {
-    SEEN_EACH_MEMBER = 1500 /* which keeps it within ARCHIVE_NOTES_MAX */
+    SEEN_EACH_MEMBER = 1500 /* keeps a member within ARCHIVE_METADATA_MAX */
 };
 
 struct exporting {
@@ -31,7 +31,7 @@ static void write_member(struct chore *chore, const char *name, struct slice con
     archive_write_zeros(archive_padding(contents.size), &chore->output);
 }
 
-/* A file that is evicted from here on lives on through its descriptor. */
+/* Opens the file now, so that the export can finish copying it even if it is evicted meanwhile. */
 static void begin_entry(void *context, const struct row *row)
 {
     struct chore *chore = context;

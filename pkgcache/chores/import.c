@@ -1,5 +1,8 @@
-/* Each file is checked against its entry before it gets a name. What the cache has already stays,
- * but for a document of which the archive has a later version. */
+/*
+ * `postern cache import`. Each file is verified against its entry before it enters the store.
+ * Entries that the cache already has are kept, unless the archive has a later version of a
+ * document.
+ */
 #include "lib/base/clock.h"
 #include "pkgcache/chores/archive.h"
 #include "pkgcache/chores/chore.h"
@@ -206,7 +209,7 @@ static int step(struct chore *chore)
     return import->stage == READING_FILE ? read_file(chore, import) : read_member(chore, import);
 }
 
-/* Catalogs hold the times at which their files were first seen, which may now be earlier. */
+/* Drops the catalogs, because they hold first-seen times that the import may have made earlier. */
 static void release(struct chore *chore)
 {
     struct importing *import = chore->state;

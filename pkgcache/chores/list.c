@@ -2,6 +2,7 @@
 #include "pkgcache/chores/chore.h"
 #include "pkgcache/facts.h"
 
+/* `postern cache list`: one line for each stored package file. */
 enum {
     ROWS_EACH_STEP = 256
 };

@@ -1,5 +1,7 @@
-/* First the packages that were named go, and all memory of them. Then go the files that nothing
- * stands for any more, or that have not been used for long. */
+/*
+ * `postern cache prune`. The first pass deletes the entries and known hashes of the named packages.
+ * The second removes the objects that no entry refers to, or that have been unused for too long.
+ */
 #include "lib/base/clock.h"
 #include "lib/base/units.h"
 #include "pkgcache/chores/chore.h"

@@ -1,4 +1,7 @@
-/* Reads every file again, and removes those that are not what their names say. */
+/*
+ * `postern cache verify`: hashes every object again, and removes those that do not match their
+ * names.
+ */
 #include <unistd.h>
 
 #include "lib/base/file.h"

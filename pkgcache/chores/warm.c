@@ -1,4 +1,7 @@
-/* Fetches all that a lockfile pins, several at a time. No policy applies until a guest asks. */
+/*
+ * `postern cache warm`: fetches every package that a lockfile pins, several at a time. No policy
+ * applies here; the rules are evaluated when a guest asks for the file.
+ */
 #include "pkgcache/chores/chore.h"
 #include "pkgcache/request.h"
 
@@ -15,7 +18,7 @@ struct warmth {
     struct buffer parsed;
     struct slice rest;
     enum ecosystem ecosystem;
-    char registry[REGISTRY_WORD_MAX]; /* empty until it has begun */
+    char registry[REGISTRY_WORD_MAX]; /* empty until the pins have been parsed */
     struct warming_slot slots[AT_ONCE];
     uint64_t total, failed;
 };

@@ -1,5 +1,7 @@
-/* Cargo's sparse registries. Guests are told to download from the index's own address, so the
- * second host that config.json may name needs no setting. */
+/*
+ * Cargo's sparse registries. The config.json that guests get points downloads at the index's own
+ * host, so a policy need not allow the separate download host that the real config.json may name.
+ */
 #include "pkgcache/ecosystems/cargo.h"
 
 #include "lib/base/clock.h"
@@ -65,7 +67,7 @@ static struct package_name lowered(struct slice name)
     return lower;
 }
 
-/* The directory of a crate's file. */
+/* Returns the directory that holds a crate's index file. */
 static struct package_name prefix_of(struct slice name)
 {
     struct package_name prefix;

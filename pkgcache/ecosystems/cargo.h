@@ -1,4 +1,7 @@
-/* A crate's file in a sparse index: a line of JSON for each version, which is its item's key. */
+/*
+ * A crate's file in a sparse index has one line of JSON for each version. Items are keyed by
+ * version.
+ */
 #pragma once
 
 #include "pkgcache/index/view.h"

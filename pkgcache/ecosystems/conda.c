@@ -1,6 +1,6 @@
 /*
- * conda channels: [CHANNEL/]SUBDIR/repodata.json and the files beside it. Of the index's forms only
- * that and its .zst are served, which every client falls back to.
+ * conda channels: [CHANNEL/]SUBDIR/repodata.json, and the package files beside it. The index is
+ * served only as repodata.json and repodata.json.zst, which every client falls back to.
  */
 #include "pkgcache/ecosystems/conda.h"
 
@@ -22,7 +22,7 @@ static bool is_among_packages(const struct step *step)
            (slice_is(step->keys[0], "packages") || slice_is(step->keys[0], "packages.conda"));
 }
 
-/* `timestamp` is the builder's own word, so it is not read. */
+/* `timestamp` is ignored, because the package's builder sets it and could backdate it. */
 static bool read_step(void *context, struct step *step)
 {
     struct reading *reading = context;
@@ -61,13 +61,13 @@ int conda_catalogue(struct derivation *derivation, struct error *error)
     int status = walk_json(&derivation->source,
                            &(struct walk){read_step, &reading, .may_be_packed = true}, error);
 
-    /* A subdirectory with nothing in it may have "{}". */
+    /* An empty subdirectory's index may be just "{}". */
     if (status == 0 && !reading.is_repodata && derivation->source.whole.size > 64)
         status = FAIL(error, -EBADMSG, "the index is not repodata");
     return catalog_finish(derivation, status);
 }
 
-/* A base_url would send clients to another host for the files. */
+/* Drops base_url, which would send clients to another host for the files. */
 static bool write_step(void *view, struct step *step)
 {
     struct item item;
@@ -90,7 +90,9 @@ static int render_packed(struct view *view, struct error *error)
     return conda_render(view, error);
 }
 
-/* The file's name is NAME-VERSION-BUILD and its type. Returns false if it is not. */
+/*
+ * Names the package from a file name of the form NAME-VERSION-BUILD.TYPE. False for any other form.
+ */
 static bool name_file(const struct wanted *wanted, const struct package *listed)
 {
     struct slice stem = path_base(wanted->path), directory = path_directory(wanted->path);

@@ -1,4 +1,4 @@
-/* repodata.json, plain or packed. Items are keyed by their files' names. */
+/* Reads and filters repodata.json, plain or compressed. Items are keyed by file name. */
 #pragma once
 
 #include "pkgcache/index/view.h"

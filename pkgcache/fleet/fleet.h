@@ -1,9 +1,11 @@
 /*
- * The bucket that gateways share (`cache.s3`), behind each one's own store. A job asks it first for
- * a file whose hash it knows, and for any other only when the registry has failed. So while the
- * registry is up, the bucket can change no byte that a guest gets, only how old a file counts as.
- * What the store has from elsewhere is sent there afterwards (outbox.c), and nothing waits for
- * that.
+ * The S3 bucket that a fleet of gateways shares (`cache.s3`), as a second level behind each
+ * gateway's own store.
+ *
+ * A download tries the bucket first if the file's hash is known, and otherwise only after the
+ * registry has failed. So while the registry is up, the bucket cannot change any byte that a guest
+ * gets; it can only change how old a file is taken to be. Files from other sources are uploaded in
+ * the background (uploader.h).
  */
 #pragma once
 
@@ -20,7 +22,7 @@ enum fleet_way {
 };
 
 struct fleet {
-    uint64_t down_until_ms[FLEET_WAYS]; /* 0 while all is well */
+    uint64_t down_until_ms[FLEET_WAYS]; /* 0 while the bucket is working */
 
     /* outbox.c */
     struct timer sending;
@@ -30,12 +32,17 @@ struct fleet {
 };
 
 bool fleet_exists(const struct pkgcache *cache);
-/* With no signing key, it gives only files whose hash is known, and nothing about them. */
+/*
+ * Without a signing key, the bucket is trusted only for files whose hash is known, and not for
+ * their metadata.
+ */
 bool fleet_is_trusted(const struct pkgcache *cache);
-/* After a failure the bucket is left alone for a while, so that an outage delays few requests. */
+/* False for a while after a failure, so that an outage of the bucket delays few requests. */
 bool fleet_is_up(const struct pkgcache *cache, enum fleet_way way);
 
-/* Aims a transfer at the parcel for this key. */
+/* Points a transfer at the bucket's object for this store key. */
 void fleet_address(struct pkgcache *cache, const char *key, struct transfer *transfer);
-/* Learns from a finished one how the bucket is doing. */
+/*
+ * Updates the bucket's availability from a finished transfer, and raises an alert if it went down.
+ */
 void fleet_note_outcome(const struct transfer *transfer);

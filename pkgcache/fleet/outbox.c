@@ -4,7 +4,7 @@
 #include "pkgcache/fleet/parcel.h"
 #include "pkgcache/transfer.h"
 
-/* S3 takes no more in one request. */
+/* S3's limit for a single PUT. */
 #define PARCEL_SIZE_MAX (5 * GIB - PARCEL_LABEL_MAX)
 
 enum {
@@ -49,7 +49,9 @@ static void fill(void *context, const struct row *row)
     parcel_write_label(row->key, &row->entry, bucket->keys.signing, &upload->label);
 }
 
-/* Returns false at the end of a pass. An entry that cannot go now is left for the next. */
+/*
+ * Returns false at the end of a pass. An entry that cannot be sent now is left for the next pass.
+ */
 static bool send_next(struct pkgcache *cache)
 {
     static const struct transfer_calls calls = {.done = on_sent};
@@ -78,7 +80,10 @@ static bool send_next(struct pkgcache *cache)
     return true;
 }
 
-/* A new pass begins only once the last has ended, so no entry is on its way twice. */
+/*
+ * A new pass starts only after the last upload of the previous one, so no entry is sent twice at
+ * once.
+ */
 static void send_more(void *owner)
 {
     struct pkgcache *cache = owner;

@@ -1,6 +1,7 @@
 /*
- * Sending the store's entries to the bucket, a few at a time. The store knows which are still to
- * go, so an outage or a restart loses none, and a cache that joins a fleet brings all that it has.
+ * Uploads the store's entries to the bucket, a few at a time. The store records which entries have
+ * been uploaded, so an outage or a restart loses none, and a gateway that joins a fleet uploads its
+ * whole cache.
  */
 #pragma once
 

@@ -22,9 +22,9 @@ void parcel_write_label(const char *key, const struct entry *entry, const char *
                         struct buffer *out);
 
 /*
- * Takes the label off the start of a parcel, and the entry borrows from it. Fails with -EAGAIN if
- * it is not all there yet, and with -EBADMSG if it is not for this key. With no signing key, any
- * signature will do.
+ * Takes the header off the start of `object`. The entry points into `object`. Fails with -EAGAIN if
+ * the header is incomplete, and with -EBADMSG if it is malformed, wrongly signed or for another
+ * key. With an empty signing key, the signature is not checked.
  */
 MUST_CHECK int parcel_read_label(struct slice *parcel, const char *key, const char *signing_key,
                                  struct entry *entry);

@@ -10,11 +10,11 @@ struct retrieval {
     void *owner;
 
     struct buffer label;
-    struct entry entry; /* its facts are in `label` */
+    struct entry entry; /* its metadata points into `header` */
     bool has_label;
 };
 
-/* Returns those of the bytes that follow the label. */
+/* Collects the header. Returns the part of `bytes` that follows the header. */
 static struct slice take_label(struct retrieval *retrieval, struct slice bytes)
 {
     const struct bucket *bucket = &cache_config(retrieval->transfer.cache)->bucket;

@@ -1,12 +1,15 @@
-/* Getting one parcel from the bucket. Its file goes into a draft, and is held to its label. */
+/*
+ * Downloads one object from the bucket into a temp file, and checks the file against the object's
+ * header.
+ */
 #pragma once
 
 #include "pkgcache/draft.h"
 #include "pkgcache/transfer.h"
 
 enum retrieved {
-    RETRIEVED_WHOLE,   /* the draft is finished */
-    RETRIEVED_NOTHING, /* the bucket has none, or none that was wanted */
+    RETRIEVED_WHOLE,   /* the temp file is finished */
+    RETRIEVED_NOTHING, /* the bucket has no such object, or `accepts` declined it */
     RETRIEVED_SPOILT,
     RETRIEVED_NO_ANSWER,
 };
@@ -14,13 +17,18 @@ enum retrieved {
 struct retrieval;
 
 struct retrieval_calls {
-    /* Asked once `entry` is known, and before any of the file is written. */
+    /*
+     * Decides whether to take the file. Called after the header, before any of the file is written.
+     */
     bool (*wants)(void *owner, const struct entry *entry);
-    /* Never from within retrieval_start(). The entry is valid only if it is whole, and only now. */
+    /*
+     * Never called from within s3_get_start(). `entry` is valid only for S3_GET_COMPLETE, and only
+     * during the call.
+     */
     void (*done)(void *owner, enum retrieved result, const struct entry *entry);
 };
 
-/* `key` and the open `draft` must last until `done`. */
+/* `key` and the open temp file must stay valid until `done` is called. */
 MUST_CHECK int retrieval_start(struct pkgcache *cache, const char *key, const struct errand *errand,
                                struct draft *draft, const struct retrieval_calls *calls,
                                void *owner);

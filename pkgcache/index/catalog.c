@@ -33,7 +33,10 @@ void derivation_free(struct derivation *derivation)
     free(derivation);
 }
 
-/* Without the fleet's dates, the catalog is made again once those can be had. */
+/*
+ * Returns when the package was first seen. If the bucket's times were unavailable, the catalog
+ * expires soon, so that it is rebuilt with them.
+ */
 static uint64_t date(struct derivation *derivation, const struct package *package)
 {
     struct buffer unwanted = BUFFER_UP_TO(0);

@@ -1,6 +1,7 @@
 /*
- * Making one file from another, on a helper thread. Each index is first made into a catalog: a
- * keyed file of what it lists, in one form for every ecosystem.
+ * Transforms and catalogs. A transform makes one stored file from another, on a helper thread.
+ * Every index is first transformed into a catalog: a keyed file of the index's items, in the same
+ * layout for every ecosystem.
  */
 #pragma once
 
@@ -9,7 +10,10 @@
 #include "pkgcache/seen.h"
 #include "pkgcache/store.h"
 
-/* A change to what is derived needs a new number, and the old files then age out of the cache. */
+/*
+ * Part of every derived file's key. Increment it when a transform's output changes; the old files
+ * are then evicted in time.
+ */
 #define DERIVED_FORMAT "1"
 
 enum {
@@ -18,47 +22,53 @@ enum {
 
 struct derivation;
 
-/* Touches nothing but the derivation. A failure of its sink needs no description. */
+/* Must touch nothing but the transform. Need not describe a failure of the sink. */
 typedef int deriver(struct derivation *derivation, struct error *error);
 
 struct derivation {
     deriver *derive;
-    void (*release)(struct derivation *derivation); /* of what it is part of; may be NULL */
+    /* frees the enclosing struct's members; may be NULL */
+    void (*release)(struct derivation *derivation);
     enum ecosystem ecosystem;
-    char name[PACKAGE_PATH_MAX]; /* of the package that the index is for, if it is for one */
+    /* the package that the index describes; empty if it describes many */
+    char name[PACKAGE_PATH_MAX];
     uint64_t now_us;
     struct source source;
     struct seen *seen; /* may be NULL */
     struct {
-        char key[KEY_MAX];  /* under which the fleet has them; empty if it could not be asked */
-        struct slice known; /* what it has: a mapping, or nothing */
+        /* the bucket's key for the first-seen times; empty if the bucket is unavailable */
+        char key[KEY_MAX];
+        struct slice known; /* a mapping of the bucket's times, or empty */
         struct buffer lines;
     } dates;
 
     struct sink out;
     struct keyed_writer writer;
-    uint64_t expires_us; /* of the result */
-    char note[192];      /* the facts of its entry */
+    uint64_t expires_us; /* when the result must be derived again */
+    char note[192];      /* becomes the metadata of the result's entry */
 };
 
 void derivation_init(struct derivation *derivation, deriver *derive);
-/* Frees the derivation itself too, which must be on the heap. Takes NULL. */
+/* Also frees the struct itself, which must be on the heap. Accepts NULL. */
 void derivation_free(struct derivation *derivation);
 
-/* It borrows from the catalog. */
+/* One file or version that an index lists. The slices point into the catalog. */
 struct item {
-    struct slice key;   /* the file's name, or whatever else it is asked for by */
-    struct slice url;   /* as the index gives it, if it does */
-    struct slice extra; /* the ecosystem's own */
+    struct slice key;   /* what clients ask for: a file name, a path or a version */
+    struct slice url;   /* as written in the index; may be empty */
+    struct slice extra; /* data in a layout of the ecosystem's choice */
     struct package package;
 };
 
-/* Passes over one whose name, version or key no rule could be applied to. One with no time is
- * dated by when it was first seen, unless `is_timeless`. Returns false once the sink has failed. */
+/*
+ * Adds an item, unless its name, version or key is invalid, since rules could not be applied to it.
+ * An item with no publication time gets its first-seen time, unless `skips_dating`. Returns false
+ * once the sink has failed.
+ */
 bool catalog_add(struct derivation *derivation, struct item *item, bool is_timeless);
-/* Returns `status`, unless that is 0 and the sink has failed. */
+/* Ends the catalog. Returns `status`, or -EFBIG if `status` is 0 and the sink has failed. */
 MUST_CHECK int catalog_finish(struct derivation *derivation, int status);
 
 bool catalog_find(struct slice catalog, struct slice key, struct item *item);
-/* Takes one off keyed_records(), which are in the index's order. */
+/* Takes the next item off keyed_records(). Items come in the index's order. */
 bool catalog_next(struct slice *records, struct item *item);

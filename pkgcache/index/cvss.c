@@ -10,7 +10,7 @@ static char metric(struct slice vector, const char *name, const char *name_in_4)
     return '?';
 }
 
-/* The last weight is also that of any other letter. */
+/* Returns the weight for `letter`. A letter that is not in `letters` gets the last weight. */
 static double weigh(char letter, const char *letters, const double *weights)
 {
     while (letters[1] && letters[0] != letter) {
@@ -59,7 +59,7 @@ enum severity cvss_rate(struct slice vector)
 
     if (!slice_starts_with(vector, "CVSS:3") && !slice_starts_with(vector, "CVSS:4"))
         return SEVERITY_NONE;
-    /* A score is rounded up to a tenth. */
+    /* The specification rounds a score up to one decimal, so 8.91 counts as 9.0. */
     return impact <= 0   ? SEVERITY_LOW
            : score > 8.9 ? SEVERITY_CRITICAL
            : score > 6.9 ? SEVERITY_HIGH

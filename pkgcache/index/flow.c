@@ -8,7 +8,7 @@
 #define FORGET_STEP (4 * MIB) /* a multiple of any page size */
 
 enum {
-    PACKING_LEVEL = 1 /* the guest is a bridge away */
+    PACKING_LEVEL = 1 /* the fastest, because the guest's link is inside the machine */
 };
 
 void source_advance(struct source *source, struct slice rest)

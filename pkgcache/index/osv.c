@@ -10,7 +10,7 @@
 #define READ_SIZE (64 * KIB)
 
 enum {
-    EVENTS_MAX = 1024 /* of one range */
+    EVENTS_MAX = 1024 /* in one range */
 };
 
 struct compilation {
@@ -41,7 +41,10 @@ static bool lists_word(const json_t *list, const char *start, bool is_whole)
     return false;
 }
 
-/* Of a record, or of one of the packages in it. Its publisher's word comes before any vector. */
+/*
+ * Rates a record, or one affected package in it. The publisher's own rating overrides any CVSS
+ * vector.
+ */
 static enum severity rate(const json_t *part)
 {
     const json_t *specific = json_object_get(part, "database_specific"), *score;
@@ -74,7 +77,7 @@ static bool comes_before(version_order *compare, struct slice a, struct slice b)
     return !slice_is(b, "0") && (slice_is(a, "0") || compare(a, b) < 0);
 }
 
-/* A range with too many events to sort covers every version. */
+/* Sorts a range's events. A range with too many events is taken to cover every version. */
 static void add_range(const json_t *range, version_order *compare, struct buffer *out)
 {
     static const char *const kinds[] = {"introduced", "fixed", "last_affected"};
@@ -168,7 +171,9 @@ static json_t *read_record(struct archive *reader, struct buffer *text)
                : NULL;
 }
 
-/* One record that cannot be read fails the whole, since it may be the one that matters. */
+/*
+ * One unreadable record fails the whole archive, because that record could be the one that matters.
+ */
 static int derive(struct derivation *derivation, struct error *error)
 {
     const struct compilation *compilation =

@@ -3,13 +3,13 @@
 #include <archive.h>
 #include <lzma.h>
 
-#define XZ_MEMORY_MAX (128 * MIB) /* `xz -9` needs 65 */
+#define XZ_MEMORY_MAX (128 * MIB) /* `xz -9` needs 65 MiB */
 
 struct unpacking {
     struct source *source;
     struct slice rest;
     struct archive *archive;
-    lzma_stream xz; /* since libarchive lets an xz file ask for any amount of memory */
+    lzma_stream xz; /* used directly, because libarchive puts no memory limit on xz */
     bool has_ended;
 };
 

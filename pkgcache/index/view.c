@@ -67,7 +67,7 @@ static uint8_t *bit_for(const struct view *view, struct slice name, uint8_t *mas
     return (uint8_t *)view->names.storage + hash / 8 % buffer_size(&view->names);
 }
 
-/* Returns why it is hidden, or REASON_NONE. */
+/* Returns the reason for hiding the item, or REASON_NONE if the item is shown. */
 static enum reason hides(struct view *view, const struct item *item)
 {
     const enum reason reason = judge(view, item);
@@ -100,7 +100,7 @@ static void find_names(struct view *view)
     }
 }
 
-/* The note is a reason's code, a space, and words. */
+/* Writes the transform's note: a reason code, a space, and a summary of the hidden items. */
 static void count_hidden(struct view *view)
 {
     struct item item, first = {0};

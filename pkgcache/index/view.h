@@ -1,7 +1,9 @@
 /*
- * An index as one policy lets it be seen. The ecosystem's renderer writes it, and asks here about
- * each file. Where no version of a package passes, all are shown: a client explains a download that
- * is refused, but not a package that is missing.
+ * A view is an index with the files that one policy denies left out. The ecosystem's renderer
+ * writes the view, and asks this module about each file.
+ *
+ * If no version of a package passes, all its versions are shown. Clients print the reason for a
+ * refused download, but give no reason for a missing package.
  */
 #pragma once
 
@@ -9,7 +11,7 @@
 #include "pkgcache/index/catalog.h"
 
 enum {
-    VIEW_VERSIONS_MAX = 200000 /* of one package, where they have to be held at once */
+    VIEW_VERSIONS_MAX = 200000 /* for renderers that hold all of a package's versions in memory */
 };
 
 struct view;
@@ -17,23 +19,23 @@ struct view;
 typedef int renderer(struct view *view, struct error *error);
 
 struct view {
-    struct derivation derivation; /* whose source is the index */
+    struct derivation derivation; /* its source is the index */
     renderer *render;
     struct source catalog;
-    char location[2 * URL_MAX];    /* where the index came from */
-    char base[URL_MAX];            /* the registry's URL, as the guest has it */
-    char detail[PACKAGE_NAME_MAX]; /* the renderer's own */
+    char location[2 * URL_MAX];    /* the URL that the index was fetched from */
+    char base[URL_MAX];            /* the registry's URL, as the guest knows it */
+    char detail[PACKAGE_NAME_MAX]; /* a parameter for the renderer */
     bool is_mirror;
     struct registry registry;
 
     struct package_judge judge;
     struct package_demands demands;
-    struct buffer claims;    /* of the other registries */
-    struct buffer withheld;  /* versions, each with a space on both sides */
-    struct buffer available; /* offline: the view_hash_key() of each file in the store, sorted */
+    struct buffer claims;    /* the name globs that other registries claim */
+    struct buffer withheld;  /* versions to hide as too young, each with a space on both sides */
+    struct buffer available; /* when offline: the sorted view_hash_key() of each stored file */
 
-    /* view.c */
-    struct buffer names; /* a bit for the hash of each name of which some version passes */
+    /* Private to view.c. */
+    struct buffer names; /* a bitmap, by hash, of the packages that have an allowed version */
     size_t lookups;
 };
 
@@ -43,12 +45,14 @@ void view_free(struct view *view);
 uint64_t view_hash_key(struct slice key);
 
 bool view_shows(struct view *view, const struct item *item);
-/* False also for a key that the catalog lacks, since that file could not be had. */
+/*
+ * Looks up `key`. Also false if the catalog lacks the key, because that file could not be served.
+ */
 bool view_shows_key(struct view *view, struct slice key, struct item *item);
-/* Why a file that it shows would not be served, or REASON_NONE. */
+/* Returns the reason why a download of this file would be refused, or REASON_NONE. */
 enum reason view_refuses_key(struct view *view, struct slice key);
-/* The next file that it shows, in the index's order. */
+/* Takes the next shown item off `records`, in the index's order. */
 bool view_next(struct view *view, struct slice *records, struct item *item);
 
-/* Why the first of the hidden files is, in words. Empty if none is. */
+/* Returns a one-line summary of the hidden files, or an empty string if none is hidden. */
 const char *view_explain(const struct view *view);

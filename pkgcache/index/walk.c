@@ -2,7 +2,7 @@
 
 #include <yajl/yajl_parse.h>
 
-#define TOKEN_MAX (8 * MIB) /* which yajl holds whole */
+#define TOKEN_MAX (8 * MIB) /* yajl holds each token in memory */
 
 enum {
     DEPTH_MAX = 256
@@ -13,7 +13,7 @@ struct walker {
     yajl_handle parser;
     size_t unparsed; /* bytes since the last token */
     const char *fault;
-    unsigned depth, dropped_depth; /* the second is 0 unless a value is being passed over */
+    unsigned depth, dropped_depth; /* `dropped_depth` is 0 unless a value is being skipped */
     struct {
         bool is_object, has_members;
     } levels[DEPTH_MAX];
@@ -195,7 +195,8 @@ int walk_json(struct source *source, const struct walk *walk, struct error *erro
 
     if (!(walker.parser = yajl_alloc(&callbacks, NULL, &walker)))
         return FAIL_MEMORY(error);
-    yajl_config(walker.parser, yajl_dont_validate_strings, 1); /* writing them out sees to that */
+    /* buffer_add_json_string() repairs bad UTF-8 on output */
+    yajl_config(walker.parser, yajl_dont_validate_strings, 1);
 
     int status = source_read(source, walk->may_be_packed, parse_piece, &walker, error);
     yajl_free(walker.parser);

@@ -1,15 +1,18 @@
-/* Going through a JSON object of any size, and perhaps writing out what is kept of it. */
+/*
+ * Streams through a JSON object of any size, calling a visitor for each value. Can also write out
+ * the values that the visitor keeps.
+ */
 #pragma once
 
 #include "pkgcache/index/flow.h"
 
 enum {
-    WALK_KEYS_MAX = 6, /* nothing deeper is visited, and all of it is kept */
+    WALK_KEYS_MAX = 6, /* deeper values are kept without being visited */
     WALK_KEY_MAX = 512,
 };
 
 enum step_kind {
-    STEP_OPEN, /* of an object or an array */
+    STEP_OPEN, /* the start of an object or an array */
     STEP_CLOSE,
     STEP_STRING,
     STEP_BARE, /* a number, true, false or null */
@@ -17,12 +20,14 @@ enum step_kind {
 
 struct step {
     enum step_kind kind;
-    unsigned depth;                   /* 0 for the whole */
-    struct slice keys[WALK_KEYS_MAX]; /* that lead here; empty in an array, and if too long */
-    struct slice text;                /* a visitor may replace it, or at a close set more members */
+    unsigned depth; /* 0 for the top-level object */
+    /* the path to the value; empty for an array index or a long key */
+    struct slice keys[WALK_KEYS_MAX];
+    /* a visitor may replace a value, or at STEP_CLOSE add members */
+    struct slice text;
 };
 
-/* Returns whether to keep the value. One that is not kept is not entered. */
+/* Returns whether to keep the value. The contents of a dropped value are not visited. */
 typedef bool step_visitor(void *context, struct step *step);
 
 struct walk {
@@ -30,10 +35,10 @@ struct walk {
     void *context;
     bool may_be_packed;
     struct sink *out;   /* may be NULL */
-    unsigned out_depth; /* what is less deep than this is not written */
+    unsigned out_depth; /* values at a smaller depth are not written */
 };
 
 MUST_CHECK int walk_json(struct source *source, const struct walk *walk, struct error *error);
 
-/* Whether the keys are these, with spaces between them. A star stands for any. */
+/* Whether the step's path is `keys`, a list separated by spaces, in which * matches any key. */
 bool step_is_at(const struct step *step, const char *keys);

@@ -1,7 +1,10 @@
 /* The formats with one package to a line: pip's requirements, and go.sum. */
 #include "lib/package/lockfile/reading.h"
 
-/* Joins the lines that end in a backslash, and counts them. */
+/*
+ * Takes the next logical line, joining lines that end in a backslash. `count` gets the number of
+ * lines.
+ */
 static bool next_statement(struct slice *rest, unsigned *count, struct buffer *statement)
 {
     struct slice line;
@@ -65,7 +68,7 @@ int read_requirements(struct reading *reading, struct slice text)
 
     for (unsigned count; next_statement(&text, &count, &statement); reading->line += count) {
         const struct slice words = slice_trim(buffer_slice(&statement));
-        /* pip would ignore it, and the pin before it would lose its hash. */
+        /* pip would ignore this line, and the previous pin would silently lose its hash. */
         if (slice_starts_with(words, "--hash"))
             return FAIL_READING(reading, "this hash has no package; end the line before with \\");
         if (words.size > 0 && read_requirement(reading, words) < 0)

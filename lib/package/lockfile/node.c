@@ -4,7 +4,7 @@
 
 #define MODULES "node_modules/"
 
-/* NAME@REST, where the name may start with an '@' of its own. */
+/* Splits NAME@REST. A scoped name starts with an '@' of its own. */
 static bool cut_name(struct slice text, struct slice *name, struct slice *rest)
 {
     if (!slice_cut(slice_skip(text, 1), '@', name, rest))
@@ -13,13 +13,13 @@ static bool cut_name(struct slice text, struct slice *name, struct slice *rest)
     return true;
 }
 
-/* A path, a repository or a workspace, in place of a version. */
+/* Whether the "version" is really a path, a repository or a workspace. */
 static bool is_a_place(struct slice version)
 {
     return slice_contains(version, ":") || slice_contains(version, "/");
 }
 
-/* jansson keeps no places, so the line is the first that has this key. */
+/* jansson keeps no line numbers, so search for the first line that has this key. */
 static unsigned find_line(struct slice text, const char *key)
 {
     char quoted[KIB];
@@ -96,7 +96,10 @@ static const struct node *member_of(const struct node *map, const char *key)
     return NULL;
 }
 
-/* /NAME/VERSION_PEERS, then /NAME@VERSION(PEERS), and now NAME@VERSION. */
+/*
+ * An entry's key is /NAME/VERSION_PEERS in format 5, /NAME@VERSION(PEERS) in 6, and NAME@VERSION in
+ * 9.
+ */
 static int read_pnpm_entry(struct reading *reading, const struct node *entry, bool is_oldest)
 {
     const struct node *resolution = member_of(entry, "resolution"),
@@ -152,7 +155,10 @@ static struct slice unquote(struct slice text)
     return text;
 }
 
-/* Later Yarns hash an archive of their own making, so there only the version can be held to. */
+/*
+ * Yarn 2 and later hash an archive that they build themselves, so their entries pin only the
+ * version.
+ */
 static int finish_yarn_entry(struct reading *reading, const struct yarn_entry *entry)
 {
     struct slice name = entry->request, range = {0}, fragment = {0};

@@ -1,4 +1,7 @@
-/* uv.lock, poetry.lock and Cargo.lock, which all have a [[package]] for each. */
+/*
+ * Reads the TOML lockfiles that have a [[package]] table for each package: uv's, Poetry's and
+ * Cargo's.
+ */
 #include "lib/config/toml.h"
 #include "lib/package/lockfile/reading.h"
 
@@ -24,7 +27,7 @@ static int add_files(struct reading *reading, const json_t *files)
     return reading_add_checksums(reading, slice_of(json_text(files, "hash")));
 }
 
-/* Old files of Poetry and of Cargo keep the hashes in [metadata]. */
+/* Old lockfiles of Poetry and Cargo keep the hashes in [metadata]. */
 static int add_checksums(struct reading *reading, const json_t *package, const json_t *metadata)
 {
     const char *name = json_text(package, "name"), *checksum = json_text(package, "checksum");

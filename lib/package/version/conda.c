@@ -1,10 +1,13 @@
-/* conda's order: EPOCH!VERSION+LOCAL, each of components that are runs of digits and letters. */
+/*
+ * conda's version order. A version is EPOCH!VERSION+LOCAL, and each part is made of runs of digits
+ * and letters.
+ */
 #include "lib/package/version/version.h"
 
 enum rank {
     RANK_DEVELOPMENT,
     RANK_WORD,
-    RANK_NUMBER, /* which a missing run is, as zero */
+    RANK_NUMBER, /* a missing run counts as the number zero */
     RANK_POST,
 };
 
@@ -21,7 +24,10 @@ static bool is_separator(struct slice rest)
     return rest.size > 0 && (rest.data[0] == '.' || rest.data[0] == '_' || rest.data[0] == '-');
 }
 
-/* Each step takes a number and a word, so a component that starts with a letter gets a zero. */
+/*
+ * Each step takes a number and then a word, so a component that starts with a letter gets a leading
+ * zero.
+ */
 static int compare_part(struct slice a, struct slice b)
 {
     int order = 0;

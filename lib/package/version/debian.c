@@ -1,7 +1,7 @@
-/* Debian Policy, section 5.6.12. */
+/* Debian's version order, from Debian Policy section 5.6.12. */
 #include "lib/package/version/version.h"
 
-/* A tilde comes before the end, and letters before other characters. */
+/* A tilde sorts before the end of the text, and letters sort before other characters. */
 static int weight_at(struct slice text, size_t index)
 {
     if (index >= text.size)

@@ -42,7 +42,7 @@ static bool is_null(const struct token *token)
            (token->rank == RANK_NUMBER && numbers_compare(token->text, SLICE("")) == 0);
 }
 
-/* Zeros and words for "release" count for nothing at the end, and before each hyphen. */
+/* Trailing zeros and words that mean "release" are ignored, at the end and before each hyphen. */
 static void trim(struct tokens *tokens)
 {
     while (tokens->count > 1 && is_null(&tokens->all[tokens->count - 1]))

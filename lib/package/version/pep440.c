@@ -1,4 +1,7 @@
-/* PEP 440. Versions from before it come below all others, in setuptools' order. */
+/*
+ * The version order of PEP 440. Legacy versions sort below all valid ones, in setuptools' old
+ * order.
+ */
 #include "lib/base/buffer.h"
 #include "lib/package/version/version.h"
 
@@ -9,7 +12,7 @@ enum {
 
 /* A pre-, post- or development release. */
 struct stage {
-    int rank; /* 0 if it is absent */
+    int rank; /* 0 if the version has no such stage */
     struct slice number;
 };
 
@@ -83,7 +86,9 @@ static int compare_stages(struct stage a, struct stage b, int rank_of_none_a, in
     return order ? order : numbers_compare(a.number, b.number);
 }
 
-/* 1.0.dev1 comes before 1.0a1, and anything else with no pre-release after it. */
+/*
+ * 1.0.dev1 sorts before 1.0a1. Any other version with no pre-release sorts after the pre-releases.
+ */
 static int rank_without_pre(const struct version *version)
 {
     return version->development.rank && !version->post.rank ? -1 : 4;
@@ -133,7 +138,7 @@ static void add_legacy_word(struct buffer *key, struct slice word)
     buffer_format(key, "\1*%.*s", SLICE_ARGS(word));
 }
 
-/* Text whose alphabetical order is the version's. */
+/* Builds a key whose alphabetical order is the legacy version order. */
 static struct slice make_legacy_key(struct slice text, struct buffer *key)
 {
     while (text.size > 0) {

@@ -1,4 +1,4 @@
-/* Semantic Versioning 2.0.0, section 11, for npm, Cargo and Go. */
+/* The version order of Semantic Versioning 2.0.0, section 11. */
 #include "lib/package/version/version.h"
 
 static struct slice split(struct slice text, struct slice *prerelease)

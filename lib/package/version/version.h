@@ -1,6 +1,7 @@
 /*
- * Each ecosystem's order of versions. Every one takes any text, so a registry cannot publish a
- * version that rules fail on. The result is below, at or above zero.
+ * Building blocks for version orders. An order must accept any text, so that a registry cannot
+ * publish a version on which rules fail. A comparison returns less than, equal to or greater than
+ * zero.
  */
 #pragma once
 
@@ -10,7 +11,7 @@ typedef int version_order(struct slice a, struct slice b);
 
 version_order semver_compare, pep440_compare, debian_compare, maven_compare, conda_compare;
 
-/* Takes the digits at the start of `rest`, of which there may be none. */
+/* Takes the leading digits off `rest`. The result may be empty. */
 static inline struct slice take_digits(struct slice *rest)
 {
     size_t size = 0;
@@ -23,7 +24,7 @@ static inline struct slice take_digits(struct slice *rest)
     return digits;
 }
 
-/* The same for all that comes before a digit or one of `stops`. */
+/* Takes off `rest` all that precedes the first digit or character of `stops`. */
 static inline struct slice take_letters(struct slice *rest, const char *stops)
 {
     size_t size = 0;
@@ -42,7 +43,7 @@ static inline bool is_number(struct slice text)
     return take_digits(&text).size > 0 && text.size == 0;
 }
 
-/* Numbers of any length. An empty one is zero. */
+/* Compares decimal numbers of any length. An empty number is zero. */
 static inline int numbers_compare(struct slice a, struct slice b)
 {
     while (slice_strip_prefix(&a, "0") || slice_strip_prefix(&b, "0"))
@@ -58,7 +59,7 @@ static inline int words_compare(struct slice a, struct slice b)
     return (a.size > b.size) - (a.size < b.size);
 }
 
-/* Numbers with dots between them, where missing ones are zero. */
+/* Compares dot-separated numbers. A missing number is zero. */
 static inline int releases_compare(struct slice a, struct slice b)
 {
     int order = 0;

@@ -1,7 +1,8 @@
 /*
- * Debian archives. A Release vouches for indexes, and an index for packages. Only a Release is
- * taken as it comes, and the rest is served only if it matches: for each sandbox, the Release that
- * this sandbox was given, so a mirror's update never mixes new with old.
+ * Debian archives. A Release file gives the hashes of the indexes, and an index gives the hashes of
+ * the packages. Only Release files are taken on trust; any other file is served only if its hash
+ * matches. Each sandbox is checked against the Release that it was given, so a mirror's update
+ * never mixes new files with old ones.
  */
 #include "pkgcache/ecosystems/apt/search.h"
 #include "pkgcache/ecosystems/apt/suite.h"
@@ -23,7 +24,10 @@ static bool is_package(struct slice path)
             !slice_contains(path, "/dep11/"));
 }
 
-/* The nearest one above the file that is known, else where one would be. */
+/*
+ * Returns the deepest known suite directory above the requested file, or else a guess from the
+ * path.
+ */
 static struct slice choose_suite(const struct wanted *wanted)
 {
     struct slice path = wanted->path, rest = path;
@@ -50,7 +54,10 @@ static int serve_index(const struct wanted *wanted)
     CLEANUP(suite_close) struct suite suite = {0};
     struct object object;
 
-    /* Patches are listed in a file of their own. Without them apt takes the whole, cached index. */
+    /*
+     * Patches have an index of their own. Without them, apt fetches the full index, which is
+     * cached.
+     */
     if (slice_contains(wanted->path, ".diff/"))
         return request_refuse(wanted, REASON_NOT_IN_REGISTRY, "only whole indexes are served");
 

@@ -55,7 +55,7 @@ static void add_stanza(struct derivation *derivation, struct slice stanza)
         add_file(derivation, item, &object);
 }
 
-/* A stanza that reaches the end of a piece may go on in the next. */
+/* A stanza that reaches the end of a piece is kept, because it may continue in the next piece. */
 static int read_piece(void *context, struct slice piece, struct error *error)
 {
     struct reading *reading = context;

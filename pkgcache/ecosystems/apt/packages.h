@@ -1,4 +1,6 @@
-/* A Packages or Sources index. Items are keyed by their paths, and `extra` is the architecture. */
+/*
+ * Catalogs a Packages or Sources index. An item's key is its path, and `extra` is its architecture.
+ */
 #pragma once
 
 #include "pkgcache/index/catalog.h"

@@ -41,7 +41,7 @@ static struct slice directory_of(struct slice path)
     return directory;
 }
 
-/* The plain name of a file that is asked for by its hash, or the name as it is. */
+/* Translates a by-hash path into the file's plain name. Returns any other name unchanged. */
 static struct slice resolve_hash(const struct release *release, struct slice name)
 {
     struct slice directory, kind, wanted, line, hash, size, listed;

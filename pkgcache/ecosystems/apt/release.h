@@ -1,6 +1,6 @@
 /*
- * A Release or InRelease file, which lists a suite's indexes with their hashes. Its signature is
- * the guest's apt's to check; Postern holds everything below it to what it says.
+ * Parses a Release or InRelease file, which lists a suite's indexes with their hashes. The guest's
+ * apt checks the signature; Postern checks the indexes against the hashes.
  */
 #pragma once
 
@@ -8,15 +8,15 @@
 
 struct release {
     struct slice fields;
-    struct slice files; /* the lines of its SHA256 field */
+    struct slice files; /* the lines of the SHA256 field */
 };
 
 struct release release_parse(struct slice text);
 
-/* Takes the next valid "HASH SIZE NAME" off such lines. */
+/* Takes the next valid "HASH SIZE NAME" line off `lines`. */
 bool release_next_file(struct slice *lines, struct slice *name, struct object *object);
 
-/* `name` is relative to the Release, and may be one of the form DIRECTORY/by-hash/KIND/HASH. */
+/* Looks up a file. `name` is relative to the Release, and may be DIRECTORY/by-hash/KIND/HASH. */
 bool release_find(const struct release *release, struct slice name, struct object *object);
 
 bool release_offers_by_hash(const struct release *release);

@@ -1,7 +1,7 @@
 /*
- * The search asks upstream as late as it can. First come the indexes at hand, then the files that
- * earlier indexes listed, and only then does it fetch: a guest whose lists came with its image asks
- * for packages without ever asking for an index.
+ * The search avoids the network for as long as it can. It tries the stored indexes, then a stored
+ * copy of the package that an earlier index listed, and only then fetches indexes. Fetching is
+ * needed because a guest whose package lists came with its image never asks for an index.
  */
 #include "pkgcache/ecosystems/apt/search.h"
 
@@ -11,19 +11,19 @@
 #include "pkgcache/ecosystems/apt/packages.h"
 #include "pkgcache/ecosystems/apt/suite.h"
 
-/* Whose index is fetched for a package that suits every architecture. */
+/* For a package of architecture "all", this architecture's index is fetched. */
 #define GUEST_ARCHITECTURE "amd64"
 
 static const struct index_format format = {"apt", .catalogue = apt_catalogue};
 
 struct search {
     const struct wanted *wanted;
-    struct item guess; /* from the file's name */
+    struct item guess; /* guessed from the file's name */
     bool may_fetch;
-    int trouble; /* why an index could not be searched */
+    int trouble; /* the failure that kept an index from being searched, or 0 */
 
     struct item found;
-    struct slice catalog; /* that it borrows from */
+    struct slice catalog; /* the mapping that `found` points into */
     char distribution[2 * REGISTRY_WORD_MAX];
 };
 
@@ -58,7 +58,7 @@ static struct item guess_from_name(struct slice path)
     return guess;
 }
 
-/* As OSV has it: "Debian:12" for all of 12's point releases and pockets, and "Ubuntu:24.04". */
+/* Uses OSV's names: "Debian:12" for all point releases and pockets of 12, and "Ubuntu:24.04". */
 static void name_distribution(struct search *search, struct slice release)
 {
     const struct slice origin = stanza_field(release, "Origin");
@@ -72,7 +72,10 @@ static void name_distribution(struct search *search, struct slice release)
     search->found.package.distribution = slice_of(search->distribution);
 }
 
-/* The functions that search return 1 when they have found it, 0 when not, or -EAGAIN. */
+/*
+ * The search functions return 1 if they found the package, 0 if not, or -EAGAIN. This function
+ * turns any other failure into 0, and remembers it.
+ */
 static int pass_over(struct search *search, int status)
 {
     if (status < 0 && status != -EAGAIN && status != -ENOENT)
@@ -80,7 +83,7 @@ static int pass_over(struct search *search, int status)
     return status == -EAGAIN ? status : 0;
 }
 
-/* `release` is the fields of the index's Release, if it has one. */
+/* `release` holds the fields of the index's Release, or is empty if there is no Release. */
 static int search_index(struct search *search, const struct object *index, struct slice directory,
                         struct slice stem, struct slice release)
 {
@@ -104,7 +107,7 @@ static bool may_list(const struct search *search, struct slice index)
     return path_is_index(index, slice_is(search->guess.extra, "source") ? "Sources" : "Packages");
 }
 
-/* An archive has hundreds of indexes. The file's name and place say which few are worth it. */
+/* An archive has hundreds of indexes. The package's name and path show which few could list it. */
 static bool is_worth_fetching(const struct search *search, struct slice index)
 {
     struct slice architecture = search->guess.extra, component = {0};
@@ -138,7 +141,10 @@ static bool is_at_hand(const struct search *search, const struct object *index)
            request_has_catalog(search->wanted, &format, index);
 }
 
-/* Each index is listed in several compressions, not all of which need exist. One is enough. */
+/*
+ * A Release lists each index in several compressions, not all of which need exist. The first round
+ * looks for a stored one, and the second fetches.
+ */
 static int fetch_any_form(struct search *search, const struct suite *suite, struct slice stem,
                           struct object *index)
 {
@@ -178,7 +184,7 @@ static int search_release(struct search *search, const struct suite *suite)
     return status;
 }
 
-/* A repository with no Release, which apt takes only when it is told to trust it. */
+/* Searches a repository that has no Release, which apt accepts only if it is marked as trusted. */
 static int search_bare_indexes(struct search *search, struct slice directory)
 {
     static const char *const names[] = {"Packages.xz", "Packages.gz", "Packages"};
@@ -225,7 +231,7 @@ int search_serve_package(const struct wanted *wanted)
     if (status == 0 && store_find(wanted->store, artifact.place.key))
         return request_serve_stored(wanted, &artifact.place, false);
     search.may_fetch = true;
-    search.trouble = 0; /* a bad index that is at hand may have been replaced */
+    search.trouble = 0; /* the registry may have replaced a bad stored index */
     if (status == 0)
         status = search_suites(&search, &suites);
     if (status == 0)

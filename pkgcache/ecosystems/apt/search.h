@@ -1,4 +1,4 @@
-/* Finds a package's file in the indexes that vouch for it, and serves it. */
+/* Finds the index that lists a requested .deb or source file, and serves the file. */
 #pragma once
 
 #include "pkgcache/ecosystem.h"

@@ -76,7 +76,10 @@ int suite_open(struct suite *suite, const struct wanted *wanted, struct slice pa
 
     *suite = (struct suite){.wanted = wanted, .path = path};
 
-    /* An archive that has only Release is not asked for InRelease each time. */
+    /*
+     * Try the store first, so that an archive with only a Release is not asked for InRelease each
+     * time.
+     */
     int status = freshness == FRESH_NOW ? -ENOENT : need_release(suite, FRESH_AT_HAND, &object);
     if (status == -ENOENT && freshness != FRESH_AT_HAND)
         status = need_release(suite, freshness, &object);

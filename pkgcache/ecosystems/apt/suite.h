@@ -1,4 +1,4 @@
-/* A directory of an archive that has a Release file: dists/NAME, or that of a flat repository. */
+/* A suite is a directory with a Release file: dists/NAME, or the directory of a flat repository. */
 #pragma once
 
 #include "pkgcache/ecosystem.h"
@@ -13,7 +13,7 @@ struct suite_paths {
     char paths[SUITES_MAX][PACKAGE_PATH_MAX]; /* each is empty, or ends in a slash */
 };
 
-/* The suites that guests have used in this archive, then those that the config hints at. */
+/* Lists the suites that guests have used in this archive, followed by those in the config. */
 void suites_list(const struct wanted *wanted, struct suite_paths *suites);
 
 struct suite {
@@ -22,7 +22,7 @@ struct suite {
     struct release release;
 };
 
-/* Fails with -ENOENT if there is no Release. Release it with suite_close(), whatever the result. */
+/* Fails with -ENOENT if there is no Release. Call suite_close() whatever the result. */
 MUST_CHECK int suite_open(struct suite *suite, const struct wanted *wanted, struct slice path,
                           enum freshness freshness);
 void suite_close(struct suite *suite);
@@ -30,10 +30,14 @@ void suite_close(struct suite *suite);
 typedef int suite_getter(const struct wanted *wanted, const struct location *location,
                          const struct object *object);
 
-/* Gets one of its indexes, by hash where the archive offers that: then it cannot have changed. */
+/*
+ * Calls `get` for one of the suite's indexes. Prefers the by-hash URL, whose contents cannot
+ * change.
+ */
 MUST_CHECK int suite_get_index(const struct suite *suite, struct slice name,
                                const struct object *object, suite_getter *get);
 
-/* Whether its last part is `stem`, plain or with the suffix of a compression that a catalog is made
- * from. */
+/*
+ * Whether the path's last component is `stem`, alone or with the suffix of a supported compression.
+ */
 bool path_is_index(struct slice path, const char *stem);

@@ -1,9 +1,9 @@
 /*
- * Go's module proxies, and the checksum database behind them. A file is held to the hash that the
- * database gives; that this is signed is for the guest's Go to check.
+ * Go module proxies, and the checksum database behind them. Each file is checked against the hash
+ * that the database gives. The guest's Go checks the database's signature.
  *
- * Go looks for a package's module by trying each shorter path and expects a 404 for those that are
- * none. So a name is refused only once the registry is known to have it.
+ * Go finds a package's module by trying each shorter path, and expects a 404 for the paths that are
+ * not modules. So a denied name is refused only after the registry is known to have that module.
  */
 #include "lib/base/file.h"
 #include "pkgcache/ecosystem.h"
@@ -26,7 +26,7 @@ static int choose_module(struct wanted *wanted, struct slice escaped, struct mod
     return request_choose_registry(wanted, slice_of(module->name.text));
 }
 
-/* Offline, a path that was never asked for may well be no module. */
+/* When offline, an uncached path gets a 404, because Go may only be probing for the module. */
 static int open_index(const struct wanted *wanted, const struct module *module, const char *file,
                       enum freshness freshness, struct index *index)
 {
@@ -50,7 +50,7 @@ static bool is_exact(struct slice version)
            slice_strip_prefix(&rest, ".") && package_version_is_valid(version);
 }
 
-/* For a version, a branch, a commit, or with an empty query the latest. */
+/* Opens the .info for `query`: a version, a branch or a commit. An empty query means the latest. */
 static int open_info(const struct wanted *wanted, const struct module *module, struct slice query,
                      struct index *index, struct item *item)
 {
@@ -91,7 +91,9 @@ static int serve_list(const struct wanted *wanted, const struct module *module)
     return status < 0 ? status : request_serve_view(wanted, &index, &lines);
 }
 
-/* Fails with -ENOENT if the registry has no such database. */
+/*
+ * Locates `path` in a checksum database. Fails with -ENOENT if the registry has no such database.
+ */
 static int locate_in_database(const struct wanted *wanted, struct slice database, struct slice path,
                               struct location *location)
 {
@@ -109,7 +111,10 @@ static int locate_in_database(const struct wanted *wanted, struct slice database
     return status;
 }
 
-/* A module that the database does not know, such as a private one, is taken as it first comes. */
+/*
+ * Adds the checksum database's hash to the package. A module that the database does not know, such
+ * as a private one, is trusted on first use.
+ */
 static int look_up(const struct wanted *wanted, const struct module *module, struct slice version,
                    struct package *package)
 {
@@ -134,7 +139,10 @@ static int look_up(const struct wanted *wanted, const struct module *module, str
                           "the checksum database gives no hash");
 }
 
-/* The zip's place ends in its version alone, which is how a view knows that it is at hand. */
+/*
+ * A zip's location ends in the bare version, so that an offline view can match it to its catalog
+ * item.
+ */
 static int serve_file(const struct wanted *wanted, const struct module *module,
                       struct slice version, bool is_zip)
 {

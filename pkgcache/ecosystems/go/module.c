@@ -11,7 +11,10 @@
 #define INFO_MAX (64 * KIB)
 #define READ_SIZE (64 * KIB)
 
-/* The time in a .info is that of the author's commit, so versions are dated when first seen. */
+/*
+ * The time in a .info is the author's commit time, which can be forged, so the first-seen time is
+ * used.
+ */
 static void add_version(struct derivation *derivation, struct slice version)
 {
     const struct package package = {
@@ -56,7 +59,7 @@ int go_render_list(struct view *view, struct error *error)
     return 0;
 }
 
-/* The hash is that of a line for each file, in the order of their names: HEX, two spaces, NAME. */
+/* An "h1" hash covers one line for each file, sorted by name: HEX, two spaces, NAME. */
 int go_measure_mod(int file, struct checksums *sums)
 {
     char line[128];
@@ -74,7 +77,7 @@ static void release_reader(struct archive **reader)
     archive_read_free(*reader);
 }
 
-/* Each line gets a terminator. */
+/* Appends one line for each file in the zip. Each line ends in a NUL. */
 static int list_files(int file, struct hasher *hasher, struct buffer *lines)
 {
     CLEANUP(release_reader) struct archive *reader = archive_read_new();

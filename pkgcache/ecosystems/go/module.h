@@ -1,4 +1,4 @@
-/* What a Go module proxy serves. Items are keyed by version. */
+/* The file formats of a Go module proxy. Items are keyed by version. */
 #pragma once
 
 #include "pkgcache/index/view.h"
@@ -6,10 +6,12 @@
 deriver go_catalogue_list, go_catalogue_info;
 renderer go_render_list;
 
-/* Each adds the "h1" of go.sum: that of a module's zip, and that of a go.mod. */
+/* These add the "h1" hash that go.sum uses, for a module's zip and for a go.mod. */
 MUST_CHECK int go_measure_zip(int file, struct checksums *sums);
 MUST_CHECK int go_measure_mod(int file, struct checksums *sums);
 
-/* In paths a capital is "!" and its small letter. Each is false for what cannot be turned. */
+/*
+ * A proxy's paths write a capital as "!" and the small letter. These return false for invalid text.
+ */
 bool go_escape(struct slice text, struct package_name *escaped);
 bool go_unescape(struct slice escaped, struct package_name *text);

@@ -1,6 +1,6 @@
 /*
- * Maven's repositories: GROUP/ARTIFACT/VERSION/FILE. No index lists the files, so each is held to
- * the checksum beside it and dated by its Last-Modified.
+ * Maven repositories: GROUP/ARTIFACT/VERSION/FILE. No index lists the files, so each file is
+ * checked against the checksum file beside it, and dated by its Last-Modified.
  */
 #include "lib/base/file.h"
 #include "pkgcache/ecosystem.h"
@@ -8,7 +8,7 @@
 
 #define METADATA "maven-metadata.xml"
 #define XML "text/xml"
-#define SUMMED_MAX (8 * MIB) /* of metadata, which is hashed on the loop */
+#define SUMMED_MAX (8 * MIB) /* limits the metadata that is hashed on the event loop */
 #define CHECKSUM_FILE_MAX KIB
 
 enum {
@@ -19,7 +19,7 @@ static const struct index_format format = {"maven", maven_catalogue, {.may_compr
 
 struct coordinates {
     struct package_name name; /* GROUP:ARTIFACT */
-    struct slice directory;   /* the artifact's, with no final slash */
+    struct slice directory;   /* the artifact's directory, with no final slash */
     struct slice version;
 };
 
@@ -32,7 +32,7 @@ static int choose_artifact(struct wanted *wanted, struct slice directory, bool h
                         !package_version_is_valid(at->version) || !slice_contains(directory, "/")))
         return request_refuse_path(wanted);
     at->directory = directory;
-    /* A group has one spelling, with a slash for each dot. */
+    /* Accept only one spelling of a group, the one with a slash for each dot. */
     if (!TEXT_COPY(at->name.text, directory) || slice_contains(directory, ":") ||
         slice_contains(path_directory(directory), "."))
         return request_refuse_path(wanted);
@@ -41,7 +41,9 @@ static int choose_artifact(struct wanted *wanted, struct slice directory, bool h
     return request_choose_registry(wanted, slice_of(at->name.text));
 }
 
-/* The kind of checksum that a file's name ends in, which is then taken off; or -ENOENT. */
+/*
+ * Strips a checksum suffix such as ".sha1" and returns its kind. Returns -ENOENT if there is none.
+ */
 static int strip_checksum(struct slice *file)
 {
     struct slice stem, suffix = {0};
@@ -73,7 +75,10 @@ static int serve_checksum_of(const struct wanted *wanted, const struct object *o
     return request_serve_text(wanted, slice_of(hex.text), "text/plain");
 }
 
-/* Returns whether the version is old enough, or waits. One that cannot be dated is let be. */
+/*
+ * Returns 1 if the rules allow the version at its age, 0 if not, or -EAGAIN. A version that cannot
+ * be dated counts as allowed.
+ */
 static int is_ripe(const struct wanted *wanted, const struct coordinates *at,
                    struct package package)
 {
@@ -87,7 +92,10 @@ static int is_ripe(const struct wanted *wanted, const struct coordinates *at,
     return request_permits(wanted, &package);
 }
 
-/* Versions are listed as they were deployed, so all before the first ripe one are taken to be. */
+/*
+ * Lists the versions that are too young. The metadata lists versions in order of deployment, so the
+ * search goes backwards and stops at the first that is old enough.
+ */
 static int list_unripe(const struct wanted *wanted, const struct coordinates *at,
                        const struct index *index, struct buffer *unripe)
 {
@@ -105,7 +113,10 @@ static int list_unripe(const struct wanted *wanted, const struct coordinates *at
     return MIN(ripe, 0);
 }
 
-/* A group has such a file too, so no name is refused here. */
+/*
+ * A group's directory also has a maven-metadata.xml, so the name is not checked against the rules
+ * here.
+ */
 static int need_listing(const struct wanted *wanted, const struct coordinates *at,
                         struct object *view)
 {
@@ -145,7 +156,7 @@ static int serve_metadata(struct wanted *wanted, int checksum)
                          : request_serve_object(wanted, &document.object, XML);
 }
 
-/* SHA-1 first, which is the one that every repository has. */
+/* Tries SHA-1 first, because every repository has it. */
 static int read_checksum(const struct wanted *wanted, enum freshness freshness,
                          struct checksums *sums)
 {
@@ -171,7 +182,10 @@ static int read_checksum(const struct wanted *wanted, enum freshness freshness,
     return 0;
 }
 
-/* What follows ARTIFACT-VERSION in a file's name: "-sources.jar". A snapshot's may have a time. */
+/*
+ * Finds what follows ARTIFACT-VERSION in a file name, such as "-sources.jar". A snapshot's file
+ * name may have a timestamp in place of "SNAPSHOT".
+ */
 static bool find_ending(const struct coordinates *at, struct slice file, struct slice *ending)
 {
     struct slice version = at->version;
@@ -210,7 +224,10 @@ static int serve_file(const struct wanted *wanted, const struct coordinates *at,
                            &artifact.package.checksums);
     if (status == -EIO && is_stored)
         return request_serve_stored(wanted, &artifact.place, false);
-    /* A snapshot with no time in its name is meant to be replaced, so each is a file of its own. */
+    /*
+     * A snapshot with no timestamp in its name is meant to be replaced, so its hash joins its
+     * location.
+     */
     if (changes && artifact.package.checksums.kinds)
         artifact.place =
             request_locate(wanted, "%.*s/%.40s", SLICE_ARGS(wanted->path),

@@ -2,7 +2,7 @@
 
 #include <expat.h>
 
-#ifdef HAVE_EXPAT_64 /* which deprecates the older forms */
+#ifdef HAVE_EXPAT_64 /* this expat deprecates the 32-bit functions */
 #define XML_GetCurrentByteIndex XML_GetCurrentByteIndex64
 #define XML_GetCurrentByteCount XML_GetCurrentByteCount64
 #endif
@@ -13,15 +13,18 @@ enum {
     DEPTH_MAX = 16
 };
 
-/* Both passes find the same few elements, and the second copies all the bytes around them. */
+/*
+ * The state of one pass over the XML. Cataloguing and rendering look for the same few elements, and
+ * rendering copies all the bytes between them unchanged.
+ */
 struct pass {
     struct derivation *derivation;
-    struct view *view; /* NULL while it is catalogued */
+    struct view *view; /* NULL while cataloguing */
     XML_Parser parser;
     unsigned depth;
     bool is_metadata;
-    size_t start, copied; /* of the last element, and how far the output has come */
-    struct buffer text;   /* inside that element */
+    size_t start, copied; /* offsets: the latest element's start, and the end of the copied input */
+    struct buffer text;   /* the latest element's text */
 };
 
 static struct slice find_last_shown(struct view *view, bool wants_release)

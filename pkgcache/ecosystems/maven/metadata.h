@@ -1,4 +1,4 @@
-/* maven-metadata.xml. Items are the versions that it lists. */
+/* Reads and filters maven-metadata.xml. Items are keyed by version. */
 #pragma once
 
 #include "pkgcache/index/view.h"

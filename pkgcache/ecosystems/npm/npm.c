@@ -1,6 +1,6 @@
 /*
- * npm's registries: NAME, NAME/VERSION and NAME/-/FILE. The full packument is always fetched and
- * served, since only that says when each version was published.
+ * npm registries: NAME, NAME/VERSION and NAME/-/FILE. The full packument is always fetched and
+ * served, because the abbreviated one has no publication times.
  */
 #include "pkgcache/ecosystem.h"
 #include "pkgcache/ecosystems/npm/packument.h"
@@ -82,7 +82,7 @@ static int serve_manifest(const struct wanted *wanted, struct index *index, stru
     return status < 0 ? status : request_serve_object(wanted, &view, JSON);
 }
 
-/* Empty unless the file is SHORT_NAME-VERSION.tgz. */
+/* Returns the version in a file name of the form SHORT_NAME-VERSION.tgz, or an empty slice. */
 static struct slice version_in(struct slice file, struct slice name)
 {
     const struct slice start = npm_short_name(name);

@@ -1,15 +1,20 @@
-/* npm's document of all of a package's versions. Items are keyed by version, and `extra` has their
- * tags, each with a space after it. */
+/*
+ * Reads and filters a packument, npm's document of all versions of a package. Items are keyed by
+ * version, and `extra` holds the version's dist-tags, each followed by a space.
+ */
 #pragma once
 
 #include "pkgcache/index/view.h"
 
 deriver npm_catalogue;
 
-/* The second writes the manifest of the view's `detail`: a version, or "latest". */
+/*
+ * npm_render_manifest() writes the one version that the view's `detail` names, which may be
+ * "latest".
+ */
 renderer npm_render_packument, npm_render_manifest;
 
-/* The name without its scope. */
+/* Returns the name without its scope. */
 static inline struct slice npm_short_name(struct slice name)
 {
     slice_cut_last(name, '/', NULL, &name);

@@ -3,16 +3,16 @@
 #include "pkgcache/ecosystems/npm/packument.h"
 #include "pkgcache/index/walk.h"
 
-#define VERSIONS_SIZE_MAX (32 * MIB) /* with their URLs and hashes */
+#define VERSIONS_SIZE_MAX (32 * MIB) /* for all versions, with their URLs and hashes */
 
 enum {
-    TAGS_SIZE_MAX = 1024, /* of one version */
+    TAGS_SIZE_MAX = 1024, /* for one version */
     TAGGED_VERSIONS_MAX = 1024,
 };
 
-/* Times and tags may come before the versions or after them, so all is joined at the end. */
+/* Times and tags may come before or after the versions, so the items are assembled at the end. */
 struct reading {
-    json_t *times, *tags; /* by version */
+    json_t *times, *tags; /* keyed by version */
     struct buffer versions;
     bool is_packument;
     char url[ITEM_URL_MAX + 2];

@@ -7,9 +7,10 @@ enum {
 
 struct writing {
     struct view *view;
-    struct slice latest; /* the version that the tag is to name; empty if it stays or goes */
-    struct slice only;   /* the one version to write, if it is not all */
-    struct buffer text;  /* of the last replacement */
+    /* the version for the "latest" tag; empty if there is none to substitute */
+    struct slice latest;
+    struct slice only;  /* the single version to write; empty to write all */
+    struct buffer text; /* holds the latest replacement value */
 };
 
 static bool is_prerelease(struct slice version)
@@ -18,7 +19,9 @@ static bool is_prerelease(struct slice version)
     return slice_contains(version, "-");
 }
 
-/* In place of a hidden one comes the highest release below it. A higher one was not meant for all.
+/*
+ * Returns the version tagged "latest" or, if that is hidden, the highest shown release below it.
+ * Higher versions are not chosen, because the publisher has not promoted them.
  */
 static struct slice find_latest(struct view *view)
 {
@@ -36,7 +39,10 @@ static struct slice find_latest(struct view *view)
     return best;
 }
 
-/* The registry's own link stays where the cache will know it, so lockfiles do not change. */
+/*
+ * Points a tarball's URL at the cache. A URL that already leads there is kept, so that lockfiles do
+ * not change.
+ */
 static void relink(struct writing *writing, struct step *step)
 {
     const char *name = writing->view->derivation.name;
@@ -54,7 +60,7 @@ static void relink(struct writing *writing, struct step *step)
     step->text = buffer_slice(url);
 }
 
-/* npm shows this when only a hidden version would do. */
+/* Adds "policyRestrictions", which npm prints when only a hidden version satisfies a dependency. */
 static void explain(struct writing *writing, struct step *step)
 {
     struct view *view = writing->view;
@@ -77,7 +83,10 @@ static void explain(struct writing *writing, struct step *step)
     step->text = out->failed ? SLICE("") : buffer_slice(out);
 }
 
-/* Yarn shows nothing of a refused download, but it does show this. */
+/*
+ * Marks a denied version as deprecated. Yarn prints that notice, but not a refused download's
+ * reason.
+ */
 static void deprecate(struct writing *writing, struct step *step)
 {
     const enum reason reason = view_refuses_key(writing->view, step->keys[1]);

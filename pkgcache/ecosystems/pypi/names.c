@@ -23,7 +23,10 @@ static bool has_tags(struct slice file)
     return slice_ends_with(file, ".whl") || slice_ends_with(file, ".egg");
 }
 
-/* Only an old source archive leaves the hyphens in its project's name. */
+/*
+ * A wheel's or egg's project name has no hyphens. Only the name of an old source archive may have
+ * them.
+ */
 bool pypi_next_project(struct slice *project)
 {
     if (has_tags(*project))

@@ -1,11 +1,13 @@
-/* A project's page in the simple repository API (PEP 503, 658, 691, 700 and 714), in both forms. */
+/*
+ * A project's page in the simple repository API (PEP 503, 658, 691, 700 and 714), as HTML or JSON.
+ */
 #pragma once
 
 #include "pkgcache/index/view.h"
 
 #define PYPI_JSON "application/vnd.pypi.simple.v1+json"
 
-/* An item's `extra`. */
+/* The unpacked form of an item's `extra`. */
 struct pypi_extra {
     struct slice requires_python, upload_time, yank_reason;
     bool is_yanked, has_metadata;
@@ -19,11 +21,15 @@ struct pypi_extra pypi_extra_of(const struct item *item);
 
 bool pypi_is_file_name(struct slice name);
 
-/* A file's name may start with any of several projects'. Each call gives a shorter one, from
- * `project` being the whole name. */
+/*
+ * A file name can be ambiguous about where the project's name ends. Set `project` to the file name;
+ * each call then shortens it to the next candidate, or returns false.
+ */
 bool pypi_next_project(struct slice *project);
-/* Empty if the file is not that project's. */
+/*
+ * Returns the version in a file name, or an empty slice if the file does not belong to the project.
+ */
 struct slice pypi_version_in(struct slice file, struct slice project);
 
-/* Makes a link absolute, without its fragment. */
+/* Resolves a link against the page's URL, and drops the fragment. */
 bool pypi_resolve(struct slice page, struct slice link, char *out, size_t size);

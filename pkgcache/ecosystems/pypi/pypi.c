@@ -1,6 +1,6 @@
 /*
- * Python's package indexes. A file is known by its name alone, which holds its project's, so it is
- * found wherever the index or a lockfile says that it is.
+ * Python package indexes. A file is identified by its name alone, which contains the project's
+ * name. So the file is found under whatever path an index or a lockfile gives for it.
  */
 #include "pkgcache/ecosystem.h"
 #include "pkgcache/ecosystems/pypi/page.h"
@@ -76,7 +76,10 @@ static int serve_file(const struct wanted *wanted)
     return status;
 }
 
-/* pip shows nothing of a refused page, so even a denied project has one. Its files are refused. */
+/*
+ * pip prints no reason for a refused page, so a denied project's page is served and its files are
+ * refused.
+ */
 static int advance(struct wanted *wanted)
 {
     static const struct view_format json = {"pypi-json", PYPI_JSON, pypi_render_json},
@@ -109,7 +112,7 @@ static bool is_wanted(const struct item *item, const struct pin *pin)
     return is_pinned;
 }
 
-/* Sandboxes are Linux, so other systems' wheels are left. */
+/* Sandboxes run Linux, so wheels for other systems are skipped. */
 static int warm(struct wanted *wanted, const struct pin *pin)
 {
     const struct package_name project = ecosystem_normalise(ECOSYSTEM_PYPI, pin->name);

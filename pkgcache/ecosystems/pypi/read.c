@@ -2,7 +2,7 @@
 #include "pkgcache/ecosystems/pypi/page.h"
 #include "pkgcache/index/walk.h"
 
-/* The file that is being read. */
+/* The state of reading a page. `file` collects the fields of the current entry. */
 struct listing {
     struct derivation *derivation;
     bool is_page;
@@ -63,7 +63,7 @@ static bool names_metadata(struct slice key)
            slice_is(key, "data-dist-info-metadata");
 }
 
-/* The two forms have the same names for these, but for HTML's "data-". */
+/* JSON and HTML use the same names for these fields, apart from HTML's "data-" prefix. */
 static void read_field(struct listed_file *file, struct slice key, struct slice text)
 {
     if (slice_is(key, "requires-python"))

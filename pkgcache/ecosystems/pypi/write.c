@@ -5,8 +5,10 @@ struct link {
     char url[2 * URL_MAX];
 };
 
-/* The index's own link stays, so that lockfiles are as they would be without the gateway, wherever
- * that leads back to the cache. */
+/*
+ * Returns the URL for a file. The index's own link is kept if it leads back to the cache, so that
+ * lockfiles come out the same as without the gateway.
+ */
 static struct link link_to(const struct view *view, const struct item *item)
 {
     char path[sizeof(struct link)];
@@ -121,7 +123,7 @@ static void add_attribute(struct buffer *out, const char *name, struct slice tex
     buffer_add_text(out, "\"");
 }
 
-/* SHA-256 where there is one, since that is what lockfiles have. */
+/* Prefers SHA-256, because lockfiles use it. */
 static struct checksum_text name_hash(const struct checksums *sums)
 {
     struct checksum_text text = {""};

@@ -1,4 +1,4 @@
-/* Running a deriver in memory. */
+/* Runs a transform in memory, for unit tests and fuzzers. */
 #pragma once
 
 #include "pkgcache/index/catalog.h"

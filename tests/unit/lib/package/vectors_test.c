@@ -1,4 +1,4 @@
-/* Public test vectors, from beside the checkout. */
+/* Checks version orders and purls against public test vectors, found in $POSTERN_SHARED_DATA. */
 #include <fcntl.h>
 
 #include "lib/base/file.h"
@@ -80,7 +80,7 @@ static struct purl purl_from(const json_t *parts)
     return purl;
 }
 
-/* Either side is a text or its parts. What is expected as a text must be that very text. */
+/* A test's input or output is either a purl string or an object of components. */
 static void write_canonically(const json_t *side, struct buffer *out)
 {
     char storage[PURL_MAX];
