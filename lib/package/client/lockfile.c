@@ -2,7 +2,7 @@
 
 #include "lib/base/text.h"
 #include "lib/config/yaml.h"
-#include "lib/package/lockfile/reading.h"
+#include "lib/package/client/client.h"
 
 static const struct format {
     const char *suffix;

@@ -1,6 +1,6 @@
 /* The lockfiles of npm (versions 1 to 3), pnpm (5 to 9) and Yarn (classic and later). */
 #include "lib/config/yaml.h"
-#include "lib/package/lockfile/reading.h"
+#include "lib/package/client/client.h"
 
 #define MODULES "node_modules/"
 

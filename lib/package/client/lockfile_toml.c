@@ -3,7 +3,7 @@
  * Cargo's.
  */
 #include "lib/config/toml.h"
-#include "lib/package/lockfile/reading.h"
+#include "lib/package/client/client.h"
 
 static bool is_from_registry(const struct reading *reading, const json_t *package)
 {

@@ -1,5 +1,5 @@
 /* The formats with one package to a line: pip's requirements, and go.sum. */
-#include "lib/package/lockfile/reading.h"
+#include "lib/package/client/client.h"
 
 /*
  * Takes the next logical line, joining lines that end in a backslash. `count` gets the number of
