@@ -41,7 +41,7 @@ void package_unpack(struct cursor *cursor, struct package *package)
     const unsigned ecosystem = cursor_u8(cursor);
 
     cursor->failed |= ecosystem >= ECOSYSTEM_COUNT;
-    package->ecosystem = cursor->failed ? ECOSYSTEM_APT : ecosystem;
+    package->ecosystem = cursor->failed ? 0 : ecosystem;
     package->part = cursor_u8(cursor);
     for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
         *texts[i] = cursor_prefixed(cursor, 1);

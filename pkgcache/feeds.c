@@ -14,7 +14,7 @@ enum {
 
 struct follower {
     struct pkgcache *cache;
-    enum feed feed;
+    unsigned feed;
     struct timer timer;
     struct job_wait wait;
     struct list waits;
@@ -206,7 +206,7 @@ int feeds_init(struct pkgcache *cache)
 {
     if (!(cache->feeds = calloc(1, sizeof(*cache->feeds))))
         return -ENOMEM;
-    for (enum feed feed = 0; feed < FEED_COUNT; feed++) {
+    for (unsigned feed = 0; feed < FEED_COUNT; feed++) {
         struct follower *follower = &cache->feeds->all[feed];
         follower->cache = cache;
         follower->feed = feed;
@@ -215,26 +215,25 @@ int feeds_init(struct pkgcache *cache)
     return 0;
 }
 
-void feeds_want(struct pkgcache *cache, enum feed feed)
+void feeds_want(struct pkgcache *cache, unsigned feed)
 {
-    if (feed == FEED_COUNT || cache->feeds->all[feed].is_wanted)
+    if (feed == FEED_NONE || cache->feeds->all[feed].is_wanted)
         return;
     cache->feeds->all[feed].is_wanted = true;
     timer_start(&cache->feeds->all[feed].timer, 0);
 }
 
-bool feeds_await(struct pkgcache *cache, enum feed feed, struct job_wait *wait)
+bool feeds_await(struct pkgcache *cache, unsigned feed, struct job_wait *wait)
 {
     feeds_want(cache, feed);
-    if (feed == FEED_COUNT || cache->feeds->all[feed].has_tried)
+    if (feed == FEED_NONE || cache->feeds->all[feed].has_tried)
         return true;
     list_append(&cache->feeds->all[feed].waits, &wait->link);
     return false;
 }
 
-struct advisory_table *feeds_find(const struct pkgcache *cache, enum feed feed,
-                                  uint64_t *current_us)
+struct advisory_table *feeds_find(const struct pkgcache *cache, unsigned feed, uint64_t *current_us)
 {
-    *current_us = feed == FEED_COUNT ? 0 : cache->feeds->all[feed].current_us;
-    return feed == FEED_COUNT ? NULL : cache->feeds->all[feed].table;
+    *current_us = feed == FEED_NONE ? 0 : cache->feeds->all[feed].current_us;
+    return feed == FEED_NONE ? NULL : cache->feeds->all[feed].table;
 }

@@ -17,7 +17,7 @@ struct location request_locate_below(const struct wanted *wanted, const char *ur
     buffer_add_text(&key, url);
     buffer_add_text(&key, "/");
     url_encode(&key, slice_head(path, PACKAGE_PATH_MAX - 1),
-               wanted->registry->ecosystem == ECOSYSTEM_APT ? "/" : "/@!");
+               ecosystem_describe(wanted->registry->ecosystem)->unescaped_in_path);
     INVARIANT(buffer_text(&key));
     return location;
 }

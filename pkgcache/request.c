@@ -151,7 +151,7 @@ int request_serve_text(const struct wanted *wanted, struct slice text, const cha
                                 &(struct object){digest_of(result->text), result->text.size}, type);
 }
 
-int request_convene(const struct wanted *wanted, enum feed feed, struct package_judge *judge)
+int request_convene(const struct wanted *wanted, unsigned feed, struct package_judge *judge)
 {
     struct request *request = wanted->request;
 

@@ -92,5 +92,5 @@ MUST_CHECK int request_await(const struct wanted *wanted, const struct order *or
  * Builds the context in which the sandbox's package rules are evaluated, with the advisories of one
  * feed. Returns -EAGAIN while that feed loads.
  */
-MUST_CHECK int request_convene(const struct wanted *wanted, enum feed feed,
+MUST_CHECK int request_convene(const struct wanted *wanted, unsigned feed,
                                struct package_judge *judge);

@@ -51,7 +51,7 @@ static int gather(const struct wanted *wanted, const struct index *index,
                   struct conditions *conditions)
 {
     const struct registries *registries = &cache_config(wanted->request->cache)->registries;
-    const enum feed feed = feed_for(wanted->registry->ecosystem, SLICE(""));
+    const unsigned feed = feed_for(wanted->registry->ecosystem, SLICE(""));
     int status = request_convene(wanted, feed, &conditions->judge);
 
     if (request_demands(wanted)->needs_advisories)

@@ -107,9 +107,9 @@ static int read_auth(const struct node *node, const struct registry *registry,
     TEXT_FORMAT(pair, "%s:%s", given.username, given.password);
     base64_encode(slice_of(pair), basic, sizeof(basic));
 
-    const char *scheme = !given.token[0]                          ? "Basic "
-                         : registry->ecosystem == ECOSYSTEM_CARGO ? ""
-                                                                  : "Bearer ";
+    const char *scheme = "Basic ";
+    if (given.token[0])
+        scheme = ecosystem_describe(registry->ecosystem)->token_has_no_scheme ? "" : "Bearer ";
     return text_format(config->registry_credentials + used, CREDENTIALS_MAX - used, "%s %s%s\n",
                        registry->name, scheme, given.token[0] ? given.token : basic)
                ? 0
@@ -185,7 +185,7 @@ static int read_registry(const struct node *member, struct config *config, struc
         return FAIL_AT(member->key, error, "the registry needs a type, one of: " ECOSYSTEM_NAMES);
     if (registry->root_count == 0)
         return FAIL_AT(member->key, error, "the registry needs a url");
-    if (registry->root_count > 1 && registry->ecosystem != ECOSYSTEM_APT)
+    if (registry->root_count > 1 && !ecosystem_describe(registry->ecosystem)->has_many_roots)
         return FAIL_AT(member->key, error, "only apt takes several URLs; make a registry for each");
     if ((draft.claims && schema_read_list(draft.claims, read_claim, registry, error) < 0) ||
         (draft.auth && read_auth(draft.auth, registry, config, error) < 0))

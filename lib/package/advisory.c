@@ -2,40 +2,33 @@
 
 #include "lib/base/keyed.h"
 
-static const struct {
-    const char *name;
-    enum ecosystem ecosystem;
-} feeds[FEED_COUNT] = {
-    [FEED_DEBIAN] = {"Debian", ECOSYSTEM_APT},     [FEED_UBUNTU] = {"Ubuntu", ECOSYSTEM_APT},
-    [FEED_PYPI] = {"PyPI", ECOSYSTEM_PYPI},        [FEED_NPM] = {"npm", ECOSYSTEM_NPM},
-    [FEED_CARGO] = {"crates.io", ECOSYSTEM_CARGO}, [FEED_GO] = {"Go", ECOSYSTEM_GO},
-    [FEED_MAVEN] = {"Maven", ECOSYSTEM_MAVEN},
-};
-
 const char *severity_name(enum severity severity)
 {
     static const char *const names[] = {"none", "low", "medium", "high", "critical", "malware"};
     return names[MIN(severity, SEVERITY_MALWARE)];
 }
 
-const char *feed_name(enum feed feed)
+const char *feed_name(unsigned feed)
 {
-    INVARIANT(feed < FEED_COUNT);
-    return feeds[feed].name;
+    const char *name =
+        ecosystem_describe(feed_ecosystem(feed))->osv_feeds[feed % ECOSYSTEM_FEEDS_MAX];
+    return name ? name : "";
 }
 
-enum ecosystem feed_ecosystem(enum feed feed)
+enum ecosystem feed_ecosystem(unsigned feed)
 {
-    return feeds[feed].ecosystem;
+    return (enum ecosystem)(feed / ECOSYSTEM_FEEDS_MAX);
 }
 
-enum feed feed_for(enum ecosystem ecosystem, struct slice distribution)
+unsigned feed_for(enum ecosystem ecosystem, struct slice distribution)
 {
-    enum feed feed = slice_starts_with(distribution, "Ubuntu") ? FEED_UBUNTU : 0;
+    const char *const *names = ecosystem_describe(ecosystem)->osv_feeds;
+    const unsigned first = ecosystem * ECOSYSTEM_FEEDS_MAX;
 
-    while (feed < FEED_COUNT && feeds[feed].ecosystem != ecosystem)
-        feed++;
-    return feed;
+    for (unsigned i = 1; i < ECOSYSTEM_FEEDS_MAX; i++)
+        if (names[i] && slice_starts_with(distribution, names[i]))
+            return first + i;
+    return names[0] ? first : FEED_NONE;
 }
 
 void advisory_pack(const struct advisory *advisory, struct buffer *out)

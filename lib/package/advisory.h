@@ -18,16 +18,13 @@ enum severity {
 
 #define SEVERITY_NAMES "none low medium high critical malware"
 
-/* OSV's archives. */
-enum feed {
-    FEED_DEBIAN,
-    FEED_UBUNTU,
-    FEED_PYPI,
-    FEED_NPM,
-    FEED_CARGO,
-    FEED_GO,
-    FEED_MAVEN,
-    FEED_COUNT, /* also for conda, which has none */
+/*
+ * A feed is one of OSV's archives. Its number is a slot in the descriptors' `osv_feeds`, so some
+ * numbers below FEED_COUNT are unused. Feed numbers are never stored.
+ */
+enum {
+    FEED_COUNT = ECOSYSTEM_COUNT * ECOSYSTEM_FEEDS_MAX,
+    FEED_NONE = FEED_COUNT,
 };
 
 struct advisory {
@@ -51,9 +48,11 @@ enum advisory_mark {
 
 const char *severity_name(enum severity severity);
 
-const char *feed_name(enum feed feed);
-enum ecosystem feed_ecosystem(enum feed feed);
-enum feed feed_for(enum ecosystem ecosystem, struct slice distribution);
+/* Returns OSV's name for the feed, or an empty string for an unused number. */
+const char *feed_name(unsigned feed);
+enum ecosystem feed_ecosystem(unsigned feed);
+/* Returns the feed that covers a package, or FEED_NONE. `distribution` may be empty. */
+unsigned feed_for(enum ecosystem ecosystem, struct slice distribution);
 
 void advisory_pack(const struct advisory *advisory, struct buffer *out);
 

@@ -2,57 +2,48 @@
 
 #include <errno.h>
 
-static const struct ecosystem_facts ecosystems[ECOSYSTEM_COUNT] = {
-    [ECOSYSTEM_APT] = {"apt", "deb", debian_compare, ".+-_", "", true, "/debian", "", NULL, ""},
-    [ECOSYSTEM_PYPI] = {"pypi", "pypi", pep440_compare, "._-", "._-", true, "/simple",
-                        ".whl .tar.gz .zip .tar.bz2 .tgz .egg .metadata", "https://pypi.org/simple",
-                        "pypi.org files.pythonhosted.org"},
-    [ECOSYSTEM_NPM] = {"npm", "npm", semver_compare, "@/._-~!", "", false, "", "", NULL, ""},
-    [ECOSYSTEM_CARGO] = {"cargo", "cargo", semver_compare, "_-", "_", true, "", "/download .crate",
-                         "https://index.crates.io", "index.crates.io static.crates.io"},
-    [ECOSYSTEM_GO] = {"go", "golang", semver_compare, "/._-~+", "", false, "", "",
-                      "https://proxy.golang.org", "proxy.golang.org"},
-    [ECOSYSTEM_CONDA] = {"conda", "conda", conda_compare, "._-+", "", true, "", "", NULL, ""},
-    [ECOSYSTEM_MAVEN] = {"maven", "maven", maven_compare, ":._-+", "", false, "/maven2", "",
-                         "https://repo.maven.apache.org/maven2",
-                         "repo.maven.apache.org repo1.maven.org"},
-};
+#define DECLARE(NAME, name) extern const struct ecosystem_descriptor name##_ecosystem;
+ECOSYSTEM_LIST(DECLARE, DECLARE)
 
-const struct ecosystem_facts *ecosystem_describe(enum ecosystem ecosystem)
+#define ADDRESS(NAME, name) &name##_ecosystem,
+static const struct ecosystem_descriptor *const ecosystems[] = {ECOSYSTEM_LIST(ADDRESS, ADDRESS)};
+
+const struct ecosystem_descriptor *ecosystem_describe(enum ecosystem ecosystem)
 {
     INVARIANT(ecosystem < ECOSYSTEM_COUNT);
-    return &ecosystems[ecosystem];
+    return ecosystems[ecosystem];
 }
 
 int ecosystem_find(struct slice word)
 {
     for (int i = 0; i < ECOSYSTEM_COUNT; i++)
-        if (slice_is_nocase(word, ecosystems[i].name) ||
-            slice_is_nocase(word, ecosystems[i].purl_type))
+        if (slice_is_nocase(word, ecosystems[i]->name) ||
+            slice_is_nocase(word, ecosystems[i]->purl_type))
             return i;
     return -ENOENT;
 }
 
 static bool is_one_of(char c, const char *set)
 {
-    return c != '\0' && strchr(set, c);
+    return set && c != '\0' && strchr(set, c);
 }
 
 static struct package_name normalise(enum ecosystem ecosystem, struct slice text, const char *also)
 {
-    const struct ecosystem_facts *facts = ecosystem_describe(ecosystem);
+    const struct ecosystem_descriptor *descriptor = ecosystem_describe(ecosystem);
     struct package_name name;
     size_t size = 0;
 
     for (size_t i = 0; i < text.size; i++) {
-        char c = facts->ignores_case ? ascii_lower(text.data[i]) : text.data[i];
+        char c = descriptor->ignores_case ? ascii_lower(text.data[i]) : text.data[i];
         if (text.size >= sizeof(name.text) ||
-            !(ascii_is_alphanumeric(c) || is_one_of(c, facts->name_marks) || is_one_of(c, also))) {
+            !(ascii_is_alphanumeric(c) || is_one_of(c, descriptor->name_punctuation) ||
+              is_one_of(c, also))) {
             size = 0;
             break;
         }
-        c = is_one_of(c, facts->joiners) ? '-' : c;
-        if (c != '-' || size == 0 || name.text[size - 1] != '-' || ecosystem != ECOSYSTEM_PYPI)
+        c = is_one_of(c, descriptor->hyphen_equivalents) ? '-' : c;
+        if (c != '-' || size == 0 || name.text[size - 1] != '-' || !descriptor->collapses_hyphens)
             name.text[size++] = c;
     }
     name.text[size] = '\0';

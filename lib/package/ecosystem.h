@@ -1,53 +1,100 @@
-/* The kinds of registry, and what rules need to know of each: its names and order of versions. */
+/*
+ * An ecosystem is a kind of package registry, such as npm or apt. All that differs between
+ * ecosystems is data in a descriptor, so shared code never tests which ecosystem it has.
+ */
 #pragma once
 
+#include "lib/package/ecosystem_list.h"
 #include "lib/package/version/version.h"
 
-/* The cache stores these numbers: add at the end. */
+#define ECOSYSTEM_CONSTANT(NAME, name) ECOSYSTEM_##NAME,
 enum ecosystem {
-    ECOSYSTEM_APT,
-    ECOSYSTEM_PYPI,
-    ECOSYSTEM_NPM,
-    ECOSYSTEM_CARGO,
-    ECOSYSTEM_GO,
-    ECOSYSTEM_CONDA,
-    ECOSYSTEM_MAVEN,
-    ECOSYSTEM_COUNT,
+    ECOSYSTEM_LIST(ECOSYSTEM_CONSTANT, ECOSYSTEM_CONSTANT) ECOSYSTEM_COUNT
 };
 
-/* In the order of the enum. */
-#define ECOSYSTEM_NAMES "apt pypi npm cargo go conda maven"
+/* A string literal of the names in the enum's order, separated by spaces. */
+#define ECOSYSTEM_NAMES ECOSYSTEM_LIST(ECOSYSTEM_FIRST_NAME, ECOSYSTEM_NEXT_NAME)
+#define ECOSYSTEM_FIRST_NAME(NAME, name) #name
+#define ECOSYSTEM_NEXT_NAME(NAME, name) " " #name
 
 enum {
     PACKAGE_NAME_MAX = 256,
     PACKAGE_VERSION_MAX = 128,
+    ECOSYSTEM_FEEDS_MAX = 2,
 };
 
-struct ecosystem_facts {
-    const char *name, *purl_type;
-    version_order *compare;
-    const char *name_marks; /* what a name may hold beside letters and digits */
-    const char *joiners;    /* those that mean the same as '-' */
+/* Lists are words separated by spaces. A string may be NULL unless it is marked as required. */
+struct ecosystem_descriptor {
+    const char *name; /* required; as in ECOSYSTEM_LIST */
+
+    /* Package names. */
+    const char *name_punctuation;   /* the characters allowed besides letters and digits */
+    const char *hyphen_equivalents; /* the characters that mean the same as '-' */
     bool ignores_case;
-    const char *usual_path;    /* below which clients expect a registry */
-    const char *file_suffixes; /* of files that an index may keep outside the registry's path */
-    /* The registry that clients use by default, where there is no doubt of it. */
-    const char *public_url, *public_hosts;
+    bool collapses_hyphens; /* a run of hyphens means the same as one */
+    bool names_have_group;  /* a name is GROUP:ARTIFACT; otherwise a namespace ends in '/' */
+    /* With `names_have_group`: the ecosystem whose syntax applies to a query with no group. */
+    enum ecosystem bare_query_syntax;
+
+    /* Versions and ranges. */
+    version_order *compare;          /* required */
+    bool short_version_is_prefix;    /* in a range, "1.2" means "1.2.x" */
+    bool single_equals_is_prefix;    /* "=1.2" means "1.2.*" */
+    bool allows_word_versions;       /* a version in a range need not start with a number */
+    bool ignores_local_version;      /* a bound with no "+local" part matches any local version */
+    bool range_may_be_parenthesised; /* as in "openssl (<< 3.0)" */
+
+    /* Package URLs. */
+    const char *purl_type; /* required */
+    bool purl_is_lower_case;
+    bool purl_underscore_is_hyphen;
+    bool purl_namespace_is_vendor; /* the namespace is not part of the package's name */
+
+    /* The layout of a registry's URLs. */
+    const char *usual_path;    /* required; where clients expect a registry on its host */
+    const char *mirror_suffix; /* follows the registry's name in the URL of the gateway's mirror */
+    const char *file_suffixes; /* list; an index may link to such files outside the root's path */
+    /* Required: the reserved characters that stay unescaped in a request to the registry. */
+    const char *unescaped_in_path;
+    /* A registry may have several URLs, which guests tell apart by the path of each. */
+    bool has_many_roots;
+    bool token_has_no_scheme; /* Authorization holds the bare token, without "Bearer" */
+
+    /* The registry that clients use by default, if there is an undisputed one. */
+    const char *public_url;
+    const char *public_hosts;        /* list */
+    const char *public_sum_database; /* the URL of its checksum database */
+
+    /*
+     * The names of the OSV feeds. The first is the default. Another is used for a package whose
+     * `distribution` starts with that feed's name.
+     */
+    const char *osv_feeds[ECOSYSTEM_FEEDS_MAX];
+
+    /* If clients show only a JSON refusal: the content type, and the member for the message. */
+    const char *refusal_content_type, *refusal_member;
+
+    /* Environment variables for guests. */
+    const char *ca_bundle_variables; /* list; each is set to the path of the CA bundle */
+    /* These two are for process sandboxes, which cannot see the host's settings files. */
+    const char *fixed_variables;   /* lines of NAME=VALUE */
+    const char *registry_variable; /* set to the URL of the ecosystem's default registry */
 };
 
-const struct ecosystem_facts *ecosystem_describe(enum ecosystem ecosystem);
+const struct ecosystem_descriptor *ecosystem_describe(enum ecosystem ecosystem);
 
-/* By its name or its purl type. Fails with -ENOENT. */
+/* Returns the ecosystem with this name or purl type, or -ENOENT. */
 int ecosystem_find(struct slice word);
 
 struct package_name {
     char text[PACKAGE_NAME_MAX];
 };
 
-/* The spelling that all of a package's spellings share. Empty if no package can have that name. */
+/* Returns the canonical spelling of a package's name, or an empty name if `name` is invalid. */
 struct package_name ecosystem_normalise(enum ecosystem ecosystem, struct slice name);
-/* The same, where a star stands for any text. */
+/* As ecosystem_normalise(), for a pattern that may contain stars. */
 struct package_name ecosystem_normalise_glob(enum ecosystem ecosystem, struct slice glob);
 
+/* A star in the glob matches any text, including none. */
 bool package_glob_matches(struct slice glob, struct slice name);
 bool package_version_is_valid(struct slice version);

@@ -1,19 +1,20 @@
 lib_sources += files(
   'advisory.c',
   'checksum.c',
-  'ecosystem.c',
+  'client/client.c',
   'client/lockfile.c',
-  'ecosystems/pypi/client.c',
-  'ecosystems/npm/client.c',
   'client/lockfile_toml.c',
+  'ecosystem.c',
   'purl.c',
   'range.c',
   'registry.c',
   'selector.c',
   'stanza.c',
-  'ecosystems/conda/version.c',
-  'ecosystems/apt/version.c',
-  'ecosystems/maven/version.c',
-  'ecosystems/pypi/version.c',
   'version/semver.c',
 )
+
+# The folders of the ecosystems in ecosystem_list.h, here and in pkgcache/.
+ecosystems = ['apt', 'pypi', 'npm', 'cargo', 'go', 'conda', 'maven']
+foreach ecosystem : ecosystems
+  subdir('ecosystems' / ecosystem)
+endforeach

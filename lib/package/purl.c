@@ -80,19 +80,19 @@ static int compare_keys(const void *a, const void *b)
 
 void purl_format(const struct purl *purl, struct buffer *out)
 {
-    const bool is_lower = purl->ecosystem == ECOSYSTEM_PYPI || purl->ecosystem == ECOSYSTEM_APT;
+    const struct ecosystem_descriptor *descriptor = ecosystem_describe(purl->ecosystem);
     struct purl sorted = *purl;
 
     buffer_add_text(out, "pkg:");
-    buffer_add_text(out, ecosystem_describe(purl->ecosystem)->purl_type);
+    buffer_add_text(out, descriptor->purl_type);
     buffer_add_text(out, purl->space.size > 0 ? "/" : "");
-    if (is_lower)
+    if (descriptor->purl_is_lower_case)
         add_lowered(out, purl->space, false);
     else
         url_encode(out, purl->space, ":/");
     buffer_add_text(out, "/");
-    if (is_lower)
-        add_lowered(out, purl->name, purl->ecosystem == ECOSYSTEM_PYPI);
+    if (descriptor->purl_is_lower_case)
+        add_lowered(out, purl->name, descriptor->purl_underscore_is_hyphen);
     else
         url_encode(out, purl->name, ":");
     buffer_add_text(out, purl->version.size > 0 ? "@" : "");
@@ -110,7 +110,7 @@ void purl_format(const struct purl *purl, struct buffer *out)
 
 static char space_mark(enum ecosystem ecosystem)
 {
-    return ecosystem == ECOSYSTEM_MAVEN ? ':' : '/';
+    return ecosystem_describe(ecosystem)->names_have_group ? ':' : '/';
 }
 
 struct purl purl_for(enum ecosystem ecosystem, struct slice name, struct slice version)
@@ -125,7 +125,7 @@ struct package_name purl_package_name(const struct purl *purl)
 {
     struct package_name name;
 
-    if (purl->space.size == 0 || purl->ecosystem == ECOSYSTEM_APT)
+    if (purl->space.size == 0 || ecosystem_describe(purl->ecosystem)->purl_namespace_is_vendor)
         TEXT_COPY(name.text, purl->name);
     else
         TEXT_FORMAT(name.text, "%.*s%c%.*s", SLICE_ARGS(purl->space), space_mark(purl->ecosystem),

@@ -2,7 +2,7 @@
 
 /* One pass over a range both validates the range and tests a version against it. */
 struct trial {
-    enum ecosystem ecosystem;
+    const struct ecosystem_descriptor *ecosystem;
     struct slice version;
     struct slice fault; /* the part of the range that is invalid, if any */
 };
@@ -48,21 +48,21 @@ static size_t count_numbers(struct slice version)
 /*
  * Strips a trailing wildcard from the bound, and returns whether the bound is a prefix of versions.
  */
-static bool is_family(enum ecosystem ecosystem, struct slice *bound)
+static bool is_family(const struct ecosystem_descriptor *ecosystem, struct slice *bound)
 {
     bool found = false;
 
     while (slice_strip_suffix(bound, ".*") || slice_strip_suffix(bound, ".x") ||
            slice_strip_suffix(bound, ".X") || slice_strip_suffix(bound, "*"))
         found = true;
-    return found || (ecosystem_describe(ecosystem)->compare == semver_compare &&
-                     count_numbers(*bound) < 3 && !slice_contains(*bound, "-"));
+    return found || (ecosystem->short_version_is_prefix && count_numbers(*bound) < 3 &&
+                     !slice_contains(*bound, "-"));
 }
 
-static bool looks_like_version(enum ecosystem ecosystem, struct slice bound)
+static bool looks_like_version(const struct ecosystem_descriptor *ecosystem, struct slice bound)
 {
     return package_version_is_valid(bound) &&
-           (count_numbers(bound) > 0 || ecosystem == ECOSYSTEM_MAVEN);
+           (count_numbers(bound) > 0 || ecosystem->allows_word_versions);
 }
 
 /*
@@ -79,9 +79,9 @@ static int compare_to(struct trial *trial, struct slice bound, bool as_family)
         trial->fault = whole.size > 0 ? whole : SLICE("its end");
     if (as_family && starts_alike(version, bound, SIZE_MAX))
         return 0;
-    if (trial->ecosystem == ECOSYSTEM_PYPI && !slice_contains(bound, "+"))
+    if (trial->ecosystem->ignores_local_version && !slice_contains(bound, "+"))
         slice_cut(version, '+', &version, NULL);
-    return ecosystem_describe(trial->ecosystem)->compare(version, bound);
+    return trial->ecosystem->compare(version, bound);
 }
 
 /* How many leading numbers "^" keeps fixed: all up to and including the first that is not zero. */
@@ -97,7 +97,7 @@ static size_t count_for_caret(struct slice bound)
 static bool passes(struct trial *trial, struct slice sign, struct slice bound)
 {
     const int order =
-        compare_to(trial, bound, trial->ecosystem == ECOSYSTEM_CONDA && slice_is(sign, "="));
+        compare_to(trial, bound, trial->ecosystem->single_equals_is_prefix && slice_is(sign, "="));
     const size_t numbers = count_numbers(bound);
     const struct {
         const char *sign;
@@ -200,7 +200,7 @@ static bool passes_any(struct trial *trial, struct slice rest)
 
 int version_range_check(enum ecosystem ecosystem, struct slice range, struct error *error)
 {
-    struct trial trial = {ecosystem, SLICE("0"), {0}};
+    struct trial trial = {ecosystem_describe(ecosystem), SLICE("0"), {0}};
 
     passes_any(&trial, range);
     return trial.fault.size == 0
@@ -212,5 +212,5 @@ int version_range_check(enum ecosystem ecosystem, struct slice range, struct err
 
 bool version_range_holds(enum ecosystem ecosystem, struct slice range, struct slice version)
 {
-    return passes_any(&(struct trial){ecosystem, version, {0}}, range);
+    return passes_any(&(struct trial){ecosystem_describe(ecosystem), version, {0}}, range);
 }

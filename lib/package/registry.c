@@ -38,6 +38,15 @@ struct slice registry_root_path(const struct registry_root *root)
     return slice_of(root->url + root->path_offset);
 }
 
+const char *registry_mirror_suffix(const struct registry *registry)
+{
+    const struct ecosystem_descriptor *descriptor = ecosystem_describe(registry->ecosystem);
+
+    if (descriptor->has_many_roots)
+        return registry_root_path(&registry->roots[0]).data;
+    return descriptor->mirror_suffix ? descriptor->mirror_suffix : "";
+}
+
 bool registry_root_has_suite(const struct registry_root *root, const char *suite)
 {
     for (size_t i = 0; i < root->suite_count; i++)
@@ -156,7 +165,7 @@ static void try_other_paths(const struct registry *registry, const struct regist
         try_prefix(root, ending, path, 1, best);
     }
     try_prefix(root, slice_of(ecosystem_describe(registry->ecosystem)->usual_path), path, 1, best);
-    if (registry->ecosystem != ECOSYSTEM_APT)
+    if (!ecosystem_describe(registry->ecosystem)->has_many_roots)
         try_prefix(root, SLICE(""), path, 1, best);
 }
 

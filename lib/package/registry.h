@@ -7,7 +7,6 @@
 
 /* On the gateway's own host name, this prefix and a registry's name lead to that registry. */
 #define MIRROR_PATH "/packages/"
-#define GO_SUM_DATABASE "sum.golang.org" /* Go's default checksum database */
 
 enum {
     REGISTRIES_MAX = 64,
@@ -65,6 +64,8 @@ bool registry_root_add_suite(struct registry_root *root, struct slice suite);
 void registry_add_host(struct registry *registry, const struct name *host);
 
 const struct registry *registries_find(const struct registries *registries, struct slice name);
+/* The path that follows MIRROR_PATH and the registry's name in the URL that clients are given. */
+const char *registry_mirror_suffix(const struct registry *registry);
 bool registry_serves_tenant(const struct registry *registry, const char *tenant);
 
 /* Whether any glob in the list `claims` matches a normalised package name. */

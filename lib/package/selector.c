@@ -10,7 +10,7 @@ static int fill(struct selector *selector, enum ecosystem ecosystem, struct slic
     if (!selector->glob.text[0])
         return FAIL(error, -EINVAL, "'%.*s' cannot be a name in %s; use * for any text",
                     SLICE_ARGS(name), ecosystem_describe(ecosystem)->name);
-    if (ecosystem == ECOSYSTEM_MAVEN && !strpbrk(selector->glob.text, ":*"))
+    if (ecosystem_describe(ecosystem)->names_have_group && !strpbrk(selector->glob.text, ":*"))
         return FAIL(error, -EINVAL, "write GROUP:ARTIFACT, or '%s:*' for a whole group",
                     selector->glob.text);
     if (slice_starts_with(name, "@") && !strpbrk(selector->glob.text, "/*"))
@@ -26,7 +26,8 @@ static size_t measure_name(enum ecosystem ecosystem, struct slice text)
     size_t size = slice_starts_with(text, "@"), colons = 0;
 
     for (; size < text.size && !strchr("@<>=!^~ [(", text.data[size]); size++)
-        if (text.data[size] == ':' && ecosystem == ECOSYSTEM_MAVEN && ++colons == 2)
+        if (text.data[size] == ':' && ecosystem_describe(ecosystem)->names_have_group &&
+            ++colons == 2)
             break;
     return size;
 }
@@ -40,7 +41,7 @@ static int parse_in(enum ecosystem ecosystem, struct slice text, struct selector
     if ((slice_strip_prefix(&range, "@") || slice_strip_prefix(&range, ":")) && range.size == 0)
         return FAIL(error, -EINVAL, "'%.*s' lacks its version", SLICE_ARGS(text));
     /* Debian's own syntax for dependencies: openssl (<< 3.0) */
-    if (ecosystem == ECOSYSTEM_APT && slice_ends_with(range, ")") &&
+    if (ecosystem_describe(ecosystem)->range_may_be_parenthesised && slice_ends_with(range, ")") &&
         slice_strip_prefix(&range, "("))
         range.size--;
     return fill(selector, ecosystem, name, slice_trim(range), error);
@@ -125,8 +126,9 @@ bool selector_query_matches(struct slice query, struct slice text)
         return selector_parse(query, &selector, &ignored) == 0 && has_qualifiers(query, &purl) &&
                selector_matches(&selector, purl.ecosystem, slice_of(name.text), purl.version);
     /* A bare name such as "log4j-core" matches in any group or scope. */
-    const enum ecosystem syntax = purl.ecosystem == ECOSYSTEM_MAVEN && !slice_contains(query, ":")
-                                      ? ECOSYSTEM_NPM
+    const struct ecosystem_descriptor *descriptor = ecosystem_describe(purl.ecosystem);
+    const enum ecosystem syntax = descriptor->names_have_group && !slice_contains(query, ":")
+                                      ? descriptor->bare_query_syntax
                                       : purl.ecosystem;
     if (parse_in(syntax, query, &selector, &ignored) < 0)
         return false;

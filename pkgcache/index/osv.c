@@ -15,7 +15,7 @@ enum {
 
 struct compilation {
     struct derivation derivation;
-    enum feed feed;
+    unsigned feed;
     int archive;
 };
 
@@ -129,7 +129,7 @@ static void add_affected(struct derivation *derivation, struct advisory advisory
                   &derivation->out.text);
 }
 
-void osv_add_record(struct derivation *derivation, enum feed feed, const json_t *record)
+void osv_add_record(struct derivation *derivation, unsigned feed, const json_t *record)
 {
     const enum severity overall = rate(record);
     const json_t *affected;
@@ -211,7 +211,7 @@ static void release(struct derivation *derivation)
     fd_close(&CONTAINER_OF(derivation, struct compilation, derivation)->archive);
 }
 
-struct derivation *osv_prepare(enum feed feed, int archive)
+struct derivation *osv_prepare(unsigned feed, int archive)
 {
     struct compilation *compilation = malloc(sizeof(*compilation));
 

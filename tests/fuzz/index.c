@@ -34,7 +34,7 @@ static void read_as_advisory(struct slice input)
     struct advisory found;
 
     derivation_init(&derivation, NULL);
-    osv_add_record(&derivation, FEED_NPM, record);
+    osv_add_record(&derivation, feed_for(ECOSYSTEM_NPM, SLICE("")), record);
     if (catalog_finish(&derivation, 0) == 0)
         advisory_find(buffer_slice(&derivation.out.text), &package, &found);
     advisory_find(input, &package, &found); /* as if the disk had spoilt it */

@@ -1,10 +1,15 @@
-/* What the readers of each format share. */
+/*
+ * The files that an ecosystem's package managers write: lockfiles and settings. This half of the
+ * descriptor is a separate object, so that only the programs that read such files link the YAML
+ * and TOML parsers.
+ */
 #pragma once
 
 #include "lib/base/json.h"
 #include "lib/package/lockfile.h"
 
-struct reading {
+/* The state of reading one lockfile. A format's function keeps `line` current, for errors. */
+struct lockfile_reader {
     const char *path;
     enum ecosystem ecosystem;
     unsigned line;
@@ -12,15 +17,44 @@ struct reading {
     struct error *error;
 };
 
-typedef int lockfile_reader(struct reading *reading, struct slice text);
+struct lockfile_format {
+    const char *suffix; /* of the file's path */
+    /* Calls lockfile_add_pin() for each package that comes from a registry. */
+    int (*read)(struct lockfile_reader *reader, struct slice text);
+    const char *usual_name; /* suggested when a file's name is not recognised; may be NULL */
+};
 
-lockfile_reader read_requirements, read_go_sum, read_toml_lock, read_package_lock, read_pnpm_lock,
-    read_yarn_lock;
+/* Every member may be NULL. */
+struct package_client {
+    const struct lockfile_format *lockfiles; /* ends with a zeroed element */
+    /*
+     * The host's settings files, separated by spaces; "~" is the user's home. The first file that
+     * gives a URL decides the ecosystem's default registry.
+     */
+    const char *settings_files;
+    /* Appends the registry's URL from the text of one such file, if the file gives one. */
+    void (*find_registry_url)(struct slice text, struct buffer *url);
+};
 
-/* Starts a pin. The checksums that follow, with spaces between them, belong to it. */
-MUST_CHECK int reading_pin(struct reading *reading, struct slice name, struct slice version);
-MUST_CHECK int reading_add_checksums(struct reading *reading, struct slice words);
+const struct package_client *package_client_for(enum ecosystem ecosystem);
 
-#define FAIL_READING(reading, ...)                                                                 \
-    (error_format((reading)->error, __VA_ARGS__),                                                  \
-     FAIL_CONTEXT((reading)->error, -EINVAL, "%s:%u", (reading)->path, (reading)->line))
+/* Helpers for the ecosystems' readers */
+
+/* Starts a pin. */
+MUST_CHECK int lockfile_add_pin(struct lockfile_reader *reader, struct slice name,
+                                struct slice version);
+/* Adds hashes, separated by spaces and each like "sha256:HEX", to the latest pin. */
+MUST_CHECK int lockfile_add_checksums(struct lockfile_reader *reader, struct slice words);
+
+/* Reads a TOML lockfile, and pins each [[package]] whose `source` (maybe NULL) is a registry. */
+MUST_CHECK int lockfile_read_toml(struct lockfile_reader *reader, struct slice text,
+                                  bool (*is_registry)(const json_t *source));
+
+/* Describes a failure at the reader's current line, and evaluates to -EINVAL. */
+#define FAIL_LOCKFILE(reader, ...)                                                                 \
+    (error_format((reader)->error, __VA_ARGS__),                                                   \
+     FAIL_CONTEXT((reader)->error, -EINVAL, "%s:%u", (reader)->path, (reader)->line))
+
+/* Returns the value of the last KEY=VALUE line with either key, in any section of the file. */
+struct slice package_client_find_setting(struct slice text, const char *key,
+                                         const char *other_spelling);

@@ -9,7 +9,7 @@
 
 typedef int version_order(struct slice a, struct slice b);
 
-version_order semver_compare, pep440_compare, debian_compare, maven_compare, conda_compare;
+version_order semver_compare; /* shared by several ecosystems */
 
 /* Takes the leading digits off `rest`. The result may be empty. */
 static inline struct slice take_digits(struct slice *rest)

@@ -1,5 +1,7 @@
 #include "pkgcache/ecosystems/maven/metadata.h"
 
+#include "lib/package/ecosystems/maven/version.h"
+
 #include <expat.h>
 
 #ifdef HAVE_EXPAT_64 /* this expat deprecates the 32-bit functions */

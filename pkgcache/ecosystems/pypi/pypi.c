@@ -2,6 +2,7 @@
  * Python package indexes. A file is identified by its name alone, which contains the project's
  * name. So the file is found under whatever path an index or a lockfile gives for it.
  */
+#include "lib/package/ecosystems/pypi/version.h"
 #include "pkgcache/ecosystem.h"
 #include "pkgcache/ecosystems/pypi/page.h"
 

@@ -112,7 +112,7 @@ static void describe_advisory(struct slice asked, struct buffer *out)
     struct advisory found;
 
     derivation_init(&derivation, NULL);
-    osv_add_record(&derivation, FEED_DEBIAN, record);
+    osv_add_record(&derivation, feed_for(ECOSYSTEM_APT, SLICE("")), record);
     assert_ok(catalog_finish(&derivation, 0));
     slice_cut(asked, ' ', &package.distribution, &package.source_version);
     if (advisory_find(buffer_slice(&derivation.out.text), &package, &found))

@@ -1,5 +1,4 @@
-/* Debian's version order, from Debian Policy section 5.6.12. */
-#include "lib/package/version/version.h"
+#include "lib/package/ecosystems/apt/version.h"
 
 /* A tilde sorts before the end of the text, and letters sort before other characters. */
 static int weight_at(struct slice text, size_t index)

@@ -1,8 +1,4 @@
-/*
- * conda's version order. A version is EPOCH!VERSION+LOCAL, and each part is made of runs of digits
- * and letters.
- */
-#include "lib/package/version/version.h"
+#include "lib/package/ecosystems/conda/version.h"
 
 enum rank {
     RANK_DEVELOPMENT,

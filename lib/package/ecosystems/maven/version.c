@@ -1,5 +1,4 @@
-/* The "Version Order Specification" of Maven's POM reference. */
-#include "lib/package/version/version.h"
+#include "lib/package/ecosystems/maven/version.h"
 
 enum {
     TOKENS_MAX = 64,

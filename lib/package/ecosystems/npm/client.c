@@ -1,6 +1,6 @@
-/* The lockfiles of npm (versions 1 to 3), pnpm (5 to 9) and Yarn (classic and later). */
-#include "lib/config/yaml.h"
+/* The lockfiles of npm (versions 1 to 3), pnpm (5 to 9) and Yarn (all), and .npmrc. */
 #include "lib/package/client/client.h"
+#include "lib/config/yaml.h"
 
 #define MODULES "node_modules/"
 
@@ -32,7 +32,7 @@ static unsigned find_line(struct slice text, const char *key)
     return 1;
 }
 
-static int read_npm_entry(struct reading *reading, struct slice name, const json_t *entry)
+static int read_npm_entry(struct lockfile_reader *reader, struct slice name, const json_t *entry)
 {
     struct slice version = slice_of(json_text(entry, "version"));
     const struct slice resolved = slice_of(json_text(entry, "resolved"));
@@ -47,12 +47,12 @@ static int read_npm_entry(struct reading *reading, struct slice name, const json
         slice_starts_with(resolved, "file:") ||
         (version.size == 0 && json_is_true(json_object_get(entry, "optional"))))
         return 0;
-    return reading_pin(reading, name, version) < 0
+    return lockfile_add_pin(reader, name, version) < 0
                ? -EINVAL
-               : reading_add_checksums(reading, slice_of(json_text(entry, "integrity")));
+               : lockfile_add_checksums(reader, slice_of(json_text(entry, "integrity")));
 }
 
-static int read_npm_entries(struct reading *reading, struct slice text, json_t *entries,
+static int read_npm_entries(struct lockfile_reader *reader, struct slice text, json_t *entries,
                             bool by_path)
 {
     const char *key;
@@ -62,30 +62,30 @@ static int read_npm_entries(struct reading *reading, struct slice text, json_t *
         const char *name = key;
         for (const char *found; (found = strstr(name, MODULES));)
             name = found + strlen(MODULES);
-        if ((name != key || !by_path) && read_npm_entry(reading, slice_of(name), entry) < 0) {
-            reading->line = find_line(text, key);
-            return read_npm_entry(reading, slice_of(name), entry);
+        if ((name != key || !by_path) && read_npm_entry(reader, slice_of(name), entry) < 0) {
+            reader->line = find_line(text, key);
+            return read_npm_entry(reader, slice_of(name), entry);
         }
         if (!by_path &&
-            read_npm_entries(reading, text, json_object_get(entry, "dependencies"), false) < 0)
+            read_npm_entries(reader, text, json_object_get(entry, "dependencies"), false) < 0)
             return -EINVAL;
     }
     return 0;
 }
 
-int read_package_lock(struct reading *reading, struct slice text)
+static int read_package_lock(struct lockfile_reader *reader, struct slice text)
 {
     json_error_t fault;
     CLEANUP(json_release) json_t *root = json_parse(text, &fault);
     const bool by_path = json_count(root, "lockfileVersion") > 1;
     json_t *entries = json_object_get(root, by_path ? "packages" : "dependencies");
 
-    reading->line = root ? 1 : (unsigned)MAX(fault.line, 1);
+    reader->line = root ? 1 : (unsigned)MAX(fault.line, 1);
     if (!root)
-        return FAIL_READING(reading, "this is not valid JSON: %s", fault.text);
+        return FAIL_LOCKFILE(reader, "this is not valid JSON: %s", fault.text);
     if (json_count(root, "lockfileVersion") == 0 || (by_path && !json_is_object(entries)))
-        return FAIL_READING(reading, "it lacks 'lockfileVersion' or 'packages'");
-    return read_npm_entries(reading, text, entries, by_path);
+        return FAIL_LOCKFILE(reader, "it lacks 'lockfileVersion' or 'packages'");
+    return read_npm_entries(reader, text, entries, by_path);
 }
 
 static const struct node *member_of(const struct node *map, const char *key)
@@ -100,15 +100,15 @@ static const struct node *member_of(const struct node *map, const char *key)
  * An entry's key is /NAME/VERSION_PEERS in format 5, /NAME@VERSION(PEERS) in 6, and NAME@VERSION in
  * 9.
  */
-static int read_pnpm_entry(struct reading *reading, const struct node *entry, bool is_oldest)
+static int read_pnpm_entry(struct lockfile_reader *reader, const struct node *entry, bool is_oldest)
 {
     const struct node *resolution = member_of(entry, "resolution"),
                       *integrity = member_of(resolution, "integrity");
     struct slice key = entry->key->text, name = key, version = {0};
 
-    reading->line = entry->key->line;
+    reader->line = entry->key->line;
     if (!resolution)
-        return FAIL_READING(reading, "this package has no resolution");
+        return FAIL_LOCKFILE(reader, "this package has no resolution");
     slice_strip_prefix(&key, "/");
     slice_cut(key, '(', &key, NULL);
     if (is_oldest && slice_cut_last(key, '/', &name, &version))
@@ -117,26 +117,26 @@ static int read_pnpm_entry(struct reading *reading, const struct node *entry, bo
         cut_name(key, &name, &version);
     if (!integrity || is_a_place(version) || member_of(entry, "version"))
         return 0;
-    return reading_pin(reading, name, version) < 0
+    return lockfile_add_pin(reader, name, version) < 0
                ? -EINVAL
-               : reading_add_checksums(reading, integrity->text);
+               : lockfile_add_checksums(reader, integrity->text);
 }
 
-int read_pnpm_lock(struct reading *reading, struct slice text)
+static int read_pnpm_lock(struct lockfile_reader *reader, struct slice text)
 {
     CLEANUP(yaml_release) struct node *documents = NULL;
 
-    if (yaml_parse_data(text, reading->path, &documents, reading->error) < 0)
+    if (yaml_parse_data(text, reader->path, &documents, reader->error) < 0)
         return -EINVAL;
     for (const struct node *root = documents; root; root = root->next) {
         const struct node *format = member_of(root, "lockfileVersion"),
                           *packages = member_of(root, "packages");
-        reading->line = MAX(packages ? packages->line : root->line, 1U);
+        reader->line = MAX(packages ? packages->line : root->line, 1U);
         if (!format || (packages && packages->kind != NODE_MAP))
-            return FAIL_READING(reading, "it lacks 'lockfileVersion', or its packages");
+            return FAIL_LOCKFILE(reader, "it lacks 'lockfileVersion', or its packages");
         for (const struct node *entry = packages ? packages->first : NULL; entry;
              entry = entry->next)
-            if (read_pnpm_entry(reading, entry, slice_starts_with(format->text, "5")) < 0)
+            if (read_pnpm_entry(reader, entry, slice_starts_with(format->text, "5")) < 0)
                 return -EINVAL;
     }
     return 0;
@@ -159,12 +159,12 @@ static struct slice unquote(struct slice text)
  * Yarn 2 and later hash an archive that they build themselves, so their entries pin only the
  * version.
  */
-static int finish_yarn_entry(struct reading *reading, const struct yarn_entry *entry)
+static int finish_yarn_entry(struct lockfile_reader *reader, const struct yarn_entry *entry)
 {
     struct slice name = entry->request, range = {0}, fragment = {0};
     char sha1[64];
 
-    reading->line = entry->line;
+    reader->line = entry->line;
     if (entry->line == 0 || slice_is(name, "__metadata"))
         return 0;
     cut_name(entry->request, &name, &range);
@@ -174,10 +174,10 @@ static int finish_yarn_entry(struct reading *reading, const struct yarn_entry *e
         return 0;
     slice_cut_last(entry->resolved, '#', NULL, &fragment);
     TEXT_FORMAT(sha1, "%s%.*s", fragment.size ? "sha1:" : "", SLICE_ARGS(fragment));
-    return reading_pin(reading, name, entry->version) < 0 ||
-                   reading_add_checksums(reading, entry->integrity) < 0
+    return lockfile_add_pin(reader, name, entry->version) < 0 ||
+                   lockfile_add_checksums(reader, entry->integrity) < 0
                ? -EINVAL
-               : reading_add_checksums(reading, slice_of(sha1));
+               : lockfile_add_checksums(reader, slice_of(sha1));
 }
 
 static void read_yarn_field(struct slice line, struct yarn_entry *entry)
@@ -194,7 +194,7 @@ static void read_yarn_field(struct slice line, struct yarn_entry *entry)
         entry->integrity = unquote(line);
 }
 
-int read_yarn_lock(struct reading *reading, struct slice text)
+static int read_yarn_lock(struct lockfile_reader *reader, struct slice text)
 {
     struct yarn_entry entry = {0};
     struct slice line;
@@ -207,13 +207,32 @@ int read_yarn_lock(struct reading *reading, struct slice text)
             read_yarn_field(line, &entry);
             continue;
         }
-        reading->line = number;
+        reader->line = number;
         if (!slice_strip_suffix(&header, ":") || line.data[0] == ' ')
-            return FAIL_READING(reading, "expected a package here, such as 'left-pad@^1.0.0:'");
-        if (finish_yarn_entry(reading, &entry) < 0)
+            return FAIL_LOCKFILE(reader, "expected a package here, such as 'left-pad@^1.0.0:'");
+        if (finish_yarn_entry(reader, &entry) < 0)
             return -EINVAL;
         slice_cut(header, ',', &header, NULL);
         entry = (struct yarn_entry){number, .request = unquote(header)};
     }
-    return finish_yarn_entry(reading, &entry);
+    return finish_yarn_entry(reader, &entry);
 }
+
+static void find_registry_url(struct slice text, struct buffer *url)
+{
+    buffer_add(url, package_client_find_setting(text, "registry", "REGISTRY"));
+}
+
+static const struct lockfile_format lockfiles[] = {
+    {"package-lock.json", read_package_lock, "package-lock.json"},
+    {"npm-shrinkwrap.json", read_package_lock, NULL},
+    {"pnpm-lock.yaml", read_pnpm_lock, "pnpm-lock.yaml"},
+    {"yarn.lock", read_yarn_lock, "yarn.lock"},
+    {0},
+};
+
+const struct package_client npm_client = {
+    .lockfiles = lockfiles,
+    .settings_files = "~/.npmrc /usr/local/etc/npmrc /usr/etc/npmrc /etc/npmrc",
+    .find_registry_url = find_registry_url,
+};

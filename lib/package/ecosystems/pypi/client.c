@@ -1,4 +1,4 @@
-/* The formats with one package to a line: pip's requirements, and go.sum. */
+/* The lockfiles of pip, uv and Poetry, and pip's settings. */
 #include "lib/package/client/client.h"
 
 /*
@@ -23,12 +23,12 @@ static bool next_statement(struct slice *rest, unsigned *count, struct buffer *s
     return *count > 0;
 }
 
-static int read_hash_options(struct reading *reading, struct slice rest)
+static int read_hash_options(struct lockfile_reader *reader, struct slice rest)
 {
     for (struct slice word; slice_next_word(&rest, &word);)
         if ((slice_strip_prefix(&word, "--hash=") ||
              (slice_is(word, "--hash") && slice_next_word(&rest, &word))) &&
-            reading_add_checksums(reading, word) < 0)
+            lockfile_add_checksums(reader, word) < 0)
             return -EINVAL;
     return 0;
 }
@@ -39,12 +39,12 @@ static bool is_from_elsewhere(struct slice requirement)
            slice_contains(requirement, "file:");
 }
 
-static int read_requirement(struct reading *reading, struct slice statement)
+static int read_requirement(struct lockfile_reader *reader, struct slice statement)
 {
     struct slice requirement = statement, name = {0}, version = {0};
 
     if (slice_starts_with(statement, "-r") || slice_starts_with(statement, "--requirement"))
-        return FAIL_READING(reading, "this takes in another file; put all the pins in one, as "
+        return FAIL_LOCKFILE(reader, "this takes in another file; put all the pins in one, as "
                                      "pip-compile and 'uv export' do");
     slice_cut(requirement, ';', &requirement, NULL);
     if (is_from_elsewhere(statement))
@@ -54,38 +54,56 @@ static int read_requirement(struct reading *reading, struct slice statement)
         slice_next_word(&requirement, &version);
     }
     if (!package_version_is_valid(version))
-        return FAIL_READING(reading, "'%.*s' is not pinned; write NAME==VERSION",
-                            SLICE_ARGS(slice_head(statement, 100)));
+        return FAIL_LOCKFILE(reader, "'%.*s' is not pinned; write NAME==VERSION",
+                             SLICE_ARGS(slice_head(statement, 100)));
     slice_cut(name, '[', &name, NULL);
-    return reading_pin(reading, slice_trim(name), version) < 0
+    return lockfile_add_pin(reader, slice_trim(name), version) < 0
                ? -EINVAL
-               : read_hash_options(reading, statement);
+               : read_hash_options(reader, statement);
 }
 
-int read_requirements(struct reading *reading, struct slice text)
+static int read_requirements(struct lockfile_reader *reader, struct slice text)
 {
     CLEANUP(buffer_free) struct buffer statement = BUFFER_UP_TO(LOCKFILE_SIZE_MAX + 1);
 
-    for (unsigned count; next_statement(&text, &count, &statement); reading->line += count) {
+    for (unsigned count; next_statement(&text, &count, &statement); reader->line += count) {
         const struct slice words = slice_trim(buffer_slice(&statement));
         /* pip would ignore this line, and the previous pin would silently lose its hash. */
         if (slice_starts_with(words, "--hash"))
-            return FAIL_READING(reading, "this hash has no package; end the line before with \\");
-        if (words.size > 0 && read_requirement(reading, words) < 0)
+            return FAIL_LOCKFILE(reader, "this hash has no package; end the line before with \\");
+        if (words.size > 0 && read_requirement(reader, words) < 0)
             return -EINVAL;
     }
-    return statement.failed ? FAIL_MEMORY(reading->error) : 0;
+    return statement.failed ? FAIL_MEMORY(reader->error) : 0;
 }
 
-int read_go_sum(struct reading *reading, struct slice text)
+/* Poetry gives no source for PyPI itself, and calls any other index "legacy". */
+static bool is_registry(const json_t *source)
 {
-    for (struct slice line, name, version; slice_next(&text, '\n', &line); reading->line++) {
-        if (!slice_next_word(&line, &name))
-            continue;
-        if (!slice_next_word(&line, &version) || slice_trim(line).size == 0)
-            return FAIL_READING(reading, "expected MODULE VERSION HASH");
-        if (reading_pin(reading, name, version) < 0 || reading_add_checksums(reading, line) < 0)
-            return -EINVAL;
-    }
-    return 0;
+    return !source || json_object_get(source, "registry") ||
+           strcmp(json_text(source, "type"), "legacy") == 0;
 }
+
+static int read_toml_lock(struct lockfile_reader *reader, struct slice text)
+{
+    return lockfile_read_toml(reader, text, is_registry);
+}
+
+static void find_registry_url(struct slice text, struct buffer *url)
+{
+    buffer_add(url, package_client_find_setting(text, "index-url", "index_url"));
+}
+
+static const struct lockfile_format lockfiles[] = {
+    {".txt", read_requirements, "requirements.txt"},
+    {"requirements.lock", read_requirements, NULL},
+    {"uv.lock", read_toml_lock, "uv.lock"},
+    {"poetry.lock", read_toml_lock, "poetry.lock"},
+    {0},
+};
+
+const struct package_client pypi_client = {
+    .lockfiles = lockfiles,
+    .settings_files = "~/.config/pip/pip.conf ~/.pip/pip.conf /etc/pip.conf /etc/xdg/pip/pip.conf",
+    .find_registry_url = find_registry_url,
+};

@@ -1,9 +1,6 @@
-/*
- * The version order of PEP 440. Legacy versions sort below all valid ones, in setuptools' old
- * order.
- */
+#include "lib/package/ecosystems/pypi/version.h"
+
 #include "lib/base/buffer.h"
-#include "lib/package/version/version.h"
 
 enum {
     LEGACY_KEY_MAX = 2048,

@@ -1,3 +1,4 @@
+#include "lib/package/advisory.h"
 #include "lib/package/lockfile.h"
 #include "lib/package/selector.h"
 #include "tests/unit/unit.h"
@@ -143,4 +144,40 @@ TEST(a_lockfile_that_cannot_be_read_names_the_line)
         {"yarn.lock\n \n", "yarn.lock:1: the lockfile is empty"},
     };
     assert_examples(describe_pins, examples);
+}
+
+TEST(an_unknown_lockfile_name_lists_the_usual_names)
+{
+    static const struct example examples[] = {
+        {"Gemfile\nx",
+         "Gemfile is not named as a lockfile is: requirements.txt, uv.lock, poetry.lock, "
+         "package-lock.json, pnpm-lock.yaml, yarn.lock, Cargo.lock or go.sum"},
+    };
+    assert_examples(describe_pins, examples);
+}
+
+TEST(ecosystems_keep_their_stored_numbers)
+{
+    assert_true(slice_starts_with(SLICE(ECOSYSTEM_NAMES), "apt pypi npm cargo go conda maven"));
+}
+
+TEST(every_descriptor_has_its_required_members)
+{
+    struct slice names = SLICE(ECOSYSTEM_NAMES), name;
+
+    for (enum ecosystem ecosystem = 0; slice_next_word(&names, &name); ecosystem++) {
+        const struct ecosystem_descriptor *descriptor = ecosystem_describe(ecosystem);
+        assert_true(slice_is(name, descriptor->name));
+        assert_true(descriptor->compare && descriptor->purl_type && descriptor->usual_path &&
+                    descriptor->unescaped_in_path);
+        assert_true(!descriptor->refusal_content_type == !descriptor->refusal_member);
+    }
+}
+
+TEST(a_package_gets_the_feed_of_its_distribution)
+{
+    assert_string_equal(feed_name(feed_for(ECOSYSTEM_APT, SLICE(""))), "Debian");
+    assert_string_equal(feed_name(feed_for(ECOSYSTEM_APT, SLICE("Ubuntu:24.04"))), "Ubuntu");
+    assert_string_equal(feed_name(feed_for(ECOSYSTEM_CARGO, SLICE(""))), "crates.io");
+    assert_int_equal(feed_for(ECOSYSTEM_CONDA, SLICE("")), FEED_NONE);
 }

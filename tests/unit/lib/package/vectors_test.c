@@ -3,6 +3,9 @@
 
 #include "lib/base/file.h"
 #include "lib/base/json.h"
+#include "lib/package/ecosystems/apt/version.h"
+#include "lib/package/ecosystems/maven/version.h"
+#include "lib/package/ecosystems/pypi/version.h"
 #include "lib/package/purl.h"
 #include "tests/unit/unit.h"
 

@@ -1,0 +1,4 @@
+/* apt has no lockfile. lib/config/host.c reads its sources, which also give the image's mirror. */
+#include "lib/package/client/client.h"
+
+const struct package_client apt_client = {0};

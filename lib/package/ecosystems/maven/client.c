@@ -1,0 +1,39 @@
+/* Maven's settings.xml. */
+#include "lib/package/client/client.h"
+
+/* Returns the text before `mark`, and takes both off `rest`. */
+static struct slice take_until(struct slice *rest, const char *mark)
+{
+    const char *found = rest->size ? memmem(rest->data, rest->size, mark, strlen(mark)) : NULL;
+    struct slice before = slice_head(*rest, found ? (size_t)(found - rest->data) : SIZE_MAX);
+
+    *rest = slice_skip(*rest, before.size + strlen(mark));
+    return before;
+}
+
+static struct slice take_element(struct slice *rest, const char *opening, const char *closing)
+{
+    take_until(rest, opening);
+    return slice_trim(take_until(rest, closing));
+}
+
+/* Finds the first <mirror> that stands in for Maven Central, ignoring XML comments. */
+static void find_registry_url(struct slice text, struct buffer *url)
+{
+    CLEANUP(buffer_free) struct buffer plain = BUFFER_UP_TO(text.size);
+
+    for (; text.size > 0; take_until(&text, "-->"))
+        buffer_add(&plain, take_until(&text, "<!--"));
+    for (struct slice rest = buffer_slice(&plain); rest.size > 0 && buffer_size(url) == 0;) {
+        struct slice mirror = take_element(&rest, "<mirror>", "</mirror>"), again = mirror;
+        struct slice of = take_element(&again, "<mirrorOf>", "</mirrorOf>");
+        if (slice_starts_with(of, "*") || slice_starts_with(of, "external:*") ||
+            (slice_contains(of, "central") && !slice_contains(of, "!central")))
+            buffer_add(url, take_element(&mirror, "<url>", "</url>"));
+    }
+}
+
+const struct package_client maven_client = {
+    .settings_files = "~/.m2/settings.xml /etc/maven/settings.xml",
+    .find_registry_url = find_registry_url,
+};

@@ -1,0 +1,18 @@
+/* Maven repositories. */
+#include "lib/package/ecosystem.h"
+#include "lib/package/ecosystems/maven/version.h"
+
+const struct ecosystem_descriptor maven_ecosystem = {
+    .name = "maven",
+    .name_punctuation = ":._-+",
+    .names_have_group = true,
+    .bare_query_syntax = ECOSYSTEM_NPM, /* as in log4j-core@2.14 */
+    .compare = maven_compare,
+    .allows_word_versions = true,
+    .purl_type = "maven",
+    .usual_path = "/maven2",
+    .unescaped_in_path = "/@!",
+    .public_url = "https://repo.maven.apache.org/maven2",
+    .public_hosts = "repo.maven.apache.org repo1.maven.org",
+    .osv_feeds = {"Maven"},
+};
