@@ -1,10 +1,10 @@
 #include "lib/base/file.h"
 #include "lib/base/json.h"
-#include "pkgcache/chores/chore.h"
-#include "pkgcache/feeds.h"
-#include "pkgcache/fleet/outbox.h"
-#include "pkgcache/pins.h"
-#include "pkgcache/precedents.h"
+#include "pkgcache/admin/task.h"
+#include "pkgcache/fetch/feeds.h"
+#include "pkgcache/request/document_pins.h"
+#include "pkgcache/s3/uploader.h"
+#include "pkgcache/verdict_cache.h"
 
 static void on_leave(void *cache, struct member *member)
 {

@@ -9,11 +9,11 @@
 
 #include "lib/worker/resolver.h"
 #include "lib/worker/roster.h"
-#include "pkgcache/client.h"
-#include "pkgcache/failure.h"
-#include "pkgcache/fleet/fleet.h"
-#include "pkgcache/seen.h"
-#include "pkgcache/store.h"
+#include "pkgcache/http/error.h"
+#include "pkgcache/http/transfer_pool.h"
+#include "pkgcache/s3/bucket.h"
+#include "pkgcache/store/first_seen.h"
+#include "pkgcache/store/store.h"
 
 /* Helper threads. A large file has the second, so that it holds up no small one. */
 enum helper {

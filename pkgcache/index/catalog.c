@@ -2,7 +2,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
-#include "pkgcache/facts.h"
+#include "pkgcache/store/metadata.h"
 
 #define DATES_MAX (64 * MIB)
 

@@ -6,9 +6,9 @@
 #pragma once
 
 #include "lib/base/keyed.h"
-#include "pkgcache/index/flow.h"
-#include "pkgcache/seen.h"
-#include "pkgcache/store.h"
+#include "pkgcache/index/source_sink.h"
+#include "pkgcache/store/first_seen.h"
+#include "pkgcache/store/store.h"
 
 /*
  * Part of every derived file's key. Increment it when a transform's output changes; the old files

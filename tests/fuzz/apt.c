@@ -3,7 +3,7 @@
 #include "pkgcache/ecosystems/apt/packages.h"
 #include "pkgcache/ecosystems/apt/release.h"
 #include "tests/fuzz/fuzz.h"
-#include "tests/unit/pkgcache/derive.h"
+#include "tests/unit/pkgcache/transform.h"
 
 static void fuzz_one(struct slice input)
 {

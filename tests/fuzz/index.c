@@ -2,15 +2,15 @@
  * Every ecosystem's index. The first byte chooses the format. A catalog finds all that it lists,
  * and its view, read again as an index, lists no more than it did; npm's and Cargo's may.
  */
-#include "pkgcache/ecosystems/cargo.h"
-#include "pkgcache/ecosystems/conda.h"
+#include "pkgcache/ecosystems/cargo/cargo.h"
+#include "pkgcache/ecosystems/conda/conda.h"
 #include "pkgcache/ecosystems/go/module.h"
 #include "pkgcache/ecosystems/maven/metadata.h"
 #include "pkgcache/ecosystems/npm/packument.h"
 #include "pkgcache/ecosystems/pypi/page.h"
 #include "pkgcache/index/osv.h"
 #include "tests/fuzz/fuzz.h"
-#include "tests/unit/pkgcache/derive.h"
+#include "tests/unit/pkgcache/transform.h"
 
 static const struct format {
     enum ecosystem ecosystem;

@@ -1,7 +1,7 @@
 /* What comes from the fleet's bucket or an exported cache. An entry that is read can be sent on. */
-#include "pkgcache/fleet/parcel.h"
+#include "pkgcache/s3/object.h"
 
-#include "pkgcache/chores/archive.h"
+#include "pkgcache/admin/archive.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_label(const char *key, const struct entry *entry, size_t changed)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "pkgcache/store.h"
+#include "pkgcache/store/store.h"
 
 struct release {
     struct slice fields;

@@ -1,8 +1,8 @@
 /* A suite is a directory with a Release file: dists/NAME, or the directory of a flat repository. */
 #pragma once
 
-#include "pkgcache/ecosystem.h"
 #include "pkgcache/ecosystems/apt/release.h"
+#include "pkgcache/request/handler.h"
 
 enum {
     SUITES_MAX = 64

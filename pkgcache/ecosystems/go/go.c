@@ -7,8 +7,8 @@
  */
 #include "lib/base/file.h"
 #include "lib/package/ecosystems/go/sum_database.h"
-#include "pkgcache/ecosystem.h"
 #include "pkgcache/ecosystems/go/module.h"
+#include "pkgcache/request/handler.h"
 
 #define TEXT "text/plain; charset=utf-8"
 #define LOOKUP_MAX (64 * KIB)

@@ -3,8 +3,8 @@
  * checked against the checksum file beside it, and dated by its Last-Modified.
  */
 #include "lib/base/file.h"
-#include "pkgcache/ecosystem.h"
 #include "pkgcache/ecosystems/maven/metadata.h"
+#include "pkgcache/request/handler.h"
 
 #define METADATA "maven-metadata.xml"
 #define XML "text/xml"

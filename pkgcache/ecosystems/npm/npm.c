@@ -2,8 +2,8 @@
  * npm registries: NAME, NAME/VERSION and NAME/-/FILE. The full packument is always fetched and
  * served, because the abbreviated one has no publication times.
  */
-#include "pkgcache/ecosystem.h"
 #include "pkgcache/ecosystems/npm/packument.h"
+#include "pkgcache/request/handler.h"
 
 #define JSON "application/json"
 

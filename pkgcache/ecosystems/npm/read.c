@@ -1,7 +1,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/json.h"
 #include "pkgcache/ecosystems/npm/packument.h"
-#include "pkgcache/index/walk.h"
+#include "pkgcache/index/json_walk.h"
 
 #define VERSIONS_SIZE_MAX (32 * MIB) /* for all versions, with their URLs and hashes */
 

@@ -1,5 +1,5 @@
 #include "pkgcache/ecosystems/npm/packument.h"
-#include "pkgcache/index/walk.h"
+#include "pkgcache/index/json_walk.h"
 
 enum {
     RESTRICTIONS_MAX = 1000

@@ -3,8 +3,8 @@
  * name. So the file is found under whatever path an index or a lockfile gives for it.
  */
 #include "lib/package/ecosystems/pypi/version.h"
-#include "pkgcache/ecosystem.h"
 #include "pkgcache/ecosystems/pypi/page.h"
+#include "pkgcache/request/handler.h"
 
 #define METADATA ".metadata"
 

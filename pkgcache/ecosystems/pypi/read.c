@@ -1,6 +1,6 @@
 #include "lib/base/clock.h"
 #include "pkgcache/ecosystems/pypi/page.h"
-#include "pkgcache/index/walk.h"
+#include "pkgcache/index/json_walk.h"
 
 /* The state of reading a page. `file` collects the fields of the current entry. */
 struct listing {

@@ -2,7 +2,7 @@
 
 #include "lib/base/text.h"
 #include "pkgcache/ecosystems/apt/release.h"
-#include "tests/unit/pkgcache/derive.h"
+#include "tests/unit/pkgcache/transform.h"
 #include "tests/unit/unit.h"
 
 #define HASH "00112233445566778899aabbccddeeff00112233445566778899aabbccddeeff"

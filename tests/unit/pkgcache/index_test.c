@@ -1,8 +1,8 @@
 #include "pkgcache/ecosystems/go/module.h"
 #include "pkgcache/ecosystems/pypi/page.h"
+#include "pkgcache/index/json_walk.h"
 #include "pkgcache/index/osv.h"
-#include "pkgcache/index/walk.h"
-#include "tests/unit/pkgcache/derive.h"
+#include "tests/unit/pkgcache/transform.h"
 #include "tests/unit/unit.h"
 
 static bool drop_b(void *context, struct step *step)

@@ -1,0 +1,195 @@
+/*
+ * Cargo's sparse registries. The config.json that guests get points downloads at the index's own
+ * host, so a policy need not allow the separate download host that the real config.json may name.
+ */
+#include "pkgcache/ecosystems/cargo/cargo.h"
+
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/json.h"
+#include "pkgcache/request/handler.h"
+
+#define LINE_SIZE_MAX (2 * MIB)
+#define CONFIG_SIZE_MAX (64 * KIB)
+
+static json_t *parse_line(struct slice line)
+{
+    return line.size > 0 && line.size <= LINE_SIZE_MAX ? json_parse_as(line, 0, NULL) : NULL;
+}
+
+int cargo_catalogue(struct derivation *derivation, struct error *error)
+{
+    bool is_index = slice_trim(derivation->source.whole).size == 0;
+
+    for (struct slice rest = derivation->source.whole, line; slice_next(&rest, '\n', &line);) {
+        CLEANUP(json_release) json_t *entry = parse_line(line);
+        const struct slice version = slice_of(json_text(entry, "vers"));
+        struct item item = {
+            version, .package = {.name = slice_of(json_text(entry, "name")), .version = version}};
+        is_index |= version.size > 0;
+        ignore_result(
+            timestamp_parse(slice_of(json_text(entry, "pubtime")), &item.package.published_us));
+        if (slice_is_nocase(item.package.name, derivation->name) &&
+            checksums_add(&item.package.checksums, CHECKSUM_SHA256,
+                          slice_of(json_text(entry, "cksum"))))
+            catalog_add(derivation, &item, false);
+        source_advance(&derivation->source, rest);
+    }
+    return catalog_finish(derivation,
+                          is_index ? 0 : FAIL(error, -EBADMSG, "the index is not a crate's"));
+}
+
+int cargo_render(struct view *view, struct error *error)
+{
+    struct derivation *derivation = &view->derivation;
+    struct item item;
+
+    (void)error;
+    for (struct slice rest = derivation->source.whole, line;
+         sink_drain(&derivation->out) && slice_next(&rest, '\n', &line);) {
+        CLEANUP(json_release) json_t *entry = parse_line(line);
+        if (view_shows_key(view, slice_of(json_text(entry, "vers")), &item))
+            buffer_format(&derivation->out.text, "%.*s\n", SLICE_ARGS(line));
+        source_advance(&derivation->source, rest);
+    }
+    return 0;
+}
+
+static const struct index_format format = {"cargo", cargo_catalogue, {.may_compress = true}};
+
+static struct package_name lowered(struct slice name)
+{
+    struct package_name lower;
+
+    TEXT_COPY(lower.text, name);
+    for (char *c = lower.text; *c; c++)
+        *c = ascii_lower(*c);
+    return lower;
+}
+
+/* Returns the directory that holds a crate's index file. */
+static struct package_name prefix_of(struct slice name)
+{
+    struct package_name prefix;
+
+    if (name.size < 3)
+        TEXT_FORMAT(prefix.text, "%zu", name.size);
+    else if (name.size == 3)
+        TEXT_FORMAT(prefix.text, "3/%c", name.data[0]);
+    else
+        TEXT_FORMAT(prefix.text, "%.2s/%.2s", name.data, name.data + 2);
+    return prefix;
+}
+
+static int find_index(struct wanted *wanted, const struct package_name *name, struct index *index)
+{
+    int status = request_choose_registry(wanted, slice_of(name->text));
+
+    index->format = &format;
+    index->name = slice_of(name->text);
+    index->location = request_locate(wanted, "%s/%s", prefix_of(index->name).text, name->text);
+    index->files = request_locate(wanted, "crates/%s/", name->text);
+    return status < 0 ? status : request_admit_name(wanted, index->name);
+}
+
+static void expand(struct slice template, const struct package *package, struct buffer *url)
+{
+    const struct package_name prefix = prefix_of(package->name),
+                              lower = lowered(slice_of(prefix.text));
+    const struct checksum_text hash = checksums_hex(&package->checksums, CHECKSUM_SHA256);
+    const struct {
+        const char *marker;
+        struct slice text;
+    } markers[] = {{"{crate}", package->name},
+                   {"{version}", package->version},
+                   {"{prefix}", slice_of(prefix.text)},
+                   {"{lowerprefix}", slice_of(lower.text)},
+                   {"{sha256-checksum}", slice_of(hash.text)}};
+    const bool has_markers = slice_contains(template, "{");
+
+    while (template.size > 0) {
+        size_t i = 0;
+        while (i < ARRAY_SIZE(markers) && !slice_strip_prefix(&template, markers[i].marker))
+            i++;
+        buffer_add(url, i < ARRAY_SIZE(markers) ? markers[i].text : slice_head(template, 1));
+        template = slice_skip(template, i == ARRAY_SIZE(markers));
+    }
+    if (!has_markers)
+        buffer_format(url, "/%.*s/%.*s/download", SLICE_ARGS(package->name),
+                      SLICE_ARGS(package->version));
+}
+
+static int complete(const struct wanted *wanted, const struct index *index, const struct item *item,
+                    struct artifact *artifact)
+{
+    const struct location location = request_locate(wanted, "config.json");
+    const bool is_stored = store_find(wanted->store, artifact->place.key) != NULL;
+    CLEANUP(file_unmap) struct slice text = {0};
+    struct buffer url = BUFFER_IN(artifact->url);
+    struct document document;
+    int status = request_need_document(wanted, &location, NULL,
+                                       is_stored ? FRESH_AT_HAND : FRESH_ENOUGH, &document);
+
+    (void)index;
+    if (status == 0)
+        status = request_map(wanted, &document.object, &text);
+    if (status < 0 && !is_stored)
+        return status;
+
+    CLEANUP(json_release) json_t *config = parse_line(slice_head(text, CONFIG_SIZE_MAX));
+    expand(slice_of(json_text(config, "dl")), &item->package, &url);
+    return buffer_text(&url) ? 0 : request_refuse(wanted, REASON_REGISTRY_UNAVAILABLE, "a bad URL");
+}
+
+static int serve_crate(struct wanted *wanted, struct slice name, struct slice version)
+{
+    const struct package_name lower = lowered(name);
+    CLEANUP(index_close) struct index index = {0};
+
+    request_name_version(wanted, name, version);
+
+    int status = find_index(wanted, &lower, &index);
+    return status < 0 ? status : request_serve_listed(wanted, &index, version, "", complete);
+}
+
+/* .../NAME/VERSION/download, or .../NAME/NAME-VERSION.crate */
+static bool read_download(struct slice path, struct slice *name, struct slice *version)
+{
+    const bool is_file = slice_strip_suffix(&path, ".crate");
+
+    if ((!is_file && !slice_strip_suffix(&path, "/download")) ||
+        !slice_cut_last(path, '/', &path, version))
+        return false;
+    *name = path_base(path);
+    *version = slice_skip(*version, is_file ? name->size + 1 : 0);
+    return package_version_is_valid(*version) && slice_contains(*version, ".");
+}
+
+static int advance(struct wanted *wanted)
+{
+    static const struct view_format lines = {"cargo-lines", "text/plain", cargo_render};
+    const struct package_name lower = lowered(path_base(wanted->path));
+    CLEANUP(index_close) struct index index = {0};
+    struct slice name, version;
+    char text[URL_MAX + 32];
+
+    if (slice_is(wanted->path, "config.json")) {
+        TEXT_FORMAT(text, "{\"dl\":\"%s/crates\"}\n", wanted->base);
+        return request_serve_text(wanted, slice_of(text), "application/json");
+    }
+    if (read_download(wanted->path, &name, &version))
+        return serve_crate(wanted, name, version);
+    TEXT_FORMAT(text, "%s/%s", prefix_of(slice_of(lower.text)).text, lower.text);
+    if (!slice_is_nocase(wanted->path, text))
+        return request_refuse_path(wanted);
+
+    int status = find_index(wanted, &lower, &index);
+    return status < 0 ? status : request_serve_view(wanted, &index, &lines);
+}
+
+static int warm(struct wanted *wanted, const struct pin *pin)
+{
+    return serve_crate(wanted, pin->name, pin->version);
+}
+
+const struct ecosystem_calls cargo_ecosystem = {advance, warm};

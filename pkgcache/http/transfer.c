@@ -1,0 +1,422 @@
+#include "pkgcache/http/transfer.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "lib/base/buffer.h"
+#include "lib/http/easy.h"
+#include "pkgcache/http/trust.h"
+#include "pkgcache/index/decompress.h"
+
+enum {
+    REDIRECTS_MAX = 5,
+    STALL_SECONDS = 60,
+    BUCKET_WAIT_SECONDS = 2,
+    BUCKET_SPEED_MIN = 64 * KIB, /* bytes per second */
+    TRANSFER_SECONDS_MAX = 4 * 3600,
+    NO_TICKET = -1,
+};
+
+static void end_hop(struct transfer *transfer, long status)
+{
+    curl_off_t received = 0;
+
+    if (transfer->handle)
+        curl_easy_getinfo(transfer->handle, CURLINFO_SIZE_DOWNLOAD_T, &received);
+    if (transfer->ticket != NO_TICKET)
+        recorder_complete(
+            &transfer->cache->worker.recorder, transfer->ticket,
+            &(struct http_outcome){(unsigned)status,
+                                   status == 0 ? transfer->failure.reason : REASON_NONE,
+                                   transfer->body.sent, (uint64_t)MAX(received, 0)});
+    transfer->ticket = NO_TICKET;
+    client_free_handle(&transfer->cache->client, &transfer->handle);
+    curl_slist_free_all(transfer->headers);
+    curl_slist_free_all(transfer->addresses);
+    transfer->headers = transfer->addresses = NULL;
+}
+
+static void tell_owner(void *owner)
+{
+    struct transfer *transfer = owner;
+    transfer->calls->done(transfer);
+}
+
+static struct authority_text name_hop(const struct transfer *transfer)
+{
+    return authority_format(&transfer->hop.authority, transfer->hop.tls ? 443 : 80);
+}
+
+static void give_up(struct transfer *transfer, enum reason reason, const char *why)
+{
+    failure_set(&transfer->failure, reason, "%s: %s", name_hop(transfer).text, why);
+    end_hop(transfer, 0);
+    timer_start(&transfer->ending, 0);
+}
+
+static long status_of(const struct transfer *transfer)
+{
+    long status = 0;
+
+    curl_easy_getinfo(transfer->handle, CURLINFO_RESPONSE_CODE, &status);
+    return status;
+}
+
+static size_t on_data(const char *data, size_t size, size_t count, void *owner)
+{
+    struct transfer *transfer = owner;
+
+    if (status_of(transfer) != 200) /* an error page is not needed, and could be endless */
+        return 0;
+
+    curl_off_t length = 0, received = 0;
+    curl_easy_getinfo(transfer->handle, CURLINFO_SIZE_DOWNLOAD_T, &received);
+    transfer->delivered += size * count;
+    if (!unpacking_is_plausible((uint64_t)received, transfer->delivered)) {
+        failure_set(&transfer->failure, REASON_REGISTRY_UNAVAILABLE,
+                    "its answer unpacks to more than 200 times its size");
+        return 0;
+    }
+    if (!transfer->manner.may_compress)
+        curl_easy_getinfo(transfer->handle, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
+    transfer->length = (uint64_t)MAX(length, 0);
+    if (transfer->calls->data)
+        transfer->calls->data(transfer, (struct slice){data, size * count});
+    return transfer->failure.reason == REASON_NONE ? size * count : 0;
+}
+
+/* libcurl was given the allowed addresses. This callback refuses any other address. */
+static curl_socket_t open_socket(void *owner, curlsocktype purpose, struct curl_sockaddr *to)
+{
+    const struct transfer *transfer = owner;
+    struct address address;
+
+    (void)purpose;
+    for (size_t i = 0; i < transfer->allowed.count; i++)
+        if (address_from_socket(&to->addr, &address) == 0 &&
+            address_equal(&address, &transfer->allowed.addresses[i]))
+            return socket(to->family, to->socktype | SOCK_CLOEXEC, to->protocol);
+    return CURL_SOCKET_BAD;
+}
+
+static const char *grantee_of(const struct transfer *transfer)
+{
+    return transfer->manner.in_bucket ? TRUST_BUCKET : transfer->errand.registry;
+}
+
+static const struct upstream_proxy *proxy_of(const struct transfer *transfer)
+{
+    return &cache_config(transfer->cache)->upstream_proxy;
+}
+
+static bool list_addresses(struct transfer *transfer)
+{
+    const struct authority *host =
+        transfer->by_proxy ? &proxy_of(transfer)->server : &transfer->hop.authority;
+    char storage[2 * KIB];
+    struct buffer line = BUFFER_IN(storage);
+
+    buffer_format(&line, "%s:%u", host->name.text, host->port);
+    for (size_t i = 0; i < transfer->allowed.count; i++)
+        buffer_format(&line, address_is_ipv4(&transfer->allowed.addresses[i]) ? "%c%s" : "%c[%s]",
+                      i == 0 ? ':' : ',', address_format(&transfer->allowed.addresses[i]).text);
+    return host->name.length == 0 || easy_add_line(&transfer->addresses, buffer_text(&line));
+}
+
+static bool prepare_for_registry(struct transfer *transfer)
+{
+    struct curl_slist **headers = &transfer->headers;
+
+    return easy_add_header(
+               headers, transfer->etag[0] ? "If-None-Match" : "If-Modified-Since",
+               slice_of(transfer->etag[0] ? transfer->etag : transfer->last_modified)) &&
+           easy_add_header(headers, "Accept", slice_of(transfer->manner.accept)) &&
+           easy_add_header(headers, "Authorization",
+                           trust_credentials(cache_config(transfer->cache),
+                                             transfer->errand.registry, &transfer->hop));
+}
+
+static size_t read_body(char *out, size_t size, size_t count, void *owner)
+{
+    struct transfer_body *body = owner;
+    const struct slice head = slice_head(slice_skip(body->head, body->sent), size * count);
+    const ssize_t got =
+        head.size > 0 || body->file_size == 0
+            ? (ssize_t)head.size
+            : pread(body->file, out, size * count, (off_t)(body->sent - body->head.size));
+
+    slice_copy(head, out, head.size);
+    body->sent += (size_t)MAX(got, 0);
+    return got < 0 ? CURL_READFUNC_ABORT : (size_t)got;
+}
+
+/* libcurl resends the body if a reused connection turns out to be closed. */
+static int rewind_body(void *owner, curl_off_t offset, int origin)
+{
+    ((struct transfer_body *)owner)->sent = (uint64_t)offset;
+    return origin == SEEK_SET ? CURL_SEEKFUNC_OK : CURL_SEEKFUNC_FAIL;
+}
+
+/*
+ * A GET has short timeouts, because a guest may be waiting and the registry can serve the file
+ * instead.
+ */
+static bool prepare_for_bucket(struct transfer *transfer)
+{
+    const struct transfer_body *body = &transfer->body;
+    CURL *handle = transfer->handle;
+
+    if (!easy_sign(handle, &transfer->headers, &cache_config(transfer->cache)->bucket,
+                   EASY_UNSIGNED_BODY))
+        return false;
+    if (body->head.size == 0)
+        return !curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, 1000L * BUCKET_WAIT_SECONDS) &&
+               !curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, (long)BUCKET_WAIT_SECONDS) &&
+               !curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, (long)BUCKET_SPEED_MIN);
+    return !curl_easy_setopt(handle, CURLOPT_UPLOAD, 1L) &&
+           !curl_easy_setopt(handle, CURLOPT_INFILESIZE_LARGE,
+                             (curl_off_t)(body->head.size + body->file_size)) &&
+           !curl_easy_setopt(handle, CURLOPT_READFUNCTION, read_body) &&
+           !curl_easy_setopt(handle, CURLOPT_READDATA, body) &&
+           !curl_easy_setopt(handle, CURLOPT_SEEKFUNCTION, rewind_body) &&
+           !curl_easy_setopt(handle, CURLOPT_SEEKDATA, body);
+}
+
+static bool prepare_handle(struct transfer *transfer)
+{
+    const struct config *config = cache_config(transfer->cache);
+    CURL *handle = transfer->handle = client_new_handle(&transfer->cache->client, transfer);
+
+    transfer->curl_error[0] = '\0';
+    return handle && list_addresses(transfer) &&
+           !curl_easy_setopt(handle, CURLOPT_NOBODY, (long)transfer->manner.head_only) &&
+           !curl_easy_setopt(handle, CURLOPT_ACCEPT_ENCODING,
+                             transfer->manner.may_compress ? "gzip" : NULL) &&
+           (!transfer->by_proxy || easy_use_proxy(handle, proxy_of(transfer))) &&
+           !curl_easy_setopt(handle, CURLOPT_URL, transfer->url) &&
+           !curl_easy_setopt(handle, CURLOPT_RESOLVE, transfer->addresses) &&
+           !curl_easy_setopt(handle, CURLOPT_OPENSOCKETFUNCTION, open_socket) &&
+           !curl_easy_setopt(handle, CURLOPT_OPENSOCKETDATA, transfer) &&
+           !curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_data) &&
+           !curl_easy_setopt(handle, CURLOPT_WRITEDATA, transfer) &&
+           !curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, transfer->curl_error) &&
+           !curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS,
+                             (long)config->timeouts.connect_ms) &&
+           !curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 1L) &&
+           !curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, (long)STALL_SECONDS) &&
+           !curl_easy_setopt(handle, CURLOPT_TIMEOUT, (long)TRANSFER_SECONDS_MAX) &&
+           (transfer->manner.in_bucket ? prepare_for_bucket : prepare_for_registry)(transfer) &&
+           !curl_easy_setopt(handle, CURLOPT_HTTPHEADER, transfer->headers);
+}
+
+static void describe_hop(const struct transfer *transfer, enum reason denial, struct record *record)
+{
+    struct slice path = transfer->hop.path;
+
+    slice_cut(path, '?', &path, NULL);
+    record_begin(record, RECORD_HTTP, transfer->errand.slot ? &transfer->errand.identity : NULL);
+    if (transfer->errand.slot)
+        record_add_number(record, FIELD_FLOW, transfer->errand.flow);
+    record_add_text(record, FIELD_EVENT, transfer->manner.in_bucket ? "share" : "fetch");
+    record_add_verdict(record, denial == REASON_NONE ? VERDICT_ALLOW : VERDICT_DENY, denial);
+    record_add_slice(record, FIELD_HOST, name_slice(&transfer->hop.authority.name));
+    if (transfer->by_proxy)
+        record_add_text(record, FIELD_DETAIL, "by the upstream proxy");
+    else
+        record_add_address(record, &transfer->allowed.addresses[0]);
+    record_add_number(record, FIELD_PORT, transfer->hop.authority.port);
+    record_add_text(record, FIELD_PROTOCOL, transfer->hop.tls ? "tls" : "http");
+    record_add_text(record, FIELD_METHOD,
+                    transfer->body.head.size > 0 ? "PUT"
+                    : transfer->manner.head_only ? "HEAD"
+                                                 : "GET");
+    record_add_slice(record, FIELD_PATH, path);
+    record_add_text(record, FIELD_REGISTRY, transfer->errand.registry);
+}
+
+static void ask(void *owner, const struct resolution *addresses)
+{
+    struct transfer *transfer = owner;
+    struct record record;
+
+    memmove(&transfer->allowed, addresses, sizeof(*addresses));
+    describe_hop(transfer, REASON_NONE, &record);
+    if (addresses->count == 0) {
+        give_up(transfer,
+                transfer->by_proxy ? REASON_UPSTREAM_PROXY_FAILED : REASON_REGISTRY_UNAVAILABLE,
+                reason_describe(addresses->reason)->meaning);
+    } else if ((transfer->ticket = recorder_park(&transfer->cache->worker.recorder, &record, 0)) <
+               0) {
+        transfer->ticket = NO_TICKET;
+        give_up(transfer, REASON_LOG_FULL, "not asked");
+    } else if (!prepare_handle(transfer) ||
+               client_start(&transfer->cache->client, transfer->handle) < 0) {
+        give_up(transfer, REASON_BUSY, "not asked");
+    }
+}
+
+static void resolve(struct transfer *transfer, const struct authority *host,
+                    resolver_handler *handler)
+{
+    const struct resolution literal = {.count = 1, .addresses = {host->address}}, *found = &literal;
+
+    transfer->wait = (struct resolver_wait){.handler = handler, .owner = transfer};
+    if (host->name.length > 0)
+        found = resolver_ask(&transfer->cache->resolver, &host->name, &transfer->errand.identity,
+                             &transfer->wait);
+    if (found)
+        handler(transfer, found);
+}
+
+/*
+ * Filters the host's addresses. An upstream proxy picks the address itself, so with a proxy every
+ * address must pass.
+ */
+static void on_resolved(void *owner, const struct resolution *found)
+{
+    struct transfer *transfer = owner;
+    enum reason denial = REASON_NONE;
+    struct record record;
+
+    transfer->allowed = (struct resolution){found->reason, 0, {found->addresses[0]}};
+    for (size_t i = 0; i < found->count; i++) {
+        enum reason reason =
+            trust_judge_address(transfer->cache->worker.settings, grantee_of(transfer),
+                                &transfer->hop.authority, &found->addresses[i]);
+        if (reason == REASON_NONE)
+            transfer->allowed.addresses[transfer->allowed.count++] = found->addresses[i];
+        else
+            denial = reason;
+    }
+    if (denial != REASON_NONE && (transfer->allowed.count == 0 || transfer->by_proxy)) {
+        describe_hop(transfer, denial, &record);
+        recorder_note(&transfer->cache->worker.recorder, &record);
+        give_up(transfer, REASON_REGISTRY_UNAVAILABLE, reason_describe(denial)->meaning);
+    } else if (transfer->by_proxy) {
+        resolve(transfer, &proxy_of(transfer)->server, ask);
+    } else {
+        ask(transfer, &transfer->allowed);
+    }
+}
+
+static void start_hop(struct transfer *transfer)
+{
+    const struct authority *host = &transfer->hop.authority;
+
+    transfer->by_proxy = config_uses_proxy(cache_config(transfer->cache), host);
+    if (transfer->by_proxy &&
+        trust_is_own(cache_config(transfer->cache), grantee_of(transfer), host))
+        resolve(transfer, &proxy_of(transfer)->server, ask);
+    else
+        resolve(transfer, host, on_resolved);
+}
+
+static void follow_redirect(struct transfer *transfer, long status)
+{
+    char *location = NULL;
+    struct url next;
+
+    curl_easy_getinfo(transfer->handle, CURLINFO_REDIRECT_URL, &location);
+    const char *fault =
+        ++transfer->redirects > REDIRECTS_MAX ? "too many redirects"
+        : url_parse(slice_of(location), &next) < 0 || strlen(location) >= sizeof(transfer->url)
+            ? "a redirect to something that is not a plain URL"
+        : transfer->hop.tls && !next.tls ? "a redirect from https:// to http://"
+                                         : NULL;
+    if (!fault)
+        TEXT_COPY(transfer->url, slice_of(location));
+    end_hop(transfer, status);
+    if (fault || url_parse(slice_of(transfer->url), &transfer->hop) < 0)
+        give_up(transfer, REASON_REGISTRY_UNAVAILABLE, fault ? fault : "a bad URL");
+    else
+        start_hop(transfer);
+}
+
+static void keep_header(const struct transfer *transfer, const char *name, char *out, size_t size)
+{
+    struct curl_header *header;
+
+    if (curl_easy_header(transfer->handle, name, 0, CURLH_HEADER, -1, &header) != CURLHE_OK ||
+        !slice_is_alphanumeric_or(slice_of(header->value), " \",-./:+=_") ||
+        !text_copy(out, size, slice_of(header->value)))
+        out[0] = '\0';
+}
+
+static uint64_t read_max_age(const struct transfer *transfer)
+{
+    char text[128];
+    uint64_t seconds;
+
+    keep_header(transfer, "Cache-Control", text, sizeof(text));
+    for (struct slice rest = slice_of(text), each; slice_next(&rest, ',', &each);) {
+        each = slice_trim(each);
+        if (slice_is_nocase(each, "no-cache") || slice_is_nocase(each, "no-store"))
+            return 0;
+        if (slice_strip_prefix_nocase(&each, "max-age=") &&
+            slice_to_number(each, 10, UINT32_MAX, &seconds) == 0)
+            return seconds * 1000;
+    }
+    return UINT64_MAX;
+}
+
+uint64_t transfer_parse_date(struct slice text)
+{
+    char date[64];
+    const time_t seconds = text.size > 0 && TEXT_COPY(date, text) ? curl_getdate(date, NULL) : 0;
+
+    return (uint64_t)MAX(seconds, 0) * 1000000;
+}
+
+static void note_failure(struct transfer *transfer, long status, CURLcode result)
+{
+    const struct authority_text host = name_hop(transfer);
+
+    if ((status == 404 || status == 410) && transfer->body.head.size == 0)
+        failure_set(&transfer->failure, REASON_NOT_IN_REGISTRY, "%s answered %ld", host.text,
+                    status);
+    else if (status != 0 && status != 200 && !transfer->unchanged)
+        failure_set(&transfer->failure, REASON_REGISTRY_UNAVAILABLE, "%s answered %ld%s", host.text,
+                    status,
+                    transfer->manner.in_bucket       ? "; see cache.s3 in the config"
+                    : status == 401 || status == 403 ? "; see the registry's auth in the config"
+                                                     : "");
+    else if (result != CURLE_OK && transfer->failure.reason == REASON_NONE)
+        failure_set(&transfer->failure, REASON_REGISTRY_UNAVAILABLE, "%s: %s", host.text,
+                    transfer->curl_error[0] ? transfer->curl_error : curl_easy_strerror(result));
+}
+
+void transfer_note_done(void *owner, CURLcode result)
+{
+    struct transfer *transfer = owner;
+    long status = status_of(transfer);
+
+    if (status >= 301 && status <= 308 && status != 304 && !transfer->manner.in_bucket) {
+        follow_redirect(transfer, status);
+        return;
+    }
+    transfer->unchanged = status == 304 && (transfer->etag[0] || transfer->last_modified[0]);
+    transfer->max_age_ms = read_max_age(transfer);
+    note_failure(transfer, status, result);
+    if (status == 200) {
+        keep_header(transfer, "ETag", transfer->etag, sizeof(transfer->etag));
+        keep_header(transfer, "Last-Modified", transfer->last_modified,
+                    sizeof(transfer->last_modified));
+    }
+    end_hop(transfer, status);
+    transfer->calls->done(transfer);
+}
+
+void transfer_start(struct transfer *transfer)
+{
+    transfer->ticket = NO_TICKET;
+    timer_init(&transfer->ending, transfer->cache->worker.loop, tell_owner, transfer);
+    transfer->max_age_ms = UINT64_MAX;
+    if (transfer->failure.reason == REASON_NONE &&
+        url_parse(slice_of(transfer->url), &transfer->hop) < 0)
+        failure_set(&transfer->failure, REASON_REGISTRY_UNAVAILABLE,
+                    "the index gives no plain URL for it");
+    if (transfer->failure.reason != REASON_NONE)
+        timer_start(&transfer->ending, 0);
+    else
+        start_hop(transfer);
+}

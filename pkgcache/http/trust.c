@@ -1,0 +1,62 @@
+#include "pkgcache/http/trust.h"
+
+static bool is_root(const struct registry_root *root, const struct authority *host,
+                    bool any_web_port)
+{
+    return root->url[0] && authority_same_host(host, &root->authority) &&
+           (host->port == root->authority.port || (any_web_port && port_is_web(host->port)));
+}
+
+static bool is_named(const struct config *config, const char *name, const struct authority *host,
+                     bool any_web_port)
+{
+    const struct registry *registry = registries_find(&config->registries, slice_of(name));
+
+    if (strcmp(name, TRUST_BUCKET) == 0)
+        return authority_same_host(host, &config->bucket.server) &&
+               host->port == config->bucket.server.port;
+    if (!registry)
+        return !name[0] && is_root(&config->advisories.server, host, any_web_port);
+    for (size_t i = 0; i < registry->root_count; i++)
+        if (is_root(&registry->roots[i], host, any_web_port))
+            return true;
+    for (size_t i = 0; i < registry->named_hosts; i++)
+        if (name_equal(&registry->hosts[i], &host->name) && port_is_web(host->port))
+            return true;
+    return is_root(&registry->sum_database, host, any_web_port);
+}
+
+bool trust_is_own(const struct config *config, const char *name, const struct authority *host)
+{
+    return is_named(config, name, host, true);
+}
+
+enum reason trust_judge_address(const struct settings *settings, const char *name,
+                                const struct authority *host, const struct address *address)
+{
+    switch (guard_classify(&settings->guard, address)) {
+    case ADDRESS_PUBLIC:
+        return REASON_NONE;
+    case ADDRESS_PRIVATE:
+        return is_named(&settings->config, name, host, true) ? REASON_NONE : REASON_PRIVATE_ADDRESS;
+    default:
+        return host->name.length == 0 && is_named(&settings->config, name, host, false)
+                   ? REASON_NONE
+                   : REASON_SPECIAL_ADDRESS;
+    }
+}
+
+struct slice trust_credentials(const struct config *config, const char *name, const struct url *url)
+{
+    const struct registry *registry = registries_find(&config->registries, slice_of(name));
+    struct slice lines = slice_of(config->registry_credentials), line, owner;
+    bool is_own = false;
+
+    for (size_t i = 0; registry && i < registry->root_count; i++)
+        is_own |= is_root(&registry->roots[i], &url->authority, false) &&
+                  url->tls == slice_starts_with(slice_of(registry->roots[i].url), "https:");
+    while (is_own && slice_next(&lines, '\n', &line))
+        if (slice_cut(line, ' ', &owner, &line) && slice_is(owner, registry->name))
+            return line;
+    return SLICE("");
+}

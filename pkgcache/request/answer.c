@@ -1,0 +1,178 @@
+#include "pkgcache/request/answer.h"
+
+#include <sys/stat.h>
+#include <time.h>
+
+#include "lib/base/file.h"
+#include "lib/http/range.h"
+#include "lib/worker/delivery.h"
+#include "pkgcache/verdict_cache.h"
+
+/* This much of a streamed file is held back until the file's hash has been verified. */
+#define WITHHELD_SIZE (64 * KIB)
+
+static uint64_t size_to_send(const struct request *request, uint64_t size)
+{
+    struct http_range range;
+
+    if (request->ask.is_head)
+        return 0;
+    return !request->streaming && http_range_parse(slice_of(request->ask.range), size, &range) == 0
+               ? range.end - range.start
+               : size;
+}
+
+bool answer_fits_total(const struct request *request, uint64_t size)
+{
+    const uint64_t most = request->demands.total_size_max;
+
+    return !request->customer || request->is_charged ||
+           size_to_send(request, size) <=
+               most - MIN(request->customer->member.tally.file->package_bytes, most);
+}
+
+static void charge(struct request *request, uint64_t size)
+{
+    if (!request->is_charged &&
+        !tally_admit_package(&request->customer->member.tally, size_to_send(request, size),
+                             request->demands.total_size_max))
+        request->result.failure = (struct failure){.reason = REASON_TOTAL_SIZE_LIMIT};
+    request->is_charged = true;
+}
+
+static int record_package(const struct request *request)
+{
+    const struct result *result = &request->result;
+    const enum reason reason = result->failure.reason;
+    const bool is_denied = reason == REASON_HASH_MISMATCH || reason == REASON_NOT_IN_REGISTRY ||
+                           (reason != REASON_NONE && reason_describe(reason)->http_status == 403);
+    const bool was_observed = !is_denied && result->decision.verdict == VERDICT_WOULD_DENY;
+    const struct delivery delivery = {
+        .flow = request->errand.flow,
+        .purl = result->purl,
+        .registry = request->errand.registry,
+        .is_metadata = result->part != PART_CODE,
+        .is_head = request->ask.is_head,
+        .verdict = is_denied      ? VERDICT_DENY
+                   : was_observed ? VERDICT_WOULD_DENY
+                                  : VERDICT_ALLOW,
+        .reason = reason == REASON_NONE ? result->decision.reason : reason,
+        .rule = result->decision.rule,
+        .detail = reason != REASON_NONE ? result->failure.detail
+                  : was_observed        ? result->decision.detail
+                                        : NULL,
+        .digest = reason == REASON_NONE ? &result->object.digest : NULL,
+        .size = result->object.size,
+        .missed = request->missed,
+    };
+
+    return delivery_record(&request->cache->worker.recorder, &request->customer->member, &delivery);
+}
+
+static void send_answer(const struct request *request, struct package_answer_message *message,
+                        int file)
+{
+    message->serial = request->key.serial;
+    TEXT_COPY(message->content_type, slice_of(request->result.type));
+    channel_send_with(
+        worker_channel(&request->cache->worker, ROLE_PROXYD, (uint32_t)request->key.asker),
+        MESSAGE_PACKAGE_ANSWER, message, &file, 1);
+}
+
+static struct file_identity identify(int file)
+{
+    struct stat facts = {0};
+
+    fstat(file, &facts);
+    return (struct file_identity){facts.st_dev, facts.st_ino};
+}
+
+static int open_result(struct request *request)
+{
+    struct result *result = &request->result;
+    int file = result->text.data ? file_seal("answer", result->text)
+                                 : store_read(&request->cache->store, &result->object);
+
+    if (file < 0) {
+        failure_set(&result->failure, REASON_CACHE_FAILED, "%s", strerror(-file));
+    } else if (request->streaming) {
+        /* The verified file must be the same file whose start has already been sent. */
+        const struct file_identity now = identify(file);
+        if (now.device != request->streamed.device || now.inode != request->streamed.inode)
+            failure_set(&result->failure, REASON_REGISTRY_UNAVAILABLE, "it changed meanwhile");
+    }
+    return file;
+}
+
+static void add_validators(const struct result *result, struct package_answer_message *message)
+{
+    const time_t modified = (time_t)MIN(result->modified_us / 1000000, (uint64_t)UINT32_MAX);
+    struct tm parts;
+
+    if (modified > 0)
+        strftime(message->last_modified, sizeof(message->last_modified),
+                 "%a, %d %b %Y %H:%M:%S GMT", gmtime_r(&modified, &parts));
+    message->etag[0] = '"';
+    text_to_hex(message->etag + 1, slice_head(SLICE_OF_OBJECT(result->object.digest), 12));
+    message->etag[strlen(message->etag)] = '"';
+}
+
+void answer_whole(struct request *request)
+{
+    struct result *result = &request->result;
+    CLEANUP(fd_close) int file = result->failure.reason == REASON_NONE ? open_result(request) : -1;
+
+    if (result->failure.reason == REASON_NONE && !result->is_index)
+        charge(request, result->object.size);
+    if (result->purl[0] && (!result->is_index || result->failure.reason != REASON_NONE) &&
+        record_package(request) < 0 && result->failure.reason == REASON_NONE)
+        result->failure = (struct failure){.reason = REASON_LOG_FULL};
+
+    struct package_answer_message message = {
+        .reason = result->failure.reason,
+        .is_whole = true,
+        .is_index = result->is_index,
+        .size = result->object.size,
+        .released = result->object.size,
+        .digest = result->object.digest,
+    };
+    if (message.reason != REASON_NONE) {
+        TEXT_COPY(message.purl, slice_of(result->purl));
+        TEXT_COPY(message.detail, slice_of(result->failure.detail));
+    } else {
+        add_validators(result, &message);
+        precedents_offer(request, &message);
+    }
+    send_answer(request, &message,
+                message.reason == REASON_NONE && !request->streaming ? file : -1);
+}
+
+int answer_part(struct request *request)
+{
+    const struct job *job = request->wait.job;
+    const uint64_t received = job_received(job), size = job_size(job);
+    const uint64_t known = size > 0 ? size : received;
+    struct package_answer_message message = {.is_index = request->result.is_index,
+                                             .size = size,
+                                             .released =
+                                                 MIN(received, known - MIN(known, WITHHELD_SIZE))};
+    const bool is_first = !request->streaming;
+    CLEANUP(fd_close) int file = is_first && received > 0 ? job_peek(job) : -1;
+
+    if (is_first ? file < 0 : message.released <= request->released)
+        return 0;
+    request->streaming = true;
+    request->result.failure.reason = REASON_NONE;
+    if (!request->result.is_index && known > request->demands.file_size_max)
+        failure_set(&request->result.failure, REASON_FILE_TOO_LARGE,
+                    "see max_file_size in the policy");
+    else if (!request->result.is_index && (size > 0 || !answer_fits_total(request, known)))
+        charge(request, known);
+    if (request->result.failure.reason != REASON_NONE)
+        return -EFBIG;
+    if (is_first)
+        request->streamed = identify(file);
+    request->released = message.released;
+    send_answer(request, &message, file);
+    return 0;
+}

@@ -1,0 +1,48 @@
+/*
+ * The S3 bucket that a fleet of gateways shares (`cache.s3`), as a second level behind each
+ * gateway's own store.
+ *
+ * A download tries the bucket first if the file's hash is known, and otherwise only after the
+ * registry has failed. So while the registry is up, the bucket cannot change any byte that a guest
+ * gets; it can only change how old a file is taken to be. Files from other sources are uploaded in
+ * the background (uploader.h).
+ */
+#pragma once
+
+#include "lib/base/loop.h"
+#include "pkgcache/store/store.h"
+
+struct pkgcache;
+struct transfer;
+
+enum fleet_way {
+    FLEET_READING,
+    FLEET_WRITING,
+    FLEET_WAYS,
+};
+
+struct fleet {
+    uint64_t down_until_ms[FLEET_WAYS]; /* 0 while the bucket is working */
+
+    /* outbox.c */
+    struct timer sending;
+    size_t upload_count;
+    char last_sent[KEY_MAX];
+    bool has_ended_pass;
+};
+
+bool fleet_exists(const struct pkgcache *cache);
+/*
+ * Without a signing key, the bucket is trusted only for files whose hash is known, and not for
+ * their metadata.
+ */
+bool fleet_is_trusted(const struct pkgcache *cache);
+/* False for a while after a failure, so that an outage of the bucket delays few requests. */
+bool fleet_is_up(const struct pkgcache *cache, enum fleet_way way);
+
+/* Points a transfer at the bucket's object for this store key. */
+void fleet_address(struct pkgcache *cache, const char *key, struct transfer *transfer);
+/*
+ * Updates the bucket's availability from a finished transfer, and raises an alert if it went down.
+ */
+void fleet_note_outcome(const struct transfer *transfer);

@@ -1,0 +1,54 @@
+#include "pkgcache/s3/object.h"
+
+#include <openssl/crypto.h>
+#include <openssl/hmac.h>
+
+#include "pkgcache/admin/archive.h"
+
+enum {
+    LENGTH_WIDTH = 4
+};
+
+void parcel_locate(const struct bucket *bucket, const char *key, char *url, size_t size)
+{
+    const struct digest name = digest_of(slice_of(key));
+    text_format(url, size, "%s/cache/1/%s", bucket->url, digest_format(&name).text);
+}
+
+static bool sign(struct slice packed, const char *signing_key, struct digest *signature)
+{
+    return HMAC(EVP_sha256(), signing_key, (int)strlen(signing_key), (const uint8_t *)packed.data,
+                packed.size, signature->bytes, NULL) != NULL;
+}
+
+void parcel_write_label(const char *key, const struct entry *entry, const char *signing_key,
+                        struct buffer *out)
+{
+    CLEANUP(buffer_free) struct buffer packed = BUFFER_UP_TO(PARCEL_LABEL_MAX);
+    struct digest signature = {0};
+
+    archive_pack_entry(key, entry, &packed);
+    out->failed |= packed.failed || !sign(buffer_slice(&packed), signing_key, &signature);
+    buffer_add_prefixed(out, buffer_slice(&packed), LENGTH_WIDTH);
+    buffer_add(out, SLICE_OF_OBJECT(signature));
+}
+
+int parcel_read_label(struct slice *parcel, const char *key, const char *signing_key,
+                      struct entry *entry)
+{
+    struct cursor cursor = cursor_over(slice_head(*parcel, PARCEL_LABEL_MAX));
+    const struct slice packed = cursor_prefixed(&cursor, LENGTH_WIDTH);
+    const struct slice signature = cursor_bytes(&cursor, sizeof(struct digest));
+    struct digest expected;
+    char written[KEY_MAX];
+
+    if (cursor.failed)
+        return parcel->size < PARCEL_LABEL_MAX ? -EAGAIN : -EBADMSG;
+    if (signing_key[0] && (!sign(packed, signing_key, &expected) ||
+                           CRYPTO_memcmp(&expected, signature.data, sizeof(expected)) != 0))
+        return -EBADMSG;
+    if (!archive_unpack_entry(packed, written, entry) || strcmp(written, key) != 0)
+        return -EBADMSG;
+    *parcel = slice_skip(*parcel, LENGTH_WIDTH + packed.size + signature.size);
+    return 0;
+}

@@ -1,0 +1,30 @@
+/*
+ * One object in the bucket that a fleet shares. It is a label and then a file, so that the two are
+ * replaced together. Its name is "cache/1/" and the SHA-256 of its key, where 1 is this format's
+ * version: gateways with another format never see it.
+ *
+ *     4 bytes     the size of the entry
+ *     the entry   archive_pack_entry(), which has the key and the file's hash
+ *     32 bytes    its HMAC-SHA-256 under the signing key, which may be empty
+ *     the file
+ */
+#pragma once
+
+#include "lib/config/config.h"
+#include "pkgcache/store/metadata.h"
+#include "pkgcache/store/store.h"
+
+#define PARCEL_LABEL_MAX (KEY_MAX + FACTS_MAX + KIB)
+
+void parcel_locate(const struct bucket *bucket, const char *key, char *url, size_t size);
+
+void parcel_write_label(const char *key, const struct entry *entry, const char *signing_key,
+                        struct buffer *out);
+
+/*
+ * Takes the header off the start of `object`. The entry points into `object`. Fails with -EAGAIN if
+ * the header is incomplete, and with -EBADMSG if it is malformed, wrongly signed or for another
+ * key. With an empty signing key, the signature is not checked.
+ */
+MUST_CHECK int parcel_read_label(struct slice *parcel, const char *key, const char *signing_key,
+                                 struct entry *entry);

@@ -1,0 +1,17 @@
+/*
+ * Remembers the hashes of every package file that was ever stored, even after eviction, so that a
+ * registry cannot change a published version unnoticed.
+ */
+#pragma once
+
+#include "lib/package/purl.h"
+#include "pkgcache/store/store.h"
+
+/* Leaves `sums` empty if the key is unknown. */
+void memory_recall(struct store *store, const char *key, struct checksums *sums);
+MUST_CHECK int memory_keep(struct store *store, const char *key, const char *purl,
+                           const struct checksums *sums);
+void memory_forget(struct store *store, const char *key);
+
+/* Advances `key` to the next known key. Start with an empty key. Returns false at the end. */
+bool memory_next(struct store *store, char key[KEY_MAX], char purl[PURL_MAX]);
