@@ -31,15 +31,13 @@ struct wanted {
     const char *base;                /* the URL under which the guest knows the root */
 };
 
+/* Each ecosystem defines one of these as NAME_handler; see lib/package/ecosystem_list.h. */
 struct ecosystem_calls {
     /* Answers a guest. Ends by calling a request_serve_*() function, or with a failure. */
-    int (*advance)(struct wanted *wanted);
+    int (*serve)(struct wanted *wanted);
     /* Fetches all that a client needs to install the pin. NULL if there are no lockfiles. */
     int (*warm)(struct wanted *wanted, const struct pin *pin);
 };
-
-extern const struct ecosystem_calls apt_ecosystem, pypi_ecosystem, npm_ecosystem, cargo_ecosystem,
-    go_ecosystem, conda_ecosystem, maven_ecosystem;
 
 /* Refusing and answering (request.c) */
 

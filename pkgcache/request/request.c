@@ -16,12 +16,11 @@ enum {
     WAITS_MAX = 1024,
 };
 
-static const struct ecosystem_calls *const ecosystems[ECOSYSTEM_COUNT] = {
-    [ECOSYSTEM_APT] = &apt_ecosystem,     [ECOSYSTEM_PYPI] = &pypi_ecosystem,
-    [ECOSYSTEM_NPM] = &npm_ecosystem,     [ECOSYSTEM_CARGO] = &cargo_ecosystem,
-    [ECOSYSTEM_GO] = &go_ecosystem,       [ECOSYSTEM_CONDA] = &conda_ecosystem,
-    [ECOSYSTEM_MAVEN] = &maven_ecosystem,
-};
+#define DECLARE(NAME, name) extern const struct ecosystem_calls name##_handler;
+ECOSYSTEM_LIST(DECLARE, DECLARE)
+
+#define ADDRESS(NAME, name) &name##_handler,
+static const struct ecosystem_calls *const handlers[] = {ECOSYSTEM_LIST(ADDRESS, ADDRESS)};
 
 /*
  * How a wait ended. The next run of the handler finds this, and does not wait for the same key
@@ -202,7 +201,7 @@ static int run_for_guest(struct wanted *wanted)
     wanted->wants_json = request->ask.wants_json;
     wanted->hides_refusals = request->ask.hides_refusals;
     request->demands = package_demands(judge->layers);
-    return ecosystems[decision.registry->ecosystem]->advance(wanted);
+    return handlers[decision.registry->ecosystem]->serve(wanted);
 }
 
 static int run_for_operator(struct wanted *wanted)
@@ -211,14 +210,14 @@ static int run_for_operator(struct wanted *wanted)
     const struct registry *registry = registries_find(&cache_config(request->cache)->registries,
                                                       slice_of(request->warming->registry));
 
-    if (!registry || !ecosystems[registry->ecosystem]->warm)
+    if (!registry || !handlers[registry->ecosystem]->warm)
         return request_refuse(wanted, REASON_REGISTRY_NOT_ALLOWED, NULL);
     turn_to(wanted, registry, &registry->roots[0]);
     request->demands = package_demands((const struct policy *[LAYER_COUNT]){0});
 
     int status = request_choose_registry(wanted, request->warming->pin.name);
     return status < 0 ? status
-                      : ecosystems[registry->ecosystem]->warm(wanted, &request->warming->pin);
+                      : handlers[registry->ecosystem]->warm(wanted, &request->warming->pin);
 }
 
 static void advance(struct request *request)

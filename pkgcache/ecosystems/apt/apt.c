@@ -73,11 +73,11 @@ static int serve_index(const struct wanted *wanted)
     return suite_get_index(&suite, name, &object, request_serve_index);
 }
 
-static int advance(struct wanted *wanted)
+static int serve(struct wanted *wanted)
 {
     if (is_release(wanted->path))
         return serve_document(wanted);
     return is_package(wanted->path) ? search_serve_package(wanted) : serve_index(wanted);
 }
 
-const struct ecosystem_calls apt_ecosystem = {advance, NULL};
+const struct ecosystem_calls apt_handler = {.serve = serve};

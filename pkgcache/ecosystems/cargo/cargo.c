@@ -165,7 +165,7 @@ static bool read_download(struct slice path, struct slice *name, struct slice *v
     return package_version_is_valid(*version) && slice_contains(*version, ".");
 }
 
-static int advance(struct wanted *wanted)
+static int serve(struct wanted *wanted)
 {
     static const struct view_format lines = {"cargo-lines", "text/plain", cargo_render};
     const struct package_name lower = lowered(path_base(wanted->path));
@@ -192,4 +192,4 @@ static int warm(struct wanted *wanted, const struct pin *pin)
     return serve_crate(wanted, pin->name, pin->version);
 }
 
-const struct ecosystem_calls cargo_ecosystem = {advance, warm};
+const struct ecosystem_calls cargo_handler = {.serve = serve, .warm = warm};

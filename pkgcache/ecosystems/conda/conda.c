@@ -127,7 +127,7 @@ static int complete(const struct wanted *wanted, const struct index *index, cons
     return 0;
 }
 
-static int advance(struct wanted *wanted)
+static int serve(struct wanted *wanted)
 {
     static const struct index_format format = {"conda", .catalogue = conda_catalogue};
     static const struct view_format plain = {"conda-json", "application/json", conda_render},
@@ -146,4 +146,4 @@ static int advance(struct wanted *wanted)
                                    : request_refuse_path(wanted);
 }
 
-const struct ecosystem_calls conda_ecosystem = {advance, NULL};
+const struct ecosystem_calls conda_handler = {.serve = serve};

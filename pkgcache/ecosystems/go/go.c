@@ -209,7 +209,7 @@ static int relay_database(struct wanted *wanted, struct slice path)
                                         TEXT);
 }
 
-static int advance(struct wanted *wanted)
+static int serve(struct wanted *wanted)
 {
     struct slice directory = wanted->path, file = path_base(wanted->path);
     struct module module;
@@ -246,4 +246,4 @@ static int warm(struct wanted *wanted, const struct pin *pin)
                : request_refuse_path(wanted);
 }
 
-const struct ecosystem_calls go_ecosystem = {advance, warm};
+const struct ecosystem_calls go_handler = {.serve = serve, .warm = warm};

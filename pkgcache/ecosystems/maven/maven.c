@@ -262,7 +262,7 @@ static int serve_checksum_file(const struct wanted *wanted)
     return request_serve_object(wanted, &document.object, "text/plain");
 }
 
-static int advance(struct wanted *wanted)
+static int serve(struct wanted *wanted)
 {
     struct slice file = path_base(wanted->path), ending = {0};
     const int checksum = strip_checksum(&file);
@@ -284,4 +284,4 @@ static int advance(struct wanted *wanted)
     return checksum < 0 ? serve_file(wanted, &at, ending) : serve_checksum_file(wanted);
 }
 
-const struct ecosystem_calls maven_ecosystem = {advance, NULL};
+const struct ecosystem_calls maven_handler = {.serve = serve};

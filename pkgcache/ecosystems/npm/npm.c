@@ -94,7 +94,7 @@ static struct slice version_in(struct slice file, struct slice name)
                : SLICE("");
 }
 
-static int advance(struct wanted *wanted)
+static int serve(struct wanted *wanted)
 {
     static const struct view_format packument = {"npm-packument", JSON, npm_render_packument};
     CLEANUP(index_close) struct index index = {0};
@@ -125,4 +125,4 @@ static int warm(struct wanted *wanted, const struct pin *pin)
                : request_refuse_path(wanted);
 }
 
-const struct ecosystem_calls npm_ecosystem = {advance, warm};
+const struct ecosystem_calls npm_handler = {.serve = serve, .warm = warm};

@@ -81,7 +81,7 @@ static int serve_file(const struct wanted *wanted)
  * pip prints no reason for a refused page, so a denied project's page is served and its files are
  * refused.
  */
-static int advance(struct wanted *wanted)
+static int serve(struct wanted *wanted)
 {
     static const struct view_format json = {"pypi-json", PYPI_JSON, pypi_render_json},
                                     html = {"pypi-html", "text/html; charset=utf-8",
@@ -136,4 +136,4 @@ static int warm(struct wanted *wanted, const struct pin *pin)
                                      : request_refuse(wanted, REASON_NOT_IN_REGISTRY, NULL);
 }
 
-const struct ecosystem_calls pypi_ecosystem = {advance, warm};
+const struct ecosystem_calls pypi_handler = {.serve = serve, .warm = warm};

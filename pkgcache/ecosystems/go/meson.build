@@ -1,0 +1,1 @@
+pkgcache_sources += files('go.c', 'module.c')

@@ -1,0 +1,1 @@
+pkgcache_sources += files('npm.c', 'read.c', 'write.c')

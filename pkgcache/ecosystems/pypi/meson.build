@@ -1,0 +1,1 @@
+pkgcache_sources += files('names.c', 'pypi.c', 'read.c', 'write.c')
