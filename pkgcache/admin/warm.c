@@ -63,12 +63,12 @@ static int begin(struct chore *chore, struct warmth *warmth)
     return CHORE_GOES_ON;
 }
 
-static void on_warmed(struct warming *warming, const struct failure *failure)
+static void on_warmed(struct warming *warming, const struct error *error)
 {
     struct chore *chore = CONTAINER_OF(warming, struct warming_slot, warming)->chore;
     struct warmth *warmth = chore->state;
     const struct purl purl = purl_for(warmth->ecosystem, warming->pin.name, warming->pin.version);
-    const struct reason_facts *reason = failure->reason ? reason_describe(failure->reason) : NULL;
+    const struct reason_facts *reason = error->reason ? reason_describe(error->reason) : NULL;
     char storage[2 * PURL_MAX];
     struct buffer text = BUFFER_IN(storage);
 
@@ -77,8 +77,8 @@ static void on_warmed(struct warming *warming, const struct failure *failure)
     chore_say(chore,
               json_pack("{ss* sI ss* so*}", "purl", buffer_text(&text), "of",
                         (json_int_t)warmth->total, "reason", reason ? reason->code : NULL, "detail",
-                        reason ? json_sprintf("%s%s%s", reason->meaning,
-                                              failure->detail[0] ? ": " : "", failure->detail)
+                        reason ? json_sprintf("%s%s%s", reason->meaning, error->text[0] ? ": " : "",
+                                              error->text)
                                : NULL));
     chore_resume(chore);
 }

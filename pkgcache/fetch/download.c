@@ -64,7 +64,7 @@ static bool is_fleet_next(const struct download *download)
     if (download->has_asked_fleet || (!fleet_is_trusted(cache) && !order->expected.kinds))
         return false;
     if (download->has_asked_registry)
-        return fleet_exists(cache) && failure_is_upstreams(&download->transfer.failure);
+        return fleet_exists(cache) && error_is_upstream(&download->transfer.error);
     return order->kind == ENTRY_DATES || (fleet_is_up(cache, FLEET_READING) &&
                                           (order->expected.kinds || order->manner.head_only));
 }
@@ -88,7 +88,7 @@ static void queue_again(struct download *download)
     download->transfer.length = 0;
     download->is_from_fleet = false;
     download->fleet_stored_us = UINT64_MAX;
-    download->failure.reason = REASON_NONE;
+    download->error.reason = REASON_NONE;
     download_start(download);
 }
 
@@ -101,15 +101,17 @@ static void on_data(struct transfer *transfer, struct slice bytes)
     int status;
 
     if (order->size > 0 && size > order->size) {
-        failure_set(&transfer->failure, REASON_HASH_MISMATCH, "it is longer than the index says");
+        error_set_printable(&transfer->error, REASON_HASH_MISMATCH,
+                            "it is longer than the index says");
         alert(download, REASON_HASH_MISMATCH, transfer->url);
     } else if (whole > transfer->cache->store.size_max) {
-        failure_set(&transfer->failure, REASON_FILE_TOO_LARGE, "see cache.max_size in the config");
+        error_set_printable(&transfer->error, REASON_FILE_TOO_LARGE,
+                            "see cache.max_size in the config");
     } else if (whole > order->size_max) {
-        failure_set(&transfer->failure, REASON_FILE_TOO_LARGE, "%s",
-                    order->facts ? "see max_file_size in the policy" : "it is an index");
+        error_set_printable(&transfer->error, REASON_FILE_TOO_LARGE, "%s",
+                            order->facts ? "see max_file_size in the policy" : "it is an index");
     } else if ((status = draft_write(download->draft, bytes)) < 0) {
-        failure_set(&transfer->failure, REASON_CACHE_FAILED, "%s", strerror(-status));
+        error_set_printable(&transfer->error, REASON_CACHE_FAILED, "%s", strerror(-status));
     }
 }
 
@@ -123,9 +125,9 @@ static void on_transferred(struct transfer *transfer)
         queue_again(download);
         return;
     }
-    download->failure = transfer->failure;
+    download->error = transfer->error;
     download->modified_us = transfer_parse_date(slice_of(transfer->last_modified));
-    if (transfer->failure.reason == REASON_NONE)
+    if (transfer->error.reason == REASON_NONE)
         draft_finish(download->draft);
     download->done(download);
     start_queued(cache);
@@ -163,7 +165,8 @@ static void adopt(struct download *download, const struct entry *entry)
         return;
     download->fleet_stored_us = entry->stored_us;
     if (entry->kind == ENTRY_ABSENCE)
-        failure_set(&download->failure, REASON_NOT_IN_REGISTRY, "so another gateway was told");
+        error_set_printable(&download->error, REASON_NOT_IN_REGISTRY,
+                            "so another gateway was told");
     if (entry->kind == ENTRY_PACKAGE && package_facts_unpack(entry->facts, &package))
         download->modified_us = package.modified_us;
     if (entry->kind == ENTRY_DOCUMENT) {
@@ -184,10 +187,10 @@ static void on_retrieved(void *owner, enum retrieved result, const struct entry 
     if (result == RETRIEVED_WHOLE) {
         adopt(download, entry);
     } else if (download->order->kind == ENTRY_DATES) {
-        download->failure.reason =
+        download->error.reason =
             result == RETRIEVED_NO_ANSWER ? REASON_BUCKET_FAILED : REASON_NOT_IN_REGISTRY;
     } else if (download->has_asked_registry) {
-        download->failure = download->transfer.failure;
+        download->error = download->transfer.error;
     } else {
         queue_again(download);
         return;
@@ -225,7 +228,7 @@ static void start_transfer(struct download *download)
             return;
     }
     if (status < 0)
-        failure_set(&transfer->failure, REASON_CACHE_FAILED, "%s", strerror(-status));
+        error_set_printable(&transfer->error, REASON_CACHE_FAILED, "%s", strerror(-status));
     download->has_asked_registry = true;
     transfer->calls = &registry_calls;
     transfer_start(transfer);
@@ -256,40 +259,40 @@ void download_start(struct download *download)
     start_queued(download->transfer.cache);
 }
 
-static struct failure find_fault(const struct download *download)
+static int check_contents(const struct download *download, struct error *error)
 {
     const struct order *order = download->order;
     const struct checksums *got = &download->draft->checksums;
-    struct failure fault = {0};
 
     if (checksums_differ(got, &order->expected))
-        failure_set(
-            &fault, REASON_HASH_MISMATCH, "it has %s",
+        return FAIL_REASON(
+            error, -EBADMSG, REASON_HASH_MISMATCH, "it has %s",
             checksums_format(got, checksum_strongest(got->kinds & order->expected.kinds)).text);
-    else if (order->size > 0 && download->draft->object.size != order->size)
-        failure_set(&fault, REASON_HASH_MISMATCH, "it is shorter than the index says");
-    else if (checksums_differ(got, &download->remembered))
-        fault.reason = REASON_ARTIFACT_CHANGED;
-    return fault;
+    if (order->size > 0 && download->draft->object.size != order->size)
+        return FAIL_REASON(error, -EBADMSG, REASON_HASH_MISMATCH,
+                           "it is shorter than the index says");
+    if (checksums_differ(got, &download->remembered))
+        return FAIL_REASON(error, -EBADMSG, REASON_ARTIFACT_CHANGED, "%s", "");
+    return 0;
 }
 
 bool download_verify(struct download *download)
 {
-    const bool had_failed = download->failure.reason != REASON_NONE;
+    const bool had_failed = download->error.reason != REASON_NONE;
 
-    if (!had_failed)
-        download->failure = find_fault(download);
-    if (download->failure.reason == REASON_NONE || download->failure.reason == REASON_CACHE_FAILED)
+    if (!had_failed && check_contents(download, &download->error) == 0)
+        return true;
+    if (download->error.reason == REASON_CACHE_FAILED)
         return true;
     if (!download->is_from_fleet) {
         if (!had_failed)
-            alert(download, download->failure.reason, download->transfer.url);
+            alert(download, download->error.reason, download->transfer.url);
         return true;
     }
     alert_of_fleet(download);
     if (download->has_asked_registry)
-        download->failure = download->transfer.failure;
+        download->error = download->transfer.error;
     else
         queue_again(download);
-    return download->failure.reason != REASON_NONE;
+    return download->error.reason != REASON_NONE;
 }

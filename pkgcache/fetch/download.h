@@ -18,7 +18,7 @@ struct download {
     void (*done)(struct download *download);
     struct transfer transfer;
 
-    struct failure failure;
+    struct error error;
     uint64_t modified_us; /* the registry's Last-Modified */
     bool is_from_fleet;
     uint64_t fleet_stored_us; /* when the gateway that uploaded the file first stored it */

@@ -48,7 +48,7 @@ static void rest(struct follower *follower)
     timer_start(&follower->timer, LOOK_MS);
     for (struct list *link; (link = list_pop(&follower->waits));) {
         struct job_wait *wait = CONTAINER_OF(link, struct job_wait, link);
-        wait->done(wait, &(struct failure){0});
+        wait->done(wait, &(struct error){0});
     }
 }
 
@@ -92,7 +92,7 @@ static bool adopt(struct follower *follower)
 }
 
 static void await(struct follower *follower, const struct order *order,
-                  void (*done)(struct job_wait *wait, const struct failure *failure))
+                  void (*done)(struct job_wait *wait, const struct error *error))
 {
     int status = job_await(follower->cache, order, &(struct errand){0}, &follower->wait);
 
@@ -101,14 +101,14 @@ static void await(struct follower *follower, const struct order *order,
         fail(follower, strerror(-status));
 }
 
-static void on_compiled(struct job_wait *wait, const struct failure *failure)
+static void on_compiled(struct job_wait *wait, const struct error *error)
 {
     struct follower *follower = CONTAINER_OF(wait, struct follower, wait);
 
-    if (failure->reason == REASON_NONE && adopt(follower))
+    if (error->reason == REASON_NONE && adopt(follower))
         rest(follower);
     else
-        fail(follower, failure->detail);
+        fail(follower, error->text);
 }
 
 /* Borrows the descriptor. `version` is any text that changes whenever the archive does. */
@@ -149,14 +149,14 @@ void feeds_handle(struct pkgcache *cache, struct message *message)
     load(follower, message->descriptors[0], version, (uint64_t)MAX(facts.st_mtime, 1) * 1000000);
 }
 
-static void on_downloaded(struct job_wait *wait, const struct failure *failure)
+static void on_downloaded(struct job_wait *wait, const struct error *error)
 {
     struct follower *follower = CONTAINER_OF(wait, struct follower, wait);
 
-    if (failure->reason == REASON_NONE)
+    if (error->reason == REASON_NONE)
         timer_start(&follower->timer, 0);
     else
-        fail(follower, failure->detail);
+        fail(follower, error->text);
 }
 
 /*

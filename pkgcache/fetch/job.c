@@ -47,20 +47,20 @@ static void finish(struct job *job)
     for (struct list *link; (link = list_pop(&job->waits));) {
         struct job_wait *wait = CONTAINER_OF(link, struct job_wait, link);
         wait->job = NULL;
-        wait->done(wait, &job->download.failure);
+        wait->done(wait, &job->download.error);
     }
     destroy(job);
 }
 
 static bool has_failed(const struct job *job)
 {
-    return job->download.failure.reason != REASON_NONE;
+    return job->download.error.reason != REASON_NONE;
 }
 
 static void fail_for_disk(struct job *job, int status)
 {
     if (status < 0)
-        failure_set(&job->download.failure, REASON_CACHE_FAILED, "%s", strerror(-status));
+        error_set_printable(&job->download.error, REASON_CACHE_FAILED, "%s", strerror(-status));
 }
 
 /* Writes the first-seen times for the bucket. On failure, other gateways just do not get them. */
@@ -92,7 +92,7 @@ static void derive(struct job *job)
 
     derivation->out.draft = &job->draft;
     if (derivation->derive(derivation, &error) < 0 || !sink_finish(&derivation->out))
-        failure_set(&job->download.failure, REASON_REGISTRY_UNAVAILABLE, "%s", error.text);
+        error_set_printable(&job->download.error, REASON_REGISTRY_UNAVAILABLE, "%s", error.text);
     fail_for_disk(job, derivation->out.status);
     draft_finish(&job->draft);
     draft_dates(job, &derivation->dates.lines);
@@ -107,8 +107,8 @@ static void work(struct task *task)
     if (job->order.derivation)
         derive(job);
     if (job->order.measure && job->order.measure(file, &job->draft.checksums) < 0)
-        failure_set(&job->download.failure, REASON_REGISTRY_UNAVAILABLE,
-                    "it is not a whole archive within the limits");
+        error_set_printable(&job->download.error, REASON_REGISTRY_UNAVAILABLE,
+                            "it is not a whole archive within the limits");
     if (!has_failed(job))
         fail_for_disk(job, draft_sync(&job->draft));
 }
@@ -179,7 +179,7 @@ static void settle_document(struct job *job)
 {
     const struct entry *known = store_find(&job->cache->store, job->key);
 
-    if (job->download.failure.reason == REASON_NOT_IN_REGISTRY)
+    if (job->download.error.reason == REASON_NOT_IN_REGISTRY)
         ignore_result(put_entry(job, ENTRY_ABSENCE, (struct object){0}));
     else if (has_failed(job))
         job_back_off(job->cache, job->key, job->order.lifetime_ms);
@@ -197,7 +197,7 @@ static void on_downloaded(struct download *download)
             job, offload_submit(cache_helper_for(job->cache, job->draft.object.size), &job->task));
     else if (job->order.kind == ENTRY_DOCUMENT)
         settle_document(job);
-    else if (job->order.kind == ENTRY_DATES && download->failure.reason == REASON_NOT_IN_REGISTRY)
+    else if (job->order.kind == ENTRY_DATES && download->error.reason == REASON_NOT_IN_REGISTRY)
         store_drop(&job->cache->store, job->key);
     if (!has_bytes || has_failed(job))
         finish(job);

@@ -36,7 +36,7 @@ struct job_wait {
     struct list link;
     struct job *job; /* NULL while not waiting for a job */
     /* If the error's reason is REASON_NONE, the store now has an entry for the key. */
-    void (*done)(struct job_wait *wait, const struct failure *failure);
+    void (*done)(struct job_wait *wait, const struct error *error);
 };
 
 /*

@@ -1,19 +1,22 @@
-/* Why a transfer, a job or a request has failed, as the guest will be told. */
+/*
+ * Helpers for the `struct error` of a transfer, a job or a request. These finish asynchronously, so
+ * each holds its error, and the reason REASON_NONE means that it has not failed.
+ */
 #pragma once
 
-#include "lib/ipc/message.h"
+#include "lib/audit/reason.h"
+#include "lib/base/error.h"
 
-struct failure {
-    enum reason reason; /* REASON_NONE for success */
-    char detail[sizeof(((struct package_answer_message *)0)->detail)];
-};
-
-static inline bool failure_is_upstreams(const struct failure *failure)
+/* Whether the registry, the bucket or the upstream proxy could not be reached or misbehaved. */
+static inline bool error_is_upstream(const struct error *error)
 {
-    return failure->reason == REASON_REGISTRY_UNAVAILABLE ||
-           failure->reason == REASON_UPSTREAM_PROXY_FAILED;
+    return error->reason == REASON_REGISTRY_UNAVAILABLE ||
+           error->reason == REASON_UPSTREAM_PROXY_FAILED;
 }
 
-/* The detail is made printable, and cut to fit. */
-void failure_set(struct failure *failure, enum reason reason, const char *format, ...)
+/*
+ * Sets the reason and the text. The text may quote a registry and is shown to guests, so it is made
+ * printable, and is cut to fit in an answer to proxyd.
+ */
+void error_set_printable(struct error *error, enum reason reason, const char *format, ...)
     PRINTF_LIKE(3, 4);

@@ -24,11 +24,10 @@ static void end_hop(struct transfer *transfer, long status)
     if (transfer->handle)
         curl_easy_getinfo(transfer->handle, CURLINFO_SIZE_DOWNLOAD_T, &received);
     if (transfer->ticket != NO_TICKET)
-        recorder_complete(
-            &transfer->cache->worker.recorder, transfer->ticket,
-            &(struct http_outcome){(unsigned)status,
-                                   status == 0 ? transfer->failure.reason : REASON_NONE,
-                                   transfer->body.sent, (uint64_t)MAX(received, 0)});
+        recorder_complete(&transfer->cache->worker.recorder, transfer->ticket,
+                          &(struct http_outcome){(unsigned)status,
+                                                 status == 0 ? transfer->error.reason : REASON_NONE,
+                                                 transfer->body.sent, (uint64_t)MAX(received, 0)});
     transfer->ticket = NO_TICKET;
     client_free_handle(&transfer->cache->client, &transfer->handle);
     curl_slist_free_all(transfer->headers);
@@ -49,7 +48,7 @@ static struct authority_text name_hop(const struct transfer *transfer)
 
 static void give_up(struct transfer *transfer, enum reason reason, const char *why)
 {
-    failure_set(&transfer->failure, reason, "%s: %s", name_hop(transfer).text, why);
+    error_set_printable(&transfer->error, reason, "%s: %s", name_hop(transfer).text, why);
     end_hop(transfer, 0);
     timer_start(&transfer->ending, 0);
 }
@@ -73,8 +72,8 @@ static size_t on_data(const char *data, size_t size, size_t count, void *owner)
     curl_easy_getinfo(transfer->handle, CURLINFO_SIZE_DOWNLOAD_T, &received);
     transfer->delivered += size * count;
     if (!unpacking_is_plausible((uint64_t)received, transfer->delivered)) {
-        failure_set(&transfer->failure, REASON_REGISTRY_UNAVAILABLE,
-                    "its answer unpacks to more than 200 times its size");
+        error_set_printable(&transfer->error, REASON_REGISTRY_UNAVAILABLE,
+                            "its answer unpacks to more than 200 times its size");
         return 0;
     }
     if (!transfer->manner.may_compress)
@@ -82,7 +81,7 @@ static size_t on_data(const char *data, size_t size, size_t count, void *owner)
     transfer->length = (uint64_t)MAX(length, 0);
     if (transfer->calls->data)
         transfer->calls->data(transfer, (struct slice){data, size * count});
-    return transfer->failure.reason == REASON_NONE ? size * count : 0;
+    return transfer->error.reason == REASON_NONE ? size * count : 0;
 }
 
 /* libcurl was given the allowed addresses. This callback refuses any other address. */
@@ -311,23 +310,36 @@ static void start_hop(struct transfer *transfer)
         resolve(transfer, host, on_resolved);
 }
 
+static int check_redirect(const struct transfer *transfer, const char *location,
+                          struct error *error)
+{
+    struct url next;
+
+    if (transfer->redirects > REDIRECTS_MAX)
+        return FAIL(error, -ELOOP, "too many redirects");
+    if (url_parse(slice_of(location), &next) < 0 || strlen(location) >= sizeof(transfer->url))
+        return FAIL(error, -EINVAL, "a redirect to something that is not a plain URL");
+    if (transfer->hop.tls && !next.tls)
+        return FAIL(error, -EPERM, "a redirect from https:// to http://");
+    return 0;
+}
+
 static void follow_redirect(struct transfer *transfer, long status)
 {
     char *location = NULL;
-    struct url next;
+    struct error error;
 
     curl_easy_getinfo(transfer->handle, CURLINFO_REDIRECT_URL, &location);
-    const char *fault =
-        ++transfer->redirects > REDIRECTS_MAX ? "too many redirects"
-        : url_parse(slice_of(location), &next) < 0 || strlen(location) >= sizeof(transfer->url)
-            ? "a redirect to something that is not a plain URL"
-        : transfer->hop.tls && !next.tls ? "a redirect from https:// to http://"
-                                         : NULL;
-    if (!fault)
+    transfer->redirects++;
+
+    const bool is_allowed = check_redirect(transfer, location, &error) == 0;
+    if (is_allowed)
         TEXT_COPY(transfer->url, slice_of(location));
     end_hop(transfer, status);
-    if (fault || url_parse(slice_of(transfer->url), &transfer->hop) < 0)
-        give_up(transfer, REASON_REGISTRY_UNAVAILABLE, fault ? fault : "a bad URL");
+    if (!is_allowed)
+        give_up(transfer, REASON_REGISTRY_UNAVAILABLE, error.text);
+    else if (url_parse(slice_of(transfer->url), &transfer->hop) < 0)
+        give_up(transfer, REASON_REGISTRY_UNAVAILABLE, "a bad URL");
     else
         start_hop(transfer);
 }
@@ -372,17 +384,18 @@ static void note_failure(struct transfer *transfer, long status, CURLcode result
     const struct authority_text host = name_hop(transfer);
 
     if ((status == 404 || status == 410) && transfer->body.head.size == 0)
-        failure_set(&transfer->failure, REASON_NOT_IN_REGISTRY, "%s answered %ld", host.text,
-                    status);
+        error_set_printable(&transfer->error, REASON_NOT_IN_REGISTRY, "%s answered %ld", host.text,
+                            status);
     else if (status != 0 && status != 200 && !transfer->unchanged)
-        failure_set(&transfer->failure, REASON_REGISTRY_UNAVAILABLE, "%s answered %ld%s", host.text,
-                    status,
-                    transfer->manner.in_bucket       ? "; see cache.s3 in the config"
-                    : status == 401 || status == 403 ? "; see the registry's auth in the config"
-                                                     : "");
-    else if (result != CURLE_OK && transfer->failure.reason == REASON_NONE)
-        failure_set(&transfer->failure, REASON_REGISTRY_UNAVAILABLE, "%s: %s", host.text,
-                    transfer->curl_error[0] ? transfer->curl_error : curl_easy_strerror(result));
+        error_set_printable(
+            &transfer->error, REASON_REGISTRY_UNAVAILABLE, "%s answered %ld%s", host.text, status,
+            transfer->manner.in_bucket       ? "; see cache.s3 in the config"
+            : status == 401 || status == 403 ? "; see the registry's auth in the config"
+                                             : "");
+    else if (result != CURLE_OK && transfer->error.reason == REASON_NONE)
+        error_set_printable(&transfer->error, REASON_REGISTRY_UNAVAILABLE, "%s: %s", host.text,
+                            transfer->curl_error[0] ? transfer->curl_error
+                                                    : curl_easy_strerror(result));
 }
 
 void transfer_note_done(void *owner, CURLcode result)
@@ -411,11 +424,11 @@ void transfer_start(struct transfer *transfer)
     transfer->ticket = NO_TICKET;
     timer_init(&transfer->ending, transfer->cache->worker.loop, tell_owner, transfer);
     transfer->max_age_ms = UINT64_MAX;
-    if (transfer->failure.reason == REASON_NONE &&
+    if (transfer->error.reason == REASON_NONE &&
         url_parse(slice_of(transfer->url), &transfer->hop) < 0)
-        failure_set(&transfer->failure, REASON_REGISTRY_UNAVAILABLE,
-                    "the index gives no plain URL for it");
-    if (transfer->failure.reason != REASON_NONE)
+        error_set_printable(&transfer->error, REASON_REGISTRY_UNAVAILABLE,
+                            "the index gives no plain URL for it");
+    if (transfer->error.reason != REASON_NONE)
         timer_start(&transfer->ending, 0);
     else
         start_hop(transfer);

@@ -48,7 +48,7 @@ struct transfer {
     /* These make the request conditional, and are replaced by the response's values. */
     char etag[128], last_modified[40];
 
-    struct failure failure;
+    struct error error;
     bool unchanged;      /* the server answered 304 */
     uint64_t length;     /* Content-Length, or 0; set when the body starts */
     uint64_t max_age_ms; /* from Cache-Control, or UINT64_MAX */

@@ -36,14 +36,14 @@ static void charge(struct request *request, uint64_t size)
     if (!request->is_charged &&
         !tally_admit_package(&request->customer->member.tally, size_to_send(request, size),
                              request->demands.total_size_max))
-        request->result.failure = (struct failure){.reason = REASON_TOTAL_SIZE_LIMIT};
+        request->result.error = (struct error){.reason = REASON_TOTAL_SIZE_LIMIT};
     request->is_charged = true;
 }
 
 static int record_package(const struct request *request)
 {
     const struct result *result = &request->result;
-    const enum reason reason = result->failure.reason;
+    const enum reason reason = result->error.reason;
     const bool is_denied = reason == REASON_HASH_MISMATCH || reason == REASON_NOT_IN_REGISTRY ||
                            (reason != REASON_NONE && reason_describe(reason)->http_status == 403);
     const bool was_observed = !is_denied && result->decision.verdict == VERDICT_WOULD_DENY;
@@ -58,7 +58,7 @@ static int record_package(const struct request *request)
                                   : VERDICT_ALLOW,
         .reason = reason == REASON_NONE ? result->decision.reason : reason,
         .rule = result->decision.rule,
-        .detail = reason != REASON_NONE ? result->failure.detail
+        .detail = reason != REASON_NONE ? result->error.text
                   : was_observed        ? result->decision.detail
                                         : NULL,
         .digest = reason == REASON_NONE ? &result->object.digest : NULL,
@@ -94,12 +94,13 @@ static int open_result(struct request *request)
                                  : store_read(&request->cache->store, &result->object);
 
     if (file < 0) {
-        failure_set(&result->failure, REASON_CACHE_FAILED, "%s", strerror(-file));
+        error_set_printable(&result->error, REASON_CACHE_FAILED, "%s", strerror(-file));
     } else if (request->streaming) {
         /* The verified file must be the same file whose start has already been sent. */
         const struct file_identity now = identify(file);
         if (now.device != request->streamed.device || now.inode != request->streamed.inode)
-            failure_set(&result->failure, REASON_REGISTRY_UNAVAILABLE, "it changed meanwhile");
+            error_set_printable(&result->error, REASON_REGISTRY_UNAVAILABLE,
+                                "it changed meanwhile");
     }
     return file;
 }
@@ -120,16 +121,16 @@ static void add_validators(const struct result *result, struct package_answer_me
 void answer_whole(struct request *request)
 {
     struct result *result = &request->result;
-    CLEANUP(fd_close) int file = result->failure.reason == REASON_NONE ? open_result(request) : -1;
+    CLEANUP(fd_close) int file = result->error.reason == REASON_NONE ? open_result(request) : -1;
 
-    if (result->failure.reason == REASON_NONE && !result->is_index)
+    if (result->error.reason == REASON_NONE && !result->is_index)
         charge(request, result->object.size);
-    if (result->purl[0] && (!result->is_index || result->failure.reason != REASON_NONE) &&
-        record_package(request) < 0 && result->failure.reason == REASON_NONE)
-        result->failure = (struct failure){.reason = REASON_LOG_FULL};
+    if (result->purl[0] && (!result->is_index || result->error.reason != REASON_NONE) &&
+        record_package(request) < 0 && result->error.reason == REASON_NONE)
+        result->error = (struct error){.reason = REASON_LOG_FULL};
 
     struct package_answer_message message = {
-        .reason = result->failure.reason,
+        .reason = result->error.reason,
         .is_whole = true,
         .is_index = result->is_index,
         .size = result->object.size,
@@ -138,7 +139,7 @@ void answer_whole(struct request *request)
     };
     if (message.reason != REASON_NONE) {
         TEXT_COPY(message.purl, slice_of(result->purl));
-        TEXT_COPY(message.detail, slice_of(result->failure.detail));
+        TEXT_COPY(message.detail, slice_of(result->error.text));
     } else {
         add_validators(result, &message);
         precedents_offer(request, &message);
@@ -162,13 +163,13 @@ int answer_part(struct request *request)
     if (is_first ? file < 0 : message.released <= request->released)
         return 0;
     request->streaming = true;
-    request->result.failure.reason = REASON_NONE;
+    request->result.error.reason = REASON_NONE;
     if (!request->result.is_index && known > request->demands.file_size_max)
-        failure_set(&request->result.failure, REASON_FILE_TOO_LARGE,
-                    "see max_file_size in the policy");
+        error_set_printable(&request->result.error, REASON_FILE_TOO_LARGE,
+                            "see max_file_size in the policy");
     else if (!request->result.is_index && (size > 0 || !answer_fits_total(request, known)))
         charge(request, known);
-    if (request->result.failure.reason != REASON_NONE)
+    if (request->result.error.reason != REASON_NONE)
         return -EFBIG;
     if (is_first)
         request->streamed = identify(file);

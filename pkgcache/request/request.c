@@ -28,7 +28,7 @@ static const struct ecosystem_calls *const handlers[] = {ECOSYSTEM_LIST(ADDRESS,
  */
 struct outcome {
     struct list link;
-    struct failure failure;
+    struct error error;
     char key[];
 };
 
@@ -36,9 +36,9 @@ static void clear_result(struct result *result)
 {
     free((void *)result->text.data);
     result->text = (struct slice){0};
-    result->failure.reason = result->decision.reason = REASON_NONE;
+    result->error.reason = result->decision.reason = REASON_NONE;
     result->decision.verdict = VERDICT_ALLOW;
-    result->failure.detail[0] = result->purl[0] = result->decision.rule[0] = '\0';
+    result->error.text[0] = result->purl[0] = result->decision.rule[0] = '\0';
     result->object = (struct object){0};
     result->type = "application/octet-stream";
     result->modified_us = 0;
@@ -69,20 +69,20 @@ static void conclude(struct request *request)
         return;
     }
 
-    const struct failure failure = request->result.failure;
+    const struct error error = request->result.error;
     request_stop_warming(warming);
-    warming->done(warming, &failure);
+    warming->done(warming, &error);
 }
 
 static void cancel(struct request *request, enum reason reason)
 {
-    request->result.failure = (struct failure){.reason = reason};
+    request->result.error = (struct error){.reason = reason};
     conclude(request);
 }
 
 int request_refuse(const struct wanted *wanted, enum reason reason, const char *detail)
 {
-    failure_set(&wanted->request->result.failure, reason, "%s", detail ? detail : "");
+    error_set_printable(&wanted->request->result.error, reason, "%s", detail ? detail : "");
     return reason == REASON_NOT_IN_REGISTRY ? -ENOENT : -EIO;
 }
 
@@ -235,13 +235,13 @@ static void advance(struct request *request)
         timer_stop(&request->timer); /* the rest of the stream waits for the final verdict */
     } else {
         if (status == 0)
-            request->result.failure.reason = REASON_NONE;
-        INVARIANT(status == 0 || request->result.failure.reason != REASON_NONE);
+            request->result.error.reason = REASON_NONE;
+        INVARIANT(status == 0 || request->result.error.reason != REASON_NONE);
         conclude(request);
     }
 }
 
-static void end_wait(struct request *request, const struct failure *failure)
+static void end_wait(struct request *request, const struct error *error)
 {
     const size_t size = strlen(request->awaited.key) + 1;
     struct outcome *outcome = malloc(sizeof(*outcome) + size);
@@ -250,15 +250,15 @@ static void end_wait(struct request *request, const struct failure *failure)
         cancel(request, REASON_BUSY);
         return;
     }
-    *outcome = (struct outcome){.failure = *failure};
+    *outcome = (struct outcome){.error = *error};
     memcpy(outcome->key, request->awaited.key, size);
     list_append(&request->outcomes, &outcome->link);
     advance(request);
 }
 
-static void on_job_done(struct job_wait *wait, const struct failure *failure)
+static void on_job_done(struct job_wait *wait, const struct error *error)
 {
-    end_wait(CONTAINER_OF(wait, struct request, wait), failure);
+    end_wait(CONTAINER_OF(wait, struct request, wait), error);
 }
 
 static void on_impatience(void *owner)
@@ -275,23 +275,24 @@ static void on_impatience(void *owner)
         job_back_off(request->cache, request->awaited.key,
                      cache_config(request->cache)->index_lifetime_ms);
         job_leave(&request->wait);
-        end_wait(request, &(struct failure){.reason = REASON_REGISTRY_UNAVAILABLE});
+        end_wait(request, &(struct error){.reason = REASON_REGISTRY_UNAVAILABLE});
     }
 }
 
 int request_fulfil(const struct wanted *wanted, const struct order *order, enum awaiting awaiting)
 {
     struct request *request = wanted->request;
-    const struct failure too_many = {REASON_BUSY, "it needs too many of the registry's files"};
-    const struct failure *known = request->wait_count == WAITS_MAX ? &too_many : NULL;
+    static const struct error too_many = {.text = "it needs too many of the registry's files",
+                                          .reason = REASON_BUSY};
+    const struct error *known = request->wait_count == WAITS_MAX ? &too_many : NULL;
 
     LIST_EACH(link, &request->outcomes)
         if (strcmp(CONTAINER_OF(link, struct outcome, link)->key, order->key) == 0)
-            known = &CONTAINER_OF(link, struct outcome, link)->failure;
+            known = &CONTAINER_OF(link, struct outcome, link)->error;
     if (known) {
         derivation_free(order->derivation);
         return known->reason == REASON_NONE ? 0
-                                            : request_refuse(wanted, known->reason, known->detail);
+                                            : request_refuse(wanted, known->reason, known->text);
     }
     request->wait_count++;
     request->awaiting = awaiting;
@@ -329,7 +330,7 @@ static struct request *make(struct pkgcache *cache)
 void request_warm(struct pkgcache *cache, struct warming *warming)
 {
     if (!(warming->request = make(cache))) {
-        warming->done(warming, &(struct failure){.reason = REASON_BUSY});
+        warming->done(warming, &(struct error){.reason = REASON_BUSY});
         return;
     }
     warming->request->warming = warming;

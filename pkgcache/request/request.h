@@ -14,7 +14,7 @@ enum awaiting {
 
 /* The result of one run of the handler. */
 struct result {
-    struct failure failure;
+    struct error error;
     struct object object;
     struct slice text; /* served instead of an object; owned, on the heap */
     const char *type;
@@ -68,7 +68,7 @@ struct warming {
     struct pin pin;
     struct request *request; /* NULL once the request has finished */
     /* May be called before request_warm() returns. */
-    void (*done)(struct warming *warming, const struct failure *failure);
+    void (*done)(struct warming *warming, const struct error *error);
 };
 
 void request_warm(struct pkgcache *cache, struct warming *warming);

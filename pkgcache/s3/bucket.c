@@ -35,16 +35,15 @@ void fleet_address(struct pkgcache *cache, const char *key, struct transfer *tra
 void fleet_note_outcome(const struct transfer *transfer)
 {
     struct pkgcache *cache = transfer->cache;
-    const bool is_down = failure_is_upstreams(&transfer->failure);
+    const bool is_down = error_is_upstream(&transfer->error);
     uint64_t *down_until_ms =
         &cache->fleet.down_until_ms[transfer->body.head.size > 0 ? FLEET_WRITING : FLEET_READING];
     struct record record;
 
     if (is_down && *down_until_ms == 0) {
-        record_begin_alert(&record, NULL, REASON_BUCKET_FAILED, transfer->failure.detail);
+        record_begin_alert(&record, NULL, REASON_BUCKET_FAILED, transfer->error.text);
         recorder_note(&cache->worker.recorder, &record);
-        log_line("%s: %s", reason_describe(REASON_BUCKET_FAILED)->meaning,
-                 transfer->failure.detail);
+        log_line("%s: %s", reason_describe(REASON_BUCKET_FAILED)->meaning, transfer->error.text);
     }
     *down_until_ms = is_down ? clock_now_ms() + REST_MS : 0;
 }

@@ -26,11 +26,11 @@ static struct slice take_label(struct retrieval *retrieval, struct slice bytes)
     const int status =
         parcel_read_label(&rest, retrieval->key, bucket->keys.signing, &retrieval->entry);
     if (retrieval->label.failed)
-        retrieval->transfer.failure.reason = REASON_BUSY;
+        retrieval->transfer.error.reason = REASON_BUSY;
     else if (status == -EBADMSG)
-        retrieval->transfer.failure.reason = REASON_HASH_MISMATCH;
+        retrieval->transfer.error.reason = REASON_HASH_MISMATCH;
     else if (status == 0 && !retrieval->calls->wants(retrieval->owner, &retrieval->entry))
-        retrieval->transfer.failure.reason = REASON_NOT_IN_REGISTRY;
+        retrieval->transfer.error.reason = REASON_NOT_IN_REGISTRY;
     else if ((retrieval->has_label = status == 0))
         return slice_skip(bytes, buffer_size(&retrieval->label) - rest.size - earlier);
     return SLICE("");
@@ -43,16 +43,16 @@ static void on_data(struct transfer *transfer, struct slice bytes)
     if (!retrieval->has_label)
         bytes = take_label(retrieval, bytes);
     if (bytes.size > retrieval->entry.object.size - retrieval->draft->object.size)
-        transfer->failure.reason = REASON_HASH_MISMATCH;
+        transfer->error.reason = REASON_HASH_MISMATCH;
     else if (draft_write(retrieval->draft, bytes) < 0)
-        transfer->failure.reason = REASON_CACHE_FAILED;
+        transfer->error.reason = REASON_CACHE_FAILED;
 }
 
 static enum retrieved judge(struct retrieval *retrieval)
 {
     const struct entry *entry = &retrieval->entry;
 
-    switch (retrieval->transfer.failure.reason) {
+    switch (retrieval->transfer.error.reason) {
     case REASON_NONE:
         draft_finish(retrieval->draft);
         return retrieval->has_label &&

@@ -32,10 +32,10 @@ static void on_sent(struct transfer *transfer)
     struct pkgcache *cache = transfer->cache;
 
     fleet_note_outcome(transfer);
-    if (transfer->failure.reason == REASON_NONE)
+    if (transfer->error.reason == REASON_NONE)
         store_mark_shared(&cache->store, upload->key, &upload->object);
     cache->fleet.upload_count--;
-    timer_start(&cache->fleet.sending, transfer->failure.reason == REASON_NONE ? 0 : POLL_MS);
+    timer_start(&cache->fleet.sending, transfer->error.reason == REASON_NONE ? 0 : POLL_MS);
     release(upload);
 }
 
