@@ -1,10 +1,12 @@
 #include "lib/base/file.h"
 #include "lib/base/json.h"
 #include "pkgcache/admin/task.h"
+#include "pkgcache/fetch/download.h"
 #include "pkgcache/fetch/feeds.h"
 #include "pkgcache/request/document_pins.h"
+#include "pkgcache/request/request.h"
+#include "pkgcache/s3/bucket.h"
 #include "pkgcache/s3/uploader.h"
-#include "pkgcache/verdict_cache.h"
 
 static void on_leave(void *cache, struct member *member)
 {
@@ -36,9 +38,9 @@ static void on_message(void *owner, struct peer *from, struct message *message)
     else if (message->type == MESSAGE_ADVISORIES)
         feeds_handle(cache, message);
     else if (message->type == MESSAGE_SETTINGS)
-        precedents_void(cache);
+        verdict_cache_invalidate(&cache->verdicts);
     else if (message->type == MESSAGE_PRECEDENTS_FOLLOWED)
-        precedents_note_followed(cache, &message->body.followed);
+        verdict_cache_note_hits(&cache->verdicts, &message->body.followed);
     else if (from->role == ROLE_CONTROL)
         roster_handle(&cache->roster, message);
     else if (from->role == ROLE_DNSD)
@@ -47,15 +49,11 @@ static void on_message(void *owner, struct peer *from, struct message *message)
         requests_handle(cache, from, message);
 }
 
-static void on_unconfirmed(struct store *store)
-{
-    precedents_void(CONTAINER_OF(store, struct pkgcache, store));
-}
-
 static int start(struct pkgcache *cache, struct error *error)
 {
     static const struct roster_calls calls = {sizeof(struct customer), .update = on_update,
                                               .leave = on_leave};
+    static struct s3_uploader uploader;
     struct worker *worker = &cache->worker;
     int status = worker_init(worker, ROLE_PKGCACHE, on_message, cache, error);
     if (status < 0)
@@ -66,18 +64,18 @@ static int start(struct pkgcache *cache, struct error *error)
     roster_init(&cache->roster, worker, &calls);
     resolver_init(&cache->resolver, worker);
     if (!worker_is_read_only(worker)) {
-        outbox_init(cache);
+        s3_uploader_start(&uploader, cache);
         if (promises_map(&cache->store.promises, worker->hello.descriptors[HELLO_EXTRA]) < 0)
             return FAIL_MEMORY(error);
     }
-    cache->store.on_unconfirmed = on_unconfirmed;
+    verdict_cache_init(&cache->verdicts, worker, &cache->store);
     status = feeds_init(cache);
     for (enum helper helper = 0; status == 0 && helper < HELPER_COUNT; helper++)
         status = offload_init(&cache->helpers[helper], worker->loop);
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot prepare its helper threads");
     status =
-        client_open(&cache->client, worker->loop, config->extra_roots, transfer_note_done, error);
+        client_open(cache->client, worker->loop, config->extra_roots, transfer_note_done, error);
     if (status == 0)
         status = worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_NETWORK | RIGHT_THREADS, error);
     if (status == 0 && worker_is_read_only(worker))
@@ -92,7 +90,13 @@ static int start(struct pkgcache *cache, struct error *error)
 int main(void)
 {
     static struct pkgcache cache;
+    static struct client client;
+    static struct s3_health s3_health;
+    static struct download_queue downloads;
     struct error error;
 
+    cache.client = &client;
+    cache.s3_health = &s3_health;
+    cache.downloads = &downloads;
     return worker_run(&cache.worker, start(&cache, &error), &error);
 }

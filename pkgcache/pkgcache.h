@@ -1,21 +1,26 @@
 /*
- * The package cache's process. A request (request.c) is driven by its registry's ecosystem, which
- * asks for documents (needs.c), for indexes as the policy lets them be seen (views.c), and for
- * packages (artifact.c). Each file that is missing has one job (job.c), however many requests wait
- * for it, and a job fills the store from a registry or the fleet (download.c), or by a derivation
- * (index/).
+ * The package cache's process, and the state that its folders share. Each folder uses only those
+ * listed after it:
+ *
+ *     admin/        the operator's `postern cache` commands
+ *     ecosystems/   one handler for each kind of registry
+ *     request/      a guest's request: runs the handler, applies the rules and answers proxyd
+ *     fetch/        one job for each missing file, however many requests wait for it
+ *     s3/           the bucket that a fleet of gateways shares
+ *     http/         transfers from registries and the bucket, on libcurl
+ *     index/        parsing and filtering indexes, on helper threads
+ *     store/        the files on disk, and their database
  */
 #pragma once
 
+#include "lib/base/offload.h"
 #include "lib/worker/resolver.h"
 #include "lib/worker/roster.h"
-#include "pkgcache/http/error.h"
-#include "pkgcache/http/transfer_pool.h"
-#include "pkgcache/s3/bucket.h"
 #include "pkgcache/store/first_seen.h"
 #include "pkgcache/store/store.h"
+#include "pkgcache/verdict_cache.h"
 
-/* Helper threads. A large file has the second, so that it holds up no small one. */
+/* The helper threads. Large files go to the slow one, so that they do not delay small files. */
 enum helper {
     HELPER_QUICK,
     HELPER_SLOW,
@@ -31,28 +36,26 @@ struct pkgcache {
     struct offload helpers[HELPER_COUNT];
     struct store store;
     struct seen seen;
-    struct client client;
-    struct fleet fleet;
-    struct feeds *feeds;
+    struct verdict_publisher verdicts;
     struct table requests, jobs;
     size_t chore_count;
-    bool has_set_precedents; /* since they were last void */
 
-    /* download.c */
-    struct list queued_downloads;
-    size_t transfers;
-    uint8_t transfers_by_slot[SANDBOXES_MAX + 1];
+    /* The state of the higher layers, which main.c provides. */
+    struct client *client;
+    struct s3_health *s3_health;
+    struct download_queue *downloads;
+    struct feeds *feeds;
 };
 
 struct customer {
     struct member member;
-    struct list pins; /* see pins.h */
+    struct list pins; /* see request/document_pins.h */
 };
 
-/* For whom something is fetched, as its record will say. */
+/* On whose behalf a file is fetched, for the audit records and the limits on transfers. */
 struct errand {
     struct identity identity;
-    uint32_t slot; /* 0 for the gateway's own */
+    uint32_t slot; /* the sandbox's, or 0 if the gateway fetches for itself */
     uint64_t flow;
     char registry[REGISTRY_WORD_MAX]; /* empty for advisories */
 };

@@ -4,33 +4,48 @@
 
 #define LIFETIME_US (60 * UINT64_C(1000000))
 
-void precedents_offer(const struct request *request, struct package_answer_message *answer)
+static void on_unconfirmed(void *publisher)
 {
-    const struct result *result = &request->result;
+    verdict_cache_invalidate(publisher);
+}
+
+void verdict_cache_init(struct verdict_publisher *publisher, struct worker *worker,
+                        struct store *store)
+{
+    *publisher = (struct verdict_publisher){.worker = worker, .store = store};
+    store->on_unconfirmed = on_unconfirmed;
+    store->observer = publisher;
+}
+
+void verdict_cache_offer(struct verdict_publisher *publisher, const struct verdict_offer *offer,
+                         struct package_answer_message *answer)
+{
     struct precedent_terms *terms = &answer->terms;
 
-    if (!result->is_confirmed || result->stands_until_us == 0 || request->streaming ||
-        result->decision.verdict != VERDICT_ALLOW ||
-        !TEXT_COPY(answer->purl, slice_of(result->purl)))
+    if (!offer->validity.is_confirmed || offer->validity.until_us == 0 ||
+        !TEXT_COPY(answer->purl, slice_of(offer->purl)))
         return;
     terms->since_us = clock_wall_us();
-    terms->until_us = MIN(result->stands_until_us, terms->since_us + LIFETIME_US);
-    terms->grounds = judge_package_grounds(&request->customer->member.judge);
-    terms->is_metadata = result->part != PART_CODE;
-    TEXT_COPY(terms->registry, slice_of(request->errand.registry));
-    request->cache->has_set_precedents = true;
+    terms->until_us = MIN(offer->validity.until_us, terms->since_us + LIFETIME_US);
+    terms->grounds = judge_package_grounds(&offer->sandbox->judge);
+    terms->is_metadata = offer->is_metadata;
+    TEXT_COPY(terms->registry, slice_of(offer->registry));
+    publisher->has_published = true;
 }
 
-void precedents_void(struct pkgcache *cache)
+void verdict_cache_invalidate(struct verdict_publisher *publisher)
 {
-    for (uint32_t index = 0; index < WORKERS_MAX && cache->has_set_precedents; index++)
-        channel_send(worker_channel(&cache->worker, ROLE_PROXYD, index), MESSAGE_PRECEDENTS_VOID,
+    if (!publisher->has_published)
+        return;
+    for (uint32_t index = 0; index < WORKERS_MAX; index++)
+        channel_send(worker_channel(publisher->worker, ROLE_PROXYD, index), MESSAGE_PRECEDENTS_VOID,
                      NULL);
-    cache->has_set_precedents = false;
+    publisher->has_published = false;
 }
 
-void precedents_note_followed(struct pkgcache *cache, const struct followed_message *followed)
+void verdict_cache_note_hits(struct verdict_publisher *publisher,
+                             const struct followed_message *hits)
 {
-    for (size_t i = 0; i < MIN(followed->count, (uint32_t)FOLLOWED_MAX); i++)
-        store_note_use(&cache->store, &followed->files[i]);
+    for (size_t i = 0; i < MIN(hits->count, (uint32_t)FOLLOWED_MAX); i++)
+        store_note_use(publisher->store, &hits->files[i]);
 }

@@ -1,12 +1,59 @@
-/* Which answers proxyd may give again by itself, and when it must stop. See proxyd/precedents.h. */
+/*
+ * pkgcache's side of proxyd's verdict cache, with which proxyd repeats an answer without asking.
+ *
+ * proxyd keys a cached verdict by the URL, the registry and the package rules. So an answer is
+ * cacheable only if it depends on nothing else but the time and the state of this process. The
+ * answer's expiry covers the time. Any change to that state (a document, an entry, the advisories
+ * or the settings) must call verdict_cache_invalidate(), which drops all cached verdicts.
+ */
 #pragma once
 
-#include "pkgcache/request/request.h"
+#include "lib/worker/roster.h"
+#include "pkgcache/store/store.h"
 
-/* For an answer that brings a whole file. Adds the terms, if it sets a precedent. */
-void precedents_offer(const struct request *request, struct package_answer_message *answer);
+struct verdict_publisher {
+    struct worker *worker;
+    struct store *store;
+    bool has_published; /* since the last invalidation */
+};
 
-/* For any change to what a verdict rests on, other than time and the sandbox's policy. */
-void precedents_void(struct pkgcache *cache);
+/* Whether a result may be cached, and for how long. A run of a handler narrows this as it goes. */
+struct verdict_validity {
+    bool is_confirmed; /* the file was served from a confirmed entry, without reading an index */
+    uint64_t until_us; /* 0 if the result depends on more than proxyd's key */
+};
 
-void precedents_note_followed(struct pkgcache *cache, const struct followed_message *followed);
+#define VERDICT_VALIDITY_INITIAL ((struct verdict_validity){.until_us = UINT64_MAX})
+
+static inline void verdict_validity_limit(struct verdict_validity *validity, uint64_t until_us)
+{
+    validity->until_us = MIN(validity->until_us, until_us);
+}
+
+static inline void verdict_validity_forbid(struct verdict_validity *validity)
+{
+    validity->until_us = 0;
+}
+
+/* Call this before store_open(). Changes in the store then invalidate the cache by themselves. */
+void verdict_cache_init(struct verdict_publisher *publisher, struct worker *worker,
+                        struct store *store);
+
+/* An allowed package file, which is about to be sent whole. */
+struct verdict_offer {
+    struct verdict_validity validity;
+    const struct member *sandbox;
+    const char *purl, *registry;
+    bool is_metadata;
+};
+
+/* Marks the answer as cacheable, if the offer's validity permits that. */
+void verdict_cache_offer(struct verdict_publisher *publisher, const struct verdict_offer *offer,
+                         struct package_answer_message *answer);
+
+/* Tells every proxyd to drop its cached verdicts. The message precedes all later answers. */
+void verdict_cache_invalidate(struct verdict_publisher *publisher);
+
+/* Counts the uses that proxyd reports, so that eviction sees the files served from its cache. */
+void verdict_cache_note_hits(struct verdict_publisher *publisher,
+                             const struct followed_message *hits);

@@ -66,29 +66,3 @@ bool archive_read_header(struct slice block, struct archive_member *member)
            (is_binary || slice_to_number(slice_trim(SLICE_OF_FIELD(header.size)), 8, INT64_MAX,
                                          &member->size) == 0);
 }
-
-void archive_pack_entry(const char *key, const struct entry *entry, struct buffer *out)
-{
-    buffer_add_prefixed(out, slice_of(key), 2);
-    buffer_add_integer(out, entry->kind, 1);
-    buffer_add(out, SLICE_OF_OBJECT(entry->object.digest));
-    buffer_add_integer(out, entry->object.size, 8);
-    buffer_add_integer(out, entry->stored_us, 8);
-    buffer_add(out, entry->facts);
-}
-
-bool archive_unpack_entry(struct slice packed, char key[KEY_MAX], struct entry *entry)
-{
-    struct cursor cursor = cursor_over(packed);
-    const struct slice written = cursor_prefixed(&cursor, 2);
-
-    *entry = (struct entry){.kind = cursor_u8(&cursor)};
-    slice_copy(cursor_bytes(&cursor, sizeof(struct digest)), &entry->object.digest,
-               sizeof(struct digest));
-    entry->object.size = cursor_integer(&cursor, 8);
-    entry->stored_us = cursor_integer(&cursor, 8);
-    entry->facts = cursor.rest;
-    text_copy_printable(key, KEY_MAX, written);
-    return !cursor.failed && slice_is(written, key) && entry->kind < ENTRY_KINDS &&
-           entry->kind != ENTRY_DERIVED && entry->facts.size <= FACTS_MAX;
-}

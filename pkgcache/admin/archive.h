@@ -35,7 +35,3 @@ static inline size_t archive_padding(uint64_t size)
 void archive_write_header(const struct archive_member *member, struct buffer *out);
 void archive_write_zeros(size_t count, struct buffer *out);
 bool archive_read_header(struct slice block, struct archive_member *member);
-
-void archive_pack_entry(const char *key, const struct entry *entry, struct buffer *out);
-/* The entry borrows from `packed`. */
-bool archive_unpack_entry(struct slice packed, char key[KEY_MAX], struct entry *entry);

@@ -1,5 +1,6 @@
 #include "pkgcache/fetch/download.h"
 
+#include "pkgcache/s3/bucket.h"
 #include "pkgcache/s3/get.h"
 #include "pkgcache/s3/object.h"
 #include "pkgcache/store/known_hashes.h"
@@ -73,8 +74,8 @@ static void start_queued(struct pkgcache *cache);
 
 static void end_turn(const struct download *download)
 {
-    download->transfer.cache->transfers--;
-    download->transfer.cache->transfers_by_slot[download->transfer.errand.slot]--;
+    download->transfer.cache->downloads->running--;
+    download->transfer.cache->downloads->running_by_slot[download->transfer.errand.slot]--;
 }
 
 /*
@@ -239,15 +240,15 @@ static void start_transfer(struct download *download)
  */
 static void start_queued(struct pkgcache *cache)
 {
-    LIST_EACH(link, &cache->queued_downloads) {
+    LIST_EACH(link, &cache->downloads->waiting) {
         struct download *download = CONTAINER_OF(link, struct download, queued);
-        uint8_t *own = &cache->transfers_by_slot[download->transfer.errand.slot];
-        if (cache->transfers == TRANSFERS_MAX)
+        uint8_t *own = &cache->downloads->running_by_slot[download->transfer.errand.slot];
+        if (cache->downloads->running == TRANSFERS_MAX)
             return;
         if (*own == TRANSFERS_EACH_SANDBOX)
             continue;
         list_remove(link);
-        cache->transfers++;
+        cache->downloads->running++;
         ++*own;
         start_transfer(download);
     }
@@ -255,7 +256,7 @@ static void start_queued(struct pkgcache *cache)
 
 void download_start(struct download *download)
 {
-    list_append(&download->transfer.cache->queued_downloads, &download->queued);
+    list_append(&download->transfer.cache->downloads->waiting, &download->queued);
     start_queued(download->transfer.cache);
 }
 

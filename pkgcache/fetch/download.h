@@ -7,6 +7,13 @@
 #include "pkgcache/fetch/job.h"
 #include "pkgcache/store/temp_file.h"
 
+/* Starts zeroed. */
+struct download_queue {
+    struct list waiting;
+    size_t running;
+    uint8_t running_by_slot[SANDBOXES_MAX + 1];
+};
+
 struct download {
     /* The owner sets these, and the transfer's `cache`, `fetch_context`, `url` and `options`. */
     const struct order *order;

@@ -5,7 +5,6 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "pkgcache/index/osv.h"
-#include "pkgcache/verdict_cache.h"
 
 enum {
     LOOK_MS = 1000, /* how often to check whether the archive has changed or is due */
@@ -84,7 +83,7 @@ static bool adopt(struct follower *follower)
         }
         advisory_table_release(&follower->table);
         follower->table = table;
-        precedents_void(follower->cache);
+        verdict_cache_invalidate(&follower->cache->verdicts);
         TEXT_COPY(follower->table_key, slice_of(follower->coming_key));
     }
     follower->current_us = MIN(follower->coming_us, clock_wall_us());

@@ -29,7 +29,7 @@ static void end_hop(struct transfer *transfer, long status)
                                                  status == 0 ? transfer->error.reason : REASON_NONE,
                                                  transfer->body.sent, (uint64_t)MAX(received, 0)});
     transfer->ticket = NO_TICKET;
-    client_free_handle(&transfer->cache->client, &transfer->handle);
+    client_free_handle(transfer->cache->client, &transfer->handle);
     curl_slist_free_all(transfer->headers);
     curl_slist_free_all(transfer->addresses);
     transfer->headers = transfer->addresses = NULL;
@@ -184,7 +184,7 @@ static bool prepare_for_bucket(struct transfer *transfer)
 static bool prepare_handle(struct transfer *transfer)
 {
     const struct config *config = cache_config(transfer->cache);
-    CURL *handle = transfer->handle = client_new_handle(&transfer->cache->client, transfer);
+    CURL *handle = transfer->handle = client_new_handle(transfer->cache->client, transfer);
 
     transfer->curl_error[0] = '\0';
     return handle && list_addresses(transfer) &&
@@ -249,7 +249,7 @@ static void ask(void *owner, const struct resolution *addresses)
         transfer->ticket = NO_TICKET;
         give_up(transfer, REASON_LOG_FULL, "not asked");
     } else if (!prepare_handle(transfer) ||
-               client_start(&transfer->cache->client, transfer->handle) < 0) {
+               client_start(transfer->cache->client, transfer->handle) < 0) {
         give_up(transfer, REASON_BUSY, "not asked");
     }
 }

@@ -9,6 +9,8 @@
  */
 #pragma once
 
+#include "pkgcache/http/error.h"
+#include "pkgcache/http/transfer_pool.h"
 #include "pkgcache/pkgcache.h"
 
 struct transfer;

@@ -6,7 +6,6 @@
 #include "lib/base/file.h"
 #include "lib/http/range.h"
 #include "lib/worker/delivery.h"
-#include "pkgcache/verdict_cache.h"
 
 /* This much of a streamed file is held back until the file's hash has been verified. */
 #define WITHHELD_SIZE (64 * KIB)
@@ -46,26 +45,28 @@ static int record_package(const struct request *request)
     const enum reason reason = result->error.reason;
     const bool is_denied = reason == REASON_HASH_MISMATCH || reason == REASON_NOT_IN_REGISTRY ||
                            (reason != REASON_NONE && reason_describe(reason)->http_status == 403);
-    const bool was_observed = !is_denied && result->decision.verdict == VERDICT_WOULD_DENY;
-    const struct delivery delivery = {
+    struct delivery delivery = {
         .flow = request->errand.flow,
         .purl = result->purl,
         .registry = request->errand.registry,
         .is_metadata = result->part != PART_CODE,
         .is_head = request->ask.is_head,
-        .verdict = is_denied      ? VERDICT_DENY
-                   : was_observed ? VERDICT_WOULD_DENY
-                                  : VERDICT_ALLOW,
+        .verdict = VERDICT_ALLOW,
         .reason = reason == REASON_NONE ? result->decision.reason : reason,
         .rule = result->decision.rule,
-        .detail = reason != REASON_NONE ? result->error.text
-                  : was_observed        ? result->decision.detail
-                                        : NULL,
         .digest = reason == REASON_NONE ? &result->object.digest : NULL,
         .size = result->object.size,
         .missed = request->missed,
     };
 
+    if (is_denied) {
+        delivery.verdict = VERDICT_DENY;
+    } else if (result->decision.verdict == VERDICT_WOULD_DENY) {
+        delivery.verdict = VERDICT_WOULD_DENY;
+        delivery.detail = result->decision.detail;
+    }
+    if (reason != REASON_NONE)
+        delivery.detail = result->error.text;
     return delivery_record(&request->cache->worker.recorder, &request->customer->member, &delivery);
 }
 
@@ -118,6 +119,21 @@ static void add_validators(const struct result *result, struct package_answer_me
     message->etag[strlen(message->etag)] = '"';
 }
 
+static void offer_for_caching(const struct request *request, struct package_answer_message *message)
+{
+    const struct result *result = &request->result;
+    const struct verdict_offer offer = {
+        .validity = result->validity,
+        .sandbox = &request->customer->member,
+        .purl = result->purl,
+        .registry = request->errand.registry,
+        .is_metadata = result->part != PART_CODE,
+    };
+
+    if (!request->streaming && result->decision.verdict == VERDICT_ALLOW)
+        verdict_cache_offer(&request->cache->verdicts, &offer, message);
+}
+
 void answer_whole(struct request *request)
 {
     struct result *result = &request->result;
@@ -142,7 +158,7 @@ void answer_whole(struct request *request)
         TEXT_COPY(message.detail, slice_of(result->error.text));
     } else {
         add_validators(result, &message);
-        precedents_offer(request, &message);
+        offer_for_caching(request, &message);
     }
     send_answer(request, &message,
                 message.reason == REASON_NONE && !request->streaming ? file : -1);

@@ -34,7 +34,7 @@ static int decide(const struct wanted *wanted, const struct package *package,
         status =
             request_convene(wanted, feed_for(package->ecosystem, package->distribution), &judge);
     decide_package(&judge, package, decision);
-    result->stands_until_us = MIN(result->stands_until_us, decision->until_us);
+    verdict_validity_limit(&result->validity, decision->until_us);
     if (claimant && claimant != wanted->registry) {
         *decision = (struct package_decision){.reason = REASON_PACKAGE_CLAIMED};
         TEXT_FORMAT(decision->detail, "that is '%s'", claimant->name);
@@ -115,7 +115,7 @@ int request_serve_stored(const struct wanted *wanted, const struct location *pla
     if (!entry || (if_confirmed && entry->confirmed != wanted->store->generation))
         return -ENOENT;
     TEXT_COPY(wanted->request->result.purl, facts.purl);
-    wanted->request->result.is_confirmed = if_confirmed;
+    wanted->request->result.validity.is_confirmed = if_confirmed;
     return serve_entry(wanted, entry, &facts);
 }
 

@@ -5,6 +5,7 @@
 #include "lib/base/file.h"
 #include "pkgcache/request/document_pins.h"
 #include "pkgcache/request/request.h"
+#include "pkgcache/s3/bucket.h"
 
 struct location request_locate_below(const struct wanted *wanted, const char *url,
                                      struct slice path)
@@ -54,7 +55,7 @@ int request_need_document(const struct wanted *wanted, const struct location *lo
         order.key = key;
     *document = (struct document){0};
     /* A document expires, and each sandbox may have its own version. */
-    request->result.stands_until_us = 0;
+    verdict_validity_forbid(&request->result.validity);
     if (freshness <= FRESH_AS_SEEN && request->customer &&
         pins_find(request->customer, order.key, &document->object) &&
         store_has(wanted->store, &document->object))

@@ -42,8 +42,8 @@ static void clear_result(struct result *result)
     result->object = (struct object){0};
     result->type = "application/octet-stream";
     result->modified_us = 0;
-    result->is_index = result->is_confirmed = false;
-    result->stands_until_us = UINT64_MAX;
+    result->is_index = false;
+    result->validity = VERDICT_VALIDITY_INITIAL;
     result->part = PART_CODE;
 }
 
@@ -117,7 +117,7 @@ int request_choose_registry(struct wanted *wanted, struct slice name)
     if (!claimant || claimant == wanted->registry)
         return 0;
     /* Another sandbox with the same rules may not be allowed to use the owning registry. */
-    wanted->request->result.stands_until_us = 0;
+    verdict_validity_forbid(&wanted->request->result.validity);
     if (customer && !decide_registry(&customer->member.judge, claimant).registry) {
         TEXT_FORMAT(detail, "that is '%s', which this sandbox may not use", claimant->name);
         if (!wanted->request->result.purl[0])

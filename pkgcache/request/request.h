@@ -25,8 +25,7 @@ struct result {
     enum package_part part;
     struct package_decision decision;
 
-    bool is_confirmed;
-    uint64_t stands_until_us;
+    struct verdict_validity validity;
 };
 
 struct request {

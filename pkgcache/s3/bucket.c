@@ -2,7 +2,6 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
-#include "pkgcache/http/transfer.h"
 #include "pkgcache/s3/object.h"
 
 enum {
@@ -21,7 +20,7 @@ bool fleet_is_trusted(const struct pkgcache *cache)
 
 bool fleet_is_up(const struct pkgcache *cache, enum fleet_way way)
 {
-    return fleet_exists(cache) && clock_now_ms() >= cache->fleet.down_until_ms[way] &&
+    return fleet_exists(cache) && clock_now_ms() >= cache->s3_health->down_until_ms[way] &&
            (way == FLEET_READING || !cache_config(cache)->bucket.is_read_only);
 }
 
@@ -37,7 +36,8 @@ void fleet_note_outcome(const struct transfer *transfer)
     struct pkgcache *cache = transfer->cache;
     const bool is_down = error_is_upstream(&transfer->error);
     uint64_t *down_until_ms =
-        &cache->fleet.down_until_ms[transfer->body.head.size > 0 ? FLEET_WRITING : FLEET_READING];
+        &cache->s3_health
+             ->down_until_ms[transfer->body.head.size > 0 ? FLEET_WRITING : FLEET_READING];
     struct record record;
 
     if (is_down && *down_until_ms == 0) {

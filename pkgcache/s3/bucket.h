@@ -9,11 +9,7 @@
  */
 #pragma once
 
-#include "lib/base/loop.h"
-#include "pkgcache/store/store.h"
-
-struct pkgcache;
-struct transfer;
+#include "pkgcache/http/transfer.h"
 
 enum fleet_way {
     FLEET_READING,
@@ -21,14 +17,9 @@ enum fleet_way {
     FLEET_WAYS,
 };
 
-struct fleet {
+/* Starts zeroed. */
+struct s3_health {
     uint64_t down_until_ms[FLEET_WAYS]; /* 0 while the bucket is working */
-
-    /* outbox.c */
-    struct timer sending;
-    size_t upload_count;
-    char last_sent[KEY_MAX];
-    bool has_ended_pass;
 };
 
 bool fleet_exists(const struct pkgcache *cache);

@@ -1,5 +1,6 @@
 #include "pkgcache/s3/get.h"
 
+#include "pkgcache/s3/bucket.h"
 #include "pkgcache/s3/object.h"
 
 struct retrieval {

@@ -3,8 +3,6 @@
 #include <openssl/crypto.h>
 #include <openssl/hmac.h>
 
-#include "pkgcache/admin/archive.h"
-
 enum {
     LENGTH_WIDTH = 4
 };

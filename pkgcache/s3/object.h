@@ -1,11 +1,11 @@
 /*
- * One object in the bucket that a fleet shares. It is a label and then a file, so that the two are
- * replaced together. Its name is "cache/1/" and the SHA-256 of its key, where 1 is this format's
- * version: gateways with another format never see it.
+ * The format of an object in the bucket: a header and then a file, so that one PUT replaces both.
+ * The object's name is "cache/1/" and the SHA-256 of the store key. The 1 is this format's version,
+ * so gateways with another format never see the object.
  *
  *     4 bytes     the size of the entry
- *     the entry   archive_pack_entry(), which has the key and the file's hash
- *     32 bytes    its HMAC-SHA-256 under the signing key, which may be empty
+ *     the entry   store_entry_pack(), which includes the key and the file's hash
+ *     32 bytes    the entry's HMAC-SHA-256 under the signing key, which may be empty
  *     the file
  */
 #pragma once

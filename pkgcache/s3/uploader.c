@@ -1,7 +1,7 @@
 #include "pkgcache/s3/uploader.h"
 
 #include "lib/base/file.h"
-#include "pkgcache/http/transfer.h"
+#include "pkgcache/s3/bucket.h"
 #include "pkgcache/s3/object.h"
 
 /* S3's limit for a single PUT. */
@@ -17,6 +17,7 @@ struct upload {
     char key[KEY_MAX];
     struct object object;
     struct buffer label;
+    struct s3_uploader *uploader;
 };
 
 static void release(struct upload *upload)
@@ -34,8 +35,8 @@ static void on_sent(struct transfer *transfer)
     fleet_note_outcome(transfer);
     if (transfer->error.reason == REASON_NONE)
         store_mark_shared(&cache->store, upload->key, &upload->object);
-    cache->fleet.upload_count--;
-    timer_start(&cache->fleet.sending, transfer->error.reason == REASON_NONE ? 0 : POLL_MS);
+    upload->uploader->upload_count--;
+    timer_start(&upload->uploader->timer, transfer->error.reason == REASON_NONE ? 0 : POLL_MS);
     release(upload);
 }
 
@@ -52,29 +53,30 @@ static void fill(void *context, const struct row *row)
 /*
  * Returns false at the end of a pass. An entry that cannot be sent now is left for the next pass.
  */
-static bool send_next(struct pkgcache *cache)
+static bool send_next(struct s3_uploader *uploader)
 {
     static const struct transfer_calls calls = {.done = on_sent};
-    struct fleet *fleet = &cache->fleet;
+    struct pkgcache *cache = uploader->cache;
     struct upload *upload = malloc(sizeof(*upload));
 
     if (!upload)
         return false;
-    *upload =
-        (struct upload){{cache, &calls, .body.file = -1}, .label = BUFFER_UP_TO(PARCEL_LABEL_MAX)};
+    *upload = (struct upload){{cache, &calls, .body.file = -1},
+                              .label = BUFFER_UP_TO(PARCEL_LABEL_MAX),
+                              .uploader = uploader};
 
     const bool has_one =
-        store_visit_unshared(&cache->store, fleet->last_sent, PARCEL_SIZE_MAX, fill, upload);
+        store_visit_unshared(&cache->store, uploader->last_sent, PARCEL_SIZE_MAX, fill, upload);
     const uint64_t size = upload->object.size;
     const int file = size > 0 ? store_peek(&cache->store, &upload->object) : -1;
     upload->transfer.body = (struct transfer_body){buffer_slice(&upload->label), file, size, 0};
     if (has_one)
-        TEXT_COPY(fleet->last_sent, slice_of(upload->key));
+        TEXT_COPY(uploader->last_sent, slice_of(upload->key));
     if (!has_one || upload->label.failed || (size > 0 && file < 0)) {
         release(upload);
         return has_one;
     }
-    fleet->upload_count++;
+    uploader->upload_count++;
     fleet_address(cache, upload->key, &upload->transfer);
     transfer_start(&upload->transfer);
     return true;
@@ -86,21 +88,22 @@ static bool send_next(struct pkgcache *cache)
  */
 static void send_more(void *owner)
 {
-    struct pkgcache *cache = owner;
-    struct fleet *fleet = &cache->fleet;
-    const bool may_send = fleet_is_up(cache, FLEET_WRITING) && fleet->upload_count < UPLOADS_MAX;
+    struct s3_uploader *uploader = owner;
+    const bool may_send =
+        fleet_is_up(uploader->cache, FLEET_WRITING) && uploader->upload_count < UPLOADS_MAX;
 
-    if (fleet->has_ended_pass && fleet->upload_count == 0) {
-        fleet->has_ended_pass = false;
-        fleet->last_sent[0] = '\0';
+    if (uploader->has_ended_pass && uploader->upload_count == 0) {
+        uploader->has_ended_pass = false;
+        uploader->last_sent[0] = '\0';
     }
-    if (may_send && !fleet->has_ended_pass)
-        fleet->has_ended_pass = !send_next(cache);
-    timer_start(&fleet->sending, may_send && !fleet->has_ended_pass ? 0 : POLL_MS);
+    if (may_send && !uploader->has_ended_pass)
+        uploader->has_ended_pass = !send_next(uploader);
+    timer_start(&uploader->timer, may_send && !uploader->has_ended_pass ? 0 : POLL_MS);
 }
 
-void outbox_init(struct pkgcache *cache)
+void s3_uploader_start(struct s3_uploader *uploader, struct pkgcache *cache)
 {
-    timer_init(&cache->fleet.sending, cache->worker.loop, send_more, cache);
-    timer_start(&cache->fleet.sending, 0);
+    *uploader = (struct s3_uploader){.cache = cache};
+    timer_init(&uploader->timer, cache->worker.loop, send_more, uploader);
+    timer_start(&uploader->timer, 0);
 }

@@ -7,4 +7,13 @@
 
 #include "pkgcache/pkgcache.h"
 
-void outbox_init(struct pkgcache *cache);
+struct s3_uploader {
+    struct pkgcache *cache;
+    struct timer timer;
+    size_t upload_count;
+    char last_sent[KEY_MAX]; /* how far this pass over the store's keys has come */
+    bool has_ended_pass;
+};
+
+/* The uploader then runs for the life of the process, and idles while no bucket is configured. */
+void s3_uploader_start(struct s3_uploader *uploader, struct pkgcache *cache);

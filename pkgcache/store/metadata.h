@@ -5,6 +5,7 @@
 #pragma once
 
 #include "lib/package/package.h"
+#include "pkgcache/store/store.h"
 
 #define FACTS_MAX (16 * KIB)
 
@@ -29,3 +30,8 @@ bool package_facts_unpack(struct slice packed, struct package_facts *facts);
 
 void package_pack(const struct package *package, struct buffer *out);
 void package_unpack(struct cursor *cursor, struct package *package);
+
+/* A whole entry with its key, as exported archives and the bucket hold it. */
+void archive_pack_entry(const char *key, const struct entry *entry, struct buffer *out);
+/* Returns false if the bytes are malformed. The entry points into `packed`. */
+bool archive_unpack_entry(struct slice packed, char key[KEY_MAX], struct entry *entry);

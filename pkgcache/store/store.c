@@ -68,7 +68,7 @@ static void let_go(struct store *store, struct table_entry *listed)
 
     struct held_entry *held = CONTAINER_OF(listed, struct held_entry, listed);
     if (held->entry.confirmed == store->generation)
-        store->on_unconfirmed(store);
+        store->on_unconfirmed(store->observer);
     table_remove(&store->entries, listed);
     free(held);
 }
@@ -375,7 +375,7 @@ int store_put(struct store *store, const char *key, const struct entry *entry)
     if (entry->kind <= ENTRY_ABSENCE &&
         (!earlier || !digest_equal(&earlier->object.digest, &entry->object.digest))) {
         store->generation++;
-        store->on_unconfirmed(store);
+        store->on_unconfirmed(store->observer);
     }
     let_go(store, table_find(&store->entries, slice_of(key)));
     if (++store->additions % ADDITIONS_EACH_TRIM == 0) {

@@ -33,7 +33,8 @@ struct store {
 
     /* The caller sets these before store_open(). */
     struct promises promises;
-    void (*on_unconfirmed)(struct store *store); /* called when any entry stops being confirmed */
+    void (*on_unconfirmed)(void *observer); /* called when any entry stops being confirmed */
+    void *observer;
 };
 
 struct object {
