@@ -1,5 +1,4 @@
 pkgcache_sources = files(
-  'admin/archive.c',
   'admin/export.c',
   'admin/import.c',
   'admin/list.c',

@@ -1,9 +1,12 @@
+/* `postern cache export`: streams the cache as the archive that archive.h describes. */
 #include <inttypes.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
+#include "lib/files/tar.h"
 #include "pkgcache/admin/archive.h"
 #include "pkgcache/admin/task.h"
+#include "pkgcache/store/metadata.h"
 
 #define STEP_SIZE (256 * KIB)
 
@@ -17,18 +20,25 @@ struct exporting {
     char last[KEY_MAX];
     bool is_copying, has_ended;
     int file;
-    uint64_t left;
-    size_t padding;
+    uint64_t size, left; /* of the file being copied */
 };
+
+/* `name` is a format, which may use the member's number. */
+static void write_header(struct chore *chore, const char *name, uint64_t number, uint64_t size)
+{
+    struct tar_entry header = {.kind = TAR_FILE, .mode = 0644, .size = size};
+
+    TEXT_FORMAT(header.path, name, number);
+    tar_write_header(&header, &chore->output);
+}
 
 static void write_member(struct chore *chore, const char *name, struct slice contents)
 {
-    struct archive_member member = {.size = contents.size};
+    struct exporting *export = chore->state;
 
-    TEXT_FORMAT(member.name, name, ((struct exporting *)chore->state)->members++);
-    archive_write_header(&member, &chore->output);
+    write_header(chore, name, export->members++, contents.size);
     buffer_add(&chore->output, contents);
-    archive_write_zeros(archive_padding(contents.size), &chore->output);
+    tar_write_padding(contents.size, &chore->output);
 }
 
 /* Opens the file now, so that the export can finish copying it even if it is evicted meanwhile. */
@@ -36,23 +46,21 @@ static void begin_entry(void *context, const struct row *row)
 {
     struct chore *chore = context;
     struct exporting *export = chore->state;
-    CLEANUP(buffer_free) struct buffer packed = BUFFER_UP_TO(ARCHIVE_NOTES_MAX);
-    struct archive_member member = {.size = row->entry.object.size};
+    CLEANUP(buffer_free) struct buffer packed = BUFFER_UP_TO(ARCHIVE_METADATA_MAX);
+    const uint64_t number = export->members;
 
     TEXT_COPY(export->last, slice_of(row->key));
     if (row->entry.kind != ENTRY_ABSENCE &&
         (export->file = store_peek(&chore->cache->store, &row->entry.object)) == -ENOENT)
         return;
-    TEXT_FORMAT(member.name, "files/%" PRIu64, export->members);
     archive_pack_entry(row->key, &row->entry, &packed);
     chore->output.failed |= packed.failed;
     write_member(chore, "entries/%" PRIu64, buffer_slice(&packed));
     if (row->entry.kind == ENTRY_ABSENCE)
         return;
-    archive_write_header(&member, &chore->output);
+    write_header(chore, "files/%" PRIu64, number, row->entry.object.size);
     export->is_copying = true;
-    export->left = member.size;
-    export->padding = archive_padding(member.size);
+    export->size = export->left = row->entry.object.size;
 }
 
 static int copy_on(struct chore *chore, struct exporting *export)
@@ -65,7 +73,7 @@ static int copy_on(struct chore *chore, struct exporting *export)
     buffer_commit(&chore->output, (size_t)got);
     export->left -= (size_t)got;
     if (export->left == 0) {
-        archive_write_zeros(export->padding, &chore->output);
+        tar_write_padding(export->size, &chore->output);
         fd_close(&export->file);
         export->is_copying = false;
     }
@@ -75,12 +83,13 @@ static int copy_on(struct chore *chore, struct exporting *export)
 static int write_seen(struct chore *chore)
 {
     struct exporting *export = chore->state;
-    CLEANUP(buffer_free) struct buffer lines = BUFFER_UP_TO(ARCHIVE_NOTES_MAX);
+    CLEANUP(buffer_free) struct buffer lines = BUFFER_UP_TO(ARCHIVE_METADATA_MAX);
 
     export->has_ended = seen_list(&chore->cache->seen, export->last, sizeof(export->last),
                                   SEEN_EACH_MEMBER, &lines) == 0;
     write_member(chore, export->has_ended ? "end" : "seen/%" PRIu64, buffer_slice(&lines));
-    archive_write_zeros(export->has_ended ? 2 * ARCHIVE_BLOCK : 0, &chore->output);
+    if (export->has_ended)
+        tar_write_end(&chore->output);
     return lines.failed ? FAIL_MEMORY(&chore->error) : 0;
 }
 

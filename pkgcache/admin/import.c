@@ -4,6 +4,7 @@
  * document.
  */
 #include "lib/base/clock.h"
+#include "lib/files/tar.h"
 #include "pkgcache/admin/archive.h"
 #include "pkgcache/admin/task.h"
 #include "pkgcache/store/known_hashes.h"
@@ -13,16 +14,18 @@
 struct importing {
     enum {
         EXPECTING_MARKER,
-        EXPECTING_MEMBER,
+        EXPECTING_METADATA, /* any member but a file */
         EXPECTING_FILE,
         READING_FILE,
-        ADMITTING_FILE,
+        SKIPPING_FILE,
+        COMMITTING_FILE, /* the file has been verified and synced */
     } stage;
-    uint64_t skipped; /* what is still to be passed over of the input */
-    struct buffer notes;
+    struct tar_reader tar;
+    bool is_in_member;
+    struct buffer notes; /* the contents of the latest member that is not a file */
 
     char key[KEY_MAX];
-    struct entry entry; /* its facts are in `notes` */
+    struct entry entry; /* its metadata points into `contents` */
     struct package_facts facts;
     struct draft draft;
     uint64_t count, size, conflicts;
@@ -73,7 +76,7 @@ static int take_entry(struct chore *chore, struct importing *import)
         (entry->kind == ENTRY_PACKAGE && !package_facts_unpack(entry->facts, &import->facts)))
         return fail_for_form(chore);
     entry->stored_us = MIN(entry->stored_us, clock_wall_us());
-    import->stage = entry->kind == ENTRY_ABSENCE ? EXPECTING_MEMBER : EXPECTING_FILE;
+    import->stage = entry->kind == ENTRY_ABSENCE ? EXPECTING_METADATA : EXPECTING_FILE;
     return entry->kind == ENTRY_ABSENCE && !store_find(&chore->cache->store, import->key)
                ? fail_for_disk(chore, store_put(&chore->cache->store, import->key, entry))
                : CHORE_GOES_ON;
@@ -91,7 +94,7 @@ static int take_marker(struct chore *chore, struct importing *import, struct sli
                     "the archive's format is version %u, and this Postern reads up to %d; upgrade "
                     "Postern",
                     (unsigned)version, ARCHIVE_VERSION);
-    import->stage = EXPECTING_MEMBER;
+    import->stage = EXPECTING_METADATA;
     return CHORE_GOES_ON;
 }
 
@@ -118,10 +121,8 @@ static int begin_file(struct chore *chore, struct importing *import, uint64_t si
 
     if (size != import->entry.object.size)
         return fail_for_form(chore);
-    buffer_consume(&chore->input, ARCHIVE_BLOCK);
     if (!is_news(chore, import)) {
-        import->skipped = size + archive_padding(size);
-        import->stage = EXPECTING_MEMBER;
+        import->stage = SKIPPING_FILE;
         return CHORE_GOES_ON;
     }
     if (size > store->size_max - MIN(import->size, store->size_max))
@@ -130,26 +131,29 @@ static int begin_file(struct chore *chore, struct importing *import, uint64_t si
     return fail_for_disk(chore, draft_open(&import->draft, store, import->facts.checksums.kinds));
 }
 
-static int read_member(struct chore *chore, struct importing *import)
+static int begin_member(struct chore *chore, struct importing *import)
 {
-    const struct slice input = buffer_slice(&chore->input);
-    struct archive_member member;
+    const struct tar_entry *header = &import->tar.entry;
 
-    if (input.size < ARCHIVE_BLOCK)
-        return CHORE_IS_HUNGRY;
-    if (!archive_read_header(input, &member))
+    import->is_in_member = true;
+    if (header->kind != TAR_FILE)
         return fail_for_form(chore);
     if (import->stage == EXPECTING_FILE)
-        return begin_file(chore, import, member.size);
-    if (member.size > ARCHIVE_NOTES_MAX)
+        return begin_file(chore, import, header->size);
+    if (header->size > ARCHIVE_METADATA_MAX)
         return fail_for_form(chore);
-    if (input.size < ARCHIVE_BLOCK + member.size)
-        return CHORE_IS_HUNGRY;
     buffer_free(&import->notes);
-    import->notes = BUFFER_UP_TO(ARCHIVE_NOTES_MAX);
-    buffer_add(&import->notes, slice_head(slice_skip(input, ARCHIVE_BLOCK), member.size));
-    import->skipped = ARCHIVE_BLOCK + member.size + archive_padding(member.size);
-    return take_notes(chore, import, slice_of(member.name));
+    import->notes = BUFFER_UP_TO(ARCHIVE_METADATA_MAX);
+    return CHORE_GOES_ON;
+}
+
+static int take_data(struct chore *chore, struct importing *import, struct slice data)
+{
+    if (import->stage == READING_FILE)
+        return fail_for_disk(chore, draft_write(&import->draft, data)) < 0 ? -EIO : CHORE_GOES_ON;
+    if (import->stage != SKIPPING_FILE)
+        buffer_add(&import->notes, data);
+    return CHORE_GOES_ON;
 }
 
 static int sync_file(struct chore *chore)
@@ -157,24 +161,16 @@ static int sync_file(struct chore *chore)
     return fail_for_disk(chore, draft_sync(&((struct importing *)chore->state)->draft));
 }
 
-static int read_file(struct chore *chore, struct importing *import)
+static int verify_file(struct chore *chore, struct importing *import)
 {
     struct draft *draft = &import->draft;
-    const struct slice piece =
-        slice_head(buffer_slice(&chore->input), import->entry.object.size - draft->object.size);
 
-    if (fail_for_disk(chore, draft_write(draft, piece)) < 0)
-        return -EIO;
-    buffer_consume(&chore->input, piece.size);
-    if (draft->object.size < import->entry.object.size)
-        return CHORE_IS_HUNGRY;
     draft_finish(draft);
     if (!digest_equal(&draft->object.digest, &import->entry.object.digest) ||
         checksums_differ(&draft->checksums, &import->facts.checksums))
         return FAIL(&chore->error, -EINVAL, "in the archive, %.300s does not match its hash",
                     import->key);
-    import->skipped = archive_padding(draft->object.size);
-    import->stage = ADMITTING_FILE;
+    import->stage = COMMITTING_FILE;
     return chore_offload(chore, sync_file);
 }
 
@@ -191,22 +187,44 @@ static int admit_file(struct chore *chore, struct importing *import)
     draft_close(&import->draft);
     import->count++;
     import->size += import->entry.object.size;
-    import->stage = EXPECTING_MEMBER;
+    import->stage = EXPECTING_METADATA;
     return fail_for_disk(chore, status);
+}
+
+static int end_member(struct chore *chore, struct importing *import)
+{
+    import->is_in_member = false;
+    switch (import->stage) {
+    case READING_FILE:
+        return verify_file(chore, import);
+    case SKIPPING_FILE:
+        import->stage = EXPECTING_METADATA;
+        return CHORE_GOES_ON;
+    default:
+        return take_notes(chore, import, slice_of(import->tar.entry.path));
+    }
 }
 
 static int step(struct chore *chore)
 {
     struct importing *import = chore->state;
-    const size_t passed = MIN(import->skipped, buffer_size(&chore->input));
+    struct slice input = buffer_slice(&chore->input), data = {0};
+    int status = CHORE_IS_HUNGRY;
 
-    if (import->stage == ADMITTING_FILE)
+    if (import->stage == COMMITTING_FILE)
         return admit_file(chore, import);
-    buffer_consume(&chore->input, passed);
-    import->skipped -= passed;
-    if (import->skipped > 0)
-        return CHORE_IS_HUNGRY;
-    return import->stage == READING_FILE ? read_file(chore, import) : read_member(chore, import);
+    if (import->is_in_member && import->tar.data_left == 0)
+        return end_member(chore, import);
+
+    const int event = tar_read(&import->tar, &input, &data);
+    if (event < 0 || import->tar.has_ended) /* the member "end" comes before tar's own end */
+        return fail_for_form(chore);
+    if (event == TAR_ENTRY)
+        status = begin_member(chore, import);
+    else if (event == TAR_DATA)
+        status = take_data(chore, import, data);
+    buffer_consume(&chore->input, buffer_size(&chore->input) - input.size);
+    return status;
 }
 
 /* Drops the catalogs, because they hold first-seen times that the import may have made earlier. */

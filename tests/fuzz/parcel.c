@@ -1,7 +1,6 @@
 /* What comes from the fleet's bucket or an exported cache. An entry that is read can be sent on. */
 #include "pkgcache/s3/object.h"
 
-#include "pkgcache/admin/archive.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_label(const char *key, const struct entry *entry, size_t changed)
@@ -27,8 +26,6 @@ static void fuzz_one(struct slice input)
     struct entry entry;
     char key[KEY_MAX];
 
-    if (input.size >= ARCHIVE_BLOCK)
-        archive_read_header(input, &(struct archive_member){0});
     ignore_result(parcel_read_label(&rest, "k", "", &entry));
     if (!archive_unpack_entry(input, key, &entry))
         return;
