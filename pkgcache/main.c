@@ -8,25 +8,26 @@
 #include "pkgcache/s3/bucket.h"
 #include "pkgcache/s3/uploader.h"
 
-static void on_leave(void *cache, struct member *member)
+static void on_sandbox_removed(void *cache, struct member *entry)
 {
-    struct customer *customer = CONTAINER_OF(member, struct customer, member);
+    struct cache_sandbox *sandbox = CONTAINER_OF(entry, struct cache_sandbox, entry);
 
-    requests_cancel_for(cache, customer);
-    pins_clear(customer);
+    requests_cancel_for(cache, sandbox);
+    document_pins_clear(sandbox);
 }
 
 /* Starts loading advisories early, so that the load overlaps with the sandbox's boot. */
-static void on_update(void *cache, struct member *member, int *descriptors) // NOLINT: a roster call
+static void on_sandbox_updated(void *cache, struct member *entry,
+                               int *descriptors) // NOLINT: a sandboxes call
 {
-    const struct registries *registries = member->judge.registries;
+    const struct registries *registries = entry->judge.registries;
 
     (void)descriptors;
-    if (!package_demands(member->judge.layers).needs_advisories)
+    if (!package_demands(entry->judge.layers).needs_advisories)
         return;
     for (size_t i = 0; i < registries->count; i++)
-        if (policy_lists_registry(member->judge.layers[LAYER_OWN], registries->all[i].name))
-            feeds_want(cache, feed_for(registries->all[i].ecosystem, SLICE("")));
+        if (policy_lists_registry(entry->judge.layers[LAYER_OWN], registries->all[i].name))
+            feeds_start_loading(cache, feed_for(registries->all[i].ecosystem, SLICE("")));
 }
 
 static void on_message(void *owner, struct peer *from, struct message *message)
@@ -34,7 +35,7 @@ static void on_message(void *owner, struct peer *from, struct message *message)
     struct pkgcache *cache = owner;
 
     if (message->type == MESSAGE_CHORE)
-        chore_start(cache, fd_take(&message->descriptors[0]));
+        admin_task_start(cache, fd_take(&message->descriptors[0]));
     else if (message->type == MESSAGE_ADVISORIES)
         feeds_handle(cache, message);
     else if (message->type == MESSAGE_SETTINGS)
@@ -42,7 +43,7 @@ static void on_message(void *owner, struct peer *from, struct message *message)
     else if (message->type == MESSAGE_PRECEDENTS_FOLLOWED)
         verdict_cache_note_hits(&cache->verdicts, &message->body.followed);
     else if (from->role == ROLE_CONTROL)
-        roster_handle(&cache->roster, message);
+        roster_handle(&cache->sandboxes, message);
     else if (from->role == ROLE_DNSD)
         resolver_handle(&cache->resolver, message);
     else if (from->role == ROLE_PROXYD)
@@ -51,8 +52,8 @@ static void on_message(void *owner, struct peer *from, struct message *message)
 
 static int start(struct pkgcache *cache, struct error *error)
 {
-    static const struct roster_calls calls = {sizeof(struct customer), .update = on_update,
-                                              .leave = on_leave};
+    static const struct roster_calls callbacks = {
+        sizeof(struct cache_sandbox), .update = on_sandbox_updated, .leave = on_sandbox_removed};
     static struct s3_uploader uploader;
     struct worker *worker = &cache->worker;
     int status = worker_init(worker, ROLE_PKGCACHE, on_message, cache, error);
@@ -61,7 +62,7 @@ static int start(struct pkgcache *cache, struct error *error)
 
     const struct config *config = cache_config(cache);
     json_object_seed(0); /* reads /dev/urandom, which the chroot will hide */
-    roster_init(&cache->roster, worker, &calls);
+    roster_init(&cache->sandboxes, worker, &callbacks);
     resolver_init(&cache->resolver, worker);
     if (!worker_is_read_only(worker)) {
         s3_uploader_start(&uploader, cache);
@@ -70,12 +71,12 @@ static int start(struct pkgcache *cache, struct error *error)
     }
     verdict_cache_init(&cache->verdicts, worker, &cache->store);
     status = feeds_init(cache);
-    for (enum helper helper = 0; status == 0 && helper < HELPER_COUNT; helper++)
+    for (enum helper_thread helper = 0; status == 0 && helper < HELPER_COUNT; helper++)
         status = offload_init(&cache->helpers[helper], worker->loop);
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot prepare its helper threads");
-    status =
-        client_open(cache->client, worker->loop, config->extra_roots, transfer_note_done, error);
+    status = transfer_pool_open(cache->transfer_pool, worker->loop, config->extra_roots,
+                                transfer_on_handle_done, error);
     if (status == 0)
         status = worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_NETWORK | RIGHT_THREADS, error);
     if (status == 0 && worker_is_read_only(worker))
@@ -84,18 +85,19 @@ static int start(struct pkgcache *cache, struct error *error)
     else if (status == 0)
         status = store_open(&cache->store, worker->home, config->cache_size_max,
                             &cache->helpers[HELPER_QUICK], error);
-    return status < 0 ? status : seen_open(&cache->seen, worker_is_read_only(worker), error);
+    return status < 0 ? status
+                      : first_seen_open(&cache->first_seen, worker_is_read_only(worker), error);
 }
 
 int main(void)
 {
     static struct pkgcache cache;
-    static struct client client;
+    static struct transfer_pool transfer_pool;
     static struct s3_health s3_health;
     static struct download_queue downloads;
     struct error error;
 
-    cache.client = &client;
+    cache.transfer_pool = &transfer_pool;
     cache.s3_health = &s3_health;
     cache.downloads = &downloads;
     return worker_run(&cache.worker, start(&cache, &error), &error);

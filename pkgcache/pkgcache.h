@@ -21,7 +21,7 @@
 #include "pkgcache/verdict_cache.h"
 
 /* The helper threads. Large files go to the slow one, so that they do not delay small files. */
-enum helper {
+enum helper_thread {
     HELPER_QUICK,
     HELPER_SLOW,
     HELPER_COUNT,
@@ -31,29 +31,29 @@ enum helper {
 
 struct pkgcache {
     struct worker worker;
-    struct roster roster;
+    struct roster sandboxes;
     struct resolver resolver;
     struct offload helpers[HELPER_COUNT];
-    struct store store;
-    struct seen seen;
+    struct cache_store store;
+    struct first_seen_db first_seen;
     struct verdict_publisher verdicts;
     struct table requests, jobs;
-    size_t chore_count;
+    size_t admin_task_count;
 
     /* The state of the higher layers, which main.c provides. */
-    struct client *client;
+    struct transfer_pool *transfer_pool;
     struct s3_health *s3_health;
     struct download_queue *downloads;
-    struct feeds *feeds;
+    struct advisory_feeds *feeds;
 };
 
-struct customer {
-    struct member member;
+struct cache_sandbox {
+    struct member entry;
     struct list pins; /* see request/document_pins.h */
 };
 
 /* On whose behalf a file is fetched, for the audit records and the limits on transfers. */
-struct errand {
+struct fetch_context {
     struct identity identity;
     uint32_t slot; /* the sandbox's, or 0 if the gateway fetches for itself */
     uint64_t flow;

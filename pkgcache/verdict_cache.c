@@ -10,7 +10,7 @@ static void on_unconfirmed(void *publisher)
 }
 
 void verdict_cache_init(struct verdict_publisher *publisher, struct worker *worker,
-                        struct store *store)
+                        struct cache_store *store)
 {
     *publisher = (struct verdict_publisher){.worker = worker, .store = store};
     store->on_unconfirmed = on_unconfirmed;

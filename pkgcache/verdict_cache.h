@@ -13,7 +13,7 @@
 
 struct verdict_publisher {
     struct worker *worker;
-    struct store *store;
+    struct cache_store *store;
     bool has_published; /* since the last invalidation */
 };
 
@@ -37,7 +37,7 @@ static inline void verdict_validity_forbid(struct verdict_validity *validity)
 
 /* Call this before store_open(). Changes in the store then invalidate the cache by themselves. */
 void verdict_cache_init(struct verdict_publisher *publisher, struct worker *worker,
-                        struct store *store);
+                        struct cache_store *store);
 
 /* An allowed package file, which is about to be sent whole. */
 struct verdict_offer {

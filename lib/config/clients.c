@@ -61,7 +61,7 @@ static void read_settings(int root, const char *home, enum ecosystem ecosystem,
  * Adds the public registry's hosts as aliases, because a guest's clients do not know the host's
  * mirror.
  */
-static void add_public_names(struct registry *registry)
+static void add_public_aliases(struct registry *registry)
 {
     const struct ecosystem_descriptor *descriptor = ecosystem_describe(registry->ecosystem);
     const bool is_public = slice_is(slice_of(descriptor->public_url), registry->roots[0].url);
@@ -85,7 +85,7 @@ void clients_complete_registries(int root, const char *home, struct registries *
                     "Postern's defaults");
     }
     for (size_t i = 0; i < registries->count; i++)
-        add_public_names(&registries->all[i]);
+        add_public_aliases(&registries->all[i]);
 }
 
 void clients_note_guests_url(enum ecosystem ecosystem, struct slice url, const char *found_in,

@@ -7,11 +7,11 @@ enum {
     BASIC_TEXT_MAX = 8192 /* a username and a password, in base64 */
 };
 
-struct credentials {
+struct registry_auth {
     char username[256], password[CREDENTIAL_TEXT_MAX], token[CREDENTIAL_TEXT_MAX];
 };
 
-struct draft {
+struct parsed_registry {
     struct registry *registry;
     struct registry_root suites; /* the suites, which are copied to every root */
     bool typed;
@@ -20,15 +20,15 @@ struct draft {
 
 static int read_type(const struct node *node, void *target, struct error *error)
 {
-    struct draft *draft = target;
+    struct parsed_registry *parsed = target;
 
-    draft->typed = true;
-    return schema_read_choice(node, ECOSYSTEM_NAMES, &draft->registry->ecosystem, error);
+    parsed->typed = true;
+    return schema_read_choice(node, ECOSYSTEM_NAMES, &parsed->registry->ecosystem, error);
 }
 
 static int read_url(const struct node *node, void *target, struct error *error)
 {
-    struct registry *registry = ((struct draft *)target)->registry;
+    struct registry *registry = ((struct parsed_registry *)target)->registry;
 
     if (registry->root_count == ARRAY_SIZE(registry->roots))
         return FAIL_AT(node, error, "a registry has at most %d URLs", REGISTRY_ROOTS_MAX);
@@ -47,7 +47,7 @@ static int read_urls(const struct node *node, void *target, struct error *error)
 
 static int read_host(const struct node *node, void *target, struct error *error)
 {
-    struct registry *registry = ((struct draft *)target)->registry;
+    struct registry *registry = ((struct parsed_registry *)target)->registry;
 
     if (registry->host_count == ARRAY_SIZE(registry->hosts))
         return FAIL_AT(node, error, "a registry has at most %d hosts", REGISTRY_HOSTS_MAX);
@@ -68,7 +68,7 @@ static int read_suite(const struct node *node, void *target, struct error *error
 
     if (config_read_word(node, suite, error) < 0)
         return -EINVAL;
-    if (!registry_root_add_suite(&((struct draft *)target)->suites, slice_of(suite)))
+    if (!registry_root_add_suite(&((struct parsed_registry *)target)->suites, slice_of(suite)))
         return FAIL_AT(node, error, "a registry has at most %d suites", REGISTRY_SUITES_MAX);
     return 0;
 }
@@ -80,7 +80,7 @@ static int read_suites(const struct node *node, void *target, struct error *erro
 
 static int read_username(const struct node *node, void *target, struct error *error)
 {
-    struct credentials *credentials = target;
+    struct registry_auth *credentials = target;
     return schema_read_text(node, credentials->username, sizeof(credentials->username), error);
 }
 
@@ -88,30 +88,32 @@ static int read_auth(const struct node *node, const struct registry *registry,
                      struct config *config, struct error *error)
 {
     static const struct key keys[] = {
-        {"token_file", config_read_credential_file, .offset = offsetof(struct credentials, token)},
-        {"token", config_read_credential, .offset = offsetof(struct credentials, token)},
+        {"token_file", config_read_credential_file,
+         .offset = offsetof(struct registry_auth, token)},
+        {"token", config_read_credential, .offset = offsetof(struct registry_auth, token)},
         {"username", .read = read_username},
         {"password_file", config_read_credential_file,
-         .offset = offsetof(struct credentials, password)},
-        {"password", config_read_credential, .offset = offsetof(struct credentials, password)},
+         .offset = offsetof(struct registry_auth, password)},
+        {"password", config_read_credential, .offset = offsetof(struct registry_auth, password)},
         {0},
     };
-    struct credentials given = {0};
-    char pair[sizeof(given.username) + sizeof(given.password)], basic[BASIC_TEXT_MAX];
+    struct registry_auth credentials = {0};
+    char pair[sizeof(credentials.username) + sizeof(credentials.password)], basic[BASIC_TEXT_MAX];
     const size_t used = strlen(config->registry_credentials);
 
-    if (schema_read_map(node, keys, &given, error) < 0)
+    if (schema_read_map(node, keys, &credentials, error) < 0)
         return -EINVAL;
-    if (!given.token[0] == !given.password[0] || !given.username[0] != !given.password[0])
+    if (!credentials.token[0] == !credentials.password[0] ||
+        !credentials.username[0] != !credentials.password[0])
         return FAIL_AT(node, error, "give a token, or else a username and a password");
-    TEXT_FORMAT(pair, "%s:%s", given.username, given.password);
+    TEXT_FORMAT(pair, "%s:%s", credentials.username, credentials.password);
     base64_encode(slice_of(pair), basic, sizeof(basic));
 
     const char *scheme = "Basic ";
-    if (given.token[0])
+    if (credentials.token[0])
         scheme = ecosystem_describe(registry->ecosystem)->token_has_no_scheme ? "" : "Bearer ";
     return text_format(config->registry_credentials + used, CREDENTIALS_MAX - used, "%s %s%s\n",
-                       registry->name, scheme, given.token[0] ? given.token : basic)
+                       registry->name, scheme, credentials.token[0] ? credentials.token : basic)
                ? 0
                : FAIL_AT(node, error, "the registries' credentials take more than %d bytes",
                          CREDENTIALS_MAX);
@@ -147,7 +149,7 @@ static int read_tenant(const struct node *node, void *registry, struct error *er
 
 static int read_tenants(const struct node *node, void *target, struct error *error)
 {
-    struct registry *registry = ((struct draft *)target)->registry;
+    struct registry *registry = ((struct parsed_registry *)target)->registry;
 
     if (schema_read_list(node, read_tenant, registry, error) < 0)
         return -EINVAL;
@@ -155,9 +157,10 @@ static int read_tenants(const struct node *node, void *target, struct error *err
                                 : FAIL_AT(node, error, "name some tenants, or remove this for all");
 }
 
-static int read_sum_database(const struct node *node, void *draft, struct error *error)
+static int read_sum_database(const struct node *node, void *parsed, struct error *error)
 {
-    return config_read_root(node, &((struct draft *)draft)->registry->sum_database, error);
+    return config_read_root(node, &((struct parsed_registry *)parsed)->registry->sum_database,
+                            error);
 }
 
 static const struct key registry_keys[] = {
@@ -166,8 +169,8 @@ static const struct key registry_keys[] = {
     {"type", .read = read_type},
     {"hosts", .read = read_hosts},
     {"suites", .read = read_suites},
-    {"auth", schema_keep_node, .offset = offsetof(struct draft, auth)},
-    {"claims", schema_keep_node, .offset = offsetof(struct draft, claims)},
+    {"auth", schema_keep_node, .offset = offsetof(struct parsed_registry, auth)},
+    {"claims", schema_keep_node, .offset = offsetof(struct parsed_registry, claims)},
     {"tenants", .read = read_tenants},
     {"sumdb", .read = read_sum_database},
     {0},
@@ -176,23 +179,23 @@ static const struct key registry_keys[] = {
 static int read_registry(const struct node *member, struct config *config, struct error *error)
 {
     struct registry *registry = &config->registries.all[config->registries.count++];
-    struct draft draft = {.registry = registry};
+    struct parsed_registry parsed = {.registry = registry};
 
     if (config_read_word(member->key, registry->name, error) < 0 ||
-        schema_read_map(member, registry_keys, &draft, error) < 0)
+        schema_read_map(member, registry_keys, &parsed, error) < 0)
         return -EINVAL;
-    if (!draft.typed && read_type(member->key, &draft, error) < 0)
+    if (!parsed.typed && read_type(member->key, &parsed, error) < 0)
         return FAIL_AT(member->key, error, "the registry needs a type, one of: " ECOSYSTEM_NAMES);
     if (registry->root_count == 0)
         return FAIL_AT(member->key, error, "the registry needs a url");
     if (registry->root_count > 1 && !ecosystem_describe(registry->ecosystem)->has_many_roots)
         return FAIL_AT(member->key, error, "only apt takes several URLs; make a registry for each");
-    if ((draft.claims && schema_read_list(draft.claims, read_claim, registry, error) < 0) ||
-        (draft.auth && read_auth(draft.auth, registry, config, error) < 0))
+    if ((parsed.claims && schema_read_list(parsed.claims, read_claim, registry, error) < 0) ||
+        (parsed.auth && read_auth(parsed.auth, registry, config, error) < 0))
         return -EINVAL;
     for (size_t root = 0; root < registry->root_count; root++)
-        for (size_t i = 0; i < draft.suites.suite_count; i++)
-            registry_root_add_suite(&registry->roots[root], slice_of(draft.suites.suites[i]));
+        for (size_t i = 0; i < parsed.suites.suite_count; i++)
+            registry_root_add_suite(&registry->roots[root], slice_of(parsed.suites.suites[i]));
     registry->named_hosts = registry->host_count;
     TEXT_FORMAT(registry->found_in, "%s:%u", member->source, member->key->line);
     return 0;

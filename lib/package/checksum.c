@@ -49,14 +49,15 @@ bool checksums_add(struct checksums *sums, enum checksum_kind kind, struct slice
 {
     const size_t size = kinds[kind].size;
     uint8_t bytes[CHECKSUM_SIZE_MAX + 2];
-    bool is_one = value.size == (size + 2) / 3 * 4
-                      ? slice_is_alphanumeric_or(value, "+/=") &&
-                            EVP_DecodeBlock(bytes, (const uint8_t *)value.data, (int)value.size) > 0
-                      : text_from_hex(value, bytes, size) == 0;
+    bool is_valid =
+        value.size == (size + 2) / 3 * 4
+            ? slice_is_alphanumeric_or(value, "+/=") &&
+                  EVP_DecodeBlock(bytes, (const uint8_t *)value.data, (int)value.size) > 0
+            : text_from_hex(value, bytes, size) == 0;
 
-    if (is_one)
+    if (is_valid)
         checksums_set(sums, kind, (struct slice){(const char *)bytes, size});
-    return is_one;
+    return is_valid;
 }
 
 bool checksums_add_named(struct checksums *sums, struct slice text)
@@ -122,39 +123,39 @@ void checksums_unpack(struct cursor *cursor, struct checksums *sums)
     }
 }
 
-int summer_start(struct summer *summer, unsigned bits)
+int multi_hasher_start(struct multi_hasher *hasher, unsigned bits)
 {
-    for (size_t kind = 0; kind < ARRAY_SIZE(summer->contexts); kind++)
+    for (size_t kind = 0; kind < ARRAY_SIZE(hasher->contexts); kind++)
         if ((bits >> kind & 1) &&
-            (!(summer->contexts[kind] = EVP_MD_CTX_new()) ||
-             !EVP_DigestInit_ex2(summer->contexts[kind], EVP_get_digestbyname(kinds[kind].name),
+            (!(hasher->contexts[kind] = EVP_MD_CTX_new()) ||
+             !EVP_DigestInit_ex2(hasher->contexts[kind], EVP_get_digestbyname(kinds[kind].name),
                                  NULL)))
             return -ENOMEM;
     return 0;
 }
 
-void summer_add(struct summer *summer, struct slice bytes)
+void multi_hasher_add(struct multi_hasher *hasher, struct slice bytes)
 {
-    for (size_t kind = 0; kind < ARRAY_SIZE(summer->contexts); kind++)
-        if (summer->contexts[kind])
-            INVARIANT(EVP_DigestUpdate(summer->contexts[kind], bytes.data, bytes.size));
+    for (size_t kind = 0; kind < ARRAY_SIZE(hasher->contexts); kind++)
+        if (hasher->contexts[kind])
+            INVARIANT(EVP_DigestUpdate(hasher->contexts[kind], bytes.data, bytes.size));
 }
 
-void summer_finish(struct summer *summer, struct checksums *sums)
+void multi_hasher_finish(struct multi_hasher *hasher, struct checksums *sums)
 {
-    for (size_t kind = 0; kind < ARRAY_SIZE(summer->contexts); kind++) {
-        if (!summer->contexts[kind])
+    for (size_t kind = 0; kind < ARRAY_SIZE(hasher->contexts); kind++) {
+        if (!hasher->contexts[kind])
             continue;
-        INVARIANT(EVP_DigestFinal_ex(summer->contexts[kind], sums->values[kind], NULL));
+        INVARIANT(EVP_DigestFinal_ex(hasher->contexts[kind], sums->values[kind], NULL));
         sums->kinds |= 1U << kind;
     }
-    summer_free(summer);
+    multi_hasher_free(hasher);
 }
 
-void summer_free(struct summer *summer)
+void multi_hasher_free(struct multi_hasher *hasher)
 {
-    for (size_t kind = 0; kind < ARRAY_SIZE(summer->contexts); kind++) {
-        EVP_MD_CTX_free(summer->contexts[kind]);
-        summer->contexts[kind] = NULL;
+    for (size_t kind = 0; kind < ARRAY_SIZE(hasher->contexts); kind++) {
+        EVP_MD_CTX_free(hasher->contexts[kind]);
+        hasher->contexts[kind] = NULL;
     }
 }

@@ -60,11 +60,11 @@ void checksums_unpack(struct cursor *cursor, struct checksums *sums);
 /*
  * Computes several hashes in one pass, of any kind but CHECKSUM_GO. A zeroed hasher computes none.
  */
-struct summer {
+struct multi_hasher {
     struct evp_md_ctx_st *contexts[CHECKSUM_GO];
 };
 
-MUST_CHECK int summer_start(struct summer *summer, unsigned kinds);
-void summer_add(struct summer *summer, struct slice bytes);
-void summer_finish(struct summer *summer, struct checksums *sums);
-void summer_free(struct summer *summer);
+MUST_CHECK int multi_hasher_start(struct multi_hasher *hasher, unsigned kinds);
+void multi_hasher_add(struct multi_hasher *hasher, struct slice bytes);
+void multi_hasher_finish(struct multi_hasher *hasher, struct checksums *sums);
+void multi_hasher_free(struct multi_hasher *hasher);

@@ -64,10 +64,11 @@ int purl_parse(struct slice text, struct purl *purl, char storage[PURL_MAX])
                : 0;
 }
 
-static void add_lowered(struct buffer *out, struct slice text, bool joins)
+static void add_lowered(struct buffer *out, struct slice text, bool underscore_is_hyphen)
 {
     for (size_t i = 0; i < text.size; i++) {
-        const char c = joins && text.data[i] == '_' ? '-' : ascii_lower(text.data[i]);
+        const char c =
+            underscore_is_hyphen && text.data[i] == '_' ? '-' : ascii_lower(text.data[i]);
         url_encode(out, SLICE_OF_OBJECT(c), "");
     }
 }
@@ -108,7 +109,7 @@ void purl_format(const struct purl *purl, struct buffer *out)
     url_encode(out, purl->subpath, ":/");
 }
 
-static char space_mark(enum ecosystem ecosystem)
+static char namespace_separator(enum ecosystem ecosystem)
 {
     return ecosystem_describe(ecosystem)->names_have_group ? ':' : '/';
 }
@@ -117,7 +118,7 @@ struct purl purl_for(enum ecosystem ecosystem, struct slice name, struct slice v
 {
     struct purl purl = {ecosystem, .name = name, .version = version};
 
-    slice_cut_last(name, space_mark(ecosystem), &purl.space, &purl.name);
+    slice_cut_last(name, namespace_separator(ecosystem), &purl.space, &purl.name);
     return purl;
 }
 
@@ -128,8 +129,8 @@ struct package_name purl_package_name(const struct purl *purl)
     if (purl->space.size == 0 || ecosystem_describe(purl->ecosystem)->purl_namespace_is_vendor)
         TEXT_COPY(name.text, purl->name);
     else
-        TEXT_FORMAT(name.text, "%.*s%c%.*s", SLICE_ARGS(purl->space), space_mark(purl->ecosystem),
-                    SLICE_ARGS(purl->name));
+        TEXT_FORMAT(name.text, "%.*s%c%.*s", SLICE_ARGS(purl->space),
+                    namespace_separator(purl->ecosystem), SLICE_ARGS(purl->name));
     return name;
 }
 

@@ -1,10 +1,10 @@
 #include "lib/package/range.h"
 
 /* One pass over a range both validates the range and tests a version against it. */
-struct trial {
+struct range_match {
     const struct ecosystem_descriptor *ecosystem;
     struct slice version;
-    struct slice fault; /* the part of the range that is invalid, if any */
+    struct slice invalid; /* the part of the range that is invalid, if any */
 };
 
 static struct slice without_epoch(struct slice version, struct slice *epoch)
@@ -19,7 +19,7 @@ static struct slice without_epoch(struct slice version, struct slice *epoch)
 }
 
 /* Whether the epochs and the first `count` numbers of the two versions are equal. */
-static bool starts_alike(struct slice version, struct slice start, size_t count)
+static bool has_same_prefix(struct slice version, struct slice start, size_t count)
 {
     struct slice epoch, wanted_epoch;
 
@@ -48,7 +48,7 @@ static size_t count_numbers(struct slice version)
 /*
  * Strips a trailing wildcard from the bound, and returns whether the bound is a prefix of versions.
  */
-static bool is_family(const struct ecosystem_descriptor *ecosystem, struct slice *bound)
+static bool strip_wildcard(const struct ecosystem_descriptor *ecosystem, struct slice *bound)
 {
     bool found = false;
 
@@ -68,20 +68,20 @@ static bool looks_like_version(const struct ecosystem_descriptor *ecosystem, str
 /*
  * Compares the version with a bound. A prefix compares equal to every version that starts with it.
  */
-static int compare_to(struct trial *trial, struct slice bound, bool as_family)
+static int compare_to(struct range_match *match, struct slice bound, bool as_prefix)
 {
-    struct slice version = trial->version, whole = bound;
+    struct slice version = match->version, original = bound;
 
-    as_family |= is_family(trial->ecosystem, &bound);
-    if (slice_is(whole, "*"))
+    as_prefix |= strip_wildcard(match->ecosystem, &bound);
+    if (slice_is(original, "*"))
         return 0;
-    if (!looks_like_version(trial->ecosystem, bound))
-        trial->fault = whole.size > 0 ? whole : SLICE("its end");
-    if (as_family && starts_alike(version, bound, SIZE_MAX))
+    if (!looks_like_version(match->ecosystem, bound))
+        match->invalid = original.size > 0 ? original : SLICE("its end");
+    if (as_prefix && has_same_prefix(version, bound, SIZE_MAX))
         return 0;
-    if (trial->ecosystem->ignores_local_version && !slice_contains(bound, "+"))
+    if (match->ecosystem->ignores_local_version && !slice_contains(bound, "+"))
         slice_cut(version, '+', &version, NULL);
-    return trial->ecosystem->compare(version, bound);
+    return match->ecosystem->compare(version, bound);
 }
 
 /* How many leading numbers "^" keeps fixed: all up to and including the first that is not zero. */
@@ -89,21 +89,21 @@ static size_t count_for_caret(struct slice bound)
 {
     size_t count = 1;
 
-    while (count < count_numbers(bound) && starts_alike(bound, SLICE("0.0.0"), count))
+    while (count < count_numbers(bound) && has_same_prefix(bound, SLICE("0.0.0"), count))
         count++;
     return count;
 }
 
-static bool passes(struct trial *trial, struct slice sign, struct slice bound)
+static bool matches_bound(struct range_match *match, struct slice sign, struct slice bound)
 {
     const int order =
-        compare_to(trial, bound, trial->ecosystem->single_equals_is_prefix && slice_is(sign, "="));
+        compare_to(match, bound, match->ecosystem->single_equals_is_prefix && slice_is(sign, "="));
     const size_t numbers = count_numbers(bound);
     const struct {
         const char *sign;
-        bool holds;
+        bool matches;
         size_t fixed;
-    } meanings[] = {
+    } operators[] = {
         {"", order == 0, 0},
         {"=", order == 0, 0},
         {"==", order == 0, 0},
@@ -120,11 +120,12 @@ static bool passes(struct trial *trial, struct slice sign, struct slice bound)
         {"~=", order >= 0, MAX(numbers, 2U) - 1},
     };
 
-    for (size_t i = 0; i < ARRAY_SIZE(meanings); i++)
-        if (slice_is(sign, meanings[i].sign))
-            return meanings[i].holds && (meanings[i].fixed == 0 ||
-                                         starts_alike(trial->version, bound, meanings[i].fixed));
-    trial->fault = sign;
+    for (size_t i = 0; i < ARRAY_SIZE(operators); i++)
+        if (slice_is(sign, operators[i].sign))
+            return operators[i].matches &&
+                   (operators[i].fixed == 0 ||
+                    has_same_prefix(match->version, bound, operators[i].fixed));
+    match->invalid = sign;
     return false;
 }
 
@@ -144,9 +145,9 @@ static struct slice take_span(struct slice *rest, const char *set, bool inside)
     return span;
 }
 
-static bool passes_all(struct trial *trial, struct slice rest)
+static bool matches_all(struct range_match *match, struct slice rest)
 {
-    bool holds = true;
+    bool matches = true;
 
     do {
         struct slice sign = take_span(&rest, "<>=!^~", true);
@@ -155,62 +156,62 @@ static bool passes_all(struct trial *trial, struct slice rest)
         const struct slice bound = take_span(&rest, " ,<>=", false);
         take_span(&rest, " ,", true);
         if (sign.size == 0 && slice_strip_prefix(&rest, "- ")) {
-            holds &= passes(trial, SLICE(">="), bound);
-            holds &= passes(trial, SLICE("<="), take_span(&rest, " ,", false));
+            matches &= matches_bound(match, SLICE(">="), bound);
+            matches &= matches_bound(match, SLICE("<="), take_span(&rest, " ,", false));
         } else {
-            holds &= passes(trial, sign, bound);
+            matches &= matches_bound(match, sign, bound);
         }
         take_span(&rest, " ,", true);
     } while (rest.size > 0);
-    return holds;
+    return matches;
 }
 
-static bool passes_interval(struct trial *trial, struct slice *rest)
+static bool matches_interval(struct range_match *match, struct slice *rest)
 {
-    const bool holds_low = slice_strip_prefix(rest, "[");
-    const bool opens = holds_low || slice_strip_prefix(rest, "(");
+    const bool includes_low = slice_strip_prefix(rest, "[");
+    const bool opens = includes_low || slice_strip_prefix(rest, "(");
     struct slice low = take_span(rest, "])", false), high = low;
-    const bool holds_high = slice_strip_prefix(rest, "]");
-    bool holds = true;
+    const bool includes_high = slice_strip_prefix(rest, "]");
+    bool matches = true;
 
-    if (!opens || !(holds_high || slice_strip_prefix(rest, ")")) || low.size == 0)
-        trial->fault = SLICE("its brackets");
+    if (!opens || !(includes_high || slice_strip_prefix(rest, ")")) || low.size == 0)
+        match->invalid = SLICE("its brackets");
     slice_cut(low, ',', &low, &high);
     if (slice_trim(low).size > 0)
-        holds &= passes(trial, slice_of(holds_low ? ">=" : ">"), slice_trim(low));
+        matches &= matches_bound(match, slice_of(includes_low ? ">=" : ">"), slice_trim(low));
     if (slice_trim(high).size > 0)
-        holds &= passes(trial, slice_of(holds_high ? "<=" : "<"), slice_trim(high));
+        matches &= matches_bound(match, slice_of(includes_high ? "<=" : "<"), slice_trim(high));
     take_span(rest, " ,", true);
-    return holds;
+    return matches;
 }
 
-static bool passes_any(struct trial *trial, struct slice rest)
+static bool matches_any(struct range_match *match, struct slice rest)
 {
-    bool holds = rest.size == 0;
+    bool matches = rest.size == 0;
 
-    while (rest.size > 0 && trial->fault.size == 0) {
+    while (rest.size > 0 && match->invalid.size == 0) {
         if (slice_starts_with(rest, "[") || slice_starts_with(rest, "("))
-            holds |= passes_interval(trial, &rest);
+            matches |= matches_interval(match, &rest);
         else
-            holds |= passes_all(trial, slice_trim(take_span(&rest, "|", false)));
+            matches |= matches_all(match, slice_trim(take_span(&rest, "|", false)));
         take_span(&rest, "| ", true);
     }
-    return holds;
+    return matches;
 }
 
 int version_range_check(enum ecosystem ecosystem, struct slice range, struct error *error)
 {
-    struct trial trial = {ecosystem_describe(ecosystem), SLICE("0"), {0}};
+    struct range_match match = {ecosystem_describe(ecosystem), SLICE("0"), {0}};
 
-    passes_any(&trial, range);
-    return trial.fault.size == 0
+    matches_any(&match, range);
+    return match.invalid.size == 0
                ? 0
                : FAIL(error, -EINVAL,
                       "'%.*s' is not a version or a range like '>=1.2,<2'; see %.*s",
-                      SLICE_ARGS(range), SLICE_ARGS(trial.fault));
+                      SLICE_ARGS(range), SLICE_ARGS(match.invalid));
 }
 
 bool version_range_holds(enum ecosystem ecosystem, struct slice range, struct slice version)
 {
-    return passes_any(&(struct trial){ecosystem_describe(ecosystem), version, {0}}, range);
+    return matches_any(&(struct range_match){ecosystem_describe(ecosystem), version, {0}}, range);
 }

@@ -99,7 +99,7 @@ bool registry_serves_tenant(const struct registry *registry, const char *tenant)
     return !registry->tenants[0];
 }
 
-bool claims_cover(struct slice claims, struct slice name)
+bool claims_match(struct slice claims, struct slice name)
 {
     for (struct slice glob; slice_next_word(&claims, &glob);)
         if (package_glob_matches(glob, name))
@@ -107,13 +107,13 @@ bool claims_cover(struct slice claims, struct slice name)
     return false;
 }
 
-const struct registry *registries_find_claimant(const struct registries *registries,
-                                                enum ecosystem ecosystem, struct slice name)
+const struct registry *registries_find_owner(const struct registries *registries,
+                                             enum ecosystem ecosystem, struct slice name)
 {
     for (const struct registry *each = registries->all; each < registries->all + registries->count;
          each++)
         if (each->ecosystem == ecosystem && each->claims[0] &&
-            claims_cover(slice_of(each->claims),
+            claims_match(slice_of(each->claims),
                          slice_of(ecosystem_normalise(ecosystem, name).text)))
             return each;
     return NULL;
@@ -122,11 +122,11 @@ const struct registry *registries_find_claimant(const struct registries *registr
 static bool root_is_at(const struct registry *registry, const struct registry_root *root,
                        const struct authority *where)
 {
-    const bool is_further = has_host(registry, &where->name);
+    const bool is_alias = has_host(registry, &where->name);
 
-    return (is_further || authority_same_host(&root->authority, where)) &&
+    return (is_alias || authority_same_host(&root->authority, where)) &&
            (where->port == 0 || where->port == 443 || where->port == root->clear_port ||
-            where->port == root->authority.port || (is_further && where->port == 80));
+            where->port == root->authority.port || (is_alias && where->port == 80));
 }
 
 bool registry_is_at(const struct registry *registry, const struct authority *where)

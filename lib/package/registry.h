@@ -69,10 +69,10 @@ const char *registry_mirror_suffix(const struct registry *registry);
 bool registry_serves_tenant(const struct registry *registry, const char *tenant);
 
 /* Whether any glob in the list `claims` matches a normalised package name. */
-bool claims_cover(struct slice claims, struct slice name);
+bool claims_match(struct slice claims, struct slice name);
 /* Returns the registry that claims the package, and so is its only permitted source; or NULL. */
-const struct registry *registries_find_claimant(const struct registries *registries,
-                                                enum ecosystem ecosystem, struct slice name);
+const struct registry *registries_find_owner(const struct registries *registries,
+                                             enum ecosystem ecosystem, struct slice name);
 
 /* Whether guests reach the registry at this host and port. Port 0 matches any port. */
 bool registry_is_at(const struct registry *registry, const struct authority *where);

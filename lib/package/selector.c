@@ -21,7 +21,7 @@ static int fill(struct selector *selector, enum ecosystem ecosystem, struct slic
     return version_range_check(ecosystem, range, error);
 }
 
-static size_t measure_name(enum ecosystem ecosystem, struct slice text)
+static size_t name_length(enum ecosystem ecosystem, struct slice text)
 {
     size_t size = slice_starts_with(text, "@"), colons = 0;
 
@@ -35,7 +35,7 @@ static size_t measure_name(enum ecosystem ecosystem, struct slice text)
 static int parse_in(enum ecosystem ecosystem, struct slice text, struct selector *selector,
                     struct error *error)
 {
-    const struct slice name = slice_head(text, measure_name(ecosystem, text));
+    const struct slice name = slice_head(text, name_length(ecosystem, text));
     struct slice range = slice_trim(slice_skip(text, name.size));
 
     if ((slice_strip_prefix(&range, "@") || slice_strip_prefix(&range, ":")) && range.size == 0)

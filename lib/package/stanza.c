@@ -6,9 +6,9 @@ static bool is_blank(struct slice line)
 }
 
 /* Returns the part of `text` before `rest`, which must be a tail of `text`. */
-static struct slice before(struct slice whole, struct slice rest)
+static struct slice before(struct slice text, struct slice rest)
 {
-    return slice_head(whole, whole.size - rest.size);
+    return slice_head(text, text.size - rest.size);
 }
 
 bool stanza_next(struct slice *rest, struct slice *stanza)

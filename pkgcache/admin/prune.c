@@ -8,74 +8,73 @@
 #include "pkgcache/store/known_hashes.h"
 
 enum {
-    ROWS_EACH_STEP = 32
+    ROWS_PER_STEP = 32
 };
 
-struct pruning {
+struct cache_prune_state {
     bool has_begun, has_forgotten, takes_all;
     uint64_t used_before_us;
     char key[KEY_MAX];
-    struct stock stock;
+    struct object_cursor cursor;
     uint64_t count, size;
 };
 
-static int begin(struct chore *chore, struct pruning *pruning)
+static int begin(struct admin_task *task, struct cache_prune_state *state)
 {
-    const json_t *unused = json_object_get(chore->wishes, "unused");
+    const json_t *unused = json_object_get(task->options, "unused");
     uint64_t ms = 0;
 
-    if (chore_check_package(chore) < 0 ||
-        (unused && units_parse_duration(json_slice(unused), &ms, &chore->error) < 0))
+    if (admin_task_check_query(task) < 0 ||
+        (unused && units_parse_duration(json_slice(unused), &ms, &task->error) < 0))
         return -EINVAL;
-    pruning->takes_all = json_is_true(json_object_get(chore->wishes, "all"));
-    if ((unused != NULL) + pruning->takes_all +
-            (json_object_get(chore->wishes, "package") != NULL) >
+    state->takes_all = json_is_true(json_object_get(task->options, "all"));
+    if ((unused != NULL) + state->takes_all + (json_object_get(task->options, "package") != NULL) >
         1)
-        return FAIL(&chore->error, -EINVAL, "give only one of package, unused and all");
-    pruning->used_before_us =
-        pruning->takes_all ? UINT64_MAX
-        : unused           ? (clock_wall_us() / 1000 - MIN(ms, clock_wall_us() / 1000)) * 1000
-                           : 0;
-    pruning->has_forgotten = !pruning->takes_all && !json_object_get(chore->wishes, "package");
-    pruning->has_begun = true;
-    return CHORE_GOES_ON;
+        return FAIL(&task->error, -EINVAL, "give only one of package, unused and all");
+    state->used_before_us = state->takes_all ? UINT64_MAX
+                            : unused
+                                ? (clock_wall_us() / 1000 - MIN(ms, clock_wall_us() / 1000)) * 1000
+                                : 0;
+    state->has_forgotten = !state->takes_all && !json_object_get(task->options, "package");
+    state->has_begun = true;
+    return ADMIN_CONTINUE;
 }
 
-static void forget_next(struct chore *chore, struct pruning *pruning)
+static void forget_next(struct admin_task *task, struct cache_prune_state *state)
 {
-    struct store *store = &chore->cache->store;
+    struct cache_store *store = &task->cache->store;
     char purl[PURL_MAX];
 
-    pruning->has_forgotten = !memory_next(store, pruning->key, purl);
-    if (pruning->has_forgotten || !chore_means(chore, slice_of(purl)))
+    state->has_forgotten = !known_hashes_next(store, state->key, purl);
+    if (state->has_forgotten || !admin_task_selects(task, slice_of(purl)))
         return;
-    store_drop(store, pruning->key);
-    memory_forget(store, pruning->key);
-    if (!pruning->takes_all)
-        chore_say(chore, json_pack("{ss}", "purl", purl));
+    store_drop(store, state->key);
+    known_hashes_forget(store, state->key);
+    if (!state->takes_all)
+        admin_task_write_line(task, json_pack("{ss}", "purl", purl));
 }
 
-static int step(struct chore *chore)
+static int step(struct admin_task *task)
 {
-    struct pruning *pruning = chore->state;
-    struct store *store = &chore->cache->store;
+    struct cache_prune_state *state = task->state;
+    struct cache_store *store = &task->cache->store;
 
-    if (!pruning->has_begun)
-        return begin(chore, pruning);
-    for (size_t i = 0; i < ROWS_EACH_STEP; i++) {
-        if (!pruning->has_forgotten) {
-            forget_next(chore, pruning);
-        } else if (!store_next_object(store, &pruning->stock)) {
-            return chore_finish(chore, json_pack("{sI sI}", "files", (json_int_t)pruning->count,
-                                                 "size", (json_int_t)pruning->size));
-        } else if (!pruning->stock.is_named || pruning->stock.used_us < pruning->used_before_us) {
-            store_remove(store, &pruning->stock.object);
-            pruning->count++;
-            pruning->size += pruning->stock.object.size;
+    if (!state->has_begun)
+        return begin(task, state);
+    for (size_t i = 0; i < ROWS_PER_STEP; i++) {
+        if (!state->has_forgotten) {
+            forget_next(task, state);
+        } else if (!store_next_object(store, &state->cursor)) {
+            return admin_task_finish(task, json_pack("{sI sI}", "files", (json_int_t)state->count,
+                                                     "size", (json_int_t)state->size));
+        } else if (!state->cursor.is_referenced || state->cursor.used_us < state->used_before_us) {
+            store_remove(store, &state->cursor.object);
+            state->count++;
+            state->size += state->cursor.object.size;
         }
     }
-    return CHORE_GOES_ON;
+    return ADMIN_CONTINUE;
 }
 
-const struct chore_calls chore_prune = {"prune", "package unused all", sizeof(struct pruning), step,
-                                        NULL};
+const struct admin_command admin_prune = {"prune", "package unused all",
+                                          sizeof(struct cache_prune_state), step, NULL};

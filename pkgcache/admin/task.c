@@ -7,202 +7,205 @@
 #define READ_SIZE (256 * KIB)
 
 enum {
-    CHORES_MAX = 16
+    ADMIN_TASKS_MAX = 16
 };
 
-static void destroy(struct chore *chore)
+static void destroy(struct admin_task *task)
 {
-    stream_close(&chore->stream);
-    chore->is_abandoned = true;
-    if (chore->is_offloaded)
+    stream_close(&task->stream);
+    task->is_abandoned = true;
+    if (task->is_offloaded)
         return;
-    if (chore->state && chore->calls->release)
-        chore->calls->release(chore);
-    chore->cache->chore_count--;
-    json_decref(chore->wishes);
-    buffer_free(&chore->input);
-    buffer_free(&chore->output);
-    buffer_free(&chore->frames);
-    free(chore->state);
-    free(chore);
+    if (task->state && task->command->release)
+        task->command->release(task);
+    task->cache->admin_task_count--;
+    json_decref(task->options);
+    buffer_free(&task->input);
+    buffer_free(&task->output);
+    buffer_free(&task->frames);
+    free(task->state);
+    free(task);
 }
 
-void chore_say(struct chore *chore, json_t *line)
+void admin_task_write_line(struct admin_task *task, json_t *line)
 {
     CLEANUP(free_pointer) char *text = json_dumps(line, JSON_COMPACT);
 
     json_decref(line);
-    buffer_format(&chore->output, "%s\n", text ? text : "{}");
+    buffer_format(&task->output, "%s\n", text ? text : "{}");
 }
 
-int chore_finish(struct chore *chore, json_t *summary)
+int admin_task_finish(struct admin_task *task, json_t *summary)
 {
-    chore_say(chore, json_pack("{so}", "done", summary));
-    return CHORE_IS_DONE;
+    admin_task_write_line(task, json_pack("{so}", "done", summary));
+    return ADMIN_DONE;
 }
 
-int chore_check_package(struct chore *chore)
+int admin_task_check_query(struct admin_task *task)
 {
-    const json_t *wish = json_object_get(chore->wishes, "package");
-    return wish ? selector_check_query(json_slice(wish), &chore->error) : 0;
+    const json_t *option = json_object_get(task->options, "package");
+    return option ? selector_check_query(json_slice(option), &task->error) : 0;
 }
 
-bool chore_means(const struct chore *chore, struct slice purl)
+bool admin_task_selects(const struct admin_task *task, struct slice purl)
 {
-    const json_t *wish = json_object_get(chore->wishes, "package");
-    return !wish || selector_query_matches(json_slice(wish), purl);
+    const json_t *option = json_object_get(task->options, "package");
+    return !option || selector_query_matches(json_slice(option), purl);
 }
 
-static int check_wishes(struct chore *chore)
+static int check_options(struct admin_task *task)
 {
     const char *key;
     json_t *value;
 
-    json_object_foreach(chore->wishes, key, value) {
+    json_object_foreach(task->options, key, value) {
         bool is_known = false;
-        for (struct slice rest = slice_of(chore->calls->wishes), word;
+        for (struct slice rest = slice_of(task->command->options), word;
              slice_next_word(&rest, &word);)
             is_known |= slice_is(word, key);
         if (!is_known)
-            return FAIL(&chore->error, -EINVAL, "unknown member '%.40s'", key);
+            return FAIL(&task->error, -EINVAL, "unknown member '%.40s'", key);
         if (strcmp(key, "all") == 0 ? !json_is_boolean(value) : !json_is_string(value))
-            return FAIL(&chore->error, -EINVAL, "'%s' has a value of the wrong type", key);
+            return FAIL(&task->error, -EINVAL, "'%s' has a value of the wrong type", key);
     }
     return 0;
 }
 
-static int begin(struct chore *chore)
+static int begin(struct admin_task *task)
 {
-    static const struct chore_calls *const all[] = {&chore_list, &chore_prune,  &chore_verify,
-                                                    &chore_warm, &chore_export, &chore_import};
+    static const struct admin_command *const all[] = {&admin_list, &admin_prune,  &admin_verify,
+                                                      &admin_warm, &admin_export, &admin_import};
     struct slice line;
 
-    if (!slice_cut(buffer_slice(&chore->input), '\n', &line, NULL))
-        return CHORE_IS_HUNGRY;
+    if (!slice_cut(buffer_slice(&task->input), '\n', &line, NULL))
+        return ADMIN_NEEDS_INPUT;
 
     CLEANUP(json_release) json_t *request = json_parse(line, NULL);
-    buffer_consume(&chore->input, line.size + 1);
-    chore->wishes = json_incref(json_object_get(request, "wishes"));
+    buffer_consume(&task->input, line.size + 1);
+    task->options = json_incref(json_object_get(request, "wishes"));
     for (size_t i = 0; i < ARRAY_SIZE(all); i++)
         if (strcmp(json_text(request, "chore"), all[i]->name) == 0)
-            chore->calls = all[i];
-    if (!chore->calls || !json_is_object(chore->wishes))
-        return FAIL(&chore->error, -EINVAL, "the body must be an object");
-    if (chore->cache->chore_count > CHORES_MAX)
-        return FAIL(&chore->error, -EBUSY, "the cache is busy with %d other chores", CHORES_MAX);
-    chore->state = calloc(1, chore->calls->state_size);
-    return chore->state ? check_wishes(chore) : FAIL_MEMORY(&chore->error);
+            task->command = all[i];
+    if (!task->command || !json_is_object(task->options))
+        return FAIL(&task->error, -EINVAL, "the body must be an object");
+    if (task->cache->admin_task_count > ADMIN_TASKS_MAX)
+        return FAIL(&task->error, -EBUSY, "the cache is busy with %d other chores",
+                    ADMIN_TASKS_MAX);
+    task->state = calloc(1, task->command->state_size);
+    return task->state ? check_options(task) : FAIL_MEMORY(&task->error);
 }
 
-static void add_frame(struct chore *chore, enum chore_frame type, struct slice payload)
+static void add_frame(struct admin_task *task, enum chore_frame type, struct slice payload)
 {
-    buffer_add_integer(&chore->frames, type, 1);
-    buffer_add_prefixed(&chore->frames, payload, 4);
+    buffer_add_integer(&task->frames, type, 1);
+    buffer_add_prefixed(&task->frames, payload, 4);
 }
 
-static void take_step(struct chore *chore)
+static void run_step(struct admin_task *task)
 {
-    if (chore->status == CHORE_IS_HUNGRY) {
-        ssize_t got = stream_read(&chore->stream, &chore->input, READ_SIZE);
+    if (task->status == ADMIN_NEEDS_INPUT) {
+        ssize_t got = stream_read(&task->stream, &task->input, READ_SIZE);
         if (got == -EAGAIN)
             return;
-        chore->status = got > 0 ? CHORE_GOES_ON : FAIL(&chore->error, -EINVAL, "it is cut short");
+        task->status = got > 0 ? ADMIN_CONTINUE : FAIL(&task->error, -EINVAL, "it is cut short");
     }
-    if (chore->status == CHORE_GOES_ON)
-        chore->status = chore->calls ? chore->calls->step(chore) : begin(chore);
-    if (chore->is_offloaded)
+    if (task->status == ADMIN_CONTINUE)
+        task->status = task->command ? task->command->step(task) : begin(task);
+    if (task->is_offloaded)
         return;
-    if (chore->output.failed)
-        chore->status = FAIL_MEMORY(&chore->error);
-    else if (buffer_size(&chore->output) > 0)
-        add_frame(chore, CHORE_OUTPUT, buffer_slice(&chore->output));
-    buffer_clear(&chore->output);
-    chore->is_over = chore->status < 0 || chore->status == CHORE_IS_DONE;
-    if (chore->is_over)
-        add_frame(chore,
-                  chore->status == CHORE_IS_DONE ? CHORE_END
-                  : chore->status == -EINVAL     ? CHORE_REFUSED
-                                                 : CHORE_FAILED,
-                  slice_of(chore->status < 0 ? chore->error.text : ""));
+    if (task->output.failed)
+        task->status = FAIL_MEMORY(&task->error);
+    else if (buffer_size(&task->output) > 0)
+        add_frame(task, CHORE_OUTPUT, buffer_slice(&task->output));
+    buffer_clear(&task->output);
+    task->is_over = task->status < 0 || task->status == ADMIN_DONE;
+    if (task->is_over)
+        add_frame(task,
+                  task->status == ADMIN_DONE ? CHORE_END
+                  : task->status == -EINVAL  ? CHORE_REFUSED
+                                             : CHORE_FAILED,
+                  slice_of(task->status < 0 ? task->error.text : ""));
 }
 
 static void on_ready(void *owner, unsigned ready)
 {
-    struct chore *chore = owner;
+    struct admin_task *task = owner;
 
     (void)ready;
-    if (buffer_size(&chore->frames) == 0 && !chore->is_over && !chore->is_offloaded)
-        take_step(chore);
+    if (buffer_size(&task->frames) == 0 && !task->is_over && !task->is_offloaded)
+        run_step(task);
 
-    int status = chore->frames.failed ? -ENOMEM : stream_flush(&chore->stream, &chore->frames);
-    if (status == 0 ? chore->is_over : status != -EAGAIN)
-        destroy(chore);
-    else if (status == -EAGAIN || chore->status == CHORE_GOES_ON)
-        stream_want(&chore->stream, WATCH_WRITE);
+    int status = task->frames.failed ? -ENOMEM : stream_flush(&task->stream, &task->frames);
+    if (status == 0 ? task->is_over : status != -EAGAIN)
+        destroy(task);
+    else if (status == -EAGAIN || task->status == ADMIN_CONTINUE)
+        stream_want(&task->stream, WATCH_WRITE);
     else
-        stream_want(&chore->stream, chore->status == CHORE_IS_HUNGRY ? WATCH_READ : 0);
+        stream_want(&task->stream, task->status == ADMIN_NEEDS_INPUT ? WATCH_READ : 0);
 }
 
-void chore_resume(struct chore *chore)
+void admin_task_resume(struct admin_task *task)
 {
-    if (chore->status == CHORE_WAITS)
-        chore->status = CHORE_GOES_ON;
-    stream_want(&chore->stream, WATCH_WRITE);
+    if (task->status == ADMIN_WAITING)
+        task->status = ADMIN_CONTINUE;
+    stream_want(&task->stream, WATCH_WRITE);
 }
 
-struct offloaded {
-    struct task task;
-    struct chore *chore;
-    int (*work)(struct chore *chore);
+struct admin_offload {
+    struct task offload_task;
+    struct admin_task *task;
+    int (*work)(struct admin_task *task);
     int status;
 };
 
-static void run_work(struct task *task)
+static void run_work(struct task *offload_task)
 {
-    struct offloaded *offloaded = CONTAINER_OF(task, struct offloaded, task);
-    offloaded->status = offloaded->work(offloaded->chore);
+    struct admin_offload *offloaded =
+        CONTAINER_OF(offload_task, struct admin_offload, offload_task);
+    offloaded->status = offloaded->work(offloaded->task);
 }
 
-static void finish_work(struct task *task)
+static void finish_work(struct task *offload_task)
 {
-    struct offloaded *offloaded = CONTAINER_OF(task, struct offloaded, task);
-    struct chore *chore = offloaded->chore;
+    struct admin_offload *offloaded =
+        CONTAINER_OF(offload_task, struct admin_offload, offload_task);
+    struct admin_task *task = offloaded->task;
 
-    chore->is_offloaded = false;
-    chore->status = MIN(offloaded->status, (int)CHORE_GOES_ON);
+    task->is_offloaded = false;
+    task->status = MIN(offloaded->status, (int)ADMIN_CONTINUE);
     free(offloaded);
-    if (chore->is_abandoned)
-        destroy(chore);
+    if (task->is_abandoned)
+        destroy(task);
     else
-        chore_resume(chore);
+        admin_task_resume(task);
 }
 
-int chore_offload(struct chore *chore, int (*work)(struct chore *chore))
+int admin_task_offload(struct admin_task *task, int (*work)(struct admin_task *task))
 {
-    struct offloaded *offloaded = malloc(sizeof(*offloaded));
+    struct admin_offload *offloaded = malloc(sizeof(*offloaded));
 
     if (offloaded)
-        *offloaded = (struct offloaded){{.work = run_work, .done = finish_work}, chore, work, 0};
-    chore->is_offloaded =
-        offloaded && offload_submit(&chore->cache->helpers[HELPER_SLOW], &offloaded->task) == 0;
-    if (chore->is_offloaded)
-        return CHORE_WAITS;
+        *offloaded = (struct admin_offload){{.work = run_work, .done = finish_work}, task, work, 0};
+    task->is_offloaded = offloaded && offload_submit(&task->cache->helpers[HELPER_SLOW],
+                                                     &offloaded->offload_task) == 0;
+    if (task->is_offloaded)
+        return ADMIN_WAITING;
     free(offloaded);
-    return FAIL_MEMORY(&chore->error);
+    return FAIL_MEMORY(&task->error);
 }
 
-void chore_start(struct pkgcache *cache, int fd)
+void admin_task_start(struct pkgcache *cache, int fd)
 {
-    struct chore *chore = fd < 0 ? NULL : malloc(sizeof(*chore));
+    struct admin_task *task = fd < 0 ? NULL : malloc(sizeof(*task));
 
-    if (!chore) {
+    if (!task) {
         fd_close(&fd);
         return;
     }
-    *chore = (struct chore){cache, .input = BUFFER_UP_TO(INPUT_MAX),
-                            .output = BUFFER_UP_TO(CHORE_FRAME_MAX),
-                            .frames = BUFFER_UP_TO(2 * CHORE_FRAME_MAX), .status = CHORE_IS_HUNGRY};
-    cache->chore_count++;
-    stream_open(&chore->stream, cache->worker.loop, fd, on_ready, chore);
-    stream_want(&chore->stream, WATCH_READ);
+    *task = (struct admin_task){
+        cache, .input = BUFFER_UP_TO(INPUT_MAX), .output = BUFFER_UP_TO(CHORE_FRAME_MAX),
+        .frames = BUFFER_UP_TO(2 * CHORE_FRAME_MAX), .status = ADMIN_NEEDS_INPUT};
+    cache->admin_task_count++;
+    stream_open(&task->stream, cache->worker.loop, fd, on_ready, task);
+    stream_want(&task->stream, WATCH_READ);
 }

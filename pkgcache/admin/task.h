@@ -11,17 +11,17 @@
 #include "pkgcache/pkgcache.h"
 
 /* The result of a step. A step fails with -EINVAL if the operator's input is at fault. */
-enum progress {
-    CHORE_GOES_ON,
-    CHORE_IS_HUNGRY, /* run the next step when more input has arrived */
-    CHORE_WAITS,     /* run the next step after admin_task_resume() */
-    CHORE_IS_DONE,
+enum admin_progress {
+    ADMIN_CONTINUE,
+    ADMIN_NEEDS_INPUT, /* run the next step when more input has arrived */
+    ADMIN_WAITING,     /* run the next step after admin_task_resume() */
+    ADMIN_DONE,
 };
 
-struct chore {
+struct admin_task {
     struct pkgcache *cache;
-    const struct chore_calls *calls;
-    json_t *wishes;
+    const struct admin_command *command;
+    json_t *options;
     void *state; /* the command's own state, initially zeroed */
     struct buffer input, output;
     struct error error;
@@ -33,35 +33,35 @@ struct chore {
     bool is_offloaded, is_abandoned, is_over;
 };
 
-struct chore_calls {
-    const char *name, *wishes; /* `options` lists the accepted options, separated by spaces */
+struct admin_command {
+    const char *name, *options; /* `options` lists the accepted options, separated by spaces */
     size_t state_size;
-    int (*step)(struct chore *chore);
-    void (*release)(struct chore *chore); /* may be NULL */
+    int (*step)(struct admin_task *task);
+    void (*release)(struct admin_task *task); /* may be NULL */
 };
 
-extern const struct chore_calls chore_list, chore_prune, chore_verify, chore_warm, chore_export,
-    chore_import;
+extern const struct admin_command admin_list, admin_prune, admin_verify, admin_warm, admin_export,
+    admin_import;
 
 /* Starts a task on a socket from control. Takes ownership of the descriptor. */
-void chore_start(struct pkgcache *cache, int fd);
+void admin_task_start(struct pkgcache *cache, int fd);
 
 /*
  * Runs `work` on a helper thread, where it may use the task but not the store. The step must return
  * this function's result. The next step runs when `work` has succeeded.
  */
-int chore_offload(struct chore *chore, int (*work)(struct chore *chore));
-void chore_resume(struct chore *chore);
+int admin_task_offload(struct admin_task *task, int (*work)(struct admin_task *task));
+void admin_task_resume(struct admin_task *task);
 
 /* Writes one line of output. Takes ownership of `line`. */
-void chore_say(struct chore *chore, json_t *line);
+void admin_task_write_line(struct admin_task *task, json_t *line);
 /* Writes the last line, taking ownership of `summary`. Returns ADMIN_DONE. */
-int chore_finish(struct chore *chore, json_t *summary);
+int admin_task_finish(struct admin_task *task, json_t *summary);
 
 /* Fails if the option `package` is present and is not a valid query. */
-MUST_CHECK int chore_check_package(struct chore *chore);
+MUST_CHECK int admin_task_check_query(struct admin_task *task);
 /* Whether the purl matches the option `package`. Without that option, every purl matches. */
-bool chore_means(const struct chore *chore, struct slice purl);
+bool admin_task_selects(const struct admin_task *task, struct slice purl);
 
 /* Sorts after every store key. */
 #define LAST_KEY "\x7f"

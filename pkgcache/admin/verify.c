@@ -9,73 +9,76 @@
 
 #define STEP_SIZE MIB
 
-struct check {
-    struct stock stock;
+struct cache_verify_state {
+    struct object_cursor cursor;
     struct hasher *hasher;
     bool is_reading;
     int file;
-    uint64_t read, count, size, spoilt;
+    uint64_t read, count, size, corrupt;
 };
 
-static void conclude(struct chore *chore, struct check *check, const char *fault)
+static void finish_object(struct admin_task *task, struct cache_verify_state *state,
+                          const char *problem)
 {
-    const struct digest digest = hasher_finish(check->hasher);
-    const struct object *object = &check->stock.object;
+    const struct digest digest = hasher_finish(state->hasher);
+    const struct store_object *object = &state->cursor.object;
 
-    if (!fault && (check->read != object->size || !digest_equal(&digest, &object->digest)))
-        fault = "its contents have changed";
-    if (fault) {
-        chore_say(chore, json_pack("{ss+ ss}", "digest",
-                                   "sha256:", digest_format(&object->digest).text, "fault", fault));
-        store_remove(&chore->cache->store, object);
-        check->spoilt++;
+    if (!problem && (state->read != object->size || !digest_equal(&digest, &object->digest)))
+        problem = "its contents have changed";
+    if (problem) {
+        admin_task_write_line(task, json_pack("{ss+ ss}", "digest",
+                                              "sha256:", digest_format(&object->digest).text,
+                                              "fault", problem));
+        store_remove(&task->cache->store, object);
+        state->corrupt++;
     }
-    check->count++;
-    check->size += object->size;
-    check->is_reading = false;
-    fd_close(&check->file);
+    state->count++;
+    state->size += object->size;
+    state->is_reading = false;
+    fd_close(&state->file);
 }
 
-static int step(struct chore *chore)
+static int step(struct admin_task *task)
 {
-    struct check *check = chore->state;
+    struct cache_verify_state *state = task->state;
 
-    if (!check->hasher && !(check->hasher = hasher_new()))
-        return FAIL_MEMORY(&chore->error);
-    if (!check->is_reading) {
-        if (!store_next_object(&chore->cache->store, &check->stock))
-            return chore_finish(chore, json_pack("{sI sI sI}", "files", (json_int_t)check->count,
-                                                 "size", (json_int_t)check->size, "spoilt",
-                                                 (json_int_t)check->spoilt));
-        check->file = store_peek(&chore->cache->store, &check->stock.object);
-        check->read = 0;
-        check->is_reading = true;
+    if (!state->hasher && !(state->hasher = hasher_new()))
+        return FAIL_MEMORY(&task->error);
+    if (!state->is_reading) {
+        if (!store_next_object(&task->cache->store, &state->cursor))
+            return admin_task_finish(
+                task, json_pack("{sI sI sI}", "files", (json_int_t)state->count, "size",
+                                (json_int_t)state->size, "spoilt", (json_int_t)state->corrupt));
+        state->file = store_peek_object(&task->cache->store, &state->cursor.object);
+        state->read = 0;
+        state->is_reading = true;
     }
-    if (check->file < 0 && check->file != -ENOENT)
-        return FAIL_CAUSE(&chore->error, check->file, "cannot open a file of the cache");
+    if (state->file < 0 && state->file != -ENOENT)
+        return FAIL_CAUSE(&task->error, state->file, "cannot open a file of the cache");
 
-    char *room = buffer_reserve(&chore->input, STEP_SIZE);
+    char *room = buffer_reserve(&task->input, STEP_SIZE);
     if (!room)
-        return FAIL_MEMORY(&chore->error);
+        return FAIL_MEMORY(&task->error);
 
-    const ssize_t got = check->file < 0 ? -1 : read(check->file, room, STEP_SIZE);
-    hasher_add(check->hasher, (struct slice){room, (size_t)MAX(got, 0)});
-    check->read += (size_t)MAX(got, 0);
+    const ssize_t got = state->file < 0 ? -1 : read(state->file, room, STEP_SIZE);
+    hasher_add(state->hasher, (struct slice){room, (size_t)MAX(got, 0)});
+    state->read += (size_t)MAX(got, 0);
     if (got <= 0)
-        conclude(chore, check,
-                 got == 0          ? NULL
-                 : check->file < 0 ? "it is missing"
-                                   : "it cannot be read");
-    return CHORE_GOES_ON;
+        finish_object(task, state,
+                      got == 0          ? NULL
+                      : state->file < 0 ? "it is missing"
+                                        : "it cannot be read");
+    return ADMIN_CONTINUE;
 }
 
-static void release(struct chore *chore)
+static void release(struct admin_task *task)
 {
-    struct check *check = chore->state;
+    struct cache_verify_state *state = task->state;
 
-    hasher_free(&check->hasher);
-    if (check->is_reading)
-        fd_close(&check->file);
+    hasher_free(&state->hasher);
+    if (state->is_reading)
+        fd_close(&state->file);
 }
 
-const struct chore_calls chore_verify = {"verify", "", sizeof(struct check), step, release};
+const struct admin_command admin_verify = {"verify", "", sizeof(struct cache_verify_state), step,
+                                           release};

@@ -6,114 +6,116 @@
 #include "pkgcache/request/request.h"
 
 enum {
-    AT_ONCE = 12
+    PARALLEL_REQUESTS = 12
 };
 
-struct warming_slot {
-    struct warming warming;
-    struct chore *chore;
+struct warm_slot {
+    struct warm_request warm_request;
+    struct admin_task *task;
 };
 
-struct warmth {
+struct cache_warm_state {
     struct buffer parsed;
     struct slice rest;
     enum ecosystem ecosystem;
     char registry[REGISTRY_WORD_MAX]; /* empty until the pins have been parsed */
-    struct warming_slot slots[AT_ONCE];
+    struct warm_slot slots[PARALLEL_REQUESTS];
     uint64_t total, failed;
 };
 
-static int parse(struct chore *chore)
+static int parse(struct admin_task *task)
 {
-    struct warmth *warmth = chore->state;
+    struct cache_warm_state *state = task->state;
 
-    warmth->parsed = BUFFER_UP_TO(LOCKFILE_SIZE_MAX);
-    return lockfile_parse(json_text(chore->wishes, "file"),
-                          json_slice(json_object_get(chore->wishes, "text")), &warmth->parsed,
-                          &chore->error);
+    state->parsed = BUFFER_UP_TO(LOCKFILE_SIZE_MAX);
+    return lockfile_parse(json_text(task->options, "file"),
+                          json_slice(json_object_get(task->options, "text")), &state->parsed,
+                          &task->error);
 }
 
-static int begin(struct chore *chore, struct warmth *warmth)
+static int begin(struct admin_task *task, struct cache_warm_state *state)
 {
-    const json_t *pins = json_object_get(chore->wishes, "pins");
+    const json_t *pins = json_object_get(task->options, "pins");
     struct pin pin;
 
-    if (!pins && !json_object_get(chore->wishes, "file"))
-        return FAIL(&chore->error, -EINVAL, "give a lockfile's name in 'file', and its 'text'");
-    if (!pins && buffer_size(&warmth->parsed) == 0)
-        return chore_offload(chore, parse);
-    warmth->rest = pins ? json_slice(pins) : buffer_slice(&warmth->parsed);
+    if (!pins && !json_object_get(task->options, "file"))
+        return FAIL(&task->error, -EINVAL, "give a lockfile's name in 'file', and its 'text'");
+    if (!pins && buffer_size(&state->parsed) == 0)
+        return admin_task_offload(task, parse);
+    state->rest = pins ? json_slice(pins) : buffer_slice(&state->parsed);
 
-    int status = pins_take_ecosystem(&warmth->rest);
-    warmth->ecosystem = (enum ecosystem)MAX(status, 0);
-    for (struct slice rest = warmth->rest;
-         status >= 0 && (status = pins_next(&rest, warmth->ecosystem, &pin)) > 0;)
-        warmth->total++;
+    int status = pins_take_ecosystem(&state->rest);
+    state->ecosystem = (enum ecosystem)MAX(status, 0);
+    for (struct slice rest = state->rest;
+         status >= 0 && (status = pins_next(&rest, state->ecosystem, &pin)) > 0;)
+        state->total++;
     if (status < 0)
-        return FAIL(&chore->error, -EINVAL, "'pins' is not a list of pins");
+        return FAIL(&task->error, -EINVAL, "'pins' is not a list of pins");
 
-    const char *type = ecosystem_describe(warmth->ecosystem)->name;
-    const char *name = json_text(chore->wishes, "registry");
+    const char *type = ecosystem_describe(state->ecosystem)->name;
+    const char *name = json_text(task->options, "registry");
     const struct registry *registry =
-        registries_find(&cache_config(chore->cache)->registries, slice_of(name[0] ? name : type));
-    if (!registry || registry->ecosystem != warmth->ecosystem)
-        return FAIL(&chore->error, -EINVAL, "the config has no registry '%.40s' of the type %s",
+        registries_find(&cache_config(task->cache)->registries, slice_of(name[0] ? name : type));
+    if (!registry || registry->ecosystem != state->ecosystem)
+        return FAIL(&task->error, -EINVAL, "the config has no registry '%.40s' of the type %s",
                     name[0] ? name : type, type);
-    TEXT_COPY(warmth->registry, slice_of(registry->name));
-    return CHORE_GOES_ON;
+    TEXT_COPY(state->registry, slice_of(registry->name));
+    return ADMIN_CONTINUE;
 }
 
-static void on_warmed(struct warming *warming, const struct error *error)
+static void on_warmed(struct warm_request *warm_request, const struct error *error)
 {
-    struct chore *chore = CONTAINER_OF(warming, struct warming_slot, warming)->chore;
-    struct warmth *warmth = chore->state;
-    const struct purl purl = purl_for(warmth->ecosystem, warming->pin.name, warming->pin.version);
+    struct admin_task *task = CONTAINER_OF(warm_request, struct warm_slot, warm_request)->task;
+    struct cache_warm_state *state = task->state;
+    const struct purl purl =
+        purl_for(state->ecosystem, warm_request->pin.name, warm_request->pin.version);
     const struct reason_facts *reason = error->reason ? reason_describe(error->reason) : NULL;
     char storage[2 * PURL_MAX];
     struct buffer text = BUFFER_IN(storage);
 
     purl_format(&purl, &text);
-    warmth->failed += reason != NULL;
-    chore_say(chore,
-              json_pack("{ss* sI ss* so*}", "purl", buffer_text(&text), "of",
-                        (json_int_t)warmth->total, "reason", reason ? reason->code : NULL, "detail",
+    state->failed += reason != NULL;
+    admin_task_write_line(
+        task, json_pack("{ss* sI ss* so*}", "purl", buffer_text(&text), "of",
+                        (json_int_t)state->total, "reason", reason ? reason->code : NULL, "detail",
                         reason ? json_sprintf("%s%s%s", reason->meaning, error->text[0] ? ": " : "",
                                               error->text)
                                : NULL));
-    chore_resume(chore);
+    admin_task_resume(task);
 }
 
-static int step(struct chore *chore)
+static int step(struct admin_task *task)
 {
-    struct warmth *warmth = chore->state;
+    struct cache_warm_state *state = task->state;
     size_t busy = 0;
 
-    if (!warmth->registry[0])
-        return begin(chore, warmth);
-    for (struct warming_slot *slot = warmth->slots; slot < warmth->slots + AT_ONCE; slot++) {
-        struct warming *warming = &slot->warming;
-        if (!warming->request && pins_next(&warmth->rest, warmth->ecosystem, &warming->pin) > 0) {
-            slot->chore = chore;
-            warming->done = on_warmed;
-            TEXT_COPY(warming->registry, slice_of(warmth->registry));
-            request_warm(chore->cache, warming);
+    if (!state->registry[0])
+        return begin(task, state);
+    for (struct warm_slot *slot = state->slots; slot < state->slots + PARALLEL_REQUESTS; slot++) {
+        struct warm_request *warm_request = &slot->warm_request;
+        if (!warm_request->request &&
+            pins_next(&state->rest, state->ecosystem, &warm_request->pin) > 0) {
+            slot->task = task;
+            warm_request->done = on_warmed;
+            TEXT_COPY(warm_request->registry, slice_of(state->registry));
+            request_start_warm(task->cache, warm_request);
         }
-        busy += warming->request != NULL;
+        busy += warm_request->request != NULL;
     }
-    if (busy == 0 && warmth->rest.size == 0)
-        return chore_finish(chore, json_pack("{sI sI}", "packages", (json_int_t)warmth->total,
-                                             "failed", (json_int_t)warmth->failed));
-    return busy < AT_ONCE && warmth->rest.size > 0 ? CHORE_GOES_ON : CHORE_WAITS;
+    if (busy == 0 && state->rest.size == 0)
+        return admin_task_finish(task, json_pack("{sI sI}", "packages", (json_int_t)state->total,
+                                                 "failed", (json_int_t)state->failed));
+    return busy < PARALLEL_REQUESTS && state->rest.size > 0 ? ADMIN_CONTINUE : ADMIN_WAITING;
 }
 
-static void release(struct chore *chore)
+static void release(struct admin_task *task)
 {
-    struct warmth *warmth = chore->state;
+    struct cache_warm_state *state = task->state;
 
-    for (size_t i = 0; i < AT_ONCE; i++)
-        request_stop_warming(&warmth->slots[i].warming);
-    buffer_free(&warmth->parsed);
+    for (size_t i = 0; i < PARALLEL_REQUESTS; i++)
+        request_cancel_warm(&state->slots[i].warm_request);
+    buffer_free(&state->parsed);
 }
 
-const struct chore_calls chore_warm = {"warm", "file text pins registry", sizeof(struct warmth),
-                                       step, release};
+const struct admin_command admin_warm = {"warm", "file text pins registry",
+                                         sizeof(struct cache_warm_state), step, release};

@@ -9,166 +9,165 @@
  * The ETag for a document that came from the bucket. No registry uses this value, so the document
  * is replaced as soon as the registry is back.
  */
-#define FLEET_ETAG "\"postern-fleet\""
+#define BUCKET_ETAG "\"postern-fleet\""
 
 enum {
     TRANSFERS_MAX = 64,
-    TRANSFERS_EACH_SANDBOX = 16,
+    TRANSFERS_PER_SANDBOX = 16,
 };
 
-void download_alert(struct pkgcache *cache, const struct errand *errand, enum reason reason,
-                    struct slice purl, const char *url)
+void download_alert(struct pkgcache *cache, const struct fetch_context *fetch_context,
+                    enum reason reason, struct slice purl, const char *url)
 {
-    struct slice plain = slice_of(url);
+    struct slice without_query = slice_of(url);
     struct record record;
 
-    slice_cut(plain, '?', &plain, NULL);
-    record_begin(&record, RECORD_ALERT, errand->slot ? &errand->identity : NULL);
+    slice_cut(without_query, '?', &without_query, NULL);
+    record_begin(&record, RECORD_ALERT, fetch_context->slot ? &fetch_context->identity : NULL);
     record_add_reason(&record, reason);
     record_add_slice(&record, FIELD_PURL, purl);
-    record_add_text(&record, FIELD_REGISTRY, errand->registry);
-    record_add_slice(&record, FIELD_DETAIL, plain);
+    record_add_text(&record, FIELD_REGISTRY, fetch_context->registry);
+    record_add_slice(&record, FIELD_DETAIL, without_query);
     recorder_fold(&cache->worker.recorder, &record);
 }
 
-static void alert(const struct download *download, enum reason reason, const char *url)
+static void alert(const struct cache_download *download, enum reason reason, const char *url)
 {
-    const struct package_facts *facts = download->order->facts;
+    const struct package_metadata *metadata = download->spec->metadata;
 
-    download_alert(download->transfer.cache, &download->transfer.errand, reason,
-                   facts ? facts->purl : SLICE(""), url);
+    download_alert(download->transfer.cache, &download->transfer.fetch_context, reason,
+                   metadata ? metadata->purl : SLICE(""), url);
 }
 
-static void alert_of_fleet(const struct download *download)
+static void alert_bucket_corrupt(const struct cache_download *download)
 {
     char url[URL_MAX];
 
-    parcel_locate(&cache_config(download->transfer.cache)->bucket, download->order->key, url,
+    s3_object_url(&cache_config(download->transfer.cache)->bucket, download->spec->key, url,
                   sizeof(url));
     alert(download, REASON_BUCKET_SPOILT, url);
 }
 
-uint64_t download_size(const struct download *download)
+uint64_t download_size(const struct cache_download *download)
 {
-    return download->order->size ? download->order->size : download->transfer.length;
+    return download->spec->size ? download->spec->size : download->transfer.length;
 }
 
 /*
  * The bucket is tried first for a file whose hash is known, and otherwise only after the registry
  * has failed.
  */
-static bool is_fleet_next(const struct download *download)
+static bool is_bucket_next(const struct cache_download *download)
 {
-    const struct order *order = download->order;
+    const struct job_spec *spec = download->spec;
     const struct pkgcache *cache = download->transfer.cache;
 
-    if (download->has_asked_fleet || (!fleet_is_trusted(cache) && !order->expected.kinds))
+    if (download->has_asked_bucket || (!s3_is_trusted(cache) && !spec->expected.kinds))
         return false;
     if (download->has_asked_registry)
-        return fleet_exists(cache) && error_is_upstream(&download->transfer.error);
-    return order->kind == ENTRY_DATES || (fleet_is_up(cache, FLEET_READING) &&
-                                          (order->expected.kinds || order->manner.head_only));
+        return s3_is_configured(cache) && error_is_upstream(&download->transfer.error);
+    return spec->kind == ENTRY_DATES || (s3_is_available(cache, S3_READING) &&
+                                         (spec->expected.kinds || spec->options.head_only));
 }
 
 static void start_queued(struct pkgcache *cache);
 
-static void end_turn(const struct download *download)
+static void release_slot(const struct cache_download *download)
 {
     download->transfer.cache->downloads->running--;
-    download->transfer.cache->downloads->running_by_slot[download->transfer.errand.slot]--;
+    download->transfer.cache->downloads->running_by_slot[download->transfer.fetch_context.slot]--;
 }
 
 /*
  * Restarts the download from the next source. If a guest is being streamed the old temp file,
  * answer.c notices that the file has changed, and fails that request.
  */
-static void queue_again(struct download *download)
+static void restart(struct cache_download *download)
 {
-    draft_close(download->draft);
-    *download->draft = (struct draft){0};
+    temp_file_close(download->temp);
+    *download->temp = (struct temp_file){0};
     download->transfer.length = 0;
-    download->is_from_fleet = false;
-    download->fleet_stored_us = UINT64_MAX;
+    download->is_from_bucket = false;
+    download->bucket_stored_us = UINT64_MAX;
     download->error.reason = REASON_NONE;
     download_start(download);
 }
 
-static void on_data(struct transfer *transfer, struct slice bytes)
+static void on_data(struct cache_transfer *transfer, struct slice bytes)
 {
-    const struct download *download = CONTAINER_OF(transfer, struct download, transfer);
-    const struct order *order = download->order;
-    const uint64_t size = download->draft->object.size + bytes.size;
-    const uint64_t whole = MAX(size, download_size(download));
+    const struct cache_download *download = CONTAINER_OF(transfer, struct cache_download, transfer);
+    const struct job_spec *spec = download->spec;
+    const uint64_t size = download->temp->object.size + bytes.size;
+    const uint64_t total = MAX(size, download_size(download));
     int status;
 
-    if (order->size > 0 && size > order->size) {
+    if (spec->size > 0 && size > spec->size) {
         error_set_printable(&transfer->error, REASON_HASH_MISMATCH,
                             "it is longer than the index says");
         alert(download, REASON_HASH_MISMATCH, transfer->url);
-    } else if (whole > transfer->cache->store.size_max) {
+    } else if (total > transfer->cache->store.size_max) {
         error_set_printable(&transfer->error, REASON_FILE_TOO_LARGE,
                             "see cache.max_size in the config");
-    } else if (whole > order->size_max) {
+    } else if (total > spec->size_max) {
         error_set_printable(&transfer->error, REASON_FILE_TOO_LARGE, "%s",
-                            order->facts ? "see max_file_size in the policy" : "it is an index");
-    } else if ((status = draft_write(download->draft, bytes)) < 0) {
+                            spec->metadata ? "see max_file_size in the policy" : "it is an index");
+    } else if ((status = temp_file_write(download->temp, bytes)) < 0) {
         error_set_printable(&transfer->error, REASON_CACHE_FAILED, "%s", strerror(-status));
     }
 }
 
-static void on_transferred(struct transfer *transfer)
+static void on_registry_done(struct cache_transfer *transfer)
 {
-    struct download *download = CONTAINER_OF(transfer, struct download, transfer);
+    struct cache_download *download = CONTAINER_OF(transfer, struct cache_download, transfer);
     struct pkgcache *cache = transfer->cache;
 
-    end_turn(download);
-    if (is_fleet_next(download)) {
-        queue_again(download);
+    release_slot(download);
+    if (is_bucket_next(download)) {
+        restart(download);
         return;
     }
     download->error = transfer->error;
     download->modified_us = transfer_parse_date(slice_of(transfer->last_modified));
     if (transfer->error.reason == REASON_NONE)
-        draft_finish(download->draft);
+        temp_file_finish(download->temp);
     download->done(download);
     start_queued(cache);
 }
 
-static bool wants(void *owner, const struct entry *entry)
+static bool accepts_entry(void *owner, const struct store_entry *entry)
 {
-    struct download *download = owner;
-    const struct order *order = download->order;
-    struct store *store = &download->transfer.cache->store;
-    const struct entry *known =
-        order->kind == ENTRY_DOCUMENT ? store_find(store, order->key) : NULL;
+    struct cache_download *download = owner;
+    const struct job_spec *spec = download->spec;
+    struct cache_store *store = &download->transfer.cache->store;
+    const struct store_entry *known =
+        spec->kind == ENTRY_DOCUMENT ? store_find(store, spec->key) : NULL;
 
     if (known && known->stored_us >= entry->stored_us)
         return false;
     if (entry->kind == ENTRY_ABSENCE)
-        return order->kind == ENTRY_DOCUMENT && download->has_asked_registry &&
-               fleet_is_trusted(download->transfer.cache);
+        return spec->kind == ENTRY_DOCUMENT && download->has_asked_registry &&
+               s3_is_trusted(download->transfer.cache);
     download->transfer.length = entry->object.size;
-    return entry->kind == order->kind &&
-           entry->object.size <= MIN(order->size_max, store->size_max);
+    return entry->kind == spec->kind && entry->object.size <= MIN(spec->size_max, store->size_max);
 }
 
-static void adopt(struct download *download, const struct entry *entry)
+static void adopt_bucket_entry(struct cache_download *download, const struct store_entry *entry)
 {
-    struct transfer *transfer = &download->transfer;
-    const struct document_facts document = document_facts_unpack(entry->facts);
-    struct package_facts package;
+    struct cache_transfer *transfer = &download->transfer;
+    const struct document_metadata document = document_metadata_unpack(entry->metadata);
+    struct package_metadata package;
 
-    download->is_from_fleet = true;
+    download->is_from_bucket = true;
     transfer->max_age_ms = UINT64_MAX;
     if (entry->kind == ENTRY_DOCUMENT)
-        TEXT_COPY(transfer->etag, SLICE(FLEET_ETAG));
-    if (!fleet_is_trusted(transfer->cache))
+        TEXT_COPY(transfer->etag, SLICE(BUCKET_ETAG));
+    if (!s3_is_trusted(transfer->cache))
         return;
-    download->fleet_stored_us = entry->stored_us;
+    download->bucket_stored_us = entry->stored_us;
     if (entry->kind == ENTRY_ABSENCE)
         error_set_printable(&download->error, REASON_NOT_IN_REGISTRY,
                             "so another gateway was told");
-    if (entry->kind == ENTRY_PACKAGE && package_facts_unpack(entry->facts, &package))
+    if (entry->kind == ENTRY_PACKAGE && package_metadata_unpack(entry->metadata, &package))
         download->modified_us = package.modified_us;
     if (entry->kind == ENTRY_DOCUMENT) {
         text_copy_printable(transfer->last_modified, sizeof(transfer->last_modified),
@@ -177,61 +176,62 @@ static void adopt(struct download *download, const struct entry *entry)
     }
 }
 
-static void on_retrieved(void *owner, enum retrieved result, const struct entry *entry)
+static void on_bucket_done(void *owner, enum s3_get_outcome result, const struct store_entry *entry)
 {
-    struct download *download = owner;
+    struct cache_download *download = owner;
     struct pkgcache *cache = download->transfer.cache;
 
-    end_turn(download);
-    if (result == RETRIEVED_SPOILT)
-        alert_of_fleet(download);
-    if (result == RETRIEVED_WHOLE) {
-        adopt(download, entry);
-    } else if (download->order->kind == ENTRY_DATES) {
+    release_slot(download);
+    if (result == S3_GET_CORRUPT)
+        alert_bucket_corrupt(download);
+    if (result == S3_GET_COMPLETE) {
+        adopt_bucket_entry(download, entry);
+    } else if (download->spec->kind == ENTRY_DATES) {
         download->error.reason =
-            result == RETRIEVED_NO_ANSWER ? REASON_BUCKET_FAILED : REASON_NOT_IN_REGISTRY;
+            result == S3_GET_FAILED ? REASON_BUCKET_FAILED : REASON_NOT_IN_REGISTRY;
     } else if (download->has_asked_registry) {
         download->error = download->transfer.error;
     } else {
-        queue_again(download);
+        restart(download);
         return;
     }
     download->done(download);
     start_queued(cache);
 }
 
-static void start_transfer(struct download *download)
+static void start_transfer(struct cache_download *download)
 {
-    static const struct retrieval_calls fleet_calls = {wants, on_retrieved};
-    static const struct transfer_calls registry_calls = {on_data, on_transferred};
-    const struct order *order = download->order;
-    struct transfer *transfer = &download->transfer;
-    struct store *store = &transfer->cache->store;
+    static const struct s3_get_callbacks bucket_callbacks = {accepts_entry, on_bucket_done};
+    static const struct transfer_callbacks registry_callbacks = {on_data, on_registry_done};
+    const struct job_spec *spec = download->spec;
+    struct cache_transfer *transfer = &download->transfer;
+    struct cache_store *store = &transfer->cache->store;
 
     store_make_room(store);
 
-    const struct entry *known = store_find(store, order->key);
+    const struct store_entry *known = store_find(store, spec->key);
     if (known && known->kind == ENTRY_DOCUMENT) {
-        const struct document_facts facts = document_facts_unpack(known->facts);
-        TEXT_COPY(transfer->etag, facts.etag);
-        TEXT_COPY(transfer->last_modified, facts.last_modified);
+        const struct document_metadata metadata = document_metadata_unpack(known->metadata);
+        TEXT_COPY(transfer->etag, metadata.etag);
+        TEXT_COPY(transfer->last_modified, metadata.last_modified);
     }
-    if (order->kind == ENTRY_PACKAGE)
-        memory_recall(store, order->key, &download->remembered);
+    if (spec->kind == ENTRY_PACKAGE)
+        known_hashes_find(store, spec->key, &download->known_hashes);
 
-    int status = draft_open(download->draft, store,
-                            order->expected.kinds | order->more_kinds | download->remembered.kinds);
-    if (status == 0 && is_fleet_next(download)) {
-        download->has_asked_fleet = true;
-        status = retrieval_start(transfer->cache, order->key, &transfer->errand, download->draft,
-                                 &fleet_calls, download);
+    int status =
+        temp_file_open(download->temp, store,
+                       spec->expected.kinds | spec->more_kinds | download->known_hashes.kinds);
+    if (status == 0 && is_bucket_next(download)) {
+        download->has_asked_bucket = true;
+        status = s3_get_start(transfer->cache, spec->key, &transfer->fetch_context, download->temp,
+                              &bucket_callbacks, download);
         if (status == 0)
             return;
     }
     if (status < 0)
         error_set_printable(&transfer->error, REASON_CACHE_FAILED, "%s", strerror(-status));
     download->has_asked_registry = true;
-    transfer->calls = &registry_calls;
+    transfer->callbacks = &registry_callbacks;
     transfer_start(transfer);
 }
 
@@ -241,43 +241,44 @@ static void start_transfer(struct download *download)
 static void start_queued(struct pkgcache *cache)
 {
     LIST_EACH(link, &cache->downloads->waiting) {
-        struct download *download = CONTAINER_OF(link, struct download, queued);
-        uint8_t *own = &cache->downloads->running_by_slot[download->transfer.errand.slot];
+        struct cache_download *download = CONTAINER_OF(link, struct cache_download, queued);
+        uint8_t *sandbox_count =
+            &cache->downloads->running_by_slot[download->transfer.fetch_context.slot];
         if (cache->downloads->running == TRANSFERS_MAX)
             return;
-        if (*own == TRANSFERS_EACH_SANDBOX)
+        if (*sandbox_count == TRANSFERS_PER_SANDBOX)
             continue;
         list_remove(link);
         cache->downloads->running++;
-        ++*own;
+        ++*sandbox_count;
         start_transfer(download);
     }
 }
 
-void download_start(struct download *download)
+void download_start(struct cache_download *download)
 {
     list_append(&download->transfer.cache->downloads->waiting, &download->queued);
     start_queued(download->transfer.cache);
 }
 
-static int check_contents(const struct download *download, struct error *error)
+static int check_contents(const struct cache_download *download, struct error *error)
 {
-    const struct order *order = download->order;
-    const struct checksums *got = &download->draft->checksums;
+    const struct job_spec *spec = download->spec;
+    const struct checksums *got = &download->temp->checksums;
 
-    if (checksums_differ(got, &order->expected))
+    if (checksums_differ(got, &spec->expected))
         return FAIL_REASON(
             error, -EBADMSG, REASON_HASH_MISMATCH, "it has %s",
-            checksums_format(got, checksum_strongest(got->kinds & order->expected.kinds)).text);
-    if (order->size > 0 && download->draft->object.size != order->size)
+            checksums_format(got, checksum_strongest(got->kinds & spec->expected.kinds)).text);
+    if (spec->size > 0 && download->temp->object.size != spec->size)
         return FAIL_REASON(error, -EBADMSG, REASON_HASH_MISMATCH,
                            "it is shorter than the index says");
-    if (checksums_differ(got, &download->remembered))
+    if (checksums_differ(got, &download->known_hashes))
         return FAIL_REASON(error, -EBADMSG, REASON_ARTIFACT_CHANGED, "%s", "");
     return 0;
 }
 
-bool download_verify(struct download *download)
+bool download_verify(struct cache_download *download)
 {
     const bool had_failed = download->error.reason != REASON_NONE;
 
@@ -285,15 +286,15 @@ bool download_verify(struct download *download)
         return true;
     if (download->error.reason == REASON_CACHE_FAILED)
         return true;
-    if (!download->is_from_fleet) {
+    if (!download->is_from_bucket) {
         if (!had_failed)
             alert(download, download->error.reason, download->transfer.url);
         return true;
     }
-    alert_of_fleet(download);
+    alert_bucket_corrupt(download);
     if (download->has_asked_registry)
         download->error = download->transfer.error;
     else
-        queue_again(download);
+        restart(download);
     return download->error.reason != REASON_NONE;
 }

@@ -7,28 +7,28 @@
 #include "pkgcache/index/osv.h"
 
 enum {
-    LOOK_MS = 1000, /* how often to check whether the archive has changed or is due */
+    POLL_MS = 1000, /* how often to check whether the archive has changed or is due */
     RETRY_MS = 60000,
 };
 
-struct follower {
+struct feed_state {
     struct pkgcache *cache;
     unsigned feed;
     struct timer timer;
-    struct job_wait wait;
+    struct fetch_job_wait wait;
     struct list waits;
     bool is_wanted, has_tried;
 
     struct advisory_table *table;
     uint64_t current_us;
-    char table_key[KEY_MAX];  /* the store key of the table in use */
-    char coming_key[KEY_MAX]; /* the store key of the table being built */
-    uint64_t coming_us;
+    char table_key[KEY_MAX];   /* the store key of the table in use */
+    char pending_key[KEY_MAX]; /* the store key of the table being built */
+    uint64_t pending_us;
     uint64_t retry_us; /* after a failure, nothing is tried before this time */
 };
 
-struct feeds {
-    struct follower all[FEED_COUNT];
+struct advisory_feeds {
+    struct feed_state all[FEED_COUNT];
 };
 
 void advisory_table_release(struct advisory_table **table)
@@ -41,38 +41,38 @@ void advisory_table_release(struct advisory_table **table)
 }
 
 /* Wakes the requests that wait for the first attempt, and schedules the next poll. */
-static void rest(struct follower *follower)
+static void end_attempt(struct feed_state *state)
 {
-    follower->has_tried = true;
-    timer_start(&follower->timer, LOOK_MS);
-    for (struct list *link; (link = list_pop(&follower->waits));) {
-        struct job_wait *wait = CONTAINER_OF(link, struct job_wait, link);
+    state->has_tried = true;
+    timer_start(&state->timer, POLL_MS);
+    for (struct list *link; (link = list_pop(&state->waits));) {
+        struct fetch_job_wait *wait = CONTAINER_OF(link, struct fetch_job_wait, link);
         wait->done(wait, &(struct error){0});
     }
 }
 
 /* The last good table stays in use, and becomes stale. */
-static void fail(struct follower *follower, const char *why)
+static void fail_attempt(struct feed_state *state, const char *why)
 {
     struct record record;
     char detail[512];
 
-    TEXT_FORMAT(detail, "cannot load the advisories for %s: %s", feed_name(follower->feed), why);
+    TEXT_FORMAT(detail, "cannot load the advisories for %s: %s", feed_name(state->feed), why);
     record_begin_alert(&record, NULL, REASON_ADVISORIES_STALE, detail);
-    if (clock_wall_us() >= follower->retry_us)
-        recorder_note(&follower->cache->worker.recorder, &record);
-    follower->retry_us = clock_wall_us() +
-                         1000 * MIN(cache_config(follower->cache)->advisories.refresh_ms, RETRY_MS);
-    rest(follower);
+    if (clock_wall_us() >= state->retry_us)
+        recorder_note(&state->cache->worker.recorder, &record);
+    state->retry_us =
+        clock_wall_us() + 1000 * MIN(cache_config(state->cache)->advisories.refresh_ms, RETRY_MS);
+    end_attempt(state);
 }
 
 /* Switches to the pending table. Returns false if the store does not have that table yet. */
-static bool adopt(struct follower *follower)
+static bool switch_table(struct feed_state *state)
 {
-    struct store *store = &follower->cache->store;
+    struct cache_store *store = &state->cache->store;
 
-    if (!follower->table || strcmp(follower->coming_key, follower->table_key) != 0) {
-        const struct entry *entry = store_find(store, follower->coming_key);
+    if (!state->table || strcmp(state->pending_key, state->table_key) != 0) {
+        const struct store_entry *entry = store_find(store, state->pending_key);
         struct advisory_table *table = entry ? malloc(sizeof(*table)) : NULL;
         if (!table)
             return false;
@@ -81,124 +81,125 @@ static bool adopt(struct follower *follower)
             free(table);
             return false;
         }
-        advisory_table_release(&follower->table);
-        follower->table = table;
-        verdict_cache_invalidate(&follower->cache->verdicts);
-        TEXT_COPY(follower->table_key, slice_of(follower->coming_key));
+        advisory_table_release(&state->table);
+        state->table = table;
+        verdict_cache_invalidate(&state->cache->verdicts);
+        TEXT_COPY(state->table_key, slice_of(state->pending_key));
     }
-    follower->current_us = MIN(follower->coming_us, clock_wall_us());
+    state->current_us = MIN(state->pending_us, clock_wall_us());
     return true;
 }
 
-static void await(struct follower *follower, const struct order *order,
-                  void (*done)(struct job_wait *wait, const struct error *error))
+static void await_job(struct feed_state *state, const struct job_spec *spec,
+                      void (*done)(struct fetch_job_wait *wait, const struct error *error))
 {
-    int status = job_await(follower->cache, order, &(struct errand){0}, &follower->wait);
+    int status = job_await(state->cache, spec, &(struct fetch_context){0}, &state->wait);
 
-    follower->wait.done = done;
+    state->wait.done = done;
     if (status < 0)
-        fail(follower, strerror(-status));
+        fail_attempt(state, strerror(-status));
 }
 
-static void on_compiled(struct job_wait *wait, const struct error *error)
+static void on_compiled(struct fetch_job_wait *wait, const struct error *error)
 {
-    struct follower *follower = CONTAINER_OF(wait, struct follower, wait);
+    struct feed_state *state = CONTAINER_OF(wait, struct feed_state, wait);
 
-    if (error->reason == REASON_NONE && adopt(follower))
-        rest(follower);
+    if (error->reason == REASON_NONE && switch_table(state))
+        end_attempt(state);
     else
-        fail(follower, error->text);
+        fail_attempt(state, error->text);
 }
 
 /* Borrows the descriptor. `version` is any text that changes whenever the archive does. */
-static void load(struct follower *follower, int archive, const char *version, uint64_t current_us)
+static void load(struct feed_state *state, int archive, const char *version, uint64_t current_us)
 {
-    struct order order = {ENTRY_DERIVED, follower->coming_key, .url = ""};
+    struct job_spec spec = {ENTRY_DERIVED, state->pending_key, .url = ""};
     char key[KEY_MAX];
 
-    TEXT_FORMAT(key, "osv-" DERIVED_FORMAT " %s %s", feed_name(follower->feed), version);
+    TEXT_FORMAT(key, "osv-" DERIVED_FORMAT " %s %s", feed_name(state->feed), version);
 
     const bool has_just_failed =
-        strcmp(key, follower->coming_key) == 0 && clock_wall_us() < follower->retry_us;
-    TEXT_COPY(follower->coming_key, slice_of(key));
-    follower->coming_us = current_us;
-    if (adopt(follower) || has_just_failed)
-        rest(follower);
-    else if (!(order.derivation = osv_prepare(follower->feed, fd_duplicate(archive))))
-        fail(follower, strerror(ENOMEM));
+        strcmp(key, state->pending_key) == 0 && clock_wall_us() < state->retry_us;
+    TEXT_COPY(state->pending_key, slice_of(key));
+    state->pending_us = current_us;
+    if (switch_table(state) || has_just_failed)
+        end_attempt(state);
+    else if (!(spec.transform = osv_prepare(state->feed, fd_duplicate(archive))))
+        fail_attempt(state, strerror(ENOMEM));
     else
-        await(follower, &order, on_compiled);
+        await_job(state, &spec, on_compiled);
 }
 
 void feeds_handle(struct pkgcache *cache, struct message *message)
 {
-    struct follower *follower = &cache->feeds->all[message->body.serial % FEED_COUNT];
+    struct feed_state *state = &cache->feeds->all[message->body.serial % FEED_COUNT];
     char version[128];
-    struct stat facts;
+    struct stat info;
 
-    if (fstat(message->descriptors[0], &facts) < 0) {
-        if (clock_wall_us() < follower->retry_us)
-            rest(follower);
+    if (fstat(message->descriptors[0], &info) < 0) {
+        if (clock_wall_us() < state->retry_us)
+            end_attempt(state);
         else
-            fail(follower, "advisories.source has no such archive");
+            fail_attempt(state, "advisories.source has no such archive");
         return;
     }
-    TEXT_FORMAT(version, "%ju %jd %jd.%ld", (uintmax_t)facts.st_ino, (intmax_t)facts.st_size,
-                (intmax_t)facts.st_ctim.tv_sec, facts.st_ctim.tv_nsec);
-    load(follower, message->descriptors[0], version, (uint64_t)MAX(facts.st_mtime, 1) * 1000000);
+    TEXT_FORMAT(version, "%ju %jd %jd.%ld", (uintmax_t)info.st_ino, (intmax_t)info.st_size,
+                (intmax_t)info.st_ctim.tv_sec, info.st_ctim.tv_nsec);
+    load(state, message->descriptors[0], version, (uint64_t)MAX(info.st_mtime, 1) * 1000000);
 }
 
-static void on_downloaded(struct job_wait *wait, const struct error *error)
+static void on_downloaded(struct fetch_job_wait *wait, const struct error *error)
 {
-    struct follower *follower = CONTAINER_OF(wait, struct follower, wait);
+    struct feed_state *state = CONTAINER_OF(wait, struct feed_state, wait);
 
     if (error->reason == REASON_NONE)
-        timer_start(&follower->timer, 0);
+        timer_start(&state->timer, 0);
     else
-        fail(follower, error->text);
+        fail_attempt(state, error->text);
 }
 
 /*
  * A stored archive is used first, however old, so that no request waits for a server that is down.
  */
-static void look_at_server(struct follower *follower, const char *server)
+static void poll_server(struct feed_state *state, const char *server)
 {
-    const uint64_t refresh_us = cache_config(follower->cache)->advisories.refresh_ms * 1000;
-    struct store *store = &follower->cache->store;
+    const uint64_t refresh_us = cache_config(state->cache)->advisories.refresh_ms * 1000;
+    struct cache_store *store = &state->cache->store;
     char url[URL_MAX];
 
     if (slice_ends_with(slice_of(server), ".zip"))
         TEXT_COPY(url, slice_of(server));
     else
-        TEXT_FORMAT(url, "%s/%s/all.zip", server, feed_name(follower->feed));
+        TEXT_FORMAT(url, "%s/%s/all.zip", server, feed_name(state->feed));
 
-    const struct entry *found = store_find(store, url);
-    const struct entry entry = found ? *found : (struct entry){ENTRY_ABSENCE, .stored_us = 0};
+    const struct store_entry *found = store_find(store, url);
+    const struct store_entry entry =
+        found ? *found : (struct store_entry){ENTRY_ABSENCE, .stored_us = 0};
     const bool is_stored = entry.kind == ENTRY_DOCUMENT;
-    if ((!is_stored || (follower->has_tried && clock_wall_us() > entry.stored_us + refresh_us)) &&
-        clock_wall_us() >= follower->retry_us) {
-        await(follower, &(struct order){ENTRY_DOCUMENT, url, .url = url}, on_downloaded);
+    if ((!is_stored || (state->has_tried && clock_wall_us() > entry.stored_us + refresh_us)) &&
+        clock_wall_us() >= state->retry_us) {
+        await_job(state, &(struct job_spec){ENTRY_DOCUMENT, url, .url = url}, on_downloaded);
     } else if (is_stored) {
-        CLEANUP(fd_close) int archive = store_read(store, &entry.object);
-        load(follower, archive, digest_format(&entry.object.digest).text, entry.stored_us);
+        CLEANUP(fd_close) int archive = store_open_object(store, &entry.object);
+        load(state, archive, digest_format(&entry.object.digest).text, entry.stored_us);
     } else {
-        rest(follower);
+        end_attempt(state);
     }
 }
 
-static void look(void *owner)
+static void poll_source(void *owner)
 {
-    struct follower *follower = owner;
-    const struct config *config = cache_config(follower->cache);
-    const uint64_t feed = follower->feed;
+    struct feed_state *state = owner;
+    const struct config *config = cache_config(state->cache);
+    const uint64_t feed = state->feed;
 
     if (config->advisories.path[0])
-        channel_send(worker_channel(&follower->cache->worker, ROLE_SUPERVISOR, 0),
+        channel_send(worker_channel(&state->cache->worker, ROLE_SUPERVISOR, 0),
                      MESSAGE_ADVISORIES_ASK, &feed);
     else if (config->advisories.server.url[0])
-        look_at_server(follower, config->advisories.server.url);
+        poll_server(state, config->advisories.server.url);
     else
-        rest(follower);
+        end_attempt(state);
 }
 
 int feeds_init(struct pkgcache *cache)
@@ -206,15 +207,15 @@ int feeds_init(struct pkgcache *cache)
     if (!(cache->feeds = calloc(1, sizeof(*cache->feeds))))
         return -ENOMEM;
     for (unsigned feed = 0; feed < FEED_COUNT; feed++) {
-        struct follower *follower = &cache->feeds->all[feed];
-        follower->cache = cache;
-        follower->feed = feed;
-        timer_init(&follower->timer, cache->worker.loop, look, follower);
+        struct feed_state *state = &cache->feeds->all[feed];
+        state->cache = cache;
+        state->feed = feed;
+        timer_init(&state->timer, cache->worker.loop, poll_source, state);
     }
     return 0;
 }
 
-void feeds_want(struct pkgcache *cache, unsigned feed)
+void feeds_start_loading(struct pkgcache *cache, unsigned feed)
 {
     if (feed == FEED_NONE || cache->feeds->all[feed].is_wanted)
         return;
@@ -222,9 +223,9 @@ void feeds_want(struct pkgcache *cache, unsigned feed)
     timer_start(&cache->feeds->all[feed].timer, 0);
 }
 
-bool feeds_await(struct pkgcache *cache, unsigned feed, struct job_wait *wait)
+bool feeds_await(struct pkgcache *cache, unsigned feed, struct fetch_job_wait *wait)
 {
-    feeds_want(cache, feed);
+    feeds_start_loading(cache, feed);
     if (feed == FEED_NONE || cache->feeds->all[feed].has_tried)
         return true;
     list_append(&cache->feeds->all[feed].waits, &wait->link);

@@ -12,8 +12,8 @@ enum {
     BACK_OFF_MS = 30000,
 };
 
-struct job {
-    struct table_entry listed;
+struct fetch_job {
+    struct table_entry table_link;
     /*
      * Covers the expected hashes as well as the key, because two indexes may disagree about one
      * file.
@@ -21,134 +21,134 @@ struct job {
     struct digest identity;
     struct list waits;
     struct pkgcache *cache;
-    struct order order; /* its pointers refer to the copies in this job */
+    struct job_spec spec; /* its pointers refer to the copies in this job */
     char key[KEY_MAX];
-    struct buffer packed_facts;
-    struct package_facts facts;
-    struct draft draft, dates;
-    struct download download; /* its `error` is also the error of a transform job */
+    struct buffer packed_metadata;
+    struct package_metadata metadata;
+    struct temp_file temp, dates;
+    struct cache_download download; /* its `error` is also the error of a transform job */
     struct task task;
 };
 
-static void destroy(struct job *job)
+static void destroy(struct fetch_job *job)
 {
     list_remove(&job->download.queued);
-    draft_close(&job->draft);
-    draft_close(&job->dates);
-    derivation_free(job->order.derivation);
-    buffer_free(&job->packed_facts);
+    temp_file_close(&job->temp);
+    temp_file_close(&job->dates);
+    transform_free(job->spec.transform);
+    buffer_free(&job->packed_metadata);
     free(job);
 }
 
-static void finish(struct job *job)
+static void finish(struct fetch_job *job)
 {
-    table_remove(&job->cache->jobs, &job->listed);
-    draft_close(&job->draft);
+    table_remove(&job->cache->jobs, &job->table_link);
+    temp_file_close(&job->temp);
     for (struct list *link; (link = list_pop(&job->waits));) {
-        struct job_wait *wait = CONTAINER_OF(link, struct job_wait, link);
+        struct fetch_job_wait *wait = CONTAINER_OF(link, struct fetch_job_wait, link);
         wait->job = NULL;
         wait->done(wait, &job->download.error);
     }
     destroy(job);
 }
 
-static bool has_failed(const struct job *job)
+static bool has_failed(const struct fetch_job *job)
 {
     return job->download.error.reason != REASON_NONE;
 }
 
-static void fail_for_disk(struct job *job, int status)
+static void note_disk_error(struct fetch_job *job, int status)
 {
     if (status < 0)
         error_set_printable(&job->download.error, REASON_CACHE_FAILED, "%s", strerror(-status));
 }
 
 /* Writes the first-seen times for the bucket. On failure, other gateways just do not get them. */
-static void draft_dates(struct job *job, const struct buffer *lines)
+static void write_dates(struct fetch_job *job, const struct buffer *lines)
 {
     if (buffer_size(lines) == 0 || lines->failed)
         return;
-    if (draft_open(&job->dates, &job->cache->store, 0) < 0 ||
-        draft_write(&job->dates, buffer_slice(lines)) < 0 || draft_sync(&job->dates) < 0)
-        draft_close(&job->dates);
+    if (temp_file_open(&job->dates, &job->cache->store, 0) < 0 ||
+        temp_file_write(&job->dates, buffer_slice(lines)) < 0 || temp_file_sync(&job->dates) < 0)
+        temp_file_close(&job->dates);
     else
-        draft_finish(&job->dates);
+        temp_file_finish(&job->dates);
 }
 
-static void commit_dates(struct job *job)
+static void commit_dates(struct fetch_job *job)
 {
-    struct store *store = &job->cache->store;
+    struct cache_store *store = &job->cache->store;
 
-    if (job->dates.name[0] && draft_commit(&job->dates, store) == 0)
+    if (job->dates.name[0] && temp_file_commit(&job->dates, store) == 0)
         ignore_result(store_put(
-            store, job->order.derivation->dates.key,
-            &(struct entry){ENTRY_DATES, job->dates.object, .stored_us = clock_wall_us()}));
+            store, job->spec.transform->dates.key,
+            &(struct store_entry){ENTRY_DATES, job->dates.object, .stored_us = clock_wall_us()}));
 }
 
-static void derive(struct job *job)
+static void run_transform(struct fetch_job *job)
 {
-    struct derivation *derivation = job->order.derivation;
+    struct transform *transform = job->spec.transform;
     struct error error = {.text = "the index is too large"};
 
-    derivation->out.draft = &job->draft;
-    if (derivation->derive(derivation, &error) < 0 || !sink_finish(&derivation->out))
+    transform->out.temp = &job->temp;
+    if (transform->function(transform, &error) < 0 || !sink_finish(&transform->out))
         error_set_printable(&job->download.error, REASON_REGISTRY_UNAVAILABLE, "%s", error.text);
-    fail_for_disk(job, derivation->out.status);
-    draft_finish(&job->draft);
-    draft_dates(job, &derivation->dates.lines);
+    note_disk_error(job, transform->out.status);
+    temp_file_finish(&job->temp);
+    write_dates(job, &transform->dates.lines);
 }
 
 /* Runs on a helper thread. */
 static void work(struct task *task)
 {
-    struct job *job = CONTAINER_OF(task, struct job, task);
-    CLEANUP(fd_close) int file = job->order.measure ? draft_read(&job->draft) : -1;
+    struct fetch_job *job = CONTAINER_OF(task, struct fetch_job, task);
+    CLEANUP(fd_close) int file = job->spec.add_digest ? temp_file_open_to_read(&job->temp) : -1;
 
-    if (job->order.derivation)
-        derive(job);
-    if (job->order.measure && job->order.measure(file, &job->draft.checksums) < 0)
+    if (job->spec.transform)
+        run_transform(job);
+    if (job->spec.add_digest && job->spec.add_digest(file, &job->temp.checksums) < 0)
         error_set_printable(&job->download.error, REASON_REGISTRY_UNAVAILABLE,
                             "it is not a whole archive within the limits");
     if (!has_failed(job))
-        fail_for_disk(job, draft_sync(&job->draft));
+        note_disk_error(job, temp_file_sync(&job->temp));
 }
 
-static uint64_t expiry_of(const struct job *job)
+static uint64_t expiry_of(const struct fetch_job *job)
 {
-    const uint64_t lifetime_ms = MIN(job->order.lifetime_ms, job->download.transfer.max_age_ms);
+    const uint64_t lifetime_ms = MIN(job->spec.lifetime_ms, job->download.transfer.max_age_ms);
 
-    if (job->order.derivation)
-        return job->order.derivation->expires_us;
+    if (job->spec.transform)
+        return job->spec.transform->expires_us;
     return clock_wall_us() + MIN(lifetime_ms, (uint64_t)UINT32_MAX) * 1000;
 }
 
-static int put_entry(struct job *job, enum entry_kind kind, struct object object)
+static int put_entry(struct fetch_job *job, enum store_entry_kind kind, struct store_object object)
 {
-    const struct download *download = &job->download;
-    const struct transfer *transfer = &download->transfer;
-    const struct document_facts learnt = {
+    const struct cache_download *download = &job->download;
+    const struct cache_transfer *transfer = &download->transfer;
+    const struct document_metadata document = {
         slice_of(transfer->etag), slice_of(transfer->last_modified), slice_of(transfer->url)};
-    char storage[FACTS_MAX], purl[PURL_MAX];
-    struct buffer facts = BUFFER_IN(storage);
+    char storage[METADATA_SIZE_MAX], purl[PURL_MAX];
+    struct buffer packed = BUFFER_IN(storage);
     int status = 0;
 
     if (kind == ENTRY_DOCUMENT)
-        document_facts_pack(&learnt, &facts);
+        document_metadata_pack(&document, &packed);
     if (kind == ENTRY_DERIVED)
-        buffer_add_text(&facts, job->order.derivation->note);
+        buffer_add_text(&packed, job->spec.transform->note);
     if (kind == ENTRY_PACKAGE) {
-        job->facts.checksums = job->draft.checksums;
-        job->facts.modified_us = download->modified_us;
-        package_facts_pack(&job->facts, &facts);
-        TEXT_COPY(purl, job->facts.purl);
-        status = memory_keep(&job->cache->store, job->key, purl, &job->facts.checksums);
+        job->metadata.checksums = job->temp.checksums;
+        job->metadata.modified_us = download->modified_us;
+        package_metadata_pack(&job->metadata, &packed);
+        TEXT_COPY(purl, job->metadata.purl);
+        status = known_hashes_save(&job->cache->store, job->key, purl, &job->metadata.checksums);
     }
     if (status == 0)
-        status =
-            store_put(&job->cache->store, job->key,
-                      &(struct entry){kind, object, MIN(download->fleet_stored_us, clock_wall_us()),
-                                      expiry_of(job), buffer_slice(&facts), 0});
-    if (status == 0 && download->is_from_fleet)
+        status = store_put(&job->cache->store, job->key,
+                           &(struct store_entry){kind, object,
+                                                 MIN(download->bucket_stored_us, clock_wall_us()),
+                                                 expiry_of(job), buffer_slice(&packed), 0});
+    if (status == 0 && download->is_from_bucket)
         store_mark_shared(&job->cache->store, job->key, &object);
     return status;
 }
@@ -156,16 +156,16 @@ static int put_entry(struct job *job, enum entry_kind kind, struct object object
 /* Runs on the event loop, after the helper thread has finished. */
 static void commit(struct task *task)
 {
-    struct job *job = CONTAINER_OF(task, struct job, task);
+    struct fetch_job *job = CONTAINER_OF(task, struct fetch_job, task);
 
-    if (!job->order.derivation && !download_verify(&job->download))
+    if (!job->spec.transform && !download_verify(&job->download))
         return;
     if (!has_failed(job))
         commit_dates(job);
     if (!has_failed(job))
-        fail_for_disk(job, draft_commit(&job->draft, &job->cache->store));
+        note_disk_error(job, temp_file_commit(&job->temp, &job->cache->store));
     if (!has_failed(job))
-        fail_for_disk(job, put_entry(job, job->order.kind, job->draft.object));
+        note_disk_error(job, put_entry(job, job->spec.kind, job->temp.object));
     finish(job);
 }
 
@@ -175,109 +175,111 @@ void job_back_off(struct pkgcache *cache, const char *key, uint64_t lifetime_ms)
 }
 
 /* Updates a document's entry after a download that brought no body: a 304, a 404 or a failure. */
-static void settle_document(struct job *job)
+static void update_document_entry(struct fetch_job *job)
 {
-    const struct entry *known = store_find(&job->cache->store, job->key);
+    const struct store_entry *known = store_find(&job->cache->store, job->key);
 
     if (job->download.error.reason == REASON_NOT_IN_REGISTRY)
-        ignore_result(put_entry(job, ENTRY_ABSENCE, (struct object){0}));
+        ignore_result(put_entry(job, ENTRY_ABSENCE, (struct store_object){0}));
     else if (has_failed(job))
-        job_back_off(job->cache, job->key, job->order.lifetime_ms);
+        job_back_off(job->cache, job->key, job->spec.lifetime_ms);
     else if (known && known->kind == ENTRY_DOCUMENT)
-        fail_for_disk(job, put_entry(job, ENTRY_DOCUMENT, known->object));
+        note_disk_error(job, put_entry(job, ENTRY_DOCUMENT, known->object));
 }
 
-static void on_downloaded(struct download *download)
+static void on_downloaded(struct cache_download *download)
 {
-    struct job *job = CONTAINER_OF(download, struct job, download);
+    struct fetch_job *job = CONTAINER_OF(download, struct fetch_job, download);
     const bool has_bytes = !has_failed(job) && !download->transfer.unchanged;
 
     if (has_bytes)
-        fail_for_disk(
-            job, offload_submit(cache_helper_for(job->cache, job->draft.object.size), &job->task));
-    else if (job->order.kind == ENTRY_DOCUMENT)
-        settle_document(job);
-    else if (job->order.kind == ENTRY_DATES && download->error.reason == REASON_NOT_IN_REGISTRY)
+        note_disk_error(
+            job, offload_submit(cache_helper_for(job->cache, job->temp.object.size), &job->task));
+    else if (job->spec.kind == ENTRY_DOCUMENT)
+        update_document_entry(job);
+    else if (job->spec.kind == ENTRY_DATES && download->error.reason == REASON_NOT_IN_REGISTRY)
         store_drop(&job->cache->store, job->key);
     if (!has_bytes || has_failed(job))
         finish(job);
 }
 
-static int launch(struct job *job)
+static int start(struct fetch_job *job)
 {
     struct pkgcache *cache = job->cache;
-    const struct derivation *derivation = job->order.derivation;
+    const struct transform *transform = job->spec.transform;
 
-    if (!derivation) {
+    if (!transform) {
         download_start(&job->download);
         return 0;
     }
 
     /* An advisory archive has no mapped source and is large, so it goes to the slow helper. */
-    const size_t size = derivation->source.is_mapped ? derivation->source.whole.size : SIZE_MAX;
-    int status = draft_open(&job->draft, &cache->store, 0);
+    const size_t size = transform->source.is_mapped ? transform->source.bytes.size : SIZE_MAX;
+    int status = temp_file_open(&job->temp, &cache->store, 0);
     return status < 0 ? status : offload_submit(cache_helper_for(cache, size), &job->task);
 }
 
-static struct job *make(struct pkgcache *cache, const struct order *order,
-                        const struct errand *errand)
+static struct fetch_job *create(struct pkgcache *cache, const struct job_spec *spec,
+                                const struct fetch_context *fetch_context)
 {
-    struct job *job = cache->jobs.count < JOBS_MAX ? calloc(1, sizeof(*job)) : NULL;
+    struct fetch_job *job = cache->jobs.count < JOBS_MAX ? calloc(1, sizeof(*job)) : NULL;
 
     if (!job) {
-        derivation_free(order->derivation);
+        transform_free(spec->transform);
         return NULL;
     }
     job->cache = cache;
-    job->order = *order;
-    job->order.size_max = order->facts ? order->size_max : DOCUMENT_MAX;
-    job->order.key = job->key;
-    job->order.url = job->download.transfer.url;
-    job->order.facts = order->facts ? &job->facts : NULL;
-    job->download = (struct download){&job->order,
-                                      &job->draft,
-                                      on_downloaded,
-                                      {cache, .errand = *errand, .manner = order->manner},
-                                      .fleet_stored_us = UINT64_MAX};
+    job->spec = *spec;
+    job->spec.size_max = spec->metadata ? spec->size_max : DOCUMENT_MAX;
+    job->spec.key = job->key;
+    job->spec.url = job->download.transfer.url;
+    job->spec.metadata = spec->metadata ? &job->metadata : NULL;
+    job->download =
+        (struct cache_download){&job->spec,
+                                &job->temp,
+                                on_downloaded,
+                                {cache, .fetch_context = *fetch_context, .options = spec->options},
+                                .bucket_stored_us = UINT64_MAX};
     job->task = (struct task){.work = work, .done = commit};
-    job->packed_facts = BUFFER_UP_TO(FACTS_MAX);
-    TEXT_COPY(job->key, slice_of(order->key));
-    TEXT_COPY(job->download.transfer.url, slice_of(order->url));
-    if (order->facts)
-        package_facts_pack(order->facts, &job->packed_facts);
-    if (!order->facts || package_facts_unpack(buffer_slice(&job->packed_facts), &job->facts))
+    job->packed_metadata = BUFFER_UP_TO(METADATA_SIZE_MAX);
+    TEXT_COPY(job->key, slice_of(spec->key));
+    TEXT_COPY(job->download.transfer.url, slice_of(spec->url));
+    if (spec->metadata)
+        package_metadata_pack(spec->metadata, &job->packed_metadata);
+    if (!spec->metadata ||
+        package_metadata_unpack(buffer_slice(&job->packed_metadata), &job->metadata))
         return job;
     destroy(job);
     return NULL;
 }
 
-static struct digest identify(const struct order *order)
+static struct digest identify_spec(const struct job_spec *spec)
 {
     char storage[KEY_MAX + sizeof(struct checksums)];
     struct buffer name = BUFFER_IN(storage);
 
-    checksums_pack(&order->expected, &name);
-    buffer_add_text(&name, order->key);
+    checksums_pack(&spec->expected, &name);
+    buffer_add_text(&name, spec->key);
     return digest_of(buffer_slice(&name));
 }
 
-int job_await(struct pkgcache *cache, const struct order *order, const struct errand *errand,
-              struct job_wait *wait)
+int job_await(struct pkgcache *cache, const struct job_spec *spec,
+              const struct fetch_context *fetch_context, struct fetch_job_wait *wait)
 {
-    const struct digest identity = identify(order);
+    const struct digest identity = identify_spec(spec);
     struct table_entry *running = table_find(&cache->jobs, SLICE_OF_OBJECT(identity));
-    struct job *job =
-        running ? CONTAINER_OF(running, struct job, listed) : make(cache, order, errand);
+    struct fetch_job *job = running ? CONTAINER_OF(running, struct fetch_job, table_link)
+                                    : create(cache, spec, fetch_context);
     int status = job ? 0 : -EBUSY;
 
     if (running) {
-        derivation_free(order->derivation);
-        job->order.size_max = MAX(job->order.size_max, order->size_max);
+        transform_free(spec->transform);
+        job->spec.size_max = MAX(job->spec.size_max, spec->size_max);
     } else if (job) {
         job->identity = identity;
-        status = table_add(&cache->jobs, &job->listed, SLICE_OF_OBJECT(job->identity));
-        if (status == 0 && (status = launch(job)) < 0)
-            table_remove(&cache->jobs, &job->listed);
+        status = table_add(&cache->jobs, &job->table_link, SLICE_OF_OBJECT(job->identity));
+        if (status == 0 && (status = start(job)) < 0)
+            table_remove(&cache->jobs, &job->table_link);
         if (status < 0)
             destroy(job);
     }
@@ -288,9 +290,9 @@ int job_await(struct pkgcache *cache, const struct order *order, const struct er
     return 0;
 }
 
-void job_leave(struct job_wait *wait)
+void job_stop_waiting(struct fetch_job_wait *wait)
 {
-    struct job *job = wait->job;
+    struct fetch_job *job = wait->job;
 
     list_remove(&wait->link);
     wait->job = NULL;
@@ -298,17 +300,17 @@ void job_leave(struct job_wait *wait)
         finish(job);
 }
 
-uint64_t job_received(const struct job *job)
+uint64_t job_received(const struct fetch_job *job)
 {
-    return job->draft.object.size;
+    return job->temp.object.size;
 }
 
-uint64_t job_size(const struct job *job)
+uint64_t job_size(const struct fetch_job *job)
 {
     return download_size(&job->download);
 }
 
-int job_peek(const struct job *job)
+int job_peek(const struct fetch_job *job)
 {
-    return draft_read(&job->draft);
+    return temp_file_open_to_read(&job->temp);
 }

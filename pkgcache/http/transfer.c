@@ -17,7 +17,7 @@ enum {
     NO_TICKET = -1,
 };
 
-static void end_hop(struct transfer *transfer, long status)
+static void end_hop(struct cache_transfer *transfer, long status)
 {
     curl_off_t received = 0;
 
@@ -29,31 +29,31 @@ static void end_hop(struct transfer *transfer, long status)
                                                  status == 0 ? transfer->error.reason : REASON_NONE,
                                                  transfer->body.sent, (uint64_t)MAX(received, 0)});
     transfer->ticket = NO_TICKET;
-    client_free_handle(transfer->cache->client, &transfer->handle);
+    transfer_pool_free_handle(transfer->cache->transfer_pool, &transfer->handle);
     curl_slist_free_all(transfer->headers);
     curl_slist_free_all(transfer->addresses);
     transfer->headers = transfer->addresses = NULL;
 }
 
-static void tell_owner(void *owner)
+static void notify_owner(void *owner)
 {
-    struct transfer *transfer = owner;
-    transfer->calls->done(transfer);
+    struct cache_transfer *transfer = owner;
+    transfer->callbacks->done(transfer);
 }
 
-static struct authority_text name_hop(const struct transfer *transfer)
+static struct authority_text format_hop(const struct cache_transfer *transfer)
 {
     return authority_format(&transfer->hop.authority, transfer->hop.tls ? 443 : 80);
 }
 
-static void give_up(struct transfer *transfer, enum reason reason, const char *why)
+static void fail_hop(struct cache_transfer *transfer, enum reason reason, const char *why)
 {
-    error_set_printable(&transfer->error, reason, "%s: %s", name_hop(transfer).text, why);
+    error_set_printable(&transfer->error, reason, "%s: %s", format_hop(transfer).text, why);
     end_hop(transfer, 0);
-    timer_start(&transfer->ending, 0);
+    timer_start(&transfer->done_timer, 0);
 }
 
-static long status_of(const struct transfer *transfer)
+static long status_of(const struct cache_transfer *transfer)
 {
     long status = 0;
 
@@ -63,7 +63,7 @@ static long status_of(const struct transfer *transfer)
 
 static size_t on_data(const char *data, size_t size, size_t count, void *owner)
 {
-    struct transfer *transfer = owner;
+    struct cache_transfer *transfer = owner;
 
     if (status_of(transfer) != 200) /* an error page is not needed, and could be endless */
         return 0;
@@ -71,23 +71,23 @@ static size_t on_data(const char *data, size_t size, size_t count, void *owner)
     curl_off_t length = 0, received = 0;
     curl_easy_getinfo(transfer->handle, CURLINFO_SIZE_DOWNLOAD_T, &received);
     transfer->delivered += size * count;
-    if (!unpacking_is_plausible((uint64_t)received, transfer->delivered)) {
+    if (!decompress_ratio_is_plausible((uint64_t)received, transfer->delivered)) {
         error_set_printable(&transfer->error, REASON_REGISTRY_UNAVAILABLE,
                             "its answer unpacks to more than 200 times its size");
         return 0;
     }
-    if (!transfer->manner.may_compress)
+    if (!transfer->options.may_compress)
         curl_easy_getinfo(transfer->handle, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
     transfer->length = (uint64_t)MAX(length, 0);
-    if (transfer->calls->data)
-        transfer->calls->data(transfer, (struct slice){data, size * count});
+    if (transfer->callbacks->data)
+        transfer->callbacks->data(transfer, (struct slice){data, size * count});
     return transfer->error.reason == REASON_NONE ? size * count : 0;
 }
 
 /* libcurl was given the allowed addresses. This callback refuses any other address. */
 static curl_socket_t open_socket(void *owner, curlsocktype purpose, struct curl_sockaddr *to)
 {
-    const struct transfer *transfer = owner;
+    const struct cache_transfer *transfer = owner;
     struct address address;
 
     (void)purpose;
@@ -98,17 +98,17 @@ static curl_socket_t open_socket(void *owner, curlsocktype purpose, struct curl_
     return CURL_SOCKET_BAD;
 }
 
-static const char *grantee_of(const struct transfer *transfer)
+static const char *trust_name_of(const struct cache_transfer *transfer)
 {
-    return transfer->manner.in_bucket ? TRUST_BUCKET : transfer->errand.registry;
+    return transfer->options.in_bucket ? TRUST_BUCKET : transfer->fetch_context.registry;
 }
 
-static const struct upstream_proxy *proxy_of(const struct transfer *transfer)
+static const struct upstream_proxy *proxy_of(const struct cache_transfer *transfer)
 {
     return &cache_config(transfer->cache)->upstream_proxy;
 }
 
-static bool list_addresses(struct transfer *transfer)
+static bool list_addresses(struct cache_transfer *transfer)
 {
     const struct authority *host =
         transfer->by_proxy ? &proxy_of(transfer)->server : &transfer->hop.authority;
@@ -122,17 +122,17 @@ static bool list_addresses(struct transfer *transfer)
     return host->name.length == 0 || easy_add_line(&transfer->addresses, buffer_text(&line));
 }
 
-static bool prepare_for_registry(struct transfer *transfer)
+static bool prepare_for_registry(struct cache_transfer *transfer)
 {
     struct curl_slist **headers = &transfer->headers;
 
     return easy_add_header(
                headers, transfer->etag[0] ? "If-None-Match" : "If-Modified-Since",
                slice_of(transfer->etag[0] ? transfer->etag : transfer->last_modified)) &&
-           easy_add_header(headers, "Accept", slice_of(transfer->manner.accept)) &&
+           easy_add_header(headers, "Accept", slice_of(transfer->options.accept)) &&
            easy_add_header(headers, "Authorization",
                            trust_credentials(cache_config(transfer->cache),
-                                             transfer->errand.registry, &transfer->hop));
+                                             transfer->fetch_context.registry, &transfer->hop));
 }
 
 static size_t read_body(char *out, size_t size, size_t count, void *owner)
@@ -160,7 +160,7 @@ static int rewind_body(void *owner, curl_off_t offset, int origin)
  * A GET has short timeouts, because a guest may be waiting and the registry can serve the file
  * instead.
  */
-static bool prepare_for_bucket(struct transfer *transfer)
+static bool prepare_for_bucket(struct cache_transfer *transfer)
 {
     const struct transfer_body *body = &transfer->body;
     CURL *handle = transfer->handle;
@@ -181,16 +181,17 @@ static bool prepare_for_bucket(struct transfer *transfer)
            !curl_easy_setopt(handle, CURLOPT_SEEKDATA, body);
 }
 
-static bool prepare_handle(struct transfer *transfer)
+static bool prepare_handle(struct cache_transfer *transfer)
 {
     const struct config *config = cache_config(transfer->cache);
-    CURL *handle = transfer->handle = client_new_handle(transfer->cache->client, transfer);
+    CURL *handle = transfer->handle =
+        transfer_pool_new_handle(transfer->cache->transfer_pool, transfer);
 
     transfer->curl_error[0] = '\0';
     return handle && list_addresses(transfer) &&
-           !curl_easy_setopt(handle, CURLOPT_NOBODY, (long)transfer->manner.head_only) &&
+           !curl_easy_setopt(handle, CURLOPT_NOBODY, (long)transfer->options.head_only) &&
            !curl_easy_setopt(handle, CURLOPT_ACCEPT_ENCODING,
-                             transfer->manner.may_compress ? "gzip" : NULL) &&
+                             transfer->options.may_compress ? "gzip" : NULL) &&
            (!transfer->by_proxy || easy_use_proxy(handle, proxy_of(transfer))) &&
            !curl_easy_setopt(handle, CURLOPT_URL, transfer->url) &&
            !curl_easy_setopt(handle, CURLOPT_RESOLVE, transfer->addresses) &&
@@ -204,19 +205,21 @@ static bool prepare_handle(struct transfer *transfer)
            !curl_easy_setopt(handle, CURLOPT_LOW_SPEED_LIMIT, 1L) &&
            !curl_easy_setopt(handle, CURLOPT_LOW_SPEED_TIME, (long)STALL_SECONDS) &&
            !curl_easy_setopt(handle, CURLOPT_TIMEOUT, (long)TRANSFER_SECONDS_MAX) &&
-           (transfer->manner.in_bucket ? prepare_for_bucket : prepare_for_registry)(transfer) &&
+           (transfer->options.in_bucket ? prepare_for_bucket : prepare_for_registry)(transfer) &&
            !curl_easy_setopt(handle, CURLOPT_HTTPHEADER, transfer->headers);
 }
 
-static void describe_hop(const struct transfer *transfer, enum reason denial, struct record *record)
+static void describe_hop(const struct cache_transfer *transfer, enum reason denial,
+                         struct record *record)
 {
     struct slice path = transfer->hop.path;
 
     slice_cut(path, '?', &path, NULL);
-    record_begin(record, RECORD_HTTP, transfer->errand.slot ? &transfer->errand.identity : NULL);
-    if (transfer->errand.slot)
-        record_add_number(record, FIELD_FLOW, transfer->errand.flow);
-    record_add_text(record, FIELD_EVENT, transfer->manner.in_bucket ? "share" : "fetch");
+    record_begin(record, RECORD_HTTP,
+                 transfer->fetch_context.slot ? &transfer->fetch_context.identity : NULL);
+    if (transfer->fetch_context.slot)
+        record_add_number(record, FIELD_FLOW, transfer->fetch_context.flow);
+    record_add_text(record, FIELD_EVENT, transfer->options.in_bucket ? "share" : "fetch");
     record_add_verdict(record, denial == REASON_NONE ? VERDICT_ALLOW : VERDICT_DENY, denial);
     record_add_slice(record, FIELD_HOST, name_slice(&transfer->hop.authority.name));
     if (transfer->by_proxy)
@@ -226,43 +229,43 @@ static void describe_hop(const struct transfer *transfer, enum reason denial, st
     record_add_number(record, FIELD_PORT, transfer->hop.authority.port);
     record_add_text(record, FIELD_PROTOCOL, transfer->hop.tls ? "tls" : "http");
     record_add_text(record, FIELD_METHOD,
-                    transfer->body.head.size > 0 ? "PUT"
-                    : transfer->manner.head_only ? "HEAD"
-                                                 : "GET");
+                    transfer->body.head.size > 0  ? "PUT"
+                    : transfer->options.head_only ? "HEAD"
+                                                  : "GET");
     record_add_slice(record, FIELD_PATH, path);
-    record_add_text(record, FIELD_REGISTRY, transfer->errand.registry);
+    record_add_text(record, FIELD_REGISTRY, transfer->fetch_context.registry);
 }
 
-static void ask(void *owner, const struct resolution *addresses)
+static void send_request(void *owner, const struct resolution *addresses)
 {
-    struct transfer *transfer = owner;
+    struct cache_transfer *transfer = owner;
     struct record record;
 
     memmove(&transfer->allowed, addresses, sizeof(*addresses));
     describe_hop(transfer, REASON_NONE, &record);
     if (addresses->count == 0) {
-        give_up(transfer,
-                transfer->by_proxy ? REASON_UPSTREAM_PROXY_FAILED : REASON_REGISTRY_UNAVAILABLE,
-                reason_describe(addresses->reason)->meaning);
+        fail_hop(transfer,
+                 transfer->by_proxy ? REASON_UPSTREAM_PROXY_FAILED : REASON_REGISTRY_UNAVAILABLE,
+                 reason_describe(addresses->reason)->meaning);
     } else if ((transfer->ticket = recorder_park(&transfer->cache->worker.recorder, &record, 0)) <
                0) {
         transfer->ticket = NO_TICKET;
-        give_up(transfer, REASON_LOG_FULL, "not asked");
+        fail_hop(transfer, REASON_LOG_FULL, "not asked");
     } else if (!prepare_handle(transfer) ||
-               client_start(transfer->cache->client, transfer->handle) < 0) {
-        give_up(transfer, REASON_BUSY, "not asked");
+               transfer_pool_start(transfer->cache->transfer_pool, transfer->handle) < 0) {
+        fail_hop(transfer, REASON_BUSY, "not asked");
     }
 }
 
-static void resolve(struct transfer *transfer, const struct authority *host,
+static void resolve(struct cache_transfer *transfer, const struct authority *host,
                     resolver_handler *handler)
 {
     const struct resolution literal = {.count = 1, .addresses = {host->address}}, *found = &literal;
 
     transfer->wait = (struct resolver_wait){.handler = handler, .owner = transfer};
     if (host->name.length > 0)
-        found = resolver_ask(&transfer->cache->resolver, &host->name, &transfer->errand.identity,
-                             &transfer->wait);
+        found = resolver_ask(&transfer->cache->resolver, &host->name,
+                             &transfer->fetch_context.identity, &transfer->wait);
     if (found)
         handler(transfer, found);
 }
@@ -273,14 +276,14 @@ static void resolve(struct transfer *transfer, const struct authority *host,
  */
 static void on_resolved(void *owner, const struct resolution *found)
 {
-    struct transfer *transfer = owner;
+    struct cache_transfer *transfer = owner;
     enum reason denial = REASON_NONE;
     struct record record;
 
     transfer->allowed = (struct resolution){found->reason, 0, {found->addresses[0]}};
     for (size_t i = 0; i < found->count; i++) {
         enum reason reason =
-            trust_judge_address(transfer->cache->worker.settings, grantee_of(transfer),
+            trust_check_address(transfer->cache->worker.settings, trust_name_of(transfer),
                                 &transfer->hop.authority, &found->addresses[i]);
         if (reason == REASON_NONE)
             transfer->allowed.addresses[transfer->allowed.count++] = found->addresses[i];
@@ -290,27 +293,27 @@ static void on_resolved(void *owner, const struct resolution *found)
     if (denial != REASON_NONE && (transfer->allowed.count == 0 || transfer->by_proxy)) {
         describe_hop(transfer, denial, &record);
         recorder_note(&transfer->cache->worker.recorder, &record);
-        give_up(transfer, REASON_REGISTRY_UNAVAILABLE, reason_describe(denial)->meaning);
+        fail_hop(transfer, REASON_REGISTRY_UNAVAILABLE, reason_describe(denial)->meaning);
     } else if (transfer->by_proxy) {
-        resolve(transfer, &proxy_of(transfer)->server, ask);
+        resolve(transfer, &proxy_of(transfer)->server, send_request);
     } else {
-        ask(transfer, &transfer->allowed);
+        send_request(transfer, &transfer->allowed);
     }
 }
 
-static void start_hop(struct transfer *transfer)
+static void start_hop(struct cache_transfer *transfer)
 {
     const struct authority *host = &transfer->hop.authority;
 
     transfer->by_proxy = config_uses_proxy(cache_config(transfer->cache), host);
     if (transfer->by_proxy &&
-        trust_is_own(cache_config(transfer->cache), grantee_of(transfer), host))
-        resolve(transfer, &proxy_of(transfer)->server, ask);
+        trust_is_configured_host(cache_config(transfer->cache), trust_name_of(transfer), host))
+        resolve(transfer, &proxy_of(transfer)->server, send_request);
     else
         resolve(transfer, host, on_resolved);
 }
 
-static int check_redirect(const struct transfer *transfer, const char *location,
+static int check_redirect(const struct cache_transfer *transfer, const char *location,
                           struct error *error)
 {
     struct url next;
@@ -324,7 +327,7 @@ static int check_redirect(const struct transfer *transfer, const char *location,
     return 0;
 }
 
-static void follow_redirect(struct transfer *transfer, long status)
+static void follow_redirect(struct cache_transfer *transfer, long status)
 {
     char *location = NULL;
     struct error error;
@@ -337,14 +340,15 @@ static void follow_redirect(struct transfer *transfer, long status)
         TEXT_COPY(transfer->url, slice_of(location));
     end_hop(transfer, status);
     if (!is_allowed)
-        give_up(transfer, REASON_REGISTRY_UNAVAILABLE, error.text);
+        fail_hop(transfer, REASON_REGISTRY_UNAVAILABLE, error.text);
     else if (url_parse(slice_of(transfer->url), &transfer->hop) < 0)
-        give_up(transfer, REASON_REGISTRY_UNAVAILABLE, "a bad URL");
+        fail_hop(transfer, REASON_REGISTRY_UNAVAILABLE, "a bad URL");
     else
         start_hop(transfer);
 }
 
-static void keep_header(const struct transfer *transfer, const char *name, char *out, size_t size)
+static void keep_header(const struct cache_transfer *transfer, const char *name, char *out,
+                        size_t size)
 {
     struct curl_header *header;
 
@@ -354,7 +358,7 @@ static void keep_header(const struct transfer *transfer, const char *name, char 
         out[0] = '\0';
 }
 
-static uint64_t read_max_age(const struct transfer *transfer)
+static uint64_t read_max_age(const struct cache_transfer *transfer)
 {
     char text[128];
     uint64_t seconds;
@@ -379,9 +383,9 @@ uint64_t transfer_parse_date(struct slice text)
     return (uint64_t)MAX(seconds, 0) * 1000000;
 }
 
-static void note_failure(struct transfer *transfer, long status, CURLcode result)
+static void note_failure(struct cache_transfer *transfer, long status, CURLcode result)
 {
-    const struct authority_text host = name_hop(transfer);
+    const struct authority_text host = format_hop(transfer);
 
     if ((status == 404 || status == 410) && transfer->body.head.size == 0)
         error_set_printable(&transfer->error, REASON_NOT_IN_REGISTRY, "%s answered %ld", host.text,
@@ -389,7 +393,7 @@ static void note_failure(struct transfer *transfer, long status, CURLcode result
     else if (status != 0 && status != 200 && !transfer->unchanged)
         error_set_printable(
             &transfer->error, REASON_REGISTRY_UNAVAILABLE, "%s answered %ld%s", host.text, status,
-            transfer->manner.in_bucket       ? "; see cache.s3 in the config"
+            transfer->options.in_bucket      ? "; see cache.s3 in the config"
             : status == 401 || status == 403 ? "; see the registry's auth in the config"
                                              : "");
     else if (result != CURLE_OK && transfer->error.reason == REASON_NONE)
@@ -398,12 +402,12 @@ static void note_failure(struct transfer *transfer, long status, CURLcode result
                                                     : curl_easy_strerror(result));
 }
 
-void transfer_note_done(void *owner, CURLcode result)
+void transfer_on_handle_done(void *owner, CURLcode result)
 {
-    struct transfer *transfer = owner;
+    struct cache_transfer *transfer = owner;
     long status = status_of(transfer);
 
-    if (status >= 301 && status <= 308 && status != 304 && !transfer->manner.in_bucket) {
+    if (status >= 301 && status <= 308 && status != 304 && !transfer->options.in_bucket) {
         follow_redirect(transfer, status);
         return;
     }
@@ -416,20 +420,20 @@ void transfer_note_done(void *owner, CURLcode result)
                     sizeof(transfer->last_modified));
     }
     end_hop(transfer, status);
-    transfer->calls->done(transfer);
+    transfer->callbacks->done(transfer);
 }
 
-void transfer_start(struct transfer *transfer)
+void transfer_start(struct cache_transfer *transfer)
 {
     transfer->ticket = NO_TICKET;
-    timer_init(&transfer->ending, transfer->cache->worker.loop, tell_owner, transfer);
+    timer_init(&transfer->done_timer, transfer->cache->worker.loop, notify_owner, transfer);
     transfer->max_age_ms = UINT64_MAX;
     if (transfer->error.reason == REASON_NONE &&
         url_parse(slice_of(transfer->url), &transfer->hop) < 0)
         error_set_printable(&transfer->error, REASON_REGISTRY_UNAVAILABLE,
                             "the index gives no plain URL for it");
     if (transfer->error.reason != REASON_NONE)
-        timer_start(&transfer->ending, 0);
+        timer_start(&transfer->done_timer, 0);
     else
         start_hop(transfer);
 }

@@ -13,19 +13,19 @@
 #include "pkgcache/http/transfer_pool.h"
 #include "pkgcache/pkgcache.h"
 
-struct transfer;
+struct cache_transfer;
 
-struct transfer_calls {
+struct transfer_callbacks {
     /*
      * Gets each piece of a 200 response's body, and sets the transfer's `error` to abort. May be
      * NULL.
      */
-    void (*data)(struct transfer *transfer, struct slice bytes);
+    void (*data)(struct cache_transfer *transfer, struct slice bytes);
     /* The last callback. Never called from within transfer_start(). */
-    void (*done)(struct transfer *transfer);
+    void (*done)(struct cache_transfer *transfer);
 };
 
-struct manner {
+struct fetch_options {
     const char *accept; /* the Accept header: a string literal, or NULL */
     bool may_compress;  /* accept gzip; only for files that are never compressed themselves */
     bool head_only;
@@ -39,13 +39,13 @@ struct transfer_body {
     uint64_t file_size, sent;
 };
 
-struct transfer {
+struct cache_transfer {
     /* The owner sets these. If `error` is already set, transfer_start() only reports it. */
     struct pkgcache *cache;
-    const struct transfer_calls *calls;
-    struct errand errand;
+    const struct transfer_callbacks *callbacks;
+    struct fetch_context fetch_context;
     char url[2 * URL_MAX]; /* updated at each redirect */
-    struct manner manner;
+    struct fetch_options options;
     struct transfer_body body;
     /* These make the request conditional, and are replaced by the response's values. */
     char etag[128], last_modified[40];
@@ -61,17 +61,17 @@ struct transfer {
     struct resolver_wait wait;
     struct resolution allowed; /* the addresses to dial: the host's, or the upstream proxy's */
     bool by_proxy;
-    struct timer ending;
+    struct timer done_timer;
     int ticket;
     CURL *handle;
     struct curl_slist *headers, *addresses;
     char curl_error[CURL_ERROR_SIZE];
 };
 
-void transfer_start(struct transfer *transfer);
+void transfer_start(struct cache_transfer *transfer);
 
 /* Parses an HTTP date into microseconds since 1970. Returns 0 if the date is invalid. */
 uint64_t transfer_parse_date(struct slice text);
 
 /* Pass this to transfer_pool_open(). */
-client_handler transfer_note_done;
+transfer_pool_handler transfer_on_handle_done;

@@ -7,8 +7,8 @@ static bool is_root(const struct registry_root *root, const struct authority *ho
            (host->port == root->authority.port || (any_web_port && port_is_web(host->port)));
 }
 
-static bool is_named(const struct config *config, const char *name, const struct authority *host,
-                     bool any_web_port)
+static bool is_configured(const struct config *config, const char *name,
+                          const struct authority *host, bool any_web_port)
 {
     const struct registry *registry = registries_find(&config->registries, slice_of(name));
 
@@ -26,21 +26,23 @@ static bool is_named(const struct config *config, const char *name, const struct
     return is_root(&registry->sum_database, host, any_web_port);
 }
 
-bool trust_is_own(const struct config *config, const char *name, const struct authority *host)
+bool trust_is_configured_host(const struct config *config, const char *name,
+                              const struct authority *host)
 {
-    return is_named(config, name, host, true);
+    return is_configured(config, name, host, true);
 }
 
-enum reason trust_judge_address(const struct settings *settings, const char *name,
+enum reason trust_check_address(const struct settings *settings, const char *name,
                                 const struct authority *host, const struct address *address)
 {
     switch (guard_classify(&settings->guard, address)) {
     case ADDRESS_PUBLIC:
         return REASON_NONE;
     case ADDRESS_PRIVATE:
-        return is_named(&settings->config, name, host, true) ? REASON_NONE : REASON_PRIVATE_ADDRESS;
+        return is_configured(&settings->config, name, host, true) ? REASON_NONE
+                                                                  : REASON_PRIVATE_ADDRESS;
     default:
-        return host->name.length == 0 && is_named(&settings->config, name, host, false)
+        return host->name.length == 0 && is_configured(&settings->config, name, host, false)
                    ? REASON_NONE
                    : REASON_SPECIAL_ADDRESS;
     }
@@ -50,12 +52,13 @@ struct slice trust_credentials(const struct config *config, const char *name, co
 {
     const struct registry *registry = registries_find(&config->registries, slice_of(name));
     struct slice lines = slice_of(config->registry_credentials), line, owner;
-    bool is_own = false;
+    bool is_registry_origin = false;
 
     for (size_t i = 0; registry && i < registry->root_count; i++)
-        is_own |= is_root(&registry->roots[i], &url->authority, false) &&
-                  url->tls == slice_starts_with(slice_of(registry->roots[i].url), "https:");
-    while (is_own && slice_next(&lines, '\n', &line))
+        is_registry_origin |=
+            is_root(&registry->roots[i], &url->authority, false) &&
+            url->tls == slice_starts_with(slice_of(registry->roots[i].url), "https:");
+    while (is_registry_origin && slice_next(&lines, '\n', &line))
         if (slice_cut(line, ' ', &owner, &line) && slice_is(owner, registry->name))
             return line;
     return SLICE("");

@@ -9,10 +9,11 @@
 #define TRUST_BUCKET "the bucket" /* not a valid registry name */
 
 /* Whether the config names this host for `name`. Such a host may have a private address. */
-bool trust_is_own(const struct config *config, const char *name, const struct authority *host);
+bool trust_is_configured_host(const struct config *config, const char *name,
+                              const struct authority *host);
 
 /* Returns REASON_NONE if the address may be dialled, and otherwise the reason for denying it. */
-enum reason trust_judge_address(const struct settings *settings, const char *name,
+enum reason trust_check_address(const struct settings *settings, const char *name,
                                 const struct authority *host, const struct address *address);
 
 /* Returns the value of the Authorization header for this URL, or an empty slice. */

@@ -10,77 +10,79 @@ enum {
     DATES_RETRY_US = 60000000
 };
 
-void derivation_init(struct derivation *derivation, deriver *derive)
+void transform_init(struct transform *transform, transform_function *function)
 {
-    *derivation = (struct derivation){
-        .derive = derive, .now_us = clock_wall_us(), .out = SINK_NONE, .expires_us = UINT64_MAX};
-    derivation->dates.lines = BUFFER_UP_TO(DATES_MAX);
-    keyed_start(&derivation->writer);
+    *transform = (struct transform){.function = function,
+                                    .now_us = clock_wall_us(),
+                                    .out = SINK_NONE,
+                                    .expires_us = UINT64_MAX};
+    transform->dates.lines = BUFFER_UP_TO(DATES_MAX);
+    keyed_start(&transform->writer);
 }
 
-void derivation_free(struct derivation *derivation)
+void transform_free(struct transform *transform)
 {
-    if (!derivation)
+    if (!transform)
         return;
-    if (derivation->release)
-        derivation->release(derivation);
-    if (derivation->source.is_mapped)
-        file_unmap(&derivation->source.whole);
-    file_unmap(&derivation->dates.known);
-    buffer_free(&derivation->dates.lines);
-    sink_free(&derivation->out);
-    keyed_free(&derivation->writer);
-    free(derivation);
+    if (transform->release)
+        transform->release(transform);
+    if (transform->source.is_mapped)
+        file_unmap(&transform->source.bytes);
+    file_unmap(&transform->dates.known);
+    buffer_free(&transform->dates.lines);
+    sink_free(&transform->out);
+    keyed_free(&transform->writer);
+    free(transform);
 }
 
 /*
  * Returns when the package was first seen. If the bucket's times were unavailable, the catalog
  * expires soon, so that it is rebuilt with them.
  */
-static uint64_t date(struct derivation *derivation, const struct package *package)
+static uint64_t find_first_seen(struct transform *transform, const struct package *package)
 {
-    struct buffer unwanted = BUFFER_UP_TO(0);
-    const bool shares = derivation->dates.key[0] != '\0';
+    struct buffer discarded = BUFFER_UP_TO(0);
+    const bool is_shared = transform->dates.key[0] != '\0';
 
-    if (derivation->dates.known.size > 0)
-        ignore_result(seen_merge(derivation->seen, derivation->dates.known));
-    file_unmap(&derivation->dates.known);
-    if (!shares)
-        derivation->expires_us = derivation->now_us + DATES_RETRY_US;
-    return seen_date(derivation->seen, package, derivation->now_us,
-                     shares ? &derivation->dates.lines : &unwanted);
+    if (transform->dates.known.size > 0)
+        ignore_result(first_seen_merge(transform->first_seen, transform->dates.known));
+    file_unmap(&transform->dates.known);
+    if (!is_shared)
+        transform->expires_us = transform->now_us + DATES_RETRY_US;
+    return first_seen_record(transform->first_seen, package, transform->now_us,
+                             is_shared ? &transform->dates.lines : &discarded);
 }
 
-bool catalog_add(struct derivation *derivation, struct item *item, bool is_timeless)
+bool catalog_add(struct transform *transform, struct catalog_item *item, bool skips_dating)
 {
     struct package *package = &item->package;
-    char storage[FACTS_MAX];
+    char storage[METADATA_SIZE_MAX];
     struct buffer value = BUFFER_IN(storage);
 
-    package->ecosystem = derivation->ecosystem;
+    package->ecosystem = transform->ecosystem;
     if (!package_path_is_valid(item->key) || item->url.size > ITEM_URL_MAX ||
         !package_version_is_valid(package->version) ||
         !ecosystem_normalise(package->ecosystem, package->name).text[0])
         return true;
-    if (package->published_us == 0 && !is_timeless && derivation->seen)
-        package->first_seen_us = date(derivation, package);
+    if (package->published_us == 0 && !skips_dating && transform->first_seen)
+        package->first_seen_us = find_first_seen(transform, package);
     package_pack(package, &value);
     buffer_add_prefixed(&value, item->url, 2);
     buffer_add(&value, item->extra);
     if (!value.failed)
-        keyed_add(&derivation->writer, item->key, buffer_slice(&value), &derivation->out.text);
-    return sink_drain(&derivation->out);
+        keyed_add(&transform->writer, item->key, buffer_slice(&value), &transform->out.text);
+    return sink_drain(&transform->out);
 }
 
-int catalog_finish(struct derivation *derivation, int status)
+int catalog_finish(struct transform *transform, int status)
 {
-    if (derivation->seen)
-        seen_save(derivation->seen);
-    keyed_finish(&derivation->writer, &derivation->out.text);
-    return status == 0 && derivation->out.text.failed ? -EFBIG : status;
+    if (transform->first_seen)
+        first_seen_flush(transform->first_seen);
+    keyed_finish(&transform->writer, &transform->out.text);
+    return status == 0 && transform->out.text.failed ? -EFBIG : status;
 }
 
-static bool read_item(struct slice value, struct item *item)
+static bool read_item(struct slice value, struct catalog_item *item)
 {
     struct cursor cursor = cursor_over(value);
 
@@ -90,7 +92,7 @@ static bool read_item(struct slice value, struct item *item)
     return !cursor.failed;
 }
 
-bool catalog_find(struct slice catalog, struct slice key, struct item *item)
+bool catalog_find(struct slice catalog, struct slice key, struct catalog_item *item)
 {
     struct keyed_search search = keyed_search(catalog, key);
     struct slice value;
@@ -99,7 +101,7 @@ bool catalog_find(struct slice catalog, struct slice key, struct item *item)
     return keyed_next_match(&search, &value) && read_item(value, item);
 }
 
-bool catalog_next(struct slice *records, struct item *item)
+bool catalog_next(struct slice *records, struct catalog_item *item)
 {
     struct slice value;
     return keyed_next(records, &item->key, &value) && read_item(value, item);

@@ -20,21 +20,21 @@ enum {
     ITEM_URL_MAX = 2048
 };
 
-struct derivation;
+struct transform;
 
 /* Must touch nothing but the transform. Need not describe a failure of the sink. */
-typedef int deriver(struct derivation *derivation, struct error *error);
+typedef int transform_function(struct transform *transform, struct error *error);
 
-struct derivation {
-    deriver *derive;
+struct transform {
+    transform_function *function;
     /* frees the enclosing struct's members; may be NULL */
-    void (*release)(struct derivation *derivation);
+    void (*release)(struct transform *transform);
     enum ecosystem ecosystem;
     /* the package that the index describes; empty if it describes many */
     char name[PACKAGE_PATH_MAX];
     uint64_t now_us;
-    struct source source;
-    struct seen *seen; /* may be NULL */
+    struct index_source source;
+    struct first_seen_db *first_seen; /* may be NULL */
     struct {
         /* the bucket's key for the first-seen times; empty if the bucket is unavailable */
         char key[KEY_MAX];
@@ -42,18 +42,18 @@ struct derivation {
         struct buffer lines;
     } dates;
 
-    struct sink out;
+    struct index_sink out;
     struct keyed_writer writer;
     uint64_t expires_us; /* when the result must be derived again */
     char note[192];      /* becomes the metadata of the result's entry */
 };
 
-void derivation_init(struct derivation *derivation, deriver *derive);
+void transform_init(struct transform *transform, transform_function *function);
 /* Also frees the struct itself, which must be on the heap. Accepts NULL. */
-void derivation_free(struct derivation *derivation);
+void transform_free(struct transform *transform);
 
 /* One file or version that an index lists. The slices point into the catalog. */
-struct item {
+struct catalog_item {
     struct slice key;   /* what clients ask for: a file name, a path or a version */
     struct slice url;   /* as written in the index; may be empty */
     struct slice extra; /* data in a layout of the ecosystem's choice */
@@ -65,10 +65,10 @@ struct item {
  * An item with no publication time gets its first-seen time, unless `skips_dating`. Returns false
  * once the sink has failed.
  */
-bool catalog_add(struct derivation *derivation, struct item *item, bool is_timeless);
+bool catalog_add(struct transform *transform, struct catalog_item *item, bool skips_dating);
 /* Ends the catalog. Returns `status`, or -EFBIG if `status` is 0 and the sink has failed. */
-MUST_CHECK int catalog_finish(struct derivation *derivation, int status);
+MUST_CHECK int catalog_finish(struct transform *transform, int status);
 
-bool catalog_find(struct slice catalog, struct slice key, struct item *item);
+bool catalog_find(struct slice catalog, struct slice key, struct catalog_item *item);
 /* Takes the next item off keyed_records(). Items come in the index's order. */
-bool catalog_next(struct slice *records, struct item *item);
+bool catalog_next(struct slice *records, struct catalog_item *item);

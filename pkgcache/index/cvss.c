@@ -11,7 +11,7 @@ static char metric(struct slice vector, const char *name, const char *name_in_4)
 }
 
 /* Returns the weight for `letter`. A letter that is not in `letters` gets the last weight. */
-static double weigh(char letter, const char *letters, const double *weights)
+static double weight_of(char letter, const char *letters, const double *weights)
 {
     while (letters[1] && letters[0] != letter) {
         letters++;
@@ -20,42 +20,47 @@ static double weigh(char letter, const char *letters, const double *weights)
     return *weights;
 }
 
-static double spared(struct slice vector, const char *name, const char *name_in_4)
+static double one_minus_impact(struct slice vector, const char *name, const char *name_in_4)
 {
-    return 1 - weigh(metric(vector, name, name_in_4), "HLN", (const double[]){0.56, 0.22, 0});
+    return 1 - weight_of(metric(vector, name, name_in_4), "HLN", (const double[]){0.56, 0.22, 0});
 }
 
-static double find_impact(struct slice vector, bool spreads)
+static double find_impact(struct slice vector, bool scope_changed)
 {
-    const double base = 1 - spared(vector, "C", "VC") * spared(vector, "I", "VI") *
-                                spared(vector, "A", "VA") * spared(vector, "SC", "SC") *
-                                spared(vector, "SI", "SI") * spared(vector, "SA", "SA");
+    const double base =
+        1 - one_minus_impact(vector, "C", "VC") * one_minus_impact(vector, "I", "VI") *
+                one_minus_impact(vector, "A", "VA") * one_minus_impact(vector, "SC", "SC") *
+                one_minus_impact(vector, "SI", "SI") * one_minus_impact(vector, "SA", "SA");
     double power = 1;
 
     for (int i = 0; i < 15; i++)
         power *= MIN(base, 0.915) - 0.02;
-    return spreads ? 7.52 * (MIN(base, 0.915) - 0.029) - 3.25 * power : 6.42 * base;
+    return scope_changed ? 7.52 * (MIN(base, 0.915) - 0.029) - 3.25 * power : 6.42 * base;
 }
 
-static double find_ease(struct slice vector, bool spreads)
+static double find_exploitability(struct slice vector, bool scope_changed)
 {
     const bool is_hard = metric(vector, "AC", "AC") == 'H' || metric(vector, "AT", "AT") == 'P';
 
     return 8.22 *
-           weigh(metric(vector, "AV", "AV"), "PLAN", (const double[]){0.2, 0.55, 0.62, 0.85}) *
+           weight_of(metric(vector, "AV", "AV"), "PLAN", (const double[]){0.2, 0.55, 0.62, 0.85}) *
            (is_hard ? 0.44 : 0.77) *
-           weigh(metric(vector, "PR", "PR"), "HLN",
-                 (const double[]){spreads ? 0.5 : 0.27, spreads ? 0.68 : 0.62, 0.85}) *
+           weight_of(
+               metric(vector, "PR", "PR"), "HLN",
+               (const double[]){scope_changed ? 0.5 : 0.27, scope_changed ? 0.68 : 0.62, 0.85}) *
            (metric(vector, "UI", "UI") == 'N' ? 0.85 : 0.62);
 }
 
 enum severity cvss_rate(struct slice vector)
 {
-    const bool spreads =
-        metric(vector, "S", "S") == 'C' ||
-        spared(vector, "SC", "SC") * spared(vector, "SI", "SI") * spared(vector, "SA", "SA") < 1;
-    const double impact = find_impact(vector, spreads);
-    const double score = (spreads ? 1.08 : 1) * (impact + find_ease(vector, spreads));
+    const bool scope_changed =
+        metric(vector, "S", "S") == 'C' || one_minus_impact(vector, "SC", "SC") *
+                                                   one_minus_impact(vector, "SI", "SI") *
+                                                   one_minus_impact(vector, "SA", "SA") <
+                                               1;
+    const double impact = find_impact(vector, scope_changed);
+    const double score =
+        (scope_changed ? 1.08 : 1) * (impact + find_exploitability(vector, scope_changed));
 
     if (!slice_starts_with(vector, "CVSS:3") && !slice_starts_with(vector, "CVSS:4"))
         return SEVERITY_NONE;

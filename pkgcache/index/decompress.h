@@ -4,11 +4,11 @@
 #include "pkgcache/index/source_sink.h"
 
 /* Whether the ratio is believable. Real indexes compress by a factor of about 30 at most. */
-static inline bool unpacking_is_plausible(uint64_t packed, uint64_t plain)
+static inline bool decompress_ratio_is_plausible(uint64_t compressed, uint64_t plain)
 {
-    return plain <= 16 * MIB + 200 * packed;
+    return plain <= 16 * MIB + 200 * compressed;
 }
 
 /* Passes each piece of plain text to `handler`, and finally an empty piece. */
-MUST_CHECK int unpacking_run(struct source *source, piece_handler *handler, void *context,
-                             struct error *error);
+MUST_CHECK int decompress_source(struct index_source *source, piece_handler *handler, void *context,
+                                 struct error *error);

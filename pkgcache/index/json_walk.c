@@ -8,21 +8,21 @@ enum {
     DEPTH_MAX = 256
 };
 
-struct walker {
-    const struct walk *walk;
+struct json_walker {
+    const struct json_walk *walk;
     yajl_handle parser;
     size_t unparsed; /* bytes since the last token */
-    const char *fault;
+    const char *problem;
     unsigned depth, dropped_depth; /* `dropped_depth` is 0 unless a value is being skipped */
     struct {
         bool is_object, has_members;
     } levels[DEPTH_MAX];
     struct buffer key;
-    struct step step;
+    struct json_step step;
     char keys[WALK_KEYS_MAX][WALK_KEY_MAX];
 };
 
-bool step_is_at(const struct step *step, const char *keys)
+bool json_step_is_at(const struct json_step *step, const char *keys)
 {
     unsigned depth = 0;
 
@@ -35,7 +35,7 @@ bool step_is_at(const struct step *step, const char *keys)
     return !*keys && depth == step->depth;
 }
 
-static bool visit(struct walker *walker, enum step_kind kind, struct slice text)
+static bool visit(struct json_walker *walker, enum json_step_kind kind, struct slice text)
 {
     walker->step.kind = kind;
     walker->step.depth = walker->depth;
@@ -44,13 +44,13 @@ static bool visit(struct walker *walker, enum step_kind kind, struct slice text)
            walker->walk->visit(walker->walk->context, &walker->step);
 }
 
-static struct buffer *output_of(const struct walker *walker)
+static struct buffer *output_of(const struct json_walker *walker)
 {
-    const struct walk *walk = walker->walk;
+    const struct json_walk *walk = walker->walk;
     return walk->out && walker->depth >= walk->out_depth ? &walk->out->text : NULL;
 }
 
-static void write_lead(struct walker *walker, struct buffer *out)
+static void write_separator_and_key(struct json_walker *walker, struct buffer *out)
 {
     if (walker->depth == walker->walk->out_depth)
         return;
@@ -63,33 +63,33 @@ static void write_lead(struct walker *walker, struct buffer *out)
     }
 }
 
-static int on_scalar(struct walker *walker, enum step_kind kind, struct slice text)
+static int on_scalar(struct json_walker *walker, enum json_step_kind kind, struct slice text)
 {
     struct buffer *out = output_of(walker);
 
     walker->unparsed = 0;
     if (walker->depth == 0)
-        walker->fault = "it is not an object";
-    if (walker->fault || walker->dropped_depth || !visit(walker, kind, text) || !out)
-        return !walker->fault;
-    write_lead(walker, out);
+        walker->problem = "it is not an object";
+    if (walker->problem || walker->dropped_depth || !visit(walker, kind, text) || !out)
+        return !walker->problem;
+    write_separator_and_key(walker, out);
     (kind == STEP_STRING ? buffer_add_json_string : buffer_add)(out, walker->step.text);
     return true;
 }
 
-static int on_open(struct walker *walker, bool is_object)
+static int on_open(struct json_walker *walker, bool is_object)
 {
     struct buffer *out = output_of(walker);
 
     walker->unparsed = 0;
     if (walker->depth == DEPTH_MAX || (walker->depth == 0 && !is_object)) {
-        walker->fault = walker->depth ? "it is nested too deep" : "it is not an object";
+        walker->problem = walker->depth ? "it is nested too deep" : "it is not an object";
         return false;
     }
     if (!walker->dropped_depth && !visit(walker, STEP_OPEN, SLICE("")))
         walker->dropped_depth = walker->depth + 1;
     if (!walker->dropped_depth && out) {
-        write_lead(walker, out);
+        write_separator_and_key(walker, out);
         buffer_add_text(out, is_object ? "{" : "[");
     }
     if (walker->depth < WALK_KEYS_MAX)
@@ -101,7 +101,7 @@ static int on_open(struct walker *walker, bool is_object)
 
 static int on_close(void *context)
 {
-    struct walker *walker = context;
+    struct json_walker *walker = context;
     const bool is_dropped = walker->dropped_depth > 0;
 
     walker->unparsed = 0;
@@ -123,7 +123,7 @@ static int on_close(void *context)
 
 static int on_key(void *context, const unsigned char *data, size_t size)
 {
-    struct walker *walker = context;
+    struct json_walker *walker = context;
     const struct slice key = {(const char *)data, size},
                        kept = size < WALK_KEY_MAX ? key : SLICE("");
     const unsigned level = walker->depth - 1;
@@ -142,17 +142,17 @@ static int on_key(void *context, const unsigned char *data, size_t size)
 
 static int on_null(void *walker)
 {
-    return on_scalar(walker, STEP_BARE, SLICE("null"));
+    return on_scalar(walker, STEP_LITERAL, SLICE("null"));
 }
 
 static int on_boolean(void *walker, int value)
 {
-    return on_scalar(walker, STEP_BARE, slice_of(value ? "true" : "false"));
+    return on_scalar(walker, STEP_LITERAL, slice_of(value ? "true" : "false"));
 }
 
 static int on_number(void *walker, const char *data, size_t size)
 {
-    return on_scalar(walker, STEP_BARE, (struct slice){data, size});
+    return on_scalar(walker, STEP_LITERAL, (struct slice){data, size});
 }
 
 static int on_string(void *walker, const unsigned char *data, size_t size)
@@ -172,7 +172,7 @@ static int on_array(void *walker)
 
 static int parse_piece(void *context, struct slice piece, struct error *error)
 {
-    struct walker *walker = context;
+    struct json_walker *walker = context;
 
     walker->unparsed += piece.size;
     if (walker->unparsed > TOKEN_MAX)
@@ -180,25 +180,25 @@ static int parse_piece(void *context, struct slice piece, struct error *error)
     if ((piece.size > 0 ? yajl_parse(walker->parser, (const unsigned char *)piece.data, piece.size)
                         : yajl_complete_parse(walker->parser)) != yajl_status_ok)
         return FAIL(error, -EBADMSG, "the index cannot be read: %s",
-                    walker->fault ? walker->fault : "it is not valid JSON");
+                    walker->problem ? walker->problem : "it is not valid JSON");
     return !walker->walk->out || sink_drain(walker->walk->out)
                ? 0
                : FAIL(error, -EFBIG, "the index is too large");
 }
 
-int walk_json(struct source *source, const struct walk *walk, struct error *error)
+int json_walk_run(struct index_source *source, const struct json_walk *walk, struct error *error)
 {
     static const yajl_callbacks callbacks = {on_null,   on_boolean, NULL,      NULL,
                                              on_number, on_string,  on_object, on_key,
                                              on_close,  on_array,   on_close};
-    struct walker walker = {.walk = walk, .key = BUFFER_UP_TO(2 * TOKEN_MAX)};
+    struct json_walker walker = {.walk = walk, .key = BUFFER_UP_TO(2 * TOKEN_MAX)};
 
     if (!(walker.parser = yajl_alloc(&callbacks, NULL, &walker)))
         return FAIL_MEMORY(error);
     /* buffer_add_json_string() repairs bad UTF-8 on output */
     yajl_config(walker.parser, yajl_dont_validate_strings, 1);
 
-    int status = source_read(source, walk->may_be_packed, parse_piece, &walker, error);
+    int status = source_read(source, walk->may_be_compressed, parse_piece, &walker, error);
     yajl_free(walker.parser);
     buffer_free(&walker.key);
     return status;

@@ -11,15 +11,15 @@ enum {
     WALK_KEY_MAX = 512,
 };
 
-enum step_kind {
+enum json_step_kind {
     STEP_OPEN, /* the start of an object or an array */
     STEP_CLOSE,
     STEP_STRING,
-    STEP_BARE, /* a number, true, false or null */
+    STEP_LITERAL, /* a number, true, false or null */
 };
 
-struct step {
-    enum step_kind kind;
+struct json_step {
+    enum json_step_kind kind;
     unsigned depth; /* 0 for the top-level object */
     /* the path to the value; empty for an array index or a long key */
     struct slice keys[WALK_KEYS_MAX];
@@ -28,17 +28,18 @@ struct step {
 };
 
 /* Returns whether to keep the value. The contents of a dropped value are not visited. */
-typedef bool step_visitor(void *context, struct step *step);
+typedef bool json_step_visitor(void *context, struct json_step *step);
 
-struct walk {
-    step_visitor *visit;
+struct json_walk {
+    json_step_visitor *visit;
     void *context;
-    bool may_be_packed;
-    struct sink *out;   /* may be NULL */
-    unsigned out_depth; /* values at a smaller depth are not written */
+    bool may_be_compressed;
+    struct index_sink *out; /* may be NULL */
+    unsigned out_depth;     /* values at a smaller depth are not written */
 };
 
-MUST_CHECK int walk_json(struct source *source, const struct walk *walk, struct error *error);
+MUST_CHECK int json_walk_run(struct index_source *source, const struct json_walk *walk,
+                             struct error *error);
 
 /* Whether the step's path is `keys`, a list separated by spaces, in which * matches any key. */
-bool step_is_at(const struct step *step, const char *keys);
+bool json_step_is_at(const struct json_step *step, const char *keys);

@@ -13,8 +13,8 @@ enum {
     EVENTS_MAX = 1024 /* in one range */
 };
 
-struct compilation {
-    struct derivation derivation;
+struct osv_transform {
+    struct transform transform;
     unsigned feed;
     int archive;
 };
@@ -30,13 +30,13 @@ static enum severity rate_word(struct slice word)
                : SEVERITY_NONE;
 }
 
-static bool lists_word(const json_t *list, const char *start, bool is_whole)
+static bool lists_word(const json_t *list, const char *start, bool is_exact)
 {
     const json_t *word;
     size_t i;
 
     json_array_foreach(list, i, word)
-        if ((is_whole ? slice_is : slice_starts_with)(json_slice(word), start))
+        if ((is_exact ? slice_is : slice_starts_with)(json_slice(word), start))
             return true;
     return false;
 }
@@ -67,7 +67,7 @@ static enum severity rate(const json_t *part)
     return by_word != SEVERITY_NONE ? by_word : by_vector;
 }
 
-struct event_mark {
+struct osv_event {
     char mark;
     struct slice version;
 };
@@ -82,7 +82,7 @@ static void add_range(const json_t *range, version_order *compare, struct buffer
 {
     static const char *const kinds[] = {"introduced", "fixed", "last_affected"};
     static const char marks[] = {MARK_INTRODUCED, MARK_FIXED, MARK_LAST_AFFECTED};
-    struct event_mark events[EVENTS_MAX];
+    struct osv_event events[EVENTS_MAX];
     const json_t *event;
     size_t count = 0, i;
 
@@ -91,13 +91,14 @@ static void add_range(const json_t *range, version_order *compare, struct buffer
     json_array_foreach(json_object_get(range, "events"), i, event) {
         for (size_t kind = 0; kind < ARRAY_SIZE(kinds) && count < EVENTS_MAX; kind++) {
             const struct slice version = slice_trim(slice_of(json_text(event, kinds[kind])));
-            size_t place = count;
+            size_t position = count;
             if (version.size == 0)
                 continue;
-            for (count++; place > 0 && comes_before(compare, version, events[place - 1].version);
-                 place--)
-                events[place] = events[place - 1];
-            events[place] = (struct event_mark){marks[kind], version};
+            for (count++;
+                 position > 0 && comes_before(compare, version, events[position - 1].version);
+                 position--)
+                events[position] = events[position - 1];
+            events[position] = (struct osv_event){marks[kind], version};
         }
     }
     buffer_format(out, "%c ", MARK_RANGE);
@@ -107,12 +108,12 @@ static void add_range(const json_t *range, version_order *compare, struct buffer
         buffer_format(out, "%c0 ", MARK_INTRODUCED);
 }
 
-static void add_affected(struct derivation *derivation, struct advisory advisory,
+static void add_affected(struct transform *transform, struct advisory advisory,
                          const json_t *affected)
 {
     CLEANUP(buffer_free) struct buffer events = BUFFER_UP_TO(RECORD_MAX), value = events;
     const struct package_name name = ecosystem_normalise(
-        derivation->ecosystem, slice_of(json_text(json_object_get(affected, "package"), "name")));
+        transform->ecosystem, slice_of(json_text(json_object_get(affected, "package"), "name")));
     const json_t *each;
     size_t i;
 
@@ -120,16 +121,16 @@ static void add_affected(struct derivation *derivation, struct advisory advisory
         if (package_version_is_valid(json_slice(each)))
             buffer_format(&events, "%c%s ", MARK_LISTED, json_string_value(each));
     json_array_foreach(json_object_get(affected, "ranges"), i, each)
-        add_range(each, ecosystem_describe(derivation->ecosystem)->compare, &events);
+        add_range(each, ecosystem_describe(transform->ecosystem)->compare, &events);
     advisory.events = buffer_slice(&events);
     advisory_pack(&advisory, &value);
-    derivation->out.text.failed |= events.failed || value.failed;
+    transform->out.text.failed |= events.failed || value.failed;
     if (name.text[0])
-        keyed_add(&derivation->writer, slice_of(name.text), buffer_slice(&value),
-                  &derivation->out.text);
+        keyed_add(&transform->writer, slice_of(name.text), buffer_slice(&value),
+                  &transform->out.text);
 }
 
-void osv_add_record(struct derivation *derivation, unsigned feed, const json_t *record)
+void osv_add_record(struct transform *transform, unsigned feed, const json_t *record)
 {
     const enum severity overall = rate(record);
     const json_t *affected;
@@ -137,7 +138,7 @@ void osv_add_record(struct derivation *derivation, unsigned feed, const json_t *
 
     if (json_text(record, "withdrawn")[0])
         return;
-    derivation->ecosystem = feed_ecosystem(feed);
+    transform->ecosystem = feed_ecosystem(feed);
     json_array_foreach(json_object_get(record, "affected"), i, affected) {
         const enum severity own = overall == SEVERITY_MALWARE ? overall : rate(affected);
         const struct advisory advisory = {
@@ -148,7 +149,7 @@ void osv_add_record(struct derivation *derivation, unsigned feed, const json_t *
         struct slice ecosystem = advisory.distribution;
         slice_cut(ecosystem, ':', &ecosystem, NULL);
         if (slice_is(ecosystem, feed_name(feed)))
-            add_affected(derivation, advisory, affected);
+            add_affected(transform, advisory, affected);
     }
 }
 
@@ -174,10 +175,10 @@ static json_t *read_record(struct archive *reader, struct buffer *text)
 /*
  * One unreadable record fails the whole archive, because that record could be the one that matters.
  */
-static int derive(struct derivation *derivation, struct error *error)
+static int compile_archive(struct transform *transform, struct error *error)
 {
-    const struct compilation *compilation =
-        CONTAINER_OF(derivation, struct compilation, derivation);
+    const struct osv_transform *compilation =
+        CONTAINER_OF(transform, struct osv_transform, transform);
     CLEANUP(release_reader) struct archive *reader = archive_read_new();
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(RECORD_MAX);
     struct archive_entry *entry;
@@ -197,31 +198,31 @@ static int derive(struct derivation *derivation, struct error *error)
         if (!json_text(record, "id")[0] || (total += buffer_size(&text)) > RECORDS_SIZE_MAX)
             return FAIL(error, -EBADMSG, "%.*s in it is too large, or not an OSV record",
                         SLICE_ARGS(slice_head(name, 80)));
-        osv_add_record(derivation, compilation->feed, record);
-        if (!sink_drain(&derivation->out))
+        osv_add_record(transform, compilation->feed, record);
+        if (!sink_drain(&transform->out))
             return -EFBIG;
     }
     if (status != ARCHIVE_EOF || total == 0)
         return FAIL(error, -EBADMSG, "it is not a whole zip of OSV records");
-    return catalog_finish(derivation, 0);
+    return catalog_finish(transform, 0);
 }
 
-static void release(struct derivation *derivation)
+static void release(struct transform *transform)
 {
-    fd_close(&CONTAINER_OF(derivation, struct compilation, derivation)->archive);
+    fd_close(&CONTAINER_OF(transform, struct osv_transform, transform)->archive);
 }
 
-struct derivation *osv_prepare(unsigned feed, int archive)
+struct transform *osv_prepare(unsigned feed, int archive)
 {
-    struct compilation *compilation = malloc(sizeof(*compilation));
+    struct osv_transform *compilation = malloc(sizeof(*compilation));
 
     if (!compilation) {
         fd_close(&archive);
         return NULL;
     }
-    derivation_init(&compilation->derivation, derive);
-    compilation->derivation.release = release;
+    transform_init(&compilation->transform, compile_archive);
+    compilation->transform.release = release;
     compilation->feed = feed;
     compilation->archive = archive;
-    return &compilation->derivation;
+    return &compilation->transform;
 }

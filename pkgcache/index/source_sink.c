@@ -5,22 +5,22 @@
 
 #include "pkgcache/index/decompress.h"
 
-#define FORGET_STEP (4 * MIB) /* a multiple of any page size */
+#define RELEASE_STEP (4 * MIB) /* a multiple of any page size */
 
 enum {
-    PACKING_LEVEL = 1 /* the fastest, because the guest's link is inside the machine */
+    COMPRESSION_LEVEL = 1 /* the fastest, because the guest's link is inside the machine */
 };
 
-void source_advance(struct source *source, struct slice rest)
+void source_advance(struct index_source *source, struct slice rest)
 {
-    const size_t done = (source->whole.size - rest.size) / FORGET_STEP * FORGET_STEP;
+    const size_t done = (source->bytes.size - rest.size) / RELEASE_STEP * RELEASE_STEP;
 
-    if (source->is_mapped && done != source->forgotten)
-        madvise((void *)source->whole.data, source->whole.size, MADV_DONTNEED);
-    source->forgotten = done;
+    if (source->is_mapped && done != source->released)
+        madvise((void *)source->bytes.data, source->bytes.size, MADV_DONTNEED);
+    source->released = done;
 }
 
-struct slice source_take(struct source *source, struct slice *rest)
+struct slice source_take(struct index_source *source, struct slice *rest)
 {
     const struct slice piece = slice_head(*rest, SOURCE_PIECE_SIZE);
 
@@ -29,14 +29,14 @@ struct slice source_take(struct source *source, struct slice *rest)
     return piece;
 }
 
-int source_read(struct source *source, bool may_be_packed, piece_handler *handler, void *context,
-                struct error *error)
+int source_read(struct index_source *source, bool may_be_compressed, piece_handler *handler,
+                void *context, struct error *error)
 {
-    struct slice rest = source->whole, piece;
+    struct slice rest = source->bytes, piece;
     int status;
 
-    if (may_be_packed && source->whole.size > 0)
-        return unpacking_run(source, handler, context, error);
+    if (may_be_compressed && source->bytes.size > 0)
+        return decompress_source(source, handler, context, error);
     do {
         piece = source_take(source, &rest);
         status = handler(context, piece, error);
@@ -44,16 +44,16 @@ int source_read(struct source *source, bool may_be_packed, piece_handler *handle
     return status;
 }
 
-void sink_pack(struct sink *sink)
+void sink_compress(struct index_sink *sink)
 {
-    sink->packer = ZSTD_createCCtx();
-    if (!sink->packer)
+    sink->compressor = ZSTD_createCCtx();
+    if (!sink->compressor)
         sink->status = -ENOMEM;
     else
-        ZSTD_CCtx_setParameter(sink->packer, ZSTD_c_compressionLevel, PACKING_LEVEL);
+        ZSTD_CCtx_setParameter(sink->compressor, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
 }
 
-static int write_packed(struct sink *sink, struct slice text, bool is_last)
+static int write_compressed(struct index_sink *sink, struct slice text, bool is_last)
 {
     ZSTD_inBuffer input = {text.data, text.size, 0};
     char room[64 * KIB];
@@ -62,42 +62,42 @@ static int write_packed(struct sink *sink, struct slice text, bool is_last)
 
     do {
         ZSTD_outBuffer output = {room, sizeof(room), 0};
-        left = ZSTD_compressStream2(sink->packer, &output, &input,
+        left = ZSTD_compressStream2(sink->compressor, &output, &input,
                                     is_last ? ZSTD_e_end : ZSTD_e_continue);
         status = ZSTD_isError(left) ? -ENOMEM
-                                    : draft_write(sink->draft, (struct slice){room, output.pos});
+                                    : temp_file_write(sink->temp, (struct slice){room, output.pos});
     } while (status == 0 && (input.pos < input.size || (is_last && left > 0)));
     return status;
 }
 
-static bool drain(struct sink *sink, bool is_last)
+static bool drain(struct index_sink *sink, bool is_last)
 {
     const struct slice text = buffer_slice(&sink->text);
 
     if (sink->status < 0 || sink->text.failed)
         return false;
-    if (!sink->draft || (text.size < SOURCE_PIECE_SIZE && !is_last))
+    if (!sink->temp || (text.size < SOURCE_PIECE_SIZE && !is_last))
         return true;
-    sink->status =
-        sink->packer ? write_packed(sink, text, is_last) : draft_write(sink->draft, text);
-    sink->text.failed |= sink->draft->object.size > UNPACKED_MAX;
+    sink->status = sink->compressor ? write_compressed(sink, text, is_last)
+                                    : temp_file_write(sink->temp, text);
+    sink->text.failed |= sink->temp->object.size > DECOMPRESSED_MAX;
     buffer_consume(&sink->text, text.size);
     return sink->status == 0 && !sink->text.failed;
 }
 
-bool sink_drain(struct sink *sink)
+bool sink_drain(struct index_sink *sink)
 {
     return drain(sink, false);
 }
 
-bool sink_finish(struct sink *sink)
+bool sink_finish(struct index_sink *sink)
 {
     return drain(sink, true);
 }
 
-void sink_free(struct sink *sink)
+void sink_free(struct index_sink *sink)
 {
     buffer_free(&sink->text);
-    ZSTD_freeCCtx(sink->packer);
-    sink->packer = NULL;
+    ZSTD_freeCCtx(sink->compressor);
+    sink->compressor = NULL;
 }

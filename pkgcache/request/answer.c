@@ -10,7 +10,7 @@
 /* This much of a streamed file is held back until the file's hash has been verified. */
 #define WITHHELD_SIZE (64 * KIB)
 
-static uint64_t size_to_send(const struct request *request, uint64_t size)
+static uint64_t size_to_send(const struct cache_request *request, uint64_t size)
 {
     struct http_range range;
 
@@ -21,34 +21,34 @@ static uint64_t size_to_send(const struct request *request, uint64_t size)
                : size;
 }
 
-bool answer_fits_total(const struct request *request, uint64_t size)
+bool answer_fits_total(const struct cache_request *request, uint64_t size)
 {
-    const uint64_t most = request->demands.total_size_max;
+    const uint64_t limit = request->limits.total_size_max;
 
-    return !request->customer || request->is_charged ||
+    return !request->sandbox || request->is_charged ||
            size_to_send(request, size) <=
-               most - MIN(request->customer->member.tally.file->package_bytes, most);
+               limit - MIN(request->sandbox->entry.tally.file->package_bytes, limit);
 }
 
-static void charge(struct request *request, uint64_t size)
+static void charge(struct cache_request *request, uint64_t size)
 {
     if (!request->is_charged &&
-        !tally_admit_package(&request->customer->member.tally, size_to_send(request, size),
-                             request->demands.total_size_max))
+        !tally_admit_package(&request->sandbox->entry.tally, size_to_send(request, size),
+                             request->limits.total_size_max))
         request->result.error = (struct error){.reason = REASON_TOTAL_SIZE_LIMIT};
     request->is_charged = true;
 }
 
-static int record_package(const struct request *request)
+static int record_package(const struct cache_request *request)
 {
-    const struct result *result = &request->result;
+    const struct request_result *result = &request->result;
     const enum reason reason = result->error.reason;
     const bool is_denied = reason == REASON_HASH_MISMATCH || reason == REASON_NOT_IN_REGISTRY ||
                            (reason != REASON_NONE && reason_describe(reason)->http_status == 403);
     struct delivery delivery = {
-        .flow = request->errand.flow,
+        .flow = request->fetch_context.flow,
         .purl = result->purl,
-        .registry = request->errand.registry,
+        .registry = request->fetch_context.registry,
         .is_metadata = result->part != PART_CODE,
         .is_head = request->ask.is_head,
         .verdict = VERDICT_ALLOW,
@@ -67,38 +67,38 @@ static int record_package(const struct request *request)
     }
     if (reason != REASON_NONE)
         delivery.detail = result->error.text;
-    return delivery_record(&request->cache->worker.recorder, &request->customer->member, &delivery);
+    return delivery_record(&request->cache->worker.recorder, &request->sandbox->entry, &delivery);
 }
 
-static void send_answer(const struct request *request, struct package_answer_message *message,
+static void send_answer(const struct cache_request *request, struct package_answer_message *message,
                         int file)
 {
     message->serial = request->key.serial;
     TEXT_COPY(message->content_type, slice_of(request->result.type));
     channel_send_with(
-        worker_channel(&request->cache->worker, ROLE_PROXYD, (uint32_t)request->key.asker),
+        worker_channel(&request->cache->worker, ROLE_PROXYD, (uint32_t)request->key.proxyd_index),
         MESSAGE_PACKAGE_ANSWER, message, &file, 1);
 }
 
-static struct file_identity identify(int file)
+static struct streamed_file_id identify_file(int file)
 {
-    struct stat facts = {0};
+    struct stat info = {0};
 
-    fstat(file, &facts);
-    return (struct file_identity){facts.st_dev, facts.st_ino};
+    fstat(file, &info);
+    return (struct streamed_file_id){info.st_dev, info.st_ino};
 }
 
-static int open_result(struct request *request)
+static int open_result(struct cache_request *request)
 {
-    struct result *result = &request->result;
+    struct request_result *result = &request->result;
     int file = result->text.data ? file_seal("answer", result->text)
-                                 : store_read(&request->cache->store, &result->object);
+                                 : store_open_object(&request->cache->store, &result->object);
 
     if (file < 0) {
         error_set_printable(&result->error, REASON_CACHE_FAILED, "%s", strerror(-file));
     } else if (request->streaming) {
         /* The verified file must be the same file whose start has already been sent. */
-        const struct file_identity now = identify(file);
+        const struct streamed_file_id now = identify_file(file);
         if (now.device != request->streamed.device || now.inode != request->streamed.inode)
             error_set_printable(&result->error, REASON_REGISTRY_UNAVAILABLE,
                                 "it changed meanwhile");
@@ -106,7 +106,8 @@ static int open_result(struct request *request)
     return file;
 }
 
-static void add_validators(const struct result *result, struct package_answer_message *message)
+static void add_validators(const struct request_result *result,
+                           struct package_answer_message *message)
 {
     const time_t modified = (time_t)MIN(result->modified_us / 1000000, (uint64_t)UINT32_MAX);
     struct tm parts;
@@ -119,14 +120,15 @@ static void add_validators(const struct result *result, struct package_answer_me
     message->etag[strlen(message->etag)] = '"';
 }
 
-static void offer_for_caching(const struct request *request, struct package_answer_message *message)
+static void offer_for_caching(const struct cache_request *request,
+                              struct package_answer_message *message)
 {
-    const struct result *result = &request->result;
+    const struct request_result *result = &request->result;
     const struct verdict_offer offer = {
         .validity = result->validity,
-        .sandbox = &request->customer->member,
+        .sandbox = &request->sandbox->entry,
         .purl = result->purl,
-        .registry = request->errand.registry,
+        .registry = request->fetch_context.registry,
         .is_metadata = result->part != PART_CODE,
     };
 
@@ -134,9 +136,9 @@ static void offer_for_caching(const struct request *request, struct package_answ
         verdict_cache_offer(&request->cache->verdicts, &offer, message);
 }
 
-void answer_whole(struct request *request)
+void answer_send_final(struct cache_request *request)
 {
-    struct result *result = &request->result;
+    struct request_result *result = &request->result;
     CLEANUP(fd_close) int file = result->error.reason == REASON_NONE ? open_result(request) : -1;
 
     if (result->error.reason == REASON_NONE && !result->is_index)
@@ -164,9 +166,9 @@ void answer_whole(struct request *request)
                 message.reason == REASON_NONE && !request->streaming ? file : -1);
 }
 
-int answer_part(struct request *request)
+int answer_send_partial(struct cache_request *request)
 {
-    const struct job *job = request->wait.job;
+    const struct fetch_job *job = request->wait.job;
     const uint64_t received = job_received(job), size = job_size(job);
     const uint64_t known = size > 0 ? size : received;
     struct package_answer_message message = {.is_index = request->result.is_index,
@@ -180,7 +182,7 @@ int answer_part(struct request *request)
         return 0;
     request->streaming = true;
     request->result.error.reason = REASON_NONE;
-    if (!request->result.is_index && known > request->demands.file_size_max)
+    if (!request->result.is_index && known > request->limits.file_size_max)
         error_set_printable(&request->result.error, REASON_FILE_TOO_LARGE,
                             "see max_file_size in the policy");
     else if (!request->result.is_index && (size > 0 || !answer_fits_total(request, known)))
@@ -188,7 +190,7 @@ int answer_part(struct request *request)
     if (request->result.error.reason != REASON_NONE)
         return -EFBIG;
     if (is_first)
-        request->streamed = identify(file);
+        request->streamed = identify_file(file);
     request->released = message.released;
     send_answer(request, &message, file);
     return 0;

@@ -6,258 +6,259 @@
 #include "pkgcache/request/answer.h"
 #include "pkgcache/store/known_hashes.h"
 
-void request_name_package(const struct wanted *wanted, const struct purl *purl)
+void request_name_package(const struct request_run *run, const struct purl *purl)
 {
-    struct result *result = &wanted->request->result;
+    struct request_result *result = &run->request->result;
     struct buffer text = BUFFER_IN(result->purl);
 
     purl_format(purl, &text);
     result->purl[MIN(buffer_size(&text), sizeof(result->purl) - 1)] = '\0';
 }
 
-void request_name_version(const struct wanted *wanted, struct slice name, struct slice version)
+void request_name_version(const struct request_run *run, struct slice name, struct slice version)
 {
-    const struct purl purl = purl_for(wanted->registry->ecosystem, name, version);
-    request_name_package(wanted, &purl);
+    const struct purl purl = purl_for(run->registry->ecosystem, name, version);
+    request_name_package(run, &purl);
 }
 
-static int decide(const struct wanted *wanted, const struct package *package,
-                  struct package_decision *decision)
+static int evaluate(const struct request_run *run, const struct package *package,
+                    struct package_decision *decision)
 {
-    const struct registry *claimant = registries_find_claimant(
-        &cache_config(wanted->request->cache)->registries, package->ecosystem, package->name);
-    struct result *result = &wanted->request->result;
-    struct package_judge judge = {0};
+    const struct registry *owner = registries_find_owner(
+        &cache_config(run->request->cache)->registries, package->ecosystem, package->name);
+    struct request_result *result = &run->request->result;
+    struct package_judge evaluation = {0};
     int status = 0;
 
-    if (wanted->request->demands.has_rules)
-        status =
-            request_convene(wanted, feed_for(package->ecosystem, package->distribution), &judge);
-    decide_package(&judge, package, decision);
+    if (run->request->limits.has_rules)
+        status = request_build_evaluation(run, feed_for(package->ecosystem, package->distribution),
+                                          &evaluation);
+    decide_package(&evaluation, package, decision);
     verdict_validity_limit(&result->validity, decision->until_us);
-    if (claimant && claimant != wanted->registry) {
+    if (owner && owner != run->registry) {
         *decision = (struct package_decision){.reason = REASON_PACKAGE_CLAIMED};
-        TEXT_FORMAT(decision->detail, "that is '%s'", claimant->name);
+        TEXT_FORMAT(decision->detail, "that is '%s'", owner->name);
     }
     return status;
 }
 
-int request_permits(const struct wanted *wanted, const struct package *package)
+int request_permits(const struct request_run *run, const struct package *package)
 {
     struct package_decision decision;
-    int status = decide(wanted, package, &decision);
+    int status = evaluate(run, package, &decision);
 
     return status < 0 ? status : decision.verdict != VERDICT_DENY;
 }
 
-int request_admit(const struct wanted *wanted, const struct package *package)
+int request_admit(const struct request_run *run, const struct package *package)
 {
-    struct result *result = &wanted->request->result;
-    int status = decide(wanted, package, &result->decision);
+    struct request_result *result = &run->request->result;
+    int status = evaluate(run, package, &result->decision);
 
     if (status < 0 || result->decision.verdict != VERDICT_DENY)
         return status;
     if (!result->purl[0])
-        request_name_version(wanted, package->name, package->version);
-    return request_refuse(wanted, result->decision.reason, result->decision.detail);
+        request_name_version(run, package->name, package->version);
+    return request_refuse(run, result->decision.reason, result->decision.detail);
 }
 
-int request_admit_name(const struct wanted *wanted, struct slice name)
+int request_admit_name(const struct request_run *run, struct slice name)
 {
-    return request_admit(wanted, &(struct package){wanted->registry->ecosystem, .name = name});
+    return request_admit(run, &(struct package){run->registry->ecosystem, .name = name});
 }
 
-static int admit_size(const struct wanted *wanted, uint64_t size)
+static int admit_size(const struct request_run *run, uint64_t size)
 {
-    if (size > wanted->request->demands.file_size_max)
-        return request_refuse(wanted, REASON_FILE_TOO_LARGE, "see max_file_size in the policy");
-    if (size > wanted->store->size_max)
-        return request_refuse(wanted, REASON_FILE_TOO_LARGE, "see cache.max_size in the config");
-    return answer_fits_total(wanted->request, size)
+    if (size > run->request->limits.file_size_max)
+        return request_refuse(run, REASON_FILE_TOO_LARGE, "see max_file_size in the policy");
+    if (size > run->store->size_max)
+        return request_refuse(run, REASON_FILE_TOO_LARGE, "see cache.max_size in the config");
+    return answer_fits_total(run->request, size)
                ? 0
-               : request_refuse(wanted, REASON_TOTAL_SIZE_LIMIT, NULL);
+               : request_refuse(run, REASON_TOTAL_SIZE_LIMIT, NULL);
 }
 
-static int serve_entry(const struct wanted *wanted, const struct entry *entry,
-                       const struct package_facts *facts)
+static int serve_entry(const struct request_run *run, const struct store_entry *entry,
+                       const struct package_metadata *metadata)
 {
-    struct result *result = &wanted->request->result;
-    struct package package = facts->package;
+    struct request_result *result = &run->request->result;
+    struct package package = metadata->package;
 
     result->part = package.part;
     if (package.part != PART_SIDECAR)
-        checksums_merge(&package.checksums, &facts->checksums);
+        checksums_merge(&package.checksums, &metadata->checksums);
 
-    int status = request_admit(wanted, &package);
+    int status = request_admit(run, &package);
     if (status == 0 && result->decision.needs_file && package.part != PART_SIDECAR)
-        status = request_refuse(wanted, REASON_HASH_NOT_PINNED, "they are of a kind that it lacks");
+        status = request_refuse(run, REASON_HASH_NOT_PINNED, "they are of a kind that it lacks");
     result->object = entry->object;
     result->modified_us = entry->stored_us;
-    return status < 0 ? status : admit_size(wanted, entry->object.size);
+    return status < 0 ? status : admit_size(run, entry->object.size);
 }
 
-static struct entry *find_package(const struct wanted *wanted, const struct location *place,
-                                  struct package_facts *facts)
+static struct store_entry *find_package(const struct request_run *run,
+                                        const struct cache_location *location,
+                                        struct package_metadata *metadata)
 {
-    struct entry *entry = store_find(wanted->store, place->key);
+    struct store_entry *entry = store_find(run->store, location->key);
 
-    return entry && entry->kind == ENTRY_PACKAGE && package_facts_unpack(entry->facts, facts)
+    return entry && entry->kind == ENTRY_PACKAGE &&
+                   package_metadata_unpack(entry->metadata, metadata)
                ? entry
                : NULL;
 }
 
-int request_serve_stored(const struct wanted *wanted, const struct location *place,
+int request_serve_stored(const struct request_run *run, const struct cache_location *location,
                          bool if_confirmed)
 {
-    struct package_facts facts;
-    const struct entry *entry = find_package(wanted, place, &facts);
+    struct package_metadata metadata;
+    const struct store_entry *entry = find_package(run, location, &metadata);
 
-    if (!entry || (if_confirmed && entry->confirmed != wanted->store->generation))
+    if (!entry || (if_confirmed && entry->confirmed != run->store->generation))
         return -ENOENT;
-    TEXT_COPY(wanted->request->result.purl, facts.purl);
-    wanted->request->result.validity.is_confirmed = if_confirmed;
-    return serve_entry(wanted, entry, &facts);
+    TEXT_COPY(run->request->result.purl, metadata.purl);
+    run->request->result.validity.is_confirmed = if_confirmed;
+    return serve_entry(run, entry, &metadata);
 }
 
 /*
  * Serves a stored file that the index still lists. Also saves the index's description with the
  * file, for use when the index is unavailable.
  */
-static int serve_confirmed(const struct wanted *wanted, const struct artifact *artifact,
-                           struct entry *entry, struct package_facts *facts)
+static int serve_confirmed(const struct request_run *run, const struct package_artifact *artifact,
+                           struct store_entry *entry, struct package_metadata *metadata)
 {
-    char storage[FACTS_MAX];
+    char storage[METADATA_SIZE_MAX];
     struct buffer packed = BUFFER_IN(storage);
-    struct entry now = *entry;
+    struct store_entry updated = *entry;
 
-    facts->purl = slice_of(wanted->request->result.purl);
-    facts->package = artifact->package;
+    metadata->purl = slice_of(run->request->result.purl);
+    metadata->package = artifact->package;
     if (artifact->is_dated_by_header) {
-        facts->package.published_us = facts->modified_us;
-        facts->package.first_seen_us = entry->stored_us;
+        metadata->package.published_us = metadata->modified_us;
+        metadata->package.first_seen_us = entry->stored_us;
     }
-    package_facts_pack(facts, &packed);
-    now.facts = buffer_slice(&packed);
+    package_metadata_pack(metadata, &packed);
+    updated.metadata = buffer_slice(&packed);
 
-    int status = serve_entry(wanted, &now, facts);
-    if (slice_equal(now.facts, entry->facts))
-        entry->confirmed = wanted->store->generation;
+    int status = serve_entry(run, &updated, metadata);
+    if (slice_equal(updated.metadata, entry->metadata))
+        entry->confirmed = run->store->generation;
     else if (!packed.failed)
-        ignore_result(store_put(wanted->store, artifact->place.key, &now));
+        ignore_result(store_put(run->store, artifact->location.key, &updated));
     return status;
 }
 
 /* Dates the file with a HEAD request, so that min_age can refuse it before the download. */
-static int ask_for_date(const struct wanted *wanted, struct artifact *artifact)
+static int fetch_date(const struct request_run *run, struct package_artifact *artifact)
 {
-    struct location probe;
+    struct cache_location probe;
 
-    TEXT_FORMAT(probe.key, "%s %s", wanted->registry->name, artifact->url);
+    TEXT_FORMAT(probe.key, "%s %s", run->registry->name, artifact->url);
 
-    return request_need_date(wanted, &probe, &artifact->package);
+    return request_need_date(run, &probe, &artifact->package);
 }
 
-static int fetch(const struct wanted *wanted, struct artifact *artifact,
+static int fetch(const struct request_run *run, struct package_artifact *artifact,
                  const struct checksums *expected)
 {
-    struct request *request = wanted->request;
+    struct cache_request *request = run->request;
     const struct package *package = &artifact->package;
-    int status = artifact->is_dated_by_header && request->demands.needs_age
-                     ? ask_for_date(wanted, artifact)
-                     : 0;
+    int status =
+        artifact->is_dated_by_header && request->limits.needs_age ? fetch_date(run, artifact) : 0;
 
     if (status == 0)
-        status = request_admit(wanted, package);
+        status = request_admit(run, package);
     if (status == 0)
-        status = admit_size(wanted, package->size);
-    if (status == 0 && request->demands.offline)
-        status = request_refuse(wanted, REASON_OFFLINE, NULL);
+        status = admit_size(run, package->size);
+    if (status == 0 && request->limits.offline)
+        status = request_refuse(run, REASON_OFFLINE, NULL);
     if (status < 0)
         return status;
 
-    const struct package_facts facts = {.purl = slice_of(request->result.purl),
-                                        .package = *package};
-    const struct order order = {
+    const struct package_metadata metadata = {.purl = slice_of(request->result.purl),
+                                              .package = *package};
+    const struct job_spec spec = {
         ENTRY_PACKAGE,
-        artifact->place.key,
+        artifact->location.key,
         artifact->url,
         .expected = *expected,
         .size = package->size,
-        .size_max = request->demands.file_size_max,
+        .size_max = request->limits.file_size_max,
         .more_kinds = artifact->more_kinds,
-        .measure = artifact->measure,
-        .facts = &facts,
+        .add_digest = artifact->add_digest,
+        .metadata = &metadata,
     };
     request->missed = true;
-    return request_await(wanted, &order, AWAITING_ANSWER);
+    return request_await_missing(run, &spec, AWAITING_BODY);
 }
 
-int request_serve_artifact(const struct wanted *wanted, struct artifact *artifact)
+int request_serve_artifact(const struct request_run *run, struct package_artifact *artifact)
 {
-    struct request *request = wanted->request;
+    struct cache_request *request = run->request;
     const struct checksums *expected = artifact->package.part == PART_SIDECAR
                                            ? &artifact->sidecar_checksums
                                            : &artifact->package.checksums;
-    struct package_facts facts;
-    struct entry *entry = find_package(wanted, &artifact->place, &facts);
+    struct package_metadata metadata;
+    struct store_entry *entry = find_package(run, &artifact->location, &metadata);
 
     request->result.part = artifact->package.part;
     if (!entry)
-        memory_recall(wanted->store, artifact->place.key, &facts.checksums);
-    if (checksums_differ(expected, &facts.checksums)) {
-        download_alert(request->cache, &request->errand, REASON_ARTIFACT_CHANGED,
+        known_hashes_find(run->store, artifact->location.key, &metadata.checksums);
+    if (checksums_differ(expected, &metadata.checksums)) {
+        download_alert(request->cache, &request->fetch_context, REASON_ARTIFACT_CHANGED,
                        slice_of(request->result.purl), artifact->url);
-        return request_refuse(wanted, REASON_ARTIFACT_CHANGED, NULL);
+        return request_refuse(run, REASON_ARTIFACT_CHANGED, NULL);
     }
     /*
      * If the index gives a kind of hash that was never computed, download the file again to check
      * it.
      */
-    return entry && (expected->kinds & ~facts.checksums.kinds) == 0
-               ? serve_confirmed(wanted, artifact, entry, &facts)
-               : fetch(wanted, artifact, expected);
+    return entry && (expected->kinds & ~metadata.checksums.kinds) == 0
+               ? serve_confirmed(run, artifact, entry, &metadata)
+               : fetch(run, artifact, expected);
 }
 
-static int find_item(const struct wanted *wanted, struct index *index, struct slice key,
-                     enum freshness freshness, struct item *item)
+static int find_item(const struct request_run *run, struct package_index *index, struct slice key,
+                     enum document_freshness freshness, struct catalog_item *item)
 {
-    int status = index_open(index, wanted, freshness);
+    int status = index_open(index, run, freshness);
 
     if (status == 0 && !catalog_find(index->mapping, key, item))
-        return request_refuse(wanted, REASON_NOT_IN_REGISTRY, NULL);
+        return request_refuse(run, REASON_NOT_IN_REGISTRY, NULL);
     return status;
 }
 
-int request_serve_listed(const struct wanted *wanted, struct index *index, struct slice key,
-                         const char *suffix, artifact_completer *complete)
+int request_serve_listed(const struct request_run *run, struct package_index *index,
+                         struct slice key, const char *suffix, artifact_completer *complete)
 {
-    struct artifact artifact;
-    struct buffer place = BUFFER_IN(artifact.place.key);
-    struct item item = {0};
+    struct package_artifact artifact;
+    struct buffer location = BUFFER_IN(artifact.location.key);
+    struct catalog_item item = {0};
 
-    buffer_add_text(&place, index->files.key);
-    url_encode(&place, key, "");
-    buffer_add_text(&place, suffix);
-    if (!buffer_text(&place))
-        return request_refuse_path(wanted);
+    buffer_add_text(&location, index->files.key);
+    url_encode(&location, key, "");
+    buffer_add_text(&location, suffix);
+    if (!buffer_text(&location))
+        return request_refuse_path(run);
 
-    int status = request_serve_stored(wanted, &artifact.place, true);
+    int status = request_serve_stored(run, &artifact.location, true);
     if (status != -ENOENT)
         return status;
 
-    const bool is_stored = store_find(wanted->store, artifact.place.key) != NULL;
-    status = find_item(wanted, index, key, is_stored ? FRESH_AS_SEEN : FRESH_ENOUGH, &item);
+    const bool is_stored = store_find(run->store, artifact.location.key) != NULL;
+    status = find_item(run, index, key, is_stored ? FRESHNESS_PINNED : FRESHNESS_UNEXPIRED, &item);
     if (status == -ENOENT && index->mapping.data) /* the file may be newer than the stored index */
-        status = find_item(wanted, index, key, FRESH_NOW, &item);
+        status = find_item(run, index, key, FRESHNESS_REVALIDATE, &item);
     if (status == -EIO && is_stored)
-        return request_serve_stored(wanted, &artifact.place, false);
+        return request_serve_stored(run, &artifact.location, false);
     if (status < 0)
         return status;
     artifact.package = item.package;
     artifact.sidecar_checksums.kinds = artifact.more_kinds = 0;
-    artifact.measure = NULL;
+    artifact.add_digest = NULL;
     artifact.is_dated_by_header = false;
-    request_name_version(wanted, item.package.name, item.package.version);
-    status = complete(wanted, index, &item, &artifact);
-    return status < 0 ? status : request_serve_artifact(wanted, &artifact);
+    request_name_version(run, item.package.name, item.package.version);
+    status = complete(run, index, &item, &artifact);
+    return status < 0 ? status : request_serve_artifact(run, &artifact);
 }

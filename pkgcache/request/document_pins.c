@@ -4,54 +4,58 @@ enum {
     PINS_MAX = 64
 };
 
-struct pin {
+struct document_pin {
     struct list link;
     struct digest url;
-    struct object object;
+    struct store_object object;
 };
 
-static struct pin *find(const struct customer *customer, const struct digest *url, size_t *count)
+static struct document_pin *find(const struct cache_sandbox *sandbox, const struct digest *url,
+                                 size_t *count)
 {
     *count = 0;
-    LIST_EACH(link, &customer->pins) {
-        if (digest_equal(&CONTAINER_OF(link, struct pin, link)->url, url))
-            return CONTAINER_OF(link, struct pin, link);
+    LIST_EACH(link, &sandbox->pins) {
+        if (digest_equal(&CONTAINER_OF(link, struct document_pin, link)->url, url))
+            return CONTAINER_OF(link, struct document_pin, link);
         ++*count;
     }
     return NULL;
 }
 
 /* Without a pin the newest version is used, so losing a pin costs the client at most a retry. */
-void pins_set(struct customer *customer, const char *url, const struct object *object)
+void document_pins_set(struct cache_sandbox *sandbox, const char *url,
+                       const struct store_object *object)
 {
     struct digest key = digest_of(slice_of(url));
     size_t count;
-    struct pin *pin = find(customer, &key, &count);
+    struct document_pin *pin = find(sandbox, &key, &count);
 
     if (!pin)
-        pin = count < PINS_MAX ? calloc(1, sizeof(*pin))
-                               : CONTAINER_OF(list_first(&customer->pins), struct pin, link);
+        pin = count < PINS_MAX
+                  ? calloc(1, sizeof(*pin))
+                  : CONTAINER_OF(list_first(&sandbox->pins), struct document_pin, link);
     if (!pin)
         return;
     list_remove(&pin->link);
-    list_append(&customer->pins, &pin->link);
+    list_append(&sandbox->pins, &pin->link);
     pin->url = key;
     pin->object = *object;
 }
 
-bool pins_find(const struct customer *customer, const char *url, struct object *object)
+bool document_pins_find(const struct cache_sandbox *sandbox, const char *url,
+                        struct store_object *object)
 {
     struct digest key = digest_of(slice_of(url));
     size_t count;
-    const struct pin *pin = find(customer, &key, &count);
+    const struct document_pin *pin = find(sandbox, &key, &count);
 
     if (pin)
         *object = pin->object;
     return pin != NULL;
 }
 
-void pins_clear(struct customer *customer)
+void document_pins_clear(struct cache_sandbox *sandbox)
 {
-    for (struct list *link; (link = list_pop(&customer->pins));)
-        free(CONTAINER_OF(link, struct pin, link));
+    for (struct list *link; (link = list_pop(&sandbox->pins));)
+        free(CONTAINER_OF(link, struct document_pin, link));
 }

@@ -6,6 +6,8 @@
 
 #include "pkgcache/pkgcache.h"
 
-void pins_set(struct customer *customer, const char *url, const struct object *object);
-bool pins_find(const struct customer *customer, const char *url, struct object *object);
-void pins_clear(struct customer *customer);
+void document_pins_set(struct cache_sandbox *sandbox, const char *url,
+                       const struct store_object *object);
+bool document_pins_find(const struct cache_sandbox *sandbox, const char *url,
+                        struct store_object *object);
+void document_pins_clear(struct cache_sandbox *sandbox);

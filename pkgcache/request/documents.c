@@ -7,23 +7,23 @@
 #include "pkgcache/request/request.h"
 #include "pkgcache/s3/bucket.h"
 
-struct location request_locate_below(const struct wanted *wanted, const char *url,
-                                     struct slice path)
+struct cache_location request_locate_below(const struct request_run *run, const char *url,
+                                           struct slice path)
 {
-    struct location location;
+    struct cache_location location;
     struct buffer key = BUFFER_IN(location.key);
 
-    buffer_add_text(&key, wanted->registry->name);
+    buffer_add_text(&key, run->registry->name);
     buffer_add_text(&key, " ");
     buffer_add_text(&key, url);
     buffer_add_text(&key, "/");
     url_encode(&key, slice_head(path, PACKAGE_PATH_MAX - 1),
-               ecosystem_describe(wanted->registry->ecosystem)->unescaped_in_path);
+               ecosystem_describe(run->registry->ecosystem)->unescaped_in_path);
     INVARIANT(buffer_text(&key));
     return location;
 }
 
-struct location request_locate(const struct wanted *wanted, const char *path, ...)
+struct cache_location request_locate(const struct request_run *run, const char *path, ...)
 {
     char text[PACKAGE_PATH_MAX];
     va_list arguments;
@@ -31,220 +31,225 @@ struct location request_locate(const struct wanted *wanted, const char *path, ..
     va_start(arguments, path);
     vsnprintf(text, sizeof(text), path, arguments);
     va_end(arguments);
-    return request_locate_below(wanted, wanted->root->url, slice_of(text));
+    return request_locate_below(run, run->root->url, slice_of(text));
 }
 
-static bool is_due(const struct entry *entry, enum freshness freshness)
+static bool needs_revalidation(const struct store_entry *entry, enum document_freshness freshness)
 {
-    return !entry || freshness == FRESH_NOW ||
-           ((freshness == FRESH_ENOUGH || entry->kind == ENTRY_ABSENCE) &&
+    return !entry || freshness == FRESHNESS_REVALIDATE ||
+           ((freshness == FRESHNESS_UNEXPIRED || entry->kind == ENTRY_ABSENCE) &&
             clock_wall_us() >= entry->expires_us);
 }
 
-int request_need_document(const struct wanted *wanted, const struct location *location,
-                          const struct manner *manner, enum freshness freshness,
-                          struct document *document)
+int request_need_document(const struct request_run *run, const struct cache_location *location,
+                          const struct fetch_options *options, enum document_freshness freshness,
+                          struct stored_document *document)
 {
-    struct request *request = wanted->request;
-    struct order order = {ENTRY_DOCUMENT, location->key, location_url(location),
-                          manner ? *manner : (struct manner){0},
-                          .lifetime_ms = cache_config(request->cache)->index_lifetime_ms};
+    struct cache_request *request = run->request;
+    struct job_spec spec = {ENTRY_DOCUMENT, location->key, location_url(location),
+                            options ? *options : (struct fetch_options){0},
+                            .lifetime_ms = cache_config(request->cache)->index_lifetime_ms};
     char key[KEY_MAX + 8];
 
-    if (order.manner.head_only && TEXT_FORMAT(key, "%s#head", location->key))
-        order.key = key;
-    *document = (struct document){0};
+    if (spec.options.head_only && TEXT_FORMAT(key, "%s#head", location->key))
+        spec.key = key;
+    *document = (struct stored_document){0};
     /* A document expires, and each sandbox may have its own version. */
     verdict_validity_forbid(&request->result.validity);
-    if (freshness <= FRESH_AS_SEEN && request->customer &&
-        pins_find(request->customer, order.key, &document->object) &&
-        store_has(wanted->store, &document->object))
+    if (freshness <= FRESHNESS_PINNED && request->sandbox &&
+        document_pins_find(request->sandbox, spec.key, &document->object) &&
+        store_has(run->store, &document->object))
         return 0;
 
-    const struct entry *entry = store_find(wanted->store, order.key);
-    if (!entry && freshness == FRESH_AT_HAND)
-        return request_refuse(wanted, REASON_NOT_IN_REGISTRY, NULL);
+    const struct store_entry *entry = store_find(run->store, spec.key);
+    if (!entry && freshness == FRESHNESS_STORED_ONLY)
+        return request_refuse(run, REASON_NOT_IN_REGISTRY, NULL);
     if (!entry)
-        return request->demands.offline ? request_refuse(wanted, REASON_OFFLINE, NULL)
-                                        : request_await(wanted, &order, AWAITING_PART);
-    if (freshness != FRESH_AT_HAND && !request->demands.offline && is_due(entry, freshness) &&
-        request_fulfil(wanted, &order, AWAITING_RENEWAL) == -EAGAIN)
+        return request->limits.offline ? request_refuse(run, REASON_OFFLINE, NULL)
+                                       : request_await_missing(run, &spec, AWAITING_DEPENDENCY);
+    if (freshness != FRESHNESS_STORED_ONLY && !request->limits.offline &&
+        needs_revalidation(entry, freshness) &&
+        request_run_job(run, &spec, AWAITING_REVALIDATION) == -EAGAIN)
         return -EAGAIN;
     if (entry->kind == ENTRY_ABSENCE)
-        return request_refuse(wanted, REASON_NOT_IN_REGISTRY, NULL);
-    *document =
-        (struct document){entry->object, document_facts_unpack(entry->facts), entry->stored_us};
+        return request_refuse(run, REASON_NOT_IN_REGISTRY, NULL);
+    *document = (struct stored_document){entry->object, document_metadata_unpack(entry->metadata),
+                                         entry->stored_us};
     return 0;
 }
 
-int request_serve_document(const struct wanted *wanted, const struct location *location,
-                           enum freshness freshness, const char *type)
+int request_serve_document(const struct request_run *run, const struct cache_location *location,
+                           enum document_freshness freshness, const char *type)
 {
-    struct request *request = wanted->request;
-    struct document document;
-    int status = request_need_document(wanted, location, NULL, freshness, &document);
+    struct cache_request *request = run->request;
+    struct stored_document document;
+    int status = request_need_document(run, location, NULL, freshness, &document);
 
     if (status < 0)
         return status;
-    if (freshness == FRESH_NOW && request->customer)
-        pins_set(request->customer, location->key, &document.object);
-    request->result.modified_us = transfer_parse_date(document.facts.last_modified);
-    return request_serve_object(wanted, &document.object, type);
+    if (freshness == FRESHNESS_REVALIDATE && request->sandbox)
+        document_pins_set(request->sandbox, location->key, &document.object);
+    request->result.modified_us = transfer_parse_date(document.metadata.last_modified);
+    return request_serve_object(run, &document.object, type);
 }
 
-int request_need_date(const struct wanted *wanted, const struct location *location,
+int request_need_date(const struct request_run *run, const struct cache_location *location,
                       struct package *package)
 {
-    struct document head;
-    int status = request_need_document(wanted, location, &(struct manner){.head_only = true},
-                                       FRESH_AS_SEEN, &head);
+    struct stored_document head;
+    int status = request_need_document(run, location, &(struct fetch_options){.head_only = true},
+                                       FRESHNESS_PINNED, &head);
 
     if (status < 0)
         return status;
-    package->published_us = transfer_parse_date(head.facts.last_modified);
+    package->published_us = transfer_parse_date(head.metadata.last_modified);
     package->first_seen_us = head.stored_us;
     return 0;
 }
 
-static int need_object(const struct wanted *wanted, const struct location *location,
-                       const struct object *object, enum awaiting awaiting)
+static int need_object(const struct request_run *run, const struct cache_location *location,
+                       const struct store_object *object, enum request_wait_kind awaiting)
 {
     char key[KEY_MAX];
-    struct order order = {ENTRY_INDEX, key, location_url(location), .size = object->size};
+    struct job_spec spec = {ENTRY_INDEX, key, location_url(location), .size = object->size};
 
-    if (store_has(wanted->store, object))
+    if (store_has(run->store, object))
         return 0;
-    if (wanted->request->demands.offline)
-        return request_refuse(wanted, REASON_OFFLINE, NULL);
-    checksums_set(&order.expected, CHECKSUM_SHA256, SLICE_OF_OBJECT(object->digest));
+    if (run->request->limits.offline)
+        return request_refuse(run, REASON_OFFLINE, NULL);
+    checksums_set(&spec.expected, CHECKSUM_SHA256, SLICE_OF_OBJECT(object->digest));
     TEXT_FORMAT(key, "%s#%s", location->key, digest_format(&object->digest).text);
-    return request_await(wanted, &order, awaiting);
+    return request_await_missing(run, &spec, awaiting);
 }
 
-int request_need_object(const struct wanted *wanted, const struct location *location,
-                        const struct object *object)
+int request_need_object(const struct request_run *run, const struct cache_location *location,
+                        const struct store_object *object)
 {
-    return need_object(wanted, location, object, AWAITING_PART);
+    return need_object(run, location, object, AWAITING_DEPENDENCY);
 }
 
-int request_serve_index(const struct wanted *wanted, const struct location *location,
-                        const struct object *object)
+int request_serve_index(const struct request_run *run, const struct cache_location *location,
+                        const struct store_object *object)
 {
-    int status = request_serve_object(wanted, object, wanted->request->result.type);
-    return status < 0 ? status : need_object(wanted, location, object, AWAITING_ANSWER);
+    int status = request_serve_object(run, object, run->request->result.type);
+    return status < 0 ? status : need_object(run, location, object, AWAITING_BODY);
 }
 
-int request_map(const struct wanted *wanted, const struct object *object, struct slice *mapping)
+int request_map(const struct request_run *run, const struct store_object *object,
+                struct slice *mapping)
 {
-    int status = store_map(wanted->store, &(struct object){object->digest, object->size}, mapping);
-    return status < 0 ? request_refuse(wanted, REASON_CACHE_FAILED, strerror(-status)) : 0;
+    int status =
+        store_map(run->store, &(struct store_object){object->digest, object->size}, mapping);
+    return status < 0 ? request_refuse(run, REASON_CACHE_FAILED, strerror(-status)) : 0;
 }
 
-static struct location name_catalog(const struct index_format *format, const struct object *index,
-                                    struct slice name)
+static struct cache_location catalog_key(const struct index_format *format,
+                                         const struct store_object *index, struct slice name)
 {
-    struct location location;
+    struct cache_location location;
 
     TEXT_FORMAT(location.key, "%s-" DERIVED_FORMAT " %s %.*s", format->name,
                 digest_format(&index->digest).text, SLICE_ARGS(name));
     return location;
 }
 
-bool request_has_catalog(const struct wanted *wanted, const struct index_format *format,
-                         const struct object *index)
+bool request_has_catalog(const struct request_run *run, const struct index_format *format,
+                         const struct store_object *index)
 {
-    const struct location location = name_catalog(format, index, SLICE(""));
-    return store_find(wanted->store, location.key) != NULL;
+    const struct cache_location location = catalog_key(format, index, SLICE(""));
+    return store_find(run->store, location.key) != NULL;
 }
 
-static bool may_ask_fleet(const struct wanted *wanted)
+static bool may_ask_bucket(const struct request_run *run)
 {
-    const struct pkgcache *cache = wanted->request->cache;
+    const struct pkgcache *cache = run->request->cache;
 
-    return fleet_is_trusted(cache) && fleet_is_up(cache, FLEET_READING) &&
-           !wanted->request->demands.offline;
+    return s3_is_trusted(cache) && s3_is_available(cache, S3_READING) &&
+           !run->request->limits.offline;
 }
 
 /*
  * Fetches the first-seen times that other gateways put in the bucket. Returns 0 once the store has
  * them, or the bucket is known to have none.
  */
-static int need_dates(const struct wanted *wanted, const char *key)
+static int need_dates(const struct request_run *run, const char *key)
 {
-    if (!may_ask_fleet(wanted))
+    if (!may_ask_bucket(run))
         return -EIO;
 
     const int status =
-        request_fulfil(wanted, &(struct order){ENTRY_DATES, key, .url = ""}, AWAITING_PART);
+        request_run_job(run, &(struct job_spec){ENTRY_DATES, key, .url = ""}, AWAITING_DEPENDENCY);
     return status == -ENOENT ? 0 : status;
 }
 
-static void lend_dates(const struct wanted *wanted, const char *key, struct derivation *derivation)
+static void attach_dates(const struct request_run *run, const char *key,
+                         struct transform *transform)
 {
-    const struct entry *entry = store_find(wanted->store, key);
-    const struct object object = entry ? entry->object : (struct object){0};
+    const struct store_entry *entry = store_find(run->store, key);
+    const struct store_object object = entry ? entry->object : (struct store_object){0};
 
-    if (!entry || store_map(wanted->store, &object, &derivation->dates.known) == 0)
-        TEXT_COPY(derivation->dates.key, slice_of(key));
+    if (!entry || store_map(run->store, &object, &transform->dates.known) == 0)
+        TEXT_COPY(transform->dates.key, slice_of(key));
 }
 
-int request_need_catalog(const struct wanted *wanted, const struct index_format *format,
-                         const struct object *index, const struct location *place,
-                         struct slice name, struct object *catalog)
+int request_need_catalog(const struct request_run *run, const struct index_format *format,
+                         const struct store_object *index,
+                         const struct cache_location *index_location, struct slice name,
+                         struct store_object *catalog)
 {
-    const struct location location = name_catalog(format, index, name);
-    const struct entry *entry = store_find(wanted->store, location.key);
+    const struct cache_location location = catalog_key(format, index, name);
+    const struct store_entry *entry = store_find(run->store, location.key);
     char dates_key[KEY_MAX];
 
     if (entry)
         *catalog = entry->object;
-    if (entry && (clock_wall_us() < entry->expires_us || !store_has(wanted->store, index)))
+    if (entry && (clock_wall_us() < entry->expires_us || !store_has(run->store, index)))
         return 0;
-    TEXT_FORMAT(dates_key, "%s#dates", place->key);
+    TEXT_FORMAT(dates_key, "%s#dates", index_location->key);
 
-    const int dates = need_dates(wanted, dates_key);
+    const int dates = need_dates(run, dates_key);
     if (dates == -EAGAIN)
         return dates;
     if (dates < 0 && entry)
         return 0;
 
-    struct derivation *derivation = malloc(sizeof(*derivation));
-    if (!derivation)
-        return request_refuse(wanted, REASON_BUSY, NULL);
-    derivation_init(derivation, format->catalogue);
-    derivation->ecosystem = wanted->registry->ecosystem;
-    derivation->seen = &wanted->request->cache->seen;
-    derivation->source.is_mapped = true;
-    TEXT_COPY(derivation->name, name);
+    struct transform *transform = malloc(sizeof(*transform));
+    if (!transform)
+        return request_refuse(run, REASON_BUSY, NULL);
+    transform_init(transform, format->build_catalog);
+    transform->ecosystem = run->registry->ecosystem;
+    transform->first_seen = &run->request->cache->first_seen;
+    transform->source.is_mapped = true;
+    TEXT_COPY(transform->name, name);
     if (dates == 0)
-        lend_dates(wanted, dates_key, derivation);
-    if (request_map(wanted, index, &derivation->source.whole) < 0) {
-        derivation_free(derivation);
+        attach_dates(run, dates_key, transform);
+    if (request_map(run, index, &transform->source.bytes) < 0) {
+        transform_free(transform);
         return -EIO;
     }
-    return request_await(wanted,
-                         &(struct order){ENTRY_DERIVED, location.key, "", .derivation = derivation},
-                         AWAITING_PART);
+    return request_await_missing(
+        run, &(struct job_spec){ENTRY_DERIVED, location.key, "", .transform = transform},
+        AWAITING_DEPENDENCY);
 }
 
-int index_open(struct index *index, const struct wanted *wanted, enum freshness freshness)
+int index_open(struct package_index *index, const struct request_run *run,
+               enum document_freshness freshness)
 {
-    const struct manner *manner = &index->format->manner;
-    int status =
-        request_need_document(wanted, &index->location, manner, freshness, &index->document);
+    const struct fetch_options *options = &index->format->options;
+    int status = request_need_document(run, &index->location, options, freshness, &index->document);
 
     index_close(index);
     if (status == -ENOENT && index->alternative.key[0])
-        status = request_need_document(wanted, &index->alternative,
-                                       &(struct manner){.may_compress = true}, freshness,
+        status = request_need_document(run, &index->alternative,
+                                       &(struct fetch_options){.may_compress = true}, freshness,
                                        &index->document);
     if (status == 0)
-        status = request_need_catalog(wanted, index->format, &index->document.object,
-                                      &index->location, index->name, &index->catalog);
-    return status < 0 ? status : request_map(wanted, &index->catalog, &index->mapping);
+        status = request_need_catalog(run, index->format, &index->document.object, &index->location,
+                                      index->name, &index->catalog);
+    return status < 0 ? status : request_map(run, &index->catalog, &index->mapping);
 }
 
-void index_close(struct index *index)
+void index_close(struct package_index *index)
 {
     file_unmap(&index->mapping);
 }

@@ -17,12 +17,12 @@
 #include "pkgcache/fetch/job.h"
 #include "pkgcache/index/view.h"
 
-struct request;
+struct cache_request;
 
 /* One run of a handler: the parsed request, and the registry that it is for. */
-struct wanted {
-    struct request *request;
-    struct store *store;
+struct request_run {
+    struct cache_request *request;
+    struct cache_store *store;
     const struct registry *registry; /* the registry that supplies the file */
     const struct registry_root *root;
     struct slice path; /* relative to the root, decoded, and valid by package_path_is_valid() */
@@ -32,46 +32,48 @@ struct wanted {
 };
 
 /* Each ecosystem defines one of these as NAME_handler; see lib/package/ecosystem_list.h. */
-struct ecosystem_calls {
+struct ecosystem_handler {
     /* Answers a guest. Ends by calling a request_serve_*() function, or with a failure. */
-    int (*serve)(struct wanted *wanted);
+    int (*serve)(struct request_run *run);
     /* Fetches all that a client needs to install the pin. NULL if there are no lockfiles. */
-    int (*warm)(struct wanted *wanted, const struct pin *pin);
+    int (*warm)(struct request_run *run, const struct pin *pin);
 };
 
 /* Refusing and answering (request.c) */
 
-MUST_CHECK int request_refuse(const struct wanted *wanted, enum reason reason, const char *detail);
+MUST_CHECK int request_refuse(const struct request_run *run, enum reason reason,
+                              const char *detail);
 /* Refuses a path that the ecosystem's protocol does not have. */
-MUST_CHECK int request_refuse_path(const struct wanted *wanted);
+MUST_CHECK int request_refuse_path(const struct request_run *run);
 
 /*
  * Switches the run to the registry that claims this package name, if another registry does. Refuses
  * the request if the name is invalid, or if the sandbox may not use that registry.
  */
-MUST_CHECK int request_choose_registry(struct wanted *wanted, struct slice name);
+MUST_CHECK int request_choose_registry(struct request_run *run, struct slice name);
 
-const struct package_demands *request_demands(const struct wanted *wanted);
+const struct package_demands *request_limits(const struct request_run *run);
 
 /* These two serve content that is not a package, and so gets no package record. */
-MUST_CHECK int request_serve_object(const struct wanted *wanted, const struct object *object,
-                                    const char *type);
-MUST_CHECK int request_serve_text(const struct wanted *wanted, struct slice text, const char *type);
+MUST_CHECK int request_serve_object(const struct request_run *run,
+                                    const struct store_object *object, const char *type);
+MUST_CHECK int request_serve_text(const struct request_run *run, struct slice text,
+                                  const char *type);
 
 /* Documents and indexes (documents.c) */
 
 /* A key in the store: the registry's name, a space, and a URL. */
-struct location {
+struct cache_location {
     char key[KEY_MAX];
 };
 
 /* Escapes the path and appends it to the root's URL, or for the second function to `url`. */
-struct location request_locate(const struct wanted *wanted, const char *path, ...)
+struct cache_location request_locate(const struct request_run *run, const char *path, ...)
     PRINTF_LIKE(2, 3);
-struct location request_locate_below(const struct wanted *wanted, const char *url,
-                                     struct slice path);
+struct cache_location request_locate_below(const struct request_run *run, const char *url,
+                                           struct slice path);
 
-static inline const char *location_url(const struct location *location)
+static inline const char *location_url(const struct cache_location *location)
 {
     return strchr(location->key, ' ') + 1;
 }
@@ -80,86 +82,93 @@ static inline const char *location_url(const struct location *location)
  * How current a document must be. If the registry is down or slow, the stored version is used at
  * every level.
  */
-enum freshness {
-    FRESH_AT_HAND, /* as the next, but fail with -ENOENT instead of fetching */
-    FRESH_AS_SEEN, /* the version that this sandbox was given, else the stored one, else fetch */
-    FRESH_ENOUGH,  /* ask the registry once the stored version has expired */
-    FRESH_NOW,     /* always ask the registry; serving the document pins that version */
+enum document_freshness {
+    FRESHNESS_STORED_ONLY, /* as the next, but fail with -ENOENT instead of fetching */
+    FRESHNESS_PINNED, /* the version that this sandbox was given, else the stored one, else fetch */
+    FRESHNESS_UNEXPIRED,  /* ask the registry once the stored version has expired */
+    FRESHNESS_REVALIDATE, /* always ask the registry; serving the document pins that version */
 };
 
-struct document {
-    struct object object;
-    struct document_facts facts;
+struct stored_document {
+    struct store_object object;
+    struct document_metadata metadata;
     uint64_t stored_us;
 };
 
 /* Gets a document: a file whose contents may change under its URL. `options` may be NULL. */
-MUST_CHECK int request_need_document(const struct wanted *wanted, const struct location *location,
-                                     const struct manner *manner, enum freshness freshness,
-                                     struct document *document);
-MUST_CHECK int request_serve_document(const struct wanted *wanted, const struct location *location,
-                                      enum freshness freshness, const char *type);
+MUST_CHECK int request_need_document(const struct request_run *run,
+                                     const struct cache_location *location,
+                                     const struct fetch_options *options,
+                                     enum document_freshness freshness,
+                                     struct stored_document *document);
+MUST_CHECK int request_serve_document(const struct request_run *run,
+                                      const struct cache_location *location,
+                                      enum document_freshness freshness, const char *type);
 /* Sets a package's dates from its file's Last-Modified, with a HEAD request. */
-MUST_CHECK int request_need_date(const struct wanted *wanted, const struct location *location,
-                                 struct package *package);
+MUST_CHECK int request_need_date(const struct request_run *run,
+                                 const struct cache_location *location, struct package *package);
 
 /* These two get or serve an index whose SHA-256 is known from a document. */
-MUST_CHECK int request_need_object(const struct wanted *wanted, const struct location *location,
-                                   const struct object *object);
-MUST_CHECK int request_serve_index(const struct wanted *wanted, const struct location *location,
-                                   const struct object *object);
+MUST_CHECK int request_need_object(const struct request_run *run,
+                                   const struct cache_location *location,
+                                   const struct store_object *object);
+MUST_CHECK int request_serve_index(const struct request_run *run,
+                                   const struct cache_location *location,
+                                   const struct store_object *object);
 /* Maps a stored file into memory. Release the mapping with file_unmap(). */
-MUST_CHECK int request_map(const struct wanted *wanted, const struct object *object,
+MUST_CHECK int request_map(const struct request_run *run, const struct store_object *object,
                            struct slice *mapping);
 
 struct index_format {
     const char *name;
-    deriver *catalogue;
-    struct manner manner;
+    transform_function *build_catalog;
+    struct fetch_options options;
 };
 
 /*
  * Gets the catalog of a stored index. The index describes the package `name`, or many packages if
  * `name` is empty. `index_location` must be the same for every version of the index.
  */
-MUST_CHECK int request_need_catalog(const struct wanted *wanted, const struct index_format *format,
-                                    const struct object *index, const struct location *place,
-                                    struct slice name, struct object *catalog);
-bool request_has_catalog(const struct wanted *wanted, const struct index_format *format,
-                         const struct object *index);
+MUST_CHECK int request_need_catalog(const struct request_run *run,
+                                    const struct index_format *format,
+                                    const struct store_object *index,
+                                    const struct cache_location *index_location, struct slice name,
+                                    struct store_object *catalog);
+bool request_has_catalog(const struct request_run *run, const struct index_format *format,
+                         const struct store_object *index);
 
-struct index {
+struct package_index {
     const struct index_format *format;
     struct slice name;
     /* `alternative` is optional, and is tried if the registry has nothing at `location`. */
-    struct location location, alternative;
+    struct cache_location location, alternative;
     /* the prefix that, with an item's key, gives that file's location */
-    struct location files;
+    struct cache_location files;
 
     /* Set by index_open(). */
-    struct document document;
-    struct object catalog;
+    struct stored_document document;
+    struct store_object catalog;
     struct slice mapping; /* of the catalog */
 };
 
 /* Gets the index's document and catalog, and maps the catalog. An open index may be reopened. */
-MUST_CHECK int index_open(struct index *index, const struct wanted *wanted,
-                          enum freshness freshness);
-void index_close(struct index *index);
+MUST_CHECK int index_open(struct package_index *index, const struct request_run *run,
+                          enum document_freshness freshness);
+void index_close(struct package_index *index);
 
 /* Indexes filtered by the policy (views.c) */
 
 struct view_format {
     const char *name, *type;
-    renderer *render;
+    view_renderer *render;
 };
 
 /* Gets a view of an open index. struct index_view describes `detail` and `withheld`. */
-MUST_CHECK int request_need_view(const struct wanted *wanted, const struct index *index,
+MUST_CHECK int request_need_view(const struct request_run *run, const struct package_index *index,
                                  const struct view_format *format, struct slice detail,
-                                 struct slice withheld, struct object *view);
+                                 struct slice withheld, struct store_object *view);
 /* Opens the index, and serves a view of the whole of it. */
-MUST_CHECK int request_serve_view(const struct wanted *wanted, struct index *index,
+MUST_CHECK int request_serve_view(const struct request_run *run, struct package_index *index,
                                   const struct view_format *format);
 
 /* Package files (artifact.c) */
@@ -168,22 +177,22 @@ MUST_CHECK int request_serve_view(const struct wanted *wanted, struct index *ind
  * Evaluates the package rules, and refuses the request on a denial. For a package with no version,
  * the request is refused only if no version could pass.
  */
-MUST_CHECK int request_admit(const struct wanted *wanted, const struct package *package);
-MUST_CHECK int request_admit_name(const struct wanted *wanted, struct slice name);
+MUST_CHECK int request_admit(const struct request_run *run, const struct package *package);
+MUST_CHECK int request_admit_name(const struct request_run *run, struct slice name);
 /* Evaluates the rules without refusing the request. Returns 1 for allow, 0 for deny, or -EAGAIN. */
-MUST_CHECK int request_permits(const struct wanted *wanted, const struct package *package);
+MUST_CHECK int request_permits(const struct request_run *run, const struct package *package);
 
 /* Marks the request as one for this package, so that any outcome gets a package record. */
-void request_name_package(const struct wanted *wanted, const struct purl *purl);
-void request_name_version(const struct wanted *wanted, struct slice name, struct slice version);
+void request_name_package(const struct request_run *run, const struct purl *purl);
+void request_name_version(const struct request_run *run, struct slice name, struct slice version);
 
-struct artifact {
-    struct location place; /* the contents under this location must never change */
+struct package_artifact {
+    struct cache_location location; /* the contents under this location must never change */
     char url[2 * URL_MAX];
     struct package package;
     struct checksums sidecar_checksums;
     unsigned more_kinds; /* further checksums to compute, because lockfiles may pin them */
-    measurer *measure;
+    digest_function *add_digest;
     bool is_dated_by_header; /* Last-Modified gives the time of publication */
 };
 
@@ -191,25 +200,26 @@ struct artifact {
  * Applies the rules, and serves the file from the store or while it downloads. The handler must
  * have named the package first.
  */
-MUST_CHECK int request_serve_artifact(const struct wanted *wanted, struct artifact *artifact);
+MUST_CHECK int request_serve_artifact(const struct request_run *run,
+                                      struct package_artifact *artifact);
 
 /*
  * Serves a stored file using only the store's metadata, or fails with -ENOENT if there is none.
  * With `if_confirmed`, also fails with -ENOENT if any document has changed since an index last
  * listed the file.
  */
-MUST_CHECK int request_serve_stored(const struct wanted *wanted, const struct location *place,
-                                    bool if_confirmed);
+MUST_CHECK int request_serve_stored(const struct request_run *run,
+                                    const struct cache_location *location, bool if_confirmed);
 
 /* Sets the artifact's `url`, and any other member that the item's `package` does not give. */
-typedef int artifact_completer(const struct wanted *wanted, const struct index *index,
-                               const struct item *item, struct artifact *artifact);
+typedef int artifact_completer(const struct request_run *run, const struct package_index *index,
+                               const struct catalog_item *item, struct package_artifact *artifact);
 
 /*
  * Looks up the item `key` in an index and serves its file. The artifact's location is the index's
  * `files`, then `key`, then `suffix`.
  */
-MUST_CHECK int request_serve_listed(const struct wanted *wanted, struct index *index,
+MUST_CHECK int request_serve_listed(const struct request_run *run, struct package_index *index,
                                     struct slice key, const char *suffix,
                                     artifact_completer *complete);
 

@@ -11,35 +11,35 @@ enum {
      * How long a request waits before it streams a partial file or falls back to a stale document.
      * This is well below any client's timeout.
      */
-    PATIENCE_MS = 5000,
+    WAIT_TIMEOUT_MS = 5000,
     STREAM_STEP_MS = 100,
     WAITS_MAX = 1024,
 };
 
-#define DECLARE(NAME, name) extern const struct ecosystem_calls name##_handler;
+#define DECLARE(NAME, name) extern const struct ecosystem_handler name##_handler;
 ECOSYSTEM_LIST(DECLARE, DECLARE)
 
 #define ADDRESS(NAME, name) &name##_handler,
-static const struct ecosystem_calls *const handlers[] = {ECOSYSTEM_LIST(ADDRESS, ADDRESS)};
+static const struct ecosystem_handler *const handlers[] = {ECOSYSTEM_LIST(ADDRESS, ADDRESS)};
 
 /*
  * How a wait ended. The next run of the handler finds this, and does not wait for the same key
  * again.
  */
-struct outcome {
+struct wait_outcome {
     struct list link;
     struct error error;
     char key[];
 };
 
-static void clear_result(struct result *result)
+static void clear_result(struct request_result *result)
 {
     free((void *)result->text.data);
     result->text = (struct slice){0};
     result->error.reason = result->decision.reason = REASON_NONE;
     result->decision.verdict = VERDICT_ALLOW;
     result->error.text[0] = result->purl[0] = result->decision.rule[0] = '\0';
-    result->object = (struct object){0};
+    result->object = (struct store_object){0};
     result->type = "application/octet-stream";
     result->modified_us = 0;
     result->is_index = false;
@@ -47,90 +47,91 @@ static void clear_result(struct result *result)
     result->part = PART_CODE;
 }
 
-static void destroy(struct request *request)
+static void destroy(struct cache_request *request)
 {
-    if (request->customer)
+    if (request->sandbox)
         table_remove(&request->cache->requests, &request->entry);
-    job_leave(&request->wait);
+    job_stop_waiting(&request->wait);
     timer_stop(&request->timer);
     clear_result(&request->result);
     for (struct list *link; (link = list_pop(&request->outcomes));)
-        free(CONTAINER_OF(link, struct outcome, link));
+        free(CONTAINER_OF(link, struct wait_outcome, link));
     free(request);
 }
 
-static void conclude(struct request *request)
+static void finish(struct cache_request *request)
 {
-    struct warming *warming = request->warming;
+    struct warm_request *warm_request = request->warm_request;
 
-    if (!warming) {
-        answer_whole(request);
+    if (!warm_request) {
+        answer_send_final(request);
         destroy(request);
         return;
     }
 
     const struct error error = request->result.error;
-    request_stop_warming(warming);
-    warming->done(warming, &error);
+    request_cancel_warm(warm_request);
+    warm_request->done(warm_request, &error);
 }
 
-static void cancel(struct request *request, enum reason reason)
+static void cancel(struct cache_request *request, enum reason reason)
 {
     request->result.error = (struct error){.reason = reason};
-    conclude(request);
+    finish(request);
 }
 
-int request_refuse(const struct wanted *wanted, enum reason reason, const char *detail)
+int request_refuse(const struct request_run *run, enum reason reason, const char *detail)
 {
-    error_set_printable(&wanted->request->result.error, reason, "%s", detail ? detail : "");
+    error_set_printable(&run->request->result.error, reason, "%s", detail ? detail : "");
     return reason == REASON_NOT_IN_REGISTRY ? -ENOENT : -EIO;
 }
 
-int request_refuse_path(const struct wanted *wanted)
+int request_refuse_path(const struct request_run *run)
 {
-    return request_refuse(wanted, REASON_NOT_IN_REGISTRY, "no file can have that path");
+    return request_refuse(run, REASON_NOT_IN_REGISTRY, "no file can have that path");
 }
 
-const struct package_demands *request_demands(const struct wanted *wanted)
+const struct package_demands *request_limits(const struct request_run *run)
 {
-    return &wanted->request->demands;
+    return &run->request->limits;
 }
 
-static void turn_to(struct wanted *wanted, const struct registry *registry,
-                    const struct registry_root *root)
+static void use_registry(struct request_run *run, const struct registry *registry,
+                         const struct registry_root *root)
 {
-    wanted->registry = registry;
-    wanted->root = root;
-    TEXT_COPY(wanted->request->errand.registry, slice_of(registry->name));
+    run->registry = registry;
+    run->root = root;
+    TEXT_COPY(run->request->fetch_context.registry, slice_of(registry->name));
 }
 
-int request_choose_registry(struct wanted *wanted, struct slice name)
+int request_choose_registry(struct request_run *run, struct slice name)
 {
-    const struct customer *customer = wanted->request->customer;
-    const enum ecosystem ecosystem = wanted->registry->ecosystem;
-    const struct registry *claimant = registries_find_claimant(
-        &cache_config(wanted->request->cache)->registries, ecosystem, name);
+    const struct cache_sandbox *sandbox = run->request->sandbox;
+    const enum ecosystem ecosystem = run->registry->ecosystem;
+    const struct registry *owner =
+        registries_find_owner(&cache_config(run->request->cache)->registries, ecosystem, name);
     char detail[128];
 
     if (!ecosystem_normalise(ecosystem, name).text[0])
-        return request_refuse_path(wanted);
-    if (!claimant || claimant == wanted->registry)
+        return request_refuse_path(run);
+    if (!owner || owner == run->registry)
         return 0;
     /* Another sandbox with the same rules may not be allowed to use the owning registry. */
-    verdict_validity_forbid(&wanted->request->result.validity);
-    if (customer && !decide_registry(&customer->member.judge, claimant).registry) {
-        TEXT_FORMAT(detail, "that is '%s', which this sandbox may not use", claimant->name);
-        if (!wanted->request->result.purl[0])
-            request_name_version(wanted, name, SLICE(""));
-        return request_refuse(wanted, REASON_PACKAGE_CLAIMED, detail);
+    verdict_validity_forbid(&run->request->result.validity);
+    if (sandbox && !decide_registry(&sandbox->entry.judge, owner).registry) {
+        TEXT_FORMAT(detail, "that is '%s', which this sandbox may not use", owner->name);
+        if (!run->request->result.purl[0])
+            request_name_version(run, name, SLICE(""));
+        return request_refuse(run, REASON_PACKAGE_CLAIMED, detail);
     }
-    turn_to(wanted, claimant, &claimant->roots[0]);
+    use_registry(run, owner, &owner->roots[0]);
     return 0;
 }
 
-int request_serve_object(const struct wanted *wanted, const struct object *object, const char *type)
+int request_serve_object(const struct request_run *run, const struct store_object *object,
+                         const char *type)
 {
-    struct result *result = &wanted->request->result;
+    struct request_result *result = &run->request->result;
 
     result->object = *object;
     result->type = type;
@@ -138,210 +139,215 @@ int request_serve_object(const struct wanted *wanted, const struct object *objec
     return 0;
 }
 
-int request_serve_text(const struct wanted *wanted, struct slice text, const char *type)
+int request_serve_text(const struct request_run *run, struct slice text, const char *type)
 {
-    struct result *result = &wanted->request->result;
+    struct request_result *result = &run->request->result;
 
     result->text.data = strndup(text.size ? text.data : "", MIN(text.size, TEXT_MAX));
     if (!result->text.data)
-        return request_refuse(wanted, REASON_BUSY, NULL);
+        return request_refuse(run, REASON_BUSY, NULL);
     result->text.size = strlen(result->text.data);
-    return request_serve_object(wanted,
-                                &(struct object){digest_of(result->text), result->text.size}, type);
+    return request_serve_object(
+        run, &(struct store_object){digest_of(result->text), result->text.size}, type);
 }
 
-int request_convene(const struct wanted *wanted, unsigned feed, struct package_judge *judge)
+int request_build_evaluation(const struct request_run *run, unsigned feed,
+                             struct package_judge *evaluation)
 {
-    struct request *request = wanted->request;
+    struct cache_request *request = run->request;
 
-    *judge = (struct package_judge){.now_us = clock_wall_us()};
-    if (request->customer)
-        memcpy(judge->layers, request->customer->member.judge.layers, sizeof(judge->layers));
-    if (!request->demands.needs_advisories)
+    *evaluation = (struct package_judge){.now_us = clock_wall_us()};
+    if (request->sandbox)
+        memcpy(evaluation->layers, request->sandbox->entry.judge.layers,
+               sizeof(evaluation->layers));
+    if (!request->limits.needs_advisories)
         return 0;
-    request->awaiting = AWAITING_PART;
+    request->awaiting = AWAITING_DEPENDENCY;
     request->awaited.key[0] = '\0';
     if (!feeds_await(request->cache, feed, &request->wait))
         return -EAGAIN;
 
-    const struct advisory_table *table = feeds_find(request->cache, feed, &judge->advisories_us);
-    judge->advisories = table ? table->mapping : (struct slice){0};
+    const struct advisory_table *table =
+        feeds_find(request->cache, feed, &evaluation->advisories_us);
+    evaluation->advisories = table ? table->mapping : (struct slice){0};
     return 0;
 }
 
 /*
  * The policy is evaluated on every run, so a permission that is revoked during a wait takes effect.
  */
-static int run_for_guest(struct wanted *wanted)
+static int run_for_guest(struct request_run *run)
 {
-    struct request *request = wanted->request;
-    const struct judge *judge = &request->customer->member.judge;
+    struct cache_request *request = run->request;
+    const struct judge *evaluation = &request->sandbox->entry.judge;
     const struct slice path = slice_of(request->ask.path);
     struct authority target;
     char base[URL_MAX];
     struct buffer url = BUFFER_IN(base);
 
     if (authority_parse(slice_of(request->ask.authority), &target) < 0)
-        return request_refuse(wanted, REASON_BAD_REQUEST, NULL);
+        return request_refuse(run, REASON_BAD_REQUEST, NULL);
 
-    const struct decision decision = decide_request(judge, &target, path);
+    const struct decision decision = decide_request(evaluation, &target, path);
     if (!decision_allows(&decision) || !decision.registry)
-        return request_refuse(wanted, REASON_REGISTRY_NOT_ALLOWED, NULL);
+        return request_refuse(run, REASON_REGISTRY_NOT_ALLOWED, NULL);
 
     const struct registry_match match = decision_locate(&decision, &target, path);
-    turn_to(wanted, decision.registry, match.root);
-    wanted->path = match.below;
-    wanted->is_directory = slice_strip_suffix(&wanted->path, "/");
-    if (!match.root || !package_path_is_valid(wanted->path))
-        return request_refuse_path(wanted);
+    use_registry(run, decision.registry, match.root);
+    run->path = match.below;
+    run->is_directory = slice_strip_suffix(&run->path, "/");
+    if (!match.root || !package_path_is_valid(run->path))
+        return request_refuse_path(run);
     buffer_add_text(&url, request->ask.is_secure ? "https://" : "http://");
     buffer_add_text(&url, authority_format(&target, request->ask.is_secure ? 443 : 80).text);
     buffer_add(&url, slice_head(path, path.size - match.below.size - 1));
-    wanted->base = buffer_text(&url);
-    wanted->wants_json = request->ask.wants_json;
-    wanted->hides_refusals = request->ask.hides_refusals;
-    request->demands = package_demands(judge->layers);
-    return handlers[decision.registry->ecosystem]->serve(wanted);
+    run->base = buffer_text(&url);
+    run->wants_json = request->ask.wants_json;
+    run->hides_refusals = request->ask.hides_refusals;
+    request->limits = package_demands(evaluation->layers);
+    return handlers[decision.registry->ecosystem]->serve(run);
 }
 
-static int run_for_operator(struct wanted *wanted)
+static int run_for_operator(struct request_run *run)
 {
-    struct request *request = wanted->request;
+    struct cache_request *request = run->request;
     const struct registry *registry = registries_find(&cache_config(request->cache)->registries,
-                                                      slice_of(request->warming->registry));
+                                                      slice_of(request->warm_request->registry));
 
     if (!registry || !handlers[registry->ecosystem]->warm)
-        return request_refuse(wanted, REASON_REGISTRY_NOT_ALLOWED, NULL);
-    turn_to(wanted, registry, &registry->roots[0]);
-    request->demands = package_demands((const struct policy *[LAYER_COUNT]){0});
+        return request_refuse(run, REASON_REGISTRY_NOT_ALLOWED, NULL);
+    use_registry(run, registry, &registry->roots[0]);
+    request->limits = package_demands((const struct policy *[LAYER_COUNT]){0});
 
-    int status = request_choose_registry(wanted, request->warming->pin.name);
+    int status = request_choose_registry(run, request->warm_request->pin.name);
     return status < 0 ? status
-                      : handlers[registry->ecosystem]->warm(wanted, &request->warming->pin);
+                      : handlers[registry->ecosystem]->warm(run, &request->warm_request->pin);
 }
 
-static void advance(struct request *request)
+static void run_handler(struct cache_request *request)
 {
-    struct wanted wanted = {.request = request, .store = &request->cache->store};
+    struct request_run run = {.request = request, .store = &request->cache->store};
 
     clear_result(&request->result);
 
-    int status = request->customer ? run_for_guest(&wanted) : run_for_operator(&wanted);
+    int status = request->sandbox ? run_for_guest(&run) : run_for_operator(&run);
     if (status == -EAGAIN && !request->streaming) {
-        uint64_t waited_ms = clock_now_ms() - request->began_ms;
+        uint64_t waited_ms = clock_now_ms() - request->started_ms;
         timer_start(&request->timer,
-                    MAX(PATIENCE_MS - MIN(waited_ms, PATIENCE_MS), STREAM_STEP_MS));
+                    MAX(WAIT_TIMEOUT_MS - MIN(waited_ms, WAIT_TIMEOUT_MS), STREAM_STEP_MS));
     } else if (status == -EAGAIN) {
         timer_stop(&request->timer); /* the rest of the stream waits for the final verdict */
     } else {
         if (status == 0)
             request->result.error.reason = REASON_NONE;
         INVARIANT(status == 0 || request->result.error.reason != REASON_NONE);
-        conclude(request);
+        finish(request);
     }
 }
 
-static void end_wait(struct request *request, const struct error *error)
+static void end_wait(struct cache_request *request, const struct error *error)
 {
     const size_t size = strlen(request->awaited.key) + 1;
-    struct outcome *outcome = malloc(sizeof(*outcome) + size);
+    struct wait_outcome *outcome = malloc(sizeof(*outcome) + size);
 
     if (!outcome) {
         cancel(request, REASON_BUSY);
         return;
     }
-    *outcome = (struct outcome){.error = *error};
+    *outcome = (struct wait_outcome){.error = *error};
     memcpy(outcome->key, request->awaited.key, size);
     list_append(&request->outcomes, &outcome->link);
-    advance(request);
+    run_handler(request);
 }
 
-static void on_job_done(struct job_wait *wait, const struct error *error)
+static void on_job_done(struct fetch_job_wait *wait, const struct error *error)
 {
-    end_wait(CONTAINER_OF(wait, struct request, wait), error);
+    end_wait(CONTAINER_OF(wait, struct cache_request, wait), error);
 }
 
-static void on_impatience(void *owner)
+static void on_wait_timeout(void *owner)
 {
-    struct request *request = owner;
+    struct cache_request *request = owner;
 
-    if (request->warming)
+    if (request->warm_request)
         return;
-    if (request->awaiting == AWAITING_ANSWER && answer_part(request) < 0) {
-        conclude(request);
-    } else if (request->awaiting == AWAITING_ANSWER) {
+    if (request->awaiting == AWAITING_BODY && answer_send_partial(request) < 0) {
+        finish(request);
+    } else if (request->awaiting == AWAITING_BODY) {
         timer_start(&request->timer, STREAM_STEP_MS);
-    } else if (request->awaiting == AWAITING_RENEWAL) {
+    } else if (request->awaiting == AWAITING_REVALIDATION) {
         job_back_off(request->cache, request->awaited.key,
                      cache_config(request->cache)->index_lifetime_ms);
-        job_leave(&request->wait);
+        job_stop_waiting(&request->wait);
         end_wait(request, &(struct error){.reason = REASON_REGISTRY_UNAVAILABLE});
     }
 }
 
-int request_fulfil(const struct wanted *wanted, const struct order *order, enum awaiting awaiting)
+int request_run_job(const struct request_run *run, const struct job_spec *spec,
+                    enum request_wait_kind awaiting)
 {
-    struct request *request = wanted->request;
+    struct cache_request *request = run->request;
     static const struct error too_many = {.text = "it needs too many of the registry's files",
                                           .reason = REASON_BUSY};
-    const struct error *known = request->wait_count == WAITS_MAX ? &too_many : NULL;
+    const struct error *earlier = request->wait_count == WAITS_MAX ? &too_many : NULL;
 
     LIST_EACH(link, &request->outcomes)
-        if (strcmp(CONTAINER_OF(link, struct outcome, link)->key, order->key) == 0)
-            known = &CONTAINER_OF(link, struct outcome, link)->error;
-    if (known) {
-        derivation_free(order->derivation);
-        return known->reason == REASON_NONE ? 0
-                                            : request_refuse(wanted, known->reason, known->text);
+        if (strcmp(CONTAINER_OF(link, struct wait_outcome, link)->key, spec->key) == 0)
+            earlier = &CONTAINER_OF(link, struct wait_outcome, link)->error;
+    if (earlier) {
+        transform_free(spec->transform);
+        return earlier->reason == REASON_NONE ? 0
+                                              : request_refuse(run, earlier->reason, earlier->text);
     }
     request->wait_count++;
     request->awaiting = awaiting;
-    TEXT_COPY(request->awaited.key, slice_of(order->key));
+    TEXT_COPY(request->awaited.key, slice_of(spec->key));
 
-    int status = job_await(request->cache, order, &request->errand, &request->wait);
+    int status = job_await(request->cache, spec, &request->fetch_context, &request->wait);
     if (status == -EBUSY)
-        return request_refuse(wanted, REASON_BUSY, NULL);
-    return status < 0 ? request_refuse(wanted, REASON_CACHE_FAILED, strerror(-status)) : -EAGAIN;
+        return request_refuse(run, REASON_BUSY, NULL);
+    return status < 0 ? request_refuse(run, REASON_CACHE_FAILED, strerror(-status)) : -EAGAIN;
 }
 
-int request_await(const struct wanted *wanted, const struct order *order, enum awaiting awaiting)
+int request_await_missing(const struct request_run *run, const struct job_spec *spec,
+                          enum request_wait_kind awaiting)
 {
-    int status = request_fulfil(wanted, order, awaiting);
+    int status = request_run_job(run, spec, awaiting);
 
     return status < 0
                ? status
-               : request_refuse(wanted, REASON_CACHE_FAILED,
+               : request_refuse(run, REASON_CACHE_FAILED,
                                 "a file went before it was used; cache.max_size is too small");
 }
 
-static struct request *make(struct pkgcache *cache)
+static struct cache_request *create(struct pkgcache *cache)
 {
-    struct request *request = calloc(1, sizeof(*request));
+    struct cache_request *request = calloc(1, sizeof(*request));
 
     if (!request)
         return NULL;
     request->cache = cache;
     request->wait.done = on_job_done;
-    request->began_ms = clock_now_ms();
-    timer_init(&request->timer, cache->worker.loop, on_impatience, request);
+    request->started_ms = clock_now_ms();
+    timer_init(&request->timer, cache->worker.loop, on_wait_timeout, request);
     return request;
 }
 
-void request_warm(struct pkgcache *cache, struct warming *warming)
+void request_start_warm(struct pkgcache *cache, struct warm_request *warm_request)
 {
-    if (!(warming->request = make(cache))) {
-        warming->done(warming, &(struct error){.reason = REASON_BUSY});
+    if (!(warm_request->request = create(cache))) {
+        warm_request->done(warm_request, &(struct error){.reason = REASON_BUSY});
         return;
     }
-    warming->request->warming = warming;
-    advance(warming->request);
+    warm_request->request->warm_request = warm_request;
+    run_handler(warm_request->request);
 }
 
-void request_stop_warming(struct warming *warming)
+void request_cancel_warm(struct warm_request *warm_request)
 {
-    if (warming->request)
-        destroy(warming->request);
-    warming->request = NULL;
+    if (warm_request->request)
+        destroy(warm_request->request);
+    warm_request->request = NULL;
 }
 
 /* apt puts "./" in the paths of a flat repository. */
@@ -351,13 +357,14 @@ static void drop_dot_segments(char *path)
         memmove(dot, dot + 2, strlen(dot + 2) + 1);
 }
 
-static void begin(struct pkgcache *cache, struct peer *from, const struct package_ask_message *ask)
+static void start_guest_request(struct pkgcache *cache, struct peer *from,
+                                const struct package_ask_message *ask)
 {
-    struct member *member = roster_find(&cache->roster, ask->handle);
-    struct request *request = member ? make(cache) : NULL;
+    struct member *sandbox_entry = roster_find(&cache->sandboxes, ask->handle);
+    struct cache_request *request = sandbox_entry ? create(cache) : NULL;
 
     if (request)
-        request->key = (struct request_key){ask->serial, from->index};
+        request->key = (struct cache_request_key){ask->serial, from->index};
     if (!request || table_find(&cache->requests, SLICE_OF_OBJECT(request->key)) ||
         table_add(&cache->requests, &request->entry, SLICE_OF_OBJECT(request->key)) < 0) {
         /* Just after a restart, proxyd may know a sandbox that pkgcache does not know yet. */
@@ -367,32 +374,35 @@ static void begin(struct pkgcache *cache, struct peer *from, const struct packag
         free(request);
         return;
     }
-    request->customer = CONTAINER_OF(member, struct customer, member);
+    request->sandbox = CONTAINER_OF(sandbox_entry, struct cache_sandbox, entry);
     request->ask = *ask;
     drop_dot_segments(request->ask.path);
-    request->errand = (struct errand){member->identity, member->handle.slot, ask->flow, ""};
-    advance(request);
+    request->fetch_context =
+        (struct fetch_context){sandbox_entry->identity, sandbox_entry->handle.slot, ask->flow, ""};
+    run_handler(request);
 }
 
 void requests_handle(struct pkgcache *cache, struct peer *from, const struct message *message)
 {
     if (message->type == MESSAGE_PACKAGE_ASK) {
-        begin(cache, from, &message->body.ask);
+        start_guest_request(cache, from, &message->body.ask);
     } else if (message->type == MESSAGE_PACKAGE_CANCEL) {
-        const struct request_key key = {message->body.serial, from->index};
+        const struct cache_request_key key = {message->body.serial, from->index};
         struct table_entry *entry = table_find(&cache->requests, SLICE_OF_OBJECT(key));
         if (entry)
-            cancel(CONTAINER_OF(entry, struct request, entry), REASON_CONNECTION_RESET);
+            cancel(CONTAINER_OF(entry, struct cache_request, entry), REASON_CONNECTION_RESET);
     } else if (message->type == MESSAGE_CLOSED) {
         LIST_EACH(link, &cache->requests.by_use)
-            if (CONTAINER_OF(link, struct request, entry.by_use)->key.asker == from->index)
-                cancel(CONTAINER_OF(link, struct request, entry.by_use), REASON_WORKER_RESTARTED);
+            if (CONTAINER_OF(link, struct cache_request, entry.by_use)->key.proxyd_index ==
+                from->index)
+                cancel(CONTAINER_OF(link, struct cache_request, entry.by_use),
+                       REASON_WORKER_RESTARTED);
     }
 }
 
-void requests_cancel_for(struct pkgcache *cache, const struct customer *customer)
+void requests_cancel_for(struct pkgcache *cache, const struct cache_sandbox *sandbox)
 {
     LIST_EACH(link, &cache->requests.by_use)
-        if (CONTAINER_OF(link, struct request, entry.by_use)->customer == customer)
-            cancel(CONTAINER_OF(link, struct request, entry.by_use), REASON_SANDBOX_GONE);
+        if (CONTAINER_OF(link, struct cache_request, entry.by_use)->sandbox == sandbox)
+            cancel(CONTAINER_OF(link, struct cache_request, entry.by_use), REASON_SANDBOX_GONE);
 }

@@ -6,16 +6,16 @@
 
 #include "pkgcache/request/handler.h"
 
-enum awaiting {
-    AWAITING_PART,    /* a file that the handler cannot continue without */
-    AWAITING_RENEWAL, /* a document of which the store has an older version */
-    AWAITING_ANSWER,  /* the file to be served */
+enum request_wait_kind {
+    AWAITING_DEPENDENCY,   /* a file that the handler cannot continue without */
+    AWAITING_REVALIDATION, /* a document of which the store has an older version */
+    AWAITING_BODY,         /* the file to be served */
 };
 
 /* The result of one run of the handler. */
-struct result {
+struct request_result {
     struct error error;
-    struct object object;
+    struct store_object object;
     struct slice text; /* served instead of an object; owned, on the heap */
     const char *type;
     uint64_t modified_us;
@@ -28,30 +28,30 @@ struct result {
     struct verdict_validity validity;
 };
 
-struct request {
+struct cache_request {
     struct table_entry entry;
-    struct request_key {
-        uint64_t serial, asker;
+    struct cache_request_key {
+        uint64_t serial, proxyd_index;
     } key;
     struct pkgcache *cache;
-    struct customer *customer; /* NULL for a warm request */
+    struct cache_sandbox *sandbox; /* NULL for a warm request */
     struct package_ask_message ask;
-    struct errand errand;
-    struct package_demands demands;
-    struct warming *warming;
+    struct fetch_context fetch_context;
+    struct package_demands limits;
+    struct warm_request *warm_request;
 
-    struct job_wait wait;
-    enum awaiting awaiting;
-    struct location awaited;
+    struct fetch_job_wait wait;
+    enum request_wait_kind awaiting;
+    struct cache_location awaited;
     struct timer timer;
-    uint64_t began_ms;
+    uint64_t started_ms;
     struct list outcomes;
     size_t wait_count;
 
-    struct result result;
+    struct request_result result;
     bool missed, streaming, is_charged;
     uint64_t released;
-    struct file_identity {
+    struct streamed_file_id {
         uint64_t device, inode;
     } streamed;
 };
@@ -60,36 +60,36 @@ struct request {
 void requests_handle(struct pkgcache *cache, struct peer *from, const struct message *message);
 
 /* Cancels the requests of a sandbox that is being removed. */
-void requests_cancel_for(struct pkgcache *cache, const struct customer *customer);
+void requests_cancel_for(struct pkgcache *cache, const struct cache_sandbox *sandbox);
 
-struct warming {
+struct warm_request {
     char registry[REGISTRY_WORD_MAX];
     struct pin pin;
-    struct request *request; /* NULL once the request has finished */
+    struct cache_request *request; /* NULL once the request has finished */
     /* May be called before request_warm() returns. */
-    void (*done)(struct warming *warming, const struct error *error);
+    void (*done)(struct warm_request *warm_request, const struct error *error);
 };
 
-void request_warm(struct pkgcache *cache, struct warming *warming);
+void request_start_warm(struct pkgcache *cache, struct warm_request *warm_request);
 /* Cancels the request, if it is still running, without calling `done`. */
-void request_stop_warming(struct warming *warming);
+void request_cancel_warm(struct warm_request *warm_request);
 
 /*
  * For the other files of this folder. Returns the job's outcome if the job has already run for this
  * request. Otherwise starts waiting for the job, and returns -EAGAIN.
  */
-MUST_CHECK int request_fulfil(const struct wanted *wanted, const struct order *order,
-                              enum awaiting awaiting);
+MUST_CHECK int request_run_job(const struct request_run *run, const struct job_spec *spec,
+                               enum request_wait_kind awaiting);
 /*
  * As request_run_job(), for a caller that has just found the file missing from the store. If the
  * job has already succeeded, the file was evicted since, and the request is refused.
  */
-MUST_CHECK int request_await(const struct wanted *wanted, const struct order *order,
-                             enum awaiting awaiting);
+MUST_CHECK int request_await_missing(const struct request_run *run, const struct job_spec *spec,
+                                     enum request_wait_kind awaiting);
 
 /*
  * Builds the context in which the sandbox's package rules are evaluated, with the advisories of one
  * feed. Returns -EAGAIN while that feed loads.
  */
-MUST_CHECK int request_convene(const struct wanted *wanted, unsigned feed,
-                               struct package_judge *judge);
+MUST_CHECK int request_build_evaluation(const struct request_run *run, unsigned feed,
+                                        struct package_judge *evaluation);

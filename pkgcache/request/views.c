@@ -12,93 +12,95 @@ enum {
 };
 
 /* A view, with references to the policies and advisories that the helper thread reads. */
-struct held_view {
-    struct view view;
-    struct roster *roster;
+struct owned_view {
+    struct index_view view;
+    struct roster *sandboxes;
     struct shared_policy *policies[LAYER_COUNT];
     struct advisory_table *advisories;
 };
 
 /* All that a view depends on, other than its index. */
-struct conditions {
+struct view_inputs {
     const struct view_format *format;
     struct slice detail, withheld;
-    struct package_judge judge;
+    struct package_judge evaluation;
     struct advisory_table *advisories;
     struct buffer claims, available;
     size_t prefix_size;
 };
 
-static void release_conditions(struct conditions *conditions)
+static void release_inputs(struct view_inputs *inputs)
 {
-    buffer_free(&conditions->claims);
-    buffer_free(&conditions->available);
+    buffer_free(&inputs->claims);
+    buffer_free(&inputs->available);
 }
 
-static void note_available(void *context, const struct row *row)
+static void note_available(void *context, const struct store_row *row)
 {
-    struct conditions *conditions = context;
+    struct view_inputs *inputs = context;
     char key[PACKAGE_PATH_MAX];
 
-    if (url_decode(slice_of(row->key + conditions->prefix_size), key, sizeof(key)) == 0) {
+    if (url_decode(slice_of(row->key + inputs->prefix_size), key, sizeof(key)) == 0) {
         /* Cut at the slash, because an item may be a directory of files, as a Maven version is. */
         const uint64_t hash = view_hash_key((struct slice){key, strcspn(key, "/")});
-        buffer_add(&conditions->available, SLICE_OF_OBJECT(hash));
+        buffer_add(&inputs->available, SLICE_OF_OBJECT(hash));
     }
 }
 
-static int gather(const struct wanted *wanted, const struct index *index,
-                  struct conditions *conditions)
+static int gather_inputs(const struct request_run *run, const struct package_index *index,
+                         struct view_inputs *inputs)
 {
-    const struct registries *registries = &cache_config(wanted->request->cache)->registries;
-    const unsigned feed = feed_for(wanted->registry->ecosystem, SLICE(""));
-    int status = request_convene(wanted, feed, &conditions->judge);
+    const struct registries *registries = &cache_config(run->request->cache)->registries;
+    const unsigned feed = feed_for(run->registry->ecosystem, SLICE(""));
+    int status = request_build_evaluation(run, feed, &inputs->evaluation);
 
-    if (request_demands(wanted)->needs_advisories)
-        conditions->advisories = feeds_find(wanted->request->cache, feed, &(uint64_t){0});
+    if (request_limits(run)->needs_advisories)
+        inputs->advisories = feeds_find(run->request->cache, feed, &(uint64_t){0});
     /*
      * The index of a single package already comes from the owning registry, so it needs no claims.
      */
     for (size_t i = 0; i < registries->count && index->name.size == 0; i++)
-        if (&registries->all[i] != wanted->registry &&
-            registries->all[i].ecosystem == wanted->registry->ecosystem)
-            buffer_add_text(&conditions->claims, registries->all[i].claims);
-    conditions->prefix_size = strlen(index->files.key);
-    if (request_demands(wanted)->offline)
-        store_list_below(wanted->store, ENTRY_PACKAGE, index->files.key, AVAILABLE_MAX,
-                         note_available, conditions);
+        if (&registries->all[i] != run->registry &&
+            registries->all[i].ecosystem == run->registry->ecosystem)
+            buffer_add_text(&inputs->claims, registries->all[i].claims);
+    inputs->prefix_size = strlen(index->files.key);
+    if (request_limits(run)->offline)
+        store_list_below(run->store, ENTRY_PACKAGE, index->files.key, AVAILABLE_MAX, note_available,
+                         inputs);
     return status;
 }
 
-static void describe_rules(const struct conditions *conditions, struct buffer *out)
+static void describe_rules(const struct view_inputs *inputs, struct buffer *out)
 {
-    const struct package_judge *judge = &conditions->judge;
+    const struct package_judge *evaluation = &inputs->evaluation;
 
     for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
-        const struct policy *policy = judge->layers[layer];
+        const struct policy *policy = evaluation->layers[layer];
         if (!policy || !policy->packages.has_rules)
             continue;
         buffer_add(out, SLICE_OF_OBJECT(policy->packages.digest));
         buffer_add_integer(out, layer == LAYER_OWN && policy->observes, 1);
-        buffer_add_integer(
-            out, judge->now_us < judge->advisories_us + policy->packages.advisory_age_ms * 1000, 1);
+        buffer_add_integer(out,
+                           evaluation->now_us <
+                               evaluation->advisories_us + policy->packages.advisory_age_ms * 1000,
+                           1);
     }
-    if (conditions->advisories)
-        buffer_add(out, SLICE_OF_OBJECT(conditions->advisories->object.digest));
+    if (inputs->advisories)
+        buffer_add(out, SLICE_OF_OBJECT(inputs->advisories->object.digest));
 }
 
-static int name_view(const struct wanted *wanted, const struct index *index,
-                     const struct conditions *conditions, struct location *name)
+static int make_view_key(const struct request_run *run, const struct package_index *index,
+                         const struct view_inputs *inputs, struct cache_location *name)
 {
     CLEANUP(buffer_free) struct buffer all = BUFFER_UP_TO(4 * LISTS_MAX);
-    const struct registry *registry = wanted->registry;
+    const struct registry *registry = run->registry;
     const struct slice texts[] = {
-        slice_of(wanted->base),
-        index->document.facts.location,
-        conditions->detail,
-        conditions->withheld,
-        buffer_slice(&conditions->claims),
-        buffer_slice(&conditions->available),
+        slice_of(run->base),
+        index->document.metadata.location,
+        inputs->detail,
+        inputs->withheld,
+        buffer_slice(&inputs->claims),
+        buffer_slice(&inputs->available),
         SLICE_OF_OBJECT(index->catalog.digest),
         SLICE_OF_OBJECT(index->document.object.digest),
     };
@@ -107,67 +109,68 @@ static int name_view(const struct wanted *wanted, const struct index *index,
         buffer_add_prefixed(&all, texts[i], 4);
     for (size_t i = 0; i < registry->host_count; i++)
         buffer_add_prefixed(&all, name_slice(&registry->hosts[i]), 1);
-    describe_rules(conditions, &all);
+    describe_rules(inputs, &all);
 
     const struct digest digest = digest_of(buffer_slice(&all));
-    TEXT_FORMAT(name->key, "%s-" DERIVED_FORMAT " %s", conditions->format->name,
+    TEXT_FORMAT(name->key, "%s-" DERIVED_FORMAT " %s", inputs->format->name,
                 digest_format(&digest).text);
-    return all.failed || conditions->claims.failed || conditions->available.failed
-               ? request_refuse(wanted, REASON_BUSY, NULL)
+    return all.failed || inputs->claims.failed || inputs->available.failed
+               ? request_refuse(run, REASON_BUSY, NULL)
                : 0;
 }
 
-static void release_view(struct derivation *derivation)
+static void release_view(struct transform *transform)
 {
-    struct held_view *held = CONTAINER_OF(derivation, struct held_view, view.derivation);
+    struct owned_view *owned = CONTAINER_OF(transform, struct owned_view, view.transform);
 
-    view_free(&held->view);
-    roster_release_layers(held->roster, held->policies);
-    advisory_table_release(&held->advisories);
+    view_free(&owned->view);
+    roster_release_layers(owned->sandboxes, owned->policies);
+    advisory_table_release(&owned->advisories);
 }
 
-static struct derivation *prepare(const struct wanted *wanted, const struct index *index,
-                                  const struct conditions *conditions)
+static struct transform *prepare_transform(const struct request_run *run,
+                                           const struct package_index *index,
+                                           const struct view_inputs *inputs)
 {
-    struct held_view *held = malloc(sizeof(*held));
-    if (!held)
+    struct owned_view *owned = malloc(sizeof(*owned));
+    if (!owned)
         return NULL;
 
-    struct view *view = &held->view;
-    struct derivation *derivation = &view->derivation;
-    view_init(view, conditions->format->render);
-    derivation->release = release_view;
-    derivation->ecosystem = wanted->registry->ecosystem;
-    derivation->source.is_mapped = view->catalog.is_mapped = true;
-    held->roster = &wanted->request->cache->roster;
-    roster_share_layers(&wanted->request->customer->member, held->policies);
-    if ((held->advisories = conditions->advisories))
-        held->advisories->users++;
-    TEXT_COPY(derivation->name, index->name);
-    TEXT_COPY(view->location, index->document.facts.location);
-    TEXT_COPY(view->base, slice_of(wanted->base));
-    TEXT_COPY(view->detail, conditions->detail);
-    view->is_mirror = slice_starts_with(slice_of(wanted->base), "http://" NAME_OF_GATEWAY "/");
-    view->registry = *wanted->registry;
-    view->judge = conditions->judge;
-    view->demands = *request_demands(wanted);
-    buffer_add(&view->claims, buffer_slice(&conditions->claims));
-    buffer_add(&view->available, buffer_slice(&conditions->available));
-    buffer_add(&view->withheld, conditions->withheld);
+    struct index_view *view = &owned->view;
+    struct transform *transform = &view->transform;
+    view_init(view, inputs->format->render);
+    transform->release = release_view;
+    transform->ecosystem = run->registry->ecosystem;
+    transform->source.is_mapped = view->catalog.is_mapped = true;
+    owned->sandboxes = &run->request->cache->sandboxes;
+    roster_share_layers(&run->request->sandbox->entry, owned->policies);
+    if ((owned->advisories = inputs->advisories))
+        owned->advisories->users++;
+    TEXT_COPY(transform->name, index->name);
+    TEXT_COPY(view->location, index->document.metadata.location);
+    TEXT_COPY(view->base, slice_of(run->base));
+    TEXT_COPY(view->detail, inputs->detail);
+    view->is_mirror = slice_starts_with(slice_of(run->base), "http://" NAME_OF_GATEWAY "/");
+    view->registry = *run->registry;
+    view->evaluation = inputs->evaluation;
+    view->limits = *request_limits(run);
+    buffer_add(&view->claims, buffer_slice(&inputs->claims));
+    buffer_add(&view->available, buffer_slice(&inputs->available));
+    buffer_add(&view->withheld, inputs->withheld);
     if (!view->claims.failed && !view->available.failed && !view->withheld.failed &&
-        request_map(wanted, &index->document.object, &derivation->source.whole) == 0 &&
-        request_map(wanted, &index->catalog, &view->catalog.whole) == 0)
-        return derivation;
-    derivation_free(derivation);
+        request_map(run, &index->document.object, &transform->source.bytes) == 0 &&
+        request_map(run, &index->catalog, &view->catalog.bytes) == 0)
+        return transform;
+    transform_free(transform);
     return NULL;
 }
 
 /* Records which versions the view hides, so that a user can find out why one is missing. */
-static void record_filtering(const struct wanted *wanted, const struct index *index,
+static void record_filtering(const struct request_run *run, const struct package_index *index,
                              struct slice note)
 {
-    const struct errand *errand = &wanted->request->errand;
-    const struct purl purl = purl_for(wanted->registry->ecosystem, index->name, SLICE(""));
+    const struct fetch_context *fetch_context = &run->request->fetch_context;
+    const struct purl purl = purl_for(run->registry->ecosystem, index->name, SLICE(""));
     char storage[PURL_MAX];
     struct buffer text = BUFFER_IN(storage);
     struct record record;
@@ -177,54 +180,54 @@ static void record_filtering(const struct wanted *wanted, const struct index *in
         return;
     if (index->name.size > 0)
         purl_format(&purl, &text);
-    record_begin(&record, RECORD_HTTP, &errand->identity);
+    record_begin(&record, RECORD_HTTP, &fetch_context->identity);
     record_add_text(&record, FIELD_EVENT, "filter");
     record_add_reason(&record, reason_find(code));
     record_add_slice(&record, FIELD_PURL, buffer_slice(&text));
-    record_add_text(&record, FIELD_REGISTRY, errand->registry);
+    record_add_text(&record, FIELD_REGISTRY, fetch_context->registry);
     record_add_slice(&record, FIELD_DETAIL, note);
-    recorder_fold(&wanted->request->cache->worker.recorder, &record);
+    recorder_fold(&run->request->cache->worker.recorder, &record);
 }
 
-int request_need_view(const struct wanted *wanted, const struct index *index,
+int request_need_view(const struct request_run *run, const struct package_index *index,
                       const struct view_format *format, struct slice detail, struct slice withheld,
-                      struct object *view)
+                      struct store_object *view)
 {
-    CLEANUP(release_conditions)
-    struct conditions conditions = {format, detail, withheld, .claims = BUFFER_UP_TO(LISTS_MAX),
-                                    .available = BUFFER_UP_TO(LISTS_MAX)};
-    struct location name;
-    int status = gather(wanted, index, &conditions);
+    CLEANUP(release_inputs)
+    struct view_inputs inputs = {format, detail, withheld, .claims = BUFFER_UP_TO(LISTS_MAX),
+                                 .available = BUFFER_UP_TO(LISTS_MAX)};
+    struct cache_location name;
+    int status = gather_inputs(run, index, &inputs);
 
     if (status == 0)
-        status = name_view(wanted, index, &conditions, &name);
+        status = make_view_key(run, index, &inputs, &name);
     if (status < 0)
         return status;
 
-    const struct entry *entry = store_find(wanted->store, name.key);
-    struct order order = {ENTRY_DERIVED, name.key, .url = ""};
-    if (!entry || conditions.judge.now_us >= entry->expires_us) {
-        if (!(order.derivation = prepare(wanted, index, &conditions)))
-            return request_refuse(wanted, REASON_CACHE_FAILED, "cannot read the index");
+    const struct store_entry *entry = store_find(run->store, name.key);
+    struct job_spec spec = {ENTRY_DERIVED, name.key, .url = ""};
+    if (!entry || inputs.evaluation.now_us >= entry->expires_us) {
+        if (!(spec.transform = prepare_transform(run, index, &inputs)))
+            return request_refuse(run, REASON_CACHE_FAILED, "cannot read the index");
         /*
          * If the new view has already expired again, use it anyway: it is newer than the request.
          */
-        status = (entry ? request_fulfil : request_await)(wanted, &order, AWAITING_PART);
+        status = (entry ? request_run_job : request_await_missing)(run, &spec, AWAITING_DEPENDENCY);
     }
     if (status < 0 || !entry)
         return status;
     *view = entry->object;
-    record_filtering(wanted, index, entry->facts);
+    record_filtering(run, index, entry->metadata);
     return 0;
 }
 
-int request_serve_view(const struct wanted *wanted, struct index *index,
+int request_serve_view(const struct request_run *run, struct package_index *index,
                        const struct view_format *format)
 {
-    struct object view;
-    int status = index_open(index, wanted, FRESH_ENOUGH);
+    struct store_object view;
+    int status = index_open(index, run, FRESHNESS_UNEXPIRED);
 
     if (status == 0)
-        status = request_need_view(wanted, index, format, SLICE(""), SLICE(""), &view);
-    return status < 0 ? status : request_serve_object(wanted, &view, format->type);
+        status = request_need_view(run, index, format, SLICE(""), SLICE(""), &view);
+    return status < 0 ? status : request_serve_object(run, &view, format->type);
 }

@@ -11,29 +11,29 @@
 
 #include "pkgcache/http/transfer.h"
 
-enum fleet_way {
-    FLEET_READING,
-    FLEET_WRITING,
-    FLEET_WAYS,
+enum s3_direction {
+    S3_READING,
+    S3_WRITING,
+    S3_DIRECTION_COUNT,
 };
 
 /* Starts zeroed. */
 struct s3_health {
-    uint64_t down_until_ms[FLEET_WAYS]; /* 0 while the bucket is working */
+    uint64_t down_until_ms[S3_DIRECTION_COUNT]; /* 0 while the bucket is working */
 };
 
-bool fleet_exists(const struct pkgcache *cache);
+bool s3_is_configured(const struct pkgcache *cache);
 /*
  * Without a signing key, the bucket is trusted only for files whose hash is known, and not for
  * their metadata.
  */
-bool fleet_is_trusted(const struct pkgcache *cache);
+bool s3_is_trusted(const struct pkgcache *cache);
 /* False for a while after a failure, so that an outage of the bucket delays few requests. */
-bool fleet_is_up(const struct pkgcache *cache, enum fleet_way way);
+bool s3_is_available(const struct pkgcache *cache, enum s3_direction direction);
 
 /* Points a transfer at the bucket's object for this store key. */
-void fleet_address(struct pkgcache *cache, const char *key, struct transfer *transfer);
+void s3_prepare_transfer(struct pkgcache *cache, const char *key, struct cache_transfer *transfer);
 /*
  * Updates the bucket's availability from a finished transfer, and raises an alert if it went down.
  */
-void fleet_note_outcome(const struct transfer *transfer);
+void s3_note_outcome(const struct cache_transfer *transfer);

@@ -3,95 +3,96 @@
 #include "pkgcache/s3/bucket.h"
 #include "pkgcache/s3/object.h"
 
-struct retrieval {
-    struct transfer transfer;
+struct s3_get {
+    struct cache_transfer transfer;
     const char *key;
-    struct draft *draft;
-    const struct retrieval_calls *calls;
+    struct temp_file *temp;
+    const struct s3_get_callbacks *callbacks;
     void *owner;
 
-    struct buffer label;
-    struct entry entry; /* its metadata points into `header` */
-    bool has_label;
+    struct buffer header;
+    struct store_entry entry; /* its metadata points into `header` */
+    bool has_header;
 };
 
 /* Collects the header. Returns the part of `bytes` that follows the header. */
-static struct slice take_label(struct retrieval *retrieval, struct slice bytes)
+static struct slice take_header(struct s3_get *get, struct slice bytes)
 {
-    const struct bucket *bucket = &cache_config(retrieval->transfer.cache)->bucket;
-    const size_t earlier = buffer_size(&retrieval->label);
+    const struct bucket *bucket = &cache_config(get->transfer.cache)->bucket;
+    const size_t earlier = buffer_size(&get->header);
 
-    buffer_add(&retrieval->label, slice_head(bytes, PARCEL_LABEL_MAX - earlier));
+    buffer_add(&get->header, slice_head(bytes, S3_HEADER_MAX - earlier));
 
-    struct slice rest = buffer_slice(&retrieval->label);
-    const int status =
-        parcel_read_label(&rest, retrieval->key, bucket->keys.signing, &retrieval->entry);
-    if (retrieval->label.failed)
-        retrieval->transfer.error.reason = REASON_BUSY;
+    struct slice rest = buffer_slice(&get->header);
+    const int status = s3_object_read_header(&rest, get->key, bucket->keys.signing, &get->entry);
+    if (get->header.failed)
+        get->transfer.error.reason = REASON_BUSY;
     else if (status == -EBADMSG)
-        retrieval->transfer.error.reason = REASON_HASH_MISMATCH;
-    else if (status == 0 && !retrieval->calls->wants(retrieval->owner, &retrieval->entry))
-        retrieval->transfer.error.reason = REASON_NOT_IN_REGISTRY;
-    else if ((retrieval->has_label = status == 0))
-        return slice_skip(bytes, buffer_size(&retrieval->label) - rest.size - earlier);
+        get->transfer.error.reason = REASON_HASH_MISMATCH;
+    else if (status == 0 && !get->callbacks->accepts(get->owner, &get->entry))
+        get->transfer.error.reason = REASON_NOT_IN_REGISTRY;
+    else if ((get->has_header = status == 0))
+        return slice_skip(bytes, buffer_size(&get->header) - rest.size - earlier);
     return SLICE("");
 }
 
-static void on_data(struct transfer *transfer, struct slice bytes)
+static void on_data(struct cache_transfer *transfer, struct slice bytes)
 {
-    struct retrieval *retrieval = CONTAINER_OF(transfer, struct retrieval, transfer);
+    struct s3_get *get = CONTAINER_OF(transfer, struct s3_get, transfer);
 
-    if (!retrieval->has_label)
-        bytes = take_label(retrieval, bytes);
-    if (bytes.size > retrieval->entry.object.size - retrieval->draft->object.size)
+    if (!get->has_header)
+        bytes = take_header(get, bytes);
+    if (bytes.size > get->entry.object.size - get->temp->object.size)
         transfer->error.reason = REASON_HASH_MISMATCH;
-    else if (draft_write(retrieval->draft, bytes) < 0)
+    else if (temp_file_write(get->temp, bytes) < 0)
         transfer->error.reason = REASON_CACHE_FAILED;
 }
 
-static enum retrieved judge(struct retrieval *retrieval)
+static enum s3_get_outcome classify_outcome(struct s3_get *get)
 {
-    const struct entry *entry = &retrieval->entry;
+    const struct store_entry *entry = &get->entry;
 
-    switch (retrieval->transfer.error.reason) {
+    switch (get->transfer.error.reason) {
     case REASON_NONE:
-        draft_finish(retrieval->draft);
-        return retrieval->has_label &&
-                       (entry->kind == ENTRY_ABSENCE ||
-                        digest_equal(&retrieval->draft->object.digest, &entry->object.digest))
-                   ? RETRIEVED_WHOLE
-                   : RETRIEVED_SPOILT;
+        temp_file_finish(get->temp);
+        return get->has_header && (entry->kind == ENTRY_ABSENCE ||
+                                   digest_equal(&get->temp->object.digest, &entry->object.digest))
+                   ? S3_GET_COMPLETE
+                   : S3_GET_CORRUPT;
     case REASON_HASH_MISMATCH:
-        return RETRIEVED_SPOILT;
+        return S3_GET_CORRUPT;
     case REASON_NOT_IN_REGISTRY:
-        return RETRIEVED_NOTHING;
+        return S3_GET_NOT_FOUND;
     default:
-        return RETRIEVED_NO_ANSWER;
+        return S3_GET_FAILED;
     }
 }
 
-static void on_done(struct transfer *transfer)
+static void on_transfer_done(struct cache_transfer *transfer)
 {
-    struct retrieval *retrieval = CONTAINER_OF(transfer, struct retrieval, transfer);
+    struct s3_get *get = CONTAINER_OF(transfer, struct s3_get, transfer);
 
-    fleet_note_outcome(transfer);
-    retrieval->calls->done(retrieval->owner, judge(retrieval), &retrieval->entry);
-    buffer_free(&retrieval->label);
-    free(retrieval);
+    s3_note_outcome(transfer);
+    get->callbacks->done(get->owner, classify_outcome(get), &get->entry);
+    buffer_free(&get->header);
+    free(get);
 }
 
-int retrieval_start(struct pkgcache *cache, const char *key, const struct errand *errand,
-                    struct draft *draft, const struct retrieval_calls *calls, void *owner)
+int s3_get_start(struct pkgcache *cache, const char *key, const struct fetch_context *fetch_context,
+                 struct temp_file *temp, const struct s3_get_callbacks *callbacks, void *owner)
 {
-    static const struct transfer_calls transfer_calls = {on_data, on_done};
-    struct retrieval *retrieval = malloc(sizeof(*retrieval));
+    static const struct transfer_callbacks transfer_callbacks = {on_data, on_transfer_done};
+    struct s3_get *get = malloc(sizeof(*get));
 
-    if (!retrieval)
+    if (!get)
         return -ENOMEM;
-    *retrieval =
-        (struct retrieval){{.calls = &transfer_calls, .errand = *errand}, key, draft, calls, owner,
-                           .label = BUFFER_UP_TO(PARCEL_LABEL_MAX)};
-    fleet_address(cache, key, &retrieval->transfer);
-    transfer_start(&retrieval->transfer);
+    *get = (struct s3_get){{.callbacks = &transfer_callbacks, .fetch_context = *fetch_context},
+                           key,
+                           temp,
+                           callbacks,
+                           owner,
+                           .header = BUFFER_UP_TO(S3_HEADER_MAX)};
+    s3_prepare_transfer(cache, key, &get->transfer);
+    transfer_start(&get->transfer);
     return 0;
 }

@@ -7,7 +7,7 @@ enum {
     LENGTH_WIDTH = 4
 };
 
-void parcel_locate(const struct bucket *bucket, const char *key, char *url, size_t size)
+void s3_object_url(const struct bucket *bucket, const char *key, char *url, size_t size)
 {
     const struct digest name = digest_of(slice_of(key));
     text_format(url, size, "%s/cache/1/%s", bucket->url, digest_format(&name).text);
@@ -19,34 +19,34 @@ static bool sign(struct slice packed, const char *signing_key, struct digest *si
                 packed.size, signature->bytes, NULL) != NULL;
 }
 
-void parcel_write_label(const char *key, const struct entry *entry, const char *signing_key,
-                        struct buffer *out)
+void s3_object_write_header(const char *key, const struct store_entry *entry,
+                            const char *signing_key, struct buffer *out)
 {
-    CLEANUP(buffer_free) struct buffer packed = BUFFER_UP_TO(PARCEL_LABEL_MAX);
+    CLEANUP(buffer_free) struct buffer packed = BUFFER_UP_TO(S3_HEADER_MAX);
     struct digest signature = {0};
 
-    archive_pack_entry(key, entry, &packed);
+    store_entry_pack(key, entry, &packed);
     out->failed |= packed.failed || !sign(buffer_slice(&packed), signing_key, &signature);
     buffer_add_prefixed(out, buffer_slice(&packed), LENGTH_WIDTH);
     buffer_add(out, SLICE_OF_OBJECT(signature));
 }
 
-int parcel_read_label(struct slice *parcel, const char *key, const char *signing_key,
-                      struct entry *entry)
+int s3_object_read_header(struct slice *object, const char *key, const char *signing_key,
+                          struct store_entry *entry)
 {
-    struct cursor cursor = cursor_over(slice_head(*parcel, PARCEL_LABEL_MAX));
+    struct cursor cursor = cursor_over(slice_head(*object, S3_HEADER_MAX));
     const struct slice packed = cursor_prefixed(&cursor, LENGTH_WIDTH);
     const struct slice signature = cursor_bytes(&cursor, sizeof(struct digest));
     struct digest expected;
     char written[KEY_MAX];
 
     if (cursor.failed)
-        return parcel->size < PARCEL_LABEL_MAX ? -EAGAIN : -EBADMSG;
+        return object->size < S3_HEADER_MAX ? -EAGAIN : -EBADMSG;
     if (signing_key[0] && (!sign(packed, signing_key, &expected) ||
                            CRYPTO_memcmp(&expected, signature.data, sizeof(expected)) != 0))
         return -EBADMSG;
-    if (!archive_unpack_entry(packed, written, entry) || strcmp(written, key) != 0)
+    if (!store_entry_unpack(packed, written, entry) || strcmp(written, key) != 0)
         return -EBADMSG;
-    *parcel = slice_skip(*parcel, LENGTH_WIDTH + packed.size + signature.size);
+    *object = slice_skip(*object, LENGTH_WIDTH + packed.size + signature.size);
     return 0;
 }

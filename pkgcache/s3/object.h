@@ -14,17 +14,17 @@
 #include "pkgcache/store/metadata.h"
 #include "pkgcache/store/store.h"
 
-#define PARCEL_LABEL_MAX (KEY_MAX + FACTS_MAX + KIB)
+#define S3_HEADER_MAX (KEY_MAX + METADATA_SIZE_MAX + KIB)
 
-void parcel_locate(const struct bucket *bucket, const char *key, char *url, size_t size);
+void s3_object_url(const struct bucket *bucket, const char *key, char *url, size_t size);
 
-void parcel_write_label(const char *key, const struct entry *entry, const char *signing_key,
-                        struct buffer *out);
+void s3_object_write_header(const char *key, const struct store_entry *entry,
+                            const char *signing_key, struct buffer *out);
 
 /*
  * Takes the header off the start of `object`. The entry points into `object`. Fails with -EAGAIN if
  * the header is incomplete, and with -EBADMSG if it is malformed, wrongly signed or for another
  * key. With an empty signing key, the signature is not checked.
  */
-MUST_CHECK int parcel_read_label(struct slice *parcel, const char *key, const char *signing_key,
-                                 struct entry *entry);
+MUST_CHECK int s3_object_read_header(struct slice *object, const char *key, const char *signing_key,
+                                     struct store_entry *entry);

@@ -5,34 +5,34 @@
 #include "pkgcache/s3/object.h"
 
 /* S3's limit for a single PUT. */
-#define PARCEL_SIZE_MAX (5 * GIB - PARCEL_LABEL_MAX)
+#define S3_FILE_SIZE_MAX (5 * GIB - S3_HEADER_MAX)
 
 enum {
     UPLOADS_MAX = 4,
     POLL_MS = 500,
 };
 
-struct upload {
-    struct transfer transfer;
+struct bucket_upload {
+    struct cache_transfer transfer;
     char key[KEY_MAX];
-    struct object object;
-    struct buffer label;
+    struct store_object object;
+    struct buffer header;
     struct s3_uploader *uploader;
 };
 
-static void release(struct upload *upload)
+static void release(struct bucket_upload *upload)
 {
     fd_close(&upload->transfer.body.file);
-    buffer_free(&upload->label);
+    buffer_free(&upload->header);
     free(upload);
 }
 
-static void on_sent(struct transfer *transfer)
+static void on_sent(struct cache_transfer *transfer)
 {
-    struct upload *upload = CONTAINER_OF(transfer, struct upload, transfer);
+    struct bucket_upload *upload = CONTAINER_OF(transfer, struct bucket_upload, transfer);
     struct pkgcache *cache = transfer->cache;
 
-    fleet_note_outcome(transfer);
+    s3_note_outcome(transfer);
     if (transfer->error.reason == REASON_NONE)
         store_mark_shared(&cache->store, upload->key, &upload->object);
     upload->uploader->upload_count--;
@@ -40,14 +40,14 @@ static void on_sent(struct transfer *transfer)
     release(upload);
 }
 
-static void fill(void *context, const struct row *row)
+static void prepare_upload(void *context, const struct store_row *row)
 {
-    struct upload *upload = context;
+    struct bucket_upload *upload = context;
     const struct bucket *bucket = &cache_config(upload->transfer.cache)->bucket;
 
     TEXT_COPY(upload->key, slice_of(row->key));
     upload->object = row->entry.object;
-    parcel_write_label(row->key, &row->entry, bucket->keys.signing, &upload->label);
+    s3_object_write_header(row->key, &row->entry, bucket->keys.signing, &upload->header);
 }
 
 /*
@@ -55,29 +55,29 @@ static void fill(void *context, const struct row *row)
  */
 static bool send_next(struct s3_uploader *uploader)
 {
-    static const struct transfer_calls calls = {.done = on_sent};
+    static const struct transfer_callbacks callbacks = {.done = on_sent};
     struct pkgcache *cache = uploader->cache;
-    struct upload *upload = malloc(sizeof(*upload));
+    struct bucket_upload *upload = malloc(sizeof(*upload));
 
     if (!upload)
         return false;
-    *upload = (struct upload){{cache, &calls, .body.file = -1},
-                              .label = BUFFER_UP_TO(PARCEL_LABEL_MAX),
-                              .uploader = uploader};
+    *upload = (struct bucket_upload){{cache, &callbacks, .body.file = -1},
+                                     .header = BUFFER_UP_TO(S3_HEADER_MAX),
+                                     .uploader = uploader};
 
-    const bool has_one =
-        store_visit_unshared(&cache->store, uploader->last_sent, PARCEL_SIZE_MAX, fill, upload);
+    const bool has_entry = store_visit_unshared(&cache->store, uploader->last_sent,
+                                                S3_FILE_SIZE_MAX, prepare_upload, upload);
     const uint64_t size = upload->object.size;
-    const int file = size > 0 ? store_peek(&cache->store, &upload->object) : -1;
-    upload->transfer.body = (struct transfer_body){buffer_slice(&upload->label), file, size, 0};
-    if (has_one)
+    const int file = size > 0 ? store_peek_object(&cache->store, &upload->object) : -1;
+    upload->transfer.body = (struct transfer_body){buffer_slice(&upload->header), file, size, 0};
+    if (has_entry)
         TEXT_COPY(uploader->last_sent, slice_of(upload->key));
-    if (!has_one || upload->label.failed || (size > 0 && file < 0)) {
+    if (!has_entry || upload->header.failed || (size > 0 && file < 0)) {
         release(upload);
-        return has_one;
+        return has_entry;
     }
     uploader->upload_count++;
-    fleet_address(cache, upload->key, &upload->transfer);
+    s3_prepare_transfer(cache, upload->key, &upload->transfer);
     transfer_start(&upload->transfer);
     return true;
 }
@@ -90,7 +90,7 @@ static void send_more(void *owner)
 {
     struct s3_uploader *uploader = owner;
     const bool may_send =
-        fleet_is_up(uploader->cache, FLEET_WRITING) && uploader->upload_count < UPLOADS_MAX;
+        s3_is_available(uploader->cache, S3_WRITING) && uploader->upload_count < UPLOADS_MAX;
 
     if (uploader->has_ended_pass && uploader->upload_count == 0) {
         uploader->has_ended_pass = false;

@@ -1,6 +1,6 @@
 #include "pkgcache/store/known_hashes.h"
 
-void memory_recall(struct store *store, const char *key, struct checksums *sums)
+void known_hashes_find(struct cache_store *store, const char *key, struct checksums *sums)
 {
     CLEANUP(database_release)
     sqlite3_stmt *rows = database_query(
@@ -10,8 +10,8 @@ void memory_recall(struct store *store, const char *key, struct checksums *sums)
     checksums_unpack(&cursor, sums);
 }
 
-int memory_keep(struct store *store, const char *key, const char *purl,
-                const struct checksums *sums)
+int known_hashes_save(struct cache_store *store, const char *key, const char *purl,
+                      const struct checksums *sums)
 {
     char storage[sizeof(*sums)];
     struct buffer packed = BUFFER_IN(storage);
@@ -27,13 +27,13 @@ int memory_keep(struct store *store, const char *key, const char *purl,
                         SQL_VALUES(SQL_TEXT(key), SQL_TEXT(purl), SQL_BLOB(buffer_slice(&packed))));
 }
 
-void memory_forget(struct store *store, const char *key)
+void known_hashes_forget(struct cache_store *store, const char *key)
 {
     ignore_result(database_run(store->database, "DELETE FROM memories WHERE key = ?",
                                SQL_VALUES(SQL_TEXT(key))));
 }
 
-bool memory_next(struct store *store, char key[KEY_MAX], char purl[PURL_MAX])
+bool known_hashes_next(struct cache_store *store, char key[KEY_MAX], char purl[PURL_MAX])
 {
     char last[KEY_MAX];
 

@@ -8,10 +8,10 @@
 #include "pkgcache/store/store.h"
 
 /* Leaves `sums` empty if the key is unknown. */
-void memory_recall(struct store *store, const char *key, struct checksums *sums);
-MUST_CHECK int memory_keep(struct store *store, const char *key, const char *purl,
-                           const struct checksums *sums);
-void memory_forget(struct store *store, const char *key);
+void known_hashes_find(struct cache_store *store, const char *key, struct checksums *sums);
+MUST_CHECK int known_hashes_save(struct cache_store *store, const char *key, const char *purl,
+                                 const struct checksums *sums);
+void known_hashes_forget(struct cache_store *store, const char *key);
 
 /* Advances `key` to the next known key. Start with an empty key. Returns false at the end. */
-bool memory_next(struct store *store, char key[KEY_MAX], char purl[PURL_MAX]);
+bool known_hashes_next(struct cache_store *store, char key[KEY_MAX], char purl[PURL_MAX]);

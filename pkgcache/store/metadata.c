@@ -2,21 +2,21 @@
 
 #include "lib/package/purl.h"
 
-void document_facts_pack(const struct document_facts *facts, struct buffer *out)
+void document_metadata_pack(const struct document_metadata *metadata, struct buffer *out)
 {
-    buffer_add_prefixed(out, facts->etag, 1);
-    buffer_add_prefixed(out, facts->last_modified, 1);
-    buffer_add(out, facts->location);
+    buffer_add_prefixed(out, metadata->etag, 1);
+    buffer_add_prefixed(out, metadata->last_modified, 1);
+    buffer_add(out, metadata->location);
 }
 
-struct document_facts document_facts_unpack(struct slice packed)
+struct document_metadata document_metadata_unpack(struct slice packed)
 {
     struct cursor cursor = cursor_over(packed);
-    struct document_facts facts = {.etag = cursor_prefixed(&cursor, 1)};
+    struct document_metadata metadata = {.etag = cursor_prefixed(&cursor, 1)};
 
-    facts.last_modified = cursor_prefixed(&cursor, 1);
-    facts.location = cursor.rest;
-    return facts;
+    metadata.last_modified = cursor_prefixed(&cursor, 1);
+    metadata.location = cursor.rest;
+    return metadata;
 }
 
 void package_pack(const struct package *package, struct buffer *out)
@@ -51,47 +51,47 @@ void package_unpack(struct cursor *cursor, struct package *package)
     checksums_unpack(cursor, &package->checksums);
 }
 
-void package_facts_pack(const struct package_facts *facts, struct buffer *out)
+void package_metadata_pack(const struct package_metadata *metadata, struct buffer *out)
 {
-    checksums_pack(&facts->checksums, out);
-    buffer_add_integer(out, facts->modified_us, 8);
-    buffer_add_prefixed(out, facts->purl, 2);
-    package_pack(&facts->package, out);
+    checksums_pack(&metadata->checksums, out);
+    buffer_add_integer(out, metadata->modified_us, 8);
+    buffer_add_prefixed(out, metadata->purl, 2);
+    package_pack(&metadata->package, out);
 }
 
-bool package_facts_unpack(struct slice packed, struct package_facts *facts)
+bool package_metadata_unpack(struct slice packed, struct package_metadata *metadata)
 {
     struct cursor cursor = cursor_over(packed);
 
-    checksums_unpack(&cursor, &facts->checksums);
-    facts->modified_us = cursor_integer(&cursor, 8);
-    facts->purl = cursor_prefixed(&cursor, 2);
-    package_unpack(&cursor, &facts->package);
-    return cursor_done(&cursor) && facts->purl.size < PURL_MAX;
+    checksums_unpack(&cursor, &metadata->checksums);
+    metadata->modified_us = cursor_integer(&cursor, 8);
+    metadata->purl = cursor_prefixed(&cursor, 2);
+    package_unpack(&cursor, &metadata->package);
+    return cursor_done(&cursor) && metadata->purl.size < PURL_MAX;
 }
 
-void archive_pack_entry(const char *key, const struct entry *entry, struct buffer *out)
+void store_entry_pack(const char *key, const struct store_entry *entry, struct buffer *out)
 {
     buffer_add_prefixed(out, slice_of(key), 2);
     buffer_add_integer(out, entry->kind, 1);
     buffer_add(out, SLICE_OF_OBJECT(entry->object.digest));
     buffer_add_integer(out, entry->object.size, 8);
     buffer_add_integer(out, entry->stored_us, 8);
-    buffer_add(out, entry->facts);
+    buffer_add(out, entry->metadata);
 }
 
-bool archive_unpack_entry(struct slice packed, char key[KEY_MAX], struct entry *entry)
+bool store_entry_unpack(struct slice packed, char key[KEY_MAX], struct store_entry *entry)
 {
     struct cursor cursor = cursor_over(packed);
     const struct slice written = cursor_prefixed(&cursor, 2);
 
-    *entry = (struct entry){.kind = cursor_u8(&cursor)};
+    *entry = (struct store_entry){.kind = cursor_u8(&cursor)};
     slice_copy(cursor_bytes(&cursor, sizeof(struct digest)), &entry->object.digest,
                sizeof(struct digest));
     entry->object.size = cursor_integer(&cursor, 8);
     entry->stored_us = cursor_integer(&cursor, 8);
-    entry->facts = cursor.rest;
+    entry->metadata = cursor.rest;
     text_copy_printable(key, KEY_MAX, written);
     return !cursor.failed && slice_is(written, key) && entry->kind < ENTRY_KINDS &&
-           entry->kind != ENTRY_DERIVED && entry->facts.size <= FACTS_MAX;
+           entry->kind != ENTRY_DERIVED && entry->metadata.size <= METADATA_SIZE_MAX;
 }

@@ -18,15 +18,15 @@
 _Static_assert(ENTRY_DERIVED == 4, "each gateway derives its own");
 
 enum {
-    ENTRIES_AT_HAND = 8192,
+    CACHED_ENTRIES_MAX = 8192,
     USES_DELAY_MS = 2000,
     USES_MAX = 4096,
     /*
      * The limit on absences, and on derived entries. These may take no object space, so eviction by
      * size does not bound them.
      */
-    LIGHT_ENTRIES_MAX = 200000,
-    ADDITIONS_EACH_TRIM = 4096,
+    EMPTY_ENTRIES_MAX = 200000,
+    ADDITIONS_PER_TRIM = 4096,
 };
 
 static const char *const migrations[] = {
@@ -49,41 +49,41 @@ static const char *const migrations[] = {
     NULL,
 };
 
-struct held_entry {
-    struct table_entry listed;
-    struct entry entry;
+struct cached_entry {
+    struct table_entry table_link;
+    struct store_entry entry;
     char bytes[]; /* the key, then the metadata */
 };
 
-struct use {
-    struct table_entry listed;
+struct pending_use {
+    struct table_entry table_link;
     struct digest digest;
     uint64_t time_us;
 };
 
-static void let_go(struct store *store, struct table_entry *listed)
+static void uncache_entry(struct cache_store *store, struct table_entry *table_link)
 {
-    if (!listed)
+    if (!table_link)
         return;
 
-    struct held_entry *held = CONTAINER_OF(listed, struct held_entry, listed);
-    if (held->entry.confirmed == store->generation)
+    struct cached_entry *cached = CONTAINER_OF(table_link, struct cached_entry, table_link);
+    if (cached->entry.confirmed == store->generation)
         store->on_unconfirmed(store->observer);
-    table_remove(&store->entries, listed);
-    free(held);
+    table_remove(&store->entries, table_link);
+    free(cached);
 }
 
 /* Drops the object's entries from memory, or all entries if `object` is NULL. */
-static void let_go_entries_of(struct store *store, const struct object *object)
+static void uncache_entries_of(struct cache_store *store, const struct store_object *object)
 {
     LIST_EACH(link, &store->entries.by_use) {
-        struct held_entry *held = CONTAINER_OF(link, struct held_entry, listed.by_use);
-        if (!object || digest_equal(&held->entry.object.digest, &object->digest))
-            let_go(store, &held->listed);
+        struct cached_entry *cached = CONTAINER_OF(link, struct cached_entry, table_link.by_use);
+        if (!object || digest_equal(&cached->entry.object.digest, &object->digest))
+            uncache_entry(store, &cached->table_link);
     }
 }
 
-static uint64_t next_use(struct store *store)
+static uint64_t next_use(struct cache_store *store)
 {
     return store->last_use_us = MAX(store->last_use_us + 1, clock_wall_us());
 }
@@ -91,27 +91,28 @@ static uint64_t next_use(struct store *store)
 /* Errors are ignored: a use that is lost only makes its file be evicted sooner. */
 static void write_uses(void *owner)
 {
-    struct store *store = owner;
+    struct cache_store *store = owner;
 
     if (store->uses.count == 0)
         return;
     ignore_result(database_run(store->database, "BEGIN", NULL));
     LIST_EACH(link, &store->uses.by_use) {
-        struct use *use = CONTAINER_OF(link, struct use, listed.by_use);
+        struct pending_use *use = CONTAINER_OF(link, struct pending_use, table_link.by_use);
         ignore_result(database_run(
             store->database, "UPDATE objects SET used = max(used, ?) WHERE digest = ?",
             SQL_VALUES(SQL_INTEGER(use->time_us), SQL_TEXT(digest_format(&use->digest).text))));
-        table_remove(&store->uses, &use->listed);
+        table_remove(&store->uses, &use->table_link);
         free(use);
     }
     if (database_run(store->database, "COMMIT", NULL) < 0)
         ignore_result(database_run(store->database, "ROLLBACK", NULL));
 }
 
-void store_note_use(struct store *store, const struct digest *digest)
+void store_note_use(struct cache_store *store, const struct digest *digest)
 {
     struct table_entry *known = table_find(&store->uses, SLICE_OF_OBJECT(*digest));
-    struct use *use = known ? CONTAINER_OF(known, struct use, listed) : calloc(1, sizeof(*use));
+    struct pending_use *use =
+        known ? CONTAINER_OF(known, struct pending_use, table_link) : calloc(1, sizeof(*use));
 
     if (!use)
         return;
@@ -119,20 +120,20 @@ void store_note_use(struct store *store, const struct digest *digest)
     use->time_us = next_use(store);
     if (known)
         return;
-    if (table_add(&store->uses, &use->listed, SLICE_OF_OBJECT(use->digest)) < 0)
+    if (table_add(&store->uses, &use->table_link, SLICE_OF_OBJECT(use->digest)) < 0)
         free(use);
     timer_ensure(&store->flush, USES_DELAY_MS);
     if (store->uses.count >= USES_MAX)
         write_uses(store);
 }
 
-static bool read_object(sqlite3_stmt *rows, struct object *object)
+static bool read_object(sqlite3_stmt *rows, struct store_object *object)
 {
-    *object = (struct object){.size = database_integer(rows, 1)};
+    *object = (struct store_object){.size = database_integer(rows, 1)};
     return digest_parse(slice_of(database_text(rows, 0)), &object->digest) == 0;
 }
 
-static uint64_t counted_size(struct store *store, const char *name)
+static uint64_t counted_size(struct cache_store *store, const char *name)
 {
     CLEANUP(database_release)
     sqlite3_stmt *rows = database_query(
@@ -143,7 +144,7 @@ static uint64_t counted_size(struct store *store, const char *name)
 /*
  * An object's row is added before its file and deleted after it, so every file is always counted.
  */
-static bool remove_object(struct store *store, const struct object *object)
+static bool remove_object(struct cache_store *store, const struct store_object *object)
 {
     const struct digest_hex name = digest_format(&object->digest);
     const uint64_t size = counted_size(store, name.text);
@@ -151,17 +152,17 @@ static bool remove_object(struct store *store, const struct object *object)
                          database_run(store->database, "DELETE FROM objects WHERE digest = ?",
                                       SQL_VALUES(SQL_TEXT(name.text))) == 0;
 
-    let_go_entries_of(store, &(struct object){object->digest, 0});
+    uncache_entries_of(store, &(struct store_object){object->digest, 0});
     store->size -= is_gone ? MIN(size, store->size) : 0;
     return is_gone;
 }
 
-void store_remove(struct store *store, const struct object *object)
+void store_remove(struct cache_store *store, const struct store_object *object)
 {
     remove_object(store, object);
 }
 
-static bool find_oldest(struct store *store, struct object *object)
+static bool find_oldest(struct cache_store *store, struct store_object *object)
 {
     CLEANUP(database_release)
     sqlite3_stmt *rows = database_query(
@@ -171,9 +172,9 @@ static bool find_oldest(struct store *store, struct object *object)
     return database_next(rows) && read_object(rows, object);
 }
 
-static void evict_down_to(struct store *store, uint64_t size_max)
+static void evict_down_to(struct cache_store *store, uint64_t size_max)
 {
-    struct object oldest;
+    struct store_object oldest;
 
     if (store->size > size_max)
         write_uses(store);
@@ -181,14 +182,14 @@ static void evict_down_to(struct store *store, uint64_t size_max)
         continue;
 }
 
-void store_make_room(struct store *store)
+void store_make_room(struct cache_store *store)
 {
     const struct disk_space space = space_measure(store->directory);
 
     evict_down_to(store, MIN(store->size_max, space_share(&space, store->size)));
 }
 
-static int take_stock(struct store *store)
+static int read_totals(struct cache_store *store)
 {
     CLEANUP(database_release)
     sqlite3_stmt *rows =
@@ -201,26 +202,26 @@ static int take_stock(struct store *store)
     return 0;
 }
 
-static int remove_drafts(const struct store *store)
+static int remove_temp_files(const struct cache_store *store)
 {
-    CLEANUP(listing_free) struct listing drafts = {0};
-    const int status = directory_list(store->directory, DRAFT_SUFFIX, &drafts);
+    CLEANUP(listing_free) struct listing leftovers = {0};
+    const int status = directory_list(store->directory, TEMP_FILE_SUFFIX, &leftovers);
 
-    for (size_t i = 0; i < drafts.count; i++)
-        unlinkat(store->directory, drafts.names[i], 0);
+    for (size_t i = 0; i < leftovers.count; i++)
+        unlinkat(store->directory, leftovers.names[i], 0);
     return status;
 }
 
-static int read_index(struct store *store, uint64_t size_max, struct event_base *loop,
+static int read_index(struct cache_store *store, uint64_t size_max, struct event_base *loop,
                       struct error *error)
 {
     store->size_max = size_max;
     store->generation = 1;
     timer_init(&store->flush, loop, write_uses, store);
-    return take_stock(store) < 0 ? FAIL(error, -EIO, "cannot read index.db") : 0;
+    return read_totals(store) < 0 ? FAIL(error, -EIO, "cannot read index.db") : 0;
 }
 
-int store_open(struct store *store, int home, uint64_t size_max, struct offload *offload,
+int store_open(struct cache_store *store, int home, uint64_t size_max, struct offload *offload,
                struct error *error)
 {
     int status = database_open(&store->database, "index.db", migrations, offload, error);
@@ -230,15 +231,15 @@ int store_open(struct store *store, int home, uint64_t size_max, struct offload 
         return status;
 
     store->directory = directory_make(home, "sha256", 0750);
-    status = store->directory < 0 ? store->directory : remove_drafts(store);
+    status = store->directory < 0 ? store->directory : remove_temp_files(store);
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot open the package cache");
     evict_down_to(store, size_max);
     return 0;
 }
 
-int store_open_to_read(struct store *store, int home, uint64_t size_max, struct event_base *loop,
-                       struct error *error)
+int store_open_to_read(struct cache_store *store, int home, uint64_t size_max,
+                       struct event_base *loop, struct error *error)
 {
     const int status = database_open_copy(&store->database, "index.db", migrations, error);
 
@@ -246,22 +247,22 @@ int store_open_to_read(struct store *store, int home, uint64_t size_max, struct 
     return status < 0 ? status : read_index(store, size_max, loop, error);
 }
 
-bool store_has(const struct store *store, const struct object *object)
+bool store_has(const struct cache_store *store, const struct store_object *object)
 {
-    struct stat facts;
-    return fstatat(store->directory, digest_format(&object->digest).text, &facts, 0) == 0 &&
-           (uint64_t)facts.st_size == object->size;
+    struct stat info;
+    return fstatat(store->directory, digest_format(&object->digest).text, &info, 0) == 0 &&
+           (uint64_t)info.st_size == object->size;
 }
 
-int store_peek(const struct store *store, const struct object *object)
+int store_peek_object(const struct cache_store *store, const struct store_object *object)
 {
     int fd = openat(store->directory, digest_format(&object->digest).text, O_RDONLY | O_CLOEXEC);
     return fd < 0 ? errno_code() : fd;
 }
 
-int store_read(struct store *store, const struct object *object)
+int store_open_object(struct cache_store *store, const struct store_object *object)
 {
-    int fd = store_peek(store, object);
+    int fd = store_peek_object(store, object);
 
     if (fd >= 0)
         store_note_use(store, &object->digest);
@@ -270,15 +271,15 @@ int store_read(struct store *store, const struct object *object)
     return fd;
 }
 
-int store_map(struct store *store, const struct object *object, struct slice *mapping)
+int store_map(struct cache_store *store, const struct store_object *object, struct slice *mapping)
 {
-    CLEANUP(fd_close) int fd = store_read(store, object);
+    CLEANUP(fd_close) int fd = store_open_object(store, object);
 
     *mapping = (struct slice){0};
     return fd < 0 ? fd : object->size == 0 ? 0 : file_map(fd, mapping);
 }
 
-int store_adopt(struct store *store, const struct object *object, const char *name)
+int store_add_object(struct cache_store *store, const struct store_object *object, const char *name)
 {
     const struct digest_hex hex = digest_format(&object->digest);
     const uint64_t counted = counted_size(store, hex.text);
@@ -296,14 +297,14 @@ int store_adopt(struct store *store, const struct object *object, const char *na
     return 0;
 }
 
-static struct row read_row(sqlite3_stmt *rows)
+static struct store_row read_row(sqlite3_stmt *rows)
 {
-    struct row row = {
+    struct store_row row = {
         .key = database_text(rows, 6),
-        .entry = {.kind = (enum entry_kind)database_integer(rows, 2),
+        .entry = {.kind = (enum store_entry_kind)database_integer(rows, 2),
                   .stored_us = database_integer(rows, 3),
                   .expires_us = database_integer(rows, 4),
-                  .facts = database_blob(rows, 5)},
+                  .metadata = database_blob(rows, 5)},
         .used_us = database_integer(rows, 7),
     };
 
@@ -311,31 +312,33 @@ static struct row read_row(sqlite3_stmt *rows)
     return row;
 }
 
-static struct entry *hold(struct store *store, struct slice key, const struct entry *entry)
+static struct store_entry *cache_entry(struct cache_store *store, struct slice key,
+                                       const struct store_entry *entry)
 {
-    struct held_entry *held = calloc(1, sizeof(*held) + key.size + entry->facts.size);
+    struct cached_entry *cached = calloc(1, sizeof(*cached) + key.size + entry->metadata.size);
 
-    if (!held)
+    if (!cached)
         return NULL;
-    slice_copy(key, held->bytes, key.size);
-    slice_copy(entry->facts, held->bytes + key.size, entry->facts.size);
-    held->entry = *entry;
-    held->entry.facts.data = held->bytes + key.size;
-    if (store->entries.count >= ENTRIES_AT_HAND)
-        let_go(store, table_oldest(&store->entries));
-    if (table_add(&store->entries, &held->listed, (struct slice){held->bytes, key.size}) == 0)
-        return &held->entry;
-    free(held);
+    slice_copy(key, cached->bytes, key.size);
+    slice_copy(entry->metadata, cached->bytes + key.size, entry->metadata.size);
+    cached->entry = *entry;
+    cached->entry.metadata.data = cached->bytes + key.size;
+    if (store->entries.count >= CACHED_ENTRIES_MAX)
+        uncache_entry(store, table_oldest(&store->entries));
+    if (table_add(&store->entries, &cached->table_link, (struct slice){cached->bytes, key.size}) ==
+        0)
+        return &cached->entry;
+    free(cached);
     return NULL;
 }
 
-struct entry *store_find(struct store *store, const char *key)
+struct store_entry *store_find(struct cache_store *store, const char *key)
 {
-    struct table_entry *listed = table_find(&store->entries, slice_of(key));
+    struct table_entry *table_link = table_find(&store->entries, slice_of(key));
 
-    if (listed) {
-        table_touch(&store->entries, listed);
-        return &CONTAINER_OF(listed, struct held_entry, listed)->entry;
+    if (table_link) {
+        table_touch(&store->entries, table_link);
+        return &CONTAINER_OF(table_link, struct cached_entry, table_link)->entry;
     }
 
     CLEANUP(database_release)
@@ -344,24 +347,24 @@ struct entry *store_find(struct store *store, const char *key)
     if (!database_next(rows))
         return NULL;
 
-    const struct row row = read_row(rows);
+    const struct store_row row = read_row(rows);
     return row.entry.kind == ENTRY_ABSENCE || store_has(store, &row.entry.object)
-               ? hold(store, slice_of(key), &row.entry)
+               ? cache_entry(store, slice_of(key), &row.entry)
                : NULL;
 }
 
-static void trim(struct store *store, enum entry_kind kind)
+static void trim(struct cache_store *store, enum store_entry_kind kind)
 {
     ignore_result(
         database_run(store->database,
                      "DELETE FROM entries WHERE kind = ?1 AND stored <= (SELECT stored FROM"
                      " entries WHERE kind = ?1 ORDER BY stored DESC LIMIT 1 OFFSET ?2)",
-                     SQL_VALUES(SQL_INTEGER(kind), SQL_INTEGER(LIGHT_ENTRIES_MAX))));
+                     SQL_VALUES(SQL_INTEGER(kind), SQL_INTEGER(EMPTY_ENTRIES_MAX))));
 }
 
-int store_put(struct store *store, const char *key, const struct entry *entry)
+int store_put(struct cache_store *store, const char *key, const struct store_entry *entry)
 {
-    const struct entry *earlier = store_find(store, key);
+    const struct store_entry *earlier = store_find(store, key);
     const struct digest_hex name = digest_format(&entry->object.digest);
     int status = database_run(
         store->database,
@@ -370,45 +373,45 @@ int store_put(struct store *store, const char *key, const struct entry *entry)
         SQL_VALUES(SQL_TEXT(key), SQL_INTEGER(entry->kind),
                    SQL_TEXT(entry->kind == ENTRY_ABSENCE ? "" : name.text),
                    SQL_INTEGER(entry->stored_us), SQL_INTEGER(MIN(entry->expires_us, INT64_MAX)),
-                   SQL_BLOB(entry->facts)));
+                   SQL_BLOB(entry->metadata)));
 
     if (entry->kind <= ENTRY_ABSENCE &&
         (!earlier || !digest_equal(&earlier->object.digest, &entry->object.digest))) {
         store->generation++;
         store->on_unconfirmed(store->observer);
     }
-    let_go(store, table_find(&store->entries, slice_of(key)));
-    if (++store->additions % ADDITIONS_EACH_TRIM == 0) {
+    uncache_entry(store, table_find(&store->entries, slice_of(key)));
+    if (++store->additions % ADDITIONS_PER_TRIM == 0) {
         trim(store, ENTRY_ABSENCE);
         trim(store, ENTRY_DERIVED);
     }
     return status;
 }
 
-void store_postpone(struct store *store, const char *key, uint64_t expires_us)
+void store_postpone(struct cache_store *store, const char *key, uint64_t expires_us)
 {
-    struct entry *entry = store_find(store, key);
+    struct store_entry *entry = store_find(store, key);
 
     if (entry)
         entry->expires_us = MAX(entry->expires_us, expires_us);
 }
 
-void store_drop(struct store *store, const char *key)
+void store_drop(struct cache_store *store, const char *key)
 {
     ignore_result(database_run(store->database, "DELETE FROM entries WHERE key = ?",
                                SQL_VALUES(SQL_TEXT(key))));
-    let_go(store, table_find(&store->entries, slice_of(key)));
+    uncache_entry(store, table_find(&store->entries, slice_of(key)));
 }
 
-void store_drop_derived(struct store *store)
+void store_drop_derived(struct cache_store *store)
 {
     ignore_result(database_run(store->database, "DELETE FROM entries WHERE kind = ?",
                                SQL_VALUES(SQL_INTEGER(ENTRY_DERIVED))));
-    let_go_entries_of(store, NULL);
+    uncache_entries_of(store, NULL);
 }
 
-size_t store_list(struct store *store, enum entry_kind kind, const char *after, const char *before,
-                  size_t most, store_visitor *visit, void *context)
+size_t store_list(struct cache_store *store, enum store_entry_kind kind, const char *after,
+                  const char *before, size_t most, store_visitor *visit, void *context)
 {
     size_t count = 0;
 
@@ -418,17 +421,18 @@ size_t store_list(struct store *store, enum entry_kind kind, const char *after, 
         ENTRY_COLUMNS " WHERE kind = ? AND key > ? AND key < ? ORDER BY key LIMIT ?",
         SQL_VALUES(SQL_INTEGER(kind), SQL_TEXT(after), SQL_TEXT(before), SQL_INTEGER(most)));
     for (; database_next(rows); count++) {
-        struct row row = read_row(rows);
+        struct store_row row = read_row(rows);
         const struct table_entry *use =
             table_find(&store->uses, SLICE_OF_OBJECT(row.entry.object.digest));
-        row.used_us = use ? CONTAINER_OF(use, struct use, listed)->time_us : row.used_us;
+        row.used_us =
+            use ? CONTAINER_OF(use, struct pending_use, table_link)->time_us : row.used_us;
         visit(context, &row);
     }
     return count;
 }
 
-size_t store_list_below(struct store *store, enum entry_kind kind, const char *prefix, size_t most,
-                        store_visitor *visit, void *context)
+size_t store_list_below(struct cache_store *store, enum store_entry_kind kind, const char *prefix,
+                        size_t most, store_visitor *visit, void *context)
 {
     char before[KEY_MAX];
 
@@ -437,7 +441,7 @@ size_t store_list_below(struct store *store, enum entry_kind kind, const char *p
     return store_list(store, kind, prefix, before, most, visit, context);
 }
 
-bool store_visit_unshared(struct store *store, const char *after, uint64_t size_max,
+bool store_visit_unshared(struct cache_store *store, const char *after, uint64_t size_max,
                           store_visitor *visit, void *context)
 {
     CLEANUP(database_release)
@@ -449,12 +453,13 @@ bool store_visit_unshared(struct store *store, const char *after, uint64_t size_
     if (!database_next(rows))
         return false;
 
-    const struct row row = read_row(rows);
+    const struct store_row row = read_row(rows);
     visit(context, &row);
     return true;
 }
 
-void store_mark_shared(struct store *store, const char *key, const struct object *object)
+void store_mark_shared(struct cache_store *store, const char *key,
+                       const struct store_object *object)
 {
     const struct digest_hex name = digest_format(&object->digest);
     const bool is_absence = digest_equal(&object->digest, &(struct digest){0});
@@ -464,9 +469,9 @@ void store_mark_shared(struct store *store, const char *key, const struct object
                                SQL_VALUES(SQL_TEXT(key), SQL_TEXT(is_absence ? "" : name.text))));
 }
 
-bool store_next_object(struct store *store, struct stock *stock)
+bool store_next_object(struct cache_store *store, struct object_cursor *cursor)
 {
-    const struct digest_hex last = digest_format(&stock->object.digest);
+    const struct digest_hex last = digest_format(&cursor->object.digest);
 
     write_uses(store);
 
@@ -478,7 +483,7 @@ bool store_next_object(struct store *store, struct stock *stock)
         SQL_VALUES(SQL_TEXT(last.text)));
     if (!database_next(rows))
         return false;
-    stock->used_us = database_integer(rows, 2);
-    stock->is_named = database_integer(rows, 3);
-    return read_object(rows, &stock->object);
+    cursor->used_us = database_integer(rows, 2);
+    cursor->is_referenced = database_integer(rows, 3);
+    return read_object(rows, &cursor->object);
 }

@@ -21,7 +21,7 @@ enum {
     KEY_MAX = URL_MAX + 256,
 };
 
-struct store {
+struct cache_store {
     struct database *database;
     int directory;
     uint64_t size, size_max;
@@ -37,13 +37,13 @@ struct store {
     void *observer;
 };
 
-struct object {
+struct store_object {
     struct digest digest;
     uint64_t size;
 };
 
 /* index.db stores these numbers. */
-enum entry_kind {
+enum store_entry_kind {
     ENTRY_DOCUMENT, /* a file whose contents may change under its URL */
     ENTRY_ABSENCE,  /* the registry has no such document; the entry has no object */
     ENTRY_INDEX,    /* an index whose hash a document gave */
@@ -54,80 +54,85 @@ enum entry_kind {
 };
 
 /* The latest value of a key. Evicting the object also deletes the entry. */
-struct entry {
-    enum entry_kind kind;
-    struct object object;
-    uint64_t stored_us;  /* when the file was stored, or last revalidated */
-    uint64_t expires_us; /* when to revalidate the file, or to derive it again */
-    struct slice facts;  /* see metadata.h */
-    uint64_t confirmed;  /* the generation in which an index last listed the file; in memory only */
+struct store_entry {
+    enum store_entry_kind kind;
+    struct store_object object;
+    uint64_t stored_us;    /* when the file was stored, or last revalidated */
+    uint64_t expires_us;   /* when to revalidate the file, or to derive it again */
+    struct slice metadata; /* see metadata.h */
+    uint64_t confirmed; /* the generation in which an index last listed the file; in memory only */
 };
 
-MUST_CHECK int store_open(struct store *store, int home, uint64_t size_max, struct offload *offload,
-                          struct error *error);
+MUST_CHECK int store_open(struct cache_store *store, int home, uint64_t size_max,
+                          struct offload *offload, struct error *error);
 /* For a read-only gateway, which only lists and exports. */
-MUST_CHECK int store_open_to_read(struct store *store, int home, uint64_t size_max,
+MUST_CHECK int store_open_to_read(struct cache_store *store, int home, uint64_t size_max,
                                   struct event_base *loop, struct error *error);
 
-bool store_has(const struct store *store, const struct object *object);
+bool store_has(const struct cache_store *store, const struct store_object *object);
 /* Opens an object to read, and counts a use. If the file has vanished, the object is removed. */
-MUST_CHECK int store_read(struct store *store, const struct object *object);
-MUST_CHECK int store_map(struct store *store, const struct object *object, struct slice *mapping);
+MUST_CHECK int store_open_object(struct cache_store *store, const struct store_object *object);
+MUST_CHECK int store_map(struct cache_store *store, const struct store_object *object,
+                         struct slice *mapping);
 /* Opens an object to read, without counting a use or removing anything. */
-MUST_CHECK int store_peek(const struct store *store, const struct object *object);
+MUST_CHECK int store_peek_object(const struct cache_store *store,
+                                 const struct store_object *object);
 /* Counts a use by a process that already has the file open. */
-void store_note_use(struct store *store, const struct digest *digest);
+void store_note_use(struct cache_store *store, const struct digest *digest);
 /*
  * Evicts down to the size limit, and to the cache's share of the disk. Call this only when adding a
  * file, so that an idle cache is not emptied because something else has filled the disk.
  */
-void store_make_room(struct store *store);
+void store_make_room(struct cache_store *store);
 /* Turns the file `name` in the store's directory into this object. */
-MUST_CHECK int store_adopt(struct store *store, const struct object *object, const char *name);
+MUST_CHECK int store_add_object(struct cache_store *store, const struct store_object *object,
+                                const char *name);
 /* Also deletes the object's entries. */
-void store_remove(struct store *store, const struct object *object);
+void store_remove(struct cache_store *store, const struct store_object *object);
 
 /* Returns NULL if there is no entry. The pointer is valid until the next write to the store. */
-struct entry *store_find(struct store *store, const char *key);
-MUST_CHECK int store_put(struct store *store, const char *key, const struct entry *entry);
+struct store_entry *store_find(struct cache_store *store, const char *key);
+MUST_CHECK int store_put(struct cache_store *store, const char *key,
+                         const struct store_entry *entry);
 /* Delays the entry's next revalidation, in memory only. */
-void store_postpone(struct store *store, const char *key, uint64_t expires_us);
-void store_drop(struct store *store, const char *key);
-void store_drop_derived(struct store *store);
+void store_postpone(struct cache_store *store, const char *key, uint64_t expires_us);
+void store_drop(struct cache_store *store, const char *key);
+void store_drop_derived(struct cache_store *store);
 
-struct row {
+struct store_row {
     const char *key;
-    struct entry entry;
+    struct store_entry entry;
     uint64_t used_us;
 };
 
 /* A visitor must not write to the store. */
-typedef void store_visitor(void *context, const struct row *row);
+typedef void store_visitor(void *context, const struct store_row *row);
 
 /*
  * Visits up to `most` entries of one kind, in key order, whose keys lie strictly between `after`
  * and `before`. Returns the count.
  */
-size_t store_list(struct store *store, enum entry_kind kind, const char *after, const char *before,
-                  size_t most, store_visitor *visit, void *context);
+size_t store_list(struct cache_store *store, enum store_entry_kind kind, const char *after,
+                  const char *before, size_t most, store_visitor *visit, void *context);
 /* As store_list(), for the keys that start with `prefix`, which must end in a slash. */
-size_t store_list_below(struct store *store, enum entry_kind kind, const char *prefix, size_t most,
-                        store_visitor *visit, void *context);
+size_t store_list_below(struct cache_store *store, enum store_entry_kind kind, const char *prefix,
+                        size_t most, store_visitor *visit, void *context);
 
 /*
  * Visits the first entry after the key `after` that is not yet in the bucket. False if there is
  * none.
  */
-bool store_visit_unshared(struct store *store, const char *after, uint64_t size_max,
+bool store_visit_unshared(struct cache_store *store, const char *after, uint64_t size_max,
                           store_visitor *visit, void *context);
 /* Notes that the bucket has the entry. Does nothing if the key now maps to another object. */
-void store_mark_shared(struct store *store, const char *key, const struct object *object);
+void store_mark_shared(struct cache_store *store, const char *key,
+                       const struct store_object *object);
 
-struct stock {
-    struct object object;
+struct object_cursor {
+    struct store_object object;
     uint64_t used_us;
-    bool is_named; /* some entry maps to the object */
+    bool is_referenced; /* some entry maps to the object */
 };
 
 /* Advances to the next object in digest order. Start with a zeroed cursor. False at the end. */
-bool store_next_object(struct store *store, struct stock *stock);
+bool store_next_object(struct cache_store *store, struct object_cursor *cursor);

@@ -7,58 +7,57 @@
 #include "lib/base/file.h"
 #include "lib/base/hash.h"
 
-int draft_open(struct draft *draft, const struct store *store, unsigned kinds)
+int temp_file_open(struct temp_file *temp, const struct cache_store *store, unsigned kinds)
 {
-    *draft = (struct draft){.promises = &store->promises, .directory = store->directory};
-    TEXT_FORMAT(draft->name, "%016" PRIx64 DRAFT_SUFFIX, random_number());
-    draft->fd =
-        openat(draft->directory, draft->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
-    return draft->fd < 0 ? errno_code()
-                         : summer_start(&draft->summer, kinds | CHECKSUM_BIT(SHA256));
+    *temp = (struct temp_file){.promises = &store->promises, .directory = store->directory};
+    TEXT_FORMAT(temp->name, "%016" PRIx64 TEMP_FILE_SUFFIX, random_number());
+    temp->fd = openat(temp->directory, temp->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
+    return temp->fd < 0 ? errno_code()
+                        : multi_hasher_start(&temp->hasher, kinds | CHECKSUM_BIT(SHA256));
 }
 
-int draft_write(struct draft *draft, struct slice bytes)
+int temp_file_write(struct temp_file *temp, struct slice bytes)
 {
-    const struct disk_space space = promises_measure_rest(draft->promises, draft->fd);
-    const bool fits = draft->object.size + bytes.size <= space_share(&space, draft->object.size);
-    const int status = fits ? fd_write_all(draft->fd, bytes) : -ENOSPC;
+    const struct disk_space space = promises_measure_rest(temp->promises, temp->fd);
+    const bool fits = temp->object.size + bytes.size <= space_share(&space, temp->object.size);
+    const int status = fits ? fd_write_all(temp->fd, bytes) : -ENOSPC;
 
     if (status == 0) {
-        summer_add(&draft->summer, bytes);
-        draft->object.size += bytes.size;
+        multi_hasher_add(&temp->hasher, bytes);
+        temp->object.size += bytes.size;
     }
     return status;
 }
 
-void draft_finish(struct draft *draft)
+void temp_file_finish(struct temp_file *temp)
 {
-    summer_finish(&draft->summer, &draft->checksums);
-    slice_copy(checksums_get(&draft->checksums, CHECKSUM_SHA256), &draft->object.digest,
-               sizeof(draft->object.digest));
+    multi_hasher_finish(&temp->hasher, &temp->checksums);
+    slice_copy(checksums_get(&temp->checksums, CHECKSUM_SHA256), &temp->object.digest,
+               sizeof(temp->object.digest));
 }
 
-int draft_sync(const struct draft *draft)
+int temp_file_sync(const struct temp_file *temp)
 {
-    return fdatasync(draft->fd) < 0 ? errno_code() : 0;
+    return fdatasync(temp->fd) < 0 ? errno_code() : 0;
 }
 
-int draft_read(const struct draft *draft)
+int temp_file_open_to_read(const struct temp_file *temp)
 {
-    int fd = openat(draft->directory, draft->name, O_RDONLY | O_CLOEXEC);
+    int fd = openat(temp->directory, temp->name, O_RDONLY | O_CLOEXEC);
     return fd < 0 ? errno_code() : fd;
 }
 
-int draft_commit(struct draft *draft, struct store *store)
+int temp_file_commit(struct temp_file *temp, struct cache_store *store)
 {
-    return store_adopt(store, &draft->object, draft->name);
+    return store_add_object(store, &temp->object, temp->name);
 }
 
-void draft_close(struct draft *draft)
+void temp_file_close(struct temp_file *temp)
 {
-    if (!draft->name[0])
+    if (!temp->name[0])
         return;
-    unlinkat(draft->directory, draft->name, 0);
-    draft->name[0] = '\0';
-    fd_close(&draft->fd);
-    summer_free(&draft->summer);
+    unlinkat(temp->directory, temp->name, 0);
+    temp->name[0] = '\0';
+    fd_close(&temp->fd);
+    multi_hasher_free(&temp->hasher);
 }

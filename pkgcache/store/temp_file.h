@@ -6,27 +6,28 @@
 
 #include "pkgcache/store/store.h"
 
-#define DRAFT_SUFFIX ".part"
+#define TEMP_FILE_SUFFIX ".part"
 
-struct draft {
+struct temp_file {
     const struct promises *promises;
     int directory, fd;
     char name[32]; /* empty while the file is closed */
-    struct summer summer;
+    struct multi_hasher hasher;
     /* temp_file_finish() sets the digest and the checksums. */
-    struct object object;
+    struct store_object object;
     struct checksums checksums;
 };
 
 /* Creates the file. SHA-256 is always computed; `kinds` has a bit for each further checksum. */
-MUST_CHECK int draft_open(struct draft *draft, const struct store *store, unsigned kinds);
+MUST_CHECK int temp_file_open(struct temp_file *temp, const struct cache_store *store,
+                              unsigned kinds);
 /* Fails with -ENOSPC if the file would exceed its share of the free disk space. */
-MUST_CHECK int draft_write(struct draft *draft, struct slice bytes);
-void draft_finish(struct draft *draft);
+MUST_CHECK int temp_file_write(struct temp_file *temp, struct slice bytes);
+void temp_file_finish(struct temp_file *temp);
 /* Blocks on the disk, so call it on a helper thread. */
-MUST_CHECK int draft_sync(const struct draft *draft);
+MUST_CHECK int temp_file_sync(const struct temp_file *temp);
 /* Returns a new read-only descriptor, which the caller closes. */
-MUST_CHECK int draft_read(const struct draft *draft);
-MUST_CHECK int draft_commit(struct draft *draft, struct store *store);
+MUST_CHECK int temp_file_open_to_read(const struct temp_file *temp);
+MUST_CHECK int temp_file_commit(struct temp_file *temp, struct cache_store *store);
 /* Deletes the file unless it was committed. A zeroed temp file is accepted. */
-void draft_close(struct draft *draft);
+void temp_file_close(struct temp_file *temp);

@@ -8,16 +8,16 @@
 static void fuzz_one(struct slice input)
 {
     CLEANUP(buffer_free) struct buffer catalog = {0};
-    struct release release = release_parse(input);
+    struct apt_release release = release_parse(input);
     struct slice lines = release.files, name, path = stanza_field(input, "Filename");
-    struct item item;
-    struct object object;
+    struct catalog_item item;
+    struct store_object object;
 
     if (release_next_file(&lines, &name, &object) && !slice_contains(name, "by-hash"))
         INVARIANT(release_find(&release, name, &object));
     release_find(&release, path, &object);
     catalog_find(input, path, &item); /* as if the disk had spoilt it */
-    if (derive_in_memory(apt_catalogue, ECOSYSTEM_APT, "", input, &catalog) == 0 &&
+    if (transform_in_memory(apt_build_catalog, ECOSYSTEM_APT, "", input, &catalog) == 0 &&
         catalog_find(buffer_slice(&catalog), path, &item))
         INVARIANT(slice_equal(item.key, path) && package_path_is_valid(path));
 }

@@ -3,34 +3,34 @@
 
 #include "tests/fuzz/fuzz.h"
 
-static void check_label(const char *key, const struct entry *entry, size_t changed)
+static void check_header(const char *key, const struct store_entry *entry, size_t changed)
 {
-    CLEANUP(buffer_free) struct buffer label = BUFFER_UP_TO(PARCEL_LABEL_MAX);
-    struct entry again;
+    CLEANUP(buffer_free) struct buffer header = BUFFER_UP_TO(S3_HEADER_MAX);
+    struct store_entry again;
 
-    parcel_write_label(key, entry, "ours", &label);
+    s3_object_write_header(key, entry, "ours", &header);
 
-    struct slice rest = buffer_slice(&label);
-    INVARIANT(parcel_read_label(&rest, key, "theirs", &again) == -EBADMSG);
-    INVARIANT(parcel_read_label(&rest, key, "ours", &again) == 0 && rest.size == 0);
-    INVARIANT(again.stored_us == entry->stored_us && slice_equal(again.facts, entry->facts));
-    label.storage[changed % buffer_size(&label)] ^= 1;
-    rest = buffer_slice(&label);
-    INVARIANT(parcel_read_label(&rest, key, "ours", &again) < 0);
+    struct slice rest = buffer_slice(&header);
+    INVARIANT(s3_object_read_header(&rest, key, "theirs", &again) == -EBADMSG);
+    INVARIANT(s3_object_read_header(&rest, key, "ours", &again) == 0 && rest.size == 0);
+    INVARIANT(again.stored_us == entry->stored_us && slice_equal(again.metadata, entry->metadata));
+    header.storage[changed % buffer_size(&header)] ^= 1;
+    rest = buffer_slice(&header);
+    INVARIANT(s3_object_read_header(&rest, key, "ours", &again) < 0);
 }
 
 static void fuzz_one(struct slice input)
 {
-    struct package_facts facts;
+    struct package_metadata metadata;
     struct slice rest = input;
-    struct entry entry;
+    struct store_entry entry;
     char key[KEY_MAX];
 
-    ignore_result(parcel_read_label(&rest, "k", "", &entry));
-    if (!archive_unpack_entry(input, key, &entry))
+    ignore_result(s3_object_read_header(&rest, "k", "", &entry));
+    if (!store_entry_unpack(input, key, &entry))
         return;
-    document_facts_unpack(entry.facts);
-    if (package_facts_unpack(entry.facts, &facts))
-        INVARIANT(facts.package.ecosystem < ECOSYSTEM_COUNT);
-    check_label(key, &entry, entry.stored_us);
+    document_metadata_unpack(entry.metadata);
+    if (package_metadata_unpack(entry.metadata, &metadata))
+        INVARIANT(metadata.package.ecosystem < ECOSYSTEM_COUNT);
+    check_header(key, &entry, entry.stored_us);
 }

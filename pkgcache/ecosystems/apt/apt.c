@@ -28,56 +28,56 @@ static bool is_package(struct slice path)
  * Returns the deepest known suite directory above the requested file, or else a guess from the
  * path.
  */
-static struct slice choose_suite(const struct wanted *wanted)
+static struct slice choose_suite(const struct request_run *run)
 {
-    struct slice path = wanted->path, rest = path;
+    struct slice path = run->path, rest = path;
     struct slice best = {0};
-    struct suite_paths suites;
+    struct apt_suite_paths suites;
 
     if (slice_strip_prefix(&rest, "dists/") && slice_cut(rest, '/', NULL, &rest))
         best = slice_head(path, path.size - rest.size);
-    suites_list(wanted, &suites);
+    suites_list(run, &suites);
     for (size_t i = 0; i < suites.count; i++)
         if (slice_starts_with(path, suites.paths[i]) && strlen(suites.paths[i]) >= best.size)
             best = slice_head(path, strlen(suites.paths[i]));
     return best.data ? best : path_directory(path);
 }
 
-static int serve_document(const struct wanted *wanted)
+static int serve_document(const struct request_run *run)
 {
-    const struct location location = request_locate(wanted, "%.*s", SLICE_ARGS(wanted->path));
-    return request_serve_document(wanted, &location, FRESH_NOW, "application/octet-stream");
+    const struct cache_location location = request_locate(run, "%.*s", SLICE_ARGS(run->path));
+    return request_serve_document(run, &location, FRESHNESS_REVALIDATE, "application/octet-stream");
 }
 
-static int serve_index(const struct wanted *wanted)
+static int serve_index(const struct request_run *run)
 {
-    CLEANUP(suite_close) struct suite suite = {0};
-    struct object object;
+    CLEANUP(suite_close) struct apt_suite suite = {0};
+    struct store_object object;
 
     /*
      * Patches have an index of their own. Without them, apt fetches the full index, which is
      * cached.
      */
-    if (slice_contains(wanted->path, ".diff/"))
-        return request_refuse(wanted, REASON_NOT_IN_REGISTRY, "only whole indexes are served");
+    if (slice_contains(run->path, ".diff/"))
+        return request_refuse(run, REASON_NOT_IN_REGISTRY, "only whole indexes are served");
 
-    int status = suite_open(&suite, wanted, choose_suite(wanted), FRESH_AS_SEEN);
-    if (status == -ENOENT && path_is_index(wanted->path, "Packages"))
-        return serve_document(wanted);
+    int status = suite_open(&suite, run, choose_suite(run), FRESHNESS_PINNED);
+    if (status == -ENOENT && path_is_index(run->path, "Packages"))
+        return serve_document(run);
     if (status < 0)
         return status;
 
-    struct slice name = slice_skip(wanted->path, suite.path.size);
+    struct slice name = slice_skip(run->path, suite.path.size);
     if (!release_find(&suite.release, name, &object))
-        return request_refuse(wanted, REASON_NOT_IN_REGISTRY, "its Release does not list it");
+        return request_refuse(run, REASON_NOT_IN_REGISTRY, "its Release does not list it");
     return suite_get_index(&suite, name, &object, request_serve_index);
 }
 
-static int serve(struct wanted *wanted)
+static int serve(struct request_run *run)
 {
-    if (is_release(wanted->path))
-        return serve_document(wanted);
-    return is_package(wanted->path) ? search_serve_package(wanted) : serve_index(wanted);
+    if (is_release(run->path))
+        return serve_document(run);
+    return is_package(run->path) ? search_serve_package(run) : serve_index(run);
 }
 
-const struct ecosystem_calls apt_handler = {.serve = serve};
+const struct ecosystem_handler apt_handler = {.serve = serve};

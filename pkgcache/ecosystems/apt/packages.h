@@ -6,4 +6,4 @@
 #include "pkgcache/index/catalog.h"
 
 /* The index may be compressed. Entries with no SHA-256 are left out. */
-deriver apt_catalogue;
+transform_function apt_build_catalog;

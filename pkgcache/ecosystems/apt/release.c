@@ -3,9 +3,9 @@
 #include "lib/base/text.h"
 #include "lib/package/stanza.h"
 
-struct release release_parse(struct slice text)
+struct apt_release release_parse(struct slice text)
 {
-    struct release release = {0};
+    struct apt_release release = {0};
 
     if (stanza_next(&text, &release.fields) &&
         slice_starts_with(release.fields, "-----BEGIN PGP SIGNED MESSAGE-----") &&
@@ -22,7 +22,7 @@ static bool split_line(struct slice line, struct slice *hash, struct slice *size
            slice_next_word(&line, name);
 }
 
-bool release_next_file(struct slice *lines, struct slice *name, struct object *object)
+bool release_next_file(struct slice *lines, struct slice *name, struct store_object *object)
 {
     struct slice line, hash, size;
 
@@ -42,28 +42,28 @@ static struct slice directory_of(struct slice path)
 }
 
 /* Translates a by-hash path into the file's plain name. Returns any other name unchanged. */
-static struct slice resolve_hash(const struct release *release, struct slice name)
+static struct slice resolve_hash(const struct apt_release *release, struct slice name)
 {
-    struct slice directory, kind, wanted, line, hash, size, listed;
+    struct slice directory, kind, requested_hash, line, hash, size, listed;
     char field[16];
 
-    if (!slice_cut_last(name, '/', &directory, &wanted) ||
+    if (!slice_cut_last(name, '/', &directory, &requested_hash) ||
         !slice_cut_last(directory, '/', &directory, &kind) ||
         !slice_strip_suffix(&directory, "by-hash") || !TEXT_COPY(field, kind) ||
         (directory.size > 0 && !slice_strip_suffix(&directory, "/")))
         return name;
     for (struct slice lines = stanza_field(release->fields, field);
          slice_next(&lines, '\n', &line);)
-        if (split_line(line, &hash, &size, &listed) && slice_equal(hash, wanted) &&
+        if (split_line(line, &hash, &size, &listed) && slice_equal(hash, requested_hash) &&
             slice_equal(directory_of(listed), directory))
             return listed;
     return name;
 }
 
-bool release_find(const struct release *release, struct slice name, struct object *object)
+bool release_find(const struct apt_release *release, struct slice name, struct store_object *object)
 {
     struct slice lines = release->files, listed;
-    struct object found;
+    struct store_object found;
 
     name = resolve_hash(release, name);
     while (release_next_file(&lines, &listed, &found)) {
@@ -75,7 +75,7 @@ bool release_find(const struct release *release, struct slice name, struct objec
     return false;
 }
 
-bool release_offers_by_hash(const struct release *release)
+bool release_offers_by_hash(const struct apt_release *release)
 {
     return slice_is_nocase(stanza_field(release->fields, "Acquire-By-Hash"), "yes");
 }

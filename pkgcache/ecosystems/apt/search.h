@@ -3,4 +3,4 @@
 
 #include "pkgcache/request/handler.h"
 
-MUST_CHECK int search_serve_package(const struct wanted *wanted);
+MUST_CHECK int search_serve_package(const struct request_run *run);

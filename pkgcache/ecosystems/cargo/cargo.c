@@ -17,45 +17,45 @@ static json_t *parse_line(struct slice line)
     return line.size > 0 && line.size <= LINE_SIZE_MAX ? json_parse_as(line, 0, NULL) : NULL;
 }
 
-int cargo_catalogue(struct derivation *derivation, struct error *error)
+int cargo_build_catalog(struct transform *transform, struct error *error)
 {
-    bool is_index = slice_trim(derivation->source.whole).size == 0;
+    bool is_index = slice_trim(transform->source.bytes).size == 0;
 
-    for (struct slice rest = derivation->source.whole, line; slice_next(&rest, '\n', &line);) {
+    for (struct slice rest = transform->source.bytes, line; slice_next(&rest, '\n', &line);) {
         CLEANUP(json_release) json_t *entry = parse_line(line);
         const struct slice version = slice_of(json_text(entry, "vers"));
-        struct item item = {
+        struct catalog_item item = {
             version, .package = {.name = slice_of(json_text(entry, "name")), .version = version}};
         is_index |= version.size > 0;
         ignore_result(
             timestamp_parse(slice_of(json_text(entry, "pubtime")), &item.package.published_us));
-        if (slice_is_nocase(item.package.name, derivation->name) &&
+        if (slice_is_nocase(item.package.name, transform->name) &&
             checksums_add(&item.package.checksums, CHECKSUM_SHA256,
                           slice_of(json_text(entry, "cksum"))))
-            catalog_add(derivation, &item, false);
-        source_advance(&derivation->source, rest);
+            catalog_add(transform, &item, false);
+        source_advance(&transform->source, rest);
     }
-    return catalog_finish(derivation,
+    return catalog_finish(transform,
                           is_index ? 0 : FAIL(error, -EBADMSG, "the index is not a crate's"));
 }
 
-int cargo_render(struct view *view, struct error *error)
+int cargo_render(struct index_view *view, struct error *error)
 {
-    struct derivation *derivation = &view->derivation;
-    struct item item;
+    struct transform *transform = &view->transform;
+    struct catalog_item item;
 
     (void)error;
-    for (struct slice rest = derivation->source.whole, line;
-         sink_drain(&derivation->out) && slice_next(&rest, '\n', &line);) {
+    for (struct slice rest = transform->source.bytes, line;
+         sink_drain(&transform->out) && slice_next(&rest, '\n', &line);) {
         CLEANUP(json_release) json_t *entry = parse_line(line);
         if (view_shows_key(view, slice_of(json_text(entry, "vers")), &item))
-            buffer_format(&derivation->out.text, "%.*s\n", SLICE_ARGS(line));
-        source_advance(&derivation->source, rest);
+            buffer_format(&transform->out.text, "%.*s\n", SLICE_ARGS(line));
+        source_advance(&transform->source, rest);
     }
     return 0;
 }
 
-static const struct index_format format = {"cargo", cargo_catalogue, {.may_compress = true}};
+static const struct index_format format = {"cargo", cargo_build_catalog, {.may_compress = true}};
 
 static struct package_name lowered(struct slice name)
 {
@@ -81,15 +81,16 @@ static struct package_name prefix_of(struct slice name)
     return prefix;
 }
 
-static int find_index(struct wanted *wanted, const struct package_name *name, struct index *index)
+static int find_index(struct request_run *run, const struct package_name *name,
+                      struct package_index *index)
 {
-    int status = request_choose_registry(wanted, slice_of(name->text));
+    int status = request_choose_registry(run, slice_of(name->text));
 
     index->format = &format;
     index->name = slice_of(name->text);
-    index->location = request_locate(wanted, "%s/%s", prefix_of(index->name).text, name->text);
-    index->files = request_locate(wanted, "crates/%s/", name->text);
-    return status < 0 ? status : request_admit_name(wanted, index->name);
+    index->location = request_locate(run, "%s/%s", prefix_of(index->name).text, name->text);
+    index->files = request_locate(run, "crates/%s/", name->text);
+    return status < 0 ? status : request_admit_name(run, index->name);
 }
 
 static void expand(struct slice template, const struct package *package, struct buffer *url)
@@ -119,37 +120,37 @@ static void expand(struct slice template, const struct package *package, struct 
                       SLICE_ARGS(package->version));
 }
 
-static int complete(const struct wanted *wanted, const struct index *index, const struct item *item,
-                    struct artifact *artifact)
+static int complete(const struct request_run *run, const struct package_index *index,
+                    const struct catalog_item *item, struct package_artifact *artifact)
 {
-    const struct location location = request_locate(wanted, "config.json");
-    const bool is_stored = store_find(wanted->store, artifact->place.key) != NULL;
+    const struct cache_location location = request_locate(run, "config.json");
+    const bool is_stored = store_find(run->store, artifact->location.key) != NULL;
     CLEANUP(file_unmap) struct slice text = {0};
     struct buffer url = BUFFER_IN(artifact->url);
-    struct document document;
-    int status = request_need_document(wanted, &location, NULL,
-                                       is_stored ? FRESH_AT_HAND : FRESH_ENOUGH, &document);
+    struct stored_document document;
+    int status = request_need_document(
+        run, &location, NULL, is_stored ? FRESHNESS_STORED_ONLY : FRESHNESS_UNEXPIRED, &document);
 
     (void)index;
     if (status == 0)
-        status = request_map(wanted, &document.object, &text);
+        status = request_map(run, &document.object, &text);
     if (status < 0 && !is_stored)
         return status;
 
     CLEANUP(json_release) json_t *config = parse_line(slice_head(text, CONFIG_SIZE_MAX));
     expand(slice_of(json_text(config, "dl")), &item->package, &url);
-    return buffer_text(&url) ? 0 : request_refuse(wanted, REASON_REGISTRY_UNAVAILABLE, "a bad URL");
+    return buffer_text(&url) ? 0 : request_refuse(run, REASON_REGISTRY_UNAVAILABLE, "a bad URL");
 }
 
-static int serve_crate(struct wanted *wanted, struct slice name, struct slice version)
+static int serve_crate(struct request_run *run, struct slice name, struct slice version)
 {
     const struct package_name lower = lowered(name);
-    CLEANUP(index_close) struct index index = {0};
+    CLEANUP(index_close) struct package_index index = {0};
 
-    request_name_version(wanted, name, version);
+    request_name_version(run, name, version);
 
-    int status = find_index(wanted, &lower, &index);
-    return status < 0 ? status : request_serve_listed(wanted, &index, version, "", complete);
+    int status = find_index(run, &lower, &index);
+    return status < 0 ? status : request_serve_listed(run, &index, version, "", complete);
 }
 
 /* .../NAME/VERSION/download, or .../NAME/NAME-VERSION.crate */
@@ -165,31 +166,31 @@ static bool read_download(struct slice path, struct slice *name, struct slice *v
     return package_version_is_valid(*version) && slice_contains(*version, ".");
 }
 
-static int serve(struct wanted *wanted)
+static int serve(struct request_run *run)
 {
     static const struct view_format lines = {"cargo-lines", "text/plain", cargo_render};
-    const struct package_name lower = lowered(path_base(wanted->path));
-    CLEANUP(index_close) struct index index = {0};
+    const struct package_name lower = lowered(path_base(run->path));
+    CLEANUP(index_close) struct package_index index = {0};
     struct slice name, version;
     char text[URL_MAX + 32];
 
-    if (slice_is(wanted->path, "config.json")) {
-        TEXT_FORMAT(text, "{\"dl\":\"%s/crates\"}\n", wanted->base);
-        return request_serve_text(wanted, slice_of(text), "application/json");
+    if (slice_is(run->path, "config.json")) {
+        TEXT_FORMAT(text, "{\"dl\":\"%s/crates\"}\n", run->base);
+        return request_serve_text(run, slice_of(text), "application/json");
     }
-    if (read_download(wanted->path, &name, &version))
-        return serve_crate(wanted, name, version);
+    if (read_download(run->path, &name, &version))
+        return serve_crate(run, name, version);
     TEXT_FORMAT(text, "%s/%s", prefix_of(slice_of(lower.text)).text, lower.text);
-    if (!slice_is_nocase(wanted->path, text))
-        return request_refuse_path(wanted);
+    if (!slice_is_nocase(run->path, text))
+        return request_refuse_path(run);
 
-    int status = find_index(wanted, &lower, &index);
-    return status < 0 ? status : request_serve_view(wanted, &index, &lines);
+    int status = find_index(run, &lower, &index);
+    return status < 0 ? status : request_serve_view(run, &index, &lines);
 }
 
-static int warm(struct wanted *wanted, const struct pin *pin)
+static int warm(struct request_run *run, const struct pin *pin)
 {
-    return serve_crate(wanted, pin->name, pin->version);
+    return serve_crate(run, pin->name, pin->version);
 }
 
-const struct ecosystem_calls cargo_handler = {.serve = serve, .warm = warm};
+const struct ecosystem_handler cargo_handler = {.serve = serve, .warm = warm};

@@ -6,5 +6,5 @@
 
 #include "pkgcache/index/view.h"
 
-deriver cargo_catalogue;
-renderer cargo_render;
+transform_function cargo_build_catalog;
+view_renderer cargo_render;

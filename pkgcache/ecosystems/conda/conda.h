@@ -3,5 +3,5 @@
 
 #include "pkgcache/index/view.h"
 
-deriver conda_catalogue;
-renderer conda_render;
+transform_function conda_build_catalog;
+view_renderer conda_render;

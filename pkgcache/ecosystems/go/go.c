@@ -13,33 +13,34 @@
 #define TEXT "text/plain; charset=utf-8"
 #define LOOKUP_MAX (64 * KIB)
 
-static const struct index_format list_format = {"go-list", .catalogue = go_catalogue_list},
-                                 info_format = {"go-info", .catalogue = go_catalogue_info};
+static const struct index_format list_format = {"go-list", .build_catalog = go_build_list_catalog},
+                                 info_format = {"go-info", .build_catalog = go_build_info_catalog};
 
-struct module {
+struct go_module {
     struct package_name name, escaped;
 };
 
-static int choose_module(struct wanted *wanted, struct slice escaped, struct module *module)
+static int choose_module(struct request_run *run, struct slice escaped, struct go_module *module)
 {
     if (!go_unescape(escaped, &module->name) || !TEXT_COPY(module->escaped.text, escaped))
-        return request_refuse_path(wanted);
-    return request_choose_registry(wanted, slice_of(module->name.text));
+        return request_refuse_path(run);
+    return request_choose_registry(run, slice_of(module->name.text));
 }
 
 /* When offline, an uncached path gets a 404, because Go may only be probing for the module. */
-static int open_index(const struct wanted *wanted, const struct module *module, const char *file,
-                      enum freshness freshness, struct index *index)
+static int open_index(const struct request_run *run, const struct go_module *module,
+                      const char *file, enum document_freshness freshness,
+                      struct package_index *index)
 {
-    const bool is_probe = freshness == FRESH_ENOUGH && request_demands(wanted)->offline;
+    const bool is_probe = freshness == FRESHNESS_UNEXPIRED && request_limits(run)->offline;
 
     index->name = slice_of(module->name.text);
-    index->location = request_locate(wanted, "%s/%s", module->escaped.text, file);
-    index->files = request_locate(wanted, "%s/@v/", module->escaped.text);
-    return is_probe && !store_find(wanted->store, index->location.key)
-               ? request_refuse(wanted, REASON_NOT_IN_REGISTRY,
+    index->location = request_locate(run, "%s/%s", module->escaped.text, file);
+    index->files = request_locate(run, "%s/@v/", module->escaped.text);
+    return is_probe && !store_find(run->store, index->location.key)
+               ? request_refuse(run, REASON_NOT_IN_REGISTRY,
                                 reason_describe(REASON_OFFLINE)->meaning)
-               : index_open(index, wanted, freshness);
+               : index_open(index, run, freshness);
 }
 
 static bool is_exact(struct slice version)
@@ -52,8 +53,8 @@ static bool is_exact(struct slice version)
 }
 
 /* Opens the .info for `query`: a version, a branch or a commit. An empty query means the latest. */
-static int open_info(const struct wanted *wanted, const struct module *module, struct slice query,
-                     struct index *index, struct item *item)
+static int open_info(const struct request_run *run, const struct go_module *module,
+                     struct slice query, struct package_index *index, struct catalog_item *item)
 {
     char file[PACKAGE_PATH_MAX] = "@latest";
 
@@ -61,54 +62,55 @@ static int open_info(const struct wanted *wanted, const struct module *module, s
         TEXT_FORMAT(file, "@v/%.*s.info", SLICE_ARGS(query));
     index->format = &info_format;
 
-    int status =
-        open_index(wanted, module, file, is_exact(query) ? FRESH_AS_SEEN : FRESH_ENOUGH, index);
+    int status = open_index(run, module, file,
+                            is_exact(query) ? FRESHNESS_PINNED : FRESHNESS_UNEXPIRED, index);
     struct slice records = keyed_records(index->mapping);
     if (status == 0 && !catalog_next(&records, item))
-        return request_refuse(wanted, REASON_CACHE_FAILED, "a catalog is spoilt");
+        return request_refuse(run, REASON_CACHE_FAILED, "a catalog is spoilt");
     return status;
 }
 
-static int serve_info(const struct wanted *wanted, const struct module *module, struct slice query)
+static int serve_info(const struct request_run *run, const struct go_module *module,
+                      struct slice query)
 {
-    CLEANUP(index_close) struct index index = {0};
-    struct item item;
-    int status = open_info(wanted, module, query, &index, &item);
+    CLEANUP(index_close) struct package_index index = {0};
+    struct catalog_item item;
+    int status = open_info(run, module, query, &index, &item);
 
     if (status == 0)
-        status = request_admit(wanted, &item.package);
+        status = request_admit(run, &item.package);
     return status < 0 ? status
-                      : request_serve_object(wanted, &index.document.object, "application/json");
+                      : request_serve_object(run, &index.document.object, "application/json");
 }
 
-static int serve_list(const struct wanted *wanted, const struct module *module)
+static int serve_list(const struct request_run *run, const struct go_module *module)
 {
     static const struct view_format lines = {"go-lines", TEXT, go_render_list};
-    CLEANUP(index_close) struct index index = {.format = &list_format};
-    int status = open_index(wanted, module, "@v/list", FRESH_ENOUGH, &index);
+    CLEANUP(index_close) struct package_index index = {.format = &list_format};
+    int status = open_index(run, module, "@v/list", FRESHNESS_UNEXPIRED, &index);
 
     if (status == 0 && keyed_count(index.mapping) > 0)
-        status = request_admit_name(wanted, index.name);
-    return status < 0 ? status : request_serve_view(wanted, &index, &lines);
+        status = request_admit_name(run, index.name);
+    return status < 0 ? status : request_serve_view(run, &index, &lines);
 }
 
 /*
  * Locates `path` in a checksum database. Fails with -ENOENT if the registry has no such database.
  */
-static int locate_in_database(const struct wanted *wanted, struct slice database, struct slice path,
-                              struct location *location)
+static int locate_in_database(const struct request_run *run, struct slice database,
+                              struct slice path, struct cache_location *location)
 {
-    const struct registry_root *own = &wanted->registry->sum_database;
-    struct document supported;
+    const struct registry_root *configured = &run->registry->sum_database;
+    struct stored_document supported;
 
-    if (own->url[0]) {
-        *location = request_locate_below(wanted, own->url, path);
+    if (configured->url[0]) {
+        *location = request_locate_below(run, configured->url, path);
         return 0;
     }
-    *location = request_locate(wanted, "sumdb/%.*s/supported", SLICE_ARGS(database));
+    *location = request_locate(run, "sumdb/%.*s/supported", SLICE_ARGS(database));
 
-    int status = request_need_document(wanted, location, NULL, FRESH_AS_SEEN, &supported);
-    *location = request_locate(wanted, "sumdb/%.*s/%.*s", SLICE_ARGS(database), SLICE_ARGS(path));
+    int status = request_need_document(run, location, NULL, FRESHNESS_PINNED, &supported);
+    *location = request_locate(run, "sumdb/%.*s/%.*s", SLICE_ARGS(database), SLICE_ARGS(path));
     return status;
 }
 
@@ -116,64 +118,62 @@ static int locate_in_database(const struct wanted *wanted, struct slice database
  * Adds the checksum database's hash to the package. A module that the database does not know, such
  * as a private one, is trusted on first use.
  */
-static int look_up(const struct wanted *wanted, const struct module *module, struct slice version,
-                   struct package *package)
+static int look_up(const struct request_run *run, const struct go_module *module,
+                   struct slice version, struct package *package)
 {
     CLEANUP(file_unmap) struct slice text = {0};
     char path[PACKAGE_PATH_MAX];
-    struct location location;
-    struct document document;
+    struct cache_location location;
+    struct stored_document document;
 
     TEXT_FORMAT(path, "lookup/%s@%.*s", module->escaped.text, SLICE_ARGS(version));
 
-    int status = locate_in_database(wanted, SLICE(GO_SUM_DATABASE), slice_of(path), &location);
+    int status = locate_in_database(run, SLICE(GO_SUM_DATABASE), slice_of(path), &location);
     if (status == 0)
-        status = request_need_document(wanted, &location, NULL, FRESH_AS_SEEN, &document);
-    if (status < 0 || (status = request_map(wanted, &document.object, &text)) < 0)
+        status = request_need_document(run, &location, NULL, FRESHNESS_PINNED, &document);
+    if (status < 0 || (status = request_map(run, &document.object, &text)) < 0)
         return status == -ENOENT ? 0 : status;
     TEXT_FORMAT(path, "%s %.*s%s ", module->name.text, SLICE_ARGS(package->version),
                 package->part == PART_CODE ? "" : LOCKFILE_DESCRIPTION_SUFFIX);
     for (struct slice rest = slice_head(text, LOOKUP_MAX), line; slice_next(&rest, '\n', &line);)
         if (slice_strip_prefix(&line, path) && checksums_add_named(&package->checksums, line))
             return 0;
-    return request_refuse(wanted, REASON_REGISTRY_UNAVAILABLE,
-                          "the checksum database gives no hash");
+    return request_refuse(run, REASON_REGISTRY_UNAVAILABLE, "the checksum database gives no hash");
 }
 
 /*
  * A zip's location ends in the bare version, so that an offline view can match it to its catalog
  * item.
  */
-static int serve_file(const struct wanted *wanted, const struct module *module,
+static int serve_file(const struct request_run *run, const struct go_module *module,
                       struct slice version, bool is_zip)
 {
-    CLEANUP(index_close) struct index index = {0};
-    struct artifact artifact = {.measure = is_zip ? go_measure_zip : go_measure_mod};
-    const struct location source = request_locate(wanted, "%s/@v/%.*s.%s", module->escaped.text,
-                                                  SLICE_ARGS(version), is_zip ? "zip" : "mod");
+    CLEANUP(index_close) struct package_index index = {0};
+    struct package_artifact artifact = {.add_digest = is_zip ? go_digest_zip : go_digest_mod};
+    const struct cache_location source = request_locate(
+        run, "%s/@v/%.*s.%s", module->escaped.text, SLICE_ARGS(version), is_zip ? "zip" : "mod");
     struct package_name plain;
-    struct item item;
+    struct catalog_item item;
 
     if (!go_unescape(version, &plain) || !is_exact(slice_of(plain.text)))
-        return request_refuse_path(wanted);
-    request_name_version(wanted, slice_of(module->name.text), slice_of(plain.text));
-    artifact.place =
-        is_zip ? request_locate(wanted, "%s/@v/%s", module->escaped.text, plain.text) : source;
+        return request_refuse_path(run);
+    request_name_version(run, slice_of(module->name.text), slice_of(plain.text));
+    artifact.location =
+        is_zip ? request_locate(run, "%s/@v/%s", module->escaped.text, plain.text) : source;
     TEXT_COPY(artifact.url, slice_of(location_url(&source)));
 
-    int status = request_serve_stored(wanted, &artifact.place, true);
+    int status = request_serve_stored(run, &artifact.location, true);
     if (status != -ENOENT)
         return status;
-    if ((status = open_info(wanted, module, version, &index, &item)) == 0) {
+    if ((status = open_info(run, module, version, &index, &item)) == 0) {
         artifact.package = item.package;
         artifact.package.part = is_zip ? PART_CODE : PART_DESCRIPTION;
-        status = slice_is(item.key, plain.text)
-                     ? look_up(wanted, module, version, &artifact.package)
-                     : request_refuse(wanted, REASON_NOT_IN_REGISTRY, NULL);
+        status = slice_is(item.key, plain.text) ? look_up(run, module, version, &artifact.package)
+                                                : request_refuse(run, REASON_NOT_IN_REGISTRY, NULL);
     }
-    if (status == -EIO && store_find(wanted->store, artifact.place.key))
-        return request_serve_stored(wanted, &artifact.place, false);
-    return status < 0 ? status : request_serve_artifact(wanted, &artifact);
+    if (status == -EIO && store_find(run->store, artifact.location.key))
+        return request_serve_stored(run, &artifact.location, false);
+    return status < 0 ? status : request_serve_artifact(run, &artifact);
 }
 
 static bool is_tile(struct slice path)
@@ -182,10 +182,10 @@ static bool is_tile(struct slice path)
            strspn(path.data, "0123456789/x.p") >= path.size;
 }
 
-static int relay_database(struct wanted *wanted, struct slice path)
+static int relay_database(struct request_run *run, struct slice path)
 {
     struct slice database = {0}, module, version;
-    struct location location;
+    struct cache_location location;
     struct name host;
     int status = 0;
 
@@ -193,57 +193,57 @@ static int relay_database(struct wanted *wanted, struct slice path)
     module = path;
     if (slice_strip_prefix(&module, "lookup/") && slice_cut_last(module, '@', &module, &version) &&
         slice_is_alphanumeric_or(version, ".+-!"))
-        status = choose_module(wanted, module, &(struct module){0});
+        status = choose_module(run, module, &(struct go_module){0});
     else if (!is_tile(path) && !slice_is(path, "supported") && !slice_is(path, "latest"))
-        status = request_refuse_path(wanted);
+        status = request_refuse_path(run);
     if (status == 0)
         status = name_parse(database, &host) == 0
-                     ? locate_in_database(wanted, database, path, &location)
-                     : request_refuse_path(wanted);
+                     ? locate_in_database(run, database, path, &location)
+                     : request_refuse_path(run);
     if (status < 0)
         return status;
     return slice_is(path, "supported")
-               ? request_serve_text(wanted, SLICE(""), TEXT)
-               : request_serve_document(wanted, &location,
-                                        slice_is(path, "latest") ? FRESH_ENOUGH : FRESH_AS_SEEN,
-                                        TEXT);
+               ? request_serve_text(run, SLICE(""), TEXT)
+               : request_serve_document(
+                     run, &location,
+                     slice_is(path, "latest") ? FRESHNESS_UNEXPIRED : FRESHNESS_PINNED, TEXT);
 }
 
-static int serve(struct wanted *wanted)
+static int serve(struct request_run *run)
 {
-    struct slice directory = wanted->path, file = path_base(wanted->path);
-    struct module module;
+    struct slice directory = run->path, file = path_base(run->path);
+    struct go_module module;
 
     if (slice_strip_prefix(&directory, "sumdb/"))
-        return relay_database(wanted, directory);
-    directory = path_directory(wanted->path);
+        return relay_database(run, directory);
+    directory = path_directory(run->path);
     if (!slice_strip_suffix(&directory, slice_is(file, "@latest") ? "/" : "/@v/") ||
         slice_contains(directory, "@"))
-        return request_refuse_path(wanted);
+        return request_refuse_path(run);
 
-    int status = choose_module(wanted, directory, &module);
+    int status = choose_module(run, directory, &module);
     if (status < 0)
         return status;
     if (slice_is(file, "list"))
-        return serve_list(wanted, &module);
+        return serve_list(run, &module);
     if (slice_strip_suffix(&file, "@latest") || slice_strip_suffix(&file, ".info"))
-        return serve_info(wanted, &module, file);
+        return serve_info(run, &module, file);
 
     const bool is_zip = slice_strip_suffix(&file, ".zip");
-    return is_zip || slice_strip_suffix(&file, ".mod") ? serve_file(wanted, &module, file, is_zip)
-                                                       : request_refuse_path(wanted);
+    return is_zip || slice_strip_suffix(&file, ".mod") ? serve_file(run, &module, file, is_zip)
+                                                       : request_refuse_path(run);
 }
 
-static int warm(struct wanted *wanted, const struct pin *pin)
+static int warm(struct request_run *run, const struct pin *pin)
 {
     struct package_name version;
-    struct module module;
+    struct go_module module;
 
     TEXT_COPY(module.name.text, pin->name);
     return go_escape(pin->name, &module.escaped) && go_escape(pin->version, &version) &&
                    package_path_is_valid(pin->name)
-               ? serve_file(wanted, &module, slice_of(version.text), pin->part == PART_CODE)
-               : request_refuse_path(wanted);
+               ? serve_file(run, &module, slice_of(version.text), pin->part == PART_CODE)
+               : request_refuse_path(run);
 }
 
-const struct ecosystem_calls go_handler = {.serve = serve, .warm = warm};
+const struct ecosystem_handler go_handler = {.serve = serve, .warm = warm};

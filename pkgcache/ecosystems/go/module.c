@@ -15,52 +15,52 @@
  * The time in a .info is the author's commit time, which can be forged, so the first-seen time is
  * used.
  */
-static void add_version(struct derivation *derivation, struct slice version)
+static void add_version(struct transform *transform, struct slice version)
 {
     const struct package package = {
-        .part = PART_MENTION, .name = slice_of(derivation->name), .version = version};
+        .part = PART_MENTION, .name = slice_of(transform->name), .version = version};
 
     if (slice_starts_with(version, "v"))
-        catalog_add(derivation, &(struct item){version, .package = package}, false);
+        catalog_add(transform, &(struct catalog_item){version, .package = package}, false);
 }
 
-int go_catalogue_list(struct derivation *derivation, struct error *error)
+int go_build_list_catalog(struct transform *transform, struct error *error)
 {
     (void)error;
-    for (struct slice rest = derivation->source.whole, line, version;
+    for (struct slice rest = transform->source.bytes, line, version;
          slice_next(&rest, '\n', &line);) {
         if (slice_next_word(&line, &version))
-            add_version(derivation, version);
-        source_advance(&derivation->source, rest);
+            add_version(transform, version);
+        source_advance(&transform->source, rest);
     }
-    return catalog_finish(derivation, 0);
+    return catalog_finish(transform, 0);
 }
 
-int go_catalogue_info(struct derivation *derivation, struct error *error)
+int go_build_info_catalog(struct transform *transform, struct error *error)
 {
     CLEANUP(json_release)
-    json_t *info = json_parse(slice_head(derivation->source.whole, INFO_MAX), NULL);
+    json_t *info = json_parse(slice_head(transform->source.bytes, INFO_MAX), NULL);
 
-    add_version(derivation, slice_of(json_text(info, "Version")));
-    return catalog_finish(derivation,
-                          derivation->writer.offset > 0
+    add_version(transform, slice_of(json_text(info, "Version")));
+    return catalog_finish(transform,
+                          transform->writer.offset > 0
                               ? 0
                               : FAIL(error, -EBADMSG, "what it says of the version names none"));
 }
 
-int go_render_list(struct view *view, struct error *error)
+int go_render_list(struct index_view *view, struct error *error)
 {
-    struct item item;
+    struct catalog_item item;
 
     (void)error;
-    for (struct slice rest = keyed_records(view->catalog.whole);
-         sink_drain(&view->derivation.out) && view_next(view, &rest, &item);)
-        buffer_format(&view->derivation.out.text, "%.*s\n", SLICE_ARGS(item.key));
+    for (struct slice rest = keyed_records(view->catalog.bytes);
+         sink_drain(&view->transform.out) && view_next(view, &rest, &item);)
+        buffer_format(&view->transform.out.text, "%.*s\n", SLICE_ARGS(item.key));
     return 0;
 }
 
 /* An "h1" hash covers one line for each file, sorted by name: HEX, two spaces, NAME. */
-int go_measure_mod(int file, struct checksums *sums)
+int go_digest_mod(int file, struct checksums *sums)
 {
     char line[128];
 
@@ -110,19 +110,19 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(const char *const *)a + skipped, *(const char *const *)b + skipped);
 }
 
-int go_measure_zip(int file, struct checksums *sums)
+int go_digest_zip(int file, struct checksums *sums)
 {
     CLEANUP(hasher_free) struct hasher *hasher = hasher_new();
-    CLEANUP(buffer_free) struct buffer lines = BUFFER_UP_TO(LINES_MAX), order = lines;
+    CLEANUP(buffer_free) struct buffer lines = BUFFER_UP_TO(LINES_MAX), pointers = lines;
     int status = hasher ? list_files(file, hasher, &lines) : -ENOMEM;
 
     for (struct slice rest = buffer_slice(&lines), line; slice_next(&rest, '\0', &line);)
-        buffer_add(&order, SLICE_OF_OBJECT(line.data));
-    if (status < 0 || order.failed || !order.storage)
+        buffer_add(&pointers, SLICE_OF_OBJECT(line.data));
+    if (status < 0 || pointers.failed || !pointers.storage)
         return -EBADMSG;
 
-    const char **sorted = (void *)order.storage;
-    const size_t count = buffer_size(&order) / sizeof(*sorted);
+    const char **sorted = (void *)pointers.storage;
+    const size_t count = buffer_size(&pointers) / sizeof(*sorted);
     qsort(sorted, count, sizeof(*sorted), compare_names);
     for (size_t i = 0; i < count; i++) {
         hasher_add(hasher, slice_of(sorted[i]));

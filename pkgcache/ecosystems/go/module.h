@@ -3,12 +3,12 @@
 
 #include "pkgcache/index/view.h"
 
-deriver go_catalogue_list, go_catalogue_info;
-renderer go_render_list;
+transform_function go_build_list_catalog, go_build_info_catalog;
+view_renderer go_render_list;
 
 /* These add the "h1" hash that go.sum uses, for a module's zip and for a go.mod. */
-MUST_CHECK int go_measure_zip(int file, struct checksums *sums);
-MUST_CHECK int go_measure_mod(int file, struct checksums *sums);
+MUST_CHECK int go_digest_zip(int file, struct checksums *sums);
+MUST_CHECK int go_digest_mod(int file, struct checksums *sums);
 
 /*
  * A proxy's paths write a capital as "!" and the small letter. These return false for invalid text.

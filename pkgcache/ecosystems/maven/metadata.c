@@ -19,9 +19,9 @@ enum {
  * The state of one pass over the XML. Cataloguing and rendering look for the same few elements, and
  * rendering copies all the bytes between them unchanged.
  */
-struct pass {
-    struct derivation *derivation;
-    struct view *view; /* NULL while cataloguing */
+struct maven_xml_pass {
+    struct transform *transform;
+    struct index_view *view; /* NULL while cataloguing */
     XML_Parser parser;
     unsigned depth;
     bool is_metadata;
@@ -29,22 +29,22 @@ struct pass {
     struct buffer text;   /* the latest element's text */
 };
 
-static struct slice find_last_shown(struct view *view, bool wants_release)
+static struct slice find_last_shown(struct index_view *view, bool wants_release)
 {
     struct slice last = {0};
-    struct item item;
+    struct catalog_item item;
 
-    for (struct slice rest = keyed_records(view->catalog.whole); view_next(view, &rest, &item);)
+    for (struct slice rest = keyed_records(view->catalog.bytes); view_next(view, &rest, &item);)
         if ((!wants_release || !slice_ends_with(item.key, "-SNAPSHOT")) &&
             (last.size == 0 || maven_compare(item.key, last) > 0))
             last = item.key;
     return last;
 }
 
-static void rewrite(struct pass *pass, const char *element, struct slice version)
+static void rewrite(struct maven_xml_pass *pass, const char *element, struct slice version)
 {
-    struct buffer *out = &pass->derivation->out.text;
-    struct item item;
+    struct buffer *out = &pass->transform->out.text;
+    struct catalog_item item;
 
     if (view_shows_key(pass->view, version, &item) || pass->start < pass->copied)
         return;
@@ -53,7 +53,7 @@ static void rewrite(struct pass *pass, const char *element, struct slice version
                                    ? SLICE("")
                                    : find_last_shown(pass->view, strcmp(element, "release") == 0);
     buffer_add(out,
-               slice_skip(slice_head(pass->derivation->source.whole, pass->start), pass->copied));
+               slice_skip(slice_head(pass->transform->source.bytes, pass->start), pass->copied));
     if (other.size > 0)
         buffer_format(out, "<%s>%.*s</%s>", element, SLICE_ARGS(other), element);
     pass->copied = (size_t)XML_GetCurrentByteIndex(pass->parser) +
@@ -62,7 +62,7 @@ static void rewrite(struct pass *pass, const char *element, struct slice version
 
 static void on_start(void *context, const char *name, const char **attributes)
 {
-    struct pass *pass = context;
+    struct maven_xml_pass *pass = context;
 
     (void)attributes;
     pass->is_metadata |= pass->depth == 0 && strcmp(name, "metadata") == 0;
@@ -74,24 +74,24 @@ static void on_start(void *context, const char *name, const char **attributes)
 
 static void on_text(void *context, const char *data, int size)
 {
-    buffer_add(&((struct pass *)context)->text, (struct slice){data, (size_t)size});
+    buffer_add(&((struct maven_xml_pass *)context)->text, (struct slice){data, (size_t)size});
 }
 
 static void on_end(void *context, const char *name)
 {
-    struct pass *pass = context;
+    struct maven_xml_pass *pass = context;
     const struct slice version = slice_trim(buffer_slice(&pass->text));
     const bool is_listed = pass->depth == 4 && strcmp(name, "version") == 0;
     const bool is_choice =
         pass->depth == 3 && (strcmp(name, "latest") == 0 || strcmp(name, "release") == 0);
     const struct package package = {
-        .part = PART_MENTION, .name = slice_of(pass->derivation->name), .version = version};
+        .part = PART_MENTION, .name = slice_of(pass->transform->name), .version = version};
 
     pass->depth--;
     if (pass->view && version.size > 0 && (is_listed || is_choice))
         rewrite(pass, name, version);
     else if (!pass->view && is_listed)
-        catalog_add(pass->derivation, &(struct item){version, .package = package}, true);
+        catalog_add(pass->transform, &(struct catalog_item){version, .package = package}, true);
     buffer_clear(&pass->text);
 }
 
@@ -99,12 +99,12 @@ static void refuse_doctype(void *context, const char *name, const char *system, 
                            int has_subset)
 {
     (void)name, (void)system, (void)public, (void)has_subset;
-    XML_StopParser(((struct pass *)context)->parser, false);
+    XML_StopParser(((struct maven_xml_pass *)context)->parser, false);
 }
 
-static int run(struct pass *pass, struct error *error)
+static int parse(struct maven_xml_pass *pass, struct error *error)
 {
-    const struct slice whole = pass->derivation->source.whole;
+    const struct slice xml = pass->transform->source.bytes;
     char storage[KIB];
 
     if (!(pass->parser = XML_ParserCreate(NULL)))
@@ -115,9 +115,8 @@ static int run(struct pass *pass, struct error *error)
     XML_SetCharacterDataHandler(pass->parser, on_text);
     XML_SetStartDoctypeDeclHandler(pass->parser, refuse_doctype);
 
-    const bool is_read =
-        whole.size <= METADATA_MAX &&
-        XML_Parse(pass->parser, whole.data, (int)whole.size, true) == XML_STATUS_OK;
+    const bool is_read = xml.size <= METADATA_MAX &&
+                         XML_Parse(pass->parser, xml.data, (int)xml.size, true) == XML_STATUS_OK;
     XML_ParserFree(pass->parser);
     pass->text = (struct buffer){0};
     return is_read && pass->is_metadata
@@ -125,16 +124,17 @@ static int run(struct pass *pass, struct error *error)
                : FAIL(error, -EBADMSG, "the index is too large, or not Maven's metadata");
 }
 
-int maven_catalogue(struct derivation *derivation, struct error *error)
+int maven_build_catalog(struct transform *transform, struct error *error)
 {
-    return catalog_finish(derivation, run(&(struct pass){.derivation = derivation}, error));
+    return catalog_finish(transform,
+                          parse(&(struct maven_xml_pass){.transform = transform}, error));
 }
 
-int maven_render(struct view *view, struct error *error)
+int maven_render(struct index_view *view, struct error *error)
 {
-    struct pass pass = {&view->derivation, .view = view};
-    int status = run(&pass, error);
+    struct maven_xml_pass pass = {&view->transform, .view = view};
+    int status = parse(&pass, error);
 
-    buffer_add(&view->derivation.out.text, slice_skip(view->derivation.source.whole, pass.copied));
+    buffer_add(&view->transform.out.text, slice_skip(view->transform.source.bytes, pass.copied));
     return status;
 }

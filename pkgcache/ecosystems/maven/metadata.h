@@ -3,5 +3,5 @@
 
 #include "pkgcache/index/view.h"
 
-deriver maven_catalogue;
-renderer maven_render;
+transform_function maven_build_catalog;
+view_renderer maven_render;

@@ -7,63 +7,65 @@
 
 #define JSON "application/json"
 
-static const struct index_format format = {"npm", npm_catalogue, {JSON, .may_compress = true}};
+static const struct index_format format = {"npm", npm_build_catalog, {JSON, .may_compress = true}};
 
 static struct slice take_name(struct slice *rest)
 {
-    const struct slice whole = *rest;
+    const struct slice path = *rest;
     struct slice part = {0};
 
     slice_next(rest, '/', &part);
     if (slice_starts_with(part, "@") && !slice_next(rest, '/', &part))
         return SLICE("");
-    return strchr("-._", whole.data[0]) || slice_contains(part, "@")
+    return strchr("-._", path.data[0]) || slice_contains(part, "@")
                ? SLICE("")
-               : slice_head(whole, (size_t)(part.data - whole.data) + part.size);
+               : slice_head(path, (size_t)(part.data - path.data) + part.size);
 }
 
-static void find_index(const struct wanted *wanted, struct slice name, struct index *index)
+static void find_index(const struct request_run *run, struct slice name,
+                       struct package_index *index)
 {
     const struct slice short_name = npm_short_name(name);
 
     index->format = &format;
     index->name = name;
-    index->files = request_locate(wanted, "%.*s/-/", SLICE_ARGS(name));
-    TEXT_FORMAT(index->location.key, "%s %s/%.*s%s%.*s", wanted->registry->name, wanted->root->url,
+    index->files = request_locate(run, "%.*s/-/", SLICE_ARGS(name));
+    TEXT_FORMAT(index->location.key, "%s %s/%.*s%s%.*s", run->registry->name, run->root->url,
                 (int)(name.size - MIN(name.size, short_name.size + 1)), name.data,
                 name.size > short_name.size ? "%2f" : "", SLICE_ARGS(short_name));
 }
 
-static int complete(const struct wanted *wanted, const struct index *index, const struct item *item,
-                    struct artifact *artifact)
+static int complete(const struct request_run *run, const struct package_index *index,
+                    const struct catalog_item *item, struct package_artifact *artifact)
 {
-    (void)wanted, (void)index;
+    (void)run, (void)index;
     artifact->more_kinds = CHECKSUM_BIT(SHA1) | CHECKSUM_BIT(SHA512);
     TEXT_COPY(artifact->url, item->url);
     return 0;
 }
 
-static int serve_tarball(struct wanted *wanted, struct slice name, struct slice version)
+static int serve_tarball(struct request_run *run, struct slice name, struct slice version)
 {
-    CLEANUP(index_close) struct index index = {0};
+    CLEANUP(index_close) struct package_index index = {0};
 
-    request_name_version(wanted, name, version);
+    request_name_version(run, name, version);
 
-    int status = request_choose_registry(wanted, name);
+    int status = request_choose_registry(run, name);
     if (status == 0)
-        status = request_admit_name(wanted, name);
+        status = request_admit_name(run, name);
     if (status < 0)
         return status;
-    find_index(wanted, name, &index);
-    return request_serve_listed(wanted, &index, version, "", complete);
+    find_index(run, name, &index);
+    return request_serve_listed(run, &index, version, "", complete);
 }
 
-static int serve_manifest(const struct wanted *wanted, struct index *index, struct slice asked)
+static int serve_manifest(const struct request_run *run, struct package_index *index,
+                          struct slice asked)
 {
     static const struct view_format manifest = {"npm-manifest", JSON, npm_render_manifest};
-    struct object view;
-    struct item item;
-    int status = index_open(index, wanted, FRESH_ENOUGH);
+    struct store_object view;
+    struct catalog_item item;
+    int status = index_open(index, run, FRESHNESS_UNEXPIRED);
     bool is_found = catalog_find(index->mapping, asked, &item);
 
     if (status < 0)
@@ -72,14 +74,14 @@ static int serve_manifest(const struct wanted *wanted, struct index *index, stru
          !is_found && catalog_next(&rest, &item);)
         is_found = npm_has_tag(&item, asked);
     if (!is_found)
-        return request_refuse(wanted, REASON_NOT_IN_REGISTRY, NULL);
+        return request_refuse(run, REASON_NOT_IN_REGISTRY, NULL);
     if (!slice_is(asked, "latest")) {
         asked = item.key;
-        status = request_admit(wanted, &item.package);
+        status = request_admit(run, &item.package);
     }
     if (status == 0)
-        status = request_need_view(wanted, index, &manifest, asked, SLICE(""), &view);
-    return status < 0 ? status : request_serve_object(wanted, &view, JSON);
+        status = request_need_view(run, index, &manifest, asked, SLICE(""), &view);
+    return status < 0 ? status : request_serve_object(run, &view, JSON);
 }
 
 /* Returns the version in a file name of the form SHORT_NAME-VERSION.tgz, or an empty slice. */
@@ -94,35 +96,35 @@ static struct slice version_in(struct slice file, struct slice name)
                : SLICE("");
 }
 
-static int serve(struct wanted *wanted)
+static int serve(struct request_run *run)
 {
     static const struct view_format packument = {"npm-packument", JSON, npm_render_packument};
-    CLEANUP(index_close) struct index index = {0};
-    struct slice rest = wanted->path;
+    CLEANUP(index_close) struct package_index index = {0};
+    struct slice rest = run->path;
     const struct slice name = take_name(&rest), version = version_in(path_base(rest), name);
 
     if (name.size > 0 && slice_starts_with(rest, "-/") && version.size > 0)
-        return serve_tarball(wanted, name, version);
+        return serve_tarball(run, name, version);
     if (name.size == 0 || slice_contains(rest, "/"))
-        return request_refuse_path(wanted);
+        return request_refuse_path(run);
 
-    int status = request_choose_registry(wanted, name);
-    if (status == 0 && !wanted->hides_refusals)
-        status = request_admit_name(wanted, name);
+    int status = request_choose_registry(run, name);
+    if (status == 0 && !run->hides_refusals)
+        status = request_admit_name(run, name);
     if (status < 0)
         return status;
-    find_index(wanted, name, &index);
-    return rest.size > 0 ? serve_manifest(wanted, &index, rest)
-                         : request_serve_view(wanted, &index, &packument);
+    find_index(run, name, &index);
+    return rest.size > 0 ? serve_manifest(run, &index, rest)
+                         : request_serve_view(run, &index, &packument);
 }
 
-static int warm(struct wanted *wanted, const struct pin *pin)
+static int warm(struct request_run *run, const struct pin *pin)
 {
     struct slice rest = pin->name;
 
     return slice_equal(take_name(&rest), pin->name) && package_path_is_valid(pin->name)
-               ? serve_tarball(wanted, pin->name, pin->version)
-               : request_refuse_path(wanted);
+               ? serve_tarball(run, pin->name, pin->version)
+               : request_refuse_path(run);
 }
 
-const struct ecosystem_calls npm_handler = {.serve = serve, .warm = warm};
+const struct ecosystem_handler npm_handler = {.serve = serve, .warm = warm};

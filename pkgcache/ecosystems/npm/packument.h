@@ -6,13 +6,13 @@
 
 #include "pkgcache/index/view.h"
 
-deriver npm_catalogue;
+transform_function npm_build_catalog;
 
 /*
  * npm_render_manifest() writes the one version that the view's `detail` names, which may be
  * "latest".
  */
-renderer npm_render_packument, npm_render_manifest;
+view_renderer npm_render_packument, npm_render_manifest;
 
 /* Returns the name without its scope. */
 static inline struct slice npm_short_name(struct slice name)
@@ -21,4 +21,4 @@ static inline struct slice npm_short_name(struct slice name)
     return name;
 }
 
-bool npm_has_tag(const struct item *item, struct slice tag);
+bool npm_has_tag(const struct catalog_item *item, struct slice tag);

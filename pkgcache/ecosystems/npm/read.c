@@ -11,7 +11,7 @@ enum {
 };
 
 /* Times and tags may come before or after the versions, so the items are assembled at the end. */
-struct reading {
+struct packument_reader {
     json_t *times, *tags; /* keyed by version */
     struct buffer versions;
     bool is_packument;
@@ -19,79 +19,80 @@ struct reading {
     struct checksums checksums;
 };
 
-static void note_time(struct reading *reading, struct slice version, struct slice text)
+static void note_time(struct packument_reader *reader, struct slice version, struct slice text)
 {
     uint64_t time_us;
 
     if (package_version_is_valid(version) && timestamp_parse(text, &time_us) == 0 &&
-        json_object_size(reading->times) < VIEW_VERSIONS_MAX)
-        json_object_setn_new(reading->times, version.data, version.size,
+        json_object_size(reader->times) < VIEW_VERSIONS_MAX)
+        json_object_setn_new(reader->times, version.data, version.size,
                              json_integer((json_int_t)time_us));
 }
 
-static void note_tag(struct reading *reading, struct slice tag, struct slice version)
+static void note_tag(struct packument_reader *reader, struct slice tag, struct slice version)
 {
     const struct slice others =
-        json_slice(json_object_getn(reading->tags, version.data, version.size));
+        json_slice(json_object_getn(reader->tags, version.data, version.size));
 
     if (package_version_is_valid(version) && slice_is_alphanumeric_or(tag, "._-") &&
-        others.size < TAGS_SIZE_MAX && json_object_size(reading->tags) < TAGGED_VERSIONS_MAX)
-        json_object_setn_new(reading->tags, version.data, version.size,
+        others.size < TAGS_SIZE_MAX && json_object_size(reader->tags) < TAGGED_VERSIONS_MAX)
+        json_object_setn_new(reader->tags, version.data, version.size,
                              json_sprintf("%.*s%.*s ", SLICE_ARGS(others), SLICE_ARGS(tag)));
 }
 
-static bool visit(void *context, struct step *step)
+static bool visit(void *context, struct json_step *step)
 {
-    struct reading *reading = context;
+    struct packument_reader *reader = context;
 
-    reading->is_packument |= step_is_at(step, "versions") || step_is_at(step, "time");
-    if (step_is_at(step, "time *")) {
-        note_time(reading, step->keys[1], step->text);
-    } else if (step_is_at(step, "dist-tags *")) {
-        note_tag(reading, step->keys[1], step->text);
-    } else if (step_is_at(step, "versions * dist tarball")) {
-        TEXT_COPY(reading->url, step->text);
-    } else if (step_is_at(step, "versions * dist shasum")) {
-        checksums_add(&reading->checksums, CHECKSUM_SHA1, step->text);
-    } else if (step_is_at(step, "versions * dist integrity")) {
+    reader->is_packument |= json_step_is_at(step, "versions") || json_step_is_at(step, "time");
+    if (json_step_is_at(step, "time *")) {
+        note_time(reader, step->keys[1], step->text);
+    } else if (json_step_is_at(step, "dist-tags *")) {
+        note_tag(reader, step->keys[1], step->text);
+    } else if (json_step_is_at(step, "versions * dist tarball")) {
+        TEXT_COPY(reader->url, step->text);
+    } else if (json_step_is_at(step, "versions * dist shasum")) {
+        checksums_add(&reader->checksums, CHECKSUM_SHA1, step->text);
+    } else if (json_step_is_at(step, "versions * dist integrity")) {
         for (struct slice rest = step->text, word; slice_next_word(&rest, &word);)
-            checksums_add_named(&reading->checksums, word);
-    } else if (step_is_at(step, "versions *") && step->kind == STEP_CLOSE) {
-        buffer_add_prefixed(&reading->versions, step->keys[1], 2);
-        buffer_add_prefixed(&reading->versions, slice_of(reading->url), 2);
-        reading->checksums.kinds &= ~CHECKSUM_BIT(GO);
-        checksums_pack(&reading->checksums, &reading->versions);
-        reading->url[0] = '\0';
-        reading->checksums.kinds = 0;
+            checksums_add_named(&reader->checksums, word);
+    } else if (json_step_is_at(step, "versions *") && step->kind == STEP_CLOSE) {
+        buffer_add_prefixed(&reader->versions, step->keys[1], 2);
+        buffer_add_prefixed(&reader->versions, slice_of(reader->url), 2);
+        reader->checksums.kinds &= ~CHECKSUM_BIT(GO);
+        checksums_pack(&reader->checksums, &reader->versions);
+        reader->url[0] = '\0';
+        reader->checksums.kinds = 0;
     }
     return step->depth != 3 || slice_is(step->keys[2], "dist");
 }
 
-int npm_catalogue(struct derivation *derivation, struct error *error)
+int npm_build_catalog(struct transform *transform, struct error *error)
 {
     CLEANUP(json_release) json_t *times = json_object(), *tags = json_object();
-    struct reading reading = {times, tags, .versions = BUFFER_UP_TO(VERSIONS_SIZE_MAX)};
-    int status = walk_json(&derivation->source, &(struct walk){visit, .context = &reading}, error);
+    struct packument_reader reader = {times, tags, .versions = BUFFER_UP_TO(VERSIONS_SIZE_MAX)};
+    int status =
+        json_walk_run(&transform->source, &(struct json_walk){visit, .context = &reader}, error);
 
-    if (status == 0 && (!reading.is_packument || reading.versions.failed))
+    if (status == 0 && (!reader.is_packument || reader.versions.failed))
         status = FAIL(error, -EBADMSG, "the index lists no versions, or too many");
-    for (struct cursor rest = cursor_over(buffer_slice(&reading.versions));
+    for (struct cursor rest = cursor_over(buffer_slice(&reader.versions));
          status == 0 && cursor_more(&rest);) {
         const struct slice version = cursor_prefixed(&rest, 2);
-        struct item item = {version,
-                            cursor_prefixed(&rest, 2),
-                            json_slice(json_object_getn(tags, version.data, version.size)),
-                            {.name = slice_of(derivation->name), .version = version}};
+        struct catalog_item item = {version,
+                                    cursor_prefixed(&rest, 2),
+                                    json_slice(json_object_getn(tags, version.data, version.size)),
+                                    {.name = slice_of(transform->name), .version = version}};
         checksums_unpack(&rest, &item.package.checksums);
         item.package.published_us =
             (uint64_t)json_integer_value(json_object_getn(times, version.data, version.size));
-        catalog_add(derivation, &item, false);
+        catalog_add(transform, &item, false);
     }
-    buffer_free(&reading.versions);
-    return catalog_finish(derivation, status);
+    buffer_free(&reader.versions);
+    return catalog_finish(transform, status);
 }
 
-bool npm_has_tag(const struct item *item, struct slice tag)
+bool npm_has_tag(const struct catalog_item *item, struct slice tag)
 {
     for (struct slice rest = item->extra, word; slice_next_word(&rest, &word);)
         if (slice_equal(word, tag))

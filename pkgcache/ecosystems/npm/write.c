@@ -5,8 +5,8 @@ enum {
     RESTRICTIONS_MAX = 1000
 };
 
-struct writing {
-    struct view *view;
+struct packument_writer {
+    struct index_view *view;
     /* the version for the "latest" tag; empty if there is none to substitute */
     struct slice latest;
     struct slice only;  /* the single version to write; empty to write all */
@@ -23,15 +23,15 @@ static bool is_prerelease(struct slice version)
  * Returns the version tagged "latest" or, if that is hidden, the highest shown release below it.
  * Higher versions are not chosen, because the publisher has not promoted them.
  */
-static struct slice find_latest(struct view *view)
+static struct slice find_latest(struct index_view *view)
 {
     struct slice tagged = {0}, best = {0};
-    struct item item;
+    struct catalog_item item;
 
-    for (struct slice rest = keyed_records(view->catalog.whole); catalog_next(&rest, &item);)
+    for (struct slice rest = keyed_records(view->catalog.bytes); catalog_next(&rest, &item);)
         if (npm_has_tag(&item, SLICE("latest")))
             tagged = item.key;
-    for (struct slice rest = keyed_records(view->catalog.whole); view_next(view, &rest, &item);)
+    for (struct slice rest = keyed_records(view->catalog.bytes); view_next(view, &rest, &item);)
         if ((slice_equal(item.key, tagged) || !is_prerelease(item.key)) &&
             semver_compare(item.key, tagged) <= 0 &&
             (best.size == 0 || semver_compare(item.key, best) > 0))
@@ -43,16 +43,16 @@ static struct slice find_latest(struct view *view)
  * Points a tarball's URL at the cache. A URL that already leads there is kept, so that lockfiles do
  * not change.
  */
-static void relink(struct writing *writing, struct step *step)
+static void relink(struct packument_writer *writer, struct json_step *step)
 {
-    const char *name = writing->view->derivation.name;
-    struct buffer *url = &writing->text;
+    const char *name = writer->view->transform.name;
+    struct buffer *url = &writer->text;
     char file[PACKAGE_NAME_MAX + PACKAGE_VERSION_MAX + 8];
 
     TEXT_FORMAT(file, "/%.*s-%.*s.tgz", SLICE_ARGS(npm_short_name(slice_of(name))),
                 SLICE_ARGS(step->keys[1]));
     buffer_clear(url);
-    buffer_format(url, "%s/%s/-", writing->view->base, name);
+    buffer_format(url, "%s/%s/-", writer->view->base, name);
     if (url->failed ||
         (slice_starts_with(step->text, buffer_text(url)) && slice_ends_with(step->text, file)))
         return;
@@ -61,23 +61,23 @@ static void relink(struct writing *writing, struct step *step)
 }
 
 /* Adds "policyRestrictions", which npm prints when only a hidden version satisfies a dependency. */
-static void explain(struct writing *writing, struct step *step)
+static void explain(struct packument_writer *writer, struct json_step *step)
 {
-    struct view *view = writing->view;
-    struct buffer *out = &writing->text;
+    struct index_view *view = writer->view;
+    struct buffer *out = &writer->text;
     size_t count = 0;
-    struct item item;
+    struct catalog_item item;
 
     if (!view_explain(view)[0])
         return;
     buffer_clear(out);
     buffer_format(out, "\"policyRestrictions\":{\"message\":\"Postern: %s\",\"versions\":{",
                   view_explain(view));
-    for (struct slice rest = keyed_records(view->catalog.whole);
+    for (struct slice rest = keyed_records(view->catalog.bytes);
          count < RESTRICTIONS_MAX && catalog_next(&rest, &item);)
         if (!view_shows(view, &item))
             buffer_format(out, "%s\"%.*s\":{\"name\":\"%s\",\"version\":\"%.*s\"}",
-                          count++ ? "," : "", SLICE_ARGS(item.key), view->derivation.name,
+                          count++ ? "," : "", SLICE_ARGS(item.key), view->transform.name,
                           SLICE_ARGS(item.key));
     buffer_add_text(out, "}}");
     step->text = out->failed ? SLICE("") : buffer_slice(out);
@@ -87,73 +87,73 @@ static void explain(struct writing *writing, struct step *step)
  * Marks a denied version as deprecated. Yarn prints that notice, but not a refused download's
  * reason.
  */
-static void deprecate(struct writing *writing, struct step *step)
+static void deprecate(struct packument_writer *writer, struct json_step *step)
 {
-    const enum reason reason = view_refuses_key(writing->view, step->keys[1]);
+    const enum reason reason = view_refuses_key(writer->view, step->keys[1]);
 
     if (reason == REASON_NONE)
         return;
-    buffer_clear(&writing->text);
-    buffer_format(&writing->text, "\"deprecated\":\"Postern refuses it (%s): %s\"",
+    buffer_clear(&writer->text);
+    buffer_format(&writer->text, "\"deprecated\":\"Postern refuses it (%s): %s\"",
                   reason_describe(reason)->code, reason_describe(reason)->meaning);
-    step->text = buffer_slice(&writing->text);
+    step->text = buffer_slice(&writer->text);
 }
 
-static bool visit(void *context, struct step *step)
+static bool visit(void *context, struct json_step *step)
 {
-    struct writing *writing = context;
-    struct view *view = writing->view;
-    struct item item;
+    struct packument_writer *writer = context;
+    struct index_view *view = writer->view;
+    struct catalog_item item;
 
-    if (step_is_at(step, "versions * dist tarball") && step->kind == STEP_STRING)
-        relink(writing, step);
+    if (json_step_is_at(step, "versions * dist tarball") && step->kind == STEP_STRING)
+        relink(writer, step);
     if (step->depth == 0 && step->kind == STEP_CLOSE)
-        explain(writing, step);
-    if (step_is_at(step, "versions *") && step->kind == STEP_CLOSE)
-        deprecate(writing, step);
-    if (step_is_at(step, "versions * deprecated") && step->kind != STEP_CLOSE)
+        explain(writer, step);
+    if (json_step_is_at(step, "versions *") && step->kind == STEP_CLOSE)
+        deprecate(writer, step);
+    if (json_step_is_at(step, "versions * deprecated") && step->kind != STEP_CLOSE)
         return view_refuses_key(view, step->keys[1]) == REASON_NONE;
     if (step->depth == 0 || step->depth > 2 || step->kind == STEP_CLOSE)
         return true;
-    if (writing->only.size > 0)
+    if (writer->only.size > 0)
         return slice_is(step->keys[0], "versions") &&
-               (step->depth == 1 || slice_equal(step->keys[1], writing->only));
-    if (step_is_at(step, "dist-tags latest") && step->kind == STEP_STRING &&
-        writing->latest.size > 0)
-        step->text = writing->latest;
-    if (step_is_at(step, "dist-tags *"))
+               (step->depth == 1 || slice_equal(step->keys[1], writer->only));
+    if (json_step_is_at(step, "dist-tags latest") && step->kind == STEP_STRING &&
+        writer->latest.size > 0)
+        step->text = writer->latest;
+    if (json_step_is_at(step, "dist-tags *"))
         return view_shows_key(view, step->text, &item);
-    if (step_is_at(step, "versions *"))
+    if (json_step_is_at(step, "versions *"))
         return view_shows_key(view, step->keys[1], &item);
-    if (step_is_at(step, "time *"))
-        return !catalog_find(view->catalog.whole, step->keys[1], &item) || view_shows(view, &item);
-    return !step_is_at(step, "policyRestrictions") || !view_explain(view)[0];
+    if (json_step_is_at(step, "time *"))
+        return !catalog_find(view->catalog.bytes, step->keys[1], &item) || view_shows(view, &item);
+    return !json_step_is_at(step, "policyRestrictions") || !view_explain(view)[0];
 }
 
-static int render(struct writing writing, struct error *error)
+static int render(struct packument_writer writer, struct error *error)
 {
-    struct derivation *derivation = &writing.view->derivation;
+    struct transform *transform = &writer.view->transform;
 
-    writing.text = BUFFER_UP_TO(MIB);
+    writer.text = BUFFER_UP_TO(MIB);
 
-    int status = walk_json(
-        &derivation->source,
-        &(struct walk){visit, &writing, false, &derivation->out, writing.only.size > 0 ? 2 : 0},
+    int status = json_walk_run(
+        &transform->source,
+        &(struct json_walk){visit, &writer, false, &transform->out, writer.only.size > 0 ? 2 : 0},
         error);
-    buffer_free(&writing.text);
+    buffer_free(&writer.text);
     return status;
 }
 
-int npm_render_packument(struct view *view, struct error *error)
+int npm_render_packument(struct index_view *view, struct error *error)
 {
-    return render((struct writing){view, .latest = find_latest(view)}, error);
+    return render((struct packument_writer){view, .latest = find_latest(view)}, error);
 }
 
-int npm_render_manifest(struct view *view, struct error *error)
+int npm_render_manifest(struct index_view *view, struct error *error)
 {
     const struct slice version =
         strcmp(view->detail, "latest") == 0 ? find_latest(view) : slice_of(view->detail);
 
-    return version.size > 0 ? render((struct writing){view, .only = version}, error)
+    return version.size > 0 ? render((struct packument_writer){view, .only = version}, error)
                             : FAIL(error, -ENOENT, "no version that passes can be its latest");
 }

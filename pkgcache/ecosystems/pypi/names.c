@@ -39,13 +39,13 @@ bool pypi_next_project(struct slice *project)
 
 struct slice pypi_version_in(struct slice file, struct slice project)
 {
-    const struct package_name wanted = ecosystem_normalise(ECOSYSTEM_PYPI, project);
+    const struct package_name expected = ecosystem_normalise(ECOSYSTEM_PYPI, project);
     struct slice stem = file;
 
     for (struct slice rest = strip_ending(&stem) ? stem : SLICE("");
          slice_cut(rest, '-', NULL, &rest);) {
         const struct slice name = slice_head(stem, stem.size - rest.size - 1);
-        if (strcmp(ecosystem_normalise(ECOSYSTEM_PYPI, name).text, wanted.text) != 0)
+        if (strcmp(ecosystem_normalise(ECOSYSTEM_PYPI, name).text, expected.text) != 0)
             continue;
         if (has_tags(file))
             slice_cut(rest, '-', &rest, NULL);
@@ -57,15 +57,15 @@ struct slice pypi_version_in(struct slice file, struct slice project)
 bool pypi_resolve(struct slice page, struct slice link, char *out, size_t size)
 {
     CURLU *url = curl_url();
-    char text[2 * URL_MAX], *whole = NULL;
+    char text[2 * URL_MAX], *absolute = NULL;
 
     slice_cut(link, '#', &link, NULL);
 
     bool is_resolved = url && TEXT_COPY(text, page) && !curl_url_set(url, CURLUPART_URL, text, 0) &&
                        TEXT_COPY(text, link) && !curl_url_set(url, CURLUPART_URL, text, 0) &&
-                       !curl_url_get(url, CURLUPART_URL, &whole, 0) &&
-                       text_copy(out, size, slice_of(whole));
-    curl_free(whole);
+                       !curl_url_get(url, CURLUPART_URL, &absolute, 0) &&
+                       text_copy(out, size, slice_of(absolute));
+    curl_free(absolute);
     curl_url_cleanup(url);
     return is_resolved;
 }

@@ -14,10 +14,10 @@ struct pypi_extra {
     struct checksums metadata;
 };
 
-deriver pypi_catalogue;
-renderer pypi_render_json, pypi_render_html;
+transform_function pypi_build_catalog;
+view_renderer pypi_render_json, pypi_render_html;
 
-struct pypi_extra pypi_extra_of(const struct item *item);
+struct pypi_extra pypi_extra_of(const struct catalog_item *item);
 
 bool pypi_is_file_name(struct slice name);
 

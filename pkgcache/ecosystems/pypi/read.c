@@ -3,10 +3,10 @@
 #include "pkgcache/index/json_walk.h"
 
 /* The state of reading a page. `file` collects the fields of the current entry. */
-struct listing {
-    struct derivation *derivation;
+struct pypi_page_reader {
+    struct transform *transform;
     bool is_page;
-    struct listed_file {
+    struct pypi_listed_file {
         char name[PACKAGE_NAME_MAX], url[ITEM_URL_MAX + 2];
         char requires_python[256], upload_time[48], yank_reason[512];
         bool is_yanked, has_metadata;
@@ -15,13 +15,13 @@ struct listing {
     } file;
 };
 
-static void add_file(struct listing *listing)
+static void add_file(struct pypi_page_reader *reader)
 {
-    const struct listed_file *file = &listing->file;
-    const struct slice project = slice_of(listing->derivation->name);
+    const struct pypi_listed_file *file = &reader->file;
+    const struct slice project = slice_of(reader->transform->name);
     char storage[sizeof(*file)];
     struct buffer extra = BUFFER_IN(storage);
-    struct item item = {
+    struct catalog_item item = {
         .key = slice_of(file->name),
         .url = slice_of(file->url),
         .package = {.name = project,
@@ -40,11 +40,11 @@ static void add_file(struct listing *listing)
     checksums_pack(&file->metadata, &extra);
     item.extra = buffer_slice(&extra);
     if (!strchr(file->name, '/'))
-        catalog_add(listing->derivation, &item, false);
-    memset(&listing->file, 0, sizeof(listing->file));
+        catalog_add(reader->transform, &item, false);
+    memset(&reader->file, 0, sizeof(reader->file));
 }
 
-struct pypi_extra pypi_extra_of(const struct item *item)
+struct pypi_extra pypi_extra_of(const struct catalog_item *item)
 {
     struct cursor cursor = cursor_over(item->extra);
     struct pypi_extra extra = {.requires_python = cursor_prefixed(&cursor, 1)};
@@ -64,7 +64,7 @@ static bool names_metadata(struct slice key)
 }
 
 /* JSON and HTML use the same names for these fields, apart from HTML's "data-" prefix. */
-static void read_field(struct listed_file *file, struct slice key, struct slice text)
+static void read_field(struct pypi_listed_file *file, struct slice key, struct slice text)
 {
     if (slice_is(key, "requires-python"))
         text_copy_printable(file->requires_python, sizeof(file->requires_python), text);
@@ -79,17 +79,17 @@ static void read_field(struct listed_file *file, struct slice key, struct slice 
     }
 }
 
-static bool visit(void *context, struct step *step)
+static bool visit(void *context, struct json_step *step)
 {
-    struct listing *listing = context;
-    struct listed_file *file = &listing->file;
+    struct pypi_page_reader *reader = context;
+    struct pypi_listed_file *file = &reader->file;
     const struct slice key = step->keys[2], text = step->text;
 
-    listing->is_page |= step_is_at(step, "files");
+    reader->is_page |= json_step_is_at(step, "files");
     if (step->depth < 2 || !slice_is(step->keys[0], "files"))
         return true;
     if (step->depth == 2 && step->kind == STEP_CLOSE) {
-        add_file(listing);
+        add_file(reader);
     } else if (step->depth == 4 && checksum_find_kind(step->keys[3]) >= 0) {
         if (names_metadata(key) || slice_is(key, "hashes"))
             checksums_add(names_metadata(key) ? &file->metadata : &file->checksums,
@@ -102,7 +102,7 @@ static bool visit(void *context, struct step *step)
         TEXT_COPY(file->url, text);
     } else if (slice_is(key, "size")) {
         ignore_result(slice_to_number(text, 10, INT64_MAX, &file->size));
-    } else if (step->kind != STEP_BARE || slice_is(text, "true")) {
+    } else if (step->kind != STEP_LITERAL || slice_is(text, "true")) {
         read_field(file, key, step->kind == STEP_STRING ? text : SLICE(""));
     }
     return true;
@@ -175,7 +175,7 @@ static bool take_attribute(struct slice *rest, struct slice *name, struct slice 
     return true;
 }
 
-static void read_link(struct listed_file *file, struct slice link)
+static void read_link(struct pypi_listed_file *file, struct slice link)
 {
     struct slice fragment = {0};
 
@@ -188,46 +188,47 @@ static void read_link(struct listed_file *file, struct slice link)
         file->name[0] = '\0';
 }
 
-static void read_anchor(struct listing *listing, struct slice *rest)
+static void read_anchor(struct pypi_page_reader *reader, struct slice *rest)
 {
     for (struct slice name, raw; take_attribute(rest, &name, &raw);) {
         char storage[ITEM_URL_MAX + 256];
         struct buffer value = BUFFER_IN(storage);
         unescape(raw, &value);
         if (slice_is_nocase(name, "href") && !value.failed)
-            read_link(&listing->file, buffer_slice(&value));
+            read_link(&reader->file, buffer_slice(&value));
         else if (slice_strip_prefix_nocase(&name, "data-"))
-            read_field(&listing->file, name, buffer_slice(&value));
+            read_field(&reader->file, name, buffer_slice(&value));
     }
-    add_file(listing);
+    add_file(reader);
 }
 
-static void read_html(struct listing *listing)
+static void read_html(struct pypi_page_reader *reader)
 {
-    struct source *source = &listing->derivation->source;
+    struct index_source *source = &reader->transform->source;
 
-    for (struct slice rest = slice_trim(source->whole); slice_cut(rest, '<', NULL, &rest);) {
-        listing->is_page = true;
+    for (struct slice rest = slice_trim(source->bytes); slice_cut(rest, '<', NULL, &rest);) {
+        reader->is_page = true;
         if (slice_starts_with(rest, "!--")) {
             const char *end = memmem(rest.data, rest.size, "-->", 3);
             rest = slice_skip(rest, end ? (size_t)(end - rest.data) : rest.size);
         } else if (slice_is_nocase(take_up_to(&rest, " \t\r\n>"), "a")) {
-            read_anchor(listing, &rest);
+            read_anchor(reader, &rest);
         }
         source_advance(source, rest);
     }
 }
 
-int pypi_catalogue(struct derivation *derivation, struct error *error)
+int pypi_build_catalog(struct transform *transform, struct error *error)
 {
-    struct listing listing = {.derivation = derivation};
+    struct pypi_page_reader reader = {.transform = transform};
     int status = 0;
 
-    if (slice_starts_with(slice_trim(derivation->source.whole), "{"))
-        status = walk_json(&derivation->source, &(struct walk){visit, .context = &listing}, error);
+    if (slice_starts_with(slice_trim(transform->source.bytes), "{"))
+        status = json_walk_run(&transform->source, &(struct json_walk){visit, .context = &reader},
+                               error);
     else
-        read_html(&listing);
-    if (status == 0 && !listing.is_page)
+        read_html(&reader);
+    if (status == 0 && !reader.is_page)
         status = FAIL(error, -EBADMSG, "the index is not a project's page");
-    return catalog_finish(derivation, status);
+    return catalog_finish(transform, status);
 }

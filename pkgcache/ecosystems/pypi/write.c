@@ -1,7 +1,7 @@
 #include "lib/base/json.h"
 #include "pkgcache/ecosystems/pypi/page.h"
 
-struct link {
+struct pypi_link {
     char url[2 * URL_MAX];
 };
 
@@ -9,10 +9,10 @@ struct link {
  * Returns the URL for a file. The index's own link is kept if it leads back to the cache, so that
  * lockfiles come out the same as without the gateway.
  */
-static struct link link_to(const struct view *view, const struct item *item)
+static struct pypi_link link_to(const struct index_view *view, const struct catalog_item *item)
 {
-    char path[sizeof(struct link)];
-    struct link link;
+    char path[sizeof(struct pypi_link)];
+    struct pypi_link link;
     struct buffer own = BUFFER_IN(link.url);
     struct slice name;
     struct url url;
@@ -25,7 +25,7 @@ static struct link link_to(const struct view *view, const struct item *item)
         package_path_is_valid(
             registry_match(&view->registry, &url.authority, slice_of(path)).below))
         return link;
-    buffer_format(&own, "%s/%s/", view->base, view->derivation.name);
+    buffer_format(&own, "%s/%s/", view->base, view->transform.name);
     url_encode(&own, item->key, "");
     INVARIANT(buffer_text(&own));
     return link;
@@ -54,10 +54,11 @@ static void add_hashes(struct buffer *out, const char *key, const struct checksu
     buffer_add_text(out, "}");
 }
 
-static void write_json_file(const struct view *view, const struct item *item, struct buffer *out)
+static void write_json_file(const struct index_view *view, const struct catalog_item *item,
+                            struct buffer *out)
 {
     const struct pypi_extra extra = pypi_extra_of(item);
-    const struct link link = link_to(view, item);
+    const struct pypi_link link = link_to(view, item);
 
     buffer_add_text(out, "{\"filename\":");
     buffer_add_json_string(out, item->key);
@@ -79,17 +80,17 @@ static void write_json_file(const struct view *view, const struct item *item, st
     buffer_add_text(out, "}");
 }
 
-int pypi_render_json(struct view *view, struct error *error)
+int pypi_render_json(struct index_view *view, struct error *error)
 {
     CLEANUP(json_release) json_t *versions = json_object();
-    struct sink *sink = &view->derivation.out;
+    struct index_sink *sink = &view->transform.out;
     const char *separator = "", *version;
     bool all_have_sizes = true;
-    struct item item;
+    struct catalog_item item;
     json_t *ignored;
 
-    buffer_format(&sink->text, "{\"name\":\"%s\",\"files\":[", view->derivation.name);
-    for (struct slice rest = keyed_records(view->catalog.whole);
+    buffer_format(&sink->text, "{\"name\":\"%s\",\"files\":[", view->transform.name);
+    for (struct slice rest = keyed_records(view->catalog.bytes);
          sink_drain(sink) && view_next(view, &rest, &item); separator = ",") {
         buffer_add_text(&sink->text, separator);
         write_json_file(view, &item, &sink->text);
@@ -137,12 +138,13 @@ static struct checksum_text name_hash(const struct checksums *sums)
     return text;
 }
 
-static void write_anchor(const struct view *view, const struct item *item, struct buffer *out)
+static void write_anchor(const struct index_view *view, const struct catalog_item *item,
+                         struct buffer *out)
 {
     const struct pypi_extra extra = pypi_extra_of(item);
     const struct checksum_text hash = name_hash(&item->package.checksums),
                                metadata = name_hash(&extra.metadata);
-    char href[sizeof(struct link) + sizeof(hash)];
+    char href[sizeof(struct pypi_link) + sizeof(hash)];
 
     TEXT_FORMAT(href, "%s%s%s", link_to(view, item).url, hash.text[0] ? "#" : "", hash.text);
     buffer_add_text(out, "<a");
@@ -159,17 +161,17 @@ static void write_anchor(const struct view *view, const struct item *item, struc
     buffer_format(out, ">%.*s</a><br>\n", SLICE_ARGS(item->key));
 }
 
-int pypi_render_html(struct view *view, struct error *error)
+int pypi_render_html(struct index_view *view, struct error *error)
 {
-    struct sink *sink = &view->derivation.out;
-    struct item item;
+    struct index_sink *sink = &view->transform.out;
+    struct catalog_item item;
 
     (void)error;
     buffer_format(&sink->text,
                   "<!DOCTYPE html>\n<html><head><meta name=\"pypi:repository-version\" "
                   "content=\"1.0\"><title>Links for %s</title></head><body>\n",
-                  view->derivation.name);
-    for (struct slice rest = keyed_records(view->catalog.whole);
+                  view->transform.name);
+    for (struct slice rest = keyed_records(view->catalog.bytes);
          sink_drain(sink) && view_next(view, &rest, &item);)
         write_anchor(view, &item, &sink->text);
     buffer_add_text(&sink->text, "</body></html>\n");

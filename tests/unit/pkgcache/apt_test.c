@@ -11,7 +11,7 @@ TEST(every_file_of_an_index_that_takes_many_reads_is_found)
 {
     CLEANUP(buffer_free) struct buffer index = BUFFER_UP_TO(16 * MIB), catalog = index;
     const unsigned count = 20000;
-    struct item item;
+    struct catalog_item item;
     char path[64];
 
     for (unsigned i = 0; i < count; i++)
@@ -20,7 +20,8 @@ TEST(every_file_of_an_index_that_takes_many_reads_is_found)
                       ".\nFilename: pool/%u.deb\n"
                       "Size: %u\nSHA256: " HASH "\n%s",
                       i, i, i, i + 1 < count ? "\n" : "");
-    assert_ok(derive_in_memory(apt_catalogue, ECOSYSTEM_APT, "", buffer_slice(&index), &catalog));
+    assert_ok(
+        transform_in_memory(apt_build_catalog, ECOSYSTEM_APT, "", buffer_slice(&index), &catalog));
     for (unsigned i = 0; i < count; i++) {
         TEXT_FORMAT(path, "pool/%u.deb", i);
         assert_true(catalog_find(buffer_slice(&catalog), slice_of(path), &item));
@@ -38,15 +39,15 @@ static void describe_item(struct slice path, struct buffer *out)
         "Package: weak\nVersion: 1\nFilename: pool/weak.deb\nSize: 1\nMD5sum: 00\n\n"
         "Package: up\nVersion: 1\nFilename: ../up.deb\nSize: 1\nSHA256: " HASH "\n";
     CLEANUP(buffer_free) struct buffer catalog = BUFFER_UP_TO(MIB);
-    struct item item;
+    struct catalog_item item;
 
-    assert_ok(derive_in_memory(apt_catalogue, ECOSYSTEM_APT, "", SLICE(index), &catalog));
+    assert_ok(transform_in_memory(apt_build_catalog, ECOSYSTEM_APT, "", SLICE(index), &catalog));
     if (catalog_find(buffer_slice(&catalog), path, &item))
         buffer_format(out, "%.*s %.*s %.*s", SLICE_ARGS(item.package.name),
                       SLICE_ARGS(item.package.version), SLICE_ARGS(item.extra));
 }
 
-TEST(sources_are_listed_and_what_cannot_be_checked_is_not)
+TEST(source_files_are_listed_and_unverifiable_files_are_not)
 {
     static const struct example examples[] = {
         {"pool/s/src_2.dsc", "src 1:2 source"}, {"pool/weak.deb", ""}, {"../up.deb", ""}};
@@ -55,17 +56,17 @@ TEST(sources_are_listed_and_what_cannot_be_checked_is_not)
 
 static void describe_listing(struct slice name, struct buffer *out)
 {
-    const struct release release = release_parse(
+    const struct apt_release release = release_parse(
         SLICE("-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA512\n\nSuite: s\n"
               "SHA256:\n " HASH "   7 main/Packages.xz\nSHA512:\n abcd 7 main/Packages.xz\n"
               "-----BEGIN PGP SIGNATURE-----\n\nSHA256:\n " HASH " 9 unsigned\n"));
-    struct object object;
+    struct store_object object;
 
     if (release_find(&release, name, &object))
         buffer_add_decimal(out, object.size);
 }
 
-TEST(a_release_vouches_for_files_by_name_and_by_hash)
+TEST(a_release_lists_files_by_name_and_by_hash)
 {
     static const struct example examples[] = {
         {"main/Packages.xz", "7"},

@@ -5,21 +5,21 @@
 #include "tests/unit/pkgcache/transform.h"
 #include "tests/unit/unit.h"
 
-static bool drop_b(void *context, struct step *step)
+static bool drop_b(void *context, struct json_step *step)
 {
     (void)context;
-    if (step_is_at(step, "x *") && step->kind == STEP_STRING)
+    if (json_step_is_at(step, "x *") && step->kind == STEP_STRING)
         step->text = SLICE("\"new\"");
     return step->depth == 0 || !slice_is(step->keys[step->depth - 1], "b");
 }
 
 static void describe_walk(struct slice text, struct buffer *out)
 {
-    CLEANUP(sink_free) struct sink sink = SINK_NONE;
+    CLEANUP(sink_free) struct index_sink sink = SINK_NONE;
     struct error error;
 
-    if (walk_json(&(struct source){.whole = text}, &(struct walk){drop_b, .out = &sink}, &error) <
-        0)
+    if (json_walk_run(&(struct index_source){.bytes = text},
+                      &(struct json_walk){drop_b, .out = &sink}, &error) < 0)
         buffer_add_text(out, error.text);
     else
         buffer_add(out, buffer_slice(&sink.text));
@@ -43,9 +43,9 @@ TEST(a_walk_writes_valid_json_whatever_it_drops)
 static void describe_page(struct slice page, struct buffer *out)
 {
     CLEANUP(buffer_free) struct buffer catalog = {0};
-    struct item item;
+    struct catalog_item item;
 
-    if (derive_in_memory(pypi_catalogue, ECOSYSTEM_PYPI, "a-b", page, &catalog) < 0)
+    if (transform_in_memory(pypi_build_catalog, ECOSYSTEM_PYPI, "a-b", page, &catalog) < 0)
         buffer_add_text(out, "refused");
     for (struct slice rest = keyed_records(buffer_slice(&catalog)); catalog_next(&rest, &item);) {
         const struct pypi_extra extra = pypi_extra_of(&item);
@@ -80,7 +80,7 @@ static void describe_rating(struct slice vector, struct buffer *out)
     buffer_add_text(out, severity_name(cvss_rate(vector)));
 }
 
-TEST(vectors_get_the_rating_of_their_score)
+TEST(cvss_vectors_are_rated_by_base_score)
 {
     static const struct example examples[] = {
         {"CVSS:3.1/AV:N/AC:L/PR:N/UI:N/S:U/C:H/I:H/A:H", "critical"}, /* 9.8 */
@@ -108,16 +108,16 @@ static void describe_advisory(struct slice asked, struct buffer *out)
         NULL);
     struct package package = {ECOSYSTEM_APT, .name = SLICE("bin"), .version = SLICE("100"),
                               .source_name = SLICE("src")};
-    struct derivation derivation;
+    struct transform transform;
     struct advisory found;
 
-    derivation_init(&derivation, NULL);
-    osv_add_record(&derivation, feed_for(ECOSYSTEM_APT, SLICE("")), record);
-    assert_ok(catalog_finish(&derivation, 0));
+    transform_init(&transform, NULL);
+    osv_add_record(&transform, feed_for(ECOSYSTEM_APT, SLICE("")), record);
+    assert_ok(catalog_finish(&transform, 0));
     slice_cut(asked, ' ', &package.distribution, &package.source_version);
-    if (advisory_find(buffer_slice(&derivation.out.text), &package, &found))
+    if (advisory_find(buffer_slice(&transform.out.text), &package, &found))
         buffer_add(out, found.id);
-    sink_free(&derivation.out);
+    sink_free(&transform.out);
 }
 
 TEST(an_advisory_covers_its_ranges_in_its_own_release)

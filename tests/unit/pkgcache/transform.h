@@ -4,18 +4,18 @@
 #include "pkgcache/index/catalog.h"
 
 /* Leaves the result in `out`, which the caller frees. */
-static inline int derive_in_memory(deriver *derive, enum ecosystem ecosystem, const char *name,
-                                   struct slice source, struct buffer *out)
+static inline int transform_in_memory(transform_function *function, enum ecosystem ecosystem,
+                                      const char *name, struct slice source, struct buffer *out)
 {
-    struct derivation derivation;
+    struct transform transform;
 
-    derivation_init(&derivation, derive);
-    derivation.ecosystem = ecosystem;
-    derivation.source.whole = source;
-    TEXT_COPY(derivation.name, slice_of(name));
+    transform_init(&transform, function);
+    transform.ecosystem = ecosystem;
+    transform.source.bytes = source;
+    TEXT_COPY(transform.name, slice_of(name));
 
-    int status = derive(&derivation, &(struct error){0});
-    *out = derivation.out.text;
-    keyed_free(&derivation.writer);
+    int status = function(&transform, &(struct error){0});
+    *out = transform.out.text;
+    keyed_free(&transform.writer);
     return status;
 }

@@ -1,13 +1,13 @@
 #include "lib/package/ecosystems/conda/version.h"
 
-enum rank {
+enum conda_rank {
     RANK_DEVELOPMENT,
     RANK_WORD,
     RANK_NUMBER, /* a missing run counts as the number zero */
     RANK_POST,
 };
 
-static enum rank rank_word(struct slice word)
+static enum conda_rank rank_word(struct slice word)
 {
     return word.size == 0                  ? RANK_NUMBER
            : slice_is_nocase(word, "dev")  ? RANK_DEVELOPMENT

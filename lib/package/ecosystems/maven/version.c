@@ -7,15 +7,15 @@ enum {
     RANK_NUMBER = 8,
 };
 
-struct token {
+struct maven_token {
     bool after_dot; /* otherwise after a hyphen, or a change between digits and letters */
     int rank;
     struct slice text;
 };
 
-struct tokens {
+struct maven_tokens {
     size_t count;
-    struct token all[TOKENS_MAX];
+    struct maven_token all[TOKENS_MAX];
 };
 
 static int rank_word(struct slice word, bool before_digit)
@@ -35,26 +35,26 @@ static int rank_word(struct slice word, bool before_digit)
     return RANK_UNKNOWN;
 }
 
-static bool is_null(const struct token *token)
+static bool is_null(const struct maven_token *token)
 {
     return token->rank == RANK_RELEASE ||
            (token->rank == RANK_NUMBER && numbers_compare(token->text, SLICE("")) == 0);
 }
 
 /* Trailing zeros and words that mean "release" are ignored, at the end and before each hyphen. */
-static void trim(struct tokens *tokens)
+static void trim(struct maven_tokens *tokens)
 {
     while (tokens->count > 1 && is_null(&tokens->all[tokens->count - 1]))
         tokens->count--;
 }
 
-static void split(struct slice text, struct tokens *tokens)
+static void split(struct slice text, struct maven_tokens *tokens)
 {
     bool after_dot = true;
 
     tokens->count = 0;
     do {
-        struct token token = {after_dot, RANK_NUMBER, take_letters(&text, ".-")};
+        struct maven_token token = {after_dot, RANK_NUMBER, take_letters(&text, ".-")};
         if (token.text.size > 0)
             token.rank = rank_word(token.text, text.size > 0 && ascii_is_digit(text.data[0]));
         else
@@ -69,19 +69,19 @@ static void split(struct slice text, struct tokens *tokens)
     trim(tokens);
 }
 
-static struct token padding_for(const struct token *other)
+static struct maven_token padding_for(const struct maven_token *other)
 {
-    return (struct token){other->after_dot, other->rank == RANK_NUMBER ? RANK_NUMBER : RANK_RELEASE,
-                          SLICE("")};
+    return (struct maven_token){other->after_dot,
+                                other->rank == RANK_NUMBER ? RANK_NUMBER : RANK_RELEASE, SLICE("")};
 }
 
 /* .word < -word < -number < .number */
-static int class_of(const struct token *token)
+static int class_of(const struct maven_token *token)
 {
     return token->rank == RANK_NUMBER ? 2 + token->after_dot : !token->after_dot;
 }
 
-static int compare_tokens(struct token a, struct token b)
+static int compare_tokens(struct maven_token a, struct maven_token b)
 {
     if (class_of(&a) != class_of(&b))
         return class_of(&a) - class_of(&b);
@@ -94,7 +94,7 @@ static int compare_tokens(struct token a, struct token b)
 
 int maven_compare(struct slice a, struct slice b)
 {
-    struct tokens x, y;
+    struct maven_tokens x, y;
     int order = 0;
 
     split(a, &x);

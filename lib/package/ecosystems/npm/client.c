@@ -14,7 +14,7 @@ static bool cut_name(struct slice text, struct slice *name, struct slice *rest)
 }
 
 /* Whether the "version" is really a path, a repository or a workspace. */
-static bool is_a_place(struct slice version)
+static bool is_path_or_url(struct slice version)
 {
     return slice_contains(version, ":") || slice_contains(version, "/");
 }
@@ -41,7 +41,7 @@ static int read_npm_entry(struct lockfile_reader *reader, struct slice name, con
         name = slice_of(json_text(entry, "name"));
     if (slice_strip_prefix(&version, "npm:"))
         cut_name(version, &name, &version);
-    if (json_is_true(json_object_get(entry, "link")) || is_a_place(version) ||
+    if (json_is_true(json_object_get(entry, "link")) || is_path_or_url(version) ||
         json_is_true(json_object_get(entry, "inBundle")) ||
         json_is_true(json_object_get(entry, "bundled")) || slice_starts_with(resolved, "git") ||
         slice_starts_with(resolved, "file:") ||
@@ -75,14 +75,14 @@ static int read_npm_entries(struct lockfile_reader *reader, struct slice text, j
 
 static int read_package_lock(struct lockfile_reader *reader, struct slice text)
 {
-    json_error_t fault;
-    CLEANUP(json_release) json_t *root = json_parse(text, &fault);
+    json_error_t json_error;
+    CLEANUP(json_release) json_t *root = json_parse(text, &json_error);
     const bool by_path = json_count(root, "lockfileVersion") > 1;
     json_t *entries = json_object_get(root, by_path ? "packages" : "dependencies");
 
-    reader->line = root ? 1 : (unsigned)MAX(fault.line, 1);
+    reader->line = root ? 1 : (unsigned)MAX(json_error.line, 1);
     if (!root)
-        return FAIL_LOCKFILE(reader, "this is not valid JSON: %s", fault.text);
+        return FAIL_LOCKFILE(reader, "this is not valid JSON: %s", json_error.text);
     if (json_count(root, "lockfileVersion") == 0 || (by_path && !json_is_object(entries)))
         return FAIL_LOCKFILE(reader, "it lacks 'lockfileVersion' or 'packages'");
     return read_npm_entries(reader, text, entries, by_path);
@@ -100,7 +100,8 @@ static const struct node *member_of(const struct node *map, const char *key)
  * An entry's key is /NAME/VERSION_PEERS in format 5, /NAME@VERSION(PEERS) in 6, and NAME@VERSION in
  * 9.
  */
-static int read_pnpm_entry(struct lockfile_reader *reader, const struct node *entry, bool is_oldest)
+static int read_pnpm_entry(struct lockfile_reader *reader, const struct node *entry,
+                           bool is_format_5)
 {
     const struct node *resolution = member_of(entry, "resolution"),
                       *integrity = member_of(resolution, "integrity");
@@ -111,11 +112,11 @@ static int read_pnpm_entry(struct lockfile_reader *reader, const struct node *en
         return FAIL_LOCKFILE(reader, "this package has no resolution");
     slice_strip_prefix(&key, "/");
     slice_cut(key, '(', &key, NULL);
-    if (is_oldest && slice_cut_last(key, '/', &name, &version))
+    if (is_format_5 && slice_cut_last(key, '/', &name, &version))
         slice_cut(version, '_', &version, NULL);
     else
         cut_name(key, &name, &version);
-    if (!integrity || is_a_place(version) || member_of(entry, "version"))
+    if (!integrity || is_path_or_url(version) || member_of(entry, "version"))
         return 0;
     return lockfile_add_pin(reader, name, version) < 0
                ? -EINVAL
@@ -170,7 +171,7 @@ static int finish_yarn_entry(struct lockfile_reader *reader, const struct yarn_e
     cut_name(entry->request, &name, &range);
     if (slice_strip_prefix(&range, "npm:"))
         cut_name(range, &name, &range);
-    if (is_a_place(range))
+    if (is_path_or_url(range))
         return 0;
     slice_cut_last(entry->resolved, '#', NULL, &fragment);
     TEXT_FORMAT(sha1, "%s%.*s", fragment.size ? "sha1:" : "", SLICE_ARGS(fragment));

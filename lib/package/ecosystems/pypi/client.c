@@ -8,15 +8,15 @@
 static bool next_statement(struct slice *rest, unsigned *count, struct buffer *statement)
 {
     struct slice line;
-    bool goes_on = true;
+    bool continues = true;
 
     buffer_clear(statement);
-    for (*count = 0; goes_on && slice_next(rest, '\n', &line); ++*count) {
+    for (*count = 0; continues && slice_next(rest, '\n', &line); ++*count) {
         const char *comment = line.size ? memmem(line.data, line.size, " #", 2) : NULL;
         line = slice_trim(slice_head(line, comment ? (size_t)(comment - line.data) : SIZE_MAX));
         if (slice_starts_with(line, "#"))
             line.size = 0;
-        goes_on = slice_strip_suffix(&line, "\\");
+        continues = slice_strip_suffix(&line, "\\");
         buffer_add(statement, line);
         buffer_add_text(statement, " ");
     }
@@ -33,7 +33,7 @@ static int read_hash_options(struct lockfile_reader *reader, struct slice rest)
     return 0;
 }
 
-static bool is_from_elsewhere(struct slice requirement)
+static bool is_not_from_registry(struct slice requirement)
 {
     return strchr("-./", requirement.data[0]) || slice_contains(requirement, "://") ||
            slice_contains(requirement, "file:");
@@ -47,7 +47,7 @@ static int read_requirement(struct lockfile_reader *reader, struct slice stateme
         return FAIL_LOCKFILE(reader, "this takes in another file; put all the pins in one, as "
                                      "pip-compile and 'uv export' do");
     slice_cut(requirement, ';', &requirement, NULL);
-    if (is_from_elsewhere(statement))
+    if (is_not_from_registry(statement))
         return 0;
     if (slice_cut(requirement, '=', &name, &requirement) && slice_strip_prefix(&requirement, "=")) {
         slice_strip_prefix(&requirement, "=");

@@ -8,17 +8,17 @@ enum {
 };
 
 /* A pre-, post- or development release. */
-struct stage {
+struct pep440_stage {
     int rank; /* 0 if the version has no such stage */
     struct slice number;
 };
 
-struct version {
+struct pep440_version {
     struct slice epoch, release, local;
-    struct stage pre, post, development;
+    struct pep440_stage pre, post, development;
 };
 
-struct spelling {
+struct pep440_spelling {
     const char *word;
     int rank;
 };
@@ -29,7 +29,7 @@ static bool take_separator(struct slice *rest)
            slice_strip_prefix(rest, "_");
 }
 
-static struct stage take_stage(struct slice *rest, const struct spelling *spellings)
+static struct pep440_stage take_stage(struct slice *rest, const struct pep440_spelling *spellings)
 {
     struct slice after = *rest;
 
@@ -39,9 +39,9 @@ static struct stage take_stage(struct slice *rest, const struct spelling *spelli
             continue;
         take_separator(&after);
         *rest = after;
-        return (struct stage){spellings->rank, take_digits(rest)};
+        return (struct pep440_stage){spellings->rank, take_digits(rest)};
     }
-    return (struct stage){0};
+    return (struct pep440_stage){0};
 }
 
 static bool follows_with_digit(struct slice text, char separator)
@@ -49,15 +49,15 @@ static bool follows_with_digit(struct slice text, char separator)
     return text.size > 1 && text.data[0] == separator && ascii_is_digit(text.data[1]);
 }
 
-static bool parse(struct slice text, struct version *version)
+static bool parse(struct slice text, struct pep440_version *version)
 {
-    static const struct spelling pre[] = {{"alpha", 1}, {"a", 1},       {"beta", 2},
-                                          {"b", 2},     {"preview", 3}, {"pre", 3},
-                                          {"rc", 3},    {"c", 3},       {0}};
-    static const struct spelling post[] = {{"post", 1}, {"rev", 1}, {"r", 1}, {0}};
-    static const struct spelling development[] = {{"dev", 1}, {0}};
+    static const struct pep440_spelling pre[] = {{"alpha", 1}, {"a", 1},       {"beta", 2},
+                                                 {"b", 2},     {"preview", 3}, {"pre", 3},
+                                                 {"rc", 3},    {"c", 3},       {0}};
+    static const struct pep440_spelling post[] = {{"post", 1}, {"rev", 1}, {"r", 1}, {0}};
+    static const struct pep440_spelling development[] = {{"dev", 1}, {0}};
 
-    *version = (struct version){0};
+    *version = (struct pep440_version){0};
     slice_strip_prefix_nocase(&text, "v");
     if ((slice_cut(text, '+', &text, &version->local) && version->local.size == 0) ||
         (slice_cut(text, '!', &version->epoch, &text) && !is_number(version->epoch)))
@@ -69,7 +69,7 @@ static bool parse(struct slice text, struct version *version)
     version->release = slice_head(text, text.size - rest.size);
     version->pre = take_stage(&rest, pre);
     if (follows_with_digit(rest, '-') && take_separator(&rest))
-        version->post = (struct stage){1, take_digits(&rest)};
+        version->post = (struct pep440_stage){1, take_digits(&rest)};
     else
         version->post = take_stage(&rest, post);
     version->development = take_stage(&rest, development);
@@ -77,7 +77,8 @@ static bool parse(struct slice text, struct version *version)
            slice_is_alphanumeric_or(version->local, "._-");
 }
 
-static int compare_stages(struct stage a, struct stage b, int rank_of_none_a, int rank_of_none_b)
+static int compare_stages(struct pep440_stage a, struct pep440_stage b, int rank_of_none_a,
+                          int rank_of_none_b)
 {
     int order = (a.rank ? a.rank : rank_of_none_a) - (b.rank ? b.rank : rank_of_none_b);
     return order ? order : numbers_compare(a.number, b.number);
@@ -86,7 +87,7 @@ static int compare_stages(struct stage a, struct stage b, int rank_of_none_a, in
 /*
  * 1.0.dev1 sorts before 1.0a1. Any other version with no pre-release sorts after the pre-releases.
  */
-static int rank_without_pre(const struct version *version)
+static int rank_without_pre(const struct pep440_version *version)
 {
     return version->development.rank && !version->post.rank ? -1 : 4;
 }
@@ -162,7 +163,7 @@ static int compare_legacy(struct slice a, struct slice b)
 
 int pep440_compare(struct slice a, struct slice b)
 {
-    struct version x, y;
+    struct pep440_version x, y;
     const bool a_is_valid = parse(a, &x), b_is_valid = parse(b, &y);
 
     if (!a_is_valid || !b_is_valid)

@@ -21,7 +21,7 @@ static void describe_matches(struct slice text, struct buffer *out)
             buffer_format(out, "%.*s ", SLICE_ARGS(version));
 }
 
-TEST(a_rule_means_what_its_ecosystems_users_mean)
+TEST(selectors_follow_each_ecosystems_syntax)
 {
     static const struct example examples[] = {
         {"pypi:requests<2.32 | Requests 2.4 2.32rc1 2.32.0 2.100", "2.4 2.32rc1 "},
@@ -74,7 +74,7 @@ static void describe_pins(struct slice text, struct buffer *out)
         buffer_add(out, buffer_slice(&pins));
 }
 
-TEST(each_lockfile_gives_what_it_pins_from_a_registry)
+TEST(each_lockfile_format_yields_its_registry_pins)
 {
     static const struct example examples[] = {
         {"requirements.txt\n-i https://u:p@i.test/\n# c\nA[x]==1.0 ; os_name == 'a' \\\r\n"
