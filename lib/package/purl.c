@@ -53,9 +53,9 @@ int purl_parse(struct slice text, struct purl *purl, char storage[PURL_MAX])
         return -EINVAL;
     purl->ecosystem = (enum ecosystem)ecosystem_find(type);
     purl->subpath = without_slashes(purl->subpath);
-    slice_cut_last(purl->name, '/', &purl->space, &purl->name);
+    slice_cut_last(purl->name, '/', &purl->name_space, &purl->name);
     slice_cut_last(purl->name, '@', &purl->name, &purl->version);
-    decode(&purl->space, &room);
+    decode(&purl->name_space, &room);
     decode(&purl->name, &room);
     decode(&purl->version, &room);
     decode(&purl->subpath, &room);
@@ -86,11 +86,11 @@ void purl_format(const struct purl *purl, struct buffer *out)
 
     buffer_add_text(out, "pkg:");
     buffer_add_text(out, descriptor->purl_type);
-    buffer_add_text(out, purl->space.size > 0 ? "/" : "");
+    buffer_add_text(out, purl->name_space.size > 0 ? "/" : "");
     if (descriptor->purl_is_lower_case)
-        add_lowered(out, purl->space, false);
+        add_lowered(out, purl->name_space, false);
     else
-        url_encode(out, purl->space, ":/");
+        url_encode(out, purl->name_space, ":/");
     buffer_add_text(out, "/");
     if (descriptor->purl_is_lower_case)
         add_lowered(out, purl->name, descriptor->purl_underscore_is_hyphen);
@@ -118,7 +118,7 @@ struct purl purl_for(enum ecosystem ecosystem, struct slice name, struct slice v
 {
     struct purl purl = {ecosystem, .name = name, .version = version};
 
-    slice_cut_last(name, namespace_separator(ecosystem), &purl.space, &purl.name);
+    slice_cut_last(name, namespace_separator(ecosystem), &purl.name_space, &purl.name);
     return purl;
 }
 
@@ -126,10 +126,10 @@ struct package_name purl_package_name(const struct purl *purl)
 {
     struct package_name name;
 
-    if (purl->space.size == 0 || ecosystem_describe(purl->ecosystem)->purl_namespace_is_vendor)
+    if (purl->name_space.size == 0 || ecosystem_describe(purl->ecosystem)->purl_namespace_is_vendor)
         TEXT_COPY(name.text, purl->name);
     else
-        TEXT_FORMAT(name.text, "%.*s%c%.*s", SLICE_ARGS(purl->space),
+        TEXT_FORMAT(name.text, "%.*s%c%.*s", SLICE_ARGS(purl->name_space),
                     namespace_separator(purl->ecosystem), SLICE_ARGS(purl->name));
     return name;
 }

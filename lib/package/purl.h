@@ -12,7 +12,7 @@ enum {
 /* The components of a purl, percent-decoded. */
 struct purl {
     enum ecosystem ecosystem;
-    struct slice space, name, version, subpath;
+    struct slice name_space, name, version, subpath;
     size_t qualifier_count;
     struct purl_qualifier {
         struct slice key, value;

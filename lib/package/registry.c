@@ -99,6 +99,17 @@ bool registry_serves_tenant(const struct registry *registry, const char *tenant)
     return !registry->tenants[0];
 }
 
+void registries_add_variables(const struct registries *registries, struct buffer *out)
+{
+    for (enum ecosystem ecosystem = 0; ecosystem < ECOSYSTEM_COUNT; ecosystem++) {
+        const struct ecosystem_descriptor *descriptor = ecosystem_describe(ecosystem);
+        const struct registry *registry = registries_find(registries, slice_of(descriptor->name));
+        buffer_add(out, slice_of(descriptor->fixed_variables));
+        if (registry && descriptor->registry_variable)
+            buffer_format(out, "%s=%s\n", descriptor->registry_variable, registry->roots[0].url);
+    }
+}
+
 bool claims_match(struct slice claims, struct slice name)
 {
     for (struct slice glob; slice_next_word(&claims, &glob);)

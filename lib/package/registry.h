@@ -1,6 +1,7 @@
 /* The package registries that a gateway knows, and how a guest's request is matched to one. */
 #pragma once
 
+#include "lib/base/buffer.h"
 #include "lib/base/error.h"
 #include "lib/net/authority.h"
 #include "lib/package/ecosystem.h"
@@ -53,6 +54,7 @@ struct registries {
     struct registry all[REGISTRIES_MAX];
 };
 
+/* Whether the text is valid as the name of a registry or a suite. */
 bool registry_is_word(struct slice text);
 MUST_CHECK int registry_root_parse(struct slice url, struct registry_root *root,
                                    struct error *error);
@@ -67,6 +69,9 @@ const struct registry *registries_find(const struct registries *registries, stru
 /* The path that follows MIRROR_PATH and the registry's name in the URL that clients are given. */
 const char *registry_mirror_suffix(const struct registry *registry);
 bool registry_serves_tenant(const struct registry *registry, const char *tenant);
+
+/* Appends the NAME=VALUE lines that point a process sandbox's clients at the default registries. */
+void registries_add_variables(const struct registries *registries, struct buffer *out);
 
 /* Whether any glob in the list `claims` matches a normalised package name. */
 bool claims_match(struct slice claims, struct slice name);

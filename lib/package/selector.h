@@ -13,6 +13,7 @@ struct selector {
     char range[SELECTOR_RANGE_MAX]; /* empty for every version */
 };
 
+/* On failure, the error tells the user how to write the selector. */
 MUST_CHECK int selector_parse(struct slice text, struct selector *selector, struct error *error);
 
 /* If `version` is empty, only a selector without a range matches. */

@@ -31,10 +31,12 @@ static int begin(struct admin_task *task, struct cache_prune_state *state)
     if ((unused != NULL) + state->takes_all + (json_object_get(task->options, "package") != NULL) >
         1)
         return FAIL(&task->error, -EINVAL, "give only one of package, unused and all");
-    state->used_before_us = state->takes_all ? UINT64_MAX
-                            : unused
-                                ? (clock_wall_us() / 1000 - MIN(ms, clock_wall_us() / 1000)) * 1000
-                                : 0;
+    if (state->takes_all) {
+        state->used_before_us = UINT64_MAX;
+    } else if (unused) {
+        const uint64_t now_ms = clock_wall_us() / 1000;
+        state->used_before_us = (now_ms - MIN(ms, now_ms)) * 1000;
+    }
     state->has_forgotten = !state->takes_all && !json_object_get(task->options, "package");
     state->has_begun = true;
     return ADMIN_CONTINUE;

@@ -119,12 +119,11 @@ static void run_step(struct admin_task *task)
         add_frame(task, CHORE_OUTPUT, buffer_slice(&task->output));
     buffer_clear(&task->output);
     task->is_over = task->status < 0 || task->status == ADMIN_DONE;
-    if (task->is_over)
-        add_frame(task,
-                  task->status == ADMIN_DONE ? CHORE_END
-                  : task->status == -EINVAL  ? CHORE_REFUSED
-                                             : CHORE_FAILED,
-                  slice_of(task->status < 0 ? task->error.text : ""));
+    if (task->status == ADMIN_DONE)
+        add_frame(task, CHORE_END, SLICE(""));
+    else if (task->status < 0)
+        add_frame(task, task->status == -EINVAL ? CHORE_REFUSED : CHORE_FAILED,
+                  slice_of(task->error.text));
 }
 
 static void on_ready(void *owner, unsigned ready)

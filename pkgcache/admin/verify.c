@@ -63,11 +63,10 @@ static int step(struct admin_task *task)
     const ssize_t got = state->file < 0 ? -1 : read(state->file, room, STEP_SIZE);
     hasher_add(state->hasher, (struct slice){room, (size_t)MAX(got, 0)});
     state->read += (size_t)MAX(got, 0);
-    if (got <= 0)
-        finish_object(task, state,
-                      got == 0          ? NULL
-                      : state->file < 0 ? "it is missing"
-                                        : "it cannot be read");
+    if (got == 0)
+        finish_object(task, state, NULL);
+    else if (got < 0)
+        finish_object(task, state, state->file < 0 ? "it is missing" : "it cannot be read");
     return ADMIN_CONTINUE;
 }
 

@@ -72,15 +72,15 @@ static void on_warmed(struct warm_request *warm_request, const struct error *err
     const struct reason_facts *reason = error->reason ? reason_describe(error->reason) : NULL;
     char storage[2 * PURL_MAX];
     struct buffer text = BUFFER_IN(storage);
+    json_t *detail = NULL;
 
     purl_format(&purl, &text);
     state->failed += reason != NULL;
-    admin_task_write_line(
-        task, json_pack("{ss* sI ss* so*}", "purl", buffer_text(&text), "of",
-                        (json_int_t)state->total, "reason", reason ? reason->code : NULL, "detail",
-                        reason ? json_sprintf("%s%s%s", reason->meaning, error->text[0] ? ": " : "",
-                                              error->text)
-                               : NULL));
+    if (reason)
+        detail = json_sprintf("%s%s%s", reason->meaning, error->text[0] ? ": " : "", error->text);
+    admin_task_write_line(task, json_pack("{ss* sI ss* so*}", "purl", buffer_text(&text), "of",
+                                          (json_int_t)state->total, "reason",
+                                          reason ? reason->code : NULL, "detail", detail));
     admin_task_resume(task);
 }
 

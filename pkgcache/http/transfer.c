@@ -209,6 +209,13 @@ static bool prepare_handle(struct cache_transfer *transfer)
            !curl_easy_setopt(handle, CURLOPT_HTTPHEADER, transfer->headers);
 }
 
+static const char *method_of(const struct cache_transfer *transfer)
+{
+    if (transfer->body.head.size > 0)
+        return "PUT";
+    return transfer->options.head_only ? "HEAD" : "GET";
+}
+
 static void describe_hop(const struct cache_transfer *transfer, enum reason denial,
                          struct record *record)
 {
@@ -228,10 +235,7 @@ static void describe_hop(const struct cache_transfer *transfer, enum reason deni
         record_add_address(record, &transfer->allowed.addresses[0]);
     record_add_number(record, FIELD_PORT, transfer->hop.authority.port);
     record_add_text(record, FIELD_PROTOCOL, transfer->hop.tls ? "tls" : "http");
-    record_add_text(record, FIELD_METHOD,
-                    transfer->body.head.size > 0  ? "PUT"
-                    : transfer->options.head_only ? "HEAD"
-                                                  : "GET");
+    record_add_text(record, FIELD_METHOD, method_of(transfer));
     record_add_slice(record, FIELD_PATH, path);
     record_add_text(record, FIELD_REGISTRY, transfer->fetch_context.registry);
 }
@@ -383,6 +387,13 @@ uint64_t transfer_parse_date(struct slice text)
     return (uint64_t)MAX(seconds, 0) * 1000000;
 }
 
+static const char *hint_for(const struct cache_transfer *transfer, long status)
+{
+    if (transfer->options.in_bucket)
+        return "; see cache.s3 in the config";
+    return status == 401 || status == 403 ? "; see the registry's auth in the config" : "";
+}
+
 static void note_failure(struct cache_transfer *transfer, long status, CURLcode result)
 {
     const struct authority_text host = format_hop(transfer);
@@ -391,11 +402,8 @@ static void note_failure(struct cache_transfer *transfer, long status, CURLcode 
         error_set_printable(&transfer->error, REASON_NOT_IN_REGISTRY, "%s answered %ld", host.text,
                             status);
     else if (status != 0 && status != 200 && !transfer->unchanged)
-        error_set_printable(
-            &transfer->error, REASON_REGISTRY_UNAVAILABLE, "%s answered %ld%s", host.text, status,
-            transfer->options.in_bucket      ? "; see cache.s3 in the config"
-            : status == 401 || status == 403 ? "; see the registry's auth in the config"
-                                             : "");
+        error_set_printable(&transfer->error, REASON_REGISTRY_UNAVAILABLE, "%s answered %ld%s",
+                            host.text, status, hint_for(transfer, status));
     else if (result != CURLE_OK && transfer->error.reason == REASON_NONE)
         error_set_printable(&transfer->error, REASON_REGISTRY_UNAVAILABLE, "%s: %s", host.text,
                             transfer->curl_error[0] ? transfer->curl_error

@@ -65,9 +65,9 @@ enum severity cvss_rate(struct slice vector)
     if (!slice_starts_with(vector, "CVSS:3") && !slice_starts_with(vector, "CVSS:4"))
         return SEVERITY_NONE;
     /* The specification rounds a score up to one decimal, so 8.91 counts as 9.0. */
-    return impact <= 0   ? SEVERITY_LOW
-           : score > 8.9 ? SEVERITY_CRITICAL
-           : score > 6.9 ? SEVERITY_HIGH
-           : score > 3.9 ? SEVERITY_MEDIUM
-                         : SEVERITY_LOW;
+    if (impact <= 0 || score <= 3.9)
+        return SEVERITY_LOW;
+    if (score <= 6.9)
+        return SEVERITY_MEDIUM;
+    return score <= 8.9 ? SEVERITY_HIGH : SEVERITY_CRITICAL;
 }

@@ -24,10 +24,11 @@ static enum severity rate_word(struct slice word)
     for (enum severity each = SEVERITY_LOW; each < SEVERITY_MALWARE; each++)
         if (slice_is_nocase(word, severity_name(each)))
             return each;
-    return slice_is_nocase(word, "moderate") ? SEVERITY_MEDIUM
-           : slice_is_nocase(word, "unimportant") || slice_is_nocase(word, "negligible")
-               ? SEVERITY_LOW
-               : SEVERITY_NONE;
+    if (slice_is_nocase(word, "moderate"))
+        return SEVERITY_MEDIUM;
+    if (slice_is_nocase(word, "unimportant") || slice_is_nocase(word, "negligible"))
+        return SEVERITY_LOW;
+    return SEVERITY_NONE;
 }
 
 static bool lists_word(const json_t *list, const char *start, bool is_exact)

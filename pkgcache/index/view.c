@@ -52,11 +52,15 @@ static enum reason evaluate_item(struct index_view *view, const struct catalog_i
         return REASON_NONE;
     decide_package(&view->evaluation, package, &decision);
     view->transform.expires_us = MIN(view->transform.expires_us, decision.until_us);
-    return decision.verdict == VERDICT_DENY                         ? decision.reason
-           : is_withheld(view, package->version)                    ? REASON_TOO_YOUNG
-           : package->size > view->limits.file_size_max             ? REASON_FILE_TOO_LARGE
-           : view->limits.offline && !is_available(view, item->key) ? REASON_OFFLINE
-                                                                    : REASON_NONE;
+    if (decision.verdict == VERDICT_DENY)
+        return decision.reason;
+    if (is_withheld(view, package->version))
+        return REASON_TOO_YOUNG;
+    if (package->size > view->limits.file_size_max)
+        return REASON_FILE_TOO_LARGE;
+    if (view->limits.offline && !is_available(view, item->key))
+        return REASON_OFFLINE;
+    return REASON_NONE;
 }
 
 static uint8_t *bit_for(const struct index_view *view, struct slice name, uint8_t *mask)

@@ -41,6 +41,7 @@ struct ecosystem_handler {
 
 /* Refusing and answering (request.c) */
 
+/* Sets the request's error, and returns the code to pass up. `detail` may be NULL. */
 MUST_CHECK int request_refuse(const struct request_run *run, enum reason reason,
                               const char *detail);
 /* Refuses a path that the ecosystem's protocol does not have. */
@@ -142,7 +143,7 @@ struct package_index {
     struct slice name;
     /* `alternative` is optional, and is tried if the registry has nothing at `location`. */
     struct cache_location location, alternative;
-    /* the prefix that, with an item's key, gives that file's location */
+    /* This prefix and an item's key give the location of that item's file. */
     struct cache_location files;
 
     /* Set by index_open(). */

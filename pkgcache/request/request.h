@@ -40,6 +40,7 @@ struct cache_request {
     struct package_demands limits;
     struct warm_request *warm_request;
 
+    /* The current wait, and the outcomes of earlier waits. */
     struct fetch_job_wait wait;
     enum request_wait_kind awaiting;
     struct cache_location awaited;
@@ -49,7 +50,11 @@ struct cache_request {
     size_t wait_count;
 
     struct request_result result;
-    bool missed, streaming, is_charged;
+    bool missed;     /* the package had to be downloaded */
+    bool is_charged; /* the file has been counted towards max_total_size */
+
+    /* While a slow download is streamed: how many bytes proxyd may send, and of which file. */
+    bool streaming;
     uint64_t released;
     struct streamed_file_id {
         uint64_t device, inode;
@@ -66,7 +71,7 @@ struct warm_request {
     char registry[REGISTRY_WORD_MAX];
     struct pin pin;
     struct cache_request *request; /* NULL once the request has finished */
-    /* May be called before request_warm() returns. */
+    /* May be called before request_start_warm() returns. */
     void (*done)(struct warm_request *warm_request, const struct error *error);
 };
 

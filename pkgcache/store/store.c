@@ -276,7 +276,9 @@ int store_map(struct cache_store *store, const struct store_object *object, stru
     CLEANUP(fd_close) int fd = store_open_object(store, object);
 
     *mapping = (struct slice){0};
-    return fd < 0 ? fd : object->size == 0 ? 0 : file_map(fd, mapping);
+    if (fd < 0)
+        return fd;
+    return object->size == 0 ? 0 : file_map(fd, mapping);
 }
 
 int store_add_object(struct cache_store *store, const struct store_object *object, const char *name)

@@ -16,7 +16,7 @@ static void fuzz_one(struct slice input)
     if (release_next_file(&lines, &name, &object) && !slice_contains(name, "by-hash"))
         INVARIANT(release_find(&release, name, &object));
     release_find(&release, path, &object);
-    catalog_find(input, path, &item); /* as if the disk had spoilt it */
+    catalog_find(input, path, &item); /* as if the file were corrupt on disk */
     if (transform_in_memory(apt_build_catalog, ECOSYSTEM_APT, "", input, &catalog) == 0 &&
         catalog_find(buffer_slice(&catalog), path, &item))
         INVARIANT(slice_equal(item.key, path) && package_path_is_valid(path));

@@ -37,7 +37,7 @@ static void read_as_advisory(struct slice input)
     osv_add_record(&transform, feed_for(ECOSYSTEM_NPM, SLICE("")), record);
     if (catalog_finish(&transform, 0) == 0)
         advisory_find(buffer_slice(&transform.out.text), &package, &found);
-    advisory_find(input, &package, &found); /* as if the disk had spoilt it */
+    advisory_find(input, &package, &found); /* as if the file were corrupt on disk */
     sink_free(&transform.out);
 }
 

@@ -1,4 +1,4 @@
-/* What comes from the fleet's bucket or an exported cache. An entry that is read can be sent on. */
+/* Entries from the S3 bucket or an exported cache. An entry that parses survives a round trip. */
 #include "pkgcache/s3/object.h"
 
 #include "tests/fuzz/fuzz.h"

@@ -48,7 +48,9 @@ static inline int numbers_compare(struct slice a, struct slice b)
 {
     while (slice_strip_prefix(&a, "0") || slice_strip_prefix(&b, "0"))
         continue;
-    return a.size != b.size ? (a.size < b.size ? -1 : 1) : slice_compare(a, b);
+    if (a.size != b.size)
+        return a.size < b.size ? -1 : 1;
+    return slice_compare(a, b);
 }
 
 static inline int words_compare(struct slice a, struct slice b)

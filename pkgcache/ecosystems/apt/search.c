@@ -37,7 +37,7 @@ static void name_package(const struct request_run *run, struct slice vendor,
 {
     struct purl purl = purl_for(ECOSYSTEM_APT, item->package.name, item->package.version);
 
-    purl.space = registry_is_word(vendor) ? vendor : SLICE("debian");
+    purl.name_space = registry_is_word(vendor) ? vendor : SLICE("debian");
     purl_qualify(&purl, "arch", item->extra);
     request_name_package(run, &purl);
 }
@@ -64,10 +64,12 @@ static void name_distribution(struct apt_search *search, struct slice release)
 {
     const struct slice origin = stanza_field(release, "Origin");
     struct slice rest = stanza_field(release, "Version");
-    const struct slice version = slice_is(origin, "Ubuntu")   ? rest
-                                 : slice_is(origin, "Debian") ? take_digits(&rest)
-                                                              : SLICE("");
+    struct slice version = SLICE("");
 
+    if (slice_is(origin, "Ubuntu"))
+        version = rest;
+    else if (slice_is(origin, "Debian"))
+        version = take_digits(&rest);
     TEXT_FORMAT(search->distribution, "%s%s%.*s", slice_is(origin, "Ubuntu") ? "Ubuntu" : "Debian",
                 version.size > 0 ? ":" : "", SLICE_ARGS(version));
     search->found.package.distribution = slice_of(search->distribution);

@@ -98,11 +98,13 @@ static int render_compressed(struct index_view *view, struct error *error)
 static bool name_file(const struct request_run *run, const struct package *listed)
 {
     struct slice stem = path_base(run->path), directory = path_directory(run->path);
-    const char *type = slice_strip_suffix(&stem, ".conda")     ? "conda"
-                       : slice_strip_suffix(&stem, ".tar.bz2") ? "tar.bz2"
-                                                               : NULL;
+    const char *type = NULL;
     struct slice build, version, channel = {0};
 
+    if (slice_strip_suffix(&stem, ".conda"))
+        type = "conda";
+    else if (slice_strip_suffix(&stem, ".tar.bz2"))
+        type = "tar.bz2";
     if (!type || !slice_cut_last(stem, '-', &stem, &build) ||
         !slice_cut_last(stem, '-', &stem, &version))
         return false;

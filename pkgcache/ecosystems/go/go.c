@@ -202,11 +202,10 @@ static int relay_database(struct request_run *run, struct slice path)
                      : request_refuse_path(run);
     if (status < 0)
         return status;
-    return slice_is(path, "supported")
-               ? request_serve_text(run, SLICE(""), TEXT)
-               : request_serve_document(
-                     run, &location,
-                     slice_is(path, "latest") ? FRESHNESS_UNEXPIRED : FRESHNESS_PINNED, TEXT);
+    if (slice_is(path, "supported"))
+        return request_serve_text(run, SLICE(""), TEXT);
+    return request_serve_document(
+        run, &location, slice_is(path, "latest") ? FRESHNESS_UNEXPIRED : FRESHNESS_PINNED, TEXT);
 }
 
 static int serve(struct request_run *run)

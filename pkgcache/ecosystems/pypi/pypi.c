@@ -58,9 +58,11 @@ static int serve_from(struct request_run run, struct slice project, struct slice
     request_name_version(&run, slice_of(name.text), pypi_version_in(file, project));
 
     int status = find_index(&run, &name, &index);
-    return status < 0 ? status
-                      : request_serve_listed(&run, &index, file, is_metadata ? METADATA : "",
-                                             is_metadata ? complete_metadata : complete_file);
+    if (status < 0)
+        return status;
+    if (is_metadata)
+        return request_serve_listed(&run, &index, file, METADATA, complete_metadata);
+    return request_serve_listed(&run, &index, file, "", complete_file);
 }
 
 static int serve_file(const struct request_run *run)
@@ -93,7 +95,9 @@ static int serve(struct request_run *run)
         return serve_file(run);
 
     int status = find_index(run, &project, &index);
-    return status < 0 ? status : request_serve_view(run, &index, run->wants_json ? &json : &html);
+    if (status < 0)
+        return status;
+    return request_serve_view(run, &index, run->wants_json ? &json : &html);
 }
 
 static bool is_wanted(const struct catalog_item *item, const struct pin *pin)

@@ -115,11 +115,16 @@ static void add_attribute(struct buffer *out, const char *name, struct slice tex
     buffer_format(out, " %s=\"", name);
     for (; text.size > 0; text = slice_skip(text, 1)) {
         const char c = text.data[0];
-        buffer_add(out, c == '<'   ? SLICE("&lt;")
-                        : c == '>' ? SLICE("&gt;")
-                        : c == '&' ? SLICE("&amp;")
-                        : c == '"' ? SLICE("&quot;")
-                                   : slice_head(text, 1));
+        if (c == '<')
+            buffer_add_text(out, "&lt;");
+        else if (c == '>')
+            buffer_add_text(out, "&gt;");
+        else if (c == '&')
+            buffer_add_text(out, "&amp;");
+        else if (c == '"')
+            buffer_add_text(out, "&quot;");
+        else
+            buffer_add(out, slice_head(text, 1));
     }
     buffer_add_text(out, "\"");
 }

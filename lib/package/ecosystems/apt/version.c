@@ -7,7 +7,9 @@ static int weight_at(struct slice text, size_t index)
         return 0;
 
     const char c = text.data[index];
-    return c == '~' ? -1 : (uint8_t)c + (ascii_is_alphanumeric(c) ? 0 : 256);
+    if (c == '~')
+        return -1;
+    return (uint8_t)c + (ascii_is_alphanumeric(c) ? 0 : 256);
 }
 
 static int compare_part(struct slice a, struct slice b)

@@ -9,10 +9,11 @@ enum conda_rank {
 
 static enum conda_rank rank_word(struct slice word)
 {
-    return word.size == 0                  ? RANK_NUMBER
-           : slice_is_nocase(word, "dev")  ? RANK_DEVELOPMENT
-           : slice_is_nocase(word, "post") ? RANK_POST
-                                           : RANK_WORD;
+    if (word.size == 0)
+        return RANK_NUMBER;
+    if (slice_is_nocase(word, "dev"))
+        return RANK_DEVELOPMENT;
+    return slice_is_nocase(word, "post") ? RANK_POST : RANK_WORD;
 }
 
 static bool is_separator(struct slice rest)

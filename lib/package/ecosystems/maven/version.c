@@ -87,9 +87,9 @@ static int compare_tokens(struct maven_token a, struct maven_token b)
         return class_of(&a) - class_of(&b);
     if (a.rank != b.rank)
         return a.rank - b.rank;
-    return a.rank == RANK_NUMBER    ? numbers_compare(a.text, b.text)
-           : a.rank == RANK_UNKNOWN ? words_compare(a.text, b.text)
-                                    : 0;
+    if (a.rank == RANK_NUMBER)
+        return numbers_compare(a.text, b.text);
+    return a.rank == RANK_UNKNOWN ? words_compare(a.text, b.text) : 0;
 }
 
 int maven_compare(struct slice a, struct slice b)

@@ -110,9 +110,10 @@ static int compare_locals(struct slice a, struct slice b)
 
     while (order == 0 && a.size > 0 && b.size > 0) {
         const struct slice left = take_local_part(&a), right = take_local_part(&b);
-        order = is_number(left) != is_number(right) ? is_number(left) - is_number(right)
-                : is_number(left)                   ? numbers_compare(left, right)
-                                                    : words_compare(left, right);
+        if (is_number(left) != is_number(right))
+            order = is_number(left) - is_number(right);
+        else
+            order = is_number(left) ? numbers_compare(left, right) : words_compare(left, right);
     }
     return order ? order : (a.size > 0) - (b.size > 0);
 }
