@@ -168,7 +168,7 @@ void requests_handle(void *owner, struct message *message)
                                            message->descriptors + 1};
     struct order_done_message done = {
         request.serial, -ENOTSUP,
-        .error = {"an earlier Postern started this sandbox, and cannot do that"}};
+        .error.text = "an earlier Postern started this sandbox, and cannot do that"};
 
     for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
         if (strcmp(json_text(body, "order"), kinds[i].name) == 0)

@@ -1,4 +1,4 @@
-/* A guest's archive: what the sieve lets through is whole, with plain paths and no devices. */
+/* A guest's archive: the sanitizer's output is complete, with plain paths and no devices. */
 #include <stdio.h>
 
 #include "lib/files/path.h"

@@ -5,10 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/*
- * Finds the device in sysfs whose `attribute` is `wanted`. An empty `attribute` matches the name.
- */
-#include <linux/vm_sockets.h>
+#include <linux/vm_sockets.h> /* after sys/socket.h */
 
 #include "lib/base/file.h"
 #include "lib/base/text.h"
@@ -37,7 +34,9 @@ int devices_load_drivers(bool with_vsock, struct error *error)
     return 0;
 }
 
-/* Devices appear some time after their driver loads, and in no fixed order. */
+/*
+ * Finds the device in sysfs whose `attribute` is `wanted`. An empty `attribute` matches the name.
+ */
 static bool find_device(const char *class, const char *attribute, const char *wanted,
                         char path[DEVICE_PATH_MAX])
 {
@@ -56,7 +55,7 @@ static bool find_device(const char *class, const char *attribute, const char *wa
     return false;
 }
 
-/* Devices appear some time after their driver, and in no certain order. */
+/* Devices appear some time after their driver loads, and in no fixed order. */
 static int wait_for_device(const char *class, const char *attribute, const char *wanted,
                            char path[DEVICE_PATH_MAX], struct error *error)
 {
