@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "cli/base/interrupt.h"
 #include "cli/commands/commands.h"
-#include "cli/interrupt.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 

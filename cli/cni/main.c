@@ -1,7 +1,7 @@
 #include <unistd.h>
 
 #include "cli/cni/plugin.h"
-#include "cli/output.h"
+#include "cli/render/output.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 

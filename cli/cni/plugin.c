@@ -1,9 +1,9 @@
 #include "cli/cni/plugin.h"
 
-#include "cli/client.h"
+#include "cli/api/client.h"
 #include "cli/cni/request.h"
-#include "cli/output.h"
-#include "cli/powers.h"
+#include "cli/render/output.h"
+#include "cli/sandbox/capabilities.h"
 #include "lib/ipc/yard.h"
 #include "lib/net/address.h"
 

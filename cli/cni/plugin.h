@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "cli/options.h"
+#include "cli/base/options.h"
 
 /* The specification's codes, then the plugin's own. */
 enum cni_code {

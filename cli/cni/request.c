@@ -1,6 +1,6 @@
 #include "cli/cni/request.h"
 
-#include "cli/wishes.h"
+#include "cli/api/request_body.h"
 #include "lib/base/text.h"
 #include "lib/config/config.h"
 

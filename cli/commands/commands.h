@@ -1,7 +1,7 @@
 /* Each returns an exit status, or fails: with -EINVAL for bad usage or input. */
 #pragma once
 
-#include "cli/options.h"
+#include "cli/base/options.h"
 
 enum {
     EXIT_DENIED = 1, /* or a check has failed */

@@ -1,9 +1,9 @@
 /* What may come next on a command line, for the shells' completions. */
 #include <stdio.h>
 
-#include "cli/client.h"
+#include "cli/api/client.h"
+#include "cli/base/local_config.h"
 #include "cli/commands/commands.h"
-#include "cli/site.h"
 #include "lib/base/text.h"
 
 static void offer(struct slice typed, struct slice word)

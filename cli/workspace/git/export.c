@@ -4,7 +4,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "cli/output.h"
+#include "cli/render/output.h"
 #include "cli/workspace/git/filter.h"
 #include "cli/workspace/git/rewrite.h"
 #include "cli/workspace/git/settings.h"

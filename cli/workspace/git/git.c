@@ -7,7 +7,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "cli/interrupt.h"
+#include "cli/base/interrupt.h"
 #include "lib/base/file.h"
 #include "lib/base/process.h"
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "cli/workspace/folder.h"
+#include "cli/workspace/base/folder.h"
 
 /* Where git runs. */
 struct git {

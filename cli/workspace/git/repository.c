@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "cli/workspace/base/local_file.h"
 #include "cli/workspace/git/settings.h"
-#include "cli/workspace/local_file.h"
 #include "lib/base/file.h"
 
 enum {

@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include "cli/workspace/git/filter.h"
-#include "cli/workspace/guest_files.h"
+#include "cli/workspace/git/selection.h"
+#include "cli/workspace/guest/guest_files.h"
 #include "cli/workspace/pull/pull.h"
-#include "cli/workspace/selection.h"
 #include "lib/base/file.h"
 #include "lib/files/git_path.h"
 

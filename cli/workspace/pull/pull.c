@@ -1,6 +1,6 @@
 #include "cli/workspace/pull/pull.h"
 
-#include "cli/workspace/policy_files.h"
+#include "cli/workspace/hold/policy_files.h"
 
 #define NEW_BASELINE "scratch/baseline"
 #define NEW_SESSION "scratch/session.json"

@@ -14,10 +14,10 @@
  */
 #pragma once
 
-#include "cli/workspace/git/mirror.h"
+#include "cli/workspace/base/report.h"
 #include "cli/workspace/git/move.h"
-#include "cli/workspace/journal.h"
-#include "cli/workspace/report.h"
+#include "cli/workspace/guest/mirror.h"
+#include "cli/workspace/state/journal.h"
 #include "lib/base/list.h"
 
 /* In the folder's state: the guest's changed files, under their paths in the folder. */

@@ -4,11 +4,11 @@
  * guest arrives there as host/BRANCH.
  */
 #include "cli/workspace/git/export.h"
-#include "cli/workspace/git/mirror.h"
 #include "cli/workspace/git/move.h"
 #include "cli/workspace/git/rewrite.h"
-#include "cli/workspace/lend.h"
+#include "cli/workspace/guest/mirror.h"
 #include "cli/workspace/push/push.h"
+#include "cli/workspace/push/upload.h"
 #include "lib/base/file.h"
 
 #define REFS_OF_HOST REFS_REMOTES "host/"

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "cli/workspace/git/export.h"
-#include "cli/workspace/guest_files.h"
-#include "cli/workspace/selection.h"
+#include "cli/workspace/git/selection.h"
+#include "cli/workspace/guest/guest_files.h"
 #include "lib/files/git_path.h"
 
 #define NEW_BASELINE "scratch/baseline"

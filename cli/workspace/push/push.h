@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "cli/workspace/changes.h"
-#include "cli/workspace/report.h"
+#include "cli/workspace/base/report.h"
+#include "cli/workspace/guest/changes.h"
 
 /* A file of the folder that differs from the baseline. */
 struct outgoing {

@@ -1,0 +1,166 @@
+#include "cli/api/transfer.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "cli/base/interrupt.h"
+#include "cli/render/output.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
+#include "lib/net/authority.h"
+
+int transfer_open_scratch(struct error *error)
+{
+    char path[PATH_MAX];
+
+    TEXT_FORMAT(path, "%s/postern-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/var/tmp");
+
+    const int file = mkostemp(path, O_CLOEXEC);
+    if (file < 0)
+        return FAIL_ERRNO(error, "cannot make %s (TMPDIR chooses where)", path);
+    unlink(path);
+    return file;
+}
+
+int transfer_read_limits(struct invocation *invocation, struct transfer_size *size,
+                         struct error *error)
+{
+    CLEANUP(json_release) json_t *facts = NULL;
+    const int status = client_get(invocation, "/v1/status", &facts, error);
+    const json_t *limits = json_object_get(facts, "files");
+
+    *size = TRANSFER_SIZE_UNLIMITED;
+    if (limits) {
+        size->size_max = json_count(limits, "max_size");
+        size->count_max = json_count(limits, "max_count");
+    }
+    return status;
+}
+
+int transfer_measure(struct transfer_size *size, struct slice path, uint64_t file_size,
+                     struct error *error)
+{
+    size->size += TAR_BLOCK + (file_size + TAR_BLOCK - 1) / TAR_BLOCK * TAR_BLOCK;
+    size->count++;
+    if (size->size > size->size_max)
+        return FAIL(error, -EINVAL,
+                    "with %.*s, of %s, the files are too large: a transfer may have up to %s "
+                    "(files.max_size in the config)",
+                    SLICE_ARGS(slice_head(path, 300)), units_format_size(file_size).text,
+                    units_format_size(size->size_max).text);
+    if (size->count > size->count_max)
+        return FAIL(error, -EINVAL,
+                    "a transfer may have up to %ju files (files.max_count in the config)",
+                    (uintmax_t)size->count_max);
+    return 0;
+}
+
+int transfer_measure_file(void *context, const struct found_file *file, struct error *error)
+{
+    return transfer_measure(context, slice_of(file->path),
+                            S_ISREG(file->facts.st_mode) ? (uint64_t)file->facts.st_size : 0,
+                            error);
+}
+
+int transfer_measure_tree(const char *local, struct transfer_size *size, struct error *error)
+{
+    const int status = walk_tree(local, transfer_measure_file, size, error);
+
+    return status == -ENOENT ? -EINVAL : status;
+}
+
+int transfer_call(const struct remote *remote, const char *format, struct request request,
+                  struct response *response, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer target = BUFFER_UP_TO(64 * KIB);
+
+    buffer_format(&target,
+                  "%s?format=%s&path=", client_sandbox_target(remote->sandbox, "/files").text,
+                  format);
+    url_encode(&target, slice_of(remote->path), "/");
+    buffer_add_text(&target, remote->user ? "&user=" : "");
+    url_encode(&target, slice_of(remote->user), "");
+    if (!(request.target = buffer_text(&target)))
+        return FAIL(error, -EINVAL, "the path is too long");
+
+    const int status = client_open(remote->invocation, &request, response, error);
+    return strcmp(response->code, "wrong_state") == 0 ? -EBUSY : status;
+}
+
+struct packer transfer_packer_to(int socket)
+{
+    struct packer packer = PACKER_TO(socket);
+
+    packer.write = client_send_chunk;
+    return packer;
+}
+
+static int pack_ordinary(void *packer, const struct found_file *file, struct error *error)
+{
+    const mode_t mode = file->facts.st_mode;
+    char remark[KIB];
+
+    if (S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode))
+        return pack_file(packer, file, error);
+    TEXT_FORMAT(remark, "left out %.900s, which is a device, a pipe or a socket", file->path);
+    print_note(remark);
+    return 0;
+}
+
+static int send_tree(void *source, int socket, struct error *error)
+{
+    CLEANUP(packer_free) struct packer packer = transfer_packer_to(socket);
+    const int status = walk_tree(source, pack_ordinary, &packer, error);
+
+    return status < 0 ? status : pack_finish(&packer, error);
+}
+
+int transfer_in(const char *local, bool merges, const struct remote *remote, struct error *error)
+{
+    CLEANUP(response_release) struct response response = RESPONSE_NONE;
+    CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, local);
+    char source[PATH_MAX];
+
+    merges = directory >= 0 &&
+             (merges || strcmp(local, ".") == 0 || slice_ends_with(slice_of(local), "/."));
+    TEXT_FORMAT(source, merges ? "%s/." : "%s", local);
+
+    const int status = transfer_call(
+        remote, merges ? "tar" : "copy",
+        (struct request){"PUT", .produce = send_tree, .producer = source}, &response, error);
+    return status == -EBUSY ? -EINVAL : status;
+}
+
+static int next_piece(struct response *response, struct slice *piece, struct error *error)
+{
+    const int status = response_next_piece(response, piece, error);
+
+    return status < 0 && status != -EINTR
+               ? FAIL(error, -ECONNRESET,
+                      "the transfer was broken off; 'postern log --type file' says why")
+               : status;
+}
+
+int transfer_unpack(struct response *response, struct unpacker *unpacker, struct error *error)
+{
+    int status = 0;
+
+    unpacker->note = print_note;
+    for (struct slice piece; status == 0 && !response->ended;) {
+        status = interrupt_has_come() ? FAIL(error, -EINTR, "interrupted")
+                                      : next_piece(response, &piece, error);
+        if (status == 0)
+            status = unpack_feed(unpacker, piece, error);
+    }
+    return status < 0 ? status : unpack_finish(unpacker, error);
+}
+
+int transfer_await_end(struct response *response, struct error *error)
+{
+    int status = 0;
+
+    for (struct slice piece; status == 0 && !response->ended;)
+        status = next_piece(response, &piece, error);
+    return status;
+}

@@ -1,0 +1,229 @@
+/*
+ * The log's evidence: a checkpoint to keep, and checking the files against the key and against
+ * that.
+ */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+
+#include "cli/api/client.h"
+#include "cli/commands/commands.h"
+#include "cli/render/output.h"
+#include "lib/audit/verify.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+#include "lib/config/yaml.h"
+#include "lib/tls/trust.h"
+
+#define KEPT_TEXT_MAX (256 * MIB)
+
+int command_log_checkpoint(struct invocation *invocation, struct error *error)
+{
+    CLEANUP(json_release) json_t *checkpoint = NULL;
+    const int status = client_call(
+        invocation, &(struct request){"POST", .target = "/v1/log/checkpoint"}, &checkpoint, error);
+
+    if (status == 0) {
+        json_dumpf(checkpoint, stdout, JSON_COMPACT);
+        putchar('\n');
+    }
+    return status;
+}
+
+/* One that has been through a SIEM or jq may have its members in any order. */
+static int read_seal(const json_t *record, struct seal *seal)
+{
+    static const enum field texts[] = {FIELD_LOG, FIELD_HEAD, FIELD_KEY, FIELD_SIGNATURE};
+    struct line line = {.type = RECORD_CHECKPOINT, .time = slice_of(json_text(record, "time"))};
+
+    for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
+        const struct slice name = record_field_name(texts[i]);
+        line.values[texts[i]] = json_slice(json_object_getn(record, name.data, name.size));
+    }
+
+    const int status = seal_from_line(&line, seal);
+    seal->length = json_count(record, "length");
+    seal->interval_ms = json_count(record, "interval_ms");
+    return status == 0 && seal_is_signed(seal) ? 0 : -EBADMSG;
+}
+
+static int gather_seals(const json_t *value, struct buffer *seals)
+{
+    const json_t *record =
+        json_object_get(value, "unmapped") ? json_object_get(value, "unmapped") : value;
+    struct seal seal;
+
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (gather_seals(json_array_get(value, i), seals) < 0)
+            return -EBADMSG;
+    if (strcmp(json_text(record, "type"), "checkpoint") != 0)
+        return 0;
+    if (read_seal(record, &seal) < 0)
+        return -EBADMSG;
+    buffer_add(seals, SLICE_OF_OBJECT(seal));
+    return 0;
+}
+
+static int read_kept(const char *path, struct buffer *seals, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+    const size_t before = buffer_size(seals);
+    json_error_t fault;
+
+    if (yaml_read_file_up_to(path, KEPT_TEXT_MAX, &text, error) < 0)
+        return -EINVAL;
+    for (struct slice rest = slice_trim(buffer_slice(&text)); rest.size > 0;
+         rest = slice_trim(slice_skip(rest, (size_t)fault.position))) {
+        CLEANUP(json_release)
+        json_t *value =
+            json_loadb(rest.data, rest.size, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, &fault);
+        if (!value)
+            return FAIL(error, -EINVAL, "%s is not JSON: %s", path, fault.text);
+        if (gather_seals(value, seals) < 0)
+            return FAIL(error, -EINVAL,
+                        "a checkpoint in %s was changed: its signature does not hold", path);
+    }
+    return buffer_size(seals) > before && !seals->failed
+               ? 0
+               : FAIL(error, -EINVAL, "%s holds no checkpoint; 'postern log checkpoint' prints one",
+                      path);
+}
+
+static int compare_lengths(const void *left, const void *right)
+{
+    const struct seal *a = left, *b = right;
+    return (a->length > b->length) - (a->length < b->length);
+}
+
+static int read_keys(const char *path, struct key_ring *keys, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer text = {0};
+
+    if (yaml_read_file(path, &text, error) < 0)
+        return -EINVAL;
+    return key_ring_read(keys, buffer_slice(&text), error) < 0
+               ? FAIL_CONTEXT(error, -EINVAL, "%s", path)
+               : 0;
+}
+
+/*
+ * Returns where they came from, or NULL. What the user has kept outranks what lies beside the log.
+ */
+static const char *choose_keys(const struct invocation *invocation, struct verifier *verifier,
+                               struct error *error)
+{
+    const char *given = option_value(invocation, OPTION_KEY);
+    char own[PATH_MAX];
+
+    if (given && read_keys(given, &verifier->keys, error) < 0)
+        return NULL;
+    for (size_t i = 0; i < verifier->kept_count; i++) {
+        if (given && !key_ring_has(&verifier->keys, &verifier->kept[i].key)) {
+            error_format(error, "a kept checkpoint is not signed by the key in %s", given);
+            return NULL;
+        }
+        key_ring_add(&verifier->keys, &verifier->kept[i].key);
+    }
+    if (verifier->keys.count > 0)
+        return given ? "key" : "checkpoint";
+    TEXT_FORMAT(own, "%s/" TRUST_DIRECTORY "/" SEAL_PUBLIC_KEYS, invocation->state_directory);
+    return invocation->operand_count == 0 && read_keys(own, &verifier->keys, error) == 0 ? "state"
+                                                                                         : "log";
+}
+
+static void print_fault(const json_t *result, const char *path)
+{
+    const json_t *suspect = json_object_get(result, "suspect");
+    const json_int_t first = json_integer_value(json_array_get(suspect, 0)),
+                     last = json_integer_value(json_array_get(suspect, 1));
+
+    print_text(stdout, TINT_BAD, 0, "broken");
+    printf(": %s/%s, line %" PRIu64 ": %s\n", path, json_text(result, "file"),
+           json_count(result, "line"), json_text(result, "fault"));
+    if (first > 0 && last > first)
+        printf("The change is among the records %lld to %lld.\n", first, last);
+    else if (first > 0)
+        printf("The change is at record %lld.\n", first);
+}
+
+static void print_success(const json_t *result)
+{
+    const uint64_t files = json_count(result, "files"),
+                   matched = json_count(result, "checkpoints_matched");
+
+    print_text(stdout, TINT_GOOD, 0, "verified");
+    printf(": %" PRIu64 " records in %" PRIu64 " file%s; the last has the SHA-256 %s\n",
+           json_count(result, "records"), files, files == 1 ? "" : "s", json_text(result, "head"));
+    printf("Last signed at %.19sZ, by the key %s.\n", json_text(result, "signed_at"),
+           json_text(result, "key"));
+    if (json_count(result, "unsigned") > 0)
+        printf("The %" PRIu64 " since then are chained, and not signed yet.\n",
+               json_count(result, "unsigned"));
+    if (json_count(result, "pruned") > 0)
+        printf("The %" PRIu64 " before these were pruned, the last of them at %.19sZ.\n",
+               json_count(result, "pruned"), json_text(result, "pruned_at"));
+    if (matched > 0)
+        printf("It holds all that %" PRIu64 " kept checkpoint%s.\n", matched,
+               matched == 1 ? " signs" : "s sign");
+    if (json_is_true(json_object_get(result, "torn")))
+        puts("Part of a line follows: a record is being written, or a crash cut one short.");
+}
+
+static int check(struct verifier *verifier, struct error *error)
+{
+    int status = verifier_start(verifier, error);
+
+    while (status >= 0 && (status = verifier_step(verifier, error)) > 0)
+        continue;
+    return status < 0 ? -EINVAL : 0;
+}
+
+static int report(const struct invocation *invocation, const struct verifier *verifier,
+                  const char *path, const char *key_source)
+{
+    CLEANUP(json_release) json_t *result = verifier_describe(verifier);
+
+    json_object_set_new(result, "key_source", json_string(key_source));
+    if (option_value(invocation, OPTION_JSON))
+        print_json(result);
+    else if (verifier->kind)
+        print_fault(result, path);
+    else
+        print_success(result);
+    if (!verifier->kind && strcmp(key_source, "log") == 0)
+        log_line("warning: that key is the log's own word; give --key or --checkpoint to pin it");
+    if (!verifier->kind && verifier->kept_count > 0 &&
+        verifier->kept_pruned == verifier->kept_count)
+        log_line(
+            "warning: what the kept checkpoint signs has been pruned, so it proves only the key");
+    return verifier->kind ? EXIT_DENIED : 0;
+}
+
+int command_log_verify(struct invocation *invocation, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer kept = BUFFER_UP_TO(KEPT_TEXT_MAX);
+    CLEANUP(verifier_release) struct verifier verifier = {0};
+    char path[PATH_MAX];
+    size_t position = 0;
+
+    TEXT_FORMAT(path, invocation->operand_count > 0 ? "%s" : "%s/audit",
+                invocation->operand_count > 0 ? invocation->operands[0]
+                                              : invocation->state_directory);
+    CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, path);
+    if (directory < 0)
+        return FAIL(error, -EINVAL, "cannot read the log in %s: %s%s", path, strerror(-directory),
+                    directory == -EACCES ? "; run this with sudo" : "");
+    for (const char *file; (file = option_next(invocation, OPTION_CHECKPOINT, &position));)
+        if (read_kept(file, &kept, error) < 0)
+            return -EINVAL;
+    verifier.directory = directory;
+    verifier.kept = (const void *)kept.storage;
+    verifier.kept_count = buffer_size(&kept) / sizeof(struct seal);
+    if (kept.storage)
+        qsort(kept.storage, verifier.kept_count, sizeof(struct seal), compare_lengths);
+
+    const char *key_source = choose_keys(invocation, &verifier, error);
+    return !key_source || check(&verifier, error) < 0
+               ? -EINVAL
+               : report(invocation, &verifier, path, key_source);
+}

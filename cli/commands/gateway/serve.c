@@ -1,0 +1,49 @@
+#include <limits.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "cli/api/client.h"
+#include "cli/api/gateway.h"
+#include "cli/commands/commands.h"
+#include "lib/base/file.h"
+#include "lib/base/process.h"
+
+/* Any command may start one while a service restarts. Its sandboxes outlive it. */
+static int dismiss_stand_in(struct invocation *invocation, struct error *error)
+{
+    CLEANUP(json_release) json_t *status = NULL;
+    pid_t supervisor = gateway_find_supervisor(invocation);
+    struct error ignored;
+
+    if (supervisor <= 1)
+        return 0;
+
+    if (gateway_wait_until_settled(invocation, error) < 0)
+        return -ETIMEDOUT;
+    ignore_result(client_get(invocation, "/v1/status", &status, &ignored));
+    if (!json_is_true(json_object_get(status, "exit_when_idle")))
+        return 0;
+    kill(supervisor, SIGTERM);
+    return gateway_wait_for_exit(invocation, error);
+}
+
+int command_serve(struct invocation *invocation, struct error *error)
+{
+    bool on_demand = option_value(invocation, OPTION_EXIT_WHEN_IDLE);
+    CLEANUP(fd_close) int lock = -1;
+    char path[PATH_MAX];
+    int status = process_find_sibling("postern-supervisor", path, sizeof(path), error);
+
+    if (status < 0)
+        return status;
+    if (!on_demand && geteuid() == 0) {
+        if ((lock = gateway_lock_starting(invocation, error)) < 0)
+            return lock;
+        if ((status = dismiss_stand_in(invocation, error)) < 0)
+            return status;
+        gateway_take_lock(invocation); /* before start.lock goes with the exec */
+    }
+    execl(path, path, invocation->state_directory, invocation->config ? invocation->config : "",
+          on_demand ? "exit-when-idle" : "stay", (char *)NULL);
+    return FAIL_ERRNO(error, "cannot run %s", path);
+}

@@ -1,0 +1,103 @@
+#include "cli/api/client.h"
+#include "cli/api/request_body.h"
+#include "cli/commands/commands.h"
+#include "cli/render/output.h"
+#include "lib/base/log.h"
+
+int command_token_create(struct invocation *invocation, struct error *error)
+{
+    CLEANUP(json_release) json_t *request = json_object(), *made = NULL;
+    int status =
+        wishes_copy_flags(invocation, TAKES(NAME) | TAKES(ROLE) | TAKES(TENANT), request, error);
+
+    if (status == 0 && !option_value(invocation, OPTION_ROLE) &&
+        !option_value(invocation, OPTION_TENANT))
+        return FAIL(error, -EINVAL,
+                    "say what the token is for: --role operator, --role auditor or --tenant NAME");
+    if (status == 0)
+        status = client_call(invocation, &(struct request){"POST", "/v1/tokens", .body = request},
+                             &made, error);
+    if (status < 0)
+        return status;
+    if (option_value(invocation, OPTION_JSON)) {
+        print_json(made);
+    } else {
+        log_line("made the token %s; it is shown only this once", json_text(made, "id"));
+        puts(json_text(made, "token"));
+    }
+    return 0;
+}
+
+int command_token_ls(struct invocation *invocation, struct error *error)
+{
+    CLEANUP(json_release) json_t *reply = NULL;
+    int status = client_get(invocation, "/v1/tokens", &reply, error);
+
+    if (status == 0 && option_value(invocation, OPTION_JSON))
+        print_json(json_object_get(reply, "tokens"));
+    else if (status == 0)
+        print_columns(json_object_get(reply, "tokens"), "id name role tenant created");
+    return status;
+}
+
+/* A mistyped name must not look like a revoked token. */
+int command_token_revoke(struct invocation *invocation, struct error *error)
+{
+    const char *wanted = invocation->operands[0];
+    struct target target = client_target("/v1/tokens/", wanted, "");
+    CLEANUP(json_release) json_t *reply = NULL, *revoked = json_array();
+    int status = client_get(invocation, "/v1/tokens", &reply, error);
+    json_t *each;
+    size_t i;
+
+    json_array_foreach(json_object_get(reply, "tokens"), i, each)
+        if (strcmp(json_text(each, "id"), wanted) == 0 ||
+            strcmp(json_text(each, "name"), wanted) == 0)
+            json_array_append(revoked, each);
+    if (status == 0 && json_array_size(revoked) == 0)
+        return FAIL(error, -EINVAL, "there is no token '%s'; 'postern token ls' lists them",
+                    wanted);
+    if (status == 0)
+        status = client_delete(invocation, target.text, error);
+    if (status < 0)
+        return status;
+    if (option_value(invocation, OPTION_JSON))
+        print_json(revoked);
+    else
+        json_array_foreach(revoked, i, each)
+            printf("revoked %s\n", json_text(each, "id"));
+    return 0;
+}
+
+/* The token is in the fragment, which a browser sends to no server. */
+int command_console(struct invocation *invocation, struct error *error)
+{
+    CLEANUP(json_release)
+    json_t *gateway = NULL, *made = NULL, *request = json_pack("{ss}", "name", "console");
+    int status = wishes_copy_flags(invocation, TAKES(ROLE) | TAKES(TENANT), request, error);
+
+    if (status == 0)
+        status = client_get(invocation, "/v1/status", &gateway, error);
+    if (status == 0 && !json_text(gateway, "console")[0])
+        return FAIL(error, -EINVAL,
+                    "the console needs the API on TCP; add to the config: listen: {api: "
+                    "\"127.0.0.1:7070\"}, and run: sudo postern serve");
+    if (json_object_size(request) == 1)
+        json_object_set_new(request, "role", json_string("operator"));
+    if (status == 0)
+        status = client_call(invocation, &(struct request){"POST", "/v1/tokens", .body = request},
+                             &made, error);
+    if (status < 0)
+        return status;
+    json_object_set_new(
+        made, "url",
+        json_sprintf("%s#token=%s", json_text(gateway, "console"), json_text(made, "token")));
+    if (option_value(invocation, OPTION_JSON)) {
+        print_json(made);
+    } else {
+        log_line("this link holds a token with the role %s, until: postern token revoke console",
+                 json_text(made, "role"));
+        puts(json_text(made, "url"));
+    }
+    return 0;
+}

@@ -1,0 +1,87 @@
+/* Listing and answering what a policy's `ask` holds. */
+#include "cli/api/client.h"
+#include "cli/commands/commands.h"
+#include "cli/exec/approval_prompt.h"
+#include "cli/render/output.h"
+
+static void add_wish(json_t *approval)
+{
+    json_object_set_new(approval, "wants",
+                        json_sprintf("%s%s%s%s", json_text(approval, "method"),
+                                     json_text(approval, "method")[0] ? " " : "",
+                                     json_text(approval, "target"), json_text(approval, "path")));
+}
+
+static void list(const struct invocation *invocation, json_t *approvals)
+{
+    json_t *each;
+    size_t i;
+
+    if (option_value(invocation, OPTION_JSON)) {
+        print_json(approvals);
+        return;
+    }
+    json_array_foreach(approvals, i, each) {
+        add_wish(each);
+        json_object_set(each, "sandbox", json_object_get(each, "sandbox_name"));
+    }
+    if (json_array_size(approvals) == 0)
+        puts("Nothing waits for approval.");
+    else
+        print_columns(approvals, "id sandbox wants rule expires");
+}
+
+/*
+ * A sandbox's name will do while it has one question, so that nobody approves what they have not
+ * seen.
+ */
+static int choose(const json_t *approvals, const char *wanted, const json_t **chosen,
+                  struct error *error)
+{
+    const json_t *each;
+    size_t i, count = 0;
+
+    json_array_foreach(approvals, i, each) {
+        if (strcmp(json_text(each, "id"), wanted) == 0 ||
+            strcmp(json_text(each, "sandbox"), wanted) == 0 ||
+            strcmp(json_text(each, "sandbox_name"), wanted) == 0) {
+            *chosen = each;
+            count++;
+        }
+    }
+    if (count == 0)
+        return FAIL(error, -EINVAL, "nothing of '%s' is pending; 'postern approve' lists what is",
+                    wanted);
+    return count == 1 ? 0
+                      : FAIL(error, -EINVAL, "%zu approvals of '%s' are pending; give one's id",
+                             count, wanted);
+}
+
+int command_approve(struct invocation *invocation, struct error *error)
+{
+    CLEANUP(json_release) json_t *pending = NULL, *answered = NULL;
+    const char *answer = invocation->operand_count > 1 ? invocation->operands[1] : "once";
+    const json_t *chosen = NULL;
+    int status = client_get(invocation, "/v1/approvals", &pending, error);
+
+    if (status == 0 && invocation->operand_count == 0)
+        list(invocation, json_object_get(pending, "approvals"));
+    if (status < 0 || invocation->operand_count == 0)
+        return status;
+    status = choose(json_object_get(pending, "approvals"), invocation->operands[0], &chosen, error);
+    if (status == 0)
+        status = questions_answer(invocation, json_text(chosen, "id"), answer, &answered, error);
+    if (status < 0)
+        return status;
+    if (option_value(invocation, OPTION_JSON)) {
+        print_json(answered);
+        return 0;
+    }
+    add_wish(answered);
+    printf("%s ", strcmp(answer, "deny") == 0 ? "denied" : "allowed");
+    print_text(stdout, TINT_NONE, 0,
+               json_text(answered, strcmp(answer, "sandbox") == 0 ? "target" : "wants"));
+    printf("%s for %s\n", strcmp(answer, "once") == 0 ? " once" : "",
+           json_text(answered, "sandbox_name"));
+    return 0;
+}

@@ -1,0 +1,158 @@
+/* The commands for what keyd holds: the values of secrets, and the CA. */
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/api/client.h"
+#include "cli/api/request_body.h"
+#include "cli/api/secrets.h"
+#include "cli/commands/commands.h"
+#include "cli/render/output.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+#include "lib/ipc/message.h"
+#include "lib/tls/trust.h"
+
+/* From stdin if something is piped in, else from the variable, else by asking. */
+static int obtain_value(const char *variable, json_t **value, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer piped = BUFFER_SENSITIVE((size_t)2 * SECRET_VALUE_MAX);
+    struct stat input;
+    bool is_piped =
+        fstat(STDIN_FILENO, &input) == 0 && (S_ISFIFO(input.st_mode) || S_ISREG(input.st_mode));
+    int status = is_piped ? fd_read_all(STDIN_FILENO, &piped) : 0;
+
+    if (status < 0 && status != -EFBIG)
+        return FAIL_CAUSE(error, status, "cannot read stdin");
+    if (buffer_size(&piped) > 0 || status < 0)
+        return secrets_take_value(status < 0 ? SLICE("") : buffer_slice(&piped), "stdin", value,
+                                  error);
+    if (getenv(variable))
+        return secrets_take_value(slice_of(getenv(variable)), variable, value, error);
+    if (isatty(STDIN_FILENO))
+        return secrets_take_value(slice_of(getpass("Value: ")), "the terminal", value, error);
+    return FAIL(
+        error, -EINVAL,
+        "there is no value; pipe it in, or export the variable (with sudo, add --preserve-env)");
+}
+
+static int check_variable(const struct invocation *invocation, struct error *error)
+{
+    if (invocation->operand_count == 2 &&
+        slice_is_alphanumeric_or(slice_of(invocation->operands[1]), "_"))
+        return 0;
+    return FAIL(
+        error, -EINVAL,
+        "give the variable's name alone, and pipe the value in, since others can read arguments");
+}
+
+int command_secret_set(struct invocation *invocation, struct error *error)
+{
+    const char *sandbox = invocation->operands[0], *variable = invocation->operands[1];
+    CLEANUP(json_release) json_t *value = NULL, *request = json_object(), *secret = NULL;
+    int status = check_variable(invocation, error);
+
+    if (status == 0)
+        status = obtain_value(variable, &value, error);
+    if (status == 0)
+        status = json_object_set(request, "value", value) < 0
+                     ? FAIL_MEMORY(error)
+                     : wishes_copy_flags(invocation, TAKES(EXPIRES), request, error);
+    if (status == 0)
+        status = secrets_send(invocation, sandbox, variable, request, &secret, error);
+    if (status < 0)
+        return status;
+    if (option_value(invocation, OPTION_JSON))
+        print_json(secret);
+    else if (!json_is_true(json_object_get(secret, "available")))
+        return FAIL(error, -EINVAL, "the policy has %s expire at %s, which has passed", variable,
+                    json_text(secret, "expires"));
+    else
+        printf("%s has its value%s%s\n", variable, json_text(secret, "until")[0] ? " until " : "",
+               json_text(secret, "until"));
+    return 0;
+}
+
+int command_secret_unset(struct invocation *invocation, struct error *error)
+{
+    const char *variable = invocation->operands[1];
+    CLEANUP(json_release)
+    json_t *outcome = json_pack("{ss sb}", "env", variable, "available", false);
+    int status = check_variable(invocation, error);
+
+    if (status == 0)
+        status = secrets_send(invocation, invocation->operands[0], variable, NULL, NULL, error);
+    if (status == 0 && option_value(invocation, OPTION_JSON))
+        print_json(outcome);
+    else if (status == 0)
+        printf("%s has no value now\n", variable);
+    return status;
+}
+
+int command_secret_ls(struct invocation *invocation, struct error *error)
+{
+    const struct target target = client_sandbox_target(invocation->operands[0], "/secrets");
+    CLEANUP(json_release) json_t *reply = NULL;
+    int status = client_get(invocation, target.text, &reply, error);
+    json_t *secrets = json_object_get(reply, "secrets"), *secret, *host;
+    size_t i, j;
+
+    if (status < 0)
+        return status;
+    if (option_value(invocation, OPTION_JSON)) {
+        print_json(secrets);
+        return 0;
+    }
+    json_array_foreach(secrets, i, secret) {
+        CLEANUP(buffer_free) struct buffer hosts = BUFFER_UP_TO(64 * KIB);
+        json_array_foreach(json_object_get(secret, "hosts"), j, host)
+            buffer_format(&hosts, "%s%s", j ? "," : "", json_string_value(host));
+        json_object_update_new(
+            secret,
+            json_pack("{ss? ss}", "hosts", buffer_text(&hosts), "value",
+                      json_is_true(json_object_get(secret, "available")) ? "set" : "missing"));
+    }
+    print_columns(secrets, "env value until hosts");
+    return 0;
+}
+
+static int print_ca(struct invocation *invocation, const struct request *request,
+                    struct error *error)
+{
+    CLEANUP(json_release) json_t *ca = NULL;
+    int status = client_call(invocation, request, &ca, error);
+
+    if (status == 0 && option_value(invocation, OPTION_JSON))
+        print_json(ca);
+    else if (status == 0)
+        fputs(json_text(ca, "certificate"), stdout);
+    return status;
+}
+
+int command_ca_show(struct invocation *invocation, struct error *error)
+{
+    char path[PATH_MAX];
+
+    /* The CA is made on first use, and this may be that. */
+    TEXT_FORMAT(path, "%s/" TRUST_DIRECTORY, invocation->state_directory);
+
+    CLEANUP(fd_close) int trust = directory_open(AT_FDCWD, path);
+    if (trust_find(trust, UINT32_MAX, &(uint32_t){0}) < 0)
+        invocation->without_gateway = STARTS_ONE;
+    return print_ca(invocation, &(struct request){.method = "GET", .target = "/v1/ca"}, error);
+}
+
+int command_ca_rotate(struct invocation *invocation, struct error *error)
+{
+    const bool forces = option_value(invocation, OPTION_FORCE);
+    CLEANUP(json_release) json_t *request = json_pack("{sb}", "force", forces);
+    int status =
+        print_ca(invocation, &(struct request){"POST", "/v1/ca/rotate", .body = request}, error);
+
+    if (status == 0)
+        log_line(forces ? "the earlier CAs are gone; running sandboxes must be given this one"
+                        : "new sandboxes get this CA; those that run keep theirs");
+    return status;
+}

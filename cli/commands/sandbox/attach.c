@@ -1,0 +1,186 @@
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/api/client.h"
+#include "cli/api/request_body.h"
+#include "cli/api/secrets.h"
+#include "cli/commands/commands.h"
+#include "cli/render/output.h"
+#include "cli/sandbox/capabilities.h"
+#include "cli/sandbox/launch.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+
+/* The gateway opens it, so nothing in it may depend on who asks. A bare name is `ip netns`'s. */
+static int locate_namespace(const char *given, char path[PATH_MAX], struct error *error)
+{
+    struct slice rest = slice_of(given);
+    char directory[PATH_MAX];
+
+    if (slice_strip_prefix(&rest, "/proc/self/"))
+        text_format(path, PATH_MAX, "/proc/%d/%s", getpid(), rest.data);
+    else if (given[0] == '/')
+        text_copy(path, PATH_MAX, rest);
+    else if (!strchr(given, '/') && access(given, F_OK) < 0)
+        text_format(path, PATH_MAX, "/run/netns/%s", given);
+    else if (getcwd(directory, sizeof(directory)))
+        text_format(path, PATH_MAX, "%s/%s", directory, given);
+    else
+        return FAIL_ERRNO(error, "cannot find the working directory");
+    return 0;
+}
+
+static bool is_own_namespace(const char *path)
+{
+    struct stat own, other;
+    return stat("/proc/self/ns/net", &own) == 0 && stat(path, &other) == 0 &&
+           own.st_dev == other.st_dev && own.st_ino == other.st_ino;
+}
+
+/* By the path that is likely to last longest, since the gateway will come back to the tap there. */
+static void locate_own_namespace(char path[PATH_MAX])
+{
+    CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, "/run/netns");
+    CLEANUP(listing_free) struct listing named = {0};
+    const pid_t holders[] = {1, getsid(0), getppid(), getpid()};
+
+    ignore_result(directory_list(directory, "", &named));
+    for (size_t i = 0; i < named.count; i++)
+        if (text_format(path, PATH_MAX, "/run/netns/%s", named.names[i]) && is_own_namespace(path))
+            return;
+    for (size_t i = 0; i < ARRAY_SIZE(holders); i++)
+        if (text_format(path, PATH_MAX, "/proc/%d/ns/net", holders[i]) && is_own_namespace(path))
+            return;
+    text_copy(path, PATH_MAX, SLICE("/proc/self/ns/net"));
+}
+
+static int check_way_in(const struct invocation *invocation, struct error *error)
+{
+    bool netns = option_value(invocation, OPTION_NETNS), tap = option_value(invocation, OPTION_TAP);
+    bool client = option_value(invocation, OPTION_CLIENT),
+         in_place = option_value(invocation, OPTION_IN_PLACE);
+
+    if (client == (netns || tap))
+        return FAIL(error, -EINVAL,
+                    "say what to attach: one of --netns PATH, --tap DEVICE and --client");
+    if (in_place && (tap || !netns))
+        return FAIL(error, -EINVAL, "--in-place goes with --netns alone");
+    if (option_value(invocation, OPTION_MAC) && !tap)
+        return FAIL(error, -EINVAL, "--mac goes with --tap");
+    if (option_value(invocation, OPTION_ADDRESS) && (in_place || client))
+        return FAIL(error, -EINVAL,
+                    "--address is for the yard, so it does not go with --in-place or --client");
+    return 0;
+}
+
+static int describe_way_in(const struct invocation *invocation, json_t *request,
+                           struct error *error)
+{
+    const char *netns = option_value(invocation, OPTION_NETNS);
+    char path[PATH_MAX];
+
+    if (option_value(invocation, OPTION_CLIENT))
+        return json_object_set_new(request, "client", json_true()) < 0 ? FAIL_MEMORY(error) : 0;
+    if (option_value(invocation, OPTION_IN_PLACE))
+        json_object_set_new(request, "in_place", json_true());
+    if (!netns)
+        locate_own_namespace(path);
+
+    int status = netns ? locate_namespace(netns, path, error) : 0;
+    return status < 0 ? status : wishes_set(request, "netns", slice_of(path), error);
+}
+
+static void print_facts(const json_t *sandbox)
+{
+    const json_t *secret;
+    size_t i;
+
+    print_members(sandbox, "name id address gateway resolver proxy_url ca_bundle");
+    json_array_foreach(json_object_get(sandbox, "secrets"), i, secret)
+        print_members(json_object_get(sandbox, "env"), json_text(secret, "env"));
+}
+
+int command_attach(struct invocation *invocation, struct error *error)
+{
+    const char *prefix = option_value(invocation, OPTION_CLIENT) ? "client"
+                         : option_value(invocation, OPTION_TAP)  ? "tap"
+                                                                 : "net";
+    CLEANUP(json_release) json_t *request = NULL, *secrets = NULL, *sandbox = NULL;
+    int status = check_way_in(invocation, error);
+
+    if (status == 0)
+        status = wishes_read_sandbox(invocation, prefix, &request, error);
+    if (status == 0)
+        status = describe_way_in(invocation, request, error);
+    if (status == 0)
+        status = secrets_gather(invocation, json_object_get(request, "policy"), &secrets, error);
+    if (status == 0)
+        status = launch_attach(invocation, request, secrets, &sandbox, error);
+    if (status < 0)
+        return status;
+    if (option_value(invocation, OPTION_IN_PLACE))
+        powers_warn(powers_in_namespace(json_text(request, "netns")),
+                    json_object_get(sandbox, "warnings"));
+    print_warnings(json_object_get(sandbox, "warnings"));
+    if (option_value(invocation, OPTION_JSON))
+        print_json(sandbox);
+    else
+        print_facts(sandbox);
+    return 0;
+}
+
+/* `sandbox` gets what it was, and stays NULL if there was none. */
+static int detach(struct invocation *invocation, const char *name, json_t **sandbox,
+                  struct error *error)
+{
+    const struct target target = client_sandbox_target(name, "");
+    CLEANUP(response_release) struct response found = RESPONSE_NONE;
+    int status =
+        client_open(invocation, &(struct request){"GET", .target = target.text}, &found, error);
+
+    if (strcmp(found.code, "sandbox_unknown") == 0)
+        return 0;
+    if (status == 0)
+        status = response_read_json(&found, sandbox, error);
+    return status < 0 ? status
+                      : client_remove(invocation, name,
+                                      option_value(invocation, OPTION_RELEASE) ? REMOVE_AND_RELEASE
+                                                                               : REMOVE_PLAINLY,
+                                      error);
+}
+
+static void print_detached(const struct invocation *invocation, const char *name,
+                           const json_t *sandbox)
+{
+    const bool stays_closed = !option_value(invocation, OPTION_RELEASE) &&
+                              (json_object_get(sandbox, "tap") ||
+                               strcmp(json_text(sandbox, "enforcement"), "in_place") == 0);
+
+    if (sandbox)
+        printf("detached %s%s\n", name, stays_closed ? ", which stays closed" : "");
+    else
+        printf("there is no sandbox %s\n", name);
+}
+
+int command_detach(struct invocation *invocation, struct error *error)
+{
+    CLEANUP(json_release) json_t *outcomes = json_array();
+
+    for (size_t i = 0; i < invocation->operand_count; i++) {
+        const char *name = invocation->operands[i];
+        CLEANUP(json_release) json_t *sandbox = NULL;
+        const int status = detach(invocation, name, &sandbox, error);
+
+        if (status < 0)
+            return status;
+        json_array_append_new(outcomes,
+                              json_pack("{ss sb}", "name", name, "existed", sandbox != NULL));
+        if (!option_value(invocation, OPTION_JSON))
+            print_detached(invocation, name, sandbox);
+    }
+    if (option_value(invocation, OPTION_JSON))
+        print_json(outcomes);
+    return 0;
+}

@@ -1,0 +1,70 @@
+#include "cli/api/client.h"
+#include "cli/commands/commands.h"
+#include "cli/render/output.h"
+#include "cli/workspace/work.h"
+#include "lib/base/clock.h"
+#include "lib/base/log.h"
+#include "lib/base/units.h"
+
+#define COLUMNS "name id tenant state address enforcement policy age source"
+
+/* Turns a sandbox into what the table shows of it. */
+static void present_sandbox(json_t *sandbox)
+{
+    static const char *const sources[] = {"isolation", "image", "snapshot", "netns", "tap"};
+    uint64_t now_us = clock_wall_us(), created_us = now_us;
+
+    ignore_result(timestamp_parse(slice_of(json_text(sandbox, "created")), &created_us));
+    json_object_set_new(
+        sandbox, "age",
+        json_string(
+            units_format_duration((now_us - MIN(now_us, created_us)) / 1000000 * 1000).text));
+    for (size_t i = 0; i < ARRAY_SIZE(sources); i++)
+        if (json_text(sandbox, sources[i])[0])
+            json_object_set(sandbox, "source", json_object_get(sandbox, sources[i]));
+    if (json_is_true(json_object_get(sandbox, "quarantined")))
+        json_object_set_new(sandbox, "state", json_string("quarantined"));
+    else if (strcmp(json_text(sandbox, "mode"), "observe") == 0 &&
+             strcmp(json_text(sandbox, "state"), "running") == 0)
+        json_object_set_new(sandbox, "state", json_string("observed"));
+}
+
+/* The gateway looks for work only when it is asked to, or once a sandbox has stopped. */
+static void settle_work(struct invocation *invocation, json_t *sandbox)
+{
+    if (strcmp(json_text(sandbox, "work"), "unknown") != 0 ||
+        strcmp(json_text(sandbox, "state"), "paused") == 0)
+        return;
+
+    const int is_waiting =
+        work_is_waiting(invocation, json_text(sandbox, "id"), &(struct error){0});
+    if (is_waiting >= 0)
+        json_object_set_new(sandbox, "work", json_string(is_waiting ? "waiting" : "none"));
+}
+
+int command_ls(struct invocation *invocation, struct error *error)
+{
+    CLEANUP(json_release) json_t *reply = NULL;
+    int status = client_get(invocation, "/v1/sandboxes", &reply, error);
+    json_t *sandboxes = json_object_get(reply, "sandboxes"), *sandbox;
+    bool has_work = false;
+    size_t i;
+
+    if (status < 0)
+        return status;
+    if (invocation->read_only_socket && json_array_size(sandboxes) > 0)
+        log_line("no gateway is running, so these reach nothing; their state is the last known");
+    json_array_foreach(sandboxes, i, sandbox) {
+        settle_work(invocation, sandbox);
+        has_work |=
+            json_object_get(sandbox, "work") && strcmp(json_text(sandbox, "work"), "none") != 0;
+    }
+    if (option_value(invocation, OPTION_JSON)) {
+        print_json(sandboxes);
+        return 0;
+    }
+    json_array_foreach(sandboxes, i, sandbox)
+        present_sandbox(sandbox);
+    print_columns(sandboxes, has_work ? COLUMNS " work" : COLUMNS);
+    return 0;
+}

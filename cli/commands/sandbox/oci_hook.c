@@ -1,0 +1,102 @@
+/*
+ * An OCI hook. At createRuntime it attaches the container in place, and at poststop it detaches it.
+ */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <unistd.h>
+
+#include "cli/api/client.h"
+#include "cli/api/request_body.h"
+#include "cli/api/secrets.h"
+#include "cli/commands/commands.h"
+#include "cli/render/output.h"
+#include "cli/sandbox/capabilities.h"
+#include "cli/sandbox/launch.h"
+#include "lib/base/digest.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+
+#define STATE_MAX (4 * MIB)
+
+enum {
+    ENGINE_ID_SIZE = 64,
+    SHORT_ID_SIZE = 12,
+    WHOLE_ID_MAX = 59, /* what a sandbox's name has room for */
+};
+
+static json_t *read_json(const char *path)
+{
+    CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(STATE_MAX);
+    int status = path ? file_read(AT_FDCWD, path, &text) : fd_read_all(STDIN_FILENO, &text);
+
+    return status < 0 ? NULL : json_parse(buffer_slice(&text), NULL);
+}
+
+/* "oci-" and the id as engines shorten it, or a digest of one that cannot be a name. */
+static json_t *name_for(struct slice id)
+{
+    const struct digest digest = digest_of(id);
+    const struct digest_hex hex = digest_format(&digest);
+    bool suits = slice_is_alphanumeric_or(id, "._-") &&
+                 (id.size == ENGINE_ID_SIZE || id.size <= WHOLE_ID_MAX);
+
+    return json_sprintf("oci-%.*s", suits && id.size <= WHOLE_ID_MAX ? (int)id.size : SHORT_ID_SIZE,
+                        suits ? id.data : hex.text);
+}
+
+static int attach(struct invocation *invocation, const json_t *state, json_t *request,
+                  struct error *error)
+{
+    CLEANUP(json_release) json_t *warnings = json_array(), *sandbox = NULL;
+    char path[PATH_MAX];
+
+    TEXT_FORMAT(path, "%s/config.json", json_text(state, "bundle"));
+    CLEANUP(json_release) json_t *config = read_json(path);
+    unsigned powers = powers_in_container(config);
+    powers_warn(powers, warnings);
+    /* Engines show a hook's output only when it fails, so the log is told as well. */
+    if (powers && !json_object_get(request, "labels"))
+        json_object_set_new(request, "labels", json_object());
+    if (powers)
+        json_object_set_new(json_object_get(request, "labels"), "postern/keeps",
+                            json_string(powers_name(powers)));
+    json_object_update_new(
+        request, json_pack("{so sb}", "netns",
+                           json_sprintf("/proc/%" PRIu64 "/ns/net", json_count(state, "pid")),
+                           "in_place", true));
+
+    CLEANUP(json_release) json_t *secrets = NULL;
+    int status = secrets_gather(invocation, json_object_get(request, "policy"), &secrets, error);
+    if (status == 0) /* a container that is restarted has its old id and a new namespace */
+        status =
+            client_remove(invocation, json_text(request, "name"), REMOVE_KEEPING_QUARANTINE, error);
+    if (status == 0)
+        status = launch_attach(invocation, request, secrets, &sandbox, error);
+    json_array_extend(warnings, json_object_get(sandbox, "warnings"));
+    print_warnings(warnings);
+    return status;
+}
+
+int command_hook(struct invocation *invocation, struct error *error)
+{
+    CLEANUP(json_release)
+    json_t *state = isatty(STDIN_FILENO) ? NULL : read_json(NULL), *request = NULL;
+    bool has_stopped = strcmp(json_text(state, "status"), "stopped") == 0;
+
+    if (!json_text(state, "id")[0] || (!has_stopped && json_count(state, "pid") == 0))
+        return FAIL(error, -EINVAL,
+                    "a container runtime runs this, with the container's state on stdin; see "
+                    "docs/attaching.md");
+
+    CLEANUP(json_release) json_t *name = name_for(slice_of(json_text(state, "id")));
+    if (has_stopped) {
+        int status =
+            client_remove(invocation, json_string_value(name), REMOVE_KEEPING_QUARANTINE, error);
+        return status == -ENOTCONN ? 0 : status;
+    }
+
+    int status = wishes_read_sandbox(invocation, "oci", &request, error);
+    json_object_set(request, "name", name);
+    return status < 0 ? status : attach(invocation, state, request, error);
+}

@@ -1,0 +1,215 @@
+/* The commands that start a sandbox, or a command in one. */
+#include <inttypes.h>
+
+#include "cli/api/request_body.h"
+#include "cli/api/secrets.h"
+#include "cli/base/interrupt.h"
+#include "cli/commands/commands.h"
+#include "cli/exec/exec_client.h"
+#include "cli/render/output.h"
+#include "cli/sandbox/launch.h"
+#include "cli/workspace/work_summary.h"
+#include "lib/base/clock.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+
+static int apply_strictness(struct denials *denials, int status, struct error *error)
+{
+    const bool strict = option_value(denials->invocation, OPTION_FAIL_ON_DENY);
+    struct error late;
+
+    if (denials_finish(denials, &late) < 0 && strict && status == 0)
+        return FAIL(error, -EIO, "cannot tell whether anything was denied: %s", late.text);
+    return strict && status == 0 && denials->count > 0 ? EXIT_DENIED : status;
+}
+
+static bool brings_work_back(const struct invocation *invocation)
+{
+    return option_value(invocation, OPTION_WORKSPACE) || option_value(invocation, OPTION_COPY_OUT);
+}
+
+/* What it has left running would go on changing files while those come back. */
+static void end_leftovers(const struct launching *launching, const json_t *exec)
+{
+    char rest[48];
+
+    TEXT_FORMAT(rest, "/execs/%" PRIu64 "/kill", json_count(exec, "id"));
+
+    const struct target target = client_sandbox_target(json_text(launching->sandbox, "id"), rest);
+    ignore_result(client_call(launching->invocation,
+                              &(struct request){"POST", .target = target.text}, NULL,
+                              &(struct error){0}));
+}
+
+/* The gateway removes the sandbox of a `run` that was away for long, if it has changed nothing. */
+static int explain_gone(const struct work *work, struct error *error)
+{
+    if (json_object_get(work->origin, "copy_out"))
+        return FAIL(error, -EIO,
+                    "nothing is copied out, since the sandbox is gone: it had changed nothing, or "
+                    "was removed with --force");
+    log_line("workspace: the sandbox is gone: it had changed nothing, or was removed with --force");
+    return 0;
+}
+
+static int leave_for_review(struct work *work)
+{
+    const char *name = json_text(work->sandbox, "name");
+
+    if (work_is_waiting(work->invocation, json_text(work->sandbox, "id"), &(struct error){0}) ==
+        0) {
+        log_line("workspace: nothing changed");
+        work_conclude(work, &(struct pulled){0});
+        return 0;
+    }
+    if (json_object_get(work->origin, "workspace"))
+        log_line("to review the work: postern workspace diff %s", name);
+    work_conclude(work, NULL);
+    return 0;
+}
+
+/* A file that a failed command did not make is no reason to keep its sandbox. */
+static int bring_back(struct work *work, bool has_succeeded, struct error *error)
+{
+    CLEANUP(pulled_release) struct pulled pulled = {0};
+    const int status = work_pull(work, false, &pulled, error);
+
+    if ((status < 0 || pulled.copy_status < 0) && !interrupt_has_come() && !pulled.has_workspace &&
+        work_is_gone(work))
+        return explain_gone(work, error);
+    if (status == 0 || pulled.has_workspace)
+        work_print(work, &pulled, stderr);
+    pulled.leaves_extras |= pulled.copy_status < 0 && has_succeeded;
+    work_conclude(work, status == 0 ? &pulled : NULL);
+    return status == 0 && pulled.copy_status < 0 ? FAIL(error, -EIO, "%s", pulled.copy_error.text)
+                                                 : status;
+}
+
+/* However the command has ended. Its own failure, or its sandbox's, says more than a later one. */
+static int finish_work(struct launching *launching, const json_t *exec, int status,
+                       struct error *error)
+{
+    struct invocation *invocation = launching->invocation;
+    struct error later;
+
+    invocation->restart_wait_ms = WORK_RESTART_WAIT_MS;
+    if (status >= 0)
+        end_leftovers(launching, exec);
+
+    const int result = option_value(invocation, OPTION_REVIEW)
+                           ? leave_for_review(&launching->work)
+                           : bring_back(&launching->work, status == 0, &later);
+    if (status == -EPIPE && !launching->work.is_gone)
+        error_format(error, "the sandbox's keeper was lost before the command ended (vm_stopped)");
+    if (result < 0 && status == 0)
+        return FAIL(error, result, "%s", later.text);
+    if (result < 0)
+        log_line("%s", later.text);
+    return status;
+}
+
+static int run_in(struct launching *launching, json_t *exec, struct error *error)
+{
+    struct invocation *invocation = launching->invocation;
+    CLEANUP(denials_release)
+    struct denials denials = {invocation, launching->sandbox, RESPONSE_NONE, .line_end = "\n"};
+
+    json_object_set_new(exec, "keep_sandbox", json_boolean(brings_work_back(invocation)));
+    if (brings_work_back(invocation))
+        interrupt_catch(true);
+
+    int status = relay_run(&denials, exec, error);
+    /* First, since only then is every record of the sandbox written. */
+    if (brings_work_back(invocation))
+        status = finish_work(launching, exec, status, error);
+    else
+        launch_undo(launching);
+    invocation->restart_wait_ms = 0;
+    return apply_strictness(&denials, status, error);
+}
+
+int command_run(struct invocation *invocation, struct error *error)
+{
+    CLEANUP(launch_release) struct launching launching = LAUNCHING_FOR(invocation);
+    CLEANUP(json_release) json_t *exec = NULL;
+    int status = launch_prepare(&launching, "run", true, error);
+
+    if (status == 0 && !brings_work_back(invocation) &&
+        (option_value(invocation, OPTION_REVIEW) || option_value(invocation, OPTION_ACCEPT)))
+        status = FAIL(error, -EINVAL, "--review and --accept go with --workspace or --copy-out");
+    if (status == 0)
+        status = wishes_read_exec(invocation, 0, &exec, error);
+    if (status == 0)
+        status = secrets_check_exec(launching.secrets, exec, error);
+    if (status == 0)
+        status = launch_start(&launching, error);
+    return status < 0 ? status : run_in(&launching, exec, error);
+}
+
+int command_create(struct invocation *invocation, struct error *error)
+{
+    CLEANUP(launch_release) struct launching launching = LAUNCHING_FOR(invocation);
+    int status = launch_prepare(&launching, "box", false, error);
+
+    if (status == 0)
+        status = wishes_read_surroundings(invocation, launching.request, error);
+    if (status == 0)
+        status = secrets_check_exec(launching.secrets, launching.request, error);
+    if (status == 0)
+        status = launch_start(&launching, error);
+    if (status == 0 && option_value(invocation, OPTION_JSON))
+        print_json(launching.sandbox);
+    else if (status == 0)
+        puts(json_text(launching.sandbox, "name"));
+    return status;
+}
+
+/* The gateway tells nobody a secret's value, but the caller's shell may have it under that name. */
+static int check_for_secrets(const json_t *sandbox, const json_t *exec, struct error *error)
+{
+    CLEANUP(json_release) json_t *known = json_array();
+    const json_t *secret;
+    size_t i;
+
+    json_array_foreach(json_object_get(sandbox, "secrets"), i, secret)
+        if (slice_of(getenv(json_text(secret, "env"))).size > 0)
+            json_array_append_new(known, json_pack("{ss ss}", "env", json_text(secret, "env"),
+                                                   "value", getenv(json_text(secret, "env"))));
+    return secrets_check_exec(known, exec, error);
+}
+
+static int start_detached(struct invocation *invocation, const json_t *sandbox, const json_t *exec,
+                          struct error *error)
+{
+    const struct target target = client_sandbox_target(json_text(sandbox, "id"), "/execs");
+    CLEANUP(json_release) json_t *started = NULL;
+    const int status =
+        client_call(invocation, &(struct request){"POST", target.text, .body = exec, .once = true},
+                    &started, error);
+
+    if (status == 0 && option_value(invocation, OPTION_JSON))
+        print_json(started);
+    else if (status == 0)
+        printf("%" PRIu64 "\n", json_count(started, "id"));
+    return status;
+}
+
+int command_exec(struct invocation *invocation, struct error *error)
+{
+    const struct target target = client_sandbox_target(invocation->operands[0], "");
+    CLEANUP(json_release) json_t *exec = NULL, *sandbox = NULL;
+    int status = wishes_read_exec(invocation, 1, &exec, error);
+
+    if (status == 0)
+        status = client_get(invocation, target.text, &sandbox, error);
+    if (status == 0)
+        status = check_for_secrets(sandbox, exec, error);
+    if (status < 0 || option_value(invocation, OPTION_DETACH))
+        return status < 0 ? status : start_detached(invocation, sandbox, exec, error);
+
+    CLEANUP(denials_release)
+    struct denials denials = {invocation, sandbox, RESPONSE_NONE, .line_end = "\n"};
+    /* Earlier denials are not this command's. */
+    json_object_set_new(sandbox, "created", json_string(timestamp_format(clock_wall_us()).text));
+    return apply_strictness(&denials, relay_run(&denials, exec, error), error);
+}

@@ -1,0 +1,55 @@
+#include "cli/exec/terminal.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+json_t *terminal_size(void)
+{
+    struct winsize size = {0};
+
+    ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+    return json_pack("{si si}", "rows", size.ws_row, "columns", size.ws_col);
+}
+
+bool terminal_forbids_input(void)
+{
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
+    return foreground > 0 && foreground != getpgrp();
+}
+
+/* With stdout in a pipe, the terminal's modes are left to whatever reads that, such as a pager. */
+void terminal_offer(struct terminal *terminal, json_t *request)
+{
+    if (!isatty(STDOUT_FILENO))
+        return;
+
+    json_t *facts = terminal_size(), *streams = json_array();
+    for (int fd = 0; fd < 3; fd++) {
+        terminal->streams[fd] = isatty(fd) && !(fd == STDIN_FILENO && terminal_forbids_input());
+        if (terminal->streams[fd])
+            json_array_append_new(streams, json_integer(fd));
+    }
+    json_object_set_new(facts, "streams", streams);
+    json_object_set_new(request, "terminal", facts);
+
+    CLEANUP(json_release) json_t *defaults = json_pack("{ss*}", "TERM", getenv("TERM"));
+    if (json_object_update_missing(json_object_get(request, "env"), defaults) < 0)
+        json_object_set(request, "env", defaults);
+}
+
+void terminal_make_raw(struct terminal *terminal)
+{
+    if (!terminal->streams[STDIN_FILENO] || tcgetattr(STDIN_FILENO, &terminal->before) < 0)
+        return;
+
+    struct termios raw = terminal->before;
+    cfmakeraw(&raw);
+    terminal->is_raw = tcsetattr(STDIN_FILENO, TCSADRAIN, &raw) == 0;
+}
+
+void terminal_restore(struct terminal *terminal)
+{
+    if (terminal->is_raw)
+        tcsetattr(STDIN_FILENO, TCSADRAIN, &terminal->before);
+    terminal->is_raw = false;
+}

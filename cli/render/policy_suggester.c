@@ -1,0 +1,294 @@
+#include "cli/render/policy_suggester.h"
+
+#include "lib/audit/reason.h"
+#include "lib/base/buffer.h"
+#include "lib/base/text.h"
+#include "lib/policy/pattern.h"
+
+enum {
+    HOSTS_MAX = 20000,
+    REMARKS_MAX = 100,
+    SIBLINGS_MIN = 4, /* of names under one parent, with the same ports, that become a wildcard */
+};
+
+void survey_init(struct survey *survey, const struct guard *guard)
+{
+    *survey = (struct survey){guard, json_object(), json_object(), json_object()};
+}
+
+void survey_release(struct survey *survey)
+{
+    json_release(&survey->hosts);
+    json_release(&survey->registries);
+    json_release(&survey->remarks);
+}
+
+static bool says(const json_t *record, const char *key, const char *value)
+{
+    return strcmp(json_text(record, key), value) == 0;
+}
+
+static void remark(struct survey *survey, const char *subject, const char *words)
+{
+    char line[512];
+
+    TEXT_FORMAT(line, "%s: %s", subject, words);
+    json_object_set_new(survey->remarks,
+                        json_object_size(survey->remarks) < REMARKS_MAX
+                            ? line
+                            : "and more; see: postern log --denied",
+                        json_true());
+}
+
+/* What a guest wrote reaches the policy only as a valid name or address. */
+static bool read_target(const json_t *record, struct authority *target)
+{
+    *target = (struct authority){.port = (uint16_t)json_count(record, "port")};
+    if (json_object_get(record, "host"))
+        return name_parse(slice_of(json_text(record, "host")), &target->name) == 0 &&
+               !slice_is(name_slice(&target->name), NAME_OF_GATEWAY);
+    return address_parse(slice_of(json_text(record, "address")), &target->address) == 0;
+}
+
+static json_t *find_host(struct survey *survey, const struct authority *target)
+{
+    struct authority_text key = authority_format(target, target->port);
+
+    if (!json_object_get(survey->hosts, key.text) && json_object_size(survey->hosts) < HOSTS_MAX)
+        json_object_set_new(survey->hosts, key.text, json_pack("{s[] s[]}", "tcp", "udp"));
+    if (!json_object_get(survey->hosts, key.text))
+        remark(survey, "too many hosts", "the later ones are left out");
+    return json_object_get(survey->hosts, key.text);
+}
+
+/* In order, and each once. */
+static void add_port(json_t *ports, uint16_t port)
+{
+    size_t i = 0;
+
+    while (i < json_array_size(ports) && json_integer_value(json_array_get(ports, i)) < port)
+        i++;
+    if (json_integer_value(json_array_get(ports, i)) != port)
+        json_array_insert_new(ports, i, json_integer(port));
+}
+
+static void note_contact(struct survey *survey, const json_t *record,
+                         const struct authority *target)
+{
+    const char *protocol = says(record, "protocol", "udp") ? "udp" : "tcp";
+    json_t *host = find_host(survey, target), *ports = json_object_get(host, protocol);
+
+    if (json_array_size(ports) == PATTERN_PORTS_MAX)
+        remark(survey, authority_format(target, target->port).text,
+               "more ports than one rule takes; it may be a scan");
+    else if (target->port != 0)
+        add_port(ports, target->port);
+}
+
+static bool is_public(const struct survey *survey, const struct address *address)
+{
+    return guard_classify(survey->guard, address) == ADDRESS_PUBLIC;
+}
+
+static void note_closing(struct survey *survey, const json_t *record,
+                         const struct authority *target)
+{
+    struct address used;
+
+    if (address_parse(slice_of(json_text(record, "address")), &used) == 0 &&
+        !is_public(survey, &used))
+        json_object_set_new(find_host(survey, target), "private", json_true());
+}
+
+/*
+ * A guest can ask for anything, so what only the operator may grant is never proposed because it
+ * asked.
+ */
+static void note_refusal(struct survey *survey, const json_t *record,
+                         const struct authority *target, enum reason reason)
+{
+    struct authority_text where = authority_format(target, 0);
+    char words[NAME_LENGTH_MAX + 128];
+
+    if (reason == REASON_PRIVATE_ADDRESS && target->name.length > 0)
+        TEXT_FORMAT(words,
+                    "the address is private; if it is meant, add {host: \"%s\", private: true}",
+                    where.text);
+    else
+        TEXT_FORMAT(words, "%s%s", says(record, "protocol", "udp") ? "UDP: " : "",
+                    reason_describe(reason)->meaning);
+    remark(survey, where.text, words);
+    if ((reason == REASON_PRIVATE_ADDRESS || reason == REASON_SPECIAL_ADDRESS) &&
+        target->name.length > 0)
+        json_object_set_new(find_host(survey, target), "refused", json_true());
+}
+
+static enum reason find_obstacle(const struct survey *survey, const json_t *record,
+                                 const struct authority *target)
+{
+    enum reason reason = reason_find(slice_of(json_text(record, "reason")));
+
+    if (!says(record, "verdict", "deny"))
+        return REASON_NONE;
+    if (reason != REASON_NOT_ALLOWED && reason != REASON_REGISTRY_NOT_ALLOWED)
+        return reason;
+    if (slice_ends_with(name_slice(&target->name), "." NAME_OF_GATEWAY))
+        return REASON_SPECIAL_ADDRESS;
+    if (target->name.length > 0 || is_public(survey, &target->address))
+        return REASON_NONE;
+    return guard_classify(survey->guard, &target->address) == ADDRESS_PRIVATE
+               ? REASON_PRIVATE_ADDRESS
+               : REASON_SPECIAL_ADDRESS;
+}
+
+void survey_note(struct survey *survey, const json_t *record)
+{
+    const char *registry = json_text(record, "registry");
+    bool is_lookup = says(record, "type", "dns");
+    struct authority target;
+
+    if (json_object_get(record, "event") || !read_target(record, &target))
+        return;
+
+    enum reason obstacle = find_obstacle(survey, record, &target);
+    if (obstacle != REASON_NONE)
+        note_refusal(survey, record, &target, obstacle);
+    else if (registry_is_word(slice_of(registry)))
+        json_object_set_new(survey->registries, registry, json_true());
+    else if (says(record, "type", "close"))
+        note_closing(survey, record, &target);
+    else if (says(record, "type", "connect") ||
+             (says(record, "type", "http") && !says(record, "verdict", "allow")) ||
+             (is_lookup && (json_object_get(record, "cache") ||
+                            (says(record, "verdict", "deny") && says(record, "query", "A")))))
+        note_contact(survey, record, &target);
+}
+
+static size_t count_ports(const json_t *host)
+{
+    return json_array_size(json_object_get(host, "tcp")) +
+           json_array_size(json_object_get(host, "udp"));
+}
+
+/* A resolver's search list makes "a.example.corp.example" out of "a.example". */
+static bool is_searched_for(const json_t *hosts, struct slice name)
+{
+    while (slice_cut_last(name, '.', &name, NULL))
+        if (json_object_getn(hosts, name.data, name.size))
+            return true;
+    return false;
+}
+
+/* The wildcard that would cover a host and its siblings. Nobody owns all of a public suffix. */
+static bool find_wildcard(const char *name, const json_t *host, char wildcard[NAME_LENGTH_MAX + 1])
+{
+    struct pattern pattern;
+    struct error ignored;
+    struct slice parent;
+
+    return !json_object_get(host, "private") && !json_object_get(host, "refused") &&
+           count_ports(host) > 0 && slice_cut(slice_of(name), '.', NULL, &parent) &&
+           slice_contains(parent, ".") &&
+           text_format(wildcard, NAME_LENGTH_MAX + 1, "*.%s", parent.data) &&
+           pattern_parse(slice_of(wildcard), &pattern, &ignored) == 0 &&
+           pattern.scope == SCOPE_BELOW && pattern_breadth(&pattern) == BREADTH_ONE_OWNER;
+}
+
+static void write_family_key(const char *wildcard, const json_t *host, struct buffer *key)
+{
+    CLEANUP(free_pointer) char *ports = json_dumps(host, JSON_COMPACT | JSON_SORT_KEYS);
+
+    buffer_clear(key);
+    buffer_format(key, "%s %s", wildcard, ports ? ports : "");
+}
+
+static void add_rule(json_t *rules, const char *name, const json_t *host, const char *protocol,
+                     const char *comment)
+{
+    CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(4 * KIB);
+    CLEANUP(json_release) json_t *web = json_pack("[ii]", 80, 443);
+    const json_t *ports = json_object_get(host, protocol), *port;
+    bool is_udp = strcmp(protocol, "udp") == 0, is_private = json_object_get(host, "private");
+    struct authority parsed;
+    size_t i;
+
+    if (json_array_size(ports) == 0 && (is_udp || count_ports(host) > 0))
+        return;
+    buffer_add_text(&text, name);
+    json_array_foreach(is_udp || !json_equal(ports, web) ? ports : NULL, i, port)
+        buffer_format(&text, "%c%d", i == 0 ? ':' : ',', (int)json_integer_value(port));
+    buffer_add_text(&text, is_udp ? "/udp" : "");
+    json_object_set_new(rules, buffer_text(&text),
+                        json_pack("{ss ss sb}", "rule", buffer_text(&text), "from",
+                                  is_private ? "review: a private address" : comment, "private",
+                                  is_private && strcmp(name, NAME_OF_HOST) != 0 &&
+                                      authority_parse(slice_of(name), &parsed) == 0 &&
+                                      parsed.name.length > 0));
+}
+
+static json_t *make_rules(json_t *hosts)
+{
+    CLEANUP(buffer_free) struct buffer key = BUFFER_UP_TO(4 * KIB);
+    CLEANUP(json_release) json_t *families = json_object();
+    char wildcard[NAME_LENGTH_MAX + 1], comment[40];
+    json_t *rules = json_object(), *host;
+    const char *name;
+
+    json_object_foreach(hosts, name, host) {
+        if (!find_wildcard(name, host, wildcard))
+            continue;
+        write_family_key(wildcard, host, &key);
+        json_object_set_new(families, buffer_text(&key),
+                            json_integer((json_int_t)json_count(families, buffer_text(&key)) + 1));
+    }
+    json_object_foreach(hosts, name, host) {
+        size_t siblings = 0;
+        if (json_object_get(host, "refused") ||
+            (count_ports(host) == 0 && is_searched_for(hosts, slice_of(name))))
+            continue;
+        if (find_wildcard(name, host, wildcard)) {
+            write_family_key(wildcard, host, &key);
+            siblings = json_count(families, buffer_text(&key));
+        }
+        if (siblings >= SIBLINGS_MIN)
+            TEXT_FORMAT(comment, "%zu names", siblings);
+        else
+            TEXT_COPY(comment, slice_of(count_ports(host) ? "" : "only looked up"));
+        add_rule(rules, siblings >= SIBLINGS_MIN ? wildcard : name, host, "tcp", comment);
+        add_rule(rules, siblings >= SIBLINGS_MIN ? wildcard : name, host, "udp", comment);
+    }
+    return rules;
+}
+
+static int compare_texts(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* An object's keys, or its values, in the order of the keys. */
+static json_t *sorted(json_t *object, bool keys_alone)
+{
+    const char **keys = calloc(json_object_size(object) + 1, sizeof(*keys)), *key;
+    json_t *all = keys ? json_array() : NULL, *value;
+    size_t count = 0;
+
+    if (!keys)
+        return NULL;
+    json_object_foreach(object, key, value)
+        keys[count++] = key;
+    qsort(keys, count, sizeof(*keys), compare_texts);
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(all, keys_alone ? json_string(keys[i])
+                                              : json_incref(json_object_get(object, keys[i])));
+    free(keys);
+    return all;
+}
+
+json_t *survey_suggest(const struct survey *survey)
+{
+    CLEANUP(json_release) json_t *rules = make_rules(survey->hosts);
+
+    return json_pack("{so so* so}", "allow", sorted(rules, false), "registries",
+                     json_object_size(survey->registries) ? sorted(survey->registries, true) : NULL,
+                     "review", sorted(survey->remarks, true));
+}

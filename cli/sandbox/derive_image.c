@@ -1,0 +1,103 @@
+#include "cli/sandbox/derive_image.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "cli/api/request_body.h"
+#include "cli/exec/exec_client.h"
+#include "cli/render/output.h"
+#include "cli/sandbox/launch.h"
+#include "lib/base/file.h"
+#include "lib/tls/trust.h"
+
+#define INSTALL "apt-get update -qq && apt-get install -y -qq -- \"$@\" && apt-get clean"
+/* With its carriage returns, a script from Windows would not find its interpreter. */
+#define SET_UP "tr -d '\\r' >/tmp/setup && chmod +x /tmp/setup && /tmp/setup </dev/null"
+/* Less what belongs to this sandbox alone, such as the gateway's CA. */
+#define EXPORT                                                                                     \
+    "bundle=" TRUST_GUEST_SYSTEM_BUNDLE "; ca=" TRUST_GUEST_DIRECTORY "/" TRUST_CA "\n"            \
+    "mark=$(head -n 2 $ca | tail -n 1)\n"                                                          \
+    "awk -v mark=\"$mark\" '/-BEGIN/ { pem = \"\" } { pem = pem $0 \"\\n\" }\n"                    \
+    "  /-END/ && !index(pem, mark) { printf \"%s\", pem }' $bundle >$ca && cat $ca >$bundle &&\n"  \
+    "rm -rf " TRUST_GUEST_DIRECTORY " " TRUST_GUEST_LOCAL_CA " /etc/ssl/certs/postern.pem "        \
+    "/etc/resolv.conf /tmp/setup || exit\n"                                                        \
+    "for entry in ./* ./.[!.]*; do case $entry in ./proc | ./sys | ./dev | *\\*) ;;\n"             \
+    "  *) set -- \"$@\" \"$entry\" ;; esac; done\n"                                                \
+    "exec tar -cf - \"$@\""
+
+/* Takes the arguments. */
+static int run_step(struct denials *denials, const char *script, json_t *arguments, int in, int out,
+                    const char *what, struct error *error)
+{
+    CLEANUP(json_release)
+    json_t *exec = json_pack("{s[ssss] ss ss sb}", "command", "sh", "-c", script, "sh", "user",
+                             "root", "workdir", "/", "keep_sandbox", true);
+    CLEANUP(fd_close)
+    int own_in = fd_duplicate(STDIN_FILENO), own_out = fd_duplicate(STDOUT_FILENO),
+        nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+
+    json_array_extend(json_object_get(exec, "command"), arguments);
+    json_decref(arguments);
+    print_text(stderr, TINT_FAINT, 0, what);
+    fputc('\n', stderr);
+    if (dup2(in < 0 ? nothing : in, STDIN_FILENO) < 0 || dup2(out, STDOUT_FILENO) < 0)
+        return FAIL_ERRNO(error, "cannot start %s", what);
+
+    const int status = relay_run(denials, exec, error);
+    dup2(own_in, STDIN_FILENO);
+    dup2(own_out, STDOUT_FILENO);
+    return status <= 0 ? status
+                       : FAIL(error, -EIO, "%s failed with status %d, so there is no new image",
+                              what, status);
+}
+
+static json_t *list_packages(const struct invocation *invocation)
+{
+    json_t *all = json_array();
+    size_t position = 0;
+
+    for (const char *list; (list = option_next(invocation, OPTION_WITH, &position));)
+        for (struct slice rest = slice_of(list), item, word; slice_next(&rest, ',', &item);)
+            while (slice_next_word(&item, &word))
+                json_array_append_new(all, json_stringn(word.data, word.size));
+    return all;
+}
+
+static int run_steps(struct launching *launching, int script, int archive, struct error *error)
+{
+    struct invocation *invocation = launching->invocation;
+    CLEANUP(denials_release)
+    struct denials denials = {invocation, launching->sandbox, RESPONSE_NONE, .line_end = "\n"};
+    int status = 0;
+
+    if (option_value(invocation, OPTION_WITH))
+        status = run_step(&denials, INSTALL, list_packages(invocation), -1, STDERR_FILENO,
+                          "installing the packages", error);
+    if (status == 0 && script >= 0)
+        status =
+            run_step(&denials, SET_UP, NULL, script, STDERR_FILENO, "running the script", error);
+    if (status == 0)
+        status = run_step(&denials, EXPORT, NULL, -1, archive, "reading the files", error);
+    launch_undo(launching);
+    ignore_result(denials_finish(&denials, &(struct error){0}));
+    return status;
+}
+
+int derive_root(struct invocation *invocation, const char *base, int archive, struct error *error)
+{
+    CLEANUP(launch_release) struct launching launching = LAUNCHING_FOR(invocation);
+    const char *setup = option_value(invocation, OPTION_SETUP);
+    CLEANUP(fd_close) int script = setup ? open(setup, O_RDONLY | O_CLOEXEC) : -1;
+    int status = setup && script < 0
+                     ? FAIL(error, -EINVAL, "cannot read %s: %s", setup, strerror(errno))
+                     : launch_prepare(&launching, "build", true, error);
+
+    if (status == 0)
+        status = wishes_set(launching.request, "image", slice_of(base), error);
+    if (status == 0 && option_value(invocation, OPTION_WITH))
+        status = wishes_append(json_object_get(launching.request, "policy"), "packages",
+                               SLICE("apt"), error);
+    if (status == 0)
+        status = launch_start(&launching, error);
+    return status < 0 ? status : run_steps(&launching, script, archive, error);
+}

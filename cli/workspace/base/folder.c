@@ -1,0 +1,255 @@
+#include "cli/workspace/base/folder.h"
+
+#include <fcntl.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/fsuid.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/workspace/git/git.h"
+#include "lib/base/digest.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+
+#define JSON_SIZE_MAX (4 * PATH_LIST_MAX)
+
+enum {
+    LOCK_WAIT_MS = 600000,
+    LOCK_NOTICE_MS = 2000,
+    LOCK_RETRY_MS = 10,
+};
+
+/* Where the state may be. One that exists wins, in this order; else the first that can be made. */
+enum state_location {
+    STATE_IN_HOME,
+    STATE_IN_NO_HOME, /* for an owner who has none that can be written */
+    STATE_IN_GIT,
+    STATE_IN_COUNT,
+};
+
+int folder_open(struct folder *folder, const char *path, struct error *error)
+{
+    struct stat facts;
+
+    if (!realpath(path, folder->path) ||
+        (folder->directory = directory_open(AT_FDCWD, folder->path)) < 0 ||
+        fstat(folder->directory, &facts) < 0)
+        return FAIL(error, -EINVAL, "cannot open the directory %s: %s", path, strerror(errno));
+
+    const bool acts_for_owner = geteuid() == 0 && facts.st_uid != 0;
+    const struct passwd *account = getpwuid(acts_for_owner ? facts.st_uid : geteuid());
+    const char *home = acts_for_owner ? NULL : getenv("HOME");
+    folder->owner = acts_for_owner ? facts.st_uid : (uid_t)-1;
+    folder->group = acts_for_owner ? facts.st_gid : (gid_t)-1;
+    TEXT_COPY(folder->home, slice_of(home ? home : account ? account->pw_dir : ""));
+    return 0;
+}
+
+static struct digest_hex key_of(struct slice path)
+{
+    const struct digest digest = digest_of(path);
+    struct digest_hex key = digest_format(&digest);
+
+    key.text[16] = '\0';
+    return key;
+}
+
+static uid_t acting_user(const struct folder *folder)
+{
+    return folder->owner == (uid_t)-1 ? geteuid() : folder->owner;
+}
+
+/* In a repository, the key is the folder's place in it, so the state follows a move. */
+static void list_locations(const struct folder *folder, struct path locations[STATE_IN_COUNT])
+{
+    CLEANUP(buffer_free) struct buffer answer = BUFFER_UP_TO(4 * PATH_MAX);
+    const struct digest_hex key = key_of(slice_of(folder->path));
+    const struct git git = git_in_directory(folder, folder->path);
+    struct slice git_directory, prefix;
+
+    if (folder->home[0] == '/')
+        TEXT_FORMAT(locations[STATE_IN_HOME].text, "%s/.local/state/postern/%s", folder->home,
+                    key.text);
+    TEXT_FORMAT(locations[STATE_IN_NO_HOME].text, "/var/tmp/postern-%u/%s", acting_user(folder),
+                key.text);
+    if (git_run(&git, GIT("rev-parse", "--absolute-git-dir", "--show-prefix"), &answer,
+                &(struct error){0}) == 0 &&
+        slice_cut(buffer_slice(&answer), '\n', &git_directory, &prefix))
+        TEXT_FORMAT(locations[STATE_IN_GIT].text, "%.*s/postern/%s", SLICE_ARGS(git_directory),
+                    key_of(prefix).text);
+}
+
+static bool is_own(const struct folder *folder, int directory)
+{
+    struct stat facts;
+
+    return fstat(directory, &facts) == 0 && facts.st_uid == acting_user(folder);
+}
+
+/* With the owner's rights, so that a link of theirs leads root nowhere else. */
+static int open_location(const struct folder *folder, const struct path *location, bool creates)
+{
+    const struct path parent = path_join("", path_parent(slice_of(location->text)));
+    CLEANUP(fd_close) int above = -ENOENT, state = -ENOENT;
+
+    if (!location->text[0])
+        return -ENOENT;
+    if (folder->owner != (uid_t)-1) {
+        setfsgid(folder->group);
+        setfsuid(folder->owner);
+    }
+    above = creates ? directory_make(AT_FDCWD, parent.text, 0700)
+                    : directory_open(AT_FDCWD, parent.text);
+    if (is_own(folder, above))
+        state = creates ? directory_make(AT_FDCWD, location->text, 0700)
+                        : directory_open(AT_FDCWD, location->text);
+    setfsuid(geteuid());
+    setfsgid(getegid());
+    return is_own(folder, state) ? fd_take(&state) : -ENOENT;
+}
+
+static int open_state(struct folder *folder, bool creates, struct error *error)
+{
+    static const enum state_location to_create[] = {STATE_IN_GIT, STATE_IN_HOME, STATE_IN_NO_HOME};
+    struct path locations[STATE_IN_COUNT] = {0};
+
+    list_locations(folder, locations);
+    for (size_t i = 0; i < (creates ? 2 * STATE_IN_COUNT : STATE_IN_COUNT); i++) {
+        const bool makes = i >= STATE_IN_COUNT;
+        const struct path *location = &locations[makes ? to_create[i - STATE_IN_COUNT] : i];
+        if ((folder->state = open_location(folder, location, makes)) >= 0 &&
+            realpath(location->text, folder->state_path))
+            return 0;
+    }
+    return creates ? FAIL(error, -EACCES, "cannot make %s, to keep what a pull replaces",
+                          locations[STATE_IN_HOME].text)
+                   : FAIL(error, -ENOENT, "%s has not been lent to a sandbox", folder->path);
+}
+
+static int wait_for_lock(struct folder *folder, struct error *error)
+{
+    folder->lock = path_open(folder->state, SLICE("lock"), O_RDWR | O_CREAT, 0600);
+    if (folder->lock < 0 || fchown(folder->lock, folder->owner, folder->group) < 0)
+        return FAIL_ERRNO(error, "cannot write to %s", folder->state_path);
+    for (unsigned waited = 0; flock(folder->lock, LOCK_EX | LOCK_NB) < 0; waited += LOCK_RETRY_MS) {
+        if (errno != EWOULDBLOCK || waited >= LOCK_WAIT_MS)
+            return FAIL_ERRNO(error, "another command is still working on %s", folder->path);
+        if (waited == LOCK_NOTICE_MS)
+            log_line("waiting for another command that is working on %s", folder->path);
+        if (usleep(LOCK_RETRY_MS * 1000) < 0)
+            return FAIL(error, -EINTR, "interrupted");
+    }
+    return 0;
+}
+
+int folder_lock(struct folder *folder, bool creates, struct error *error)
+{
+    int status = open_state(folder, creates, error);
+
+    if (status == 0 && (status = wait_for_lock(folder, error)) < 0)
+        fd_close(&folder->lock);
+    if (status == 0)
+        folder_remove(folder, "scratch");
+    return status;
+}
+
+void folder_release(struct folder *folder)
+{
+    if (folder->lock >= 0) {
+        folder_remove(folder, "scratch");
+        flock(folder->lock, LOCK_UN); /* a daemon that git has started may share it */
+    }
+    fd_close(&folder->lock);
+    fd_close(&folder->state);
+    fd_close(&folder->directory);
+}
+
+struct path folder_locate(const struct folder *folder, const char *path)
+{
+    return path_join(folder->state_path, slice_of(path));
+}
+
+int folder_make(const struct folder *folder, const char *path, struct error *error)
+{
+    const int made = path_make(folder->state, slice_of(path), folder->owner, folder->group);
+
+    return made < 0 ? FAIL_CAUSE(error, made, "cannot make %s/%s", folder->state_path, path) : made;
+}
+
+int folder_create(const struct folder *folder, const char *path, struct error *error)
+{
+    const struct path name = path_join("", path_last(slice_of(path)));
+    CLEANUP(fd_close)
+    int parent = folder_make(folder, path_join("", path_parent(slice_of(path))).text, error);
+
+    if (parent < 0)
+        return parent;
+    unlinkat(parent, name.text, 0);
+
+    CLEANUP(fd_close)
+    int file = path_open(parent, slice_of(name.text), O_RDWR | O_CREAT | O_EXCL, 0644);
+    if (file < 0 || fchown(file, folder->owner, folder->group) < 0)
+        return FAIL_ERRNO(error, "cannot write %s/%s", folder->state_path, path);
+    return fd_take(&file);
+}
+
+static int write_file(const struct folder *folder, const char *path, struct slice contents,
+                      bool syncs, struct error *error)
+{
+    CLEANUP(fd_close) int file = folder_create(folder, path, error);
+
+    if (file < 0)
+        return file;
+    if (fd_write_all(file, contents) < 0 || (syncs && fsync(file) < 0))
+        return FAIL_ERRNO(error, "cannot write %s/%s", folder->state_path, path);
+    return 0;
+}
+
+int folder_write(const struct folder *folder, const char *path, struct slice contents,
+                 struct error *error)
+{
+    return write_file(folder, path, contents, false, error);
+}
+
+int folder_write_json(const struct folder *folder, const char *path, const json_t *value,
+                      struct error *error)
+{
+    CLEANUP(json_release) json_t *escaped = json_escape(value);
+    CLEANUP(free_pointer) char *text = json_dumps(escaped, JSON_COMPACT);
+    char draft[PATH_MAX];
+
+    TEXT_FORMAT(draft, "%s.draft", path);
+
+    const int status =
+        text ? write_file(folder, draft, slice_of(text), true, error) : FAIL_MEMORY(error);
+    if (status == 0 && renameat(folder->state, draft, folder->state, path) < 0)
+        return FAIL_ERRNO(error, "cannot write %s/%s", folder->state_path, path);
+    return status;
+}
+
+int folder_read_json(const struct folder *folder, const char *path, json_t **value,
+                     struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(JSON_SIZE_MAX);
+    CLEANUP(fd_close) int file = path_open(folder->state, slice_of(path), O_RDONLY, 0);
+    const int status = file < 0 ? file : fd_read_all(file, &text);
+
+    if (status < 0)
+        return FAIL_CAUSE(error, status, "cannot read %s/%s", folder->state_path, path);
+
+    CLEANUP(json_release) json_t *escaped = json_loadb(text.storage, buffer_size(&text), 0, NULL);
+    if (!escaped)
+        return FAIL(error, -EBADMSG, "%s/%s is damaged", folder->state_path, path);
+    *value = json_unescape(escaped);
+    return 0;
+}
+
+void folder_remove(const struct folder *folder, const char *path)
+{
+    CLEANUP(fd_close)
+    int parent = path_open(folder->state, path_parent(slice_of(path)), O_PATH | O_DIRECTORY, 0);
+
+    ignore_result(directory_remove(parent, path_join("", path_last(slice_of(path))).text));
+}

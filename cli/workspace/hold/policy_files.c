@@ -1,0 +1,97 @@
+#include "cli/workspace/hold/policy_files.h"
+
+#include <unistd.h>
+
+#include "cli/api/secrets.h"
+#include "cli/base/local_config.h"
+
+#define REMEMBERED "protected.json"
+
+struct path path_make_absolute(const char *path)
+{
+    char here[PATH_MAX] = "";
+
+    if (path[0] != '/' && !getcwd(here, sizeof(here)))
+        here[0] = '\0';
+    return path_join(here, slice_of(path));
+}
+
+static json_t *section(json_t *files, const char *key)
+{
+    if (!json_object_get(files, key))
+        json_object_set_new(files, key, json_object());
+    return json_object_get(files, key);
+}
+
+static void add(json_t *files, const char *key, const char *path, const char *reason)
+{
+    if (path && path[0])
+        map_put_text(section(files, key), path_make_absolute(path).text, reason);
+}
+
+json_t *policy_files_list(const struct invocation *invocation, const char *reference,
+                          const json_t *source)
+{
+    CLEANUP(json_release) json_t *secrets = secrets_list(invocation, source);
+    json_t *files = json_object(), *value;
+    const char *path;
+    size_t i;
+
+    if (json_object_get(source, "text") && strcmp(reference, "-") != 0)
+        add(files, "held", reference, "it is a sandbox's policy");
+    json_object_foreach(json_object_get(source, "files"), path, value)
+        add(files, "held", path, "a sandbox's policy extends it");
+    json_array_foreach(secrets, i, value)
+        add(files, "held", json_text(json_object_get(value, "from"), "file"),
+            "a sandbox's policy takes a secret from it");
+    json_object_foreach(json_object_get(source, "pins"), path, value)
+        add(files, "lockfiles", path, "");
+    return files;
+}
+
+void policy_files_merge(json_t *files, const json_t *more)
+{
+    const char *key, *path;
+    json_t *paths, *reason;
+
+    json_object_foreach((json_t *)more, key, paths)
+        json_object_foreach(paths, path, reason)
+            map_put(section(files, key), slice_of(path), json_incref(reason));
+}
+
+void policy_files_add_config(json_t *files, const struct invocation *invocation)
+{
+    static const char reason[] = "the gateway reads it";
+    const struct settings *settings;
+
+    add(files, "held", invocation->config ? invocation->config : CONFIG_DEFAULT_PATH, reason);
+    add(files, "held", invocation->state_directory, reason);
+    if (site_read_settings(invocation, &settings, &(struct error){0}) < 0)
+        return;
+
+    const struct config *config = &settings->config;
+    const char *const named[] = {config->policy_directory, config->extra_roots,
+                                 config->ca_certificate,   config->ca_key,
+                                 config->api_certificate,  config->api_key,
+                                 config->advisories.path,  config->image.keyring};
+    for (size_t i = 0; i < ARRAY_SIZE(named); i++)
+        add(files, "held", named[i], reason);
+}
+
+void policy_files_recall(json_t *files, const struct folder *folder)
+{
+    CLEANUP(json_release) json_t *remembered = NULL;
+
+    if (folder_read_json(folder, REMEMBERED, &remembered, &(struct error){0}) == 0)
+        policy_files_merge(files, remembered);
+}
+
+int policy_files_remember(const json_t *files, const struct folder *folder, struct error *error)
+{
+    CLEANUP(json_release) json_t *before = json_object(), *all = json_object();
+
+    policy_files_recall(before, folder);
+    policy_files_merge(all, before);
+    policy_files_merge(all, files);
+    return json_equal(before, all) ? 0 : folder_write_json(folder, REMEMBERED, all, error);
+}
