@@ -10,7 +10,7 @@
 static void print_commands(FILE *to, struct slice group)
 {
     fprintf(to, "usage: postern COMMAND [FLAGS]\n\n");
-    for (const struct command *each = commands; each->name; each++) {
+    for (const struct cli_command *each = commands; each->name; each++) {
         char usage[64];
         TEXT_FORMAT(usage, "%s %s", each->name, each->operands);
         if (slice_equal(slice_head(slice_of(each->name), group.size), group))
@@ -20,7 +20,7 @@ static void print_commands(FILE *to, struct slice group)
                 "  sudo postern run --allow example.com -- curl https://example.com\n");
 }
 
-static void print_help(const struct command *command)
+static void print_help(const struct cli_command *command)
 {
     printf("usage: postern %s [FLAGS] %s\n\n%c%s.\n\n", command->name, command->operands,
            command->summary[0] - 'a' + 'A', command->summary + 1);
@@ -31,21 +31,21 @@ static void print_help(const struct command *command)
 }
 
 /* The place of the first word that is not one of the flags which every command takes. */
-static char **find_word(char **words)
+static char **find_first_word(char **words)
 {
-    for (size_t span; (span = options_span_global(words)) > 0;)
+    for (size_t span; (span = options_count_global_words(words)) > 0;)
         words += span;
     return words;
 }
 
 /* Removes that word, and returns it. */
-static char *take_word(char **words)
+static char *remove_first_word(char **words)
 {
-    char **place = find_word(words);
-    char *word = *place;
+    char **position = find_first_word(words);
+    char *word = *position;
 
-    for (; *place; place++)
-        place[0] = place[1];
+    for (; *position; position++)
+        position[0] = position[1];
     return word;
 }
 
@@ -68,46 +68,46 @@ static bool asks_for_help(char **words)
 }
 
 /* For a first word that is no command. Returns the exit status. */
-static int guide(const char *first, const char *whole, bool asked)
+static int print_command_hint(const char *first, const char *typed, bool wants_help)
 {
-    struct suggestion suggestion = {.typed = slice_of(whole)};
+    struct suggestion suggestion = {.typed = slice_of(typed)};
     struct slice group = {0};
 
     for (size_t i = 0; commands[i].name; i++) {
         suggestion_offer(&suggestion, commands[i].name);
         if (slice_cut(slice_of(commands[i].name), ' ', &group, NULL) && slice_is(group, first) &&
-            strcmp(first, whole) == 0) {
-            print_commands(asked ? stdout : stderr, group);
-            return asked ? 0 : EXIT_BAD_INPUT;
+            strcmp(first, typed) == 0) {
+            print_commands(wants_help ? stdout : stderr, group);
+            return wants_help ? 0 : EXIT_BAD_INPUT;
         }
     }
     if (!first[0])
-        print_commands(asked ? stdout : stderr, SLICE(""));
+        print_commands(wants_help ? stdout : stderr, SLICE(""));
     else if (suggestion.best)
-        log_line("unknown command '%s'; did you mean '%s'?", whole, suggestion.best);
+        log_line("unknown command '%s'; did you mean '%s'?", typed, suggestion.best);
     else
-        log_line("unknown command '%s'; 'postern --help' lists them", whole);
-    return asked && !first[0] ? 0 : EXIT_BAD_INPUT;
+        log_line("unknown command '%s'; 'postern --help' lists them", typed);
+    return wants_help && !first[0] ? 0 : EXIT_BAD_INPUT;
 }
 
-static int check_operands(const struct command *command, const struct invocation *invocation,
+static int check_operands(const struct cli_command *command, const struct invocation *invocation,
                           struct error *error)
 {
-    if (invocation->operand_count > command->most)
+    if (invocation->operand_count > command->max_operands)
         return FAIL(error, -EINVAL, "'%s' does not belong here; see: postern %s --help",
-                    invocation->operands[command->most], command->name);
-    if (invocation->operand_count < command->least)
+                    invocation->operands[command->max_operands], command->name);
+    if (invocation->operand_count < command->min_operands)
         return FAIL(error, -EINVAL, "usage: postern %s [FLAGS] %s", command->name,
                     command->operands);
     return 0;
 }
 
-static int run(const struct command *command, char **words, bool asked_for_help)
+static int run_command(const struct cli_command *command, char **words, bool asked_for_help)
 {
     CLEANUP(options_free) struct invocation invocation = {0};
-    bool runs_command = command->most == REST_IS_COMMAND;
+    bool runs_command = command->max_operands == REST_IS_COMMAND;
     struct error error;
-    int status = options_parse(words, command->flags, runs_command ? command->least : 0,
+    int status = options_parse(words, command->flags, runs_command ? command->min_operands : 0,
                                &invocation, &error);
 
     invocation.without_gateway = command->without_gateway;
@@ -119,10 +119,10 @@ static int run(const struct command *command, char **words, bool asked_for_help)
         status = FAIL_ERRNO(&error, "cannot write the output");
     if (status < 0)
         log_line("%s", error.text);
-    interrupt_obey();
+    interrupt_reraise();
     if (status >= 0)
         return status;
-    return runs_command ? EXIT_OWN_FAILURE : status == -EINVAL ? EXIT_BAD_INPUT : EXIT_FAILURE;
+    return runs_command ? EXIT_POSTERN_FAILED : status == -EINVAL ? EXIT_BAD_INPUT : EXIT_FAILURE;
 }
 
 /* Or a socket that is opened later would be taken for one of them. */
@@ -138,24 +138,25 @@ static void open_standard_descriptors(void)
 int main(int argc, char **argv)
 {
     char **words = argv + MIN(argc, 1);
-    const char *first = take_word(words);
-    bool helps = first && strcmp(first, "help") == 0;
-    char whole[128];
+    const char *first = remove_first_word(words);
+    bool wants_help = first && strcmp(first, "help") == 0;
+    char typed[128];
 
     open_standard_descriptors();
     setvbuf(stderr, NULL, _IOLBF, 0);
-    if (helps)
-        first = take_word(words);
+    if (wants_help)
+        first = remove_first_word(words);
     first = !first ? "" : strcmp(first, "--version") == 0 ? "version" : first;
 
-    const char *second = *find_word(words);
-    TEXT_FORMAT(whole, "%s%s%s", first, second ? " " : "", second ? second : "");
+    const char *second = *find_first_word(words);
+    TEXT_FORMAT(typed, "%s%s%s", first, second ? " " : "", second ? second : "");
     if (second && command_find(first, second)) {
-        take_word(words);
-        return run(command_find(first, second), words, helps);
+        remove_first_word(words);
+        return run_command(command_find(first, second), words, wants_help);
     }
     if (command_find(first, NULL))
-        return run(command_find(first, NULL), words, helps);
+        return run_command(command_find(first, NULL), words, wants_help);
 
-    return guide(first, is_group(first) ? whole : first, helps || asks_for_help(words));
+    return print_command_hint(first, is_group(first) ? typed : first,
+                              wants_help || asks_for_help(words));
 }

@@ -16,10 +16,10 @@
 
 enum {
     RETRY_MS = 50,
-    RETRYING_MS = 1000,
+    RETRY_TOTAL_MS = 1000,
 };
 
-void response_release(struct response *response)
+void response_release(struct api_response *response)
 {
     fd_close(&response->fd);
     buffer_free(&response->input);
@@ -33,12 +33,12 @@ static int describe_failure(int code, struct error *error)
     return FAIL_CAUSE(error, code, "cannot talk to the gateway");
 }
 
-static int read_more(struct response *response)
+static int read_more(struct api_response *response)
 {
-    char *room = buffer_reserve(&response->input, READ_SIZE);
-    ssize_t got = room ? read(response->fd, room, READ_SIZE) : 0;
+    char *space = buffer_reserve(&response->input, READ_SIZE);
+    ssize_t got = space ? read(response->fd, space, READ_SIZE) : 0;
 
-    if (!room)
+    if (!space)
         return -ENOMEM;
     if (got <= 0)
         return got == 0 ? -EPIPE : errno_code();
@@ -68,15 +68,15 @@ int client_send_chunk(int socket, struct slice bytes)
 
 static int send_upload(int fd, int file, struct error *error)
 {
-    char piece[64 * KIB];
+    char part[64 * KIB];
     int status = 0;
 
-    for (ssize_t got; status == 0 && (got = read(file, piece, sizeof(piece))) != 0;)
-        status = got < 0 ? errno_code() : client_send_chunk(fd, (struct slice){piece, (size_t)got});
+    for (ssize_t got; status == 0 && (got = read(file, part, sizeof(part))) != 0;)
+        status = got < 0 ? errno_code() : client_send_chunk(fd, (struct slice){part, (size_t)got});
     return status < 0 ? describe_failure(status, error) : 0;
 }
 
-static int send_streamed_body(int fd, const struct request *request, struct error *error)
+static int send_streamed_body(int fd, const struct api_request *request, struct error *error)
 {
     const int status = request->produce ? request->produce(request->producer, fd, error)
                                         : send_upload(fd, *request->upload, error);
@@ -89,12 +89,12 @@ static int send_streamed_body(int fd, const struct request *request, struct erro
     return status;
 }
 
-static bool is_streamed(const struct request *request)
+static bool is_streamed(const struct api_request *request)
 {
     return request->upload || request->produce;
 }
 
-static int send_request(int fd, const struct request *request)
+static int send_request(int fd, const struct api_request *request)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(BODY_MAX);
     CLEANUP(free_pointer)
@@ -125,7 +125,7 @@ static int send_request(int fd, const struct request *request)
 }
 
 /* Returns the status. */
-static int read_head(struct response *response, const struct request *request)
+static int read_head(struct api_response *response, const struct api_request *request)
 {
     struct http_head head;
     size_t scanned = 0;
@@ -144,21 +144,22 @@ static int read_head(struct response *response, const struct request *request)
     return (int)head.status;
 }
 
-static int read_piece(struct response *response)
+static int read_body_part(struct api_response *response)
 {
     struct slice input = buffer_slice(&response->input), rest = input, data;
-    int piece = http_body_next(&response->framing, &rest, &data);
+    int part = http_body_next(&response->framing, &rest, &data);
 
-    if (piece == HTTP_PIECE_DATA)
+    if (part == HTTP_PIECE_DATA)
         buffer_add(&response->body, data);
     buffer_consume(&response->input, input.size - rest.size);
-    response->ended = piece == HTTP_PIECE_END;
+    response->ended = part == HTTP_PIECE_END;
     if (response->body.failed)
         return -ENOMEM;
-    return piece == HTTP_PIECE_NONE ? read_more(response) : MIN(piece, 0);
+    return part == HTTP_PIECE_NONE ? read_more(response) : MIN(part, 0);
 }
 
-int response_next_item(struct response *response, char end, struct slice *item, struct error *error)
+int response_next_item(struct api_response *response, char end, struct slice *item,
+                       struct error *error)
 {
     buffer_consume(&response->body, response->line_size);
     response->line_size = 0;
@@ -166,7 +167,7 @@ int response_next_item(struct response *response, char end, struct slice *item, 
         if (response->ended)
             return 0;
 
-        int status = read_piece(response);
+        int status = read_body_part(response);
         if (status < 0)
             return describe_failure(status, error);
     }
@@ -174,21 +175,21 @@ int response_next_item(struct response *response, char end, struct slice *item, 
     return 1;
 }
 
-int response_next_line(struct response *response, struct slice *line, struct error *error)
+int response_next_line(struct api_response *response, struct slice *line, struct error *error)
 {
     return response_next_item(response, '\n', line, error);
 }
 
-int response_next_piece(struct response *response, struct slice *piece, struct error *error)
+int response_next_data(struct api_response *response, struct slice *part, struct error *error)
 {
     buffer_clear(&response->body);
 
-    int status = read_piece(response);
-    *piece = buffer_slice(&response->body);
+    int status = read_body_part(response);
+    *part = buffer_slice(&response->body);
     return status < 0 ? describe_failure(status, error) : 0;
 }
 
-int response_read_json(struct response *response, json_t **value, struct error *error)
+int response_read_json(struct api_response *response, json_t **value, struct error *error)
 {
     struct slice line;
     int status = response_next_line(response, &line, error);
@@ -197,7 +198,7 @@ int response_read_json(struct response *response, json_t **value, struct error *
     return status > 0 && !*value ? describe_failure(-EBADMSG, error) : MIN(status, 0);
 }
 
-static int read_problem(struct response *response, struct error *error)
+static int read_problem(struct api_response *response, struct error *error)
 {
     CLEANUP(json_release) json_t *problem = NULL;
     int status = response_read_json(response, &problem, error);
@@ -209,12 +210,12 @@ static int read_problem(struct response *response, struct error *error)
                 json_text(problem, "detail"), response->code);
 }
 
-static int try_once(struct invocation *invocation, const struct request *request,
-                    struct response *response, struct error *error)
+static int try_once(struct invocation *invocation, const struct api_request *request,
+                    struct api_response *response, struct error *error)
 {
     response_release(response);
-    *response = (struct response){
-        .fd = gateway_reach(invocation, error),
+    *response = (struct api_response){
+        .fd = gateway_connect(invocation, error),
         .input = BUFFER_UP_TO(BODY_MAX),
         .body = BUFFER_UP_TO(BODY_MAX),
     };
@@ -234,35 +235,35 @@ static int try_once(struct invocation *invocation, const struct request *request
     return status >= 300 ? read_problem(response, error) : 0;
 }
 
-static bool may_try_again(const struct invocation *invocation, const struct request *request,
-                          int status, uint64_t waited_ms)
+static bool should_retry(const struct invocation *invocation, const struct api_request *request,
+                         int status, uint64_t waited_ms)
 {
     if (status == -ENOTCONN) /* nothing has been sent */
         return waited_ms < invocation->restart_wait_ms;
     return status == -ECONNRESET && !is_streamed(request) && !request->once &&
-           waited_ms < MAX(invocation->restart_wait_ms, (uint64_t)RETRYING_MS);
+           waited_ms < MAX(invocation->restart_wait_ms, (uint64_t)RETRY_TOTAL_MS);
 }
 
-int client_open(struct invocation *invocation, const struct request *request,
-                struct response *response, struct error *error)
+int client_open(struct invocation *invocation, const struct api_request *request,
+                struct api_response *response, struct error *error)
 {
     int status = try_once(invocation, request, response, error);
 
-    for (uint64_t waited_ms = 0; may_try_again(invocation, request, status, waited_ms);
+    for (uint64_t waited_ms = 0; should_retry(invocation, request, status, waited_ms);
          waited_ms += RETRY_MS) {
-        if (status == -ENOTCONN && waited_ms == RETRYING_MS)
+        if (status == -ENOTCONN && waited_ms == RETRY_TOTAL_MS)
             log_line("waiting for the gateway to come back");
-        if (usleep(RETRY_MS * 1000) < 0 && interrupt_has_come())
+        if (usleep(RETRY_MS * 1000) < 0 && interrupt_received())
             return FAIL(error, -EINTR, "interrupted");
         status = try_once(invocation, request, response, error);
     }
     return status;
 }
 
-int client_call(struct invocation *invocation, const struct request *request, json_t **reply,
+int client_call(struct invocation *invocation, const struct api_request *request, json_t **reply,
                 struct error *error)
 {
-    CLEANUP(response_release) struct response response = RESPONSE_NONE;
+    CLEANUP(response_release) struct api_response response = RESPONSE_NONE;
     int status = client_open(invocation, request, &response, error);
 
     return status < 0 || !reply ? status : response_read_json(&response, reply, error);
@@ -271,17 +272,17 @@ int client_call(struct invocation *invocation, const struct request *request, js
 int client_get(struct invocation *invocation, const char *target, json_t **reply,
                struct error *error)
 {
-    return client_call(invocation, &(struct request){"GET", .target = target}, reply, error);
+    return client_call(invocation, &(struct api_request){"GET", .target = target}, reply, error);
 }
 
 int client_delete(struct invocation *invocation, const char *target, struct error *error)
 {
-    return client_call(invocation, &(struct request){"DELETE", .target = target}, NULL, error);
+    return client_call(invocation, &(struct api_request){"DELETE", .target = target}, NULL, error);
 }
 
-struct target client_target(const char *collection, const char *name, const char *rest)
+struct api_target client_target(const char *collection, const char *name, const char *rest)
 {
-    struct target target;
+    struct api_target target;
     struct buffer text = BUFFER_IN(target.text);
 
     buffer_add_text(&text, collection);
@@ -291,14 +292,14 @@ struct target client_target(const char *collection, const char *name, const char
     return target;
 }
 
-int client_remove(struct invocation *invocation, const char *name, enum removal how,
+int client_remove(struct invocation *invocation, const char *name, enum sandbox_removal how,
                   struct error *error)
 {
-    static const char *const queries[] = {[REMOVE_PLAINLY] = "",
+    static const char *const queries[] = {[REMOVE_DEFAULT] = "",
                                           [REMOVE_AND_RELEASE] = "?release=true",
-                                          [REMOVE_WITH_WORK] = "?force=true",
+                                          [REMOVE_FORCE] = "?force=true",
                                           [REMOVE_KEEPING_QUARANTINE] = "?keep_quarantine=true"};
-    const struct target target = client_sandbox_target(name, queries[how]);
+    const struct api_target target = client_sandbox_target(name, queries[how]);
 
     return client_delete(invocation, target.text, error);
 }

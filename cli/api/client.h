@@ -9,7 +9,7 @@
 #include "cli/base/options.h"
 #include "lib/http/body.h"
 
-struct request {
+struct api_request {
     const char *method, *target;
     const json_t *body;
     bool upgrades;     /* to WebSocket */
@@ -20,7 +20,7 @@ struct request {
     bool once; /* it is not safe to repeat */
 };
 
-struct response {
+struct api_response {
     int fd;
     unsigned status;
     char code[32];       /* of a problem */
@@ -31,29 +31,30 @@ struct response {
     bool ended;
 };
 
-#define RESPONSE_NONE ((struct response){.fd = -1})
+#define RESPONSE_NONE ((struct api_response){.fd = -1})
 
 /* Sends the request and reads the answer's head. Release the response, whatever the result. */
-MUST_CHECK int client_open(struct invocation *invocation, const struct request *request,
-                           struct response *response, struct error *error);
+MUST_CHECK int client_open(struct invocation *invocation, const struct api_request *request,
+                           struct api_response *response, struct error *error);
 /* For a request's `produce`. */
 MUST_CHECK int client_send_chunk(int socket, struct slice bytes);
-void response_release(struct response *response);
+void response_release(struct api_response *response);
 
 /* Returns 1 and a line, 0 at the end, or -EAGAIN if the socket has been made non-blocking. */
-MUST_CHECK int response_next_line(struct response *response, struct slice *line,
+MUST_CHECK int response_next_line(struct api_response *response, struct slice *line,
                                   struct error *error);
 /* The same for items that end with another byte. */
-MUST_CHECK int response_next_item(struct response *response, char end, struct slice *item,
+MUST_CHECK int response_next_item(struct api_response *response, char end, struct slice *item,
                                   struct error *error);
 /* Whatever has come, which may be nothing, until the response has `ended`. */
-MUST_CHECK int response_next_piece(struct response *response, struct slice *piece,
-                                   struct error *error);
+MUST_CHECK int response_next_data(struct api_response *response, struct slice *piece,
+                                  struct error *error);
 /* NULL for an answer with no body. */
-MUST_CHECK int response_read_json(struct response *response, json_t **value, struct error *error);
+MUST_CHECK int response_read_json(struct api_response *response, json_t **value,
+                                  struct error *error);
 
 /* A whole exchange. `reply` may be NULL. */
-MUST_CHECK int client_call(struct invocation *invocation, const struct request *request,
+MUST_CHECK int client_call(struct invocation *invocation, const struct api_request *request,
                            json_t **reply, struct error *error);
 MUST_CHECK int client_get(struct invocation *invocation, const char *target, json_t **reply,
                           struct error *error);
@@ -64,25 +65,25 @@ enum {
     TARGET_NAME_MAX = 100 /* where a name is cut, which is longer than any valid one */
 };
 
-struct target {
+struct api_target {
     char text[512];
 };
 
 /* With `name` escaped. */
-struct target client_target(const char *collection, const char *name, const char *rest);
+struct api_target client_target(const char *collection, const char *name, const char *rest);
 
-static inline struct target client_sandbox_target(const char *name, const char *rest)
+static inline struct api_target client_sandbox_target(const char *name, const char *rest)
 {
     return client_target("/v1/sandboxes/", name, rest);
 }
 
-enum removal {
-    REMOVE_PLAINLY,
+enum sandbox_removal {
+    REMOVE_DEFAULT,
     REMOVE_AND_RELEASE, /* a tap or a namespace in place */
-    REMOVE_WITH_WORK,
+    REMOVE_FORCE,
     REMOVE_KEEPING_QUARANTINE, /* for a container, which may come back */
 };
 
 /* Succeeds too if there is no such sandbox. */
-MUST_CHECK int client_remove(struct invocation *invocation, const char *name, enum removal how,
-                             struct error *error);
+MUST_CHECK int client_remove(struct invocation *invocation, const char *name,
+                             enum sandbox_removal how, struct error *error);

@@ -32,8 +32,8 @@ static int connect_to_api(const struct invocation *invocation, struct error *err
     const char *path = invocation->state_directory;
     CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, path);
     int fd = directory < 0 ? directory : socket_connect_at(directory, "api.sock", SOCK_STREAM);
-    const bool sudo_helps =
-        invocation->without_gateway != FAILS && invocation->without_gateway != WAITS_OR_FAILS;
+    const bool sudo_helps = invocation->without_gateway != DO_NOT_START &&
+                            invocation->without_gateway != WAIT_IF_STARTING;
 
     if (fd == -ENOENT || fd == -ECONNREFUSED)
         return FAIL(error, -ENOTCONN,
@@ -55,13 +55,13 @@ static int open_in_state(const struct invocation *invocation, const char *name, 
 }
 
 /* A wait for a gateway that is starting or stopping. A zeroed one has not begun. */
-struct wait {
+struct gateway_wait {
     uint64_t began_ms, progressed_ms;
     uint64_t switches; /* of its supervisor's context, which show that it is at work */
-    bool has_told;
+    bool has_printed_notice;
 };
 
-static bool is_progressing(const struct invocation *invocation, struct wait *wait)
+static bool is_progressing(const struct invocation *invocation, struct gateway_wait *wait)
 {
     const pid_t supervisor = gateway_find_supervisor(invocation);
     const uint64_t before = wait->switches;
@@ -77,7 +77,8 @@ static bool is_progressing(const struct invocation *invocation, struct wait *wai
 }
 
 /* Sleeps for a moment, or fails if there is no point in waiting longer. */
-static int keep_waiting(const struct invocation *invocation, struct wait *wait, struct error *error)
+static int keep_waiting(const struct invocation *invocation, struct gateway_wait *wait,
+                        struct error *error)
 {
     const uint64_t now_ms = clock_now_ms();
 
@@ -88,16 +89,16 @@ static int keep_waiting(const struct invocation *invocation, struct wait *wait, 
     if (now_ms > wait->progressed_ms + NO_PROGRESS_MAX_MS || now_ms > wait->began_ms + WAIT_MAX_MS)
         return FAIL(error, -ETIMEDOUT, "the gateway on %s is stuck in starting or stopping",
                     invocation->state_directory);
-    if (now_ms > wait->began_ms + NOTICE_AFTER_MS && !wait->has_told) {
+    if (now_ms > wait->began_ms + NOTICE_AFTER_MS && !wait->has_printed_notice) {
         log_line("waiting for a gateway that is starting or stopping");
-        wait->has_told = true;
+        wait->has_printed_notice = true;
     }
     return usleep(POLL_US) < 0 ? FAIL(error, -EINTR, "interrupted") : 0;
 }
 
 int gateway_wait_for_exit(const struct invocation *invocation, struct error *error)
 {
-    struct wait wait = {0};
+    struct gateway_wait wait = {0};
     int status = 0;
 
     while (status == 0 && gateway_find_supervisor(invocation))
@@ -112,7 +113,7 @@ int gateway_lock_starting(const struct invocation *invocation, struct error *err
     CLEANUP(fd_close)
     int lock =
         directory < 0 ? directory : open_in_state(invocation, "start.lock", O_RDONLY | O_CREAT);
-    struct wait wait = {0};
+    struct gateway_wait wait = {0};
 
     if (lock < 0)
         return FAIL_CAUSE(error, lock, "cannot use the state directory %s", path);
@@ -134,7 +135,7 @@ pid_t gateway_find_supervisor(const struct invocation *invocation)
     return fcntl(fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK ? MAX(lock.l_pid, 1) : 0;
 }
 
-static int start(struct invocation *invocation, struct error *error)
+static int start_gateway(struct invocation *invocation, struct error *error)
 {
     const char *arguments[] = {
         "/proc/self/exe",
@@ -171,7 +172,7 @@ static int start(struct invocation *invocation, struct error *error)
 /* If the one that this command started has given up, the first thing that it said is why. */
 static int check_started(struct invocation *invocation, struct error *error)
 {
-    CLEANUP(buffer_free) struct buffer said = BUFFER_UP_TO(64 * KIB);
+    CLEANUP(buffer_free) struct buffer output = BUFFER_UP_TO(64 * KIB);
     int status;
 
     if (invocation->started_gateway == 0 ||
@@ -182,12 +183,12 @@ static int check_started(struct invocation *invocation, struct error *error)
         return 0;
 
     CLEANUP(fd_close) int log = open_in_state(invocation, GATEWAY_LOG, O_RDONLY);
-    ignore_result(fd_read_all(log, &said));
-    if (buffer_size(&said) == 0 && space_measure(log).free == 0)
+    ignore_result(fd_read_all(log, &output));
+    if (buffer_size(&output) == 0 && space_measure(log).free == 0)
         return FAIL(error, -ENOSPC, "cannot start the gateway: the disk of %s is full",
                     invocation->state_directory);
 
-    struct slice cause = buffer_slice(&said);
+    struct slice cause = buffer_slice(&output);
     slice_cut(cause, '\n', &cause, NULL);
     slice_strip_prefix(&cause, "postern: ");
     return FAIL(error, WEXITSTATUS(status) == EXIT_BAD_INPUT ? -EINVAL : -EIO,
@@ -197,7 +198,7 @@ static int check_started(struct invocation *invocation, struct error *error)
 static int start_and_connect(struct invocation *invocation, struct error *error)
 {
     CLEANUP(fd_close) int lock = gateway_lock_starting(invocation, error);
-    struct wait wait = {0};
+    struct gateway_wait wait = {0};
     int fd;
 
     if (lock < 0)
@@ -206,7 +207,7 @@ static int start_and_connect(struct invocation *invocation, struct error *error)
     while ((fd = connect_to_api(invocation, error)) == -ENOTCONN) {
         int status = check_started(invocation, error);
         if (status == 0 && !invocation->started_gateway && !gateway_find_supervisor(invocation))
-            status = start(invocation, error);
+            status = start_gateway(invocation, error);
         if (status < 0 || (status = keep_waiting(invocation, &wait, error)) < 0)
             return status;
     }
@@ -215,7 +216,7 @@ static int start_and_connect(struct invocation *invocation, struct error *error)
 
 int gateway_wait_until_settled(const struct invocation *invocation, struct error *error)
 {
-    struct wait wait = {0};
+    struct gateway_wait wait = {0};
     int status = 0;
 
     while (status == 0 && gateway_find_supervisor(invocation)) {
@@ -238,7 +239,7 @@ static bool is_starting_locked(const struct invocation *invocation)
 /* Waits out a start, and also a stop, in which the last records are written. */
 static int connect_once_settled(const struct invocation *invocation, struct error *error)
 {
-    struct wait wait = {0};
+    struct gateway_wait wait = {0};
     int fd;
 
     while ((fd = connect_to_api(invocation, error)) == -ENOTCONN &&
@@ -250,16 +251,16 @@ static int connect_once_settled(const struct invocation *invocation, struct erro
     return fd;
 }
 
-int gateway_reach(struct invocation *invocation, struct error *error)
+int gateway_connect(struct invocation *invocation, struct error *error)
 {
     int fd = connect_to_api(invocation, error);
 
-    if (fd != -ENOTCONN || geteuid() != 0 || invocation->without_gateway == FAILS)
+    if (fd != -ENOTCONN || geteuid() != 0 || invocation->without_gateway == DO_NOT_START)
         return fd;
-    if (invocation->without_gateway == STARTS_ONE)
+    if (invocation->without_gateway == START_GATEWAY)
         return start_and_connect(invocation, error);
     fd = connect_once_settled(invocation, error);
-    if (fd != -ENOTCONN || invocation->without_gateway == WAITS_OR_FAILS)
+    if (fd != -ENOTCONN || invocation->without_gateway == WAIT_IF_STARTING)
         return fd;
 
     const int status =

@@ -7,7 +7,7 @@
  * A blocking socket to the API. If no gateway listens, the invocation's `without_gateway` says what
  * is done. Where nothing can be, it fails with -ENOTCONN.
  */
-MUST_CHECK int gateway_reach(struct invocation *invocation, struct error *error);
+MUST_CHECK int gateway_connect(struct invocation *invocation, struct error *error);
 
 /* Keeps other commands from starting one until the descriptor that it returns is closed. */
 MUST_CHECK int gateway_lock_starting(const struct invocation *invocation, struct error *error);

@@ -40,7 +40,7 @@ int read_only_gateway_start(struct invocation *invocation, struct error *error)
     char path[PATH_MAX];
 
     /* The supervisor would find a mistake too, but could not give this command its status. */
-    if (site_read_settings(invocation, &settings, error) == -EINVAL)
+    if (local_config_read_settings(invocation, &settings, error) == -EINVAL)
         return -EINVAL;
 
     const int status = process_find_sibling("postern-supervisor", path, sizeof(path), error);
@@ -51,7 +51,7 @@ int read_only_gateway_start(struct invocation *invocation, struct error *error)
     if (listener < 0)
         return FAIL_CAUSE(error, listener, "cannot make a socket in /dev/shm");
 
-    const char *mode = invocation->without_gateway == READS_CACHE ? "read-cache" : "read";
+    const char *mode = invocation->without_gateway == READ_CACHE ? "read-cache" : "read";
     const struct launch launch = {
         .arguments =
             (const char *const[]){path, invocation->state_directory,

@@ -19,12 +19,12 @@ static json_t *string_of(struct slice text)
     return json_stringn(text.size ? text.data : "", text.size);
 }
 
-int wishes_set(json_t *object, const char *key, struct slice text, struct error *error)
+int body_set_string(json_t *object, const char *key, struct slice text, struct error *error)
 {
     return json_object_set_new(object, key, string_of(text)) == 0 ? 0 : fail_for_text(text, error);
 }
 
-int wishes_append(json_t *object, const char *key, struct slice text, struct error *error)
+int body_append_string(json_t *object, const char *key, struct slice text, struct error *error)
 {
     if (!json_object_get(object, key))
         json_object_set_new(object, key, json_array());
@@ -33,20 +33,20 @@ int wishes_append(json_t *object, const char *key, struct slice text, struct err
                : fail_for_text(text, error);
 }
 
-int wishes_copy_flags(const struct invocation *invocation, option_set flags, json_t *object,
-                      struct error *error)
+int body_copy_flags(const struct invocation *invocation, option_set flags, json_t *object,
+                    struct error *error)
 {
     for (size_t i = 0; i < invocation->given_count; i++) {
-        const struct given *given = &invocation->given[i];
+        const struct given_flag *given = &invocation->given[i];
         if ((flags >> given->option & 1) &&
-            wishes_set(object, option_name(given->option), slice_of(given->value), error) < 0)
+            body_set_string(object, option_name(given->option), slice_of(given->value), error) < 0)
             return -EINVAL;
     }
     return 0;
 }
 
 /* K=V. With `inherits`, K alone takes the caller's variable, and is left out if that is not set. */
-static int copy_pairs(const struct invocation *invocation, enum option option, bool inherits,
+static int copy_pairs(const struct invocation *invocation, enum cli_option option, bool inherits,
                       json_t *object, const char *member, struct error *error)
 {
     size_t position = 0;
@@ -89,81 +89,82 @@ static int read_policy_file(const char *path, json_t *source, struct error *erro
         return -EINVAL;
     text_copy_printable(name, sizeof(name), slice_of(path));
 
-    int status = wishes_set(source, "file", slice_of(name), error);
+    int status = body_set_string(source, "file", slice_of(name), error);
     if (status == 0)
-        status = wishes_set(source, "text", buffer_slice(&text), error);
+        status = body_set_string(source, "text", buffer_slice(&text), error);
     return status < 0 ? status : add_extended_files(source, error);
 }
 
-int wishes_read_policy(const struct invocation *invocation, const char *reference, json_t **source,
-                       struct error *error)
+int body_build_policy(const struct invocation *invocation, const char *reference, json_t **source,
+                      struct error *error)
 {
-    CLEANUP(json_release) json_t *made = json_object();
+    CLEANUP(json_release) json_t *body = json_object();
     int status = !reference ? 0
-                 : site_is_file(invocation, reference)
-                     ? read_policy_file(reference, made, error)
-                     : wishes_append(made, "extends", slice_of(reference), error);
+                 : local_config_is_policy_file(invocation, reference)
+                     ? read_policy_file(reference, body, error)
+                     : body_append_string(body, "extends", slice_of(reference), error);
 
     if (status == 0)
-        status = wishes_copy_flags(invocation, TAKES(MODE), made, error);
+        status = body_copy_flags(invocation, TAKES(MODE), body, error);
     for (size_t i = 0; status == 0 && i < invocation->given_count; i++) {
-        const struct given *given = &invocation->given[i];
+        const struct given_flag *given = &invocation->given[i];
         struct slice rest = slice_of(given->value), item;
         if (given->option == OPTION_ALLOW || given->option == OPTION_DENY ||
             given->option == OPTION_ASK || given->option == OPTION_SECRET)
-            status = wishes_append(made, option_name(given->option), rest, error);
+            status = body_append_string(body, option_name(given->option), rest, error);
         while (given->option == OPTION_PACKAGES && status == 0 && slice_next(&rest, ',', &item))
-            status = wishes_append(made, "packages", slice_trim(item), error);
+            status = body_append_string(body, "packages", slice_trim(item), error);
     }
     if (status == 0)
-        *source = json_incref(made);
+        *source = json_incref(body);
     return status;
 }
 
-int wishes_read_sandbox(const struct invocation *invocation, const char *name_prefix,
-                        json_t **request, struct error *error)
+int body_build_sandbox(const struct invocation *invocation, const char *name_prefix,
+                       json_t **request, struct error *error)
 {
     CLEANUP(json_release)
-    json_t *made =
+    json_t *body =
         json_pack("{so}", "name", json_sprintf("%s-%08x", name_prefix, (unsigned)random_number()));
     json_t *policy = NULL;
 
-    if (wishes_copy_flags(invocation,
-                          TAKES(NAME) | TAKES(TENANT) | TAKES(ADDRESS) | TAKES(TAP) | TAKES(MAC),
-                          made, error) < 0 ||
-        copy_pairs(invocation, OPTION_LABEL, false, made, "labels", error) < 0)
+    if (body_copy_flags(invocation,
+                        TAKES(NAME) | TAKES(TENANT) | TAKES(ADDRESS) | TAKES(TAP) | TAKES(MAC),
+                        body, error) < 0 ||
+        copy_pairs(invocation, OPTION_LABEL, false, body, "labels", error) < 0)
         return -EINVAL;
 
     int status =
-        wishes_read_policy(invocation, option_value(invocation, OPTION_POLICY), &policy, error);
+        body_build_policy(invocation, option_value(invocation, OPTION_POLICY), &policy, error);
     if (status < 0)
         return status;
     /* Without its policy a sandbox would be closed, which is safe but not what was asked for. */
-    if (json_object_set_new(made, "policy", policy) < 0)
+    if (json_object_set_new(body, "policy", policy) < 0)
         return FAIL_MEMORY(error);
-    *request = json_incref(made);
+    *request = json_incref(body);
     return 0;
 }
 
-int wishes_split_pair(enum option option, const char *text, struct pair *pair, struct error *error)
+int path_pair_parse(enum cli_option option, const char *text, struct path_pair *pair,
+                    struct error *error)
 {
-    struct slice whole = slice_of(text), first = {0}, second = {0};
+    struct slice argument = slice_of(text), first = {0}, second = {0};
 
-    if (option == OPTION_MOUNT && slice_ends_with(whole, ":rw"))
+    if (option == OPTION_MOUNT && slice_ends_with(argument, ":rw"))
         return FAIL(error, -EINVAL,
                     "a mount is read-only; to get changes back, use --workspace or --copy-out");
     if (option == OPTION_MOUNT)
-        slice_strip_suffix(&whole, ":ro");
+        slice_strip_suffix(&argument, ":ro");
     (option == OPTION_COPY_OUT || option == OPTION_VOLUME ? slice_cut : slice_cut_last)(
-        whole, ':', &first, &second);
+        argument, ':', &first, &second);
     return first.size > 0 && second.size > 0 && TEXT_COPY(pair->first, first) &&
                    TEXT_COPY(pair->second, second)
                ? 0
                : FAIL(error, -EINVAL, "--%s takes %s, not '%s'", option_name(option),
-                      option_form(option), text);
+                      option_value_syntax(option), text);
 }
 
-static int copy_number(const struct invocation *invocation, enum option option, json_t *request,
+static int copy_number(const struct invocation *invocation, enum cli_option option, json_t *request,
                        struct error *error)
 {
     const char *text = option_value(invocation, option);
@@ -181,18 +182,18 @@ static int copy_number(const struct invocation *invocation, enum option option, 
 
 static int add_mount(const char *text, json_t *request, struct error *error)
 {
-    struct pair pair;
+    struct path_pair pair;
 
-    if (wishes_split_pair(OPTION_MOUNT, text, &pair, error) < 0)
+    if (path_pair_parse(OPTION_MOUNT, text, &pair, error) < 0)
         return -EINVAL;
-    return wishes_append(request, "mounts", slice_of(pair.second), error);
+    return body_append_string(request, "mounts", slice_of(pair.second), error);
 }
 
 static int add_volume(const char *text, json_t *request, struct error *error)
 {
-    struct pair pair;
+    struct path_pair pair;
 
-    if (wishes_split_pair(OPTION_VOLUME, text, &pair, error) < 0)
+    if (path_pair_parse(OPTION_VOLUME, text, &pair, error) < 0)
         return -EINVAL;
     if (strchr(pair.first, '/') || pair.first[0] == '.')
         return FAIL(error, -EINVAL,
@@ -206,12 +207,13 @@ static int add_volume(const char *text, json_t *request, struct error *error)
     return 0;
 }
 
-static int copy_places(const struct invocation *invocation, json_t *request, struct error *error)
+static int add_mounts_and_volumes(const struct invocation *invocation, json_t *request,
+                                  struct error *error)
 {
     int status = 0;
 
     for (size_t i = 0; status == 0 && i < invocation->given_count; i++) {
-        const struct given *given = &invocation->given[i];
+        const struct given_flag *given = &invocation->given[i];
         if (given->option == OPTION_MOUNT)
             status = add_mount(given->value, request, error);
         else if (given->option == OPTION_VOLUME)
@@ -220,7 +222,8 @@ static int copy_places(const struct invocation *invocation, json_t *request, str
     return status;
 }
 
-int wishes_read_launch(const struct invocation *invocation, json_t *request, struct error *error)
+int body_add_launch_options(const struct invocation *invocation, json_t *request,
+                            struct error *error)
 {
     const option_set texts = TAKES(IMAGE) | TAKES(SNAPSHOT) | TAKES(ISOLATION) | TAKES(MEMORY) |
                              TAKES(DISK) | TAKES(USER);
@@ -229,17 +232,16 @@ int wishes_read_launch(const struct invocation *invocation, json_t *request, str
     json_object_set_new(request, "isolation", json_string("microvm"));
     if (option_value(invocation, OPTION_NO_SUDO))
         json_object_set_new(request, "no_sudo", json_true());
-    if (wishes_copy_flags(invocation, texts, request, error) < 0 ||
-        (idle && wishes_set(request, "idle_pause", slice_of(idle), error) < 0) ||
+    if (body_copy_flags(invocation, texts, request, error) < 0 ||
+        (idle && body_set_string(request, "idle_pause", slice_of(idle), error) < 0) ||
         copy_number(invocation, OPTION_CPUS, request, error) < 0 ||
         copy_number(invocation, OPTION_PIDS, request, error) < 0 ||
-        copy_places(invocation, request, error) < 0)
+        add_mounts_and_volumes(invocation, request, error) < 0)
         return -EINVAL;
     return 0;
 }
 
-int wishes_read_surroundings(const struct invocation *invocation, json_t *request,
-                             struct error *error)
+int body_add_exec_options(const struct invocation *invocation, json_t *request, struct error *error)
 {
     const char *timeout = option_value(invocation, OPTION_TIMEOUT);
     uint64_t ms;
@@ -247,20 +249,20 @@ int wishes_read_surroundings(const struct invocation *invocation, json_t *reques
     if (timeout && units_parse_duration(slice_of(timeout), &ms, error) < 0)
         return FAIL_CONTEXT(error, -EINVAL, "--timeout");
 
-    const int status = wishes_copy_flags(invocation, TAKES(USER) | TAKES(WORKDIR) | TAKES(TIMEOUT),
-                                         request, error);
+    const int status =
+        body_copy_flags(invocation, TAKES(USER) | TAKES(WORKDIR) | TAKES(TIMEOUT), request, error);
     return status < 0 ? status : copy_pairs(invocation, OPTION_ENV, true, request, "env", error);
 }
 
-int wishes_read_exec(const struct invocation *invocation, size_t first, json_t **request,
-                     struct error *error)
+int body_build_exec(const struct invocation *invocation, size_t first, json_t **request,
+                    struct error *error)
 {
-    CLEANUP(json_release) json_t *made = json_object();
-    int status = wishes_read_surroundings(invocation, made, error);
+    CLEANUP(json_release) json_t *body = json_object();
+    int status = body_add_exec_options(invocation, body, error);
 
     for (size_t i = first; status == 0 && i < invocation->operand_count; i++)
-        status = wishes_append(made, "command", slice_of(invocation->operands[i]), error);
+        status = body_append_string(body, "command", slice_of(invocation->operands[i]), error);
     if (status == 0)
-        *request = json_incref(made);
+        *request = json_incref(body);
     return status;
 }

@@ -11,19 +11,20 @@
 #include "lib/policy/describe.h"
 #include "lib/worker/vault.h"
 
-int secrets_take_value(struct slice value, const char *origin, json_t **taken, struct error *error)
+int secrets_validate_value(struct slice value, const char *origin, json_t **result,
+                           struct error *error)
 {
-    const char *fault = secret_check_value(&value);
+    const char *problem = secret_check_value(&value);
 
-    if (fault || !utf8_is_valid(value))
+    if (problem || !utf8_is_valid(value))
         return FAIL(error, -EINVAL, "%s: %s", origin,
-                    fault ? fault : "a secret's value must be UTF-8");
+                    problem ? problem : "a secret's value must be UTF-8");
     if (setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) < 0)
         return FAIL_ERRNO(error, "cannot switch core dumps off");
-    return (*taken = json_stringn(value.data, value.size)) ? 0 : FAIL_MEMORY(error);
+    return (*result = json_stringn(value.data, value.size)) ? 0 : FAIL_MEMORY(error);
 }
 
-static bool is_flagged(const struct invocation *invocation, const char *variable)
+static bool is_named_by_flag(const struct invocation *invocation, const char *variable)
 {
     size_t position = 0;
     struct slice name;
@@ -41,8 +42,8 @@ static int read_variable(const struct invocation *invocation, const json_t *secr
     const char *name = json_text(from ? from : secret, "env"), *text = getenv(name);
 
     if (text && text[0])
-        return secrets_take_value(slice_of(text), name, value, error);
-    if (!from && !is_flagged(invocation, name))
+        return secrets_validate_value(slice_of(text), name, value, error);
+    if (!from && !is_named_by_flag(invocation, name))
         return 0;
     return FAIL(error, -EINVAL,
                 "the variable %s, which a secret comes from, is %s; export it, and with sudo add "
@@ -60,7 +61,7 @@ static int read_file(const char *path, json_t **value, struct error *error)
     if (status == -EACCES || status == -ENOENT || (status == 0 && buffer_size(&text) == 0))
         return 0;
     return status < 0 ? FAIL_CAUSE(error, status, "cannot read the secret in %s", path)
-                      : secrets_take_value(buffer_slice(&text), path, value, error);
+                      : secrets_validate_value(buffer_slice(&text), path, value, error);
 }
 
 /* A policy that does not compile has none, and the gateway will say what is wrong with it. */
@@ -71,7 +72,8 @@ json_t *secrets_list(const struct invocation *invocation, const json_t *source)
     bool may_have_any = json_object_get(source, "secret") || json_object_get(source, "extends") ||
                         strcasestr(text, "secrets") || strcasestr(text, "extends");
 
-    return may_have_any && site_compile(invocation, source, &policy, NULL, &(struct error){0}) == 0
+    return may_have_any && local_config_compile_policy(invocation, source, &policy, NULL,
+                                                       &(struct error){0}) == 0
                ? policy_describe_secrets(policy)
                : json_array();
 }
@@ -128,11 +130,11 @@ int secrets_check_exec(const json_t *secrets, const json_t *exec, struct error *
 int secrets_send(struct invocation *invocation, const char *sandbox, const char *variable,
                  const json_t *body, json_t **reply, struct error *error)
 {
-    const struct target secret = client_target("/secrets/", variable, ""),
-                        target = client_sandbox_target(sandbox, secret.text);
+    const struct api_target secret = client_target("/secrets/", variable, ""),
+                            target = client_sandbox_target(sandbox, secret.text);
     return client_call(invocation,
-                       &(struct request){body ? "PUT" : "DELETE", target.text, .body = body}, reply,
-                       error);
+                       &(struct api_request){body ? "PUT" : "DELETE", target.text, .body = body},
+                       reply, error);
 }
 
 static void warn_of_missing(json_t *sandbox)

@@ -32,5 +32,5 @@ MUST_CHECK int secrets_send(struct invocation *invocation, const char *sandbox,
  * Checks a value, and gives it as the gateway will keep it. `origin` says where it came from. From
  * then on this process dumps no core.
  */
-MUST_CHECK int secrets_take_value(struct slice value, const char *origin, json_t **taken,
-                                  struct error *error);
+MUST_CHECK int secrets_validate_value(struct slice value, const char *origin, json_t **result,
+                                      struct error *error);

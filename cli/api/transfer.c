@@ -26,9 +26,9 @@ int transfer_open_scratch(struct error *error)
 int transfer_read_limits(struct invocation *invocation, struct transfer_size *size,
                          struct error *error)
 {
-    CLEANUP(json_release) json_t *facts = NULL;
-    const int status = client_get(invocation, "/v1/status", &facts, error);
-    const json_t *limits = json_object_get(facts, "files");
+    CLEANUP(json_release) json_t *reply = NULL;
+    const int status = client_get(invocation, "/v1/status", &reply, error);
+    const json_t *limits = json_object_get(reply, "files");
 
     *size = TRANSFER_SIZE_UNLIMITED;
     if (limits) {
@@ -70,8 +70,8 @@ int transfer_measure_tree(const char *local, struct transfer_size *size, struct 
     return status == -ENOENT ? -EINVAL : status;
 }
 
-int transfer_call(const struct remote *remote, const char *format, struct request request,
-                  struct response *response, struct error *error)
+int transfer_call(const struct remote_path *remote, const char *format, struct api_request request,
+                  struct api_response *response, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer target = BUFFER_UP_TO(64 * KIB);
 
@@ -96,7 +96,7 @@ struct packer transfer_packer_to(int socket)
     return packer;
 }
 
-static int pack_ordinary(void *packer, const struct found_file *file, struct error *error)
+static int pack_supported_file(void *packer, const struct found_file *file, struct error *error)
 {
     const mode_t mode = file->facts.st_mode;
     char remark[KIB];
@@ -111,14 +111,15 @@ static int pack_ordinary(void *packer, const struct found_file *file, struct err
 static int send_tree(void *source, int socket, struct error *error)
 {
     CLEANUP(packer_free) struct packer packer = transfer_packer_to(socket);
-    const int status = walk_tree(source, pack_ordinary, &packer, error);
+    const int status = walk_tree(source, pack_supported_file, &packer, error);
 
     return status < 0 ? status : pack_finish(&packer, error);
 }
 
-int transfer_in(const char *local, bool merges, const struct remote *remote, struct error *error)
+int transfer_in(const char *local, bool merges, const struct remote_path *remote,
+                struct error *error)
 {
-    CLEANUP(response_release) struct response response = RESPONSE_NONE;
+    CLEANUP(response_release) struct api_response response = RESPONSE_NONE;
     CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, local);
     char source[PATH_MAX];
 
@@ -128,13 +129,13 @@ int transfer_in(const char *local, bool merges, const struct remote *remote, str
 
     const int status = transfer_call(
         remote, merges ? "tar" : "copy",
-        (struct request){"PUT", .produce = send_tree, .producer = source}, &response, error);
+        (struct api_request){"PUT", .produce = send_tree, .producer = source}, &response, error);
     return status == -EBUSY ? -EINVAL : status;
 }
 
-static int next_piece(struct response *response, struct slice *piece, struct error *error)
+static int next_data(struct api_response *response, struct slice *data, struct error *error)
 {
-    const int status = response_next_piece(response, piece, error);
+    const int status = response_next_data(response, data, error);
 
     return status < 0 && status != -EINTR
                ? FAIL(error, -ECONNRESET,
@@ -142,25 +143,25 @@ static int next_piece(struct response *response, struct slice *piece, struct err
                : status;
 }
 
-int transfer_unpack(struct response *response, struct unpacker *unpacker, struct error *error)
+int transfer_unpack(struct api_response *response, struct unpacker *unpacker, struct error *error)
 {
     int status = 0;
 
     unpacker->note = print_note;
-    for (struct slice piece; status == 0 && !response->ended;) {
-        status = interrupt_has_come() ? FAIL(error, -EINTR, "interrupted")
-                                      : next_piece(response, &piece, error);
+    for (struct slice data; status == 0 && !response->ended;) {
+        status = interrupt_received() ? FAIL(error, -EINTR, "interrupted")
+                                      : next_data(response, &data, error);
         if (status == 0)
-            status = unpack_feed(unpacker, piece, error);
+            status = unpack_feed(unpacker, data, error);
     }
     return status < 0 ? status : unpack_finish(unpacker, error);
 }
 
-int transfer_await_end(struct response *response, struct error *error)
+int transfer_await_end(struct api_response *response, struct error *error)
 {
     int status = 0;
 
-    for (struct slice piece; status == 0 && !response->ended;)
-        status = next_piece(response, &piece, error);
+    for (struct slice data; status == 0 && !response->ended;)
+        status = next_data(response, &data, error);
     return status;
 }

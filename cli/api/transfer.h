@@ -5,7 +5,7 @@
 #include "lib/files/pack.h"
 #include "lib/files/unpack.h"
 
-struct remote {
+struct remote_path {
     struct invocation *invocation;
     const char *sandbox, *path;
     const char *user; /* NULL for the sandbox's own */
@@ -32,20 +32,20 @@ MUST_CHECK int transfer_measure_tree(const char *local, struct transfer_size *si
                                      struct error *error);
 
 /* As `cp -r` does. With `merges`, a directory's contents go into the guest's path. */
-MUST_CHECK int transfer_in(const char *local, bool merges, const struct remote *remote,
+MUST_CHECK int transfer_in(const char *local, bool merges, const struct remote_path *remote,
                            struct error *error);
 
 /* A call of /files. The request needs no target. */
-MUST_CHECK int transfer_call(const struct remote *remote, const char *format,
-                             struct request request, struct response *response,
+MUST_CHECK int transfer_call(const struct remote_path *remote, const char *format,
+                             struct api_request request, struct api_response *response,
                              struct error *error);
 /* For a request's `produce`. */
 struct packer transfer_packer_to(int socket);
 /* Feeds it the rest of the response. */
-MUST_CHECK int transfer_unpack(struct response *response, struct unpacker *unpacker,
+MUST_CHECK int transfer_unpack(struct api_response *response, struct unpacker *unpacker,
                                struct error *error);
 /* Reads on to the response's end, which comes only if the transfer has succeeded. */
-MUST_CHECK int transfer_await_end(struct response *response, struct error *error);
+MUST_CHECK int transfer_await_end(struct api_response *response, struct error *error);
 
 /* An empty file with no name, on a disk. */
 MUST_CHECK int transfer_open_scratch(struct error *error);

@@ -56,12 +56,12 @@ void interrupt_set_child(pid_t group)
     child_group = group;
 }
 
-bool interrupt_has_come(void)
+bool interrupt_received(void)
 {
     return interruption != 0;
 }
 
-void interrupt_obey(void)
+void interrupt_reraise(void)
 {
     if (!interruption)
         return;

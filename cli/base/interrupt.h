@@ -12,7 +12,7 @@ void interrupt_stop_catching(void);
 /* An interrupt that comes from now on also ends that process group. 0 is for none. */
 void interrupt_set_child(pid_t group);
 
-bool interrupt_has_come(void);
+bool interrupt_received(void);
 
 /* Ends this process by the signal that came meanwhile, if one did. */
-void interrupt_obey(void);
+void interrupt_reraise(void);

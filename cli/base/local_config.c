@@ -5,8 +5,8 @@
 #include "lib/policy/compile.h"
 #include "lib/policy/library.h"
 
-int site_read_settings(const struct invocation *invocation, const struct settings **found,
-                       struct error *error)
+int local_config_read_settings(const struct invocation *invocation, const struct settings **found,
+                               struct error *error)
 {
     static struct settings settings;
     static bool is_read;
@@ -23,40 +23,41 @@ int site_read_settings(const struct invocation *invocation, const struct setting
     return status < 0 ? FAIL_CAUSE(error, status, "cannot read this host's addresses") : 0;
 }
 
-int site_read_library(const struct invocation *invocation, const json_t **found,
-                      struct error *error)
+int local_config_read_policies(const struct invocation *invocation, const json_t **found,
+                               struct error *error)
 {
-    static json_t *library;
+    static json_t *policies;
     const struct settings *settings;
-    int status = site_read_settings(invocation, &settings, error);
+    int status = local_config_read_settings(invocation, &settings, error);
 
-    if (status == 0 && !library)
-        status = library_read(&settings->config, &library, error);
-    *found = library;
+    if (status == 0 && !policies)
+        status = library_read(&settings->config, &policies, error);
+    *found = policies;
     return status;
 }
 
-bool site_is_file(const struct invocation *invocation, const char *reference)
+bool local_config_is_policy_file(const struct invocation *invocation, const char *reference)
 {
-    const json_t *library;
+    const json_t *policies;
     struct error ignored;
 
     if (config_is_path(slice_of(reference)) || strcmp(reference, "-") == 0)
         return true;
-    return access(reference, F_OK) == 0 && site_read_library(invocation, &library, &ignored) == 0 &&
-           !json_object_get(library, reference);
+    return access(reference, F_OK) == 0 &&
+           local_config_read_policies(invocation, &policies, &ignored) == 0 &&
+           !json_object_get(policies, reference);
 }
 
-int site_compile(const struct invocation *invocation, const json_t *source, struct policy **policy,
-                 json_t *warnings, struct error *error)
+int local_config_compile_policy(const struct invocation *invocation, const json_t *source,
+                                struct policy **policy, json_t *warnings, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer lines = BUFFER_UP_TO(64 * KIB);
-    CLEANUP(json_release) json_t *own = json_copy((json_t *)source);
+    CLEANUP(json_release) json_t *copy = json_copy((json_t *)source);
     struct policy_context context = {.warnings = &lines};
-    int status = site_read_library(invocation, &context.library, error);
+    int status = local_config_read_policies(invocation, &context.library, error);
 
     if (status == 0)
-        status = policy_compile(own, &context, policy, error);
+        status = policy_compile(copy, &context, policy, error);
     for (struct slice rest = buffer_slice(&lines), line; slice_next(&rest, '\n', &line);)
         json_array_append_new(warnings, json_stringn(line.data, line.size));
     return status < 0 && status != -ENOMEM ? -EINVAL : status;

@@ -7,7 +7,7 @@
 
 #define STATE_DEFAULT_PATH "/var/lib/postern"
 
-static const struct option_facts {
+static const struct option_spec {
     const char *name;
     const char *value; /* NULL for a switch */
     const char *help;
@@ -118,17 +118,18 @@ static const struct option_facts {
     [OPTION_HELP] = {"help", NULL, "print this", false},
 };
 
-const char *option_name(enum option option)
+const char *option_name(enum cli_option option)
 {
     return options[option].name;
 }
 
-const char *option_form(enum option option)
+const char *option_value_syntax(enum cli_option option)
 {
     return options[option].value;
 }
 
-const char *option_next(const struct invocation *invocation, enum option option, size_t *position)
+const char *option_next(const struct invocation *invocation, enum cli_option option,
+                        size_t *position)
 {
     while (*position < invocation->given_count)
         if (invocation->given[(*position)++].option == option)
@@ -136,14 +137,15 @@ const char *option_next(const struct invocation *invocation, enum option option,
     return NULL;
 }
 
-const char *option_value(const struct invocation *invocation, enum option option)
+const char *option_value(const struct invocation *invocation, enum cli_option option)
 {
     size_t position = 0;
     return option_next(invocation, option, &position);
 }
 
 /* Returns the option, and in `value` what followed an '=', or NULL. */
-static int find(const char *word, option_set allowed, const char **value, struct error *error)
+static int find_option(const char *word, option_set allowed, const char **value,
+                       struct error *error)
 {
     struct slice name = slice_of(strcmp(word, "-h") == 0 ? "--help" : word), after = {0};
     bool is_long = slice_strip_prefix(&name, "--");
@@ -164,11 +166,11 @@ static int find(const char *word, option_set allowed, const char **value, struct
     return FAIL(error, -EINVAL, "unknown flag %s", word);
 }
 
-size_t options_span_global(char **words)
+size_t options_count_global_words(char **words)
 {
     struct error ignored;
     const char *value;
-    int option = words[0] ? find(words[0], TAKES_ALWAYS, &value, &ignored) : -EINVAL;
+    int option = words[0] ? find_option(words[0], TAKES_ALWAYS, &value, &ignored) : -EINVAL;
 
     return option < 0 ? 0 : options[option].value && !value && words[1] ? 2 : 1;
 }
@@ -178,26 +180,26 @@ static int take_flag(char **words, option_set allowed, struct invocation *invoca
                      struct error *error)
 {
     const char *value;
-    int taken = 1, option = find(words[0], allowed, &value, error);
+    int taken = 1, option = find_option(words[0], allowed, &value, error);
     if (option < 0)
         return option;
 
-    const struct option_facts *facts = &options[option];
-    if (value && !facts->value)
-        return FAIL(error, -EINVAL, "--%s takes no value", facts->name);
-    if (!value && facts->value && words[1] && !slice_starts_with(slice_of(words[1]), "--"))
+    const struct option_spec *spec = &options[option];
+    if (value && !spec->value)
+        return FAIL(error, -EINVAL, "--%s takes no value", spec->name);
+    if (!value && spec->value && words[1] && !slice_starts_with(slice_of(words[1]), "--"))
         value = words[taken++];
-    if (facts->value && (!value || !value[0]))
-        return FAIL(error, -EINVAL, "--%s needs a value: --%s %s", facts->name, facts->name,
-                    facts->value);
-    if (facts->value && !facts->repeats && option_value(invocation, option))
-        return FAIL(error, -EINVAL, "--%s is given twice", facts->name);
-    invocation->given[invocation->given_count++] = (struct given){option, value ? value : ""};
+    if (spec->value && (!value || !value[0]))
+        return FAIL(error, -EINVAL, "--%s needs a value: --%s %s", spec->name, spec->name,
+                    spec->value);
+    if (spec->value && !spec->repeats && option_value(invocation, option))
+        return FAIL(error, -EINVAL, "--%s is given twice", spec->name);
+    invocation->given[invocation->given_count++] = (struct given_flag){option, value ? value : ""};
     return taken;
 }
 
-static const char *setting(const struct invocation *invocation, enum option option,
-                           const char *variable, const char *fallback)
+static const char *flag_or_variable(const struct invocation *invocation, enum cli_option option,
+                                    const char *variable, const char *fallback)
 {
     const char *value = option_value(invocation, option);
 
@@ -230,8 +232,8 @@ int options_parse(char **words, option_set allowed, size_t command_at,
         }
     }
     invocation->state_directory =
-        setting(invocation, OPTION_STATE_DIR, "POSTERN_STATE_DIR", STATE_DEFAULT_PATH);
-    invocation->config = setting(invocation, OPTION_CONFIG, "POSTERN_CONFIG", NULL);
+        flag_or_variable(invocation, OPTION_STATE_DIR, "POSTERN_STATE_DIR", STATE_DEFAULT_PATH);
+    invocation->config = flag_or_variable(invocation, OPTION_CONFIG, "POSTERN_CONFIG", NULL);
     return 0;
 }
 
@@ -244,11 +246,11 @@ void options_free(struct invocation *invocation)
 void options_print_help(option_set allowed)
 {
     for (int option = 0; option < OPTION_COUNT; option++) {
-        const struct option_facts *facts = &options[option];
+        const struct option_spec *spec = &options[option];
         char usage[40];
-        TEXT_FORMAT(usage, "--%s %s%s", facts->name, facts->value ? facts->value : "",
-                    facts->repeats ? "..." : "");
+        TEXT_FORMAT(usage, "--%s %s%s", spec->name, spec->value ? spec->value : "",
+                    spec->repeats ? "..." : "");
         if (allowed >> option & 1)
-            printf("  %-24s %s\n", usage, facts->help);
+            printf("  %-24s %s\n", usage, spec->help);
     }
 }

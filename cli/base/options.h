@@ -6,7 +6,7 @@
 #include "lib/base/error.h"
 #include "lib/base/json.h"
 
-enum option {
+enum cli_option {
     OPTION_NETNS,
     OPTION_IN_PLACE,
     OPTION_TAP,
@@ -101,23 +101,23 @@ __extension__ typedef unsigned __int128 option_set;
     (TAKES(IMAGE) | TAKES(SNAPSHOT) | TAKES(ISOLATION) | TAKES_SIZES | TAKES(PIDS) | TAKES_EXEC |  \
      TAKES(NO_SUDO) | TAKES(WORKSPACE) | TAKES(MOUNT) | TAKES(COPY_IN) | TAKES(VOLUME))
 
-struct given {
-    enum option option;
+struct given_flag {
+    enum cli_option option;
     const char *value; /* "" for a switch */
 };
 
 /* What a command does when it needs a gateway and finds none. Without root, all fail. */
 enum without_gateway {
-    STARTS_ONE,
-    FAILS,
-    WAITS_OR_FAILS, /* it waits for one that is starting */
-    READS_STATE,    /* through a read-only gateway of its own */
-    READS_CACHE,    /* the same, with pkgcache */
+    START_GATEWAY,
+    DO_NOT_START,
+    WAIT_IF_STARTING, /* it waits for one that is starting */
+    READ_STATE,       /* through a read-only gateway of its own */
+    READ_CACHE,       /* the same, with pkgcache */
 };
 
 /* Its texts are those of argv. */
 struct invocation {
-    struct given *given;
+    struct given_flag *given;
     size_t given_count;
     const char **operands;
     size_t operand_count;
@@ -135,14 +135,15 @@ MUST_CHECK int options_parse(char **words, option_set allowed, size_t command_at
 void options_free(struct invocation *invocation);
 
 /* NULL if it was not given. */
-const char *option_value(const struct invocation *invocation, enum option option);
+const char *option_value(const struct invocation *invocation, enum cli_option option);
 /* For a flag that may be repeated. `position` starts at 0. */
-const char *option_next(const struct invocation *invocation, enum option option, size_t *position);
-const char *option_name(enum option option);
+const char *option_next(const struct invocation *invocation, enum cli_option option,
+                        size_t *position);
+const char *option_name(enum cli_option option);
 /* How its value is written, such as "K=V". */
-const char *option_form(enum option option);
+const char *option_value_syntax(enum cli_option option);
 
 /* How many words at the start of `words` are one flag that every command takes: 0, 1 or 2. */
-size_t options_span_global(char **words);
+size_t options_count_global_words(char **words);
 
 void options_print_help(option_set allowed);

@@ -19,7 +19,7 @@ static bool is_attachment(const json_t *sandbox, const char *container, const ch
 }
 
 /* The sandboxes of this network. */
-static int list(struct plugin *plugin, json_t **sandboxes, struct error *error)
+static int list_sandboxes(struct cni_plugin *plugin, json_t **sandboxes, struct error *error)
 {
     CLEANUP(json_release) json_t *reply = NULL;
     int status = client_get(&plugin->invocation, "/v1/sandboxes", &reply, error);
@@ -33,7 +33,7 @@ static int list(struct plugin *plugin, json_t **sandboxes, struct error *error)
     return status;
 }
 
-static json_t *describe_link(const struct plugin *plugin, const json_t *sandbox)
+static json_t *describe_link(const struct cni_plugin *plugin, const json_t *sandbox)
 {
     const char *gateway = json_text(sandbox, "gateway"),
                *version = json_text(plugin->config, "cniVersion");
@@ -53,10 +53,11 @@ static json_t *describe_link(const struct plugin *plugin, const json_t *sandbox)
 }
 
 /* Pods of two Kubernetes namespaces may have one name. */
-static int create(struct plugin *plugin, json_t *request, json_t **sandbox, struct error *error)
+static int create_sandbox(struct cni_plugin *plugin, json_t *request, json_t **sandbox,
+                          struct error *error)
 {
-    CLEANUP(response_release) struct response response = RESPONSE_NONE;
-    const struct request post = {"POST", "/v1/sandboxes", .body = request};
+    CLEANUP(response_release) struct api_response response = RESPONSE_NONE;
+    const struct api_request post = {"POST", "/v1/sandboxes", .body = request};
     int status = client_open(&plugin->invocation, &post, &response, error);
 
     if (strcmp(response.code, "name_taken") == 0) {
@@ -68,29 +69,30 @@ static int create(struct plugin *plugin, json_t *request, json_t **sandbox, stru
     return status < 0 ? status : response_read_json(&response, sandbox, error);
 }
 
-int plugin_add(struct plugin *plugin, struct error *error)
+int cni_add(struct cni_plugin *plugin, struct error *error)
 {
     CLEANUP(json_release) json_t *request = NULL, *sandbox = NULL;
-    int status = request_make(plugin, &request, error);
+    int status = cni_build_request(plugin, &request, error);
 
     if (status == 0)
-        status = create(plugin, request, &sandbox, error);
+        status = create_sandbox(plugin, request, &sandbox, error);
     if (status < 0)
         return status;
-    if (request_is_chained(plugin))
-        powers_warn(powers_in_namespace(plugin->netns), json_object_get(sandbox, "warnings"));
+    if (cni_is_chained(plugin))
+        capabilities_add_warnings(capabilities_in_namespace(plugin->netns),
+                                  json_object_get(sandbox, "warnings"));
     print_warnings(json_object_get(sandbox, "warnings"));
-    plugin->result = request_is_chained(plugin)
+    plugin->result = cni_is_chained(plugin)
                          ? json_incref(json_object_get(plugin->config, "prevResult"))
                          : describe_link(plugin, sandbox);
     return plugin->result ? 0 : FAIL_MEMORY(error);
 }
 
 /* A gateway that is down finds at its next start that the namespace has gone. */
-int plugin_delete(struct plugin *plugin, struct error *error)
+int cni_delete(struct cni_plugin *plugin, struct error *error)
 {
     CLEANUP(json_release) json_t *sandboxes = NULL;
-    int status = list(plugin, &sandboxes, error);
+    int status = list_sandboxes(plugin, &sandboxes, error);
     const json_t *sandbox;
     size_t i;
 
@@ -101,10 +103,10 @@ int plugin_delete(struct plugin *plugin, struct error *error)
     return status == -ENOTCONN ? 0 : status;
 }
 
-int plugin_check(struct plugin *plugin, struct error *error)
+int cni_check(struct cni_plugin *plugin, struct error *error)
 {
     CLEANUP(json_release) json_t *sandboxes = NULL;
-    int status = list(plugin, &sandboxes, error);
+    int status = list_sandboxes(plugin, &sandboxes, error);
     const json_t *sandbox;
     size_t i;
 
@@ -119,7 +121,7 @@ int plugin_check(struct plugin *plugin, struct error *error)
     return FAIL(error, -ENOENT, "the gateway has no sandbox for this container");
 }
 
-int plugin_collect(struct plugin *plugin, struct error *error)
+int cni_collect(struct cni_plugin *plugin, struct error *error)
 {
     const json_t *valid = json_object_get(plugin->config, "cni.dev/valid-attachments"), *sandbox,
                  *attachment;
@@ -129,7 +131,7 @@ int plugin_collect(struct plugin *plugin, struct error *error)
     if (!json_is_array(valid) && !json_is_null(valid))
         return FAIL(error, -EINVAL, "GC needs the list cni.dev/valid-attachments");
 
-    int status = list(plugin, &sandboxes, error);
+    int status = list_sandboxes(plugin, &sandboxes, error);
     json_array_foreach(sandboxes, i, sandbox) {
         bool is_valid = false;
         json_array_foreach(valid, j, attachment)
@@ -144,7 +146,7 @@ int plugin_collect(struct plugin *plugin, struct error *error)
     return status;
 }
 
-int plugin_report_status(struct plugin *plugin, struct error *error)
+int cni_report_status(struct cni_plugin *plugin, struct error *error)
 {
     CLEANUP(json_release) json_t *reply = NULL;
     int status = client_get(&plugin->invocation, "/v1/status", &reply, error);

@@ -18,7 +18,7 @@ enum cni_code {
     CNI_FAILED = 100,
 };
 
-struct plugin {
+struct cni_plugin {
     struct invocation invocation;
     json_t *config;
     const char *container, *interface, *netns;
@@ -26,6 +26,6 @@ struct plugin {
     enum cni_code code; /* of a failure that has one of its own */
 };
 
-typedef int plugin_command(struct plugin *plugin, struct error *error);
+typedef int cni_handler(struct cni_plugin *plugin, struct error *error);
 
-plugin_command plugin_add, plugin_delete, plugin_check, plugin_collect, plugin_report_status;
+cni_handler cni_add, cni_delete, cni_check, cni_collect, cni_report_status;

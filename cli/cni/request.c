@@ -8,7 +8,7 @@
 #define POD_NAME_MAX ((size_t)50)
 
 /* Empty if it is not there. */
-static struct slice argument(const char *name)
+static struct slice cni_argument(const char *name)
 {
     struct slice rest = slice_of(getenv("CNI_ARGS")), pair, key, value;
 
@@ -18,11 +18,11 @@ static struct slice argument(const char *name)
     return SLICE("");
 }
 
-bool request_is_chained(const struct plugin *plugin)
+bool cni_is_chained(const struct cni_plugin *plugin)
 {
-    const json_t *earlier = json_object_get(plugin->config, "prevResult");
-    return json_array_size(json_object_get(earlier, "interfaces")) +
-               json_array_size(json_object_get(earlier, "ips")) >
+    const json_t *previous = json_object_get(plugin->config, "prevResult");
+    return json_array_size(json_object_get(previous, "interfaces")) +
+               json_array_size(json_object_get(previous, "ips")) >
            0;
 }
 
@@ -53,14 +53,14 @@ static int check_keys(json_t *config, struct error *error)
 }
 
 /* What comes with one container may only choose among the named policies. */
-static int read_policy(const struct plugin *plugin, json_t **source, struct error *error)
+static int read_policy(const struct cni_plugin *plugin, json_t **source, struct error *error)
 {
     static const char *const members[] = {"allow", "deny", "ask", "packages", "mode"};
     const json_t *configured = json_object_get(plugin->config, "policy");
     const char *reference = json_string_value(configured);
     char chosen[CONFIG_REFERENCE_MAX];
 
-    TEXT_COPY(chosen, argument("POSTERN_POLICY"));
+    TEXT_COPY(chosen, cni_argument("POSTERN_POLICY"));
     if (config_is_path(slice_of(chosen)))
         return FAIL(error, -EINVAL,
                     "POSTERN_POLICY takes the name of a site or shipped policy, not a path");
@@ -69,50 +69,51 @@ static int read_policy(const struct plugin *plugin, json_t **source, struct erro
             error, -EINVAL,
             "the plugin's policy must be a policy's name, or the absolute path of its file");
 
-    int status = wishes_read_policy(
+    int status = body_build_policy(
         &plugin->invocation, !chosen[0] && reference && reference[0] == '/' ? reference : NULL,
         source, error);
     if (status == 0 && (chosen[0] || (reference && reference[0] != '/')))
-        status = wishes_append(*source, "extends", slice_of(chosen[0] ? chosen : reference), error);
+        status =
+            body_append_string(*source, "extends", slice_of(chosen[0] ? chosen : reference), error);
     for (size_t i = 0; status == 0 && i < ARRAY_SIZE(members); i++) {
         json_t *value = json_object_get(plugin->config, members[i]);
         if (json_is_string(value) && strcmp(members[i], "mode") != 0)
-            status = wishes_append(*source, members[i], json_slice(value), error);
+            status = body_append_string(*source, members[i], json_slice(value), error);
         else if (value && json_object_set(*source, members[i], value) < 0)
             status = FAIL_MEMORY(error);
     }
     return status;
 }
 
-static json_t *make_labels(const struct plugin *plugin)
+static json_t *make_labels(const struct cni_plugin *plugin)
 {
-    static const char *const kept[][2] = {{"K8S_POD_NAMESPACE", "k8s/namespace"},
-                                          {"K8S_POD_NAME", "k8s/pod"}};
+    static const char *const label_keys[][2] = {{"K8S_POD_NAMESPACE", "k8s/namespace"},
+                                                {"K8S_POD_NAME", "k8s/pod"}};
     json_t *labels =
         json_pack("{ss ss ss}", LABEL_NETWORK, json_text(plugin->config, "name"), LABEL_CONTAINER,
                   plugin->container, LABEL_INTERFACE, plugin->interface);
 
-    for (size_t i = 0; i < ARRAY_SIZE(kept); i++) {
-        struct slice value = argument(kept[i][0]);
+    for (size_t i = 0; i < ARRAY_SIZE(label_keys); i++) {
+        struct slice value = cni_argument(label_keys[i][0]);
         if (value.size > 0)
-            json_object_set_new(labels, kept[i][1], json_stringn(value.data, value.size));
+            json_object_set_new(labels, label_keys[i][1], json_stringn(value.data, value.size));
     }
     return labels;
 }
 
-static json_t *make_name(const struct plugin *plugin)
+static json_t *make_name(const struct cni_plugin *plugin)
 {
-    struct slice name =
-        argument("POSTERN_NAME").size ? argument("POSTERN_NAME") : argument("K8S_POD_NAME");
+    struct slice name = cni_argument("POSTERN_NAME").size ? cni_argument("POSTERN_NAME")
+                                                          : cni_argument("K8S_POD_NAME");
 
     return name.size > 0 ? json_stringn(name.data, MIN(name.size, POD_NAME_MAX))
                          : json_sprintf("cni-%.12s", plugin->container);
 }
 
-int request_make(const struct plugin *plugin, json_t **request, struct error *error)
+int cni_build_request(const struct cni_plugin *plugin, json_t **request, struct error *error)
 {
     CLEANUP(json_release) json_t *policy = NULL;
-    bool in_place = request_is_chained(plugin);
+    bool in_place = cni_is_chained(plugin);
     int status = check_keys(plugin->config, error);
 
     if (status == 0)

@@ -8,7 +8,8 @@
 #define LABEL_CONTAINER "cni/container"
 #define LABEL_INTERFACE "cni/interface"
 
-MUST_CHECK int request_make(const struct plugin *plugin, json_t **request, struct error *error);
+MUST_CHECK int cni_build_request(const struct cni_plugin *plugin, json_t **request,
+                                 struct error *error);
 
 /* Whether an earlier plugin of the chain has given the container a network. */
-bool request_is_chained(const struct plugin *plugin);
+bool cni_is_chained(const struct cni_plugin *plugin);

@@ -7,16 +7,16 @@ enum {
     EXIT_DENIED = 1, /* or a check has failed */
     EXIT_BAD_INPUT = 2,
     EXIT_TIMEOUT = 124,
-    EXIT_OWN_FAILURE = 125, /* where every lower status is a command's */
+    EXIT_POSTERN_FAILED = 125, /* where every lower status is a command's */
 };
 
 typedef int command_function(struct invocation *invocation, struct error *error);
 
 #define REST_IS_COMMAND SIZE_MAX
 
-struct command {
+struct cli_command {
     const char *name, *operands;
-    size_t least, most;
+    size_t min_operands, max_operands;
     option_set flags;
     command_function *function;
     const char *summary;
@@ -24,10 +24,10 @@ struct command {
 };
 
 /* Help, completions and the man page all come from this table, which ends with a zeroed one. */
-extern const struct command commands[];
+extern const struct cli_command commands[];
 
 /* `second` is NULL for a command of one word. */
-const struct command *command_find(const char *first, const char *second);
+const struct cli_command *command_find(const char *first, const char *second);
 
 command_function command_run, command_create, command_exec, command_output, command_cp;
 command_function command_inspect, command_kill, command_extend, command_pause, command_resume,

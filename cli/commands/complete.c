@@ -16,7 +16,7 @@ static void offer_commands(struct slice typed, const char *group)
 {
     struct slice last = {0};
 
-    for (const struct command *each = commands; each->name; each++) {
+    for (const struct cli_command *each = commands; each->name; each++) {
         struct slice first = slice_of(each->name), second = {0};
         slice_cut(first, ' ', &first, &second);
 
@@ -30,7 +30,7 @@ static void offer_flags(struct slice typed, option_set flags)
 {
     char flag[40];
 
-    for (enum option option = 0; option < OPTION_COUNT; option++)
+    for (enum cli_option option = 0; option < OPTION_COUNT; option++)
         if ((flags >> option & 1) && TEXT_FORMAT(flag, "--%s", option_name(option)))
             offer(typed, slice_of(flag));
 }
@@ -48,15 +48,15 @@ static void offer_sandboxes(struct invocation *invocation, struct slice typed)
 
 static void offer_policies(const struct invocation *invocation, struct slice typed)
 {
-    const json_t *library = NULL, *entry;
+    const json_t *policies = NULL, *entry;
     const char *name;
 
-    ignore_result(site_read_library(invocation, &library, &(struct error){0}));
-    json_object_foreach((json_t *)library, name, entry)
+    ignore_result(local_config_read_policies(invocation, &policies, &(struct error){0}));
+    json_object_foreach((json_t *)policies, name, entry)
         offer(typed, slice_of(name));
 }
 
-static bool takes_sandbox(const struct command *command)
+static bool takes_sandbox(const struct cli_command *command)
 {
     return slice_starts_with(slice_of(command->operands), "NAME") &&
            !slice_starts_with(slice_of(command->name), "image") &&
@@ -70,7 +70,7 @@ int command_complete(struct invocation *invocation, struct error *error)
     const size_t count = invocation->operand_count;
     const struct slice typed = slice_of(words[count - 1]);
     const char *previous = count > 1 ? words[count - 2] : "";
-    const struct command *command = count > 2 ? command_find(words[0], words[1]) : NULL;
+    const struct cli_command *command = count > 2 ? command_find(words[0], words[1]) : NULL;
 
     (void)error;
     for (size_t i = 0; i + 1 < count; i++)

@@ -17,15 +17,15 @@ enum {
     REPLY_WAIT_US = 150000 /* for the terminal's own answers to what the command has asked it */
 };
 
-int questions_answer(struct invocation *invocation, const char *id, const char *answer,
-                     json_t **reply, struct error *error)
+int approval_send_answer(struct invocation *invocation, const char *id, const char *answer,
+                         json_t **reply, struct error *error)
 {
-    const struct target target = client_target("/v1/approvals/", id, "");
+    const struct api_target target = client_target("/v1/approvals/", id, "");
     CLEANUP(json_release) json_t *body = json_pack("{ss}", "answer", answer);
 
     return client_call(invocation,
-                       &(struct request){"POST", target.text, .body = body, .once = true}, reply,
-                       error);
+                       &(struct api_request){"POST", target.text, .body = body, .once = true},
+                       reply, error);
 }
 
 static bool has_terminal(void)
@@ -33,68 +33,68 @@ static bool has_terminal(void)
     return isatty(STDERR_FILENO) && tcgetpgrp(STDERR_FILENO) == getpgrp();
 }
 
-static void take_down(struct questions *questions, const char *words)
+static void close_prompt(struct approval_prompt *prompt, const char *words)
 {
-    if (questions->terminal < 0)
+    if (prompt->terminal < 0)
         return;
     fputs(words, stderr);
     fflush(stderr);
-    tcsetattr(questions->terminal, TCSAFLUSH, &questions->before);
-    fd_close(&questions->terminal);
+    tcsetattr(prompt->terminal, TCSAFLUSH, &prompt->saved_modes);
+    fd_close(&prompt->terminal);
 }
 
-bool questions_note(struct questions *questions, const json_t *record)
+bool approval_prompt_add_record(struct approval_prompt *prompt, const json_t *record)
 {
     const char *event = json_text(record, "event");
 
     if (strcmp(event, "ask") == 0 && !has_terminal())
         return false;
-    if (!questions->pending)
-        questions->pending = json_array();
+    if (!prompt->pending)
+        prompt->pending = json_array();
     if (strcmp(event, "ask") == 0)
-        json_array_append(questions->pending, (json_t *)record);
-    for (size_t i = 0; strcmp(event, "ask") != 0 && i < json_array_size(questions->pending); i++) {
-        if (strcmp(json_text(json_array_get(questions->pending, i), "approval"),
+        json_array_append(prompt->pending, (json_t *)record);
+    for (size_t i = 0; strcmp(event, "ask") != 0 && i < json_array_size(prompt->pending); i++) {
+        if (strcmp(json_text(json_array_get(prompt->pending, i), "approval"),
                    json_text(record, "approval")) != 0)
             continue;
         if (i == 0)
-            take_down(questions, strcmp(event, "timeout") == 0    ? "(no answer)\n"
+            close_prompt(prompt, strcmp(event, "timeout") == 0    ? "(no answer)\n"
                                  : strcmp(event, "withdraw") == 0 ? "(no longer asked)\n"
                                                                   : "(answered elsewhere)\n");
-        json_array_remove(questions->pending, i);
+        json_array_remove(prompt->pending, i);
     }
     return true;
 }
 
-void questions_pose(struct questions *questions)
+void approval_prompt_show_next(struct approval_prompt *prompt)
 {
     CLEANUP(buffer_free) struct buffer subject = BUFFER_UP_TO(4 * KIB);
 
-    if (questions->terminal >= 0 || json_array_size(questions->pending) == 0 || !has_terminal())
+    if (prompt->terminal >= 0 || json_array_size(prompt->pending) == 0 || !has_terminal())
         return;
-    questions->terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (tcgetattr(questions->terminal, &questions->before) < 0) {
-        fd_close(&questions->terminal);
+    prompt->terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (tcgetattr(prompt->terminal, &prompt->saved_modes) < 0) {
+        fd_close(&prompt->terminal);
         return;
     }
 
-    struct termios cooked = questions->before;
+    struct termios cooked = prompt->saved_modes;
     cooked.c_iflag |= ICRNL;
     cooked.c_oflag |= OPOST | ONLCR;
     cooked.c_lflag |= ICANON | ECHO | ECHOE | ISIG;
     fputs(TERMINAL_RESET, stderr);
     fflush(stderr);
     usleep(REPLY_WAIT_US);
-    tcsetattr(questions->terminal, TCSAFLUSH, &cooked);
-    story_add_subject(json_array_get(questions->pending, 0), &subject);
+    tcsetattr(prompt->terminal, TCSAFLUSH, &cooked);
+    record_text_add_subject(json_array_get(prompt->pending, 0), &subject);
     fputs("\npostern: ", stderr);
-    print_text(stderr, TINT_WARNING, 0, "allow ");
-    print_text(stderr, TINT_WARNING, 0, buffer_text(&subject));
+    print_text(stderr, COLOUR_WARNING, 0, "allow ");
+    print_text(stderr, COLOUR_WARNING, 0, buffer_text(&subject));
     fputs("? " CHOICES, stderr);
     fflush(stderr);
 }
 
-static const char *understand(struct slice line)
+static const char *parse_answer(struct slice line)
 {
     static const char *const words[][2] = {
         {"o", "once"},    {"once", "once"},       {"y", "once"}, {"yes", "once"},
@@ -108,11 +108,11 @@ static const char *understand(struct slice line)
     return NULL;
 }
 
-void questions_read(struct questions *questions, struct invocation *invocation)
+void approval_prompt_read_answer(struct approval_prompt *prompt, struct invocation *invocation)
 {
     char line[4 * KIB];
-    const ssize_t got = read(questions->terminal, line, sizeof(line));
-    const char *answer = understand((struct slice){line, (size_t)MAX(got, 0)});
+    const ssize_t got = read(prompt->terminal, line, sizeof(line));
+    const char *answer = parse_answer((struct slice){line, (size_t)MAX(got, 0)});
     struct error error;
 
     if (got < 0 && errno == EAGAIN)
@@ -122,15 +122,15 @@ void questions_read(struct questions *questions, struct invocation *invocation)
         fflush(stderr);
         return;
     }
-    if (questions_answer(invocation, json_text(json_array_get(questions->pending, 0), "approval"),
-                         answer, NULL, &error) < 0)
+    if (approval_send_answer(invocation, json_text(json_array_get(prompt->pending, 0), "approval"),
+                             answer, NULL, &error) < 0)
         log_line("%s", error.text);
-    take_down(questions, got > 0 ? "" : "\n");
-    json_array_remove(questions->pending, 0);
+    close_prompt(prompt, got > 0 ? "" : "\n");
+    json_array_remove(prompt->pending, 0);
 }
 
-void questions_release(struct questions *questions)
+void approval_prompt_release(struct approval_prompt *prompt)
 {
-    take_down(questions, "(the command has ended)\n");
-    json_release(&questions->pending);
+    close_prompt(prompt, "(the command has ended)\n");
+    json_release(&prompt->pending);
 }

@@ -11,100 +11,99 @@ enum {
     SHOWN_MAX = 200
 };
 
-static void show(struct denials *denials, const json_t *record)
+static void print_record(struct denial_feed *feed, const json_t *record)
 {
-    CLEANUP(buffer_free) struct buffer words = BUFFER_UP_TO(16 * KIB);
+    CLEANUP(buffer_free) struct buffer message = BUFFER_UP_TO(16 * KIB);
     const bool is_approval = strcmp(json_text(record, "type"), "approval") == 0;
 
-    denials->count += !is_approval;
-    denials->last_seq = json_count(record, "seq");
-    if (is_approval && (!denials->questions || questions_note(denials->questions, record)))
+    feed->count += !is_approval;
+    feed->last_seq = json_count(record, "seq");
+    if (is_approval && (!feed->prompt || approval_prompt_add_record(feed->prompt, record)))
         return;
     if (is_approval)
-        story_add_question(record, &words);
+        record_text_add_approval(record, &message);
     else
-        story_add_denial(record, &words);
-    if (!denials->shown)
-        denials->shown = json_object();
+        record_text_add_denial(record, &message);
+    if (!feed->shown)
+        feed->shown = json_object();
 
-    const char *text = buffer_text(&words);
-    if (!text || json_object_get(denials->shown, text) ||
-        json_object_size(denials->shown) > SHOWN_MAX)
+    const char *text = buffer_text(&message);
+    if (!text || json_object_get(feed->shown, text) || json_object_size(feed->shown) > SHOWN_MAX)
         return;
-    json_object_set_new_nocheck(denials->shown, text, json_true());
-    if (json_object_size(denials->shown) > SHOWN_MAX)
+    json_object_set_new_nocheck(feed->shown, text, json_true());
+    if (json_object_size(feed->shown) > SHOWN_MAX)
         text = "there are more denials; see: postern log --denied";
-    if (option_value(denials->invocation, OPTION_JSON)) {
+    if (option_value(feed->invocation, OPTION_JSON)) {
         json_dumpf(record, stderr, JSON_COMPACT | JSON_ENSURE_ASCII);
     } else {
         fputs("postern: ", stderr);
-        print_text(stderr, TINT_WARNING, 0, text);
+        print_text(stderr, COLOUR_WARNING, 0, text);
     }
-    fputs(denials->line_end, stderr);
+    fputs(feed->line_end, stderr);
     fflush(stderr);
 }
 
-static int open_stream(struct denials *denials, bool follow, struct error *error)
+static int open_stream(struct denial_feed *feed, bool follow, struct error *error)
 {
     char target[256];
 
     TEXT_FORMAT(target,
                 "/v1/records?sandbox=%s&denied=true&also=approval&since=%s&after=%" PRIu64
                 "&follow=%s",
-                json_text(denials->sandbox, "id"), json_text(denials->sandbox, "created"),
-                denials->last_seq, follow ? "true" : "false");
-    return client_open(denials->invocation, &(struct request){.method = "GET", .target = target},
-                       &denials->stream, error);
+                json_text(feed->sandbox, "id"), json_text(feed->sandbox, "created"), feed->last_seq,
+                follow ? "true" : "false");
+    return client_open(feed->invocation, &(struct api_request){.method = "GET", .target = target},
+                       &feed->stream, error);
 }
 
-static int drain(struct denials *denials, struct error *error)
+static int drain(struct denial_feed *feed, struct error *error)
 {
     struct slice line;
     int status;
 
-    while ((status = response_next_line(&denials->stream, &line, error)) > 0) {
+    while ((status = response_next_line(&feed->stream, &line, error)) > 0) {
         CLEANUP(json_release)
         json_t *record = json_loadb(line.data, line.size, JSON_ALLOW_NUL, NULL);
         if (record)
-            show(denials, record);
+            print_record(feed, record);
     }
     return status;
 }
 
-void denials_follow(struct denials *denials)
+void denial_feed_follow(struct denial_feed *feed)
 {
     struct error ignored;
 
-    if (denials->stream.fd >= 0)
+    if (feed->stream.fd >= 0)
         return;
     /* One that took the place of the operator's own gateway would keep that from coming back. */
-    denials->invocation->without_gateway =
-        denials->invocation->started_gateway ? STARTS_ONE : FAILS;
+    feed->invocation->without_gateway =
+        feed->invocation->started_gateway ? START_GATEWAY : DO_NOT_START;
 
-    const int status = open_stream(denials, true, &ignored);
-    denials->invocation->without_gateway = STARTS_ONE;
-    if (status < 0 || fd_set_blocking(denials->stream.fd, false) < 0)
-        response_release(&denials->stream);
+    const int status = open_stream(feed, true, &ignored);
+    feed->invocation->without_gateway = START_GATEWAY;
+    if (status < 0 || fd_set_blocking(feed->stream.fd, false) < 0)
+        response_release(&feed->stream);
     else
-        denials_read(denials);
+        denial_feed_read(feed);
 }
 
-void denials_read(struct denials *denials)
+void denial_feed_read(struct denial_feed *feed)
 {
     struct error ignored;
 
-    if (drain(denials, &ignored) != -EAGAIN)
-        response_release(&denials->stream);
+    if (drain(feed, &ignored) != -EAGAIN)
+        response_release(&feed->stream);
 }
 
-int denials_finish(struct denials *denials, struct error *error)
+int denial_feed_finish(struct denial_feed *feed, struct error *error)
 {
-    int status = open_stream(denials, false, error);
-    return status < 0 ? status : drain(denials, error);
+    int status = open_stream(feed, false, error);
+    return status < 0 ? status : drain(feed, error);
 }
 
-void denials_release(struct denials *denials)
+void denial_feed_release(struct denial_feed *feed)
 {
-    response_release(&denials->stream);
-    json_release(&denials->shown);
+    response_release(&feed->stream);
+    json_release(&feed->shown);
 }

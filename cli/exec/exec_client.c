@@ -28,318 +28,324 @@ enum {
 };
 
 /* The first three have the numbers of their descriptors. */
-enum source {
-    SOURCE_STDIN,
-    SOURCE_STDOUT,
-    SOURCE_STDERR,
-    SOURCE_STREAM,
-    SOURCE_SIGNALS,
-    SOURCE_DENIALS,
-    SOURCE_ANSWER,
-    SOURCE_COUNT,
+enum exec_poll_slot {
+    SLOT_STDIN,
+    SLOT_STDOUT,
+    SLOT_STDERR,
+    SLOT_STREAM,
+    SLOT_SIGNALS,
+    SLOT_DENIALS,
+    SLOT_ANSWER,
+    SLOT_COUNT,
 };
 
-struct relay {
-    struct response stream;
+struct exec_client {
+    struct api_response stream;
     struct websocket socket;
-    struct terminal terminal;
-    struct questions questions;
+    struct local_terminal terminal;
+    struct approval_prompt prompt;
     int signals;
     bool closed[3];
     struct buffer unwritten[3];
-    uint64_t unconsumed;
+    uint64_t unacknowledged_input;
     bool ended;
     int result;
-    json_t *ending;
+    json_t *exit_event;
     struct error *error;
 };
 
-static void end(struct relay *relay, int result)
+static void finish(struct exec_client *client, int result)
 {
-    relay->ended = true;
-    relay->result = result;
+    client->ended = true;
+    client->result = result;
 }
 
-int relay_conclude(const json_t *ending, bool explains, struct error *error)
+int exec_exit_status(const json_t *exit_event, bool prints_detail, struct error *error)
 {
-    const char *outcome = json_text(ending, "outcome");
-    const bool has_status = json_is_integer(json_object_get(ending, "status"));
+    const char *outcome = json_text(exit_event, "outcome");
+    const bool has_status = json_is_integer(json_object_get(exit_event, "status"));
     const bool timed_out = strcmp(outcome, "timeout") == 0;
 
-    error_format(error, "%s (%s)", json_text(ending, "detail"), outcome);
-    if (explains && json_text(ending, "detail")[0] && (has_status || timed_out))
+    error_format(error, "%s (%s)", json_text(exit_event, "detail"), outcome);
+    if (prints_detail && json_text(exit_event, "detail")[0] && (has_status || timed_out))
         print_note(error->text);
     return timed_out    ? EXIT_TIMEOUT
-           : has_status ? (int)(json_count(ending, "status") & 0xff)
+           : has_status ? (int)(json_count(exit_event, "status") & 0xff)
                         : -EIO;
 }
 
 static void on_message(void *owner, bool is_text, struct slice message)
 {
-    struct relay *relay = owner;
+    struct exec_client *client = owner;
 
     if (!is_text) {
         unsigned fd = message.size > 0 ? (uint8_t)message.data[0] : 0;
-        if ((fd == STDOUT_FILENO || fd == STDERR_FILENO) && !relay->closed[fd])
-            buffer_add(&relay->unwritten[fd], slice_skip(message, 1));
+        if ((fd == STDOUT_FILENO || fd == STDERR_FILENO) && !client->closed[fd])
+            buffer_add(&client->unwritten[fd], slice_skip(message, 1));
         return;
     }
 
     CLEANUP(json_release) json_t *event = json_parse(message, NULL);
     struct slice type = slice_of(json_text(event, "type"));
     if (slice_is(type, "consumed"))
-        relay->unconsumed -= MIN(relay->unconsumed, json_count(event, "bytes"));
+        client->unacknowledged_input -=
+            MIN(client->unacknowledged_input, json_count(event, "bytes"));
     else if (slice_is(type, "exit"))
-        end(relay, relay_conclude(relay->ending = json_incref(event), false, relay->error));
+        finish(client,
+               exec_exit_status(client->exit_event = json_incref(event), false, client->error));
 }
 
-static void close_stream(struct relay *relay, int fd)
+static void close_stream(struct exec_client *client, int fd)
 {
-    relay->closed[fd] = true;
-    buffer_free(&relay->unwritten[fd]);
-    exec_send_event(&relay->socket, json_pack("{ss si}", "type", "close", "stream", fd));
+    client->closed[fd] = true;
+    buffer_free(&client->unwritten[fd]);
+    exec_send_event(&client->socket, json_pack("{ss si}", "type", "close", "stream", fd));
 }
 
-static void pass_input(struct relay *relay)
+static void forward_input(struct exec_client *client)
 {
     char data[EXEC_DATA_MAX];
-    ssize_t got =
-        read(STDIN_FILENO, data, MIN(sizeof(data), EXEC_INPUT_WINDOW - relay->unconsumed));
+    ssize_t got = read(STDIN_FILENO, data,
+                       MIN(sizeof(data), EXEC_INPUT_WINDOW - client->unacknowledged_input));
 
     if (got > 0) {
-        relay->unconsumed += (size_t)got;
-        exec_send_data(&relay->socket, STDIN_FILENO,
+        client->unacknowledged_input += (size_t)got;
+        exec_send_data(&client->socket, STDIN_FILENO,
                        slice_head(SLICE_OF_OBJECT(data), (size_t)got));
     } else if (got == 0 || errno != EAGAIN) {
-        close_stream(relay, STDIN_FILENO);
+        close_stream(client, STDIN_FILENO);
     }
 }
 
 /* When the reader has gone, the command finds its own pipe broken. */
-static void pass_output(struct relay *relay, int fd)
+static void forward_output(struct exec_client *client, int fd)
 {
     struct pollfd writable = {fd, POLLOUT, 0};
 
     do {
-        struct slice piece = slice_head(buffer_slice(&relay->unwritten[fd]), PIPE_BUF);
+        struct slice piece = slice_head(buffer_slice(&client->unwritten[fd]), PIPE_BUF);
         ssize_t written = write(fd, piece.data, piece.size);
-        if (written < 0 && errno != EAGAIN && errno != EPIPE && relay->result >= 0)
-            end(relay, FAIL_ERRNO(relay->error, "cannot write the command's output"));
+        if (written < 0 && errno != EAGAIN && errno != EPIPE && client->result >= 0)
+            finish(client, FAIL_ERRNO(client->error, "cannot write the command's output"));
         if (written < 0 && errno != EAGAIN)
-            close_stream(relay, fd);
-        buffer_consume(&relay->unwritten[fd], (size_t)MAX(written, 0));
-    } while (buffer_size(&relay->unwritten[fd]) > 0 && poll(&writable, 1, 0) > 0);
+            close_stream(client, fd);
+        buffer_consume(&client->unwritten[fd], (size_t)MAX(written, 0));
+    } while (buffer_size(&client->unwritten[fd]) > 0 && poll(&writable, 1, 0) > 0);
 }
 
-static void pass_signal(struct relay *relay)
+static void forward_signal(struct exec_client *client)
 {
     struct signalfd_siginfo signal;
 
-    if (read(relay->signals, &signal, sizeof(signal)) != sizeof(signal))
+    if (read(client->signals, &signal, sizeof(signal)) != sizeof(signal))
         return;
     if (signal.ssi_signo == SIGWINCH) {
         json_t *event = terminal_size();
         json_object_set_new(event, "type", json_string("resize"));
-        exec_send_event(&relay->socket, event);
-    } else if (relay->ended) { /* only output is left, and nobody reads it */
-        relay->result = 128 + (int)signal.ssi_signo;
-        close_stream(relay, STDOUT_FILENO);
-        close_stream(relay, STDERR_FILENO);
+        exec_send_event(&client->socket, event);
+    } else if (client->ended) { /* only output is left, and nobody reads it */
+        client->result = 128 + (int)signal.ssi_signo;
+        close_stream(client, STDOUT_FILENO);
+        close_stream(client, STDERR_FILENO);
     } else {
-        exec_send_event(&relay->socket,
+        exec_send_event(&client->socket,
                         json_pack("{ss si}", "type", "signal", "signal", (int)signal.ssi_signo));
     }
 }
 
-static void feed(struct relay *relay, struct slice bytes, bool is_last)
+static void feed_websocket(struct exec_client *client, struct slice bytes, bool is_last)
 {
-    if ((websocket_feed(&relay->socket, bytes) < 0 || is_last) && !relay->ended)
-        end(relay, FAIL(relay->error, -EPIPE, "the sandbox was removed before the command ended"));
+    if ((websocket_feed(&client->socket, bytes) < 0 || is_last) && !client->ended)
+        finish(client,
+               FAIL(client->error, -EPIPE, "the sandbox was removed before the command ended"));
 }
 
-static void exchange(struct relay *relay, short ready)
+static void service_socket(struct exec_client *client, short ready)
 {
-    struct buffer *output = &relay->socket.output;
+    struct buffer *output = &client->socket.output;
     char data[EXEC_DATA_MAX];
 
     if (ready & POLLOUT) {
-        ssize_t sent = send(relay->stream.fd, buffer_slice(output).data, buffer_size(output),
+        ssize_t sent = send(client->stream.fd, buffer_slice(output).data, buffer_size(output),
                             MSG_DONTWAIT | MSG_NOSIGNAL);
         buffer_consume(output, sent >= 0         ? (size_t)sent
                                : errno == EAGAIN ? 0
                                                  : buffer_size(output));
     }
     if (ready & (POLLIN | POLLHUP | POLLERR)) {
-        ssize_t got = recv(relay->stream.fd, data, sizeof(data), MSG_DONTWAIT);
+        ssize_t got = recv(client->stream.fd, data, sizeof(data), MSG_DONTWAIT);
         if (got >= 0 || errno != EAGAIN)
-            feed(relay, (struct slice){data, (size_t)MAX(got, 0)}, got <= 0);
+            feed_websocket(client, (struct slice){data, (size_t)MAX(got, 0)}, got <= 0);
     }
 }
 
-static bool has_output(const struct relay *relay)
+static bool has_output(const struct exec_client *client)
 {
-    return buffer_size(&relay->unwritten[STDOUT_FILENO]) > 0 ||
-           buffer_size(&relay->unwritten[STDERR_FILENO]) > 0;
+    return buffer_size(&client->unwritten[STDOUT_FILENO]) > 0 ||
+           buffer_size(&client->unwritten[STDERR_FILENO]) > 0;
 }
 
 /* While a question is up, the terminal is its own. */
-static bool is_free(const struct relay *relay, int fd)
+static bool may_use_descriptor(const struct exec_client *client, int fd)
 {
-    return relay->questions.terminal < 0 || !isatty(fd);
+    return client->prompt.terminal < 0 || !isatty(fd);
 }
 
 /* Then it also reads on, to learn whether the command has given up. */
-static bool takes_output(const struct relay *relay)
+static bool can_buffer_output(const struct exec_client *client)
 {
-    return buffer_size(&relay->unwritten[STDOUT_FILENO]) +
-               buffer_size(&relay->unwritten[STDERR_FILENO]) <=
-           (relay->questions.terminal < 0 ? 0 : OUTPUT_HELD_MAX);
+    return buffer_size(&client->unwritten[STDOUT_FILENO]) +
+               buffer_size(&client->unwritten[STDERR_FILENO]) <=
+           (client->prompt.terminal < 0 ? 0 : OUTPUT_HELD_MAX);
 }
 
-static struct pollfd wish(int fd, bool reads, bool writes)
+static struct pollfd poll_entry(int fd, bool reads, bool writes)
 {
     return (struct pollfd){reads || writes ? fd : -1,
                            (short)((reads ? POLLIN : 0) | (writes ? POLLOUT : 0)), 0};
 }
 
-static void turn(struct relay *relay, struct denials *denials)
+static void poll_once(struct exec_client *client, struct denial_feed *denials)
 {
-    bool live = !relay->ended;
-    struct pollfd sources[SOURCE_COUNT] = {
-        wish(STDIN_FILENO,
-             live && !relay->closed[STDIN_FILENO] && relay->unconsumed < EXEC_INPUT_WINDOW &&
-                 !terminal_forbids_input() && is_free(relay, STDIN_FILENO),
-             false),
-        wish(STDOUT_FILENO, false,
-             buffer_size(&relay->unwritten[STDOUT_FILENO]) > 0 && is_free(relay, STDOUT_FILENO)),
-        wish(STDERR_FILENO, false,
-             buffer_size(&relay->unwritten[STDERR_FILENO]) > 0 && is_free(relay, STDERR_FILENO)),
-        wish(relay->stream.fd, live && takes_output(relay),
-             live && buffer_size(&relay->socket.output) > 0),
-        wish(relay->signals, true, false),
-        wish(denials->stream.fd, true, false),
-        wish(relay->questions.terminal, true, false),
+    bool live = !client->ended;
+    struct pollfd slots[SLOT_COUNT] = {
+        poll_entry(STDIN_FILENO,
+                   live && !client->closed[STDIN_FILENO] &&
+                       client->unacknowledged_input < EXEC_INPUT_WINDOW &&
+                       !terminal_forbids_input() && may_use_descriptor(client, STDIN_FILENO),
+                   false),
+        poll_entry(STDOUT_FILENO, false,
+                   buffer_size(&client->unwritten[STDOUT_FILENO]) > 0 &&
+                       may_use_descriptor(client, STDOUT_FILENO)),
+        poll_entry(STDERR_FILENO, false,
+                   buffer_size(&client->unwritten[STDERR_FILENO]) > 0 &&
+                       may_use_descriptor(client, STDERR_FILENO)),
+        poll_entry(client->stream.fd, live && can_buffer_output(client),
+                   live && buffer_size(&client->socket.output) > 0),
+        poll_entry(client->signals, true, false),
+        poll_entry(denials->stream.fd, true, false),
+        poll_entry(client->prompt.terminal, true, false),
     };
 
-    if (poll(sources, SOURCE_COUNT, FOLLOW_RETRY_MS) <= 0)
+    if (poll(slots, SLOT_COUNT, FOLLOW_RETRY_MS) <= 0)
         return;
-    if (sources[SOURCE_STDIN].revents)
-        pass_input(relay);
+    if (slots[SLOT_STDIN].revents)
+        forward_input(client);
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
-        if (sources[fd].revents)
-            pass_output(relay, fd);
-    exchange(relay, sources[SOURCE_STREAM].revents);
-    if (sources[SOURCE_SIGNALS].revents)
-        pass_signal(relay);
-    if (sources[SOURCE_ANSWER].revents)
-        questions_read(&relay->questions, denials->invocation);
-    if (sources[SOURCE_DENIALS].revents)
-        denials_read(denials);
-    if (relay->socket.output.failed || relay->unwritten[STDOUT_FILENO].failed ||
-        relay->unwritten[STDERR_FILENO].failed)
-        end(relay, FAIL_MEMORY(relay->error));
+        if (slots[fd].revents)
+            forward_output(client, fd);
+    service_socket(client, slots[SLOT_STREAM].revents);
+    if (slots[SLOT_SIGNALS].revents)
+        forward_signal(client);
+    if (slots[SLOT_ANSWER].revents)
+        approval_prompt_read_answer(&client->prompt, denials->invocation);
+    if (slots[SLOT_DENIALS].revents)
+        denial_feed_read(denials);
+    if (client->socket.output.failed || client->unwritten[STDOUT_FILENO].failed ||
+        client->unwritten[STDERR_FILENO].failed)
+        finish(client, FAIL_MEMORY(client->error));
 }
 
-static int open_stream(struct relay *relay, struct denials *denials, json_t *request)
+static int open_stream(struct exec_client *client, struct denial_feed *denials, json_t *request)
 {
     const char *id = json_text(denials->sandbox, "id");
-    struct target target = client_sandbox_target(id, "/execs");
+    struct api_target target = client_sandbox_target(id, "/execs");
     CLEANUP(json_release) json_t *exec = NULL;
     char rest[64];
-    int status =
-        client_call(denials->invocation, &(struct request){"POST", target.text, .body = request},
-                    &exec, relay->error);
+    int status = client_call(denials->invocation,
+                             &(struct api_request){"POST", target.text, .body = request}, &exec,
+                             client->error);
     if (status < 0)
         return status;
 
     json_object_set(request, "id", json_object_get(exec, "id"));
     TEXT_FORMAT(rest, "/execs/%" PRIu64 "/stream", json_count(exec, "id"));
     target = client_sandbox_target(id, rest);
-    status =
-        client_open(denials->invocation, &(struct request){"GET", target.text, .upgrades = true},
-                    &relay->stream, relay->error);
+    status = client_open(denials->invocation,
+                         &(struct api_request){"GET", target.text, .upgrades = true},
+                         &client->stream, client->error);
     if (status == 0 &&
-        websocket_open(&relay->socket, true, 2 * EXEC_DATA_MAX, on_message, relay) < 0)
-        status = FAIL_MEMORY(relay->error);
+        websocket_open(&client->socket, true, 2 * EXEC_DATA_MAX, on_message, client) < 0)
+        status = FAIL_MEMORY(client->error);
     return status;
 }
 
 /* A command that waits for its stream is forgotten in a restart, and has not run. */
-static int start_command(struct relay *relay, struct denials *denials, json_t *request)
+static int start_command(struct exec_client *client, struct denial_feed *denials, json_t *request)
 {
-    const int status = open_stream(relay, denials, request);
+    const int status = open_stream(client, denials, request);
 
-    if (strcmp(relay->stream.code, "exec_unknown") != 0)
+    if (strcmp(client->stream.code, "exec_unknown") != 0)
         return status;
     json_object_del(request, "id");
-    return open_stream(relay, denials, request);
+    return open_stream(client, denials, request);
 }
 
 static int catch_signals(sigset_t *before)
 {
-    static const int passed[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
+    static const int forwarded[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
     sigset_t set;
 
     sigemptyset(&set);
-    for (size_t i = 0; i < ARRAY_SIZE(passed); i++) {
-        struct sigaction present;
+    for (size_t i = 0; i < ARRAY_SIZE(forwarded); i++) {
+        struct sigaction current;
         /* Under nohup, say, the command would not have got it either. */
-        if (sigaction(passed[i], NULL, &present) == 0 && present.sa_handler != SIG_IGN)
-            sigaddset(&set, passed[i]);
+        if (sigaction(forwarded[i], NULL, &current) == 0 && current.sa_handler != SIG_IGN)
+            sigaddset(&set, forwarded[i]);
     }
     signal(SIGPIPE, SIG_IGN);
     sigprocmask(SIG_BLOCK, &set, before);
     return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
-static void relay_until_end(struct relay *relay, struct denials *denials)
+static void run_loop(struct exec_client *client, struct denial_feed *denials)
 {
     uint64_t followed_ms = 0;
     sigset_t mask;
 
-    relay->signals = catch_signals(&mask);
-    terminal_make_raw(&relay->terminal);
-    denials->line_end = relay->terminal.is_raw && isatty(STDERR_FILENO) ? "\r\n" : "\n";
-    denials->questions = &relay->questions;
-    feed(relay, buffer_slice(&relay->stream.input), false);
-    while (!relay->ended || has_output(relay)) {
+    client->signals = catch_signals(&mask);
+    terminal_make_raw(&client->terminal);
+    denials->line_end = client->terminal.is_raw && isatty(STDERR_FILENO) ? "\r\n" : "\n";
+    denials->prompt = &client->prompt;
+    feed_websocket(client, buffer_slice(&client->stream.input), false);
+    while (!client->ended || has_output(client)) {
         if (clock_now_ms() - followed_ms >= FOLLOW_RETRY_MS) {
-            denials_follow(denials);
+            denial_feed_follow(denials);
             followed_ms = clock_now_ms();
         }
-        if (relay->ended)
-            questions_release(&relay->questions);
-        questions_pose(&relay->questions);
-        turn(relay, denials);
+        if (client->ended)
+            approval_prompt_release(&client->prompt);
+        approval_prompt_show_next(&client->prompt);
+        poll_once(client, denials);
     }
-    questions_release(&relay->questions);
-    denials->questions = NULL;
-    terminal_restore(&relay->terminal);
+    approval_prompt_release(&client->prompt);
+    denials->prompt = NULL;
+    terminal_restore(&client->terminal);
     denials->line_end = "\n";
-    fd_close(&relay->signals);
+    fd_close(&client->signals);
     sigprocmask(SIG_SETMASK, &mask, NULL);
 }
 
-int relay_run(struct denials *denials, json_t *request, struct error *error)
+int exec_client_run(struct denial_feed *denials, json_t *request, struct error *error)
 {
-    struct relay relay = {
+    struct exec_client client = {
         .stream = RESPONSE_NONE,
-        .questions = QUESTIONS_NONE,
+        .prompt = APPROVAL_PROMPT_NONE,
         .unwritten = {[STDOUT_FILENO] = BUFFER_UP_TO(UNWRITTEN_MAX), BUFFER_UP_TO(UNWRITTEN_MAX)},
         .error = error,
     };
 
     json_object_set_new(request, "attach", json_true());
-    terminal_offer(&relay.terminal, request);
-    relay.result = start_command(&relay, denials, request);
-    if (relay.result == 0)
-        relay_until_end(&relay, denials);
-    if (relay.ending)
-        ignore_result(relay_conclude(relay.ending, true, &(struct error){0}));
-    json_decref(relay.ending);
-    websocket_free(&relay.socket);
-    response_release(&relay.stream);
-    buffer_free(&relay.unwritten[STDOUT_FILENO]);
-    buffer_free(&relay.unwritten[STDERR_FILENO]);
-    return relay.result;
+    terminal_add_to_request(&client.terminal, request);
+    client.result = start_command(&client, denials, request);
+    if (client.result == 0)
+        run_loop(&client, denials);
+    if (client.exit_event)
+        ignore_result(exec_exit_status(client.exit_event, true, &(struct error){0}));
+    json_decref(client.exit_event);
+    websocket_free(&client.socket);
+    response_release(&client.stream);
+    buffer_free(&client.unwritten[STDOUT_FILENO]);
+    buffer_free(&client.unwritten[STDERR_FILENO]);
+    return client.result;
 }

@@ -18,38 +18,38 @@ bool terminal_forbids_input(void)
 }
 
 /* With stdout in a pipe, the terminal's modes are left to whatever reads that, such as a pager. */
-void terminal_offer(struct terminal *terminal, json_t *request)
+void terminal_add_to_request(struct local_terminal *terminal, json_t *request)
 {
     if (!isatty(STDOUT_FILENO))
         return;
 
-    json_t *facts = terminal_size(), *streams = json_array();
+    json_t *description = terminal_size(), *streams = json_array();
     for (int fd = 0; fd < 3; fd++) {
         terminal->streams[fd] = isatty(fd) && !(fd == STDIN_FILENO && terminal_forbids_input());
         if (terminal->streams[fd])
             json_array_append_new(streams, json_integer(fd));
     }
-    json_object_set_new(facts, "streams", streams);
-    json_object_set_new(request, "terminal", facts);
+    json_object_set_new(description, "streams", streams);
+    json_object_set_new(request, "terminal", description);
 
     CLEANUP(json_release) json_t *defaults = json_pack("{ss*}", "TERM", getenv("TERM"));
     if (json_object_update_missing(json_object_get(request, "env"), defaults) < 0)
         json_object_set(request, "env", defaults);
 }
 
-void terminal_make_raw(struct terminal *terminal)
+void terminal_make_raw(struct local_terminal *terminal)
 {
-    if (!terminal->streams[STDIN_FILENO] || tcgetattr(STDIN_FILENO, &terminal->before) < 0)
+    if (!terminal->streams[STDIN_FILENO] || tcgetattr(STDIN_FILENO, &terminal->saved_modes) < 0)
         return;
 
-    struct termios raw = terminal->before;
+    struct termios raw = terminal->saved_modes;
     cfmakeraw(&raw);
     terminal->is_raw = tcsetattr(STDIN_FILENO, TCSADRAIN, &raw) == 0;
 }
 
-void terminal_restore(struct terminal *terminal)
+void terminal_restore(struct local_terminal *terminal)
 {
     if (terminal->is_raw)
-        tcsetattr(STDIN_FILENO, TCSADRAIN, &terminal->before);
+        tcsetattr(STDIN_FILENO, TCSADRAIN, &terminal->saved_modes);
     terminal->is_raw = false;
 }

@@ -36,7 +36,7 @@ static json_t *subject_cell(const json_t *item)
 {
     CLEANUP(buffer_free) struct buffer subject = BUFFER_UP_TO(16 * KIB);
 
-    story_add_subject(item, &subject);
+    record_text_add_subject(item, &subject);
     return text_cell(buffer_size(&subject) > 0 ? buffer_slice(&subject) : SLICE("(not named)"));
 }
 
@@ -82,7 +82,7 @@ static json_t *alert_row(const json_t *item)
                          : subject_cell(item));
 }
 
-static uint64_t weigh(const json_t *item)
+static uint64_t sort_weight(const json_t *item)
 {
     return json_count(item, "bytes_up") + json_count(item, "bytes_down") +
            json_count(item, "size") + json_count(item, "count") + json_count(item, "exec");
@@ -98,7 +98,8 @@ static void print_section(json_t *items, json_t *heading, row_maker *make_row)
     while (json_array_size(items) > 0 && json_array_size(rows) <= ROWS_SHOWN) {
         size_t heaviest = 0;
         for (size_t i = 1; i < json_array_size(items); i++)
-            if (weigh(json_array_get(items, i)) > weigh(json_array_get(items, heaviest)))
+            if (sort_weight(json_array_get(items, i)) >
+                sort_weight(json_array_get(items, heaviest)))
                 heaviest = i;
         json_array_insert_new(rows, make_row == command_row ? 1 : json_array_size(rows),
                               make_row(json_array_get(items, heaviest)));
@@ -129,7 +130,7 @@ static void print_totals(const json_t *summary)
            json_count(summary, "transfers"), json_count(summary, "denied"));
 }
 
-void summary_print(json_t *summary)
+void log_summary_print(json_t *summary)
 {
     if (json_count(summary, "records") == 0) {
         puts("No records match.");

@@ -4,4 +4,4 @@
 #include "lib/base/json.h"
 
 /* It changes the summary as it goes. */
-void summary_print(json_t *summary);
+void log_summary_print(json_t *summary);

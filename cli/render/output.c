@@ -11,22 +11,22 @@ enum {
     COLUMNS_MAX = 12
 };
 
-static bool takes_colour(FILE *to)
+static bool supports_colour(FILE *to)
 {
-    const char *refusal = getenv("NO_COLOR");
-    return !(refusal && refusal[0]) && !slice_is(slice_of(getenv("TERM")), "dumb") &&
+    const char *no_color = getenv("NO_COLOR");
+    return !(no_color && no_color[0]) && !slice_is(slice_of(getenv("TERM")), "dumb") &&
            isatty(fileno(to));
 }
 
-void print_text(FILE *to, enum tint tint, size_t width, const char *text)
+void print_text(FILE *to, enum text_colour colour, size_t width, const char *text)
 {
     static const char *const codes[] = {"", "32", "31", "33", "2"};
-    bool coloured = tint != TINT_NONE && takes_colour(to);
+    bool coloured = colour != COLOUR_NONE && supports_colour(to);
     char printable[4 * KIB];
 
     text_copy_printable(printable, sizeof(printable), slice_of(text));
     if (coloured)
-        fprintf(to, "\033[%sm", codes[tint]);
+        fprintf(to, "\033[%sm", codes[colour]);
     fprintf(to, "%-*s%s", (int)width, printable, coloured ? "\033[0m" : "");
 }
 
@@ -39,7 +39,7 @@ void print_json(const json_t *value)
     putchar('\n');
 }
 
-void present_sizes(json_t *object, const char *keys)
+void format_sizes(json_t *object, const char *keys)
 {
     for (struct slice rest = slice_of(keys), key; slice_next_word(&rest, &key);) {
         const json_t *value = json_object_getn(object, key.data, key.size);
@@ -50,7 +50,7 @@ void present_sizes(json_t *object, const char *keys)
     }
 }
 
-void present_numbers(json_t *object)
+void format_numbers(json_t *object)
 {
     const char *key;
     json_t *value;
@@ -61,7 +61,7 @@ void present_numbers(json_t *object)
                                      json_sprintf("%.12g", json_number_value(value)));
 }
 
-json_t *present_time(const json_t *object, const char *key)
+json_t *format_time(const json_t *object, const char *key)
 {
     return json_sprintf("%.19sZ", json_text(object, key));
 }
@@ -74,8 +74,8 @@ void print_members(const json_t *object, const char *keys)
         TEXT_COPY(key, word);
         if (!json_is_string(json_object_get(object, key)))
             continue;
-        print_text(stdout, TINT_FAINT, MAX(13U, word.size + 1), key);
-        print_text(stdout, TINT_NONE, 0, json_text(object, key));
+        print_text(stdout, COLOUR_FAINT, MAX(13U, word.size + 1), key);
+        print_text(stdout, COLOUR_NONE, 0, json_text(object, key));
         putchar('\n');
     }
 }
@@ -92,7 +92,7 @@ void print_table(const json_t *rows)
     }
     json_array_foreach(rows, line, row) {
         json_array_foreach(row, column, cell)
-            print_text(stdout, line == 0 ? TINT_FAINT : TINT_NONE,
+            print_text(stdout, line == 0 ? COLOUR_FAINT : COLOUR_NONE,
                        column + 1 < json_array_size(row) ? widths[column] : 0,
                        json_string_value(cell));
         putchar('\n');
@@ -122,7 +122,7 @@ void print_columns(const json_t *objects, const char *keys)
 void print_note(const char *text)
 {
     fputs("postern: ", stderr);
-    print_text(stderr, TINT_NONE, 0, text);
+    print_text(stderr, COLOUR_NONE, 0, text);
     fputc('\n', stderr);
 }
 
@@ -141,12 +141,12 @@ void print_progress(const char *text)
     char line[256];
 
     if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) < 0 || size.ws_col < 2) {
-        print_text(stderr, TINT_NONE, 0, text);
+        print_text(stderr, COLOUR_NONE, 0, text);
         fputs(text[0] ? "\n" : "", stderr);
         return;
     }
     text_copy_printable(line, MIN(sizeof(line), size.ws_col), slice_of(text));
     fputs("\r\033[K", stderr);
-    print_text(stderr, TINT_FAINT, 0, line);
+    print_text(stderr, COLOUR_FAINT, 0, line);
     fflush(stderr);
 }

@@ -5,25 +5,25 @@
 
 #include "lib/base/json.h"
 
-enum tint {
-    TINT_NONE,
-    TINT_GOOD,
-    TINT_BAD,
-    TINT_WARNING,
-    TINT_FAINT,
+enum text_colour {
+    COLOUR_NONE,
+    COLOUR_GOOD,
+    COLOUR_BAD,
+    COLOUR_WARNING,
+    COLOUR_FAINT,
 };
 
 /* With '?' for what is not printable, padded to `width`, and coloured only on a terminal. */
-void print_text(FILE *to, enum tint tint, size_t width, const char *text);
+void print_text(FILE *to, enum text_colour colour, size_t width, const char *text);
 
 void print_json(const json_t *value);
 
 /* For printing, turn members into text: those of these keys as sizes, or all that are numbers. */
-void present_sizes(json_t *object, const char *keys);
-void present_numbers(json_t *object);
+void format_sizes(json_t *object, const char *keys);
+void format_numbers(json_t *object);
 
 /* A member that is a timestamp, as a new string without the fraction of its second. */
-json_t *present_time(const json_t *object, const char *key);
+json_t *format_time(const json_t *object, const char *key);
 
 /* A line for each of the space-separated keys whose member is a string. */
 void print_members(const json_t *object, const char *keys);

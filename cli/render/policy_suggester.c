@@ -11,30 +11,30 @@ enum {
     SIBLINGS_MIN = 4, /* of names under one parent, with the same ports, that become a wildcard */
 };
 
-void survey_init(struct survey *survey, const struct guard *guard)
+void suggester_init(struct policy_suggester *suggester, const struct guard *guard)
 {
-    *survey = (struct survey){guard, json_object(), json_object(), json_object()};
+    *suggester = (struct policy_suggester){guard, json_object(), json_object(), json_object()};
 }
 
-void survey_release(struct survey *survey)
+void suggester_release(struct policy_suggester *suggester)
 {
-    json_release(&survey->hosts);
-    json_release(&survey->registries);
-    json_release(&survey->remarks);
+    json_release(&suggester->hosts);
+    json_release(&suggester->registries);
+    json_release(&suggester->remarks);
 }
 
-static bool says(const json_t *record, const char *key, const char *value)
+static bool field_equals(const json_t *record, const char *key, const char *value)
 {
     return strcmp(json_text(record, key), value) == 0;
 }
 
-static void remark(struct survey *survey, const char *subject, const char *words)
+static void add_remark(struct policy_suggester *suggester, const char *subject, const char *text)
 {
     char line[512];
 
-    TEXT_FORMAT(line, "%s: %s", subject, words);
-    json_object_set_new(survey->remarks,
-                        json_object_size(survey->remarks) < REMARKS_MAX
+    TEXT_FORMAT(line, "%s: %s", subject, text);
+    json_object_set_new(suggester->remarks,
+                        json_object_size(suggester->remarks) < REMARKS_MAX
                             ? line
                             : "and more; see: postern log --denied",
                         json_true());
@@ -50,15 +50,16 @@ static bool read_target(const json_t *record, struct authority *target)
     return address_parse(slice_of(json_text(record, "address")), &target->address) == 0;
 }
 
-static json_t *find_host(struct survey *survey, const struct authority *target)
+static json_t *find_host(struct policy_suggester *suggester, const struct authority *target)
 {
     struct authority_text key = authority_format(target, target->port);
 
-    if (!json_object_get(survey->hosts, key.text) && json_object_size(survey->hosts) < HOSTS_MAX)
-        json_object_set_new(survey->hosts, key.text, json_pack("{s[] s[]}", "tcp", "udp"));
-    if (!json_object_get(survey->hosts, key.text))
-        remark(survey, "too many hosts", "the later ones are left out");
-    return json_object_get(survey->hosts, key.text);
+    if (!json_object_get(suggester->hosts, key.text) &&
+        json_object_size(suggester->hosts) < HOSTS_MAX)
+        json_object_set_new(suggester->hosts, key.text, json_pack("{s[] s[]}", "tcp", "udp"));
+    if (!json_object_get(suggester->hosts, key.text))
+        add_remark(suggester, "too many hosts", "the later ones are left out");
+    return json_object_get(suggester->hosts, key.text);
 }
 
 /* In order, and each once. */
@@ -72,96 +73,97 @@ static void add_port(json_t *ports, uint16_t port)
         json_array_insert_new(ports, i, json_integer(port));
 }
 
-static void note_contact(struct survey *survey, const json_t *record,
-                         const struct authority *target)
+static void add_connection(struct policy_suggester *suggester, const json_t *record,
+                           const struct authority *target)
 {
-    const char *protocol = says(record, "protocol", "udp") ? "udp" : "tcp";
-    json_t *host = find_host(survey, target), *ports = json_object_get(host, protocol);
+    const char *protocol = field_equals(record, "protocol", "udp") ? "udp" : "tcp";
+    json_t *host = find_host(suggester, target), *ports = json_object_get(host, protocol);
 
     if (json_array_size(ports) == PATTERN_PORTS_MAX)
-        remark(survey, authority_format(target, target->port).text,
-               "more ports than one rule takes; it may be a scan");
+        add_remark(suggester, authority_format(target, target->port).text,
+                   "more ports than one rule takes; it may be a scan");
     else if (target->port != 0)
         add_port(ports, target->port);
 }
 
-static bool is_public(const struct survey *survey, const struct address *address)
+static bool is_public(const struct policy_suggester *suggester, const struct address *address)
 {
-    return guard_classify(survey->guard, address) == ADDRESS_PUBLIC;
+    return guard_classify(suggester->guard, address) == ADDRESS_PUBLIC;
 }
 
-static void note_closing(struct survey *survey, const json_t *record,
-                         const struct authority *target)
+static void add_close_record(struct policy_suggester *suggester, const json_t *record,
+                             const struct authority *target)
 {
     struct address used;
 
     if (address_parse(slice_of(json_text(record, "address")), &used) == 0 &&
-        !is_public(survey, &used))
-        json_object_set_new(find_host(survey, target), "private", json_true());
+        !is_public(suggester, &used))
+        json_object_set_new(find_host(suggester, target), "private", json_true());
 }
 
 /*
  * A guest can ask for anything, so what only the operator may grant is never proposed because it
  * asked.
  */
-static void note_refusal(struct survey *survey, const json_t *record,
-                         const struct authority *target, enum reason reason)
+static void add_denial(struct policy_suggester *suggester, const json_t *record,
+                       const struct authority *target, enum reason reason)
 {
     struct authority_text where = authority_format(target, 0);
-    char words[NAME_LENGTH_MAX + 128];
+    char text[NAME_LENGTH_MAX + 128];
 
     if (reason == REASON_PRIVATE_ADDRESS && target->name.length > 0)
-        TEXT_FORMAT(words,
+        TEXT_FORMAT(text,
                     "the address is private; if it is meant, add {host: \"%s\", private: true}",
                     where.text);
     else
-        TEXT_FORMAT(words, "%s%s", says(record, "protocol", "udp") ? "UDP: " : "",
+        TEXT_FORMAT(text, "%s%s", field_equals(record, "protocol", "udp") ? "UDP: " : "",
                     reason_describe(reason)->meaning);
-    remark(survey, where.text, words);
+    add_remark(suggester, where.text, text);
     if ((reason == REASON_PRIVATE_ADDRESS || reason == REASON_SPECIAL_ADDRESS) &&
         target->name.length > 0)
-        json_object_set_new(find_host(survey, target), "refused", json_true());
+        json_object_set_new(find_host(suggester, target), "refused", json_true());
 }
 
-static enum reason find_obstacle(const struct survey *survey, const json_t *record,
-                                 const struct authority *target)
+static enum reason find_blocking_reason(const struct policy_suggester *suggester,
+                                        const json_t *record, const struct authority *target)
 {
     enum reason reason = reason_find(slice_of(json_text(record, "reason")));
 
-    if (!says(record, "verdict", "deny"))
+    if (!field_equals(record, "verdict", "deny"))
         return REASON_NONE;
     if (reason != REASON_NOT_ALLOWED && reason != REASON_REGISTRY_NOT_ALLOWED)
         return reason;
     if (slice_ends_with(name_slice(&target->name), "." NAME_OF_GATEWAY))
         return REASON_SPECIAL_ADDRESS;
-    if (target->name.length > 0 || is_public(survey, &target->address))
+    if (target->name.length > 0 || is_public(suggester, &target->address))
         return REASON_NONE;
-    return guard_classify(survey->guard, &target->address) == ADDRESS_PRIVATE
+    return guard_classify(suggester->guard, &target->address) == ADDRESS_PRIVATE
                ? REASON_PRIVATE_ADDRESS
                : REASON_SPECIAL_ADDRESS;
 }
 
-void survey_note(struct survey *survey, const json_t *record)
+void suggester_add_record(struct policy_suggester *suggester, const json_t *record)
 {
     const char *registry = json_text(record, "registry");
-    bool is_lookup = says(record, "type", "dns");
+    bool is_lookup = field_equals(record, "type", "dns");
     struct authority target;
 
     if (json_object_get(record, "event") || !read_target(record, &target))
         return;
 
-    enum reason obstacle = find_obstacle(survey, record, &target);
-    if (obstacle != REASON_NONE)
-        note_refusal(survey, record, &target, obstacle);
+    enum reason blocking_reason = find_blocking_reason(suggester, record, &target);
+    if (blocking_reason != REASON_NONE)
+        add_denial(suggester, record, &target, blocking_reason);
     else if (registry_is_word(slice_of(registry)))
-        json_object_set_new(survey->registries, registry, json_true());
-    else if (says(record, "type", "close"))
-        note_closing(survey, record, &target);
-    else if (says(record, "type", "connect") ||
-             (says(record, "type", "http") && !says(record, "verdict", "allow")) ||
-             (is_lookup && (json_object_get(record, "cache") ||
-                            (says(record, "verdict", "deny") && says(record, "query", "A")))))
-        note_contact(survey, record, &target);
+        json_object_set_new(suggester->registries, registry, json_true());
+    else if (field_equals(record, "type", "close"))
+        add_close_record(suggester, record, &target);
+    else if (field_equals(record, "type", "connect") ||
+             (field_equals(record, "type", "http") && !field_equals(record, "verdict", "allow")) ||
+             (is_lookup &&
+              (json_object_get(record, "cache") ||
+               (field_equals(record, "verdict", "deny") && field_equals(record, "query", "A")))))
+        add_connection(suggester, record, &target);
 }
 
 static size_t count_ports(const json_t *host)
@@ -171,7 +173,7 @@ static size_t count_ports(const json_t *host)
 }
 
 /* A resolver's search list makes "a.example.corp.example" out of "a.example". */
-static bool is_searched_for(const json_t *hosts, struct slice name)
+static bool is_search_list_expansion(const json_t *hosts, struct slice name)
 {
     while (slice_cut_last(name, '.', &name, NULL))
         if (json_object_getn(hosts, name.data, name.size))
@@ -194,7 +196,7 @@ static bool find_wildcard(const char *name, const json_t *host, char wildcard[NA
            pattern.scope == SCOPE_BELOW && pattern_breadth(&pattern) == BREADTH_ONE_OWNER;
 }
 
-static void write_family_key(const char *wildcard, const json_t *host, struct buffer *key)
+static void write_group_key(const char *wildcard, const json_t *host, struct buffer *key)
 {
     CLEANUP(free_pointer) char *ports = json_dumps(host, JSON_COMPACT | JSON_SORT_KEYS);
 
@@ -229,7 +231,7 @@ static void add_rule(json_t *rules, const char *name, const json_t *host, const 
 static json_t *make_rules(json_t *hosts)
 {
     CLEANUP(buffer_free) struct buffer key = BUFFER_UP_TO(4 * KIB);
-    CLEANUP(json_release) json_t *families = json_object();
+    CLEANUP(json_release) json_t *groups = json_object();
     char wildcard[NAME_LENGTH_MAX + 1], comment[40];
     json_t *rules = json_object(), *host;
     const char *name;
@@ -237,18 +239,18 @@ static json_t *make_rules(json_t *hosts)
     json_object_foreach(hosts, name, host) {
         if (!find_wildcard(name, host, wildcard))
             continue;
-        write_family_key(wildcard, host, &key);
-        json_object_set_new(families, buffer_text(&key),
-                            json_integer((json_int_t)json_count(families, buffer_text(&key)) + 1));
+        write_group_key(wildcard, host, &key);
+        json_object_set_new(groups, buffer_text(&key),
+                            json_integer((json_int_t)json_count(groups, buffer_text(&key)) + 1));
     }
     json_object_foreach(hosts, name, host) {
         size_t siblings = 0;
         if (json_object_get(host, "refused") ||
-            (count_ports(host) == 0 && is_searched_for(hosts, slice_of(name))))
+            (count_ports(host) == 0 && is_search_list_expansion(hosts, slice_of(name))))
             continue;
         if (find_wildcard(name, host, wildcard)) {
-            write_family_key(wildcard, host, &key);
-            siblings = json_count(families, buffer_text(&key));
+            write_group_key(wildcard, host, &key);
+            siblings = json_count(groups, buffer_text(&key));
         }
         if (siblings >= SIBLINGS_MIN)
             TEXT_FORMAT(comment, "%zu names", siblings);
@@ -266,7 +268,7 @@ static int compare_texts(const void *a, const void *b)
 }
 
 /* An object's keys, or its values, in the order of the keys. */
-static json_t *sorted(json_t *object, bool keys_alone)
+static json_t *sort_by_key(json_t *object, bool keys_only)
 {
     const char **keys = calloc(json_object_size(object) + 1, sizeof(*keys)), *key;
     json_t *all = keys ? json_array() : NULL, *value;
@@ -278,17 +280,18 @@ static json_t *sorted(json_t *object, bool keys_alone)
         keys[count++] = key;
     qsort(keys, count, sizeof(*keys), compare_texts);
     for (size_t i = 0; i < count; i++)
-        json_array_append_new(all, keys_alone ? json_string(keys[i])
-                                              : json_incref(json_object_get(object, keys[i])));
+        json_array_append_new(all, keys_only ? json_string(keys[i])
+                                             : json_incref(json_object_get(object, keys[i])));
     free(keys);
     return all;
 }
 
-json_t *survey_suggest(const struct survey *survey)
+json_t *suggester_build_policy(const struct policy_suggester *suggester)
 {
-    CLEANUP(json_release) json_t *rules = make_rules(survey->hosts);
+    CLEANUP(json_release) json_t *rules = make_rules(suggester->hosts);
 
-    return json_pack("{so so* so}", "allow", sorted(rules, false), "registries",
-                     json_object_size(survey->registries) ? sorted(survey->registries, true) : NULL,
-                     "review", sorted(survey->remarks, true));
+    return json_pack(
+        "{so so* so}", "allow", sort_by_key(rules, false), "registries",
+        json_object_size(suggester->registries) ? sort_by_key(suggester->registries, true) : NULL,
+        "review", sort_by_key(suggester->remarks, true));
 }

@@ -4,15 +4,15 @@
 #include "lib/base/json.h"
 #include "lib/net/guard.h"
 
-struct survey {
+struct policy_suggester {
     const struct guard *guard;
     json_t *hosts;                /* by name or address: {tcp, udp: sets of ports, private} */
     json_t *registries, *remarks; /* sets */
 };
 
-void survey_init(struct survey *survey, const struct guard *guard);
-void survey_release(struct survey *survey);
-void survey_note(struct survey *survey, const json_t *record);
+void suggester_init(struct policy_suggester *suggester, const struct guard *guard);
+void suggester_release(struct policy_suggester *suggester);
+void suggester_add_record(struct policy_suggester *suggester, const json_t *record);
 
 /* As policy_describe() gives, with `review`: what was left out, and why. */
-json_t *survey_suggest(const struct survey *survey);
+json_t *suggester_build_policy(const struct policy_suggester *suggester);

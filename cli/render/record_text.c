@@ -8,7 +8,7 @@
 #include "lib/policy/advice.h"
 #include "lib/policy/decide.h"
 
-static bool has(const json_t *record, const char *key)
+static bool has_field(const json_t *record, const char *key)
 {
     return json_object_get(record, key) != NULL;
 }
@@ -24,52 +24,52 @@ static void add_word(struct buffer *out, const char *word)
         buffer_format(out, "%s%s", buffer_size(out) > 0 ? " " : "", word);
 }
 
-static void add_place(const json_t *record, struct buffer *out)
+static void add_host_port(const json_t *record, struct buffer *out)
 {
-    const char *host = json_text(record, has(record, "host") ? "host" : "address");
+    const char *host = json_text(record, has_field(record, "host") ? "host" : "address");
     uint64_t port = json_count(record, "port");
-    char place[NAME_LENGTH_MAX + 16];
+    char host_port[NAME_LENGTH_MAX + 16];
 
-    if (port == 0 || (port_is_web((uint16_t)port) && has(record, "path")))
-        TEXT_FORMAT(place, "%s", host);
+    if (port == 0 || (port_is_web((uint16_t)port) && has_field(record, "path")))
+        TEXT_FORMAT(host_port, "%s", host);
     else
-        TEXT_FORMAT(place, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, (unsigned)port);
-    add_word(out, place);
+        TEXT_FORMAT(host_port, strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, (unsigned)port);
+    add_word(out, host_port);
 }
 
-void story_add_subject(const json_t *record, struct buffer *out)
+void record_text_add_subject(const json_t *record, struct buffer *out)
 {
-    if (has(record, "purl")) {
+    if (has_field(record, "purl")) {
         add_word(out, json_text(record, "purl"));
         return;
     }
     add_word(out, json_text(record, "method"));
     if (is_type(record, "drop"))
         add_word(out, json_text(record, "protocol"));
-    add_place(record, out);
+    add_host_port(record, out);
     buffer_add_text(out, json_text(record, "path"));
 }
 
-void story_add_question(const json_t *record, struct buffer *out)
+void record_text_add_approval(const json_t *record, struct buffer *out)
 {
     buffer_add_text(out, "holding");
-    story_add_subject(record, out);
+    record_text_add_subject(record, out);
     buffer_format(out, "; to allow it: postern approve %s", json_text(record, "approval"));
 }
 
 /* Otherwise the host is what was refused, whatever was asked of it. */
 static bool is_about_request(const json_t *record, enum reason reason)
 {
-    return has(record, "method") &&
+    return has_field(record, "method") &&
            (reason == REASON_REQUEST_NOT_ALLOWED || reason == REASON_AMBIGUOUS_REQUEST ||
             reason == REASON_DENIED_BY_RULE);
 }
 
-void story_add_denial(const json_t *record, struct buffer *out)
+void record_text_add_denial(const json_t *record, struct buffer *out)
 {
     enum reason reason = reason_find(slice_of(json_text(record, "reason")));
     struct authority target = {.port = (uint16_t)json_count(record, "port")};
-    bool known = has(record, "host")
+    bool known = has_field(record, "host")
                      ? name_parse(slice_of(json_text(record, "host")), &target.name) == 0
                      : address_parse(slice_of(json_text(record, "address")), &target.address) == 0;
 
@@ -77,15 +77,16 @@ void story_add_denial(const json_t *record, struct buffer *out)
                                                                                  : "denied");
     if (strcmp(json_text(record, "event"), "throttled") == 0)
         add_word(out, "more than can be named");
-    else if (has(record, "purl") || is_type(record, "drop") || is_about_request(record, reason))
-        story_add_subject(record, out);
+    else if (has_field(record, "purl") || is_type(record, "drop") ||
+             is_about_request(record, reason))
+        record_text_add_subject(record, out);
     else
-        add_place(record, out);
+        add_host_port(record, out);
     buffer_format(out, ": %s", reason_describe(reason)->meaning);
-    if (has(record, "purl") && has(record, "detail") && reason != REASON_PACKAGE_DENIED)
+    if (has_field(record, "purl") && has_field(record, "detail") && reason != REASON_PACKAGE_DENIED)
         buffer_format(out, ": %s", json_text(record, "detail"));
     if (reason == REASON_DENIED_BY_RULE || reason == REASON_PACKAGE_DENIED ||
-        (reason == REASON_DENIED_BY_CEILING && has(record, "rule")))
+        (reason == REASON_DENIED_BY_CEILING && has_field(record, "rule")))
         buffer_format(out, ": %s", json_text(record, "rule"));
 
     struct advice advice = reason == REASON_REQUEST_NOT_ALLOWED
@@ -93,7 +94,7 @@ void story_add_denial(const json_t *record, struct buffer *out)
                                                     slice_of(json_text(record, "path")))
                                : advice_for_denial(reason, &target, json_text(record, "registry"));
     bool is_udp = strcmp(json_text(record, "protocol"), "udp") == 0 && reason == REASON_NOT_ALLOWED;
-    if ((known || has(record, "purl")) && advice.text[0])
+    if ((known || has_field(record, "purl")) && advice.text[0])
         buffer_format(out, "; %s%s", advice.text, is_udp ? "/udp" : "");
 }
 
@@ -107,67 +108,67 @@ static void add_details(const json_t *record, struct buffer *out)
         add_word(out, json_text(record, "policy"));
     if (is_type(record, "policy"))
         buffer_format(out, " %.200s", json_text(record, "text"));
-    if (has(record, "status"))
+    if (has_field(record, "status"))
         buffer_format(out, " %" PRIu64, json_count(record, "status"));
-    if (has(record, "exit"))
+    if (has_field(record, "exit"))
         buffer_format(out, " status %" PRIu64, json_count(record, "exit"));
-    if (has(record, "files"))
+    if (has_field(record, "files"))
         buffer_format(out, " %" PRIu64 " in all,", json_count(record, "files"));
-    if (has(record, "cpu_ms"))
+    if (has_field(record, "cpu_ms"))
         buffer_format(out, " %s of CPU,", units_format_duration(json_count(record, "cpu_ms")).text);
-    if (has(record, "size"))
+    if (has_field(record, "size"))
         add_word(out, units_format_size(json_count(record, "size")).text);
-    if (has(record, "bytes_up"))
+    if (has_field(record, "bytes_up"))
         buffer_format(out, " %s up, %s down",
                       units_format_size(json_count(record, "bytes_up")).text,
                       units_format_size(json_count(record, "bytes_down")).text);
-    if (has(record, "duration_ms"))
+    if (has_field(record, "duration_ms"))
         buffer_format(out, "%s %s", buffer_size(out) > 0 ? "," : "",
                       units_format_duration(json_count(record, "duration_ms")).text);
-    if (has(record, "secret"))
+    if (has_field(record, "secret"))
         buffer_format(out, " $%s", json_text(record, "secret"));
     for (size_t i = 0; i < ARRAY_SIZE(words); i++)
         add_word(out, json_text(record, words[i]));
     if (strcmp(json_text(record, "outcome"), "exit") != 0)
         add_word(out, json_text(record, "outcome"));
-    if (has(record, "length"))
+    if (has_field(record, "length"))
         buffer_format(out, " records up to %" PRIu64, json_count(record, "length"));
     if (is_type(record, "approval"))
         buffer_format(out, " %s%s%s", json_text(record, "approval"),
-                      has(record, "user") ? " by " : "", json_text(record, "user"));
+                      has_field(record, "user") ? " by " : "", json_text(record, "user"));
     if (strcmp(json_text(record, "event"), "throttled") == 0)
         buffer_add_text(out, " (too many to name)");
-    else if (has(record, "verdict") && has(record, "event"))
+    else if (has_field(record, "verdict") && has_field(record, "event"))
         buffer_format(out, " (the gateway's own %s)", json_text(record, "event"));
-    if (has(record, "client"))
+    if (has_field(record, "client"))
         buffer_format(out, " from %s", json_text(record, "client"));
-    if (has(record, "detail"))
+    if (has_field(record, "detail"))
         buffer_format(out, " (%s)", json_text(record, "detail"));
-    if (has(record, "count"))
+    if (has_field(record, "count"))
         buffer_format(out, " x%" PRIu64, json_count(record, "count"));
 }
 
-void story_print(const json_t *record)
+void record_text_print(const json_t *record)
 {
     CLEANUP(buffer_free) struct buffer rest = BUFFER_UP_TO(16 * KIB);
-    const char *outcome = json_text(record, has(record, "verdict") ? "verdict" : "event");
+    const char *outcome = json_text(record, has_field(record, "verdict") ? "verdict" : "event");
     const char *name = json_text(record, "sandbox_name");
-    enum tint tint = strcmp(outcome, "deny") == 0    ? TINT_BAD
-                     : strcmp(outcome, "allow") == 0 ? TINT_GOOD
-                     : has(record, "verdict")        ? TINT_WARNING
-                                                     : TINT_NONE;
+    enum text_colour colour = strcmp(outcome, "deny") == 0    ? COLOUR_BAD
+                              : strcmp(outcome, "allow") == 0 ? COLOUR_GOOD
+                              : has_field(record, "verdict")  ? COLOUR_WARNING
+                                                              : COLOUR_NONE;
     char time[32];
 
     TEXT_FORMAT(time, "%.23sZ ", json_text(record, "time"));
-    story_add_subject(record, &rest);
+    record_text_add_subject(record, &rest);
     add_details(record, &rest);
-    print_text(stdout, TINT_FAINT, 0, time);
-    print_text(stdout, TINT_NONE, 12, name[0] ? name : "-");
+    print_text(stdout, COLOUR_FAINT, 0, time);
+    print_text(stdout, COLOUR_NONE, 12, name[0] ? name : "-");
     putchar(' ');
-    print_text(stdout, is_type(record, "alert") ? TINT_WARNING : TINT_NONE,
+    print_text(stdout, is_type(record, "alert") ? COLOUR_WARNING : COLOUR_NONE,
                MAX(8U, strlen(json_text(record, "type")) + 1), json_text(record, "type"));
-    print_text(stdout, tint, MAX(7U, strlen(outcome) + 1), outcome);
+    print_text(stdout, colour, MAX(7U, strlen(outcome) + 1), outcome);
     buffer_consume(&rest, slice_starts_with(buffer_slice(&rest), " "));
-    print_text(stdout, TINT_NONE, 0, buffer_text(&rest));
+    print_text(stdout, COLOUR_NONE, 0, buffer_text(&rest));
     putchar('\n');
 }

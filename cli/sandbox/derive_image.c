@@ -26,26 +26,26 @@
     "exec tar -cf - \"$@\""
 
 /* Takes the arguments. */
-static int run_step(struct denials *denials, const char *script, json_t *arguments, int in, int out,
-                    const char *what, struct error *error)
+static int run_step(struct denial_feed *denials, const char *script, json_t *arguments, int in,
+                    int out, const char *what, struct error *error)
 {
     CLEANUP(json_release)
     json_t *exec = json_pack("{s[ssss] ss ss sb}", "command", "sh", "-c", script, "sh", "user",
                              "root", "workdir", "/", "keep_sandbox", true);
     CLEANUP(fd_close)
-    int own_in = fd_duplicate(STDIN_FILENO), own_out = fd_duplicate(STDOUT_FILENO),
-        nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    int saved_in = fd_duplicate(STDIN_FILENO), saved_out = fd_duplicate(STDOUT_FILENO),
+        null_device = open("/dev/null", O_RDONLY | O_CLOEXEC);
 
     json_array_extend(json_object_get(exec, "command"), arguments);
     json_decref(arguments);
-    print_text(stderr, TINT_FAINT, 0, what);
+    print_text(stderr, COLOUR_FAINT, 0, what);
     fputc('\n', stderr);
-    if (dup2(in < 0 ? nothing : in, STDIN_FILENO) < 0 || dup2(out, STDOUT_FILENO) < 0)
+    if (dup2(in < 0 ? null_device : in, STDIN_FILENO) < 0 || dup2(out, STDOUT_FILENO) < 0)
         return FAIL_ERRNO(error, "cannot start %s", what);
 
-    const int status = relay_run(denials, exec, error);
-    dup2(own_in, STDIN_FILENO);
-    dup2(own_out, STDOUT_FILENO);
+    const int status = exec_client_run(denials, exec, error);
+    dup2(saved_in, STDIN_FILENO);
+    dup2(saved_out, STDOUT_FILENO);
     return status <= 0 ? status
                        : FAIL(error, -EIO, "%s failed with status %d, so there is no new image",
                               what, status);
@@ -63,11 +63,11 @@ static json_t *list_packages(const struct invocation *invocation)
     return all;
 }
 
-static int run_steps(struct launching *launching, int script, int archive, struct error *error)
+static int run_steps(struct pending_launch *launch, int script, int archive, struct error *error)
 {
-    struct invocation *invocation = launching->invocation;
-    CLEANUP(denials_release)
-    struct denials denials = {invocation, launching->sandbox, RESPONSE_NONE, .line_end = "\n"};
+    struct invocation *invocation = launch->invocation;
+    CLEANUP(denial_feed_release)
+    struct denial_feed denials = {invocation, launch->sandbox, RESPONSE_NONE, .line_end = "\n"};
     int status = 0;
 
     if (option_value(invocation, OPTION_WITH))
@@ -78,26 +78,27 @@ static int run_steps(struct launching *launching, int script, int archive, struc
             run_step(&denials, SET_UP, NULL, script, STDERR_FILENO, "running the script", error);
     if (status == 0)
         status = run_step(&denials, EXPORT, NULL, -1, archive, "reading the files", error);
-    launch_undo(launching);
-    ignore_result(denials_finish(&denials, &(struct error){0}));
+    launch_remove_sandbox(launch);
+    ignore_result(denial_feed_finish(&denials, &(struct error){0}));
     return status;
 }
 
-int derive_root(struct invocation *invocation, const char *base, int archive, struct error *error)
+int derive_image_root(struct invocation *invocation, const char *base, int archive,
+                      struct error *error)
 {
-    CLEANUP(launch_release) struct launching launching = LAUNCHING_FOR(invocation);
+    CLEANUP(launch_release) struct pending_launch launch = PENDING_LAUNCH_FOR(invocation);
     const char *setup = option_value(invocation, OPTION_SETUP);
     CLEANUP(fd_close) int script = setup ? open(setup, O_RDONLY | O_CLOEXEC) : -1;
     int status = setup && script < 0
                      ? FAIL(error, -EINVAL, "cannot read %s: %s", setup, strerror(errno))
-                     : launch_prepare(&launching, "build", true, error);
+                     : launch_prepare(&launch, "build", true, error);
 
     if (status == 0)
-        status = wishes_set(launching.request, "image", slice_of(base), error);
+        status = body_set_string(launch.request, "image", slice_of(base), error);
     if (status == 0 && option_value(invocation, OPTION_WITH))
-        status = wishes_append(json_object_get(launching.request, "policy"), "packages",
-                               SLICE("apt"), error);
+        status = body_append_string(json_object_get(launch.request, "policy"), "packages",
+                                    SLICE("apt"), error);
     if (status == 0)
-        status = launch_start(&launching, error);
-    return status < 0 ? status : run_steps(&launching, script, archive, error);
+        status = launch_start(&launch, error);
+    return status < 0 ? status : run_steps(&launch, script, archive, error);
 }

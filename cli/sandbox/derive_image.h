@@ -4,5 +4,5 @@
 #include "cli/base/options.h"
 
 /* Writes it to `archive` as a tar file. `base` is the image's name. */
-MUST_CHECK int derive_root(struct invocation *invocation, const char *base, int archive,
-                           struct error *error);
+MUST_CHECK int derive_image_root(struct invocation *invocation, const char *base, int archive,
+                                 struct error *error);

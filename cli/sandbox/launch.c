@@ -18,13 +18,14 @@
 int launch_build_image(struct invocation *invocation, const char *name, json_t **manifest,
                        struct error *error)
 {
-    CLEANUP(response_release) struct response response = RESPONSE_NONE;
+    CLEANUP(response_release) struct api_response response = RESPONSE_NONE;
     CLEANUP(json_release) json_t *request = json_object(), *event = NULL;
-    int status = wishes_set(request, "name", slice_of(name), error);
+    int status = body_set_string(request, "name", slice_of(name), error);
 
     if (status == 0)
-        status = client_open(invocation, &(struct request){"POST", "/v1/images", .body = request},
-                             &response, error);
+        status =
+            client_open(invocation, &(struct api_request){"POST", "/v1/images", .body = request},
+                        &response, error);
     while (status == 0 && (status = response_read_json(&response, &event, error)) == 0 &&
            json_object_get(event, "output")) {
         print_progress(json_text(event, "output"));
@@ -41,9 +42,9 @@ int launch_build_image(struct invocation *invocation, const char *name, json_t *
 
 int launch_ensure_image(struct invocation *invocation, struct error *error)
 {
-    CLEANUP(response_release) struct response response = RESPONSE_NONE;
+    CLEANUP(response_release) struct api_response response = RESPONSE_NONE;
     const int status =
-        client_open(invocation, &(struct request){"GET", .target = "/v1/images/" IMAGE_DEFAULT},
+        client_open(invocation, &(struct api_request){"GET", .target = "/v1/images/" IMAGE_DEFAULT},
                     &response, error);
 
     if (strcmp(response.code, "image_unknown") != 0)
@@ -52,79 +53,79 @@ int launch_ensure_image(struct invocation *invocation, struct error *error)
     return launch_build_image(invocation, IMAGE_DEFAULT, NULL, error);
 }
 
-static int check_source(const struct given *given, struct error *error)
+static int check_source(const struct given_flag *given, struct error *error)
 {
-    struct pair pair;
-    struct stat facts;
+    struct path_pair pair;
+    struct stat info;
 
-    if (wishes_split_pair(given->option, given->value, &pair, error) < 0)
+    if (path_pair_parse(given->option, given->value, &pair, error) < 0)
         return -EINVAL;
-    if (given->option != OPTION_COPY_OUT && stat(pair.first, &facts) < 0)
+    if (given->option != OPTION_COPY_OUT && stat(pair.first, &info) < 0)
         return FAIL(error, -EINVAL, "--%s: cannot read %s: %s", option_name(given->option),
                     pair.first, strerror(errno));
-    return given->option != OPTION_MOUNT || S_ISDIR(facts.st_mode)
+    return given->option != OPTION_MOUNT || S_ISDIR(info.st_mode)
                ? 0
                : FAIL(error, -EINVAL, "--mount takes a directory; for a file, use --copy-in");
 }
 
-int launch_prepare(struct launching *launching, const char *name_prefix, bool is_ephemeral,
+int launch_prepare(struct pending_launch *launch, const char *name_prefix, bool is_ephemeral,
                    struct error *error)
 {
-    struct invocation *invocation = launching->invocation;
+    struct invocation *invocation = launch->invocation;
     const char *workspace = option_value(invocation, OPTION_WORKSPACE),
                *workdir = option_value(invocation, OPTION_WORKDIR);
-    struct stat facts;
-    int status = wishes_read_sandbox(invocation, name_prefix, &launching->request, error);
+    struct stat info;
+    int status = body_build_sandbox(invocation, name_prefix, &launch->request, error);
 
     if (status == 0)
-        status = wishes_read_launch(invocation, launching->request, error);
+        status = body_add_launch_options(invocation, launch->request, error);
     for (size_t i = 0; status == 0 && i < invocation->given_count; i++)
         if ((TAKES(MOUNT) | TAKES(COPY_IN) | TAKES(COPY_OUT)) >> invocation->given[i].option & 1)
             status = check_source(&invocation->given[i], error);
     if (status == 0 && (workspace || workdir))
-        status = wishes_set(launching->request, "workdir",
-                            slice_of(workdir ? workdir : SESSION_GUEST_PATH), error);
+        status = body_set_string(launch->request, "workdir",
+                                 slice_of(workdir ? workdir : SESSION_GUEST_PATH), error);
     if (status == 0)
-        status = secrets_gather(invocation, json_object_get(launching->request, "policy"),
-                                &launching->secrets, error);
-    if (status == 0 && workspace && (stat(workspace, &facts) < 0 || !S_ISDIR(facts.st_mode)))
+        status = secrets_gather(invocation, json_object_get(launch->request, "policy"),
+                                &launch->secrets, error);
+    if (status == 0 && workspace && (stat(workspace, &info) < 0 || !S_ISDIR(info.st_mode)))
         status = FAIL(error, -EINVAL, "--workspace: cannot open the directory %s", workspace);
     /* Its own value, so that two runs that ask for one name never share a sandbox. */
     if (status == 0 && is_ephemeral)
         json_object_update_new(
-            launching->request,
+            launch->request,
             json_pack("{ss sb}", "nonce", websocket_new_key().text, "ephemeral", true));
     return status;
 }
 
 /* A mistake in the policy should not cost the minutes of building an image. */
-static int create(struct launching *launching, bool *is_new, struct error *error)
+static int create_sandbox(struct pending_launch *launch, bool *is_new, struct error *error)
 {
-    struct invocation *invocation = launching->invocation;
-    const struct request request = {"POST", "/v1/sandboxes", .body = launching->request};
-    const char *image = json_text(launching->request, "image");
-    CLEANUP(response_release) struct response response = RESPONSE_NONE;
+    struct invocation *invocation = launch->invocation;
+    const struct api_request request = {"POST", "/v1/sandboxes", .body = launch->request};
+    const char *image = json_text(launch->request, "image");
+    CLEANUP(response_release) struct api_response response = RESPONSE_NONE;
     CLEANUP(free_pointer) struct policy *policy = NULL;
     int status = client_open(invocation, &request, &response, error);
 
     if (strcmp(response.code, "image_unknown") == 0 &&
         (!image[0] || strcmp(image, IMAGE_DEFAULT) == 0) &&
-        (status = site_compile(invocation, json_object_get(launching->request, "policy"), &policy,
-                               NULL, error)) == 0 &&
+        (status = local_config_compile_policy(
+             invocation, json_object_get(launch->request, "policy"), &policy, NULL, error)) == 0 &&
         (status = launch_ensure_image(invocation, error)) == 0)
         status = client_open(invocation, &request, &response, error);
-    *is_new = response.status == 201 || json_object_get(launching->request, "nonce") ||
+    *is_new = response.status == 201 || json_object_get(launch->request, "nonce") ||
               !option_value(invocation, OPTION_NAME);
-    return status < 0 ? status : response_read_json(&response, &launching->sandbox, error);
+    return status < 0 ? status : response_read_json(&response, &launch->sandbox, error);
 }
 
-static bool is_sent_in(const struct given *given)
+static bool is_upload_flag(const struct given_flag *given)
 {
     return given->option == OPTION_MOUNT || given->option == OPTION_COPY_IN;
 }
 
 /* A clone has its snapshot's disk, which only the gateway knows. */
-static int check_room(const json_t *request, uint64_t needed, struct error *error)
+static int check_disk_size(const json_t *request, uint64_t needed, struct error *error)
 {
     uint64_t disk = VM_DEFAULT_DISK;
 
@@ -140,13 +141,13 @@ static int check_room(const json_t *request, uint64_t needed, struct error *erro
 }
 
 /* Before the sandbox is made, since one that is ephemeral waits only so long for its first use. */
-static int prepare_files(struct launching *launching, struct error *error)
+static int prepare_files(struct pending_launch *launch, struct error *error)
 {
-    struct invocation *invocation = launching->invocation;
+    struct invocation *invocation = launch->invocation;
     const char *workspace = option_value(invocation, OPTION_WORKSPACE);
     struct transfer_size limits, size;
     uint64_t total = 0;
-    struct pair pair;
+    struct path_pair pair;
 
     if (!workspace && !option_value(invocation, OPTION_MOUNT) &&
         !option_value(invocation, OPTION_COPY_IN))
@@ -154,136 +155,137 @@ static int prepare_files(struct launching *launching, struct error *error)
 
     int status = transfer_read_limits(invocation, &limits, error);
     for (size_t i = 0; status == 0 && i < invocation->given_count; i++) {
-        const struct given *given = &invocation->given[i];
+        const struct given_flag *given = &invocation->given[i];
         size = limits;
-        if (is_sent_in(given) &&
-            (status = wishes_split_pair(given->option, given->value, &pair, error)) == 0)
+        if (is_upload_flag(given) &&
+            (status = path_pair_parse(given->option, given->value, &pair, error)) == 0)
             status = transfer_measure_tree(pair.first, &size, error);
         else if (given->option == OPTION_WORKSPACE)
-            status = loan_prepare(&launching->loan, invocation, workspace,
-                                  json_text(launching->request, "workdir"), &size, error);
+            status = upload_prepare(&launch->upload, invocation, workspace,
+                                    json_text(launch->request, "workdir"), &size, error);
         total += size.size;
     }
-    return status < 0 ? status : check_room(launching->request, total, error);
+    return status < 0 ? status : check_disk_size(launch->request, total, error);
 }
 
-static int send_in(struct launching *launching, enum option option, struct error *error)
+static int upload_flag_paths(struct pending_launch *launch, enum cli_option option,
+                             struct error *error)
 {
-    struct invocation *invocation = launching->invocation;
+    struct invocation *invocation = launch->invocation;
     size_t position = 0;
-    struct pair pair;
+    struct path_pair pair;
     int status = 0;
 
     for (const char *text; status == 0 && (text = option_next(invocation, option, &position));)
-        if ((status = wishes_split_pair(option, text, &pair, error)) == 0)
+        if ((status = path_pair_parse(option, text, &pair, error)) == 0)
             status = transfer_in(pair.first, true,
-                                 &(struct remote){invocation, json_text(launching->sandbox, "id"),
-                                                  pair.second, NULL},
+                                 &(struct remote_path){invocation, json_text(launch->sandbox, "id"),
+                                                       pair.second, NULL},
                                  error);
     return status;
 }
 
-static int note_workspace(struct launching *launching, const json_t *policy_files,
-                          struct error *error)
+static int track_workspace(struct pending_launch *launch, const json_t *policy_files,
+                           struct error *error)
 {
-    const struct session *session = &launching->loan.session;
+    const struct workspace_session *session = &launch->upload.session;
     uint64_t fingerprint;
-    const int status = loan_conclude(&launching->loan, &fingerprint, error);
+    const int status = upload_save_baseline(&launch->upload, &fingerprint, error);
 
     if (status < 0)
         return status;
-    map_put_text(launching->work.origin, "workspace", session->folder.path);
-    work_set_fingerprint(&launching->work, session->remote.path, fingerprint);
-    return policy_files_remember(policy_files, &session->folder, error);
+    map_put_text(launch->work.origin, "workspace", session->folder.path);
+    work_set_fingerprint(&launch->work, session->remote.path, fingerprint);
+    return policy_files_save(policy_files, &session->folder, error);
 }
 
 /* Has the gateway keep the sandbox for whatever changes from now on. */
-static int track_work(struct launching *launching, struct error *error)
+static int track_work(struct pending_launch *launch, struct error *error)
 {
-    struct invocation *invocation = launching->invocation;
+    struct invocation *invocation = launch->invocation;
     CLEANUP(json_release)
     json_t *policy_files = policy_files_list(invocation, option_value(invocation, OPTION_POLICY),
-                                             json_object_get(launching->request, "policy"));
+                                             json_object_get(launch->request, "policy"));
     size_t position = 0;
-    struct pair pair;
+    struct path_pair pair;
 
-    launching->work = work_new(invocation, launching->sandbox);
-    work_add_policy_files(&launching->work, policy_files);
+    launch->work = work_new(invocation, launch->sandbox);
+    work_add_policy_files(&launch->work, policy_files);
 
     int status = option_value(invocation, OPTION_WORKSPACE)
-                     ? note_workspace(launching, policy_files, error)
+                     ? track_workspace(launch, policy_files, error)
                      : 0;
     for (const char *text;
          status == 0 && (text = option_next(invocation, OPTION_COPY_OUT, &position));)
-        if ((status = wishes_split_pair(OPTION_COPY_OUT, text, &pair, error)) == 0)
-            status = work_add_copy_out(&launching->work, pair.first, pair.second, error);
-    return status < 0 || json_object_size(launching->work.origin) == 0
+        if ((status = path_pair_parse(OPTION_COPY_OUT, text, &pair, error)) == 0)
+            status = work_add_copy_out(&launch->work, pair.first, pair.second, error);
+    return status < 0 || json_object_size(launch->work.origin) == 0
                ? status
-               : work_store(&launching->work, true, error);
+               : work_store(&launch->work, true, error);
 }
 
 /* Work is tracked last, or what is copied into a workspace would pass for the guest's. */
-static int send_files(struct launching *launching, struct error *error)
+static int send_files(struct pending_launch *launch, struct error *error)
 {
-    int status = send_in(launching, OPTION_MOUNT, error);
+    int status = upload_flag_paths(launch, OPTION_MOUNT, error);
 
-    if (status == 0 && option_value(launching->invocation, OPTION_WORKSPACE))
-        status = loan_send(&launching->loan, launching->sandbox, error);
+    if (status == 0 && option_value(launch->invocation, OPTION_WORKSPACE))
+        status = upload_send(&launch->upload, launch->sandbox, error);
     if (status == 0)
-        status = send_in(launching, OPTION_COPY_IN, error);
-    return status < 0 ? status : track_work(launching, error);
+        status = upload_flag_paths(launch, OPTION_COPY_IN, error);
+    return status < 0 ? status : track_work(launch, error);
 }
 
 /* One that was there already has had its files, and has perhaps changed them. */
-int launch_start(struct launching *launching, struct error *error)
+int launch_start(struct pending_launch *launch, struct error *error)
 {
-    struct invocation *invocation = launching->invocation;
+    struct invocation *invocation = launch->invocation;
     bool is_new = false;
-    int status = prepare_files(launching, error);
+    int status = prepare_files(launch, error);
 
     if (status < 0)
         return status;
     interrupt_catch(false);
-    status = create(launching, &is_new, error);
+    status = create_sandbox(launch, &is_new, error);
     if (status == 0)
-        status = secrets_supply(invocation, launching->secrets, launching->sandbox, error);
-    print_warnings(json_object_get(launching->sandbox, "warnings"));
-    if (status == 0 && is_new && !interrupt_has_come())
-        status = send_files(launching, error);
-    loan_release(&launching->loan);
+        status = secrets_supply(invocation, launch->secrets, launch->sandbox, error);
+    print_warnings(json_object_get(launch->sandbox, "warnings"));
+    if (status == 0 && is_new && !interrupt_received())
+        status = send_files(launch, error);
+    upload_release(&launch->upload);
     interrupt_stop_catching();
-    if (interrupt_has_come() && !launching->sandbox && !option_value(invocation, OPTION_NAME))
-        ignore_result(client_remove(invocation, json_text(launching->request, "name"),
-                                    REMOVE_PLAINLY, &(struct error){0}));
-    if ((status < 0 || interrupt_has_come()) && is_new)
-        launch_undo(launching);
-    return interrupt_has_come() ? FAIL(error, -EINTR, "interrupted") : status;
+    if (interrupt_received() && !launch->sandbox && !option_value(invocation, OPTION_NAME))
+        ignore_result(client_remove(invocation, json_text(launch->request, "name"), REMOVE_DEFAULT,
+                                    &(struct error){0}));
+    if ((status < 0 || interrupt_received()) && is_new)
+        launch_remove_sandbox(launch);
+    return interrupt_received() ? FAIL(error, -EINTR, "interrupted") : status;
 }
 
-void launch_undo(struct launching *launching)
+void launch_remove_sandbox(struct pending_launch *launch)
 {
     struct error error;
 
-    if (launching->sandbox &&
-        client_remove(launching->invocation, json_text(launching->sandbox, "id"), REMOVE_WITH_WORK,
-                      &error) < 0)
+    if (launch->sandbox && client_remove(launch->invocation, json_text(launch->sandbox, "id"),
+                                         REMOVE_FORCE, &error) < 0)
         log_line("cannot remove the sandbox: %s", error.text);
 }
 
-void launch_release(struct launching *launching)
+void launch_release(struct pending_launch *launch)
 {
-    json_release(&launching->request);
-    json_release(&launching->secrets);
-    json_release(&launching->sandbox);
-    loan_release(&launching->loan);
-    work_release(&launching->work);
+    json_release(&launch->request);
+    json_release(&launch->secrets);
+    json_release(&launch->sandbox);
+    upload_release(&launch->upload);
+    work_release(&launch->work);
 }
 
 int launch_attach(struct invocation *invocation, const json_t *request, const json_t *secrets,
                   json_t **sandbox, struct error *error)
 {
-    int status = client_call(
-        invocation, &(struct request){"POST", "/v1/sandboxes", .body = request}, sandbox, error);
+    int status =
+        client_call(invocation, &(struct api_request){"POST", "/v1/sandboxes", .body = request},
+                    sandbox, error);
 
     if (status >= 0 && (status = secrets_supply(invocation, secrets, *sandbox, error)) < 0)
         return FAIL_CONTEXT(error, status, "%s is attached, but lacks a secret",

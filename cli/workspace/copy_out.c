@@ -9,113 +9,117 @@
 #include "lib/base/file.h"
 #include "lib/files/held.h"
 
-struct copying {
+struct copy_out_state {
     struct copy_out *copy;
-    struct folder folder; /* that the archive is unpacked into */
-    struct hold hold;
+    struct host_folder folder; /* that the archive is unpacked into */
+    struct hold_rules hold;
 };
 
-static void release_copying(struct copying *copying)
+static void release_state(struct copy_out_state *context)
 {
-    hold_release(&copying->hold);
-    folder_release(&copying->folder);
+    hold_release(&context->hold);
+    folder_release(&context->folder);
 }
 
-static bool is_there_already(const struct unpacker *unpacker)
+static bool is_unchanged(const struct unpacker *unpacker)
 {
-    const struct local_file present =
+    const struct local_file existing =
         local_file_examine(unpacker->parent, slice_of(unpacker->name));
-    const struct local_file draft = local_file_examine(unpacker->parent, slice_of(unpacker->draft));
+    const struct local_file incoming =
+        local_file_examine(unpacker->parent, slice_of(unpacker->draft));
 
-    return present.kind == draft.kind && manifest_kind_has_contents(draft.kind) &&
-           (present.mode & S_IXUSR) == (draft.mode & S_IXUSR) &&
-           digest_equal(&present.digest, &draft.digest);
+    return existing.kind == incoming.kind && manifest_kind_has_contents(incoming.kind) &&
+           (existing.mode & S_IXUSR) == (incoming.mode & S_IXUSR) &&
+           digest_equal(&existing.digest, &incoming.digest);
 }
 
 /* The destination may itself be a directory that is held, such as ".git/hooks" or ".vscode". */
-static const char *explain(struct copying *copying, struct slice path, bool is_link)
+static const char *find_hold_reason(struct copy_out_state *context, struct slice path, bool is_link)
 {
-    const struct slice destination = slice_of(copying->folder.path);
+    const struct slice destination = slice_of(context->folder.path);
     const struct slice above = path_parent(destination);
     const bool is_in_git = slice_is(path_last(above), ".git");
-    const struct slice own =
+    const struct slice destination_tail =
         is_in_git ? path_below(destination, path_parent(above)) : path_last(destination);
-    const char *reason = hold_explain(&copying->hold, path, is_link);
+    const char *reason = hold_find_reason(&context->hold, path, is_link);
 
-    return reason ? reason : held_explain(slice_of(path_join(own.data, path).text), is_link);
+    return reason ? reason
+                  : held_explain(slice_of(path_join(destination_tail.data, path).text), is_link);
 }
 
 static int keep_unless_held(struct unpacker *unpacker, struct slice path)
 {
-    struct copying *copying = unpacker->context;
+    struct copy_out_state *context = unpacker->context;
 
-    hold_note_arrival(&copying->hold, path);
+    hold_add_guest_path(&context->hold, path);
 
-    const char *reason = explain(copying, path, unpacker->reader.entry.kind == TAR_SYMLINK);
-    if (reason && !hold_accepts(&copying->hold, path) && !is_there_already(unpacker)) {
-        report_add(copying->copy->report, REPORT_WITHHELD, path, reason);
+    const char *reason =
+        find_hold_reason(context, path, unpacker->reader.entry.kind == TAR_SYMLINK);
+    if (reason && !hold_accepts(&context->hold, path) && !is_unchanged(unpacker)) {
+        report_add(context->copy->report, REPORT_WITHHELD, path, reason);
         return 0;
     }
-    copying->copy->copied++;
+    context->copy->copied++;
     return unpack_rename_draft(unpacker);
 }
 
-static int open_hold(struct copying *copying, const struct remote *remote, int directory,
-                     struct error *error)
+static int open_hold(struct copy_out_state *context, const struct remote_path *remote,
+                     int directory, struct error *error)
 {
     CLEANUP(json_release) json_t *policy_files = json_object();
     char path[32];
 
     TEXT_FORMAT(path, "/proc/self/fd/%d", directory);
-    if (folder_open(&copying->folder, path, error) < 0)
+    if (folder_open(&context->folder, path, error) < 0)
         return -EIO;
-    policy_files_merge(policy_files, copying->copy->policy_files);
+    policy_files_merge(policy_files, context->copy->policy_files);
     policy_files_add_config(policy_files, remote->invocation);
-    hold_open(&copying->hold, &copying->folder, remote->invocation, policy_files);
+    hold_open(&context->hold, &context->folder, remote->invocation, policy_files);
     return 0;
 }
 
 /* The name of what comes is the one that was asked for, whatever the guest calls it. */
-static int open_destination(const struct remote *remote, const struct copy_out *copy,
+static int open_destination(const struct remote_path *remote, const struct copy_out *copy,
                             struct unpacker *unpacker, struct error *error)
 {
     struct slice asked = slice_of(remote->path);
     const struct slice local = slice_of(copy->local);
-    char place[PATH_MAX];
+    char destination[PATH_MAX];
 
     while (slice_strip_suffix(&asked, "/"))
         continue;
 
     const bool is_named = path_is_plain(path_last(asked));
-    const bool renames = is_named && copy->becomes_local && path_is_plain(path_last(local));
+    const bool renames = is_named && copy->replaces_local && path_is_plain(path_last(local));
     if (renames)
-        TEXT_FORMAT(place, "%.*s/", SLICE_ARGS(path_parent(local)));
+        TEXT_FORMAT(destination, "%.*s/", SLICE_ARGS(path_parent(local)));
     else
-        TEXT_FORMAT(place, is_named ? "%s" : "%s/", copy->local);
+        TEXT_FORMAT(destination, is_named ? "%s" : "%s/", copy->local);
 
-    const int status = unpack_onto(unpacker, place, error);
+    const int status = unpack_onto(unpacker, destination, error);
     if (is_named && !unpacker->top[0])
         TEXT_COPY(unpacker->top, renames ? path_last(local) : path_last(asked));
     return status;
 }
 
-int copy_out(const struct remote *remote, struct copy_out *copy, struct error *error)
+int copy_out(const struct remote_path *remote, struct copy_out *copy, struct error *error)
 {
-    CLEANUP(response_release) struct response response = RESPONSE_NONE;
+    CLEANUP(response_release) struct api_response response = RESPONSE_NONE;
     CLEANUP(unpacker_free) struct unpacker unpacker = UNPACKER_NONE;
-    CLEANUP(release_copying) struct copying copying = {copy, .folder = FOLDER_NONE};
-    int status = transfer_call(remote, "tar", (struct request){.method = "GET"}, &response, error);
+    CLEANUP(release_state) struct copy_out_state context = {copy, .folder = FOLDER_NONE};
+    int status =
+        transfer_call(remote, "tar", (struct api_request){.method = "GET"}, &response, error);
 
     if (strcmp(response.code, "file_unknown") == 0)
         return -ENOENT;
     if (status < 0)
         return status;
     if (open_destination(remote, copy, &unpacker, error) < 0 ||
-        open_hold(&copying, remote, unpacker.directory, error) < 0)
+        open_hold(&context, remote, unpacker.directory, error) < 0)
         return -EIO;
     unpacker.distrusts_links = true;
     unpacker.on_draft = keep_unless_held;
-    unpacker.context = &copying;
+    unpacker.context = &context;
     status = transfer_unpack(&response, &unpacker, error);
     return status == -ENOENT ? -EIO : status;
 }

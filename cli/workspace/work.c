@@ -5,17 +5,18 @@
 #include "cli/workspace/guest/guest_files.h"
 #include "cli/workspace/hold/policy_files.h"
 
-struct work work_new(struct invocation *invocation, json_t *sandbox)
+struct tracked_work work_new(struct invocation *invocation, json_t *sandbox)
 {
-    return (struct work){invocation, json_incref(sandbox), json_object(), .origin = json_object()};
+    return (struct tracked_work){invocation, json_incref(sandbox), json_object(),
+                                 .origin = json_object()};
 }
 
-int work_refresh(struct work *work, const char *name, struct error *error)
+int work_refresh(struct tracked_work *work, const char *name, struct error *error)
 {
-    CLEANUP(response_release) struct response response = RESPONSE_NONE;
-    const struct target target = client_sandbox_target(name, "");
+    CLEANUP(response_release) struct api_response response = RESPONSE_NONE;
+    const struct api_target target = client_sandbox_target(name, "");
     json_t *sandbox = NULL;
-    int status = client_open(work->invocation, &(struct request){"GET", .target = target.text},
+    int status = client_open(work->invocation, &(struct api_request){"GET", .target = target.text},
                              &response, error);
 
     work->is_gone = strcmp(response.code, "sandbox_unknown") == 0;
@@ -27,43 +28,43 @@ int work_refresh(struct work *work, const char *name, struct error *error)
     return status;
 }
 
-int work_open(struct work *work, struct invocation *invocation, const char *name,
+int work_open(struct tracked_work *work, struct invocation *invocation, const char *name,
               struct error *error)
 {
-    CLEANUP(json_release) json_t *facts = NULL;
+    CLEANUP(json_release) json_t *reply = NULL;
 
-    *work = (struct work){.invocation = invocation};
+    *work = (struct tracked_work){.invocation = invocation};
 
     int status = work_refresh(work, name, error);
     if (status == 0)
-        status = client_get(invocation, client_sandbox_target(work_id(work), "/work").text, &facts,
+        status = client_get(invocation, client_sandbox_target(work_id(work), "/work").text, &reply,
                             error);
-    work->paths = json_incref(json_object_get(facts, "paths"));
-    work->origin = json_unescape(json_object_get(facts, "origin"));
+    work->paths = json_incref(json_object_get(reply, "paths"));
+    work->origin = json_unescape(json_object_get(reply, "origin"));
     return status;
 }
 
-void work_release(struct work *work)
+void work_release(struct tracked_work *work)
 {
     json_release(&work->sandbox);
     json_release(&work->paths);
     json_release(&work->origin);
 }
 
-static json_t *spell_fingerprint(uint64_t fingerprint)
+static json_t *format_fingerprint(uint64_t fingerprint)
 {
     return json_sprintf("%016" PRIx64, fingerprint);
 }
 
-void work_set_fingerprint(struct work *work, const char *guest_path, uint64_t fingerprint)
+void work_set_fingerprint(struct tracked_work *work, const char *guest_path, uint64_t fingerprint)
 {
-    json_object_set_new(work->paths, guest_path, spell_fingerprint(fingerprint));
+    json_object_set_new(work->paths, guest_path, format_fingerprint(fingerprint));
 }
 
-int work_add_copy_out(struct work *work, const char *guest_path, const char *host_path,
+int work_add_copy_out(struct tracked_work *work, const char *guest_path, const char *host_path,
                       struct error *error)
 {
-    const struct remote remote = {work->invocation, work_id(work), guest_path, NULL};
+    const struct remote_path remote = {work->invocation, work_id(work), guest_path, NULL};
     json_t *entry = json_object();
     uint64_t fingerprint;
 
@@ -80,45 +81,46 @@ int work_add_copy_out(struct work *work, const char *guest_path, const char *hos
     return 0;
 }
 
-void work_add_policy_files(struct work *work, const json_t *policy_files)
+void work_add_policy_files(struct tracked_work *work, const json_t *policy_files)
 {
     if (json_object_size(policy_files) > 0 && !json_object_get(work->origin, "policy_files"))
         json_object_set_new(work->origin, "policy_files", json_object());
     policy_files_merge(json_object_get(work->origin, "policy_files"), policy_files);
 }
 
-static int patch(const struct work *work, json_t *body, struct error *error)
+static int patch_work(const struct tracked_work *work, json_t *body, struct error *error)
 {
-    const struct target target = client_sandbox_target(work_id(work), "/work");
-    CLEANUP(json_release) json_t *own = body;
+    const struct api_target target = client_sandbox_target(work_id(work), "/work");
+    CLEANUP(json_release) json_t *owned_body = body;
 
-    return client_call(work->invocation, &(struct request){"PATCH", target.text, .body = own}, NULL,
+    return client_call(work->invocation,
+                       &(struct api_request){"PATCH", target.text, .body = owned_body}, NULL,
                        error);
 }
 
-int work_store(const struct work *work, bool with_paths, struct error *error)
+int work_store(const struct tracked_work *work, bool with_paths, struct error *error)
 {
-    return patch(work,
-                 json_pack("{so sO*}", "origin", json_escape(work->origin), "paths",
-                           with_paths ? work->paths : NULL),
-                 error);
+    return patch_work(work,
+                      json_pack("{so sO*}", "origin", json_escape(work->origin), "paths",
+                                with_paths ? work->paths : NULL),
+                      error);
 }
 
-int work_linger(const struct work *work, struct error *error)
+int work_linger(const struct tracked_work *work, struct error *error)
 {
-    return patch(work, json_pack("{sb}", "linger", true), error);
+    return patch_work(work, json_pack("{sb}", "linger", true), error);
 }
 
 int work_is_waiting(struct invocation *invocation, const char *name, struct error *error)
 {
-    CLEANUP(json_release) json_t *facts = NULL;
+    CLEANUP(json_release) json_t *reply = NULL;
     const int status =
-        client_get(invocation, client_sandbox_target(name, "/work?check=true").text, &facts, error);
+        client_get(invocation, client_sandbox_target(name, "/work?check=true").text, &reply, error);
 
-    return status < 0 ? status : strcmp(json_text(facts, "work"), "none") != 0;
+    return status < 0 ? status : strcmp(json_text(reply, "work"), "none") != 0;
 }
 
-int work_find_folder(const struct work *work, const char **folder, struct error *error)
+int work_find_folder(const struct tracked_work *work, const char **folder, struct error *error)
 {
     *folder = json_text(work->origin, "workspace");
     return (*folder)[0] ? 0
@@ -127,7 +129,7 @@ int work_find_folder(const struct work *work, const char **folder, struct error 
                                work_name(work));
 }
 
-bool work_is_gone(struct work *work)
+bool work_is_gone(struct tracked_work *work)
 {
     ignore_result(work_refresh(work, work_id(work), &(struct error){0}));
     return work->is_gone;

@@ -15,7 +15,7 @@
 #include "cli/base/options.h"
 #include "lib/base/json.h"
 
-struct work {
+struct tracked_work {
     struct invocation *invocation;
     json_t *sandbox;
     json_t *paths; /* from each in the guest to the fingerprint of what the host has of it */
@@ -24,42 +24,43 @@ struct work {
 };
 
 /* For a sandbox that is new. It borrows that. */
-struct work work_new(struct invocation *invocation, json_t *sandbox);
+struct tracked_work work_new(struct invocation *invocation, json_t *sandbox);
 /* Asks the gateway. */
-MUST_CHECK int work_open(struct work *work, struct invocation *invocation, const char *name,
+MUST_CHECK int work_open(struct tracked_work *work, struct invocation *invocation, const char *name,
                          struct error *error);
 /* Asks again for the sandbox itself. */
-MUST_CHECK int work_refresh(struct work *work, const char *name, struct error *error);
-void work_release(struct work *work);
+MUST_CHECK int work_refresh(struct tracked_work *work, const char *name, struct error *error);
+void work_release(struct tracked_work *work);
 
-static inline const char *work_id(const struct work *work)
+static inline const char *work_id(const struct tracked_work *work)
 {
     return json_text(work->sandbox, "id");
 }
 
-static inline const char *work_name(const struct work *work)
+static inline const char *work_name(const struct tracked_work *work)
 {
     return json_text(work->sandbox, "name");
 }
 
-void work_set_fingerprint(struct work *work, const char *guest_path, uint64_t fingerprint);
+void work_set_fingerprint(struct tracked_work *work, const char *guest_path, uint64_t fingerprint);
 /* Takes the guest's path as it is now for unchanged. */
-MUST_CHECK int work_add_copy_out(struct work *work, const char *guest_path, const char *host_path,
-                                 struct error *error);
-void work_add_policy_files(struct work *work, const json_t *policy_files);
+MUST_CHECK int work_add_copy_out(struct tracked_work *work, const char *guest_path,
+                                 const char *host_path, struct error *error);
+void work_add_policy_files(struct tracked_work *work, const json_t *policy_files);
 
 /* Gives the gateway `origin`, and with `paths` also those. */
-MUST_CHECK int work_store(const struct work *work, bool with_paths, struct error *error);
+MUST_CHECK int work_store(const struct tracked_work *work, bool with_paths, struct error *error);
 
 /* Has the gateway keep it for vm.keep_stopped, although it has no work. */
-MUST_CHECK int work_linger(const struct work *work, struct error *error);
+MUST_CHECK int work_linger(const struct tracked_work *work, struct error *error);
 
 /* Has the gateway look now. Returns 1 if there is work waiting. */
 MUST_CHECK int work_is_waiting(struct invocation *invocation, const char *name,
                                struct error *error);
 
 /* Asks the gateway again. */
-bool work_is_gone(struct work *work);
+bool work_is_gone(struct tracked_work *work);
 
 /* Fails unless it has a workspace. */
-MUST_CHECK int work_find_folder(const struct work *work, const char **folder, struct error *error);
+MUST_CHECK int work_find_folder(const struct tracked_work *work, const char **folder,
+                                struct error *error);

@@ -15,7 +15,7 @@ enum {
     STOP_POLL_MS = 100,
 };
 
-static bool has_state(const struct work *work, const char *state)
+static bool has_state(const struct tracked_work *work, const char *state)
 {
     return strcmp(json_text(work->sandbox, "state"), state) == 0;
 }
@@ -25,10 +25,10 @@ static bool has_state(const struct work *work, const char *state)
  * it is read. A guest that is being stopped is asked again until it has, and is then read from its
  * disk.
  */
-static bool is_worth_another_try(struct work *work, int status, unsigned *tries,
-                                 uint64_t started_ms)
+static bool should_retry(struct tracked_work *work, int status, unsigned *tries,
+                         uint64_t started_ms)
 {
-    if (interrupt_has_come() || (status != -EBUSY && status != -ECONNRESET) ||
+    if (interrupt_received() || (status != -EBUSY && status != -ECONNRESET) ||
         work_refresh(work, work_id(work), &(struct error){0}) < 0 || work->is_gone ||
         has_state(work, "paused"))
         return false;
@@ -40,11 +40,11 @@ static bool is_worth_another_try(struct work *work, int status, unsigned *tries,
 }
 
 /* Once the folder has changed, a failure is no reason to try again. */
-static int pull_workspace_once(struct work *work, bool checks_accepts, struct pulled *pulled,
-                               struct error *error)
+static int pull_workspace_once(struct tracked_work *work, bool checks_accepts,
+                               struct pull_result *pulled, struct error *error)
 {
-    CLEANUP(session_release) struct session session = SESSION_NONE;
-    CLEANUP(pull_release) struct pull pull = {0};
+    CLEANUP(session_release) struct workspace_session session = SESSION_NONE;
+    CLEANUP(pull_release) struct workspace_pull pull = {0};
     int status = session_open(&session, work->invocation, work->sandbox,
                               json_text(work->origin, "workspace"), error);
 
@@ -52,14 +52,14 @@ static int pull_workspace_once(struct work *work, bool checks_accepts, struct pu
         status = pull_plan(&pull, &session, json_object_get(work->origin, "policy_files"), error);
 
     const char *unused = status == 0 && checks_accepts && !json_object_get(work->origin, "copy_out")
-                             ? hold_find_unused(&pull.hold, work->invocation)
+                             ? hold_find_unused_accept(&pull.hold, work->invocation)
                              : NULL;
     if (unused)
         return FAIL(
             error, -EINVAL,
             "--accept %s: no such file is held; 'postern workspace diff %s' lists those that are",
             unused, work_name(work));
-    if (status == 0 && interrupt_has_come())
+    if (status == 0 && interrupt_received())
         status = -EINTR;
     if (status < 0)
         return status;
@@ -70,7 +70,7 @@ static int pull_workspace_once(struct work *work, bool checks_accepts, struct pu
     pull.report = report_new();
     pulled->has_workspace = true;
     pulled->leaves_work = pull.leaves_work;
-    pulled->leaves_extras =
+    pulled->leaves_other_files =
         pulled->report.counts[REPORT_IGNORED] > 0 || pulled->report.counts[REPORT_WITHHELD] > 0;
     TEXT_COPY(pulled->guest_path, slice_of(session.remote.path));
     work_set_fingerprint(work, session.remote.path, pull.changes.fingerprint);
@@ -78,15 +78,16 @@ static int pull_workspace_once(struct work *work, bool checks_accepts, struct pu
 }
 
 /* A copy that was cut short, or had files withheld, goes to the same place the next time. */
-static int copy_out_once(struct work *work, json_t *entry, struct pulled *pulled,
+static int copy_out_once(struct tracked_work *work, json_t *entry, struct pull_result *pulled,
                          struct error *error)
 {
-    const struct remote remote = {work->invocation, work_id(work), json_text(entry, "guest"), NULL};
+    const struct remote_path remote = {work->invocation, work_id(work), json_text(entry, "guest"),
+                                       NULL};
     const size_t withheld = pulled->report.counts[REPORT_WITHHELD];
     struct copy_out copy = {json_text(entry, "host"),
                             .policy_files = json_object_get(work->origin, "policy_files"),
                             .report = &pulled->report};
-    struct stat facts;
+    struct stat info;
     uint64_t fingerprint;
     int status = guest_files_take_fingerprint(&remote, &fingerprint, error);
 
@@ -97,11 +98,11 @@ static int copy_out_once(struct work *work, json_t *entry, struct pulled *pulled
         return 0;
     if (!json_object_get(entry, "becomes_local")) {
         json_object_set_new(entry, "becomes_local",
-                            json_boolean(stat(copy.local, &facts) < 0 || !S_ISDIR(facts.st_mode)));
+                            json_boolean(stat(copy.local, &info) < 0 || !S_ISDIR(info.st_mode)));
         if ((status = work_store(work, false, error)) < 0)
             return status;
     }
-    copy.becomes_local = json_is_true(json_object_get(entry, "becomes_local"));
+    copy.replaces_local = json_is_true(json_object_get(entry, "becomes_local"));
     status = copy_out(&remote, &copy, error);
     if (status == 0 && pulled->report.counts[REPORT_WITHHELD] > withheld)
         pulled->leaves_work = true;
@@ -111,7 +112,7 @@ static int copy_out_once(struct work *work, json_t *entry, struct pulled *pulled
 }
 
 /* A copy that fails does not stop the others. */
-static void copy_all_out(struct work *work, struct pulled *pulled)
+static void copy_all_out(struct tracked_work *work, struct pull_result *pulled)
 {
     json_t *entry;
     size_t i;
@@ -122,8 +123,8 @@ static void copy_all_out(struct work *work, struct pulled *pulled)
         unsigned tries = 0;
         int status = -EINTR;
 
-        while (!interrupt_has_come() && (status = copy_out_once(work, entry, pulled, &error)) < 0 &&
-               is_worth_another_try(work, status, &tries, started_ms))
+        while (!interrupt_received() && (status = copy_out_once(work, entry, pulled, &error)) < 0 &&
+               should_retry(work, status, &tries, started_ms))
             continue;
         if (status == 0)
             continue;
@@ -134,25 +135,26 @@ static void copy_all_out(struct work *work, struct pulled *pulled)
     }
 }
 
-int work_pull(struct work *work, bool checks_accepts, struct pulled *pulled, struct error *error)
+int work_pull(struct tracked_work *work, bool checks_accepts, struct pull_result *pulled,
+              struct error *error)
 {
     const uint64_t started_ms = clock_now_ms();
     unsigned tries = 0;
     int status = 0;
 
-    *pulled = (struct pulled){.report = report_new()};
+    *pulled = (struct pull_result){.report = report_new()};
     work->invocation->restart_wait_ms = WORK_RESTART_WAIT_MS;
     while (json_object_get(work->origin, "workspace") &&
            (status = pull_workspace_once(work, checks_accepts, pulled, error)) < 0 &&
-           is_worth_another_try(work, status, &tries, started_ms))
+           should_retry(work, status, &tries, started_ms))
         continue;
     if (status < 0)
-        return interrupt_has_come()
+        return interrupt_received()
                    ? FAIL(error, -EINTR, "interrupted, and the folder is as it was")
                    : status;
     copy_all_out(work, pulled);
 
-    const struct remote remote = {work->invocation, work_id(work), "", NULL};
+    const struct remote_path remote = {work->invocation, work_id(work), "", NULL};
     status = report_record(&pulled->report, &remote, error);
     return status < 0 ? status : work_store(work, !pulled->leaves_work, error);
 }

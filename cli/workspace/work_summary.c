@@ -5,11 +5,11 @@
 #include "cli/workspace/state/session.h"
 #include "lib/base/log.h"
 
-#define FOR_A_WHILE "for vm.keep_stopped, by default an hour"
+#define KEEP_PERIOD "for vm.keep_stopped, by default an hour"
 
-void work_print(const struct work *work, const struct pulled *pulled, FILE *json_to)
+void work_print(const struct tracked_work *work, const struct pull_result *pulled, FILE *json_to)
 {
-    const struct report *report = &pulled->report;
+    const struct change_report *report = &pulled->report;
     const json_t *each;
     size_t i;
 
@@ -19,20 +19,21 @@ void work_print(const struct work *work, const struct pulled *pulled, FILE *json
         return;
     }
 
-    CLEANUP(json_release) json_t *facts = report_describe(report);
+    CLEANUP(json_release) json_t *description = report_describe(report);
     if (json_to == stdout) {
-        json_object_set_new(facts, "work", json_string(pulled->leaves_work ? "waiting" : "none"));
-        print_json(facts);
+        json_object_set_new(description, "work",
+                            json_string(pulled->leaves_work ? "waiting" : "none"));
+        print_json(description);
         return;
     }
-    json_array_foreach(json_object_get(facts, "changes"), i, each)
+    json_array_foreach(json_object_get(description, "changes"), i, each)
         if (json_dumpf(each, json_to, JSON_COMPACT | JSON_ENSURE_ASCII) == 0)
             fputc('\n', json_to);
     json_array_foreach(report->notes, i, each)
         print_note(json_string_value(each));
 }
 
-static void advise_on_ignored(const struct work *work, const struct pulled *pulled,
+static void advise_on_ignored(const struct tracked_work *work, const struct pull_result *pulled,
                               const char *how_long)
 {
     if (pulled->report.counts[REPORT_IGNORED] > 0)
@@ -40,7 +41,7 @@ static void advise_on_ignored(const struct work *work, const struct pulled *pull
                  how_long, work_name(work), pulled->guest_path);
 }
 
-void work_advise_pull(const struct work *work, const struct pulled *pulled)
+void work_print_advice(const struct tracked_work *work, const struct pull_result *pulled)
 {
     const char *name = work_name(work);
 
@@ -62,19 +63,19 @@ void work_advise_pull(const struct work *work, const struct pulled *pulled)
                  name, name);
 }
 
-static void stop(const struct work *work)
+static void stop_sandbox(const struct tracked_work *work)
 {
-    const struct target target = client_sandbox_target(work_id(work), "/kill");
+    const struct api_target target = client_sandbox_target(work_id(work), "/kill");
     struct error error;
 
-    if (client_call(work->invocation, &(struct request){"POST", .target = target.text}, NULL,
+    if (client_call(work->invocation, &(struct api_request){"POST", .target = target.text}, NULL,
                     &error) < 0)
         log_line("cannot stop the sandbox: %s", error.text);
 }
 
-static void forget_session(const struct work *work)
+static void prune_sessions(const struct tracked_work *work)
 {
-    CLEANUP(folder_release) struct folder folder = FOLDER_NONE;
+    CLEANUP(folder_release) struct host_folder folder = FOLDER_NONE;
     struct error ignored;
 
     if (json_object_get(work->origin, "workspace") &&
@@ -83,28 +84,28 @@ static void forget_session(const struct work *work)
         sessions_prune(&folder, work->invocation);
 }
 
-void work_conclude(struct work *work, const struct pulled *pulled)
+void work_finish_run(struct tracked_work *work, const struct pull_result *pulled)
 {
     struct error error;
 
-    if (interrupt_has_come())
+    if (interrupt_received())
         work->invocation->restart_wait_ms = 0;
     if (!pulled || pulled->leaves_work) {
-        work_advise_pull(work, pulled);
-        stop(work);
-    } else if (pulled->leaves_extras && work_linger(work, &error) == 0) {
-        advise_on_ignored(work, pulled, " " FOR_A_WHILE);
+        work_print_advice(work, pulled);
+        stop_sandbox(work);
+    } else if (pulled->leaves_other_files && work_linger(work, &error) == 0) {
+        advise_on_ignored(work, pulled, " " KEEP_PERIOD);
         if (pulled->report.counts[REPORT_WITHHELD] > 0)
             log_line("to take those settings: postern workspace pull %s --accept PATH",
                      work_name(work));
         if (pulled->copy_status < 0)
-            log_line("the sandbox is kept " FOR_A_WHILE "; see: postern cp %s:PATH PATH",
+            log_line("the sandbox is kept " KEEP_PERIOD "; see: postern cp %s:PATH PATH",
                      work_name(work));
-        stop(work);
-    } else if (client_remove(work->invocation, work_id(work), REMOVE_PLAINLY, &error) == 0) {
-        forget_session(work);
+        stop_sandbox(work);
+    } else if (client_remove(work->invocation, work_id(work), REMOVE_DEFAULT, &error) == 0) {
+        prune_sessions(work);
     } else {
         log_line("%s", error.text);
-        stop(work);
+        stop_sandbox(work);
     }
 }

@@ -21,14 +21,15 @@ enum {
     FIRST_START_POLL_US = 100000
 };
 
-static int read_moment(const struct given *given, struct timestamp *moment, struct error *error)
+static int parse_time_flag(const struct given_flag *given, struct timestamp *timestamp,
+                           struct error *error)
 {
     uint64_t time_us, age_ms, now_us = clock_wall_us();
 
     if (timestamp_parse(slice_of(given->value), &time_us) == 0)
-        *moment = timestamp_format(time_us);
+        *timestamp = timestamp_format(time_us);
     else if (units_parse_duration(slice_of(given->value), &age_ms, error) == 0)
-        *moment = timestamp_format(now_us - MIN(age_ms, now_us / 1000) * 1000);
+        *timestamp = timestamp_format(now_us - MIN(age_ms, now_us / 1000) * 1000);
     else
         return FAIL(
             error, -EINVAL,
@@ -43,17 +44,17 @@ static int write_target(const struct invocation *invocation, const char *route,
 {
     buffer_format(target, "%s?", route);
     for (size_t i = 0; i < invocation->given_count; i++) {
-        const struct given *given = &invocation->given[i];
+        const struct given_flag *given = &invocation->given[i];
         bool is_time = given->option == OPTION_SINCE || given->option == OPTION_UNTIL;
-        struct timestamp moment;
+        struct timestamp timestamp;
 
         if ((TAKES_ALWAYS | TAKES(SUMMARY)) >> given->option & 1)
             continue;
-        if (is_time && read_moment(given, &moment, error) < 0)
+        if (is_time && parse_time_flag(given, &timestamp, error) < 0)
             return -EINVAL;
         buffer_format(target, "%s=", option_name(given->option));
         url_encode(target,
-                   slice_of(is_time           ? moment.text
+                   slice_of(is_time           ? timestamp.text
                             : given->value[0] ? given->value
                                               : "true"),
                    "");
@@ -74,7 +75,7 @@ static void print_record(const struct invocation *invocation, struct slice bytes
                line.type != RECORD_CHECKPOINT) {
         CLEANUP(json_release)
         json_t *record = json_loadb(bytes.data, bytes.size, JSON_ALLOW_NUL, NULL);
-        story_print(record);
+        record_text_print(record);
     }
 }
 
@@ -82,9 +83,9 @@ static void print_record(const struct invocation *invocation, struct slice bytes
 static int print_records(struct invocation *invocation, const char *target, uint64_t *seq,
                          struct error *error)
 {
-    CLEANUP(response_release) struct response response = RESPONSE_NONE;
+    CLEANUP(response_release) struct api_response response = RESPONSE_NONE;
     int status =
-        client_open(invocation, &(struct request){"GET", .target = target}, &response, error);
+        client_open(invocation, &(struct api_request){"GET", .target = target}, &response, error);
     struct slice line;
 
     while (status >= 0 && (status = response_next_line(&response, &line, error)) > 0 &&
@@ -106,7 +107,7 @@ static int summarise(struct invocation *invocation, struct error *error)
     if (status == 0 && option_value(invocation, OPTION_JSON))
         print_json(summary);
     else if (status == 0)
-        summary_print(summary);
+        log_summary_print(summary);
     return status;
 }
 
@@ -125,7 +126,7 @@ static void wait_for_first_start(const struct invocation *invocation)
 
 /* A restart of the gateway breaks the stream, which is then taken up where it stopped. */
 /* With a mistyped path, no records would read as "nothing happened". */
-static int check_named_state(const struct invocation *invocation, struct error *error)
+static int check_log_exists(const struct invocation *invocation, struct error *error)
 {
     char path[PATH_MAX];
 
@@ -145,7 +146,7 @@ int command_log(struct invocation *invocation, struct error *error)
     uint64_t seq = 0;
 
     if (status == 0)
-        status = check_named_state(invocation, error);
+        status = check_log_exists(invocation, error);
     if (status < 0 || option_value(invocation, OPTION_SUMMARY))
         return status < 0 ? status : summarise(invocation, error);
     if (follows) {
@@ -164,17 +165,18 @@ int command_log(struct invocation *invocation, struct error *error)
 int command_log_export(struct invocation *invocation, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer target = BUFFER_UP_TO(TARGET_MAX);
-    CLEANUP(response_release) struct response response = RESPONSE_NONE;
+    CLEANUP(response_release) struct api_response response = RESPONSE_NONE;
     int status = write_target(invocation, "/v1/records", &target, error);
     struct slice piece;
 
     if (status == 0)
-        status = check_named_state(invocation, error);
+        status = check_log_exists(invocation, error);
     if (status == 0)
-        status = client_open(invocation, &(struct request){"GET", .target = buffer_text(&target)},
-                             &response, error);
+        status =
+            client_open(invocation, &(struct api_request){"GET", .target = buffer_text(&target)},
+                        &response, error);
     while (status >= 0 && !ferror(stdout) &&
-           (status = response_next_piece(&response, &piece, error)) >= 0) {
+           (status = response_next_data(&response, &piece, error)) >= 0) {
         if (piece.size > 0)
             fwrite(piece.data, 1, piece.size, stdout);
         fflush(stdout);

@@ -17,14 +17,14 @@ static void print_items(const json_t *items, const char *heading, const char *ke
         json_array_append_new(rows,
                               json_pack("[ssso]", json_text(item, key), json_text(item, second_key),
                                         units_format_size(json_count(item, "size")).text,
-                                        present_time(item, "time")));
+                                        format_time(item, "time")));
     print_table(rows);
 }
 
 int command_packages(struct invocation *invocation, struct error *error)
 {
     const bool as_sbom = option_value(invocation, OPTION_SBOM);
-    const struct target target = client_sandbox_target(
+    const struct api_target target = client_sandbox_target(
         invocation->operands[0], as_sbom ? "/packages?format=cyclonedx" : "/packages");
     CLEANUP(json_release) json_t *reply = NULL;
     int status = client_get(invocation, target.text, &reply, error);

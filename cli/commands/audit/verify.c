@@ -15,13 +15,14 @@
 #include "lib/config/yaml.h"
 #include "lib/tls/trust.h"
 
-#define KEPT_TEXT_MAX (256 * MIB)
+#define CHECKPOINT_FILE_MAX (256 * MIB)
 
 int command_log_checkpoint(struct invocation *invocation, struct error *error)
 {
     CLEANUP(json_release) json_t *checkpoint = NULL;
-    const int status = client_call(
-        invocation, &(struct request){"POST", .target = "/v1/log/checkpoint"}, &checkpoint, error);
+    const int status =
+        client_call(invocation, &(struct api_request){"POST", .target = "/v1/log/checkpoint"},
+                    &checkpoint, error);
 
     if (status == 0) {
         json_dumpf(checkpoint, stdout, JSON_COMPACT);
@@ -31,7 +32,7 @@ int command_log_checkpoint(struct invocation *invocation, struct error *error)
 }
 
 /* One that has been through a SIEM or jq may have its members in any order. */
-static int read_seal(const json_t *record, struct seal *seal)
+static int read_checkpoint(const json_t *record, struct seal *checkpoint)
 {
     static const enum field texts[] = {FIELD_LOG, FIELD_HEAD, FIELD_KEY, FIELD_SIGNATURE};
     struct line line = {.type = RECORD_CHECKPOINT, .time = slice_of(json_text(record, "time"))};
@@ -41,49 +42,49 @@ static int read_seal(const json_t *record, struct seal *seal)
         line.values[texts[i]] = json_slice(json_object_getn(record, name.data, name.size));
     }
 
-    const int status = seal_from_line(&line, seal);
-    seal->length = json_count(record, "length");
-    seal->interval_ms = json_count(record, "interval_ms");
-    return status == 0 && seal_is_signed(seal) ? 0 : -EBADMSG;
+    const int status = seal_from_line(&line, checkpoint);
+    checkpoint->length = json_count(record, "length");
+    checkpoint->interval_ms = json_count(record, "interval_ms");
+    return status == 0 && seal_is_signed(checkpoint) ? 0 : -EBADMSG;
 }
 
-static int gather_seals(const json_t *value, struct buffer *seals)
+static int collect_checkpoints(const json_t *value, struct buffer *checkpoints)
 {
     const json_t *record =
         json_object_get(value, "unmapped") ? json_object_get(value, "unmapped") : value;
-    struct seal seal;
+    struct seal checkpoint;
 
     for (size_t i = 0; i < json_array_size(value); i++)
-        if (gather_seals(json_array_get(value, i), seals) < 0)
+        if (collect_checkpoints(json_array_get(value, i), checkpoints) < 0)
             return -EBADMSG;
     if (strcmp(json_text(record, "type"), "checkpoint") != 0)
         return 0;
-    if (read_seal(record, &seal) < 0)
+    if (read_checkpoint(record, &checkpoint) < 0)
         return -EBADMSG;
-    buffer_add(seals, SLICE_OF_OBJECT(seal));
+    buffer_add(checkpoints, SLICE_OF_OBJECT(checkpoint));
     return 0;
 }
 
-static int read_kept(const char *path, struct buffer *seals, struct error *error)
+static int read_checkpoint_file(const char *path, struct buffer *checkpoints, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer text = {0};
-    const size_t before = buffer_size(seals);
-    json_error_t fault;
+    const size_t before = buffer_size(checkpoints);
+    json_error_t json_error;
 
-    if (yaml_read_file_up_to(path, KEPT_TEXT_MAX, &text, error) < 0)
+    if (yaml_read_file_up_to(path, CHECKPOINT_FILE_MAX, &text, error) < 0)
         return -EINVAL;
     for (struct slice rest = slice_trim(buffer_slice(&text)); rest.size > 0;
-         rest = slice_trim(slice_skip(rest, (size_t)fault.position))) {
+         rest = slice_trim(slice_skip(rest, (size_t)json_error.position))) {
         CLEANUP(json_release)
         json_t *value =
-            json_loadb(rest.data, rest.size, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, &fault);
+            json_loadb(rest.data, rest.size, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, &json_error);
         if (!value)
-            return FAIL(error, -EINVAL, "%s is not JSON: %s", path, fault.text);
-        if (gather_seals(value, seals) < 0)
+            return FAIL(error, -EINVAL, "%s is not JSON: %s", path, json_error.text);
+        if (collect_checkpoints(value, checkpoints) < 0)
             return FAIL(error, -EINVAL,
                         "a checkpoint in %s was changed: its signature does not hold", path);
     }
-    return buffer_size(seals) > before && !seals->failed
+    return buffer_size(checkpoints) > before && !checkpoints->failed
                ? 0
                : FAIL(error, -EINVAL, "%s holds no checkpoint; 'postern log checkpoint' prints one",
                       path);
@@ -113,7 +114,7 @@ static const char *choose_keys(const struct invocation *invocation, struct verif
                                struct error *error)
 {
     const char *given = option_value(invocation, OPTION_KEY);
-    char own[PATH_MAX];
+    char default_path[PATH_MAX];
 
     if (given && read_keys(given, &verifier->keys, error) < 0)
         return NULL;
@@ -126,9 +127,11 @@ static const char *choose_keys(const struct invocation *invocation, struct verif
     }
     if (verifier->keys.count > 0)
         return given ? "key" : "checkpoint";
-    TEXT_FORMAT(own, "%s/" TRUST_DIRECTORY "/" SEAL_PUBLIC_KEYS, invocation->state_directory);
-    return invocation->operand_count == 0 && read_keys(own, &verifier->keys, error) == 0 ? "state"
-                                                                                         : "log";
+    TEXT_FORMAT(default_path, "%s/" TRUST_DIRECTORY "/" SEAL_PUBLIC_KEYS,
+                invocation->state_directory);
+    return invocation->operand_count == 0 && read_keys(default_path, &verifier->keys, error) == 0
+               ? "state"
+               : "log";
 }
 
 static void print_fault(const json_t *result, const char *path)
@@ -137,7 +140,7 @@ static void print_fault(const json_t *result, const char *path)
     const json_int_t first = json_integer_value(json_array_get(suspect, 0)),
                      last = json_integer_value(json_array_get(suspect, 1));
 
-    print_text(stdout, TINT_BAD, 0, "broken");
+    print_text(stdout, COLOUR_BAD, 0, "broken");
     printf(": %s/%s, line %" PRIu64 ": %s\n", path, json_text(result, "file"),
            json_count(result, "line"), json_text(result, "fault"));
     if (first > 0 && last > first)
@@ -151,7 +154,7 @@ static void print_success(const json_t *result)
     const uint64_t files = json_count(result, "files"),
                    matched = json_count(result, "checkpoints_matched");
 
-    print_text(stdout, TINT_GOOD, 0, "verified");
+    print_text(stdout, COLOUR_GOOD, 0, "verified");
     printf(": %" PRIu64 " records in %" PRIu64 " file%s; the last has the SHA-256 %s\n",
            json_count(result, "records"), files, files == 1 ? "" : "s", json_text(result, "head"));
     printf("Last signed at %.19sZ, by the key %s.\n", json_text(result, "signed_at"),
@@ -169,7 +172,7 @@ static void print_success(const json_t *result)
         puts("Part of a line follows: a record is being written, or a crash cut one short.");
 }
 
-static int check(struct verifier *verifier, struct error *error)
+static int run_verifier(struct verifier *verifier, struct error *error)
 {
     int status = verifier_start(verifier, error);
 
@@ -178,8 +181,8 @@ static int check(struct verifier *verifier, struct error *error)
     return status < 0 ? -EINVAL : 0;
 }
 
-static int report(const struct invocation *invocation, const struct verifier *verifier,
-                  const char *path, const char *key_source)
+static int print_result(const struct invocation *invocation, const struct verifier *verifier,
+                        const char *path, const char *key_source)
 {
     CLEANUP(json_release) json_t *result = verifier_describe(verifier);
 
@@ -201,7 +204,7 @@ static int report(const struct invocation *invocation, const struct verifier *ve
 
 int command_log_verify(struct invocation *invocation, struct error *error)
 {
-    CLEANUP(buffer_free) struct buffer kept = BUFFER_UP_TO(KEPT_TEXT_MAX);
+    CLEANUP(buffer_free) struct buffer checkpoints = BUFFER_UP_TO(CHECKPOINT_FILE_MAX);
     CLEANUP(verifier_release) struct verifier verifier = {0};
     char path[PATH_MAX];
     size_t position = 0;
@@ -214,16 +217,16 @@ int command_log_verify(struct invocation *invocation, struct error *error)
         return FAIL(error, -EINVAL, "cannot read the log in %s: %s%s", path, strerror(-directory),
                     directory == -EACCES ? "; run this with sudo" : "");
     for (const char *file; (file = option_next(invocation, OPTION_CHECKPOINT, &position));)
-        if (read_kept(file, &kept, error) < 0)
+        if (read_checkpoint_file(file, &checkpoints, error) < 0)
             return -EINVAL;
     verifier.directory = directory;
-    verifier.kept = (const void *)kept.storage;
-    verifier.kept_count = buffer_size(&kept) / sizeof(struct seal);
-    if (kept.storage)
-        qsort(kept.storage, verifier.kept_count, sizeof(struct seal), compare_lengths);
+    verifier.kept = (const void *)checkpoints.storage;
+    verifier.kept_count = buffer_size(&checkpoints) / sizeof(struct seal);
+    if (checkpoints.storage)
+        qsort(checkpoints.storage, verifier.kept_count, sizeof(struct seal), compare_lengths);
 
     const char *key_source = choose_keys(invocation, &verifier, error);
-    return !key_source || check(&verifier, error) < 0
+    return !key_source || run_verifier(&verifier, error) < 0
                ? -EINVAL
-               : report(invocation, &verifier, path, key_source);
+               : print_result(invocation, &verifier, path, key_source);
 }

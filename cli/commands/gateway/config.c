@@ -10,7 +10,7 @@ int command_config_check(struct invocation *invocation, struct error *error)
     const char *path = invocation->config ? invocation->config : CONFIG_DEFAULT_PATH;
     const struct settings *settings;
 
-    if (site_read_settings(invocation, &settings, error) < 0)
+    if (local_config_read_settings(invocation, &settings, error) < 0)
         return -EINVAL;
 
     const bool exists = access(path, F_OK) == 0;

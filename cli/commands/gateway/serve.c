@@ -9,7 +9,7 @@
 #include "lib/base/process.h"
 
 /* Any command may start one while a service restarts. Its sandboxes outlive it. */
-static int dismiss_stand_in(struct invocation *invocation, struct error *error)
+static int stop_on_demand_gateway(struct invocation *invocation, struct error *error)
 {
     CLEANUP(json_release) json_t *status = NULL;
     pid_t supervisor = gateway_find_supervisor(invocation);
@@ -39,7 +39,7 @@ int command_serve(struct invocation *invocation, struct error *error)
     if (!on_demand && geteuid() == 0) {
         if ((lock = gateway_lock_starting(invocation, error)) < 0)
             return lock;
-        if ((status = dismiss_stand_in(invocation, error)) < 0)
+        if ((status = stop_on_demand_gateway(invocation, error)) < 0)
             return status;
         gateway_take_lock(invocation); /* before start.lock goes with the exec */
     }

@@ -7,7 +7,7 @@
 
 static void print_label(const char *label)
 {
-    print_text(stdout, TINT_FAINT, 12, label);
+    print_text(stdout, COLOUR_FAINT, 12, label);
 }
 
 static void print_disk(const json_t *disk)
@@ -16,7 +16,7 @@ static void print_disk(const json_t *disk)
     printf("%s of %s available", units_format_size(json_count(disk, "available")).text,
            units_format_size(json_count(disk, "size")).text);
     if (json_is_true(json_object_get(disk, "low")))
-        print_text(stdout, TINT_WARNING, 0, ", which is low");
+        print_text(stdout, COLOUR_WARNING, 0, ", which is low");
     putchar('\n');
 }
 
@@ -29,13 +29,13 @@ static void print_status(const json_t *status)
     print_label("gateway");
     printf("%s, version %s, ", json_text(status, "gateway"), json_text(status, "version"));
     if (json_object_get(status, "refusing"))
-        print_text(stdout, TINT_BAD, 0, "not ready");
+        print_text(stdout, COLOUR_BAD, 0, "not ready");
     else
-        print_text(stdout, ready ? TINT_GOOD : TINT_WARNING, 0, ready ? "ready" : "recovering");
+        print_text(stdout, ready ? COLOUR_GOOD : COLOUR_WARNING, 0, ready ? "ready" : "recovering");
     puts(json_is_true(json_object_get(status, "exit_when_idle")) ? " (exits when idle)" : "");
     if (json_object_get(status, "refusing")) {
         print_label("contacts");
-        print_text(stdout, TINT_BAD, 0, "refused");
+        print_text(stdout, COLOUR_BAD, 0, "refused");
         printf(": %s\n", json_text(status, "refusing"));
     }
     print_disk(json_object_get(status, "disk"));
@@ -53,7 +53,7 @@ static void print_status(const json_t *status)
         if (json_count(item, "pid") > 0)
             printf("process %" PRIu64, json_count(item, "pid"));
         else
-            print_text(stdout, TINT_WARNING, 0, "restarting");
+            print_text(stdout, COLOUR_WARNING, 0, "restarting");
         putchar('\n');
     }
 }

@@ -6,24 +6,25 @@
 
 int command_token_create(struct invocation *invocation, struct error *error)
 {
-    CLEANUP(json_release) json_t *request = json_object(), *made = NULL;
+    CLEANUP(json_release) json_t *request = json_object(), *token = NULL;
     int status =
-        wishes_copy_flags(invocation, TAKES(NAME) | TAKES(ROLE) | TAKES(TENANT), request, error);
+        body_copy_flags(invocation, TAKES(NAME) | TAKES(ROLE) | TAKES(TENANT), request, error);
 
     if (status == 0 && !option_value(invocation, OPTION_ROLE) &&
         !option_value(invocation, OPTION_TENANT))
         return FAIL(error, -EINVAL,
                     "say what the token is for: --role operator, --role auditor or --tenant NAME");
     if (status == 0)
-        status = client_call(invocation, &(struct request){"POST", "/v1/tokens", .body = request},
-                             &made, error);
+        status =
+            client_call(invocation, &(struct api_request){"POST", "/v1/tokens", .body = request},
+                        &token, error);
     if (status < 0)
         return status;
     if (option_value(invocation, OPTION_JSON)) {
-        print_json(made);
+        print_json(token);
     } else {
-        log_line("made the token %s; it is shown only this once", json_text(made, "id"));
-        puts(json_text(made, "token"));
+        log_line("made the token %s; it is shown only this once", json_text(token, "id"));
+        puts(json_text(token, "token"));
     }
     return 0;
 }
@@ -43,20 +44,20 @@ int command_token_ls(struct invocation *invocation, struct error *error)
 /* A mistyped name must not look like a revoked token. */
 int command_token_revoke(struct invocation *invocation, struct error *error)
 {
-    const char *wanted = invocation->operands[0];
-    struct target target = client_target("/v1/tokens/", wanted, "");
+    const char *id_or_name = invocation->operands[0];
+    struct api_target target = client_target("/v1/tokens/", id_or_name, "");
     CLEANUP(json_release) json_t *reply = NULL, *revoked = json_array();
     int status = client_get(invocation, "/v1/tokens", &reply, error);
     json_t *each;
     size_t i;
 
     json_array_foreach(json_object_get(reply, "tokens"), i, each)
-        if (strcmp(json_text(each, "id"), wanted) == 0 ||
-            strcmp(json_text(each, "name"), wanted) == 0)
+        if (strcmp(json_text(each, "id"), id_or_name) == 0 ||
+            strcmp(json_text(each, "name"), id_or_name) == 0)
             json_array_append(revoked, each);
     if (status == 0 && json_array_size(revoked) == 0)
         return FAIL(error, -EINVAL, "there is no token '%s'; 'postern token ls' lists them",
-                    wanted);
+                    id_or_name);
     if (status == 0)
         status = client_delete(invocation, target.text, error);
     if (status < 0)
@@ -73,8 +74,8 @@ int command_token_revoke(struct invocation *invocation, struct error *error)
 int command_console(struct invocation *invocation, struct error *error)
 {
     CLEANUP(json_release)
-    json_t *gateway = NULL, *made = NULL, *request = json_pack("{ss}", "name", "console");
-    int status = wishes_copy_flags(invocation, TAKES(ROLE) | TAKES(TENANT), request, error);
+    json_t *gateway = NULL, *token = NULL, *request = json_pack("{ss}", "name", "console");
+    int status = body_copy_flags(invocation, TAKES(ROLE) | TAKES(TENANT), request, error);
 
     if (status == 0)
         status = client_get(invocation, "/v1/status", &gateway, error);
@@ -85,19 +86,20 @@ int command_console(struct invocation *invocation, struct error *error)
     if (json_object_size(request) == 1)
         json_object_set_new(request, "role", json_string("operator"));
     if (status == 0)
-        status = client_call(invocation, &(struct request){"POST", "/v1/tokens", .body = request},
-                             &made, error);
+        status =
+            client_call(invocation, &(struct api_request){"POST", "/v1/tokens", .body = request},
+                        &token, error);
     if (status < 0)
         return status;
     json_object_set_new(
-        made, "url",
-        json_sprintf("%s#token=%s", json_text(gateway, "console"), json_text(made, "token")));
+        token, "url",
+        json_sprintf("%s#token=%s", json_text(gateway, "console"), json_text(token, "token")));
     if (option_value(invocation, OPTION_JSON)) {
-        print_json(made);
+        print_json(token);
     } else {
         log_line("this link holds a token with the role %s, until: postern token revoke console",
-                 json_text(made, "role"));
-        puts(json_text(made, "url"));
+                 json_text(token, "role"));
+        puts(json_text(token, "url"));
     }
     return 0;
 }

@@ -4,7 +4,7 @@
 #include "cli/exec/approval_prompt.h"
 #include "cli/render/output.h"
 
-static void add_wish(json_t *approval)
+static void add_wants_column(json_t *approval)
 {
     json_object_set_new(approval, "wants",
                         json_sprintf("%s%s%s%s", json_text(approval, "method"),
@@ -12,7 +12,7 @@ static void add_wish(json_t *approval)
                                      json_text(approval, "target"), json_text(approval, "path")));
 }
 
-static void list(const struct invocation *invocation, json_t *approvals)
+static void print_approvals(const struct invocation *invocation, json_t *approvals)
 {
     json_t *each;
     size_t i;
@@ -22,7 +22,7 @@ static void list(const struct invocation *invocation, json_t *approvals)
         return;
     }
     json_array_foreach(approvals, i, each) {
-        add_wish(each);
+        add_wants_column(each);
         json_object_set(each, "sandbox", json_object_get(each, "sandbox_name"));
     }
     if (json_array_size(approvals) == 0)
@@ -35,26 +35,26 @@ static void list(const struct invocation *invocation, json_t *approvals)
  * A sandbox's name will do while it has one question, so that nobody approves what they have not
  * seen.
  */
-static int choose(const json_t *approvals, const char *wanted, const json_t **chosen,
-                  struct error *error)
+static int find_approval(const json_t *approvals, const char *id_or_name, const json_t **chosen,
+                         struct error *error)
 {
     const json_t *each;
     size_t i, count = 0;
 
     json_array_foreach(approvals, i, each) {
-        if (strcmp(json_text(each, "id"), wanted) == 0 ||
-            strcmp(json_text(each, "sandbox"), wanted) == 0 ||
-            strcmp(json_text(each, "sandbox_name"), wanted) == 0) {
+        if (strcmp(json_text(each, "id"), id_or_name) == 0 ||
+            strcmp(json_text(each, "sandbox"), id_or_name) == 0 ||
+            strcmp(json_text(each, "sandbox_name"), id_or_name) == 0) {
             *chosen = each;
             count++;
         }
     }
     if (count == 0)
         return FAIL(error, -EINVAL, "nothing of '%s' is pending; 'postern approve' lists what is",
-                    wanted);
+                    id_or_name);
     return count == 1 ? 0
                       : FAIL(error, -EINVAL, "%zu approvals of '%s' are pending; give one's id",
-                             count, wanted);
+                             count, id_or_name);
 }
 
 int command_approve(struct invocation *invocation, struct error *error)
@@ -65,21 +65,23 @@ int command_approve(struct invocation *invocation, struct error *error)
     int status = client_get(invocation, "/v1/approvals", &pending, error);
 
     if (status == 0 && invocation->operand_count == 0)
-        list(invocation, json_object_get(pending, "approvals"));
+        print_approvals(invocation, json_object_get(pending, "approvals"));
     if (status < 0 || invocation->operand_count == 0)
         return status;
-    status = choose(json_object_get(pending, "approvals"), invocation->operands[0], &chosen, error);
+    status = find_approval(json_object_get(pending, "approvals"), invocation->operands[0], &chosen,
+                           error);
     if (status == 0)
-        status = questions_answer(invocation, json_text(chosen, "id"), answer, &answered, error);
+        status =
+            approval_send_answer(invocation, json_text(chosen, "id"), answer, &answered, error);
     if (status < 0)
         return status;
     if (option_value(invocation, OPTION_JSON)) {
         print_json(answered);
         return 0;
     }
-    add_wish(answered);
+    add_wants_column(answered);
     printf("%s ", strcmp(answer, "deny") == 0 ? "denied" : "allowed");
-    print_text(stdout, TINT_NONE, 0,
+    print_text(stdout, COLOUR_NONE, 0,
                json_text(answered, strcmp(answer, "sandbox") == 0 ? "target" : "wants"));
     printf("%s for %s\n", strcmp(answer, "once") == 0 ? " once" : "",
            json_text(answered, "sandbox_name"));

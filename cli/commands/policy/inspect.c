@@ -9,14 +9,14 @@
 #include "lib/policy/describe.h"
 #include "lib/policy/secret.h"
 
-static int compile(const struct invocation *invocation, struct policy **policy, json_t *warnings,
-                   struct error *error)
+static int compile_operand(const struct invocation *invocation, struct policy **policy,
+                           json_t *warnings, struct error *error)
 {
     CLEANUP(json_release) json_t *source = NULL;
-    int status = wishes_read_policy(invocation, invocation->operands[0], &source, error);
+    int status = body_build_policy(invocation, invocation->operands[0], &source, error);
 
     if (status == 0)
-        status = site_compile(invocation, source, policy, warnings, error);
+        status = local_config_compile_policy(invocation, source, policy, warnings, error);
     print_warnings(warnings);
     return status == 0 ? 0 : MIN(status, -1);
 }
@@ -25,7 +25,7 @@ int command_policy_check(struct invocation *invocation, struct error *error)
 {
     CLEANUP(free_pointer) struct policy *policy = NULL;
     CLEANUP(json_release) json_t *warnings = json_array();
-    int status = compile(invocation, &policy, warnings, error);
+    int status = compile_operand(invocation, &policy, warnings, error);
     CLEANUP(json_release)
     json_t *result =
         status < 0 ? json_pack("{sb ss}", "valid", false, "error", error->text)
@@ -37,7 +37,7 @@ int command_policy_check(struct invocation *invocation, struct error *error)
         print_json(result);
     if (status < 0 || option_value(invocation, OPTION_JSON))
         return status;
-    print_text(stdout, TINT_NONE, 0, invocation->operands[0]);
+    print_text(stdout, COLOUR_NONE, 0, invocation->operands[0]);
     printf(" is valid: %u rule%s, %u registr%s\n", policy->written_rules,
            policy->written_rules == 1 ? "" : "s", policy->registry_count,
            policy->registry_count == 1 ? "y" : "ies");
@@ -45,28 +45,28 @@ int command_policy_check(struct invocation *invocation, struct error *error)
 }
 
 /* What `explain` is asked about. */
-struct question {
+struct explain_query {
     struct authority target;
     bool udp;
     struct slice method, path; /* empty for a connection */
 };
 
 /* Read as a rule is, so that the same spellings work. With no port it is 443. */
-static int read_target(struct slice text, struct question *question, struct error *error)
+static int read_target(struct slice text, struct explain_query *query, struct error *error)
 {
-    struct authority *target = &question->target;
+    struct authority *target = &query->target;
     const char *slash = memchr(text.data, '/', text.size);
     struct pattern pattern;
     struct url url;
 
     if (url_parse(text, &url) == 0) {
         *target = url.authority;
-        question->path = url.path;
+        query->path = url.path;
         return 0;
     }
     if (slash && (pattern_parse(text, &pattern, error) < 0 || pattern.path[0])) {
-        question->path = slice_skip(text, (size_t)(slash - text.data));
-        text.size -= question->path.size;
+        query->path = slice_skip(text, (size_t)(slash - text.data));
+        text.size -= query->path.size;
     }
     if (pattern_parse(text, &pattern, error) < 0)
         return -EINVAL;
@@ -77,7 +77,7 @@ static int read_target(struct slice text, struct question *question, struct erro
         return FAIL(error, -EINVAL, "'%.*s' is not one host and port, such as example.com:443",
                     SLICE_ARGS(text));
     *target = (struct authority){.port = pattern.port_count ? pattern.ports[0].low : 443};
-    question->udp = pattern.udp;
+    query->udp = pattern.udp;
     if (is_address)
         target->address = pattern.range.first;
     else
@@ -85,23 +85,23 @@ static int read_target(struct slice text, struct question *question, struct erro
     return 0;
 }
 
-static int read_question(const struct invocation *invocation, struct question *question,
-                         struct error *error)
+static int read_query(const struct invocation *invocation, struct explain_query *query,
+                      struct error *error)
 {
     struct slice text = slice_of(invocation->operands[1]), first, rest;
 
-    question->method = slice_of(option_value(invocation, OPTION_METHOD));
+    query->method = slice_of(option_value(invocation, OPTION_METHOD));
     if (slice_cut(text, ' ', &first, &rest) && method_find(first) != METHOD_OTHER) {
-        question->method = first;
+        query->method = first;
         text = slice_trim(rest);
     }
-    if (read_target(text, question, error) < 0)
+    if (read_target(text, query, error) < 0)
         return -EINVAL;
-    slice_cut(question->path, '#', &question->path, NULL);
-    slice_cut(question->path, '?', &question->path, NULL);
-    if (question->method.size + question->path.size > 0) {
-        question->method = question->method.size ? question->method : SLICE("GET");
-        question->path = question->path.size ? question->path : SLICE("/");
+    slice_cut(query->path, '#', &query->path, NULL);
+    slice_cut(query->path, '?', &query->path, NULL);
+    if (query->method.size + query->path.size > 0) {
+        query->method = query->method.size ? query->method : SLICE("GET");
+        query->path = query->path.size ? query->path : SLICE("/");
     }
     return 0;
 }
@@ -110,7 +110,8 @@ static int compile_ceiling(const struct invocation *invocation, const char *refe
                            struct policy **ceiling, struct error *error)
 {
     CLEANUP(json_release) json_t *source = json_pack("{s[s]}", "extends", reference);
-    int status = reference[0] ? site_compile(invocation, source, ceiling, NULL, error) : 0;
+    int status =
+        reference[0] ? local_config_compile_policy(invocation, source, ceiling, NULL, error) : 0;
 
     return status < 0 ? FAIL_CONTEXT(error, status, "the ceiling") : 0;
 }
@@ -129,19 +130,19 @@ static const char *name_outcome(const struct decision *decision)
     return decision->asks && decision_allows(decision) ? "ask" : verdict_name(decision->verdict);
 }
 
-static json_t *describe(const struct question *question, const struct policy *policy,
-                        const struct decision *decision)
+static json_t *describe_decision(const struct explain_query *query, const struct policy *policy,
+                                 const struct decision *decision)
 {
-    const struct authority *target = &question->target;
+    const struct authority *target = &query->target;
     const struct reason_facts *reason = reason_describe(decision->reason);
     const char *registry = decision->registry ? decision->registry->name : NULL;
     struct advice advice = decision->reason == REASON_REQUEST_NOT_ALLOWED
-                               ? advice_for_request(target, question->method, question->path)
+                               ? advice_for_request(target, query->method, query->path)
                                : advice_for_denial(decision->reason, target, decision->unlisted);
     struct address_text address = address_format(&target->address);
     bool allowed = decision->verdict == VERDICT_ALLOW, named = target->name.length > 0;
 
-    if (allowed && decision->by_request && question->method.size == 0)
+    if (allowed && decision->by_request && query->method.size == 0)
         TEXT_FORMAT(
             advice.text,
             "each request is judged by its method and path; ask about a URL, with --method");
@@ -164,15 +165,15 @@ int command_policy_explain(struct invocation *invocation, struct error *error)
     struct policy *policy = NULL, *site_ceiling = NULL, *tenant_ceiling = NULL;
     const char *tenant_name = option_value(invocation, OPTION_TENANT);
     const struct settings *settings;
-    struct question question = {0};
-    int status = site_read_settings(invocation, &settings, error);
+    struct explain_query query = {0};
+    int status = local_config_read_settings(invocation, &settings, error);
     const struct tenant *tenant =
         tenant_name ? config_find_tenant(&settings->config, tenant_name) : NULL;
 
     if (status == 0)
-        status = compile(invocation, &policy, NULL, error);
+        status = compile_operand(invocation, &policy, NULL, error);
     if (status == 0)
-        status = read_question(invocation, &question, error);
+        status = read_query(invocation, &query, error);
     if (status == 0)
         status = compile_ceiling(invocation, settings->config.ceiling, &site_ceiling, error);
     if (status == 0 && tenant)
@@ -180,25 +181,25 @@ int command_policy_explain(struct invocation *invocation, struct error *error)
     if (status < 0)
         return status;
 
-    const struct judge judge = {{policy, site_ceiling, tenant_ceiling},
-                                &settings->guard,
-                                &settings->config.registries,
-                                question.udp,
-                                tenant_name};
-    struct decision decision = decide_connection(&judge, &question.target);
-    if (decision_allows(&decision) && decision.by_request && question.method.size > 0)
-        decision = decide_method_and_path(&judge, &question.target, question.method, question.path);
+    const struct judge context = {{policy, site_ceiling, tenant_ceiling},
+                                  &settings->guard,
+                                  &settings->config.registries,
+                                  query.udp,
+                                  tenant_name};
+    struct decision decision = decide_connection(&context, &query.target);
+    if (decision_allows(&decision) && decision.by_request && query.method.size > 0)
+        decision = decide_method_and_path(&context, &query.target, query.method, query.path);
 
-    CLEANUP(json_release) json_t *facts = describe(&question, policy, &decision);
+    CLEANUP(json_release) json_t *description = describe_decision(&query, policy, &decision);
     status = decision_allows(&decision) ? 0 : EXIT_DENIED;
     if (option_value(invocation, OPTION_JSON)) {
-        print_json(facts);
+        print_json(description);
         return status;
     }
-    print_text(stdout, status == 0 ? TINT_GOOD : TINT_BAD, 9, name_outcome(&decision));
+    print_text(stdout, status == 0 ? COLOUR_GOOD : COLOUR_BAD, 9, name_outcome(&decision));
     putchar(' ');
-    puts(authority_format(&question.target, 0).text);
-    print_members(facts, "reason meaning rule registry tls secret note");
+    puts(authority_format(&query.target, 0).text);
+    print_members(description, "reason meaning rule registry tls secret note");
     return status;
 }
 
@@ -208,16 +209,16 @@ static int describe_policy(struct invocation *invocation, json_t **description, 
     const char *reference = invocation->operands[0];
     CLEANUP(free_pointer) struct policy *policy = NULL;
     CLEANUP(json_release) json_t *warnings = json_array();
-    struct target target = client_sandbox_target(reference, "/policy");
-    const json_t *library;
-    int status = site_read_library(invocation, &library, error);
+    struct api_target target = client_sandbox_target(reference, "/policy");
+    const json_t *policies;
+    int status = local_config_read_policies(invocation, &policies, error);
 
-    if (status == 0 && !site_is_file(invocation, reference) &&
-        !json_object_get(library, reference) &&
+    if (status == 0 && !local_config_is_policy_file(invocation, reference) &&
+        !json_object_get(policies, reference) &&
         client_get(invocation, target.text, description, error) == 0)
         return 0;
     if (status == 0)
-        status = compile(invocation, &policy, warnings, error);
+        status = compile_operand(invocation, &policy, warnings, error);
     if (status == 0 && !(*description = policy_describe(policy, POLICY_RULES_MAX)))
         return FAIL_MEMORY(error);
     return status;
@@ -259,12 +260,12 @@ static json_t *describe_entry(const char *name, const json_t *entry)
 int command_policy_ls(struct invocation *invocation, struct error *error)
 {
     CLEANUP(json_release) json_t *all = json_array();
-    const json_t *library = NULL;
-    int status = site_read_library(invocation, &library, error);
+    const json_t *policies = NULL;
+    int status = local_config_read_policies(invocation, &policies, error);
     const char *name;
     json_t *entry;
 
-    json_object_foreach((json_t *)library, name, entry)
+    json_object_foreach((json_t *)policies, name, entry)
         if (name[0] != '/')
             json_array_append_new(all, describe_entry(name, entry));
     if (status == 0 && option_value(invocation, OPTION_JSON))

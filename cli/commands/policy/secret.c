@@ -16,7 +16,7 @@
 #include "lib/tls/trust.h"
 
 /* From stdin if something is piped in, else from the variable, else by asking. */
-static int obtain_value(const char *variable, json_t **value, struct error *error)
+static int read_secret_value(const char *variable, json_t **value, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer piped = BUFFER_SENSITIVE((size_t)2 * SECRET_VALUE_MAX);
     struct stat input;
@@ -27,12 +27,12 @@ static int obtain_value(const char *variable, json_t **value, struct error *erro
     if (status < 0 && status != -EFBIG)
         return FAIL_CAUSE(error, status, "cannot read stdin");
     if (buffer_size(&piped) > 0 || status < 0)
-        return secrets_take_value(status < 0 ? SLICE("") : buffer_slice(&piped), "stdin", value,
-                                  error);
+        return secrets_validate_value(status < 0 ? SLICE("") : buffer_slice(&piped), "stdin", value,
+                                      error);
     if (getenv(variable))
-        return secrets_take_value(slice_of(getenv(variable)), variable, value, error);
+        return secrets_validate_value(slice_of(getenv(variable)), variable, value, error);
     if (isatty(STDIN_FILENO))
-        return secrets_take_value(slice_of(getpass("Value: ")), "the terminal", value, error);
+        return secrets_validate_value(slice_of(getpass("Value: ")), "the terminal", value, error);
     return FAIL(
         error, -EINVAL,
         "there is no value; pipe it in, or export the variable (with sudo, add --preserve-env)");
@@ -55,11 +55,11 @@ int command_secret_set(struct invocation *invocation, struct error *error)
     int status = check_variable(invocation, error);
 
     if (status == 0)
-        status = obtain_value(variable, &value, error);
+        status = read_secret_value(variable, &value, error);
     if (status == 0)
         status = json_object_set(request, "value", value) < 0
                      ? FAIL_MEMORY(error)
-                     : wishes_copy_flags(invocation, TAKES(EXPIRES), request, error);
+                     : body_copy_flags(invocation, TAKES(EXPIRES), request, error);
     if (status == 0)
         status = secrets_send(invocation, sandbox, variable, request, &secret, error);
     if (status < 0)
@@ -93,7 +93,7 @@ int command_secret_unset(struct invocation *invocation, struct error *error)
 
 int command_secret_ls(struct invocation *invocation, struct error *error)
 {
-    const struct target target = client_sandbox_target(invocation->operands[0], "/secrets");
+    const struct api_target target = client_sandbox_target(invocation->operands[0], "/secrets");
     CLEANUP(json_release) json_t *reply = NULL;
     int status = client_get(invocation, target.text, &reply, error);
     json_t *secrets = json_object_get(reply, "secrets"), *secret, *host;
@@ -118,7 +118,7 @@ int command_secret_ls(struct invocation *invocation, struct error *error)
     return 0;
 }
 
-static int print_ca(struct invocation *invocation, const struct request *request,
+static int print_ca(struct invocation *invocation, const struct api_request *request,
                     struct error *error)
 {
     CLEANUP(json_release) json_t *ca = NULL;
@@ -140,16 +140,16 @@ int command_ca_show(struct invocation *invocation, struct error *error)
 
     CLEANUP(fd_close) int trust = directory_open(AT_FDCWD, path);
     if (trust_find(trust, UINT32_MAX, &(uint32_t){0}) < 0)
-        invocation->without_gateway = STARTS_ONE;
-    return print_ca(invocation, &(struct request){.method = "GET", .target = "/v1/ca"}, error);
+        invocation->without_gateway = START_GATEWAY;
+    return print_ca(invocation, &(struct api_request){.method = "GET", .target = "/v1/ca"}, error);
 }
 
 int command_ca_rotate(struct invocation *invocation, struct error *error)
 {
     const bool forces = option_value(invocation, OPTION_FORCE);
     CLEANUP(json_release) json_t *request = json_pack("{sb}", "force", forces);
-    int status =
-        print_ca(invocation, &(struct request){"POST", "/v1/ca/rotate", .body = request}, error);
+    int status = print_ca(invocation,
+                          &(struct api_request){"POST", "/v1/ca/rotate", .body = request}, error);
 
     if (status == 0)
         log_line(forces ? "the earlier CAs are gone; running sandboxes must be given this one"

@@ -5,22 +5,23 @@
 #include "cli/render/policy_suggester.h"
 #include "lib/policy/describe.h"
 
-static int read_records(struct invocation *invocation, struct survey *survey, struct error *error)
+static int read_records(struct invocation *invocation, struct policy_suggester *suggester,
+                        struct error *error)
 {
     CLEANUP(buffer_free) struct buffer target = BUFFER_UP_TO(KIB);
-    CLEANUP(response_release) struct response response = RESPONSE_NONE;
+    CLEANUP(response_release) struct api_response response = RESPONSE_NONE;
     struct slice line;
 
     buffer_add_text(&target, "/v1/records?type=dns,connect,close,http,package,drop&sandbox=");
     url_encode(&target, slice_head(slice_of(invocation->operands[0]), TARGET_NAME_MAX), "");
 
-    int status =
-        client_open(invocation, &(struct request){.method = "GET", .target = buffer_text(&target)},
-                    &response, error);
+    int status = client_open(invocation,
+                             &(struct api_request){.method = "GET", .target = buffer_text(&target)},
+                             &response, error);
     while (status >= 0 && (status = response_next_line(&response, &line, error)) > 0) {
         CLEANUP(json_release)
         json_t *record = json_loadb(line.data, line.size, JSON_ALLOW_NUL, NULL);
-        survey_note(survey, record);
+        suggester_add_record(suggester, record);
     }
     return status;
 }
@@ -47,17 +48,17 @@ static int print_suggestion(const json_t *suggestion, struct error *error)
 
 int command_policy_suggest(struct invocation *invocation, struct error *error)
 {
-    CLEANUP(survey_release) struct survey survey = {0};
+    CLEANUP(suggester_release) struct policy_suggester suggester = {0};
     const struct settings *settings;
-    int status = site_read_settings(invocation, &settings, error);
+    int status = local_config_read_settings(invocation, &settings, error);
 
     if (status < 0)
         return status;
-    survey_init(&survey, &settings->guard);
-    if ((status = read_records(invocation, &survey, error)) < 0)
+    suggester_init(&suggester, &settings->guard);
+    if ((status = read_records(invocation, &suggester, error)) < 0)
         return status;
 
-    CLEANUP(json_release) json_t *suggestion = survey_suggest(&survey);
+    CLEANUP(json_release) json_t *suggestion = suggester_build_policy(&suggester);
     if (!option_value(invocation, OPTION_JSON))
         return print_suggestion(suggestion, error);
     print_json(suggestion);

@@ -7,12 +7,12 @@
 #include "cli/workspace/hold/policy_files.h"
 #include "cli/workspace/work.h"
 
-static int change(struct invocation *invocation, const char *method, const json_t *body,
-                  const json_t *secrets, struct error *error)
+static int update_policy(struct invocation *invocation, const char *method, const json_t *body,
+                         const json_t *secrets, struct error *error)
 {
-    struct target target = client_sandbox_target(invocation->operands[0], "/policy");
+    struct api_target target = client_sandbox_target(invocation->operands[0], "/policy");
     CLEANUP(json_release) json_t *sandbox = NULL;
-    int status = client_call(invocation, &(struct request){method, target.text, .body = body},
+    int status = client_call(invocation, &(struct api_request){method, target.text, .body = body},
                              &sandbox, error);
     const json_t *rule;
     size_t i;
@@ -30,8 +30,8 @@ static int change(struct invocation *invocation, const char *method, const json_
     if (json_is_true(json_object_get(sandbox, "quarantined")))
         puts("It is in quarantine: everything is denied until 'postern policy set'.");
     json_array_foreach(json_object_get(sandbox, "still_winning"), i, rule) {
-        print_text(stdout, TINT_WARNING, 0, "a narrower rule still wins: ");
-        print_text(stdout, TINT_NONE, 0, json_string_value(rule));
+        print_text(stdout, COLOUR_WARNING, 0, "a narrower rule still wins: ");
+        print_text(stdout, COLOUR_NONE, 0, json_string_value(rule));
         putchar('\n');
     }
     return 0;
@@ -43,7 +43,7 @@ static int hold_policy_files(struct invocation *invocation, const json_t *source
 {
     CLEANUP(json_release)
     json_t *files = policy_files_list(invocation, invocation->operands[1], source);
-    CLEANUP(work_release) struct work work = {0};
+    CLEANUP(work_release) struct tracked_work work = {0};
 
     if (json_object_size(files) == 0 ||
         work_open(&work, invocation, invocation->operands[0], &(struct error){0}) < 0)
@@ -55,13 +55,13 @@ static int hold_policy_files(struct invocation *invocation, const json_t *source
 int command_policy_set(struct invocation *invocation, struct error *error)
 {
     CLEANUP(json_release) json_t *source = NULL, *secrets = NULL;
-    int status = wishes_read_policy(invocation, invocation->operands[1], &source, error);
+    int status = body_build_policy(invocation, invocation->operands[1], &source, error);
 
     if (status == 0)
         status = secrets_gather(invocation, source, &secrets, error);
     if (status == 0)
         status = hold_policy_files(invocation, source, error);
-    return status < 0 ? status : change(invocation, "PUT", source, secrets, error);
+    return status < 0 ? status : update_policy(invocation, "PUT", source, secrets, error);
 }
 
 static int add_rules(struct invocation *invocation, const char *kind, struct error *error)
@@ -70,8 +70,8 @@ static int add_rules(struct invocation *invocation, const char *kind, struct err
     int status = 0;
 
     for (size_t i = 1; status == 0 && i < invocation->operand_count; i++)
-        status = wishes_append(body, kind, slice_of(invocation->operands[i]), error);
-    return status < 0 ? status : change(invocation, "PATCH", body, NULL, error);
+        status = body_append_string(body, kind, slice_of(invocation->operands[i]), error);
+    return status < 0 ? status : update_policy(invocation, "PATCH", body, NULL, error);
 }
 
 int command_allow(struct invocation *invocation, struct error *error)
@@ -87,5 +87,5 @@ int command_deny(struct invocation *invocation, struct error *error)
 int command_quarantine(struct invocation *invocation, struct error *error)
 {
     CLEANUP(json_release) json_t *body = json_pack("{sb}", "quarantine", true);
-    return change(invocation, "PATCH", body, NULL, error);
+    return update_policy(invocation, "PATCH", body, NULL, error);
 }

@@ -56,7 +56,7 @@ static void locate_own_namespace(char path[PATH_MAX])
     text_copy(path, PATH_MAX, SLICE("/proc/self/ns/net"));
 }
 
-static int check_way_in(const struct invocation *invocation, struct error *error)
+static int check_attachment_flags(const struct invocation *invocation, struct error *error)
 {
     bool netns = option_value(invocation, OPTION_NETNS), tap = option_value(invocation, OPTION_TAP);
     bool client = option_value(invocation, OPTION_CLIENT),
@@ -75,8 +75,7 @@ static int check_way_in(const struct invocation *invocation, struct error *error
     return 0;
 }
 
-static int describe_way_in(const struct invocation *invocation, json_t *request,
-                           struct error *error)
+static int add_attachment(const struct invocation *invocation, json_t *request, struct error *error)
 {
     const char *netns = option_value(invocation, OPTION_NETNS);
     char path[PATH_MAX];
@@ -89,10 +88,10 @@ static int describe_way_in(const struct invocation *invocation, json_t *request,
         locate_own_namespace(path);
 
     int status = netns ? locate_namespace(netns, path, error) : 0;
-    return status < 0 ? status : wishes_set(request, "netns", slice_of(path), error);
+    return status < 0 ? status : body_set_string(request, "netns", slice_of(path), error);
 }
 
-static void print_facts(const json_t *sandbox)
+static void print_attached(const json_t *sandbox)
 {
     const json_t *secret;
     size_t i;
@@ -108,12 +107,12 @@ int command_attach(struct invocation *invocation, struct error *error)
                          : option_value(invocation, OPTION_TAP)  ? "tap"
                                                                  : "net";
     CLEANUP(json_release) json_t *request = NULL, *secrets = NULL, *sandbox = NULL;
-    int status = check_way_in(invocation, error);
+    int status = check_attachment_flags(invocation, error);
 
     if (status == 0)
-        status = wishes_read_sandbox(invocation, prefix, &request, error);
+        status = body_build_sandbox(invocation, prefix, &request, error);
     if (status == 0)
-        status = describe_way_in(invocation, request, error);
+        status = add_attachment(invocation, request, error);
     if (status == 0)
         status = secrets_gather(invocation, json_object_get(request, "policy"), &secrets, error);
     if (status == 0)
@@ -121,13 +120,13 @@ int command_attach(struct invocation *invocation, struct error *error)
     if (status < 0)
         return status;
     if (option_value(invocation, OPTION_IN_PLACE))
-        powers_warn(powers_in_namespace(json_text(request, "netns")),
-                    json_object_get(sandbox, "warnings"));
+        capabilities_add_warnings(capabilities_in_namespace(json_text(request, "netns")),
+                                  json_object_get(sandbox, "warnings"));
     print_warnings(json_object_get(sandbox, "warnings"));
     if (option_value(invocation, OPTION_JSON))
         print_json(sandbox);
     else
-        print_facts(sandbox);
+        print_attached(sandbox);
     return 0;
 }
 
@@ -135,10 +134,10 @@ int command_attach(struct invocation *invocation, struct error *error)
 static int detach(struct invocation *invocation, const char *name, json_t **sandbox,
                   struct error *error)
 {
-    const struct target target = client_sandbox_target(name, "");
-    CLEANUP(response_release) struct response found = RESPONSE_NONE;
+    const struct api_target target = client_sandbox_target(name, "");
+    CLEANUP(response_release) struct api_response found = RESPONSE_NONE;
     int status =
-        client_open(invocation, &(struct request){"GET", .target = target.text}, &found, error);
+        client_open(invocation, &(struct api_request){"GET", .target = target.text}, &found, error);
 
     if (strcmp(found.code, "sandbox_unknown") == 0)
         return 0;
@@ -147,7 +146,7 @@ static int detach(struct invocation *invocation, const char *name, json_t **sand
     return status < 0 ? status
                       : client_remove(invocation, name,
                                       option_value(invocation, OPTION_RELEASE) ? REMOVE_AND_RELEASE
-                                                                               : REMOVE_PLAINLY,
+                                                                               : REMOVE_DEFAULT,
                                       error);
 }
 

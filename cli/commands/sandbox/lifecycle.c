@@ -13,20 +13,21 @@
 #include "lib/base/units.h"
 #include "lib/ipc/exec.h"
 
-static int get(struct invocation *invocation, const char *rest, json_t **reply, struct error *error)
+static int get_resource(struct invocation *invocation, const char *rest, json_t **reply,
+                        struct error *error)
 {
-    const struct target target = client_sandbox_target(invocation->operands[0], rest);
+    const struct api_target target = client_sandbox_target(invocation->operands[0], rest);
     return client_get(invocation, target.text, reply, error);
 }
 
 /* Takes the body. It shows those members of the answer. */
-static int post(struct invocation *invocation, const char *rest, json_t *body, const char *shown,
-                struct error *error)
+static int post_action(struct invocation *invocation, const char *rest, json_t *body,
+                       const char *shown, struct error *error)
 {
-    const struct target target = client_sandbox_target(invocation->operands[0], rest);
-    CLEANUP(json_release) json_t *own = body, *reply = NULL;
-    const int status =
-        client_call(invocation, &(struct request){"POST", target.text, .body = own}, &reply, error);
+    const struct api_target target = client_sandbox_target(invocation->operands[0], rest);
+    CLEANUP(json_release) json_t *owned_body = body, *reply = NULL;
+    const int status = client_call(
+        invocation, &(struct api_request){"POST", target.text, .body = owned_body}, &reply, error);
 
     if (status == 0 && option_value(invocation, OPTION_JSON))
         print_json(reply);
@@ -37,18 +38,18 @@ static int post(struct invocation *invocation, const char *rest, json_t *body, c
 
 int command_pause(struct invocation *invocation, struct error *error)
 {
-    return post(invocation, "/pause", NULL, "state", error);
+    return post_action(invocation, "/pause", NULL, "state", error);
 }
 
 int command_resume(struct invocation *invocation, struct error *error)
 {
-    return post(invocation, "/resume", NULL, "state", error);
+    return post_action(invocation, "/resume", NULL, "state", error);
 }
 
 int command_extend(struct invocation *invocation, struct error *error)
 {
-    return post(invocation, "/extend", json_pack("{ss}", "timeout", invocation->operands[1]),
-                "expires", error);
+    return post_action(invocation, "/extend", json_pack("{ss}", "timeout", invocation->operands[1]),
+                       "expires", error);
 }
 
 static int read_exec_number(const struct invocation *invocation, uint64_t *number,
@@ -84,33 +85,33 @@ int command_kill(struct invocation *invocation, struct error *error)
         return FAIL(error, -EINVAL,
                     "--signal takes a signal such as TERM, and goes with a command's number");
     if (invocation->operand_count == 1)
-        return post(invocation, "/kill", NULL, "state", error);
+        return post_action(invocation, "/kill", NULL, "state", error);
     if (read_exec_number(invocation, &number, error) < 0)
         return -EINVAL;
     TEXT_FORMAT(rest, "/execs/%" PRIu64 "/kill", number);
-    return post(invocation, rest, name ? json_pack("{si}", "signal", signal) : NULL,
-                "state outcome", error);
+    return post_action(invocation, rest, name ? json_pack("{si}", "signal", signal) : NULL,
+                       "state outcome", error);
 }
 
 /* One that is refused does not stop the others. The error is the last one's. */
 int command_rm(struct invocation *invocation, struct error *error)
 {
-    const enum removal how =
-        option_value(invocation, OPTION_FORCE) ? REMOVE_WITH_WORK : REMOVE_PLAINLY;
-    struct error own;
-    int worst = 0;
+    const enum sandbox_removal how =
+        option_value(invocation, OPTION_FORCE) ? REMOVE_FORCE : REMOVE_DEFAULT;
+    struct error owned_body;
+    int result = 0;
 
     for (size_t i = 0; i < invocation->operand_count; i++) {
-        const int status = client_remove(invocation, invocation->operands[i], how, &own);
-        if (status < 0 && worst < 0)
+        const int status = client_remove(invocation, invocation->operands[i], how, &owned_body);
+        if (status < 0 && result < 0)
             log_line("%s", error->text);
         if (status < 0)
-            worst = FAIL(error, status, "%s", own.text);
+            result = FAIL(error, status, "%s", owned_body.text);
     }
-    return worst;
+    return result;
 }
 
-static void present_duration(json_t *object, const char *from, const char *to)
+static void format_duration(json_t *object, const char *from, const char *to)
 {
     if (json_is_integer(json_object_get(object, from)))
         json_object_set_new(object, to,
@@ -123,19 +124,19 @@ static void print_inspection(json_t *sandbox, json_t *execs)
     size_t i;
 
     json_object_update(sandbox, json_object_get(sandbox, "usage"));
-    present_duration(sandbox, "cpu_ms", "cpu_time");
-    present_sizes(sandbox, "memory disk memory_peak disk_written bytes_up bytes_down");
-    present_numbers(sandbox);
+    format_duration(sandbox, "cpu_ms", "cpu_time");
+    format_sizes(sandbox, "memory disk memory_peak disk_written bytes_up bytes_down");
+    format_numbers(sandbox);
     print_members(sandbox, "name id tenant state work outcome detail created expires enforcement "
                            "address policy isolation image "
                            "snapshot accel start cpus memory disk pids cpu_time memory_peak "
                            "disk_written bytes_up bytes_down");
     json_array_foreach(execs, i, exec) {
-        present_duration(exec, "duration_ms", "time");
+        format_duration(exec, "duration_ms", "time");
         json_object_set(exec, "state", json_object_get(exec, "outcome"));
         json_object_set(exec, "exec", json_object_get(exec, "id"));
         json_object_set_new(exec, "command", json_sprintf("%.60s", json_text(exec, "command")));
-        present_numbers(exec);
+        format_numbers(exec);
     }
     if (json_array_size(execs) == 0)
         return;
@@ -146,10 +147,10 @@ static void print_inspection(json_t *sandbox, json_t *execs)
 int command_inspect(struct invocation *invocation, struct error *error)
 {
     CLEANUP(json_release) json_t *sandbox = NULL, *list = NULL;
-    const int status = get(invocation, "", &sandbox, error);
+    const int status = get_resource(invocation, "", &sandbox, error);
 
     /* One that is attached, or is only starting, has none. */
-    if (status == 0 && get(invocation, "/execs", &list, &(struct error){0}) == 0)
+    if (status == 0 && get_resource(invocation, "/execs", &list, &(struct error){0}) == 0)
         json_object_update(sandbox, list);
     if (status == 0 && option_value(invocation, OPTION_JSON))
         print_json(sandbox);
@@ -158,7 +159,7 @@ int command_inspect(struct invocation *invocation, struct error *error)
     return status;
 }
 
-static int write_piece(const json_t *event, int fd, uint64_t *offset, struct error *error)
+static int write_output_event(const json_t *event, int fd, uint64_t *offset, struct error *error)
 {
     char data[EXEC_DATA_MAX];
     const int size = base64_decode(slice_of(json_text(event, "base64")), data, sizeof(data));
@@ -174,7 +175,7 @@ static int write_piece(const json_t *event, int fd, uint64_t *offset, struct err
 }
 
 /* Returns the command's status if it has ended. */
-static int replay(struct response *events, bool follows, struct error *error)
+static int print_output_events(struct api_response *events, bool follows, struct error *error)
 {
     uint64_t offsets[STDERR_FILENO + 1] = {0};
     struct slice line;
@@ -190,8 +191,8 @@ static int replay(struct response *events, bool follows, struct error *error)
 
         CLEANUP(json_release) json_t *event = json_parse(line, NULL);
         if (fd == 0)
-            return relay_conclude(event, true, error);
-        if (write_piece(event, fd, &offsets[fd], error) < 0)
+            return exec_exit_status(event, true, error);
+        if (write_output_event(event, fd, &offsets[fd], error) < 0)
             return -EIO;
     }
     return status == 0 && follows
@@ -201,13 +202,13 @@ static int replay(struct response *events, bool follows, struct error *error)
 
 int command_output(struct invocation *invocation, struct error *error)
 {
-    CLEANUP(response_release) struct response events = RESPONSE_NONE;
+    CLEANUP(response_release) struct api_response events = RESPONSE_NONE;
     CLEANUP(json_release) json_t *list = NULL;
     const bool follows = option_value(invocation, OPTION_FOLLOW);
     uint64_t number = 0;
     char rest[64];
     int status = invocation->operand_count > 1 ? read_exec_number(invocation, &number, error)
-                                               : get(invocation, "/execs", &list, error);
+                                               : get_resource(invocation, "/execs", &list, error);
     const json_t *execs = json_object_get(list, "execs");
 
     if (status == 0 && list && json_array_size(execs) == 0)
@@ -216,9 +217,9 @@ int command_output(struct invocation *invocation, struct error *error)
                 list ? json_count(json_array_get(execs, json_array_size(execs) - 1), "id") : number,
                 follows ? "true" : "false");
 
-    const struct target target = client_sandbox_target(invocation->operands[0], rest);
+    const struct api_target target = client_sandbox_target(invocation->operands[0], rest);
     if (status == 0)
-        status = client_open(invocation, &(struct request){"GET", .target = target.text}, &events,
-                             error);
-    return status < 0 ? status : replay(&events, follows, error);
+        status = client_open(invocation, &(struct api_request){"GET", .target = target.text},
+                             &events, error);
+    return status < 0 ? status : print_output_events(&events, follows, error);
 }

@@ -9,7 +9,7 @@
 #define COLUMNS "name id tenant state address enforcement policy age source"
 
 /* Turns a sandbox into what the table shows of it. */
-static void present_sandbox(json_t *sandbox)
+static void format_sandbox(json_t *sandbox)
 {
     static const char *const sources[] = {"isolation", "image", "snapshot", "netns", "tap"};
     uint64_t now_us = clock_wall_us(), created_us = now_us;
@@ -30,7 +30,7 @@ static void present_sandbox(json_t *sandbox)
 }
 
 /* The gateway looks for work only when it is asked to, or once a sandbox has stopped. */
-static void settle_work(struct invocation *invocation, json_t *sandbox)
+static void resolve_unknown_work(struct invocation *invocation, json_t *sandbox)
 {
     if (strcmp(json_text(sandbox, "work"), "unknown") != 0 ||
         strcmp(json_text(sandbox, "state"), "paused") == 0)
@@ -55,7 +55,7 @@ int command_ls(struct invocation *invocation, struct error *error)
     if (invocation->read_only_socket && json_array_size(sandboxes) > 0)
         log_line("no gateway is running, so these reach nothing; their state is the last known");
     json_array_foreach(sandboxes, i, sandbox) {
-        settle_work(invocation, sandbox);
+        resolve_unknown_work(invocation, sandbox);
         has_work |=
             json_object_get(sandbox, "work") && strcmp(json_text(sandbox, "work"), "none") != 0;
     }
@@ -64,7 +64,7 @@ int command_ls(struct invocation *invocation, struct error *error)
         return 0;
     }
     json_array_foreach(sandboxes, i, sandbox)
-        present_sandbox(sandbox);
+        format_sandbox(sandbox);
     print_columns(sandboxes, has_work ? COLUMNS " work" : COLUMNS);
     return 0;
 }

@@ -22,7 +22,7 @@
 enum {
     ENGINE_ID_SIZE = 64,
     SHORT_ID_SIZE = 12,
-    WHOLE_ID_MAX = 59, /* what a sandbox's name has room for */
+    FULL_ID_MAX = 59, /* what a sandbox's name has room for */
 };
 
 static json_t *read_json(const char *path)
@@ -38,11 +38,12 @@ static json_t *name_for(struct slice id)
 {
     const struct digest digest = digest_of(id);
     const struct digest_hex hex = digest_format(&digest);
-    bool suits = slice_is_alphanumeric_or(id, "._-") &&
-                 (id.size == ENGINE_ID_SIZE || id.size <= WHOLE_ID_MAX);
+    bool is_usable = slice_is_alphanumeric_or(id, "._-") &&
+                     (id.size == ENGINE_ID_SIZE || id.size <= FULL_ID_MAX);
 
-    return json_sprintf("oci-%.*s", suits && id.size <= WHOLE_ID_MAX ? (int)id.size : SHORT_ID_SIZE,
-                        suits ? id.data : hex.text);
+    return json_sprintf("oci-%.*s",
+                        is_usable && id.size <= FULL_ID_MAX ? (int)id.size : SHORT_ID_SIZE,
+                        is_usable ? id.data : hex.text);
 }
 
 static int attach(struct invocation *invocation, const json_t *state, json_t *request,
@@ -53,14 +54,14 @@ static int attach(struct invocation *invocation, const json_t *state, json_t *re
 
     TEXT_FORMAT(path, "%s/config.json", json_text(state, "bundle"));
     CLEANUP(json_release) json_t *config = read_json(path);
-    unsigned powers = powers_in_container(config);
-    powers_warn(powers, warnings);
+    unsigned capabilities = capabilities_in_container(config);
+    capabilities_add_warnings(capabilities, warnings);
     /* Engines show a hook's output only when it fails, so the log is told as well. */
-    if (powers && !json_object_get(request, "labels"))
+    if (capabilities && !json_object_get(request, "labels"))
         json_object_set_new(request, "labels", json_object());
-    if (powers)
+    if (capabilities)
         json_object_set_new(json_object_get(request, "labels"), "postern/keeps",
-                            json_string(powers_name(powers)));
+                            json_string(capabilities_name(capabilities)));
     json_object_update_new(
         request, json_pack("{so sb}", "netns",
                            json_sprintf("/proc/%" PRIu64 "/ns/net", json_count(state, "pid")),
@@ -96,7 +97,7 @@ int command_hook(struct invocation *invocation, struct error *error)
         return status == -ENOTCONN ? 0 : status;
     }
 
-    int status = wishes_read_sandbox(invocation, "oci", &request, error);
+    int status = body_build_sandbox(invocation, "oci", &request, error);
     json_object_set(request, "name", name);
     return status < 0 ? status : attach(invocation, state, request, error);
 }

@@ -13,36 +13,36 @@
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 
-static int apply_strictness(struct denials *denials, int status, struct error *error)
+static int apply_fail_on_deny(struct denial_feed *denials, int status, struct error *error)
 {
     const bool strict = option_value(denials->invocation, OPTION_FAIL_ON_DENY);
-    struct error late;
+    struct error feed_error;
 
-    if (denials_finish(denials, &late) < 0 && strict && status == 0)
-        return FAIL(error, -EIO, "cannot tell whether anything was denied: %s", late.text);
+    if (denial_feed_finish(denials, &feed_error) < 0 && strict && status == 0)
+        return FAIL(error, -EIO, "cannot tell whether anything was denied: %s", feed_error.text);
     return strict && status == 0 && denials->count > 0 ? EXIT_DENIED : status;
 }
 
-static bool brings_work_back(const struct invocation *invocation)
+static bool has_work_to_pull(const struct invocation *invocation)
 {
     return option_value(invocation, OPTION_WORKSPACE) || option_value(invocation, OPTION_COPY_OUT);
 }
 
 /* What it has left running would go on changing files while those come back. */
-static void end_leftovers(const struct launching *launching, const json_t *exec)
+static void kill_leftover_processes(const struct pending_launch *launch, const json_t *exec)
 {
     char rest[48];
 
     TEXT_FORMAT(rest, "/execs/%" PRIu64 "/kill", json_count(exec, "id"));
 
-    const struct target target = client_sandbox_target(json_text(launching->sandbox, "id"), rest);
-    ignore_result(client_call(launching->invocation,
-                              &(struct request){"POST", .target = target.text}, NULL,
+    const struct api_target target = client_sandbox_target(json_text(launch->sandbox, "id"), rest);
+    ignore_result(client_call(launch->invocation,
+                              &(struct api_request){"POST", .target = target.text}, NULL,
                               &(struct error){0}));
 }
 
 /* The gateway removes the sandbox of a `run` that was away for long, if it has changed nothing. */
-static int explain_gone(const struct work *work, struct error *error)
+static int report_sandbox_gone(const struct tracked_work *work, struct error *error)
 {
     if (json_object_get(work->origin, "copy_out"))
         return FAIL(error, -EIO,
@@ -52,115 +52,115 @@ static int explain_gone(const struct work *work, struct error *error)
     return 0;
 }
 
-static int leave_for_review(struct work *work)
+static int leave_for_review(struct tracked_work *work)
 {
     const char *name = json_text(work->sandbox, "name");
 
     if (work_is_waiting(work->invocation, json_text(work->sandbox, "id"), &(struct error){0}) ==
         0) {
         log_line("workspace: nothing changed");
-        work_conclude(work, &(struct pulled){0});
+        work_finish_run(work, &(struct pull_result){0});
         return 0;
     }
     if (json_object_get(work->origin, "workspace"))
         log_line("to review the work: postern workspace diff %s", name);
-    work_conclude(work, NULL);
+    work_finish_run(work, NULL);
     return 0;
 }
 
 /* A file that a failed command did not make is no reason to keep its sandbox. */
-static int bring_back(struct work *work, bool has_succeeded, struct error *error)
+static int pull_after_run(struct tracked_work *work, bool has_succeeded, struct error *error)
 {
-    CLEANUP(pulled_release) struct pulled pulled = {0};
+    CLEANUP(pull_result_release) struct pull_result pulled = {0};
     const int status = work_pull(work, false, &pulled, error);
 
-    if ((status < 0 || pulled.copy_status < 0) && !interrupt_has_come() && !pulled.has_workspace &&
+    if ((status < 0 || pulled.copy_status < 0) && !interrupt_received() && !pulled.has_workspace &&
         work_is_gone(work))
-        return explain_gone(work, error);
+        return report_sandbox_gone(work, error);
     if (status == 0 || pulled.has_workspace)
         work_print(work, &pulled, stderr);
-    pulled.leaves_extras |= pulled.copy_status < 0 && has_succeeded;
-    work_conclude(work, status == 0 ? &pulled : NULL);
+    pulled.leaves_other_files |= pulled.copy_status < 0 && has_succeeded;
+    work_finish_run(work, status == 0 ? &pulled : NULL);
     return status == 0 && pulled.copy_status < 0 ? FAIL(error, -EIO, "%s", pulled.copy_error.text)
                                                  : status;
 }
 
 /* However the command has ended. Its own failure, or its sandbox's, says more than a later one. */
-static int finish_work(struct launching *launching, const json_t *exec, int status,
+static int finish_work(struct pending_launch *launch, const json_t *exec, int status,
                        struct error *error)
 {
-    struct invocation *invocation = launching->invocation;
-    struct error later;
+    struct invocation *invocation = launch->invocation;
+    struct error pull_error;
 
     invocation->restart_wait_ms = WORK_RESTART_WAIT_MS;
     if (status >= 0)
-        end_leftovers(launching, exec);
+        kill_leftover_processes(launch, exec);
 
     const int result = option_value(invocation, OPTION_REVIEW)
-                           ? leave_for_review(&launching->work)
-                           : bring_back(&launching->work, status == 0, &later);
-    if (status == -EPIPE && !launching->work.is_gone)
+                           ? leave_for_review(&launch->work)
+                           : pull_after_run(&launch->work, status == 0, &pull_error);
+    if (status == -EPIPE && !launch->work.is_gone)
         error_format(error, "the sandbox's keeper was lost before the command ended (vm_stopped)");
     if (result < 0 && status == 0)
-        return FAIL(error, result, "%s", later.text);
+        return FAIL(error, result, "%s", pull_error.text);
     if (result < 0)
-        log_line("%s", later.text);
+        log_line("%s", pull_error.text);
     return status;
 }
 
-static int run_in(struct launching *launching, json_t *exec, struct error *error)
+static int run_command(struct pending_launch *launch, json_t *exec, struct error *error)
 {
-    struct invocation *invocation = launching->invocation;
-    CLEANUP(denials_release)
-    struct denials denials = {invocation, launching->sandbox, RESPONSE_NONE, .line_end = "\n"};
+    struct invocation *invocation = launch->invocation;
+    CLEANUP(denial_feed_release)
+    struct denial_feed denials = {invocation, launch->sandbox, RESPONSE_NONE, .line_end = "\n"};
 
-    json_object_set_new(exec, "keep_sandbox", json_boolean(brings_work_back(invocation)));
-    if (brings_work_back(invocation))
+    json_object_set_new(exec, "keep_sandbox", json_boolean(has_work_to_pull(invocation)));
+    if (has_work_to_pull(invocation))
         interrupt_catch(true);
 
-    int status = relay_run(&denials, exec, error);
+    int status = exec_client_run(&denials, exec, error);
     /* First, since only then is every record of the sandbox written. */
-    if (brings_work_back(invocation))
-        status = finish_work(launching, exec, status, error);
+    if (has_work_to_pull(invocation))
+        status = finish_work(launch, exec, status, error);
     else
-        launch_undo(launching);
+        launch_remove_sandbox(launch);
     invocation->restart_wait_ms = 0;
-    return apply_strictness(&denials, status, error);
+    return apply_fail_on_deny(&denials, status, error);
 }
 
 int command_run(struct invocation *invocation, struct error *error)
 {
-    CLEANUP(launch_release) struct launching launching = LAUNCHING_FOR(invocation);
+    CLEANUP(launch_release) struct pending_launch launch = PENDING_LAUNCH_FOR(invocation);
     CLEANUP(json_release) json_t *exec = NULL;
-    int status = launch_prepare(&launching, "run", true, error);
+    int status = launch_prepare(&launch, "run", true, error);
 
-    if (status == 0 && !brings_work_back(invocation) &&
+    if (status == 0 && !has_work_to_pull(invocation) &&
         (option_value(invocation, OPTION_REVIEW) || option_value(invocation, OPTION_ACCEPT)))
         status = FAIL(error, -EINVAL, "--review and --accept go with --workspace or --copy-out");
     if (status == 0)
-        status = wishes_read_exec(invocation, 0, &exec, error);
+        status = body_build_exec(invocation, 0, &exec, error);
     if (status == 0)
-        status = secrets_check_exec(launching.secrets, exec, error);
+        status = secrets_check_exec(launch.secrets, exec, error);
     if (status == 0)
-        status = launch_start(&launching, error);
-    return status < 0 ? status : run_in(&launching, exec, error);
+        status = launch_start(&launch, error);
+    return status < 0 ? status : run_command(&launch, exec, error);
 }
 
 int command_create(struct invocation *invocation, struct error *error)
 {
-    CLEANUP(launch_release) struct launching launching = LAUNCHING_FOR(invocation);
-    int status = launch_prepare(&launching, "box", false, error);
+    CLEANUP(launch_release) struct pending_launch launch = PENDING_LAUNCH_FOR(invocation);
+    int status = launch_prepare(&launch, "box", false, error);
 
     if (status == 0)
-        status = wishes_read_surroundings(invocation, launching.request, error);
+        status = body_add_exec_options(invocation, launch.request, error);
     if (status == 0)
-        status = secrets_check_exec(launching.secrets, launching.request, error);
+        status = secrets_check_exec(launch.secrets, launch.request, error);
     if (status == 0)
-        status = launch_start(&launching, error);
+        status = launch_start(&launch, error);
     if (status == 0 && option_value(invocation, OPTION_JSON))
-        print_json(launching.sandbox);
+        print_json(launch.sandbox);
     else if (status == 0)
-        puts(json_text(launching.sandbox, "name"));
+        puts(json_text(launch.sandbox, "name"));
     return status;
 }
 
@@ -181,11 +181,11 @@ static int check_for_secrets(const json_t *sandbox, const json_t *exec, struct e
 static int start_detached(struct invocation *invocation, const json_t *sandbox, const json_t *exec,
                           struct error *error)
 {
-    const struct target target = client_sandbox_target(json_text(sandbox, "id"), "/execs");
+    const struct api_target target = client_sandbox_target(json_text(sandbox, "id"), "/execs");
     CLEANUP(json_release) json_t *started = NULL;
-    const int status =
-        client_call(invocation, &(struct request){"POST", target.text, .body = exec, .once = true},
-                    &started, error);
+    const int status = client_call(
+        invocation, &(struct api_request){"POST", target.text, .body = exec, .once = true},
+        &started, error);
 
     if (status == 0 && option_value(invocation, OPTION_JSON))
         print_json(started);
@@ -196,9 +196,9 @@ static int start_detached(struct invocation *invocation, const json_t *sandbox, 
 
 int command_exec(struct invocation *invocation, struct error *error)
 {
-    const struct target target = client_sandbox_target(invocation->operands[0], "");
+    const struct api_target target = client_sandbox_target(invocation->operands[0], "");
     CLEANUP(json_release) json_t *exec = NULL, *sandbox = NULL;
-    int status = wishes_read_exec(invocation, 1, &exec, error);
+    int status = body_build_exec(invocation, 1, &exec, error);
 
     if (status == 0)
         status = client_get(invocation, target.text, &sandbox, error);
@@ -207,9 +207,9 @@ int command_exec(struct invocation *invocation, struct error *error)
     if (status < 0 || option_value(invocation, OPTION_DETACH))
         return status < 0 ? status : start_detached(invocation, sandbox, exec, error);
 
-    CLEANUP(denials_release)
-    struct denials denials = {invocation, sandbox, RESPONSE_NONE, .line_end = "\n"};
+    CLEANUP(denial_feed_release)
+    struct denial_feed denials = {invocation, sandbox, RESPONSE_NONE, .line_end = "\n"};
     /* Earlier denials are not this command's. */
     json_object_set_new(sandbox, "created", json_string(timestamp_format(clock_wall_us()).text));
-    return apply_strictness(&denials, relay_run(&denials, exec, error), error);
+    return apply_fail_on_deny(&denials, exec_client_run(&denials, exec, error), error);
 }

@@ -18,20 +18,20 @@ enum {
     MATCHES_NOTHING = 1 /* as a fingerprint */
 };
 
-static void print_report(const struct invocation *invocation, const struct report *report,
+static void print_report(const struct invocation *invocation, const struct change_report *report,
                          const char *title)
 {
     CLEANUP(json_release)
-    json_t *facts = option_value(invocation, OPTION_JSON) ? report_describe(report) : NULL;
+    json_t *description = option_value(invocation, OPTION_JSON) ? report_describe(report) : NULL;
 
-    if (facts)
-        print_json(facts);
+    if (description)
+        print_json(description);
     else
         report_print(report, title);
 }
 
 /* That of a `run` which is over has nothing to stay for. */
-static bool is_left_from_run(const struct work *work)
+static bool is_left_from_run(const struct tracked_work *work)
 {
     return json_is_true(json_object_get(work->sandbox, "ephemeral")) &&
            strcmp(json_text(work->sandbox, "state"), "stopped") == 0;
@@ -39,8 +39,8 @@ static bool is_left_from_run(const struct work *work)
 
 int command_workspace_pull(struct invocation *invocation, struct error *error)
 {
-    CLEANUP(work_release) struct work work = {0};
-    CLEANUP(pulled_release) struct pulled pulled = {0};
+    CLEANUP(work_release) struct tracked_work work = {0};
+    CLEANUP(pull_result_release) struct pull_result pulled = {0};
     const char *folder;
     int status = work_open(&work, invocation, invocation->operands[0], error);
 
@@ -53,9 +53,9 @@ int command_workspace_pull(struct invocation *invocation, struct error *error)
     if (status == 0 || pulled.has_workspace)
         work_print(&work, &pulled, stdout);
     if (status == 0 && is_left_from_run(&work))
-        work_conclude(&work, &pulled);
+        work_finish_run(&work, &pulled);
     else if (status == 0 || status == -EINTR)
-        work_advise_pull(&work, status == 0 ? &pulled : NULL);
+        work_print_advice(&work, status == 0 ? &pulled : NULL);
     else if (status == -ENODATA)
         log_line("the folder is as it was; to copy the files alone: postern cp %s:. DIR",
                  json_text(work.sandbox, "name"));
@@ -83,23 +83,23 @@ static void print_patch(struct slice patch)
     }
 }
 
-static void print_diff_as_json(const struct pull *pull, struct slice patch)
+static void print_diff_as_json(const struct workspace_pull *pull, struct slice patch)
 {
-    CLEANUP(json_release) json_t *facts = report_describe(&pull->report);
+    CLEANUP(json_release) json_t *description = report_describe(&pull->report);
     CLEANUP(buffer_free) struct buffer quoted = BUFFER_UP_TO(8 * patch.size + KIB);
 
     buffer_add_json_string(&quoted, patch);
     json_object_set_new(
-        facts, "patch",
+        description, "patch",
         json_loadb(quoted.storage, buffer_size(&quoted), JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL));
-    print_json(facts);
+    print_json(description);
 }
 
 int command_workspace_diff(struct invocation *invocation, struct error *error)
 {
-    CLEANUP(work_release) struct work work = {0};
-    CLEANUP(session_release) struct session session = SESSION_NONE;
-    CLEANUP(pull_release) struct pull pull = {0};
+    CLEANUP(work_release) struct tracked_work work = {0};
+    CLEANUP(session_release) struct workspace_session session = SESSION_NONE;
+    CLEANUP(pull_release) struct workspace_pull pull = {0};
     CLEANUP(file_unmap) struct slice patch = {0};
     CLEANUP(fd_close) int output = -1;
     const char *folder;
@@ -112,7 +112,7 @@ int command_workspace_diff(struct invocation *invocation, struct error *error)
     if (status == 0)
         status = pull_plan(&pull, &session, json_object_get(work.origin, "policy_files"), error);
     if (status == 0 &&
-        (status = output = folder_create(&session.folder, "scratch/patch", error)) >= 0)
+        (status = output = folder_create_file(&session.folder, "scratch/patch", error)) >= 0)
         status = pull_write_diff(&pull, option_value(invocation, OPTION_STAT),
                                  !isatty(STDOUT_FILENO), output, error);
     if (status == 0 && (status = file_map(output, &patch)) < 0)
@@ -131,7 +131,8 @@ int command_workspace_diff(struct invocation *invocation, struct error *error)
 }
 
 /* It would write over whatever the guest has there. */
-static int check_unused(struct work *work, const struct remote *remote, struct error *error)
+static int check_guest_path_unused(struct tracked_work *work, const struct remote_path *remote,
+                                   struct error *error)
 {
     CLEANUP(json_release) json_t *list = NULL;
     uint64_t fingerprint = 0;
@@ -147,36 +148,36 @@ static int check_unused(struct work *work, const struct remote *remote, struct e
                : status;
 }
 
-static int lend_now(struct work *work, const char *folder, struct error *error)
+static int upload_folder(struct tracked_work *work, const char *folder, struct error *error)
 {
     const char *workdir = json_text(work->sandbox, "workdir");
-    const struct remote remote = {work->invocation, json_text(work->sandbox, "id"),
-                                  workdir[0] ? workdir : SESSION_GUEST_PATH, NULL};
-    CLEANUP(loan_release) struct loan loan = LOAN_NONE;
+    const struct remote_path remote = {work->invocation, json_text(work->sandbox, "id"),
+                                       workdir[0] ? workdir : SESSION_GUEST_PATH, NULL};
+    CLEANUP(upload_release) struct workspace_upload upload = UPLOAD_NONE;
     struct transfer_size size;
     uint64_t fingerprint = 0;
-    int status = check_unused(work, &remote, error);
+    int status = check_guest_path_unused(work, &remote, error);
 
     if (status == 0)
         status = transfer_read_limits(work->invocation, &size, error);
     if (status == 0)
-        status = loan_prepare(&loan, work->invocation, folder, remote.path, &size, error);
+        status = upload_prepare(&upload, work->invocation, folder, remote.path, &size, error);
     if (status == 0)
-        status = loan_send(&loan, work->sandbox, error);
+        status = upload_send(&upload, work->sandbox, error);
     if (status == 0)
-        status = loan_conclude(&loan, &fingerprint, error);
+        status = upload_save_baseline(&upload, &fingerprint, error);
     if (status < 0)
         return status;
-    map_put_text(work->origin, "workspace", loan.session.folder.path);
+    map_put_text(work->origin, "workspace", upload.session.folder.path);
     work_set_fingerprint(work, remote.path, fingerprint);
     return work_store(work, true, error);
 }
 
 /* What the push has written is no work of the guest's. */
-static int push_changes(struct work *work, const char *folder, struct error *error)
+static int push_changes(struct tracked_work *work, const char *folder, struct error *error)
 {
-    CLEANUP(session_release) struct session session = SESSION_NONE;
-    CLEANUP(push_release) struct push push = {0};
+    CLEANUP(session_release) struct workspace_session session = SESSION_NONE;
+    CLEANUP(push_release) struct workspace_push push = {0};
     uint64_t difference = 0, pulled = 0;
     int status = session_open(&session, work->invocation, work->sandbox, folder, error);
 
@@ -193,7 +194,7 @@ static int push_changes(struct work *work, const char *folder, struct error *err
 
 int command_workspace_push(struct invocation *invocation, struct error *error)
 {
-    CLEANUP(work_release) struct work work = {0};
+    CLEANUP(work_release) struct tracked_work work = {0};
     const char *given = invocation->operands[1], *folder;
     char real[PATH_MAX];
     int status = work_open(&work, invocation, invocation->operands[0], error);
@@ -201,7 +202,7 @@ int command_workspace_push(struct invocation *invocation, struct error *error)
     if (status < 0)
         return status;
     if (given && !json_object_get(work.origin, "workspace"))
-        return lend_now(&work, given, error);
+        return upload_folder(&work, given, error);
     if ((status = work_find_folder(&work, &folder, error)) < 0)
         return status;
     if (given && (!realpath(given, real) || strcmp(real, folder) != 0))
@@ -214,27 +215,27 @@ int command_workspace_push(struct invocation *invocation, struct error *error)
 }
 
 /* If the sandbox is still there, what was pulled from it is waiting again. */
-static void forget_pull(struct invocation *invocation, const struct folder *folder,
-                        const char *sandbox_id)
+static void mark_work_waiting(struct invocation *invocation, const struct host_folder *folder,
+                              const char *sandbox_id)
 {
-    CLEANUP(work_release) struct work work = {0};
-    CLEANUP(json_release) json_t *facts = NULL;
-    const struct path file =
+    CLEANUP(work_release) struct tracked_work work = {0};
+    CLEANUP(json_release) json_t *description = NULL;
+    const struct path_buffer file =
         path_join(path_join("sandboxes", slice_of(sandbox_id)).text, SLICE("session.json"));
     struct error ignored;
 
-    invocation->without_gateway = FAILS;
-    if (folder_read_json(folder, file.text, &facts, &ignored) < 0 ||
+    invocation->without_gateway = DO_NOT_START;
+    if (folder_read_json(folder, file.text, &description, &ignored) < 0 ||
         work_open(&work, invocation, sandbox_id, &ignored) < 0)
         return;
-    work_set_fingerprint(&work, json_text(facts, "guest_path"), MATCHES_NOTHING);
+    work_set_fingerprint(&work, json_text(description, "guest_path"), MATCHES_NOTHING);
     ignore_result(work_store(&work, true, &ignored));
 }
 
 int command_workspace_undo(struct invocation *invocation, struct error *error)
 {
-    CLEANUP(folder_release) struct folder folder = FOLDER_NONE;
-    CLEANUP(report_release) struct report report = report_new();
+    CLEANUP(folder_release) struct host_folder folder = FOLDER_NONE;
+    CLEANUP(report_release) struct change_report report = report_new();
     char title[128];
     int status =
         folder_open(&folder, invocation->operands[0] ? invocation->operands[0] : ".", error);
@@ -246,7 +247,7 @@ int command_workspace_undo(struct invocation *invocation, struct error *error)
     if (status == 0 && (status = journal_undo(&folder, &report, error)) == 0) {
         TEXT_FORMAT(title, "undid the pull from %s", report.sandbox);
         print_report(invocation, &report, title);
-        forget_pull(invocation, &folder, report.sandbox_id);
+        mark_work_waiting(invocation, &folder, report.sandbox_id);
     }
     return MIN(status, 0);
 }
@@ -262,10 +263,10 @@ static const char *split_remote(const char *operand, char name[SANDBOX_NAME_MAX 
     return operand[length + 1] ? operand + length + 1 : ".";
 }
 
-static int copy_from(const struct remote *remote, const char *local, struct error *error)
+static int copy_from(const struct remote_path *remote, const char *local, struct error *error)
 {
-    CLEANUP(work_release) struct work work = {0};
-    CLEANUP(report_release) struct report report = report_new();
+    CLEANUP(work_release) struct tracked_work work = {0};
+    CLEANUP(report_release) struct change_report report = report_new();
     int status = work_open(&work, remote->invocation, remote->sandbox, error);
     struct copy_out copy = {local, .policy_files = json_object_get(work.origin, "policy_files"),
                             .report = &report};
@@ -286,8 +287,8 @@ int command_cp(struct invocation *invocation, struct error *error)
     char name[SANDBOX_NAME_MAX + 1];
     const char *from = split_remote(invocation->operands[0], name),
                *to = split_remote(invocation->operands[1], name);
-    const struct remote remote = {invocation, name, from ? from : to,
-                                  option_value(invocation, OPTION_USER)};
+    const struct remote_path remote = {invocation, name, from ? from : to,
+                                       option_value(invocation, OPTION_USER)};
     struct transfer_size size;
 
     if (!from == !to)

@@ -15,10 +15,11 @@
 typedef void line_handler(const json_t *line, void *context);
 
 /* Hands over each line but the last, whose `done` it returns. With --json it only prints them. */
-static int follow(struct invocation *invocation, const struct request *request,
-                  line_handler *handle, void *context, json_t **summary, struct error *error)
+static int read_result_stream(struct invocation *invocation, const struct api_request *request,
+                              line_handler *handle, void *context, json_t **summary,
+                              struct error *error)
 {
-    CLEANUP(response_release) struct response response = RESPONSE_NONE;
+    CLEANUP(response_release) struct api_response response = RESPONSE_NONE;
     int status = client_open(invocation, request, &response, error);
 
     while (status == 0 && !*summary) {
@@ -56,7 +57,7 @@ static void add_row(const json_t *line, void *rows)
         json_pack("[s+ssos%]", json_text(line, "purl"),
                   json_is_true(json_object_get(line, "metadata")) ? " (metadata)" : "",
                   json_text(line, "registry"), units_format_size(json_count(line, "size")).text,
-                  present_time(line, "used"), json_text(line, "digest"),
+                  format_time(line, "used"), json_text(line, "digest"),
                   MIN(strlen(json_text(line, "digest")), sizeof("sha256:") + 11)));
 }
 
@@ -71,9 +72,9 @@ int command_cache_ls(struct invocation *invocation, struct error *error)
     buffer_add_text(&target, package ? "/v1/cache?package=" : "/v1/cache");
     url_encode(&target, slice_head(slice_of(package), KIB), "");
 
-    int status =
-        follow(invocation, &(struct request){.method = "GET", .target = buffer_text(&target)},
-               add_row, rows, &summary, error);
+    int status = read_result_stream(
+        invocation, &(struct api_request){.method = "GET", .target = buffer_text(&target)}, add_row,
+        rows, &summary, error);
     if (status < 0 || option_value(invocation, OPTION_JSON))
         return status;
     print_table(rows);
@@ -90,11 +91,11 @@ static void print_outcome(const json_t *line, void *verb)
                                         : json_object_get(line, "detail") ? "detail"
                                                                           : "reason");
 
-    print_text(stdout, cause[0] ? TINT_BAD : TINT_NONE, 8, verb);
-    print_text(stdout, TINT_NONE, 0,
+    print_text(stdout, cause[0] ? COLOUR_BAD : COLOUR_NONE, 8, verb);
+    print_text(stdout, COLOUR_NONE, 0,
                json_text(line, json_object_get(line, "purl") ? "purl" : "digest"));
     fputs(cause[0] ? ": " : "", stdout);
-    print_text(stdout, TINT_NONE, 0, cause);
+    print_text(stdout, COLOUR_NONE, 0, cause);
     putchar('\n');
 }
 
@@ -113,8 +114,9 @@ static int warm_from(struct invocation *invocation, const char *path, json_t *re
                      struct error *error)
 {
     CLEANUP(json_release) json_t *summary = NULL;
-    int status = follow(invocation, &(struct request){"POST", "/v1/cache/warm", .body = request},
-                        show_warming, &(uint64_t){0}, &summary, error);
+    int status = read_result_stream(
+        invocation, &(struct api_request){"POST", "/v1/cache/warm", .body = request}, show_warming,
+        &(uint64_t){0}, &summary, error);
     const uint64_t total = json_count(summary, "packages"), failed = json_count(summary, "failed");
 
     print_progress("");
@@ -127,14 +129,14 @@ static int warm_from(struct invocation *invocation, const char *path, json_t *re
 int command_cache_warm(struct invocation *invocation, struct error *error)
 {
     CLEANUP(json_release) json_t *requests = json_array();
-    int worst = 0;
+    int result = 0;
 
     for (size_t i = 0; i < invocation->operand_count; i++) {
         CLEANUP(buffer_free) struct buffer pins = BUFFER_UP_TO(LOCKFILE_SIZE_MAX);
         if (lockfile_read(invocation->operands[i], &pins, error) < 0)
             return -EINVAL;
         json_array_append_new(requests, json_pack("{ss}", "pins", buffer_text(&pins)));
-        if (wishes_copy_flags(invocation, TAKES(REGISTRY), json_array_get(requests, i), error) < 0)
+        if (body_copy_flags(invocation, TAKES(REGISTRY), json_array_get(requests, i), error) < 0)
             return -EINVAL;
     }
     for (size_t i = 0; i < invocation->operand_count; i++) {
@@ -142,9 +144,9 @@ int command_cache_warm(struct invocation *invocation, struct error *error)
             warm_from(invocation, invocation->operands[i], json_array_get(requests, i), error);
         if (status < 0)
             return status;
-        worst |= status;
+        result |= status;
     }
-    return worst;
+    return result;
 }
 
 int command_cache_prune(struct invocation *invocation, struct error *error)
@@ -152,11 +154,12 @@ int command_cache_prune(struct invocation *invocation, struct error *error)
     CLEANUP(json_release) json_t *summary = NULL;
     CLEANUP(json_release)
     json_t *request = json_pack("{sb}", "all", option_value(invocation, OPTION_ALL) != NULL);
-    int status = wishes_copy_flags(invocation, TAKES(PACKAGE) | TAKES(UNUSED), request, error);
+    int status = body_copy_flags(invocation, TAKES(PACKAGE) | TAKES(UNUSED), request, error);
 
     if (status == 0)
-        status = follow(invocation, &(struct request){"POST", "/v1/cache/prune", .body = request},
-                        print_outcome, "forgot", &summary, error);
+        status = read_result_stream(
+            invocation, &(struct api_request){"POST", "/v1/cache/prune", .body = request},
+            print_outcome, "forgot", &summary, error);
     if (status == 0)
         print_total(invocation, "removed", summary);
     return status;
@@ -165,24 +168,26 @@ int command_cache_prune(struct invocation *invocation, struct error *error)
 int command_cache_verify(struct invocation *invocation, struct error *error)
 {
     CLEANUP(json_release) json_t *summary = NULL;
-    int status = follow(invocation, &(struct request){"POST", .target = "/v1/cache/verify"},
-                        print_outcome, "removed", &summary, error);
+    int status =
+        read_result_stream(invocation, &(struct api_request){"POST", .target = "/v1/cache/verify"},
+                           print_outcome, "removed", &summary, error);
 
     if (status == 0)
         print_total(invocation, "checked", summary);
     return status < 0 ? status : json_count(summary, "spoilt") > 0;
 }
 
-static int save(struct invocation *invocation, int file, uint64_t *size, struct error *error)
+static int download_archive(struct invocation *invocation, int file, uint64_t *size,
+                            struct error *error)
 {
-    CLEANUP(response_release) struct response response = RESPONSE_NONE;
-    int status = client_open(invocation, &(struct request){"GET", .target = "/v1/cache/export"},
+    CLEANUP(response_release) struct api_response response = RESPONSE_NONE;
+    int status = client_open(invocation, &(struct api_request){"GET", .target = "/v1/cache/export"},
                              &response, error);
 
-    for (struct slice piece; status == 0 && !response.ended; *size += piece.size) {
-        if ((status = response_next_piece(&response, &piece, error)) < 0)
+    for (struct slice data; status == 0 && !response.ended; *size += data.size) {
+        if ((status = response_next_data(&response, &data, error)) < 0)
             return status;
-        if ((status = fd_write_all(file, piece)) < 0)
+        if ((status = fd_write_all(file, data)) < 0)
             return FAIL_CAUSE(error, status, "cannot write the archive");
     }
     return status;
@@ -197,14 +202,14 @@ int command_cache_export(struct invocation *invocation, struct error *error)
 
     if (strcmp(path, "-") == 0)
         return isatty(STDOUT_FILENO) ? FAIL(error, -EINVAL, "an archive is not for a terminal")
-                                     : save(invocation, STDOUT_FILENO, &size, error);
+                                     : download_archive(invocation, STDOUT_FILENO, &size, error);
     TEXT_FORMAT(partial, "%s.XXXXXX", path);
 
     CLEANUP(fd_close) int file = mkostemp(partial, O_CLOEXEC);
     if (file < 0)
         return FAIL(error, -EINVAL, "cannot write %s: %s", path, strerror(errno));
 
-    int status = save(invocation, file, &size, error);
+    int status = download_archive(invocation, file, &size, error);
     if (status == 0 && (fsync(file) < 0 || rename(partial, path) < 0))
         status = FAIL_ERRNO(error, "cannot write %s", path);
     if (status < 0)
@@ -226,8 +231,9 @@ int command_cache_import(struct invocation *invocation, struct error *error)
     if (file < 0)
         return FAIL(error, -EINVAL, "cannot read %s: %s", path, strerror(errno));
 
-    int status = follow(invocation, &(struct request){"POST", "/v1/cache/import", .upload = &file},
-                        print_outcome, "kept", &summary, error);
+    int status = read_result_stream(
+        invocation, &(struct api_request){"POST", "/v1/cache/import", .upload = &file},
+        print_outcome, "kept", &summary, error);
     if (status == 0)
         print_total(invocation, "imported", summary);
     return status < 0 ? status : json_count(summary, "conflicts") > 0;

@@ -16,13 +16,13 @@ static void print_images(json_t *images)
     size_t i;
 
     json_array_foreach(images, i, image) {
-        present_sizes(image, "size");
+        format_sizes(image, "size");
         json_object_update_new(image,
                                json_pack("{so so sO*}", "digest",
                                          json_sprintf("%.19s", json_text(image, "digest")),
-                                         "created", present_time(image, "created"), "packages",
+                                         "created", format_time(image, "created"), "packages",
                                          json_object_get(image, "package_count")));
-        present_numbers(image);
+        format_numbers(image);
     }
     print_columns(images, "name digest packages size kernel created");
 }
@@ -40,13 +40,13 @@ static void print_image(const struct invocation *invocation, json_t *manifest)
 static int get_image(struct invocation *invocation, const char *name, json_t **manifest,
                      struct error *error)
 {
-    const struct target target = client_target("/v1/images/", name, "");
+    const struct api_target target = client_target("/v1/images/", name, "");
     return client_get(invocation, target.text, manifest, error);
 }
 
 /* `defaults` may have a user and a workdir. */
-static int import(struct invocation *invocation, const char *name, int archive,
-                  const json_t *defaults, struct error *error)
+static int import_archive(struct invocation *invocation, const char *name, int archive,
+                          const json_t *defaults, struct error *error)
 {
     static const char *const keys[] = {"user", "workdir"};
     CLEANUP(buffer_free) struct buffer target = BUFFER_UP_TO(MIB);
@@ -61,26 +61,26 @@ static int import(struct invocation *invocation, const char *name, int archive,
     }
     print_progress("writing the image");
 
-    const int status =
-        client_call(invocation, &(struct request){"PUT", buffer_text(&target), .upload = &archive},
-                    &manifest, error);
+    const int status = client_call(
+        invocation, &(struct api_request){"PUT", buffer_text(&target), .upload = &archive},
+        &manifest, error);
     print_progress("");
     if (status == 0)
         print_image(invocation, manifest);
     return status;
 }
 
-static int derive(struct invocation *invocation, const char *name, struct error *error)
+static int build_derived_image(struct invocation *invocation, const char *name, struct error *error)
 {
     const char *from = option_value(invocation, OPTION_FROM), *base = from ? from : IMAGE_DEFAULT;
     CLEANUP(json_release) json_t *manifest = NULL;
     CLEANUP(fd_close) int archive = transfer_open_scratch(error);
-    int status = archive < 0 ? archive : derive_root(invocation, base, archive, error);
+    int status = archive < 0 ? archive : derive_image_root(invocation, base, archive, error);
 
     if (status == 0)
         status = get_image(invocation, base, &manifest, error);
     lseek(archive, 0, SEEK_SET);
-    return status < 0 ? status : import(invocation, name, archive, manifest, error);
+    return status < 0 ? status : import_archive(invocation, name, archive, manifest, error);
 }
 
 int command_image_build(struct invocation *invocation, struct error *error)
@@ -94,7 +94,7 @@ int command_image_build(struct invocation *invocation, struct error *error)
             "'%s' cannot be an image's name: use up to %d letters, digits, '.', '_' and '-'", name,
             REGISTRY_WORD_MAX - 1);
     if (option_value(invocation, OPTION_WITH) || option_value(invocation, OPTION_SETUP))
-        return derive(invocation, name, error);
+        return build_derived_image(invocation, name, error);
     for (size_t i = 0; i < invocation->given_count; i++)
         if (!(TAKES_ALWAYS >> invocation->given[i].option & 1))
             return FAIL(error, -EINVAL, "--%s goes with --with or --setup",
@@ -118,11 +118,12 @@ int command_image_import(struct invocation *invocation, struct error *error)
         return FAIL(error, -EINVAL, "cannot read %s: %s", path,
                     archive < 0 ? strerror(errno) : "it is a directory; give a tar of it");
 
-    int status = wishes_copy_flags(invocation, TAKES(USER) | TAKES(WORKDIR), defaults, error);
+    int status = body_copy_flags(invocation, TAKES(USER) | TAKES(WORKDIR), defaults, error);
     if (status == 0)
         status = launch_ensure_image(invocation, error);
-    return status < 0 ? status
-                      : import(invocation, invocation->operands[0], archive, defaults, error);
+    return status < 0
+               ? status
+               : import_archive(invocation, invocation->operands[0], archive, defaults, error);
 }
 
 int command_image_inspect(struct invocation *invocation, struct error *error)
@@ -134,7 +135,7 @@ int command_image_inspect(struct invocation *invocation, struct error *error)
         print_json(manifest);
     if (status < 0 || option_value(invocation, OPTION_JSON))
         return status;
-    present_sizes(manifest, "size");
+    format_sizes(manifest, "size");
     print_members(manifest, "name digest created size suite kernel user workdir");
     putchar('\n');
     print_columns(json_object_get(manifest, "packages"), "name version architecture type");
@@ -158,7 +159,7 @@ int command_image_rm(struct invocation *invocation, struct error *error)
     int status = 0;
 
     for (size_t i = 0; status == 0 && i < invocation->operand_count; i++) {
-        const struct target target = client_target("/v1/images/", invocation->operands[i], "");
+        const struct api_target target = client_target("/v1/images/", invocation->operands[i], "");
         status = client_delete(invocation, target.text, error);
     }
     return status;

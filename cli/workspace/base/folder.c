@@ -24,25 +24,25 @@ enum {
 /* Where the state may be. One that exists wins, in this order; else the first that can be made. */
 enum state_location {
     STATE_IN_HOME,
-    STATE_IN_NO_HOME, /* for an owner who has none that can be written */
+    STATE_IN_VAR_TMP, /* for an owner who has none that can be written */
     STATE_IN_GIT,
-    STATE_IN_COUNT,
+    STATE_LOCATION_COUNT,
 };
 
-int folder_open(struct folder *folder, const char *path, struct error *error)
+int folder_open(struct host_folder *folder, const char *path, struct error *error)
 {
-    struct stat facts;
+    struct stat info;
 
     if (!realpath(path, folder->path) ||
         (folder->directory = directory_open(AT_FDCWD, folder->path)) < 0 ||
-        fstat(folder->directory, &facts) < 0)
+        fstat(folder->directory, &info) < 0)
         return FAIL(error, -EINVAL, "cannot open the directory %s: %s", path, strerror(errno));
 
-    const bool acts_for_owner = geteuid() == 0 && facts.st_uid != 0;
-    const struct passwd *account = getpwuid(acts_for_owner ? facts.st_uid : geteuid());
+    const bool acts_for_owner = geteuid() == 0 && info.st_uid != 0;
+    const struct passwd *account = getpwuid(acts_for_owner ? info.st_uid : geteuid());
     const char *home = acts_for_owner ? NULL : getenv("HOME");
-    folder->owner = acts_for_owner ? facts.st_uid : (uid_t)-1;
-    folder->group = acts_for_owner ? facts.st_gid : (gid_t)-1;
+    folder->owner = acts_for_owner ? info.st_uid : (uid_t)-1;
+    folder->group = acts_for_owner ? info.st_gid : (gid_t)-1;
     TEXT_COPY(folder->home, slice_of(home ? home : account ? account->pw_dir : ""));
     return 0;
 }
@@ -56,23 +56,24 @@ static struct digest_hex key_of(struct slice path)
     return key;
 }
 
-static uid_t acting_user(const struct folder *folder)
+static uid_t acting_user(const struct host_folder *folder)
 {
     return folder->owner == (uid_t)-1 ? geteuid() : folder->owner;
 }
 
 /* In a repository, the key is the folder's place in it, so the state follows a move. */
-static void list_locations(const struct folder *folder, struct path locations[STATE_IN_COUNT])
+static void list_locations(const struct host_folder *folder,
+                           struct path_buffer locations[STATE_LOCATION_COUNT])
 {
     CLEANUP(buffer_free) struct buffer answer = BUFFER_UP_TO(4 * PATH_MAX);
     const struct digest_hex key = key_of(slice_of(folder->path));
-    const struct git git = git_in_directory(folder, folder->path);
+    const struct git_context git = git_in_directory(folder, folder->path);
     struct slice git_directory, prefix;
 
     if (folder->home[0] == '/')
         TEXT_FORMAT(locations[STATE_IN_HOME].text, "%s/.local/state/postern/%s", folder->home,
                     key.text);
-    TEXT_FORMAT(locations[STATE_IN_NO_HOME].text, "/var/tmp/postern-%u/%s", acting_user(folder),
+    TEXT_FORMAT(locations[STATE_IN_VAR_TMP].text, "/var/tmp/postern-%u/%s", acting_user(folder),
                 key.text);
     if (git_run(&git, GIT("rev-parse", "--absolute-git-dir", "--show-prefix"), &answer,
                 &(struct error){0}) == 0 &&
@@ -81,17 +82,18 @@ static void list_locations(const struct folder *folder, struct path locations[ST
                     key_of(prefix).text);
 }
 
-static bool is_own(const struct folder *folder, int directory)
+static bool is_owned_by_user(const struct host_folder *folder, int directory)
 {
-    struct stat facts;
+    struct stat info;
 
-    return fstat(directory, &facts) == 0 && facts.st_uid == acting_user(folder);
+    return fstat(directory, &info) == 0 && info.st_uid == acting_user(folder);
 }
 
 /* With the owner's rights, so that a link of theirs leads root nowhere else. */
-static int open_location(const struct folder *folder, const struct path *location, bool creates)
+static int open_location(const struct host_folder *folder, const struct path_buffer *location,
+                         bool creates)
 {
-    const struct path parent = path_join("", path_parent(slice_of(location->text)));
+    const struct path_buffer parent = path_join("", path_parent(slice_of(location->text)));
     CLEANUP(fd_close) int above = -ENOENT, state = -ENOENT;
 
     if (!location->text[0])
@@ -102,23 +104,24 @@ static int open_location(const struct folder *folder, const struct path *locatio
     }
     above = creates ? directory_make(AT_FDCWD, parent.text, 0700)
                     : directory_open(AT_FDCWD, parent.text);
-    if (is_own(folder, above))
+    if (is_owned_by_user(folder, above))
         state = creates ? directory_make(AT_FDCWD, location->text, 0700)
                         : directory_open(AT_FDCWD, location->text);
     setfsuid(geteuid());
     setfsgid(getegid());
-    return is_own(folder, state) ? fd_take(&state) : -ENOENT;
+    return is_owned_by_user(folder, state) ? fd_take(&state) : -ENOENT;
 }
 
-static int open_state(struct folder *folder, bool creates, struct error *error)
+static int open_state(struct host_folder *folder, bool creates, struct error *error)
 {
-    static const enum state_location to_create[] = {STATE_IN_GIT, STATE_IN_HOME, STATE_IN_NO_HOME};
-    struct path locations[STATE_IN_COUNT] = {0};
+    static const enum state_location to_create[] = {STATE_IN_GIT, STATE_IN_HOME, STATE_IN_VAR_TMP};
+    struct path_buffer locations[STATE_LOCATION_COUNT] = {0};
 
     list_locations(folder, locations);
-    for (size_t i = 0; i < (creates ? 2 * STATE_IN_COUNT : STATE_IN_COUNT); i++) {
-        const bool makes = i >= STATE_IN_COUNT;
-        const struct path *location = &locations[makes ? to_create[i - STATE_IN_COUNT] : i];
+    for (size_t i = 0; i < (creates ? 2 * STATE_LOCATION_COUNT : STATE_LOCATION_COUNT); i++) {
+        const bool makes = i >= STATE_LOCATION_COUNT;
+        const struct path_buffer *location =
+            &locations[makes ? to_create[i - STATE_LOCATION_COUNT] : i];
         if ((folder->state = open_location(folder, location, makes)) >= 0 &&
             realpath(location->text, folder->state_path))
             return 0;
@@ -128,7 +131,7 @@ static int open_state(struct folder *folder, bool creates, struct error *error)
                    : FAIL(error, -ENOENT, "%s has not been lent to a sandbox", folder->path);
 }
 
-static int wait_for_lock(struct folder *folder, struct error *error)
+static int wait_for_lock(struct host_folder *folder, struct error *error)
 {
     folder->lock = path_open(folder->state, SLICE("lock"), O_RDWR | O_CREAT, 0600);
     if (folder->lock < 0 || fchown(folder->lock, folder->owner, folder->group) < 0)
@@ -144,7 +147,7 @@ static int wait_for_lock(struct folder *folder, struct error *error)
     return 0;
 }
 
-int folder_lock(struct folder *folder, bool creates, struct error *error)
+int folder_lock(struct host_folder *folder, bool creates, struct error *error)
 {
     int status = open_state(folder, creates, error);
 
@@ -155,7 +158,7 @@ int folder_lock(struct folder *folder, bool creates, struct error *error)
     return status;
 }
 
-void folder_release(struct folder *folder)
+void folder_release(struct host_folder *folder)
 {
     if (folder->lock >= 0) {
         folder_remove(folder, "scratch");
@@ -166,23 +169,24 @@ void folder_release(struct folder *folder)
     fd_close(&folder->directory);
 }
 
-struct path folder_locate(const struct folder *folder, const char *path)
+struct path_buffer folder_locate(const struct host_folder *folder, const char *path)
 {
     return path_join(folder->state_path, slice_of(path));
 }
 
-int folder_make(const struct folder *folder, const char *path, struct error *error)
+int folder_make_directory(const struct host_folder *folder, const char *path, struct error *error)
 {
     const int made = path_make(folder->state, slice_of(path), folder->owner, folder->group);
 
     return made < 0 ? FAIL_CAUSE(error, made, "cannot make %s/%s", folder->state_path, path) : made;
 }
 
-int folder_create(const struct folder *folder, const char *path, struct error *error)
+int folder_create_file(const struct host_folder *folder, const char *path, struct error *error)
 {
-    const struct path name = path_join("", path_last(slice_of(path)));
+    const struct path_buffer name = path_join("", path_last(slice_of(path)));
     CLEANUP(fd_close)
-    int parent = folder_make(folder, path_join("", path_parent(slice_of(path))).text, error);
+    int parent =
+        folder_make_directory(folder, path_join("", path_parent(slice_of(path))).text, error);
 
     if (parent < 0)
         return parent;
@@ -195,10 +199,10 @@ int folder_create(const struct folder *folder, const char *path, struct error *e
     return fd_take(&file);
 }
 
-static int write_file(const struct folder *folder, const char *path, struct slice contents,
+static int write_file(const struct host_folder *folder, const char *path, struct slice contents,
                       bool syncs, struct error *error)
 {
-    CLEANUP(fd_close) int file = folder_create(folder, path, error);
+    CLEANUP(fd_close) int file = folder_create_file(folder, path, error);
 
     if (file < 0)
         return file;
@@ -207,29 +211,29 @@ static int write_file(const struct folder *folder, const char *path, struct slic
     return 0;
 }
 
-int folder_write(const struct folder *folder, const char *path, struct slice contents,
+int folder_write(const struct host_folder *folder, const char *path, struct slice contents,
                  struct error *error)
 {
     return write_file(folder, path, contents, false, error);
 }
 
-int folder_write_json(const struct folder *folder, const char *path, const json_t *value,
+int folder_write_json(const struct host_folder *folder, const char *path, const json_t *value,
                       struct error *error)
 {
     CLEANUP(json_release) json_t *escaped = json_escape(value);
     CLEANUP(free_pointer) char *text = json_dumps(escaped, JSON_COMPACT);
-    char draft[PATH_MAX];
+    char temporary[PATH_MAX];
 
-    TEXT_FORMAT(draft, "%s.draft", path);
+    TEXT_FORMAT(temporary, "%s.draft", path);
 
     const int status =
-        text ? write_file(folder, draft, slice_of(text), true, error) : FAIL_MEMORY(error);
-    if (status == 0 && renameat(folder->state, draft, folder->state, path) < 0)
+        text ? write_file(folder, temporary, slice_of(text), true, error) : FAIL_MEMORY(error);
+    if (status == 0 && renameat(folder->state, temporary, folder->state, path) < 0)
         return FAIL_ERRNO(error, "cannot write %s/%s", folder->state_path, path);
     return status;
 }
 
-int folder_read_json(const struct folder *folder, const char *path, json_t **value,
+int folder_read_json(const struct host_folder *folder, const char *path, json_t **value,
                      struct error *error)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(JSON_SIZE_MAX);
@@ -246,7 +250,7 @@ int folder_read_json(const struct folder *folder, const char *path, json_t **val
     return 0;
 }
 
-void folder_remove(const struct folder *folder, const char *path)
+void folder_remove(const struct host_folder *folder, const char *path)
 {
     CLEANUP(fd_close)
     int parent = path_open(folder->state, path_parent(slice_of(path)), O_PATH | O_DIRECTORY, 0);

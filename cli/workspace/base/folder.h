@@ -16,7 +16,7 @@
 
 #include "cli/workspace/base/paths.h"
 
-struct folder {
+struct host_folder {
     char path[PATH_MAX]; /* absolute, and free of links */
     int directory;
     uid_t owner; /* -1 unless root acts for somebody else */
@@ -27,29 +27,31 @@ struct folder {
     int state, lock;
 };
 
-#define FOLDER_NONE ((struct folder){.directory = -1, .state = -1, .lock = -1})
+#define FOLDER_NONE ((struct host_folder){.directory = -1, .state = -1, .lock = -1})
 
 /* Only the folder itself, with no state. */
-MUST_CHECK int folder_open(struct folder *folder, const char *path, struct error *error);
+MUST_CHECK int folder_open(struct host_folder *folder, const char *path, struct error *error);
 
 /* Opens its state and waits for the lock. Without `creates` it fails with -ENOENT if there is none.
  */
-MUST_CHECK int folder_lock(struct folder *folder, bool creates, struct error *error);
+MUST_CHECK int folder_lock(struct host_folder *folder, bool creates, struct error *error);
 
-void folder_release(struct folder *folder);
+void folder_release(struct host_folder *folder);
 
 /* The rest take paths in the state. */
-struct path folder_locate(const struct folder *folder, const char *path);
+struct path_buffer folder_locate(const struct host_folder *folder, const char *path);
 /* Opens a directory, making it if need be. */
-MUST_CHECK int folder_make(const struct folder *folder, const char *path, struct error *error);
+MUST_CHECK int folder_make_directory(const struct host_folder *folder, const char *path,
+                                     struct error *error);
 /* Opens an empty file to write, in place of any other. */
-MUST_CHECK int folder_create(const struct folder *folder, const char *path, struct error *error);
-MUST_CHECK int folder_write(const struct folder *folder, const char *path, struct slice contents,
-                            struct error *error);
+MUST_CHECK int folder_create_file(const struct host_folder *folder, const char *path,
+                                  struct error *error);
+MUST_CHECK int folder_write(const struct host_folder *folder, const char *path,
+                            struct slice contents, struct error *error);
 /* Whole or not at all, and durably. Its strings may hold any bytes. */
-MUST_CHECK int folder_write_json(const struct folder *folder, const char *path, const json_t *value,
-                                 struct error *error);
+MUST_CHECK int folder_write_json(const struct host_folder *folder, const char *path,
+                                 const json_t *value, struct error *error);
 /* Fails with -ENOENT if there is no such file. */
-MUST_CHECK int folder_read_json(const struct folder *folder, const char *path, json_t **value,
+MUST_CHECK int folder_read_json(const struct host_folder *folder, const char *path, json_t **value,
                                 struct error *error);
-void folder_remove(const struct folder *folder, const char *path);
+void folder_remove(const struct host_folder *folder, const char *path);

@@ -19,7 +19,7 @@ struct local_file {
 struct local_file local_file_examine(int directory, struct slice path);
 
 /* Changes whenever the file does. It is 0 for one that is too fresh for that to be certain. */
-uint64_t local_file_stamp(const struct stat *facts);
+uint64_t local_file_stamp(const struct stat *info);
 
 /* MANIFEST_ABSENT and the others, without reading anything. */
 enum manifest_kind local_file_kind(int directory, struct slice path);
@@ -30,9 +30,9 @@ static inline bool manifest_kind_has_contents(enum manifest_kind kind)
 }
 
 /* "PATH.SUFFIX", with a number after it if something has that name. */
-struct path local_file_name_beside(int directory, struct slice path, const char *suffix);
+struct path_buffer local_file_name_beside(int directory, struct slice path, const char *suffix);
 
-struct location {
+struct file_location {
     int directory;
     struct slice path;
 };
@@ -42,10 +42,10 @@ struct location {
  * -EEXIST if something is at `to`. The directory that is to hold it must be there. A copy has
  * LOCAL_FILE_DRAFT for its name until it is whole.
  */
-#define LOCAL_FILE_DRAFT ".postern-move.part"
-MUST_CHECK int local_file_copy(struct location from, struct location to);
+#define LOCAL_FILE_TEMPORARY ".postern-move.part"
+MUST_CHECK int local_file_copy(struct file_location from, struct file_location to);
 /* To another file system, the original goes only once the copy is on its disk. */
-MUST_CHECK int local_file_move(struct location from, struct location to);
+MUST_CHECK int local_file_move(struct file_location from, struct file_location to);
 
 /* Of a file or a directory. A link has nothing to write. */
 MUST_CHECK int local_file_sync(int directory, struct slice path);

@@ -1,8 +1,8 @@
 #include "cli/workspace/base/paths.h"
 
-struct path path_join(const char *directory, struct slice rest)
+struct path_buffer path_join(const char *directory, struct slice rest)
 {
-    struct path joined;
+    struct path_buffer joined;
 
     if (!TEXT_FORMAT(joined.text, "%s%s%.*s", directory, directory[0] && rest.size ? "/" : "",
                      SLICE_ARGS(rest)))

@@ -9,12 +9,12 @@
 
 #define PATH_LIST_MAX (256 * MIB) /* of paths with a NUL after each */
 
-struct path {
+struct path_buffer {
     char text[PATH_MAX];
 };
 
 /* With a slash between them unless either is empty. Too long a path gives one that cannot exist. */
-struct path path_join(const char *directory, struct slice rest);
+struct path_buffer path_join(const char *directory, struct slice rest);
 
 /* Of a path that is within `top`. */
 static inline struct slice path_below(struct slice path, struct slice top)

@@ -17,7 +17,7 @@ enum report_kind {
     REPORT_KIND_COUNT,
 };
 
-struct report {
+struct change_report {
     char sandbox[80], sandbox_id[32]; /* of the pull that an undo has taken back */
     struct buffer files;              /* of struct reported_file */
     size_t counts[REPORT_KIND_COUNT];
@@ -31,20 +31,21 @@ struct reported_file {
     uint64_t size;
 };
 
-struct report report_new(void);
-void report_release(struct report *report);
+struct change_report report_new(void);
+void report_release(struct change_report *report);
 
 /* Returns it, for its `size`. The pointer lasts until the next call. */
-struct reported_file *report_add(struct report *report, enum report_kind kind, struct slice path,
-                                 const char *remark);
-void report_add_ref(struct report *report, const char *ref, const char *commit, const char *remark);
-void report_note(struct report *report, const char *format, ...) PRINTF_LIKE(2, 3);
+struct reported_file *report_add(struct change_report *report, enum report_kind kind,
+                                 struct slice path, const char *remark);
+void report_add_ref(struct change_report *report, const char *ref, const char *commit,
+                    const char *remark);
+void report_note(struct change_report *report, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* On stderr, after "postern: " and the title. A file that needs attention is always listed. */
-void report_print(const struct report *report, const char *title);
+void report_print(const struct change_report *report, const char *title);
 /* With `changes`, `refs` and `notes`. */
-json_t *report_describe(const struct report *report);
+json_t *report_describe(const struct change_report *report);
 
 /* Writes a `file` record of each change to the folder, and of each file that was withheld. */
-MUST_CHECK int report_record(const struct report *report, const struct remote *remote,
+MUST_CHECK int report_record(const struct change_report *report, const struct remote_path *remote,
                              struct error *error);

@@ -16,11 +16,10 @@ enum {
     NEXT_SECOND_POLLS_MAX = 60,
 };
 
-struct export
-{
-    const struct repository *repository;
+struct git_export {
+    const struct git_repository *repository;
     char directory[64]; /* in the folder's state */
-    struct checkout guest;
+    struct git_checkout guest;
     json_t *refs;
     bool has_filtered_files;
 };
@@ -33,19 +32,19 @@ bool export_takes_ref(const char *name)
            slice_starts_with(slice_of(name), "refs/notes/");
 }
 
-static struct path locate(const struct export *export, const char *name)
+static struct path_buffer export_path(const struct git_export *export, const char *name)
 {
     return path_join(export->directory, slice_of(name));
 }
 
-static int write_file(const struct export *export, const char *name, struct slice text,
+static int write_file(const struct git_export *export, const char *name, struct slice text,
                       struct error *error)
 {
-    return folder_write(export->repository->folder, locate(export, name).text, text, error);
+    return folder_write(export->repository->folder, export_path(export, name).text, text, error);
 }
 
-static int copy_if_there(const struct export *export, const char *directory, const char *name,
-                         struct error *error)
+static int copy_if_exists(const struct git_export *export, const char *directory, const char *name,
+                          struct error *error)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(PATH_LIST_MAX);
 
@@ -55,10 +54,10 @@ static int copy_if_there(const struct export *export, const char *directory, con
 }
 
 /* Branches are files of their own, which replace any that a snapshot has left there. */
-static int write_refs(const struct export *export, struct error *error)
+static int write_refs(const struct git_export *export, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer packed = BUFFER_UP_TO(PATH_LIST_MAX);
-    const struct checkout *guest = &export->guest;
+    const struct git_checkout *guest = &export->guest;
     const char *name;
     json_t *oid;
     char line[REF_NAME_MAX + 8];
@@ -81,11 +80,11 @@ static int write_refs(const struct export *export, struct error *error)
  * git syncs what it commits, so that a crash leaves a repository that can be read. A guest has no
  * filters, so it must take a filtered file for unchanged by its size and time.
  */
-static int write_config(const struct export *export, json_t *record, struct error *error)
+static int write_config(const struct git_export *export, json_t *record, struct error *error)
 {
-    const struct repository *repository = export->repository;
+    const struct git_repository *repository = export->repository;
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(MIB);
-    const struct path format = repository_format_config(repository->object_format);
+    const struct path_buffer format = repository_format_config(repository->object_format);
 
     buffer_format(&text,
                   "[core]\n\trepositoryformatversion = %d\n\tfsync = all\n\tfsyncMethod = batch\n",
@@ -101,23 +100,23 @@ static int write_config(const struct export *export, json_t *record, struct erro
 }
 
 /* git reads a file that is as new as the index, and without its filter would find it changed. */
-static int make_index_newer(const struct export *export, struct error *error)
+static int make_index_newer(const struct git_export *export, struct error *error)
 {
-    const struct folder *folder = export->repository->folder;
-    const struct path index = folder_locate(folder, locate(export, "index").text);
+    const struct host_folder *folder = export->repository->folder;
+    const struct path_buffer index = folder_locate(folder, export_path(export, "index").text);
     struct git_call refresh = GIT("-c", "core.splitIndex=false", "update-index", "-q", "--unmerged",
                                   "--refresh", "--force-write-index");
-    struct stat facts = {0};
+    struct stat info = {0};
 
-    stat(index.text, &facts);
-    for (unsigned polls = 0; facts.st_mtime >= time(NULL) && polls < NEXT_SECOND_POLLS_MAX; polls++)
+    stat(index.text, &info);
+    for (unsigned polls = 0; info.st_mtime >= time(NULL) && polls < NEXT_SECOND_POLLS_MAX; polls++)
         usleep(NEXT_SECOND_POLL_US);
     refresh.index = index.text;
     refresh.tolerated_status = 1;
     return MIN(git_run(&export->repository->host_with_store, refresh, NULL, error), 0);
 }
 
-static int copy_shared_indexes(const struct export *export, struct error *error)
+static int copy_shared_indexes(const struct git_export *export, struct error *error)
 {
     const char *from = export->repository->git_directory;
     CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, from);
@@ -126,17 +125,18 @@ static int copy_shared_indexes(const struct export *export, struct error *error)
     ignore_result(directory_list(directory, "", &names));
     for (size_t i = 0; i < names.count; i++)
         if (slice_starts_with(slice_of(names.names[i]), "sharedindex.") &&
-            copy_if_there(export, from, names.names[i], error) < 0)
+            copy_if_exists(export, from, names.names[i], error) < 0)
             return -EIO;
     return 0;
 }
 
-static int copy_whole(struct export *export, const struct git_state *host, struct error *error)
+static int copy_full_repository(struct git_export *export, const struct git_state *host,
+                                struct error *error)
 {
-    static const char *const own[] = {"MERGE_HEAD", "MERGE_MSG", "MERGE_MODE",
-                                      "info/sparse-checkout"};
+    static const char *const per_work_tree[] = {"MERGE_HEAD", "MERGE_MSG", "MERGE_MODE",
+                                                "info/sparse-checkout"};
     static const char *const common[] = {"shallow", "info/exclude"};
-    const struct repository *repository = export->repository;
+    const struct git_repository *repository = export->repository;
     const char *name;
     json_t *oid;
 
@@ -146,28 +146,29 @@ static int copy_whole(struct export *export, const struct git_state *host, struc
     json_object_foreach(host->refs, name, oid)
         if (export_takes_ref(name))
             map_put(export->refs, slice_of(name), json_incref(oid));
-    for (size_t i = 0; i < ARRAY_SIZE(own); i++)
-        if (copy_if_there(export, repository->git_directory, own[i], error) < 0)
+    for (size_t i = 0; i < ARRAY_SIZE(per_work_tree); i++)
+        if (copy_if_exists(export, repository->git_directory, per_work_tree[i], error) < 0)
             return -EIO;
     for (size_t i = 0; i < ARRAY_SIZE(common); i++)
-        if (copy_if_there(export, repository->common_directory, common[i], error) < 0)
+        if (copy_if_exists(export, repository->common_directory, common[i], error) < 0)
             return -EIO;
-    if (repository_copy_index(repository, locate(export, "index").text, NULL, error) < 0)
+    if (repository_copy_index(repository, export_path(export, "index").text, NULL, error) < 0)
         return -EIO;
     return export->has_filtered_files ? make_index_newer(export, error)
                                       : copy_shared_indexes(export, error);
 }
 
 /* The guest sees nothing of the rest of the repository, in its files or in its history. */
-static int extract_subfolder(struct export *export, const struct git_state *host, json_t *map,
+static int extract_subfolder(struct git_export *export, const struct git_state *host, json_t *map,
                              struct error *error)
 {
-    const struct repository *repository = export->repository;
-    const struct path index = folder_locate(repository->folder, locate(export, "index").text);
-    struct checkout *guest = &export->guest;
+    const struct git_repository *repository = export->repository;
+    const struct path_buffer index =
+        folder_locate(repository->folder, export_path(export, "index").text);
+    struct git_checkout *guest = &export->guest;
 
     TEXT_COPY(guest->branch, slice_of(host->checkout.branch));
-    if (rewrite_for_guest(repository, &(struct oid){""}, &host->checkout.commit, map,
+    if (rewrite_for_guest(repository, &(struct git_oid){""}, &host->checkout.commit, map,
                           &guest->commit, error) < 0 ||
         rewrite_tree_for_guest(repository, &host->checkout.index, &guest->index, error) < 0)
         return -EIO;
@@ -179,12 +180,12 @@ static int extract_subfolder(struct export *export, const struct git_state *host
     return git_run(&repository->store, call, NULL, error);
 }
 
-int export_pack(const struct repository *repository, struct slice revisions, const char *directory,
-                struct error *error)
+int export_pack(const struct git_repository *repository, struct slice revisions,
+                const char *directory, struct error *error)
 {
-    const struct path packs = path_join(directory, SLICE("objects/pack"));
-    CLEANUP(fd_close) int made = folder_make(repository->folder, packs.text, error);
-    const struct path base =
+    const struct path_buffer packs = path_join(directory, SLICE("objects/pack"));
+    CLEANUP(fd_close) int made = folder_make_directory(repository->folder, packs.text, error);
+    const struct path_buffer base =
         folder_locate(repository->folder, path_join(packs.text, SLICE("pack")).text);
 
     return made < 0 ? made
@@ -196,7 +197,7 @@ int export_pack(const struct repository *repository, struct slice revisions, con
 }
 
 /* For a repository whose files of objects hold too little, or more than the guest is to see. */
-static int pack_reachable(const struct export *export, struct error *error)
+static int pack_reachable(const struct git_export *export, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer revisions = BUFFER_UP_TO(PATH_LIST_MAX);
     const char *name;
@@ -209,7 +210,7 @@ static int pack_reachable(const struct export *export, struct error *error)
     buffer_format(&revisions, "%s\n", export->guest.index.text);
     if (export->guest.operation[0])
         ignore_result(file_read(export->repository->folder->state,
-                                locate(export, "MERGE_HEAD").text, &revisions));
+                                export_path(export, "MERGE_HEAD").text, &revisions));
     return export_pack(export->repository, buffer_slice(&revisions), export->directory, error);
 }
 
@@ -219,42 +220,43 @@ void export_add_tree(json_t *trees, const char *source, const char *destination)
         trees, json_pack("[oo]", json_bytes(slice_of(source)), json_bytes(slice_of(destination))));
 }
 
-static int add_trees(const struct export *export, json_t *trees, struct error *error)
+static int add_trees(const struct git_export *export, json_t *trees, struct error *error)
 {
-    const struct repository *repository = export->repository;
-    const struct path destination = path_join(repository->path, SLICE(".git"));
-    const bool borrows =
+    const struct git_repository *repository = export->repository;
+    const struct path_buffer destination = path_join(repository->path, SLICE(".git"));
+    const bool has_alternates =
         access(path_join(repository->objects, SLICE("info/alternates")).text, F_OK) == 0;
 
     export_add_tree(trees, folder_locate(repository->folder, export->directory).text,
                     destination.text);
-    if (repository->prefix[0] || borrows)
+    if (repository->prefix[0] || has_alternates)
         return pack_reachable(export, error);
     export_add_tree(trees, repository->objects, path_join(destination.text, SLICE("objects")).text);
     return 0;
 }
 
-static int make_directories(const struct export *export, struct error *error)
+static int make_directories(const struct git_export *export, struct error *error)
 {
     static const char *const names[] = {"objects/info", "objects/pack", "refs/heads",
                                         "refs/tags",    "hooks",        "info"};
 
     for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
         CLEANUP(fd_close)
-        int made = folder_make(export->repository->folder, locate(export, names[i]).text, error);
+        int made = folder_make_directory(export->repository->folder,
+                                         export_path(export, names[i]).text, error);
         if (made < 0)
             return made;
     }
     return 0;
 }
 
-int export_prepare(const struct repository *repository, json_t *record, json_t *trees,
+int export_prepare(const struct git_repository *repository, json_t *record, json_t *trees,
                    struct error *error)
 {
     CLEANUP(git_state_release) struct git_state host = {0};
     const int is_filtered = filter_is_in_use(repository, error);
-    struct export export = {repository, .refs = json_object(),
-                            .has_filtered_files = is_filtered > 0};
+    struct git_export export = {repository, .refs = json_object(),
+                                .has_filtered_files = is_filtered > 0};
     json_t *map = json_object();
 
     TEXT_FORMAT(export.directory, "scratch/export/%zu", json_array_size(trees));
@@ -266,7 +268,7 @@ int export_prepare(const struct repository *repository, json_t *record, json_t *
         return -EIO;
 
     const int status = repository->prefix[0] ? extract_subfolder(&export, &host, map, error)
-                                             : copy_whole(&export, &host, error);
+                                             : copy_full_repository(&export, &host, error);
     if (status < 0 || write_refs(&export, error) < 0 || write_config(&export, record, error) < 0)
         return -EIO;
     json_object_set_new(record, "host_base", checkout_to_json(&host.checkout));
@@ -277,7 +279,7 @@ int export_prepare(const struct repository *repository, json_t *record, json_t *
     return add_trees(&export, trees, error);
 }
 
-struct renaming {
+struct export_visitor {
     const char *destination;
     file_visitor *visit;
     void *context;
@@ -286,18 +288,18 @@ struct renaming {
 /* Of the objects' directory only the objects go, with the marks of a partial clone's packs. */
 static int visit_renamed(void *context, const struct found_file *file, struct error *error)
 {
-    const struct renaming *renaming = context;
-    const struct path path = path_join(renaming->destination, slice_of(file->path));
+    const struct export_visitor *visitor = context;
+    const struct path_buffer path = path_join(visitor->destination, slice_of(file->path));
     struct found_file renamed = *file;
 
     renamed.path = path.text;
     if (S_ISREG(file->facts.st_mode) &&
-        slice_ends_with(slice_of(renaming->destination), "/objects") &&
+        slice_ends_with(slice_of(visitor->destination), "/objects") &&
         git_path_classify(slice_of(path.text)) != GIT_OBJECT &&
         !slice_ends_with(slice_of(path.text), ".promisor"))
         return 0;
     return S_ISREG(file->facts.st_mode) || S_ISDIR(file->facts.st_mode)
-               ? renaming->visit(renaming->context, &renamed, error)
+               ? visitor->visit(visitor->context, &renamed, error)
                : 0;
 }
 
@@ -307,10 +309,11 @@ int export_walk(const json_t *trees, file_visitor *visit, void *context, struct 
     size_t i;
 
     json_array_foreach(trees, i, tree) {
-        const struct path source =
+        const struct path_buffer source =
             path_join(json_string_value(json_array_get(tree, 0)), SLICE("."));
-        struct renaming renaming = {json_string_value(json_array_get(tree, 1)), visit, context};
-        const int status = walk_tree(source.text, visit_renamed, &renaming, error);
+        struct export_visitor visitor = {json_string_value(json_array_get(tree, 1)), visit,
+                                         context};
+        const int status = walk_tree(source.text, visit_renamed, &visitor, error);
         if (status < 0)
             return status;
     }

@@ -12,8 +12,8 @@
  * Makes the files that the host does not have as they are, and fills in the repository's record in
  * a session. Adds to the array `trees`, for export_walk().
  */
-MUST_CHECK int export_prepare(const struct repository *repository, json_t *record, json_t *trees,
-                              struct error *error);
+MUST_CHECK int export_prepare(const struct git_repository *repository, json_t *record,
+                              json_t *trees, struct error *error);
 
 /* Visits all their files, with the paths that those have in the folder. */
 MUST_CHECK int export_walk(const json_t *trees, file_visitor *visit, void *context,
@@ -24,7 +24,7 @@ bool export_takes_ref(const char *name);
 
 /* Writes a pack and its index for lines of `git rev-list`, into a directory of the folder's state.
  */
-MUST_CHECK int export_pack(const struct repository *repository, struct slice revisions,
+MUST_CHECK int export_pack(const struct git_repository *repository, struct slice revisions,
                            const char *directory, struct error *error);
 
 /* Adds a directory of the folder's state to `trees`, as that repository's git directory. */

@@ -12,7 +12,7 @@
 #define SMUDGED "scratch/smudged"
 #define GIT_CRYPT_MAGIC "\0GITCRYPT\0"
 
-int filter_is_in_use(const struct repository *repository, struct error *error)
+int filter_is_in_use(const struct git_repository *repository, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer paths = BUFFER_UP_TO(PATH_LIST_MAX);
 
@@ -27,7 +27,7 @@ int filter_is_in_use(const struct repository *repository, struct error *error)
 }
 
 /* The answer is a path, "filter" and a value for each. */
-int filter_find(const struct git *git, struct slice paths, bool cached, json_t *filters,
+int filter_find(const struct git_context *git, struct slice paths, bool cached, json_t *filters,
                 struct error *error)
 {
     CLEANUP(buffer_free) struct buffer answer = BUFFER_UP_TO(2 * PATH_LIST_MAX);
@@ -46,7 +46,7 @@ int filter_find(const struct git *git, struct slice paths, bool cached, json_t *
 }
 
 /* Then it is the host's own clean form, which a second cleaning could spoil. */
-static bool host_has(const struct repository *repository, const struct oid *blob)
+static bool host_has(const struct git_repository *repository, const struct git_oid *blob)
 {
     return git_run(&repository->host, GIT("cat-file", "-e", blob->text), NULL,
                    &(struct error){0}) == 0;
@@ -61,17 +61,17 @@ static bool is_encrypted(int file)
 }
 
 /* The work tree's attributes decide. Where they say nothing, the guest's filter is used. */
-int filter_clean(const struct repository *repository, const char *filter, struct slice path,
-                 struct oid *blob, struct error *error)
+int filter_clean(const struct git_repository *repository, const char *filter, struct slice path,
+                 struct git_oid *blob, struct error *error)
 {
-    const struct folder *folder = repository->folder;
+    const struct host_folder *folder = repository->folder;
     struct git_call extract = GIT("cat-file", "blob", blob->text);
     char attributes[KIB], setting[PATH_MAX + 32], path_flag[PATH_MAX + 8];
 
     if (host_has(repository, blob))
         return 0;
 
-    CLEANUP(fd_close) int contents = extract.output = folder_create(folder, UNFILTERED, error);
+    CLEANUP(fd_close) int contents = extract.output = folder_create_file(folder, UNFILTERED, error);
     TEXT_FORMAT(attributes, "* filter=%s\n", filter);
     if (contents < 0 || git_run(&repository->store, extract, NULL, error) < 0 ||
         folder_write(folder, ATTRIBUTES, slice_of(attributes), error) < 0)
@@ -83,7 +83,7 @@ int filter_clean(const struct repository *repository, const char *filter, struct
     /* Otherwise git would keep the contents as they are if the filter failed. */
     TEXT_FORMAT(attributes, "filter.%s.required=true", filter);
 
-    const struct path file = folder_locate(folder, UNFILTERED);
+    const struct path_buffer file = folder_locate(folder, UNFILTERED);
     if (git_get_oid(&repository->host_with_store,
                     GIT("-c", setting, "-c", attributes, "hash-object", "-w", path_flag, file.text),
                     blob, error) < 0)
@@ -91,32 +91,32 @@ int filter_clean(const struct repository *repository, const char *filter, struct
     return 0;
 }
 
-int filter_smudge(const struct repository *repository, struct slice path, const char *file,
+int filter_smudge(const struct git_repository *repository, struct slice path, const char *file,
                   struct error *error)
 {
-    const struct folder *folder = repository->folder;
-    const struct path whole = folder_locate(folder, file);
+    const struct host_folder *folder = repository->folder;
+    const struct path_buffer absolute = folder_locate(folder, file);
     char path_flag[PATH_MAX + 8];
-    struct stat facts;
-    struct oid blob;
+    struct stat info;
+    struct git_oid blob;
 
-    if (git_get_oid(&repository->host, GIT("hash-object", "--no-filters", whole.text), &blob,
+    if (git_get_oid(&repository->host, GIT("hash-object", "--no-filters", absolute.text), &blob,
                     error) < 0)
         return -EIO;
     if (!host_has(repository, &blob) ||
-        fstatat(folder->state, file, &facts, AT_SYMLINK_NOFOLLOW) < 0)
+        fstatat(folder->state, file, &info, AT_SYMLINK_NOFOLLOW) < 0)
         return 0;
     TEXT_FORMAT(path_flag, "--path=%.*s", SLICE_ARGS(path));
 
     struct git_call smudge = GIT("cat-file", "--filters", path_flag, blob.text);
-    CLEANUP(fd_close) int smudged = smudge.output = folder_create(folder, SMUDGED, error);
+    CLEANUP(fd_close) int smudged = smudge.output = folder_create_file(folder, SMUDGED, error);
     if (smudged < 0)
         return smudged;
     /* git-lfs fails where it has not downloaded the file. The pointer is then the working form. */
     if (git_run(&repository->host, smudge, NULL, &(struct error){0}) < 0)
         return 0;
-    if (fchmod(smudged, facts.st_mode & 0777) < 0 ||
+    if (fchmod(smudged, info.st_mode & 0777) < 0 ||
         renameat(folder->state, SMUDGED, folder->state, file) < 0)
-        return FAIL_ERRNO(error, "cannot write %s", whole.text);
+        return FAIL_ERRNO(error, "cannot write %s", absolute.text);
     return 0;
 }

@@ -33,33 +33,34 @@ static const char *const fixed_variables[] = {
     "GIT_TERMINAL_PROMPT=0",
 };
 
-struct git git_in_directory(const struct folder *folder, const char *directory)
+struct git_context git_in_directory(const struct host_folder *folder, const char *directory)
 {
-    struct git git = {.folder = folder};
+    struct git_context git = {.folder = folder};
 
     TEXT_COPY(git.directory, slice_of(directory));
     return git;
 }
 
-struct git git_at_top(const struct folder *folder, const char *path)
+struct git_context git_at_top(const struct host_folder *folder, const char *path)
 {
     CLEANUP(buffer_free) struct buffer top = BUFFER_UP_TO(PATH_MAX);
-    struct git git = git_in_directory(folder, path_join(folder->path, slice_of(path)).text);
+    struct git_context git = git_in_directory(folder, path_join(folder->path, slice_of(path)).text);
 
     if (git_run(&git, GIT("rev-parse", "--show-toplevel"), &top, &(struct error){0}) == 0)
         TEXT_COPY(git.directory, slice_head(buffer_slice(&top), buffer_size(&top) - 1));
     return git;
 }
 
-int git_make_bare(const struct folder *folder, const char *path, const char *config,
-                  struct git *git, struct error *error)
+int git_make_bare(const struct host_folder *folder, const char *path, const char *config,
+                  struct git_context *git, struct error *error)
 {
     static const char *const directories[] = {"objects/info", "objects/pack", "refs/heads"};
     char text[KIB];
 
     for (size_t i = 0; i < ARRAY_SIZE(directories); i++) {
         CLEANUP(fd_close)
-        int made = folder_make(folder, path_join(path, slice_of(directories[i])).text, error);
+        int made =
+            folder_make_directory(folder, path_join(path, slice_of(directories[i])).text, error);
         if (made < 0)
             return made;
     }
@@ -76,9 +77,9 @@ int git_make_bare(const struct folder *folder, const char *path, const char *con
 }
 
 /* In the child. Under sudo, a repository's config must not get to run anything as root. */
-static int prepare(const void *context, struct error *error)
+static int prepare_child(const void *context, struct error *error)
 {
-    const struct folder *folder = context;
+    const struct host_folder *folder = context;
 
     alarm(GIT_SECONDS_MAX);
     setrlimit(RLIMIT_DATA, &(struct rlimit){GIT_MEMORY_MAX, GIT_MEMORY_MAX});
@@ -96,10 +97,11 @@ static void add_variable(struct buffer *list, const char *name, const char *valu
     }
 }
 
-static void list_variables(const struct git *git, const struct git_call *call, struct buffer *list)
+static void list_variables(const struct git_context *git, const struct git_call *call,
+                           struct buffer *list)
 {
-    static const char *const users_own[] = {"XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL",
-                                            "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"};
+    static const char *const user_variables[] = {"XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL",
+                                                 "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"};
 
     for (size_t i = 0; i < ARRAY_SIZE(fixed_variables); i++)
         path_list_add(list, slice_of(fixed_variables[i]));
@@ -114,12 +116,12 @@ static void list_variables(const struct git *git, const struct git_call *call, s
         return;
     }
     add_variable(list, "HOME", git->folder->home);
-    for (size_t i = 0; git->folder->owner == (uid_t)-1 && i < ARRAY_SIZE(users_own); i++)
-        add_variable(list, users_own[i], getenv(users_own[i]));
+    for (size_t i = 0; git->folder->owner == (uid_t)-1 && i < ARRAY_SIZE(user_variables); i++)
+        add_variable(list, user_variables[i], getenv(user_variables[i]));
 }
 
-static pid_t start(const struct git *git, const struct git_call *call, const int streams[3],
-                   struct error *error)
+static pid_t start_git(const struct git_context *git, const struct git_call *call,
+                       const int streams[3], struct error *error)
 {
     CLEANUP(buffer_free) struct buffer list = BUFFER_UP_TO(MIB);
     char program[PATH_MAX];
@@ -145,11 +147,11 @@ static pid_t start(const struct git *git, const struct git_call *call, const int
     return process_start(
         &(struct launch){words, variables,
                          (const int[]){streams[0], streams[1], streams[2], git->folder->lock}, 4,
-                         .own_session = true, .prepare = prepare, .context = git->folder},
+                         .own_session = true, .prepare = prepare_child, .context = git->folder},
         error);
 }
 
-static const char *name_of(const struct git_call *call)
+static const char *subcommand_of(const struct git_call *call)
 {
     size_t i = 0;
 
@@ -159,64 +161,69 @@ static const char *name_of(const struct git_call *call)
 }
 
 /* What it said may quote a guest, and stays on one line. */
-static int describe_failure(const struct git_call *call, int said, int status, struct error *error)
+static int describe_failure(const struct git_call *call, int stderr_file, int status,
+                            struct error *error)
 {
     char text[500], printable[sizeof(text)];
-    const ssize_t size = pread(said, text, sizeof(text), 0);
-    const struct slice complaint = slice_trim((struct slice){text, (size_t)MAX(size, 0)});
+    const ssize_t size = pread(stderr_file, text, sizeof(text), 0);
+    const struct slice message = slice_trim((struct slice){text, (size_t)MAX(size, 0)});
 
     for (ssize_t i = 0; i < size; i++)
         if (text[i] == '\n')
             text[i] = ' ';
-    text_copy_printable(printable, sizeof(printable), complaint);
-    return printable[0] ? FAIL(error, -EIO, "git %s failed: %s", name_of(call), printable)
-                        : FAIL(error, -EIO, "git %s failed with status %d", name_of(call), status);
+    text_copy_printable(printable, sizeof(printable), message);
+    return printable[0]
+               ? FAIL(error, -EIO, "git %s failed: %s", subcommand_of(call), printable)
+               : FAIL(error, -EIO, "git %s failed with status %d", subcommand_of(call), status);
 }
 
-int git_run(const struct git *git, struct git_call call, struct buffer *output, struct error *error)
+int git_run(const struct git_context *git, struct git_call call, struct buffer *output,
+            struct error *error)
 {
     CLEANUP(fd_close)
     int input = call.input_file ? fd_duplicate(call.input_file) : file_seal("input", call.input);
-    CLEANUP(fd_close) int said = memfd_create("said", MFD_CLOEXEC);
+    CLEANUP(fd_close) int stderr_file = memfd_create("said", MFD_CLOEXEC);
     int ends[2] = {-1, call.output ? call.output : -1};
 
-    if (input < 0 || said < 0 || lseek(input, 0, SEEK_SET) < 0 ||
+    if (input < 0 || stderr_file < 0 || lseek(input, 0, SEEK_SET) < 0 ||
         (output && pipe2(ends, O_CLOEXEC) < 0))
         return FAIL_ERRNO(error, "cannot run git");
 
-    const pid_t pid = start(git, &call, (const int[]){input, ends[1], said}, error);
-    int reading = 0;
+    const pid_t pid = start_git(git, &call, (const int[]){input, ends[1], stderr_file}, error);
+    int read_status = 0;
     interrupt_set_child(MAX(pid, 0));
     if (output) {
         fd_close(&ends[1]);
-        reading = pid < 0 ? 0 : fd_read_all(ends[0], output);
+        read_status = pid < 0 ? 0 : fd_read_all(ends[0], output);
         fd_close(&ends[0]);
     }
     if (pid < 0)
         return pid;
-    if (reading < 0)
+    if (read_status < 0)
         kill(-pid, SIGTERM);
 
     const int status = process_wait(pid);
     interrupt_set_child(0);
-    if (reading < 0)
-        return FAIL(error, -EFBIG, "git %s gave over %zu MiB", name_of(&call), output->limit / MIB);
+    if (read_status < 0)
+        return FAIL(error, -EFBIG, "git %s gave over %zu MiB", subcommand_of(&call),
+                    output->limit / MIB);
     return status == 0 || status == call.tolerated_status
                ? status
-               : describe_failure(&call, said, status, error);
+               : describe_failure(&call, stderr_file, status, error);
 }
 
-struct oid oid_parse(struct slice text)
+struct git_oid oid_parse(struct slice text)
 {
-    struct oid oid = {""};
+    struct git_oid oid = {""};
 
     if ((text.size == 40 || text.size == 64) && TEXT_COPY(oid.text, text) &&
         strspn(oid.text, "0123456789abcdef") == text.size && strspn(oid.text, "0") < text.size)
         return oid;
-    return (struct oid){""};
+    return (struct git_oid){""};
 }
 
-int git_get_oid(const struct git *git, struct git_call call, struct oid *oid, struct error *error)
+int git_get_oid(const struct git_context *git, struct git_call call, struct git_oid *oid,
+                struct error *error)
 {
     CLEANUP(buffer_free) struct buffer output = BUFFER_UP_TO(MIB);
     const int status = git_run(git, call, &output, error);
@@ -225,7 +232,8 @@ int git_get_oid(const struct git *git, struct git_call call, struct oid *oid, st
     return MIN(status, 0);
 }
 
-int git_resolve(const struct git *git, const char *revision, struct oid *oid, struct error *error)
+int git_resolve(const struct git_context *git, const char *revision, struct git_oid *oid,
+                struct error *error)
 {
     struct git_call call = GIT("rev-parse", "--quiet", "--verify", revision);
 
@@ -233,7 +241,7 @@ int git_resolve(const struct git *git, const char *revision, struct oid *oid, st
     return git_get_oid(git, call, oid, error);
 }
 
-int git_find_tree(const struct git *git, const struct oid *commit, struct oid *tree,
+int git_find_tree(const struct git_context *git, const struct git_oid *commit, struct git_oid *tree,
                   struct error *error)
 {
     char revision[96];
@@ -245,7 +253,8 @@ int git_find_tree(const struct git *git, const struct oid *commit, struct oid *t
                        tree, error);
 }
 
-bool git_is_ancestor(const struct git *git, const struct oid *ancestor, const struct oid *commit)
+bool git_is_ancestor(const struct git_context *git, const struct git_oid *ancestor,
+                     const struct git_oid *commit)
 {
     if (!ancestor->text[0] || oid_equal(ancestor, commit))
         return true;
@@ -264,7 +273,7 @@ static unsigned take_mode(struct slice *rest)
     return (unsigned)mode;
 }
 
-static struct oid take_oid(struct slice *rest)
+static struct git_oid take_oid(struct slice *rest)
 {
     struct slice word = {0};
 
@@ -289,15 +298,15 @@ bool git_next_difference(struct slice *rest, struct git_difference *difference)
     return false;
 }
 
-int git_compare(const struct git *git, const struct oid *old, const struct oid *new,
+int git_compare(const struct git_context *git, const struct git_oid *old, const struct git_oid *new,
                 struct buffer *differences, struct error *error)
 {
-    struct oid sides[] = {*old, *new};
+    struct git_oid sides[] = {*old, *new};
 
     if (oid_equal(old, new))
         return 0;
     for (size_t i = 0; i < ARRAY_SIZE(sides); i++)
-        if (!sides[i].text[0] && git_find_tree(git, &(struct oid){""}, &sides[i], error) < 0)
+        if (!sides[i].text[0] && git_find_tree(git, &(struct git_oid){""}, &sides[i], error) < 0)
             return -EIO;
     return git_run(git,
                    GIT("diff-tree", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none",

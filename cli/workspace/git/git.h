@@ -8,8 +8,8 @@
 #include "cli/workspace/base/folder.h"
 
 /* Where git runs. */
-struct git {
-    const struct folder *folder;
+struct git_context {
+    const struct host_folder *folder;
     char directory[PATH_MAX];
     char git_directory[PATH_MAX]; /* if empty, git finds it */
     char objects[PATH_MAX];       /* if set, new objects go there and not into the repository */
@@ -17,13 +17,13 @@ struct git {
     bool ignores_user_config;
 };
 
-struct git git_in_directory(const struct folder *folder, const char *directory);
+struct git_context git_in_directory(const struct host_folder *folder, const char *directory);
 /* At the top of the work tree that has that path of the folder, which may be above the folder. */
-struct git git_at_top(const struct folder *folder, const char *path);
+struct git_context git_at_top(const struct host_folder *folder, const char *path);
 
 /* Makes a bare repository of Postern's own in the folder's state, or brings one up to date. */
-MUST_CHECK int git_make_bare(const struct folder *folder, const char *path, const char *config,
-                             struct git *git, struct error *error);
+MUST_CHECK int git_make_bare(const struct host_folder *folder, const char *path, const char *config,
+                             struct git_context *git, struct error *error);
 
 struct git_call {
     const char *words[20];
@@ -38,39 +38,40 @@ struct git_call {
 #define GIT_WITH_INPUT(bytes, ...) ((struct git_call){.words = {__VA_ARGS__}, .input = (bytes)})
 
 /* Adds its output to `output`, which may be NULL. Returns its exit status. */
-MUST_CHECK int git_run(const struct git *git, struct git_call call, struct buffer *output,
+MUST_CHECK int git_run(const struct git_context *git, struct git_call call, struct buffer *output,
                        struct error *error);
 
 /* An object's name in hexadecimal, or "" for none. */
-struct oid {
+struct git_oid {
     char text[65];
 };
 
-static inline bool oid_equal(const struct oid *a, const struct oid *b)
+static inline bool oid_equal(const struct git_oid *a, const struct git_oid *b)
 {
     return strcmp(a->text, b->text) == 0;
 }
 
 /* "" unless the text is a name. git's name of zeros is none as well. */
-struct oid oid_parse(struct slice text);
+struct git_oid oid_parse(struct slice text);
 
 /* For a call that prints one. It is "" after the tolerated status. */
-MUST_CHECK int git_get_oid(const struct git *git, struct git_call call, struct oid *oid,
+MUST_CHECK int git_get_oid(const struct git_context *git, struct git_call call, struct git_oid *oid,
                            struct error *error);
 /* Of a revision such as "COMMIT:PATH"; "" if there is none. */
-MUST_CHECK int git_resolve(const struct git *git, const char *revision, struct oid *oid,
+MUST_CHECK int git_resolve(const struct git_context *git, const char *revision, struct git_oid *oid,
                            struct error *error);
 /* A commit's tree, or with no commit the empty one. */
-MUST_CHECK int git_find_tree(const struct git *git, const struct oid *commit, struct oid *tree,
-                             struct error *error);
+MUST_CHECK int git_find_tree(const struct git_context *git, const struct git_oid *commit,
+                             struct git_oid *tree, struct error *error);
 
 /* A commit is its own ancestor, and "" is every commit's. One that is missing is nobody's. */
-bool git_is_ancestor(const struct git *git, const struct oid *ancestor, const struct oid *commit);
+bool git_is_ancestor(const struct git_context *git, const struct git_oid *ancestor,
+                     const struct git_oid *commit);
 
 /* One path in the output of a diff with `--raw -z --no-renames`. A mode of 0 stands for no file. */
 struct git_difference {
     unsigned old_mode, new_mode;
-    struct oid old, new;
+    struct git_oid old, new;
     bool is_unmerged;
     struct slice path;
 };
@@ -83,5 +84,6 @@ enum {
 bool git_next_difference(struct slice *rest, struct git_difference *difference);
 
 /* Between two trees or commits. */
-MUST_CHECK int git_compare(const struct git *git, const struct oid *old, const struct oid *new,
-                           struct buffer *differences, struct error *error);
+MUST_CHECK int git_compare(const struct git_context *git, const struct git_oid *old,
+                           const struct git_oid *new, struct buffer *differences,
+                           struct error *error);

@@ -4,12 +4,12 @@
 
 #define DURABLY "-c", "core.fsync=all"
 
-static const char *head_of(const struct checkout *checkout)
+static const char *head_of(const struct git_checkout *checkout)
 {
     return checkout->branch[0] ? checkout->branch : checkout->commit.text;
 }
 
-void move_block(struct move *move, const char *format, ...)
+void move_block(struct git_move *move, const char *format, ...)
 {
     va_list arguments;
 
@@ -24,20 +24,21 @@ void move_block(struct move *move, const char *format, ...)
     json_object_clear(move->staged);
 }
 
-void move_add_ref(struct move *move, const char *name, const struct oid *old, const struct oid *new)
+void move_add_ref(struct git_move *move, const char *name, const struct git_oid *old,
+                  const struct git_oid *new)
 {
     if (!oid_equal(old, new))
         map_put(move->refs, slice_of(name), json_pack("[ss]", old->text, new->text));
 }
 
-bool move_has_room_for(const struct git_state *present, const char *name)
+bool move_can_create_ref(const struct git_state *current, const char *name)
 {
     const char *other;
     json_t *value;
 
-    if (json_object_get(present->refs, name))
+    if (json_object_get(current->refs, name))
         return true;
-    json_object_foreach(present->refs, other, value)
+    json_object_foreach(current->refs, other, value)
         if (path_is_within(slice_of(name), slice_of(other)) ||
             path_is_within(slice_of(other), slice_of(name)))
             return false;
@@ -45,21 +46,21 @@ bool move_has_room_for(const struct git_state *present, const char *name)
 }
 
 /* Gives the move an obstacle if the target cannot be put on the source's branch and commit. */
-static void plan_head(struct move *move, const struct move_sides *sides)
+static void plan_head(struct git_move *move, const struct move_sides *sides)
 {
-    const struct checkout *source = &sides->source, *present = &sides->present->checkout;
+    const struct git_checkout *source = &sides->source, *current = &sides->current->checkout;
     const char *branch = ref_short_name(source->branch), *from = sides->source_name;
-    const struct oid old =
-        source->branch[0] ? refs_find(sides->present->refs, source->branch) : present->commit;
-    const bool switches = strcmp(source->branch, present->branch) != 0;
+    const struct git_oid old =
+        source->branch[0] ? refs_find(sides->current->refs, source->branch) : current->commit;
+    const bool switches = strcmp(source->branch, current->branch) != 0;
     const bool has_moved =
-        !checkout_same_head(present, &sides->base) &&
-        (!git_is_ancestor(sides->objects, &sides->base.commit, &present->commit) ||
-         !git_is_ancestor(sides->objects, &present->commit, &source->commit));
+        !checkout_same_head(current, &sides->base) &&
+        (!git_is_ancestor(sides->objects, &sides->base.commit, &current->commit) ||
+         !git_is_ancestor(sides->objects, &current->commit, &source->commit));
 
-    if (present->operation[0] && strcmp(present->operation, sides->base.operation) != 0) {
-        move_block(move, "%s is in the middle of a %s", sides->target_name, present->operation);
-    } else if (strcmp(present->branch, sides->base.branch) != 0) {
+    if (current->operation[0] && strcmp(current->operation, sides->base.operation) != 0) {
+        move_block(move, "%s is in the middle of a %s", sides->target_name, current->operation);
+    } else if (strcmp(current->branch, sides->base.branch) != 0) {
         move_block(move, "%s has switched branches, and HEAD has moved in %s", sides->target_name,
                    from);
     } else if (has_moved) {
@@ -68,27 +69,28 @@ static void plan_head(struct move *move, const struct move_sides *sides)
         move_block(move, "HEAD is detached in %s", from);
     } else if (source->branch[0] &&
                (!slice_starts_with(slice_of(source->branch), REFS_HEADS) || branch[0] == '-' ||
-                !move_has_room_for(sides->present, source->branch))) {
+                !move_can_create_ref(sides->current, source->branch))) {
         move_block(move, "%s cannot have a branch named %.200s", sides->target_name, branch);
-    } else if (switches && json_object_get(sides->present->checked_out, source->branch)) {
+    } else if (switches && json_object_get(sides->current->checked_out, source->branch)) {
         move_block(move, "%.200s is checked out in another work tree", branch);
     } else if (!git_is_ancestor(sides->objects, &old, &source->commit) ||
-               (present->commit.text[0] && !source->commit.text[0])) {
+               (current->commit.text[0] && !source->commit.text[0])) {
         move_block(move, "%.200s in %s lacks commits that it has in %s",
                    branch[0] ? branch : "HEAD", from, sides->target_name);
         move->is_rewind = !switches;
     } else {
-        TEXT_COPY(move->head_before, slice_of(head_of(present)));
+        TEXT_COPY(move->head_before, slice_of(head_of(current)));
         TEXT_COPY(move->head_after, slice_of(head_of(source)));
         if (source->branch[0])
             move_add_ref(move, source->branch, &old, &source->commit);
     }
 }
 
-static int list_committed(struct move *move, const struct move_sides *sides, struct error *error)
+static int list_committed(struct git_move *move, const struct move_sides *sides,
+                          struct error *error)
 {
     CLEANUP(buffer_free) struct buffer differences = BUFFER_UP_TO(PATH_LIST_MAX);
-    const int status = git_compare(sides->objects, &sides->present->checkout.commit,
+    const int status = git_compare(sides->objects, &sides->current->checkout.commit,
                                    &sides->source.commit, &differences, error);
     struct slice rest = buffer_slice(&differences);
 
@@ -101,8 +103,8 @@ static int list_committed(struct move *move, const struct move_sides *sides, str
     return status;
 }
 
-static void add_entry(struct buffer *entries, unsigned mode, const struct oid *blob,
-                      const struct oid *any, struct slice path)
+static void add_entry(struct buffer *entries, unsigned mode, const struct git_oid *blob,
+                      const struct git_oid *any, struct slice path)
 {
     buffer_format(entries, "%o %s\t", mode, blob->text[0] ? blob->text : any->text);
     path_list_add(entries, path);
@@ -110,8 +112,8 @@ static void add_entry(struct buffer *entries, unsigned mode, const struct oid *b
 
 /* From each path that the target has staged since the base to its blob, or to null in a conflict.
  */
-static int list_targets_own(const struct move_sides *sides, const struct oid *base, json_t *own,
-                            struct error *error)
+static int list_target_changes(const struct move_sides *sides, const struct git_oid *base,
+                               json_t *target_changes, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer differences = BUFFER_UP_TO(PATH_LIST_MAX);
     const int status =
@@ -122,47 +124,50 @@ static int list_targets_own(const struct move_sides *sides, const struct oid *ba
     struct slice rest = buffer_slice(&differences);
 
     for (struct git_difference each; git_next_difference(&rest, &each);)
-        map_put(own, each.path, each.is_unmerged ? json_null() : json_string(each.new.text));
+        map_put(target_changes, each.path,
+                each.is_unmerged ? json_null() : json_string(each.new.text));
     return status;
 }
 
 /* For a merge that was half done when both sides last agreed, and that the source has resolved. */
-static int resolve_conflicts(struct move *move, const struct move_sides *sides, json_t *own,
-                             struct error *error)
+static int resolve_conflicts(struct git_move *move, const struct move_sides *sides,
+                             json_t *target_changes, struct error *error)
 {
     const char *path;
     json_t *blob;
     void *next;
 
-    json_object_foreach_safe(own, next, path, blob) {
+    json_object_foreach_safe(target_changes, next, path, blob) {
         if (!json_is_null(blob))
             continue;
-        add_entry(&move->index_after, 0, &(struct oid){""}, &sides->source.index, slice_of(path));
-        json_object_del(own, path);
+        add_entry(&move->index_after, 0, &(struct git_oid){""}, &sides->source.index,
+                  slice_of(path));
+        json_object_del(target_changes, path);
     }
     return git_run(sides->target, GIT("ls-files", "-z", "--unmerged"), &move->index_before, error);
 }
 
 /* The entries of a conflict are restored last, since any other entry of their path replaces them.
  */
-static int plan_index(struct move *move, const struct move_sides *sides, const struct oid *base,
-                      move_gate *may_stage, void *context, struct error *error)
+static int plan_index(struct git_move *move, const struct move_sides *sides,
+                      const struct git_oid *base, move_stage_filter *may_stage, void *context,
+                      struct error *error)
 {
     CLEANUP(buffer_free)
     struct buffer differences = BUFFER_UP_TO(PATH_LIST_MAX), before = BUFFER_UP_TO(PATH_LIST_MAX);
-    CLEANUP(json_release) json_t *own = json_object();
-    const struct oid *tree = &sides->source.index;
+    CLEANUP(json_release) json_t *target_changes = json_object();
+    const struct git_oid *tree = &sides->source.index;
 
     if (!tree->text[0] || oid_equal(base, tree))
         return 0;
     if (git_compare(sides->objects, base, tree, &differences, error) < 0 ||
-        list_targets_own(sides, base, own, error) < 0 ||
-        (sides->base.operation[0] && resolve_conflicts(move, sides, own, error) < 0))
+        list_target_changes(sides, base, target_changes, error) < 0 ||
+        (sides->base.operation[0] && resolve_conflicts(move, sides, target_changes, error) < 0))
         return -EIO;
 
     struct slice rest = buffer_slice(&differences);
     for (struct git_difference each; !move_is_blocked(move) && git_next_difference(&rest, &each);) {
-        const json_t *staged = map_find(own, each.path);
+        const json_t *staged = map_find(target_changes, each.path);
         if (!path_is_within(each.path, slice_of(sides->prefix)) ||
             (json_is_string(staged) && slice_is(json_slice(staged), each.new.text)))
             continue;
@@ -192,22 +197,22 @@ static int plan_index(struct move *move, const struct move_sides *sides, const s
  */
 static bool has_merged(const struct move_sides *sides)
 {
-    const struct checkout *source = &sides->source, *present = &sides->present->checkout;
+    const struct git_checkout *source = &sides->source, *current = &sides->current->checkout;
 
-    if (checkout_same_head(present, &sides->base) || !source->commit.text[0])
+    if (checkout_same_head(current, &sides->base) || !source->commit.text[0])
         return false;
-    return oid_equal(&source->commit, &present->commit) ||
-           (git_is_ancestor(sides->objects, &source->commit, &present->commit) &&
+    return oid_equal(&source->commit, &current->commit) ||
+           (git_is_ancestor(sides->objects, &source->commit, &current->commit) &&
             (oid_equal(&source->commit, &sides->base.commit) ||
              !git_is_ancestor(sides->objects, &source->commit, &sides->base.commit)));
 }
 
-int move_plan(struct move *move, const struct move_sides *sides, move_gate *may_stage,
+int move_plan(struct git_move *move, const struct move_sides *sides, move_stage_filter *may_stage,
               void *context, struct error *error)
 {
-    const struct checkout *source = &sides->source, *present = &sides->present->checkout;
-    const struct oid *shared_commit = NULL; /* if the index is to start from a commit's tree */
-    struct oid base = sides->base.index;
+    const struct git_checkout *source = &sides->source, *current = &sides->current->checkout;
+    const struct git_oid *shared_commit = NULL; /* if the index is to start from a commit's tree */
+    struct git_oid base = sides->base.index;
 
     if (source->operation[0] && strcmp(source->operation, sides->base.operation) != 0) {
         move_block(move, "%s is in the middle of a %s", sides->source_name, source->operation);
@@ -221,8 +226,8 @@ int move_plan(struct move *move, const struct move_sides *sides, move_gate *may_
             plan_head(move, sides);
         if (move->head_after[0] && list_committed(move, sides, error) < 0)
             return -EIO;
-        if (move->head_after[0] && !oid_equal(&present->commit, &sides->base.commit))
-            shared_commit = &present->commit;
+        if (move->head_after[0] && !oid_equal(&current->commit, &sides->base.commit))
+            shared_commit = &current->commit;
     }
     if (move_is_blocked(move))
         return 0;
@@ -237,7 +242,7 @@ int move_plan(struct move *move, const struct move_sides *sides, move_gate *may_
     return plan_index(move, sides, &base, may_stage, context, error);
 }
 
-json_t *move_to_json(const struct move *move)
+json_t *move_to_json(const struct git_move *move)
 {
     const bool moves_head = strcmp(move->head_before, move->head_after) != 0;
 
@@ -252,7 +257,8 @@ json_t *move_to_json(const struct move *move)
     return value;
 }
 
-int refs_update(const struct git *git, json_t *refs, const char *reason, struct error *error)
+int refs_update(const struct git_context *git, json_t *refs, const char *reason,
+                struct error *error)
 {
     CLEANUP(buffer_free) struct buffer commands = BUFFER_UP_TO(PATH_LIST_MAX);
     const char *name;
@@ -279,7 +285,7 @@ int refs_update(const struct git *git, json_t *refs, const char *reason, struct 
                          NULL, error);
 }
 
-static int set_head(const struct git *git, const char *head, const char *reason,
+static int set_head(const struct git_context *git, const char *head, const char *reason,
                     struct error *error)
 {
     return git_run(git,
@@ -289,7 +295,7 @@ static int set_head(const struct git *git, const char *head, const char *reason,
                    NULL, error);
 }
 
-static int update_index(const struct git *git, const json_t *entries, struct error *error)
+static int update_index(const struct git_context *git, const json_t *entries, struct error *error)
 {
     return json_string_length(entries) == 0
                ? 0
@@ -298,7 +304,8 @@ static int update_index(const struct git *git, const json_t *entries, struct err
                          NULL, error);
 }
 
-int move_apply(const struct git *git, const json_t *move, const char *reason, struct error *error)
+int move_apply(const struct git_context *git, const json_t *move, const char *reason,
+               struct error *error)
 {
     const char *head = json_text(move, "head_after");
 
@@ -309,24 +316,25 @@ int move_apply(const struct git *git, const json_t *move, const char *reason, st
                                                              : set_head(git, head, reason, error);
 }
 
-int move_revert(const struct git *git, const json_t *move, const char *reason, struct error *error)
+int move_revert(const struct git_context *git, const json_t *move, const char *reason,
+                struct error *error)
 {
-    CLEANUP(git_state_release) struct git_state present = {0};
+    CLEANUP(git_state_release) struct git_state current = {0};
     CLEANUP(json_release) json_t *refs = json_object();
     const char *before = json_text(move, "head_before"), *after = json_text(move, "head_after"),
                *name;
     bool has_moved_on = false;
     json_t *values;
 
-    if (git_state_read(git, &present, error) < 0)
+    if (git_state_read(git, &current, error) < 0)
         return -EIO;
 
-    const char *head = head_of(&present.checkout);
+    const char *head = head_of(&current.checkout);
     bool keeps_checkout = after[0] && strcmp(head, before) != 0 && strcmp(head, after) != 0;
     json_object_foreach(json_object_get(move, "refs"), name, values) {
         json_t *old = json_array_get(values, 0), *new = json_array_get(values, 1);
-        const struct oid now = refs_find(present.refs, name);
-        const bool is_in_use = json_object_get(present.checked_out, name) &&
+        const struct git_oid now = refs_find(current.refs, name);
+        const bool is_in_use = json_object_get(current.checked_out, name) &&
                                (strcmp(name, after) != 0 || strcmp(name, head) != 0);
         if (slice_is(json_slice(old), now.text))
             continue;
@@ -344,7 +352,7 @@ int move_revert(const struct git *git, const json_t *move, const char *reason, s
     return refs_update(git, refs, reason, error) < 0 ? -EIO : has_moved_on || keeps_checkout;
 }
 
-void move_release(struct move *move)
+void move_release(struct git_move *move)
 {
     json_release(&move->committed);
     json_release(&move->staged);

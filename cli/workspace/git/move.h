@@ -10,16 +10,16 @@
 
 /* All with the target's ids for commits and trees. */
 struct move_sides {
-    const struct git *target;  /* where the index is */
-    const struct git *objects; /* sees both sides' */
-    const char *prefix;        /* nothing outside it may change */
-    struct checkout base;      /* where both sides last agreed */
-    struct checkout source;
-    const struct git_state *present;       /* of the target */
+    const struct git_context *target;  /* where the index is */
+    const struct git_context *objects; /* sees both sides' */
+    const char *prefix;                /* nothing outside it may change */
+    struct git_checkout base;          /* where both sides last agreed */
+    struct git_checkout source;
+    const struct git_state *current;       /* of the target */
     const char *source_name, *target_name; /* such as "the sandbox" */
 };
 
-struct move {
+struct git_move {
     struct error
         obstacle;   /* why HEAD cannot follow, and so nor may the index and the files; or "" */
     bool is_rewind; /* the obstacle is that the source has left commits behind */
@@ -35,46 +35,46 @@ struct move {
 };
 
 #define MOVE_NONE                                                                                  \
-    ((struct move){.committed = json_object(),                                                     \
-                   .staged = json_object(),                                                        \
-                   .refs = json_object(),                                                          \
-                   .index_before = BUFFER_UP_TO(PATH_LIST_MAX),                                    \
-                   .index_after = BUFFER_UP_TO(PATH_LIST_MAX)})
+    ((struct git_move){.committed = json_object(),                                                 \
+                       .staged = json_object(),                                                    \
+                       .refs = json_object(),                                                      \
+                       .index_before = BUFFER_UP_TO(PATH_LIST_MAX),                                \
+                       .index_after = BUFFER_UP_TO(PATH_LIST_MAX)})
 
 /* Whether the source's entry for that path may be staged in the target. */
-typedef bool move_gate(void *context, const struct git_difference *difference);
+typedef bool move_stage_filter(void *context, const struct git_difference *difference);
 
 /* Plans HEAD, its branch and the index. `may_stage` may be NULL. */
-MUST_CHECK int move_plan(struct move *move, const struct move_sides *sides, move_gate *may_stage,
-                         void *context, struct error *error);
+MUST_CHECK int move_plan(struct git_move *move, const struct move_sides *sides,
+                         move_stage_filter *may_stage, void *context, struct error *error);
 
 /* Gives it an obstacle, unless it has one, and takes back HEAD, its branch and the index. */
-void move_block(struct move *move, const char *format, ...) PRINTF_LIKE(2, 3);
+void move_block(struct git_move *move, const char *format, ...) PRINTF_LIKE(2, 3);
 
-static inline bool move_is_blocked(const struct move *move)
+static inline bool move_is_blocked(const struct git_move *move)
 {
     return move->obstacle.text[0] != '\0';
 }
 
-void move_add_ref(struct move *move, const char *name, const struct oid *old,
-                  const struct oid *new);
+void move_add_ref(struct git_move *move, const char *name, const struct git_oid *old,
+                  const struct git_oid *new);
 
 /* Whether a ref of that name could be made, with no other standing where it needs a directory. */
-bool move_has_room_for(const struct git_state *present, const char *name);
+bool move_can_create_ref(const struct git_state *current, const char *name);
 
 /* NULL if it changes nothing. */
-json_t *move_to_json(const struct move *move);
-MUST_CHECK int move_apply(const struct git *git, const json_t *move, const char *reason,
+json_t *move_to_json(const struct git_move *move);
+MUST_CHECK int move_apply(const struct git_context *git, const json_t *move, const char *reason,
                           struct error *error);
 /*
  * Takes back as much of it as was done, and can be run again. What has moved on since is left as it
  * is, and then it returns 1.
  */
-MUST_CHECK int move_revert(const struct git *git, const json_t *move, const char *reason,
+MUST_CHECK int move_revert(const struct git_context *git, const json_t *move, const char *reason,
                            struct error *error);
 
 /* Sets each of `refs`, which is as in struct move, if all still have their old values. */
-MUST_CHECK int refs_update(const struct git *git, json_t *refs, const char *reason,
+MUST_CHECK int refs_update(const struct git_context *git, json_t *refs, const char *reason,
                            struct error *error);
 
-void move_release(struct move *move);
+void move_release(struct git_move *move);

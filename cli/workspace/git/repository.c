@@ -25,7 +25,7 @@ static bool take_line(struct slice *rest, char *out, size_t size)
     return slice_next(rest, '\n', &line) && text_copy(out, size, line);
 }
 
-int repository_open(struct repository *repository, const struct folder *folder,
+int repository_open(struct git_repository *repository, const struct host_folder *folder,
                     const char *directory, const char *path, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer answer = BUFFER_UP_TO(8 * PATH_MAX);
@@ -34,8 +34,8 @@ int repository_open(struct repository *repository, const struct folder *folder,
             "--git-common-dir", "--git-path", "objects", "--show-object-format");
     char top[PATH_MAX];
 
-    *repository = (struct repository){folder, .settings = BUFFER_UP_TO(SETTINGS_MAX),
-                                      .host = git_in_directory(folder, directory)};
+    *repository = (struct git_repository){folder, .settings = BUFFER_UP_TO(SETTINGS_MAX),
+                                          .host = git_in_directory(folder, directory)};
     TEXT_COPY(repository->path, slice_of(path));
     locate.tolerated_status = GIT_FATAL;
 
@@ -61,12 +61,12 @@ int repository_open(struct repository *repository, const struct folder *folder,
     return settings_read(&repository->host, &repository->settings, error) < 0 ? -EIO : 1;
 }
 
-int repository_open_in_folder(struct repository *repository, const struct folder *folder,
+int repository_open_in_folder(struct git_repository *repository, const struct host_folder *folder,
                               const char *path, struct error *error)
 {
-    const struct path own = path_join(path, SLICE(".git"));
+    const struct path_buffer dot_git = path_join(path, SLICE(".git"));
 
-    if (path[0] && local_file_kind(folder->directory, slice_of(own.text)) == MANIFEST_ABSENT)
+    if (path[0] && local_file_kind(folder->directory, slice_of(dot_git.text)) == MANIFEST_ABSENT)
         return 0;
 
     const int found = repository_open(repository, folder,
@@ -74,7 +74,7 @@ int repository_open_in_folder(struct repository *repository, const struct folder
     return found > 0 && path[0] && repository->prefix[0] ? 0 : found;
 }
 
-struct path repository_format_config(const char *object_format)
+struct path_buffer repository_format_config(const char *object_format)
 {
     return path_join(
         strcmp(object_format, "sha256") == 0 ? "[extensions]\n\tobjectformat = sha256\n" : "",
@@ -82,10 +82,10 @@ struct path repository_format_config(const char *object_format)
 }
 
 /* A shallow repository's commits lack their parents, which the store must know too. */
-static int copy_shallow(const struct repository *repository, struct error *error)
+static int copy_shallow(const struct git_repository *repository, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer roots = BUFFER_UP_TO(PATH_LIST_MAX);
-    const struct path copy = path_join(repository->store_path, SLICE("shallow"));
+    const struct path_buffer copy = path_join(repository->store_path, SLICE("shallow"));
 
     folder_remove(repository->folder, copy.text);
     if (file_read(AT_FDCWD, path_join(repository->common_directory, SLICE("shallow")).text,
@@ -94,10 +94,10 @@ static int copy_shallow(const struct repository *repository, struct error *error
     return folder_write(repository->folder, copy.text, buffer_slice(&roots), error);
 }
 
-int repository_open_store(struct repository *repository, const char *sandbox_id,
+int repository_open_store(struct git_repository *repository, const char *sandbox_id,
                           struct error *error)
 {
-    const struct folder *folder = repository->folder;
+    const struct host_folder *folder = repository->folder;
     const struct digest key = digest_of(slice_of(repository->path));
 
     TEXT_FORMAT(repository->store_path, "sandboxes/%s/%.16s.git", sandbox_id,
@@ -114,7 +114,7 @@ int repository_open_store(struct repository *repository, const char *sandbox_id,
     return copy_shallow(repository, error);
 }
 
-void repository_release(struct repository *repository)
+void repository_release(struct git_repository *repository)
 {
     buffer_free(&repository->settings);
 }
@@ -136,10 +136,10 @@ static void add_branches_in_use(const char *git_directory, json_t *branches)
     }
 }
 
-int repository_read_state(const struct repository *repository, struct git_state *state,
+int repository_read_state(const struct git_repository *repository, struct git_state *state,
                           struct error *error)
 {
-    const struct path others = path_join(repository->common_directory, SLICE("worktrees"));
+    const struct path_buffer others = path_join(repository->common_directory, SLICE("worktrees"));
     CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, others.text);
     CLEANUP(listing_free) struct listing names = {0};
     const int status = git_state_read(&repository->host, state, error);
@@ -154,20 +154,21 @@ int repository_read_state(const struct repository *repository, struct git_state 
 }
 
 /* The copy keeps the index's time, by which git knows the entries that it must not trust. */
-int repository_copy_index(const struct repository *repository, const char *copy, struct oid *tree,
-                          struct error *error)
+int repository_copy_index(const struct git_repository *repository, const char *copy,
+                          struct git_oid *tree, struct error *error)
 {
-    const struct folder *folder = repository->folder;
+    const struct host_folder *folder = repository->folder;
     CLEANUP(fd_close) int from = directory_open(AT_FDCWD, repository->git_directory);
     CLEANUP(fd_close)
-    int parent = folder_make(folder, path_join("", path_parent(slice_of(copy))).text, error);
+    int parent =
+        folder_make_directory(folder, path_join("", path_parent(slice_of(copy))).text, error);
 
     if (parent < 0)
         return parent;
     folder_remove(folder, copy);
 
-    const int status = local_file_copy((struct location){from, SLICE("index")},
-                                       (struct location){folder->state, slice_of(copy)});
+    const int status = local_file_copy((struct file_location){from, SLICE("index")},
+                                       (struct file_location){folder->state, slice_of(copy)});
     if (status < 0 && status != -ENOENT)
         return FAIL_CAUSE(error, status, "cannot copy %s/index", repository->git_directory);
     return tree ? git_write_index_tree(&repository->host_with_store,
@@ -175,20 +176,21 @@ int repository_copy_index(const struct repository *repository, const char *copy,
                 : 0;
 }
 
-bool repository_is_partial(const struct repository *repository)
+bool repository_is_partial(const struct git_repository *repository)
 {
     return settings_find(buffer_slice(&repository->settings),
                          "remote.*.promisor extensions.partialclone")
                .data != NULL;
 }
 
-bool repository_has_filter_drivers(const struct repository *repository)
+bool repository_has_filter_drivers(const struct git_repository *repository)
 {
     return settings_find(buffer_slice(&repository->settings), "filter.*.clean filter.*.process")
                .size > 0;
 }
 
-bool repository_to_folder(const struct repository *repository, struct slice path, struct path *out)
+bool repository_to_folder(const struct git_repository *repository, struct slice path,
+                          struct path_buffer *out)
 {
     const struct slice prefix = slice_of(repository->prefix);
 
@@ -198,18 +200,19 @@ bool repository_to_folder(const struct repository *repository, struct slice path
     return true;
 }
 
-struct path repository_from_folder(const struct repository *repository, struct slice path)
+struct path_buffer repository_from_folder(const struct git_repository *repository,
+                                          struct slice path)
 {
     return path_join(repository->prefix, path_below(path, slice_of(repository->path)));
 }
 
-int repository_await_unlocked(const struct repository *repository, struct error *error)
+int repository_await_unlocked(const struct git_repository *repository, struct error *error)
 {
     static const char *const locks[] = {"index.lock", "HEAD.lock"};
     unsigned waited_ms = 0;
 
     for (size_t i = 0; i < ARRAY_SIZE(locks); i++) {
-        const struct path lock = path_join(repository->git_directory, slice_of(locks[i]));
+        const struct path_buffer lock = path_join(repository->git_directory, slice_of(locks[i]));
         for (; access(lock.text, F_OK) == 0; waited_ms += LOCK_POLL_MS) {
             if (waited_ms >= LOCK_WAIT_MS)
                 return FAIL(error, -EIO,

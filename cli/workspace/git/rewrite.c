@@ -13,14 +13,14 @@
 #define BRANCH "refs/heads/rewritten"
 #define SUBFOLDER_HISTORY_MAX "1000"
 
-struct commit {
-    struct oid name;
+struct raw_commit {
+    struct git_oid name;
     struct slice header, message;
 };
 
 /* The output of `git cat-file --batch` is "NAME TYPE SIZE", the object and an empty line for each.
  */
-static bool next_commit(struct slice *rest, struct commit *commit)
+static bool next_commit(struct slice *rest, struct raw_commit *commit)
 {
     struct slice line, name, size_text;
     uint64_t size;
@@ -48,7 +48,7 @@ static bool next_field(struct slice *header, const char *start, struct slice *va
 }
 
 /* All but its parents and its files. A signature would no longer fit, and is left out. */
-static void write_commit_start(const struct commit *commit, size_t mark, struct buffer *script)
+static void write_commit_start(const struct raw_commit *commit, size_t mark, struct buffer *script)
 {
     static const char *const fields[] = {"author ", "committer ", "encoding "};
 
@@ -65,21 +65,21 @@ static void write_commit_start(const struct commit *commit, size_t mark, struct 
 
 static void write_path(const char *prefix, struct slice path, struct buffer *script)
 {
-    const struct path whole = path_join(prefix, path);
+    const struct path_buffer full_path = path_join(prefix, path);
 
     buffer_add_text(script, "\"");
-    for (const char *each = whole.text; *each; each++)
+    for (const char *each = full_path.text; *each; each++)
         buffer_format(script, *each == '"' || *each == '\\' || *each == '\n' ? "\\%03o" : "%c",
                       *each);
     buffer_add_text(script, "\"\n");
 }
 
 /* Gives an array of the new commits, in the order of their marks. */
-static int run_script(const struct repository *repository, const struct buffer *script,
+static int run_script(const struct git_repository *repository, const struct buffer *script,
                       json_t **commits, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer marks = BUFFER_UP_TO(PATH_LIST_MAX);
-    CLEANUP(fd_close) int scratch = folder_make(repository->folder, "scratch", error);
+    CLEANUP(fd_close) int scratch = folder_make_directory(repository->folder, "scratch", error);
     char flag[PATH_MAX + 32];
 
     if (script->failed)
@@ -99,8 +99,8 @@ static int run_script(const struct repository *repository, const struct buffer *
     return 0;
 }
 
-struct import {
-    const struct repository *repository;
+struct fast_import {
+    const struct git_repository *repository;
     const json_t *map;
     json_t *filters; /* from a path in the host's work tree to its filter's name */
     json_t *cleaned; /* from "BLOB PATH" to the clean blob */
@@ -108,7 +108,7 @@ struct import {
     struct buffer script;
 };
 
-static void release_import(struct import *import)
+static void release_import(struct fast_import *import)
 {
     json_decref(import->filters);
     json_decref(import->cleaned);
@@ -116,7 +116,7 @@ static void release_import(struct import *import)
     buffer_free(&import->script);
 }
 
-static void keep_filters_that_are_set_up(struct import *import)
+static void drop_unconfigured_filters(struct fast_import *import)
 {
     const char *path;
     json_t *name;
@@ -130,14 +130,14 @@ static void keep_filters_that_are_set_up(struct import *import)
     }
 }
 
-static int find_filters(struct import *import, const struct git *guest, struct slice differences,
-                        struct error *error)
+static int find_filters(struct fast_import *import, const struct git_context *guest,
+                        struct slice differences, struct error *error)
 {
-    const struct repository *repository = import->repository;
+    const struct git_repository *repository = import->repository;
     CLEANUP(buffer_free)
     struct buffer guest_paths = BUFFER_UP_TO(PATH_LIST_MAX),
                   host_paths = BUFFER_UP_TO(PATH_LIST_MAX);
-    CLEANUP(json_release) json_t *guests = json_object();
+    CLEANUP(json_release) json_t *guest_filters = json_object();
     const char *path;
     json_t *name;
 
@@ -149,23 +149,24 @@ static int find_filters(struct import *import, const struct git *guest, struct s
     }
     if (host_paths.failed)
         return FAIL_MEMORY(error);
-    if (filter_find(guest, buffer_slice(&guest_paths), true, guests, error) < 0)
+    if (filter_find(guest, buffer_slice(&guest_paths), true, guest_filters, error) < 0)
         return -EIO;
-    json_object_foreach(guests, path, name)
+    json_object_foreach(guest_filters, path, name)
         map_put(import->filters, slice_of(path_join(repository->prefix, slice_of(path)).text),
                 json_incref(name));
     if (filter_find(&repository->host, buffer_slice(&host_paths), false, import->filters, error) <
         0)
         return -EIO;
-    keep_filters_that_are_set_up(import);
+    drop_unconfigured_filters(import);
     return 0;
 }
 
-static int clean(struct import *import, struct git_difference *difference, struct error *error)
+static int apply_clean_filter(struct fast_import *import, struct git_difference *difference,
+                              struct error *error)
 {
-    const struct path path = path_join(import->repository->prefix, difference->path);
+    const struct path_buffer path = path_join(import->repository->prefix, difference->path);
     const char *filter = json_text(import->filters, path.text);
-    char key[PATH_MAX + sizeof(struct oid)];
+    char key[PATH_MAX + sizeof(struct git_oid)];
 
     if (!filter[0] || !S_ISREG(difference->new_mode))
         return 0;
@@ -181,14 +182,14 @@ static int clean(struct import *import, struct git_difference *difference, struc
 }
 
 /* Returns whether any of them has another name on the host. */
-static bool write_parents(struct import *import, const struct commit *commit)
+static bool write_parents(struct fast_import *import, const struct raw_commit *commit)
 {
     const char *verb = "from";
     bool differs = false;
 
     for (struct slice header = commit->header, value; next_field(&header, "parent ", &value);
          verb = "merge") {
-        const struct oid parent = oid_parse(value), mapped = rewrite_find(import->map, &parent);
+        const struct git_oid parent = oid_parse(value), mapped = rewrite_find(import->map, &parent);
         const char *mark = json_text(import->marks, parent.text);
         buffer_format(&import->script, "%s %s\n", verb, mark[0] ? mark : mapped.text);
         differs |= mark[0] || !oid_equal(&mapped, &parent);
@@ -197,8 +198,8 @@ static bool write_parents(struct import *import, const struct commit *commit)
 }
 
 /* As its first parent's form on the host, plus its differences from that parent. */
-static int add_commit(struct import *import, const struct commit *commit, struct slice differences,
-                      struct error *error)
+static int add_commit(struct fast_import *import, const struct raw_commit *commit,
+                      struct slice differences, struct error *error)
 {
     const char *prefix = import->repository->prefix;
     const size_t start = buffer_size(&import->script), mark = json_object_size(import->marks) + 1;
@@ -215,10 +216,10 @@ static int add_commit(struct import *import, const struct commit *commit, struct
         }
     }
     while (git_next_difference(&differences, &each)) {
-        const struct oid original = each.new;
+        const struct git_oid original = each.new;
         if (each.new_mode == 0)
             continue;
-        if (clean(import, &each, error) < 0)
+        if (apply_clean_filter(import, &each, error) < 0)
             return -EIO;
         differs |= !oid_equal(&original, &each.new);
         buffer_format(&import->script, "M %o %s ", each.new_mode, each.new.text);
@@ -259,34 +260,34 @@ static void choose_commits(struct slice lines, const json_t *map, struct buffer 
     }
 }
 
-static int finish_import(struct import *import, json_t *map, struct error *error)
+static int finish_import(struct fast_import *import, json_t *map, struct error *error)
 {
-    CLEANUP(json_release) json_t *made = NULL;
+    CLEANUP(json_release) json_t *new_commits = NULL;
     const char *name;
     json_t *mark;
     size_t i = 0;
 
     if (json_object_size(import->marks) == 0)
         return 0;
-    if (run_script(import->repository, &import->script, &made, error) < 0)
+    if (run_script(import->repository, &import->script, &new_commits, error) < 0)
         return -EIO;
     json_object_foreach(import->marks, name, mark)
-        if (json_object_set(map, name, json_array_get(made, i++)) < 0)
+        if (json_object_set(map, name, json_array_get(new_commits, i++)) < 0)
             return FAIL(error, -EIO, "git fast-import named too few commits");
     return 0;
 }
 
-int rewrite_for_host(const struct repository *repository, const struct git *guest,
+int rewrite_for_host(const struct git_repository *repository, const struct git_context *guest,
                      struct slice revisions, json_t *map, struct error *error)
 {
-    const struct git *store = &repository->store;
+    const struct git_context *store = &repository->store;
     CLEANUP(buffer_free)
     struct buffer lines = BUFFER_UP_TO(PATH_LIST_MAX), names = BUFFER_UP_TO(PATH_LIST_MAX),
                   pairs = BUFFER_UP_TO(PATH_LIST_MAX), objects = BUFFER_UP_TO(PATH_LIST_MAX),
                   differences = BUFFER_UP_TO(PATH_LIST_MAX);
     CLEANUP(release_import)
-    struct import import = {repository,    map,           json_object(),
-                            json_object(), json_object(), BUFFER_UP_TO(SCRIPT_MAX)};
+    struct fast_import import = {repository,    map,           json_object(),
+                                 json_object(), json_object(), BUFFER_UP_TO(SCRIPT_MAX)};
     const bool is_translated = repository->prefix[0] || json_object_size(map) > 0;
 
     if (!is_translated && !repository_has_filter_drivers(repository))
@@ -310,29 +311,29 @@ int rewrite_for_host(const struct repository *repository, const struct git *gues
         return -EIO;
 
     struct slice unread = buffer_slice(&objects), rest = buffer_slice(&differences);
-    for (struct commit commit; next_commit(&unread, &commit);)
+    for (struct raw_commit commit; next_commit(&unread, &commit);)
         if (add_commit(&import, &commit, take_differences(&rest), error) < 0)
             return -EIO;
     return finish_import(&import, map, error);
 }
 
-int rewrite_tree_for_guest(const struct repository *repository, const struct oid *tree,
-                           struct oid *rewritten, struct error *error)
+int rewrite_tree_for_guest(const struct git_repository *repository, const struct git_oid *tree,
+                           struct git_oid *rewritten, struct error *error)
 {
-    char revision[PATH_MAX + sizeof(struct oid)];
+    char revision[PATH_MAX + sizeof(struct git_oid)];
 
     TEXT_FORMAT(revision, "%s:%s", tree->text, repository->prefix);
-    *rewritten = (struct oid){""};
+    *rewritten = (struct git_oid){""};
     if (tree->text[0] && git_resolve(&repository->store, revision, rewritten, error) < 0)
         return -EIO;
     return rewritten->text[0] ? 0 : git_find_tree(&repository->store, rewritten, rewritten, error);
 }
 
 /* Along first parents, those that change the prefix. A partial clone has the files of only one. */
-static int list_history(const struct repository *repository, const struct oid *since,
-                        const struct oid *tip, struct buffer *names, struct error *error)
+static int list_history(const struct git_repository *repository, const struct git_oid *since,
+                        const struct git_oid *tip, struct buffer *names, struct error *error)
 {
-    char range[3 * sizeof(struct oid)], pathspec[PATH_MAX + 16];
+    char range[3 * sizeof(struct git_oid)], pathspec[PATH_MAX + 16];
 
     TEXT_FORMAT(range, "%s%s%s", since->text, since->text[0] ? ".." : "", tip->text);
     TEXT_FORMAT(pathspec, ":(top,literal)%s", repository->prefix);
@@ -344,10 +345,10 @@ static int list_history(const struct repository *repository, const struct oid *s
 }
 
 /* Each line of `trees` is "NAME TYPE" for the prefix in that commit, or says that it is missing. */
-static void write_history(struct slice objects, struct slice trees, const struct oid *after,
+static void write_history(struct slice objects, struct slice trees, const struct git_oid *after,
                           struct buffer *script)
 {
-    struct commit commit;
+    struct raw_commit commit;
     struct slice tree;
 
     for (size_t mark = 1; next_commit(&objects, &commit) && slice_next(&trees, '\n', &tree);
@@ -364,48 +365,48 @@ static void write_history(struct slice objects, struct slice trees, const struct
     }
 }
 
-static int copy_history(const struct repository *repository, struct slice names,
-                        const struct oid *after, json_t **made, struct error *error)
+static int copy_history(const struct git_repository *repository, struct slice names,
+                        const struct git_oid *after, json_t **new_commits, struct error *error)
 {
     CLEANUP(buffer_free)
-    struct buffer objects = BUFFER_UP_TO(PATH_LIST_MAX), places = BUFFER_UP_TO(PATH_LIST_MAX),
+    struct buffer objects = BUFFER_UP_TO(PATH_LIST_MAX), specifiers = BUFFER_UP_TO(PATH_LIST_MAX),
                   trees = BUFFER_UP_TO(PATH_LIST_MAX), script = BUFFER_UP_TO(SCRIPT_MAX);
 
     for (struct slice rest = names, name; slice_next(&rest, '\n', &name);)
-        buffer_format(&places, "%.*s:%s\n", SLICE_ARGS(name), repository->prefix);
+        buffer_format(&specifiers, "%.*s:%s\n", SLICE_ARGS(name), repository->prefix);
     if (git_run(&repository->store, GIT_WITH_INPUT(names, "cat-file", "--batch"), &objects, error) <
             0 ||
         git_run(&repository->store,
-                GIT_WITH_INPUT(buffer_slice(&places), "cat-file",
+                GIT_WITH_INPUT(buffer_slice(&specifiers), "cat-file",
                                "--batch-check=%(objectname) %(objecttype)"),
                 &trees, error) < 0)
         return -EIO;
     write_history(buffer_slice(&objects), buffer_slice(&trees), after, &script);
-    return run_script(repository, &script, made, error);
+    return run_script(repository, &script, new_commits, error);
 }
 
-int rewrite_for_guest(const struct repository *repository, const struct oid *after,
-                      const struct oid *tip, json_t *map, struct oid *rewritten,
+int rewrite_for_guest(const struct git_repository *repository, const struct git_oid *after,
+                      const struct git_oid *tip, json_t *map, struct git_oid *rewritten,
                       struct error *error)
 {
     CLEANUP(buffer_free) struct buffer names = BUFFER_UP_TO(PATH_LIST_MAX);
-    CLEANUP(json_release) json_t *made = NULL;
-    struct oid start = *after, since = rewrite_find(map, after);
+    CLEANUP(json_release) json_t *new_commits = NULL;
+    struct git_oid start = *after, since = rewrite_find(map, after);
     struct slice rest, name;
 
     if (!git_is_ancestor(&repository->store, &since, tip))
-        start = since = (struct oid){""};
+        start = since = (struct git_oid){""};
     *rewritten = *tip;
     if (!tip->text[0] || (!repository->prefix[0] && oid_equal(&start, &since)))
         return 0;
     if (list_history(repository, &since, tip, &names, error) < 0 ||
         (buffer_size(&names) > 0 &&
-         copy_history(repository, buffer_slice(&names), &start, &made, error) < 0))
+         copy_history(repository, buffer_slice(&names), &start, &new_commits, error) < 0))
         return -EIO;
     *rewritten = start;
     rest = buffer_slice(&names);
     for (size_t i = 0; slice_next(&rest, '\n', &name); i++) {
-        *rewritten = oid_parse(json_slice(json_array_get(made, i)));
+        *rewritten = oid_parse(json_slice(json_array_get(new_commits, i)));
         map_put(map, slice_of(rewritten->text), json_bytes(name));
     }
     /* The commits after the last that was copied change nothing that the guest sees. */

@@ -14,23 +14,25 @@
  * Adds to `map` for the commits of `revisions`, which are lines for `git rev-list --stdin`.
  * `guest` is asked for the filters that the guest has added.
  */
-MUST_CHECK int rewrite_for_host(const struct repository *repository, const struct git *guest,
-                                struct slice revisions, json_t *map, struct error *error);
+MUST_CHECK int rewrite_for_host(const struct git_repository *repository,
+                                const struct git_context *guest, struct slice revisions,
+                                json_t *map, struct error *error);
 
 /*
  * Gives the guest's form of the host's commit `tip`. If it descends from the host's form of
  * `after`, which may be "", it descends from `after`.
  */
-MUST_CHECK int rewrite_for_guest(const struct repository *repository, const struct oid *after,
-                                 const struct oid *tip, json_t *map, struct oid *rewritten,
-                                 struct error *error);
+MUST_CHECK int rewrite_for_guest(const struct git_repository *repository,
+                                 const struct git_oid *after, const struct git_oid *tip,
+                                 json_t *map, struct git_oid *rewritten, struct error *error);
 
 /* The part of one of the host's trees or commits that the guest sees, as a tree. */
-MUST_CHECK int rewrite_tree_for_guest(const struct repository *repository, const struct oid *tree,
-                                      struct oid *rewritten, struct error *error);
+MUST_CHECK int rewrite_tree_for_guest(const struct git_repository *repository,
+                                      const struct git_oid *tree, struct git_oid *rewritten,
+                                      struct error *error);
 
-static inline struct oid rewrite_find(const json_t *map, const struct oid *commit)
+static inline struct git_oid rewrite_find(const json_t *map, const struct git_oid *commit)
 {
-    const struct oid mapped = refs_find(map, commit->text);
+    const struct git_oid mapped = refs_find(map, commit->text);
     return mapped.text[0] ? mapped : *commit;
 }

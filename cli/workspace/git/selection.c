@@ -12,16 +12,16 @@ enum {
     NESTING_MAX = 8 /* of repositories */
 };
 
-struct survey {
-    struct selection *selection;
+struct selection_walk {
+    struct file_selection *selection;
     const char *top;
     json_t *nested; /* the set of the directories that have a ".git" */
 };
 
 /* Whether the repository above the folder ignores the whole of it. */
-static bool is_ignored_whole(const struct repository *repository)
+static bool is_ignored_by_parent(const struct git_repository *repository)
 {
-    const struct path folder = path_join(".", slice_of(repository->prefix));
+    const struct path_buffer folder = path_join(".", slice_of(repository->prefix));
 
     return repository->prefix[0] &&
            git_run(&repository->host, GIT("check-ignore", "--quiet", folder.text), NULL,
@@ -32,16 +32,17 @@ static bool is_ignored_whole(const struct repository *repository)
  * Finds the git whose rules apply to the folder. Where it has no repository, an empty one is lent
  * to it. Returns 1 if the folder has history of its own.
  */
-static int find_rules(const struct folder *folder, struct git *git, struct error *error)
+static int find_ignore_rules(const struct host_folder *folder, struct git_context *git,
+                             struct error *error)
 {
-    CLEANUP(repository_release) struct repository repository = {0};
+    CLEANUP(repository_release) struct git_repository repository = {0};
     const int found = repository_open_in_folder(&repository, folder, "", error);
     char revision[PATH_MAX + 8];
-    struct oid tree;
+    struct git_oid tree;
 
     if (found < 0)
         return found;
-    if (found && !is_ignored_whole(&repository)) {
+    if (found && !is_ignored_by_parent(&repository)) {
         *git = git_in_directory(folder, folder->path);
         TEXT_FORMAT(revision, "HEAD:%s", repository.prefix);
         return !repository.prefix[0] ||
@@ -55,26 +56,27 @@ static int find_rules(const struct folder *folder, struct git *git, struct error
     return 0;
 }
 
-static int survey_file(void *context, const struct found_file *file, struct error *error)
+static int visit_selected(void *context, const struct found_file *file, struct error *error)
 {
-    struct survey *survey = context;
-    const struct path inner = path_join(file->name, SLICE(".git"));
+    struct selection_walk *walk = context;
+    const struct path_buffer inner = path_join(file->name, SLICE(".git"));
 
     if (S_ISDIR(file->facts.st_mode) &&
-        !path_is_within(slice_of(survey->top), slice_of(file->path)) &&
+        !path_is_within(slice_of(walk->top), slice_of(file->path)) &&
         local_file_kind(file->parent, slice_of(inner.text)) != MANIFEST_ABSENT)
-        map_put(survey->nested, slice_of(file->path), json_true());
-    return transfer_measure_file(survey->selection->size, file, error);
+        map_put(walk->nested, slice_of(file->path), json_true());
+    return transfer_measure_file(walk->selection->size, file, error);
 }
 
 /* git lists a repository within the folder as one entry, and has to be asked there again. */
-static int choose(struct selection *selection, const struct git *git, const char *top,
-                  unsigned nesting, struct error *error)
+static int select_files(struct file_selection *selection, const struct git_context *git,
+                        const char *top, unsigned nesting, struct error *error)
 {
-    const struct folder *folder = git->folder;
+    const struct host_folder *folder = git->folder;
     const struct slice state = path_parent(slice_of(folder->state_path)),
                        root = slice_of(folder->path);
-    const struct slice own = path_is_within(state, root) ? path_below(state, root) : SLICE("/");
+    const struct slice state_inside =
+        path_is_within(state, root) ? path_below(state, root) : SLICE("/");
     CLEANUP(buffer_free) struct buffer listed = BUFFER_UP_TO(PATH_LIST_MAX);
     CLEANUP(json_release) json_t *nested = json_object();
     const size_t start = buffer_size(&selection->paths);
@@ -86,7 +88,7 @@ static int choose(struct selection *selection, const struct git *git, const char
         return -EIO;
     for (struct slice rest = buffer_slice(&listed), name; slice_next(&rest, '\0', &name);) {
         slice_strip_suffix(&name, "/");
-        if (!path_is_plain(name) || (!top[0] && path_is_within(name, own)))
+        if (!path_is_plain(name) || (!top[0] && path_is_within(name, state_inside)))
             continue;
         buffer_add_text(&selection->paths, top);
         buffer_add_text(&selection->paths, top[0] ? "/" : "");
@@ -96,28 +98,29 @@ static int choose(struct selection *selection, const struct git *git, const char
     if (selection->paths.failed)
         return FAIL(error, -EFBIG, "the folder's paths come to over %zu MiB", PATH_LIST_MAX / MIB);
 
-    int status = walk_chosen(folder->directory, slice_skip(buffer_slice(&selection->paths), start),
-                             survey_file, &(struct survey){selection, top, nested}, error);
+    int status =
+        walk_chosen(folder->directory, slice_skip(buffer_slice(&selection->paths), start),
+                    visit_selected, &(struct selection_walk){selection, top, nested}, error);
     json_object_foreach(nested, path, value) {
-        CLEANUP(repository_release) struct repository repository = {0};
+        CLEANUP(repository_release) struct git_repository repository = {0};
         if (status < 0 || nesting == NESTING_MAX ||
             map_find(selection->repositories, slice_of(path)))
             continue;
         if ((status = repository_open_in_folder(&repository, folder, path, error)) <= 0)
             continue;
         map_put(selection->repositories, slice_of(path), json_true());
-        status = choose(selection, &repository.host, path, nesting + 1, error);
+        status = select_files(selection, &repository.host, path, nesting + 1, error);
     }
     return status;
 }
 
-int selection_make(struct selection *selection, const struct folder *folder,
+int selection_make(struct file_selection *selection, const struct host_folder *folder,
                    struct transfer_size *size, struct error *error)
 {
-    struct git git;
-    const int has_history = find_rules(folder, &git, error);
+    struct git_context git;
+    const int has_history = find_ignore_rules(folder, &git, error);
 
-    *selection = (struct selection){BUFFER_UP_TO(PATH_LIST_MAX), json_object(), size};
+    *selection = (struct file_selection){BUFFER_UP_TO(PATH_LIST_MAX), json_object(), size};
     if (has_history < 0)
         return has_history;
     if (has_history)
@@ -125,18 +128,18 @@ int selection_make(struct selection *selection, const struct folder *folder,
     else if (local_file_kind(folder->directory, SLICE(".git")) != MANIFEST_ABSENT)
         print_note("git will not use the folder's .git, so only its files are lent; 'git status' "
                    "says why");
-    return choose(selection, &git, "", 0, error);
+    return select_files(selection, &git, "", 0, error);
 }
 
-void selection_release(struct selection *selection)
+void selection_release(struct file_selection *selection)
 {
     buffer_free(&selection->paths);
     json_release(&selection->repositories);
 }
 
 /* git cannot be asked about a path beyond a link. The "./" keeps it from seeing magic in a name. */
-static void write_questions(const struct folder *folder, struct slice candidates,
-                            struct buffer *questions)
+static void write_ignore_queries(const struct host_folder *folder, struct slice candidates,
+                                 struct buffer *queries)
 {
     struct slice checked = SLICE("");
     bool is_beyond_link = false;
@@ -150,28 +153,28 @@ static void write_questions(const struct folder *folder, struct slice candidates
             is_beyond_link = parent == -ELOOP;
         }
         if (!is_beyond_link) {
-            buffer_add_text(questions, "./");
-            path_list_add(questions, path);
+            buffer_add_text(queries, "./");
+            path_list_add(queries, path);
         }
     }
 }
 
-int selection_find_ignored(const struct folder *folder, struct slice candidates, json_t *ignored,
-                           struct error *error)
+int selection_find_ignored(const struct host_folder *folder, struct slice candidates,
+                           json_t *ignored, struct error *error)
 {
     CLEANUP(buffer_free)
-    struct buffer questions = BUFFER_UP_TO(2 * PATH_LIST_MAX),
+    struct buffer queries = BUFFER_UP_TO(2 * PATH_LIST_MAX),
                   answers = BUFFER_UP_TO(2 * PATH_LIST_MAX);
-    struct git git;
+    struct git_context git;
 
-    write_questions(folder, candidates, &questions);
-    if (buffer_size(&questions) == 0)
+    write_ignore_queries(folder, candidates, &queries);
+    if (buffer_size(&queries) == 0)
         return 0;
 
     struct git_call call =
-        GIT_WITH_INPUT(buffer_slice(&questions), "check-ignore", "-z", "--stdin", "--no-index");
+        GIT_WITH_INPUT(buffer_slice(&queries), "check-ignore", "-z", "--stdin", "--no-index");
     call.tolerated_status = 1;
-    if (find_rules(folder, &git, error) < 0 || git_run(&git, call, &answers, error) < 0)
+    if (find_ignore_rules(folder, &git, error) < 0 || git_run(&git, call, &answers, error) < 0)
         return -EIO;
     for (struct slice rest = buffer_slice(&answers), path; slice_next(&rest, '\0', &path);) {
         slice_strip_prefix(&path, "./");

@@ -3,20 +3,20 @@
 #include <fnmatch.h>
 
 #define FOR_EVERY_COPY "core.filemode core.autocrlf core.eol user.name user.email"
-#define FOR_A_WHOLE_COPY                                                                           \
+#define FOR_FULL_COPY                                                                              \
     "core.sparsecheckout core.sparsecheckoutcone index.sparse extensions.partialclone "            \
     "branch.*.remote branch.*.merge remote.*.url remote.*.fetch remote.*.promisor "                \
     "remote.*.partialclonefilter submodule.*.url submodule.*.active submodule.active"
 
-int settings_read(const struct git *git, struct buffer *settings, struct error *error)
+int settings_read(const struct git_context *git, struct buffer *settings, struct error *error)
 {
     return git_run(git, GIT("config", "--list", "--show-origin", "-z"), settings, error);
 }
 
-int settings_read_file(const struct folder *folder, const char *file, struct buffer *settings,
+int settings_read_file(const struct host_folder *folder, const char *file, struct buffer *settings,
                        struct error *error)
 {
-    struct git git = git_in_directory(folder, "/");
+    struct git_context git = git_in_directory(folder, "/");
 
     git.ignores_user_config = true;
     return git_run(&git,
@@ -87,7 +87,7 @@ void settings_write_for_guest(struct slice settings, bool is_subfolder, struct b
     for (struct git_setting setting; settings_next(&settings, &setting);) {
         struct slice scheme, rest, host;
         if (!setting_is_among(&setting, FOR_EVERY_COPY) &&
-            (is_subfolder || !setting_is_among(&setting, FOR_A_WHOLE_COPY)))
+            (is_subfolder || !setting_is_among(&setting, FOR_FULL_COPY)))
             continue;
         if (slice_starts_with(setting.value, "http") &&
             slice_cut(setting.value, ':', &scheme, &rest) &&
@@ -109,9 +109,9 @@ bool setting_describes_copy(const struct git_setting *setting)
 
 bool setting_is_routine(const struct git_setting *setting)
 {
-    return setting_is_among(setting, FOR_EVERY_COPY " " FOR_A_WHOLE_COPY
-                                                    " safe.directory init.defaultbranch "
-                                                    "pull.rebase commit.gpgsign advice.*");
+    return setting_is_among(setting,
+                            FOR_EVERY_COPY " " FOR_FULL_COPY " safe.directory init.defaultbranch "
+                                           "pull.rebase commit.gpgsign advice.*");
 }
 
 bool setting_is_safe_for_host(const struct git_setting *setting)

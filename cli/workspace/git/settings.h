@@ -9,9 +9,10 @@ struct git_setting {
 };
 
 /* Those that apply to a repository. */
-MUST_CHECK int settings_read(const struct git *git, struct buffer *settings, struct error *error);
+MUST_CHECK int settings_read(const struct git_context *git, struct buffer *settings,
+                             struct error *error);
 /* Those of one file alone, which may be a guest's. */
-MUST_CHECK int settings_read_file(const struct folder *folder, const char *file,
+MUST_CHECK int settings_read_file(const struct host_folder *folder, const char *file,
                                   struct buffer *settings, struct error *error);
 bool settings_next(struct slice *rest, struct git_setting *setting);
 

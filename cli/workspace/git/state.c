@@ -14,7 +14,7 @@ static const struct {
     {"BISECT_START", "bisection"},
 };
 
-json_t *checkout_to_json(const struct checkout *checkout)
+json_t *checkout_to_json(const struct git_checkout *checkout)
 {
     json_t *value = json_object();
 
@@ -25,17 +25,17 @@ json_t *checkout_to_json(const struct checkout *checkout)
     return value;
 }
 
-struct checkout checkout_from_json(const json_t *value)
+struct git_checkout checkout_from_json(const json_t *value)
 {
-    struct checkout checkout = {.commit = refs_find(value, "commit"),
-                                .index = refs_find(value, "index")};
+    struct git_checkout checkout = {.commit = refs_find(value, "commit"),
+                                    .index = refs_find(value, "index")};
 
     TEXT_COPY(checkout.branch, slice_of(json_text(value, "branch")));
     TEXT_COPY(checkout.operation, slice_of(json_text(value, "operation")));
     return checkout;
 }
 
-static int read_refs(const struct git *git, struct git_state *state, struct error *error)
+static int read_refs(const struct git_context *git, struct git_state *state, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer lines = BUFFER_UP_TO(PATH_LIST_MAX);
     const int status =
@@ -58,11 +58,11 @@ static int read_refs(const struct git *git, struct git_state *state, struct erro
     return status;
 }
 
-int git_state_read(const struct git *git, struct git_state *state, struct error *error)
+int git_state_read(const struct git_context *git, struct git_state *state, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer head = BUFFER_UP_TO(REF_NAME_MAX / 2);
     struct git_call find_branch = GIT("symbolic-ref", "--quiet", "HEAD");
-    struct checkout *checkout = &state->checkout;
+    struct git_checkout *checkout = &state->checkout;
 
     git_state_release(state);
     *state = (struct git_state){.refs = json_object(), .checked_out = json_object()};
@@ -97,7 +97,7 @@ const char *git_find_operation(const char *git_directory)
 }
 
 /* Each of the entries is "MODE OID STAGE\tPATH". */
-static int remove_conflicts(const struct git *git, const char *index, struct error *error)
+static int remove_conflicts(const struct git_context *git, const char *index, struct error *error)
 {
     CLEANUP(buffer_free)
     struct buffer entries = BUFFER_UP_TO(PATH_LIST_MAX), removals = BUFFER_UP_TO(PATH_LIST_MAX);
@@ -116,7 +116,7 @@ static int remove_conflicts(const struct git *git, const char *index, struct err
     return git_run(git, call, NULL, error);
 }
 
-int git_write_index_tree(const struct git *git, const char *index, struct oid *tree,
+int git_write_index_tree(const struct git_context *git, const char *index, struct git_oid *tree,
                          struct error *error)
 {
     struct git_call call = GIT("-c", "core.splitIndex=false", "write-tree", "--missing-ok");

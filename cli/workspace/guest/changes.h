@@ -6,7 +6,7 @@
 #include "cli/workspace/state/session.h"
 
 /* What a pull does about one. */
-enum outcome {
+enum change_outcome {
     OUTCOME_UNDECIDED,
     OUTCOME_AGREED,   /* nothing: the host has the same, or the guest's is as it was */
     OUTCOME_APPLIED,  /* the host's is replaced, added or deleted */
@@ -19,7 +19,7 @@ enum outcome {
     OUTCOME_VANISHED,  /* since it was listed */
 };
 
-struct change {
+struct file_change {
     struct slice path; /* which is terminated too */
     /* The guest's. A pipe or the like counts as MANIFEST_ABSENT. */
     enum manifest_kind kind;
@@ -30,7 +30,7 @@ struct change {
     bool is_changed; /* false only for git's own files, which are all listed */
 
     /* For pull.c. */
-    enum outcome outcome;
+    enum change_outcome outcome;
     const char *reason;           /* for holding it */
     struct digest digest;         /* of what has come */
     enum manifest_kind host_kind; /* when the outcome was decided */
@@ -39,11 +39,11 @@ struct change {
 
 struct change_list {
     struct buffer storage;
-    struct change *all; /* in the order of path_compare() */
+    struct file_change *all; /* in the order of path_compare() */
     size_t count;
 };
 
-struct changes {
+struct guest_changes {
     struct change_list files;
     struct change_list
         git_files; /* without those of git's scratch files, nor objects that the host has */
@@ -52,14 +52,14 @@ struct changes {
 };
 
 /* With `wants_all_objects`, the host is not taken to have any. `hold` may be NULL. */
-MUST_CHECK int changes_find(struct changes *changes, const struct session *session,
-                            struct hold *hold, bool wants_all_objects, struct error *error);
-void changes_release(struct changes *changes);
+MUST_CHECK int changes_find(struct guest_changes *changes, const struct workspace_session *session,
+                            struct hold_rules *hold, bool wants_all_objects, struct error *error);
+void changes_release(struct guest_changes *changes);
 
-struct change *change_list_find(const struct change_list *list, struct slice path);
+struct file_change *change_list_find(const struct change_list *list, struct slice path);
 /* Those that are at or below the path. The result borrows them. */
 struct change_list change_list_within(const struct change_list *list, struct slice top);
 
 #define CHANGES_EACH(each, list)                                                                   \
-    for (struct change * (each) = (list)->all; (each) && (each) < (list)->all + (list)->count;     \
-         (each)++)
+    for (struct file_change * (each) = (list)->all;                                                \
+         (each) && (each) < (list)->all + (list)->count; (each)++)

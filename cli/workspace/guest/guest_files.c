@@ -10,7 +10,7 @@ struct ordered_listing {
     bool last_is_directory;
 };
 
-int guest_files_read_manifest(struct response *response, record_visitor *visit, void *context,
+int guest_files_read_manifest(struct api_response *response, record_visitor *visit, void *context,
                               uint64_t *fingerprint, struct error *error)
 {
     struct manifest_record record;
@@ -45,26 +45,26 @@ static int visit_in_order(void *context, const struct manifest_record *record, s
     return listing->visit(listing->context, record, error);
 }
 
-int guest_files_list(const struct remote *remote, record_visitor *visit, void *context,
+int guest_files_list(const struct remote_path *remote, record_visitor *visit, void *context,
                      uint64_t *fingerprint, struct error *error)
 {
-    CLEANUP(response_release) struct response response = RESPONSE_NONE;
+    CLEANUP(response_release) struct api_response response = RESPONSE_NONE;
     struct ordered_listing listing = {visit, .context = context};
     const int status =
-        transfer_call(remote, "manifest", (struct request){.method = "GET"}, &response, error);
+        transfer_call(remote, "manifest", (struct api_request){.method = "GET"}, &response, error);
 
     return status < 0
                ? status
                : guest_files_read_manifest(&response, visit_in_order, &listing, fingerprint, error);
 }
 
-int guest_files_take_fingerprint(const struct remote *remote, uint64_t *fingerprint,
+int guest_files_take_fingerprint(const struct remote_path *remote, uint64_t *fingerprint,
                                  struct error *error)
 {
-    CLEANUP(response_release) struct response response = RESPONSE_NONE;
+    CLEANUP(response_release) struct api_response response = RESPONSE_NONE;
     struct slice line = {0};
-    int status =
-        transfer_call(remote, "fingerprint", (struct request){.method = "GET"}, &response, error);
+    int status = transfer_call(remote, "fingerprint", (struct api_request){.method = "GET"},
+                               &response, error);
 
     if (status == 0)
         status = response_next_line(&response, &line, error);
@@ -80,25 +80,25 @@ static int send_paths(void *paths, int socket, struct error *error)
     return status < 0 ? FAIL_CAUSE(error, status, "cannot talk to the gateway") : 0;
 }
 
-static int keep_if_admitted(struct unpacker *unpacker, struct slice path)
+static int keep_if_allowed(struct unpacker *unpacker, struct slice path)
 {
-    arrival_filter *const *admits = unpacker->context;
+    fetch_filter *const *filter = unpacker->context;
 
-    return (*admits)(path, unpacker->reader.entry.kind == TAR_SYMLINK)
+    return (*filter)(path, unpacker->reader.entry.kind == TAR_SYMLINK)
                ? unpack_rename_draft(unpacker)
                : 0;
 }
 
-int guest_files_fetch(const struct session *session, const struct buffer *paths,
-                      const char *directory, arrival_filter *admits, struct error *error)
+int guest_files_fetch(const struct workspace_session *session, const struct buffer *paths,
+                      const char *directory, fetch_filter *filter, struct error *error)
 {
-    CLEANUP(response_release) struct response response = RESPONSE_NONE;
+    CLEANUP(response_release) struct api_response response = RESPONSE_NONE;
     CLEANUP(unpacker_free) struct unpacker unpacker = UNPACKER_NONE;
-    const struct request request = {"POST", .produce = send_paths, .producer = (void *)paths};
+    const struct api_request request = {"POST", .produce = send_paths, .producer = (void *)paths};
 
     folder_remove(&session->folder, directory);
 
-    int status = folder_make(&session->folder, directory, error);
+    int status = folder_make_directory(&session->folder, directory, error);
     if (status < 0)
         return status;
     unpack_into(&unpacker, status);
@@ -107,14 +107,14 @@ int guest_files_fetch(const struct session *session, const struct buffer *paths,
                     PATH_LIST_MAX / MIB);
     if (buffer_size(paths) == 0)
         return 0;
-    unpacker.fills_new_directories = !admits;
-    unpacker.on_draft = admits ? keep_if_admitted : NULL;
-    unpacker.context = &admits;
+    unpacker.fills_new_directories = !filter;
+    unpacker.on_draft = filter ? keep_if_allowed : NULL;
+    unpacker.context = &filter;
     status = transfer_call(&session->remote, "collect", request, &response, error);
     return status < 0 ? status : transfer_unpack(&response, &unpacker, error);
 }
 
-void guest_files_hash_piece(void *hasher, struct slice bytes)
+void guest_files_hash_data(void *hasher, struct slice bytes)
 {
     hasher_add(hasher, bytes);
 }

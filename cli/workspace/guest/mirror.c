@@ -18,12 +18,13 @@ static bool is_wanted(struct slice path)
            part == GIT_INDEX || part == GIT_CONFIG || part == GIT_HOOK;
 }
 
-static bool admits(struct slice path, bool is_link)
+static bool may_fetch(struct slice path, bool is_link)
 {
     return !is_link && is_wanted(path);
 }
 
-int mirrors_fetch(const struct session *session, const struct changes *changes, struct error *error)
+int mirrors_fetch(const struct workspace_session *session, const struct guest_changes *changes,
+                  struct error *error)
 {
     CLEANUP(buffer_free) struct buffer paths = BUFFER_UP_TO(PATH_LIST_MAX);
 
@@ -34,17 +35,17 @@ int mirrors_fetch(const struct session *session, const struct changes *changes, 
             is_wanted(file->path) && (file->is_changed || is_needed_again))
             path_list_add(&paths, file->path);
     }
-    return guest_files_fetch(session, &paths, MIRROR_ARRIVALS, admits, error);
+    return guest_files_fetch(session, &paths, MIRROR_FETCHED_DIRECTORY, may_fetch, error);
 }
 
 /* A submodule's ".git" is a file that says "gitdir: " and a path from its work tree. */
-static bool read_pointer(const struct folder *folder, const struct change *top,
+static bool read_gitfile(const struct host_folder *folder, const struct file_change *top,
                          char git_path[PATH_MAX])
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(PATH_MAX);
     struct slice directory = path_parent(top->path), work_tree, inner;
 
-    if (file_read(folder->state, path_join(MIRROR_ARRIVALS, top->path).text, &text) < 0)
+    if (file_read(folder->state, path_join(MIRROR_FETCHED_DIRECTORY, top->path).text, &text) < 0)
         return false;
 
     struct slice target = slice_trim(buffer_slice(&text));
@@ -58,16 +59,16 @@ static bool read_pointer(const struct folder *folder, const struct change *top,
            slice_starts_with(inner, "modules/");
 }
 
-const struct change *mirror_find_file(const struct mirror *mirror, const char *name)
+const struct file_change *mirror_find_file(const struct git_mirror *mirror, const char *name)
 {
-    const struct change *found = change_list_find(
+    const struct file_change *found = change_list_find(
         &mirror->files, slice_of(path_join(mirror->git_path, slice_of(name)).text));
 
     return found && found->kind != MANIFEST_ABSENT ? found : NULL;
 }
 
 /* `git submodule deinit` and `git rm` move its git directory into that of the outer repository. */
-static bool find_absorbed(const struct changes *changes, const struct change *top,
+static bool find_absorbed(const struct guest_changes *changes, const struct file_change *top,
                           char git_path[PATH_MAX])
 {
     const struct slice work_tree = path_parent(top->path);
@@ -75,34 +76,35 @@ static bool find_absorbed(const struct changes *changes, const struct change *to
     for (struct slice outer = work_tree; outer.size > 0;) {
         outer = path_parent(outer);
 
-        const struct path modules = path_join(path_join("", outer).text, SLICE(".git/modules")),
-                          own = path_join(modules.text, path_below(work_tree, outer));
-        if (change_list_find(&changes->git_files, slice_of(own.text)))
-            return text_copy(git_path, PATH_MAX, slice_of(own.text));
+        const struct path_buffer modules =
+                                     path_join(path_join("", outer).text, SLICE(".git/modules")),
+                                 absorbed = path_join(modules.text, path_below(work_tree, outer));
+        if (change_list_find(&changes->git_files, slice_of(absorbed.text)))
+            return text_copy(git_path, PATH_MAX, slice_of(absorbed.text));
     }
     return false;
 }
 
-bool mirror_locate(struct mirror *mirror, const struct folder *folder,
-                   const struct changes *changes, const struct change *top)
+bool mirror_locate(struct git_mirror *mirror, const struct host_folder *folder,
+                   const struct guest_changes *changes, const struct file_change *top)
 {
     if (!slice_is(path_last(top->path), ".git") || top->outcome == OUTCOME_IGNORED)
         return false;
     if (top->kind == MANIFEST_DIRECTORY)
         TEXT_COPY(mirror->git_path, top->path);
-    else if (top->kind == MANIFEST_FILE ? !read_pointer(folder, top, mirror->git_path)
+    else if (top->kind == MANIFEST_FILE ? !read_gitfile(folder, top, mirror->git_path)
                                         : !find_absorbed(changes, top, mirror->git_path))
         return false;
     mirror->files = change_list_within(&changes->git_files, slice_of(mirror->git_path));
     return mirror_find_file(mirror, "HEAD") || mirror_find_file(mirror, "refs");
 }
 
-static struct slice inner_path(const struct mirror *mirror, const struct change *file)
+static struct slice inner_path(const struct git_mirror *mirror, const struct file_change *file)
 {
     return path_below(file->path, slice_of(mirror->git_path));
 }
 
-bool mirror_has_changed(const struct mirror *mirror)
+bool mirror_has_changed(const struct git_mirror *mirror)
 {
     CHANGES_EACH(file, &mirror->files)
         if (file->is_changed && !slice_starts_with(inner_path(mirror, file), "modules/"))
@@ -110,28 +112,30 @@ bool mirror_has_changed(const struct mirror *mirror)
     return false;
 }
 
-static struct path locate_arrival(const struct mirror *mirror, const char *name)
+static struct path_buffer locate_fetched(const struct git_mirror *mirror, const char *name)
 {
-    return path_join(path_join(MIRROR_ARRIVALS, slice_of(mirror->git_path)).text, slice_of(name));
+    return path_join(path_join(MIRROR_FETCHED_DIRECTORY, slice_of(mirror->git_path)).text,
+                     slice_of(name));
 }
 
-int mirror_read_settings(const struct mirror *mirror, const struct folder *folder,
+int mirror_read_settings(const struct git_mirror *mirror, const struct host_folder *folder,
                          struct buffer *settings, struct error *error)
 {
-    const struct path file = folder_locate(folder, locate_arrival(mirror, "config").text);
+    const struct path_buffer file = folder_locate(folder, locate_fetched(mirror, "config").text);
 
     return mirror_find_file(mirror, "config")
                ? settings_read_file(folder, file.text, settings, error)
                : 0;
 }
 
-static int move_in(const struct mirror *mirror, const struct folder *folder, struct slice name,
-                   struct error *error)
+static int move_into_mirror(const struct git_mirror *mirror, const struct host_folder *folder,
+                            struct slice name, struct error *error)
 {
-    const struct path from = locate_arrival(mirror, path_join("", name).text),
-                      to = path_join(mirror->path, name);
+    const struct path_buffer from = locate_fetched(mirror, path_join("", name).text),
+                             to = path_join(mirror->path, name);
     CLEANUP(fd_close)
-    int parent = folder_make(folder, path_join("", path_parent(slice_of(to.text))).text, error);
+    int parent =
+        folder_make_directory(folder, path_join("", path_parent(slice_of(to.text))).text, error);
 
     if (parent < 0)
         return parent;
@@ -140,7 +144,7 @@ static int move_in(const struct mirror *mirror, const struct folder *folder, str
                : 0;
 }
 
-static const char *find_operation(const struct mirror *mirror)
+static const char *find_operation(const struct git_mirror *mirror)
 {
     CHANGES_EACH(file, &mirror->files) {
         const char *operation = git_operation_of(inner_path(mirror, file));
@@ -151,9 +155,9 @@ static const char *find_operation(const struct mirror *mirror)
 }
 
 /* An index that has conflicts, or is damaged, has no tree. Its files are in the work tree. */
-static void read_index(struct mirror *mirror)
+static void read_index(struct git_mirror *mirror)
 {
-    struct checkout *checkout = &mirror->state.checkout;
+    struct git_checkout *checkout = &mirror->state.checkout;
 
     if (!mirror_find_file(mirror, "index") && checkout->commit.text[0])
         return;
@@ -161,10 +165,10 @@ static void read_index(struct mirror *mirror)
                               &(struct error){0}));
 }
 
-int mirror_build(struct mirror *mirror, const struct repository *repository, size_t number,
+int mirror_build(struct git_mirror *mirror, const struct git_repository *repository, size_t number,
                  struct error *error)
 {
-    const struct folder *folder = repository->folder;
+    const struct host_folder *folder = repository->folder;
     char config[PATH_MAX + 64];
 
     TEXT_FORMAT(mirror->path, "scratch/mirrors/%zu.git", number);
@@ -183,7 +187,7 @@ int mirror_build(struct mirror *mirror, const struct repository *repository, siz
             return FAIL(error, -EIO, "the guest cannot read its %.400s", file->path.data);
         if (file->kind == MANIFEST_FILE &&
             (part == GIT_OBJECT || part == GIT_REF || part == GIT_INDEX) &&
-            move_in(mirror, folder, inner_path(mirror, file), error) < 0)
+            move_into_mirror(mirror, folder, inner_path(mirror, file), error) < 0)
             return -EIO;
     }
     if (git_state_read(&mirror->git, &mirror->state, error) < 0)
@@ -193,10 +197,10 @@ int mirror_build(struct mirror *mirror, const struct repository *repository, siz
     return 0;
 }
 
-void mirror_list_stashes(const struct mirror *mirror, json_t *commits)
+void mirror_list_stashes(const struct git_mirror *mirror, json_t *commits)
 {
     CLEANUP(buffer_free) struct buffer lines = BUFFER_UP_TO(MIB);
-    const struct oid latest = refs_find(mirror->state.refs, "refs/stash");
+    const struct git_oid latest = refs_find(mirror->state.refs, "refs/stash");
 
     if (!latest.text[0])
         return;
@@ -208,8 +212,8 @@ void mirror_list_stashes(const struct mirror *mirror, json_t *commits)
             map_put(commits, line, json_true());
 }
 
-void mirror_list_work_trees(const struct mirror *mirror, const struct folder *folder, json_t *heads,
-                            json_t *places)
+void mirror_list_work_trees(const struct git_mirror *mirror, const struct host_folder *folder,
+                            json_t *heads, json_t *paths)
 {
     CHANGES_EACH(file, &mirror->files) {
         CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(PATH_MAX);
@@ -219,19 +223,19 @@ void mirror_list_work_trees(const struct mirror *mirror, const struct folder *fo
         if (!slice_is(path_parent(path_parent(inner)), "worktrees") || file->kind != MANIFEST_FILE)
             continue;
         if (slice_is(path_last(inner), "gitdir") &&
-            file_read(folder->state, locate_arrival(mirror, inner.data).text, &text) == 0)
-            map_put(places, path_parent(slice_trim(buffer_slice(&text))), json_true());
+            file_read(folder->state, locate_fetched(mirror, inner.data).text, &text) == 0)
+            map_put(paths, path_parent(slice_trim(buffer_slice(&text))), json_true());
         if (!slice_is(path_last(inner), "HEAD") ||
             file_read(folder->state, path_join(mirror->path, inner).text, &text) < 0)
             continue;
 
-        const struct oid commit = oid_parse(slice_trim(buffer_slice(&text)));
+        const struct git_oid commit = oid_parse(slice_trim(buffer_slice(&text)));
         if (commit.text[0] && TEXT_FORMAT(ref, MIRROR_WORK_TREE_REFS "%.12s", commit.text))
             map_put_text(heads, ref, commit.text);
     }
 }
 
-void mirror_release(struct mirror *mirror)
+void mirror_release(struct git_mirror *mirror)
 {
     git_state_release(&mirror->state);
 }

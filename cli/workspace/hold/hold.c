@@ -24,215 +24,215 @@ enum {
 };
 
 /* Following a path as the kernel would. It need not exist. */
-struct resolution {
-    struct hold *hold;
-    const char *reason;     /* NULL if nothing on the way is to be guarded */
-    char reached[PATH_MAX]; /* absolute and free of links; empty at the root */
+struct path_resolution {
+    struct hold_rules *hold;
+    const char *reason;      /* NULL if nothing on the way is to be guarded */
+    char resolved[PATH_MAX]; /* absolute and free of links; empty at the root */
     unsigned links;
 };
 
 /* False for the folder itself, and for what is outside it. */
-static bool find_in_folder(const struct hold *hold, const char *absolute, struct slice *path)
+static bool find_in_folder(const struct hold_rules *hold, const char *absolute, struct slice *path)
 {
-    const struct slice whole = slice_of(absolute), top = slice_of(hold->folder->path);
+    const struct slice full_path = slice_of(absolute), top = slice_of(hold->folder->path);
 
-    *path = path_below(whole, top);
-    return path_is_within(whole, top) && path->size > 0;
+    *path = path_below(full_path, top);
+    return path_is_within(full_path, top) && path->size > 0;
 }
 
-static void guard_reached(const struct resolution *resolution)
+static void hold_resolved(const struct path_resolution *resolution)
 {
-    struct hold *hold = resolution->hold;
+    struct hold_rules *hold = resolution->hold;
     struct slice path;
 
-    if (!resolution->reason || !find_in_folder(hold, resolution->reached, &path))
+    if (!resolution->reason || !find_in_folder(hold, resolution->resolved, &path))
         return;
-    map_put(hold->guarded, path, json_string(resolution->reason));
+    map_put(hold->held_paths, path, json_string(resolution->reason));
     while ((path = path_parent(path)).size > 0)
-        map_put(hold->guarded_parents, path, json_string(resolution->reason));
+        map_put(hold->held_parents, path, json_string(resolution->reason));
 }
 
-static void go_up(struct resolution *resolution)
+static void go_up(struct path_resolution *resolution)
 {
-    char *slash = strrchr(resolution->reached, '/');
+    char *slash = strrchr(resolution->resolved, '/');
 
     if (slash)
         *slash = '\0';
 }
 
-static void follow(struct resolution *resolution, struct slice path)
+static void resolve_path(struct path_resolution *resolution, struct slice path)
 {
-    char target[PATH_MAX], *reached = resolution->reached;
+    char target[PATH_MAX], *resolved = resolution->resolved;
 
     if (slice_starts_with(path, "/"))
-        reached[0] = '\0';
+        resolved[0] = '\0';
     for (struct slice part; slice_next(&path, '/', &part);) {
-        const size_t size = strlen(reached);
+        const size_t size = strlen(resolved);
         if (slice_is(part, ".."))
             go_up(resolution);
         if (!path_is_plain(part) || size + 1 + part.size >= PATH_MAX)
             continue;
-        reached[size] = '/';
-        text_copy(reached + size + 1, PATH_MAX - size - 1, part);
+        resolved[size] = '/';
+        text_copy(resolved + size + 1, PATH_MAX - size - 1, part);
 
-        const ssize_t target_size = readlink(reached, target, sizeof(target));
+        const ssize_t target_size = readlink(resolved, target, sizeof(target));
         if (target_size > 0 && resolution->links++ < LINKS_MAX) {
-            guard_reached(resolution);
+            hold_resolved(resolution);
             go_up(resolution);
-            follow(resolution, (struct slice){target, (size_t)target_size});
+            resolve_path(resolution, (struct slice){target, (size_t)target_size});
         }
     }
 }
 
 /* Guards where the path ends and each link on its way. Unless it is absolute, it starts at `base`.
  */
-static struct resolution guard(struct hold *hold, const char *base, struct slice path,
-                               const char *reason)
+static struct path_resolution hold_path(struct hold_rules *hold, const char *base,
+                                        struct slice path, const char *reason)
 {
-    struct resolution resolution = {hold, .reason = reason};
+    struct path_resolution resolution = {hold, .reason = reason};
 
     if (slice_strip_prefix(&path, "~/"))
         base = hold->folder->home;
-    follow(&resolution, slice_of(base));
-    follow(&resolution, path);
-    guard_reached(&resolution);
+    resolve_path(&resolution, slice_of(base));
+    resolve_path(&resolution, path);
+    hold_resolved(&resolution);
     return resolution;
 }
 
 /* Also where its entries lead. The folder itself cannot be held whole, but git's names in it are.
  */
-static void guard_directory(struct hold *hold, const char *base, struct slice path,
-                            const char *reason)
+static void hold_directory(struct hold_rules *hold, const char *base, struct slice path,
+                           const char *reason)
 {
-    const struct resolution found = guard(hold, base, path, reason);
-    CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, found.reached);
+    const struct path_resolution found = hold_path(hold, base, path, reason);
+    CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, found.resolved);
     CLEANUP(listing_free) struct listing entries = {0};
 
-    if (strcmp(found.reached, hold->folder->path) == 0) {
+    if (strcmp(found.resolved, hold->folder->path) == 0) {
         for (struct slice rest = SLICE(HOOK_NAMES), name; slice_next_word(&rest, &name);)
-            guard(hold, found.reached, name, reason);
+            hold_path(hold, found.resolved, name, reason);
         return;
     }
     ignore_result(directory_list(directory, "", &entries));
     for (size_t i = 0; i < entries.count; i++)
         if (local_file_kind(directory, slice_of(entries.names[i])) == MANIFEST_SYMLINK)
-            guard(hold, found.reached, slice_of(entries.names[i]), reason);
+            hold_path(hold, found.resolved, slice_of(entries.names[i]), reason);
 }
 
 /* Such as a filter's or a diff driver's script. Only a word that has a slash can be a file here. */
-static void guard_command(struct hold *hold, const char *top, struct slice command)
+static void hold_command(struct hold_rules *hold, const char *top, struct slice command)
 {
     for (struct slice word; slice_next_word(&command, &word);) {
         while (slice_strip_prefix(&word, "\"") || slice_strip_prefix(&word, "'") ||
                slice_strip_suffix(&word, "\"") || slice_strip_suffix(&word, "'"))
             continue;
 
-        const struct resolution found = guard(hold, top, word, NULL);
+        const struct path_resolution found = hold_path(hold, top, word, NULL);
         struct slice path;
-        if (find_in_folder(hold, found.reached, &path) &&
+        if (find_in_folder(hold, found.resolved, &path) &&
             local_file_kind(hold->folder->directory, path) == MANIFEST_FILE)
-            guard(hold, top, word, "git's config has git run it");
+            hold_path(hold, top, word, "git's config has git run it");
     }
 }
 
 /* An include that is missing is no error to git, so a guest could supply it. */
-static void guard_repository(struct hold *hold, const struct repository *repository)
+static void hold_repository(struct hold_rules *hold, const struct git_repository *repository)
 {
     const char *top = repository->host.directory;
     struct slice rest = buffer_slice(&repository->settings);
-    char beside[2 * PATH_MAX];
+    char origin_directory[2 * PATH_MAX];
 
-    guard_directory(hold, repository->common_directory, SLICE("hooks"), HOOK);
+    hold_directory(hold, repository->common_directory, SLICE("hooks"), HOOK);
     for (struct git_setting setting; settings_next(&rest, &setting);) {
         if (!slice_strip_prefix(&setting.origin, "file:"))
             continue;
-        guard(hold, top, setting.origin, GIT_CONFIG);
-        TEXT_FORMAT(beside, "%s/%.*s", slice_starts_with(setting.origin, "/") ? "" : top,
+        hold_path(hold, top, setting.origin, GIT_CONFIG);
+        TEXT_FORMAT(origin_directory, "%s/%.*s", slice_starts_with(setting.origin, "/") ? "" : top,
                     SLICE_ARGS(path_parent(setting.origin)));
         if (setting_is_among(&setting, "include.path includeif.*.path"))
-            guard(hold, beside, setting.value, GIT_CONFIG);
+            hold_path(hold, origin_directory, setting.value, GIT_CONFIG);
         else if (setting_is_among(&setting, "core.hookspath"))
-            guard_directory(hold, top, setting.value, HOOK);
+            hold_directory(hold, top, setting.value, HOOK);
         else if (setting_is_among(&setting, "core.fsmonitor core.sshcommand filter.* diff.external "
                                             "diff.*.textconv diff.*.command merge.*.driver"))
-            guard_command(hold, top, setting.value);
+            hold_command(hold, top, setting.value);
     }
 }
 
-void hold_note_link(struct hold *hold, struct slice path)
+void hold_add_link(struct hold_rules *hold, struct slice path)
 {
     const char *reason = held_explain(path, true);
 
     if (reason)
-        guard_directory(hold, hold->folder->path, path, reason);
+        hold_directory(hold, hold->folder->path, path, reason);
 }
 
-void hold_explore(struct hold *hold, struct slice directory)
+void hold_scan_directory(struct hold_rules *hold, struct slice directory)
 {
-    const struct folder *folder = hold->folder;
-    const struct path path = path_join("", directory);
-    CLEANUP(repository_release) struct repository repository = {0};
+    const struct host_folder *folder = hold->folder;
+    const struct path_buffer path = path_join("", directory);
+    CLEANUP(repository_release) struct git_repository repository = {0};
     CLEANUP(listing_free) struct listing entries = {0};
 
-    if (map_find(hold->explored, directory))
+    if (map_find(hold->scanned, directory))
         return;
-    map_put(hold->explored, directory, json_true());
+    map_put(hold->scanned, directory, json_true());
 
     CLEANUP(fd_close) int opened = path_open(folder->directory, directory, O_DIRECTORY, 0);
     if (opened < 0)
         return;
     if (repository_open_in_folder(&repository, folder, path.text, &(struct error){0}) > 0)
-        guard_repository(hold, &repository);
+        hold_repository(hold, &repository);
     ignore_result(directory_list(opened, "", &entries));
     for (size_t i = 0; i < entries.count; i++) {
-        const struct path entry = path_join(path.text, slice_of(entries.names[i]));
+        const struct path_buffer entry = path_join(path.text, slice_of(entries.names[i]));
         if (!held_explain(slice_of(entries.names[i]), true) ||
             strcmp(entries.names[i], ".git") == 0)
             continue;
         if (local_file_kind(opened, slice_of(entries.names[i])) == MANIFEST_SYMLINK)
-            hold_note_link(hold, slice_of(entry.text));
+            hold_add_link(hold, slice_of(entry.text));
     }
 }
 
-void hold_note_arrival(struct hold *hold, struct slice path)
+void hold_add_guest_path(struct hold_rules *hold, struct slice path)
 {
     if (slice_is(path_last(path), "HEAD"))
         map_put(hold->with_head_file, path_parent(path), json_true());
 }
 
-static void guard_policies(struct hold *hold, const json_t *policy_files)
+static void hold_policies(struct hold_rules *hold, const json_t *policy_files)
 {
     const char *path;
     json_t *reason;
     struct slice inside;
 
     json_object_foreach(json_object_get(policy_files, "held"), path, reason)
-        guard_directory(hold, "/", slice_of(path), json_string_value(reason));
+        hold_directory(hold, "/", slice_of(path), json_string_value(reason));
     json_object_foreach(json_object_get(policy_files, "lockfiles"), path, reason) {
-        const struct resolution found = guard(hold, "/", slice_of(path), NULL);
-        if (find_in_folder(hold, found.reached, &inside))
+        const struct path_resolution found = hold_path(hold, "/", slice_of(path), NULL);
+        if (find_in_folder(hold, found.resolved, &inside))
             map_put(hold->lockfiles, inside, json_true());
     }
 }
 
-static void add_accepted(struct hold *hold, const char *given, const char *base)
+static void add_accepted(struct hold_rules *hold, const char *given, const char *base)
 {
     const struct slice name = path_last(slice_of(given));
     const bool is_named = path_is_plain(name);
     /* The last component may be a link, and is meant itself. */
-    const struct resolution found = guard(
+    const struct path_resolution found = hold_path(
         hold, base, slice_head(slice_of(given), strlen(given) - (is_named ? name.size : 0)), NULL);
-    const struct path whole = path_join(found.reached, is_named ? name : SLICE(""));
+    const struct path_buffer full_path = path_join(found.resolved, is_named ? name : SLICE(""));
     const struct slice top = slice_of(hold->folder->path);
 
-    if (path_is_within(slice_of(whole.text), top))
+    if (path_is_within(slice_of(full_path.text), top))
         json_array_append_new(hold->accepted,
                               json_pack("{so so}", "given", json_bytes(slice_of(given)), "path",
-                                        json_bytes(path_below(slice_of(whole.text), top))));
+                                        json_bytes(path_below(slice_of(full_path.text), top))));
 }
 
 /* A path is as the summary lists it. One that starts with "./" or "../" may also start here. */
-static void read_accepted(struct hold *hold, const struct invocation *invocation)
+static void read_accepted(struct hold_rules *hold, const struct invocation *invocation)
 {
     char here[PATH_MAX];
     size_t position = 0;
@@ -249,37 +249,37 @@ static void read_accepted(struct hold *hold, const struct invocation *invocation
     }
 }
 
-void hold_open(struct hold *hold, const struct folder *folder, const struct invocation *invocation,
-               const json_t *policy_files)
+void hold_open(struct hold_rules *hold, const struct host_folder *folder,
+               const struct invocation *invocation, const json_t *policy_files)
 {
-    *hold = (struct hold){folder,        json_object(), json_object(), json_object(),
-                          json_object(), json_array(),  json_object()};
+    *hold = (struct hold_rules){folder,        json_object(), json_object(), json_object(),
+                                json_object(), json_array(),  json_object()};
     if (folder->state_path[0])
-        guard(hold, folder->state_path, SLICE("../"), "Postern keeps its own state there");
-    guard_policies(hold, policy_files);
+        hold_path(hold, folder->state_path, SLICE("../"), "Postern keeps its own state there");
+    hold_policies(hold, policy_files);
     read_accepted(hold, invocation);
-    hold_explore(hold, SLICE(""));
+    hold_scan_directory(hold, SLICE(""));
 }
 
-void hold_release(struct hold *hold)
+void hold_release(struct hold_rules *hold)
 {
-    json_release(&hold->guarded);
-    json_release(&hold->guarded_parents);
-    json_release(&hold->explored);
+    json_release(&hold->held_paths);
+    json_release(&hold->held_parents);
+    json_release(&hold->scanned);
     json_release(&hold->with_head_file);
     json_release(&hold->accepted);
     json_release(&hold->lockfiles);
 }
 
-static bool exists_in(const struct hold *hold, struct slice directory, const char *name)
+static bool exists_in(const struct hold_rules *hold, struct slice directory, const char *name)
 {
-    const struct path path = path_join(path_join("", directory).text, slice_of(name));
+    const struct path_buffer path = path_join(path_join("", directory).text, slice_of(name));
 
     return local_file_kind(hold->folder->directory, slice_of(path.text)) != MANIFEST_ABSENT;
 }
 
 /* A guest could leave the rest in one run, and the HEAD in the next. */
-static bool completes_bare_repository(const struct hold *hold, struct slice path)
+static bool completes_bare_repository(const struct hold_rules *hold, struct slice path)
 {
     struct slice top;
 
@@ -291,21 +291,21 @@ static bool completes_bare_repository(const struct hold *hold, struct slice path
             exists_in(hold, top, "hooks"));
 }
 
-const char *hold_explain(struct hold *hold, struct slice path, bool is_link)
+const char *hold_find_reason(struct hold_rules *hold, struct slice path, bool is_link)
 {
     const char *reason = held_explain(path, is_link);
 
     for (struct slice above = path_parent(path); !reason && above.size > 0;
          above = path_parent(above))
-        hold_explore(hold, above);
+        hold_scan_directory(hold, above);
     for (struct slice part = path; !reason && part.size > 0; part = path_parent(part))
-        reason = json_string_value(map_find(hold->guarded, part));
+        reason = json_string_value(map_find(hold->held_paths, part));
     if (!reason)
-        reason = json_string_value(map_find(hold->guarded_parents, path));
+        reason = json_string_value(map_find(hold->held_parents, path));
     return !reason && completes_bare_repository(hold, path) ? HELD_BARE_REPOSITORY : reason;
 }
 
-bool hold_accepts(struct hold *hold, struct slice path)
+bool hold_accepts(struct hold_rules *hold, struct slice path)
 {
     bool accepts = false;
     json_t *each;
@@ -320,7 +320,7 @@ bool hold_accepts(struct hold *hold, struct slice path)
     return accepts;
 }
 
-static bool is_used(const struct hold *hold, const char *given)
+static bool is_used(const struct hold_rules *hold, const char *given)
 {
     const json_t *each;
     size_t i;
@@ -331,7 +331,8 @@ static bool is_used(const struct hold *hold, const char *given)
     return false;
 }
 
-const char *hold_find_unused(const struct hold *hold, const struct invocation *invocation)
+const char *hold_find_unused_accept(const struct hold_rules *hold,
+                                    const struct invocation *invocation)
 {
     size_t position = 0;
 

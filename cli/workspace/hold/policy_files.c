@@ -5,9 +5,9 @@
 #include "cli/api/secrets.h"
 #include "cli/base/local_config.h"
 
-#define REMEMBERED "protected.json"
+#define SAVED_LIST "protected.json"
 
-struct path path_make_absolute(const char *path)
+struct path_buffer path_make_absolute(const char *path)
 {
     char here[PATH_MAX] = "";
 
@@ -23,7 +23,7 @@ static json_t *section(json_t *files, const char *key)
     return json_object_get(files, key);
 }
 
-static void add(json_t *files, const char *key, const char *path, const char *reason)
+static void add_file(json_t *files, const char *key, const char *path, const char *reason)
 {
     if (path && path[0])
         map_put_text(section(files, key), path_make_absolute(path).text, reason);
@@ -38,14 +38,14 @@ json_t *policy_files_list(const struct invocation *invocation, const char *refer
     size_t i;
 
     if (json_object_get(source, "text") && strcmp(reference, "-") != 0)
-        add(files, "held", reference, "it is a sandbox's policy");
+        add_file(files, "held", reference, "it is a sandbox's policy");
     json_object_foreach(json_object_get(source, "files"), path, value)
-        add(files, "held", path, "a sandbox's policy extends it");
+        add_file(files, "held", path, "a sandbox's policy extends it");
     json_array_foreach(secrets, i, value)
-        add(files, "held", json_text(json_object_get(value, "from"), "file"),
-            "a sandbox's policy takes a secret from it");
+        add_file(files, "held", json_text(json_object_get(value, "from"), "file"),
+                 "a sandbox's policy takes a secret from it");
     json_object_foreach(json_object_get(source, "pins"), path, value)
-        add(files, "lockfiles", path, "");
+        add_file(files, "lockfiles", path, "");
     return files;
 }
 
@@ -64,9 +64,9 @@ void policy_files_add_config(json_t *files, const struct invocation *invocation)
     static const char reason[] = "the gateway reads it";
     const struct settings *settings;
 
-    add(files, "held", invocation->config ? invocation->config : CONFIG_DEFAULT_PATH, reason);
-    add(files, "held", invocation->state_directory, reason);
-    if (site_read_settings(invocation, &settings, &(struct error){0}) < 0)
+    add_file(files, "held", invocation->config ? invocation->config : CONFIG_DEFAULT_PATH, reason);
+    add_file(files, "held", invocation->state_directory, reason);
+    if (local_config_read_settings(invocation, &settings, &(struct error){0}) < 0)
         return;
 
     const struct config *config = &settings->config;
@@ -75,23 +75,23 @@ void policy_files_add_config(json_t *files, const struct invocation *invocation)
                                  config->api_certificate,  config->api_key,
                                  config->advisories.path,  config->image.keyring};
     for (size_t i = 0; i < ARRAY_SIZE(named); i++)
-        add(files, "held", named[i], reason);
+        add_file(files, "held", named[i], reason);
 }
 
-void policy_files_recall(json_t *files, const struct folder *folder)
+void policy_files_load(json_t *files, const struct host_folder *folder)
 {
-    CLEANUP(json_release) json_t *remembered = NULL;
+    CLEANUP(json_release) json_t *saved = NULL;
 
-    if (folder_read_json(folder, REMEMBERED, &remembered, &(struct error){0}) == 0)
-        policy_files_merge(files, remembered);
+    if (folder_read_json(folder, SAVED_LIST, &saved, &(struct error){0}) == 0)
+        policy_files_merge(files, saved);
 }
 
-int policy_files_remember(const json_t *files, const struct folder *folder, struct error *error)
+int policy_files_save(const json_t *files, const struct host_folder *folder, struct error *error)
 {
     CLEANUP(json_release) json_t *before = json_object(), *all = json_object();
 
-    policy_files_recall(before, folder);
+    policy_files_load(before, folder);
     policy_files_merge(all, before);
     policy_files_merge(all, files);
-    return json_equal(before, all) ? 0 : folder_write_json(folder, REMEMBERED, all, error);
+    return json_equal(before, all) ? 0 : folder_write_json(folder, SAVED_LIST, all, error);
 }

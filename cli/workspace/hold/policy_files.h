@@ -20,9 +20,9 @@ void policy_files_add_config(json_t *files, const struct invocation *invocation)
 
 /* A folder remembers them, since a later run may use the policy of an earlier one. Both ways add.
  */
-void policy_files_recall(json_t *files, const struct folder *folder);
-MUST_CHECK int policy_files_remember(const json_t *files, const struct folder *folder,
-                                     struct error *error);
+void policy_files_load(json_t *files, const struct host_folder *folder);
+MUST_CHECK int policy_files_save(const json_t *files, const struct host_folder *folder,
+                                 struct error *error);
 
 /* From the working directory, with no link resolved. */
-struct path path_make_absolute(const char *path);
+struct path_buffer path_make_absolute(const char *path);

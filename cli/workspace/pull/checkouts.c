@@ -4,26 +4,28 @@
 
 #define TRIAL_INDEX "scratch/trial-index"
 
-static bool is_outer(const struct incoming *outer, const struct incoming *inner)
+static bool is_outer(const struct incoming_repository *outer,
+                     const struct incoming_repository *inner)
 {
     return outer != inner &&
            path_is_within(slice_of(inner->repository.path), slice_of(outer->repository.path));
 }
 
 /* HEAD cannot move to a commit whose files do not all come with it. */
-static void block_for_files(struct incoming *incoming)
+static void block_for_files(struct incoming_repository *incoming)
 {
-    const struct pull *pull = incoming->pull;
+    const struct workspace_pull *pull = incoming->pull;
     const char *committed;
     json_t *value;
-    struct path path;
+    struct path_buffer path;
 
     json_object_foreach(incoming->move.committed, committed, value) {
         if (!repository_to_folder(&incoming->repository, slice_of(committed), &path))
             continue;
 
-        const struct change *change = change_list_find(&pull->changes.files, slice_of(path.text));
-        const enum outcome outcome = change ? change->outcome : OUTCOME_AGREED;
+        const struct file_change *change =
+            change_list_find(&pull->changes.files, slice_of(path.text));
+        const enum change_outcome outcome = change ? change->outcome : OUTCOME_AGREED;
         if (outcome == OUTCOME_HELD)
             move_block(&incoming->move, MOVE_HELD_FILE);
         else if (outcome == OUTCOME_CONFLICT)
@@ -35,44 +37,44 @@ static void block_for_files(struct incoming *incoming)
 }
 
 /* A submodule that cannot move stops the commit that names its new place, and the reverse. */
-static void block_related(struct pull *pull)
+static void block_related(struct workspace_pull *pull)
 {
-    for (bool has_spread = true; has_spread;) {
-        has_spread = false;
+    for (bool has_changed = true; has_changed;) {
+        has_changed = false;
         INCOMING_EACH(outer, pull) {
             INCOMING_EACH(inner, pull) {
                 if (!is_outer(outer, inner) ||
                     move_is_blocked(&outer->move) == move_is_blocked(&inner->move))
                     continue;
 
-                const struct path link =
+                const struct path_buffer link =
                     repository_from_folder(&outer->repository, slice_of(inner->repository.path));
                 if (move_is_blocked(&outer->move))
                     move_block(&inner->move, "those of the repository around it do");
                 else if (json_object_get(outer->move.committed, link.text))
                     move_block(&outer->move, "those of the submodule %.200s do",
                                inner->repository.path);
-                has_spread |= move_is_blocked(&outer->move) == move_is_blocked(&inner->move);
+                has_changed |= move_is_blocked(&outer->move) == move_is_blocked(&inner->move);
             }
         }
     }
 }
 
-static bool is_to_change(const struct change *change)
+static bool is_to_change(const struct file_change *change)
 {
     return change->outcome == OUTCOME_APPLIED || change->outcome == OUTCOME_CONFLICT ||
            change->outcome == OUTCOME_HELD;
 }
 
 /* Whether no repository of the guest's is between that one's top and the path. */
-static bool is_own(const struct incoming *incoming, struct slice path)
+static bool belongs_to_repository(const struct incoming_repository *incoming, struct slice path)
 {
     const size_t top_size = strlen(incoming->repository.path);
 
     for (struct slice above = path_parent(path); above.size > top_size;
          above = path_parent(above)) {
-        const struct path marker = path_join(path_join("", above).text, SLICE(".git"));
-        const struct change *found =
+        const struct path_buffer marker = path_join(path_join("", above).text, SLICE(".git"));
+        const struct file_change *found =
             change_list_find(&incoming->pull->changes.git_files, slice_of(marker.text));
         if (found && found->kind != MANIFEST_ABSENT)
             return false;
@@ -80,19 +82,21 @@ static bool is_own(const struct incoming *incoming, struct slice path)
     return true;
 }
 
-static bool is_own_file(const struct incoming *incoming, const struct change *change)
+static bool is_repository_file(const struct incoming_repository *incoming,
+                               const struct file_change *change)
 {
     return is_to_change(change) && change->kind != MANIFEST_DIRECTORY &&
-           change->path.size > strlen(incoming->repository.path) && is_own(incoming, change->path);
+           change->path.size > strlen(incoming->repository.path) &&
+           belongs_to_repository(incoming, change->path);
 }
 
 /* Adds to a set those of the paths at which that git's work tree differs from the commit. */
-static int find_differences(const struct git *git, const struct oid *commit, struct slice paths,
-                            json_t *differing, struct error *error)
+static int find_differences(const struct git_context *git, const struct git_oid *commit,
+                            struct slice paths, json_t *differing, struct error *error)
 {
-    const struct path index = folder_locate(git->folder, TRIAL_INDEX);
+    const struct path_buffer index = folder_locate(git->folder, TRIAL_INDEX);
     CLEANUP(buffer_free) struct buffer differences = BUFFER_UP_TO(PATH_LIST_MAX);
-    struct oid tree;
+    struct git_oid tree;
 
     folder_remove(git->folder, TRIAL_INDEX);
     if (git_find_tree(git, commit, &tree, error) < 0)
@@ -117,23 +121,24 @@ static int find_differences(const struct git *git, const struct oid *commit, str
 }
 
 /* The same for the files that have come from the guest, and its own HEAD. */
-static int find_uncommitted(const struct incoming *incoming, struct slice paths,
+static int find_uncommitted(const struct incoming_repository *incoming, struct slice paths,
                             json_t *uncommitted, struct error *error)
 {
-    const struct folder *folder = incoming->repository.folder;
-    const struct path arrivals = path_join(PULL_ARRIVALS, slice_of(incoming->repository.path));
-    CLEANUP(fd_close) int work_tree = folder_make(folder, arrivals.text, error);
-    struct git git = incoming->mirror.git;
+    const struct host_folder *folder = incoming->repository.folder;
+    const struct path_buffer fetched =
+        path_join(PULL_FETCHED_DIRECTORY, slice_of(incoming->repository.path));
+    CLEANUP(fd_close) int work_tree = folder_make_directory(folder, fetched.text, error);
+    struct git_context git = incoming->mirror.git;
 
     git.has_work_tree = true;
-    TEXT_COPY(git.directory, slice_of(folder_locate(folder, arrivals.text).text));
+    TEXT_COPY(git.directory, slice_of(folder_locate(folder, fetched.text).text));
     return work_tree < 0 ? work_tree
                          : find_differences(&git, &incoming->mirror.state.checkout.commit, paths,
                                             uncommitted, error);
 }
 
 /* Gives that outcome to the repository's changes that its HEAD has. If git cannot tell, none is. */
-static void mark_committed(struct incoming *incoming, enum outcome outcome)
+static void mark_committed(struct incoming_repository *incoming, enum change_outcome outcome)
 {
     const struct slice top = slice_of(incoming->repository.path);
     const struct change_list within = change_list_within(&incoming->pull->changes.files, top);
@@ -141,28 +146,29 @@ static void mark_committed(struct incoming *incoming, enum outcome outcome)
     CLEANUP(json_release) json_t *uncommitted = json_object();
 
     CHANGES_EACH(change, &within)
-        if (is_own_file(incoming, change))
+        if (is_repository_file(incoming, change))
             path_list_add(&paths, path_below(change->path, top));
     if (buffer_size(&paths) == 0 ||
         find_uncommitted(incoming, buffer_slice(&paths), uncommitted, &(struct error){0}) < 0)
         return;
     CHANGES_EACH(change, &within)
-        if (is_own_file(incoming, change) &&
+        if (is_repository_file(incoming, change) &&
             !map_find(uncommitted, path_below(change->path, top)) &&
             (outcome == OUTCOME_AGREED || change->outcome != OUTCOME_HELD))
             change->outcome = outcome;
 }
 
-static bool is_conflict_of_contents(const struct incoming *incoming, const struct change *change)
+static bool is_conflict_of_contents(const struct incoming_repository *incoming,
+                                    const struct file_change *change)
 {
     return change->outcome == OUTCOME_CONFLICT && manifest_kind_has_contents(change->host_kind) &&
-           is_own_file(incoming, change);
+           is_repository_file(incoming, change);
 }
 
 /* A file that the host has just as the guest committed it is no conflict with a later edit. */
-static void apply_edits_to_merged_files(struct incoming *incoming)
+static void apply_edits_to_merged_files(struct incoming_repository *incoming)
 {
-    const struct repository *repository = &incoming->repository;
+    const struct git_repository *repository = &incoming->repository;
     const struct change_list within =
         change_list_within(&incoming->pull->changes.files, slice_of(repository->path));
     CLEANUP(buffer_free) struct buffer paths = BUFFER_UP_TO(PATH_LIST_MAX);
@@ -181,7 +187,7 @@ static void apply_edits_to_merged_files(struct incoming *incoming)
             change->outcome = OUTCOME_APPLIED;
 }
 
-static void leave_files(struct incoming *incoming)
+static void defer_files(struct incoming_repository *incoming)
 {
     const struct change_list within =
         change_list_within(&incoming->pull->changes.files, slice_of(incoming->repository.path));
@@ -194,10 +200,10 @@ static void leave_files(struct incoming *incoming)
 }
 
 /* The guest has finished or given up the merge that the host was in. */
-static void end_merge(struct incoming *incoming)
+static void end_merge(struct incoming_repository *incoming)
 {
     static const char *const names[] = {"MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", "AUTO_MERGE"};
-    const struct checkout base =
+    const struct git_checkout base =
         checkout_from_json(json_object_get(incoming->record, "guest_base"));
 
     if (strcmp(base.operation, "merge") != 0 ||
@@ -209,7 +215,7 @@ static void end_merge(struct incoming *incoming)
                            slice_of(names[i]), NULL);
 }
 
-void checkouts_keep_together(struct pull *pull)
+void checkouts_keep_together(struct workspace_pull *pull)
 {
     INCOMING_EACH(incoming, pull)
         block_for_files(incoming);
@@ -224,7 +230,7 @@ void checkouts_keep_together(struct pull *pull)
     }
     INCOMING_EACH(incoming, pull) {
         if (move_is_blocked(&incoming->move))
-            leave_files(incoming);
+            defer_files(incoming);
         else
             end_merge(incoming);
     }

@@ -6,12 +6,12 @@
 #include "lib/files/git_path.h"
 
 #define REPOSITORY "scratch/diff/repository.git"
-#define EARLIER "scratch/diff/earlier"
+#define OLD_FILES "scratch/diff/earlier"
 #define INDEX "scratch/diff/index"
 /* Whatever the guest's own attributes say. */
-#define AS_THEY_ARE "* -text -ident -filter -working-tree-encoding !diff\n"
+#define RAW_ATTRIBUTES "* -text -ident -filter -working-tree-encoding !diff\n"
 
-static bool is_shown(const struct change *change)
+static bool is_shown(const struct file_change *change)
 {
     return change->outcome == OUTCOME_APPLIED || change->outcome == OUTCOME_CONFLICT ||
            change->outcome == OUTCOME_HELD || change->outcome == OUTCOME_WAITING ||
@@ -19,14 +19,14 @@ static bool is_shown(const struct change *change)
 }
 
 /* For a file that the host has changed too: what was lent is most likely in that time's index. */
-static bool recover_from_index(const struct pull *pull, const struct change *change,
+static bool recover_from_index(const struct workspace_pull *pull, const struct file_change *change,
                                const char *copy)
 {
-    const struct session *session = pull->session;
-    const struct checkout base = checkout_from_json(
+    const struct workspace_session *session = pull->session;
+    const struct git_checkout base = checkout_from_json(
         json_object_get(json_object_get(session_repositories(session), ""), "host_base"));
-    CLEANUP(repository_release) struct repository repository = {0};
-    char revision[PATH_MAX + 2 * sizeof(struct oid)];
+    CLEANUP(repository_release) struct git_repository repository = {0};
+    char revision[PATH_MAX + 2 * sizeof(struct git_oid)];
     struct error ignored;
 
     if (!base.index.text[0] || change->base.kind != MANIFEST_FILE ||
@@ -37,7 +37,8 @@ static bool recover_from_index(const struct pull *pull, const struct change *cha
                 repository_from_folder(&repository, change->path).text);
 
     struct git_call extract = GIT("cat-file", "blob", revision);
-    CLEANUP(fd_close) int file = extract.output = folder_create(&session->folder, copy, &ignored);
+    CLEANUP(fd_close)
+    int file = extract.output = folder_create_file(&session->folder, copy, &ignored);
     if (file < 0 || git_run(&repository.store, extract, NULL, &ignored) < 0 ||
         fchmod(file, change->base.mode | S_IRUSR) < 0)
         return false;
@@ -47,14 +48,15 @@ static bool recover_from_index(const struct pull *pull, const struct change *cha
 }
 
 /* Where what was lent is no longer to be had, the host's present file stands for it. */
-static int copy_earlier(const struct pull *pull, const struct change *change, struct buffer *paths,
-                        struct error *error)
+static int copy_old_version(const struct workspace_pull *pull, const struct file_change *change,
+                            struct buffer *paths, struct error *error)
 {
-    const struct folder *folder = &pull->session->folder;
+    const struct host_folder *folder = &pull->session->folder;
     const struct local_file host = local_file_examine(folder->directory, change->path);
-    const struct path copy = path_join(EARLIER, change->path);
+    const struct path_buffer copy = path_join(OLD_FILES, change->path);
     CLEANUP(fd_close)
-    int parent = folder_make(folder, path_join("", path_parent(slice_of(copy.text))).text, error);
+    int parent =
+        folder_make_directory(folder, path_join("", path_parent(slice_of(copy.text))).text, error);
 
     if (parent < 0)
         return parent;
@@ -64,8 +66,9 @@ static int copy_earlier(const struct pull *pull, const struct change *change, st
         if (!manifest_kind_has_contents(host.kind))
             return 0;
 
-        const int status = local_file_copy((struct location){folder->directory, change->path},
-                                           (struct location){folder->state, slice_of(copy.text)});
+        const int status =
+            local_file_copy((struct file_location){folder->directory, change->path},
+                            (struct file_location){folder->state, slice_of(copy.text)});
         if (status < 0)
             return FAIL_CAUSE(error, status, "cannot read %.400s", change->path.data);
     }
@@ -73,16 +76,16 @@ static int copy_earlier(const struct pull *pull, const struct change *change, st
     return 0;
 }
 
-static int make_tree(const struct git *repository, const char *directory, struct slice paths,
-                     struct oid *tree, struct error *error)
+static int make_tree(const struct git_context *repository, const char *directory,
+                     struct slice paths, struct git_oid *tree, struct error *error)
 {
-    const struct folder *folder = repository->folder;
-    CLEANUP(fd_close) int made = folder_make(folder, directory, error);
-    const struct path index = folder_locate(folder, INDEX);
+    const struct host_folder *folder = repository->folder;
+    CLEANUP(fd_close) int made = folder_make_directory(folder, directory, error);
+    const struct path_buffer index = folder_locate(folder, INDEX);
     struct git_call add = GIT_WITH_INPUT(paths, "-c", "core.protectNTFS=false", "update-index",
                                          "--add", "-z", "--stdin");
     struct git_call write = GIT("-c", "core.protectNTFS=false", "write-tree");
-    struct git git = *repository;
+    struct git_context git = *repository;
 
     git.has_work_tree = true;
     TEXT_COPY(git.directory, slice_of(folder_locate(folder, directory).text));
@@ -93,16 +96,17 @@ static int make_tree(const struct git *repository, const char *directory, struct
 }
 
 /* No tree can have a hook in ".git", and the user must be able to read one before accepting it. */
-static int write_hooks(const struct pull *pull, const struct git *repository, bool is_stat,
-                       int output, struct error *error)
+static int write_hooks(const struct workspace_pull *pull, const struct git_context *repository,
+                       bool is_stat, int output, struct error *error)
 {
-    struct git git = *repository;
+    struct git_context git = *repository;
 
-    TEXT_COPY(git.directory, slice_of(folder_locate(git.folder, MIRROR_ARRIVALS).text));
+    TEXT_COPY(git.directory, slice_of(folder_locate(git.folder, MIRROR_FETCHED_DIRECTORY).text));
     CHANGES_EACH(file, &pull->changes.git_files) {
         if (file->outcome != OUTCOME_HELD || git_path_classify(file->path) != GIT_HOOK ||
             local_file_kind(git.folder->state,
-                            slice_of(path_join(MIRROR_ARRIVALS, file->path).text)) != MANIFEST_FILE)
+                            slice_of(path_join(MIRROR_FETCHED_DIRECTORY, file->path).text)) !=
+                MANIFEST_FILE)
             continue;
 
         struct git_call call =
@@ -116,31 +120,31 @@ static int write_hooks(const struct pull *pull, const struct git *repository, bo
     return 0;
 }
 
-int pull_write_diff(const struct pull *pull, bool is_stat, bool has_binary, int output,
+int pull_write_diff(const struct workspace_pull *pull, bool is_stat, bool has_binary, int output,
                     struct error *error)
 {
-    const struct folder *folder = &pull->session->folder;
+    const struct host_folder *folder = &pull->session->folder;
     CLEANUP(buffer_free)
-    struct buffer earlier = BUFFER_UP_TO(PATH_LIST_MAX), later = BUFFER_UP_TO(PATH_LIST_MAX);
-    struct oid before, after;
-    struct git git;
+    struct buffer old_paths = BUFFER_UP_TO(PATH_LIST_MAX), new_paths = BUFFER_UP_TO(PATH_LIST_MAX);
+    struct git_oid before, after;
+    struct git_context git;
 
     CHANGES_EACH(change, &pull->changes.files) {
         if (is_shown(change) && manifest_kind_has_contents(change->kind))
-            path_list_add(&later, change->path);
+            path_list_add(&new_paths, change->path);
         if (is_shown(change) && change->base.host_has_copy &&
             manifest_kind_has_contents(change->base.kind) &&
-            copy_earlier(pull, change, &earlier, error) < 0)
+            copy_old_version(pull, change, &old_paths, error) < 0)
             return -EIO;
     }
     if (git_make_bare(folder, REPOSITORY, "", &git, error) < 0 ||
-        folder_write(folder, REPOSITORY "/info/attributes", SLICE(AS_THEY_ARE), error) < 0 ||
-        make_tree(&git, EARLIER, buffer_slice(&earlier), &before, error) < 0 ||
-        make_tree(&git, PULL_ARRIVALS, buffer_slice(&later), &after, error) < 0)
+        folder_write(folder, REPOSITORY "/info/attributes", SLICE(RAW_ATTRIBUTES), error) < 0 ||
+        make_tree(&git, OLD_FILES, buffer_slice(&old_paths), &before, error) < 0 ||
+        make_tree(&git, PULL_FETCHED_DIRECTORY, buffer_slice(&new_paths), &after, error) < 0)
         return -EIO;
 
-    const char *form = has_binary ? "--binary" : "--patch";
-    struct git_call compare = GIT("diff-tree", "-r", "--find-renames", is_stat ? "--stat" : form,
+    const char *format = has_binary ? "--binary" : "--patch";
+    struct git_call compare = GIT("diff-tree", "-r", "--find-renames", is_stat ? "--stat" : format,
                                   before.text, after.text);
     compare.output = output;
     return git_run(&git, compare, NULL, error) < 0

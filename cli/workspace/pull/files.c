@@ -11,24 +11,24 @@
 
 #define LEADS_OUT "it is a link that leads out of the folder"
 
-static const struct folder *folder_of(const struct pull *pull)
+static const struct host_folder *folder_of(const struct workspace_pull *pull)
 {
     return &pull->session->folder;
 }
 
-static bool is_new(const struct change *change)
+static bool is_new(const struct file_change *change)
 {
     return change->kind != MANIFEST_ABSENT &&
            (!change->base.host_has_copy || change->base.kind == MANIFEST_ABSENT);
 }
 
 /* A directory that has files in it is ignored if they all are. */
-static bool is_judged_itself(const struct change *change)
+static bool is_leaf(const struct file_change *change)
 {
     return change->kind != MANIFEST_DIRECTORY || !change->has_children;
 }
 
-static bool is_new_repository(const struct change *file)
+static bool is_new_repository(const struct file_change *file)
 {
     return is_new(file) && git_path_classify(file->path) == GIT_TOP &&
            path_parent(file->path).size > 0;
@@ -40,14 +40,14 @@ static void add_candidate(struct buffer *candidates, struct slice path, bool is_
     path_list_add(candidates, is_directory ? SLICE("/") : SLICE(""));
 }
 
-int files_mark_ignored(struct pull *pull, struct error *error)
+int files_mark_ignored(struct workspace_pull *pull, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer candidates = BUFFER_UP_TO(2 * PATH_LIST_MAX);
     CLEANUP(json_release) json_t *ignored = json_object();
-    const struct changes *changes = &pull->changes;
+    const struct guest_changes *changes = &pull->changes;
 
     CHANGES_EACH(change, &changes->files)
-        if (is_new(change) && is_judged_itself(change))
+        if (is_new(change) && is_leaf(change))
             add_candidate(&candidates, change->path,
                           change->kind == MANIFEST_DIRECTORY ||
                               change->kind == MANIFEST_UNREADABLE);
@@ -71,62 +71,63 @@ int files_mark_ignored(struct pull *pull, struct error *error)
 }
 
 /* git ignores nothing that it tracks. */
-static void unignore(struct pull *pull, const struct repository *repository, json_t *tracked)
+static void unignore(struct workspace_pull *pull, const struct git_repository *repository,
+                     json_t *tracked)
 {
     const char *name;
     json_t *value;
-    struct path path;
+    struct path_buffer path;
 
     json_object_foreach(tracked, name, value) {
-        struct change *change = repository_to_folder(repository, slice_of(name), &path)
-                                    ? change_list_find(&pull->changes.files, slice_of(path.text))
-                                    : NULL;
+        struct file_change *change =
+            repository_to_folder(repository, slice_of(name), &path)
+                ? change_list_find(&pull->changes.files, slice_of(path.text))
+                : NULL;
         if (change && change->outcome == OUTCOME_IGNORED)
             change->outcome = OUTCOME_UNDECIDED;
     }
 }
 
-static void need_directories_above(struct pull *pull, struct slice path)
+static void unignore_parents(struct workspace_pull *pull, struct slice path)
 {
     while ((path = path_parent(path)).size > 0) {
-        struct change *above = change_list_find(&pull->changes.files, path);
+        struct file_change *above = change_list_find(&pull->changes.files, path);
         if (!above || above->outcome != OUTCOME_IGNORED)
             return;
         above->outcome = OUTCOME_UNDECIDED;
     }
 }
 
-static void settle_ignored(struct pull *pull)
+static void resolve_ignored(struct workspace_pull *pull)
 {
     INCOMING_EACH(incoming, pull) {
         unignore(pull, &incoming->repository, incoming->move.committed);
         unignore(pull, &incoming->repository, incoming->move.staged);
     }
     CHANGES_EACH(change, &pull->changes.files)
-        if (is_new(change) && !is_judged_itself(change))
+        if (is_new(change) && !is_leaf(change))
             change->outcome = OUTCOME_IGNORED;
     CHANGES_EACH(change, &pull->changes.files)
-        if (change->outcome != OUTCOME_IGNORED && is_judged_itself(change) &&
+        if (change->outcome != OUTCOME_IGNORED && is_leaf(change) &&
             change->kind != MANIFEST_ABSENT)
-            need_directories_above(pull, change->path);
+            unignore_parents(pull, change->path);
     INCOMING_EACH(incoming, pull)
-        need_directories_above(pull,
-                               slice_of(path_join(incoming->repository.path, SLICE(".git")).text));
+        unignore_parents(pull, slice_of(path_join(incoming->repository.path, SLICE(".git")).text));
 }
 
-static bool is_to_fetch(const struct change *change)
+static bool is_to_fetch(const struct file_change *change)
 {
     return change->outcome == OUTCOME_UNDECIDED && manifest_kind_has_contents(change->kind);
 }
 
-static struct path locate_arrival(const struct change *change)
+static struct path_buffer locate_fetched(const struct file_change *change)
 {
-    return path_join(PULL_ARRIVALS, change->path);
+    return path_join(PULL_FETCHED_DIRECTORY, change->path);
 }
 
 /* A guest's git gives a filtered file its clean form only when it checks the file out. */
-static int smudge_arrivals(struct pull *pull, const struct repository *repository,
-                           struct error *error)
+static int smudge_fetched(struct workspace_pull *pull, const struct git_repository *repository,
+                          struct error *error)
 {
     const struct change_list within =
         change_list_within(&pull->changes.files, slice_of(repository->path));
@@ -141,17 +142,17 @@ static int smudge_arrivals(struct pull *pull, const struct repository *repositor
     if (filter_find(&repository->host, buffer_slice(&paths), false, filters, error) < 0)
         return -EIO;
     CHANGES_EACH(change, &within) {
-        const struct path path = repository_from_folder(repository, change->path),
-                          arrival = locate_arrival(change);
+        const struct path_buffer path = repository_from_folder(repository, change->path),
+                                 fetched = locate_fetched(change);
         if (is_to_fetch(change) && json_object_get(filters, path.text) &&
-            local_file_kind(folder_of(pull)->state, slice_of(arrival.text)) == MANIFEST_FILE &&
-            filter_smudge(repository, slice_of(path.text), arrival.text, error) < 0)
+            local_file_kind(folder_of(pull)->state, slice_of(fetched.text)) == MANIFEST_FILE &&
+            filter_smudge(repository, slice_of(path.text), fetched.text, error) < 0)
             return -EIO;
     }
     return 0;
 }
 
-static int fetch(struct pull *pull, struct error *error)
+static int fetch_files(struct workspace_pull *pull, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer paths = BUFFER_UP_TO(PATH_LIST_MAX);
 
@@ -159,58 +160,59 @@ static int fetch(struct pull *pull, struct error *error)
         if (is_to_fetch(change))
             path_list_add(&paths, change->path);
 
-    int status = guest_files_fetch(pull->session, &paths, PULL_ARRIVALS, NULL, error);
+    int status = guest_files_fetch(pull->session, &paths, PULL_FETCHED_DIRECTORY, NULL, error);
     INCOMING_EACH(incoming, pull)
         if (status == 0)
-            status = smudge_arrivals(pull, &incoming->repository, error);
+            status = smudge_fetched(pull, &incoming->repository, error);
     return status;
 }
 
-static void set_mode_of_arrival(const struct pull *pull, const struct change *change, unsigned mode)
+static void set_fetched_mode(const struct workspace_pull *pull, const struct file_change *change,
+                             unsigned mode)
 {
-    const struct path arrival = locate_arrival(change);
+    const struct path_buffer fetched = locate_fetched(change);
 
-    if (local_file_kind(folder_of(pull)->state, slice_of(arrival.text)) == MANIFEST_FILE)
-        ignore_result(fchmodat(folder_of(pull)->state, arrival.text, mode, 0));
+    if (local_file_kind(folder_of(pull)->state, slice_of(fetched.text)) == MANIFEST_FILE)
+        ignore_result(fchmodat(folder_of(pull)->state, fetched.text, mode, 0));
 }
 
 /* From here on the change describes what has come, whatever the guest's list said. */
-static bool examine_arrival(const struct pull *pull, struct change *change)
+static bool examine_fetched(const struct workspace_pull *pull, struct file_change *change)
 {
-    const struct path arrival = locate_arrival(change);
+    const struct path_buffer fetched = locate_fetched(change);
 
-    set_mode_of_arrival(pull, change, change->mode | S_IRUSR);
+    set_fetched_mode(pull, change, change->mode | S_IRUSR);
 
     const struct local_file file =
-        local_file_examine(folder_of(pull)->state, slice_of(arrival.text));
+        local_file_examine(folder_of(pull)->state, slice_of(fetched.text));
     change->digest = file.digest;
     change->size = file.size;
     return file.kind == change->kind;
 }
 
-static bool link_leads_out(const struct pull *pull, const struct change *change)
+static bool link_leads_out(const struct workspace_pull *pull, const struct file_change *change)
 {
     char target[PATH_MAX];
     const ssize_t size =
-        readlinkat(folder_of(pull)->state, locate_arrival(change).text, target, sizeof(target));
+        readlinkat(folder_of(pull)->state, locate_fetched(change).text, target, sizeof(target));
 
     return size < 0 || !path_link_stays_in(change->path, (struct slice){target, (size_t)size}, 0);
 }
 
-static bool is_held(struct pull *pull, struct change *change)
+static bool is_held(struct workspace_pull *pull, struct file_change *change)
 {
     if (!manifest_kind_has_contents(change->kind) && !manifest_kind_has_contents(change->host_kind))
         return false;
     change->reason =
-        hold_explain(&pull->hold, change->path,
-                     change->kind == MANIFEST_SYMLINK || change->host_kind == MANIFEST_SYMLINK);
+        hold_find_reason(&pull->hold, change->path,
+                         change->kind == MANIFEST_SYMLINK || change->host_kind == MANIFEST_SYMLINK);
     if (!change->reason && change->kind == MANIFEST_SYMLINK && link_leads_out(pull, change))
         change->reason = LEADS_OUT;
     return change->reason && !hold_accepts(&pull->hold, change->path);
 }
 
 /* The outermost of the path's directories at which the host has something else, that is to stay. */
-static struct slice find_obstruction(const struct pull *pull, struct slice path)
+static struct slice find_obstruction(const struct workspace_pull *pull, struct slice path)
 {
     struct slice found = {0};
     CLEANUP(fd_close)
@@ -218,7 +220,7 @@ static struct slice find_obstruction(const struct pull *pull, struct slice path)
 
     while (parent < 0 && parent != -ENOENT && (path = path_parent(path)).size > 0) {
         const enum manifest_kind kind = local_file_kind(folder_of(pull)->directory, path);
-        const struct change *change = change_list_find(&pull->changes.files, path);
+        const struct file_change *change = change_list_find(&pull->changes.files, path);
         if (kind != MANIFEST_ABSENT && kind != MANIFEST_DIRECTORY &&
             (!change || change->outcome != OUTCOME_APPLIED))
             found = path;
@@ -226,14 +228,15 @@ static struct slice find_obstruction(const struct pull *pull, struct slice path)
     return found;
 }
 
-static bool is_same(const struct change *change, enum manifest_kind kind,
+static bool is_same(const struct file_change *change, enum manifest_kind kind,
                     const struct digest *digest)
 {
     return change->kind == kind &&
            (!manifest_kind_has_contents(kind) || digest_equal(&change->digest, digest));
 }
 
-static enum outcome compare_three_ways(struct pull *pull, struct change *change)
+static enum change_outcome compare_three_ways(struct workspace_pull *pull,
+                                              struct file_change *change)
 {
     const struct baseline_entry *base = &change->base;
     const enum manifest_kind base_kind = base->host_has_copy ? base->kind : MANIFEST_ABSENT;
@@ -259,11 +262,11 @@ static enum outcome compare_three_ways(struct pull *pull, struct change *change)
     if (!host_is_as_base)
         return OUTCOME_CONFLICT;
     if (change->kind == MANIFEST_FILE && host.kind == MANIFEST_FILE && !has_new_mode)
-        set_mode_of_arrival(pull, change, host.mode);
+        set_fetched_mode(pull, change, host.mode);
     return OUTCOME_APPLIED;
 }
 
-static bool will_be_empty(const struct pull *pull, const struct change *directory)
+static bool will_be_empty(const struct workspace_pull *pull, const struct file_change *directory)
 {
     CLEANUP(fd_close)
     int opened = path_open(folder_of(pull)->directory, directory->path, O_DIRECTORY, 0);
@@ -272,8 +275,10 @@ static bool will_be_empty(const struct pull *pull, const struct change *director
     if (directory_list(opened, "", &children) < 0)
         return false;
     for (size_t i = 0; i < children.count; i++) {
-        const struct path path = path_join(directory->path.data, slice_of(children.names[i]));
-        const struct change *child = change_list_find(&pull->changes.files, slice_of(path.text));
+        const struct path_buffer path =
+            path_join(directory->path.data, slice_of(children.names[i]));
+        const struct file_change *child =
+            change_list_find(&pull->changes.files, slice_of(path.text));
         if (!child || child->outcome != OUTCOME_APPLIED)
             return false;
     }
@@ -281,21 +286,21 @@ static bool will_be_empty(const struct pull *pull, const struct change *director
 }
 
 /* Inner ones first. One that the host has put something in, or ignores something in, stays. */
-static void keep_directories_in_use(struct pull *pull)
+static void keep_directories_in_use(struct workspace_pull *pull)
 {
     for (size_t i = pull->changes.files.count; i-- > 0;) {
-        struct change *change = &pull->changes.files.all[i];
+        struct file_change *change = &pull->changes.files.all[i];
         if (change->outcome == OUTCOME_APPLIED && change->host_kind == MANIFEST_DIRECTORY &&
             !will_be_empty(pull, change))
             change->outcome = change->kind == MANIFEST_ABSENT ? OUTCOME_AGREED : OUTCOME_CONFLICT;
     }
 }
 
-int files_decide(struct pull *pull, struct error *error)
+int files_decide(struct workspace_pull *pull, struct error *error)
 {
-    settle_ignored(pull);
+    resolve_ignored(pull);
 
-    const int status = fetch(pull, error);
+    const int status = fetch_files(pull, error);
     if (status < 0)
         return status;
     CHANGES_EACH(change, &pull->changes.files) {
@@ -303,7 +308,7 @@ int files_decide(struct pull *pull, struct error *error)
             continue;
         if (change->kind == MANIFEST_UNREADABLE)
             change->outcome = OUTCOME_UNREADABLE;
-        else if (is_to_fetch(change) && !examine_arrival(pull, change))
+        else if (is_to_fetch(change) && !examine_fetched(pull, change))
             change->outcome = OUTCOME_VANISHED;
         else
             change->outcome = compare_three_ways(pull, change);
@@ -312,7 +317,7 @@ int files_decide(struct pull *pull, struct error *error)
     return 0;
 }
 
-static void make_directories(struct pull *pull, struct slice path, json_t *made)
+static void make_directories(struct workspace_pull *pull, struct slice path, json_t *made)
 {
     if (path.size == 0 || map_find(made, path))
         return;
@@ -321,23 +326,24 @@ static void make_directories(struct pull *pull, struct slice path, json_t *made)
         return;
     make_directories(pull, path_parent(path), made);
 
-    const struct change *change = change_list_find(&pull->changes.files, path);
+    const struct file_change *change = change_list_find(&pull->changes.files, path);
     journal_make_directory(&pull->journal, path,
                            change && change->kind == MANIFEST_DIRECTORY ? change->mode : 0755);
 }
 
-static void place_arrival(struct pull *pull, const struct change *change, struct slice path,
-                          bool exists, json_t *made)
+static void add_fetched_to_journal(struct workspace_pull *pull, const struct file_change *change,
+                                   struct slice path, bool exists, json_t *made)
 {
-    const struct path source = locate_arrival(change);
+    const struct path_buffer source = locate_fetched(change);
 
     make_directories(pull, path_parent(path), made);
     journal_replace(&pull->journal, path, exists,
-                    &(struct arrival){source.text, change->kind, change->digest});
+                    &(struct fetched_file){source.text, change->kind, change->digest});
 }
 
 /* Where the host has a file in place of a directory, the whole directory goes beside that. */
-static void conclude_conflict(struct pull *pull, const struct change *change, json_t *made)
+static void record_conflict(struct workspace_pull *pull, const struct file_change *change,
+                            json_t *made)
 {
     const struct slice obstruction = find_obstruction(pull, change->path);
     const struct slice displaced = obstruction.size > 0 ? obstruction : change->path;
@@ -352,15 +358,16 @@ static void conclude_conflict(struct pull *pull, const struct change *change, js
     }
     TEXT_FORMAT(suffix, "from-%s", pull->session->id);
 
-    const struct path beside =
+    const struct path_buffer beside =
         path_join(local_file_name_beside(folder_of(pull)->directory, displaced, suffix).text,
                   path_below(change->path, displaced));
-    place_arrival(pull, change, slice_of(beside.text), false, made);
+    add_fetched_to_journal(pull, change, slice_of(beside.text), false, made);
     TEXT_FORMAT(remark, "changed on both sides; the sandbox's is %s", beside.text);
     report_add(&pull->report, REPORT_CONFLICT, change->path, remark);
 }
 
-static void conclude_applied(struct pull *pull, const struct change *change, json_t *made)
+static void record_applied(struct workspace_pull *pull, const struct file_change *change,
+                           json_t *made)
 {
     const bool had_file = manifest_kind_has_contents(change->host_kind);
     const char *remark = map_find(pull->hold.lockfiles, change->path)
@@ -368,7 +375,7 @@ static void conclude_applied(struct pull *pull, const struct change *change, jso
                              : NULL;
 
     if (manifest_kind_has_contents(change->kind)) {
-        place_arrival(pull, change, change->path, had_file, made);
+        add_fetched_to_journal(pull, change, change->path, had_file, made);
         report_add(&pull->report, had_file ? REPORT_CHANGED : REPORT_ADDED, change->path, remark)
             ->size = change->size;
         return;
@@ -379,9 +386,10 @@ static void conclude_applied(struct pull *pull, const struct change *change, jso
         make_directories(pull, change->path, made);
 }
 
-static void report_ignored(struct pull *pull, const struct change *change)
+static void report_ignored(struct workspace_pull *pull, const struct file_change *change)
 {
-    const struct change *above = change_list_find(&pull->changes.files, path_parent(change->path));
+    const struct file_change *above =
+        change_list_find(&pull->changes.files, path_parent(change->path));
     char shown[PATH_MAX + 1];
 
     TEXT_FORMAT(shown, "%s%s", change->path.data, change->kind == MANIFEST_DIRECTORY ? "/" : "");
@@ -390,10 +398,10 @@ static void report_ignored(struct pull *pull, const struct change *change)
         report_add(&pull->report, REPORT_IGNORED, slice_of(shown), NULL);
 }
 
-static void add_removals(struct pull *pull)
+static void add_removals(struct workspace_pull *pull)
 {
     for (size_t i = pull->changes.files.count; i-- > 0;) {
-        const struct change *change = &pull->changes.files.all[i];
+        const struct file_change *change = &pull->changes.files.all[i];
         if (change->outcome != OUTCOME_APPLIED)
             continue;
         if (change->host_kind == MANIFEST_DIRECTORY)
@@ -404,14 +412,15 @@ static void add_removals(struct pull *pull)
     }
 }
 
-static void conclude(struct pull *pull, const struct change *change, json_t *made)
+static void record_outcome(struct workspace_pull *pull, const struct file_change *change,
+                           json_t *made)
 {
     switch (change->outcome) {
     case OUTCOME_APPLIED:
-        conclude_applied(pull, change, made);
+        record_applied(pull, change, made);
         break;
     case OUTCOME_CONFLICT:
-        conclude_conflict(pull, change, made);
+        record_conflict(pull, change, made);
         break;
     case OUTCOME_HELD:
         report_add(&pull->report, REPORT_WITHHELD, change->path, change->reason);
@@ -439,7 +448,7 @@ static void conclude(struct pull *pull, const struct change *change, json_t *mad
     }
 }
 
-void files_conclude(struct pull *pull)
+void files_record_outcomes(struct workspace_pull *pull)
 {
     CLEANUP(json_release) json_t *made = json_object();
     const char *path;
@@ -447,7 +456,7 @@ void files_conclude(struct pull *pull)
 
     add_removals(pull);
     CHANGES_EACH(change, &pull->changes.files)
-        conclude(pull, change, made);
+        record_outcome(pull, change, made);
     json_object_foreach(pull->held_in_commits, path, reason)
         report_add(&pull->report, REPORT_WITHHELD, slice_of(path), json_string_value(reason));
     INCOMING_EACH(incoming, pull)
@@ -456,7 +465,7 @@ void files_conclude(struct pull *pull)
 }
 
 /* After a conflict the guest's version is the base, so the host's counts as a later change. */
-void files_edit_baseline(const struct pull *pull, struct buffer *edits)
+void files_edit_baseline(const struct workspace_pull *pull, struct buffer *edits)
 {
     CHANGES_EACH(change, &pull->changes.files) {
         const struct baseline_edit edit = {change->path,

@@ -11,18 +11,18 @@
 #include "lib/files/held.h"
 
 #define CONFIG_SIZE_MAX (4 * MIB)
-#define LENT_CONFIG "scratch/lent-config"
+#define SENT_CONFIG "scratch/lent-config"
 
-static const struct folder *folder_of(const struct pull *pull)
+static const struct host_folder *folder_of(const struct workspace_pull *pull)
 {
     return &pull->session->folder;
 }
 
 /* The one whose git directory has the file, innermost first; or NULL. */
-static struct incoming *find_owner(const struct pull *pull, const struct change *file,
-                                   struct slice *inner)
+static struct incoming_repository *find_owner(const struct workspace_pull *pull,
+                                              const struct file_change *file, struct slice *inner)
 {
-    struct incoming *found = NULL;
+    struct incoming_repository *found = NULL;
 
     INCOMING_EACH(incoming, pull) {
         const struct slice top = slice_of(incoming->mirror.git_path);
@@ -36,35 +36,36 @@ static struct incoming *find_owner(const struct pull *pull, const struct change 
 }
 
 /* For a repository that is new it goes in at once, since that is not in the folder yet. */
-static int place(struct incoming *incoming, const char *source, struct slice inner,
-                 struct error *error)
+static int install_file(struct incoming_repository *incoming, const char *source,
+                        struct slice inner, struct error *error)
 {
-    const struct folder *folder = folder_of(incoming->pull);
+    const struct host_folder *folder = folder_of(incoming->pull);
     const struct local_file file = local_file_examine(folder->state, slice_of(source));
-    const struct path path =
+    const struct path_buffer path =
         path_join(path_join(incoming->new_repository, SLICE(".git")).text, inner);
 
     if (file.kind != MANIFEST_FILE)
         return FAIL(error, -EBUSY, "the guest's %.200s has not come", path_join("", inner).text);
     if (!incoming->new_repository[0]) {
         journal_replace_in(&incoming->pull->journal, incoming->repository.common_directory, inner,
-                           &(struct arrival){source, file.kind, file.digest});
+                           &(struct fetched_file){source, file.kind, file.digest});
         return 0;
     }
 
     CLEANUP(fd_close)
-    int parent = folder_make(folder, path_join("", path_parent(slice_of(path.text))).text, error);
+    int parent =
+        folder_make_directory(folder, path_join("", path_parent(slice_of(path.text))).text, error);
     if (parent < 0)
         return parent;
     folder_remove(folder, path.text);
 
-    const int status = local_file_copy((struct location){folder->state, slice_of(source)},
-                                       (struct location){folder->state, slice_of(path.text)});
+    const int status = local_file_copy((struct file_location){folder->state, slice_of(source)},
+                                       (struct file_location){folder->state, slice_of(path.text)});
     return status < 0 ? FAIL_CAUSE(error, status, "cannot write %.400s", path.text) : 0;
 }
 
 /* Of a git directory that has no work tree, so that a pull has nowhere to put it. */
-static int plan_ownerless(struct pull *pull, struct change *file)
+static int plan_ownerless(struct workspace_pull *pull, struct file_change *file)
 {
     hold_accepts(&pull->hold, file->path);
     file->outcome = OUTCOME_HELD;
@@ -74,8 +75,8 @@ static int plan_ownerless(struct pull *pull, struct change *file)
     return 0;
 }
 
-static int plan_hook(struct pull *pull, struct change *file, struct incoming *owner,
-                     struct slice inner, struct error *error)
+static int plan_hook(struct workspace_pull *pull, struct file_change *file,
+                     struct incoming_repository *owner, struct slice inner, struct error *error)
 {
     if (file->kind != MANIFEST_FILE || !hold_accepts(&pull->hold, file->path)) {
         file->outcome = OUTCOME_HELD;
@@ -85,7 +86,7 @@ static int plan_hook(struct pull *pull, struct change *file, struct incoming *ow
     }
     file->outcome = OUTCOME_APPLIED;
     report_add(&pull->report, REPORT_ADDED, file->path, NULL)->size = file->size;
-    return place(owner, path_join(MIRROR_ARRIVALS, file->path).text, inner, error);
+    return install_file(owner, path_join(MIRROR_FETCHED_DIRECTORY, file->path).text, inner, error);
 }
 
 static bool is_listed(struct slice settings, const struct git_setting *wanted)
@@ -108,22 +109,22 @@ static void release_new_settings(struct new_settings *found)
     buffer_free(&found->keys);
 }
 
-static int find_new_settings(const struct incoming *incoming, struct new_settings *found,
+static int find_new_settings(const struct incoming_repository *incoming, struct new_settings *found,
                              struct error *error)
 {
-    const struct folder *folder = folder_of(incoming->pull);
+    const struct host_folder *folder = folder_of(incoming->pull);
     CLEANUP(buffer_free)
-    struct buffer guests = BUFFER_UP_TO(MIB / 4), lent = BUFFER_UP_TO(CONFIG_SIZE_MAX);
+    struct buffer guest_settings = BUFFER_UP_TO(MIB / 4), sent = BUFFER_UP_TO(CONFIG_SIZE_MAX);
 
-    if (mirror_read_settings(&incoming->mirror, folder, &guests, error) < 0 ||
-        folder_write(folder, LENT_CONFIG, json_slice(json_object_get(incoming->record, "config")),
+    if (mirror_read_settings(&incoming->mirror, folder, &guest_settings, error) < 0 ||
+        folder_write(folder, SENT_CONFIG, json_slice(json_object_get(incoming->record, "config")),
                      error) < 0 ||
-        settings_read_file(folder, folder_locate(folder, LENT_CONFIG).text, &lent, error) < 0)
+        settings_read_file(folder, folder_locate(folder, SENT_CONFIG).text, &sent, error) < 0)
         return -EIO;
 
-    struct slice rest = buffer_slice(&guests);
+    struct slice rest = buffer_slice(&guest_settings);
     for (struct git_setting setting; settings_next(&rest, &setting);) {
-        if (setting_describes_copy(&setting) || is_listed(buffer_slice(&lent), &setting) ||
+        if (setting_describes_copy(&setting) || is_listed(buffer_slice(&sent), &setting) ||
             is_listed(buffer_slice(&incoming->repository.settings), &setting))
             continue;
         setting_write(&setting, &found->text);
@@ -135,27 +136,29 @@ static int find_new_settings(const struct incoming *incoming, struct new_setting
 }
 
 /* The host's config has more than the guest was given, so the guest's settings are added to it. */
-static int accept_settings(struct incoming *incoming, struct slice added, struct error *error)
+static int accept_settings(struct incoming_repository *incoming, struct slice added,
+                           struct error *error)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(2 * CONFIG_SIZE_MAX);
-    const struct path present = path_join(incoming->repository.common_directory, SLICE("config"));
-    const struct path merged = path_join(incoming->mirror.path, SLICE("merged-config"));
-    struct stat facts;
+    const struct path_buffer host_config =
+        path_join(incoming->repository.common_directory, SLICE("config"));
+    const struct path_buffer merged = path_join(incoming->mirror.path, SLICE("merged-config"));
+    struct stat info;
 
-    if (file_read(AT_FDCWD, present.text, &text) < 0 || stat(present.text, &facts) < 0)
-        return FAIL_ERRNO(error, "cannot read %s", present.text);
+    if (file_read(AT_FDCWD, host_config.text, &text) < 0 || stat(host_config.text, &info) < 0)
+        return FAIL_ERRNO(error, "cannot read %s", host_config.text);
     buffer_add_text(&text, slice_ends_with(buffer_slice(&text), "\n") ? "" : "\n");
     buffer_add(&text, added);
     if (folder_write(folder_of(incoming->pull), merged.text, buffer_slice(&text), error) < 0)
         return -EIO;
-    if (fchmodat(folder_of(incoming->pull)->state, merged.text, facts.st_mode & 0777, 0) < 0)
+    if (fchmodat(folder_of(incoming->pull)->state, merged.text, info.st_mode & 0777, 0) < 0)
         return FAIL_ERRNO(error, "cannot write %s", merged.text);
-    return place(incoming, merged.text, SLICE("config"), error);
+    return install_file(incoming, merged.text, SLICE("config"), error);
 }
 
 /* Settings such as user.name or a branch's upstream are reported, but do not keep the sandbox. */
-static int plan_config(struct pull *pull, struct change *file, struct incoming *owner,
-                       struct error *error)
+static int plan_config(struct workspace_pull *pull, struct file_change *file,
+                       struct incoming_repository *owner, struct error *error)
 {
     CLEANUP(release_new_settings)
     struct new_settings found = {BUFFER_UP_TO(CONFIG_SIZE_MAX), BUFFER_UP_TO(CONFIG_SIZE_MAX),
@@ -178,21 +181,21 @@ static int plan_config(struct pull *pull, struct change *file, struct incoming *
 }
 
 /* Its name is its SHA-256. */
-static int plan_large_file(const struct change *file, struct incoming *owner, struct slice inner,
-                           struct error *error)
+static int plan_lfs_object(const struct file_change *file, struct incoming_repository *owner,
+                           struct slice inner, struct error *error)
 {
-    const struct path source = path_join(MIRROR_ARRIVALS, file->path);
-    const struct local_file arrived =
+    const struct path_buffer source = path_join(MIRROR_FETCHED_DIRECTORY, file->path);
+    const struct local_file fetched =
         local_file_examine(folder_of(owner->pull)->state, slice_of(source.text));
-    const struct digest_hex hex = digest_format(&arrived.digest);
+    const struct digest_hex hex = digest_format(&fetched.digest);
     CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, owner->repository.common_directory);
     char expected[128];
 
     TEXT_FORMAT(expected, "lfs/objects/%.2s/%.2s/%s", hex.text, hex.text + 2, hex.text);
-    if (arrived.kind != MANIFEST_FILE || !slice_is(inner, expected) ||
+    if (fetched.kind != MANIFEST_FILE || !slice_is(inner, expected) ||
         local_file_kind(directory, inner) != MANIFEST_ABSENT)
         return 0;
-    return place(owner, source.text, inner, error);
+    return install_file(owner, source.text, inner, error);
 }
 
 static bool redirects_git(struct slice path)
@@ -201,11 +204,11 @@ static bool redirects_git(struct slice path)
            slice_ends_with(path, "/info/attributes") || slice_ends_with(path, "alternates");
 }
 
-static int plan_file(struct pull *pull, struct change *file, struct error *error)
+static int plan_file(struct workspace_pull *pull, struct file_change *file, struct error *error)
 {
     const enum git_part part = git_path_classify(file->path);
     struct slice inner = {0};
-    struct incoming *owner = find_owner(pull, file, &inner);
+    struct incoming_repository *owner = find_owner(pull, file, &inner);
 
     if (!owner && (part == GIT_HOOK || part == GIT_CONFIG))
         return plan_ownerless(pull, file);
@@ -214,7 +217,7 @@ static int plan_file(struct pull *pull, struct change *file, struct error *error
     if (part == GIT_CONFIG)
         return plan_config(pull, file, owner, error);
     if (part == GIT_LFS_OBJECT && owner)
-        return plan_large_file(file, owner, inner, error);
+        return plan_lfs_object(file, owner, inner, error);
     if (part == GIT_OTHER && redirects_git(file->path) &&
         !slice_contains(file->path, "/worktrees/"))
         report_add(&pull->report, REPORT_WITHHELD, file->path,
@@ -222,7 +225,7 @@ static int plan_file(struct pull *pull, struct change *file, struct error *error
     return 0;
 }
 
-int git_directories_plan(struct pull *pull, struct error *error)
+int git_directories_plan(struct workspace_pull *pull, struct error *error)
 {
     CHANGES_EACH(file, &pull->changes.git_files)
         if (file->is_changed && file->outcome != OUTCOME_IGNORED &&
@@ -237,17 +240,18 @@ int git_directories_plan(struct pull *pull, struct error *error)
 }
 
 /* The host is not taken to have a file of objects, since it copied only those that were reached. */
-void git_directories_edit_baseline(const struct pull *pull, struct buffer *edits)
+void git_directories_edit_baseline(const struct workspace_pull *pull, struct buffer *edits)
 {
     CHANGES_EACH(file, &pull->changes.git_files) {
         struct slice inner;
-        const struct incoming *owner = file->is_changed ? find_owner(pull, file, &inner) : NULL;
+        const struct incoming_repository *owner =
+            file->is_changed ? find_owner(pull, file, &inner) : NULL;
         const bool is_object = git_path_classify(file->path) == GIT_OBJECT;
         const struct baseline_edit edit = {
             file->path,
             {file->stamp, .mode = file->mode, .kind = file->kind, .host_has_copy = !is_object}};
         if (owner && file->outcome != OUTCOME_HELD &&
-            (!owner->is_unsettled || file->outcome == OUTCOME_APPLIED))
+            (!owner->needs_another_pull || file->outcome == OUTCOME_APPLIED))
             buffer_add(edits, SLICE_OF_OBJECT(edit));
     }
 }

@@ -14,28 +14,30 @@
 
 enum {
     REPOSITORIES_MAX = 1000,
-    JUDGED_BLOBS_MAX = 1000, /* which are compared with the host's files; the rest are just held */
+    HELD_BLOB_CACHE_MAX =
+        1000, /* which are compared with the host's files; the rest are just held */
     PACK_HEADER_SIZE = 12,
 };
 
-static const struct folder *folder_of(const struct incoming *incoming)
+static const struct host_folder *folder_of(const struct incoming_repository *incoming)
 {
     return &incoming->pull->session->folder;
 }
 
 /* With git's own defaults, and of the guest's config only where it was cloned from. */
-static int make_repository(struct incoming *incoming, const char *path, size_t number,
+static int make_repository(struct incoming_repository *incoming, const char *path, size_t number,
                            struct error *error)
 {
-    const struct folder *folder = folder_of(incoming);
+    const struct host_folder *folder = folder_of(incoming);
     CLEANUP(buffer_free) struct buffer settings = BUFFER_UP_TO(MIB), config = BUFFER_UP_TO(2 * MIB);
 
     ignore_result(mirror_read_settings(&incoming->mirror, folder, &settings, &(struct error){0}));
     TEXT_FORMAT(incoming->new_repository, "scratch/new/%zu", number);
     folder_remove(folder, incoming->new_repository);
 
-    CLEANUP(fd_close) int work_tree = folder_make(folder, incoming->new_repository, error);
-    const struct git git =
+    CLEANUP(fd_close)
+    int work_tree = folder_make_directory(folder, incoming->new_repository, error);
+    const struct git_context git =
         git_in_directory(folder, folder_locate(folder, incoming->new_repository).text);
     const bool is_sha256 =
         slice_is(settings_find(buffer_slice(&settings), "extensions.objectformat"), "sha256");
@@ -59,11 +61,11 @@ static int make_repository(struct incoming *incoming, const char *path, size_t n
 }
 
 /* Returns 0 if something that is no repository is in the way. */
-static int open_repository(struct incoming *incoming, const struct change *top, size_t number,
-                           struct error *error)
+static int open_repository(struct incoming_repository *incoming, const struct file_change *top,
+                           size_t number, struct error *error)
 {
-    const struct session *session = incoming->pull->session;
-    const struct path path = path_join("", path_parent(top->path));
+    const struct workspace_session *session = incoming->pull->session;
+    const struct path_buffer path = path_join("", path_parent(top->path));
     json_t *record = json_object_get(session_repositories(session), path.text);
     const int found =
         repository_open_in_folder(&incoming->repository, &session->folder, path.text, error);
@@ -83,7 +85,7 @@ static int open_repository(struct incoming *incoming, const struct change *top, 
         repository_read_state(&incoming->repository, &incoming->host, error) < 0)
         return -EIO;
     if (!record) {
-        struct checkout empty = {0};
+        struct git_checkout empty = {0};
         TEXT_COPY(empty.branch, slice_of(incoming->host.checkout.branch));
         json_object_set_new(incoming->record, "host_base", checkout_to_json(&empty));
         json_object_set_new(incoming->record, "guest_base", checkout_to_json(&empty));
@@ -92,7 +94,7 @@ static int open_repository(struct incoming *incoming, const struct change *top, 
 }
 
 /* What the guest has fetched from elsewhere is no work of its own, unless the repository is new. */
-static bool brings_back(const struct incoming *incoming, const char *name)
+static bool should_pull_ref(const struct incoming_repository *incoming, const char *name)
 {
     const struct slice ref = slice_of(name);
 
@@ -103,9 +105,9 @@ static bool brings_back(const struct incoming *incoming, const char *name)
 }
 
 /* With a fixed date, so that the same index always gives the same commit. */
-static int commit_index(struct incoming *incoming, struct error *error)
+static int commit_index(struct incoming_repository *incoming, struct error *error)
 {
-    const struct checkout *guest = &incoming->mirror.state.checkout;
+    const struct git_checkout *guest = &incoming->mirror.state.checkout;
     static const char signature[] = "Postern <postern@localhost> 0 +0000";
     char text[KIB];
 
@@ -120,34 +122,34 @@ static int commit_index(struct incoming *incoming, struct error *error)
 }
 
 /* What a work tree outside the workspace has not committed is beyond a pull's reach. */
-static void list_work_trees(struct incoming *incoming)
+static void list_work_trees(struct incoming_repository *incoming)
 {
-    struct pull *pull = incoming->pull;
+    struct workspace_pull *pull = incoming->pull;
     const struct slice workspace = slice_of(pull->session->remote.path);
-    CLEANUP(json_release) json_t *heads = json_object(), *places = json_object();
+    CLEANUP(json_release) json_t *heads = json_object(), *paths = json_object();
     const char *name;
     json_t *value;
 
-    mirror_list_work_trees(&incoming->mirror, folder_of(incoming), heads, places);
+    mirror_list_work_trees(&incoming->mirror, folder_of(incoming), heads, paths);
     json_object_foreach(heads, name, value)
         if (!json_object_get(json_object_get(incoming->record, "refs"), name))
             map_put(incoming->changed_refs, slice_of(name), json_incref(value));
-    json_object_foreach(places, name, value) {
+    json_object_foreach(paths, name, value) {
         if (path_is_within(slice_of(name), workspace))
             continue;
         report_add(
             &pull->report, REPORT_WAITING, slice_of(name),
             "a work tree outside the workspace; 'postern cp' takes what it has not committed");
-        pull->leaves_work = incoming->is_unsettled = true;
+        pull->leaves_work = incoming->needs_another_pull = true;
     }
 }
 
 /* Fills `changed_refs`, still with the guest's object ids, and the set of all the objects to fetch.
  */
-static int list_tips(struct incoming *incoming, json_t *tips, struct error *error)
+static int list_tips(struct incoming_repository *incoming, json_t *tips, struct error *error)
 {
     const struct git_state *guest = &incoming->mirror.state;
-    const struct checkout base =
+    const struct git_checkout base =
         checkout_from_json(json_object_get(incoming->record, "guest_base"));
     const json_t *known = json_object_get(incoming->record, "refs");
     CLEANUP(json_release) json_t *stashes = json_object();
@@ -156,7 +158,7 @@ static int list_tips(struct incoming *incoming, json_t *tips, struct error *erro
     char stash[64];
 
     json_object_foreach(guest->refs, name, value)
-        if (brings_back(incoming, name) && !json_equal(value, json_object_get(known, name)))
+        if (should_pull_ref(incoming, name) && !json_equal(value, json_object_get(known, name)))
             map_put(incoming->changed_refs, slice_of(name), json_incref(value));
     list_work_trees(incoming);
     mirror_list_stashes(&incoming->mirror, stashes);
@@ -198,12 +200,12 @@ static void write_excluded(json_t *refs, struct buffer *lines)
 }
 
 /* The store's ref tells the mirror which commits need not be sent. */
-static int fetch_tips(struct incoming *incoming, json_t *tips, struct error *error)
+static int fetch_tips(struct incoming_repository *incoming, json_t *tips, struct error *error)
 {
-    const struct repository *repository = &incoming->repository;
-    const struct checkout base =
+    const struct git_repository *repository = &incoming->repository;
+    const struct git_checkout base =
         checkout_from_json(json_object_get(incoming->record, "guest_base"));
-    const struct path known = path_join(repository->store_path, SLICE("refs/heads/known"));
+    const struct path_buffer known = path_join(repository->store_path, SLICE("refs/heads/known"));
     CLEANUP(buffer_free) struct buffer lines = BUFFER_UP_TO(PATH_LIST_MAX);
 
     folder_remove(repository->folder, known.text);
@@ -224,18 +226,18 @@ static int fetch_tips(struct incoming *incoming, json_t *tips, struct error *err
 }
 
 /* Gives each of the tips its commit, or "" if it names something else. */
-static int peel(const struct incoming *incoming, json_t *tips, struct error *error)
+static int peel(const struct incoming_repository *incoming, json_t *tips, struct error *error)
 {
     CLEANUP(buffer_free)
-    struct buffer questions = BUFFER_UP_TO(PATH_LIST_MAX), answers = BUFFER_UP_TO(PATH_LIST_MAX);
+    struct buffer queries = BUFFER_UP_TO(PATH_LIST_MAX), answers = BUFFER_UP_TO(PATH_LIST_MAX);
     const char *name;
     json_t *value;
 
-    write_names(tips, "", "^{commit}", &questions);
+    write_names(tips, "", "^{commit}", &queries);
 
     const int status =
         git_run(&incoming->repository.store,
-                GIT_WITH_INPUT(buffer_slice(&questions), "cat-file", "--batch-check=%(objectname)"),
+                GIT_WITH_INPUT(buffer_slice(&queries), "cat-file", "--batch-check=%(objectname)"),
                 &answers, error);
     struct slice rest = buffer_slice(&answers), line;
     json_object_foreach(tips, name, value)
@@ -244,7 +246,7 @@ static int peel(const struct incoming *incoming, json_t *tips, struct error *err
     return status;
 }
 
-static int rewrite_tips(struct incoming *incoming, json_t *tips, struct error *error)
+static int rewrite_tips(struct incoming_repository *incoming, json_t *tips, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer revisions = BUFFER_UP_TO(PATH_LIST_MAX);
     json_t *map = json_object_get(incoming->record, "map"), *commit;
@@ -262,7 +264,7 @@ static int rewrite_tips(struct incoming *incoming, json_t *tips, struct error *e
 }
 
 /* A tag of a commit that was rewritten becomes a plain one, since it names the guest's commit. */
-static void translate_refs(struct incoming *incoming, const json_t *tips)
+static void translate_refs(struct incoming_repository *incoming, const json_t *tips)
 {
     const json_t *map = json_object_get(incoming->record, "map");
     const bool may_differ =
@@ -272,8 +274,8 @@ static void translate_refs(struct incoming *incoming, const json_t *tips)
     void *next;
 
     json_object_foreach_safe(incoming->changed_refs, next, name, value) {
-        const struct oid commit = refs_find(tips, json_string_value(value)),
-                         mapped = rewrite_find(map, &commit);
+        const struct git_oid commit = refs_find(tips, json_string_value(value)),
+                             mapped = rewrite_find(map, &commit);
         const bool is_branch = slice_starts_with(slice_of(name), REFS_HEADS);
         if (!commit.text[0] && (may_differ || is_branch))
             json_object_del(incoming->changed_refs, name);
@@ -282,11 +284,11 @@ static void translate_refs(struct incoming *incoming, const json_t *tips)
     }
 }
 
-static int translate(struct incoming *incoming, struct error *error)
+static int fetch_and_translate(struct incoming_repository *incoming, struct error *error)
 {
-    const struct checkout host_base =
+    const struct git_checkout host_base =
         checkout_from_json(json_object_get(incoming->record, "host_base"));
-    const struct checkout *guest = &incoming->mirror.state.checkout;
+    const struct git_checkout *guest = &incoming->mirror.state.checkout;
     const json_t *map = json_object_get(incoming->record, "map");
     CLEANUP(json_release) json_t *tips = json_object();
     int status = list_tips(incoming, tips, error);
@@ -313,7 +315,7 @@ static int translate(struct incoming *incoming, struct error *error)
 }
 
 /* A commit of what the host's file already holds gives the guest nothing, and need not be held. */
-static bool matches_host_file(const struct incoming *incoming,
+static bool matches_host_file(const struct incoming_repository *incoming,
                               const struct git_difference *difference, struct slice path)
 {
     const struct local_file host = local_file_examine(folder_of(incoming)->directory, path);
@@ -332,15 +334,15 @@ static bool matches_host_file(const struct incoming *incoming,
     return digest_equal(&digest, &host.digest);
 }
 
-static const char *explain_in_commit(struct incoming *incoming,
-                                     const struct git_difference *difference, struct slice path,
-                                     const struct oid *tip)
+static const char *find_hold_reason(struct incoming_repository *incoming,
+                                    const struct git_difference *difference, struct slice path,
+                                    const struct git_oid *tip)
 {
     const char *reason =
-        hold_explain(&incoming->pull->hold, path, difference->new_mode == GIT_MODE_SYMLINK);
-    char revision[PATH_MAX + 2 * sizeof(struct oid)];
+        hold_find_reason(&incoming->pull->hold, path, difference->new_mode == GIT_MODE_SYMLINK);
+    char revision[PATH_MAX + 2 * sizeof(struct git_oid)];
     struct slice top;
-    struct oid head;
+    struct git_oid head;
 
     if (reason || !tip || !held_if_in_bare_repository(difference->path, &top))
         return reason;
@@ -353,33 +355,33 @@ static const char *explain_in_commit(struct incoming *incoming,
 }
 
 /* `tip` is NULL for an entry of the index. */
-static bool is_held(struct incoming *incoming, const struct git_difference *difference,
-                    const struct oid *tip)
+static bool is_held(struct incoming_repository *incoming, const struct git_difference *difference,
+                    const struct git_oid *tip)
 {
-    struct pull *pull = incoming->pull;
-    struct path path;
-    char key[PATH_MAX + 2 * sizeof(struct oid)];
+    struct workspace_pull *pull = incoming->pull;
+    struct path_buffer path;
+    char key[PATH_MAX + 2 * sizeof(struct git_oid)];
 
     if (!repository_to_folder(&incoming->repository, difference->path, &path))
         return false;
 
-    const char *reason = explain_in_commit(incoming, difference, slice_of(path.text), tip);
+    const char *reason = find_hold_reason(incoming, difference, slice_of(path.text), tip);
     if (!reason || hold_accepts(&pull->hold, slice_of(path.text)))
         return false;
     TEXT_FORMAT(key, "%o %s %s", difference->new_mode, difference->new.text, path.text);
-    if (!json_object_get(pull->judged_blobs, key) &&
-        json_object_size(pull->judged_blobs) < JUDGED_BLOBS_MAX)
-        map_put(pull->judged_blobs, slice_of(key),
+    if (!json_object_get(pull->held_blob_cache, key) &&
+        json_object_size(pull->held_blob_cache) < HELD_BLOB_CACHE_MAX)
+        map_put(pull->held_blob_cache, slice_of(key),
                 json_boolean(!matches_host_file(incoming, difference, slice_of(path.text))));
-    if (json_is_false(json_object_get(pull->judged_blobs, key)))
+    if (json_is_false(json_object_get(pull->held_blob_cache, key)))
         return false;
     map_put_text(pull->held_in_commits, path.text, reason);
     pull->leaves_work = true;
     return true;
 }
 
-int history_has_held_file(struct incoming *incoming, const struct oid *old, const struct oid *tip,
-                          struct error *error)
+int history_has_held_file(struct incoming_repository *incoming, const struct git_oid *old,
+                          const struct git_oid *tip, struct error *error)
 {
     CLEANUP(buffer_free)
     struct buffer revisions = BUFFER_UP_TO(PATH_LIST_MAX),
@@ -411,17 +413,17 @@ static bool may_stage(void *incoming, const struct git_difference *difference)
     return !is_held(incoming, difference, NULL);
 }
 
-static int plan_checkout(struct incoming *incoming, struct error *error)
+static int plan_checkout(struct incoming_repository *incoming, struct error *error)
 {
-    const struct repository *repository = &incoming->repository;
-    const struct checkout *source = &incoming->source;
+    const struct git_repository *repository = &incoming->repository;
+    const struct git_checkout *source = &incoming->source;
     const struct move_sides sides = {
         .target = &repository->host_with_store,
         .objects = &repository->store,
         .prefix = repository->prefix,
         .base = checkout_from_json(json_object_get(incoming->record, "host_base")),
         .source = *source,
-        .present = &incoming->host,
+        .current = &incoming->host,
         .source_name = "the sandbox",
         .target_name = "the folder",
     };
@@ -431,8 +433,8 @@ static int plan_checkout(struct incoming *incoming, struct error *error)
     if (!incoming->move.head_after[0])
         return 0;
 
-    const struct oid old = source->branch[0] ? refs_find(incoming->host.refs, source->branch)
-                                             : incoming->host.checkout.commit;
+    const struct git_oid old = source->branch[0] ? refs_find(incoming->host.refs, source->branch)
+                                                 : incoming->host.checkout.commit;
     const int has_held_file = history_has_held_file(incoming, &old, &source->commit, error);
     if (has_held_file > 0)
         move_block(&incoming->move, MOVE_HELD_FILE);
@@ -440,9 +442,9 @@ static int plan_checkout(struct incoming *incoming, struct error *error)
 }
 
 /* A repository that the guest has cloned with --depth. */
-static int copy_shallow_roots(const struct incoming *incoming, struct error *error)
+static int copy_shallow_roots(const struct incoming_repository *incoming, struct error *error)
 {
-    const struct folder *folder = folder_of(incoming);
+    const struct host_folder *folder = folder_of(incoming);
     CLEANUP(buffer_free) struct buffer roots = BUFFER_UP_TO(PATH_LIST_MAX);
 
     if (!incoming->new_repository[0] ||
@@ -453,10 +455,10 @@ static int copy_shallow_roots(const struct incoming *incoming, struct error *err
                         buffer_slice(&roots), error);
 }
 
-static int fetch_repository(struct pull *pull, const struct change *top,
-                            const struct mirror *mirror, size_t number, struct error *error)
+static int fetch_repository(struct workspace_pull *pull, const struct file_change *top,
+                            const struct git_mirror *mirror, size_t number, struct error *error)
 {
-    struct incoming *incoming = calloc(1, sizeof(*incoming));
+    struct incoming_repository *incoming = calloc(1, sizeof(*incoming));
 
     if (!incoming)
         return FAIL_MEMORY(error);
@@ -479,7 +481,7 @@ static int fetch_repository(struct pull *pull, const struct change *top,
     list_append(&pull->incoming, &incoming->link);
     status = mirror_build(&incoming->mirror, &incoming->repository, number, error);
     if (status == 0)
-        status = translate(incoming, error);
+        status = fetch_and_translate(incoming, error);
     if (status == 0)
         status = copy_shallow_roots(incoming, error);
     return status < 0 ? status : plan_checkout(incoming, error);
@@ -487,15 +489,15 @@ static int fetch_repository(struct pull *pull, const struct change *top,
 
 static int compare_tops(const void *a, const void *b)
 {
-    return path_compare(path_parent(((const struct change *)a)->path),
-                        path_parent(((const struct change *)b)->path));
+    return path_compare(path_parent(((const struct file_change *)a)->path),
+                        path_parent(((const struct file_change *)b)->path));
 }
 
-int history_fetch(struct pull *pull, struct error *error)
+int history_fetch(struct workspace_pull *pull, struct error *error)
 {
-    const struct changes *changes = &pull->changes;
+    const struct guest_changes *changes = &pull->changes;
     CLEANUP(buffer_free)
-    struct buffer storage = BUFFER_UP_TO(REPOSITORIES_MAX * sizeof(struct change));
+    struct buffer storage = BUFFER_UP_TO(REPOSITORIES_MAX * sizeof(struct file_change));
     bool has_changed = false;
 
     CHANGES_EACH(file, &changes->git_files) {
@@ -509,12 +511,12 @@ int history_fetch(struct pull *pull, struct error *error)
         return 0;
 
     const struct change_list tops = {.all = (void *)storage.storage,
-                                     .count = buffer_size(&storage) / sizeof(struct change)};
+                                     .count = buffer_size(&storage) / sizeof(struct file_change)};
     int status = mirrors_fetch(pull->session, changes, error);
     if (tops.count > 0)
         qsort(tops.all, tops.count, sizeof(*tops.all), compare_tops);
     CHANGES_EACH(top, &tops) {
-        struct mirror mirror = {0};
+        struct git_mirror mirror = {0};
         if (status == 0 && mirror_locate(&mirror, &pull->session->folder, changes, top) &&
             mirror_has_changed(&mirror))
             status = fetch_repository(pull, top, &mirror, (size_t)(top - tops.all), error);
@@ -531,9 +533,9 @@ static bool is_empty_pack(int pack)
 }
 
 /* Only what the plan reaches, so that nothing which was rewritten gets there. */
-int history_copy_objects(const struct incoming *incoming, struct error *error)
+int history_copy_objects(const struct incoming_repository *incoming, struct error *error)
 {
-    const struct repository *repository = &incoming->repository;
+    const struct git_repository *repository = &incoming->repository;
     CLEANUP(buffer_free) struct buffer revisions = BUFFER_UP_TO(PATH_LIST_MAX);
     const char *name;
     json_t *oid;
@@ -554,17 +556,17 @@ int history_copy_objects(const struct incoming *incoming, struct error *error)
                        "--delta-base-offset", "--missing=allow-any", "--stdout");
     struct git_call keep = GIT("index-pack", "--stdin");
     CLEANUP(fd_close)
-    int file = pack.output = keep.input_file = folder_create(repository->folder, PACK, error);
+    int file = pack.output = keep.input_file = folder_create_file(repository->folder, PACK, error);
     if (file < 0 || git_run(&repository->store, pack, NULL, error) < 0)
         return -EIO;
     return is_empty_pack(file) ? 0 : git_run(&repository->host, keep, NULL, error);
 }
 
 /* An index that has not come whole keeps its earlier base, so that the rest is not forgotten. */
-void history_update_record(const struct incoming *incoming)
+void history_update_record(const struct incoming_repository *incoming)
 {
     json_t *record = incoming->record;
-    struct checkout host = incoming->source, guest = incoming->mirror.state.checkout;
+    struct git_checkout host = incoming->source, guest = incoming->mirror.state.checkout;
 
     if (incoming->move.leaves_staged || !guest.index.text[0]) {
         host.index = checkout_from_json(json_object_get(record, "host_base")).index;
@@ -578,7 +580,7 @@ void history_update_record(const struct incoming *incoming)
             json_incref(record));
 }
 
-void history_release(struct incoming *incoming)
+void history_release(struct incoming_repository *incoming)
 {
     mirror_release(&incoming->mirror);
     repository_release(&incoming->repository);

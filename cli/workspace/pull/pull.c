@@ -5,13 +5,14 @@
 #define NEW_BASELINE "scratch/baseline"
 #define NEW_SESSION "scratch/session.json"
 
-static void release_incoming(struct pull *pull)
+static void release_incoming(struct workspace_pull *pull)
 {
     for (struct list *link; (link = list_pop(&pull->incoming));)
-        history_release(CONTAINER_OF(link, struct incoming, link));
+        history_release(CONTAINER_OF(link, struct incoming_repository, link));
 }
 
-static int find_and_fetch_history(struct pull *pull, bool wants_all_objects, struct error *error)
+static int find_and_fetch_history(struct workspace_pull *pull, bool wants_all_objects,
+                                  struct error *error)
 {
     release_incoming(pull);
 
@@ -21,27 +22,28 @@ static int find_and_fetch_history(struct pull *pull, bool wants_all_objects, str
     return status < 0 ? status : history_fetch(pull, error);
 }
 
-static void open_hold(struct pull *pull, const json_t *policy_files)
+static void open_hold(struct workspace_pull *pull, const json_t *policy_files)
 {
-    const struct session *session = pull->session;
+    const struct workspace_session *session = pull->session;
     CLEANUP(json_release) json_t *all = json_object();
     const char *path;
     json_t *record;
 
     policy_files_merge(all, policy_files);
-    policy_files_recall(all, &session->folder);
+    policy_files_load(all, &session->folder);
     policy_files_add_config(all, session->remote.invocation);
     hold_open(&pull->hold, &session->folder, session->remote.invocation, all);
     json_object_foreach(session_repositories(session), path, record)
-        hold_explore(&pull->hold, slice_of(path));
+        hold_scan_directory(&pull->hold, slice_of(path));
 }
 
-int pull_plan(struct pull *pull, struct session *session, const json_t *policy_files,
-              struct error *error)
+int pull_plan(struct workspace_pull *pull, struct workspace_session *session,
+              const json_t *policy_files, struct error *error)
 {
-    *pull = (struct pull){session, .held_in_commits = json_object(), .judged_blobs = json_object(),
-                          .journal = journal_new(&session->folder, session->name, session->id),
-                          .report = report_new()};
+    *pull = (struct workspace_pull){
+        session, .held_in_commits = json_object(), .held_blob_cache = json_object(),
+        .journal = journal_new(&session->folder, session->name, session->id),
+        .report = report_new()};
     open_hold(pull, policy_files);
 
     int status = find_and_fetch_history(pull, false, error);
@@ -57,20 +59,20 @@ int pull_plan(struct pull *pull, struct session *session, const json_t *policy_f
             status = refs_plan(incoming, error);
     if (status < 0)
         return status;
-    files_conclude(pull);
+    files_record_outcomes(pull);
     return git_directories_plan(pull, error);
 }
 
 /* A repository that is new gets its refs while it is still in the state, and then moves in whole.
  */
-static int prepare_repository(struct pull *pull, const struct incoming *incoming,
-                              struct error *error)
+static int prepare_repository(struct workspace_pull *pull,
+                              const struct incoming_repository *incoming, struct error *error)
 {
-    const struct repository *repository = &incoming->repository;
+    const struct git_repository *repository = &incoming->repository;
     CLEANUP(json_release) json_t *move = move_to_json(&incoming->move);
 
     if ((move && repository_await_unlocked(repository, error) < 0) ||
-        history_copy_objects(incoming, error) < 0 || refs_write_posterns(incoming, error) < 0)
+        history_copy_objects(incoming, error) < 0 || refs_write_postern_refs(incoming, error) < 0)
         return -EIO;
     history_update_record(incoming);
     if (!incoming->new_repository[0]) {
@@ -83,20 +85,20 @@ static int prepare_repository(struct pull *pull, const struct incoming *incoming
                                   path_join(incoming->new_repository, SLICE(".git")).text, error);
 }
 
-static void add_state_file(struct pull *pull, const char *source, const char *name)
+static void add_state_file(struct workspace_pull *pull, const char *source, const char *name)
 {
-    const struct folder *folder = &pull->session->folder;
-    const struct arrival arrival = {source, MANIFEST_FILE,
-                                    local_file_examine(folder->state, slice_of(source)).digest};
+    const struct host_folder *folder = &pull->session->folder;
+    const struct fetched_file fetched = {
+        source, MANIFEST_FILE, local_file_examine(folder->state, slice_of(source)).digest};
 
     journal_replace_in(&pull->journal, folder->state_path,
-                       slice_of(session_locate(pull->session, name).text), &arrival);
+                       slice_of(session_locate(pull->session, name).text), &fetched);
 }
 
 /* The session is part of the journal, so that after an undo the same work can be pulled again. */
-int pull_apply(struct pull *pull, struct error *error)
+int pull_apply(struct workspace_pull *pull, struct error *error)
 {
-    const struct session *session = pull->session;
+    const struct workspace_session *session = pull->session;
     CLEANUP(buffer_free) struct buffer edits = BUFFER_UP_TO(2 * PATH_LIST_MAX);
 
     INCOMING_EACH(incoming, pull)
@@ -111,20 +113,20 @@ int pull_apply(struct pull *pull, struct error *error)
         return -EIO;
     if (!pull->journal.changes_folder)
         return session_save(session, NEW_BASELINE, error);
-    if (folder_write_json(&session->folder, NEW_SESSION, session->facts, error) < 0)
+    if (folder_write_json(&session->folder, NEW_SESSION, session->metadata, error) < 0)
         return -EIO;
     add_state_file(pull, NEW_BASELINE, "baseline");
     add_state_file(pull, NEW_SESSION, "session.json");
     return journal_apply(&pull->journal, error);
 }
 
-void pull_release(struct pull *pull)
+void pull_release(struct workspace_pull *pull)
 {
     release_incoming(pull);
     changes_release(&pull->changes);
     hold_release(&pull->hold);
     json_release(&pull->held_in_commits);
-    json_release(&pull->judged_blobs);
+    json_release(&pull->held_blob_cache);
     journal_release(&pull->journal);
     report_release(&pull->report);
 }

@@ -15,27 +15,29 @@ struct ref_name {
 };
 
 /* git does not take every name that a sandbox may have. */
-static struct ref_name name_in_postern(const struct incoming *incoming, const char *mark,
-                                       const char *rest)
+static struct ref_name postern_ref_name(const struct incoming_repository *incoming,
+                                        const char *mark, const char *rest)
 {
-    const struct session *session = incoming->pull->session;
+    const struct workspace_session *session = incoming->pull->session;
     const struct slice name = slice_of(session->name);
-    const bool suits_git = !slice_contains(name, "..") && !slice_ends_with(name, ".lock");
+    const bool is_valid_for_git = !slice_contains(name, "..") && !slice_ends_with(name, ".lock");
     struct ref_name ref;
 
-    TEXT_FORMAT(ref.text, REFS_POSTERN "%s/%s%s", suits_git ? session->name : session->id, mark,
-                rest);
+    TEXT_FORMAT(ref.text, REFS_POSTERN "%s/%s%s", is_valid_for_git ? session->name : session->id,
+                mark, rest);
     return ref;
 }
 
-static struct ref_name name_of_arrival(const struct incoming *incoming, const char *guest_name)
+static struct ref_name postern_ref_for(const struct incoming_repository *incoming,
+                                       const char *guest_name)
 {
-    return name_in_postern(incoming, slice_starts_with(slice_of(guest_name), REFS_HEADS) ? "" : "@",
-                           ref_short_name(guest_name));
+    return postern_ref_name(incoming,
+                            slice_starts_with(slice_of(guest_name), REFS_HEADS) ? "" : "@",
+                            ref_short_name(guest_name));
 }
 
-static void add_arrival(struct incoming *incoming, const struct ref_name *name,
-                        const struct oid *object, const char *remark)
+static void add_postern_ref(struct incoming_repository *incoming, const struct ref_name *name,
+                            const struct git_oid *object, const char *remark)
 {
     const char *path = incoming->repository.path;
     char shown[sizeof(name->text) + PATH_MAX];
@@ -46,11 +48,11 @@ static void add_arrival(struct incoming *incoming, const struct ref_name *name,
 }
 
 /* Sets `obstacle` to why the host's ref of that name cannot be given the object, or to NULL. */
-static int find_obstacle(struct incoming *incoming, const char *name, const struct oid *new,
-                         const char **obstacle, struct error *error)
+static int find_obstacle(struct incoming_repository *incoming, const char *name,
+                         const struct git_oid *new, const char **obstacle, struct error *error)
 {
     const struct git_state *host = &incoming->host;
-    const struct oid old = refs_find(host->refs, name);
+    const struct git_oid old = refs_find(host->refs, name);
     const char *short_name = ref_short_name(name);
     const bool is_branch = slice_starts_with(slice_of(name), REFS_HEADS);
     const int has_held_file = slice_starts_with(slice_of(name), REFS_REMOTES)
@@ -69,29 +71,29 @@ static int find_obstacle(struct incoming *incoming, const char *name, const stru
         *obstacle = "not merged, since the branch is checked out elsewhere, or is being rebased";
     else if (short_name[0] == '-' || strcmp(short_name, "HEAD") == 0)
         *obstacle = "git would misread a branch of that name";
-    else if (!move_has_room_for(host, name))
+    else if (!move_can_create_ref(host, name))
         *obstacle = "the folder has a ref whose name is a directory of this one, or the reverse";
     return MIN(has_held_file, 0);
 }
 
-static bool has_place_on_host(const char *name)
+static bool is_ordinary_ref(const char *name)
 {
     return slice_starts_with(slice_of(name), REFS_HEADS) ||
            slice_starts_with(slice_of(name), REFS_TAGS) ||
            slice_starts_with(slice_of(name), REFS_REMOTES);
 }
 
-static int plan_ref(struct incoming *incoming, const char *name, const struct oid *new,
-                    struct error *error)
+static int plan_ref(struct incoming_repository *incoming, const char *name,
+                    const struct git_oid *new, struct error *error)
 {
-    const struct oid old = refs_find(incoming->host.refs, name);
-    const struct ref_name arrival = name_of_arrival(incoming, name);
+    const struct git_oid old = refs_find(incoming->host.refs, name);
+    const struct ref_name postern_ref = postern_ref_for(incoming, name);
     const bool is_planned = json_object_get(incoming->move.refs, name);
     const bool host_has_it = old.text[0] && git_is_ancestor(&incoming->repository.store, new, &old);
     const char *obstacle = NULL;
     char remark[REF_NAME_MAX + 64] = "";
 
-    if (has_place_on_host(name) && !is_planned && !host_has_it) {
+    if (is_ordinary_ref(name) && !is_planned && !host_has_it) {
         if (find_obstacle(incoming, name, new, &obstacle, error) < 0)
             return -EIO;
         if (!obstacle)
@@ -105,19 +107,22 @@ static int plan_ref(struct incoming *incoming, const char *name, const struct oi
     else if (slice_starts_with(slice_of(name), MIRROR_WORK_TREE_REFS))
         TEXT_COPY(remark, SLICE("the HEAD of another work tree in the sandbox"));
     if (!slice_starts_with(slice_of(name), REFS_REMOTES))
-        add_arrival(incoming, &arrival, new, obstacle ? obstacle : remark[0] ? remark : NULL);
-    incoming->is_unsettled |= obstacle != NULL;
+        add_postern_ref(incoming, &postern_ref, new,
+                        obstacle    ? obstacle
+                        : remark[0] ? remark
+                                    : NULL);
+    incoming->needs_another_pull |= obstacle != NULL;
 
-    const json_t *guests = json_object_get(incoming->mirror.state.refs, name);
+    const json_t *guest_value = json_object_get(incoming->mirror.state.refs, name);
     if (!obstacle)
         map_put(json_object_get(incoming->record, "refs"), slice_of(name),
-                guests ? json_deep_copy(guests) : json_string(new->text));
+                guest_value ? json_deep_copy(guest_value) : json_string(new->text));
     return 0;
 }
 
-static int keep_index(struct incoming *incoming, struct error *error)
+static int keep_index(struct incoming_repository *incoming, struct error *error)
 {
-    struct oid committed;
+    struct git_oid committed;
 
     if (!incoming->index_commit.text[0] ||
         (!move_is_blocked(&incoming->move) && !incoming->move.leaves_staged))
@@ -125,18 +130,18 @@ static int keep_index(struct incoming *incoming, struct error *error)
     if (git_find_tree(&incoming->repository.store, &incoming->source.commit, &committed, error) < 0)
         return -EIO;
     if (!oid_equal(&committed, &incoming->source.index)) {
-        const struct ref_name name = name_in_postern(incoming, "@", "index");
-        add_arrival(incoming, &name, &incoming->index_commit, "what the sandbox has staged");
+        const struct ref_name name = postern_ref_name(incoming, "@", "index");
+        add_postern_ref(incoming, &name, &incoming->index_commit, "what the sandbox has staged");
     }
     return 0;
 }
 
 /* git overwrites an ignored file without asking. Notes each that the commits would replace. */
-static int note_files_in_the_way(struct incoming *incoming, struct error *error)
+static int note_files_in_the_way(struct incoming_repository *incoming, struct error *error)
 {
-    const struct repository *repository = &incoming->repository;
+    const struct git_repository *repository = &incoming->repository;
     CLEANUP(buffer_free) struct buffer differences = BUFFER_UP_TO(PATH_LIST_MAX);
-    struct path path;
+    struct path_buffer path;
     int count = 0;
 
     if (git_compare(&repository->store, &incoming->host.checkout.commit, &incoming->source.commit,
@@ -159,14 +164,15 @@ static int note_files_in_the_way(struct incoming *incoming, struct error *error)
 }
 
 /* A git command is given only where following it loses no file and brings in none that is held. */
-static int explain_blocked(struct incoming *incoming, const struct ref_name *head,
+static int explain_blocked(struct incoming_repository *incoming, const struct ref_name *head,
                            struct error *error)
 {
-    const struct checkout *source = &incoming->source, *host = &incoming->host.checkout;
-    const struct checkout base = checkout_from_json(json_object_get(incoming->record, "host_base"));
+    const struct git_checkout *source = &incoming->source, *host = &incoming->host.checkout;
+    const struct git_checkout base =
+        checkout_from_json(json_object_get(incoming->record, "host_base"));
     const char *path = incoming->repository.path;
-    struct report *report = &incoming->pull->report;
-    const struct move *move = &incoming->move;
+    struct change_report *report = &incoming->pull->report;
+    const struct git_move *move = &incoming->move;
     char git[PATH_MAX + 8];
 
     report_note(report, "%s%sHEAD, the index and the files stay as they are, because %s", path,
@@ -199,42 +205,43 @@ static int explain_blocked(struct incoming *incoming, const struct ref_name *hea
     return 0;
 }
 
-int refs_plan(struct incoming *incoming, struct error *error)
+int refs_plan(struct incoming_repository *incoming, struct error *error)
 {
-    const struct checkout *source = &incoming->source;
-    const struct checkout base = checkout_from_json(json_object_get(incoming->record, "host_base"));
-    const struct ref_name head = source->branch[0] ? name_of_arrival(incoming, source->branch)
-                                                   : name_in_postern(incoming, "", "HEAD");
+    const struct git_checkout *source = &incoming->source;
+    const struct git_checkout base =
+        checkout_from_json(json_object_get(incoming->record, "host_base"));
+    const struct ref_name head = source->branch[0] ? postern_ref_for(incoming, source->branch)
+                                                   : postern_ref_name(incoming, "", "HEAD");
     const bool is_blocked = move_is_blocked(&incoming->move);
     const char *name;
     json_t *value;
 
     json_object_foreach(incoming->changed_refs, name, value) {
-        const struct oid new = oid_parse(json_slice(value));
+        const struct git_oid new = oid_parse(json_slice(value));
         if (plan_ref(incoming, name, &new, error) < 0)
             return -EIO;
     }
     if (source->commit.text[0] && !json_object_get(incoming->postern_refs, head.text) &&
         (!checkout_same_head(source, &base) || source->operation[0]) &&
         (is_blocked || !source->branch[0] || json_object_get(incoming->move.refs, source->branch)))
-        add_arrival(incoming, &head, &source->commit, NULL);
+        add_postern_ref(incoming, &head, &source->commit, NULL);
     if (strcmp(incoming->move.head_before, incoming->move.head_after) != 0 && source->branch[0] &&
         !incoming->new_repository[0])
         report_note(&incoming->pull->report, "%s switches to the branch %s, as the sandbox did",
                     incoming->repository.path[0] ? incoming->repository.path : "the folder",
                     ref_short_name(source->branch));
-    incoming->is_unsettled |= is_blocked || incoming->move.leaves_staged;
+    incoming->needs_another_pull |= is_blocked || incoming->move.leaves_staged;
     if (keep_index(incoming, error) < 0)
         return -EIO;
     return is_blocked ? explain_blocked(incoming, &head, error) : 0;
 }
 
-static bool is_in_the_way(const char *name, json_t *wanted)
+static bool is_in_the_way(const char *name, json_t *new_refs)
 {
     const char *other;
     json_t *value;
 
-    json_object_foreach(wanted, other, value)
+    json_object_foreach(new_refs, other, value)
         if (strcmp(name, other) != 0 && (path_is_within(slice_of(name), slice_of(other)) ||
                                          path_is_within(slice_of(other), slice_of(name))))
             return true;
@@ -243,25 +250,25 @@ static bool is_in_the_way(const char *name, json_t *wanted)
 
 /* An earlier pull, or an earlier sandbox of the same name, may have left commits under these names.
  */
-int refs_write_posterns(const struct incoming *incoming, struct error *error)
+int refs_write_postern_refs(const struct incoming_repository *incoming, struct error *error)
 {
-    const struct repository *repository = &incoming->repository;
-    const struct ref_name own = name_in_postern(incoming, "", "");
+    const struct git_repository *repository = &incoming->repository;
+    const struct ref_name namespace = postern_ref_name(incoming, "", "");
     CLEANUP(json_release) json_t *saving = json_object(), *setting = json_object();
     const char *name;
     json_t *value;
     char rest[32];
 
     json_object_foreach(incoming->host.refs, name, value) {
-        if (!slice_starts_with(slice_of(name), own.text))
+        if (!slice_starts_with(slice_of(name), namespace.text))
             continue;
 
-        const struct oid old = oid_parse(json_slice(value)),
-                         new = refs_find(incoming->postern_refs, name);
+        const struct git_oid old = oid_parse(json_slice(value)),
+                             new = refs_find(incoming->postern_refs, name);
         const bool must_go = is_in_the_way(name, incoming->postern_refs);
         TEXT_FORMAT(rest, "earlier/%.12s", old.text);
 
-        const struct ref_name earlier = name_in_postern(incoming, "@", rest);
+        const struct ref_name earlier = postern_ref_name(incoming, "@", rest);
         if ((must_go || (new.text[0] && !git_is_ancestor(&repository->store, &old, &new))) &&
             !json_object_get(incoming->host.refs, earlier.text))
             map_put(saving, slice_of(earlier.text), json_pack("[ss]", "", old.text));

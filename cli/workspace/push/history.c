@@ -14,14 +14,14 @@
 #define REFS_OF_HOST REFS_REMOTES "host/"
 
 struct outgoing_history {
-    struct push *push;
-    struct repository repository;
-    struct mirror mirror;
+    struct workspace_push *push;
+    struct git_repository repository;
+    struct git_mirror mirror;
     json_t *record;
     struct git_state host;
-    struct checkout source; /* the host's, with the guest's object ids */
-    json_t *changed_refs;   /* the same */
-    struct move move;
+    struct git_checkout source; /* the host's, with the guest's object ids */
+    json_t *changed_refs;       /* the same */
+    struct git_move move;
     char directory[64]; /* in the folder's state, for what is to be sent */
 };
 
@@ -43,11 +43,11 @@ static bool is_translated(const struct outgoing_history *history)
 /* Where commits are translated, only the branch that the host is on is sent. */
 static int translate(struct outgoing_history *history, struct error *error)
 {
-    const struct checkout *host = &history->host.checkout;
-    const struct checkout guest_base =
+    const struct git_checkout *host = &history->host.checkout;
+    const struct git_checkout guest_base =
         checkout_from_json(json_object_get(history->record, "guest_base"));
     const json_t *known = json_object_get(history->record, "refs");
-    struct checkout *source = &history->source;
+    struct git_checkout *source = &history->source;
     const char *name;
     json_t *oid;
 
@@ -69,11 +69,11 @@ static int translate(struct outgoing_history *history, struct error *error)
 
 static void block_for_files(struct outgoing_history *history)
 {
-    const struct push *push = history->push;
+    const struct workspace_push *push = history->push;
     const struct slice top = slice_of(history->repository.path);
 
     for (size_t i = 0; i < push->count; i++) {
-        const struct outgoing *file = &push->files[i];
+        const struct outgoing_file *file = &push->files[i];
         if (file->is_left_out && path_is_within(file->path, top) &&
             map_find(history->move.committed, path_below(file->path, top)))
             move_block(&history->move,
@@ -81,7 +81,7 @@ static void block_for_files(struct outgoing_history *history)
                        file->path.data);
     }
     for (size_t i = 0; move_is_blocked(&history->move) && i < push->count; i++) {
-        struct outgoing *file = &push->files[i];
+        struct outgoing_file *file = &push->files[i];
         if (file->is_left_out || !path_is_within(file->path, top))
             continue;
         file->is_left_out = true;
@@ -91,26 +91,26 @@ static void block_for_files(struct outgoing_history *history)
     }
 }
 
-static void plan_ref(struct outgoing_history *history, const char *name, const struct oid *new)
+static void plan_ref(struct outgoing_history *history, const char *name, const struct git_oid *new)
 {
     const struct git_state *guest = &history->mirror.state;
-    const struct oid old = refs_find(guest->refs, name);
+    const struct git_oid old = refs_find(guest->refs, name);
     const bool is_branch = slice_starts_with(slice_of(name), REFS_HEADS),
                is_remote = slice_starts_with(slice_of(name), REFS_REMOTES);
     const bool is_planned = json_object_get(history->move.refs, name);
     const bool can_move =
         is_planned ||
-        (strcmp(name, guest->checkout.branch) != 0 && move_has_room_for(guest, name) &&
+        (strcmp(name, guest->checkout.branch) != 0 && move_can_create_ref(guest, name) &&
          (is_remote || git_is_ancestor(&history->mirror.git, &old, new)));
-    char beside[REF_NAME_MAX + 32];
+    char tracking_ref[REF_NAME_MAX + 32];
 
     if (!can_move && !is_branch)
         return;
-    TEXT_FORMAT(beside, REFS_OF_HOST "%s", ref_short_name(name));
+    TEXT_FORMAT(tracking_ref, REFS_OF_HOST "%s", ref_short_name(name));
     if (!can_move && !oid_equal(&old, new)) {
-        const struct oid earlier = refs_find(guest->refs, beside);
-        move_add_ref(&history->move, beside, &earlier, new);
-        report_add_ref(&history->push->report, beside, new->text,
+        const struct git_oid earlier = refs_find(guest->refs, tracking_ref);
+        move_add_ref(&history->move, tracking_ref, &earlier, new);
+        report_add_ref(&history->push->report, tracking_ref, new->text,
                        "not merged; in the sandbox, 'git merge' takes it");
         return;
     }
@@ -122,11 +122,11 @@ static void plan_ref(struct outgoing_history *history, const char *name, const s
 }
 
 /* What the guest is taken to have is what it was sent or has sent, not what it now claims. */
-static int write_pack(const struct outgoing_history *history, const struct checkout *base,
+static int write_pack(const struct outgoing_history *history, const struct git_checkout *base,
                       struct error *error)
 {
     CLEANUP(buffer_free) struct buffer revisions = BUFFER_UP_TO(PATH_LIST_MAX);
-    const struct path directory = path_join(history->directory, SLICE("objects"));
+    const struct path_buffer directory = path_join(history->directory, SLICE("objects"));
     const char *name;
     json_t *values;
 
@@ -151,9 +151,9 @@ static int write_pack(const struct outgoing_history *history, const struct check
 static int write_index(const struct outgoing_history *history, const char *directory,
                        struct error *error)
 {
-    const struct folder *folder = history->repository.folder;
-    const struct path from = path_join(history->mirror.path, SLICE("index")),
-                      to = path_join(directory, SLICE("index"));
+    const struct host_folder *folder = history->repository.folder;
+    const struct path_buffer from = path_join(history->mirror.path, SLICE("index")),
+                             to = path_join(directory, SLICE("index"));
 
     if (buffer_size(&history->move.index_after) == 0)
         return 0;
@@ -163,17 +163,17 @@ static int write_index(const struct outgoing_history *history, const char *direc
                 NULL, error) < 0)
         return -EIO;
 
-    const int status = local_file_move((struct location){folder->state, slice_of(from.text)},
-                                       (struct location){folder->state, slice_of(to.text)});
+    const int status = local_file_move((struct file_location){folder->state, slice_of(from.text)},
+                                       (struct file_location){folder->state, slice_of(to.text)});
     return status < 0 ? FAIL_CAUSE(error, status, "cannot write the sandbox's index") : 0;
 }
 
 static int write_state(const struct outgoing_history *history, struct error *error)
 {
-    const struct folder *folder = history->repository.folder;
-    const struct path directory = path_join(history->directory, SLICE("state"));
-    const struct move *move = &history->move;
-    CLEANUP(fd_close) int made = folder_make(folder, directory.text, error);
+    const struct host_folder *folder = history->repository.folder;
+    const struct path_buffer directory = path_join(history->directory, SLICE("state"));
+    const struct git_move *move = &history->move;
+    CLEANUP(fd_close) int made = folder_make_directory(folder, directory.text, error);
     char line[REF_NAME_MAX + 8];
     const char *name;
     json_t *values;
@@ -197,8 +197,9 @@ static int write_state(const struct outgoing_history *history, struct error *err
 
 static int plan_move(struct outgoing_history *history, struct error *error)
 {
-    const struct git *mirror = &history->mirror.git;
-    const struct checkout base = checkout_from_json(json_object_get(history->record, "guest_base"));
+    const struct git_context *mirror = &history->mirror.git;
+    const struct git_checkout base =
+        checkout_from_json(json_object_get(history->record, "guest_base"));
     const struct move_sides sides = {mirror,       mirror,          "",
                                      base,         history->source, &history->mirror.state,
                                      "the folder", "the sandbox"};
@@ -209,7 +210,7 @@ static int plan_move(struct outgoing_history *history, struct error *error)
         return -EIO;
     block_for_files(history);
     json_object_foreach(history->changed_refs, name, oid) {
-        const struct oid new = oid_parse(json_slice(oid));
+        const struct git_oid new = oid_parse(json_slice(oid));
         plan_ref(history, name, &new);
     }
     if (move_is_blocked(&history->move)) {
@@ -227,12 +228,14 @@ static int plan_move(struct outgoing_history *history, struct error *error)
     return write_pack(history, &base, error) < 0 ? -EIO : write_state(history, error);
 }
 
-static int plan(struct outgoing_history *history, const struct change *top, struct error *error)
+static int plan_history(struct outgoing_history *history, const struct file_change *top,
+                        struct error *error)
 {
-    struct push *push = history->push;
-    const struct session *session = push->session;
-    const struct checkout base = checkout_from_json(json_object_get(history->record, "host_base"));
-    struct checkout *host = &history->host.checkout;
+    struct workspace_push *push = history->push;
+    const struct workspace_session *session = push->session;
+    const struct git_checkout base =
+        checkout_from_json(json_object_get(history->record, "host_base"));
+    struct git_checkout *host = &history->host.checkout;
 
     if (repository_open_store(&history->repository, session->id, error) < 0 ||
         repository_read_state(&history->repository, &history->host, error) < 0 ||
@@ -256,9 +259,9 @@ static int plan(struct outgoing_history *history, const struct change *top, stru
                : plan_move(history, error);
 }
 
-int push_plan_repository(struct push *push, const char *path, struct error *error)
+int push_plan_repository(struct workspace_push *push, const char *path, struct error *error)
 {
-    const struct change *top =
+    const struct file_change *top =
         change_list_find(&push->guest.git_files, slice_of(path_join(path, SLICE(".git")).text));
     CLEANUP(release_history)
     struct outgoing_history history = {
@@ -266,12 +269,12 @@ int push_plan_repository(struct push *push, const char *path, struct error *erro
         .changed_refs = json_object(), .move = MOVE_NONE};
 
     if (!history.record && !top)
-        return loan_add_repository(push->session, path, push->object_trees, error);
+        return upload_add_repository(push->session, path, push->object_trees, error);
     if (!history.record || !top)
         return 0;
     TEXT_FORMAT(history.directory, "scratch/push/%zu", json_array_size(push->state_trees));
 
     const int found =
         repository_open_in_folder(&history.repository, &push->session->folder, path, error);
-    return found <= 0 ? found : plan(&history, top, error);
+    return found <= 0 ? found : plan_history(&history, top, error);
 }

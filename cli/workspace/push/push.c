@@ -10,27 +10,28 @@
 #define NEW_BASELINE "scratch/baseline"
 
 struct host_scan {
-    struct push *push;
+    struct workspace_push *push;
     struct baseline_reader baseline;
     struct transfer_size *size;
 };
 
-static int add_outgoing(struct push *push, struct slice path, const struct baseline_entry *base,
-                        const struct local_file *host, struct error *error)
+static int add_outgoing(struct workspace_push *push, struct slice path,
+                        const struct baseline_entry *base, const struct local_file *host,
+                        struct error *error)
 {
-    struct outgoing *room = (void *)buffer_reserve(&push->storage, sizeof(*room));
-    char *copy = room ? strndup(path.data, path.size) : NULL;
+    struct outgoing_file *slot = (void *)buffer_reserve(&push->storage, sizeof(*slot));
+    char *copy = slot ? strndup(path.data, path.size) : NULL;
 
     if (!copy)
         return FAIL(error, -ENOMEM, "too many files have changed");
-    *room = (struct outgoing){{copy, path.size},
-                              *base,
-                              .host = {.host_stamp = host->stamp,
-                                       .digest = host->digest,
-                                       .mode = host->mode,
-                                       .kind = host->kind,
-                                       .host_has_copy = true}};
-    buffer_commit(&push->storage, sizeof(*room));
+    *slot = (struct outgoing_file){{copy, path.size},
+                                   *base,
+                                   .host = {.host_stamp = host->stamp,
+                                            .digest = host->digest,
+                                            .mode = host->mode,
+                                            .kind = host->kind,
+                                            .host_has_copy = true}};
+    buffer_commit(&push->storage, sizeof(*slot));
     push->files = (void *)push->storage.storage;
     push->count++;
     return 0;
@@ -88,10 +89,10 @@ static int compare_listed(void *context, const struct found_file *file, struct e
     return status < 0 ? status : baseline_advance(&scan->baseline, error);
 }
 
-static int find_outgoing(struct push *push, const struct selection *selection,
+static int find_outgoing(struct workspace_push *push, const struct file_selection *selection,
                          struct transfer_size *size, struct error *error)
 {
-    const struct session *session = push->session;
+    const struct workspace_session *session = push->session;
     struct host_scan scan = {push, .size = size};
     int status = baseline_open(&scan.baseline, &session->folder,
                                session_locate(session, "baseline").text, error);
@@ -106,23 +107,24 @@ static int find_outgoing(struct push *push, const struct selection *selection,
 }
 
 /* Also where the guest has put a file in place of a directory above it. */
-static bool has_guest_changed(const struct push *push, const struct outgoing *file)
+static bool has_guest_changed(const struct workspace_push *push, const struct outgoing_file *file)
 {
-    const struct change *own = change_list_find(&push->guest.files, file->path);
+    const struct file_change *same_path = change_list_find(&push->guest.files, file->path);
 
-    if (own)
-        return own->kind != file->host.kind || manifest_kind_has_contents(own->kind);
+    if (same_path)
+        return same_path->kind != file->host.kind || manifest_kind_has_contents(same_path->kind);
     for (struct slice above = path_parent(file->path); above.size > 0; above = path_parent(above)) {
-        const struct change *change = change_list_find(&push->guest.files, above);
+        const struct file_change *change = change_list_find(&push->guest.files, above);
         if (change && change->kind != MANIFEST_DIRECTORY && change->kind != MANIFEST_ABSENT)
             return true;
     }
     return false;
 }
 
-static void leave_out_conflicts(struct push *push)
+static void leave_out_conflicts(struct workspace_push *push)
 {
-    for (struct outgoing *file = push->files; file && file < push->files + push->count; file++) {
+    for (struct outgoing_file *file = push->files; file && file < push->files + push->count;
+         file++) {
         file->is_left_out = has_guest_changed(push, file);
         if (file->is_left_out && (manifest_kind_has_contents(file->host.kind) ||
                                   manifest_kind_has_contents(file->base.kind)))
@@ -131,7 +133,7 @@ static void leave_out_conflicts(struct push *push)
     }
 }
 
-static struct outgoing *find_file(const struct push *push, struct slice path)
+static struct outgoing_file *find_file(const struct workspace_push *push, struct slice path)
 {
     for (size_t low = 0, high = push->count; low < high;) {
         const size_t middle = low + (high - low) / 2;
@@ -146,20 +148,20 @@ static struct outgoing *find_file(const struct push *push, struct slice path)
     return NULL;
 }
 
-struct sending {
-    struct push *push;
+struct push_stream {
+    struct workspace_push *push;
     struct packer packer;
     struct hasher *hasher;
     char expected[24];
 };
 
-static void expect(struct sending *sending, uint64_t stamp)
+static void set_expected_stamp(struct push_stream *stream, uint64_t stamp)
 {
-    TEXT_FORMAT(sending->expected, "%" PRIx64, stamp);
-    sending->packer.comment = sending->expected;
+    TEXT_FORMAT(stream->expected, "%" PRIx64, stamp);
+    stream->packer.comment = stream->expected;
 }
 
-static bool must_be_deleted_first(const struct outgoing *file)
+static bool must_be_deleted_first(const struct outgoing_file *file)
 {
     return file->base.kind != MANIFEST_ABSENT &&
            (file->host.kind == MANIFEST_ABSENT ||
@@ -169,15 +171,15 @@ static bool must_be_deleted_first(const struct outgoing *file)
 /* The digest is of what is sent, in case the file has changed again since it was compared. */
 static int send_file(void *context, const struct found_file *found, struct error *error)
 {
-    struct sending *sending = context;
-    struct outgoing *file = find_file(sending->push, slice_of(found->path));
+    struct push_stream *stream = context;
+    struct outgoing_file *file = find_file(stream->push, slice_of(found->path));
 
     if (manifest_describe(SLICE(""), &found->facts).kind == MANIFEST_OTHER)
         return 0;
-    expect(sending, !file || must_be_deleted_first(file) ? 0 : file->base.guest_stamp);
+    set_expected_stamp(stream, !file || must_be_deleted_first(file) ? 0 : file->base.guest_stamp);
 
-    const int status = pack_file(&sending->packer, found, error);
-    const struct digest digest = hasher_finish(sending->hasher);
+    const int status = pack_file(&stream->packer, found, error);
+    const struct digest digest = hasher_finish(stream->hasher);
     if (file) {
         file->host.digest = digest;
         file->is_applied = S_ISDIR(found->facts.st_mode);
@@ -187,61 +189,61 @@ static int send_file(void *context, const struct found_file *found, struct error
 
 static int send_git_file(void *context, const struct found_file *found, struct error *error)
 {
-    struct sending *sending = context;
-    const struct change *present =
-        change_list_find(&sending->push->guest.git_files, slice_of(found->path));
+    struct push_stream *stream = context;
+    const struct file_change *present =
+        change_list_find(&stream->push->guest.git_files, slice_of(found->path));
 
-    expect(sending, present ? present->stamp : 0);
-    return pack_file(&sending->packer, found, error);
+    set_expected_stamp(stream, present ? present->stamp : 0);
+    return pack_file(&stream->packer, found, error);
 }
 
-static int send_files(struct sending *sending, struct error *error)
+static int send_files(struct push_stream *stream, struct error *error)
 {
-    const struct push *push = sending->push;
+    const struct workspace_push *push = stream->push;
     CLEANUP(buffer_free) struct buffer paths = BUFFER_UP_TO(PATH_LIST_MAX);
     int status = 0;
 
     for (size_t i = push->count; status == 0 && i-- > 0;) {
-        const struct outgoing *file = &push->files[i];
-        expect(sending, file->base.guest_stamp);
+        const struct outgoing_file *file = &push->files[i];
+        set_expected_stamp(stream, file->base.guest_stamp);
         if (!file->is_left_out && must_be_deleted_first(file))
-            status = pack_empty(&sending->packer, file->path.data, TAR_OTHER, error);
+            status = pack_empty(&stream->packer, file->path.data, TAR_OTHER, error);
         if (!file->is_left_out && file->host.kind != MANIFEST_ABSENT)
             path_list_add(&paths, file->path);
     }
-    sending->packer.observe = guest_files_hash_piece;
-    sending->packer.observer = sending->hasher;
+    stream->packer.observe = guest_files_hash_data;
+    stream->packer.observer = stream->hasher;
     if (status == 0)
         status = walk_chosen(push->session->folder.directory, buffer_slice(&paths), send_file,
-                             sending, error);
-    sending->packer.observe = NULL;
+                             stream, error);
+    stream->packer.observe = NULL;
     return status;
 }
 
 /* In an order that leaves the guest's repositories sound wherever it is cut off. */
 static int send_archive(void *context, int socket, struct error *error)
 {
-    struct push *push = context;
-    struct sending sending = {push, transfer_packer_to(socket), .hasher = hasher_new()};
-    int status = sending.hasher ? export_walk(push->object_trees, send_git_file, &sending, error)
-                                : FAIL_MEMORY(error);
+    struct workspace_push *push = context;
+    struct push_stream stream = {push, transfer_packer_to(socket), .hasher = hasher_new()};
+    int status = stream.hasher ? export_walk(push->object_trees, send_git_file, &stream, error)
+                               : FAIL_MEMORY(error);
 
     if (status == 0)
-        status = send_files(&sending, error);
+        status = send_files(&stream, error);
     if (status == 0)
-        status = export_walk(push->state_trees, send_git_file, &sending, error);
+        status = export_walk(push->state_trees, send_git_file, &stream, error);
     if (status == 0)
-        status = pack_finish(&sending.packer, error);
-    packer_free(&sending.packer);
-    hasher_free(&sending.hasher);
+        status = pack_finish(&stream.packer, error);
+    packer_free(&stream.packer);
+    hasher_free(&stream.hasher);
     return status;
 }
 
 /* A guest can only make the baseline wrong about its own files. */
-static int note_applied(void *context, const struct manifest_record *record, struct error *error)
+static int mark_applied(void *context, const struct manifest_record *record, struct error *error)
 {
-    struct push *push = context;
-    struct outgoing *file = find_file(push, record->path);
+    struct workspace_push *push = context;
+    struct outgoing_file *file = find_file(push, record->path);
 
     if (file && record->kind == file->host.kind) {
         file->host.guest_stamp = record->stamp;
@@ -258,7 +260,7 @@ static int note_applied(void *context, const struct manifest_record *record, str
     return push->edits.failed ? FAIL_MEMORY(error) : 0;
 }
 
-static void conclude_file(struct push *push, const struct outgoing *file)
+static void record_file_result(struct workspace_push *push, const struct outgoing_file *file)
 {
     const bool had_file = file->base.host_has_copy && manifest_kind_has_contents(file->base.kind);
     const struct baseline_edit edit = {file->path, file->host};
@@ -276,17 +278,17 @@ static void conclude_file(struct push *push, const struct outgoing *file)
         report_add(&push->report, had_file ? REPORT_CHANGED : REPORT_ADDED, file->path, NULL);
 }
 
-static int plan(struct push *push, struct error *error)
+static int plan_push(struct workspace_push *push, struct error *error)
 {
-    struct session *session = push->session;
-    CLEANUP(selection_release) struct selection selection = {0};
-    struct transfer_size whole = TRANSFER_SIZE_UNLIMITED, size;
+    struct workspace_session *session = push->session;
+    CLEANUP(selection_release) struct file_selection selection = {0};
+    struct transfer_size unlimited = TRANSFER_SIZE_UNLIMITED, size;
     const char *path;
     json_t *value;
     int status = transfer_read_limits(session->remote.invocation, &size, error);
 
     if (status == 0)
-        status = selection_make(&selection, &session->folder, &whole, error);
+        status = selection_make(&selection, &session->folder, &unlimited, error);
     if (status == 0)
         status = find_outgoing(push, &selection, &size, error);
     if (status == 0)
@@ -299,36 +301,38 @@ static int plan(struct push *push, struct error *error)
     return status;
 }
 
-int push_run(struct push *push, struct session *session, uint64_t *difference, struct error *error)
+int push_run(struct workspace_push *push, struct workspace_session *session, uint64_t *difference,
+             struct error *error)
 {
-    CLEANUP(response_release) struct response response = RESPONSE_NONE;
+    CLEANUP(response_release) struct api_response response = RESPONSE_NONE;
 
-    *push = (struct push){session,
-                          .storage = BUFFER_UP_TO(4 * PATH_LIST_MAX),
-                          .object_trees = json_array(),
-                          .state_trees = json_array(),
-                          .edits = BUFFER_UP_TO(2 * PATH_LIST_MAX),
-                          .applied = json_array(),
-                          .report = report_new()};
+    *push = (struct workspace_push){session,
+                                    .storage = BUFFER_UP_TO(4 * PATH_LIST_MAX),
+                                    .object_trees = json_array(),
+                                    .state_trees = json_array(),
+                                    .edits = BUFFER_UP_TO(2 * PATH_LIST_MAX),
+                                    .applied = json_array(),
+                                    .report = report_new()};
 
-    int status = plan(push, error);
+    int status = plan_push(push, error);
     if (status == 0)
-        status = transfer_call(&session->remote, "update",
-                               (struct request){"POST", .produce = send_archive, .producer = push},
-                               &response, error);
+        status =
+            transfer_call(&session->remote, "update",
+                          (struct api_request){"POST", .produce = send_archive, .producer = push},
+                          &response, error);
     if (status == 0)
-        status = guest_files_read_manifest(&response, note_applied, push, difference, error);
+        status = guest_files_read_manifest(&response, mark_applied, push, difference, error);
     if (status < 0)
         return status;
     for (size_t i = 0; i < push->count; i++)
-        conclude_file(push, &push->files[i]);
+        record_file_result(push, &push->files[i]);
     if (baseline_rewrite(&session->folder, session_locate(session, "baseline").text, NEW_BASELINE,
                          &push->edits, error) < 0)
         return -EIO;
     return session_save(session, NEW_BASELINE, error);
 }
 
-void push_release(struct push *push)
+void push_release(struct workspace_push *push)
 {
     for (size_t i = 0; i < push->count; i++)
         free((char *)push->files[i].path.data);

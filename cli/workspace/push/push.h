@@ -8,31 +8,32 @@
 #include "cli/workspace/guest/changes.h"
 
 /* A file of the folder that differs from the baseline. */
-struct outgoing {
+struct outgoing_file {
     struct slice path;
     struct baseline_entry base, host; /* the host's has no guest_stamp yet */
     bool is_left_out;                 /* the guest has changed it too, or its HEAD cannot follow */
     bool is_applied;
 };
 
-struct push {
-    struct session *session;
-    struct changes guest;
+struct workspace_push {
+    struct workspace_session *session;
+    struct guest_changes guest;
     struct buffer storage;
-    struct outgoing *files; /* in the order of path_compare() */
+    struct outgoing_file *files; /* in the order of path_compare() */
     size_t count;
     /* Arrays as git/export.h has them: objects, which are sent first, and refs and indexes. */
     json_t *object_trees, *state_trees;
     struct buffer edits;
     json_t *applied; /* keeps the paths of `edits` */
-    struct report report;
+    struct change_report report;
 };
 
 /* `difference` is what the push has added to the guest's fingerprint. Release it, whatever the
  * result. */
-MUST_CHECK int push_run(struct push *push, struct session *session, uint64_t *difference,
-                        struct error *error);
-void push_release(struct push *push);
+MUST_CHECK int push_run(struct workspace_push *push, struct workspace_session *session,
+                        uint64_t *difference, struct error *error);
+void push_release(struct workspace_push *push);
 
 /* history.c: plans the repository at that path. */
-MUST_CHECK int push_plan_repository(struct push *push, const char *path, struct error *error);
+MUST_CHECK int push_plan_repository(struct workspace_push *push, const char *path,
+                                    struct error *error);

@@ -8,10 +8,10 @@
 #define SENT "scratch/sent"
 #define FIRST_BASELINE "scratch/baseline"
 
-int loan_add_repository(struct session *session, const char *path, json_t *git_trees,
-                        struct error *error)
+int upload_add_repository(struct workspace_session *session, const char *path, json_t *git_trees,
+                          struct error *error)
 {
-    CLEANUP(repository_release) struct repository repository = {0};
+    CLEANUP(repository_release) struct git_repository repository = {0};
     const int found = repository_open_in_folder(&repository, &session->folder, path, error);
 
     if (found <= 0)
@@ -24,49 +24,50 @@ int loan_add_repository(struct session *session, const char *path, json_t *git_t
                : export_prepare(&repository, record, git_trees, error);
 }
 
-int loan_prepare(struct loan *loan, struct invocation *invocation, const char *folder,
-                 const char *guest_path, struct transfer_size *size, struct error *error)
+int upload_prepare(struct workspace_upload *upload, struct invocation *invocation,
+                   const char *folder, const char *guest_path, struct transfer_size *size,
+                   struct error *error)
 {
     const char *path;
     json_t *value;
-    int status = session_begin(&loan->session, invocation, folder, guest_path, error);
+    int status = session_begin(&upload->session, invocation, folder, guest_path, error);
 
-    loan->git_trees = json_array();
+    upload->git_trees = json_array();
     if (status == 0)
-        sessions_prune(&loan->session.folder, invocation);
+        sessions_prune(&upload->session.folder, invocation);
     if (status == 0)
-        status = selection_make(&loan->selection, &loan->session.folder, size, error);
-    json_object_foreach(loan->selection.repositories, path, value)
+        status = selection_make(&upload->selection, &upload->session.folder, size, error);
+    json_object_foreach(upload->selection.repositories, path, value)
         if (status == 0)
-            status = loan_add_repository(&loan->session, path, loan->git_trees, error);
-    return status < 0 ? status : export_walk(loan->git_trees, transfer_measure_file, size, error);
+            status = upload_add_repository(&upload->session, path, upload->git_trees, error);
+    return status < 0 ? status : export_walk(upload->git_trees, transfer_measure_file, size, error);
 }
 
-struct sending {
+struct upload_stream {
     struct packer packer;
     struct hasher *hasher;
     struct baseline_writer sent;
 };
 
-static void release_sending(struct sending *sending)
+static void release_stream(struct upload_stream *stream)
 {
-    packer_free(&sending->packer);
-    hasher_free(&sending->hasher);
-    baseline_abandon(&sending->sent);
+    packer_free(&stream->packer);
+    hasher_free(&stream->hasher);
+    baseline_close_writer(&stream->sent);
 }
 
 static int send_file(void *context, const struct found_file *file, struct error *error)
 {
-    struct sending *sending = context;
+    struct upload_stream *stream = context;
     const struct manifest_record record = manifest_describe(slice_of(file->path), &file->facts);
 
     if (record.kind == MANIFEST_OTHER)
         return 0;
 
-    const int status = pack_file(&sending->packer, file, error);
-    baseline_write(&sending->sent, record.path,
+    const int status = pack_file(&stream->packer, file, error);
+    baseline_write(&stream->sent, record.path,
                    (struct baseline_entry){.host_stamp = local_file_stamp(&file->facts),
-                                           .digest = hasher_finish(sending->hasher),
+                                           .digest = hasher_finish(stream->hasher),
                                            .mode = record.mode,
                                            .kind = record.kind,
                                            .host_has_copy = true});
@@ -75,34 +76,34 @@ static int send_file(void *context, const struct found_file *file, struct error 
 
 static int send_archive(void *context, int socket, struct error *error)
 {
-    struct loan *loan = context;
-    const struct folder *folder = &loan->session.folder;
-    CLEANUP(release_sending)
-    struct sending sending = {transfer_packer_to(socket), .hasher = hasher_new()};
+    struct workspace_upload *upload = context;
+    const struct host_folder *folder = &upload->session.folder;
+    CLEANUP(release_stream)
+    struct upload_stream stream = {transfer_packer_to(socket), .hasher = hasher_new()};
     int status =
-        sending.hasher ? baseline_create(&sending.sent, folder, SENT, error) : FAIL_MEMORY(error);
+        stream.hasher ? baseline_create(&stream.sent, folder, SENT, error) : FAIL_MEMORY(error);
 
-    sending.packer.observe = guest_files_hash_piece;
-    sending.packer.observer = sending.hasher;
+    stream.packer.observe = guest_files_hash_data;
+    stream.packer.observer = stream.hasher;
     if (status == 0)
-        status = walk_chosen(folder->directory, buffer_slice(&loan->selection.paths), send_file,
-                             &sending, error);
-    sending.packer.observe = NULL;
+        status = walk_chosen(folder->directory, buffer_slice(&upload->selection.paths), send_file,
+                             &stream, error);
+    stream.packer.observe = NULL;
     if (status == 0)
-        status = export_walk(loan->git_trees, pack_file, &sending.packer, error);
+        status = export_walk(upload->git_trees, pack_file, &stream.packer, error);
     if (status == 0)
-        status = pack_finish(&sending.packer, error);
-    return status < 0 ? status : baseline_finish(&sending.sent, error);
+        status = pack_finish(&stream.packer, error);
+    return status < 0 ? status : baseline_finish(&stream.sent, error);
 }
 
-int loan_send(struct loan *loan, const json_t *sandbox, struct error *error)
+int upload_send(struct workspace_upload *upload, const json_t *sandbox, struct error *error)
 {
-    CLEANUP(response_release) struct response response = RESPONSE_NONE;
-    const struct request request = {"POST", .produce = send_archive, .producer = loan};
-    int status = session_assign(&loan->session, sandbox, error);
+    CLEANUP(response_release) struct api_response response = RESPONSE_NONE;
+    const struct api_request request = {"POST", .produce = send_archive, .producer = upload};
+    int status = session_assign(&upload->session, sandbox, error);
 
     if (status == 0)
-        status = transfer_call(&loan->session.remote, "update", request, &response, error);
+        status = transfer_call(&upload->session.remote, "update", request, &response, error);
     return status < 0 ? status : transfer_await_end(&response, error);
 }
 
@@ -112,7 +113,7 @@ struct first_listing {
 };
 
 /* All of git's files count as the host's, which has every object that it sent. */
-static int note_listed(void *context, const struct manifest_record *record, struct error *error)
+static int add_to_baseline(void *context, const struct manifest_record *record, struct error *error)
 {
     struct first_listing *listing = context;
     const enum git_part part = git_path_classify(record->path);
@@ -131,26 +132,28 @@ static int note_listed(void *context, const struct manifest_record *record, stru
     return 0;
 }
 
-int loan_conclude(struct loan *loan, uint64_t *fingerprint, struct error *error)
+int upload_save_baseline(struct workspace_upload *upload, uint64_t *fingerprint,
+                         struct error *error)
 {
-    const struct folder *folder = &loan->session.folder;
+    const struct host_folder *folder = &upload->session.folder;
     struct first_listing listing = {0};
     int status = baseline_open(&listing.sent, folder, SENT, error);
 
     if (status == 0)
         status = baseline_create(&listing.baseline, folder, FIRST_BASELINE, error);
     if (status == 0)
-        status = guest_files_list(&loan->session.remote, note_listed, &listing, fingerprint, error);
+        status = guest_files_list(&upload->session.remote, add_to_baseline, &listing, fingerprint,
+                                  error);
     if (status == 0)
         status = baseline_finish(&listing.baseline, error);
     baseline_close(&listing.sent);
-    baseline_abandon(&listing.baseline);
-    return status < 0 ? status : session_save(&loan->session, FIRST_BASELINE, error);
+    baseline_close_writer(&listing.baseline);
+    return status < 0 ? status : session_save(&upload->session, FIRST_BASELINE, error);
 }
 
-void loan_release(struct loan *loan)
+void upload_release(struct workspace_upload *upload)
 {
-    selection_release(&loan->selection);
-    json_release(&loan->git_trees);
-    session_release(&loan->session);
+    selection_release(&upload->selection);
+    json_release(&upload->git_trees);
+    session_release(&upload->session);
 }

@@ -19,8 +19,8 @@ static FILE *open_stream(int fd, const char *mode)
     return file;
 }
 
-int baseline_open(struct baseline_reader *reader, const struct folder *folder, const char *path,
-                  struct error *error)
+int baseline_open(struct baseline_reader *reader, const struct host_folder *folder,
+                  const char *path, struct error *error)
 {
     char header[sizeof(HEADER)] = "";
 
@@ -55,10 +55,10 @@ void baseline_close(struct baseline_reader *reader)
     reader->file = NULL;
 }
 
-int baseline_create(struct baseline_writer *writer, const struct folder *folder, const char *path,
-                    struct error *error)
+int baseline_create(struct baseline_writer *writer, const struct host_folder *folder,
+                    const char *path, struct error *error)
 {
-    const int fd = folder_create(folder, path, error);
+    const int fd = folder_create_file(folder, path, error);
 
     if (fd < 0)
         return fd;
@@ -83,11 +83,11 @@ int baseline_finish(struct baseline_writer *writer, struct error *error)
                            ? FAIL_ERRNO(error, "cannot write the list of what was lent")
                            : 0;
 
-    baseline_abandon(writer);
+    baseline_close_writer(writer);
     return status;
 }
 
-void baseline_abandon(struct baseline_writer *writer)
+void baseline_close_writer(struct baseline_writer *writer)
 {
     if (writer->file)
         fclose(writer->file);
@@ -117,11 +117,11 @@ static int copy_up_to(struct baseline_reader *reader, struct baseline_writer *wr
     return status;
 }
 
-int baseline_rewrite(const struct folder *folder, const char *from, const char *to,
+int baseline_rewrite(const struct host_folder *folder, const char *from, const char *to,
                      struct buffer *edits, struct error *error)
 {
     CLEANUP(baseline_close) struct baseline_reader reader = {0};
-    CLEANUP(baseline_abandon) struct baseline_writer writer = {0};
+    CLEANUP(baseline_close_writer) struct baseline_writer writer = {0};
     struct baseline_edit *all = (void *)edits->storage;
     const size_t count = buffer_size(edits) / sizeof(*all);
     int status = edits->failed ? FAIL_MEMORY(error) : baseline_open(&reader, folder, from, error);

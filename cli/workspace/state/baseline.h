@@ -31,7 +31,7 @@ struct baseline_reader {
 };
 
 /* Takes a path in the folder's state, and reads the first entry. */
-MUST_CHECK int baseline_open(struct baseline_reader *reader, const struct folder *folder,
+MUST_CHECK int baseline_open(struct baseline_reader *reader, const struct host_folder *folder,
                              const char *path, struct error *error);
 MUST_CHECK int baseline_advance(struct baseline_reader *reader, struct error *error);
 void baseline_close(struct baseline_reader *reader);
@@ -51,12 +51,12 @@ struct baseline_writer {
     FILE *file;
 };
 
-MUST_CHECK int baseline_create(struct baseline_writer *writer, const struct folder *folder,
+MUST_CHECK int baseline_create(struct baseline_writer *writer, const struct host_folder *folder,
                                const char *path, struct error *error);
 /* An entry of MANIFEST_ABSENT is left out. A failure shows in baseline_finish(). */
 void baseline_write(struct baseline_writer *writer, struct slice path, struct baseline_entry entry);
 MUST_CHECK int baseline_finish(struct baseline_writer *writer, struct error *error);
-void baseline_abandon(struct baseline_writer *writer);
+void baseline_close_writer(struct baseline_writer *writer);
 
 struct baseline_edit {
     struct slice path;
@@ -64,5 +64,5 @@ struct baseline_edit {
 };
 
 /* Writes a copy with those entries replaced. It sorts `edits`, a buffer of struct baseline_edit. */
-MUST_CHECK int baseline_rewrite(const struct folder *folder, const char *from, const char *to,
+MUST_CHECK int baseline_rewrite(const struct host_folder *folder, const char *from, const char *to,
                                 struct buffer *edits, struct error *error);

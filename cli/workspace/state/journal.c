@@ -18,43 +18,45 @@ enum {
     FEW_STEPS_MAX = 1000, /* for more, syncing the whole file system is quicker than each file */
 };
 
-struct journal journal_new(const struct folder *folder, const char *sandbox_name,
-                           const char *sandbox_id)
+struct pull_journal journal_new(const struct host_folder *folder, const char *sandbox_name,
+                                const char *sandbox_id)
 {
-    return (struct journal){folder, BUFFER_UP_TO(STEPS_SIZE_MAX),
-                            .facts = json_pack("{si ss ss s[] s{}}", "format", JOURNAL_FORMAT,
-                                               "sandbox", sandbox_name, "sandbox_id", sandbox_id,
-                                               "roots", "moves")};
+    return (struct pull_journal){folder, BUFFER_UP_TO(STEPS_SIZE_MAX),
+                                 .metadata = json_pack("{si ss ss s[] s{}}", "format",
+                                                       JOURNAL_FORMAT, "sandbox", sandbox_name,
+                                                       "sandbox_id", sandbox_id, "roots", "moves")};
 }
 
-void journal_release(struct journal *journal)
+void journal_release(struct pull_journal *journal)
 {
     buffer_free(&journal->steps);
-    json_release(&journal->facts);
+    json_release(&journal->metadata);
 }
 
-static void add_step(struct journal *journal, struct step step, const struct arrival *arrival)
+static void add_step(struct pull_journal *journal, struct journal_step step,
+                     const struct fetched_file *fetched)
 {
-    step.new_kind = arrival ? arrival->kind : MANIFEST_ABSENT;
-    if (arrival) {
-        step.new_digest = arrival->digest;
-        step.source = slice_of(arrival->source);
+    step.new_kind = fetched ? fetched->kind : MANIFEST_ABSENT;
+    if (fetched) {
+        step.new_digest = fetched->digest;
+        step.source = slice_of(fetched->source);
     }
     step_write(&step, &journal->steps);
     journal->step_count++;
     journal->changes_folder |= step.root != ROOT_STATE;
 }
 
-void journal_replace(struct journal *journal, struct slice path, bool exists,
-                     const struct arrival *arrival)
+void journal_replace(struct pull_journal *journal, struct slice path, bool exists,
+                     const struct fetched_file *fetched)
 {
-    add_step(journal, (struct step){STEP_REPLACE, ROOT_FOLDER, .had_old = exists, .path = path},
-             arrival);
+    add_step(journal,
+             (struct journal_step){STEP_REPLACE, ROOT_FOLDER, .had_old = exists, .path = path},
+             fetched);
 }
 
-static unsigned list_root(struct journal *journal, const char *directory)
+static unsigned list_root(struct pull_journal *journal, const char *directory)
 {
-    json_t *roots = json_object_get(journal->facts, "roots");
+    json_t *roots = json_object_get(journal->metadata, "roots");
     size_t index = 0;
 
     while (index < json_array_size(roots) &&
@@ -65,12 +67,12 @@ static unsigned list_root(struct journal *journal, const char *directory)
     return ROOT_FIRST_LISTED + (unsigned)index;
 }
 
-void journal_replace_in(struct journal *journal, const char *directory, struct slice path,
-                        const struct arrival *arrival)
+void journal_replace_in(struct pull_journal *journal, const char *directory, struct slice path,
+                        const struct fetched_file *fetched)
 {
-    const struct folder *folder = journal->folder;
-    struct step step = {STEP_REPLACE, ROOT_STATE, .path = path};
-    struct path in_folder;
+    const struct host_folder *folder = journal->folder;
+    struct journal_step step = {STEP_REPLACE, ROOT_STATE, .path = path};
+    struct path_buffer in_folder;
 
     if (strcmp(directory, folder->state_path) == 0) {
         step.root = ROOT_STATE;
@@ -82,48 +84,51 @@ void journal_replace_in(struct journal *journal, const char *directory, struct s
         step.root = list_root(journal, directory);
     }
 
-    CLEANUP(fd_close) int root = step_open_root(folder, journal->facts, step.root);
+    CLEANUP(fd_close) int root = step_open_root(folder, journal->metadata, step.root);
     step.had_old = local_file_kind(root, step.path) != MANIFEST_ABSENT;
-    if (step.had_old || arrival)
-        add_step(journal, step, arrival);
+    if (step.had_old || fetched)
+        add_step(journal, step, fetched);
 }
 
-void journal_make_directory(struct journal *journal, struct slice path, unsigned mode)
+void journal_make_directory(struct pull_journal *journal, struct slice path, unsigned mode)
 {
-    add_step(journal, (struct step){STEP_MAKE_DIRECTORY, ROOT_FOLDER, mode, .path = path}, NULL);
+    add_step(journal, (struct journal_step){STEP_MAKE_DIRECTORY, ROOT_FOLDER, mode, .path = path},
+             NULL);
 }
 
-void journal_remove_directory(struct journal *journal, struct slice path, unsigned mode)
+void journal_remove_directory(struct pull_journal *journal, struct slice path, unsigned mode)
 {
-    add_step(journal, (struct step){STEP_REMOVE_DIRECTORY, ROOT_FOLDER, mode, .path = path}, NULL);
+    add_step(journal, (struct journal_step){STEP_REMOVE_DIRECTORY, ROOT_FOLDER, mode, .path = path},
+             NULL);
 }
 
-int journal_add_repository(struct journal *journal, const char *work_tree, const char *source,
+int journal_add_repository(struct pull_journal *journal, const char *work_tree, const char *source,
                            struct error *error)
 {
-    const struct path path = path_join(work_tree, SLICE(".git"));
-    struct arrival arrival = {source, .kind = MANIFEST_DIRECTORY};
+    const struct path_buffer path = path_join(work_tree, SLICE(".git"));
+    struct fetched_file fetched = {source, .kind = MANIFEST_DIRECTORY};
 
-    if (repository_take_digest(journal->folder, folder_locate(journal->folder, source).text,
-                               &arrival.digest, error) < 0)
+    if (journal_digest_refs(journal->folder, folder_locate(journal->folder, source).text,
+                            &fetched.digest, error) < 0)
         return -EIO;
-    add_step(journal, (struct step){STEP_ADD_REPOSITORY, ROOT_FOLDER, .path = slice_of(path.text)},
-             &arrival);
+    add_step(journal,
+             (struct journal_step){STEP_ADD_REPOSITORY, ROOT_FOLDER, .path = slice_of(path.text)},
+             &fetched);
     return 0;
 }
 
-void journal_move(struct journal *journal, const char *work_tree, json_t *move)
+void journal_move(struct pull_journal *journal, const char *work_tree, json_t *move)
 {
     if (!move)
         return;
-    map_put(json_object_get(journal->facts, "moves"), slice_of(work_tree), move);
+    map_put(json_object_get(journal->metadata, "moves"), slice_of(work_tree), move);
     journal->changes_folder = true;
 }
 
 /* The new files are on the disk before any old one leaves its place. */
-static int write_journal(const struct journal *journal, struct error *error)
+static int write_journal(const struct pull_journal *journal, struct error *error)
 {
-    const struct folder *folder = journal->folder;
+    const struct host_folder *folder = journal->folder;
     struct slice rest = buffer_slice(&journal->steps);
     int status = 0;
 
@@ -133,7 +138,7 @@ static int write_journal(const struct journal *journal, struct error *error)
         return -EIO;
     if (journal->step_count > FEW_STEPS_MAX && syncfs(folder->state) < 0)
         status = errno_code();
-    for (struct step step;
+    for (struct journal_step step;
          journal->step_count <= FEW_STEPS_MAX && status == 0 && step_read(&rest, &step);)
         if (step.source.size > 0)
             status = local_file_sync(folder->state, step.source);
@@ -141,10 +146,11 @@ static int write_journal(const struct journal *journal, struct error *error)
         status = local_file_sync(folder->state, SLICE(JOURNAL_PENDING "/steps"));
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot write to %s", folder->state_path);
-    return folder_write_json(folder, JOURNAL_PENDING "/journal.json", journal->facts, error);
+    return folder_write_json(folder, JOURNAL_PENDING "/journal.json", journal->metadata, error);
 }
 
-static int make_directory(const struct folder *folder, int root, const struct step *step)
+static int make_directory(const struct host_folder *folder, int root,
+                          const struct journal_step *step)
 {
     CLEANUP(fd_close) int made = path_make(root, step->path, folder->owner, folder->group);
 
@@ -153,7 +159,7 @@ static int make_directory(const struct folder *folder, int root, const struct st
     return fchmod(made, step->mode | S_IRWXU) < 0 ? errno_code() : 0;
 }
 
-static int remove_directory(int root, const struct step *step)
+static int remove_directory(int root, const struct journal_step *step)
 {
     CLEANUP(fd_close)
     int parent = path_open(root, path_parent(step->path), O_PATH | O_DIRECTORY, 0);
@@ -162,33 +168,33 @@ static int remove_directory(int root, const struct step *step)
     return 0;
 }
 
-static int replace(const struct folder *folder, int root, const struct step *step)
+static int replace_file(const struct host_folder *folder, int root, const struct journal_step *step)
 {
-    const struct location target = {root, step->path};
+    const struct file_location target = {root, step->path};
     int status = 0;
 
     if (step->had_old) {
-        const struct path saved = step_locate_saved(JOURNAL_PENDING, step);
+        const struct path_buffer saved = step_locate_saved(JOURNAL_PENDING, step);
         CLEANUP(fd_close)
         int parent = path_make(folder->state, path_parent(slice_of(saved.text)), folder->owner,
                                folder->group);
-        status =
-            parent < 0
-                ? parent
-                : local_file_move(target, (struct location){folder->state, slice_of(saved.text)});
+        status = parent < 0 ? parent
+                            : local_file_move(target, (struct file_location){folder->state,
+                                                                             slice_of(saved.text)});
     }
     if (status < 0 || step->new_kind == MANIFEST_ABSENT)
         return status;
 
     CLEANUP(fd_close)
     int parent = path_make(root, path_parent(step->path), folder->owner, folder->group);
-    return parent < 0 ? parent
-                      : local_file_move((struct location){folder->state, step->source}, target);
+    return parent < 0
+               ? parent
+               : local_file_move((struct file_location){folder->state, step->source}, target);
 }
 
-static int take_step(const struct journal *journal, const struct step *step)
+static int apply_step(const struct pull_journal *journal, const struct journal_step *step)
 {
-    CLEANUP(fd_close) int root = step_open_root(journal->folder, journal->facts, step->root);
+    CLEANUP(fd_close) int root = step_open_root(journal->folder, journal->metadata, step->root);
 
     if (root < 0)
         return root;
@@ -198,11 +204,11 @@ static int take_step(const struct journal *journal, const struct step *step)
     case STEP_REMOVE_DIRECTORY:
         return remove_directory(root, step);
     default:
-        return replace(journal->folder, root, step);
+        return replace_file(journal->folder, root, step);
     }
 }
 
-static void sync_directories(const struct journal *journal)
+static void sync_directories(const struct pull_journal *journal)
 {
     struct slice rest = buffer_slice(&journal->steps), synced = SLICE("/");
 
@@ -210,7 +216,7 @@ static void sync_directories(const struct journal *journal)
         syncfs(journal->folder->directory);
         return;
     }
-    for (struct step step; step_read(&rest, &step);) {
+    for (struct journal_step step; step_read(&rest, &step);) {
         if (step.root == ROOT_FOLDER && !slice_equal(synced, path_parent(step.path))) {
             synced = path_parent(step.path);
             ignore_result(local_file_sync(journal->folder->directory, synced));
@@ -218,24 +224,24 @@ static void sync_directories(const struct journal *journal)
     }
 }
 
-static int take_steps(const struct journal *journal, struct error *error)
+static int apply_steps(const struct pull_journal *journal, struct error *error)
 {
-    const struct folder *folder = journal->folder;
+    const struct host_folder *folder = journal->folder;
     struct slice rest = buffer_slice(&journal->steps);
     const char *work_tree;
     json_t *move;
     char reason[128];
 
-    for (struct step step; step_read(&rest, &step);) {
-        const int status = take_step(journal, &step);
+    for (struct journal_step step; step_read(&rest, &step);) {
+        const int status = apply_step(journal, &step);
         if (status < 0)
             return FAIL_CAUSE(error, status, "cannot write %.400s", path_join("", step.path).text);
     }
     if (rest.size > 0)
         return FAIL(error, -ENAMETOOLONG, "a path is too long or too deep");
-    TEXT_FORMAT(reason, "postern: pull from %s", json_text(journal->facts, "sandbox"));
-    json_object_foreach(json_object_get(journal->facts, "moves"), work_tree, move) {
-        const struct git git = git_at_top(folder, work_tree);
+    TEXT_FORMAT(reason, "postern: pull from %s", json_text(journal->metadata, "sandbox"));
+    json_object_foreach(json_object_get(journal->metadata, "moves"), work_tree, move) {
+        const struct git_context git = git_at_top(folder, work_tree);
         if (move_apply(&git, move, reason, error) < 0)
             return -EIO;
     }
@@ -244,7 +250,7 @@ static int take_steps(const struct journal *journal, struct error *error)
 }
 
 /* Gives a time after that of every journal, so that the names keep their order. */
-static uint64_t prune(const struct folder *folder)
+static uint64_t prune_journals(const struct host_folder *folder)
 {
     CLEANUP(fd_close) int journals = path_open(folder->state, SLICE(JOURNALS), O_DIRECTORY, 0);
     CLEANUP(listing_free) struct listing names = {0};
@@ -264,20 +270,20 @@ static uint64_t prune(const struct folder *folder)
     return MAX(now_us, latest_us + 1);
 }
 
-static int commit(const struct folder *folder, struct error *error)
+static int commit_journal(const struct host_folder *folder, struct error *error)
 {
     char name[64];
 
-    TEXT_FORMAT(name, JOURNALS "/%020" PRIu64, prune(folder));
+    TEXT_FORMAT(name, JOURNALS "/%020" PRIu64, prune_journals(folder));
     if (renameat(folder->state, JOURNAL_PENDING, folder->state, name) < 0)
         return FAIL_ERRNO(error, "cannot write to %s", folder->state_path);
     ignore_result(local_file_sync(folder->state, SLICE(JOURNALS)));
     return 0;
 }
 
-int journal_apply(struct journal *journal, struct error *error)
+int journal_apply(struct pull_journal *journal, struct error *error)
 {
-    struct error later;
+    struct error rollback_error;
     sigset_t all, before;
 
     sigfillset(&all);
@@ -285,23 +291,24 @@ int journal_apply(struct journal *journal, struct error *error)
 
     int status = write_journal(journal, error);
     if (status == 0)
-        status = take_steps(journal, error);
+        status = apply_steps(journal, error);
     if (status == 0)
-        status = commit(journal->folder, error);
-    if (status < 0 && journal_roll_back(journal->folder, JOURNAL_PENDING, NULL, &later) < 0) {
+        status = commit_journal(journal->folder, error);
+    if (status < 0 &&
+        journal_roll_back(journal->folder, JOURNAL_PENDING, NULL, &rollback_error) < 0) {
         const struct error first = *error;
         error_format(error, "%.350s; nor could that be rolled back yet: %.350s", first.text,
-                     later.text);
+                     rollback_error.text);
     }
     sigprocmask(SIG_SETMASK, &before, NULL);
     return status;
 }
 
-void journal_forget_state(const struct folder *folder, const char *path)
+void journal_forget_state(const struct host_folder *folder, const char *path)
 {
     CLEANUP(fd_close) int journals = path_open(folder->state, SLICE(JOURNALS), O_DIRECTORY, 0);
     CLEANUP(listing_free) struct listing names = {0};
-    const struct step step = {.root = ROOT_STATE, .path = slice_of(path)};
+    const struct journal_step step = {.root = ROOT_STATE, .path = slice_of(path)};
 
     ignore_result(directory_list(journals, "", &names));
     for (size_t i = 0; i < names.count; i++)

@@ -18,50 +18,50 @@
 #include "cli/workspace/base/folder.h"
 #include "cli/workspace/base/local_file.h"
 
-struct journal {
-    const struct folder *folder;
+struct pull_journal {
+    const struct host_folder *folder;
     struct buffer steps;
     size_t step_count;
-    json_t *facts;
+    json_t *metadata;
     bool changes_folder; /* or one of its repositories, and not only the state */
 };
 
-struct journal journal_new(const struct folder *folder, const char *sandbox_name,
-                           const char *sandbox_id);
-void journal_release(struct journal *journal);
+struct pull_journal journal_new(const struct host_folder *folder, const char *sandbox_name,
+                                const char *sandbox_id);
+void journal_release(struct pull_journal *journal);
 
 /* A new version of a file. `source` is its path in the folder's state, from where it is moved. */
-struct arrival {
+struct fetched_file {
     const char *source;
     enum manifest_kind kind;
     struct digest digest;
 };
 
 /* `arrival` is NULL for a deletion. The path is in the folder. */
-void journal_replace(struct journal *journal, struct slice path, bool exists,
-                     const struct arrival *arrival);
+void journal_replace(struct pull_journal *journal, struct slice path, bool exists,
+                     const struct fetched_file *fetched);
 /* The same below another directory, whose path is absolute: a git directory or the state. */
-void journal_replace_in(struct journal *journal, const char *directory, struct slice path,
-                        const struct arrival *arrival);
-void journal_make_directory(struct journal *journal, struct slice path, unsigned mode);
+void journal_replace_in(struct pull_journal *journal, const char *directory, struct slice path,
+                        const struct fetched_file *fetched);
+void journal_make_directory(struct pull_journal *journal, struct slice path, unsigned mode);
 /* It stays if it is not empty by then. */
-void journal_remove_directory(struct journal *journal, struct slice path, unsigned mode);
+void journal_remove_directory(struct pull_journal *journal, struct slice path, unsigned mode);
 /* A whole git directory, at the top of `work_tree`. */
-MUST_CHECK int journal_add_repository(struct journal *journal, const char *work_tree,
+MUST_CHECK int journal_add_repository(struct pull_journal *journal, const char *work_tree,
                                       const char *source, struct error *error);
 /* Takes what move_to_json() gives, for the repository at that path in the folder. */
-void journal_move(struct journal *journal, const char *work_tree, json_t *move);
+void journal_move(struct pull_journal *journal, const char *work_tree, json_t *move);
 
 /* All of it, or after a failure none of it. Signals wait until it is done. */
-MUST_CHECK int journal_apply(struct journal *journal, struct error *error);
+MUST_CHECK int journal_apply(struct pull_journal *journal, struct error *error);
 
 /* Rolls back one that was interrupted, and says so. Returns 1 if there was one. */
-MUST_CHECK int journal_recover(const struct folder *folder, struct error *error);
+MUST_CHECK int journal_recover(const struct host_folder *folder, struct error *error);
 
-struct report;
+struct change_report;
 /* Undoes the latest. Fails with -ENOENT if there is none. */
-MUST_CHECK int journal_undo(const struct folder *folder, struct report *report,
+MUST_CHECK int journal_undo(const struct host_folder *folder, struct change_report *report,
                             struct error *error);
 
 /* Drops the journals' copies of that path in the state. */
-void journal_forget_state(const struct folder *folder, const char *path);
+void journal_forget_state(const struct host_folder *folder, const char *path);

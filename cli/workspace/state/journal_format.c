@@ -6,7 +6,7 @@
 #include "lib/base/cursor.h"
 #include "lib/base/file.h"
 
-void step_write(const struct step *step, struct buffer *out)
+void step_write(const struct journal_step *step, struct buffer *out)
 {
     buffer_add_integer(out, step->action, 1);
     buffer_add_integer(out, step->root, 2);
@@ -18,7 +18,7 @@ void step_write(const struct step *step, struct buffer *out)
     buffer_add_prefixed(out, step->source, 2);
 }
 
-bool step_read(struct slice *rest, struct step *step)
+bool step_read(struct slice *rest, struct journal_step *step)
 {
     struct cursor cursor = cursor_over(*rest);
 
@@ -38,13 +38,13 @@ bool step_read(struct slice *rest, struct step *step)
 }
 
 /* The folder's owner can write a journal, so with root's rights it leads only to what is theirs. */
-int step_open_root(const struct folder *folder, const json_t *facts, unsigned root)
+int step_open_root(const struct host_folder *folder, const json_t *metadata, unsigned root)
 {
     if (root < ROOT_FIRST_LISTED)
         return fd_duplicate(root == ROOT_FOLDER ? folder->directory : folder->state);
 
     const char *path = json_string_value(
-        json_array_get(json_object_get(facts, "roots"), root - ROOT_FIRST_LISTED));
+        json_array_get(json_object_get(metadata, "roots"), root - ROOT_FIRST_LISTED));
     CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, path ? path : "");
     struct stat found;
 
@@ -54,7 +54,7 @@ int step_open_root(const struct folder *folder, const json_t *facts, unsigned ro
     return fd_take(&directory);
 }
 
-struct path step_locate_saved(const char *journal, const struct step *step)
+struct path_buffer step_locate_saved(const char *journal, const struct journal_step *step)
 {
     char directory[PATH_MAX];
 
@@ -65,11 +65,11 @@ struct path step_locate_saved(const char *journal, const struct step *step)
     return path_join(directory, step->path);
 }
 
-int repository_take_digest(const struct folder *folder, const char *git_directory,
-                           struct digest *digest, struct error *error)
+int journal_digest_refs(const struct host_folder *folder, const char *git_directory,
+                        struct digest *digest, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer refs = BUFFER_UP_TO(PATH_LIST_MAX);
-    struct git git = git_in_directory(folder, git_directory);
+    struct git_context git = git_in_directory(folder, git_directory);
 
     TEXT_COPY(git.git_directory, slice_of(git_directory));
 

@@ -27,7 +27,7 @@ enum step_action {
 };
 
 /* Stored as its members in this order, with big-endian numbers and each text after its length. */
-struct step {
+struct journal_step {
     enum step_action action;
     unsigned root, mode;
     bool had_old;
@@ -36,17 +36,18 @@ struct step {
     struct slice path, source;
 };
 
-void step_write(const struct step *step, struct buffer *out);
+void step_write(const struct journal_step *step, struct buffer *out);
 /* False at the end, and for one that is damaged. */
-bool step_read(struct slice *rest, struct step *step);
+bool step_read(struct slice *rest, struct journal_step *step);
 
-MUST_CHECK int step_open_root(const struct folder *folder, const json_t *facts, unsigned root);
+MUST_CHECK int step_open_root(const struct host_folder *folder, const json_t *metadata,
+                              unsigned root);
 /* In the folder's state: where a journal keeps what the step replaces. */
-struct path step_locate_saved(const char *journal, const struct step *step);
+struct path_buffer step_locate_saved(const char *journal, const struct journal_step *step);
 
-MUST_CHECK int repository_take_digest(const struct folder *folder, const char *git_directory,
-                                      struct digest *digest, struct error *error);
+MUST_CHECK int journal_digest_refs(const struct host_folder *folder, const char *git_directory,
+                                   struct digest *digest, struct error *error);
 
 /* Takes back the journal at that path in the state. `report` may be NULL. */
-MUST_CHECK int journal_roll_back(const struct folder *folder, const char *journal,
-                                 struct report *report, struct error *error);
+MUST_CHECK int journal_roll_back(const struct host_folder *folder, const char *journal,
+                                 struct change_report *report, struct error *error);

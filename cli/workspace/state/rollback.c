@@ -13,124 +13,129 @@
 
 #define BESIDE_SUFFIX "before-pull"
 
-struct rollback {
-    const struct folder *folder;
+struct journal_rollback {
+    const struct host_folder *folder;
     const char *journal;
-    json_t *facts;
-    struct report *report;
-    bool has_taken_out, has_left_saved;
+    json_t *metadata;
+    struct change_report *report;
+    bool has_undone_files, has_unrestored_files;
 };
 
-static void tell(struct rollback *rollback, const struct step *step, enum report_kind kind,
-                 const char *remark)
+static void report_step(struct journal_rollback *rollback, const struct journal_step *step,
+                        enum report_kind kind, const char *remark)
 {
     if (rollback->report && step->root != ROOT_STATE)
         report_add(rollback->report, kind, step->path, remark);
 }
 
-static bool is_as_written(const struct step *step, const struct local_file *present)
+static bool is_as_written(const struct journal_step *step, const struct local_file *current)
 {
-    return present->kind == step->new_kind && digest_equal(&present->digest, &step->new_digest);
+    return current->kind == step->new_kind && digest_equal(&current->digest, &step->new_digest);
 }
 
 /* What the pull wrote may be the only copy of a guest's work, so it is kept too. */
-static int take_out(struct rollback *rollback, int root, const struct step *step)
+static int move_to_undone(struct journal_rollback *rollback, int root,
+                          const struct journal_step *step)
 {
-    const struct folder *folder = rollback->folder;
+    const struct host_folder *folder = rollback->folder;
     const char *directory = step->root == ROOT_FOLDER ? "undone" : "other/undone";
-    const struct path kept =
+    const struct path_buffer kept =
         path_join(path_join(rollback->journal, slice_of(directory)).text, step->path);
     CLEANUP(fd_close)
     int parent =
         path_make(folder->state, path_parent(slice_of(kept.text)), folder->owner, folder->group);
 
     folder_remove(folder, kept.text); /* a copy from a rollback that was interrupted */
-    rollback->has_taken_out |= step->root == ROOT_FOLDER;
+    rollback->has_undone_files |= step->root == ROOT_FOLDER;
     return parent < 0 ? parent
-                      : local_file_move((struct location){root, step->path},
-                                        (struct location){folder->state, slice_of(kept.text)});
+                      : local_file_move((struct file_location){root, step->path},
+                                        (struct file_location){folder->state, slice_of(kept.text)});
 }
 
-static void put_back(struct rollback *rollback, int root, const struct step *step,
-                     struct slice saved, bool is_in_the_way)
+static void restore_saved(struct journal_rollback *rollback, int root,
+                          const struct journal_step *step, struct slice saved, bool is_in_the_way)
 {
-    const struct folder *folder = rollback->folder;
-    const struct path path = is_in_the_way ? local_file_name_beside(root, step->path, BESIDE_SUFFIX)
-                                           : path_join("", step->path);
+    const struct host_folder *folder = rollback->folder;
+    const struct path_buffer path = is_in_the_way
+                                        ? local_file_name_beside(root, step->path, BESIDE_SUFFIX)
+                                        : path_join("", step->path);
     CLEANUP(fd_close)
     int parent = path_make(root, path_parent(step->path), folder->owner, folder->group);
     char remark[NAME_MAX + 64];
 
-    if (parent < 0 || local_file_move((struct location){folder->state, saved},
-                                      (struct location){root, slice_of(path.text)}) < 0) {
-        rollback->has_left_saved = true;
-        tell(rollback, step, REPORT_CONFLICT, "it cannot be put back");
+    if (parent < 0 || local_file_move((struct file_location){folder->state, saved},
+                                      (struct file_location){root, slice_of(path.text)}) < 0) {
+        rollback->has_unrestored_files = true;
+        report_step(rollback, step, REPORT_CONFLICT, "it cannot be put back");
     } else if (is_in_the_way) {
         TEXT_FORMAT(remark, "changed since the pull, so it stays; the earlier one is %s",
                     path_last(slice_of(path.text)).data);
-        tell(rollback, step, REPORT_CONFLICT, remark);
+        report_step(rollback, step, REPORT_CONFLICT, remark);
     } else {
-        tell(rollback, step, REPORT_RESTORED, NULL);
+        report_step(rollback, step, REPORT_RESTORED, NULL);
     }
 }
 
-static int revert_replacement(struct rollback *rollback, int root, const struct step *step)
+static int revert_replacement(struct journal_rollback *rollback, int root,
+                              const struct journal_step *step)
 {
-    const struct path saved = step_locate_saved(rollback->journal, step);
+    const struct path_buffer saved = step_locate_saved(rollback->journal, step);
     const struct local_file old = local_file_examine(rollback->folder->state, slice_of(saved.text));
-    const struct local_file present = local_file_examine(root, step->path);
-    bool is_in_the_way = present.kind != MANIFEST_ABSENT;
+    const struct local_file current = local_file_examine(root, step->path);
+    bool is_in_the_way = current.kind != MANIFEST_ABSENT;
 
     /* The step was never taken, or has been taken back. */
     if (step->had_old && old.kind == MANIFEST_ABSENT)
         return 0;
     /* The session goes back even if a push has changed it since, or the work would count as pulled.
      */
-    if (is_in_the_way && (step->root == ROOT_STATE || is_as_written(step, &present))) {
-        const int status = take_out(rollback, root, step);
+    if (is_in_the_way && (step->root == ROOT_STATE || is_as_written(step, &current))) {
+        const int status = move_to_undone(rollback, root, step);
         if (status < 0)
             return status;
         is_in_the_way = false;
         if (!step->had_old)
-            tell(rollback, step, REPORT_REMOVED, NULL);
+            report_step(rollback, step, REPORT_REMOVED, NULL);
     } else if (is_in_the_way && !step->had_old) {
-        tell(rollback, step, REPORT_CONFLICT, "changed since the pull, so it stays");
+        report_step(rollback, step, REPORT_CONFLICT, "changed since the pull, so it stays");
     }
 
     const bool is_there_already =
-        is_in_the_way && present.kind == old.kind && digest_equal(&present.digest, &old.digest);
+        is_in_the_way && current.kind == old.kind && digest_equal(&current.digest, &old.digest);
     if (step->had_old && !is_there_already)
-        put_back(rollback, root, step, slice_of(saved.text), is_in_the_way);
+        restore_saved(rollback, root, step, slice_of(saved.text), is_in_the_way);
     return 0;
 }
 
-static int revert_new_repository(struct rollback *rollback, int root, const struct step *step)
+static int revert_new_repository(struct journal_rollback *rollback, int root,
+                                 const struct journal_step *step)
 {
-    const struct folder *folder = rollback->folder;
+    const struct host_folder *folder = rollback->folder;
     struct digest digest;
 
     if (local_file_kind(root, step->path) != MANIFEST_DIRECTORY)
         return 0;
-    if (repository_take_digest(folder, path_join(folder->path, step->path).text, &digest,
-                               &(struct error){0}) < 0 ||
+    if (journal_digest_refs(folder, path_join(folder->path, step->path).text, &digest,
+                            &(struct error){0}) < 0 ||
         !digest_equal(&digest, &step->new_digest)) {
-        tell(rollback, step, REPORT_CONFLICT, "its refs have changed since the pull, so it stays");
+        report_step(rollback, step, REPORT_CONFLICT,
+                    "its refs have changed since the pull, so it stays");
         return 0;
     }
-    tell(rollback, step, REPORT_REMOVED, NULL);
-    return take_out(rollback, root, step);
+    report_step(rollback, step, REPORT_REMOVED, NULL);
+    return move_to_undone(rollback, root, step);
 }
 
-static int revert_step(struct rollback *rollback, const struct step *step)
+static int revert_step(struct journal_rollback *rollback, const struct journal_step *step)
 {
-    const struct folder *folder = rollback->folder;
-    CLEANUP(fd_close) int root = step_open_root(folder, rollback->facts, step->root);
+    const struct host_folder *folder = rollback->folder;
+    CLEANUP(fd_close) int root = step_open_root(folder, rollback->metadata, step->root);
     CLEANUP(fd_close)
     int parent = path_open(root, path_parent(step->path), O_PATH | O_DIRECTORY, 0);
     CLEANUP(fd_close) int made = -1;
 
     if (parent >= 0)
-        ignore_result(directory_remove(parent, LOCAL_FILE_DRAFT));
+        ignore_result(directory_remove(parent, LOCAL_FILE_TEMPORARY));
     switch (step->action) {
     case STEP_REPLACE:
         return revert_replacement(rollback, root, step);
@@ -148,14 +153,14 @@ static int revert_step(struct rollback *rollback, const struct step *step)
     return 0;
 }
 
-static int revert_steps(struct rollback *rollback, struct error *error)
+static int revert_steps(struct journal_rollback *rollback, struct error *error)
 {
     CLEANUP(buffer_free)
     struct buffer stored = BUFFER_UP_TO(4 * PATH_LIST_MAX), starts = BUFFER_UP_TO(PATH_LIST_MAX);
-    const struct path path = path_join(rollback->journal, SLICE("steps"));
+    const struct path_buffer path = path_join(rollback->journal, SLICE("steps"));
     CLEANUP(fd_close)
     int file = path_open(rollback->folder->state, slice_of(path.text), O_RDONLY, 0);
-    struct step step;
+    struct journal_step step;
 
     if (file < 0 || fd_read_all(file, &stored) < 0)
         return FAIL_ERRNO(error, "cannot read %s/%s", rollback->folder->state_path, path.text);
@@ -175,14 +180,14 @@ static int revert_steps(struct rollback *rollback, struct error *error)
     return 0;
 }
 
-static int revert_moves(struct rollback *rollback, struct error *error)
+static int revert_moves(struct journal_rollback *rollback, struct error *error)
 {
-    const struct folder *folder = rollback->folder;
+    const struct host_folder *folder = rollback->folder;
     const char *work_tree;
     json_t *move;
 
-    json_object_foreach(json_object_get(rollback->facts, "moves"), work_tree, move) {
-        const struct git git = git_at_top(folder, work_tree);
+    json_object_foreach(json_object_get(rollback->metadata, "moves"), work_tree, move) {
+        const struct git_context git = git_at_top(folder, work_tree);
         if (work_tree[0] &&
             local_file_kind(folder->directory,
                             slice_of(path_join(work_tree, SLICE(".git")).text)) == MANIFEST_ABSENT)
@@ -203,13 +208,13 @@ static int revert_moves(struct rollback *rollback, struct error *error)
 }
 
 /* A pull that was only interrupted has left its work in the sandbox, so its copies can go. */
-static int retire(struct rollback *rollback, struct error *error)
+static int finish_rollback(struct journal_rollback *rollback, struct error *error)
 {
-    const struct folder *folder = rollback->folder;
+    const struct host_folder *folder = rollback->folder;
     char name[64];
 
     syncfs(folder->directory);
-    if (strcmp(rollback->journal, JOURNAL_PENDING) == 0 && !rollback->has_left_saved) {
+    if (strcmp(rollback->journal, JOURNAL_PENDING) == 0 && !rollback->has_unrestored_files) {
         folder_remove(folder, JOURNAL_PENDING "/journal.json");
         folder_remove(folder, JOURNAL_PENDING);
         return 0;
@@ -217,44 +222,44 @@ static int retire(struct rollback *rollback, struct error *error)
     TEXT_FORMAT(name, JOURNALS "/%020" PRIu64 JOURNAL_UNDONE_SUFFIX, clock_wall_us());
     if (renameat(folder->state, rollback->journal, folder->state, name) < 0)
         return FAIL_ERRNO(error, "cannot write to %s", folder->state_path);
-    if (rollback->report && rollback->has_taken_out)
+    if (rollback->report && rollback->has_undone_files)
         report_note(rollback->report, "the sandbox's versions are kept in %s/%s/undone",
                     folder->state_path, name);
-    if (rollback->has_left_saved)
+    if (rollback->has_unrestored_files)
         log_line("what could not be put back is in %s/%s/before", folder->state_path, name);
     return 0;
 }
 
-int journal_roll_back(const struct folder *folder, const char *journal, struct report *report,
-                      struct error *error)
+int journal_roll_back(const struct host_folder *folder, const char *journal,
+                      struct change_report *report, struct error *error)
 {
-    struct rollback rollback = {folder, journal, .report = report};
+    struct journal_rollback rollback = {folder, journal, .report = report};
     int status = folder_read_json(folder, path_join(journal, SLICE("journal.json")).text,
-                                  &rollback.facts, error);
+                                  &rollback.metadata, error);
 
     /* It is written last, so no step has been taken. */
     if (status == -ENOENT) {
         folder_remove(folder, journal);
         return 0;
     }
-    if (status == 0 && json_count(rollback.facts, "format") != JOURNAL_FORMAT)
+    if (status == 0 && json_count(rollback.metadata, "format") != JOURNAL_FORMAT)
         status = FAIL(error, -ENOTSUP, "a newer Postern made that pull; upgrade this one");
     if (status == 0 && report) {
-        TEXT_COPY(report->sandbox, slice_of(json_text(rollback.facts, "sandbox")));
-        TEXT_COPY(report->sandbox_id, slice_of(json_text(rollback.facts, "sandbox_id")));
+        TEXT_COPY(report->sandbox, slice_of(json_text(rollback.metadata, "sandbox")));
+        TEXT_COPY(report->sandbox_id, slice_of(json_text(rollback.metadata, "sandbox_id")));
     }
     if (status == 0)
         status = revert_moves(&rollback, error);
     if (status == 0)
         status = revert_steps(&rollback, error);
     if (status == 0)
-        status = retire(&rollback, error);
-    json_decref(rollback.facts);
+        status = finish_rollback(&rollback, error);
+    json_decref(rollback.metadata);
     return status;
 }
 
-static int roll_back_undisturbed(const struct folder *folder, const char *journal,
-                                 struct report *report, struct error *error)
+static int roll_back_with_signals_blocked(const struct host_folder *folder, const char *journal,
+                                          struct change_report *report, struct error *error)
 {
     sigset_t all, before;
 
@@ -266,7 +271,7 @@ static int roll_back_undisturbed(const struct folder *folder, const char *journa
     return status;
 }
 
-int journal_recover(const struct folder *folder, struct error *error)
+int journal_recover(const struct host_folder *folder, struct error *error)
 {
     const bool was_undoing =
         local_file_kind(folder->state, SLICE(JOURNAL_UNDOING)) != MANIFEST_ABSENT;
@@ -274,9 +279,9 @@ int journal_recover(const struct folder *folder, struct error *error)
     if (!was_undoing && local_file_kind(folder->state, SLICE(JOURNAL_PENDING)) == MANIFEST_ABSENT)
         return 0;
 
-    CLEANUP(report_release) struct report report = report_new();
-    if (roll_back_undisturbed(folder, was_undoing ? JOURNAL_UNDOING : JOURNAL_PENDING, &report,
-                              error) < 0)
+    CLEANUP(report_release) struct change_report report = report_new();
+    if (roll_back_with_signals_blocked(folder, was_undoing ? JOURNAL_UNDOING : JOURNAL_PENDING,
+                                       &report, error) < 0)
         return FAIL_CONTEXT(error, -EIO, "cannot roll back an interrupted pull into %s",
                             folder->path);
     log_line(
@@ -289,7 +294,8 @@ int journal_recover(const struct folder *folder, struct error *error)
     return 1;
 }
 
-int journal_undo(const struct folder *folder, struct report *report, struct error *error)
+int journal_undo(const struct host_folder *folder, struct change_report *report,
+                 struct error *error)
 {
     CLEANUP(fd_close) int journals = path_open(folder->state, SLICE(JOURNALS), O_DIRECTORY, 0);
     CLEANUP(listing_free) struct listing names = {0};
@@ -304,5 +310,5 @@ int journal_undo(const struct folder *folder, struct report *report, struct erro
         return FAIL(error, -ENOENT, "no pull into %s is left to undo", folder->path);
     if (renameat(journals, latest, folder->state, JOURNAL_UNDOING) < 0)
         return FAIL_ERRNO(error, "cannot write to %s", folder->state_path);
-    return roll_back_undisturbed(folder, JOURNAL_UNDOING, report, error);
+    return roll_back_with_signals_blocked(folder, JOURNAL_UNDOING, report, error);
 }

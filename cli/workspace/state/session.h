@@ -21,37 +21,38 @@
 
 #define SESSION_GUEST_PATH "/workspace"
 
-struct session {
-    struct folder folder;
+struct workspace_session {
+    struct host_folder folder;
     char id[32], name[80]; /* of the sandbox */
-    json_t *facts;
-    struct remote remote;
+    json_t *metadata;
+    struct remote_path remote;
 };
 
-#define SESSION_NONE ((struct session){.folder = FOLDER_NONE})
+#define SESSION_NONE ((struct workspace_session){.folder = FOLDER_NONE})
 
 /* Each locks the folder, and first rolls back a pull that was interrupted. */
-MUST_CHECK int session_begin(struct session *session, struct invocation *invocation,
+MUST_CHECK int session_begin(struct workspace_session *session, struct invocation *invocation,
                              const char *folder, const char *guest_path, struct error *error);
-MUST_CHECK int session_open(struct session *session, struct invocation *invocation,
+MUST_CHECK int session_open(struct workspace_session *session, struct invocation *invocation,
                             const json_t *sandbox, const char *folder, struct error *error);
 
 /* For one that was begun before its sandbox was made. */
-MUST_CHECK int session_assign(struct session *session, const json_t *sandbox, struct error *error);
+MUST_CHECK int session_assign(struct workspace_session *session, const json_t *sandbox,
+                              struct error *error);
 
 /* In the folder's state: of its directory, or of a file in that. */
-struct path session_locate(const struct session *session, const char *file);
+struct path_buffer session_locate(const struct workspace_session *session, const char *file);
 
-static inline json_t *session_repositories(const struct session *session)
+static inline json_t *session_repositories(const struct workspace_session *session)
 {
-    return json_object_get(session->facts, "repositories");
+    return json_object_get(session->metadata, "repositories");
 }
 
 /* Stores `facts`, and makes that file in the state its baseline. */
-MUST_CHECK int session_save(const struct session *session, const char *baseline,
+MUST_CHECK int session_save(const struct workspace_session *session, const char *baseline,
                             struct error *error);
 
 /* Removes the sessions of this gateway's sandboxes that are gone. */
-void sessions_prune(const struct folder *folder, struct invocation *invocation);
+void sessions_prune(const struct host_folder *folder, struct invocation *invocation);
 
-void session_release(struct session *session);
+void session_release(struct workspace_session *session);
