@@ -1,3 +1,4 @@
+/* The `postern` command: finds the subcommand, parses its flags, runs it, and reports an error. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -30,7 +31,7 @@ static void print_help(const struct cli_command *command)
     options_print_help(TAKES_ALWAYS);
 }
 
-/* The place of the first word that is not one of the flags which every command takes. */
+/* Returns the position of the first word that is not a global flag. */
 static char **find_first_word(char **words)
 {
     for (size_t span; (span = options_count_global_words(words)) > 0;)
@@ -38,7 +39,7 @@ static char **find_first_word(char **words)
     return words;
 }
 
-/* Removes that word, and returns it. */
+/* Removes the first word that is not a global flag, and returns it. */
 static char *remove_first_word(char **words)
 {
     char **position = find_first_word(words);
@@ -67,7 +68,10 @@ static bool asks_for_help(char **words)
     return false;
 }
 
-/* For a first word that is no command. Returns the exit status. */
+/*
+ * Prints a list of commands or a suggestion, when the words name no command. Returns the exit
+ * status.
+ */
 static int print_command_hint(const char *first, const char *typed, bool wants_help)
 {
     struct suggestion suggestion = {.typed = slice_of(typed)};
@@ -125,7 +129,7 @@ static int run_command(const struct cli_command *command, char **words, bool ask
     return runs_command ? EXIT_POSTERN_FAILED : status == -EINVAL ? EXIT_BAD_INPUT : EXIT_FAILURE;
 }
 
-/* Or a socket that is opened later would be taken for one of them. */
+/* Opens /dev/null on any closed descriptor from 0 to 2, so that no socket gets such a number. */
 static void open_standard_descriptors(void)
 {
     int fd;

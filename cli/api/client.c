@@ -81,7 +81,7 @@ static int send_streamed_body(int fd, const struct api_request *request, struct 
     const int status = request->produce ? request->produce(request->producer, fd, error)
                                         : send_upload(fd, *request->upload, error);
 
-    /* A refusal may have come before the gateway stopped reading. */
+    /* The gateway may have sent an error response before it stopped reading. */
     if (status == -EPIPE || status == -ECONNRESET)
         return 0;
     if (status == 0)
@@ -124,7 +124,7 @@ static int send_request(int fd, const struct api_request *request)
     return send_all(fd, buffer_slice(&text), 0);
 }
 
-/* Returns the status. */
+/* Returns the HTTP status. */
 static int read_head(struct api_response *response, const struct api_request *request)
 {
     struct http_head head;
@@ -222,7 +222,7 @@ static int try_once(struct invocation *invocation, const struct api_request *req
     if (response->fd < 0)
         return response->fd;
 
-    /* A refusal may have come before the gateway stopped reading. */
+    /* After -EPIPE, still read the head: the gateway may have sent an error response first. */
     int status = send_request(response->fd, request);
     if (status == 0 && is_streamed(request) &&
         (status = send_streamed_body(response->fd, request, error)) < 0)
@@ -238,7 +238,7 @@ static int try_once(struct invocation *invocation, const struct api_request *req
 static bool should_retry(const struct invocation *invocation, const struct api_request *request,
                          int status, uint64_t waited_ms)
 {
-    if (status == -ENOTCONN) /* nothing has been sent */
+    if (status == -ENOTCONN) /* nothing was sent, so any request may be retried */
         return waited_ms < invocation->restart_wait_ms;
     return status == -ECONNRESET && !is_streamed(request) && !request->once &&
            waited_ms < MAX(invocation->restart_wait_ms, (uint64_t)RETRY_TOTAL_MS);

@@ -17,7 +17,7 @@
 #include "lib/base/text.h"
 #include "lib/net/socket.h"
 
-/* What a gateway that was started on demand has said. Each start begins it afresh. */
+/* The output of a gateway that was started on demand. Each start truncates the file. */
 #define GATEWAY_LOG "gateway.log"
 
 enum {
@@ -54,10 +54,10 @@ static int open_in_state(const struct invocation *invocation, const char *name, 
     return fd < 0 ? errno_code() : fd;
 }
 
-/* A wait for a gateway that is starting or stopping. A zeroed one has not begun. */
+/* The state of a wait for a gateway that is starting or stopping. Zero it to begin. */
 struct gateway_wait {
     uint64_t began_ms, progressed_ms;
-    uint64_t switches; /* of its supervisor's context, which show that it is at work */
+    uint64_t switches; /* the supervisor's context switches, which show progress */
     bool has_printed_notice;
 };
 
@@ -76,7 +76,7 @@ static bool is_progressing(const struct invocation *invocation, struct gateway_w
     return wait->switches != before || process_is_waiting_for_disk(AT_FDCWD, path);
 }
 
-/* Sleeps for a moment, or fails if there is no point in waiting longer. */
+/* Sleeps for one poll interval. Fails if the gateway seems stuck, or on a signal. */
 static int keep_waiting(const struct invocation *invocation, struct gateway_wait *wait,
                         struct error *error)
 {
@@ -158,7 +158,10 @@ static int start_gateway(struct invocation *invocation, struct error *error)
         .own_session = true,
     };
 
-    /* The gateway outlives the command, and must not keep the caller's secrets. */
+    /*
+     * Pass on only these variables: the gateway outlives this command, and must not keep the
+     * secrets in the caller's environment.
+     */
     process_choose_variables(
         "PATH= HOME= TMPDIR= APT_CONFIG= SSL_CERT_ http_proxy= https_proxy= no_proxy= "
         "ASAN_OPTIONS= UBSAN_OPTIONS= " CLOCK_TEST_VARIABLE "=",
@@ -169,7 +172,10 @@ static int start_gateway(struct invocation *invocation, struct error *error)
     return MIN(pid, 0);
 }
 
-/* If the one that this command started has given up, the first thing that it said is why. */
+/*
+ * Fails if the gateway that this command started has exited with an error. The first line of its
+ * log gives the cause.
+ */
 static int check_started(struct invocation *invocation, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer output = BUFFER_UP_TO(64 * KIB);
@@ -203,7 +209,7 @@ static int start_and_connect(struct invocation *invocation, struct error *error)
 
     if (lock < 0)
         return lock;
-    /* One that holds the lock and does not listen is starting or stopping. */
+    /* A supervisor that holds gateway.lock but does not listen is starting or stopping. */
     while ((fd = connect_to_api(invocation, error)) == -ENOTCONN) {
         int status = check_started(invocation, error);
         if (status == 0 && !invocation->started_gateway && !gateway_find_supervisor(invocation))
@@ -228,7 +234,7 @@ int gateway_wait_until_settled(const struct invocation *invocation, struct error
     return status;
 }
 
-/* As it is between two gateways, while `serve` takes over from one that a command started. */
+/* start.lock is held in the gap while `postern serve` replaces an on-demand gateway. */
 static bool is_starting_locked(const struct invocation *invocation)
 {
     CLEANUP(fd_close) int lock = open_in_state(invocation, "start.lock", O_RDONLY);
@@ -236,7 +242,7 @@ static bool is_starting_locked(const struct invocation *invocation)
     return lock >= 0 && flock(lock, LOCK_SH | LOCK_NB) < 0;
 }
 
-/* Waits out a start, and also a stop, in which the last records are written. */
+/* Waits for a starting gateway, and also for a stopping one, which is still writing records. */
 static int connect_once_settled(const struct invocation *invocation, struct error *error)
 {
     struct gateway_wait wait = {0};

@@ -15,7 +15,10 @@
 #include "lib/ipc/message.h"
 #include "lib/net/socket.h"
 
-/* Whoever connects is an operator, so the socket is never open to others, and loses its name. */
+/*
+ * Any peer of this socket gets operator rights. So the socket has mode 0600 and is unlinked at
+ * once, and this process connects through an O_PATH descriptor.
+ */
 static int listen_privately(struct invocation *invocation)
 {
     CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, "/dev/shm");
@@ -39,7 +42,10 @@ int read_only_gateway_start(struct invocation *invocation, struct error *error)
     const struct settings *settings;
     char path[PATH_MAX];
 
-    /* The supervisor would find a mistake too, but could not give this command its status. */
+    /*
+     * Check the config here. The supervisor would find an error too, but could not set this
+     * command's exit status.
+     */
     if (local_config_read_settings(invocation, &settings, error) == -EINVAL)
         return -EINVAL;
 

@@ -45,7 +45,10 @@ int body_copy_flags(const struct invocation *invocation, option_set flags, json_
     return 0;
 }
 
-/* K=V. With `inherits`, K alone takes the caller's variable, and is left out if that is not set. */
+/*
+ * Copies KEY=VALUE flags into `member`. With `inherits`, a bare KEY takes its value from the
+ * caller's environment, and is skipped if that variable is unset.
+ */
 static int copy_pairs(const struct invocation *invocation, enum cli_option option, bool inherits,
                       json_t *object, const char *member, struct error *error)
 {
@@ -68,7 +71,7 @@ static int copy_pairs(const struct invocation *invocation, enum cli_option optio
     return 0;
 }
 
-/* The gateway opens no file for a caller, so those that a policy names travel with it. */
+/* The gateway never opens a file for a client, so embed the files that the policy refers to. */
 static int add_extended_files(json_t *source, struct error *error)
 {
     const struct policy_context context = {.reads_files = true, .skips_names = true};
@@ -138,7 +141,9 @@ int body_build_sandbox(const struct invocation *invocation, const char *name_pre
         body_build_policy(invocation, option_value(invocation, OPTION_POLICY), &policy, error);
     if (status < 0)
         return status;
-    /* Without its policy a sandbox would be closed, which is safe but not what was asked for. */
+    /*
+     * Without the policy the sandbox would deny everything: safe, but not what the user asked for.
+     */
     if (json_object_set_new(body, "policy", policy) < 0)
         return FAIL_MEMORY(error);
     *request = json_incref(body);

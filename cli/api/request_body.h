@@ -1,41 +1,47 @@
-/* From flags and the caller's files to the bodies of API requests. */
+/*
+ * Builds the JSON bodies of API requests from the flags and the caller's files. The body_build_*()
+ * functions give a new object, which the caller owns.
+ */
 #pragma once
 
 #include <limits.h>
 
 #include "cli/base/options.h"
 
-/* A policy's source: see lib/policy/compile.h. `reference` is a name, a file or NULL. */
+/* Builds a policy source (see lib/policy). `reference` is a policy's name, a file or NULL. */
 MUST_CHECK int body_build_policy(const struct invocation *invocation, const char *reference,
                                  json_t **source, struct error *error);
 
-/* For POST /v1/sandboxes. It always has a name, so that sending it twice makes one sandbox. */
+/*
+ * Builds the body of POST /v1/sandboxes. The body always has a name, so that a retry cannot create
+ * a second sandbox.
+ */
 MUST_CHECK int body_build_sandbox(const struct invocation *invocation, const char *name_prefix,
                                   json_t **request, struct error *error);
 
-/* Adds what describes a sandbox for Postern to start. */
+/* Adds the options of a sandbox that Postern launches: image, sizes, mounts and volumes. */
 MUST_CHECK int body_add_launch_options(const struct invocation *invocation, json_t *request,
                                        struct error *error);
 
-/* Adds the variables, the user, the directory and the timeout. */
+/* Adds the environment, the user, the working directory and the timeout. */
 MUST_CHECK int body_add_exec_options(const struct invocation *invocation, json_t *request,
                                      struct error *error);
 
-/* For POST /v1/sandboxes/{id}/execs. The command is the operands from `first` on. */
+/* Builds the body of POST /v1/sandboxes/{id}/execs. The command starts at operand `first`. */
 MUST_CHECK int body_build_exec(const struct invocation *invocation, size_t first, json_t **request,
                                struct error *error);
 
-/* Sets a string member. */
+/* Sets a string member. Fails with -EINVAL if the text is not UTF-8. */
 MUST_CHECK int body_set_string(json_t *object, const char *key, struct slice text,
                                struct error *error);
-/* Adds a string to a member that is an array, or is not there yet. */
+/* Appends a string to an array member, and creates the array if needed. */
 MUST_CHECK int body_append_string(json_t *object, const char *key, struct slice text,
                                   struct error *error);
-/* Sets a string member, named as the flag is, for each of `flags` that was given. */
+/* For each of `flags` that was given, sets a string member with the flag's name. */
 MUST_CHECK int body_copy_flags(const struct invocation *invocation, option_set flags,
                                json_t *object, struct error *error);
 
-/* A flag's FIRST:SECOND. The side that is on the host may have colons of its own. */
+/* A flag's value of the form FIRST:SECOND. The host's side may itself contain colons. */
 struct path_pair {
     char first[PATH_MAX], second[PATH_MAX];
 };

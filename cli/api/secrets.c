@@ -51,7 +51,7 @@ static int read_variable(const struct invocation *invocation, const json_t *secr
                 name, text ? "empty" : "not set", name);
 }
 
-/* The gateway may read what the caller may not, and a file may come later. */
+/* A missing or unreadable file is no error: the gateway may be able to read it, now or later. */
 static int read_file(const char *path, json_t **value, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_SENSITIVE((size_t)2 * SECRET_VALUE_MAX);
@@ -64,7 +64,7 @@ static int read_file(const char *path, json_t **value, struct error *error)
                       : secrets_validate_value(buffer_slice(&text), path, value, error);
 }
 
-/* A policy that does not compile has none, and the gateway will say what is wrong with it. */
+/* A policy that does not compile gives an empty list here. The gateway will report the error. */
 json_t *secrets_list(const struct invocation *invocation, const json_t *source)
 {
     CLEANUP(free_pointer) struct policy *policy = NULL;

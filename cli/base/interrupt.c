@@ -17,13 +17,13 @@ static void note_interruption(int number)
     errno = saved_errno;
 }
 
-/* Not SIG_IGN, which would also keep the signal from being passed on to a sandbox's command. */
+/* Used instead of SIG_IGN, because an ignored signal is not forwarded to a sandbox's command. */
 static void do_nothing(int number)
 {
     (void)number;
 }
 
-/* One that the caller has this process ignore, as nohup does, stays ignored. */
+/* A signal that this process inherited as ignored, as under nohup, stays ignored. */
 static void set_handler(int number, void (*handler)(int), int flags)
 {
     struct sigaction action = {.sa_handler = handler, .sa_flags = flags}, present;

@@ -1,18 +1,20 @@
-/* Signals that would end the command, caught so that it can leave things in order first. */
+/* Catches SIGINT, SIGTERM and SIGHUP, so that a command can clean up before it exits. */
 #pragma once
 
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* From now on they break any wait with EINTR. With `survives_hangup`, a closed terminal does not.
+/*
+ * After this call, those signals make a blocking call fail with EINTR. With `survives_hangup`, the
+ * command ignores a closed terminal (SIGHUP and SIGPIPE) and keeps running.
  */
 void interrupt_catch(bool survives_hangup);
 void interrupt_stop_catching(void);
 
-/* An interrupt that comes from now on also ends that process group. 0 is for none. */
+/* Sets a process group that gets SIGTERM when an interrupt arrives. Pass 0 for none. */
 void interrupt_set_child(pid_t group);
 
 bool interrupt_received(void);
 
-/* Ends this process by the signal that came meanwhile, if one did. */
+/* If a signal was caught, raises it again with the default action, which ends this process. */
 void interrupt_reraise(void);

@@ -1,26 +1,24 @@
 /*
- * The config and the named policies, read as the gateway would, for commands that need no gateway.
+ * Reads the config and the named policies locally, in the same way as the gateway. Commands use
+ * this when they need no running gateway.
  */
 #pragma once
 
 #include "cli/base/options.h"
 #include "lib/ipc/message.h"
 
-/* Both are read once, and last as long as the process. */
+/* Each result is read once and cached until the process exits. The caller does not free it. */
 MUST_CHECK int local_config_read_settings(const struct invocation *invocation,
                                           const struct settings **settings, struct error *error);
 MUST_CHECK int local_config_read_policies(const struct invocation *invocation,
                                           const json_t **library, struct error *error);
 
-/*
- * Whether a reference to a policy means a file. A name in the library comes before a file of that
- * name.
- */
+/* Whether a policy reference means a file. A named policy wins over a file with the same name. */
 bool local_config_is_policy_file(const struct invocation *invocation, const char *reference);
 
 /*
- * Compiles a policy's source with the library. Appends its warnings to an array, unless that is
- * NULL.
+ * Compiles a policy source against the named policies. The caller frees `*policy`. Warnings are
+ * appended to the array `warnings`, which may be NULL.
  */
 MUST_CHECK int local_config_compile_policy(const struct invocation *invocation,
                                            const json_t *source, struct policy **policy,

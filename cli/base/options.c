@@ -143,7 +143,7 @@ const char *option_value(const struct invocation *invocation, enum cli_option op
     return option_next(invocation, option, &position);
 }
 
-/* Returns the option, and in `value` what followed an '=', or NULL. */
+/* Returns the option that `word` names. Sets `*value` to the text after '=', or to NULL. */
 static int find_option(const char *word, option_set allowed, const char **value,
                        struct error *error)
 {
@@ -175,7 +175,7 @@ size_t options_count_global_words(char **words)
     return option < 0 ? 0 : options[option].value && !value && words[1] ? 2 : 1;
 }
 
-/* Returns how many words it took. */
+/* Returns the number of words consumed. */
 static int take_flag(char **words, option_set allowed, struct invocation *invocation,
                      struct error *error)
 {

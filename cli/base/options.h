@@ -1,4 +1,4 @@
-/* The one table of flags, and a command line once it has been read. */
+/* The table of flags, and the parsed command line. */
 #pragma once
 
 #include <sys/types.h>
@@ -87,7 +87,7 @@ enum cli_option {
     OPTION_COUNT,
 };
 
-/* A bit for each. */
+/* A set of flags, with one bit for each. */
 __extension__ typedef unsigned __int128 option_set;
 
 #define TAKES(name) ((option_set)1 << OPTION_##name)
@@ -106,44 +106,47 @@ struct given_flag {
     const char *value; /* "" for a switch */
 };
 
-/* What a command does when it needs a gateway and finds none. Without root, all fail. */
+/* What a command does if it needs a gateway and none is running. Without root, it always fails. */
 enum without_gateway {
     START_GATEWAY,
     DO_NOT_START,
-    WAIT_IF_STARTING, /* it waits for one that is starting */
-    READ_STATE,       /* through a read-only gateway of its own */
-    READ_CACHE,       /* the same, with pkgcache */
+    WAIT_IF_STARTING, /* wait for a gateway that is starting, and otherwise fail */
+    READ_STATE,       /* start a private, read-only gateway */
+    READ_CACHE,       /* like READ_STATE, but also start pkgcache */
 };
 
-/* Its texts are those of argv. */
+/* One run of the CLI. The strings point into argv or the environment. */
 struct invocation {
     struct given_flag *given;
     size_t given_count;
     const char **operands;
     size_t operand_count;
     const char *state_directory;
-    const char *config; /* NULL for the default, which need not exist */
+    const char *config; /* NULL for the default path, which need not exist */
     pid_t started_gateway;
     enum without_gateway without_gateway;
-    int read_only_socket;     /* 0 until it has started a read-only gateway */
-    uint64_t restart_wait_ms; /* for a gateway that is not there, and that this may not start */
+    int read_only_socket;     /* 0 until a read-only gateway has been started */
+    uint64_t restart_wait_ms; /* how long to wait for an absent gateway to come back */
 };
 
-/* Reads up to the NULL. The operand number `command_at`, from 1, ends the flags; or with 0 none. */
+/*
+ * Parses `words` up to its NULL. If `command_at` is not 0, flags end at the operand with that
+ * number, counted from 1. The caller calls options_free(), even on failure.
+ */
 MUST_CHECK int options_parse(char **words, option_set allowed, size_t command_at,
                              struct invocation *invocation, struct error *error);
 void options_free(struct invocation *invocation);
 
-/* NULL if it was not given. */
+/* Returns the flag's first value, or NULL if the flag was not given. */
 const char *option_value(const struct invocation *invocation, enum cli_option option);
-/* For a flag that may be repeated. `position` starts at 0. */
+/* Iterates over the values of a repeatable flag. Start with `*position` at 0. */
 const char *option_next(const struct invocation *invocation, enum cli_option option,
                         size_t *position);
 const char *option_name(enum cli_option option);
-/* How its value is written, such as "K=V". */
+/* Returns the syntax of the flag's value as the help shows it, such as "K=V". */
 const char *option_value_syntax(enum cli_option option);
 
-/* How many words at the start of `words` are one flag that every command takes: 0, 1 or 2. */
+/* If `words` starts with a flag that every command takes, returns its length in words. Else 0. */
 size_t options_count_global_words(char **words);
 
 void options_print_help(option_set allowed);

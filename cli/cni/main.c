@@ -1,3 +1,4 @@
+/* postern-cni, a CNI plugin: checks the runtime's request, runs it, and prints the result. */
 #include <unistd.h>
 
 #include "cli/cni/plugin.h"
@@ -12,7 +13,7 @@ static const char *const versions[] = {"0.3.1", "0.4.0", "1.0.0", "1.1.0"};
 static const struct cni_command {
     const char *name;
     cni_handler *run_plugin;
-    size_t first_version; /* among the versions */
+    size_t first_version; /* an index into `versions` */
     const char *required_variables;
 } commands[] = {
     {"ADD", cni_add, 0, "CNI_CONTAINERID CNI_IFNAME CNI_NETNS"},

@@ -18,7 +18,7 @@ static bool is_attachment(const json_t *sandbox, const char *container, const ch
            has_label(sandbox, LABEL_INTERFACE, interface);
 }
 
-/* The sandboxes of this network. */
+/* Gives a new array of the sandboxes that belong to this CNI network. */
 static int list_sandboxes(struct cni_plugin *plugin, json_t **sandboxes, struct error *error)
 {
     CLEANUP(json_release) json_t *reply = NULL;
@@ -52,7 +52,7 @@ static json_t *describe_link(const struct cni_plugin *plugin, const json_t *sand
                      "nameservers", json_text(sandbox, "resolver"));
 }
 
-/* Pods of two Kubernetes namespaces may have one name. */
+/* Pods in different Kubernetes namespaces may share a name. On a clash, append the container id. */
 static int create_sandbox(struct cni_plugin *plugin, json_t *request, json_t **sandbox,
                           struct error *error)
 {
@@ -88,7 +88,7 @@ int cni_add(struct cni_plugin *plugin, struct error *error)
     return plugin->result ? 0 : FAIL_MEMORY(error);
 }
 
-/* A gateway that is down finds at its next start that the namespace has gone. */
+/* Succeeds if the gateway is down: at its next start it notices that the namespace is gone. */
 int cni_delete(struct cni_plugin *plugin, struct error *error)
 {
     CLEANUP(json_release) json_t *sandboxes = NULL;

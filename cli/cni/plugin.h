@@ -1,12 +1,12 @@
 /*
- * The CNI plugin's commands. The runtime gives the network's config on stdin, and the rest in
- * variables.
+ * The CNI plugin's commands. The container runtime passes the network config on stdin, and the
+ * other arguments in environment variables.
  */
 #pragma once
 
 #include "cli/base/options.h"
 
-/* The specification's codes, then the plugin's own. */
+/* CNI error codes. Those below 100 come from the CNI specification. */
 enum cni_code {
     CNI_BAD_VERSION = 1,
     CNI_UNKNOWN_CONTAINER = 3,
@@ -22,8 +22,8 @@ struct cni_plugin {
     struct invocation invocation;
     json_t *config;
     const char *container, *interface, *netns;
-    json_t *result;     /* to print, if the command has one */
-    enum cni_code code; /* of a failure that has one of its own */
+    json_t *result;     /* printed on stdout, if not NULL */
+    enum cni_code code; /* set when a failure needs a code that its errno does not imply */
 };
 
 typedef int cni_handler(struct cni_plugin *plugin, struct error *error);

@@ -4,10 +4,10 @@
 #include "lib/base/text.h"
 #include "lib/config/config.h"
 
-/* It leaves room for the container's short id, which is added if the name is taken. */
+/* Leaves room for the container's short id, which is appended if the name is taken. */
 #define POD_NAME_MAX ((size_t)50)
 
-/* Empty if it is not there. */
+/* Returns a value from CNI_ARGS, or an empty slice if the key is absent. */
 static struct slice cni_argument(const char *name)
 {
     struct slice rest = slice_of(getenv("CNI_ARGS")), pair, key, value;
@@ -26,7 +26,10 @@ bool cni_is_chained(const struct cni_plugin *plugin)
            0;
 }
 
-/* A mistyped "deny" must not pass for a key of the runtime's. */
+/*
+ * Runtimes add keys of their own, so unknown keys are allowed. But refuse a key that looks like a
+ * typo of a known one: a misspelt "deny" must not be ignored.
+ */
 static int check_keys(json_t *config, struct error *error)
 {
     static const char *const keys[] = {
@@ -52,7 +55,7 @@ static int check_keys(json_t *config, struct error *error)
     return 0;
 }
 
-/* What comes with one container may only choose among the named policies. */
+/* CNI_ARGS comes from the container's creator, so it may select a named policy but not a file. */
 static int read_policy(const struct cni_plugin *plugin, json_t **source, struct error *error)
 {
     static const char *const members[] = {"allow", "deny", "ask", "packages", "mode"};

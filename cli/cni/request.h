@@ -1,13 +1,14 @@
-/* From a network's config and CNI_ARGS to a request for a sandbox. */
+/* Builds the API request for a sandbox from the CNI network config and CNI_ARGS. */
 #pragma once
 
 #include "cli/cni/plugin.h"
 
-/* By these labels a sandbox is found again. */
+/* DEL, CHECK and GC find a container's sandbox by these labels. */
 #define LABEL_NETWORK "cni/network"
 #define LABEL_CONTAINER "cni/container"
 #define LABEL_INTERFACE "cni/interface"
 
+/* Builds the body of POST /v1/sandboxes. The caller owns `*request`. */
 MUST_CHECK int cni_build_request(const struct cni_plugin *plugin, json_t **request,
                                  struct error *error);
 

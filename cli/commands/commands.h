@@ -1,13 +1,17 @@
-/* Each returns an exit status, or fails: with -EINVAL for bad usage or input. */
+/*
+ * The table of commands. A command's function returns an exit status, or a negative errno. It fails
+ * with -EINVAL for bad usage or input.
+ */
 #pragma once
 
 #include "cli/base/options.h"
 
 enum {
-    EXIT_DENIED = 1, /* or a check has failed */
+    EXIT_DENIED = 1, /* also when a check fails */
     EXIT_BAD_INPUT = 2,
     EXIT_TIMEOUT = 124,
-    EXIT_POSTERN_FAILED = 125, /* where every lower status is a command's */
+    /* from `run` and `exec`, where lower statuses belong to the guest's command */
+    EXIT_POSTERN_FAILED = 125,
 };
 
 typedef int command_function(struct invocation *invocation, struct error *error);
@@ -23,10 +27,10 @@ struct cli_command {
     enum without_gateway without_gateway;
 };
 
-/* Help, completions and the man page all come from this table, which ends with a zeroed one. */
+/* Help, completions and the man page all come from this table. A zeroed entry ends it. */
 extern const struct cli_command commands[];
 
-/* `second` is NULL for a command of one word. */
+/* Returns the command, or NULL. `second` is NULL for a command of one word. */
 const struct cli_command *command_find(const char *first, const char *second);
 
 command_function command_run, command_create, command_exec, command_output, command_cp;

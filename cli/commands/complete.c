@@ -1,4 +1,4 @@
-/* What may come next on a command line, for the shells' completions. */
+/* `postern complete`: lists the possible next words of a command line, for shell completion. */
 #include <stdio.h>
 
 #include "cli/api/client.h"
@@ -63,7 +63,7 @@ static bool takes_sandbox(const struct cli_command *command)
            !slice_starts_with(slice_of(command->name), "volume");
 }
 
-/* The operands are the words after `postern`, up to the one that is being typed. */
+/* The operands are the words after `postern`. The last one is the word being typed. */
 int command_complete(struct invocation *invocation, struct error *error)
 {
     const char **words = invocation->operands;

@@ -9,12 +9,12 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 
-/* Ends any sequence that the command has left open, and any colour or character set. */
+/* Cancels any escape sequence that the command left open, and resets colours and character sets. */
 #define TERMINAL_RESET "\030\033\\\033[0m\033(B\017"
 #define CHOICES "[o]nce, for this [s]andbox, or [d]eny, then Enter: "
 
 enum {
-    REPLY_WAIT_US = 150000 /* for the terminal's own answers to what the command has asked it */
+    REPLY_WAIT_US = 150000 /* time for the terminal to reply to the command's earlier queries */
 };
 
 int approval_send_answer(struct invocation *invocation, const char *id, const char *answer,

@@ -76,7 +76,10 @@ void denial_feed_follow(struct denial_feed *feed)
 
     if (feed->stream.fd >= 0)
         return;
-    /* One that took the place of the operator's own gateway would keep that from coming back. */
+    /*
+     * Restart only a gateway that this command started. An on-demand gateway would block the
+     * operator's own gateway from restarting.
+     */
     feed->invocation->without_gateway =
         feed->invocation->started_gateway ? START_GATEWAY : DO_NOT_START;
 

@@ -1,4 +1,4 @@
-/* Tells the user of a sandbox's denials as they happen, each once. */
+/* Follows a sandbox's audit records, and prints each distinct denial on stderr as it happens. */
 #pragma once
 
 #include "cli/api/client.h"
@@ -7,18 +7,20 @@
 struct denial_feed {
     struct invocation *invocation;
     const json_t *sandbox;
-    struct api_response stream; /* read it with denials_read() when its descriptor is ready */
+    struct api_response stream; /* call denial_feed_read() when its descriptor is readable */
     uint64_t last_seq;
     json_t *shown;
     size_t count;
     const char *line_end;
-    struct approval_prompt *prompt; /* which get the `approval` records, while a command runs */
+    struct approval_prompt *prompt; /* gets the `approval` records while a command runs; or NULL */
 };
 
-/* Opens the stream if it is not open. A failure leaves it closed, for a later try. */
+/*
+ * Opens the stream unless it is open. On failure the stream stays closed, and the caller retries.
+ */
 void denial_feed_follow(struct denial_feed *feed);
 void denial_feed_read(struct denial_feed *feed);
 
-/* Shows those that the stream had not brought yet. If this fails, `count` may be too low. */
+/* Prints the denials that the stream has not delivered yet. After a failure `count` may be low. */
 MUST_CHECK int denial_feed_finish(struct denial_feed *feed, struct error *error);
 void denial_feed_release(struct denial_feed *feed);

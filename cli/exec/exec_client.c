@@ -1,6 +1,8 @@
 /*
- * The standard descriptors are shared with other processes, so they stay blocking. Each is touched
- * only when poll() says so, and never with more than a pipe is sure to take.
+ * One poll() loop moves data between the standard descriptors and the command's WebSocket.
+ *
+ * Other processes share the standard descriptors, so they must stay blocking. The loop uses each
+ * only when poll() reports it ready, and writes at most PIPE_BUF bytes at a time.
  */
 #include "cli/exec/exec_client.h"
 
@@ -27,7 +29,7 @@ enum {
     FOLLOW_RETRY_MS = 1000
 };
 
-/* The first three have the numbers of their descriptors. */
+/* Indexes into the poll array. The first three equal their descriptor numbers. */
 enum exec_poll_slot {
     SLOT_STDIN,
     SLOT_STDOUT,
@@ -117,7 +119,7 @@ static void forward_input(struct exec_client *client)
     }
 }
 
-/* When the reader has gone, the command finds its own pipe broken. */
+/* If the local reader has gone, closes the stream, so that the command sees a broken pipe. */
 static void forward_output(struct exec_client *client, int fd)
 {
     struct pollfd writable = {fd, POLLOUT, 0};
@@ -143,7 +145,8 @@ static void forward_signal(struct exec_client *client)
         json_t *event = terminal_size();
         json_object_set_new(event, "type", json_string("resize"));
         exec_send_event(&client->socket, event);
-    } else if (client->ended) { /* only output is left, and nobody reads it */
+        /* the command has exited, and the reader is not draining its output */
+    } else if (client->ended) {
         client->result = 128 + (int)signal.ssi_signo;
         close_stream(client, STDOUT_FILENO);
         close_stream(client, STDERR_FILENO);
@@ -185,13 +188,16 @@ static bool has_output(const struct exec_client *client)
            buffer_size(&client->unwritten[STDERR_FILENO]) > 0;
 }
 
-/* While a question is up, the terminal is its own. */
+/* While an approval prompt is shown, only the prompt may use the terminal. */
 static bool may_use_descriptor(const struct exec_client *client, int fd)
 {
     return client->prompt.terminal < 0 || !isatty(fd);
 }
 
-/* Then it also reads on, to learn whether the command has given up. */
+/*
+ * Normally the socket is read only when all output has been written. During a prompt, output is
+ * buffered and reading continues, to notice if the command exits.
+ */
 static bool can_buffer_output(const struct exec_client *client)
 {
     return buffer_size(&client->unwritten[STDOUT_FILENO]) +
@@ -270,7 +276,10 @@ static int open_stream(struct exec_client *client, struct denial_feed *denials, 
     return status;
 }
 
-/* A command that waits for its stream is forgotten in a restart, and has not run. */
+/*
+ * A gateway restart drops an exec that is still waiting for its stream. That command has not run,
+ * so it is safe to create it again.
+ */
 static int start_command(struct exec_client *client, struct denial_feed *denials, json_t *request)
 {
     const int status = open_stream(client, denials, request);
@@ -289,7 +298,7 @@ static int catch_signals(sigset_t *before)
     sigemptyset(&set);
     for (size_t i = 0; i < ARRAY_SIZE(forwarded); i++) {
         struct sigaction current;
-        /* Under nohup, say, the command would not have got it either. */
+        /* Skip ignored signals: under nohup, a local command would not get them either. */
         if (sigaction(forwarded[i], NULL, &current) == 0 && current.sa_handler != SIG_IGN)
             sigaddset(&set, forwarded[i]);
     }

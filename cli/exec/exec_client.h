@@ -1,13 +1,16 @@
-/* Stands in for a command that runs in a sandbox: its input, output, signals and exit status. */
+/* Runs a command in a sandbox, and relays its input, output, signals and exit status. */
 #pragma once
 
 #include "cli/exec/denial_feed.h"
 
 /*
- * Runs the exec request in the sandbox that `denials` is about, and adds the command's `id` to it.
- * Returns the command's status. Fails with -EPIPE if the sandbox has gone without a word.
+ * Runs the exec request in the feed's sandbox, and sets `id` in `request`. Returns the command's
+ * exit status. Fails with -EPIPE if the stream closes with no exit event.
  */
 MUST_CHECK int exec_client_run(struct denial_feed *denials, json_t *request, struct error *error);
 
-/* The exit status for how a command ended. With `explains` it says why, unless it fails. */
+/*
+ * Returns the exit status for an exit event, or fails if the command has no status. With
+ * `prints_detail`, a call that succeeds also prints the event's explanation.
+ */
 MUST_CHECK int exec_exit_status(const json_t *exit_event, bool prints_detail, struct error *error);

@@ -17,7 +17,7 @@ bool terminal_forbids_input(void)
     return foreground > 0 && foreground != getpgrp();
 }
 
-/* With stdout in a pipe, the terminal's modes are left to whatever reads that, such as a pager. */
+/* If stdout is a pipe, leave the terminal's modes to the pipe's reader, which may be a pager. */
 void terminal_add_to_request(struct local_terminal *terminal, json_t *request)
 {
     if (!isatty(STDOUT_FILENO))

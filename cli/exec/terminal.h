@@ -1,4 +1,4 @@
-/* The user's terminal, lent to a command in a sandbox. */
+/* Connects the user's terminal to a command in a sandbox. */
 #pragma once
 
 #include <termios.h>
@@ -6,7 +6,7 @@
 #include "lib/base/json.h"
 
 struct local_terminal {
-    bool streams[3]; /* which of the command's are its terminal */
+    bool streams[3]; /* which of stdin, stdout and stderr are the terminal */
     bool is_raw;
     struct termios saved_modes;
 };
@@ -14,12 +14,12 @@ struct local_terminal {
 /* Adds `terminal` and TERM to an exec request, if stdout is a terminal. */
 void terminal_add_to_request(struct local_terminal *terminal, json_t *request);
 
-/* Passes every key on as it is typed, if the command reads from the terminal. */
+/* Switches to raw mode if the command's stdin is the terminal, so that each key is sent at once. */
 void terminal_make_raw(struct local_terminal *terminal);
 void terminal_restore(struct local_terminal *terminal);
 
-/* {"rows": R, "columns": C} */
+/* Returns a new object {"rows": R, "columns": C}. */
 json_t *terminal_size(void);
 
-/* Reading a terminal from the background would stop this process. */
+/* Whether this process is in the background, where reading the terminal would stop it (SIGTTIN). */
 bool terminal_forbids_input(void);

@@ -88,7 +88,7 @@ static uint64_t sort_weight(const json_t *item)
            json_count(item, "size") + json_count(item, "count") + json_count(item, "exec");
 }
 
-/* The weightiest first, which for commands is the latest. */
+/* Prints the items with the greatest weight. For commands those are the latest, oldest first. */
 static void print_section(json_t *items, json_t *heading, row_maker *make_row)
 {
     CLEANUP(json_release) json_t *rows = json_pack("[o]", heading);

@@ -1,7 +1,7 @@
-/* What /v1/records/summary gives, on a screen. */
+/* Prints the response of /v1/records/summary as tables. */
 #pragma once
 
 #include "lib/base/json.h"
 
-/* It changes the summary as it goes. */
+/* Removes the printed items from the arrays in `summary`. */
 void log_summary_print(json_t *summary);

@@ -30,7 +30,7 @@ void print_text(FILE *to, enum text_colour colour, size_t width, const char *tex
     fprintf(to, "%-*s%s", (int)width, printable, coloured ? "\033[0m" : "");
 }
 
-/* A terminal would act on some of the characters past ASCII that a guest can put in a string. */
+/* Escapes non-ASCII text on a terminal, because a guest can put control characters in a string. */
 void print_json(const json_t *value)
 {
     const size_t layout = isatty(STDOUT_FILENO) ? JSON_INDENT(2) | JSON_ENSURE_ASCII : JSON_COMPACT;

@@ -8,7 +8,7 @@
 enum {
     HOSTS_MAX = 20000,
     REMARKS_MAX = 100,
-    SIBLINGS_MIN = 4, /* of names under one parent, with the same ports, that become a wildcard */
+    SIBLINGS_MIN = 4, /* this many names with the same parent and ports become a wildcard */
 };
 
 void suggester_init(struct policy_suggester *suggester, const struct guard *guard)
@@ -40,7 +40,7 @@ static void add_remark(struct policy_suggester *suggester, const char *subject, 
                         json_true());
 }
 
-/* What a guest wrote reaches the policy only as a valid name or address. */
+/* Validates the record's host or address, so that no other text from a guest reaches the policy. */
 static bool read_target(const json_t *record, struct authority *target)
 {
     *target = (struct authority){.port = (uint16_t)json_count(record, "port")};
@@ -62,7 +62,7 @@ static json_t *find_host(struct policy_suggester *suggester, const struct author
     return json_object_get(suggester->hosts, key.text);
 }
 
-/* In order, and each once. */
+/* Keeps the array sorted and free of duplicates. */
 static void add_port(json_t *ports, uint16_t port)
 {
     size_t i = 0;
@@ -102,8 +102,8 @@ static void add_close_record(struct policy_suggester *suggester, const json_t *r
 }
 
 /*
- * A guest can ask for anything, so what only the operator may grant is never proposed because it
- * asked.
+ * A guest can request anything. So access that only the operator should grant, such as a private
+ * address, becomes a remark for review and never a rule.
  */
 static void add_denial(struct policy_suggester *suggester, const json_t *record,
                        const struct authority *target, enum reason reason)
@@ -172,7 +172,7 @@ static size_t count_ports(const json_t *host)
            json_array_size(json_object_get(host, "udp"));
 }
 
-/* A resolver's search list makes "a.example.corp.example" out of "a.example". */
+/* Whether a resolver's search list made this name, as "a.example.corp.example" from "a.example". */
 static bool is_search_list_expansion(const json_t *hosts, struct slice name)
 {
     while (slice_cut_last(name, '.', &name, NULL))
@@ -181,7 +181,10 @@ static bool is_search_list_expansion(const json_t *hosts, struct slice name)
     return false;
 }
 
-/* The wildcard that would cover a host and its siblings. Nobody owns all of a public suffix. */
+/*
+ * Finds the wildcard that covers a host and its siblings. Returns false if there is none, as when
+ * the parent is a public suffix, whose names have many owners.
+ */
 static bool find_wildcard(const char *name, const json_t *host, char wildcard[NAME_LENGTH_MAX + 1])
 {
     struct pattern pattern;
@@ -267,7 +270,7 @@ static int compare_texts(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-/* An object's keys, or its values, in the order of the keys. */
+/* Returns a new array of an object's keys or values, sorted by key. */
 static json_t *sort_by_key(json_t *object, bool keys_only)
 {
     const char **keys = calloc(json_object_size(object) + 1, sizeof(*keys)), *key;

@@ -1,4 +1,6 @@
-/* From one sandbox's records to the smallest readable policy under which it would have run. */
+/*
+ * Derives from one sandbox's audit records the smallest readable policy that would allow its run.
+ */
 #pragma once
 
 #include "lib/base/json.h"
@@ -6,13 +8,17 @@
 
 struct policy_suggester {
     const struct guard *guard;
-    json_t *hosts;                /* by name or address: {tcp, udp: sets of ports, private} */
-    json_t *registries, *remarks; /* sets */
+    /* name or address -> {tcp, udp: arrays of ports; private; refused} */
+    json_t *hosts;
+    json_t *registries, *remarks; /* objects used as sets */
 };
 
 void suggester_init(struct policy_suggester *suggester, const struct guard *guard);
 void suggester_release(struct policy_suggester *suggester);
 void suggester_add_record(struct policy_suggester *suggester, const json_t *record);
 
-/* As policy_describe() gives, with `review`: what was left out, and why. */
+/*
+ * Returns a new object in the format of policy_describe(). Its extra member `review` lists what was
+ * left out, and why.
+ */
 json_t *suggester_build_policy(const struct policy_suggester *suggester);

@@ -57,7 +57,7 @@ void record_text_add_approval(const json_t *record, struct buffer *out)
     buffer_format(out, "; to allow it: postern approve %s", json_text(record, "approval"));
 }
 
-/* Otherwise the host is what was refused, whatever was asked of it. */
+/* Whether the denial concerns one HTTP request, and not the whole host. */
 static bool is_about_request(const json_t *record, enum reason reason)
 {
     return has_field(record, "method") &&

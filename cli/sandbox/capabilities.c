@@ -41,7 +41,7 @@ unsigned capabilities_in_namespace(const char *path)
     return capabilities;
 }
 
-/* Any set counts: a program that is set-user-ID gets all of the bounding one. */
+/* Every set counts, because a set-user-ID program gains the whole bounding set. */
 unsigned capabilities_in_container(const json_t *config)
 {
     json_t *sets = json_object_get(json_object_get(config, "process"), "capabilities"), *set, *item;

@@ -1,4 +1,7 @@
-/* The capabilities with which a workload could undo an attachment in place. */
+/*
+ * Detects the Linux capabilities that would let a workload escape an in-place attachment. A set of
+ * capabilities is a bit mask of `enum net_capability`.
+ */
 #pragma once
 
 #include "lib/base/json.h"
@@ -8,14 +11,14 @@ enum net_capability {
     CAPABILITY_NET_RAW = 2,
 };
 
-/* Those that any process now in the namespace holds. */
+/* Returns the capabilities that any process in the network namespace holds now. */
 unsigned capabilities_in_namespace(const char *path);
 
-/* Those that an OCI container's config.json gives it. */
+/* Returns the capabilities that an OCI config.json grants. */
 unsigned capabilities_in_container(const json_t *config);
 
-/* "CAP_NET_ADMIN and CAP_NET_RAW", or one of them. */
+/* Returns "CAP_NET_ADMIN", "CAP_NET_RAW", or both joined by "and". */
 const char *capabilities_name(unsigned capabilities);
 
-/* Appends to an array what each of them would let the workload do. */
+/* Appends a warning for each capability to the array `warnings`. */
 void capabilities_add_warnings(unsigned capabilities, json_t *warnings);

@@ -11,9 +11,9 @@
 #include "lib/tls/trust.h"
 
 #define INSTALL "apt-get update -qq && apt-get install -y -qq -- \"$@\" && apt-get clean"
-/* With its carriage returns, a script from Windows would not find its interpreter. */
+/* Strips carriage returns, which would break the #! line of a script written on Windows. */
 #define SET_UP "tr -d '\\r' >/tmp/setup && chmod +x /tmp/setup && /tmp/setup </dev/null"
-/* Less what belongs to this sandbox alone, such as the gateway's CA. */
+/* Writes the root as a tar file, without this sandbox's own files, such as the gateway's CA. */
 #define EXPORT                                                                                     \
     "bundle=" TRUST_GUEST_SYSTEM_BUNDLE "; ca=" TRUST_GUEST_DIRECTORY "/" TRUST_CA "\n"            \
     "mark=$(head -n 2 $ca | tail -n 1)\n"                                                          \
@@ -25,7 +25,7 @@
     "  *) set -- \"$@\" \"$entry\" ;; esac; done\n"                                                \
     "exec tar -cf - \"$@\""
 
-/* Takes the arguments. */
+/* Runs a shell script as root, with stdin and stdout redirected. Takes ownership of `arguments`. */
 static int run_step(struct denial_feed *denials, const char *script, json_t *arguments, int in,
                     int out, const char *what, struct error *error)
 {

@@ -90,7 +90,10 @@ int launch_prepare(struct pending_launch *launch, const char *name_prefix, bool 
                                 &launch->secrets, error);
     if (status == 0 && workspace && (stat(workspace, &info) < 0 || !S_ISDIR(info.st_mode)))
         status = FAIL(error, -EINVAL, "--workspace: cannot open the directory %s", workspace);
-    /* Its own value, so that two runs that ask for one name never share a sandbox. */
+    /*
+     * The nonce makes each request unique, so that two runs with the same name never share a
+     * sandbox.
+     */
     if (status == 0 && is_ephemeral)
         json_object_update_new(
             launch->request,
@@ -98,7 +101,10 @@ int launch_prepare(struct pending_launch *launch, const char *name_prefix, bool 
     return status;
 }
 
-/* A mistake in the policy should not cost the minutes of building an image. */
+/*
+ * Builds the default image if it is missing. The policy is compiled first, so that a mistake in it
+ * shows before a build that takes minutes.
+ */
 static int create_sandbox(struct pending_launch *launch, bool *is_new, struct error *error)
 {
     struct invocation *invocation = launch->invocation;
@@ -124,7 +130,7 @@ static bool is_upload_flag(const struct given_flag *given)
     return given->option == OPTION_MOUNT || given->option == OPTION_COPY_IN;
 }
 
-/* A clone has its snapshot's disk, which only the gateway knows. */
+/* Skips the check with a snapshot or volumes, because only the gateway knows their sizes. */
 static int check_disk_size(const json_t *request, uint64_t needed, struct error *error)
 {
     uint64_t disk = VM_DEFAULT_DISK;
@@ -140,7 +146,9 @@ static int check_disk_size(const json_t *request, uint64_t needed, struct error 
                       units_format_size(needed).text, units_format_size(disk).text);
 }
 
-/* Before the sandbox is made, since one that is ephemeral waits only so long for its first use. */
+/*
+ * Runs before the sandbox is created, because an ephemeral sandbox expires if it is not used soon.
+ */
 static int prepare_files(struct pending_launch *launch, struct error *error)
 {
     struct invocation *invocation = launch->invocation;
@@ -199,7 +207,7 @@ static int track_workspace(struct pending_launch *launch, const json_t *policy_f
     return policy_files_save(policy_files, &session->folder, error);
 }
 
-/* Has the gateway keep the sandbox for whatever changes from now on. */
+/* Tells the gateway which paths to watch, so that it keeps the sandbox while they have changes. */
 static int track_work(struct pending_launch *launch, struct error *error)
 {
     struct invocation *invocation = launch->invocation;
@@ -224,7 +232,9 @@ static int track_work(struct pending_launch *launch, struct error *error)
                : work_store(&launch->work, true, error);
 }
 
-/* Work is tracked last, or what is copied into a workspace would pass for the guest's. */
+/*
+ * Tracking starts last. Otherwise files copied into the workspace would count as the guest's work.
+ */
 static int send_files(struct pending_launch *launch, struct error *error)
 {
     int status = upload_flag_paths(launch, OPTION_MOUNT, error);
@@ -236,7 +246,7 @@ static int send_files(struct pending_launch *launch, struct error *error)
     return status < 0 ? status : track_work(launch, error);
 }
 
-/* One that was there already has had its files, and has perhaps changed them. */
+/* A sandbox that already existed gets no files: it has them already, and may have changed them. */
 int launch_start(struct pending_launch *launch, struct error *error)
 {
     struct invocation *invocation = launch->invocation;

@@ -11,7 +11,7 @@
 
 struct copy_out_state {
     struct copy_out *copy;
-    struct host_folder folder; /* that the archive is unpacked into */
+    struct host_folder folder; /* the directory that the archive is unpacked into */
     struct hold_rules hold;
 };
 
@@ -33,7 +33,10 @@ static bool is_unchanged(const struct unpacker *unpacker)
            digest_equal(&existing.digest, &incoming.digest);
 }
 
-/* The destination may itself be a directory that is held, such as ".git/hooks" or ".vscode". */
+/*
+ * Returns why a path is held, or NULL. The destination itself may be a held directory, such as
+ * ".git/hooks" or ".vscode", so its last components are checked too.
+ */
 static const char *find_hold_reason(struct copy_out_state *context, struct slice path, bool is_link)
 {
     const struct slice destination = slice_of(context->folder.path);
@@ -78,7 +81,7 @@ static int open_hold(struct copy_out_state *context, const struct remote_path *r
     return 0;
 }
 
-/* The name of what comes is the one that was asked for, whatever the guest calls it. */
+/* The top of the copy is named after the requested path, never after a name that the guest sent. */
 static int open_destination(const struct remote_path *remote, const struct copy_out *copy,
                             struct unpacker *unpacker, struct error *error)
 {

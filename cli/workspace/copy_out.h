@@ -1,14 +1,15 @@
-/* Copying from a sandbox as `cp -r` does, but for the files that are held: see workspace/hold.h. */
+/* Copies files out of a sandbox like `cp -r`, except for held files (see hold/hold.h). */
 #pragma once
 
 #include "cli/workspace/base/report.h"
 
 struct copy_out {
     const char *local;
-    bool replaces_local; /* also if that is a directory by now, as when a copy is made again */
-    const json_t *policy_files;   /* as workspace/policy_files.h has them; may be NULL */
-    struct change_report *report; /* is told of each file that is withheld */
-    size_t copied;                /* counts the files and links */
+    /* the copy takes the name `local` even if that is a directory by now, as on a retry */
+    bool replaces_local;
+    const json_t *policy_files;   /* see hold/policy_files.h; may be NULL */
+    struct change_report *report; /* gets an entry for each withheld file */
+    size_t copied;                /* output: the number of files and links copied */
 };
 
 /* Fails with -ENOENT if the guest has no such path. */

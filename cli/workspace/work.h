@@ -1,14 +1,13 @@
 /*
- * A sandbox's work as the commands see it: its workspace, and what is to be copied out. The gateway
- * keeps the sandbox while any of that has changed (see control/work.h). It also keeps `origin`,
- * from which any later command knows where the work is to go:
+ * A sandbox's "work" is its workspace and its --copy-out paths. The gateway keeps the sandbox while
+ * any of those has changes that have not been pulled.
  *
- *     workspace      the folder's absolute path
- *     copy_out       an array of {guest, host}
- *     policy_files   see workspace/policy_files.h
+ * The gateway also stores the object `origin`, which tells a later command where the work goes on
+ * the host. `workspace` is the folder's absolute path, `copy_out` is an array of {guest, host}, and
+ * `policy_files` is described in hold/policy_files.h.
  *
- * After a try, an entry of `copy_out` also has `becomes_local`, and as `copied` the fingerprint of
- * what was copied.
+ * After a first attempt, an entry of `copy_out` also has `becomes_local` (see `replaces_local` in
+ * copy_out.h). After a complete copy it has `copied`, the fingerprint of the copied files.
  */
 #pragma once
 
@@ -18,17 +17,17 @@
 struct tracked_work {
     struct invocation *invocation;
     json_t *sandbox;
-    json_t *paths; /* from each in the guest to the fingerprint of what the host has of it */
+    json_t *paths; /* guest path -> fingerprint of the version that the host has */
     json_t *origin;
     bool is_gone; /* the gateway has no such sandbox */
 };
 
-/* For a sandbox that is new. It borrows that. */
+/* Starts tracking a new sandbox. Takes its own reference to `sandbox`. */
 struct tracked_work work_new(struct invocation *invocation, json_t *sandbox);
-/* Asks the gateway. */
+/* Fetches a sandbox and its work from the gateway. The caller releases `work`, even on failure. */
 MUST_CHECK int work_open(struct tracked_work *work, struct invocation *invocation, const char *name,
                          struct error *error);
-/* Asks again for the sandbox itself. */
+/* Fetches the sandbox again, and updates `sandbox` and `is_gone`. */
 MUST_CHECK int work_refresh(struct tracked_work *work, const char *name, struct error *error);
 void work_release(struct tracked_work *work);
 
@@ -43,24 +42,24 @@ static inline const char *work_name(const struct tracked_work *work)
 }
 
 void work_set_fingerprint(struct tracked_work *work, const char *guest_path, uint64_t fingerprint);
-/* Takes the guest's path as it is now for unchanged. */
+/* Adds a --copy-out path. The path's current contents in the guest count as unchanged. */
 MUST_CHECK int work_add_copy_out(struct tracked_work *work, const char *guest_path,
                                  const char *host_path, struct error *error);
 void work_add_policy_files(struct tracked_work *work, const json_t *policy_files);
 
-/* Gives the gateway `origin`, and with `paths` also those. */
+/* Stores `origin` in the gateway, and also `paths` if `with_paths` is set. */
 MUST_CHECK int work_store(const struct tracked_work *work, bool with_paths, struct error *error);
 
-/* Has the gateway keep it for vm.keep_stopped, although it has no work. */
+/* Asks the gateway to keep the sandbox for vm.keep_stopped, although no work is waiting. */
 MUST_CHECK int work_linger(const struct tracked_work *work, struct error *error);
 
-/* Has the gateway look now. Returns 1 if there is work waiting. */
+/* Makes the gateway check the sandbox now. Returns 1 if work is waiting, and otherwise 0. */
 MUST_CHECK int work_is_waiting(struct invocation *invocation, const char *name,
                                struct error *error);
 
-/* Asks the gateway again. */
+/* Asks the gateway whether the sandbox has been removed. */
 bool work_is_gone(struct tracked_work *work);
 
-/* Fails unless it has a workspace. */
+/* Gives the workspace's path on the host, borrowed from `work`. Fails if there is no workspace. */
 MUST_CHECK int work_find_folder(const struct tracked_work *work, const char **folder,
                                 struct error *error);

@@ -21,9 +21,8 @@ static bool has_state(const struct tracked_work *work, const char *state)
 }
 
 /*
- * A guest may end, or the gateway restart, in the middle of a transfer, and a file may shrink while
- * it is read. A guest that is being stopped is asked again until it has, and is then read from its
- * disk.
+ * A transfer can fail because the guest exits, the gateway restarts, or a file shrinks while it is
+ * read. If the guest is stopping, retry until it has stopped. The gateway then reads its disk.
  */
 static bool should_retry(struct tracked_work *work, int status, unsigned *tries,
                          uint64_t started_ms)
@@ -39,7 +38,7 @@ static bool should_retry(struct tracked_work *work, int status, unsigned *tries,
     return ++*tries < PULL_TRIES;
 }
 
-/* Once the folder has changed, a failure is no reason to try again. */
+/* A failure of pull_apply() becomes -EIO, so that the caller does not retry. */
 static int pull_workspace_once(struct tracked_work *work, bool checks_accepts,
                                struct pull_result *pulled, struct error *error)
 {
@@ -77,7 +76,7 @@ static int pull_workspace_once(struct tracked_work *work, bool checks_accepts,
     return 0;
 }
 
-/* A copy that was cut short, or had files withheld, goes to the same place the next time. */
+/* Stores `becomes_local` before the first attempt, so that a retry uses the same destination. */
 static int copy_out_once(struct tracked_work *work, json_t *entry, struct pull_result *pulled,
                          struct error *error)
 {
@@ -111,7 +110,7 @@ static int copy_out_once(struct tracked_work *work, json_t *entry, struct pull_r
     return status;
 }
 
-/* A copy that fails does not stop the others. */
+/* Carries on after a copy fails. */
 static void copy_all_out(struct tracked_work *work, struct pull_result *pulled)
 {
     json_t *entry;

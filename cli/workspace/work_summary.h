@@ -1,17 +1,21 @@
-/* What follows a pull: its summary, advice on what is left, and the end of a `run`'s sandbox. */
+/*
+ * The steps after a pull: the summary, advice about what is left, and disposal of a `run` sandbox.
+ */
 #pragma once
 
 #include <stdio.h>
 
 #include "cli/workspace/work_pull.h"
 
-/* Prints the summary, on stderr or as JSON. */
+/* Prints the summary on stderr, or with --json as JSON on `json_to`. */
 void work_print(const struct tracked_work *work, const struct pull_result *pulled, FILE *json_to);
 
 /*
- * For the sandbox of a `run` whose command has ended. It is removed if nothing in it is wanted, and
- * otherwise stopped. `pulled` is NULL if nothing has come back. Says what to do next.
+ * Disposes of the sandbox of a finished `run`, and tells the user what to do next. The sandbox is
+ * stopped if it still holds wanted files, and otherwise removed. `pulled` is NULL if nothing was
+ * pulled.
  */
 void work_finish_run(struct tracked_work *work, const struct pull_result *pulled);
 
+/* Prints the commands that fetch what is left in the sandbox. `pulled` may be NULL. */
 void work_print_advice(const struct tracked_work *work, const struct pull_result *pulled);

@@ -1,4 +1,4 @@
-/* Reading the log through the gateway. */
+/* `postern log` and `postern log export`, which read the audit log through the gateway. */
 #include <inttypes.h>
 #include <limits.h>
 #include <unistd.h>
@@ -38,7 +38,7 @@ static int parse_time_flag(const struct given_flag *given, struct timestamp *tim
     return 0;
 }
 
-/* Each filter is a parameter of the same name. */
+/* Builds the request target. Each filter flag becomes a query parameter of the same name. */
 static int write_target(const struct invocation *invocation, const char *route,
                         struct buffer *target, struct error *error)
 {
@@ -63,7 +63,9 @@ static int write_target(const struct invocation *invocation, const char *route,
     return buffer_text(target) ? 0 : FAIL(error, -EINVAL, "the filters are too long");
 }
 
-/* A checkpoint a minute would bury what a person came to read. */
+/*
+ * Hides checkpoints by default, because one is written every minute and they would bury the rest.
+ */
 static void print_record(const struct invocation *invocation, struct slice bytes)
 {
     struct line line;
@@ -79,7 +81,7 @@ static void print_record(const struct invocation *invocation, struct slice bytes
     }
 }
 
-/* Returns the status of the stream, and keeps the seq of the last record. */
+/* Prints records until the stream ends or fails. Sets `*seq` to the last record's number. */
 static int print_records(struct invocation *invocation, const char *target, uint64_t *seq,
                          struct error *error)
 {
@@ -111,7 +113,7 @@ static int summarise(struct invocation *invocation, struct error *error)
     return status;
 }
 
-/* Before that there is no directory whose growth could be followed. */
+/* Before the gateway's first start there is no audit directory to follow. */
 static void wait_for_first_start(const struct invocation *invocation)
 {
     char path[PATH_MAX];
@@ -124,8 +126,7 @@ static void wait_for_first_start(const struct invocation *invocation)
         usleep(FIRST_START_POLL_US);
 }
 
-/* A restart of the gateway breaks the stream, which is then taken up where it stopped. */
-/* With a mistyped path, no records would read as "nothing happened". */
+/* With a mistyped --state-dir, an empty result would wrongly suggest that nothing happened. */
 static int check_log_exists(const struct invocation *invocation, struct error *error)
 {
     char path[PATH_MAX];
@@ -153,6 +154,7 @@ int command_log(struct invocation *invocation, struct error *error)
         setvbuf(stdout, NULL, _IOLBF, 0);
         wait_for_first_start(invocation);
     }
+    /* A gateway restart breaks the stream. With --follow, resume after the last record seen. */
     while ((status = print_records(invocation, buffer_text(&target), &seq, error)) == -ECONNRESET &&
            follows) {
         buffer_truncate(&target, filters_size);

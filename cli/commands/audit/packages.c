@@ -1,3 +1,4 @@
+/* `postern packages`: lists what a sandbox downloaded. */
 #include <inttypes.h>
 
 #include "cli/api/client.h"

@@ -1,6 +1,6 @@
 /*
- * The log's evidence: a checkpoint to keep, and checking the files against the key and against
- * that.
+ * `postern log checkpoint` prints a signed checkpoint to keep elsewhere. `postern log verify`
+ * checks the log's files against the public key and against such checkpoints.
  */
 #include <fcntl.h>
 #include <inttypes.h>
@@ -31,7 +31,7 @@ int command_log_checkpoint(struct invocation *invocation, struct error *error)
     return status;
 }
 
-/* One that has been through a SIEM or jq may have its members in any order. */
+/* Reads members by name, because a SIEM or jq may have reordered them. */
 static int read_checkpoint(const json_t *record, struct seal *checkpoint)
 {
     static const enum field texts[] = {FIELD_LOG, FIELD_HEAD, FIELD_KEY, FIELD_SIGNATURE};
@@ -108,7 +108,8 @@ static int read_keys(const char *path, struct key_ring *keys, struct error *erro
 }
 
 /*
- * Returns where they came from, or NULL. What the user has kept outranks what lies beside the log.
+ * Loads the trusted keys, and sets `*key_source` to where they came from. A key or a checkpoint
+ * from the user wins over the keys that are stored beside the log.
  */
 static const char *choose_keys(const struct invocation *invocation, struct verifier *verifier,
                                struct error *error)

@@ -1,3 +1,4 @@
+/* `postern config check`. */
 #include <stdio.h>
 #include <unistd.h>
 

@@ -1,3 +1,4 @@
+/* `postern doctor`: checks that this host has what Postern needs, and names each fix. */
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
@@ -29,7 +30,7 @@ struct doctor_run {
     bool failed;
 };
 
-/* `fix` is shown unless all is well. */
+/* Records and prints the result of one check. `fix` is shown unless the result is CHECK_OK. */
 PRINTF_LIKE(5, 6)
 static void add_finding(struct doctor_run *doctor, const char *subject, enum check_result result,
                         const char *fix, const char *format, ...)
@@ -80,7 +81,7 @@ static void check_kernel(struct doctor_run *doctor)
                                        : "off, so the VMM can read files that are open to all");
 }
 
-/* The supervisor makes a real one, in namespaces that vanish with it. */
+/* Runs the supervisor's self-test, which builds a real yard in temporary namespaces. */
 static void check_yard(struct doctor_run *doctor)
 {
     CLEANUP(buffer_free) struct buffer output = BUFFER_UP_TO(4 * KIB);
@@ -192,7 +193,7 @@ static void check_vms(struct doctor_run *doctor)
                                                : "mmdebstrap's default");
 }
 
-/* Before the first start, that of the nearest directory above the state's. */
+/* Before the first start there is no state directory, so measure its nearest existing parent. */
 static void check_disk(struct doctor_run *doctor)
 {
     char path[PATH_MAX];

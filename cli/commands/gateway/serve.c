@@ -1,3 +1,4 @@
+/* `postern serve`: replaces this process with the supervisor. */
 #include <limits.h>
 #include <signal.h>
 #include <unistd.h>
@@ -8,7 +9,10 @@
 #include "lib/base/file.h"
 #include "lib/base/process.h"
 
-/* Any command may start one while a service restarts. Its sandboxes outlive it. */
+/*
+ * Any command may have started an on-demand gateway while the service was restarting. Stop that
+ * gateway, so that this one can take over. Its sandboxes keep running.
+ */
 static int stop_on_demand_gateway(struct invocation *invocation, struct error *error)
 {
     CLEANUP(json_release) json_t *status = NULL;
@@ -41,7 +45,7 @@ int command_serve(struct invocation *invocation, struct error *error)
             return lock;
         if ((status = stop_on_demand_gateway(invocation, error)) < 0)
             return status;
-        gateway_take_lock(invocation); /* before start.lock goes with the exec */
+        gateway_take_lock(invocation); /* before the exec releases start.lock */
     }
     execl(path, path, invocation->state_directory, invocation->config ? invocation->config : "",
           on_demand ? "exit-when-idle" : "stay", (char *)NULL);

@@ -1,3 +1,4 @@
+/* `postern status` and `postern version`. */
 #include <inttypes.h>
 
 #include "cli/api/client.h"

@@ -1,3 +1,4 @@
+/* The `postern token` commands, and `postern console`, which creates a token for a link. */
 #include "cli/api/client.h"
 #include "cli/api/request_body.h"
 #include "cli/commands/commands.h"
@@ -41,7 +42,7 @@ int command_token_ls(struct invocation *invocation, struct error *error)
     return status;
 }
 
-/* A mistyped name must not look like a revoked token. */
+/* Checks first that the token exists, so that a mistyped name is not reported as revoked. */
 int command_token_revoke(struct invocation *invocation, struct error *error)
 {
     const char *id_or_name = invocation->operands[0];
@@ -70,7 +71,7 @@ int command_token_revoke(struct invocation *invocation, struct error *error)
     return 0;
 }
 
-/* The token is in the fragment, which a browser sends to no server. */
+/* The token goes in the URL's fragment, which a browser does not send to the server. */
 int command_console(struct invocation *invocation, struct error *error)
 {
     CLEANUP(json_release)

@@ -1,4 +1,4 @@
-/* Listing and answering what a policy's `ask` holds. */
+/* `postern approve`: lists and answers the approvals that `ask` rules have raised. */
 #include "cli/api/client.h"
 #include "cli/commands/commands.h"
 #include "cli/exec/approval_prompt.h"
@@ -32,8 +32,8 @@ static void print_approvals(const struct invocation *invocation, json_t *approva
 }
 
 /*
- * A sandbox's name will do while it has one question, so that nobody approves what they have not
- * seen.
+ * A sandbox's name or id selects an approval only if the sandbox has exactly one pending, so that
+ * the user cannot approve a request that they have not seen.
  */
 static int find_approval(const json_t *approvals, const char *id_or_name, const json_t **chosen,
                          struct error *error)

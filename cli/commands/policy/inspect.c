@@ -1,4 +1,7 @@
-/* What can be asked of a policy. Only showing a running sandbox's needs a gateway. */
+/*
+ * `postern policy check`, `explain`, `show` and `ls`. They need no gateway, except to show the
+ * policy of a running sandbox.
+ */
 #include "cli/api/client.h"
 #include "cli/api/request_body.h"
 #include "cli/base/local_config.h"
@@ -44,14 +47,16 @@ int command_policy_check(struct invocation *invocation, struct error *error)
     return 0;
 }
 
-/* What `explain` is asked about. */
+/* The connection or request that `policy explain` is asked about. */
 struct explain_query {
     struct authority target;
     bool udp;
     struct slice method, path; /* empty for a connection */
 };
 
-/* Read as a rule is, so that the same spellings work. With no port it is 443. */
+/*
+ * Parses the target with the rule parser, so that the same spellings work. The default port is 443.
+ */
 static int read_target(struct slice text, struct explain_query *query, struct error *error)
 {
     struct authority *target = &query->target;
@@ -203,7 +208,7 @@ int command_policy_explain(struct invocation *invocation, struct error *error)
     return status;
 }
 
-/* A file, else a named policy, else a running sandbox's. */
+/* Looks for a file, then a named policy, then a running sandbox with that name. */
 static int describe_policy(struct invocation *invocation, json_t **description, struct error *error)
 {
     const char *reference = invocation->operands[0];

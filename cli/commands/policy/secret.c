@@ -1,4 +1,4 @@
-/* The commands for what keyd holds: the values of secrets, and the CA. */
+/* The `postern secret` commands. */
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/stat.h>
@@ -15,7 +15,7 @@
 #include "lib/ipc/message.h"
 #include "lib/tls/trust.h"
 
-/* From stdin if something is piped in, else from the variable, else by asking. */
+/* Reads the value from piped stdin, else from the environment variable, else from a prompt. */
 static int read_secret_value(const char *variable, json_t **value, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer piped = BUFFER_SENSITIVE((size_t)2 * SECRET_VALUE_MAX);
@@ -135,7 +135,7 @@ int command_ca_show(struct invocation *invocation, struct error *error)
 {
     char path[PATH_MAX];
 
-    /* The CA is made on first use, and this may be that. */
+    /* The gateway creates the CA on first use. If there is none yet, a real gateway is needed. */
     TEXT_FORMAT(path, "%s/" TRUST_DIRECTORY, invocation->state_directory);
 
     CLEANUP(fd_close) int trust = directory_open(AT_FDCWD, path);

@@ -1,3 +1,4 @@
+/* `postern policy suggest`: prints the policy that a sandbox's run needed. */
 #include "cli/api/client.h"
 #include "cli/base/local_config.h"
 #include "cli/commands/commands.h"

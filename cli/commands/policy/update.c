@@ -1,4 +1,4 @@
-/* Changes to a running sandbox's policy. Each is in force when its command returns. */
+/* The commands that change a running sandbox's policy. Each returns once the change is in force. */
 #include "cli/api/client.h"
 #include "cli/api/request_body.h"
 #include "cli/api/secrets.h"
@@ -37,7 +37,10 @@ static int update_policy(struct invocation *invocation, const char *method, cons
     return 0;
 }
 
-/* So that no pull or copy from the sandbox replaces them. An attached one has no files to give. */
+/*
+ * Records the policy's files as held, so that a pull or a copy from the sandbox cannot overwrite
+ * them. An attached sandbox has no files to copy, so work_open() may fail.
+ */
 static int hold_policy_files(struct invocation *invocation, const json_t *source,
                              struct error *error)
 {

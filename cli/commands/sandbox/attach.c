@@ -1,3 +1,4 @@
+/* `postern attach` and `postern detach`. */
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/stat.h>
@@ -13,7 +14,10 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
-/* The gateway opens it, so nothing in it may depend on who asks. A bare name is `ip netns`'s. */
+/*
+ * The gateway opens the path, so make it independent of this process: no /proc/self, and not
+ * relative. A bare name means a namespace of `ip netns`.
+ */
 static int locate_namespace(const char *given, char path[PATH_MAX], struct error *error)
 {
     struct slice rest = slice_of(given);
@@ -39,7 +43,10 @@ static bool is_own_namespace(const char *path)
            own.st_dev == other.st_dev && own.st_ino == other.st_ino;
 }
 
-/* By the path that is likely to last longest, since the gateway will come back to the tap there. */
+/*
+ * Finds the longest-lived path to this process's network namespace, because the gateway reopens
+ * that path later to reach the tap.
+ */
 static void locate_own_namespace(char path[PATH_MAX])
 {
     CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, "/run/netns");
@@ -130,7 +137,7 @@ int command_attach(struct invocation *invocation, struct error *error)
     return 0;
 }
 
-/* `sandbox` gets what it was, and stays NULL if there was none. */
+/* Sets `*sandbox` to the removed sandbox, or leaves it NULL if there was none. */
 static int detach(struct invocation *invocation, const char *name, json_t **sandbox,
                   struct error *error)
 {

@@ -1,4 +1,4 @@
-/* Looking at a launched sandbox, and changing its state. */
+/* The commands that inspect a launched sandbox, change its state, or replay a command's output. */
 #include <inttypes.h>
 #include <signal.h>
 #include <unistd.h>
@@ -20,7 +20,7 @@ static int get_resource(struct invocation *invocation, const char *rest, json_t 
     return client_get(invocation, target.text, reply, error);
 }
 
-/* Takes the body. It shows those members of the answer. */
+/* Posts `body`, which it takes ownership of. Prints the response's members listed in `shown`. */
 static int post_action(struct invocation *invocation, const char *rest, json_t *body,
                        const char *shown, struct error *error)
 {
@@ -62,7 +62,7 @@ static int read_exec_number(const struct invocation *invocation, uint64_t *numbe
                : 0;
 }
 
-/* 0 if it is none. */
+/* Returns the number of a signal given by name or number, or 0 if there is no such signal. */
 static int find_signal(struct slice name)
 {
     uint64_t number = 0;
@@ -93,7 +93,7 @@ int command_kill(struct invocation *invocation, struct error *error)
                        "state outcome", error);
 }
 
-/* One that is refused does not stop the others. The error is the last one's. */
+/* Carries on after a failure. Earlier errors are logged, and the last one is returned. */
 int command_rm(struct invocation *invocation, struct error *error)
 {
     const enum sandbox_removal how =
@@ -149,7 +149,7 @@ int command_inspect(struct invocation *invocation, struct error *error)
     CLEANUP(json_release) json_t *sandbox = NULL, *list = NULL;
     const int status = get_resource(invocation, "", &sandbox, error);
 
-    /* One that is attached, or is only starting, has none. */
+    /* Ignore a failure: a sandbox that is attached, or still starting, has no list of commands. */
     if (status == 0 && get_resource(invocation, "/execs", &list, &(struct error){0}) == 0)
         json_object_update(sandbox, list);
     if (status == 0 && option_value(invocation, OPTION_JSON))
@@ -174,7 +174,7 @@ static int write_output_event(const json_t *event, int fd, uint64_t *offset, str
     return status < 0 ? FAIL_CAUSE(error, status, "cannot write the output") : 0;
 }
 
-/* Returns the command's status if it has ended. */
+/* Copies server-sent events to stdout and stderr. Returns the command's status if it has ended. */
 static int print_output_events(struct api_response *events, bool follows, struct error *error)
 {
     uint64_t offsets[STDERR_FILENO + 1] = {0};

@@ -1,3 +1,4 @@
+/* `postern ls`. */
 #include "cli/api/client.h"
 #include "cli/commands/commands.h"
 #include "cli/render/output.h"
@@ -8,7 +9,7 @@
 
 #define COLUMNS "name id tenant state address enforcement policy age source"
 
-/* Turns a sandbox into what the table shows of it. */
+/* Adds the table's derived columns to a sandbox's JSON. */
 static void format_sandbox(json_t *sandbox)
 {
     static const char *const sources[] = {"isolation", "image", "snapshot", "netns", "tap"};
@@ -29,7 +30,7 @@ static void format_sandbox(json_t *sandbox)
         json_object_set_new(sandbox, "state", json_string("observed"));
 }
 
-/* The gateway looks for work only when it is asked to, or once a sandbox has stopped. */
+/* The gateway checks for unpulled work only on request, or when a sandbox stops. So ask now. */
 static void resolve_unknown_work(struct invocation *invocation, json_t *sandbox)
 {
     if (strcmp(json_text(sandbox, "work"), "unknown") != 0 ||

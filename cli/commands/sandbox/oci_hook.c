@@ -1,5 +1,6 @@
 /*
- * An OCI hook. At createRuntime it attaches the container in place, and at poststop it detaches it.
+ * `postern hook`, an OCI hook. It attaches a container in place at createRuntime, and detaches the
+ * container at poststop.
  */
 #include <fcntl.h>
 #include <inttypes.h>
@@ -22,7 +23,7 @@
 enum {
     ENGINE_ID_SIZE = 64,
     SHORT_ID_SIZE = 12,
-    FULL_ID_MAX = 59, /* what a sandbox's name has room for */
+    FULL_ID_MAX = 59, /* the longest id that fits in a sandbox's name */
 };
 
 static json_t *read_json(const char *path)
@@ -33,7 +34,10 @@ static json_t *read_json(const char *path)
     return status < 0 ? NULL : json_parse(buffer_slice(&text), NULL);
 }
 
-/* "oci-" and the id as engines shorten it, or a digest of one that cannot be a name. */
+/*
+ * Returns "oci-" and the container id, shortened as container engines do. An id that is not valid
+ * in a name is replaced by its digest.
+ */
 static json_t *name_for(struct slice id)
 {
     const struct digest digest = digest_of(id);
@@ -56,7 +60,9 @@ static int attach(struct invocation *invocation, const json_t *state, json_t *re
     CLEANUP(json_release) json_t *config = read_json(path);
     unsigned capabilities = capabilities_in_container(config);
     capabilities_add_warnings(capabilities, warnings);
-    /* Engines show a hook's output only when it fails, so the log is told as well. */
+    /*
+     * Engines show a hook's output only on failure, so also put the warning in the log, as a label.
+     */
     if (capabilities && !json_object_get(request, "labels"))
         json_object_set_new(request, "labels", json_object());
     if (capabilities)
@@ -69,7 +75,7 @@ static int attach(struct invocation *invocation, const json_t *state, json_t *re
 
     CLEANUP(json_release) json_t *secrets = NULL;
     int status = secrets_gather(invocation, json_object_get(request, "policy"), &secrets, error);
-    if (status == 0) /* a container that is restarted has its old id and a new namespace */
+    if (status == 0) /* a restarted container has its old id but a new namespace */
         status =
             client_remove(invocation, json_text(request, "name"), REMOVE_KEEPING_QUARANTINE, error);
     if (status == 0)

@@ -1,4 +1,4 @@
-/* The commands that start a sandbox, or a command in one. */
+/* `postern run`, `create` and `exec`. */
 #include <inttypes.h>
 
 #include "cli/api/request_body.h"
@@ -28,7 +28,7 @@ static bool has_work_to_pull(const struct invocation *invocation)
     return option_value(invocation, OPTION_WORKSPACE) || option_value(invocation, OPTION_COPY_OUT);
 }
 
-/* What it has left running would go on changing files while those come back. */
+/* Kills the command's background processes, which could change files during the pull. */
 static void kill_leftover_processes(const struct pending_launch *launch, const json_t *exec)
 {
     char rest[48];
@@ -41,7 +41,7 @@ static void kill_leftover_processes(const struct pending_launch *launch, const j
                               &(struct error){0}));
 }
 
-/* The gateway removes the sandbox of a `run` that was away for long, if it has changed nothing. */
+/* If `run` stays disconnected for long, the gateway removes a sandbox that has changed nothing. */
 static int report_sandbox_gone(const struct tracked_work *work, struct error *error)
 {
     if (json_object_get(work->origin, "copy_out"))
@@ -68,7 +68,7 @@ static int leave_for_review(struct tracked_work *work)
     return 0;
 }
 
-/* A file that a failed command did not make is no reason to keep its sandbox. */
+/* If the command failed, a missing --copy-out file is expected and does not keep the sandbox. */
 static int pull_after_run(struct tracked_work *work, bool has_succeeded, struct error *error)
 {
     CLEANUP(pull_result_release) struct pull_result pulled = {0};
@@ -85,7 +85,10 @@ static int pull_after_run(struct tracked_work *work, bool has_succeeded, struct 
                                                  : status;
 }
 
-/* However the command has ended. Its own failure, or its sandbox's, says more than a later one. */
+/*
+ * Pulls the work however the command ended. A failure of the command or its sandbox takes
+ * precedence over a failure of the pull.
+ */
 static int finish_work(struct pending_launch *launch, const json_t *exec, int status,
                        struct error *error)
 {
@@ -119,7 +122,7 @@ static int run_command(struct pending_launch *launch, json_t *exec, struct error
         interrupt_catch(true);
 
     int status = exec_client_run(&denials, exec, error);
-    /* First, since only then is every record of the sandbox written. */
+    /* Finish with the sandbox before counting denials: only then are all its records written. */
     if (has_work_to_pull(invocation))
         status = finish_work(launch, exec, status, error);
     else
@@ -164,7 +167,9 @@ int command_create(struct invocation *invocation, struct error *error)
     return status;
 }
 
-/* The gateway tells nobody a secret's value, but the caller's shell may have it under that name. */
+/*
+ * The gateway never reveals a secret's value, so compare with the caller's variable of that name.
+ */
 static int check_for_secrets(const json_t *sandbox, const json_t *exec, struct error *error)
 {
     CLEANUP(json_release) json_t *known = json_array();
@@ -209,7 +214,7 @@ int command_exec(struct invocation *invocation, struct error *error)
 
     CLEANUP(denial_feed_release)
     struct denial_feed denials = {invocation, sandbox, RESPONSE_NONE, .line_end = "\n"};
-    /* Earlier denials are not this command's. */
+    /* The denial feed starts at `created`. Move that to now, to skip earlier commands' denials. */
     json_object_set_new(sandbox, "created", json_string(timestamp_format(clock_wall_us()).text));
     return apply_fail_on_deny(&denials, exec_client_run(&denials, exec, error), error);
 }

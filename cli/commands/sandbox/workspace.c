@@ -1,4 +1,4 @@
-/* The commands that move a workspace's changes, and `cp`. */
+/* The `postern workspace` commands. */
 #include <unistd.h>
 
 #include "cli/base/interrupt.h"
@@ -15,7 +15,7 @@
 #include "lib/ipc/message.h"
 
 enum {
-    MATCHES_NOTHING = 1 /* as a fingerprint */
+    MATCHES_NOTHING = 1 /* a fingerprint that no real tree of files is expected to have */
 };
 
 static void print_report(const struct invocation *invocation, const struct change_report *report,
@@ -30,7 +30,7 @@ static void print_report(const struct invocation *invocation, const struct chang
         report_print(report, title);
 }
 
-/* That of a `run` which is over has nothing to stay for. */
+/* Whether the sandbox belongs to a finished `run`. Such a sandbox is removed once it is pulled. */
 static bool is_left_from_run(const struct tracked_work *work)
 {
     return json_is_true(json_object_get(work->sandbox, "ephemeral")) &&
@@ -64,7 +64,9 @@ int command_workspace_pull(struct invocation *invocation, struct error *error)
     return status;
 }
 
-/* A terminal would act on what a guest has put in its files. */
+/*
+ * On a terminal, replaces control characters, because the guest could have put escapes in a file.
+ */
 static void print_patch(struct slice patch)
 {
     if (!isatty(STDOUT_FILENO)) {
@@ -119,7 +121,7 @@ int command_workspace_diff(struct invocation *invocation, struct error *error)
         return FAIL_CAUSE(error, status, "cannot read the patch");
     if (status < 0)
         return status;
-    folder_release(&session.folder); /* a pager may keep this waiting */
+    folder_release(&session.folder); /* unlock now: a pager may block the output for a long time */
     if (option_value(invocation, OPTION_JSON)) {
         print_diff_as_json(&pull, patch);
         return 0;
@@ -130,7 +132,7 @@ int command_workspace_diff(struct invocation *invocation, struct error *error)
     return 0;
 }
 
-/* It would write over whatever the guest has there. */
+/* Fails if the guest may have files of its own at the path, which an upload would overwrite. */
 static int check_guest_path_unused(struct tracked_work *work, const struct remote_path *remote,
                                    struct error *error)
 {
@@ -173,7 +175,7 @@ static int upload_folder(struct tracked_work *work, const char *folder, struct e
     return work_store(work, true, error);
 }
 
-/* What the push has written is no work of the guest's. */
+/* Adjusts the stored fingerprint, so that the pushed files do not count as the guest's work. */
 static int push_changes(struct tracked_work *work, const char *folder, struct error *error)
 {
     CLEANUP(session_release) struct workspace_session session = SESSION_NONE;
@@ -214,7 +216,7 @@ int command_workspace_push(struct invocation *invocation, struct error *error)
     return push_changes(&work, folder, error);
 }
 
-/* If the sandbox is still there, what was pulled from it is waiting again. */
+/* After an undo, marks the sandbox's work as not pulled, if the sandbox still exists. */
 static void mark_work_waiting(struct invocation *invocation, const struct host_folder *folder,
                               const char *sandbox_id)
 {
@@ -252,7 +254,10 @@ int command_workspace_undo(struct invocation *invocation, struct error *error)
     return MIN(status, 0);
 }
 
-/* As with scp, a colon after a slash is part of a file's name. */
+/*
+ * Splits NAME:PATH and returns PATH, or NULL for a local path. As in scp, a colon after a slash is
+ * part of a file name.
+ */
 static const char *split_remote(const char *operand, char name[SANDBOX_NAME_MAX + 1])
 {
     const size_t length = strcspn(operand, ":/");

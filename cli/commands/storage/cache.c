@@ -1,3 +1,4 @@
+/* The `postern cache` commands. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -14,7 +15,10 @@
 
 typedef void line_handler(const json_t *line, void *context);
 
-/* Hands over each line but the last, whose `done` it returns. With --json it only prints them. */
+/*
+ * Reads a stream of JSON lines. Passes each to `handle`, except the last, whose `done` member
+ * becomes `*summary`. With --json, prints the lines instead of calling `handle`.
+ */
 static int read_result_stream(struct invocation *invocation, const struct api_request *request,
                               line_handler *handle, void *context, json_t **summary,
                               struct error *error)
@@ -84,7 +88,7 @@ int command_cache_ls(struct invocation *invocation, struct error *error)
     return 0;
 }
 
-/* `verb` says what became of it. */
+/* Prints one line about a package. `verb` says what happened to the package. */
 static void print_outcome(const json_t *line, void *verb)
 {
     const char *cause = json_text(line, json_object_get(line, "fault")    ? "fault"
@@ -125,7 +129,7 @@ static int warm_from(struct invocation *invocation, const char *path, json_t *re
     return status < 0 ? status : failed > 0;
 }
 
-/* All are read before any is fetched, so that a mistake shows at once. */
+/* Reads every lockfile before fetching anything, so that a bad one fails at once. */
 int command_cache_warm(struct invocation *invocation, struct error *error)
 {
     CLEANUP(json_release) json_t *requests = json_array();
@@ -193,7 +197,7 @@ static int download_archive(struct invocation *invocation, int file, uint64_t *s
     return status;
 }
 
-/* A file gets its name only once it is whole. */
+/* Writes to a temporary name, and renames the file once it is complete. */
 int command_cache_export(struct invocation *invocation, struct error *error)
 {
     const char *path = invocation->operands[0];

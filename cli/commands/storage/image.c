@@ -1,3 +1,4 @@
+/* The `postern image` commands. */
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -44,7 +45,7 @@ static int get_image(struct invocation *invocation, const char *name, json_t **m
     return client_get(invocation, target.text, manifest, error);
 }
 
-/* `defaults` may have a user and a workdir. */
+/* `defaults` may hold the image's `user` and `workdir`. */
 static int import_archive(struct invocation *invocation, const char *name, int archive,
                           const json_t *defaults, struct error *error)
 {

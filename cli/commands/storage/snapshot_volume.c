@@ -1,4 +1,4 @@
-/* Snapshots and volumes. */
+/* The `postern snapshot` and `postern volume` commands. */
 #include "cli/api/client.h"
 #include "cli/api/request_body.h"
 #include "cli/commands/commands.h"

@@ -21,10 +21,10 @@ enum {
     LOCK_RETRY_MS = 10,
 };
 
-/* Where the state may be. One that exists wins, in this order; else the first that can be made. */
+/* The possible locations of the state directory, in the order in which they are searched. */
 enum state_location {
     STATE_IN_HOME,
-    STATE_IN_VAR_TMP, /* for an owner who has none that can be written */
+    STATE_IN_VAR_TMP, /* for an owner with no writable home directory */
     STATE_IN_GIT,
     STATE_LOCATION_COUNT,
 };
@@ -61,7 +61,7 @@ static uid_t acting_user(const struct host_folder *folder)
     return folder->owner == (uid_t)-1 ? geteuid() : folder->owner;
 }
 
-/* In a repository, the key is the folder's place in it, so the state follows a move. */
+/* Inside a repository, the key is the folder's relative path, so the state survives a move. */
 static void list_locations(const struct host_folder *folder,
                            struct path_buffer locations[STATE_LOCATION_COUNT])
 {
@@ -89,7 +89,7 @@ static bool is_owned_by_user(const struct host_folder *folder, int directory)
     return fstat(directory, &info) == 0 && info.st_uid == acting_user(folder);
 }
 
-/* With the owner's rights, so that a link of theirs leads root nowhere else. */
+/* Opens the directory with the owner's rights, so that the owner's symlink cannot redirect root. */
 static int open_location(const struct host_folder *folder, const struct path_buffer *location,
                          bool creates)
 {
@@ -162,7 +162,8 @@ void folder_release(struct host_folder *folder)
 {
     if (folder->lock >= 0) {
         folder_remove(folder, "scratch");
-        flock(folder->lock, LOCK_UN); /* a daemon that git has started may share it */
+        /* explicitly, because a daemon that git started may have inherited the fd */
+        flock(folder->lock, LOCK_UN);
     }
     fd_close(&folder->lock);
     fd_close(&folder->state);

@@ -1,4 +1,6 @@
-/* JSON objects as maps and sets whose keys are any bytes, since a path need not be UTF-8. */
+/*
+ * JSON objects used as maps and sets with arbitrary bytes as keys, since a path need not be UTF-8.
+ */
 #pragma once
 
 #include "lib/base/json.h"
@@ -13,7 +15,7 @@ static inline json_t *map_find(const json_t *map, struct slice key)
     return json_object_getn(map, key.size ? key.data : "", key.size);
 }
 
-/* Takes the value. */
+/* Takes ownership of `value`. */
 static inline void map_put(json_t *map, struct slice key, json_t *value)
 {
     json_object_setn_new_nocheck(map, key.size ? key.data : "", key.size, value);
@@ -24,6 +26,9 @@ static inline void map_put_text(json_t *map, const char *key, const char *text)
     map_put(map, slice_of(key), json_bytes(slice_of(text)));
 }
 
-/* For JSON on a disk or in the API: a copy whose keys and strings are percent-encoded, and back. */
+/*
+ * json_escape() returns a copy with percent-encoded keys and strings, which is valid JSON for a
+ * file or the API. json_unescape() returns a decoded copy.
+ */
 json_t *json_escape(const json_t *value);
 json_t *json_unescape(const json_t *value);

@@ -8,12 +8,12 @@
 #include "lib/base/file.h"
 
 enum {
-    FRESH_SECONDS = 2, /* the coarsest clock that a file system has */
+    FRESH_SECONDS = 2, /* the coarsest timestamp resolution of any file system */
     STEM_MAX = 200,
     NUMBERED_NAMES_MAX = 1000,
 };
 
-/* A path's directory, and its name there. */
+/* An open parent directory, and a name in it. */
 struct located_name {
     int parent;
     char name[NAME_MAX + 1];

@@ -1,4 +1,4 @@
-/* Looking at, copying and moving the host's files. No link is followed, in any component. */
+/* Examines, copies and moves host files without following a symlink in any path component. */
 #pragma once
 
 #include <sys/stat.h>
@@ -7,21 +7,24 @@
 #include "lib/base/digest.h"
 #include "lib/files/manifest.h"
 
-/* What is at a path: MANIFEST_ABSENT also where a file or a link stands in the way to it. */
+/* What is at a path. The kind is also MANIFEST_ABSENT if a parent is a file or a symlink. */
 struct local_file {
     enum manifest_kind kind;
     unsigned mode;
     uint64_t size;
-    uint64_t stamp;       /* as local_file_stamp() gives it */
+    uint64_t stamp;       /* see local_file_stamp() */
     struct digest digest; /* of a file's contents, or of a link's target */
 };
 
 struct local_file local_file_examine(int directory, struct slice path);
 
-/* Changes whenever the file does. It is 0 for one that is too fresh for that to be certain. */
+/*
+ * Returns a value that changes whenever the file does. Returns 0 if the file changed so recently
+ * that a further change might not alter its timestamps.
+ */
 uint64_t local_file_stamp(const struct stat *info);
 
-/* MANIFEST_ABSENT and the others, without reading anything. */
+/* Returns only the kind, without reading the contents. */
 enum manifest_kind local_file_kind(int directory, struct slice path);
 
 static inline bool manifest_kind_has_contents(enum manifest_kind kind)
@@ -29,7 +32,7 @@ static inline bool manifest_kind_has_contents(enum manifest_kind kind)
     return kind == MANIFEST_FILE || kind == MANIFEST_SYMLINK;
 }
 
-/* "PATH.SUFFIX", with a number after it if something has that name. */
+/* Returns an unused name "PATH.SUFFIX", with a number appended if needed. */
 struct path_buffer local_file_name_beside(int directory, struct slice path, const char *suffix);
 
 struct file_location {
@@ -38,14 +41,14 @@ struct file_location {
 };
 
 /*
- * Each takes a file, a link or a whole tree, with its modes, times and owners, and fails with
- * -EEXIST if something is at `to`. The directory that is to hold it must be there. A copy has
- * LOCAL_FILE_DRAFT for its name until it is whole.
+ * Copying and moving work on a file, a link or a whole tree, and keep modes, times and owners. Both
+ * fail with -EEXIST if `to` exists. The parent of `to` must exist. A copy is named
+ * LOCAL_FILE_TEMPORARY until it is complete.
  */
 #define LOCAL_FILE_TEMPORARY ".postern-move.part"
 MUST_CHECK int local_file_copy(struct file_location from, struct file_location to);
-/* To another file system, the original goes only once the copy is on its disk. */
+/* Across file systems, the original is removed only after the copy has been synced. */
 MUST_CHECK int local_file_move(struct file_location from, struct file_location to);
 
-/* Of a file or a directory. A link has nothing to write. */
+/* Calls fsync() on a file or a directory. Does nothing for a symlink. */
 MUST_CHECK int local_file_sync(int directory, struct slice path);

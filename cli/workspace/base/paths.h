@@ -1,4 +1,4 @@
-/* Paths in a folder, which need not be UTF-8, and lists of them. */
+/* Paths in a folder, which need not be UTF-8, and lists of such paths. */
 #pragma once
 
 #include <limits.h>
@@ -7,16 +7,18 @@
 #include "lib/base/text.h"
 #include "lib/files/path.h"
 
-#define PATH_LIST_MAX (256 * MIB) /* of paths with a NUL after each */
+#define PATH_LIST_MAX (256 * MIB) /* bytes in a list of NUL-terminated paths */
 
 struct path_buffer {
     char text[PATH_MAX];
 };
 
-/* With a slash between them unless either is empty. Too long a path gives one that cannot exist. */
+/*
+ * Joins with a slash, unless either part is empty. On overflow, returns a path that cannot exist.
+ */
 struct path_buffer path_join(const char *directory, struct slice rest);
 
-/* Of a path that is within `top`. */
+/* Returns `path` relative to `top`. The path must be within `top`. */
 static inline struct slice path_below(struct slice path, struct slice top)
 {
     return slice_skip(path, top.size > 0 ? top.size + 1 : 0);

@@ -1,4 +1,4 @@
-/* What a pull, a push or an undo has done, for the user and for the log. */
+/* The report of what a pull, a push or an undo did, for the user and for the audit log. */
 #pragma once
 
 #include "cli/api/transfer.h"
@@ -9,7 +9,7 @@ enum report_kind {
     REPORT_DELETED,
     REPORT_CONFLICT,
     REPORT_WITHHELD,
-    REPORT_WAITING, /* for HEAD to be able to move */
+    REPORT_WAITING, /* not applied, because HEAD cannot move */
     REPORT_UNREADABLE,
     REPORT_IGNORED,
     REPORT_RESTORED,
@@ -18,11 +18,11 @@ enum report_kind {
 };
 
 struct change_report {
-    char sandbox[80], sandbox_id[32]; /* of the pull that an undo has taken back */
-    struct buffer files;              /* of struct reported_file */
+    char sandbox[80], sandbox_id[32]; /* set by an undo, from the pull that it reverted */
+    struct buffer files;              /* an array of struct reported_file */
     size_t counts[REPORT_KIND_COUNT];
-    json_t *refs;  /* each has `ref` and `commit`, and perhaps `remark` */
-    json_t *notes; /* lines of text */
+    json_t *refs;  /* an array of {ref, commit}, each with an optional `remark` */
+    json_t *notes; /* an array of lines of text */
 };
 
 struct reported_file {
@@ -34,18 +34,21 @@ struct reported_file {
 struct change_report report_new(void);
 void report_release(struct change_report *report);
 
-/* Returns it, for its `size`. The pointer lasts until the next call. */
+/*
+ * Returns the new entry, so that the caller can set `size`. The pointer is valid until the next
+ * call.
+ */
 struct reported_file *report_add(struct change_report *report, enum report_kind kind,
                                  struct slice path, const char *remark);
 void report_add_ref(struct change_report *report, const char *ref, const char *commit,
                     const char *remark);
 void report_note(struct change_report *report, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* On stderr, after "postern: " and the title. A file that needs attention is always listed. */
+/* Prints on stderr. A long list is cut short, but files that need attention are always shown. */
 void report_print(const struct change_report *report, const char *title);
-/* With `changes`, `refs` and `notes`. */
+/* Returns a new object with `changes`, `refs` and `notes`. */
 json_t *report_describe(const struct change_report *report);
 
-/* Writes a `file` record of each change to the folder, and of each file that was withheld. */
+/* Has the gateway write a `file` record for each change to the folder, and each withheld file. */
 MUST_CHECK int report_record(const struct change_report *report, const struct remote_path *remote,
                              struct error *error);

@@ -18,7 +18,7 @@ enum {
 
 struct git_export {
     const struct git_repository *repository;
-    char directory[64]; /* in the folder's state */
+    char directory[64]; /* in the state directory */
     struct git_checkout guest;
     json_t *refs;
     bool has_filtered_files;
@@ -53,7 +53,9 @@ static int copy_if_exists(const struct git_export *export, const char *directory
                : write_file(export, name, buffer_slice(&text), error);
 }
 
-/* Branches are files of their own, which replace any that a snapshot has left there. */
+/*
+ * Branches are written as loose refs, to replace any loose refs that a snapshot left in the guest.
+ */
 static int write_refs(const struct git_export *export, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer packed = BUFFER_UP_TO(PATH_LIST_MAX);
@@ -77,8 +79,8 @@ static int write_refs(const struct git_export *export, struct error *error)
 }
 
 /*
- * git syncs what it commits, so that a crash leaves a repository that can be read. A guest has no
- * filters, so it must take a filtered file for unchanged by its size and time.
+ * The config makes git sync its commits, so that the repository survives a crash of the guest. A
+ * guest has no filters, so its git must detect changes to filtered files by size and time alone.
  */
 static int write_config(const struct git_export *export, json_t *record, struct error *error)
 {
@@ -99,7 +101,10 @@ static int write_config(const struct git_export *export, json_t *record, struct 
     return write_file(export, "config", buffer_slice(&text), error);
 }
 
-/* git reads a file that is as new as the index, and without its filter would find it changed. */
+/*
+ * git rereads a file whose time equals the index's, and without the filter would see it as changed.
+ * So wait for the next second, and rewrite the index.
+ */
 static int make_index_newer(const struct git_export *export, struct error *error)
 {
     const struct host_folder *folder = export->repository->folder;
@@ -158,7 +163,9 @@ static int copy_full_repository(struct git_export *export, const struct git_stat
                                       : copy_shared_indexes(export, error);
 }
 
-/* The guest sees nothing of the rest of the repository, in its files or in its history. */
+/*
+ * For a folder below the top of a repository. The guest gets no files or history from outside it.
+ */
 static int extract_subfolder(struct git_export *export, const struct git_state *host, json_t *map,
                              struct error *error)
 {
@@ -196,7 +203,10 @@ int export_pack(const struct git_repository *repository, struct slice revisions,
                               NULL, error);
 }
 
-/* For a repository whose files of objects hold too little, or more than the guest is to see. */
+/*
+ * Used when the object directory cannot be sent as it is: it has alternates, or holds history that
+ * the guest must not see.
+ */
 static int pack_reachable(const struct git_export *export, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer revisions = BUFFER_UP_TO(PATH_LIST_MAX);
@@ -285,7 +295,7 @@ struct export_visitor {
     void *context;
 };
 
-/* Of the objects' directory only the objects go, with the marks of a partial clone's packs. */
+/* From the object directory, sends only objects and the .promisor files of a partial clone. */
 static int visit_renamed(void *context, const struct found_file *file, struct error *error)
 {
     const struct export_visitor *visitor = context;

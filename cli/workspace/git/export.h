@@ -1,7 +1,9 @@
 /*
- * The git directory that a guest gets for one of the host's repositories. It is made afresh, so it
- * is an ordinary one whatever the host's is like: a linked work tree, a submodule, a clone that
- * borrows its objects, or one that keeps its refs in a table. It has no hook and no credential.
+ * Builds the git directory that a guest gets for one of the host's repositories.
+ *
+ * The directory is built from scratch, so the guest gets a plain repository even if the host's is a
+ * linked work tree, a submodule, a clone with alternates, or uses reftable. It contains no hooks
+ * and no credentials.
  */
 #pragma once
 
@@ -9,23 +11,25 @@
 #include "lib/files/pack.h"
 
 /*
- * Makes the files that the host does not have as they are, and fills in the repository's record in
- * a session. Adds to the array `trees`, for export_walk().
+ * Generates the files that cannot be sent straight from the host's git directory, and fills in the
+ * repository's session `record`. Appends to the array `trees`, for export_walk().
  */
 MUST_CHECK int export_prepare(const struct git_repository *repository, json_t *record,
                               json_t *trees, struct error *error);
 
-/* Visits all their files, with the paths that those have in the folder. */
+/* Visits every file of `trees`, under the path that the file will have in the workspace. */
 MUST_CHECK int export_walk(const json_t *trees, file_visitor *visit, void *context,
                            struct error *error);
 
-/* Whether a guest is given that ref of the host's. */
+/* Whether the host's ref with this name is sent to a guest. */
 bool export_takes_ref(const char *name);
 
-/* Writes a pack and its index for lines of `git rev-list`, into a directory of the folder's state.
+/*
+ * Writes a pack and its index into `directory`, in the state directory. `revisions` holds input
+ * lines for `git rev-list`.
  */
 MUST_CHECK int export_pack(const struct git_repository *repository, struct slice revisions,
                            const char *directory, struct error *error);
 
-/* Adds a directory of the folder's state to `trees`, as that repository's git directory. */
+/* Adds the host directory `source` to `trees`, to be sent as `destination` in the workspace. */
 void export_add_tree(json_t *trees, const char *source, const char *destination);

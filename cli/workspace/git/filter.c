@@ -26,7 +26,7 @@ int filter_is_in_use(const struct git_repository *repository, struct error *erro
     return status < 0 ? status : buffer_size(&paths) > 0;
 }
 
-/* The answer is a path, "filter" and a value for each. */
+/* For each path, git prints the path, the word "filter" and the value. */
 int filter_find(const struct git_context *git, struct slice paths, bool cached, json_t *filters,
                 struct error *error)
 {
@@ -45,7 +45,7 @@ int filter_find(const struct git_context *git, struct slice paths, bool cached, 
     return status;
 }
 
-/* Then it is the host's own clean form, which a second cleaning could spoil. */
+/* A blob that the host already has is in clean form, and cleaning it again could corrupt it. */
 static bool host_has(const struct git_repository *repository, const struct git_oid *blob)
 {
     return git_run(&repository->host, GIT("cat-file", "-e", blob->text), NULL,
@@ -60,7 +60,7 @@ static bool is_encrypted(int file)
            memcmp(start, GIT_CRYPT_MAGIC, sizeof(start)) == 0;
 }
 
-/* The work tree's attributes decide. Where they say nothing, the guest's filter is used. */
+/* The host's attributes take precedence. If they name no filter, the guest's `filter` is used. */
 int filter_clean(const struct git_repository *repository, const char *filter, struct slice path,
                  struct git_oid *blob, struct error *error)
 {
@@ -80,7 +80,7 @@ int filter_clean(const struct git_repository *repository, const char *filter, st
         return 0;
     TEXT_FORMAT(setting, "core.attributesFile=%s", folder_locate(folder, ATTRIBUTES).text);
     TEXT_FORMAT(path_flag, "--path=%.*s", SLICE_ARGS(path));
-    /* Otherwise git would keep the contents as they are if the filter failed. */
+    /* Without `required`, git would keep the unfiltered contents if the filter failed. */
     TEXT_FORMAT(attributes, "filter.%s.required=true", filter);
 
     const struct path_buffer file = folder_locate(folder, UNFILTERED);
@@ -112,7 +112,7 @@ int filter_smudge(const struct git_repository *repository, struct slice path, co
     CLEANUP(fd_close) int smudged = smudge.output = folder_create_file(folder, SMUDGED, error);
     if (smudged < 0)
         return smudged;
-    /* git-lfs fails where it has not downloaded the file. The pointer is then the working form. */
+    /* git-lfs fails if it has not downloaded the file. The pointer file then stays. */
     if (git_run(&repository->host, smudge, NULL, &(struct error){0}) < 0)
         return 0;
     if (fchmod(smudged, info.st_mode & 0777) < 0 ||

@@ -11,7 +11,7 @@
 #include "lib/base/file.h"
 #include "lib/base/process.h"
 
-/* A guest's few objects can stand for billions of files. */
+/* A few crafted objects from a guest can expand to billions of files. */
 #define GIT_MEMORY_MAX (8 * GIB)
 
 enum {
@@ -76,7 +76,9 @@ int git_make_bare(const struct host_folder *folder, const char *path, const char
                                      SLICE("ref: refs/heads/main\n"), error);
 }
 
-/* In the child. Under sudo, a repository's config must not get to run anything as root. */
+/*
+ * Runs in the child. Drops root, so that under sudo a repository's config cannot run code as root.
+ */
 static int prepare_child(const void *context, struct error *error)
 {
     const struct host_folder *folder = context;
@@ -160,7 +162,7 @@ static const char *subcommand_of(const struct git_call *call)
     return call->words[i];
 }
 
-/* What it said may quote a guest, and stays on one line. */
+/* git's stderr may quote text from a guest, so make it one printable line. */
 static int describe_failure(const struct git_call *call, int stderr_file, int status,
                             struct error *error)
 {
@@ -281,7 +283,7 @@ static struct git_oid take_oid(struct slice *rest)
     return oid_parse(word);
 }
 
-/* Each is ":OLD_MODE NEW_MODE OLD NEW STATUS" and then the path, with a NUL after both. */
+/* Each entry is ":OLD_MODE NEW_MODE OLD NEW STATUS", a NUL, the path and another NUL. */
 bool git_next_difference(struct slice *rest, struct git_difference *difference)
 {
     for (struct slice fields; slice_next(rest, '\0', &fields);) {

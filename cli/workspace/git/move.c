@@ -45,7 +45,7 @@ bool move_can_create_ref(const struct git_state *current, const char *name)
     return true;
 }
 
-/* Gives the move an obstacle if the target cannot be put on the source's branch and commit. */
+/* Blocks the move if the target cannot be put on the source's branch and commit. */
 static void plan_head(struct git_move *move, const struct move_sides *sides)
 {
     const struct git_checkout *source = &sides->source, *current = &sides->current->checkout;
@@ -110,7 +110,8 @@ static void add_entry(struct buffer *entries, unsigned mode, const struct git_oi
     path_list_add(entries, path);
 }
 
-/* From each path that the target has staged since the base to its blob, or to null in a conflict.
+/*
+ * Maps each path that the target has staged since `base` to its blob, or to null if it is unmerged.
  */
 static int list_target_changes(const struct move_sides *sides, const struct git_oid *base,
                                json_t *target_changes, struct error *error)
@@ -129,7 +130,10 @@ static int list_target_changes(const struct move_sides *sides, const struct git_
     return status;
 }
 
-/* For a merge that was half done when both sides last agreed, and that the source has resolved. */
+/*
+ * Drops the target's unmerged entries. They belong to a merge that was in progress when both sides
+ * last agreed, and that the source has since resolved.
+ */
 static int resolve_conflicts(struct git_move *move, const struct move_sides *sides,
                              json_t *target_changes, struct error *error)
 {
@@ -147,7 +151,9 @@ static int resolve_conflicts(struct git_move *move, const struct move_sides *sid
     return git_run(sides->target, GIT("ls-files", "-z", "--unmerged"), &move->index_before, error);
 }
 
-/* The entries of a conflict are restored last, since any other entry of their path replaces them.
+/*
+ * Unmerged entries go last in `index_before`, because a later entry for the same path replaces
+ * them.
  */
 static int plan_index(struct git_move *move, const struct move_sides *sides,
                       const struct git_oid *base, move_stage_filter *may_stage, void *context,
@@ -193,7 +199,9 @@ static int plan_index(struct git_move *move, const struct move_sides *sides,
     return before.failed || move->index_after.failed ? FAIL_MEMORY(error) : 0;
 }
 
-/* A source that has only gone back has an ancestor of the target's commit too, and is not merged.
+/*
+ * Whether the target has merged the source's commits. A source that was only rewound is also an
+ * ancestor of the target's commit, but does not count.
  */
 static bool has_merged(const struct move_sides *sides)
 {
@@ -211,7 +219,8 @@ int move_plan(struct git_move *move, const struct move_sides *sides, move_stage_
               void *context, struct error *error)
 {
     const struct git_checkout *source = &sides->source, *current = &sides->current->checkout;
-    const struct git_oid *shared_commit = NULL; /* if the index is to start from a commit's tree */
+    /* set if a commit's tree is the base of the index */
+    const struct git_oid *shared_commit = NULL;
     struct git_oid base = sides->base.index;
 
     if (source->operation[0] && strcmp(source->operation, sides->base.operation) != 0) {

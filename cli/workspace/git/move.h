@@ -1,6 +1,7 @@
 /*
- * Moving one side's HEAD, index and refs to where the other side has taken its own. A pull moves
- * the host's repository, and a push a mirror of the guest's. A branch only ever moves forward.
+ * A "move" updates the HEAD, index and refs of one repository (the target) to match another (the
+ * source). A pull moves the host's repository, and a push moves a mirror of the guest's. Branches
+ * are only ever fast-forwarded.
  */
 #pragma once
 
@@ -8,30 +9,30 @@
 
 #define MOVE_HELD_FILE "a commit changes a file that is withheld"
 
-/* All with the target's ids for commits and trees. */
+/* The inputs of move_plan(). All object ids are the target's. */
 struct move_sides {
-    const struct git_context *target;  /* where the index is */
-    const struct git_context *objects; /* sees both sides' */
-    const char *prefix;                /* nothing outside it may change */
-    struct git_checkout base;          /* where both sides last agreed */
+    const struct git_context *target;  /* has the index to update */
+    const struct git_context *objects; /* can read the objects of both sides */
+    const char *prefix;                /* nothing outside this path may change */
+    struct git_checkout base;          /* the last state that both sides agreed on */
     struct git_checkout source;
-    const struct git_state *current;       /* of the target */
-    const char *source_name, *target_name; /* such as "the sandbox" */
+    const struct git_state *current;       /* the target's state now */
+    const char *source_name, *target_name; /* for messages, such as "the sandbox" */
 };
 
 struct git_move {
-    struct error
-        obstacle;   /* why HEAD cannot follow, and so nor may the index and the files; or "" */
-    bool is_rewind; /* the obstacle is that the source has left commits behind */
-    bool has_commits_already; /* the target has merged the source's, and so stays where it is */
-    bool leaves_staged;       /* some of what the source has staged is not in `index_after` */
-    json_t *committed;        /* the set of the paths that differ between the two commits */
-    json_t *staged;           /* from each path in `index_after` to its blob, or to "" */
+    struct error obstacle; /* why HEAD, and so the index and the files, cannot move; or "" */
+    bool is_rewind;        /* blocked because the source has dropped commits */
+    /* the target has already merged the source's commits, and need not move */
+    bool has_commits_already;
+    bool leaves_staged; /* `index_after` omits some of what the source has staged */
+    json_t *committed;  /* the set of paths that differ between the two commits */
+    json_t *staged;     /* path -> blob id or "", for each path in `index_after` */
 
-    /* The change itself, as the journal keeps it. */
-    json_t *refs; /* from each name to [old, new], of which either may be "" */
+    /* The rest is the change itself, which the journal stores. */
+    json_t *refs; /* ref name -> [old, new]; either may be "" */
     char head_before[REF_NAME_MAX], head_after[REF_NAME_MAX]; /* a ref, or a commit if detached */
-    struct buffer index_before, index_after; /* for `git update-index -z --index-info` */
+    struct buffer index_before, index_after; /* input for `git update-index -z --index-info` */
 };
 
 #define MOVE_NONE                                                                                  \
@@ -41,14 +42,14 @@ struct git_move {
                        .index_before = BUFFER_UP_TO(PATH_LIST_MAX),                                \
                        .index_after = BUFFER_UP_TO(PATH_LIST_MAX)})
 
-/* Whether the source's entry for that path may be staged in the target. */
+/* Whether the source's index entry may be staged in the target. */
 typedef bool move_stage_filter(void *context, const struct git_difference *difference);
 
-/* Plans HEAD, its branch and the index. `may_stage` may be NULL. */
+/* Plans the changes to HEAD, its branch and the index. `may_stage` may be NULL. */
 MUST_CHECK int move_plan(struct git_move *move, const struct move_sides *sides,
                          move_stage_filter *may_stage, void *context, struct error *error);
 
-/* Gives it an obstacle, unless it has one, and takes back HEAD, its branch and the index. */
+/* Cancels the planned changes to HEAD, its branch and the index. Only the first reason is kept. */
 void move_block(struct git_move *move, const char *format, ...) PRINTF_LIKE(2, 3);
 
 static inline bool move_is_blocked(const struct git_move *move)
@@ -59,21 +60,24 @@ static inline bool move_is_blocked(const struct git_move *move)
 void move_add_ref(struct git_move *move, const char *name, const struct git_oid *old,
                   const struct git_oid *new);
 
-/* Whether a ref of that name could be made, with no other standing where it needs a directory. */
+/* False if the name clashes with an existing ref, as "a/b" does with "a". */
 bool move_can_create_ref(const struct git_state *current, const char *name);
 
-/* NULL if it changes nothing. */
+/* Returns a new object for move_apply() and move_revert(), or NULL if the move changes nothing. */
 json_t *move_to_json(const struct git_move *move);
 MUST_CHECK int move_apply(const struct git_context *git, const json_t *move, const char *reason,
                           struct error *error);
 /*
- * Takes back as much of it as was done, and can be run again. What has moved on since is left as it
- * is, and then it returns 1.
+ * Reverts as much of a move as was applied, and is idempotent. Returns 1 if a ref or HEAD has
+ * changed again since, and was therefore left alone.
  */
 MUST_CHECK int move_revert(const struct git_context *git, const json_t *move, const char *reason,
                            struct error *error);
 
-/* Sets each of `refs`, which is as in struct move, if all still have their old values. */
+/*
+ * Updates `refs`, a map as in struct git_move, in one transaction. Fails unless every ref still has
+ * its old value.
+ */
 MUST_CHECK int refs_update(const struct git_context *git, json_t *refs, const char *reason,
                            struct error *error);
 

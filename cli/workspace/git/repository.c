@@ -81,7 +81,7 @@ struct path_buffer repository_format_config(const char *object_format)
         SLICE(""));
 }
 
-/* A shallow repository's commits lack their parents, which the store must know too. */
+/* The store needs the list of shallow commits too, or git would look for their missing parents. */
 static int copy_shallow(const struct git_repository *repository, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer roots = BUFFER_UP_TO(PATH_LIST_MAX);
@@ -119,7 +119,7 @@ void repository_release(struct git_repository *repository)
     buffer_free(&repository->settings);
 }
 
-/* A rebase or a bisection detaches HEAD, but fails or surprises if its branch moves meanwhile. */
+/* A rebase or a bisection detaches HEAD, but its branch must still not be moved meanwhile. */
 static void add_branches_in_use(const char *git_directory, json_t *branches)
 {
     static const char *const files[] = {"rebase-merge/head-name", "rebase-apply/head-name",
@@ -153,7 +153,7 @@ int repository_read_state(const struct git_repository *repository, struct git_st
     return status;
 }
 
-/* The copy keeps the index's time, by which git knows the entries that it must not trust. */
+/* The copy keeps the index's mtime, which git uses to detect entries that may be stale. */
 int repository_copy_index(const struct git_repository *repository, const char *copy,
                           struct git_oid *tree, struct error *error)
 {

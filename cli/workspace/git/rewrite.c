@@ -1,4 +1,6 @@
-/* Both ways write a script for `git fast-import`, in which the Nth commit has the mark ":N". */
+/*
+ * Both directions write a script for `git fast-import`, in which the Nth commit has the mark ":N".
+ */
 #include "cli/workspace/git/rewrite.h"
 
 #include <fcntl.h>
@@ -18,8 +20,7 @@ struct raw_commit {
     struct slice header, message;
 };
 
-/* The output of `git cat-file --batch` is "NAME TYPE SIZE", the object and an empty line for each.
- */
+/* For each object, `git cat-file --batch` prints "NAME TYPE SIZE", the contents and a newline. */
 static bool next_commit(struct slice *rest, struct raw_commit *commit)
 {
     struct slice line, name, size_text;
@@ -47,7 +48,7 @@ static bool next_field(struct slice *header, const char *start, struct slice *va
     return false;
 }
 
-/* All but its parents and its files. A signature would no longer fit, and is left out. */
+/* Writes a commit up to its parents. A signature is dropped, because it would no longer verify. */
 static void write_commit_start(const struct raw_commit *commit, size_t mark, struct buffer *script)
 {
     static const char *const fields[] = {"author ", "committer ", "encoding "};
@@ -74,7 +75,7 @@ static void write_path(const char *prefix, struct slice path, struct buffer *scr
     buffer_add_text(script, "\"\n");
 }
 
-/* Gives an array of the new commits, in the order of their marks. */
+/* Gives a new array of the created commits, in the order of their marks. */
 static int run_script(const struct git_repository *repository, const struct buffer *script,
                       json_t **commits, struct error *error)
 {
@@ -102,9 +103,9 @@ static int run_script(const struct git_repository *repository, const struct buff
 struct fast_import {
     const struct git_repository *repository;
     const json_t *map;
-    json_t *filters; /* from a path in the host's work tree to its filter's name */
-    json_t *cleaned; /* from "BLOB PATH" to the clean blob */
-    json_t *marks;   /* from the guest's commits that are in the script to ":N", in order */
+    json_t *filters; /* host work tree path -> filter name */
+    json_t *cleaned; /* "BLOB PATH" -> cleaned blob */
+    json_t *marks;   /* guest commit -> ":N", in the order of the script */
     struct buffer script;
 };
 
@@ -181,7 +182,7 @@ static int apply_clean_filter(struct fast_import *import, struct git_difference 
     return 0;
 }
 
-/* Returns whether any of them has another name on the host. */
+/* Returns whether any parent has a different id on the host. */
 static bool write_parents(struct fast_import *import, const struct raw_commit *commit)
 {
     const char *verb = "from";
@@ -197,7 +198,7 @@ static bool write_parents(struct fast_import *import, const struct raw_commit *c
     return differs;
 }
 
-/* As its first parent's form on the host, plus its differences from that parent. */
+/* Writes a commit as a diff against its first parent. Drops it again if its id would not change. */
 static int add_commit(struct fast_import *import, const struct raw_commit *commit,
                       struct slice differences, struct error *error)
 {
@@ -232,7 +233,7 @@ static int add_commit(struct fast_import *import, const struct raw_commit *commi
     return 0;
 }
 
-/* `git diff-tree --stdin --always` gives a commit's name, and then its differences. */
+/* `git diff-tree --stdin --always` prints each commit's id, and then its differences. */
 static struct slice take_differences(struct slice *rest)
 {
     struct slice field;
@@ -245,7 +246,9 @@ static struct slice take_differences(struct slice *rest)
     return slice_head(all, all.size - rest->size);
 }
 
-/* Lists those that are not in the map: their names, and each with its first parent. */
+/*
+ * For each commit that is not in `map`, adds its id to `names`, and "ID FIRST_PARENT" to `pairs`.
+ */
 static void choose_commits(struct slice lines, const json_t *map, struct buffer *names,
                            struct buffer *pairs)
 {
@@ -329,7 +332,10 @@ int rewrite_tree_for_guest(const struct git_repository *repository, const struct
     return rewritten->text[0] ? 0 : git_find_tree(&repository->store, rewritten, rewritten, error);
 }
 
-/* Along first parents, those that change the prefix. A partial clone has the files of only one. */
+/*
+ * Lists the first-parent commits that change the prefix. For a partial clone it lists only the
+ * latest, because the files of older commits may be missing.
+ */
 static int list_history(const struct git_repository *repository, const struct git_oid *since,
                         const struct git_oid *tip, struct buffer *names, struct error *error)
 {
@@ -344,7 +350,7 @@ static int list_history(const struct git_repository *repository, const struct gi
                    names, error);
 }
 
-/* Each line of `trees` is "NAME TYPE" for the prefix in that commit, or says that it is missing. */
+/* Each line of `trees` is "ID TYPE" for the prefix in that commit, or says that it is missing. */
 static void write_history(struct slice objects, struct slice trees, const struct git_oid *after,
                           struct buffer *script)
 {
@@ -409,7 +415,7 @@ int rewrite_for_guest(const struct git_repository *repository, const struct git_
         *rewritten = oid_parse(json_slice(json_array_get(new_commits, i)));
         map_put(map, slice_of(rewritten->text), json_bytes(name));
     }
-    /* The commits after the last that was copied change nothing that the guest sees. */
+    /* Map the last copied commit to `tip`: later commits change nothing that the guest sees. */
     if (rewritten->text[0])
         map_put_text(map, rewritten->text, tip->text);
     return 0;

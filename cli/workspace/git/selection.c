@@ -15,10 +15,10 @@ enum {
 struct selection_walk {
     struct file_selection *selection;
     const char *top;
-    json_t *nested; /* the set of the directories that have a ".git" */
+    json_t *nested; /* the set of directories that contain a ".git" */
 };
 
-/* Whether the repository above the folder ignores the whole of it. */
+/* Whether the enclosing repository ignores the whole folder. */
 static bool is_ignored_by_parent(const struct git_repository *repository)
 {
     const struct path_buffer folder = path_join(".", slice_of(repository->prefix));
@@ -29,8 +29,8 @@ static bool is_ignored_by_parent(const struct git_repository *repository)
 }
 
 /*
- * Finds the git whose rules apply to the folder. Where it has no repository, an empty one is lent
- * to it. Returns 1 if the folder has history of its own.
+ * Gives the git context whose ignore rules apply to the folder. A folder with no repository gets an
+ * empty, temporary one. Returns 1 if the folder has history to send.
  */
 static int find_ignore_rules(const struct host_folder *folder, struct git_context *git,
                              struct error *error)
@@ -68,7 +68,7 @@ static int visit_selected(void *context, const struct found_file *file, struct e
     return transfer_measure_file(walk->selection->size, file, error);
 }
 
-/* git lists a repository within the folder as one entry, and has to be asked there again. */
+/* git lists a nested repository as a single entry, so recurse into each one. */
 static int select_files(struct file_selection *selection, const struct git_context *git,
                         const char *top, unsigned nesting, struct error *error)
 {
@@ -137,7 +137,7 @@ void selection_release(struct file_selection *selection)
     json_release(&selection->repositories);
 }
 
-/* git cannot be asked about a path beyond a link. The "./" keeps it from seeing magic in a name. */
+/* Skips paths below a symlink, which git refuses. The "./" prefix disables pathspec magic. */
 static void write_ignore_queries(const struct host_folder *folder, struct slice candidates,
                                  struct buffer *queries)
 {

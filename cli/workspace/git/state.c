@@ -96,7 +96,7 @@ const char *git_find_operation(const char *git_directory)
     return "";
 }
 
-/* Each of the entries is "MODE OID STAGE\tPATH". */
+/* Each entry is "MODE OID STAGE\tPATH". */
 static int remove_conflicts(const struct git_context *git, const char *index, struct error *error)
 {
     CLEANUP(buffer_free)

@@ -12,7 +12,7 @@ struct baseline_comparison {
     struct hold_rules *hold;
     bool wants_all_objects;
     struct baseline_reader baseline;
-    char unreadable[PATH_MAX]; /* the last such path, below which nothing counts as deleted */
+    char unreadable[PATH_MAX]; /* the last unreadable path; nothing below it counts as deleted */
 };
 
 static int append_change(struct guest_changes *changes, struct change_list *list,
@@ -66,7 +66,10 @@ static int compare_entry(struct baseline_comparison *comparison,
     return append_change(changes, &changes->files, change, error);
 }
 
-/* The baseline's entries before `path`, or with NULL all that are left, are gone from the guest. */
+/*
+ * The guest did not list the baseline's entries before `path`, so it has deleted them. NULL means
+ * all the remaining entries.
+ */
 static int add_deletions(struct baseline_comparison *comparison, const struct slice *path,
                          struct error *error)
 {
@@ -138,7 +141,7 @@ void changes_release(struct guest_changes *changes)
     *changes = (struct guest_changes){0};
 }
 
-/* The index of the first that is not before the path. */
+/* Returns the index of the first change that does not sort before `path`. */
 static size_t lower_bound(const struct change_list *list, struct slice path)
 {
     size_t low = 0, high = list->count;

@@ -30,7 +30,7 @@ int guest_files_read_manifest(struct api_response *response, record_visitor *vis
     return status < 0 ? status : FAIL(error, -EBADMSG, "the guest's list of files is not valid");
 }
 
-/* Each path comes once, and below directories that came before it. */
+/* Checks that each path appears once, in order, and after its parent directory. */
 static int visit_in_order(void *context, const struct manifest_record *record, struct error *error)
 {
     struct ordered_listing *listing = context;

@@ -38,7 +38,7 @@ int mirrors_fetch(const struct workspace_session *session, const struct guest_ch
     return guest_files_fetch(session, &paths, MIRROR_FETCHED_DIRECTORY, may_fetch, error);
 }
 
-/* A submodule's ".git" is a file that says "gitdir: " and a path from its work tree. */
+/* A submodule's ".git" is a file that holds "gitdir: " and a path relative to its work tree. */
 static bool read_gitfile(const struct host_folder *folder, const struct file_change *top,
                          char git_path[PATH_MAX])
 {
@@ -67,7 +67,9 @@ const struct file_change *mirror_find_file(const struct git_mirror *mirror, cons
     return found && found->kind != MANIFEST_ABSENT ? found : NULL;
 }
 
-/* `git submodule deinit` and `git rm` move its git directory into that of the outer repository. */
+/*
+ * `git submodule deinit` and `git rm` move a submodule's git directory into the outer repository's.
+ */
 static bool find_absorbed(const struct guest_changes *changes, const struct file_change *top,
                           char git_path[PATH_MAX])
 {
@@ -154,7 +156,9 @@ static const char *find_operation(const struct git_mirror *mirror)
     return "";
 }
 
-/* An index that has conflicts, or is damaged, has no tree. Its files are in the work tree. */
+/*
+ * An index that is conflicted or damaged gives no tree. The pull still gets the work tree's files.
+ */
 static void read_index(struct git_mirror *mirror)
 {
     struct git_checkout *checkout = &mirror->state.checkout;

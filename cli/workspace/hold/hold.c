@@ -20,18 +20,18 @@
     "reference-transaction post-index-change sendemail-validate fsmonitor-watchman"
 
 enum {
-    LINKS_MAX = 40 /* as many as Linux follows */
+    LINKS_MAX = 40 /* the same limit as Linux */
 };
 
-/* Following a path as the kernel would. It need not exist. */
+/* The state of resolving a path as the kernel would. The path need not exist. */
 struct path_resolution {
     struct hold_rules *hold;
-    const char *reason;      /* NULL if nothing on the way is to be guarded */
-    char resolved[PATH_MAX]; /* absolute and free of links; empty at the root */
+    const char *reason;      /* NULL to resolve without holding anything */
+    char resolved[PATH_MAX]; /* absolute, with no symlinks; empty for the root */
     unsigned links;
 };
 
-/* False for the folder itself, and for what is outside it. */
+/* Gives the path relative to the folder. False for the folder itself, or a path outside it. */
 static bool find_in_folder(const struct hold_rules *hold, const char *absolute, struct slice *path)
 {
     const struct slice full_path = slice_of(absolute), top = slice_of(hold->folder->path);
@@ -84,8 +84,7 @@ static void resolve_path(struct path_resolution *resolution, struct slice path)
     }
 }
 
-/* Guards where the path ends and each link on its way. Unless it is absolute, it starts at `base`.
- */
+/* Holds the path's final target, and each symlink on the way. A relative path starts at `base`. */
 static struct path_resolution hold_path(struct hold_rules *hold, const char *base,
                                         struct slice path, const char *reason)
 {
@@ -99,7 +98,9 @@ static struct path_resolution hold_path(struct hold_rules *hold, const char *bas
     return resolution;
 }
 
-/* Also where its entries lead. The folder itself cannot be held whole, but git's names in it are.
+/*
+ * Holds a directory and the targets of the symlinks in it. If the directory is the folder itself,
+ * which cannot be held, holds the names of git's hooks in it instead.
  */
 static void hold_directory(struct hold_rules *hold, const char *base, struct slice path,
                            const char *reason)
@@ -119,7 +120,7 @@ static void hold_directory(struct hold_rules *hold, const char *base, struct sli
             hold_path(hold, found.resolved, slice_of(entries.names[i]), reason);
 }
 
-/* Such as a filter's or a diff driver's script. Only a word that has a slash can be a file here. */
+/* Holds each file in the folder that a configured command names, such as a filter's script. */
 static void hold_command(struct hold_rules *hold, const char *top, struct slice command)
 {
     for (struct slice word; slice_next_word(&command, &word);) {
@@ -135,7 +136,7 @@ static void hold_command(struct hold_rules *hold, const char *top, struct slice 
     }
 }
 
-/* An include that is missing is no error to git, so a guest could supply it. */
+/* Also holds included files that do not exist: git ignores those, so a guest could create one. */
 static void hold_repository(struct hold_rules *hold, const struct git_repository *repository)
 {
     const char *top = repository->host.directory;
@@ -219,7 +220,7 @@ static void add_accepted(struct hold_rules *hold, const char *given, const char 
 {
     const struct slice name = path_last(slice_of(given));
     const bool is_named = path_is_plain(name);
-    /* The last component may be a link, and is meant itself. */
+    /* Do not resolve the last component: if it is a symlink, the user means the link itself. */
     const struct path_resolution found = hold_path(
         hold, base, slice_head(slice_of(given), strlen(given) - (is_named ? name.size : 0)), NULL);
     const struct path_buffer full_path = path_join(found.resolved, is_named ? name : SLICE(""));
@@ -231,7 +232,10 @@ static void add_accepted(struct hold_rules *hold, const char *given, const char 
                                         json_bytes(path_below(slice_of(full_path.text), top))));
 }
 
-/* A path is as the summary lists it. One that starts with "./" or "../" may also start here. */
+/*
+ * An --accept path may be relative to the folder, as the summary prints it, or start with the
+ * guest's workspace path. If it has a slash, it may also be relative to the working directory.
+ */
 static void read_accepted(struct hold_rules *hold, const struct invocation *invocation)
 {
     char here[PATH_MAX];
@@ -278,7 +282,9 @@ static bool exists_in(const struct hold_rules *hold, struct slice directory, con
     return local_file_kind(hold->folder->directory, slice_of(path.text)) != MANIFEST_ABSENT;
 }
 
-/* A guest could leave the rest in one run, and the HEAD in the next. */
+/*
+ * Also checks the host's files, because a guest could build a bare repository over several pulls.
+ */
 static bool completes_bare_repository(const struct hold_rules *hold, struct slice path)
 {
     struct slice top;

@@ -1,8 +1,9 @@
 /*
- * Which paths in a folder a guest may not write unless the user accepts them. They are those that
- * lib/files/held.h knows by name, and those that are special in this folder: where its repositories
- * keep their hooks and config, the files that policies come from, and whatever a link leads to
- * from any of these.
+ * Decides which paths in a folder are "held": a guest may not write them unless the user passes
+ * --accept, because the host would run or trust their contents.
+ *
+ * Some paths are held by name (see lib/files/held.h). Others are specific to this folder: its
+ * repositories' hooks and config, its policy files, and the targets of symlinks from any of these.
  */
 #pragma once
 
@@ -11,32 +12,33 @@
 
 struct hold_rules {
     const struct host_folder *folder;
-    /* From each path to the reason. What is below one is guarded too. */
+    /* path -> reason. Everything below such a path is held too. */
     json_t *held_paths;
-    /* The same for their directories, which a file or a link must not replace. */
+    /* The same for their parent directories, which a file or a link must not replace. */
     json_t *held_parents;
-    json_t *scanned;        /* the set of the directories that have been searched for such paths */
-    json_t *with_head_file; /* the set of the directories in which the guest has a file HEAD */
+    json_t *scanned;        /* the set of directories already scanned */
+    json_t *with_head_file; /* the set of directories in which the guest has a file named HEAD */
     json_t *accepted;       /* an array of {given, path, is_used} */
-    json_t *lockfiles;      /* the set of those that a policy names */
+    json_t *lockfiles;      /* the set of lockfiles that a policy names */
 };
 
-/* `policy_files` is what policy_files_list() gives, and may be NULL. The flags are --accept. */
+/* Reads --accept from `invocation`. `policy_files` comes from policy_files_list(), or is NULL. */
 void hold_open(struct hold_rules *hold, const struct host_folder *folder,
                const struct invocation *invocation, const json_t *policy_files);
 void hold_release(struct hold_rules *hold);
 
-/* Looks for a repository and for links in that directory of the folder. */
+/* Scans a directory of the folder for a repository, and for symlinks with held names. */
 void hold_scan_directory(struct hold_rules *hold, struct slice directory);
-/* For a link of the host's, in case its name is held. */
+/* If a host symlink has a held name, holds its target too. */
 void hold_add_link(struct hold_rules *hold, struct slice path);
-/* For each of the guest's paths, before hold_explain() is asked about those beside it. */
+/* Call this for each of the guest's paths, before calling hold_find_reason() on its siblings. */
 void hold_add_guest_path(struct hold_rules *hold, struct slice path);
 
-/* Why a file or a link at that path is held, accepted or not; or NULL. */
+/* Returns why a file or a link at `path` is held, or NULL. Takes no account of --accept. */
 const char *hold_find_reason(struct hold_rules *hold, struct slice path, bool is_link);
+/* Whether an --accept covers the path. Marks each matching --accept as used. */
 bool hold_accepts(struct hold_rules *hold, struct slice path);
 
-/* An --accept that has matched nothing, or NULL. */
+/* Returns an --accept value that has matched nothing, or NULL. */
 const char *hold_find_unused_accept(const struct hold_rules *hold,
                                     const struct invocation *invocation);

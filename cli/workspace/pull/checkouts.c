@@ -1,4 +1,4 @@
-/* A repository's HEAD, its index and its files move together or not at all. */
+/* Makes sure that a repository's HEAD, index and files move together or not at all. */
 #include "cli/workspace/pull/pull.h"
 #include "lib/base/file.h"
 
@@ -11,7 +11,7 @@ static bool is_outer(const struct incoming_repository *outer,
            path_is_within(slice_of(inner->repository.path), slice_of(outer->repository.path));
 }
 
-/* HEAD cannot move to a commit whose files do not all come with it. */
+/* Blocks the move if a file that its commits change cannot be applied. */
 static void block_for_files(struct incoming_repository *incoming)
 {
     const struct workspace_pull *pull = incoming->pull;
@@ -36,7 +36,10 @@ static void block_for_files(struct incoming_repository *incoming)
     }
 }
 
-/* A submodule that cannot move stops the commit that names its new place, and the reverse. */
+/*
+ * A blocked repository blocks those nested in it. A blocked submodule blocks an outer repository
+ * whose commits update that submodule.
+ */
 static void block_related(struct workspace_pull *pull)
 {
     for (bool has_changed = true; has_changed;) {
@@ -66,7 +69,7 @@ static bool is_to_change(const struct file_change *change)
            change->outcome == OUTCOME_HELD;
 }
 
-/* Whether no repository of the guest's is between that one's top and the path. */
+/* Whether the path belongs to this repository, and not to one nested in it. */
 static bool belongs_to_repository(const struct incoming_repository *incoming, struct slice path)
 {
     const size_t top_size = strlen(incoming->repository.path);
@@ -90,7 +93,7 @@ static bool is_repository_file(const struct incoming_repository *incoming,
            belongs_to_repository(incoming, change->path);
 }
 
-/* Adds to a set those of the paths at which that git's work tree differs from the commit. */
+/* Adds to the set `differing` each of `paths` at which the work tree differs from `commit`. */
 static int find_differences(const struct git_context *git, const struct git_oid *commit,
                             struct slice paths, json_t *differing, struct error *error)
 {
@@ -120,7 +123,7 @@ static int find_differences(const struct git_context *git, const struct git_oid 
     return 0;
 }
 
-/* The same for the files that have come from the guest, and its own HEAD. */
+/* Adds to the set `uncommitted` each fetched file that differs from the guest's HEAD. */
 static int find_uncommitted(const struct incoming_repository *incoming, struct slice paths,
                             json_t *uncommitted, struct error *error)
 {
@@ -137,7 +140,7 @@ static int find_uncommitted(const struct incoming_repository *incoming, struct s
                                             uncommitted, error);
 }
 
-/* Gives that outcome to the repository's changes that its HEAD has. If git cannot tell, none is. */
+/* Sets `outcome` on each change that the guest's HEAD contains. If git fails, marks none. */
 static void mark_committed(struct incoming_repository *incoming, enum change_outcome outcome)
 {
     const struct slice top = slice_of(incoming->repository.path);
@@ -165,7 +168,7 @@ static bool is_conflict_of_contents(const struct incoming_repository *incoming,
            is_repository_file(incoming, change);
 }
 
-/* A file that the host has just as the guest committed it is no conflict with a later edit. */
+/* If the host's file equals the guest's committed version, a later guest edit is not a conflict. */
 static void apply_edits_to_merged_files(struct incoming_repository *incoming)
 {
     const struct git_repository *repository = &incoming->repository;
@@ -199,7 +202,7 @@ static void defer_files(struct incoming_repository *incoming)
     incoming->pull->leaves_work |= incoming->source.operation[0] != '\0';
 }
 
-/* The guest has finished or given up the merge that the host was in. */
+/* Ends the host's merge in progress, if the guest has finished or aborted that merge. */
 static void end_merge(struct incoming_repository *incoming)
 {
     static const char *const names[] = {"MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", "AUTO_MERGE"};

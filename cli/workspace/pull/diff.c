@@ -1,4 +1,4 @@
-/* Showing a planned pull. Both versions of the changed files become trees, which git compares. */
+/* Shows a planned pull as a patch. The old and new files become two trees, which git compares. */
 #include <fcntl.h>
 
 #include "cli/workspace/pull/pull.h"
@@ -8,7 +8,7 @@
 #define REPOSITORY "scratch/diff/repository.git"
 #define OLD_FILES "scratch/diff/earlier"
 #define INDEX "scratch/diff/index"
-/* Whatever the guest's own attributes say. */
+/* Overrides the guest's .gitattributes, so that git shows the files' real bytes. */
 #define RAW_ATTRIBUTES "* -text -ident -filter -working-tree-encoding !diff\n"
 
 static bool is_shown(const struct file_change *change)
@@ -18,7 +18,10 @@ static bool is_shown(const struct file_change *change)
            change->outcome == OUTCOME_COMMITTED;
 }
 
-/* For a file that the host has changed too: what was lent is most likely in that time's index. */
+/*
+ * Recovers the baseline version of a file that the host has changed too. The index saved at the
+ * last sync most likely has that version.
+ */
 static bool recover_from_index(const struct workspace_pull *pull, const struct file_change *change,
                                const char *copy)
 {
@@ -47,7 +50,7 @@ static bool recover_from_index(const struct workspace_pull *pull, const struct f
     return digest_equal(&found.digest, &change->base.digest);
 }
 
-/* Where what was lent is no longer to be had, the host's present file stands for it. */
+/* If the baseline version cannot be recovered, uses the host's current file instead. */
 static int copy_old_version(const struct workspace_pull *pull, const struct file_change *change,
                             struct buffer *paths, struct error *error)
 {
@@ -95,7 +98,10 @@ static int make_tree(const struct git_context *repository, const char *directory
                                                            : git_get_oid(&git, write, tree, error);
 }
 
-/* No tree can have a hook in ".git", and the user must be able to read one before accepting it. */
+/*
+ * A tree cannot contain ".git", so diff hooks separately. The user must be able to read a hook
+ * before accepting it.
+ */
 static int write_hooks(const struct workspace_pull *pull, const struct git_context *repository,
                        bool is_stat, int output, struct error *error)
 {

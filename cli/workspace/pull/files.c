@@ -1,4 +1,4 @@
-/* Deciding about each changed file, from the guest's version, the baseline's and the host's. */
+/* Decides each changed file's outcome by a three-way comparison of guest, baseline and host. */
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -22,7 +22,7 @@ static bool is_new(const struct file_change *change)
            (!change->base.host_has_copy || change->base.kind == MANIFEST_ABSENT);
 }
 
-/* A directory that has files in it is ignored if they all are. */
+/* Only leaves are checked against ignore rules. A directory is ignored if all of its files are. */
 static bool is_leaf(const struct file_change *change)
 {
     return change->kind != MANIFEST_DIRECTORY || !change->has_children;
@@ -70,7 +70,7 @@ int files_mark_ignored(struct workspace_pull *pull, struct error *error)
     return 0;
 }
 
-/* git ignores nothing that it tracks. */
+/* Ignore rules do not apply to tracked files. */
 static void unignore(struct workspace_pull *pull, const struct git_repository *repository,
                      json_t *tracked)
 {
@@ -125,7 +125,7 @@ static struct path_buffer locate_fetched(const struct file_change *change)
     return path_join(PULL_FETCHED_DIRECTORY, change->path);
 }
 
-/* A guest's git gives a filtered file its clean form only when it checks the file out. */
+/* A filtered file is in clean form if the guest's git has checked it out. Convert it back. */
 static int smudge_fetched(struct workspace_pull *pull, const struct git_repository *repository,
                           struct error *error)
 {
@@ -176,7 +176,10 @@ static void set_fetched_mode(const struct workspace_pull *pull, const struct fil
         ignore_result(fchmodat(folder_of(pull)->state, fetched.text, mode, 0));
 }
 
-/* From here on the change describes what has come, whatever the guest's list said. */
+/*
+ * Updates the change from the fetched file, because the guest's manifest is not trusted. Returns
+ * false if the file is missing or has another kind.
+ */
 static bool examine_fetched(const struct workspace_pull *pull, struct file_change *change)
 {
     const struct path_buffer fetched = locate_fetched(change);
@@ -211,7 +214,10 @@ static bool is_held(struct workspace_pull *pull, struct file_change *change)
     return change->reason && !hold_accepts(&pull->hold, change->path);
 }
 
-/* The outermost of the path's directories at which the host has something else, that is to stay. */
+/*
+ * Returns the outermost parent of `path` that is not a directory on the host and that the pull does
+ * not replace. The result is empty if there is none.
+ */
 static struct slice find_obstruction(const struct workspace_pull *pull, struct slice path)
 {
     struct slice found = {0};
@@ -285,7 +291,10 @@ static bool will_be_empty(const struct workspace_pull *pull, const struct file_c
     return true;
 }
 
-/* Inner ones first. One that the host has put something in, or ignores something in, stays. */
+/*
+ * Cancels the removal of a directory that would not be empty, because the host has new or ignored
+ * files in it. Works from the innermost directory outwards.
+ */
 static void keep_directories_in_use(struct workspace_pull *pull)
 {
     for (size_t i = pull->changes.files.count; i-- > 0;) {
@@ -341,7 +350,10 @@ static void add_fetched_to_journal(struct workspace_pull *pull, const struct fil
                     &(struct fetched_file){source.text, change->kind, change->digest});
 }
 
-/* Where the host has a file in place of a directory, the whole directory goes beside that. */
+/*
+ * If the host has a file where the guest has a directory, the whole directory goes beside that
+ * file.
+ */
 static void record_conflict(struct workspace_pull *pull, const struct file_change *change,
                             json_t *made)
 {
@@ -464,7 +476,10 @@ void files_record_outcomes(struct workspace_pull *pull)
             make_directories(pull, slice_of(incoming->repository.path), made);
 }
 
-/* After a conflict the guest's version is the base, so the host's counts as a later change. */
+/*
+ * After a conflict the guest's version becomes the baseline, so the host's counts as a later
+ * change.
+ */
 void files_edit_baseline(const struct workspace_pull *pull, struct buffer *edits)
 {
     CHANGES_EACH(change, &pull->changes.files) {

@@ -1,6 +1,6 @@
 /*
- * What a guest has changed in a git directory besides its history. Hooks and settings are held, and
- * large files of git-lfs come back. Nothing else in it ever does.
+ * Handles a guest's changes to a git directory other than its history. Hooks and settings are held,
+ * and git-lfs objects are pulled. No other file is ever pulled.
  */
 #include <fcntl.h>
 
@@ -18,7 +18,7 @@ static const struct host_folder *folder_of(const struct workspace_pull *pull)
     return &pull->session->folder;
 }
 
-/* The one whose git directory has the file, innermost first; or NULL. */
+/* Returns the innermost repository whose git directory contains the file, or NULL. */
 static struct incoming_repository *find_owner(const struct workspace_pull *pull,
                                               const struct file_change *file, struct slice *inner)
 {
@@ -35,7 +35,10 @@ static struct incoming_repository *find_owner(const struct workspace_pull *pull,
     return found;
 }
 
-/* For a repository that is new it goes in at once, since that is not in the folder yet. */
+/*
+ * Installs a file in the git directory through the journal. A new repository is still in the state
+ * directory, so it gets the file directly.
+ */
 static int install_file(struct incoming_repository *incoming, const char *source,
                         struct slice inner, struct error *error)
 {
@@ -64,7 +67,10 @@ static int install_file(struct incoming_repository *incoming, const char *source
     return status < 0 ? FAIL_CAUSE(error, status, "cannot write %.400s", path.text) : 0;
 }
 
-/* Of a git directory that has no work tree, so that a pull has nowhere to put it. */
+/*
+ * Withholds a file from a git directory that has no work tree, because a pull has nowhere to put
+ * it.
+ */
 static int plan_ownerless(struct workspace_pull *pull, struct file_change *file)
 {
     hold_accepts(&pull->hold, file->path);
@@ -135,7 +141,7 @@ static int find_new_settings(const struct incoming_repository *incoming, struct 
     return 0;
 }
 
-/* The host's config has more than the guest was given, so the guest's settings are added to it. */
+/* Appends the guest's settings, because the host's config has others that the guest never got. */
 static int accept_settings(struct incoming_repository *incoming, struct slice added,
                            struct error *error)
 {
@@ -156,7 +162,7 @@ static int accept_settings(struct incoming_repository *incoming, struct slice ad
     return install_file(incoming, merged.text, SLICE("config"), error);
 }
 
-/* Settings such as user.name or a branch's upstream are reported, but do not keep the sandbox. */
+/* Routine settings, such as user.name, are reported as withheld but do not keep the sandbox. */
 static int plan_config(struct workspace_pull *pull, struct file_change *file,
                        struct incoming_repository *owner, struct error *error)
 {
@@ -180,7 +186,7 @@ static int plan_config(struct workspace_pull *pull, struct file_change *file,
     return 0;
 }
 
-/* Its name is its SHA-256. */
+/* Accepts a git-lfs object only if its name is the SHA-256 of its contents. */
 static int plan_lfs_object(const struct file_change *file, struct incoming_repository *owner,
                            struct slice inner, struct error *error)
 {
@@ -239,7 +245,7 @@ int git_directories_plan(struct workspace_pull *pull, struct error *error)
     return 0;
 }
 
-/* The host is not taken to have a file of objects, since it copied only those that were reached. */
+/* Object files are not marked as on the host, because the host copied only reachable objects. */
 void git_directories_edit_baseline(const struct workspace_pull *pull, struct buffer *edits)
 {
     CHANGES_EACH(file, &pull->changes.git_files) {

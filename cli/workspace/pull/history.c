@@ -1,4 +1,4 @@
-/* Fetching a guest's commits into the store, and planning where the host's HEAD and index go. */
+/* Fetches a guest's commits into the store, and plans the move of the host's HEAD and index. */
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -10,12 +10,11 @@
 #include "lib/files/held.h"
 
 #define PACK "scratch/incoming.pack"
-#define COMPARED_SIZE_MAX (16 * MIB) /* of a held file in a commit; a larger one is just held */
+#define COMPARED_SIZE_MAX (16 * MIB) /* a larger blob at a held path is held without comparison */
 
 enum {
     REPOSITORIES_MAX = 1000,
-    HELD_BLOB_CACHE_MAX =
-        1000, /* which are compared with the host's files; the rest are just held */
+    HELD_BLOB_CACHE_MAX = 1000, /* blobs compared with host files; any more are simply held */
     PACK_HEADER_SIZE = 12,
 };
 
@@ -24,7 +23,10 @@ static const struct host_folder *folder_of(const struct incoming_repository *inc
     return &incoming->pull->session->folder;
 }
 
-/* With git's own defaults, and of the guest's config only where it was cloned from. */
+/*
+ * Creates a host repository for one that the guest created. It has git's default config, plus the
+ * guest's safe remote settings.
+ */
 static int make_repository(struct incoming_repository *incoming, const char *path, size_t number,
                            struct error *error)
 {
@@ -60,7 +62,7 @@ static int make_repository(struct incoming_repository *incoming, const char *pat
                : FAIL(error, -EIO, "git cannot use the repository that it has made");
 }
 
-/* Returns 0 if something that is no repository is in the way. */
+/* Returns 1, or 0 if the host has a ".git" there that git cannot use. */
 static int open_repository(struct incoming_repository *incoming, const struct file_change *top,
                            size_t number, struct error *error)
 {
@@ -93,7 +95,9 @@ static int open_repository(struct incoming_repository *incoming, const struct fi
     return 1;
 }
 
-/* What the guest has fetched from elsewhere is no work of its own, unless the repository is new. */
+/*
+ * Remote-tracking refs are not the guest's own work, so they are pulled only for a new repository.
+ */
 static bool should_pull_ref(const struct incoming_repository *incoming, const char *name)
 {
     const struct slice ref = slice_of(name);
@@ -104,7 +108,7 @@ static bool should_pull_ref(const struct incoming_repository *incoming, const ch
            !slice_starts_with(ref, "refs/bisect/") && !slice_starts_with(ref, "refs/rewritten/");
 }
 
-/* With a fixed date, so that the same index always gives the same commit. */
+/* Wraps the guest's index in a commit. The fixed date makes the same index give the same commit. */
 static int commit_index(struct incoming_repository *incoming, struct error *error)
 {
     const struct git_checkout *guest = &incoming->mirror.state.checkout;
@@ -121,7 +125,10 @@ static int commit_index(struct incoming_repository *incoming, struct error *erro
         &incoming->index_commit, error);
 }
 
-/* What a work tree outside the workspace has not committed is beyond a pull's reach. */
+/*
+ * Adds the HEADs of linked work trees. Reports each work tree outside the workspace, because a pull
+ * cannot reach its uncommitted files.
+ */
 static void list_work_trees(struct incoming_repository *incoming)
 {
     struct workspace_pull *pull = incoming->pull;
@@ -144,8 +151,7 @@ static void list_work_trees(struct incoming_repository *incoming)
     }
 }
 
-/* Fills `changed_refs`, still with the guest's object ids, and the set of all the objects to fetch.
- */
+/* Fills `changed_refs`, still with the guest's ids. Adds each object to fetch to the set `tips`. */
 static int list_tips(struct incoming_repository *incoming, json_t *tips, struct error *error)
 {
     const struct git_state *guest = &incoming->mirror.state;
@@ -199,7 +205,7 @@ static void write_excluded(json_t *refs, struct buffer *lines)
             buffer_format(lines, "^%s\n", json_string_value(oid));
 }
 
-/* The store's ref tells the mirror which commits need not be sent. */
+/* The ref "known" in the store lets the fetch skip the rewritten commits that the store has. */
 static int fetch_tips(struct incoming_repository *incoming, json_t *tips, struct error *error)
 {
     const struct git_repository *repository = &incoming->repository;
@@ -225,7 +231,7 @@ static int fetch_tips(struct incoming_repository *incoming, json_t *tips, struct
     return 0;
 }
 
-/* Gives each of the tips its commit, or "" if it names something else. */
+/* Maps each tip to its commit, or to "" if the tip does not lead to a commit. */
 static int peel(const struct incoming_repository *incoming, json_t *tips, struct error *error)
 {
     CLEANUP(buffer_free)
@@ -263,7 +269,10 @@ static int rewrite_tips(struct incoming_repository *incoming, json_t *tips, stru
                             map, error);
 }
 
-/* A tag of a commit that was rewritten becomes a plain one, since it names the guest's commit. */
+/*
+ * An annotated tag of a rewritten commit becomes a lightweight tag, because the tag object names
+ * the guest's commit.
+ */
 static void translate_refs(struct incoming_repository *incoming, const json_t *tips)
 {
     const json_t *map = json_object_get(incoming->record, "map");
@@ -314,7 +323,7 @@ static int fetch_and_translate(struct incoming_repository *incoming, struct erro
                : 0;
 }
 
-/* A commit of what the host's file already holds gives the guest nothing, and need not be held. */
+/* A commit need not be held for a file that the host already has with the same contents. */
 static bool matches_host_file(const struct incoming_repository *incoming,
                               const struct git_difference *difference, struct slice path)
 {
@@ -441,7 +450,7 @@ static int plan_checkout(struct incoming_repository *incoming, struct error *err
     return MIN(has_held_file, 0);
 }
 
-/* A repository that the guest has cloned with --depth. */
+/* Copies the list of shallow commits, for a new repository that the guest cloned with --depth. */
 static int copy_shallow_roots(const struct incoming_repository *incoming, struct error *error)
 {
     const struct host_folder *folder = folder_of(incoming);
@@ -532,7 +541,7 @@ static bool is_empty_pack(int pack)
            memcmp(header + 8, "\0\0\0", 4) == 0;
 }
 
-/* Only what the plan reaches, so that nothing which was rewritten gets there. */
+/* Copies only objects that the plan reaches, so the originals of rewritten commits stay out. */
 int history_copy_objects(const struct incoming_repository *incoming, struct error *error)
 {
     const struct git_repository *repository = &incoming->repository;
@@ -562,7 +571,7 @@ int history_copy_objects(const struct incoming_repository *incoming, struct erro
     return is_empty_pack(file) ? 0 : git_run(&repository->host, keep, NULL, error);
 }
 
-/* An index that has not come whole keeps its earlier base, so that the rest is not forgotten. */
+/* If the index was not fully pulled, keeps its old base, so that the next pull finds the rest. */
 void history_update_record(const struct incoming_repository *incoming)
 {
     json_t *record = incoming->record;

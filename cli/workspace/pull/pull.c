@@ -47,7 +47,9 @@ int pull_plan(struct workspace_pull *pull, struct workspace_session *session,
     open_hold(pull, policy_files);
 
     int status = find_and_fetch_history(pull, false, error);
-    /* The host may have pruned objects since it lent them. */
+    /*
+     * The host may have pruned objects since it sent them, so retry with all the guest's objects.
+     */
     if (status == -ENODATA)
         status = find_and_fetch_history(pull, true, error);
     if (status == 0)
@@ -63,8 +65,7 @@ int pull_plan(struct workspace_pull *pull, struct workspace_session *session,
     return git_directories_plan(pull, error);
 }
 
-/* A repository that is new gets its refs while it is still in the state, and then moves in whole.
- */
+/* A new repository gets its refs while it is in the state directory, and is then moved in whole. */
 static int prepare_repository(struct workspace_pull *pull,
                               const struct incoming_repository *incoming, struct error *error)
 {
@@ -95,7 +96,9 @@ static void add_state_file(struct workspace_pull *pull, const char *source, cons
                        slice_of(session_locate(pull->session, name).text), &fetched);
 }
 
-/* The session is part of the journal, so that after an undo the same work can be pulled again. */
+/*
+ * The journal also covers the session's files, so that the same work can be pulled after an undo.
+ */
 int pull_apply(struct workspace_pull *pull, struct error *error)
 {
     const struct workspace_session *session = pull->session;

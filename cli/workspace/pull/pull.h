@@ -1,14 +1,14 @@
 /*
- * Bringing a guest's changes back to the folder.
+ * Pulls a guest's changes into the host's folder, in two phases.
  *
- * Planning fetches all that is needed into the folder's state, and decides from what has come and
- * from the folder as it is. It changes nothing, so a refusal leaves the folder as it was. Applying
- * then adds the guest's commits under refs/postern/, and makes every other change through one
- * journal. The stages are:
+ * pull_plan() fetches what it needs into the state directory, and decides from the fetched files
+ * and the folder's current contents. It does not change the folder, so a refusal is harmless.
+ * pull_apply() then adds the guest's commits under refs/postern/, and makes every other change
+ * through one journal. Planning has these stages:
  *
  *     history.c         fetches each changed repository, and plans its HEAD and index
- *     files.c           decides about each file
- *     checkouts.c       keeps each HEAD, its index and its files together
+ *     files.c           decides each file's outcome
+ *     checkouts.c       keeps each HEAD, its index and its files consistent
  *     refs.c            plans the other branches and the tags
  *     git_directory.c   holds hooks and config
  */
@@ -20,38 +20,39 @@
 #include "cli/workspace/state/journal.h"
 #include "lib/base/list.h"
 
-/* In the folder's state: the guest's changed files, under their paths in the folder. */
+/* In the state directory: the guest's changed files, under their workspace paths. */
 #define PULL_FETCHED_DIRECTORY "scratch/arrived"
 
-/* One of the guest's repositories that has changed. */
+/* A guest repository that has changed. */
 struct incoming_repository {
     struct list link;
     struct workspace_pull *pull;
     struct git_mirror mirror;
-    struct git_repository repository; /* the host's */
-    char new_repository[64];          /* if the host has none: the work tree of one in the state */
-    json_t *record;                   /* in the session */
+    struct git_repository repository; /* the host's repository */
+    /* if the host has none: a new work tree in the state directory */
+    char new_repository[64];
+    json_t *record; /* the repository's record for the session */
 
     struct git_state host;
-    struct git_checkout source;  /* the guest's, with the host's object ids */
+    struct git_checkout source;  /* the guest's checkout, with the host's object ids */
     struct git_oid index_commit; /* the guest's index as a commit, if it has changed */
-    json_t *changed_refs; /* from each of the guest's to its object, with the host's object ids */
+    json_t *changed_refs;        /* guest ref name -> object, with the host's object ids */
 
     struct git_move move;
-    json_t *postern_refs;    /* from each name under refs/postern/ to its object */
-    bool needs_another_pull; /* the next pull must look at it again */
+    json_t *postern_refs;    /* ref name under refs/postern/ -> object */
+    bool needs_another_pull; /* some of its changes were not applied */
 };
 
 struct workspace_pull {
     struct workspace_session *session;
     struct hold_rules hold;
     struct guest_changes changes;
-    struct list incoming;    /* outer ones first */
-    json_t *held_in_commits; /* from each path to the reason */
-    json_t *held_blob_cache; /* from "MODE BLOB PATH" to whether that is held */
+    struct list incoming;    /* outer repositories first */
+    json_t *held_in_commits; /* path -> reason */
+    json_t *held_blob_cache; /* "MODE BLOB PATH" -> whether that blob is held */
     struct pull_journal journal;
     struct change_report report;
-    bool leaves_work; /* in the sandbox, so that it must be kept */
+    bool leaves_work; /* some work is still only in the sandbox, which must be kept */
 };
 
 #define INCOMING_EACH(each, pull)                                                                  \
@@ -66,22 +67,24 @@ static inline struct incoming_repository *incoming_after(const struct workspace_
     return link ? CONTAINER_OF(link, struct incoming_repository, link) : NULL;
 }
 
-/* `policy_files` is as policy_files.h has it. Release the pull, whatever the result. */
+/*
+ * `policy_files` is described in hold/policy_files.h. The caller releases `pull`, even on failure.
+ */
 MUST_CHECK int pull_plan(struct workspace_pull *pull, struct workspace_session *session,
                          const json_t *policy_files, struct error *error);
 MUST_CHECK int pull_apply(struct workspace_pull *pull, struct error *error);
-/* For a planned pull: writes what the guest has changed, as a patch or as counts of lines. */
+/* Writes a planned pull's changes to `output`, as a patch or with `is_stat` as a diffstat. */
 MUST_CHECK int pull_write_diff(const struct workspace_pull *pull, bool is_stat, bool has_binary,
                                int output, struct error *error);
 void pull_release(struct workspace_pull *pull);
 
-/* history.c. It fails with -ENODATA where git refuses what it is to fetch. */
+/* history.c. Fails with -ENODATA if git refuses the guest's objects. */
 MUST_CHECK int history_fetch(struct workspace_pull *pull, struct error *error);
-/* Whether the commits that `tip` would add to a branch at `old` change a file that is held. */
+/* Returns 1 if a commit between `old` and `tip` changes a held file, and otherwise 0. */
 MUST_CHECK int history_has_held_file(struct incoming_repository *incoming,
                                      const struct git_oid *old, const struct git_oid *tip,
                                      struct error *error);
-/* Gives the host's repository the objects that the plan needs. */
+/* Copies the objects that the plan needs from the store to the host's repository. */
 MUST_CHECK int history_copy_objects(const struct incoming_repository *incoming,
                                     struct error *error);
 void history_update_record(const struct incoming_repository *incoming);
@@ -90,7 +93,7 @@ void history_release(struct incoming_repository *incoming);
 /* files.c */
 MUST_CHECK int files_mark_ignored(struct workspace_pull *pull, struct error *error);
 MUST_CHECK int files_decide(struct workspace_pull *pull, struct error *error);
-/* Adds to the journal and the report. */
+/* Adds each file's outcome to the journal and the report. */
 void files_record_outcomes(struct workspace_pull *pull);
 void files_edit_baseline(const struct workspace_pull *pull, struct buffer *edits);
 

@@ -1,8 +1,12 @@
 /*
- * Where a guest's refs arrive. Below refs/postern/NAME/ a branch has its own name, a detached HEAD
- * is HEAD, and the rest start with an "@": @tags/, @stash/, @worktrees/, @index, and @earlier/ for
- * a commit that one of these named before and would otherwise lose. A branch or a tag is also made
- * or moved forward on the host, where that changes no work tree and brings no held file.
+ * Plans where a guest's refs go on the host.
+ *
+ * Each ref goes below refs/postern/NAME/. A branch keeps its name there, and a detached HEAD is
+ * HEAD. Other names start with "@": @tags/, @stash/, @worktrees/ and @index. @earlier/ keeps a
+ * commit that an update of one of these refs would otherwise lose.
+ *
+ * The host's own branch or tag is also created or fast-forwarded, if that changes no work tree and
+ * brings in no held file.
  */
 #include "cli/workspace/pull/pull.h"
 
@@ -14,7 +18,7 @@ struct ref_name {
     char text[REF_NAME_MAX + 128];
 };
 
-/* git does not take every name that a sandbox may have. */
+/* Uses the sandbox's id if its name is not valid in a ref. */
 static struct ref_name postern_ref_name(const struct incoming_repository *incoming,
                                         const char *mark, const char *rest)
 {
@@ -47,7 +51,7 @@ static void add_postern_ref(struct incoming_repository *incoming, const struct r
     report_add_ref(&incoming->pull->report, shown, object->text, remark);
 }
 
-/* Sets `obstacle` to why the host's ref of that name cannot be given the object, or to NULL. */
+/* Sets `*obstacle` to why the host's ref `name` cannot be set to `new`, or to NULL if it can. */
 static int find_obstacle(struct incoming_repository *incoming, const char *name,
                          const struct git_oid *new, const char **obstacle, struct error *error)
 {
@@ -136,7 +140,10 @@ static int keep_index(struct incoming_repository *incoming, struct error *error)
     return 0;
 }
 
-/* git overwrites an ignored file without asking. Notes each that the commits would replace. */
+/*
+ * git overwrites ignored files without asking, so warn of each host file that the guest's commits
+ * would replace. Returns the number of such files.
+ */
 static int note_files_in_the_way(struct incoming_repository *incoming, struct error *error)
 {
     const struct git_repository *repository = &incoming->repository;
@@ -163,7 +170,7 @@ static int note_files_in_the_way(struct incoming_repository *incoming, struct er
     return count;
 }
 
-/* A git command is given only where following it loses no file and brings in none that is held. */
+/* Suggests a git command only if running it would lose no file and bring in no held file. */
 static int explain_blocked(struct incoming_repository *incoming, const struct ref_name *head,
                            struct error *error)
 {
@@ -248,7 +255,9 @@ static bool is_in_the_way(const char *name, json_t *new_refs)
     return false;
 }
 
-/* An earlier pull, or an earlier sandbox of the same name, may have left commits under these names.
+/*
+ * An earlier pull, or an earlier sandbox with the same name, may have left commits under these
+ * names. Those are saved under @earlier/ first.
  */
 int refs_write_postern_refs(const struct incoming_repository *incoming, struct error *error)
 {

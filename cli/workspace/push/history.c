@@ -1,7 +1,7 @@
 /*
- * Sending the host's later commits. The move is planned against a mirror of the guest's repository,
- * and sent as a pack, an index and a file for each ref. A branch that cannot move forward in the
- * guest arrives there as host/BRANCH.
+ * Sends the host's new commits. The move is planned against a mirror of the guest's repository, and
+ * sent as a pack, an index and one file for each ref. A branch that cannot be fast-forwarded in the
+ * guest is sent as host/BRANCH.
  */
 #include "cli/workspace/git/export.h"
 #include "cli/workspace/git/move.h"
@@ -19,10 +19,10 @@ struct outgoing_history {
     struct git_mirror mirror;
     json_t *record;
     struct git_state host;
-    struct git_checkout source; /* the host's, with the guest's object ids */
-    json_t *changed_refs;       /* the same */
+    struct git_checkout source; /* the host's checkout, with the guest's object ids */
+    json_t *changed_refs;       /* host ref name -> object, with the guest's object ids */
     struct git_move move;
-    char directory[64]; /* in the folder's state, for what is to be sent */
+    char directory[64]; /* in the state directory; holds the files to send */
 };
 
 static void release_history(struct outgoing_history *history)
@@ -40,7 +40,7 @@ static bool is_translated(const struct outgoing_history *history)
            json_object_size(json_object_get(history->record, "map")) > 0;
 }
 
-/* Where commits are translated, only the branch that the host is on is sent. */
+/* If commits are rewritten, only the host's current branch is sent. */
 static int translate(struct outgoing_history *history, struct error *error)
 {
     const struct git_checkout *host = &history->host.checkout;
@@ -121,7 +121,9 @@ static void plan_ref(struct outgoing_history *history, const char *name, const s
         report_add_ref(&history->push->report, name, new->text, NULL);
 }
 
-/* What the guest is taken to have is what it was sent or has sent, not what it now claims. */
+/*
+ * Omits only objects that the guest is known to have from earlier syncs, not ones that it claims.
+ */
 static int write_pack(const struct outgoing_history *history, const struct git_checkout *base,
                       struct error *error)
 {

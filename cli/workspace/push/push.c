@@ -56,7 +56,9 @@ static int compare_with_baseline(struct host_scan *scan, struct slice path,
     return status < 0 ? status : add_outgoing(scan->push, path, base, &host, error);
 }
 
-/* The entries before `path`, or with NULL all that are left, are deleted, or else ignored by now.
+/*
+ * Compares the baseline's entries before `path`, which the host has deleted or now ignores. NULL
+ * means all the remaining entries.
  */
 static int compare_unlisted(struct host_scan *scan, const struct slice *path, struct error *error)
 {
@@ -106,7 +108,7 @@ static int find_outgoing(struct workspace_push *push, const struct file_selectio
     return status;
 }
 
-/* Also where the guest has put a file in place of a directory above it. */
+/* Also true if the guest has replaced a parent directory with a file. */
 static bool has_guest_changed(const struct workspace_push *push, const struct outgoing_file *file)
 {
     const struct file_change *same_path = change_list_find(&push->guest.files, file->path);
@@ -168,7 +170,7 @@ static bool must_be_deleted_first(const struct outgoing_file *file)
             (file->host.kind == MANIFEST_DIRECTORY) != (file->base.kind == MANIFEST_DIRECTORY));
 }
 
-/* The digest is of what is sent, in case the file has changed again since it was compared. */
+/* Hashes the bytes as they are sent, in case the file has changed again since the comparison. */
 static int send_file(void *context, const struct found_file *found, struct error *error)
 {
     struct push_stream *stream = context;
@@ -220,7 +222,7 @@ static int send_files(struct push_stream *stream, struct error *error)
     return status;
 }
 
-/* In an order that leaves the guest's repositories sound wherever it is cut off. */
+/* Sends objects, then files, then refs, so that an interrupted push leaves valid repositories. */
 static int send_archive(void *context, int socket, struct error *error)
 {
     struct workspace_push *push = context;
@@ -239,7 +241,9 @@ static int send_archive(void *context, int socket, struct error *error)
     return status;
 }
 
-/* A guest can only make the baseline wrong about its own files. */
+/*
+ * The guest's reply is untrusted, but a lie can only make the baseline wrong about its own files.
+ */
 static int mark_applied(void *context, const struct manifest_record *record, struct error *error)
 {
     struct workspace_push *push = context;

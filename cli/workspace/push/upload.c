@@ -112,7 +112,7 @@ struct first_listing {
     struct baseline_writer baseline;
 };
 
-/* All of git's files count as the host's, which has every object that it sent. */
+/* Every git file counts as one that the host has, because the host has each object that it sent. */
 static int add_to_baseline(void *context, const struct manifest_record *record, struct error *error)
 {
     struct first_listing *listing = context;

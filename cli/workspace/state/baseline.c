@@ -4,7 +4,7 @@
 
 #include "lib/base/file.h"
 
-/* Its version is that of the whole of the folder's state. */
+/* This version number covers the whole of the folder's state directory. */
 #define HEADER "postern baseline 1\n"
 #define STREAM_BUFFER_SIZE (256 * KIB)
 
@@ -100,7 +100,7 @@ static int compare_edits(const void *a, const void *b)
                         ((const struct baseline_edit *)b)->path);
 }
 
-/* Copies the entries before `path`, or with NULL all that are left, and passes over its own. */
+/* Copies the entries before `path`, and skips the entry for `path`. NULL copies all the rest. */
 static int copy_up_to(struct baseline_reader *reader, struct baseline_writer *writer,
                       const struct slice *path, struct error *error)
 {

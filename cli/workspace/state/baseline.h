@@ -1,7 +1,9 @@
 /*
- * The files of a folder as the host and a sandbox last agreed on them. A side has changed a file if
- * it differs from this. It is a file of entries in the order of path_compare(), which is read and
- * written as a stream, so a large folder needs little memory.
+ * The baseline lists a folder's files as they were when the host and a sandbox last agreed. It is
+ * the base of the three-way comparison: a side has changed a file if the file differs from it.
+ *
+ * The entries are sorted by path_compare(), and are read and written as a stream, so a large folder
+ * needs little memory.
  */
 #pragma once
 
@@ -10,14 +12,14 @@
 #include "cli/workspace/base/folder.h"
 #include "cli/workspace/base/local_file.h"
 
-/* As it is stored, before its path. */
+/* The layout on disk. The entry's path follows it. */
 struct baseline_entry {
     uint64_t guest_stamp;
-    uint64_t host_stamp; /* 0 if only the digest can tell */
+    uint64_t host_stamp; /* 0 if the digest must be compared instead */
     struct digest digest;
     uint16_t mode, path_size;
     uint8_t kind;          /* enum manifest_kind */
-    uint8_t host_has_copy; /* the host has it too; otherwise it was only put into the guest */
+    uint8_t host_has_copy; /* 0 if the file was only copied into the guest */
     uint8_t unused[2];
 };
 
@@ -30,7 +32,7 @@ struct baseline_reader {
     char path[PATH_MAX];
 };
 
-/* Takes a path in the folder's state, and reads the first entry. */
+/* Opens the baseline at `path` in the folder's state directory, and reads the first entry. */
 MUST_CHECK int baseline_open(struct baseline_reader *reader, const struct host_folder *folder,
                              const char *path, struct error *error);
 MUST_CHECK int baseline_advance(struct baseline_reader *reader, struct error *error);
@@ -41,7 +43,7 @@ static inline struct slice baseline_path(const struct baseline_reader *reader)
     return (struct slice){reader->path, reader->entry.path_size};
 }
 
-/* Where the reader's entry comes, seen from `path`. The end comes after every path. */
+/* Compares the current entry's path with `path`. The end of the file sorts after every path. */
 static inline int baseline_compare(const struct baseline_reader *reader, struct slice path)
 {
     return reader->has_entry ? path_compare(baseline_path(reader), path) : 1;
@@ -53,7 +55,7 @@ struct baseline_writer {
 
 MUST_CHECK int baseline_create(struct baseline_writer *writer, const struct host_folder *folder,
                                const char *path, struct error *error);
-/* An entry of MANIFEST_ABSENT is left out. A failure shows in baseline_finish(). */
+/* Skips an entry of kind MANIFEST_ABSENT. baseline_finish() reports any write error. */
 void baseline_write(struct baseline_writer *writer, struct slice path, struct baseline_entry entry);
 MUST_CHECK int baseline_finish(struct baseline_writer *writer, struct error *error);
 void baseline_close_writer(struct baseline_writer *writer);
@@ -63,6 +65,9 @@ struct baseline_edit {
     struct baseline_entry entry;
 };
 
-/* Writes a copy with those entries replaced. It sorts `edits`, a buffer of struct baseline_edit. */
+/*
+ * Copies the baseline `from` to `to` with edits applied. `edits` holds struct baseline_edit, and is
+ * sorted in place.
+ */
 MUST_CHECK int baseline_rewrite(const struct host_folder *folder, const char *from, const char *to,
                                 struct buffer *edits, struct error *error);

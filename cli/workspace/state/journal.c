@@ -14,8 +14,8 @@
 #define KEPT_US ((uint64_t)90 * 86400 * 1000000)
 
 enum {
-    KEPT_COUNT = 20,      /* however old they are */
-    FEW_STEPS_MAX = 1000, /* for more, syncing the whole file system is quicker than each file */
+    KEPT_COUNT = 20,      /* the newest journals are kept regardless of age */
+    FEW_STEPS_MAX = 1000, /* above this, one syncfs() is faster than an fsync() for each file */
 };
 
 struct pull_journal journal_new(const struct host_folder *folder, const char *sandbox_name,
@@ -125,7 +125,7 @@ void journal_move(struct pull_journal *journal, const char *work_tree, json_t *m
     journal->changes_folder = true;
 }
 
-/* The new files are on the disk before any old one leaves its place. */
+/* Syncs the new files and the journal to disk before any old file is moved. */
 static int write_journal(const struct pull_journal *journal, struct error *error)
 {
     const struct host_folder *folder = journal->folder;
@@ -249,7 +249,7 @@ static int apply_steps(const struct pull_journal *journal, struct error *error)
     return 0;
 }
 
-/* Gives a time after that of every journal, so that the names keep their order. */
+/* Deletes old journals. Returns a time later than every journal's, so that names stay in order. */
 static uint64_t prune_journals(const struct host_folder *folder)
 {
     CLEANUP(fd_close) int journals = path_open(folder->state, SLICE(JOURNALS), O_DIRECTORY, 0);

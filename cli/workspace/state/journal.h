@@ -1,17 +1,18 @@
 /*
- * Changing a folder so that it can be undone. All the steps are written down before the first is
- * taken, and whatever a step replaces is moved into the journal and not deleted.
+ * Changes a folder in a way that can be undone. The journal writes all its steps to disk before it
+ * applies the first. A file that a step replaces is moved into the journal, and not deleted.
  *
- * In the folder's state, a journal is pulls/pending/ while it is applied, pulls/TIME/ afterwards,
- * pulls/undoing/ while it is undone, and pulls/TIME.undone/ at last. It holds:
+ * In the state directory, a journal is pulls/pending/ while it is applied, and pulls/TIME/
+ * afterwards. An undo renames it to pulls/undoing/, and then to pulls/TIME.undone/. It holds:
  *
  *     steps          the changes to files and directories, in order
- *     journal.json   the changes to repositories, and the directories that steps start from
- *     before/        what was in the folder, under its own path
- *     other/N/       the same for another of those directories
- *     undone/        what undoing has taken out of the folder
+ *     journal.json   the changes to repositories, and the root directories of the steps
+ *     before/        the folder's replaced files, under their own paths
+ *     other/N/       the same for root directory N
+ *     undone/        the files that an undo removed from the folder
  *
- * Rolling back looks at what is there, so it can start from any point and be interrupted itself.
+ * A rollback checks the actual files at each step. So it can start from any point, and can itself
+ * be interrupted.
  */
 #pragma once
 
@@ -23,45 +24,48 @@ struct pull_journal {
     struct buffer steps;
     size_t step_count;
     json_t *metadata;
-    bool changes_folder; /* or one of its repositories, and not only the state */
+    bool changes_folder; /* a step or a move affects more than the state directory */
 };
 
 struct pull_journal journal_new(const struct host_folder *folder, const char *sandbox_name,
                                 const char *sandbox_id);
 void journal_release(struct pull_journal *journal);
 
-/* A new version of a file. `source` is its path in the folder's state, from where it is moved. */
+/* A new version of a file. The journal moves it from `source`, in the state directory. */
 struct fetched_file {
     const char *source;
     enum manifest_kind kind;
     struct digest digest;
 };
 
-/* `arrival` is NULL for a deletion. The path is in the folder. */
+/* Adds a step that replaces `path` in the folder. `fetched` is NULL for a deletion. */
 void journal_replace(struct pull_journal *journal, struct slice path, bool exists,
                      const struct fetched_file *fetched);
-/* The same below another directory, whose path is absolute: a git directory or the state. */
+/* Like journal_replace(), but below the absolute path of a git directory or the state directory. */
 void journal_replace_in(struct pull_journal *journal, const char *directory, struct slice path,
                         const struct fetched_file *fetched);
 void journal_make_directory(struct pull_journal *journal, struct slice path, unsigned mode);
-/* It stays if it is not empty by then. */
+/* The step does nothing if the directory is not empty by then. */
 void journal_remove_directory(struct pull_journal *journal, struct slice path, unsigned mode);
-/* A whole git directory, at the top of `work_tree`. */
+/* Adds a step that installs the git directory `source` as `work_tree`/.git. */
 MUST_CHECK int journal_add_repository(struct pull_journal *journal, const char *work_tree,
                                       const char *source, struct error *error);
-/* Takes what move_to_json() gives, for the repository at that path in the folder. */
+/*
+ * Adds a move for the repository at `work_tree`. Takes ownership of `move`, which comes from
+ * move_to_json() and may be NULL.
+ */
 void journal_move(struct pull_journal *journal, const char *work_tree, json_t *move);
 
-/* All of it, or after a failure none of it. Signals wait until it is done. */
+/* Applies every step and move, or rolls all of them back on failure. Blocks signals meanwhile. */
 MUST_CHECK int journal_apply(struct pull_journal *journal, struct error *error);
 
-/* Rolls back one that was interrupted, and says so. Returns 1 if there was one. */
+/* Rolls back an interrupted journal, and tells the user. Returns 1 if there was one. */
 MUST_CHECK int journal_recover(const struct host_folder *folder, struct error *error);
 
 struct change_report;
-/* Undoes the latest. Fails with -ENOENT if there is none. */
+/* Undoes the latest pull. Fails with -ENOENT if there is none. */
 MUST_CHECK int journal_undo(const struct host_folder *folder, struct change_report *report,
                             struct error *error);
 
-/* Drops the journals' copies of that path in the state. */
+/* Deletes every journal's saved copy of `path`, which is in the state directory. */
 void journal_forget_state(const struct host_folder *folder, const char *path);

@@ -37,7 +37,7 @@ bool step_read(struct slice *rest, struct journal_step *step)
     return true;
 }
 
-/* The folder's owner can write a journal, so with root's rights it leads only to what is theirs. */
+/* The folder's owner can edit a journal. So as root, open only directories that this owner owns. */
 int step_open_root(const struct host_folder *folder, const json_t *metadata, unsigned root)
 {
     if (root < ROOT_FIRST_LISTED)

@@ -1,4 +1,4 @@
-/* What journal.c writes and rollback.c reads. */
+/* The journal's format on disk, shared by journal.c and rollback.c. */
 #pragma once
 
 #include "cli/workspace/state/journal.h"
@@ -12,7 +12,9 @@ enum {
     JOURNAL_FORMAT = 1
 };
 
-/* Later ones are in the journal's `roots`, by their absolute paths. */
+/*
+ * The directory that a step's path starts from. Higher numbers index the journal's `roots` array.
+ */
 enum {
     ROOT_FOLDER,
     ROOT_STATE,
@@ -26,28 +28,32 @@ enum step_action {
     STEP_ADD_REPOSITORY,
 };
 
-/* Stored as its members in this order, with big-endian numbers and each text after its length. */
+/*
+ * Stored member by member in this order. Numbers are big-endian, and each path follows its length.
+ */
 struct journal_step {
     enum step_action action;
     unsigned root, mode;
     bool had_old;
     enum manifest_kind new_kind; /* MANIFEST_ABSENT for a deletion */
-    struct digest new_digest;    /* of a repository: that of its refs */
+    struct digest new_digest;    /* for a repository, the digest of its refs */
     struct slice path, source;
 };
 
 void step_write(const struct journal_step *step, struct buffer *out);
-/* False at the end, and for one that is damaged. */
+/* Returns false at the end, or at a damaged step. */
 bool step_read(struct slice *rest, struct journal_step *step);
 
 MUST_CHECK int step_open_root(const struct host_folder *folder, const json_t *metadata,
                               unsigned root);
-/* In the folder's state: where a journal keeps what the step replaces. */
+/*
+ * Returns where a journal saves the file that the step replaces, relative to the state directory.
+ */
 struct path_buffer step_locate_saved(const char *journal, const struct journal_step *step);
 
 MUST_CHECK int journal_digest_refs(const struct host_folder *folder, const char *git_directory,
                                    struct digest *digest, struct error *error);
 
-/* Takes back the journal at that path in the state. `report` may be NULL. */
+/* Rolls back the journal at the path `journal` in the state directory. `report` may be NULL. */
 MUST_CHECK int journal_roll_back(const struct host_folder *folder, const char *journal,
                                  struct change_report *report, struct error *error);

@@ -1,4 +1,4 @@
-/* Taking a journal back: one that was interrupted, or the latest on request. See journal.h. */
+/* Rolls back a journal: an interrupted one, or the latest one on request. See journal.h. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -33,7 +33,7 @@ static bool is_as_written(const struct journal_step *step, const struct local_fi
     return current->kind == step->new_kind && digest_equal(&current->digest, &step->new_digest);
 }
 
-/* What the pull wrote may be the only copy of a guest's work, so it is kept too. */
+/* Keeps the pulled file in the journal, because it may be the only copy of the guest's work. */
 static int move_to_undone(struct journal_rollback *rollback, int root,
                           const struct journal_step *step)
 {
@@ -45,7 +45,7 @@ static int move_to_undone(struct journal_rollback *rollback, int root,
     int parent =
         path_make(folder->state, path_parent(slice_of(kept.text)), folder->owner, folder->group);
 
-    folder_remove(folder, kept.text); /* a copy from a rollback that was interrupted */
+    folder_remove(folder, kept.text); /* an interrupted rollback may have left a copy */
     rollback->has_undone_files |= step->root == ROOT_FOLDER;
     return parent < 0 ? parent
                       : local_file_move((struct file_location){root, step->path},
@@ -84,10 +84,12 @@ static int revert_replacement(struct journal_rollback *rollback, int root,
     const struct local_file current = local_file_examine(root, step->path);
     bool is_in_the_way = current.kind != MANIFEST_ABSENT;
 
-    /* The step was never taken, or has been taken back. */
+    /* The step was never applied, or has been reverted already. */
     if (step->had_old && old.kind == MANIFEST_ABSENT)
         return 0;
-    /* The session goes back even if a push has changed it since, or the work would count as pulled.
+    /*
+     * Restore the session even if a push has changed it since. Otherwise the work would still count
+     * as pulled.
      */
     if (is_in_the_way && (step->root == ROOT_STATE || is_as_written(step, &current))) {
         const int status = move_to_undone(rollback, root, step);
@@ -207,7 +209,7 @@ static int revert_moves(struct journal_rollback *rollback, struct error *error)
     return 0;
 }
 
-/* A pull that was only interrupted has left its work in the sandbox, so its copies can go. */
+/* After an interrupted pull the work is still in the sandbox, so that journal can be deleted. */
 static int finish_rollback(struct journal_rollback *rollback, struct error *error)
 {
     const struct host_folder *folder = rollback->folder;
@@ -237,7 +239,7 @@ int journal_roll_back(const struct host_folder *folder, const char *journal,
     int status = folder_read_json(folder, path_join(journal, SLICE("journal.json")).text,
                                   &rollback.metadata, error);
 
-    /* It is written last, so no step has been taken. */
+    /* journal.json is written last, so without it no step has been applied. */
     if (status == -ENOENT) {
         folder_remove(folder, journal);
         return 0;

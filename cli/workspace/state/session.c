@@ -93,7 +93,7 @@ struct path_buffer session_locate(const struct workspace_session *session, const
     return path_join(path_join("sandboxes", slice_of(session->id)).text, slice_of(file));
 }
 
-/* If only the baseline gets there, the next pull finds that the host has the commits already. */
+/* A crash between the two writes is harmless: the next pull finds that the host has the commits. */
 int session_save(const struct workspace_session *session, const char *baseline, struct error *error)
 {
     const struct host_folder *folder = &session->folder;

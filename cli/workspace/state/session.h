@@ -1,18 +1,18 @@
 /*
- * One loan of a folder to a sandbox. In the folder's state it is sandboxes/ID/, with its baseline,
- * a store for each repository, and session.json:
+ * A session is the link between one folder and one sandbox. It is stored in sandboxes/ID/ in the
+ * state directory, which holds the baseline, a store for each repository, and session.json:
  *
- *     gateway        its state directory
- *     guest_path     where the sandbox has the folder
- *     repositories   a record for each, by its path in the folder
+ *     gateway        the gateway's state directory
+ *     guest_path     the workspace's path in the sandbox
+ *     repositories   a record for each repository, keyed by its path in the folder
  *
  * A repository's record has:
  *
- *     host_base      the checkout on which both sides last agreed, with the host's object ids
- *     guest_base     the same with the guest's
- *     refs           the guest's refs of which the host knows
- *     map            see git/rewrite.h
- *     config         the text that the guest was given
+ *     host_base      the checkout that both sides last agreed on, with the host's object ids
+ *     guest_base     the same checkout, with the guest's object ids
+ *     refs           the guest's refs that the host knows of
+ *     map            rewritten commits: see git/rewrite.h
+ *     config         the config file that the guest was sent
  */
 #pragma once
 
@@ -30,17 +30,20 @@ struct workspace_session {
 
 #define SESSION_NONE ((struct workspace_session){.folder = FOLDER_NONE})
 
-/* Each locks the folder, and first rolls back a pull that was interrupted. */
+/*
+ * session_begin() starts a session for a first upload, and session_open() loads an existing one.
+ * Both lock the folder, and roll back any interrupted pull. Release the session even on failure.
+ */
 MUST_CHECK int session_begin(struct workspace_session *session, struct invocation *invocation,
                              const char *folder, const char *guest_path, struct error *error);
 MUST_CHECK int session_open(struct workspace_session *session, struct invocation *invocation,
                             const json_t *sandbox, const char *folder, struct error *error);
 
-/* For one that was begun before its sandbox was made. */
+/* Binds a session from session_begin() to its sandbox, once that has been created. */
 MUST_CHECK int session_assign(struct workspace_session *session, const json_t *sandbox,
                               struct error *error);
 
-/* In the folder's state: of its directory, or of a file in that. */
+/* Returns the path of one of the session's files, relative to the state directory. */
 struct path_buffer session_locate(const struct workspace_session *session, const char *file);
 
 static inline json_t *session_repositories(const struct workspace_session *session)
@@ -48,11 +51,11 @@ static inline json_t *session_repositories(const struct workspace_session *sessi
     return json_object_get(session->metadata, "repositories");
 }
 
-/* Stores `facts`, and makes that file in the state its baseline. */
+/* Saves `metadata`, and moves the file `baseline` into place as the session's baseline. */
 MUST_CHECK int session_save(const struct workspace_session *session, const char *baseline,
                             struct error *error);
 
-/* Removes the sessions of this gateway's sandboxes that are gone. */
+/* Removes the sessions of this gateway's sandboxes that no longer exist. */
 void sessions_prune(const struct host_folder *folder, struct invocation *invocation);
 
 void session_release(struct workspace_session *session);
