@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "cli/api/read_only.h"
-#include "cli/commands/commands.h"
+#include "cli/base/exit_status.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"

@@ -4,15 +4,8 @@
  */
 #pragma once
 
+#include "cli/base/exit_status.h"
 #include "cli/base/options.h"
-
-enum {
-    EXIT_DENIED = 1, /* also when a check fails */
-    EXIT_BAD_INPUT = 2,
-    EXIT_TIMEOUT = 124,
-    /* from `run` and `exec`, where lower statuses belong to the guest's command */
-    EXIT_POSTERN_FAILED = 125,
-};
 
 typedef int command_function(struct invocation *invocation, struct error *error);
 

@@ -14,7 +14,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "cli/commands/commands.h"
+#include "cli/base/exit_status.h"
 #include "cli/exec/terminal.h"
 #include "cli/render/output.h"
 #include "lib/base/clock.h"

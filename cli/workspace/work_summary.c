@@ -2,6 +2,7 @@
 
 #include "cli/base/interrupt.h"
 #include "cli/render/output.h"
+#include "cli/workspace/state/folder_lock.h"
 #include "cli/workspace/state/session.h"
 #include "lib/base/log.h"
 

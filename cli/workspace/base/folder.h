@@ -33,8 +33,6 @@ struct host_folder {
 /* Opens the folder only. folder_lock() in state/folder_lock.h opens its state directory. */
 MUST_CHECK int folder_open(struct host_folder *folder, const char *path, struct error *error);
 
-MUST_CHECK int folder_lock(struct host_folder *folder, bool creates, struct error *error);
-
 void folder_release(struct host_folder *folder);
 
 /*

@@ -18,6 +18,9 @@ struct path_buffer {
  */
 struct path_buffer path_join(const char *directory, struct slice rest);
 
+/* Prefixes a relative path with the working directory. Does not resolve symlinks. */
+struct path_buffer path_make_absolute(const char *path);
+
 /* Returns `path` relative to `top`. The path must be within `top`. */
 static inline struct slice path_below(struct slice path, struct slice top)
 {

@@ -7,15 +7,6 @@
 
 #define SAVED_LIST "protected.json"
 
-struct path_buffer path_make_absolute(const char *path)
-{
-    char here[PATH_MAX] = "";
-
-    if (path[0] != '/' && !getcwd(here, sizeof(here)))
-        here[0] = '\0';
-    return path_join(here, slice_of(path));
-}
-
 static json_t *section(json_t *files, const char *key)
 {
     if (!json_object_get(files, key))

@@ -26,6 +26,3 @@ void policy_files_add_config(json_t *files, const struct invocation *invocation)
 void policy_files_load(json_t *files, const struct host_folder *folder);
 MUST_CHECK int policy_files_save(const json_t *files, const struct host_folder *folder,
                                  struct error *error);
-
-/* Prefixes a relative path with the working directory. Does not resolve symlinks. */
-struct path_buffer path_make_absolute(const char *path);

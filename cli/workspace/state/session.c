@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "cli/workspace/state/folder_lock.h"
 #include "cli/workspace/state/journal.h"
 #include "lib/base/file.h"
 
