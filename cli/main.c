@@ -126,7 +126,9 @@ static int run_command(const struct cli_command *command, char **words, bool ask
     interrupt_reraise();
     if (status >= 0)
         return status;
-    return runs_command ? EXIT_POSTERN_FAILED : status == -EINVAL ? EXIT_BAD_INPUT : EXIT_FAILURE;
+    if (runs_command)
+        return EXIT_POSTERN_FAILED;
+    return status == -EINVAL ? EXIT_BAD_INPUT : EXIT_FAILURE;
 }
 
 /* Opens /dev/null on any closed descriptor from 0 to 2, so that no socket gets such a number. */
@@ -150,7 +152,10 @@ int main(int argc, char **argv)
     setvbuf(stderr, NULL, _IOLBF, 0);
     if (wants_help)
         first = remove_first_word(words);
-    first = !first ? "" : strcmp(first, "--version") == 0 ? "version" : first;
+    if (!first)
+        first = "";
+    else if (strcmp(first, "--version") == 0)
+        first = "version";
 
     const char *second = *find_first_word(words);
     TEXT_FORMAT(typed, "%s%s%s", first, second ? " " : "", second ? second : "");

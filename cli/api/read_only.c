@@ -79,7 +79,7 @@ int read_only_gateway_connect(const struct invocation *invocation, struct error 
     TEXT_FORMAT(name, "%d", invocation->read_only_socket);
 
     const int fd = socket_connect_at(descriptors, name, SOCK_STREAM);
-    return fd < 0
-               ? FAIL(error, -EIO, "cannot read what is stored in %s", invocation->state_directory)
-               : fd;
+    if (fd < 0)
+        return FAIL(error, -EIO, "cannot read what is stored in %s", invocation->state_directory);
+    return fd;
 }

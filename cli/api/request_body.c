@@ -102,11 +102,12 @@ int body_build_policy(const struct invocation *invocation, const char *reference
                       struct error *error)
 {
     CLEANUP(json_release) json_t *body = json_object();
-    int status = !reference ? 0
-                 : local_config_is_policy_file(invocation, reference)
-                     ? read_policy_file(reference, body, error)
-                     : body_append_string(body, "extends", slice_of(reference), error);
+    int status = 0;
 
+    if (reference && local_config_is_policy_file(invocation, reference))
+        status = read_policy_file(reference, body, error);
+    else if (reference)
+        status = body_append_string(body, "extends", slice_of(reference), error);
     if (status == 0)
         status = body_copy_flags(invocation, TAKES(MODE), body, error);
     for (size_t i = 0; status == 0 && i < invocation->given_count; i++) {
@@ -160,13 +161,16 @@ int path_pair_parse(enum cli_option option, const char *text, struct path_pair *
                     "a mount is read-only; to get changes back, use --workspace or --copy-out");
     if (option == OPTION_MOUNT)
         slice_strip_suffix(&argument, ":ro");
-    (option == OPTION_COPY_OUT || option == OPTION_VOLUME ? slice_cut : slice_cut_last)(
-        argument, ':', &first, &second);
-    return first.size > 0 && second.size > 0 && TEXT_COPY(pair->first, first) &&
-                   TEXT_COPY(pair->second, second)
-               ? 0
-               : FAIL(error, -EINVAL, "--%s takes %s, not '%s'", option_name(option),
-                      option_value_syntax(option), text);
+    /* A host path may contain colons, so cut at the colon that is furthest from it. */
+    if (option == OPTION_COPY_OUT || option == OPTION_VOLUME)
+        slice_cut(argument, ':', &first, &second);
+    else
+        slice_cut_last(argument, ':', &first, &second);
+    if (first.size == 0 || second.size == 0 || !TEXT_COPY(pair->first, first) ||
+        !TEXT_COPY(pair->second, second))
+        return FAIL(error, -EINVAL, "--%s takes %s, not '%s'", option_name(option),
+                    option_value_syntax(option), text);
+    return 0;
 }
 
 static int copy_number(const struct invocation *invocation, enum cli_option option, json_t *request,

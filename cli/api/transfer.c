@@ -137,10 +137,10 @@ static int next_data(struct api_response *response, struct slice *data, struct e
 {
     const int status = response_next_data(response, data, error);
 
-    return status < 0 && status != -EINTR
-               ? FAIL(error, -ECONNRESET,
-                      "the transfer was broken off; 'postern log --type file' says why")
-               : status;
+    if (status < 0 && status != -EINTR)
+        return FAIL(error, -ECONNRESET,
+                    "the transfer was broken off; 'postern log --type file' says why");
+    return status;
 }
 
 int transfer_unpack(struct api_response *response, struct unpacker *unpacker, struct error *error)

@@ -172,7 +172,9 @@ size_t options_count_global_words(char **words)
     const char *value;
     int option = words[0] ? find_option(words[0], TAKES_ALWAYS, &value, &ignored) : -EINVAL;
 
-    return option < 0 ? 0 : options[option].value && !value && words[1] ? 2 : 1;
+    if (option < 0)
+        return 0;
+    return options[option].value && !value && words[1] ? 2 : 1;
 }
 
 /* Returns the number of words consumed. */

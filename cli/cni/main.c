@@ -81,6 +81,15 @@ static int run_plugin(struct cni_plugin *plugin, const char *name, struct error 
                     "CNI_COMMAND is not one of ADD, DEL, CHECK, GC, STATUS and VERSION");
 }
 
+static enum cni_code failure_code(const struct cni_plugin *plugin, int status)
+{
+    if (plugin->code)
+        return plugin->code;
+    if (status == -EINVAL)
+        return CNI_BAD_CONFIG;
+    return status == -ENOTCONN ? CNI_TRY_LATER : CNI_FAILED;
+}
+
 int main(void)
 {
     static struct cni_plugin plugin;
@@ -98,13 +107,11 @@ int main(void)
     int status = run_plugin(&plugin, command, &error);
     if (status < 0) {
         const char *version = json_text(plugin.config, "cniVersion");
-        enum cni_code default_code = status == -EINVAL     ? CNI_BAD_CONFIG
-                                     : status == -ENOTCONN ? CNI_TRY_LATER
-                                                           : CNI_FAILED;
+
         text_copy_printable(message, sizeof(message), slice_of(error.text));
         plugin.result =
             json_pack("{ss si ss+}", "cniVersion", version[0] ? version : versions[3], "code",
-                      plugin.code ? plugin.code : default_code, "msg", "postern: ", message);
+                      failure_code(&plugin, status), "msg", "postern: ", message);
     }
     if (plugin.result)
         print_json(plugin.result);

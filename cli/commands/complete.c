@@ -20,7 +20,10 @@ static void offer_commands(struct slice typed, const char *group)
         struct slice first = slice_of(each->name), second = {0};
         slice_cut(first, ' ', &first, &second);
 
-        const struct slice word = !group ? first : slice_is(first, group) ? second : SLICE("");
+        if (group && !slice_is(first, group))
+            continue;
+
+        const struct slice word = group ? second : first;
         if (word.size > 0 && !slice_equal(word, last))
             offer(typed, last = word);
     }

@@ -43,6 +43,13 @@ static void close_prompt(struct approval_prompt *prompt, const char *words)
     fd_close(&prompt->terminal);
 }
 
+static const char *closing_message(const char *event)
+{
+    if (strcmp(event, "timeout") == 0)
+        return "(no answer)\n";
+    return strcmp(event, "withdraw") == 0 ? "(no longer asked)\n" : "(answered elsewhere)\n";
+}
+
 bool approval_prompt_add_record(struct approval_prompt *prompt, const json_t *record)
 {
     const char *event = json_text(record, "event");
@@ -58,9 +65,7 @@ bool approval_prompt_add_record(struct approval_prompt *prompt, const json_t *re
                    json_text(record, "approval")) != 0)
             continue;
         if (i == 0)
-            close_prompt(prompt, strcmp(event, "timeout") == 0    ? "(no answer)\n"
-                                 : strcmp(event, "withdraw") == 0 ? "(no longer asked)\n"
-                                                                  : "(answered elsewhere)\n");
+            close_prompt(prompt, closing_message(event));
         json_array_remove(prompt->pending, i);
     }
     return true;

@@ -71,9 +71,9 @@ int exec_exit_status(const json_t *exit_event, bool prints_detail, struct error 
     error_format(error, "%s (%s)", json_text(exit_event, "detail"), outcome);
     if (prints_detail && json_text(exit_event, "detail")[0] && (has_status || timed_out))
         print_note(error->text);
-    return timed_out    ? EXIT_TIMEOUT
-           : has_status ? (int)(json_count(exit_event, "status") & 0xff)
-                        : -EIO;
+    if (timed_out)
+        return EXIT_TIMEOUT;
+    return has_status ? (int)(json_count(exit_event, "status") & 0xff) : -EIO;
 }
 
 static void on_message(void *owner, bool is_text, struct slice message)
@@ -171,9 +171,10 @@ static void service_socket(struct exec_client *client, short ready)
     if (ready & POLLOUT) {
         ssize_t sent = send(client->stream.fd, buffer_slice(output).data, buffer_size(output),
                             MSG_DONTWAIT | MSG_NOSIGNAL);
-        buffer_consume(output, sent >= 0         ? (size_t)sent
-                               : errno == EAGAIN ? 0
-                                                 : buffer_size(output));
+        if (sent >= 0)
+            buffer_consume(output, (size_t)sent);
+        else if (errno != EAGAIN)
+            buffer_consume(output, buffer_size(output));
     }
     if (ready & (POLLIN | POLLHUP | POLLERR)) {
         ssize_t got = recv(client->stream.fd, data, sizeof(data), MSG_DONTWAIT);

@@ -148,15 +148,21 @@ static void add_details(const json_t *record, struct buffer *out)
         buffer_format(out, " x%" PRIu64, json_count(record, "count"));
 }
 
+static enum text_colour outcome_colour(const json_t *record, const char *outcome)
+{
+    if (strcmp(outcome, "deny") == 0)
+        return COLOUR_BAD;
+    if (strcmp(outcome, "allow") == 0)
+        return COLOUR_GOOD;
+    return has_field(record, "verdict") ? COLOUR_WARNING : COLOUR_NONE;
+}
+
 void record_text_print(const json_t *record)
 {
     CLEANUP(buffer_free) struct buffer rest = BUFFER_UP_TO(16 * KIB);
     const char *outcome = json_text(record, has_field(record, "verdict") ? "verdict" : "event");
     const char *name = json_text(record, "sandbox_name");
-    enum text_colour colour = strcmp(outcome, "deny") == 0    ? COLOUR_BAD
-                              : strcmp(outcome, "allow") == 0 ? COLOUR_GOOD
-                              : has_field(record, "verdict")  ? COLOUR_WARNING
-                                                              : COLOUR_NONE;
+    const enum text_colour colour = outcome_colour(record, outcome);
     char time[32];
 
     TEXT_FORMAT(time, "%.23sZ ", json_text(record, "time"));

@@ -46,6 +46,7 @@ static int write_target(const struct invocation *invocation, const char *route,
     for (size_t i = 0; i < invocation->given_count; i++) {
         const struct given_flag *given = &invocation->given[i];
         bool is_time = given->option == OPTION_SINCE || given->option == OPTION_UNTIL;
+        const char *value = given->value[0] ? given->value : "true";
         struct timestamp timestamp;
 
         if ((TAKES_ALWAYS | TAKES(SUMMARY)) >> given->option & 1)
@@ -53,11 +54,7 @@ static int write_target(const struct invocation *invocation, const char *route,
         if (is_time && parse_time_flag(given, &timestamp, error) < 0)
             return -EINVAL;
         buffer_format(target, "%s=", option_name(given->option));
-        url_encode(target,
-                   slice_of(is_time           ? timestamp.text
-                            : given->value[0] ? given->value
-                                              : "true"),
-                   "");
+        url_encode(target, slice_of(is_time ? timestamp.text : value), "");
         buffer_add_text(target, "&");
     }
     return buffer_text(target) ? 0 : FAIL(error, -EINVAL, "the filters are too long");
@@ -148,8 +145,10 @@ int command_log(struct invocation *invocation, struct error *error)
 
     if (status == 0)
         status = check_log_exists(invocation, error);
-    if (status < 0 || option_value(invocation, OPTION_SUMMARY))
-        return status < 0 ? status : summarise(invocation, error);
+    if (status < 0)
+        return status;
+    if (option_value(invocation, OPTION_SUMMARY))
+        return summarise(invocation, error);
     if (follows) {
         setvbuf(stdout, NULL, _IOLBF, 0);
         wait_for_first_start(invocation);

@@ -102,37 +102,37 @@ static int read_keys(const char *path, struct key_ring *keys, struct error *erro
 
     if (yaml_read_file(path, &text, error) < 0)
         return -EINVAL;
-    return key_ring_read(keys, buffer_slice(&text), error) < 0
-               ? FAIL_CONTEXT(error, -EINVAL, "%s", path)
-               : 0;
+    if (key_ring_read(keys, buffer_slice(&text), error) < 0)
+        return FAIL_CONTEXT(error, -EINVAL, "%s", path);
+    return 0;
 }
 
 /*
  * Loads the trusted keys, and sets `*key_source` to where they came from. A key or a checkpoint
  * from the user wins over the keys that are stored beside the log.
  */
-static const char *choose_keys(const struct invocation *invocation, struct verifier *verifier,
-                               struct error *error)
+static int load_trusted_keys(const struct invocation *invocation, struct verifier *verifier,
+                             const char **key_source, struct error *error)
 {
     const char *given = option_value(invocation, OPTION_KEY);
     char default_path[PATH_MAX];
 
     if (given && read_keys(given, &verifier->keys, error) < 0)
-        return NULL;
+        return -EINVAL;
     for (size_t i = 0; i < verifier->kept_count; i++) {
-        if (given && !key_ring_has(&verifier->keys, &verifier->kept[i].key)) {
-            error_format(error, "a kept checkpoint is not signed by the key in %s", given);
-            return NULL;
-        }
+        if (given && !key_ring_has(&verifier->keys, &verifier->kept[i].key))
+            return FAIL(error, -EINVAL, "a kept checkpoint is not signed by the key in %s", given);
         key_ring_add(&verifier->keys, &verifier->kept[i].key);
     }
-    if (verifier->keys.count > 0)
-        return given ? "key" : "checkpoint";
     TEXT_FORMAT(default_path, "%s/" TRUST_DIRECTORY "/" SEAL_PUBLIC_KEYS,
                 invocation->state_directory);
-    return invocation->operand_count == 0 && read_keys(default_path, &verifier->keys, error) == 0
-               ? "state"
-               : "log";
+    if (verifier->keys.count > 0)
+        *key_source = given ? "key" : "checkpoint";
+    else if (invocation->operand_count == 0 && read_keys(default_path, &verifier->keys, error) == 0)
+        *key_source = "state";
+    else
+        *key_source = "log";
+    return 0;
 }
 
 static void print_fault(const json_t *result, const char *path)
@@ -226,8 +226,9 @@ int command_log_verify(struct invocation *invocation, struct error *error)
     if (checkpoints.storage)
         qsort(checkpoints.storage, verifier.kept_count, sizeof(struct seal), compare_lengths);
 
-    const char *key_source = choose_keys(invocation, &verifier, error);
-    return !key_source || run_verifier(&verifier, error) < 0
-               ? -EINVAL
-               : print_result(invocation, &verifier, path, key_source);
+    const char *key_source;
+    if (load_trusted_keys(invocation, &verifier, &key_source, error) < 0 ||
+        run_verifier(&verifier, error) < 0)
+        return -EINVAL;
+    return print_result(invocation, &verifier, path, key_source);
 }

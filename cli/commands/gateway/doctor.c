@@ -251,10 +251,9 @@ int command_doctor(struct invocation *invocation, struct error *error)
     doctor->findings = findings;
 
     bool configured = config_load(invocation->config, &doctor->config, &config_error) == 0;
+    const char *found = access(path, F_OK) == 0 ? path : "none, so the defaults hold";
     add_finding(doctor, "config", required(configured), "correct the file", "%s",
-                !configured               ? config_error.text
-                : access(path, F_OK) == 0 ? path
-                                          : "none, so the defaults hold");
+                configured ? found : config_error.text);
     check_kernel(doctor);
     check_programs(doctor);
     check_disk(doctor);

@@ -108,16 +108,20 @@ static void print_attached(const json_t *sandbox)
         print_members(json_object_get(sandbox, "env"), json_text(secret, "env"));
 }
 
+static const char *name_prefix(const struct invocation *invocation)
+{
+    if (option_value(invocation, OPTION_CLIENT))
+        return "client";
+    return option_value(invocation, OPTION_TAP) ? "tap" : "net";
+}
+
 int command_attach(struct invocation *invocation, struct error *error)
 {
-    const char *prefix = option_value(invocation, OPTION_CLIENT) ? "client"
-                         : option_value(invocation, OPTION_TAP)  ? "tap"
-                                                                 : "net";
     CLEANUP(json_release) json_t *request = NULL, *secrets = NULL, *sandbox = NULL;
     int status = check_attachment_flags(invocation, error);
 
     if (status == 0)
-        status = body_build_sandbox(invocation, prefix, &request, error);
+        status = body_build_sandbox(invocation, name_prefix(invocation), &request, error);
     if (status == 0)
         status = add_attachment(invocation, request, error);
     if (status == 0)
@@ -150,11 +154,11 @@ static int detach(struct invocation *invocation, const char *name, json_t **sand
         return 0;
     if (status == 0)
         status = response_read_json(&found, sandbox, error);
-    return status < 0 ? status
-                      : client_remove(invocation, name,
-                                      option_value(invocation, OPTION_RELEASE) ? REMOVE_AND_RELEASE
-                                                                               : REMOVE_DEFAULT,
-                                      error);
+    if (status < 0)
+        return status;
+    return client_remove(
+        invocation, name,
+        option_value(invocation, OPTION_RELEASE) ? REMOVE_AND_RELEASE : REMOVE_DEFAULT, error);
 }
 
 static void print_detached(const struct invocation *invocation, const char *name,

@@ -55,11 +55,11 @@ int command_extend(struct invocation *invocation, struct error *error)
 static int read_exec_number(const struct invocation *invocation, uint64_t *number,
                             struct error *error)
 {
-    return slice_to_number(slice_of(invocation->operands[1]), 10, UINT32_MAX, number) < 0
-               ? FAIL(error, -EINVAL,
-                      "'%s' is not a command's number; 'postern inspect %s' lists them",
-                      invocation->operands[1], invocation->operands[0])
-               : 0;
+    if (slice_to_number(slice_of(invocation->operands[1]), 10, UINT32_MAX, number) < 0)
+        return FAIL(error, -EINVAL,
+                    "'%s' is not a command's number; 'postern inspect %s' lists them",
+                    invocation->operands[1], invocation->operands[0]);
+    return 0;
 }
 
 /* Returns the number of a signal given by name or number, or 0 if there is no such signal. */
@@ -159,6 +159,14 @@ int command_inspect(struct invocation *invocation, struct error *error)
     return status;
 }
 
+/* Returns the descriptor for an output event's name, or 0 for the exit event. */
+static int event_descriptor(struct slice name)
+{
+    if (slice_is(name, "stdout"))
+        return STDOUT_FILENO;
+    return slice_is(name, "stderr") ? STDERR_FILENO : 0;
+}
+
 static int write_output_event(const json_t *event, int fd, uint64_t *offset, struct error *error)
 {
     char data[EXEC_DATA_MAX];
@@ -183,9 +191,7 @@ static int print_output_events(struct api_response *events, bool follows, struct
 
     while ((status = response_next_line(events, &line, error)) > 0) {
         if (slice_strip_prefix(&line, "event: "))
-            fd = slice_is(line, "stdout")   ? STDOUT_FILENO
-                 : slice_is(line, "stderr") ? STDERR_FILENO
-                                            : 0;
+            fd = event_descriptor(line);
         if (!slice_strip_prefix(&line, "data: "))
             continue;
 
@@ -195,9 +201,9 @@ static int print_output_events(struct api_response *events, bool follows, struct
         if (write_output_event(event, fd, &offsets[fd], error) < 0)
             return -EIO;
     }
-    return status == 0 && follows
-               ? FAIL(error, -EIO, "the sandbox was removed before the command ended")
-               : status;
+    if (status == 0 && follows)
+        return FAIL(error, -EIO, "the sandbox was removed before the command ended");
+    return status;
 }
 
 int command_output(struct invocation *invocation, struct error *error)

@@ -209,8 +209,10 @@ int command_exec(struct invocation *invocation, struct error *error)
         status = client_get(invocation, target.text, &sandbox, error);
     if (status == 0)
         status = check_for_secrets(sandbox, exec, error);
-    if (status < 0 || option_value(invocation, OPTION_DETACH))
-        return status < 0 ? status : start_detached(invocation, sandbox, exec, error);
+    if (status < 0)
+        return status;
+    if (option_value(invocation, OPTION_DETACH))
+        return start_detached(invocation, sandbox, exec, error);
 
     CLEANUP(denial_feed_release)
     struct denial_feed denials = {invocation, sandbox, RESPONSE_NONE, .line_end = "\n"};

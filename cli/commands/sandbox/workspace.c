@@ -142,11 +142,11 @@ static int check_guest_path_unused(struct tracked_work *work, const struct remot
 
     if (status == 0 && json_array_size(json_object_get(list, "execs")) > 0)
         status = guest_files_take_fingerprint(remote, &fingerprint, error);
-    return fingerprint != 0
-               ? FAIL(error, -EINVAL,
-                      "%s has run commands and has files in %s, which a folder would replace",
-                      json_text(work->sandbox, "name"), remote->path)
-               : status;
+    if (fingerprint != 0)
+        return FAIL(error, -EINVAL,
+                    "%s has run commands and has files in %s, which a folder would replace",
+                    json_text(work->sandbox, "name"), remote->path);
+    return status;
 }
 
 static int upload_folder(struct tracked_work *work, const char *folder, struct error *error)

@@ -91,9 +91,12 @@ int command_cache_ls(struct invocation *invocation, struct error *error)
 /* Prints one line about a package. `verb` says what happened to the package. */
 static void print_outcome(const json_t *line, void *verb)
 {
-    const char *cause = json_text(line, json_object_get(line, "fault")    ? "fault"
-                                        : json_object_get(line, "detail") ? "detail"
-                                                                          : "reason");
+    const char *cause = json_text(line, "reason");
+
+    if (json_object_get(line, "fault"))
+        cause = json_text(line, "fault");
+    else if (json_object_get(line, "detail"))
+        cause = json_text(line, "detail");
 
     print_text(stdout, cause[0] ? COLOUR_BAD : COLOUR_NONE, 8, verb);
     print_text(stdout, COLOUR_NONE, 0,

@@ -25,7 +25,9 @@ int folder_open(struct host_folder *folder, const char *path, struct error *erro
     const char *home = acts_for_owner ? NULL : getenv("HOME");
     folder->owner = acts_for_owner ? info.st_uid : (uid_t)-1;
     folder->group = acts_for_owner ? info.st_gid : (gid_t)-1;
-    TEXT_COPY(folder->home, slice_of(home ? home : account ? account->pw_dir : ""));
+    if (!home)
+        home = account ? account->pw_dir : "";
+    TEXT_COPY(folder->home, slice_of(home));
     return 0;
 }
 

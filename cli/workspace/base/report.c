@@ -115,10 +115,9 @@ static void print_heading(const struct change_report *report, const char *title)
                     kinds[kind].name);
     if (refs > 0)
         fprintf(stderr, "%s %zu ref%s", shown++ ? "," : "", refs, refs > 1 ? "s" : "");
-    fputs(shown > 0                        ? "\n"
-          : json_array_size(report->notes) ? " no file changed\n"
-                                           : " nothing changed\n",
-          stderr);
+    if (shown == 0)
+        fputs(json_array_size(report->notes) ? " no file changed" : " nothing changed", stderr);
+    fputc('\n', stderr);
 }
 
 void report_print(const struct change_report *report, const char *title)

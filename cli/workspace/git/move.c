@@ -15,7 +15,7 @@ void move_block(struct git_move *move, const char *format, ...)
 
     va_start(arguments, format);
     if (!move_is_blocked(move))
-        vsnprintf(move->obstacle.text, sizeof(move->obstacle.text), format, arguments);
+        vsnprintf(move->blocked_reason, sizeof(move->blocked_reason), format, arguments);
     va_end(arguments);
     json_object_del(move->refs, move->head_after);
     move->head_before[0] = move->head_after[0] = '\0';

@@ -21,8 +21,8 @@ struct move_sides {
 };
 
 struct git_move {
-    struct error obstacle; /* why HEAD, and so the index and the files, cannot move; or "" */
-    bool is_rewind;        /* blocked because the source has dropped commits */
+    char blocked_reason[768]; /* why HEAD, and so the index and the files, cannot move; or "" */
+    bool is_rewind;           /* blocked because the source has dropped commits */
     /* the target has already merged the source's commits, and need not move */
     bool has_commits_already;
     bool leaves_staged; /* `index_after` omits some of what the source has staged */
@@ -54,7 +54,7 @@ void move_block(struct git_move *move, const char *format, ...) PRINTF_LIKE(2, 3
 
 static inline bool move_is_blocked(const struct git_move *move)
 {
-    return move->obstacle.text[0] != '\0';
+    return move->blocked_reason[0] != '\0';
 }
 
 void move_add_ref(struct git_move *move, const char *name, const struct git_oid *old,

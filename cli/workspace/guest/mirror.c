@@ -141,9 +141,9 @@ static int move_into_mirror(const struct git_mirror *mirror, const struct host_f
 
     if (parent < 0)
         return parent;
-    return renameat(folder->state, from.text, folder->state, to.text) < 0 && errno != ENOENT
-               ? FAIL_ERRNO(error, "cannot read the guest's %.200s", path_join("", name).text)
-               : 0;
+    if (renameat(folder->state, from.text, folder->state, to.text) < 0 && errno != ENOENT)
+        return FAIL_ERRNO(error, "cannot read the guest's %.200s", path_join("", name).text);
+    return 0;
 }
 
 static const char *find_operation(const struct git_mirror *mirror)

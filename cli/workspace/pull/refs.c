@@ -103,7 +103,9 @@ static int plan_ref(struct incoming_repository *incoming, const char *name,
         if (!obstacle)
             move_add_ref(&incoming->move, name, &old, new);
     }
-    if (json_object_get(incoming->move.refs, name))
+    if (obstacle)
+        TEXT_COPY(remark, slice_of(obstacle));
+    else if (json_object_get(incoming->move.refs, name))
         TEXT_FORMAT(remark, old.text[0] ? "%s moves forward to it" : "also as %s",
                     ref_short_name(name));
     else if (slice_starts_with(slice_of(name), "refs/stash/"))
@@ -111,10 +113,7 @@ static int plan_ref(struct incoming_repository *incoming, const char *name,
     else if (slice_starts_with(slice_of(name), MIRROR_WORK_TREE_REFS))
         TEXT_COPY(remark, SLICE("the HEAD of another work tree in the sandbox"));
     if (!slice_starts_with(slice_of(name), REFS_REMOTES))
-        add_postern_ref(incoming, &postern_ref, new,
-                        obstacle    ? obstacle
-                        : remark[0] ? remark
-                                    : NULL);
+        add_postern_ref(incoming, &postern_ref, new, remark[0] ? remark : NULL);
     incoming->needs_another_pull |= obstacle != NULL;
 
     const json_t *guest_value = json_object_get(incoming->mirror.state.refs, name);
@@ -183,7 +182,7 @@ static int explain_blocked(struct incoming_repository *incoming, const struct re
     char git[PATH_MAX + 8];
 
     report_note(report, "%s%sHEAD, the index and the files stay as they are, because %s", path,
-                path[0] ? ": " : "", move->obstacle.text);
+                path[0] ? ": " : "", move->blocked_reason);
     if (!json_object_get(incoming->postern_refs, head->text))
         return 0;
     if (source->operation[0]) {

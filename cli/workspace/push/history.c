@@ -218,7 +218,7 @@ static int plan_move(struct outgoing_history *history, struct error *error)
     if (move_is_blocked(&history->move)) {
         report_note(&history->push->report,
                     "%s%sthe sandbox's HEAD, index and files stay as they are, because %s; %s",
-                    path, path[0] ? ": " : "", history->move.obstacle.text,
+                    path, path[0] ? ": " : "", history->move.blocked_reason,
                     history->move.is_rewind
                         ? "to follow, run 'git reset --keep host/BRANCH' there, and push again"
                         : "merge on either side, and push again");

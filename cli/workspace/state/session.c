@@ -61,9 +61,9 @@ int session_assign(struct workspace_session *session, const json_t *sandbox, str
 
     const struct path_buffer after = session_locate(session, "");
     folder_remove(&session->folder, after.text);
-    return renameat(session->folder.state, before.text, session->folder.state, after.text) < 0
-               ? FAIL_ERRNO(error, "cannot write to %s", session->folder.state_path)
-               : 0;
+    if (renameat(session->folder.state, before.text, session->folder.state, after.text) < 0)
+        return FAIL_ERRNO(error, "cannot write to %s", session->folder.state_path);
+    return 0;
 }
 
 int session_open(struct workspace_session *session, struct invocation *invocation,
