@@ -28,6 +28,7 @@ MUST_CHECK int transfer_measure(struct transfer_size *size, struct slice path, u
                                 struct error *error);
 /* transfer_measure() as a visitor, whose context is a struct transfer_size. */
 file_visitor transfer_measure_file;
+/* Adds a local file or tree to the total. Fails with -EINVAL if the path does not exist. */
 MUST_CHECK int transfer_measure_tree(const char *local, struct transfer_size *size,
                                      struct error *error);
 

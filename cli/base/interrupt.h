@@ -14,6 +14,7 @@ void interrupt_stop_catching(void);
 /* Sets a process group that gets SIGTERM when an interrupt arrives. Pass 0 for none. */
 void interrupt_set_child(pid_t group);
 
+/* Whether a signal has been caught since the process started. */
 bool interrupt_received(void);
 
 /* If a signal was caught, raises it again with the default action, which ends this process. */

@@ -11,7 +11,7 @@
 MUST_CHECK int local_config_read_settings(const struct invocation *invocation,
                                           const struct settings **settings, struct error *error);
 MUST_CHECK int local_config_read_policies(const struct invocation *invocation,
-                                          const json_t **library, struct error *error);
+                                          const json_t **policies, struct error *error);
 
 /* Whether a policy reference means a file. A named policy wins over a file with the same name. */
 bool local_config_is_policy_file(const struct invocation *invocation, const char *reference);

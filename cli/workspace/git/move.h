@@ -65,6 +65,7 @@ bool move_can_create_ref(const struct git_state *current, const char *name);
 
 /* Returns a new object for move_apply() and move_revert(), or NULL if the move changes nothing. */
 json_t *move_to_json(const struct git_move *move);
+/* Updates the index, then the refs, then HEAD. `reason` goes into the reflog. */
 MUST_CHECK int move_apply(const struct git_context *git, const json_t *move, const char *reason,
                           struct error *error);
 /*

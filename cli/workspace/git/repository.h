@@ -38,6 +38,7 @@ MUST_CHECK int repository_open(struct git_repository *repository, const struct h
 MUST_CHECK int repository_open_in_folder(struct git_repository *repository,
                                          const struct host_folder *folder, const char *path,
                                          struct error *error);
+/* Creates or opens the repository's store for one sandbox. */
 MUST_CHECK int repository_open_store(struct git_repository *repository, const char *sandbox_id,
                                      struct error *error);
 void repository_release(struct git_repository *repository);

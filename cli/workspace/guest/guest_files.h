@@ -20,6 +20,7 @@ MUST_CHECK int guest_files_list(const struct remote_path *remote, record_visitor
 MUST_CHECK int guest_files_read_manifest(struct api_response *response, record_visitor *visit,
                                          void *context, uint64_t *fingerprint, struct error *error);
 
+/* Asks the guest for a value that changes whenever a file at or below the path changes. */
 MUST_CHECK int guest_files_take_fingerprint(const struct remote_path *remote, uint64_t *fingerprint,
                                             struct error *error);
 

@@ -72,6 +72,7 @@ static inline struct incoming_repository *incoming_after(const struct workspace_
  */
 MUST_CHECK int pull_plan(struct workspace_pull *pull, struct workspace_session *session,
                          const json_t *policy_files, struct error *error);
+/* Applies a planned pull, and updates the session. Work tree changes are all or nothing. */
 MUST_CHECK int pull_apply(struct workspace_pull *pull, struct error *error);
 /* Writes a planned pull's changes to `output`, as a patch or with `is_stat` as a diffstat. */
 MUST_CHECK int pull_write_diff(const struct workspace_pull *pull, bool is_stat, bool has_binary,
@@ -87,14 +88,17 @@ MUST_CHECK int history_has_held_file(struct incoming_repository *incoming,
 /* Copies the objects that the plan needs from the store to the host's repository. */
 MUST_CHECK int history_copy_objects(const struct incoming_repository *incoming,
                                     struct error *error);
+/* Records the new common base of both sides in the session, which is not yet saved. */
 void history_update_record(const struct incoming_repository *incoming);
 void history_release(struct incoming_repository *incoming);
 
 /* files.c */
 MUST_CHECK int files_mark_ignored(struct workspace_pull *pull, struct error *error);
+/* Fetches the changed files, and sets each change's outcome. */
 MUST_CHECK int files_decide(struct workspace_pull *pull, struct error *error);
 /* Adds each file's outcome to the journal and the report. */
 void files_record_outcomes(struct workspace_pull *pull);
+/* Appends a struct baseline_edit to `edits` for each change that the pull has dealt with. */
 void files_edit_baseline(const struct workspace_pull *pull, struct buffer *edits);
 
 /* checkouts.c */
@@ -102,6 +106,7 @@ void checkouts_keep_together(struct workspace_pull *pull);
 
 /* refs.c */
 MUST_CHECK int refs_plan(struct incoming_repository *incoming, struct error *error);
+/* Writes `incoming->postern_refs` to the host's repository. An undo does not revert these. */
 MUST_CHECK int refs_write_postern_refs(const struct incoming_repository *incoming,
                                        struct error *error);
 

@@ -44,6 +44,7 @@ void step_write(const struct journal_step *step, struct buffer *out);
 /* Returns false at the end, or at a damaged step. */
 bool step_read(struct slice *rest, struct journal_step *step);
 
+/* Returns a descriptor for a step's root directory, which the caller closes. */
 MUST_CHECK int step_open_root(const struct host_folder *folder, const json_t *metadata,
                               unsigned root);
 /*
@@ -51,6 +52,7 @@ MUST_CHECK int step_open_root(const struct host_folder *folder, const json_t *me
  */
 struct path_buffer step_locate_saved(const char *journal, const struct journal_step *step);
 
+/* Hashes a repository's refs, so that a rollback can tell whether they have changed. */
 MUST_CHECK int journal_digest_refs(const struct host_folder *folder, const char *git_directory,
                                    struct digest *digest, struct error *error);
 
