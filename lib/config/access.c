@@ -12,7 +12,7 @@ static int read_name(const struct node *node, void *target, struct error *error)
     return schema_read_text(node, target, sizeof(((struct tenant *)0)->name), error);
 }
 
-struct source_draft {
+struct parsed_source {
     struct source_range source;
     const struct node *range;
 };
@@ -20,26 +20,27 @@ struct source_draft {
 static int read_source(const struct node *node, void *target, struct error *error)
 {
     static const struct key keys[] = {
-        {"range", schema_keep_node, .offset = offsetof(struct source_draft, range)},
-        {"policy", config_read_reference, .offset = offsetof(struct source_draft, source.policy)},
-        {"name", read_name, .offset = offsetof(struct source_draft, source.name)},
-        {"tenant", read_name, .offset = offsetof(struct source_draft, source.tenant)},
+        {"range", schema_keep_node, .offset = offsetof(struct parsed_source, range)},
+        {"policy", config_read_policy_reference,
+         .offset = offsetof(struct parsed_source, source.policy)},
+        {"name", read_name, .offset = offsetof(struct parsed_source, source.name)},
+        {"tenant", read_name, .offset = offsetof(struct parsed_source, source.tenant)},
         {0},
     };
     struct config *config = target;
-    struct source_draft draft = {0};
-    struct source_range *source = &draft.source;
+    struct parsed_source parsed = {0};
+    struct source_range *source = &parsed.source;
 
-    if (schema_read_map(node, keys, &draft, error) < 0)
+    if (schema_read_map(node, keys, &parsed, error) < 0)
         return -EINVAL;
-    if (!draft.range || !source->policy[0])
+    if (!parsed.range || !source->policy[0])
         return FAIL_AT(node, error, "a source needs both, like {range: 10.4.0.0/16, policy: ci}");
-    if (config_read_range(draft.range, &source->range, error) < 0)
+    if (config_read_range(parsed.range, &source->range, error) < 0)
         return -EINVAL;
     if (!source->name[0])
         TEXT_FORMAT(source->name, "source-%s", range_format(&source->range).text);
-    for (char *odd; (odd = strpbrk(source->name, "/:"));)
-        *odd = '_';
+    for (char *separator; (separator = strpbrk(source->name, "/:"));)
+        *separator = '_';
     for (uint32_t i = 0; i < config->sources.count; i++)
         if (strcmp(config->sources.all[i].name, source->name) == 0 ||
             memcmp(&config->sources.all[i].range, &source->range, sizeof(source->range)) == 0)
@@ -78,7 +79,7 @@ int config_read_tenants(const struct node *node, void *target, struct error *err
 {
 
     static const struct key keys[] = {
-        {"ceiling", config_read_reference, .offset = offsetof(struct tenant, ceiling)},
+        {"ceiling", config_read_policy_reference, .offset = offsetof(struct tenant, ceiling)},
         {"limits", config_read_quota, .offset = offsetof(struct tenant, quota)},
         {0},
     };

@@ -40,12 +40,12 @@ static int read_age(const struct node *node, void *target, struct error *error)
                : FAIL_AT(node, error, "it must be from 1s to 36500d, or never");
 }
 
-static int read_size_within(const struct node *node, uint64_t least, uint64_t most,
+static int read_size_within(const struct node *node, uint64_t minimum, uint64_t maximum,
                             const char *range, uint64_t *size, struct error *error)
 {
     if (schema_read_size(node, size, error) < 0)
         return -EINVAL;
-    return *size >= least && *size <= most
+    return *size >= minimum && *size <= maximum
                ? 0
                : FAIL_AT(node, error, "'%s' is out of range; it must be %s", node->text.data,
                          range);
@@ -69,7 +69,7 @@ static int read_on_full(const struct node *node, void *target, struct error *err
     return schema_read_choice(node, "deny drop", target, error);
 }
 
-static int read_command_form(const struct node *node, void *target, struct error *error)
+static int read_command_detail(const struct node *node, void *target, struct error *error)
 {
     return schema_read_choice(node, "full program", target, error);
 }
@@ -77,7 +77,7 @@ static int read_command_form(const struct node *node, void *target, struct error
 static int read_redaction(const struct node *node, void *target, struct error *error)
 {
     struct config *config = target;
-    char complaint[128];
+    char message[128];
     regex_t compiled;
 
     if (config->redactions.count == REDACTIONS_MAX)
@@ -90,13 +90,13 @@ static int read_redaction(const struct node *node, void *target, struct error *e
         return FAIL_AT(node, error,
                        "patterns are POSIX extended ones: write [0-9] for \\d, and no (?...)");
 
-    const int fault = regcomp(&compiled, pattern, REG_EXTENDED);
-    if (fault == 0) {
+    const int status = regcomp(&compiled, pattern, REG_EXTENDED);
+    if (status == 0) {
         regfree(&compiled);
         return 0;
     }
-    regerror(fault, &compiled, complaint, sizeof(complaint));
-    return FAIL_AT(node, error, "'%s' is not a regular expression: %s", pattern, complaint);
+    regerror(status, &compiled, message, sizeof(message));
+    return FAIL_AT(node, error, "'%s' is not a regular expression: %s", pattern, message);
 }
 
 static int read_redactions(const struct node *node, void *target, struct error *error)
@@ -112,17 +112,17 @@ const struct key config_audit_keys[] = {
     {"checkpoint_interval", config_read_timeout, AT(audit.checkpoint_ms)},
     {"on_full", read_on_full, AT(audit.drops)},
     {"redact", .read = read_redactions},
-    {"commands", read_command_form, AT(redactions.omits_arguments)},
+    {"commands", read_command_detail, AT(redactions.omits_arguments)},
     {"exporters", .read = config_read_exporters},
     {0},
 };
 
-static int read_number(const struct node *node, uint32_t most, uint64_t *amount,
+static int read_number(const struct node *node, uint32_t maximum, uint64_t *amount,
                        struct error *error)
 {
     uint32_t number;
 
-    if (schema_read_number(node, 1, most, &number, error) < 0)
+    if (schema_read_number(node, 1, maximum, &number, error) < 0)
         return -EINVAL;
     *amount = number;
     return 0;
@@ -145,7 +145,7 @@ static int read_percent(const struct node *node, void *target, struct error *err
     return read_number(&bare, 100, target, error);
 }
 
-static int read_volume(const struct node *node, void *target, struct error *error)
+static int read_upload_size(const struct node *node, void *target, struct error *error)
 {
     return read_size_within(node, KIB, INT64_MAX, "1KiB or more, such as 500MiB", target, error);
 }
@@ -162,7 +162,7 @@ static int read_threshold(const struct node *node, const struct key *keys, struc
     return is_off(node) ? 0 : keys[0].read(node, &target->amount, error);
 }
 
-static int read_burst(const struct node *node, void *target, struct error *error)
+static int read_rate_alert(const struct node *node, void *target, struct error *error)
 {
     static const struct key keys[] = {{"count", read_count, IN_THRESHOLD(amount)},
                                       {"within", config_read_timeout, IN_THRESHOLD(span_ms)},
@@ -170,15 +170,15 @@ static int read_burst(const struct node *node, void *target, struct error *error
     return read_threshold(node, keys, target, error);
 }
 
-static int read_upload(const struct node *node, void *target, struct error *error)
+static int read_upload_alert(const struct node *node, void *target, struct error *error)
 {
-    static const struct key keys[] = {{"size", read_volume, IN_THRESHOLD(amount)},
+    static const struct key keys[] = {{"size", read_upload_size, IN_THRESHOLD(amount)},
                                       {"within", config_read_timeout, IN_THRESHOLD(span_ms)},
                                       {0}};
     return read_threshold(node, keys, target, error);
 }
 
-static int read_pressure(const struct node *node, void *target, struct error *error)
+static int read_resource_alert(const struct node *node, void *target, struct error *error)
 {
     static const struct key keys[] = {{"percent", read_percent, IN_THRESHOLD(amount)},
                                       {"for", config_read_timeout, IN_THRESHOLD(span_ms)},
@@ -187,14 +187,14 @@ static int read_pressure(const struct node *node, void *target, struct error *er
 }
 
 const struct key config_alert_keys[] = {
-    {"denials", read_burst, AT(alerts.bursts[BURST_DENIALS])},
-    {"private_addresses", read_burst, AT(alerts.bursts[BURST_PRIVATE])},
-    {"spoofing", read_burst, AT(alerts.bursts[BURST_SPOOFING])},
-    {"dns_tunnel", read_burst, AT(alerts.bursts[BURST_TUNNEL])},
-    {"upload", read_upload, AT(alerts.upload)},
-    {"cpu", read_pressure, AT(alerts.pressures[GAUGE_CPU])},
-    {"memory", read_pressure, AT(alerts.pressures[GAUGE_MEMORY])},
-    {"disk", read_pressure, AT(alerts.pressures[GAUGE_DISK])},
+    {"denials", read_rate_alert, AT(alerts.bursts[BURST_DENIALS])},
+    {"private_addresses", read_rate_alert, AT(alerts.bursts[BURST_PRIVATE])},
+    {"spoofing", read_rate_alert, AT(alerts.bursts[BURST_SPOOFING])},
+    {"dns_tunnel", read_rate_alert, AT(alerts.bursts[BURST_TUNNEL])},
+    {"upload", read_upload_alert, AT(alerts.upload)},
+    {"cpu", read_resource_alert, AT(alerts.pressures[GAUGE_CPU])},
+    {"memory", read_resource_alert, AT(alerts.pressures[GAUGE_MEMORY])},
+    {"disk", read_resource_alert, AT(alerts.pressures[GAUGE_DISK])},
     {"long_run", read_age, AT(alerts.long_run_ms)},
     {"repeat", config_read_timeout, AT(alerts.repeat_ms)},
     {0},

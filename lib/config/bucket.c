@@ -3,10 +3,10 @@
 #include "lib/base/text.h"
 #include "lib/config/values.h"
 
-#define AT(member) .offset = offsetof(struct draft, member)
+#define AT(member) .offset = offsetof(struct parsed_bucket, member)
 
-struct draft {
-    struct registry_root place;
+struct parsed_bucket {
+    struct registry_root location;
     char region[REGISTRY_WORD_MAX];
     char access_key[CREDENTIAL_TEXT_MAX], secret_key[CREDENTIAL_TEXT_MAX];
     char session_token[CREDENTIAL_TEXT_MAX], signing_key[CREDENTIAL_TEXT_MAX];
@@ -17,12 +17,12 @@ struct draft {
 static int read_url(const struct node *node, void *target, struct error *error)
 {
     const struct slice text = slice_trim(node->text);
-    struct registry_root *place = target;
+    struct registry_root *location = target;
 
-    if (registry_root_parse(text, place, error) < 0 ||
-        !slice_is_alphanumeric_or(registry_root_path(place), "/._-") ||
-        slice_contains(registry_root_path(place), "/.") ||
-        slice_contains(registry_root_path(place), "//"))
+    if (registry_root_parse(text, location, error) < 0 ||
+        !slice_is_alphanumeric_or(registry_root_path(location), "/._-") ||
+        slice_contains(registry_root_path(location), "/.") ||
+        slice_contains(registry_root_path(location), "//"))
         return FAIL_AT(node, error,
                        "write the bucket's URL like https://s3.example/BUCKET or "
                        "https://BUCKET.s3.example, and a folder after that if you wish");
@@ -30,7 +30,7 @@ static int read_url(const struct node *node, void *target, struct error *error)
 }
 
 static const struct key bucket_keys[] = {
-    {"url", read_url, AT(place)},
+    {"url", read_url, AT(location)},
     {"region", config_read_word, AT(region)},
     {"access_key", config_read_credential, AT(access_key)},
     {"secret_key", config_read_credential, AT(secret_key)},
@@ -44,25 +44,25 @@ static const struct key bucket_keys[] = {
 
 int config_read_bucket(const struct node *node, void *target, struct error *error)
 {
-    struct draft draft = {.region = "us-east-1"};
+    struct parsed_bucket parsed = {.region = "us-east-1"};
     struct bucket *bucket = target;
     struct bucket_keys *keys = &bucket->keys;
 
-    if (schema_read_map(node, bucket_keys, &draft, error) < 0)
+    if (schema_read_map(node, bucket_keys, &parsed, error) < 0)
         return -EINVAL;
     if (!node->first)
         return 0;
-    if (!draft.place.url[0] || !draft.access_key[0] || !draft.secret_key[0])
+    if (!parsed.location.url[0] || !parsed.access_key[0] || !parsed.secret_key[0])
         return FAIL_AT(node, error,
                        "the bucket needs url, access_key, and secret_key or secret_key_file");
-    if (!TEXT_COPY(keys->access, slice_of(draft.access_key)) ||
-        !TEXT_COPY(keys->secret, slice_of(draft.secret_key)) ||
-        !TEXT_COPY(keys->signing, slice_of(draft.signing_key)))
+    if (!TEXT_COPY(keys->access, slice_of(parsed.access_key)) ||
+        !TEXT_COPY(keys->secret, slice_of(parsed.secret_key)) ||
+        !TEXT_COPY(keys->signing, slice_of(parsed.signing_key)))
         return FAIL_AT(node, error, "a key is longer than %zu bytes", sizeof(keys->secret) - 1);
-    TEXT_COPY(keys->session, slice_of(draft.session_token));
-    TEXT_COPY(bucket->url, slice_of(draft.place.url));
-    TEXT_COPY(bucket->region, slice_of(draft.region));
-    bucket->server = draft.place.authority;
-    bucket->is_read_only = draft.is_read_only;
+    TEXT_COPY(keys->session, slice_of(parsed.session_token));
+    TEXT_COPY(bucket->url, slice_of(parsed.location.url));
+    TEXT_COPY(bucket->region, slice_of(parsed.region));
+    bucket->server = parsed.location.authority;
+    bucket->is_read_only = parsed.is_read_only;
     return 0;
 }

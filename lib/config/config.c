@@ -64,7 +64,7 @@ static int read_public_range(const struct node *node, void *target, struct error
     struct public_ranges *ranges = target;
 
     if (ranges->count == ARRAY_SIZE(ranges->ranges))
-        return FAIL_AT(node, error, "more than %d ranges", GUARD_PUBLIC_RANGES_MAX);
+        return FAIL_AT(node, error, "more than %d ranges", PUBLIC_RANGES_MAX);
     return config_read_range(node, &ranges->ranges[ranges->count++], error);
 }
 
@@ -191,7 +191,7 @@ static const struct key top_keys[] = {
     {"listen", .keys = listen_keys},
     {"sources", .read = config_read_sources},
     {"policy_dir", config_read_directory, AT(policy_directory)},
-    {"ceiling", config_read_reference, AT(ceiling)},
+    {"ceiling", config_read_policy_reference, AT(ceiling)},
     {"tenants", .read = config_read_tenants},
     {"advisories", .keys = advisory_keys},
     {"alerts", .keys = config_alert_keys},
@@ -228,7 +228,7 @@ int config_parse(struct slice text, const char *source, struct config *config, s
     if (status == 0)
         status = schema_read_map(root, top_keys, config, error);
     if (status == 0 &&
-        (config_check_access(config, error) < 0 || config_settle_archives(config, error) < 0))
+        (config_check_access(config, error) < 0 || config_resolve_s3_exporters(config, error) < 0))
         return FAIL_CONTEXT(error, -EINVAL, "%s", source);
     return status;
 }

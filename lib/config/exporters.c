@@ -4,9 +4,9 @@
 #include "lib/config/bucket.h"
 #include "lib/config/values.h"
 
-#define AT(member) .offset = offsetof(struct draft, member)
+#define AT(member) .offset = offsetof(struct parsed_exporter, member)
 
-struct draft {
+struct parsed_exporter {
     struct exporter_settings settings;
     const struct node *type, *url, *framing, *headers, *bucket;
     char token[CREDENTIAL_TEXT_MAX];
@@ -51,8 +51,8 @@ static int read_syslog_url(const struct node *node, struct exporter_settings *se
 }
 
 /* Errors do not repeat the text, since a webhook's path is often its password. */
-static int read_web_url(const struct node *node, struct exporter_settings *settings,
-                        struct exporter_secrets *secrets, struct error *error)
+static int read_http_url(const struct node *node, struct exporter_settings *settings,
+                         struct exporter_secrets *secrets, struct error *error)
 {
     struct slice text = slice_trim(node->text);
     struct url url;
@@ -64,10 +64,11 @@ static int read_web_url(const struct node *node, struct exporter_settings *setti
     settings->server = url.authority;
     settings->uses_tls = url.tls;
 
-    const bool is_bare = settings->kind == EXPORTER_OTLP && url.path.size <= 1;
-    if (is_bare)
+    const bool needs_default_path = settings->kind == EXPORTER_OTLP && url.path.size <= 1;
+    if (needs_default_path)
         slice_strip_suffix(&text, "/");
-    return TEXT_FORMAT(secrets->url, "%.*s%s", SLICE_ARGS(text), is_bare ? "/v1/logs" : "")
+    return TEXT_FORMAT(secrets->url, "%.*s%s", SLICE_ARGS(text),
+                       needs_default_path ? "/v1/logs" : "")
                ? 0
                : FAIL_AT(node, error, "the URL is longer than %zu bytes", sizeof(secrets->url) - 1);
 }
@@ -86,36 +87,37 @@ static int read_header(const struct node *member, struct buffer *lines, struct e
     return 0;
 }
 
-static int read_headers(const struct node *whole, const struct draft *draft,
+static int read_headers(const struct node *node, const struct parsed_exporter *parsed,
                         struct exporter_secrets *secrets, struct error *error)
 {
     struct buffer lines = BUFFER_IN(secrets->headers);
 
-    if (draft->headers && draft->headers->kind != NODE_MAP)
-        return FAIL_AT(draft->headers, error, "write headers like {X-Api-Key: {file: key.txt}}");
-    for (const struct node *member = draft->headers ? draft->headers->first : NULL; member;
+    if (parsed->headers && parsed->headers->kind != NODE_MAP)
+        return FAIL_AT(parsed->headers, error, "write headers like {X-Api-Key: {file: key.txt}}");
+    for (const struct node *member = parsed->headers ? parsed->headers->first : NULL; member;
          member = member->next)
         if (read_header(member, &lines, error) < 0)
             return -EINVAL;
-    if (draft->token[0])
-        buffer_format(&lines, "Authorization: Bearer %s\n", draft->token);
+    if (parsed->token[0])
+        buffer_format(&lines, "Authorization: Bearer %s\n", parsed->token);
     return buffer_text(&lines) ? 0
-                               : FAIL_AT(whole, error, "the headers take more than %zu bytes",
+                               : FAIL_AT(node, error, "the headers take more than %zu bytes",
                                          sizeof(secrets->headers) - 1);
 }
 
 /* A key that would do nothing is more likely a mistake than not. */
-static int check_keys(const struct node *node, const struct draft *draft, struct error *error)
+static int check_keys(const struct node *node, const struct parsed_exporter *parsed,
+                      struct error *error)
 {
-    const struct exporter_settings *settings = &draft->settings;
-    const bool is_web = settings->kind == EXPORTER_OTLP || settings->kind == EXPORTER_WEBHOOK;
+    const struct exporter_settings *settings = &parsed->settings;
+    const bool is_http = settings->kind == EXPORTER_OTLP || settings->kind == EXPORTER_WEBHOOK;
 
-    if (!is_web && (draft->headers || draft->token[0]))
+    if (!is_http && (parsed->headers || parsed->token[0]))
         return FAIL_AT(node, error, "headers and tokens are for otlp and webhook");
-    if (draft->framing && settings->kind != EXPORTER_SYSLOG)
-        return FAIL_AT(draft->framing, error, "framing is for syslog");
-    if (draft->bucket && settings->kind != EXPORTER_S3)
-        return FAIL_AT(draft->bucket, error, "bucket is for s3");
+    if (parsed->framing && settings->kind != EXPORTER_SYSLOG)
+        return FAIL_AT(parsed->framing, error, "framing is for syslog");
+    if (parsed->bucket && settings->kind != EXPORTER_S3)
+        return FAIL_AT(parsed->bucket, error, "bucket is for s3");
     if (settings->is_ocsf && settings->kind == EXPORTER_S3)
         return FAIL_AT(node, error, "s3 takes the log's files as they are, and so no format");
     if (!settings->uses_tls && settings->kind != EXPORTER_S3 &&
@@ -126,56 +128,57 @@ static int check_keys(const struct node *node, const struct draft *draft, struct
     return 0;
 }
 
-static int read_draft(const struct node *node, struct draft *draft,
-                      struct exporter_secrets *secrets, struct error *error)
+static int parse_exporter(const struct node *node, struct parsed_exporter *parsed,
+                          struct exporter_secrets *secrets, struct error *error)
 {
-    struct exporter_settings *settings = &draft->settings;
+    struct exporter_settings *settings = &parsed->settings;
 
     if (node->kind == NODE_SCALAR)
-        draft->type = node;
-    else if (schema_read_map(node, keys, draft, error) < 0)
+        parsed->type = node;
+    else if (schema_read_map(node, keys, parsed, error) < 0)
         return -EINVAL;
-    if (!draft->type)
+    if (!parsed->type)
         return FAIL_AT(node, error,
                        "the exporter needs a type: otlp, syslog, webhook, stdout or s3");
-    if (schema_read_choice(draft->type, "otlp syslog webhook stdout s3", &settings->kind, error) <
+    if (schema_read_choice(parsed->type, "otlp syslog webhook stdout s3", &settings->kind, error) <
             0 ||
-        (draft->framing && schema_read_choice(draft->framing, "length newline",
-                                              &settings->frames_by_line, error) < 0))
+        (parsed->framing && schema_read_choice(parsed->framing, "length newline",
+                                               &settings->frames_by_line, error) < 0))
         return -EINVAL;
-    if (draft->url && settings->kind == EXPORTER_S3)
-        return FAIL_AT(draft->url, error, "for s3, url belongs under bucket");
-    if (!draft->url != (settings->kind == EXPORTER_STDOUT || settings->kind == EXPORTER_S3))
+    if (parsed->url && settings->kind == EXPORTER_S3)
+        return FAIL_AT(parsed->url, error, "for s3, url belongs under bucket");
+    if (!parsed->url != (settings->kind == EXPORTER_STDOUT || settings->kind == EXPORTER_S3))
         return FAIL_AT(node, error, "%s",
-                       draft->url ? "stdout takes no url" : "the exporter needs a url");
-    if (draft->bucket && config_read_bucket(draft->bucket, &secrets->bucket, error) < 0)
+                       parsed->url ? "stdout takes no url" : "the exporter needs a url");
+    if (parsed->bucket && config_read_bucket(parsed->bucket, &secrets->bucket, error) < 0)
         return -EINVAL;
-    if (draft->url && (settings->kind == EXPORTER_SYSLOG
-                           ? read_syslog_url(draft->url, settings, error)
-                           : read_web_url(draft->url, settings, secrets, error)) < 0)
+    if (parsed->url && (settings->kind == EXPORTER_SYSLOG
+                            ? read_syslog_url(parsed->url, settings, error)
+                            : read_http_url(parsed->url, settings, secrets, error)) < 0)
         return -EINVAL;
     if (!settings->name[0])
         TEXT_COPY(settings->name, slice_of(exporter_kind_name(settings->kind)));
-    return check_keys(node, draft, error) < 0 ? -EINVAL : read_headers(node, draft, secrets, error);
+    return check_keys(node, parsed, error) < 0 ? -EINVAL
+                                               : read_headers(node, parsed, secrets, error);
 }
 
 static int read_exporter(const struct node *node, void *target, struct error *error)
 {
     struct config *config = target;
     const uint32_t number = config->exporters.count;
-    struct draft draft = {0};
+    struct parsed_exporter parsed = {0};
 
     if (number == EXPORTERS_MAX)
         return FAIL_AT(node, error, "more than %d exporters", EXPORTERS_MAX);
-    if (read_draft(node, &draft, &config->exporter_secrets[number], error) < 0)
+    if (parse_exporter(node, &parsed, &config->exporter_secrets[number], error) < 0)
         return -EINVAL;
     for (uint32_t i = 0; i < number; i++)
-        if (strcmp(config->exporters.all[i].name, draft.settings.name) == 0)
+        if (strcmp(config->exporters.all[i].name, parsed.settings.name) == 0)
             return FAIL_AT(node, error,
                            "two exporters are called '%s'; give each a name, under which it keeps "
                            "its place in the log",
-                           draft.settings.name);
-    config->exporters.all[config->exporters.count++] = draft.settings;
+                           parsed.settings.name);
+    config->exporters.all[config->exporters.count++] = parsed.settings;
     return 0;
 }
 
@@ -184,7 +187,7 @@ int config_read_exporters(const struct node *node, void *config, struct error *e
     return schema_read_list(node, read_exporter, config, error);
 }
 
-int config_settle_archives(struct config *config, struct error *error)
+int config_resolve_s3_exporters(struct config *config, struct error *error)
 {
     for (uint32_t i = 0; i < config->exporters.count; i++) {
         struct exporter_settings *settings = &config->exporters.all[i];

@@ -8,4 +8,4 @@
 node_reader config_read_exporters;
 
 /* Once the whole config is read: an archive with no bucket of its own gets the cache's. */
-MUST_CHECK int config_settle_archives(struct config *config, struct error *error);
+MUST_CHECK int config_resolve_s3_exporters(struct config *config, struct error *error);

@@ -26,9 +26,9 @@ static struct registry_root *add_archive(struct registries *registries, struct s
 {
     struct registry *registry = (struct registry *)registries_find(registries, SLICE("apt"));
     struct registry_root root;
-    struct error unusable;
+    struct error ignored;
 
-    if (registry_root_parse(url, &root, &unusable) < 0)
+    if (registry_root_parse(url, &root, &ignored) < 0)
         return NULL;
     if (!registry) {
         if (registries->count == ARRAY_SIZE(registries->all))
@@ -122,7 +122,7 @@ static const struct registry_root *find_debian_mirror(const struct registry *apt
     return best;
 }
 
-static void complete_apt(int root, struct config *config)
+static void fill_apt_defaults(int root, struct config *config)
 {
     struct registries *registries = &config->registries;
     struct slice mirror = slice_of(config->image.mirror);
@@ -148,6 +148,6 @@ void host_complete_config(const char *root_path, const char *home, struct config
         add_resolvers(buffer_slice(&text), &config->dns);
     if (config->dns.count == 0) /* as the C library does */
         add_resolvers(SLICE("nameserver 127.0.0.1"), &config->dns);
-    complete_apt(root, config);
+    fill_apt_defaults(root, config);
     clients_complete_registries(root, home && home[0] == '/' ? home : NULL, &config->registries);
 }

@@ -17,12 +17,12 @@ static int read_accel(const struct node *node, void *target, struct error *error
     return schema_read_choice(node, "auto kvm emulated", target, error);
 }
 
-static int read_size_from(const struct node *node, uint64_t least, uint64_t *size,
+static int read_size_from(const struct node *node, uint64_t minimum, uint64_t *size,
                           struct error *error)
 {
     if (schema_read_size(node, size, error) < 0)
         return -EINVAL;
-    return *size >= least && *size <= VM_SIZE_MAX
+    return *size >= minimum && *size <= VM_SIZE_MAX
                ? 0
                : FAIL_AT(node, error, "'%s' is out of range; write it with a unit, like 2GiB",
                          node->text.data);

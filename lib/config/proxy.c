@@ -88,7 +88,8 @@ int config_read_upstream_proxy(const struct node *node, void *target, struct err
     return proxy->server.port ? 0 : FAIL_AT(node, error, "the upstream proxy needs a url");
 }
 
-static bool covers(const struct proxy_exception *exception, const struct authority *target)
+static bool exception_matches(const struct proxy_exception *exception,
+                              const struct authority *target)
 {
     struct slice rest = name_slice(&target->name);
 
@@ -103,7 +104,7 @@ bool config_uses_proxy(const struct config *config, const struct authority *targ
     const struct upstream_proxy *proxy = &config->upstream_proxy;
 
     for (uint32_t i = 0; i < proxy->exception_count; i++)
-        if (covers(&proxy->exceptions[i], target))
+        if (exception_matches(&proxy->exceptions[i], target))
             return false;
     return proxy->server.port != 0;
 }

@@ -25,9 +25,9 @@ static int fail_unknown_key(const struct node *key, const struct key *keys, stru
 
     if (find_nested(keys, key->text, path, sizeof(path)))
         return FAIL_AT(key, error, "unknown key '%s' here; it belongs at %s", key->text.data, path);
-    for (const struct key *one = keys; one->name; one++) {
-        suggestion_offer(&nearest, one->name);
-        buffer_format(&known, "%s%s", buffer_size(&known) ? ", " : "", one->name);
+    for (const struct key *candidate = keys; candidate->name; candidate++) {
+        suggestion_offer(&nearest, candidate->name);
+        buffer_format(&known, "%s%s", buffer_size(&known) ? ", " : "", candidate->name);
     }
     if (nearest.best)
         return FAIL_AT(key, error, "unknown key '%s'; did you mean '%s'?", key->text.data,
@@ -93,16 +93,16 @@ int schema_read_text(const struct node *node, char *out, size_t size, struct err
     return 0;
 }
 
-int schema_read_number(const struct node *node, uint32_t least, uint32_t most, uint32_t *number,
-                       struct error *error)
+int schema_read_number(const struct node *node, uint32_t minimum, uint32_t maximum,
+                       uint32_t *number, struct error *error)
 {
     uint64_t value;
 
     if (expect_scalar(node, error) < 0)
         return -EINVAL;
-    if (slice_to_number(slice_trim(node->text), 10, most, &value) < 0 || value < least)
+    if (slice_to_number(slice_trim(node->text), 10, maximum, &value) < 0 || value < minimum)
         return FAIL_AT(node, error, "'%s' is not a whole number from %u to %u", node->text.data,
-                       least, most);
+                       minimum, maximum);
     *number = (uint32_t)value;
     return 0;
 }

@@ -23,7 +23,7 @@ MUST_CHECK int schema_read_list(const struct node *node, node_reader *read, void
 
 MUST_CHECK int schema_read_text(const struct node *node, char *out, size_t size,
                                 struct error *error);
-MUST_CHECK int schema_read_number(const struct node *node, uint32_t least, uint32_t most,
+MUST_CHECK int schema_read_number(const struct node *node, uint32_t minimum, uint32_t maximum,
                                   uint32_t *number, struct error *error);
 /* `choices` are words with spaces between them. The result counts from zero. */
 MUST_CHECK int schema_read_choice(const struct node *node, const char *choices, uint32_t *choice,

@@ -50,22 +50,23 @@ int config_read_root(const struct node *node, struct registry_root *root, struct
 static int read_path(const struct node *node, char *out, size_t size, mode_t type,
                      struct error *error)
 {
-    char written[CONFIG_PATH_MAX], here[PATH_MAX] = "";
+    char written[CONFIG_PATH_MAX], working_directory[PATH_MAX] = "";
     struct slice directory = {0};
-    struct stat facts;
+    struct stat info;
 
     if (schema_read_text(node, written, sizeof(written), error) < 0)
         return -EINVAL;
     if (written[0] != '/' && slice_cut_last(slice_of(node->source), '/', &directory, NULL))
         directory.size++;
-    if (written[0] != '/' && node->source[0] != '/' && !getcwd(here, sizeof(here)))
+    if (written[0] != '/' && node->source[0] != '/' &&
+        !getcwd(working_directory, sizeof(working_directory)))
         return FAIL_AT(node, error, "cannot find the working directory: %s", strerror(errno));
-    if (!text_format(out, size, "%s%s%.*s%s", here, here[0] ? "/" : "", SLICE_ARGS(directory),
-                     written))
+    if (!text_format(out, size, "%s%s%.*s%s", working_directory, working_directory[0] ? "/" : "",
+                     SLICE_ARGS(directory), written))
         return FAIL_AT(node, error, "the path is longer than %zu characters", size - 1);
-    if (stat(out, &facts) < 0)
+    if (stat(out, &info) < 0)
         return FAIL_AT(node, error, "cannot find %s: %s", written, strerror(errno));
-    if ((facts.st_mode & S_IFMT) != type)
+    if ((info.st_mode & S_IFMT) != type)
         return FAIL_AT(node, error, "%s is not a %s", written,
                        type == S_IFDIR ? "directory" : "file");
     return 0;
@@ -88,7 +89,7 @@ bool config_is_path(struct slice reference)
            slice_ends_with(reference, ".txt");
 }
 
-int config_read_reference(const struct node *node, void *target, struct error *error)
+int config_read_policy_reference(const struct node *node, void *target, struct error *error)
 {
     if (node->kind != NODE_SCALAR)
         return FAIL_AT(node, error, "expected a policy's name, or the path of its file");
@@ -100,26 +101,26 @@ int config_read_reference(const struct node *node, void *target, struct error *e
 int config_read_endpoint(const struct node *node, void *target, struct error *error)
 {
     struct slice text = slice_trim(node->text);
-    struct authority where = {.address = address_from_ipv4(0)};
+    struct authority parsed = {.address = address_from_ipv4(0)};
     const bool is_localhost = slice_strip_prefix(&text, "localhost:");
     int status;
 
     if (is_localhost)
-        where.address = address_from_ipv4(IPV4(127, 0, 0, 1));
+        parsed.address = address_from_ipv4(IPV4(127, 0, 0, 1));
     if (is_localhost || slice_strip_prefix(&text, ":"))
-        status = port_parse(text, &where.port);
+        status = port_parse(text, &parsed.port);
     else
-        status = authority_parse(text, &where);
-    if (status < 0 || where.name.length > 0 || where.port == 0)
+        status = authority_parse(text, &parsed);
+    if (status < 0 || parsed.name.length > 0 || parsed.port == 0)
         return FAIL_AT(node, error, "'%s' is not an address and port, like 127.0.0.1:3128",
                        node->text.data);
-    *(struct endpoint *)target = (struct endpoint){where.address, where.port};
+    *(struct endpoint *)target = (struct endpoint){parsed.address, parsed.port};
     return 0;
 }
 
 /* Errors do not repeat the text. */
-static int keep_credential(const struct node *node, struct slice text, char *out,
-                           struct error *error)
+static int store_credential(const struct node *node, struct slice text, char *out,
+                            struct error *error)
 {
     char printable[CREDENTIAL_TEXT_MAX];
 
@@ -133,7 +134,7 @@ static int keep_credential(const struct node *node, struct slice text, char *out
 
 int config_read_credential(const struct node *node, void *out, struct error *error)
 {
-    return keep_credential(node, node->text, out, error);
+    return store_credential(node, node->text, out, error);
 }
 
 int config_read_credential_file(const struct node *node, void *out, struct error *error)
@@ -145,5 +146,5 @@ int config_read_credential_file(const struct node *node, void *out, struct error
         return -EINVAL;
     return yaml_read_file(path, &text, error) < 0
                ? FAIL_LOCATED(node, error, -EINVAL)
-               : keep_credential(node, buffer_slice(&text), out, error);
+               : store_credential(node, buffer_slice(&text), out, error);
 }

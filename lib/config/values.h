@@ -18,7 +18,7 @@ MUST_CHECK int config_read_root(const struct node *node, struct registry_root *r
 /* Into char[CONFIG_PATH_MAX], made absolute. What it names must exist. */
 node_reader config_read_file_path, config_read_directory;
 /* A policy's name or path, into char[CONFIG_REFERENCE_MAX]. */
-node_reader config_read_reference;
+node_reader config_read_policy_reference;
 /* Into a struct endpoint. */
 node_reader config_read_endpoint;
 /* One line, as it is written or from a file, into char[CREDENTIAL_TEXT_MAX]. */

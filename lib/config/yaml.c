@@ -10,7 +10,7 @@ enum {
     NODES_MAX = 500000,
 };
 
-struct reader {
+struct yaml_reader {
     yaml_parser_t parser;
     yaml_event_t event; /* the one being looked at */
     struct slice text;
@@ -28,7 +28,7 @@ void node_locate(const struct node *node, struct error *error)
         error_add_context(error, "%s", node->source);
 }
 
-static struct node place_of(const struct reader *reader, yaml_mark_t mark)
+static struct node position_of(const struct yaml_reader *reader, yaml_mark_t mark)
 {
     return (struct node){
         .source = reader->source,
@@ -38,7 +38,7 @@ static struct node place_of(const struct reader *reader, yaml_mark_t mark)
 }
 
 /* The rest of the line from a mark, which counts characters and not bytes. */
-static struct slice text_at(const struct reader *reader, yaml_mark_t mark)
+static struct slice text_at(const struct yaml_reader *reader, yaml_mark_t mark)
 {
     struct slice rest = reader->text, line = {0};
     uint32_t point;
@@ -51,42 +51,43 @@ static struct slice text_at(const struct reader *reader, yaml_mark_t mark)
     return line;
 }
 
-static int fail_unquoted_star(const struct reader *reader, yaml_mark_t mark)
+static int fail_unquoted_star(const struct yaml_reader *reader, yaml_mark_t mark)
 {
-    struct node place = place_of(reader, mark);
+    struct node position = position_of(reader, mark);
     struct slice rest = text_at(reader, mark), word = {0};
 
     slice_next_word(&rest, &word);
     slice_cut(word, ',', &word, NULL);
     slice_cut(word, ']', &word, NULL);
     slice_cut(word, '}', &word, NULL);
-    return FAIL_AT(&place, reader->error,
+    return FAIL_AT(&position, reader->error,
                    "YAML reads a bare * as an alias; write \"%.*s\" in quotes", SLICE_ARGS(word));
 }
 
-static int fail_syntax(const struct reader *reader)
+static int fail_syntax(const struct yaml_reader *reader)
 {
     const yaml_parser_t *parser = &reader->parser;
-    struct node place = place_of(reader, parser->problem_mark);
+    struct node position = position_of(reader, parser->problem_mark);
 
     if (parser->context && slice_starts_with(text_at(reader, parser->context_mark), "*"))
         return fail_unquoted_star(reader, parser->context_mark);
     if (slice_starts_with(text_at(reader, parser->problem_mark), "\t"))
-        return FAIL_AT(&place, reader->error, "YAML takes no tab here; indent with spaces");
+        return FAIL_AT(&position, reader->error, "YAML takes no tab here; indent with spaces");
     if (parser->error == YAML_READER_ERROR) {
         struct slice before = slice_head(reader->text, parser->problem_offset);
-        for (place.line = 1; slice_cut(before, '\n', NULL, &before);)
-            place.line++;
-        place.column = (unsigned)before.size + 1;
+        for (position.line = 1; slice_cut(before, '\n', NULL, &before);)
+            position.line++;
+        position.column = (unsigned)before.size + 1;
     }
     if (!parser->context)
-        return FAIL_AT(&place, reader->error, "this is not valid YAML: %s",
+        return FAIL_AT(&position, reader->error, "this is not valid YAML: %s",
                        parser->problem ? parser->problem : "out of memory");
-    return FAIL_AT(&place, reader->error, "this is not valid YAML: %s %s that starts on line %zu",
-                   parser->problem, parser->context, parser->context_mark.line + 1);
+    return FAIL_AT(&position, reader->error,
+                   "this is not valid YAML: %s %s that starts on line %zu", parser->problem,
+                   parser->context, parser->context_mark.line + 1);
 }
 
-static int advance(struct reader *reader)
+static int next_event(struct yaml_reader *reader)
 {
     yaml_event_delete(&reader->event);
     return yaml_parser_parse(&reader->parser, &reader->event) ? 0 : fail_syntax(reader);
@@ -103,7 +104,7 @@ void yaml_release(struct node **root)
     }
 }
 
-static struct node *make_node(struct reader *reader, enum node_kind kind, struct slice text)
+static struct node *make_node(struct yaml_reader *reader, enum node_kind kind, struct slice text)
 {
     struct node *node = calloc(1, sizeof(*node) + text.size + 1);
     if (!node)
@@ -111,13 +112,13 @@ static struct node *make_node(struct reader *reader, enum node_kind kind, struct
 
     char *copy = (char *)(node + 1);
     text_copy(copy, text.size + 1, text);
-    *node = place_of(reader, reader->event.start_mark);
+    *node = position_of(reader, reader->event.start_mark);
     node->kind = kind;
     node->text = (struct slice){copy, text.size};
     return node;
 }
 
-static int read_scalar(struct reader *reader, struct node **out)
+static int read_scalar(struct yaml_reader *reader, struct node **out)
 {
     const yaml_event_t *event = &reader->event;
     struct slice text = {(const char *)event->data.scalar.value, event->data.scalar.length};
@@ -149,9 +150,9 @@ static int check_key(const struct node *map, const struct node *key, struct erro
     return count < MEMBERS_MAX ? 0 : FAIL_AT(key, error, "more than %d keys here", MEMBERS_MAX);
 }
 
-static int read_node(struct reader *reader, unsigned depth, struct node **out);
+static int read_node(struct yaml_reader *reader, unsigned depth, struct node **out);
 
-static int read_member(struct reader *reader, unsigned depth, const struct node *map,
+static int read_member(struct yaml_reader *reader, unsigned depth, const struct node *map,
                        struct node **out)
 {
     CLEANUP(yaml_release) struct node *key = NULL;
@@ -160,7 +161,7 @@ static int read_member(struct reader *reader, unsigned depth, const struct node 
     if (status == 0 && !reader->is_data)
         status = check_key(map, key, reader->error);
     if (status == 0)
-        status = advance(reader);
+        status = next_event(reader);
     if (status == 0)
         status = read_node(reader, depth, out);
     if (status == 0) {
@@ -171,7 +172,7 @@ static int read_member(struct reader *reader, unsigned depth, const struct node 
     return status;
 }
 
-static int read_collection(struct reader *reader, enum node_kind kind, unsigned depth,
+static int read_collection(struct yaml_reader *reader, enum node_kind kind, unsigned depth,
                            struct node **out)
 {
     struct node *node = *out = make_node(reader, kind, SLICE(""));
@@ -181,7 +182,7 @@ static int read_collection(struct reader *reader, enum node_kind kind, unsigned 
         return FAIL_AT(node, reader->error, "this is nested more than %d deep", DEPTH_MAX);
 
     for (struct node **next = &node->first;; next = &(*next)->next) {
-        int status = advance(reader);
+        int status = next_event(reader);
         if (status < 0 || reader->event.type == YAML_MAPPING_END_EVENT ||
             reader->event.type == YAML_SEQUENCE_END_EVENT)
             return status;
@@ -194,12 +195,12 @@ static int read_collection(struct reader *reader, enum node_kind kind, unsigned 
 }
 
 /* Reads the node that the current event starts. On failure `*out` may hold part of it. */
-static int read_node(struct reader *reader, unsigned depth, struct node **out)
+static int read_node(struct yaml_reader *reader, unsigned depth, struct node **out)
 {
-    struct node place = place_of(reader, reader->event.start_mark);
+    struct node position = position_of(reader, reader->event.start_mark);
 
     if (++reader->nodes > NODES_MAX)
-        return FAIL_AT(&place, reader->error, "the file has more than %d values", NODES_MAX);
+        return FAIL_AT(&position, reader->error, "the file has more than %d values", NODES_MAX);
     switch (reader->event.type) {
     case YAML_SCALAR_EVENT:
         return read_scalar(reader, out);
@@ -208,22 +209,22 @@ static int read_node(struct reader *reader, unsigned depth, struct node **out)
     case YAML_MAPPING_START_EVENT:
         return read_collection(reader, NODE_MAP, depth, out);
     default:
-        return FAIL_AT(&place, reader->error,
+        return FAIL_AT(&position, reader->error,
                        "YAML aliases are not supported; write the value out, or put it in quotes");
     }
 }
 
-static int read_documents(struct reader *reader, struct node **root)
+static int read_documents(struct yaml_reader *reader, struct node **root)
 {
     for (;;) {
-        int status = advance(reader);
+        int status = next_event(reader);
         if (status < 0 || reader->event.type == YAML_STREAM_END_EVENT)
             return status;
         if (reader->event.type != YAML_DOCUMENT_START_EVENT)
             continue;
 
         CLEANUP(yaml_release) struct node *document = NULL;
-        status = advance(reader);
+        status = next_event(reader);
         if (status == 0)
             status = read_node(reader, 0, &document);
         if (status < 0)
@@ -238,7 +239,7 @@ static int read_documents(struct reader *reader, struct node **root)
     }
 }
 
-static int parse(struct reader reader, struct node **root)
+static int parse(struct yaml_reader reader, struct node **root)
 {
     const struct slice text = reader.text;
     struct error *error = reader.error;
@@ -265,12 +266,13 @@ int yaml_parse(struct slice text, const char *source, struct node **root, struct
 {
     if (text.size > YAML_SIZE_MAX)
         return FAIL(error, -EFBIG, "%s is larger than %zu MiB", source, YAML_SIZE_MAX / MIB);
-    return parse((struct reader){.text = text, .source = source, .error = error}, root);
+    return parse((struct yaml_reader){.text = text, .source = source, .error = error}, root);
 }
 
 int yaml_parse_data(struct slice text, const char *source, struct node **documents,
                     struct error *error)
 {
-    return parse((struct reader){.text = text, .source = source, .is_data = true, .error = error},
-                 documents);
+    return parse(
+        (struct yaml_reader){.text = text, .source = source, .is_data = true, .error = error},
+        documents);
 }

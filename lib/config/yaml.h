@@ -25,7 +25,7 @@ struct node {
 
 /* Reads a user's file as UTF-8, from UTF-16 if it is that, and without a byte order mark. */
 MUST_CHECK int yaml_read_file(const char *path, struct buffer *text, struct error *error);
-MUST_CHECK int yaml_read_file_up_to(const char *path, size_t most, struct buffer *text,
+MUST_CHECK int yaml_read_file_up_to(const char *path, size_t maximum, struct buffer *text,
                                     struct error *error);
 
 /* Refuses duplicate keys, aliases, several documents and deep nesting. `source` is borrowed. */

@@ -9,17 +9,17 @@
 
 static int convert_utf16(struct slice raw, struct buffer *text)
 {
-    size_t room_size = 2 * raw.size, left = room_size;
-    char *room = buffer_reserve(text, room_size), *from = (char *)raw.data;
-    if (!room)
+    size_t space_size = 2 * raw.size, left = space_size;
+    char *space = buffer_reserve(text, space_size), *from = (char *)raw.data;
+    if (!space)
         return -EFBIG;
 
     iconv_t converter = iconv_open("UTF-8", "UTF-16");
     if ((intptr_t)converter == -1)
         return errno_code();
-    int status = iconv(converter, &from, &raw.size, &room, &left) == (size_t)-1 ? -EILSEQ : 0;
+    int status = iconv(converter, &from, &raw.size, &space, &left) == (size_t)-1 ? -EILSEQ : 0;
     iconv_close(converter);
-    buffer_commit(text, room_size - left);
+    buffer_commit(text, space_size - left);
     return status;
 }
 
@@ -35,7 +35,7 @@ static int check_encoding(const char *path, struct slice text, struct error *err
 }
 
 /* Text pasted from a web page has no-break spaces, and an old Mac's lines end in a bare CR. */
-static void add_plainly(struct slice bytes, struct buffer *text)
+static void add_normalized(struct slice bytes, struct buffer *text)
 {
     while (bytes.size > 0) {
         if (slice_strip_prefix(&bytes, "\xc2\xa0")) {
@@ -54,22 +54,22 @@ int yaml_read_file(const char *path, struct buffer *text, struct error *error)
     return yaml_read_file_up_to(path, YAML_SIZE_MAX, text, error);
 }
 
-int yaml_read_file_up_to(const char *path, size_t most, struct buffer *text, struct error *error)
+int yaml_read_file_up_to(const char *path, size_t maximum, struct buffer *text, struct error *error)
 {
-    CLEANUP(buffer_free) struct buffer raw = BUFFER_UP_TO(most);
+    CLEANUP(buffer_free) struct buffer raw = BUFFER_UP_TO(maximum);
     int status = file_read(AT_FDCWD, path, &raw);
     struct slice bytes = buffer_slice(&raw);
 
-    *text = BUFFER_UP_TO(2 * most + 1);
+    *text = BUFFER_UP_TO(2 * maximum + 1);
     if (status == 0 &&
         (slice_starts_with(bytes, "\xff\xfe") || slice_starts_with(bytes, "\xfe\xff"))) {
         status = convert_utf16(bytes, text);
     } else if (status == 0) {
         slice_strip_prefix(&bytes, UTF8_BYTE_ORDER_MARK);
-        add_plainly(bytes, text);
+        add_normalized(bytes, text);
     }
     if (status == -EFBIG)
-        return FAIL(error, status, "%s is larger than %zu MiB", path, most / MIB);
+        return FAIL(error, status, "%s is larger than %zu MiB", path, maximum / MIB);
     if (status < 0 || text->failed)
         return FAIL_CAUSE(error, status < 0 ? status : -ENOMEM, "cannot read %s", path);
     return check_encoding(path, buffer_slice(text), error);

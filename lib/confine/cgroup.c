@@ -10,13 +10,13 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
-#define NOTE "cgroups" /* a path for each controller, one to a line */
-#define REFUGE "keepers"
+#define PATHS_FILE "cgroups" /* a path for each controller, one to a line */
+#define KEEPERS_CGROUP "keepers"
 #define UNIFIED_CONTROLLERS "+cpu +memory +pids"
 
-enum controller {
+enum cgroup_controller {
     CPU,
-    CPU_ACCOUNTS,
+    CPUACCT,
     MEMORY,
     PIDS,
     FREEZER,
@@ -31,16 +31,16 @@ enum {
 
 static const char *const controllers[] = {"cpu", "cpuacct", "memory", "pids", "freezer"};
 
-struct places {
+struct cgroup_paths {
     char paths[CONTROLLER_COUNT][KIB];
 };
 
-static bool is_unified(const struct places *places)
+static bool is_unified(const struct cgroup_paths *cgroups)
 {
-    return strcmp(places->paths[CPU], places->paths[FREEZER]) == 0;
+    return strcmp(cgroups->paths[CPU], cgroups->paths[FREEZER]) == 0;
 }
 
-static bool lists(struct slice list, char separator, const char *name)
+static bool list_contains(struct slice list, char separator, const char *name)
 {
     for (struct slice item; slice_next(&list, separator, &item);)
         if (slice_is(slice_trim(item), name))
@@ -57,24 +57,24 @@ static int open_in(const char *directory, const char *name, int flags)
                : -1;
 }
 
-static int load(const char *directory, const char *name, struct buffer *text)
+static int read_text(const char *directory, const char *name, struct buffer *text)
 {
     CLEANUP(fd_close) int fd = open_in(directory, name, O_RDONLY);
     return fd < 0 ? -ENOENT : fd_read_all(fd, text);
 }
 
-static int store(const char *directory, const char *name, const char *text)
+static int write_text(const char *directory, const char *name, const char *text)
 {
     CLEANUP(fd_close) int fd = open_in(directory, name, O_WRONLY | O_CREAT);
     return fd < 0 ? errno_code() : fd_write_all(fd, slice_of(text));
 }
 
-static int store_number(const char *directory, const char *name, uint64_t number, const char *rest)
+static int write_number(const char *directory, const char *name, uint64_t number, const char *rest)
 {
     char text[48];
 
     TEXT_FORMAT(text, "%" PRIu64 "%s", number, rest);
-    return store(directory, name, text);
+    return write_text(directory, name, text);
 }
 
 static struct slice nth_word(struct slice line, unsigned index)
@@ -87,54 +87,57 @@ static struct slice nth_word(struct slice line, unsigned index)
 }
 
 /* A line of /proc/self/cgroup is "NUMBER:CONTROLLERS:PATH". */
-static struct slice find_own(struct slice memberships, const char *controller)
+static struct slice find_own_cgroup(struct slice memberships, const char *controller)
 {
     for (struct slice line, names; slice_next(&memberships, '\n', &line);)
         if (slice_cut(line, ':', NULL, &line) && slice_cut(line, ':', &names, &line) &&
-            lists(names, ',', controller))
+            list_contains(names, ',', controller))
             return line;
     return SLICE("/");
 }
 
-static bool offers_all(const char *directory)
+static bool has_needed_controllers(const char *directory)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(4 * KIB);
 
-    return load(directory, "cgroup.controllers", &text) == 0 &&
-           lists(buffer_slice(&text), ' ', "cpu") && lists(buffer_slice(&text), ' ', "memory") &&
-           lists(buffer_slice(&text), ' ', "pids");
+    return read_text(directory, "cgroup.controllers", &text) == 0 &&
+           list_contains(buffer_slice(&text), ' ', "cpu") &&
+           list_contains(buffer_slice(&text), ' ', "memory") &&
+           list_contains(buffer_slice(&text), ' ', "pids");
 }
 
 /* With version 2 all are the top of the hierarchy. */
-static int find_bases(const struct cgroup_host *host, struct places *bases)
+static int find_bases(const struct cgroup_host *host, struct cgroup_paths *bases)
 {
     CLEANUP(buffer_free) struct buffer mounts = BUFFER_UP_TO(64 * MIB), own = BUFFER_UP_TO(MIB);
     unsigned found = 0;
 
-    if (load(host->process, "mountinfo", &mounts) < 0 || load(host->process, "cgroup", &own) < 0)
+    if (read_text(host->process, "mountinfo", &mounts) < 0 ||
+        read_text(host->process, "cgroup", &own) < 0)
         return 0;
     for (struct slice rest = buffer_slice(&mounts), line; slice_next(&rest, '\n', &line);) {
         const char *dash = memmem(line.data, line.size, " - cgroup", strlen(" - cgroup"));
         const struct slice kind = slice_skip(line, dash ? (size_t)(dash - line.data) : line.size);
-        const struct slice root = nth_word(line, 3), point = nth_word(line, 4);
+        const struct slice root = nth_word(line, 3), mount_point = nth_word(line, 4);
         char top[KIB];
 
-        TEXT_COPY(top, point);
-        if (slice_is(nth_word(kind, 1), "cgroup2") && offers_all(top)) {
-            for (enum controller each = 0; each < CONTROLLER_COUNT; each++)
-                TEXT_COPY(bases->paths[each], point);
+        TEXT_COPY(top, mount_point);
+        if (slice_is(nth_word(kind, 1), "cgroup2") && has_needed_controllers(top)) {
+            for (enum cgroup_controller controller = 0; controller < CONTROLLER_COUNT; controller++)
+                TEXT_COPY(bases->paths[controller], mount_point);
             return 2;
         }
-        for (enum controller each = 0; dash && each < CONTROLLER_COUNT; each++) {
-            if (!lists(nth_word(kind, 3), ',', controllers[each]))
+        for (enum cgroup_controller controller = 0; dash && controller < CONTROLLER_COUNT;
+             controller++) {
+            if (!list_contains(nth_word(kind, 3), ',', controllers[controller]))
                 continue;
 
-            struct slice below = find_own(buffer_slice(&own), controllers[each]);
+            struct slice below = find_own_cgroup(buffer_slice(&own), controllers[controller]);
             if (root.size > 1 && slice_equal(slice_head(below, root.size), root))
                 below = slice_skip(below, root.size);
             slice_strip_suffix(&below, "/");
-            TEXT_FORMAT(bases->paths[each], "%s%.*s", top, SLICE_ARGS(below));
-            found |= 1U << each;
+            TEXT_FORMAT(bases->paths[controller], "%s%.*s", top, SLICE_ARGS(below));
+            found |= 1U << controller;
         }
     }
     return found + 1 == 1U << CONTROLLER_COUNT;
@@ -142,11 +145,11 @@ static int find_bases(const struct cgroup_host *host, struct places *bases)
 
 int cgroup_version(const struct cgroup_host *host)
 {
-    return find_bases(host, &(struct places){0});
+    return find_bases(host, &(struct cgroup_paths){0});
 }
 
 /* Has the controllers handed down to each level of `parent`, and leaves `path` at the last. */
-static int descend(char path[KIB], struct slice parent)
+static int create_parents(char path[KIB], struct slice parent)
 {
     int status = 0;
 
@@ -158,39 +161,39 @@ static int descend(char path[KIB], struct slice parent)
         TEXT_COPY(above, slice_of(path));
         text_format(path + length, KIB - length, "/%.*s", SLICE_ARGS(part));
         status = mkdir(path, 0755) < 0 && errno != EEXIST ? errno_code() : 0;
-        if (status == 0 && !offers_all(path))
-            status = store(above, "cgroup.subtree_control", UNIFIED_CONTROLLERS);
+        if (status == 0 && !has_needed_controllers(path))
+            status = write_text(above, "cgroup.subtree_control", UNIFIED_CONTROLLERS);
     }
-    return status < 0 ? status : store(path, "cgroup.subtree_control", UNIFIED_CONTROLLERS);
+    return status < 0 ? status : write_text(path, "cgroup.subtree_control", UNIFIED_CONTROLLERS);
 }
 
 /* A host that does not count swap has no file for it. */
-static int set_limits(const struct places *places, const struct cgroup_limits *limits)
+static int set_limits(const struct cgroup_paths *cgroups, const struct cgroup_limits *limits)
 {
-    const char *cpu = places->paths[CPU], *memory = places->paths[MEMORY];
+    const char *cpu = cgroups->paths[CPU], *memory = cgroups->paths[MEMORY];
     const uint64_t quota_us = (uint64_t)limits->cpu_millis * PERIOD_US / 1000;
-    const bool unified = is_unified(places);
-    int status = store_number(cpu, unified ? "cpu.max" : "cpu.cfs_quota_us", quota_us,
+    const bool unified = is_unified(cgroups);
+    int status = write_number(cpu, unified ? "cpu.max" : "cpu.cfs_quota_us", quota_us,
                               unified ? " 100000" : "");
 
     if (status == 0)
-        status = store_number(memory, unified ? "memory.max" : "memory.limit_in_bytes",
+        status = write_number(memory, unified ? "memory.max" : "memory.limit_in_bytes",
                               limits->memory, "");
-    store_number(memory, unified ? "memory.swap.max" : "memory.memsw.limit_in_bytes",
+    write_number(memory, unified ? "memory.swap.max" : "memory.memsw.limit_in_bytes",
                  unified ? 0 : limits->memory, "");
     /* v1 counts sockets' buffers apart, and not at all unless they have a limit. */
     if (!unified)
-        store_number(memory, "memory.kmem.tcp.limit_in_bytes", limits->memory / 4, "");
-    return status < 0 ? status : store_number(places->paths[PIDS], "pids.max", limits->pids, "");
+        write_number(memory, "memory.kmem.tcp.limit_in_bytes", limits->memory / 4, "");
+    return status < 0 ? status : write_number(cgroups->paths[PIDS], "pids.max", limits->pids, "");
 }
 
-int cgroup_make(const struct cgroup_host *host, int home, const char *name,
+int cgroup_make(const struct cgroup_host *host, int directory, const char *name,
                 const struct cgroup_limits *limits, struct error *error)
 {
-    CLEANUP(buffer_free) struct buffer note = BUFFER_UP_TO(64 * KIB);
-    struct places bases = {0}, places;
+    CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(64 * KIB);
+    struct cgroup_paths bases = {0}, cgroups;
     const int version = find_bases(host, &bases);
-    int status = version == 2 ? descend(bases.paths[0], slice_of(host->parent)) : 0;
+    int status = version == 2 ? create_parents(bases.paths[0], slice_of(host->parent)) : 0;
 
     if (version == 0)
         return FAIL(error, -ENOTSUP, "this host has no cgroups for CPU, memory and processes");
@@ -198,101 +201,101 @@ int cgroup_make(const struct cgroup_host *host, int home, const char *name,
         return FAIL_CAUSE(error, status,
                           "cannot prepare the cgroup %s (see vm.cgroup in the config)",
                           bases.paths[0]);
-    for (enum controller each = 0; each < CONTROLLER_COUNT; each++) {
-        TEXT_FORMAT(places.paths[each], "%s/postern-%s", bases.paths[version == 2 ? 0 : each],
-                    name);
-        buffer_format(&note, "%s\n", places.paths[each]);
+    for (enum cgroup_controller controller = 0; controller < CONTROLLER_COUNT; controller++) {
+        TEXT_FORMAT(cgroups.paths[controller], "%s/postern-%s",
+                    bases.paths[version == 2 ? 0 : controller], name);
+        buffer_format(&text, "%s\n", cgroups.paths[controller]);
     }
-    if ((status = file_write(home, NOTE, buffer_slice(&note), 0600)) < 0)
+    if ((status = file_write(directory, PATHS_FILE, buffer_slice(&text), 0600)) < 0)
         return FAIL_CAUSE(error, status, "cannot note the sandbox's cgroups");
-    for (enum controller each = 0; each < CONTROLLER_COUNT; each++)
-        if (mkdir(places.paths[each], 0755) < 0 && errno != EEXIST)
-            return FAIL_ERRNO(error, "cannot make the cgroup %s", places.paths[each]);
-    status = set_limits(&places, limits);
+    for (enum cgroup_controller controller = 0; controller < CONTROLLER_COUNT; controller++)
+        if (mkdir(cgroups.paths[controller], 0755) < 0 && errno != EEXIST)
+            return FAIL_ERRNO(error, "cannot make the cgroup %s", cgroups.paths[controller]);
+    status = set_limits(&cgroups, limits);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot set the sandbox's limits") : 0;
 }
 
 /* All are empty for a sandbox that has none. */
-static struct places recall(int home)
+static struct cgroup_paths load_paths(int directory)
 {
-    CLEANUP(buffer_free) struct buffer note = BUFFER_UP_TO(64 * KIB);
-    struct places places = {0};
+    CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(64 * KIB);
+    struct cgroup_paths cgroups = {0};
 
-    ignore_result(file_read(home, NOTE, &note));
+    ignore_result(file_read(directory, PATHS_FILE, &text));
 
-    struct slice rest = buffer_slice(&note), line;
+    struct slice rest = buffer_slice(&text), line;
     for (size_t i = 0; i < CONTROLLER_COUNT && slice_cut(rest, '\n', &line, &rest); i++)
-        TEXT_COPY(places.paths[i], line);
-    return places;
+        TEXT_COPY(cgroups.paths[i], line);
+    return cgroups;
 }
 
 /* Moving one thread is much quicker than moving a process. */
-int cgroup_enter(int home, struct error *error)
+int cgroup_enter(int directory, struct error *error)
 {
-    const struct places places = recall(home);
-    const bool unified = is_unified(&places);
+    const struct cgroup_paths cgroups = load_paths(directory);
+    const bool unified = is_unified(&cgroups);
 
     for (size_t i = 0; i < (unified ? 1 : CONTROLLER_COUNT); i++) {
-        int status = store(places.paths[i], unified ? "cgroup.procs" : "tasks", "0");
+        int status = write_text(cgroups.paths[i], unified ? "cgroup.procs" : "tasks", "0");
         if (status < 0)
-            return FAIL_CAUSE(error, status, "cannot enter the cgroup %s", places.paths[i]);
+            return FAIL_CAUSE(error, status, "cannot enter the cgroup %s", cgroups.paths[i]);
     }
     return 0;
 }
 
-void cgroup_enter_refuge(int home)
+void cgroup_enter_refuge(int directory)
 {
-    const struct places places = recall(home);
+    const struct cgroup_paths cgroups = load_paths(directory);
     char path[PATH_MAX];
 
-    if (places.paths[0][0] && is_unified(&places) &&
-        TEXT_FORMAT(path, "%s/../" REFUGE, places.paths[0]) &&
+    if (cgroups.paths[0][0] && is_unified(&cgroups) &&
+        TEXT_FORMAT(path, "%s/../" KEEPERS_CGROUP, cgroups.paths[0]) &&
         (mkdir(path, 0755) == 0 || errno == EEXIST))
-        store(path, "cgroup.procs", "0");
+        write_text(path, "cgroup.procs", "0");
 }
 
-struct cgroup_gauges cgroup_open_gauges(int home)
+struct cgroup_gauges cgroup_open_gauges(int directory)
 {
-    const struct places places = recall(home);
-    const bool unified = is_unified(&places);
+    const struct cgroup_paths cgroups = load_paths(directory);
+    const bool unified = is_unified(&cgroups);
 
     return (struct cgroup_gauges){
-        open_in(places.paths[MEMORY], unified ? "memory.events" : "memory.oom_control", O_RDONLY),
-        open_in(places.paths[PIDS], "pids.events", O_RDONLY),
-        open_in(places.paths[FREEZER], unified ? "cgroup.freeze" : "freezer.state", O_WRONLY),
-        open_in(places.paths[unified ? CPU : CPU_ACCOUNTS], unified ? "cpu.stat" : "cpuacct.usage",
+        open_in(cgroups.paths[MEMORY], unified ? "memory.events" : "memory.oom_control", O_RDONLY),
+        open_in(cgroups.paths[PIDS], "pids.events", O_RDONLY),
+        open_in(cgroups.paths[FREEZER], unified ? "cgroup.freeze" : "freezer.state", O_WRONLY),
+        open_in(cgroups.paths[unified ? CPU : CPUACCT], unified ? "cpu.stat" : "cpuacct.usage",
                 O_RDONLY),
-        open_in(places.paths[MEMORY], "memory.stat", O_RDONLY),
+        open_in(cgroups.paths[MEMORY], "memory.stat", O_RDONLY),
         unified,
     };
 }
 
-uint64_t cgroup_count_memory_kills(const struct cgroup_gauges *gauges)
+uint64_t cgroup_count_memory_kills(const struct cgroup_gauges *files)
 {
-    return fd_read_counter(gauges->memory_events, "oom_kill ");
+    return fd_read_counter(files->memory_events, "oom_kill ");
 }
 
-uint64_t cgroup_count_refused_forks(const struct cgroup_gauges *gauges)
+uint64_t cgroup_count_refused_forks(const struct cgroup_gauges *files)
 {
-    return fd_read_counter(gauges->pid_events, "max ");
+    return fd_read_counter(files->pid_events, "max ");
 }
 
-uint64_t cgroup_count_cpu_us(const struct cgroup_gauges *gauges)
+uint64_t cgroup_count_cpu_us(const struct cgroup_gauges *files)
 {
-    return gauges->is_unified ? fd_read_counter(gauges->cpu_usage, "usage_usec ")
-                              : fd_read_counter(gauges->cpu_usage, "") / 1000;
+    return files->is_unified ? fd_read_counter(files->cpu_usage, "usage_usec ")
+                             : fd_read_counter(files->cpu_usage, "") / 1000;
 }
 
-uint64_t cgroup_count_memory_held(const struct cgroup_gauges *gauges)
+uint64_t cgroup_count_memory_held(const struct cgroup_gauges *files)
 {
-    return fd_read_counter(gauges->memory_usage, gauges->is_unified ? "anon " : "rss ") +
-           fd_read_counter(gauges->memory_usage, "shmem ");
+    return fd_read_counter(files->memory_usage, files->is_unified ? "anon " : "rss ") +
+           fd_read_counter(files->memory_usage, "shmem ");
 }
 
-int cgroup_freeze(const struct cgroup_gauges *gauges, bool frozen)
+int cgroup_freeze(const struct cgroup_gauges *files, bool frozen)
 {
     static const char *const words[2][2] = {{"THAWED", "FROZEN"}, {"0", "1"}};
-    return fd_write_all(gauges->freezer, slice_of(words[gauges->is_unified][frozen]));
+    return fd_write_all(files->freezer, slice_of(words[files->is_unified][frozen]));
 }
 
 static uint64_t read_counter(const char *directory, const char *name, const char *key)
@@ -301,54 +304,54 @@ static uint64_t read_counter(const char *directory, const char *name, const char
     return fd_read_counter(fd, key);
 }
 
-void cgroup_measure(int home, uint64_t *cpu_us, uint64_t *memory_peak)
+void cgroup_measure(int directory, uint64_t *cpu_us, uint64_t *memory_peak)
 {
-    const struct places places = recall(home);
-    const bool unified = is_unified(&places);
+    const struct cgroup_paths cgroups = load_paths(directory);
+    const bool unified = is_unified(&cgroups);
 
-    *cpu_us = unified ? read_counter(places.paths[CPU], "cpu.stat", "usage_usec ")
-                      : read_counter(places.paths[CPU_ACCOUNTS], "cpuacct.usage", "") / 1000;
-    *memory_peak = read_counter(places.paths[MEMORY],
+    *cpu_us = unified ? read_counter(cgroups.paths[CPU], "cpu.stat", "usage_usec ")
+                      : read_counter(cgroups.paths[CPUACCT], "cpuacct.usage", "") / 1000;
+    *memory_peak = read_counter(cgroups.paths[MEMORY],
                                 unified ? "memory.peak" : "memory.max_usage_in_bytes", "");
 }
 
-static void kill_members(const struct places *places)
+static void kill_processes(const struct cgroup_paths *cgroups)
 {
-    CLEANUP(buffer_free) struct buffer members = BUFFER_UP_TO(64 * MIB);
+    CLEANUP(buffer_free) struct buffer pids = BUFFER_UP_TO(64 * MIB);
     uint64_t pid;
 
-    if (is_unified(places)) {
-        store(places->paths[0], "cgroup.kill", "1");
+    if (is_unified(cgroups)) {
+        write_text(cgroups->paths[0], "cgroup.kill", "1");
         return;
     }
     /* Frozen, none can fork, nor end and leave its number to a stranger. */
-    store(places->paths[FREEZER], "freezer.state", "FROZEN");
-    load(places->paths[FREEZER], "cgroup.procs", &members);
-    for (struct slice rest = buffer_slice(&members), line; slice_next(&rest, '\n', &line);)
+    write_text(cgroups->paths[FREEZER], "freezer.state", "FROZEN");
+    read_text(cgroups->paths[FREEZER], "cgroup.procs", &pids);
+    for (struct slice rest = buffer_slice(&pids), line; slice_next(&rest, '\n', &line);)
         if (slice_to_number(line, 10, INT32_MAX, &pid) == 0 && pid > 1)
             kill((pid_t)pid, SIGKILL);
-    store(places->paths[FREEZER], "freezer.state", "THAWED");
+    write_text(cgroups->paths[FREEZER], "freezer.state", "THAWED");
 }
 
-void cgroup_kill(int home)
+void cgroup_kill(int directory)
 {
-    const struct places places = recall(home);
+    const struct cgroup_paths cgroups = load_paths(directory);
 
-    kill_members(&places);
-    if (is_unified(&places))
-        store(places.paths[0], "cgroup.freeze", "0");
+    kill_processes(&cgroups);
+    if (is_unified(&cgroups))
+        write_text(cgroups.paths[0], "cgroup.freeze", "0");
 }
 
-int cgroup_remove(int home)
+int cgroup_remove(int directory)
 {
-    const struct places places = recall(home);
+    const struct cgroup_paths cgroups = load_paths(directory);
     unsigned tries = 0;
 
-    for (size_t i = 0; i < CONTROLLER_COUNT && places.paths[i][0]; i++) {
-        while (rmdir(places.paths[i]) < 0 && errno != ENOENT) {
+    for (size_t i = 0; i < CONTROLLER_COUNT && cgroups.paths[i][0]; i++) {
+        while (rmdir(cgroups.paths[i]) < 0 && errno != ENOENT) {
             if (errno != EBUSY || ++tries == REMOVE_TRIES)
                 return errno_code();
-            kill_members(&places);
+            kill_processes(&cgroups);
             usleep(REMOVE_PAUSE_US);
         }
     }

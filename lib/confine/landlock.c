@@ -45,12 +45,12 @@ int landlock_allow_only(const struct grant *grants, size_t count, struct error *
         return FAIL_ERRNO(error, "cannot make a Landlock ruleset");
 
     for (size_t i = 0; i < count; i++) {
-        struct stat facts;
+        struct stat info;
         struct landlock_path_beneath_attr rule = {
             .parent_fd = grants[i].fd,
             .allowed_access = access_of_kind[grants[i].kind] & handled.handled_access_fs,
         };
-        if (fstat(grants[i].fd, &facts) == 0 && !S_ISDIR(facts.st_mode))
+        if (fstat(grants[i].fd, &info) == 0 && !S_ISDIR(info.st_mode))
             rule.allowed_access &= ACCESS_OF_FILES;
         if (syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) < 0)
             return FAIL_ERRNO(error, "cannot add a Landlock rule");

@@ -11,33 +11,34 @@
 #include "lib/net/guard.h"
 
 enum {
-    LEDGER_FORMAT = 1,
-    GROWTH = 32, /* entries at a time */
+    ADDRESS_MAP_FORMAT = 1,
+    GROWTH_ENTRIES = 32, /* entries at a time */
     READ_TRIES = 100,
 };
 
-struct ledger_entry {
+struct address_map_entry {
     _Atomic uint32_t version;
     uint32_t address;
-    uint64_t given; /* the file's clock when it was last given out */
+    uint64_t last_used; /* the file's clock when it was last given out */
     uint8_t exclusive;
     struct name name;
 };
 
-struct ledger_file {
+struct address_map_file {
     uint32_t format;
     _Atomic uint32_t count;
     uint64_t clock;
-    uint32_t addresses[LEDGER_ENTRIES_MAX]; /* side by side, for a quick search */
-    struct ledger_entry entries[LEDGER_ENTRIES_MAX];
+    uint32_t addresses[ADDRESS_MAP_ENTRIES_MAX]; /* side by side, for a quick search */
+    struct address_map_entry entries[ADDRESS_MAP_ENTRIES_MAX];
 };
 
 /* Blocks are allocated before they are touched, so a full disk is an error and not SIGBUS. */
-static int open_with_room(const struct ledger *ledger, size_t entries)
+static int open_with_capacity(const struct ledger *map, size_t entries)
 {
-    size_t size = offsetof(struct ledger_file, entries) + entries * sizeof(struct ledger_entry);
+    size_t size =
+        offsetof(struct address_map_file, entries) + entries * sizeof(struct address_map_entry);
     CLEANUP(fd_close)
-    int fd = openat(ledger->directory, ledger->id, O_RDWR | O_CREAT | O_CLOEXEC, 0640);
+    int fd = openat(map->directory, map->id, O_RDWR | O_CREAT | O_CLOEXEC, 0640);
     if (fd < 0)
         return errno_code();
 
@@ -45,96 +46,100 @@ static int open_with_room(const struct ledger *ledger, size_t entries)
     return failure ? -failure : fd_take(&fd);
 }
 
-static int map_file(struct ledger *ledger, bool writable)
+static int map_file(struct ledger *map, bool writable)
 {
-    struct stat facts;
+    struct stat info;
 
-    if (ledger->file && (ledger->is_writable || !writable))
+    if (map->file && (map->is_writable || !writable))
         return 0;
-    ledger_close(ledger);
+    ledger_close(map);
 
     CLEANUP(fd_close)
-    int fd = writable ? open_with_room(ledger, GROWTH)
-                      : openat(ledger->directory, ledger->id, O_RDONLY | O_CLOEXEC);
+    int fd = writable ? open_with_capacity(map, GROWTH_ENTRIES)
+                      : openat(map->directory, map->id, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return writable ? fd : errno_code();
-    if (fstat(fd, &facts) < 0 || (size_t)facts.st_size < offsetof(struct ledger_file, entries))
+    if (fstat(fd, &info) < 0 || (size_t)info.st_size < offsetof(struct address_map_file, entries))
         return -ENOENT;
 
-    struct ledger_file *file =
+    struct address_map_file *file =
         mmap(NULL, sizeof(*file), PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd, 0);
     if (file == MAP_FAILED)
         return errno_code();
-    ledger->file = file;
-    ledger->is_writable = writable;
-    if (writable && file->format != LEDGER_FORMAT) {
+    map->file = file;
+    map->is_writable = writable;
+    if (writable && file->format != ADDRESS_MAP_FORMAT) {
         atomic_store(&file->count, 0);
-        file->format = LEDGER_FORMAT;
+        file->format = ADDRESS_MAP_FORMAT;
     }
     return 0;
 }
 
-void ledger_close(struct ledger *ledger)
+void ledger_close(struct ledger *map)
 {
-    if (ledger->file)
-        munmap(ledger->file, sizeof(*ledger->file));
-    ledger->file = NULL;
-    ledger->room = 0;
+    if (map->file)
+        munmap(map->file, sizeof(*map->file));
+    map->file = NULL;
+    map->capacity = 0;
 }
 
 /* A power cut can leave the file shorter than its count says, and reading past it is SIGBUS. */
-static size_t count_entries(struct ledger *ledger)
+static size_t count_entries(struct ledger *map)
 {
-    const size_t count = MIN(atomic_load(&ledger->file->count), (uint32_t)LEDGER_ENTRIES_MAX);
-    const size_t start = offsetof(struct ledger_file, entries);
-    struct stat facts;
+    const size_t count = MIN(atomic_load(&map->file->count), (uint32_t)ADDRESS_MAP_ENTRIES_MAX);
+    const size_t start = offsetof(struct address_map_file, entries);
+    struct stat info;
 
-    if (count > ledger->room && fstatat(ledger->directory, ledger->id, &facts, 0) == 0)
-        ledger->room = (MAX((size_t)facts.st_size, start) - start) / sizeof(struct ledger_entry);
-    return MIN(count, ledger->room);
+    if (count > map->capacity && fstatat(map->directory, map->id, &info, 0) == 0)
+        map->capacity =
+            (MAX((size_t)info.st_size, start) - start) / sizeof(struct address_map_entry);
+    return MIN(count, map->capacity);
 }
 
-static struct ledger_entry *search(struct ledger *ledger, uint32_t address)
+static struct address_map_entry *find_entry(struct ledger *map, uint32_t address)
 {
-    const size_t count = count_entries(ledger);
+    const size_t count = count_entries(map);
 
     for (size_t i = 0; i < count; i++)
-        if (ledger->file->addresses[i] == address)
-            return &ledger->file->entries[i];
+        if (map->file->addresses[i] == address)
+            return &map->file->entries[i];
     return NULL;
 }
 
-static bool is_whole(const struct ledger_entry *entry)
+static bool is_consistent(const struct address_map_entry *entry)
 {
     return atomic_load(&entry->version) % 2 == 0;
 }
 
 /* An entry that nothing depends on goes before an exclusive one. */
-static struct ledger_entry *choose_victim(struct ledger_file *file)
+static struct address_map_entry *choose_entry_to_evict(struct address_map_file *file)
 {
-    struct ledger_entry *victim = file->entries;
+    struct address_map_entry *oldest = file->entries;
 
-    for (struct ledger_entry *entry = victim; entry < file->entries + LEDGER_ENTRIES_MAX; entry++)
-        if (entry->exclusive != victim->exclusive ? victim->exclusive
-                                                  : entry->given < victim->given)
-            victim = entry;
-    return victim;
+    for (struct address_map_entry *entry = oldest; entry < file->entries + ADDRESS_MAP_ENTRIES_MAX;
+         entry++)
+        if (entry->exclusive != oldest->exclusive ? oldest->exclusive
+                                                  : entry->last_used < oldest->last_used)
+            oldest = entry;
+    return oldest;
 }
 
-static int write_entry(struct ledger *ledger, struct ledger_entry *entry, uint32_t address,
+static int write_entry(struct ledger *map, struct address_map_entry *entry, uint32_t address,
                        const struct name *name, bool exclusive)
 {
-    struct ledger_file *file = ledger->file;
-    size_t count = count_entries(ledger);
+    struct address_map_file *file = map->file;
+    size_t count = count_entries(map);
 
-    if (!entry && count < LEDGER_ENTRIES_MAX && count >= ledger->room) {
+    if (!entry && count < ADDRESS_MAP_ENTRIES_MAX && count >= map->capacity) {
         CLEANUP(fd_close)
-        int fd = open_with_room(ledger, MIN(count + GROWTH, (size_t)LEDGER_ENTRIES_MAX));
+        int fd =
+            open_with_capacity(map, MIN(count + GROWTH_ENTRIES, (size_t)ADDRESS_MAP_ENTRIES_MAX));
         if (fd < 0)
             return fd;
     }
     if (!entry)
-        entry = count < LEDGER_ENTRIES_MAX ? &file->entries[count] : choose_victim(file);
+        entry =
+            count < ADDRESS_MAP_ENTRIES_MAX ? &file->entries[count] : choose_entry_to_evict(file);
 
     size_t index = (size_t)(entry - file->entries);
     uint32_t odd = atomic_load(&entry->version) | 1;
@@ -144,31 +149,31 @@ static int write_entry(struct ledger *ledger, struct ledger_entry *entry, uint32
     entry->exclusive = exclusive;
     entry->name.length = name->length;
     memcpy(entry->name.text, name->text, name->length);
-    entry->given = ++file->clock;
+    entry->last_used = ++file->clock;
     atomic_store_explicit(&entry->version, odd + 1, memory_order_release);
     if (index == count)
         atomic_store(&file->count, (uint32_t)count + 1);
     return 0;
 }
 
-int ledger_bind(struct ledger *ledger, uint32_t address, const struct name *name, bool exclusive)
+int ledger_bind(struct ledger *map, uint32_t address, const struct name *name, bool exclusive)
 {
-    int status = map_file(ledger, true);
+    int status = map_file(map, true);
     if (status < 0)
         return status;
 
-    struct ledger_entry *entry = search(ledger, address);
-    if (entry && is_whole(entry) && name_equal(&entry->name, name)) {
+    struct address_map_entry *entry = find_entry(map, address);
+    if (entry && is_consistent(entry) && name_equal(&entry->name, name)) {
         entry->exclusive = exclusive;
-        entry->given = ++ledger->file->clock;
+        entry->last_used = ++map->file->clock;
         return 0;
     }
-    if (entry && is_whole(entry) && entry->exclusive)
+    if (entry && is_consistent(entry) && entry->exclusive)
         return -EBUSY;
-    return write_entry(ledger, entry, address, name, exclusive);
+    return write_entry(map, entry, address, name, exclusive);
 }
 
-int ledger_bind_stand_in(struct ledger *ledger, const struct name *name, uint32_t *address)
+int ledger_bind_stand_in(struct ledger *map, const struct name *name, uint32_t *address)
 {
     /* Starting from its hash, a name gets the same stand-in even after it was evicted. */
     for (uint64_t step = hash_bytes(name_slice(name), 0);; step++) {
@@ -176,7 +181,7 @@ int ledger_bind_stand_in(struct ledger *ledger, const struct name *name, uint32_
         if ((candidate & 0xff) == 0 || (candidate & 0xff) == 0xff)
             continue;
 
-        int status = ledger_bind(ledger, candidate, name, true);
+        int status = ledger_bind(map, candidate, name, true);
         if (status == 0)
             *address = candidate;
         if (status != -EBUSY)
@@ -184,14 +189,14 @@ int ledger_bind_stand_in(struct ledger *ledger, const struct name *name, uint32_
     }
 }
 
-int ledger_find(struct ledger *ledger, uint32_t address, struct name *name)
+int ledger_find(struct ledger *map, uint32_t address, struct name *name)
 {
-    int status = map_file(ledger, false);
+    int status = map_file(map, false);
     if (status < 0)
         return status;
 
     for (unsigned tries = 0; tries < READ_TRIES; tries++) {
-        const struct ledger_entry *entry = search(ledger, address);
+        const struct address_map_entry *entry = find_entry(map, address);
         if (!entry)
             break;
 

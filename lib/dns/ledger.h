@@ -11,32 +11,31 @@
 #include "lib/net/name.h"
 
 enum {
-    LEDGER_ENTRIES_MAX = 2048
+    ADDRESS_MAP_ENTRIES_MAX = 2048
 };
 
-struct ledger_file;
+struct address_map_file;
 
 /* Opens its file when first used. */
 struct ledger {
     int directory;
     const char *id;
-    struct ledger_file *file;
+    struct address_map_file *file;
     bool is_writable;
-    size_t room; /* how many entries the file is known to hold */
+    size_t capacity; /* how many entries the file is known to hold */
 };
 
-void ledger_close(struct ledger *ledger);
+void ledger_close(struct ledger *map);
 
 /*
  * For dnsd: notes that `address` stands for `name`. A name that is reached on a port where clients
  * show no name is `exclusive`: no other name may have its address, and asking fails with -EBUSY.
  */
-MUST_CHECK int ledger_bind(struct ledger *ledger, uint32_t address, const struct name *name,
+MUST_CHECK int ledger_bind(struct ledger *map, uint32_t address, const struct name *name,
                            bool exclusive);
 
 /* For dnsd: finds or makes the name's stand-in address. */
-MUST_CHECK int ledger_bind_stand_in(struct ledger *ledger, const struct name *name,
-                                    uint32_t *address);
+MUST_CHECK int ledger_bind_stand_in(struct ledger *map, const struct name *name, uint32_t *address);
 
 /* For proxyd. Fails with -ENOENT if the address was not given out. */
-MUST_CHECK int ledger_find(struct ledger *ledger, uint32_t address, struct name *name);
+MUST_CHECK int ledger_find(struct ledger *map, uint32_t address, struct name *name);

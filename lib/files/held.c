@@ -32,20 +32,20 @@ static const struct {
 /* A link may also stand for a directory on the way to the name. */
 static bool starts_with_name(struct slice rest, struct slice name, bool is_link)
 {
-    struct slice wanted, given;
+    struct slice expected, actual;
 
-    while (slice_next(&name, '/', &wanted)) {
-        if (!slice_next(&rest, '/', &given))
+    while (slice_next(&name, '/', &expected)) {
+        if (!slice_next(&rest, '/', &actual))
             return is_link;
-        if (slice_strip_prefix(&wanted, "*"))
-            given = slice_skip(given, given.size - MIN(given.size, wanted.size));
-        if (!slice_equal_nocase(given, wanted))
+        if (slice_strip_prefix(&expected, "*"))
+            actual = slice_skip(actual, actual.size - MIN(actual.size, expected.size));
+        if (!slice_equal_nocase(actual, expected))
             return false;
     }
     return true;
 }
 
-static const char *explain_git_part(enum git_part part)
+static const char *reason_for_git_part(enum git_part part)
 {
     switch (part) {
     case GIT_HOOK:
@@ -62,7 +62,7 @@ static const char *explain_git_part(enum git_part part)
 }
 
 /* Every name has a dot, so most directories are passed over at once. */
-static const char *explain_from(struct slice rest, struct slice first, bool is_link)
+static const char *reason_for_subpath(struct slice rest, struct slice first, bool is_link)
 {
     if (!memchr(first.data, '.', first.size))
         return NULL;
@@ -76,14 +76,14 @@ static const char *explain_from(struct slice rest, struct slice first, bool is_l
 const char *held_explain(struct slice path, bool is_link)
 {
     const enum git_part part = git_path_classify(path);
-    const char *reason = explain_git_part(part);
+    const char *reason = reason_for_git_part(part);
     struct slice inner;
 
     if (part != GIT_OUTSIDE)
         git_path_split(path, &path, &inner);
     for (struct slice rest = path, from = path, first; !reason && slice_next(&rest, '/', &first);
          from = rest)
-        reason = explain_from(from, first, is_link);
+        reason = reason_for_subpath(from, first, is_link);
     return reason;
 }
 

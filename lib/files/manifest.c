@@ -7,23 +7,23 @@
 #include "lib/files/git_path.h"
 #include "lib/files/path.h"
 
-struct manifest_record manifest_describe(struct slice path, const struct stat *facts)
+struct manifest_record manifest_describe(struct slice path, const struct stat *info)
 {
     const uint64_t state[] = {
-        facts->st_mode,
-        (uint64_t)facts->st_size,
-        (uint64_t)facts->st_mtim.tv_sec,
-        (uint64_t)facts->st_mtim.tv_nsec,
-        (uint64_t)facts->st_ctim.tv_sec,
-        (uint64_t)facts->st_ctim.tv_nsec,
+        info->st_mode,
+        (uint64_t)info->st_size,
+        (uint64_t)info->st_mtim.tv_sec,
+        (uint64_t)info->st_mtim.tv_nsec,
+        (uint64_t)info->st_ctim.tv_sec,
+        (uint64_t)info->st_ctim.tv_nsec,
     };
-    struct manifest_record record = {MANIFEST_OTHER, facts->st_mode & 0777, .path = path};
+    struct manifest_record record = {MANIFEST_OTHER, info->st_mode & 0777, .path = path};
 
-    if (S_ISDIR(facts->st_mode)) {
+    if (S_ISDIR(info->st_mode)) {
         record.kind = MANIFEST_DIRECTORY;
-    } else if (S_ISREG(facts->st_mode) || S_ISLNK(facts->st_mode)) {
-        record.kind = S_ISREG(facts->st_mode) ? MANIFEST_FILE : MANIFEST_SYMLINK;
-        record.size = (uint64_t)facts->st_size;
+    } else if (S_ISREG(info->st_mode) || S_ISLNK(info->st_mode)) {
+        record.kind = S_ISREG(info->st_mode) ? MANIFEST_FILE : MANIFEST_SYMLINK;
+        record.size = (uint64_t)info->st_size;
         record.stamp = hash_bytes(SLICE_OF_OBJECT(state), 0) | 1; /* 0 stands for no file */
     }
     return record;

@@ -33,7 +33,7 @@ struct manifest_record {
     struct slice path;
 };
 
-struct manifest_record manifest_describe(struct slice path, const struct stat *facts);
+struct manifest_record manifest_describe(struct slice path, const struct stat *info);
 
 /* What a record adds to a fingerprint. It is 0 for a file that git rewrites when it only looks. */
 uint64_t manifest_weigh(const struct manifest_record *record);

@@ -8,10 +8,10 @@
 #include "lib/base/text.h"
 #include "lib/files/path.h"
 
-#define PIECE_SIZE (256 * KIB)
+#define CHUNK_SIZE (256 * KIB)
 #define SORTED_SIZE_MAX (256 * MIB) /* of a slice for each chosen path */
 
-struct walk {
+struct tree_walk {
     file_visitor *visit;
     void *context;
     struct error *error;
@@ -21,7 +21,7 @@ struct walk {
 };
 
 /* What goes while it is being walked was not there. */
-static int walk_from(struct walk *walk, int parent, const char *name, unsigned depth)
+static int walk_from(struct tree_walk *walk, int parent, const char *name, unsigned depth)
 {
     struct found_file file = {parent, name, walk->path, {0}};
     const size_t length = strlen(walk->path);
@@ -47,24 +47,24 @@ static int walk_from(struct walk *walk, int parent, const char *name, unsigned d
     return status;
 }
 
-int walk_tree(const char *place, file_visitor *visit, void *context, struct error *error)
+int walk_tree(const char *root, file_visitor *visit, void *context, struct error *error)
 {
-    struct walk walk = {visit, context, error, .parent = -1};
-    struct slice written = slice_of(place);
+    struct tree_walk walk = {visit, context, error, .parent = -1};
+    struct slice trimmed = slice_of(root);
     char real[PATH_MAX];
 
-    while (slice_strip_suffix(&written, "/"))
+    while (slice_strip_suffix(&trimmed, "/"))
         continue;
-    if (path_is_plain(path_last(written)))
-        TEXT_COPY(walk.path, path_last(written));
-    if (!realpath(place, real))
-        return FAIL_ERRNO(error, "cannot read %s", place);
+    if (path_is_plain(path_last(trimmed)))
+        TEXT_COPY(walk.path, path_last(trimmed));
+    if (!realpath(root, real))
+        return FAIL_ERRNO(error, "cannot read %s", root);
 
     char *slash = strrchr(real, '/');
     *slash = '\0';
 
     CLEANUP(fd_close) int parent = open(real[0] ? real : "/", O_PATH | O_CLOEXEC);
-    return parent < 0 ? FAIL_ERRNO(error, "cannot read %s", place)
+    return parent < 0 ? FAIL_ERRNO(error, "cannot read %s", root)
                       : walk_from(&walk, parent, slash[1] ? slash + 1 : ".", 0);
 }
 
@@ -73,7 +73,7 @@ static int compare_paths(const void *a, const void *b)
     return path_compare(*(const struct slice *)a, *(const struct slice *)b);
 }
 
-static int open_parent(struct walk *walk, int directory, struct slice path)
+static int open_parent(struct tree_walk *walk, int directory, struct slice path)
 {
     if (walk->parent < 0 || !slice_equal(walk->parent_path, path_parent(path))) {
         fd_close(&walk->parent);
@@ -84,7 +84,7 @@ static int open_parent(struct walk *walk, int directory, struct slice path)
 }
 
 /* `walk->path` is the last that was visited. */
-static int visit_with_parents(struct walk *walk, int directory, struct slice path)
+static int visit_with_parents(struct tree_walk *walk, int directory, struct slice path)
 {
     char name[NAME_MAX + 1];
     struct found_file file = {-1, name, walk->path, {0}};
@@ -111,7 +111,7 @@ int walk_chosen(int directory, struct slice paths, file_visitor *visit, void *co
                 struct error *error)
 {
     CLEANUP(buffer_free) struct buffer sorted = BUFFER_UP_TO(SORTED_SIZE_MAX);
-    struct walk walk = {visit, context, error, .parent = -1};
+    struct tree_walk walk = {visit, context, error, .parent = -1};
     bool is_sorted = true;
     int status = 0;
 
@@ -135,11 +135,11 @@ int walk_chosen(int directory, struct slice paths, file_visitor *visit, void *co
     return status;
 }
 
-static int flush(struct packer *packer, size_t least, struct error *error)
+static int flush(struct packer *packer, size_t size_min, struct error *error)
 {
     if (packer->unwritten.failed)
         return FAIL_MEMORY(error);
-    if (buffer_size(&packer->unwritten) < least)
+    if (buffer_size(&packer->unwritten) < size_min)
         return 0;
 
     int status = (packer->write ? packer->write : fd_write_all)(packer->out,
@@ -154,16 +154,16 @@ static int pack_contents(struct packer *packer, const struct found_file *file, s
     int status = fd < 0 ? FAIL_CAUSE(error, fd, "cannot read %s", file->path) : 0;
 
     for (uint64_t left = (uint64_t)file->facts.st_size; status == 0 && left > 0;) {
-        char *room = buffer_reserve(&packer->unwritten, PIECE_SIZE);
-        const ssize_t got = room ? read(fd, room, MIN(left, PIECE_SIZE)) : -1;
+        char *space = buffer_reserve(&packer->unwritten, CHUNK_SIZE);
+        const ssize_t got = space ? read(fd, space, MIN(left, CHUNK_SIZE)) : -1;
         if (got <= 0)
             return got < 0 ? FAIL_ERRNO(error, "cannot read %s", file->path)
                            : FAIL(error, -EBUSY, "%s shrank while it was being read", file->path);
         if (packer->observe)
-            packer->observe(packer->observer, (struct slice){room, (size_t)got});
+            packer->observe(packer->observer, (struct slice){space, (size_t)got});
         buffer_commit(&packer->unwritten, (size_t)got);
         left -= (size_t)got;
-        status = flush(packer, PIECE_SIZE, error);
+        status = flush(packer, CHUNK_SIZE, error);
     }
     tar_write_padding((uint64_t)file->facts.st_size, &packer->unwritten);
     return status;
@@ -195,7 +195,7 @@ int pack_file(void *context, const struct found_file *file, struct error *error)
     if (S_ISLNK(mode) && packer->observe)
         packer->observe(packer->observer, slice_of(entry.target));
     write_header(packer, &entry);
-    return entry.size > 0 ? pack_contents(packer, file, error) : flush(packer, PIECE_SIZE, error);
+    return entry.size > 0 ? pack_contents(packer, file, error) : flush(packer, CHUNK_SIZE, error);
 }
 
 int pack_text(struct packer *packer, const char *path, struct slice text, struct error *error)
@@ -206,7 +206,7 @@ int pack_text(struct packer *packer, const char *path, struct slice text, struct
     write_header(packer, &entry);
     buffer_add(&packer->unwritten, text);
     tar_write_padding(text.size, &packer->unwritten);
-    return flush(packer, PIECE_SIZE, error);
+    return flush(packer, CHUNK_SIZE, error);
 }
 
 int pack_empty(struct packer *packer, const char *path, enum tar_kind kind, struct error *error)
@@ -215,7 +215,7 @@ int pack_empty(struct packer *packer, const char *path, enum tar_kind kind, stru
 
     TEXT_COPY(entry.path, slice_of(path));
     write_header(packer, &entry);
-    return flush(packer, PIECE_SIZE, error);
+    return flush(packer, CHUNK_SIZE, error);
 }
 
 int pack_finish(struct packer *packer, struct error *error)

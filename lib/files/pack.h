@@ -20,8 +20,7 @@ typedef int file_visitor(void *context, const struct found_file *file, struct er
  * Visits what is at `place` and all below it, following no link but `place` itself. Paths start
  * with its last component, or with nothing if that is ".".
  */
-MUST_CHECK int walk_tree(const char *place, file_visitor *visit, void *context,
-                         struct error *error);
+MUST_CHECK int walk_tree(const char *root, file_visitor *visit, void *context, struct error *error);
 
 /* Visits those of the paths that exist, and the directories above them. A NUL ends each path. */
 MUST_CHECK int walk_chosen(int directory, struct slice paths, file_visitor *visit, void *context,

@@ -106,11 +106,11 @@ int path_open_in_root(int root, const char *path)
     struct open_how how = {O_RDONLY | O_NONBLOCK | O_CLOEXEC, 0,
                            RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
     CLEANUP(fd_close) int fd = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
-    struct stat facts;
+    struct stat info;
 
-    if (fd < 0 || fstat(fd, &facts) < 0)
+    if (fd < 0 || fstat(fd, &info) < 0)
         return errno_code();
-    return S_ISREG(facts.st_mode) ? fd_take(&fd) : -EINVAL;
+    return S_ISREG(info.st_mode) ? fd_take(&fd) : -EINVAL;
 }
 
 int path_read_in_root(int root, const char *path, struct buffer *contents)

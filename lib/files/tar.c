@@ -7,7 +7,7 @@
 
 #define OCTAL_SIZE_MAX 077777777777ULL
 
-struct header {
+struct ustar_header {
     char name[100], mode[8], owner[8], group[8], size[12], modified[12], checksum[8];
     char type, target[100], magic[6], version[2], names_and_devices[80], prefix[155], unused[12];
 };
@@ -17,7 +17,7 @@ static size_t padding_for(uint64_t size)
     return (TAR_BLOCK - size % TAR_BLOCK) % TAR_BLOCK;
 }
 
-static unsigned checksum_of(struct header header)
+static unsigned checksum_of(struct ustar_header header)
 {
     unsigned sum = 0;
 
@@ -40,7 +40,7 @@ static uint64_t read_number(const char *field, size_t width)
     return number;
 }
 
-static bool keep_text(char out[PATH_MAX], struct slice text)
+static bool copy_path(char out[PATH_MAX], struct slice text)
 {
     return text_copy(out, PATH_MAX, text) && strlen(out) == text.size;
 }
@@ -59,11 +59,11 @@ static bool read_attributes(struct tar_reader *reader, struct slice rest)
             !slice_strip_suffix(&value, "\n"))
             return false;
         if (reader->extension_type == 'g')
-            is_valid = !slice_is(key, "comment") || keep_text(entry->target, value);
+            is_valid = !slice_is(key, "comment") || copy_path(entry->target, value);
         else if (slice_is(key, "path"))
-            is_valid = reader->has_path = keep_text(entry->path, value);
+            is_valid = reader->has_path = copy_path(entry->path, value);
         else if (slice_is(key, "linkpath"))
-            is_valid = reader->has_target = keep_text(entry->target, value);
+            is_valid = reader->has_target = copy_path(entry->target, value);
         else if (slice_is(key, "comment"))
             reader->has_comment = TEXT_COPY(entry->comment, value);
         else if (slice_is(key, "size"))
@@ -86,15 +86,15 @@ static int read_extension(struct tar_reader *reader)
     if (type == 'g' && (reader->has_path || reader->has_target || reader->has_size))
         return -EBADMSG;
 
-    const bool is_valid = type == 'L'   ? (reader->has_path = keep_text(entry->path, text))
-                          : type == 'K' ? (reader->has_target = keep_text(entry->target, text))
+    const bool is_valid = type == 'L'   ? (reader->has_path = copy_path(entry->path, text))
+                          : type == 'K' ? (reader->has_target = copy_path(entry->target, text))
                                         : read_attributes(reader, all);
     reader->extension_type = '\0';
     reader->padding_left = padding_for(all.size);
     return !is_valid ? -EBADMSG : type == 'g' ? TAR_ENTRY : TAR_STARVED;
 }
 
-static void read_names(struct tar_reader *reader, const struct header *header)
+static void read_names(struct tar_reader *reader, const struct ustar_header *header)
 {
     struct tar_entry *entry = &reader->entry;
     const bool has_prefix = memcmp(header->magic, "ustar", 6) == 0 && header->prefix[0];
@@ -115,9 +115,9 @@ static void read_names(struct tar_reader *reader, const struct header *header)
 
 static int read_header(struct tar_reader *reader)
 {
-    static const struct header blank;
+    static const struct ustar_header blank;
     struct tar_entry *entry = &reader->entry;
-    struct header header;
+    struct ustar_header header;
 
     memcpy(&header, reader->block, sizeof(header));
     if ((reader->has_ended = memcmp(&header, &blank, sizeof(header)) == 0))
@@ -148,9 +148,9 @@ static int read_header(struct tar_reader *reader)
     return entry->kind == TAR_FILE || entry->size == 0 ? TAR_ENTRY : -EBADMSG;
 }
 
-static struct slice take(struct slice *input, uint64_t most)
+static struct slice take_bytes(struct slice *input, uint64_t size_max)
 {
-    const struct slice taken = slice_head(*input, MIN(most, input->size));
+    const struct slice taken = slice_head(*input, MIN(size_max, input->size));
 
     *input = slice_skip(*input, taken.size);
     return taken;
@@ -163,15 +163,15 @@ int tar_read(struct tar_reader *reader, struct slice *input, struct slice *data)
     while (event == TAR_STARVED && input->size > 0) {
         const size_t wanted = reader->extension_type ? reader->extension_size : TAR_BLOCK;
         if (reader->has_ended) {
-            take(input, UINT64_MAX);
+            take_bytes(input, UINT64_MAX);
         } else if (reader->data_left > 0) {
-            *data = take(input, reader->data_left);
+            *data = take_bytes(input, reader->data_left);
             reader->data_left -= data->size;
             event = TAR_DATA;
         } else if (reader->padding_left > 0) {
-            reader->padding_left -= take(input, reader->padding_left).size;
+            reader->padding_left -= take_bytes(input, reader->padding_left).size;
         } else {
-            const struct slice piece = take(input, wanted - reader->filled);
+            const struct slice piece = take_bytes(input, wanted - reader->filled);
             slice_copy(piece, reader->block + reader->filled, piece.size);
             reader->filled =
                 reader->filled + piece.size == wanted ? 0 : reader->filled + piece.size;
@@ -184,11 +184,11 @@ int tar_read(struct tar_reader *reader, struct slice *input, struct slice *data)
 
 static void write_block(const struct tar_entry *entry, char type, uint64_t size, struct buffer *out)
 {
-    struct header header = {.owner = "0000000",
-                            .group = "0000000",
-                            .type = type,
-                            .magic = "ustar",
-                            .version = {'0', '0'}};
+    struct ustar_header header = {.owner = "0000000",
+                                  .group = "0000000",
+                                  .type = type,
+                                  .magic = "ustar",
+                                  .version = {'0', '0'}};
 
     slice_copy(entry->path[0] ? slice_of(entry->path) : SLICE("."), header.name,
                sizeof(header.name));
@@ -213,9 +213,10 @@ void tar_write_header(const struct tar_entry *entry, struct buffer *out)
     char storage[3 * PATH_MAX], size[24];
     struct buffer attributes = BUFFER_IN(storage);
 
-    if (strlen(entry->path) >= sizeof(((struct header *)0)->name))
+    if (strlen(entry->path) >= sizeof(((struct ustar_header *)0)->name))
         add_attribute(&attributes, "path", entry->path);
-    if (entry->kind == TAR_NOTE || strlen(entry->target) >= sizeof(((struct header *)0)->target))
+    if (entry->kind == TAR_NOTE ||
+        strlen(entry->target) >= sizeof(((struct ustar_header *)0)->target))
         add_attribute(&attributes, entry->kind == TAR_NOTE ? "comment" : "linkpath", entry->target);
     if (entry->kind != TAR_NOTE && entry->comment[0])
         add_attribute(&attributes, "comment", entry->comment);

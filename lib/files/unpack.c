@@ -13,30 +13,32 @@
 
 void unpack_into(struct unpacker *unpacker, int directory)
 {
-    struct stat facts;
-    const bool gives_away = geteuid() == 0 && fstat(directory, &facts) == 0;
+    struct stat info;
+    const bool changes_owner = geteuid() == 0 && fstat(directory, &info) == 0;
 
     unpacker->directory = directory;
-    unpacker->owner = gives_away ? facts.st_uid : (uid_t)-1;
-    unpacker->group = gives_away ? facts.st_gid : (gid_t)-1;
+    unpacker->owner = changes_owner ? info.st_uid : (uid_t)-1;
+    unpacker->group = changes_owner ? info.st_gid : (gid_t)-1;
     TEXT_FORMAT(unpacker->draft, ".postern-%d.part", getpid());
 }
 
-int unpack_onto(struct unpacker *unpacker, const char *place, struct error *error)
+int unpack_onto(struct unpacker *unpacker, const char *destination, struct error *error)
 {
-    const struct slice whole = slice_of(place);
+    const struct slice destination_text = slice_of(destination);
     char parent[PATH_MAX];
-    int directory = directory_open(AT_FDCWD, place);
+    int directory = directory_open(AT_FDCWD, destination);
 
-    if (directory == -ENOENT && slice_ends_with(whole, "/")) {
-        directory = directory_make(AT_FDCWD, place, 0755);
-    } else if ((directory == -ENOENT || directory == -ENOTDIR) && path_is_plain(path_last(whole))) {
-        TEXT_COPY(unpacker->top, path_last(whole));
-        TEXT_FORMAT(parent, "%.*s.", (int)(whole.size - strlen(unpacker->top)), place);
+    if (directory == -ENOENT && slice_ends_with(destination_text, "/")) {
+        directory = directory_make(AT_FDCWD, destination, 0755);
+    } else if ((directory == -ENOENT || directory == -ENOTDIR) &&
+               path_is_plain(path_last(destination_text))) {
+        TEXT_COPY(unpacker->top, path_last(destination_text));
+        TEXT_FORMAT(parent, "%.*s.", (int)(destination_text.size - strlen(unpacker->top)),
+                    destination);
         directory = directory_make(AT_FDCWD, parent, 0755);
     }
     if (directory < 0)
-        return FAIL_CAUSE(error, directory, "cannot write to %s", place);
+        return FAIL_CAUSE(error, directory, "cannot write to %s", destination);
     unpack_into(unpacker, directory);
     return 0;
 }
@@ -49,7 +51,7 @@ int unpack_rename_draft(struct unpacker *unpacker)
     return 0;
 }
 
-static const char *present_name(const struct unpacker *unpacker)
+static const char *current_name(const struct unpacker *unpacker)
 {
     return unpacker->has_draft ? unpacker->draft : unpacker->name;
 }
@@ -57,7 +59,7 @@ static const char *present_name(const struct unpacker *unpacker)
 static void remove_unfinished(struct unpacker *unpacker)
 {
     if (unpacker->is_unfinished)
-        unlinkat(unpacker->parent, present_name(unpacker), 0);
+        unlinkat(unpacker->parent, current_name(unpacker), 0);
     unpacker->is_unfinished = false;
 }
 
@@ -66,21 +68,21 @@ static int set_attributes(const struct unpacker *unpacker)
     const struct tar_entry *entry = &unpacker->reader.entry;
     const struct timespec times[] = {{0, UTIME_NOW}, {(time_t)entry->modified, 0}};
     const int parent = unpacker->parent, file = unpacker->file;
-    const bool gives_away = unpacker->owner != (uid_t)-1;
+    const bool changes_owner = unpacker->owner != (uid_t)-1;
 
     if (file < 0)
-        return fchownat(parent, present_name(unpacker), unpacker->owner, unpacker->group,
+        return fchownat(parent, current_name(unpacker), unpacker->owner, unpacker->group,
                         AT_SYMLINK_NOFOLLOW) < 0 ||
-                       utimensat(parent, present_name(unpacker), times, AT_SYMLINK_NOFOLLOW) < 0
+                       utimensat(parent, current_name(unpacker), times, AT_SYMLINK_NOFOLLOW) < 0
                    ? errno_code()
                    : 0;
-    if ((gives_away && fchown(file, unpacker->owner, unpacker->group) < 0) ||
+    if ((changes_owner && fchown(file, unpacker->owner, unpacker->group) < 0) ||
         (unpacker->has_draft && fchmod(file, entry->mode) < 0) || futimens(file, times) < 0)
         return errno_code();
     return 0;
 }
 
-static int publish(struct unpacker *unpacker)
+static int finish_entry(struct unpacker *unpacker)
 {
     int status = set_attributes(unpacker);
 
@@ -147,17 +149,17 @@ static int make_entry(struct unpacker *unpacker, struct slice path)
     unpacker->has_draft = entry->comment[0] || !is_in_new_directory(unpacker, path);
     if (entry->kind == TAR_FILE)
         unpacker->file =
-            path_open(unpacker->parent, slice_of(present_name(unpacker)),
+            path_open(unpacker->parent, slice_of(current_name(unpacker)),
                       O_WRONLY | O_CREAT | O_EXCL, unpacker->has_draft ? 0600 : entry->mode);
     if (entry->kind == TAR_FILE
             ? unpacker->file < 0
-            : symlinkat(entry->target, unpacker->parent, present_name(unpacker)) < 0)
+            : symlinkat(entry->target, unpacker->parent, current_name(unpacker)) < 0)
         return errno_code();
     unpacker->is_unfinished = true;
-    return entry->size == 0 ? publish(unpacker) : 0;
+    return entry->size == 0 ? finish_entry(unpacker) : 0;
 }
 
-static int take_entry(struct unpacker *unpacker, struct error *error)
+static int unpack_entry(struct unpacker *unpacker, struct error *error)
 {
     const struct tar_entry *entry = &unpacker->reader.entry;
     const char *path = unpacker->path;
@@ -187,12 +189,12 @@ static int take_entry(struct unpacker *unpacker, struct error *error)
     return status < 0 ? FAIL_CAUSE(error, status, "cannot write %.400s", path) : 0;
 }
 
-static int take_data(struct unpacker *unpacker, struct slice data, struct error *error)
+static int unpack_data(struct unpacker *unpacker, struct slice data, struct error *error)
 {
     int status = fd_write_all(unpacker->file, data);
 
     if (status == 0 && unpacker->reader.data_left == 0)
-        status = publish(unpacker);
+        status = finish_entry(unpacker);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot write %s", unpacker->name) : 0;
 }
 
@@ -203,8 +205,8 @@ int unpack_feed(struct unpacker *unpacker, struct slice bytes, struct error *err
 
     for (int event;
          status == 0 && (event = tar_read(&unpacker->reader, &bytes, &data)) != TAR_STARVED;)
-        status = event == TAR_ENTRY  ? take_entry(unpacker, error)
-                 : event == TAR_DATA ? take_data(unpacker, data, error)
+        status = event == TAR_ENTRY  ? unpack_entry(unpacker, error)
+                 : event == TAR_DATA ? unpack_data(unpacker, data, error)
                                      : FAIL(error, -EINVAL, "that is not a plain tar archive");
     return status;
 }
@@ -216,11 +218,11 @@ int unpack_finish(struct unpacker *unpacker, struct error *error)
 
 int unpack_read(struct unpacker *unpacker, int input, struct error *error)
 {
-    CLEANUP(free_pointer) char *piece = malloc(READ_SIZE);
-    int status = piece ? 0 : FAIL_MEMORY(error);
+    CLEANUP(free_pointer) char *chunk = malloc(READ_SIZE);
+    int status = chunk ? 0 : FAIL_MEMORY(error);
 
-    for (ssize_t got; status == 0 && (got = read(input, piece, READ_SIZE)) > 0;)
-        status = unpack_feed(unpacker, (struct slice){piece, (size_t)got}, error);
+    for (ssize_t got; status == 0 && (got = read(input, chunk, READ_SIZE)) > 0;)
+        status = unpack_feed(unpacker, (struct slice){chunk, (size_t)got}, error);
     return status < 0 ? status : unpack_finish(unpacker, error);
 }
 

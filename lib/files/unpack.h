@@ -19,7 +19,7 @@ struct unpacker {
     bool fills_new_directories;
 
     /* Each may be NULL. The last two get the path of `reader.entry` in the directory. */
-    void (*note)(const char *remark); /* on what is left out */
+    void (*note)(const char *text); /* on what is left out */
     /* For a draft that is whole. It is removed, unless this calls unpack_rename_draft(). */
     int (*on_draft)(struct unpacker *unpacker, struct slice path);
     /* For a device or a pipe, which is otherwise an error. */
@@ -37,7 +37,7 @@ struct unpacker {
 void unpack_into(struct unpacker *unpacker, int directory);
 
 /* As `cp -r` does: the archive's top goes into a directory at `place`, or else becomes `place`. */
-MUST_CHECK int unpack_onto(struct unpacker *unpacker, const char *place, struct error *error);
+MUST_CHECK int unpack_onto(struct unpacker *unpacker, const char *destination, struct error *error);
 
 MUST_CHECK int unpack_feed(struct unpacker *unpacker, struct slice bytes, struct error *error);
 /* Fails if the archive was cut short. */

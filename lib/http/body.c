@@ -11,14 +11,14 @@ struct http_body http_body_of_request(const struct http_head *request)
 {
     if (request->chunked)
         return (struct http_body){.state = BODY_CHUNK_SIZE};
-    return (struct http_body){.state = BODY_COUNTED, .remaining = request->length};
+    return (struct http_body){.state = BODY_FIXED_LENGTH, .remaining = request->length};
 }
 
 struct http_body http_body_of_response(const struct http_head *response,
                                        struct slice request_method)
 {
     if (!http_response_has_body(response, request_method))
-        return (struct http_body){.state = BODY_COUNTED};
+        return (struct http_body){.state = BODY_FIXED_LENGTH};
     if (!response->chunked && !response->has_length)
         return (struct http_body){.state = BODY_UNTIL_CLOSE};
     return http_body_of_request(response);
@@ -59,27 +59,27 @@ static int read_trailers(struct http_body *body, struct slice *input, struct sli
 
     *data = slice_head(*input, size > 2 ? (size_t)size : 0);
     *input = slice_skip(*input, (size_t)size);
-    *body = (struct http_body){.state = BODY_COUNTED};
+    *body = (struct http_body){.state = BODY_FIXED_LENGTH};
     return HTTP_PIECE_END;
 }
 
 int http_body_next(struct http_body *body, struct slice *input, struct slice *data)
 {
     while (body->state == BODY_CHUNK_SIZE || body->state == BODY_CHUNK_END) {
-        int moved = body->state == BODY_CHUNK_SIZE ? read_chunk_size(body, input)
-                                                   : read_chunk_end(body, input);
-        if (moved <= 0)
-            return moved < 0 ? moved : HTTP_PIECE_NONE;
+        int status = body->state == BODY_CHUNK_SIZE ? read_chunk_size(body, input)
+                                                    : read_chunk_end(body, input);
+        if (status <= 0)
+            return status < 0 ? status : HTTP_PIECE_NONE;
     }
     if (body->state == BODY_TRAILERS)
         return read_trailers(body, input, data);
 
-    bool endless = body->state == BODY_UNTIL_CLOSE;
-    *data = endless ? *input : slice_head(*input, MIN(body->remaining, input->size));
-    if (!endless && body->remaining == 0)
+    bool until_close = body->state == BODY_UNTIL_CLOSE;
+    *data = until_close ? *input : slice_head(*input, MIN(body->remaining, input->size));
+    if (!until_close && body->remaining == 0)
         return HTTP_PIECE_END;
     *input = slice_skip(*input, data->size);
-    if (!endless)
+    if (!until_close)
         body->remaining -= data->size;
     if (body->state == BODY_CHUNK_DATA && body->remaining == 0)
         body->state = BODY_CHUNK_END;

@@ -11,7 +11,7 @@ enum http_piece {
 
 struct http_body {
     enum {
-        BODY_COUNTED,
+        BODY_FIXED_LENGTH,
         BODY_UNTIL_CLOSE,
         BODY_CHUNK_SIZE,
         BODY_CHUNK_DATA,

@@ -6,269 +6,278 @@
 #include "lib/http/body.h"
 
 #define READ_SIZE (64 * KIB)
-#define OUTPUT_PAUSE (64 * KIB)
+#define OUTPUT_HIGH_WATER (64 * KIB)
 #define OUTPUT_MAX MIB
 
 enum {
     /* What the steps return besides 0, for a connection that goes on, and a failure. */
-    CLOSED = 1,
+    ENDED_CLEANLY = 1,
 };
 
-struct client1 {
+struct http1_client {
     struct http_client client;
     struct stream *stream;
     struct buffer input, output;
-    bool pumping, has_served;
-    int ending;
+    bool in_event_handler, was_used;
+    int end_status;
 
-    struct fetch *fetch;
-    struct fetch_progress {
+    struct fetch *request;
+    struct http1_request_state {
         struct slice method, upgrade; /* as far as they bear on the response */
         size_t scanned;
         uint64_t unsent; /* of a body with a length */
         unsigned interim_responses;
         struct http_body body;
-        bool chunked, request_ended, awaits_drain, paused;
-        bool end_is_late;  /* the protocol was switched before finish() came for the request */
-        bool cannot_write; /* the server has stopped reading, but may still answer */
-        bool has_heard, has_head, keeps_alive, switched;
-    } now;
+        bool chunked, request_ended, drain_pending, paused;
+        bool ignores_next_finish; /* the protocol was switched before finish() came for the request
+                                   */
+        bool write_closed;        /* the server has stopped reading, but may still answer */
+        bool received_any, has_head, keeps_alive, switched;
+    } current;
 };
 
-static struct client1 *touch(const struct fetch *fetch)
+static struct http1_client *schedule_client(const struct fetch *request)
 {
-    struct client1 *own = CONTAINER_OF(fetch->client, struct client1, client);
+    struct http1_client *http1 = CONTAINER_OF(request->client, struct http1_client, client);
 
-    if (!own->pumping)
-        watch_wake(&own->stream->watch);
-    return own;
+    if (!http1->in_event_handler)
+        watch_wake(&http1->stream->watch);
+    return http1;
 }
 
-static struct fetch *take_fetch(struct client1 *own)
+static struct fetch *detach_request(struct http1_client *http1)
 {
-    struct fetch *fetch = own->fetch;
+    struct fetch *request = http1->request;
 
-    if (fetch)
-        fetch->client = NULL;
-    own->fetch = NULL;
-    own->client.fetch_count = 0;
-    return fetch;
+    if (request)
+        request->client = NULL;
+    http1->request = NULL;
+    http1->client.fetch_count = 0;
+    return request;
 }
 
 static bool has_room(const struct http_client *client)
 {
-    return client->fetch_count == 0 && CONTAINER_OF(client, struct client1, client)->ending == 0;
+    return client->fetch_count == 0 &&
+           CONTAINER_OF(client, struct http1_client, client)->end_status == 0;
 }
 
-static int start(struct http_client *client, struct fetch *fetch, const struct http_head *request)
+static int start_request(struct http_client *client, struct fetch *request,
+                         const struct http_head *head)
 {
-    struct client1 *own = CONTAINER_OF(client, struct client1, client);
+    struct http1_client *http1 = CONTAINER_OF(client, struct http1_client, client);
 
-    *fetch = (struct fetch){fetch->calls, fetch->is_sensitive, client, NULL};
-    touch(fetch)->fetch = fetch;
+    *request = (struct fetch){request->calls, request->is_sensitive, client, NULL};
+    schedule_client(request)->request = request;
     client->fetch_count = 1;
-    own->input.sensitive = own->output.sensitive = fetch->is_sensitive;
-    own->now = (struct fetch_progress){
-        .method = slice_is(request->method, "HEAD") ? SLICE("HEAD") : SLICE("GET"),
-        .upgrade = slice_is_nocase(request->upgrade, "websocket") ? SLICE("websocket") : SLICE(""),
-        .chunked = request->chunked,
-        .unsent = request->length,
+    http1->input.sensitive = http1->output.sensitive = request->is_sensitive;
+    http1->current = (struct http1_request_state){
+        .method = slice_is(head->method, "HEAD") ? SLICE("HEAD") : SLICE("GET"),
+        .upgrade = slice_is_nocase(head->upgrade, "websocket") ? SLICE("websocket") : SLICE(""),
+        .chunked = head->chunked,
+        .unsent = head->length,
     };
-    http_write_request(request, &own->output);
+    http_write_request(head, &http1->output);
     return 0;
 }
 
-static bool send_data(struct fetch *fetch, struct slice data)
+static bool send_data(struct fetch *request, struct slice data)
 {
-    struct client1 *own = touch(fetch);
+    struct http1_client *http1 = schedule_client(request);
 
-    if (own->now.chunked)
-        http_write_chunk(data, &own->output);
+    if (http1->current.chunked)
+        http_write_chunk(data, &http1->output);
     else
-        buffer_add(&own->output, data);
-    own->now.unsent -= MIN(own->now.unsent, data.size);
-    own->now.awaits_drain |= buffer_size(&own->output) >= OUTPUT_PAUSE;
-    return !own->now.awaits_drain;
+        buffer_add(&http1->output, data);
+    http1->current.unsent -= MIN(http1->current.unsent, data.size);
+    http1->current.drain_pending |= buffer_size(&http1->output) >= OUTPUT_HIGH_WATER;
+    return !http1->current.drain_pending;
 }
 
-static void finish(struct fetch *fetch, const struct http_fields *trailers)
+static void finish_request(struct fetch *request, const struct http_fields *trailers)
 {
-    struct client1 *own = touch(fetch);
+    struct http1_client *http1 = schedule_client(request);
 
-    if (own->now.chunked)
-        http_write_last_chunk(trailers, &own->output);
-    own->now.request_ended = !own->now.end_is_late;
-    own->now.end_is_late = false;
+    if (http1->current.chunked)
+        http_write_last_chunk(trailers, &http1->output);
+    http1->current.request_ended = !http1->current.ignores_next_finish;
+    http1->current.ignores_next_finish = false;
 }
 
-static void set_paused(struct fetch *fetch, bool paused)
+static void set_paused(struct fetch *request, bool paused)
 {
-    if (CONTAINER_OF(fetch->client, struct client1, client)->now.paused != paused)
-        touch(fetch)->now.paused = paused;
+    if (CONTAINER_OF(request->client, struct http1_client, client)->current.paused != paused)
+        schedule_client(request)->current.paused = paused;
 }
 
-static void cancel(struct fetch *fetch)
+static void cancel_request(struct fetch *request)
 {
-    struct client1 *own = touch(fetch);
+    struct http1_client *http1 = schedule_client(request);
 
-    take_fetch(own);
-    own->ending = -ECANCELED;
+    detach_request(http1);
+    http1->end_status = -ECANCELED;
 }
 
-static void destroy(struct http_client *client)
+static void destroy_client(struct http_client *client)
 {
-    struct client1 *own = CONTAINER_OF(client, struct client1, client);
+    struct http1_client *http1 = CONTAINER_OF(client, struct http1_client, client);
 
-    take_fetch(own);
-    buffer_free(&own->input);
-    buffer_free(&own->output);
-    free(own);
+    detach_request(http1);
+    buffer_free(&http1->input);
+    buffer_free(&http1->output);
+    free(http1);
 }
 
 /* A quick server's answer can come between a request's last byte and the call of finish(). */
-static bool is_request_whole(const struct fetch_progress *now)
+static bool is_request_sent(const struct http1_request_state *current)
 {
-    return now->request_ended || (!now->chunked && now->unsent == 0);
+    return current->request_ended || (!current->chunked && current->unsent == 0);
 }
 
-static void end_fetch(struct client1 *own, struct http_fields *trailers, bool is_clean)
+static void complete_request(struct http1_client *http1, struct http_fields *trailers,
+                             bool is_clean)
 {
-    const struct fetch_progress *now = &own->now;
-    struct fetch *fetch = take_fetch(own);
+    const struct http1_request_state *current = &http1->current;
+    struct fetch *request = detach_request(http1);
 
-    own->has_served = true;
-    if (!is_clean || !now->keeps_alive || !is_request_whole(now) || now->cannot_write ||
-        buffer_size(&own->output) > 0)
-        own->ending = CLOSED;
-    fetch->calls->end(fetch, trailers);
+    http1->was_used = true;
+    if (!is_clean || !current->keeps_alive || !is_request_sent(current) || current->write_closed ||
+        buffer_size(&http1->output) > 0)
+        http1->end_status = ENDED_CLEANLY;
+    request->calls->end(request, trailers);
 }
 
 /* Each of these two returns false when it can go no further with what has been read. */
-static bool take_head(struct client1 *own)
+static bool parse_head(struct http1_client *http1)
 {
-    struct fetch_progress *now = &own->now;
-    struct slice input = buffer_slice(&own->input);
+    struct http1_request_state *current = &http1->current;
+    struct slice input = buffer_slice(&http1->input);
     struct http_head response;
-    int size = http_head_size(input, &now->scanned);
+    int size = http_head_size(input, &current->scanned);
 
     if (size == -EAGAIN)
         return false;
     if (size < 0 || http_parse_response(slice_head(input, (size_t)size), &response) < 0 ||
-        (response.status < 200 && ++now->interim_responses > HTTP_INTERIM_RESPONSES_MAX) ||
+        (response.status < 200 && ++current->interim_responses > HTTP_INTERIM_RESPONSES_MAX) ||
         (response.status == 101 &&
-         (now->upgrade.size == 0 || !slice_equal_nocase(response.upgrade, now->upgrade) ||
-          !is_request_whole(now)))) {
-        own->ending = -EBADMSG;
+         (current->upgrade.size == 0 || !slice_equal_nocase(response.upgrade, current->upgrade) ||
+          !is_request_sent(current)))) {
+        http1->end_status = -EBADMSG;
         return false;
     }
-    buffer_consume(&own->input, (size_t)size);
-    now->scanned = 0;
-    now->switched = response.status == 101;
-    now->has_head = response.status >= 200 || now->switched;
-    now->body = now->switched ? (struct http_body){.state = BODY_UNTIL_CLOSE}
-                              : http_body_of_response(&response, now->method);
-    now->keeps_alive = response.keep_alive;
-    if (now->switched) {
-        now->end_is_late = !now->request_ended;
-        now->chunked = now->request_ended = false;
+    buffer_consume(&http1->input, (size_t)size);
+    current->scanned = 0;
+    current->switched = response.status == 101;
+    current->has_head = response.status >= 200 || current->switched;
+    current->body = current->switched ? (struct http_body){.state = BODY_UNTIL_CLOSE}
+                                      : http_body_of_response(&response, current->method);
+    current->keeps_alive = response.keep_alive;
+    if (current->switched) {
+        current->ignores_next_finish = !current->request_ended;
+        current->chunked = current->request_ended = false;
     }
-    own->fetch->calls->head(own->fetch, &response);
+    http1->request->calls->head(http1->request, &response);
     return true;
 }
 
-static bool take_body(struct client1 *own)
+static bool parse_body(struct http1_client *http1)
 {
-    struct slice input = buffer_slice(&own->input), rest = input, data = {0};
+    struct slice input = buffer_slice(&http1->input), rest = input, data = {0};
     struct http_fields trailers;
-    int piece = http_body_next(&own->now.body, &rest, &data);
+    int event = http_body_next(&http1->current.body, &rest, &data);
 
-    if (piece < 0 ||
-        (piece == HTTP_PIECE_END && data.size > 0 && http_parse_trailers(data, &trailers) < 0))
-        own->ending = -EBADMSG;
-    else if (piece == HTTP_PIECE_END)
-        end_fetch(own, data.size > 0 ? &trailers : NULL, rest.size == 0);
-    else if (piece == HTTP_PIECE_DATA)
-        own->fetch->calls->data(own->fetch, data);
-    buffer_consume(&own->input, input.size - rest.size);
-    return piece == HTTP_PIECE_DATA;
+    if (event < 0 ||
+        (event == HTTP_PIECE_END && data.size > 0 && http_parse_trailers(data, &trailers) < 0))
+        http1->end_status = -EBADMSG;
+    else if (event == HTTP_PIECE_END)
+        complete_request(http1, data.size > 0 ? &trailers : NULL, rest.size == 0);
+    else if (event == HTTP_PIECE_DATA)
+        http1->request->calls->data(http1->request, data);
+    buffer_consume(&http1->input, input.size - rest.size);
+    return event == HTTP_PIECE_DATA;
 }
 
-static void read_response(struct client1 *own)
+static void read_response(struct http1_client *http1)
 {
-    ssize_t got = stream_read(own->stream, &own->input, READ_SIZE);
+    ssize_t received = stream_read(http1->stream, &http1->input, READ_SIZE);
 
-    if (got == -EAGAIN)
+    if (received == -EAGAIN)
         return;
-    if (!own->fetch) /* it has closed, or says something unasked */
-        own->ending = CLOSED;
-    else if (got == 0 && own->now.has_head && http_body_ends_at_close(&own->now.body))
-        end_fetch(own, NULL, false);
-    else if (got <= 0)
-        own->ending = got == -EDQUOT                           ? -EDQUOT
-                      : own->has_served && !own->now.has_heard ? -ESTALE
-                                                               : -ECONNRESET;
-    own->now.has_heard = true;
-    while (own->ending == 0 && own->fetch && (own->now.has_head ? take_body(own) : take_head(own)))
+    if (!http1->request) /* it has closed, or says something unasked */
+        http1->end_status = ENDED_CLEANLY;
+    else if (received == 0 && http1->current.has_head &&
+             http_body_ends_at_close(&http1->current.body))
+        complete_request(http1, NULL, false);
+    else if (received <= 0)
+        http1->end_status = received == -EDQUOT                               ? -EDQUOT
+                            : http1->was_used && !http1->current.received_any ? -ESTALE
+                                                                              : -ECONNRESET;
+    http1->current.received_any = true;
+    while (http1->end_status == 0 && http1->request &&
+           (http1->current.has_head ? parse_body(http1) : parse_head(http1)))
         continue;
 }
 
-static void write_request(struct client1 *own)
+static void write_request(struct http1_client *http1)
 {
-    struct fetch_progress *now = &own->now;
-    int status = now->cannot_write ? -EPIPE : stream_flush(own->stream, &own->output);
+    struct http1_request_state *current = &http1->current;
+    int status = current->write_closed ? -EPIPE : stream_flush(http1->stream, &http1->output);
 
     if (status == -EAGAIN)
         return;
     if (status == -EDQUOT || status == -ENOBUFS)
-        own->ending = status;
-    now->cannot_write = status < 0;
-    buffer_free(&own->output);
-    if (now->switched && now->request_ended && !now->cannot_write) {
-        stream_finish(own->stream);
-        now->cannot_write = true;
+        http1->end_status = status;
+    current->write_closed = status < 0;
+    buffer_free(&http1->output);
+    if (current->switched && current->request_ended && !current->write_closed) {
+        stream_finish(http1->stream);
+        current->write_closed = true;
     }
-    if (now->awaits_drain) {
-        now->awaits_drain = false;
-        own->fetch->calls->drained(own->fetch);
+    if (current->drain_pending) {
+        current->drain_pending = false;
+        http1->request->calls->drained(http1->request);
     }
 }
 
-static void pump(void *owner, unsigned ready)
+static void handle_events(void *owner, unsigned ready)
 {
-    struct client1 *own = owner;
+    struct http1_client *http1 = owner;
 
-    own->pumping = true;
-    if (own->ending == 0 && own->fetch)
-        write_request(own);
-    if (own->ending == 0 && (ready & WATCH_READ) && !(own->fetch && own->now.paused))
-        read_response(own);
-    own->pumping = false;
-    if (own->ending != 0) {
-        struct fetch *fetch = take_fetch(own);
-        if (fetch)
-            fetch->calls->fail(fetch, own->ending);
-        own->client.ended(own->client.owner, MIN(own->ending, 0));
+    http1->in_event_handler = true;
+    if (http1->end_status == 0 && http1->request)
+        write_request(http1);
+    if (http1->end_status == 0 && (ready & WATCH_READ) &&
+        !(http1->request && http1->current.paused))
+        read_response(http1);
+    http1->in_event_handler = false;
+    if (http1->end_status != 0) {
+        struct fetch *request = detach_request(http1);
+        if (request)
+            request->calls->fail(request, http1->end_status);
+        http1->client.ended(http1->client.owner, MIN(http1->end_status, 0));
         return;
     }
-    if (buffer_size(&own->input) == 0)
-        buffer_free(&own->input);
-    stream_want(own->stream, (own->fetch && own->now.paused ? 0 : WATCH_READ) |
-                                 (buffer_size(&own->output) > 0 ? WATCH_WRITE : 0));
+    if (buffer_size(&http1->input) == 0)
+        buffer_free(&http1->input);
+    stream_want(http1->stream, (http1->request && http1->current.paused ? 0 : WATCH_READ) |
+                                   (buffer_size(&http1->output) > 0 ? WATCH_WRITE : 0));
 }
 
-struct http_client *http1_client_new(struct stream *stream, client_end_handler *ended, void *owner)
+struct http_client *http1_client_new(struct stream *stream, http_client_end_handler *ended,
+                                     void *owner)
 {
-    static const struct client_kind kind = {has_room,   start,  send_data, finish,
-                                            set_paused, cancel, destroy};
-    struct client1 *own = malloc(sizeof(*own));
+    static const struct http_client_ops ops = {has_room,       start_request, send_data,
+                                               finish_request, set_paused,    cancel_request,
+                                               destroy_client};
+    struct http1_client *http1 = malloc(sizeof(*http1));
 
-    if (!own)
+    if (!http1)
         return NULL;
-    *own = (struct client1){{&kind, ended, owner, 0},
-                            stream,
-                            BUFFER_UP_TO(HTTP_HEAD_MAX + READ_SIZE),
-                            .output = BUFFER_UP_TO(OUTPUT_MAX)};
-    stream_hand_over(stream, pump, own);
+    *http1 = (struct http1_client){{&ops, ended, owner, 0},
+                                   stream,
+                                   BUFFER_UP_TO(HTTP_HEAD_MAX + READ_SIZE),
+                                   .output = BUFFER_UP_TO(OUTPUT_MAX)};
+    stream_hand_over(stream, handle_events, http1);
     stream_want(stream, WATCH_READ);
-    return &own->client;
+    return &http1->client;
 }

@@ -17,19 +17,19 @@ struct responder {
 };
 
 /* What one version of HTTP does for the calls below. */
-struct carrier {
+struct exchange_ops {
     void (*respond)(struct exchange *exchange, const struct http_head *response);
     bool (*send)(struct exchange *exchange, struct slice data);
     void (*send_file)(struct exchange *exchange, int file, uint64_t offset, uint64_t size);
     void (*finish)(struct exchange *exchange, const struct http_fields *trailers);
     void (*abort)(struct exchange *exchange);
     void (*pause)(struct exchange *exchange, bool paused);
-    void (*take_over)(struct exchange *exchange);
+    void (*hijack)(struct exchange *exchange);
 };
 
 struct exchange {
     struct http_head request;
-    const struct carrier *carrier;
+    const struct exchange_ops *ops;
     const struct responder *responder;
     void *state;
     bool responded; /* the final head has been sent */
@@ -48,43 +48,43 @@ static inline void exchange_serve(struct exchange *exchange, const struct respon
  */
 static inline void exchange_respond(struct exchange *exchange, const struct http_head *response)
 {
-    exchange->carrier->respond(exchange, response);
+    exchange->ops->respond(exchange, response);
 }
 
 /* Always takes the data. False asks for no more until `drained`. */
 static inline bool exchange_send(struct exchange *exchange, struct slice data)
 {
-    return exchange->carrier->send(exchange, data);
+    return exchange->ops->send(exchange, data);
 }
 
 /* For a response with a length. Borrows the file, and takes nothing more, until `drained`. */
 static inline void exchange_send_file(struct exchange *exchange, int file, uint64_t offset,
                                       uint64_t size)
 {
-    exchange->carrier->send_file(exchange, file, offset, size);
+    exchange->ops->send_file(exchange, file, offset, size);
 }
 
 static inline void exchange_finish(struct exchange *exchange, const struct http_fields *trailers)
 {
-    exchange->carrier->finish(exchange, trailers);
+    exchange->ops->finish(exchange, trailers);
 }
 
 /* Ends the exchange so that the client can tell that the response is not whole. */
 static inline void exchange_abort(struct exchange *exchange)
 {
-    exchange->carrier->abort(exchange);
+    exchange->ops->abort(exchange);
 }
 
 /* Holds the request's body back, or lets it flow again. */
 static inline void exchange_pause(struct exchange *exchange, bool paused)
 {
-    exchange->carrier->pause(exchange, paused);
+    exchange->ops->pause(exchange, paused);
 }
 
 /* In place of finishing: once what was sent is written, the stream stops being HTTP. */
 static inline void exchange_take_over(struct exchange *exchange)
 {
-    exchange->carrier->take_over(exchange);
+    exchange->ops->hijack(exchange);
 }
 
 /* Sends a whole response, and sets its length. */

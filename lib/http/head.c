@@ -7,16 +7,16 @@
 
 enum {
     METHOD_MAX = 24,
-    GUESS_MAX = 16 * 1024,
-    GUESS_BLANK_LINES_MAX = 8,
+    SNIFF_SIZE_MAX = 16 * 1024,
+    SNIFF_BLANK_LINES_MAX = 8,
 };
 
 /* The fields that speak of one connection, gathered as the head is read. */
-struct hop {
+struct hop_by_hop_fields {
     struct slice host, upgrade;
-    size_t hosts, codings;
-    bool close, keep_alive, upgrading, bad;
-    struct http_fields options; /* every Connection field */
+    size_t host_count, coding_count;
+    bool close, keep_alive, upgrading, invalid;
+    struct http_fields connection_fields; /* every Connection field */
 };
 
 int http_head_size(struct slice input, size_t *scanned)
@@ -48,7 +48,7 @@ static bool is_field_text(struct slice text)
     return true;
 }
 
-static bool take_line(struct slice *rest, struct slice *line)
+static bool read_line(struct slice *rest, struct slice *line)
 {
     return slice_cut(*rest, '\n', line, rest) && slice_strip_suffix(line, "\r") &&
            is_field_text(*line);
@@ -64,54 +64,55 @@ static bool list_has(struct slice list, struct slice word)
     return false;
 }
 
-static void read_length(struct slice value, struct http_head *head, struct hop *hop)
+static void read_length(struct slice value, struct http_head *head, struct hop_by_hop_fields *hop)
 {
     uint64_t length = 0;
 
-    hop->bad |= slice_to_number(value, 10, INT64_MAX, &length) < 0 ||
-                (head->has_length && length != head->length);
+    hop->invalid |= slice_to_number(value, 10, INT64_MAX, &length) < 0 ||
+                    (head->has_length && length != head->length);
     head->has_length = true;
     head->length = length;
 }
 
 /* Returns false for a field that goes end to end. */
-static bool read_hop_field(const struct http_field *field, struct http_head *head, struct hop *hop)
+static bool read_hop_field(const struct http_field *field, struct http_head *head,
+                           struct hop_by_hop_fields *hop)
 {
     struct slice name = field->name, value = field->value;
 
     if (slice_is_nocase(name, "Host")) {
         hop->host = value;
-        hop->hosts++;
+        hop->host_count++;
     } else if (slice_is_nocase(name, "Content-Length")) {
         read_length(value, head, hop);
     } else if (slice_is_nocase(name, "Transfer-Encoding")) {
-        hop->bad |= hop->codings++ > 0 || !slice_is_nocase(value, "chunked");
+        hop->invalid |= hop->coding_count++ > 0 || !slice_is_nocase(value, "chunked");
     } else if (slice_is_nocase(name, "Connection") || slice_is_nocase(name, "Proxy-Connection")) {
         hop->close |= list_has(value, SLICE("close"));
         hop->keep_alive |= list_has(value, SLICE("keep-alive"));
         hop->upgrading |= list_has(value, SLICE("upgrade"));
-        http_field_add(&hop->options, "Connection", value);
+        http_field_add(&hop->connection_fields, "Connection", value);
     } else if (slice_is_nocase(name, "Upgrade")) {
         hop->upgrade = value;
     } else if (slice_is_nocase(name, "Proxy-Authorization")) {
         head->proxy_credentials = value;
     } else if (slice_is_nocase(name, "TE")) {
-        head->takes_trailers |= list_has(value, SLICE("trailers"));
+        head->accepts_trailers |= list_has(value, SLICE("trailers"));
     } else {
         return slice_is_nocase(name, "Keep-Alive") || slice_is_nocase(name, "HTTP2-Settings");
     }
     return true;
 }
 
-static bool is_connection_option(const struct hop *hop, struct slice name)
+static bool is_connection_option(const struct hop_by_hop_fields *hop, struct slice name)
 {
-    for (size_t i = 0; i < hop->options.count; i++)
-        if (list_has(slice_head(hop->options.items[i].value, KIB), name))
+    for (size_t i = 0; i < hop->connection_fields.count; i++)
+        if (list_has(slice_head(hop->connection_fields.items[i].value, KIB), name))
             return true;
     return false;
 }
 
-static int read_fields(struct slice rest, struct http_head *head, struct hop *hop)
+static int read_fields(struct slice rest, struct http_head *head, struct hop_by_hop_fields *hop)
 {
     struct http_fields *fields = &head->fields;
     struct http_field field;
@@ -119,13 +120,14 @@ static int read_fields(struct slice rest, struct http_head *head, struct hop *ho
     size_t kept = 0;
 
     for (size_t seen = 0; !slice_is(rest, "\r\n"); seen++) {
-        if (!take_line(&rest, &line) || !slice_cut(line, ':', &field.name, &field.value) ||
+        if (!read_line(&rest, &line) || !slice_cut(line, ':', &field.name, &field.value) ||
             !is_token(field.name))
             return -EBADMSG;
         if (seen == HTTP_FIELDS_MAX)
             return -EMSGSIZE;
         /* Some parsers take a tab for part of the coding's name. */
-        hop->bad |= slice_is_nocase(field.name, "Transfer-Encoding") && slice_contains(line, "\t");
+        hop->invalid |=
+            slice_is_nocase(field.name, "Transfer-Encoding") && slice_contains(line, "\t");
         field.value = slice_trim(field.value);
         if (!read_hop_field(&field, head, hop))
             fields->items[fields->count++] = field;
@@ -135,11 +137,12 @@ static int read_fields(struct slice rest, struct http_head *head, struct hop *ho
             fields->items[kept++] = fields->items[i];
     fields->count = kept;
 
-    head->chunked = hop->codings > 0;
+    head->chunked = hop->coding_count > 0;
     head->keep_alive = !hop->close && (hop->keep_alive || !head->is_old_version);
     if (hop->upgrading && !head->is_old_version)
         head->upgrade = hop->upgrade;
-    return hop->bad || (head->chunked && (head->has_length || head->is_old_version)) ? -EBADMSG : 0;
+    return hop->invalid || (head->chunked && (head->has_length || head->is_old_version)) ? -EBADMSG
+                                                                                         : 0;
 }
 
 static bool read_version(struct slice version, struct http_head *head)
@@ -167,16 +170,16 @@ static int read_absolute_target(struct slice host, struct http_head *head)
     return 0;
 }
 
-static int read_target(const struct hop *hop, struct http_head *head)
+static int read_target(const struct hop_by_hop_fields *hop, struct http_head *head)
 {
-    if (hop->hosts > 1 || slice_contains(head->target, "\t"))
+    if (hop->host_count > 1 || slice_contains(head->target, "\t"))
         return -EBADMSG;
     if (slice_is(head->method, "CONNECT")) {
         head->authority = head->target;
         head->target = (struct slice){0};
         return head->chunked || head->length > 0 ? -EBADMSG : 0;
     }
-    if (hop->hosts == 0 && !head->is_old_version)
+    if (hop->host_count == 0 && !head->is_old_version)
         return -EBADMSG;
     head->authority = hop->host;
     if (slice_starts_with(head->target, "/") ||
@@ -188,10 +191,10 @@ static int read_target(const struct hop *hop, struct http_head *head)
 int http_parse_request(struct slice text, struct http_head *head)
 {
     struct slice line, version;
-    struct hop hop = {0};
+    struct hop_by_hop_fields hop = {0};
 
     memset(head, 0, sizeof(*head));
-    if (!take_line(&text, &line) || !slice_cut(line, ' ', &head->method, &line) ||
+    if (!read_line(&text, &line) || !slice_cut(line, ' ', &head->method, &line) ||
         !slice_cut(line, ' ', &head->target, &version) || !is_token(head->method) ||
         head->method.size > METHOD_MAX || !read_version(version, head))
         return -EBADMSG;
@@ -206,11 +209,11 @@ int http_parse_request(struct slice text, struct http_head *head)
 int http_parse_response(struct slice text, struct http_head *head)
 {
     struct slice line, version, code;
-    struct hop hop = {0};
+    struct hop_by_hop_fields hop = {0};
     uint64_t status;
 
     memset(head, 0, sizeof(*head));
-    if (!take_line(&text, &line) || !slice_cut(line, ' ', &version, &code) ||
+    if (!read_line(&text, &line) || !slice_cut(line, ' ', &version, &code) ||
         !read_version(version, head))
         return -EBADMSG;
     slice_cut(code, ' ', &code, &head->phrase);
@@ -223,7 +226,7 @@ int http_parse_response(struct slice text, struct http_head *head)
 int http_parse_trailers(struct slice text, struct http_fields *trailers)
 {
     struct http_head head = {0};
-    struct hop hop = {0};
+    struct hop_by_hop_fields hop = {0};
     int status = read_fields(text, &head, &hop);
 
     if (status == 0)
@@ -237,7 +240,7 @@ enum http_guess http_guess_request(struct slice input)
                                           "OPTIONS ", "PATCH ", "TRACE ", "CONNECT "};
     struct slice line, version;
 
-    for (unsigned skipped = 0; skipped < GUESS_BLANK_LINES_MAX; skipped++)
+    for (unsigned skipped = 0; skipped < SNIFF_BLANK_LINES_MAX; skipped++)
         if (!slice_strip_prefix(&input, "\r\n") && !slice_strip_prefix(&input, "\n"))
             break;
     if (slice_cut(input, '\n', &line, NULL)) {
@@ -248,7 +251,7 @@ enum http_guess http_guess_request(struct slice input)
     for (size_t i = 0; i < ARRAY_SIZE(methods); i++) {
         struct slice method = slice_head(slice_of(methods[i]), input.size);
         if (slice_equal(slice_head(input, method.size), method))
-            return input.size < GUESS_MAX ? HTTP_GUESS_MAYBE : HTTP_GUESS_YES;
+            return input.size < SNIFF_SIZE_MAX ? HTTP_GUESS_MAYBE : HTTP_GUESS_YES;
     }
     return HTTP_GUESS_NO;
 }

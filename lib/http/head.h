@@ -35,9 +35,9 @@ struct http_head {
     struct http_fields fields; /* end to end only: those about the connection are below */
     bool has_length;           /* otherwise a body, if there is one, runs to its own end */
     uint64_t length;
-    struct slice upgrade; /* the protocol asked for or switched to */
-    bool takes_trailers;  /* a request that says so */
-    bool ends_stream;     /* an HTTP/2 response with no body, which gRPC tells from an empty one */
+    struct slice upgrade;  /* the protocol asked for or switched to */
+    bool accepts_trailers; /* a request that says so */
+    bool ends_stream;      /* an HTTP/2 response with no body, which gRPC tells from an empty one */
 
     /* How it came over HTTP/1. */
     bool chunked, keep_alive, is_old_version;

@@ -6,18 +6,19 @@
 
 #define PADDING '*'
 #define PAIRS_SIZE_MAX MIB
-#define HELD_MAX (16 * MIB)
+#define PENDING_MAX (16 * MIB)
 
-struct search {
-    struct slice text, replacement;
-    size_t whole;   /* where it next is, or the size of the data */
-    size_t partial; /* from where the rest of the data is its start, or the size of the data */
+struct scrubber_search {
+    struct slice pattern, replacement;
+    size_t full_match; /* where it next is, or the size of the data */
+    size_t
+        partial_match; /* from where the rest of the data is its start, or the size of the data */
 };
 
 void scrubber_init(struct scrubber *scrubber)
 {
     *scrubber = (struct scrubber){.pairs = BUFFER_SENSITIVE(PAIRS_SIZE_MAX),
-                                  .held = BUFFER_SENSITIVE(HELD_MAX)};
+                                  .held = BUFFER_SENSITIVE(PENDING_MAX)};
 }
 
 void scrubber_free(struct scrubber *scrubber)
@@ -26,47 +27,49 @@ void scrubber_free(struct scrubber *scrubber)
     buffer_free(&scrubber->held);
 }
 
-int scrubber_add(struct scrubber *scrubber, struct slice text, struct slice replacement)
+int scrubber_add(struct scrubber *scrubber, struct slice pattern, struct slice replacement)
 {
-    if (scrubber->count == SCRUBBER_TEXTS_MAX || text.size == 0 ||
-        MAX(text.size, replacement.size) > UINT16_MAX)
+    if (scrubber->count == SCRUBBER_PATTERNS_MAX || pattern.size == 0 ||
+        MAX(pattern.size, replacement.size) > UINT16_MAX)
         return -E2BIG;
-    buffer_add_prefixed(&scrubber->pairs, text, 2);
+    buffer_add_prefixed(&scrubber->pairs, pattern, 2);
     buffer_add_prefixed(&scrubber->pairs, replacement, 2);
     scrubber->count += !scrubber->pairs.failed;
     return scrubber->pairs.failed ? -ENOMEM : 0;
 }
 
-static size_t find_whole(struct slice data, size_t from, struct slice text)
+static size_t find_full_match(struct slice data, size_t from, struct slice pattern)
 {
-    const char *found = from < data.size && text.data
-                            ? memmem(data.data + from, data.size - from, text.data, text.size)
+    const char *found = from < data.size && pattern.data
+                            ? memmem(data.data + from, data.size - from, pattern.data, pattern.size)
                             : NULL;
     return found ? (size_t)(found - data.data) : data.size;
 }
 
-static size_t find_partial(struct slice data, size_t from, struct slice text)
+static size_t find_partial_match(struct slice data, size_t from, struct slice pattern)
 {
-    for (size_t start = MAX(from, data.size - MIN(data.size, text.size - 1)); start < data.size;
+    for (size_t start = MAX(from, data.size - MIN(data.size, pattern.size - 1)); start < data.size;
          start++)
-        if (data.data[start] == text.data[0] &&
-            memcmp(data.data + start, text.data, data.size - start) == 0)
+        if (data.data[start] == pattern.data[0] &&
+            memcmp(data.data + start, pattern.data, data.size - start) == 0)
             return start;
     return data.size;
 }
 
 /* Of the bytes from `start` to `end`, those that have not gone out yet. */
-static void pass(const struct scrubber *scrubber, struct slice data, size_t start, size_t end,
-                 struct buffer *out)
+static void emit_unchanged(const struct scrubber *scrubber, struct slice data, size_t start,
+                           size_t end, struct buffer *out)
 {
-    buffer_add(out, slice_skip(slice_head(data, end), MAX(start, scrubber->released)));
+    buffer_add(out, slice_skip(slice_head(data, end), MAX(start, scrubber->flushed)));
 }
 
-static void replace(const struct scrubber *scrubber, const struct search *match, struct buffer *out)
+static void emit_replacement(const struct scrubber *scrubber, const struct scrubber_search *match,
+                             struct buffer *out)
 {
-    size_t gone = scrubber->released - MIN(scrubber->released, match->whole);
-    size_t size = scrubber->keeps_size ? match->text.size - MIN(gone, match->text.size)
-                                       : match->replacement.size;
+    size_t already_sent = scrubber->flushed - MIN(scrubber->flushed, match->full_match);
+    size_t size = scrubber->keeps_size
+                      ? match->pattern.size - MIN(already_sent, match->pattern.size)
+                      : match->replacement.size;
 
     buffer_add(out, slice_head(match->replacement, size));
     for (size_t i = match->replacement.size; i < size; i++)
@@ -74,54 +77,59 @@ static void replace(const struct scrubber *scrubber, const struct search *match,
 }
 
 /* The first match wins, and of those at one place the longest. Returns how much is dealt with. */
-static size_t scrub(const struct scrubber *scrubber, struct slice data, bool ends,
+static size_t scrub(const struct scrubber *scrubber, struct slice data, bool at_end,
                     struct buffer *out)
 {
-    struct search searches[SCRUBBER_TEXTS_MAX];
+    struct scrubber_search searches[SCRUBBER_PATTERNS_MAX];
     struct cursor pairs = cursor_over(buffer_slice(&scrubber->pairs));
 
-    for (struct search *each = searches; each < searches + scrubber->count; each++) {
-        each->text = cursor_prefixed(&pairs, 2);
-        each->replacement = cursor_prefixed(&pairs, 2);
-        each->whole = find_whole(data, 0, each->text);
-        each->partial = ends ? data.size : find_partial(data, 0, each->text);
+    for (struct scrubber_search *search = searches; search < searches + scrubber->count; search++) {
+        search->pattern = cursor_prefixed(&pairs, 2);
+        search->replacement = cursor_prefixed(&pairs, 2);
+        search->full_match = find_full_match(data, 0, search->pattern);
+        search->partial_match = at_end ? data.size : find_partial_match(data, 0, search->pattern);
     }
     for (size_t position = 0;;) {
-        const struct search *match = NULL;
-        size_t doubtful = data.size;
-        for (struct search *each = searches; each < searches + scrubber->count; each++) {
-            each->whole =
-                each->whole < position ? find_whole(data, position, each->text) : each->whole;
-            each->partial =
-                each->partial < position ? find_partial(data, position, each->text) : each->partial;
-            doubtful = MIN(doubtful, each->partial);
-            if (!match || each->whole < match->whole ||
-                (each->whole == match->whole && each->text.size > match->text.size))
-                match = each;
+        const struct scrubber_search *match = NULL;
+        size_t undecided_from = data.size;
+        for (struct scrubber_search *search = searches; search < searches + scrubber->count;
+             search++) {
+            search->full_match = search->full_match < position
+                                     ? find_full_match(data, position, search->pattern)
+                                     : search->full_match;
+            search->partial_match = search->partial_match < position
+                                        ? find_partial_match(data, position, search->pattern)
+                                        : search->partial_match;
+            undecided_from = MIN(undecided_from, search->partial_match);
+            if (!match || search->full_match < match->full_match ||
+                (search->full_match == match->full_match &&
+                 search->pattern.size > match->pattern.size))
+                match = search;
         }
-        if (!match || match->whole >= doubtful) {
-            pass(scrubber, data, position, doubtful, out);
-            return doubtful;
+        if (!match || match->full_match >= undecided_from) {
+            emit_unchanged(scrubber, data, position, undecided_from, out);
+            return undecided_from;
         }
-        pass(scrubber, data, position, match->whole, out);
-        replace(scrubber, match, out);
-        position = match->whole + match->text.size;
+        emit_unchanged(scrubber, data, position, match->full_match, out);
+        emit_replacement(scrubber, match, out);
+        position = match->full_match + match->pattern.size;
     }
 }
 
 void scrubber_feed(struct scrubber *scrubber, struct slice data, struct buffer *out)
 {
-    bool was_holding = buffer_size(&scrubber->held) > 0;
+    bool had_pending = buffer_size(&scrubber->held) > 0;
 
-    if (was_holding)
+    if (had_pending)
         buffer_add(&scrubber->held, data);
 
-    size_t done = scrub(scrubber, was_holding ? buffer_slice(&scrubber->held) : data, false, out);
-    if (was_holding)
-        buffer_consume(&scrubber->held, done);
-    else if (done < data.size)
-        buffer_add(&scrubber->held, slice_skip(data, done));
-    scrubber->released -= MIN(scrubber->released, done);
+    size_t processed =
+        scrub(scrubber, had_pending ? buffer_slice(&scrubber->held) : data, false, out);
+    if (had_pending)
+        buffer_consume(&scrubber->held, processed);
+    else if (processed < data.size)
+        buffer_add(&scrubber->held, slice_skip(data, processed));
+    scrubber->flushed -= MIN(scrubber->flushed, processed);
     out->failed |= scrubber->held.failed;
 }
 
@@ -131,15 +139,15 @@ void scrubber_relent(struct scrubber *scrubber, struct buffer *out)
 
     if (held.size >= SCRUBBER_TELLING_SIZE)
         return;
-    pass(scrubber, held, 0, held.size, out);
-    scrubber->released = held.size;
+    emit_unchanged(scrubber, held, 0, held.size, out);
+    scrubber->flushed = held.size;
 }
 
 void scrubber_finish(struct scrubber *scrubber, struct buffer *out)
 {
     scrub(scrubber, buffer_slice(&scrubber->held), true, out);
     buffer_free(&scrubber->held);
-    scrubber->released = 0;
+    scrubber->flushed = 0;
 }
 
 bool scrubber_finds(const struct scrubber *scrubber, struct slice data)
@@ -147,7 +155,7 @@ bool scrubber_finds(const struct scrubber *scrubber, struct slice data)
     struct cursor pairs = cursor_over(buffer_slice(&scrubber->pairs));
 
     for (size_t i = 0; i < scrubber->count; i++, cursor_prefixed(&pairs, 2))
-        if (find_whole(data, 0, cursor_prefixed(&pairs, 2)) < data.size)
+        if (find_full_match(data, 0, cursor_prefixed(&pairs, 2)) < data.size)
             return true;
     return false;
 }

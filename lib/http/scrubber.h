@@ -7,7 +7,7 @@
 #include "lib/base/buffer.h"
 
 enum {
-    SCRUBBER_TEXTS_MAX = 64,
+    SCRUBBER_PATTERNS_MAX = 64,
     /* Less than this of a text says little about it, and is too common an ending to wait for. */
     SCRUBBER_TELLING_SIZE = 4,
 };
@@ -17,12 +17,13 @@ struct scrubber {
     size_t count;
     bool keeps_size; /* a replacement is cut or padded, for a stream whose framing counts bytes */
     struct buffer held;
-    size_t released; /* how much of `held` has gone out all the same */
+    size_t flushed; /* how much of `held` has gone out all the same */
 };
 
 void scrubber_init(struct scrubber *scrubber);
 void scrubber_free(struct scrubber *scrubber);
-MUST_CHECK int scrubber_add(struct scrubber *scrubber, struct slice text, struct slice replacement);
+MUST_CHECK int scrubber_add(struct scrubber *scrubber, struct slice pattern,
+                            struct slice replacement);
 
 /* A failure shows in `out`. */
 void scrubber_feed(struct scrubber *scrubber, struct slice data, struct buffer *out);

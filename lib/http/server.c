@@ -12,10 +12,10 @@
 
 #define READ_SIZE (32 * KIB)
 #define INPUT_MAX (HTTP_HEAD_MAX + READ_SIZE)
-#define OUTPUT_PAUSE (64 * KIB)
+#define OUTPUT_HIGH_WATER (64 * KIB)
 #define OUTPUT_MAX (64 * MIB)
 #define SMALL_FILE_MAX (60 * KIB)
-#define FILE_STEP (2 * MIB)
+#define SENDFILE_MAX (2 * MIB)
 
 enum {
     LINGER_MS = 2000,
@@ -25,18 +25,18 @@ enum {
     STEP_WAIT = -2,
 };
 
-static struct http_server *touch(struct exchange *exchange)
+static struct http_server *schedule_server(struct exchange *exchange)
 {
     struct http_server *server = CONTAINER_OF(exchange, struct http_server, exchange);
 
-    if (!server->pumping)
+    if (!server->in_event_handler)
         watch_wake(&server->stream->watch);
     return server;
 }
 
-static void carry_head(struct exchange *exchange, const struct http_head *response)
+static void send_head(struct exchange *exchange, const struct http_head *response)
 {
-    struct http_server *server = touch(exchange);
+    struct http_server *server = schedule_server(exchange);
     const struct http_head *request = &exchange->request;
     struct http_head head = *response;
     bool final = head.status >= 200 || head.status == 101;
@@ -45,75 +45,75 @@ static void carry_head(struct exchange *exchange, const struct http_head *respon
     INVARIANT(!exchange->responded);
     if (!final && request->is_old_version)
         return;
-    server->now.sends_body = http_response_has_body(&head, request->method);
-    bool unsized = server->now.sends_body && !head.has_length;
-    server->now.chunked = unsized && !request->is_old_version;
-    server->now.closes |=
-        final && !tunnel && (!request->keep_alive || (unsized && request->is_old_version));
-    server->now.switches = head.status == 101;
-    server->now.sends_body |= server->now.switches;
+    server->current.sends_body = http_response_has_body(&head, request->method);
+    bool length_unknown = server->current.sends_body && !head.has_length;
+    server->current.chunked = length_unknown && !request->is_old_version;
+    server->current.close_after |=
+        final && !tunnel && (!request->keep_alive || (length_unknown && request->is_old_version));
+    server->current.switching_protocols = head.status == 101;
+    server->current.sends_body |= server->current.switching_protocols;
     exchange->responded = final;
 
     head.has_length &= head.status >= 200 && head.status != 204 && !tunnel;
-    head.chunked = server->now.chunked;
-    head.keep_alive = !server->now.closes || !final;
+    head.chunked = server->current.chunked;
+    head.keep_alive = !server->current.close_after || !final;
     head.is_old_version = request->is_old_version && !tunnel;
     if (head.status != 101)
         head.upgrade = (struct slice){0};
     http_write_response(&head, &server->output);
 }
 
-static bool carry_data(struct exchange *exchange, struct slice data)
+static bool send_data(struct exchange *exchange, struct slice data)
 {
-    struct http_server *server = touch(exchange);
+    struct http_server *server = schedule_server(exchange);
 
-    if (server->now.chunked)
+    if (server->current.chunked)
         http_write_chunk(data, &server->output);
-    else if (server->now.sends_body)
+    else if (server->current.sends_body)
         buffer_add(&server->output, data);
-    server->now.awaits_drain |= buffer_size(&server->output) >= OUTPUT_PAUSE;
-    return !server->now.awaits_drain;
+    server->current.drain_pending |= buffer_size(&server->output) >= OUTPUT_HIGH_WATER;
+    return !server->current.drain_pending;
 }
 
-static void carry_file(struct exchange *exchange, int file, uint64_t offset, uint64_t size)
+static void send_file(struct exchange *exchange, int file, uint64_t offset, uint64_t size)
 {
-    struct http_server *server = touch(exchange);
+    struct http_server *server = schedule_server(exchange);
 
-    INVARIANT(!server->now.chunked && server->now.file_remaining == 0);
-    server->now.file = file;
-    server->now.file_offset = offset;
-    server->now.file_remaining = server->now.sends_body ? size : 0;
-    server->now.awaits_drain = true;
+    INVARIANT(!server->current.chunked && server->current.file_remaining == 0);
+    server->current.file = file;
+    server->current.file_offset = offset;
+    server->current.file_remaining = server->current.sends_body ? size : 0;
+    server->current.drain_pending = true;
 }
 
-static void carry_end(struct exchange *exchange, const struct http_fields *trailers)
+static void finish_response(struct exchange *exchange, const struct http_fields *trailers)
 {
-    struct http_server *server = touch(exchange);
+    struct http_server *server = schedule_server(exchange);
 
-    if (server->now.chunked)
+    if (server->current.chunked)
         http_write_last_chunk(trailers, &server->output);
-    server->now.finished = true;
+    server->current.finished = true;
 }
 
-static void carry_abort(struct exchange *exchange)
+static void abort_exchange(struct exchange *exchange)
 {
-    touch(exchange)->now.aborted = true;
+    schedule_server(exchange)->current.aborted = true;
 }
 
-static void carry_pause(struct exchange *exchange, bool paused)
+static void set_paused(struct exchange *exchange, bool paused)
 {
-    if (CONTAINER_OF(exchange, struct http_server, exchange)->now.paused != paused)
-        touch(exchange)->now.paused = paused;
+    if (CONTAINER_OF(exchange, struct http_server, exchange)->current.paused != paused)
+        schedule_server(exchange)->current.paused = paused;
 }
 
-static void carry_take_over(struct exchange *exchange)
+static void hijack_connection(struct exchange *exchange)
 {
-    struct http_server *server = touch(exchange);
-    server->now.taken_over = server->now.finished = true;
+    struct http_server *server = schedule_server(exchange);
+    server->current.hijacked = server->current.finished = true;
 }
 
-static const struct carrier http1 = {
-    carry_head, carry_data, carry_file, carry_end, carry_abort, carry_pause, carry_take_over,
+static const struct exchange_ops http1_ops = {
+    send_head, send_data, send_file, finish_response, abort_exchange, set_paused, hijack_connection,
 };
 
 static void release_responder(struct http_server *server)
@@ -128,15 +128,15 @@ static void release_responder(struct http_server *server)
 static void enter_phase(struct http_server *server, int phase)
 {
     server->phase = phase;
-    server->phase_began_ms = server->progressed_ms;
+    server->phase_started_ms = server->progressed_ms;
 }
 
-static void refuse(struct http_server *server, int cause)
+static void reject_request(struct http_server *server, int cause)
 {
     release_responder(server);
-    server->now.closes = server->now.body_ended = true;
+    server->current.close_after = server->current.body_ended = true;
     if (server->exchange.responded)
-        server->now.aborted = true;
+        server->current.aborted = true;
     else
         server->calls->bad_request(server->owner, &server->exchange, cause);
 }
@@ -163,9 +163,10 @@ static int begin_exchange(struct http_server *server)
         memset(&exchange->request, 0, sizeof(exchange->request));
     enter_phase(server, SERVER_EXCHANGING);
     exchange->responded = false;
-    server->now = (struct exchange_progress){.body = http_body_of_request(&exchange->request)};
+    server->current =
+        (struct http1_exchange_state){.body = http_body_of_request(&exchange->request)};
     if (status < 0)
-        refuse(server, status);
+        reject_request(server, status);
     else
         server->calls->request(server->owner, exchange);
     return STEP_AGAIN;
@@ -176,87 +177,88 @@ static void end_body(struct http_server *server, struct slice trailer_text)
     const struct responder *responder = server->exchange.responder;
     struct http_fields trailers;
 
-    server->now.body_ended = true;
+    server->current.body_ended = true;
     if (trailer_text.size > 0 && http_parse_trailers(trailer_text, &trailers) < 0)
-        refuse(server, -EBADMSG);
-    else if (responder && responder->body_end && !server->now.finished)
+        reject_request(server, -EBADMSG);
+    else if (responder && responder->body_end && !server->current.finished)
         responder->body_end(server->exchange.state, trailer_text.size > 0 ? &trailers : NULL);
 }
 
 /* Hands on one piece of the request's body. Returns false if there was none. */
-static bool feed_body(struct http_server *server)
+static bool deliver_body(struct http_server *server)
 {
     const struct responder *responder = server->exchange.responder;
     struct slice input = buffer_slice(&server->input), rest = input, data;
 
-    if (server->now.switches && server->now.body_ended && !server->now.taken_over) {
-        server->now.body = (struct http_body){.state = BODY_UNTIL_CLOSE};
-        server->now.switches = server->now.body_ended = false;
-        server->now.closes = true;
+    if (server->current.switching_protocols && server->current.body_ended &&
+        !server->current.hijacked) {
+        server->current.body = (struct http_body){.state = BODY_UNTIL_CLOSE};
+        server->current.switching_protocols = server->current.body_ended = false;
+        server->current.close_after = true;
     }
-    if (server->now.body_ended || (server->now.paused && !server->now.finished))
+    if (server->current.body_ended || (server->current.paused && !server->current.finished))
         return false;
 
-    int piece = http_body_next(&server->now.body, &rest, &data);
-    if (piece < 0)
-        refuse(server, piece);
-    else if (piece == HTTP_PIECE_END)
+    int event = http_body_next(&server->current.body, &rest, &data);
+    if (event < 0)
+        reject_request(server, event);
+    else if (event == HTTP_PIECE_END)
         end_body(server, data);
-    else if (piece == HTTP_PIECE_NONE && server->input_ended &&
-             http_body_ends_at_close(&server->now.body))
+    else if (event == HTTP_PIECE_NONE && server->input_ended &&
+             http_body_ends_at_close(&server->current.body))
         end_body(server, SLICE(""));
-    else if (piece == HTTP_PIECE_NONE)
-        server->now.aborted |= server->input_ended && !server->now.finished;
-    else if (responder && responder->body && !server->now.finished)
+    else if (event == HTTP_PIECE_NONE)
+        server->current.aborted |= server->input_ended && !server->current.finished;
+    else if (responder && responder->body && !server->current.finished)
         responder->body(server->exchange.state, data);
     buffer_consume(&server->input, input.size - rest.size);
-    return piece != HTTP_PIECE_NONE;
+    return event != HTTP_PIECE_NONE;
 }
 
 /* A small file leaves in one packet with its head. */
 static void inline_small_file(struct http_server *server)
 {
-    struct exchange_progress *now = &server->now;
-    const size_t size = now->file_remaining <= SMALL_FILE_MAX ? now->file_remaining : 0;
-    char *room =
+    struct http1_exchange_state *current = &server->current;
+    const size_t size = current->file_remaining <= SMALL_FILE_MAX ? current->file_remaining : 0;
+    char *space =
         size > 0 && buffer_size(&server->output) > 0 ? buffer_reserve(&server->output, size) : NULL;
 
-    if (room && pread(now->file, room, size, (off_t)now->file_offset) == (ssize_t)size) {
+    if (space && pread(current->file, space, size, (off_t)current->file_offset) == (ssize_t)size) {
         buffer_commit(&server->output, size);
-        now->file_remaining = 0;
+        current->file_remaining = 0;
     }
 }
 
 /* Returns 0 once everything queued is written. */
 static int write_output(struct http_server *server)
 {
-    struct exchange_progress *now = &server->now;
+    struct http1_exchange_state *current = &server->current;
 
     inline_small_file(server);
 
     int status = stream_flush(server->stream, &server->output);
-    if (status < 0 || now->file_remaining == 0)
+    if (status < 0 || current->file_remaining == 0)
         return status;
 
-    ssize_t written = stream_send_file(server->stream, now->file, now->file_offset,
-                                       MIN(now->file_remaining, FILE_STEP));
+    ssize_t written = stream_send_file(server->stream, current->file, current->file_offset,
+                                       MIN(current->file_remaining, SENDFILE_MAX));
     if (written < 0)
         return (int)written;
-    now->file_offset += (size_t)written;
-    now->file_remaining -= (size_t)written;
-    return now->file_remaining > 0 ? -EAGAIN : 0;
+    current->file_offset += (size_t)written;
+    current->file_remaining -= (size_t)written;
+    return current->file_remaining > 0 ? -EAGAIN : 0;
 }
 
 static int end_exchange(struct http_server *server)
 {
     release_responder(server);
-    if (server->now.taken_over)
-        return server->now.body_ended ? HTTP_ENDED_TAKEN_OVER : HTTP_ENDED_ABORT;
+    if (server->current.hijacked)
+        return server->current.body_ended ? HTTP_ENDED_TAKEN_OVER : HTTP_ENDED_ABORT;
     buffer_free(&server->head_text);
     buffer_free(&server->output);
     server->scanned = 0;
-    server->served_any = true;
-    if (!server->now.closes && server->now.body_ended) {
+    server->was_used = true;
+    if (!server->current.close_after && server->current.body_ended) {
         enter_phase(server, SERVER_READING_HEAD);
         if (buffer_size(&server->input) == 0)
             return STEP_AGAIN;
@@ -271,27 +273,27 @@ static int end_exchange(struct http_server *server)
 
 static int continue_exchange(struct http_server *server)
 {
-    struct exchange_progress *now = &server->now;
+    struct http1_exchange_state *current = &server->current;
 
-    while (!now->aborted && feed_body(server))
+    while (!current->aborted && deliver_body(server))
         continue;
 
     int status = write_output(server);
-    if (now->aborted || (status < 0 && status != -EAGAIN))
+    if (current->aborted || (status < 0 && status != -EAGAIN))
         return HTTP_ENDED_ABORT;
     if (status == -EAGAIN)
         return STEP_WAIT;
-    if (now->finished)
+    if (current->finished)
         return end_exchange(server);
-    if (!now->awaits_drain)
+    if (!current->drain_pending)
         return STEP_WAIT;
-    now->awaits_drain = false;
+    current->drain_pending = false;
     if (server->exchange.responder && server->exchange.responder->drained)
         server->exchange.responder->drained(server->exchange.state);
     return STEP_AGAIN;
 }
 
-static int step(struct http_server *server)
+static int run_phase(struct http_server *server)
 {
     switch (server->phase) {
     case SERVER_READING_HEAD:
@@ -312,26 +314,26 @@ static bool wants_input(const struct http_server *server)
 static int read_input(struct http_server *server)
 {
     if (server->phase == SERVER_READING_HEAD && buffer_size(&server->input) == 0 &&
-        server->served_any)
-        server->phase_began_ms = server->progressed_ms;
+        server->was_used)
+        server->phase_started_ms = server->progressed_ms;
 
-    ssize_t got = stream_read(server->stream, &server->input, READ_SIZE);
-    server->input_ended = got == 0;
-    return got < 0 && got != -EAGAIN ? HTTP_ENDED_ABORT : STEP_AGAIN;
+    ssize_t received = stream_read(server->stream, &server->input, READ_SIZE);
+    server->input_ended = received == 0;
+    return received < 0 && received != -EAGAIN ? HTTP_ENDED_ABORT : STEP_AGAIN;
 }
 
-static void pump(void *owner, unsigned ready)
+static void handle_events(void *owner, unsigned ready)
 {
     struct http_server *server = owner;
     int next = STEP_AGAIN;
 
-    server->pumping = true;
+    server->in_event_handler = true;
     server->progressed_ms = clock_now_ms();
     if ((ready & WATCH_READ) && wants_input(server))
         next = read_input(server);
     while (next == STEP_AGAIN)
-        next = step(server);
-    server->pumping = false;
+        next = run_phase(server);
+    server->in_event_handler = false;
     if (next != STEP_WAIT) {
         server->calls->ended(server->owner, (enum http_ending)next);
         return;
@@ -339,7 +341,7 @@ static void pump(void *owner, unsigned ready)
     if (buffer_size(&server->input) == 0)
         buffer_free(&server->input);
 
-    bool has_output = buffer_size(&server->output) > 0 || server->now.file_remaining > 0;
+    bool has_output = buffer_size(&server->output) > 0 || server->current.file_remaining > 0;
     stream_want(server->stream,
                 (wants_input(server) ? WATCH_READ : 0) | (has_output ? WATCH_WRITE : 0));
 }
@@ -348,22 +350,22 @@ void http_server_start(struct http_server *server, struct stream *stream, struct
                        const struct http_server_calls *calls, void *owner)
 {
     memset(server, 0, sizeof(*server));
-    server->exchange.carrier = &http1;
+    server->exchange.ops = &http1_ops;
     server->stream = stream;
     server->calls = calls;
     server->owner = owner;
     server->input = BUFFER_UP_TO(INPUT_MAX);
     server->head_text = BUFFER_UP_TO(HTTP_HEAD_MAX);
     server->output = BUFFER_UP_TO(OUTPUT_MAX);
-    server->phase_began_ms = server->progressed_ms = clock_now_ms();
+    server->phase_started_ms = server->progressed_ms = clock_now_ms();
     buffer_add(&server->input, read_ahead);
-    stream_hand_over(stream, pump, server);
+    stream_hand_over(stream, handle_events, server);
     watch_wake(&stream->watch);
 }
 
 void http_server_stop(struct http_server *server)
 {
-    server->pumping = true;
+    server->in_event_handler = true;
     release_responder(server);
     buffer_free(&server->input);
     buffer_free(&server->head_text);
@@ -373,12 +375,12 @@ void http_server_stop(struct http_server *server)
 bool http_server_is_overdue(const struct http_server *server, uint64_t now_ms, uint64_t head_ms,
                             uint64_t idle_ms)
 {
-    bool between_requests = server->served_any && buffer_size(&server->input) == 0;
+    bool between_requests = server->was_used && buffer_size(&server->input) == 0;
 
     if (server->phase == SERVER_EXCHANGING)
         return now_ms > server->progressed_ms + idle_ms;
     if (server->phase == SERVER_LINGERING)
-        return now_ms > server->phase_began_ms + LINGER_MS;
+        return now_ms > server->phase_started_ms + LINGER_MS;
     return now_ms >
-           server->phase_began_ms + (between_requests ? MIN(idle_ms, KEEP_ALIVE_MS) : head_ms);
+           server->phase_started_ms + (between_requests ? MIN(idle_ms, KEEP_ALIVE_MS) : head_ms);
 }

@@ -31,19 +31,19 @@ struct http_server {
         SERVER_EXCHANGING,
         SERVER_LINGERING
     } phase;
-    uint64_t phase_began_ms, progressed_ms;
+    uint64_t phase_started_ms, progressed_ms;
     struct buffer input, head_text, output;
     size_t scanned;
-    bool input_ended, pumping, served_any;
+    bool input_ended, in_event_handler, was_used;
 
     /* Of the present exchange. */
-    struct exchange_progress {
+    struct http1_exchange_state {
         struct http_body body;
-        bool body_ended, paused, awaits_drain, switches;
-        bool sends_body, chunked, closes, finished, aborted, taken_over;
+        bool body_ended, paused, drain_pending, switching_protocols;
+        bool sends_body, chunked, close_after, finished, aborted, hijacked;
         int file;
         uint64_t file_offset, file_remaining;
-    } now;
+    } current;
 };
 
 /* Borrows the stream, and takes over its events. `read_ahead` is what has been read from it. */

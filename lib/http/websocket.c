@@ -37,11 +37,11 @@ struct websocket_token websocket_accept_for(struct slice key)
     return encode(digest, size);
 }
 
-static ssize_t take_input(wslay_event_context_ptr context, uint8_t *out, size_t size, int flags,
-                          void *owner)
+static ssize_t on_read(wslay_event_context_ptr context, uint8_t *out, size_t size, int flags,
+                       void *owner)
 {
-    struct websocket *socket = owner;
-    struct slice piece = slice_head(socket->input, size);
+    struct websocket *websocket = owner;
+    struct slice piece = slice_head(websocket->input, size);
 
     (void)flags;
     if (piece.size == 0) {
@@ -49,19 +49,20 @@ static ssize_t take_input(wslay_event_context_ptr context, uint8_t *out, size_t 
         return -1;
     }
     memcpy(out, piece.data, piece.size);
-    socket->input = slice_skip(socket->input, piece.size);
+    websocket->input = slice_skip(websocket->input, piece.size);
     return (ssize_t)piece.size;
 }
 
-static ssize_t give_output(wslay_event_context_ptr context, const uint8_t *data, size_t size,
-                           int flags, void *owner)
+static ssize_t on_write(wslay_event_context_ptr context, const uint8_t *data, size_t size,
+                        int flags, void *owner)
 {
     (void)context, (void)flags;
     buffer_add(&((struct websocket *)owner)->output, (struct slice){(const char *)data, size});
     return (ssize_t)size;
 }
 
-static int make_mask(wslay_event_context_ptr context, uint8_t *mask, size_t size, void *owner)
+static int on_generate_mask(wslay_event_context_ptr context, uint8_t *mask, size_t size,
+                            void *owner)
 {
     (void)context, (void)owner;
     random_fill(mask, size);
@@ -71,74 +72,76 @@ static int make_mask(wslay_event_context_ptr context, uint8_t *mask, size_t size
 static void on_message(wslay_event_context_ptr context,
                        const struct wslay_event_on_msg_recv_arg *message, void *owner)
 {
-    struct websocket *socket = owner;
+    struct websocket *websocket = owner;
 
     (void)context;
     if (!wslay_is_ctrl_frame(message->opcode))
-        socket->handler(socket->owner, message->opcode == WSLAY_TEXT_FRAME,
-                        (struct slice){(const char *)message->msg, message->msg_length});
+        websocket->handler(websocket->owner, message->opcode == WSLAY_TEXT_FRAME,
+                           (struct slice){(const char *)message->msg, message->msg_length});
 }
 
-int websocket_open(struct websocket *socket, bool is_client, size_t message_max,
+int websocket_open(struct websocket *websocket, bool is_client, size_t message_max,
                    websocket_handler *handler, void *owner)
 {
-    static const struct wslay_event_callbacks calls = {
-        .recv_callback = take_input,
-        .send_callback = give_output,
-        .genmask_callback = make_mask,
+    static const struct wslay_event_callbacks callbacks = {
+        .recv_callback = on_read,
+        .send_callback = on_write,
+        .genmask_callback = on_generate_mask,
         .on_msg_recv_callback = on_message,
     };
 
-    *socket =
+    *websocket =
         (struct websocket){.handler = handler, .owner = owner, .output = BUFFER_UP_TO(OUTPUT_MAX)};
-    if ((is_client ? wslay_event_context_client_init(&socket->context, &calls, socket)
-                   : wslay_event_context_server_init(&socket->context, &calls, socket)) != 0) {
-        socket->context = NULL;
+    if ((is_client
+             ? wslay_event_context_client_init(&websocket->context, &callbacks, websocket)
+             : wslay_event_context_server_init(&websocket->context, &callbacks, websocket)) != 0) {
+        websocket->context = NULL;
         return -ENOMEM;
     }
-    wslay_event_config_set_max_recv_msg_length(socket->context, message_max);
+    wslay_event_config_set_max_recv_msg_length(websocket->context, message_max);
     return 0;
 }
 
-void websocket_free(struct websocket *socket)
+void websocket_free(struct websocket *websocket)
 {
-    wslay_event_context_free(socket->context);
-    socket->context = NULL;
-    buffer_free(&socket->output);
+    wslay_event_context_free(websocket->context);
+    websocket->context = NULL;
+    buffer_free(&websocket->output);
 }
 
-static void flush(struct websocket *socket, int queued)
+static void flush(struct websocket *websocket, int queued)
 {
-    if (queued == WSLAY_ERR_NOMEM || wslay_event_send(socket->context) != 0)
-        socket->output.failed = true;
+    if (queued == WSLAY_ERR_NOMEM || wslay_event_send(websocket->context) != 0)
+        websocket->output.failed = true;
 }
 
-int websocket_feed(struct websocket *socket, struct slice bytes)
+int websocket_feed(struct websocket *websocket, struct slice bytes)
 {
-    socket->input = bytes;
+    websocket->input = bytes;
 
-    int status = wslay_event_recv(socket->context);
-    flush(socket, 0);
-    return status == 0 && wslay_event_want_read(socket->context) ? 0 : -EPIPE;
+    int status = wslay_event_recv(websocket->context);
+    flush(websocket, 0);
+    return status == 0 && wslay_event_want_read(websocket->context) ? 0 : -EPIPE;
 }
 
-static void send_frame(struct websocket *socket, uint8_t opcode, struct slice payload)
+static void send_frame(struct websocket *websocket, uint8_t opcode, struct slice payload)
 {
     const struct wslay_event_msg frame = {opcode, (const uint8_t *)payload.data, payload.size};
-    flush(socket, wslay_event_queue_msg(socket->context, &frame));
+    flush(websocket, wslay_event_queue_msg(websocket->context, &frame));
 }
 
-void websocket_send(struct websocket *socket, bool is_text, struct slice message)
+void websocket_send(struct websocket *websocket, bool is_text, struct slice message)
 {
-    send_frame(socket, is_text ? WSLAY_TEXT_FRAME : WSLAY_BINARY_FRAME, message);
+    send_frame(websocket, is_text ? WSLAY_TEXT_FRAME : WSLAY_BINARY_FRAME, message);
 }
 
-void websocket_send_ping(struct websocket *socket)
+void websocket_send_ping(struct websocket *websocket)
 {
-    send_frame(socket, WSLAY_PING, SLICE(""));
+    send_frame(websocket, WSLAY_PING, SLICE(""));
 }
 
-void websocket_send_close(struct websocket *socket)
+void websocket_send_close(struct websocket *websocket)
 {
-    flush(socket, wslay_event_queue_close(socket->context, WSLAY_CODE_NORMAL_CLOSURE, NULL, 0));
+    flush(websocket,
+          wslay_event_queue_close(websocket->context, WSLAY_CODE_NORMAL_CLOSURE, NULL, 0));
 }

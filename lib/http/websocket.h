@@ -25,13 +25,13 @@ struct websocket {
 };
 
 /* The struct must stay where it is. */
-MUST_CHECK int websocket_open(struct websocket *socket, bool is_client, size_t message_max,
+MUST_CHECK int websocket_open(struct websocket *websocket, bool is_client, size_t message_max,
                               websocket_handler *handler, void *owner);
-void websocket_free(struct websocket *socket);
+void websocket_free(struct websocket *websocket);
 
 /* Calls the handler for each message. Fails with -EPIPE once the peer has closed or misbehaved. */
-MUST_CHECK int websocket_feed(struct websocket *socket, struct slice bytes);
+MUST_CHECK int websocket_feed(struct websocket *websocket, struct slice bytes);
 
-void websocket_send(struct websocket *socket, bool is_text, struct slice message);
-void websocket_send_ping(struct websocket *socket);
-void websocket_send_close(struct websocket *socket);
+void websocket_send(struct websocket *websocket, bool is_text, struct slice message);
+void websocket_send_ping(struct websocket *websocket);
+void websocket_send_close(struct websocket *websocket);

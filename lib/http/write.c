@@ -2,14 +2,14 @@
 #include "lib/http/head.h"
 
 /* Text from elsewhere goes into phrases and values, and must not be able to end its line. */
-static void add_line_text(struct buffer *out, struct slice text)
+static void add_without_line_breaks(struct buffer *out, struct slice text)
 {
-    char *room = buffer_reserve(out, text.size);
-    if (!room)
+    char *space = buffer_reserve(out, text.size);
+    if (!space)
         return;
     for (size_t i = 0; i < text.size; i++) {
         char c = text.data[i];
-        room[i] = (char)(c == '\r' || c == '\n' || c == '\0' ? ' ' : c);
+        space[i] = (char)(c == '\r' || c == '\n' || c == '\0' ? ' ' : c);
     }
     buffer_commit(out, text.size);
 }
@@ -18,7 +18,7 @@ static void add_field(struct buffer *out, struct slice name, struct slice value)
 {
     buffer_add(out, name);
     buffer_add(out, SLICE(": "));
-    add_line_text(out, value);
+    add_without_line_breaks(out, value);
     buffer_add(out, SLICE("\r\n"));
 }
 
@@ -28,7 +28,7 @@ void http_write_fields(const struct http_fields *fields, struct buffer *out)
         add_field(out, fields->items[i].name, fields->items[i].value);
 }
 
-static void add_rest_of_head(const struct http_head *head, struct buffer *out)
+static void add_fields_and_framing(const struct http_head *head, struct buffer *out)
 {
     http_write_fields(&head->fields, out);
     if (head->chunked) {
@@ -53,11 +53,11 @@ void http_write_request(const struct http_head *request, struct buffer *out)
 {
     buffer_add(out, request->method);
     buffer_add(out, SLICE(" "));
-    add_line_text(out, request->target);
+    add_without_line_breaks(out, request->target);
     buffer_add_text(out, request->is_old_version ? " HTTP/1.0\r\n" : " HTTP/1.1\r\n");
     if (request->authority.size > 0 || !request->is_old_version)
         add_field(out, SLICE("Host"), request->authority);
-    add_rest_of_head(request, out);
+    add_fields_and_framing(request, out);
 }
 
 void http_write_response(const struct http_head *response, struct buffer *out)
@@ -65,9 +65,9 @@ void http_write_response(const struct http_head *response, struct buffer *out)
     buffer_add(out, SLICE("HTTP/1.1 "));
     buffer_add_decimal(out, response->status);
     buffer_add(out, SLICE(" "));
-    add_line_text(out, response->phrase);
+    add_without_line_breaks(out, response->phrase);
     buffer_add(out, SLICE("\r\n"));
-    add_rest_of_head(response, out);
+    add_fields_and_framing(response, out);
 }
 
 const char *http_usual_phrase(unsigned status)

@@ -7,236 +7,245 @@
 
 #define WINDOW_MAX (8 * MIB)
 
-struct client2 {
+struct http2_client {
     struct http_client client;
-    struct http2 session;
+    struct http2_session session;
     size_t *window_budget;
-    bool has_served, has_ended;
+    bool was_used, has_ended;
 };
 
-struct request {
+struct http2_client_stream {
     struct http2_stream stream;
-    struct fetch *fetch; /* NULL once that is over */
+    struct fetch *request; /* NULL once that is over */
     bool has_body;
-    unsigned heads;
-    size_t window, taken; /* since the window last grew, or the reader paused */
+    unsigned head_count;
+    size_t window, consumed; /* since the window last grew, or the reader paused */
 };
 
-static struct client2 *client_of(const struct request *request)
+static struct http2_client *client_of(const struct http2_client_stream *client_stream)
 {
-    return CONTAINER_OF(request->stream.session, struct client2, session);
+    return CONTAINER_OF(client_stream->stream.session, struct http2_client, session);
 }
 
-static struct fetch *take_fetch(struct request *request)
+static struct fetch *detach_request(struct http2_client_stream *client_stream)
 {
-    struct fetch *fetch = request->fetch;
+    struct fetch *request = client_stream->request;
 
-    if (fetch) {
-        fetch->client = NULL;
-        client_of(request)->client.fetch_count--;
+    if (request) {
+        request->client = NULL;
+        client_of(client_stream)->client.fetch_count--;
     }
-    request->fetch = NULL;
-    return fetch;
+    client_stream->request = NULL;
+    return request;
 }
 
-static void remove_request(struct request *request)
+static void destroy_stream(struct http2_client_stream *client_stream)
 {
-    take_fetch(request);
-    *client_of(request)->window_budget += request->window - HTTP2_WINDOW;
-    http2_remove_stream(&request->stream);
-    free(request);
+    detach_request(client_stream);
+    *client_of(client_stream)->window_budget += client_stream->window - HTTP2_INITIAL_WINDOW;
+    http2_remove_stream(&client_stream->stream);
+    free(client_stream);
 }
 
 static bool has_room(const struct http_client *client)
 {
-    const struct client2 *own = CONTAINER_OF(client, struct client2, client);
+    const struct http2_client *http2 = CONTAINER_OF(client, struct http2_client, client);
 
-    return !own->has_ended && own->session.failure == 0 &&
-           nghttp2_session_check_request_allowed(own->session.inner) &&
-           client->fetch_count < nghttp2_session_get_remote_settings(
-                                     own->session.inner, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
+    return !http2->has_ended && http2->session.failure == 0 &&
+           nghttp2_session_check_request_allowed(http2->session.nghttp2) &&
+           client->fetch_count <
+               nghttp2_session_get_remote_settings(http2->session.nghttp2,
+                                                   NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
 }
 
-static int start(struct http_client *client, struct fetch *fetch, const struct http_head *head)
+static int start_request(struct http_client *client, struct fetch *request,
+                         const struct http_head *head)
 {
-    struct client2 *own = CONTAINER_OF(client, struct client2, client);
-    struct request *request = calloc(1, sizeof(*request));
+    struct http2_client *http2 = CONTAINER_OF(client, struct http2_client, client);
+    struct http2_client_stream *client_stream = calloc(1, sizeof(*client_stream));
 
-    if (!request)
+    if (!client_stream)
         return -ENOMEM;
-    http2_add_stream(&own->session, &request->stream, -1);
-    request->window = HTTP2_WINDOW;
-    request->has_body = head->chunked || head->length > 0;
-    request->stream.is_sensitive = request->stream.heads.sensitive =
-        request->stream.input.sensitive = request->stream.input_trailers.sensitive =
-            fetch->is_sensitive;
-    own->session.output.sensitive |= fetch->is_sensitive;
-    if (http2_send_head(&request->stream, head, request->has_body) < 0) {
-        remove_request(request);
+    http2_add_stream(&http2->session, &client_stream->stream, -1);
+    client_stream->window = HTTP2_INITIAL_WINDOW;
+    client_stream->has_body = head->chunked || head->length > 0;
+    client_stream->stream.is_sensitive = client_stream->stream.heads.sensitive =
+        client_stream->stream.input.sensitive = client_stream->stream.input_trailers.sensitive =
+            request->is_sensitive;
+    http2->session.output.sensitive |= request->is_sensitive;
+    if (http2_send_head(&client_stream->stream, head, client_stream->has_body) < 0) {
+        destroy_stream(client_stream);
         return -ENOMEM;
     }
-    *fetch = (struct fetch){fetch->calls, fetch->is_sensitive, client, request};
-    request->fetch = fetch;
+    *request = (struct fetch){request->calls, request->is_sensitive, client, client_stream};
+    client_stream->request = request;
     client->fetch_count++;
     return 0;
 }
 
-static struct http2_stream *stream_of(const struct fetch *fetch)
+static struct http2_stream *stream_of(const struct fetch *request)
 {
-    return &((struct request *)fetch->state)->stream;
+    return &((struct http2_client_stream *)request->state)->stream;
 }
 
-static bool send_data(struct fetch *fetch, struct slice data)
+static bool send_data(struct fetch *request, struct slice data)
 {
-    return stream_of(fetch)->closed || http2_send_data(stream_of(fetch), data);
+    return stream_of(request)->closed || http2_send_data(stream_of(request), data);
 }
 
-static void finish(struct fetch *fetch, const struct http_fields *trailers)
+static void finish_request(struct fetch *request, const struct http_fields *trailers)
 {
-    http2_send_end(stream_of(fetch), trailers);
+    http2_send_end(stream_of(request), trailers);
 }
 
-static void set_paused(struct fetch *fetch, bool paused)
+static void set_paused(struct fetch *request, bool paused)
 {
-    stream_of(fetch)->paused = paused;
+    stream_of(request)->paused = paused;
     if (!paused)
-        http2_mark_due(stream_of(fetch));
+        http2_schedule_stream(stream_of(request));
 }
 
-static void cancel(struct fetch *fetch)
+static void cancel_request(struct fetch *request)
 {
-    http2_reset(stream_of(fetch), NGHTTP2_CANCEL);
-    take_fetch(fetch->state);
+    http2_reset_stream(stream_of(request), NGHTTP2_CANCEL);
+    detach_request(request->state);
 }
 
-static void destroy(struct http_client *client)
+static void destroy_client(struct http_client *client)
 {
-    struct client2 *own = CONTAINER_OF(client, struct client2, client);
+    struct http2_client *http2 = CONTAINER_OF(client, struct http2_client, client);
 
-    LIST_EACH(link, &own->session.streams)
-        remove_request(CONTAINER_OF(link, struct request, stream.link));
-    http2_stop(&own->session);
-    free(own);
+    LIST_EACH(link, &http2->session.streams)
+        destroy_stream(CONTAINER_OF(link, struct http2_client_stream, stream.link));
+    http2_session_stop(&http2->session);
+    free(http2);
 }
 
-static void fail(struct request *request, int cause)
+static void fail_request(struct http2_client_stream *client_stream, int cause)
 {
-    struct fetch *fetch = take_fetch(request);
+    struct fetch *request = detach_request(client_stream);
 
-    http2_reset(&request->stream, NGHTTP2_CANCEL);
-    if (fetch)
-        fetch->calls->fail(fetch, cause);
+    http2_reset_stream(&client_stream->stream, NGHTTP2_CANCEL);
+    if (request)
+        request->calls->fail(request, cause);
 }
 
-static void take_heads(struct request *request)
+static void deliver_heads(struct http2_client_stream *client_stream)
 {
     struct http_head response;
 
-    for (struct slice text; request->fetch && http2_take_head(&request->stream, &text);) {
+    for (struct slice text;
+         client_stream->request && http2_take_head(&client_stream->stream, &text);) {
         if (http_parse_response(text, &response) < 0 || response.status == 101 ||
-            (++request->heads > HTTP_INTERIM_RESPONSES_MAX && response.status < 200)) {
-            fail(request, -EBADMSG);
+            (++client_stream->head_count > HTTP_INTERIM_RESPONSES_MAX && response.status < 200)) {
+            fail_request(client_stream, -EBADMSG);
             return;
         }
         response.phrase = slice_of(http_usual_phrase(response.status));
-        response.ends_stream = response.status >= 200 && request->stream.head_ends_stream;
-        request->fetch->calls->head(request->fetch, &response);
+        response.ends_stream = response.status >= 200 && client_stream->stream.head_ends_stream;
+        client_stream->request->calls->head(client_stream->request, &response);
     }
 }
 
 /* Over a long distance a small window is slow, and a large one is memory if the reader stalls. */
-static void widen_window(struct request *request, size_t taken)
+static void grow_window(struct http2_client_stream *client_stream, size_t consumed)
 {
-    size_t *budget = client_of(request)->window_budget;
+    size_t *budget = client_of(client_stream)->window_budget;
 
-    request->taken =
-        buffer_size(&request->stream.input) > request->window / 2 ? 0 : request->taken + taken;
-    if (request->taken < request->window || request->window >= WINDOW_MAX ||
-        *budget < request->window)
+    client_stream->consumed = buffer_size(&client_stream->stream.input) > client_stream->window / 2
+                                  ? 0
+                                  : client_stream->consumed + consumed;
+    if (client_stream->consumed < client_stream->window || client_stream->window >= WINDOW_MAX ||
+        *budget < client_stream->window)
         return;
-    *budget -= request->window;
-    request->window *= 2;
-    request->taken = 0;
-    nghttp2_session_set_local_window_size(request->stream.session->inner, NGHTTP2_FLAG_NONE,
-                                          request->stream.id, (int32_t)request->window);
+    *budget -= client_stream->window;
+    client_stream->window *= 2;
+    client_stream->consumed = 0;
+    nghttp2_session_set_local_window_size(client_stream->stream.session->nghttp2, NGHTTP2_FLAG_NONE,
+                                          client_stream->stream.id, (int32_t)client_stream->window);
 }
 
-static void end_fetch(struct request *request)
+static void complete_request(struct http2_client_stream *client_stream)
 {
-    struct slice text = buffer_slice(&request->stream.input_trailers);
+    struct slice text = buffer_slice(&client_stream->stream.input_trailers);
     struct http_fields trailers;
 
     if (text.size > 0 && http_parse_trailers(text, &trailers) < 0) {
-        fail(request, -EBADMSG);
+        fail_request(client_stream, -EBADMSG);
         return;
     }
 
-    struct fetch *fetch = take_fetch(request);
-    client_of(request)->has_served = true;
+    struct fetch *request = detach_request(client_stream);
+    client_of(client_stream)->was_used = true;
     /* Unless it has closed, the request has no end yet. */
-    http2_reset(&request->stream, NGHTTP2_CANCEL);
-    fetch->calls->end(fetch, text.size > 0 ? &trailers : NULL);
+    http2_reset_stream(&client_stream->stream, NGHTTP2_CANCEL);
+    request->calls->end(request, text.size > 0 ? &trailers : NULL);
 }
 
-static void advance(struct http2_stream *stream)
+static void process_stream(struct http2_stream *stream)
 {
-    struct request *request = CONTAINER_OF(stream, struct request, stream);
+    struct http2_client_stream *client_stream =
+        CONTAINER_OF(stream, struct http2_client_stream, stream);
     struct slice data;
 
-    take_heads(request);
-    while (request->fetch && http2_take_data(stream, &data)) {
-        widen_window(request, data.size);
-        request->fetch->calls->data(request->fetch, data);
+    deliver_heads(client_stream);
+    while (client_stream->request && http2_take_data(stream, &data)) {
+        grow_window(client_stream, data.size);
+        client_stream->request->calls->data(client_stream->request, data);
     }
-    if (request->fetch && http2_take_drained(stream))
-        request->fetch->calls->drained(request->fetch);
-    if (request->fetch && buffer_size(&stream->input) == 0 && stream->input_ended)
-        end_fetch(request);
-    else if (request->fetch && buffer_size(&stream->input) == 0 && stream->closed)
-        fail(request, stream->error_code == NGHTTP2_REFUSED_STREAM ? -EAGAIN : -ECONNRESET);
-    if (!request->fetch)
-        remove_request(request);
+    if (client_stream->request && http2_take_drained(stream))
+        client_stream->request->calls->drained(client_stream->request);
+    if (client_stream->request && buffer_size(&stream->input) == 0 && stream->input_ended)
+        complete_request(client_stream);
+    else if (client_stream->request && buffer_size(&stream->input) == 0 && stream->closed)
+        fail_request(client_stream,
+                     stream->error_code == NGHTTP2_REFUSED_STREAM ? -EAGAIN : -ECONNRESET);
+    if (!client_stream->request)
+        destroy_stream(client_stream);
 }
 
 /* A response that has all come is handed on, whatever its reader has asked for. */
-static void end(struct http2 *session, int cause)
+static void on_session_end(struct http2_session *session, int cause)
 {
-    struct client2 *own = CONTAINER_OF(session, struct client2, session);
-    const bool has_served = own->has_served;
+    struct http2_client *http2 = CONTAINER_OF(session, struct http2_client, session);
+    const bool was_used = http2->was_used;
     struct slice data;
 
-    own->has_ended = session->pumping = true;
+    http2->has_ended = session->in_event_handler = true;
     LIST_EACH(link, &session->streams) {
-        struct request *request = CONTAINER_OF(link, struct request, stream.link);
-        take_heads(request);
-        for (request->stream.paused = false;
-             request->fetch && http2_take_data(&request->stream, &data);
-             request->stream.paused = false)
-            request->fetch->calls->data(request->fetch, data);
-        if (request->fetch && request->stream.input_ended)
-            end_fetch(request);
+        struct http2_client_stream *client_stream =
+            CONTAINER_OF(link, struct http2_client_stream, stream.link);
+        deliver_heads(client_stream);
+        for (client_stream->stream.paused = false;
+             client_stream->request && http2_take_data(&client_stream->stream, &data);
+             client_stream->stream.paused = false)
+            client_stream->request->calls->data(client_stream->request, data);
+        if (client_stream->request && client_stream->stream.input_ended)
+            complete_request(client_stream);
         else if (cause == -EDQUOT || session->failure < 0)
-            fail(request, cause == -EDQUOT ? cause : -EBADMSG);
+            fail_request(client_stream, cause == -EDQUOT ? cause : -EBADMSG);
         else
-            fail(request, has_served && request->heads == 0 ? -ESTALE : -ECONNRESET);
+            fail_request(client_stream,
+                         was_used && client_stream->head_count == 0 ? -ESTALE : -ECONNRESET);
     }
-    own->client.ended(own->client.owner, cause);
+    http2->client.ended(http2->client.owner, cause);
 }
 
 struct http_client *http2_client_new(struct stream *stream, size_t *window_budget,
-                                     client_end_handler *ended, void *owner)
+                                     http_client_end_handler *ended, void *owner)
 {
-    static const struct client_kind kind = {has_room,   start,  send_data, finish,
-                                            set_paused, cancel, destroy};
-    static const struct http2_calls calls = {NULL, advance, end};
-    struct client2 *own = calloc(1, sizeof(*own));
+    static const struct http_client_ops ops = {has_room,       start_request, send_data,
+                                               finish_request, set_paused,    cancel_request,
+                                               destroy_client};
+    static const struct http2_callbacks calls = {NULL, process_stream, on_session_end};
+    struct http2_client *http2 = calloc(1, sizeof(*http2));
 
-    if (!own)
+    if (!http2)
         return NULL;
-    own->client = (struct http_client){&kind, ended, owner, 0};
-    own->window_budget = window_budget;
-    if (http2_start(&own->session, stream, &calls) == 0)
-        return &own->client;
-    destroy(&own->client);
+    http2->client = (struct http_client){&ops, ended, owner, 0};
+    http2->window_budget = window_budget;
+    if (http2_session_start(&http2->session, stream, &calls) == 0)
+        return &http2->client;
+    destroy_client(&http2->client);
     return NULL;
 }

@@ -6,9 +6,9 @@
 enum {
     CONTINUATIONS_MAX = 7, /* within nghttp2's own limit, where it has one */
     /* Of frames that do no work: resets, settings, pings, empty data and the like. */
-    IDLE_FRAMES_MAX = 1000,
-    IDLE_FRAMES_PER_SECOND = 100,
-    EXCUSED_MAX = 20000,
+    OVERHEAD_FRAMES_MAX = 1000,
+    OVERHEAD_DECAY_PER_SECOND = 100,
+    OVERHEAD_CREDIT_MAX = 20000,
 };
 
 /* The places in `start_line`. A response has only its status. */
@@ -18,41 +18,44 @@ enum {
     AUTHORITY,
 };
 
-static int fail(struct http2 *session, int cause)
+static int fail_session(struct http2_session *session, int cause)
 {
     session->failure = session->failure ? session->failure : cause;
     return NGHTTP2_ERR_CALLBACK_FAILURE;
 }
 
-static struct http2_stream *find_stream(nghttp2_session *inner, int32_t id)
+static struct http2_stream *find_stream(nghttp2_session *nghttp2, int32_t id)
 {
-    return nghttp2_session_get_stream_user_data(inner, id);
+    return nghttp2_session_get_stream_user_data(nghttp2, id);
 }
 
-static void excuse(struct http2 *session, size_t frames)
+static void credit_frames(struct http2_session *session, size_t frames)
 {
-    session->idle_frames = MAX(session->idle_frames - (int64_t)frames, -EXCUSED_MAX);
+    session->overhead_frames =
+        MAX(session->overhead_frames - (int64_t)frames, -OVERHEAD_CREDIT_MAX);
 }
 
 /* Every frame counts, and one that turns out to do work is excused. */
-static int on_frame_start(nghttp2_session *inner, const nghttp2_frame_hd *frame, void *context)
+static int on_frame_start(nghttp2_session *nghttp2, const nghttp2_frame_hd *frame, void *context)
 {
-    struct http2 *session = context;
-    uint64_t seconds = (session->progressed_ms - session->forgiven_ms) / 1000;
+    struct http2_session *session = context;
+    uint64_t seconds = (session->progressed_ms - session->overhead_decayed_ms) / 1000;
 
-    (void)inner;
-    session->forgiven_ms += seconds * 1000;
-    excuse(session, MIN((uint64_t)MAX(session->idle_frames, 0), seconds * IDLE_FRAMES_PER_SECOND));
+    (void)nghttp2;
+    session->overhead_decayed_ms += seconds * 1000;
+    credit_frames(session, MIN((uint64_t)MAX(session->overhead_frames, 0),
+                               seconds * OVERHEAD_DECAY_PER_SECOND));
     session->continuations = frame->type == NGHTTP2_CONTINUATION ? session->continuations + 1 : 0;
-    session->idle_frames += frame->type == NGHTTP2_RST_STREAM ? 2 : 1;
-    return session->idle_frames > IDLE_FRAMES_MAX || session->continuations > CONTINUATIONS_MAX
-               ? fail(session, -ELOOP)
+    session->overhead_frames += frame->type == NGHTTP2_RST_STREAM ? 2 : 1;
+    return session->overhead_frames > OVERHEAD_FRAMES_MAX ||
+                   session->continuations > CONTINUATIONS_MAX
+               ? fail_session(session, -ELOOP)
                : 0;
 }
 
-static int on_head_start(nghttp2_session *inner, const nghttp2_frame *frame, void *context)
+static int on_head_start(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *context)
 {
-    struct http2 *session = context;
+    struct http2_session *session = context;
 
     for (size_t i = 0; i < ARRAY_SIZE(session->start_line); i++)
         buffer_clear(&session->start_line[i]);
@@ -61,24 +64,24 @@ static int on_head_start(nghttp2_session *inner, const nghttp2_frame *frame, voi
     if (frame->hd.type != NGHTTP2_HEADERS || frame->headers.cat != NGHTTP2_HCAT_REQUEST)
         return 0;
     if (session->stream_count >= (size_t)2 * HTTP2_STREAMS_MAX)
-        return fail(session, -ELOOP);
+        return fail_session(session, -ELOOP);
 
-    struct http2_stream *stream = session->calls->accept(session, frame->hd.stream_id);
-    return stream ? nghttp2_session_set_stream_user_data(inner, stream->id, stream)
-                  : fail(session, -ENOMEM);
+    struct http2_stream *stream = session->callbacks->accept(session, frame->hd.stream_id);
+    return stream ? nghttp2_session_set_stream_user_data(nghttp2, stream->id, stream)
+                  : fail_session(session, -ENOMEM);
 }
 
 /* nghttp2 has refused what would end a line early, and the fields that are about one connection. */
-static int on_field(nghttp2_session *inner, const nghttp2_frame *frame, const uint8_t *name_bytes,
+static int on_field(nghttp2_session *nghttp2, const nghttp2_frame *frame, const uint8_t *name_bytes,
                     size_t name_size, const uint8_t *value_bytes, size_t value_size, uint8_t flags,
                     void *context)
 {
     const struct slice name = {(const char *)name_bytes, name_size},
                        value = {(const char *)value_bytes, value_size};
-    struct http2 *session = context;
+    struct http2_session *session = context;
     struct buffer *authority = &session->start_line[AUTHORITY];
 
-    (void)inner, (void)frame, (void)flags;
+    (void)nghttp2, (void)frame, (void)flags;
     if (slice_is(name, ":method") || slice_is(name, ":status")) {
         buffer_add(&session->start_line[METHOD_OR_STATUS], value);
     } else if (slice_is(name, ":path")) {
@@ -95,17 +98,17 @@ static int on_field(nghttp2_session *inner, const nghttp2_frame *frame, const ui
         buffer_add(&session->fields, value);
         buffer_add_text(&session->fields, "\r\n");
     }
-    return session->fields.failed || session->cookies.failed ? fail(session, -EMSGSIZE) : 0;
+    return session->fields.failed || session->cookies.failed ? fail_session(session, -EMSGSIZE) : 0;
 }
 
-static void write_fields(const struct http2 *session, struct buffer *out)
+static void write_fields(const struct http2_session *session, struct buffer *out)
 {
     buffer_add(out, buffer_slice(&session->fields));
     buffer_add(out, buffer_slice(&session->cookies));
     buffer_add_text(out, buffer_size(&session->cookies) > 0 ? "\r\n\r\n" : "\r\n");
 }
 
-static void queue_head(struct http2 *session, struct http2_stream *stream)
+static void queue_head(struct http2_session *session, struct http2_stream *stream)
 {
     CLEANUP(buffer_free)
     struct buffer text = {.limit = HTTP_HEAD_MAX, .sensitive = stream->is_sensitive};
@@ -113,7 +116,7 @@ static void queue_head(struct http2 *session, struct http2_stream *stream)
     struct slice path = buffer_slice(&session->start_line[PATH]),
                  authority = buffer_slice(&session->start_line[AUTHORITY]);
 
-    if (!session->calls->accept)
+    if (!session->callbacks->accept)
         buffer_format(&text, "HTTP/1.1 %.*s \r\n", SLICE_ARGS(first));
     else
         buffer_format(&text, "%.*s %.*s HTTP/1.1\r\n", SLICE_ARGS(first),
@@ -125,20 +128,20 @@ static void queue_head(struct http2 *session, struct http2_stream *stream)
         text.failed |= session->start_line[i].failed;
     buffer_add_prefixed(&stream->heads, buffer_slice(&text), 4);
     stream->heads.failed |= text.failed;
-    stream->has_final_head = session->calls->accept || !slice_starts_with(first, "1");
+    stream->has_final_head = session->callbacks->accept || !slice_starts_with(first, "1");
 }
 
-static int on_frame(nghttp2_session *inner, const nghttp2_frame *frame, void *context)
+static int on_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *context)
 {
-    struct http2 *session = context;
-    struct http2_stream *stream = find_stream(inner, frame->hd.stream_id);
+    struct http2_session *session = context;
+    struct http2_stream *stream = find_stream(nghttp2, frame->hd.stream_id);
     bool is_head = frame->hd.type == NGHTTP2_HEADERS,
          ends = frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
 
     if (!stream || (!is_head && frame->hd.type != NGHTTP2_DATA))
         return 0;
     if (is_head || ends || frame->hd.length > frame->data.padlen)
-        excuse(session, 1);
+        credit_frames(session, 1);
     if (is_head && stream->has_final_head) {
         write_fields(session, &stream->input_trailers);
     } else if (is_head) {
@@ -146,62 +149,66 @@ static int on_frame(nghttp2_session *inner, const nghttp2_frame *frame, void *co
         stream->head_ends_stream = ends;
     }
     stream->input_ended |= ends;
-    http2_mark_due(stream);
-    return stream->heads.failed || stream->input_trailers.failed ? fail(session, -EMSGSIZE) : 0;
+    http2_schedule_stream(stream);
+    return stream->heads.failed || stream->input_trailers.failed ? fail_session(session, -EMSGSIZE)
+                                                                 : 0;
 }
 
-static int on_data(nghttp2_session *inner, uint8_t flags, int32_t id, const uint8_t *data,
+static int on_data(nghttp2_session *nghttp2, uint8_t flags, int32_t id, const uint8_t *data,
                    size_t size, void *context)
 {
-    struct http2_stream *stream = find_stream(inner, id);
+    struct http2_stream *stream = find_stream(nghttp2, id);
 
     (void)flags;
     if (!stream) { /* it was under way when the stream was given up */
-        excuse(context, 1);
-        return nghttp2_session_consume_connection(inner, size) < 0 ? fail(context, -ENOMEM) : 0;
+        credit_frames(context, 1);
+        return nghttp2_session_consume_connection(nghttp2, size) < 0
+                   ? fail_session(context, -ENOMEM)
+                   : 0;
     }
     buffer_add(&stream->input, (struct slice){(const char *)data, size});
-    http2_mark_due(stream);
-    return stream->input.failed ? fail(context, -ENOMEM) : 0;
+    http2_schedule_stream(stream);
+    return stream->input.failed ? fail_session(context, -ENOMEM) : 0;
 }
 
 /* Where HTTP/2 would reset one stream, a message that is malformed ends its connection, as in
  * HTTP/1. */
-static int on_bad_frame(nghttp2_session *inner, const nghttp2_frame *frame, int code, void *context)
+static int on_invalid_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, int code,
+                            void *context)
 {
-    (void)inner, (void)frame;
+    (void)nghttp2, (void)frame;
     return code == NGHTTP2_ERR_REFUSED_STREAM || code == NGHTTP2_ERR_STREAM_CLOSED
                ? 0
-               : fail(context, -EBADMSG);
+               : fail_session(context, -EBADMSG);
 }
 
-static int on_frame_sent(nghttp2_session *inner, const nghttp2_frame *frame, void *context)
+static int on_frame_sent(nghttp2_session *nghttp2, const nghttp2_frame *frame, void *context)
 {
-    struct http2 *session = context;
+    struct http2_session *session = context;
 
-    (void)inner;
+    (void)nghttp2;
     /* Data is answered with pings and with windows, by some clients for every few KiB. */
     if (frame->hd.type == NGHTTP2_DATA || frame->hd.type == NGHTTP2_HEADERS)
-        excuse(session, 3 + frame->hd.length / KIB);
+        credit_frames(session, 3 + frame->hd.length / KIB);
     if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.error_code != NGHTTP2_NO_ERROR)
-        fail(session, -EBADMSG);
+        fail_session(session, -EBADMSG);
     return 0;
 }
 
-static int on_stream_end(nghttp2_session *inner, int32_t id, uint32_t code, void *context)
+static int on_stream_close(nghttp2_session *nghttp2, int32_t id, uint32_t code, void *context)
 {
-    struct http2_stream *stream = find_stream(inner, id);
+    struct http2_stream *stream = find_stream(nghttp2, id);
 
     (void)context;
     if (stream) {
         stream->closed = true;
         stream->error_code = code;
-        http2_mark_due(stream);
+        http2_schedule_stream(stream);
     }
     return 0;
 }
 
-const nghttp2_session_callbacks *http2_callbacks(void)
+const nghttp2_session_callbacks *http2_frame_callbacks(void)
 {
     static nghttp2_session_callbacks *all;
 
@@ -211,9 +218,9 @@ const nghttp2_session_callbacks *http2_callbacks(void)
         nghttp2_session_callbacks_set_on_header_callback(all, on_field);
         nghttp2_session_callbacks_set_on_frame_recv_callback(all, on_frame);
         nghttp2_session_callbacks_set_on_data_chunk_recv_callback(all, on_data);
-        nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(all, on_bad_frame);
+        nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(all, on_invalid_frame);
         nghttp2_session_callbacks_set_on_frame_send_callback(all, on_frame_sent);
-        nghttp2_session_callbacks_set_on_stream_close_callback(all, on_stream_end);
+        nghttp2_session_callbacks_set_on_stream_close_callback(all, on_stream_close);
     }
     return all;
 }

@@ -5,65 +5,65 @@
 #include "lib/base/text.h"
 #include "lib/http2/session.h"
 
-#define OUTPUT_PAUSE (64 * KIB)
+#define OUTPUT_HIGH_WATER (64 * KIB)
 
 /* nghttp2 copies them, and puts names in lower case. */
-struct field_list {
+struct http2_field_list {
     uint8_t flags;
     size_t count;
     nghttp2_nv items[HTTP_FIELDS_MAX + 6];
 };
 
-static void add(struct field_list *list, struct slice name, struct slice value)
+static void add_field(struct http2_field_list *list, struct slice name, struct slice value)
 {
     list->items[list->count++] = (nghttp2_nv){(uint8_t *)name.data, (uint8_t *)value.data,
                                               name.size, value.size, list->flags};
 }
 
-static void add_all(struct field_list *list, const struct http_fields *fields)
+static void add_fields(struct http2_field_list *list, const struct http_fields *fields)
 {
     for (size_t i = 0; i < fields->count; i++)
-        add(list, fields->items[i].name, fields->items[i].value);
+        add_field(list, fields->items[i].name, fields->items[i].value);
 }
 
 static int send_trailers(struct http2_stream *stream)
 {
     struct http_fields trailers;
-    struct field_list list;
+    struct http2_field_list list;
 
     list.flags = NGHTTP2_NV_FLAG_NONE;
     list.count = 0;
     if (stream->output_trailers.failed ||
         http_parse_trailers(buffer_slice(&stream->output_trailers), &trailers) < 0)
         return -EBADMSG;
-    add_all(&list, &trailers);
-    return nghttp2_submit_trailer(stream->session->inner, stream->id, list.items, list.count) < 0
+    add_fields(&list, &trailers);
+    return nghttp2_submit_trailer(stream->session->nghttp2, stream->id, list.items, list.count) < 0
                ? -ENOMEM
                : 0;
 }
 
-static ssize_t take_output(struct http2_stream *stream, uint8_t *out, size_t most)
+static ssize_t read_output(struct http2_stream *stream, uint8_t *out, size_t size_max)
 {
-    struct slice queued = slice_head(buffer_slice(&stream->output), most);
+    struct slice queued = slice_head(buffer_slice(&stream->output), size_max);
 
     if (queued.size > 0 || stream->file_remaining == 0) {
-        slice_copy(queued, out, most);
+        slice_copy(queued, out, size_max);
         buffer_consume(&stream->output, queued.size);
         return (ssize_t)queued.size;
     }
 
     ssize_t got =
-        pread(stream->file, out, MIN(most, stream->file_remaining), (off_t)stream->file_offset);
+        pread(stream->file, out, MIN(size_max, stream->file_remaining), (off_t)stream->file_offset);
     stream->file_offset += (size_t)MAX(got, 0);
     stream->file_remaining -= (size_t)MAX(got, 0);
     return got > 0 ? got : -EIO;
 }
 
-static ssize_t provide(nghttp2_session *inner, int32_t id, uint8_t *out, size_t most,
-                       uint32_t *flags, nghttp2_data_source *source, void *context)
+static ssize_t on_read_body(nghttp2_session *nghttp2, int32_t id, uint8_t *out, size_t size_max,
+                            uint32_t *flags, nghttp2_data_source *source, void *context)
 {
-    struct http2_stream *stream = nghttp2_session_get_stream_user_data(inner, id);
-    ssize_t size = stream && !stream->output.failed ? take_output(stream, out, most) : -EIO;
+    struct http2_stream *stream = nghttp2_session_get_stream_user_data(nghttp2, id);
+    ssize_t size = stream && !stream->output.failed ? read_output(stream, out, size_max) : -EIO;
 
     (void)source, (void)context;
     if (size < 0)
@@ -71,8 +71,8 @@ static ssize_t provide(nghttp2_session *inner, int32_t id, uint8_t *out, size_t 
     if (buffer_size(&stream->output) > 0 || stream->file_remaining > 0)
         return size;
     buffer_free(&stream->output);
-    if (stream->awaits_drain)
-        http2_mark_due(stream);
+    if (stream->drain_pending)
+        http2_schedule_stream(stream);
     if (!stream->output_ended) {
         stream->deferred = size == 0;
         return size > 0 ? size : NGHTTP2_ERR_DEFERRED;
@@ -84,64 +84,64 @@ static ssize_t provide(nghttp2_session *inner, int32_t id, uint8_t *out, size_t 
     return send_trailers(stream) < 0 ? NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE : size;
 }
 
-static void resume(struct http2_stream *stream)
+static void resume_output(struct http2_stream *stream)
 {
     if (stream->deferred)
-        nghttp2_session_resume_data(stream->session->inner, stream->id);
+        nghttp2_session_resume_data(stream->session->nghttp2, stream->id);
     stream->deferred = false;
-    http2_mark_due(stream);
+    http2_schedule_stream(stream);
 }
 
-static int submit(struct http2_stream *stream, const struct http_head *head,
-                  const struct field_list *list, bool has_body)
+static int submit_head(struct http2_stream *stream, const struct http_head *head,
+                       const struct http2_field_list *list, bool has_body)
 {
-    static const nghttp2_data_provider provider = {.read_callback = provide};
-    nghttp2_session *inner = stream->session->inner;
+    static const nghttp2_data_provider provider = {.read_callback = on_read_body};
+    nghttp2_session *nghttp2 = stream->session->nghttp2;
 
     if (head->status == 0)
-        return stream->id = nghttp2_submit_request(inner, NULL, list->items, list->count,
+        return stream->id = nghttp2_submit_request(nghttp2, NULL, list->items, list->count,
                                                    has_body ? &provider : NULL, stream);
     if (head->status < 200)
-        return nghttp2_submit_headers(inner, NGHTTP2_FLAG_NONE, stream->id, NULL, list->items,
+        return nghttp2_submit_headers(nghttp2, NGHTTP2_FLAG_NONE, stream->id, NULL, list->items,
                                       list->count, NULL);
-    return nghttp2_submit_response(inner, stream->id, list->items, list->count,
+    return nghttp2_submit_response(nghttp2, stream->id, list->items, list->count,
                                    has_body ? &provider : NULL);
 }
 
 int http2_send_head(struct http2_stream *stream, const struct http_head *head, bool has_body)
 {
     char status[8], length[24];
-    struct field_list list;
+    struct http2_field_list list;
 
     /* Compressed beside a guest's own text, a secret could be guessed from the size. */
     list.flags = stream->is_sensitive ? NGHTTP2_NV_FLAG_NO_INDEX : NGHTTP2_NV_FLAG_NONE;
     list.count = 0;
     if (head->status != 0) {
         TEXT_FORMAT(status, "%u", head->status);
-        add(&list, SLICE(":status"), slice_of(status));
+        add_field(&list, SLICE(":status"), slice_of(status));
     } else {
-        add(&list, SLICE(":method"), head->method);
-        add(&list, SLICE(":scheme"), SLICE("https"));
-        add(&list, SLICE(":path"), head->target);
-        add(&list, SLICE(":authority"), head->authority);
+        add_field(&list, SLICE(":method"), head->method);
+        add_field(&list, SLICE(":scheme"), SLICE("https"));
+        add_field(&list, SLICE(":path"), head->target);
+        add_field(&list, SLICE(":authority"), head->authority);
     }
-    add_all(&list, &head->fields);
-    if (head->takes_trailers)
-        add(&list, SLICE("te"), SLICE("trailers"));
+    add_fields(&list, &head->fields);
+    if (head->accepts_trailers)
+        add_field(&list, SLICE("te"), SLICE("trailers"));
     if (head->has_length && head->status / 100 != 1 && head->status != 204) {
         TEXT_FORMAT(length, "%llu", (unsigned long long)head->length);
-        add(&list, SLICE("content-length"), slice_of(length));
+        add_field(&list, SLICE("content-length"), slice_of(length));
     }
-    http2_mark_due(stream);
-    return submit(stream, head, &list, has_body) < 0 ? -ENOMEM : 0;
+    http2_schedule_stream(stream);
+    return submit_head(stream, head, &list, has_body) < 0 ? -ENOMEM : 0;
 }
 
 bool http2_send_data(struct http2_stream *stream, struct slice data)
 {
     buffer_add(&stream->output, data);
-    stream->awaits_drain |= buffer_size(&stream->output) >= OUTPUT_PAUSE;
-    resume(stream);
-    return !stream->awaits_drain;
+    stream->drain_pending |= buffer_size(&stream->output) >= OUTPUT_HIGH_WATER;
+    resume_output(stream);
+    return !stream->drain_pending;
 }
 
 void http2_send_file(struct http2_stream *stream, int file, uint64_t offset, uint64_t size)
@@ -149,8 +149,8 @@ void http2_send_file(struct http2_stream *stream, int file, uint64_t offset, uin
     stream->file = file;
     stream->file_offset = offset;
     stream->file_remaining = size;
-    stream->awaits_drain = true;
-    resume(stream);
+    stream->drain_pending = true;
+    resume_output(stream);
 }
 
 void http2_send_end(struct http2_stream *stream, const struct http_fields *trailers)
@@ -160,25 +160,25 @@ void http2_send_end(struct http2_stream *stream, const struct http_fields *trail
         buffer_add_text(&stream->output_trailers, "\r\n");
     }
     stream->output_ended = true;
-    resume(stream);
+    resume_output(stream);
 }
 
-void http2_reset(struct http2_stream *stream, uint32_t code)
+void http2_reset_stream(struct http2_stream *stream, uint32_t code)
 {
-    if (!stream->closed &&
-        nghttp2_submit_rst_stream(stream->session->inner, NGHTTP2_FLAG_NONE, stream->id, code) < 0)
+    if (!stream->closed && nghttp2_submit_rst_stream(stream->session->nghttp2, NGHTTP2_FLAG_NONE,
+                                                     stream->id, code) < 0)
         stream->session->failure = -ENOMEM;
     stream->closed = true;
     stream->file_remaining = 0;
     stream->output.failed = true;
-    http2_mark_due(stream);
+    http2_schedule_stream(stream);
 }
 
 bool http2_take_drained(struct http2_stream *stream)
 {
     bool is_drained =
-        stream->awaits_drain && buffer_size(&stream->output) == 0 && stream->file_remaining == 0;
+        stream->drain_pending && buffer_size(&stream->output) == 0 && stream->file_remaining == 0;
 
-    stream->awaits_drain &= !is_drained;
+    stream->drain_pending &= !is_drained;
     return is_drained;
 }

@@ -2,30 +2,30 @@
 
 #include <errno.h>
 
-struct request {
+struct http2_server_request {
     struct http2_stream stream;
     struct exchange exchange;
     bool body_ended, sends_body, finished;
 };
 
-static struct request *request_of(struct exchange *exchange)
+static struct http2_server_request *request_of(struct exchange *exchange)
 {
-    return CONTAINER_OF(exchange, struct request, exchange);
+    return CONTAINER_OF(exchange, struct http2_server_request, exchange);
 }
 
 struct exchange *http2_server_exchange(struct list *link)
 {
-    return &CONTAINER_OF(link, struct request, stream.link)->exchange;
+    return &CONTAINER_OF(link, struct http2_server_request, stream.link)->exchange;
 }
 
-static void carry_abort(struct exchange *exchange)
+static void abort_exchange(struct exchange *exchange)
 {
-    http2_reset(&request_of(exchange)->stream, NGHTTP2_INTERNAL_ERROR);
+    http2_reset_stream(&request_of(exchange)->stream, NGHTTP2_INTERNAL_ERROR);
 }
 
-static void carry_head(struct exchange *exchange, const struct http_head *response)
+static void send_head(struct exchange *exchange, const struct http_head *response)
 {
-    struct request *request = request_of(exchange);
+    struct http2_server_request *request = request_of(exchange);
 
     INVARIANT(!exchange->responded);
     exchange->responded = response->status >= 200;
@@ -33,60 +33,60 @@ static void carry_head(struct exchange *exchange, const struct http_head *respon
         http_response_has_body(response, exchange->request.method) && !response->ends_stream;
     if (!request->stream.closed &&
         http2_send_head(&request->stream, response, request->sends_body) < 0)
-        carry_abort(exchange);
+        abort_exchange(exchange);
 }
 
-static bool carry_data(struct exchange *exchange, struct slice data)
+static bool send_data(struct exchange *exchange, struct slice data)
 {
-    struct request *request = request_of(exchange);
+    struct http2_server_request *request = request_of(exchange);
     return !request->sends_body || http2_send_data(&request->stream, data);
 }
 
-static void carry_file(struct exchange *exchange, int file, uint64_t offset, uint64_t size)
+static void send_file(struct exchange *exchange, int file, uint64_t offset, uint64_t size)
 {
     http2_send_file(&request_of(exchange)->stream, file, offset,
                     request_of(exchange)->sends_body ? size : 0);
 }
 
 /* What is left of the request is read and dropped. */
-static void carry_end(struct exchange *exchange, const struct http_fields *trailers)
+static void finish_response(struct exchange *exchange, const struct http_fields *trailers)
 {
-    struct request *request = request_of(exchange);
+    struct http2_server_request *request = request_of(exchange);
 
     request->finished = true;
     request->stream.paused = false;
     http2_send_end(&request->stream, trailers);
 }
 
-static void carry_pause(struct exchange *exchange, bool paused)
+static void set_paused(struct exchange *exchange, bool paused)
 {
-    struct request *request = request_of(exchange);
+    struct http2_server_request *request = request_of(exchange);
 
     request->stream.paused = paused && !request->finished;
     if (!paused)
-        http2_mark_due(&request->stream);
+        http2_schedule_stream(&request->stream);
 }
 
-static const struct carrier carrier = {carry_head,  carry_data,  carry_file, carry_end,
-                                       carry_abort, carry_pause, carry_abort};
+static const struct exchange_ops http2_ops = {
+    send_head, send_data, send_file, finish_response, abort_exchange, set_paused, abort_exchange};
 
-static struct http2_server *server_of(const struct request *request)
+static struct http2_server *server_of(const struct http2_server_request *request)
 {
     return CONTAINER_OF(request->stream.session, struct http2_server, session);
 }
 
-static struct http2_stream *accept_stream(struct http2 *session, int32_t id)
+static struct http2_stream *accept_stream(struct http2_session *session, int32_t id)
 {
-    struct request *request = calloc(1, sizeof(*request));
+    struct http2_server_request *request = calloc(1, sizeof(*request));
 
     if (!request)
         return NULL;
-    request->exchange.carrier = &carrier;
+    request->exchange.ops = &http2_ops;
     http2_add_stream(session, &request->stream, id);
     return &request->stream;
 }
 
-static void destroy(struct request *request)
+static void destroy_request(struct http2_server_request *request)
 {
     const struct responder *responder = request->exchange.responder;
 
@@ -97,7 +97,7 @@ static void destroy(struct request *request)
 }
 
 /* The text stays in the stream's `heads`, since a request has only the one. */
-static void begin(struct request *request, struct slice text)
+static void begin_exchange(struct http2_server_request *request, struct slice text)
 {
     struct http2_server *server = server_of(request);
     struct http_head *head = &request->exchange.request;
@@ -113,11 +113,11 @@ static void begin(struct request *request, struct slice text)
     }
     memset(head, 0, sizeof(*head));
     server->calls->bad_request(server->owner, &request->exchange, status);
-    nghttp2_submit_goaway(server->session.inner, NGHTTP2_FLAG_NONE, request->stream.id,
+    nghttp2_submit_goaway(server->session.nghttp2, NGHTTP2_FLAG_NONE, request->stream.id,
                           NGHTTP2_NO_ERROR, NULL, 0);
 }
 
-static void feed_body(struct request *request)
+static void deliver_body(struct http2_server_request *request)
 {
     const struct responder *responder = request->exchange.responder;
     struct http2_stream *stream = &request->stream;
@@ -137,18 +137,19 @@ static void feed_body(struct request *request)
 }
 
 /* A stream that is reset as soon as it is opened goes no further than this. */
-static void advance(struct http2_stream *stream)
+static void process_stream(struct http2_stream *stream)
 {
-    struct request *request = CONTAINER_OF(stream, struct request, stream);
+    struct http2_server_request *request =
+        CONTAINER_OF(stream, struct http2_server_request, stream);
     struct slice text;
 
     if (stream->closed) {
-        destroy(request);
+        destroy_request(request);
         return;
     }
     if (http2_take_head(stream, &text))
-        begin(request, text);
-    feed_body(request);
+        begin_exchange(request, text);
+    deliver_body(request);
 
     const struct responder *responder = request->exchange.responder;
     if (http2_take_drained(stream) && responder && responder->drained && !request->finished &&
@@ -156,7 +157,7 @@ static void advance(struct http2_stream *stream)
         responder->drained(request->exchange.state);
 }
 
-static void end(struct http2 *session, int cause)
+static void on_session_end(struct http2_session *session, int cause)
 {
     struct http2_server *server = CONTAINER_OF(session, struct http2_server, session);
 
@@ -168,16 +169,17 @@ static void end(struct http2 *session, int cause)
 int http2_server_start(struct http2_server *server, struct stream *stream,
                        const struct http_server_calls *calls, void *owner)
 {
-    static const struct http2_calls own_calls = {accept_stream, advance, end};
+    static const struct http2_callbacks session_callbacks = {accept_stream, process_stream,
+                                                             on_session_end};
 
     *server = (struct http2_server){.calls = calls, .owner = owner};
-    return http2_start(&server->session, stream, &own_calls);
+    return http2_session_start(&server->session, stream, &session_callbacks);
 }
 
 void http2_server_stop(struct http2_server *server)
 {
-    server->session.pumping = true;
+    server->session.in_event_handler = true;
     LIST_EACH(link, &server->session.streams)
-        destroy(request_of(http2_server_exchange(link)));
-    http2_stop(&server->session);
+        destroy_request(request_of(http2_server_exchange(link)));
+    http2_session_stop(&server->session);
 }

@@ -5,7 +5,7 @@
 #include "lib/http2/session.h"
 
 struct http2_server {
-    struct http2 session;
+    struct http2_session session;
     const struct http_server_calls *calls;
     void *owner;
     int failure; /* as the session gave it, once it has ended */

@@ -7,14 +7,14 @@
 #include "lib/base/cursor.h"
 
 #define READ_SIZE (64 * KIB)
-#define OUTPUT_PAUSE (64 * KIB)
+#define OUTPUT_HIGH_WATER (64 * KIB)
 #define QUEUE_MAX (64 * MIB)
-#define CONNECTION_WINDOW_OF_SERVER (4 * MIB)
+#define SERVER_CONNECTION_WINDOW (4 * MIB)
 /* Streams that are held up must not starve the others. Their own windows are the limit. */
-#define CONNECTION_WINDOW_OF_CLIENT (128 * MIB)
+#define CLIENT_CONNECTION_WINDOW (128 * MIB)
 
 enum {
-    WRITES_EACH_TURN = 8
+    WRITES_PER_EVENT = 8
 };
 
 /* A client's heads may hold secrets. */
@@ -49,7 +49,7 @@ static void *reallocate(void *memory, size_t size, void *context)
     return moved;
 }
 
-void http2_add_stream(struct http2 *session, struct http2_stream *stream, int32_t id)
+void http2_add_stream(struct http2_session *session, struct http2_stream *stream, int32_t id)
 {
     *stream = (struct http2_stream){
         .session = session,
@@ -66,26 +66,26 @@ void http2_add_stream(struct http2 *session, struct http2_stream *stream, int32_
 
 void http2_remove_stream(struct http2_stream *stream)
 {
-    struct http2 *session = stream->session;
+    struct http2_session *session = stream->session;
     struct buffer *buffers[] = {&stream->heads, &stream->input, &stream->input_trailers,
                                 &stream->output, &stream->output_trailers};
 
-    nghttp2_session_set_stream_user_data(session->inner, stream->id, NULL);
+    nghttp2_session_set_stream_user_data(session->nghttp2, stream->id, NULL);
     if (buffer_size(&stream->input) > 0)
-        nghttp2_session_consume_connection(session->inner, buffer_size(&stream->input));
+        nghttp2_session_consume_connection(session->nghttp2, buffer_size(&stream->input));
     for (size_t i = 0; i < ARRAY_SIZE(buffers); i++)
         buffer_free(buffers[i]);
     list_remove(&stream->link);
-    list_remove(&stream->due);
+    list_remove(&stream->scheduled);
     session->stream_count--;
 }
 
-void http2_mark_due(struct http2_stream *stream)
+void http2_schedule_stream(struct http2_stream *stream)
 {
-    if (!list_is_empty(&stream->due))
+    if (!list_is_empty(&stream->scheduled))
         return;
-    list_append(&stream->session->due, &stream->due);
-    if (!stream->session->pumping)
+    list_append(&stream->session->scheduled, &stream->scheduled);
+    if (!stream->session->in_event_handler)
         watch_wake(&stream->session->connection->watch);
 }
 
@@ -109,42 +109,43 @@ bool http2_take_data(struct http2_stream *stream, struct slice *data)
         return false;
     }
     buffer_consume(&stream->input, data->size);
-    if (nghttp2_session_consume(stream->session->inner, stream->id, data->size) < 0)
+    if (nghttp2_session_consume(stream->session->nghttp2, stream->id, data->size) < 0)
         stream->session->failure = -ENOMEM;
     return true;
 }
 
 /* Returns -ESHUTDOWN at the end of the connection. */
-static int read_frames(struct http2 *session)
+static int read_frames(struct http2_session *session)
 {
     char storage[READ_SIZE];
     struct buffer input = BUFFER_IN(storage);
-    ssize_t got = stream_read(session->connection, &input, sizeof(storage));
+    ssize_t received = stream_read(session->connection, &input, sizeof(storage));
     ssize_t used =
-        got > 0 ? nghttp2_session_mem_recv(session->inner, (const uint8_t *)storage, (size_t)got)
-                : 0;
+        received > 0
+            ? nghttp2_session_mem_recv(session->nghttp2, (const uint8_t *)storage, (size_t)received)
+            : 0;
 
-    if (got > 0 && session->output.sensitive)
-        explicit_bzero(storage, (size_t)got);
+    if (received > 0 && session->output.sensitive)
+        explicit_bzero(storage, (size_t)received);
     if (used < 0 && session->failure == 0)
         session->failure = used == NGHTTP2_ERR_FLOODED ? -ELOOP
                            : used == NGHTTP2_ERR_NOMEM ? -ENOMEM
                                                        : -EBADMSG;
-    return got == 0 ? -ESHUTDOWN : got < 0 && got != -EAGAIN ? (int)got : 0;
+    return received == 0 ? -ESHUTDOWN : received < 0 && received != -EAGAIN ? (int)received : 0;
 }
 
-static void advance_streams(struct http2 *session)
+static void process_scheduled_streams(struct http2_session *session)
 {
-    for (struct list *link; session->failure == 0 && (link = list_pop(&session->due));)
-        session->calls->advance(CONTAINER_OF(link, struct http2_stream, due));
+    for (struct list *link; session->failure == 0 && (link = list_pop(&session->scheduled));)
+        session->callbacks->process_stream(CONTAINER_OF(link, struct http2_stream, scheduled));
 }
 
 /* Returns whether nghttp2 may have more. */
-static bool gather_frames(struct http2 *session)
+static bool serialize_frames(struct http2_session *session)
 {
-    while (buffer_size(&session->output) < OUTPUT_PAUSE) {
+    while (buffer_size(&session->output) < OUTPUT_HIGH_WATER) {
         const uint8_t *frame;
-        ssize_t size = nghttp2_session_mem_send(session->inner, &frame);
+        ssize_t size = nghttp2_session_mem_send(session->nghttp2, &frame);
         if (size < 0 && session->failure == 0)
             session->failure = -ENOMEM;
         if (size <= 0)
@@ -155,18 +156,18 @@ static bool gather_frames(struct http2 *session)
 }
 
 /* Fails with -EAGAIN while there is more to write. */
-static int write_frames(struct http2 *session)
+static int write_frames(struct http2_session *session)
 {
-    for (int writes = 0; writes < WRITES_EACH_TURN; writes++) {
-        advance_streams(session);
+    for (int writes = 0; writes < WRITES_PER_EVENT; writes++) {
+        process_scheduled_streams(session);
 
-        bool has_more = gather_frames(session);
+        bool has_more = serialize_frames(session);
         int status = stream_flush(session->connection, &session->output);
         if (status < 0) {
-            advance_streams(session);
+            process_scheduled_streams(session);
             return status;
         }
-        if (session->failure < 0 || (!has_more && list_is_empty(&session->due))) {
+        if (session->failure < 0 || (!has_more && list_is_empty(&session->scheduled))) {
             buffer_free(&session->output);
             return 0;
         }
@@ -174,79 +175,81 @@ static int write_frames(struct http2 *session)
     return -EAGAIN;
 }
 
-static void pump(void *owner, unsigned ready)
+static void handle_events(void *owner, unsigned ready)
 {
-    struct http2 *session = owner;
+    struct http2_session *session = owner;
 
-    session->pumping = true;
+    session->in_event_handler = true;
     session->progressed_ms = clock_now_ms();
 
     int status = ready & WATCH_READ ? read_frames(session) : 0;
     if (session->failure < 0)
-        nghttp2_session_terminate_session(session->inner, session->failure == -ELOOP
-                                                              ? NGHTTP2_ENHANCE_YOUR_CALM
-                                                              : NGHTTP2_PROTOCOL_ERROR);
+        nghttp2_session_terminate_session(session->nghttp2, session->failure == -ELOOP
+                                                                ? NGHTTP2_ENHANCE_YOUR_CALM
+                                                                : NGHTTP2_PROTOCOL_ERROR);
     if (status == 0)
         status = write_frames(session);
-    session->pumping = false;
+    session->in_event_handler = false;
 
-    bool is_over = status == 0 && !nghttp2_session_want_read(session->inner) &&
-                   !nghttp2_session_want_write(session->inner);
+    bool is_over = status == 0 && !nghttp2_session_want_read(session->nghttp2) &&
+                   !nghttp2_session_want_write(session->nghttp2);
     if (session->failure < 0 || is_over || (status < 0 && status != -EAGAIN))
-        session->calls->ended(session, session->failure < 0   ? session->failure
-                                       : status == -ESHUTDOWN ? 0
-                                                              : status);
+        session->callbacks->ended(session, session->failure < 0   ? session->failure
+                                           : status == -ESHUTDOWN ? 0
+                                                                  : status);
     else
         stream_want(session->connection, WATCH_READ | (status == -EAGAIN ? WATCH_WRITE : 0));
 }
 
-static int make_inner(struct http2 *session)
+static int create_nghttp2_session(struct http2_session *session)
 {
-    static nghttp2_mem wiping = {NULL, allocate, wipe_and_free, allocate_zeroed, reallocate};
+    static nghttp2_mem wiping_allocator = {NULL, allocate, wipe_and_free, allocate_zeroed,
+                                           reallocate};
     static nghttp2_option *options;
 
-    if (!http2_callbacks() || (!options && nghttp2_option_new(&options) < 0))
+    if (!http2_frame_callbacks() || (!options && nghttp2_option_new(&options) < 0))
         return -ENOMEM;
     nghttp2_option_set_no_auto_window_update(options, 1);
     nghttp2_option_set_no_closed_streams(options, 1);
     nghttp2_option_set_max_send_header_block_length(options, 4 * HTTP_HEAD_MAX);
-    if (session->calls->accept)
-        return nghttp2_session_server_new2(&session->inner, http2_callbacks(), session, options);
-    return nghttp2_session_client_new3(&session->inner, http2_callbacks(), session, options,
-                                       &wiping);
+    if (session->callbacks->accept)
+        return nghttp2_session_server_new2(&session->nghttp2, http2_frame_callbacks(), session,
+                                           options);
+    return nghttp2_session_client_new3(&session->nghttp2, http2_frame_callbacks(), session, options,
+                                       &wiping_allocator);
 }
 
-int http2_start(struct http2 *session, struct stream *connection, const struct http2_calls *calls)
+int http2_session_start(struct http2_session *session, struct stream *connection,
+                        const struct http2_callbacks *callbacks)
 {
     const nghttp2_settings_entry settings[] = {
-        {calls->accept ? NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS : NGHTTP2_SETTINGS_ENABLE_PUSH,
-         calls->accept ? HTTP2_STREAMS_MAX : 0},
-        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, HTTP2_WINDOW},
+        {callbacks->accept ? NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS : NGHTTP2_SETTINGS_ENABLE_PUSH,
+         callbacks->accept ? HTTP2_STREAMS_MAX : 0},
+        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, HTTP2_INITIAL_WINDOW},
         {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, HTTP_HEAD_MAX},
     };
-    const int32_t window =
-        calls->accept ? CONNECTION_WINDOW_OF_SERVER : CONNECTION_WINDOW_OF_CLIENT;
+    const int32_t window = callbacks->accept ? SERVER_CONNECTION_WINDOW : CLIENT_CONNECTION_WINDOW;
 
-    *session =
-        (struct http2){.connection = connection, .calls = calls, .output = BUFFER_UP_TO(MIB)};
-    session->progressed_ms = session->forgiven_ms = clock_now_ms();
+    *session = (struct http2_session){
+        .connection = connection, .callbacks = callbacks, .output = BUFFER_UP_TO(MIB)};
+    session->progressed_ms = session->overhead_decayed_ms = clock_now_ms();
     session->fields = session->cookies = BUFFER_SENSITIVE(HTTP_HEAD_MAX);
     for (size_t i = 0; i < ARRAY_SIZE(session->start_line); i++)
         session->start_line[i] = BUFFER_UP_TO(HTTP_HEAD_MAX);
-    if (make_inner(session) < 0 ||
-        nghttp2_submit_settings(session->inner, NGHTTP2_FLAG_NONE, settings, ARRAY_SIZE(settings)) <
-            0 ||
-        nghttp2_session_set_local_window_size(session->inner, NGHTTP2_FLAG_NONE, 0, window) < 0)
+    if (create_nghttp2_session(session) < 0 ||
+        nghttp2_submit_settings(session->nghttp2, NGHTTP2_FLAG_NONE, settings,
+                                ARRAY_SIZE(settings)) < 0 ||
+        nghttp2_session_set_local_window_size(session->nghttp2, NGHTTP2_FLAG_NONE, 0, window) < 0)
         return -ENOMEM;
-    stream_hand_over(connection, pump, session);
+    stream_hand_over(connection, handle_events, session);
     watch_wake(&connection->watch);
     return 0;
 }
 
-void http2_stop(struct http2 *session)
+void http2_session_stop(struct http2_session *session)
 {
-    nghttp2_session_del(session->inner);
-    session->inner = NULL;
+    nghttp2_session_del(session->nghttp2);
+    session->nghttp2 = NULL;
     buffer_free(&session->output);
     buffer_free(&session->fields);
     buffer_free(&session->cookies);

@@ -152,12 +152,13 @@ struct address_text range_format(const struct range *range)
 
 bool range_contains(const struct range *range, const struct address *address)
 {
-    size_t whole = range->bits / 8;
-    unsigned spare = range->bits % 8;
+    size_t full_bytes = range->bits / 8;
+    unsigned extra_bits = range->bits % 8;
 
-    if (memcmp(range->first.bytes, address->bytes, whole) != 0)
+    if (memcmp(range->first.bytes, address->bytes, full_bytes) != 0)
         return false;
-    if (spare > 0 && (range->first.bytes[whole] ^ address->bytes[whole]) >> (8 - spare) != 0)
+    if (extra_bits > 0 &&
+        (range->first.bytes[full_bytes] ^ address->bytes[full_bytes]) >> (8 - extra_bits) != 0)
         return false;
     return range->bits >= IPV4_PREFIX_BITS || !address_is_ipv4(address);
 }

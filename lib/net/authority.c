@@ -57,7 +57,7 @@ bool authority_same_host(const struct authority *a, const struct authority *b)
            (a->name.length > 0 || address_equal(&a->address, &b->address));
 }
 
-struct authority_text authority_format(const struct authority *authority, uint16_t usual_port)
+struct authority_text authority_format(const struct authority *authority, uint16_t default_port)
 {
     struct authority_text out;
     struct buffer text = BUFFER_IN(out.text);
@@ -67,7 +67,7 @@ struct authority_text authority_format(const struct authority *authority, uint16
     else
         buffer_format(&text, address_is_ipv4(&authority->address) ? "%s" : "[%s]",
                       address_format(&authority->address).text);
-    if (authority->port != 0 && authority->port != usual_port) {
+    if (authority->port != 0 && authority->port != default_port) {
         buffer_add(&text, SLICE(":"));
         buffer_add_decimal(&text, authority->port);
     }
@@ -115,10 +115,11 @@ int url_decode(struct slice text, char *out, size_t size)
 void url_encode(struct buffer *out, struct slice text, const char *kept)
 {
     for (; text.size > 0; text = slice_skip(text, 1)) {
-        struct slice one = slice_head(text, 1);
-        if (slice_is_alphanumeric_or(one, "-._~") || slice_is_alphanumeric_or(one, kept))
-            buffer_add(out, one);
+        struct slice character = slice_head(text, 1);
+        if (slice_is_alphanumeric_or(character, "-._~") ||
+            slice_is_alphanumeric_or(character, kept))
+            buffer_add(out, character);
         else
-            buffer_format(out, "%%%02X", (uint8_t)one.data[0]);
+            buffer_format(out, "%%%02X", (uint8_t)character.data[0]);
     }
 }

@@ -22,7 +22,7 @@ MUST_CHECK int port_parse(struct slice text, uint16_t *port);
 bool authority_same_host(const struct authority *a, const struct authority *b);
 
 /* Leaves out the port if it is 0 or `usual_port`. */
-struct authority_text authority_format(const struct authority *authority, uint16_t usual_port);
+struct authority_text authority_format(const struct authority *authority, uint16_t default_port);
 
 struct url {
     bool tls;

@@ -61,7 +61,7 @@ bool guard_embedded_ipv4(const struct address *address, struct address *embedded
     static const struct {
         struct range range;
         size_t offset;
-    } forms[] = {
+    } encodings[] = {
         {V6(96, 0, 0x64, 0xff, 0x9b), 12},       /* NAT64 */
         {V6(48, 0, 0x64, 0xff, 0x9b, 0, 1), 12}, /* NAT64 for local use */
         {V6(16, 0x20, 0x02), 2},                 /* 6to4 */
@@ -69,10 +69,10 @@ bool guard_embedded_ipv4(const struct address *address, struct address *embedded
         {V6(96, 0), 12},                         /* IPv4-compatible */
     };
 
-    for (size_t i = 0; i < ARRAY_SIZE(forms); i++) {
-        if (!range_contains(&forms[i].range, address))
+    for (size_t i = 0; i < ARRAY_SIZE(encodings); i++) {
+        if (!range_contains(&encodings[i].range, address))
             continue;
-        const uint8_t *bytes = address->bytes + forms[i].offset;
+        const uint8_t *bytes = address->bytes + encodings[i].offset;
         *embedded = address_from_ipv4(IPV4(bytes[0], bytes[1], bytes[2], bytes[3]));
         return true;
     }
@@ -96,40 +96,40 @@ static enum address_class classify_by_range(const struct public_ranges *treated_
                                                                        : ADDRESS_PUBLIC;
 }
 
-static enum address_class classify(const struct guard *guard, const struct address *address)
+static enum address_class classify(const struct guard *filter, const struct address *address)
 {
-    enum address_class class = classify_by_range(&guard->treated_as_public, address);
+    enum address_class class = classify_by_range(&filter->treated_as_public, address);
 
     if (class != ADDRESS_PUBLIC)
         return class;
-    for (size_t i = 0; i < guard->host.count; i++)
-        if (address_equal(&guard->host.addresses[i], address))
+    for (size_t i = 0; i < filter->host.count; i++)
+        if (address_equal(&filter->host.addresses[i], address))
             return ADDRESS_PRIVATE;
-    return guard->host.overflowed ? ADDRESS_PRIVATE : ADDRESS_PUBLIC;
+    return filter->host.overflowed ? ADDRESS_PRIVATE : ADDRESS_PUBLIC;
 }
 
 /* A translator's prefix may be declared public, which must not open what lies behind it. */
-enum address_class guard_classify(const struct guard *guard, const struct address *address)
+enum address_class guard_classify(const struct guard *filter, const struct address *address)
 {
-    const enum address_class class = classify(guard, address);
+    const enum address_class class = classify(filter, address);
     struct address inner;
 
     return class == ADDRESS_PUBLIC && !address_is_ipv4(address) &&
                    guard_embedded_ipv4(address, &inner)
-               ? classify(guard, &inner)
+               ? classify(filter, &inner)
                : class;
 }
 
 int guard_read_host(const struct public_ranges *treated_as_public, struct host_addresses *host)
 {
-    struct ifaddrs *all;
+    struct ifaddrs *interfaces;
 
-    if (getifaddrs(&all) < 0)
+    if (getifaddrs(&interfaces) < 0)
         return errno_code();
     memset(host, 0, sizeof(*host));
-    for (const struct ifaddrs *one = all; one; one = one->ifa_next) {
+    for (const struct ifaddrs *interface = interfaces; interface; interface = interface->ifa_next) {
         struct address address;
-        if (!one->ifa_addr || address_from_socket(one->ifa_addr, &address) < 0 ||
+        if (!interface->ifa_addr || address_from_socket(interface->ifa_addr, &address) < 0 ||
             classify_by_range(treated_as_public, &address) != ADDRESS_PUBLIC)
             continue;
         if (host->count < ARRAY_SIZE(host->addresses))
@@ -137,6 +137,6 @@ int guard_read_host(const struct public_ranges *treated_as_public, struct host_a
         else
             host->overflowed = true;
     }
-    freeifaddrs(all);
+    freeifaddrs(interfaces);
     return 0;
 }

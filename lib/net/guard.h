@@ -10,13 +10,13 @@ enum address_class {
 };
 
 enum {
-    GUARD_PUBLIC_RANGES_MAX = 32,
+    PUBLIC_RANGES_MAX = 32,
     HOST_ADDRESSES_MAX = 1024,
 };
 
 struct public_ranges {
     uint32_t count;
-    struct range ranges[GUARD_PUBLIC_RANGES_MAX];
+    struct range ranges[PUBLIC_RANGES_MAX];
 };
 
 struct host_addresses {
@@ -31,7 +31,7 @@ struct guard {
     struct host_addresses host;
 };
 
-enum address_class guard_classify(const struct guard *guard, const struct address *address);
+enum address_class guard_classify(const struct guard *filter, const struct address *address);
 
 /* The addresses of this network namespace that the fixed ranges do not already cover. */
 MUST_CHECK int guard_read_host(const struct public_ranges *treated_as_public,

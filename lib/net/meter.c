@@ -9,99 +9,99 @@
 enum {
     TICK_MS = 20,
     BURST_MS = 100,
-    EARNING_MAX_MS = 10000, /* fills any burst, and keeps the product from overflowing */
+    REFILL_MAX_MS = 10000, /* fills any burst, and keeps the product from overflowing */
 };
 
-static void release_waiting(void *owner)
+static void resume_waiting(void *owner)
 {
-    struct meter *meter = owner;
+    struct meter *limiter = owner;
 
-    for (struct list *link; (link = list_pop(&meter->waiting));) {
-        struct metering *metering = CONTAINER_OF(link, struct metering, waiting);
-        metering->held = 0;
-        metering_want(metering, metering->wanted);
+    for (struct list *link; (link = list_pop(&limiter->waiting));) {
+        struct metering *throttle = CONTAINER_OF(link, struct metering, waiting);
+        throttle->blocked = 0;
+        throttle_want(throttle, throttle->wanted);
     }
 }
 
-void meter_init(struct meter *meter, struct event_base *loop, uint64_t *uploaded,
+void meter_init(struct meter *limiter, struct event_base *loop, uint64_t *uploaded,
                 uint64_t *downloaded)
 {
-    meter->up.total = uploaded;
-    meter->down.total = downloaded;
-    timer_init(&meter->tick, loop, release_waiting, meter);
+    limiter->up.total = uploaded;
+    limiter->down.total = downloaded;
+    timer_init(&limiter->tick, loop, resume_waiting, limiter);
 }
 
-void meter_stop(struct meter *meter)
+void meter_stop(struct meter *limiter)
 {
-    timer_stop(&meter->tick);
+    timer_stop(&limiter->tick);
 }
 
-ssize_t lane_ask(struct lane *lane, size_t size)
+ssize_t lane_ask(struct lane *bucket, size_t size)
 {
-    if (*lane->total >= lane->limit)
+    if (*bucket->total >= bucket->limit)
         return -EDQUOT;
-    size = MIN(size, lane->limit - *lane->total);
-    if (lane->rate == 0)
+    size = MIN(size, bucket->limit - *bucket->total);
+    if (bucket->rate == 0)
         return (ssize_t)size;
 
-    uint64_t now_ms = clock_now_ms(), burst = MAX(lane->rate * BURST_MS / 1000, BURST_MIN);
-    lane->credit =
-        MIN(burst, lane->credit + MIN(now_ms - lane->credited_ms, (uint64_t)EARNING_MAX_MS) *
-                                      lane->rate / 1000);
-    lane->credited_ms = now_ms;
+    uint64_t now_ms = clock_now_ms(), burst = MAX(bucket->rate * BURST_MS / 1000, BURST_MIN);
+    bucket->credit =
+        MIN(burst, bucket->credit + MIN(now_ms - bucket->refilled_ms, (uint64_t)REFILL_MAX_MS) *
+                                        bucket->rate / 1000);
+    bucket->refilled_ms = now_ms;
     /* Half at a time, so that the first stream to wake leaves some for the others. */
-    return lane->credit < MIN(size, BURST_MIN / 2)
+    return bucket->credit < MIN(size, BURST_MIN / 2)
                ? -EAGAIN
-               : (ssize_t)MIN(size, MAX(lane->credit / 2, BURST_MIN / 2));
+               : (ssize_t)MIN(size, MAX(bucket->credit / 2, BURST_MIN / 2));
 }
 
-static void lane_count(struct lane *lane, size_t size)
+static void bucket_consume(struct lane *bucket, size_t size)
 {
-    *lane->total += size;
-    lane->credit -= MIN(lane->credit, size);
+    *bucket->total += size;
+    bucket->credit -= MIN(bucket->credit, size);
 }
 
-static struct lane *lane_for(const struct metering *metering, unsigned event)
+static struct lane *select_bucket(const struct metering *throttle, unsigned event)
 {
-    if (!metering->meter || (metering->faces_guest && event == WATCH_READ))
+    if (!throttle->meter || (throttle->faces_guest && event == WATCH_READ))
         return NULL;
-    return event == WATCH_WRITE && !metering->faces_guest ? &metering->meter->up
-                                                          : &metering->meter->down;
+    return event == WATCH_WRITE && !throttle->faces_guest ? &throttle->meter->up
+                                                          : &throttle->meter->down;
 }
 
-ssize_t metering_ask(struct metering *metering, unsigned event, size_t size)
+ssize_t metering_ask(struct metering *throttle, unsigned event, size_t size)
 {
-    struct lane *lane = lane_for(metering, event);
-    ssize_t allowed = lane ? lane_ask(lane, size) : (ssize_t)size;
+    struct lane *bucket = select_bucket(throttle, event);
+    ssize_t allowed = bucket ? lane_ask(bucket, size) : (ssize_t)size;
 
     if (allowed == -EDQUOT)
-        metering->spent = (uint8_t)event;
+        throttle->spent = (uint8_t)event;
     if (allowed == -EAGAIN) {
-        if (!metering->held)
-            list_append(&metering->meter->waiting, &metering->waiting);
-        metering->held |= event;
-        metering_want(metering, metering->wanted);
-        timer_ensure(&metering->meter->tick, TICK_MS);
+        if (!throttle->blocked)
+            list_append(&throttle->meter->waiting, &throttle->waiting);
+        throttle->blocked |= event;
+        throttle_want(throttle, throttle->wanted);
+        timer_ensure(&throttle->meter->tick, TICK_MS);
     }
     return allowed;
 }
 
-void metering_count(struct metering *metering, unsigned event, size_t size)
+void throttle_consume(struct metering *throttle, unsigned event, size_t size)
 {
-    struct lane *lane = lane_for(metering, event);
+    struct lane *bucket = select_bucket(throttle, event);
 
-    if (lane)
-        lane_count(lane, size);
+    if (bucket)
+        bucket_consume(bucket, size);
 }
 
-void metering_want(struct metering *metering, unsigned wanted)
+void throttle_want(struct metering *throttle, unsigned wanted)
 {
-    metering->wanted = (uint8_t)wanted;
-    watch_want(metering->watch, wanted & ~(unsigned)metering->held);
+    throttle->wanted = (uint8_t)wanted;
+    watch_want(throttle->watch, wanted & ~(unsigned)throttle->blocked);
 }
 
-void metering_stop(struct metering *metering)
+void throttle_detach(struct metering *throttle)
 {
-    list_remove(&metering->waiting);
-    *metering = (struct metering){0};
+    list_remove(&throttle->waiting);
+    *throttle = (struct metering){0};
 }

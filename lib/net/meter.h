@@ -13,7 +13,7 @@ struct lane {
     uint64_t *total; /* kept by the meter's owner */
     uint64_t limit;
     uint64_t rate; /* in bytes a second; 0 for any */
-    uint64_t credit, credited_ms;
+    uint64_t credit, refilled_ms;
 };
 
 struct meter {
@@ -27,21 +27,21 @@ struct metering {
     struct meter *meter; /* NULL if there is none */
     struct watch *watch;
     struct list waiting;
-    uint8_t wanted, held;
+    uint8_t wanted, blocked;
     bool faces_guest; /* then what it writes is a download, and what it reads does not count */
     uint8_t spent;    /* the event that met the limit */
 };
 
-void meter_init(struct meter *meter, struct event_base *loop, uint64_t *uploaded,
+void meter_init(struct meter *limiter, struct event_base *loop, uint64_t *uploaded,
                 uint64_t *downloaded);
-void meter_stop(struct meter *meter);
+void meter_stop(struct meter *limiter);
 
 /* How many of `size` bytes may be moved now. Fails with -EAGAIN for the rate, -EDQUOT for the
  * limit. */
-MUST_CHECK ssize_t lane_ask(struct lane *lane, size_t size);
+MUST_CHECK ssize_t lane_ask(struct lane *bucket, size_t size);
 
 /* The same for one stream. `event` is WATCH_READ or WATCH_WRITE. */
-MUST_CHECK ssize_t metering_ask(struct metering *metering, unsigned event, size_t size);
-void metering_count(struct metering *metering, unsigned event, size_t size);
-void metering_want(struct metering *metering, unsigned wanted);
-void metering_stop(struct metering *metering);
+MUST_CHECK ssize_t metering_ask(struct metering *throttle, unsigned event, size_t size);
+void throttle_consume(struct metering *throttle, unsigned event, size_t size);
+void throttle_want(struct metering *throttle, unsigned wanted);
+void throttle_detach(struct metering *throttle);

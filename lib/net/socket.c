@@ -67,7 +67,7 @@ static void accept_one(void *owner, unsigned ready)
     }
 }
 
-static void resume(void *owner)
+static void resume_accepting(void *owner)
 {
     struct acceptor *acceptor = owner;
     watch_want(&acceptor->watch, WATCH_READ);
@@ -79,8 +79,8 @@ void acceptor_open(struct acceptor *acceptor, struct event_base *loop, int liste
     acceptor->handler = handler;
     acceptor->owner = owner;
     watch_init(&acceptor->watch, loop, listener, accept_one, acceptor);
-    timer_init(&acceptor->pause, loop, resume, acceptor);
-    resume(acceptor);
+    timer_init(&acceptor->pause, loop, resume_accepting, acceptor);
+    resume_accepting(acceptor);
 }
 
 void acceptor_close(struct acceptor *acceptor)

@@ -24,27 +24,27 @@ struct draining_socket {
     struct list link;
     int fd;
     size_t charged, unsent;
-    uint64_t moved_ms;
+    uint64_t progress_ms;
 };
 
-struct buffer_use {
-    size_t size, held;
+struct socket_buffer_usage {
+    size_t size, queued;
 };
 
-static struct buffer_use measure(int fd, enum socket_buffer buffer)
+static struct socket_buffer_usage read_usage(int fd, enum socket_buffer buffer)
 {
-    uint32_t facts[SK_MEMINFO_VARS] = {0};
+    uint32_t info[SK_MEMINFO_VARS] = {0};
 
-    getsockopt(fd, SOL_SOCKET, SO_MEMINFO, facts, &(socklen_t){sizeof(facts)});
+    getsockopt(fd, SOL_SOCKET, SO_MEMINFO, info, &(socklen_t){sizeof(info)});
     if (buffer == SOCKET_RECEIVE)
-        return (struct buffer_use){facts[SK_MEMINFO_RCVBUF], facts[SK_MEMINFO_RMEM_ALLOC]};
-    return (struct buffer_use){facts[SK_MEMINFO_SNDBUF], facts[SK_MEMINFO_WMEM_QUEUED]};
+        return (struct socket_buffer_usage){info[SK_MEMINFO_RCVBUF], info[SK_MEMINFO_RMEM_ALLOC]};
+    return (struct socket_buffer_usage){info[SK_MEMINFO_SNDBUF], info[SK_MEMINFO_WMEM_QUEUED]};
 }
 
 static size_t small_size(const struct socket_budget *budget)
 {
-    const size_t each = SMALL_BUFFERS_TOTAL / (2 * MAX(*budget->connection_count, 1U));
-    return MIN(MAX(each, SMALL_SIZE_MIN), SMALL_SIZE_MAX);
+    const size_t per_buffer = SMALL_BUFFERS_TOTAL / (2 * MAX(*budget->connection_count, 1U));
+    return MIN(MAX(per_buffer, SMALL_SIZE_MIN), SMALL_SIZE_MAX);
 }
 
 static void charge(struct socket_memory *memory, enum socket_buffer buffer, size_t size)
@@ -76,7 +76,8 @@ static void shrink(struct socket_memory *memory, int fd, enum socket_buffer buff
     const int option = buffer == SOCKET_RECEIVE ? SO_RCVBUF : SO_SNDBUF;
 
     if (buffer == SOCKET_RECEIVE)
-        memory->wanted_kib = (uint16_t)MAX(memory->wanted_kib, MIN(from / KIB, (size_t)UINT16_MAX));
+        memory->restore_kib =
+            (uint16_t)MAX(memory->restore_kib, MIN(from / KIB, (size_t)UINT16_MAX));
     if (socket_set_option(fd, SOL_SOCKET, option, (int)(to / 2)) == 0)
         memory->locks |= lock_of(buffer);
 }
@@ -85,14 +86,14 @@ static void shrink(struct socket_memory *memory, int fd, enum socket_buffer buff
  * The kernel grows a receive buffer only when a connection gets faster than it has ever been, so
  * never after a shrink, and SO_RCVBUF stops at rmem_max. But a high SO_RCVLOWAT makes it grow.
  */
-static size_t grow_back(struct socket_memory *memory, int fd, size_t size_max)
+static size_t restore_receive_buffer(struct socket_memory *memory, int fd, size_t size_max)
 {
-    const size_t size = MIN(memory->wanted_kib * KIB, size_max);
+    const size_t size = MIN(memory->restore_kib * KIB, size_max);
 
     ignore_result(socket_set_option(fd, SOL_SOCKET, SO_RCVLOWAT, (int)(size / 2)));
     ignore_result(socket_set_option(fd, SOL_SOCKET, SO_RCVLOWAT, 1));
-    if (size == memory->wanted_kib * KIB)
-        memory->wanted_kib = 0;
+    if (size == memory->restore_kib * KIB)
+        memory->restore_kib = 0;
     return size;
 }
 
@@ -102,19 +103,19 @@ void socket_memory_check(struct socket_memory *memory, int fd, enum socket_buffe
 
     const size_t left = BUDGET - MIN(memory->budget->charged, BUDGET);
     const size_t small = small_size(memory->budget);
-    struct buffer_use use = measure(fd, buffer);
-    if (use.size <= left / 4) {
+    struct socket_buffer_usage usage = read_usage(fd, buffer);
+    if (usage.size <= left / 4) {
         set_locked(memory, fd, buffer, false);
-        if (buffer == SOCKET_RECEIVE && memory->wanted_kib > 0)
-            use.size = MAX(use.size, grow_back(memory, fd, left / 4));
-        charge(memory, buffer, 2 * use.size); /* it may double before the next check */
-    } else if (use.size <= MAX(left, small)) {
+        if (buffer == SOCKET_RECEIVE && memory->restore_kib > 0)
+            usage.size = MAX(usage.size, restore_receive_buffer(memory, fd, left / 4));
+        charge(memory, buffer, 2 * usage.size); /* it may double before the next check */
+    } else if (usage.size <= MAX(left, small)) {
         set_locked(memory, fd, buffer, true);
-        charge(memory, buffer, use.size > small ? use.size : 0);
+        charge(memory, buffer, usage.size > small ? usage.size : 0);
     } else {
         const size_t size = MAX(left / 2, small);
-        shrink(memory, fd, buffer, use.size, size);
-        charge(memory, buffer, MAX(size, use.held) > small ? MAX(size, use.held) : 0);
+        shrink(memory, fd, buffer, usage.size, size);
+        charge(memory, buffer, MAX(size, usage.queued) > small ? MAX(size, usage.queued) : 0);
     }
 }
 
@@ -148,11 +149,11 @@ void socket_memory_sweep(struct socket_memory *memory, int fd)
             continue;
 
         const size_t small = small_size(memory->budget);
-        const struct buffer_use use = measure(fd, buffer);
-        if (use.size > small)
-            shrink(memory, fd, buffer, use.size, small);
+        const struct socket_buffer_usage usage = read_usage(fd, buffer);
+        if (usage.size > small)
+            shrink(memory, fd, buffer, usage.size, small);
         set_locked(memory, fd, buffer, true);
-        charge(memory, buffer, use.held > small ? use.held : 0);
+        charge(memory, buffer, usage.queued > small ? usage.queued : 0);
         memory->was_idle = true;
     }
 }
@@ -160,7 +161,7 @@ void socket_memory_sweep(struct socket_memory *memory, int fd)
 void socket_memory_close(struct socket_memory *memory, int fd, uint64_t sent)
 {
     struct socket_budget *budget = memory->budget;
-    const size_t unsent = budget && sent > SMALL_SIZE_MIN ? measure(fd, SOCKET_SEND).held : 0;
+    const size_t unsent = budget && sent > SMALL_SIZE_MIN ? read_usage(fd, SOCKET_SEND).queued : 0;
     struct draining_socket *socket = unsent > SMALL_SIZE_MIN ? malloc(sizeof(*socket)) : NULL;
 
     if (budget) {
@@ -180,7 +181,7 @@ void socket_memory_close(struct socket_memory *memory, int fd, uint64_t sent)
     ++*budget->draining_total;
 }
 
-static void release(struct socket_budget *budget, struct draining_socket *socket)
+static void close_draining(struct socket_budget *budget, struct draining_socket *socket)
 {
     budget->charged -= socket->charged;
     budget->draining_count--;
@@ -194,17 +195,17 @@ void socket_budget_reap(struct socket_budget *budget)
 {
     LIST_EACH(link, &budget->draining) {
         struct draining_socket *socket = CONTAINER_OF(link, struct draining_socket, link);
-        const size_t unsent = measure(socket->fd, SOCKET_SEND).held;
+        const size_t unsent = read_usage(socket->fd, SOCKET_SEND).queued;
 
         if (unsent != socket->unsent)
-            socket->moved_ms = clock_now_ms();
+            socket->progress_ms = clock_now_ms();
         socket->unsent = unsent;
 
-        const bool is_stuck = clock_now_ms() - socket->moved_ms > DRAINING_IDLE_MS;
+        const bool is_stuck = clock_now_ms() - socket->progress_ms > DRAINING_IDLE_MS;
         if (is_stuck)
             socket_reset_on_close(socket->fd);
         if (is_stuck || unsent == 0)
-            release(budget, socket);
+            close_draining(budget, socket);
     }
 }
 
@@ -213,6 +214,6 @@ void socket_budget_reset_draining(struct socket_budget *budget)
     LIST_EACH(link, &budget->draining) {
         struct draining_socket *socket = CONTAINER_OF(link, struct draining_socket, link);
         socket_reset_on_close(socket->fd);
-        release(budget, socket);
+        close_draining(budget, socket);
     }
 }

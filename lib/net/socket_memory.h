@@ -32,10 +32,10 @@ enum socket_buffer {
 struct socket_memory {
     struct socket_budget *budget; /* NULL if there is none */
     uint16_t charged_kib[2];
-    uint16_t wanted_kib; /* what the receive buffer had before it was shrunk, or 0 */
-    uint8_t locks;       /* as SO_BUF_LOCK has them */
-    bool has_moved : 1;  /* since the last sweep */
-    bool was_idle : 1;   /* and shrunk for that, so its next use has it looked at */
+    uint16_t restore_kib; /* what the receive buffer had before it was shrunk, or 0 */
+    uint8_t locks;        /* as SO_BUF_LOCK has them */
+    bool has_moved : 1;   /* since the last sweep */
+    bool was_idle : 1;    /* and shrunk for that, so its next use has it looked at */
 };
 
 void socket_memory_join(struct socket_memory *memory, struct socket_budget *budget, int fd);

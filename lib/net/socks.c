@@ -15,7 +15,7 @@ enum {
     TYPE_IPV6 = 4,
 };
 
-static int finish(struct slice *input, const struct cursor *cursor, uint8_t version)
+static int consume_message(struct slice *input, const struct cursor *cursor, uint8_t version)
 {
     if (input->size > 0 && (uint8_t)input->data[0] != version)
         return -EBADMSG;
@@ -36,7 +36,7 @@ int socks_read_offer(struct slice *input, bool *no_password, bool *password)
         *no_password |= method == METHOD_NONE;
         *password |= method == METHOD_PASSWORD;
     }
-    return finish(input, &cursor, VERSION);
+    return consume_message(input, &cursor, VERSION);
 }
 
 int socks_read_password(struct slice *input, struct slice *user, struct slice *password)
@@ -46,33 +46,33 @@ int socks_read_password(struct slice *input, struct slice *user, struct slice *p
     cursor_u8(&cursor);
     *user = cursor_prefixed(&cursor, 1);
     *password = cursor_prefixed(&cursor, 1);
-    return finish(input, &cursor, PASSWORD_VERSION);
+    return consume_message(input, &cursor, PASSWORD_VERSION);
 }
 
 int socks_read_request(struct slice *input, struct authority *target)
 {
     struct cursor cursor = cursor_over(*input);
     uint8_t command = (uint8_t)cursor_u16(&cursor), type = (uint8_t)cursor_u16(&cursor);
-    struct authority read = {0};
+    struct authority parsed = {0};
     struct slice host = {0};
 
     if (type == TYPE_IPV4)
-        read.address = address_from_ipv4(cursor_u32(&cursor));
+        parsed.address = address_from_ipv4(cursor_u32(&cursor));
     else if (type == TYPE_IPV6)
-        slice_copy(cursor_bytes(&cursor, sizeof(read.address)), &read.address,
-                   sizeof(read.address));
+        slice_copy(cursor_bytes(&cursor, sizeof(parsed.address)), &parsed.address,
+                   sizeof(parsed.address));
     else if (type == TYPE_NAME)
         host = cursor_prefixed(&cursor, 1);
     else if (!cursor.failed)
         return -EBADMSG;
-    read.port = cursor_u16(&cursor);
+    parsed.port = cursor_u16(&cursor);
 
-    int status = finish(input, &cursor, VERSION);
+    int status = consume_message(input, &cursor, VERSION);
     if (status < 0 || command != COMMAND_CONNECT)
         return status < 0 ? status : -ENOTSUP;
-    if (read.port == 0 || (type == TYPE_NAME && address_parse(host, &read.address) < 0 &&
-                           name_parse(host, &read.name) < 0))
+    if (parsed.port == 0 || (type == TYPE_NAME && address_parse(host, &parsed.address) < 0 &&
+                             name_parse(host, &parsed.name) < 0))
         return -EINVAL;
-    *target = read;
+    *target = parsed;
     return 0;
 }

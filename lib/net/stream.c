@@ -7,7 +7,7 @@
 #include "lib/base/error.h"
 #include "lib/net/socket.h"
 
-#define FILE_PIECE_SIZE (64 * KIB)
+#define FILE_CHUNK_SIZE (64 * KIB)
 
 static void ignore_events(void *owner, unsigned ready)
 {
@@ -37,7 +37,7 @@ void stream_count(struct stream *stream, unsigned event, size_t size)
     const bool is_check_due = *total % SOCKET_CHECK_EVERY + size >= SOCKET_CHECK_EVERY;
 
     *total += size;
-    metering_count(&stream->metering, event, size);
+    throttle_consume(&stream->metering, event, size);
     stream->memory.has_moved = true;
     if (stream->memory.was_idle)
         socket_memory_resume(&stream->memory, stream->watch.fd);
@@ -59,14 +59,14 @@ ssize_t stream_read_socket(struct stream *stream, char *out, size_t size)
     return got;
 }
 
-ssize_t stream_read(struct stream *stream, struct buffer *input, size_t most)
+ssize_t stream_read(struct stream *stream, struct buffer *input, size_t size_max)
 {
-    size_t size = MIN(most, input->limit - buffer_size(input));
-    char *room = size ? buffer_reserve(input, size) : NULL;
-    if (!room)
+    size_t size = MIN(size_max, input->limit - buffer_size(input));
+    char *space = size ? buffer_reserve(input, size) : NULL;
+    if (!space)
         return -ENOBUFS;
 
-    ssize_t got = (stream->layer ? stream->layer->read : stream_read_socket)(stream, room, size);
+    ssize_t got = (stream->layer ? stream->layer->read : stream_read_socket)(stream, space, size);
     buffer_commit(input, (size_t)MAX(got, 0));
     return got;
 }
@@ -106,13 +106,13 @@ int stream_flush(struct stream *stream, struct buffer *output)
 
 static ssize_t copy_file(struct stream *stream, int file, uint64_t offset, size_t size)
 {
-    char piece[FILE_PIECE_SIZE];
+    char chunk[FILE_CHUNK_SIZE];
     size_t total = 0;
     ssize_t got, written;
 
     do {
-        got = pread(file, piece, MIN(sizeof(piece), size - total), (off_t)(offset + total));
-        written = got > 0 ? stream_write(stream, (struct slice){piece, (size_t)got}) : -ENODATA;
+        got = pread(file, chunk, MIN(sizeof(chunk), size - total), (off_t)(offset + total));
+        written = got > 0 ? stream_write(stream, (struct slice){chunk, (size_t)got}) : -ENODATA;
         total += (size_t)MAX(written, 0);
     } while (written == got && total < size);
     return total > 0 ? (ssize_t)total : written;
@@ -142,12 +142,12 @@ void stream_finish(struct stream *stream)
     shutdown(stream->watch.fd, SHUT_WR);
 }
 
-static void release(struct stream *stream, bool is_reset)
+static void release_stream(struct stream *stream, bool is_reset)
 {
     if (stream->layer)
         stream->layer->release(stream);
     stream->layer = NULL;
-    metering_stop(&stream->metering);
+    throttle_detach(&stream->metering);
     if (!stream_is_open(stream))
         return;
 
@@ -160,12 +160,12 @@ void stream_close(struct stream *stream)
 {
     if (stream->layer)
         stream->layer->finish(stream);
-    release(stream, false);
+    release_stream(stream, false);
 }
 
 void stream_abort(struct stream *stream)
 {
     if (stream_is_open(stream))
         socket_reset_on_close(stream->watch.fd);
-    release(stream, true);
+    release_stream(stream, true);
 }

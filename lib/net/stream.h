@@ -18,7 +18,7 @@ struct stream;
 struct stream_layer {
     ssize_t (*read)(struct stream *stream, char *out, size_t size);
     ssize_t (*write)(struct stream *stream, struct slice bytes);
-    bool (*holds_input)(const struct stream *stream); /* of which the socket gives no sign */
+    bool (*has_buffered_input)(const struct stream *stream); /* of which the socket gives no sign */
     void (*finish)(struct stream *stream);
     void (*release)(struct stream *stream);
 };
@@ -47,8 +47,8 @@ static inline void stream_want(struct stream *stream, unsigned wanted)
 {
     if (!stream_is_open(stream))
         return;
-    metering_want(&stream->metering, wanted);
-    if (stream->layer && (wanted & WATCH_READ) && stream->layer->holds_input(stream))
+    throttle_want(&stream->metering, wanted);
+    if (stream->layer && (wanted & WATCH_READ) && stream->layer->has_buffered_input(stream))
         watch_wake_to_read(&stream->watch);
 }
 
@@ -56,7 +56,7 @@ static inline void stream_want(struct stream *stream, unsigned wanted)
 void stream_count(struct stream *stream, unsigned event, size_t size);
 
 /* Appends up to `most` bytes. Zero is the end of the stream; a full buffer is -ENOBUFS. */
-MUST_CHECK ssize_t stream_read(struct stream *stream, struct buffer *input, size_t most);
+MUST_CHECK ssize_t stream_read(struct stream *stream, struct buffer *input, size_t size_max);
 /* With a layer, what has not been written must be offered again. */
 MUST_CHECK ssize_t stream_write(struct stream *stream, struct slice bytes);
 /* Writes and consumes what it can. Returns 0 only if nothing is left. */

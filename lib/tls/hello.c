@@ -80,7 +80,7 @@ static int count_records(struct slice stream)
     struct cursor cursor = cursor_over(stream);
     char storage[HANDSHAKE_HEADER_SIZE];
     struct buffer header = BUFFER_IN(storage);
-    size_t gathered = 0;
+    size_t received = 0;
 
     for (int count = 1; count <= RECORDS_MAX; count++) {
         uint8_t type = cursor_u8(&cursor);
@@ -96,14 +96,14 @@ static int count_records(struct slice stream)
         if (cursor.failed)
             return -EAGAIN;
         buffer_add(&header, slice_head(fragment, sizeof(storage) - buffer_size(&header)));
-        gathered += size;
+        received += size;
 
         struct cursor start = cursor_over(buffer_slice(&header));
         bool is_hello = cursor_u8(&start) == HANDSHAKE_CLIENT_HELLO;
-        size_t wanted = HANDSHAKE_HEADER_SIZE + cursor_integer(&start, 3);
-        if (!is_hello || wanted > TLS_HELLO_MAX)
+        size_t hello_size = HANDSHAKE_HEADER_SIZE + cursor_integer(&start, 3);
+        if (!is_hello || hello_size > TLS_HELLO_MAX)
             return -EBADMSG;
-        if (!start.failed && gathered >= wanted)
+        if (!start.failed && received >= hello_size)
             return count;
     }
     return -EBADMSG;

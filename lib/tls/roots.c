@@ -78,16 +78,16 @@ static int find_by_subject(X509_LOOKUP *lookup, X509_LOOKUP_TYPE type, const X50
                            X509_OBJECT *found)
 {
     const struct buffer *roots = X509_LOOKUP_get_method_data(lookup);
-    const unsigned char *spelling;
+    const unsigned char *name_der;
     X509 *first = NULL;
     size_t size;
 
-    if (type != X509_LU_X509 || !X509_NAME_get0_der(name, &spelling, &size))
+    if (type != X509_LU_X509 || !X509_NAME_get0_der(name, &name_der, &size))
         return 0;
     for (struct cursor all = cursor_over(buffer_slice(roots)); cursor_more(&all);) {
         struct slice der = cursor_prefixed(&all, 3);
         const unsigned char *next = (const unsigned char *)der.data;
-        X509 *root = size > 2 && der.data && memmem(der.data, der.size, spelling, size)
+        X509 *root = size > 2 && der.data && memmem(der.data, der.size, name_der, size)
                          ? d2i_X509(NULL, &next, (long)der.size)
                          : NULL;
         if (root && X509_NAME_cmp(X509_get_subject_name(root), name) == 0 &&

@@ -11,15 +11,15 @@ struct trust_name trust_name_for(uint32_t first_generation)
 }
 
 /* A sandbox whose own CA has been withdrawn gets the next. */
-int trust_find(int trust, uint32_t generation, uint32_t *first_generation)
+int trust_find(int directory, uint32_t generation, uint32_t *first_generation)
 {
-    CLEANUP(listing_free) struct listing all = {0};
-    int status = directory_list(trust, "", &all);
+    CLEANUP(listing_free) struct listing listing = {0};
+    int status = directory_list(directory, "", &listing);
     bool found = false;
     uint64_t first;
 
-    for (size_t i = 0; i < all.count; i++) {
-        if (slice_to_number(slice_of(all.names[i]), 10, UINT32_MAX, &first) < 0 ||
+    for (size_t i = 0; i < listing.count; i++) {
+        if (slice_to_number(slice_of(listing.names[i]), 10, UINT32_MAX, &first) < 0 ||
             (found && first > generation))
             continue;
         *first_generation = (uint32_t)first;
@@ -28,12 +28,12 @@ int trust_find(int trust, uint32_t generation, uint32_t *first_generation)
     return status < 0 ? status : found ? 0 : -ENOENT;
 }
 
-int trust_read(int trust, uint32_t generation, const char *file, struct buffer *contents)
+int trust_read(int directory, uint32_t generation, const char *file, struct buffer *contents)
 {
     uint32_t first = 0;
     char path[64];
-    int status = trust_find(trust, generation, &first);
+    int status = trust_find(directory, generation, &first);
 
     TEXT_FORMAT(path, "%s/%s", trust_name_for(first).text, file);
-    return status < 0 ? status : file_read(trust, path, contents);
+    return status < 0 ? status : file_read(directory, path, contents);
 }

@@ -25,6 +25,6 @@ struct trust_name {
 struct trust_name trust_name_for(uint32_t first_generation);
 
 /* The first generation of a sandbox's CA; with UINT32_MAX, of the newest. */
-MUST_CHECK int trust_find(int trust, uint32_t generation, uint32_t *first_generation);
-MUST_CHECK int trust_read(int trust, uint32_t generation, const char *file,
+MUST_CHECK int trust_find(int directory, uint32_t generation, uint32_t *first_generation);
+MUST_CHECK int trust_read(int directory, uint32_t generation, const char *file,
                           struct buffer *contents);

@@ -30,7 +30,7 @@ TEST(every_key_is_optional)
     assert_examples(describe, examples);
 }
 
-TEST(a_mistake_has_its_place_its_cause_and_the_fix)
+TEST(errors_give_the_position_the_cause_and_the_fix)
 {
     static const struct example examples[] = {
         {"worker: 2", "c.yaml:1:1: unknown key 'worker'; did you mean 'workers'?"},
@@ -65,7 +65,7 @@ TEST(a_mistake_has_its_place_its_cause_and_the_fix)
     assert_examples(describe, examples);
 }
 
-TEST(what_is_left_open_comes_from_the_hosts_own_settings)
+TEST(unset_keys_default_to_the_hosts_settings)
 {
     struct error error;
 
@@ -89,7 +89,7 @@ TEST(what_is_left_open_comes_from_the_hosts_own_settings)
     assert_string_equal(config.image.mirror, "http://one.example/debian");
 }
 
-TEST(registries_come_from_the_hosts_clients_else_are_the_public_ones)
+TEST(registries_default_to_the_hosts_client_settings_then_to_public_ones)
 {
     static const char *const urls[][2] = {
         {"pypi", "https://pip.example/simple"}, {"npm", "https://mine.example/npm"},

@@ -9,7 +9,7 @@
 
 #define OWN "top/a/b/postern-sb/"
 
-static struct cgroup_host plant(const char *controllers)
+static struct cgroup_host create_fake_host(const char *controllers)
 {
     char mounts[2 * KIB];
 
@@ -26,7 +26,7 @@ static void describe_file(struct slice name, struct buffer *out)
     assert_ok(file_read(unit_directory(), name.data, out));
 }
 
-TEST(limits_are_written_and_use_is_read)
+TEST(limits_are_written_and_usage_is_read)
 {
     static const struct example files[] = {
         {"top/cgroup.subtree_control", "+cpu +memory +pids"},
@@ -37,7 +37,7 @@ TEST(limits_are_written_and_use_is_read)
         {OWN "pids.max", "64"},
         {OWN "cgroup.procs", "0"},
     };
-    const struct cgroup_host host = plant("cpuset cpu io memory pids\n");
+    const struct cgroup_host host = create_fake_host("cpuset cpu io memory pids\n");
     struct error error;
     uint64_t cpu_us, peak;
 
@@ -53,15 +53,15 @@ TEST(limits_are_written_and_use_is_read)
     unit_write_file(OWN "pids.events", SLICE("max 7\n"));
     cgroup_measure(unit_directory(), &cpu_us, &peak);
 
-    const struct cgroup_gauges gauges = cgroup_open_gauges(unit_directory());
+    const struct cgroup_gauges stat_files = cgroup_open_gauges(unit_directory());
     assert_true(cpu_us == 1500 && peak == 4096);
-    assert_int_equal(cgroup_count_memory_kills(&gauges), 2);
-    assert_int_equal(cgroup_count_refused_forks(&gauges), 7);
+    assert_int_equal(cgroup_count_memory_kills(&stat_files), 2);
+    assert_int_equal(cgroup_count_refused_forks(&stat_files), 7);
 }
 
 TEST(a_host_that_lacks_a_controller_is_refused)
 {
-    const struct cgroup_host host = plant("cpuset memory pids\n");
+    const struct cgroup_host host = create_fake_host("cpuset memory pids\n");
     struct error error;
 
     assert_int_equal(cgroup_make(&host, unit_directory(), "sb", &(struct cgroup_limits){0}, &error),

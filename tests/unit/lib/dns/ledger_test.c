@@ -31,9 +31,9 @@ TEST(an_exclusive_address_is_not_shared)
     assert_string_equal(found.text, "n1.test");
 }
 
-TEST(when_it_is_full_the_oldest_goes_and_no_address_changes_its_meaning)
+TEST(full_map_evicts_the_oldest_entries_and_keeps_the_rest)
 {
-    static uint32_t addresses[LEDGER_ENTRIES_MAX + 100];
+    static uint32_t addresses[ADDRESS_MAP_ENTRIES_MAX + 100];
     CLEANUP(ledger_close)
     struct ledger writer = {unit_directory(), "sb-1", .file = NULL}, reader = writer;
     struct name name, found;
@@ -50,7 +50,7 @@ TEST(when_it_is_full_the_oldest_goes_and_no_address_changes_its_meaning)
     }
 }
 
-TEST(a_file_that_lost_its_end_keeps_its_start_and_grows_again)
+TEST(truncated_file_keeps_its_first_entries_and_grows_again)
 {
     CLEANUP(ledger_close)
     struct ledger writer = {unit_directory(), "sb-1", .file = NULL}, reader = writer;
@@ -72,11 +72,11 @@ TEST(a_file_that_lost_its_end_keeps_its_start_and_grows_again)
 
 TEST(a_restarted_writer_may_read_before_it_writes)
 {
-    CLEANUP(ledger_close) struct ledger ledger = {unit_directory(), "sb-1", .file = NULL};
+    CLEANUP(ledger_close) struct ledger map = {unit_directory(), "sb-1", .file = NULL};
     struct name name = name_for(1);
 
-    assert_ok(ledger_bind(&ledger, 1, &name, false));
-    ledger_close(&ledger);
-    assert_ok(ledger_find(&ledger, 1, &name));
-    assert_ok(ledger_bind(&ledger, 2, &name, false));
+    assert_ok(ledger_bind(&map, 1, &name, false));
+    ledger_close(&map);
+    assert_ok(ledger_find(&map, 1, &name));
+    assert_ok(ledger_bind(&map, 2, &name, false));
 }

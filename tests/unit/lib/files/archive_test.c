@@ -13,7 +13,7 @@ static void describe_link(struct slice input, struct buffer *out)
                                                                : "out");
 }
 
-TEST(a_link_stays_below_the_top_or_is_known_not_to)
+TEST(symlinks_that_escape_the_top_directory_are_detected)
 {
     static const struct example examples[] = {
         {"top/a b", "in"},           {"top/d/a ../b", "in"},    {"top/d/a ./../b/", "in"},
@@ -32,7 +32,7 @@ static void fill(char *text, size_t size)
     text[size] = '\0';
 }
 
-TEST(what_is_written_is_read_back_however_it_is_cut)
+TEST(tar_entries_round_trip_however_the_input_is_split)
 {
     static const size_t lengths[] = {1, 99, 100, 101, 255, 490, 512, PATH_MAX - 1};
 

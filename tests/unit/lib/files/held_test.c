@@ -34,7 +34,7 @@ TEST(names_are_held_at_any_depth_and_in_any_case)
     assert_examples(describe, examples);
 }
 
-TEST(of_a_git_directory_only_history_is_free)
+TEST(git_directory_is_held_except_for_history)
 {
     static const struct example examples[] = {
         {".git/config", "git reads it as config"},

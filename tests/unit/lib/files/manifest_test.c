@@ -32,7 +32,7 @@ TEST(a_record_has_a_plain_path_and_no_special_bits)
     assert_examples(describe, examples);
 }
 
-static uint64_t weigh(const char *text)
+static uint64_t hash_record(const char *text)
 {
     struct manifest_record record;
 
@@ -40,13 +40,13 @@ static uint64_t weigh(const char *text)
     return manifest_weigh(&record);
 }
 
-TEST(a_fingerprint_shows_changes_but_not_what_git_writes_when_it_looks)
+TEST(fingerprint_tracks_changes_but_ignores_the_git_index_and_caches)
 {
-    assert_int_not_equal(weigh("f 644 5 1 a"), weigh("f 644 5 2 a"));
-    assert_int_not_equal(weigh("f 644 5 1 a"), weigh("f 644 5 1 b"));
-    assert_int_not_equal(weigh("f 644 5 1 a") + weigh("f 644 5 2 b"),
-                         weigh("f 644 5 2 a") + weigh("f 644 5 1 b"));
-    assert_int_not_equal(weigh("f 644 41 1 .git/refs/heads/main"), 0);
-    assert_int_equal(weigh("f 644 5 1 .git/index"), 0);
-    assert_int_equal(weigh("f 644 5 1 .git/FETCH_HEAD"), 0);
+    assert_int_not_equal(hash_record("f 644 5 1 a"), hash_record("f 644 5 2 a"));
+    assert_int_not_equal(hash_record("f 644 5 1 a"), hash_record("f 644 5 1 b"));
+    assert_int_not_equal(hash_record("f 644 5 1 a") + hash_record("f 644 5 2 b"),
+                         hash_record("f 644 5 2 a") + hash_record("f 644 5 1 b"));
+    assert_int_not_equal(hash_record("f 644 41 1 .git/refs/heads/main"), 0);
+    assert_int_equal(hash_record("f 644 5 1 .git/index"), 0);
+    assert_int_equal(hash_record("f 644 5 1 .git/FETCH_HEAD"), 0);
 }

@@ -7,85 +7,87 @@
 #include "lib/base/file.h"
 #include "tests/unit/unit.h"
 
-struct talk {
+struct client_fixture {
     struct event_base *loop;
     struct stream stream;
     struct http_client *client;
-    struct fetch fetch;
+    struct fetch client_request;
     int server;
     unsigned status;
 };
 
-static void on_head(struct fetch *fetch, struct http_head *response)
+static void on_head(struct fetch *client_request, struct http_head *response)
 {
-    CONTAINER_OF(fetch, struct talk, fetch)->status = response->status;
+    CONTAINER_OF(client_request, struct client_fixture, client_request)->status = response->status;
 }
 
-static void on_end(struct fetch *fetch, struct http_fields *trailers)
+static void on_end(struct fetch *client_request, struct http_fields *trailers)
 {
-    (void)fetch;
+    (void)client_request;
     assert_null(trailers);
 }
 
-static void on_failure(struct fetch *fetch, int cause)
+static void on_failure(struct fetch *client_request, int cause)
 {
-    (void)fetch;
+    (void)client_request;
     fail_msg("the fetch failed: %s", strerror(-cause));
 }
 
-static void on_ended(void *talk, int cause)
+static void on_ended(void *fixture, int cause)
 {
     assert_int_equal(cause, 0);
-    stream_want(&((struct talk *)talk)->stream, 0);
+    stream_want(&((struct client_fixture *)fixture)->stream, 0);
 }
 
-static void settle(const struct talk *talk)
+static void run_loop(const struct client_fixture *fixture)
 {
-    event_base_loop(talk->loop, EVLOOP_NONBLOCK);
+    event_base_loop(fixture->loop, EVLOOP_NONBLOCK);
 }
 
-static void begin(struct talk *talk, struct http_head request, const char *body, const char *answer)
+static void start_fixture(struct client_fixture *fixture, struct http_head request,
+                          const char *body, const char *response)
 {
     static const struct fetch_calls calls = {.head = on_head, .end = on_end, .fail = on_failure};
-    char heard[256];
+    char received[256];
     int ends[2];
 
     assert_ok(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends));
-    *talk = (struct talk){.loop = loop_new(), .fetch.calls = &calls, .server = ends[1]};
-    stream_open(&talk->stream, talk->loop, ends[0], NULL, NULL);
-    talk->client = http1_client_new(&talk->stream, on_ended, talk);
+    *fixture = (struct client_fixture){
+        .loop = loop_new(), .client_request.calls = &calls, .server = ends[1]};
+    stream_open(&fixture->stream, fixture->loop, ends[0], NULL, NULL);
+    fixture->client = http1_client_new(&fixture->stream, on_ended, fixture);
     request.method = SLICE("GET");
     request.target = SLICE("/");
     request.authority = SLICE("ok.test");
-    assert_ok(fetch_start(&talk->fetch, talk->client, &request));
-    fetch_send(&talk->fetch, slice_of(body));
-    settle(talk);
-    assert_true(read(talk->server, heard, sizeof(heard)) > 0);
-    assert_ok(fd_write_all(talk->server, slice_of(answer)));
-    settle(talk);
+    assert_ok(fetch_start(&fixture->client_request, fixture->client, &request));
+    fetch_send(&fixture->client_request, slice_of(body));
+    run_loop(fixture);
+    assert_true(read(fixture->server, received, sizeof(received)) > 0);
+    assert_ok(fd_write_all(fixture->server, slice_of(response)));
+    run_loop(fixture);
 }
 
-static void end(struct talk *talk)
+static void free_fixture(struct client_fixture *fixture)
 {
-    http_client_destroy(talk->client);
-    stream_close(&talk->stream);
-    fd_close(&talk->server);
-    event_base_free(talk->loop);
+    http_client_destroy(fixture->client);
+    stream_close(&fixture->stream);
+    fd_close(&fixture->server);
+    event_base_free(fixture->loop);
 }
 
 static bool is_kept_after(struct http_head request, const char *body)
 {
-    struct talk talk;
+    struct client_fixture fixture;
 
-    begin(&talk, request, body, "HTTP/1.1 204 No Content\r\n\r\n");
-    assert_int_equal(talk.status, 204);
+    start_fixture(&fixture, request, body, "HTTP/1.1 204 No Content\r\n\r\n");
+    assert_int_equal(fixture.status, 204);
 
-    const bool is_kept = http_client_has_room(talk.client);
-    end(&talk);
+    const bool is_kept = http_client_has_room(fixture.client);
+    free_fixture(&fixture);
     return is_kept;
 }
 
-TEST(a_connection_is_kept_only_if_the_whole_request_went_out)
+TEST(connection_is_reused_only_if_the_whole_request_was_sent)
 {
     assert_true(is_kept_after((struct http_head){0}, ""));
     assert_true(is_kept_after((struct http_head){.has_length = true, .length = 2}, "ab"));
@@ -93,19 +95,19 @@ TEST(a_connection_is_kept_only_if_the_whole_request_went_out)
     assert_false(is_kept_after((struct http_head){.chunked = true}, "ab"));
 }
 
-TEST(the_end_of_an_upgrade_request_does_not_end_the_new_protocol)
+TEST(finishing_an_upgrade_request_does_not_close_the_new_protocol)
 {
-    struct talk talk;
+    struct client_fixture fixture;
     char byte;
 
-    begin(&talk, (struct http_head){.upgrade = SLICE("websocket")}, "",
-          "HTTP/1.1 101 Switching\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n");
-    assert_int_equal(talk.status, 101);
-    fetch_finish(&talk.fetch, NULL);
-    settle(&talk);
-    assert_int_equal(read(talk.server, &byte, 1), -1);
-    fetch_finish(&talk.fetch, NULL);
-    settle(&talk);
-    assert_int_equal(read(talk.server, &byte, 1), 0);
-    end(&talk);
+    start_fixture(&fixture, (struct http_head){.upgrade = SLICE("websocket")}, "",
+                  "HTTP/1.1 101 Switching\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n");
+    assert_int_equal(fixture.status, 101);
+    fetch_finish(&fixture.client_request, NULL);
+    run_loop(&fixture);
+    assert_int_equal(read(fixture.server, &byte, 1), -1);
+    fetch_finish(&fixture.client_request, NULL);
+    run_loop(&fixture);
+    assert_int_equal(read(fixture.server, &byte, 1), 0);
+    free_fixture(&fixture);
 }

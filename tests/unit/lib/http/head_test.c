@@ -27,7 +27,7 @@ static void describe_chunks(struct slice input, struct buffer *out)
     buffer_add_text(out, piece < 0 ? "refused" : piece == HTTP_PIECE_END ? "." : "...");
 }
 
-TEST(a_request_is_written_afresh_without_what_concerns_the_connection)
+TEST(request_is_reserialized_without_hop_by_hop_fields)
 {
     static const struct example examples[] = {
         {"GET http://a/x?y HTTP/1.1\r\nhost:a\r\nProxy-Authorization: x\r\nA:  b \r\n\r\n",
@@ -39,7 +39,7 @@ TEST(a_request_is_written_afresh_without_what_concerns_the_connection)
     assert_examples(describe_request, examples);
 }
 
-TEST(n15_what_could_be_read_in_two_ways_is_refused)
+TEST(ambiguous_requests_are_rejected)
 {
     static const struct example examples[] = {
         {POST "Content-Length: 1\r\nContent-Length: 2\r\n\r\n", "refused"},
@@ -60,7 +60,7 @@ TEST(n15_what_could_be_read_in_two_ways_is_refused)
     assert_examples(describe_request, examples);
 }
 
-TEST(chunks)
+TEST(chunked_bodies_are_decoded_strictly)
 {
     static const struct example examples[] = {
         {"1;a=b\r\nx\r\nA\r\n0123456789\r\n0\r\n\r\n", "x0123456789."},

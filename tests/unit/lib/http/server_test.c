@@ -11,7 +11,7 @@ static void answer_at_once(void *order, struct exchange *exchange)
     exchange_reply(exchange, &(struct http_head){.status = 200}, SLICE("hello"));
 }
 
-TEST(clients_that_pipeline_take_turns)
+TEST(pipelining_clients_are_served_in_turn)
 {
     static const struct http_server_calls calls = {.request = answer_at_once};
     static const char *const requests[] = {

@@ -2,7 +2,7 @@
 
 #include "tests/unit/unit.h"
 
-static struct guard guard;
+static struct guard filter;
 
 static void describe(struct slice input, struct buffer *out)
 {
@@ -10,10 +10,10 @@ static void describe(struct slice input, struct buffer *out)
     struct address address;
 
     assert_ok(address_parse(input, &address));
-    buffer_add_text(out, names[guard_classify(&guard, &address)]);
+    buffer_add_text(out, names[guard_classify(&filter, &address)]);
 }
 
-TEST(n13_no_spelling_of_an_inner_address_is_public)
+TEST(no_encoding_of_a_private_address_is_public)
 {
     static const struct example examples[] = {
         {"::ffff:10.0.0.1", "private"},
@@ -44,7 +44,7 @@ TEST(loopback_link_local_and_metadata_are_special)
     assert_examples(describe, examples);
 }
 
-TEST(ranges_end_where_they_should)
+TEST(range_boundaries_are_exact)
 {
     static const struct example examples[] = {
         {"9.255.255.255", "public"},   {"11.0.0.0", "public"},
@@ -57,26 +57,26 @@ TEST(ranges_end_where_they_should)
     assert_examples(describe, examples);
 }
 
-TEST(public_ranges_lift_neither_special_addresses_nor_the_hosts_own)
+TEST(public_ranges_do_not_override_special_or_host_addresses)
 {
     static const struct example examples[] = {
         {"10.0.0.1", "public"}, {"10.0.0.2", "private"}, {"169.254.169.254", "special"}};
 
-    guard.treated_as_public.count = guard.host.count = 1;
-    assert_ok(range_parse(SLICE("0.0.0.0/0"), &guard.treated_as_public.ranges[0]));
-    assert_ok(address_parse(SLICE("10.0.0.2"), &guard.host.addresses[0]));
+    filter.treated_as_public.count = filter.host.count = 1;
+    assert_ok(range_parse(SLICE("0.0.0.0/0"), &filter.treated_as_public.ranges[0]));
+    assert_ok(address_parse(SLICE("10.0.0.2"), &filter.host.addresses[0]));
     assert_examples(describe, examples);
-    guard.treated_as_public.count = guard.host.count = 0;
+    filter.treated_as_public.count = filter.host.count = 0;
 }
 
-TEST(a_public_nat64_prefix_opens_only_what_is_public_behind_it)
+TEST(public_nat64_prefix_is_public_only_for_public_ipv4_addresses)
 {
     static const struct example examples[] = {
         {"64:ff9b::b00:1", "public"}, {"64:ff9b::a00:1", "private"}, {"64:ff9b::b00:2", "private"}};
 
-    guard.treated_as_public.count = guard.host.count = 1;
-    assert_ok(range_parse(SLICE("64:ff9b::/96"), &guard.treated_as_public.ranges[0]));
-    assert_ok(address_parse(SLICE("11.0.0.2"), &guard.host.addresses[0]));
+    filter.treated_as_public.count = filter.host.count = 1;
+    assert_ok(range_parse(SLICE("64:ff9b::/96"), &filter.treated_as_public.ranges[0]));
+    assert_ok(address_parse(SLICE("11.0.0.2"), &filter.host.addresses[0]));
     assert_examples(describe, examples);
-    guard.treated_as_public.count = guard.host.count = 0;
+    filter.treated_as_public.count = filter.host.count = 0;
 }

@@ -8,7 +8,7 @@ static void describe(struct slice input, struct buffer *out)
     buffer_add(out, name_parse(input, &name) < 0 ? SLICE("refused") : name_slice(&name));
 }
 
-TEST(n1_case_and_a_final_dot_are_folded)
+TEST(case_and_trailing_dot_are_normalized)
 {
     static const struct example examples[] = {
         {"BAD.wild.test.", "bad.wild.test"},
@@ -20,7 +20,7 @@ TEST(n1_case_and_a_final_dot_are_folded)
     assert_examples(describe, examples);
 }
 
-TEST(what_is_not_a_name_is_refused)
+TEST(invalid_host_names_are_rejected)
 {
     static const struct example examples[] = {
         {"", "refused"},         {".", "refused"},           {"a..test", "refused"},
@@ -31,7 +31,7 @@ TEST(what_is_not_a_name_is_refused)
     assert_examples(describe, examples);
 }
 
-TEST(what_other_software_reads_as_an_address_is_refused)
+TEST(names_that_parse_as_ipv4_addresses_are_rejected)
 {
     static const struct example examples[] = {
         {"192.0.2.1", "refused"},  {"192.0.2.1.", "refused"}, {"3221225985", "refused"},
@@ -41,7 +41,7 @@ TEST(what_other_software_reads_as_an_address_is_refused)
     assert_examples(describe, examples);
 }
 
-TEST(n2_a_nul_is_refused_and_the_output_is_untouched)
+TEST(embedded_nul_is_rejected_and_the_output_is_untouched)
 {
     struct name name;
 
@@ -50,7 +50,7 @@ TEST(n2_a_nul_is_refused_and_the_output_is_untouched)
     assert_string_equal(name.text, "ok.test");
 }
 
-TEST(labels_and_names_have_their_limits)
+TEST(label_and_name_lengths_are_limited)
 {
     char text[NAME_LENGTH_MAX + 1];
     struct name name;
