@@ -103,7 +103,7 @@ int config_read_tenants(const struct node *node, void *target, struct error *err
 
 const struct tenant *config_find_tenant(const struct config *config, const char *name)
 {
-    /* In any letter case, so that "Acme" is no way round the ceiling of "acme". */
+    /* Ignore case, so that "Acme" cannot bypass the ceiling of "acme". */
     for (uint32_t i = 0; i < config->tenants.count; i++)
         if (slice_is_nocase(slice_of(config->tenants.all[i].name), name))
             return &config->tenants.all[i];

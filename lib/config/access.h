@@ -1,13 +1,16 @@
-/* The config's keys about who may call, and under which policies: listen, sources and tenants. */
+/*
+ * The config keys that say who may use the gateway, and within what limits: sources, tenants,
+ * limits.
+ */
 #pragma once
 
 #include "lib/config/config.h"
 #include "lib/config/schema.h"
 
-/* Into the whole config. */
+/* The target is the struct config. */
 node_reader config_read_sources, config_read_tenants;
-/* Into a struct quota. */
+/* The target is a struct quota. */
 node_reader config_read_quota;
 
-/* What no one key can be checked for alone. */
+/* Checks the rules that involve several of the listen, tls and sources keys. */
 MUST_CHECK int config_check_access(const struct config *config, struct error *error);

@@ -12,7 +12,7 @@
 #define MINUTE_MS 60000ULL
 #define DAY_MS (1440 * MINUTE_MS)
 
-/* These keys' own word for it, and what YAML has taught people to write. */
+/* Accepts "never" and the other usual YAML words for turning something off. */
 static bool is_off(const struct node *node)
 {
     static const char *const words[] = {"off", "false", "no", "never", "none"};
@@ -23,7 +23,7 @@ static bool is_off(const struct node *node)
     return false;
 }
 
-/* "90" would be seconds, and whoever writes it here means days. */
+/* Requires a unit: a bare "90" would parse as seconds, but the author probably means days. */
 static int read_age(const struct node *node, void *target, struct error *error)
 {
     uint64_t *ms = target;
@@ -150,7 +150,7 @@ static int read_upload_size(const struct node *node, void *target, struct error 
     return read_size_within(node, KIB, INT64_MAX, "1KiB or more, such as 500MiB", target, error);
 }
 
-/* `keys[0]` is its amount, which may also be written alone. */
+/* Reads a map of `keys`, an on/off word, or a bare value for `keys[0]`, which is the amount. */
 static int read_threshold(const struct node *node, const struct key *keys, struct threshold *target,
                           struct error *error)
 {

@@ -4,7 +4,7 @@
 #include "lib/config/config.h"
 #include "lib/config/schema.h"
 
-/* Into the whole config. */
+/* The target is the struct config. */
 extern const struct key config_audit_keys[], config_alert_keys[];
 
 void config_set_audit_defaults(struct config *config);

@@ -13,7 +13,7 @@ struct parsed_bucket {
     bool is_read_only;
 };
 
-/* The path is signed as it is written, so it has nothing that could be spelt in two ways. */
+/* SigV4 signs the path as written, so allow only paths that need no escaping or normalization. */
 static int read_url(const struct node *node, void *target, struct error *error)
 {
     const struct slice text = slice_trim(node->text);

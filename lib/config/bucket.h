@@ -1,8 +1,8 @@
-/* An S3-compatible store, as `cache.s3` and an exporter's `bucket` give it. */
+/* The config of an S3-compatible bucket: `cache.s3`, or an exporter's `bucket`. */
 #pragma once
 
 #include "lib/config/config.h"
 #include "lib/config/schema.h"
 
-/* Into a struct bucket. */
+/* The target is a struct bucket. */
 node_reader config_read_bucket;

@@ -204,7 +204,7 @@ static void set_defaults(struct config *config)
     config->workers = 1;
     config->quota = (struct quota){4000, 1000, 1000, UINT64_MAX, UINT64_MAX};
     config_set_launcher_defaults(config);
-    /* Above the ranges that distributions, systemd and container tools give out. */
+    /* This is above the uid ranges that distributions, systemd and container tools allocate. */
     config->first_uid = 1900000000;
     config->guests = (struct guest_range){IPV4(100, 96, 0, 0), 1U << 16};
     config->timeouts.greeting_ms = 30000;

@@ -1,4 +1,7 @@
-/* The gateway's settings. They hold no pointer, so the supervisor hands them on as they are. */
+/*
+ * The gateway's settings, read from postern.yaml. The structs contain no pointers, so the
+ * supervisor can send them to workers as plain bytes.
+ */
 #pragma once
 
 #include "lib/base/error.h"
@@ -17,7 +20,7 @@
 
 enum {
     CONFIG_PATH_MAX = 1024,
-    CONFIG_REFERENCE_MAX = 256, /* a policy's name, or its absolute path */
+    CONFIG_REFERENCE_MAX = 256, /* a policy's name or absolute path */
     CREDENTIALS_MAX = 65536,
     TENANTS_MAX = 256,
     SOURCES_MAX = 128,
@@ -39,7 +42,7 @@ enum vmm_kind {
     VMM_FIRECRACKER,
 };
 
-/* VMs that are kept ready. */
+/* A pool of VMs that are booted in advance. */
 struct pool {
     char image[REGISTRY_WORD_MAX];
     uint32_t size, cpus;
@@ -48,7 +51,7 @@ struct pool {
 
 struct quota {
     uint32_t sandboxes, snapshots, volumes;
-    uint64_t memory, disk; /* of all launched sandboxes together */
+    uint64_t memory, disk; /* totals over all launched sandboxes */
 };
 
 enum accel {
@@ -66,21 +69,21 @@ struct dns_upstreams {
 };
 
 struct guest_range {
-    uint32_t first, size; /* the gateway is first + 1 */
+    uint32_t first, size; /* in host byte order; the gateway's address is first + 1 */
 };
 
-/* Its port is 0 where there is none. */
+/* An address to listen on. Port 0 means that it is not configured. */
 struct endpoint {
     struct address address;
     uint16_t port;
 };
 
 struct upstream_proxy {
-    struct authority server; /* its port is 0 where there is none */
+    struct authority server; /* port 0 means that there is no upstream proxy */
     char credentials[384];   /* "user:password" */
     uint32_t exception_count;
     struct proxy_exception {
-        struct name suffix; /* else the range */
+        struct name suffix; /* if empty, `range` applies */
         struct range range;
     } exceptions[PROXY_EXCEPTIONS_MAX];
 };
@@ -91,16 +94,16 @@ struct tenant {
     struct quota quota;
 };
 
-/* Callers of `listen` who are known by their address. */
+/* Clients of the `listen` ports that are identified by their source address. */
 struct source_range {
     struct range range;
     char policy[CONFIG_REFERENCE_MAX];
     char name[64], tenant[64];
 };
 
-/* An S3-compatible store. */
+/* An S3-compatible bucket. */
 struct bucket {
-    char url[REGISTRY_URL_MAX]; /* with no final slash; empty where there is none */
+    char url[REGISTRY_URL_MAX]; /* no trailing slash; empty if not configured */
     struct authority server;
     char region[REGISTRY_WORD_MAX];
     bool is_read_only;
@@ -133,15 +136,19 @@ struct exporter_settings {
 
 struct exporter_secrets {
     char url[2 * KIB];
-    char headers[8 * KIB]; /* one to a line */
+    char headers[8 * KIB]; /* one per line */
     struct bucket bucket;
 };
 
-/* That much within the span, or that many percent throughout it. With no amount it is off. */
+/*
+ * An alert fires at `amount` events or bytes within the window, or at `amount` percent throughout
+ * the window. An amount of 0 disables it.
+ */
 struct threshold {
     uint64_t amount, span_ms;
 };
 
+/* Alerts on the number of events in a time window. */
 enum burst {
     BURST_DENIALS,
     BURST_PRIVATE,
@@ -150,6 +157,7 @@ enum burst {
     BURST_COUNT,
 };
 
+/* Resources whose sustained use raises an alert. */
 enum gauge {
     GAUGE_CPU,
     GAUGE_MEMORY,
@@ -159,8 +167,8 @@ enum gauge {
 
 struct alert_settings {
     struct threshold bursts[BURST_COUNT], upload, pressures[GAUGE_COUNT];
-    uint64_t long_run_ms; /* 0 for never */
-    uint64_t repeat_ms;   /* before one sandbox has the same alert again */
+    uint64_t long_run_ms; /* 0 disables the alert */
+    uint64_t repeat_ms;   /* the least time between a sandbox's repeats of an alert */
 };
 
 struct config {
@@ -192,26 +200,28 @@ struct config {
     char api_certificate[CONFIG_PATH_MAX], api_key[CONFIG_PATH_MAX];
     char ca_certificate[CONFIG_PATH_MAX], ca_key[CONFIG_PATH_MAX];
     struct registries registries;
-    /* A line for each registry that has any: its name, a space, and Authorization's value. Of the
-     * workers only pkgcache is given them. */
+    /*
+     * One line for each registry that has credentials: its name, a space, and the Authorization
+     * value. pkgcache is the only worker that receives them.
+     */
     char registry_credentials[CREDENTIALS_MAX];
     struct {
-        char path[CONFIG_PATH_MAX]; /* else the URL, or neither */
+        char path[CONFIG_PATH_MAX]; /* if empty, `server` applies, if that is set */
         struct registry_root server;
         uint64_t refresh_ms;
     } advisories;
     uint64_t cache_size_max, index_lifetime_ms;
-    struct bucket bucket; /* only pkgcache is given its keys */
+    struct bucket bucket; /* only pkgcache receives the keys */
     struct {
         uint64_t segment_size, checkpoint_ms;
-        uint64_t retention_ms, size_max, pack_after_ms; /* each 0 for none */
-        uint32_t drops;                                 /* on_full */
+        uint64_t retention_ms, size_max, pack_after_ms; /* 0 disables each */
+        uint32_t drops;                                 /* on_full: 0 for deny, 1 for drop */
     } audit;
     struct {
         uint32_t count;
         struct exporter_settings all[EXPORTERS_MAX];
     } exporters;
-    struct exporter_secrets exporter_secrets[EXPORTERS_MAX]; /* only the exporter is given them */
+    struct exporter_secrets exporter_secrets[EXPORTERS_MAX]; /* only the exporter receives these */
     struct alert_settings alerts;
     struct {
         uint32_t count;
@@ -230,7 +240,7 @@ struct config {
     struct {
         uint64_t size_max;
         uint32_t count_max, path_count;
-        char paths[ALLOWED_PATHS_MAX][GUEST_PATH_MAX]; /* with no slash at either end */
+        char paths[ALLOWED_PATHS_MAX][GUEST_PATH_MAX]; /* without leading or trailing slashes */
     } files;
     struct {
         char mirror[REGISTRY_URL_MAX];
@@ -244,20 +254,24 @@ static inline uint32_t config_gateway_address(const struct config *config)
     return config->guests.first + 1;
 }
 
-/* Whether a reference to a policy is a file's path, and not a name. */
+/* Whether a policy reference is a file path rather than a policy's name. */
 bool config_is_path(struct slice reference);
 
+/* Ignores case. Returns NULL for a tenant that the config does not list. */
 const struct tenant *config_find_tenant(const struct config *config, const char *name);
 
-/* Whether what is for this host goes by way of the upstream proxy. */
+/* Whether connections to `target` go through the upstream proxy. */
 bool config_uses_proxy(const struct config *config, const struct authority *target);
 
-/* The defaults, with what the text sets. Relative paths start from the directory of `source`. */
+/*
+ * Sets `config` to the defaults, and then applies `text`. `source` is the file's name, for error
+ * messages. Relative paths are resolved against its directory.
+ */
 MUST_CHECK int config_parse(struct slice text, const char *source, struct config *config,
                             struct error *error);
 
 /*
- * Reads the file, then takes what it leaves open from the host: resolvers, registries, a name.
- * With no `path`, the default file is read if there is one.
+ * Reads and parses the file, then fills in unset resolvers, registries and the gateway's name from
+ * the host. If `path` is NULL, it reads the default file, which need not exist.
  */
 MUST_CHECK int config_load(const char *path, struct config *config, struct error *error);

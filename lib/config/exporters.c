@@ -50,7 +50,7 @@ static int read_syslog_url(const struct node *node, struct exporter_settings *se
     return 0;
 }
 
-/* Errors do not repeat the text, since a webhook's path is often its password. */
+/* Errors do not quote the URL, because a webhook's path is often a secret. */
 static int read_http_url(const struct node *node, struct exporter_settings *settings,
                          struct exporter_secrets *secrets, struct error *error)
 {
@@ -105,7 +105,7 @@ static int read_headers(const struct node *node, const struct parsed_exporter *p
                                          sizeof(secrets->headers) - 1);
 }
 
-/* A key that would do nothing is more likely a mistake than not. */
+/* Rejects keys that this type of exporter would ignore, because they are probably mistakes. */
 static int check_keys(const struct node *node, const struct parsed_exporter *parsed,
                       struct error *error)
 {

@@ -4,8 +4,10 @@
 #include "lib/config/config.h"
 #include "lib/config/schema.h"
 
-/* Into the whole config. */
+/* The target is the struct config. */
 node_reader config_read_exporters;
 
-/* Once the whole config is read: an archive with no bucket of its own gets the cache's. */
+/*
+ * Call after the whole config is read. An s3 exporter without a bucket gets the one in `cache.s3`.
+ */
 MUST_CHECK int config_resolve_s3_exporters(struct config *config, struct error *error);

@@ -103,8 +103,8 @@ static void add_apt_files(int root, struct registries *registries)
 }
 
 /*
- * Debian's own archive is told from a vendor's, which may use the same suite's name, by also
- * carrying SUITE-updates, or failing that by its path.
+ * Finds Debian's own archive among the apt sources. A vendor's archive may use the same suite name,
+ * so prefer the one that also has SUITE-updates, and then one at /debian.
  */
 static const struct registry_root *find_debian_mirror(const struct registry *apt, const char *suite)
 {
@@ -146,7 +146,7 @@ void host_complete_config(const char *root_path, const char *home, struct config
 
     if (config->dns.count == 0 && file_read(root, "etc/resolv.conf", &text) == 0)
         add_resolvers(buffer_slice(&text), &config->dns);
-    if (config->dns.count == 0) /* as the C library does */
+    if (config->dns.count == 0) /* the C library's default */
         add_resolvers(SLICE("nameserver 127.0.0.1"), &config->dns);
     fill_apt_defaults(root, config);
     clients_complete_registries(root, home && home[0] == '/' ? home : NULL, &config->registries);

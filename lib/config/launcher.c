@@ -76,7 +76,7 @@ static int read_pools(const struct node *node, void *target, struct error *error
     return schema_read_list(node, read_pool, target, error);
 }
 
-/* Keeps it without its outer slashes. */
+/* Stores the path without its leading and trailing slashes. */
 static int read_plain_path(const struct node *node, void *target, struct error *error)
 {
     struct slice path = slice_trim(node->text);

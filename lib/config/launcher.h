@@ -1,4 +1,4 @@
-/* The config's keys for the sandboxes that Postern starts itself. */
+/* The config's `vm` and `files` sections, which apply to sandboxes that Postern launches. */
 #pragma once
 
 #include "lib/config/config.h"

@@ -6,7 +6,7 @@
 #include "lib/base/text.h"
 #include "lib/config/values.h"
 
-/* Errors do not repeat the text, which may hold a password. */
+/* Errors do not quote the URL, which may contain a password. */
 static int read_url(const struct node *node, void *target, struct error *error)
 {
     struct upstream_proxy *proxy = target;

@@ -1,4 +1,4 @@
-/* The config's network.upstream_proxy. */
+/* The config's `network.upstream_proxy`. The reader's target is a struct upstream_proxy. */
 #pragma once
 
 #include "lib/config/config.h"

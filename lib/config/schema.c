@@ -3,7 +3,7 @@
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
-/* Where a key of that name belongs, below `keys`. */
+/* Searches `keys` and their nested tables for `name`, and writes its dotted path. */
 static bool find_nested(const struct key *keys, struct slice name, char *path, size_t size)
 {
     char below[128];

@@ -4,24 +4,28 @@
 
 enum {
     DEPTH_MAX = 16,
-    VALUES_MAX = 500000, /* tables and arrays count too */
+    VALUES_MAX = 500000, /* including tables and arrays */
 };
 
 struct toml_reader {
     struct slice rest;
     unsigned line;
-    struct buffer text; /* of the last string or key */
+    struct buffer text; /* the last string or key that was read */
     const char *problem;
     size_t values;
 };
 
+/*
+ * Records the first syntax error. As with a cursor the error is sticky, and toml_parse() reports
+ * it.
+ */
 static bool fail(struct toml_reader *reader, const char *problem)
 {
     reader->problem = reader->problem ? reader->problem : problem;
     return false;
 }
 
-/* Two bytes of text can cost a hundred as a value, so the size of the text is no bound. */
+/* Two bytes of input can allocate a hundred, so limiting the input's size does not bound memory. */
 static bool count_value(struct toml_reader *reader)
 {
     return ++reader->values <= VALUES_MAX || fail(reader, "it has too many values");
@@ -46,7 +50,7 @@ static void skip_space(struct toml_reader *reader, bool across_lines)
     }
 }
 
-/* An escape's letter is kept as it is: no text that we look at has any but \" and \\. */
+/* Only drops the backslash of an escape. The values that Postern uses contain only \" and \\. */
 static bool read_string(struct toml_reader *reader, const char *quote)
 {
     while (!accept_text(reader, quote)) {
@@ -78,7 +82,10 @@ static bool read_text(struct toml_reader *reader, const char *bare_characters)
     return buffer_size(&reader->text) > 0 || fail(reader, "a key or a value is missing");
 }
 
-/* The member named by the last key, made if need be. Of an array of tables, the latest. */
+/*
+ * Returns the subtable named by the last key read, creating it if needed. For an array of tables,
+ * returns the last element, which is a new one if `appends` is set.
+ */
 static json_t *enter_table(struct toml_reader *reader, json_t *table, bool appends)
 {
     const char *key = buffer_text(&reader->text);
@@ -98,7 +105,7 @@ static json_t *enter_table(struct toml_reader *reader, json_t *table, bool appen
     return json_is_object(member) ? member : NULL;
 }
 
-/* Returns the table that the last part of a dotted key belongs in. */
+/* Reads a dotted key, and returns the table that its last part belongs in. */
 static json_t *read_key(struct toml_reader *reader, json_t *table)
 {
     for (unsigned depth = 0; table && depth < DEPTH_MAX; depth++) {

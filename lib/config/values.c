@@ -46,7 +46,7 @@ int config_read_root(const struct node *node, struct registry_root *root, struct
                : 0;
 }
 
-/* Links are not followed, so that one which is swapped later is seen to change. */
+/* Makes the path absolute without resolving symlinks, so that a symlink can be repointed later. */
 static int read_path(const struct node *node, char *out, size_t size, mode_t type,
                      struct error *error)
 {
@@ -118,7 +118,7 @@ int config_read_endpoint(const struct node *node, void *target, struct error *er
     return 0;
 }
 
-/* Errors do not repeat the text. */
+/* Errors do not quote the text, which is a secret. */
 static int store_credential(const struct node *node, struct slice text, char *out,
                             struct error *error)
 {

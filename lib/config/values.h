@@ -1,4 +1,4 @@
-/* Readers for the kinds of value that are not particular to one section of the config. */
+/* Readers for the value types that several config sections use. Each comment gives the target. */
 #pragma once
 
 #include "lib/config/config.h"
@@ -8,18 +8,18 @@ enum {
     CREDENTIAL_TEXT_MAX = 4096
 };
 
-/* A short name, such as a registry's or a suite's, into char[REGISTRY_WORD_MAX]. */
+/* char[REGISTRY_WORD_MAX]: a short name, such as a registry's or a suite's. */
 node_reader config_read_word;
-/* From a second to TIMEOUT_MAX_MS, into uint64_t milliseconds. */
+/* uint64_t milliseconds, from one second to TIMEOUT_MAX_MS. */
 node_reader config_read_timeout;
 MUST_CHECK int config_read_range(const struct node *node, struct range *range, struct error *error);
 MUST_CHECK int config_read_root(const struct node *node, struct registry_root *root,
                                 struct error *error);
-/* Into char[CONFIG_PATH_MAX], made absolute. What it names must exist. */
+/* char[CONFIG_PATH_MAX]: an absolute path. The file or directory must exist. */
 node_reader config_read_file_path, config_read_directory;
-/* A policy's name or path, into char[CONFIG_REFERENCE_MAX]. */
+/* char[CONFIG_REFERENCE_MAX]: a policy's name or path. */
 node_reader config_read_policy_reference;
-/* Into a struct endpoint. */
+/* The address and port of a `listen` key. */
 node_reader config_read_endpoint;
-/* One line, as it is written or from a file, into char[CREDENTIAL_TEXT_MAX]. */
+/* char[CREDENTIAL_TEXT_MAX]: one line, given inline or read from a file. */
 node_reader config_read_credential, config_read_credential_file;

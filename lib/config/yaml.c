@@ -6,13 +6,13 @@
 
 enum {
     DEPTH_MAX = 16,
-    MEMBERS_MAX = 1024, /* of one map */
+    MEMBERS_MAX = 1024, /* in one map */
     NODES_MAX = 500000,
 };
 
 struct yaml_reader {
     yaml_parser_t parser;
-    yaml_event_t event; /* the one being looked at */
+    yaml_event_t event; /* the current event */
     struct slice text;
     const char *source;
     size_t nodes;
@@ -37,7 +37,7 @@ static struct node position_of(const struct yaml_reader *reader, yaml_mark_t mar
     };
 }
 
-/* The rest of the line from a mark, which counts characters and not bytes. */
+/* Returns the rest of the line from `mark`, whose column counts characters rather than bytes. */
 static struct slice text_at(const struct yaml_reader *reader, yaml_mark_t mark)
 {
     struct slice rest = reader->text, line = {0};
@@ -194,7 +194,7 @@ static int read_collection(struct yaml_reader *reader, enum node_kind kind, unsi
     }
 }
 
-/* Reads the node that the current event starts. On failure `*out` may hold part of it. */
+/* Reads the node that starts at the current event. On failure, `*out` may hold a partial tree. */
 static int read_node(struct yaml_reader *reader, unsigned depth, struct node **out)
 {
     struct node position = position_of(reader, reader->event.start_mark);

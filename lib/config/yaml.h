@@ -1,4 +1,6 @@
-/* A YAML (or JSON) document as a tree whose nodes remember their place in the file. */
+/*
+ * Parses a YAML or JSON document into a tree. Each node records its position, for error messages.
+ */
 #pragma once
 
 #include "lib/base/buffer.h"
@@ -17,26 +19,35 @@ struct node {
     enum node_kind kind;
     const char *source; /* the file's name */
     unsigned line, column;
-    struct slice text;  /* of a scalar; terminated */
-    struct node *key;   /* of a map's member */
-    struct node *first; /* of a list's items or a map's members */
+    struct slice text;  /* a scalar's value, NUL-terminated */
+    struct node *key;   /* set if the node is a value in a map */
+    struct node *first; /* a list's first item, or a map's first value */
     struct node *next;
 };
 
-/* Reads a user's file as UTF-8, from UTF-16 if it is that, and without a byte order mark. */
+/*
+ * Reads a user's text file as UTF-8 without a byte order mark, converting from UTF-16 if needed.
+ * Initializes `text`, which the caller frees.
+ */
 MUST_CHECK int yaml_read_file(const char *path, struct buffer *text, struct error *error);
 MUST_CHECK int yaml_read_file_up_to(const char *path, size_t maximum, struct buffer *text,
                                     struct error *error);
 
-/* Refuses duplicate keys, aliases, several documents and deep nesting. `source` is borrowed. */
+/*
+ * Rejects duplicate keys, aliases, multiple documents and deep nesting. The nodes borrow `source`.
+ * Free the tree with yaml_release().
+ */
 MUST_CHECK int yaml_parse(struct slice text, const char *source, struct node **root,
                           struct error *error);
-/* For what a program wrote: maps of any size, with keys unchecked, and documents in a row. */
+/*
+ * For generated files, such as lockfiles. Allows maps of any size, does not check keys, and links
+ * multiple documents through `next`.
+ */
 MUST_CHECK int yaml_parse_data(struct slice text, const char *source, struct node **documents,
                                struct error *error);
 void yaml_release(struct node **root);
 
-/* Puts "file:line:column: " in front of an error. With no line, only the source is given. */
+/* Prefixes the error with "file:line:column: ", or with the file alone if the node has no line. */
 void node_locate(const struct node *node, struct error *error);
 #define FAIL_AT(node, error, ...)                                                                  \
     (error_format(error, __VA_ARGS__), node_locate(node, error), -EINVAL)

@@ -1,4 +1,4 @@
-/* The half of yaml.h that reads a user's file, in whatever encoding an editor has saved it. */
+/* Reads a user's text file, in whichever encoding an editor saved it. Declared in yaml.h. */
 #include "lib/config/yaml.h"
 
 #include <fcntl.h>
@@ -34,7 +34,7 @@ static int check_encoding(const char *path, struct slice text, struct error *err
     return 0;
 }
 
-/* Text pasted from a web page has no-break spaces, and an old Mac's lines end in a bare CR. */
+/* Converts no-break spaces, which come from pasting web pages, to spaces, and CR or CRLF to LF. */
 static void add_normalized(struct slice bytes, struct buffer *text)
 {
     while (bytes.size > 0) {

@@ -10,7 +10,8 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
-#define PATHS_FILE "cgroups" /* a path for each controller, one to a line */
+#define PATHS_FILE "cgroups" /* in the sandbox's directory: one path per controller, one per line  \
+                              */
 #define KEEPERS_CGROUP "keepers"
 #define UNIFIED_CONTROLLERS "+cpu +memory +pids"
 
@@ -86,7 +87,7 @@ static struct slice nth_word(struct slice line, unsigned index)
     return word;
 }
 
-/* A line of /proc/self/cgroup is "NUMBER:CONTROLLERS:PATH". */
+/* This process's cgroup for a controller. Lines of /proc/self/cgroup are "ID:CONTROLLERS:PATH". */
 static struct slice find_own_cgroup(struct slice memberships, const char *controller)
 {
     for (struct slice line, names; slice_next(&memberships, '\n', &line);)
@@ -106,7 +107,10 @@ static bool has_needed_controllers(const char *directory)
            list_contains(buffer_slice(&text), ' ', "pids");
 }
 
-/* With version 2 all are the top of the hierarchy. */
+/*
+ * Finds the directory under which each controller's cgroups go, and returns the cgroup version or
+ * 0. With v2, every base is the root of the hierarchy.
+ */
 static int find_bases(const struct cgroup_host *host, struct cgroup_paths *bases)
 {
     CLEANUP(buffer_free) struct buffer mounts = BUFFER_UP_TO(64 * MIB), own = BUFFER_UP_TO(MIB);
@@ -148,7 +152,10 @@ int cgroup_version(const struct cgroup_host *host)
     return find_bases(host, &(struct cgroup_paths){0});
 }
 
-/* Has the controllers handed down to each level of `parent`, and leaves `path` at the last. */
+/*
+ * Creates each level of `parent` below `path` with the controllers enabled, and appends it to
+ * `path`.
+ */
 static int create_parents(char path[KIB], struct slice parent)
 {
     int status = 0;
@@ -167,7 +174,7 @@ static int create_parents(char path[KIB], struct slice parent)
     return status < 0 ? status : write_text(path, "cgroup.subtree_control", UNIFIED_CONTROLLERS);
 }
 
-/* A host that does not count swap has no file for it. */
+/* Failure to limit swap is ignored, because a host without swap accounting lacks that file. */
 static int set_limits(const struct cgroup_paths *cgroups, const struct cgroup_limits *limits)
 {
     const char *cpu = cgroups->paths[CPU], *memory = cgroups->paths[MEMORY];
@@ -181,7 +188,7 @@ static int set_limits(const struct cgroup_paths *cgroups, const struct cgroup_li
                               limits->memory, "");
     write_number(memory, unified ? "memory.swap.max" : "memory.memsw.limit_in_bytes",
                  unified ? 0 : limits->memory, "");
-    /* v1 counts sockets' buffers apart, and not at all unless they have a limit. */
+    /* v1 accounts for socket buffers separately, and only if they have a limit. */
     if (!unified)
         write_number(memory, "memory.kmem.tcp.limit_in_bytes", limits->memory / 4, "");
     return status < 0 ? status : write_number(cgroups->paths[PIDS], "pids.max", limits->pids, "");
@@ -215,7 +222,7 @@ int cgroup_make(const struct cgroup_host *host, int directory, const char *name,
     return status < 0 ? FAIL_CAUSE(error, status, "cannot set the sandbox's limits") : 0;
 }
 
-/* All are empty for a sandbox that has none. */
+/* Reads PATHS_FILE. The paths are empty if the sandbox has no cgroups. */
 static struct cgroup_paths load_paths(int directory)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(64 * KIB);
@@ -229,7 +236,7 @@ static struct cgroup_paths load_paths(int directory)
     return cgroups;
 }
 
-/* Moving one thread is much quicker than moving a process. */
+/* With v1, writing to "tasks" moves one thread, which is much faster than moving a process. */
 int cgroup_enter(int directory, struct error *error)
 {
     const struct cgroup_paths cgroups = load_paths(directory);
@@ -324,7 +331,9 @@ static void kill_processes(const struct cgroup_paths *cgroups)
         write_text(cgroups->paths[0], "cgroup.kill", "1");
         return;
     }
-    /* Frozen, none can fork, nor end and leave its number to a stranger. */
+    /*
+     * Freeze first, so that no process can fork, or exit and have its pid reused, before the kill.
+     */
     write_text(cgroups->paths[FREEZER], "freezer.state", "FROZEN");
     read_text(cgroups->paths[FREEZER], "cgroup.procs", &pids);
     for (struct slice rest = buffer_slice(&pids), line; slice_next(&rest, '\n', &line);)

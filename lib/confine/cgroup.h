@@ -1,9 +1,9 @@
 /*
- * A sandbox's control groups. With version 2 it has one, below the config's vm.cgroup. With version
- * 1 it has one for each controller, below this process's own, whose limits so still hold.
+ * A sandbox's control groups. With cgroup v2 a sandbox has one, below the config's vm.cgroup. With
+ * v1 it has one for each controller, below this process's own, whose limits therefore still apply.
  *
- * Their paths are noted in the sandbox's directory, `home`, before they are made. So whoever comes
- * later can measure and remove them.
+ * The paths are saved in the sandbox's `directory` before the cgroups are created, so that any
+ * later process can measure and remove them, even after a crash.
  */
 #pragma once
 
@@ -15,23 +15,28 @@ struct cgroup_limits {
 };
 
 struct cgroup_host {
-    const char *process; /* a directory like /proc/self */
-    const char *parent;  /* for version 2, from the top of the hierarchy */
+    const char *process; /* /proc/self, or a test's imitation of it */
+    const char *parent;  /* v2 only: relative to the root of the hierarchy */
 };
 
-/* 1 or 2; or 0 if the host has no hierarchy with all the controllers that are needed. */
+/* Returns 1 or 2, or 0 if the host lacks a controller that Postern needs. */
 int cgroup_version(const struct cgroup_host *host);
 
 MUST_CHECK int cgroup_make(const struct cgroup_host *host, int directory, const char *name,
                            const struct cgroup_limits *limits, struct error *error);
 
-/* For a process with one thread. */
+/* Moves the calling process into the sandbox's cgroups. The process must be single-threaded. */
 MUST_CHECK int cgroup_enter(int directory, struct error *error);
 
-/* With version 2, moves this process to where stopping the gateway's service does not end it. */
+/*
+ * With v2, moves this process into the shared "keepers" cgroup, so that it survives a stop of the
+ * gateway's service.
+ */
 void cgroup_enter_refuge(int directory);
 
-/* For a process that is about to lose sight of the file system. Each may be -1. */
+/*
+ * Open cgroup files, for a keeper that is about to lose access to the file system. Each may be -1.
+ */
 struct cgroup_gauges {
     int memory_events, pid_events, freezer, cpu_usage, memory_usage;
     bool is_unified;
@@ -41,15 +46,15 @@ struct cgroup_gauges cgroup_open_gauges(int directory);
 uint64_t cgroup_count_memory_kills(const struct cgroup_gauges *files);
 uint64_t cgroup_count_refused_forks(const struct cgroup_gauges *files);
 uint64_t cgroup_count_cpu_us(const struct cgroup_gauges *files);
-/* What the kernel could not give back. */
+/* Anonymous and shared memory, in bytes, which the kernel cannot reclaim. */
 uint64_t cgroup_count_memory_held(const struct cgroup_gauges *files);
 MUST_CHECK int cgroup_freeze(const struct cgroup_gauges *files, bool frozen);
 
-/* Zeros for what cannot be told. */
+/* Reads total CPU time and peak memory. A value that is unavailable is set to 0. */
 void cgroup_measure(int directory, uint64_t *cpu_us, uint64_t *memory_peak);
 
-/* Kills what is in them, and does not wait. */
+/* Kills the processes in the cgroups, without waiting for them. */
 void cgroup_kill(int directory);
 
-/* Kills what is in them. Waits for up to ten seconds. */
+/* Kills the processes and removes the cgroups. Blocks for up to ten seconds. */
 MUST_CHECK int cgroup_remove(int directory);

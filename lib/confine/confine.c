@@ -63,7 +63,7 @@ int confine_process(const struct confinement *confinement, struct error *error)
         is_root ? confine_user(confinement->uid, confinement->gid, error) : drop_privileges(error);
     if (status < 0)
         return status;
-    /* The change of user has cleared this. */
+    /* Changing the uid cleared the parent-death signal, so set it now. */
     if (confinement->dies_with_parent &&
         (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent))
         return FAIL(error, -ESRCH, "the supervisor is gone");

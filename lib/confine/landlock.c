@@ -7,7 +7,7 @@
 
 #include "lib/base/file.h"
 
-/* Newer than some of the kernel headers that Postern builds with. */
+/* LANDLOCK_ACCESS_FS_TRUNCATE, which older kernel headers lack. */
 #define ACCESS_TRUNCATE (1ULL << 14)
 
 #define ACCESS_VERSION_1 ((LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1)

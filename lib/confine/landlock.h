@@ -1,21 +1,24 @@
-/* Limits the files that this process and its children can open. */
+/* Uses Landlock to limit the files that this process and its children can open. */
 #pragma once
 
 #include "lib/base/error.h"
 
 enum grant_kind {
     GRANT_READ,
-    GRANT_RUN,   /* and read */
-    GRANT_WRITE, /* and read, make and remove */
+    GRANT_RUN,   /* read and execute */
+    GRANT_WRITE, /* read, write, create and remove */
 };
 
 struct grant {
-    int fd; /* a file, or a directory with all below it */
+    int fd; /* a file, or a directory and everything below it */
     enum grant_kind kind;
 };
 
-/* The kernel's Landlock version, or 0 if it has none. */
+/* The kernel's Landlock ABI version, or 0 if it has no Landlock. */
 int landlock_version(void);
 
-/* Does nothing on a kernel without Landlock; `postern doctor` reports that. */
+/*
+ * Denies all access that is not granted. Does nothing on a kernel without Landlock, which `postern
+ * doctor` reports.
+ */
 MUST_CHECK int landlock_allow_only(const struct grant *grants, size_t count, struct error *error);

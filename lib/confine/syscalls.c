@@ -9,9 +9,9 @@
 #include "lib/base/text.h"
 #include "lib/confine/confine.h"
 
-/* By name, so that one list serves every architecture: a name that it lacks is passed over. */
+/* System calls are listed by name. A name that this architecture lacks is skipped. */
 static const struct {
-    unsigned rights; /* any one of them; 0 for every worker */
+    unsigned rights; /* any one of these rights allows the group; 0 means always */
     const char *names;
 } groups[] = {
     {0, "read write readv writev pread64 preadv2 lseek close fcntl fstat newfstatat statx dup "
@@ -72,7 +72,10 @@ static int allow_with_arguments(scmp_filter_ctx filter, unsigned rights)
 
 int syscalls_allow_only(unsigned rights, struct error *error)
 {
-    /* ENOSYS, so that a library that tries a newer call falls back to one on the list. */
+    /*
+     * Other calls fail with ENOSYS, so that a library that tries a newer call falls back to a
+     * listed one.
+     */
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
     if (!filter)
         return FAIL_MEMORY(error);

@@ -1,7 +1,10 @@
-/* The seccomp filter. */
+/* The workers' seccomp filter. */
 #pragma once
 
 #include "lib/base/error.h"
 
-/* Allows what every worker needs, and what `rights` (enum right) add. Others fail with ENOSYS. */
+/*
+ * Allows the system calls that every worker needs, plus those for `rights`, a set of RIGHT_* flags.
+ * All others fail with ENOSYS.
+ */
 MUST_CHECK int syscalls_allow_only(unsigned rights, struct error *error);

@@ -12,14 +12,14 @@
 
 enum {
     ADDRESS_MAP_FORMAT = 1,
-    GROWTH_ENTRIES = 32, /* entries at a time */
+    GROWTH_ENTRIES = 32, /* the file grows by this many at a time */
     READ_TRIES = 100,
 };
 
 struct address_map_entry {
     _Atomic uint32_t version;
     uint32_t address;
-    uint64_t last_used; /* the file's clock when it was last given out */
+    uint64_t last_used; /* the file's `clock` when the address was last handed out */
     uint8_t exclusive;
     struct name name;
 };
@@ -28,11 +28,11 @@ struct address_map_file {
     uint32_t format;
     _Atomic uint32_t count;
     uint64_t clock;
-    uint32_t addresses[ADDRESS_MAP_ENTRIES_MAX]; /* side by side, for a quick search */
+    uint32_t addresses[ADDRESS_MAP_ENTRIES_MAX]; /* a dense copy, for a fast search */
     struct address_map_entry entries[ADDRESS_MAP_ENTRIES_MAX];
 };
 
-/* Blocks are allocated before they are touched, so a full disk is an error and not SIGBUS. */
+/* Allocates the blocks in advance, so that a full disk gives an error instead of SIGBUS. */
 static int open_with_capacity(const struct ledger *map, size_t entries)
 {
     size_t size =
@@ -83,7 +83,9 @@ void ledger_close(struct ledger *map)
     map->capacity = 0;
 }
 
-/* A power cut can leave the file shorter than its count says, and reading past it is SIGBUS. */
+/*
+ * After a power cut the file can be shorter than `count`, and reading past its end raises SIGBUS.
+ */
 static size_t count_entries(struct ledger *map)
 {
     const size_t count = MIN(atomic_load(&map->file->count), (uint32_t)ADDRESS_MAP_ENTRIES_MAX);
@@ -111,7 +113,7 @@ static bool is_consistent(const struct address_map_entry *entry)
     return atomic_load(&entry->version) % 2 == 0;
 }
 
-/* An entry that nothing depends on goes before an exclusive one. */
+/* The least recently used entry. Exclusive entries go last, because connections depend on them. */
 static struct address_map_entry *choose_entry_to_evict(struct address_map_file *file)
 {
     struct address_map_entry *oldest = file->entries;
@@ -175,7 +177,7 @@ int ledger_bind(struct ledger *map, uint32_t address, const struct name *name, b
 
 int ledger_bind_stand_in(struct ledger *map, const struct name *name, uint32_t *address)
 {
-    /* Starting from its hash, a name gets the same stand-in even after it was evicted. */
+    /* Probing starts at the name's hash, so a name gets the same stand-in again after eviction. */
     for (uint64_t step = hash_bytes(name_slice(name), 0);; step++) {
         uint32_t candidate = STAND_IN_FIRST + (uint32_t)(step % STAND_IN_COUNT);
         if ((candidate & 0xff) == 0 || (candidate & 0xff) == 0xff)

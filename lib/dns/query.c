@@ -17,13 +17,13 @@ enum {
     CLASS_IN = 1,
     TYPE_OPT = 41,
     OPT_SIZE = 11,
-    ANSWER_HEAD_SIZE = 10, /* the name as a pointer, the type, the class and the TTL */
+    ANSWER_HEAD_SIZE = 10, /* name pointer, type, class and TTL */
     OPTION_EXTENDED_ERROR = 15,
     EXTENDED_ERROR_BLOCKED = 15,
     POINTER_TO_QUESTION = 0xc000 | HEADER_SIZE,
 };
 
-/* A question has no earlier name to point at, so compression is malformed here. */
+/* Rejects compression pointers, because a question has no earlier name to point to. */
 static void read_name(struct cursor *cursor, struct name *name)
 {
     char storage[NAME_LENGTH_MAX + 1];
@@ -50,7 +50,7 @@ static enum dns_code read_opt(struct cursor *cursor, struct dns_query *query)
     uint16_t udp_size = cursor_u16(cursor);
     uint8_t version = (uint8_t)(cursor_u32(cursor) >> 16);
 
-    cursor_prefixed(cursor, 2); /* no option of the guest's is used or passed on */
+    cursor_prefixed(cursor, 2); /* the guest's EDNS options are never used or forwarded */
     if (!at_root || type != TYPE_OPT || cursor->failed)
         return DNS_FORMERR;
     query->has_edns = true;
@@ -138,7 +138,7 @@ static void write_opt(struct buffer *out, enum dns_code code, const char *blocke
 {
     struct slice why = slice_of(blocked);
 
-    buffer_add_integer(out, TYPE_OPT, 3); /* after the root name */
+    buffer_add_integer(out, TYPE_OPT, 3); /* the root name (one zero byte), then the type */
     buffer_add_integer(out, DNS_UDP_SIZE_MAX, 2);
     buffer_add_integer(out, (uint64_t)(code >> 4) << 24, 4);
     buffer_add_integer(out, blocked ? 6 + why.size : 0, 2);

@@ -1,4 +1,4 @@
-/* Guests' DNS queries, read strictly, and the replies to them. No I/O. */
+/* A strict parser for guests' DNS queries, and writers for replies and upstream queries. No I/O. */
 #pragma once
 
 #include "lib/base/buffer.h"
@@ -31,18 +31,21 @@ struct dns_query {
     uint16_t id, type;
     bool wants_recursion, has_edns;
     uint16_t udp_size;
-    struct name name; /* empty if what was asked for is not a valid host name */
+    struct name name; /* empty if the QNAME is not a valid host name */
     size_t question_size;
-    char question[DNS_QUESTION_MAX]; /* as it came, letter case and all, to be echoed */
+    char question[DNS_QUESTION_MAX]; /* the original bytes, which the reply echoes */
 };
 
-/* Returns the enum dns_code to reply with, or -EBADMSG for what deserves no reply. */
+/*
+ * Returns DNS_NOERROR, or the error code to reply with. Fails with -EBADMSG for a message that must
+ * get no reply.
+ */
 MUST_CHECK int dns_query_parse(struct slice message, struct dns_query *query);
 
-/* The name as it was asked for, valid or not, with \DDD for each odd byte. */
+/* Formats the QNAME as it was sent, valid or not, with unusual bytes escaped as \DDD. */
 void dns_query_show_name(const struct dns_query *query, struct buffer *out);
 
-/* "A", "SRV", "TYPE4711". */
+/* A record type's name, such as "A", "SRV" or "TYPE4711". */
 struct dns_type_text {
     char text[12];
 };
@@ -50,14 +53,14 @@ struct dns_type_text dns_type_format(uint16_t type);
 
 struct dns_reply {
     enum dns_code code;
-    const char *blocked; /* for Extended DNS Error 15: why */
+    const char *blocked; /* the text of Extended DNS Error 15 (Blocked), or NULL */
     uint32_t ttl;
-    struct slice records; /* each one's data, after its length in two bytes */
+    struct slice records; /* each record's RDATA, with a 2-byte length prefix */
 };
 
-/* If it would be longer than `size_max`, the reply has no records and says that it was cut. */
+/* A reply that would exceed `size_max` is written with the TC flag and no records. */
 void dns_reply_write(const struct dns_query *query, const struct dns_reply *reply, size_t size_max,
                      struct buffer *out);
 
-/* A query that holds nothing but the name, the type and the id. */
+/* Writes an upstream query. It contains only the name, the type and the id. */
 void dns_query_write(const struct name *name, uint16_t type, uint16_t id, struct buffer *out);

@@ -5,7 +5,7 @@
 
 #include "lib/base/text.h"
 
-/* The first that matches decides. A star also matches slashes. */
+/* The first matching pattern wins. A '*' also matches slashes. */
 static const struct {
     const char *pattern;
     enum git_part part;
@@ -79,8 +79,8 @@ enum git_part git_path_classify_inner(struct slice inner)
 }
 
 /*
- * A submodule's name may have slashes, so the name does not tell where its git directory starts.
- * Of the possible readings, one that makes git run something wins.
+ * A submodule's name may contain slashes, so its git directory could start at any component. Each
+ * possibility is tried, and one that would make git run something takes priority.
  */
 static enum git_part classify_in_submodule(struct slice rest)
 {

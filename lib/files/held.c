@@ -4,7 +4,7 @@
 #include "lib/files/git_path.h"
 #include "lib/files/path.h"
 
-/* Each name is held with all that is below it. A star may start one. */
+/* Each name is held together with everything below it. A leading '*' matches any prefix. */
 static const struct {
     const char *reason, *names;
 } groups[] = {
@@ -29,7 +29,7 @@ static const struct {
      ".github/hooks"},
 };
 
-/* A link may also stand for a directory on the way to the name. */
+/* A symlink also matches if it takes the place of one of the name's parent directories. */
 static bool starts_with_name(struct slice rest, struct slice name, bool is_link)
 {
     struct slice expected, actual;
@@ -61,7 +61,7 @@ static const char *reason_for_git_part(enum git_part part)
     }
 }
 
-/* Every name has a dot, so most directories are passed over at once. */
+/* Every held name has a dot in its first component, so most components are skipped at once. */
 static const char *reason_for_subpath(struct slice rest, struct slice first, bool is_link)
 {
     if (!memchr(first.data, '.', first.size))

@@ -1,21 +1,21 @@
 /*
- * The files that would give a guest power on the host: git's config and hooks, and what shells,
- * editors and coding agents run without being asked. They are known here by name, at any depth and
- * in any letter case. No I/O.
+ * Held files are those that would let a guest run code on the host: git's config and hooks, and
+ * files that shells, editors and coding agents run automatically. Postern withholds them until the
+ * user accepts them. This module recognizes them by name, at any depth and in any case. No I/O.
  */
 #pragma once
 
 #include "lib/base/slice.h"
 
-/* How a tar archive's comment on such an entry begins. The reason follows. */
+/* The prefix of the pax comment on a held entry in a tar archive. The reason follows it. */
 #define HELD_COMMENT "held: "
 
-/* Why a file or a link at this path is held, or NULL if it is not. */
+/* Returns the reason why a file or symlink at this path is held, or NULL if it is not held. */
 const char *held_explain(struct slice path, bool is_link);
 
 /*
- * git takes any directory that has a HEAD for a repository. For a path that would then make git run
- * something, this gives the directory.
+ * git treats any directory that contains HEAD as a bare repository. Returns true if `path` would be
+ * the config or a hook of such a repository, and sets `directory` to the one to check for HEAD.
  */
 bool held_if_in_bare_repository(struct slice path, struct slice *directory);
 

@@ -24,7 +24,7 @@ struct manifest_record manifest_describe(struct slice path, const struct stat *i
     } else if (S_ISREG(info->st_mode) || S_ISLNK(info->st_mode)) {
         record.kind = S_ISREG(info->st_mode) ? MANIFEST_FILE : MANIFEST_SYMLINK;
         record.size = (uint64_t)info->st_size;
-        record.stamp = hash_bytes(SLICE_OF_OBJECT(state), 0) | 1; /* 0 stands for no file */
+        record.stamp = hash_bytes(SLICE_OF_OBJECT(state), 0) | 1; /* 0 means "no file" */
     }
     return record;
 }
@@ -36,7 +36,9 @@ uint64_t manifest_weigh(const struct manifest_record *record)
     if (record->kind == MANIFEST_DIRECTORY || record->kind == MANIFEST_OTHER ||
         record->kind == MANIFEST_ABSENT || part == GIT_INDEX || part == GIT_SCRATCH)
         return 0;
-    /* An object's name stands for its contents, and git touches one that it would write again. */
+    /*
+     * Ignore a git object's stamp: its name fixes its contents, and git updates its mtime on reuse.
+     */
     return hash_bytes(record->path, part == GIT_OBJECT ? 1 : record->stamp + 1);
 }
 

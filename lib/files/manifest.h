@@ -1,11 +1,12 @@
 /*
- * A guest's list of the files below a directory, in the order of path_compare(). Each record is
+ * A manifest is a guest's list of the files below a directory, in the order of path_compare().
+ * Each record is
  *
  *     KIND MODE SIZE STAMP PATH
  *
- * with a NUL after it. The mode is octal and the stamp hexadecimal. A stamp changes whenever its
- * file does. The last record has no path, and its stamp is the fingerprint of the whole directory:
- * the sum of manifest_weigh() over all the others. No I/O.
+ * followed by a NUL. MODE is octal. STAMP is a hexadecimal hash of the file's metadata, which
+ * changes whenever the file does. The last record has no path, and its stamp is the fingerprint of
+ * the whole directory: the sum of manifest_weigh() over the other records. No I/O.
  */
 #pragma once
 
@@ -20,8 +21,8 @@ enum manifest_kind {
     MANIFEST_FILE = 'f',
     MANIFEST_DIRECTORY = 'd',
     MANIFEST_SYMLINK = 'l',
-    MANIFEST_OTHER = 'o',      /* a device, a pipe or a socket */
-    MANIFEST_UNREADABLE = '?', /* nothing is known of it, or of what is below it */
+    MANIFEST_OTHER = 'o',      /* a device, a FIFO or a socket */
+    MANIFEST_UNREADABLE = '?', /* this path, and anything below it, could not be read */
     MANIFEST_ABSENT = '-',
     MANIFEST_END = '=',
 };
@@ -35,10 +36,13 @@ struct manifest_record {
 
 struct manifest_record manifest_describe(struct slice path, const struct stat *info);
 
-/* What a record adds to a fingerprint. It is 0 for a file that git rewrites when it only looks. */
+/*
+ * The record's contribution to the fingerprint. It is 0 for files that read-only git commands
+ * rewrite, such as the index.
+ */
 uint64_t manifest_weigh(const struct manifest_record *record);
 
 void manifest_write(const struct manifest_record *record, struct buffer *out);
 
-/* Of a record without its NUL, whose bytes the path borrows. Fails with -EBADMSG. */
+/* Parses one record, without its NUL. The path points into `text`. Fails with -EBADMSG. */
 MUST_CHECK int manifest_parse(struct slice text, struct manifest_record *record);

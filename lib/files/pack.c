@@ -9,18 +9,18 @@
 #include "lib/files/path.h"
 
 #define CHUNK_SIZE (256 * KIB)
-#define SORTED_SIZE_MAX (256 * MIB) /* of a slice for each chosen path */
+#define SORTED_SIZE_MAX (256 * MIB) /* limits the array of slices in walk_chosen() */
 
 struct tree_walk {
     file_visitor *visit;
     void *context;
     struct error *error;
     char path[PATH_MAX];
-    int parent; /* for walk_chosen(): the last that it opened, or the failure to */
+    int parent; /* walk_chosen() only: the last parent opened, or a negative errno */
     struct slice parent_path;
 };
 
-/* What goes while it is being walked was not there. */
+/* A file that disappears during the walk is skipped. */
 static int walk_from(struct tree_walk *walk, int parent, const char *name, unsigned depth)
 {
     struct found_file file = {parent, name, walk->path, {0}};
@@ -83,7 +83,10 @@ static int open_parent(struct tree_walk *walk, int directory, struct slice path)
     return walk->parent;
 }
 
-/* `walk->path` is the last that was visited. */
+/*
+ * Visits the parents that have not been visited yet, then `path`. `walk->path` is the last path
+ * visited.
+ */
 static int visit_with_parents(struct tree_walk *walk, int directory, struct slice path)
 {
     char name[NAME_MAX + 1];

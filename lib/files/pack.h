@@ -1,4 +1,4 @@
-/* Walking a tree in the order of path_compare(), and writing it as a tar archive. */
+/* Walks a directory tree in the order of path_compare(), and writes it as a tar archive. */
 #pragma once
 
 #include <sys/stat.h>
@@ -9,42 +9,42 @@
 
 struct found_file {
     int parent;
-    const char *name; /* in `parent` */
-    const char *path; /* in the archive */
+    const char *name; /* relative to `parent` */
+    const char *path; /* as it appears in the archive */
     struct stat facts;
 };
 
 typedef int file_visitor(void *context, const struct found_file *file, struct error *error);
 
 /*
- * Visits what is at `place` and all below it, following no link but `place` itself. Paths start
- * with its last component, or with nothing if that is ".".
+ * Visits `root` and everything below it. No symlink is followed except `root` itself. The visited
+ * paths start with the last component of `root`, unless that is ".".
  */
 MUST_CHECK int walk_tree(const char *root, file_visitor *visit, void *context, struct error *error);
 
-/* Visits those of the paths that exist, and the directories above them. A NUL ends each path. */
+/* Visits each of `paths` that exists, and its parent directories. Each path ends with a NUL. */
 MUST_CHECK int walk_chosen(int directory, struct slice paths, file_visitor *visit, void *context,
                            struct error *error);
 
 struct packer {
     int out;
     struct buffer unwritten;
-    /* May be NULL. In place of write(2); fails with a negative errno. */
+    /* Replaces write(2) if set. Fails with a negative errno. */
     int (*write)(int out, struct slice bytes);
-    /* May be NULL. Sees each file's contents, and each link's target. */
+    /* If set, receives each file's contents and each symlink's target. */
     void (*observe)(void *observer, struct slice bytes);
     void *observer;
-    const char *comment; /* for the entries from now on; may be NULL */
+    const char *comment; /* the pax comment for the next entries, or NULL */
 };
 
 #define PACKER_TO(fd) ((struct packer){fd, .unwritten = BUFFER_UP_TO(2 * MIB)})
 
-/* Its context is a struct packer. */
+/* Adds a file to the archive. The visitor's context is the packer. */
 file_visitor pack_file;
-/* For a file that is on no disk. */
+/* Adds a file whose contents are in memory. */
 MUST_CHECK int pack_text(struct packer *packer, const char *path, struct slice text,
                          struct error *error);
-/* A header alone, for an entry that has no contents. */
+/* Adds an entry that has no contents. */
 MUST_CHECK int pack_empty(struct packer *packer, const char *path, enum tar_kind kind,
                           struct error *error);
 MUST_CHECK int pack_finish(struct packer *packer, struct error *error);

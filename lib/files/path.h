@@ -1,4 +1,6 @@
-/* Paths inside an archive, and opening them so that nothing leads out of a directory. */
+/*
+ * Relative paths as they appear in archives, and ways to open them that cannot escape a directory.
+ */
 #pragma once
 
 #include <sys/types.h>
@@ -10,30 +12,37 @@ enum {
     PATH_DEPTH_MAX = 128
 };
 
-/* Relative, with no empty, "." or ".." component. */
+/* Whether the path is relative and within the limits, with no empty, "." or ".." component. */
 bool path_is_plain(struct slice path);
 
-/* The order of a walk: a directory, then all that it holds, then its next neighbour. */
+/* Sorts in depth-first order: a directory, then its contents, then its next sibling. */
 int path_compare(struct slice a, struct slice b);
 
-/* Whether it is `top` or below it. Everything is within "". */
+/* Whether `path` is `top` or below it. Every path is within "". */
 bool path_is_within(struct slice path, struct slice top);
 
 struct slice path_parent(struct slice path);
 struct slice path_last(struct slice path);
 
 /*
- * Whether a symbolic link at `path` leads nowhere above its first `floor` components. ".." may only
- * start the target, since after another link it could mean anything.
+ * Whether a symlink at `path` stays inside the directory named by the first `floor` components of
+ * `path`. ".." is allowed only at the start of the target, because after another symlink it could
+ * lead anywhere.
  */
 bool path_link_stays_in(struct slice path, struct slice target, size_t floor);
 
-/* Follows no link, in any component. "" is the directory itself. */
+/*
+ * Opens `path` below `directory`, following no symlink in any component. "" is the directory
+ * itself.
+ */
 MUST_CHECK int path_open(int directory, struct slice path, int flags, mode_t mode);
 
-/* Opens a directory in the same way. What is missing is made, for `owner` unless that is -1. */
+/*
+ * Opens a directory like path_open(), creating any missing components. They belong to `owner`,
+ * unless that is -1.
+ */
 MUST_CHECK int path_make(int directory, struct slice path, uid_t owner, gid_t group);
 
-/* Of a regular file in a stranger's tree, whose links are followed as if `root` were "/". */
+/* Open or read a regular file in an untrusted tree. Symlinks resolve as if `root` were "/". */
 MUST_CHECK int path_open_in_root(int root, const char *path);
 MUST_CHECK int path_read_in_root(int root, const char *path, struct buffer *contents);

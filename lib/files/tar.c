@@ -27,7 +27,7 @@ static unsigned checksum_of(struct ustar_header header)
     return sum;
 }
 
-/* Octal, or binary after a first byte of 0x80. UINT64_MAX if it is neither. */
+/* Parses an octal field, or a base-256 one that starts with 0x80. Returns UINT64_MAX if invalid. */
 static uint64_t read_number(const char *field, size_t width)
 {
     struct cursor binary = cursor_over(slice_skip((struct slice){field, width}, width - 8));
@@ -45,7 +45,7 @@ static bool copy_path(char out[PATH_MAX], struct slice text)
     return text_copy(out, PATH_MAX, text) && strlen(out) == text.size;
 }
 
-/* Lines of "LENGTH KEY=VALUE". */
+/* Parses pax extended attributes, which are lines of "LENGTH KEY=VALUE". */
 static bool read_attributes(struct tar_reader *reader, struct slice rest)
 {
     struct tar_entry *entry = &reader->entry;
@@ -200,7 +200,7 @@ static void write_block(const struct tar_entry *entry, char type, uint64_t size,
     buffer_add(out, SLICE_OF_OBJECT(header));
 }
 
-/* A line's length counts its own digits, of which there are always five here. */
+/* A pax line's length includes its own digits. Always writing five keeps that simple. */
 static void add_attribute(struct buffer *out, const char *key, const char *value)
 {
     buffer_format(out, "%05zu %s=%s\n", 5 + strlen(key) + strlen(value) + 3, key, value);

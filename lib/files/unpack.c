@@ -103,7 +103,7 @@ static bool is_in_new_directory(const struct unpacker *unpacker, struct slice pa
            path_is_within(path, slice_of(unpacker->newest_directory));
 }
 
-/* One that is there already keeps its mode. */
+/* An existing directory keeps its mode. */
 static int make_directory(struct unpacker *unpacker, struct slice path)
 {
     CLEANUP(fd_close) int found = path_open(unpacker->directory, path, O_PATH | O_DIRECTORY, 0);
@@ -120,7 +120,7 @@ static int make_directory(struct unpacker *unpacker, struct slice path)
     return fchmod(made, unpacker->reader.entry.mode | S_IRWXU) < 0 ? errno_code() : 0;
 }
 
-/* It stays open, since the next file is most likely in it too. */
+/* The parent stays open, because the next file is probably in the same directory. */
 static int open_parent(struct unpacker *unpacker, struct slice parent)
 {
     if (unpacker->parent >= 0 && slice_is(parent, unpacker->parent_path))
@@ -138,7 +138,7 @@ static int make_entry(struct unpacker *unpacker, struct slice path)
     if (entry->kind == TAR_DIRECTORY)
         return make_directory(unpacker, path);
     if (entry->kind == TAR_OTHER) {
-        fd_close(&unpacker->parent); /* which this may remove */
+        fd_close(&unpacker->parent); /* the callback may remove that directory */
         return unpacker->on_special(unpacker, path);
     }
 

@@ -1,7 +1,7 @@
 /*
- * Writes a tar archive into a directory, and nowhere else: it follows no link, and makes only
- * files, directories and symbolic links, with no setuid bit. A file is written as a draft, and gets
- * its name once it is whole.
+ * Extracts an untrusted tar archive into a directory, and nowhere else. It follows no symlink,
+ * creates only files, directories and symlinks, and sets no setuid bit. Each file is written under
+ * a temporary name, and renamed once it is complete.
  */
 #pragma once
 
@@ -11,18 +11,22 @@
 
 struct unpacker {
     int directory;
-    char top[NAME_MAX + 1]; /* if set, it replaces the first component of every path */
-    uid_t owner;            /* -1 for the caller */
+    char top[NAME_MAX + 1]; /* if set, replaces the first component of every path */
+    uid_t owner;            /* -1 leaves new files owned by the caller */
     gid_t group;
-    bool distrusts_links; /* one that leads out is an error */
-    /* A new directory gets its files without drafts, which is quicker. Their modes obey umask. */
+    bool distrusts_links; /* fail on a symlink that points outside the tree */
+    /*
+     * Write files in newly created directories in place, which is faster. The umask then applies.
+     */
     bool fills_new_directories;
 
-    /* Each may be NULL. The last two get the path of `reader.entry` in the directory. */
-    void (*note)(const char *text); /* on what is left out */
-    /* For a draft that is whole. It is removed, unless this calls unpack_rename_draft(). */
+    /* Optional callbacks. `path` is the path of `reader.entry`, relative to `directory`. */
+    void (*note)(const char *text); /* for a TAR_NOTE, which says what the sender omitted */
+    /*
+     * For a complete temporary file. The file is removed unless this calls unpack_rename_draft().
+     */
     int (*on_draft)(struct unpacker *unpacker, struct slice path);
-    /* For a device or a pipe, which is otherwise an error. */
+    /* For a device or a FIFO. Without this callback, such an entry is an error. */
     int (*on_special)(struct unpacker *unpacker, struct slice path);
     void *context;
 
@@ -33,21 +37,25 @@ struct unpacker {
     char name[NAME_MAX + 1], draft[32];
 };
 
-/* Takes the directory. With root's rights, what it makes belongs to the directory's owner. */
+/* Takes ownership of `directory`. When root unpacks, new files belong to the directory's owner. */
 void unpack_into(struct unpacker *unpacker, int directory);
 
-/* As `cp -r` does: the archive's top goes into a directory at `place`, or else becomes `place`. */
+/*
+ * Chooses the target as `cp -r` does. If `destination` is a directory, the archive's top entry goes
+ * inside it. Otherwise the top entry becomes `destination`.
+ */
 MUST_CHECK int unpack_onto(struct unpacker *unpacker, const char *destination, struct error *error);
 
 MUST_CHECK int unpack_feed(struct unpacker *unpacker, struct slice bytes, struct error *error);
-/* Fails if the archive was cut short. */
+/* Fails if the archive was truncated. */
 MUST_CHECK int unpack_finish(struct unpacker *unpacker, struct error *error);
-/* Both of those, for all that a descriptor gives. */
+/* Feeds everything from the descriptor `input`, and then finishes. */
 MUST_CHECK int unpack_read(struct unpacker *unpacker, int input, struct error *error);
 
+/* For use in the callback above: gives the temporary file its final name. */
 MUST_CHECK int unpack_rename_draft(struct unpacker *unpacker);
 
-/* Removes a file that is not whole. */
+/* Closes the descriptors, and removes any partly written file. */
 void unpacker_free(struct unpacker *unpacker);
 
 #define UNPACKER_NONE ((struct unpacker){.directory = -1, .parent = -1, .file = -1})

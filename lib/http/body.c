@@ -24,7 +24,7 @@ struct http_body http_body_of_response(const struct http_head *response,
     return http_body_of_request(response);
 }
 
-/* Each step returns 1 when it has moved on, 0 for want of input, or -EBADMSG. */
+/* This and read_chunk_end() return 1 on progress, 0 if they need more input, or -EBADMSG. */
 static int read_chunk_size(struct http_body *body, struct slice *input)
 {
     struct slice line, extensions = {0};
@@ -34,7 +34,7 @@ static int read_chunk_size(struct http_body *body, struct slice *input)
     *input = slice_skip(*input, line.size + 1);
     if (!slice_strip_suffix(&line, "\r") || slice_contains(line, "\r"))
         return -EBADMSG;
-    slice_cut(line, ';', &line, &extensions); /* which are dropped */
+    slice_cut(line, ';', &line, &extensions); /* chunk extensions are dropped */
     if (line.size > CHUNK_DIGITS_MAX || slice_to_number(line, 16, INT64_MAX, &body->remaining) < 0)
         return -EBADMSG;
     body->state = body->remaining > 0 ? BODY_CHUNK_DATA : BODY_TRAILERS;

@@ -1,4 +1,9 @@
-/* HTTP/1.1: one fetch at a time. As in the server, all work happens in pump(). */
+/*
+ * The HTTP/1.1 implementation of client.h, which sends one request at a time.
+ *
+ * All I/O and all callbacks happen in handle_events(). The public calls only queue output, set
+ * flags and schedule that handler, so they are safe to make from inside a callback.
+ */
 #include "lib/http/client.h"
 
 #include <errno.h>
@@ -10,7 +15,7 @@
 #define OUTPUT_MAX MIB
 
 enum {
-    /* What the steps return besides 0, for a connection that goes on, and a failure. */
+    /* `end_status` is 0 while the connection is usable, and then this or a negative errno. */
     ENDED_CLEANLY = 1,
 };
 
@@ -23,15 +28,14 @@ struct http1_client {
 
     struct fetch *request;
     struct http1_request_state {
-        struct slice method, upgrade; /* as far as they bear on the response */
+        struct slice method, upgrade; /* only what affects the response's framing */
         size_t scanned;
-        uint64_t unsent; /* of a body with a length */
+        uint64_t unsent; /* body bytes, if the request has a Content-Length */
         unsigned interim_responses;
         struct http_body body;
         bool chunked, request_ended, drain_pending, paused;
-        bool ignores_next_finish; /* the protocol was switched before finish() came for the request
-                                   */
-        bool write_closed;        /* the server has stopped reading, but may still answer */
+        bool ignores_next_finish; /* a 101 arrived before the caller finished the request */
+        bool write_closed;        /* the server has stopped reading, but may still respond */
         bool received_any, has_head, keeps_alive, switched;
     } current;
 };
@@ -128,7 +132,7 @@ static void destroy_client(struct http_client *client)
     free(http1);
 }
 
-/* A quick server's answer can come between a request's last byte and the call of finish(). */
+/* A fast server can respond after the request's last byte but before finish_request() is called. */
 static bool is_request_sent(const struct http1_request_state *current)
 {
     return current->request_ended || (!current->chunked && current->unsent == 0);
@@ -147,7 +151,7 @@ static void complete_request(struct http1_client *http1, struct http_fields *tra
     request->calls->end(request, trailers);
 }
 
-/* Each of these two returns false when it can go no further with what has been read. */
+/* This and parse_body() return false when the buffered input allows no more progress. */
 static bool parse_head(struct http1_client *http1)
 {
     struct http1_request_state *current = &http1->current;
@@ -203,7 +207,7 @@ static void read_response(struct http1_client *http1)
 
     if (received == -EAGAIN)
         return;
-    if (!http1->request) /* it has closed, or says something unasked */
+    if (!http1->request) /* an idle connection was closed, or got unsolicited data */
         http1->end_status = ENDED_CLEANLY;
     else if (received == 0 && http1->current.has_head &&
              http_body_ends_at_close(&http1->current.body))

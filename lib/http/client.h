@@ -1,6 +1,6 @@
 /*
- * The client's side of a connection, in either version of HTTP. A fetch is one request and its
- * response. No call here calls back: callbacks come later, from the loop.
+ * An HTTP client connection, with one interface for HTTP/1.1 and HTTP/2. The functions here never
+ * invoke a callback directly: callbacks run later, from the event loop.
  */
 #pragma once
 
@@ -15,27 +15,32 @@ struct fetch;
 struct http_client;
 
 struct fetch_calls {
-    /* Any 1xx heads, then the final one. After a 101, both bodies are the new protocol. */
+    /*
+     * Called for each 1xx head, then the final one. After a 101, the data in both directions
+     * belongs to the new protocol.
+     */
     void (*head)(struct fetch *request, struct http_head *response);
     void (*data)(struct fetch *request, struct slice data);
-    void (*drained)(struct fetch *request); /* all that was sent has been written */
-    /* One of these two is the last call, and the fetch is over before it. */
-    void (*end)(struct fetch *request, struct http_fields *trailers); /* which may be NULL */
+    void (*drained)(struct fetch *request); /* All the queued request data has been written. */
+    /* The last callback is `end` or `fail`. The request is already detached from its client. */
+    void (*end)(struct fetch *request, struct http_fields *trailers); /* `trailers` may be NULL */
     /*
-     * -EBADMSG for a response that is not valid. -ESTALE if a kept connection closed just as the
-     * request went out, and -EAGAIN if the server says that it never looked at it.
+     * `cause` is -EBADMSG for an invalid response, -ESTALE if a reused connection closed just as
+     * the request was sent, -EAGAIN if the server refused the stream without processing it, or
+     * another negative errno.
      */
     void (*fail)(struct fetch *request, int cause);
 };
 
+/* One request and its response. The caller owns it, and sets the first two members. */
 struct fetch {
     const struct fetch_calls *calls;
-    bool is_sensitive;          /* what it passes through is wiped, and never compressed */
-    struct http_client *client; /* NULL unless it is under way */
+    bool is_sensitive;          /* wipe its buffers, and never compress its headers */
+    struct http_client *client; /* NULL unless the request is in progress */
     void *state;
 };
 
-/* What one version of HTTP does for the calls below. */
+/* The implementation of the functions below for one HTTP version. */
 struct http_client_ops {
     bool (*has_room)(const struct http_client *client);
     int (*start)(struct http_client *client, struct fetch *request, const struct http_head *head);
@@ -46,7 +51,10 @@ struct http_client_ops {
     void (*destroy)(struct http_client *client);
 };
 
-/* The last call, after every fetch is over. `cause` is 0 for a clean end. The owner destroys it. */
+/*
+ * The connection's last callback, made after all its requests have ended. `cause` is 0 for a clean
+ * close. The owner must then destroy the client.
+ */
 typedef void http_client_end_handler(void *owner, int cause);
 
 struct http_client {
@@ -56,34 +64,38 @@ struct http_client {
     size_t fetch_count;
 };
 
-/* Each borrows the stream, and takes over its events. NULL if there is no memory. */
+/* Both constructors borrow the stream and replace its event handler. NULL means out of memory. */
 struct http_client *http1_client_new(struct stream *stream, http_client_end_handler *ended,
                                      void *owner);
-/* A stream's window grows while it is drained fast, by bytes borrowed from `*window_budget`. */
+/* The flow-control window of a fast download grows, with bytes borrowed from `*window_budget`. */
 struct http_client *http2_client_new(struct stream *stream, size_t *window_budget,
                                      http_client_end_handler *ended, void *owner);
 
+/* Whether the connection can start another request now. */
 static inline bool http_client_has_room(const struct http_client *client)
 {
     return client->ops->has_room(client);
 }
 
-/* Its fetches are over too, with no call. */
+/* Also ends the requests in progress, without callbacks. Accepts NULL. */
 static inline void http_client_destroy(struct http_client *client)
 {
     if (client)
         client->ops->destroy(client);
 }
 
-/* The client must have room. A request with no body is finished like any other. */
+/* Requires http_client_has_room(). The caller must finish the request even if it has no body. */
 MUST_CHECK static inline int fetch_start(struct fetch *request, struct http_client *client,
                                          const struct http_head *head)
 {
     return client->ops->start(client, request, head);
 }
 
-/* These four do nothing to a fetch that is over. This one always takes the data, and with false
- * asks for no more until `drained`. */
+/*
+ * This function and the three below do nothing once the request has ended.
+ *
+ * Always queues all the data. If it returns false, wait for `drained` before sending more.
+ */
 static inline bool fetch_send(struct fetch *request, struct slice data)
 {
     return !request->client || request->client->ops->send(request, data);
@@ -95,7 +107,7 @@ static inline void fetch_finish(struct fetch *request, const struct http_fields 
         request->client->ops->finish(request, trailers);
 }
 
-/* Holds the response's body back, or lets it flow again. */
+/* Pauses or resumes delivery of the response body. */
 static inline void fetch_pause(struct fetch *request, bool paused)
 {
     if (request->client)

@@ -1,6 +1,7 @@
 /*
- * One request and its response, between the connection that carries them and whoever answers.
- * Neither knows what the other is. No call here calls back: callbacks come later, from the loop.
+ * An exchange is one request and its response, on the server side. It separates the connection
+ * (HTTP/1.1 or HTTP/2), which owns it, from the responder that produces the response. The functions
+ * here never invoke a callback directly: callbacks run later, from the event loop.
  */
 #pragma once
 
@@ -8,15 +9,15 @@
 
 struct exchange;
 
-/* What the answering side is told. Each may be NULL, and then a request's body is discarded. */
+/* A responder's callbacks. Each may be NULL. Without `body`, the request body is discarded. */
 struct responder {
     void (*body)(void *state, struct slice data);
-    void (*body_end)(void *state, const struct http_fields *trailers); /* which may be NULL */
-    void (*drained)(void *state); /* all that it sent has been written */
-    void (*release)(void *state); /* the exchange is over, finished or not; the last call */
+    void (*body_end)(void *state, const struct http_fields *trailers); /* `trailers` may be NULL */
+    void (*drained)(void *state); /* all the queued response data has been written */
+    void (*release)(void *state); /* the last callback, whether or not the response finished */
 };
 
-/* What one version of HTTP does for the calls below. */
+/* The implementation of the functions below for one HTTP version. */
 struct exchange_ops {
     void (*respond)(struct exchange *exchange, const struct http_head *response);
     bool (*send)(struct exchange *exchange, struct slice data);
@@ -32,7 +33,7 @@ struct exchange {
     const struct exchange_ops *ops;
     const struct responder *responder;
     void *state;
-    bool responded; /* the final head has been sent */
+    bool responded; /* the final response head has been sent */
 };
 
 static inline void exchange_serve(struct exchange *exchange, const struct responder *responder,
@@ -43,21 +44,25 @@ static inline void exchange_serve(struct exchange *exchange, const struct respon
 }
 
 /*
- * Any number of 1xx heads, then the final one. The carrier chooses the framing. After a 101, unless
- * the exchange is taken over, the request gets a second body: all that the client then says.
+ * Sends a response head: any number of 1xx heads, then the final one. The connection chooses the
+ * framing. After a 101, unless the connection is hijacked, all further input from the client is
+ * delivered as a second request body.
  */
 static inline void exchange_respond(struct exchange *exchange, const struct http_head *response)
 {
     exchange->ops->respond(exchange, response);
 }
 
-/* Always takes the data. False asks for no more until `drained`. */
+/* Always queues all the data. If it returns false, wait for `drained` before sending more. */
 static inline bool exchange_send(struct exchange *exchange, struct slice data)
 {
     return exchange->ops->send(exchange, data);
 }
 
-/* For a response with a length. Borrows the file, and takes nothing more, until `drained`. */
+/*
+ * Sends part of a file, in a response that has a length. Keep the file open, and send nothing else,
+ * until `drained`.
+ */
 static inline void exchange_send_file(struct exchange *exchange, int file, uint64_t offset,
                                       uint64_t size)
 {
@@ -69,25 +74,28 @@ static inline void exchange_finish(struct exchange *exchange, const struct http_
     exchange->ops->finish(exchange, trailers);
 }
 
-/* Ends the exchange so that the client can tell that the response is not whole. */
+/* Ends the exchange in a way that shows the client that the response is incomplete. */
 static inline void exchange_abort(struct exchange *exchange)
 {
     exchange->ops->abort(exchange);
 }
 
-/* Holds the request's body back, or lets it flow again. */
+/* Pauses or resumes delivery of the request body. */
 static inline void exchange_pause(struct exchange *exchange, bool paused)
 {
     exchange->ops->pause(exchange, paused);
 }
 
-/* In place of finishing: once what was sent is written, the stream stops being HTTP. */
+/*
+ * Use this instead of exchange_finish() to leave HTTP. Once the queued output is written, the
+ * stream goes back to the server's owner.
+ */
 static inline void exchange_take_over(struct exchange *exchange)
 {
     exchange->ops->hijack(exchange);
 }
 
-/* Sends a whole response, and sets its length. */
+/* Sends a complete response. Sets the length in `response`. */
 static inline void exchange_reply(struct exchange *exchange, struct http_head *response,
                                   struct slice body)
 {

@@ -1,4 +1,4 @@
-/* RFC 9112, with none of the leniency that it permits. */
+/* Parses message heads by RFC 9112, with none of the leniency that the RFC permits. */
 #include "lib/http/head.h"
 
 #include <errno.h>
@@ -11,12 +11,12 @@ enum {
     SNIFF_BLANK_LINES_MAX = 8,
 };
 
-/* The fields that speak of one connection, gathered as the head is read. */
+/* The hop-by-hop fields, collected while a head is parsed. */
 struct hop_by_hop_fields {
     struct slice host, upgrade;
     size_t host_count, coding_count;
     bool close, keep_alive, upgrading, invalid;
-    struct http_fields connection_fields; /* every Connection field */
+    struct http_fields connection_fields; /* their values name other hop-by-hop fields */
 };
 
 int http_head_size(struct slice input, size_t *scanned)
@@ -74,7 +74,7 @@ static void read_length(struct slice value, struct http_head *head, struct hop_b
     head->length = length;
 }
 
-/* Returns false for a field that goes end to end. */
+/* Records a hop-by-hop field. Returns false for an end-to-end field. */
 static bool read_hop_field(const struct http_field *field, struct http_head *head,
                            struct hop_by_hop_fields *hop)
 {
@@ -125,7 +125,7 @@ static int read_fields(struct slice rest, struct http_head *head, struct hop_by_
             return -EBADMSG;
         if (seen == HTTP_FIELDS_MAX)
             return -EMSGSIZE;
-        /* Some parsers take a tab for part of the coding's name. */
+        /* Some parsers treat a tab as part of the transfer coding's name. */
         hop->invalid |=
             slice_is_nocase(field.name, "Transfer-Encoding") && slice_contains(line, "\t");
         field.value = slice_trim(field.value);
@@ -151,7 +151,7 @@ static bool read_version(struct slice version, struct http_head *head)
     return head->is_old_version || slice_is(version, "HTTP/1.1");
 }
 
-/* Host must name the same host and port as an authority in the target does. */
+/* Parses an absolute-form target. A Host field must name the same host and port. */
 static int read_absolute_target(struct slice host, struct http_head *head)
 {
     struct slice rest = head->target;
@@ -198,7 +198,7 @@ int http_parse_request(struct slice text, struct http_head *head)
         !slice_cut(line, ' ', &head->target, &version) || !is_token(head->method) ||
         head->method.size > METHOD_MAX || !read_version(version, head))
         return -EBADMSG;
-    /* A lenient server would take "connect" for the real thing. */
+    /* A lenient origin would treat "connect" as CONNECT. */
     if (slice_is_nocase(head->method, "CONNECT") && !slice_is(head->method, "CONNECT"))
         return -EBADMSG;
 

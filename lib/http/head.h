@@ -1,7 +1,9 @@
 /*
- * The head of an HTTP message, in a form that does not depend on the version, and the strict
- * HTTP/1.1 parser that makes one. Whatever two servers could read in two ways is refused, and what
- * passes is written out afresh, so an origin never sees the guest's own framing.
+ * The head of an HTTP message, independent of the HTTP version, with its strict HTTP/1.1 parser and
+ * its writer.
+ *
+ * To prevent request smuggling, the parser rejects anything that two servers could interpret
+ * differently. An accepted head is serialized again, so an origin never sees the guest's framing.
  */
 #pragma once
 
@@ -22,35 +24,35 @@ struct http_fields {
     struct http_field items[HTTP_FIELDS_MAX];
 };
 
-/* Its slices point into the bytes that it was parsed from. */
+/* The slices point into the text that was parsed. */
 struct http_head {
-    /* Of a request. `target` is a path with its query, "*", or empty for CONNECT. */
+    /* Requests only. `target` is a path with its query, or "*". It is empty for CONNECT. */
     struct slice method, target;
-    struct slice authority; /* from the target or Host, which agree; empty if HTTP/1.0 gave none */
-    struct slice proxy_credentials; /* Proxy-Authorization, which is never passed on */
-    /* Of a response. */
+    struct slice authority;         /* from the target or Host; may be empty in HTTP/1.0 */
+    struct slice proxy_credentials; /* Proxy-Authorization, which is never forwarded */
+    /* Responses only. */
     unsigned status;
     struct slice phrase;
 
-    struct http_fields fields; /* end to end only: those about the connection are below */
-    bool has_length;           /* otherwise a body, if there is one, runs to its own end */
+    struct http_fields fields; /* end-to-end fields; the hop-by-hop ones are parsed into members */
+    bool has_length;           /* if false, any body is chunked or ends with the stream */
     uint64_t length;
-    struct slice upgrade;  /* the protocol asked for or switched to */
-    bool accepts_trailers; /* a request that says so */
-    bool ends_stream;      /* an HTTP/2 response with no body, which gRPC tells from an empty one */
+    struct slice upgrade;  /* the protocol that is requested or switched to */
+    bool accepts_trailers; /* the request has "TE: trailers" */
+    bool ends_stream;      /* HTTP/2 END_STREAM was on the head; gRPC depends on this */
 
-    /* How it came over HTTP/1. */
+    /* HTTP/1 framing. */
     bool chunked, keep_alive, is_old_version;
 };
 
 /*
- * The size of the head at the start of `input`. Fails with -EAGAIN until it is all there, with
- * -EMSGSIZE past the limit, and with -EBADMSG at a bare line feed. `scanned` starts at 0 and saves
- * reading the same bytes again.
+ * Returns the size of the head at the start of `input`. Fails with -EAGAIN if the head is
+ * incomplete, -EMSGSIZE if it exceeds HTTP_HEAD_MAX, or -EBADMSG at a bare line feed. Start
+ * `*scanned` at 0 and keep it between calls, so that no line is scanned twice.
  */
 MUST_CHECK int http_head_size(struct slice input, size_t *scanned);
 
-/* Each takes one whole head. Fails with -EBADMSG, or -EMSGSIZE for too many fields. */
+/* `text` is one complete head. Each fails with -EBADMSG, or -EMSGSIZE for too many fields. */
 MUST_CHECK int http_parse_request(struct slice text, struct http_head *head);
 MUST_CHECK int http_parse_response(struct slice text, struct http_head *head);
 MUST_CHECK int http_parse_trailers(struct slice text, struct http_fields *trailers);
@@ -61,24 +63,27 @@ enum http_guess {
     HTTP_GUESS_YES,
 };
 
-/* Whether a stream of unknown protocol starts with an HTTP/1 request line. */
+/*
+ * Whether a stream of unknown protocol starts with an HTTP/1 request line. MAYBE needs more input.
+ */
 enum http_guess http_guess_request(struct slice input);
 
-/* The first field of that name, with NULL for `data` if there is none. */
+/* The value of the first field with that name. Its `data` is NULL if there is no such field. */
 struct slice http_field_find(const struct http_fields *fields, const char *name);
+/* Borrows the name and the value. There must be fewer than HTTP_FIELDS_MAX fields. */
 void http_field_add(struct http_fields *fields, const char *name, struct slice value);
 
 void http_field_remove(struct http_fields *fields, const char *name);
 
-/* The target without its query. */
+/* The request's target without its query or fragment. */
 struct slice http_path(const struct http_head *request);
 
-/* Empty for a rare status. */
+/* The standard reason phrase, or "" for an uncommon status. */
 const char *http_usual_phrase(unsigned status);
 
 bool http_response_has_body(const struct http_head *response, struct slice request_method);
 
-/* Each writes a whole head, with the framing that `chunked`, `length` and `keep_alive` ask for. */
+/* Each serializes a head, with framing fields from `chunked`, `length` and `keep_alive`. */
 void http_write_request(const struct http_head *request, struct buffer *out);
 void http_write_response(const struct http_head *response, struct buffer *out);
 void http_write_fields(const struct http_fields *fields, struct buffer *out);

@@ -1,4 +1,4 @@
-/* The Range field (RFC 9110 section 14), for one range of bytes. */
+/* Parses a Range field that asks for a single byte range (RFC 9110 section 14). */
 #pragma once
 
 #include "lib/base/slice.h"
@@ -8,7 +8,8 @@ struct http_range {
 };
 
 /*
- * Fails with -ERANGE if it lies beyond a file of that size. Fails with -EINVAL for anything else,
- * several ranges included, and then the whole file is the right answer.
+ * `size` is the size of the file. Fails with -ERANGE if the range starts beyond its end. Fails with
+ * -EINVAL for any other value, including several ranges; the caller should then send the whole
+ * file.
  */
 MUST_CHECK int http_range_parse(struct slice value, uint64_t size, struct http_range *range);

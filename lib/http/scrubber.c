@@ -10,9 +10,9 @@
 
 struct scrubber_search {
     struct slice pattern, replacement;
-    size_t full_match; /* where it next is, or the size of the data */
+    size_t full_match; /* the offset of the next match, or the data's size */
     size_t
-        partial_match; /* from where the rest of the data is its start, or the size of the data */
+        partial_match; /* the offset of a match that the data's end cuts off, or the data's size */
 };
 
 void scrubber_init(struct scrubber *scrubber)
@@ -56,7 +56,7 @@ static size_t find_partial_match(struct slice data, size_t from, struct slice pa
     return data.size;
 }
 
-/* Of the bytes from `start` to `end`, those that have not gone out yet. */
+/* Outputs the bytes from `start` to `end`, except those that were already flushed. */
 static void emit_unchanged(const struct scrubber *scrubber, struct slice data, size_t start,
                            size_t end, struct buffer *out)
 {
@@ -76,7 +76,10 @@ static void emit_replacement(const struct scrubber *scrubber, const struct scrub
         buffer_add_integer(out, PADDING, 1);
 }
 
-/* The first match wins, and of those at one place the longest. Returns how much is dealt with. */
+/*
+ * Outputs `data` with its matches replaced, up to the first partial match. The earliest match wins,
+ * and then the longest. Returns the number of bytes processed.
+ */
 static size_t scrub(const struct scrubber *scrubber, struct slice data, bool at_end,
                     struct buffer *out)
 {

@@ -1,6 +1,7 @@
 /*
- * Replaces some texts in a stream, however the stream is cut. No I/O. An end that may be the start
- * of one of them is held until the rest has come.
+ * Replaces fixed byte strings (patterns) in a stream, such as secrets in a response. A match may
+ * span any number of reads: trailing bytes that could start a pattern are kept until more data
+ * arrives. No I/O.
  */
 #pragma once
 
@@ -8,28 +9,33 @@
 
 enum {
     SCRUBBER_PATTERNS_MAX = 64,
-    /* Less than this of a text says little about it, and is too common an ending to wait for. */
+    /* A shorter prefix reveals little of a pattern, and occurs too often to delay a stream for. */
     SCRUBBER_TELLING_SIZE = 4,
 };
 
 struct scrubber {
-    struct buffer pairs; /* each text and its replacement, after a length of two bytes */
+    struct buffer pairs; /* each pattern and its replacement, with 2-byte length prefixes */
     size_t count;
-    bool keeps_size; /* a replacement is cut or padded, for a stream whose framing counts bytes */
+    bool keeps_size; /* truncate or pad replacements, so that the framing stays valid */
     struct buffer held;
-    size_t flushed; /* how much of `held` has gone out all the same */
+    size_t flushed; /* how many of the pending bytes were already output */
 };
 
 void scrubber_init(struct scrubber *scrubber);
 void scrubber_free(struct scrubber *scrubber);
+/* Copies both strings. Fails with -E2BIG for an empty pattern or at a limit. */
 MUST_CHECK int scrubber_add(struct scrubber *scrubber, struct slice pattern,
                             struct slice replacement);
 
-/* A failure shows in `out`. */
+/* Appends the scrubbed data to `out`. Sets `out->failed` on failure. */
 void scrubber_feed(struct scrubber *scrubber, struct slice data, struct buffer *out);
-/* Lets go of what is held if it is not telling, for a stream that has paused. */
+/*
+ * For a stream that has gone quiet: outputs the pending bytes, if there are fewer than
+ * SCRUBBER_TELLING_SIZE.
+ */
 void scrubber_relent(struct scrubber *scrubber, struct buffer *out);
-/* The stream has ended, and another may begin. */
+/* Outputs the pending bytes at the end of the stream. The scrubber can then start a new stream. */
 void scrubber_finish(struct scrubber *scrubber, struct buffer *out);
 
+/* Whether `data` contains any of the patterns. */
 bool scrubber_finds(const struct scrubber *scrubber, struct slice data);

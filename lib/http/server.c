@@ -1,7 +1,10 @@
 /*
- * All work happens in pump(). The exchange's calls only queue output and set flags, and wake the
- * pump if they come from outside it, so a responder is never released in the middle of its own
- * call.
+ * All I/O and all callbacks happen in handle_events(). The exchange's functions only queue output,
+ * set flags and schedule that handler, so a responder is never released during one of its own
+ * calls.
+ *
+ * A connection alternates between SERVER_READING_HEAD and SERVER_EXCHANGING. If it is not kept
+ * alive, it ends in SERVER_LINGERING, which discards input until the client closes.
  */
 #include "lib/http/server.h"
 
@@ -20,7 +23,7 @@
 enum {
     LINGER_MS = 2000,
     KEEP_ALIVE_MS = 120000,
-    /* What step() returns besides an enum http_ending. */
+    /* run_phase() returns one of these, or an enum http_ending. */
     STEP_AGAIN = -1,
     STEP_WAIT = -2,
 };
@@ -145,7 +148,7 @@ static int begin_exchange(struct http_server *server)
 {
     struct exchange *exchange = &server->exchange;
 
-    /* Some clients end a body with a line break that it does not count. */
+    /* Some clients send an extra CRLF after a body (RFC 9112 section 2.2). */
     if (server->scanned == 0 && slice_starts_with(buffer_slice(&server->input), "\r\n"))
         buffer_consume(&server->input, 2);
 
@@ -184,7 +187,7 @@ static void end_body(struct http_server *server, struct slice trailer_text)
         responder->body_end(server->exchange.state, trailer_text.size > 0 ? &trailers : NULL);
 }
 
-/* Hands on one piece of the request's body. Returns false if there was none. */
+/* Delivers the next part of the request body. Returns false if there was none. */
 static bool deliver_body(struct http_server *server)
 {
     const struct responder *responder = server->exchange.responder;
@@ -215,7 +218,7 @@ static bool deliver_body(struct http_server *server)
     return event != HTTP_PIECE_NONE;
 }
 
-/* A small file leaves in one packet with its head. */
+/* Copies a small file into the output buffer, so that it is sent in one write with the head. */
 static void inline_small_file(struct http_server *server)
 {
     struct http1_exchange_state *current = &server->current;
@@ -229,7 +232,7 @@ static void inline_small_file(struct http_server *server)
     }
 }
 
-/* Returns 0 once everything queued is written. */
+/* Returns 0 once all queued output is written, and -EAGAIN until then. */
 static int write_output(struct http_server *server)
 {
     struct http1_exchange_state *current = &server->current;
@@ -262,10 +265,10 @@ static int end_exchange(struct http_server *server)
         enter_phase(server, SERVER_READING_HEAD);
         if (buffer_size(&server->input) == 0)
             return STEP_AGAIN;
-        watch_wake(&server->stream->watch); /* others get a turn between pipelined requests */
+        watch_wake(&server->stream->watch); /* serve others between pipelined requests */
         return STEP_WAIT;
     }
-    /* Closing with unread input would reset the connection, and could cost the client the reply. */
+    /* Closing with unread input would send a reset, and the client could lose the response. */
     stream_finish(server->stream);
     enter_phase(server, SERVER_LINGERING);
     return STEP_AGAIN;

@@ -1,4 +1,4 @@
-/* The server's side of an HTTP/1.1 connection: one exchange at a time, pipelined ones in order. */
+/* The server side of an HTTP/1.1 connection. Pipelined requests are served one at a time. */
 #pragma once
 
 #include "lib/http/body.h"
@@ -8,15 +8,15 @@
 enum http_ending {
     HTTP_ENDED_CLOSE,
     HTTP_ENDED_ABORT,
-    HTTP_ENDED_TAKEN_OVER, /* what was read past the last request is in the server's `input` */
+    HTTP_ENDED_TAKEN_OVER, /* bytes read after the last request are in the server's `input` */
 };
 
 struct http_server_calls {
-    /* Answers, or sets a responder that will. */
+    /* Must send a response, or set a responder that will. */
     void (*request)(void *owner, struct exchange *exchange);
-    /* Answers at once. `cause` is -EBADMSG or -EMSGSIZE, and the connection then ends. */
+    /* Must respond at once. `cause` is -EBADMSG or -EMSGSIZE. The connection then closes. */
     void (*bad_request)(void *owner, struct exchange *exchange, int cause);
-    /* The last call. The owner stops the server, and closes the stream or carries on with it. */
+    /* The last callback. The owner must stop the server, and then close or reuse the stream. */
     void (*ended)(void *owner, enum http_ending ending);
 };
 
@@ -36,7 +36,7 @@ struct http_server {
     size_t scanned;
     bool input_ended, in_event_handler, was_used;
 
-    /* Of the present exchange. */
+    /* Reset for each exchange. */
     struct http1_exchange_state {
         struct http_body body;
         bool body_ended, paused, drain_pending, switching_protocols;
@@ -46,13 +46,19 @@ struct http_server {
     } current;
 };
 
-/* Borrows the stream, and takes over its events. `read_ahead` is what has been read from it. */
+/*
+ * Borrows the stream and replaces its event handler. `read_ahead` is input that the caller has
+ * already read from the stream.
+ */
 void http_server_start(struct http_server *server, struct stream *stream, struct slice read_ahead,
                        const struct http_server_calls *calls, void *owner);
 
-/* Releases an exchange that is under way, and the buffers. Calls nothing of the owner's. */
+/* Releases the current responder and frees the buffers. Invokes none of the owner's callbacks. */
 void http_server_stop(struct http_server *server);
 
-/* Whether a head has taken longer than `head_ms`, or nothing has moved for too long. */
+/*
+ * Whether a request head has taken longer than `head_ms` to arrive, or the connection has been idle
+ * for `idle_ms`. Keep-alive and lingering have shorter limits of their own.
+ */
 bool http_server_is_overdue(const struct http_server *server, uint64_t now_ms, uint64_t head_ms,
                             uint64_t idle_ms);

@@ -1,4 +1,7 @@
-/* WebSocket (RFC 6455) over wslay, with no I/O: bytes are fed in, and taken from `output`. */
+/*
+ * WebSocket framing (RFC 6455), built on wslay. No I/O: the caller feeds in received bytes, and
+ * sends the contents of `output`.
+ */
 #pragma once
 
 #include "lib/base/buffer.h"
@@ -7,6 +10,7 @@ enum {
     WEBSOCKET_KEY_SIZE = 24
 };
 
+/* The value of Sec-WebSocket-Key or Sec-WebSocket-Accept. */
 struct websocket_token {
     char text[32];
 };
@@ -21,15 +25,18 @@ struct websocket {
     websocket_handler *handler;
     void *owner;
     struct slice input;
-    struct buffer output; /* its `failed` is the sign of any failure to send */
+    struct buffer output; /* any failure to send sets `output.failed` */
 };
 
-/* The struct must stay where it is. */
+/* wslay keeps a pointer to the struct, so the struct must not move afterwards. */
 MUST_CHECK int websocket_open(struct websocket *websocket, bool is_client, size_t message_max,
                               websocket_handler *handler, void *owner);
 void websocket_free(struct websocket *websocket);
 
-/* Calls the handler for each message. Fails with -EPIPE once the peer has closed or misbehaved. */
+/*
+ * Calls the handler for each complete message. Fails with -EPIPE after a close frame or a protocol
+ * error.
+ */
 MUST_CHECK int websocket_feed(struct websocket *websocket, struct slice bytes);
 
 void websocket_send(struct websocket *websocket, bool is_text, struct slice message);

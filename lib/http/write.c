@@ -1,7 +1,7 @@
-/* The writing half of head.h. */
+/* Serializes message heads. The declarations are in head.h. */
 #include "lib/http/head.h"
 
-/* Text from elsewhere goes into phrases and values, and must not be able to end its line. */
+/* Replaces CR, LF and NUL with spaces, so that untrusted text cannot inject a header line. */
 static void add_without_line_breaks(struct buffer *out, struct slice text)
 {
     char *space = buffer_reserve(out, text.size);

@@ -1,4 +1,4 @@
-/* HTTP/2 behind lib/http/client.h. */
+/* The HTTP/2 implementation of lib/http/client.h. */
 #include "lib/http/client.h"
 
 #include <errno.h>
@@ -16,10 +16,10 @@ struct http2_client {
 
 struct http2_client_stream {
     struct http2_stream stream;
-    struct fetch *request; /* NULL once that is over */
+    struct fetch *request; /* NULL once the request has ended */
     bool has_body;
     unsigned head_count;
-    size_t window, consumed; /* since the window last grew, or the reader paused */
+    size_t window, consumed; /* `consumed` restarts when the window grows or the reader lags */
 };
 
 static struct http2_client *client_of(const struct http2_client_stream *client_stream)
@@ -147,7 +147,10 @@ static void deliver_heads(struct http2_client_stream *client_stream)
     }
 }
 
-/* Over a long distance a small window is slow, and a large one is memory if the reader stalls. */
+/*
+ * Doubles the flow-control window each time the reader has kept up for a whole window. A small
+ * window is slow on a high-latency path, but a large one costs memory if the reader stalls.
+ */
 static void grow_window(struct http2_client_stream *client_stream, size_t consumed)
 {
     size_t *budget = client_of(client_stream)->window_budget;
@@ -177,7 +180,7 @@ static void complete_request(struct http2_client_stream *client_stream)
 
     struct fetch *request = detach_request(client_stream);
     client_of(client_stream)->was_used = true;
-    /* Unless it has closed, the request has no end yet. */
+    /* If the stream is still open, the response ended before the request did: cancel the rest. */
     http2_reset_stream(&client_stream->stream, NGHTTP2_CANCEL);
     request->calls->end(request, text.size > 0 ? &trailers : NULL);
 }
@@ -204,7 +207,7 @@ static void process_stream(struct http2_stream *stream)
         destroy_stream(client_stream);
 }
 
-/* A response that has all come is handed on, whatever its reader has asked for. */
+/* Delivers all buffered response data, even to a paused reader, and fails unfinished requests. */
 static void on_session_end(struct http2_session *session, int cause)
 {
     struct http2_client *http2 = CONTAINER_OF(session, struct http2_client, session);

@@ -1,17 +1,17 @@
-/* What arrives: nghttp2's callbacks. */
+/* Receiving: the callbacks that nghttp2 invokes for frames, and the defence against floods. */
 #include <errno.h>
 
 #include "lib/http2/session.h"
 
 enum {
-    CONTINUATIONS_MAX = 7, /* within nghttp2's own limit, where it has one */
-    /* Of frames that do no work: resets, settings, pings, empty data and the like. */
+    CONTINUATIONS_MAX = 7, /* below nghttp2's own limit, in versions that have one */
+    /* Overhead frames carry no message: resets, settings, pings, empty DATA and so on. */
     OVERHEAD_FRAMES_MAX = 1000,
     OVERHEAD_DECAY_PER_SECOND = 100,
     OVERHEAD_CREDIT_MAX = 20000,
 };
 
-/* The places in `start_line`. A response has only its status. */
+/* Indexes into `start_line`. A response uses only the first. */
 enum {
     METHOD_OR_STATUS,
     PATH,
@@ -35,7 +35,7 @@ static void credit_frames(struct http2_session *session, size_t frames)
         MAX(session->overhead_frames - (int64_t)frames, -OVERHEAD_CREDIT_MAX);
 }
 
-/* Every frame counts, and one that turns out to do work is excused. */
+/* Counts every frame as overhead. A frame that proves useful is credited back later. */
 static int on_frame_start(nghttp2_session *nghttp2, const nghttp2_frame_hd *frame, void *context)
 {
     struct http2_session *session = context;
@@ -71,7 +71,7 @@ static int on_head_start(nghttp2_session *nghttp2, const nghttp2_frame *frame, v
                   : fail_session(session, -ENOMEM);
 }
 
-/* nghttp2 has refused what would end a line early, and the fields that are about one connection. */
+/* nghttp2 has already rejected CR, LF and NUL in fields, and connection-specific fields. */
 static int on_field(nghttp2_session *nghttp2, const nghttp2_frame *frame, const uint8_t *name_bytes,
                     size_t name_size, const uint8_t *value_bytes, size_t value_size, uint8_t flags,
                     void *context)
@@ -88,7 +88,7 @@ static int on_field(nghttp2_session *nghttp2, const nghttp2_frame *frame, const 
         buffer_add(&session->start_line[PATH], value);
     } else if (slice_is(name, ":authority")) {
         buffer_add(authority, value);
-    } else if (slice_is(name, "cookie")) { /* which may come in crumbs */
+    } else if (slice_is(name, "cookie")) { /* may be split (RFC 9113 section 8.2.3) */
         buffer_add_text(&session->cookies, buffer_size(&session->cookies) > 0 ? "; " : "cookie: ");
         buffer_add(&session->cookies, value);
     } else if (!slice_starts_with(name, ":") &&
@@ -108,6 +108,7 @@ static void write_fields(const struct http2_session *session, struct buffer *out
     buffer_add_text(out, buffer_size(&session->cookies) > 0 ? "\r\n\r\n" : "\r\n");
 }
 
+/* Converts the received fields to HTTP/1.1 text, and queues that on the stream. */
 static void queue_head(struct http2_session *session, struct http2_stream *stream)
 {
     CLEANUP(buffer_free)
@@ -160,7 +161,7 @@ static int on_data(nghttp2_session *nghttp2, uint8_t flags, int32_t id, const ui
     struct http2_stream *stream = find_stream(nghttp2, id);
 
     (void)flags;
-    if (!stream) { /* it was under way when the stream was given up */
+    if (!stream) { /* the data was in flight when the stream was cancelled */
         credit_frames(context, 1);
         return nghttp2_session_consume_connection(nghttp2, size) < 0
                    ? fail_session(context, -ENOMEM)
@@ -171,8 +172,10 @@ static int on_data(nghttp2_session *nghttp2, uint8_t flags, int32_t id, const ui
     return stream->input.failed ? fail_session(context, -ENOMEM) : 0;
 }
 
-/* Where HTTP/2 would reset one stream, a message that is malformed ends its connection, as in
- * HTTP/1. */
+/*
+ * A malformed message closes the connection, as in HTTP/1.1, although HTTP/2 permits resetting just
+ * its stream.
+ */
 static int on_invalid_frame(nghttp2_session *nghttp2, const nghttp2_frame *frame, int code,
                             void *context)
 {
@@ -187,7 +190,7 @@ static int on_frame_sent(nghttp2_session *nghttp2, const nghttp2_frame *frame, v
     struct http2_session *session = context;
 
     (void)nghttp2;
-    /* Data is answered with pings and with windows, by some clients for every few KiB. */
+    /* Peers answer data with PING and WINDOW_UPDATE frames, some of them every few KiB. */
     if (frame->hd.type == NGHTTP2_DATA || frame->hd.type == NGHTTP2_HEADERS)
         credit_frames(session, 3 + frame->hd.length / KIB);
     if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.error_code != NGHTTP2_NO_ERROR)

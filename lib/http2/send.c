@@ -1,4 +1,4 @@
-/* What goes out on one stream. */
+/* Sending: heads, data and trailers on one stream. The declarations are in session.h. */
 #include <errno.h>
 #include <unistd.h>
 
@@ -7,7 +7,7 @@
 
 #define OUTPUT_HIGH_WATER (64 * KIB)
 
-/* nghttp2 copies them, and puts names in lower case. */
+/* Borrows the fields. nghttp2 copies them and converts the names to lower case. */
 struct http2_field_list {
     uint8_t flags;
     size_t count;
@@ -59,6 +59,7 @@ static ssize_t read_output(struct http2_stream *stream, uint8_t *out, size_t siz
     return got > 0 ? got : -EIO;
 }
 
+/* nghttp2 calls this for the payload of each DATA frame. */
 static ssize_t on_read_body(nghttp2_session *nghttp2, int32_t id, uint8_t *out, size_t size_max,
                             uint32_t *flags, nghttp2_data_source *source, void *context)
 {
@@ -113,7 +114,10 @@ int http2_send_head(struct http2_stream *stream, const struct http_head *head, b
     char status[8], length[24];
     struct http2_field_list list;
 
-    /* Compressed beside a guest's own text, a secret could be guessed from the size. */
+    /*
+     * If HPACK indexed a secret, the guest could guess it from the size of its own compressed
+     * fields.
+     */
     list.flags = stream->is_sensitive ? NGHTTP2_NV_FLAG_NO_INDEX : NGHTTP2_NV_FLAG_NONE;
     list.count = 0;
     if (head->status != 0) {

@@ -48,7 +48,7 @@ static void send_file(struct exchange *exchange, int file, uint64_t offset, uint
                     request_of(exchange)->sends_body ? size : 0);
 }
 
-/* What is left of the request is read and dropped. */
+/* The rest of the request body is read and discarded. */
 static void finish_response(struct exchange *exchange, const struct http_fields *trailers)
 {
     struct http2_server_request *request = request_of(exchange);
@@ -96,7 +96,7 @@ static void destroy_request(struct http2_server_request *request)
     free(request);
 }
 
-/* The text stays in the stream's `heads`, since a request has only the one. */
+/* `text` stays valid in the stream's `heads` buffer, because a request has only one head. */
 static void begin_exchange(struct http2_server_request *request, struct slice text)
 {
     struct http2_server *server = server_of(request);
@@ -104,7 +104,7 @@ static void begin_exchange(struct http2_server_request *request, struct slice te
     int status = http_parse_request(text, head);
 
     if (status == 0) {
-        /* Over HTTP/1.1, trailers can follow only a body that has no length. */
+        /* An HTTP/1.1 origin can receive trailers only after a chunked body, so drop the length. */
         head->has_length &=
             request->stream.head_ends_stream || !http_field_find(&head->fields, "Trailer").data;
         head->chunked = !request->stream.head_ends_stream && !head->has_length;
@@ -136,7 +136,7 @@ static void deliver_body(struct http2_server_request *request)
         responder->body_end(request->exchange.state, trailer_text.size > 0 ? &trailers : NULL);
 }
 
-/* A stream that is reset as soon as it is opened goes no further than this. */
+/* A stream that is reset right after it opens ("rapid reset") never reaches the owner. */
 static void process_stream(struct http2_stream *stream)
 {
     struct http2_server_request *request =

@@ -1,4 +1,4 @@
-/* The server's side of an HTTP/2 connection: an exchange for each stream. */
+/* The server side of an HTTP/2 connection. Each stream is an exchange (lib/http/exchange.h). */
 #pragma once
 
 #include "lib/http/server.h"
@@ -8,13 +8,16 @@ struct http2_server {
     struct http2_session session;
     const struct http_server_calls *calls;
     void *owner;
-    int failure; /* as the session gave it, once it has ended */
+    int failure; /* why the session ended: 0 or a negative errno */
 };
 
-/* As for HTTP/1.1, except that no exchange can be taken over. Stop it also after a failure. */
+/*
+ * Like http_server_start(), except that hijacking an exchange aborts it. Call http2_server_stop()
+ * even if this fails.
+ */
 MUST_CHECK int http2_server_start(struct http2_server *server, struct stream *stream,
                                   const struct http_server_calls *calls, void *owner);
 void http2_server_stop(struct http2_server *server);
 
-/* Of each link in the session's `streams`. */
+/* The exchange that belongs to an element of `session.streams`. */
 struct exchange *http2_server_exchange(struct list *link);

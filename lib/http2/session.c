@@ -10,14 +10,14 @@
 #define OUTPUT_HIGH_WATER (64 * KIB)
 #define QUEUE_MAX (64 * MIB)
 #define SERVER_CONNECTION_WINDOW (4 * MIB)
-/* Streams that are held up must not starve the others. Their own windows are the limit. */
+/* Large, so that paused streams cannot starve the others. The stream windows bound the memory. */
 #define CLIENT_CONNECTION_WINDOW (128 * MIB)
 
 enum {
     WRITES_PER_EVENT = 8
 };
 
-/* A client's heads may hold secrets. */
+/* A client session's allocator wipes freed memory, because request heads may contain secrets. */
 static void wipe_and_free(void *memory, void *context)
 {
     (void)context;
@@ -114,7 +114,7 @@ bool http2_take_data(struct http2_stream *stream, struct slice *data)
     return true;
 }
 
-/* Returns -ESHUTDOWN at the end of the connection. */
+/* Fails with -ESHUTDOWN when the peer has closed the connection. */
 static int read_frames(struct http2_session *session)
 {
     char storage[READ_SIZE];
@@ -140,7 +140,9 @@ static void process_scheduled_streams(struct http2_session *session)
         session->callbacks->process_stream(CONTAINER_OF(link, struct http2_stream, scheduled));
 }
 
-/* Returns whether nghttp2 may have more. */
+/*
+ * Fills the output buffer up to its high-water mark. Returns whether nghttp2 may have more frames.
+ */
 static bool serialize_frames(struct http2_session *session)
 {
     while (buffer_size(&session->output) < OUTPUT_HIGH_WATER) {

@@ -1,4 +1,4 @@
-/* IP addresses and ranges. IPv4 is held in its IPv6-mapped form, so one type serves both. */
+/* IP addresses and CIDR ranges. IPv4 is stored IPv4-mapped, so one type serves both families. */
 #pragma once
 
 #include <netinet/in.h>
@@ -11,7 +11,7 @@ struct address {
 
 struct range {
     struct address first;
-    uint8_t bits; /* of 128: an IPv4 /24 has 120 */
+    uint8_t bits; /* the IPv6 prefix length: 120 for an IPv4 /24 */
 };
 
 struct address_text {
@@ -26,13 +26,13 @@ union socket_address {
 
 #define IPV4(a, b, c, d) ((uint32_t)(a) << 24 | (uint32_t)(b) << 16 | (uint32_t)(c) << 8 | (d))
 
-/* A bare IPv4 address, as guests have, is a uint32_t in host order. */
+/* A bare IPv4 address, such as a guest's, is a uint32_t in host byte order. */
 struct address address_from_ipv4(uint32_t ipv4);
 uint32_t address_to_ipv4(const struct address *address);
 bool address_is_ipv4(const struct address *address);
 bool address_equal(const struct address *a, const struct address *b);
 
-/* Dotted decimal with four parts, or IPv6 with no zone. */
+/* Accepts four-part dotted decimal, or IPv6 without a zone. */
 MUST_CHECK int address_parse(struct slice text, struct address *address);
 struct address_text address_format(const struct address *address);
 struct address_text ipv4_format(uint32_t ipv4);
@@ -41,10 +41,10 @@ socklen_t address_to_socket(const struct address *address, uint16_t port,
                             union socket_address *socket_address);
 MUST_CHECK int address_from_socket(const struct sockaddr *socket_address, struct address *address);
 
-/* An address, or ADDRESS/BITS. Fails with -EDOM if bits are set beyond the prefix. */
+/* Accepts ADDRESS or ADDRESS/BITS. Fails with -EDOM if any host bit is set. */
 MUST_CHECK int range_parse(struct slice text, struct range *range);
 struct address_text range_format(const struct range *range);
-/* The range of that size around an address. */
+/* The range with that IPv6 prefix length that contains the address. */
 struct range range_around(const struct address *address, unsigned bits);
-/* An IPv6 range holds no IPv4 address, ::/0 included. */
+/* No IPv6 range contains an IPv4 address, not even ::/0. */
 bool range_contains(const struct range *range, const struct address *address);

@@ -1,41 +1,46 @@
-/* "host:port" and the URLs that hold one, as in requests, the config and redirects. */
+/*
+ * Parses and formats "host:port" authorities and HTTP URLs, for requests, redirects and the config.
+ */
 #pragma once
 
 #include "lib/net/address.h"
 #include "lib/net/name.h"
 
 struct authority {
-    struct name name; /* empty when the host is an address */
+    struct name name; /* empty if the host is an IP address */
     struct address address;
-    uint16_t port; /* 0 when none was written */
+    uint16_t port; /* 0 if none was given */
 };
 
 struct authority_text {
     char text[NAME_LENGTH_MAX + sizeof(":65535")];
 };
 
-/* Splits off a port. An IPv6 host needs brackets to have one; they are removed. */
+/* Splits into host and port. An IPv6 host with a port needs brackets, which are removed. */
 MUST_CHECK int authority_split(struct slice text, struct slice *host, struct slice *port);
 MUST_CHECK int authority_parse(struct slice text, struct authority *authority);
 MUST_CHECK int port_parse(struct slice text, uint16_t *port);
 
 bool authority_same_host(const struct authority *a, const struct authority *b);
 
-/* Leaves out the port if it is 0 or `usual_port`. */
+/* Omits the port if it is 0 or `default_port`. */
 struct authority_text authority_format(const struct authority *authority, uint16_t default_port);
 
 struct url {
     bool tls;
-    struct authority authority; /* with the scheme's port filled in */
-    struct slice path;          /* all that follows the authority; may be empty */
+    struct authority authority; /* the port defaults to the scheme's */
+    struct slice path;          /* everything after the authority; may be empty */
 };
 
-/* http:// and https:// alone. One that holds credentials is refused. */
+/* Accepts only http:// and https:// URLs without credentials. `url->path` points into `text`. */
 MUST_CHECK int url_parse(struct slice text, struct url *url);
 
-/* Undoes %XX into a terminated string. Refuses a broken escape, a NUL and what does not fit. */
+/*
+ * Percent-decodes into a C string. Fails with -EINVAL for a bad escape or a NUL, and with
+ * -ENAMETOOLONG if the result does not fit.
+ */
 MUST_CHECK int url_decode(struct slice text, char *out, size_t size);
 
 struct buffer;
-/* Escapes all but letters, digits, "-._~" and the characters in `kept`. */
+/* Percent-encodes everything except letters, digits, "-._~" and the characters in `kept`. */
 void url_encode(struct buffer *out, struct slice text, const char *kept);

@@ -1,4 +1,4 @@
-/* The ranges are those of IANA's two special-purpose address registries. */
+/* The ranges come from IANA's IPv4 and IPv6 special-purpose address registries. */
 #include "lib/net/guard.h"
 
 #include <ifaddrs.h>
@@ -15,7 +15,7 @@
     }
 
 static const struct range special_ranges[] = {
-    V4(0, 0, 0, 0, 8),                                       /* "this host": dials loopback */
+    V4(0, 0, 0, 0, 8),                                       /* "this host": reaches loopback */
     V4(127, 0, 0, 0, 8),                                     /* loopback */
     V4(169, 254, 0, 0, 16),                                  /* link-local; most metadata */
     V4(100, 100, 100, 200, 32),                              /* Alibaba's metadata */
@@ -108,7 +108,10 @@ static enum address_class classify(const struct guard *filter, const struct addr
     return filter->host.overflowed ? ADDRESS_PRIVATE : ADDRESS_PUBLIC;
 }
 
-/* A translator's prefix may be declared public, which must not open what lies behind it. */
+/*
+ * Also classifies an embedded IPv4 address. The config may declare a NAT64 prefix public, and that
+ * must not expose the private IPv4 addresses behind it.
+ */
 enum address_class guard_classify(const struct guard *filter, const struct address *address)
 {
     const enum address_class class = classify(filter, address);

@@ -1,11 +1,14 @@
-/* The private-range guard: how much of a rule an address needs before the gateway will dial it. */
+/*
+ * The address filter, which protects against SSRF. It classifies a destination address, and the
+ * class decides how specific a policy rule must be before the gateway connects to it.
+ */
 #pragma once
 
 #include "lib/net/address.h"
 
 enum address_class {
-    ADDRESS_SPECIAL, /* loopback, link-local, cloud metadata: a rule for that exact address */
-    ADDRESS_PRIVATE, /* not globally reachable, or the host's own */
+    ADDRESS_SPECIAL, /* loopback, link-local, cloud metadata: needs a rule for that address */
+    ADDRESS_PRIVATE, /* not globally reachable, or one of the host's own */
     ADDRESS_PUBLIC,
 };
 
@@ -21,26 +24,28 @@ struct public_ranges {
 
 struct host_addresses {
     uint32_t count;
-    /* The host has more than fit. They cannot be told from others, so none counts as public. */
+    /* The host has more addresses than fit. Any address could be its own, so none is public. */
     uint32_t overflowed;
     struct address addresses[HOST_ADDRESSES_MAX];
 };
 
 struct guard {
-    struct public_ranges treated_as_public; /* never lifts a special address or the host's own */
+    struct public_ranges treated_as_public; /* never applies to special or host addresses */
     struct host_addresses host;
 };
 
 enum address_class guard_classify(const struct guard *filter, const struct address *address);
 
-/* The addresses of this network namespace that the fixed ranges do not already cover. */
+/* Lists this network namespace's own addresses that would otherwise be classified as public. */
 MUST_CHECK int guard_read_host(const struct public_ranges *treated_as_public,
                                struct host_addresses *host);
 
-/* The IPv4 address inside a NAT64, 6to4 or IPv4-compatible one. */
+/* Extracts the IPv4 address from a NAT64, 6to4, IPv4-translated or IPv4-compatible address. */
 bool guard_embedded_ipv4(const struct address *address, struct address *embedded);
 
-/* 198.18.0.0/15, from which guests get labels for names whose real address they may not have. */
+/*
+ * 198.18.0.0/15: the stand-in addresses, which dnsd returns when a guest may not have the real one.
+ */
 #define STAND_IN_FIRST IPV4(198, 18, 0, 0)
 #define STAND_IN_COUNT (1U << 17)
 

@@ -9,7 +9,7 @@
 enum {
     TICK_MS = 20,
     BURST_MS = 100,
-    REFILL_MAX_MS = 10000, /* fills any burst, and keeps the product from overflowing */
+    REFILL_MAX_MS = 10000, /* enough to fill any bucket; prevents overflow */
 };
 
 static void resume_waiting(void *owner)
@@ -49,7 +49,10 @@ ssize_t lane_ask(struct lane *bucket, size_t size)
         MIN(burst, bucket->credit + MIN(now_ms - bucket->refilled_ms, (uint64_t)REFILL_MAX_MS) *
                                         bucket->rate / 1000);
     bucket->refilled_ms = now_ms;
-    /* Half at a time, so that the first stream to wake leaves some for the others. */
+    /*
+     * Grant half of the tokens at a time, so that the first stream to wake leaves some for the
+     * others.
+     */
     return bucket->credit < MIN(size, BURST_MIN / 2)
                ? -EAGAIN
                : (ssize_t)MIN(size, MAX(bucket->credit / 2, BURST_MIN / 2));

@@ -1,4 +1,4 @@
-/* The one definition of a valid host name. */
+/* Host names. This module alone defines which are valid. */
 #pragma once
 
 #include "lib/base/slice.h"
@@ -8,15 +8,15 @@ enum {
     NAME_LABEL_MAX = 63,
 };
 
-/* Lower-case ASCII with no final dot. Only name_parse() makes one; length 0 means "no name". */
+/* Lower-case ASCII without a trailing dot, made only by name_parse(). Length 0 means "no name". */
 struct name {
     uint8_t length;
     char text[NAME_LENGTH_MAX + 2];
 };
 
 /*
- * Accepts labels of letters, digits, '-' and '_', in any case, with one optional final dot. A last
- * label that reads as a number is refused, since other software takes such a name for an address.
+ * Accepts labels of letters, digits, '-' and '_', in any case, and one optional trailing dot.
+ * Rejects a numeric last label, because other software would treat the name as an IPv4 address.
  */
 MUST_CHECK int name_parse(struct slice text, struct name *name);
 

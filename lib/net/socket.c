@@ -52,7 +52,7 @@ int socket_connect_at(int directory, const char *name, int type)
     return fd_take(&fd);
 }
 
-/* One connection a turn: every listener gets the same share, and no call is spent on EAGAIN. */
+/* Accepts one connection per event. That is fair to all listeners, and wastes no call on EAGAIN. */
 static void accept_one(void *owner, unsigned ready)
 {
     struct acceptor *acceptor = owner;

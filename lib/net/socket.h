@@ -1,4 +1,4 @@
-/* Socket options, Unix sockets by directory, and accepting. */
+/* Socket helpers: options, Unix sockets, descriptor passing and an accept loop. */
 #pragma once
 
 #include <sys/types.h>
@@ -9,19 +9,25 @@
 MUST_CHECK int socket_set_option(int fd, int level, int option, int value);
 void socket_reset_on_close(int fd);
 
-/* Both work however long the directory's path is. The socket blocks. */
+/*
+ * Each returns a blocking Unix socket for `name` in `directory`, however long the directory's path
+ * is.
+ */
 MUST_CHECK int socket_listen_at(int directory, const char *name, int type, mode_t mode);
 MUST_CHECK int socket_connect_at(int directory, const char *name, int type);
 
-/* A few bytes over a Unix socket, at once or not at all. A negative descriptor is left out. */
+/*
+ * Sends a short message on a Unix socket without blocking. Attaches `descriptor` unless it is
+ * negative.
+ */
 MUST_CHECK int socket_send_with_descriptor(int socket, struct slice bytes, int descriptor);
-/* Returns one that was sent with a single byte. */
+/* Receives a one-byte message, and returns the descriptor attached to it. */
 MUST_CHECK int socket_receive_descriptor(int socket);
 
-/* Takes the descriptor, which does not block. */
+/* The handler owns `fd`, which is non-blocking. */
 typedef void acceptor_handler(void *owner, int fd);
 
-/* Accepts from a listener. When descriptors run out it pauses, so that the loop does not spin. */
+/* Accepts connections. It pauses when descriptors run out, so that the event loop does not spin. */
 struct acceptor {
     struct watch watch;
     struct timer pause;
@@ -29,7 +35,7 @@ struct acceptor {
     void *owner;
 };
 
-/* Takes the listener, which must not block. */
+/* Takes ownership of `listener`, which must be non-blocking. */
 void acceptor_open(struct acceptor *acceptor, struct event_base *loop, int listener,
                    acceptor_handler *handler, void *owner);
 void acceptor_close(struct acceptor *acceptor);

@@ -8,13 +8,13 @@
 #include "lib/net/socket.h"
 
 #define BUDGET (32 * MIB)
-/* Small buffers are not charged. They share this, within the two sizes below. */
+/* Small buffers are not charged. Each gets an equal part of this, between the two sizes below. */
 #define SMALL_BUFFERS_TOTAL (16 * MIB)
-#define SMALL_SIZE_MAX (128 * KIB) /* with which the kernel starts a receive buffer */
+#define SMALL_SIZE_MAX (128 * KIB) /* the kernel's initial receive buffer size */
 #define SMALL_SIZE_MIN (16 * KIB)
 
 enum {
-    /* As in <linux/socket.h>, which clashes with the C library's header. */
+    /* SO_BUF_LOCK's bits, from <linux/socket.h>, which conflicts with the C library's header. */
     LOCK_SEND = 1,
     LOCK_RECEIVE = 2,
     DRAINING_IDLE_MS = 300000,
@@ -59,7 +59,7 @@ static uint8_t lock_of(enum socket_buffer buffer)
     return buffer == SOCKET_RECEIVE ? LOCK_RECEIVE : LOCK_SEND;
 }
 
-/* The kernel does not tune a buffer that is locked. */
+/* The kernel does not autotune a locked buffer. */
 static void set_locked(struct socket_memory *memory, int fd, enum socket_buffer buffer, bool locked)
 {
     const uint8_t locks =
@@ -69,7 +69,7 @@ static void set_locked(struct socket_memory *memory, int fd, enum socket_buffer 
         memory->locks = locks;
 }
 
-/* The kernel doubles what it is given, and locks the buffer. */
+/* The kernel doubles the requested size, and locks the buffer. */
 static void shrink(struct socket_memory *memory, int fd, enum socket_buffer buffer, size_t from,
                    size_t to)
 {
@@ -83,8 +83,9 @@ static void shrink(struct socket_memory *memory, int fd, enum socket_buffer buff
 }
 
 /*
- * The kernel grows a receive buffer only when a connection gets faster than it has ever been, so
- * never after a shrink, and SO_RCVBUF stops at rmem_max. But a high SO_RCVLOWAT makes it grow.
+ * Grows a receive buffer that was shrunk. Autotuning will not, because it acts only when a
+ * connection exceeds its best speed so far, and SO_RCVBUF is capped at rmem_max. Setting a high
+ * SO_RCVLOWAT does make the kernel grow the buffer.
  */
 static size_t restore_receive_buffer(struct socket_memory *memory, int fd, size_t size_max)
 {
@@ -108,7 +109,7 @@ void socket_memory_check(struct socket_memory *memory, int fd, enum socket_buffe
         set_locked(memory, fd, buffer, false);
         if (buffer == SOCKET_RECEIVE && memory->restore_kib > 0)
             usage.size = MAX(usage.size, restore_receive_buffer(memory, fd, left / 4));
-        charge(memory, buffer, 2 * usage.size); /* it may double before the next check */
+        charge(memory, buffer, 2 * usage.size); /* the buffer may double before the next check */
     } else if (usage.size <= MAX(left, small)) {
         set_locked(memory, fd, buffer, true);
         charge(memory, buffer, usage.size > small ? usage.size : 0);

@@ -1,11 +1,11 @@
 /*
- * A bound on the kernel's memory for one sandbox's TCP sockets.
+ * Limits the kernel memory of one sandbox's TCP sockets.
  *
- * Linux grows the buffers of a fast connection to megabytes, and a guest that stops reading leaves
- * them full. So buffers above a small size are charged to the sandbox's budget, and looked at again
- * each time that some data has moved. One may grow while it takes a small part of what is left, is
- * fixed at its size when it takes more, and is shrunk when the budget is spent. A lone download
- * thus grows as the kernel likes, and a short connection costs no system call.
+ * Linux grows a fast connection's buffers to megabytes, and a guest that stops reading leaves them
+ * full. So each buffer above a small size is charged to the sandbox's budget, and is checked again
+ * as data moves. A buffer may grow while it uses a small part of the remaining budget. It is locked
+ * at its size when it uses more, and shrunk when the budget runs out. A single download therefore
+ * autotunes as usual, and a short connection costs no extra system call.
  */
 #pragma once
 
@@ -17,10 +17,10 @@
 struct socket_budget {
     size_t charged;
     const size_t *connection_count;
-    /* Sockets that are done with, but whose peers have not yet taken all that was sent. */
+    /* Sockets that their owners have closed, but that still have unsent data. */
     struct list draining;
     size_t draining_count;
-    size_t *draining_total; /* of all budgets */
+    size_t *draining_total; /* the sum of `draining_count` over all budgets */
 };
 
 enum socket_buffer {
@@ -28,32 +28,36 @@ enum socket_buffer {
     SOCKET_SEND,
 };
 
-/* One socket's part in it. Sizes are in KiB, to keep a connection small. */
+/* One socket's charge to a budget. Sizes are in KiB to keep the struct small. */
 struct socket_memory {
-    struct socket_budget *budget; /* NULL if there is none */
+    struct socket_budget *budget; /* NULL for a socket without a budget */
     uint16_t charged_kib[2];
-    uint16_t restore_kib; /* what the receive buffer had before it was shrunk, or 0 */
-    uint8_t locks;        /* as SO_BUF_LOCK has them */
-    bool has_moved : 1;   /* since the last sweep */
-    bool was_idle : 1;    /* and shrunk for that, so its next use has it looked at */
+    uint16_t restore_kib; /* the receive buffer's size before it was shrunk, or 0 */
+    uint8_t locks;        /* the value of SO_BUF_LOCK */
+    bool has_moved : 1;   /* data has moved since the last sweep */
+    bool was_idle : 1;    /* shrunk while idle; check again on its next use */
 };
 
+/* Starts charging a socket to `budget`. */
 void socket_memory_join(struct socket_memory *memory, struct socket_budget *budget, int fd);
 
-/* After each SOCKET_CHECK_EVERY bytes in that direction. */
+/* Call after every SOCKET_CHECK_EVERY bytes in that direction. */
 void socket_memory_check(struct socket_memory *memory, int fd, enum socket_buffer buffer);
-/* For the first bytes that move after `was_idle`. */
+/* Call when data moves on a socket that has `was_idle` set. */
 void socket_memory_resume(struct socket_memory *memory, int fd);
 
-/* Call it a few times a second. Where the budget is short, an idle socket gives its part back. */
+/*
+ * Call a few times a second. Shrinks an idle socket's buffers if over half of the budget is used.
+ */
 void socket_memory_sweep(struct socket_memory *memory, int fd);
 
 /*
- * Closes the socket, on which `sent` bytes were written; pass 0 for one that is reset. The kernel
- * would keep what is still unsent on nobody's account, so such a socket is kept as `draining`.
+ * Closes the socket. `sent` is the number of bytes written to it, or 0 if it is being reset. A
+ * socket with much unsent data stays open on the `draining` list, so that its memory is still
+ * charged.
  */
 void socket_memory_close(struct socket_memory *memory, int fd, uint64_t sent);
 
-/* Closes those that have drained, and resets those that have not moved for minutes. */
+/* Closes the draining sockets that are empty, and resets those that have stalled for minutes. */
 void socket_budget_reap(struct socket_budget *budget);
 void socket_budget_reset_draining(struct socket_budget *budget);

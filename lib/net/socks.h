@@ -1,6 +1,7 @@
 /*
- * A client's messages in SOCKS5 (RFC 1928, and RFC 1929 for its password). No I/O. Each reader
- * takes one message off `input`, and fails with -EAGAIN until it is all there or with -EBADMSG.
+ * Parses a SOCKS5 client's messages (RFC 1928, and RFC 1929 for passwords), and defines the
+ * replies. No I/O. Each parser consumes one message from `input`. It fails with -EAGAIN if the
+ * message is incomplete, and with -EBADMSG if it is malformed.
  */
 #pragma once
 
@@ -32,5 +33,5 @@ static inline struct socks_reply socks_reply_for(enum socks_code code)
 
 MUST_CHECK int socks_read_offer(struct slice *input, bool *no_password, bool *password);
 MUST_CHECK int socks_read_password(struct slice *input, struct slice *user, struct slice *password);
-/* Also fails with -EINVAL for a bad host or port, and -ENOTSUP for any command but CONNECT. */
+/* Also fails with -EINVAL for a bad host or port, and with -ENOTSUP for any command but CONNECT. */
 MUST_CHECK int socks_read_request(struct slice *input, struct authority *target);

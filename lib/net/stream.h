@@ -1,8 +1,9 @@
 /*
- * A connected, non-blocking socket that counts its bytes. HTTP reads and writes through these
- * calls alone. Reads and writes return a size or a negative errno, with -EAGAIN for "not now"
- * and -EDQUOT once its meter has run out.
- * A zeroed stream is closed.
+ * A connected, non-blocking socket with byte counts, optional rate limiting and optional TLS. All
+ * HTTP I/O goes through it. A zeroed stream is closed.
+ *
+ * Reads and writes return a size or a negative errno: -EAGAIN if they would block, and -EDQUOT once
+ * the rate limiter's byte limit is reached.
  */
 #pragma once
 
@@ -14,11 +15,11 @@
 
 struct stream;
 
-/* What stands between a stream's user and its socket: TLS. */
+/* A protocol between the stream's user and its socket. TLS is the only one. */
 struct stream_layer {
     ssize_t (*read)(struct stream *stream, char *out, size_t size);
     ssize_t (*write)(struct stream *stream, struct slice bytes);
-    bool (*has_buffered_input)(const struct stream *stream); /* of which the socket gives no sign */
+    bool (*has_buffered_input)(const struct stream *stream); /* which epoll cannot report */
     void (*finish)(struct stream *stream);
     void (*release)(struct stream *stream);
 };
@@ -26,15 +27,15 @@ struct stream_layer {
 struct stream {
     struct watch watch;
     struct stream_layer *layer;  /* or NULL */
-    uint64_t received, sent;     /* on the socket */
-    struct metering metering;    /* its `meter` may be set once the stream is open */
-    struct socket_memory memory; /* which may then join a budget */
+    uint64_t received, sent;     /* bytes on the socket, including TLS overhead */
+    struct metering metering;    /* set its limiter after stream_open() */
+    struct socket_memory memory; /* attach it to a budget after stream_open() */
 };
 
-/* Takes the descriptor. The handler may be NULL for a stream that is handed over at once. */
+/* Takes ownership of `fd`. `handler` may be NULL if the caller sets one straight afterwards. */
 void stream_open(struct stream *stream, struct event_base *loop, int fd, watch_handler *handler,
                  void *owner);
-/* Gives the stream's events to another handler. */
+/* Replaces the stream's event handler. */
 void stream_hand_over(struct stream *stream, watch_handler *handler, void *owner);
 
 static inline bool stream_is_open(const struct stream *stream)
@@ -42,7 +43,10 @@ static inline bool stream_is_open(const struct stream *stream)
     return watch_is_open(&stream->watch);
 }
 
-/* A handler that reads calls this last, whether or not what it wants has changed. */
+/*
+ * Sets the events to wait for. A handler that reads must call this last, even if the events have
+ * not changed, so that it runs again for input that the layer has buffered.
+ */
 static inline void stream_want(struct stream *stream, unsigned wanted)
 {
     if (!stream_is_open(stream))
@@ -52,23 +56,25 @@ static inline void stream_want(struct stream *stream, unsigned wanted)
         watch_wake_to_read(&stream->watch);
 }
 
-/* For bytes that were moved by other means. `event` is WATCH_READ or WATCH_WRITE. */
+/* Counts bytes that bypassed the stream, as with splice. `event` is WATCH_READ or WATCH_WRITE. */
 void stream_count(struct stream *stream, unsigned event, size_t size);
 
-/* Appends up to `most` bytes. Zero is the end of the stream; a full buffer is -ENOBUFS. */
+/* Appends up to `size_max` bytes. Returns 0 at end of stream, and -ENOBUFS if `input` is full. */
 MUST_CHECK ssize_t stream_read(struct stream *stream, struct buffer *input, size_t size_max);
-/* With a layer, what has not been written must be offered again. */
+/*
+ * With a layer, the next write must start with the bytes that this one did not report as written.
+ */
 MUST_CHECK ssize_t stream_write(struct stream *stream, struct slice bytes);
-/* Writes and consumes what it can. Returns 0 only if nothing is left. */
+/* Writes and consumes as much of `output` as possible. Fails with -EAGAIN if some is left. */
 MUST_CHECK int stream_flush(struct stream *stream, struct buffer *output);
 MUST_CHECK ssize_t stream_send_file(struct stream *stream, int file, uint64_t offset, size_t size);
 
-/* For a layer. */
+/* Raw socket I/O, for use by a layer. */
 MUST_CHECK ssize_t stream_read_socket(struct stream *stream, char *out, size_t size);
 MUST_CHECK ssize_t stream_write_socket(struct stream *stream, struct slice bytes);
 
-/* Tells the peer that nothing more will be written. */
+/* Half-closes the connection: sends close_notify if there is TLS, and then a FIN. */
 void stream_finish(struct stream *stream);
 void stream_close(struct stream *stream);
-/* Closes with a reset, and drops what is unsent. */
+/* Closes with a TCP reset, and discards unsent data. */
 void stream_abort(struct stream *stream);

@@ -18,7 +18,7 @@ enum {
     NAME_TYPE_HOST = 0,
 };
 
-/* Servers differ on which of several names counts, so the list must hold exactly one. */
+/* Servers disagree on which of several names counts, so the list must have exactly one. */
 static enum hello_result read_server_name(struct cursor extension, struct name *name)
 {
     struct cursor list = cursor_nested(&extension, 2);
@@ -65,15 +65,15 @@ static enum hello_result read_handshake(struct slice handshake, struct name *nam
     uint8_t type = cursor_u8(&cursor);
     struct cursor hello = cursor_nested(&cursor, 3);
 
-    /* What follows the hello in its record could be a second one, with another name. */
+    /* Reject trailing data: it could be a second ClientHello, with another name. */
     if (type != HANDSHAKE_CLIENT_HELLO || !cursor_done(&cursor))
         return HELLO_MALFORMED;
     return read_client_hello(hello, name);
 }
 
 /*
- * Counts the hello's records without copying, so that a slow trickle costs little. Fails with
- * -EAGAIN until they are all there.
+ * Returns the number of records that the ClientHello spans, or -EAGAIN if it is incomplete. Nothing
+ * is copied, so a client that sends a byte at a time costs little.
  */
 static int count_records(struct slice stream)
 {

@@ -73,7 +73,10 @@ int roots_read(const char *extra_roots, struct buffer *roots, struct error *erro
     return 0;
 }
 
-/* A CA's name has the same bytes in its own certificate as in those that it issues (RFC 5280). */
+/*
+ * Searches the raw DER before parsing. That works because a CA's name is encoded identically in its
+ * own certificate and in those that it issues (RFC 5280).
+ */
 static int find_by_subject(X509_LOOKUP *lookup, X509_LOOKUP_TYPE type, const X509_NAME *name,
                            X509_OBJECT *found)
 {

@@ -1,6 +1,8 @@
 /*
- * The CAs that origins are verified against: the host's, and the config's tls.extra_roots. Parsing
- * them all takes a tenth of a second and megabytes, so each is parsed when a chain first names it.
+ * The root CAs for verifying origins: the host's, plus the config's tls.extra_roots. Parsing them
+ * all takes 0.1 s and megabytes, so each is parsed only when a certificate chain first names it.
+ *
+ * A `roots` buffer is a sequence of DER certificates, each with a 3-byte length prefix.
  */
 #pragma once
 
@@ -9,12 +11,15 @@
 #include "lib/base/buffer.h"
 #include "lib/base/error.h"
 
-/* Gives each as DER after a length of three bytes. A host with none of its own is no failure. */
+/*
+ * Initializes and fills `roots`, which the caller frees. A host without a CA bundle is not an
+ * error.
+ */
 MUST_CHECK int roots_read(const char *extra_roots, struct buffer *roots, struct error *error);
 
-/* Adds the certificates of a PEM text in that form, and passes over all else in it. */
+/* Appends the certificates in a PEM text, and ignores everything else in it. */
 void roots_add_pem(struct buffer *roots, struct slice pem);
 void roots_write_pem(struct slice roots, struct buffer *pem);
 
-/* `roots` must outlive the store. NULL if there is no memory. */
+/* `roots` must outlive the store. NULL means out of memory. */
 X509_STORE *roots_make_store(const struct buffer *roots);

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <openssl/err.h>
 
-/* The records for this much go out in one system call. */
+/* This much plaintext is encrypted at a time, and its records are sent in one system call. */
 #define BATCH_SIZE (64 * KIB)
 #define CIPHERTEXT_MAX (2 * BATCH_SIZE)
 
@@ -12,13 +12,12 @@ struct tls_layer {
     struct stream *stream;
     SSL *tls;
     struct buffer read_ahead;
-    struct buffer ciphertext; /* records that the socket has not taken yet */
-    size_t
-        encrypted_size; /* of the plain text in them, which counts as written once they are out */
+    struct buffer ciphertext; /* records that are not yet written to the socket */
+    size_t encrypted_size;    /* their plaintext size, reported as written once they are sent */
     bool is_encrypting;
-    int socket_error; /* of the socket */
-    int read_end; /* 1 for a clean end or a negative errno, kept for the read after the last data */
-    bool needs_socket_input; /* what OpenSSL holds is less than a record */
+    int socket_error;        /* -ENODATA at end of file */
+    int read_end;            /* 1 for EOF or a negative errno, returned after the last data */
+    bool needs_socket_input; /* OpenSSL has buffered less than a record */
     bool write_closed;
 };
 
@@ -64,7 +63,7 @@ static int flush_ciphertext(struct tls_layer *state)
     return buffer_size(&state->ciphertext) > 0 ? -EAGAIN : 0;
 }
 
-/* An alert or a key update must not overtake the records before it. */
+/* Queues behind any unsent records, so that an alert or a key update cannot overtake them. */
 static int write_socket(BIO *bio, const char *data, int size)
 {
     struct tls_layer *state = BIO_get_data(bio);
@@ -96,7 +95,7 @@ static const BIO_METHOD *socket_method(void)
     return method;
 }
 
-/* For a call of OpenSSL's that has not succeeded. 0 is the end of the stream. */
+/* Converts the result of a failed OpenSSL call to a negative errno, or to 0 for end of stream. */
 static int translate_error(struct tls_layer *state, int result)
 {
     int kind = SSL_get_error(state->tls, result);
@@ -115,7 +114,7 @@ static bool has_buffered_input(const struct stream *stream)
            (!state->needs_socket_input && SSL_has_pending(state->tls));
 }
 
-/* It asks the socket once, and then takes only what has come already. */
+/* Returns as soon as some data has been decrypted and no more input is buffered. */
 static ssize_t read_plaintext(struct stream *stream, char *out, size_t size)
 {
     struct tls_layer *state = layer_of(stream);
@@ -200,7 +199,7 @@ SSL_CTX *tls_context_new(const SSL_METHOD *method)
     if (!context)
         return NULL;
     SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
-    /* Many peers just close, and HTTP's own framing shows what is cut short. */
+    /* Many peers close without close_notify. HTTP's own framing detects truncation. */
     SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF |
                                      SSL_OP_CLEANSE_PLAINTEXT);
     SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |

@@ -1,18 +1,28 @@
-/* TLS on a stream. Once the handshake is done, the stream's own calls read and write plain text. */
+/*
+ * A TLS layer for a stream (lib/net/stream.h). After the handshake, stream_read() and
+ * stream_write() work on plaintext.
+ */
 #pragma once
 
 #include <openssl/ssl.h>
 
 #include "lib/net/stream.h"
 
-/* With the settings that every context here has. NULL if there is no memory. */
+/* A context with Postern's common settings, such as TLS 1.2 or later. NULL means out of memory. */
 SSL_CTX *tls_context_new(const SSL_METHOD *method);
 
-/* Takes `tls`, also when it fails. `read_ahead` is what has been read from the stream already. */
+/*
+ * Takes ownership of `tls`, even on failure. `read_ahead` is input that the caller has already read
+ * from the stream.
+ */
 MUST_CHECK int tls_stream_start(struct stream *stream, SSL *tls, struct slice read_ahead);
 
-/* Fails with -EAGAIN, having set what the stream wants, until it is done. `cause` says why not. */
+/*
+ * Continues the handshake, and returns 0 once it is complete. Fails with -EAGAIN after registering
+ * for the event that it needs. On any other failure, `*cause` is a static description.
+ */
 MUST_CHECK int tls_stream_shake_hands(struct stream *stream, const char **cause);
 
 SSL *tls_stream_session(const struct stream *stream);
+/* Whether ALPN selected "h2". False for a stream without TLS. */
 bool tls_stream_speaks_http2(const struct stream *stream);

@@ -10,7 +10,7 @@ struct trust_name trust_name_for(uint32_t first_generation)
     return name;
 }
 
-/* A sandbox whose own CA has been withdrawn gets the next. */
+/* If the sandbox's own CA has been withdrawn, the oldest remaining CA is used. */
 int trust_find(int directory, uint32_t generation, uint32_t *first_generation)
 {
     CLEANUP(listing_free) struct listing listing = {0};

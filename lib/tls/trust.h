@@ -1,30 +1,36 @@
 /*
- * The files with which a guest trusts the gateway's CA. keyd writes them, in a directory for each
- * CA, which is named for the generation of the first sandbox that is to have it. So a sandbox keeps
- * the CA that it was given, and rotating breaks none that runs.
+ * The files that make a guest trust the gateway's CA.
+ *
+ * keyd writes one directory for each CA, named after the generation number of the first sandbox to
+ * use that CA. A sandbox therefore keeps its CA, and rotation breaks no running sandbox.
  */
 #pragma once
 
 #include "lib/base/file.h"
 
-#define TRUST_DIRECTORY "keys/public" /* in the state directory */
+#define TRUST_DIRECTORY "keys/public" /* relative to the state directory */
 #define TRUST_CA "ca.pem"
-#define TRUST_BUNDLE "bundle.pem"         /* the CA, and the host's roots */
-#define TRUST_JAVA_STORE "truststore.jks" /* the same */
+#define TRUST_BUNDLE "bundle.pem"         /* the CA and the host's roots */
+#define TRUST_JAVA_STORE "truststore.jks" /* the same, for Java */
 #define TRUST_FILE_MAX (32 * MIB)
 
-/* Where a guest keeps them. Its system's bundle has the CA too, in a VM of Postern's. */
+/* Paths inside a guest. In a VM that Postern launches, the system bundle also includes the CA. */
 #define TRUST_GUEST_DIRECTORY "/etc/postern"
 #define TRUST_GUEST_LOCAL_CA "/usr/local/share/ca-certificates/postern.crt"
 #define TRUST_GUEST_SYSTEM_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
 
+/* The name of one CA's directory. */
 struct trust_name {
     char text[16];
 };
 
 struct trust_name trust_name_for(uint32_t first_generation);
 
-/* The first generation of a sandbox's CA; with UINT32_MAX, of the newest. */
+/*
+ * Finds the CA for a sandbox's generation, or the newest CA for UINT32_MAX. `directory` is the open
+ * TRUST_DIRECTORY. Fails with -ENOENT if there is no CA.
+ */
 MUST_CHECK int trust_find(int directory, uint32_t generation, uint32_t *first_generation);
+/* Reads one of that CA's files, such as TRUST_BUNDLE. */
 MUST_CHECK int trust_read(int directory, uint32_t generation, const char *file,
                           struct buffer *contents);

@@ -1,4 +1,6 @@
-/* Version 2, on a tree of plain files. The system tests use whichever version the host has. */
+/*
+ * Tests cgroup v2 against a tree of ordinary files. The system tests use the host's real cgroups.
+ */
 #include "lib/confine/cgroup.h"
 
 #include <unistd.h>

@@ -3,7 +3,7 @@
 #include "lib/base/text.h"
 #include "tests/unit/unit.h"
 
-/* A final ">" makes it a link. */
+/* A trailing ">" marks the path as a symlink. */
 static void describe(struct slice path, struct buffer *out)
 {
     const bool is_link = slice_strip_suffix(&path, ">");

@@ -1,4 +1,4 @@
-/* A server that answers before the client has been told that the request is over. */
+/* Tests a server that responds before the client's caller has finished the request. */
 #include "lib/http/client.h"
 
 #include <sys/socket.h>
