@@ -77,7 +77,6 @@ int config_read_quota(const struct node *node, void *target, struct error *error
 
 int config_read_tenants(const struct node *node, void *target, struct error *error)
 {
-
     static const struct key keys[] = {
         {"ceiling", config_read_policy_reference, .offset = offsetof(struct tenant, ceiling)},
         {"limits", config_read_quota, .offset = offsetof(struct tenant, quota)},

@@ -35,9 +35,9 @@ static int read_age(const struct node *node, void *target, struct error *error)
         return -EINVAL;
     if (ascii_is_digit(slice_trim(node->text).data[slice_trim(node->text).size - 1]))
         return FAIL_AT(node, error, "'%s' needs a unit, as in 90d or 12h", node->text.data);
-    return *ms >= 1000 && *ms <= 36500 * DAY_MS
-               ? 0
-               : FAIL_AT(node, error, "it must be from 1s to 36500d, or never");
+    if (*ms >= 1000 && *ms <= 36500 * DAY_MS)
+        return 0;
+    return FAIL_AT(node, error, "it must be from 1s to 36500d, or never");
 }
 
 static int read_size_within(const struct node *node, uint64_t minimum, uint64_t maximum,
@@ -45,10 +45,9 @@ static int read_size_within(const struct node *node, uint64_t minimum, uint64_t 
 {
     if (schema_read_size(node, size, error) < 0)
         return -EINVAL;
-    return *size >= minimum && *size <= maximum
-               ? 0
-               : FAIL_AT(node, error, "'%s' is out of range; it must be %s", node->text.data,
-                         range);
+    if (*size >= minimum && *size <= maximum)
+        return 0;
+    return FAIL_AT(node, error, "'%s' is out of range; it must be %s", node->text.data, range);
 }
 
 static int read_segment_size(const struct node *node, void *target, struct error *error)

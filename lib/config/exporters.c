@@ -100,9 +100,10 @@ static int read_headers(const struct node *node, const struct parsed_exporter *p
             return -EINVAL;
     if (parsed->token[0])
         buffer_format(&lines, "Authorization: Bearer %s\n", parsed->token);
-    return buffer_text(&lines) ? 0
-                               : FAIL_AT(node, error, "the headers take more than %zu bytes",
-                                         sizeof(secrets->headers) - 1);
+    if (buffer_text(&lines))
+        return 0;
+    return FAIL_AT(node, error, "the headers take more than %zu bytes",
+                   sizeof(secrets->headers) - 1);
 }
 
 /* Rejects keys that this type of exporter would ignore, because they are probably mistakes. */

@@ -22,10 +22,10 @@ static int read_size_from(const struct node *node, uint64_t minimum, uint64_t *s
 {
     if (schema_read_size(node, size, error) < 0)
         return -EINVAL;
-    return *size >= minimum && *size <= VM_SIZE_MAX
-               ? 0
-               : FAIL_AT(node, error, "'%s' is out of range; write it with a unit, like 2GiB",
-                         node->text.data);
+    if (*size >= minimum && *size <= VM_SIZE_MAX)
+        return 0;
+    return FAIL_AT(node, error, "'%s' is out of range; write it with a unit, like 2GiB",
+                   node->text.data);
 }
 
 static int read_size(const struct node *node, void *target, struct error *error)
@@ -83,10 +83,10 @@ static int read_plain_path(const struct node *node, void *target, struct error *
 
     slice_strip_prefix(&path, "/");
     slice_strip_suffix(&path, "/");
-    return (path_is_plain(path) || slice_is(node->text, "/")) &&
-                   text_copy(target, GUEST_PATH_MAX, path)
-               ? 0
-               : FAIL_AT(node, error, "'%s' is not a plain path", node->text.data);
+    if ((path_is_plain(path) || slice_is(node->text, "/")) &&
+        text_copy(target, GUEST_PATH_MAX, path))
+        return 0;
+    return FAIL_AT(node, error, "'%s' is not a plain path", node->text.data);
 }
 
 static int read_allowed_path(const struct node *node, void *target, struct error *error)

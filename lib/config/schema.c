@@ -53,7 +53,6 @@ static int read_member(const struct node *member, const struct key *keys, void *
 int schema_read_map(const struct node *node, const struct key *keys, void *target,
                     struct error *error)
 {
-
     if (node->kind != NODE_MAP && node->kind != NODE_EMPTY)
         return FAIL_AT(node, error, "expected keys here, such as '%s:'", keys->name);
     for (const struct node *member = node->first; member; member = member->next) {

@@ -41,9 +41,9 @@ int config_read_range(const struct node *node, struct range *range, struct error
 
 int config_read_root(const struct node *node, struct registry_root *root, struct error *error)
 {
-    return registry_root_parse(slice_trim(node->text), root, error) < 0
-               ? FAIL_LOCATED(node, error, -EINVAL)
-               : 0;
+    if (registry_root_parse(slice_trim(node->text), root, error) < 0)
+        return FAIL_LOCATED(node, error, -EINVAL);
+    return 0;
 }
 
 /* Makes the path absolute without resolving symlinks, so that a symlink can be repointed later. */
@@ -144,7 +144,7 @@ int config_read_credential_file(const struct node *node, void *out, struct error
 
     if (config_read_file_path(node, path, error) < 0)
         return -EINVAL;
-    return yaml_read_file(path, &text, error) < 0
-               ? FAIL_LOCATED(node, error, -EINVAL)
-               : store_credential(node, buffer_slice(&text), out, error);
+    if (yaml_read_file(path, &text, error) < 0)
+        return FAIL_LOCATED(node, error, -EINVAL);
+    return store_credential(node, buffer_slice(&text), out, error);
 }

@@ -10,8 +10,8 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
-#define PATHS_FILE "cgroups" /* in the sandbox's directory: one path per controller, one per line  \
-                              */
+/* A file in the sandbox's directory, with one line for each controller's cgroup path. */
+#define PATHS_FILE "cgroups"
 #define KEEPERS_CGROUP "keepers"
 #define UNIFIED_CONTROLLERS "+cpu +memory +pids"
 

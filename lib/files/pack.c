@@ -178,15 +178,21 @@ static void write_header(struct packer *packer, struct tar_entry *entry)
     tar_write_header(entry, &packer->unwritten);
 }
 
+static enum tar_kind kind_of_mode(mode_t mode)
+{
+    if (S_ISREG(mode))
+        return TAR_FILE;
+    if (S_ISDIR(mode))
+        return TAR_DIRECTORY;
+    return S_ISLNK(mode) ? TAR_SYMLINK : TAR_OTHER;
+}
+
 int pack_file(void *context, const struct found_file *file, struct error *error)
 {
     struct packer *packer = context;
     const mode_t mode = file->facts.st_mode;
     struct tar_entry entry = {
-        .kind = S_ISREG(mode)   ? TAR_FILE
-                : S_ISDIR(mode) ? TAR_DIRECTORY
-                : S_ISLNK(mode) ? TAR_SYMLINK
-                                : TAR_OTHER,
+        .kind = kind_of_mode(mode),
         .mode = mode,
         .size = S_ISREG(mode) ? (uint64_t)file->facts.st_size : 0,
         .modified = (uint64_t)MAX(file->facts.st_mtime, 0),

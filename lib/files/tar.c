@@ -74,6 +74,7 @@ static bool read_attributes(struct tar_reader *reader, struct slice rest)
     return is_valid;
 }
 
+/* Applies a GNU long name ('L') or link ('K'), or a pax header ('x', or 'g' if global). */
 static int read_extension(struct tar_reader *reader)
 {
     struct tar_entry *entry = &reader->entry;
@@ -86,12 +87,18 @@ static int read_extension(struct tar_reader *reader)
     if (type == 'g' && (reader->has_path || reader->has_target || reader->has_size))
         return -EBADMSG;
 
-    const bool is_valid = type == 'L'   ? (reader->has_path = copy_path(entry->path, text))
-                          : type == 'K' ? (reader->has_target = copy_path(entry->target, text))
-                                        : read_attributes(reader, all);
+    bool is_valid;
+    if (type == 'L')
+        is_valid = reader->has_path = copy_path(entry->path, text);
+    else if (type == 'K')
+        is_valid = reader->has_target = copy_path(entry->target, text);
+    else
+        is_valid = read_attributes(reader, all);
     reader->extension_type = '\0';
     reader->padding_left = padding_for(all.size);
-    return !is_valid ? -EBADMSG : type == 'g' ? TAR_ENTRY : TAR_STARVED;
+    if (!is_valid)
+        return -EBADMSG;
+    return type == 'g' ? TAR_ENTRY : TAR_STARVED;
 }
 
 static void read_names(struct tar_reader *reader, const struct ustar_header *header)
@@ -111,6 +118,21 @@ static void read_names(struct tar_reader *reader, const struct ustar_header *hea
     path.size = slice_is(path, ".") ? 0 : path.size;
     memmove(entry->path, path.data, path.size);
     entry->path[path.size] = '\0';
+}
+
+static enum tar_kind kind_of_type(char type)
+{
+    switch (type) {
+    case '0':
+    case '\0':
+        return TAR_FILE;
+    case '5':
+        return TAR_DIRECTORY;
+    case '2':
+        return TAR_SYMLINK;
+    default:
+        return TAR_OTHER;
+    }
 }
 
 static int read_header(struct tar_reader *reader)
@@ -134,10 +156,7 @@ static int read_header(struct tar_reader *reader)
         return size <= sizeof(reader->block) ? TAR_STARVED : -EBADMSG;
     }
     read_names(reader, &header);
-    entry->kind = header.type == '0' || header.type == '\0' ? TAR_FILE
-                  : header.type == '5'                      ? TAR_DIRECTORY
-                  : header.type == '2'                      ? TAR_SYMLINK
-                                                            : TAR_OTHER;
+    entry->kind = kind_of_type(header.type);
     entry->mode = read_number(header.mode, sizeof(header.mode)) & 0777;
     entry->modified = modified > OCTAL_SIZE_MAX ? 0 : modified;
     entry->size = reader->data_left = reader->has_size ? entry->size : size;

@@ -70,12 +70,13 @@ static int set_attributes(const struct unpacker *unpacker)
     const int parent = unpacker->parent, file = unpacker->file;
     const bool changes_owner = unpacker->owner != (uid_t)-1;
 
-    if (file < 0)
-        return fchownat(parent, current_name(unpacker), unpacker->owner, unpacker->group,
-                        AT_SYMLINK_NOFOLLOW) < 0 ||
-                       utimensat(parent, current_name(unpacker), times, AT_SYMLINK_NOFOLLOW) < 0
-                   ? errno_code()
-                   : 0;
+    if (file < 0) { /* a symlink */
+        const char *name = current_name(unpacker);
+        if (fchownat(parent, name, unpacker->owner, unpacker->group, AT_SYMLINK_NOFOLLOW) < 0 ||
+            utimensat(parent, name, times, AT_SYMLINK_NOFOLLOW) < 0)
+            return errno_code();
+        return 0;
+    }
     if ((changes_owner && fchown(file, unpacker->owner, unpacker->group) < 0) ||
         (unpacker->has_draft && fchmod(file, entry->mode) < 0) || futimens(file, times) < 0)
         return errno_code();
@@ -147,14 +148,15 @@ static int make_entry(struct unpacker *unpacker, struct slice path)
         return status;
     TEXT_COPY(unpacker->name, path_last(path));
     unpacker->has_draft = entry->comment[0] || !is_in_new_directory(unpacker, path);
-    if (entry->kind == TAR_FILE)
+    if (entry->kind == TAR_FILE) {
         unpacker->file =
             path_open(unpacker->parent, slice_of(current_name(unpacker)),
                       O_WRONLY | O_CREAT | O_EXCL, unpacker->has_draft ? 0600 : entry->mode);
-    if (entry->kind == TAR_FILE
-            ? unpacker->file < 0
-            : symlinkat(entry->target, unpacker->parent, current_name(unpacker)) < 0)
+        if (unpacker->file < 0)
+            return unpacker->file;
+    } else if (symlinkat(entry->target, unpacker->parent, current_name(unpacker)) < 0) {
         return errno_code();
+    }
     unpacker->is_unfinished = true;
     return entry->size == 0 ? finish_entry(unpacker) : 0;
 }
@@ -200,15 +202,19 @@ static int unpack_data(struct unpacker *unpacker, struct slice data, struct erro
 
 int unpack_feed(struct unpacker *unpacker, struct slice bytes, struct error *error)
 {
-    struct slice data;
-    int status = 0;
+    for (;;) {
+        struct slice data;
+        const int event = tar_read(&unpacker->reader, &bytes, &data);
+        if (event == TAR_STARVED)
+            return 0;
+        if (event < 0)
+            return FAIL(error, -EINVAL, "that is not a plain tar archive");
 
-    for (int event;
-         status == 0 && (event = tar_read(&unpacker->reader, &bytes, &data)) != TAR_STARVED;)
-        status = event == TAR_ENTRY  ? unpack_entry(unpacker, error)
-                 : event == TAR_DATA ? unpack_data(unpacker, data, error)
-                                     : FAIL(error, -EINVAL, "that is not a plain tar archive");
-    return status;
+        const int status =
+            event == TAR_ENTRY ? unpack_entry(unpacker, error) : unpack_data(unpacker, data, error);
+        if (status != 0)
+            return status;
+    }
 }
 
 int unpack_finish(struct unpacker *unpacker, struct error *error)

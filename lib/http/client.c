@@ -212,10 +212,10 @@ static void read_response(struct http1_client *http1)
     else if (received == 0 && http1->current.has_head &&
              http_body_ends_at_close(&http1->current.body))
         complete_request(http1, NULL, false);
+    else if (received == -EDQUOT)
+        http1->end_status = -EDQUOT;
     else if (received <= 0)
-        http1->end_status = received == -EDQUOT                               ? -EDQUOT
-                            : http1->was_used && !http1->current.received_any ? -ESTALE
-                                                                              : -ECONNRESET;
+        http1->end_status = http1->was_used && !http1->current.received_any ? -ESTALE : -ECONNRESET;
     http1->current.received_any = true;
     while (http1->end_status == 0 && http1->request &&
            (http1->current.has_head ? parse_body(http1) : parse_head(http1)))
@@ -270,17 +270,25 @@ static void handle_events(void *owner, unsigned ready)
 struct http_client *http1_client_new(struct stream *stream, http_client_end_handler *ended,
                                      void *owner)
 {
-    static const struct http_client_ops ops = {has_room,       start_request, send_data,
-                                               finish_request, set_paused,    cancel_request,
-                                               destroy_client};
+    static const struct http_client_ops ops = {
+        .has_room = has_room,
+        .start = start_request,
+        .send = send_data,
+        .finish = finish_request,
+        .pause = set_paused,
+        .cancel = cancel_request,
+        .destroy = destroy_client,
+    };
     struct http1_client *http1 = malloc(sizeof(*http1));
 
     if (!http1)
         return NULL;
-    *http1 = (struct http1_client){{&ops, ended, owner, 0},
-                                   stream,
-                                   BUFFER_UP_TO(HTTP_HEAD_MAX + READ_SIZE),
-                                   .output = BUFFER_UP_TO(OUTPUT_MAX)};
+    *http1 = (struct http1_client){
+        .client = {.ops = &ops, .ended = ended, .owner = owner},
+        .stream = stream,
+        .input = BUFFER_UP_TO(HTTP_HEAD_MAX + READ_SIZE),
+        .output = BUFFER_UP_TO(OUTPUT_MAX),
+    };
     stream_hand_over(stream, handle_events, http1);
     stream_want(stream, WATCH_READ);
     return &http1->client;

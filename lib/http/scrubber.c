@@ -97,12 +97,10 @@ static size_t scrub(const struct scrubber *scrubber, struct slice data, bool at_
         size_t undecided_from = data.size;
         for (struct scrubber_search *search = searches; search < searches + scrubber->count;
              search++) {
-            search->full_match = search->full_match < position
-                                     ? find_full_match(data, position, search->pattern)
-                                     : search->full_match;
-            search->partial_match = search->partial_match < position
-                                        ? find_partial_match(data, position, search->pattern)
-                                        : search->partial_match;
+            if (search->full_match < position)
+                search->full_match = find_full_match(data, position, search->pattern);
+            if (search->partial_match < position)
+                search->partial_match = find_partial_match(data, position, search->pattern);
             undecided_from = MIN(undecided_from, search->partial_match);
             if (!match || search->full_match < match->full_match ||
                 (search->full_match == match->full_match &&

@@ -116,7 +116,13 @@ static void hijack_connection(struct exchange *exchange)
 }
 
 static const struct exchange_ops http1_ops = {
-    send_head, send_data, send_file, finish_response, abort_exchange, set_paused, hijack_connection,
+    .respond = send_head,
+    .send = send_data,
+    .send_file = send_file,
+    .finish = finish_response,
+    .abort = abort_exchange,
+    .pause = set_paused,
+    .hijack = hijack_connection,
 };
 
 static void release_responder(struct http_server *server)

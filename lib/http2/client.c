@@ -237,17 +237,26 @@ static void on_session_end(struct http2_session *session, int cause)
 struct http_client *http2_client_new(struct stream *stream, size_t *window_budget,
                                      http_client_end_handler *ended, void *owner)
 {
-    static const struct http_client_ops ops = {has_room,       start_request, send_data,
-                                               finish_request, set_paused,    cancel_request,
-                                               destroy_client};
-    static const struct http2_callbacks calls = {NULL, process_stream, on_session_end};
+    static const struct http_client_ops ops = {
+        .has_room = has_room,
+        .start = start_request,
+        .send = send_data,
+        .finish = finish_request,
+        .pause = set_paused,
+        .cancel = cancel_request,
+        .destroy = destroy_client,
+    };
+    static const struct http2_callbacks callbacks = {
+        .process_stream = process_stream,
+        .ended = on_session_end,
+    };
     struct http2_client *http2 = calloc(1, sizeof(*http2));
 
     if (!http2)
         return NULL;
     http2->client = (struct http_client){&ops, ended, owner, 0};
     http2->window_budget = window_budget;
-    if (http2_session_start(&http2->session, stream, &calls) == 0)
+    if (http2_session_start(&http2->session, stream, &callbacks) == 0)
         return &http2->client;
     destroy_client(&http2->client);
     return NULL;

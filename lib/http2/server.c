@@ -68,7 +68,14 @@ static void set_paused(struct exchange *exchange, bool paused)
 }
 
 static const struct exchange_ops http2_ops = {
-    send_head, send_data, send_file, finish_response, abort_exchange, set_paused, abort_exchange};
+    .respond = send_head,
+    .send = send_data,
+    .send_file = send_file,
+    .finish = finish_response,
+    .abort = abort_exchange,
+    .pause = set_paused,
+    .hijack = abort_exchange,
+};
 
 static struct http2_server *server_of(const struct http2_server_request *request)
 {
@@ -169,8 +176,11 @@ static void on_session_end(struct http2_session *session, int cause)
 int http2_server_start(struct http2_server *server, struct stream *stream,
                        const struct http_server_calls *calls, void *owner)
 {
-    static const struct http2_callbacks session_callbacks = {accept_stream, process_stream,
-                                                             on_session_end};
+    static const struct http2_callbacks session_callbacks = {
+        .accept = accept_stream,
+        .process_stream = process_stream,
+        .ended = on_session_end,
+    };
 
     *server = (struct http2_server){.calls = calls, .owner = owner};
     return http2_session_start(&server->session, stream, &session_callbacks);

@@ -120,18 +120,23 @@ static int read_frames(struct http2_session *session)
     char storage[READ_SIZE];
     struct buffer input = BUFFER_IN(storage);
     ssize_t received = stream_read(session->connection, &input, sizeof(storage));
-    ssize_t used =
-        received > 0
-            ? nghttp2_session_mem_recv(session->nghttp2, (const uint8_t *)storage, (size_t)received)
-            : 0;
 
-    if (received > 0 && session->output.sensitive)
+    if (received == 0)
+        return -ESHUTDOWN;
+    if (received < 0)
+        return received == -EAGAIN ? 0 : (int)received;
+
+    ssize_t used =
+        nghttp2_session_mem_recv(session->nghttp2, (const uint8_t *)storage, (size_t)received);
+    if (session->output.sensitive)
         explicit_bzero(storage, (size_t)received);
-    if (used < 0 && session->failure == 0)
-        session->failure = used == NGHTTP2_ERR_FLOODED ? -ELOOP
-                           : used == NGHTTP2_ERR_NOMEM ? -ENOMEM
-                                                       : -EBADMSG;
-    return received == 0 ? -ESHUTDOWN : received < 0 && received != -EAGAIN ? (int)received : 0;
+    if (used >= 0 || session->failure != 0)
+        return 0;
+    if (used == NGHTTP2_ERR_FLOODED)
+        session->failure = -ELOOP;
+    else
+        session->failure = used == NGHTTP2_ERR_NOMEM ? -ENOMEM : -EBADMSG;
+    return 0;
 }
 
 static void process_scheduled_streams(struct http2_session *session)
@@ -195,10 +200,12 @@ static void handle_events(void *owner, unsigned ready)
 
     bool is_over = status == 0 && !nghttp2_session_want_read(session->nghttp2) &&
                    !nghttp2_session_want_write(session->nghttp2);
-    if (session->failure < 0 || is_over || (status < 0 && status != -EAGAIN))
-        session->callbacks->ended(session, session->failure < 0   ? session->failure
-                                           : status == -ESHUTDOWN ? 0
-                                                                  : status);
+    if (session->failure < 0)
+        session->callbacks->ended(session, session->failure);
+    else if (is_over || status == -ESHUTDOWN)
+        session->callbacks->ended(session, 0);
+    else if (status < 0 && status != -EAGAIN)
+        session->callbacks->ended(session, status);
     else
         stream_want(session->connection, WATCH_READ | (status == -EAGAIN ? WATCH_WRITE : 0));
 }

@@ -117,10 +117,10 @@ enum address_class guard_classify(const struct guard *filter, const struct addre
     const enum address_class class = classify(filter, address);
     struct address inner;
 
-    return class == ADDRESS_PUBLIC && !address_is_ipv4(address) &&
-                   guard_embedded_ipv4(address, &inner)
-               ? classify(filter, &inner)
-               : class;
+    if (class == ADDRESS_PUBLIC && !address_is_ipv4(address) &&
+        guard_embedded_ipv4(address, &inner))
+        return classify(filter, &inner);
+    return class;
 }
 
 int guard_read_host(const struct public_ranges *treated_as_public, struct host_addresses *host)

@@ -49,13 +49,13 @@ ssize_t lane_ask(struct lane *bucket, size_t size)
         MIN(burst, bucket->credit + MIN(now_ms - bucket->refilled_ms, (uint64_t)REFILL_MAX_MS) *
                                         bucket->rate / 1000);
     bucket->refilled_ms = now_ms;
+    if (bucket->credit < MIN(size, BURST_MIN / 2))
+        return -EAGAIN;
     /*
      * Grant half of the tokens at a time, so that the first stream to wake leaves some for the
      * others.
      */
-    return bucket->credit < MIN(size, BURST_MIN / 2)
-               ? -EAGAIN
-               : (ssize_t)MIN(size, MAX(bucket->credit / 2, BURST_MIN / 2));
+    return (ssize_t)MIN(size, MAX(bucket->credit / 2, BURST_MIN / 2));
 }
 
 static void bucket_consume(struct lane *bucket, size_t size)

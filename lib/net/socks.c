@@ -68,8 +68,10 @@ int socks_read_request(struct slice *input, struct authority *target)
     parsed.port = cursor_u16(&cursor);
 
     int status = consume_message(input, &cursor, VERSION);
-    if (status < 0 || command != COMMAND_CONNECT)
-        return status < 0 ? status : -ENOTSUP;
+    if (status < 0)
+        return status;
+    if (command != COMMAND_CONNECT)
+        return -ENOTSUP;
     if (parsed.port == 0 || (type == TYPE_NAME && address_parse(host, &parsed.address) < 0 &&
                              name_parse(host, &parsed.name) < 0))
         return -EINVAL;

@@ -103,8 +103,10 @@ static int translate_error(struct tls_layer *state, int result)
     if (kind == SSL_ERROR_WANT_READ || kind == SSL_ERROR_WANT_WRITE)
         return -EAGAIN;
     ERR_clear_error();
-    state->write_closed |= kind != SSL_ERROR_ZERO_RETURN;
-    return kind == SSL_ERROR_ZERO_RETURN ? 0 : state->socket_error ? state->socket_error : -EPROTO;
+    if (kind == SSL_ERROR_ZERO_RETURN)
+        return 0;
+    state->write_closed = true;
+    return state->socket_error ? state->socket_error : -EPROTO;
 }
 
 static bool has_buffered_input(const struct stream *stream)
@@ -129,10 +131,13 @@ static ssize_t read_plaintext(struct stream *stream, char *out, size_t size)
 
         int cause = translate_error(state, 0);
         state->needs_socket_input = cause == -EAGAIN;
-        state->read_end = state->needs_socket_input ? 0 : cause == 0 ? 1 : cause;
+        if (cause != -EAGAIN)
+            state->read_end = cause == 0 ? 1 : cause;
         break;
     }
-    return total > 0 ? (ssize_t)total : state->read_end == 0 ? -EAGAIN : MIN(state->read_end, 0);
+    if (total > 0)
+        return (ssize_t)total;
+    return state->read_end == 0 ? -EAGAIN : MIN(state->read_end, 0);
 }
 
 static int encrypt_batch(struct tls_layer *state, struct slice bytes)
@@ -219,11 +224,16 @@ int tls_stream_start(struct stream *stream, SSL *tls, struct slice read_ahead)
         return -ENOMEM;
     }
     *state = (struct tls_layer){
-        {read_plaintext, write_plaintext, has_buffered_input, send_close_notify, free_layer},
-        stream,
-        tls,
+        .layer = {.read = read_plaintext,
+                  .write = write_plaintext,
+                  .has_buffered_input = has_buffered_input,
+                  .finish = send_close_notify,
+                  .release = free_layer},
+        .stream = stream,
+        .tls = tls,
         .read_ahead = BUFFER_UP_TO(read_ahead.size),
-        .ciphertext = BUFFER_UP_TO(CIPHERTEXT_MAX)};
+        .ciphertext = BUFFER_UP_TO(CIPHERTEXT_MAX),
+    };
     stream->layer = &state->layer;
     BIO_set_data(bio, state);
     BIO_set_init(bio, 1);

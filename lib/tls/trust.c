@@ -25,7 +25,9 @@ int trust_find(int directory, uint32_t generation, uint32_t *first_generation)
         *first_generation = (uint32_t)first;
         found = true;
     }
-    return status < 0 ? status : found ? 0 : -ENOENT;
+    if (status < 0)
+        return status;
+    return found ? 0 : -ENOENT;
 }
 
 int trust_read(int directory, uint32_t generation, const char *file, struct buffer *contents)
