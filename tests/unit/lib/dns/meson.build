@@ -1,3 +1,3 @@
 lib_tests += files(
-  'ledger_test.c',
+  'address_map_test.c',
 )

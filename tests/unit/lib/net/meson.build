@@ -1,4 +1,4 @@
 lib_tests += files(
-  'guard_test.c',
-  'name_test.c',
+  'address_filter_test.c',
+  'hostname_test.c',
 )
