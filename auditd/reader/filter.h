@@ -1,7 +1,7 @@
 /* Which lines of the log a query wants. */
 #pragma once
 
-#include "lib/audit/index.h"
+#include "lib/audit/log/index.h"
 #include "lib/base/clock.h"
 #include "lib/base/json.h"
 #include "lib/ipc/audit.h"

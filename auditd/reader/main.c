@@ -7,9 +7,9 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
-#include "auditd/reader/search.h"
+#include "auditd/reader/query.h"
 #include "auditd/reader/verification.h"
-#include "lib/audit/segment.h"
+#include "lib/audit/log/segment.h"
 #include "lib/base/file.h"
 #include "lib/base/json.h"
 #include "lib/worker/worker.h"

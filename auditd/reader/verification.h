@@ -1,7 +1,7 @@
 /* `log verify`, for a client of the API. */
 #pragma once
 
-#include "auditd/reader/scan.h"
+#include "auditd/reader/job.h"
 
 /* Takes the client's socket. */
 void verification_start(struct scans *scans, int client);

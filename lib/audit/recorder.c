@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <sys/eventfd.h>
 
-#include "lib/audit/allowance.h"
+#include "lib/audit/quota.h"
 #include "lib/base/clock.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* Checks a log's chain, its signatures and its indexes, from its files alone, a part at a time. */
 #pragma once
 
-#include "lib/audit/index.h"
+#include "lib/audit/log/index.h"
 #include "lib/audit/seal.h"
 #include "lib/base/clock.h"
 #include "lib/base/json.h"

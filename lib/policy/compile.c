@@ -4,9 +4,9 @@
 
 #include "lib/base/text.h"
 #include "lib/package/lockfile.h"
+#include "lib/policy/compile/syntax.h"
 #include "lib/policy/describe.h"
 #include "lib/policy/library.h"
-#include "lib/policy/syntax.h"
 
 #define TEXTS_MAX (4 * YAML_SIZE_MAX) /* of a policy and all that it extends */
 

@@ -1,5 +1,5 @@
 /* What the network rules of each layer, and the guard, say to a name or an address. */
-#include "lib/policy/deciding.h"
+#include "lib/policy/eval/decide_internal.h"
 
 static struct decision decision_from(const struct policy *policy, const struct rule *rule)
 {

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "lib/base/clock.h"
-#include "lib/policy/match.h"
-#include "lib/policy/package_syntax.h"
+#include "lib/policy/compile/package_syntax.h"
+#include "lib/policy/eval/match.h"
 
 static const char *const limit_names[LIMIT_COUNT] = {"upload", "download", "bandwidth",
                                                      "connections", "dns_names"};

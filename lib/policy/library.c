@@ -9,7 +9,7 @@
 #include "lib/base/process.h"
 #include "lib/base/text.h"
 #include "lib/package/lockfile.h"
-#include "lib/policy/package_syntax.h"
+#include "lib/policy/compile/package_syntax.h"
 
 #define LIBRARY_SIZE_MAX (32 * MIB)
 

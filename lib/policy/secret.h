@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/config/schema.h"
-#include "lib/policy/syntax.h"
+#include "lib/policy/compile/syntax.h"
 
 /* Into a struct compiler. The flag is VAR@HOST[,HOST]. */
 node_reader secrets_read_list, secrets_read_flag;

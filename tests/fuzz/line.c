@@ -1,7 +1,7 @@
 /* A log's files may have been forged, and whoever verifies or queries them must come to no harm. */
 #include "auditd/reader/csv.h"
 #include "auditd/reader/summary.h"
-#include "lib/audit/ocsf.h"
+#include "lib/audit/log/ocsf.h"
 #include "lib/audit/seal.h"
 #include "lib/base/json.h"
 #include "tests/fuzz/fuzz.h"

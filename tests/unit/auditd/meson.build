@@ -1,5 +1,5 @@
 unit_tests += {
   'postern-auditd': files(
-    'alerts_test.c',
+    'writer/alerts_test.c',
   ),
 }

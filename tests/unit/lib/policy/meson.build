@@ -1,5 +1,5 @@
 lib_tests += files(
-  'compile_test.c',
-  'decide_test.c',
+  'compile/compile_test.c',
+  'eval/decide_test.c',
   'request_test.c',
 )

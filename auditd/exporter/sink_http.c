@@ -1,0 +1,117 @@
+/* OTLP/HTTP in its JSON encoding, and a webhook that takes JSON Lines. */
+#include <inttypes.h>
+
+#include "auditd/exporter/http_client.h"
+#include "lib/base/json.h"
+#include "lib/base/text.h"
+
+enum {
+    OTLP_SEVERITY_INFO = 9,
+    OTLP_SEVERITY_WARN = 13,
+};
+
+static int post(struct sink *sink, const char *type, struct slice body, struct error *error)
+{
+    struct web *web = web_for(sink);
+    char text[sizeof(sink->secrets->headers)];
+    bool is_ready = web != NULL;
+
+    for (struct slice rest = slice_of(sink->secrets->headers), line;
+         is_ready && slice_next(&rest, '\n', &line);)
+        is_ready = TEXT_COPY(text, line) && easy_add_line(&web->headers, text);
+    if (!is_ready || !easy_add_header(&web->headers, "Content-Type", slice_of(type)) ||
+        !easy_add_line(&web->headers, "Expect:"))
+        return FAIL_MEMORY(error);
+
+    const int status = web_send(web, sink->secrets->url, body, error);
+    sink->retry_after_ms = status < 0 ? web->retry_after_ms : 0;
+    return status;
+}
+
+static int send_lines(struct sink *sink, struct slice batch, struct error *error)
+{
+    return post(sink, "application/x-ndjson", batch, error);
+}
+
+const struct sink_kind webhook_sink = {sink_add_line, .send = send_lines};
+
+static void add_attribute(struct buffer *out, struct slice name, struct slice value)
+{
+    buffer_format(out, ",{\"key\":\"postern.%.*s\",\"value\":", SLICE_ARGS(name));
+    buffer_format(out,
+                  value.data[0] == '"' ? "{\"stringValue\":%.*s}}" : "{\"intValue\":\"%.*s\"}}",
+                  SLICE_ARGS(value));
+}
+
+/* The body is the record as text, so that its hash can still be checked. */
+static void add_log_record(const struct sink *sink, const struct line *line, struct slice body,
+                           struct buffer *batch)
+{
+    const bool warns = line->type == RECORD_ALERT || line_is_denial(line);
+
+    (void)sink;
+    buffer_format(batch,
+                  "%s{\"timeUnixNano\":\"%" PRIu64
+                  "000\",\"severityNumber\":%d,\"severityText\":\"%s\","
+                  "\"body\":{\"stringValue\":",
+                  buffer_size(batch) > 0 ? "," : "", line_time_us(line),
+                  warns ? OTLP_SEVERITY_WARN : OTLP_SEVERITY_INFO, warns ? "WARN" : "INFO");
+    buffer_add_json_string(batch, body);
+    buffer_format(batch,
+                  "},\"attributes\":[{\"key\":\"postern.seq\",\"value\":{\"intValue\":\"%" PRIu64
+                  "\"}},"
+                  "{\"key\":\"postern.type\",\"value\":{\"stringValue\":\"%.*s\"}}",
+                  line->seq, SLICE_ARGS(line->type_name));
+    for (enum field field = 0; field < FIELD_COUNT; field++)
+        if (line_has(line, field) && field != FIELD_LABELS && field != FIELD_TEXT &&
+            field != FIELD_UID)
+            add_attribute(batch, record_field_name(field), line->values[field]);
+    if (line_has(line, FIELD_UID))
+        buffer_format(batch, ",{\"key\":\"log.record.uid\",\"value\":{\"stringValue\":\"%.*s\"}}",
+                      SLICE_ARGS(line_text(line, FIELD_UID)));
+    buffer_add_text(batch, "]}");
+}
+
+/* JSON has a 64-bit number either as a number or as a string. */
+static void read_partial_success(struct sink *sink, struct slice answer)
+{
+    CLEANUP(json_release) json_t *root = json_parse(answer, NULL);
+    const json_t *partial = json_object_get(root, "partialSuccess");
+
+    if (slice_to_number(slice_of(json_text(partial, "rejectedLogRecords")), 10, INT64_MAX,
+                        &sink->rejected) < 0)
+        sink->rejected = json_count(partial, "rejectedLogRecords");
+    text_copy_printable(sink->rejection, sizeof(sink->rejection),
+                        slice_of(json_text(partial, "errorMessage")));
+}
+
+static int send_log_records(struct sink *sink, struct slice batch, struct error *error)
+{
+    CLEANUP(buffer_free) struct buffer body = BUFFER_UP_TO(batch.size + 4 * KIB);
+
+    buffer_add_text(&body, "{\"resourceLogs\":[{\"resource\":{\"attributes\":["
+                           "{\"key\":\"service.name\",\"value\":{\"stringValue\":\"postern\"}},"
+                           "{\"key\":\"host.name\",\"value\":{\"stringValue\":");
+    buffer_add_json_string(&body, slice_of(sink->config->gateway_name));
+    buffer_add_text(&body, "}}]},\"scopeLogs\":[{\"scope\":{\"name\":\"postern.audit\",\"version\":"
+                           "\"" POSTERN_VERSION "\"},\"logRecords\":[");
+    buffer_add(&body, batch);
+    buffer_add_text(&body, "]}]}]}");
+    if (body.failed)
+        return FAIL_MEMORY(error);
+
+    const int status = post(sink, "application/json", buffer_slice(&body), error);
+    const struct web *web = sink->state;
+    if (status == 0)
+        read_partial_success(sink, buffer_slice(&web->answer));
+    return status < 0 && web && web->status == 400 ? -EBADMSG : status;
+}
+
+/* OTLP has a receiver answer an empty request with success. */
+static bool takes_empty_request(struct sink *sink)
+{
+    return send_log_records(sink, SLICE(""), &(struct error){0}) == 0;
+}
+
+const struct sink_kind otlp_sink = {add_log_record, .send = send_log_records,
+                                    .receiver_works = takes_empty_request};

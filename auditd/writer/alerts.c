@@ -1,0 +1,158 @@
+#include "auditd/writer/alerts.h"
+
+#include <inttypes.h>
+
+#include "auditd/writer/metrics.h"
+#include "lib/audit/window.h"
+#include "lib/base/hash.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
+
+enum {
+    /* Below its last two labels. Names of buckets and load balancers get there too, but a sandbox
+     * has few of those. */
+    TUNNEL_NAME_MIN = 30,
+    NAMES_REMEMBERED = 32,
+};
+
+struct suspect {
+    struct table_entry entry;
+    char id[sizeof(((struct identity *)0)->id)];
+    struct window windows[BURST_COUNT];
+    uint32_t long_names[NAMES_REMEMBERED];
+};
+
+static void forget(struct alerts *alerts, struct table_entry *entry)
+{
+    if (!entry)
+        return;
+    table_remove(&alerts->suspects, entry);
+    free(CONTAINER_OF(entry, struct suspect, entry));
+}
+
+static struct suspect *find_suspect(struct alerts *alerts, struct slice id)
+{
+    struct table_entry *entry = table_find(&alerts->suspects, id);
+
+    if (entry) {
+        table_touch(&alerts->suspects, entry);
+        return CONTAINER_OF(entry, struct suspect, entry);
+    }
+    if (alerts->suspects.count > SANDBOXES_MAX) /* some have gone, and their last record was lost */
+        forget(alerts, table_oldest(&alerts->suspects));
+
+    struct suspect *suspect = calloc(1, sizeof(*suspect));
+    if (suspect && TEXT_COPY(suspect->id, id) &&
+        table_add(&alerts->suspects, &suspect->entry, slice_of(suspect->id)) == 0)
+        return suspect;
+    free(suspect);
+    return NULL;
+}
+
+static void add_alert(struct log *log, enum burst burst, uint64_t time_us,
+                      const struct record_view *cause, uint64_t count)
+{
+    static const enum reason reasons[BURST_COUNT] = {REASON_DENIAL_BURST, REASON_PRIVATE_ATTEMPT,
+                                                     REASON_SPOOFING, REASON_DNS_TUNNEL};
+    static const enum field copied[] = {FIELD_SANDBOX, FIELD_SANDBOX_NAME, FIELD_TENANT,
+                                        FIELD_HOST,    FIELD_ADDRESS,      FIELD_PORT};
+    struct record record;
+    char detail[80];
+
+    record_begin(&record, RECORD_ALERT, NULL);
+    for (size_t i = 0; i < ARRAY_SIZE(copied); i++)
+        record_add_slice(&record, copied[i], record_text(cause, copied[i]));
+    record_add_reason(&record, reasons[burst]);
+    TEXT_FORMAT(detail, "%" PRIu64 " within %s", count,
+                units_format_duration(log->config->alerts.bursts[burst].span_ms).text);
+    record_add_text(&record, FIELD_DETAIL, count > 1 ? detail : "");
+    log_add_own(log, time_us, &record);
+}
+
+static bool is_metadata_name(struct slice host)
+{
+    return slice_is(host, "metadata.google.internal") || slice_is(host, "metadata.goog") ||
+           slice_is(host, "instance-data") || slice_is(host, "instance-data.ec2.internal");
+}
+
+/* Where no rule allows an address, the evaluator has had no cause to say what kind it is. */
+static bool is_private_attempt(const struct settings *settings, const struct record_view *record)
+{
+    const uint64_t reason = record_number(record, FIELD_REASON);
+    struct address address;
+
+    if (reason == REASON_PRIVATE_ADDRESS || reason == REASON_SPECIAL_ADDRESS ||
+        is_metadata_name(record_text(record, FIELD_HOST)))
+        return true;
+    if (record->type == RECORD_DROP || record_has(record, FIELD_HOST) ||
+        !record_has(record, FIELD_ADDRESS))
+        return false;
+    slice_copy(record_text(record, FIELD_ADDRESS), &address, sizeof(address));
+    if (address_is_ipv4(&address) &&
+        (address_to_ipv4(&address) == 0 || ipv4_is_stand_in(address_to_ipv4(&address)) ||
+         address_to_ipv4(&address) == config_gateway_address(&settings->config)))
+        return false;
+    return guard_classify(&settings->guard, &address) != ADDRESS_PUBLIC;
+}
+
+static bool has_long_name(const struct record_view *record)
+{
+    struct slice below = record_text(record, FIELD_HOST);
+
+    return record->type == RECORD_DNS && below.size > TUNNEL_NAME_MIN &&
+           slice_cut_last(below, '.', &below, NULL) && slice_cut_last(below, '.', &below, NULL) &&
+           below.size >= TUNNEL_NAME_MIN;
+}
+
+static bool is_new_name(struct suspect *suspect, struct slice name)
+{
+    const uint32_t hash = (uint32_t)hash_bytes(name, (uintptr_t)suspect);
+
+    for (size_t i = 0; i < NAMES_REMEMBERED; i++)
+        if (suspect->long_names[i] == hash)
+            return false;
+    memmove(suspect->long_names + 1, suspect->long_names,
+            sizeof(suspect->long_names) - sizeof(hash));
+    suspect->long_names[0] = hash;
+    return true;
+}
+
+static bool is_last_of_sandbox(const struct record_view *record)
+{
+    return record->type == RECORD_SANDBOX &&
+           (slice_is(record_text(record, FIELD_EVENT), "detach") ||
+            slice_is(record_text(record, FIELD_EVENT), "remove"));
+}
+
+void alerts_watch(struct alerts *alerts, struct log *log, uint64_t time_us,
+                  const struct record_view *record)
+{
+    if (is_last_of_sandbox(record)) {
+        forget(alerts, table_find(&alerts->suspects, record_text(record, FIELD_SANDBOX)));
+        return;
+    }
+
+    const bool is_denial = counts_as_denial(record), is_long = has_long_name(record);
+    struct suspect *suspect = (is_denial || is_long) && record_has(record, FIELD_SANDBOX)
+                                  ? find_suspect(alerts, record_text(record, FIELD_SANDBOX))
+                                  : NULL;
+    if (!suspect)
+        return;
+
+    const struct alert_settings *settings = &alerts->settings->config.alerts;
+    const uint64_t reason = record_number(record, FIELD_REASON), weight = counts_weigh(record);
+    const uint64_t weights[BURST_COUNT] = {
+        [BURST_DENIALS] = is_denial ? weight : 0,
+        [BURST_PRIVATE] = is_denial && is_private_attempt(alerts->settings, record) ? weight : 0,
+        [BURST_SPOOFING] = reason == REASON_SPOOFED_SOURCE ? weight : 0,
+        [BURST_TUNNEL] = reason == REASON_NAME_LIMIT || reason == REASON_NAME_RATE ||
+                         (is_long && is_new_name(suspect, record_text(record, FIELD_HOST))),
+    };
+
+    for (enum burst burst = 0; burst < BURST_COUNT; burst++) {
+        const uint64_t count = window_add(&suspect->windows[burst], &settings->bursts[burst],
+                                          settings->repeat_ms, time_us, weights[burst]);
+        if (count > 0)
+            add_alert(log, burst, time_us, record, count);
+    }
+}

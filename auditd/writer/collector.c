@@ -1,0 +1,181 @@
+#include "auditd/writer/collector.h"
+
+#include <fcntl.h>
+
+#include "lib/audit/redact.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+
+/* A ring is named ROLE-INDEX.ring. */
+static int open_source(struct source *source, int directory, const char *file, uint32_t workers)
+{
+    struct slice stem = slice_of(file), role_name, digits;
+    uint64_t index;
+
+    slice_strip_suffix(&stem, ".ring");
+    if (!TEXT_COPY(source->name, stem) || !slice_cut(stem, '-', &role_name, &digits) ||
+        slice_to_number(digits, 10, WORKERS_MAX, &index) < 0)
+        return -EINVAL;
+    for (enum role role = 0; role < ROLE_COUNT; role++)
+        if (slice_is(role_name, role_describe(role)->name))
+            source->types = role_describe(role)->record_types;
+
+    CLEANUP(fd_close) int fd = openat(directory, file, O_RDWR | O_CLOEXEC);
+    int status = fd < 0 ? errno_code() : ring_map(&source->ring, fd);
+    if (status == 0 && index >= workers)
+        ring_recover(&source->ring);
+    return status;
+}
+
+int intake_open(struct intake *intake, int directory, const struct settings *settings,
+                struct error *error)
+{
+    CLEANUP(listing_free) struct listing files = {0};
+    int status = directory_list(directory, ".ring", &files);
+
+    intake->alerts.settings = settings;
+    if (status < 0 || files.count > ARRAY_SIZE(intake->sources))
+        return FAIL_CAUSE(error, status < 0 ? status : -E2BIG, "cannot list the rings");
+    for (; intake->count < files.count; intake->count++) {
+        const char *file = files.names[intake->count];
+        status =
+            open_source(&intake->sources[intake->count], directory, file, settings->config.workers);
+        if (status < 0)
+            return FAIL_CAUSE(error, status, "cannot open rings/%s", file);
+    }
+    return 0;
+}
+
+void intake_resume(struct intake *intake, uint64_t logged_seq)
+{
+    for (struct source *source = intake->sources; source < intake->sources + intake->count;
+         source++) {
+        uint64_t head = ring_head(&source->ring);
+        struct ring_entry entry;
+
+        source->position = ring_tail(&source->ring);
+        for (uint64_t at = source->position;
+             at != head && ring_peek(&source->ring, at, head, &entry) == 0; at = entry.next) {
+            if (entry.stamp != 0 && entry.stamp <= logged_seq)
+                source->position = entry.next;
+            else if (entry.stamp != 0) /* another line is about to get that number */
+                ring_stamp(&source->ring, &entry, 0);
+        }
+    }
+    intake_free_gathered(intake);
+}
+
+static void add_alert(struct log *log, const struct source *source)
+{
+    struct record record;
+
+    record_begin_alert(&record, NULL, REASON_BAD_RECORD, source->name);
+    log_add_own(log, clock_wall_us(), &record);
+}
+
+static void load_entry(struct source *source, struct log *log)
+{
+    source->has_entry = source->position != source->head;
+    if (source->has_entry &&
+        ring_peek(&source->ring, source->position, source->head, &source->entry) < 0) {
+        add_alert(log, source);
+        source->position = source->head;
+        source->has_entry = false;
+    }
+}
+
+static void take_entry(struct intake *intake, struct source *source, struct log *log)
+{
+    char storage[RECORD_SIZE_MAX];
+    struct buffer body = BUFFER_IN(storage);
+
+    /* A copy, so that its producer cannot change it between the check and the use. */
+    ring_copy_body(&source->ring, &source->entry, &body);
+
+    struct record_view record;
+    char path[REDACTED_PATH_SIZE];
+    const bool is_valid = record_read(buffer_slice(&body), source->types, &record) == 0 &&
+                          !record_has(&record, FIELD_UID);
+    if (is_valid && record_has(&record, FIELD_PATH) && record.type != RECORD_FILE)
+        record.values[FIELD_PATH] =
+            redact_path(record.values[FIELD_PATH], &intake->alerts.settings->config, path);
+    if (is_valid)
+        log_add(log, source->entry.time_us, &record);
+    else
+        add_alert(log, source);
+    ring_stamp(&source->ring, &source->entry, log->tail.seq);
+    if (is_valid)
+        alerts_watch(&intake->alerts, log, source->entry.time_us, &record);
+    source->position = source->entry.next;
+    load_entry(source, log);
+}
+
+bool intake_gather(struct intake *intake, struct log *log)
+{
+    struct source *end = intake->sources + intake->count;
+
+    for (struct source *source = intake->sources; source < end; source++) {
+        source->head = ring_head(&source->ring);
+        load_entry(source, log);
+    }
+    while (buffer_size(&log->pending) < LOG_BATCH_SIZE) {
+        struct source *oldest = NULL;
+        for (struct source *source = intake->sources; source < end; source++)
+            if (source->has_entry && (!oldest || source->entry.time_us < oldest->entry.time_us))
+                oldest = source;
+        if (!oldest)
+            return true;
+        take_entry(intake, oldest, log);
+    }
+    return false;
+}
+
+void intake_free_gathered(struct intake *intake)
+{
+    for (size_t i = 0; i < intake->count; i++)
+        ring_free_to(&intake->sources[i].ring, intake->sources[i].position);
+}
+
+bool intake_request_wake(struct intake *intake)
+{
+    bool quiet = true;
+
+    for (size_t i = 0; i < intake->count; i++) {
+        ring_request_wake(&intake->sources[i].ring);
+        quiet &= ring_head(&intake->sources[i].ring) == intake->sources[i].position;
+    }
+    return quiet;
+}
+
+void intake_set_blocked(struct intake *intake, bool is_blocked)
+{
+    for (size_t i = 0; i < intake->count; i++)
+        ring_set_blocked(&intake->sources[i].ring, is_blocked);
+}
+
+void intake_set_first_unsynced(struct intake *intake, uint64_t seq)
+{
+    for (size_t i = 0; i < intake->count; i++)
+        if (*ring_first_unsynced(&intake->sources[i].ring) != seq) /* or it would be dirtied */
+            *ring_first_unsynced(&intake->sources[i].ring) = seq;
+}
+
+uint64_t intake_first_unsynced(struct intake *intake)
+{
+    uint64_t seq = 0;
+
+    for (size_t i = 0; i < intake->count; i++)
+        seq = MAX(seq, *ring_first_unsynced(&intake->sources[i].ring));
+    return seq;
+}
+
+uint64_t intake_measure_backlog(const struct intake *intake)
+{
+    uint64_t size = 0;
+
+    for (const struct source *each = intake->sources; each < intake->sources + intake->count;
+         each++)
+        size += MIN(ring_head(&each->ring) - ring_tail(&each->ring), each->ring.capacity);
+    return size;
+}

@@ -1,0 +1,315 @@
+#include "lib/audit/log/index.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/hash.h"
+#include "lib/base/text.h"
+
+/* In the host's byte order. Any change, also to hash_bytes(), needs a new one. */
+#define INDEX_FORMAT 0x3178646e69747370ULL /* "pstindx1" */
+
+enum {
+    ROW_BITS = 11,
+    ROWS = 1 << ROW_BITS,
+    ROWS_EACH_KEY = 4,
+    BLOCKS_MAX = 1 << 20,
+};
+
+enum key_kind {
+    KEY_SANDBOX,
+    KEY_TENANT,
+    KEY_HOST,
+    KEY_DOMAIN,
+    KEY_TYPE,
+    KEY_DENIAL,
+    KEY_PACKAGE,
+};
+
+/* The file has this, the blocks, and the rows. */
+struct header {
+    uint64_t format, segment_size, block_count;
+};
+
+struct block {
+    uint64_t offset, last_seq;
+    uint64_t oldest_us, newest_us;
+};
+
+struct draft {
+    struct block block;
+    uint64_t filter[ROWS / 64];
+    struct timestamp oldest, newest;
+    size_t size;
+};
+
+struct index_builder {
+    struct draft draft; /* of the present block */
+    struct buffer blocks, filters;
+};
+
+struct index_path index_path_for(const struct segment_name *segment)
+{
+    struct index_path path;
+
+    TEXT_FORMAT(path.text, INDEX_DIRECTORY "/%s.index", segment->text);
+    return path;
+}
+
+static size_t row_of(uint64_t hash, unsigned number)
+{
+    return hash >> (number * ROW_BITS) & (ROWS - 1);
+}
+
+static size_t row_size_for(size_t block_count)
+{
+    return (block_count + 7) / 8;
+}
+
+/* Its last two labels, or nothing. */
+static struct slice domain_of(struct slice host)
+{
+    struct slice before;
+
+    if (!slice_cut_last(host, '.', &before, NULL))
+        return (struct slice){0};
+    return slice_cut_last(before, '.', &before, NULL) ? slice_skip(host, before.size + 1) : host;
+}
+
+static void add_key(struct draft *draft, enum key_kind kind, struct slice key)
+{
+    const uint64_t hash = key.size > 0 ? hash_bytes(key, kind) : 0;
+
+    for (unsigned i = 0; key.size > 0 && i < ROWS_EACH_KEY; i++)
+        draft->filter[row_of(hash, i) / 64] |= 1ULL << row_of(hash, i) % 64;
+}
+
+static void add_line(struct draft *draft, const struct line *line)
+{
+    add_key(draft, KEY_SANDBOX, line_text(line, FIELD_SANDBOX));
+    add_key(draft, KEY_TENANT, line_text(line, FIELD_TENANT));
+    add_key(draft, KEY_HOST, line_text(line, FIELD_HOST));
+    add_key(draft, KEY_HOST, line_text(line, FIELD_ADDRESS));
+    add_key(draft, KEY_DOMAIN, domain_of(line_text(line, FIELD_HOST)));
+    add_key(draft, KEY_TYPE, line->type_name);
+    if (line_is_denial(line))
+        add_key(draft, KEY_DENIAL, SLICE("any"));
+    if (line_has(line, FIELD_PURL) || line_has(line, FIELD_DIGEST))
+        add_key(draft, KEY_PACKAGE, SLICE("any"));
+    draft->block.last_seq = MAX(draft->block.last_seq, line->seq);
+    if (line->time.size != sizeof(draft->oldest.text) - 1)
+        return;
+    /* As text, which sorts as the times do. */
+    if (!draft->oldest.text[0] || memcmp(line->time.data, draft->oldest.text, line->time.size) < 0)
+        memcpy(draft->oldest.text, line->time.data, line->time.size);
+    if (memcmp(line->time.data, draft->newest.text, line->time.size) > 0)
+        memcpy(draft->newest.text, line->time.data, line->time.size);
+}
+
+static void end_block(struct index_builder *builder)
+{
+    struct draft *draft = &builder->draft;
+
+    ignore_result(timestamp_parse(slice_of(draft->oldest.text), &draft->block.oldest_us));
+    ignore_result(timestamp_parse(slice_of(draft->newest.text), &draft->block.newest_us));
+    buffer_add(&builder->blocks, SLICE_OF_OBJECT(draft->block));
+    buffer_add(&builder->filters, SLICE_OF_OBJECT(draft->filter));
+}
+
+static void add_rows(struct slice filters, size_t block_count, struct buffer *out)
+{
+    const size_t row_size = row_size_for(block_count);
+    uint8_t *rows = (uint8_t *)buffer_reserve(out, ROWS * row_size);
+
+    if (!rows)
+        return;
+    memset(rows, 0, ROWS * row_size);
+    for (size_t word = 0; word < filters.size / sizeof(uint64_t); word++) {
+        const size_t block = word / (ROWS / 64), first_row = word % (ROWS / 64) * 64;
+        uint64_t bits;
+        memcpy(&bits, filters.data + word * sizeof(bits), sizeof(bits));
+        for (; bits != 0; bits &= bits - 1)
+            rows[(first_row + (size_t)__builtin_ctzll(bits)) * row_size + block / 8] |=
+                (uint8_t)(1U << block % 8);
+    }
+    buffer_commit(out, ROWS * row_size);
+}
+
+struct index_builder *index_builder_new(void)
+{
+    struct index_builder *builder = calloc(1, sizeof(*builder));
+
+    if (builder) {
+        builder->blocks = BUFFER_UP_TO(BLOCKS_MAX * sizeof(struct block));
+        builder->filters = BUFFER_UP_TO(BLOCKS_MAX * (ROWS / 8));
+    }
+    return builder;
+}
+
+void index_builder_free(struct index_builder **builder)
+{
+    if (!*builder)
+        return;
+    buffer_free(&(*builder)->blocks);
+    buffer_free(&(*builder)->filters);
+    free(*builder);
+    *builder = NULL;
+}
+
+void index_builder_add(struct index_builder *builder, const struct segment_reader *reader,
+                       struct slice line)
+{
+    struct line parsed;
+    uint64_t offset;
+
+    if (line_read(line, &parsed) == 0)
+        add_line(&builder->draft, &parsed);
+    builder->draft.size += line.size + 1;
+    if (builder->draft.size >= SEGMENT_BLOCK_SIZE && segment_tell(reader, &offset)) {
+        end_block(builder);
+        builder->draft = (struct draft){.block.offset = offset};
+    }
+}
+
+int index_builder_finish(struct index_builder *builder, const struct segment_reader *reader,
+                         struct buffer *out)
+{
+    end_block(builder);
+    if (builder->blocks.failed || builder->filters.failed)
+        return -ENOMEM;
+
+    const struct header header = {INDEX_FORMAT, reader->offset,
+                                  buffer_size(&builder->blocks) / sizeof(struct block)};
+    buffer_add(out, SLICE_OF_OBJECT(header));
+    buffer_add(out, buffer_slice(&builder->blocks));
+    add_rows(buffer_slice(&builder->filters), header.block_count, out);
+    return out->failed ? -ENOMEM : 0;
+}
+
+int index_build(struct segment_reader *reader, struct buffer *out)
+{
+    struct index_builder *builder = index_builder_new();
+    struct slice line;
+    int status;
+
+    if (!builder)
+        return -ENOMEM;
+    while ((status = segment_next_line(reader, &line)) > 0)
+        index_builder_add(builder, reader, line);
+    if (status == 0)
+        status = index_builder_finish(builder, reader, out);
+    index_builder_free(&builder);
+    return status;
+}
+
+bool index_open(struct index *index, int directory, const struct segment_reader *segment)
+{
+    CLEANUP(fd_close)
+    int fd = openat(directory, index_path_for(&segment->name).text, O_RDONLY | O_CLOEXEC);
+    struct header header = {0};
+    struct stat facts;
+
+    index_close(index);
+    if (fd < 0 || fstat(segment->fd, &facts) < 0 || file_map(fd, &index->file) < 0)
+        return false;
+    slice_copy(index->file, &header, sizeof(header));
+    index->block_count = (size_t)MIN(header.block_count, (uint64_t)BLOCKS_MAX);
+    if (header.format != INDEX_FORMAT || header.segment_size != (uint64_t)facts.st_size ||
+        index->file.size != sizeof(header) + index->block_count * sizeof(struct block) +
+                                ROWS * row_size_for(index->block_count))
+        index_close(index);
+    return index->file.size > 0;
+}
+
+void index_close(struct index *index)
+{
+    file_unmap(&index->file);
+    *index = (struct index){0};
+}
+
+static const struct block *blocks_of(const struct index *index)
+{
+    return (const void *)(index->file.data + sizeof(struct header));
+}
+
+/* For eight blocks at once: which may have the key. */
+static uint8_t probe(const struct index *index, uint64_t hash, size_t column)
+{
+    const uint8_t *rows = (const void *)(blocks_of(index) + index->block_count);
+    uint8_t may = 0xff;
+
+    for (unsigned i = 0; i < ROWS_EACH_KEY; i++)
+        may &= rows[row_of(hash, i) * row_size_for(index->block_count) + column];
+    return may;
+}
+
+static void keep_with_any(const struct index *index, const uint64_t *hashes, size_t count,
+                          uint8_t *marks)
+{
+    for (size_t column = 0; count > 0 && column < row_size_for(index->block_count); column++) {
+        uint8_t may = 0;
+        for (size_t i = 0; i < count; i++)
+            may |= probe(index, hashes[i], column);
+        marks[column] &= may;
+    }
+}
+
+static void keep_with(const struct index *index, enum key_kind kind, struct slice key,
+                      uint8_t *marks)
+{
+    if (key.size > 0)
+        keep_with_any(index, &(uint64_t){hash_bytes(key, kind)}, 1, marks);
+}
+
+void index_search(const struct index *index, const struct index_wish *wish, uint64_t after_seq,
+                  struct buffer *out)
+{
+    uint64_t types[RECORD_TYPE_COUNT];
+    size_t type_count = 0;
+    struct slice host = wish->host;
+    const bool is_suffix = slice_strip_prefix(&host, "*.");
+
+    buffer_clear(out);
+    uint8_t *marks = (uint8_t *)buffer_reserve(out, row_size_for(index->block_count));
+    if (!marks)
+        return;
+    memset(marks, 0xff, row_size_for(index->block_count));
+    buffer_commit(out, row_size_for(index->block_count));
+    for (enum record_type type = 0; type < RECORD_TYPE_COUNT; type++)
+        if (wish->types >> type & 1)
+            types[type_count++] = hash_bytes(slice_of(record_type_name(type)), KEY_TYPE);
+    keep_with_any(index, types, type_count, marks);
+    keep_with(index, KEY_SANDBOX, wish->sandbox, marks);
+    keep_with(index, KEY_TENANT, wish->tenant, marks);
+    keep_with(index, is_suffix ? KEY_DOMAIN : KEY_HOST, is_suffix ? domain_of(host) : host, marks);
+    keep_with(index, KEY_DENIAL, slice_of(wish->denials ? "any" : ""), marks);
+    keep_with(index, KEY_PACKAGE, slice_of(wish->packages ? "any" : ""), marks);
+    for (size_t i = 0; i < index->block_count; i++) {
+        const struct block *block = &blocks_of(index)[i];
+        if ((marks[i / 8] >> i % 8 & 1) &&
+            (block->last_seq <= after_seq || block->newest_us < wish->since_us ||
+             (wish->until_us > 0 && block->oldest_us >= wish->until_us)))
+            marks[i / 8] &= (uint8_t) ~(1U << i % 8);
+    }
+}
+
+static bool is_marked(struct slice marks, size_t block)
+{
+    return block / 8 < marks.size && (marks.data[block / 8] >> block % 8 & 1);
+}
+
+bool index_next_run(const struct index *index, struct slice marks, size_t *block, uint64_t *offset,
+                    uint64_t *end)
+{
+    while (*block < index->block_count && !is_marked(marks, *block))
+        ++*block;
+    if (*block == index->block_count)
+        return false;
+    *offset = blocks_of(index)[*block].offset;
+    while (*block < index->block_count && is_marked(marks, *block))
+        ++*block;
+    *end = *block < index->block_count ? blocks_of(index)[*block].offset : UINT64_MAX;
+    return true;
+}

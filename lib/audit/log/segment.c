@@ -1,0 +1,226 @@
+#include "lib/audit/log/segment.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zstd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+
+#define READ_SIZE (64 * KIB)
+
+enum {
+    READS_EACH_SEARCH = 64
+};
+
+struct segment_name segment_name_for(uint64_t first_seq, bool is_packed)
+{
+    struct segment_name name;
+
+    TEXT_FORMAT(name.text, "%016" PRIu64 "%s", first_seq,
+                is_packed ? SEGMENT_PACKED_SUFFIX : SEGMENT_SUFFIX);
+    return name;
+}
+
+static void note_name(struct segments *segments, const char *name)
+{
+    struct slice digits = slice_of(name);
+    const bool is_packed = slice_strip_suffix(&digits, SEGMENT_PACKED_SUFFIX);
+    uint64_t first;
+
+    if (!is_packed && !slice_strip_suffix(&digits, SEGMENT_SUFFIX))
+        return;
+    if (slice_to_number(digits, 10, INT64_MAX, &first) < 0 || first == 0 ||
+        strcmp(name, segment_name_for(first, is_packed).text) != 0)
+        text_copy_printable(segments->stranger, sizeof(segments->stranger), slice_of(name));
+    else if (segments->count == 0 || segments->first_seqs[segments->count - 1] != first)
+        segments->first_seqs[segments->count++] = first;
+}
+
+int segments_list(int directory, struct segments *segments)
+{
+    CLEANUP(listing_free) struct listing names = {0};
+    const int status = directory_list(directory, "", &names);
+    uint64_t *first_seqs = status < 0 ? NULL : calloc(names.count + 1, sizeof(*first_seqs));
+
+    if (!first_seqs)
+        return status < 0 ? status : -ENOMEM;
+    segments_free(segments);
+    segments->first_seqs = first_seqs;
+    for (size_t i = 0; i < names.count; i++)
+        note_name(segments, names.names[i]);
+    return 0;
+}
+
+void segments_free(struct segments *segments)
+{
+    free(segments->first_seqs);
+    *segments = (struct segments){0};
+}
+
+static int open_form(struct segment_reader *reader, int directory, uint64_t first_seq,
+                     bool is_packed)
+{
+    reader->is_packed = is_packed;
+    reader->name = segment_name_for(first_seq, is_packed);
+    reader->fd = openat(directory, reader->name.text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return reader->fd < 0 ? errno_code() : 0;
+}
+
+/* In this order, since the packed form is there before the plain one goes. */
+int segment_open(struct segment_reader *reader, int directory, uint64_t first_seq)
+{
+    fd_close(&reader->fd);
+    reader->pending.limit = LOG_LINE_MAX + 2 * READ_SIZE;
+    reader->packed.limit = READ_SIZE;
+    segment_seek(reader, 0, UINT64_MAX);
+
+    int status = open_form(reader, directory, first_seq, false);
+    if (status == -ENOENT)
+        status = open_form(reader, directory, first_seq, true);
+    if (status == 0 && reader->is_packed && !reader->unpacker &&
+        !(reader->unpacker = ZSTD_createDCtx()))
+        return -ENOMEM;
+    return status;
+}
+
+void segment_close(struct segment_reader *reader)
+{
+    fd_close(&reader->fd);
+    buffer_free(&reader->pending);
+    buffer_free(&reader->packed);
+    ZSTD_freeDCtx(reader->unpacker);
+    reader->unpacker = NULL;
+    reader->last_size = 0;
+}
+
+/* This and the next return 1 if there may be more, and 0 at the end. */
+static int read_into(struct segment_reader *reader, struct buffer *into)
+{
+    const size_t size = (size_t)MIN(READ_SIZE, reader->end - MIN(reader->offset, reader->end));
+    char *room = buffer_reserve(into, size);
+    const ssize_t got = room && size > 0 ? pread(reader->fd, room, size, (off_t)reader->offset) : 0;
+
+    if (got <= 0)
+        return !room ? -ENOMEM : got < 0 ? errno_code() : 0;
+    buffer_commit(into, (size_t)got);
+    reader->offset += (size_t)got;
+    return 1;
+}
+
+/* No further than the end of a frame. */
+static int unpack(struct segment_reader *reader)
+{
+    const int status = buffer_size(&reader->packed) > 0 ? 1 : read_into(reader, &reader->packed);
+    ZSTD_inBuffer in = {buffer_slice(&reader->packed).data, buffer_size(&reader->packed), 0};
+    ZSTD_outBuffer out = {buffer_reserve(&reader->pending, READ_SIZE), READ_SIZE, 0};
+
+    if (status < 0 || (status == 0 && !reader->is_in_frame))
+        return status;
+    if (!out.dst)
+        return -ENOMEM;
+
+    const size_t due = ZSTD_decompressStream(reader->unpacker, &out, &in);
+    if (ZSTD_isError(due) || (status == 0 && out.pos == 0))
+        return -EBADMSG;
+    reader->is_in_frame = due != 0;
+    buffer_consume(&reader->packed, in.pos);
+    buffer_commit(&reader->pending, out.pos);
+    return 1;
+}
+
+/* One search over many lines costs far less than one for each. */
+static void pass_over_others(struct segment_reader *reader)
+{
+    struct slice text = buffer_slice(&reader->pending), before;
+    const char *found = text.size > 0
+                            ? memmem(text.data, text.size, reader->needle.data, reader->needle.size)
+                            : NULL;
+
+    if (found)
+        text = slice_head(text, (size_t)(found - text.data));
+    if (slice_cut_last(text, '\n', &before, NULL))
+        buffer_consume(&reader->pending, before.size + 1);
+}
+
+int segment_next_line(struct segment_reader *reader, struct slice *line)
+{
+    buffer_consume(&reader->pending, reader->last_size);
+    reader->last_size = 0;
+    for (unsigned reads = 0;; reads++) {
+        if (reader->needle.size > 0)
+            pass_over_others(reader);
+        if (slice_cut(buffer_slice(&reader->pending), '\n', line, NULL))
+            break;
+        if (buffer_size(&reader->pending) > LOG_LINE_MAX)
+            return -EMSGSIZE;
+        if (reader->needle.size > 0 && reads == READS_EACH_SEARCH)
+            return -EAGAIN;
+
+        /* Part of a line that was read earlier may have been torn, and replaced since. */
+        if (reads == 0 && !reader->is_packed)
+            segment_seek(reader, reader->offset - buffer_size(&reader->pending), reader->end);
+
+        const int status = reader->is_packed ? unpack(reader) : read_into(reader, &reader->pending);
+        if (status <= 0)
+            return status;
+    }
+    reader->last_size = line->size + 1;
+    return 1;
+}
+
+bool segment_ends_in_zeros(const struct segment_reader *reader)
+{
+    static const char zeros[4 * KIB];
+    char piece[sizeof(zeros)];
+    ssize_t got = 1;
+
+    for (uint64_t at = reader->offset - 1; got > 0 && !reader->is_packed; at += (size_t)got)
+        if ((got = pread(reader->fd, piece, sizeof(piece), (off_t)at)) > 0 &&
+            memcmp(piece, zeros, (size_t)got) != 0)
+            break;
+    return got == 0;
+}
+
+bool segment_tell(const struct segment_reader *reader, uint64_t *offset)
+{
+    const size_t unread = buffer_size(&reader->pending) - reader->last_size;
+
+    *offset = reader->offset - (reader->is_packed ? buffer_size(&reader->packed) : unread);
+    return !reader->is_packed || (unread == 0 && !reader->is_in_frame);
+}
+
+void segment_seek(struct segment_reader *reader, uint64_t offset, uint64_t end)
+{
+    if (reader->unpacker)
+        ZSTD_DCtx_reset(reader->unpacker, ZSTD_reset_session_only);
+    buffer_clear(&reader->pending);
+    buffer_clear(&reader->packed);
+    reader->last_size = 0;
+    reader->is_in_frame = false;
+    reader->offset = offset;
+    reader->end = end;
+}
+
+void segment_approach(struct segment_reader *reader, uint64_t seq)
+{
+    struct stat facts;
+    char probe[4 * KIB];
+    uint64_t low = 0, found;
+
+    if (reader->is_packed || fstat(reader->fd, &facts) < 0)
+        return;
+    for (uint64_t high = (uint64_t)facts.st_size; high > low + READ_SIZE;) {
+        const uint64_t middle = low + (high - low) / 2;
+        const ssize_t got = pread(reader->fd, probe, sizeof(probe), (off_t)middle);
+        struct slice before, next;
+        if (slice_cut((struct slice){probe, (size_t)MAX(got, 0)}, '\n', &before, &next) &&
+            line_read_seq(next, &found) == 0 && found <= seq)
+            low = middle + before.size + 1;
+        else
+            high = middle;
+    }
+    segment_seek(reader, low, UINT64_MAX);
+}

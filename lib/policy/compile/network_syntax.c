@@ -1,0 +1,309 @@
+#include "lib/policy/compile/network_syntax.h"
+
+#include "lib/base/text.h"
+#include "lib/policy/compile/syntax.h"
+
+enum {
+    NARROWING_WORK_MAX = 100000000 /* comparisons of two port ranges */
+};
+
+/* A rule in its long form, {host: ..., ports: ...}. */
+struct long_rule {
+    struct written_rule written;
+    struct compiler *compiler;
+    const struct node *whole, *host, *ports, *methods, *paths;
+    uint32_t is_udp;
+};
+
+static int check_breadth(struct compiler *compiler, const struct node *node,
+                         const struct pattern *pattern, struct error *error)
+{
+    struct error warning;
+
+    switch (compiler->allows ? pattern_breadth(pattern) : BREADTH_ONE_OWNER) {
+    case BREADTH_TOP_LEVEL:
+        return FAIL_AT(node, error,
+                       "a wildcard over %s lets in anyone who registers a name there; "
+                       "name a domain, or allow \"*\" if that is what you mean",
+                       pattern->name.text);
+    case BREADTH_SHARED:
+        error_format(&warning, "anyone can get a name under %s, and receive what the sandbox sends",
+                     pattern->name.text);
+        node_locate(node, &warning);
+        if (compiler->warnings)
+            buffer_format(compiler->warnings, "%s\n", warning.text);
+        return 0;
+    default:
+        return 0;
+    }
+}
+
+static int check_internal(const struct node *node, const struct written_rule *written,
+                          struct error *error)
+{
+    const struct pattern *pattern = &written->pattern;
+    struct slice name = name_slice(&pattern->name);
+    bool is_host = slice_is(name, NAME_OF_HOST) && pattern->scope == SCOPE_EXACT;
+
+    if (!written->grants && (written->allows_private || (is_host && written->allows)))
+        return FAIL_AT(node, error, "only the operator may allow private addresses or the host");
+    if (is_host && written->allows && pattern->port_count == 0)
+        return FAIL_AT(node, error, "name the host's port, as in " NAME_OF_HOST ":8080");
+    if (!is_host && (slice_is(name, NAME_OF_GATEWAY) || slice_ends_with(name, "." NAME_OF_GATEWAY)))
+        return FAIL_AT(node, error,
+                       NAME_OF_GATEWAY
+                       " needs no rule, and the only name below it is " NAME_OF_HOST);
+    return 0;
+}
+
+/* Live rules are read first, the newest first, and each hides the equal ones of the other kind. */
+static bool is_replaced(struct compiler *compiler, const struct pattern *pattern)
+{
+    char storage[2 * KIB];
+    struct buffer text = BUFFER_IN(storage);
+
+    if (!compiler->live_rules)
+        return false;
+    pattern_format(pattern, &text);
+
+    const json_t *newer = json_object_get(compiler->live_rules, buffer_text(&text));
+    if (!newer && compiler->is_live)
+        json_object_set_new(compiler->live_rules, storage, json_boolean(compiler->allows));
+    return newer &&
+           (compiler->is_live || compiler->asks || json_is_true(newer) != compiler->allows);
+}
+
+static bool shares_port(const struct pattern *pattern, struct port_range range)
+{
+    struct port_range ports[PATTERN_PORTS_MAX];
+
+    for (size_t i = pattern_list_ports(pattern, true, ports); i-- > 0;)
+        if (ports[i].low <= range.high && range.low <= ports[i].high)
+            return true;
+    return false;
+}
+
+/* Takes from a bare allow the ports on which a child allows only some requests. False if none is
+ * left. */
+static bool survives_narrowing(struct compiler *compiler, struct pattern *bare)
+{
+    const struct pattern *first = (const void *)buffer_slice(&compiler->narrowings).data;
+
+    for (size_t n = 0; n < compiler->inherited_narrowings / sizeof(*first); n++) {
+        if (first[n].scope != bare->scope || !name_equal(&first[n].name, &bare->name))
+            continue;
+
+        struct port_range ports[PATTERN_PORTS_MAX], kept[PATTERN_PORTS_MAX];
+        size_t count = 0, before = pattern_list_ports(bare, true, ports);
+        compiler->narrowing_work += before * (first[n].port_count + 1);
+        for (size_t i = 0; i < before; i++)
+            if (!shares_port(&first[n], ports[i]))
+                kept[count++] = ports[i];
+        if (count == 0)
+            return false;
+        if (count < before)
+            memcpy(bare->ports, kept, (bare->port_count = count) * sizeof(*kept));
+    }
+    return true;
+}
+
+static int check_requests(const struct node *node, const struct written_rule *written,
+                          struct error *error)
+{
+    const struct pattern *pattern = &written->pattern;
+
+    if ((pattern_is_for_requests(pattern) || written->inspects) &&
+        (pattern->scope == SCOPE_RANGE || pattern->udp))
+        return FAIL_AT(node, error,
+                       "methods, paths and inspect are for HTTP to a host by its name");
+    if (written->asks && (pattern_is_for_requests(pattern) || pattern->udp))
+        return FAIL_AT(
+            node, error,
+            "'ask' takes a host and TCP ports; to be asked about only some requests, ask "
+            "for the host and allow the others");
+    if (written->inspects && !written->allows)
+        return FAIL_AT(node, error, "'inspect' belongs to allow rules");
+    return 0;
+}
+
+static int add_rule(struct compiler *compiler, const struct node *node,
+                    struct written_rule *written, struct error *error)
+{
+    const struct pattern *pattern = &written->pattern;
+
+    written->allows = compiler->allows;
+    written->asks = compiler->asks;
+    written->grants = compiler->by_operator;
+    written->source = node->source;
+    written->line = node->line;
+    if (written->allows_private && !written->allows)
+        return FAIL_AT(node, error,
+                       "'private' belongs to allow rules; a deny rule covers every "
+                       "address already");
+    if (written->allows_private && pattern->scope == SCOPE_ANY)
+        return FAIL_AT(node, error,
+                       "\"*\" means any public destination; allow private ones by name "
+                       "or by address range");
+    if (check_requests(node, written, error) < 0 || check_internal(node, written, error) < 0 ||
+        check_breadth(compiler, node, pattern, error) < 0)
+        return -EINVAL;
+    if (compiler->narrowing_work > NARROWING_WORK_MAX)
+        return FAIL_AT(node, error,
+                       "too many of the rules for one host are narrowed by methods or paths");
+    if (is_replaced(compiler, pattern) ||
+        (written->allows && !written->asks && !pattern->udp && !pattern_is_for_requests(pattern) &&
+         !survives_narrowing(compiler, &written->pattern)))
+        return 0;
+    if (written->allows && pattern_is_for_requests(pattern) && !compiler->is_live)
+        buffer_add(&compiler->narrowings, SLICE_OF_OBJECT(*pattern));
+    if (compiler->narrowings.failed)
+        return FAIL_AT(node, error, "there are too many rules with methods or paths");
+    if (builder_add(&compiler->builder, written, error) < 0)
+        return FAIL_LOCATED(node, error, -EINVAL);
+    return 0;
+}
+
+static int read_pattern(const struct node *node, struct pattern *pattern, struct error *error)
+{
+    if (node->kind != NODE_SCALAR)
+        return FAIL_AT(node, error, "expected a host here, such as api.example.com");
+    return pattern_parse(node->text, pattern, error) < 0 ? FAIL_LOCATED(node, error, -EINVAL) : 0;
+}
+
+static int read_ports(const struct node *node, void *pattern, struct error *error)
+{
+    if (pattern_add_ports(pattern, node->text, error) < 0)
+        return FAIL_LOCATED(node, error, -EINVAL);
+    return 0;
+}
+
+static int read_protocol(const struct node *node, void *target, struct error *error)
+{
+    return schema_read_choice(node, "tcp udp", target, error);
+}
+
+static const struct key long_rule_keys[] = {
+    {"host", schema_keep_node, .offset = offsetof(struct long_rule, host)},
+    {"ports", schema_keep_node, .offset = offsetof(struct long_rule, ports)},
+    {"port", schema_keep_node, .offset = offsetof(struct long_rule, ports)},
+    {"private", schema_read_boolean, .offset = offsetof(struct long_rule, written.allows_private)},
+    {"protocol", read_protocol, .offset = offsetof(struct long_rule, is_udp)},
+    {"methods", schema_keep_node, .offset = offsetof(struct long_rule, methods)},
+    {"method", schema_keep_node, .offset = offsetof(struct long_rule, methods)},
+    {"paths", schema_keep_node, .offset = offsetof(struct long_rule, paths)},
+    {"path", schema_keep_node, .offset = offsetof(struct long_rule, paths)},
+    {"inspect", schema_read_boolean, .offset = offsetof(struct long_rule, written.inspects)},
+    {0},
+};
+
+/* YAML reads "example.com: 443", with its space, as a map of one member. */
+static bool is_host_and_port(const struct node *map)
+{
+    const struct node *member = map->first;
+
+    if (!member || member->next)
+        return false;
+    for (const struct key *key = long_rule_keys; key->name; key++)
+        if (slice_is_nocase(member->key->text, key->name))
+            return false;
+
+    const struct node *port = member->kind == NODE_LIST && member->first ? member->first : member;
+    return slice_contains(member->key->text, ".") || ascii_is_digit(port->text.data[0]);
+}
+
+static int read_methods(const struct node *node, void *methods, struct error *error)
+{
+    return methods_parse(node->text, methods, error) < 0 ? FAIL_LOCATED(node, error, -EINVAL) : 0;
+}
+
+/* Each path makes a rule of its own. */
+static int read_path(const struct node *node, void *target, struct error *error)
+{
+    struct long_rule *rule = target;
+
+    if (pattern_set_path(&rule->written.pattern, slice_trim(node->text), error) < 0)
+        return FAIL_LOCATED(node, error, -EINVAL);
+    return add_rule(rule->compiler, rule->whole, &rule->written, error);
+}
+
+/* An empty list would otherwise mean "any", which is the opposite of what it says. */
+static int read_requests(struct long_rule *rule, struct error *error)
+{
+    struct pattern *pattern = &rule->written.pattern;
+
+    for (const struct node *member = rule->whole->first; member; member = member->next) {
+        struct slice key = member->key->text;
+        if ((slice_strip_prefix_nocase(&key, "method") ||
+             slice_strip_prefix_nocase(&key, "path")) &&
+            (member->kind == NODE_EMPTY || (member->kind == NODE_LIST && !member->first)))
+            return FAIL_AT(member->key, error,
+                           "the list is empty; name some, or remove it to mean all");
+        if (slice_is_nocase(key, "inspect") && !rule->written.inspects &&
+            (rule->methods || rule->paths || pattern_is_for_requests(pattern)))
+            return FAIL_AT(member->key, error,
+                           "methods and paths cannot be judged without inspection");
+    }
+    if ((rule->methods || rule->paths) && pattern_is_for_requests(pattern))
+        return FAIL_AT(rule->host, error, "give methods and paths in one place");
+    if (rule->methods &&
+        schema_read_list(rule->methods, read_methods, &pattern->methods, error) < 0)
+        return -EINVAL;
+    return rule->paths ? schema_read_list(rule->paths, read_path, rule, error)
+                       : add_rule(rule->compiler, rule->whole, &rule->written, error);
+}
+
+static int read_rule(const struct node *node, void *compiler, struct error *error)
+{
+    struct long_rule rule = {.compiler = compiler, .whole = node};
+    struct pattern *pattern = &rule.written.pattern;
+
+    if (node->kind != NODE_MAP) {
+        rule.host = node;
+    } else if (is_host_and_port(node)) {
+        rule.host = node->first->key;
+        rule.ports = node->first;
+    } else if (schema_read_map(node, long_rule_keys, &rule, error) < 0) {
+        return -EINVAL;
+    }
+    if (!rule.host)
+        return FAIL_AT(node, error, "the rule needs a host");
+    if (read_pattern(rule.host, pattern, error) < 0)
+        return -EINVAL;
+    if (rule.ports && pattern->port_count > 0)
+        return FAIL_AT(rule.ports, error, "the host has a port already; give ports in one place");
+    if (rule.ports && schema_read_list(rule.ports, read_ports, pattern, error) < 0)
+        return -EINVAL;
+    if (rule.ports && pattern->port_count == 0)
+        return FAIL_AT(rule.ports, error, "the list of ports is empty; name some, or remove it");
+    pattern->udp |= rule.is_udp;
+    return read_requests(&rule, error);
+}
+
+int network_read_allow(const struct node *node, void *target, struct error *error)
+{
+    struct compiler *compiler = target;
+
+    compiler->allows = compiler->has_allow_list = true;
+    return schema_read_list(node, read_rule, compiler, error);
+}
+
+int network_read_deny(const struct node *node, void *target, struct error *error)
+{
+    struct compiler *compiler = target;
+
+    compiler->allows = false;
+    compiler->has_deny_list = true;
+    return schema_read_list(node, read_rule, compiler, error);
+}
+
+/* Like a list of denials, it leaves a ceiling open to all that it does not name. */
+int network_read_ask(const struct node *node, void *target, struct error *error)
+{
+    struct compiler *compiler = target;
+
+    compiler->allows = compiler->asks = compiler->has_deny_list = true;
+
+    const int status = schema_read_list(node, read_rule, compiler, error);
+    compiler->asks = false;
+    return status;
+}

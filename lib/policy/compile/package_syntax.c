@@ -1,0 +1,362 @@
+#include "lib/policy/compile/package_syntax.h"
+
+#include "lib/base/clock.h"
+#include "lib/package/lockfile.h"
+#include "lib/package/selector.h"
+#include "lib/policy/compile/syntax.h"
+#include "lib/policy/package_rules.h"
+
+#define RULES_SIZE_MAX (64 * MIB)
+#define AGE_MAX_MS ((uint64_t)100 * 365 * 86400 * 1000)
+#define DEFAULT_ADVISORY_AGE_MS ((uint64_t)7 * 86400 * 1000)
+
+enum {
+    GLOBS_MAX = 4096, /* each is tried on every version */
+    NOTE_MAX = 200,
+};
+
+enum single {
+    SINGLE_OFFLINE,
+    SINGLE_MIN_AGE,
+    SINGLE_UNKNOWN_AGE,
+    SINGLE_FILE_SIZE,
+    SINGLE_TOTAL_SIZE,
+    SINGLE_BLOCK,
+    SINGLE_MAX_AGE,
+    SINGLE_ON_STALE,
+};
+
+void package_section_init(struct package_section *section)
+{
+    *section = (struct package_section){.rules = BUFFER_UP_TO(RULES_SIZE_MAX)};
+    keyed_start(&section->writer);
+}
+
+void package_section_free(struct package_section *section)
+{
+    keyed_free(&section->writer);
+    buffer_free(&section->rules);
+}
+
+static struct package_settings *settings_of(struct compiler *compiler)
+{
+    return &compiler->builder.head.packages;
+}
+
+/* A policy is read before those that it extends, so the first reading wins. A later one is checked,
+ * and goes into `spare`. */
+static struct package_settings *settle(struct compiler *compiler, enum single single,
+                                       struct package_settings *spare)
+{
+    const bool is_first = !(compiler->packages.settled >> single & 1);
+
+    compiler->packages.settled |= 1U << single;
+    return is_first ? settings_of(compiler) : spare;
+}
+
+#define SINGLE(compiler, name) settle(compiler, SINGLE_##name, &(struct package_settings){0})
+
+static void add_rule(struct compiler *compiler, enum ecosystem ecosystem, const char *glob,
+                     struct package_rule *rule)
+{
+    CLEANUP(buffer_free) struct buffer value = BUFFER_UP_TO(RULES_SIZE_MAX);
+    struct package_section *section = &compiler->packages;
+
+    rule->glob = slice_of(strchr(glob, '*') ? glob : "");
+    package_rule_pack(rule, &value);
+    keyed_add(&section->writer, slice_of(package_rule_key(ecosystem, glob).text),
+              buffer_slice(&value), &section->rules);
+    section->rules.failed |= value.failed;
+}
+
+static int add_selector(struct compiler *compiler, const struct node *node,
+                        struct package_rule rule, struct error *error)
+{
+    struct selector selector;
+    char source[192], written[KIB];
+
+    /* YAML reads "npm: left-pad", with its space, as a map of one member. */
+    if (node->kind == NODE_MAP && node->first && !node->first->next &&
+        node->first->kind == NODE_SCALAR)
+        TEXT_FORMAT(written, "%s:%s", node->first->key->text.data, node->first->text.data);
+    else if (node->kind != NODE_SCALAR || !TEXT_COPY(written, slice_trim(node->text)))
+        return FAIL_AT(node, error, "expected a package here, such as \"npm:left-pad\"");
+    if (selector_parse(slice_of(written), &selector, error) < 0)
+        return FAIL_LOCATED(node, error, -EINVAL);
+    if (strchr(selector.glob.text, '*') && ++compiler->packages.glob_count > GLOBS_MAX)
+        return FAIL_AT(node, error, "more than %d package rules have a star", GLOBS_MAX);
+    TEXT_FORMAT(source, "%s:%u", node->source, node->line);
+    rule.versions = slice_of(selector.range);
+    rule.written = slice_of(written);
+    rule.source = slice_of(source);
+    if (rule.kind == PACKAGE_RULE_ONLY)
+        settings_of(compiler)->listed_ecosystems |= 1U << selector.ecosystem;
+    add_rule(compiler, selector.ecosystem, selector.glob.text, &rule);
+    return 0;
+}
+
+static int read_denial(const struct node *node, void *compiler, struct error *error)
+{
+    return add_selector(compiler, node, (struct package_rule){.kind = PACKAGE_RULE_DENY}, error);
+}
+
+static int read_permit(const struct node *node, void *compiler, struct error *error)
+{
+    return add_selector(compiler, node, (struct package_rule){.kind = PACKAGE_RULE_ONLY}, error);
+}
+
+static int read_exception(const struct node *node, void *compiler, struct error *error)
+{
+    struct exception {
+        const struct node *package, *until, *why;
+    } exception = {0};
+    static const struct key keys[] = {
+        {"package", schema_keep_node, .offset = offsetof(struct exception, package)},
+        {"until", schema_keep_node, .offset = offsetof(struct exception, until)},
+        {"why", schema_keep_node, .offset = offsetof(struct exception, why)},
+        {0},
+    };
+    struct package_rule rule = {.kind = PACKAGE_RULE_EXCEPTION};
+    char why[NOTE_MAX];
+
+    if (node->kind == NODE_MAP && schema_read_map(node, keys, &exception, error) < 0)
+        return -EINVAL;
+    if (!exception.package || !exception.until)
+        return FAIL_AT(node, error,
+                       "an exception needs a package and an end, as in "
+                       "{package: \"npm:tar@7.5.2\", until: 2027-03-01}");
+    if (timestamp_parse(slice_trim(exception.until->text), &rule.until_us) < 0)
+        return FAIL_AT(exception.until, error, "'%s' is not a date; write it like 2027-03-01",
+                       exception.until->text.data);
+    text_copy_printable(why, sizeof(why), exception.why ? exception.why->text : SLICE(""));
+    rule.note = slice_of(why);
+    return add_selector(compiler, exception.package, rule, error);
+}
+
+static int fail_too_large(struct error *error)
+{
+    return FAIL(error, -E2BIG, "the package rules and pins take more than %zu MiB",
+                RULES_SIZE_MAX / MIB);
+}
+
+static int read_lockfile(const struct node *node, void *target, struct error *error)
+{
+    struct compiler *compiler = target;
+    struct slice pins;
+    struct pin pin;
+
+    if (node->kind != NODE_SCALAR || node->text.size > KIB)
+        return FAIL_AT(node, error, "expected a lockfile's path here, such as uv.lock");
+    if (compiler->find_pins(compiler, node->text, &pins, error) < 0)
+        return FAIL_LOCATED(node, error, -EINVAL);
+
+    compiler->packages.pins_size += pins.size;
+    if (compiler->packages.pins_size > RULES_SIZE_MAX)
+        return fail_too_large(error);
+    const int ecosystem = pins_take_ecosystem(&pins);
+    int status = ecosystem;
+    while (status >= 0 && (status = pins_next(&pins, (enum ecosystem)ecosystem, &pin)) > 0)
+        add_rule(compiler, (enum ecosystem)ecosystem,
+                 ecosystem_normalise((enum ecosystem)ecosystem, pin.name).text,
+                 &(struct package_rule){PACKAGE_RULE_PIN, .versions = pin.version,
+                                        .note = pin.checksums, .part = pin.part});
+    if (status < 0)
+        return FAIL_AT(node, error, "what policy.pins has for it is not a list of pins");
+    settings_of(compiler)->locked_ecosystems |= 1U << ecosystem;
+    add_rule(compiler, (enum ecosystem)ecosystem, "",
+             &(struct package_rule){PACKAGE_RULE_LOCKFILE, .written = node->text});
+    return 0;
+}
+
+static int read_registry(const struct node *node, void *compiler, struct error *error)
+{
+    struct policy *head = &((struct compiler *)compiler)->builder.head;
+    struct slice rest = node->text, name = {0};
+    char word[REGISTRY_WORD_MAX];
+
+    do {
+        slice_next(&rest, ',', &name);
+        if (!registry_is_word(slice_trim(name)))
+            return FAIL_AT(node, error, "'%s' is not a registry's name, such as apt",
+                           node->text.data);
+        TEXT_COPY(word, slice_trim(name));
+        if (policy_lists_registry(head, word))
+            continue;
+        if (head->registry_count == ARRAY_SIZE(head->registries))
+            return FAIL_AT(node, error, "more than %d registries", REGISTRIES_MAX);
+        text_copy(head->registries[head->registry_count++], sizeof(word), slice_of(word));
+    } while (rest.size > 0);
+    return 0;
+}
+
+int packages_read_registries(const struct node *node, void *compiler, struct error *error)
+{
+    ((struct compiler *)compiler)->builder.head.governs_packages = true;
+    return schema_read_list(node, read_registry, compiler, error);
+}
+
+static int read_deny(const struct node *node, void *compiler, struct error *error)
+{
+    return schema_read_list(node, read_denial, compiler, error);
+}
+
+/* An empty list would bind nothing, which is the opposite of what it says. */
+static int read_binding_list(const struct node *node, node_reader *read, void *compiler,
+                             struct error *error)
+{
+    if (node->kind == NODE_LIST && !node->first)
+        return FAIL_AT(node, error, "an empty list limits nothing; name some, or remove it");
+    return schema_read_list(node, read, compiler, error);
+}
+
+static int read_only(const struct node *node, void *compiler, struct error *error)
+{
+    return read_binding_list(node, read_permit, compiler, error);
+}
+
+static int read_lockfiles(const struct node *node, void *compiler, struct error *error)
+{
+    return read_binding_list(node, read_lockfile, compiler, error);
+}
+
+static int read_exceptions(const struct node *node, void *compiler, struct error *error)
+{
+    return schema_read_list(node, read_exception, compiler, error);
+}
+
+/* Other tools take a bare number for days, or for minutes. */
+static int read_age(const struct node *node, uint64_t *age_ms, struct error *error)
+{
+    if (is_number(slice_trim(node->text)) &&
+        numbers_compare(slice_trim(node->text), SLICE("")) != 0)
+        return FAIL_AT(node, error, "'%s' needs its unit, as in %sd or %sh", node->text.data,
+                       node->text.data, node->text.data);
+    if (schema_read_duration(node, age_ms, error) < 0)
+        return -EINVAL;
+    *age_ms = MIN(*age_ms, AGE_MAX_MS);
+    return 0;
+}
+
+static int read_offline(const struct node *node, void *compiler, struct error *error)
+{
+    return schema_read_boolean(node, &SINGLE(compiler, OFFLINE)->offline, error);
+}
+
+static int read_min_age(const struct node *node, void *compiler, struct error *error)
+{
+    return read_age(node, &SINGLE(compiler, MIN_AGE)->min_age_ms, error);
+}
+
+static int read_unknown_age(const struct node *node, void *compiler, struct error *error)
+{
+    return schema_read_choice(node, UNKNOWN_AGE_NAMES, &SINGLE(compiler, UNKNOWN_AGE)->unknown_age,
+                              error);
+}
+
+static int read_file_size(const struct node *node, void *compiler, struct error *error)
+{
+    return schema_read_size(node, &SINGLE(compiler, FILE_SIZE)->file_size_max, error);
+}
+
+static int read_total_size(const struct node *node, void *compiler, struct error *error)
+{
+    return schema_read_size(node, &SINGLE(compiler, TOTAL_SIZE)->total_size_max, error);
+}
+
+static int read_block(const struct node *node, void *compiler, struct error *error)
+{
+    return schema_read_choice(node, SEVERITY_NAMES, &SINGLE(compiler, BLOCK)->blocked_severity,
+                              error);
+}
+
+static int read_max_age(const struct node *node, void *compiler, struct error *error)
+{
+    return read_age(node, &SINGLE(compiler, MAX_AGE)->advisory_age_ms, error);
+}
+
+static int read_on_stale(const struct node *node, void *compiler, struct error *error)
+{
+    return schema_read_choice(node, "deny allow", &SINGLE(compiler, ON_STALE)->allows_stale, error);
+}
+
+static int read_advisories(const struct node *node, void *target, struct error *error)
+{
+    static const struct key keys[] = {
+        {"block", .read = read_block},
+        {"max_age", .read = read_max_age},
+        {"on_stale", .read = read_on_stale},
+        {0},
+    };
+    struct compiler *compiler = target;
+
+    if (!(compiler->packages.settled >> SINGLE_BLOCK & 1))
+        settings_of(compiler)->blocked_severity = SEVERITY_MALWARE;
+    return node->kind == NODE_MAP ? schema_read_map(node, keys, compiler, error)
+                                  : read_block(node, compiler, error);
+}
+
+int packages_read_section(const struct node *node, void *compiler, struct error *error)
+{
+    static const struct key keys[] = {
+        {"registries", .read = packages_read_registries},
+        {"offline", .read = read_offline},
+        {"min_age", .read = read_min_age},
+        {"unknown_age", .read = read_unknown_age},
+        {"only", .read = read_only},
+        {"lockfiles", .read = read_lockfiles},
+        {"deny", .read = read_deny},
+        {"advisories", .read = read_advisories},
+        {"exceptions", .read = read_exceptions},
+        {"max_file_size", .read = read_file_size},
+        {"max_total_size", .read = read_total_size},
+        {0},
+    };
+
+    ((struct compiler *)compiler)->builder.head.governs_packages = true;
+    return node->kind == NODE_MAP ? schema_read_map(node, keys, compiler, error)
+                                  : packages_read_registries(node, compiler, error);
+}
+
+int package_section_finish(struct package_section *section, struct builder *builder,
+                           struct error *error)
+{
+    struct package_settings *settings = &builder->head.packages;
+
+    if (!(section->settled >> SINGLE_FILE_SIZE & 1))
+        settings->file_size_max = UNLIMITED;
+    if (!(section->settled >> SINGLE_TOTAL_SIZE & 1))
+        settings->total_size_max = UNLIMITED;
+    if (!(section->settled >> SINGLE_MAX_AGE & 1))
+        settings->advisory_age_ms = DEFAULT_ADVISORY_AGE_MS;
+    if (section->settled == 0 && buffer_size(&section->rules) == 0)
+        return 0;
+    settings->has_rules = true;
+    settings->digest = digest_of(buffer_slice(&section->rules));
+    settings->digest = digest_of(SLICE_OF_OBJECT(*settings));
+    keyed_finish(&section->writer, &section->rules);
+    settings->rules = builder_add_string(builder, buffer_slice(&section->rules));
+    settings->rules_size = (uint32_t)buffer_size(&section->rules);
+    return section->rules.failed || builder->strings.failed ? fail_too_large(error) : 0;
+}
+
+static int note_path(const struct node *node, void *paths, struct error *error)
+{
+    (void)error;
+    return json_array_append_new(paths, json_string(node->text.data));
+}
+
+json_t *packages_list_lockfiles(struct slice text)
+{
+    CLEANUP(yaml_release) struct node *root = NULL;
+    json_t *paths = json_array();
+    struct error ignored;
+
+    if (yaml_parse(text, "", &root, &ignored) < 0 || root->kind != NODE_MAP)
+        return paths;
+    for (const struct node *section = root->first; section; section = section->next)
+        for (const struct node *member = section->first; member; member = member->next)
+            if (slice_is_nocase(section->key->text, "packages") && member->key &&
+                slice_is_nocase(member->key->text, "lockfiles") && member->kind != NODE_EMPTY)
+                ignore_result(schema_read_list(member, note_path, paths, &ignored));
+    return paths;
+}

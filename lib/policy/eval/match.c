@@ -1,0 +1,160 @@
+/*
+ * The most specific rule wins. A subject gives a sequence of groups, most specific first: for a
+ * name, itself, each shorter suffix, and the star; for an address, each shorter prefix, and the
+ * star. The first group with a rule for the port decides, and within it the narrowest rule does:
+ * by port, then path, then method.
+ */
+#include "lib/policy/eval/match.h"
+
+static void add_group(struct candidates *candidates, const struct policy *policy, struct slice key,
+                      bool whole_name)
+{
+    uint16_t tag;
+    const struct rule_group *found = &policy_buckets(policy)[policy_find_bucket(policy, key, &tag)];
+
+    if (found->count > 0)
+        candidates->groups[candidates->count++] =
+            (struct group){policy_rules(policy) + found->first, found->count, whole_name};
+}
+
+void match_name(struct candidates *candidates, const struct policy *policy, const struct name *name)
+{
+    struct slice suffix = name_slice(name);
+
+    candidates->policy = policy;
+    candidates->count = 0;
+    add_group(candidates, policy, suffix, true);
+    while (slice_cut(suffix, '.', NULL, &suffix))
+        add_group(candidates, policy, suffix, false);
+    add_group(candidates, policy, SLICE(""), false);
+}
+
+void match_address(struct candidates *candidates, const struct policy *policy,
+                   const struct address *address)
+{
+    candidates->policy = policy;
+    candidates->count = 0;
+    for (size_t i = 0; i < policy->prefix_count; i++) {
+        struct range range = range_around(address, MIN(policy->prefixes[i], 128));
+        struct range_key key = range_key_for(&range);
+        if (range_contains(&range, address))
+            add_group(candidates, policy, SLICE_OF_OBJECT(key), range.bits == 128);
+    }
+}
+
+void match_star(struct candidates *candidates, const struct policy *policy)
+{
+    candidates->policy = policy;
+    candidates->count = 0;
+    add_group(candidates, policy, SLICE(""), false);
+}
+
+static bool covers_host(const struct group *group, const struct rule *rule)
+{
+    return rule->scope != (group->whole_name ? SCOPE_BELOW : SCOPE_EXACT);
+}
+
+static bool covers(const struct group *group, const struct rule *rule, unsigned port)
+{
+    return rule->low_port <= port && port <= rule->high_port && covers_host(group, rule);
+}
+
+/* Last of all deny comes before ask, and ask before allow, so that the order of rules never
+ * matters. */
+static uint64_t rank(const struct rule *rule)
+{
+    uint64_t method_rank = rule->methods ? 32U - (unsigned)__builtin_popcount(rule->methods) : 0;
+
+    return (uint64_t)(rule->scope == SCOPE_EXACT) << 48 | (uint64_t)rule->port_rank << 32 |
+           (uint64_t)rule->path_rank << 16 | method_rank << 8 | (unsigned)!rule->allows << 4 |
+           (unsigned)rule->asks << 3 | (unsigned)rule->inspects << 2 |
+           (unsigned)rule->allows_private << 1 | rule->grants;
+}
+
+/* Whoever denies POST to a host, with no port, does not mean to lose to a plain "host:443". */
+static bool beats_plain(const struct rule *rule, const struct rule *plain)
+{
+    return !plain || rank(rule) > rank(plain) ||
+           (!rule->allows && rule->port_rank == 0 &&
+            (rule->scope == SCOPE_EXACT) == (plain->scope == SCOPE_EXACT));
+}
+
+static bool is_named_by_allow(const struct candidates *candidates)
+{
+    for (const struct group *group = candidates->groups;
+         group < candidates->groups + candidates->count; group++)
+        for (const struct rule *rule = group->rules; rule < group->rules + group->count; rule++)
+            if (rule->allows && rule->on_tcp && !rule->is_implied && covers_host(group, rule) &&
+                (rule->scope != SCOPE_ANY || rule_is_for_requests(rule)))
+                return true;
+    return false;
+}
+
+/* Of the rules that do not look at requests. `has_others` tells whether any others are there. */
+static const struct rule *find_plain(const struct candidates *candidates, const struct group *group,
+                                     unsigned port, bool udp, bool *has_others)
+{
+    const struct rule *best = NULL;
+
+    for (const struct rule *rule = group->rules; rule < group->rules + group->count; rule++) {
+        if (!(udp ? rule->on_udp : rule->on_tcp) || !covers(group, rule, port))
+            continue;
+        if (rule_is_for_requests(rule))
+            *has_others = true;
+        else if ((!best || rank(rule) > rank(best)) &&
+                 !(rule->is_implied && is_named_by_allow(candidates)))
+            best = rule;
+    }
+    return best;
+}
+
+static bool admits(const struct policy *policy, const struct rule *rule,
+                   const struct request_view *request)
+{
+    if (!request)
+        return rule->allows;
+    return (!rule->methods || (rule->methods & request->method)) &&
+           (!rule->path || path_matches(slice_of(policy_strings(policy) + rule->path), request));
+}
+
+struct match match_winner(const struct candidates *candidates, unsigned port, bool udp,
+                          const struct request_view *request)
+{
+    struct match match = {0};
+
+    for (const struct group *group = candidates->groups;
+         group < candidates->groups + candidates->count; group++) {
+        bool has_others = false;
+        const struct rule *plain = find_plain(candidates, group, port, udp, &has_others),
+                          *best = NULL;
+        for (const struct rule *rule = group->rules;
+             has_others && rule < group->rules + group->count; rule++) {
+            if (!rule_is_for_requests(rule) || !covers(group, rule, port) ||
+                !beats_plain(rule, plain))
+                continue;
+            match.by_request = true;
+            match.by_path |= rule->path != 0;
+            if ((!best || rank(rule) > rank(best)) && admits(candidates->policy, rule, request))
+                best = rule;
+        }
+        if (!match.rule) {
+            match.rule = best ? best : plain;
+            match.whole_name = group->whole_name;
+        }
+        if (plain || (request && best))
+            break;
+    }
+    return match;
+}
+
+uint32_t match_secrets(const struct candidates *candidates, unsigned port)
+{
+    uint32_t secrets = 0;
+
+    for (const struct group *group = candidates->groups;
+         group < candidates->groups + candidates->count; group++)
+        for (const struct rule *rule = group->rules; rule < group->rules + group->count; rule++)
+            if (rule->secret && covers(group, rule, port))
+                secrets |= 1U << (rule->secret - 1);
+    return secrets;
+}
