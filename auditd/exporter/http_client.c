@@ -2,31 +2,32 @@
 
 #include <openssl/ssl.h>
 
-#define ANSWER_MAX (64 * KIB)
+#define RESPONSE_MAX (64 * KIB)
 
 enum {
     RETRY_AFTER_MAX_S = 3600,
-    WAIT_EACH_MIB_MS = 10000
+    TIMEOUT_PER_MIB_MS = 10000
 };
 
-static CURLcode lend_tls(CURL *handle, void *context, void *own)
+static CURLcode configure_tls(CURL *handle, void *context, void *sink_tls)
 {
-    X509 *certificate = SSL_CTX_get0_certificate(own);
+    X509 *certificate = SSL_CTX_get0_certificate(sink_tls);
     STACK_OF(X509) *chain = NULL;
 
     (void)handle;
-    SSL_CTX_get0_chain_certs(own, &chain);
-    return SSL_CTX_set1_verify_cert_store(context, SSL_CTX_get_cert_store(own)) &&
+    SSL_CTX_get0_chain_certs(sink_tls, &chain);
+    return SSL_CTX_set1_verify_cert_store(context, SSL_CTX_get_cert_store(sink_tls)) &&
                    (!certificate ||
-                    SSL_CTX_use_cert_and_key(context, certificate, SSL_CTX_get0_privatekey(own),
-                                             chain, 1))
+                    SSL_CTX_use_cert_and_key(context, certificate,
+                                             SSL_CTX_get0_privatekey(sink_tls), chain, 1))
                ? CURLE_OK
                : CURLE_OUT_OF_MEMORY;
 }
 
-static size_t keep_start(const char *data, size_t size, size_t count, void *answer)
+static size_t store_response_prefix(const char *data, size_t size, size_t count, void *response)
 {
-    buffer_add(answer, (struct slice){data, MIN(size * count, ANSWER_MAX - buffer_size(answer))});
+    buffer_add(response,
+               (struct slice){data, MIN(size * count, RESPONSE_MAX - buffer_size(response))});
     return size * count;
 }
 
@@ -40,7 +41,7 @@ static bool is_loopback(const struct authority *server)
                                              : address_equal(&server->address, &ipv6);
 }
 
-static bool choose_proxy(const struct sink *sink, CURL *handle)
+static bool choose_proxy(const struct export_sink *sink, CURL *handle)
 {
     const struct authority *server = &sink->settings->server;
 
@@ -49,64 +50,66 @@ static bool choose_proxy(const struct sink *sink, CURL *handle)
                : easy_use_proxy(handle, &sink->config->upstream_proxy);
 }
 
-static struct web *make(const struct sink *sink)
+static struct sink_http_client *create_client(const struct export_sink *sink)
 {
-    struct web *web = calloc(1, sizeof(*web));
-    CURL *handle = web ? web->handle = curl_easy_init() : NULL;
+    struct sink_http_client *client = calloc(1, sizeof(*client));
+    CURL *handle = client ? client->handle = curl_easy_init() : NULL;
 
     if (handle && choose_proxy(sink, handle) &&
         !curl_easy_setopt(handle, CURLOPT_USERAGENT, "postern/" POSTERN_VERSION) &&
         !curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L) &&
-        !curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, (long)SINK_CONNECT_WAIT_MS) &&
-        !curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, web->complaint) &&
-        !curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, keep_start) &&
-        !curl_easy_setopt(handle, CURLOPT_WRITEDATA, &web->answer) &&
+        !curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, (long)SINK_CONNECT_TIMEOUT_MS) &&
+        !curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, client->curl_error) &&
+        !curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, store_response_prefix) &&
+        !curl_easy_setopt(handle, CURLOPT_WRITEDATA, &client->response) &&
         !curl_easy_setopt(handle, CURLOPT_CAINFO, NULL) &&
         !curl_easy_setopt(handle, CURLOPT_CAPATH, NULL) &&
-        !curl_easy_setopt(handle, CURLOPT_SSL_CTX_FUNCTION, lend_tls) &&
+        !curl_easy_setopt(handle, CURLOPT_SSL_CTX_FUNCTION, configure_tls) &&
         !curl_easy_setopt(handle, CURLOPT_SSL_CTX_DATA, sink->tls))
-        return web;
+        return client;
     curl_easy_cleanup(handle);
-    free(web);
+    free(client);
     return NULL;
 }
 
-struct web *web_for(struct sink *sink)
+struct sink_http_client *sink_http_prepare(struct export_sink *sink)
 {
-    struct web *web = sink->state ? sink->state : (sink->state = make(sink));
+    struct sink_http_client *client =
+        sink->state ? sink->state : (sink->state = create_client(sink));
 
-    if (web) {
-        curl_slist_free_all(web->headers);
-        web->headers = NULL;
-        web->status = 0;
-        web->retry_after_ms = 0;
-        buffer_free(&web->answer);
-        web->answer = BUFFER_UP_TO(ANSWER_MAX);
+    if (client) {
+        curl_slist_free_all(client->headers);
+        client->headers = NULL;
+        client->status = 0;
+        client->retry_after_ms = 0;
+        buffer_free(&client->response);
+        client->response = BUFFER_UP_TO(RESPONSE_MAX);
     }
-    return web;
+    return client;
 }
 
-int web_send(struct web *web, const char *url, struct slice body, struct error *error)
+int sink_http_send(struct sink_http_client *client, const char *url, struct slice body,
+                   struct error *error)
 {
-    const long wait_ms = SINK_WAIT_MS + (long)(body.size / MIB) * WAIT_EACH_MIB_MS;
+    const long timeout_ms = SINK_TIMEOUT_MS + (long)(body.size / MIB) * TIMEOUT_PER_MIB_MS;
     curl_off_t retry_after_s = 0;
     long status = 0;
 
-    if (curl_easy_setopt(web->handle, CURLOPT_URL, url))
+    if (curl_easy_setopt(client->handle, CURLOPT_URL, url))
         return FAIL_MEMORY(error);
-    curl_easy_setopt(web->handle, CURLOPT_HTTPHEADER, web->headers);
-    curl_easy_setopt(web->handle, CURLOPT_TIMEOUT_MS, wait_ms);
-    curl_easy_setopt(web->handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.size);
-    curl_easy_setopt(web->handle, CURLOPT_POSTFIELDS, body.data);
+    curl_easy_setopt(client->handle, CURLOPT_HTTPHEADER, client->headers);
+    curl_easy_setopt(client->handle, CURLOPT_TIMEOUT_MS, timeout_ms);
+    curl_easy_setopt(client->handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.size);
+    curl_easy_setopt(client->handle, CURLOPT_POSTFIELDS, body.data);
 
-    const CURLcode result = curl_easy_perform(web->handle);
-    curl_easy_getinfo(web->handle, CURLINFO_RESPONSE_CODE, &status);
-    curl_easy_getinfo(web->handle, CURLINFO_RETRY_AFTER, &retry_after_s);
-    web->status = status;
-    web->retry_after_ms = (uint64_t)MIN(MAX(retry_after_s, 0), RETRY_AFTER_MAX_S) * 1000;
+    const CURLcode result = curl_easy_perform(client->handle);
+    curl_easy_getinfo(client->handle, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_getinfo(client->handle, CURLINFO_RETRY_AFTER, &retry_after_s);
+    client->status = status;
+    client->retry_after_ms = (uint64_t)MIN(MAX(retry_after_s, 0), RETRY_AFTER_MAX_S) * 1000;
     if (result != CURLE_OK && status != 413)
         return FAIL(error, -EIO, "%s",
-                    web->complaint[0] ? web->complaint : curl_easy_strerror(result));
+                    client->curl_error[0] ? client->curl_error : curl_easy_strerror(result));
     return status / 100 == 2 ? 0
                              : FAIL(error, status == 413 ? -EMSGSIZE : -EIO,
                                     "the server answered with status %ld", status);

@@ -25,30 +25,30 @@ enum {
 struct exporter {
     struct worker worker;
     struct buffer roots;
-    struct feed feeds[EXPORTERS_MAX];
-    size_t feed_count;
+    struct export_pipeline pipelines[EXPORTERS_MAX];
+    size_t pipeline_count;
     struct timer tick;
-    struct export_state_message told;
-    uint64_t failures_when_well[EXPORTERS_MAX];
+    struct export_state_message last_sent;
+    uint64_t failures_at_last_success[EXPORTERS_MAX];
     bool has_alerted[EXPORTERS_MAX];
 };
 
-static void alert(struct exporter *exporter, const struct feed *feed, enum reason reason,
-                  const char *cause)
+static void raise_alert(struct exporter *exporter, const struct export_pipeline *pipeline,
+                        enum reason reason, const char *cause)
 {
     struct record record;
     char detail[512];
 
-    TEXT_FORMAT(detail, "%s: %s", feed->sink.settings->name, cause);
+    TEXT_FORMAT(detail, "%s: %s", pipeline->sink.settings->name, cause);
     record_begin_alert(&record, NULL, reason, detail);
     recorder_note(&exporter->worker.recorder, &record);
     log_line("%s: %s", reason_describe(reason)->meaning, detail);
 }
 
-static void tell_control(struct exporter *exporter)
+static void send_state_to_control(struct exporter *exporter)
 {
     channel_send(worker_channel(&exporter->worker, ROLE_CONTROL, 0), MESSAGE_EXPORT_STATE,
-                 &exporter->told);
+                 &exporter->last_sent);
 }
 
 static void on_tick(void *owner)
@@ -57,38 +57,40 @@ static void on_tick(void *owner)
     bool has_changed = false;
 
     timer_start(&exporter->tick, HEARTBEAT_MS);
-    for (size_t i = 0; i < exporter->feed_count; i++) {
-        const struct feed_news news = feed_take_news(&exporter->feeds[i]);
+    for (size_t i = 0; i < exporter->pipeline_count; i++) {
+        const struct pipeline_report report = pipeline_take_report(&exporter->pipelines[i]);
         const bool is_down =
-            news.state.failure[0] &&
-            news.state.failures >= exporter->failures_when_well[i] + FAILURES_BEFORE_ALERT;
-        if (news.gap[0])
-            alert(exporter, &exporter->feeds[i], REASON_EXPORT_GAP, news.gap);
+            report.state.failure[0] &&
+            report.state.failures >= exporter->failures_at_last_success[i] + FAILURES_BEFORE_ALERT;
+        if (report.gap[0])
+            raise_alert(exporter, &exporter->pipelines[i], REASON_EXPORT_GAP, report.gap);
         if (is_down && !exporter->has_alerted[i])
-            alert(exporter, &exporter->feeds[i], REASON_EXPORT_FAILED, news.state.failure);
-        if (!news.state.failure[0])
-            exporter->failures_when_well[i] = news.state.failures;
+            raise_alert(exporter, &exporter->pipelines[i], REASON_EXPORT_FAILED,
+                        report.state.failure);
+        if (!report.state.failure[0])
+            exporter->failures_at_last_success[i] = report.state.failures;
         exporter->has_alerted[i] = is_down;
-        has_changed |= memcmp(&news.state, &exporter->told.all[i], sizeof(news.state)) != 0;
-        exporter->told.all[i] = news.state;
+        has_changed |=
+            memcmp(&report.state, &exporter->last_sent.all[i], sizeof(report.state)) != 0;
+        exporter->last_sent.all[i] = report.state;
     }
     if (has_changed)
-        tell_control(exporter);
+        send_state_to_control(exporter);
 }
 
 static void on_message(void *owner, struct peer *from, struct message *message)
 {
     (void)from;
     if (message->type == MESSAGE_OPENED)
-        tell_control(owner);
+        send_state_to_control(owner);
 }
 
 /* Names are looked up as any program on the host does, by copies of the files that say how. */
-static void furnish_resolver(struct worker *worker)
+static void install_resolver_files(struct worker *worker)
 {
     static const char *const files[] = {"hosts", "resolv.conf"};
     CLEANUP(fd_close) int etc = directory_open(AT_FDCWD, "/etc");
-    CLEANUP(fd_close) int own = -1;
+    CLEANUP(fd_close) int private_etc = -1;
 
     if (geteuid() != 0) { /* it will have no root of its own */
         fd_close(&worker->trust);
@@ -97,13 +99,14 @@ static void furnish_resolver(struct worker *worker)
     }
     /* Afresh, since an earlier exporter could have left a link here. */
     ignore_result(directory_remove(worker->home, "etc"));
-    if (mkdirat(worker->home, "etc", 0755) < 0 || (own = directory_open(worker->home, "etc")) < 0)
+    if (mkdirat(worker->home, "etc", 0755) < 0 ||
+        (private_etc = directory_open(worker->home, "etc")) < 0)
         return;
-    ignore_result(file_write(own, "nsswitch.conf", SLICE("hosts: files dns\n"), 0644));
+    ignore_result(file_write(private_etc, "nsswitch.conf", SLICE("hosts: files dns\n"), 0644));
     for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
         CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(RESOLVER_FILE_MAX);
         if (file_read(etc, files[i], &text) == 0)
-            ignore_result(file_write(own, files[i], buffer_slice(&text), 0644));
+            ignore_result(file_write(private_etc, files[i], buffer_slice(&text), 0644));
     }
 }
 
@@ -119,18 +122,18 @@ static int start(struct exporter *exporter, struct error *error)
         return FAIL(error, -ENOMEM, "cannot start libcurl");
     status = roots_read(config->extra_roots, &exporter->roots, error);
     for (size_t i = 0; i < config->exporters.count; i++) {
-        struct feed *feed = &exporter->feeds[exporter->feed_count++];
-        feed->sink = (struct sink){config, &config->exporters.all[i], &config->exporter_secrets[i],
-                                   .log = worker->shared};
-        feed->home = worker->home;
-        ignore_result(sink_prepare_tls(&feed->sink, &exporter->roots, &feed->obstacle));
+        struct export_pipeline *pipeline = &exporter->pipelines[exporter->pipeline_count++];
+        pipeline->sink = (struct export_sink){config, &config->exporters.all[i],
+                                              &config->exporter_secrets[i], .log = worker->shared};
+        pipeline->home = worker->home;
+        ignore_result(sink_prepare_tls(&pipeline->sink, &exporter->roots, &pipeline->setup_error));
     }
-    furnish_resolver(worker);
+    install_resolver_files(worker);
     if (status == 0)
         status = worker_confine(
             worker, RIGHT_WRITE_HOME | RIGHT_NETWORK | RIGHT_THREADS | RIGHT_PAIRS, error);
-    for (size_t i = 0; status == 0 && i < exporter->feed_count; i++)
-        if ((status = feed_start(&exporter->feeds[i])) < 0)
+    for (size_t i = 0; status == 0 && i < exporter->pipeline_count; i++)
+        if ((status = pipeline_start(&exporter->pipelines[i])) < 0)
             return FAIL_CAUSE(error, status, "cannot start a thread");
     timer_init(&exporter->tick, worker->loop, on_tick, exporter);
     timer_start(&exporter->tick, 0);
@@ -142,10 +145,10 @@ static void drain(struct exporter *exporter)
 {
     unsigned waited_ms = 0;
 
-    for (size_t i = 0; i < exporter->feed_count; i++)
-        atomic_store(&exporter->feeds[i].is_stopping, true);
-    for (size_t i = 0; i < exporter->feed_count; i++)
-        for (; !atomic_load(&exporter->feeds[i].has_stopped) && waited_ms < DRAIN_WAIT_MS;
+    for (size_t i = 0; i < exporter->pipeline_count; i++)
+        atomic_store(&exporter->pipelines[i].is_stopping, true);
+    for (size_t i = 0; i < exporter->pipeline_count; i++)
+        for (; !atomic_load(&exporter->pipelines[i].has_stopped) && waited_ms < DRAIN_WAIT_MS;
              waited_ms += DRAIN_STEP_MS)
             usleep(DRAIN_STEP_MS * 1000);
 }

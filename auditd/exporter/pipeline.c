@@ -12,306 +12,316 @@
 #define BODY_MAX (4 * (size_t)LOG_LINE_MAX)
 
 enum {
-    REST_MS = 100,
+    SLEEP_STEP_MS = 100,
     RETRY_FIRST_MS = 200,
     RETRY_MAX_MS = 5000,
     CONFIRM_EVERY_MS = 3000,
     STORE_EVERY_MS = 1000,
 };
 
-struct feed_news feed_take_news(struct feed *feed)
+struct pipeline_report pipeline_take_report(struct export_pipeline *pipeline)
 {
-    pthread_mutex_lock(&feed->lock);
-    const struct feed_news news = feed->news;
-    feed->news.gap[0] = '\0';
-    pthread_mutex_unlock(&feed->lock);
-    return news;
+    pthread_mutex_lock(&pipeline->lock);
+    const struct pipeline_report report = pipeline->report;
+    pipeline->report.gap[0] = '\0';
+    pthread_mutex_unlock(&pipeline->lock);
+    return report;
 }
 
 /* `failure` is NULL after a success. */
-static void tell(struct feed *feed, const struct error *failure)
+static void report_state(struct export_pipeline *pipeline, const struct error *failure)
 {
-    struct export_state *state = &feed->news.state;
+    struct export_state *state = &pipeline->report.state;
 
-    pthread_mutex_lock(&feed->lock);
-    state->seq = feed->arrived.seq;
+    pthread_mutex_lock(&pipeline->lock);
+    state->seq = pipeline->acknowledged.seq;
     state->failures += failure != NULL;
     text_copy_printable(state->failure, sizeof(state->failure),
                         slice_of(failure ? failure->text : ""));
-    pthread_mutex_unlock(&feed->lock);
+    pthread_mutex_unlock(&pipeline->lock);
 }
 
 /* It waits for the one before to be taken, so that each has its alert. */
-static void tell_of_gap(struct feed *feed, const struct error *gap)
+static void report_gap(struct export_pipeline *pipeline, const struct error *gap)
 {
-    pthread_mutex_lock(&feed->lock);
-    while (feed->news.gap[0] && !atomic_load(&feed->is_stopping)) {
-        pthread_mutex_unlock(&feed->lock);
-        usleep(REST_MS * 1000);
-        pthread_mutex_lock(&feed->lock);
+    pthread_mutex_lock(&pipeline->lock);
+    while (pipeline->report.gap[0] && !atomic_load(&pipeline->is_stopping)) {
+        pthread_mutex_unlock(&pipeline->lock);
+        usleep(SLEEP_STEP_MS * 1000);
+        pthread_mutex_lock(&pipeline->lock);
     }
-    TEXT_COPY(feed->news.gap, slice_of(gap->text));
-    pthread_mutex_unlock(&feed->lock);
+    TEXT_COPY(pipeline->report.gap, slice_of(gap->text));
+    pthread_mutex_unlock(&pipeline->lock);
 }
 
-static void tell_of_refused(struct feed *feed)
+static void report_refused(struct export_pipeline *pipeline)
 {
     struct error gap;
 
-    if (feed->refused.first_seq == 0)
+    if (pipeline->refused.first_seq == 0)
         return;
     error_format(&gap, "the receiver refuses records %" PRIu64 " to %" PRIu64,
-                 feed->refused.first_seq, feed->refused.last_seq);
-    tell_of_gap(feed, &gap);
-    feed->refused.first_seq = 0;
+                 pipeline->refused.first_seq, pipeline->refused.last_seq);
+    report_gap(pipeline, &gap);
+    pipeline->refused.first_seq = 0;
 }
 
-static int next_line(struct feed *feed, struct slice *line)
+static int next_line(struct export_pipeline *pipeline, struct slice *line)
 {
     int status;
 
-    while ((status = walk_next(&feed->walk, line)) == -EAGAIN)
+    while ((status = log_walk_next(&pipeline->walk, line)) == -EAGAIN)
         continue;
     return status;
 }
 
-static void read_after(struct feed *feed, uint64_t seq)
+static void seek_after(struct export_pipeline *pipeline, uint64_t seq)
 {
-    walk_end(&feed->walk);
-    walk_start(&feed->walk, feed->sink.log, NULL, seq);
+    log_walk_end(&pipeline->walk);
+    log_walk_start(&pipeline->walk, pipeline->sink.log, NULL, seq);
 }
 
 /* A log that was moved aside or restored from a backup has other records under the same numbers. */
-static void check_cursor(struct feed *feed)
+static void check_cursor(struct export_pipeline *pipeline)
 {
     struct slice line;
     struct error gap;
     uint64_t seq;
 
-    read_after(feed, feed->arrived.seq - 1);
-    if (next_line(feed, &line) > 0 && line_read_seq(line, &seq) == 0) {
+    seek_after(pipeline, pipeline->acknowledged.seq - 1);
+    if (next_line(pipeline, &line) > 0 && line_read_seq(line, &seq) == 0) {
         const struct digest hash = digest_of(line);
-        if (seq > feed->arrived.seq || digest_equal(&hash, &feed->arrived.hash))
+        if (seq > pipeline->acknowledged.seq || digest_equal(&hash, &pipeline->acknowledged.hash))
             return;
     }
     error_format(&gap, "the log no longer has its record %" PRIu64 ", so it starts again",
-                 feed->arrived.seq);
-    tell_of_gap(feed, &gap);
-    feed->arrived = (struct bookmark){0};
+                 pipeline->acknowledged.seq);
+    report_gap(pipeline, &gap);
+    pipeline->acknowledged = (struct export_cursor){0};
 }
 
-static void go_back(struct feed *feed)
+static void rewind_to_acknowledged(struct export_pipeline *pipeline)
 {
-    feed->sent = feed->arrived;
-    feed->first_unconfirmed_ms = 0;
-    read_after(feed, feed->arrived.seq);
+    pipeline->sent = pipeline->acknowledged;
+    pipeline->first_unconfirmed_ms = 0;
+    seek_after(pipeline, pipeline->acknowledged.seq);
 }
 
-static void add(struct feed *feed, const struct line *line, struct buffer *batch)
+static void add_to_batch(struct export_pipeline *pipeline, const struct line *line,
+                         struct buffer *batch)
 {
     CLEANUP(buffer_free) struct buffer event = BUFFER_UP_TO(BODY_MAX);
     struct error gap;
 
-    if (feed->sent.seq > 0 && line->seq > feed->sent.seq + 1) {
-        error_format(&gap, "records %" PRIu64 " to %" PRIu64, feed->sent.seq + 1, line->seq - 1);
-        tell_of_gap(feed, &gap);
+    if (pipeline->sent.seq > 0 && line->seq > pipeline->sent.seq + 1) {
+        error_format(&gap, "records %" PRIu64 " to %" PRIu64, pipeline->sent.seq + 1,
+                     line->seq - 1);
+        report_gap(pipeline, &gap);
     }
-    if (feed->kind->add_segment && line->seq == feed->walk.segment &&
-        walk_earlier_segment(&feed->walk))
-        feed->kind->add_segment(walk_earlier_segment(&feed->walk), batch);
-    if (feed->sink.settings->is_ocsf)
+    if (pipeline->ops->add_segment && line->seq == pipeline->walk.segment &&
+        log_walk_previous_segment(&pipeline->walk))
+        pipeline->ops->add_segment(log_walk_previous_segment(&pipeline->walk), batch);
+    if (pipeline->sink.settings->is_ocsf)
         ocsf_write(line, &event);
-    feed->kind->add(&feed->sink, line,
-                    feed->sink.settings->is_ocsf ? buffer_slice(&event) : line->whole, batch);
+    pipeline->ops->add(&pipeline->sink, line,
+                       pipeline->sink.settings->is_ocsf ? buffer_slice(&event) : line->bytes,
+                       batch);
     batch->failed |= event.failed;
-    feed->sent.seq = line->seq;
-    if (feed->batch.count++ == 0)
-        feed->batch.first_seq = line->seq;
-    feed->batch.has_only_gap_alerts &=
-        line_says(line, FIELD_REASON, reason_describe(REASON_EXPORT_GAP)->code);
+    pipeline->sent.seq = line->seq;
+    if (pipeline->batch.count++ == 0)
+        pipeline->batch.first_seq = line->seq;
+    pipeline->batch.has_only_gap_alerts &=
+        line_equals(line, FIELD_REASON, reason_describe(REASON_EXPORT_GAP)->code);
 }
 
 /*
  * What has left the host must be on its disk, or a power cut would leave a checkpoint at large that
  * the log falls short of. A disk that fails stops nothing: the copy may be all that is left.
  */
-static int gather(struct feed *feed, struct buffer *batch, struct error *error)
+static int fill_batch(struct export_pipeline *pipeline, struct buffer *batch, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer last = BUFFER_UP_TO(2 * (size_t)LOG_LINE_MAX);
     struct slice bytes;
     struct line line;
     int status = 1;
 
-    feed->batch.count = 0;
-    feed->batch.has_only_gap_alerts = true;
-    while (buffer_size(batch) < feed->batch_size && !batch->failed &&
-           (status = next_line(feed, &bytes)) > 0) {
+    pipeline->batch.count = 0;
+    pipeline->batch.has_only_gap_alerts = true;
+    while (buffer_size(batch) < pipeline->batch_size && !batch->failed &&
+           (status = next_line(pipeline, &bytes)) > 0) {
         if (line_read(bytes, &line) < 0)
             continue;
-        add(feed, &line, batch);
+        add_to_batch(pipeline, &line, batch);
         buffer_clear(&last);
         buffer_add(&last, bytes);
     }
     if (status < 0 || batch->failed)
         return FAIL_CAUSE(error, status < 0 ? status : -ENOMEM, "cannot read audit/%s",
-                          feed->walk.reader.name.text);
+                          pipeline->walk.reader.name.text);
     if (buffer_size(&last) > 0) {
-        feed->sent.hash = digest_of(buffer_slice(&last));
-        fdatasync(feed->walk.reader.fd);
+        pipeline->sent.hash = digest_of(buffer_slice(&last));
+        fdatasync(pipeline->walk.reader.fd);
     }
     return status;
 }
 
 /* A cursor that cannot be stored costs duplicates after a restart, and is no reason to stop. */
-static void store_cursor(struct feed *feed, bool is_urgent)
+static void store_cursor(struct export_pipeline *pipeline, bool is_urgent)
 {
     struct error error;
 
-    if (feed->stored.seq == feed->arrived.seq ||
-        (!is_urgent && clock_now_ms() < feed->stored_ms + STORE_EVERY_MS))
+    if (pipeline->stored.seq == pipeline->acknowledged.seq ||
+        (!is_urgent && clock_now_ms() < pipeline->stored_ms + STORE_EVERY_MS))
         return;
-    feed->stored_ms = clock_now_ms();
-    if (cursor_store(feed->home, feed->sink.settings->name, &feed->arrived, &error) == 0)
-        feed->stored = feed->arrived;
+    pipeline->stored_ms = clock_now_ms();
+    if (export_cursor_store(pipeline->home, pipeline->sink.settings->name, &pipeline->acknowledged,
+                            &error) == 0)
+        pipeline->stored = pipeline->acknowledged;
     else
-        tell(feed, &error);
+        report_state(pipeline, &error);
 }
 
-static void note_taken(struct feed *feed)
+static void on_batch_accepted(struct export_pipeline *pipeline)
 {
-    const struct sink *sink = &feed->sink;
+    const struct export_sink *sink = &pipeline->sink;
     struct error gap;
 
-    tell_of_refused(feed);
-    feed->batch_size = MIN(MAX(2 * feed->batch_size, BATCH_SIZE_STEP), feed->batch_size_max);
-    if (sink->rejected == 0 || feed->batch.has_only_gap_alerts)
+    report_refused(pipeline);
+    pipeline->batch_size =
+        MIN(MAX(2 * pipeline->batch_size, BATCH_SIZE_STEP), pipeline->batch_size_max);
+    if (sink->rejected == 0 || pipeline->batch.has_only_gap_alerts)
         return;
     error_format(&gap,
                  "the receiver rejected %" PRIu64 " of records %" PRIu64 " to %" PRIu64 "%s%s",
-                 sink->rejected, feed->batch.first_seq, feed->sent.seq,
+                 sink->rejected, pipeline->batch.first_seq, pipeline->sent.seq,
                  sink->rejection[0] ? ": " : "", sink->rejection);
-    tell_of_gap(feed, &gap);
+    report_gap(pipeline, &gap);
 }
 
-static void note_refused(struct feed *feed)
+static void on_record_refused(struct export_pipeline *pipeline)
 {
-    if (feed->batch.has_only_gap_alerts)
+    if (pipeline->batch.has_only_gap_alerts)
         return;
-    if (feed->refused.first_seq == 0) {
-        feed->refused.first_seq = feed->sent.seq;
-        feed->refused.since_ms = clock_now_ms();
+    if (pipeline->refused.first_seq == 0) {
+        pipeline->refused.first_seq = pipeline->sent.seq;
+        pipeline->refused.since_ms = clock_now_ms();
     }
-    feed->refused.last_seq = feed->sent.seq;
-    if (clock_now_ms() >= feed->refused.since_ms + CONFIRM_EVERY_MS)
-        tell_of_refused(feed);
+    pipeline->refused.last_seq = pipeline->sent.seq;
+    if (clock_now_ms() >= pipeline->refused.since_ms + CONFIRM_EVERY_MS)
+        report_refused(pipeline);
 }
 
 /*
  * A batch that is refused is cut down until the record at fault is alone, so that it holds up no
  * other. Fails with -EAGAIN to have a smaller one sent at once.
  */
-static int send_batch(struct feed *feed, struct slice batch, struct error *error)
+static int send_batch(struct export_pipeline *pipeline, struct slice batch, struct error *error)
 {
-    const int status = feed->kind->send(&feed->sink, batch, error);
+    const int status = pipeline->ops->send(&pipeline->sink, batch, error);
 
     if (status == 0)
-        note_taken(feed);
+        on_batch_accepted(pipeline);
     if (status != -EMSGSIZE && status != -EBADMSG)
         return status;
-    feed->batch_size = MAX(batch.size / 4, 1U);
-    if (status == -EMSGSIZE && feed->batch.count > 1)
-        feed->batch_size_max = MAX(feed->batch_size, BATCH_SIZE_STEP);
-    if (feed->batch.count > 1)
+    pipeline->batch_size = MAX(batch.size / 4, 1U);
+    if (status == -EMSGSIZE && pipeline->batch.count > 1)
+        pipeline->batch_size_max = MAX(pipeline->batch_size, BATCH_SIZE_STEP);
+    if (pipeline->batch.count > 1)
         return -EAGAIN;
-    if (!feed->kind->receiver_works || !feed->kind->receiver_works(&feed->sink))
+    if (!pipeline->ops->probe_receiver || !pipeline->ops->probe_receiver(&pipeline->sink))
         return status;
-    note_refused(feed);
+    on_record_refused(pipeline);
     return 0;
 }
 
 /* Returns 1 if the log has more. */
-static int advance(struct feed *feed, struct error *error)
+static int advance(struct export_pipeline *pipeline, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer batch = BUFFER_UP_TO(BATCH_SIZE + 4 * BODY_MAX);
-    const int more = feed->obstacle.text[0] ? FAIL(error, -EINVAL, "%s", feed->obstacle.text)
-                                            : gather(feed, &batch, error);
-    const bool is_quiet = buffer_size(&batch) == 0;
-    const int status = more < 0 || is_quiet ? more : send_batch(feed, buffer_slice(&batch), error);
+    const int more = pipeline->setup_error.text[0]
+                         ? FAIL(error, -EINVAL, "%s", pipeline->setup_error.text)
+                         : fill_batch(pipeline, &batch, error);
+    const bool is_empty = buffer_size(&batch) == 0;
+    const int status =
+        more < 0 || is_empty ? more : send_batch(pipeline, buffer_slice(&batch), error);
 
     if (status == -EAGAIN) {
-        go_back(feed);
+        rewind_to_acknowledged(pipeline);
         return 1;
     }
-    if (is_quiet)
-        tell_of_refused(feed);
-    if (status < 0 || feed->sent.seq == feed->arrived.seq)
+    if (is_empty)
+        report_refused(pipeline);
+    if (status < 0 || pipeline->sent.seq == pipeline->acknowledged.seq)
         return status;
-    if (feed->first_unconfirmed_ms == 0)
-        feed->first_unconfirmed_ms = clock_now_ms();
-    if (feed->kind->confirm && !is_quiet &&
-        clock_now_ms() < feed->first_unconfirmed_ms + CONFIRM_EVERY_MS)
+    if (pipeline->first_unconfirmed_ms == 0)
+        pipeline->first_unconfirmed_ms = clock_now_ms();
+    if (pipeline->ops->confirm && !is_empty &&
+        clock_now_ms() < pipeline->first_unconfirmed_ms + CONFIRM_EVERY_MS)
         return more;
-    if (feed->kind->confirm && feed->kind->confirm(&feed->sink, error) < 0)
+    if (pipeline->ops->confirm && pipeline->ops->confirm(&pipeline->sink, error) < 0)
         return -EIO;
-    feed->arrived = feed->sent;
-    feed->first_unconfirmed_ms = 0;
-    feed->retry_ms = RETRY_FIRST_MS;
-    tell(feed, NULL);
+    pipeline->acknowledged = pipeline->sent;
+    pipeline->first_unconfirmed_ms = 0;
+    pipeline->retry_ms = RETRY_FIRST_MS;
+    report_state(pipeline, NULL);
     return more;
 }
 
-static void rest(struct feed *feed, unsigned ms)
+static void sleep_unless_stopping(struct export_pipeline *pipeline, unsigned ms)
 {
-    for (unsigned slept = 0; slept < ms && !atomic_load(&feed->is_stopping); slept += REST_MS)
-        usleep(REST_MS * 1000);
+    for (unsigned slept = 0; slept < ms && !atomic_load(&pipeline->is_stopping);
+         slept += SLEEP_STEP_MS)
+        usleep(SLEEP_STEP_MS * 1000);
 }
 
-static void recover(struct feed *feed, const struct error *error)
+static void back_off(struct export_pipeline *pipeline, const struct error *error)
 {
-    tell(feed, error);
-    go_back(feed);
-    rest(feed, MAX(feed->retry_ms, (unsigned)feed->sink.retry_after_ms));
-    feed->retry_ms = MIN(2 * feed->retry_ms, (unsigned)RETRY_MAX_MS);
+    report_state(pipeline, error);
+    rewind_to_acknowledged(pipeline);
+    sleep_unless_stopping(pipeline,
+                          MAX(pipeline->retry_ms, (unsigned)pipeline->sink.retry_after_ms));
+    pipeline->retry_ms = MIN(2 * pipeline->retry_ms, (unsigned)RETRY_MAX_MS);
 }
 
 static void *run(void *owner)
 {
-    struct feed *feed = owner;
+    struct export_pipeline *pipeline = owner;
     struct error error;
 
-    if (feed->arrived.seq > 0)
-        check_cursor(feed);
-    go_back(feed);
+    if (pipeline->acknowledged.seq > 0)
+        check_cursor(pipeline);
+    rewind_to_acknowledged(pipeline);
     for (bool is_last = false; !is_last;) {
-        const bool is_stopping = atomic_load(&feed->is_stopping);
-        const int status = advance(feed, &error);
-        is_last =
-            is_stopping && (status < 0 || (status == 0 && feed->sent.seq == feed->arrived.seq));
-        store_cursor(feed, is_stopping);
+        const bool is_stopping = atomic_load(&pipeline->is_stopping);
+        const int status = advance(pipeline, &error);
+        is_last = is_stopping &&
+                  (status < 0 || (status == 0 && pipeline->sent.seq == pipeline->acknowledged.seq));
+        store_cursor(pipeline, is_stopping);
         if (status < 0)
-            recover(feed, &error);
+            back_off(pipeline, &error);
         else if (status == 0)
-            rest(feed, REST_MS);
+            sleep_unless_stopping(pipeline, SLEEP_STEP_MS);
     }
-    atomic_store(&feed->has_stopped, true);
+    atomic_store(&pipeline->has_stopped, true);
     return NULL;
 }
 
-int feed_start(struct feed *feed)
+int pipeline_start(struct export_pipeline *pipeline)
 {
-    static const struct sink_kind *const kinds[] = {
+    static const struct export_sink_ops *const ops_by_kind[] = {
         [EXPORTER_OTLP] = &otlp_sink,       [EXPORTER_SYSLOG] = &syslog_sink,
         [EXPORTER_WEBHOOK] = &webhook_sink, [EXPORTER_STDOUT] = &stdout_sink,
-        [EXPORTER_S3] = &archive_sink,
+        [EXPORTER_S3] = &s3_sink,
     };
     pthread_t thread;
 
-    feed->kind = kinds[feed->sink.settings->kind];
-    feed->batch_size = feed->batch_size_max = feed->kind->add_segment ? 1 : BATCH_SIZE;
-    feed->retry_ms = RETRY_FIRST_MS;
-    feed->arrived = feed->stored = cursor_load(feed->home, feed->sink.settings->name);
-    feed->news.state.seq = feed->arrived.seq;
-    pthread_mutex_init(&feed->lock, NULL);
-    walk_start(&feed->walk, feed->sink.log, NULL, 0);
-    return -pthread_create(&thread, NULL, run, feed);
+    pipeline->ops = ops_by_kind[pipeline->sink.settings->kind];
+    pipeline->batch_size = pipeline->batch_size_max = pipeline->ops->add_segment ? 1 : BATCH_SIZE;
+    pipeline->retry_ms = RETRY_FIRST_MS;
+    pipeline->acknowledged = pipeline->stored =
+        export_cursor_load(pipeline->home, pipeline->sink.settings->name);
+    pipeline->report.state.seq = pipeline->acknowledged.seq;
+    pthread_mutex_init(&pipeline->lock, NULL);
+    log_walk_start(&pipeline->walk, pipeline->sink.log, NULL, 0);
+    return -pthread_create(&thread, NULL, run, pipeline);
 }

@@ -13,26 +13,26 @@
 #include "lib/audit/log/walk.h"
 #include "lib/ipc/audit.h"
 
-struct feed_news {
+struct pipeline_report {
     struct export_state state;
     char gap[384]; /* what it has had to pass over, if that has not been told yet */
 };
 
-struct feed {
+struct export_pipeline {
     /* The caller's. */
-    struct sink sink;
+    struct export_sink sink;
     int home;
-    struct error obstacle; /* if it can never send */
+    struct error setup_error; /* if it can never send */
     atomic_bool is_stopping;
 
     atomic_bool has_stopped;
     pthread_mutex_t lock;
-    struct feed_news news;
+    struct pipeline_report report;
 
     /* The thread's. */
-    const struct sink_kind *kind;
-    struct walk walk;
-    struct bookmark arrived, sent, stored;
+    const struct export_sink_ops *ops;
+    struct log_walk walk;
+    struct export_cursor acknowledged, sent, stored;
     uint64_t first_unconfirmed_ms, stored_ms;
     size_t batch_size, batch_size_max;
     struct {
@@ -45,5 +45,5 @@ struct feed {
     unsigned retry_ms;
 };
 
-MUST_CHECK int feed_start(struct feed *feed);
-struct feed_news feed_take_news(struct feed *feed);
+MUST_CHECK int pipeline_start(struct export_pipeline *pipeline);
+struct pipeline_report pipeline_take_report(struct export_pipeline *pipeline);

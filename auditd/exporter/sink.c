@@ -6,7 +6,7 @@
 
 #include "lib/tls/roots.h"
 
-void sink_add_line(const struct sink *sink, const struct line *line, struct slice body,
+void sink_add_line(const struct export_sink *sink, const struct line *line, struct slice body,
                    struct buffer *batch)
 {
     (void)sink;
@@ -15,7 +15,8 @@ void sink_add_line(const struct sink *sink, const struct line *line, struct slic
     buffer_add_text(batch, "\n");
 }
 
-int sink_prepare_tls(struct sink *sink, const struct buffer *system_roots, struct error *error)
+int sink_prepare_tls(struct export_sink *sink, const struct buffer *system_roots,
+                     struct error *error)
 {
     const struct exporter_settings *settings = sink->settings;
     SSL_CTX *tls = settings->uses_tls ? SSL_CTX_new(TLS_client_method()) : NULL;
@@ -43,7 +44,7 @@ int sink_prepare_tls(struct sink *sink, const struct buffer *system_roots, struc
 }
 
 /* The descriptor is shared with whoever started the gateway, and may or may not block. */
-static int print(struct sink *sink, struct slice batch, struct error *error)
+static int write_to_stdout(struct export_sink *sink, struct slice batch, struct error *error)
 {
     (void)sink;
     while (batch.size > 0) {
@@ -57,4 +58,4 @@ static int print(struct sink *sink, struct slice batch, struct error *error)
     return 0;
 }
 
-const struct sink_kind stdout_sink = {sink_add_line, .send = print};
+const struct export_sink_ops stdout_sink = {sink_add_line, .send = write_to_stdout};

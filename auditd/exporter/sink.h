@@ -7,11 +7,11 @@
 #include "lib/config/config.h"
 
 enum {
-    SINK_CONNECT_WAIT_MS = 10000,
-    SINK_WAIT_MS = 30000,
+    SINK_CONNECT_TIMEOUT_MS = 10000,
+    SINK_TIMEOUT_MS = 30000,
 };
 
-struct sink {
+struct export_sink {
     const struct config *config;
     const struct exporter_settings *settings;
     const struct exporter_secrets *secrets;
@@ -25,29 +25,29 @@ struct sink {
     char rejection[200];     /* the receiver's words on those */
 };
 
-struct sink_kind {
+struct export_sink_ops {
     /* `body` is the record as it is to be sent: JSON with no line end. */
-    void (*add)(const struct sink *sink, const struct line *line, struct slice body,
+    void (*add)(const struct export_sink *sink, const struct line *line, struct slice body,
                 struct buffer *batch);
     /* Fails with -EMSGSIZE if a smaller batch might be taken, or -EBADMSG if some of it might. */
-    int (*send)(struct sink *sink, struct slice batch, struct error *error);
+    int (*send)(struct export_sink *sink, struct slice batch, struct error *error);
     /*
      * NULL where sending proves that the batch has arrived. Otherwise this proves it of all that
      * was sent since it, or a failure, last ended the connection.
      */
-    int (*confirm)(struct sink *sink, struct error *error);
+    int (*confirm)(struct export_sink *sink, struct error *error);
     /* May be NULL. If it works, a record that is refused on its own is at fault, and is left out.
      */
-    bool (*receiver_works)(struct sink *sink);
+    bool (*probe_receiver)(struct export_sink *sink);
     /* A segment has been closed. A sink that has this gets its batches one thing at a time. */
     void (*add_segment)(uint64_t first_seq, struct buffer *batch);
 };
 
-extern const struct sink_kind otlp_sink, syslog_sink, webhook_sink, stdout_sink, archive_sink;
+extern const struct export_sink_ops otlp_sink, syslog_sink, webhook_sink, stdout_sink, s3_sink;
 
-void sink_add_line(const struct sink *sink, const struct line *line, struct slice body,
+void sink_add_line(const struct export_sink *sink, const struct line *line, struct slice body,
                    struct buffer *batch);
 
 /* Reads the files that the settings name, so call it before the process is confined. */
-MUST_CHECK int sink_prepare_tls(struct sink *sink, const struct buffer *system_roots,
+MUST_CHECK int sink_prepare_tls(struct export_sink *sink, const struct buffer *system_roots,
                                 struct error *error);

@@ -10,30 +10,30 @@ enum {
     OTLP_SEVERITY_WARN = 13,
 };
 
-static int post(struct sink *sink, const char *type, struct slice body, struct error *error)
+static int post(struct export_sink *sink, const char *type, struct slice body, struct error *error)
 {
-    struct web *web = web_for(sink);
+    struct sink_http_client *client = sink_http_prepare(sink);
     char text[sizeof(sink->secrets->headers)];
-    bool is_ready = web != NULL;
+    bool is_ready = client != NULL;
 
     for (struct slice rest = slice_of(sink->secrets->headers), line;
          is_ready && slice_next(&rest, '\n', &line);)
-        is_ready = TEXT_COPY(text, line) && easy_add_line(&web->headers, text);
-    if (!is_ready || !easy_add_header(&web->headers, "Content-Type", slice_of(type)) ||
-        !easy_add_line(&web->headers, "Expect:"))
+        is_ready = TEXT_COPY(text, line) && easy_add_line(&client->headers, text);
+    if (!is_ready || !easy_add_header(&client->headers, "Content-Type", slice_of(type)) ||
+        !easy_add_line(&client->headers, "Expect:"))
         return FAIL_MEMORY(error);
 
-    const int status = web_send(web, sink->secrets->url, body, error);
-    sink->retry_after_ms = status < 0 ? web->retry_after_ms : 0;
+    const int status = sink_http_send(client, sink->secrets->url, body, error);
+    sink->retry_after_ms = status < 0 ? client->retry_after_ms : 0;
     return status;
 }
 
-static int send_lines(struct sink *sink, struct slice batch, struct error *error)
+static int send_lines(struct export_sink *sink, struct slice batch, struct error *error)
 {
     return post(sink, "application/x-ndjson", batch, error);
 }
 
-const struct sink_kind webhook_sink = {sink_add_line, .send = send_lines};
+const struct export_sink_ops webhook_sink = {sink_add_line, .send = send_lines};
 
 static void add_attribute(struct buffer *out, struct slice name, struct slice value)
 {
@@ -44,8 +44,8 @@ static void add_attribute(struct buffer *out, struct slice name, struct slice va
 }
 
 /* The body is the record as text, so that its hash can still be checked. */
-static void add_log_record(const struct sink *sink, const struct line *line, struct slice body,
-                           struct buffer *batch)
+static void add_log_record(const struct export_sink *sink, const struct line *line,
+                           struct slice body, struct buffer *batch)
 {
     const bool warns = line->type == RECORD_ALERT || line_is_denial(line);
 
@@ -73,9 +73,9 @@ static void add_log_record(const struct sink *sink, const struct line *line, str
 }
 
 /* JSON has a 64-bit number either as a number or as a string. */
-static void read_partial_success(struct sink *sink, struct slice answer)
+static void read_partial_success(struct export_sink *sink, struct slice response)
 {
-    CLEANUP(json_release) json_t *root = json_parse(answer, NULL);
+    CLEANUP(json_release) json_t *root = json_parse(response, NULL);
     const json_t *partial = json_object_get(root, "partialSuccess");
 
     if (slice_to_number(slice_of(json_text(partial, "rejectedLogRecords")), 10, INT64_MAX,
@@ -85,7 +85,7 @@ static void read_partial_success(struct sink *sink, struct slice answer)
                         slice_of(json_text(partial, "errorMessage")));
 }
 
-static int send_log_records(struct sink *sink, struct slice batch, struct error *error)
+static int send_log_records(struct export_sink *sink, struct slice batch, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer body = BUFFER_UP_TO(batch.size + 4 * KIB);
 
@@ -101,17 +101,17 @@ static int send_log_records(struct sink *sink, struct slice batch, struct error 
         return FAIL_MEMORY(error);
 
     const int status = post(sink, "application/json", buffer_slice(&body), error);
-    const struct web *web = sink->state;
+    const struct sink_http_client *client = sink->state;
     if (status == 0)
-        read_partial_success(sink, buffer_slice(&web->answer));
-    return status < 0 && web && web->status == 400 ? -EBADMSG : status;
+        read_partial_success(sink, buffer_slice(&client->response));
+    return status < 0 && client && client->status == 400 ? -EBADMSG : status;
 }
 
 /* OTLP has a receiver answer an empty request with success. */
-static bool takes_empty_request(struct sink *sink)
+static bool accepts_empty_request(struct export_sink *sink)
 {
     return send_log_records(sink, SLICE(""), &(struct error){0}) == 0;
 }
 
-const struct sink_kind otlp_sink = {add_log_record, .send = send_log_records,
-                                    .receiver_works = takes_empty_request};
+const struct export_sink_ops otlp_sink = {add_log_record, .send = send_log_records,
+                                          .probe_receiver = accepts_empty_request};

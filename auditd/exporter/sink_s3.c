@@ -11,15 +11,15 @@
 #include "lib/base/base64.h"
 #include "lib/base/file.h"
 
-struct object {
+struct archive_object {
     const struct log_id *log;
     const char *name; /* in the log's folder */
     struct slice contents;
     struct digest hash;
 };
 
-static void add(const struct sink *sink, const struct line *line, struct slice body,
-                struct buffer *batch)
+static void add_checkpoint(const struct export_sink *sink, const struct line *line,
+                           struct slice body, struct buffer *batch)
 {
     if (line->type == RECORD_CHECKPOINT)
         sink_add_line(sink, line, body, batch);
@@ -30,66 +30,67 @@ static void add_segment(uint64_t first_seq, struct buffer *batch)
     buffer_format(batch, "%" PRIu64 "\n", first_seq);
 }
 
-static int read_seal(struct slice bytes, struct seal *seal)
+static int parse_checkpoint(struct slice bytes, struct seal *checkpoint)
 {
     struct line line;
 
     return line_read(bytes, &line) < 0 || line.type != RECORD_CHECKPOINT
                ? -EINVAL
-               : seal_from_line(&line, seal);
+               : seal_from_line(&line, checkpoint);
 }
 
 /* Any will do, to tell which log this is. */
-static int find_seal(int directory, uint64_t first_seq, struct seal *seal)
+static int find_checkpoint(int directory, uint64_t first_seq, struct seal *checkpoint)
 {
-    CLEANUP(walk_end) struct walk walk;
+    CLEANUP(log_walk_end) struct log_walk walk;
     struct slice bytes;
     int status;
 
-    walk_start(&walk, directory, &(struct index_wish){.types = 1U << RECORD_CHECKPOINT},
-               first_seq - 1);
-    while ((status = walk_next(&walk, &bytes)) > 0 || status == -EAGAIN)
-        if (status > 0 && read_seal(bytes, seal) == 0)
+    log_walk_start(&walk, directory,
+                   &(struct segment_index_query){.types = 1U << RECORD_CHECKPOINT}, first_seq - 1);
+    while ((status = log_walk_next(&walk, &bytes)) > 0 || status == -EAGAIN)
+        if (status > 0 && parse_checkpoint(bytes, checkpoint) == 0)
             return 0;
     return status < 0 ? status : -ENOENT;
 }
 
 /* A bucket with Object Lock takes nothing without Content-MD5. */
-static int send_object(struct sink *sink, const struct object *object, bool only_if_new,
-                       struct error *error)
+static int send_object(struct export_sink *sink, const struct archive_object *object,
+                       bool only_if_new, struct error *error)
 {
     const struct bucket *bucket = &sink->secrets->bucket;
     const struct slice contents = object->contents;
-    struct web *web = web_for(sink);
+    struct sink_http_client *client = sink_http_prepare(sink);
     char storage[KIB], md5_text[32];
     struct buffer url = BUFFER_IN(storage);
     uint8_t md5[16];
 
     buffer_format(&url, "%s/audit/", bucket->url);
     url_encode(&url, slice_of(sink->config->gateway_name), "");
-    buffer_format(&url, "/%s/%s", seal_format_log(object->log).text, object->name);
+    buffer_format(&url, "/%s/%s", statement_format_log_id(object->log).text, object->name);
     if (!EVP_Q_digest(NULL, "MD5", NULL, contents.data, contents.size, md5, NULL) ||
         !base64_encode(SLICE_OF_OBJECT(md5), md5_text, sizeof(md5_text)))
         md5_text[0] = '\0';
-    if (!web || !buffer_text(&url) || curl_easy_setopt(web->handle, CURLOPT_CUSTOMREQUEST, "PUT") ||
-        !easy_add_line(&web->headers, "Content-Type: application/octet-stream") ||
-        !easy_add_header(&web->headers, "Content-MD5", slice_of(md5_text)) ||
-        (only_if_new && !easy_add_line(&web->headers, "If-None-Match: *")) ||
-        !easy_sign(web->handle, &web->headers, bucket, digest_format(&object->hash).text))
+    if (!client || !buffer_text(&url) ||
+        curl_easy_setopt(client->handle, CURLOPT_CUSTOMREQUEST, "PUT") ||
+        !easy_add_line(&client->headers, "Content-Type: application/octet-stream") ||
+        !easy_add_header(&client->headers, "Content-MD5", slice_of(md5_text)) ||
+        (only_if_new && !easy_add_line(&client->headers, "If-None-Match: *")) ||
+        !easy_sign(client->handle, &client->headers, bucket, digest_format(&object->hash).text))
         return FAIL_MEMORY(error);
-    if (web_send(web, buffer_text(&url), contents, error) == 0)
+    if (sink_http_send(client, buffer_text(&url), contents, error) == 0)
         return 0;
-    return web->status == 412 ? -EEXIST : web->status == 501 ? -ENOTSUP : -EIO;
+    return client->status == 412 ? -EEXIST : client->status == 501 ? -ENOTSUP : -EIO;
 }
 
 /*
  * A log that is put back from a backup goes on with other records under the same names. The
  * archive may be all that is left of the earlier ones, so no object is overwritten.
  */
-static int put(struct sink *sink, const struct seal *seal, const char *name, struct slice contents,
-               struct error *error)
+static int put_without_overwrite(struct export_sink *sink, const struct seal *checkpoint,
+                                 const char *name, struct slice contents, struct error *error)
 {
-    struct object object = {&seal->log, name, contents, digest_of(contents)};
+    struct archive_object object = {&checkpoint->log, name, contents, digest_of(contents)};
     char other_name[160];
     const int status = send_object(sink, &object, true, error);
 
@@ -102,35 +103,36 @@ static int put(struct sink *sink, const struct seal *seal, const char *name, str
     return send_object(sink, &object, false, error);
 }
 
-static int put_segment(struct sink *sink, uint64_t first_seq, struct error *error)
+static int put_segment(struct export_sink *sink, uint64_t first_seq, struct error *error)
 {
     CLEANUP(segment_close) struct segment_reader reader = SEGMENT_READER_NONE;
     CLEANUP(file_unmap) struct slice contents = {0};
-    struct seal seal;
+    struct seal checkpoint;
     int status = segment_open(&reader, sink->log, first_seq);
 
     if (status == 0)
         status = file_map(reader.fd, &contents);
     if (status == 0)
-        status = find_seal(sink->log, first_seq, &seal);
+        status = find_checkpoint(sink->log, first_seq, &checkpoint);
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot read audit/%s, or a checkpoint after it",
                           segment_name_for(first_seq, false).text);
-    return put(sink, &seal, reader.name.text, contents, error);
+    return put_without_overwrite(sink, &checkpoint, reader.name.text, contents, error);
 }
 
-static int put_checkpoint(struct sink *sink, struct slice line, struct error *error)
+static int put_checkpoint(struct export_sink *sink, struct slice line, struct error *error)
 {
-    struct seal seal;
+    struct seal checkpoint;
     char name[64];
 
-    if (read_seal(line, &seal) < 0)
+    if (parse_checkpoint(line, &checkpoint) < 0)
         return 0; /* it is in its segment too, where verifying finds the fault */
-    TEXT_FORMAT(name, "checkpoints/%020" PRIu64 ".json", seal.length + 1);
-    return put(sink, &seal, name, (struct slice){line.data, line.size + 1}, error);
+    TEXT_FORMAT(name, "checkpoints/%020" PRIu64 ".json", checkpoint.length + 1);
+    return put_without_overwrite(sink, &checkpoint, name, (struct slice){line.data, line.size + 1},
+                                 error);
 }
 
-static int put_all(struct sink *sink, struct slice batch, struct error *error)
+static int put_all(struct export_sink *sink, struct slice batch, struct error *error)
 {
     uint64_t first_seq;
     int status = 0;
@@ -142,4 +144,4 @@ static int put_all(struct sink *sink, struct slice batch, struct error *error)
     return status;
 }
 
-const struct sink_kind archive_sink = {add, put_all, .add_segment = add_segment};
+const struct export_sink_ops s3_sink = {add_checkpoint, put_all, .add_segment = add_segment};

@@ -24,13 +24,13 @@ enum {
     CLOSING_READS_MAX = 16,
 };
 
-struct connection {
+struct syslog_connection {
     int fd;
     SSL *tls;
 };
 
-static void add(const struct sink *sink, const struct line *line, struct slice body,
-                struct buffer *batch)
+static void add_message(const struct export_sink *sink, const struct line *line, struct slice body,
+                        struct buffer *batch)
 {
     const int severity = line->type == RECORD_ALERT ? SEVERITY_WARNING
                          : line_is_denial(line)     ? SEVERITY_NOTICE
@@ -49,9 +49,9 @@ static void add(const struct sink *sink, const struct line *line, struct slice b
     buffer_add_text(batch, sink->settings->frames_by_line ? "\n" : "");
 }
 
-static int hang_up(struct sink *sink, int status)
+static int disconnect(struct export_sink *sink, int status)
 {
-    struct connection *connection = sink->state;
+    struct syslog_connection *connection = sink->state;
 
     SSL_free(connection->tls);
     fd_close(&connection->fd);
@@ -61,7 +61,7 @@ static int hang_up(struct sink *sink, int status)
     return status;
 }
 
-static void limit_waits(int fd, unsigned ms)
+static void set_timeouts(int fd, unsigned ms)
 {
     const struct timeval wait = {.tv_sec = ms / 1000};
 
@@ -69,7 +69,7 @@ static void limit_waits(int fd, unsigned ms)
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &wait, sizeof(wait));
 }
 
-static int last_failure(void)
+static int socket_error_code(void)
 {
     return errno == EAGAIN || errno == EINPROGRESS ? -ETIMEDOUT
            : errno == 0                            ? -EPIPE
@@ -83,21 +83,22 @@ static int dial(const char *host, uint16_t port, struct error *error)
     int status = -EHOSTUNREACH;
 
     TEXT_FORMAT(service, "%u", port);
-    const int fault =
+    const int lookup_status =
         getaddrinfo(host, service, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-    if (fault != 0)
-        return FAIL(error, status, "cannot look %s up: %s", host, gai_strerror(fault));
+    if (lookup_status != 0)
+        return FAIL(error, status, "cannot look %s up: %s", host, gai_strerror(lookup_status));
     for (const struct addrinfo *each = found; each && status < 0; each = each->ai_next) {
         CLEANUP(fd_close) int fd = socket(each->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-        limit_waits(fd, SINK_CONNECT_WAIT_MS);
-        status = connect(fd, each->ai_addr, each->ai_addrlen) < 0 ? last_failure() : fd_take(&fd);
+        set_timeouts(fd, SINK_CONNECT_TIMEOUT_MS);
+        status =
+            connect(fd, each->ai_addr, each->ai_addrlen) < 0 ? socket_error_code() : fd_take(&fd);
     }
     freeaddrinfo(found);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot connect to %s:%u", host, port) : status;
 }
 
-static int shake_hands(const struct sink *sink, struct connection *connection, const char *host,
-                       struct error *error)
+static int tls_handshake(const struct export_sink *sink, struct syslog_connection *connection,
+                         const char *host, struct error *error)
 {
     SSL *tls = connection->tls = SSL_new(sink->tls);
 
@@ -107,48 +108,48 @@ static int shake_hands(const struct sink *sink, struct connection *connection, c
     if (SSL_connect(tls) == 1)
         return 0;
 
-    const long verdict = SSL_get_verify_result(tls);
-    const char *cause = verdict != X509_V_OK ? X509_verify_cert_error_string(verdict)
-                                             : ERR_reason_error_string(ERR_peek_error());
+    const long verify_result = SSL_get_verify_result(tls);
+    const char *cause = verify_result != X509_V_OK ? X509_verify_cert_error_string(verify_result)
+                                                   : ERR_reason_error_string(ERR_peek_error());
     return FAIL(error, -EPROTO, "TLS with %s failed: %s", host,
                 cause ? cause : "it did not answer");
 }
 
-static int call(struct sink *sink, struct error *error)
+static int connect_to_receiver(struct export_sink *sink, struct error *error)
 {
     const struct authority *server = &sink->settings->server;
     const struct address_text address = address_format(&server->address);
     const char *host = server->name.length > 0 ? server->name.text : address.text;
-    struct connection *connection = sink->state = calloc(1, sizeof(*connection));
+    struct syslog_connection *connection = sink->state = calloc(1, sizeof(*connection));
 
     if (!connection)
         return FAIL_MEMORY(error);
     connection->fd = dial(host, server->port, error);
-    if (connection->fd < 0 || (sink->tls && shake_hands(sink, connection, host, error) < 0))
-        return hang_up(sink, -EIO);
-    limit_waits(connection->fd, SINK_WAIT_MS);
+    if (connection->fd < 0 || (sink->tls && tls_handshake(sink, connection, host, error) < 0))
+        return disconnect(sink, -EIO);
+    set_timeouts(connection->fd, SINK_TIMEOUT_MS);
     return 0;
 }
 
-static int send_batch(struct sink *sink, struct slice batch, struct error *error)
+static int send_batch(struct export_sink *sink, struct slice batch, struct error *error)
 {
-    if (!sink->state && call(sink, error) < 0)
+    if (!sink->state && connect_to_receiver(sink, error) < 0)
         return -EIO;
-    for (const struct connection *connection = sink->state; batch.size > 0;) {
+    for (const struct syslog_connection *connection = sink->state; batch.size > 0;) {
         errno = 0;
         const ssize_t sent = connection->tls
                                  ? SSL_write(connection->tls, batch.data, (int)batch.size)
                                  : write(connection->fd, batch.data, batch.size);
-        const int cause = last_failure();
+        const int cause = socket_error_code();
         if (sent <= 0)
-            return hang_up(sink, FAIL_CAUSE(error, cause, "cannot send"));
+            return disconnect(sink, FAIL_CAUSE(error, cause, "cannot send"));
         batch = slice_skip(batch, (size_t)sent);
     }
     return 0;
 }
 
 /* A receiver has nothing to say, but for TLS's own messages. */
-static bool ends_cleanly(const struct connection *connection)
+static bool ends_cleanly(const struct syslog_connection *connection)
 {
     char ignored[4 * KIB];
     ssize_t got = 1;
@@ -160,19 +161,20 @@ static bool ends_cleanly(const struct connection *connection)
                            : got == 0;
 }
 
-static int confirm(struct sink *sink, struct error *error)
+static int confirm(struct export_sink *sink, struct error *error)
 {
-    const struct connection *connection = sink->state;
+    const struct syslog_connection *connection = sink->state;
 
     if (poll(&(struct pollfd){connection->fd, POLLRDHUP, 0}, 1, SETTLE_MS) != 0)
-        return hang_up(sink, FAIL(error, -EPIPE, "the receiver closed the connection"));
+        return disconnect(sink, FAIL(error, -EPIPE, "the receiver closed the connection"));
     if (connection->tls)
         SSL_shutdown(connection->tls);
     else
         shutdown(connection->fd, SHUT_WR);
-    return hang_up(sink, ends_cleanly(connection)
-                             ? 0
-                             : FAIL(error, -EPIPE, "the receiver did not read all that was sent"));
+    return disconnect(sink,
+                      ends_cleanly(connection)
+                          ? 0
+                          : FAIL(error, -EPIPE, "the receiver did not read all that was sent"));
 }
 
-const struct sink_kind syslog_sink = {add, send_batch, .confirm = confirm};
+const struct export_sink_ops syslog_sink = {add_message, send_batch, .confirm = confirm};

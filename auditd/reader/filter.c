@@ -2,31 +2,32 @@
 
 #include "lib/package/selector.h"
 
-void filter_init(struct filter *filter, const struct query_message *query)
+void log_filter_init(struct log_filter *filter, const struct query_message *query)
 {
     *filter =
-        (struct filter){*query, timestamp_format(query->since_us),
-                        timestamp_format(query->until_us ? query->until_us : UINT64_MAX), NULL};
+        (struct log_filter){*query, timestamp_format(query->since_us),
+                            timestamp_format(query->until_us ? query->until_us : UINT64_MAX), NULL};
 }
 
-void filter_free(struct filter *filter)
+void log_filter_free(struct log_filter *filter)
 {
     json_release(&filter->labelled);
 }
 
-struct index_wish filter_wish(const struct filter *filter)
+struct segment_index_query log_filter_index_query(const struct log_filter *filter)
 {
     const struct query_message *query = &filter->query;
-    const struct index_wish of_labels = {slice_of(query->sandbox), slice_of(query->tenant),
-                                         .until_us = query->until_us};
-    struct index_wish wish = of_labels;
+    const struct segment_index_query for_labels = {
+        slice_of(query->sandbox), slice_of(query->tenant), .until_us = query->until_us};
+    struct segment_index_query index_query = for_labels;
 
-    wish.host = slice_of(query->host);
-    wish.types = query->types;
-    wish.denials = query->verdicts && !(query->verdicts >> VERDICT_ALLOW & 1) && !query->also;
-    wish.packages = query->package[0] || query->digest[0];
-    wish.since_us = query->since_us;
-    return filter_has_labels(filter) ? of_labels : wish;
+    index_query.host = slice_of(query->host);
+    index_query.types = query->types;
+    index_query.denials =
+        query->verdicts && !(query->verdicts >> VERDICT_ALLOW & 1) && !query->also;
+    index_query.packages = query->package[0] || query->digest[0];
+    index_query.since_us = query->since_us;
+    return log_filter_has_labels(filter) ? for_labels : index_query;
 }
 
 /* "key=value", or "key" for any value. */
@@ -39,7 +40,7 @@ static bool has_label(const json_t *labels, struct slice wanted)
     return found && (!with_value || slice_equal(json_slice(found), value));
 }
 
-static bool matches_labels(struct filter *filter, const struct line *line)
+static bool matches_labels(struct log_filter *filter, const struct line *line)
 {
     const struct slice id = line_text(line, FIELD_SANDBOX);
     CLEANUP(json_release)
@@ -78,28 +79,28 @@ static bool matches_verdict(const struct query_message *query, const struct line
 {
     for (enum verdict verdict = 0; verdict < VERDICT_COUNT; verdict++)
         if ((query->verdicts >> verdict & 1) &&
-            line_says(line, FIELD_VERDICT, verdict_name(verdict)))
+            line_equals(line, FIELD_VERDICT, verdict_name(verdict)))
             return true;
     return query->also >> line->type & 1;
 }
 
 static bool matches_text(const char *wanted, const struct line *line, enum field field)
 {
-    return wanted[0] == '\0' || line_says(line, field, wanted);
+    return wanted[0] == '\0' || line_equals(line, field, wanted);
 }
 
 /* Times sort as their text does. */
-bool filter_accepts(struct filter *filter, const struct line *line)
+bool log_filter_accepts(struct log_filter *filter, const struct line *line)
 {
     const struct query_message *query = &filter->query;
 
-    return (!filter_has_labels(filter) || matches_labels(filter, line)) &&
+    return (!log_filter_has_labels(filter) || matches_labels(filter, line)) &&
            matches_text(query->sandbox, line, FIELD_SANDBOX) &&
            matches_text(query->tenant, line, FIELD_TENANT) &&
            (!query->types || (query->types >> line->type & 1)) &&
            (!query->verdicts || matches_verdict(query, line)) &&
            (!query->reason ||
-            line_says(line, FIELD_REASON, reason_describe(query->reason)->code)) &&
+            line_equals(line, FIELD_REASON, reason_describe(query->reason)->code)) &&
            (!query->host[0] || matches_host(slice_of(query->host), line)) &&
            (!query->package[0] ||
             (line_has(line, FIELD_PURL) &&

@@ -6,25 +6,25 @@
 #include "lib/base/json.h"
 #include "lib/ipc/audit.h"
 
-struct filter {
+struct log_filter {
     struct query_message query;
     struct timestamp since, until;
     /* Labels are in `sandbox` records alone, so the ids that have them are gathered on the way. */
     json_t *labelled;
 };
 
-void filter_init(struct filter *filter, const struct query_message *query);
-void filter_free(struct filter *filter);
+void log_filter_init(struct log_filter *filter, const struct query_message *query);
+void log_filter_free(struct log_filter *filter);
 
 /* It borrows from the filter. */
-struct index_wish filter_wish(const struct filter *filter);
+struct segment_index_query log_filter_index_query(const struct log_filter *filter);
 
 /*
  * By all but its seq. Give it the lines in order, and from the log's start if the query has labels.
  */
-bool filter_accepts(struct filter *filter, const struct line *line);
+bool log_filter_accepts(struct log_filter *filter, const struct line *line);
 
-static inline bool filter_has_labels(const struct filter *filter)
+static inline bool log_filter_has_labels(const struct log_filter *filter)
 {
     return filter->query.labels[0][0] != '\0';
 }

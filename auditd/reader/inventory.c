@@ -9,20 +9,21 @@ enum {
     ITEMS_MAX = 50000
 };
 
-void inventory_free(struct inventory *inventory)
+void inventory_free(struct sandbox_inventory *inventory)
 {
     json_release(&inventory->packages);
     json_release(&inventory->downloads);
-    json_release(&inventory->opened);
+    json_release(&inventory->http_flows);
 }
 
-static bool says(const json_t *record, const char *key, const char *text)
+static bool member_equals(const json_t *record, const char *key, const char *text)
 {
     return strcmp(json_text(record, key), text) == 0;
 }
 
 /* Takes `item`. Returns the one that is kept under the key, or NULL if there is no room. */
-static json_t *count_item(struct inventory *inventory, json_t **all, const char *key, json_t *item)
+static json_t *count_item(struct sandbox_inventory *inventory, json_t **all, const char *key,
+                          json_t *item)
 {
     *all = *all ? *all : json_object();
     if (json_object_get(*all, key) || json_object_size(*all) == ITEMS_MAX)
@@ -35,12 +36,12 @@ static json_t *count_item(struct inventory *inventory, json_t **all, const char 
     return item;
 }
 
-static void add_package(struct inventory *inventory, const json_t *record)
+static void add_package(struct sandbox_inventory *inventory, const json_t *record)
 {
     char key[2 * PURL_MAX];
 
     if (!json_object_get(record, "digest") || json_object_get(record, "event") ||
-        says(record, "method", "HEAD"))
+        member_equals(record, "method", "HEAD"))
         return;
     TEXT_FORMAT(key, "%s %s", json_text(record, "purl"), json_text(record, "digest"));
     count_item(inventory, &inventory->packages, key,
@@ -50,8 +51,8 @@ static void add_package(struct inventory *inventory, const json_t *record)
                          json_text(record, "time")));
 }
 
-static void add_download(struct inventory *inventory, const json_t *record, const char *kind,
-                         struct slice path)
+static void add_download(struct sandbox_inventory *inventory, const json_t *record,
+                         const char *kind, struct slice path)
 {
     const char *host = json_text(record, json_object_get(record, "host") ? "host" : "address");
     const char *scheme = strcmp(kind, "opaque") == 0 ? "tcp" : json_text(record, "protocol");
@@ -71,7 +72,7 @@ static void add_download(struct inventory *inventory, const json_t *record, cons
                                      (json_int_t)json_count(record, "bytes_down")));
 }
 
-static void add_request(struct inventory *inventory, const json_t *record)
+static void add_request(struct sandbox_inventory *inventory, const json_t *record)
 {
     struct slice path = slice_of(json_text(record, "path"));
 
@@ -80,37 +81,37 @@ static void add_request(struct inventory *inventory, const json_t *record)
         return;
     if (slice_strip_suffix(&path, "/git-upload-pack"))
         add_download(inventory, record, "git", path);
-    else if (says(record, "method", "GET"))
+    else if (member_equals(record, "method", "GET"))
         add_download(inventory, record, "file", path);
 }
 
 /* A connection's `connect` says whether the gateway could see into it, and its `close` how much
  * came. */
-void inventory_add(struct inventory *inventory, struct slice line)
+void inventory_add(struct sandbox_inventory *inventory, struct slice line)
 {
     CLEANUP(json_release) json_t *record = json_loadb(line.data, line.size, 0, NULL);
     char flow[24];
 
     TEXT_COPY(inventory->name, slice_of(json_text(record, "sandbox_name")));
     TEXT_FORMAT(flow, "%" PRIu64, json_count(record, "flow"));
-    if (says(record, "verdict", "deny"))
+    if (member_equals(record, "verdict", "deny"))
         return;
-    if (says(record, "type", "package")) {
+    if (member_equals(record, "type", "package")) {
         add_package(inventory, record);
-    } else if (says(record, "type", "http")) {
+    } else if (member_equals(record, "type", "http")) {
         add_request(inventory, record);
-    } else if (says(record, "type", "connect")) {
-        inventory->opened = inventory->opened ? inventory->opened : json_object();
+    } else if (member_equals(record, "type", "connect")) {
+        inventory->http_flows = inventory->http_flows ? inventory->http_flows : json_object();
         if (slice_starts_with(slice_of(json_text(record, "protocol")), "http") &&
-            json_object_size(inventory->opened) < ITEMS_MAX)
-            json_object_set_new(inventory->opened, flow, json_true());
-    } else if (json_object_del(inventory->opened, flow) < 0 &&
+            json_object_size(inventory->http_flows) < ITEMS_MAX)
+            json_object_set_new(inventory->http_flows, flow, json_true());
+    } else if (json_object_del(inventory->http_flows, flow) < 0 &&
                json_count(record, "bytes_down") > 0) {
         add_download(inventory, record, "opaque", SLICE(""));
     }
 }
 
-static json_t *as_it_is(const json_t *item)
+static json_t *copy_item(const json_t *item)
 {
     return json_copy((json_t *)item);
 }
@@ -136,25 +137,25 @@ static json_t *as_file(const json_t *item)
 {
     const char *url = json_text(item, "url");
 
-    return says(item, "kind", "opaque")
+    return member_equals(item, "kind", "opaque")
                ? NULL
                : json_pack("{ss ss ss s[{ss ss}]}", "type", "file", "bom-ref", url, "name", url,
                            "externalReferences", "type",
-                           says(item, "kind", "git") ? "vcs" : "distribution", "url", url);
+                           member_equals(item, "kind", "git") ? "vcs" : "distribution", "url", url);
 }
 
-static json_t *append_each(json_t *into, json_t *all, json_t *(*turn)(const json_t *item))
+static json_t *append_each(json_t *into, json_t *all, json_t *(*convert)(const json_t *item))
 {
     const char *key;
     json_t *item;
 
     json_object_foreach(all, key, item)
-        json_array_append_new(into, turn(item));
+        json_array_append_new(into, convert(item));
     return into;
 }
 
 /* It is marked as incomplete: a download may not have been installed, and the image has more. */
-static json_t *describe_as_sbom(const struct inventory *inventory, const char *sandbox)
+static json_t *describe_as_sbom(const struct sandbox_inventory *inventory, const char *sandbox)
 {
     json_t *components = append_each(json_array(), inventory->packages, as_component);
 
@@ -168,16 +169,16 @@ static json_t *describe_as_sbom(const struct inventory *inventory, const char *s
                      "aggregate", "incomplete", "assemblies", sandbox);
 }
 
-void inventory_write(const struct inventory *inventory, const char *sandbox, bool as_sbom,
+void inventory_write(const struct sandbox_inventory *inventory, const char *sandbox, bool as_sbom,
                      struct buffer *out)
 {
     CLEANUP(json_release)
-    json_t *whole =
+    json_t *document =
         as_sbom ? describe_as_sbom(inventory, sandbox)
                 : json_pack("{ss so so sI}", "sandbox", sandbox, "packages",
-                            append_each(json_array(), inventory->packages, as_it_is), "downloads",
-                            append_each(json_array(), inventory->downloads, as_it_is), "omitted",
+                            append_each(json_array(), inventory->packages, copy_item), "downloads",
+                            append_each(json_array(), inventory->downloads, copy_item), "omitted",
                             (json_int_t)inventory->omitted);
 
-    buffer_add_json_line(out, whole);
+    buffer_add_json_line(out, document);
 }

@@ -5,14 +5,14 @@
 #include "lib/base/json.h"
 
 /* A zeroed one is empty. */
-struct inventory {
+struct sandbox_inventory {
     json_t *packages, *downloads; /* each by what makes it one */
-    json_t *opened;               /* the flows whose requests were seen */
+    json_t *http_flows;           /* the flows whose requests were seen */
     uint64_t omitted;
     char name[64];
 };
 
-void inventory_add(struct inventory *inventory, struct slice line);
-void inventory_write(const struct inventory *inventory, const char *sandbox, bool as_sbom,
+void inventory_add(struct sandbox_inventory *inventory, struct slice line);
+void inventory_write(const struct sandbox_inventory *inventory, const char *sandbox, bool as_sbom,
                      struct buffer *out);
-void inventory_free(struct inventory *inventory);
+void inventory_free(struct sandbox_inventory *inventory);

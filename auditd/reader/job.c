@@ -9,147 +9,148 @@
 #define STEP_OUTPUT_MAX (256 * MIB)
 
 enum {
-    SCANS_MAX = 4096,
+    JOBS_MAX = 4096,
     WORK_MS = 20,      /* between two turns of the loop, and then the last step */
     STALL_MS = 600000, /* that a client may take to read on */
 };
 
 static void destroy(void *owner)
 {
-    struct scan *scan = owner;
+    struct reader_job *job = owner;
 
-    list_remove(&scan->link);
-    list_remove(&scan->waiting);
-    scan->scans->count--;
-    stream_close(&scan->client);
-    timer_stop(&scan->stall);
-    buffer_free(&scan->output);
-    scan->calls->release(scan);
+    list_remove(&job->link);
+    list_remove(&job->waiting);
+    job->jobs->count--;
+    stream_close(&job->client);
+    timer_stop(&job->stall);
+    buffer_free(&job->output);
+    job->ops->release(job);
 }
 
-static int take_step(struct scan *scan)
+static int run_step(struct reader_job *job)
 {
     CLEANUP(buffer_free) struct buffer chunk = BUFFER_UP_TO(STEP_OUTPUT_MAX);
-    const int progress = scan->calls->step(scan, &chunk);
+    const int progress = job->ops->step(job, &chunk);
 
     if (progress < 0 || chunk.failed)
         return progress < 0 ? progress : -ENOMEM;
-    scan->progress = (enum scan_progress)progress;
-    http_write_chunk(buffer_slice(&chunk), &scan->output);
-    if (progress == SCAN_DONE)
-        http_write_last_chunk(NULL, &scan->output);
-    return scan->output.failed ? -ENOMEM : 0;
+    job->progress = (enum reader_job_progress)progress;
+    http_write_chunk(buffer_slice(&chunk), &job->output);
+    if (progress == JOB_DONE)
+        http_write_last_chunk(NULL, &job->output);
+    return job->output.failed ? -ENOMEM : 0;
 }
 
 /* Work that has nothing to send would not find out by writing. */
-static bool client_has_left(struct scan *scan, unsigned ready)
+static bool client_has_left(struct reader_job *job, unsigned ready)
 {
     char storage[512];
     struct buffer ignored = BUFFER_IN(storage);
     const ssize_t got =
-        ready & WATCH_READ ? stream_read(&scan->client, &ignored, sizeof(storage)) : -EAGAIN;
+        ready & WATCH_READ ? stream_read(&job->client, &ignored, sizeof(storage)) : -EAGAIN;
 
     return (got <= 0 && got != -EAGAIN) ||
-           poll(&(struct pollfd){.fd = scan->client.watch.fd}, 1, 0) > 0;
+           poll(&(struct pollfd){.fd = job->client.watch.fd}, 1, 0) > 0;
 }
 
-static void await_step(struct scan *scan)
+static void enqueue(struct reader_job *job)
 {
-    list_remove(&scan->waiting);
-    list_append(scan->lane, &scan->waiting);
-    timer_ensure(&scan->scans->work, 0);
+    list_remove(&job->waiting);
+    list_append(job->queue, &job->waiting);
+    timer_ensure(&job->jobs->work, 0);
 }
 
 static void on_ready(void *owner, unsigned ready)
 {
-    struct scan *scan = owner;
+    struct reader_job *job = owner;
     const int status =
-        client_has_left(scan, ready) ? -EPIPE : stream_flush(&scan->client, &scan->output);
+        client_has_left(job, ready) ? -EPIPE : stream_flush(&job->client, &job->output);
 
-    if (status == 0 ? scan->progress == SCAN_DONE : status != -EAGAIN) {
-        destroy(scan);
+    if (status == 0 ? job->progress == JOB_DONE : status != -EAGAIN) {
+        destroy(job);
     } else if (status < 0) {
-        timer_start(&scan->stall, STALL_MS);
-        stream_want(&scan->client, WATCH_WRITE);
-    } else if (scan->progress == SCAN_CAUGHT_UP) {
-        buffer_free(&scan->output);
-        timer_stop(&scan->stall);
-        stream_want(&scan->client, WATCH_READ);
+        timer_start(&job->stall, STALL_MS);
+        stream_want(&job->client, WATCH_WRITE);
+    } else if (job->progress == JOB_CAUGHT_UP) {
+        buffer_free(&job->output);
+        timer_stop(&job->stall);
+        stream_want(&job->client, WATCH_READ);
     } else {
-        timer_stop(&scan->stall);
-        stream_want(&scan->client, 0);
-        await_step(scan);
+        timer_stop(&job->stall);
+        stream_want(&job->client, 0);
+        enqueue(job);
     }
 }
 
-static struct scan *next_in_turn(struct scans *scans)
+static struct reader_job *pop_next_job(struct reader_jobs *jobs)
 {
-    for (size_t i = 0; i < SCAN_LANES; i++) {
-        struct list *link = list_pop(&scans->lanes[scans->turn++ % SCAN_LANES]);
+    for (size_t i = 0; i < JOB_QUEUES; i++) {
+        struct list *link = list_pop(&jobs->queues[jobs->next_queue++ % JOB_QUEUES]);
         if (link)
-            return CONTAINER_OF(link, struct scan, waiting);
+            return CONTAINER_OF(link, struct reader_job, waiting);
     }
     return NULL;
 }
 
 static void work(void *owner)
 {
-    struct scans *scans = owner;
+    struct reader_jobs *jobs = owner;
     const uint64_t deadline_ms = clock_now_ms() + WORK_MS;
 
-    for (struct scan *scan; (scan = next_in_turn(scans));) {
-        if (take_step(scan) < 0)
-            destroy(scan);
+    for (struct reader_job *job; (job = pop_next_job(jobs));) {
+        if (run_step(job) < 0)
+            destroy(job);
         else
-            on_ready(scan, 0);
+            on_ready(job, 0);
         if (clock_now_ms() >= deadline_ms) {
-            timer_ensure(&scans->work, 0);
+            timer_ensure(&jobs->work, 0);
             return;
         }
     }
 }
 
-void scans_start(struct scans *scans)
+void reader_jobs_init(struct reader_jobs *jobs)
 {
-    timer_init(&scans->work, scans->loop, work, scans);
+    timer_init(&jobs->work, jobs->loop, work, jobs);
 }
 
-bool scans_have_room(const struct scans *scans)
+bool reader_jobs_have_room(const struct reader_jobs *jobs)
 {
-    return scans->count < SCANS_MAX;
+    return jobs->count < JOBS_MAX;
 }
 
-void scan_start(struct scan *scan, struct scans *scans, const struct scan_calls *calls, int client,
-                const char *tenant, const char *content_type)
+void reader_job_start(struct reader_job *job, struct reader_jobs *jobs,
+                      const struct reader_job_ops *ops, int client, const char *tenant,
+                      const char *content_type)
 {
     struct http_head head = {.status = 200, .phrase = SLICE("OK"), .chunked = true};
 
-    *scan = (struct scan){
-        .lane = &scans->lanes[hash_bytes(slice_of(tenant), 0) % SCAN_LANES],
-        .scans = scans,
-        .calls = calls,
+    *job = (struct reader_job){
+        .queue = &jobs->queues[hash_bytes(slice_of(tenant), 0) % JOB_QUEUES],
+        .jobs = jobs,
+        .ops = ops,
         .output = BUFFER_UP_TO(STEP_OUTPUT_MAX + KIB),
-        .progress = SCAN_GOES_ON,
+        .progress = JOB_CONTINUES,
     };
-    list_append(&scans->all, &scan->link);
-    scans->count++;
-    timer_init(&scan->stall, scans->loop, destroy, scan);
-    stream_open(&scan->client, scans->loop, client, on_ready, scan);
-    stream_want(&scan->client, WATCH_WRITE);
+    list_append(&jobs->all, &job->link);
+    jobs->count++;
+    timer_init(&job->stall, jobs->loop, destroy, job);
+    stream_open(&job->client, jobs->loop, client, on_ready, job);
+    stream_want(&job->client, WATCH_WRITE);
 
     http_field_add(&head.fields, "Content-Type", slice_of(content_type));
     http_field_add(&head.fields, "X-Content-Type-Options", SLICE("nosniff"));
     http_field_add(&head.fields, "Cache-Control", SLICE("no-store"));
-    http_write_response(&head, &scan->output);
+    http_write_response(&head, &job->output);
 }
 
-void scans_wake(struct scans *scans)
+void reader_jobs_wake(struct reader_jobs *jobs)
 {
-    LIST_EACH(link, &scans->all) {
-        struct scan *scan = CONTAINER_OF(link, struct scan, link);
-        if (scan->progress == SCAN_CAUGHT_UP) {
-            scan->progress = SCAN_GOES_ON;
-            watch_wake(&scan->client.watch);
+    LIST_EACH(link, &jobs->all) {
+        struct reader_job *job = CONTAINER_OF(link, struct reader_job, link);
+        if (job->progress == JOB_CAUGHT_UP) {
+            job->progress = JOB_CONTINUES;
+            watch_wake(&job->client.watch);
         }
     }
 }

@@ -6,54 +6,55 @@
 #include "lib/net/stream.h"
 
 enum {
-    SCAN_LANES = 64
+    JOB_QUEUES = 64
 };
 
-struct scans {
+struct reader_jobs {
     struct event_base *loop;
     const struct settings *settings;
     int directory, trust;
     struct list all;
     size_t count;
     /* Those that wait for a step, by the hash of their tenant. The lanes take turns. */
-    struct list lanes[SCAN_LANES];
-    size_t turn;
+    struct list queues[JOB_QUEUES];
+    size_t next_queue;
     struct timer work;
 };
 
-enum scan_progress {
-    SCAN_DONE,
-    SCAN_GOES_ON,
-    SCAN_CAUGHT_UP, /* until the log grows */
+enum reader_job_progress {
+    JOB_DONE,
+    JOB_CONTINUES,
+    JOB_CAUGHT_UP, /* until the log grows */
 };
 
-struct scan;
+struct reader_job;
 
-struct scan_calls {
+struct reader_job_ops {
     /* Returns enum scan_progress. After a failure the client sees a response that is not whole. */
-    int (*step)(struct scan *scan, struct buffer *out);
-    void (*release)(struct scan *scan); /* also frees it */
+    int (*step)(struct reader_job *job, struct buffer *out);
+    void (*release)(struct reader_job *job); /* also frees it */
 };
 
 /* Embedded in the work's own struct. */
-struct scan {
+struct reader_job {
     struct list link, waiting;
-    struct list *lane;
-    struct scans *scans;
-    const struct scan_calls *calls;
+    struct list *queue;
+    struct reader_jobs *jobs;
+    const struct reader_job_ops *ops;
     struct stream client;
     struct timer stall;
     struct buffer output;
-    enum scan_progress progress;
+    enum reader_job_progress progress;
 };
 
 /* The caller has set the members up to `trust`. */
-void scans_start(struct scans *scans);
-bool scans_have_room(const struct scans *scans);
+void reader_jobs_init(struct reader_jobs *jobs);
+bool reader_jobs_have_room(const struct reader_jobs *jobs);
 
 /* Takes the client's socket, on which nothing has been written yet. */
-void scan_start(struct scan *scan, struct scans *scans, const struct scan_calls *calls, int client,
-                const char *tenant, const char *content_type);
+void reader_job_start(struct reader_job *job, struct reader_jobs *jobs,
+                      const struct reader_job_ops *ops, int client, const char *tenant,
+                      const char *content_type);
 
 /* The log has grown: those who follow it read on. */
-void scans_wake(struct scans *scans);
+void reader_jobs_wake(struct reader_jobs *jobs);

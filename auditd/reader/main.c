@@ -14,36 +14,36 @@
 #include "lib/base/json.h"
 #include "lib/worker/worker.h"
 
-struct reader {
+struct log_reader {
     struct worker worker;
-    struct scans scans;
+    struct reader_jobs jobs;
     struct watch changes;
 };
 
 static void on_change(void *owner, unsigned ready)
 {
-    struct reader *reader = owner;
+    struct log_reader *reader = owner;
     char events[4 * KIB];
 
     (void)ready;
     ignore_result(read(reader->changes.fd, events, sizeof(events)));
-    scans_wake(&reader->scans);
+    reader_jobs_wake(&reader->jobs);
 }
 
 /* Where there is no auditd to say so. */
 static uint64_t find_last_seq(int directory)
 {
-    CLEANUP(segments_free) struct segments segments = {0};
+    CLEANUP(segment_list_free) struct segment_list segments = {0};
     CLEANUP(segment_close) struct segment_reader reader = SEGMENT_READER_NONE;
     struct slice line;
 
-    if (segments_list(directory, &segments) < 0 || segments.count == 0)
+    if (segment_list_read(directory, &segments) < 0 || segments.count == 0)
         return 0;
 
     uint64_t seq = segments.first_seqs[segments.count - 1] - 1;
     if (segment_open(&reader, directory, seq + 1) < 0)
         return seq;
-    segment_approach(&reader, UINT64_MAX);
+    segment_seek_near(&reader, UINT64_MAX);
     while (segment_next_line(&reader, &line) > 0)
         ignore_result(line_read_seq(line, &seq));
     return seq;
@@ -51,18 +51,18 @@ static uint64_t find_last_seq(int directory)
 
 static void on_message(void *owner, struct peer *from, struct message *message)
 {
-    struct reader *reader = owner;
+    struct log_reader *reader = owner;
 
     (void)from;
     if (message->type == MESSAGE_QUERY && worker_is_read_only(&reader->worker))
         message->body.query.log_seq = find_last_seq(reader->worker.home);
     if (message->type == MESSAGE_QUERY && message->descriptors[0] >= 0)
-        search_start(&reader->scans, &message->body.query, fd_take(&message->descriptors[0]));
+        query_job_start(&reader->jobs, &message->body.query, fd_take(&message->descriptors[0]));
     else if (message->type == MESSAGE_VERIFY && message->descriptors[0] >= 0)
-        verification_start(&reader->scans, fd_take(&message->descriptors[0]));
+        verification_job_start(&reader->jobs, fd_take(&message->descriptors[0]));
 }
 
-static int start(struct reader *reader, struct error *error)
+static int start(struct log_reader *reader, struct error *error)
 {
     struct worker *worker = &reader->worker;
     int status = worker_init(worker, ROLE_READER, on_message, reader, error);
@@ -74,9 +74,9 @@ static int start(struct reader *reader, struct error *error)
         return FAIL_ERRNO(error, "cannot watch the log's directory");
     watch_init(&reader->changes, worker->loop, changes, on_change, reader);
     watch_want(&reader->changes, WATCH_READ);
-    reader->scans =
-        (struct scans){worker->loop, worker->settings, worker->home, .trust = worker->trust};
-    scans_start(&reader->scans);
+    reader->jobs =
+        (struct reader_jobs){worker->loop, worker->settings, worker->home, .trust = worker->trust};
+    reader_jobs_init(&reader->jobs);
     /* These two read files, while those are in reach. */
     json_object_seed(0);
     OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG, NULL);
@@ -85,7 +85,7 @@ static int start(struct reader *reader, struct error *error)
 
 int main(void)
 {
-    static struct reader reader;
+    static struct log_reader reader;
     struct error error;
 
     return worker_run(&reader.worker, start(&reader, &error), &error);

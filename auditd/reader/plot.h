@@ -7,7 +7,7 @@ enum {
     PLOT_STEPS = 120
 };
 
-enum series {
+enum plot_series {
     SERIES_CONTACTS,
     SERIES_DENIALS,
     SERIES_BYTES_UP,
@@ -16,14 +16,14 @@ enum series {
 };
 
 /* A zeroed one is empty. */
-struct plot {
+struct traffic_plot {
     uint64_t start_us, step_us;
     size_t step_count;
     uint64_t amounts[SERIES_COUNT][PLOT_STEPS];
 };
 
 /* Spreads the amount over the time that it took, which ended at `time_us`. */
-void plot_add(struct plot *plot, enum series series, uint64_t time_us, uint64_t duration_us,
-              uint64_t amount);
+void plot_add(struct traffic_plot *plot, enum plot_series series, uint64_t time_us,
+              uint64_t duration_us, uint64_t amount);
 
-json_t *plot_describe(const struct plot *plot);
+json_t *plot_describe(const struct traffic_plot *plot);

@@ -19,44 +19,44 @@ enum {
 
 /* For `last`. The log reads only forwards, so ever wider stretches are read, each before the one
  * before, until they have had enough matches. */
-struct lookback {
+struct query_lookback {
     uint64_t *seqs; /* the latest matches of this stretch, in a ring; NULL once it is done */
     uint64_t wanted, found, width;
 };
 
-struct search {
-    struct scan scan;
-    struct filter filter;
-    struct walk walk;
+struct query_job {
+    struct reader_job job;
+    struct log_filter filter;
+    struct log_walk walk;
     uint64_t after_seq, last_seq; /* what is being read lies between them */
     uint64_t sent;
-    struct lookback lookback;
-    struct inventory inventory;
-    struct summary *summary;
+    struct query_lookback lookback;
+    struct sandbox_inventory inventory;
+    struct log_summary *summary;
     bool has_heading;
 };
 
-static void release(struct scan *scan)
+static void release(struct reader_job *job)
 {
-    struct search *search = CONTAINER_OF(scan, struct search, scan);
+    struct query_job *query_job = CONTAINER_OF(job, struct query_job, job);
 
-    walk_end(&search->walk);
-    filter_free(&search->filter);
-    inventory_free(&search->inventory);
-    summary_free(search->summary);
-    free(search->lookback.seqs);
-    free(search);
+    log_walk_end(&query_job->walk);
+    log_filter_free(&query_job->filter);
+    inventory_free(&query_job->inventory);
+    summary_free(query_job->summary);
+    free(query_job->lookback.seqs);
+    free(query_job);
 }
 
-static void read_between(struct search *search, uint64_t after_seq, uint64_t last_seq)
+static void read_between(struct query_job *query_job, uint64_t after_seq, uint64_t last_seq)
 {
-    const struct index_wish wish = filter_wish(&search->filter);
+    const struct segment_index_query index_query = log_filter_index_query(&query_job->filter);
 
-    walk_end(&search->walk);
-    search->after_seq = after_seq;
-    search->last_seq = last_seq;
-    walk_start(&search->walk, search->scan.scans->directory, &wish,
-               filter_has_labels(&search->filter) ? 0 : after_seq);
+    log_walk_end(&query_job->walk);
+    query_job->after_seq = after_seq;
+    query_job->last_seq = last_seq;
+    log_walk_start(&query_job->walk, query_job->job.jobs->directory, &index_query,
+                   log_filter_has_labels(&query_job->filter) ? 0 : after_seq);
 }
 
 /* A query that does not follow ends with the log as it was, however fast that grows. */
@@ -66,28 +66,29 @@ static uint64_t last_seq_of(const struct query_message *query, bool may_follow)
                query->follow && may_follow ? UINT64_MAX - 1 : query->log_seq);
 }
 
-static void look_back_from(struct search *search, uint64_t last_seq)
+static void look_back_from(struct query_job *query_job, uint64_t last_seq)
 {
-    struct lookback *lookback = &search->lookback;
-    const uint64_t floor = MIN(search->filter.query.after_seq, last_seq);
+    struct query_lookback *lookback = &query_job->lookback;
+    const uint64_t floor = MIN(query_job->filter.query.after_seq, last_seq);
 
     lookback->found = 0;
-    lookback->width = filter_has_labels(&search->filter) ? last_seq : lookback->width * WIDENING;
-    read_between(search, last_seq - MIN(lookback->width, last_seq - floor), last_seq);
+    lookback->width =
+        log_filter_has_labels(&query_job->filter) ? last_seq : lookback->width * WIDENING;
+    read_between(query_job, last_seq - MIN(lookback->width, last_seq - floor), last_seq);
 }
 
-static void end_stretch(struct search *search)
+static void end_lookback_range(struct query_job *query_job)
 {
-    struct lookback *lookback = &search->lookback;
-    const struct query_message *query = &search->filter.query;
+    struct query_lookback *lookback = &query_job->lookback;
+    const struct query_message *query = &query_job->filter.query;
     const bool has_enough = lookback->found >= lookback->wanted;
 
-    if (!has_enough && search->after_seq > query->after_seq) {
+    if (!has_enough && query_job->after_seq > query->after_seq) {
         lookback->wanted -= lookback->found;
-        look_back_from(search, search->after_seq);
+        look_back_from(query_job, query_job->after_seq);
         return;
     }
-    read_between(search,
+    read_between(query_job,
                  has_enough ? lookback->seqs[lookback->found % lookback->wanted] - 1
                             : query->after_seq,
                  last_seq_of(query, true));
@@ -95,107 +96,110 @@ static void end_stretch(struct search *search)
     lookback->seqs = NULL;
 }
 
-static void take(struct search *search, const struct line *line, struct buffer *out)
+static void output_line(struct query_job *query_job, const struct line *line, struct buffer *out)
 {
-    const enum query_form form = search->filter.query.form;
+    const enum query_form format = query_job->filter.query.form;
 
-    if (search->lookback.seqs) {
-        search->lookback.seqs[search->lookback.found++ % search->lookback.wanted] = line->seq;
+    if (query_job->lookback.seqs) {
+        query_job->lookback.seqs[query_job->lookback.found++ % query_job->lookback.wanted] =
+            line->seq;
         return;
     }
-    search->sent++;
-    if (form == FORM_SUMMARY) {
-        summary_add(search->summary, line);
-    } else if (form == FORM_INVENTORY || form == FORM_SBOM) {
-        inventory_add(&search->inventory, line->whole);
-    } else if (form == FORM_CSV) {
+    query_job->sent++;
+    if (format == FORM_SUMMARY) {
+        summary_add(query_job->summary, line);
+    } else if (format == FORM_INVENTORY || format == FORM_SBOM) {
+        inventory_add(&query_job->inventory, line->bytes);
+    } else if (format == FORM_CSV) {
         csv_write(line, out);
-    } else if (form == FORM_OCSF) {
+    } else if (format == FORM_OCSF) {
         ocsf_write(line, out);
         buffer_add_text(out, "\n");
     } else {
-        if (form == FORM_EVENTS)
+        if (format == FORM_EVENTS)
             buffer_format(out, "id: %" PRIu64 "\ndata: ", line->seq);
-        buffer_add(out, line->whole);
-        buffer_add_text(out, form == FORM_EVENTS ? "\n\n" : "\n");
+        buffer_add(out, line->bytes);
+        buffer_add_text(out, format == FORM_EVENTS ? "\n\n" : "\n");
     }
 }
 
-static int finish(struct search *search, struct buffer *out)
+static int finish(struct query_job *query_job, struct buffer *out)
 {
-    const struct query_message *query = &search->filter.query;
+    const struct query_message *query = &query_job->filter.query;
 
-    if (search->lookback.seqs) {
-        end_stretch(search);
-        return SCAN_GOES_ON;
+    if (query_job->lookback.seqs) {
+        end_lookback_range(query_job);
+        return JOB_CONTINUES;
     }
     if (query->form == FORM_SUMMARY)
-        summary_write(search->summary, out);
+        summary_write(query_job->summary, out);
     else if (query->form == FORM_INVENTORY || query->form == FORM_SBOM)
-        inventory_write(&search->inventory, query->sandbox, query->form == FORM_SBOM, out);
-    return SCAN_DONE;
+        inventory_write(&query_job->inventory, query->sandbox, query->form == FORM_SBOM, out);
+    return JOB_DONE;
 }
 
-static int step(struct scan *scan, struct buffer *out)
+static int step(struct reader_job *job, struct buffer *out)
 {
-    struct search *search = CONTAINER_OF(scan, struct search, scan);
-    const struct query_message *query = &search->filter.query;
+    struct query_job *query_job = CONTAINER_OF(job, struct query_job, job);
+    const struct query_message *query = &query_job->filter.query;
     const uint64_t deadline_ms = clock_now_ms() + STEP_MS;
     struct slice bytes;
     struct line line;
 
-    if (query->form == FORM_CSV && !search->has_heading)
+    if (query->form == FORM_CSV && !query_job->has_heading)
         csv_write_heading(out);
-    search->has_heading = true;
+    query_job->has_heading = true;
     while (buffer_size(out) < STEP_OUTPUT && clock_now_ms() < deadline_ms) {
-        const int status = walk_next(&search->walk, &bytes);
+        const int status = log_walk_next(&query_job->walk, &bytes);
         if (status == -EAGAIN)
             continue;
         if (status < 0)
             return status;
         if (status == 0)
-            return search->last_seq > query->log_seq ? SCAN_CAUGHT_UP : finish(search, out);
+            return query_job->last_seq > query->log_seq ? JOB_CAUGHT_UP : finish(query_job, out);
         if (line_read(bytes, &line) < 0)
             continue;
-        if (line.seq <= search->last_seq && filter_accepts(&search->filter, &line) &&
-            line.seq > search->after_seq)
-            take(search, &line, out);
-        if (line.seq >= search->last_seq || (query->limit > 0 && search->sent == query->limit))
-            return finish(search, out);
+        if (line.seq <= query_job->last_seq && log_filter_accepts(&query_job->filter, &line) &&
+            line.seq > query_job->after_seq)
+            output_line(query_job, &line, out);
+        if (line.seq >= query_job->last_seq ||
+            (query->limit > 0 && query_job->sent == query->limit))
+            return finish(query_job, out);
     }
-    return SCAN_GOES_ON;
+    return JOB_CONTINUES;
 }
 
-void search_start(struct scans *scans, const struct query_message *query, int client)
+void query_job_start(struct reader_jobs *jobs, const struct query_message *query, int client)
 {
-    static const struct scan_calls calls = {step, release};
+    static const struct reader_job_ops ops = {step, release};
     static const char *const types[FORM_COUNT] = {
         [FORM_LINES] = "application/jsonl",    [FORM_EVENTS] = "text/event-stream",
         [FORM_OCSF] = "application/jsonl",     [FORM_CSV] = "text/csv; charset=utf-8",
         [FORM_INVENTORY] = "application/json", [FORM_SBOM] = "application/vnd.cyclonedx+json",
         [FORM_SUMMARY] = "application/json",
     };
-    struct search *search = scans_have_room(scans) ? calloc(1, sizeof(*search)) : NULL;
+    struct query_job *query_job =
+        reader_jobs_have_room(jobs) ? calloc(1, sizeof(*query_job)) : NULL;
     const uint64_t last = MIN(query->last, (uint64_t)QUERY_LAST_MAX);
 
-    if (!search) {
+    if (!query_job) {
         fd_close(&client);
         return;
     }
-    filter_init(&search->filter, query);
-    walk_start(&search->walk, scans->directory, NULL, 0);
-    search->lookback =
-        (struct lookback){last ? calloc(last, sizeof(uint64_t)) : NULL, last, 0, last};
-    search->summary = query->form == FORM_SUMMARY ? summary_new(&scans->settings->guard) : NULL;
-    if (query->form >= FORM_COUNT || (last && !search->lookback.seqs) ||
-        (query->form == FORM_SUMMARY && !search->summary)) {
-        release(&search->scan);
+    log_filter_init(&query_job->filter, query);
+    log_walk_start(&query_job->walk, jobs->directory, NULL, 0);
+    query_job->lookback =
+        (struct query_lookback){last ? calloc(last, sizeof(uint64_t)) : NULL, last, 0, last};
+    query_job->summary = query->form == FORM_SUMMARY ? summary_new(&jobs->settings->guard) : NULL;
+    if (query->form >= FORM_COUNT || (last && !query_job->lookback.seqs) ||
+        (query->form == FORM_SUMMARY && !query_job->summary)) {
+        release(&query_job->job);
         fd_close(&client);
         return;
     }
-    scan_start(&search->scan, scans, &calls, client, query->tenant, types[query->form]);
+    reader_job_start(&query_job->job, jobs, &ops, client, query->tenant, types[query->form]);
     if (last)
-        look_back_from(search, last_seq_of(query, false));
+        look_back_from(query_job, last_seq_of(query, false));
     else
-        read_between(search, query->after_seq, last_seq_of(query, true));
+        read_between(query_job, query->after_seq, last_seq_of(query, true));
 }

@@ -4,4 +4,4 @@
 #include "auditd/reader/job.h"
 
 /* Takes the client's socket. */
-void search_start(struct scans *scans, const struct query_message *query, int client);
+void query_job_start(struct reader_jobs *jobs, const struct query_message *query, int client);

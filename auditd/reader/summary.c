@@ -9,10 +9,10 @@ enum {
     KEY_MAX = 8192,
     ITEMS_MAX = 1000, /* in each list */
     /* So that one sandbox's flood leaves room for the others'. */
-    DENIALS_EACH_SANDBOX = 100,
+    DENIALS_PER_SANDBOX = 100,
 };
 
-enum list_kind {
+enum summary_list {
     LIST_HOSTS,
     LIST_PACKAGES,
     LIST_COMMANDS,
@@ -21,34 +21,34 @@ enum list_kind {
     LIST_COUNT,
 };
 
-struct summary {
+struct log_summary {
     const struct guard *guard;
     json_t *lists[LIST_COUNT]; /* each item by what makes it one */
     json_t *recent;            /* by sandbox, the keys of its denials, with the latest last */
     uint64_t records, denied, omitted, files, bytes_up, bytes_down, package_bytes;
     uint64_t first_us, last_us;
-    struct plot plot;
+    struct traffic_plot plot;
     char name[SANDBOX_NAME_MAX + 1]; /* of the sandbox, while every record is that one's */
 };
 
 #define FIELDS(...) ((const enum field[]){__VA_ARGS__, FIELD_COUNT})
 
-struct summary *summary_new(const struct guard *guard)
+struct log_summary *summary_new(const struct guard *guard)
 {
-    struct summary *summary = calloc(1, sizeof(*summary));
+    struct log_summary *summary = calloc(1, sizeof(*summary));
 
     if (!summary)
         return NULL;
     summary->guard = guard;
     summary->recent = json_object();
-    for (enum list_kind kind = 0; kind < LIST_COUNT; kind++)
+    for (enum summary_list kind = 0; kind < LIST_COUNT; kind++)
         summary->lists[kind] = json_object();
     return summary;
 }
 
-void summary_free(struct summary *summary)
+void summary_free(struct log_summary *summary)
 {
-    for (enum list_kind kind = 0; summary && kind < LIST_COUNT; kind++)
+    for (enum summary_list kind = 0; summary && kind < LIST_COUNT; kind++)
         json_decref(summary->lists[kind]);
     if (summary)
         json_decref(summary->recent);
@@ -80,8 +80,8 @@ static struct slice key_for(const struct line *line, const enum field *fields, s
 }
 
 /* The item that has these fields of the line, made if there is room for it; or NULL. */
-static json_t *find_item(struct summary *summary, enum list_kind kind, const struct line *line,
-                         const enum field *fields)
+static json_t *find_item(struct log_summary *summary, enum summary_list kind,
+                         const struct line *line, const enum field *fields)
 {
     char storage[KEY_MAX];
     const struct slice key = key_for(line, fields, &BUFFER_IN(storage));
@@ -99,30 +99,30 @@ static json_t *find_item(struct summary *summary, enum list_kind kind, const str
 }
 
 /* Of the sandbox that has the most, the one that it met longest ago. */
-static void drop_a_denial(struct summary *summary)
+static void evict_denial(struct log_summary *summary)
 {
-    json_t *list = summary->lists[LIST_DENIALS], *most = NULL;
+    json_t *list = summary->lists[LIST_DENIALS], *largest = NULL;
     const char *sandbox = NULL;
 
     for (void *at = json_object_iter(summary->recent); at;
          at = json_object_iter_next(summary->recent, at)) {
-        if (json_object_size(json_object_iter_value(at)) > json_object_size(most)) {
-            most = json_object_iter_value(at);
+        if (json_object_size(json_object_iter_value(at)) > json_object_size(largest)) {
+            largest = json_object_iter_value(at);
             sandbox = json_object_iter_key(at);
         }
     }
 
-    void *oldest = json_object_iter(most);
+    void *oldest = json_object_iter(largest);
     const struct slice key = {json_object_iter_key(oldest), json_object_iter_key_len(oldest)};
     summary->omitted += json_count(json_object_getn(list, key.data, key.size), "count");
     json_object_deln(list, key.data, key.size);
-    json_object_deln(most, key.data, key.size);
-    if (json_object_size(most) == 0)
+    json_object_deln(largest, key.data, key.size);
+    if (json_object_size(largest) == 0)
         json_object_del(summary->recent, sandbox);
 }
 
 /* New denials push out old ones, since they are what an operator is looking for. */
-static json_t *find_denial(struct summary *summary, const struct line *line,
+static json_t *find_denial(struct log_summary *summary, const struct line *line,
                            const enum field *fields)
 {
     char storage[KEY_MAX], sandbox[32];
@@ -136,20 +136,20 @@ static json_t *find_denial(struct summary *summary, const struct line *line,
     const bool is_new = json_object_deln(own, key.data, key.size) < 0;
     if (json_object_setn_new_nocheck(own, key.data, key.size, json_null()) < 0)
         return NULL;
-    if (is_new && (json_object_size(own) > DENIALS_EACH_SANDBOX ||
+    if (is_new && (json_object_size(own) > DENIALS_PER_SANDBOX ||
                    json_object_size(summary->lists[LIST_DENIALS]) == ITEMS_MAX))
-        drop_a_denial(summary);
+        evict_denial(summary);
     return find_item(summary, LIST_DENIALS, line, fields);
 }
 
-static void note_latest(json_t *item, const struct line *line, uint64_t weight)
+static void count_occurrence(json_t *item, const struct line *line, uint64_t weight)
 {
     add_to(item, "count", weight);
     json_object_set_new(item, "last", json_stringn(line->time.data, line->time.size));
 }
 
 /* A guest can ask for anything, so no rule is offered for what only the operator may grant. */
-static struct advice advise(const struct summary *summary, const struct line *line,
+static struct advice advise(const struct log_summary *summary, const struct line *line,
                             enum reason reason)
 {
     struct authority target = {.port = (uint16_t)line_number(line, FIELD_PORT)};
@@ -166,20 +166,20 @@ static struct advice advise(const struct summary *summary, const struct line *li
     TEXT_COPY(registry, line_text(line, FIELD_REGISTRY));
 
     struct advice advice = advice_for_denial(reason, &target, registry);
-    if (line_says(line, FIELD_PROTOCOL, "udp") ||
+    if (line_equals(line, FIELD_PROTOCOL, "udp") ||
         (!is_named && guard_classify(summary->guard, &target.address) != ADDRESS_PUBLIC))
         advice.rule[0] = '\0';
     return advice;
 }
 
 /* A name that was denied to DNS and to the web's ports is one denial, with one cure. */
-static void add_denial(struct summary *summary, const struct line *line, uint64_t weight)
+static void add_denial(struct log_summary *summary, const struct line *line, uint64_t weight)
 {
     const enum reason reason = reason_find(line_text(line, FIELD_REASON));
     struct line group = *line;
 
     if (port_is_web((uint16_t)line_number(line, FIELD_PORT)) &&
-        !line_says(line, FIELD_PROTOCOL, "udp") && reason != REASON_REQUEST_NOT_ALLOWED)
+        !line_equals(line, FIELD_PROTOCOL, "udp") && reason != REASON_REQUEST_NOT_ALLOWED)
         group.values[FIELD_PORT] = (struct slice){0};
     if (line_has(line, FIELD_HOST))
         group.values[FIELD_ADDRESS] = (struct slice){0};
@@ -198,10 +198,10 @@ static void add_denial(struct summary *summary, const struct line *line, uint64_
                                                advice.text[0] ? advice.text : NULL, "allow",
                                                advice.rule[0] ? advice.rule : NULL));
     }
-    note_latest(item, line, weight);
+    count_occurrence(item, line, weight);
 }
 
-static void add_contact(struct summary *summary, const struct line *line, uint64_t time_us)
+static void add_host_traffic(struct log_summary *summary, const struct line *line, uint64_t time_us)
 {
     const uint64_t up = line_number(line, FIELD_BYTES_UP),
                    down = line_number(line, FIELD_BYTES_DOWN);
@@ -224,18 +224,18 @@ static void add_contact(struct summary *summary, const struct line *line, uint64
     plot_add(&summary->plot, SERIES_BYTES_DOWN, time_us, duration_us, down);
 }
 
-static void add_package(struct summary *summary, const struct line *line, uint64_t time_us)
+static void add_package(struct log_summary *summary, const struct line *line, uint64_t time_us)
 {
     json_t *item = find_item(summary, LIST_PACKAGES, line,
                              FIELDS(FIELD_PURL, FIELD_REGISTRY, FIELD_DIGEST, FIELD_SIZE));
 
-    note_latest(item, line, 1);
+    count_occurrence(item, line, 1);
     summary->package_bytes += line_number(line, FIELD_SIZE);
     plot_add(&summary->plot, SERIES_CONTACTS, time_us, 0, 1);
     plot_add(&summary->plot, SERIES_BYTES_DOWN, time_us, 0, line_number(line, FIELD_SIZE));
 }
 
-static void add_command(struct summary *summary, const struct line *line)
+static void add_command(struct log_summary *summary, const struct line *line)
 {
     json_t *item = find_item(summary, LIST_COMMANDS, line, FIELDS(FIELD_SANDBOX, FIELD_EXEC));
 
@@ -243,7 +243,7 @@ static void add_command(struct summary *summary, const struct line *line)
                 FIELDS(FIELD_PROGRAM, FIELD_COMMAND, FIELD_OUTCOME, FIELD_EXIT, FIELD_DURATION_MS));
 }
 
-static void add_alert(struct summary *summary, const struct line *line)
+static void add_alert(struct log_summary *summary, const struct line *line)
 {
     const enum field *latest =
         FIELDS(FIELD_HOST, FIELD_ADDRESS, FIELD_PORT, FIELD_PURL, FIELD_DETAIL);
@@ -256,46 +256,46 @@ static void add_alert(struct summary *summary, const struct line *line)
     json_object_set_new(
         item, "meaning",
         json_string(reason_describe(reason_find(line_text(line, FIELD_REASON)))->meaning));
-    note_latest(item, line, 1);
+    count_occurrence(item, line, 1);
 }
 
-void summary_add(struct summary *summary, const struct line *line)
+void summary_add(struct log_summary *summary, const struct line *line)
 {
     const uint64_t time_us = line_time_us(line), weight = MAX(line_number(line, FIELD_REPEATS), 1U);
-    const bool is_guests = !line_has(line, FIELD_EVENT); /* not the gateway's own doing */
+    const bool is_from_guest = !line_has(line, FIELD_EVENT); /* not the gateway's own doing */
 
     if (summary->records == 0)
         text_copy_printable(summary->name, sizeof(summary->name),
                             line_text(line, FIELD_SANDBOX_NAME));
-    else if (!line_says(line, FIELD_SANDBOX_NAME, summary->name))
+    else if (!line_equals(line, FIELD_SANDBOX_NAME, summary->name))
         summary->name[0] = '\0';
     summary->first_us = summary->records++ ? MIN(summary->first_us, time_us) : time_us;
     summary->last_us = MAX(summary->last_us, time_us);
     plot_add(&summary->plot, SERIES_DENIALS, time_us, 0, line_is_denial(line) ? weight : 0);
     if (line_is_denial(line))
         add_denial(summary, line, weight);
-    if (line_says(line, FIELD_VERDICT, "deny"))
+    if (line_equals(line, FIELD_VERDICT, "deny"))
         return;
     if (line->type == RECORD_CONNECT || line->type == RECORD_CLOSE ||
-        (line->type == RECORD_HTTP && is_guests && !line_has(line, FIELD_REGISTRY)))
-        add_contact(summary, line, time_us);
-    else if (line->type == RECORD_PACKAGE && is_guests && line_has(line, FIELD_DIGEST) &&
-             !line_says(line, FIELD_METHOD, "HEAD"))
+        (line->type == RECORD_HTTP && is_from_guest && !line_has(line, FIELD_REGISTRY)))
+        add_host_traffic(summary, line, time_us);
+    else if (line->type == RECORD_PACKAGE && is_from_guest && line_has(line, FIELD_DIGEST) &&
+             !line_equals(line, FIELD_METHOD, "HEAD"))
         add_package(summary, line, time_us);
     else if (line->type == RECORD_EXEC)
         add_command(summary, line);
     else if (line->type == RECORD_ALERT)
         add_alert(summary, line);
     else if (line->type == RECORD_FILE)
-        summary->files += line_says(line, FIELD_EVENT, "done");
+        summary->files += line_equals(line, FIELD_EVENT, "done");
 }
 
-void summary_write(const struct summary *summary, struct buffer *out)
+void summary_write(const struct log_summary *summary, struct buffer *out)
 {
     static const char *const names[LIST_COUNT] = {"hosts", "packages", "commands", "denials",
                                                   "alerts"};
     CLEANUP(json_release)
-    json_t *facts = json_pack(
+    json_t *result = json_pack(
         "{ss? sI so so sI sI sI sI sI sI so}", "sandbox_name",
         summary->name[0] ? summary->name : NULL, "records", (json_int_t)summary->records, "first",
         json_time(summary->first_us), "last", json_time(summary->last_us), "bytes_up",
@@ -304,11 +304,11 @@ void summary_write(const struct summary *summary, struct buffer *out)
         "transfers", (json_int_t)summary->files, "omitted", (json_int_t)summary->omitted, "traffic",
         plot_describe(&summary->plot));
 
-    for (enum list_kind kind = 0; kind < LIST_COUNT; kind++) {
+    for (enum summary_list kind = 0; kind < LIST_COUNT; kind++) {
         json_t *items = json_array(), *list = summary->lists[kind];
         for (void *at = json_object_iter(list); at; at = json_object_iter_next(list, at))
             json_array_append(items, json_object_iter_value(at));
-        json_object_set_new(facts, names[kind], items);
+        json_object_set_new(result, names[kind], items);
     }
-    buffer_add_json_line(out, facts);
+    buffer_add_json_line(out, result);
 }

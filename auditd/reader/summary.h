@@ -4,11 +4,11 @@
 #include "lib/audit/line.h"
 #include "lib/net/guard.h"
 
-struct summary;
+struct log_summary;
 
 /* NULL if there is no memory. */
-struct summary *summary_new(const struct guard *guard);
-void summary_free(struct summary *summary);
+struct log_summary *summary_new(const struct guard *guard);
+void summary_free(struct log_summary *summary);
 
-void summary_add(struct summary *summary, const struct line *line);
-void summary_write(const struct summary *summary, struct buffer *out);
+void summary_add(struct log_summary *summary, const struct line *line);
+void summary_write(const struct log_summary *summary, struct buffer *out);

@@ -4,4 +4,4 @@
 #include "auditd/reader/job.h"
 
 /* Takes the client's socket. */
-void verification_start(struct scans *scans, int client);
+void verification_job_start(struct reader_jobs *jobs, int client);

@@ -15,41 +15,42 @@ enum {
     NAMES_REMEMBERED = 32,
 };
 
-struct suspect {
+struct alert_counters {
     struct table_entry entry;
     char id[sizeof(((struct identity *)0)->id)];
     struct window windows[BURST_COUNT];
     uint32_t long_names[NAMES_REMEMBERED];
 };
 
-static void forget(struct alerts *alerts, struct table_entry *entry)
+static void free_counters(struct alert_monitor *alerts, struct table_entry *entry)
 {
     if (!entry)
         return;
-    table_remove(&alerts->suspects, entry);
-    free(CONTAINER_OF(entry, struct suspect, entry));
+    table_remove(&alerts->by_sandbox, entry);
+    free(CONTAINER_OF(entry, struct alert_counters, entry));
 }
 
-static struct suspect *find_suspect(struct alerts *alerts, struct slice id)
+static struct alert_counters *get_counters(struct alert_monitor *alerts, struct slice id)
 {
-    struct table_entry *entry = table_find(&alerts->suspects, id);
+    struct table_entry *entry = table_find(&alerts->by_sandbox, id);
 
     if (entry) {
-        table_touch(&alerts->suspects, entry);
-        return CONTAINER_OF(entry, struct suspect, entry);
+        table_touch(&alerts->by_sandbox, entry);
+        return CONTAINER_OF(entry, struct alert_counters, entry);
     }
-    if (alerts->suspects.count > SANDBOXES_MAX) /* some have gone, and their last record was lost */
-        forget(alerts, table_oldest(&alerts->suspects));
+    if (alerts->by_sandbox.count >
+        SANDBOXES_MAX) /* some have gone, and their last record was lost */
+        free_counters(alerts, table_oldest(&alerts->by_sandbox));
 
-    struct suspect *suspect = calloc(1, sizeof(*suspect));
-    if (suspect && TEXT_COPY(suspect->id, id) &&
-        table_add(&alerts->suspects, &suspect->entry, slice_of(suspect->id)) == 0)
-        return suspect;
-    free(suspect);
+    struct alert_counters *counters = calloc(1, sizeof(*counters));
+    if (counters && TEXT_COPY(counters->id, id) &&
+        table_add(&alerts->by_sandbox, &counters->entry, slice_of(counters->id)) == 0)
+        return counters;
+    free(counters);
     return NULL;
 }
 
-static void add_alert(struct log *log, enum burst burst, uint64_t time_us,
+static void add_alert(struct audit_log *log, enum burst burst, uint64_t time_us,
                       const struct record_view *cause, uint64_t count)
 {
     static const enum reason reasons[BURST_COUNT] = {REASON_DENIAL_BURST, REASON_PRIVATE_ATTEMPT,
@@ -66,7 +67,7 @@ static void add_alert(struct log *log, enum burst burst, uint64_t time_us,
     TEXT_FORMAT(detail, "%" PRIu64 " within %s", count,
                 units_format_duration(log->config->alerts.bursts[burst].span_ms).text);
     record_add_text(&record, FIELD_DETAIL, count > 1 ? detail : "");
-    log_add_own(log, time_us, &record);
+    log_add_internal(log, time_us, &record);
 }
 
 static bool is_metadata_name(struct slice host)
@@ -104,16 +105,16 @@ static bool has_long_name(const struct record_view *record)
            below.size >= TUNNEL_NAME_MIN;
 }
 
-static bool is_new_name(struct suspect *suspect, struct slice name)
+static bool is_new_name(struct alert_counters *counters, struct slice name)
 {
-    const uint32_t hash = (uint32_t)hash_bytes(name, (uintptr_t)suspect);
+    const uint32_t hash = (uint32_t)hash_bytes(name, (uintptr_t)counters);
 
     for (size_t i = 0; i < NAMES_REMEMBERED; i++)
-        if (suspect->long_names[i] == hash)
+        if (counters->long_names[i] == hash)
             return false;
-    memmove(suspect->long_names + 1, suspect->long_names,
-            sizeof(suspect->long_names) - sizeof(hash));
-    suspect->long_names[0] = hash;
+    memmove(counters->long_names + 1, counters->long_names,
+            sizeof(counters->long_names) - sizeof(hash));
+    counters->long_names[0] = hash;
     return true;
 }
 
@@ -124,33 +125,34 @@ static bool is_last_of_sandbox(const struct record_view *record)
             slice_is(record_text(record, FIELD_EVENT), "remove"));
 }
 
-void alerts_watch(struct alerts *alerts, struct log *log, uint64_t time_us,
-                  const struct record_view *record)
+void alert_monitor_observe(struct alert_monitor *alerts, struct audit_log *log, uint64_t time_us,
+                           const struct record_view *record)
 {
     if (is_last_of_sandbox(record)) {
-        forget(alerts, table_find(&alerts->suspects, record_text(record, FIELD_SANDBOX)));
+        free_counters(alerts, table_find(&alerts->by_sandbox, record_text(record, FIELD_SANDBOX)));
         return;
     }
 
-    const bool is_denial = counts_as_denial(record), is_long = has_long_name(record);
-    struct suspect *suspect = (is_denial || is_long) && record_has(record, FIELD_SANDBOX)
-                                  ? find_suspect(alerts, record_text(record, FIELD_SANDBOX))
-                                  : NULL;
-    if (!suspect)
+    const bool is_denial = record_is_denial(record), is_long = has_long_name(record);
+    struct alert_counters *counters = (is_denial || is_long) && record_has(record, FIELD_SANDBOX)
+                                          ? get_counters(alerts, record_text(record, FIELD_SANDBOX))
+                                          : NULL;
+    if (!counters)
         return;
 
     const struct alert_settings *settings = &alerts->settings->config.alerts;
-    const uint64_t reason = record_number(record, FIELD_REASON), weight = counts_weigh(record);
+    const uint64_t reason = record_number(record, FIELD_REASON),
+                   weight = record_event_count(record);
     const uint64_t weights[BURST_COUNT] = {
         [BURST_DENIALS] = is_denial ? weight : 0,
         [BURST_PRIVATE] = is_denial && is_private_attempt(alerts->settings, record) ? weight : 0,
         [BURST_SPOOFING] = reason == REASON_SPOOFED_SOURCE ? weight : 0,
         [BURST_TUNNEL] = reason == REASON_NAME_LIMIT || reason == REASON_NAME_RATE ||
-                         (is_long && is_new_name(suspect, record_text(record, FIELD_HOST))),
+                         (is_long && is_new_name(counters, record_text(record, FIELD_HOST))),
     };
 
     for (enum burst burst = 0; burst < BURST_COUNT; burst++) {
-        const uint64_t count = window_add(&suspect->windows[burst], &settings->bursts[burst],
+        const uint64_t count = window_add(&counters->windows[burst], &settings->bursts[burst],
                                           settings->repeat_ms, time_us, weights[burst]);
         if (count > 0)
             add_alert(log, burst, time_us, record, count);

@@ -5,11 +5,11 @@
 #include "lib/base/table.h"
 #include "lib/ipc/message.h"
 
-struct alerts {
+struct alert_monitor {
     const struct settings *settings;
-    struct table suspects;
+    struct table by_sandbox;
 };
 
 /* For a record that has just been added. Any alert is added after it. */
-void alerts_watch(struct alerts *alerts, struct log *log, uint64_t time_us,
-                  const struct record_view *record);
+void alert_monitor_observe(struct alert_monitor *alerts, struct audit_log *log, uint64_t time_us,
+                           const struct record_view *record);

@@ -8,7 +8,8 @@
 #include "lib/base/text.h"
 
 /* A ring is named ROLE-INDEX.ring. */
-static int open_source(struct source *source, int directory, const char *file, uint32_t workers)
+static int open_source(struct collected_ring *source, int directory, const char *file,
+                       uint32_t workers)
 {
     struct slice stem = slice_of(file), role_name, digits;
     uint64_t index;
@@ -28,29 +29,29 @@ static int open_source(struct source *source, int directory, const char *file, u
     return status;
 }
 
-int intake_open(struct intake *intake, int directory, const struct settings *settings,
-                struct error *error)
+int collector_open(struct ring_collector *collector, int directory, const struct settings *settings,
+                   struct error *error)
 {
     CLEANUP(listing_free) struct listing files = {0};
     int status = directory_list(directory, ".ring", &files);
 
-    intake->alerts.settings = settings;
-    if (status < 0 || files.count > ARRAY_SIZE(intake->sources))
+    collector->alerts.settings = settings;
+    if (status < 0 || files.count > ARRAY_SIZE(collector->sources))
         return FAIL_CAUSE(error, status < 0 ? status : -E2BIG, "cannot list the rings");
-    for (; intake->count < files.count; intake->count++) {
-        const char *file = files.names[intake->count];
-        status =
-            open_source(&intake->sources[intake->count], directory, file, settings->config.workers);
+    for (; collector->count < files.count; collector->count++) {
+        const char *file = files.names[collector->count];
+        status = open_source(&collector->sources[collector->count], directory, file,
+                             settings->config.workers);
         if (status < 0)
             return FAIL_CAUSE(error, status, "cannot open rings/%s", file);
     }
     return 0;
 }
 
-void intake_resume(struct intake *intake, uint64_t logged_seq)
+void collector_resume(struct ring_collector *collector, uint64_t logged_seq)
 {
-    for (struct source *source = intake->sources; source < intake->sources + intake->count;
-         source++) {
+    for (struct collected_ring *source = collector->sources;
+         source < collector->sources + collector->count; source++) {
         uint64_t head = ring_head(&source->ring);
         struct ring_entry entry;
 
@@ -63,18 +64,18 @@ void intake_resume(struct intake *intake, uint64_t logged_seq)
                 ring_stamp(&source->ring, &entry, 0);
         }
     }
-    intake_free_gathered(intake);
+    collector_release_batch(collector);
 }
 
-static void add_alert(struct log *log, const struct source *source)
+static void add_alert(struct audit_log *log, const struct collected_ring *source)
 {
     struct record record;
 
     record_begin_alert(&record, NULL, REASON_BAD_RECORD, source->name);
-    log_add_own(log, clock_wall_us(), &record);
+    log_add_internal(log, clock_wall_us(), &record);
 }
 
-static void load_entry(struct source *source, struct log *log)
+static void load_entry(struct collected_ring *source, struct audit_log *log)
 {
     source->has_entry = source->position != source->head;
     if (source->has_entry &&
@@ -85,7 +86,8 @@ static void load_entry(struct source *source, struct log *log)
     }
 }
 
-static void take_entry(struct intake *intake, struct source *source, struct log *log)
+static void move_entry_to_log(struct ring_collector *collector, struct collected_ring *source,
+                              struct audit_log *log)
 {
     char storage[RECORD_SIZE_MAX];
     struct buffer body = BUFFER_IN(storage);
@@ -99,83 +101,83 @@ static void take_entry(struct intake *intake, struct source *source, struct log 
                           !record_has(&record, FIELD_UID);
     if (is_valid && record_has(&record, FIELD_PATH) && record.type != RECORD_FILE)
         record.values[FIELD_PATH] =
-            redact_path(record.values[FIELD_PATH], &intake->alerts.settings->config, path);
+            redact_path(record.values[FIELD_PATH], &collector->alerts.settings->config, path);
     if (is_valid)
         log_add(log, source->entry.time_us, &record);
     else
         add_alert(log, source);
     ring_stamp(&source->ring, &source->entry, log->tail.seq);
     if (is_valid)
-        alerts_watch(&intake->alerts, log, source->entry.time_us, &record);
+        alert_monitor_observe(&collector->alerts, log, source->entry.time_us, &record);
     source->position = source->entry.next;
     load_entry(source, log);
 }
 
-bool intake_gather(struct intake *intake, struct log *log)
+bool collector_read_batch(struct ring_collector *collector, struct audit_log *log)
 {
-    struct source *end = intake->sources + intake->count;
+    struct collected_ring *end = collector->sources + collector->count;
 
-    for (struct source *source = intake->sources; source < end; source++) {
+    for (struct collected_ring *source = collector->sources; source < end; source++) {
         source->head = ring_head(&source->ring);
         load_entry(source, log);
     }
     while (buffer_size(&log->pending) < LOG_BATCH_SIZE) {
-        struct source *oldest = NULL;
-        for (struct source *source = intake->sources; source < end; source++)
+        struct collected_ring *oldest = NULL;
+        for (struct collected_ring *source = collector->sources; source < end; source++)
             if (source->has_entry && (!oldest || source->entry.time_us < oldest->entry.time_us))
                 oldest = source;
         if (!oldest)
             return true;
-        take_entry(intake, oldest, log);
+        move_entry_to_log(collector, oldest, log);
     }
     return false;
 }
 
-void intake_free_gathered(struct intake *intake)
+void collector_release_batch(struct ring_collector *collector)
 {
-    for (size_t i = 0; i < intake->count; i++)
-        ring_free_to(&intake->sources[i].ring, intake->sources[i].position);
+    for (size_t i = 0; i < collector->count; i++)
+        ring_advance_tail(&collector->sources[i].ring, collector->sources[i].position);
 }
 
-bool intake_request_wake(struct intake *intake)
+bool collector_request_wake(struct ring_collector *collector)
 {
-    bool quiet = true;
+    bool is_idle = true;
 
-    for (size_t i = 0; i < intake->count; i++) {
-        ring_request_wake(&intake->sources[i].ring);
-        quiet &= ring_head(&intake->sources[i].ring) == intake->sources[i].position;
+    for (size_t i = 0; i < collector->count; i++) {
+        ring_request_wake(&collector->sources[i].ring);
+        is_idle &= ring_head(&collector->sources[i].ring) == collector->sources[i].position;
     }
-    return quiet;
+    return is_idle;
 }
 
-void intake_set_blocked(struct intake *intake, bool is_blocked)
+void collector_set_blocked(struct ring_collector *collector, bool is_blocked)
 {
-    for (size_t i = 0; i < intake->count; i++)
-        ring_set_blocked(&intake->sources[i].ring, is_blocked);
+    for (size_t i = 0; i < collector->count; i++)
+        ring_set_blocked(&collector->sources[i].ring, is_blocked);
 }
 
-void intake_set_first_unsynced(struct intake *intake, uint64_t seq)
+void collector_set_first_unsynced(struct ring_collector *collector, uint64_t seq)
 {
-    for (size_t i = 0; i < intake->count; i++)
-        if (*ring_first_unsynced(&intake->sources[i].ring) != seq) /* or it would be dirtied */
-            *ring_first_unsynced(&intake->sources[i].ring) = seq;
+    for (size_t i = 0; i < collector->count; i++)
+        if (*ring_first_unsynced(&collector->sources[i].ring) != seq) /* or it would be dirtied */
+            *ring_first_unsynced(&collector->sources[i].ring) = seq;
 }
 
-uint64_t intake_first_unsynced(struct intake *intake)
+uint64_t collector_first_unsynced(struct ring_collector *collector)
 {
     uint64_t seq = 0;
 
-    for (size_t i = 0; i < intake->count; i++)
-        seq = MAX(seq, *ring_first_unsynced(&intake->sources[i].ring));
+    for (size_t i = 0; i < collector->count; i++)
+        seq = MAX(seq, *ring_first_unsynced(&collector->sources[i].ring));
     return seq;
 }
 
-uint64_t intake_measure_backlog(const struct intake *intake)
+uint64_t collector_measure_backlog(const struct ring_collector *collector)
 {
     uint64_t size = 0;
 
-    for (const struct source *each = intake->sources; each < intake->sources + intake->count;
-         each++)
+    for (const struct collected_ring *each = collector->sources;
+         each < collector->sources + collector->count; each++)
         size += MIN(ring_head(&each->ring) - ring_tail(&each->ring), each->ring.capacity);
     return size;
 }

@@ -6,7 +6,7 @@
 #include "lib/config/config.h"
 #include "lib/ipc/role.h"
 
-struct source {
+struct collected_ring {
     struct ring ring;
     char name[32];
     unsigned types;
@@ -16,34 +16,34 @@ struct source {
     struct ring_entry entry; /* at `position` */
 };
 
-struct intake {
-    struct alerts alerts;
+struct ring_collector {
+    struct alert_monitor alerts;
     size_t count;
-    struct source sources[ROLE_COUNT * WORKERS_MAX];
+    struct collected_ring sources[ROLE_COUNT * WORKERS_MAX];
 };
 
 /* Maps every ring in the directory, also those of workers that the config no longer has. */
-MUST_CHECK int intake_open(struct intake *intake, int directory, const struct settings *settings,
-                           struct error *error);
+MUST_CHECK int collector_open(struct ring_collector *collector, int directory,
+                              const struct settings *settings, struct error *error);
 
 /* Frees the entries that reached the log before a crash. Call it before anything is added. */
-void intake_resume(struct intake *intake, uint64_t logged_seq);
+void collector_resume(struct ring_collector *collector, uint64_t logged_seq);
 
 /* Adds a batch to the log's pending lines. Returns false if it has left entries for the next. */
-bool intake_gather(struct intake *intake, struct log *log);
+bool collector_read_batch(struct ring_collector *collector, struct audit_log *log);
 
 /* Once the log has written the batch. */
-void intake_free_gathered(struct intake *intake);
+void collector_release_batch(struct ring_collector *collector);
 
 /* Asks producers to ring at their next record. Returns false if one has come already. */
-bool intake_request_wake(struct intake *intake);
+bool collector_request_wake(struct ring_collector *collector);
 
 /* Tells producers whether the log cannot be written. */
-void intake_set_blocked(struct intake *intake, bool is_blocked);
+void collector_set_blocked(struct ring_collector *collector, bool is_blocked);
 
 /* Where a failed sync began, or 0. The rings keep it, so that the next auditd knows too. */
-void intake_set_first_unsynced(struct intake *intake, uint64_t seq);
-uint64_t intake_first_unsynced(struct intake *intake);
+void collector_set_first_unsynced(struct ring_collector *collector, uint64_t seq);
+uint64_t collector_first_unsynced(struct ring_collector *collector);
 
 /* In bytes. */
-uint64_t intake_measure_backlog(const struct intake *intake);
+uint64_t collector_measure_backlog(const struct ring_collector *collector);

@@ -14,18 +14,18 @@
 
 #define PENDING_MAX (4 * MIB)
 #define SPARE_SEGMENT ".spare"
-#define SET_ASIDE (2 * MIB)
+#define PREALLOCATED_SIZE (2 * MIB)
 /* A batch, whose last line may be long, and then the records of some prunes. */
-#define ROOM_MIN (LOG_BATCH_SIZE + LOG_LINE_MAX + 128 * KIB)
+#define PREALLOCATED_MIN (LOG_BATCH_SIZE + LOG_LINE_MAX + 128 * KIB)
 
-_Static_assert(ROOM_MIN < SET_ASIDE / 2, "more is set aside when half is used");
+_Static_assert(PREALLOCATED_MIN < PREALLOCATED_SIZE / 2, "more is set aside when half is used");
 
 enum {
     SEGMENT_AGE_MAX_MS = 86400000,
     SEGMENTS_KEPT_MIN = 4, /* so that pruning one takes a part of what is to be kept, not all */
 };
 
-int log_open(struct log *log, struct event_base *loop, struct error *error)
+int log_open(struct audit_log *log, struct event_base *loop, struct error *error)
 {
     uint64_t run_id;
 
@@ -36,14 +36,14 @@ int log_open(struct log *log, struct event_base *loop, struct error *error)
     /* All at once, so that adding a line cannot fail. Pages cost nothing until they are used. */
     if (!log->hasher || !buffer_reserve(&log->pending, PENDING_MAX))
         return FAIL_MEMORY(error);
-    if (tail_find(log->directory, &log->tail, error) < 0)
+    if (log_tail_find(log->directory, &log->tail, error) < 0)
         return -EIO;
 
     const int status = log_sync_init(log, loop);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot prepare a helper thread") : 0;
 }
 
-struct slice log_add(struct log *log, uint64_t time_us, const struct record_view *record)
+struct slice log_add(struct audit_log *log, uint64_t time_us, const struct record_view *record)
 {
     struct buffer *out = &log->pending;
     const size_t start = buffer_size(out);
@@ -69,11 +69,11 @@ struct slice log_add(struct log *log, uint64_t time_us, const struct record_view
         slice_head(slice_skip(buffer_slice(out), start), buffer_size(out) - start - 1);
     hasher_add(log->hasher, line);
     log->tail.head = hasher_finish(log->hasher);
-    counts_add(&log->counts, record);
+    log_metrics_add(&log->counts, record);
     return line;
 }
 
-struct slice log_add_own(struct log *log, uint64_t time_us, const struct record *record)
+struct slice log_add_internal(struct audit_log *log, uint64_t time_us, const struct record *record)
 {
     struct record_view view;
 
@@ -89,7 +89,7 @@ uint64_t log_segment_size(const struct config *config)
 }
 
 /* Only a closed segment is packed or pruned, so a quiet log closes them by age. */
-static bool is_full(const struct log *log)
+static bool is_full(const struct audit_log *log)
 {
     const uint64_t retention_ms = log->config->audit.retention_ms;
     const uint64_t age_ms =
@@ -100,36 +100,36 @@ static bool is_full(const struct log *log)
                               clock_wall_us() > log->tail.file_began_us + age_ms * 1000);
 }
 
-static int prepare_spare(struct log *log)
+static int prepare_spare(struct audit_log *log)
 {
     if (log->has_spare)
         return 0;
 
     CLEANUP(fd_close)
     int spare = openat(log->directory, SPARE_SEGMENT, O_WRONLY | O_CREAT | O_CLOEXEC, 0640);
-    const int status = spare < 0 ? errno_code() : space_preallocate(spare, SET_ASIDE);
+    const int status = spare < 0 ? errno_code() : space_preallocate(spare, PREALLOCATED_SIZE);
     log->has_spare = status == 0;
     return status;
 }
 
 /* With no spare, the open segment goes on past its size. */
-static bool needs_new_segment(struct log *log)
+static bool needs_new_segment(struct audit_log *log)
 {
     return log->tail.file < 0 || (is_full(log) && prepare_spare(log) == 0);
 }
 
-int log_make_room(struct log *log)
+int log_preallocate(struct audit_log *log)
 {
-    const struct tail *tail = &log->tail;
+    const struct log_tail *tail = &log->tail;
     const int spare_status = prepare_spare(log);
 
     if (needs_new_segment(log))
         return spare_status;
-    if (log->allocated >= tail->file_size + SET_ASIDE / 2)
+    if (log->allocated >= tail->file_size + PREALLOCATED_SIZE / 2)
         return 0;
 
     /* The smaller amount may be there already, from before a restart. */
-    const uint64_t amounts[] = {SET_ASIDE, ROOM_MIN};
+    const uint64_t amounts[] = {PREALLOCATED_SIZE, PREALLOCATED_MIN};
     int status = -ENOSPC;
     for (size_t i = 0; status < 0 && i < ARRAY_SIZE(amounts); i++)
         if ((status = space_preallocate(tail->file, tail->file_size + amounts[i])) == 0)
@@ -137,26 +137,26 @@ int log_make_room(struct log *log)
     return status;
 }
 
-void log_forget_segment(struct log *log)
+void log_forget_segment(struct audit_log *log)
 {
     log->segments_closed += log->tail.file >= 0;
     fd_close(&log->tail.file);
 }
 
 /* Gives back what was set aside for it. It keeps its time, which retention goes by. */
-static void close_segment(struct log *log)
+static void close_segment(struct audit_log *log)
 {
-    struct stat facts;
+    struct stat file_stat;
 
     if (log->tail.file < 0)
         return;
-    if (fstat(log->tail.file, &facts) == 0 && ftruncate(log->tail.file, facts.st_size) == 0)
-        futimens(log->tail.file, (const struct timespec[]){facts.st_atim, facts.st_mtim});
+    if (fstat(log->tail.file, &file_stat) == 0 && ftruncate(log->tail.file, file_stat.st_size) == 0)
+        futimens(log->tail.file, (const struct timespec[]){file_stat.st_atim, file_stat.st_mtim});
     log_sync_start(log);
     log_forget_segment(log);
 }
 
-static int start_segment(struct log *log)
+static int start_segment(struct audit_log *log)
 {
     const int status = prepare_spare(log);
     uint64_t first_seq;
@@ -176,13 +176,13 @@ static int start_segment(struct log *log)
     log->tail.file_size = 0;
     log->tail.file_began_us = clock_wall_us();
     log->tail.file_first_seq = first_seq;
-    log->allocated = SET_ASIDE;
+    log->allocated = PREALLOCATED_SIZE;
     return 0;
 }
 
-int log_write(struct log *log)
+int log_write(struct audit_log *log)
 {
-    struct tail *tail = &log->tail;
+    struct log_tail *tail = &log->tail;
 
     while (buffer_size(&log->pending) > 0) {
         int status = needs_new_segment(log) ? start_segment(log) : 0;

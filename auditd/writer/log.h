@@ -14,10 +14,10 @@
 /* Lines are added until there is this much pending. */
 #define LOG_BATCH_SIZE (256 * KIB)
 
-struct log {
+struct audit_log {
     int directory;
     const struct config *config;
-    struct tail tail;      /* `seq` and `head` are of the last line, written or pending */
+    struct log_tail tail;  /* `seq` and `head` are of the last line, written or pending */
     bool mid_line;         /* the last write was cut short */
     struct buffer pending; /* the lines, or the rest of them, that are not in the file yet */
     struct hasher *hasher;
@@ -33,20 +33,20 @@ struct log {
 };
 
 /* The caller has set `directory`, `config`, `on_progress` and `owner`. */
-MUST_CHECK int log_open(struct log *log, struct event_base *loop, struct error *error);
+MUST_CHECK int log_open(struct audit_log *log, struct event_base *loop, struct error *error);
 
 /* Fails if the log cannot be sure of taking a batch. A few short lines may fit even then. */
-MUST_CHECK int log_make_room(struct log *log);
+MUST_CHECK int log_preallocate(struct audit_log *log);
 
 /* Returns the line, which is valid until the next call. */
-struct slice log_add(struct log *log, uint64_t time_us, const struct record_view *record);
+struct slice log_add(struct audit_log *log, uint64_t time_us, const struct record_view *record);
 /* The same for one of auditd's own. */
-struct slice log_add_own(struct log *log, uint64_t time_us, const struct record *record);
+struct slice log_add_internal(struct audit_log *log, uint64_t time_us, const struct record *record);
 
 /* Returns 0 once every line is in the file. After a failure it can be called again. */
-MUST_CHECK int log_write(struct log *log);
+MUST_CHECK int log_write(struct audit_log *log);
 
 /* The open segment's file has been replaced, so the next line starts another. */
-void log_forget_segment(struct log *log);
+void log_forget_segment(struct audit_log *log);
 
 uint64_t log_segment_size(const struct config *config);

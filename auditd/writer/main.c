@@ -24,28 +24,29 @@ enum {
 
 struct auditd {
     struct worker worker;
-    struct intake intake;
-    struct log log;
-    struct sealer sealer;
+    struct ring_collector collector;
+    struct audit_log log;
+    struct signer_client signer;
     struct retention retention;
     struct watch doorbell;
     struct timer poll;
 
-    struct log_state_message state;  /* as control was last told */
-    uint64_t signing_asked, signing; /* serials: the latest, and that which `signed_seq` is for */
+    struct log_state_message state; /* as control was last told */
+    uint64_t signing_requested,
+        signing; /* serials: the latest, and that which `signed_seq` is for */
     uint64_t signed_seq;
 };
 
-static void tell_control(struct auditd *auditd)
+static void send_state_to_control(struct auditd *auditd)
 {
     struct log_state_message *state = &auditd->state;
 
     state->seq = auditd->log.tail.seq;
     state->size = auditd->retention.report.size + auditd->log.tail.file_size;
-    state->backlog = intake_measure_backlog(&auditd->intake);
+    state->backlog = collector_measure_backlog(&auditd->collector);
     state->pruned_us = auditd->retention.pruned_us;
-    state->checkpoint = auditd->sealer.checkpoint;
-    memcpy(state->checkpoint_line, auditd->sealer.checkpoint_line, sizeof(state->checkpoint_line));
+    state->checkpoint = auditd->signer.checkpoint;
+    memcpy(state->checkpoint_line, auditd->signer.checkpoint_line, sizeof(state->checkpoint_line));
     state->counts = auditd->log.counts;
     channel_send(worker_channel(&auditd->worker, ROLE_CONTROL, 0), MESSAGE_LOG_STATE, state);
 }
@@ -55,7 +56,7 @@ static void set_failure(struct auditd *auditd, int failure)
 {
     const struct log_sync *sync = &auditd->log.sync;
 
-    intake_set_first_unsynced(&auditd->intake, sync->failure < 0 ? sync->seq + 1 : 0);
+    collector_set_first_unsynced(&auditd->collector, sync->failure < 0 ? sync->seq + 1 : 0);
     if (failure == auditd->state.failure)
         return;
     if (failure < 0)
@@ -63,8 +64,8 @@ static void set_failure(struct auditd *auditd, int failure)
     else
         log_line("the log is being written again");
     auditd->state.failure = failure;
-    intake_set_blocked(&auditd->intake, failure < 0);
-    tell_control(auditd);
+    collector_set_blocked(&auditd->collector, failure < 0);
+    send_state_to_control(auditd);
 }
 
 static int write_pending(struct auditd *auditd)
@@ -72,50 +73,50 @@ static int write_pending(struct auditd *auditd)
     const int status = log_write(&auditd->log);
 
     if (status == 0)
-        intake_free_gathered(&auditd->intake);
+        collector_release_batch(&auditd->collector);
     return status;
 }
 
-static void record_lost_lines(struct log *log)
+static void record_lost_lines(struct audit_log *log)
 {
     struct record record;
 
     record_begin_alert(&record, NULL, REASON_RECORDS_LOST,
                        "the disk failed to store them; 'postern log verify' says which");
-    log_add_own(log, clock_wall_us(), &record);
+    log_add_internal(log, clock_wall_us(), &record);
     log->sync.has_lost_lines = false;
 }
 
 /* Returns 1 if more is waiting, and 0 if not. */
 static int move_batch(struct auditd *auditd)
 {
-    struct log *log = &auditd->log;
-    const int obstacle = log->sync.failure < 0 ? log->sync.failure : log_make_room(log);
-    const bool may_add = obstacle == 0 && buffer_size(&log->pending) == 0;
+    struct audit_log *log = &auditd->log;
+    const int blocking_status = log->sync.failure < 0 ? log->sync.failure : log_preallocate(log);
+    const bool may_add = blocking_status == 0 && buffer_size(&log->pending) == 0;
 
     if (may_add && log->sync.has_lost_lines)
         record_lost_lines(log);
 
-    const bool has_all = may_add && intake_gather(&auditd->intake, log);
-    if (may_add && sealer_is_due(&auditd->sealer, log))
-        ignore_result(sealer_add_checkpoint(&auditd->sealer, log));
+    const bool is_drained = may_add && collector_read_batch(&auditd->collector, log);
+    if (may_add && signer_client_is_due(&auditd->signer, log))
+        ignore_result(signer_client_add_checkpoint(&auditd->signer, log));
 
     const int written = write_pending(auditd);
-    const int status = obstacle < 0 ? obstacle : written;
+    const int status = blocking_status < 0 ? blocking_status : written;
     /* On a full disk, what was set aside is for the contacts that have been made already. */
     if (status == 0 && space_measure(log->directory).free < DISK_FULL_BELOW)
         set_failure(auditd, -ENOSPC);
     else
         set_failure(auditd, status);
-    return status < 0 ? status : !has_all;
+    return status < 0 ? status : !is_drained;
 }
 
 static void sign_on_request(struct auditd *auditd)
 {
-    if (auditd->signing == auditd->signing_asked ||
-        sealer_add_checkpoint(&auditd->sealer, &auditd->log) < 0)
+    if (auditd->signing == auditd->signing_requested ||
+        signer_client_add_checkpoint(&auditd->signer, &auditd->log) < 0)
         return;
-    auditd->signing = auditd->signing_asked;
+    auditd->signing = auditd->signing_requested;
     auditd->signed_seq = auditd->log.tail.seq;
     if (write_pending(auditd) == 0)
         log_sync_start(&auditd->log);
@@ -133,7 +134,7 @@ static void on_poll(void *owner)
         retention_advance(&auditd->retention);
     if (status != 0)
         timer_start(&auditd->poll, status < 0 ? RETRY_MS : 0);
-    else if (auditd->log.tail.seq != before || !intake_request_wake(&auditd->intake))
+    else if (auditd->log.tail.seq != before || !collector_request_wake(&auditd->collector))
         timer_start(&auditd->poll, POLL_MS);
     else
         timer_start(&auditd->poll, IDLE_MS);
@@ -149,7 +150,7 @@ static void on_progress(void *owner)
     if (has_signed)
         state->done.signing = auditd->signing;
     if (has_signed || state->pruned_us != auditd->retention.pruned_us)
-        tell_control(auditd);
+        send_state_to_control(auditd);
     timer_start(&auditd->poll, 0);
 }
 
@@ -168,9 +169,9 @@ static void flush(struct auditd *auditd, const struct flush_message *request)
     for (unsigned batch = 0; batch < FLUSH_BATCHES_MAX && move_batch(auditd) > 0; batch++)
         continue;
     auditd->state.done.serial = request->serial;
-    auditd->signing_asked = request->signing;
-    tell_control(auditd);
-    timer_start(&auditd->poll, auditd->signing == auditd->signing_asked ? POLL_MS : 0);
+    auditd->signing_requested = request->signing;
+    send_state_to_control(auditd);
+    timer_start(&auditd->poll, auditd->signing == auditd->signing_requested ? POLL_MS : 0);
 }
 
 static void stop(struct auditd *auditd)
@@ -180,11 +181,11 @@ static void stop(struct auditd *auditd)
     while ((status = move_batch(auditd)) > 0)
         continue;
     if (status == 0)
-        sealer_add_ending(&auditd->sealer, &auditd->log);
+        signer_client_add_stop(&auditd->signer, &auditd->log);
     ignore_result(write_pending(auditd));
     log_sync_now(&auditd->log);
     if (auditd->log.sync.failure < 0)
-        intake_set_first_unsynced(&auditd->intake, auditd->log.sync.seq + 1);
+        collector_set_first_unsynced(&auditd->collector, auditd->log.sync.seq + 1);
 }
 
 static void on_message(void *owner, struct peer *from, struct message *message)
@@ -192,22 +193,22 @@ static void on_message(void *owner, struct peer *from, struct message *message)
     struct auditd *auditd = owner;
 
     if (from->role == ROLE_KEYD) {
-        sealer_handle(&auditd->sealer, message);
+        signer_client_handle(&auditd->signer, message);
         timer_start(&auditd->poll, 0);
     } else if (message->type == MESSAGE_OPENED) { /* a new control has serials of its own */
         auditd->state.done = (struct flush_message){0};
-        auditd->signing = auditd->signing_asked = 0;
-        tell_control(auditd);
+        auditd->signing = auditd->signing_requested = 0;
+        send_state_to_control(auditd);
     } else if (message->type == MESSAGE_FLUSH) {
         flush(auditd, &message->body.flush);
     } else if (message->type == MESSAGE_SETTINGS) {
-        auditd->retention.is_wanted = true;
+        auditd->retention.needs_round = true;
     } else if (message->type == MESSAGE_STOP) {
         stop(auditd);
     }
 }
 
-static void record_torn_line(struct log *log)
+static void record_torn_line(struct audit_log *log)
 {
     struct record record;
 
@@ -215,31 +216,31 @@ static void record_torn_line(struct log *log)
     record_add_text(&record, FIELD_EVENT, "recover");
     record_add_reason(&record, REASON_TORN_RECORD);
     record_add_number(&record, FIELD_SIZE, log->tail.torn_size);
-    log_add_own(log, clock_wall_us(), &record);
+    log_add_internal(log, clock_wall_us(), &record);
 }
 
 static int open_log(struct auditd *auditd, struct error *error)
 {
     struct worker *worker = &auditd->worker;
-    struct log *log = &auditd->log;
+    struct audit_log *log = &auditd->log;
 
     log->directory = worker->home;
     log->config = &worker->settings->config;
     log->on_progress = on_progress;
     log->owner = auditd;
-    auditd->sealer.keyd = worker_channel(worker, ROLE_KEYD, 0);
-    auditd->retention = (struct retention){.log = log, .sealer = &auditd->sealer};
+    auditd->signer.keyd = worker_channel(worker, ROLE_KEYD, 0);
+    auditd->retention = (struct retention){.log = log, .signer = &auditd->signer};
     if (log_open(log, worker->loop, error) < 0)
         return -EIO;
-    intake_resume(&auditd->intake, log->tail.seq);
+    collector_resume(&auditd->collector, log->tail.seq);
     if (log->tail.torn_size > 0)
         record_torn_line(log);
 
-    const uint64_t first_unsynced = intake_first_unsynced(&auditd->intake);
+    const uint64_t first_unsynced = collector_first_unsynced(&auditd->collector);
     if (first_unsynced > 0)
         log_sync_resume_failure(log, MIN(first_unsynced - 1, log->tail.seq));
     else
-        intake_set_blocked(&auditd->intake, false);
+        collector_set_blocked(&auditd->collector, false);
 
     const int status = retention_start(&auditd->retention, worker->loop);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot prepare a helper thread") : 0;
@@ -259,7 +260,7 @@ static int start(struct auditd *auditd, struct error *error)
     timer_init(&auditd->poll, worker->loop, on_poll, auditd);
     timer_start(&auditd->poll, 0);
 
-    status = intake_open(&auditd->intake, descriptors[HELLO_RING], worker->settings, error);
+    status = collector_open(&auditd->collector, descriptors[HELLO_RING], worker->settings, error);
     if (status == 0)
         status = worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_THREADS, error);
     return status < 0 ? status : open_log(auditd, error);

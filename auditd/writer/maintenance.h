@@ -3,25 +3,26 @@
 
 #include "lib/audit/log/segment.h"
 
-struct shelf_terms {
+struct maintenance_limits {
     uint64_t retention_ms, size_max, pack_after_ms; /* each 0 for none */
 };
 
 /* The oldest segment, once it is due to go. */
-struct surplus {
+struct prune_candidate {
     uint64_t first_seq; /* 0 if it is not */
     uint64_t last_seq, closed_us;
     struct digest head;
     bool by_age;
 };
 
-struct shelf_report {
+struct maintenance_report {
     uint64_t size; /* of the closed segments and their indexes */
-    struct surplus surplus;
-    bool has_more;        /* work than it has done this time */
-    struct error trouble; /* empty if there was none */
+    struct prune_candidate to_prune;
+    bool has_more;      /* work than it has done this time */
+    struct error error; /* empty if there was none */
 };
 
-void shelf_tidy(int directory, const struct shelf_terms *terms, struct shelf_report *report);
+void maintenance_run(int directory, const struct maintenance_limits *limits,
+                     struct maintenance_report *report);
 
-MUST_CHECK int shelf_remove(int directory, uint64_t first_seq);
+MUST_CHECK int maintenance_remove_segment(int directory, uint64_t first_seq);

@@ -3,15 +3,15 @@
 
 #include "lib/ipc/audit.h"
 
-void counts_add(struct log_counts *counts, const struct record_view *record);
+void log_metrics_add(struct log_counts *counts, const struct record_view *record);
 
 /* How many events a record stands for. */
-static inline uint64_t counts_weigh(const struct record_view *record)
+static inline uint64_t record_event_count(const struct record_view *record)
 {
     return record_has(record, FIELD_REPEATS) ? record_number(record, FIELD_REPEATS) : 1;
 }
 
-static inline bool counts_as_denial(const struct record_view *record)
+static inline bool record_is_denial(const struct record_view *record)
 {
     return record_has(record, FIELD_VERDICT) &&
            record_number(record, FIELD_VERDICT) != VERDICT_ALLOW;

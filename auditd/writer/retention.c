@@ -10,42 +10,43 @@ enum {
     FIRST_ROUND_MS = 500, /* the gateway has better things to do as it starts */
 };
 
-static void work(struct task *task)
+static void run_round(struct task *task)
 {
     struct retention *retention = CONTAINER_OF(task, struct retention, task);
     const int directory = retention->log->directory;
-    const int status = retention->to_remove ? shelf_remove(directory, retention->to_remove) : 0;
+    const int status =
+        retention->to_remove ? maintenance_remove_segment(directory, retention->to_remove) : 0;
 
-    shelf_tidy(directory, &retention->terms, &retention->fresh);
+    maintenance_run(directory, &retention->limits, &retention->new_report);
     if (status < 0) {
-        error_format_cause(&retention->fresh.trouble, status, "cannot prune the log");
-        retention->fresh.surplus.first_seq = 0;
+        error_format_cause(&retention->new_report.error, status, "cannot prune the log");
+        retention->new_report.to_prune.first_seq = 0;
     }
 }
 
-static void finish(struct task *task)
+static void finish_round(struct task *task)
 {
     struct retention *retention = CONTAINER_OF(task, struct retention, task);
 
-    if (retention->fresh.trouble.text[0] &&
-        strcmp(retention->fresh.trouble.text, retention->report.trouble.text) != 0)
-        log_line("%s", retention->fresh.trouble.text);
+    if (retention->new_report.error.text[0] &&
+        strcmp(retention->new_report.error.text, retention->report.error.text) != 0)
+        log_line("%s", retention->new_report.error.text);
     if (retention->to_remove)
-        retention->pruned_us = retention->report.surplus.closed_us;
-    retention->report = retention->fresh;
+        retention->pruned_us = retention->report.to_prune.closed_us;
+    retention->report = retention->new_report;
     retention->is_busy = false;
-    retention->is_wanted |= retention->report.has_more;
+    retention->needs_round |= retention->report.has_more;
     retention->log->on_progress(retention->log->owner);
 }
 
 int retention_start(struct retention *retention, struct event_base *loop)
 {
-    retention->task = (struct task){.work = work, .done = finish};
+    retention->task = (struct task){.work = run_round, .done = finish_round};
     retention->due_ms = clock_now_ms() + FIRST_ROUND_MS;
     return offload_init(&retention->offload, loop);
 }
 
-static uint64_t round_for(uint64_t age_ms)
+static uint64_t round_interval_ms(uint64_t age_ms)
 {
     return age_ms > 0 ? MIN(age_ms / 4, (uint64_t)ROUND_MAX_MS) : ROUND_MAX_MS;
 }
@@ -56,47 +57,49 @@ static void start_round(struct retention *retention)
     const struct config *config = retention->log->config;
     const uint64_t size_max = config->audit.size_max;
 
-    retention->terms = (struct shelf_terms){config->audit.retention_ms,
-                                            size_max - (size_max ? log_segment_size(config) : 0),
-                                            config->audit.pack_after_ms};
-    retention->to_remove = retention->prune_seq ? retention->report.surplus.first_seq : 0;
+    retention->limits = (struct maintenance_limits){
+        config->audit.retention_ms, size_max - (size_max ? log_segment_size(config) : 0),
+        config->audit.pack_after_ms};
+    retention->to_remove = retention->prune_seq ? retention->report.to_prune.first_seq : 0;
     retention->prune_seq = 0;
-    retention->is_wanted = false;
+    retention->needs_round = false;
     retention->segments_seen = retention->log->segments_closed;
-    retention->due_ms = clock_now_ms() + MIN(round_for(config->audit.retention_ms),
-                                             round_for(config->audit.pack_after_ms));
+    retention->due_ms = clock_now_ms() + MIN(round_interval_ms(config->audit.retention_ms),
+                                             round_interval_ms(config->audit.pack_after_ms));
     retention->is_busy = offload_submit(&retention->offload, &retention->task) == 0;
 }
 
-static void announce_prune(struct retention *retention)
+static void write_prune_record(struct retention *retention)
 {
-    const struct surplus *surplus = &retention->report.surplus;
-    struct log *log = retention->log;
+    const struct prune_candidate *to_prune = &retention->report.to_prune;
+    struct audit_log *log = retention->log;
     char why[80];
 
-    if (surplus->by_age)
+    if (to_prune->by_age)
         TEXT_FORMAT(why, "retention is %s",
-                    units_format_duration(retention->terms.retention_ms).text);
+                    units_format_duration(retention->limits.retention_ms).text);
     else
         TEXT_FORMAT(why, "max_size is %s", units_format_size(log->config->audit.size_max).text);
-    if (sealer_add_prune(retention->sealer, log, surplus->last_seq, &surplus->head, why) < 0)
+    if (signer_client_add_prune(retention->signer, log, to_prune->last_seq, &to_prune->head, why) <
+        0)
         return;
     retention->prune_seq = log->tail.seq;
     /* The segment may hold the only one. */
-    ignore_result(sealer_add_checkpoint(retention->sealer, log));
+    ignore_result(signer_client_add_checkpoint(retention->signer, log));
     if (log_write(log) == 0)
         log_sync_start(log);
 }
 
 void retention_advance(struct retention *retention)
 {
-    const struct log *log = retention->log;
+    const struct audit_log *log = retention->log;
 
     if (retention->is_busy || retention->prune_seq > log->sync.seq)
         return;
-    if (retention->report.surplus.first_seq && !retention->prune_seq)
-        announce_prune(retention);
-    else if (retention->prune_seq || retention->is_wanted || clock_now_ms() >= retention->due_ms ||
+    if (retention->report.to_prune.first_seq && !retention->prune_seq)
+        write_prune_record(retention);
+    else if (retention->prune_seq || retention->needs_round ||
+             clock_now_ms() >= retention->due_ms ||
              retention->segments_seen != log->segments_closed)
         start_round(retention);
 }

@@ -8,20 +8,20 @@
 #include "auditd/writer/signer_client.h"
 
 struct retention {
-    struct log *log;
-    struct sealer *sealer;
+    struct audit_log *log;
+    struct signer_client *signer;
     struct offload offload; /* its own, so that packing delays no sync */
-    bool is_busy, is_wanted;
+    bool is_busy, needs_round;
     uint64_t due_ms, segments_seen;
     uint64_t prune_seq; /* of the record that `report.surplus` waits for, or 0 */
 
     /* The thread's, while it is busy. */
     struct task task;
-    struct shelf_terms terms;
+    struct maintenance_limits limits;
     uint64_t to_remove;
-    struct shelf_report fresh;
+    struct maintenance_report new_report;
 
-    struct shelf_report report;
+    struct maintenance_report report;
     uint64_t pruned_us;
 };
 

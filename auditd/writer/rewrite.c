@@ -39,16 +39,16 @@ static int rewrite(int directory, uint64_t first_seq)
     return status;
 }
 
-static bool is_chain_whole(int directory, uint64_t after_seq, const struct digest *head)
+static bool is_chain_intact(int directory, uint64_t after_seq, const struct digest *head)
 {
-    CLEANUP(walk_end) struct walk walk;
+    CLEANUP(log_walk_end) struct log_walk walk;
     struct digest last = *head, prev;
     struct slice line;
     uint64_t expected = after_seq + 1, seq;
     int status;
 
-    walk_start(&walk, directory, NULL, after_seq);
-    while ((status = walk_next(&walk, &line)) > 0 || status == -EAGAIN) {
+    log_walk_start(&walk, directory, NULL, after_seq);
+    while ((status = log_walk_next(&walk, &line)) > 0 || status == -EAGAIN) {
         if (status == -EAGAIN)
             continue;
         if (line_read_seq(line, &seq) < 0 || seq != expected++ ||
@@ -60,14 +60,14 @@ static bool is_chain_whole(int directory, uint64_t after_seq, const struct diges
     return status == 0 && expected > after_seq + 1 && digest_equal(&last, head);
 }
 
-int rewrite_segments(int directory, uint64_t synced_seq, const struct digest *head, bool *is_whole)
+int rewrite_segments(int directory, uint64_t synced_seq, const struct digest *head, bool *is_intact)
 {
-    CLEANUP(segments_free) struct segments segments = {0};
-    int status = segments_list(directory, &segments);
+    CLEANUP(segment_list_free) struct segment_list segments = {0};
+    int status = segment_list_read(directory, &segments);
 
     for (size_t i = 0; status == 0 && i < segments.count; i++)
         if (i + 1 == segments.count || segments.first_seqs[i + 1] > synced_seq + 1)
             status = rewrite(directory, segments.first_seqs[i]);
-    *is_whole = status == 0 && is_chain_whole(directory, synced_seq, head);
+    *is_intact = status == 0 && is_chain_intact(directory, synced_seq, head);
     return status;
 }

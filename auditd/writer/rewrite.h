@@ -9,7 +9,7 @@
 
 /*
  * Rewrites every segment that has a line after `synced_seq`. `head` is the hash of the last line.
- * `is_whole` is set to false if some of those lines can no longer be read as they were written.
+ * `is_intact` is set to false if some of those lines can no longer be read as they were written.
  */
 MUST_CHECK int rewrite_segments(int directory, uint64_t synced_seq, const struct digest *head,
-                                bool *is_whole);
+                                bool *is_intact);

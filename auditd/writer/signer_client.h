@@ -8,26 +8,26 @@
 #include "auditd/writer/log.h"
 #include "lib/ipc/channel.h"
 
-struct sealer {
+struct signer_client {
     struct channel *keyd;
     bool is_ready; /* keyd has said so on this channel */
     uint64_t serial;
     uint64_t failed_ms, failing_since_ms;
-    bool has_complained;
+    bool has_alerted;
 
     struct seal checkpoint; /* the latest */
     char checkpoint_line[sizeof(((struct log_state_message *)0)->checkpoint_line)];
 };
 
 /* Takes every message whose sender is keyd. */
-void sealer_handle(struct sealer *sealer, const struct message *message);
+void signer_client_handle(struct signer_client *signer, const struct message *message);
 
-bool sealer_is_due(const struct sealer *sealer, const struct log *log);
+bool signer_client_is_due(const struct signer_client *signer, const struct audit_log *log);
 
 /* Each adds its record to the log's pending lines, or fails. */
-MUST_CHECK int sealer_add_checkpoint(struct sealer *sealer, struct log *log);
-MUST_CHECK int sealer_add_prune(struct sealer *sealer, struct log *log, uint64_t length,
-                                const struct digest *head, const char *why);
+MUST_CHECK int signer_client_add_checkpoint(struct signer_client *signer, struct audit_log *log);
+MUST_CHECK int signer_client_add_prune(struct signer_client *signer, struct audit_log *log,
+                                       uint64_t length, const struct digest *head, const char *why);
 
 /* The gateway's `stop` record, and a checkpoint. It waits longer, since there is no next try. */
-void sealer_add_ending(struct sealer *sealer, struct log *log);
+void signer_client_add_stop(struct signer_client *signer, struct audit_log *log);

@@ -11,19 +11,19 @@ enum {
     SYNC_DELAY_MS = 1000
 };
 
-struct sync_task {
+struct log_sync_task {
     struct task task;
-    struct log *log;
+    struct audit_log *log;
     int file, status;
     uint64_t seq; /* up to which it makes the log durable */
 
     /* For a rewrite. */
     uint64_t synced_seq;
     struct digest head;
-    bool is_whole;
+    bool is_intact;
 };
 
-static void note_failure(struct log *log, int status)
+static void set_sync_failure(struct audit_log *log, int status)
 {
     if (log->sync.failure == 0)
         log_line("cannot get the audit log onto the disk: %s", strerror(-status));
@@ -33,15 +33,15 @@ static void note_failure(struct log *log, int status)
 
 static void sync_file(struct task *task)
 {
-    struct sync_task *sync = CONTAINER_OF(task, struct sync_task, task);
+    struct log_sync_task *sync = CONTAINER_OF(task, struct log_sync_task, task);
 
     if (fdatasync(sync->file) < 0 || fsync(sync->log->directory) < 0)
         sync->status = errno_code();
 }
 
-static void release(struct sync_task *sync)
+static void release(struct log_sync_task *sync)
 {
-    struct log *log = sync->log;
+    struct audit_log *log = sync->log;
 
     log->sync.tasks_running--;
     fd_close(&sync->file);
@@ -52,11 +52,11 @@ static void release(struct sync_task *sync)
 /* After a failure, a success says nothing about the lines that the failed one was to write. */
 static void finish_sync(struct task *task)
 {
-    struct sync_task *sync = CONTAINER_OF(task, struct sync_task, task);
-    struct log *log = sync->log;
+    struct log_sync_task *sync = CONTAINER_OF(task, struct log_sync_task, task);
+    struct audit_log *log = sync->log;
 
     if (sync->status < 0)
-        note_failure(log, sync->status);
+        set_sync_failure(log, sync->status);
     else if (log->sync.failure == 0)
         log->sync.seq = MAX(log->sync.seq, sync->seq);
     release(sync);
@@ -64,21 +64,21 @@ static void finish_sync(struct task *task)
 
 static void rewrite_files(struct task *task)
 {
-    struct sync_task *sync = CONTAINER_OF(task, struct sync_task, task);
+    struct log_sync_task *sync = CONTAINER_OF(task, struct log_sync_task, task);
 
     sync->status =
-        rewrite_segments(sync->log->directory, sync->synced_seq, &sync->head, &sync->is_whole);
+        rewrite_segments(sync->log->directory, sync->synced_seq, &sync->head, &sync->is_intact);
 }
 
 static void finish_rewrite(struct task *task)
 {
-    struct sync_task *sync = CONTAINER_OF(task, struct sync_task, task);
-    struct log *log = sync->log;
+    struct log_sync_task *sync = CONTAINER_OF(task, struct log_sync_task, task);
+    struct audit_log *log = sync->log;
 
     if (sync->status < 0) {
-        note_failure(log, sync->status);
+        set_sync_failure(log, sync->status);
     } else {
-        log->sync.has_lost_lines = !sync->is_whole && sync->seq > sync->synced_seq;
+        log->sync.has_lost_lines = !sync->is_intact && sync->seq > sync->synced_seq;
         log->sync.failure = 0;
         log->sync.seq = sync->seq;
         log_forget_segment(log);
@@ -86,11 +86,11 @@ static void finish_rewrite(struct task *task)
     release(sync);
 }
 
-void log_sync_start(struct log *log)
+void log_sync_start(struct audit_log *log)
 {
     const bool is_written = buffer_size(&log->pending) == 0;
     const bool rewrites = log->sync.failure < 0;
-    struct sync_task *sync = NULL;
+    struct log_sync_task *sync = NULL;
 
     /* A rewrite needs the files to have every line, and no other task to be at them. */
     if (!rewrites || (is_written && log->sync.tasks_running == 0))
@@ -99,7 +99,7 @@ void log_sync_start(struct log *log)
         log_sync_soon(log);
         return;
     }
-    *sync = (struct sync_task){
+    *sync = (struct log_sync_task){
         .task = rewrites ? (struct task){.work = rewrite_files, .done = finish_rewrite}
                          : (struct task){.work = sync_file, .done = finish_sync},
         .log = log,
@@ -118,14 +118,14 @@ void log_sync_start(struct log *log)
         log_sync_soon(log);
 }
 
-void log_sync_soon(struct log *log)
+void log_sync_soon(struct audit_log *log)
 {
     timer_ensure(&log->sync.timer, SYNC_DELAY_MS);
 }
 
 static void on_sync_due(void *owner)
 {
-    struct log *log = owner;
+    struct audit_log *log = owner;
 
     if (log->sync.tasks_running > 0)
         timer_start(&log->sync.timer, SYNC_DELAY_MS / 10);
@@ -133,19 +133,19 @@ static void on_sync_due(void *owner)
         log_sync_start(log);
 }
 
-void log_sync_now(struct log *log)
+void log_sync_now(struct audit_log *log)
 {
     if (log->tail.file >= 0 && (fdatasync(log->tail.file) < 0 || fsync(log->directory) < 0))
-        note_failure(log, errno_code());
+        set_sync_failure(log, errno_code());
 }
 
-void log_sync_resume_failure(struct log *log, uint64_t seq)
+void log_sync_resume_failure(struct audit_log *log, uint64_t seq)
 {
     log->sync.seq = seq;
-    note_failure(log, -EIO);
+    set_sync_failure(log, -EIO);
 }
 
-int log_sync_init(struct log *log, struct event_base *loop)
+int log_sync_init(struct audit_log *log, struct event_base *loop)
 {
     /* The open segment is what an earlier auditd may have left unsynced. */
     log->sync.seq = log->tail.file >= 0 ? log->tail.file_first_seq - 1 : log->tail.seq;

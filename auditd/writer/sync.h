@@ -3,7 +3,7 @@
 
 #include "lib/base/offload.h"
 
-struct log;
+struct audit_log;
 
 struct log_sync {
     struct offload offload;
@@ -15,13 +15,13 @@ struct log_sync {
     bool has_lost_lines; /* in that failure, and no record says so yet */
 };
 
-MUST_CHECK int log_sync_init(struct log *log, struct event_base *loop);
+MUST_CHECK int log_sync_init(struct audit_log *log, struct event_base *loop);
 
 /* Within a second or so. */
-void log_sync_soon(struct log *log);
-void log_sync_start(struct log *log);
+void log_sync_soon(struct audit_log *log);
+void log_sync_start(struct audit_log *log);
 /* On this thread, before the process ends. */
-void log_sync_now(struct log *log);
+void log_sync_now(struct audit_log *log);
 
 /* For a failure that an earlier auditd did not get over, with the lines up to `seq` on the disk. */
-void log_sync_resume_failure(struct log *log, uint64_t seq);
+void log_sync_resume_failure(struct audit_log *log, uint64_t seq);

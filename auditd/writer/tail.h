@@ -4,7 +4,7 @@
 #include "lib/audit/log/segment.h"
 #include "lib/audit/seal.h"
 
-struct tail {
+struct log_tail {
     struct log_id id;
     uint64_t seq;
     struct digest head;
@@ -14,4 +14,4 @@ struct tail {
 };
 
 /* A directory with no segment is a new log, and gets a new id. */
-MUST_CHECK int tail_find(int directory, struct tail *tail, struct error *error);
+MUST_CHECK int log_tail_find(int directory, struct log_tail *tail, struct error *error);

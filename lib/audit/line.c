@@ -7,11 +7,11 @@
 
 #define PREV_KEY ",\"prev\":\""
 
-static inline bool take(struct slice *rest, struct slice wanted)
+static inline bool take_prefix(struct slice *rest, struct slice prefix)
 {
-    if (!slice_equal(slice_head(*rest, wanted.size), wanted))
+    if (!slice_equal(slice_head(*rest, prefix.size), prefix))
         return false;
-    *rest = slice_skip(*rest, wanted.size);
+    *rest = slice_skip(*rest, prefix.size);
     return true;
 }
 
@@ -19,14 +19,14 @@ static bool take_number(struct slice *rest, struct slice key, uint64_t *number)
 {
     struct slice digits;
 
-    return take(rest, key) && slice_cut(*rest, ',', &digits, rest) &&
+    return take_prefix(rest, key) && slice_cut(*rest, ',', &digits, rest) &&
            slice_to_number(digits, 10, INT64_MAX, number) == 0;
 }
 
 /* The first quote or backslash from `start` on, or the end. Strings are too short for memchr(). */
-static size_t find_special(struct slice text, size_t start)
+static size_t find_quote_or_backslash(struct slice text, size_t start)
 {
-    const uint64_t each = 0x0101010101010101;
+    const uint64_t every_byte = 0x0101010101010101;
     uint64_t word;
 
     for (; start + sizeof(word) <= text.size; start += sizeof(word)) {
@@ -34,7 +34,8 @@ static size_t find_special(struct slice text, size_t start)
         word = le64toh(word);
 
         const uint64_t found =
-            (((word ^ each * '"') - each) | ((word ^ each * '\\') - each)) & ~word & each * 0x80;
+            (((word ^ every_byte * '"') - every_byte) | ((word ^ every_byte * '\\') - every_byte)) &
+            ~word & every_byte * 0x80;
         if (found)
             return start + (size_t)__builtin_ctzll(found) / 8;
     }
@@ -48,7 +49,8 @@ static size_t measure_string(struct slice text)
 {
     if (text.size == 0 || text.data[0] != '"')
         return 0;
-    for (size_t at = find_special(text, 1); at < text.size; at = find_special(text, at + 2))
+    for (size_t at = find_quote_or_backslash(text, 1); at < text.size;
+         at = find_quote_or_backslash(text, at + 2))
         if (text.data[at] == '"')
             return at + 1;
     return 0;
@@ -80,7 +82,7 @@ static struct slice unquote(struct slice string)
 
 static inline bool take_string(struct slice *rest, struct slice key, struct slice *text)
 {
-    const size_t size = take(rest, key) ? measure_string(*rest) : 0;
+    const size_t size = take_prefix(rest, key) ? measure_string(*rest) : 0;
 
     *text = unquote(slice_head(*rest, size));
     *rest = slice_skip(*rest, size);
@@ -105,7 +107,7 @@ int line_read_seq(struct slice bytes, uint64_t *seq)
 
 static int take_head(struct slice *rest, struct line *line)
 {
-    line->whole = *rest;
+    line->bytes = *rest;
 
     const int status = take_seq(rest, &line->seq);
     if (status < 0)
@@ -134,7 +136,7 @@ int line_read(struct slice bytes, struct line *line)
     if (status < 0)
         return status;
     memset(line->values, 0, sizeof(line->values));
-    while (take_string(&bytes, SLICE(","), &key) && take(&bytes, SLICE(":"))) {
+    while (take_string(&bytes, SLICE(","), &key) && take_prefix(&bytes, SLICE(":"))) {
         const struct slice value = slice_head(bytes, measure_value(bytes));
         if (value.size == 0)
             break;
@@ -156,7 +158,7 @@ struct slice line_prev(struct slice bytes)
     const size_t digits = 2 * sizeof(struct digest), size = strlen(PREV_KEY) + digits + 2;
     struct slice end = slice_skip(bytes, bytes.size - MIN(size, bytes.size));
 
-    return take(&end, SLICE(PREV_KEY)) && slice_equal(slice_skip(end, digits), SLICE("\"}"))
+    return take_prefix(&end, SLICE(PREV_KEY)) && slice_equal(slice_skip(end, digits), SLICE("\"}"))
                ? slice_head(end, digits)
                : (struct slice){0};
 }

@@ -16,7 +16,7 @@ enum {
 
 /* It borrows from the line's bytes. */
 struct line {
-    struct slice whole;
+    struct slice bytes;
     uint64_t seq;
     struct slice time, gateway, type_name; /* without their quotes */
     enum record_type type;                 /* RECORD_TYPE_COUNT for one that is not known */
@@ -42,7 +42,7 @@ uint64_t line_number(const struct line *line, enum field field);
 /* 0 if it is not valid. */
 uint64_t line_time_us(const struct line *line);
 
-static inline bool line_says(const struct line *line, enum field field, const char *text)
+static inline bool line_equals(const struct line *line, enum field field, const char *text)
 {
     return slice_is(line_text(line, field), text);
 }

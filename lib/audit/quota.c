@@ -3,35 +3,35 @@
 #include "lib/base/text.h"
 
 enum {
-    SHARES = 64 /* of a crowded ring, one sandbox gets one */
+    SHARE_DIVISOR = 64 /* of a crowded ring, one sandbox gets one */
 };
 
-struct allowance *allowance_for(struct table *all, const struct record_view *record)
+struct record_quota *record_quota_get(struct table *quotas, const struct record_view *record)
 {
     const struct slice sandbox = record_text(record, FIELD_SANDBOX);
-    struct table_entry *known = table_find(all, sandbox);
+    struct table_entry *entry = table_find(quotas, sandbox);
 
-    if (known)
-        return CONTAINER_OF(known, struct allowance, entry);
+    if (entry)
+        return CONTAINER_OF(entry, struct record_quota, entry);
 
-    struct allowance *allowance = calloc(1, sizeof(*allowance));
-    if (!allowance)
+    struct record_quota *quota = calloc(1, sizeof(*quota));
+    if (!quota)
         return NULL;
-    allowance->denials = ALLOWANCE_DENIAL_BURST;
-    TEXT_COPY(allowance->sandbox, sandbox);
-    if (table_add(all, &allowance->entry, slice_of(allowance->sandbox)) == 0)
-        return allowance;
-    free(allowance);
+    quota->denial_tokens = QUOTA_DENIAL_BURST;
+    TEXT_COPY(quota->sandbox, sandbox);
+    if (table_add(quotas, &quota->entry, slice_of(quota->sandbox)) == 0)
+        return quota;
+    free(quota);
     return NULL;
 }
 
-static void forget_drained(struct allowance *allowance, const struct ring *ring)
+static void reset_if_drained(struct record_quota *quota, const struct ring *ring)
 {
-    if (ring_tail(ring) > allowance->crowding_from)
-        allowance->crowding = 0;
+    if (ring_tail(ring) > quota->congested_since)
+        quota->congested_bytes = 0;
 }
 
-bool allowance_admit(struct table *all, const struct ring *ring, struct slice body)
+bool record_quota_admit(struct table *quotas, const struct ring *ring, struct slice body)
 {
     struct record_view record;
 
@@ -39,39 +39,39 @@ bool allowance_admit(struct table *all, const struct ring *ring, struct slice bo
         record_read(body, ~0U, &record) < 0 || !record_has(&record, FIELD_SANDBOX))
         return true;
 
-    struct allowance *allowance = allowance_for(all, &record);
-    if (!allowance)
+    struct record_quota *quota = record_quota_get(quotas, &record);
+    if (!quota)
         return false;
-    forget_drained(allowance, ring);
-    if (allowance->crowding == 0)
-        allowance->crowding_from = ring_head(ring);
-    if (allowance->crowding >= ring->capacity / SHARES)
+    reset_if_drained(quota, ring);
+    if (quota->congested_bytes == 0)
+        quota->congested_since = ring_head(ring);
+    if (quota->congested_bytes >= ring->capacity / SHARE_DIVISOR)
         return false;
-    allowance->crowding += body.size;
+    quota->congested_bytes += body.size;
     return true;
 }
 
-bool allowance_may_reserve(const struct ring *ring, size_t held)
+bool record_quota_may_reserve(const struct ring *ring, size_t held)
 {
-    return ring->reserved < ring->capacity / 2 || held < ring->capacity / SHARES;
+    return ring->reserved < ring->capacity / 2 || held < ring->capacity / SHARE_DIVISOR;
 }
 
-bool allowance_may_park(const struct ring *ring, size_t held)
+bool record_quota_may_take_slot(const struct ring *ring, size_t held)
 {
-    return ring->parked < ring->parking_count / 2 || held < ring->parking_count / SHARES;
+    return ring->slots_used < ring->slot_count / 2 || held < ring->slot_count / SHARE_DIVISOR;
 }
 
-void allowances_renew(struct table *all, const struct ring *ring)
+void record_quotas_refill(struct table *quotas, const struct ring *ring)
 {
-    LIST_EACH(link, &all->by_use) {
-        struct allowance *allowance = CONTAINER_OF(link, struct allowance, entry.by_use);
-        allowance->denials =
-            MIN(allowance->denials + ALLOWANCE_DENIALS_PER_SECOND, ALLOWANCE_DENIAL_BURST);
-        forget_drained(allowance, ring);
-        if (allowance->denials == ALLOWANCE_DENIAL_BURST && allowance->folds == 0 &&
-            allowance->crowding == 0) {
-            table_remove(all, &allowance->entry);
-            free(allowance);
+    LIST_EACH(link, &quotas->by_use) {
+        struct record_quota *quota = CONTAINER_OF(link, struct record_quota, entry.by_use);
+        quota->denial_tokens =
+            MIN(quota->denial_tokens + QUOTA_DENIALS_PER_SECOND, QUOTA_DENIAL_BURST);
+        reset_if_drained(quota, ring);
+        if (quota->denial_tokens == QUOTA_DENIAL_BURST && quota->groups == 0 &&
+            quota->congested_bytes == 0) {
+            table_remove(quotas, &quota->entry);
+            free(quota);
         }
     }
 }

@@ -4,7 +4,7 @@
 
 #include "lib/base/cursor.h"
 
-enum field_kind {
+enum record_field_kind {
     KIND_TEXT,
     KIND_NUMBER,
     KIND_ADDRESS,
@@ -28,7 +28,7 @@ enum field_kind {
 
 static const struct {
     struct slice key; /* with its punctuation */
-    enum field_kind kind;
+    enum record_field_kind kind;
     size_t limit;
 } fields[FIELD_COUNT] = {
     [FIELD_SANDBOX] = TEXT("sandbox", 15),
@@ -145,7 +145,7 @@ int record_field_find(struct slice name, enum field first)
 void record_begin(struct record *record, enum record_type type, const struct identity *identity)
 {
     record->body = BUFFER_IN(record->storage);
-    record->fold_size = 0;
+    record->coalesce_key_size = 0;
     buffer_add_integer(&record->body, type, 1);
     if (!identity)
         return;
@@ -193,7 +193,7 @@ void record_add_verdict(struct record *record, enum verdict verdict, enum reason
 
 void record_end_fold(struct record *record)
 {
-    record->fold_size = buffer_size(&record->body);
+    record->coalesce_key_size = buffer_size(&record->body);
 }
 
 void record_begin_alert(struct record *record, const struct identity *identity, enum reason reason,
@@ -204,13 +204,13 @@ void record_begin_alert(struct record *record, const struct identity *identity, 
     record_add_text(record, FIELD_DETAIL, detail);
 }
 
-static uint64_t number_in(struct slice value)
+static uint64_t decode_number(struct slice value)
 {
-    uint64_t ordered = 0;
+    uint64_t big_endian = 0;
 
-    if (value.size == sizeof(ordered))
-        memcpy(&ordered, value.data, sizeof(ordered));
-    return be64toh(ordered);
+    if (value.size == sizeof(big_endian))
+        memcpy(&big_endian, value.data, sizeof(big_endian));
+    return be64toh(big_endian);
 }
 
 static bool is_valid_value(enum field field, struct slice value)
@@ -222,13 +222,13 @@ static bool is_valid_value(enum field field, struct slice value)
     case KIND_LABELS:
         return value.size > 0 && value.size <= fields[field].limit;
     case KIND_NUMBER:
-        return exact && number_in(value) <= INT64_MAX;
+        return exact && decode_number(value) <= INT64_MAX;
     case KIND_ADDRESS:
         return exact;
     case KIND_VERDICT:
-        return exact && number_in(value) < VERDICT_COUNT;
+        return exact && decode_number(value) < VERDICT_COUNT;
     case KIND_REASON:
-        return exact && number_in(value) < REASON_COUNT;
+        return exact && decode_number(value) < REASON_COUNT;
     }
     return false;
 }
@@ -251,7 +251,7 @@ static void format_labels(struct slice lines, struct buffer *out)
     buffer_add(out, SLICE("}"));
 }
 
-static void format_value(enum field_kind kind, struct slice value, struct buffer *out)
+static void format_value(enum record_field_kind kind, struct slice value, struct buffer *out)
 {
     struct address address;
 
@@ -260,17 +260,18 @@ static void format_value(enum field_kind kind, struct slice value, struct buffer
         buffer_add_json_string(out, value);
         break;
     case KIND_NUMBER:
-        buffer_add_decimal(out, number_in(value));
+        buffer_add_decimal(out, decode_number(value));
         break;
     case KIND_ADDRESS:
         memcpy(address.bytes, value.data, sizeof(address.bytes));
         buffer_add_json_string(out, slice_of(address_format(&address).text));
         break;
     case KIND_VERDICT:
-        buffer_add_json_string(out, slice_of(verdict_name((enum verdict)number_in(value))));
+        buffer_add_json_string(out, slice_of(verdict_name((enum verdict)decode_number(value))));
         break;
     case KIND_REASON:
-        buffer_add_json_string(out, slice_of(reason_describe((unsigned)number_in(value))->code));
+        buffer_add_json_string(out,
+                               slice_of(reason_describe((unsigned)decode_number(value))->code));
         break;
     case KIND_LABELS:
         format_labels(value, out);
@@ -307,7 +308,7 @@ struct slice record_text(const struct record_view *view, enum field field)
 
 uint64_t record_number(const struct record_view *view, enum field field)
 {
-    return record_has(view, field) ? number_in(view->values[field]) : 0;
+    return record_has(view, field) ? decode_number(view->values[field]) : 0;
 }
 
 void record_format(const struct record_view *view, struct buffer *out)

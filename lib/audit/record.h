@@ -104,7 +104,7 @@ struct identity {
 
 struct record {
     struct buffer body;
-    size_t fold_size; /* how much of the body makes two records repeats; 0 for all of it */
+    size_t coalesce_key_size; /* how much of the body makes two records repeats; 0 for all of it */
     char storage[RECORD_SIZE_MAX];
 };
 

@@ -9,14 +9,14 @@
 
 enum {
     WINDOW_MS = 1000,
-    FOLDS_MAX = 32768,        /* besides those that only count */
-    FOLDS_ASSURED = 16,       /* which each sandbox may have even past that */
+    GROUPS_MAX = 32768,       /* besides those that only count */
+    GROUPS_GUARANTEED = 16,   /* which each sandbox may have even past that */
     TICKET_WRITTEN = INT_MAX, /* there was no place to park it, so it went out as it was */
 };
 
-struct fold {
+struct coalesce_group {
     struct table_entry entry;
-    struct allowance *allowance; /* NULL for one that only counts */
+    struct record_quota *quota; /* NULL for one that only counts */
     bool is_denial;
     uint64_t repeats;
     char body[];
@@ -28,7 +28,7 @@ static void ring_doorbell(struct recorder *recorder)
         eventfd_write(recorder->doorbell, 1);
 }
 
-static int put(struct recorder *recorder, const struct record *record)
+static int write_and_wake(struct recorder *recorder, const struct record *record)
 {
     INVARIANT(!record->body.failed);
     int status = ring_write(&recorder->ring, clock_wall_us(), buffer_slice(&record->body));
@@ -36,14 +36,14 @@ static int put(struct recorder *recorder, const struct record *record)
     return status;
 }
 
-static bool is_within_share(struct recorder *recorder, const struct record *record)
+static bool admit_to_quota(struct recorder *recorder, const struct record *record)
 {
-    const bool is_within =
-        allowance_admit(&recorder->allowances, &recorder->ring, buffer_slice(&record->body));
+    const bool is_admitted =
+        record_quota_admit(&recorder->quotas, &recorder->ring, buffer_slice(&record->body));
 
-    if (!is_within)
+    if (!is_admitted)
         timer_ensure(&recorder->window, WINDOW_MS);
-    return is_within;
+    return is_admitted;
 }
 
 static void count_loss(struct recorder *recorder)
@@ -52,15 +52,15 @@ static void count_loss(struct recorder *recorder)
     timer_ensure(&recorder->window, WINDOW_MS);
 }
 
-static bool may_contact(struct recorder *recorder, const struct record *record)
+static bool admit_gating_record(struct recorder *recorder, const struct record *record)
 {
-    return (*recorder->drops || !ring_is_blocked(&recorder->ring)) &&
-           is_within_share(recorder, record);
+    return (*recorder->drops_when_full || !ring_is_blocked(&recorder->ring)) &&
+           admit_to_quota(recorder, record);
 }
 
 static int refuse_or_drop(struct recorder *recorder)
 {
-    if (!*recorder->drops)
+    if (!*recorder->drops_when_full)
         return -ENOSPC;
     count_loss(recorder);
     return 0;
@@ -68,17 +68,18 @@ static int refuse_or_drop(struct recorder *recorder)
 
 int recorder_write(struct recorder *recorder, const struct record *record)
 {
-    return may_contact(recorder, record) && put(recorder, record) == 0 ? 0
-                                                                       : refuse_or_drop(recorder);
+    return admit_gating_record(recorder, record) && write_and_wake(recorder, record) == 0
+               ? 0
+               : refuse_or_drop(recorder);
 }
 
 int recorder_write_first(struct recorder *recorder, const struct record *record, size_t last_size,
-                         size_t open)
+                         size_t open_count)
 {
-    if (!allowance_may_reserve(&recorder->ring, open * last_size) ||
-        !may_contact(recorder, record) || ring_reserve(&recorder->ring, last_size) < 0)
+    if (!record_quota_may_reserve(&recorder->ring, open_count * last_size) ||
+        !admit_gating_record(recorder, record) || ring_reserve(&recorder->ring, last_size) < 0)
         return refuse_or_drop(recorder);
-    if (put(recorder, record) == 0)
+    if (write_and_wake(recorder, record) == 0)
         return (int)last_size;
     ring_release(&recorder->ring, last_size);
     return refuse_or_drop(recorder);
@@ -88,36 +89,37 @@ void recorder_write_last(struct recorder *recorder, const struct record *record,
 {
     if (reserved > 0)
         ring_release(&recorder->ring, reserved);
-    if ((reserved == 0 && !is_within_share(recorder, record)) || put(recorder, record) < 0)
+    if ((reserved == 0 && !admit_to_quota(recorder, record)) ||
+        write_and_wake(recorder, record) < 0)
         count_loss(recorder);
 }
 
 void recorder_note(struct recorder *recorder, const struct record *record)
 {
-    if (put(recorder, record) < 0)
+    if (write_and_wake(recorder, record) < 0)
         count_loss(recorder);
 }
 
-static void write_repeats(struct recorder *recorder, struct fold *fold)
+static void write_repeats(struct recorder *recorder, struct coalesce_group *group)
 {
     struct record record;
 
     record.body = BUFFER_IN(record.storage);
-    buffer_add(&record.body, fold->entry.key);
-    record_add_number(&record, FIELD_REPEATS, fold->repeats);
-    if (!is_within_share(recorder, &record) || put(recorder, &record) < 0)
+    buffer_add(&record.body, group->entry.key);
+    record_add_number(&record, FIELD_REPEATS, group->repeats);
+    if (!admit_to_quota(recorder, &record) || write_and_wake(recorder, &record) < 0)
         return;
-    fold->repeats = 0;
-    if (fold->allowance)
-        fold->allowance->denials -= fold->is_denial;
+    group->repeats = 0;
+    if (group->quota)
+        group->quota->denial_tokens -= group->is_denial;
 }
 
-static void end_fold(struct recorder *recorder, struct fold *fold)
+static void free_group(struct recorder *recorder, struct coalesce_group *group)
 {
-    if (fold->allowance)
-        fold->allowance->folds--;
-    table_remove(&recorder->folds, &fold->entry);
-    free(fold);
+    if (group->quota)
+        group->quota->groups--;
+    table_remove(&recorder->groups, &group->entry);
+    free(group);
 }
 
 static void report_losses(struct recorder *recorder)
@@ -128,21 +130,21 @@ static void report_losses(struct recorder *recorder)
     record_begin(&record, RECORD_ALERT, NULL);
     record_add_reason(&record, REASON_RECORDS_LOST);
     record_add_number(&record, FIELD_REPEATS, *losses);
-    if (*losses > 0 && !ring_is_blocked(&recorder->ring) && put(recorder, &record) == 0)
+    if (*losses > 0 && !ring_is_blocked(&recorder->ring) && write_and_wake(recorder, &record) == 0)
         *losses = 0;
 }
 
 /* A fold lasts while it has repeats, and its sandbox can afford the record that they take. */
-static void flush_folds(struct recorder *recorder)
+static void flush_groups(struct recorder *recorder)
 {
-    LIST_EACH(link, &recorder->folds.by_use) {
-        struct fold *fold = CONTAINER_OF(link, struct fold, entry.by_use);
-        const bool is_repeated = fold->repeats > 0;
+    LIST_EACH(link, &recorder->groups.by_use) {
+        struct coalesce_group *group = CONTAINER_OF(link, struct coalesce_group, entry.by_use);
+        const bool is_repeated = group->repeats > 0;
         if (is_repeated)
-            write_repeats(recorder, fold);
-        if (fold->repeats == 0 &&
-            (!is_repeated || (fold->is_denial && fold->allowance && fold->allowance->denials <= 0)))
-            end_fold(recorder, fold);
+            write_repeats(recorder, group);
+        if (group->repeats == 0 && (!is_repeated || (group->is_denial && group->quota &&
+                                                     group->quota->denial_tokens <= 0)))
+            free_group(recorder, group);
     }
     report_losses(recorder);
 }
@@ -151,17 +153,18 @@ void recorder_close(struct recorder *recorder)
 {
     if (!recorder->ring.header)
         return;
-    flush_folds(recorder);
-    LIST_EACH(link, &recorder->folds.by_use)
-        *ring_losses(&recorder->ring) += CONTAINER_OF(link, struct fold, entry.by_use)->repeats;
+    flush_groups(recorder);
+    LIST_EACH(link, &recorder->groups.by_use)
+        *ring_losses(&recorder->ring) +=
+            CONTAINER_OF(link, struct coalesce_group, entry.by_use)->repeats;
 }
 
 void recorder_flush_folds_of(struct recorder *recorder, const struct identity *identity)
 {
-    LIST_EACH(link, &recorder->folds.by_use) {
-        struct fold *fold = CONTAINER_OF(link, struct fold, entry.by_use);
-        if (fold->repeats > 0 && slice_contains(fold->entry.key, identity->id))
-            write_repeats(recorder, fold);
+    LIST_EACH(link, &recorder->groups.by_use) {
+        struct coalesce_group *group = CONTAINER_OF(link, struct coalesce_group, entry.by_use);
+        if (group->repeats > 0 && slice_contains(group->entry.key, identity->id))
+            write_repeats(recorder, group);
     }
 }
 
@@ -169,29 +172,29 @@ static void end_window(void *owner)
 {
     struct recorder *recorder = owner;
 
-    flush_folds(recorder);
-    allowances_renew(&recorder->allowances, &recorder->ring);
-    if (recorder->folds.count + recorder->allowances.count + *ring_losses(&recorder->ring) > 0)
+    flush_groups(recorder);
+    record_quotas_refill(&recorder->quotas, &recorder->ring);
+    if (recorder->groups.count + recorder->quotas.count + *ring_losses(&recorder->ring) > 0)
         timer_start(&recorder->window, WINDOW_MS);
 }
 
-static struct fold *find_fold(struct recorder *recorder, struct slice key)
+static struct coalesce_group *find_group(struct recorder *recorder, struct slice key)
 {
-    struct table_entry *known = table_find(&recorder->folds, key);
-    return known ? CONTAINER_OF(known, struct fold, entry) : NULL;
+    struct table_entry *entry = table_find(&recorder->groups, key);
+    return entry ? CONTAINER_OF(entry, struct coalesce_group, entry) : NULL;
 }
 
-static struct fold *add_fold(struct recorder *recorder, struct slice key)
+static struct coalesce_group *add_group(struct recorder *recorder, struct slice key)
 {
-    struct fold *fold = calloc(1, sizeof(*fold) + key.size);
+    struct coalesce_group *group = calloc(1, sizeof(*group) + key.size);
 
     timer_ensure(&recorder->window, WINDOW_MS);
-    if (fold)
-        memcpy(fold->body, key.data, key.size);
-    if (fold &&
-        table_add(&recorder->folds, &fold->entry, (struct slice){fold->body, key.size}) == 0)
-        return fold;
-    free(fold);
+    if (group)
+        memcpy(group->body, key.data, key.size);
+    if (group &&
+        table_add(&recorder->groups, &group->entry, (struct slice){group->body, key.size}) == 0)
+        return group;
+    free(group);
     return NULL;
 }
 
@@ -206,9 +209,9 @@ static void count_throttled(struct recorder *recorder, const struct record_view 
         record_add_slice(&record, kept[i], record_text(view, kept[i]));
     record_add_text(&record, FIELD_EVENT, "throttled");
 
-    struct fold *fold = find_fold(recorder, buffer_slice(&record.body));
-    if (fold || (fold = add_fold(recorder, buffer_slice(&record.body))))
-        fold->repeats++;
+    struct coalesce_group *group = find_group(recorder, buffer_slice(&record.body));
+    if (group || (group = add_group(recorder, buffer_slice(&record.body))))
+        group->repeats++;
     else
         count_loss(recorder);
 }
@@ -216,40 +219,41 @@ static void count_throttled(struct recorder *recorder, const struct record_view 
 void recorder_fold(struct recorder *recorder, const struct record *record)
 {
     const struct slice body = buffer_slice(&record->body);
-    const struct slice key = record->fold_size > 0 ? slice_head(body, record->fold_size) : body;
-    struct fold *fold = find_fold(recorder, key);
+    const struct slice key =
+        record->coalesce_key_size > 0 ? slice_head(body, record->coalesce_key_size) : body;
+    struct coalesce_group *group = find_group(recorder, key);
     struct record_view view;
 
-    if (fold) {
-        fold->repeats++;
+    if (group) {
+        group->repeats++;
         return;
     }
     INVARIANT(record_read(body, ~0U, &view) == 0);
 
-    struct allowance *allowance = allowance_for(&recorder->allowances, &view);
+    struct record_quota *quota = record_quota_get(&recorder->quotas, &view);
     const bool is_denial = record_number(&view, FIELD_VERDICT) != VERDICT_ALLOW;
-    if (!allowance || allowance->folds >= ALLOWANCE_FOLDS ||
-        (is_denial && allowance->denials <= 0) ||
-        (recorder->folds.count >= FOLDS_MAX && allowance->folds >= FOLDS_ASSURED) ||
-        !(fold = add_fold(recorder, key))) {
+    if (!quota || quota->groups >= QUOTA_GROUPS_MAX || (is_denial && quota->denial_tokens <= 0) ||
+        (recorder->groups.count >= GROUPS_MAX && quota->groups >= GROUPS_GUARANTEED) ||
+        !(group = add_group(recorder, key))) {
         count_throttled(recorder, &view);
         return;
     }
-    fold->allowance = allowance;
-    fold->is_denial = is_denial;
-    fold->repeats = is_within_share(recorder, record) && put(recorder, record) == 0 ? 0 : 1;
-    allowance->folds++;
-    allowance->denials -= is_denial;
+    group->quota = quota;
+    group->is_denial = is_denial;
+    group->repeats =
+        admit_to_quota(recorder, record) && write_and_wake(recorder, record) == 0 ? 0 : 1;
+    quota->groups++;
+    quota->denial_tokens -= is_denial;
 }
 
-int recorder_park(struct recorder *recorder, const struct record *record, size_t open)
+int recorder_park(struct recorder *recorder, const struct record *record, size_t open_count)
 {
-    if (may_contact(recorder, record)) {
+    if (admit_gating_record(recorder, record)) {
         const int ticket =
-            allowance_may_park(&recorder->ring, open)
+            record_quota_may_take_slot(&recorder->ring, open_count)
                 ? ring_park(&recorder->ring, clock_wall_us(), buffer_slice(&record->body))
                 : -ENOSPC;
-        if (ticket >= 0 || put(recorder, record) == 0)
+        if (ticket >= 0 || write_and_wake(recorder, record) == 0)
             return ticket >= 0 ? ticket : TICKET_WRITTEN;
     }
     return refuse_or_drop(recorder) < 0 ? -ENOSPC : TICKET_WRITTEN;
@@ -267,14 +271,14 @@ void recorder_complete(struct recorder *recorder, int ticket, const struct http_
     record_add_reason(&addition, outcome->reason);
     record_add_number(&addition, FIELD_BYTES_UP, outcome->bytes_up);
     record_add_number(&addition, FIELD_BYTES_DOWN, outcome->bytes_down);
-    ring_unpark(&recorder->ring, ticket, buffer_slice(&addition.body));
+    ring_complete_pending(&recorder->ring, ticket, buffer_slice(&addition.body));
     ring_doorbell(recorder);
 }
 
 int recorder_open(struct recorder *recorder, struct event_base *loop, int ring_file, int doorbell,
-                  const uint32_t *drops)
+                  const uint32_t *drops_when_full)
 {
-    *recorder = (struct recorder){.doorbell = doorbell, .drops = drops};
+    *recorder = (struct recorder){.doorbell = doorbell, .drops_when_full = drops_when_full};
     int status = ring_map(&recorder->ring, ring_file);
     if (status < 0)
         return status;

@@ -9,14 +9,14 @@
 struct recorder {
     struct ring ring;
     int doorbell;
-    const uint32_t *drops;
-    struct table folds, allowances;
+    const uint32_t *drops_when_full;
+    struct table groups, quotas;
     struct timer window;
 };
 
 /* Borrows `ring_file`, and takes `doorbell`. `drops` is the config's on_full, which may change. */
 MUST_CHECK int recorder_open(struct recorder *recorder, struct event_base *loop, int ring_file,
-                             int doorbell, const uint32_t *drops);
+                             int doorbell, const uint32_t *drops_when_full);
 /* Writes what is folded, before the process ends. */
 void recorder_close(struct recorder *recorder);
 
@@ -31,7 +31,7 @@ MUST_CHECK int recorder_write(struct recorder *recorder, const struct record *re
  * how many such contacts the sandbox has: when room is short, those that have few get it.
  */
 MUST_CHECK int recorder_write_first(struct recorder *recorder, const struct record *record,
-                                    size_t last_size, size_t open);
+                                    size_t last_size, size_t open_count);
 void recorder_write_last(struct recorder *recorder, const struct record *record, size_t reserved);
 
 /* For a record that nothing waits on. A full ring loses it, which is counted. */
@@ -50,7 +50,8 @@ void recorder_flush_folds_of(struct recorder *recorder, const struct identity *i
  * Makes a record safe now and completes it later. Returns a ticket for recorder_complete(). When
  * places are short, a sandbox with many `open` has the record written as it is.
  */
-MUST_CHECK int recorder_park(struct recorder *recorder, const struct record *record, size_t open);
+MUST_CHECK int recorder_park(struct recorder *recorder, const struct record *record,
+                             size_t open_count);
 
 struct http_outcome {
     unsigned status;               /* HTTP's, or 0 */

@@ -8,7 +8,8 @@
 #define TEXT_MAX (4 * KIB)
 /* So that a credential which the text is cut in the middle of is still known by its end. */
 #define SEARCHED_MAX (2 * TEXT_MAX)
-#define TELLING_NAME "(pass(word|wd|phrase)?|secret|token|api[-_]?key|access[-_]?key|credentials?)"
+#define CREDENTIAL_NAME                                                                            \
+    "(pass(word|wd|phrase)?|secret|token|api[-_]?key|access[-_]?key|credentials?)"
 #define VALUE "(\"[^\"]*\"|'[^']*'|[^[:space:]&;\"'\x01]+)"
 #define KNOWN_KEY                                                                                  \
     "\\b(sk-[[:alnum:]_-]{16,}|gh[pousr]_[[:alnum:]]{16,}|github_pat_[[:alnum:]_]{16,}|"           \
@@ -19,7 +20,7 @@
 #define URL_PATTERNS                                                                               \
     "/(services|workflows|triggers)/T[[:alnum:]]+/([[:alnum:]]+/){1,2}" LONG_WORD,                 \
         "/webhooks/[0-9]+/" LONG_WORD, "/bot[0-9]+(:|%3A)" LONG_WORD,                              \
-        "/(" TELLING_NAME "|key|hooks?|(incoming)?webhook)/" LONG_WORD,                            \
+        "/(" CREDENTIAL_NAME "|key|hooks?|(incoming)?webhook)/" LONG_WORD,                         \
         "\\b(eyJ[[:alnum:]_-]{13,}\\.[[:alnum:]_-]+\\.[[:alnum:]_-]*)"
 
 enum {
@@ -27,30 +28,30 @@ enum {
 };
 
 /* Words are searched with this between them, so that a value with spaces is known for one. */
-#define JOINT '\x01'
+#define WORD_SEPARATOR '\x01'
 
 /* What each hides is its last group. */
 static const char *const command_patterns[] = {
     "://[^/@[:space:]\x01:]*:([^/@[:space:]\x01]+)@",
     "(bearer|basic) +([[:alnum:]._~+/=-]{8,})",
     "(authorization|cookie|x-api-key): *([^\"'\x01]+)",
-    "\x01-*[[:alnum:]_.-]*" TELLING_NAME "=([^\x01]+)",
-    "\x01--[[:alnum:]-]*" TELLING_NAME "\x01([^\x01]+)",
-    TELLING_NAME "[\"']?[=:] ?" VALUE,
-    "--[[:alnum:]-]*" TELLING_NAME " +" VALUE,
+    "\x01-*[[:alnum:]_.-]*" CREDENTIAL_NAME "=([^\x01]+)",
+    "\x01--[[:alnum:]-]*" CREDENTIAL_NAME "\x01([^\x01]+)",
+    CREDENTIAL_NAME "[\"']?[=:] ?" VALUE,
+    "--[[:alnum:]-]*" CREDENTIAL_NAME " +" VALUE,
     "[ \x01](-u|--user)[ \x01=][^ \x01:]+:" VALUE,
     KNOWN_KEY,
     URL_PATTERNS,
 };
 
 static const char *const path_patterns[] = {
-    "(" TELLING_NAME "|sessionid)(=|%3D)([^/;&]+)",
+    "(" CREDENTIAL_NAME "|sessionid)(=|%3D)([^/;&]+)",
     KNOWN_KEY,
     URL_PATTERNS,
 };
 
 /* A pattern with no group hides all that it matches. */
-static void mark(const regex_t *pattern, const char *text, bool *hidden)
+static void mark_matches(const regex_t *pattern, const char *text, bool *hidden)
 {
     regmatch_t groups[16];
     const size_t last = MIN(pattern->re_nsub, ARRAY_SIZE(groups) - 1);
@@ -64,13 +65,13 @@ static void mark(const regex_t *pattern, const char *text, bool *hidden)
 }
 
 /* `compiled` starts zeroed, and is filled on first use. */
-static void mark_usual(const char *const *patterns, regex_t *compiled, size_t count,
-                       const char *text, bool *hidden)
+static void mark_builtin(const char *const *patterns, regex_t *compiled, size_t count,
+                         const char *text, bool *hidden)
 {
     for (size_t i = 0; i < count; i++) {
         INVARIANT(compiled[i].re_nsub > 0 ||
                   regcomp(&compiled[i], patterns[i], REG_EXTENDED | REG_ICASE) == 0);
-        mark(&compiled[i], text, hidden);
+        mark_matches(&compiled[i], text, hidden);
     }
 }
 
@@ -81,16 +82,16 @@ static const regex_t *compile_configured(const struct config *config, size_t ind
         char source[sizeof(config->redactions.patterns[0])];
         regex_t compiled;
         bool is_compiled;
-    } known[ARRAY_SIZE(config->redactions.patterns)];
+    } cache[ARRAY_SIZE(config->redactions.patterns)];
     const char *source = config->redactions.patterns[index];
 
-    if (!known[index].is_compiled || strcmp(known[index].source, source) != 0) {
-        if (known[index].is_compiled)
-            regfree(&known[index].compiled);
-        TEXT_COPY(known[index].source, slice_of(source));
-        known[index].is_compiled = regcomp(&known[index].compiled, source, REG_EXTENDED) == 0;
+    if (!cache[index].is_compiled || strcmp(cache[index].source, source) != 0) {
+        if (cache[index].is_compiled)
+            regfree(&cache[index].compiled);
+        TEXT_COPY(cache[index].source, slice_of(source));
+        cache[index].is_compiled = regcomp(&cache[index].compiled, source, REG_EXTENDED) == 0;
     }
-    return known[index].is_compiled ? &known[index].compiled : NULL;
+    return cache[index].is_compiled ? &cache[index].compiled : NULL;
 }
 
 /* The operator's patterns see spaces between the words. */
@@ -99,12 +100,12 @@ static void mark_configured(const struct config *config, const char *text, bool 
     char spaced[SEARCHED_MAX];
 
     TEXT_COPY(spaced, slice_of(text));
-    for (char *joint = spaced; (joint = strchr(joint, JOINT));)
-        *joint = ' ';
+    for (char *separator = spaced; (separator = strchr(separator, WORD_SEPARATOR));)
+        *separator = ' ';
     for (size_t i = 0; i < config->redactions.count; i++) {
         const regex_t *pattern = compile_configured(config, i);
         if (pattern)
-            mark(pattern, spaced, hidden);
+            mark_matches(pattern, spaced, hidden);
         else
             memset(hidden, true, strlen(text));
     }
@@ -127,17 +128,17 @@ struct slice redact_path(struct slice path, const struct config *config,
                          char storage[REDACTED_PATH_SIZE])
 {
     static regex_t compiled[ARRAY_SIZE(path_patterns)];
-    const bool is_suspect = may_hold_credential(path);
+    const bool needs_search = may_hold_credential(path);
 
-    if (!is_suspect && config->redactions.count == 0)
+    if (!needs_search && config->redactions.count == 0)
         return path;
 
     char text[REDACTED_PATH_SIZE + 1];
     bool hidden[sizeof(text)] = {false};
     size_t size = 0;
     TEXT_COPY(text, slice_head(path, REDACTED_PATH_SIZE));
-    if (is_suspect)
-        mark_usual(path_patterns, compiled, ARRAY_SIZE(compiled), text, hidden);
+    if (needs_search)
+        mark_builtin(path_patterns, compiled, ARRAY_SIZE(compiled), text, hidden);
     mark_configured(config, text, hidden);
     if (!memchr(hidden, true, sizeof(hidden)))
         return path;
@@ -169,7 +170,7 @@ static void add_word(struct slice word, const bool *hidden, struct buffer *out)
 }
 
 /* What follows a shell's -c is a script, in which a value ends at a space. */
-static const char *joint_before(const json_t *words, size_t index)
+static const char *separator_before(const json_t *words, size_t index)
 {
     if (index == 0)
         return "";
@@ -189,9 +190,9 @@ json_t *redact_words(const json_t *words, const struct config *config)
     size_t length = 0, start = 0;
 
     for (size_t i = 0; i < count && length + 1 < sizeof(text); i++, length += strlen(text + length))
-        text_format(text + length, sizeof(text) - length, "%s%s", joint_before(words, i),
+        text_format(text + length, sizeof(text) - length, "%s%s", separator_before(words, i),
                     json_string_value(json_array_get(words, i)));
-    mark_usual(command_patterns, compiled, ARRAY_SIZE(compiled), text, hidden);
+    mark_builtin(command_patterns, compiled, ARRAY_SIZE(compiled), text, hidden);
     mark_configured(config, text, hidden);
     for (size_t i = 0; i < count && start < TEXT_MAX; i++) {
         const struct slice word =

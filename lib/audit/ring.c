@@ -14,7 +14,7 @@
 
 enum {
     HEADER_SIZE = 4096,
-    DATA_PER_PARKING = 4, /* the ring is four times the size of its parking area */
+    DATA_PER_SLOT_AREA = 4, /* the ring is four times the size of its parking area */
     ADDITION_MAX = 64,
 };
 
@@ -28,14 +28,14 @@ struct ring_header {
     uint64_t first_unsynced;
 };
 
-struct ring_parking {
+struct ring_slot {
     _Atomic uint64_t size; /* 0 while free */
     uint64_t time_us;
-    char body[RING_PARKED_SIZE_MAX];
+    char body[RING_PENDING_SIZE_MAX];
 };
 
 /* Starts each entry. Entries are aligned to eight bytes, so the wrap never splits a member. */
-struct frame {
+struct ring_frame {
     uint64_t stamp;
     uint64_t time_us;
     uint64_t size;
@@ -43,23 +43,23 @@ struct frame {
 
 static size_t file_size_for(size_t capacity)
 {
-    return HEADER_SIZE + capacity / DATA_PER_PARKING + capacity;
+    return HEADER_SIZE + capacity / DATA_PER_SLOT_AREA + capacity;
 }
 
 static uint64_t entry_size_for(uint64_t body_size)
 {
-    return sizeof(struct frame) + (body_size + 7) / 8 * 8;
+    return sizeof(struct ring_frame) + (body_size + 7) / 8 * 8;
 }
 
 int ring_create(int directory, const char *name, size_t capacity)
 {
-    struct stat facts;
+    struct stat file_stat;
     CLEANUP(fd_close) int fd = openat(directory, name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 
-    if (fd < 0 || fstat(fd, &facts) < 0)
+    if (fd < 0 || fstat(fd, &file_stat) < 0)
         return errno_code();
     /* Every block exists before it is mapped, or a full disk would raise SIGBUS. */
-    size_t size = MAX((size_t)facts.st_size, file_size_for(capacity));
+    size_t size = MAX((size_t)file_stat.st_size, file_size_for(capacity));
     int failure = posix_fallocate(fd, 0, (off_t)size);
     return failure ? -failure : fd_take(&fd);
 }
@@ -74,14 +74,14 @@ int ring_create_unread(void)
 
 int ring_map(struct ring *ring, int fd)
 {
-    struct stat facts;
+    struct stat file_stat;
 
-    if (fstat(fd, &facts) < 0)
+    if (fstat(fd, &file_stat) < 0)
         return errno_code();
 
-    size_t size = (size_t)facts.st_size;
-    size_t parking_size = size < HEADER_SIZE ? 0 : (size - HEADER_SIZE) / (DATA_PER_PARKING + 1);
-    size_t capacity = parking_size * DATA_PER_PARKING;
+    size_t size = (size_t)file_stat.st_size;
+    size_t slots_size = size < HEADER_SIZE ? 0 : (size - HEADER_SIZE) / (DATA_PER_SLOT_AREA + 1);
+    size_t capacity = slots_size * DATA_PER_SLOT_AREA;
     if (capacity < RECORD_SIZE_MAX || (capacity & (capacity - 1)) ||
         file_size_for(capacity) != size)
         return -EBADMSG;
@@ -98,9 +98,9 @@ int ring_map(struct ring *ring, int fd)
     header->format = RING_FORMAT;
     *ring = (struct ring){
         .header = header,
-        .parking = (void *)(base + HEADER_SIZE),
-        .parking_count = parking_size / sizeof(struct ring_parking),
-        .data = base + HEADER_SIZE + parking_size,
+        .slots = (void *)(base + HEADER_SIZE),
+        .slot_count = slots_size / sizeof(struct ring_slot),
+        .data = base + HEADER_SIZE + slots_size,
         .capacity = capacity,
     };
     return 0;
@@ -150,11 +150,11 @@ void ring_copy(const struct ring *from, struct ring *to)
     INVARIANT(from->capacity == to->capacity);
     memcpy(to->data + start, from->data + start, first);
     memcpy(to->data, from->data, size - first);
-    for (size_t i = 0; i < from->parking_count && from->parking[i].time_us != 0; i++) {
-        const size_t parked = MIN(atomic_load(&from->parking[i].size), RING_PARKED_SIZE_MAX);
-        memcpy(to->parking[i].body, from->parking[i].body, parked);
-        to->parking[i].time_us = from->parking[i].time_us;
-        atomic_store(&to->parking[i].size, parked);
+    for (size_t i = 0; i < from->slot_count && from->slots[i].time_us != 0; i++) {
+        const size_t pending_size = MIN(atomic_load(&from->slots[i].size), RING_PENDING_SIZE_MAX);
+        memcpy(to->slots[i].body, from->slots[i].body, pending_size);
+        to->slots[i].time_us = from->slots[i].time_us;
+        atomic_store(&to->slots[i].size, pending_size);
     }
     to->header->serial = from->header->serial;
     to->header->losses = from->header->losses;
@@ -165,12 +165,12 @@ void ring_copy(const struct ring *from, struct ring *to)
 
 void ring_retire(struct ring *ring, const struct ring *copy)
 {
-    for (size_t i = 0; i < ring->parking_count && ring->parking[i].time_us != 0; i++)
-        if (atomic_load(&ring->parking[i].size) != 0)
-            atomic_store(&ring->parking[i].size, 0);
+    for (size_t i = 0; i < ring->slot_count && ring->slots[i].time_us != 0; i++)
+        if (atomic_load(&ring->slots[i].size) != 0)
+            atomic_store(&ring->slots[i].size, 0);
     ring->header->serial = copy->header->serial + SERIALS_IN_ONE_RUN;
     ring->header->losses = ring->header->first_unsynced = 0;
-    ring_free_to(ring, ring_head(ring));
+    ring_advance_tail(ring, ring_head(ring));
 }
 
 int ring_sync(const struct ring *ring)
@@ -187,7 +187,7 @@ static bool has_room(const struct ring *ring, size_t body_size)
 
 int ring_write(struct ring *ring, uint64_t time_us, struct slice body)
 {
-    const struct frame frame = {.time_us = time_us, .size = body.size};
+    const struct ring_frame frame = {.time_us = time_us, .size = body.size};
     uint64_t head = ring_head(ring);
 
     if (!has_room(ring, body.size))
@@ -214,52 +214,52 @@ void ring_release(struct ring *ring, size_t size)
 
 int ring_park(struct ring *ring, uint64_t time_us, struct slice body)
 {
-    size_t ticket = ring->parking_hint;
+    size_t ticket = ring->free_slot_hint;
 
-    while (ticket < ring->parking_count && atomic_load(&ring->parking[ticket].size) != 0)
+    while (ticket < ring->slot_count && atomic_load(&ring->slots[ticket].size) != 0)
         ticket++;
-    ring->parking_hint = ticket;
-    if (ticket == ring->parking_count || body.size > RING_PARKED_SIZE_MAX ||
+    ring->free_slot_hint = ticket;
+    if (ticket == ring->slot_count || body.size > RING_PENDING_SIZE_MAX ||
         ring_reserve(ring, body.size + ADDITION_MAX) < 0)
         return -ENOSPC;
 
-    struct ring_parking *parking = &ring->parking[ticket];
-    memcpy(parking->body, body.data, body.size);
-    parking->time_us = time_us;
-    atomic_store(&parking->size, body.size);
-    ring->parked++;
+    struct ring_slot *slot = &ring->slots[ticket];
+    memcpy(slot->body, body.data, body.size);
+    slot->time_us = time_us;
+    atomic_store(&slot->size, body.size);
+    ring->slots_used++;
     return (int)ticket;
 }
 
-static void write_parked(struct ring *ring, struct ring_parking *parking, struct slice addition)
+static void write_pending(struct ring *ring, struct ring_slot *slot, struct slice addition)
 {
-    char storage[RING_PARKED_SIZE_MAX + ADDITION_MAX];
+    char storage[RING_PENDING_SIZE_MAX + ADDITION_MAX];
     struct buffer body = BUFFER_IN(storage);
-    size_t size = atomic_load(&parking->size);
+    size_t size = atomic_load(&slot->size);
 
-    buffer_add(&body, slice_head(SLICE_OF_OBJECT(parking->body), size));
+    buffer_add(&body, slice_head(SLICE_OF_OBJECT(slot->body), size));
     buffer_add(&body, addition);
-    if (ring_write(ring, parking->time_us, buffer_slice(&body)) == 0)
-        atomic_store(&parking->size, 0);
+    if (ring_write(ring, slot->time_us, buffer_slice(&body)) == 0)
+        atomic_store(&slot->size, 0);
 }
 
-void ring_unpark(struct ring *ring, int ticket, struct slice addition)
+void ring_complete_pending(struct ring *ring, int ticket, struct slice addition)
 {
-    struct ring_parking *parking = &ring->parking[ticket];
+    struct ring_slot *slot = &ring->slots[ticket];
 
     INVARIANT(addition.size <= ADDITION_MAX);
-    ring_release(ring, atomic_load(&parking->size) + ADDITION_MAX);
-    write_parked(ring, parking, addition);
-    ring->parked--;
-    ring->parking_hint = MIN(ring->parking_hint, (size_t)ticket);
+    ring_release(ring, atomic_load(&slot->size) + ADDITION_MAX);
+    write_pending(ring, slot, addition);
+    ring->slots_used--;
+    ring->free_slot_hint = MIN(ring->free_slot_hint, (size_t)ticket);
 }
 
 void ring_recover(struct ring *ring)
 {
     /* Places are filled from the front, so the first that was never used ends the search. */
-    for (size_t i = 0; i < ring->parking_count && ring->parking[i].time_us != 0; i++)
-        if (atomic_load(&ring->parking[i].size) != 0)
-            write_parked(ring, &ring->parking[i], (struct slice){0});
+    for (size_t i = 0; i < ring->slot_count && ring->slots[i].time_us != 0; i++)
+        if (atomic_load(&ring->slots[i].size) != 0)
+            write_pending(ring, &ring->slots[i], (struct slice){0});
 }
 
 bool ring_take_wake_request(struct ring *ring)
@@ -275,7 +275,7 @@ uint64_t ring_next_serial(struct ring *ring)
 
 int ring_peek(const struct ring *ring, uint64_t position, uint64_t head, struct ring_entry *entry)
 {
-    struct frame frame;
+    struct ring_frame frame;
 
     if (head - position > ring->capacity || position % 8 != 0)
         return -EBADMSG;
@@ -297,7 +297,7 @@ void ring_copy_body(const struct ring *ring, const struct ring_entry *entry, str
     char *room = buffer_reserve(body, entry->size);
     if (!room)
         return;
-    copy_out(ring, entry->position + sizeof(struct frame), room, entry->size);
+    copy_out(ring, entry->position + sizeof(struct ring_frame), room, entry->size);
     buffer_commit(body, entry->size);
 }
 
@@ -307,7 +307,7 @@ void ring_stamp(struct ring *ring, const struct ring_entry *entry, uint64_t seq)
         (_Atomic uint64_t *)(void *)(ring->data + (entry->position & (ring->capacity - 1))), seq);
 }
 
-void ring_free_to(struct ring *ring, uint64_t position)
+void ring_advance_tail(struct ring *ring, uint64_t position)
 {
     atomic_store(&ring->header->tail, position);
 }

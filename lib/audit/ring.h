@@ -16,19 +16,19 @@
 #include "lib/base/buffer.h"
 
 enum {
-    RING_PARKED_SIZE_MAX = 2032
+    RING_PENDING_SIZE_MAX = 2032
 };
 
 struct ring_header;
-struct ring_parking;
+struct ring_slot;
 
 struct ring {
     struct ring_header *header;
-    struct ring_parking *parking;
+    struct ring_slot *slots;
     char *data;
-    size_t capacity, parking_count;
+    size_t capacity, slot_count;
     /* The producer's own. */
-    size_t reserved, parked, parking_hint;
+    size_t reserved, slots_used, free_slot_hint;
 };
 
 struct ring_entry {
@@ -59,7 +59,7 @@ void ring_release(struct ring *ring, size_t size);
 /* Returns a ticket. Room for the finished record is reserved along with it. */
 MUST_CHECK int ring_park(struct ring *ring, uint64_t time_us, struct slice body);
 /* Writes the parked record with `addition` after it. */
-void ring_unpark(struct ring *ring, int ticket, struct slice addition);
+void ring_complete_pending(struct ring *ring, int ticket, struct slice addition);
 /* Writes what an earlier producer left parked. */
 void ring_recover(struct ring *ring);
 /* Whether auditd asked to be told of the record just written. True once for each request. */
@@ -79,7 +79,7 @@ MUST_CHECK int ring_peek(const struct ring *ring, uint64_t position, uint64_t he
                          struct ring_entry *entry);
 void ring_copy_body(const struct ring *ring, const struct ring_entry *entry, struct buffer *body);
 void ring_stamp(struct ring *ring, const struct ring_entry *entry, uint64_t seq);
-void ring_free_to(struct ring *ring, uint64_t position);
+void ring_advance_tail(struct ring *ring, uint64_t position);
 void ring_request_wake(struct ring *ring);
 void ring_set_blocked(struct ring *ring, bool is_blocked);
 /* See intake_first_unsynced(). */

@@ -11,63 +11,64 @@
 /* What comes before an Ed25519 key in a SubjectPublicKeyInfo (RFC 8410). */
 #define KEY_INFO_START "\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00"
 
-struct statement {
+struct statement_text {
     char text[256];
 };
 
-struct seal_text seal_format_key(const struct public_key *key)
+struct statement_field_text statement_format_key(const struct public_key *key)
 {
-    struct seal_text out;
+    struct statement_field_text out;
 
     base64_encode(SLICE_OF_OBJECT(key->bytes), out.text, sizeof(out.text));
     return out;
 }
 
-struct seal_text seal_format_log(const struct log_id *log)
+struct statement_field_text statement_format_log_id(const struct log_id *log)
 {
-    struct seal_text out;
+    struct statement_field_text out;
 
     text_to_hex(out.text, SLICE_OF_OBJECT(log->bytes));
     return out;
 }
 
-static struct statement state(const struct seal *seal)
+static struct statement_text format_signed_text(const struct seal *statement)
 {
-    struct statement out;
+    struct statement_text out;
 
     TEXT_FORMAT(out.text, "postern %s 1\n%s\n%" PRIu64 "\n%s\n%s\n%" PRIu64 "\n",
-                seal->type == RECORD_PRUNE ? "prune" : "checkpoint",
-                seal_format_log(&seal->log).text, seal->length, digest_format(&seal->head).text,
-                timestamp_format(seal->time_us).text, seal->interval_ms);
+                statement->type == RECORD_PRUNE ? "prune" : "checkpoint",
+                statement_format_log_id(&statement->log).text, statement->length,
+                digest_format(&statement->head).text, timestamp_format(statement->time_us).text,
+                statement->interval_ms);
     return out;
 }
 
-int seal_sign(struct seal *seal, EVP_PKEY *key)
+int seal_sign(struct seal *statement, EVP_PKEY *key)
 {
-    const struct statement statement = state(seal);
+    const struct statement_text signed_text = format_signed_text(statement);
     EVP_MD_CTX *context = EVP_MD_CTX_new();
     const bool is_done =
         context &&
-        EVP_PKEY_get_raw_public_key(key, seal->key.bytes, &(size_t){sizeof(seal->key)}) &&
+        EVP_PKEY_get_raw_public_key(key, statement->key.bytes, &(size_t){sizeof(statement->key)}) &&
         EVP_DigestSignInit(context, NULL, NULL, NULL, key) &&
-        EVP_DigestSign(context, seal->signature, &(size_t){sizeof(seal->signature)},
-                       (const unsigned char *)statement.text, strlen(statement.text));
+        EVP_DigestSign(context, statement->signature, &(size_t){sizeof(statement->signature)},
+                       (const unsigned char *)signed_text.text, strlen(signed_text.text));
 
     EVP_MD_CTX_free(context);
     ERR_clear_error();
     return is_done ? 0 : -ENOMEM;
 }
 
-bool seal_is_signed(const struct seal *seal)
+bool seal_is_signed(const struct seal *statement)
 {
-    const struct statement statement = state(seal);
-    EVP_PKEY *key =
-        EVP_PKEY_new_raw_public_key(EVP_PKEY_ED25519, NULL, seal->key.bytes, sizeof(seal->key));
+    const struct statement_text signed_text = format_signed_text(statement);
+    EVP_PKEY *key = EVP_PKEY_new_raw_public_key(EVP_PKEY_ED25519, NULL, statement->key.bytes,
+                                                sizeof(statement->key));
     EVP_MD_CTX *context = EVP_MD_CTX_new();
     const bool is_signed =
         key && context && EVP_DigestVerifyInit(context, NULL, NULL, NULL, key) &&
-        EVP_DigestVerify(context, seal->signature, sizeof(seal->signature),
-                         (const unsigned char *)statement.text, strlen(statement.text)) == 1;
+        EVP_DigestVerify(context, statement->signature, sizeof(statement->signature),
+                         (const unsigned char *)signed_text.text, strlen(signed_text.text)) == 1;
 
     EVP_MD_CTX_free(context);
     EVP_PKEY_free(key);
@@ -75,24 +76,24 @@ bool seal_is_signed(const struct seal *seal)
     return is_signed;
 }
 
-void seal_begin_record(const struct seal *seal, struct record *record)
+void statement_begin_record(const struct seal *statement, struct record *record)
 {
-    struct seal_text signature;
+    struct statement_field_text signature;
 
-    base64_encode(SLICE_OF_OBJECT(seal->signature), signature.text, sizeof(signature.text));
-    record_begin(record, seal->type, NULL);
-    record_add_text(record, FIELD_LOG, seal_format_log(&seal->log).text);
-    record_add_number(record, FIELD_LENGTH, seal->length);
-    record_add_text(record, FIELD_HEAD, digest_format(&seal->head).text);
-    if (seal->interval_ms > 0)
-        record_add_number(record, FIELD_INTERVAL_MS, seal->interval_ms);
-    record_add_text(record, FIELD_KEY, seal_format_key(&seal->key).text);
+    base64_encode(SLICE_OF_OBJECT(statement->signature), signature.text, sizeof(signature.text));
+    record_begin(record, statement->type, NULL);
+    record_add_text(record, FIELD_LOG, statement_format_log_id(&statement->log).text);
+    record_add_number(record, FIELD_LENGTH, statement->length);
+    record_add_text(record, FIELD_HEAD, digest_format(&statement->head).text);
+    if (statement->interval_ms > 0)
+        record_add_number(record, FIELD_INTERVAL_MS, statement->interval_ms);
+    record_add_text(record, FIELD_KEY, statement_format_key(&statement->key).text);
     record_add_text(record, FIELD_SIGNATURE, signature.text);
 }
 
-static bool decode(struct slice text, uint8_t *out, size_t size)
+static bool decode_base64_exact(struct slice text, uint8_t *out, size_t size)
 {
-    char decoded[sizeof(struct seal_text)];
+    char decoded[sizeof(struct statement_field_text)];
 
     if (base64_decode(text, decoded, sizeof(decoded)) != (int)size)
         return false;
@@ -100,21 +101,22 @@ static bool decode(struct slice text, uint8_t *out, size_t size)
     return true;
 }
 
-int seal_from_line(const struct line *line, struct seal *seal)
+int seal_from_line(const struct line *line, struct seal *statement)
 {
-    *seal = (struct seal){
+    *statement = (struct seal){
         .type = line->type,
         .length = line_number(line, FIELD_LENGTH),
         .interval_ms = line_number(line, FIELD_INTERVAL_MS),
         .time_us = line_time_us(line),
     };
     return (line->type == RECORD_CHECKPOINT || line->type == RECORD_PRUNE) &&
-                   text_from_hex(line_text(line, FIELD_LOG), seal->log.bytes, sizeof(seal->log)) ==
-                       0 &&
-                   digest_parse(line_text(line, FIELD_HEAD), &seal->head) == 0 &&
-                   decode(line_text(line, FIELD_KEY), seal->key.bytes, sizeof(seal->key)) &&
-                   decode(line_text(line, FIELD_SIGNATURE), seal->signature,
-                          sizeof(seal->signature))
+                   text_from_hex(line_text(line, FIELD_LOG), statement->log.bytes,
+                                 sizeof(statement->log)) == 0 &&
+                   digest_parse(line_text(line, FIELD_HEAD), &statement->head) == 0 &&
+                   decode_base64_exact(line_text(line, FIELD_KEY), statement->key.bytes,
+                                       sizeof(statement->key)) &&
+                   decode_base64_exact(line_text(line, FIELD_SIGNATURE), statement->signature,
+                                       sizeof(statement->signature))
                ? 0
                : -EBADMSG;
 }
@@ -128,10 +130,10 @@ int key_ring_read(struct key_ring *ring, struct slice text, struct error *error)
     if (slice_contains(text, "PRIVATE KEY"))
         return FAIL(error, -EINVAL, "that is a private key; the public one is " SEAL_PUBLIC_KEYS);
     for (struct slice line; slice_next(&text, '\n', &line);) {
-        if (decode(slice_trim(line), info, sizeof(info)) &&
+        if (decode_base64_exact(slice_trim(line), info, sizeof(info)) &&
             memcmp(info, KEY_INFO_START, sizeof(KEY_INFO_START) - 1) == 0)
             memcpy(key.bytes, info + sizeof(KEY_INFO_START) - 1, sizeof(key));
-        else if (!decode(slice_trim(line), key.bytes, sizeof(key)))
+        else if (!decode_base64_exact(slice_trim(line), key.bytes, sizeof(key)))
             continue;
         key_ring_add(ring, &key);
     }

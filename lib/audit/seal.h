@@ -32,20 +32,20 @@ struct seal {
     uint8_t signature[64];
 };
 
-struct seal_text {
+struct statement_field_text {
     char text[96];
 };
 
-struct seal_text seal_format_key(const struct public_key *key);
-struct seal_text seal_format_log(const struct log_id *log);
+struct statement_field_text statement_format_key(const struct public_key *key);
+struct statement_field_text statement_format_log_id(const struct log_id *log);
 
-MUST_CHECK int seal_sign(struct seal *seal, EVP_PKEY *key);
+MUST_CHECK int seal_sign(struct seal *statement, EVP_PKEY *key);
 /* By the key that it names. */
-bool seal_is_signed(const struct seal *seal);
+bool seal_is_signed(const struct seal *statement);
 
 /* The record's time must be the seal's. */
-void seal_begin_record(const struct seal *seal, struct record *record);
-MUST_CHECK int seal_from_line(const struct line *line, struct seal *seal);
+void statement_begin_record(const struct seal *statement, struct record *record);
+MUST_CHECK int seal_from_line(const struct line *line, struct seal *statement);
 
 enum {
     KEY_RING_MAX = 16

@@ -13,7 +13,7 @@ struct verifier {
     const struct seal *kept; /* checkpoints from elsewhere, shortest first */
     size_t kept_count;
 
-    struct segments segments;
+    struct segment_list segments;
     size_t segments_read;
     struct segment_reader reader;
     uint64_t line_number;
@@ -21,19 +21,19 @@ struct verifier {
     unsigned work; /* of this step */
 
     /* The index that queries would use for this segment, and what its lines give; or none. */
-    struct index index;
-    struct index_builder *index_builder;
-    struct segment_name wrongly_indexed; /* the first such segment */
+    struct segment_index index;
+    struct segment_index_builder *index_builder;
+    struct segment_name bad_index_segment; /* the first such segment */
 
     uint64_t first_seq, seq; /* of the lines that have verified */
     struct digest first_prev, head;
     struct seal checkpoint, prune; /* the latest; and the one that accounts for the start */
     struct log_id log;
-    bool knows_log, ends_in_stop, is_torn;
+    bool has_log_id, ends_in_stop, is_torn;
     /* Since the latest checkpoint: when the next was due, and the span of the lines after that. */
     struct timestamp due, first_late, last_late;
     bool has_restarted;
-    size_t kept_passed, kept_pruned;
+    size_t kept_checked, kept_pruned;
 
     const char *kind; /* of the fault; NULL while there is none */
     char fault[256];

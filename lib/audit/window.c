@@ -8,19 +8,20 @@ uint64_t window_add(struct window *window, const struct threshold *threshold, ui
     if (amount == 0 || threshold->amount == 0)
         return 0;
 
-    const uint64_t spans = (time_us - MIN(time_us, window->began_us)) / span_us;
-    if (spans > 0 || window->began_us > time_us + span_us) {
-        window->amount_before = spans == 1 ? window->amount : 0;
-        window->began_us = spans == 1 ? window->began_us + span_us : time_us;
+    const uint64_t spans = (time_us - MIN(time_us, window->start_us)) / span_us;
+    if (spans > 0 || window->start_us > time_us + span_us) {
+        window->previous_amount = spans == 1 ? window->amount : 0;
+        window->start_us = spans == 1 ? window->start_us + span_us : time_us;
         window->amount = 0;
     }
     window->amount = MIN(window->amount + amount, (uint64_t)INT64_MAX);
 
-    const double passed = (double)(time_us - MIN(time_us, window->began_us)) / (double)span_us;
-    const uint64_t within =
-        window->amount + (uint64_t)((double)window->amount_before * (1 - passed));
-    if (within < threshold->amount || time_us < window->quiet_until_us)
+    const double elapsed_fraction =
+        (double)(time_us - MIN(time_us, window->start_us)) / (double)span_us;
+    const uint64_t total =
+        window->amount + (uint64_t)((double)window->previous_amount * (1 - elapsed_fraction));
+    if (total < threshold->amount || time_us < window->quiet_until_us)
         return 0;
     window->quiet_until_us = time_us + repeat_ms * 1000;
-    return within;
+    return total;
 }

@@ -5,7 +5,7 @@
 
 /* Two spans, of which the older counts for as much as still lies within one span of now. */
 struct window {
-    uint64_t began_us, amount, amount_before;
+    uint64_t start_us, amount, previous_amount;
     uint64_t quiet_until_us;
 };
 

@@ -4,7 +4,7 @@
 #include "lib/policy/policy.h"
 #include "lib/policy/request.h"
 
-static const char *limit_for(enum reason reason)
+static const char *limit_key_for(enum reason reason)
 {
     static const char *const keys[REASON_COUNT] = {
         [REASON_CONNECTION_LIMIT] = "connections",
@@ -18,7 +18,7 @@ static const char *limit_for(enum reason reason)
 struct advice advice_for_denial(enum reason reason, const struct authority *target,
                                 const char *registry)
 {
-    struct authority_text where = authority_format(target, 0);
+    struct authority_text target_text = authority_format(target, 0);
     bool named = target->name.length > 0;
     struct advice advice = {0};
 
@@ -31,12 +31,12 @@ struct advice advice_for_denial(enum reason reason, const struct authority *targ
     else if (reason == REASON_PRIVATE_ADDRESS && named)
         TEXT_FORMAT(advice.text,
                     "to allow it, add the rule {host: \"%s\", private: true} to a policy file",
-                    where.text);
+                    target_text.text);
     else if (reason == REASON_SPECIAL_ADDRESS && named)
         TEXT_FORMAT(advice.text, "to allow it, add a rule for that exact address");
     else if (reason == REASON_NOT_ALLOWED || reason == REASON_PRIVATE_ADDRESS ||
              reason == REASON_SPECIAL_ADDRESS)
-        TEXT_FORMAT(advice.text, "to allow it: --allow %s", where.text);
+        TEXT_FORMAT(advice.text, "to allow it: --allow %s", target_text.text);
     else if (reason == REASON_CA_REJECTED)
         TEXT_FORMAT(
             advice.text,
@@ -49,11 +49,11 @@ struct advice advice_for_denial(enum reason reason, const struct authority *targ
         TEXT_FORMAT(advice.text, "packages.exceptions in the policy can let it in for a while");
     else if (reason == REASON_ARTIFACT_CHANGED)
         TEXT_FORMAT(advice.text, "if the change is honest: postern cache prune --package PURL");
-    else if (limit_for(reason))
-        TEXT_FORMAT(advice.text, "limits.%s in the policy sets the limit", limit_for(reason));
+    else if (limit_key_for(reason))
+        TEXT_FORMAT(advice.text, "limits.%s in the policy sets the limit", limit_key_for(reason));
     if (reason == REASON_NOT_ALLOWED && !(registry && registry[0]) &&
         !slice_ends_with(name_slice(&target->name), NAME_OF_GATEWAY))
-        TEXT_COPY(advice.rule, slice_of(where.text));
+        TEXT_COPY(advice.rule, slice_of(target_text.text));
     return advice;
 }
 

@@ -13,20 +13,20 @@
 enum {
     DEPTH_MAX = 8,
     FILES_MAX = 64,
-    NARROWINGS_MAX = 4096,
+    OVERRIDES_MAX = 4096,
 };
 
-struct job {
-    struct compiler compiler;
+struct compile_job {
+    struct policy_compiler compiler;
     json_t *source;
     struct policy_context context;
     json_t *visited; /* by key: true while it is being read, false afterwards */
     size_t text_size;
-    const struct document *document; /* which is being read */
+    const struct policy_document *document; /* which is being read */
 };
 
 /* One policy file. */
-struct document {
+struct policy_document {
     const char *file;
     struct slice text;
     bool is_named; /* the operator's, from the library */
@@ -34,31 +34,32 @@ struct document {
     const json_t *pins; /* that the library has read for it */
 };
 
-static int read_document(struct job *job, const struct document *document, struct error *error);
+static int read_document(struct compile_job *job, const struct policy_document *document,
+                         struct error *error);
 
-static json_t *member_map(json_t *source, const char *key)
+static json_t *get_or_add_object(json_t *source, const char *key)
 {
     if (!json_object_get(source, key))
         json_object_set_new(source, key, json_object());
     return json_object_get(source, key);
 }
 
-static int find_named(struct job *job, const char *name, struct document *found,
+static int find_named(struct compile_job *job, const char *name, struct policy_document *found,
                       struct error *error)
 {
-    const json_t *library = job->context.library;
+    const json_t *named = job->context.library;
     const json_t *entry =
-        json_object_get(library ? library : json_object_get(job->source, "named"), name);
+        json_object_get(named ? named : json_object_get(job->source, "named"), name);
 
     if (!entry) {
-        library_explain_missing(library, name, error);
+        named_policies_fail_missing(named, name, error);
         return -EINVAL;
     }
     if (json_object_get(entry, "error"))
         return FAIL(error, -EINVAL, "%s", json_text(entry, "error"));
     /* A copy, since the library belongs to another thread. */
-    if (library &&
-        json_object_set_new(member_map(job->source, "named"), name, json_deep_copy(entry)) < 0)
+    if (named && json_object_set_new(get_or_add_object(job->source, "named"), name,
+                                     json_deep_copy(entry)) < 0)
         return FAIL_MEMORY(error);
     found->file = json_text(entry, "file");
     found->text = json_slice(json_object_get(entry, "text"));
@@ -67,13 +68,14 @@ static int find_named(struct job *job, const char *name, struct document *found,
     return 0;
 }
 
-static int find_file(struct job *job, const char *path, struct document *found, struct error *error)
+static int find_file(struct compile_job *job, const char *path, struct policy_document *found,
+                     struct error *error)
 {
     CLEANUP(buffer_free) struct buffer text = {0};
 
     if (job->context.reads_files &&
         (yaml_read_file(path, &text, error) < 0 ||
-         json_object_set_new(member_map(job->source, "files"), path,
+         json_object_set_new(get_or_add_object(job->source, "files"), path,
                              json_pack("s%", buffer_text(&text), buffer_size(&text))) < 0))
         return text.failed ? FAIL_MEMORY(error) : -EINVAL;
     found->file = path;
@@ -82,7 +84,8 @@ static int find_file(struct job *job, const char *path, struct document *found, 
                             : FAIL(error, -EINVAL, "the text of %s is not in policy.files", path);
 }
 
-static void make_path(const struct document *child, struct slice written, char path[PATH_MAX])
+static void make_path(const struct policy_document *child, struct slice written,
+                      char path[PATH_MAX])
 {
     struct slice directory = {0};
 
@@ -94,19 +97,20 @@ static void make_path(const struct document *child, struct slice written, char p
 }
 
 /* Returns whether it is a name. One in the library finds its neighbours there, by their files. */
-static bool make_key(const struct document *child, struct slice written, char key[PATH_MAX])
+static bool make_key(const struct policy_document *child, struct slice written, char key[PATH_MAX])
 {
     if (config_is_path(written) && !child->is_named) {
         make_path(child, written, key);
         return false;
     }
     text_copy(key, PATH_MAX,
-              config_is_path(written) && child->depth > 0 ? library_name_of(written) : written);
+              config_is_path(written) && child->depth > 0 ? named_policy_name_of(written)
+                                                          : written);
     return true;
 }
 
 /* The source keeps only the pins: it goes into the log, and a lockfile's URLs may hold tokens. */
-static int make_pins(struct job *job, const char *path, struct error *error)
+static int make_pins(struct compile_job *job, const char *path, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer pins = BUFFER_UP_TO(LOCKFILE_SIZE_MAX);
     json_t *files = json_object_get(job->source, "files");
@@ -118,16 +122,16 @@ static int make_pins(struct job *job, const char *path, struct error *error)
               : lockfile_read(path, &pins, error)) < 0)
         return -EINVAL;
     json_object_del(files, path);
-    return json_object_set_new(member_map(job->source, "pins"), path,
+    return json_object_set_new(get_or_add_object(job->source, "pins"), path,
                                json_string(buffer_text(&pins))) < 0
                ? FAIL_MEMORY(error)
                : 0;
 }
 
-static int find_pins(struct compiler *compiler, struct slice written, struct slice *pins,
+static int find_pins(struct policy_compiler *compiler, struct slice written, struct slice *pins,
                      struct error *error)
 {
-    struct job *job = CONTAINER_OF(compiler, struct job, compiler);
+    struct compile_job *job = CONTAINER_OF(compiler, struct compile_job, compiler);
     char path[PATH_MAX];
 
     if (job->document->is_named) {
@@ -142,10 +146,10 @@ static int find_pins(struct compiler *compiler, struct slice written, struct sli
     return 0;
 }
 
-static int read_parent(struct job *job, const struct document *child, const struct node *node,
-                       struct error *error)
+static int read_parent(struct compile_job *job, const struct policy_document *child,
+                       const struct node *node, struct error *error)
 {
-    struct document parent = {.depth = child->depth + 1};
+    struct policy_document parent = {.depth = child->depth + 1};
     char key[PATH_MAX];
     bool is_name = make_key(child, node->text, key);
     const json_t *visit = json_object_get(job->visited, key);
@@ -167,10 +171,11 @@ static int read_parent(struct job *job, const struct document *child, const stru
 }
 
 /* The last of its parents is read first, so that its single values win over the others'. */
-static int read_document(struct job *job, const struct document *document, struct error *error)
+static int read_document(struct compile_job *job, const struct policy_document *document,
+                         struct error *error)
 {
     struct slice path = slice_of(document->file[0] ? document->file : "policy");
-    struct parents parents = {0};
+    struct policy_parents parents = {0};
     char file[128];
 
     /* Every rule's label repeats the name, so a long one keeps only its end. */
@@ -182,8 +187,8 @@ static int read_document(struct job *job, const struct document *document, struc
                     TEXTS_MAX / MIB);
     job->compiler.by_operator = document->is_named || !json_object_get(job->source, "tenant");
 
-    const size_t narrowings = job->compiler.inherited_narrowings =
-        buffer_size(&job->compiler.narrowings);
+    const size_t overrides = job->compiler.inherited_overrides_size =
+        buffer_size(&job->compiler.overrides);
     job->document = document;
     job->compiler.earlier_secrets = job->compiler.builder.head.secret_count;
 
@@ -192,14 +197,14 @@ static int read_document(struct job *job, const struct document *document, struc
         status = read_parent(job, document, parents.nodes[--parents.count], error);
     yaml_release(&parents.document);
     if (document->depth > 0)
-        buffer_truncate(&job->compiler.narrowings, narrowings);
+        buffer_truncate(&job->compiler.overrides, overrides);
     return status;
 }
 
-static int read_live_rules(struct job *job, struct error *error)
+static int read_live_rules(struct compile_job *job, struct error *error)
 {
     const json_t *live = json_object_get(job->source, "live");
-    struct compiler *compiler = &job->compiler;
+    struct policy_compiler *compiler = &job->compiler;
     int status = 0;
 
     if (live && !(compiler->live_rules = json_object()))
@@ -217,14 +222,14 @@ static int read_live_rules(struct job *job, struct error *error)
     return status;
 }
 
-static int read_flags(struct job *job, struct error *error)
+static int read_flags(struct compile_job *job, struct error *error)
 {
     static const char *const flags[] = {"--allow", "--deny", "--ask", "--packages", "--secret"};
     const json_t *mode = json_object_get(job->source, "mode"), *item;
     size_t i;
 
     job->compiler.by_operator = !json_object_get(job->source, "tenant");
-    for (enum flag flag = 0; flag < ARRAY_SIZE(flags); flag++)
+    for (enum policy_flag flag = 0; flag < ARRAY_SIZE(flags); flag++)
         json_array_foreach(json_object_get(job->source, flags[flag] + 2), i, item)
             if (syntax_read_flag(&job->compiler, flag, flags[flag], json_slice(item), error) < 0)
                 return -EINVAL;
@@ -270,11 +275,12 @@ static int check_members(json_t *source, struct error *error)
     return 0;
 }
 
-static int read_source(struct job *job, struct error *error)
+static int read_source(struct compile_job *job, struct error *error)
 {
     const json_t *names = json_object_get(job->source, "extends");
-    const struct document top = {json_text(job->source, "file"),
-                                 json_slice(json_object_get(job->source, "text")), false, 0, NULL};
+    const struct policy_document top = {json_text(job->source, "file"),
+                                        json_slice(json_object_get(job->source, "text")), false, 0,
+                                        NULL};
     int status = read_live_rules(job, error);
 
     if (job->context.library)
@@ -284,7 +290,7 @@ static int read_source(struct job *job, struct error *error)
     if (status == 0)
         status = read_document(job, &top, error);
     for (size_t i = json_array_size(names); status == 0 && i-- > 0;)
-        status = read_parent(job, &(struct document){.is_named = true},
+        status = read_parent(job, &(struct policy_document){.is_named = true},
                              &(struct node){.text = json_slice(json_array_get(names, i))}, error);
     return status;
 }
@@ -294,25 +300,25 @@ char *policy_source_text(const json_t *source)
     return json_dumps(source, JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY);
 }
 
-static int finish(struct job *job, struct policy **policy, struct error *error)
+static int finish(struct compile_job *job, struct policy **policy, struct error *error)
 {
-    CLEANUP(free_pointer) char *spelling = policy_source_text(job->source);
-    const struct compiler *compiler = &job->compiler;
+    CLEANUP(free_pointer) char *canonical = policy_source_text(job->source);
+    const struct policy_compiler *compiler = &job->compiler;
     struct policy *head = &job->compiler.builder.head;
 
-    if (!spelling)
+    if (!canonical)
         return FAIL_MEMORY(error);
-    head->digest = digest_of(slice_of(spelling));
+    head->digest = digest_of(slice_of(canonical));
     TEXT_COPY(head->short_digest, slice_of(digest_format(&head->digest).text));
     head->quarantined = json_is_true(json_object_get(job->source, "quarantine"));
-    head->lists_allowed =
+    head->is_allowlist =
         compiler->has_allow_list || (compiler->has_network && !compiler->has_deny_list);
 
     int status = package_section_finish(&job->compiler.packages, &job->compiler.builder, error);
     if (status == 0)
-        status = builder_finish(&job->compiler.builder, policy, error);
+        status = policy_builder_finish(&job->compiler.builder, policy, error);
     if (status == 0 && job->context.warnings)
-        policy_warn_of_idle_rules(*policy, job->context.warnings);
+        policy_warn_of_ineffective_rules(*policy, job->context.warnings);
     return status;
 }
 
@@ -320,23 +326,23 @@ int policy_compile(json_t *source, const struct policy_context *context, struct 
                    struct error *error)
 {
     CLEANUP(json_release) json_t *visited = json_object();
-    struct job job = {.source = source, .visited = visited};
+    struct compile_job job = {.source = source, .visited = visited};
     int status = visited ? check_members(source, error) : FAIL_MEMORY(error);
 
     if (context)
         job.context = *context;
     job.compiler.warnings = job.context.warnings;
-    job.compiler.narrowings = BUFFER_UP_TO(NARROWINGS_MAX * sizeof(struct pattern));
+    job.compiler.overrides = BUFFER_UP_TO(OVERRIDES_MAX * sizeof(struct pattern));
     job.compiler.find_pins = find_pins;
-    builder_init(&job.compiler.builder);
+    policy_builder_init(&job.compiler.builder);
     package_section_init(&job.compiler.packages);
     if (status == 0)
         status = read_source(&job, error);
     if (status == 0)
         status = finish(&job, policy, error);
-    builder_free(&job.compiler.builder);
+    policy_builder_free(&job.compiler.builder);
     package_section_free(&job.compiler.packages);
-    buffer_free(&job.compiler.narrowings);
+    buffer_free(&job.compiler.overrides);
     json_release(&job.compiler.live_rules);
     return status;
 }

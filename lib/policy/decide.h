@@ -31,7 +31,7 @@ struct package_grounds {
     uint8_t observes;
 };
 
-struct package_grounds judge_package_grounds(const struct judge *judge);
+struct package_grounds judge_package_grounds(const struct judge *context);
 
 enum place {
     PLACE_OUTSIDE,
@@ -76,20 +76,20 @@ static inline struct decision decision_deny(enum reason reason)
 }
 
 /* May the sandbox connect to this name or address? A name's addresses are judged in their turn. */
-struct decision decide_connection(const struct judge *judge, const struct authority *target);
+struct decision decide_connection(const struct judge *context, const struct authority *target);
 
 /* The same where the cache will not answer: may the gateway dial it? */
-struct decision decide_dial(const struct judge *judge, const struct authority *target);
+struct decision decide_dial(const struct judge *context, const struct authority *target);
 
 /*
  * The same for one HTTP request, whose path is decoded. Where a registry's host also serves other
  * things, the path decides between the cache and the network rules.
  */
-struct decision decide_request(const struct judge *judge, const struct authority *target,
+struct decision decide_request(const struct judge *context, const struct authority *target,
                                struct slice path);
 
 /* May the sandbox use this registry, by whichever name it came to it? */
-struct decision decide_registry(const struct judge *judge, const struct registry *registry);
+struct decision decide_registry(const struct judge *context, const struct registry *registry);
 
 /* Where in a registry a request leads that decide_request() has given to it. */
 struct registry_match decision_locate(const struct decision *decision,
@@ -99,24 +99,25 @@ struct registry_match decision_locate(const struct decision *decision,
  * For a request to a target whose own decision is `by_request`. `path` is as the client sent it,
  * without its query.
  */
-struct decision decide_method_and_path(const struct judge *judge, const struct authority *target,
+struct decision decide_method_and_path(const struct judge *context, const struct authority *target,
                                        struct slice method, struct slice path);
 
 /* May a name that `named` allows be dialled at this address? */
-struct decision decide_resolved(const struct judge *judge, const struct decision *named,
+struct decision decide_resolved(const struct judge *context, const struct decision *named,
                                 const struct address *address, uint16_t port);
 
 /*
  * May the sandbox learn of this name? Exactly when it may connect to it on some port.
  * `beyond_web` tells whether one of those is other than TCP's 80 and 443.
  */
-struct decision decide_lookup(const struct judge *judge, const struct name *name, bool *beyond_web);
+struct decision decide_lookup(const struct judge *context, const struct name *name,
+                              bool *beyond_web);
 
 /* The lowest that any layer sets, else `otherwise`. */
-uint64_t judge_limit(const struct judge *judge, enum limit limit, uint64_t otherwise);
+uint64_t judge_limit(const struct judge *context, enum limit limit, uint64_t fallback);
 
 /* Adds the verdict, the reason, the rule and the policy's digest. */
-void record_add_decision(struct record *record, const struct judge *judge,
+void record_add_decision(struct record *record, const struct judge *context,
                          const struct decision *decision);
 
 static inline bool port_is_web(uint16_t port)

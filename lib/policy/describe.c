@@ -10,8 +10,8 @@ static const char *const limit_names[LIMIT_COUNT] = {"upload", "download", "band
                                                      "connections", "dns_names"};
 
 /* A label is "allow RULE (FROM)". */
-static void split_label(const struct policy *policy, const struct rule *rule, struct slice *text,
-                        struct slice *from)
+static void split_label(const struct policy *policy, const struct policy_rule *rule,
+                        struct slice *text, struct slice *from)
 {
     struct slice label = slice_of(policy_strings(policy) + rule->label);
 
@@ -27,7 +27,7 @@ static void split_label(const struct policy *policy, const struct rule *rule, st
 }
 
 /* What was written as one rule is several here, one for each range of ports, side by side. */
-static bool continues_last(const struct policy *policy, uint32_t i)
+static bool continues_previous_rule(const struct policy *policy, uint32_t i)
 {
     return i > 0 && policy_rules(policy)[i].label == policy_rules(policy)[i - 1].label;
 }
@@ -77,17 +77,17 @@ json_t *policy_describe_secrets(const struct policy *policy)
     return secrets;
 }
 
-json_t *policy_describe(const struct policy *policy, size_t most)
+json_t *policy_describe(const struct policy *policy, size_t count_max)
 {
     json_t *description = json_pack("{ss ss sb s[] s[] s[]}", "policy", policy->short_digest,
                                     "mode", policy->observes ? "observe" : "enforce", "quarantined",
                                     policy->quarantined, "allow", "ask", "deny");
     size_t listed = 0;
 
-    for (uint32_t i = 0; i < policy->rule_count && listed < most; i++) {
-        const struct rule *rule = &policy_rules(policy)[i];
+    for (uint32_t i = 0; i < policy->rule_count && listed < count_max; i++) {
+        const struct policy_rule *rule = &policy_rules(policy)[i];
         struct slice text, from;
-        if (continues_last(policy, i) || rule->is_implied)
+        if (continues_previous_rule(policy, i) || rule->is_implied)
             continue;
         split_label(policy, rule, &text, &from);
         json_array_append_new(json_object_get(description, rule->asks     ? "ask"
@@ -99,10 +99,10 @@ json_t *policy_describe(const struct policy *policy, size_t most)
         listed++;
     }
     json_object_set_new(description, "omitted",
-                        json_integer((json_int_t)(policy->written_rules - listed)));
+                        json_integer((json_int_t)(policy->source_rule_count - listed)));
     json_object_set_new(description, "secrets", policy_describe_secrets(policy));
     describe_packages_and_limits(policy, description);
-    json_object_set_new(description, "packages", packages_describe(policy, most));
+    json_object_set_new(description, "packages", packages_describe(policy, count_max));
     return description;
 }
 
@@ -180,7 +180,8 @@ void policy_write_description(const json_t *description, struct buffer *out)
 }
 
 /* A port that both cover, or 0. */
-static unsigned shared_port(const struct pattern *pattern, bool allows, const struct rule *rule)
+static unsigned shared_port(const struct pattern *pattern, bool allows,
+                            const struct policy_rule *rule)
 {
     struct port_range ranges[PATTERN_PORTS_MAX];
     const size_t count = pattern_list_ports(pattern, allows, ranges);
@@ -191,36 +192,38 @@ static unsigned shared_port(const struct pattern *pattern, bool allows, const st
     return 0;
 }
 
-/* What decides for a host that is typical of the rule. With `for_stranger`, for a request that no
- * rule names. */
-static const struct rule *find_winner(const struct policy *policy, struct pattern *own,
-                                      unsigned port, bool for_stranger)
+/* What decides for a host that is typical of the rule. With `for_unlisted_request`, for a request
+ * that no rule names. */
+static const struct policy_rule *find_deciding_rule(const struct policy *policy,
+                                                    struct pattern *own, unsigned port,
+                                                    bool for_unlisted_request)
 {
     char below[NAME_LENGTH_MAX + 3] = "_.", storage[PATH_PATTERN_MAX];
     struct buffer path = BUFFER_IN(storage);
-    struct candidates candidates;
+    struct match_candidates candidates;
 
     slice_copy(name_slice(&own->name), below + 2, NAME_LENGTH_MAX);
     if ((own->scope == SCOPE_BELOW && name_parse(slice_of(below), &own->name) < 0) ||
-        path_decode(slice_of(for_stranger ? "" : own->path), &path) < 0)
+        path_decode(slice_of(for_unlisted_request ? "" : own->path), &path) < 0)
         return NULL;
     if (own->scope == SCOPE_RANGE)
         match_address(&candidates, policy, &own->range.first);
     else
         match_name(&candidates, policy, &own->name);
 
-    const struct request_view request = {
-        for_stranger || !own->methods ? METHOD_OTHER : own->methods, buffer_slice(&path), 0};
-    return match_winner(&candidates, port, own->udp, &request).rule;
+    const struct request_view request = {for_unlisted_request || !own->methods ? METHOD_OTHER
+                                                                               : own->methods,
+                                         buffer_slice(&path), 0};
+    return match_best_rule(&candidates, port, own->udp, &request).rule;
 }
 
 void policy_find_narrower(const struct policy *policy, const struct pattern *pattern, bool allows,
-                          size_t most, json_t *labels)
+                          size_t count_max, json_t *labels)
 {
     uint32_t last_label = UINT32_MAX;
 
-    for (uint32_t i = 0; i < policy->rule_count && json_array_size(labels) < most; i++) {
-        const struct rule *rule = &policy_rules(policy)[i];
+    for (uint32_t i = 0; i < policy->rule_count && json_array_size(labels) < count_max; i++) {
+        const struct policy_rule *rule = &policy_rules(policy)[i];
         unsigned port =
             rule->allows == allows && !rule->asks ? 0 : shared_port(pattern, allows, rule);
         struct slice text, from;
@@ -230,22 +233,22 @@ void policy_find_narrower(const struct policy *policy, const struct pattern *pat
             continue;
         split_label(policy, rule, &text, &from);
         if (pattern_parse(text, &own, &ignored) < 0 || !pattern_covers(pattern, &own) ||
-            find_winner(policy, &own, port, false) != rule)
+            find_deciding_rule(policy, &own, port, false) != rule)
             continue;
         json_array_append_new(labels, json_string(policy_strings(policy) + rule->label));
         last_label = rule->label;
     }
 }
 
-void policy_warn_of_idle_rules(const struct policy *policy, struct buffer *warnings)
+void policy_warn_of_ineffective_rules(const struct policy *policy, struct buffer *warnings)
 {
-    const struct rule *rules = policy_rules(policy), *warned = NULL;
+    const struct policy_rule *rules = policy_rules(policy), *warned = NULL;
 
     /* With such a denial about, an allow rule may be the exception to it. */
     for (uint32_t i = 0; i < policy->rule_count; i++)
         if (rule_is_for_requests(&rules[i]) && !rules[i].allows)
             return;
-    for (const struct rule *rule = rules; rule < rules + policy->rule_count; rule++) {
+    for (const struct policy_rule *rule = rules; rule < rules + policy->rule_count; rule++) {
         struct slice text, from;
         struct pattern own;
         struct error ignored;
@@ -253,9 +256,10 @@ void policy_warn_of_idle_rules(const struct policy *policy, struct buffer *warni
             continue;
         split_label(policy, rule, &text, &from);
 
-        const struct rule *wider = pattern_parse(text, &own, &ignored) < 0
-                                       ? NULL
-                                       : find_winner(policy, &own, rule->low_port, true);
+        const struct policy_rule *wider =
+            pattern_parse(text, &own, &ignored) < 0
+                ? NULL
+                : find_deciding_rule(policy, &own, rule->low_port, true);
         if (!wider || !wider->allows || wider->asks || rule_is_for_requests(wider) ||
             (warned && warned->label == wider->label))
             continue;

@@ -18,17 +18,17 @@ static void add_git_setting(json_t *variables, unsigned number, json_t *key, jso
 static void add_git_helpers(json_t *variables, struct slice host,
                             const struct placeholder *placeholder, unsigned *count)
 {
-    static const char *const marks[][2] = {
+    static const char *const prefixes[][2] = {
         [SCOPE_EXACT] = {""}, [SCOPE_BELOW] = {"*."}, [SCOPE_DOMAIN] = {"", "*."}};
     struct pattern pattern;
     struct error ignored;
 
-    if (pattern_parse(host, &pattern, &ignored) < 0 || pattern.scope >= ARRAY_SIZE(marks))
+    if (pattern_parse(host, &pattern, &ignored) < 0 || pattern.scope >= ARRAY_SIZE(prefixes))
         return;
-    for (size_t i = 0; i < 2 && marks[pattern.scope][i]; i++)
+    for (size_t i = 0; i < 2 && prefixes[pattern.scope][i]; i++)
         add_git_setting(
             variables, (*count)++,
-            json_sprintf("credential.https://%s%s:%u.helper", marks[pattern.scope][i],
+            json_sprintf("credential.https://%s%s:%u.helper", prefixes[pattern.scope][i],
                          pattern.name.text, pattern.port_count ? pattern.ports[0].low : 443U),
             json_sprintf(
                 "!f() { grep -q ^username= || echo username=x-access-token; echo password=%s; }; f",

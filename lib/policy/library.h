@@ -10,15 +10,15 @@
 #include "lib/config/config.h"
 
 /* Only reads the files. Fails if the site's directory is there and cannot be listed. */
-MUST_CHECK int library_read(const struct config *config, json_t **library, struct error *error);
+MUST_CHECK int library_read(const struct config *config, json_t **policies, struct error *error);
 
 /* Changes whenever what library_read() would give does, also when a symbolic link is swapped. */
 uint64_t library_signature(const struct config *config, const json_t *lockfiles);
 /* The paths of those that its policies name, for the signature. */
-json_t *library_lockfiles(const json_t *library);
+json_t *library_lockfiles(const json_t *policies);
 
 /* The name that a file has in the library. */
-struct slice library_name_of(struct slice path);
+struct slice named_policy_name_of(struct slice path);
 
 /* Describes the failure to find a name. */
-void library_explain_missing(const json_t *library, const char *name, struct error *error);
+void named_policies_fail_missing(const json_t *policies, const char *name, struct error *error);

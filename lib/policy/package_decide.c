@@ -5,7 +5,7 @@
 #include "lib/policy/package_rules.h"
 
 /* What one layer's lists say of a package. */
-struct findings {
+struct package_matches {
     struct package_rule denial;
     bool is_denied, is_listed, is_pinned;
     uint64_t excepted_until_us;
@@ -21,8 +21,8 @@ static bool covers(enum ecosystem ecosystem, const struct package_rule *rule, st
     return version_range_holds(ecosystem, rule->versions, version);
 }
 
-static void note_pin(const struct package_rule *pin, const struct package *package,
-                     struct findings *found)
+static void apply_pin(const struct package_rule *pin, const struct package *package,
+                      struct package_matches *found)
 {
     const enum package_part part = package->part == PART_SIDECAR ? PART_CODE : package->part;
 
@@ -37,11 +37,11 @@ static void note_pin(const struct package_rule *pin, const struct package *packa
     }
 }
 
-static void search(const struct policy *policy, const char *key, const char *name,
-                   const struct package *package, struct findings *found)
+static void match_rules(const struct policy *policy, const char *key, const char *name,
+                        const struct package *package, struct package_matches *found)
 {
-    const struct package_key whole = package_rule_key(package->ecosystem, key);
-    struct keyed_search rules = keyed_search(policy_package_rules(policy), slice_of(whole.text));
+    const struct package_key rule_key = package_rule_key(package->ecosystem, key);
+    struct keyed_search rules = keyed_search(policy_package_rules(policy), slice_of(rule_key.text));
 
     for (struct slice value; keyed_next_match(&rules, &value);) {
         const struct package_rule rule = package_rule_unpack(value);
@@ -51,19 +51,19 @@ static void search(const struct policy *policy, const char *key, const char *nam
         if (rule.kind == PACKAGE_RULE_DENY && !found->is_denied)
             found->denial = rule;
         if (rule.kind == PACKAGE_RULE_PIN)
-            note_pin(&rule, package, found);
+            apply_pin(&rule, package, found);
         found->is_denied |= rule.kind == PACKAGE_RULE_DENY;
         found->is_listed |= rule.kind == PACKAGE_RULE_ONLY;
         found->excepted_until_us = MAX(found->excepted_until_us, rule.until_us);
     }
 }
 
-static void note_change_at(struct package_decision *decision, uint64_t time_us)
+static void expire_at(struct package_decision *decision, uint64_t time_us)
 {
     decision->until_us = MIN(decision->until_us, time_us);
 }
 
-static enum reason check_hash(const struct findings *found, const struct package *package,
+static enum reason check_hash(const struct package_matches *found, const struct package *package,
                               struct package_decision *decision)
 {
     const unsigned shared = found->pinned_kinds & package->checksums.kinds;
@@ -79,18 +79,18 @@ static enum reason check_hash(const struct findings *found, const struct package
     return REASON_HASH_NOT_PINNED;
 }
 
-static enum reason check_advisories(const struct package_judge *judge,
+static enum reason check_advisories(const struct package_judge *context,
                                     const struct package_settings *settings,
                                     const struct package *package,
                                     struct package_decision *decision)
 {
-    const uint64_t stale_us = judge->advisories_us + settings->advisory_age_ms * 1000;
+    const uint64_t stale_us = context->advisories_us + settings->advisory_age_ms * 1000;
     struct advisory worst;
 
     if (settings->blocked_severity == SEVERITY_NONE || package->part == PART_DESCRIPTION ||
         package->ecosystem == ECOSYSTEM_CONDA)
         return REASON_NONE;
-    if (advisory_find(judge->advisories, package, &worst) &&
+    if (advisory_find(context->advisories, package, &worst) &&
         worst.severity >= settings->blocked_severity) {
         TEXT_FORMAT(decision->detail, "%.*s (%s)", SLICE_ARGS(worst.id),
                     severity_name(worst.severity));
@@ -98,13 +98,13 @@ static enum reason check_advisories(const struct package_judge *judge,
     }
     if (settings->allows_stale)
         return REASON_NONE;
-    if (judge->advisories_us > 0 && judge->now_us < stale_us) {
-        note_change_at(decision, stale_us);
+    if (context->advisories_us > 0 && context->now_us < stale_us) {
+        expire_at(decision, stale_us);
         return REASON_NONE;
     }
-    if (judge->advisories_us > 0)
+    if (context->advisories_us > 0)
         TEXT_FORMAT(decision->detail, "they are from %.19sZ",
-                    timestamp_format(judge->advisories_us).text);
+                    timestamp_format(context->advisories_us).text);
     else
         TEXT_FORMAT(decision->detail, "there are none; see advisories.source in the config");
     return REASON_ADVISORIES_STALE;
@@ -115,7 +115,7 @@ static enum reason check_age(uint64_t now_us, const struct package_settings *set
 {
     const bool is_known = package->published_us > 0;
     const uint64_t since_us = is_known ? package->published_us : package->first_seen_us;
-    const uint64_t ripe_us = (since_us ? since_us : now_us) + settings->min_age_ms * 1000;
+    const uint64_t allowed_from_us = (since_us ? since_us : now_us) + settings->min_age_ms * 1000;
 
     /* A list that gives no times says nothing against a version. Its files are judged in turn. */
     if (settings->min_age_ms == 0 || (since_us == 0 && package->part == PART_MENTION) ||
@@ -123,17 +123,17 @@ static enum reason check_age(uint64_t now_us, const struct package_settings *set
         return REASON_NONE;
     if (!is_known && settings->unknown_age == UNKNOWN_AGE_DENY)
         return REASON_AGE_UNKNOWN;
-    if (now_us >= ripe_us)
+    if (now_us >= allowed_from_us)
         return REASON_NONE;
-    note_change_at(decision, ripe_us);
+    expire_at(decision, allowed_from_us);
     TEXT_FORMAT(decision->detail, "%s %.16sZ, allowed from %.16sZ",
                 is_known ? "published" : "first seen",
-                timestamp_format(ripe_us - settings->min_age_ms * 1000).text,
-                timestamp_format(ripe_us).text);
+                timestamp_format(allowed_from_us - settings->min_age_ms * 1000).text,
+                timestamp_format(allowed_from_us).text);
     return REASON_TOO_YOUNG;
 }
 
-static enum reason check_lists(const struct findings *found,
+static enum reason check_lists(const struct package_matches *found,
                                const struct package_settings *settings, enum ecosystem ecosystem,
                                struct package_decision *decision)
 {
@@ -150,30 +150,30 @@ static enum reason check_lists(const struct findings *found,
                : REASON_NONE;
 }
 
-static enum reason ask_layer(const struct package_judge *judge, const struct policy *policy,
-                             const struct package *package, struct package_decision *decision)
+static enum reason evaluate_layer(const struct package_judge *context, const struct policy *policy,
+                                  const struct package *package, struct package_decision *decision)
 {
     const struct package_settings *settings = &policy->packages;
     const struct package_name name = ecosystem_normalise(package->ecosystem, package->name);
-    struct findings found = {0};
+    struct package_matches found = {0};
 
-    search(policy, name.text, name.text, package, &found);
-    search(policy, "*", name.text, package, &found);
+    match_rules(policy, name.text, name.text, package, &found);
+    match_rules(policy, "*", name.text, package, &found);
 
     enum reason reason = name.text[0] ? check_hash(&found, package, decision) : REASON_BAD_REQUEST;
-    if (reason == REASON_NONE && found.excepted_until_us > judge->now_us) {
-        note_change_at(decision, found.excepted_until_us);
+    if (reason == REASON_NONE && found.excepted_until_us > context->now_us) {
+        expire_at(decision, found.excepted_until_us);
         return REASON_NONE;
     }
     reason = reason ? reason : check_lists(&found, settings, package->ecosystem, decision);
     if (package->version.size == 0)
         return reason;
-    reason = reason ? reason : check_advisories(judge, settings, package, decision);
-    return reason ? reason : check_age(judge->now_us, settings, package, decision);
+    reason = reason ? reason : check_advisories(context, settings, package, decision);
+    return reason ? reason : check_age(context->now_us, settings, package, decision);
 }
 
 /* The sandbox's own layer comes last, so what observe mode lets through has passed the rest. */
-void decide_package(const struct package_judge *judge, const struct package *package,
+void decide_package(const struct package_judge *context, const struct package *package,
                     struct package_decision *decision)
 {
     decision->verdict = VERDICT_ALLOW;
@@ -182,13 +182,13 @@ void decide_package(const struct package_judge *judge, const struct package *pac
     decision->until_us = UINT64_MAX;
     decision->rule[0] = decision->detail[0] = '\0';
     for (size_t layer = LAYER_COUNT; layer-- > 0 && decision->reason == REASON_NONE;) {
-        const struct policy *policy = judge->layers[layer];
+        const struct policy *policy = context->layers[layer];
         if (!policy || !policy->packages.has_rules)
             continue;
 
         const bool only_observes = layer == LAYER_OWN && policy->observes;
         const bool needed_file = decision->needs_file;
-        decision->reason = ask_layer(judge, policy, package, decision);
+        decision->reason = evaluate_layer(context, policy, package, decision);
         decision->needs_file = only_observes ? needed_file : decision->needs_file;
         if (decision->reason == REASON_NONE)
             continue;
@@ -202,19 +202,19 @@ void decide_package(const struct package_judge *judge, const struct package *pac
 
 struct package_demands package_demands(const struct policy *const layers[LAYER_COUNT])
 {
-    struct package_demands demands = {.file_size_max = UNLIMITED, .total_size_max = UNLIMITED};
+    struct package_demands limits = {.file_size_max = UNLIMITED, .total_size_max = UNLIMITED};
 
     for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
         if (!layers[layer])
             continue;
 
         const struct package_settings *settings = &layers[layer]->packages;
-        demands.has_rules |= settings->has_rules;
-        demands.offline |= settings->offline;
-        demands.needs_advisories |= settings->blocked_severity != SEVERITY_NONE;
-        demands.needs_age |= settings->min_age_ms > 0;
-        demands.file_size_max = MIN(demands.file_size_max, settings->file_size_max);
-        demands.total_size_max = MIN(demands.total_size_max, settings->total_size_max);
+        limits.has_rules |= settings->has_rules;
+        limits.offline |= settings->offline;
+        limits.needs_advisories |= settings->blocked_severity != SEVERITY_NONE;
+        limits.needs_age |= settings->min_age_ms > 0;
+        limits.file_size_max = MIN(limits.file_size_max, settings->file_size_max);
+        limits.total_size_max = MIN(limits.total_size_max, settings->total_size_max);
     }
-    return demands;
+    return limits;
 }

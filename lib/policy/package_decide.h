@@ -20,7 +20,7 @@ struct package_decision {
 };
 
 /* With no version, it asks whether any version could pass. */
-void decide_package(const struct package_judge *judge, const struct package *package,
+void decide_package(const struct package_judge *context, const struct package *package,
                     struct package_decision *decision);
 
 /* What the layers ask for between them. */

@@ -115,11 +115,11 @@ static int strip_url(struct slice *text, struct slice *port, struct error *error
         {"https://", "443"}, {"http://", "80"}, {"wss://", "443"},
         {"ws://", "80"},     {"ssh://", "22"},
     };
-    struct slice whole = *text, path = {0};
+    struct slice url = *text, path = {0};
 
-    if (!slice_contains(whole, "://"))
+    if (!slice_contains(url, "://"))
         return 0;
-    if (slice_contains(whole, "@"))
+    if (slice_contains(url, "@"))
         return FAIL(error, -EINVAL, "a rule cannot hold a user or a password; give the host alone");
     for (size_t i = 0; i < ARRAY_SIZE(schemes); i++) {
         if (!slice_strip_prefix_nocase(text, schemes[i].prefix))
@@ -127,12 +127,12 @@ static int strip_url(struct slice *text, struct slice *port, struct error *error
         *port = slice_of(schemes[i].port);
         slice_cut(*text, '/', text, &path);
         if (path.size > 0)
-            return FAIL(error, -EINVAL, HAS_PATH, SLICE_ARGS(whole), SLICE_ARGS(*text),
-                        SLICE_ARGS(whole));
+            return FAIL(error, -EINVAL, HAS_PATH, SLICE_ARGS(url), SLICE_ARGS(*text),
+                        SLICE_ARGS(url));
         return 0;
     }
     return FAIL(error, -EINVAL, "'%.*s' has a scheme that Postern does not know; write HOST:PORT",
-                SLICE_ARGS(whole));
+                SLICE_ARGS(url));
 }
 
 int pattern_set_path(struct pattern *pattern, struct slice path, struct error *error)
@@ -224,7 +224,7 @@ size_t pattern_list_ports(const struct pattern *pattern, bool allows,
 
 void pattern_format(const struct pattern *pattern, struct buffer *out)
 {
-    static const char *const marks[] = {
+    static const char *const prefixes[] = {
         [SCOPE_EXACT] = "", [SCOPE_DOMAIN] = ".", [SCOPE_BELOW] = "*.", [SCOPE_ANY] = "*"};
 
     if (pattern_is_for_requests(pattern)) {
@@ -232,7 +232,7 @@ void pattern_format(const struct pattern *pattern, struct buffer *out)
         buffer_add_text(out, " ");
     }
     if (pattern->scope != SCOPE_RANGE)
-        buffer_format(out, "%s%s", marks[pattern->scope], pattern->name.text);
+        buffer_format(out, "%s%s", prefixes[pattern->scope], pattern->name.text);
     else if (address_is_ipv4(&pattern->range.first))
         buffer_add_text(out, range_format(&pattern->range).text);
     else

@@ -5,7 +5,7 @@
 size_t policy_size(const struct policy *policy)
 {
     return sizeof(*policy) + policy->bucket_count * sizeof(struct rule_group) +
-           policy->rule_count * sizeof(struct rule) + policy->strings_size;
+           policy->rule_count * sizeof(struct policy_rule) + policy->strings_size;
 }
 
 const struct policy *policy_from_block(struct slice block)
@@ -27,7 +27,7 @@ const struct policy *policy_from_block(struct slice block)
             return NULL;
     }
     for (size_t i = 0; i < policy->rule_count; i++) {
-        const struct rule *rule = &policy_rules(policy)[i];
+        const struct policy_rule *rule = &policy_rules(policy)[i];
         if ((size_t)rule->key + rule->key_size > policy->strings_size ||
             rule->label >= policy->strings_size || rule->path >= policy->strings_size ||
             rule->secret > POLICY_SECRETS_MAX)
@@ -56,7 +56,7 @@ size_t policy_find_bucket(const struct policy *policy, struct slice key, uint16_
     *tag = (uint16_t)(hash >> 48);
     for (size_t bucket = hash & mask;; bucket = (bucket + 1) & mask) {
         const struct rule_group *group = &policy_buckets(policy)[bucket];
-        const struct rule *rule = &policy_rules(policy)[group->first];
+        const struct policy_rule *rule = &policy_rules(policy)[group->first];
         if (group->count == 0 ||
             (group->tag == *tag &&
              slice_equal(key, (struct slice){policy_strings(policy) + rule->key, rule->key_size})))

@@ -51,7 +51,7 @@ enum scope {
     SCOPE_RANGE,  /* 192.0.2.0/24 */
 };
 
-struct rule {
+struct policy_rule {
     uint32_t key, label; /* offsets into the strings */
     uint32_t path;       /* also, of its decoded pattern; 0 for any */
     uint32_t methods;    /* 0 for any */
@@ -63,14 +63,14 @@ struct rule {
     bool allows, allows_private;
     bool asks; /* it allows only what a person approves */
     bool on_tcp, on_udp;
-    bool grants; /* the operator wrote it, so it may open addresses that are not public */
+    bool by_operator; /* the operator wrote it, so it may open addresses that are not public */
     bool inspects;
     /* Above 0, it only says that the secret before that index may be sent to its hosts. */
     uint8_t secret;
     bool is_implied; /* by a secret, and void where an allow rule names the host */
 };
 
-static inline bool rule_is_for_requests(const struct rule *rule)
+static inline bool rule_is_for_requests(const struct policy_rule *rule)
 {
     return rule->path || rule->methods;
 }
@@ -112,7 +112,7 @@ struct policy {
     struct digest digest; /* of its source */
     char short_digest[13];
     bool governs_packages, observes, quarantined;
-    bool lists_allowed; /* as a ceiling, it lets through only what it allows */
+    bool is_allowlist; /* as a ceiling, it lets through only what it allows */
     bool has_wildcards;
     uint64_t limits[LIMIT_COUNT]; /* UNLIMITED where none was written */
     struct udp_ports udp;
@@ -121,8 +121,8 @@ struct policy {
     struct package_settings packages;
     uint32_t secret_count;
     struct policy_secret secrets[POLICY_SECRETS_MAX];
-    uint32_t path_readings; /* those that its paths leave room for */
-    uint32_t written_rules; /* as the user counts them */
+    uint32_t path_normalisations; /* those that its paths leave room for */
+    uint32_t source_rule_count;   /* as the user counts them */
     uint32_t prefix_count;
     uint8_t prefixes[129]; /* the sizes of its address ranges, longest first */
     uint32_t bucket_count, rule_count, strings_size;
@@ -139,7 +139,7 @@ static inline const struct rule_group *policy_buckets(const struct policy *polic
     return (const void *)(policy + 1);
 }
 
-static inline const struct rule *policy_rules(const struct policy *policy)
+static inline const struct policy_rule *policy_rules(const struct policy *policy)
 {
     return (const void *)(policy_buckets(policy) + policy->bucket_count);
 }

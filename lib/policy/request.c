@@ -3,7 +3,7 @@
 #include "lib/base/text.h"
 
 /* Stands for %2F or a backslash in a decoded path, which holds no other control. */
-#define HIDDEN_SLASH '\1'
+#define ENCODED_SLASH '\1'
 
 static const char *const method_names[] = {"GET",      "HEAD",      "POST",   "PUT",   "PATCH",
                                            "DELETE",   "OPTIONS",   "TRACE",  "QUERY", "PURGE",
@@ -70,11 +70,11 @@ static bool starts_parameters(char c)
 /* Some servers drop the spaces and further dots of ".. " and "...". */
 static bool has_dot_segment(struct slice decoded)
 {
-    char storage[PATH_JUDGED_MAX];
+    char storage[PATH_EVALUATED_MAX];
     struct buffer path = BUFFER_IN(storage);
     struct slice segment;
 
-    path_read(decoded, READING_SLASHES | READING_PARAMETERS, &path);
+    path_normalise(decoded, NORMALISE_SLASHES | NORMALISE_PARAMETERS, &path);
     for (struct slice rest = buffer_slice(&path); slice_next(&rest, '/', &segment);) {
         bool is_dots = slice_starts_with(segment, ".");
         for (size_t i = 0; i < segment.size; i++)
@@ -85,20 +85,23 @@ static bool has_dot_segment(struct slice decoded)
     return false;
 }
 
-static int find_readings(struct slice path)
+static int find_normalisations(struct slice path)
 {
-    unsigned readings = path.size > 1 && (slice_ends_with(path, "/") || slice_contains(path, "//"))
-                            ? READING_MERGED
-                            : 0;
+    unsigned normalisations =
+        path.size > 1 && (slice_ends_with(path, "/") || slice_contains(path, "//"))
+            ? NORMALISE_MERGE_SLASHES
+            : 0;
 
     for (size_t i = 0; i < path.size; i++) {
         if (read_escape(slice_skip(path, i)) >= 0)
             return -EINVAL;
-        readings |= path.data[i] == HIDDEN_SLASH ? READING_SLASHES | READING_MERGED : 0;
-        readings |= starts_parameters(path.data[i]) ? READING_PARAMETERS | READING_MERGED : 0;
-        readings |= path.data[i] != ascii_lower(path.data[i]) ? READING_ANY_CASE : 0;
+        normalisations |=
+            path.data[i] == ENCODED_SLASH ? NORMALISE_SLASHES | NORMALISE_MERGE_SLASHES : 0;
+        normalisations |=
+            starts_parameters(path.data[i]) ? NORMALISE_PARAMETERS | NORMALISE_MERGE_SLASHES : 0;
+        normalisations |= path.data[i] != ascii_lower(path.data[i]) ? NORMALISE_CASE : 0;
     }
-    return utf8_is_valid(path) && !has_dot_segment(path) ? (int)readings : -EINVAL;
+    return utf8_is_valid(path) && !has_dot_segment(path) ? (int)normalisations : -EINVAL;
 }
 
 int path_decode(struct slice raw, struct buffer *decoded)
@@ -109,31 +112,33 @@ int path_decode(struct slice raw, struct buffer *decoded)
         if (byte < ' ' || byte == 0x7f || (byte == '#' && !is_escape))
             return -EINVAL;
         buffer_add_integer(
-            decoded, byte == '\\' || (byte == '/' && is_escape) ? HIDDEN_SLASH : (unsigned)byte, 1);
+            decoded, byte == '\\' || (byte == '/' && is_escape) ? ENCODED_SLASH : (unsigned)byte,
+            1);
         raw = slice_skip(raw, is_escape ? 3 : 1);
     }
-    return decoded->failed || buffer_size(decoded) > PATH_JUDGED_MAX
+    return decoded->failed || buffer_size(decoded) > PATH_EVALUATED_MAX
                ? -EINVAL
-               : find_readings(buffer_slice(decoded));
+               : find_normalisations(buffer_slice(decoded));
 }
 
-void path_read(struct slice decoded, unsigned reading, struct buffer *out)
+void path_normalise(struct slice decoded, unsigned normalisation, struct buffer *out)
 {
     char *room = buffer_reserve(out, decoded.size);
     bool in_parameters = false;
     size_t size = 0;
 
     for (size_t i = 0; room && i < decoded.size; i++) {
-        char c = (char)(decoded.data[i] == HIDDEN_SLASH && (reading & READING_SLASHES)
+        char c = (char)(decoded.data[i] == ENCODED_SLASH && (normalisation & NORMALISE_SLASHES)
                             ? '/'
                             : decoded.data[i]);
         in_parameters =
-            c != '/' && (in_parameters || (starts_parameters(c) && (reading & READING_PARAMETERS)));
-        if (!in_parameters &&
-            !(c == '/' && size > 0 && room[size - 1] == '/' && (reading & READING_MERGED)))
-            room[size++] = (char)(reading & READING_ANY_CASE ? ascii_lower(c) : c);
+            c != '/' &&
+            (in_parameters || (starts_parameters(c) && (normalisation & NORMALISE_PARAMETERS)));
+        if (!in_parameters && !(c == '/' && size > 0 && room[size - 1] == '/' &&
+                                (normalisation & NORMALISE_MERGE_SLASHES)))
+            room[size++] = (char)(normalisation & NORMALISE_CASE ? ascii_lower(c) : c);
     }
-    if (size > 1 && room[size - 1] == '/' && (reading & READING_MERGED))
+    if (size > 1 && room[size - 1] == '/' && (normalisation & NORMALISE_MERGE_SLASHES))
         size--;
     if (room)
         buffer_commit(out, size);
@@ -144,7 +149,7 @@ int path_check_pattern(struct slice raw, struct error *error)
     char storage[PATH_PATTERN_MAX - 1];
     struct buffer decoded = BUFFER_IN(storage);
     struct slice segment;
-    int readings = raw.size < PATH_PATTERN_MAX ? path_decode(raw, &decoded) : -EINVAL;
+    int normalisations = raw.size < PATH_PATTERN_MAX ? path_decode(raw, &decoded) : -EINVAL;
 
     if (!slice_starts_with(raw, "/"))
         return FAIL(error, -EINVAL, "'%.*s' must start with a slash, as in /repos/acme/**",
@@ -152,8 +157,9 @@ int path_check_pattern(struct slice raw, struct error *error)
     if (slice_contains(raw, "?"))
         return FAIL(error, -EINVAL, "'%.*s' has a query, and rules judge only the path",
                     SLICE_ARGS(raw));
-    if (readings < 0 || (readings & READING_PARAMETERS) || slice_contains(raw, "//") ||
-        slice_contains(raw, " ") || slice_contains(raw, "\"") || slice_contains(raw, "\\"))
+    if (normalisations < 0 || (normalisations & NORMALISE_PARAMETERS) ||
+        slice_contains(raw, "//") || slice_contains(raw, " ") || slice_contains(raw, "\"") ||
+        slice_contains(raw, "\\"))
         return FAIL(
             error, -EINVAL,
             "'%.*s' is not a plain path of under %d bytes: it may hold no '..', '//', ';' or '#', "
@@ -173,13 +179,13 @@ int path_check_pattern(struct slice raw, struct error *error)
 
 uint16_t path_rank(struct slice pattern)
 {
-    unsigned spelt = 0;
-    unsigned closedness = slice_contains(pattern, "**") ? 1 : slice_contains(pattern, "*") ? 2 : 3;
+    unsigned literal_size = 0;
+    unsigned exactness = slice_contains(pattern, "**") ? 1 : slice_contains(pattern, "*") ? 2 : 3;
 
     slice_strip_suffix(&pattern, "/**");
     for (size_t i = 0; i < pattern.size; i++)
-        spelt += pattern.data[i] != '*';
-    return (uint16_t)(4 * spelt + closedness);
+        literal_size += pattern.data[i] != '*';
+    return (uint16_t)(4 * literal_size + exactness);
 }
 
 /* After a mismatch only the latest star need take more, so this and the next never recurse. */
@@ -217,12 +223,12 @@ static struct slice take_segment(struct slice *path)
 bool path_matches(struct slice decoded_pattern, const struct request_view *request)
 {
     char storage[PATH_PATTERN_MAX];
-    struct buffer read = BUFFER_IN(storage);
+    struct buffer normalised = BUFFER_IN(storage);
     struct slice path = request->path, after_stars = {0}, taken_to = {0};
 
-    path_read(decoded_pattern, request->reading, &read);
+    path_normalise(decoded_pattern, request->normalisation, &normalised);
 
-    struct slice pattern = buffer_slice(&read);
+    struct slice pattern = buffer_slice(&normalised);
     while (path.size > 0) {
         bool has_more = pattern.size > 0;
         struct slice wanted = take_segment(&pattern);

@@ -11,7 +11,7 @@
 #include "lib/base/error.h"
 
 enum {
-    PATH_JUDGED_MAX = 4096,
+    PATH_EVALUATED_MAX = 4096,
     PATH_PATTERN_MAX = 256,
 };
 
@@ -24,12 +24,12 @@ uint32_t method_find(struct slice name);
 MUST_CHECK int methods_parse(struct slice list, uint32_t *methods, struct error *error);
 void methods_format(uint32_t methods, struct buffer *out);
 
-enum reading {
-    READING_SLASHES = 1 << 0,
-    READING_PARAMETERS = 1 << 1,
-    READING_MERGED = 1 << 2,
-    READING_ANY_CASE = 1 << 3,
-    READING_ALL = (1 << 4) - 1,
+enum path_normalisation {
+    NORMALISE_SLASHES = 1 << 0,
+    NORMALISE_PARAMETERS = 1 << 1,
+    NORMALISE_MERGE_SLASHES = 1 << 2,
+    NORMALISE_CASE = 1 << 3,
+    NORMALISE_ALL = (1 << 4) - 1,
 };
 
 /*
@@ -38,7 +38,7 @@ enum reading {
  * not UTF-8.
  */
 MUST_CHECK int path_decode(struct slice raw, struct buffer *decoded);
-void path_read(struct slice decoded, unsigned reading, struct buffer *out);
+void path_normalise(struct slice decoded, unsigned normalisation, struct buffer *out);
 
 /* Checks a rule's path: `*` stands for any text within a segment, and `**` for any segments. */
 MUST_CHECK int path_check_pattern(struct slice raw, struct error *error);
@@ -48,8 +48,8 @@ uint16_t path_rank(struct slice pattern);
 /* One reading of one request. */
 struct request_view {
     uint32_t method;
-    struct slice path; /* from path_read() */
-    unsigned reading;
+    struct slice path; /* from path_normalise() */
+    unsigned normalisation;
 };
 
 bool path_matches(struct slice decoded_pattern, const struct request_view *request);

@@ -27,7 +27,7 @@ static void fuzz_one(struct slice input)
     csv_write(&line, &out);
     ignore_result(seal_from_line(&line, &seal));
 
-    struct summary *summary = summary_new(&guard);
+    struct log_summary *summary = summary_new(&guard);
     summary_add(summary, &line);
     summary_write(summary, &out);
     summary_free(summary);

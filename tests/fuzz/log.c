@@ -12,13 +12,13 @@
 
 static size_t count_denials(void)
 {
-    CLEANUP(walk_end) struct walk walk;
+    CLEANUP(log_walk_end) struct log_walk walk;
     struct slice bytes;
     struct line line;
     size_t count = 0;
 
-    walk_start(&walk, scratch_directory(), &(struct index_wish){.denials = true}, 0);
-    for (int status; (status = walk_next(&walk, &bytes)) > 0 || status == -EAGAIN;)
+    log_walk_start(&walk, scratch_directory(), &(struct segment_index_query){.denials = true}, 0);
+    for (int status; (status = log_walk_next(&walk, &bytes)) > 0 || status == -EAGAIN;)
         count += status > 0 && line_read(bytes, &line) == 0 && line_is_denial(&line);
     return count;
 }
@@ -39,10 +39,11 @@ static void check_index(const struct segment_name *name, struct slice forged)
 {
     CLEANUP(segment_close) struct segment_reader reader = SEGMENT_READER_NONE;
     CLEANUP(buffer_free) struct buffer index = BUFFER_UP_TO(64 * MIB);
-    const struct index_path path = index_path_for(name);
+    const struct segment_index_path path = segment_index_path_for(name);
     const size_t all = count_denials();
 
-    if (segment_open(&reader, scratch_directory(), 1) < 0 || index_build(&reader, &index) < 0)
+    if (segment_open(&reader, scratch_directory(), 1) < 0 ||
+        segment_index_build(&reader, &index) < 0)
         return;
     scratch_put(path.text, buffer_slice(&index));
     INVARIANT(count_denials() == all);

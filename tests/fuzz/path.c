@@ -28,7 +28,7 @@ static bool matches_plainly(struct slice pattern, struct slice path)
 static void fuzz_one(struct slice input)
 {
     CLEANUP(buffer_free)
-    struct buffer pattern = BUFFER_UP_TO(KIB), path = BUFFER_UP_TO(2 * (size_t)PATH_JUDGED_MAX);
+    struct buffer pattern = BUFFER_UP_TO(KIB), path = BUFFER_UP_TO(2 * (size_t)PATH_EVALUATED_MAX);
     struct slice written, asked;
     struct error error;
 
@@ -37,12 +37,12 @@ static void fuzz_one(struct slice input)
         written.size + asked.size > 40)
         return;
     INVARIANT(path_decode(written, &pattern) >= 0);
-    for (unsigned reading = 0; reading <= READING_ALL; reading++) {
+    for (unsigned normalisation = 0; normalisation <= NORMALISE_ALL; normalisation++) {
         CLEANUP(buffer_free) struct buffer read = BUFFER_UP_TO(KIB), wanted = BUFFER_UP_TO(KIB);
-        path_read(buffer_slice(&path), reading, &read);
-        path_read(buffer_slice(&pattern), reading, &wanted);
+        path_normalise(buffer_slice(&path), normalisation, &read);
+        path_normalise(buffer_slice(&pattern), normalisation, &wanted);
 
-        const struct request_view view = {0, buffer_slice(&read), reading};
+        const struct request_view view = {0, buffer_slice(&read), normalisation};
         INVARIANT(!slice_contains(view.path, "/../") && !slice_ends_with(view.path, "/.."));
         INVARIANT(path_matches(buffer_slice(&pattern), &view) ==
                   matches_plainly(buffer_slice(&wanted), view.path));

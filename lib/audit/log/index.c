@@ -14,11 +14,11 @@
 enum {
     ROW_BITS = 11,
     ROWS = 1 << ROW_BITS,
-    ROWS_EACH_KEY = 4,
+    ROWS_PER_KEY = 4,
     BLOCKS_MAX = 1 << 20,
 };
 
-enum key_kind {
+enum index_key_kind {
     KEY_SANDBOX,
     KEY_TENANT,
     KEY_HOST,
@@ -29,30 +29,30 @@ enum key_kind {
 };
 
 /* The file has this, the blocks, and the rows. */
-struct header {
+struct index_header {
     uint64_t format, segment_size, block_count;
 };
 
-struct block {
+struct index_block {
     uint64_t offset, last_seq;
     uint64_t oldest_us, newest_us;
 };
 
-struct draft {
-    struct block block;
+struct index_open_block {
+    struct index_block block;
     uint64_t filter[ROWS / 64];
     struct timestamp oldest, newest;
     size_t size;
 };
 
-struct index_builder {
-    struct draft draft; /* of the present block */
+struct segment_index_builder {
+    struct index_open_block current; /* of the present block */
     struct buffer blocks, filters;
 };
 
-struct index_path index_path_for(const struct segment_name *segment)
+struct segment_index_path segment_index_path_for(const struct segment_name *segment)
 {
-    struct index_path path;
+    struct segment_index_path path;
 
     TEXT_FORMAT(path.text, INDEX_DIRECTORY "/%s.index", segment->text);
     return path;
@@ -78,44 +78,45 @@ static struct slice domain_of(struct slice host)
     return slice_cut_last(before, '.', &before, NULL) ? slice_skip(host, before.size + 1) : host;
 }
 
-static void add_key(struct draft *draft, enum key_kind kind, struct slice key)
+static void add_key(struct index_open_block *current, enum index_key_kind kind, struct slice key)
 {
     const uint64_t hash = key.size > 0 ? hash_bytes(key, kind) : 0;
 
-    for (unsigned i = 0; key.size > 0 && i < ROWS_EACH_KEY; i++)
-        draft->filter[row_of(hash, i) / 64] |= 1ULL << row_of(hash, i) % 64;
+    for (unsigned i = 0; key.size > 0 && i < ROWS_PER_KEY; i++)
+        current->filter[row_of(hash, i) / 64] |= 1ULL << row_of(hash, i) % 64;
 }
 
-static void add_line(struct draft *draft, const struct line *line)
+static void add_line(struct index_open_block *current, const struct line *line)
 {
-    add_key(draft, KEY_SANDBOX, line_text(line, FIELD_SANDBOX));
-    add_key(draft, KEY_TENANT, line_text(line, FIELD_TENANT));
-    add_key(draft, KEY_HOST, line_text(line, FIELD_HOST));
-    add_key(draft, KEY_HOST, line_text(line, FIELD_ADDRESS));
-    add_key(draft, KEY_DOMAIN, domain_of(line_text(line, FIELD_HOST)));
-    add_key(draft, KEY_TYPE, line->type_name);
+    add_key(current, KEY_SANDBOX, line_text(line, FIELD_SANDBOX));
+    add_key(current, KEY_TENANT, line_text(line, FIELD_TENANT));
+    add_key(current, KEY_HOST, line_text(line, FIELD_HOST));
+    add_key(current, KEY_HOST, line_text(line, FIELD_ADDRESS));
+    add_key(current, KEY_DOMAIN, domain_of(line_text(line, FIELD_HOST)));
+    add_key(current, KEY_TYPE, line->type_name);
     if (line_is_denial(line))
-        add_key(draft, KEY_DENIAL, SLICE("any"));
+        add_key(current, KEY_DENIAL, SLICE("any"));
     if (line_has(line, FIELD_PURL) || line_has(line, FIELD_DIGEST))
-        add_key(draft, KEY_PACKAGE, SLICE("any"));
-    draft->block.last_seq = MAX(draft->block.last_seq, line->seq);
-    if (line->time.size != sizeof(draft->oldest.text) - 1)
+        add_key(current, KEY_PACKAGE, SLICE("any"));
+    current->block.last_seq = MAX(current->block.last_seq, line->seq);
+    if (line->time.size != sizeof(current->oldest.text) - 1)
         return;
     /* As text, which sorts as the times do. */
-    if (!draft->oldest.text[0] || memcmp(line->time.data, draft->oldest.text, line->time.size) < 0)
-        memcpy(draft->oldest.text, line->time.data, line->time.size);
-    if (memcmp(line->time.data, draft->newest.text, line->time.size) > 0)
-        memcpy(draft->newest.text, line->time.data, line->time.size);
+    if (!current->oldest.text[0] ||
+        memcmp(line->time.data, current->oldest.text, line->time.size) < 0)
+        memcpy(current->oldest.text, line->time.data, line->time.size);
+    if (memcmp(line->time.data, current->newest.text, line->time.size) > 0)
+        memcpy(current->newest.text, line->time.data, line->time.size);
 }
 
-static void end_block(struct index_builder *builder)
+static void end_block(struct segment_index_builder *builder)
 {
-    struct draft *draft = &builder->draft;
+    struct index_open_block *current = &builder->current;
 
-    ignore_result(timestamp_parse(slice_of(draft->oldest.text), &draft->block.oldest_us));
-    ignore_result(timestamp_parse(slice_of(draft->newest.text), &draft->block.newest_us));
-    buffer_add(&builder->blocks, SLICE_OF_OBJECT(draft->block));
-    buffer_add(&builder->filters, SLICE_OF_OBJECT(draft->filter));
+    ignore_result(timestamp_parse(slice_of(current->oldest.text), &current->block.oldest_us));
+    ignore_result(timestamp_parse(slice_of(current->newest.text), &current->block.newest_us));
+    buffer_add(&builder->blocks, SLICE_OF_OBJECT(current->block));
+    buffer_add(&builder->filters, SLICE_OF_OBJECT(current->filter));
 }
 
 static void add_rows(struct slice filters, size_t block_count, struct buffer *out)
@@ -137,18 +138,18 @@ static void add_rows(struct slice filters, size_t block_count, struct buffer *ou
     buffer_commit(out, ROWS * row_size);
 }
 
-struct index_builder *index_builder_new(void)
+struct segment_index_builder *segment_index_builder_new(void)
 {
-    struct index_builder *builder = calloc(1, sizeof(*builder));
+    struct segment_index_builder *builder = calloc(1, sizeof(*builder));
 
     if (builder) {
-        builder->blocks = BUFFER_UP_TO(BLOCKS_MAX * sizeof(struct block));
+        builder->blocks = BUFFER_UP_TO(BLOCKS_MAX * sizeof(struct index_block));
         builder->filters = BUFFER_UP_TO(BLOCKS_MAX * (ROWS / 8));
     }
     return builder;
 }
 
-void index_builder_free(struct index_builder **builder)
+void segment_index_builder_free(struct segment_index_builder **builder)
 {
     if (!*builder)
         return;
@@ -158,117 +159,119 @@ void index_builder_free(struct index_builder **builder)
     *builder = NULL;
 }
 
-void index_builder_add(struct index_builder *builder, const struct segment_reader *reader,
-                       struct slice line)
+void segment_index_builder_add(struct segment_index_builder *builder,
+                               const struct segment_reader *reader, struct slice line)
 {
     struct line parsed;
     uint64_t offset;
 
     if (line_read(line, &parsed) == 0)
-        add_line(&builder->draft, &parsed);
-    builder->draft.size += line.size + 1;
-    if (builder->draft.size >= SEGMENT_BLOCK_SIZE && segment_tell(reader, &offset)) {
+        add_line(&builder->current, &parsed);
+    builder->current.size += line.size + 1;
+    if (builder->current.size >= SEGMENT_BLOCK_SIZE && segment_tell(reader, &offset)) {
         end_block(builder);
-        builder->draft = (struct draft){.block.offset = offset};
+        builder->current = (struct index_open_block){.block.offset = offset};
     }
 }
 
-int index_builder_finish(struct index_builder *builder, const struct segment_reader *reader,
-                         struct buffer *out)
+int segment_index_builder_finish(struct segment_index_builder *builder,
+                                 const struct segment_reader *reader, struct buffer *out)
 {
     end_block(builder);
     if (builder->blocks.failed || builder->filters.failed)
         return -ENOMEM;
 
-    const struct header header = {INDEX_FORMAT, reader->offset,
-                                  buffer_size(&builder->blocks) / sizeof(struct block)};
+    const struct index_header header = {INDEX_FORMAT, reader->offset,
+                                        buffer_size(&builder->blocks) / sizeof(struct index_block)};
     buffer_add(out, SLICE_OF_OBJECT(header));
     buffer_add(out, buffer_slice(&builder->blocks));
     add_rows(buffer_slice(&builder->filters), header.block_count, out);
     return out->failed ? -ENOMEM : 0;
 }
 
-int index_build(struct segment_reader *reader, struct buffer *out)
+int segment_index_build(struct segment_reader *reader, struct buffer *out)
 {
-    struct index_builder *builder = index_builder_new();
+    struct segment_index_builder *builder = segment_index_builder_new();
     struct slice line;
     int status;
 
     if (!builder)
         return -ENOMEM;
     while ((status = segment_next_line(reader, &line)) > 0)
-        index_builder_add(builder, reader, line);
+        segment_index_builder_add(builder, reader, line);
     if (status == 0)
-        status = index_builder_finish(builder, reader, out);
-    index_builder_free(&builder);
+        status = segment_index_builder_finish(builder, reader, out);
+    segment_index_builder_free(&builder);
     return status;
 }
 
-bool index_open(struct index *index, int directory, const struct segment_reader *segment)
+bool segment_index_open(struct segment_index *index, int directory,
+                        const struct segment_reader *segment)
 {
     CLEANUP(fd_close)
-    int fd = openat(directory, index_path_for(&segment->name).text, O_RDONLY | O_CLOEXEC);
-    struct header header = {0};
-    struct stat facts;
+    int fd = openat(directory, segment_index_path_for(&segment->name).text, O_RDONLY | O_CLOEXEC);
+    struct index_header header = {0};
+    struct stat file_stat;
 
-    index_close(index);
-    if (fd < 0 || fstat(segment->fd, &facts) < 0 || file_map(fd, &index->file) < 0)
+    segment_index_close(index);
+    if (fd < 0 || fstat(segment->fd, &file_stat) < 0 || file_map(fd, &index->file) < 0)
         return false;
     slice_copy(index->file, &header, sizeof(header));
     index->block_count = (size_t)MIN(header.block_count, (uint64_t)BLOCKS_MAX);
-    if (header.format != INDEX_FORMAT || header.segment_size != (uint64_t)facts.st_size ||
-        index->file.size != sizeof(header) + index->block_count * sizeof(struct block) +
+    if (header.format != INDEX_FORMAT || header.segment_size != (uint64_t)file_stat.st_size ||
+        index->file.size != sizeof(header) + index->block_count * sizeof(struct index_block) +
                                 ROWS * row_size_for(index->block_count))
-        index_close(index);
+        segment_index_close(index);
     return index->file.size > 0;
 }
 
-void index_close(struct index *index)
+void segment_index_close(struct segment_index *index)
 {
     file_unmap(&index->file);
-    *index = (struct index){0};
+    *index = (struct segment_index){0};
 }
 
-static const struct block *blocks_of(const struct index *index)
+static const struct index_block *blocks_of(const struct segment_index *index)
 {
-    return (const void *)(index->file.data + sizeof(struct header));
+    return (const void *)(index->file.data + sizeof(struct index_header));
 }
 
 /* For eight blocks at once: which may have the key. */
-static uint8_t probe(const struct index *index, uint64_t hash, size_t column)
+static uint8_t probe(const struct segment_index *index, uint64_t hash, size_t column)
 {
     const uint8_t *rows = (const void *)(blocks_of(index) + index->block_count);
-    uint8_t may = 0xff;
+    uint8_t candidates = 0xff;
 
-    for (unsigned i = 0; i < ROWS_EACH_KEY; i++)
-        may &= rows[row_of(hash, i) * row_size_for(index->block_count) + column];
-    return may;
+    for (unsigned i = 0; i < ROWS_PER_KEY; i++)
+        candidates &= rows[row_of(hash, i) * row_size_for(index->block_count) + column];
+    return candidates;
 }
 
-static void keep_with_any(const struct index *index, const uint64_t *hashes, size_t count,
-                          uint8_t *marks)
+static void narrow_by_any_hash(const struct segment_index *index, const uint64_t *hashes,
+                               size_t count, uint8_t *marks)
 {
     for (size_t column = 0; count > 0 && column < row_size_for(index->block_count); column++) {
-        uint8_t may = 0;
+        uint8_t candidates = 0;
         for (size_t i = 0; i < count; i++)
-            may |= probe(index, hashes[i], column);
-        marks[column] &= may;
+            candidates |= probe(index, hashes[i], column);
+        marks[column] &= candidates;
     }
 }
 
-static void keep_with(const struct index *index, enum key_kind kind, struct slice key,
-                      uint8_t *marks)
+static void narrow_by_key(const struct segment_index *index, enum index_key_kind kind,
+                          struct slice key, uint8_t *marks)
 {
     if (key.size > 0)
-        keep_with_any(index, &(uint64_t){hash_bytes(key, kind)}, 1, marks);
+        narrow_by_any_hash(index, &(uint64_t){hash_bytes(key, kind)}, 1, marks);
 }
 
-void index_search(const struct index *index, const struct index_wish *wish, uint64_t after_seq,
-                  struct buffer *out)
+void segment_index_search(const struct segment_index *index,
+                          const struct segment_index_query *index_query, uint64_t after_seq,
+                          struct buffer *out)
 {
     uint64_t types[RECORD_TYPE_COUNT];
     size_t type_count = 0;
-    struct slice host = wish->host;
+    struct slice host = index_query->host;
     const bool is_suffix = slice_strip_prefix(&host, "*.");
 
     buffer_clear(out);
@@ -278,19 +281,20 @@ void index_search(const struct index *index, const struct index_wish *wish, uint
     memset(marks, 0xff, row_size_for(index->block_count));
     buffer_commit(out, row_size_for(index->block_count));
     for (enum record_type type = 0; type < RECORD_TYPE_COUNT; type++)
-        if (wish->types >> type & 1)
+        if (index_query->types >> type & 1)
             types[type_count++] = hash_bytes(slice_of(record_type_name(type)), KEY_TYPE);
-    keep_with_any(index, types, type_count, marks);
-    keep_with(index, KEY_SANDBOX, wish->sandbox, marks);
-    keep_with(index, KEY_TENANT, wish->tenant, marks);
-    keep_with(index, is_suffix ? KEY_DOMAIN : KEY_HOST, is_suffix ? domain_of(host) : host, marks);
-    keep_with(index, KEY_DENIAL, slice_of(wish->denials ? "any" : ""), marks);
-    keep_with(index, KEY_PACKAGE, slice_of(wish->packages ? "any" : ""), marks);
+    narrow_by_any_hash(index, types, type_count, marks);
+    narrow_by_key(index, KEY_SANDBOX, index_query->sandbox, marks);
+    narrow_by_key(index, KEY_TENANT, index_query->tenant, marks);
+    narrow_by_key(index, is_suffix ? KEY_DOMAIN : KEY_HOST, is_suffix ? domain_of(host) : host,
+                  marks);
+    narrow_by_key(index, KEY_DENIAL, slice_of(index_query->denials ? "any" : ""), marks);
+    narrow_by_key(index, KEY_PACKAGE, slice_of(index_query->packages ? "any" : ""), marks);
     for (size_t i = 0; i < index->block_count; i++) {
-        const struct block *block = &blocks_of(index)[i];
+        const struct index_block *block = &blocks_of(index)[i];
         if ((marks[i / 8] >> i % 8 & 1) &&
-            (block->last_seq <= after_seq || block->newest_us < wish->since_us ||
-             (wish->until_us > 0 && block->oldest_us >= wish->until_us)))
+            (block->last_seq <= after_seq || block->newest_us < index_query->since_us ||
+             (index_query->until_us > 0 && block->oldest_us >= index_query->until_us)))
             marks[i / 8] &= (uint8_t) ~(1U << i % 8);
     }
 }
@@ -300,8 +304,8 @@ static bool is_marked(struct slice marks, size_t block)
     return block / 8 < marks.size && (marks.data[block / 8] >> block % 8 & 1);
 }
 
-bool index_next_run(const struct index *index, struct slice marks, size_t *block, uint64_t *offset,
-                    uint64_t *end)
+bool segment_index_next_run(const struct segment_index *index, struct slice marks, size_t *block,
+                            uint64_t *offset, uint64_t *end)
 {
     while (*block < index->block_count && !is_marked(marks, *block))
         ++*block;

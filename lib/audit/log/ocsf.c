@@ -43,7 +43,8 @@ static void add_string(struct buffer *out, const char *key, struct slice escaped
     buffer_format(out, "\"%.*s\"", SLICE_ARGS(escaped));
 }
 
-static void copy(struct buffer *out, const char *key, const struct line *line, enum field field)
+static void copy_field(struct buffer *out, const char *key, const struct line *line,
+                       enum field field)
 {
     if (!line_has(line, field))
         return;
@@ -52,7 +53,7 @@ static void copy(struct buffer *out, const char *key, const struct line *line, e
 }
 
 /* The place of `word` among the space-separated `words`, from 1. */
-static unsigned number_among(struct slice word, const char *words)
+static unsigned word_position(struct slice word, const char *words)
 {
     struct slice rest = slice_of(words), each;
 
@@ -64,9 +65,9 @@ static unsigned number_among(struct slice word, const char *words)
 
 static void add_subject(const struct line *line, struct buffer *out)
 {
-    copy(out, "uid", line, FIELD_SANDBOX);
+    copy_field(out, "uid", line, FIELD_SANDBOX);
     if (line_has(line, FIELD_SANDBOX))
-        copy(out, "name", line, FIELD_SANDBOX_NAME);
+        copy_field(out, "name", line, FIELD_SANDBOX_NAME);
     else
         add_string(out, "name", line_has(line, FIELD_CLIENT) ? SLICE("unknown") : line->gateway);
 }
@@ -75,7 +76,7 @@ static void add_source(const struct line *line, struct buffer *out)
 {
     add_json(out, "src_endpoint", "{");
     add_subject(line, out);
-    copy(out, "ip", line, FIELD_CLIENT);
+    copy_field(out, "ip", line, FIELD_CLIENT);
     buffer_add_text(out, "}");
 }
 
@@ -88,27 +89,27 @@ static void add_resources(const struct line *line, struct buffer *out)
 
 static void add_connection(const struct line *line, struct buffer *out)
 {
-    const unsigned transport = number_among(line_text(line, FIELD_PROTOCOL), "udp icmp");
+    const unsigned transport = word_position(line_text(line, FIELD_PROTOCOL), "udp icmp");
 
     add_source(line, out);
     if (line_has(line, FIELD_HOST) || line_has(line, FIELD_ADDRESS)) {
         add_json(out, "dst_endpoint", "{");
-        copy(out, "hostname", line, FIELD_HOST);
-        copy(out, "ip", line, FIELD_ADDRESS);
-        copy(out, "port", line, FIELD_PORT);
+        copy_field(out, "hostname", line, FIELD_HOST);
+        copy_field(out, "ip", line, FIELD_ADDRESS);
+        copy_field(out, "port", line, FIELD_PORT);
         buffer_add_text(out, "}");
     }
     add_json(out, "connection_info", "{\"direction_id\":2");
     add_string(out, "uid", line->values[FIELD_FLOW]);
     if (line->type == RECORD_DROP || transport != ACTIVITY_OTHER)
-        copy(out, "protocol_name", line, FIELD_PROTOCOL);
+        copy_field(out, "protocol_name", line, FIELD_PROTOCOL);
     else if (line->type != RECORD_CLOSE)
         add_json(out, "protocol_name", "\"tcp\"");
     buffer_add_text(out, "}");
     if (line_has(line, FIELD_BYTES_UP)) {
         add_json(out, "traffic", "{");
-        copy(out, "bytes_out", line, FIELD_BYTES_UP);
-        copy(out, "bytes_in", line, FIELD_BYTES_DOWN);
+        copy_field(out, "bytes_out", line, FIELD_BYTES_UP);
+        copy_field(out, "bytes_in", line, FIELD_BYTES_DOWN);
         buffer_add_text(out, "}");
     }
 }
@@ -127,30 +128,30 @@ static unsigned describe_network(const struct line *line, struct buffer *out)
 
     add_connection(line, out);
     if (line->type != RECORD_CLOSE)
-        return line_says(line, FIELD_VERDICT, "deny") ? REFUSE : OPEN;
+        return line_equals(line, FIELD_VERDICT, "deny") ? REFUSE : OPEN;
     return !line_has(line, FIELD_REASON) ? CLOSE : line_has(line, FIELD_ADDRESS) ? RESET : FAIL;
 }
 
 static unsigned describe_http(const struct line *line, struct buffer *out)
 {
-    const unsigned method = number_among(line_text(line, FIELD_METHOD),
-                                         "CONNECT DELETE GET HEAD OPTIONS POST PUT TRACE PATCH");
+    const unsigned method = word_position(line_text(line, FIELD_METHOD),
+                                          "CONNECT DELETE GET HEAD OPTIONS POST PUT TRACE PATCH");
 
     add_connection(line, out);
     add_json(out, "http_request", "{");
     if (method != ACTIVITY_OTHER)
-        copy(out, "http_method", line, FIELD_METHOD);
+        copy_field(out, "http_method", line, FIELD_METHOD);
     if (line_has(line, FIELD_PATH)) {
         add_json(out, "url", "{");
-        copy(out, "hostname", line, FIELD_HOST);
-        copy(out, "port", line, FIELD_PORT);
-        copy(out, "path", line, FIELD_PATH);
+        copy_field(out, "hostname", line, FIELD_HOST);
+        copy_field(out, "port", line, FIELD_PORT);
+        copy_field(out, "path", line, FIELD_PATH);
         buffer_add_text(out, "}");
     }
     buffer_add_text(out, "}");
     if (line_has(line, FIELD_STATUS)) {
         add_json(out, "http_response", "{");
-        copy(out, "code", line, FIELD_STATUS);
+        copy_field(out, "code", line, FIELD_STATUS);
         buffer_add_text(out, "}");
     }
     return method;
@@ -161,8 +162,8 @@ static unsigned describe_dns(const struct line *line, struct buffer *out)
     add_source(line, out);
     if (line_has(line, FIELD_HOST)) {
         add_json(out, "query", "{");
-        copy(out, "hostname", line, FIELD_HOST);
-        copy(out, "type", line, FIELD_QUERY);
+        copy_field(out, "hostname", line, FIELD_HOST);
+        copy_field(out, "type", line, FIELD_QUERY);
         buffer_add_text(out, "}");
     }
     return 1; /* Query */
@@ -174,7 +175,7 @@ static unsigned describe_package(const struct line *line, struct buffer *out)
     add_json(out, "web_resources", "[{\"type\":\"package\"");
     add_string(out, "name",
                line_has(line, FIELD_PURL) ? line_text(line, FIELD_PURL) : SLICE("unknown"));
-    copy(out, "uid", line, FIELD_DIGEST);
+    copy_field(out, "uid", line, FIELD_DIGEST);
     buffer_add_text(out, "}]");
     return 2; /* Read */
 }
@@ -183,27 +184,27 @@ static unsigned describe_package(const struct line *line, struct buffer *out)
 static void add_uid(const struct line *line, struct buffer *out)
 {
     if (line_has(line, FIELD_UID)) {
-        copy(out, "uid", line, FIELD_UID);
+        copy_field(out, "uid", line, FIELD_UID);
         return;
     }
     begin_member(out, "uid");
     buffer_format(out, "\"%" PRIu64 "-%.*s\"", line->seq,
-                  SLICE_ARGS(slice_head(line_prev(line->whole), 16)));
+                  SLICE_ARGS(slice_head(line_prev(line->bytes), 16)));
 }
 
 static unsigned describe_alert(const struct line *line, struct buffer *out)
 {
     add_json(out, "finding_info", "{");
     add_uid(line, out);
-    copy(out, "title", line, FIELD_REASON);
-    copy(out, "desc", line, FIELD_DETAIL);
+    copy_field(out, "title", line, FIELD_REASON);
+    copy_field(out, "desc", line, FIELD_DETAIL);
     buffer_add_text(out, "}");
     add_json(out, "is_alert", "true");
     add_resources(line, out);
     return 1; /* Create */
 }
 
-static unsigned describe_life(const struct line *line, struct buffer *out)
+static unsigned describe_lifecycle(const struct line *line, struct buffer *out)
 {
     enum {
         REMOVE = 2,
@@ -216,13 +217,13 @@ static unsigned describe_life(const struct line *line, struct buffer *out)
     add_json(out, "app", "{");
     add_subject(line, out);
     buffer_add_text(out, "}");
-    return number_among(event, "start create attach resume") != ACTIVITY_OTHER ? START
-           : number_among(event, "stop pause") != ACTIVITY_OTHER               ? STOP
-           : number_among(event, "remove detach") != ACTIVITY_OTHER            ? REMOVE
-                                                                               : UPDATE;
+    return word_position(event, "start create attach resume") != ACTIVITY_OTHER ? START
+           : word_position(event, "stop pause") != ACTIVITY_OTHER               ? STOP
+           : word_position(event, "remove detach") != ACTIVITY_OTHER            ? REMOVE
+                                                                                : UPDATE;
 }
 
-static unsigned describe_call(const struct line *line, struct buffer *out)
+static unsigned describe_api_call(const struct line *line, struct buffer *out)
 {
     const struct slice event = line_text(line, FIELD_EVENT);
 
@@ -248,12 +249,12 @@ static const struct {
     [RECORD_HTTP] = {CLASS_HTTP, describe_http},
     [RECORD_PACKAGE] = {CLASS_WEB_RESOURCE, describe_package},
     [RECORD_ALERT] = {CLASS_DETECTION, describe_alert},
-    [RECORD_SANDBOX] = {CLASS_LIFECYCLE, describe_life},
-    [RECORD_GATEWAY] = {CLASS_LIFECYCLE, describe_life},
-    [RECORD_EXEC] = {CLASS_API, describe_call},
-    [RECORD_FILE] = {CLASS_API, describe_call},
-    [RECORD_POLICY] = {CLASS_API, describe_call},
-    [RECORD_APPROVAL] = {CLASS_API, describe_call},
+    [RECORD_SANDBOX] = {CLASS_LIFECYCLE, describe_lifecycle},
+    [RECORD_GATEWAY] = {CLASS_LIFECYCLE, describe_lifecycle},
+    [RECORD_EXEC] = {CLASS_API, describe_api_call},
+    [RECORD_FILE] = {CLASS_API, describe_api_call},
+    [RECORD_POLICY] = {CLASS_API, describe_api_call},
+    [RECORD_APPROVAL] = {CLASS_API, describe_api_call},
 };
 
 static void add_metadata(const struct line *line, struct buffer *out)
@@ -267,14 +268,14 @@ static void add_metadata(const struct line *line, struct buffer *out)
     add_string(out, "original_time", line->time);
     if (line->seq <= INT32_MAX)
         add_number(out, "sequence", line->seq);
-    copy(out, "tenant_uid", line, FIELD_TENANT);
+    copy_field(out, "tenant_uid", line, FIELD_TENANT);
     buffer_add_text(out, "}");
 }
 
 static void add_decision(const struct line *line, struct buffer *out)
 {
     static const char *const dispositions[] = {"1", "2", "17"}; /* allowed, blocked, logged */
-    const unsigned action = number_among(line_text(line, FIELD_VERDICT), "allow deny would_deny");
+    const unsigned action = word_position(line_text(line, FIELD_VERDICT), "allow deny would_deny");
 
     if (action != ACTIVITY_OTHER) {
         add_number(out, "action_id", action);
@@ -282,15 +283,15 @@ static void add_decision(const struct line *line, struct buffer *out)
     }
     if (line_has(line, FIELD_RULE)) {
         add_json(out, "firewall_rule", "{");
-        copy(out, "name", line, FIELD_RULE);
+        copy_field(out, "name", line, FIELD_RULE);
         buffer_add_text(out, "}");
     }
     if (line_has(line, FIELD_POLICY)) {
         add_json(out, "policy", "{");
-        copy(out, "uid", line, FIELD_POLICY);
+        copy_field(out, "uid", line, FIELD_POLICY);
         buffer_add_text(out, "}");
     }
-    copy(out, "status_code", line, FIELD_REASON);
+    copy_field(out, "status_code", line, FIELD_REASON);
     if (line_has(line, FIELD_REASON))
         add_string(out, "message",
                    slice_of(reason_describe(reason_find(line_text(line, FIELD_REASON)))->meaning));
@@ -314,9 +315,9 @@ void ocsf_write(const struct line *line, struct buffer *out)
         add_string(out, "activity_name", line->type_name);
     add_metadata(line, out);
     add_decision(line, out);
-    copy(out, "count", line, FIELD_REPEATS);
-    copy(out, "duration", line, FIELD_DURATION_MS);
+    copy_field(out, "count", line, FIELD_REPEATS);
+    copy_field(out, "duration", line, FIELD_DURATION_MS);
     begin_member(out, "unmapped");
-    buffer_add(out, line->whole);
+    buffer_add(out, line->bytes);
     buffer_add_text(out, "}");
 }

@@ -12,34 +12,35 @@
 #define READ_SIZE (64 * KIB)
 
 enum {
-    READS_EACH_SEARCH = 64
+    READS_PER_SEARCH = 64
 };
 
-struct segment_name segment_name_for(uint64_t first_seq, bool is_packed)
+struct segment_name segment_name_for(uint64_t first_seq, bool is_compressed)
 {
     struct segment_name name;
 
     TEXT_FORMAT(name.text, "%016" PRIu64 "%s", first_seq,
-                is_packed ? SEGMENT_PACKED_SUFFIX : SEGMENT_SUFFIX);
+                is_compressed ? SEGMENT_COMPRESSED_SUFFIX : SEGMENT_SUFFIX);
     return name;
 }
 
-static void note_name(struct segments *segments, const char *name)
+static void add_if_segment(struct segment_list *segments, const char *name)
 {
     struct slice digits = slice_of(name);
-    const bool is_packed = slice_strip_suffix(&digits, SEGMENT_PACKED_SUFFIX);
+    const bool is_compressed = slice_strip_suffix(&digits, SEGMENT_COMPRESSED_SUFFIX);
     uint64_t first;
 
-    if (!is_packed && !slice_strip_suffix(&digits, SEGMENT_SUFFIX))
+    if (!is_compressed && !slice_strip_suffix(&digits, SEGMENT_SUFFIX))
         return;
     if (slice_to_number(digits, 10, INT64_MAX, &first) < 0 || first == 0 ||
-        strcmp(name, segment_name_for(first, is_packed).text) != 0)
-        text_copy_printable(segments->stranger, sizeof(segments->stranger), slice_of(name));
+        strcmp(name, segment_name_for(first, is_compressed).text) != 0)
+        text_copy_printable(segments->misnamed_file, sizeof(segments->misnamed_file),
+                            slice_of(name));
     else if (segments->count == 0 || segments->first_seqs[segments->count - 1] != first)
         segments->first_seqs[segments->count++] = first;
 }
 
-int segments_list(int directory, struct segments *segments)
+int segment_list_read(int directory, struct segment_list *segments)
 {
     CLEANUP(listing_free) struct listing names = {0};
     const int status = directory_list(directory, "", &names);
@@ -47,24 +48,24 @@ int segments_list(int directory, struct segments *segments)
 
     if (!first_seqs)
         return status < 0 ? status : -ENOMEM;
-    segments_free(segments);
+    segment_list_free(segments);
     segments->first_seqs = first_seqs;
     for (size_t i = 0; i < names.count; i++)
-        note_name(segments, names.names[i]);
+        add_if_segment(segments, names.names[i]);
     return 0;
 }
 
-void segments_free(struct segments *segments)
+void segment_list_free(struct segment_list *segments)
 {
     free(segments->first_seqs);
-    *segments = (struct segments){0};
+    *segments = (struct segment_list){0};
 }
 
-static int open_form(struct segment_reader *reader, int directory, uint64_t first_seq,
-                     bool is_packed)
+static int open_file(struct segment_reader *reader, int directory, uint64_t first_seq,
+                     bool is_compressed)
 {
-    reader->is_packed = is_packed;
-    reader->name = segment_name_for(first_seq, is_packed);
+    reader->is_compressed = is_compressed;
+    reader->name = segment_name_for(first_seq, is_compressed);
     reader->fd = openat(directory, reader->name.text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     return reader->fd < 0 ? errno_code() : 0;
 }
@@ -74,14 +75,14 @@ int segment_open(struct segment_reader *reader, int directory, uint64_t first_se
 {
     fd_close(&reader->fd);
     reader->pending.limit = LOG_LINE_MAX + 2 * READ_SIZE;
-    reader->packed.limit = READ_SIZE;
+    reader->compressed.limit = READ_SIZE;
     segment_seek(reader, 0, UINT64_MAX);
 
-    int status = open_form(reader, directory, first_seq, false);
+    int status = open_file(reader, directory, first_seq, false);
     if (status == -ENOENT)
-        status = open_form(reader, directory, first_seq, true);
-    if (status == 0 && reader->is_packed && !reader->unpacker &&
-        !(reader->unpacker = ZSTD_createDCtx()))
+        status = open_file(reader, directory, first_seq, true);
+    if (status == 0 && reader->is_compressed && !reader->decompressor &&
+        !(reader->decompressor = ZSTD_createDCtx()))
         return -ENOMEM;
     return status;
 }
@@ -90,9 +91,9 @@ void segment_close(struct segment_reader *reader)
 {
     fd_close(&reader->fd);
     buffer_free(&reader->pending);
-    buffer_free(&reader->packed);
-    ZSTD_freeDCtx(reader->unpacker);
-    reader->unpacker = NULL;
+    buffer_free(&reader->compressed);
+    ZSTD_freeDCtx(reader->decompressor);
+    reader->decompressor = NULL;
     reader->last_size = 0;
 }
 
@@ -111,10 +112,12 @@ static int read_into(struct segment_reader *reader, struct buffer *into)
 }
 
 /* No further than the end of a frame. */
-static int unpack(struct segment_reader *reader)
+static int decompress(struct segment_reader *reader)
 {
-    const int status = buffer_size(&reader->packed) > 0 ? 1 : read_into(reader, &reader->packed);
-    ZSTD_inBuffer in = {buffer_slice(&reader->packed).data, buffer_size(&reader->packed), 0};
+    const int status =
+        buffer_size(&reader->compressed) > 0 ? 1 : read_into(reader, &reader->compressed);
+    ZSTD_inBuffer in = {buffer_slice(&reader->compressed).data, buffer_size(&reader->compressed),
+                        0};
     ZSTD_outBuffer out = {buffer_reserve(&reader->pending, READ_SIZE), READ_SIZE, 0};
 
     if (status < 0 || (status == 0 && !reader->is_in_frame))
@@ -122,17 +125,17 @@ static int unpack(struct segment_reader *reader)
     if (!out.dst)
         return -ENOMEM;
 
-    const size_t due = ZSTD_decompressStream(reader->unpacker, &out, &in);
-    if (ZSTD_isError(due) || (status == 0 && out.pos == 0))
+    const size_t remaining = ZSTD_decompressStream(reader->decompressor, &out, &in);
+    if (ZSTD_isError(remaining) || (status == 0 && out.pos == 0))
         return -EBADMSG;
-    reader->is_in_frame = due != 0;
-    buffer_consume(&reader->packed, in.pos);
+    reader->is_in_frame = remaining != 0;
+    buffer_consume(&reader->compressed, in.pos);
     buffer_commit(&reader->pending, out.pos);
     return 1;
 }
 
 /* One search over many lines costs far less than one for each. */
-static void pass_over_others(struct segment_reader *reader)
+static void skip_lines_without_needle(struct segment_reader *reader)
 {
     struct slice text = buffer_slice(&reader->pending), before;
     const char *found = text.size > 0
@@ -151,19 +154,20 @@ int segment_next_line(struct segment_reader *reader, struct slice *line)
     reader->last_size = 0;
     for (unsigned reads = 0;; reads++) {
         if (reader->needle.size > 0)
-            pass_over_others(reader);
+            skip_lines_without_needle(reader);
         if (slice_cut(buffer_slice(&reader->pending), '\n', line, NULL))
             break;
         if (buffer_size(&reader->pending) > LOG_LINE_MAX)
             return -EMSGSIZE;
-        if (reader->needle.size > 0 && reads == READS_EACH_SEARCH)
+        if (reader->needle.size > 0 && reads == READS_PER_SEARCH)
             return -EAGAIN;
 
         /* Part of a line that was read earlier may have been torn, and replaced since. */
-        if (reads == 0 && !reader->is_packed)
+        if (reads == 0 && !reader->is_compressed)
             segment_seek(reader, reader->offset - buffer_size(&reader->pending), reader->end);
 
-        const int status = reader->is_packed ? unpack(reader) : read_into(reader, &reader->pending);
+        const int status =
+            reader->is_compressed ? decompress(reader) : read_into(reader, &reader->pending);
         if (status <= 0)
             return status;
     }
@@ -177,7 +181,7 @@ bool segment_ends_in_zeros(const struct segment_reader *reader)
     char piece[sizeof(zeros)];
     ssize_t got = 1;
 
-    for (uint64_t at = reader->offset - 1; got > 0 && !reader->is_packed; at += (size_t)got)
+    for (uint64_t at = reader->offset - 1; got > 0 && !reader->is_compressed; at += (size_t)got)
         if ((got = pread(reader->fd, piece, sizeof(piece), (off_t)at)) > 0 &&
             memcmp(piece, zeros, (size_t)got) != 0)
             break;
@@ -188,31 +192,31 @@ bool segment_tell(const struct segment_reader *reader, uint64_t *offset)
 {
     const size_t unread = buffer_size(&reader->pending) - reader->last_size;
 
-    *offset = reader->offset - (reader->is_packed ? buffer_size(&reader->packed) : unread);
-    return !reader->is_packed || (unread == 0 && !reader->is_in_frame);
+    *offset = reader->offset - (reader->is_compressed ? buffer_size(&reader->compressed) : unread);
+    return !reader->is_compressed || (unread == 0 && !reader->is_in_frame);
 }
 
 void segment_seek(struct segment_reader *reader, uint64_t offset, uint64_t end)
 {
-    if (reader->unpacker)
-        ZSTD_DCtx_reset(reader->unpacker, ZSTD_reset_session_only);
+    if (reader->decompressor)
+        ZSTD_DCtx_reset(reader->decompressor, ZSTD_reset_session_only);
     buffer_clear(&reader->pending);
-    buffer_clear(&reader->packed);
+    buffer_clear(&reader->compressed);
     reader->last_size = 0;
     reader->is_in_frame = false;
     reader->offset = offset;
     reader->end = end;
 }
 
-void segment_approach(struct segment_reader *reader, uint64_t seq)
+void segment_seek_near(struct segment_reader *reader, uint64_t seq)
 {
-    struct stat facts;
+    struct stat file_stat;
     char probe[4 * KIB];
     uint64_t low = 0, found;
 
-    if (reader->is_packed || fstat(reader->fd, &facts) < 0)
+    if (reader->is_compressed || fstat(reader->fd, &file_stat) < 0)
         return;
-    for (uint64_t high = (uint64_t)facts.st_size; high > low + READ_SIZE;) {
+    for (uint64_t high = (uint64_t)file_stat.st_size; high > low + READ_SIZE;) {
         const uint64_t middle = low + (high - low) / 2;
         const ssize_t got = pread(reader->fd, probe, sizeof(probe), (off_t)middle);
         struct slice before, next;

@@ -9,7 +9,7 @@
 #include "lib/base/error.h"
 
 #define SEGMENT_SUFFIX ".jsonl"
-#define SEGMENT_PACKED_SUFFIX SEGMENT_SUFFIX ".zst"
+#define SEGMENT_COMPRESSED_SUFFIX SEGMENT_SUFFIX ".zst"
 /* A frame, and a block of the index, ends with the line that takes it to this size. */
 #define SEGMENT_BLOCK_SIZE (16 * KIB)
 
@@ -17,17 +17,17 @@ struct segment_name {
     char text[32];
 };
 
-struct segment_name segment_name_for(uint64_t first_seq, bool is_packed);
+struct segment_name segment_name_for(uint64_t first_seq, bool is_compressed);
 
-struct segments {
+struct segment_list {
     uint64_t *first_seqs; /* in order */
     size_t count;
-    char stranger[64]; /* a file with a segment's suffix, and another name */
+    char misnamed_file[64]; /* a file with a segment's suffix, and another name */
 };
 
 /* Replaces what `segments` held. */
-MUST_CHECK int segments_list(int directory, struct segments *segments);
-void segments_free(struct segments *segments);
+MUST_CHECK int segment_list_read(int directory, struct segment_list *segments);
+void segment_list_free(struct segment_list *segments);
 
 /* Reads a segment line by line, also while it grows. */
 struct segment_reader {
@@ -38,9 +38,9 @@ struct segment_reader {
     struct buffer pending;
     size_t last_size; /* of the line last returned */
 
-    bool is_packed, is_in_frame;
-    struct ZSTD_DCtx_s *unpacker;
-    struct buffer packed;
+    bool is_compressed, is_in_frame;
+    struct ZSTD_DCtx_s *decompressor;
+    struct buffer compressed;
 };
 
 #define SEGMENT_READER_NONE ((struct segment_reader){.fd = -1})
@@ -64,4 +64,4 @@ bool segment_tell(const struct segment_reader *reader, uint64_t *offset);
 /* Reads from there up to `end`, which may be UINT64_MAX. */
 void segment_seek(struct segment_reader *reader, uint64_t offset, uint64_t end);
 /* Moves to a line somewhat before that one, where that can be done without reading all. */
-void segment_approach(struct segment_reader *reader, uint64_t seq);
+void segment_seek_near(struct segment_reader *reader, uint64_t seq);

@@ -3,30 +3,30 @@
 
 #include "lib/audit/log/index.h"
 
-struct walk {
+struct log_walk {
     int directory;
-    struct index_wish wish;
+    struct segment_index_query index_query;
     uint64_t after_seq;
 
-    struct segments segments;
+    struct segment_list segments;
     uint64_t segment; /* the open one's first seq, or 0 */
     bool is_closed;   /* it was seen to have a successor before it was read to its end */
     struct segment_reader reader;
-    struct index index;
+    struct segment_index index;
     struct buffer marks;
     size_t block;
 };
 
 /* `wish` may be NULL, and what it points to must last. The walk may give more than it asks for. */
-void walk_start(struct walk *walk, int directory, const struct index_wish *wish,
-                uint64_t after_seq);
-void walk_end(struct walk *walk);
+void log_walk_start(struct log_walk *walk, int directory,
+                    const struct segment_index_query *index_query, uint64_t after_seq);
+void log_walk_end(struct log_walk *walk);
 
 /*
  * Returns 1 and a line that is valid until the next call, or 0 at the present end of the log. Fails
  * with -EAGAIN when it has worked for a while without finding one.
  */
-MUST_CHECK int walk_next(struct walk *walk, struct slice *line);
+MUST_CHECK int log_walk_next(struct log_walk *walk, struct slice *line);
 
 /* The first seq of the segment before the open one, or 0. */
-uint64_t walk_earlier_segment(const struct walk *walk);
+uint64_t log_walk_previous_segment(const struct log_walk *walk);

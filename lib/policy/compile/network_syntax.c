@@ -4,18 +4,18 @@
 #include "lib/policy/compile/syntax.h"
 
 enum {
-    NARROWING_WORK_MAX = 100000000 /* comparisons of two port ranges */
+    OVERRIDE_WORK_MAX = 100000000 /* comparisons of two port ranges */
 };
 
 /* A rule in its long form, {host: ..., ports: ...}. */
 struct long_rule {
-    struct written_rule written;
-    struct compiler *compiler;
-    const struct node *whole, *host, *ports, *methods, *paths;
+    struct rule_spec spec;
+    struct policy_compiler *compiler;
+    const struct node *node, *host, *ports, *methods, *paths;
     uint32_t is_udp;
 };
 
-static int check_breadth(struct compiler *compiler, const struct node *node,
+static int check_breadth(struct policy_compiler *compiler, const struct node *node,
                          const struct pattern *pattern, struct error *error)
 {
     struct error warning;
@@ -38,16 +38,16 @@ static int check_breadth(struct compiler *compiler, const struct node *node,
     }
 }
 
-static int check_internal(const struct node *node, const struct written_rule *written,
+static int check_internal(const struct node *node, const struct rule_spec *spec,
                           struct error *error)
 {
-    const struct pattern *pattern = &written->pattern;
+    const struct pattern *pattern = &spec->pattern;
     struct slice name = name_slice(&pattern->name);
     bool is_host = slice_is(name, NAME_OF_HOST) && pattern->scope == SCOPE_EXACT;
 
-    if (!written->grants && (written->allows_private || (is_host && written->allows)))
+    if (!spec->by_operator && (spec->allows_private || (is_host && spec->allows)))
         return FAIL_AT(node, error, "only the operator may allow private addresses or the host");
-    if (is_host && written->allows && pattern->port_count == 0)
+    if (is_host && spec->allows && pattern->port_count == 0)
         return FAIL_AT(node, error, "name the host's port, as in " NAME_OF_HOST ":8080");
     if (!is_host && (slice_is(name, NAME_OF_GATEWAY) || slice_ends_with(name, "." NAME_OF_GATEWAY)))
         return FAIL_AT(node, error,
@@ -57,7 +57,8 @@ static int check_internal(const struct node *node, const struct written_rule *wr
 }
 
 /* Live rules are read first, the newest first, and each hides the equal ones of the other kind. */
-static bool is_replaced(struct compiler *compiler, const struct pattern *pattern)
+static bool is_replaced_by_live_rule(struct policy_compiler *compiler,
+                                     const struct pattern *pattern)
 {
     char storage[2 * KIB];
     struct buffer text = BUFFER_IN(storage);
@@ -85,80 +86,80 @@ static bool shares_port(const struct pattern *pattern, struct port_range range)
 
 /* Takes from a bare allow the ports on which a child allows only some requests. False if none is
  * left. */
-static bool survives_narrowing(struct compiler *compiler, struct pattern *bare)
+static bool remove_overridden_ports(struct policy_compiler *compiler, struct pattern *host_rule)
 {
-    const struct pattern *first = (const void *)buffer_slice(&compiler->narrowings).data;
+    const struct pattern *first = (const void *)buffer_slice(&compiler->overrides).data;
 
-    for (size_t n = 0; n < compiler->inherited_narrowings / sizeof(*first); n++) {
-        if (first[n].scope != bare->scope || !name_equal(&first[n].name, &bare->name))
+    for (size_t n = 0; n < compiler->inherited_overrides_size / sizeof(*first); n++) {
+        if (first[n].scope != host_rule->scope || !name_equal(&first[n].name, &host_rule->name))
             continue;
 
         struct port_range ports[PATTERN_PORTS_MAX], kept[PATTERN_PORTS_MAX];
-        size_t count = 0, before = pattern_list_ports(bare, true, ports);
-        compiler->narrowing_work += before * (first[n].port_count + 1);
+        size_t count = 0, before = pattern_list_ports(host_rule, true, ports);
+        compiler->override_work += before * (first[n].port_count + 1);
         for (size_t i = 0; i < before; i++)
             if (!shares_port(&first[n], ports[i]))
                 kept[count++] = ports[i];
         if (count == 0)
             return false;
         if (count < before)
-            memcpy(bare->ports, kept, (bare->port_count = count) * sizeof(*kept));
+            memcpy(host_rule->ports, kept, (host_rule->port_count = count) * sizeof(*kept));
     }
     return true;
 }
 
-static int check_requests(const struct node *node, const struct written_rule *written,
+static int check_requests(const struct node *node, const struct rule_spec *spec,
                           struct error *error)
 {
-    const struct pattern *pattern = &written->pattern;
+    const struct pattern *pattern = &spec->pattern;
 
-    if ((pattern_is_for_requests(pattern) || written->inspects) &&
+    if ((pattern_is_for_requests(pattern) || spec->inspects) &&
         (pattern->scope == SCOPE_RANGE || pattern->udp))
         return FAIL_AT(node, error,
                        "methods, paths and inspect are for HTTP to a host by its name");
-    if (written->asks && (pattern_is_for_requests(pattern) || pattern->udp))
+    if (spec->asks && (pattern_is_for_requests(pattern) || pattern->udp))
         return FAIL_AT(
             node, error,
             "'ask' takes a host and TCP ports; to be asked about only some requests, ask "
             "for the host and allow the others");
-    if (written->inspects && !written->allows)
+    if (spec->inspects && !spec->allows)
         return FAIL_AT(node, error, "'inspect' belongs to allow rules");
     return 0;
 }
 
-static int add_rule(struct compiler *compiler, const struct node *node,
-                    struct written_rule *written, struct error *error)
+static int add_rule(struct policy_compiler *compiler, const struct node *node,
+                    struct rule_spec *spec, struct error *error)
 {
-    const struct pattern *pattern = &written->pattern;
+    const struct pattern *pattern = &spec->pattern;
 
-    written->allows = compiler->allows;
-    written->asks = compiler->asks;
-    written->grants = compiler->by_operator;
-    written->source = node->source;
-    written->line = node->line;
-    if (written->allows_private && !written->allows)
+    spec->allows = compiler->allows;
+    spec->asks = compiler->asks;
+    spec->by_operator = compiler->by_operator;
+    spec->source = node->source;
+    spec->line = node->line;
+    if (spec->allows_private && !spec->allows)
         return FAIL_AT(node, error,
                        "'private' belongs to allow rules; a deny rule covers every "
                        "address already");
-    if (written->allows_private && pattern->scope == SCOPE_ANY)
+    if (spec->allows_private && pattern->scope == SCOPE_ANY)
         return FAIL_AT(node, error,
                        "\"*\" means any public destination; allow private ones by name "
                        "or by address range");
-    if (check_requests(node, written, error) < 0 || check_internal(node, written, error) < 0 ||
+    if (check_requests(node, spec, error) < 0 || check_internal(node, spec, error) < 0 ||
         check_breadth(compiler, node, pattern, error) < 0)
         return -EINVAL;
-    if (compiler->narrowing_work > NARROWING_WORK_MAX)
+    if (compiler->override_work > OVERRIDE_WORK_MAX)
         return FAIL_AT(node, error,
                        "too many of the rules for one host are narrowed by methods or paths");
-    if (is_replaced(compiler, pattern) ||
-        (written->allows && !written->asks && !pattern->udp && !pattern_is_for_requests(pattern) &&
-         !survives_narrowing(compiler, &written->pattern)))
+    if (is_replaced_by_live_rule(compiler, pattern) ||
+        (spec->allows && !spec->asks && !pattern->udp && !pattern_is_for_requests(pattern) &&
+         !remove_overridden_ports(compiler, &spec->pattern)))
         return 0;
-    if (written->allows && pattern_is_for_requests(pattern) && !compiler->is_live)
-        buffer_add(&compiler->narrowings, SLICE_OF_OBJECT(*pattern));
-    if (compiler->narrowings.failed)
+    if (spec->allows && pattern_is_for_requests(pattern) && !compiler->is_live)
+        buffer_add(&compiler->overrides, SLICE_OF_OBJECT(*pattern));
+    if (compiler->overrides.failed)
         return FAIL_AT(node, error, "there are too many rules with methods or paths");
-    if (builder_add(&compiler->builder, written, error) < 0)
+    if (policy_builder_add_rule(&compiler->builder, spec, error) < 0)
         return FAIL_LOCATED(node, error, -EINVAL);
     return 0;
 }
@@ -186,13 +187,13 @@ static const struct key long_rule_keys[] = {
     {"host", schema_keep_node, .offset = offsetof(struct long_rule, host)},
     {"ports", schema_keep_node, .offset = offsetof(struct long_rule, ports)},
     {"port", schema_keep_node, .offset = offsetof(struct long_rule, ports)},
-    {"private", schema_read_boolean, .offset = offsetof(struct long_rule, written.allows_private)},
+    {"private", schema_read_boolean, .offset = offsetof(struct long_rule, spec.allows_private)},
     {"protocol", read_protocol, .offset = offsetof(struct long_rule, is_udp)},
     {"methods", schema_keep_node, .offset = offsetof(struct long_rule, methods)},
     {"method", schema_keep_node, .offset = offsetof(struct long_rule, methods)},
     {"paths", schema_keep_node, .offset = offsetof(struct long_rule, paths)},
     {"path", schema_keep_node, .offset = offsetof(struct long_rule, paths)},
-    {"inspect", schema_read_boolean, .offset = offsetof(struct long_rule, written.inspects)},
+    {"inspect", schema_read_boolean, .offset = offsetof(struct long_rule, spec.inspects)},
     {0},
 };
 
@@ -221,24 +222,24 @@ static int read_path(const struct node *node, void *target, struct error *error)
 {
     struct long_rule *rule = target;
 
-    if (pattern_set_path(&rule->written.pattern, slice_trim(node->text), error) < 0)
+    if (pattern_set_path(&rule->spec.pattern, slice_trim(node->text), error) < 0)
         return FAIL_LOCATED(node, error, -EINVAL);
-    return add_rule(rule->compiler, rule->whole, &rule->written, error);
+    return add_rule(rule->compiler, rule->node, &rule->spec, error);
 }
 
 /* An empty list would otherwise mean "any", which is the opposite of what it says. */
 static int read_requests(struct long_rule *rule, struct error *error)
 {
-    struct pattern *pattern = &rule->written.pattern;
+    struct pattern *pattern = &rule->spec.pattern;
 
-    for (const struct node *member = rule->whole->first; member; member = member->next) {
+    for (const struct node *member = rule->node->first; member; member = member->next) {
         struct slice key = member->key->text;
         if ((slice_strip_prefix_nocase(&key, "method") ||
              slice_strip_prefix_nocase(&key, "path")) &&
             (member->kind == NODE_EMPTY || (member->kind == NODE_LIST && !member->first)))
             return FAIL_AT(member->key, error,
                            "the list is empty; name some, or remove it to mean all");
-        if (slice_is_nocase(key, "inspect") && !rule->written.inspects &&
+        if (slice_is_nocase(key, "inspect") && !rule->spec.inspects &&
             (rule->methods || rule->paths || pattern_is_for_requests(pattern)))
             return FAIL_AT(member->key, error,
                            "methods and paths cannot be judged without inspection");
@@ -249,13 +250,13 @@ static int read_requests(struct long_rule *rule, struct error *error)
         schema_read_list(rule->methods, read_methods, &pattern->methods, error) < 0)
         return -EINVAL;
     return rule->paths ? schema_read_list(rule->paths, read_path, rule, error)
-                       : add_rule(rule->compiler, rule->whole, &rule->written, error);
+                       : add_rule(rule->compiler, rule->node, &rule->spec, error);
 }
 
 static int read_rule(const struct node *node, void *compiler, struct error *error)
 {
-    struct long_rule rule = {.compiler = compiler, .whole = node};
-    struct pattern *pattern = &rule.written.pattern;
+    struct long_rule rule = {.compiler = compiler, .node = node};
+    struct pattern *pattern = &rule.spec.pattern;
 
     if (node->kind != NODE_MAP) {
         rule.host = node;
@@ -281,7 +282,7 @@ static int read_rule(const struct node *node, void *compiler, struct error *erro
 
 int network_read_allow(const struct node *node, void *target, struct error *error)
 {
-    struct compiler *compiler = target;
+    struct policy_compiler *compiler = target;
 
     compiler->allows = compiler->has_allow_list = true;
     return schema_read_list(node, read_rule, compiler, error);
@@ -289,7 +290,7 @@ int network_read_allow(const struct node *node, void *target, struct error *erro
 
 int network_read_deny(const struct node *node, void *target, struct error *error)
 {
-    struct compiler *compiler = target;
+    struct policy_compiler *compiler = target;
 
     compiler->allows = false;
     compiler->has_deny_list = true;
@@ -299,7 +300,7 @@ int network_read_deny(const struct node *node, void *target, struct error *error
 /* Like a list of denials, it leaves a ceiling open to all that it does not name. */
 int network_read_ask(const struct node *node, void *target, struct error *error)
 {
-    struct compiler *compiler = target;
+    struct policy_compiler *compiler = target;
 
     compiler->allows = compiler->asks = compiler->has_deny_list = true;
 

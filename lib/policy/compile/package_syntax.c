@@ -15,15 +15,15 @@ enum {
     NOTE_MAX = 200,
 };
 
-enum single {
-    SINGLE_OFFLINE,
-    SINGLE_MIN_AGE,
-    SINGLE_UNKNOWN_AGE,
-    SINGLE_FILE_SIZE,
-    SINGLE_TOTAL_SIZE,
-    SINGLE_BLOCK,
-    SINGLE_MAX_AGE,
-    SINGLE_ON_STALE,
+enum package_scalar {
+    SCALAR_OFFLINE,
+    SCALAR_MIN_AGE,
+    SCALAR_UNKNOWN_AGE,
+    SCALAR_FILE_SIZE,
+    SCALAR_TOTAL_SIZE,
+    SCALAR_BLOCK,
+    SCALAR_MAX_AGE,
+    SCALAR_ON_STALE,
 };
 
 void package_section_init(struct package_section *section)
@@ -38,25 +38,26 @@ void package_section_free(struct package_section *section)
     buffer_free(&section->rules);
 }
 
-static struct package_settings *settings_of(struct compiler *compiler)
+static struct package_settings *settings_of(struct policy_compiler *compiler)
 {
     return &compiler->builder.head.packages;
 }
 
 /* A policy is read before those that it extends, so the first reading wins. A later one is checked,
  * and goes into `spare`. */
-static struct package_settings *settle(struct compiler *compiler, enum single single,
-                                       struct package_settings *spare)
+static struct package_settings *claim_scalar(struct policy_compiler *compiler,
+                                             enum package_scalar scalar,
+                                             struct package_settings *scratch)
 {
-    const bool is_first = !(compiler->packages.settled >> single & 1);
+    const bool is_first = !(compiler->packages.scalars_set >> scalar & 1);
 
-    compiler->packages.settled |= 1U << single;
-    return is_first ? settings_of(compiler) : spare;
+    compiler->packages.scalars_set |= 1U << scalar;
+    return is_first ? settings_of(compiler) : scratch;
 }
 
-#define SINGLE(compiler, name) settle(compiler, SINGLE_##name, &(struct package_settings){0})
+#define SCALAR(compiler, name) claim_scalar(compiler, SCALAR_##name, &(struct package_settings){0})
 
-static void add_rule(struct compiler *compiler, enum ecosystem ecosystem, const char *glob,
+static void add_rule(struct policy_compiler *compiler, enum ecosystem ecosystem, const char *glob,
                      struct package_rule *rule)
 {
     CLEANUP(buffer_free) struct buffer value = BUFFER_UP_TO(RULES_SIZE_MAX);
@@ -69,7 +70,7 @@ static void add_rule(struct compiler *compiler, enum ecosystem ecosystem, const 
     section->rules.failed |= value.failed;
 }
 
-static int add_selector(struct compiler *compiler, const struct node *node,
+static int add_selector(struct policy_compiler *compiler, const struct node *node,
                         struct package_rule rule, struct error *error)
 {
     struct selector selector;
@@ -95,25 +96,25 @@ static int add_selector(struct compiler *compiler, const struct node *node,
     return 0;
 }
 
-static int read_denial(const struct node *node, void *compiler, struct error *error)
+static int read_deny_entry(const struct node *node, void *compiler, struct error *error)
 {
     return add_selector(compiler, node, (struct package_rule){.kind = PACKAGE_RULE_DENY}, error);
 }
 
-static int read_permit(const struct node *node, void *compiler, struct error *error)
+static int read_only_entry(const struct node *node, void *compiler, struct error *error)
 {
     return add_selector(compiler, node, (struct package_rule){.kind = PACKAGE_RULE_ONLY}, error);
 }
 
 static int read_exception(const struct node *node, void *compiler, struct error *error)
 {
-    struct exception {
+    struct package_exception_nodes {
         const struct node *package, *until, *why;
     } exception = {0};
     static const struct key keys[] = {
-        {"package", schema_keep_node, .offset = offsetof(struct exception, package)},
-        {"until", schema_keep_node, .offset = offsetof(struct exception, until)},
-        {"why", schema_keep_node, .offset = offsetof(struct exception, why)},
+        {"package", schema_keep_node, .offset = offsetof(struct package_exception_nodes, package)},
+        {"until", schema_keep_node, .offset = offsetof(struct package_exception_nodes, until)},
+        {"why", schema_keep_node, .offset = offsetof(struct package_exception_nodes, why)},
         {0},
     };
     struct package_rule rule = {.kind = PACKAGE_RULE_EXCEPTION};
@@ -141,7 +142,7 @@ static int fail_too_large(struct error *error)
 
 static int read_lockfile(const struct node *node, void *target, struct error *error)
 {
-    struct compiler *compiler = target;
+    struct policy_compiler *compiler = target;
     struct slice pins;
     struct pin pin;
 
@@ -170,7 +171,7 @@ static int read_lockfile(const struct node *node, void *target, struct error *er
 
 static int read_registry(const struct node *node, void *compiler, struct error *error)
 {
-    struct policy *head = &((struct compiler *)compiler)->builder.head;
+    struct policy *head = &((struct policy_compiler *)compiler)->builder.head;
     struct slice rest = node->text, name = {0};
     char word[REGISTRY_WORD_MAX];
 
@@ -191,18 +192,18 @@ static int read_registry(const struct node *node, void *compiler, struct error *
 
 int packages_read_registries(const struct node *node, void *compiler, struct error *error)
 {
-    ((struct compiler *)compiler)->builder.head.governs_packages = true;
+    ((struct policy_compiler *)compiler)->builder.head.governs_packages = true;
     return schema_read_list(node, read_registry, compiler, error);
 }
 
 static int read_deny(const struct node *node, void *compiler, struct error *error)
 {
-    return schema_read_list(node, read_denial, compiler, error);
+    return schema_read_list(node, read_deny_entry, compiler, error);
 }
 
 /* An empty list would bind nothing, which is the opposite of what it says. */
-static int read_binding_list(const struct node *node, node_reader *read, void *compiler,
-                             struct error *error)
+static int read_nonempty_list(const struct node *node, node_reader *read, void *compiler,
+                              struct error *error)
 {
     if (node->kind == NODE_LIST && !node->first)
         return FAIL_AT(node, error, "an empty list limits nothing; name some, or remove it");
@@ -211,12 +212,12 @@ static int read_binding_list(const struct node *node, node_reader *read, void *c
 
 static int read_only(const struct node *node, void *compiler, struct error *error)
 {
-    return read_binding_list(node, read_permit, compiler, error);
+    return read_nonempty_list(node, read_only_entry, compiler, error);
 }
 
 static int read_lockfiles(const struct node *node, void *compiler, struct error *error)
 {
-    return read_binding_list(node, read_lockfile, compiler, error);
+    return read_nonempty_list(node, read_lockfile, compiler, error);
 }
 
 static int read_exceptions(const struct node *node, void *compiler, struct error *error)
@@ -239,44 +240,44 @@ static int read_age(const struct node *node, uint64_t *age_ms, struct error *err
 
 static int read_offline(const struct node *node, void *compiler, struct error *error)
 {
-    return schema_read_boolean(node, &SINGLE(compiler, OFFLINE)->offline, error);
+    return schema_read_boolean(node, &SCALAR(compiler, OFFLINE)->offline, error);
 }
 
 static int read_min_age(const struct node *node, void *compiler, struct error *error)
 {
-    return read_age(node, &SINGLE(compiler, MIN_AGE)->min_age_ms, error);
+    return read_age(node, &SCALAR(compiler, MIN_AGE)->min_age_ms, error);
 }
 
 static int read_unknown_age(const struct node *node, void *compiler, struct error *error)
 {
-    return schema_read_choice(node, UNKNOWN_AGE_NAMES, &SINGLE(compiler, UNKNOWN_AGE)->unknown_age,
+    return schema_read_choice(node, UNKNOWN_AGE_NAMES, &SCALAR(compiler, UNKNOWN_AGE)->unknown_age,
                               error);
 }
 
 static int read_file_size(const struct node *node, void *compiler, struct error *error)
 {
-    return schema_read_size(node, &SINGLE(compiler, FILE_SIZE)->file_size_max, error);
+    return schema_read_size(node, &SCALAR(compiler, FILE_SIZE)->file_size_max, error);
 }
 
 static int read_total_size(const struct node *node, void *compiler, struct error *error)
 {
-    return schema_read_size(node, &SINGLE(compiler, TOTAL_SIZE)->total_size_max, error);
+    return schema_read_size(node, &SCALAR(compiler, TOTAL_SIZE)->total_size_max, error);
 }
 
 static int read_block(const struct node *node, void *compiler, struct error *error)
 {
-    return schema_read_choice(node, SEVERITY_NAMES, &SINGLE(compiler, BLOCK)->blocked_severity,
+    return schema_read_choice(node, SEVERITY_NAMES, &SCALAR(compiler, BLOCK)->blocked_severity,
                               error);
 }
 
 static int read_max_age(const struct node *node, void *compiler, struct error *error)
 {
-    return read_age(node, &SINGLE(compiler, MAX_AGE)->advisory_age_ms, error);
+    return read_age(node, &SCALAR(compiler, MAX_AGE)->advisory_age_ms, error);
 }
 
 static int read_on_stale(const struct node *node, void *compiler, struct error *error)
 {
-    return schema_read_choice(node, "deny allow", &SINGLE(compiler, ON_STALE)->allows_stale, error);
+    return schema_read_choice(node, "deny allow", &SCALAR(compiler, ON_STALE)->allows_stale, error);
 }
 
 static int read_advisories(const struct node *node, void *target, struct error *error)
@@ -287,9 +288,9 @@ static int read_advisories(const struct node *node, void *target, struct error *
         {"on_stale", .read = read_on_stale},
         {0},
     };
-    struct compiler *compiler = target;
+    struct policy_compiler *compiler = target;
 
-    if (!(compiler->packages.settled >> SINGLE_BLOCK & 1))
+    if (!(compiler->packages.scalars_set >> SCALAR_BLOCK & 1))
         settings_of(compiler)->blocked_severity = SEVERITY_MALWARE;
     return node->kind == NODE_MAP ? schema_read_map(node, keys, compiler, error)
                                   : read_block(node, compiler, error);
@@ -312,34 +313,34 @@ int packages_read_section(const struct node *node, void *compiler, struct error 
         {0},
     };
 
-    ((struct compiler *)compiler)->builder.head.governs_packages = true;
+    ((struct policy_compiler *)compiler)->builder.head.governs_packages = true;
     return node->kind == NODE_MAP ? schema_read_map(node, keys, compiler, error)
                                   : packages_read_registries(node, compiler, error);
 }
 
-int package_section_finish(struct package_section *section, struct builder *builder,
+int package_section_finish(struct package_section *section, struct policy_builder *builder,
                            struct error *error)
 {
     struct package_settings *settings = &builder->head.packages;
 
-    if (!(section->settled >> SINGLE_FILE_SIZE & 1))
+    if (!(section->scalars_set >> SCALAR_FILE_SIZE & 1))
         settings->file_size_max = UNLIMITED;
-    if (!(section->settled >> SINGLE_TOTAL_SIZE & 1))
+    if (!(section->scalars_set >> SCALAR_TOTAL_SIZE & 1))
         settings->total_size_max = UNLIMITED;
-    if (!(section->settled >> SINGLE_MAX_AGE & 1))
+    if (!(section->scalars_set >> SCALAR_MAX_AGE & 1))
         settings->advisory_age_ms = DEFAULT_ADVISORY_AGE_MS;
-    if (section->settled == 0 && buffer_size(&section->rules) == 0)
+    if (section->scalars_set == 0 && buffer_size(&section->rules) == 0)
         return 0;
     settings->has_rules = true;
     settings->digest = digest_of(buffer_slice(&section->rules));
     settings->digest = digest_of(SLICE_OF_OBJECT(*settings));
     keyed_finish(&section->writer, &section->rules);
-    settings->rules = builder_add_string(builder, buffer_slice(&section->rules));
+    settings->rules = policy_builder_add_string(builder, buffer_slice(&section->rules));
     settings->rules_size = (uint32_t)buffer_size(&section->rules);
     return section->rules.failed || builder->strings.failed ? fail_too_large(error) : 0;
 }
 
-static int note_path(const struct node *node, void *paths, struct error *error)
+static int append_path(const struct node *node, void *paths, struct error *error)
 {
     (void)error;
     return json_array_append_new(paths, json_string(node->text.data));
@@ -357,6 +358,6 @@ json_t *packages_list_lockfiles(struct slice text)
         for (const struct node *member = section->first; member; member = member->next)
             if (slice_is_nocase(section->key->text, "packages") && member->key &&
                 slice_is_nocase(member->key->text, "lockfiles") && member->kind != NODE_EMPTY)
-                ignore_result(schema_read_list(member, note_path, paths, &ignored));
+                ignore_result(schema_read_list(member, append_path, paths, &ignored));
     return paths;
 }

@@ -15,7 +15,7 @@ enum {
 /* A policy is read before those that it extends, so for a single value the first reading wins. */
 static int read_mode(const struct node *node, void *target, struct error *error)
 {
-    struct compiler *compiler = target;
+    struct policy_compiler *compiler = target;
     uint32_t choice;
 
     if (schema_read_choice(node, "enforce observe", &choice, error) < 0)
@@ -49,7 +49,7 @@ static int read_names(const struct node *node, void *limit, struct error *error)
                : set_limit(limit, count);
 }
 
-static int read_volume(const struct node *node, void *limit, struct error *error)
+static int read_byte_limit(const struct node *node, void *limit, struct error *error)
 {
     uint64_t size;
     return schema_read_size(node, &size, error) < 0 ? -EINVAL : set_limit(limit, size);
@@ -70,9 +70,9 @@ static int read_bandwidth(const struct node *node, void *limit, struct error *er
     return set_limit(limit, size);
 }
 
-static int note_parent(const struct node *node, void *target, struct error *error)
+static int add_parent(const struct node *node, void *target, struct error *error)
 {
-    struct parents *parents = target;
+    struct policy_parents *parents = target;
 
     if (node->kind != NODE_SCALAR || node->text.size == 0)
         return FAIL_AT(node, error, "expected a policy's name or path here, such as github");
@@ -84,10 +84,10 @@ static int note_parent(const struct node *node, void *target, struct error *erro
 
 static int read_extends(const struct node *node, void *compiler, struct error *error)
 {
-    return schema_read_list(node, note_parent, ((struct compiler *)compiler)->parents, error);
+    return schema_read_list(node, add_parent, ((struct policy_compiler *)compiler)->parents, error);
 }
 
-#define LIMIT_AT(name) .offset = offsetof(struct compiler, builder.head.limits[LIMIT_##name])
+#define LIMIT_AT(name) .offset = offsetof(struct policy_compiler, builder.head.limits[LIMIT_##name])
 
 static const struct key egress_keys[] = {
     {"allow", .read = network_read_allow},
@@ -100,8 +100,8 @@ static const struct key network_keys[] = {{"egress", .keys = egress_keys}, {0}};
 
 static const struct key limit_keys[] = {
     {"connections", read_connections, LIMIT_AT(CONNECTIONS)},
-    {"upload", read_volume, LIMIT_AT(UPLOAD)},
-    {"download", read_volume, LIMIT_AT(DOWNLOAD)},
+    {"upload", read_byte_limit, LIMIT_AT(UPLOAD)},
+    {"download", read_byte_limit, LIMIT_AT(DOWNLOAD)},
     {"bandwidth", read_bandwidth, LIMIT_AT(BANDWIDTH)},
     {"dns_names", read_names, LIMIT_AT(NAMES)},
     {0},
@@ -148,7 +148,7 @@ static bool is_plain_list(struct slice text)
            (line.size > 0 && !strchr(" \t[{", line.data[0]));
 }
 
-static int read_text_as(node_reader *read, struct compiler *compiler, struct node node,
+static int read_text_as(node_reader *read, struct policy_compiler *compiler, struct node node,
                         struct error *error)
 {
     char terminated[LINE_SIZE_MAX];
@@ -160,7 +160,7 @@ static int read_text_as(node_reader *read, struct compiler *compiler, struct nod
     return read(&node, compiler, error);
 }
 
-int syntax_read_flag(struct compiler *compiler, enum flag flag, const char *source,
+int syntax_read_flag(struct policy_compiler *compiler, enum policy_flag flag, const char *source,
                      struct slice text, struct error *error)
 {
     static node_reader *const readers[] = {
@@ -172,8 +172,8 @@ int syntax_read_flag(struct compiler *compiler, enum flag flag, const char *sour
                         error);
 }
 
-int syntax_read_file(struct compiler *compiler, const char *file, struct slice text,
-                     struct parents *parents, struct error *error)
+int syntax_read_file(struct policy_compiler *compiler, const char *file, struct slice text,
+                     struct policy_parents *parents, struct error *error)
 {
     struct node line = {.source = file, .column = 1};
 

@@ -37,7 +37,7 @@ static void describe_rule(const struct package_rule *rule, json_t *section)
     json_array_append_new(json_object_get(section, lists[rule->kind]), item);
 }
 
-json_t *packages_describe(const struct policy *policy, size_t most)
+json_t *packages_describe(const struct policy *policy, size_t count_max)
 {
     static const char *const unknown_ages[] = {"first_seen", "allow", "deny"};
     const struct package_settings *settings = &policy->packages;
@@ -57,12 +57,12 @@ json_t *packages_describe(const struct policy *policy, size_t most)
             : NULL,
         "max_file_size", describe_size(settings->file_size_max), "max_total_size",
         describe_size(settings->total_size_max));
-    while (most > 0 && keyed_next(&records, &key, &value)) {
+    while (count_max > 0 && keyed_next(&records, &key, &value)) {
         const struct package_rule rule = package_rule_unpack(value);
         if (rule.kind == PACKAGE_RULE_PIN)
             continue;
         describe_rule(&rule, section);
-        most--;
+        count_max--;
     }
     return section;
 }

@@ -4,15 +4,16 @@
 #include "lib/policy/decide.h"
 #include "lib/policy/eval/match.h"
 
-enum place decide_place(const struct name *name);
+enum place destination_classify(const struct name *name);
 
-struct decision decision_from_match(const struct policy *policy, const struct match *match);
+struct decision decision_from_match(const struct policy *policy, const struct rule_match *match);
 
 /* For a denial by the sandbox's own rules, which is all that observe mode relaxes. */
-struct decision decision_observe(const struct judge *judge, struct decision decision);
+struct decision decision_apply_observe_mode(const struct judge *context, struct decision decision);
 
-bool judge_governs_packages(const struct judge *judge);
+bool eval_governs_packages(const struct judge *context);
 
 /* Whoever is denied a registry's host wants --packages, also under a policy that has none yet. */
-struct decision decision_note_unlisted(const struct judge *judge, const struct authority *target,
-                                       struct decision decision);
+struct decision decision_add_registry_hint(const struct judge *context,
+                                           const struct authority *target,
+                                           struct decision decision);

@@ -6,18 +6,19 @@
  */
 #include "lib/policy/eval/match.h"
 
-static void add_group(struct candidates *candidates, const struct policy *policy, struct slice key,
-                      bool whole_name)
+static void add_group(struct match_candidates *candidates, const struct policy *policy,
+                      struct slice key, bool is_exact_key)
 {
     uint16_t tag;
     const struct rule_group *found = &policy_buckets(policy)[policy_find_bucket(policy, key, &tag)];
 
     if (found->count > 0)
         candidates->groups[candidates->count++] =
-            (struct group){policy_rules(policy) + found->first, found->count, whole_name};
+            (struct match_group){policy_rules(policy) + found->first, found->count, is_exact_key};
 }
 
-void match_name(struct candidates *candidates, const struct policy *policy, const struct name *name)
+void match_name(struct match_candidates *candidates, const struct policy *policy,
+                const struct name *name)
 {
     struct slice suffix = name_slice(name);
 
@@ -29,7 +30,7 @@ void match_name(struct candidates *candidates, const struct policy *policy, cons
     add_group(candidates, policy, SLICE(""), false);
 }
 
-void match_address(struct candidates *candidates, const struct policy *policy,
+void match_address(struct match_candidates *candidates, const struct policy *policy,
                    const struct address *address)
 {
     candidates->policy = policy;
@@ -42,65 +43,69 @@ void match_address(struct candidates *candidates, const struct policy *policy,
     }
 }
 
-void match_star(struct candidates *candidates, const struct policy *policy)
+void match_star(struct match_candidates *candidates, const struct policy *policy)
 {
     candidates->policy = policy;
     candidates->count = 0;
     add_group(candidates, policy, SLICE(""), false);
 }
 
-static bool covers_host(const struct group *group, const struct rule *rule)
+static bool covers_host(const struct match_group *group, const struct policy_rule *rule)
 {
-    return rule->scope != (group->whole_name ? SCOPE_BELOW : SCOPE_EXACT);
+    return rule->scope != (group->is_exact_key ? SCOPE_BELOW : SCOPE_EXACT);
 }
 
-static bool covers(const struct group *group, const struct rule *rule, unsigned port)
+static bool covers(const struct match_group *group, const struct policy_rule *rule, unsigned port)
 {
     return rule->low_port <= port && port <= rule->high_port && covers_host(group, rule);
 }
 
 /* Last of all deny comes before ask, and ask before allow, so that the order of rules never
  * matters. */
-static uint64_t rank(const struct rule *rule)
+static uint64_t rank(const struct policy_rule *rule)
 {
     uint64_t method_rank = rule->methods ? 32U - (unsigned)__builtin_popcount(rule->methods) : 0;
 
     return (uint64_t)(rule->scope == SCOPE_EXACT) << 48 | (uint64_t)rule->port_rank << 32 |
            (uint64_t)rule->path_rank << 16 | method_rank << 8 | (unsigned)!rule->allows << 4 |
            (unsigned)rule->asks << 3 | (unsigned)rule->inspects << 2 |
-           (unsigned)rule->allows_private << 1 | rule->grants;
+           (unsigned)rule->allows_private << 1 | rule->by_operator;
 }
 
 /* Whoever denies POST to a host, with no port, does not mean to lose to a plain "host:443". */
-static bool beats_plain(const struct rule *rule, const struct rule *plain)
+static bool beats_host_rule(const struct policy_rule *rule, const struct policy_rule *host_rule)
 {
-    return !plain || rank(rule) > rank(plain) ||
+    return !host_rule || rank(rule) > rank(host_rule) ||
            (!rule->allows && rule->port_rank == 0 &&
-            (rule->scope == SCOPE_EXACT) == (plain->scope == SCOPE_EXACT));
+            (rule->scope == SCOPE_EXACT) == (host_rule->scope == SCOPE_EXACT));
 }
 
-static bool is_named_by_allow(const struct candidates *candidates)
+static bool is_named_by_allow(const struct match_candidates *candidates)
 {
-    for (const struct group *group = candidates->groups;
+    for (const struct match_group *group = candidates->groups;
          group < candidates->groups + candidates->count; group++)
-        for (const struct rule *rule = group->rules; rule < group->rules + group->count; rule++)
+        for (const struct policy_rule *rule = group->rules; rule < group->rules + group->count;
+             rule++)
             if (rule->allows && rule->on_tcp && !rule->is_implied && covers_host(group, rule) &&
                 (rule->scope != SCOPE_ANY || rule_is_for_requests(rule)))
                 return true;
     return false;
 }
 
-/* Of the rules that do not look at requests. `has_others` tells whether any others are there. */
-static const struct rule *find_plain(const struct candidates *candidates, const struct group *group,
-                                     unsigned port, bool udp, bool *has_others)
+/* Of the rules that do not look at requests. `has_request_rules` tells whether any others are
+ * there. */
+static const struct policy_rule *find_host_rule(const struct match_candidates *candidates,
+                                                const struct match_group *group, unsigned port,
+                                                bool udp, bool *has_request_rules)
 {
-    const struct rule *best = NULL;
+    const struct policy_rule *best = NULL;
 
-    for (const struct rule *rule = group->rules; rule < group->rules + group->count; rule++) {
+    for (const struct policy_rule *rule = group->rules; rule < group->rules + group->count;
+         rule++) {
         if (!(udp ? rule->on_udp : rule->on_tcp) || !covers(group, rule, port))
             continue;
         if (rule_is_for_requests(rule))
-            *has_others = true;
+            *has_request_rules = true;
         else if ((!best || rank(rule) > rank(best)) &&
                  !(rule->is_implied && is_named_by_allow(candidates)))
             best = rule;
@@ -108,8 +113,8 @@ static const struct rule *find_plain(const struct candidates *candidates, const 
     return best;
 }
 
-static bool admits(const struct policy *policy, const struct rule *rule,
-                   const struct request_view *request)
+static bool matches_request(const struct policy *policy, const struct policy_rule *rule,
+                            const struct request_view *request)
 {
     if (!request)
         return rule->allows;
@@ -117,43 +122,46 @@ static bool admits(const struct policy *policy, const struct rule *rule,
            (!rule->path || path_matches(slice_of(policy_strings(policy) + rule->path), request));
 }
 
-struct match match_winner(const struct candidates *candidates, unsigned port, bool udp,
-                          const struct request_view *request)
+struct rule_match match_best_rule(const struct match_candidates *candidates, unsigned port,
+                                  bool udp, const struct request_view *request)
 {
-    struct match match = {0};
+    struct rule_match match = {0};
 
-    for (const struct group *group = candidates->groups;
+    for (const struct match_group *group = candidates->groups;
          group < candidates->groups + candidates->count; group++) {
-        bool has_others = false;
-        const struct rule *plain = find_plain(candidates, group, port, udp, &has_others),
-                          *best = NULL;
-        for (const struct rule *rule = group->rules;
-             has_others && rule < group->rules + group->count; rule++) {
+        bool has_request_rules = false;
+        const struct policy_rule *host_rule = find_host_rule(candidates, group, port, udp,
+                                                             &has_request_rules),
+                                 *best = NULL;
+        for (const struct policy_rule *rule = group->rules;
+             has_request_rules && rule < group->rules + group->count; rule++) {
             if (!rule_is_for_requests(rule) || !covers(group, rule, port) ||
-                !beats_plain(rule, plain))
+                !beats_host_rule(rule, host_rule))
                 continue;
             match.by_request = true;
             match.by_path |= rule->path != 0;
-            if ((!best || rank(rule) > rank(best)) && admits(candidates->policy, rule, request))
+            if ((!best || rank(rule) > rank(best)) &&
+                matches_request(candidates->policy, rule, request))
                 best = rule;
         }
         if (!match.rule) {
-            match.rule = best ? best : plain;
-            match.whole_name = group->whole_name;
+            match.rule = best ? best : host_rule;
+            match.is_exact_key = group->is_exact_key;
         }
-        if (plain || (request && best))
+        if (host_rule || (request && best))
             break;
     }
     return match;
 }
 
-uint32_t match_secrets(const struct candidates *candidates, unsigned port)
+uint32_t match_secrets(const struct match_candidates *candidates, unsigned port)
 {
     uint32_t secrets = 0;
 
-    for (const struct group *group = candidates->groups;
+    for (const struct match_group *group = candidates->groups;
          group < candidates->groups + candidates->count; group++)
-        for (const struct rule *rule = group->rules; rule < group->rules + group->count; rule++)
+        for (const struct policy_rule *rule = group->rules; rule < group->rules + group->count;
+             rule++)
             if (rule->secret && covers(group, rule, port))
                 secrets |= 1U << (rule->secret - 1);
     return secrets;

@@ -2,15 +2,15 @@
 
 #include "tests/unit/unit.h"
 
-static void watch(struct alerts *alerts, const struct record *record)
+static void watch(struct alert_monitor *alerts, const struct record *record)
 {
     struct record_view view;
 
     assert_ok(record_read(buffer_slice(&record->body), ~0U, &view));
-    alerts_watch(alerts, NULL, 1, &view);
+    alert_monitor_observe(alerts, NULL, 1, &view);
 }
 
-static void watch_denial(struct alerts *alerts, const struct identity *sandbox)
+static void watch_denial(struct alert_monitor *alerts, const struct identity *sandbox)
 {
     struct record record;
 
@@ -19,7 +19,8 @@ static void watch_denial(struct alerts *alerts, const struct identity *sandbox)
     watch(alerts, &record);
 }
 
-static void watch_event(struct alerts *alerts, const struct identity *sandbox, const char *event)
+static void watch_event(struct alert_monitor *alerts, const struct identity *sandbox,
+                        const char *event)
 {
     struct record record;
 
@@ -28,20 +29,20 @@ static void watch_event(struct alerts *alerts, const struct identity *sandbox, c
     watch(alerts, &record);
 }
 
-TEST(counts_last_as_long_as_their_sandbox)
+TEST(counters_are_freed_with_their_sandbox)
 {
     static const struct settings no_thresholds;
     static const struct identity attached = {.id = "sb-1"}, launched = {.id = "sb-2"};
-    static struct alerts alerts = {.settings = &no_thresholds};
+    static struct alert_monitor alerts = {.settings = &no_thresholds};
 
     watch_denial(&alerts, &attached);
     watch_denial(&alerts, &launched);
     watch_event(&alerts, &launched, "policy");
     watch_event(&alerts, &launched, "stop");
-    assert_int_equal(alerts.suspects.count, 2);
+    assert_int_equal(alerts.by_sandbox.count, 2);
     watch_event(&alerts, &attached, "detach");
     watch_event(&alerts, &attached, "detach");
-    assert_int_equal(alerts.suspects.count, 1);
+    assert_int_equal(alerts.by_sandbox.count, 1);
     watch_event(&alerts, &launched, "remove");
-    assert_int_equal(alerts.suspects.count, 0);
+    assert_int_equal(alerts.by_sandbox.count, 0);
 }

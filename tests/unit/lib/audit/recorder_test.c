@@ -9,10 +9,10 @@ enum {
 
 static void open_recorder(struct recorder *recorder, struct record *record)
 {
-    static const uint32_t drops = false;
+    static const uint32_t drops_when_full = false;
     CLEANUP(fd_close) int file = ring_create(unit_directory(), "test.ring", MIB);
 
-    assert_ok(recorder_open(recorder, loop_new(), file, -1, &drops));
+    assert_ok(recorder_open(recorder, loop_new(), file, -1, &drops_when_full));
     record_begin(record, RECORD_CONNECT, NULL);
 }
 
@@ -23,33 +23,33 @@ static void close_recorder(struct recorder *recorder)
     ring_unmap(&recorder->ring);
 }
 
-TEST(open_connections_of_one_sandbox_leave_room_for_anothers)
+TEST(open_connections_of_one_sandbox_leave_ring_space_for_others)
 {
     CLEANUP(close_recorder) struct recorder recorder;
     struct record record;
-    size_t open = 0;
+    size_t open_count = 0;
 
     open_recorder(&recorder, &record);
-    for (; recorder_write_first(&recorder, &record, LAST_SIZE, open) > 0; open++)
-        ring_free_to(&recorder.ring, ring_head(&recorder.ring));
-    assert_in_range(open * LAST_SIZE, MIB / 3, MIB / 2);
+    for (; recorder_write_first(&recorder, &record, LAST_SIZE, open_count) > 0; open_count++)
+        ring_advance_tail(&recorder.ring, ring_head(&recorder.ring));
+    assert_in_range(open_count * LAST_SIZE, MIB / 3, MIB / 2);
     for (size_t few = 0; few < 50; few++)
         assert_int_equal(recorder_write_first(&recorder, &record, LAST_SIZE, few), LAST_SIZE);
 }
 
-TEST(slow_requests_of_one_sandbox_leave_places_for_anothers)
+TEST(slow_requests_of_one_sandbox_leave_pending_slots_for_others)
 {
     CLEANUP(close_recorder) struct recorder recorder;
     struct record record;
 
     open_recorder(&recorder, &record);
-    for (size_t open = 0; open < recorder.ring.parking_count; open++)
-        assert_true(recorder_park(&recorder, &record, open) >= 0);
+    for (size_t open_count = 0; open_count < recorder.ring.slot_count; open_count++)
+        assert_true(recorder_park(&recorder, &record, open_count) >= 0);
 
     const uint64_t head = ring_head(&recorder.ring);
     const int ticket = recorder_park(&recorder, &record, 0);
     assert_int_equal(ring_head(&recorder.ring), head);
     recorder_complete(&recorder, ticket, &(struct http_outcome){.status = 200});
     assert_true(ring_head(&recorder.ring) > head);
-    assert_int_equal(recorder.ring.parked, recorder.ring.parking_count / 2);
+    assert_int_equal(recorder.ring.slots_used, recorder.ring.slot_count / 2);
 }

@@ -16,7 +16,7 @@ static void describe(struct slice input, struct buffer *out)
     buffer_add_text(out, json_string_value(text));
 }
 
-TEST(what_looks_like_a_credential_is_hidden)
+TEST(credentials_in_a_command_are_hidden)
 {
     static const struct example examples[] = {
         {"echo|it's||-n", "echo 'it'\\''s' '' -n"},
@@ -32,7 +32,7 @@ TEST(what_looks_like_a_credential_is_hidden)
     assert_examples(describe, examples);
 }
 
-TEST(the_config_adds_patterns_or_keeps_the_program_alone)
+TEST(the_config_can_add_patterns_or_omit_arguments)
 {
     static const struct example added[] = {
         {"pay|card|1234|ACME-77", "pay card [redacted] [redacted]"}};

@@ -18,7 +18,7 @@ static void take(struct ring *ring, struct buffer *body)
     buffer_clear(body);
     assert_ok(ring_peek(ring, ring_tail(ring), ring_head(ring), &entry));
     ring_copy_body(ring, &entry, body);
-    ring_free_to(ring, entry.next);
+    ring_advance_tail(ring, entry.next);
 }
 
 static struct slice body_for(size_t number, char storage[5000])
@@ -27,7 +27,7 @@ static struct slice body_for(size_t number, char storage[5000])
     return (struct slice){storage, 1 + number * 37 % 5000};
 }
 
-TEST(records_come_out_whole_and_in_order_over_many_laps)
+TEST(records_stay_intact_and_in_order_across_wraparounds)
 {
     CLEANUP(buffer_free) struct buffer body = BUFFER_UP_TO(MIB);
     CLEANUP(ring_unmap) struct ring producer, consumer;
@@ -61,14 +61,14 @@ TEST(reserved_room_is_there_when_the_ring_is_full)
     assert_ok(ring_write(&ring, 1, SLICE("close")));
 }
 
-TEST(a_successor_writes_what_was_left_parked_and_only_that)
+TEST(recovery_writes_each_abandoned_pending_record_once)
 {
     CLEANUP(buffer_free) struct buffer body = BUFFER_UP_TO(MIB);
     CLEANUP(ring_unmap) struct ring first, second;
 
     open_ring(&first);
     assert_true(ring_park(&first, 1, SLICE("left")) >= 0);
-    ring_unpark(&first, ring_park(&first, 1, SLICE("done")), SLICE(" 200"));
+    ring_complete_pending(&first, ring_park(&first, 1, SLICE("done")), SLICE(" 200"));
     open_ring(&second);
     ring_recover(&second);
     ring_recover(&second);

@@ -19,7 +19,7 @@ TEST(a_steady_rate_below_the_threshold_never_reaches_it)
         assert_int_equal(add(&window, second, 1), 0);
 }
 
-TEST(a_burst_across_the_end_of_a_span_counts_and_is_told_once)
+TEST(a_burst_across_two_spans_alerts_once)
 {
     struct window window = {0};
 

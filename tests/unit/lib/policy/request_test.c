@@ -30,10 +30,10 @@ static void describe(struct slice input, struct buffer *out)
         return;
     }
 
-    const struct judge judge = {{policy}, &guard, &registries, .udp = false};
-    struct decision decision = decide_connection(&judge, &target);
+    const struct judge context = {{policy}, &guard, &registries, .udp = false};
+    struct decision decision = decide_connection(&context, &target);
     if (decision_allows(&decision) && decision.by_request)
-        decision = decide_method_and_path(&judge, &target, method, path);
+        decision = decide_method_and_path(&context, &target, method, path);
     if (!decision_allows(&decision)) {
         buffer_add_text(out, reason_describe(decision.reason)->code);
         return;
@@ -68,7 +68,7 @@ TEST(host_then_port_then_path_then_method_and_a_tie_denies)
     assert_examples(describe, examples);
 }
 
-TEST(a_path_passes_only_if_every_reading_does)
+TEST(a_path_must_pass_under_every_normalisation)
 {
     static const struct example examples[] = {
         {"allow: 'a.test/a/*' | GET a.test:443 /a/b", "inspect"},

@@ -20,25 +20,25 @@ static void rewrite(uint64_t first_seq, const char *text)
 }
 
 /* Empty at the end of the log. */
-static struct slice next_line(struct walk *walk)
+static struct slice next_line(struct log_walk *walk)
 {
     struct slice line;
     int status = -EAGAIN;
 
     for (int tries = 0; tries < 10 && status == -EAGAIN; tries++)
-        status = walk_next(walk, &line);
+        status = log_walk_next(walk, &line);
     assert_in_range(status, 0, 1);
     return status == 1 ? line : SLICE("");
 }
 
-TEST(a_torn_line_that_is_replaced_leaves_nothing_with_a_reader)
+TEST(a_reader_discards_a_torn_line_that_was_replaced)
 {
-    for (int has_met_the_end = 0; has_met_the_end < 2; has_met_the_end++) {
-        CLEANUP(walk_end) struct walk walk;
-        walk_start(&walk, unit_directory(), NULL, 0);
+    for (int has_reached_end = 0; has_reached_end < 2; has_reached_end++) {
+        CLEANUP(log_walk_end) struct log_walk walk;
+        log_walk_start(&walk, unit_directory(), NULL, 0);
         rewrite(1, LINE(1) "\n" TORN(2));
         assert_slice(next_line(&walk), LINE(1));
-        if (has_met_the_end)
+        if (has_reached_end)
             assert_slice(next_line(&walk), "");
         rewrite(1, LINE(1) "\n" LINE(2) "\n");
         assert_slice(next_line(&walk), LINE(2));
@@ -47,9 +47,9 @@ TEST(a_torn_line_that_is_replaced_leaves_nothing_with_a_reader)
 
 TEST(a_reader_follows_the_log_out_of_a_segment_that_had_no_whole_line)
 {
-    CLEANUP(walk_end) struct walk walk;
+    CLEANUP(log_walk_end) struct log_walk walk;
 
-    walk_start(&walk, unit_directory(), NULL, 0);
+    log_walk_start(&walk, unit_directory(), NULL, 0);
     rewrite(1, LINE(1) "\n");
     rewrite(2, TORN(2));
     assert_slice(next_line(&walk), LINE(1));

@@ -30,7 +30,7 @@ static void describe(struct slice input, struct buffer *out)
     }
 }
 
-TEST(forms_that_people_type_mean_what_they_look_like)
+TEST(common_spellings_of_a_rule_are_accepted)
 {
     static const struct example examples[] = {
         {ALLOW "A.Test.", "a.test:80 a.test:443 "},
@@ -50,7 +50,7 @@ TEST(forms_that_people_type_mean_what_they_look_like)
     assert_examples(describe, examples);
 }
 
-TEST(a_mistake_has_its_place_its_cause_and_the_fix)
+TEST(an_error_names_its_location_cause_and_fix)
 {
     static const struct example examples[] = {
         {"netwrk: {}", "p.yaml:1:1: unknown key 'netwrk'; did you mean 'network'?"},

@@ -35,13 +35,13 @@ static void describe(struct slice input, struct buffer *out)
     CLEANUP(free_pointer)
     struct policy *policy = compile(
         json_pack("{so}", "text", json_sprintf("network: {egress: {%.*s}}", SLICE_ARGS(text))));
-    const struct judge judge = {{policy}, &guard, &registries, .udp = false};
+    const struct judge context = {{policy}, &guard, &registries, .udp = false};
     const struct authority target = target_of(asked);
-    struct decision decision = decide_connection(&judge, &target);
+    struct decision decision = decide_connection(&context, &target);
 
     if (slice_next_word(&input, &resolved)) {
         assert_ok(address_parse(resolved, &address));
-        decision = decide_resolved(&judge, &decision, &address, target.port);
+        decision = decide_resolved(&context, &decision, &address, target.port);
     }
     buffer_add_text(out, decision_allows(&decision) ? decision.asks ? "ask" : "allow"
                                                     : reason_describe(decision.reason)->code);
@@ -66,21 +66,21 @@ TEST(ask_ranks_between_deny_and_allow_and_opens_nothing_by_itself)
     assert_examples(describe, examples);
 }
 
-TEST(observing_asks_nobody_and_so_opens_nothing_private)
+TEST(observe_mode_asks_for_no_approval_and_opens_no_private_address)
 {
     CLEANUP(free_pointer)
     struct policy *policy =
         compile(json_pack("{ss s[ss]}", "mode", "observe", "ask", "a.test", "10.0.0.0/8"));
-    const struct judge judge = {{policy}, &guard, &registries, .udp = false};
+    const struct judge context = {{policy}, &guard, &registries, .udp = false};
     const struct authority name = target_of(SLICE("a.test:443")),
                            inner = target_of(SLICE("10.0.0.1:443"));
 
-    assert_int_equal(decide_connection(&judge, &name).verdict, VERDICT_WOULD_DENY);
-    assert_int_equal(decide_connection(&judge, &name).asks, 0);
-    assert_int_equal(decide_connection(&judge, &inner).reason, REASON_PRIVATE_ADDRESS);
+    assert_int_equal(decide_connection(&context, &name).verdict, VERDICT_WOULD_DENY);
+    assert_int_equal(decide_connection(&context, &name).asks, 0);
+    assert_int_equal(decide_connection(&context, &inner).reason, REASON_PRIVATE_ADDRESS);
 }
 
-TEST(inner_addresses_need_a_rule_that_means_them)
+TEST(private_and_special_addresses_need_an_explicit_rule)
 {
     static const struct example examples[] = {
         {"allow: '*' | 11.0.0.1:443", "allow"},
@@ -143,7 +143,7 @@ static void describe_layered(struct slice input, struct buffer *out)
                                                     : reason_describe(decision.reason)->code);
 }
 
-TEST(observing_relaxes_neither_the_guard_nor_a_ceiling)
+TEST(observe_mode_relaxes_neither_the_address_filter_nor_a_ceiling)
 {
     static const struct example examples[] = {
         {"observe | | a.test:22", "would_deny"},
@@ -231,19 +231,19 @@ TEST(a_ceiling_lets_through_exactly_what_both_allow)
         make_policies(own);
         make_policies(above);
 
-        const struct judge judges[] = {
+        const struct judge contexts[] = {
             {{own[0]}, &guard, &registries, .udp = false},
             {{above[0]}, &guard, &registries, .udp = false},
             {{own[0], NULL, above[0]}, &guard, &registries, .udp = false}};
         struct authority target = target_of(slice_of(UNIT_PICK(hosts)));
-        bool passes[ARRAY_SIZE(judges)], beyond_web;
+        bool passes[ARRAY_SIZE(contexts)], beyond_web;
         target.port = UNIT_PICK(ports);
-        for (size_t i = 0; i < ARRAY_SIZE(judges); i++)
-            passes[i] = decide_connection(&judges[i], &target).verdict == VERDICT_ALLOW;
-        if (above[0]->lists_allowed)
+        for (size_t i = 0; i < ARRAY_SIZE(contexts); i++)
+            passes[i] = decide_connection(&contexts[i], &target).verdict == VERDICT_ALLOW;
+        if (above[0]->is_allowlist)
             assert_int_equal(passes[2], passes[0] && passes[1]);
         assert_true(!passes[2] ||
-                    (passes[0] && decide_lookup(&judges[2], &target.name, &beyond_web).verdict ==
+                    (passes[0] && decide_lookup(&contexts[2], &target.name, &beyond_web).verdict ==
                                       VERDICT_ALLOW));
         allowed += passes[2];
         for (size_t i = 0; i < 2; i++) {
@@ -255,7 +255,7 @@ TEST(a_ceiling_lets_through_exactly_what_both_allow)
 }
 
 /* The rule of docs/policy.md, in the plainest way: how well a rule fits, or 0 if it does not. */
-static uint64_t fit_of(struct slice rule, bool allows, struct slice host, uint16_t port)
+static uint64_t specificity_of(struct slice rule, bool allows, struct slice host, uint16_t port)
 {
     struct slice span = SLICE("*"), low, high;
     uint64_t first = 1, last = UINT16_MAX;
@@ -287,7 +287,7 @@ static bool model_allows(const json_t *source, struct slice host, uint16_t port)
 
     for (int allows = 0; allows < 2; allows++)
         json_array_foreach(json_object_get(source, allows ? "allow" : "deny"), i, rule)
-            best = MAX(best, fit_of(json_slice(rule), allows, host, port));
+            best = MAX(best, specificity_of(json_slice(rule), allows, host, port));
     return best > 0 && best % 2 == 0;
 }
 
@@ -300,13 +300,13 @@ TEST(the_evaluator_agrees_with_a_naive_model)
         make_sources(sources);
 
         CLEANUP(free_pointer) struct policy *policy = compile(sources[1]);
-        const struct judge judge = {{policy}, &guard, &registries, .udp = false};
+        const struct judge context = {{policy}, &guard, &registries, .udp = false};
         for (size_t i = 0; i < ARRAY_SIZE(hosts) * ARRAY_SIZE(ports); i++) {
             struct authority target = target_of(slice_of(hosts[i / ARRAY_SIZE(ports)]));
             target.port = ports[i % ARRAY_SIZE(ports)];
 
             const bool expected = model_allows(sources[0], name_slice(&target.name), target.port);
-            if ((decide_connection(&judge, &target).verdict == VERDICT_ALLOW) != expected)
+            if ((decide_connection(&context, &target).verdict == VERDICT_ALLOW) != expected)
                 fail_msg("%s under %s", authority_format(&target, 0).text,
                          json_dumps(sources[0], 0));
             allowed += expected;
