@@ -1,6 +1,7 @@
 /*
- * The exporter. It reads the log's files and nothing waits for it, so a destination that is slow or
- * down holds up neither traffic nor another destination. It runs only while the config names any.
+ * The exporter process, which runs only while the config has exporters. It reads the log's files
+ * and nothing waits for it, so a slow or unreachable destination delays neither traffic nor another
+ * destination.
  */
 #include <curl/curl.h>
 #include <fcntl.h>
@@ -85,19 +86,21 @@ static void on_message(void *owner, struct peer *from, struct message *message)
         send_state_to_control(owner);
 }
 
-/* Names are looked up as any program on the host does, by copies of the files that say how. */
+/*
+ * Copies the host's resolver files into the chroot, so that names resolve as they do on the host.
+ */
 static void install_resolver_files(struct worker *worker)
 {
     static const char *const files[] = {"hosts", "resolv.conf"};
     CLEANUP(fd_close) int etc = directory_open(AT_FDCWD, "/etc");
     CLEANUP(fd_close) int private_etc = -1;
 
-    if (geteuid() != 0) { /* it will have no root of its own */
+    if (geteuid() != 0) { /* without root there is no chroot, so use /etc itself */
         fd_close(&worker->trust);
         worker->trust = fd_take(&etc);
         return;
     }
-    /* Afresh, since an earlier exporter could have left a link here. */
+    /* Recreate the directory, because an earlier exporter could have left a symbolic link in it. */
     ignore_result(directory_remove(worker->home, "etc"));
     if (mkdirat(worker->home, "etc", 0755) < 0 ||
         (private_etc = directory_open(worker->home, "etc")) < 0)
@@ -140,7 +143,7 @@ static int start(struct exporter *exporter, struct error *error)
     return status;
 }
 
-/* A gateway that was started for one command should still leave that in the SIEM. */
+/* Waits briefly for the last records, so that a short-lived gateway's records are exported too. */
 static void drain(struct exporter *exporter)
 {
     unsigned waited_ms = 0;
@@ -153,7 +156,7 @@ static void drain(struct exporter *exporter)
             usleep(DRAIN_STEP_MS * 1000);
 }
 
-/* _exit(), since a thread may still be inside a library that exit() would tear down. */
+/* Ends with _exit(), because a thread may still be inside a library that exit() would tear down. */
 int main(void)
 {
     static struct exporter exporter;

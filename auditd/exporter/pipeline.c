@@ -8,7 +8,7 @@
 #include "lib/base/text.h"
 
 #define BATCH_SIZE (512 * KIB)
-#define BATCH_SIZE_STEP KIB /* from which one that was cut down grows again */
+#define BATCH_SIZE_STEP KIB /* the least size from which a reduced batch size grows again */
 #define BODY_MAX (4 * (size_t)LOG_LINE_MAX)
 
 enum {
@@ -28,7 +28,7 @@ struct pipeline_report pipeline_take_report(struct export_pipeline *pipeline)
     return report;
 }
 
-/* `failure` is NULL after a success. */
+/* Publishes progress to the main thread. `failure` is NULL after a success. */
 static void report_state(struct export_pipeline *pipeline, const struct error *failure)
 {
     struct export_state *state = &pipeline->report.state;
@@ -41,7 +41,7 @@ static void report_state(struct export_pipeline *pipeline, const struct error *f
     pthread_mutex_unlock(&pipeline->lock);
 }
 
-/* It waits for the one before to be taken, so that each has its alert. */
+/* Waits until the main thread has taken the previous gap, so that each gap gets its own alert. */
 static void report_gap(struct export_pipeline *pipeline, const struct error *gap)
 {
     pthread_mutex_lock(&pipeline->lock);
@@ -81,7 +81,10 @@ static void seek_after(struct export_pipeline *pipeline, uint64_t seq)
     log_walk_start(&pipeline->walk, pipeline->sink.log, NULL, seq);
 }
 
-/* A log that was moved aside or restored from a backup has other records under the same numbers. */
+/*
+ * Restarts from the log's beginning if the cursor's record has changed. A log that was moved aside
+ * or restored from a backup has different records under the same numbers.
+ */
 static void check_cursor(struct export_pipeline *pipeline)
 {
     struct slice line;
@@ -135,8 +138,11 @@ static void add_to_batch(struct export_pipeline *pipeline, const struct line *li
 }
 
 /*
- * What has left the host must be on its disk, or a power cut would leave a checkpoint at large that
- * the log falls short of. A disk that fails stops nothing: the copy may be all that is left.
+ * Reads lines into `batch`. Returns 1 if the log has more, and 0 if not.
+ *
+ * The lines are synced before they are sent. Otherwise a power cut could leave the receiver with a
+ * checkpoint that the log no longer reaches. A failed sync does not stop the export, because the
+ * exported copy may be the only one that survives.
  */
 static int fill_batch(struct export_pipeline *pipeline, struct buffer *batch, struct error *error)
 {
@@ -165,7 +171,7 @@ static int fill_batch(struct export_pipeline *pipeline, struct buffer *batch, st
     return status;
 }
 
-/* A cursor that cannot be stored costs duplicates after a restart, and is no reason to stop. */
+/* Failing to store the cursor only causes duplicates after a restart, so the export goes on. */
 static void store_cursor(struct export_pipeline *pipeline, bool is_urgent)
 {
     struct error error;
@@ -212,8 +218,8 @@ static void on_record_refused(struct export_pipeline *pipeline)
 }
 
 /*
- * A batch that is refused is cut down until the record at fault is alone, so that it holds up no
- * other. Fails with -EAGAIN to have a smaller one sent at once.
+ * If the receiver refuses a batch, the batch size shrinks until the bad record is alone and can be
+ * skipped. Returns -EAGAIN if a smaller batch should be sent at once.
  */
 static int send_batch(struct export_pipeline *pipeline, struct slice batch, struct error *error)
 {
@@ -234,7 +240,7 @@ static int send_batch(struct export_pipeline *pipeline, struct slice batch, stru
     return 0;
 }
 
-/* Returns 1 if the log has more. */
+/* Reads and sends one batch. Returns 1 if the log has more, and 0 if not. */
 static int advance(struct export_pipeline *pipeline, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer batch = BUFFER_UP_TO(BATCH_SIZE + 4 * BODY_MAX);

@@ -1,7 +1,7 @@
 /*
- * One exporter, on a thread of its own: it reads the log from its cursor, sends in batches, and
- * moves the cursor only past what is known to have arrived. After any failure it goes back to
- * there.
+ * One configured exporter, running on its own thread. It reads the log from its cursor and sends
+ * batches to its sink. The cursor only moves past records that the receiver is known to have, and
+ * after any failure the pipeline rewinds to the cursor, so delivery is at least once.
  */
 #pragma once
 
@@ -15,21 +15,21 @@
 
 struct pipeline_report {
     struct export_state state;
-    char gap[384]; /* what it has had to pass over, if that has not been told yet */
+    char gap[384]; /* describes records that were skipped; empty once taken */
 };
 
 struct export_pipeline {
-    /* The caller's. */
+    /* Set by the caller. */
     struct export_sink sink;
     int home;
-    struct error setup_error; /* if it can never send */
+    struct error setup_error; /* has text if the pipeline can never send */
     atomic_bool is_stopping;
 
     atomic_bool has_stopped;
     pthread_mutex_t lock;
     struct pipeline_report report;
 
-    /* The thread's. */
+    /* Used by the pipeline's thread only. */
     const struct export_sink_ops *ops;
     struct log_walk walk;
     struct export_cursor acknowledged, sent, stored;
@@ -37,13 +37,16 @@ struct export_pipeline {
     size_t batch_size, batch_size_max;
     struct {
         uint64_t first_seq, count;
-        bool has_only_gap_alerts; /* whose loss raises no further one */
+        bool has_only_gap_alerts; /* losing these raises no further gap alert */
     } batch;
     struct {
         uint64_t first_seq, last_seq, since_ms;
-    } refused; /* a run of records that were left out, and have not been told of yet */
+    } refused; /* a run of skipped records that has not been reported yet */
     unsigned retry_ms;
 };
 
 MUST_CHECK int pipeline_start(struct export_pipeline *pipeline);
+/*
+ * For the main thread. Returns the current state, and clears the gap so that it is reported once.
+ */
 struct pipeline_report pipeline_take_report(struct export_pipeline *pipeline);

@@ -43,7 +43,7 @@ int sink_prepare_tls(struct export_sink *sink, const struct buffer *system_roots
     return 0;
 }
 
-/* The descriptor is shared with whoever started the gateway, and may or may not block. */
+/* stdout is shared with the process that started the gateway, and may be non-blocking. */
 static int write_to_stdout(struct export_sink *sink, struct slice batch, struct error *error)
 {
     (void)sink;

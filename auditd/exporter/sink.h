@@ -1,4 +1,7 @@
-/* One kind of destination. Its calls block the feed's thread; only stdout has no time limit. */
+/*
+ * A sink is an exporter's destination: OTLP, syslog, a webhook, stdout or S3. Its operations block
+ * the pipeline's thread, and all but stdout's have timeouts.
+ */
 #pragma once
 
 #include <openssl/types.h>
@@ -16,35 +19,41 @@ struct export_sink {
     const struct exporter_settings *settings;
     const struct exporter_secrets *secrets;
     int log;
-    SSL_CTX *tls; /* what to trust, and which certificate to show; or NULL */
+    SSL_CTX *tls; /* the trusted roots and the client certificate; NULL without TLS */
     void *state;
 
-    /* Of the last batch. */
-    uint64_t retry_after_ms; /* that the receiver has asked for; or 0 */
-    uint64_t rejected;       /* records of one that was otherwise taken */
-    char rejection[200];     /* the receiver's words on those */
+    /* What the receiver said about the last batch. */
+    uint64_t retry_after_ms; /* from Retry-After, or 0 */
+    uint64_t rejected;       /* records that it rejected from a batch that it accepted */
+    char rejection[200];     /* its message about those records */
 };
 
 struct export_sink_ops {
-    /* `body` is the record as it is to be sent: JSON with no line end. */
+    /* Appends a record to the batch. `body` is the JSON to send, with no newline. */
     void (*add)(const struct export_sink *sink, const struct line *line, struct slice body,
                 struct buffer *batch);
-    /* Fails with -EMSGSIZE if a smaller batch might be taken, or -EBADMSG if some of it might. */
+    /* Fails with -EMSGSIZE if the batch was too large, or -EBADMSG if it may hold a bad record. */
     int (*send)(struct export_sink *sink, struct slice batch, struct error *error);
     /*
-     * NULL where sending proves that the batch has arrived. Otherwise this proves it of all that
-     * was sent since it, or a failure, last ended the connection.
+     * Confirms that the receiver has everything sent since the last confirmation or failure, and
+     * closes the connection. NULL if a successful send() already proves delivery.
      */
     int (*confirm)(struct export_sink *sink, struct error *error);
-    /* May be NULL. If it works, a record that is refused on its own is at fault, and is left out.
+    /*
+     * Optional. Returns whether the receiver is healthy. If it is, a record that it refuses in a
+     * batch of one is skipped.
      */
     bool (*probe_receiver)(struct export_sink *sink);
-    /* A segment has been closed. A sink that has this gets its batches one thing at a time. */
+    /*
+     * Optional. Appends a segment that has been closed. A sink that has this operation gets the
+     * smallest possible batches.
+     */
     void (*add_segment)(uint64_t first_seq, struct buffer *batch);
 };
 
 extern const struct export_sink_ops otlp_sink, syslog_sink, webhook_sink, stdout_sink, s3_sink;
 
+/* An `add` operation for JSON Lines. */
 void sink_add_line(const struct export_sink *sink, const struct line *line, struct slice body,
                    struct buffer *batch);
 

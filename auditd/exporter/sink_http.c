@@ -1,4 +1,4 @@
-/* OTLP/HTTP in its JSON encoding, and a webhook that takes JSON Lines. */
+/* The two sinks that POST: OTLP/HTTP in its JSON encoding, and a webhook that takes JSON Lines. */
 #include <inttypes.h>
 
 #include "auditd/exporter/http_client.h"
@@ -43,7 +43,7 @@ static void add_attribute(struct buffer *out, struct slice name, struct slice va
                   SLICE_ARGS(value));
 }
 
-/* The body is the record as text, so that its hash can still be checked. */
+/* The OTLP body is the record's exact text, so that the receiver can still check its hash. */
 static void add_log_record(const struct export_sink *sink, const struct line *line,
                            struct slice body, struct buffer *batch)
 {
@@ -72,7 +72,7 @@ static void add_log_record(const struct export_sink *sink, const struct line *li
     buffer_add_text(batch, "]}");
 }
 
-/* JSON has a 64-bit number either as a number or as a string. */
+/* OTLP's JSON may encode a 64-bit integer as either a number or a string. */
 static void read_partial_success(struct export_sink *sink, struct slice response)
 {
     CLEANUP(json_release) json_t *root = json_parse(response, NULL);
@@ -107,7 +107,7 @@ static int send_log_records(struct export_sink *sink, struct slice batch, struct
     return status < 0 && client && client->status == 400 ? -EBADMSG : status;
 }
 
-/* OTLP has a receiver answer an empty request with success. */
+/* OTLP requires a working receiver to accept an empty request. */
 static bool accepts_empty_request(struct export_sink *sink)
 {
     return send_log_records(sink, SLICE(""), &(struct error){0}) == 0;

@@ -1,6 +1,6 @@
 /*
- * The log's closed segments and its checkpoints, as objects in a bucket. A batch is a line for
- * each: a checkpoint as it is, or the seq with which a segment starts.
+ * Archives the log's closed segments and checkpoints as objects in an S3 bucket. A batch has a line
+ * for each object: either a checkpoint's own line, or the first seq of a segment.
  */
 #include <inttypes.h>
 #include <openssl/evp.h>
@@ -13,7 +13,7 @@
 
 struct archive_object {
     const struct log_id *log;
-    const char *name; /* in the log's folder */
+    const char *name; /* relative to the log's prefix in the bucket */
     struct slice contents;
     struct digest hash;
 };
@@ -39,7 +39,7 @@ static int parse_checkpoint(struct slice bytes, struct seal *checkpoint)
                : seal_from_line(&line, checkpoint);
 }
 
-/* Any will do, to tell which log this is. */
+/* Finds any checkpoint from `first_seq` on. The caller only needs the log id in it. */
 static int find_checkpoint(int directory, uint64_t first_seq, struct seal *checkpoint)
 {
     CLEANUP(log_walk_end) struct log_walk walk;
@@ -54,7 +54,7 @@ static int find_checkpoint(int directory, uint64_t first_seq, struct seal *check
     return status < 0 ? status : -ENOENT;
 }
 
-/* A bucket with Object Lock takes nothing without Content-MD5. */
+/* Content-MD5 is always sent, because a bucket with Object Lock requires it. */
 static int send_object(struct export_sink *sink, const struct archive_object *object,
                        bool only_if_new, struct error *error)
 {
@@ -84,8 +84,8 @@ static int send_object(struct export_sink *sink, const struct archive_object *ob
 }
 
 /*
- * A log that is put back from a backup goes on with other records under the same names. The
- * archive may be all that is left of the earlier ones, so no object is overwritten.
+ * A log that is restored from a backup goes on to write different records under the same names. The
+ * archive may be the only copy of the earlier records, so a second version goes under resent/.
  */
 static int put_without_overwrite(struct export_sink *sink, const struct seal *checkpoint,
                                  const char *name, struct slice contents, struct error *error)
@@ -97,7 +97,7 @@ static int put_without_overwrite(struct export_sink *sink, const struct seal *ch
     if (status == -EEXIST) {
         TEXT_FORMAT(other_name, "resent/%s/%s", digest_format(&object.hash).text, name);
         object.name = other_name;
-    } else if (status != -ENOTSUP) { /* which is a store that has no conditional writes */
+    } else if (status != -ENOTSUP) { /* -ENOTSUP: the store has no conditional writes */
         return status;
     }
     return send_object(sink, &object, false, error);
@@ -126,7 +126,7 @@ static int put_checkpoint(struct export_sink *sink, struct slice line, struct er
     char name[64];
 
     if (parse_checkpoint(line, &checkpoint) < 0)
-        return 0; /* it is in its segment too, where verifying finds the fault */
+        return 0; /* the line is archived with its segment, where verification finds the fault */
     TEXT_FORMAT(name, "checkpoints/%020" PRIu64 ".json", checkpoint.length + 1);
     return put_without_overwrite(sink, &checkpoint, name, (struct slice){line.data, line.size + 1},
                                  error);

@@ -1,7 +1,9 @@
 /*
- * RFC 5424 over TCP or TLS. Syslog has no acknowledgement, and what a receiver's kernel has taken
- * is lost if the receiver stops before reading it. But a receiver closes its side, with no reset,
- * only once it has read up to our own close. So closing the connection is the acknowledgement.
+ * The syslog sink: RFC 5424 over TCP or TLS.
+ *
+ * Syslog has no acknowledgement, and data in the receiver's kernel is lost if the receiver stops
+ * before reading it. But a receiver only closes its side without a reset once it has read up to our
+ * close. So a clean close of the connection serves as the acknowledgement.
  */
 #include <netdb.h>
 #include <openssl/err.h>
@@ -20,7 +22,7 @@ enum {
     SEVERITY_WARNING = 4,
     SEVERITY_NOTICE,
     SEVERITY_INFORMATION,
-    SETTLE_MS = 300, /* for a receiver that has read a message to pass it on */
+    SETTLE_MS = 300, /* time for the receiver to pass on the messages that it has read */
     CLOSING_READS_MAX = 16,
 };
 
@@ -148,7 +150,7 @@ static int send_batch(struct export_sink *sink, struct slice batch, struct error
     return 0;
 }
 
-/* A receiver has nothing to say, but for TLS's own messages. */
+/* Reads until the receiver closes. A receiver sends no data, but TLS may send its own messages. */
 static bool ends_cleanly(const struct syslog_connection *connection)
 {
     char ignored[4 * KIB];

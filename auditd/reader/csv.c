@@ -1,6 +1,6 @@
 #include "auditd/reader/csv.h"
 
-/* A spreadsheet runs a cell that starts like a formula, and an apostrophe keeps it text. */
+/* A spreadsheet evaluates a cell that starts like a formula, unless an apostrophe comes first. */
 static bool looks_like_formula(struct slice text)
 {
     while (slice_strip_prefix(&text, " ") || slice_strip_prefix(&text, "\\n"))
@@ -8,7 +8,9 @@ static bool looks_like_formula(struct slice text)
     return text.size > 0 && strchr("=+-@", text.data[0]);
 }
 
-/* Other controls keep their escapes, so that none reaches a terminal. */
+/*
+ * Undoes JSON escapes except \uXXXX, so that no control character but newline reaches a terminal.
+ */
 static void write_cell(struct slice text, bool is_escaped, struct buffer *out)
 {
     buffer_add_text(out, text.size == 0 ? "" : looks_like_formula(text) ? "\"'" : "\"");

@@ -1,4 +1,4 @@
-/* Records as RFC 4180 rows, with a column for every field. */
+/* Formats log lines as CSV rows (RFC 4180), with a column for every field. */
 #pragma once
 
 #include "lib/audit/line.h"

@@ -30,7 +30,7 @@ struct segment_index_query log_filter_index_query(const struct log_filter *filte
     return log_filter_has_labels(filter) ? for_labels : index_query;
 }
 
-/* "key=value", or "key" for any value. */
+/* `wanted` is "key=value", or "key" to match any value. */
 static bool has_label(const json_t *labels, struct slice wanted)
 {
     struct slice key = wanted, value = {0};
@@ -89,7 +89,7 @@ static bool matches_text(const char *wanted, const struct line *line, enum field
     return wanted[0] == '\0' || line_equals(line, field, wanted);
 }
 
-/* Times sort as their text does. */
+/* Timestamps have a fixed width, so they are compared as text. */
 bool log_filter_accepts(struct log_filter *filter, const struct line *line)
 {
     const struct query_message *query = &filter->query;

@@ -21,7 +21,10 @@ static bool member_equals(const json_t *record, const char *key, const char *tex
     return strcmp(json_text(record, key), text) == 0;
 }
 
-/* Takes `item`. Returns the one that is kept under the key, or NULL if there is no room. */
+/*
+ * Counts one occurrence of `key`. Takes ownership of `item`, which is stored if the key is new.
+ * Returns the stored item, or NULL if the list is full.
+ */
 static json_t *count_item(struct sandbox_inventory *inventory, json_t **all, const char *key,
                           json_t *item)
 {
@@ -85,8 +88,10 @@ static void add_request(struct sandbox_inventory *inventory, const json_t *recor
         add_download(inventory, record, "file", path);
 }
 
-/* A connection's `connect` says whether the gateway could see into it, and its `close` how much
- * came. */
+/*
+ * A connection that did not carry HTTP is listed as an opaque download. Its `connect` record gives
+ * the protocol, and its `close` record gives the size.
+ */
 void inventory_add(struct sandbox_inventory *inventory, struct slice line)
 {
     CLEANUP(json_release) json_t *record = json_loadb(line.data, line.size, 0, NULL);
@@ -154,7 +159,7 @@ static json_t *append_each(json_t *into, json_t *all, json_t *(*convert)(const j
     return into;
 }
 
-/* It is marked as incomplete: a download may not have been installed, and the image has more. */
+/* The SBOM is marked incomplete: a download may not be installed, and the image is not listed. */
 static json_t *describe_as_sbom(const struct sandbox_inventory *inventory, const char *sandbox)
 {
     json_t *components = append_each(json_array(), inventory->packages, as_component);

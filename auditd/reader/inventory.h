@@ -1,13 +1,13 @@
-/* What has entered one sandbox, added up from its records. */
+/* The packages and files that one sandbox has downloaded, collected from its records. */
 #pragma once
 
 #include "lib/base/buffer.h"
 #include "lib/base/json.h"
 
-/* A zeroed one is empty. */
+/* A zeroed inventory is empty. */
 struct sandbox_inventory {
-    json_t *packages, *downloads; /* each by what makes it one */
-    json_t *http_flows;           /* the flows whose requests were seen */
+    json_t *packages, *downloads; /* objects keyed by purl and digest, and by URL */
+    json_t *http_flows;           /* ids of open flows that have their own `http` records */
     uint64_t omitted;
     char name[64];
 };

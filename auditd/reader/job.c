@@ -10,8 +10,8 @@
 
 enum {
     JOBS_MAX = 4096,
-    WORK_MS = 20,      /* between two turns of the loop, and then the last step */
-    STALL_MS = 600000, /* that a client may take to read on */
+    WORK_MS = 20,      /* no further step starts after this long in one turn of the event loop */
+    STALL_MS = 600000, /* how long a client may leave its response unread */
 };
 
 static void destroy(void *owner)
@@ -41,7 +41,7 @@ static int run_step(struct reader_job *job)
     return job->output.failed ? -ENOMEM : 0;
 }
 
-/* Work that has nothing to send would not find out by writing. */
+/* A job with no output yet would never see a write fail, so check the socket explicitly. */
 static bool client_has_left(struct reader_job *job, unsigned ready)
 {
     char storage[512];

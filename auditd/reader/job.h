@@ -1,4 +1,7 @@
-/* Long work for one client, done in steps and sent as a chunked HTTP response at its own pace. */
+/*
+ * Runs long work for API clients in short steps. A job's output goes to its client as a chunked
+ * HTTP response, and the next step runs only when the client has taken the last one's output.
+ */
 #pragma once
 
 #include "lib/base/list.h"
@@ -15,7 +18,9 @@ struct reader_jobs {
     int directory, trust;
     struct list all;
     size_t count;
-    /* Those that wait for a step, by the hash of their tenant. The lanes take turns. */
+    /*
+     * Jobs that are ready for a step, by the hash of their tenant. Queues are served round-robin.
+     */
     struct list queues[JOB_QUEUES];
     size_t next_queue;
     struct timer work;
@@ -24,18 +29,18 @@ struct reader_jobs {
 enum reader_job_progress {
     JOB_DONE,
     JOB_CONTINUES,
-    JOB_CAUGHT_UP, /* until the log grows */
+    JOB_CAUGHT_UP, /* waiting for the log to grow */
 };
 
 struct reader_job;
 
 struct reader_job_ops {
-    /* Returns enum scan_progress. After a failure the client sees a response that is not whole. */
+    /* Returns enum reader_job_progress. After a failure, the client sees a truncated response. */
     int (*step)(struct reader_job *job, struct buffer *out);
-    void (*release)(struct reader_job *job); /* also frees it */
+    void (*release)(struct reader_job *job); /* frees the struct that embeds the job */
 };
 
-/* Embedded in the work's own struct. */
+/* Embed this in the struct that holds the job's own state. */
 struct reader_job {
     struct list link, waiting;
     struct list *queue;
@@ -47,14 +52,14 @@ struct reader_job {
     enum reader_job_progress progress;
 };
 
-/* The caller has set the members up to `trust`. */
+/* The caller first sets `loop`, `settings`, `directory` and `trust`. */
 void reader_jobs_init(struct reader_jobs *jobs);
 bool reader_jobs_have_room(const struct reader_jobs *jobs);
 
-/* Takes the client's socket, on which nothing has been written yet. */
+/* Takes ownership of the client's socket, on which nothing may have been written yet. */
 void reader_job_start(struct reader_job *job, struct reader_jobs *jobs,
                       const struct reader_job_ops *ops, int client, const char *tenant,
                       const char *content_type);
 
-/* The log has grown: those who follow it read on. */
+/* Call when the log has grown, to resume the jobs that follow it. */
 void reader_jobs_wake(struct reader_jobs *jobs);

@@ -1,7 +1,7 @@
 /*
- * The log's reader. control hands it a client's socket with a checked query, so the text that
- * guests put in records is parsed here, where nothing can be written, and a slow query holds up
- * neither the API nor the log.
+ * The reader process, which answers queries of the log. control hands it a client's socket with a
+ * validated query. So guest-controlled text in records is parsed in a process that can write
+ * nothing, and a slow query delays neither the API nor the log's writer.
  */
 #include <openssl/crypto.h>
 #include <sys/inotify.h>
@@ -30,7 +30,7 @@ static void on_change(void *owner, unsigned ready)
     reader_jobs_wake(&reader->jobs);
 }
 
-/* Where there is no auditd to say so. */
+/* With no gateway running there is no auditd to report the last seq, so read it from the files. */
 static uint64_t find_last_seq(int directory)
 {
     CLEANUP(segment_list_free) struct segment_list segments = {0};
@@ -77,7 +77,7 @@ static int start(struct log_reader *reader, struct error *error)
     reader->jobs =
         (struct reader_jobs){worker->loop, worker->settings, worker->home, .trust = worker->trust};
     reader_jobs_init(&reader->jobs);
-    /* These two read files, while those are in reach. */
+    /* Both libraries read files when they initialise, so do that before the process is confined. */
     json_object_seed(0);
     OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG, NULL);
     return worker_confine(worker, RIGHT_READ_HOME, error);

@@ -1,4 +1,6 @@
-/* Traffic over time, in a fixed number of steps that grow as long as they must. */
+/*
+ * A time series of traffic with a fixed number of steps. The step doubles when time runs past them.
+ */
 #pragma once
 
 #include "lib/base/json.h"
@@ -15,14 +17,14 @@ enum plot_series {
     SERIES_COUNT,
 };
 
-/* A zeroed one is empty. */
+/* A zeroed plot is empty. */
 struct traffic_plot {
     uint64_t start_us, step_us;
     size_t step_count;
     uint64_t amounts[SERIES_COUNT][PLOT_STEPS];
 };
 
-/* Spreads the amount over the time that it took, which ended at `time_us`. */
+/* Spreads `amount` evenly over the `duration_us` that ended at `time_us`. */
 void plot_add(struct traffic_plot *plot, enum plot_series series, uint64_t time_us,
               uint64_t duration_us, uint64_t amount);
 

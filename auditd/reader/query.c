@@ -17,10 +17,12 @@ enum {
     WIDENING = 8,
 };
 
-/* For `last`. The log reads only forwards, so ever wider stretches are read, each before the one
- * before, until they have had enough matches. */
+/*
+ * Finds where the `last` N matches begin. The log can only be read forwards, so the query reads
+ * ever wider ranges, each just before the previous one, until it has counted enough matches.
+ */
 struct query_lookback {
-    uint64_t *seqs; /* the latest matches of this stretch, in a ring; NULL once it is done */
+    uint64_t *seqs; /* a ring of this range's latest matches; NULL once the lookback is over */
     uint64_t wanted, found, width;
 };
 
@@ -28,7 +30,7 @@ struct query_job {
     struct reader_job job;
     struct log_filter filter;
     struct log_walk walk;
-    uint64_t after_seq, last_seq; /* what is being read lies between them */
+    uint64_t after_seq, last_seq; /* the range being read, which excludes `after_seq` */
     uint64_t sent;
     struct query_lookback lookback;
     struct sandbox_inventory inventory;
@@ -59,7 +61,7 @@ static void read_between(struct query_job *query_job, uint64_t after_seq, uint64
                    log_filter_has_labels(&query_job->filter) ? 0 : after_seq);
 }
 
-/* A query that does not follow ends with the log as it was, however fast that grows. */
+/* A query without `follow` ends where the log ended when the query began. */
 static uint64_t last_seq_of(const struct query_message *query, bool may_follow)
 {
     return MIN(query->before_seq - 1,

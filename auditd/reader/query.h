@@ -1,7 +1,7 @@
-/* A query of the log: the records that it finds, or what they add up to. */
+/* The job that answers a query of the log, with the matching records or with a report on them. */
 #pragma once
 
 #include "auditd/reader/job.h"
 
-/* Takes the client's socket. */
+/* Takes ownership of the client's socket. */
 void query_job_start(struct reader_jobs *jobs, const struct query_message *query, int client);

@@ -8,7 +8,7 @@
 enum {
     KEY_MAX = 8192,
     ITEMS_MAX = 1000, /* in each list */
-    /* So that one sandbox's flood leaves room for the others'. */
+    /* So that one sandbox's flood of denials leaves room for other sandboxes' denials. */
     DENIALS_PER_SANDBOX = 100,
 };
 
@@ -23,12 +23,13 @@ enum summary_list {
 
 struct log_summary {
     const struct guard *guard;
-    json_t *lists[LIST_COUNT]; /* each item by what makes it one */
-    json_t *recent;            /* by sandbox, the keys of its denials, with the latest last */
+    json_t *lists[LIST_COUNT]; /* objects keyed by key_for() */
+    json_t *recent;            /* for each sandbox, the keys of its denials, least recent first */
     uint64_t records, denied, omitted, files, bytes_up, bytes_down, package_bytes;
     uint64_t first_us, last_us;
     struct traffic_plot plot;
-    char name[SANDBOX_NAME_MAX + 1]; /* of the sandbox, while every record is that one's */
+    /* the sandbox's name, or empty if the records are of several */
+    char name[SANDBOX_NAME_MAX + 1];
 };
 
 #define FIELDS(...) ((const enum field[]){__VA_ARGS__, FIELD_COUNT})
@@ -79,7 +80,7 @@ static struct slice key_for(const struct line *line, const enum field *fields, s
     return buffer_slice(key);
 }
 
-/* The item that has these fields of the line, made if there is room for it; or NULL. */
+/* Finds or creates the item for the line's values of `fields`. NULL if the list is full. */
 static json_t *find_item(struct log_summary *summary, enum summary_list kind,
                          const struct line *line, const enum field *fields)
 {
@@ -98,7 +99,7 @@ static json_t *find_item(struct log_summary *summary, enum summary_list kind,
     return item;
 }
 
-/* Of the sandbox that has the most, the one that it met longest ago. */
+/* Removes the least recent denial of the sandbox that has the most denials. */
 static void evict_denial(struct log_summary *summary)
 {
     json_t *list = summary->lists[LIST_DENIALS], *largest = NULL;
@@ -121,7 +122,7 @@ static void evict_denial(struct log_summary *summary)
         json_object_del(summary->recent, sandbox);
 }
 
-/* New denials push out old ones, since they are what an operator is looking for. */
+/* New denials evict old ones, because an operator is usually looking for the latest. */
 static json_t *find_denial(struct log_summary *summary, const struct line *line,
                            const enum field *fields)
 {
@@ -148,7 +149,7 @@ static void count_occurrence(json_t *item, const struct line *line, uint64_t wei
     json_object_set_new(item, "last", json_stringn(line->time.data, line->time.size));
 }
 
-/* A guest can ask for anything, so no rule is offered for what only the operator may grant. */
+/* The guest chooses what it asks for, so never offer a rule that only the operator may grant. */
 static struct advice advise(const struct log_summary *summary, const struct line *line,
                             enum reason reason)
 {
@@ -172,7 +173,9 @@ static struct advice advise(const struct log_summary *summary, const struct line
     return advice;
 }
 
-/* A name that was denied to DNS and to the web's ports is one denial, with one cure. */
+/*
+ * Denials of one name in DNS and on ports 80 and 443 are grouped, because one rule fixes them all.
+ */
 static void add_denial(struct log_summary *summary, const struct line *line, uint64_t weight)
 {
     const enum reason reason = reason_find(line_text(line, FIELD_REASON));
@@ -262,7 +265,8 @@ static void add_alert(struct log_summary *summary, const struct line *line)
 void summary_add(struct log_summary *summary, const struct line *line)
 {
     const uint64_t time_us = line_time_us(line), weight = MAX(line_number(line, FIELD_REPEATS), 1U);
-    const bool is_from_guest = !line_has(line, FIELD_EVENT); /* not the gateway's own doing */
+    /* the gateway's own requests have an event */
+    const bool is_from_guest = !line_has(line, FIELD_EVENT);
 
     if (summary->records == 0)
         text_copy_printable(summary->name, sizeof(summary->name),

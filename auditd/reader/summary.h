@@ -1,4 +1,4 @@
-/* What some records add up to: hosts, packages, commands, denials, alerts and a plot. */
+/* Aggregates records into a summary: hosts, packages, commands, denials, alerts and traffic. */
 #pragma once
 
 #include "lib/audit/line.h"
@@ -6,7 +6,7 @@
 
 struct log_summary;
 
-/* NULL if there is no memory. */
+/* Borrows the address filter. Returns NULL if out of memory. */
 struct log_summary *summary_new(const struct guard *guard);
 void summary_free(struct log_summary *summary);
 

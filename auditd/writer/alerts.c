@@ -9,8 +9,10 @@
 #include "lib/base/units.h"
 
 enum {
-    /* Below its last two labels. Names of buckets and load balancers get there too, but a sandbox
-     * has few of those. */
+    /*
+     * A name looks like a DNS tunnel if it has this many characters before its last two labels.
+     * Names of buckets and load balancers do too, but a sandbox uses few of those.
+     */
     TUNNEL_NAME_MIN = 30,
     NAMES_REMEMBERED = 32,
 };
@@ -38,8 +40,7 @@ static struct alert_counters *get_counters(struct alert_monitor *alerts, struct 
         table_touch(&alerts->by_sandbox, entry);
         return CONTAINER_OF(entry, struct alert_counters, entry);
     }
-    if (alerts->by_sandbox.count >
-        SANDBOXES_MAX) /* some have gone, and their last record was lost */
+    if (alerts->by_sandbox.count > SANDBOXES_MAX) /* some removal records were lost */
         free_counters(alerts, table_oldest(&alerts->by_sandbox));
 
     struct alert_counters *counters = calloc(1, sizeof(*counters));
@@ -76,7 +77,7 @@ static bool is_metadata_name(struct slice host)
            slice_is(host, "instance-data") || slice_is(host, "instance-data.ec2.internal");
 }
 
-/* Where no rule allows an address, the evaluator has had no cause to say what kind it is. */
+/* If no rule allows an address, the reason is only "not allowed", so classify the address here. */
 static bool is_private_attempt(const struct settings *settings, const struct record_view *record)
 {
     const uint64_t reason = record_number(record, FIELD_REASON);

@@ -1,4 +1,4 @@
-/* The alerts that follow from a sandbox's records: so many of a kind within a span of time. */
+/* Raises an alert when a sandbox produces too many records of one kind within a span of time. */
 #pragma once
 
 #include "auditd/writer/log.h"
@@ -10,6 +10,6 @@ struct alert_monitor {
     struct table by_sandbox;
 };
 
-/* For a record that has just been added. Any alert is added after it. */
+/* Call with each record after adding it to the log. Any alert is added to the log after it. */
 void alert_monitor_observe(struct alert_monitor *alerts, struct audit_log *log, uint64_t time_us,
                            const struct record_view *record);

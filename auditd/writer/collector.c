@@ -7,7 +7,9 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
-/* A ring is named ROLE-INDEX.ring. */
+/*
+ * A ring's file is named ROLE-INDEX.ring. The role decides which record types the ring may carry.
+ */
 static int open_source(struct collected_ring *source, int directory, const char *file,
                        uint32_t workers)
 {
@@ -60,7 +62,7 @@ void collector_resume(struct ring_collector *collector, uint64_t logged_seq)
              at != head && ring_peek(&source->ring, at, head, &entry) == 0; at = entry.next) {
             if (entry.stamp != 0 && entry.stamp <= logged_seq)
                 source->position = entry.next;
-            else if (entry.stamp != 0) /* another line is about to get that number */
+            else if (entry.stamp != 0) /* never logged, and another line will get this seq */
                 ring_stamp(&source->ring, &entry, 0);
         }
     }
@@ -92,7 +94,7 @@ static void move_entry_to_log(struct ring_collector *collector, struct collected
     char storage[RECORD_SIZE_MAX];
     struct buffer body = BUFFER_IN(storage);
 
-    /* A copy, so that its producer cannot change it between the check and the use. */
+    /* Work on a copy, so that the producer cannot change the record after it has been validated. */
     ring_copy_body(&source->ring, &source->entry, &body);
 
     struct record_view record;
@@ -159,7 +161,7 @@ void collector_set_blocked(struct ring_collector *collector, bool is_blocked)
 void collector_set_first_unsynced(struct ring_collector *collector, uint64_t seq)
 {
     for (size_t i = 0; i < collector->count; i++)
-        if (*ring_first_unsynced(&collector->sources[i].ring) != seq) /* or it would be dirtied */
+        if (*ring_first_unsynced(&collector->sources[i].ring) != seq) /* avoid dirtying the page */
             *ring_first_unsynced(&collector->sources[i].ring) = seq;
 }
 

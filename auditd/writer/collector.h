@@ -1,4 +1,7 @@
-/* Moving records from the rings to the log, oldest first and each exactly once (see ring.h). */
+/*
+ * Moves records from the producers' rings to the log, oldest first and each exactly once.
+ * lib/audit/ring.h describes the protocol.
+ */
 #pragma once
 
 #include "auditd/writer/alerts.h"
@@ -10,8 +13,8 @@ struct collected_ring {
     struct ring ring;
     char name[32];
     unsigned types;
-    uint64_t position; /* up to here its entries are in the log, or pending there */
-    uint64_t head;     /* as it was when this batch began */
+    uint64_t position; /* entries before this are in the log, or among its pending lines */
+    uint64_t head;     /* the ring's head when this batch began */
     bool has_entry;
     struct ring_entry entry; /* at `position` */
 };
@@ -22,28 +25,34 @@ struct ring_collector {
     struct collected_ring sources[ROLE_COUNT * WORKERS_MAX];
 };
 
-/* Maps every ring in the directory, also those of workers that the config no longer has. */
+/* Maps every ring in the directory, including rings of workers that the config no longer has. */
 MUST_CHECK int collector_open(struct ring_collector *collector, int directory,
                               const struct settings *settings, struct error *error);
 
-/* Frees the entries that reached the log before a crash. Call it before anything is added. */
+/* Frees the entries that reached the log before a crash. Call it before adding any line. */
 void collector_resume(struct ring_collector *collector, uint64_t logged_seq);
 
-/* Adds a batch to the log's pending lines. Returns false if it has left entries for the next. */
+/* Adds a batch of records to the log's pending lines. Returns false if the rings have more. */
 bool collector_read_batch(struct ring_collector *collector, struct audit_log *log);
 
-/* Once the log has written the batch. */
+/* Frees the batch's entries in the rings. Call it once the log has written the batch. */
 void collector_release_batch(struct ring_collector *collector);
 
-/* Asks producers to ring at their next record. Returns false if one has come already. */
+/*
+ * Asks producers to ring the doorbell at their next record. Returns false if one is waiting
+ * already.
+ */
 bool collector_request_wake(struct ring_collector *collector);
 
-/* Tells producers whether the log cannot be written. */
+/* Tells producers whether writing the log is failing. */
 void collector_set_blocked(struct ring_collector *collector, bool is_blocked);
 
-/* Where a failed sync began, or 0. The rings keep it, so that the next auditd knows too. */
+/*
+ * The first seq that a failed sync may have lost, or 0. It is stored in the rings, so that a
+ * restarted auditd learns of the failure.
+ */
 void collector_set_first_unsynced(struct ring_collector *collector, uint64_t seq);
 uint64_t collector_first_unsynced(struct ring_collector *collector);
 
-/* In bytes. */
+/* Returns how many bytes are waiting in the rings. */
 uint64_t collector_measure_backlog(const struct ring_collector *collector);

@@ -15,14 +15,14 @@
 #define PENDING_MAX (4 * MIB)
 #define SPARE_SEGMENT ".spare"
 #define PREALLOCATED_SIZE (2 * MIB)
-/* A batch, whose last line may be long, and then the records of some prunes. */
+/* Room for one batch, whose last line may be long, and then for a few prune records. */
 #define PREALLOCATED_MIN (LOG_BATCH_SIZE + LOG_LINE_MAX + 128 * KIB)
 
 _Static_assert(PREALLOCATED_MIN < PREALLOCATED_SIZE / 2, "more is set aside when half is used");
 
 enum {
     SEGMENT_AGE_MAX_MS = 86400000,
-    SEGMENTS_KEPT_MIN = 4, /* so that pruning one takes a part of what is to be kept, not all */
+    SEGMENTS_KEPT_MIN = 4, /* so that pruning one segment removes only a part of the retained log */
 };
 
 int log_open(struct audit_log *log, struct event_base *loop, struct error *error)
@@ -33,7 +33,9 @@ int log_open(struct audit_log *log, struct event_base *loop, struct error *error
     text_to_hex(log->run_id, SLICE_OF_OBJECT(run_id));
     log->hasher = hasher_new();
     log->pending = BUFFER_UP_TO(PENDING_MAX);
-    /* All at once, so that adding a line cannot fail. Pages cost nothing until they are used. */
+    /*
+     * Reserve the whole buffer now, so that adding a line cannot fail. Unused pages cost nothing.
+     */
     if (!log->hasher || !buffer_reserve(&log->pending, PENDING_MAX))
         return FAIL_MEMORY(error);
     if (log_tail_find(log->directory, &log->tail, error) < 0)
@@ -88,7 +90,7 @@ uint64_t log_segment_size(const struct config *config)
                : config->audit.segment_size;
 }
 
-/* Only a closed segment is packed or pruned, so a quiet log closes them by age. */
+/* Only closed segments are compressed or pruned, so a segment is also closed when it gets old. */
 static bool is_full(const struct audit_log *log)
 {
     const uint64_t retention_ms = log->config->audit.retention_ms;
@@ -112,7 +114,7 @@ static int prepare_spare(struct audit_log *log)
     return status;
 }
 
-/* With no spare, the open segment goes on past its size. */
+/* If no spare file can be allocated, the open segment grows past its size limit. */
 static bool needs_new_segment(struct audit_log *log)
 {
     return log->tail.file < 0 || (is_full(log) && prepare_spare(log) == 0);
@@ -128,7 +130,7 @@ int log_preallocate(struct audit_log *log)
     if (log->allocated >= tail->file_size + PREALLOCATED_SIZE / 2)
         return 0;
 
-    /* The smaller amount may be there already, from before a restart. */
+    /* On a full disk, the smaller amount may still be allocated from before a restart. */
     const uint64_t amounts[] = {PREALLOCATED_SIZE, PREALLOCATED_MIN};
     int status = -ENOSPC;
     for (size_t i = 0; status < 0 && i < ARRAY_SIZE(amounts); i++)
@@ -143,7 +145,7 @@ void log_forget_segment(struct audit_log *log)
     fd_close(&log->tail.file);
 }
 
-/* Gives back what was set aside for it. It keeps its time, which retention goes by. */
+/* Frees the segment's unused preallocation, but keeps its mtime, which retention depends on. */
 static void close_segment(struct audit_log *log)
 {
     struct stat file_stat;
@@ -189,7 +191,7 @@ int log_write(struct audit_log *log)
         if (status < 0)
             return status;
 
-        /* Up to the end of the line that fills the segment. */
+        /* Write no further than the end of the line that fills the segment. */
         struct slice lines = buffer_slice(&log->pending), last;
         const uint64_t size = log_segment_size(log->config);
         const size_t room = tail->file_size < size ? size - tail->file_size - 1 : 0;

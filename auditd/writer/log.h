@@ -1,9 +1,9 @@
 /*
- * Appending to the hash-chained log. Lines gather in memory, and go out in one write.
+ * Appends records to the hash-chained log. Lines collect in memory, and go out in one write.
  *
- * Blocks are set aside beyond the end of the open segment, and in a spare file that will be the
- * next. So when the disk fills, the log can still take the records of the contacts that were made,
- * and those that let it be pruned.
+ * Disk blocks are preallocated beyond the end of the open segment, and in a spare file that becomes
+ * the next segment. So when the disk fills, the log can still record the traffic that has already
+ * left, and the prune records that allow space to be freed.
  */
 #pragma once
 
@@ -11,42 +11,44 @@
 #include "auditd/writer/tail.h"
 #include "lib/ipc/audit.h"
 
-/* Lines are added until there is this much pending. */
+/* A batch ends once this many bytes are pending. */
 #define LOG_BATCH_SIZE (256 * KIB)
 
 struct audit_log {
     int directory;
     const struct config *config;
-    struct log_tail tail;  /* `seq` and `head` are of the last line, written or pending */
-    bool mid_line;         /* the last write was cut short */
-    struct buffer pending; /* the lines, or the rest of them, that are not in the file yet */
+    struct log_tail tail;  /* its `seq` and `head` include the pending lines */
+    bool mid_line;         /* the last write ended inside a line */
+    struct buffer pending; /* bytes that are not in the file yet */
     struct hasher *hasher;
-    char run_id[17]; /* random, so that a log which is wiped or restored repeats no `uid` */
+    char run_id[17]; /* random, so that a wiped or restored log never repeats a `uid` */
     struct log_counts counts;
     uint64_t segments_closed;
-    uint64_t allocated; /* how far the open segment can grow, whatever else fills the disk */
+    uint64_t allocated; /* the open segment can grow to this size even on a full disk */
     bool has_spare;
 
     struct log_sync sync;
-    timer_handler *on_progress; /* a helper thread has finished something */
+    timer_handler *on_progress; /* called when a helper thread has finished a task */
     void *owner;
 };
 
-/* The caller has set `directory`, `config`, `on_progress` and `owner`. */
+/* The caller first sets `directory`, `config`, `on_progress` and `owner`. */
 MUST_CHECK int log_open(struct audit_log *log, struct event_base *loop, struct error *error);
 
-/* Fails if the log cannot be sure of taking a batch. A few short lines may fit even then. */
+/* Preallocates room for a batch. After a failure, a few short lines may still fit. */
 MUST_CHECK int log_preallocate(struct audit_log *log);
 
-/* Returns the line, which is valid until the next call. */
+/* Adds a pending line. Returns the line, which is valid until the next call. */
 struct slice log_add(struct audit_log *log, uint64_t time_us, const struct record_view *record);
-/* The same for one of auditd's own. */
+/* The same for a record that auditd itself has made. */
 struct slice log_add_internal(struct audit_log *log, uint64_t time_us, const struct record *record);
 
-/* Returns 0 once every line is in the file. After a failure it can be called again. */
+/*
+ * Writes the pending lines. Returns 0 once all are in the file. It can be retried after a failure.
+ */
 MUST_CHECK int log_write(struct audit_log *log);
 
-/* The open segment's file has been replaced, so the next line starts another. */
 void log_forget_segment(struct audit_log *log);
 
+/* Returns the size at which a segment is closed. */
 uint64_t log_segment_size(const struct config *config);

@@ -1,7 +1,7 @@
 /*
- * auditd, the log's only writer. While records keep coming it looks at the rings every few
- * milliseconds, so producers make no system call. When they stop, it sleeps until the doorbell, or
- * until a checkpoint or retention may be due.
+ * auditd, the log's only writer. While records keep coming, it polls the rings every few
+ * milliseconds, so producers make no system call. When the rings are idle, it sleeps until a
+ * producer rings the doorbell, or until a checkpoint or retention may be due.
  */
 #include <sys/eventfd.h>
 
@@ -19,7 +19,7 @@ enum {
     POLL_MS = 20,
     RETRY_MS = 200,
     IDLE_MS = 250,
-    FLUSH_BATCHES_MAX = 64, /* so that a flood cannot hold up the heartbeat */
+    FLUSH_BATCHES_MAX = 64, /* so that a flood of records cannot delay the heartbeat */
 };
 
 struct auditd {
@@ -31,9 +31,13 @@ struct auditd {
     struct watch doorbell;
     struct timer poll;
 
-    struct log_state_message state; /* as control was last told */
+    struct log_state_message state; /* as last sent to control */
     uint64_t signing_requested,
-        signing; /* serials: the latest, and that which `signed_seq` is for */
+        /*
+         * Serials of control's requests for a checkpoint: the latest request, and the request that
+         * the checkpoint at `signed_seq` answers.
+         */
+        signing;
     uint64_t signed_seq;
 };
 
@@ -51,7 +55,7 @@ static void send_state_to_control(struct auditd *auditd)
     channel_send(worker_channel(&auditd->worker, ROLE_CONTROL, 0), MESSAGE_LOG_STATE, state);
 }
 
-/* Producers make no contact while it is not 0. */
+/* `failure` is a negative errno or 0. While it is set, producers let no new traffic out. */
 static void set_failure(struct auditd *auditd, int failure)
 {
     const struct log_sync *sync = &auditd->log.sync;
@@ -87,7 +91,7 @@ static void record_lost_lines(struct audit_log *log)
     log->sync.has_lost_lines = false;
 }
 
-/* Returns 1 if more is waiting, and 0 if not. */
+/* Moves one batch from the rings to the log. Returns 1 if more is waiting, and 0 if not. */
 static int move_batch(struct auditd *auditd)
 {
     struct audit_log *log = &auditd->log;
@@ -103,7 +107,7 @@ static int move_batch(struct auditd *auditd)
 
     const int written = write_pending(auditd);
     const int status = blocking_status < 0 ? blocking_status : written;
-    /* On a full disk, what was set aside is for the contacts that have been made already. */
+    /* On a full disk, keep the preallocated space for the connections that are already open. */
     if (status == 0 && space_measure(log->directory).free < DISK_FULL_BELOW)
         set_failure(auditd, -ENOSPC);
     else
@@ -195,7 +199,8 @@ static void on_message(void *owner, struct peer *from, struct message *message)
     if (from->role == ROLE_KEYD) {
         signer_client_handle(&auditd->signer, message);
         timer_start(&auditd->poll, 0);
-    } else if (message->type == MESSAGE_OPENED) { /* a new control has serials of its own */
+        /* a restarted control numbers its requests afresh */
+    } else if (message->type == MESSAGE_OPENED) {
         auditd->state.done = (struct flush_message){0};
         auditd->signing = auditd->signing_requested = 0;
         send_state_to_control(auditd);

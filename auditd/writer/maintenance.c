@@ -13,7 +13,7 @@
 #define PARTIAL ".partial"
 
 enum {
-    JOBS_PER_ROUND = 8 /* so that pruning gets its turn */
+    JOBS_PER_ROUND = 8 /* so that a backlog of compression does not delay pruning */
 };
 
 struct closed_segment {
@@ -105,7 +105,7 @@ static int remove_segment_file(int directory, uint64_t first_seq, bool is_compre
     return unlinkat(directory, name.text, 0) < 0 && errno != ENOENT ? errno_code() : 0;
 }
 
-/* It keeps its time, which retention goes by. */
+/* The compressed file keeps the plain file's mtime, which retention depends on. */
 static int compress_segment(int directory, uint64_t first_seq)
 {
     CLEANUP(fd_close)
@@ -138,7 +138,7 @@ static bool is_older_than(const struct closed_segment *segment, uint64_t age_ms)
     return age_ms > 0 && clock_wall_us() > segment->closed_us + age_ms * 1000;
 }
 
-/* The next segment's first line says how this one ends. */
+/* The hash of the oldest segment's last line is the `prev` of the next segment's first line. */
 static int fill_prune_candidate(int directory, const struct closed_segment *oldest, uint64_t next,
                                 struct prune_candidate *to_prune)
 {
@@ -164,7 +164,10 @@ static void keep_first_error(struct maintenance_report *report, int status, cons
                            segment_name_for(first_seq, false).text);
 }
 
-/* Returns whether it has done anything. Where room is short, packing comes before pruning. */
+/*
+ * Returns whether it did any work. When space is short, a segment is compressed early, so that less
+ * has to be pruned.
+ */
 static bool compress_and_index(int directory, const struct maintenance_limits *limits,
                                struct closed_segment *segment, struct maintenance_report *report)
 {
@@ -188,7 +191,7 @@ static bool compress_and_index(int directory, const struct maintenance_limits *l
     return index_status == 0;
 }
 
-/* `all` has room for each segment but the last, which is open. */
+/* `all` has room for every segment but the last, which is still open. */
 static void maintain_segments(int directory, const struct maintenance_limits *limits,
                               const struct segment_list *segments, struct closed_segment *all,
                               struct maintenance_report *report)

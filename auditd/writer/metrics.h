@@ -1,11 +1,11 @@
-/* The sums that /metrics shows, kept as records go into the log. */
+/* The totals that /metrics shows, which are updated as records are added to the log. */
 #pragma once
 
 #include "lib/ipc/audit.h"
 
 void log_metrics_add(struct log_counts *counts, const struct record_view *record);
 
-/* How many events a record stands for. */
+/* Returns how many events a record stands for: more than one if it was coalesced. */
 static inline uint64_t record_event_count(const struct record_view *record)
 {
     return record_has(record, FIELD_REPEATS) ? record_number(record, FIELD_REPEATS) : 1;

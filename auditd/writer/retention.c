@@ -7,7 +7,7 @@
 
 enum {
     ROUND_MAX_MS = 60000,
-    FIRST_ROUND_MS = 500, /* the gateway has better things to do as it starts */
+    FIRST_ROUND_MS = 500, /* stay out of the way while the gateway starts */
 };
 
 static void run_round(struct task *task)
@@ -51,7 +51,7 @@ static uint64_t round_interval_ms(uint64_t age_ms)
     return age_ms > 0 ? MIN(age_ms / 4, (uint64_t)ROUND_MAX_MS) : ROUND_MAX_MS;
 }
 
-/* The open segment needs its part of max_size too. */
+/* The closed segments may take max_size, less the size of the open segment. */
 static void start_round(struct retention *retention)
 {
     const struct config *config = retention->log->config;
@@ -84,7 +84,7 @@ static void write_prune_record(struct retention *retention)
         0)
         return;
     retention->prune_seq = log->tail.seq;
-    /* The segment may hold the only one. */
+    /* The segment that is about to be removed may hold the log's only checkpoint. */
     ignore_result(signer_client_add_checkpoint(retention->signer, log));
     if (log_write(log) == 0)
         log_sync_start(log);

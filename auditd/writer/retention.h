@@ -1,6 +1,12 @@
 /*
- * When the shelf is tidied, and the order of pruning: a segment goes only once the signed record of
- * that is on the disk.
+ * Schedules rounds of segment maintenance (maintenance.h) on a helper thread, and orders the steps
+ * of pruning:
+ *
+ * 1. A round reports that the oldest segment is due to be removed.
+ *
+ * 2. A signed prune record is added to the log, and synced.
+ *
+ * 3. The next round removes the segment.
  */
 #pragma once
 
@@ -10,12 +16,13 @@
 struct retention {
     struct audit_log *log;
     struct signer_client *signer;
-    struct offload offload; /* its own, so that packing delays no sync */
+    struct offload offload; /* a separate thread, so that compression never delays a sync */
     bool is_busy, needs_round;
     uint64_t due_ms, segments_seen;
-    uint64_t prune_seq; /* of the record that `report.surplus` waits for, or 0 */
+    /* the prune record that must be synced before `report.to_prune` is removed, or 0 */
+    uint64_t prune_seq;
 
-    /* The thread's, while it is busy. */
+    /* The helper thread owns these while `is_busy`. */
     struct task task;
     struct maintenance_limits limits;
     uint64_t to_remove;
@@ -25,7 +32,7 @@ struct retention {
     uint64_t pruned_us;
 };
 
-/* The caller has set `log` and `sealer`. The log's `on_progress` is called after each round. */
+/* The caller first sets `log` and `signer`. The log's `on_progress` is called after each round. */
 MUST_CHECK int retention_start(struct retention *retention, struct event_base *loop);
 
 /* Takes the next step, if one is due. Call it only while the log has nothing pending. */

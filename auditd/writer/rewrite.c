@@ -9,7 +9,7 @@
 
 #define PARTIAL ".rewritten"
 
-/* Not fd_copy(), which may have the new file share the old one's blocks. */
+/* Avoids fd_copy(), which may make the new file share the old file's blocks. */
 static int copy_bytes(int from, int to)
 {
     char piece[64 * KIB];
@@ -25,7 +25,7 @@ static int rewrite(int directory, uint64_t first_seq)
     const struct segment_name name = segment_name_for(first_seq, false);
     CLEANUP(fd_close) int old = openat(directory, name.text, O_RDONLY | O_CLOEXEC);
 
-    if (old < 0) /* one that has been compressed meanwhile is a new file already */
+    if (old < 0) /* a segment that was compressed meanwhile is already a new file */
         return errno == ENOENT ? 0 : errno_code();
 
     CLEANUP(fd_close)

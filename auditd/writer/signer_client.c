@@ -27,7 +27,7 @@ static int request_signature(struct signer_client *signer, struct seal *statemen
 
     if (channel_send(signer->keyd, MESSAGE_SEAL, &request) < 0)
         return -ENOTCONN;
-    /* Before its own may come the answers that earlier requests gave up on. */
+    /* Late replies to requests that timed out may arrive before the reply to this one. */
     while (poll(&reply, 1, (int)wait_ms) > 0 &&
            channel_receive(reply.fd, ROLE_KEYD, MSG_DONTWAIT, &message) == 0) {
         message_release(&message);
@@ -47,6 +47,10 @@ static void add_failure_alert(struct audit_log *log)
     log_add_internal(log, clock_wall_us(), &record);
 }
 
+/*
+ * Leaves a pause after a timeout, because each try can block the log. Raises an alert when signing
+ * has been failing for ALERT_AFTER_MS.
+ */
 static int try_request_signature(struct signer_client *signer, struct audit_log *log,
                                  struct seal *statement)
 {
@@ -69,7 +73,7 @@ static int try_request_signature(struct signer_client *signer, struct audit_log 
     return -EAGAIN;
 }
 
-/* By the wall clock, which is what a verifier sees, and whichever way that has been stepped. */
+/* Uses the wall clock, as a verifier does. A step of the clock in either direction counts. */
 bool signer_client_is_due(const struct signer_client *signer, const struct audit_log *log)
 {
     const struct seal *last = &signer->checkpoint;

@@ -1,7 +1,9 @@
 /*
- * Having keyd sign. auditd waits for the answer, which takes a fraction of a millisecond, while the
- * rings take in what comes. So a checkpoint covers every line before it, and a verifier needs no
- * memory of earlier ones.
+ * Asks keyd to sign checkpoints and prune records.
+ *
+ * auditd blocks until the reply comes, which takes a fraction of a millisecond, while new records
+ * wait in the rings. So a checkpoint covers every line before it, and a verifier does not need to
+ * remember earlier lines.
  */
 #pragma once
 
@@ -10,7 +12,7 @@
 
 struct signer_client {
     struct channel *keyd;
-    bool is_ready; /* keyd has said so on this channel */
+    bool is_ready; /* keyd has announced itself on this channel */
     uint64_t serial;
     uint64_t failed_ms, failing_since_ms;
     bool has_alerted;
@@ -19,15 +21,18 @@ struct signer_client {
     char checkpoint_line[sizeof(((struct log_state_message *)0)->checkpoint_line)];
 };
 
-/* Takes every message whose sender is keyd. */
+/* Call with every message from keyd. */
 void signer_client_handle(struct signer_client *signer, const struct message *message);
 
+/* Whether it is time for a checkpoint. */
 bool signer_client_is_due(const struct signer_client *signer, const struct audit_log *log);
 
-/* Each adds its record to the log's pending lines, or fails. */
+/*
+ * Each adds a signed record to the log's pending lines. They fail with -EAGAIN if keyd is silent.
+ */
 MUST_CHECK int signer_client_add_checkpoint(struct signer_client *signer, struct audit_log *log);
 MUST_CHECK int signer_client_add_prune(struct signer_client *signer, struct audit_log *log,
                                        uint64_t length, const struct digest *head, const char *why);
 
-/* The gateway's `stop` record, and a checkpoint. It waits longer, since there is no next try. */
+/* Adds the gateway's `stop` record and a checkpoint. It waits longer, as there will be no retry. */
 void signer_client_add_stop(struct signer_client *signer, struct audit_log *log);

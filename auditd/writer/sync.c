@@ -15,9 +15,9 @@ struct log_sync_task {
     struct task task;
     struct audit_log *log;
     int file, status;
-    uint64_t seq; /* up to which it makes the log durable */
+    uint64_t seq; /* the last line that this task makes durable */
 
-    /* For a rewrite. */
+    /* Used by a rewrite only. */
     uint64_t synced_seq;
     struct digest head;
     bool is_intact;
@@ -49,7 +49,7 @@ static void release(struct log_sync_task *sync)
     log->on_progress(log->owner);
 }
 
-/* After a failure, a success says nothing about the lines that the failed one was to write. */
+/* A successful sync does not clear an earlier failure: only a rewrite does (rewrite.h). */
 static void finish_sync(struct task *task)
 {
     struct log_sync_task *sync = CONTAINER_OF(task, struct log_sync_task, task);
@@ -92,7 +92,7 @@ void log_sync_start(struct audit_log *log)
     const bool rewrites = log->sync.failure < 0;
     struct log_sync_task *sync = NULL;
 
-    /* A rewrite needs the files to have every line, and no other task to be at them. */
+    /* A rewrite needs every line to be in the files, and no other task to be using them. */
     if (!rewrites || (is_written && log->sync.tasks_running == 0))
         sync = malloc(sizeof(*sync));
     if (!sync) {
@@ -147,7 +147,7 @@ void log_sync_resume_failure(struct audit_log *log, uint64_t seq)
 
 int log_sync_init(struct audit_log *log, struct event_base *loop)
 {
-    /* The open segment is what an earlier auditd may have left unsynced. */
+    /* An earlier auditd may have left the open segment unsynced. */
     log->sync.seq = log->tail.file >= 0 ? log->tail.file_first_seq - 1 : log->tail.seq;
     timer_init(&log->sync.timer, loop, on_sync_due, log);
     return offload_init(&log->sync.offload, loop);

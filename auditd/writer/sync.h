@@ -1,4 +1,4 @@
-/* Getting the log's lines onto the disk, on a helper thread. */
+/* Syncs the log to disk on a helper thread, and starts a rewrite after a sync has failed. */
 #pragma once
 
 #include "lib/base/offload.h"
@@ -10,18 +10,20 @@ struct log_sync {
     struct timer timer;
     size_t tasks_running;
     uint64_t seq; /* of the last line that is known to be on the disk */
-    /* While this is set no line may be added. It is cleared once rewrite.h has done its work. */
+    /*
+     * A negative errno or 0. No line may be added while it is set. A successful rewrite clears it.
+     */
     int failure;
-    bool has_lost_lines; /* in that failure, and no record says so yet */
+    bool has_lost_lines; /* the failure lost lines, and no alert has been logged yet */
 };
 
 MUST_CHECK int log_sync_init(struct audit_log *log, struct event_base *loop);
 
-/* Within a second or so. */
+/* Schedules a sync within about a second. */
 void log_sync_soon(struct audit_log *log);
 void log_sync_start(struct audit_log *log);
-/* On this thread, before the process ends. */
+/* Syncs on the calling thread, for use before the process exits. */
 void log_sync_now(struct audit_log *log);
 
-/* For a failure that an earlier auditd did not get over, with the lines up to `seq` on the disk. */
+/* Resumes from a failure that an earlier auditd did not repair. Lines up to `seq` are on disk. */
 void log_sync_resume_failure(struct audit_log *log, uint64_t seq);

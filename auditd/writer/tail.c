@@ -37,7 +37,10 @@ static int read_last_line(struct segment_reader *reader, struct log_tail *tail, 
     return status < 0 ? FAIL_CAUSE(error, status, "cannot read audit/%s", reader->name.text) : 0;
 }
 
-/* One with no whole line goes, or the one before it would pass for closed. */
+/*
+ * Opens the last segment for appending, and cuts off a torn line. A segment with no complete line
+ * is removed, or readers would take the previous segment to be closed.
+ */
 static int reopen(int directory, const struct segment_reader *reader, struct log_tail *tail,
                   struct error *error)
 {

@@ -1,4 +1,4 @@
-/* Where a log ends, as auditd finds it when it starts. */
+/* The end of the log, where the next line goes. auditd recovers it from the files at startup. */
 #pragma once
 
 #include "lib/audit/log/segment.h"
@@ -8,10 +8,10 @@ struct log_tail {
     struct log_id id;
     uint64_t seq;
     struct digest head;
-    int file; /* open to append, or -1 if the next line starts a segment */
+    int file; /* open for appending, or -1 if the next line starts a segment */
     uint64_t file_size, file_began_us, file_first_seq;
-    uint64_t torn_size; /* of what followed the last whole line, and has been removed */
+    uint64_t torn_size; /* bytes after the last complete line, which were removed at startup */
 };
 
-/* A directory with no segment is a new log, and gets a new id. */
+/* Finds the end of the log, and removes a torn last line. An empty directory gets a new log id. */
 MUST_CHECK int log_tail_find(int directory, struct log_tail *tail, struct error *error);

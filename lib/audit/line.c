@@ -23,7 +23,10 @@ static bool take_number(struct slice *rest, struct slice key, uint64_t *number)
            slice_to_number(digits, 10, INT64_MAX, number) == 0;
 }
 
-/* The first quote or backslash from `start` on, or the end. Strings are too short for memchr(). */
+/*
+ * Returns the offset of the first quote or backslash from `start` on, or the size of the text. It
+ * tests eight bytes at a time, because these strings are too short for memchr() to pay off.
+ */
 static size_t find_quote_or_backslash(struct slice text, size_t start)
 {
     const uint64_t every_byte = 0x0101010101010101;
@@ -44,7 +47,7 @@ static size_t find_quote_or_backslash(struct slice text, size_t start)
     return start;
 }
 
-/* The size of the quoted string at the start of `text`, or 0. */
+/* Returns the size of the quoted string at the start of `text`, or 0 if there is none. */
 static size_t measure_string(struct slice text)
 {
     if (text.size == 0 || text.data[0] != '"')
@@ -56,7 +59,7 @@ static size_t measure_string(struct slice text)
     return 0;
 }
 
-/* A string, a number, or an object of strings. */
+/* Returns the size of the string, number or object of strings at the start of `text`, or 0. */
 static size_t measure_value(struct slice text)
 {
     size_t size = 0;
@@ -145,7 +148,7 @@ int line_read(struct slice bytes, struct line *line)
             return slice_equal(bytes, SLICE("}")) ? 0 : -EBADMSG;
 
         const int field = record_field_find(key, next);
-        if (field >= 0) { /* a later release may write more */
+        if (field >= 0) { /* skip fields that a later release has added */
             line->values[field] = value;
             next = (enum field)field + 1;
         }

@@ -3,7 +3,7 @@
 #include "lib/base/text.h"
 
 enum {
-    SHARE_DIVISOR = 64 /* of a crowded ring, one sandbox gets one */
+    SHARE_DIVISOR = 64 /* a sandbox gets 1/64 of a congested ring */
 };
 
 struct record_quota *record_quota_get(struct table *quotas, const struct record_view *record)

@@ -1,4 +1,6 @@
-/* Verdicts, and the reason codes that the log, the API and refusals share. */
+/*
+ * Verdicts, and the reason codes that are shared by the log, the API and refusals sent to guests.
+ */
 #pragma once
 
 #include "lib/base/slice.h"
@@ -6,11 +8,11 @@
 enum verdict {
     VERDICT_DENY,
     VERDICT_ALLOW,
-    VERDICT_WOULD_DENY, /* let through, in observe mode */
+    VERDICT_WOULD_DENY, /* denied by the policy, but let through by observe mode */
     VERDICT_COUNT,
 };
 
-/* Rings on disk hold these numbers: add at the end. docs/records.md lists every one. */
+/* Rings on disk store these numbers, so add new ones at the end. docs/records.md lists them all. */
 enum reason {
     REASON_NONE,
     REASON_NOT_ALLOWED,
@@ -124,11 +126,12 @@ struct reason_facts {
     const char *code;
     const char *meaning;
     unsigned http_status;     /* of a refusal for this reason */
-    const char *proxy_status; /* its error type in RFC 9209 */
+    const char *proxy_status; /* the error type for Proxy-Status (RFC 9209) */
 };
 
 const char *verdict_name(enum verdict verdict);
 
-/* Never NULL: a number that is no reason gets the facts of REASON_NONE. */
+/* Never returns NULL: a number that is out of range is described as REASON_NONE. */
 const struct reason_facts *reason_describe(unsigned reason);
+/* Returns REASON_NONE for an unknown code. */
 enum reason reason_find(struct slice code);

@@ -27,7 +27,7 @@ enum record_field_kind {
     }
 
 static const struct {
-    struct slice key; /* with its punctuation */
+    struct slice key; /* with the JSON punctuation around it */
     enum record_field_kind kind;
     size_t limit;
 } fields[FIELD_COUNT] = {
@@ -288,7 +288,10 @@ int record_read(struct slice body, unsigned types, struct record_view *view)
     while (cursor_more(&cursor)) {
         unsigned field = cursor_u8(&cursor);
         struct slice value = cursor_prefixed(&cursor, 2);
-        /* A second reason replaces the first: what observe mode let through has then failed. */
+        /*
+         * Only the reason may appear twice, and the second one wins. This happens when a request
+         * that observe mode let through fails later.
+         */
         if (field >= FIELD_COUNT || (record_has(view, field) && field != FIELD_REASON) ||
             !is_valid_value(field, value))
             return -EBADMSG;

@@ -1,6 +1,8 @@
 /*
- * A record as its producer writes it: a type byte, then fields of (id, length, bytes). auditd
- * checks it and turns it into a line of JSON. Rings on disk hold these numbers: add at the end.
+ * An audit record in the binary form that producers write: a type byte, then fields of (id, length,
+ * bytes). auditd validates a record and turns it into a line of JSON.
+ *
+ * Rings on disk store the numbers of types and fields, so add new ones at the end.
  */
 #pragma once
 
@@ -27,7 +29,7 @@ enum record_type {
     RECORD_TYPE_COUNT,
 };
 
-/* Lines give their fields in this order. */
+/* A log line lists its fields in this order. */
 enum field {
     FIELD_SANDBOX,
     FIELD_SANDBOX_NAME,
@@ -85,7 +87,7 @@ enum field {
     FIELD_KEY,
     FIELD_SIGNATURE,
     FIELD_APPROVAL,
-    FIELD_UID, /* which auditd gives */
+    FIELD_UID, /* added by auditd; a producer may not set it */
     FIELD_COUNT,
 };
 
@@ -95,7 +97,7 @@ enum {
     SANDBOX_NAME_MAX = 63,
 };
 
-/* Whom a record is about. */
+/* The sandbox that a record is about. */
 struct identity {
     char id[sizeof("sb-4f1c9a7e02d3")];
     char name[SANDBOX_NAME_MAX + 1];
@@ -104,17 +106,17 @@ struct identity {
 
 struct record {
     struct buffer body;
-    size_t coalesce_key_size; /* how much of the body makes two records repeats; 0 for all of it */
+    size_t coalesce_key_size; /* see record_end_fold(); 0 means the whole body */
     char storage[RECORD_SIZE_MAX];
 };
 
-/* `identity` may be NULL. */
+/* Starts a record. `identity` may be NULL. */
 void record_begin(struct record *record, enum record_type type, const struct identity *identity);
-/* So may `detail`. */
+/* Starts an alert record. `identity` and `detail` may be NULL. */
 void record_begin_alert(struct record *record, const struct identity *identity, enum reason reason,
                         const char *detail);
 
-/* Text is cut to the field's limit, and left out if empty. Labels are lines of "key=value". */
+/* Text is truncated to the field's limit, and omitted if empty. Labels are lines of "key=value". */
 void record_add_slice(struct record *record, enum field field, struct slice text);
 void record_add_text(struct record *record, enum field field, const char *text);
 void record_add_number(struct record *record, enum field field, uint64_t number);
@@ -122,25 +124,31 @@ void record_add_address(struct record *record, const struct address *address);
 void record_add_reason(struct record *record, enum reason reason);
 void record_add_verdict(struct record *record, enum verdict verdict, enum reason reason);
 
-/* What is added from here on plays no part in telling repeats, and a folded record lacks it. */
+/*
+ * Ends the part of the record that is compared to find repeats. Fields added afterwards are ignored
+ * in that comparison, and are missing from the coalesced record.
+ */
 void record_end_fold(struct record *record);
 
 const char *record_type_name(enum record_type type);
-/* The type of that name, or -ENOENT. */
+/* Returns the type with that name, or -ENOENT. */
 int record_type_find(struct slice name);
 
 struct slice record_field_name(enum field field);
-/* The field of that name, if it is not before `first`; or -ENOENT. */
+/* Returns the field with that name, searching from `first` on, or -ENOENT. */
 int record_field_find(struct slice name, enum field first);
 
-/* A body that has been checked. It borrows from the body. */
+/* A validated record. Its slices point into the body that was read. */
 struct record_view {
     enum record_type type;
-    uint64_t present;                 /* a bit for each field */
-    struct slice values[FIELD_COUNT]; /* of those alone */
+    uint64_t present;
+    struct slice values[FIELD_COUNT]; /* set only for the fields in `present` */
 };
 
-/* For a body that nobody has checked. Its type's bit must be in `types`. */
+/*
+ * Validates an untrusted body. `types` has a bit for each record type that is acceptable. Fails
+ * with -EBADMSG.
+ */
 MUST_CHECK int record_read(struct slice body, unsigned types, struct record_view *view);
 
 static inline bool record_has(const struct record_view *view, enum field field)
@@ -148,9 +156,9 @@ static inline bool record_has(const struct record_view *view, enum field field)
     return view->present >> field & 1;
 }
 
-/* Each gives nothing, or 0, for a field that is absent. */
+/* These return an empty slice, or 0, if the field is absent. */
 struct slice record_text(const struct record_view *view, enum field field);
 uint64_t record_number(const struct record_view *view, enum field field);
 
-/* Appends `"type":"dns","sandbox":...`. */
+/* Appends the record's JSON members, without braces: `"type":"dns","sandbox":...`. */
 void record_format(const struct record_view *view, struct buffer *out);

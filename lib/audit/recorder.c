@@ -9,14 +9,15 @@
 
 enum {
     WINDOW_MS = 1000,
-    GROUPS_MAX = 32768,       /* besides those that only count */
-    GROUPS_GUARANTEED = 16,   /* which each sandbox may have even past that */
-    TICKET_WRITTEN = INT_MAX, /* there was no place to park it, so it went out as it was */
+    GROUPS_MAX = 32768,       /* not counting the groups of throttled records */
+    GROUPS_GUARANTEED = 16,   /* each sandbox may have this many even above GROUPS_MAX */
+    TICKET_WRITTEN = INT_MAX, /* no slot was free, so the record was written at once */
 };
 
+/* Identical records that are being counted instead of written. The table's key is `body`. */
 struct coalesce_group {
     struct table_entry entry;
-    struct record_quota *quota; /* NULL for one that only counts */
+    struct record_quota *quota; /* NULL for a group of throttled records */
     bool is_denial;
     uint64_t repeats;
     char body[];
@@ -52,6 +53,7 @@ static void count_loss(struct recorder *recorder)
     timer_ensure(&recorder->window, WINDOW_MS);
 }
 
+/* For a record that must be stored before the traffic that it describes may leave. */
 static bool admit_gating_record(struct recorder *recorder, const struct record *record)
 {
     return (*recorder->drops_when_full || !ring_is_blocked(&recorder->ring)) &&
@@ -134,7 +136,10 @@ static void report_losses(struct recorder *recorder)
         *losses = 0;
 }
 
-/* A fold lasts while it has repeats, and its sandbox can afford the record that they take. */
+/*
+ * Writes each group's count. A group is freed when a window passes with no repeats, or when it
+ * counts denials and its sandbox has no denial tokens left.
+ */
 static void flush_groups(struct recorder *recorder)
 {
     LIST_EACH(link, &recorder->groups.by_use) {
@@ -198,6 +203,7 @@ static struct coalesce_group *add_group(struct recorder *recorder, struct slice 
     return NULL;
 }
 
+/* Counts a record that is over quota, under a key that has only its sandbox, verdict and reason. */
 static void count_throttled(struct recorder *recorder, const struct record_view *view)
 {
     static const enum field kept[] = {FIELD_SANDBOX, FIELD_SANDBOX_NAME, FIELD_TENANT,

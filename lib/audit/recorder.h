@@ -1,4 +1,7 @@
-/* A producer's end of the log: its ring, auditd's doorbell, and the folding of repeats. */
+/*
+ * How a process writes audit records: the recorder owns the process's ring, wakes auditd, applies
+ * each sandbox's quota (quota.h), and coalesces repeated records.
+ */
 #pragma once
 
 #include "lib/audit/record.h"
@@ -14,49 +17,55 @@ struct recorder {
     struct timer window;
 };
 
-/* Borrows `ring_file`, and takes `doorbell`. `drops` is the config's on_full, which may change. */
+/*
+ * Borrows `ring_file`, and takes ownership of `doorbell`, the eventfd that wakes auditd.
+ * `drops_when_full` points at the config's audit.on_full, which a reload may change.
+ */
 MUST_CHECK int recorder_open(struct recorder *recorder, struct event_base *loop, int ring_file,
                              int doorbell, const uint32_t *drops_when_full);
-/* Writes what is folded, before the process ends. */
+/* Writes the counts of coalesced records. Call it before the process exits. */
 void recorder_close(struct recorder *recorder);
 
 /*
- * For the record of a contact. If this fails, the contact must not be made. With on_full: drop it
- * never does, and the loss is counted.
+ * Writes the record of traffic that is about to leave. If this fails, the caller must not send the
+ * traffic. With `on_full: drop` it never fails, and a lost record is counted instead.
  */
 MUST_CHECK int recorder_write(struct recorder *recorder, const struct record *record);
 
 /*
- * The same, and keeps room for the contact's last record. Returns how much it has kept. `open` is
- * how many such contacts the sandbox has: when room is short, those that have few get it.
+ * Like recorder_write(), but also reserves `last_size` bytes for the connection's closing record.
+ * Returns the size reserved, to be passed to recorder_write_last(). `open_count` is how many
+ * connections the sandbox has open: when the ring is congested, sandboxes with few get the space.
  */
 MUST_CHECK int recorder_write_first(struct recorder *recorder, const struct record *record,
                                     size_t last_size, size_t open_count);
 void recorder_write_last(struct recorder *recorder, const struct record *record, size_t reserved);
 
-/* For a record that nothing waits on. A full ring loses it, which is counted. */
+/* Writes a record that no traffic depends on. If the ring is full, the loss is counted. */
 void recorder_note(struct recorder *recorder, const struct record *record);
 
 /*
- * For denials and cached answers. The first is written at once. Repeats are counted, and written
- * once a second as one record with `count`. So are those past the sandbox's allowance, which then
- * keep only their verdict and reason.
+ * Writes a record that is likely to repeat, such as a denial or a cached answer. The first is
+ * written at once. Repeats are counted, and written once a second as one record with `count`.
+ * Records over the sandbox's quota are counted in the same way, but keep only their verdict and
+ * reason.
  */
 void recorder_fold(struct recorder *recorder, const struct record *record);
-/* For a sandbox that is going, so that its records are complete when it has gone. */
+/* Writes one sandbox's counts now, so that its records are complete by the time it is removed. */
 void recorder_flush_folds_of(struct recorder *recorder, const struct identity *identity);
 
 /*
- * Makes a record safe now and completes it later. Returns a ticket for recorder_complete(). When
- * places are short, a sandbox with many `open` has the record written as it is.
+ * Stores a record durably now, as a pending record that recorder_complete() finishes later. Returns
+ * the ticket for that call. When slots are scarce and the sandbox's `open_count` is high, the
+ * record is written at once and is never completed.
  */
 MUST_CHECK int recorder_park(struct recorder *recorder, const struct record *record,
                              size_t open_count);
 
 struct http_outcome {
-    unsigned status;               /* HTTP's, or 0 */
+    unsigned status;               /* the HTTP status, or 0 */
     enum reason reason;            /* or REASON_NONE */
-    uint64_t bytes_up, bytes_down; /* of the bodies */
+    uint64_t bytes_up, bytes_down; /* body bytes only */
 };
 
 void recorder_complete(struct recorder *recorder, int ticket, const struct http_outcome *outcome);

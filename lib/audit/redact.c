@@ -6,7 +6,7 @@
 
 #define MASK "[redacted]"
 #define TEXT_MAX (4 * KIB)
-/* So that a credential which the text is cut in the middle of is still known by its end. */
+/* Search beyond the point of truncation, to recognise a credential that straddles that point. */
 #define SEARCHED_MAX (2 * TEXT_MAX)
 #define CREDENTIAL_NAME                                                                            \
     "(pass(word|wd|phrase)?|secret|token|api[-_]?key|access[-_]?key|credentials?)"
@@ -16,7 +16,7 @@
     "glpat-[[:alnum:]_-]{16,}|xox[abprs]-[[:alnum:]-]{16,}|hf_[[:alnum:]]{16,}|"                   \
     "npm_[[:alnum:]]{16,}|pypi-[[:alnum:]_-]{16,}|AKIA[[:alnum:]]{16})"
 #define LONG_WORD "([[:alnum:]_-]{16,})"
-/* Chat services' hooks, bots' tokens, a word that follows its own name, and a JSON Web Token. */
+/* Chat webhooks, bot tokens, a long value after a segment such as /token/, and JSON Web Tokens. */
 #define URL_PATTERNS                                                                               \
     "/(services|workflows|triggers)/T[[:alnum:]]+/([[:alnum:]]+/){1,2}" LONG_WORD,                 \
         "/webhooks/[0-9]+/" LONG_WORD, "/bot[0-9]+(:|%3A)" LONG_WORD,                              \
@@ -27,10 +27,10 @@ enum {
     LONG_WORD_MIN = 16
 };
 
-/* Words are searched with this between them, so that a value with spaces is known for one. */
+/* A command's words are joined with this byte, so that a pattern can match a word with spaces. */
 #define WORD_SEPARATOR '\x01'
 
-/* What each hides is its last group. */
+/* The last group of each pattern is the part to hide. */
 static const char *const command_patterns[] = {
     "://[^/@[:space:]\x01:]*:([^/@[:space:]\x01]+)@",
     "(bearer|basic) +([[:alnum:]._~+/=-]{8,})",
@@ -50,7 +50,7 @@ static const char *const path_patterns[] = {
     URL_PATTERNS,
 };
 
-/* A pattern with no group hides all that it matches. */
+/* Sets `hidden` for each match's last group, or for the whole match if the pattern has no group. */
 static void mark_matches(const regex_t *pattern, const char *text, bool *hidden)
 {
     regmatch_t groups[16];
@@ -64,7 +64,7 @@ static void mark_matches(const regex_t *pattern, const char *text, bool *hidden)
     }
 }
 
-/* `compiled` starts zeroed, and is filled on first use. */
+/* `compiled` starts zeroed, and each pattern is compiled on first use. */
 static void mark_builtin(const char *const *patterns, regex_t *compiled, size_t count,
                          const char *text, bool *hidden)
 {
@@ -75,7 +75,7 @@ static void mark_builtin(const char *const *patterns, regex_t *compiled, size_t 
     }
 }
 
-/* Each stays compiled until the config has another in its place. NULL if it cannot be. */
+/* Returns the compiled pattern, cached until the config changes. NULL if it does not compile. */
 static const regex_t *compile_configured(const struct config *config, size_t index)
 {
     static struct {
@@ -94,7 +94,7 @@ static const regex_t *compile_configured(const struct config *config, size_t ind
     return cache[index].is_compiled ? &cache[index].compiled : NULL;
 }
 
-/* The operator's patterns see spaces between the words. */
+/* The operator's patterns match against words joined by spaces. */
 static void mark_configured(const struct config *config, const char *text, bool *hidden)
 {
     char spaced[SEARCHED_MAX];
@@ -111,7 +111,7 @@ static void mark_configured(const struct config *config, const char *text, bool 
     }
 }
 
-/* Most paths have no long word and no value, and are spared the search. */
+/* A cheap test that spares most paths the regular expressions: they have no long word, = or %. */
 static bool may_hold_credential(struct slice path)
 {
     size_t run = 0;
@@ -169,7 +169,7 @@ static void add_word(struct slice word, const bool *hidden, struct buffer *out)
     buffer_add_text(out, is_bare ? "" : "'");
 }
 
-/* What follows a shell's -c is a script, in which a value ends at a space. */
+/* The word after a shell's -c is a script, in which a value ends at a space. */
 static const char *separator_before(const json_t *words, size_t index)
 {
     if (index == 0)
@@ -203,7 +203,7 @@ json_t *redact_words(const json_t *words, const struct config *config)
     }
     buffer_add_text(&out, start > TEXT_MAX + 1 ? "..." : "");
 
-    /* It may have been cut inside a character. */
+    /* Truncation may have split a UTF-8 character, which quoting as JSON repairs. */
     CLEANUP(buffer_free) struct buffer quoted = BUFFER_UP_TO(MIB);
     buffer_add_json_string(&quoted, buffer_slice(&out));
     return json_loadb(quoted.storage, buffer_size(&quoted), JSON_DECODE_ANY, NULL);

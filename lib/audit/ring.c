@@ -14,7 +14,7 @@
 
 enum {
     HEADER_SIZE = 4096,
-    DATA_PER_SLOT_AREA = 4, /* the ring is four times the size of its parking area */
+    DATA_PER_SLOT_AREA = 4, /* the data area is four times the size of the slot area */
     ADDITION_MAX = 64,
 };
 
@@ -28,13 +28,14 @@ struct ring_header {
     uint64_t first_unsynced;
 };
 
+/* Holds one pending record. */
 struct ring_slot {
     _Atomic uint64_t size; /* 0 while free */
     uint64_t time_us;
     char body[RING_PENDING_SIZE_MAX];
 };
 
-/* Starts each entry. Entries are aligned to eight bytes, so the wrap never splits a member. */
+/* The header of each entry. Entries are 8-byte aligned, so wrapping never splits a member. */
 struct ring_frame {
     uint64_t stamp;
     uint64_t time_us;
@@ -58,7 +59,7 @@ int ring_create(int directory, const char *name, size_t capacity)
 
     if (fd < 0 || fstat(fd, &file_stat) < 0)
         return errno_code();
-    /* Every block exists before it is mapped, or a full disk would raise SIGBUS. */
+    /* Allocate every block before the file is mapped, or a full disk would raise SIGBUS. */
     size_t size = MAX((size_t)file_stat.st_size, file_size_for(capacity));
     int failure = posix_fallocate(fd, 0, (off_t)size);
     return failure ? -failure : fd_take(&fd);
@@ -256,7 +257,7 @@ void ring_complete_pending(struct ring *ring, int ticket, struct slice addition)
 
 void ring_recover(struct ring *ring)
 {
-    /* Places are filled from the front, so the first that was never used ends the search. */
+    /* Slots are filled from the front, so the first slot that was never used ends the search. */
     for (size_t i = 0; i < ring->slot_count && ring->slots[i].time_us != 0; i++)
         if (atomic_load(&ring->slots[i].size) != 0)
             write_pending(ring, &ring->slots[i], (struct slice){0});

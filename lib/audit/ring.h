@@ -1,15 +1,16 @@
 /*
  * A ring carries records from one producer to auditd through a preallocated, mapped file. Once
- * ring_write() returns, the record is in that file and outlives every process, and it took
- * no system call.
+ * ring_write() returns, the record is in that file and outlives every process, and it took no
+ * system call.
  *
  * Positions count bytes from the ring's creation and never wrap. The producer alone moves `head`,
  * and auditd alone moves `tail`, after the line is in the log. Before it writes that line, auditd
- * stamps the entry with the line's `seq`. After a crash, an entry whose stamp the log has reached
- * is done with, and any other is not: so each is logged exactly once.
+ * stamps the entry with the line's `seq`. After a crash, an entry has been logged if and only if
+ * the log has reached its stamp, so each entry is logged exactly once.
  *
- * A record that is only complete later (an HTTP request lacks its status) is parked beside the
- * ring before the contact is made. If the producer dies, its successor writes what was parked.
+ * Some records are only complete later: an HTTP request lacks its status. Such a pending record is
+ * stored in a slot beside the ring before the request is sent. If the producer dies, its successor
+ * writes the pending records as they are.
  */
 #pragma once
 
@@ -27,7 +28,7 @@ struct ring {
     struct ring_slot *slots;
     char *data;
     size_t capacity, slot_count;
-    /* The producer's own. */
+    /* Used by the producer only. */
     size_t reserved, slots_used, free_slot_hint;
 };
 
@@ -35,43 +36,43 @@ struct ring_entry {
     uint64_t position, next;
     size_t size; /* of the body */
     uint64_t time_us;
-    uint64_t stamp; /* 0 if it has none */
+    uint64_t stamp; /* 0 if the entry is not stamped */
 };
 
-/* Opens the file, making it with room for `capacity` bytes if it is new. Returns a descriptor. */
+/* Opens a ring's file, or creates it with room for `capacity` bytes. Returns a descriptor. */
 MUST_CHECK int ring_create(int directory, const char *name, size_t capacity);
-/* One in memory, for a producer whose records are to go nowhere. */
+/* Creates a ring in memory, for a producer whose records are discarded. Returns a descriptor. */
 MUST_CHECK int ring_create_unread(void);
 MUST_CHECK int ring_map(struct ring *ring, int fd);
 void ring_unmap(struct ring *ring);
 
-/* While nobody uses either. It copies only what is waiting for the log, and the counters. */
+/* Copies the counters and the records that are not logged yet. Neither ring may be in use. */
 void ring_copy(const struct ring *from, struct ring *to);
-/* Empties a ring whose `copy` is in use, and skips the serials that the copy may give out. */
+/* Empties a ring that `copy` has replaced, and skips the serials that the copy may hand out. */
 void ring_retire(struct ring *ring, const struct ring *copy);
 MUST_CHECK int ring_sync(const struct ring *ring);
 
-/* For the producer. Each fails with -ENOSPC if the ring is full. */
+/* The producer's side. Functions that can fail return -ENOSPC if the ring is full. */
 MUST_CHECK int ring_write(struct ring *ring, uint64_t time_us, struct slice body);
-/* Keeps room for a body of that size. After ring_release(), writing it cannot fail. */
+/* Reserves room for a body of that size. After ring_release(), writing the body cannot fail. */
 MUST_CHECK int ring_reserve(struct ring *ring, size_t size);
 void ring_release(struct ring *ring, size_t size);
-/* Returns a ticket. Room for the finished record is reserved along with it. */
+/* Stores a pending record, and reserves room for its finished form. Returns a ticket. */
 MUST_CHECK int ring_park(struct ring *ring, uint64_t time_us, struct slice body);
-/* Writes the parked record with `addition` after it. */
+/* Writes the pending record followed by `addition`, and frees its slot. */
 void ring_complete_pending(struct ring *ring, int ticket, struct slice addition);
-/* Writes what an earlier producer left parked. */
+/* Writes the pending records that an earlier producer left behind. */
 void ring_recover(struct ring *ring);
-/* Whether auditd asked to be told of the record just written. True once for each request. */
+/* Whether auditd has asked to be woken for a new record. True once for each request. */
 bool ring_take_wake_request(struct ring *ring);
-/* A number that this ring has never given out. */
+/* Returns a number that this ring has never returned before. */
 uint64_t ring_next_serial(struct ring *ring);
-/* How many records were lost, and are not reported yet. It outlives the producer. */
+/* The count of lost records that have not been reported yet. It outlives the producer. */
 uint64_t *ring_losses(struct ring *ring);
-/* Whether auditd has said that it cannot write the log. */
+/* Whether auditd has reported that it cannot write the log. */
 bool ring_is_blocked(const struct ring *ring);
 
-/* For auditd, which trusts nothing in the file. */
+/* auditd's side. These functions trust nothing in the file. */
 uint64_t ring_head(const struct ring *ring);
 uint64_t ring_tail(const struct ring *ring);
 /* Reads the entry at `position`, which is before `head`. Fails with -EBADMSG on bad framing. */
@@ -82,5 +83,5 @@ void ring_stamp(struct ring *ring, const struct ring_entry *entry, uint64_t seq)
 void ring_advance_tail(struct ring *ring, uint64_t position);
 void ring_request_wake(struct ring *ring);
 void ring_set_blocked(struct ring *ring, bool is_blocked);
-/* See intake_first_unsynced(). */
+/* Storage for collector_first_unsynced() in auditd/writer/collector.h. */
 uint64_t *ring_first_unsynced(struct ring *ring);

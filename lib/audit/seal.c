@@ -8,7 +8,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 
-/* What comes before an Ed25519 key in a SubjectPublicKeyInfo (RFC 8410). */
+/* The bytes that precede an Ed25519 key in a SubjectPublicKeyInfo (RFC 8410). */
 #define KEY_INFO_START "\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00"
 
 struct statement_text {

@@ -5,8 +5,8 @@
 
 enum {
     LINES_PER_STEP = 16384,
-    LINES_PER_SIGNATURE = 128, /* that take as long to check */
-    GRACE_MS = 300000,         /* by which a checkpoint may be late */
+    LINES_PER_SIGNATURE = 128, /* checking a signature takes as long as checking this many lines */
+    GRACE_MS = 300000,         /* how late a checkpoint may be */
 };
 
 int verifier_start(struct verifier *verifier, struct error *error)
@@ -29,7 +29,7 @@ void verifier_release(struct verifier *verifier)
     hasher_free(&verifier->hasher);
 }
 
-/* The records from `first` to `last` are those that may have been changed or removed. */
+/* Keeps the first fault only. Records `first` to `last` may have been changed or removed. */
 PRINTF_LIKE(5, 6)
 static void set_fault(struct verifier *verifier, const char *kind, uint64_t first, uint64_t last,
                       const char *format, ...)
@@ -93,7 +93,7 @@ static void check_statement(struct verifier *verifier, struct slice bytes, uint6
         verifier->checkpoint = statement;
 }
 
-/* With `head` that of the line `seq`. */
+/* Compares the log with the kept checkpoints up to `seq`. `head` must be the hash of line `seq`. */
 static void check_kept_checkpoints(struct verifier *verifier)
 {
     for (; verifier->kept_checked < verifier->kept_count &&
@@ -140,7 +140,7 @@ static void track_unsigned_lines(struct verifier *verifier, const struct line *h
     }
 }
 
-/* What comes before the first line is taken on trust, until a prune record vouches for it. */
+/* The first line's `prev` is taken on trust for now. A prune record must confirm it later. */
 static void begin_chain(struct verifier *verifier, uint64_t seq, struct slice prev)
 {
     verifier->first_seq = seq;
@@ -189,7 +189,10 @@ static void check_line(struct verifier *verifier, struct slice bytes)
     check_kept_checkpoints(verifier);
 }
 
-/* A gateway that was down writes for a moment before it signs. A start excuses no more. */
+/*
+ * Whether records go on for too long after a checkpoint was due. A gateway that was down writes a
+ * few records before it signs again, so a restart extends the deadline, but by one period only.
+ */
 static bool is_overdue(const struct verifier *verifier)
 {
     uint64_t first_us, last_us;
@@ -201,7 +204,7 @@ static bool is_overdue(const struct verifier *verifier)
             last_us > first_us + checkpoint_deadline_us(verifier));
 }
 
-/* Whoever recomputes a chain without the key has to leave out the checkpoints that follow. */
+/* An attacker who recomputes the chain without the key must drop all later checkpoints. */
 static void check_unsigned_end(struct verifier *verifier)
 {
     const uint64_t from = first_unsigned(verifier);
@@ -242,7 +245,7 @@ static void check_end_of_log(struct verifier *verifier)
     if (verifier->seq == 0)
         set_fault(verifier, "empty", 0, 0, "there are no records");
     check_unsigned_end(verifier);
-    /* Last, since a segment that was changed differs from its index too. */
+    /* Report a bad index last, because a segment that was changed also differs from its index. */
     if (verifier->bad_index_segment.text[0] && !verifier->kind) {
         set_fault(verifier, "bad_index", 0, 0,
                   "the records are whole, but %s does not match them, so queries may miss some: "
@@ -286,7 +289,7 @@ static int end_segment(struct verifier *verifier, struct error *error)
     const int status = segment_open(&verifier->reader, verifier->directory,
                                     verifier->segments.first_seqs[verifier->segments_read++]);
     verifier->line_number = 0;
-    if (status == -ENOENT && verifier->seq == 0) /* it has just been pruned */
+    if (status == -ENOENT && verifier->seq == 0) /* retention has just pruned the segment */
         return 1;
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot read %s", verifier->reader.name.text);

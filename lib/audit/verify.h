@@ -1,4 +1,7 @@
-/* Checks a log's chain, its signatures and its indexes, from its files alone, a part at a time. */
+/*
+ * Verifies a log's hash chain, signatures and indexes from its files alone, in short steps. A fault
+ * in the log is a result, not an error.
+ */
 #pragma once
 
 #include "lib/audit/log/index.h"
@@ -7,10 +10,10 @@
 #include "lib/base/json.h"
 
 struct verifier {
-    /* The caller's. With no key, the first that the log names is taken. */
+    /* Set by the caller. If `keys` is empty, the first key that the log names is trusted. */
     int directory;
     struct key_ring keys;
-    const struct seal *kept; /* checkpoints from elsewhere, shortest first */
+    const struct seal *kept; /* checkpoints kept outside the log, sorted by `length` */
     size_t kept_count;
 
     struct segment_list segments;
@@ -18,34 +21,39 @@ struct verifier {
     struct segment_reader reader;
     uint64_t line_number;
     struct hasher *hasher;
-    unsigned work; /* of this step */
+    unsigned work; /* done in this step, in lines */
 
-    /* The index that queries would use for this segment, and what its lines give; or none. */
+    /* The current segment's stored index, if it has one, and the index rebuilt from its lines. */
     struct segment_index index;
     struct segment_index_builder *index_builder;
-    struct segment_name bad_index_segment; /* the first such segment */
+    struct segment_name bad_index_segment; /* the first segment whose index is wrong */
 
-    uint64_t first_seq, seq; /* of the lines that have verified */
+    uint64_t first_seq, seq; /* the range of lines verified so far */
     struct digest first_prev, head;
-    struct seal checkpoint, prune; /* the latest; and the one that accounts for the start */
+    /* the latest checkpoint; the prune record that explains `first_seq` */
+    struct seal checkpoint, prune;
     struct log_id log;
     bool has_log_id, ends_in_stop, is_torn;
-    /* Since the latest checkpoint: when the next was due, and the span of the lines after that. */
+    /*
+     * When the next checkpoint was due, and the earliest and latest times of the lines after that.
+     */
     struct timestamp due, first_late, last_late;
     bool has_restarted;
     size_t kept_checked, kept_pruned;
 
-    const char *kind; /* of the fault; NULL while there is none */
+    const char *kind; /* the kind of fault; NULL while none has been found */
     char fault[256];
     uint64_t suspect_first, suspect_last;
 };
 
-/* The caller has zeroed it, and set its own members. Release it, whatever the result. */
+/*
+ * The caller zeroes the verifier and sets its members first, and releases it whatever the result.
+ */
 MUST_CHECK int verifier_start(struct verifier *verifier, struct error *error);
 void verifier_release(struct verifier *verifier);
 
 /* Returns 1 while there is more to check. Fails only if the files cannot be read. */
 MUST_CHECK int verifier_step(struct verifier *verifier, struct error *error);
 
-/* The result, as docs/openapi.yaml describes it. */
+/* Returns the result as new JSON, in the form that docs/openapi.yaml describes. */
 json_t *verifier_describe(const struct verifier *verifier);

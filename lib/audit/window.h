@@ -1,14 +1,20 @@
-/* Tells when a threshold of the config's `alerts` is reached within its span of time. */
+/* A sliding-window counter that detects when a threshold in the config's `alerts` is reached. */
 #pragma once
 
 #include "lib/config/config.h"
 
-/* Two spans, of which the older counts for as much as still lies within one span of now. */
+/*
+ * Totals for the current span and the previous one. The previous total is weighted by how much of
+ * its span still lies inside the window.
+ */
 struct window {
     uint64_t start_us, amount, previous_amount;
     uint64_t quiet_until_us;
 };
 
-/* Returns the amount within the span if an alert is due, and otherwise 0. */
+/*
+ * Adds `amount`. Returns the window's total if an alert is due, and otherwise 0. After an alert, no
+ * other is due for `repeat_ms`.
+ */
 uint64_t window_add(struct window *window, const struct threshold *threshold, uint64_t repeat_ms,
                     uint64_t time_us, uint64_t amount);

@@ -1,4 +1,6 @@
-/* What would allow something that was denied, in the same words wherever a denial is shown. */
+/*
+ * Suggests how to allow something that was denied, so that every display of a denial says the same.
+ */
 #pragma once
 
 #include "lib/audit/reason.h"
@@ -6,14 +8,16 @@
 
 struct advice {
     char text[NAME_LENGTH_MAX + 256]; /* empty if no rule would help */
-    /* For `postern allow`, if one such rule is all that it takes. */
+    /* A rule for `postern allow`. Empty unless that one rule is enough. */
     char rule[NAME_LENGTH_MAX + 256];
 };
 
-/* The port is 0 for a DNS query. `registry` is the one at that host, or NULL. */
+/*
+ * The target's port is 0 for a DNS query. `registry` names the registry at that host, or is NULL.
+ */
 struct advice advice_for_denial(enum reason reason, const struct authority *target,
                                 const char *registry);
 
-/* For REASON_REQUEST_NOT_ALLOWED. A path that a shell or a rule would misread is not repeated. */
+/* For REASON_REQUEST_NOT_ALLOWED. A path that a shell or a rule would misread is shown as /PATH. */
 struct advice advice_for_request(const struct authority *target, struct slice method,
                                  struct slice path);

@@ -8,7 +8,7 @@
 #include "lib/policy/describe.h"
 #include "lib/policy/library.h"
 
-#define TEXTS_MAX (4 * YAML_SIZE_MAX) /* of a policy and all that it extends */
+#define TEXTS_MAX (4 * YAML_SIZE_MAX) /* total for a policy and everything that it extends */
 
 enum {
     DEPTH_MAX = 8,
@@ -20,18 +20,18 @@ struct compile_job {
     struct policy_compiler compiler;
     json_t *source;
     struct policy_context context;
-    json_t *visited; /* by key: true while it is being read, false afterwards */
+    json_t *visited; /* by name or path: true while the file is being read, false afterwards */
     size_t text_size;
-    const struct policy_document *document; /* which is being read */
+    const struct policy_document *document; /* the file being read */
 };
 
 /* One policy file. */
 struct policy_document {
     const char *file;
     struct slice text;
-    bool is_named; /* the operator's, from the library */
+    bool is_named; /* it is a named policy, so the operator wrote it */
     unsigned depth;
-    const json_t *pins; /* that the library has read for it */
+    const json_t *pins; /* for a named policy, the pins of its lockfiles */
 };
 
 static int read_document(struct compile_job *job, const struct policy_document *document,
@@ -57,7 +57,7 @@ static int find_named(struct compile_job *job, const char *name, struct policy_d
     }
     if (json_object_get(entry, "error"))
         return FAIL(error, -EINVAL, "%s", json_text(entry, "error"));
-    /* A copy, since the library belongs to another thread. */
+    /* Copy the entry, because the named policies belong to another thread. */
     if (named && json_object_set_new(get_or_add_object(job->source, "named"), name,
                                      json_deep_copy(entry)) < 0)
         return FAIL_MEMORY(error);
@@ -96,7 +96,10 @@ static void make_path(const struct policy_document *child, struct slice written,
     text_format(path, PATH_MAX, "%.*s%.*s", SLICE_ARGS(directory), SLICE_ARGS(written));
 }
 
-/* Returns whether it is a name. One in the library finds its neighbours there, by their files. */
+/*
+ * Resolves an entry of `extends` to a policy name or a path, and returns true for a name. A path
+ * inside a named policy refers to the named policy with that file name.
+ */
 static bool make_key(const struct policy_document *child, struct slice written, char key[PATH_MAX])
 {
     if (config_is_path(written) && !child->is_named) {
@@ -109,7 +112,7 @@ static bool make_key(const struct policy_document *child, struct slice written, 
     return true;
 }
 
-/* The source keeps only the pins: it goes into the log, and a lockfile's URLs may hold tokens. */
+/* Replaces a lockfile by its pins. The source is logged, and a lockfile's URLs may hold tokens. */
 static int make_pins(struct compile_job *job, const char *path, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer pins = BUFFER_UP_TO(LOCKFILE_SIZE_MAX);
@@ -170,7 +173,10 @@ static int read_parent(struct compile_job *job, const struct policy_document *ch
     return status;
 }
 
-/* The last of its parents is read first, so that its single values win over the others'. */
+/*
+ * Reads a file and then its parents. The first value read for a scalar key wins, so the parents are
+ * read in reverse order: a later parent overrides an earlier one.
+ */
 static int read_document(struct compile_job *job, const struct policy_document *document,
                          struct error *error)
 {
@@ -178,7 +184,7 @@ static int read_document(struct compile_job *job, const struct policy_document *
     struct policy_parents parents = {0};
     char file[128];
 
-    /* Every rule's label repeats the name, so a long one keeps only its end. */
+    /* Every rule's label repeats the file name, so keep only the end of a long name. */
     text_copy_printable(file, sizeof(file),
                         slice_skip(path, path.size - MIN(path.size, sizeof(file) - 1)));
     job->text_size += document->text.size;

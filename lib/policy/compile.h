@@ -1,20 +1,21 @@
 /*
- * From what the user wrote to a compiled policy. The source is a JSON object, the same in the
- * database and the log, and every member is optional. These come from the caller:
+ * The policy compiler: turns a policy's source into a compiled policy. The source is a JSON
+ * object, which is stored as it is in the database and the log. Every member is optional. The
+ * API's caller supplies these:
  *
  *     file, text              a policy file's name and contents
- *     files                   {PATH: TEXT}, for those that it extends by path, and its lockfiles
- *     pins                    {PATH: TEXT}, into which compiling turns a lockfile; see lockfile.h
+ *     files                   {PATH: TEXT}, of parents given by path, and of lockfiles
+ *     pins                    {PATH: TEXT}, replaces a compiled lockfile; see lockfile.h
  *     extends                 [NAME]
  *     allow, deny, packages   [TEXT], as flags give them
  *     ask, secret             the same
  *     mode
  *
- * And these from the gateway:
+ * The gateway adds these:
  *
  *     named        {NAME: {file, text, pins}}, for the site and shipped policies that it uses
  *     live         [{allow or deny: RULE, by_tenant}], oldest first
- *     tenant       who wrote it, if that was not the operator
+ *     tenant       the author, if that is not the operator
  *     quarantine
  */
 #pragma once
@@ -26,17 +27,23 @@
 
 #define POLICY_CALLERS_MEMBERS "file text files pins extends allow deny ask packages secret mode"
 
-/* The source's one spelling, whose SHA-256 is the policy's digest. Release it with free(). */
+/*
+ * Returns the source's canonical text, whose SHA-256 is the policy's digest. Release it with
+ * free().
+ */
 char *policy_source_text(const json_t *source);
 
-/* Where `extends` looks beyond the source. What it finds there is put in the source. */
+/* Says where `extends` may look outside the source. Whatever is found is copied into the source. */
 struct policy_context {
-    const json_t *library;   /* see library.h; `named` is made afresh from it */
-    bool reads_files;        /* as the caller, so never in the gateway */
-    bool skips_names;        /* for a caller that only wants `files` filled in */
-    struct buffer *warnings; /* one to a line, as far as they fit */
+    const json_t *library;   /* the named policies, from which `named` is rebuilt */
+    bool reads_files;        /* with the caller's rights, so never set in the gateway */
+    bool skips_names;        /* ignore named parents, to fill in only `files` */
+    struct buffer *warnings; /* gets one warning on each line, as far as they fit */
 };
 
-/* Release the policy with free(). `context` may be NULL. Safe on any thread that owns `source`. */
+/*
+ * Compiles `source`, and adds to it the files that it needed. `context` may be NULL. Release the
+ * policy with free(). Safe on any thread that owns `source`.
+ */
 MUST_CHECK int policy_compile(json_t *source, const struct policy_context *context,
                               struct policy **policy, struct error *error);

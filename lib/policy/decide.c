@@ -1,4 +1,4 @@
-/* What the network rules of each layer, and the guard, say to a name or an address. */
+/* Evaluates each layer's network rules, and the address filter, for a name or an address. */
 #include "lib/policy/eval/decide_internal.h"
 
 static struct decision decision_from(const struct policy *policy, const struct policy_rule *rule)
@@ -29,7 +29,7 @@ struct decision decision_apply_observe_mode(const struct judge *context, struct 
 {
     if (context->layers[LAYER_OWN]->observes && decision.verdict == VERDICT_DENY && !context->udp)
         decision.verdict = VERDICT_WOULD_DENY;
-    /* Nobody is asked, so nothing private opens. */
+    /* Observe mode asks nobody for approval, so an `ask` rule must not open private addresses. */
     if (context->layers[LAYER_OWN]->observes && decision.asks && !context->udp) {
         decision.verdict = VERDICT_WOULD_DENY;
         decision.reason = REASON_APPROVAL_NEEDED;
@@ -38,7 +38,7 @@ struct decision decision_apply_observe_mode(const struct judge *context, struct 
     return decision;
 }
 
-/* `exact` tells a rule for this address alone. */
+/* Sets `exact` if the rule is for this single address and not for a wider range. */
 static const struct policy_rule *find_address_rule(const struct policy *policy,
                                                    const struct address *address, uint16_t port,
                                                    bool udp, bool *exact)
@@ -52,7 +52,7 @@ static const struct policy_rule *find_address_rule(const struct policy *policy,
     return match.rule;
 }
 
-/* One layer's word on an address: a deny rule that covers it, and the guard's demand. */
+/* One layer's objections to an address: a deny rule, and what the address filter requires. */
 struct address_check {
     const struct policy_rule *denial;
     enum reason filter_reason;
@@ -81,7 +81,7 @@ static struct address_check check_address(const struct judge *context, enum laye
     enum address_class class = guard_classify(context->guard, address);
     if (rule && !rule->allows)
         found.denial = rule;
-    /* A person is asked before a name is looked up, so for its addresses it is too late. */
+    /* Approval is asked for before a name is resolved, so it is too late to ask for the address. */
     if ((asks || (rule && rule->asks)) && !is_asked && !(layer == LAYER_OWN && policy->observes))
         found.filter_reason = REASON_APPROVAL_NEEDED;
     if (layer != LAYER_OWN && !policy->is_allowlist)
@@ -162,7 +162,7 @@ static struct decision evaluate_layer(const struct judge *context, enum layer la
     }
 
     struct rule_match match = match_best_rule(&candidates, target->port, context->udp, request);
-    /* No wildcard reaches the host. */
+    /* Only a rule for the exact name can allow the host's loopback. */
     if (match.rule && match.rule->allows && match.rule->scope != SCOPE_EXACT &&
         destination_classify(&target->name) == PLACE_HOST)
         match.rule = NULL;
@@ -177,6 +177,7 @@ static struct decision evaluate_layer(const struct judge *context, enum layer la
     return decision;
 }
 
+/* Evaluates the sandbox's own layer and then each ceiling. `request` is NULL for a connection. */
 static struct decision evaluate_network_rules(const struct judge *context,
                                               const struct authority *target,
                                               const struct request_view *request)

@@ -9,7 +9,6 @@
 static const char *const limit_names[LIMIT_COUNT] = {"upload", "download", "bandwidth",
                                                      "connections", "dns_names"};
 
-/* A label is "allow RULE (FROM)". */
 static void split_label(const struct policy *policy, const struct policy_rule *rule,
                         struct slice *text, struct slice *from)
 {
@@ -26,7 +25,7 @@ static void split_label(const struct policy *policy, const struct policy_rule *r
     slice_strip_suffix(from, ")");
 }
 
-/* What was written as one rule is several here, one for each range of ports, side by side. */
+/* A written rule compiles to adjacent rules, one for each port range, which share a label. */
 static bool continues_previous_rule(const struct policy *policy, uint32_t i)
 {
     return i > 0 && policy_rules(policy)[i].label == policy_rules(policy)[i - 1].label;
@@ -179,7 +178,7 @@ void policy_write_description(const json_t *description, struct buffer *out)
         write_limit(name, json_count(limits, name), out);
 }
 
-/* A port that both cover, or 0. */
+/* Returns a port that both the pattern and the rule cover, or 0. */
 static unsigned shared_port(const struct pattern *pattern, bool allows,
                             const struct policy_rule *rule)
 {
@@ -192,8 +191,10 @@ static unsigned shared_port(const struct pattern *pattern, bool allows,
     return 0;
 }
 
-/* What decides for a host that is typical of the rule. With `for_unlisted_request`, for a request
- * that no rule names. */
+/*
+ * Returns the rule that decides for a typical host and request of the pattern `own`. With
+ * `for_unlisted_request`, the request has a method and a path that no rule names.
+ */
 static const struct policy_rule *find_deciding_rule(const struct policy *policy,
                                                     struct pattern *own, unsigned port,
                                                     bool for_unlisted_request)
@@ -244,7 +245,7 @@ void policy_warn_of_ineffective_rules(const struct policy *policy, struct buffer
 {
     const struct policy_rule *rules = policy_rules(policy), *warned = NULL;
 
-    /* With such a denial about, an allow rule may be the exception to it. */
+    /* If any rule denies some requests, an allow rule may be an exception to it, so do not warn. */
     for (uint32_t i = 0; i < policy->rule_count; i++)
         if (rule_is_for_requests(&rules[i]) && !rules[i].allows)
             return;

@@ -1,4 +1,4 @@
-/* A compiled policy, turned back into something to read. */
+/* Turns a compiled policy back into JSON or YAML, and reports on rules that overlap. */
 #pragma once
 
 #include "lib/base/buffer.h"
@@ -6,21 +6,24 @@
 #include "lib/policy/pattern.h"
 
 /*
- * {policy, mode, quarantined, allow, ask, deny, secrets, registries, packages, limits}, where each
- * rule is {rule, from, private, inspect}. Past `most` rules the rest are only counted, in
- * `omitted`.
+ * Returns {policy, mode, quarantined, allow, ask, deny, secrets, registries, packages, limits},
+ * where each rule is {rule, from, private, inspect}. Rules after the first `count_max` are only
+ * counted, in `omitted`. The caller owns the result.
  */
 json_t *policy_describe(const struct policy *policy, size_t count_max);
 
-/* Each is {env, hosts, from, expires}, in the policy's order. */
+/* Returns a new array of {env, hosts, from, expires}, in the policy's order. */
 json_t *policy_describe_secrets(const struct policy *policy);
 
-/* Writes a whole description as a policy file, with where each rule came from in a comment. */
+/* Writes the result of policy_describe() as a policy file, with each rule's origin in a comment. */
 void policy_write_description(const json_t *description, struct buffer *out);
 
-/* Appends the labels of up to `most` rules of the other kind that still win inside a new rule. */
+/*
+ * For a new allow or deny rule: appends the labels of up to `count_max` narrower rules that still
+ * override it.
+ */
 void policy_find_narrower(const struct policy *policy, const struct pattern *pattern, bool allows,
                           size_t count_max, json_t *labels);
 
-/* Adds a line for each rule that allows some requests to a host, where another allows all. */
+/* Warns of each rule that allows some requests to a host for which another rule allows all. */
 void policy_warn_of_ineffective_rules(const struct policy *policy, struct buffer *warnings);

@@ -14,7 +14,10 @@ static void add_git_setting(json_t *variables, unsigned number, json_t *key, jso
     json_object_set_new(variables, "GIT_CONFIG_COUNT", json_sprintf("%u", number + 1));
 }
 
-/* The placeholder is the password. Forges take any user with a token, and one in the URL stays. */
+/*
+ * Adds a git credential helper that gives the placeholder as the password. Git hosts accept any
+ * user name with a token, and the helper keeps a user name that the URL has.
+ */
 static void add_git_helpers(json_t *variables, struct slice host,
                             const struct placeholder *placeholder, unsigned *count)
 {

@@ -25,7 +25,7 @@ struct slice named_policy_name_of(struct slice path)
     return path;
 }
 
-/* `shown` is what rules and errors call the file. */
+/* `display_name` is the file's name in rule labels and error messages. */
 typedef void file_visitor(void *context, struct slice key, const char *path,
                           const char *display_name);
 
@@ -71,7 +71,7 @@ struct named_policy_set {
     size_t size;
 };
 
-/* Notes their paths also when one cannot be read, so that its repair is noticed. */
+/* Keeps the path of a lockfile that cannot be read too, so that its repair triggers a reload. */
 static void add_lockfiles(struct named_policy_set *set, const char *policy_path, json_t *entry)
 {
     CLEANUP(json_release)

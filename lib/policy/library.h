@@ -1,24 +1,33 @@
 /*
- * The policies that have names: those shipped with Postern, and over them the site's own, from the
- * config's policy_dir. A library is a JSON object of {file, text} or {file, error} by name, with
- * `pins` and `lockfiles` for a policy that lists any. One that the config names by its path is
- * there under that path.
+ * Named policies: those shipped with Postern, and the site's own from the config's policy_dir,
+ * which override them.
+ *
+ * The set is a JSON object that maps each name to {file, text} or {file, error}. A policy that
+ * lists lockfiles also has `pins` and `lockfiles`. A policy that the config refers to by its path
+ * is keyed by that path.
  */
 #pragma once
 
 #include "lib/base/json.h"
 #include "lib/config/config.h"
 
-/* Only reads the files. Fails if the site's directory is there and cannot be listed. */
+/*
+ * Reads the files without compiling them. The caller owns the result. Fails if the site's directory
+ * exists but cannot be listed.
+ */
 MUST_CHECK int library_read(const struct config *config, json_t **policies, struct error *error);
 
-/* Changes whenever what library_read() would give does, also when a symbolic link is swapped. */
+/*
+ * Returns a number that changes when a site policy or lockfile changes, even by a swapped symlink.
+ */
 uint64_t library_signature(const struct config *config, const json_t *lockfiles);
-/* The paths of those that its policies name, for the signature. */
+/*
+ * Returns a new array of the paths of the lockfiles that the policies list, for the function above.
+ */
 json_t *library_lockfiles(const json_t *policies);
 
-/* The name that a file has in the library. */
+/* Returns the name of the policy that is in this file. */
 struct slice named_policy_name_of(struct slice path);
 
-/* Describes the failure to find a name. */
+/* Fails with -EINVAL and a message that there is no such policy, which suggests a similar name. */
 void named_policies_fail_missing(const json_t *policies, const char *name, struct error *error);

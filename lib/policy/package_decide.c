@@ -4,7 +4,7 @@
 #include "lib/package/range.h"
 #include "lib/policy/package_rules.h"
 
-/* What one layer's lists say of a package. */
+/* The rules of one layer that match a package. */
 struct package_matches {
     struct package_rule denial;
     bool is_denied, is_listed, is_pinned;
@@ -117,7 +117,7 @@ static enum reason check_age(uint64_t now_us, const struct package_settings *set
     const uint64_t since_us = is_known ? package->published_us : package->first_seen_us;
     const uint64_t allowed_from_us = (since_us ? since_us : now_us) + settings->min_age_ms * 1000;
 
-    /* A list that gives no times says nothing against a version. Its files are judged in turn. */
+    /* An index entry with no date does not count against a version: each file is checked later. */
     if (settings->min_age_ms == 0 || (since_us == 0 && package->part == PART_MENTION) ||
         (!is_known && settings->unknown_age == UNKNOWN_AGE_ALLOW))
         return REASON_NONE;
@@ -172,7 +172,7 @@ static enum reason evaluate_layer(const struct package_judge *context, const str
     return reason ? reason : check_age(context->now_us, settings, package, decision);
 }
 
-/* The sandbox's own layer comes last, so what observe mode lets through has passed the rest. */
+/* The sandbox's own layer comes last, so that observe mode cannot hide a ceiling's denial. */
 void decide_package(const struct package_judge *context, const struct package *package,
                     struct package_decision *decision)
 {

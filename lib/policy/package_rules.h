@@ -1,6 +1,7 @@
 /*
- * A policy's `packages` section, compiled. Its lists are one keyed file among the policy's strings:
- * by ecosystem and name, with all of an ecosystem's globs under the name "*".
+ * The compiled form of the lists in a policy's `packages` section. They are one keyed file
+ * (lib/base/keyed.h) inside the policy's strings. The key is the ecosystem and the package name,
+ * and all of an ecosystem's globs share the name "*".
  */
 #pragma once
 
@@ -13,16 +14,16 @@ enum package_rule_kind {
     PACKAGE_RULE_ONLY,
     PACKAGE_RULE_EXCEPTION,
     PACKAGE_RULE_PIN,
-    PACKAGE_RULE_LOCKFILE, /* only to be described */
+    PACKAGE_RULE_LOCKFILE, /* never matched; kept so that the policy can be described */
 };
 
 struct package_rule {
     enum package_rule_kind kind;
     struct slice glob;
-    struct slice versions; /* a range, or a pin's one */
+    struct slice versions; /* a version range, or a pin's exact version */
     struct slice written, source;
-    struct slice note;      /* an exception's reason, or a pin's checksums */
-    uint64_t until_us;      /* of an exception */
+    struct slice note;      /* an exception's `why`, or a pin's checksums */
+    uint64_t until_us;      /* when an exception ends */
     enum package_part part; /* of a pin */
 };
 
@@ -32,7 +33,7 @@ struct package_key {
 
 struct package_key package_rule_key(enum ecosystem ecosystem, const char *glob);
 void package_rule_pack(const struct package_rule *rule, struct buffer *out);
-/* It borrows from the value. */
+/* The result points into `value`. */
 struct package_rule package_rule_unpack(struct slice value);
 
 static inline struct slice policy_package_rules(const struct policy *policy)

@@ -106,7 +106,7 @@ int pattern_add_ports(struct pattern *pattern, struct slice text, struct error *
     return 0;
 }
 
-/* Reduces a pasted URL to its authority, and gives the port that its scheme implies. */
+/* Reduces a pasted URL to its authority, and sets `port` to the scheme's default. */
 static int strip_url(struct slice *text, struct slice *port, struct error *error)
 {
     static const struct {
@@ -143,7 +143,7 @@ int pattern_set_path(struct pattern *pattern, struct slice path, struct error *e
     return 0;
 }
 
-/* From its first slash, which is not a scheme's. */
+/* Returns the text from its first slash on, ignoring the slashes of "://". */
 static struct slice find_path(struct slice text)
 {
     struct slice rest = text;
@@ -156,8 +156,8 @@ static struct slice find_path(struct slice text)
 }
 
 /*
- * Takes methods off the front of the text and a path off its end. With neither methods nor a star,
- * a path may be just what came along with a pasted URL, and is left to be refused.
+ * Takes methods off the front of the text and a path off its end. A path with neither methods nor a
+ * star may just be part of a pasted URL, so it is left in the text and refused later.
  */
 static int strip_request(struct slice *text, struct pattern *pattern, struct error *error)
 {
@@ -268,7 +268,7 @@ enum breadth pattern_breadth(const struct pattern *pattern)
 
     if (pattern->scope != SCOPE_BELOW && pattern->scope != SCOPE_DOMAIN)
         return BREADTH_ONE_OWNER;
-    /* A lone label that the list lacks, like "corp", is somebody's own network. */
+    /* A single label that is not in the Public Suffix List, like "corp", is a private network's. */
     if (psl_is_public_suffix2(list, name, PSL_TYPE_ICANN | PSL_TYPE_NO_STAR_RULE))
         return BREADTH_TOP_LEVEL;
     if (psl_is_public_suffix2(list, name, PSL_TYPE_ANY | PSL_TYPE_NO_STAR_RULE))

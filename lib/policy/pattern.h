@@ -1,4 +1,4 @@
-/* One rule as a person writes it: a host pattern, its ports, and perhaps methods and a path. */
+/* The text form of a network rule: a host pattern, its ports, and optionally methods and a path. */
 #pragma once
 
 #include "lib/base/error.h"
@@ -17,7 +17,7 @@ struct pattern {
     enum scope scope;
     struct name name;
     struct range range;
-    size_t port_count; /* 0 where none was written */
+    size_t port_count; /* 0 if none was written */
     struct port_range ports[PATTERN_PORTS_MAX];
     bool udp;
     uint32_t methods;            /* 0 for any */
@@ -30,22 +30,22 @@ static inline bool pattern_is_for_requests(const struct pattern *pattern)
 }
 
 /*
- * Takes HOST[:PORTS[/udp]], a pasted URL, or "[METHODS] HOST[:PORTS][/PATH]". An international name
- * becomes its ASCII form.
+ * Parses HOST[:PORTS[/udp]], a pasted URL, or "[METHODS] HOST[:PORTS][/PATH]". An international
+ * name is converted to its ASCII form.
  */
 MUST_CHECK int pattern_parse(struct slice text, struct pattern *pattern, struct error *error);
 
-/* Takes "443", "8000-8100", "80,443" or "*". */
+/* Parses "443", "8000-8100", "80,443" or "*". */
 MUST_CHECK int pattern_add_ports(struct pattern *pattern, struct slice text, struct error *error);
 
 MUST_CHECK int pattern_set_path(struct pattern *pattern, struct slice path, struct error *error);
 
-/* Those that were written. With none, an allow rule has the web's and a deny rule all. */
+/* Lists the port ranges. If none was written, an allow rule has 80 and 443, and a deny rule all. */
 size_t pattern_list_ports(const struct pattern *pattern, bool allows,
                           struct port_range ports[PATTERN_PORTS_MAX]);
 void pattern_format(const struct pattern *pattern, struct buffer *out);
 
-/* Whether every host that `inner` stands for is one that `outer` does. Ports play no part. */
+/* Whether `outer` matches every host that `inner` matches. Ports are ignored. */
 bool pattern_covers(const struct pattern *outer, const struct pattern *inner);
 
 enum breadth {

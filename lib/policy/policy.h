@@ -1,8 +1,10 @@
 /*
  * A compiled policy: one immutable block with no pointers, so that control can hand it to every
- * worker as a sealed file. Rules that share a key (a name, or an address range) form a group, and
- * a hash table leads from the key to the group. A decision looks up the few keys that could match
- * its subject, so its cost does not grow with the number of rules.
+ * worker as a sealed memfd. Rules that share a key (a name, or an address range) form a group, and
+ * a hash table leads from the key to the group. A decision looks up only the few keys that could
+ * match its target, so its cost does not grow with the number of rules.
+ *
+ * compile/ makes a policy, eval/ makes decisions with one, and describe/ turns one back into text.
  */
 #pragma once
 
@@ -19,10 +21,10 @@ enum {
     POLICY_SECRETS_MAX = 16,
     SECRET_NAME_MAX = 64,
     SECRET_PATH_MAX = 512,
-    POLICY_UDP_PORTS_MAX = 8, /* each takes a socket */
+    POLICY_UDP_PORTS_MAX = 8, /* each port needs a listening socket */
 };
 
-/* What a sandbox's own page is called, and the host's loopback. Neither is ever looked up. */
+/* The names of the gateway's info endpoint and of the host's loopback. Neither is ever resolved. */
 #define NAME_OF_GATEWAY "postern.internal"
 #define NAME_OF_HOST "host." NAME_OF_GATEWAY
 
@@ -42,7 +44,7 @@ struct udp_ports {
     uint16_t ports[POLICY_UDP_PORTS_MAX];
 };
 
-/* What a rule's key stands for. */
+/* Which hosts a rule's key matches. */
 enum scope {
     SCOPE_EXACT,  /* example.org */
     SCOPE_DOMAIN, /* .example.org */
@@ -53,21 +55,21 @@ enum scope {
 
 struct policy_rule {
     uint32_t key, label; /* offsets into the strings */
-    uint32_t path;       /* also, of its decoded pattern; 0 for any */
+    uint32_t path;       /* the offset of the decoded path pattern; 0 for any path */
     uint32_t methods;    /* 0 for any */
     uint16_t path_rank;
     uint16_t low_port, high_port;
-    uint16_t port_rank; /* higher for fewer ports; 0 where none was written */
+    uint16_t port_rank; /* higher for fewer ports; 0 if none was written */
     uint8_t key_size;
     uint8_t scope;
     bool allows, allows_private;
-    bool asks; /* it allows only what a person approves */
+    bool asks; /* allows only after a person approves */
     bool on_tcp, on_udp;
-    bool by_operator; /* the operator wrote it, so it may open addresses that are not public */
+    bool by_operator; /* only such a rule may open addresses that are not public */
     bool inspects;
-    /* Above 0, it only says that the secret before that index may be sent to its hosts. */
+    /* If above 0, the rule only says that secrets[secret - 1] may be sent to its hosts. */
     uint8_t secret;
-    bool is_implied; /* by a secret, and void where an allow rule names the host */
+    bool is_implied; /* implied by a secret's hosts, and ignored if an allow rule names the host */
 };
 
 static inline bool rule_is_for_requests(const struct policy_rule *rule)
@@ -76,9 +78,12 @@ static inline bool rule_is_for_requests(const struct policy_rule *rule)
 }
 
 struct policy_secret {
-    /* Offsets into the strings. Spaces part the hosts. */
+    /* Offsets into the strings. The hosts are separated by spaces. */
     uint32_t variable, from_variable, from_file, hosts;
-    /* Of those four. A value belongs to its binding, so no later policy can send it elsewhere. */
+    /*
+     * The digest of those four strings. A secret's value is stored under its binding, so a later
+     * policy cannot send the value to other hosts.
+     */
     struct digest binding;
     uint64_t expires_us, lifetime_ms; /* 0 for none */
 };
@@ -92,46 +97,50 @@ enum unknown_age {
 #define UNKNOWN_AGE_NAMES "first_seen allow deny"
 
 struct package_settings {
-    /* Of these and the rules, so policies that agree share filtered indexes and precedents. */
+    /*
+     * The digest of these settings and the rules. Policies with the same digest share filtered
+     * indexes and cached verdicts.
+     */
     struct digest digest;
     bool has_rules, offline;
     uint32_t unknown_age, blocked_severity, allows_stale;
-    uint32_t listed_ecosystems, locked_ecosystems; /* a bit for each that they bind */
+    /* a bit for each that `only`, or `lockfiles`, restricts */
+    uint32_t listed_ecosystems, locked_ecosystems;
     uint64_t min_age_ms, advisory_age_ms;
-    uint64_t file_size_max, total_size_max; /* UNLIMITED where none was written */
-    uint32_t rules, rules_size;             /* among the strings; see package_rules.h */
+    uint64_t file_size_max, total_size_max; /* UNLIMITED if not set */
+    uint32_t rules, rules_size;             /* a range of the strings; see package_rules.h */
 };
 
 struct rule_group {
-    uint32_t first; /* among the rules */
+    uint32_t first; /* an index into the rules */
     uint16_t count; /* 0 in an empty bucket */
-    uint16_t tag;   /* of the key, so that a search need not read other keys from far-off memory */
+    uint16_t tag;   /* part of the key's hash, which spares a cache miss on other keys */
 };
 
 struct policy {
     struct digest digest; /* of its source */
     char short_digest[13];
     bool governs_packages, observes, quarantined;
-    bool is_allowlist; /* as a ceiling, it lets through only what it allows */
+    bool is_allowlist; /* as a ceiling, it denies whatever it does not allow */
     bool has_wildcards;
-    uint64_t limits[LIMIT_COUNT]; /* UNLIMITED where none was written */
+    uint64_t limits[LIMIT_COUNT]; /* UNLIMITED if not set */
     struct udp_ports udp;
     uint32_t registry_count;
     char registries[REGISTRIES_MAX][REGISTRY_WORD_MAX];
     struct package_settings packages;
     uint32_t secret_count;
     struct policy_secret secrets[POLICY_SECRETS_MAX];
-    uint32_t path_normalisations; /* those that its paths leave room for */
-    uint32_t source_rule_count;   /* as the user counts them */
+    uint32_t path_normalisations; /* those that can change one of its path patterns */
+    uint32_t source_rule_count;   /* rules as written, before splitting by port range */
     uint32_t prefix_count;
-    uint8_t prefixes[129]; /* the sizes of its address ranges, longest first */
+    uint8_t prefixes[129]; /* the prefix lengths of its address ranges, longest first */
     uint32_t bucket_count, rule_count, strings_size;
-    /* Then the buckets, the rules and the strings. */
+    /* The buckets, the rules and the strings follow. */
 };
 
 size_t policy_size(const struct policy *policy);
 
-/* Checks that a block is whole and that its offsets lie inside it. NULL if not. */
+/* Returns the block as a policy, or NULL if its size is wrong or an offset lies outside it. */
 const struct policy *policy_from_block(struct slice block);
 
 static inline const struct rule_group *policy_buckets(const struct policy *policy)
@@ -149,14 +158,14 @@ static inline const char *policy_strings(const struct policy *policy)
     return (const void *)(policy_rules(policy) + policy->rule_count);
 }
 
-/* A range's key starts with a byte that no name holds. The star's key is empty. */
+/* A range's key starts with a byte that no name contains. The key of "*" is empty. */
 struct range_key {
     char bytes[2 + sizeof(struct address)];
 };
 
 struct range_key range_key_for(const struct range *range);
 
-/* The bucket that holds the key's group, or the empty one where it would go. */
+/* Returns the bucket that holds the key's group, or the empty bucket where the group would go. */
 size_t policy_find_bucket(const struct policy *policy, struct slice key, uint16_t *tag);
 
 bool policy_lists_registry(const struct policy *policy, const char *name);

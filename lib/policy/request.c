@@ -2,7 +2,7 @@
 
 #include "lib/base/text.h"
 
-/* Stands for %2F or a backslash in a decoded path, which holds no other control. */
+/* Stands for %2F or a backslash in a decoded path, which can contain no other control character. */
 #define ENCODED_SLASH '\1'
 
 static const char *const method_names[] = {"GET",      "HEAD",      "POST",   "PUT",   "PATCH",
@@ -52,7 +52,7 @@ void methods_format(uint32_t methods, struct buffer *out)
     }
 }
 
-/* The byte of the escape at the start of the text, or -1. */
+/* Returns the byte of the percent escape at the start of the text, or -1. */
 static int read_escape(struct slice text)
 {
     uint8_t byte;
@@ -61,13 +61,13 @@ static int read_escape(struct slice text)
                : -1;
 }
 
-/* A server that decodes first would end the path at the last two. */
+/* An origin that decodes the path before parsing it would end the path at '?' or '#'. */
 static bool starts_parameters(char c)
 {
     return c == ';' || c == '?' || c == '#';
 }
 
-/* Some servers drop the spaces and further dots of ".. " and "...". */
+/* ".. " and "..." count too, because some origins drop trailing spaces and dots. */
 static bool has_dot_segment(struct slice decoded)
 {
     char storage[PATH_EVALUATED_MAX];
@@ -188,7 +188,6 @@ uint16_t path_rank(struct slice pattern)
     return (uint16_t)(4 * literal_size + exactness);
 }
 
-/* After a mismatch only the latest star need take more, so this and the next never recurse. */
 static bool segment_matches(struct slice pattern, struct slice text)
 {
     struct slice after_star = {0}, taken_to = {0};
@@ -210,7 +209,7 @@ static bool segment_matches(struct slice pattern, struct slice text)
     return pattern.size == 0 || slice_is(pattern, "*");
 }
 
-/* Takes "/SEGMENT" off the front. */
+/* Removes "/SEGMENT" from the front of the path, and returns SEGMENT. */
 static struct slice take_segment(struct slice *path)
 {
     struct slice segment = slice_skip(*path, 1);
@@ -220,6 +219,7 @@ static struct slice take_segment(struct slice *path)
     return segment;
 }
 
+/* After a mismatch only the latest ** has to take another segment, so no recursion is needed. */
 bool path_matches(struct slice decoded_pattern, const struct request_view *request)
 {
     char storage[PATH_PATTERN_MAX];

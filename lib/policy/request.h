@@ -1,9 +1,10 @@
 /*
- * Methods and paths, as rules see them. No I/O.
+ * HTTP methods and paths, as rules match them. No I/O.
  *
- * Origins differ in how they read a path: some take %2F or a backslash for a slash, cut a segment
- * at ';', merge slashes, or ignore case. Each such habit that a path or a rule leaves room for is a
- * bit of a reading, and a request must pass under every combination of them.
+ * Origins differ in how they normalise a path: some take %2F or a backslash for a slash, cut a
+ * segment at ';', merge slashes, or ignore case. Each of these is a bit of enum path_normalisation.
+ * A request must be allowed under every combination of the bits that could change its path or a
+ * rule's.
  */
 #pragma once
 
@@ -15,12 +16,12 @@ enum {
     PATH_PATTERN_MAX = 256,
 };
 
-/* A set of methods has a bit for each. This is the bit of every method that has no name here. */
+/* A set of methods has a bit for each known method. All unknown methods share this bit. */
 #define METHOD_OTHER (1U << 31)
 
-/* In any letter case, since a lenient origin takes "delete" for the real thing. */
+/* Returns the method's bit. Case is ignored, because a lenient origin takes "delete" for DELETE. */
 uint32_t method_find(struct slice name);
-/* Adds those of a list with commas. "*" adds none, and an empty set stands for all. */
+/* Adds the methods of a comma-separated list. "*" adds none, and an empty set means all methods. */
 MUST_CHECK int methods_parse(struct slice list, uint32_t *methods, struct error *error);
 void methods_format(uint32_t methods, struct buffer *out);
 
@@ -33,19 +34,21 @@ enum path_normalisation {
 };
 
 /*
- * Undoes the escapes, and returns the readings that could make a difference. Fails with -EINVAL for
- * what no reading makes safe: a dot segment, a control, a broken or double escape, bytes that are
- * not UTF-8.
+ * Decodes percent escapes, and returns the normalisations that could change the path. Fails with
+ * -EINVAL on a path that is never safe: one with a dot segment, a control character, a broken or
+ * double escape, or invalid UTF-8.
  */
 MUST_CHECK int path_decode(struct slice raw, struct buffer *decoded);
 void path_normalise(struct slice decoded, unsigned normalisation, struct buffer *out);
 
-/* Checks a rule's path: `*` stands for any text within a segment, and `**` for any segments. */
+/*
+ * Validates a rule's path: `*` matches any text within a segment, and `**` any number of segments.
+ */
 MUST_CHECK int path_check_pattern(struct slice raw, struct error *error);
-/* Higher for one with more of its text spelt out. */
+/* Returns how specific a pattern is: higher for more literal text, and then for narrower stars. */
 uint16_t path_rank(struct slice pattern);
 
-/* One reading of one request. */
+/* A request under one normalisation. */
 struct request_view {
     uint32_t method;
     struct slice path; /* from path_normalise() */

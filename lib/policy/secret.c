@@ -11,7 +11,7 @@ enum {
 struct secret_entry {
     struct policy_compiler *compiler;
     const struct node *variable, *hosts, *from_variable, *from_file, *expires;
-    bool is_replaced; /* by one of the same name in the policy that extends this one */
+    bool is_replaced; /* a policy that extends this one has a secret of the same name */
     size_t host_count;
     struct buffer host_list;
 };
@@ -38,7 +38,7 @@ struct placeholder placeholder_for(const struct digest *seed, const char *variab
     return placeholder;
 }
 
-/* The text is not repeated, since a common mistake is to write the value here. */
+/* The message does not quote the text, because a common mistake is to write the value here. */
 static int check_variable(const struct node *node, struct error *error)
 {
     if (node->text.size == 0 || node->text.size >= SECRET_NAME_MAX ||
@@ -76,7 +76,7 @@ static int read_host(const struct node *node, void *target, struct error *error)
                : FAIL_LOCATED(node, error, -EINVAL);
 }
 
-/* A comma parts two hosts, unless a port follows it. */
+/* A comma separates two hosts, unless a port follows it. */
 static int read_hosts(const struct node *node, void *entry, struct error *error)
 {
     struct slice rest = node->text, piece = {0}, more;
@@ -121,7 +121,7 @@ static int check_source(const struct secret_entry *entry, struct policy_secret *
     return 0;
 }
 
-/* Among those from `first` on. */
+/* Whether a secret from index `first` on already uses the variable. */
 static bool is_taken(const struct policy_builder *builder, uint32_t first, struct slice variable)
 {
     for (uint32_t i = first; i < builder->head.secret_count; i++)

@@ -8,7 +8,7 @@
 #include "lib/base/hash.h"
 #include "lib/base/text.h"
 
-/* In the host's byte order. Any change, also to hash_bytes(), needs a new one. */
+/* The file is in host byte order. Change this value whenever the layout or the hash changes. */
 #define INDEX_FORMAT 0x3178646e69747370ULL /* "pstindx1" */
 
 enum {
@@ -28,7 +28,7 @@ enum index_key_kind {
     KEY_PACKAGE,
 };
 
-/* The file has this, the blocks, and the rows. */
+/* An index file is this header, then an array of struct index_block, then the filter rows. */
 struct index_header {
     uint64_t format, segment_size, block_count;
 };
@@ -46,7 +46,7 @@ struct index_open_block {
 };
 
 struct segment_index_builder {
-    struct index_open_block current; /* of the present block */
+    struct index_open_block current; /* the block that lines are being added to */
     struct buffer blocks, filters;
 };
 
@@ -68,7 +68,7 @@ static size_t row_size_for(size_t block_count)
     return (block_count + 7) / 8;
 }
 
-/* Its last two labels, or nothing. */
+/* Returns the host's last two labels, or an empty slice if it has only one. */
 static struct slice domain_of(struct slice host)
 {
     struct slice before;
@@ -101,7 +101,7 @@ static void add_line(struct index_open_block *current, const struct line *line)
     current->block.last_seq = MAX(current->block.last_seq, line->seq);
     if (line->time.size != sizeof(current->oldest.text) - 1)
         return;
-    /* As text, which sorts as the times do. */
+    /* Timestamps have a fixed width, so they can be compared as text. */
     if (!current->oldest.text[0] ||
         memcmp(line->time.data, current->oldest.text, line->time.size) < 0)
         memcpy(current->oldest.text, line->time.data, line->time.size);
@@ -119,6 +119,7 @@ static void end_block(struct segment_index_builder *builder)
     buffer_add(&builder->filters, SLICE_OF_OBJECT(current->filter));
 }
 
+/* Transposes the blocks' filters into one row for each filter bit. */
 static void add_rows(struct slice filters, size_t block_count, struct buffer *out)
 {
     const size_t row_size = row_size_for(block_count);
@@ -236,7 +237,7 @@ static const struct index_block *blocks_of(const struct segment_index *index)
     return (const void *)(index->file.data + sizeof(struct index_header));
 }
 
-/* For eight blocks at once: which may have the key. */
+/* Tests eight blocks at once. Returns a bit for each block that may contain the key. */
 static uint8_t probe(const struct segment_index *index, uint64_t hash, size_t column)
 {
     const uint8_t *rows = (const void *)(blocks_of(index) + index->block_count);

@@ -1,4 +1,4 @@
-/* A line's values are JSON already, so they are copied as they are. */
+/* A line's values are already JSON, so they are copied to the event without being decoded. */
 #include "lib/audit/log/ocsf.h"
 
 #include <inttypes.h>
@@ -52,7 +52,7 @@ static void copy_field(struct buffer *out, const char *key, const struct line *l
     buffer_add(out, line->values[field]);
 }
 
-/* The place of `word` among the space-separated `words`, from 1. */
+/* Returns the position of `word` in the space-separated `words`, from 1, or ACTIVITY_OTHER. */
 static unsigned word_position(struct slice word, const char *words)
 {
     struct slice rest = slice_of(words), each;
@@ -114,7 +114,7 @@ static void add_connection(const struct line *line, struct buffer *out)
     }
 }
 
-/* Each of these adds what its class has of its own, and returns the activity. */
+/* Each describe_*() adds the attributes that are specific to its class, and returns activity_id. */
 
 static unsigned describe_network(const struct line *line, struct buffer *out)
 {
@@ -180,7 +180,7 @@ static unsigned describe_package(const struct line *line, struct buffer *out)
     return 2; /* Read */
 }
 
-/* The records of 0.1.0 have none of their own. */
+/* Records written by release 0.1.0 have no uid, so one is derived from `seq` and `prev`. */
 static void add_uid(const struct line *line, struct buffer *out)
 {
     if (line_has(line, FIELD_UID)) {

@@ -1,7 +1,7 @@
-/* A record as an event of OCSF 1.8. The record itself goes along, whole, as `unmapped`. */
+/* Converts a log line to an OCSF 1.8 event. The original record is included as `unmapped`. */
 #pragma once
 
 #include "lib/audit/line.h"
 
-/* One JSON object, with no line end. */
+/* Appends one JSON object, with no newline. */
 void ocsf_write(const struct line *line, struct buffer *out);

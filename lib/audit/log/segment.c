@@ -70,7 +70,7 @@ static int open_file(struct segment_reader *reader, int directory, uint64_t firs
     return reader->fd < 0 ? errno_code() : 0;
 }
 
-/* In this order, since the packed form is there before the plain one goes. */
+/* Try the plain file first: the compressed file is created before the plain one is removed. */
 int segment_open(struct segment_reader *reader, int directory, uint64_t first_seq)
 {
     fd_close(&reader->fd);
@@ -97,7 +97,7 @@ void segment_close(struct segment_reader *reader)
     reader->last_size = 0;
 }
 
-/* This and the next return 1 if there may be more, and 0 at the end. */
+/* Returns 1 if there may be more to read, and 0 at the end. */
 static int read_into(struct segment_reader *reader, struct buffer *into)
 {
     const size_t size = (size_t)MIN(READ_SIZE, reader->end - MIN(reader->offset, reader->end));
@@ -111,7 +111,10 @@ static int read_into(struct segment_reader *reader, struct buffer *into)
     return 1;
 }
 
-/* No further than the end of a frame. */
+/*
+ * Decompresses no further than the end of a frame. Returns 1 if there may be more, and 0 at the
+ * end.
+ */
 static int decompress(struct segment_reader *reader)
 {
     const int status =
@@ -134,7 +137,7 @@ static int decompress(struct segment_reader *reader)
     return 1;
 }
 
-/* One search over many lines costs far less than one for each. */
+/* One search over many lines costs far less than a search of each line. */
 static void skip_lines_without_needle(struct segment_reader *reader)
 {
     struct slice text = buffer_slice(&reader->pending), before;
@@ -162,7 +165,7 @@ int segment_next_line(struct segment_reader *reader, struct slice *line)
         if (reader->needle.size > 0 && reads == READS_PER_SEARCH)
             return -EAGAIN;
 
-        /* Part of a line that was read earlier may have been torn, and replaced since. */
+        /* Read a partial line again from its start: it may have been torn, and replaced since. */
         if (reads == 0 && !reader->is_compressed)
             segment_seek(reader, reader->offset - buffer_size(&reader->pending), reader->end);
 

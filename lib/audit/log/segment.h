@@ -1,7 +1,9 @@
 /*
- * The log on disk: segments of JSON lines, each named for the `seq` of its first line so that name
- * order is log order. An old one is packed: zstd frames of whole lines, so that it can be read from
- * the start of any frame. If a crash has left both forms, the plain one counts.
+ * The audit log on disk: segment files of JSON lines. Each segment is named for the `seq` of its
+ * first line, so name order is log order.
+ *
+ * An old segment is compressed into zstd frames of whole lines, so reading can start at any frame.
+ * If a crash has left both the plain and the compressed file, the plain one is used.
  */
 #pragma once
 
@@ -10,7 +12,7 @@
 
 #define SEGMENT_SUFFIX ".jsonl"
 #define SEGMENT_COMPRESSED_SUFFIX SEGMENT_SUFFIX ".zst"
-/* A frame, and a block of the index, ends with the line that takes it to this size. */
+/* A zstd frame, and an index block, ends with the line that brings it to this size. */
 #define SEGMENT_BLOCK_SIZE (16 * KIB)
 
 struct segment_name {
@@ -20,21 +22,21 @@ struct segment_name {
 struct segment_name segment_name_for(uint64_t first_seq, bool is_compressed);
 
 struct segment_list {
-    uint64_t *first_seqs; /* in order */
+    uint64_t *first_seqs; /* ascending */
     size_t count;
-    char misnamed_file[64]; /* a file with a segment's suffix, and another name */
+    char misnamed_file[64]; /* a file that has a segment's suffix but not a segment's name */
 };
 
-/* Replaces what `segments` held. */
+/* Lists the segments in the directory, replacing the previous contents of `segments`. */
 MUST_CHECK int segment_list_read(int directory, struct segment_list *segments);
 void segment_list_free(struct segment_list *segments);
 
-/* Reads a segment line by line, also while it grows. */
+/* Reads a segment line by line. The segment may still be growing. */
 struct segment_reader {
     int fd;
     struct segment_name name;
-    uint64_t offset, end; /* in the file */
-    struct slice needle;  /* lines without it are passed over; the caller may set it */
+    uint64_t offset, end; /* file offsets */
+    struct slice needle;  /* if the caller sets this, lines that lack it are skipped */
     struct buffer pending;
     size_t last_size; /* of the line last returned */
 
@@ -45,23 +47,23 @@ struct segment_reader {
 
 #define SEGMENT_READER_NONE ((struct segment_reader){.fd = -1})
 
-/* The reader may have another one open. */
+/* Opens a segment, and closes any segment that the reader had open. */
 MUST_CHECK int segment_open(struct segment_reader *reader, int directory, uint64_t first_seq);
 void segment_close(struct segment_reader *reader);
 
 /*
- * Returns 1 and a line without its newline, valid until the next call, or 0 at the end. Part of a
- * line at the end stays in `pending`. Fails with -EMSGSIZE on a line longer than any record, with
- * -EBADMSG on bad packing, and with -EAGAIN after a long search for the needle.
+ * Returns 1 and a line without its newline, valid until the next call, or 0 at the end. A partial
+ * last line stays in `pending`. Fails with -EMSGSIZE on a line longer than any record, with
+ * -EBADMSG on damaged compressed data, and with -EAGAIN after a long search for the needle.
  */
 MUST_CHECK int segment_next_line(struct segment_reader *reader, struct slice *line);
 
-/* After -EMSGSIZE: whether the rest is zeros, as a power cut can leave where lines were to be. */
+/* After -EMSGSIZE: whether the rest of the file is zeros, which a power cut can leave behind. */
 bool segment_ends_in_zeros(const struct segment_reader *reader);
 
-/* Whether segment_seek() could come back to the next line, and to which offset. */
+/* Gives the offset of the next line. Returns false if segment_seek() cannot start reading there. */
 bool segment_tell(const struct segment_reader *reader, uint64_t *offset);
-/* Reads from there up to `end`, which may be UINT64_MAX. */
+/* Makes the reader read from `offset` up to `end`, which may be UINT64_MAX. */
 void segment_seek(struct segment_reader *reader, uint64_t offset, uint64_t end);
-/* Moves to a line somewhat before that one, where that can be done without reading all. */
+/* Seeks by bisection to a line at or shortly before `seq`. Does nothing in a compressed segment. */
 void segment_seek_near(struct segment_reader *reader, uint64_t seq);

@@ -23,7 +23,7 @@ void log_walk_end(struct log_walk *walk)
     buffer_free(&walk->marks);
 }
 
-/* Of those that were listed, the next that can hold a wanted line; or 0. */
+/* Returns the next listed segment that can hold a line after `after_seq`, or 0 if there is none. */
 static uint64_t find_successor(const struct log_walk *walk)
 {
     const struct segment_list *all = &walk->segments;
@@ -50,7 +50,7 @@ static int open_segment(struct log_walk *walk, uint64_t segment)
     walk->block = 0;
     segment_index_close(&walk->index);
     if (status < 0)
-        return status == -ENOENT ? 0 : status; /* it has been pruned */
+        return status == -ENOENT ? 0 : status; /* the segment has been pruned */
     if (walk->is_closed && segment_index_open(&walk->index, walk->directory, &walk->reader)) {
         segment_index_search(&walk->index, &walk->index_query, walk->after_seq, &walk->marks);
         segment_seek(&walk->reader, 0, 0);
@@ -60,7 +60,10 @@ static int open_segment(struct log_walk *walk, uint64_t segment)
     return walk->marks.failed ? -ENOMEM : 0;
 }
 
-/* auditd removes a segment that it left with no whole line, and may go on in the one before. */
+/*
+ * After a crash, auditd removes a segment that has no complete line, and may continue in the
+ * previous segment. If that has happened to the open segment, start again from the segment list.
+ */
 static void close_if_removed(struct log_walk *walk)
 {
     struct stat file_stat;
@@ -77,7 +80,7 @@ static void close_if_removed(struct log_walk *walk)
     walk->is_closed = false;
 }
 
-/* At the end of what was being read. Fails with -EAGAIN if there is more, and returns 0 if not. */
+/* Moves to the next run of blocks or segment. Returns -EAGAIN if there is one, and 0 if not. */
 static int advance(struct log_walk *walk)
 {
     uint64_t offset, end;
@@ -90,7 +93,7 @@ static int advance(struct log_walk *walk)
     } else if (walk->is_closed && find_successor(walk) != 0) {
         status = open_segment(walk, find_successor(walk));
     } else {
-        /* The open one is then read once more, since it may have grown before it was closed. */
+        /* If a successor has appeared, read the open segment once more: it may have grown first. */
         status = segment_list_read(walk->directory, &walk->segments);
         walk->is_closed = find_successor(walk) != 0;
         if (status == 0 && !walk->is_closed)

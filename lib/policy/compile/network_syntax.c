@@ -56,7 +56,10 @@ static int check_internal(const struct node *node, const struct rule_spec *spec,
     return 0;
 }
 
-/* Live rules are read first, the newest first, and each hides the equal ones of the other kind. */
+/*
+ * Live rules come from `postern allow` and `postern deny`, and are read first, newest first. Each
+ * replaces the older live rules with the same pattern, and the file's rules of another kind.
+ */
 static bool is_replaced_by_live_rule(struct policy_compiler *compiler,
                                      const struct pattern *pattern)
 {
@@ -84,8 +87,10 @@ static bool shares_port(const struct pattern *pattern, struct port_range range)
     return false;
 }
 
-/* Takes from a bare allow the ports on which a child allows only some requests. False if none is
- * left. */
+/*
+ * When a policy allows only some requests to a host, that overrides a parent's rule for the whole
+ * host. Removes the overridden ports from `host_rule`, and returns false if none is left.
+ */
 static bool remove_overridden_ports(struct policy_compiler *compiler, struct pattern *host_rule)
 {
     const struct pattern *first = (const void *)buffer_slice(&compiler->overrides).data;
@@ -197,7 +202,7 @@ static const struct key long_rule_keys[] = {
     {0},
 };
 
-/* YAML reads "example.com: 443", with its space, as a map of one member. */
+/* YAML reads "example.com: 443", because of the space, as a map with one member. */
 static bool is_host_and_port(const struct node *map)
 {
     const struct node *member = map->first;
@@ -217,7 +222,7 @@ static int read_methods(const struct node *node, void *methods, struct error *er
     return methods_parse(node->text, methods, error) < 0 ? FAIL_LOCATED(node, error, -EINVAL) : 0;
 }
 
-/* Each path makes a rule of its own. */
+/* Each path becomes a separate rule. */
 static int read_path(const struct node *node, void *target, struct error *error)
 {
     struct long_rule *rule = target;
@@ -227,7 +232,7 @@ static int read_path(const struct node *node, void *target, struct error *error)
     return add_rule(rule->compiler, rule->node, &rule->spec, error);
 }
 
-/* An empty list would otherwise mean "any", which is the opposite of what it says. */
+/* An empty list of methods or paths is refused, because it would compile to "any". */
 static int read_requests(struct long_rule *rule, struct error *error)
 {
     struct pattern *pattern = &rule->spec.pattern;
@@ -297,7 +302,7 @@ int network_read_deny(const struct node *node, void *target, struct error *error
     return schema_read_list(node, read_rule, compiler, error);
 }
 
-/* Like a list of denials, it leaves a ceiling open to all that it does not name. */
+/* Like a deny list, an ask list leaves a ceiling open to everything that it does not name. */
 int network_read_ask(const struct node *node, void *target, struct error *error)
 {
     struct policy_compiler *compiler = target;

@@ -11,10 +11,11 @@
 #define DEFAULT_ADVISORY_AGE_MS ((uint64_t)7 * 86400 * 1000)
 
 enum {
-    GLOBS_MAX = 4096, /* each is tried on every version */
+    GLOBS_MAX = 4096, /* every glob is tried on every version */
     NOTE_MAX = 200,
 };
 
+/* The keys that hold a single value. */
 enum package_scalar {
     SCALAR_OFFLINE,
     SCALAR_MIN_AGE,
@@ -43,8 +44,10 @@ static struct package_settings *settings_of(struct policy_compiler *compiler)
     return &compiler->builder.head.packages;
 }
 
-/* A policy is read before those that it extends, so the first reading wins. A later one is checked,
- * and goes into `spare`. */
+/*
+ * Returns the settings to store a scalar in. A policy is read before its parents, so the first
+ * value wins. A later value is still validated, but goes into `scratch`.
+ */
 static struct package_settings *claim_scalar(struct policy_compiler *compiler,
                                              enum package_scalar scalar,
                                              struct package_settings *scratch)
@@ -76,7 +79,7 @@ static int add_selector(struct policy_compiler *compiler, const struct node *nod
     struct selector selector;
     char source[192], written[KIB];
 
-    /* YAML reads "npm: left-pad", with its space, as a map of one member. */
+    /* YAML reads "npm: left-pad", because of the space, as a map with one member. */
     if (node->kind == NODE_MAP && node->first && !node->first->next &&
         node->first->kind == NODE_SCALAR)
         TEXT_FORMAT(written, "%s:%s", node->first->key->text.data, node->first->text.data);
@@ -201,7 +204,7 @@ static int read_deny(const struct node *node, void *compiler, struct error *erro
     return schema_read_list(node, read_deny_entry, compiler, error);
 }
 
-/* An empty list would bind nothing, which is the opposite of what it says. */
+/* An empty list is refused: it looks like "allow nothing", but would restrict nothing. */
 static int read_nonempty_list(const struct node *node, node_reader *read, void *compiler,
                               struct error *error)
 {
@@ -225,7 +228,7 @@ static int read_exceptions(const struct node *node, void *compiler, struct error
     return schema_read_list(node, read_exception, compiler, error);
 }
 
-/* Other tools take a bare number for days, or for minutes. */
+/* A bare number is refused, because other tools disagree on whether it means days or minutes. */
 static int read_age(const struct node *node, uint64_t *age_ms, struct error *error)
 {
     if (is_number(slice_trim(node->text)) &&

@@ -12,7 +12,7 @@ enum {
     LINE_SIZE_MAX = 1024, /* of a flag's value, or a line of a plain list */
 };
 
-/* A policy is read before those that it extends, so for a single value the first reading wins. */
+/* A policy is read before its parents, so the first value read for a scalar key wins. */
 static int read_mode(const struct node *node, void *target, struct error *error)
 {
     struct policy_compiler *compiler = target;
@@ -118,7 +118,7 @@ static const struct key top_keys[] = {
     {0},
 };
 
-/* Takes the next line that holds more than a comment. */
+/* Takes the next line that is neither blank nor only a comment. */
 static bool next_plain_line(struct slice *rest, unsigned *number, struct slice *line)
 {
     while (slice_next(rest, '\n', line)) {
@@ -131,7 +131,7 @@ static bool next_plain_line(struct slice *rest, unsigned *number, struct slice *
     return false;
 }
 
-/* A list with one rule a line is told from YAML by its first line, which has no key or bracket. */
+/* Tells a plain list of rules from YAML by its first line, which has no YAML key or bracket. */
 static bool is_plain_list(struct slice text)
 {
     struct slice line, key;

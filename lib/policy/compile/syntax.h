@@ -1,4 +1,4 @@
-/* Reading one policy file, or one flag, into a policy that is being compiled. */
+/* The state of a compilation, which the parsers of a policy's sections share. */
 #pragma once
 
 #include "lib/base/json.h"
@@ -10,7 +10,7 @@ enum {
     PARENTS_MAX = 32
 };
 
-/* What a file's `extends` lists. Release the document with yaml_release(). */
+/* The entries of a file's `extends`. Release `document` with yaml_release(). */
 struct policy_parents {
     struct node *document;
     size_t count;
@@ -20,20 +20,24 @@ struct policy_parents {
 struct policy_compiler {
     struct policy_builder builder;
     struct buffer *warnings;
-    json_t *live_rules; /* each one's spelling, and whether it allows; NULL if there are none */
+    /* maps each live rule's text to whether it allows; NULL if there are none */
+    json_t *live_rules;
     bool has_mode, has_network, has_allow_list, has_deny_list;
 
     struct package_section packages;
-    /* For a lockfile's path as the file being read has it. The pins last as long as the source. */
+    /* Finds the pins of a lockfile that the current file lists. They live as long as the source. */
     int (*find_pins)(struct policy_compiler *compiler, struct slice written, struct slice *pins,
                      struct error *error);
 
-    /* Of struct pattern: allow rules for requests, in this file and in those that extend it. */
+    /*
+     * An array of struct pattern: the allow rules with methods or paths, from this file and the
+     * files that extend it. They override a parent's rule for the whole host.
+     */
     struct buffer overrides;
     size_t override_work;
 
-    /* Of what is being read. */
-    size_t inherited_overrides_size; /* how many bytes of those are the others' */
+    /* These describe the file or flag that is being read. */
+    size_t inherited_overrides_size; /* bytes of `overrides` that come from other files */
     uint32_t earlier_secrets;
     bool by_operator, is_live, allows, asks;
     struct policy_parents *parents;

@@ -4,7 +4,7 @@
 #include "lib/policy/compile/package_syntax.h"
 #include "lib/policy/package_rules.h"
 
-/* In the largest unit that loses nothing. */
+/* Uses the largest unit that represents the age exactly. */
 static json_t *describe_age(uint64_t ms)
 {
     static const struct {

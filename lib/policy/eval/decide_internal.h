@@ -1,4 +1,4 @@
-/* What the files of the evaluator share. Others include decide.h. */
+/* Shared by the evaluator's own files. Other code includes decide.h. */
 #pragma once
 
 #include "lib/policy/decide.h"
@@ -8,12 +8,13 @@ enum place destination_classify(const struct name *name);
 
 struct decision decision_from_match(const struct policy *policy, const struct rule_match *match);
 
-/* For a denial by the sandbox's own rules, which is all that observe mode relaxes. */
+/* In observe mode, turns a denial into "would deny". Use it only on the sandbox's own layer. */
 struct decision decision_apply_observe_mode(const struct judge *context, struct decision decision);
 
+/* Whether any layer has a `packages` section. Always false for UDP. */
 bool eval_governs_packages(const struct judge *context);
 
-/* Whoever is denied a registry's host wants --packages, also under a policy that has none yet. */
+/* Sets `unlisted` if the denied target is a registry, even if the policy has no `packages` yet. */
 struct decision decision_add_registry_hint(const struct judge *context,
                                            const struct authority *target,
                                            struct decision decision);

@@ -1,23 +1,23 @@
-/* A lookup is decided by trying connections, so the two cannot disagree. */
+/* Decides a DNS lookup by evaluating connections to the name, so that the two cannot disagree. */
 #include "lib/policy/eval/decide_internal.h"
 
 struct lookup_evaluation {
     struct judge context;
-    /* The sandbox's own, where nothing else bears on the verdict; otherwise NULL. */
+    /* The sandbox's own candidate rules, if nothing else can affect the verdict. Otherwise NULL. */
     const struct match_candidates *fast_path;
     struct authority target;
     struct decision decision;
     bool beyond_web;
 };
 
-/* Of the decisions for all ports, the lookup gets the one that is highest here. */
+/* Of the decisions for all ports, the lookup takes the one with the highest rank. */
 enum lookup_rank {
     RANK_UNMENTIONED,
     RANK_DENIED,
     RANK_FORBIDDEN,
     RANK_OBSERVED,
-    RANK_INDIRECT, /* by the cache, or once it is approved */
-    RANK_DIALLED,  /* which needs the real address */
+    RANK_INDIRECT, /* allowed through the cache, or after approval */
+    RANK_DIALLED,  /* allowed directly, so the real address is needed */
 };
 
 static enum lookup_rank rank_of(const struct decision *decision)
@@ -52,7 +52,7 @@ static void try_port(struct lookup_evaluation *lookup, unsigned port)
         decision_allows(&decision) && (lookup->context.udp || !port_is_web((uint16_t)port));
 }
 
-/* A verdict can change only where a rule's ports begin or end. */
+/* A verdict can change only where a rule's port range begins or ends. */
 static void try_port_boundaries(struct lookup_evaluation *lookup,
                                 const struct match_candidates *candidates)
 {

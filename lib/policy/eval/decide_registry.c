@@ -1,4 +1,7 @@
-/* Where the package cache answers in an origin's place, and whether the sandbox may use it. */
+/*
+ * Decides whether the package cache answers instead of an origin, and whether the sandbox may use
+ * it.
+ */
 #include "lib/policy/eval/decide_internal.h"
 
 bool eval_governs_packages(const struct judge *context)
@@ -25,7 +28,7 @@ static bool is_registry_listed(const struct judge *context, const struct registr
            registry_serves_tenant(registry, context->tenant);
 }
 
-/* A listed registry needs no network rule, but a rule that denies its host by name still holds. */
+/* A listed registry needs no allow rule, but a deny rule that names its host still applies. */
 static struct decision decide_registry_access(const struct judge *context,
                                               const struct registry *registry,
                                               const struct decision *by_network)
@@ -51,7 +54,7 @@ static struct decision decide_registry_access(const struct judge *context,
     return decision;
 }
 
-/* Of the registries at the target, one that the policy lists comes first. */
+/* Returns a registry at the target, preferring one that the policy lists, or NULL. */
 static const struct registry *find_registry(const struct judge *context,
                                             const struct authority *target)
 {
@@ -98,8 +101,11 @@ struct decision decide_registry(const struct judge *context, const struct regist
     return decide_registry_access(context, registry, &by_network);
 }
 
-/* The longest root decides. Only where that is not listed can a listed registry have the request by
- * one of its other names, and it then fetches from its own root. */
+/*
+ * Chooses the registry for a request. The longest matching root wins. Only if the policy does not
+ * list that registry can a listed one take the request through an alias, and the listed registry
+ * then fetches from its own root.
+ */
 static const struct registry *match_registry(const struct judge *context,
                                              const struct authority *target, struct slice path)
 {
@@ -121,7 +127,9 @@ static const struct registry *match_registry(const struct judge *context,
     return by_root && (best_root % 2 || best_alias <= REGISTRY_URL_MAX) ? by_root : by_alias;
 }
 
-/* Whether an origin could take the path for one in a registry, though it is not spelt like one. */
+/*
+ * Whether an origin could normalise the path into a registry's path, which would bypass the cache.
+ */
 static bool could_reach_registry(const struct judge *context, const struct authority *target,
                                  struct slice path)
 {
@@ -151,7 +159,9 @@ static bool could_reach_registry(const struct judge *context, const struct autho
     return false;
 }
 
-/* Takes the registry's name off a path on the gateway's own host. */
+/*
+ * Removes the registry's name from a mirror path on the gateway's own host, and returns the name.
+ */
 static struct slice take_mirror_name(struct slice *path)
 {
     struct slice name = {0};

@@ -1,8 +1,8 @@
 /*
- * The most specific rule wins. A subject gives a sequence of groups, most specific first: for a
- * name, itself, each shorter suffix, and the star; for an address, each shorter prefix, and the
- * star. The first group with a rule for the port decides, and within it the narrowest rule does:
- * by port, then path, then method.
+ * The most specific rule wins. A target gives a sequence of groups, most specific first: for a
+ * name, the name itself, each shorter suffix, and the star; for an address, each shorter prefix,
+ * and the star. The first group with a rule for the port decides, and within that group the
+ * narrowest rule does: by port, then path, then method.
  */
 #include "lib/policy/eval/match.h"
 
@@ -60,8 +60,10 @@ static bool covers(const struct match_group *group, const struct policy_rule *ru
     return rule->low_port <= port && port <= rule->high_port && covers_host(group, rule);
 }
 
-/* Last of all deny comes before ask, and ask before allow, so that the order of rules never
- * matters. */
+/*
+ * Ties go to deny, then ask, then allow, so that the order in which rules are written never
+ * matters.
+ */
 static uint64_t rank(const struct policy_rule *rule)
 {
     uint64_t method_rank = rule->methods ? 32U - (unsigned)__builtin_popcount(rule->methods) : 0;
@@ -72,7 +74,10 @@ static uint64_t rank(const struct policy_rule *rule)
            (unsigned)rule->allows_private << 1 | rule->by_operator;
 }
 
-/* Whoever denies POST to a host, with no port, does not mean to lose to a plain "host:443". */
+/*
+ * Whether a rule on methods or paths outranks the group's best rule for the whole host. A denial
+ * with no port does: someone who denies POST to a host does not expect "host:443" to override that.
+ */
 static bool beats_host_rule(const struct policy_rule *rule, const struct policy_rule *host_rule)
 {
     return !host_rule || rank(rule) > rank(host_rule) ||
@@ -92,8 +97,10 @@ static bool is_named_by_allow(const struct match_candidates *candidates)
     return false;
 }
 
-/* Of the rules that do not look at requests. `has_request_rules` tells whether any others are
- * there. */
+/*
+ * Returns the group's best rule that ignores methods and paths. Sets `has_request_rules` if a rule
+ * with methods or paths covers the port too.
+ */
 static const struct policy_rule *find_host_rule(const struct match_candidates *candidates,
                                                 const struct match_group *group, unsigned port,
                                                 bool udp, bool *has_request_rules)

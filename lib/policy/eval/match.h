@@ -1,4 +1,4 @@
-/* Finding the one rule of one policy that speaks most exactly of a host, a port and a request. */
+/* Finds the most specific rule in one policy for a host, a port and a request. */
 #pragma once
 
 #include "lib/policy/policy.h"
@@ -7,10 +7,13 @@
 struct match_group {
     const struct policy_rule *rules;
     size_t count;
-    bool is_exact_key; /* its key is the subject itself, not a suffix of it */
+    bool is_exact_key; /* the group's key is the target itself, not a suffix or a range */
 };
 
-/* A name has at most 127 labels, and an address 129 prefixes. */
+/*
+ * The groups that could match, most specific first. A name has at most 127 labels, and an address
+ * 129 prefixes.
+ */
 struct match_candidates {
     const struct policy *policy;
     size_t count;
@@ -19,21 +22,23 @@ struct match_candidates {
 
 void match_name(struct match_candidates *candidates, const struct policy *policy,
                 const struct name *name);
-/* Without the star. */
+/* Unlike match_name(), this does not add the rules for "*". */
 void match_address(struct match_candidates *candidates, const struct policy *policy,
                    const struct address *address);
 void match_star(struct match_candidates *candidates, const struct policy *policy);
 
 struct rule_match {
     const struct policy_rule *rule; /* NULL if none applies */
-    bool is_exact_key;              /* as of its group */
-    /* With no request: whether rules for some requests alone bear on this connection. */
+    bool is_exact_key;              /* of the rule's group */
+    /*
+     * Whether rules with methods or paths, and with paths in particular, apply to this connection.
+     */
     bool by_request, by_path;
 };
 
-/* With no `request`, a connection is allowed if any request on it could be. */
+/* If `request` is NULL, the connection is allowed when any request on it could be. */
 struct rule_match match_best_rule(const struct match_candidates *candidates, unsigned port,
                                   bool udp, const struct request_view *request);
 
-/* A bit for each of the policy's secrets that may be sent there. */
+/* Returns a bit for each of the policy's secrets that may be sent to the target on this port. */
 uint32_t match_secrets(const struct match_candidates *candidates, unsigned port);

@@ -4,7 +4,7 @@
 
 static struct config config;
 
-/* The words are parted by '|'. */
+/* The input's words are separated by '|'. */
 static void describe(struct slice input, struct buffer *out)
 {
     CLEANUP(json_release) json_t *words = json_array();

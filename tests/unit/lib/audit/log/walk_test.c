@@ -9,7 +9,7 @@
 #define LINE(seq) "{\"v\":1,\"seq\":" #seq ",\"whole\":true}"
 #define TORN(seq) "{\"v\":1,\"seq\":" #seq ",\"torn"
 
-/* In place, as auditd does it. */
+/* Overwrites the segment in place, as auditd does. */
 static void rewrite(uint64_t first_seq, const char *text)
 {
     CLEANUP(fd_close)
@@ -19,7 +19,7 @@ static void rewrite(uint64_t first_seq, const char *text)
     assert_int_equal(write(file, text, strlen(text)), strlen(text));
 }
 
-/* Empty at the end of the log. */
+/* Returns an empty slice at the end of the log. */
 static struct slice next_line(struct log_walk *walk)
 {
     struct slice line;

@@ -5,7 +5,7 @@
 
 #define ALLOW "network:\n  egress:\n    allow:\n      - "
 
-/* The error, or which of a few targets the policy allows. */
+/* Writes the compiler's error, or which of a few targets the policy allows. */
 static void describe(struct slice input, struct buffer *out)
 {
     static const char *const targets[] = {"a.test:80", "a.test:443", "a.test:22", "x.a.test:443",

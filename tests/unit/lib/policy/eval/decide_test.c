@@ -118,7 +118,10 @@ TEST(the_most_specific_rule_wins_and_a_tie_denies)
     assert_examples(describe, examples);
 }
 
-/* "POLICY | CEILING | TARGET", each policy with no more than its rules, or "observe". */
+/*
+ * "POLICY | CEILING | TARGET". Each policy is the inside of `egress`; the first may start with
+ * "observe".
+ */
 static void describe_layered(struct slice input, struct buffer *out)
 {
     struct slice own = {0}, above = {0};
@@ -166,7 +169,7 @@ TEST(observe_mode_relaxes_neither_the_address_filter_nor_a_ceiling)
 static const char *const hosts[] = {"a.test", "b.a.test", "c.b.a.test", "ba.test", "d.test"};
 static const uint16_t ports[] = {22, 80, 443, 444};
 
-/* The same rules, forwards and backwards. */
+/* Makes two sources with the same random rules, in opposite orders. */
 static void make_sources(json_t *sources[2])
 {
     static const char *const prefixes[] = {"", "", ".", "*."};
@@ -254,7 +257,7 @@ TEST(a_ceiling_lets_through_exactly_what_both_allow)
     assert_true(allowed > 50);
 }
 
-/* The rule of docs/policy.md, in the plainest way: how well a rule fits, or 0 if it does not. */
+/* A naive model of docs/policy.md: returns how specific the rule is, or 0 if it does not match. */
 static uint64_t specificity_of(struct slice rule, bool allows, struct slice host, uint16_t port)
 {
     struct slice span = SLICE("*"), low, high;
