@@ -90,7 +90,8 @@ static const struct {
     [FIELD_UID] = TEXT("uid", 40),
 };
 
-_Static_assert(FIELD_COUNT <= 64, "a record_view has a bit for each field");
+_Static_assert((int)FIELD_COUNT <= FIELD_ID_LIMIT, "a record stores a field's id in one byte");
+_Static_assert(RECORD_TYPE_COUNT < 32, "a set of record types is an unsigned");
 
 #define NAME(text)                                                                                 \
     {                                                                                              \
@@ -284,7 +285,7 @@ int record_read(struct slice body, unsigned types, struct record_view *view)
     struct cursor cursor = cursor_over(body);
     const unsigned type = cursor_u8(&cursor);
 
-    view->present = 0;
+    view->present = (struct field_set){0};
     while (cursor_more(&cursor)) {
         unsigned field = cursor_u8(&cursor);
         struct slice value = cursor_prefixed(&cursor, 2);
@@ -295,7 +296,7 @@ int record_read(struct slice body, unsigned types, struct record_view *view)
         if (field >= FIELD_COUNT || (record_has(view, field) && field != FIELD_REASON) ||
             !is_valid_value(field, value))
             return -EBADMSG;
-        view->present |= 1ULL << field;
+        field_set_add(&view->present, field);
         view->values[field] = value;
     }
     if (!cursor_done(&cursor) || type >= RECORD_TYPE_COUNT || !(types >> type & 1))
@@ -316,10 +317,11 @@ uint64_t record_number(const struct record_view *view, enum field field)
 
 void record_format(const struct record_view *view, struct buffer *out)
 {
+    struct field_set left = view->present;
+
     buffer_add(out, SLICE("\"type\":"));
     buffer_add_json_string(out, type_names[view->type]);
-    for (uint64_t left = view->present; left != 0; left &= left - 1) {
-        const int field = __builtin_ctzll(left);
+    for (int field; (field = field_set_take_first(&left)) >= 0;) {
         buffer_add(out, fields[field].key);
         format_value(fields[field].kind, view->values[field], out);
     }

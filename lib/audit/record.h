@@ -8,6 +8,7 @@
 
 #include "lib/audit/reason.h"
 #include "lib/base/buffer.h"
+#include "lib/base/error.h"
 #include "lib/net/address.h"
 
 enum record_type {
@@ -95,6 +96,7 @@ enum {
     RECORD_TEXT_MAX = 16 * 1024, /* of FIELD_TEXT and FIELD_LABELS */
     RECORD_SIZE_MAX = 20 * 1024,
     SANDBOX_NAME_MAX = 63,
+    FIELD_ID_LIMIT = 256,
 };
 
 /* The sandbox that a record is about. */
@@ -138,10 +140,41 @@ struct slice record_field_name(enum field field);
 /* Returns the field with that name, searching from `first` on, or -ENOENT. */
 int record_field_find(struct slice name, enum field first);
 
+/*
+ * A set of fields, with room for every id that a record's one-byte field id can hold. A zeroed set
+ * is empty.
+ */
+struct field_set {
+    uint64_t words[FIELD_ID_LIMIT / 64];
+};
+
+static inline void field_set_add(struct field_set *set, uint8_t field)
+{
+    set->words[field / 64] |= 1ULL << field % 64;
+}
+
+static inline bool field_set_has(const struct field_set *set, uint8_t field)
+{
+    return set->words[field / 64] >> field % 64 & 1;
+}
+
+/* Removes the lowest field from the set and returns it, or returns -ENOENT if the set is empty. */
+static inline int field_set_take_first(struct field_set *set)
+{
+    for (int i = 0; i < FIELD_ID_LIMIT / 64; i++) {
+        const uint64_t word = set->words[i];
+        if (word != 0) {
+            set->words[i] = word & (word - 1);
+            return 64 * i + __builtin_ctzll(word);
+        }
+    }
+    return -ENOENT;
+}
+
 /* A validated record. Its slices point into the body that was read. */
 struct record_view {
     enum record_type type;
-    uint64_t present;
+    struct field_set present;
     struct slice values[FIELD_COUNT]; /* set only for the fields in `present` */
 };
 
@@ -153,7 +186,7 @@ MUST_CHECK int record_read(struct slice body, unsigned types, struct record_view
 
 static inline bool record_has(const struct record_view *view, enum field field)
 {
-    return view->present >> field & 1;
+    return field_set_has(&view->present, field);
 }
 
 /* These return an empty slice, or 0, if the field is absent. */

@@ -1,4 +1,5 @@
 lib_tests += files(
+  'record_test.c',
   'recorder_test.c',
   'redact_test.c',
   'ring_test.c',
