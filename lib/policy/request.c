@@ -1,6 +1,7 @@
 #include "lib/policy/request.h"
 
 #include "lib/base/text.h"
+#include "lib/package/ecosystem.h"
 
 /* Stands for %2F or a backslash in a decoded path, which can contain no other control character. */
 #define ENCODED_SLASH '\1'
@@ -188,27 +189,6 @@ uint16_t path_rank(struct slice pattern)
     return (uint16_t)(4 * literal_size + exactness);
 }
 
-static bool segment_matches(struct slice pattern, struct slice text)
-{
-    struct slice after_star = {0}, taken_to = {0};
-
-    while (text.size > 0) {
-        if (slice_strip_prefix(&pattern, "*")) {
-            after_star = pattern;
-            taken_to = text;
-        } else if (pattern.size > 0 && pattern.data[0] == text.data[0]) {
-            pattern = slice_skip(pattern, 1);
-            text = slice_skip(text, 1);
-        } else if (after_star.data) {
-            pattern = after_star;
-            text = taken_to = slice_skip(taken_to, 1);
-        } else {
-            return false;
-        }
-    }
-    return pattern.size == 0 || slice_is(pattern, "*");
-}
-
 /* Removes "/SEGMENT" from the front of the path, and returns SEGMENT. */
 static struct slice take_segment(struct slice *path)
 {
@@ -235,7 +215,7 @@ bool path_matches(struct slice decoded_pattern, const struct request_view *reque
         if (slice_is(wanted, "**")) {
             after_stars = pattern;
             taken_to = path;
-        } else if (!has_more || !segment_matches(wanted, take_segment(&path))) {
+        } else if (!has_more || !package_glob_matches(wanted, take_segment(&path))) {
             if (!after_stars.data)
                 return false;
             take_segment(&taken_to);
