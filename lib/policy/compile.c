@@ -51,10 +51,8 @@ static int find_named(struct compile_job *job, const char *name, struct policy_d
     const json_t *entry =
         json_object_get(named ? named : json_object_get(job->source, "named"), name);
 
-    if (!entry) {
-        named_policies_fail_missing(named, name, error);
-        return -EINVAL;
-    }
+    if (!entry)
+        return named_policies_fail_missing(named, name, error);
     if (json_object_get(entry, "error"))
         return FAIL(error, -EINVAL, "%s", json_text(entry, "error"));
     /* Copy the entry, because the named policies belong to another thread. */

@@ -3,27 +3,10 @@
 #include <inttypes.h>
 
 #include "lib/base/clock.h"
-#include "lib/policy/compile/package_syntax.h"
-#include "lib/policy/eval/match.h"
+#include "lib/policy/describe/packages.h"
 
 static const char *const limit_names[LIMIT_COUNT] = {"upload", "download", "bandwidth",
                                                      "connections", "dns_names"};
-
-static void split_label(const struct policy *policy, const struct policy_rule *rule,
-                        struct slice *text, struct slice *from)
-{
-    struct slice label = slice_of(policy_strings(policy) + rule->label);
-
-    *text = *from = SLICE("");
-    slice_cut(label, ' ', NULL, &label);
-
-    const char *bracket = strstr(label.data, " (");
-    if (!bracket)
-        return;
-    *text = slice_head(label, (size_t)(bracket - label.data));
-    *from = slice_skip(label, text->size + 2);
-    slice_strip_suffix(from, ")");
-}
 
 /* A written rule compiles to adjacent rules, one for each port range, which share a label. */
 static bool continues_previous_rule(const struct policy *policy, uint32_t i)
@@ -88,7 +71,7 @@ json_t *policy_describe(const struct policy *policy, size_t count_max)
         struct slice text, from;
         if (continues_previous_rule(policy, i) || rule->is_implied)
             continue;
-        split_label(policy, rule, &text, &from);
+        policy_split_label(policy, rule, &text, &from);
         json_array_append_new(json_object_get(description, rule->asks     ? "ask"
                                                            : rule->allows ? "allow"
                                                                           : "deny"),
@@ -176,98 +159,4 @@ void policy_write_description(const json_t *description, struct buffer *out)
     buffer_add_text(out, json_object_size(limits) > 0 ? "limits:\n" : "");
     json_object_foreach(limits, name, item)
         write_limit(name, json_count(limits, name), out);
-}
-
-/* Returns a port that both the pattern and the rule cover, or 0. */
-static unsigned shared_port(const struct pattern *pattern, bool allows,
-                            const struct policy_rule *rule)
-{
-    struct port_range ranges[PATTERN_PORTS_MAX];
-    const size_t count = pattern_list_ports(pattern, allows, ranges);
-
-    for (size_t i = 0; i < count; i++)
-        if (ranges[i].low <= rule->high_port && rule->low_port <= ranges[i].high)
-            return MAX(ranges[i].low, rule->low_port);
-    return 0;
-}
-
-/*
- * Returns the rule that decides for a typical host and request of the pattern `own`. With
- * `for_unlisted_request`, the request has a method and a path that no rule names.
- */
-static const struct policy_rule *find_deciding_rule(const struct policy *policy,
-                                                    struct pattern *own, unsigned port,
-                                                    bool for_unlisted_request)
-{
-    char below[NAME_LENGTH_MAX + 3] = "_.", storage[PATH_PATTERN_MAX];
-    struct buffer path = BUFFER_IN(storage);
-    struct match_candidates candidates;
-
-    slice_copy(name_slice(&own->name), below + 2, NAME_LENGTH_MAX);
-    if ((own->scope == SCOPE_BELOW && name_parse(slice_of(below), &own->name) < 0) ||
-        path_decode(slice_of(for_unlisted_request ? "" : own->path), &path) < 0)
-        return NULL;
-    if (own->scope == SCOPE_RANGE)
-        match_address(&candidates, policy, &own->range.first);
-    else
-        match_name(&candidates, policy, &own->name);
-
-    const struct request_view request = {for_unlisted_request || !own->methods ? METHOD_OTHER
-                                                                               : own->methods,
-                                         buffer_slice(&path), 0};
-    return match_best_rule(&candidates, port, own->udp, &request).rule;
-}
-
-void policy_find_narrower(const struct policy *policy, const struct pattern *pattern, bool allows,
-                          size_t count_max, json_t *labels)
-{
-    uint32_t last_label = UINT32_MAX;
-
-    for (uint32_t i = 0; i < policy->rule_count && json_array_size(labels) < count_max; i++) {
-        const struct policy_rule *rule = &policy_rules(policy)[i];
-        unsigned port =
-            rule->allows == allows && !rule->asks ? 0 : shared_port(pattern, allows, rule);
-        struct slice text, from;
-        struct pattern own;
-        struct error ignored;
-        if (port == 0 || rule->label == last_label)
-            continue;
-        split_label(policy, rule, &text, &from);
-        if (pattern_parse(text, &own, &ignored) < 0 || !pattern_covers(pattern, &own) ||
-            find_deciding_rule(policy, &own, port, false) != rule)
-            continue;
-        json_array_append_new(labels, json_string(policy_strings(policy) + rule->label));
-        last_label = rule->label;
-    }
-}
-
-void policy_warn_of_ineffective_rules(const struct policy *policy, struct buffer *warnings)
-{
-    const struct policy_rule *rules = policy_rules(policy), *warned = NULL;
-
-    /* If any rule denies some requests, an allow rule may be an exception to it, so do not warn. */
-    for (uint32_t i = 0; i < policy->rule_count; i++)
-        if (rule_is_for_requests(&rules[i]) && !rules[i].allows)
-            return;
-    for (const struct policy_rule *rule = rules; rule < rules + policy->rule_count; rule++) {
-        struct slice text, from;
-        struct pattern own;
-        struct error ignored;
-        if (!rule_is_for_requests(rule))
-            continue;
-        split_label(policy, rule, &text, &from);
-
-        const struct policy_rule *wider =
-            pattern_parse(text, &own, &ignored) < 0
-                ? NULL
-                : find_deciding_rule(policy, &own, rule->low_port, true);
-        if (!wider || !wider->allows || wider->asks || rule_is_for_requests(wider) ||
-            (warned && warned->label == wider->label))
-            continue;
-        warned = wider;
-        buffer_format(warnings,
-                      "%s limits nothing, since %s lets other requests through; add a deny rule "
-                      "for its host\n",
-                      policy_strings(policy) + rule->label, policy_strings(policy) + wider->label);
-    }
 }

@@ -1,6 +1,7 @@
 #include "lib/policy/environment.h"
 
 #include "lib/base/text.h"
+#include "lib/policy/pattern.h"
 #include "lib/policy/secret.h"
 
 static void add_git_setting(json_t *variables, unsigned number, json_t *key, json_t *value)

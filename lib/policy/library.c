@@ -180,7 +180,7 @@ uint64_t library_signature(const struct config *config, const json_t *lockfiles)
     return fingerprint + (uint64_t)status;
 }
 
-void named_policies_fail_missing(const json_t *policies, const char *name, struct error *error)
+int named_policies_fail_missing(const json_t *policies, const char *name, struct error *error)
 {
     struct suggestion suggestion = {.typed = slice_of(name)};
     const char *known;
@@ -189,8 +189,8 @@ void named_policies_fail_missing(const json_t *policies, const char *name, struc
     json_object_foreach((json_t *)policies, known, entry)
         suggestion_offer(&suggestion, known);
     if (suggestion.best)
-        error_format(error, "there is no policy '%.100s'; did you mean '%s'?", name,
-                     suggestion.best);
-    else
-        error_format(error, "there is no policy '%.100s'; 'postern policy ls' lists them", name);
+        return FAIL(error, -EINVAL, "there is no policy '%.100s'; did you mean '%s'?", name,
+                    suggestion.best);
+    return FAIL(error, -EINVAL, "there is no policy '%.100s'; 'postern policy ls' lists them",
+                name);
 }

@@ -30,4 +30,5 @@ json_t *library_lockfiles(const json_t *policies);
 struct slice named_policy_name_of(struct slice path);
 
 /* Fails with -EINVAL and a message that there is no such policy, which suggests a similar name. */
-void named_policies_fail_missing(const json_t *policies, const char *name, struct error *error);
+MUST_CHECK int named_policies_fail_missing(const json_t *policies, const char *name,
+                                           struct error *error);

@@ -12,6 +12,7 @@ lib_sources += files(
   'compile/network_syntax.c',
   'package_decide.c',
   'describe/packages.c',
+  'describe/overlap.c',
   'package_rules.c',
   'compile/package_syntax.c',
   'pattern.c',
@@ -19,4 +20,5 @@ lib_sources += files(
   'request.c',
   'secret.c',
   'compile/syntax.c',
+  'compile/secret_syntax.c',
 )

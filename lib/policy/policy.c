@@ -71,3 +71,19 @@ bool policy_lists_registry(const struct policy *policy, const char *name)
             return true;
     return false;
 }
+
+void policy_split_label(const struct policy *policy, const struct policy_rule *rule,
+                        struct slice *text, struct slice *from)
+{
+    struct slice label = slice_of(policy_strings(policy) + rule->label);
+
+    *text = *from = SLICE("");
+    slice_cut(label, ' ', NULL, &label);
+
+    const char *bracket = strstr(label.data, " (");
+    if (!bracket)
+        return;
+    *text = slice_head(label, (size_t)(bracket - label.data));
+    *from = slice_skip(label, text->size + 2);
+    slice_strip_suffix(from, ")");
+}

@@ -169,3 +169,7 @@ struct range_key range_key_for(const struct range *range);
 size_t policy_find_bucket(const struct policy *policy, struct slice key, uint16_t *tag);
 
 bool policy_lists_registry(const struct policy *policy, const char *name);
+
+/* Splits a rule's label, which is "allow TEXT (FROM)". The slices point into the policy. */
+void policy_split_label(const struct policy *policy, const struct policy_rule *rule,
+                        struct slice *text, struct slice *from);

@@ -1,7 +1,7 @@
 #include "lib/policy/compile/network_syntax.h"
 
 #include "lib/base/text.h"
-#include "lib/policy/compile/syntax.h"
+#include "lib/policy/compile/compiler.h"
 
 enum {
     OVERRIDE_WORK_MAX = 100000000 /* comparisons of two port ranges */

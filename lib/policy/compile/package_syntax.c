@@ -3,7 +3,7 @@
 #include "lib/base/clock.h"
 #include "lib/package/lockfile.h"
 #include "lib/package/selector.h"
-#include "lib/policy/compile/syntax.h"
+#include "lib/policy/compile/compiler.h"
 #include "lib/policy/package_rules.h"
 
 #define RULES_SIZE_MAX (64 * MIB)

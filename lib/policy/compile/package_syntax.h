@@ -27,5 +27,3 @@ MUST_CHECK int package_section_finish(struct package_section *section,
 
 /* Returns a new array of the paths under packages.lockfiles in a policy's text, as written. */
 json_t *packages_list_lockfiles(struct slice text);
-
-json_t *packages_describe(const struct policy *policy, size_t count_max);

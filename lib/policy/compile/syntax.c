@@ -3,7 +3,7 @@
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/policy/compile/network_syntax.h"
-#include "lib/policy/secret.h"
+#include "lib/policy/compile/secret_syntax.h"
 
 #define BANDWIDTH_MAX (1024 * GIB)
 

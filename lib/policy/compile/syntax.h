@@ -1,47 +1,10 @@
-/* The state of a compilation, which the parsers of a policy's sections share. */
+/*
+ * Parses one policy file, or one flag, into a policy that is being compiled. This module has the
+ * top-level keys and `limits`, and hands each other section to its own *_syntax module.
+ */
 #pragma once
 
-#include "lib/base/json.h"
-#include "lib/config/yaml.h"
-#include "lib/policy/compile/builder.h"
-#include "lib/policy/compile/package_syntax.h"
-
-enum {
-    PARENTS_MAX = 32
-};
-
-/* The entries of a file's `extends`. Release `document` with yaml_release(). */
-struct policy_parents {
-    struct node *document;
-    size_t count;
-    const struct node *nodes[PARENTS_MAX];
-};
-
-struct policy_compiler {
-    struct policy_builder builder;
-    struct buffer *warnings;
-    /* maps each live rule's text to whether it allows; NULL if there are none */
-    json_t *live_rules;
-    bool has_mode, has_network, has_allow_list, has_deny_list;
-
-    struct package_section packages;
-    /* Finds the pins of a lockfile that the current file lists. They live as long as the source. */
-    int (*find_pins)(struct policy_compiler *compiler, struct slice written, struct slice *pins,
-                     struct error *error);
-
-    /*
-     * An array of struct pattern: the allow rules with methods or paths, from this file and the
-     * files that extend it. They override a parent's rule for the whole host.
-     */
-    struct buffer overrides;
-    size_t override_work;
-
-    /* These describe the file or flag that is being read. */
-    size_t inherited_overrides_size; /* bytes of `overrides` that come from other files */
-    uint32_t earlier_secrets;
-    bool by_operator, is_live, allows, asks;
-    struct policy_parents *parents;
-};
+#include "lib/policy/compile/compiler.h"
 
 enum policy_flag {
     FLAG_ALLOW,
@@ -52,8 +15,11 @@ enum policy_flag {
     FLAG_MODE,
 };
 
+/* `source` is what errors and rule labels call the flag. */
 MUST_CHECK int syntax_read_flag(struct policy_compiler *compiler, enum policy_flag flag,
                                 const char *source, struct slice text, struct error *error);
+
+/* Reads YAML or a plain list of rules. The caller must then read the files in `parents`. */
 MUST_CHECK int syntax_read_file(struct policy_compiler *compiler, const char *file,
                                 struct slice text, struct policy_parents *parents,
                                 struct error *error);

@@ -1,7 +1,8 @@
+#include "lib/policy/describe/packages.h"
+
 #include <inttypes.h>
 
 #include "lib/base/clock.h"
-#include "lib/policy/compile/package_syntax.h"
 #include "lib/policy/package_rules.h"
 
 /* Uses the largest unit that represents the age exactly. */
