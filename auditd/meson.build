@@ -12,6 +12,7 @@ programs += {
       'writer/maintenance.c',
       'writer/sync.c',
       'writer/tail.c',
+      'writer/temp_file.c',
     ),
   },
   'postern-reader': {

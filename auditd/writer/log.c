@@ -139,12 +139,6 @@ int log_preallocate(struct audit_log *log)
     return status;
 }
 
-void log_forget_segment(struct audit_log *log)
-{
-    log->segments_closed += log->tail.file >= 0;
-    fd_close(&log->tail.file);
-}
-
 /* Frees the segment's unused preallocation, but keeps its mtime, which retention depends on. */
 static void close_segment(struct audit_log *log)
 {
@@ -155,7 +149,7 @@ static void close_segment(struct audit_log *log)
     if (fstat(log->tail.file, &file_stat) == 0 && ftruncate(log->tail.file, file_stat.st_size) == 0)
         futimens(log->tail.file, (const struct timespec[]){file_stat.st_atim, file_stat.st_mtim});
     log_sync_start(log);
-    log_forget_segment(log);
+    log_tail_close_file(&log->tail);
 }
 
 static int start_segment(struct audit_log *log)

@@ -23,7 +23,6 @@ struct audit_log {
     struct hasher *hasher;
     char run_id[17]; /* random, so that a wiped or restored log never repeats a `uid` */
     struct log_counts counts;
-    uint64_t segments_closed;
     uint64_t allocated; /* the open segment can grow to this size even on a full disk */
     bool has_spare;
 
@@ -47,8 +46,6 @@ struct slice log_add_internal(struct audit_log *log, uint64_t time_us, const str
  * Writes the pending lines. Returns 0 once all are in the file. It can be retried after a failure.
  */
 MUST_CHECK int log_write(struct audit_log *log);
-
-void log_forget_segment(struct audit_log *log);
 
 /* Returns the size at which a segment is closed. */
 uint64_t log_segment_size(const struct config *config);

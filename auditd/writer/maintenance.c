@@ -6,6 +6,7 @@
 #include <unistd.h>
 #include <zstd.h>
 
+#include "auditd/writer/temp_file.h"
 #include "lib/audit/log/index.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
@@ -39,22 +40,6 @@ static int stat_segment(int directory, uint64_t first_seq, struct closed_segment
     return 0;
 }
 
-static int open_partial(int directory)
-{
-    const int fd = openat(directory, PARTIAL, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0640);
-    return fd < 0 ? errno_code() : fd;
-}
-
-static int finish_partial(int directory, int fd, const char *name, int status)
-{
-    if (status == 0 && (fsync(fd) < 0 || renameat(directory, PARTIAL, directory, name) < 0 ||
-                        fsync(directory) < 0))
-        status = errno_code();
-    if (status < 0)
-        unlinkat(directory, PARTIAL, 0);
-    return status;
-}
-
 static int make_index(int directory, uint64_t first_seq)
 {
     CLEANUP(segment_close) struct segment_reader reader = SEGMENT_READER_NONE;
@@ -65,10 +50,10 @@ static int make_index(int directory, uint64_t first_seq)
     if (status < 0 || (status = segment_index_build(&reader, &index)) < 0)
         return status;
 
-    CLEANUP(fd_close) int fd = open_partial(indexes);
-    return finish_partial(indexes, fd,
-                          segment_index_path_for(&reader.name).text + sizeof(INDEX_DIRECTORY),
-                          fd < 0 ? fd : fd_write_all(fd, buffer_slice(&index)));
+    CLEANUP(fd_close) int fd = log_temp_file_open(indexes, PARTIAL);
+    return log_temp_file_finish(indexes, fd, PARTIAL,
+                                segment_index_path_for(&reader.name).text + sizeof(INDEX_DIRECTORY),
+                                fd < 0 ? fd : fd_write_all(fd, buffer_slice(&index)));
 }
 
 static int write_frames(struct slice text, int fd)
@@ -116,14 +101,15 @@ static int compress_segment(int directory, uint64_t first_seq)
     if (plain < 0 || fstat(plain, &file_stat) < 0)
         return errno_code();
 
-    CLEANUP(fd_close) int fd = open_partial(directory);
+    CLEANUP(fd_close) int fd = log_temp_file_open(directory, PARTIAL);
     int status = fd < 0 ? fd : file_map(plain, &text);
     if (status == 0)
         status = write_frames(text, fd);
     if (status == 0 &&
         futimens(fd, (const struct timespec[]){file_stat.st_atim, file_stat.st_mtim}) < 0)
         status = errno_code();
-    status = finish_partial(directory, fd, segment_name_for(first_seq, true).text, status);
+    status = log_temp_file_finish(directory, fd, PARTIAL, segment_name_for(first_seq, true).text,
+                                  status);
     return status < 0 ? status : remove_segment_file(directory, first_seq, false);
 }
 
@@ -172,8 +158,9 @@ static bool compress_and_index(int directory, const struct maintenance_limits *l
                                struct closed_segment *segment, struct maintenance_report *report)
 {
     const bool is_short_of_space = limits->size_max > 0 && report->size > limits->size_max / 2;
-    const bool compresses = !segment->is_compressed && limits->pack_after_ms > 0 &&
-                            (is_short_of_space || is_older_than(segment, limits->pack_after_ms));
+    const bool compresses =
+        !segment->is_compressed && limits->compress_after_ms > 0 &&
+        (is_short_of_space || is_older_than(segment, limits->compress_after_ms));
 
     if (!compresses && segment->is_indexed)
         return false;

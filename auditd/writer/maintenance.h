@@ -4,7 +4,7 @@
 #include "lib/audit/log/segment.h"
 
 struct maintenance_limits {
-    uint64_t retention_ms, size_max, pack_after_ms; /* 0 disables each */
+    uint64_t retention_ms, size_max, compress_after_ms; /* 0 disables each */
 };
 
 /* The oldest segment, when it is due to be removed. */

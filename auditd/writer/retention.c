@@ -63,7 +63,7 @@ static void start_round(struct retention *retention)
     retention->to_remove = retention->prune_seq ? retention->report.to_prune.first_seq : 0;
     retention->prune_seq = 0;
     retention->needs_round = false;
-    retention->segments_seen = retention->log->segments_closed;
+    retention->segments_seen = retention->log->tail.segments_closed;
     retention->due_ms = clock_now_ms() + MIN(round_interval_ms(config->audit.retention_ms),
                                              round_interval_ms(config->audit.pack_after_ms));
     retention->is_busy = offload_submit(&retention->offload, &retention->task) == 0;
@@ -100,6 +100,6 @@ void retention_advance(struct retention *retention)
         write_prune_record(retention);
     else if (retention->prune_seq || retention->needs_round ||
              clock_now_ms() >= retention->due_ms ||
-             retention->segments_seen != log->segments_closed)
+             retention->segments_seen != log->tail.segments_closed)
         start_round(retention);
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "auditd/writer/temp_file.h"
 #include "lib/audit/log/walk.h"
 #include "lib/base/file.h"
 
@@ -28,15 +29,9 @@ static int rewrite(int directory, uint64_t first_seq)
     if (old < 0) /* a segment that was compressed meanwhile is already a new file */
         return errno == ENOENT ? 0 : errno_code();
 
-    CLEANUP(fd_close)
-    int new = openat(directory, PARTIAL, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0640);
-    int status = new < 0 ? errno_code() : copy_bytes(old, new);
-    if (status == 0 && (fsync(new) < 0 || renameat(directory, PARTIAL, directory, name.text) < 0 ||
-                        fsync(directory) < 0))
-        status = errno_code();
-    if (status < 0)
-        unlinkat(directory, PARTIAL, 0);
-    return status;
+    CLEANUP(fd_close) int new = log_temp_file_open(directory, PARTIAL);
+    const int status = new < 0 ? new : copy_bytes(old, new);
+    return log_temp_file_finish(directory, new, PARTIAL, name.text, status);
 }
 
 static bool is_chain_intact(int directory, uint64_t after_seq, const struct digest *head)

@@ -81,7 +81,7 @@ static void finish_rewrite(struct task *task)
         log->sync.has_lost_lines = !sync->is_intact && sync->seq > sync->synced_seq;
         log->sync.failure = 0;
         log->sync.seq = sync->seq;
-        log_forget_segment(log);
+        log_tail_close_file(&log->tail);
     }
     release(sync);
 }

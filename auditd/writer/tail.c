@@ -101,3 +101,9 @@ int log_tail_find(int directory, struct log_tail *tail, struct error *error)
     random_fill(&tail->id, sizeof(tail->id));
     return 0;
 }
+
+void log_tail_close_file(struct log_tail *tail)
+{
+    tail->segments_closed += tail->file >= 0;
+    fd_close(&tail->file);
+}
