@@ -16,12 +16,12 @@ struct export_cursor export_cursor_load(int directory, const char *name)
     struct export_cursor cursor;
 
     TEXT_FORMAT(path, "%s.cursor", name);
-    return file_read(directory, path, &text) == 0 &&
-                   slice_cut(slice_trim(buffer_slice(&text)), ' ', &digits, &hex) &&
-                   slice_to_number(digits, 10, INT64_MAX, &cursor.seq) == 0 &&
-                   digest_parse(hex, &cursor.hash) == 0
-               ? cursor
-               : (struct export_cursor){0};
+    if (file_read(directory, path, &text) < 0 ||
+        !slice_cut(slice_trim(buffer_slice(&text)), ' ', &digits, &hex) ||
+        slice_to_number(digits, 10, INT64_MAX, &cursor.seq) < 0 ||
+        digest_parse(hex, &cursor.hash) < 0)
+        return (struct export_cursor){0};
+    return cursor;
 }
 
 int export_cursor_store(int directory, const char *name, const struct export_cursor *cursor,
@@ -35,8 +35,8 @@ int export_cursor_store(int directory, const char *name, const struct export_cur
 
     CLEANUP(fd_close)
     int fd = openat(directory, partial, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0640);
-    return fd < 0 || fd_write_all(fd, slice_of(text)) < 0 || fdatasync(fd) < 0 ||
-                   renameat(directory, partial, directory, path) < 0
-               ? FAIL_ERRNO(error, "cannot write export/%s", path)
-               : 0;
+    if (fd < 0 || fd_write_all(fd, slice_of(text)) < 0 || fdatasync(fd) < 0 ||
+        renameat(directory, partial, directory, path) < 0)
+        return FAIL_ERRNO(error, "cannot write export/%s", path);
+    return 0;
 }

@@ -80,7 +80,9 @@ static int send_object(struct export_sink *sink, const struct archive_object *ob
         return FAIL_MEMORY(error);
     if (sink_http_send(client, buffer_text(&url), contents, error) == 0)
         return 0;
-    return client->status == 412 ? -EEXIST : client->status == 501 ? -ENOTSUP : -EIO;
+    if (client->status == 412)
+        return -EEXIST;
+    return client->status == 501 ? -ENOTSUP : -EIO;
 }
 
 /*

@@ -31,16 +31,20 @@ struct syslog_connection {
     SSL *tls;
 };
 
+static int severity_of(const struct line *line)
+{
+    if (line->type == RECORD_ALERT)
+        return SEVERITY_WARNING;
+    return line_is_denial(line) ? SEVERITY_NOTICE : SEVERITY_INFORMATION;
+}
+
 static void add_message(const struct export_sink *sink, const struct line *line, struct slice body,
                         struct buffer *batch)
 {
-    const int severity = line->type == RECORD_ALERT ? SEVERITY_WARNING
-                         : line_is_denial(line)     ? SEVERITY_NOTICE
-                                                    : SEVERITY_INFORMATION;
     const bool is_plain = line->gateway.size > 0 && slice_is_alphanumeric_or(line->gateway, ".-_:");
     char head[256];
 
-    TEXT_FORMAT(head, "<%d>1 %.*s %.*s postern - %.*s - ", 8 * FACILITY_AUDIT + severity,
+    TEXT_FORMAT(head, "<%d>1 %.*s %.*s postern - %.*s - ", 8 * FACILITY_AUDIT + severity_of(line),
                 SLICE_ARGS(slice_head(line->time, 32)),
                 SLICE_ARGS(is_plain ? slice_head(line->gateway, 64) : SLICE("-")),
                 SLICE_ARGS(slice_head(line->type_name, 32)));
@@ -73,9 +77,9 @@ static void set_timeouts(int fd, unsigned ms)
 
 static int socket_error_code(void)
 {
-    return errno == EAGAIN || errno == EINPROGRESS ? -ETIMEDOUT
-           : errno == 0                            ? -EPIPE
-                                                   : errno_code();
+    if (errno == EAGAIN || errno == EINPROGRESS)
+        return -ETIMEDOUT;
+    return errno == 0 ? -EPIPE : errno_code();
 }
 
 static int dial(const char *host, uint16_t port, struct error *error)

@@ -13,7 +13,9 @@ static bool looks_like_formula(struct slice text)
  */
 static void write_cell(struct slice text, bool is_escaped, struct buffer *out)
 {
-    buffer_add_text(out, text.size == 0 ? "" : looks_like_formula(text) ? "\"'" : "\"");
+    if (text.size == 0)
+        return;
+    buffer_add_text(out, looks_like_formula(text) ? "\"'" : "\"");
     for (size_t i = 0; i < text.size; i++) {
         char letter = text.data[i];
         if (is_escaped && letter == '\\' && i + 1 < text.size && text.data[i + 1] != 'u')
@@ -22,7 +24,7 @@ static void write_cell(struct slice text, bool is_escaped, struct buffer *out)
             buffer_add_text(out, "\"");
         buffer_add(out, SLICE_OF_OBJECT(letter));
     }
-    buffer_add_text(out, text.size == 0 ? "" : "\"");
+    buffer_add_text(out, "\"");
 }
 
 void csv_write_heading(struct buffer *out)

@@ -54,6 +54,13 @@ static void add_package(struct sandbox_inventory *inventory, const json_t *recor
                          json_text(record, "time")));
 }
 
+static unsigned default_port(const char *scheme)
+{
+    if (strcmp(scheme, "https") == 0)
+        return 443;
+    return strcmp(scheme, "http") == 0 ? 80 : 0;
+}
+
 static void add_download(struct sandbox_inventory *inventory, const json_t *record,
                          const char *kind, struct slice path)
 {
@@ -62,7 +69,7 @@ static void add_download(struct sandbox_inventory *inventory, const json_t *reco
     const uint64_t port = json_count(record, "port");
     char url[4 * KIB], suffix[24] = "";
 
-    if (port != (strcmp(scheme, "https") == 0 ? 443U : strcmp(scheme, "http") == 0 ? 80U : 0U))
+    if (port != default_port(scheme))
         TEXT_FORMAT(suffix, ":%" PRIu64, port);
     TEXT_FORMAT(url, strchr(host, ':') ? "%s://[%s]%s%.*s" : "%s://%s%s%.*s", scheme, host, suffix,
                 SLICE_ARGS(path));

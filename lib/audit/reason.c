@@ -201,9 +201,9 @@ static const struct reason_facts reasons[REASON_COUNT] = {
 
 const char *verdict_name(enum verdict verdict)
 {
-    return verdict == VERDICT_ALLOW        ? "allow"
-           : verdict == VERDICT_WOULD_DENY ? "would_deny"
-                                           : "deny";
+    if (verdict == VERDICT_ALLOW)
+        return "allow";
+    return verdict == VERDICT_WOULD_DENY ? "would_deny" : "deny";
 }
 
 const struct reason_facts *reason_describe(unsigned reason)

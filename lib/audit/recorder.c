@@ -70,9 +70,9 @@ static int refuse_or_drop(struct recorder *recorder)
 
 int recorder_write(struct recorder *recorder, const struct record *record)
 {
-    return admit_gating_record(recorder, record) && write_and_wake(recorder, record) == 0
-               ? 0
-               : refuse_or_drop(recorder);
+    if (!admit_gating_record(recorder, record) || write_and_wake(recorder, record) < 0)
+        return refuse_or_drop(recorder);
+    return 0;
 }
 
 int recorder_write_first(struct recorder *recorder, const struct record *record, size_t last_size,
@@ -259,8 +259,10 @@ int recorder_park(struct recorder *recorder, const struct record *record, size_t
             record_quota_may_take_slot(&recorder->ring, open_count)
                 ? ring_park(&recorder->ring, clock_wall_us(), buffer_slice(&record->body))
                 : -ENOSPC;
-        if (ticket >= 0 || write_and_wake(recorder, record) == 0)
-            return ticket >= 0 ? ticket : TICKET_WRITTEN;
+        if (ticket >= 0)
+            return ticket;
+        if (write_and_wake(recorder, record) == 0)
+            return TICKET_WRITTEN;
     }
     return refuse_or_drop(recorder) < 0 ? -ENOSPC : TICKET_WRITTEN;
 }

@@ -143,9 +143,10 @@ struct slice redact_path(struct slice path, const struct config *config,
     if (!memchr(hidden, true, sizeof(hidden)))
         return path;
     for (size_t i = 0; text[i]; i++) {
-        const struct slice piece = !hidden[i]                 ? (struct slice){text + i, 1}
-                                   : i == 0 || !hidden[i - 1] ? SLICE(MASK)
-                                                              : SLICE("");
+        if (hidden[i] && i > 0 && hidden[i - 1])
+            continue;
+
+        const struct slice piece = hidden[i] ? SLICE(MASK) : (struct slice){text + i, 1};
         if (size + piece.size > REDACTED_PATH_SIZE)
             break;
         memcpy(storage + size, piece.data, piece.size);

@@ -109,16 +109,17 @@ int seal_from_line(const struct line *line, struct seal *statement)
         .interval_ms = line_number(line, FIELD_INTERVAL_MS),
         .time_us = line_time_us(line),
     };
-    return (line->type == RECORD_CHECKPOINT || line->type == RECORD_PRUNE) &&
-                   text_from_hex(line_text(line, FIELD_LOG), statement->log.bytes,
-                                 sizeof(statement->log)) == 0 &&
-                   digest_parse(line_text(line, FIELD_HEAD), &statement->head) == 0 &&
-                   decode_base64_exact(line_text(line, FIELD_KEY), statement->key.bytes,
-                                       sizeof(statement->key)) &&
-                   decode_base64_exact(line_text(line, FIELD_SIGNATURE), statement->signature,
-                                       sizeof(statement->signature))
-               ? 0
-               : -EBADMSG;
+    if (line->type != RECORD_CHECKPOINT && line->type != RECORD_PRUNE)
+        return -EBADMSG;
+    if (text_from_hex(line_text(line, FIELD_LOG), statement->log.bytes, sizeof(statement->log)) <
+            0 ||
+        digest_parse(line_text(line, FIELD_HEAD), &statement->head) < 0 ||
+        !decode_base64_exact(line_text(line, FIELD_KEY), statement->key.bytes,
+                             sizeof(statement->key)) ||
+        !decode_base64_exact(line_text(line, FIELD_SIGNATURE), statement->signature,
+                             sizeof(statement->signature)))
+        return -EBADMSG;
+    return 0;
 }
 
 int key_ring_read(struct key_ring *ring, struct slice text, struct error *error)

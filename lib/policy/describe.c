@@ -28,26 +28,32 @@ static void describe_packages_and_limits(const struct policy *policy, json_t *de
     json_object_set_new(description, "limits", limits);
 }
 
+static json_t *describe_expiry(const struct policy_secret *secret)
+{
+    if (secret->expires_us > 0)
+        return json_string(timestamp_format(secret->expires_us).text);
+    if (secret->lifetime_ms == 0)
+        return NULL;
+    if (secret->lifetime_ms % 1000 != 0)
+        return json_sprintf("%" PRIu64 "ms", secret->lifetime_ms);
+    return json_sprintf("%" PRIu64 "s", secret->lifetime_ms / 1000);
+}
+
 static json_t *describe_secret(const struct policy *policy, const struct policy_secret *secret)
 {
     const char *strings = policy_strings(policy), *variable = strings + secret->from_variable,
                *file = strings + secret->from_file;
-    json_t *hosts = json_array();
+    json_t *hosts = json_array(), *from = NULL;
 
+    if (file[0])
+        from = json_pack("{ss}", "file", file);
+    else if (variable[0])
+        from = json_pack("{ss}", "env", variable);
     for (struct slice rest = slice_of(strings + secret->hosts), host;
          slice_next_word(&rest, &host);)
         json_array_append_new(hosts, json_stringn(host.data, host.size));
-    return json_pack(
-        "{ss so so* so*}", "env", strings + secret->variable, "hosts", hosts, "from",
-        variable[0] || file[0]
-            ? json_pack("{ss}", file[0] ? "file" : "env", file[0] ? file : variable)
-            : NULL,
-        "expires",
-        secret->expires_us ? json_string(timestamp_format(secret->expires_us).text)
-        : secret->lifetime_ms
-            ? json_sprintf(secret->lifetime_ms % 1000 ? "%" PRIu64 "ms" : "%" PRIu64 "s",
-                           secret->lifetime_ms / (secret->lifetime_ms % 1000 ? 1 : 1000))
-            : NULL);
+    return json_pack("{ss so so* so*}", "env", strings + secret->variable, "hosts", hosts, "from",
+                     from, "expires", describe_expiry(secret));
 }
 
 json_t *policy_describe_secrets(const struct policy *policy)
@@ -57,6 +63,13 @@ json_t *policy_describe_secrets(const struct policy *policy)
     for (uint32_t i = 0; i < policy->secret_count; i++)
         json_array_append_new(secrets, describe_secret(policy, &policy->secrets[i]));
     return secrets;
+}
+
+static const char *list_name_of(const struct policy_rule *rule)
+{
+    if (rule->asks)
+        return "ask";
+    return rule->allows ? "allow" : "deny";
 }
 
 json_t *policy_describe(const struct policy *policy, size_t count_max)
@@ -72,9 +85,7 @@ json_t *policy_describe(const struct policy *policy, size_t count_max)
         if (continues_previous_rule(policy, i) || rule->is_implied)
             continue;
         policy_split_label(policy, rule, &text, &from);
-        json_array_append_new(json_object_get(description, rule->asks     ? "ask"
-                                                           : rule->allows ? "allow"
-                                                                          : "deny"),
+        json_array_append_new(json_object_get(description, list_name_of(rule)),
                               json_pack("{ss% ss% sb sb}", "rule", text.data, text.size, "from",
                                         from.data, from.size, "private", rule->allows_private,
                                         "inspect", rule->inspects));

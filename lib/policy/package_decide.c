@@ -165,11 +165,15 @@ static enum reason evaluate_layer(const struct package_judge *context, const str
         expire_at(decision, found.excepted_until_us);
         return REASON_NONE;
     }
-    reason = reason ? reason : check_lists(&found, settings, package->ecosystem, decision);
+    if (reason == REASON_NONE)
+        reason = check_lists(&found, settings, package->ecosystem, decision);
     if (package->version.size == 0)
         return reason;
-    reason = reason ? reason : check_advisories(context, settings, package, decision);
-    return reason ? reason : check_age(context->now_us, settings, package, decision);
+    if (reason == REASON_NONE)
+        reason = check_advisories(context, settings, package, decision);
+    if (reason == REASON_NONE)
+        reason = check_age(context->now_us, settings, package, decision);
+    return reason;
 }
 
 /* The sandbox's own layer comes last, so that observe mode cannot hide a ceiling's denial. */

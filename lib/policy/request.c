@@ -181,8 +181,10 @@ int path_check_pattern(struct slice raw, struct error *error)
 uint16_t path_rank(struct slice pattern)
 {
     unsigned literal_size = 0;
-    unsigned exactness = slice_contains(pattern, "**") ? 1 : slice_contains(pattern, "*") ? 2 : 3;
+    unsigned exactness = 3;
 
+    if (slice_contains(pattern, "*"))
+        exactness = slice_contains(pattern, "**") ? 1 : 2;
     slice_strip_suffix(&pattern, "/**");
     for (size_t i = 0; i < pattern.size; i++)
         literal_size += pattern.data[i] != '*';

@@ -129,7 +129,9 @@ static unsigned describe_network(const struct line *line, struct buffer *out)
     add_connection(line, out);
     if (line->type != RECORD_CLOSE)
         return line_equals(line, FIELD_VERDICT, "deny") ? REFUSE : OPEN;
-    return !line_has(line, FIELD_REASON) ? CLOSE : line_has(line, FIELD_ADDRESS) ? RESET : FAIL;
+    if (!line_has(line, FIELD_REASON))
+        return CLOSE;
+    return line_has(line, FIELD_ADDRESS) ? RESET : FAIL;
 }
 
 static unsigned describe_http(const struct line *line, struct buffer *out)
@@ -217,10 +219,11 @@ static unsigned describe_lifecycle(const struct line *line, struct buffer *out)
     add_json(out, "app", "{");
     add_subject(line, out);
     buffer_add_text(out, "}");
-    return word_position(event, "start create attach resume") != ACTIVITY_OTHER ? START
-           : word_position(event, "stop pause") != ACTIVITY_OTHER               ? STOP
-           : word_position(event, "remove detach") != ACTIVITY_OTHER            ? REMOVE
-                                                                                : UPDATE;
+    if (word_position(event, "start create attach resume") != ACTIVITY_OTHER)
+        return START;
+    if (word_position(event, "stop pause") != ACTIVITY_OTHER)
+        return STOP;
+    return word_position(event, "remove detach") != ACTIVITY_OTHER ? REMOVE : UPDATE;
 }
 
 static unsigned describe_api_call(const struct line *line, struct buffer *out)
@@ -297,6 +300,19 @@ static void add_decision(const struct line *line, struct buffer *out)
                    slice_of(reason_describe(reason_find(line_text(line, FIELD_REASON)))->meaning));
 }
 
+static unsigned severity_of(const struct line *line)
+{
+    enum {
+        INFORMATIONAL = 1,
+        LOW,
+        MEDIUM
+    };
+
+    if (line->type == RECORD_ALERT)
+        return MEDIUM;
+    return line_is_denial(line) ? LOW : INFORMATIONAL;
+}
+
 void ocsf_write(const struct line *line, struct buffer *out)
 {
     const unsigned class = classes[line->type].class;
@@ -305,7 +321,7 @@ void ocsf_write(const struct line *line, struct buffer *out)
     add_number(out, "class_uid", class);
     add_number(out, "category_uid", class / 1000);
     add_number(out, "time", line_time_us(line) / 1000);
-    add_number(out, "severity_id", line->type == RECORD_ALERT ? 3 : line_is_denial(line) ? 2 : 1);
+    add_number(out, "severity_id", severity_of(line));
 
     const unsigned activity =
         class == CLASS_BASE ? ACTIVITY_OTHER : classes[line->type].describe(line, out);

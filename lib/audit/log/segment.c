@@ -104,8 +104,10 @@ static int read_into(struct segment_reader *reader, struct buffer *into)
     char *room = buffer_reserve(into, size);
     const ssize_t got = room && size > 0 ? pread(reader->fd, room, size, (off_t)reader->offset) : 0;
 
+    if (!room)
+        return -ENOMEM;
     if (got <= 0)
-        return !room ? -ENOMEM : got < 0 ? errno_code() : 0;
+        return got < 0 ? errno_code() : 0;
     buffer_commit(into, (size_t)got);
     reader->offset += (size_t)got;
     return 1;

@@ -47,7 +47,10 @@ static void add_key_and_label(struct policy_builder *builder, const struct rule_
     rule->label = (uint32_t)buffer_size(strings);
     rule->key_size = (uint8_t)(rule->label - rule->key);
 
-    buffer_add_text(strings, spec->asks ? "ask " : spec->allows ? "allow " : "deny ");
+    if (spec->asks)
+        buffer_add_text(strings, "ask ");
+    else
+        buffer_add_text(strings, spec->allows ? "allow " : "deny ");
     pattern_format(pattern, strings);
     if (spec->line > 0)
         buffer_format(strings, " (%s:%u)", spec->source, spec->line);
