@@ -22,7 +22,7 @@ enum summary_list {
 };
 
 struct log_summary {
-    const struct guard *guard;
+    const struct guard *address_filter;
     json_t *lists[LIST_COUNT]; /* objects keyed by key_for() */
     json_t *recent;            /* for each sandbox, the keys of its denials, least recent first */
     uint64_t records, denied, omitted, files, bytes_up, bytes_down, package_bytes;
@@ -34,13 +34,13 @@ struct log_summary {
 
 #define FIELDS(...) ((const enum field[]){__VA_ARGS__, FIELD_COUNT})
 
-struct log_summary *summary_new(const struct guard *guard)
+struct log_summary *summary_new(const struct guard *address_filter)
 {
     struct log_summary *summary = calloc(1, sizeof(*summary));
 
     if (!summary)
         return NULL;
-    summary->guard = guard;
+    summary->address_filter = address_filter;
     summary->recent = json_object();
     for (enum summary_list kind = 0; kind < LIST_COUNT; kind++)
         summary->lists[kind] = json_object();
@@ -168,7 +168,7 @@ static struct advice advise(const struct log_summary *summary, const struct line
 
     struct advice advice = advice_for_denial(reason, &target, registry);
     if (line_equals(line, FIELD_PROTOCOL, "udp") ||
-        (!is_named && guard_classify(summary->guard, &target.address) != ADDRESS_PUBLIC))
+        (!is_named && guard_classify(summary->address_filter, &target.address) != ADDRESS_PUBLIC))
         advice.rule[0] = '\0';
     return advice;
 }

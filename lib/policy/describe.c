@@ -92,7 +92,7 @@ json_t *policy_describe(const struct policy *policy, size_t count_max)
         listed++;
     }
     json_object_set_new(description, "omitted",
-                        json_integer((json_int_t)(policy->source_rule_count - listed)));
+                        json_integer((json_int_t)(policy->written_rules - listed)));
     json_object_set_new(description, "secrets", policy_describe_secrets(policy));
     describe_packages_and_limits(policy, description);
     json_object_set_new(description, "packages", packages_describe(policy, count_max));

@@ -131,7 +131,7 @@ struct policy {
     uint32_t secret_count;
     struct policy_secret secrets[POLICY_SECRETS_MAX];
     uint32_t path_normalisations; /* those that can change one of its path patterns */
-    uint32_t source_rule_count;   /* rules as written, before splitting by port range */
+    uint32_t written_rules;       /* rules as written, before splitting by port range */
     uint32_t prefix_count;
     uint8_t prefixes[129]; /* the prefix lengths of its address ranges, longest first */
     uint32_t bucket_count, rule_count, strings_size;

@@ -157,7 +157,7 @@ int policy_builder_add_rule(struct policy_builder *builder, const struct rule_sp
         rule.allows = rule.on_tcp = false;
         add_each_port(builder, &rule, pattern);
     }
-    builder->head.source_rule_count += !spec->secret;
+    builder->head.written_rules += !spec->secret;
     builder->key_count++;
     if (builder->rules.failed || builder->strings.failed)
         return FAIL(error, -E2BIG, "the policy has more than %d pairs of host and port range",
