@@ -3,10 +3,10 @@
 #include "lib/base/file.h"
 #include "lib/base/json.h"
 #include "lib/tls/roots.h"
-#include "proxyd/approval.h"
-#include "proxyd/datagrams.h"
-#include "proxyd/doorman.h"
-#include "proxyd/package.h"
+#include "proxyd/core/approval.h"
+#include "proxyd/udp/udp_flow.h"
+#include "proxyd/listen/proxy_listener.h"
+#include "proxyd/packages/download.h"
 
 /* Buffers are freed whenever they empty, and the heap should not shrink and grow each time. */
 #define HEAP_SLACK (2 * MIB)

@@ -1,0 +1,92 @@
+#include "proxyd/core/refusal.h"
+
+#include "lib/base/text.h"
+#include "lib/policy/advice.h"
+#include "lib/tls/hello.h"
+
+/* What is refused, and how the client is to be told. */
+struct refusal {
+    enum reason reason;
+    const struct authority *target;
+    const char *purl, *detail, *unlisted;
+    const struct registry *registry; /* whose clients are asking, or NULL */
+};
+
+/* Most clients show the reason phrase or a plain body. uv and npm want JSON, each its own. */
+static const char *write_body(const struct refusal *refusal, const char *phrase, const char *advice,
+                              struct buffer *body)
+{
+    const uint32_t ecosystem = refusal->registry ? refusal->registry->ecosystem : ECOSYSTEM_COUNT;
+    char text[2 * KIB];
+
+    if (ecosystem != ECOSYSTEM_PYPI && ecosystem != ECOSYSTEM_NPM) {
+        buffer_format(body, "%s%s%s\n", phrase, advice[0] ? "\n" : "", advice);
+        return "text/plain; charset=utf-8";
+    }
+    TEXT_FORMAT(text, "%s%s%s", phrase, advice[0] ? "; " : "", advice);
+    buffer_format(body, "{\"title\":\"%s\",\"%s\":", reason_describe(refusal->reason)->code,
+                  ecosystem == ECOSYSTEM_NPM ? "error" : "detail");
+    buffer_add_json_string(body, slice_of(text));
+    buffer_add_text(body, "}\n");
+    return ecosystem == ECOSYSTEM_NPM ? "application/json" : "application/problem+json";
+}
+
+static void send_refusal(struct exchange *exchange, struct refusal refusal)
+{
+    const struct reason_facts *facts = reason_describe(refusal.reason);
+    const struct authority_text where = authority_format(refusal.target, 0);
+    struct advice advice =
+        refusal.reason == REASON_REQUEST_NOT_ALLOWED
+            ? advice_for_request(refusal.target, exchange->request.method,
+                                 http_path(&exchange->request))
+            : advice_for_denial(refusal.reason, refusal.target, refusal.unlisted);
+    struct http_head response = {.status = facts->http_status};
+    char subject[sizeof(where)], shown[200], phrase[640], status[160], storage[4 * KIB];
+    struct buffer body = BUFFER_IN(storage);
+
+    text_copy_printable(subject, sizeof(subject),
+                        slice_of(refusal.purl && refusal.purl[0] ? refusal.purl : where.text));
+    text_copy_printable(shown, sizeof(shown), slice_of(refusal.detail));
+    TEXT_FORMAT(phrase, "Postern %s %s (%s): %s%s%s",
+                facts->http_status < 500 ? "refused" : "could not serve", subject, facts->code,
+                facts->meaning, shown[0] ? ": " : "", shown);
+    TEXT_FORMAT(status, "postern; error=%s; details=\"%s\"", facts->proxy_status, facts->code);
+
+    response.phrase = slice_of(phrase);
+    http_field_add(&response.fields, "Content-Type",
+                   slice_of(write_body(&refusal, phrase, advice.text, &body)));
+    http_field_add(&response.fields, "Cache-Control", SLICE("no-store"));
+    http_field_add(&response.fields, "Proxy-Status", slice_of(status));
+    if (response.status == 407)
+        http_field_add(&response.fields, "Proxy-Authenticate", SLICE(REFUSAL_CHALLENGE));
+    exchange_reply(exchange, &response, buffer_slice(&body));
+}
+
+void refusal_send_for_package(struct exchange *exchange, enum reason reason,
+                              const struct authority *target, const struct registry *registry,
+                              const char *purl, const char *detail)
+{
+    send_refusal(exchange, (struct refusal){reason, target, purl, detail, .registry = registry});
+}
+
+void refusal_send(struct exchange *exchange, enum reason reason, const struct authority *target,
+                  const char *detail)
+{
+    send_refusal(exchange, (struct refusal){reason, target, .detail = detail});
+}
+
+void refusal_send_denial(struct exchange *exchange, const struct decision *decision,
+                         const struct authority *target)
+{
+    send_refusal(exchange,
+                 (struct refusal){decision->reason, target, .unlisted = decision->unlisted,
+                                  .registry = decision->registry});
+}
+
+struct slice refusal_alert(enum reason reason)
+{
+    if (reason == REASON_BAD_HELLO)
+        return TLS_ALERT_DECODE_ERROR;
+    return reason_describe(reason)->http_status < 500 ? TLS_ALERT_ACCESS_DENIED
+                                                      : TLS_ALERT_INTERNAL_ERROR;
+}

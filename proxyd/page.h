@@ -1,7 +1,0 @@
-/* http://postern.internal/: a sandbox's own rules and recent denials, for it to read. */
-#pragma once
-
-#include "lib/http/exchange.h"
-#include "proxyd/flow.h"
-
-void page_serve(struct flow *flow, struct exchange *exchange);
