@@ -1,4 +1,5 @@
 lib_sources += files(
+  'connector.c',
   'delivery.c',
   'resolver.c',
   'roster.c',
