@@ -1,212 +1,655 @@
+/*
+ * Handlers turn what a stage reports into an event and call advance(). advance() looks up the next
+ * state, stops the stage that is no longer needed, and starts the new one. A stage may report back
+ * before it returns, and the connection may be freed by then, so starting a stage or calling
+ * advance() is always the last thing that a function does.
+ */
 #include "proxyd/connection.h"
 
-#include <sys/socket.h>
-
-#include <linux/netfilter_ipv4.h>
-
 #include "lib/base/clock.h"
-#include "lib/base/file.h"
 #include "lib/tls/hello.h"
 #include "proxyd/core/records.h"
-#include "proxyd/upstream/dial.h"
+#include "proxyd/core/refusal.h"
+#include "proxyd/core/route.h"
 #include "proxyd/sniff/sniff.h"
-#include "proxyd/tls/handshake.h"
-#include "proxyd/tunnel/tunnel.h"
-#include "proxyd/http/session.h"
+#include "proxyd/sniff/socks.h"
 
 enum {
-    SWEEP_MS = 500,
-    /* For channels, pipes, second dial attempts and the files that are being served. */
-    SPARE_DESCRIPTORS_MAX = 512,
-    RESERVED_FLOWS = 8,
+    SNIFF_READ_SIZE = 8192,
+    SOCKS_READ_SIZE = 1024,
+    /* Off the web ports, bytes that stay ambiguous for this long are taken for another protocol. */
+    UNDECIDED_MS = 1000,
+    /* How long a refused client has to speak, so that it can be told why in its own protocol. */
+    REFUSAL_WAIT_MS = 50,
 };
 
-/* Each sandbox can always have a few flows, however many the others hold. */
-enum reason flows_take_room(struct sandbox *sandbox)
-{
-    struct proxy *proxy = sandbox->proxy;
-    size_t sandboxes = proxy->roster.count;
-    size_t taken = sandboxes + proxy->precedents.most +
-                   MIN(proxy->descriptor_limit / 4, (size_t)SPARE_DESCRIPTORS_MAX);
-    size_t capacity = (proxy->descriptor_limit - MIN(taken, proxy->descriptor_limit)) / 2;
-    size_t share = capacity / (2 * sandboxes);
-    size_t reserved = MIN(MAX(share, 1U), (size_t)RESERVED_FLOWS);
-    size_t held = sandbox->flow_count + sandbox->sockets.draining_count;
-    size_t kept_back = held < reserved ? 0 : MIN((sandboxes - 1) * reserved, capacity / 2);
-    const uint64_t limit =
-        judge_limit(&sandbox->member.judge, LIMIT_CONNECTIONS, POLICY_DEFAULT_CONNECTIONS);
+static const uint8_t transitions[CONNECTION_STATE_COUNT][CONNECTION_EVENT_COUNT] = {
+    [CONNECTION_ACCEPTED][ON_SOCKS_CLIENT] = CONNECTION_SOCKS,
+    [CONNECTION_ACCEPTED][ON_HTTP_CLIENT] = CONNECTION_HTTP,
+    [CONNECTION_ACCEPTED][ON_CLIENT_FIRST] = CONNECTION_SNIFFING,
+    [CONNECTION_ACCEPTED][ON_SERVER_FIRST] = CONNECTION_DIALING_EARLY,
+    [CONNECTION_ACCEPTED][ON_REFUSED] = CONNECTION_REFUSING,
 
-    if (held >= limit || proxy->flow_count + proxy->draining_count + kept_back >= capacity)
-        socket_budget_reap(&sandbox->sockets);
-    if (sandbox->flow_count + sandbox->sockets.draining_count >= limit)
-        return REASON_CONNECTION_LIMIT;
-    if (proxy->flow_count + proxy->draining_count + kept_back >= capacity)
-        return REASON_BUSY;
-    sandbox->flow_count++;
-    proxy->flow_count++;
-    return REASON_NONE;
+    [CONNECTION_SOCKS][ON_CLIENT_FIRST] = CONNECTION_SNIFFING,
+    [CONNECTION_SOCKS][ON_SERVER_FIRST] = CONNECTION_SOCKS_DIALING,
+
+    [CONNECTION_SOCKS_DIALING][ON_CONNECTED_UNSNIFFED] = CONNECTION_TUNNEL_SNIFFING,
+    [CONNECTION_SOCKS_DIALING][ON_CONNECTED] = CONNECTION_TUNNEL,
+
+    [CONNECTION_DIALING_EARLY][ON_CONNECTED_UNSNIFFED] = CONNECTION_TUNNEL_SNIFFING,
+    [CONNECTION_DIALING_EARLY][ON_CONNECTED] = CONNECTION_TUNNEL,
+    [CONNECTION_DIALING_EARLY][ON_REFUSED] = CONNECTION_REFUSING,
+
+    [CONNECTION_REFUSING][ON_HTTP_CLIENT] = CONNECTION_HTTP,
+
+    [CONNECTION_SNIFFING][ON_HTTP_CLIENT] = CONNECTION_HTTP,
+    [CONNECTION_SNIFFING][ON_SNIFFED_INSPECTED] = CONNECTION_TLS_HANDSHAKE,
+    [CONNECTION_SNIFFING][ON_SNIFFED_OPAQUE] = CONNECTION_DIALING,
+
+    [CONNECTION_TUNNEL_SNIFFING][ON_HTTP_CLIENT] = CONNECTION_HTTP,
+    [CONNECTION_TUNNEL_SNIFFING][ON_SNIFFED_INSPECTED] = CONNECTION_TLS_HANDSHAKE,
+    [CONNECTION_TUNNEL_SNIFFING][ON_SNIFFED_OPAQUE] = CONNECTION_TUNNEL,
+
+    [CONNECTION_DIALING][ON_CONNECTED] = CONNECTION_TUNNEL,
+
+    [CONNECTION_TLS_HANDSHAKE][ON_HTTP_CLIENT] = CONNECTION_HTTP,
+
+    /* These all follow a CONNECT request. */
+    [CONNECTION_HTTP][ON_SERVER_FIRST] = CONNECTION_HTTP_DIALING,
+    [CONNECTION_HTTP_DIALING][ON_CONNECT_ANSWERED] = CONNECTION_HTTP,
+    [CONNECTION_HTTP][ON_CLIENT_FIRST] = CONNECTION_SNIFFING,
+    [CONNECTION_HTTP][ON_CONNECTED_UNSNIFFED] = CONNECTION_TUNNEL_SNIFFING,
+    [CONNECTION_HTTP][ON_CONNECTED] = CONNECTION_TUNNEL,
+};
+
+enum connection_state connection_next_state(enum connection_state state,
+                                            enum connection_event event)
+{
+    return transitions[state][event];
 }
 
-void flows_return_room(struct sandbox *sandbox)
+/* The member of the connection's union that a state uses. */
+enum connection_stage {
+    STAGE_NONE,
+    STAGE_TUNNEL,
+    STAGE_HANDSHAKE,
+    STAGE_HTTP,
+};
+
+static enum connection_stage stage_of(enum connection_state state)
 {
-    sandbox->flow_count--;
-    sandbox->proxy->flow_count--;
-}
-
-static struct flow *allocate(struct sandbox *sandbox, enum reason *refusal)
-{
-    struct flow *flow = malloc(sizeof(*flow));
-
-    *refusal = flow ? flows_take_room(sandbox) : REASON_BUSY;
-    if (*refusal == REASON_NONE)
-        return flow;
-    free(flow);
-    return NULL;
-}
-
-struct flow *flow_new(const struct flow *model)
-{
-    struct sandbox *sandbox = model->sandbox;
-    struct proxy *proxy = sandbox->proxy;
-    enum reason refusal;
-    struct flow *flow = allocate(sandbox, &refusal);
-
-    if (!flow) {
-        const struct authority target = flow_dialled(model);
-        const struct decision decision = decision_deny(refusal);
-        contact_record_denial(model, &target, &decision, NULL);
-        return NULL;
-    }
-    *flow = *model;
-    flow->id = ring_next_serial(&proxy->worker.recorder.ring) * WORKERS_MAX + proxy->worker.index;
-    flow->unsent = BUFFER_UP_TO(2 * TLS_HELLO_MAX);
-    list_append(&sandbox->flows, &flow->in_sandbox);
-    timer_ensure(&proxy->sweep, SWEEP_MS);
-    return flow;
-}
-
-struct flow *flow_branch(const struct flow *trunk)
-{
-    enum reason refusal;
-    struct flow *flow = allocate(trunk->sandbox, &refusal);
-
-    if (!flow)
-        return NULL;
-    *flow = (struct flow){
-        .sandbox = trunk->sandbox,
-        .id = trunk->id,
-        .protocol = trunk->protocol,
-        .from_door = trunk->from_door,
-        .client = trunk->client,
-        .address = trunk->address,
-        .port = trunk->port,
-        .inspected = trunk->inspected,
-        .speaks_http = true,
-    };
-    if (trunk->leave && (flow->leave = malloc(sizeof(*flow->leave))))
-        *flow->leave = *trunk->leave;
-    return flow;
-}
-
-/* Under TPROXY it is the socket's own address. In place, one that was not redirected has none. */
-static bool find_dialled(const struct sandbox *sandbox, int fd, struct sockaddr_in *dialled)
-{
-    struct sockaddr_in own = {0};
-
-    if (getsockname(fd, (struct sockaddr *)&own, &(socklen_t){sizeof(own)}) < 0)
-        return false;
-    *dialled = own;
-    return sandbox->member.entrance.kind != LINK_IN_PLACE ||
-           (getsockopt(fd, IPPROTO_IP, SO_ORIGINAL_DST, dialled, &(socklen_t){sizeof(*dialled)}) ==
-                0 &&
-            dialled->sin_addr.s_addr != own.sin_addr.s_addr);
-}
-
-void flow_accept(void *owner, int fd)
-{
-    struct flow model = {.sandbox = owner, .protocol = "tcp"}, *flow = NULL;
-    struct sockaddr_in dialled;
-
-    if (find_dialled(owner, fd, &dialled)) {
-        model.address = ntohl(dialled.sin_addr.s_addr);
-        model.port = ntohs(dialled.sin_port);
-        flow = flow_new(&model);
-    }
-    if (flow) {
-        greeting_begin(flow, fd);
-    } else {
-        socket_reset_on_close(fd);
-        fd_close(&fd);
+    switch (state) {
+    case CONNECTION_TUNNEL_SNIFFING:
+    case CONNECTION_TUNNEL:
+        return STAGE_TUNNEL;
+    case CONNECTION_TLS_HANDSHAKE:
+        return STAGE_HANDSHAKE;
+    case CONNECTION_HTTP:
+    case CONNECTION_HTTP_DIALING:
+        return STAGE_HTTP;
+    default:
+        return STAGE_NONE;
     }
 }
 
-void flow_end(struct flow *flow, enum reason reason)
+/* `decision` is needed only with ON_SNIFFED_INSPECTED. */
+static void advance_with(struct client_connection *connection, enum connection_event event,
+                         const struct decision *decision);
+
+static void advance(struct client_connection *connection, enum connection_event event)
 {
-    web_stop(flow, reason);
-    inspection_stop(flow);
-    dial_cancel(flow);
-    greeting_stop(flow);
-    tunnel_stop(flow);
-    contact_close(flow, reason);
+    advance_with(connection, event, NULL);
+}
+
+/* ---- Closing ---- */
+
+static void stop_stage(struct client_connection *connection, enum reason reason)
+{
+    switch (stage_of(connection->state)) {
+    case STAGE_TUNNEL:
+        tunnel_stop(&connection->tunnel);
+        break;
+    case STAGE_HANDSHAKE:
+        tls_handshake_stop(&connection->handshake);
+        break;
+    case STAGE_HTTP:
+        http_session_free(connection->http, reason);
+        break;
+    case STAGE_NONE:
+        break;
+    }
+}
+
+static void stop_sniff_timer(struct client_connection *connection)
+{
+    if (!connection->sniff_timer)
+        return;
+    timer_stop(connection->sniff_timer);
+    free(connection->sniff_timer);
+    connection->sniff_timer = NULL;
+}
+
+static void close_upstream(struct client_connection *connection, enum reason reason)
+{
+    upstream_close(connection->upstream, reason);
+    connection->upstream = NULL;
+}
+
+void connection_close(struct client_connection *connection, enum reason reason)
+{
+    struct downstream *client = &connection->client;
+
+    stop_stage(connection, reason);
+    stop_sniff_timer(connection);
+    close_upstream(connection, reason);
     if (reason == REASON_NONE)
-        stream_close(&flow->guest);
+        stream_close(&client->stream);
     else
-        stream_abort(&flow->guest);
-    buffer_free(&flow->unsent);
-    free(flow->leave);
-    list_remove(&flow->in_sandbox);
-    flows_return_room(flow->sandbox);
-    free(flow);
+        stream_abort(&client->stream);
+    buffer_free(&client->pending);
+    free(client->grant);
+    list_remove(&connection->in_sandbox);
+    flow_release_slot(client->flow.sandbox);
+    free(connection);
 }
 
-void flows_end_all(struct sandbox *sandbox, enum reason reason)
+/* Sends a TLS client an alert, and resets any other. The cause is already recorded. */
+static void refuse(struct client_connection *connection, enum reason reason)
 {
-    LIST_EACH(link, &sandbox->flows)
-        flow_end(CONTAINER_OF(link, struct flow, in_sandbox), reason);
-}
-
-void flows_judge_again(struct sandbox *sandbox)
-{
-    LIST_EACH(link, &sandbox->flows) {
-        struct flow *flow = CONTAINER_OF(link, struct flow, in_sandbox);
-        if (sandbox->member.judge.layers[LAYER_OWN]->quarantined)
-            flow_end(flow, REASON_QUARANTINED);
-        else if (flow->web ? !web_judge_again(flow) : !dial_is_still_allowed(flow))
-            flow_end(flow, REASON_POLICY_CHANGED);
+    close_upstream(connection, reason);
+    if (connection->client.flow.protocol != FLOW_TLS) {
+        connection_close(connection, reason);
+        return;
     }
-    if (sandbox->member.judge.layers[LAYER_OWN]->quarantined)
-        socket_budget_reset_draining(&sandbox->sockets);
+    ignore_result(stream_write(&connection->client.stream, refusal_tls_alert(reason)));
+    connection_close(connection, REASON_NONE);
 }
 
-static void check_times(struct sandbox *sandbox, uint64_t now_ms)
+/* ---- Sniffing ---- */
+
+/* A state gets one timer at most. Without memory for it, the client's deadline still applies. */
+static void start_sniff_timer(struct client_connection *connection, timer_handler *handler,
+                              uint64_t ms)
 {
-    socket_budget_reap(&sandbox->sockets);
-    LIST_EACH(link, &sandbox->flows) {
-        struct flow *flow = CONTAINER_OF(link, struct flow, in_sandbox);
-        socket_memory_sweep(&flow->guest.memory, flow->guest.watch.fd);
-        socket_memory_sweep(&flow->origin.memory, flow->origin.watch.fd);
-        contact_watch_upload(flow);
-        if (flow->web)
-            web_check_time(flow, now_ms);
-        else if (!flow->dial && now_ms > flow->deadline_ms)
-            flow_end(flow, flow->udp_source_port ? REASON_NONE : REASON_IDLE_TIMEOUT);
+    if (connection->sniff_timer)
+        return;
+    connection->sniff_timer = malloc(sizeof(*connection->sniff_timer));
+    if (!connection->sniff_timer)
+        return;
+    timer_init(connection->sniff_timer, flow_loop(&connection->client.flow), handler, connection);
+    timer_start(connection->sniff_timer, ms);
+}
+
+static void on_refusal_timeout(void *owner)
+{
+    struct client_connection *connection = owner;
+    refuse(connection, connection->client.refusal);
+}
+
+/* For the outcomes that come with a route. */
+static void follow_route(struct client_connection *connection, enum sniff_outcome outcome,
+                         const struct sniff_route *route)
+{
+    struct downstream *client = &connection->client;
+
+    if (connection->upstream)
+        connection->upstream->flow.protocol = client->flow.protocol;
+    if (connection->state == CONNECTION_REFUSING) {
+        refuse(connection, client->refusal);
+    } else if (outcome == SNIFF_DENIED) {
+        flow_record_denial(&client->flow, &route->target, &route->decision, NULL);
+        refuse(connection, route->decision.reason);
+    } else {
+        client->target = route->target;
+        advance_with(connection,
+                     outcome == SNIFF_INSPECT ? ON_SNIFFED_INSPECTED : ON_SNIFFED_OPAQUE,
+                     &route->decision);
     }
 }
 
-/* One sweep for all, since a timer for each flow would cost memory, and work on every read. */
-static void sweep(void *owner)
+static void on_undecided_timeout(void *owner)
 {
-    struct proxy *proxy = owner;
-    const uint64_t now_ms = clock_now_ms();
+    struct client_connection *connection = owner;
+    struct sniff_route route;
 
-    LIST_EACH(link, &proxy->sandboxes)
-        check_times(CONTAINER_OF(link, struct sandbox, in_proxy), now_ms);
-    if (proxy->flow_count + proxy->draining_count > 0)
-        timer_start(&proxy->sweep, SWEEP_MS);
+    follow_route(connection, sniff_assume_opaque(&connection->client, &route), &route);
 }
 
-void flows_init(struct proxy *proxy)
+static void sniff_pending(struct client_connection *connection, bool ended)
 {
-    proxy->descriptor_limit = fd_raise_limit();
-    timer_init(&proxy->sweep, proxy->worker.loop, sweep, proxy);
+    struct downstream *client = &connection->client;
+    struct sniff_route route;
+    const enum sniff_outcome outcome = sniff_examine(client, ended, &route);
+
+    switch (outcome) {
+    case SNIFF_UNDECIDED:
+        if (client->pinned && !port_is_web(client->target.port))
+            start_sniff_timer(connection, on_undecided_timeout, UNDECIDED_MS);
+        return;
+    case SNIFF_PARTIAL_HELLO:
+        if (connection->sniff_timer && connection->state != CONNECTION_REFUSING)
+            timer_stop(connection->sniff_timer);
+        return;
+    case SNIFF_HTTP:
+        /* The origin has spoken first and some of that is undelivered, so it is no HTTP server. */
+        if (connection->state == CONNECTION_TUNNEL_SNIFFING && connection->tunnel.down.queued > 0) {
+            flow_record_refusal(&client->flow, &client->target, REASON_BAD_REQUEST);
+            refuse(connection, REASON_BAD_REQUEST);
+        } else {
+            advance(connection, ON_HTTP_CLIENT);
+        }
+        return;
+    case SNIFF_DENIED:
+    case SNIFF_INSPECT:
+    case SNIFF_OPAQUE:
+        follow_route(connection, outcome, &route);
+        return;
+    }
+}
+
+static void read_and_sniff(struct client_connection *connection)
+{
+    struct downstream *client = &connection->client;
+    const ssize_t got = stream_read(&client->stream, &client->pending, SNIFF_READ_SIZE);
+
+    if (got == -EAGAIN)
+        return;
+    if (got < 0)
+        connection_close(connection, REASON_CONNECTION_RESET);
+    else if (got == 0 && buffer_size(&client->pending) == 0 && !connection->upstream)
+        connection_close(connection, client->refusal);
+    else
+        sniff_pending(connection, got == 0);
+}
+
+/* ---- Targets that are chosen before the client speaks ---- */
+
+/* Fixes the target. The client's own protocol starts here, with or without an origin. */
+static void pin_target(struct client_connection *connection)
+{
+    connection->client.pinned = true;
+    if (!connection->upstream)
+        advance(connection, ON_CLIENT_FIRST);
+    else if (connection->client.target.name.length > 0)
+        advance(connection, ON_CONNECTED_UNSNIFFED);
+    else
+        advance(connection, ON_CONNECTED);
+}
+
+/* The cause is already recorded. */
+static void refuse_later(struct client_connection *connection, enum reason reason)
+{
+    connection->client.refusal = reason;
+    advance(connection, ON_REFUSED);
+}
+
+static void answer_socks(struct client_connection *connection, enum reason reason)
+{
+    if (socks_send_reply(&connection->client, reason) < 0)
+        connection_close(connection, REASON_CONNECTION_RESET);
+    else if (reason != REASON_NONE)
+        connection_close(connection, REASON_NONE);
+    else
+        pin_target(connection);
+}
+
+static void parse_socks(struct client_connection *connection)
+{
+    struct downstream *client = &connection->client;
+    struct decision decision;
+
+    if (socks_take_request(client, &decision) < 0)
+        return;
+    if (!decision_allows(&decision)) {
+        flow_record_denial(&client->flow, &client->target, &decision, NULL);
+        answer_socks(connection, decision.reason);
+    } else if (route_awaits_client(&decision, client->target.port)) {
+        answer_socks(connection, REASON_NONE);
+    } else {
+        advance(connection, ON_SERVER_FIRST);
+    }
+}
+
+static void read_socks(struct client_connection *connection)
+{
+    struct downstream *client = &connection->client;
+    const ssize_t got = stream_read(&client->stream, &client->pending, SOCKS_READ_SIZE);
+
+    if (got > 0)
+        parse_socks(connection);
+    else if (got != -EAGAIN)
+        connection_close(connection, REASON_NONE);
+}
+
+/* ---- Dialling ---- */
+
+/* `failure` is REASON_NONE if the origin is connected. */
+static void finish_dial(struct client_connection *connection, enum reason failure)
+{
+    if (failure != REASON_NONE)
+        close_upstream(connection, failure);
+
+    switch (connection->state) {
+    case CONNECTION_SOCKS_DIALING:
+        answer_socks(connection, failure);
+        return;
+    case CONNECTION_HTTP_DIALING:
+        http_session_answer_connect(connection->http, failure);
+        advance(connection, ON_CONNECT_ANSWERED);
+        return;
+    case CONNECTION_DIALING_EARLY:
+        if (failure == REASON_NONE)
+            pin_target(connection);
+        else
+            refuse_later(connection, failure);
+        return;
+    default:
+        if (failure == REASON_NONE)
+            advance(connection, ON_CONNECTED);
+        else
+            refuse(connection, failure);
+        return;
+    }
+}
+
+static void on_upstream_approved(void *owner, struct upstream_connection *upstream)
+{
+    struct client_connection *connection = owner;
+    downstream_keep_grant(&connection->client, &connection->client.target, upstream->approved);
+}
+
+static void on_upstream_connected(void *owner, struct upstream_connection *upstream,
+                                  const struct error *failure)
+{
+    (void)upstream;
+    finish_dial(owner, failure ? failure->reason : REASON_NONE);
+}
+
+static void start_dial(struct client_connection *connection)
+{
+    static const struct upstream_calls calls = {.approved = on_upstream_approved,
+                                                .connected = on_upstream_connected};
+    struct downstream *client = &connection->client;
+    const struct upstream_options options = {.approved =
+                                                 downstream_find_grant(client, &client->target)};
+
+    connection->upstream = upstream_new(&client->flow, &client->target, options);
+    if (!connection->upstream) {
+        finish_dial(connection, REASON_BUSY);
+        return;
+    }
+    upstream_set_owner(connection->upstream, &calls, connection);
+    upstream_connect(connection->upstream, buffer_size(&client->pending) > 0);
+}
+
+/* ---- Events from the sockets and the stages ---- */
+
+static void check_tunnel(struct client_connection *connection, int status)
+{
+    if (status != 0)
+        connection_close(connection,
+                         status == TUNNEL_FINISHED ? REASON_NONE : REASON_CONNECTION_RESET);
+}
+
+static void on_origin_ready(void *owner, unsigned ready)
+{
+    struct client_connection *connection = owner;
+    check_tunnel(connection, tunnel_on_origin_ready(&connection->tunnel, ready));
+}
+
+/* The TLS handshake and the HTTP session replace this handler with their own. */
+static void on_client_ready(void *owner, unsigned ready)
+{
+    struct client_connection *connection = owner;
+
+    switch (connection->state) {
+    case CONNECTION_TUNNEL:
+        check_tunnel(connection, tunnel_on_client_ready(&connection->tunnel, ready));
+        return;
+    case CONNECTION_TUNNEL_SNIFFING:
+        if (ready & WATCH_READ)
+            read_and_sniff(connection);
+        else
+            check_tunnel(connection, tunnel_on_client_ready(&connection->tunnel, ready));
+        return;
+    case CONNECTION_SNIFFING:
+    case CONNECTION_REFUSING:
+        read_and_sniff(connection);
+        return;
+    case CONNECTION_SOCKS:
+        read_socks(connection);
+        return;
+    default: /* Further bytes stay in the socket until the dial has finished. */
+        stream_want(&connection->client.stream, 0);
+        return;
+    }
+}
+
+static void on_handshake_finished(void *owner, const struct error *failure)
+{
+    struct client_connection *connection = owner;
+    struct downstream *client = &connection->client;
+
+    if (!failure) {
+        advance(connection, ON_HTTP_CLIENT);
+        return;
+    }
+    flow_record_refusal(&client->flow, &client->target, failure->reason);
+    if (!client->stream.layer) /* otherwise OpenSSL has sent its own alert */
+        ignore_result(stream_write(&client->stream, refusal_tls_alert(failure->reason)));
+    connection_close(connection, REASON_NONE);
+}
+
+static void on_connect_request(void *owner, const struct decision *decision)
+{
+    struct client_connection *connection = owner;
+
+    if (route_awaits_client(decision, connection->client.target.port))
+        http_session_answer_connect(connection->http, REASON_NONE);
+    else
+        advance(connection, ON_SERVER_FIRST);
+}
+
+static void on_connect_established(void *connection)
+{
+    pin_target(connection);
+}
+
+static void on_http_ended(void *connection, enum reason reason)
+{
+    connection_close(connection, reason);
+}
+
+/* ---- Entering a state ---- */
+
+static void start_handshake_deadline(struct downstream *client)
+{
+    client->deadline_ms = clock_now_ms() + flow_config(&client->flow)->timeouts.greeting_ms;
+}
+
+static void await_client(struct client_connection *connection)
+{
+    start_handshake_deadline(&connection->client);
+    stream_hand_over(&connection->client.stream, on_client_ready, connection);
+    stream_want(&connection->client.stream, WATCH_READ);
+}
+
+static void enter_tunnel(struct client_connection *connection, bool is_new)
+{
+    struct downstream *client = &connection->client;
+    struct stream *origin = &connection->upstream->stream;
+    const bool is_sniffing = connection->state == CONNECTION_TUNNEL_SNIFFING;
+
+    if (is_new) {
+        connection->tunnel = (struct tunnel){.client = client, .origin = origin};
+        stream_hand_over(&client->stream, on_client_ready, connection);
+        stream_hand_over(origin, on_origin_ready, connection);
+    }
+    connection->tunnel.holds_client = is_sniffing;
+
+    const int status = tunnel_resume(&connection->tunnel);
+    if (status == 0 && is_sniffing && buffer_size(&client->pending) > 0)
+        sniff_pending(connection, false);
+    else
+        check_tunnel(connection, status);
+}
+
+static void enter_handshake(struct client_connection *connection, const struct decision *decision)
+{
+    struct downstream *client = &connection->client;
+
+    /* An origin was connected only in case it spoke first. Requests will get one that has TLS. */
+    close_upstream(connection, REASON_NONE);
+    client->pinned = client->flow.inspected = true;
+    start_handshake_deadline(client);
+    tls_handshake_start(&connection->handshake, client, decision, on_handshake_finished,
+                        connection);
+}
+
+static void enter_http(struct client_connection *connection)
+{
+    static const struct http_session_calls calls = {on_connect_request, on_connect_established,
+                                                    on_http_ended};
+
+    connection->http = http_session_new(&connection->client, &calls, connection);
+    if (connection->http && connection->upstream) {
+        http_session_adopt(connection->http, connection->upstream);
+        connection->upstream = NULL;
+    }
+    if (!connection->http || http_session_start(connection->http) < 0)
+        connection_close(connection, REASON_BUSY);
+}
+
+static void advance_with(struct client_connection *connection, enum connection_event event,
+                         const struct decision *decision)
+{
+    struct downstream *client = &connection->client;
+    const enum connection_state next = connection_next_state(connection->state, event);
+    const bool changes_stage = stage_of(next) != stage_of(connection->state);
+
+    INVARIANT(next != CONNECTION_INVALID);
+    stop_sniff_timer(connection);
+    if (changes_stage)
+        stop_stage(connection, REASON_NONE);
+    connection->state = next;
+
+    switch (next) {
+    case CONNECTION_SOCKS:
+        client->flow.protocol = FLOW_SOCKS;
+        await_client(connection);
+        parse_socks(connection);
+        return;
+    case CONNECTION_REFUSING:
+        start_sniff_timer(connection, on_refusal_timeout, REFUSAL_WAIT_MS);
+        await_client(connection);
+        return;
+    case CONNECTION_SNIFFING:
+        await_client(connection);
+        if (!client->pinned) /* on a web port, the first bytes have often arrived already */
+            read_and_sniff(connection);
+        else if (buffer_size(&client->pending) > 0)
+            sniff_pending(connection, false);
+        return;
+    case CONNECTION_SOCKS_DIALING:
+    case CONNECTION_DIALING_EARLY:
+    case CONNECTION_DIALING:
+    case CONNECTION_HTTP_DIALING:
+        start_dial(connection);
+        return;
+    case CONNECTION_TUNNEL_SNIFFING:
+    case CONNECTION_TUNNEL:
+        enter_tunnel(connection, changes_stage);
+        return;
+    case CONNECTION_TLS_HANDSHAKE:
+        INVARIANT(decision);
+        enter_handshake(connection, decision);
+        return;
+    case CONNECTION_HTTP:
+        if (changes_stage)
+            enter_http(connection);
+        return;
+    case CONNECTION_INVALID:
+    case CONNECTION_ACCEPTED:
+    case CONNECTION_STATE_COUNT:
+        return;
+    }
+}
+
+/* ---- Calls from outside ---- */
+
+struct client_connection *connection_new(const struct flow_info *flow, int fd)
+{
+    struct flow_info admitted = *flow;
+    struct client_connection *connection = flow_admit(&admitted, sizeof(*connection));
+
+    if (!connection)
+        return NULL;
+    *connection = (struct client_connection){
+        .client = {.flow = admitted, .pending = BUFFER_UP_TO(2 * TLS_HELLO_MAX)},
+        .state = CONNECTION_ACCEPTED,
+    };
+    list_append(&flow->sandbox->connections, &connection->in_sandbox);
+
+    struct stream *stream = &connection->client.stream;
+    stream_open(stream, flow_loop(flow), fd, on_client_ready, connection);
+    proxy_sandbox_charge(flow->sandbox, &stream->watch);
+    socket_memory_join(&stream->memory, &flow->sandbox->sockets, fd);
+    return connection;
+}
+
+void connection_start_transparent(struct client_connection *connection)
+{
+    struct downstream *client = &connection->client;
+
+    if (route_is_explicit(&client->flow)) {
+        advance(connection, ON_HTTP_CLIENT);
+        return;
+    }
+    if (port_is_web(client->flow.port)) {
+        advance(connection, ON_CLIENT_FIRST);
+        return;
+    }
+
+    const struct decision decision = route_by_address(&client->flow, &client->target);
+    client->pinned = true;
+    if (!decision_allows(&decision)) {
+        flow_record_denial(&client->flow, &client->target, &decision, NULL);
+        refuse_later(connection, decision.reason);
+    } else if (route_awaits_client(&decision, client->flow.port)) {
+        advance(connection, ON_CLIENT_FIRST);
+    } else {
+        advance(connection, ON_SERVER_FIRST);
+    }
+}
+
+void connection_start_http(struct client_connection *connection)
+{
+    advance(connection, ON_HTTP_CLIENT);
+}
+
+void connection_start_socks(struct client_connection *connection)
+{
+    advance(connection, ON_SOCKS_CLIENT);
+}
+
+void connection_sweep(struct client_connection *connection, uint64_t now_ms)
+{
+    struct downstream *client = &connection->client;
+
+    socket_memory_sweep(&client->stream.memory, client->stream.watch.fd);
+    if (connection->upstream)
+        upstream_sweep(connection->upstream);
+    if (connection->upstream && connection->upstream->state != UPSTREAM_OPEN)
+        return; /* a dial has its own timeouts */
+    if (connection->state == CONNECTION_HTTP)
+        http_session_sweep(connection->http, now_ms);
+    else if (now_ms > client->deadline_ms)
+        connection_close(connection, REASON_IDLE_TIMEOUT);
+}
+
+void connection_recheck(struct client_connection *connection)
+{
+    if ((connection->upstream && !upstream_is_allowed(connection->upstream)) ||
+        (stage_of(connection->state) == STAGE_HTTP && !http_session_recheck(connection->http)))
+        connection_close(connection, REASON_POLICY_CHANGED);
 }

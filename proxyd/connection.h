@@ -1,112 +1,105 @@
-/* One guest connection, with at most one connection to an origin at a time. */
+/*
+ * A TCP connection from a client, as a state machine. Every change of state is in connection.c. The
+ * stages (sniff/, tls/, tunnel/, http/ and upstream/) report to it and never start one another.
+ *
+ * First the connection finds out how to treat the client's first bytes:
+ *
+ *   ACCEPTED ─┬─ port 80 or 443 ────────────────────────────────────────────► SNIFFING
+ *             ├─ other port: denied ────────────────────────────────────────► REFUSING
+ *             ├─ other port: allowed ─┬─► DIALING_EARLY ─┬─ failed ─────────► REFUSING
+ *             │                       │                  └─ connected ──────► (a)
+ *             │                       └─ (b) ───────────────────────────────► SNIFFING
+ *             ├─► SOCKS ──────────────┬─► SOCKS_DIALING ─── connected ──────► (a)
+ *             │                       └─ (b) ───────────────────────────────► SNIFFING
+ *             └─► HTTP ── CONNECT ────┬─► HTTP_DIALING ──► HTTP ── 200 sent ► (a)
+ *                                     └─ (b), 200 sent ─────────────────────► SNIFFING
+ *
+ *   (a) TUNNEL_SNIFFING if the target is a name, which the client must not contradict. TUNNEL if it
+ *       is an address.
+ *   (b) The policy needs to see the client's bytes before any origin is contacted.
+ *
+ * Then those bytes decide the rest:
+ *
+ *                      HTTP request   TLS to inspect           anything else that is allowed
+ *   SNIFFING           HTTP           TLS_HANDSHAKE ─► HTTP    DIALING ─► TUNNEL
+ *   TUNNEL_SNIFFING    HTTP           TLS_HANDSHAKE ─► HTTP    TUNNEL
+ *   REFUSING           HTTP           closed                   closed
+ *
+ * A connection can close in any state.
+ */
 #pragma once
 
-#include "lib/net/stream.h"
-#include "proxyd/core/proxy.h"
+#include "proxyd/http/session.h"
+#include "proxyd/tls/handshake.h"
+#include "proxyd/tunnel/tunnel.h"
+#include "proxyd/upstream/upstream.h"
 
-enum path {
-    PATH_DIRECT,
-    PATH_PROXY_TUNNEL,
-    PATH_PROXY_REQUESTS, /* the origin's connection is to the upstream proxy itself */
+enum connection_state {
+    CONNECTION_INVALID, /* the result of an event that a state does not accept */
+    CONNECTION_ACCEPTED,
+    CONNECTION_SOCKS,         /* reading the SOCKS request */
+    CONNECTION_SOCKS_DIALING, /* connecting; the SOCKS reply will report the result */
+    CONNECTION_DIALING_EARLY, /* connecting before the client speaks, as the server may be first */
+    CONNECTION_REFUSING,      /* denied; reading only to refuse in the client's own protocol */
+    CONNECTION_SNIFFING,      /* reading the client's first bytes, with no origin yet */
+    CONNECTION_TUNNEL_SNIFFING, /* the same, while the origin's bytes are relayed to the client */
+    CONNECTION_DIALING,         /* connecting to the target that sniffing found */
+    CONNECTION_TUNNEL,
+    CONNECTION_TLS_HANDSHAKE,
+    CONNECTION_HTTP,
+    CONNECTION_HTTP_DIALING, /* connecting; the response to CONNECT will report the result */
+    CONNECTION_STATE_COUNT,
 };
 
-/* One direction of a tunnel. */
-struct way {
-    struct pipe *pipe;
-    uint32_t queued; /* in the pipe */
-    bool blocked;    /* with no pipe: it waits until it can write */
-    bool ended;
+enum connection_event {
+    ON_SOCKS_CLIENT,        /* the client has finished SOCKS authentication */
+    ON_HTTP_CLIENT,         /* the client speaks HTTP, or is expected to */
+    ON_CLIENT_FIRST,        /* the client must speak before an origin is contacted */
+    ON_SERVER_FIRST,        /* the target is allowed, and its server may speak first */
+    ON_REFUSED,             /* the target was denied or unreachable before the client spoke */
+    ON_CONNECT_ANSWERED,    /* the result of the dial is ready for the response to CONNECT */
+    ON_CONNECTED_UNSNIFFED, /* the origin is connected, and the client's bytes need sniffing */
+    ON_CONNECTED,           /* the origin is connected, and the client's bytes may go to it */
+    ON_SNIFFED_OPAQUE,
+    ON_SNIFFED_INSPECTED,
+    CONNECTION_EVENT_COUNT,
 };
 
-/* With libevent's share, this is all that an idle tunnel holds, and that is kept to about 1 KiB. */
-struct flow {
+/* This struct and its upstream connection are all the memory of an idle tunnel: about 1 KiB. */
+struct client_connection {
     struct list in_sandbox;
-    struct sandbox *sandbox;
-    uint64_t id, deadline_ms, contact_began_ms;
-    struct stream guest, origin;
-    struct buffer unsent;    /* read from the guest, and still to be sent on or parsed */
-    const char *protocol;    /* as records name it */
-    uint16_t download_count; /* of its requests that package.c is answering */
-
-    bool from_door;        /* it came to listen.proxy, */
-    struct address client; /* from here */
-    uint32_t address;      /* else the guest dialled this */
-    uint16_t port;
-    uint16_t udp_source_port; /* 0 for TCP */
-    struct authority target;  /* what is, or is to be, dialled for it; its port is 0 until chosen */
-    bool pinned; /* the target was chosen first, and what the client shows must agree */
-
-    bool inspected; /* its TLS is opened */
-    bool speaks_http;
-
-    /* contact.c */
-    bool in_contact;
-    uint16_t close_room; /* that the ring keeps for it */
-    struct address origin_address;
-    enum path path : 8;
-
-    /* greeting.c */
-    bool ungreeted; /* the client's bytes go nowhere until the first of them have been judged */
-    enum reason refusal : 16;
-    struct timer *patience;
-
-    /* dial.c: what a person has approved for it, or NULL */
-    struct leave {
-        struct authority target;
-        uint8_t layers;
-    } * leave;
-
-    struct dial *dial;
-    struct inspection *inspection;
-    struct web *web;
-    struct way up, down;
+    struct downstream client;
+    enum connection_state state;
+    /* The origin of a tunnel. In HTTP, the session's pool owns the upstream connections instead. */
+    struct upstream_connection *upstream;
+    struct timer *sniff_timer; /* NULL unless the state has needed one */
+    union {
+        struct tunnel tunnel;           /* in TUNNEL and TUNNEL_SNIFFING */
+        struct tls_handshake handshake; /* in TLS_HANDSHAKE */
+        struct http_session *http;      /* in HTTP and HTTP_DIALING */
+    };
 };
 
-static inline struct proxy *flow_proxy(const struct flow *flow)
-{
-    return flow->sandbox->proxy;
-}
+/* The table of transitions. */
+enum connection_state connection_next_state(enum connection_state state,
+                                            enum connection_event event);
 
-static inline const struct judge *flow_judge(const struct flow *flow)
-{
-    return flow->udp_source_port ? &flow->sandbox->udp_judge : &flow->sandbox->member.judge;
-}
+/*
+ * Admits a flow and takes its socket. If there is no room it records the denial, leaves the socket
+ * to the caller, and returns NULL. The caller may add to `client.pending`, and must then start it.
+ */
+struct client_connection *connection_new(const struct flow_info *flow, int fd);
 
-static inline const struct config *flow_config(const struct flow *flow)
-{
-    return &flow_proxy(flow)->worker.settings->config;
-}
+/* Each of these, like the functions after them, may close and free the connection. */
+void connection_start_transparent(struct client_connection *connection);
+void connection_start_http(struct client_connection *connection);
+void connection_start_socks(struct client_connection *connection);
 
-/* The address and port that the guest dialled. */
-static inline struct authority flow_dialled(const struct flow *flow)
-{
-    return (struct authority){.address = address_from_ipv4(flow->address), .port = flow->port};
-}
+/* Closes the connection if it has timed out. Call it every FLOW_SWEEP_MS. */
+void connection_sweep(struct client_connection *connection, uint64_t now_ms);
 
-static inline void flow_charge(const struct flow *flow, struct watch *watch)
-{
-    watch_charge_to(watch, (share_account)flow->sandbox->member.handle.slot);
-}
+/* Closes the connection, or aborts those of its requests, that the current policy denies. */
+void connection_recheck(struct client_connection *connection);
 
-void flows_init(struct proxy *proxy);
-
-/* Counts two descriptors, as for one flow, against the sandbox and the process, or says why not. */
-MUST_CHECK enum reason flows_take_room(struct sandbox *sandbox);
-void flows_return_room(struct sandbox *sandbox);
-
-/* Makes one like `model`, which says whose it is and what was asked for. A refusal is recorded. */
-struct flow *flow_new(const struct flow *model);
-
-/* One more origin for a flow, with no guest. It is in no list: whoever makes it looks after it.
- * NULL if there is no room. */
-struct flow *flow_branch(const struct flow *trunk);
-
-/* An acceptor_handler for a struct sandbox. */
-void flow_accept(void *owner, int fd);
-
-/* Frees the flow. For any reason but REASON_NONE, both connections are reset. */
-void flow_end(struct flow *flow, enum reason reason);
-
-void flows_end_all(struct sandbox *sandbox, enum reason reason);
-/* Ends those that the sandbox's new policy denies. */
-void flows_judge_again(struct sandbox *sandbox);
+/* Frees the connection. Resets both sides unless `reason` is REASON_NONE. */
+void connection_close(struct client_connection *connection, enum reason reason);

@@ -1,49 +1,65 @@
+/* Starts proxyd, and passes each message and each change of a sandbox to the part that handles it.
+ */
 #include <malloc.h>
 
 #include "lib/base/file.h"
 #include "lib/base/json.h"
 #include "lib/tls/roots.h"
+#include "lib/worker/vault.h"
 #include "proxyd/core/approval.h"
-#include "proxyd/udp/udp_flow.h"
+#include "proxyd/flows.h"
 #include "proxyd/listen/proxy_listener.h"
+#include "proxyd/listen/transparent.h"
 #include "proxyd/packages/download.h"
+#include "proxyd/tls/handshake.h"
+#include "proxyd/tunnel/pipe_pool.h"
+#include "proxyd/udp/udp_flow.h"
+#include "proxyd/upstream/dial.h"
 
 /* Buffers are freed whenever they empty, and the heap should not shrink and grow each time. */
 #define HEAP_SLACK (2 * MIB)
 #define WINDOW_BUDGET (64 * MIB)
 
-static struct sandbox *sandbox_of(struct member *member)
-{
-    return CONTAINER_OF(member, struct sandbox, member);
-}
+struct proxyd {
+    struct proxy proxy;
+    struct dialer dialer;
+    struct pipe_pool pipes;
+    struct tls_terminator tls;
+    struct package_service packages;
+    struct proxy_listener listener;
+    int listener_fd; /* of listen.proxy, until `listener` opens; negative if there is none */
+};
 
-static int join(void *owner, struct member *member, int *descriptors)
+static int on_sandbox_added(void *owner, struct member *entry, int *descriptors)
 {
-    struct sandbox *sandbox = sandbox_of(member);
-    struct proxy *proxy = sandbox->proxy = owner;
+    struct proxy *proxy = &((struct proxyd *)owner)->proxy;
+    struct proxy_sandbox *sandbox = proxy_sandbox_of(entry);
 
+    sandbox->proxy = proxy;
     list_append(&proxy->sandboxes, &sandbox->in_proxy);
-    sandbox->ledger = (struct ledger){.directory = proxy->worker.home, .id = member->identity.id};
-    meter_init(&sandbox->meter, proxy->worker.loop, &member->tally.file->uploaded,
-               &member->tally.file->downloaded);
-    sandbox->upload_seen = member->tally.file->uploaded;
+    sandbox->address_map =
+        (struct ledger){.directory = proxy->worker.home, .id = entry->identity.id};
+    meter_init(&sandbox->rate_limiter, proxy->worker.loop, &entry->tally.file->uploaded,
+               &entry->tally.file->downloaded);
+    sandbox->upload_counted = entry->tally.file->uploaded;
     sandbox->window_budget = WINDOW_BUDGET;
-    sandbox->sockets = (struct socket_budget){.connection_count = &sandbox->flow_count,
+    sandbox->sockets = (struct socket_budget){.connection_count = &sandbox->slot_count,
                                               .draining_total = &proxy->draining_count};
-    if (link_is_advisory(member->entrance.kind))
+    if (link_is_advisory(entry->entrance.kind))
         return 0;
     if (descriptors[LINK_TCP] < 0)
         return -EMFILE;
-    acceptor_open(&sandbox->acceptor, proxy->worker.loop, fd_take(&descriptors[LINK_TCP]),
-                  flow_accept, sandbox);
-    watch_charge_to(&sandbox->acceptor.watch, (share_account)member->handle.slot);
+    transparent_listener_open(sandbox, fd_take(&descriptors[LINK_TCP]));
     return 0;
 }
 
-/* To go on without them would send placeholders upstream, and let echoed secrets through. */
-static void make_placeholders(struct sandbox *sandbox)
+/*
+ * A failed allocation ends the process. Without the placeholders, proxyd would send them to origins
+ * unchanged and would let echoed secrets through.
+ */
+static void make_placeholders(struct proxy_sandbox *sandbox)
 {
-    const struct policy *policy = sandbox->member.judge.layers[LAYER_OWN];
+    const struct policy *policy = sandbox->entry.judge.layers[LAYER_OWN];
 
     free(sandbox->placeholders);
     sandbox->placeholders =
@@ -51,117 +67,128 @@ static void make_placeholders(struct sandbox *sandbox)
     for (uint32_t i = 0; i < policy->secret_count; i++) {
         INVARIANT(sandbox->placeholders);
         sandbox->placeholders[i] = placeholder_for(
-            &sandbox->member.entrance.token, policy_strings(policy) + policy->secrets[i].variable);
+            &sandbox->entry.entrance.token, policy_strings(policy) + policy->secrets[i].variable);
     }
 }
 
-static void update(void *owner, struct member *member, int *descriptors)
+static void on_sandbox_updated(void *owner, struct member *entry, int *descriptors)
 {
-    struct sandbox *sandbox = sandbox_of(member);
-    struct meter *meter = &sandbox->meter;
+    struct proxy_sandbox *sandbox = proxy_sandbox_of(entry);
+    struct meter *limiter = &sandbox->rate_limiter;
 
     (void)owner;
-    meter->up.limit = judge_limit(&member->judge, LIMIT_UPLOAD, UNLIMITED);
-    meter->down.limit = judge_limit(&member->judge, LIMIT_DOWNLOAD, UNLIMITED);
-    meter->up.rate = meter->down.rate = judge_limit(&member->judge, LIMIT_BANDWIDTH, 0);
-    sandbox->udp_judge = member->judge;
-    sandbox->udp_judge.udp = true;
+    limiter->up.limit = judge_limit(&entry->judge, LIMIT_UPLOAD, UNLIMITED);
+    limiter->down.limit = judge_limit(&entry->judge, LIMIT_DOWNLOAD, UNLIMITED);
+    limiter->up.rate = limiter->down.rate = judge_limit(&entry->judge, LIMIT_BANDWIDTH, 0);
+    sandbox->udp_evaluation = entry->judge;
+    sandbox->udp_evaluation.udp = true;
     make_placeholders(sandbox);
-    flows_judge_again(sandbox);
-    approvals_judge_again(sandbox);
-    datagrams_close(sandbox);
-    datagrams_open(sandbox, descriptors + LINK_RELAYS);
+    flows_recheck(sandbox);
+    approvals_recheck(sandbox);
+    udp_listeners_close(sandbox);
+    udp_listeners_open(sandbox, descriptors + LINK_RELAYS);
 }
 
-static void leave(void *owner, struct member *member)
+static void on_sandbox_removed(void *owner, struct member *entry)
 {
-    struct sandbox *sandbox = sandbox_of(member);
-    struct proxy *proxy = owner;
+    struct proxy_sandbox *sandbox = proxy_sandbox_of(entry);
+    struct proxy *proxy = &((struct proxyd *)owner)->proxy;
 
     list_remove(&sandbox->in_proxy);
-    acceptor_close(&sandbox->acceptor);
-    flows_end_all(sandbox, REASON_SANDBOX_GONE);
+    transparent_listener_close(sandbox);
+    flows_close_all(sandbox, REASON_SANDBOX_GONE);
     socket_budget_reset_draining(&sandbox->sockets);
-    approvals_judge_again(sandbox);
-    datagrams_close(sandbox);
-    vault_clear(&proxy->vault, &member->handle);
-    leaves_forget(&proxy->leaves, &member->handle);
+    approvals_recheck(sandbox);
+    udp_listeners_close(sandbox);
+    vault_clear(&proxy->secret_store, &entry->handle);
+    certificate_cache_invalidate(&proxy->tls->certificates, &entry->handle);
     free(sandbox->placeholders);
-    meter_stop(&sandbox->meter);
-    ledger_close(&sandbox->ledger);
-    recorder_flush_folds_of(&proxy->worker.recorder, &member->identity);
+    meter_stop(&sandbox->rate_limiter);
+    ledger_close(&sandbox->address_map);
+    recorder_flush_folds_of(&proxy->worker.recorder, &entry->identity);
 }
 
-static const struct roster_calls roster_calls = {sizeof(struct sandbox), join, update, leave};
-
-/* What a keyd that has gone gave out goes with it, so that one process knows the truth. */
 static void handle_keyd(struct proxy *proxy, const struct message *message)
 {
     if (message->type == MESSAGE_SECRET)
-        ignore_result(vault_take(&proxy->vault, &message->body.secret));
+        ignore_result(vault_take(&proxy->secret_store, &message->body.secret));
+    /* keyd has exited: drop the secrets that it sent, because keyd alone decides which are valid.
+     */
     if (message->type == MESSAGE_CLOSED)
-        vault_clear(&proxy->vault, NULL);
-    leaves_handle(&proxy->leaves, message);
+        vault_clear(&proxy->secret_store, NULL);
+    certificate_cache_handle_message(&proxy->tls->certificates, message);
 }
 
 static void on_message(void *owner, struct peer *from, struct message *message)
 {
-    struct proxy *proxy = owner;
+    struct proxyd *proxyd = owner;
+    struct proxy *proxy = &proxyd->proxy;
 
-    /* Until it knows every sandbox, it would turn good callers away. */
-    if (message->type == MESSAGE_ROSTER_END && proxy->unopened_door >= 0)
-        doorman_open(proxy, fd_take(&proxy->unopened_door));
+    /* Open listen.proxy only once every sandbox is known, or it would reject valid tokens. */
+    if (message->type == MESSAGE_ROSTER_END && proxyd->listener_fd >= 0)
+        proxy_listener_open(&proxyd->listener, proxy, fd_take(&proxyd->listener_fd));
     if (message->type == MESSAGE_APPROVAL_ANSWER ||
         (message->type == MESSAGE_OPENED && from->role == ROLE_CONTROL))
-        approvals_handle(proxy, message);
+        approvals_handle_message(proxy, message);
     if (from->role == ROLE_CONTROL)
-        roster_handle(&proxy->roster, message);
+        roster_handle(&proxy->sandbox_table, message);
     else if (from->role == ROLE_DNSD)
         resolver_handle(&proxy->resolver, message);
     else if (from->role == ROLE_KEYD)
         handle_keyd(proxy, message);
     else if (from->role == ROLE_PKGCACHE)
-        package_handle(proxy, message);
+        package_service_handle_message(proxy->packages, message);
     else if (message->type == MESSAGE_SETTINGS)
         LIST_EACH(link, &proxy->sandboxes)
-            flows_judge_again(CONTAINER_OF(link, struct sandbox, in_proxy));
+            flows_recheck(CONTAINER_OF(link, struct proxy_sandbox, in_proxy));
     else if (message->type == MESSAGE_STOP)
         LIST_EACH(link, &proxy->sandboxes)
-            flows_end_all(CONTAINER_OF(link, struct sandbox, in_proxy), REASON_GATEWAY_STOPPED);
+            flows_close_all(CONTAINER_OF(link, struct proxy_sandbox, in_proxy),
+                            REASON_GATEWAY_STOPPED);
 }
 
-static int start(struct proxy *proxy, struct error *error)
+static int start(struct proxyd *proxyd, struct error *error)
 {
+    static const struct roster_calls sandbox_calls = {
+        sizeof(struct proxy_sandbox), on_sandbox_added, on_sandbox_updated, on_sandbox_removed};
+    struct proxy *proxy = &proxyd->proxy;
     struct worker *worker = &proxy->worker;
-    int status = worker_init(worker, ROLE_PROXYD, on_message, proxy, error);
+    int status = worker_init(worker, ROLE_PROXYD, on_message, proxyd, error);
     if (status < 0)
         return status;
 
     mallopt(M_TRIM_THRESHOLD, HEAP_SLACK);
     mallopt(M_MMAP_THRESHOLD, HEAP_SLACK);
-    roster_init(&proxy->roster, worker, &roster_calls);
+    proxy->dialer = &proxyd->dialer;
+    proxy->pipes = &proxyd->pipes;
+    proxy->tls = &proxyd->tls;
+    proxy->packages = &proxyd->packages;
+    proxy->descriptor_limit = fd_raise_limit();
+    roster_init(&proxy->sandbox_table, worker, &sandbox_calls);
     resolver_init(&proxy->resolver, worker);
-    pipes_init(&proxy->pipes, PIPES_MAX / worker->settings->config.workers);
-    flows_init(proxy);
-    precedents_init(&proxy->precedents, worker, proxy->descriptor_limit);
-    proxy->unopened_door = fd_take(&worker->hello.descriptors[HELLO_LISTEN_TCP]);
-    proxy->leaves.worker = worker;
-    /* These three read files, while those are in reach. */
+    pipe_pool_init(proxy->pipes, PIPES_MAX / worker->settings->config.workers);
+    flows_init_sweep(proxy);
+    proxyd->listener_fd = fd_take(&worker->hello.descriptors[HELLO_LISTEN_TCP]);
+    proxy->tls->certificates.worker = worker;
+
+    /* The rest reads files that are out of reach once the process is confined. */
     json_object_seed(0);
     OPENSSL_init_ssl(OPENSSL_INIT_LOAD_CONFIG, NULL);
-    if ((status = offload_init(&proxy->disk_reader, worker->loop)) < 0)
-        return FAIL_CAUSE(error, status, "cannot prepare a helper thread");
+    status = package_service_init(proxy->packages, worker, proxy->descriptor_limit, error);
+    if (status < 0)
+        return status;
+    proxy->cache_descriptors = proxy->packages->verdicts.capacity;
     confine_to_ram();
-    status = roots_read(worker->settings->config.extra_roots, &proxy->verifier.roots, error);
-    return status < 0
-               ? status
-               : worker_confine(worker, RIGHT_READ_HOME | RIGHT_NETWORK | RIGHT_THREADS, error);
+    status = roots_read(worker->settings->config.extra_roots, &proxy->dialer->tls.roots, error);
+    if (status < 0)
+        return status;
+    return worker_confine(worker, RIGHT_READ_HOME | RIGHT_NETWORK | RIGHT_THREADS, error);
 }
 
 int main(void)
 {
-    static struct proxy proxy;
+    static struct proxyd proxyd;
     struct error error;
 
-    return worker_run(&proxy.worker, start(&proxy, &error), &error);
+    return worker_run(&proxyd.proxy.worker, start(&proxyd, &error), &error);
 }

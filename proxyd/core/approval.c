@@ -3,85 +3,98 @@
 #include "lib/base/text.h"
 
 enum {
-    QUESTIONS_EACH_SANDBOX = 16
+    PENDING_PER_SANDBOX_MAX = 16
 };
 
-struct question {
+struct pending_approval {
     struct list in_proxy, in_sandbox;
-    struct sandbox *sandbox;
+    struct proxy_sandbox *sandbox;
     struct approval_message message;
-    struct digest subject;
-    struct timer deadline;
+    struct digest key;
+    struct timer timeout;
     struct list waits;
-    bool is_granted; /* once, while nobody waited; the next to ask has that */
+    bool is_granted; /* granted while no client was waiting; the next one to ask uses the grant */
 };
 
-static void tell_control(struct question *question, enum message_type type, enum reason refusal)
+static void send_to_control(struct pending_approval *approval, enum message_type type,
+                            enum reason reason)
 {
-    question->message.refusal = refusal;
-    channel_send(worker_channel(&question->sandbox->proxy->worker, ROLE_CONTROL, 0), type,
-                 &question->message);
+    approval->message.refusal = reason;
+    channel_send(worker_channel(&approval->sandbox->proxy->worker, ROLE_CONTROL, 0), type,
+                 &approval->message);
 }
 
-static void take_waits(struct question *question, struct list *waits)
+static void move_waits(struct pending_approval *approval, struct list *waits)
 {
-    for (struct list *link; (link = list_pop(&question->waits));)
+    for (struct list *link; (link = list_pop(&approval->waits));)
         list_append(waits, link);
 }
 
-static void resume(struct list *waits, enum reason refusal)
+/* REASON_NONE grants. REASON_POLICY_CHANGED neither grants nor denies. */
+static void resume_waits(struct list *waits, enum reason answer)
 {
     for (struct list *link; (link = list_pop(waits));) {
         struct approval_wait *wait = CONTAINER_OF(link, struct approval_wait, link);
-        wait->handler(wait, refusal);
+        if (answer == REASON_NONE)
+            wait->granted = wait->asked;
+        else if (answer != REASON_POLICY_CHANGED)
+            wait->denial = answer;
+        wait->resume(wait->owner);
     }
 }
 
-static void conclude(struct question *question, enum reason refusal)
+/* Frees the approval before it resumes the waiters, because they may ask again. */
+static void complete(struct pending_approval *approval, enum reason answer)
 {
     struct list waits = {0};
 
-    take_waits(question, &waits);
-    list_remove(&question->in_proxy);
-    list_remove(&question->in_sandbox);
-    timer_stop(&question->deadline);
-    free(question);
-    resume(&waits, refusal);
+    move_waits(approval, &waits);
+    list_remove(&approval->in_proxy);
+    list_remove(&approval->in_sandbox);
+    timer_stop(&approval->timeout);
+    free(approval);
+    resume_waits(&waits, answer);
 }
 
-static void withdraw(struct question *question, enum reason why)
+static void withdraw(struct pending_approval *approval, enum reason reason)
 {
-    tell_control(question, MESSAGE_APPROVAL_WITHDRAW, why);
-    conclude(question, why);
+    send_to_control(approval, MESSAGE_APPROVAL_WITHDRAW, reason);
+    complete(approval, reason);
 }
 
-static void on_deadline(void *question)
+static void on_timeout(void *approval)
 {
-    withdraw(question, REASON_APPROVAL_TIMEOUT);
+    withdraw(approval, REASON_APPROVAL_TIMEOUT);
 }
 
-/* A tenant may answer only what it could have allowed itself. */
-static bool needs_operator(const struct judge *judge, const struct authority *target,
-                           const struct decision *decision)
+/* A tenant may approve only what its own policy could have allowed. */
+static bool needs_operator(const struct judge *evaluation, const struct approval_subject *subject)
 {
+    const struct decision *decision = subject->decision;
+
     return decision->asks != 1U << LAYER_OWN || (decision->allows_private >> LAYER_OWN & 1) ||
            decision->place != PLACE_OUTSIDE ||
-           (target->name.length == 0 &&
-            guard_classify(judge->guard, &target->address) != ADDRESS_PUBLIC);
+           (subject->target->name.length == 0 &&
+            guard_classify(evaluation->guard, &subject->target->address) != ADDRESS_PUBLIC);
 }
 
-/* Returns what makes two questions one: all of a path, though a person sees only its start. */
-static struct digest compose(const struct sandbox *sandbox, const struct authority *target,
-                             const struct decision *decision, const struct http_head *request,
-                             struct approval_message *message)
+/*
+ * Fills in the message for control, and returns the key by which equal questions are merged. The
+ * key covers the whole request target, although the message has room only for the start of the
+ * path.
+ */
+static struct digest build_message(const struct proxy_sandbox *sandbox,
+                                   const struct approval_subject *subject,
+                                   struct approval_message *message)
 {
+    const struct http_head *request = subject->request;
     struct digest parts[2] = {0};
 
     memset(message, 0, sizeof(*message));
-    message->handle = sandbox->member.handle;
-    message->needs_operator = needs_operator(&sandbox->member.judge, target, decision);
-    TEXT_COPY(message->target, slice_of(authority_format(target, 0).text));
-    text_copy_printable(message->rule, sizeof(message->rule), slice_of(decision->rule));
+    message->handle = sandbox->entry.handle;
+    message->needs_operator = needs_operator(&sandbox->entry.judge, subject);
+    TEXT_COPY(message->target, slice_of(authority_format(subject->target, 0).text));
+    text_copy_printable(message->rule, sizeof(message->rule), slice_of(subject->decision->rule));
     if (request) {
         text_copy_printable(message->method, sizeof(message->method), request->method);
         text_copy_printable(message->path, sizeof(message->path), http_path(request));
@@ -91,80 +104,92 @@ static struct digest compose(const struct sandbox *sandbox, const struct authori
     return digest_of(SLICE_OF_OBJECT(parts));
 }
 
-static struct question *pose(struct sandbox *sandbox, const struct approval_message *message,
-                             const struct digest *subject)
+static struct pending_approval *
+ask(struct proxy_sandbox *sandbox, const struct approval_message *message, const struct digest *key)
 {
     struct proxy *proxy = sandbox->proxy;
-    struct question *question = malloc(sizeof(*question));
+    struct pending_approval *approval = malloc(sizeof(*approval));
 
-    if (!question)
+    if (!approval)
         return NULL;
-    *question = (struct question){.sandbox = sandbox, .message = *message, .subject = *subject};
-    question->message.serial = ++proxy->question_serial;
-    list_append(&proxy->questions, &question->in_proxy);
-    list_append(&sandbox->questions, &question->in_sandbox);
-    timer_init(&question->deadline, proxy->worker.loop, on_deadline, question);
-    timer_start(&question->deadline, proxy->worker.settings->config.timeouts.approval_ms);
-    tell_control(question, MESSAGE_APPROVAL_ASK, REASON_NONE);
-    return question;
+    *approval = (struct pending_approval){.sandbox = sandbox, .message = *message, .key = *key};
+    approval->message.serial = ++proxy->approval_serial;
+    list_append(&proxy->approvals, &approval->in_proxy);
+    list_append(&sandbox->approvals, &approval->in_sandbox);
+    timer_init(&approval->timeout, proxy->worker.loop, on_timeout, approval);
+    timer_start(&approval->timeout, proxy->worker.settings->config.timeouts.approval_ms);
+    send_to_control(approval, MESSAGE_APPROVAL_ASK, REASON_NONE);
+    return approval;
 }
 
-void approval_ask(struct sandbox *sandbox, const struct authority *target,
-                  const struct decision *decision, const struct http_head *request,
-                  struct approval_wait *wait)
+enum approval_status approval_check(struct approval_wait *wait, struct proxy_sandbox *sandbox,
+                                    const struct approval_subject *subject)
 {
+    if (wait->denial != REASON_NONE)
+        return APPROVAL_STATUS_DENIED;
+    if (!(subject->layers & ~wait->granted))
+        return APPROVAL_STATUS_GRANTED;
+
     struct approval_message message;
-    const struct digest subject = compose(sandbox, target, decision, request, &message);
-    struct question *question = NULL;
+    const struct digest key = build_message(sandbox, subject, &message);
+    struct pending_approval *approval = NULL;
     size_t count = 0;
 
-    LIST_EACH(link, &sandbox->questions) {
+    approval_cancel(wait);
+    LIST_EACH(link, &sandbox->approvals) {
+        struct pending_approval *each = CONTAINER_OF(link, struct pending_approval, in_sandbox);
         count++;
-        if (digest_equal(&CONTAINER_OF(link, struct question, in_sandbox)->subject, &subject))
-            question = CONTAINER_OF(link, struct question, in_sandbox);
+        if (digest_equal(&each->key, &key))
+            approval = each;
     }
-    if (!question && count < QUESTIONS_EACH_SANDBOX)
-        question = pose(sandbox, &message, &subject);
-    if (!question) {
-        wait->handler(wait, count < QUESTIONS_EACH_SANDBOX ? REASON_BUSY : REASON_APPROVAL_LIMIT);
-        return;
+    if (!approval && count < PENDING_PER_SANDBOX_MAX)
+        approval = ask(sandbox, &message, &key);
+    if (!approval) {
+        wait->denial = count < PENDING_PER_SANDBOX_MAX ? REASON_BUSY : REASON_APPROVAL_LIMIT;
+        return APPROVAL_STATUS_DENIED;
     }
-    list_append(&question->waits, &wait->link);
-    if (question->is_granted)
-        conclude(question, REASON_NONE);
+    if (approval->is_granted) {
+        complete(approval, REASON_NONE);
+        wait->granted = subject->decision->asks;
+        return APPROVAL_STATUS_GRANTED;
+    }
+    wait->asked = subject->decision->asks;
+    list_append(&approval->waits, &wait->link);
+    return APPROVAL_STATUS_PENDING;
 }
 
-static void take_answer(struct question *question, uint32_t refusal)
+static void handle_answer(struct pending_approval *approval, uint32_t answer)
 {
-    if (refusal == REASON_NONE && list_is_empty(&question->waits))
-        question->is_granted = true;
+    if (answer == REASON_NONE && list_is_empty(&approval->waits))
+        approval->is_granted = true;
     else
-        conclude(question, refusal < REASON_COUNT ? refusal : REASON_APPROVAL_DENIED);
+        complete(approval, answer < REASON_COUNT ? answer : REASON_APPROVAL_DENIED);
 }
 
-void approvals_handle(struct proxy *proxy, const struct message *message)
+void approvals_handle_message(struct proxy *proxy, const struct message *message)
 {
-    LIST_EACH(link, &proxy->questions) {
-        struct question *question = CONTAINER_OF(link, struct question, in_proxy);
-        if (message->type == MESSAGE_OPENED && !question->is_granted) {
-            tell_control(question, MESSAGE_APPROVAL_ASK, REASON_NONE);
+    LIST_EACH(link, &proxy->approvals) {
+        struct pending_approval *approval = CONTAINER_OF(link, struct pending_approval, in_proxy);
+        if (message->type == MESSAGE_OPENED && !approval->is_granted) {
+            send_to_control(approval, MESSAGE_APPROVAL_ASK, REASON_NONE);
         } else if (message->type == MESSAGE_APPROVAL_ANSWER &&
-                   message->body.approval.serial == question->message.serial) {
-            take_answer(question, message->body.approval.refusal);
+                   message->body.approval.serial == approval->message.serial) {
+            handle_answer(approval, message->body.approval.refusal);
             return;
         }
     }
 }
 
-/* Those who still need an answer join their question again. */
-void approvals_judge_again(struct sandbox *sandbox)
+void approvals_recheck(struct proxy_sandbox *sandbox)
 {
     struct list waits = {0};
 
-    LIST_EACH(link, &sandbox->questions)
-        take_waits(CONTAINER_OF(link, struct question, in_sandbox), &waits);
-    resume(&waits, REASON_POLICY_CHANGED);
-    LIST_EACH(link, &sandbox->questions)
-        if (list_is_empty(&CONTAINER_OF(link, struct question, in_sandbox)->waits))
-            withdraw(CONTAINER_OF(link, struct question, in_sandbox), REASON_POLICY_CHANGED);
+    LIST_EACH(link, &sandbox->approvals)
+        move_waits(CONTAINER_OF(link, struct pending_approval, in_sandbox), &waits);
+    resume_waits(&waits, REASON_POLICY_CHANGED);
+    LIST_EACH(link, &sandbox->approvals) {
+        struct pending_approval *approval = CONTAINER_OF(link, struct pending_approval, in_sandbox);
+        if (list_is_empty(&approval->waits))
+            withdraw(approval, REASON_POLICY_CHANGED);
+    }
 }

@@ -1,21 +1,22 @@
 /*
- * proxyd owns every guest TCP connection but DNS. A connection is a flow, which passes through
- * stages, each of which takes over the events of its streams:
+ * The state of one proxyd process, and of each sandbox that it serves.
  *
- *   greeting    reads the client's first bytes, and route.c judges the name that they show
- *   dial        waits for any approval, resolves that name, checks each address, records the
- *               contact and connects
- *   tunnel      moves opaque bytes
- *   inspection  opens TLS, for a host whose rules or secrets call for that
- *   web         reads HTTP requests, for forward.c, package.c, page.c or refusal.c to answer
+ * proxyd handles all of a guest's TCP and UDP except DNS. Each folder includes only those below it:
  *
- * A caller of listen.proxy meets doorman.c first, and perhaps socks.c. UDP that a rule allows is a
- * flow too, in datagrams.c.
+ *   listen/          accepts connections, and finds the sandbox that each belongs to
+ *   connection.c     the state machine of a client connection, which runs the stages below
+ *   sniff/           reads the client's first bytes, or its SOCKS request
+ *   tls/             terminates the client's TLS, where rules or secrets require inspection
+ *   tunnel/          relays opaque bytes
+ *   udp/             relays datagrams
+ *   http/            serves requests, and forwards them through the chain in http/filters/
+ *   packages/        answers requests to a registry from pkgcache
+ *   upstream/        connections to origins
+ *   core/            what all of them share: flows, routing, records, approvals and refusals
  */
 #pragma once
 
 #include "lib/audit/window.h"
-#include "lib/base/offload.h"
 #include "lib/dns/ledger.h"
 #include "lib/net/meter.h"
 #include "lib/net/socket.h"
@@ -23,57 +24,59 @@
 #include "lib/policy/secret.h"
 #include "lib/worker/resolver.h"
 #include "lib/worker/roster.h"
-#include "lib/worker/vault.h"
-#include "proxyd/tls/certificate_cache.h"
-#include "proxyd/tunnel/pipe_pool.h"
-#include "proxyd/packages/verdict_cache.h"
-#include "proxyd/upstream/origin_tls.h"
 
 struct proxy {
     struct worker worker;
-    struct roster roster;
-    struct resolver resolver;
-    struct pipes pipes;
-    size_t descriptor_limit;
-
+    struct roster sandbox_table;
     struct list sandboxes;
-    size_t flow_count, draining_count;
-    struct timer sweep;
+    struct resolver resolver;
+    struct table secret_store; /* this worker's copy of its sandboxes' secrets */
 
-    int unopened_door;
-    struct acceptor door;
-    struct list visitors;
-    size_t visitor_count;
+    /* See flow_acquire_slot(). */
+    size_t descriptor_limit;
+    size_t cache_descriptors; /* the most that the cache of package verdicts may hold */
+    size_t slot_count, draining_count;
+    struct timer sweep; /* runs while any slot is in use or any socket is draining */
 
-    SSL_CTX *towards_guests; /* made on first use */
-    struct leaves leaves;
-    struct verifier verifier;
-    struct table vault;
+    struct list approvals; /* those that are pending, of all sandboxes */
+    uint64_t approval_serial;
 
-    struct table package_requests;
-    uint64_t package_serial;
-    struct precedents precedents;
-    struct offload disk_reader; /* see read_ahead.h */
-
-    struct list questions;
-    uint64_t question_serial;
+    /* The subsystems in other folders. main.c owns them. */
+    struct dialer *dialer;
+    struct pipe_pool *pipes;
+    struct tls_terminator *tls;
+    struct package_service *packages;
 };
 
-struct sandbox {
-    struct member member;
+struct proxy_sandbox {
+    struct member entry; /* in the sandbox table; must come first */
     struct proxy *proxy;
     struct list in_proxy;
+    struct ledger address_map;
+    struct judge udp_evaluation;      /* the entry's evaluation context, for UDP */
+    struct placeholder *placeholders; /* one for each secret of the policy */
+
     struct acceptor acceptor;
-    struct ledger ledger;
-    struct meter meter;
+    struct list connections, udp_listeners, udp_flows, approvals;
+
+    struct meter rate_limiter;
     struct socket_budget sockets;
-    struct judge udp_judge;
-    struct list udp_ports;
-    struct list flows;
-    size_t flow_count, pipe_count, request_count;
-    size_t window_budget;             /* see http2_client_new() */
-    struct placeholder *placeholders; /* for each of its policy's secrets */
-    struct list questions;
-    struct window upload;
-    uint64_t upload_seen; /* how much of its total is in that window, or was */
+    size_t slot_count, pipe_count, request_count;
+    size_t window_budget; /* see http2_client_new() */
+
+    /* For the alert on unusual uploads. */
+    struct window recent_upload;
+    uint64_t upload_counted; /* the part of the upload total that has been added to the window */
 };
+
+/* Accepts NULL. */
+static inline struct proxy_sandbox *proxy_sandbox_of(struct member *entry)
+{
+    return entry ? CONTAINER_OF(entry, struct proxy_sandbox, entry) : NULL;
+}
+
+/* Has the fair scheduler count the time of the watch's handler against the sandbox. */
+static inline void proxy_sandbox_charge(const struct proxy_sandbox *sandbox, struct watch *watch)
+{
+    watch_charge_to(watch, (share_account)sandbox->entry.handle.slot);
+}

@@ -1,38 +1,42 @@
-/* A flow's records. A contact with an origin runs from its `connect` record to its `close`. */
+/* The audit records of a flow: `connect` and `close` for each upstream connection, and `http`. */
 #pragma once
 
 #include "lib/http/head.h"
-#include "proxyd/connection.h"
+#include "proxyd/core/flow.h"
 
-/* Before the first SYN, which may not be sent if this fails. It reserves room for `close`. */
-MUST_CHECK int contact_open(struct flow *flow, const struct decision *decision);
+/*
+ * Writes the `connect` record. Call it before the first SYN, and send none if it fails. Returns the
+ * space that the ring has reserved for the `close` record.
+ */
+MUST_CHECK int flow_record_connect(const struct flow_info *flow, const struct authority *target,
+                                   const struct decision *decision);
 
-/* Closes the origin's connection, with a reset for any reason but REASON_NONE. */
-void contact_close(struct flow *flow, enum reason reason);
+struct upstream_summary {
+    enum reason reason;
+    bool via_proxy;
+    const struct address *address; /* the origin's, or NULL if it was never connected */
+    uint64_t bytes_up, bytes_down, duration_ms;
+};
 
-/* Raises an alert if its sandbox has sent much of late. */
-void contact_watch_upload(const struct flow *flow);
+/* `reserved` is the result of flow_record_connect(). */
+void flow_record_close(const struct flow_info *flow, const struct authority *target,
+                       const struct upstream_summary *summary, size_t reserved);
 
-/* `resolved` is the address at fault, if it is not the one that the guest dialled; or NULL. */
-void contact_record_denial(const struct flow *flow, const struct authority *target,
-                           const struct decision *decision, const struct address *resolved);
+/* Records a denied connection. `resolved` is the address of the target that was denied, or NULL. */
+void flow_record_denial(const struct flow_info *flow, const struct authority *target,
+                        const struct decision *decision, const struct address *resolved);
 
-/* Makes the `http` record of a request, all but its status. */
-void contact_describe_request(const struct flow *flow, const struct authority *target,
-                              const struct decision *decision, const struct http_head *request,
-                              struct record *record);
+/* The same for a denial that comes from no rule, such as a limit. */
+void flow_record_refusal(const struct flow_info *flow, const struct authority *target,
+                         enum reason reason);
 
-void contact_record_refused_request(const struct flow *flow, const struct authority *target,
-                                    const struct decision *decision,
-                                    const struct http_head *request);
+/* Builds the `http` record of a request. An allowed request's status is added when it completes. */
+void flow_describe_request(const struct flow_info *flow, const struct authority *target,
+                           const struct decision *decision, const struct http_head *request,
+                           struct record *record);
 
-/* For an origin whose stream has failed with -EDQUOT. */
-static inline enum reason contact_spent_reason(const struct flow *flow)
-{
-    return flow->origin.metering.spent == WATCH_WRITE ? REASON_UPLOAD_LIMIT : REASON_DOWNLOAD_LIMIT;
-}
+void flow_record_denied_request(const struct flow_info *flow, const struct authority *target,
+                                const struct decision *decision, const struct http_head *request);
 
-static inline struct recorder *flow_recorder(const struct flow *flow)
-{
-    return &flow_proxy(flow)->worker.recorder;
-}
+/* Raises an alert if the sandbox has recently uploaded more than the configured amount. */
+void proxy_sandbox_check_upload(struct proxy_sandbox *sandbox);

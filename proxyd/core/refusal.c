@@ -3,18 +3,22 @@
 #include "lib/base/text.h"
 #include "lib/policy/advice.h"
 #include "lib/tls/hello.h"
+#include "proxyd/core/proxy_auth.h"
 
-/* What is refused, and how the client is to be told. */
-struct refusal {
+/* The parts of a refusal. Only the reason and the target are required. */
+struct http_refusal {
     enum reason reason;
     const struct authority *target;
     const char *purl, *detail, *unlisted;
-    const struct registry *registry; /* whose clients are asking, or NULL */
+    const struct registry *registry; /* the registry that the client is using, or NULL */
 };
 
-/* Most clients show the reason phrase or a plain body. uv and npm want JSON, each its own. */
-static const char *write_body(const struct refusal *refusal, const char *phrase, const char *advice,
-                              struct buffer *body)
+/*
+ * Returns the body's content type. Most clients show the reason phrase or a plain body, but uv and
+ * npm each want JSON of their own.
+ */
+static const char *write_body(const struct http_refusal *refusal, const char *phrase,
+                              const char *advice, struct buffer *body)
 {
     const uint32_t ecosystem = refusal->registry ? refusal->registry->ecosystem : ECOSYSTEM_COUNT;
     char text[2 * KIB];
@@ -31,26 +35,26 @@ static const char *write_body(const struct refusal *refusal, const char *phrase,
     return ecosystem == ECOSYSTEM_NPM ? "application/json" : "application/problem+json";
 }
 
-static void send_refusal(struct exchange *exchange, struct refusal refusal)
+static void send_refusal(struct exchange *exchange, struct http_refusal refusal)
 {
-    const struct reason_facts *facts = reason_describe(refusal.reason);
-    const struct authority_text where = authority_format(refusal.target, 0);
+    const struct reason_facts *info = reason_describe(refusal.reason);
+    const struct authority_text authority = authority_format(refusal.target, 0);
     struct advice advice =
         refusal.reason == REASON_REQUEST_NOT_ALLOWED
             ? advice_for_request(refusal.target, exchange->request.method,
                                  http_path(&exchange->request))
             : advice_for_denial(refusal.reason, refusal.target, refusal.unlisted);
-    struct http_head response = {.status = facts->http_status};
-    char subject[sizeof(where)], shown[200], phrase[640], status[160], storage[4 * KIB];
+    struct http_head response = {.status = info->http_status};
+    char subject[sizeof(authority)], detail[200], phrase[640], status[160], storage[4 * KIB];
     struct buffer body = BUFFER_IN(storage);
 
     text_copy_printable(subject, sizeof(subject),
-                        slice_of(refusal.purl && refusal.purl[0] ? refusal.purl : where.text));
-    text_copy_printable(shown, sizeof(shown), slice_of(refusal.detail));
+                        slice_of(refusal.purl && refusal.purl[0] ? refusal.purl : authority.text));
+    text_copy_printable(detail, sizeof(detail), slice_of(refusal.detail));
     TEXT_FORMAT(phrase, "Postern %s %s (%s): %s%s%s",
-                facts->http_status < 500 ? "refused" : "could not serve", subject, facts->code,
-                facts->meaning, shown[0] ? ": " : "", shown);
-    TEXT_FORMAT(status, "postern; error=%s; details=\"%s\"", facts->proxy_status, facts->code);
+                info->http_status < 500 ? "refused" : "could not serve", subject, info->code,
+                info->meaning, detail[0] ? ": " : "", detail);
+    TEXT_FORMAT(status, "postern; error=%s; details=\"%s\"", info->proxy_status, info->code);
 
     response.phrase = slice_of(phrase);
     http_field_add(&response.fields, "Content-Type",
@@ -58,7 +62,7 @@ static void send_refusal(struct exchange *exchange, struct refusal refusal)
     http_field_add(&response.fields, "Cache-Control", SLICE("no-store"));
     http_field_add(&response.fields, "Proxy-Status", slice_of(status));
     if (response.status == 407)
-        http_field_add(&response.fields, "Proxy-Authenticate", SLICE(REFUSAL_CHALLENGE));
+        http_field_add(&response.fields, "Proxy-Authenticate", SLICE(PROXY_AUTH_CHALLENGE));
     exchange_reply(exchange, &response, buffer_slice(&body));
 }
 
@@ -66,24 +70,35 @@ void refusal_send_for_package(struct exchange *exchange, enum reason reason,
                               const struct authority *target, const struct registry *registry,
                               const char *purl, const char *detail)
 {
-    send_refusal(exchange, (struct refusal){reason, target, purl, detail, .registry = registry});
+    send_refusal(exchange,
+                 (struct http_refusal){reason, target, purl, detail, .registry = registry});
 }
 
 void refusal_send(struct exchange *exchange, enum reason reason, const struct authority *target,
                   const char *detail)
 {
-    send_refusal(exchange, (struct refusal){reason, target, .detail = detail});
+    send_refusal(exchange, (struct http_refusal){reason, target, .detail = detail});
 }
 
 void refusal_send_denial(struct exchange *exchange, const struct decision *decision,
                          const struct authority *target)
 {
     send_refusal(exchange,
-                 (struct refusal){decision->reason, target, .unlisted = decision->unlisted,
-                                  .registry = decision->registry});
+                 (struct http_refusal){decision->reason, target, .unlisted = decision->unlisted,
+                                       .registry = decision->registry});
 }
 
-struct slice refusal_alert(enum reason reason)
+void refusal_send_custom(struct exchange *exchange, unsigned status, const char *content_type,
+                         struct slice body)
+{
+    struct http_head response = {.status = status, .phrase = slice_of(http_usual_phrase(status))};
+
+    http_field_add(&response.fields, "Content-Type", slice_of(content_type));
+    http_field_add(&response.fields, "Cache-Control", SLICE("no-store"));
+    exchange_reply(exchange, &response, body);
+}
+
+struct slice refusal_tls_alert(enum reason reason)
 {
     if (reason == REASON_BAD_HELLO)
         return TLS_ALERT_DECODE_ERROR;

@@ -1,20 +1,29 @@
-/* Telling a client why not, in its own protocol. */
+/* Tells a client why it was refused, in its own protocol. Nothing here writes a record. */
 #pragma once
 
 #include "lib/http/exchange.h"
 #include "lib/policy/decide.h"
 
-#define REFUSAL_CHALLENGE "Basic realm=\"postern\""
-
-/* The cause goes in the reason phrase too, which is all that some clients show. */
+/*
+ * Sends a whole HTTP response. The cause is also in the reason phrase, because some clients show
+ * nothing else. `detail` may be NULL.
+ */
 void refusal_send(struct exchange *exchange, enum reason reason, const struct authority *target,
                   const char *detail);
+
+/* The same for a denial by the policy, with advice on what would allow the request. */
 void refusal_send_denial(struct exchange *exchange, const struct decision *decision,
                          const struct authority *target);
 
-struct slice refusal_alert(enum reason reason);
-
-/* In the form that the registry's clients show. Each of the last three may be NULL. */
+/* The same in the format that the registry's clients display. Each of the last three may be NULL.
+ */
 void refusal_send_for_package(struct exchange *exchange, enum reason reason,
                               const struct authority *target, const struct registry *registry,
                               const char *purl, const char *detail);
+
+/* For a refusal that a filter has worded in an application's own protocol. */
+void refusal_send_custom(struct exchange *exchange, unsigned status, const char *content_type,
+                         struct slice body);
+
+/* The TLS alert, in clear, for a client that has sent its hello. */
+struct slice refusal_tls_alert(enum reason reason);

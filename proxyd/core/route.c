@@ -2,96 +2,103 @@
 
 #include "lib/base/text.h"
 
-static struct decision decide(const struct flow *flow, const struct authority *target,
-                              struct slice path)
+static struct decision evaluate(const struct flow_info *flow, const struct authority *target,
+                                struct slice path)
 {
-    return path.size > 0 ? decide_request(flow_judge(flow), target, path)
-                         : decide_connection(flow_judge(flow), target);
+    return path.size > 0 ? decide_request(flow_evaluation(flow), target, path)
+                         : decide_connection(flow_evaluation(flow), target);
 }
 
-/* A stand-in means nothing but its name, so no address rule can make it a place to dial. */
-static struct decision decide_dialled(const struct flow *flow, struct slice path)
+/* A stand-in address is only a label for a name, so no address rule can allow it. */
+static struct decision evaluate_original_address(const struct flow_info *flow, struct slice path)
 {
-    const struct authority target = flow_dialled(flow);
+    const struct authority target = flow_original_destination(flow);
     return ipv4_is_stand_in(flow->address) ? decision_deny(REASON_NOT_ALLOWED)
-                                           : decide(flow, &target, path);
+                                           : evaluate(flow, &target, path);
 }
 
-/* A name that no rule speaks of may still be reached by a rule for the address that was dialled. */
-static struct decision decide_name_or_address(const struct flow *flow, struct slice path,
-                                              struct authority *target)
+/*
+ * If no rule mentions the name, a rule for the address that the guest connected to may still allow
+ * it. The target then becomes that address.
+ */
+static struct decision evaluate_name_or_address(const struct flow_info *flow, struct slice path,
+                                                struct authority *target)
 {
-    struct decision by_name = decide(flow, target, path);
+    struct decision by_name = evaluate(flow, target, path);
 
     if (by_name.forbidden ||
         (by_name.reason != REASON_NOT_ALLOWED && by_name.reason != REASON_DENIED_BY_CEILING))
         return by_name;
 
-    struct decision by_address = decide_dialled(flow, path);
+    struct decision by_address = evaluate_original_address(flow, path);
     if (by_address.verdict != VERDICT_ALLOW || by_address.by_star)
         return by_name;
-    *target = flow_dialled(flow);
+    *target = flow_original_destination(flow);
     return by_address;
 }
 
-struct decision route_by_address(struct flow *flow, struct authority *target)
+struct decision route_by_address(const struct flow_info *flow, struct authority *target)
 {
-    *target = flow_dialled(flow);
-    if (ledger_find(&flow->sandbox->ledger, flow->address, &target->name) < 0)
-        return decide_dialled(flow, SLICE(""));
-    return decide_name_or_address(flow, SLICE(""), target);
+    *target = flow_original_destination(flow);
+    if (ledger_find(&flow->sandbox->address_map, flow->address, &target->name) < 0)
+        return evaluate_original_address(flow, SLICE(""));
+    return evaluate_name_or_address(flow, SLICE(""), target);
 }
 
-bool route_is_explicit(const struct flow *flow)
+bool route_is_explicit(const struct flow_info *flow)
 {
-    return flow->from_door ||
+    return flow->via_listener ||
            (flow->address == config_gateway_address(flow_config(flow)) && flow->port != 443);
 }
 
-static struct decision route_pinned(const struct flow *flow, const struct authority *shown,
+/* The target is fixed, so the client's name can only agree with it or be denied. */
+static struct decision route_pinned(const struct downstream *client, const struct authority *named,
                                     struct slice path, struct authority *target)
 {
-    const struct authority by_address = flow_dialled(flow);
-    bool named = flow->target.name.length > 0;
-    bool silent = !shown || authority_same_host(shown, &by_address);
+    const struct flow_info *flow = &client->flow;
+    const struct authority by_address = flow_original_destination(flow);
+    bool has_name = client->target.name.length > 0;
+    bool names_no_host = !named || authority_same_host(named, &by_address);
 
-    *target = flow->target;
-    if (flow->inspected && shown && (silent || (shown->port && shown->port != target->port)))
+    *target = client->target;
+    if (flow->inspected && named && (names_no_host || (named->port && named->port != target->port)))
         return decision_deny(REASON_NAME_MISMATCH);
-    if (named && silent && (port_is_web(target->port) || flow->inspected))
+    if (has_name && names_no_host && (port_is_web(target->port) || flow->inspected))
         return decision_deny(REASON_NAME_REQUIRED);
-    if (named && !silent && !authority_same_host(shown, target)) {
-        *target = *shown;
-        target->port = flow->target.port;
+    if (has_name && !names_no_host && !authority_same_host(named, target)) {
+        *target = *named;
+        target->port = client->target.port;
         return decision_deny(REASON_NAME_MISMATCH);
     }
-    return decide(flow, target, path);
+    return evaluate(flow, target, path);
 }
 
-struct decision route_by_name(struct flow *flow, const struct authority *shown, struct slice path,
-                              struct authority *target)
+struct decision route_by_name(const struct downstream *client, const struct authority *named,
+                              struct slice path, struct authority *target)
 {
-    if (flow->pinned)
-        return route_pinned(flow, shown, path, target);
-    if (shown && route_is_explicit(flow)) {
-        *target = *shown;
-        target->port = shown->port ? shown->port : 80;
-        return decide(flow, target, path);
+    const struct flow_info *flow = &client->flow;
+
+    if (client->pinned)
+        return route_pinned(client, named, path, target);
+    if (named && route_is_explicit(flow)) {
+        *target = *named;
+        target->port = named->port ? named->port : 80;
+        return evaluate(flow, target, path);
     }
-    if (shown && shown->name.length > 0) {
-        *target = (struct authority){.name = shown->name, .port = flow->port};
-        return decide_name_or_address(flow, path, target);
+    if (named && named->name.length > 0) {
+        *target = (struct authority){.name = named->name, .port = flow->port};
+        return evaluate_name_or_address(flow, path, target);
     }
 
-    struct decision by_address = decide_dialled(flow, path);
-    *target = flow_dialled(flow);
+    struct decision by_address = evaluate_original_address(flow, path);
+    *target = flow_original_destination(flow);
     if (!decision_allows(&by_address) &&
-        ledger_find(&flow->sandbox->ledger, flow->address, &target->name) == 0)
+        ledger_find(&flow->sandbox->address_map, flow->address, &target->name) == 0)
         return decision_deny(REASON_NAME_REQUIRED);
     return by_address;
 }
 
-/* With one of these an origin may act on another method or path than the one that was judged. */
+/* These could make an origin act on another method or path than the one that the policy saw. */
 static bool has_override(const struct http_head *request)
 {
     static const char *const names[] = {"X-HTTP-Method-Override", "X-HTTP-Method",
@@ -100,8 +107,9 @@ static bool has_override(const struct http_head *request)
 
     for (size_t i = 0; i < request->fields.count; i++) {
         TEXT_COPY(name, request->fields.items[i].name);
-        for (char *low; (low = strchr(name, '_'));) /* which CGI reads as a hyphen */
-            *low = '-';
+        /* CGI reads an underscore as a hyphen. */
+        for (char *underscore; (underscore = strchr(name, '_'));)
+            *underscore = '-';
         for (size_t n = 0; n < ARRAY_SIZE(names); n++)
             if (slice_is_nocase(slice_of(name), names[n]))
                 return true;
@@ -110,10 +118,10 @@ static bool has_override(const struct http_head *request)
            slice_contains(request->target, "&_method=");
 }
 
-struct decision route_request(const struct flow *flow, const struct authority *target,
+struct decision route_request(const struct flow_info *flow, const struct authority *target,
                               const struct http_head *request)
 {
-    struct decision decision = decide_dial(flow_judge(flow), target);
+    struct decision decision = decide_dial(flow_evaluation(flow), target);
     struct slice path = request->target;
 
     if (!decision_allows(&decision) || !decision.by_request)
@@ -121,5 +129,5 @@ struct decision route_request(const struct flow *flow, const struct authority *t
     if (has_override(request))
         return decision_deny(REASON_AMBIGUOUS_REQUEST);
     slice_cut(path, '?', &path, NULL);
-    return decide_method_and_path(flow_judge(flow), target, request->method, path);
+    return decide_method_and_path(flow_evaluation(flow), target, request->method, path);
 }

@@ -1,25 +1,34 @@
-/* From what a guest dialled and what its client showed, to a target and a decision. */
+/*
+ * Chooses a flow's target, from the address that the guest connected to and the name that its
+ * client sent, and evaluates the policy for that target. No function here does network I/O or
+ * records.
+ */
 #pragma once
 
 #include "lib/http/head.h"
-#include "proxyd/connection.h"
+#include "proxyd/core/downstream.h"
 
-/* For a port on which clients show no name: the name that the address was given out for decides. */
-struct decision route_by_address(struct flow *flow, struct authority *target);
+/* For a port on which clients send no name: uses the name for which dnsd gave out the address. */
+struct decision route_by_address(const struct flow_info *flow, struct authority *target);
 
-/* For SNI or Host. `shown` is NULL if there was none. `path` is a request's, decoded, or empty. */
-struct decision route_by_name(struct flow *flow, const struct authority *shown, struct slice path,
-                              struct authority *target);
+/*
+ * For a TLS hello or an HTTP request. `named` is the SNI or Host, or NULL if the client sent none.
+ * `path` is the request's decoded path, or empty.
+ */
+struct decision route_by_name(const struct downstream *client, const struct authority *named,
+                              struct slice path, struct authority *target);
 
-/* Whether the guest is using the gateway as an explicit proxy. */
-bool route_is_explicit(const struct flow *flow);
-
-/* For a request to an origin: by its method and path too, where rules speak of those. */
-struct decision route_request(const struct flow *flow, const struct authority *target,
+/* For a request to an origin. Applies the rules on methods and paths, if the target has any. */
+struct decision route_request(const struct flow_info *flow, const struct authority *target,
                               const struct http_head *request);
 
-/* Whether the client must speak before anything is dialled, which for an opaque tunnel is the other
- * way round. */
+/* Whether the client is using the gateway as an explicit proxy. */
+bool route_is_explicit(const struct flow_info *flow);
+
+/*
+ * Whether proxyd must read from the client before it connects to a pinned target. Otherwise it
+ * connects at once, because in some protocols the server speaks first.
+ */
 static inline bool route_awaits_client(const struct decision *decision, uint16_t port)
 {
     return decision_is_local(decision) || decision->by_request ||

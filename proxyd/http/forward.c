@@ -1,463 +1,492 @@
+/*
+ * A forwarded request goes through these states, and can reach DONE from any of them:
+ *
+ *   CHECKING ──► AWAITING_UPSTREAM ──► SENDING_HELD ──► STREAMING ──► DONE
+ *                        ▲                                  │
+ *                        └──── one retry, with no body ─────┘
+ *
+ * The client's body is paused until STREAMING, except while a filter's check asks for more of it.
+ * From SENDING_HELD on, the response flows independently of the request's body.
+ */
 #include "proxyd/http/forward.h"
 
-#include "proxyd/core/approval.h"
 #include "proxyd/core/records.h"
 #include "proxyd/core/refusal.h"
 #include "proxyd/core/route.h"
-#include "proxyd/http/filters/secrets.h"
+#include "proxyd/http/filters/chain.h"
 #include "proxyd/upstream/via_proxy.h"
 
-/* Above this a response keeps its length, and an echoed secret is hidden by as many bytes. */
-#define RESIZED_MAX MIB
-/* What one piece of a body may grow to, as placeholders take the place of its secrets. */
-#define SCRUBBED_MAX (16 * MIB)
+#define HELD_PIECE_SIZE (64 * KIB)
 
 enum {
-    NO_TICKET = -1,
-    SECRET_WAIT_MS = 400, /* for a value that is on its way from keyd */
-    RELENT_MS = 200,      /* for the rest of what may be the first bytes of a secret */
+    NO_TICKET = -1
 };
 
-struct forward {
-    struct fetch fetch;
-    struct origin_wait wait;
-    struct approval_wait approval;
-    uint8_t approved; /* a bit for each layer that has asked about this request */
-    struct origins *pool;
-    struct exchange *exchange;
-    struct timer timer;
-    int ticket; /* of the request's record, until it is over */
+enum forward_state {
+    FORWARD_CHECKING,
+    FORWARD_AWAITING_UPSTREAM,
+    FORWARD_SENDING_HELD, /* the head is sent, and the body that filters have read is following */
+    FORWARD_STREAMING,
+    FORWARD_DONE,
+};
+
+struct forwarded_request {
+    enum forward_state state;
+    struct exchange *exchange; /* with the client */
+    struct fetch fetch;        /* with the origin */
+    struct upstream_pool *pool;
+    struct pool_wait pool_wait;
+    int ticket; /* of the request's pending record */
     struct http_outcome outcome;
-    bool has_waited, has_retried, request_ended, is_framed, done;
-    struct swap swap;
+    bool has_retried;
+    bool sent_continue; /* proxyd has answered the client's Expect itself */
+    bool is_proxied;    /* the response comes from the upstream proxy */
+    struct filter_request request;
+    max_align_t filter_states[];
 };
 
-static struct forward *forward_of(struct fetch *fetch)
+static struct forwarded_request *forward_of(struct fetch *fetch)
 {
-    return CONTAINER_OF(fetch, struct forward, fetch);
+    return CONTAINER_OF(fetch, struct forwarded_request, fetch);
 }
 
-static struct flow *flow_of(const struct forward *forward)
-{
-    return forward->pool->flow;
-}
+/* ---- Ending ---- */
 
-static bool is_scrubbed(const struct forward *forward)
+/* Completes the record and lets go of the origin and the filters. The memory lasts until release.
+ */
+static void finish(struct forwarded_request *forward, enum reason reason)
 {
-    return forward->swap.scrubber.count > 0;
-}
-
-static void set_timer(struct forward *forward, timer_handler *handler, uint64_t ms)
-{
-    timer_stop(&forward->timer);
-    timer_init(&forward->timer, flow_proxy(flow_of(forward))->worker.loop, handler, forward);
-    timer_start(&forward->timer, ms);
-}
-
-static void conclude(struct forward *forward, enum reason reason)
-{
-    if (forward->done)
+    if (forward->state == FORWARD_DONE)
         return;
-    forward->done = true;
+    forward->state = FORWARD_DONE;
     forward->outcome.reason = reason;
     if (forward->ticket != NO_TICKET)
-        recorder_complete(flow_recorder(flow_of(forward)), forward->ticket, &forward->outcome);
-    timer_stop(&forward->timer);
-    list_remove(&forward->wait.link);
-    list_remove(&forward->approval.link);
+        recorder_complete(flow_recorder(forward->request.flow), forward->ticket, &forward->outcome);
+    filter_chain_release(&forward->request);
+    list_remove(&forward->pool_wait.link);
     fetch_cancel(&forward->fetch);
-    origins_note_room(forward->pool);
+    upstream_pool_wake(forward->pool);
 }
 
-static void fail(struct forward *forward, enum reason reason, const char *detail)
+/* Makes the request's record durable. Nothing may be sent to the origin before that. */
+static int open_record(struct forwarded_request *forward, const struct decision *decision)
 {
-    if (!forward->exchange->responded)
-        forward->outcome.status = reason_describe(reason)->http_status;
-    conclude(forward, reason);
-    if (forward->exchange->responded)
-        exchange_abort(forward->exchange);
-    else
-        refusal_send(forward->exchange, reason, &forward->wait.target, detail);
-}
-
-static struct decision judge(const struct forward *forward)
-{
-    return route_request(flow_of(forward), &forward->wait.target, &forward->exchange->request);
-}
-
-/* What asks about the host as a whole is for dial.c. This is what asks about some of its requests.
- */
-static bool lacks_approval(const struct forward *forward, const struct decision *decision)
-{
-    return decision->asks &&
-           (decision->asks & ~forward->approved &
-            ~decide_dial(flow_judge(flow_of(forward)), &forward->wait.target).asks);
-}
-
-static int open_record(struct forward *forward, const struct decision *decision)
-{
+    const struct filter_request *request = &forward->request;
     char storage[POLICY_SECRETS_MAX * SECRET_NAME_MAX];
     struct buffer names = BUFFER_IN(storage);
     struct record record;
 
     if (forward->ticket != NO_TICKET)
         return 0;
-    contact_describe_request(flow_of(forward), &forward->wait.target, decision,
-                             &forward->exchange->request, &record);
-    secrets_write_names(flow_judge(flow_of(forward))->layers[LAYER_OWN], forward->swap.used,
+    flow_describe_request(request->flow, &request->target, decision, request->head, &record);
+    secrets_write_names(flow_evaluation(request->flow)->layers[LAYER_OWN], request->secrets_used,
                         &names);
     record_add_slice(&record, FIELD_SECRET, buffer_slice(&names));
 
-    int ticket = recorder_park(flow_recorder(flow_of(forward)), &record,
-                               flow_of(forward)->sandbox->request_count);
-    forward->ticket = MAX(ticket, NO_TICKET);
-    return MIN(ticket, 0);
+    const int ticket =
+        recorder_park(flow_recorder(request->flow), &record, request->flow->sandbox->request_count);
+    if (ticket < 0)
+        return ticket;
+    forward->ticket = ticket;
+    return 0;
 }
 
-/* For a request that never went out. A denial has its record already. */
-static void fail_unsent(struct forward *forward, enum reason reason, const char *detail)
+/* Tells the client what the request's `refusal` says, or aborts a response that has begun. */
+static void send_refusal(struct forwarded_request *forward)
 {
-    const struct decision decision = judge(forward);
+    const struct filter_request *request = &forward->request;
+    const struct filter_refusal *refusal = &request->refusal;
+    const enum reason reason = refusal->decision.reason;
+    struct exchange *exchange = forward->exchange;
 
-    if (reason_describe(reason)->http_status >= 500 && decision_allows(&decision))
-        ignore_result(open_record(forward, &decision));
-    fail(forward, reason, detail);
+    if (!exchange->responded)
+        forward->outcome.status =
+            refusal->status ? refusal->status : reason_describe(reason)->http_status;
+    if (exchange->responded)
+        exchange_abort(exchange);
+    else if (refusal->status)
+        refusal_send_custom(exchange, refusal->status, refusal->content_type, refusal->body);
+    else if (refusal->is_denial)
+        refusal_send_denial(exchange, &refusal->decision, &request->target);
+    else
+        refusal_send(exchange, reason, &request->target, refusal->detail);
+    finish(forward, reason);
 }
 
-/* Returns false if it has failed. */
-static bool send_scrubbed(struct forward *forward, struct buffer *clean)
+/* Records the request's `refusal`, unless a pending record will show it, and sends it. */
+static void refuse(struct forwarded_request *forward)
 {
-    bool is_sound = !clean->failed;
+    const struct filter_request *request = &forward->request;
+    const struct decision *refusal = &request->refusal.decision;
 
-    if (!is_sound)
-        fail(forward, REASON_BUSY, NULL);
-    else if (!exchange_send(forward->exchange, buffer_slice(clean)))
+    if (request->refusal.is_denial) {
+        flow_record_denied_request(request->flow, &request->target, refusal, request->head);
+    } else if (forward->ticket == NO_TICKET &&
+               reason_describe(refusal->reason)->http_status >= 500) {
+        /* An allowed request that could not be sent. A denied dial has its own record instead. */
+        const struct decision decision =
+            route_request(request->flow, &request->target, request->head);
+        if (decision_allows(&decision))
+            ignore_result(open_record(forward, &decision));
+    }
+    send_refusal(forward);
+}
+
+static void fail(struct forwarded_request *forward, enum reason reason, const char *detail)
+{
+    filter_fail(&forward->request, reason, detail);
+    refuse(forward);
+}
+
+/* ---- From the origin to the client ---- */
+
+static void send_to_client(struct forwarded_request *forward, struct slice data,
+                           enum filter_piece piece)
+{
+    CLEANUP(buffer_free) struct buffer storage = {0};
+
+    if (filter_chain_response_data(&forward->request, &data, piece, &storage) == FILTER_REFUSE)
+        refuse(forward);
+    else if (!exchange_send(forward->exchange, data))
         fetch_pause(&forward->fetch, true);
-    buffer_free(clean);
-    return is_sound;
 }
 
-static void relent(void *owner)
+static void on_response_head(struct fetch *fetch, struct http_head *response)
 {
-    struct buffer clean = BUFFER_UP_TO(KIB);
+    struct forwarded_request *forward = forward_of(fetch);
 
-    scrubber_relent(&((struct forward *)owner)->swap.scrubber, &clean);
-    send_scrubbed(owner, &clean);
-}
-
-static void on_data(struct fetch *fetch, struct slice data)
-{
-    struct forward *forward = forward_of(fetch);
-    struct buffer clean = BUFFER_UP_TO(SCRUBBED_MAX);
-
-    forward->outcome.bytes_down += data.size;
-    if (!is_scrubbed(forward)) {
-        if (!exchange_send(forward->exchange, data))
-            fetch_pause(fetch, true);
+    if (response->status == 407 && forward->is_proxied) {
+        fail(forward, REASON_UPSTREAM_PROXY_FAILED, NULL);
         return;
     }
-    scrubber_feed(&forward->swap.scrubber, data, &clean);
-    if (forward->is_framed)
-        scrubber_relent(&forward->swap.scrubber, &clean);
-    else if (buffer_size(&forward->swap.scrubber.held) > 0 && !forward->swap.scrubber.keeps_size)
-        set_timer(forward, relent, RELENT_MS);
-    send_scrubbed(forward, &clean);
-}
-
-static bool is_encoded(const struct http_fields *fields)
-{
-    for (const struct http_field *field = fields->items; field < fields->items + fields->count;
-         field++)
-        if ((slice_is_nocase(field->name, "Content-Encoding") ||
-             slice_is_nocase(field->name, "Sec-WebSocket-Extensions")) &&
-            field->value.size > 0 && !slice_is_nocase(field->value, "identity"))
-            return true;
-    return false;
-}
-
-static enum reason scrub_head(struct forward *forward, struct http_head *response)
-{
-    struct scrubber *scrubber = &forward->swap.scrubber;
-    bool has_body = response->status == 101 ||
-                    (http_response_has_body(response, forward->exchange->request.method) &&
-                     !response->ends_stream && !(response->has_length && response->length == 0));
-
-    if (has_body && is_encoded(&response->fields))
-        return REASON_RESPONSE_ENCODED;
-    forward->is_framed =
-        response->status == 101 ||
-        slice_starts_with(http_field_find(&response->fields, "Content-Type"), "application/grpc");
-    scrubber->keeps_size =
-        forward->is_framed || response->status == 206 || response->length > RESIZED_MAX;
-    response->has_length &= scrubber->keeps_size || !has_body;
-    return swap_back(&forward->swap, &response->fields, &response->phrase) < 0 ? REASON_BAD_RESPONSE
-                                                                               : REASON_NONE;
-}
-
-static void on_head(struct fetch *fetch, struct http_head *response)
-{
-    struct forward *forward = forward_of(fetch);
-    const struct http_head *request = &forward->exchange->request;
-    enum reason failure = response->status == 407 && flow_of(forward)->path == PATH_PROXY_REQUESTS
-                              ? REASON_UPSTREAM_PROXY_FAILED
-                          : is_scrubbed(forward) ? scrub_head(forward, response)
-                                                 : REASON_NONE;
-
-    if (failure != REASON_NONE) {
-        fail(forward, failure, NULL);
+    if (filter_chain_response_head(&forward->request, response) == FILTER_REFUSE) {
+        refuse(forward);
         return;
     }
-    /* Over HTTP/1.1, trailers can follow only a body that has no length. */
+    /* In HTTP/1.1, trailers can follow only a body that has no length. */
     if (http_field_find(&response->fields, "Trailer").data &&
-        http_response_has_body(response, request->method))
+        http_response_has_body(response, forward->request.head->method))
         response->has_length = false;
-    /* It leads to QUIC, or round the name that was judged. */
+    /* Alt-Svc would send the client to QUIC, or to a host that the policy has not seen. */
     http_field_remove(&response->fields, "Alt-Svc");
     forward->outcome.status = response->status;
     exchange_respond(forward->exchange, response);
 }
 
-static void on_end(struct fetch *fetch, struct http_fields *trailers)
+static void on_response_data(struct fetch *fetch, struct slice data)
 {
-    struct forward *forward = forward_of(fetch);
-    struct buffer clean = BUFFER_UP_TO(MIB);
+    struct forwarded_request *forward = forward_of(fetch);
 
-    if (is_scrubbed(forward)) {
-        scrubber_finish(&forward->swap.scrubber, &clean);
-        clean.failed |= trailers && swap_back(&forward->swap, trailers, NULL) < 0;
-        if (!send_scrubbed(forward, &clean))
-            return;
+    forward->outcome.bytes_down += data.size;
+    send_to_client(forward, data, FILTER_PIECE_MORE);
+}
+
+static void on_response_end(struct fetch *fetch, struct http_fields *trailers)
+{
+    struct forwarded_request *forward = forward_of(fetch);
+    struct filter_request *request = &forward->request;
+    CLEANUP(buffer_free) struct buffer storage = {0};
+    struct slice rest = {0};
+
+    if (filter_chain_response_data(request, &rest, FILTER_PIECE_LAST, &storage) == FILTER_REFUSE ||
+        (trailers && filter_chain_response_trailers(request, trailers) == FILTER_REFUSE)) {
+        refuse(forward);
+        return;
     }
-    conclude(forward, REASON_NONE);
+    if (rest.size > 0)
+        exchange_send(forward->exchange, rest);
     exchange_finish(forward->exchange, trailers);
+    finish(forward, REASON_NONE);
 }
 
-static void ask_for_origin(void *owner)
+static void on_client_drained(void *state)
 {
-    struct forward *forward = owner;
-    origins_ask(forward->pool, &forward->wait);
+    struct forwarded_request *forward = state;
+    fetch_pause(&forward->fetch, false);
 }
 
-static bool can_repeat(const struct forward *forward, int cause)
+/* A request is sent again only if the origin never read it, or if it cannot have had an effect. */
+static bool can_retry(const struct forwarded_request *forward, int cause)
 {
-    const struct http_head *request = &forward->exchange->request;
-    bool is_harmless = slice_is(request->method, "GET") || slice_is(request->method, "HEAD");
+    const struct http_head *head = forward->request.head;
+    const bool is_safe = slice_is(head->method, "GET") || slice_is(head->method, "HEAD");
 
-    return !forward->has_retried && !request->chunked && request->length == 0 &&
-           !forward->exchange->responded && (cause == -EAGAIN || (cause == -ESTALE && is_harmless));
+    return !forward->has_retried && !head->chunked && head->length == 0 &&
+           !forward->exchange->responded && (cause == -EAGAIN || (cause == -ESTALE && is_safe));
 }
 
-static void on_failure(struct fetch *fetch, int cause)
+static void on_fetch_failed(struct fetch *fetch, int cause)
 {
-    struct forward *forward = forward_of(fetch);
-    const struct lane *up = &flow_of(forward)->sandbox->meter.up;
+    struct forwarded_request *forward = forward_of(fetch);
+    const struct lane *upload = &forward->request.flow->sandbox->rate_limiter.up;
 
-    if (can_repeat(forward, cause)) {
+    if (can_retry(forward, cause)) {
+        /* Ask from the loop, after the failed connection has left the pool. */
         forward->has_retried = true;
-        set_timer(forward, ask_for_origin, 0);
-    } else if (cause == -ESTALE) { /* as the origin would have it: clients know this race */
-        conclude(forward, REASON_CONNECTION_RESET);
+        forward->state = FORWARD_AWAITING_UPSTREAM;
+        filter_wake_after(&forward->request, 0);
+    } else if (cause == -ESTALE) {
+        /* The origin closed an idle connection. Clients expect that race, so show it to them. */
+        finish(forward, REASON_CONNECTION_RESET);
         exchange_abort(forward->exchange);
     } else if (cause == -EDQUOT) {
-        fail(forward, *up->total >= up->limit ? REASON_UPLOAD_LIMIT : REASON_DOWNLOAD_LIMIT, NULL);
+        fail(forward, *upload->total >= upload->limit ? REASON_UPLOAD_LIMIT : REASON_DOWNLOAD_LIMIT,
+             NULL);
     } else {
         fail(forward, cause == -EBADMSG ? REASON_BAD_RESPONSE : REASON_CONNECTION_RESET, NULL);
     }
 }
 
-static void on_origin_drained(struct fetch *fetch)
+/* ---- From the client to the origin ---- */
+
+/* Returns whether the origin can take more now. It cannot once a filter has refused. */
+static bool send_to_origin(struct forwarded_request *forward, struct slice data,
+                           enum filter_piece piece)
 {
-    exchange_pause(forward_of(fetch)->exchange, false);
-}
+    CLEANUP(buffer_free) struct buffer storage = {0};
 
-static const struct fetch_calls fetch_calls = {on_head, on_data, on_origin_drained, on_end,
-                                               on_failure};
-
-static void on_body(void *state, struct slice data)
-{
-    struct forward *forward = state;
-
+    if (filter_chain_request_data(&forward->request, &data, piece, &storage) == FILTER_REFUSE) {
+        refuse(forward);
+        return false;
+    }
     forward->outcome.bytes_up += data.size;
-    if (!fetch_send(&forward->fetch, data))
-        exchange_pause(forward->exchange, true);
+    return data.size == 0 || fetch_send(&forward->fetch, data);
 }
 
-static void on_body_end(void *state, const struct http_fields *trailers)
+static void end_request(struct forwarded_request *forward, const struct http_fields *trailers)
 {
-    struct forward *forward = state;
-
-    forward->request_ended = true;
+    send_to_origin(forward, SLICE(""), FILTER_PIECE_LAST);
     fetch_finish(&forward->fetch, trailers);
 }
 
-static void on_guest_drained(void *state)
+/* Sends the body that is held, as far as the origin takes it, and then lets the rest stream. */
+static void send_held_body(struct forwarded_request *forward)
 {
-    fetch_pause(&((struct forward *)state)->fetch, false);
+    struct filter_request *request = &forward->request;
+    struct http_fields trailers;
+
+    while (buffer_size(&request->body) > 0) {
+        const struct slice piece = slice_head(buffer_slice(&request->body), HELD_PIECE_SIZE);
+        const bool has_room = send_to_origin(forward, piece, FILTER_PIECE_MORE);
+        if (forward->state == FORWARD_DONE)
+            return;
+        buffer_consume(&request->body, piece.size);
+        if (!has_room)
+            return;
+    }
+    buffer_free(&request->body);
+    forward->state = FORWARD_STREAMING;
+    if (request->body_ended)
+        end_request(forward, filter_chain_held_trailers(request, &trailers));
+    exchange_pause(forward->exchange, false);
+}
+
+static void on_origin_drained(struct fetch *fetch)
+{
+    struct forwarded_request *forward = forward_of(fetch);
+
+    if (forward->state == FORWARD_SENDING_HELD)
+        send_held_body(forward);
+    else
+        exchange_pause(forward->exchange, false);
+}
+
+/* The filters see the head as the origin will: after proxyd's own changes, which a signer covers.
+ */
+static enum filter_result send_head(struct forwarded_request *forward,
+                                    struct upstream_connection *upstream)
+{
+    struct filter_request *request = &forward->request;
+    struct http_head head = *request->head;
+    CLEANUP(proxied_request_free) struct proxied_request proxied = {0};
+
+    if (!forward->pool_wait.needs_upgrade)
+        head.upgrade = (struct slice){0};
+    if (forward->sent_continue)
+        http_field_remove(&head.fields, "Expect");
+    if (filter_chain_prepare(request, upstream->route == UPSTREAM_DIRECT ? &upstream->peer : NULL,
+                             &head) == FILTER_REFUSE)
+        return FILTER_REFUSE;
+    if (open_record(forward, &request->decision) < 0) {
+        const struct decision denial = decision_deny(REASON_LOG_FULL);
+        flow_record_denied_request(request->flow, &request->target, &denial, request->head);
+        return filter_fail(request, REASON_LOG_FULL, NULL);
+    }
+
+    forward->is_proxied = upstream->route == UPSTREAM_PROXY_REQUESTS;
+    forward->fetch.is_sensitive = request->hidden.count > 0;
+    if ((forward->is_proxied &&
+         proxied_request_rewrite(&proxied, &flow_config(request->flow)->upstream_proxy,
+                                 &request->target, &head) < 0) ||
+        fetch_start(&forward->fetch, upstream->http, &head) < 0)
+        return filter_fail(request, REASON_BUSY, NULL);
+    filter_chain_head_sent(request);
+    return FILTER_CONTINUE;
+}
+
+static void on_upstream(struct pool_wait *wait, struct upstream_connection *upstream,
+                        const struct error *failure)
+{
+    struct forwarded_request *forward = CONTAINER_OF(wait, struct forwarded_request, pool_wait);
+
+    if (failure) {
+        fail(forward, failure->reason, failure->text);
+    } else if (send_head(forward, upstream) == FILTER_REFUSE) {
+        refuse(forward);
+    } else {
+        forward->state = FORWARD_SENDING_HELD;
+        send_held_body(forward);
+    }
+}
+
+/* ---- Checking ---- */
+
+/* A client that sends `Expect: 100-continue` holds its body back until it is asked for it. */
+static void request_body(struct forwarded_request *forward)
+{
+    const struct slice expect = http_field_find(&forward->request.head->fields, "Expect");
+
+    if (!forward->sent_continue && slice_is_nocase(expect, "100-continue")) {
+        forward->sent_continue = true;
+        exchange_respond(forward->exchange,
+                         &(struct http_head){.status = 100, .phrase = SLICE("Continue")});
+    }
+    exchange_pause(forward->exchange, false);
+}
+
+static void act_on_checks(struct forwarded_request *forward, enum filter_result result)
+{
+    if (result == FILTER_REFUSE) {
+        refuse(forward);
+    } else if (result == FILTER_CONTINUE) {
+        exchange_pause(forward->exchange, true);
+        forward->state = FORWARD_AWAITING_UPSTREAM;
+        upstream_pool_acquire(forward->pool, &forward->pool_wait);
+    } else if (filter_chain_wants_body(&forward->request)) {
+        request_body(forward);
+    } else {
+        exchange_pause(forward->exchange, true);
+    }
+}
+
+/* After something has been added to the held body. */
+static void on_body_held(struct forwarded_request *forward, enum filter_result result)
+{
+    if (result == FILTER_REFUSE)
+        refuse(forward);
+    else if (forward->state == FORWARD_CHECKING && !filter_chain_wants_body(&forward->request))
+        act_on_checks(forward, filter_chain_check(&forward->request));
+}
+
+static void on_request_data(void *state, struct slice data)
+{
+    struct forwarded_request *forward = state;
+
+    if (forward->state < FORWARD_STREAMING)
+        on_body_held(forward, filter_chain_hold_body(&forward->request, data));
+    else if (forward->state == FORWARD_STREAMING &&
+             !send_to_origin(forward, data, FILTER_PIECE_MORE))
+        exchange_pause(forward->exchange, true);
+}
+
+static void on_request_end(void *state, const struct http_fields *trailers)
+{
+    struct forwarded_request *forward = state;
+
+    if (forward->state < FORWARD_STREAMING) {
+        on_body_held(forward, filter_chain_hold_end(&forward->request, trailers));
+    } else if (forward->state == FORWARD_STREAMING) {
+        forward->request.body_ended = true; /* for a retry */
+        end_request(forward, trailers);
+    }
+}
+
+/* The chain's timer has fired, or a filter has called filter_resume(). */
+static void on_wake(void *owner)
+{
+    struct forwarded_request *forward = owner;
+
+    switch (forward->state) {
+    case FORWARD_CHECKING:
+        act_on_checks(forward, filter_chain_check(&forward->request));
+        return;
+    case FORWARD_AWAITING_UPSTREAM:
+        if (!forward->pool_wait.link.next) /* a retry */
+            upstream_pool_acquire(forward->pool, &forward->pool_wait);
+        return;
+    case FORWARD_SENDING_HELD:
+    case FORWARD_STREAMING:
+        if (forward->exchange->responded)
+            send_to_client(forward, SLICE(""), FILTER_PIECE_IDLE);
+        return;
+    case FORWARD_DONE:
+        return;
+    }
 }
 
 static void on_release(void *state)
 {
-    struct forward *forward = state;
+    struct forwarded_request *forward = state;
 
-    conclude(forward, REASON_NONE);
-    flow_of(forward)->sandbox->request_count--;
-    swap_free(&forward->swap);
+    finish(forward, REASON_NONE);
+    forward->request.flow->sandbox->request_count--;
     free(forward);
 }
 
-static const struct responder responder = {on_body, on_body_end, on_guest_drained, on_release};
+static const struct responder responder = {on_request_data, on_request_end, on_client_drained,
+                                           on_release};
 
-/* Only over TLS that the gateway has verified, and not in a request whose purpose is an echo. */
-static uint16_t usable_secrets(const struct forward *forward, const struct decision *decision)
+void forward_request(struct upstream_pool *pool, const struct http_filter *const *filters,
+                     struct exchange *exchange, const struct authority *target,
+                     const struct decision *decision)
 {
-    const struct slice method = forward->exchange->request.method;
-    bool is_echoed = slice_is_nocase(method, "TRACE") || slice_is_nocase(method, "TRACK");
-
-    return flow_of(forward)->inspected && !is_echoed ? decision->secrets : 0;
-}
-
-static enum reason send_head(struct forward *forward, const struct origin *origin,
-                             const struct decision *decision)
-{
-    struct http_head request = forward->exchange->request;
-    CLEANUP(upstream_release) struct upstream_text text = {0};
-    const uint16_t secrets = usable_secrets(forward, decision);
-
-    swap_free(&forward->swap);
-    swap_init(&forward->swap);
-    if (secrets && swap_request(&forward->swap, flow_of(forward)->sandbox, secrets, &request) < 0)
-        return REASON_HEAD_TOO_LARGE;
-    if (open_record(forward, decision) < 0) {
-        contact_record_refused_request(flow_of(forward), &forward->wait.target,
-                                       &(struct decision){.reason = REASON_LOG_FULL},
-                                       &forward->exchange->request);
-        return REASON_LOG_FULL;
-    }
-    if (!forward->wait.upgrades)
-        request.upgrade = (struct slice){0};
-    if (origin->flow->path == PATH_PROXY_REQUESTS &&
-        upstream_address_request(origin->flow, &request, &text) < 0)
-        return REASON_BUSY;
-    forward->fetch.is_sensitive = is_scrubbed(forward);
-
-    int status = fetch_start(&forward->fetch, origin->client, &request);
-    buffer_free(&forward->swap.text);
-    return status < 0 ? REASON_BUSY : REASON_NONE;
-}
-
-/* It is judged afresh, and by the address too, which another request may have been allowed. */
-static void on_origin(struct origin_wait *wait, struct origin *origin, enum reason failure,
-                      const char *detail)
-{
-    struct forward *forward = CONTAINER_OF(wait, struct forward, wait);
-    struct flow *flow = flow_of(forward);
-    struct decision decision = judge(forward);
-
-    if (origin && origin->flow->path == PATH_DIRECT && decision.by_request)
-        decision = decide_resolved(flow_judge(flow), &decision, &origin->flow->origin_address,
-                                   wait->target.port);
-    if (origin && !decision_allows(&decision)) {
-        contact_record_denial(flow, &wait->target, &decision, NULL);
-        failure = decision.reason;
-    } else if (origin &&
-               (detail = swap_find_missing(flow->sandbox, usable_secrets(forward, &decision),
-                                           &forward->exchange->request))) {
-        failure = REASON_SECRET_UNAVAILABLE;
-    } else if (origin) {
-        failure = send_head(forward, origin, &decision);
-    }
-    if (failure != REASON_NONE) {
-        fail_unsent(forward, failure, detail);
-        return;
-    }
-    if (forward->request_ended)
-        fetch_finish(&forward->fetch, NULL);
-    exchange_pause(forward->exchange, false);
-}
-
-static void look_for_secrets_again(void *owner);
-
-static void begin(struct forward *forward, const struct decision *decision)
-{
-    const char *missing = swap_find_missing(
-        flow_of(forward)->sandbox, usable_secrets(forward, decision), &forward->exchange->request);
-
-    if (lacks_approval(forward, decision))
-        approval_ask(flow_of(forward)->sandbox, &forward->wait.target, decision,
-                     &forward->exchange->request, &forward->approval);
-    else if (!missing)
-        ask_for_origin(forward);
-    else if (forward->has_waited)
-        fail_unsent(forward, REASON_SECRET_UNAVAILABLE, missing);
-    else
-        set_timer(forward, look_for_secrets_again, SECRET_WAIT_MS);
-}
-
-static void look_for_secrets_again(void *owner)
-{
-    struct forward *forward = owner;
-    const struct decision decision = judge(forward);
-
-    forward->has_waited = true;
-    begin(forward, &decision);
-}
-
-static void on_answer(struct approval_wait *wait, enum reason refusal)
-{
-    struct forward *forward = CONTAINER_OF(wait, struct forward, approval);
-    struct flow *flow = flow_of(forward);
-    const struct decision decision = judge(forward),
-                          denial = {.reason = refusal, .rule = decision.rule};
-
-    if (refusal == REASON_NONE)
-        forward->approved = decision.asks;
-    if (refusal == REASON_NONE || refusal == REASON_POLICY_CHANGED) {
-        begin(forward, &decision);
-        return;
-    }
-    contact_record_refused_request(flow, &forward->wait.target, &denial,
-                                   &forward->exchange->request);
-    fail(forward, refusal, NULL);
-}
-
-void forward_request(struct origins *pool, struct exchange *exchange,
-                     const struct authority *target, const struct decision *decision)
-{
-    struct forward *forward = calloc(1, sizeof(*forward));
+    static const struct fetch_calls fetch_calls = {
+        on_response_head, on_response_data, on_origin_drained, on_response_end, on_fetch_failed};
+    struct forwarded_request *forward =
+        calloc(1, sizeof(*forward) + filter_chain_state_size(filters));
 
     if (!forward) {
         refusal_send(exchange, REASON_BUSY, target, NULL);
         return;
     }
-    forward->fetch.calls = &fetch_calls;
-    /* Any other protocol, h2c for one, would carry requests past the check of each. */
-    forward->wait = (struct origin_wait){
-        .target = *target,
-        .upgrades = slice_is_nocase(exchange->request.upgrade, "websocket"),
-        .handler = on_origin,
-    };
-    forward->approval.handler = on_answer;
-    forward->pool = pool;
+
+    struct filter_request *request = &forward->request;
+    request->flow = &pool->client->flow;
+    request->target = *target;
+    request->head = &exchange->request;
+    request->decision = *decision;
+    filter_chain_init(request, filters, forward->filter_states, on_wake, forward);
     forward->exchange = exchange;
+    forward->fetch.calls = &fetch_calls;
+    forward->pool = pool;
     forward->ticket = NO_TICKET;
-    pool->flow->sandbox->request_count++;
+    /* An upgrade to anything else, such as h2c, would carry requests past the filters. */
+    forward->pool_wait = (struct pool_wait){
+        .target = &request->target,
+        .needs_upgrade = slice_is_nocase(exchange->request.upgrade, "websocket"),
+        .handler = on_upstream,
+    };
+
+    /* A request that is refused outright never counts towards the sandbox's limit. */
+    const enum filter_result result = filter_chain_check(request);
+    if (result == FILTER_REFUSE) {
+        refuse(forward);
+        free(forward);
+        return;
+    }
+    request->flow->sandbox->request_count++;
     exchange_serve(exchange, &responder, forward);
-    exchange_pause(exchange, true);
-    begin(forward, decision);
+    act_on_checks(forward, result);
 }
 
-bool forward_judge_again(struct exchange *exchange)
+bool forward_recheck(struct exchange *exchange)
 {
-    struct forward *forward = exchange->state;
+    struct forwarded_request *forward = exchange->state;
 
-    if (exchange->responder != &responder || forward->done)
+    if (exchange->responder != &responder || forward->state == FORWARD_DONE ||
+        filter_chain_still_allows(&forward->request))
         return true;
-
-    const struct decision decision = judge(forward);
-    if (decision_allows(&decision) &&
-        (forward->approval.link.next || !lacks_approval(forward, &decision)))
-        return true;
-    conclude(forward, REASON_POLICY_CHANGED);
+    finish(forward, REASON_POLICY_CHANGED);
     exchange_abort(exchange);
     return false;
 }

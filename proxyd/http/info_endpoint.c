@@ -20,10 +20,10 @@ static int compare_times(const void *a, const void *b)
     return (first < second) - (first > second);
 }
 
-/* dnsd wrote some of them, perhaps just now, so each is checked again. */
+/* dnsd writes to the same file, perhaps at this moment, so every field is validated again. */
 static json_t *describe_denial(struct tally_denial *denial)
 {
-    const struct reason_facts *facts = reason_describe(denial->reason);
+    const struct reason_facts *info = reason_describe(denial->reason);
     struct authority target = {.address = denial->target.address, .port = denial->target.port};
     char registry[REGISTRY_WORD_MAX];
 
@@ -35,24 +35,24 @@ static json_t *describe_denial(struct tally_denial *denial)
 
     struct advice advice = advice_for_denial(denial->reason, &target, registry);
     return json_pack("{ss ss ss ss ss*}", "time", timestamp_format(denial->time_us).text, "target",
-                     authority_format(&target, 0).text, "reason", facts->code, "meaning",
-                     facts->meaning, "advice", advice.text[0] ? advice.text : NULL);
+                     authority_format(&target, 0).text, "reason", info->code, "meaning",
+                     info->meaning, "advice", advice.text[0] ? advice.text : NULL);
 }
 
-static json_t *describe_environment(const struct member *member)
+static json_t *describe_environment(const struct member *entry)
 {
     json_t *variables = json_object();
 
     environment_add_trust(variables, TRUST_GUEST_DIRECTORY "/" TRUST_BUNDLE,
                           TRUST_GUEST_DIRECTORY "/" TRUST_JAVA_STORE);
-    environment_add_secrets(variables, member->judge.layers[LAYER_OWN], &member->entrance.token);
+    environment_add_secrets(variables, entry->judge.layers[LAYER_OWN], &entry->entrance.token);
     return variables;
 }
 
-/* No name or value holds a quote. */
-static void write_script(const struct member *member, struct buffer *out)
+/* The quoting is safe because no name or value contains a quote. */
+static void write_script(const struct member *entry, struct buffer *out)
 {
-    CLEANUP(json_release) json_t *variables = describe_environment(member);
+    CLEANUP(json_release) json_t *variables = describe_environment(entry);
     const char *name;
     json_t *value;
 
@@ -64,56 +64,61 @@ static void write_script(const struct member *member, struct buffer *out)
         buffer_format(out, "export %s='%s'\n", name, json_string_value(value));
 }
 
-/* For clients that cannot be made to trust the CA. */
-static json_t *describe_mirrors(const struct judge *judge)
+/* What follows the mirror's URL in a client's configuration. */
+static const char *mirror_suffix(const struct registry *registry)
 {
+    if (registry->ecosystem == ECOSYSTEM_APT)
+        return registry_root_path(&registry->roots[0]).data;
+    return registry->ecosystem == ECOSYSTEM_PYPI ? "/simple" : "";
+}
+
+/* Plain-HTTP URLs of the allowed registries, for clients that cannot be made to trust the CA. */
+static json_t *describe_mirrors(const struct judge *evaluation)
+{
+    const struct registries *registries = evaluation->registries;
     json_t *mirrors = json_object();
 
-    for (const struct registry *each = judge->registries->all;
-         each < judge->registries->all + judge->registries->count; each++)
-        if (decide_registry(judge, each).verdict == VERDICT_ALLOW)
+    for (const struct registry *each = registries->all; each < registries->all + registries->count;
+         each++)
+        if (decide_registry(evaluation, each).verdict == VERDICT_ALLOW)
             json_object_set_new(mirrors, each->name,
                                 json_sprintf("http://" NAME_OF_GATEWAY MIRROR_PATH "%s%s/",
-                                             each->name,
-                                             each->ecosystem == ECOSYSTEM_APT
-                                                 ? registry_root_path(&each->roots[0]).data
-                                             : each->ecosystem == ECOSYSTEM_PYPI ? "/simple"
-                                                                                 : ""));
+                                             each->name, mirror_suffix(each)));
     return mirrors;
 }
 
-static json_t *describe(const struct member *member)
+static json_t *describe(const struct member *entry)
 {
-    const struct tally_file *tally = member->tally.file;
-    const struct judge *judge = &member->judge;
+    const struct tally_file *usage = entry->tally.file;
+    const struct judge *evaluation = &entry->judge;
     struct tally_denial denials[2 * TALLY_DENIALS];
-    json_t *facts = policy_describe(judge->layers[LAYER_OWN], RULES_SHOWN_MAX),
+    json_t *info = policy_describe(evaluation->layers[LAYER_OWN], RULES_SHOWN_MAX),
            *recent = json_array(), *secret;
     size_t index;
 
-    json_array_foreach(json_object_get(facts, "secrets"), index, secret)
-        json_object_del(secret, "from"); /* the host's own affair */
-    memcpy(denials, tally->denials, sizeof(denials));
+    json_array_foreach(json_object_get(info, "secrets"), index, secret)
+        json_object_del(secret, "from"); /* the source on the host is private */
+    memcpy(denials, usage->denials, sizeof(denials));
     qsort(denials, ARRAY_SIZE(denials), sizeof(denials[0]), compare_times);
     for (size_t i = 0; i < ARRAY_SIZE(denials); i++)
         json_array_append_new(recent, describe_denial(&denials[i]));
-    json_object_update_new(
-        facts,
-        json_pack("{ss ss sb s{sI sI sI} so}", "id", member->identity.id, "name",
-                  member->identity.name, "has_ceiling",
-                  judge->layers[LAYER_SITE_CEILING] || judge->layers[LAYER_TENANT_CEILING], "used",
-                  "upload", (json_int_t)tally->uploaded, "download", (json_int_t)tally->downloaded,
-                  "dns_names", (json_int_t)tally->name_count, "denials", recent));
-    json_object_set_new(facts, "mirrors", describe_mirrors(judge));
-    json_object_set_new(facts, "env", describe_environment(member));
-    return facts;
+    json_object_update_new(info, json_pack("{ss ss sb s{sI sI sI} so}", "id", entry->identity.id,
+                                           "name", entry->identity.name, "has_ceiling",
+                                           evaluation->layers[LAYER_SITE_CEILING] ||
+                                               evaluation->layers[LAYER_TENANT_CEILING],
+                                           "used", "upload", (json_int_t)usage->uploaded,
+                                           "download", (json_int_t)usage->downloaded, "dns_names",
+                                           (json_int_t)usage->name_count, "denials", recent));
+    json_object_set_new(info, "mirrors", describe_mirrors(evaluation));
+    json_object_set_new(info, "env", describe_environment(entry));
+    return info;
 }
 
-/* All that is not the policy is in comments, so the page is a policy file. */
-static void write_text(const json_t *facts, struct buffer *out)
+/* Everything but the policy is written as comments, so the page is a valid policy file. */
+static void write_text(const json_t *info, struct buffer *out)
 {
-    const json_t *denials = json_object_get(facts, "denials"),
-                 *used = json_object_get(facts, "used"), *denial;
+    const json_t *denials = json_object_get(info, "denials"), *used = json_object_get(info, "used"),
+                 *denial;
     const char *name;
     json_t *url;
     size_t i;
@@ -122,12 +127,12 @@ static void write_text(const json_t *facts, struct buffer *out)
                   "# This is the sandbox %s. Its network allows only what the policy below does.\n"
                   "# Trying again will not change a denial: ask whoever started the sandbox.\n"
                   "# For JSON, ask for /json; for the CA and the placeholders of secrets, /env.\n",
-                  json_text(facts, "name"));
-    if (json_is_true(json_object_get(facts, "has_ceiling")))
+                  json_text(info, "name"));
+    if (json_is_true(json_object_get(info, "has_ceiling")))
         buffer_add_text(out, "# The operator has set a ceiling, which may allow less than this.\n");
     buffer_add_text(out, "\n");
-    policy_write_description(facts, out);
-    json_object_foreach(json_object_get(facts, "mirrors"), name, url)
+    policy_write_description(info, out);
+    json_object_foreach(json_object_get(info, "mirrors"), name, url)
         buffer_format(out, "# %s works under its own name, and with no CA at %s\n", name,
                       json_string_value(url));
     buffer_format(
@@ -142,46 +147,46 @@ static void write_text(const json_t *facts, struct buffer *out)
                       json_text(denial, "advice"));
 }
 
-static void write_page(const struct member *member, bool as_json, struct buffer *out)
+static void write_page(const struct member *entry, bool as_json, struct buffer *out)
 {
-    CLEANUP(json_release) json_t *facts = describe(member);
-    CLEANUP(free_pointer) char *encoded = as_json ? json_dumps(facts, JSON_COMPACT) : NULL;
+    CLEANUP(json_release) json_t *info = describe(entry);
+    CLEANUP(free_pointer) char *encoded = as_json ? json_dumps(info, JSON_COMPACT) : NULL;
 
     if (as_json)
         buffer_format(out, "%s\n", encoded ? encoded : "null");
     else
-        write_text(facts, out);
+        write_text(info, out);
 }
 
-/* Returns the type of what it has written, or NULL if there is no such thing. */
-static const char *write_resource(const struct flow *flow, const struct http_head *request,
-                                  struct buffer *out)
+/* Returns the content type of what it has written, or NULL if there is no such resource. */
+static const char *write_resource(const struct proxy_sandbox *sandbox,
+                                  const struct http_head *request, struct buffer *out)
 {
     static const char *const files[] = {"/" TRUST_CA, "/" TRUST_BUNDLE, "/" TRUST_JAVA_STORE};
-    const struct member *member = &flow->sandbox->member;
+    const struct member *entry = &sandbox->entry;
     struct slice path = http_path(request);
     bool as_json = slice_is(path, "/json") || slice_contains(request->target, "format=json") ||
                    slice_contains(http_field_find(&request->fields, "Accept"), "application/json");
 
     for (size_t i = 0; i < ARRAY_SIZE(files); i++)
         if (slice_is(path, files[i]))
-            return trust_read(flow_proxy(flow)->worker.trust, member->handle.generation,
-                              files[i] + 1, out) < 0
+            return trust_read(sandbox->proxy->worker.trust, entry->handle.generation, files[i] + 1,
+                              out) < 0
                        ? NULL
                        : "application/octet-stream";
     if (slice_is(path, "/env"))
-        write_script(member, out);
+        write_script(entry, out);
     else if (slice_is(path, "/") || slice_is(path, "/json"))
-        write_page(member, as_json, out);
+        write_page(entry, as_json, out);
     else
         return NULL;
     return as_json && !slice_is(path, "/env") ? "application/json" : "text/plain; charset=utf-8";
 }
 
-void page_serve(struct flow *flow, struct exchange *exchange)
+void info_endpoint_serve(const struct proxy_sandbox *sandbox, struct exchange *exchange)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(TRUST_FILE_MAX);
-    const char *type = write_resource(flow, &exchange->request, &text);
+    const char *type = write_resource(sandbox, &exchange->request, &text);
     struct http_head response = {.status = type ? 200 : 404};
 
     response.phrase = slice_of(http_usual_phrase(response.status));

@@ -1,7 +1,11 @@
-/* http://postern.internal/: a sandbox's own rules and recent denials, for it to read. */
+/*
+ * Serves http://postern.internal/, where a sandbox can read its own rules, its recent denials, the
+ * CA and the placeholders of its secrets.
+ */
 #pragma once
 
 #include "lib/http/exchange.h"
-#include "proxyd/connection.h"
+#include "proxyd/core/proxy.h"
 
-void page_serve(struct flow *flow, struct exchange *exchange);
+/* Sends the whole response before it returns. */
+void info_endpoint_serve(const struct proxy_sandbox *sandbox, struct exchange *exchange);

@@ -1,259 +1,206 @@
 #include "proxyd/http/pool.h"
 
-#include "lib/tls/stream.h"
-#include "proxyd/core/records.h"
-#include "proxyd/upstream/dial.h"
-
-static struct origin *origin_of(struct list *link)
+static struct upstream_connection *upstream_of(struct list *link)
 {
-    return CONTAINER_OF(link, struct origin, link);
+    return CONTAINER_OF(link, struct upstream_connection, link);
 }
 
-static void destroy(struct origin *origin, enum reason reason)
+static struct pool_wait *first_wait(const struct upstream_pool *pool)
 {
-    list_remove(&origin->link);
-    timer_stop(&origin->deadline);
-    http_client_destroy(origin->client);
-    dial_cancel(origin->flow);
-    contact_close(origin->flow, reason);
-    if (origin->flow != origin->pool->flow)
-        flow_end(origin->flow, reason);
-    free(origin);
+    struct list *link = list_first(&pool->waits);
+    return link ? CONTAINER_OF(link, struct pool_wait, link) : NULL;
 }
 
-void origins_note_room(struct origins *pool)
+void upstream_pool_wake(struct upstream_pool *pool)
 {
     if (!list_is_empty(&pool->waits))
-        timer_ensure(&pool->turn, 0);
+        timer_ensure(&pool->dispatch, 0);
 }
 
-static void on_ended(void *owner, int cause)
+/* Fails the waiting requests, unless another connection remains on which they can take turns. */
+static void fail_waits(struct upstream_pool *pool, const struct error *failure)
 {
-    struct origin *origin = owner;
-
-    origins_note_room(origin->pool);
-    destroy(origin, cause == 0          ? REASON_NONE
-                    : cause == -EBADMSG ? REASON_BAD_RESPONSE
-                    : cause == -ELOOP   ? REASON_HTTP2_FLOOD
-                                        : REASON_CONNECTION_RESET);
-}
-
-/* While another connection works, those who wait can have their turns on that. */
-static void fail_waits(struct origins *pool, enum reason reason, const char *detail)
-{
-    for (struct list *link; list_is_empty(&pool->all) && (link = list_pop(&pool->waits));) {
-        struct origin_wait *wait = CONTAINER_OF(link, struct origin_wait, link);
-        wait->handler(wait, NULL, reason, detail);
+    for (struct pool_wait *wait; list_is_empty(&pool->connections) && (wait = first_wait(pool));) {
+        list_remove(&wait->link);
+        wait->handler(wait, NULL, failure);
     }
 }
 
-static void fail(struct origin *origin, enum reason reason, const char *detail)
+static bool suits(const struct upstream_connection *upstream, const struct pool_wait *wait)
 {
-    struct origins *pool = origin->pool;
-
-    if (origin->flow->origin.metering.spent)
-        reason = contact_spent_reason(origin->flow);
-    destroy(origin, reason);
-    fail_waits(pool, reason, detail);
+    return upstream_leads_to(upstream, wait->target) &&
+           (upstream->takes_upgrade || !wait->needs_upgrade);
 }
 
-static bool leads_to(const struct origin *origin, const struct origin_wait *wait)
+static struct upstream_connection *find_available(const struct upstream_pool *pool,
+                                                  const struct pool_wait *wait)
 {
-    return authority_same_host(&origin->flow->target, &wait->target) &&
-           origin->flow->target.port == wait->target.port &&
-           (origin->takes_upgrade || !wait->upgrades);
-}
-
-static bool serve(struct origins *pool, struct origin_wait *wait)
-{
-    LIST_EACH(link, &pool->all) {
-        struct origin *origin = origin_of(link);
-        if (origin->client && leads_to(origin, wait) && http_client_has_room(origin->client)) {
-            list_remove(&wait->link);
-            wait->handler(wait, origin, REASON_NONE, NULL);
-            return true;
-        }
+    LIST_EACH(link, &pool->connections) {
+        struct upstream_connection *upstream = upstream_of(link);
+        if (upstream->http && http_client_has_room(upstream->http) && suits(upstream, wait))
+            return upstream;
     }
-    return false;
+    return NULL;
 }
 
-static void serve_waits(struct origins *pool)
+/* Serves the waiting requests in order, until one finds no connection with room. */
+static void serve_waits(struct upstream_pool *pool)
 {
-    for (struct list *link; (link = list_first(&pool->waits)) &&
-                            serve(pool, CONTAINER_OF(link, struct origin_wait, link));)
-        continue;
+    struct upstream_connection *upstream;
+    struct pool_wait *wait;
+
+    while ((wait = first_wait(pool)) && (upstream = find_available(pool, wait))) {
+        list_remove(&wait->link);
+        wait->handler(wait, upstream, NULL);
+    }
 }
 
-static void begin_http(struct origin *origin)
+static void on_approved(void *owner, struct upstream_connection *upstream)
 {
-    struct stream *stream = &origin->flow->origin;
-    bool is_http2 = tls_stream_speaks_http2(stream);
+    const struct upstream_pool *pool = owner;
+    const struct authority target = upstream_target(upstream);
 
-    timer_stop(&origin->deadline);
-    origin->pool->speaks_http1 = !is_http2;
-    origin->takes_upgrade = !is_http2 && origin->flow->path != PATH_PROXY_REQUESTS;
-    origin->client =
-        is_http2 ? http2_client_new(stream, &origin->flow->sandbox->window_budget, on_ended, origin)
-                 : http1_client_new(stream, on_ended, origin);
-    if (!origin->client) {
-        fail(origin, REASON_BUSY, NULL);
+    downstream_keep_grant(pool->client, &target, upstream->approved);
+}
+
+static void on_connected(void *owner, struct upstream_connection *upstream,
+                         const struct error *failure)
+{
+    static const struct error out_of_memory = {.reason = REASON_BUSY};
+    struct upstream_pool *pool = owner;
+
+    if (!failure && upstream_start_http(upstream) < 0)
+        failure = &out_of_memory;
+    if (failure) {
+        upstream_close(upstream, failure->reason);
+        fail_waits(pool, failure);
         return;
     }
-    serve_waits(origin->pool);
-    origins_note_room(origin->pool);
+    pool->origin_is_http1 = !upstream->is_http2;
+    serve_waits(pool);
+    upstream_pool_wake(pool);
 }
 
-static void shake_hands(void *owner, unsigned ready)
+static void on_ended(void *pool, struct upstream_connection *upstream, enum reason reason)
 {
-    struct origin *origin = owner;
-    const char *cause = NULL;
-    int status = tls_stream_shake_hands(&origin->flow->origin, &cause);
-    long verdict = SSL_get_verify_result(tls_stream_session(&origin->flow->origin));
-
-    (void)ready;
-    if (verdict != X509_V_OK)
-        fail(origin, REASON_ORIGIN_CERTIFICATE, X509_verify_cert_error_string(verdict));
-    else if (status == 0)
-        begin_http(origin);
-    else if (status != -EAGAIN)
-        fail(origin, REASON_ORIGIN_TLS_FAILED, cause);
+    upstream_pool_wake(pool);
+    upstream_close(upstream, reason);
 }
 
-static void on_timeout(void *origin)
+static void add(struct upstream_pool *pool, struct upstream_connection *upstream)
 {
-    fail(origin, REASON_CONNECT_TIMEOUT, NULL);
+    static const struct upstream_calls calls = {on_approved, on_connected, on_ended};
+
+    upstream_set_owner(upstream, &calls, pool);
+    list_append(&pool->connections, &upstream->link);
 }
 
-static void on_dialled(void *owner, enum reason failure)
+/* Starts a connection for `wait`. Fails if there is no memory or no slot for one. */
+static int connect_for(struct upstream_pool *pool, const struct pool_wait *wait)
 {
-    struct origin *origin = owner;
-    struct flow *flow = origin->flow;
+    struct downstream *client = pool->client;
+    bool is_client_slot_used = false;
+    struct error error;
 
-    if (failure != REASON_NONE) {
-        fail(origin, failure, NULL);
-    } else if (!flow->inspected) {
-        begin_http(origin);
-    } else if (tls_stream_start(&flow->origin,
-                                verifier_new_connection(&flow_proxy(flow)->verifier, &flow->target,
-                                                        !origin->takes_upgrade),
-                                SLICE("")) < 0) {
-        fail(origin, REASON_BUSY, NULL);
-    } else {
-        timer_start(&origin->deadline, flow_config(flow)->timeouts.connect_ms);
-        stream_hand_over(&flow->origin, shake_hands, origin);
-        shake_hands(origin, 0);
+    /* Close the connections that are of no use: idle, or still connecting to another target. */
+    LIST_EACH(link, &pool->connections) {
+        struct upstream_connection *each = upstream_of(link);
+        if (each->http ? each->http->fetch_count == 0 : !suits(each, wait))
+            upstream_close(each, REASON_NONE);
+        else if (!each->has_slot)
+            is_client_slot_used = true;
     }
-}
 
-static struct origin *add(struct origins *pool)
-{
-    struct origin *origin = calloc(1, sizeof(*origin));
-    bool is_flow_free = true;
+    const struct upstream_options options = {
+        .carries_http = true,
+        .needs_upgrade = wait->needs_upgrade,
+        .approved = downstream_find_grant(client, wait->target),
+    };
+    struct upstream_connection *upstream = upstream_new(&client->flow, wait->target, options);
+    if (!upstream)
+        return -ENOMEM;
 
-    LIST_EACH(link, &pool->all)
-        is_flow_free &= origin_of(link)->flow != pool->flow;
-    if (!origin || !(origin->flow = is_flow_free ? pool->flow : flow_branch(pool->flow))) {
-        free(origin);
-        return NULL;
+    const int status = is_client_slot_used ? upstream_acquire_slot(upstream, &error) : 0;
+    if (status < 0) {
+        upstream_close(upstream, REASON_NONE);
+        return status;
     }
-    origin->pool = pool;
-    timer_init(&origin->deadline, flow_proxy(pool->flow)->worker.loop, on_timeout, origin);
-    list_append(&pool->all, &origin->link);
-    return origin;
+    client->target = *wait->target; /* for any record about the connection as a whole */
+    add(pool, upstream);
+    upstream_connect(upstream, false);
+    return 0;
 }
 
-/* Returns false if there is no room for another. */
-static bool connect_for(struct origins *pool, const struct origin_wait *wait)
+/*
+ * Serves what it can, and opens connections for the rest. It opens only one until the origin has
+ * turned out to speak HTTP/1.1, because one HTTP/2 connection would serve all the requests.
+ */
+static void dispatch(void *owner)
 {
-    LIST_EACH(link, &pool->all) /* the idle ones that are of no use to it */
-        if (origin_of(link)->client ? origin_of(link)->client->fetch_count == 0
-                                    : !leads_to(origin_of(link), wait))
-            destroy(origin_of(link), REASON_NONE);
-
-    struct origin *origin = add(pool);
-    if (!origin)
-        return false;
-    origin->takes_upgrade = wait->upgrades;
-    origin->flow->target = wait->target;
-    /* Proxies pass plain requests on, but not an upgrade. */
-    dial_start(origin->flow,
-               wait->upgrades || pool->flow->inspected ? PATH_PROXY_TUNNEL : PATH_PROXY_REQUESTS,
-               on_dialled, origin);
-    return true;
-}
-
-/* Until an origin has shown that it takes one request at a time, one new connection may serve them
- * all. */
-static void take_turn(void *owner)
-{
-    struct origins *pool = owner;
+    struct upstream_pool *pool = owner;
     size_t waiting = 0, connecting = 0;
 
     serve_waits(pool);
     LIST_EACH(link, &pool->waits)
         waiting++;
-    LIST_EACH(link, &pool->all)
-        connecting += !origin_of(link)->client;
-    for (; connecting < (pool->speaks_http1 ? waiting : 1) && !list_is_empty(&pool->waits);
-         connecting++) {
-        if (!connect_for(pool, CONTAINER_OF(list_first(&pool->waits), struct origin_wait, link))) {
-            fail_waits(pool, REASON_BUSY, NULL);
+    LIST_EACH(link, &pool->connections)
+        connecting += !upstream_of(link)->http;
+    for (; connecting < (pool->origin_is_http1 ? waiting : 1) && first_wait(pool); connecting++) {
+        if (connect_for(pool, first_wait(pool)) < 0) {
+            fail_waits(pool, &(struct error){.reason = REASON_BUSY});
             return;
         }
     }
 }
 
-void origins_ask(struct origins *pool, struct origin_wait *wait)
+void upstream_pool_acquire(struct upstream_pool *pool, struct pool_wait *wait)
 {
-    bool is_first = list_is_empty(&pool->waits);
+    const bool is_first = list_is_empty(&pool->waits);
 
     list_append(&pool->waits, &wait->link);
     if (is_first)
-        take_turn(pool);
-    else if (pool->speaks_http1)
-        origins_note_room(pool);
+        dispatch(pool);
+    else if (pool->origin_is_http1)
+        upstream_pool_wake(pool);
 }
 
-void origins_init(struct origins *pool, struct flow *flow)
+void upstream_pool_init(struct upstream_pool *pool, struct downstream *client)
 {
-    *pool = (struct origins){.flow = flow};
-    timer_init(&pool->turn, flow_proxy(flow)->worker.loop, take_turn, pool);
-
-    struct origin *origin = flow->in_contact ? add(pool) : NULL;
-    if (origin)
-        begin_http(origin);
-    else
-        contact_close(flow, REASON_BUSY);
+    *pool = (struct upstream_pool){.client = client};
+    timer_init(&pool->dispatch, flow_loop(&client->flow), dispatch, pool);
 }
 
-void origins_stop(struct origins *pool, enum reason reason)
+void upstream_pool_adopt(struct upstream_pool *pool, struct upstream_connection *upstream)
 {
-    timer_stop(&pool->turn);
-    LIST_EACH(link, &pool->all)
-        destroy(origin_of(link), reason);
+    add(pool, upstream);
+    on_connected(pool, upstream, NULL);
 }
 
-bool origins_are_connecting(const struct origins *pool)
+void upstream_pool_close_all(struct upstream_pool *pool, enum reason reason)
 {
-    LIST_EACH(link, &pool->all)
-        if (!origin_of(link)->client)
+    timer_stop(&pool->dispatch);
+    LIST_EACH(link, &pool->connections)
+        upstream_close(upstream_of(link), reason);
+}
+
+bool upstream_pool_is_connecting(const struct upstream_pool *pool)
+{
+    LIST_EACH(link, &pool->connections)
+        if (!upstream_of(link)->http)
             return true;
     return false;
 }
 
-bool origins_are_still_allowed(const struct origins *pool)
+bool upstream_pool_is_allowed(const struct upstream_pool *pool)
 {
-    LIST_EACH(link, &pool->all)
-        if (!dial_is_still_allowed(origin_of(link)->flow))
+    LIST_EACH(link, &pool->connections)
+        if (!upstream_is_allowed(upstream_of(link)))
             return false;
     return true;
 }
 
-void origins_sweep_branches(const struct origins *pool)
+void upstream_pool_sweep(const struct upstream_pool *pool)
 {
-    LIST_EACH(link, &pool->all) {
-        struct stream *stream = &origin_of(link)->flow->origin;
-        if (origin_of(link)->flow != pool->flow)
-            socket_memory_sweep(&stream->memory, stream->watch.fd);
-    }
+    LIST_EACH(link, &pool->connections)
+        upstream_sweep(upstream_of(link));
 }

@@ -1,50 +1,47 @@
 /*
- * The connections to origins that one guest connection's requests go out on. None is shared with
- * another guest connection. The first is the flow's own. Where HTTP/2 from the guest meets HTTP/1.1
- * at the origin there are more, each on a branch of the flow.
+ * The upstream connections that carry one client's requests. No other client shares them, and they
+ * close with the client's connection. There is usually one. There are more when a client speaks
+ * HTTP/2 and its origin only HTTP/1.1.
  */
 #pragma once
 
-#include "lib/http/client.h"
-#include "proxyd/connection.h"
+#include "proxyd/core/downstream.h"
+#include "proxyd/upstream/upstream.h"
 
-struct origin {
+/* Embedded in the request that waits for a connection. To cancel, remove `link`. */
+struct pool_wait {
     struct list link;
-    struct origins *pool;
-    struct flow *flow;
-    struct http_client *client; /* NULL while it connects */
-    struct timer deadline;      /* of the handshake */
-    bool takes_upgrade;
+    const struct authority *target;
+    bool needs_upgrade;
+    /* Gets either a connection with room for the request, or the failure of a dial. */
+    void (*handler)(struct pool_wait *wait, struct upstream_connection *upstream,
+                    const struct error *failure);
 };
 
-struct origin_wait {
-    struct list link;
-    struct authority target;
-    bool upgrades;
-    /* With no origin there is a failure, which is in the log, and perhaps a detail. */
-    void (*handler)(struct origin_wait *wait, struct origin *origin, enum reason failure,
-                    const char *detail);
+struct upstream_pool {
+    struct downstream *client;
+    struct list connections, waits;
+    struct timer dispatch;
+    bool origin_is_http1; /* as the most recent connection showed */
 };
 
-struct origins {
-    struct flow *flow;
-    struct list all, waits;
-    struct timer turn;
-    bool speaks_http1; /* the origin has turned out to */
-};
+void upstream_pool_init(struct upstream_pool *pool, struct downstream *client);
 
-/* Takes over the flow's origin, if it has one. */
-void origins_init(struct origins *pool, struct flow *flow);
-/* Nobody may be waiting or fetching any more. */
-void origins_stop(struct origins *pool, enum reason reason);
+/* Takes a connection that is open and has no HTTP client yet. */
+void upstream_pool_adopt(struct upstream_pool *pool, struct upstream_connection *upstream);
 
-/* The handler may be called before this returns. Cancel by removing the wait's link. */
-void origins_ask(struct origins *pool, struct origin_wait *wait);
-/* For when a fetch is over, which may make room. */
-void origins_note_room(struct origins *pool);
+/* No request may be waiting or in progress. The pool stays usable. */
+void upstream_pool_close_all(struct upstream_pool *pool, enum reason reason);
 
-bool origins_are_connecting(const struct origins *pool);
-bool origins_are_still_allowed(const struct origins *pool);
+/* The wait's handler may be called before this returns. */
+void upstream_pool_acquire(struct upstream_pool *pool, struct pool_wait *wait);
 
-/* Calls socket_memory_sweep() for those that are not the flow's own. */
-void origins_sweep_branches(const struct origins *pool);
+/* Call it when a request has ended, because a connection may now have room for one that waits. */
+void upstream_pool_wake(struct upstream_pool *pool);
+
+bool upstream_pool_is_connecting(const struct upstream_pool *pool);
+
+/* Whether the current policy allows every connection. */
+bool upstream_pool_is_allowed(const struct upstream_pool *pool);
+
+void upstream_pool_sweep(const struct upstream_pool *pool);

@@ -2,45 +2,70 @@
 
 #include "lib/http2/server.h"
 #include "lib/tls/stream.h"
+#include "proxyd/core/proxy_auth.h"
 #include "proxyd/core/records.h"
-#include "proxyd/upstream/dial.h"
-#include "proxyd/listen/proxy_listener.h"
-#include "proxyd/http/forward.h"
-#include "proxyd/sniff/sniff.h"
-#include "proxyd/packages/download.h"
-#include "proxyd/http/info_endpoint.h"
 #include "proxyd/core/refusal.h"
 #include "proxyd/core/route.h"
+#include "proxyd/http/forward.h"
+#include "proxyd/http/info_endpoint.h"
+#include "proxyd/packages/download.h"
 
-struct web {
+struct http_session {
+    struct downstream *client;
+    const struct http_session_calls *calls;
+    void *owner;
+    struct upstream_pool pool;
     bool is_http2;
-    struct origins origins;
     union {
-        struct http_server server;
-        struct http2_server server2;
+        struct http_server http1;
+        struct http2_server http2;
     };
 };
 
-static void deny(struct flow *flow, struct exchange *exchange, const struct authority *target,
-                 struct decision decision)
+static void deny(const struct downstream *client, struct exchange *exchange,
+                 const struct authority *target, struct decision decision)
 {
-    contact_record_refused_request(flow, target, &decision, &exchange->request);
+    flow_record_denied_request(&client->flow, target, &decision, &exchange->request);
     refusal_send_denial(exchange, &decision, target);
 }
 
-static void deny_unread(struct flow *flow, struct exchange *exchange, enum reason reason)
+/* For a request that fails before its own target is known. The connection then closes. */
+static void deny_unrouted(const struct downstream *client, struct exchange *exchange,
+                          enum reason reason)
 {
-    const struct authority dialled = flow_dialled(flow);
-    deny(flow, exchange, flow->pinned ? &flow->target : &dialled, decision_deny(reason));
+    const struct authority target = downstream_known_target(client);
+
+    exchange->request.keep_alive = false;
+    deny(client, exchange, &target, decision_deny(reason));
 }
 
-static void on_connected(void *owner, enum reason failure)
+static void serve_connect(struct http_session *session, struct exchange *exchange,
+                          const struct authority *target)
 {
-    struct flow *flow = owner;
-    struct exchange *exchange = &flow->web->server.exchange;
+    struct downstream *client = session->client;
+    const struct decision decision =
+        client->pinned ? decision_deny(REASON_NAME_MISMATCH)
+                       : decide_connection(flow_evaluation(&client->flow), target);
 
-    if (failure != REASON_NONE) {
-        refusal_send(exchange, failure, &flow->target, NULL);
+    client->flow.protocol = FLOW_CONNECT;
+    if (!decision_allows(&decision)) {
+        flow_record_denial(&client->flow, target, &decision, NULL);
+        refusal_send_denial(exchange, &decision, target);
+        return;
+    }
+    upstream_pool_close_all(&session->pool, REASON_NONE);
+    client->target = *target;
+    session->calls->connect_requested(session->owner, &decision);
+}
+
+/* HTTP/2 is spoken only inside inspected TLS, where the target is pinned and CONNECT is denied. */
+void http_session_answer_connect(struct http_session *session, enum reason reason)
+{
+    struct exchange *exchange = &session->http1.exchange;
+
+    INVARIANT(!session->is_http2);
+    if (reason != REASON_NONE) {
+        refusal_send(exchange, reason, &session->client->target, NULL);
         return;
     }
     exchange_respond(exchange,
@@ -48,96 +73,84 @@ static void on_connected(void *owner, enum reason failure)
     exchange_take_over(exchange);
 }
 
-static void serve_connect(struct flow *flow, struct exchange *exchange,
-                          const struct authority *asked)
+/* `host` is NULL if the request names none. */
+static void serve_request(struct http_session *session, struct exchange *exchange,
+                          const struct authority *host)
 {
-    struct decision decision = flow->pinned ? decision_deny(REASON_NAME_MISMATCH)
-                                            : decide_connection(flow_judge(flow), asked);
-
-    flow->protocol = "connect";
-    if (!decision_allows(&decision)) {
-        contact_record_denial(flow, asked, &decision, NULL);
-        refusal_send_denial(exchange, &decision, asked);
-        return;
-    }
-    origins_stop(&flow->web->origins, REASON_NONE);
-    flow->target = *asked;
-    flow->speaks_http = false;
-    if (route_awaits_client(&decision, asked->port))
-        on_connected(flow, REASON_NONE);
-    else
-        dial_start(flow, PATH_PROXY_TUNNEL, on_connected, flow);
-}
-
-static void serve_request(struct flow *flow, struct exchange *exchange,
-                          const struct authority *shown)
-{
-    struct slice path = http_path(&exchange->request);
+    struct downstream *client = session->client;
+    const struct slice method = exchange->request.method, path = http_path(&exchange->request);
     char decoded[sizeof(((struct package_ask_message *)0)->path)];
     struct authority target;
 
-    /* Only a registry's paths are read, and one that cannot be decoded is none of those. */
-    bool readable = url_decode(path, decoded, sizeof(decoded)) == 0;
+    /* The path matters here only to recognise a registry, whose paths can all be decoded. */
+    const bool is_decoded = url_decode(path, decoded, sizeof(decoded)) == 0;
     struct decision decision =
-        route_by_name(flow, shown, readable ? slice_of(decoded) : path, &target);
-    bool reads =
-        slice_is(exchange->request.method, "GET") || slice_is(exchange->request.method, "HEAD");
+        route_by_name(client, host, is_decoded ? slice_of(decoded) : path, &target);
+    const bool is_read = slice_is(method, "GET") || slice_is(method, "HEAD");
 
-    if (decision_allows(&decision) && !decision_is_local(&decision) && decision.by_request)
-        decision = route_request(flow, &target, &exchange->request);
-    if (flow->sandbox->request_count >=
-        judge_limit(flow_judge(flow), LIMIT_CONNECTIONS, POLICY_DEFAULT_CONNECTIONS))
+    if (client->flow.sandbox->request_count >=
+        judge_limit(flow_evaluation(&client->flow), LIMIT_CONNECTIONS, POLICY_DEFAULT_CONNECTIONS))
         decision = decision_deny(REASON_CONNECTION_LIMIT);
     if (!decision_allows(&decision))
-        deny(flow, exchange, &target, decision);
+        deny(client, exchange, &target, decision);
     else if (decision.place == PLACE_GATEWAY)
-        page_serve(flow, exchange);
+        info_endpoint_serve(client->flow.sandbox, exchange);
     else if (!decision.registry)
-        forward_request(&flow->web->origins, exchange, &target, &decision);
-    else if (!readable || !reads)
-        deny(flow, exchange, &target,
-             (struct decision){.reason = reads ? REASON_BAD_REQUEST : REASON_REGISTRY_READ_ONLY,
-                               .registry = decision.registry});
+        forward_request(&session->pool, http_filters, exchange, &target, &decision);
+    else if (is_decoded && is_read)
+        package_download_start(client, exchange, &target, &decision, decoded);
     else
-        package_serve(flow, exchange, &target, &decision, decoded);
+        deny(client, exchange, &target,
+             (struct decision){.reason = is_read ? REASON_BAD_REQUEST : REASON_REGISTRY_READ_ONLY,
+                               .registry = decision.registry});
+}
+
+/* A connection to listen.proxy belongs to the first sandbox that authenticated on it. */
+static bool has_foreign_token(const struct downstream *client, const struct http_head *request)
+{
+    return client->flow.via_listener && !client->pinned && request->proxy_credentials.data &&
+           proxy_auth_by_header(flow_proxy(&client->flow), request->proxy_credentials) !=
+               client->flow.sandbox;
 }
 
 static void on_request(void *owner, struct exchange *exchange)
 {
-    struct flow *flow = owner;
+    struct http_session *session = owner;
+    struct downstream *client = session->client;
     const struct http_head *request = &exchange->request;
-    bool is_connect = slice_is(request->method, "CONNECT");
-    struct authority shown = {0};
+    const bool is_connect = slice_is(request->method, "CONNECT");
+    const bool has_host = request->authority.size > 0;
+    struct authority host = {0};
 
-    flow->protocol = flow->inspected ? "https" : "http";
-    flow->speaks_http = true;
-    if (flow->refusal != REASON_NONE) {
+    client->flow.protocol = client->flow.inspected ? FLOW_HTTPS : FLOW_HTTP;
+    if (client->refusal != REASON_NONE) {
         exchange->request.keep_alive = false;
-        refusal_send(exchange, flow->refusal, &flow->target, NULL);
-    } else if (flow->from_door && !flow->pinned && request->proxy_credentials.data &&
-               doorman_identify(flow_proxy(flow), request->proxy_credentials) != flow->sandbox) {
-        exchange->request.keep_alive = false; /* a connection belongs to its first caller */
-        deny_unread(flow, exchange, REASON_UNKNOWN_CLIENT);
-    } else if ((request->authority.size > 0 && authority_parse(request->authority, &shown) < 0) ||
-               (is_connect && shown.port == 0)) {
-        exchange->request.keep_alive = false;
-        deny_unread(flow, exchange, REASON_BAD_NAME);
+        refusal_send(exchange, client->refusal, &client->target, NULL);
+    } else if (has_foreign_token(client, request)) {
+        deny_unrouted(client, exchange, REASON_UNKNOWN_CLIENT);
+    } else if ((has_host && authority_parse(request->authority, &host) < 0) ||
+               (is_connect && host.port == 0)) {
+        deny_unrouted(client, exchange, REASON_BAD_NAME);
     } else if (is_connect) {
-        serve_connect(flow, exchange, &shown);
+        serve_connect(session, exchange, &host);
     } else {
-        serve_request(flow, exchange, request->authority.size > 0 ? &shown : NULL);
+        serve_request(session, exchange, has_host ? &host : NULL);
     }
 }
 
-static void on_bad_request(void *flow, struct exchange *exchange, int cause)
+static void on_bad_request(void *owner, struct exchange *exchange, int cause)
 {
-    deny_unread(flow, exchange, cause == -EMSGSIZE ? REASON_HEAD_TOO_LARGE : REASON_BAD_REQUEST);
+    const struct http_session *session = owner;
+    deny_unrouted(session->client, exchange,
+                  cause == -EMSGSIZE ? REASON_HEAD_TOO_LARGE : REASON_BAD_REQUEST);
 }
 
-/* What the guest did wrong, if that is why its connection has ended. */
-static enum reason find_http2_fault(const struct web *web)
+/* The limit or the protocol rule that the client broke, if that is what ended the session. */
+static enum reason find_violation(const struct http_session *session)
 {
-    switch (web->is_http2 ? web->server2.failure : 0) {
+    if (session->client->stream.metering.spent)
+        return REASON_DOWNLOAD_LIMIT;
+    switch (session->is_http2 ? session->http2.failure : 0) {
     case -ELOOP:
         return REASON_HTTP2_FLOOD;
     case -EBADMSG:
@@ -151,86 +164,96 @@ static enum reason find_http2_fault(const struct web *web)
 
 static void on_ended(void *owner, enum http_ending ending)
 {
-    struct flow *flow = owner;
-    const enum reason fault =
-        flow->guest.metering.spent ? REASON_DOWNLOAD_LIMIT : find_http2_fault(flow->web);
+    struct http_session *session = owner;
+    struct downstream *client = session->client;
+    const enum reason violation = find_violation(session);
 
-    if (fault != REASON_NONE)
-        contact_record_denial(flow, &flow->target, &(struct decision){.reason = fault}, NULL);
+    if (violation != REASON_NONE)
+        flow_record_refusal(&client->flow, &client->target, violation);
     if (ending == HTTP_ENDED_TAKEN_OVER)
-        buffer_add(&flow->unsent, buffer_slice(&flow->web->server.input));
-    if (ending != HTTP_ENDED_TAKEN_OVER || flow->unsent.failed) {
-        flow_end(flow, ending == HTTP_ENDED_CLOSE ? REASON_NONE : REASON_CONNECTION_RESET);
-        return;
-    }
-    web_stop(flow, REASON_NONE);
-    greeting_begin_pinned(flow);
-}
-
-static const struct http_server_calls calls = {on_request, on_bad_request, on_ended};
-
-void web_start(struct flow *flow)
-{
-    struct web *web = flow->web = malloc(sizeof(*web));
-
-    if (!web) {
-        flow_end(flow, REASON_BUSY);
-        return;
-    }
-    flow->speaks_http = true;
-    web->is_http2 = tls_stream_speaks_http2(&flow->guest);
-    origins_init(&web->origins, flow);
-    if (!web->is_http2)
-        http_server_start(&web->server, &flow->guest, buffer_slice(&flow->unsent), &calls, flow);
-    buffer_free(&flow->unsent);
-    if (web->is_http2 && http2_server_start(&web->server2, &flow->guest, &calls, flow) < 0)
-        flow_end(flow, REASON_BUSY);
-}
-
-void web_stop(struct flow *flow, enum reason reason)
-{
-    struct web *web = flow->web;
-
-    if (!web)
-        return;
-    if (web->is_http2)
-        http2_server_stop(&web->server2);
+        buffer_add(&client->pending, buffer_slice(&session->http1.input));
+    if (ending == HTTP_ENDED_TAKEN_OVER && !client->pending.failed)
+        session->calls->connect_established(session->owner);
     else
-        http_server_stop(&web->server);
-    origins_stop(&web->origins, reason);
-    free(web);
-    flow->web = NULL;
+        session->calls->ended(session->owner,
+                              ending == HTTP_ENDED_CLOSE ? REASON_NONE : REASON_CONNECTION_RESET);
 }
 
-void web_check_time(struct flow *flow, uint64_t now_ms)
+struct http_session *http_session_new(struct downstream *client,
+                                      const struct http_session_calls *calls, void *owner)
 {
-    const struct web *web = flow->web;
-    const struct config *config = flow_config(flow);
-    bool is_busy = web->is_http2 ? web->server2.session.stream_count > 0
-                                 : web->server.phase == SERVER_EXCHANGING;
-    bool is_overdue =
-        web->is_http2 ? now_ms > web->server2.session.progressed_ms + config->timeouts.idle_ms
-                      : http_server_is_overdue(&web->server, now_ms, config->timeouts.greeting_ms,
-                                               config->timeouts.idle_ms);
+    struct http_session *session = malloc(sizeof(*session));
 
-    origins_sweep_branches(&web->origins);
-    if (is_overdue && !flow->dial && !origins_are_connecting(&web->origins))
-        flow_end(flow, is_busy ? REASON_IDLE_TIMEOUT : REASON_NONE);
+    if (!session)
+        return NULL;
+    session->client = client;
+    session->calls = calls;
+    session->owner = owner;
+    session->is_http2 = client->flow.inspected && tls_stream_speaks_http2(&client->stream);
+    upstream_pool_init(&session->pool, client);
+    return session;
 }
 
-bool web_judge_again(struct flow *flow)
+void http_session_adopt(struct http_session *session, struct upstream_connection *upstream)
 {
-    struct web *web = flow->web;
+    upstream->flow.protocol = FLOW_HTTP;
+    upstream_pool_adopt(&session->pool, upstream);
+}
 
-    if (!dial_is_still_allowed(flow) || !origins_are_still_allowed(&web->origins))
+int http_session_start(struct http_session *session)
+{
+    static const struct http_server_calls calls = {on_request, on_bad_request, on_ended};
+    struct downstream *client = session->client;
+
+    if (session->is_http2) /* the TLS layer has taken the pending bytes */
+        return http2_server_start(&session->http2, &client->stream, &calls, session);
+    http_server_start(&session->http1, &client->stream, buffer_slice(&client->pending), &calls,
+                      session);
+    buffer_free(&client->pending);
+    return 0;
+}
+
+void http_session_free(struct http_session *session, enum reason reason)
+{
+    if (!session)
+        return;
+    if (session->is_http2)
+        http2_server_stop(&session->http2);
+    else
+        http_server_stop(&session->http1);
+    upstream_pool_close_all(&session->pool, reason);
+    free(session);
+}
+
+void http_session_sweep(struct http_session *session, uint64_t now_ms)
+{
+    const struct config *config = flow_config(&session->client->flow);
+    bool is_busy, is_overdue;
+
+    if (session->is_http2) {
+        is_busy = session->http2.session.stream_count > 0;
+        is_overdue = now_ms > session->http2.session.progressed_ms + config->timeouts.idle_ms;
+    } else {
+        is_busy = session->http1.phase == SERVER_EXCHANGING;
+        is_overdue = http_server_is_overdue(&session->http1, now_ms, config->timeouts.greeting_ms,
+                                            config->timeouts.idle_ms);
+    }
+    upstream_pool_sweep(&session->pool);
+    if (is_overdue && !upstream_pool_is_connecting(&session->pool))
+        session->calls->ended(session->owner, is_busy ? REASON_IDLE_TIMEOUT : REASON_NONE);
+}
+
+bool http_session_recheck(struct http_session *session)
+{
+    if (!upstream_pool_is_allowed(&session->pool))
         return false;
-    if (!web->is_http2)
-        return package_is_still_allowed(&web->server.exchange) &&
-               forward_judge_again(&web->server.exchange);
-    LIST_EACH(link, &web->server2.session.streams) {
-        if (!package_is_still_allowed(http2_server_exchange(link)))
+    if (!session->is_http2)
+        return package_download_is_allowed(&session->http1.exchange) &&
+               forward_recheck(&session->http1.exchange);
+    LIST_EACH(link, &session->http2.session.streams) {
+        if (!package_download_is_allowed(http2_server_exchange(link)))
             return false;
-        forward_judge_again(http2_server_exchange(link));
+        forward_recheck(http2_server_exchange(link)); /* resets only that stream */
     }
     return true;
 }

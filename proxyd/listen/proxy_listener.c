@@ -1,236 +1,221 @@
 #include "proxyd/listen/proxy_listener.h"
 
-#include "lib/base/base64.h"
 #include "lib/base/file.h"
 #include "lib/http/head.h"
 #include "lib/net/socks.h"
-#include "proxyd/core/refusal.h"
-#include "proxyd/sniff/socks.h"
-#include "proxyd/http/session.h"
+#include "proxyd/connection.h"
+#include "proxyd/core/proxy_auth.h"
 
 #define READ_SIZE (16 * KIB)
 
 enum {
-    /* Past this the oldest makes way, so that the silent cannot keep others out. */
-    VISITORS_MAX = 256,
+    /* Beyond this the oldest is dropped, so that silent clients cannot keep others out. */
+    PENDING_CLIENTS_MAX = 256,
     CHALLENGES_MAX = 4,
 };
 
-struct visitor {
+struct pending_client {
     struct list link;
-    struct proxy *proxy;
+    struct proxy_listener *listener;
     struct stream stream;
-    struct timer deadline;
+    struct timer timeout;
     struct address address;
     struct buffer input;
     size_t scanned;
-    uint64_t unread_body; /* of a request that was challenged */
+    uint64_t bytes_to_skip; /* the rest of a request that was answered with 407 */
     unsigned challenges;
     bool awaits_password;
 };
 
-/* What each reader below comes to. */
-enum progress {
-    WAIT,
-    GO_ON,
-    LEAVE, /* it is a flow now, or has been turned away */
+enum auth_step {
+    AUTH_NEEDS_INPUT,
+    AUTH_CONTINUE,
+    AUTH_FINISHED, /* the client has been admitted or turned away */
 };
 
 static void destroy(void *owner)
 {
-    struct visitor *visitor = owner;
+    struct pending_client *client = owner;
 
-    list_remove(&visitor->link);
-    visitor->proxy->visitor_count--;
-    stream_close(&visitor->stream);
-    timer_stop(&visitor->deadline);
-    buffer_free(&visitor->input);
-    free(visitor);
+    list_remove(&client->link);
+    client->listener->pending_count--;
+    stream_close(&client->stream);
+    timer_stop(&client->timeout);
+    buffer_free(&client->input);
+    free(client);
 }
 
-static struct sandbox *as_sandbox(struct member *member)
+static struct proxy_sandbox *find_by_address(const struct pending_client *client)
 {
-    return member ? CONTAINER_OF(member, struct sandbox, member) : NULL;
+    return proxy_sandbox_of(
+        roster_find_source(&client->listener->proxy->sandbox_table, &client->address));
 }
 
-static struct sandbox *by_token(struct proxy *proxy, struct slice user, struct slice password)
+/* The replies are small and nothing is queued before them, so a short write is a failure. */
+static int send_reply(struct pending_client *client, struct slice bytes)
 {
-    return as_sandbox(roster_find_token(&proxy->roster, password.size > 0 ? password : user));
+    return stream_write(&client->stream, bytes) == (ssize_t)bytes.size ? 0 : -EPIPE;
 }
 
-static struct sandbox *by_address(const struct visitor *visitor)
-{
-    return as_sandbox(roster_find_source(&visitor->proxy->roster, &visitor->address));
-}
-
-struct sandbox *doorman_identify(struct proxy *proxy, struct slice credentials)
-{
-    struct slice user = {0}, password = {0};
-    char decoded[512];
-
-    if (slice_strip_prefix_nocase(&credentials, "Bearer "))
-        return by_token(proxy, slice_trim(credentials), password);
-    if (!slice_strip_prefix_nocase(&credentials, "Basic ") ||
-        !base64_decode_text(slice_trim(credentials), decoded, sizeof(decoded)) ||
-        !slice_cut(slice_of(decoded), ':', &user, &password))
-        return NULL;
-    return by_token(proxy, user, password);
-}
-
-/* Each is small, and the first in its direction, so it fits the socket's buffer. */
-static bool say(struct visitor *visitor, struct slice bytes)
-{
-    return stream_write(&visitor->stream, bytes) == (ssize_t)bytes.size;
-}
-
-static void record_stranger(const struct visitor *visitor, const char *protocol)
+static void record_unknown_client(const struct pending_client *client, const char *protocol)
 {
     struct record record;
 
     record_begin(&record, RECORD_CONNECT, NULL);
-    record_add_text(&record, FIELD_CLIENT, address_format(&visitor->address).text);
+    record_add_text(&record, FIELD_CLIENT, address_format(&client->address).text);
     record_add_verdict(&record, VERDICT_DENY, REASON_UNKNOWN_CLIENT);
     record_add_text(&record, FIELD_PROTOCOL, protocol);
-    recorder_fold(&visitor->proxy->worker.recorder, &record);
+    recorder_fold(&client->listener->proxy->worker.recorder, &record);
 }
 
-static enum progress admit(struct visitor *visitor, struct sandbox *sandbox,
-                           void (*begin)(struct flow *flow))
+/* Moves the socket, and the input that is not consumed, to a connection of the sandbox. */
+static void admit(struct pending_client *client, struct proxy_sandbox *sandbox,
+                  void (*start)(struct client_connection *connection))
 {
-    struct flow *flow = flow_new(&(struct flow){
-        .sandbox = sandbox, .protocol = "tcp", .from_door = true, .client = visitor->address});
+    const struct flow_info flow = {
+        .sandbox = sandbox, .client = client->address, .protocol = FLOW_TCP, .via_listener = true};
+    struct client_connection *connection = connection_new(&flow, client->stream.watch.fd);
 
-    if (!flow)
-        return LEAVE;
-    watch_stop(&visitor->stream.watch);
-    stream_open(&flow->guest, visitor->proxy->worker.loop, visitor->stream.watch.fd, NULL, NULL);
-    flow_charge(flow, &flow->guest.watch);
-    socket_memory_join(&flow->guest.memory, &flow->sandbox->sockets, flow->guest.watch.fd);
-    buffer_add(&flow->unsent, buffer_slice(&visitor->input));
-    begin(flow);
-    return LEAVE;
+    if (!connection)
+        return;
+    watch_stop(&client->stream.watch);
+    buffer_add(&connection->client.pending, buffer_slice(&client->input));
+    start(connection);
 }
 
-static enum progress read_socks(struct visitor *visitor)
+static enum auth_step read_socks(struct pending_client *client)
 {
-    struct slice rest = buffer_slice(&visitor->input), user, password;
-    bool no_password = false, has_password = false;
-    int status = visitor->awaits_password ? socks_read_password(&rest, &user, &password)
-                                          : socks_read_offer(&rest, &no_password, &has_password);
+    struct slice rest = buffer_slice(&client->input), user, password;
+    struct proxy_sandbox *sandbox = NULL;
+    bool offers_none = false, offers_password = false;
+    const int status = client->awaits_password
+                           ? socks_read_password(&rest, &user, &password)
+                           : socks_read_offer(&rest, &offers_none, &offers_password);
 
     if (status < 0)
-        return status == -EAGAIN ? WAIT : LEAVE;
+        return status == -EAGAIN ? AUTH_NEEDS_INPUT : AUTH_FINISHED;
+    if (client->awaits_password)
+        sandbox = proxy_auth_by_password(client->listener->proxy, user, password);
+    else if (offers_none)
+        sandbox = find_by_address(client);
+    buffer_consume(&client->input, buffer_size(&client->input) - rest.size);
 
-    struct sandbox *sandbox = visitor->awaits_password ? by_token(visitor->proxy, user, password)
-                              : no_password            ? by_address(visitor)
-                                                       : NULL;
-    buffer_consume(&visitor->input, buffer_size(&visitor->input) - rest.size);
-    if (has_password) {
-        visitor->awaits_password = true;
-        return say(visitor, SOCKS_USE_PASSWORD) ? GO_ON : LEAVE;
+    if (offers_password) {
+        client->awaits_password = true;
+        return send_reply(client, SOCKS_USE_PASSWORD) == 0 ? AUTH_CONTINUE : AUTH_FINISHED;
     }
-    if (sandbox)
-        return say(visitor, visitor->awaits_password ? SOCKS_PASSWORD_GOOD : SOCKS_USE_NO_PASSWORD)
-                   ? admit(visitor, sandbox, socks_begin)
-                   : LEAVE;
-    record_stranger(visitor, "socks");
-    say(visitor, visitor->awaits_password ? SOCKS_PASSWORD_BAD : SOCKS_NO_METHOD);
-    return LEAVE;
+    if (!sandbox) {
+        record_unknown_client(client, "socks");
+        send_reply(client, client->awaits_password ? SOCKS_PASSWORD_BAD : SOCKS_NO_METHOD);
+    } else if (send_reply(client, client->awaits_password ? SOCKS_PASSWORD_GOOD
+                                                          : SOCKS_USE_NO_PASSWORD) == 0) {
+        admit(client, sandbox, connection_start_socks);
+    }
+    return AUTH_FINISHED;
 }
 
-/* Many clients send their credentials only after this, and on the same connection. */
-static enum progress challenge(struct visitor *visitor, const struct http_head *request,
-                               size_t size)
+/* Many clients send their credentials only after a 407, and on the same connection. */
+static enum auth_step send_challenge(struct pending_client *client, const struct http_head *request,
+                                     size_t head_size)
 {
-    bool stays = (request->keep_alive || slice_is(request->method, "CONNECT")) &&
-                 !request->chunked && ++visitor->challenges < CHALLENGES_MAX;
+    const bool stays_open = (request->keep_alive || slice_is(request->method, "CONNECT")) &&
+                            !request->chunked && ++client->challenges < CHALLENGES_MAX;
     struct http_head response = {.status = 407,
                                  .phrase = SLICE("Postern needs a token (unknown_client)"),
                                  .has_length = true,
-                                 .keep_alive = stays,
+                                 .keep_alive = stays_open,
                                  .is_old_version = request->is_old_version};
     char storage[512];
     struct buffer text = BUFFER_IN(storage);
 
-    record_stranger(visitor, "http");
-    http_field_add(&response.fields, "Proxy-Authenticate", SLICE(REFUSAL_CHALLENGE));
+    record_unknown_client(client, "http");
+    http_field_add(&response.fields, "Proxy-Authenticate", SLICE(PROXY_AUTH_CHALLENGE));
     http_write_response(&response, &text);
-    visitor->unread_body = size + request->length;
-    visitor->scanned = 0;
-    return say(visitor, buffer_slice(&text)) && stays ? GO_ON : LEAVE;
+    client->bytes_to_skip = head_size + request->length;
+    client->scanned = 0;
+    return send_reply(client, buffer_slice(&text)) == 0 && stays_open ? AUTH_CONTINUE
+                                                                      : AUTH_FINISHED;
 }
 
-static enum progress read_http(struct visitor *visitor)
+static enum auth_step read_http(struct pending_client *client)
 {
-    size_t skipped = MIN(visitor->unread_body, buffer_size(&visitor->input));
+    const size_t skipped = MIN(client->bytes_to_skip, buffer_size(&client->input));
     struct http_head request;
 
-    buffer_consume(&visitor->input, skipped);
-    visitor->unread_body -= skipped;
+    buffer_consume(&client->input, skipped);
+    client->bytes_to_skip -= skipped;
 
-    struct slice input = buffer_slice(&visitor->input);
-    int size = http_head_size(input, &visitor->scanned);
+    const struct slice input = buffer_slice(&client->input);
+    const int size = http_head_size(input, &client->scanned);
     if (size == -EAGAIN)
-        return WAIT;
+        return AUTH_NEEDS_INPUT;
 
-    bool parsed = size > 0 && http_parse_request(slice_head(input, (size_t)size), &request) == 0;
-    struct sandbox *sandbox = parsed && request.proxy_credentials.data
-                                  ? doorman_identify(visitor->proxy, request.proxy_credentials)
-                                  : by_address(visitor);
+    const bool is_valid =
+        size > 0 && http_parse_request(slice_head(input, (size_t)size), &request) == 0;
+    struct proxy_sandbox *sandbox =
+        is_valid && request.proxy_credentials.data
+            ? proxy_auth_by_header(client->listener->proxy, request.proxy_credentials)
+            : find_by_address(client);
     if (sandbox)
-        return admit(visitor, sandbox, web_start);
-    if (parsed)
-        return challenge(visitor, &request, (size_t)size);
-    say(visitor,
-        SLICE("HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"));
-    return LEAVE;
+        admit(client, sandbox, connection_start_http);
+    else if (is_valid)
+        return send_challenge(client, &request, (size_t)size);
+    else
+        send_reply(
+            client,
+            SLICE("HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"));
+    return AUTH_FINISHED;
 }
 
-static bool speaks_socks(const struct visitor *visitor)
+static bool speaks_socks(const struct pending_client *client)
 {
-    return visitor->awaits_password ||
-           (visitor->challenges == 0 && slice_starts_with(buffer_slice(&visitor->input), "\x05"));
+    return client->awaits_password ||
+           (client->challenges == 0 && slice_starts_with(buffer_slice(&client->input), "\x05"));
 }
 
 static void on_ready(void *owner, unsigned ready)
 {
-    struct visitor *visitor = owner;
-    ssize_t got = stream_read(&visitor->stream, &visitor->input, READ_SIZE);
-    enum progress progress = got > 0 ? GO_ON : got == -EAGAIN ? WAIT : LEAVE;
+    struct pending_client *client = owner;
+    const ssize_t got = stream_read(&client->stream, &client->input, READ_SIZE);
+    enum auth_step step = got > 0 ? AUTH_CONTINUE : AUTH_FINISHED;
 
     (void)ready;
-    while (progress == GO_ON)
-        progress = speaks_socks(visitor) ? read_socks(visitor) : read_http(visitor);
-    if (progress == LEAVE)
-        destroy(visitor);
+    if (got == -EAGAIN)
+        return;
+    while (step == AUTH_CONTINUE)
+        step = speaks_socks(client) ? read_socks(client) : read_http(client);
+    if (step == AUTH_FINISHED)
+        destroy(client);
 }
 
 static void on_accept(void *owner, int fd)
 {
-    struct proxy *proxy = owner;
-    struct visitor *visitor = calloc(1, sizeof(*visitor));
+    struct proxy_listener *listener = owner;
+    struct worker *worker = &listener->proxy->worker;
+    struct pending_client *client = calloc(1, sizeof(*client));
     union socket_address peer = {0};
 
-    if (!visitor || getpeername(fd, &peer.any, &(socklen_t){sizeof(peer)}) < 0 ||
-        address_from_socket(&peer.any, &visitor->address) < 0) {
-        free(visitor);
+    if (!client || getpeername(fd, &peer.any, &(socklen_t){sizeof(peer)}) < 0 ||
+        address_from_socket(&peer.any, &client->address) < 0) {
+        free(client);
         fd_close(&fd);
         return;
     }
-    if (proxy->visitor_count == VISITORS_MAX)
-        destroy(CONTAINER_OF(list_first(&proxy->visitors), struct visitor, link));
-    visitor->proxy = proxy;
-    visitor->input = BUFFER_UP_TO(HTTP_HEAD_MAX + READ_SIZE);
-    list_append(&proxy->visitors, &visitor->link);
-    proxy->visitor_count++;
-    timer_init(&visitor->deadline, proxy->worker.loop, destroy, visitor);
-    timer_start(&visitor->deadline, proxy->worker.settings->config.timeouts.greeting_ms);
-    stream_open(&visitor->stream, proxy->worker.loop, fd, on_ready, visitor);
-    stream_want(&visitor->stream, WATCH_READ);
-    on_ready(visitor, WATCH_READ); /* it has often spoken already */
+    if (listener->pending_count == PENDING_CLIENTS_MAX)
+        destroy(CONTAINER_OF(list_first(&listener->pending), struct pending_client, link));
+    client->listener = listener;
+    client->input = BUFFER_UP_TO(HTTP_HEAD_MAX + READ_SIZE);
+    list_append(&listener->pending, &client->link);
+    listener->pending_count++;
+    timer_init(&client->timeout, worker->loop, destroy, client);
+    timer_start(&client->timeout, worker->settings->config.timeouts.greeting_ms);
+    stream_open(&client->stream, worker->loop, fd, on_ready, client);
+    stream_want(&client->stream, WATCH_READ);
+    on_ready(client, WATCH_READ); /* the first bytes have often arrived already */
 }
 
-void doorman_open(struct proxy *proxy, int listener)
+void proxy_listener_open(struct proxy_listener *listener, struct proxy *proxy, int fd)
 {
-    acceptor_open(&proxy->door, proxy->worker.loop, listener, on_accept, proxy);
+    listener->proxy = proxy;
+    acceptor_open(&listener->acceptor, proxy->worker.loop, fd, on_accept, listener);
 }

@@ -1,13 +1,18 @@
 /*
- * listen.proxy. The doorman reads only as far as it takes to learn whose a connection is: by its
- * token, else by its address. Then it is that sandbox's flow for good.
+ * The listener of the config's listen.proxy, for HTTP and SOCKS5 clients. It reads from a client
+ * only until it knows the client's sandbox: by token, or else by source address. The connection
+ * then belongs to that sandbox for as long as it is open.
  */
 #pragma once
 
-#include "proxyd/connection.h"
+#include "proxyd/core/proxy.h"
 
-/* Takes the listener. */
-void doorman_open(struct proxy *proxy, int listener);
+struct proxy_listener {
+    struct proxy *proxy;
+    struct acceptor acceptor;
+    struct list pending; /* the clients that are not identified yet, oldest first */
+    size_t pending_count;
+};
 
-/* Whose a Proxy-Authorization is, or NULL. */
-struct sandbox *doorman_identify(struct proxy *proxy, struct slice credentials);
+/* Takes the listening socket. `listener` must be zeroed. */
+void proxy_listener_open(struct proxy_listener *listener, struct proxy *proxy, int fd);

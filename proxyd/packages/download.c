@@ -6,11 +6,9 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/http/range.h"
-#include "lib/policy/package_decide.h"
-#include "lib/worker/delivery.h"
 #include "proxyd/core/records.h"
-#include "proxyd/packages/read_ahead.h"
 #include "proxyd/core/refusal.h"
+#include "proxyd/packages/read_ahead.h"
 
 #define PIECE_SIZE (64 * KIB)
 #define READ_AHEAD_SIZE (4 * MIB)
@@ -19,62 +17,65 @@ enum {
     NO_TICKET = -1
 };
 
-struct download {
+struct package_download {
     struct table_entry entry;
-    struct flow *flow;
+    struct downstream *client;
     struct exchange *exchange;
     struct authority target;
     struct package_ask_message ask;
     int ticket, file;
-    struct precedent *precedent; /* if it follows one, which then owns the file */
-    bool expects_more;           /* from pkgcache */
-    bool sending, done;
-    bool is_unsized; /* it is sent in chunks, since nobody knew its size at the start */
+    struct cached_verdict *cached; /* or NULL; if set, it owns `file` */
+    bool expects_more;             /* pkgcache will send more answers */
+    bool is_sending;               /* the client has not yet taken all that was queued */
+    bool is_done;
+    bool is_unsized; /* the size was unknown at the start, so the body is chunked */
     char registry[REGISTRY_WORD_MAX];
+    /* `position` to `end` remains to be sent. pkgcache allows the bytes before `released` to go. */
     uint64_t position, end, released;
-    uint64_t in_memory; /* up to here the file has been found in, or read into, the page cache */
+    uint64_t in_memory; /* the file is known to be in the page cache up to here */
     struct read_ahead *read_ahead;
 };
 
-static struct channel *pkgcache(struct proxy *proxy)
+static struct package_service *service_of(const struct package_download *download)
 {
-    return worker_channel(&proxy->worker, ROLE_PKGCACHE, 0);
+    return flow_proxy(&download->client->flow)->packages;
 }
 
-static void complete_record(struct download *download, unsigned status)
+static void complete_record(struct package_download *download, unsigned status)
 {
     const struct http_outcome outcome = {
         status, REASON_NONE, 0,
         download->is_unsized ? 0 : download->end - MIN(download->position, download->end)};
 
     if (download->ticket != NO_TICKET)
-        recorder_complete(flow_recorder(download->flow), download->ticket, &outcome);
+        recorder_complete(flow_recorder(&download->client->flow), download->ticket, &outcome);
     download->ticket = NO_TICKET;
 }
 
-static void fail(struct download *download, enum reason reason, const char *purl,
+static void fail(struct package_download *download, enum reason reason, const char *purl,
                  const char *detail)
 {
     download->expects_more = false;
-    if (download->done)
+    if (download->is_done)
         return;
-    download->done = true;
+    download->is_done = true;
     complete_record(download, reason_describe(reason)->http_status);
     if (download->exchange->responded)
         exchange_abort(download->exchange);
     else
         refusal_send_for_package(
             download->exchange, reason, &download->target,
-            registries_find(flow_judge(download->flow)->registries, slice_of(download->registry)),
+            registries_find(flow_evaluation(&download->client->flow)->registries,
+                            slice_of(download->registry)),
             purl, detail);
 }
 
-/* Not inlined, or every answer would pay to probe that much stack. */
-NOT_INLINED static void send_pieces(struct download *download, uint64_t until)
+/* Not inlined, so that only unsized downloads pay to probe this much stack. */
+NOT_INLINED static void send_pieces(struct package_download *download, uint64_t until)
 {
     char piece[PIECE_SIZE];
 
-    while (!download->sending && !download->done && download->position < until) {
+    while (!download->is_sending && !download->is_done && download->position < until) {
         const ssize_t got =
             pread(download->file, piece, MIN(sizeof(piece), until - download->position),
                   (off_t)download->position);
@@ -83,39 +84,39 @@ NOT_INLINED static void send_pieces(struct download *download, uint64_t until)
             return;
         }
         download->position += (size_t)got;
-        download->sending = !exchange_send(download->exchange, (struct slice){piece, (size_t)got});
+        download->is_sending =
+            !exchange_send(download->exchange, (struct slice){piece, (size_t)got});
     }
 }
 
-static void send_released(struct download *download);
+static void send_released(struct package_download *download);
 
 static void on_read_ahead(void *owner)
 {
-    struct download *download = owner;
+    struct package_download *download = owner;
 
     download->read_ahead = NULL;
     send_released(download);
 }
 
-/* Moves `in_memory` on towards `until`. If it leaves a `read_ahead`, that has to be waited for. */
-static void read_next_part(struct download *download, uint64_t until)
+/* Advances `in_memory` towards `until`. If this sets `read_ahead`, wait for it before sending. */
+static void read_next_part(struct package_download *download, uint64_t until)
 {
     const uint64_t size = MIN(until - download->position, READ_AHEAD_SIZE);
 
     download->in_memory = download->position + size;
     if (!read_ahead_is_cached(download->file, download->position, size))
-        download->read_ahead =
-            read_ahead_start(&flow_proxy(download->flow)->disk_reader, download->file,
-                             download->position, size, on_read_ahead, download);
+        download->read_ahead = read_ahead_start(&service_of(download)->disk_reader, download->file,
+                                                download->position, size, on_read_ahead, download);
 }
 
-static void send_released(struct download *download)
+static void send_released(struct package_download *download)
 {
     uint64_t until = MIN(download->released, download->end);
 
-    if (download->sending || download->done || download->read_ahead)
+    if (download->is_sending || download->is_done || download->read_ahead)
         return;
-    /* One that is unsized is still being written, and so is in the page cache. */
+    /* An unsized file is still being written, so it is in the page cache already. */
     if (!download->is_unsized && until > download->position) {
         if (download->in_memory <= download->position)
             read_next_part(download, until);
@@ -129,16 +130,17 @@ static void send_released(struct download *download)
         exchange_send_file(download->exchange, download->file, download->position,
                            until - download->position);
         download->position = until;
-        download->sending = true;
+        download->is_sending = true;
     }
-    if (download->done || download->position < download->end)
+    if (download->is_done || download->position < download->end)
         return;
-    download->done = true;
+    download->is_done = true;
     exchange_finish(download->exchange, NULL);
 }
 
-/* Returns the status, and leaves the part to send in `position` and `end`. */
-static unsigned choose_part(struct download *download, const struct package_answer_message *answer)
+/* Returns the response's status, and sets `position` and `end` to the range to send. */
+static unsigned choose_range(struct package_download *download,
+                             const struct package_answer_message *answer)
 {
     const struct http_fields *fields = &download->exchange->request.fields;
     const struct slice condition = http_field_find(fields, "If-Range");
@@ -155,16 +157,19 @@ static unsigned choose_part(struct download *download, const struct package_answ
         return 304;
     download->position = range.start;
     download->end = status == -ERANGE ? 0 : range.end;
-    return status == 0 ? 206 : status == -ERANGE ? 416 : 200;
+    if (status == -ERANGE)
+        return 416;
+    return status == 0 ? 206 : 200;
 }
 
-static void send_head(struct download *download, const struct package_answer_message *answer)
+static void send_head(struct package_download *download,
+                      const struct package_answer_message *answer)
 {
     struct http_head response = {.status = 0};
     char range[80];
 
     download->is_unsized = !answer->is_whole && answer->size == 0;
-    response.status = choose_part(download, answer);
+    response.status = choose_range(download, answer);
     response.has_length = !download->is_unsized && response.status != 304;
     response.length = download->end - download->position;
     response.phrase = slice_of(http_usual_phrase(response.status));
@@ -180,7 +185,7 @@ static void send_head(struct download *download, const struct package_answer_mes
         http_field_add(&response.fields, "Last-Modified", slice_of(answer->last_modified));
     if (answer->etag[0])
         http_field_add(&response.fields, "ETag", slice_of(answer->etag));
-    if (answer->is_index) { /* which changes with the policy too */
+    if (answer->is_index) { /* an index also changes with the policy */
         http_field_add(&response.fields, "Cache-Control", SLICE("no-cache"));
         http_field_add(&response.fields, "Vary", SLICE("Accept"));
     }
@@ -189,39 +194,43 @@ static void send_head(struct download *download, const struct package_answer_mes
     exchange_respond(download->exchange, &response);
 }
 
-/* What the cache serves is a download like any other. Its head takes some of the limit too. */
-static bool fits_limit(struct download *download, uint64_t size)
+/*
+ * Counts the response, head included, against the sandbox's download limit. If it would not fit,
+ * refuses the request and fails.
+ */
+static int start_metering(struct package_download *download, uint64_t size)
 {
-    struct flow *flow = download->flow;
-    struct meter *meter = &flow->sandbox->meter;
+    struct downstream *client = download->client;
+    struct meter *limiter = &client->flow.sandbox->rate_limiter;
 
-    if (size + KIB > meter->down.limit - MIN(*meter->down.total, meter->down.limit)) {
-        bool expected_more = download->expects_more;
-        contact_record_denial(flow, &download->target,
-                              &(struct decision){.reason = REASON_DOWNLOAD_LIMIT}, NULL);
+    if (size + KIB > limiter->down.limit - MIN(*limiter->down.total, limiter->down.limit)) {
+        const bool expects_more = download->expects_more;
+        flow_record_refusal(&client->flow, &download->target, REASON_DOWNLOAD_LIMIT);
         fail(download, REASON_DOWNLOAD_LIMIT, NULL, NULL);
-        download->expects_more = expected_more;
-        return false;
+        download->expects_more = expects_more; /* so that the release cancels pkgcache's fetch */
+        return -EDQUOT;
     }
-    flow->guest.metering.meter = meter;
-    flow->guest.metering.faces_guest = true;
-    return true;
+    client->stream.metering.meter = limiter;
+    client->stream.metering.faces_guest = true;
+    return 0;
 }
 
-static void send_answer(struct download *download, const struct package_answer_message *answer)
+static void send_answer(struct package_download *download,
+                        const struct package_answer_message *answer)
 {
     download->expects_more = !answer->is_whole;
     if (download->is_unsized && answer->is_whole)
         download->end = answer->size;
     download->released = answer->released;
-    if (!download->exchange->responded && !fits_limit(download, answer->size))
-        return;
-    if (!download->exchange->responded)
+    if (!download->exchange->responded) {
+        if (start_metering(download, answer->size) < 0)
+            return;
         send_head(download, answer);
+    }
     send_released(download);
 }
 
-static void take_answer(struct download *download, struct message *message)
+static void handle_answer(struct package_download *download, struct message *message)
 {
     const struct package_answer_message *answer = &message->body.answer;
 
@@ -229,103 +238,77 @@ static void take_answer(struct download *download, struct message *message)
         download->file = fd_take(&message->descriptors[0]);
     if (answer->reason != REASON_NONE || download->file < 0) {
         if (answer->reason != REASON_NONE && reason_describe(answer->reason)->http_status == 403)
-            tally_note_denial(&download->flow->sandbox->member.tally, false,
+            tally_note_denial(&download->client->flow.sandbox->entry.tally, false,
                               &(struct decision){.reason = answer->reason}, &download->target);
         fail(download, answer->reason != REASON_NONE ? answer->reason : REASON_BUSY, answer->purl,
              answer->detail);
         return;
     }
-    precedents_take(&flow_proxy(download->flow)->precedents, &download->ask, answer,
-                    download->file);
+    verdict_cache_add(&service_of(download)->verdicts, &download->ask, answer, download->file);
     send_answer(download, answer);
 }
 
-/* False if pkgcache has to answer, as it does for a part of a file and for any refusal. */
-static bool follow_precedent(struct download *download)
+/* Answers from the cache of verdicts if it can, and otherwise asks pkgcache. */
+static void find_answer(struct package_download *download)
 {
-    struct flow *flow = download->flow;
-    struct member *member = &flow->sandbox->member;
-    struct precedents *precedents = &flow_proxy(flow)->precedents;
-    CLEANUP(precedent_release)
-    struct precedent *precedent =
-        download->ask.is_head || download->ask.range[0]
-            ? NULL
-            : precedents_find(precedents, &member->judge, download->registry, &download->ask);
+    struct package_service *service = service_of(download);
+    const struct flow_info *flow = &download->client->flow;
 
-    if (!precedent || !tally_admit_package(&member->tally, precedent->answer.size,
-                                           package_demands(member->judge.layers).total_size_max))
-        return false;
-
-    const struct package_answer_message *answer = &precedent->answer;
-    const struct delivery delivery = {
-        .flow = flow->id,
-        .purl = answer->purl,
-        .registry = download->registry,
-        .is_metadata = answer->terms.is_metadata,
-        .verdict = VERDICT_ALLOW,
-        .digest = &answer->digest,
-        .size = answer->size,
-    };
-    precedents_note_followed(precedents, precedent);
-    download->file = precedent->file;
-    download->precedent = precedent;
-    precedent = NULL;
-    if (delivery_record(flow_recorder(flow), member, &delivery) < 0)
-        fail(download, REASON_LOG_FULL, answer->purl, NULL);
+    download->cached =
+        verdict_cache_acquire(&service->verdicts, flow, download->registry, &download->ask);
+    if (!download->cached) {
+        verdict_cache_report_hits(&service->verdicts);
+        if (channel_post(service->pkgcache, MESSAGE_PACKAGE_ASK, &download->ask) < 0)
+            fail(download, REASON_BUSY, NULL, "the cache is restarting");
+        return;
+    }
+    download->file = download->cached->file;
+    if (cached_verdict_record(download->cached, flow, download->registry) < 0)
+        fail(download, REASON_LOG_FULL, download->cached->answer.purl, NULL);
     else
-        send_answer(download, answer);
-    return true;
+        send_answer(download, &download->cached->answer);
 }
 
-static void ask_pkgcache(struct download *download)
+void package_service_handle_message(struct package_service *service, struct message *message)
 {
-    struct proxy *proxy = flow_proxy(download->flow);
-
-    precedents_report(&proxy->precedents);
-    if (channel_post(pkgcache(proxy), MESSAGE_PACKAGE_ASK, &download->ask) < 0)
-        fail(download, REASON_BUSY, NULL, "the cache is restarting");
-}
-
-void package_handle(struct proxy *proxy, struct message *message)
-{
+    verdict_cache_handle_message(&service->verdicts, message);
     if (message->type == MESSAGE_PACKAGE_ANSWER) {
         struct table_entry *entry =
-            table_find(&proxy->package_requests, SLICE_OF_OBJECT(message->body.answer.serial));
-        if (entry && CONTAINER_OF(entry, struct download, entry)->expects_more)
-            take_answer(CONTAINER_OF(entry, struct download, entry), message);
-    } else if (message->type == MESSAGE_PRECEDENTS_VOID) {
-        precedents_clear(&proxy->precedents);
+            table_find(&service->downloads, SLICE_OF_OBJECT(message->body.answer.serial));
+        if (entry && CONTAINER_OF(entry, struct package_download, entry)->expects_more)
+            handle_answer(CONTAINER_OF(entry, struct package_download, entry), message);
     } else if (message->type == MESSAGE_CLOSED) {
-        precedents_clear(&proxy->precedents);
-        LIST_EACH(link, &proxy->package_requests.by_use)
-            if (CONTAINER_OF(link, struct download, entry.by_use)->expects_more)
-                fail(CONTAINER_OF(link, struct download, entry.by_use), REASON_BUSY, NULL,
-                     "the cache is restarting");
+        LIST_EACH(link, &service->downloads.by_use) {
+            struct package_download *download =
+                CONTAINER_OF(link, struct package_download, entry.by_use);
+            if (download->expects_more)
+                fail(download, REASON_BUSY, NULL, "the cache is restarting");
+        }
     }
 }
 
 static void on_drained(void *state)
 {
-    ((struct download *)state)->sending = false;
+    ((struct package_download *)state)->is_sending = false;
     send_released(state);
 }
 
 static void on_release(void *state)
 {
-    struct download *download = state;
-    struct proxy *proxy = flow_proxy(download->flow);
+    struct package_download *download = state;
+    struct package_service *service = service_of(download);
 
     if (download->expects_more)
-        channel_send(pkgcache(proxy), MESSAGE_PACKAGE_CANCEL, &download->ask.serial);
+        channel_send(service->pkgcache, MESSAGE_PACKAGE_CANCEL, &download->ask.serial);
     complete_record(download, 0);
     read_ahead_cancel(download->read_ahead);
-    if (--download->flow->download_count == 0) /* over HTTP/2, others may still be sending */
-        download->flow->guest.metering.meter = NULL;
+    if (--download->client->download_count == 0) /* with HTTP/2, others may still be sending */
+        download->client->stream.metering.meter = NULL;
     else
-        flows_return_room(download->flow->sandbox);
-    table_remove(&proxy->package_requests, &download->entry);
-    if (download->precedent)
-        precedent_release(&download->precedent);
+        flow_release_slot(download->client->flow.sandbox);
+    table_remove(&service->downloads, &download->entry);
+    if (download->cached)
+        cached_verdict_release(download->cached);
     else
         fd_close(&download->file);
     free(download);
@@ -333,20 +316,20 @@ static void on_release(void *state)
 
 static const struct responder responder = {.drained = on_drained, .release = on_release};
 
-bool package_is_still_allowed(const struct exchange *exchange)
+bool package_download_is_allowed(const struct exchange *exchange)
 {
-    const struct download *download = exchange->state;
+    const struct package_download *download = exchange->state;
 
     if (exchange->responder != &responder)
         return true;
 
-    struct decision decision =
-        decide_request(flow_judge(download->flow), &download->target, slice_of(download->ask.path));
+    struct decision decision = decide_request(flow_evaluation(&download->client->flow),
+                                              &download->target, slice_of(download->ask.path));
     return decision_allows(&decision);
 }
 
-/* All that pkgcache learns of the request's fields. None of it goes upstream. */
-static void read_wishes(const struct http_head *request, struct package_ask_message *ask)
+/* This is all that pkgcache learns of the request's headers. None of it goes to the registry. */
+static void read_options(const struct http_head *request, struct package_ask_message *ask)
 {
     ask->is_head = slice_is(request->method, "HEAD");
     ask->wants_json = slice_contains(http_field_find(&request->fields, "Accept"), "+json");
@@ -357,40 +340,44 @@ static void read_wishes(const struct http_head *request, struct package_ask_mess
         ask->range[0] = '\0';
 }
 
-/* The flow has room for one file. Each further one that it asks for at once needs its own. */
-static struct download *admit(struct flow *flow, enum reason *refusal)
+/* Numbers the download and lists it. The client's slot covers one file; others need their own. */
+static int admit(struct package_download *download, struct error *error)
 {
-    struct proxy *proxy = flow_proxy(flow);
-    struct download *download = calloc(1, sizeof(*download));
+    struct package_service *service = service_of(download);
+    struct downstream *client = download->client;
 
-    *refusal = REASON_BUSY;
-    if (download)
-        download->ask = (struct package_ask_message){++proxy->package_serial, flow->id,
-                                                     .handle = flow->sandbox->member.handle};
-    if (download && table_add(&proxy->package_requests, &download->entry,
-                              SLICE_OF_OBJECT(download->ask.serial)) == 0) {
-        *refusal = flow->download_count > 0 ? flows_take_room(flow->sandbox) : REASON_NONE;
-        if (*refusal == REASON_NONE)
-            return download;
-        table_remove(&proxy->package_requests, &download->entry);
-    }
-    free(download);
-    return NULL;
+    download->ask = (struct package_ask_message){++service->serial, client->flow.id,
+                                                 .handle = client->flow.sandbox->entry.handle};
+    if (table_add(&service->downloads, &download->entry, SLICE_OF_OBJECT(download->ask.serial)) < 0)
+        return FAIL_REASON(error, -ENOMEM, REASON_BUSY, "out of memory");
+
+    const int status =
+        client->download_count > 0 ? flow_acquire_slot(client->flow.sandbox, error) : 0;
+    if (status < 0)
+        table_remove(&service->downloads, &download->entry);
+    else
+        client->download_count++;
+    return status;
 }
 
-void package_serve(struct flow *flow, struct exchange *exchange, const struct authority *target,
-                   const struct decision *decision, const char *path)
+void package_download_start(struct downstream *client, struct exchange *exchange,
+                            const struct authority *target, const struct decision *decision,
+                            const char *path)
 {
-    enum reason refusal;
-    struct download *download = admit(flow, &refusal);
+    const struct flow_info *flow = &client->flow;
+    struct package_download *download = calloc(1, sizeof(*download));
     struct record record;
+    struct error error;
 
-    if (!download) {
-        contact_record_denial(flow, target, &(struct decision){.reason = refusal}, NULL);
-        refusal_send(exchange, refusal, target, NULL);
+    if (download)
+        download->client = client;
+    if (!download || admit(download, &error) < 0) {
+        const enum reason reason = download ? error.reason : REASON_BUSY;
+        flow_record_refusal(flow, target, reason);
+        refusal_send(exchange, reason, target, NULL);
+        free(download);
         return;
     }
-    download->flow = flow;
     download->exchange = exchange;
     download->target = *target;
     download->file = -1;
@@ -399,19 +386,28 @@ void package_serve(struct flow *flow, struct exchange *exchange, const struct au
     TEXT_COPY(download->ask.path, slice_of(path));
     TEXT_COPY(download->registry, slice_of(decision->registry->name));
     download->ask.is_secure = flow->inspected;
-    read_wishes(&exchange->request, &download->ask);
-    flow->download_count++;
+    read_options(&exchange->request, &download->ask);
     exchange_serve(exchange, &responder, download);
 
-    contact_describe_request(flow, target, decision, &exchange->request, &record);
+    flow_describe_request(flow, target, decision, &exchange->request, &record);
     record_add_text(&record, FIELD_REGISTRY, decision->registry->name);
     download->ticket = recorder_park(flow_recorder(flow), &record, flow->sandbox->request_count);
     if (download->ticket < 0) {
         download->ticket = NO_TICKET;
-        contact_record_refused_request(flow, target, &(struct decision){.reason = REASON_LOG_FULL},
-                                       &exchange->request);
+        flow_record_denied_request(flow, target, &(struct decision){.reason = REASON_LOG_FULL},
+                                   &exchange->request);
         fail(download, REASON_LOG_FULL, NULL, NULL);
-    } else if (!follow_precedent(download)) {
-        ask_pkgcache(download);
+        return;
     }
+    find_answer(download);
+}
+
+int package_service_init(struct package_service *service, struct worker *worker,
+                         size_t descriptor_limit, struct error *error)
+{
+    service->pkgcache = worker_channel(worker, ROLE_PKGCACHE, 0);
+    verdict_cache_init(&service->verdicts, worker, descriptor_limit);
+
+    const int status = offload_init(&service->disk_reader, worker->loop);
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot prepare a helper thread") : 0;
 }

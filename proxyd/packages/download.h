@@ -1,15 +1,34 @@
-/* Answers a request for a registry's file with what pkgcache hands back. */
+/*
+ * Answers a request to a package registry. pkgcache decides whether the package is allowed, and
+ * hands back a descriptor of the file, which may still be growing. proxyd sends the file.
+ */
 #pragma once
 
+#include "lib/base/offload.h"
 #include "lib/http/exchange.h"
-#include "proxyd/connection.h"
+#include "proxyd/core/downstream.h"
+#include "proxyd/packages/verdict_cache.h"
 
-/* `path` is decoded. pkgcache gets that and a few wishes that are read from the fields. */
-void package_serve(struct flow *flow, struct exchange *exchange, const struct authority *target,
-                   const struct decision *decision, const char *path);
+/* What the downloads of a process share. */
+struct package_service {
+    struct channel *pkgcache;
+    struct table downloads; /* by the serial number of the request to pkgcache */
+    uint64_t serial;
+    struct verdict_cache verdicts;
+    struct offload disk_reader; /* see read_ahead.h */
+};
 
-/* Takes every message whose sender is pkgcache. */
-void package_handle(struct proxy *proxy, struct message *message);
+/* `service` must be zeroed. Call this before the process is confined. */
+MUST_CHECK int package_service_init(struct package_service *service, struct worker *worker,
+                                    size_t descriptor_limit, struct error *error);
 
-/* True for an exchange that is not one of these. */
-bool package_is_still_allowed(const struct exchange *exchange);
+/* Handles every message from pkgcache. */
+void package_service_handle_message(struct package_service *service, struct message *message);
+
+/* Answers the exchange, now or later. `decision` names the registry, and `path` is decoded. */
+void package_download_start(struct downstream *client, struct exchange *exchange,
+                            const struct authority *target, const struct decision *decision,
+                            const char *path);
+
+/* Whether the current policy allows the download. True for an exchange that is no download. */
+bool package_download_is_allowed(const struct exchange *exchange);

@@ -1,6 +1,6 @@
 /*
- * Keeps the loop from waiting for the disk while it sends a cached file. What is not in the page
- * cache is first read on a helper thread.
+ * Keeps the event loop from blocking on the disk while it sends a package. A range of the file that
+ * is not in the page cache is first read on a helper thread.
  */
 #pragma once
 
@@ -8,12 +8,14 @@
 
 struct read_ahead;
 
-/* It goes by samples, and says true where the file system cannot tell. */
+/* Tests samples of the range. Returns true if the file system cannot tell. */
 bool read_ahead_is_cached(int file, uint64_t offset, uint64_t size);
 
-/* Calls `done` on the loop, also if the read has failed. NULL if it cannot be started. */
+/*
+ * Calls `done` from the loop, even if the read fails. Returns NULL if the read cannot be started.
+ */
 struct read_ahead *read_ahead_start(struct offload *offload, int file, uint64_t offset,
                                     uint64_t size, timer_handler *done, void *owner);
 
-/* Before `done` has been called, which then never is. Takes NULL too. */
+/* Call this only before `done`, which is then never called. Accepts NULL. */
 void read_ahead_cancel(struct read_ahead *read);

@@ -2,19 +2,26 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/policy/package_decide.h"
+#include "lib/worker/delivery.h"
 
 enum {
-    PRECEDENTS_MAX = 4096,
-    DESCRIPTOR_SHARES = 16, /* of which they may take one */
+    VERDICTS_MAX = 4096,
+    DESCRIPTOR_FRACTION = 16, /* the cache may hold one in this many of the process's descriptors */
     SWEEP_MS = 250,
     KEY_MAX =
         sizeof(struct package_grounds) + REGISTRY_WORD_MAX + sizeof(struct package_ask_message),
 };
 
-static struct slice write_key(struct buffer *key, const struct package_grounds *grounds,
+static struct cached_verdict *verdict_of(struct table_entry *entry)
+{
+    return entry ? CONTAINER_OF(entry, struct cached_verdict, entry) : NULL;
+}
+
+static struct slice write_key(struct buffer *key, const struct package_grounds *rules,
                               const char *registry, const struct package_ask_message *ask)
 {
-    buffer_add(key, SLICE_OF_OBJECT(*grounds));
+    buffer_add(key, SLICE_OF_OBJECT(*rules));
     buffer_add_prefixed(key, slice_of(registry), 1);
     buffer_add_prefixed(key, slice_of(ask->authority), 2);
     buffer_add_text(key, ask->path);
@@ -22,54 +29,50 @@ static struct slice write_key(struct buffer *key, const struct package_grounds *
     return buffer_slice(key);
 }
 
-static bool holds(struct table_entry *entry)
+static bool is_valid_now(const struct cached_verdict *verdict)
 {
-    const struct precedent_terms *terms =
-        &CONTAINER_OF(entry, struct precedent, entry)->answer.terms;
     const uint64_t now_us = clock_wall_us();
-
-    return terms->since_us <= now_us && now_us < terms->until_us;
+    return verdict->answer.terms.since_us <= now_us && now_us < verdict->answer.terms.until_us;
 }
 
-void precedent_release(struct precedent **precedent)
+void cached_verdict_release(struct cached_verdict *verdict)
 {
-    if (*precedent && --(*precedent)->users == 0) {
-        fd_close(&(*precedent)->file);
-        free(*precedent);
-    }
-    *precedent = NULL;
+    if (--verdict->references > 0)
+        return;
+    fd_close(&verdict->file);
+    free(verdict);
 }
 
-static void drop(struct precedents *precedents, struct table_entry *entry)
+/* Accepts NULL. */
+static void evict(struct verdict_cache *cache, struct table_entry *entry)
 {
     if (!entry)
         return;
-
-    struct precedent *precedent = CONTAINER_OF(entry, struct precedent, entry);
-    table_remove(&precedents->all, entry);
-    precedent_release(&precedent);
+    table_remove(&cache->entries, entry);
+    cached_verdict_release(verdict_of(entry));
 }
 
 static void sweep(void *owner)
 {
-    struct precedents *precedents = owner;
+    struct verdict_cache *cache = owner;
+    struct table_entry *oldest;
 
-    precedents_report(precedents);
-    for (struct table_entry *oldest; (oldest = table_oldest(&precedents->all)) && !holds(oldest);)
-        drop(precedents, oldest);
-    if (precedents->all.count > 0)
-        timer_start(&precedents->sweep, SWEEP_MS);
+    verdict_cache_report_hits(cache);
+    while ((oldest = table_oldest(&cache->entries)) && !is_valid_now(verdict_of(oldest)))
+        evict(cache, oldest);
+    if (cache->entries.count > 0)
+        timer_start(&cache->sweep, SWEEP_MS);
 }
 
-void precedents_init(struct precedents *precedents, struct worker *worker, size_t descriptor_limit)
+void verdict_cache_init(struct verdict_cache *cache, struct worker *worker, size_t descriptor_limit)
 {
-    precedents->pkgcache = worker_channel(worker, ROLE_PKGCACHE, 0);
-    precedents->most = MIN(descriptor_limit / DESCRIPTOR_SHARES, (size_t)PRECEDENTS_MAX);
-    timer_init(&precedents->sweep, worker->loop, sweep, precedents);
+    cache->pkgcache = worker_channel(worker, ROLE_PKGCACHE, 0);
+    cache->capacity = MIN(descriptor_limit / DESCRIPTOR_FRACTION, (size_t)VERDICTS_MAX);
+    timer_init(&cache->sweep, worker->loop, sweep, cache);
 }
 
-void precedents_take(struct precedents *precedents, const struct package_ask_message *ask,
-                     const struct package_answer_message *answer, int file)
+void verdict_cache_add(struct verdict_cache *cache, const struct package_ask_message *ask,
+                       const struct package_answer_message *answer, int file)
 {
     char storage[KEY_MAX];
 
@@ -78,52 +81,74 @@ void precedents_take(struct precedents *precedents, const struct package_ask_mes
 
     const struct slice key =
         write_key(&BUFFER_IN(storage), &answer->terms.grounds, answer->terms.registry, ask);
-    struct precedent *precedent = malloc(sizeof(*precedent) + key.size);
-    if (!precedent)
+    struct cached_verdict *verdict = malloc(sizeof(*verdict) + key.size);
+    if (!verdict)
         return;
-    drop(precedents, table_find(&precedents->all, key));
-    if (precedents->all.count >= precedents->most)
-        drop(precedents, table_oldest(&precedents->all));
-    *precedent = (struct precedent){.answer = *answer, .file = fd_duplicate(file), .users = 1};
-    slice_copy(key, precedent->key, key.size);
-    if (precedent->file < 0 || table_add(&precedents->all, &precedent->entry,
-                                         (struct slice){precedent->key, key.size}) < 0)
-        precedent_release(&precedent);
-    timer_ensure(&precedents->sweep, SWEEP_MS);
+    evict(cache, table_find(&cache->entries, key));
+    if (cache->entries.count >= cache->capacity)
+        evict(cache, table_oldest(&cache->entries));
+    *verdict =
+        (struct cached_verdict){.answer = *answer, .file = fd_duplicate(file), .references = 1};
+    slice_copy(key, verdict->key, key.size);
+    if (verdict->file < 0 ||
+        table_add(&cache->entries, &verdict->entry, (struct slice){verdict->key, key.size}) < 0)
+        cached_verdict_release(verdict);
+    timer_ensure(&cache->sweep, SWEEP_MS);
 }
 
-void precedents_clear(struct precedents *precedents)
+struct cached_verdict *verdict_cache_acquire(struct verdict_cache *cache,
+                                             const struct flow_info *flow, const char *registry,
+                                             const struct package_ask_message *ask)
 {
-    while (precedents->all.count > 0)
-        drop(precedents, table_oldest(&precedents->all));
-}
-
-struct precedent *precedents_find(struct precedents *precedents, const struct judge *judge,
-                                  const char *registry, const struct package_ask_message *ask)
-{
-    const struct package_grounds grounds = judge_package_grounds(judge);
+    struct member *sandbox = &flow->sandbox->entry;
     char storage[KEY_MAX];
-    struct table_entry *entry =
-        table_find(&precedents->all, write_key(&BUFFER_IN(storage), &grounds, registry, ask));
 
-    if (!entry || !holds(entry))
+    if (ask->is_head || ask->range[0])
         return NULL;
 
-    struct precedent *precedent = CONTAINER_OF(entry, struct precedent, entry);
-    precedent->users++;
-    return precedent;
+    const struct package_grounds rules = judge_package_grounds(&sandbox->judge);
+    struct cached_verdict *verdict = verdict_of(
+        table_find(&cache->entries, write_key(&BUFFER_IN(storage), &rules, registry, ask)));
+    if (!verdict || !is_valid_now(verdict) ||
+        !tally_admit_package(&sandbox->tally, verdict->answer.size,
+                             package_demands(sandbox->judge.layers).total_size_max))
+        return NULL;
+
+    cache->hits.files[cache->hits.count++] = verdict->answer.digest;
+    if (cache->hits.count == FOLLOWED_MAX)
+        verdict_cache_report_hits(cache);
+    verdict->references++;
+    return verdict;
 }
 
-void precedents_note_followed(struct precedents *precedents, const struct precedent *precedent)
+int cached_verdict_record(const struct cached_verdict *verdict, const struct flow_info *flow,
+                          const char *registry)
 {
-    precedents->followed.files[precedents->followed.count++] = precedent->answer.digest;
-    if (precedents->followed.count == FOLLOWED_MAX)
-        precedents_report(precedents);
+    const struct package_answer_message *answer = &verdict->answer;
+    const struct delivery delivery = {
+        .flow = flow->id,
+        .purl = answer->purl,
+        .registry = registry,
+        .is_metadata = answer->terms.is_metadata,
+        .verdict = VERDICT_ALLOW,
+        .digest = &answer->digest,
+        .size = answer->size,
+    };
+
+    return delivery_record(flow_recorder(flow), &flow->sandbox->entry, &delivery);
 }
 
-void precedents_report(struct precedents *precedents)
+void verdict_cache_report_hits(struct verdict_cache *cache)
 {
-    if (precedents->followed.count > 0)
-        channel_post(precedents->pkgcache, MESSAGE_PRECEDENTS_FOLLOWED, &precedents->followed);
-    precedents->followed.count = 0;
+    if (cache->hits.count > 0)
+        channel_post(cache->pkgcache, MESSAGE_PRECEDENTS_FOLLOWED, &cache->hits);
+    cache->hits.count = 0;
+}
+
+void verdict_cache_handle_message(struct verdict_cache *cache, const struct message *message)
+{
+    if (message->type != MESSAGE_PRECEDENTS_VOID && message->type != MESSAGE_CLOSED)
+        return;
+    while (cache->entries.count > 0)
+        evict(cache, table_oldest(&cache->entries));
 }

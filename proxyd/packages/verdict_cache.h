@@ -1,46 +1,60 @@
 /*
- * Answers of pkgcache's that proxyd gives again without asking, since the round trip costs as much
- * as all the rest of a small hit.
+ * Caches pkgcache's answers, with their open files, so that proxyd can repeat them without asking.
+ * The round trip costs as much as all the rest of a small download.
  *
- * pkgcache sets a precedent where its verdict rests only on the URL, the registry, the package
- * rules, the time, and what it holds itself. The first three are the key, so sandboxes with the
- * same rules share a precedent, and one whose rules change finds none. The terms bound the time.
- * For the rest, pkgcache voids them all, by a message that goes ahead of its later answers.
+ * pkgcache marks an answer as cacheable when its verdict depends only on the URL, the registry, the
+ * package rules, the time and pkgcache's own state. The first three form the key, so sandboxes with
+ * the same rules share a verdict, and a sandbox whose rules change finds none. Each answer carries
+ * the period in which it is valid. When its own state changes, pkgcache invalidates the whole cache
+ * with a message that arrives before any later answer.
  *
- * It evicts by last use, so a worker tells it of uses before its next question, or within a sweep.
+ * pkgcache evicts the files that were least recently used, so proxyd reports its hits: before its
+ * next request, or at the next sweep.
  */
 #pragma once
 
-#include "lib/worker/worker.h"
+#include "proxyd/core/flow.h"
 
-struct precedent {
+struct cached_verdict {
     struct table_entry entry;
     struct package_answer_message answer;
     int file;
-    size_t users; /* the table, and those who are sending its file */
+    size_t references; /* the table, and each download that is sending the file */
     char key[];
 };
 
-struct precedents {
+struct verdict_cache {
     struct channel *pkgcache;
-    struct table all; /* in the order in which they were set */
-    size_t most;      /* each holds a descriptor */
+    struct table entries; /* oldest first */
+    size_t capacity;      /* each entry holds a descriptor */
     struct timer sweep;
-    struct followed_message followed;
+    struct followed_message hits; /* those that are not reported yet */
 };
 
-void precedents_init(struct precedents *precedents, struct worker *worker, size_t descriptor_limit);
+/* `cache` must be zeroed. */
+void verdict_cache_init(struct verdict_cache *cache, struct worker *worker,
+                        size_t descriptor_limit);
 
-/* Keeps the answer if it has terms. Borrows the file. */
-void precedents_take(struct precedents *precedents, const struct package_ask_message *ask,
-                     const struct package_answer_message *answer, int file);
-void precedents_clear(struct precedents *precedents);
+/* Keeps the answer if pkgcache has marked it as cacheable. Duplicates `file`. */
+void verdict_cache_add(struct verdict_cache *cache, const struct package_ask_message *ask,
+                       const struct package_answer_message *answer, int file);
 
-/* NULL if none holds. Otherwise release it. */
-struct precedent *precedents_find(struct precedents *precedents, const struct judge *judge,
-                                  const char *registry, const struct package_ask_message *ask);
-void precedent_release(struct precedent **precedent);
+/*
+ * Returns a verdict that answers the request, and counts its size against the sandbox's total for
+ * packages. The caller records it and releases it. Returns NULL if pkgcache has to answer, as it
+ * does for HEAD, for a range and for every refusal.
+ */
+struct cached_verdict *verdict_cache_acquire(struct verdict_cache *cache,
+                                             const struct flow_info *flow, const char *registry,
+                                             const struct package_ask_message *ask);
 
-void precedents_note_followed(struct precedents *precedents, const struct precedent *precedent);
-/* Tells pkgcache of those now. */
-void precedents_report(struct precedents *precedents);
+/* Writes the `package` record that pkgcache would have. Send nothing if this fails. */
+MUST_CHECK int cached_verdict_record(const struct cached_verdict *verdict,
+                                     const struct flow_info *flow, const char *registry);
+void cached_verdict_release(struct cached_verdict *verdict);
+
+/* Sends pkgcache the hits that it has not been told of. */
+void verdict_cache_report_hits(struct verdict_cache *cache);
+
+/* Accepts every message from pkgcache. Empties the cache when pkgcache says so, or exits. */
+void verdict_cache_handle_message(struct verdict_cache *cache, const struct message *message);

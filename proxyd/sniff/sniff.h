@@ -1,15 +1,31 @@
-/* The start of a flow: what the client sends first, and where that lets it go. */
+/*
+ * Protocol sniffing: finds out from a client's first bytes whether it speaks TLS, HTTP or something
+ * else, and where the policy lets it go. The caller reads the bytes and acts on the result.
+ */
 #pragma once
 
-#include "proxyd/connection.h"
+#include "proxyd/core/downstream.h"
 
-/* Takes the guest's socket. */
-void greeting_begin(struct flow *flow, int fd);
+enum sniff_outcome {
+    SNIFF_DENIED,    /* the decision says why; the denial is not recorded yet */
+    SNIFF_UNDECIDED, /* may be the start of a request, or all that another protocol has to say */
+    SNIFF_PARTIAL_HELLO, /* TLS, and the rest of the hello is still to come */
+    SNIFF_HTTP,          /* each request will be evaluated by itself */
+    SNIFF_INSPECT,       /* TLS that proxyd must terminate */
+    SNIFF_OPAQUE,        /* allowed, as bytes to relay */
+};
 
-/* For a flow whose target was chosen, and perhaps dialled, before its client spoke. */
-void greeting_begin_pinned(struct flow *flow);
+/* Set with SNIFF_DENIED, SNIFF_INSPECT and SNIFF_OPAQUE. */
+struct sniff_route {
+    struct authority target;
+    struct decision decision;
+};
 
-/* Reads from the guest while the flow is `ungreeted`. It may end the flow. */
-void greeting_read(struct flow *flow);
+/*
+ * Examines the client's `pending` bytes without consuming them, and notes TLS in the flow's
+ * `protocol`. `ended` says that the client will send no more.
+ */
+enum sniff_outcome sniff_examine(struct downstream *client, bool ended, struct sniff_route *route);
 
-void greeting_stop(struct flow *flow);
+/* For a client that has stayed undecided for too long: treats its bytes as naming no host. */
+enum sniff_outcome sniff_assume_opaque(const struct downstream *client, struct sniff_route *route);

@@ -6,187 +6,192 @@
 #include "lib/base/cursor.h"
 #include "lib/base/text.h"
 
-/* Long before its end, so that a guest whose clock is ahead takes it too. */
+/* Well before the certificate expires, so that a guest whose clock is ahead also accepts it. */
 #define RENEW_AFTER_US (86400ULL * 1000000)
 
 enum {
-    LEAVES_MAX = 2048,
-    /* keyd may be restarting, or not have the sandbox's newest policy yet. */
+    CERTIFICATES_MAX = 2048,
+    /* Retry, because keyd may be restarting, or may not have the sandbox's newest policy yet. */
     RETRY_MS = 100,
     TRIES_MAX = 50,
 };
 
-struct leaf_key {
+struct certificate_key {
     struct handle handle;
     char name[NAME_LENGTH_MAX + 3];
 };
 
-struct known_leaf {
-    struct table_entry entry;
-    struct leaves *leaves;
-    struct leaf_key key;
-    struct leaf leaf;
-    uint64_t made_us;
+struct cached_certificate {
+    struct table_entry in_table;
+    struct certificate_cache *cache;
+    struct certificate_key key;
+    struct server_certificate certificate;
+    uint64_t issued_us;
 
-    /* While it has no certificate. */
+    /* These are used until the certificate arrives. */
     uint16_t port;
     unsigned tries;
-    bool is_asked;
+    bool is_requested;
     struct timer retry;
     struct list waits;
 };
 
-static struct known_leaf *find(const struct leaves *leaves, struct handle handle, const char *name,
-                               struct leaf_key *key)
+static struct cached_certificate *find(const struct certificate_cache *cache, struct handle handle,
+                                       const char *name, struct certificate_key *key)
 {
-    *key = (struct leaf_key){.handle = handle};
+    *key = (struct certificate_key){.handle = handle};
     TEXT_COPY(key->name, slice_of(name));
 
-    struct table_entry *entry = table_find(&leaves->known, SLICE_OF_OBJECT(*key));
-    return entry ? CONTAINER_OF(entry, struct known_leaf, entry) : NULL;
+    struct table_entry *found = table_find(&cache->entries, SLICE_OF_OBJECT(*key));
+    return found ? CONTAINER_OF(found, struct cached_certificate, in_table) : NULL;
 }
 
-static void destroy(struct known_leaf *known)
+static void destroy(struct cached_certificate *entry)
 {
-    table_remove(&known->leaves->known, &known->entry);
-    timer_stop(&known->retry);
-    X509_free(known->leaf.certificate);
-    sk_X509_pop_free(known->leaf.chain, X509_free);
-    free(known);
+    table_remove(&entry->cache->entries, &entry->in_table);
+    timer_stop(&entry->retry);
+    X509_free(entry->certificate.x509);
+    sk_X509_pop_free(entry->certificate.chain, X509_free);
+    free(entry);
 }
 
-/* No handler asks for another, so `known` stays while they run. */
-static void settle(struct known_leaf *known)
+/* No handler asks for another certificate, so `entry` cannot be evicted while they run. */
+static void resume_waits(struct cached_certificate *entry)
 {
-    timer_stop(&known->retry);
-    for (struct list *link; (link = list_pop(&known->waits));) {
-        struct leaf_wait *wait = CONTAINER_OF(link, struct leaf_wait, link);
-        wait->handler(wait, known->leaf.certificate ? &known->leaf : NULL);
+    timer_stop(&entry->retry);
+    for (struct list *link; (link = list_pop(&entry->waits));) {
+        struct certificate_wait *wait = CONTAINER_OF(link, struct certificate_wait, link);
+        wait->handler(wait, entry->certificate.x509 ? &entry->certificate : NULL);
     }
-    if (!known->leaf.certificate)
-        destroy(known);
+    if (!entry->certificate.x509)
+        destroy(entry);
 }
 
-static void ask(struct known_leaf *known)
+static void send_request(struct cached_certificate *entry)
 {
-    struct leaf_message request = {.handle = known->key.handle, .port = known->port};
+    struct leaf_message request = {.handle = entry->key.handle, .port = entry->port};
     unsigned char *der = (unsigned char *)request.der;
 
-    known->tries++;
-    timer_start(&known->retry, RETRY_MS);
-    if (known->is_asked)
+    entry->tries++;
+    timer_start(&entry->retry, RETRY_MS);
+    if (entry->is_requested)
         return;
-    TEXT_COPY(request.name, slice_of(known->key.name));
+    TEXT_COPY(request.name, slice_of(entry->key.name));
 
-    int size = i2d_PUBKEY(known->leaves->key, &der);
+    int size = i2d_PUBKEY(entry->cache->key, &der);
     request.size = (uint32_t)MAX(size, 0);
-    known->is_asked = channel_send(worker_channel(known->leaves->worker, ROLE_KEYD, 0),
-                                   MESSAGE_LEAF_ASK, &request) == 0;
+    entry->is_requested = channel_send(worker_channel(entry->cache->worker, ROLE_KEYD, 0),
+                                       MESSAGE_LEAF_ASK, &request) == 0;
 }
 
-static void ask_again(void *owner)
+static void on_retry_timer(void *owner)
 {
-    struct known_leaf *known = owner;
+    struct cached_certificate *entry = owner;
 
-    if (known->tries >= TRIES_MAX || list_is_empty(&known->waits))
-        settle(known);
+    if (entry->tries >= TRIES_MAX || list_is_empty(&entry->waits))
+        resume_waits(entry);
     else
-        ask(known);
+        send_request(entry);
 }
 
-static void take_answer(struct leaves *leaves, const struct leaf_message *answer)
+static void handle_answer(struct certificate_cache *cache, const struct leaf_message *answer)
 {
-    struct leaf_key key;
-    struct known_leaf *known = find(leaves, answer->handle, answer->name, &key);
+    struct certificate_key key;
+    struct cached_certificate *entry = find(cache, answer->handle, answer->name, &key);
 
-    if (!known || known->leaf.certificate)
+    if (!entry || entry->certificate.x509)
         return;
-    known->is_asked = false;
+    entry->is_requested = false;
     for (struct cursor all = cursor_over(slice_head(SLICE_OF_OBJECT(answer->der), answer->size));
          cursor_more(&all);) {
         struct slice der = cursor_prefixed(&all, 3);
         const unsigned char *next = (const unsigned char *)der.data;
-        X509 *certificate = d2i_X509(NULL, &next, (long)der.size);
-        if (!known->leaf.certificate)
-            known->leaf.certificate = certificate;
-        else if (!certificate ||
-                 (!known->leaf.chain && !(known->leaf.chain = sk_X509_new_null())) ||
-                 !sk_X509_push(known->leaf.chain, certificate))
-            X509_free(certificate);
+        X509 *x509 = d2i_X509(NULL, &next, (long)der.size);
+        if (!entry->certificate.x509)
+            entry->certificate.x509 = x509;
+        else if (!x509 ||
+                 (!entry->certificate.chain && !(entry->certificate.chain = sk_X509_new_null())) ||
+                 !sk_X509_push(entry->certificate.chain, x509))
+            X509_free(x509);
     }
     ERR_clear_error();
-    known->made_us = clock_wall_us();
-    if (known->leaf.certificate)
-        settle(known);
+    entry->issued_us = clock_wall_us();
+    if (entry->certificate.x509)
+        resume_waits(entry);
 }
 
-void leaves_forget(struct leaves *leaves, const struct handle *handle)
+void certificate_cache_invalidate(struct certificate_cache *cache, const struct handle *handle)
 {
-    LIST_EACH(link, &leaves->known.by_use) {
-        struct known_leaf *known = CONTAINER_OF(link, struct known_leaf, entry.by_use);
-        if (handle && !handle_equal(known->key.handle, *handle))
+    LIST_EACH(link, &cache->entries.by_use) {
+        struct cached_certificate *entry =
+            CONTAINER_OF(link, struct cached_certificate, in_table.by_use);
+        if (handle && !handle_equal(entry->key.handle, *handle))
             continue;
-        known->is_asked = false;
-        if (list_is_empty(&known->waits))
-            destroy(known);
+        entry->is_requested = false;
+        if (list_is_empty(&entry->waits))
+            destroy(entry);
     }
 }
 
-void leaves_handle(struct leaves *leaves, const struct message *message)
+void certificate_cache_handle_message(struct certificate_cache *cache,
+                                      const struct message *message)
 {
     if (message->type == MESSAGE_LEAF)
-        take_answer(leaves, &message->body.leaf);
+        handle_answer(cache, &message->body.leaf);
     else if (message->type == MESSAGE_LEAVES_VOID || message->type == MESSAGE_OPENED)
-        leaves_forget(leaves, NULL);
+        certificate_cache_invalidate(cache, NULL);
 }
 
-/* Those that are waited for stay, and the limits on connections bound them. */
-static void make_room(struct leaves *leaves)
+/*
+ * Evicts the least recently used. Entries with waiters stay, and the connection limits bound those.
+ */
+static void evict(struct certificate_cache *cache)
 {
-    LIST_EACH(link, &leaves->known.by_use) {
-        if (leaves->known.count < LEAVES_MAX)
+    LIST_EACH(link, &cache->entries.by_use) {
+        if (cache->entries.count < CERTIFICATES_MAX)
             return;
-        if (list_is_empty(&CONTAINER_OF(link, struct known_leaf, entry.by_use)->waits))
-            destroy(CONTAINER_OF(link, struct known_leaf, entry.by_use));
+        if (list_is_empty(&CONTAINER_OF(link, struct cached_certificate, in_table.by_use)->waits))
+            destroy(CONTAINER_OF(link, struct cached_certificate, in_table.by_use));
     }
 }
 
-static struct known_leaf *add(struct leaves *leaves, const struct leaf_key *key, uint16_t port)
+static struct cached_certificate *add(struct certificate_cache *cache,
+                                      const struct certificate_key *key, uint16_t port)
 {
-    struct known_leaf *known =
-        leaves->key || (leaves->key = EVP_EC_gen("P-256")) ? malloc(sizeof(*known)) : NULL;
+    struct cached_certificate *entry =
+        cache->key || (cache->key = EVP_EC_gen("P-256")) ? malloc(sizeof(*entry)) : NULL;
 
-    if (!known)
+    if (!entry)
         return NULL;
-    make_room(leaves);
-    *known = (struct known_leaf){.leaves = leaves, .key = *key, .port = port};
-    if (table_add(&leaves->known, &known->entry, SLICE_OF_OBJECT(known->key)) < 0) {
-        free(known);
+    evict(cache);
+    *entry = (struct cached_certificate){.cache = cache, .key = *key, .port = port};
+    if (table_add(&cache->entries, &entry->in_table, SLICE_OF_OBJECT(entry->key)) < 0) {
+        free(entry);
         return NULL;
     }
-    timer_init(&known->retry, leaves->worker->loop, ask_again, known);
-    ask(known);
-    return known;
+    timer_init(&entry->retry, cache->worker->loop, on_retry_timer, entry);
+    send_request(entry);
+    return entry;
 }
 
-const struct leaf *leaves_ask(struct leaves *leaves, struct handle handle,
-                              const struct authority *target, struct leaf_wait *wait)
+void certificate_cache_get(struct certificate_cache *cache, struct handle handle,
+                           const struct authority *target, struct certificate_wait *wait)
 {
-    struct leaf_key key;
-    struct known_leaf *known = find(leaves, handle, target->name.text, &key);
+    struct certificate_key key;
+    struct cached_certificate *entry = find(cache, handle, target->name.text, &key);
 
-    if (known && known->leaf.certificate) {
-        /* A clock that has been set back gives a vast age too. */
-        if (clock_wall_us() - known->made_us < RENEW_AFTER_US) {
-            table_touch(&leaves->known, &known->entry);
-            return &known->leaf;
+    if (entry && entry->certificate.x509) {
+        /* If the clock has been set back, the age wraps around and the certificate is renewed. */
+        if (clock_wall_us() - entry->issued_us < RENEW_AFTER_US) {
+            table_touch(&cache->entries, &entry->in_table);
+            wait->handler(wait, &entry->certificate);
+            return;
         }
-        destroy(known);
-        known = NULL;
+        destroy(entry);
+        entry = NULL;
     }
-    if (known || (known = add(leaves, &key, target->port)))
-        list_append(&known->waits, &wait->link);
+    if (entry || (entry = add(cache, &key, target->port)))
+        list_append(&entry->waits, &wait->link);
     else
         wait->handler(wait, NULL);
-    return NULL;
 }

@@ -1,35 +1,42 @@
-/* The certificates that guests are shown. keyd signs them, all for one key that never leaves
- * proxyd. */
+/*
+ * Caches the certificates that proxyd presents to guests, by sandbox and name. keyd signs them, all
+ * for one key pair whose private key never leaves proxyd.
+ */
 #pragma once
 
 #include <openssl/x509.h>
 
 #include "lib/worker/roster.h"
 
-struct leaf {
-    X509 *certificate;
+struct server_certificate {
+    X509 *x509;
     STACK_OF(X509) * chain;
 };
 
-/* Embedded in whoever waits. A zeroed one waits for nothing. */
-struct leaf_wait {
+/* Embedded in the waiter. To cancel, remove `link`. The handler gets NULL if keyd signs nothing. */
+struct certificate_wait {
     struct list link;
-    void (*handler)(struct leaf_wait *wait, const struct leaf *leaf); /* NULL if keyd gives none */
+    void (*handler)(struct certificate_wait *wait, const struct server_certificate *certificate);
 };
 
-struct leaves {
+struct certificate_cache {
     struct worker *worker;
-    EVP_PKEY *key; /* made on first use */
-    struct table known;
+    EVP_PKEY *key; /* generated on first use */
+    struct table entries;
 };
 
-/* Returns one that is at hand. Otherwise the handler is called within a few seconds, or before this
- * returns. */
-const struct leaf *leaves_ask(struct leaves *leaves, struct handle handle,
-                              const struct authority *target, struct leaf_wait *wait);
+/*
+ * Calls the wait's handler: before returning if the certificate is cached, and otherwise within a
+ * few seconds. The handler only borrows the certificate.
+ */
+void certificate_cache_get(struct certificate_cache *cache, struct handle handle,
+                           const struct authority *target, struct certificate_wait *wait);
 
-/* Takes every message whose sender is keyd. */
-void leaves_handle(struct leaves *leaves, const struct message *message);
+/* Accepts every message from keyd. */
+void certificate_cache_handle_message(struct certificate_cache *cache,
+                                      const struct message *message);
 
-/* Those of one sandbox, or with NULL all. Whoever waits for one still gets it. */
-void leaves_forget(struct leaves *leaves, const struct handle *handle);
+/*
+ * Drops the certificates of one sandbox, or of all if `handle` is NULL. Waiters are still served.
+ */
+void certificate_cache_invalidate(struct certificate_cache *cache, const struct handle *handle);

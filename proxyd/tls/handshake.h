@@ -1,10 +1,34 @@
-/* The guest's side of TLS that is opened: the handshake, after which the flow is HTTP. */
+/* Terminates the TLS of a client whose traffic is inspected. HTTP follows the handshake. */
 #pragma once
 
-#include "proxyd/connection.h"
+#include <openssl/ssl.h>
 
-/* For a flow whose `target` is the name in the hello that `unsent` holds. It may end the flow. */
-void inspection_start(struct flow *flow, const struct decision *decision);
+#include "proxyd/core/downstream.h"
+#include "proxyd/tls/certificate_cache.h"
 
-/* Does nothing to a flow that is not in its handshake. */
-void inspection_stop(struct flow *flow);
+/* What the handshakes of a process share. */
+struct tls_terminator {
+    SSL_CTX *context; /* created on first use */
+    struct certificate_cache certificates;
+};
+
+/* `failure` is NULL on success. A failure is not recorded yet. */
+typedef void tls_handshake_handler(void *owner, const struct error *failure);
+
+struct tls_handshake {
+    struct certificate_wait wait;
+    struct downstream *client;
+    tls_handshake_handler *handler;
+    void *owner;
+    bool sent_certificate;
+    bool is_registry;
+};
+
+/*
+ * The client's `pending` bytes hold its hello, and its target is the name in that hello. Takes over
+ * the events of the client's stream. The handler is called once, possibly before this returns.
+ */
+void tls_handshake_start(struct tls_handshake *handshake, struct downstream *client,
+                         const struct decision *decision, tls_handshake_handler *handler,
+                         void *owner);
+void tls_handshake_stop(struct tls_handshake *handshake);

@@ -5,35 +5,35 @@
 
 #include "lib/base/file.h"
 
-void pipes_init(struct pipes *pipes, size_t count)
+void pipe_pool_init(struct pipe_pool *pool, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        pipes->all[i].ends[0] = pipes->all[i].ends[1] = -1;
-        pipes_return(pipes, &pipes->all[i], true);
+        pool->all[i].ends[0] = pool->all[i].ends[1] = -1;
+        pipe_pool_return(pool, &pool->all[i], true);
     }
 }
 
-struct pipe *pipes_take(struct pipes *pipes)
+struct pooled_pipe *pipe_pool_take(struct pipe_pool *pool)
 {
-    struct pipe *pipe = pipes->free;
+    struct pooled_pipe *pipe = pool->free;
 
     if (!pipe)
         return NULL;
     if (pipe->ends[0] < 0) {
         if (pipe2(pipe->ends, O_NONBLOCK | O_CLOEXEC) < 0)
             return NULL;
-        fcntl(pipe->ends[0], F_SETPIPE_SZ, PIPE_SIZE); /* a smaller one works too */
+        fcntl(pipe->ends[0], F_SETPIPE_SZ, PIPE_SIZE); /* on failure, the default size works too */
     }
-    pipes->free = pipe->next_free;
+    pool->free = pipe->next_free;
     return pipe;
 }
 
-void pipes_return(struct pipes *pipes, struct pipe *pipe, bool empty)
+void pipe_pool_return(struct pipe_pool *pool, struct pooled_pipe *pipe, bool is_empty)
 {
-    if (!empty) {
+    if (!is_empty) {
         fd_close(&pipe->ends[0]);
         fd_close(&pipe->ends[1]);
     }
-    pipe->next_free = pipes->free;
-    pipes->free = pipe;
+    pipe->next_free = pool->free;
+    pool->free = pipe;
 }

@@ -1,4 +1,5 @@
-/* The pipes that splice needs. A tunnel holds one only while it has bytes that it cannot yet write.
+/*
+ * The pipes that splice() needs. A tunnel holds one only while it has bytes that it cannot write.
  */
 #pragma once
 
@@ -7,23 +8,23 @@
 #define PIPE_SIZE MIB
 
 enum {
-    /* For all workers together. An unprivileged user gets 64 of that size, and then tiny ones. */
+    /* For all workers together. Linux gives an unprivileged user 64 such pipes, then tiny ones. */
     PIPES_MAX = 56
 };
 
-struct pipe {
-    int ends[2]; /* -1 until it is first used */
-    struct pipe *next_free;
+struct pooled_pipe {
+    int ends[2]; /* -1 until the first use */
+    struct pooled_pipe *next_free;
 };
 
-struct pipes {
-    struct pipe all[PIPES_MAX];
-    struct pipe *free;
+struct pipe_pool {
+    struct pooled_pipe all[PIPES_MAX];
+    struct pooled_pipe *free;
 };
 
-void pipes_init(struct pipes *pipes, size_t count);
+void pipe_pool_init(struct pipe_pool *pool, size_t count);
 
-/* NULL if none is to be had. */
-struct pipe *pipes_take(struct pipes *pipes);
-/* One that is not empty is destroyed, so that its bytes can reach nobody else. */
-void pipes_return(struct pipes *pipes, struct pipe *pipe, bool empty);
+/* Returns NULL if all are in use, or if a pipe cannot be created. */
+struct pooled_pipe *pipe_pool_take(struct pipe_pool *pool);
+/* A pipe that is not empty is closed, so that its bytes cannot reach another connection. */
+void pipe_pool_return(struct pipe_pool *pool, struct pooled_pipe *pipe, bool is_empty);

@@ -1,8 +1,9 @@
 /*
- * Each way reads only when it holds nothing, so a slow reader fills the socket buffers and slows
- * the writer: that is all the back-pressure there is. Bytes go socket, pipe, socket, and are never
- * copied. With no pipe to be had they are peeked at, sent, and then consumed as far as they went,
- * which needs no memory either. The end of one way is passed on as a half-close.
+ * Each direction reads only when it holds nothing, so a slow reader fills the socket buffers and
+ * slows the writer: that is the only back-pressure. Bytes are spliced from socket to pipe to
+ * socket, and are never copied. When no pipe is free they are peeked at, sent, and then consumed as
+ * far as they were sent, which needs no memory either. The end of one direction is passed on as a
+ * half-close.
  */
 #include "proxyd/tunnel/tunnel.h"
 
@@ -10,187 +11,190 @@
 #include <sys/socket.h>
 
 #include "lib/base/clock.h"
-#include "proxyd/sniff/sniff.h"
+#include "proxyd/tunnel/pipe_pool.h"
 
 #define COPY_SIZE (64 * KIB)
 #define SMALL_STEP (64 * KIB)
 
 enum {
-    PIPES_EACH_MAX = 8, /* so that one sandbox's stalled tunnels leave pipes for the others */
+    /* So that one sandbox's stalled tunnels leave pipes for the others. */
+    PIPES_PER_SANDBOX_MAX = 8,
     HALF_CLOSED_IDLE_MS = 300000,
 };
 
-struct direction {
-    struct way *way;
+struct tunnel_direction {
+    struct tunnel_half *half;
     struct stream *from, *to;
 };
 
-static struct direction upward(struct flow *flow)
+static struct proxy_sandbox *sandbox_of(const struct tunnel *tunnel)
 {
-    return (struct direction){&flow->up, &flow->guest, &flow->origin};
+    return tunnel->client->flow.sandbox;
 }
 
-static struct direction downward(struct flow *flow)
+static struct tunnel_direction upward(struct tunnel *tunnel)
 {
-    return (struct direction){&flow->down, &flow->origin, &flow->guest};
+    return (struct tunnel_direction){&tunnel->up, &tunnel->client->stream, tunnel->origin};
 }
 
-static void return_pipe(struct flow *flow, struct way *way)
+static struct tunnel_direction downward(struct tunnel *tunnel)
 {
-    if (!way->pipe)
+    return (struct tunnel_direction){&tunnel->down, tunnel->origin, &tunnel->client->stream};
+}
+
+static void return_pipe(struct tunnel *tunnel, struct tunnel_half *half)
+{
+    if (!half->pipe)
         return;
-    pipes_return(&flow_proxy(flow)->pipes, way->pipe, way->queued == 0);
-    flow->sandbox->pipe_count--;
-    way->pipe = NULL;
-    way->queued = 0;
+    pipe_pool_return(sandbox_of(tunnel)->proxy->pipes, half->pipe, half->queued == 0);
+    sandbox_of(tunnel)->pipe_count--;
+    half->pipe = NULL;
+    half->queued = 0;
 }
 
-void tunnel_stop(struct flow *flow)
+void tunnel_stop(struct tunnel *tunnel)
 {
-    return_pipe(flow, &flow->up);
-    return_pipe(flow, &flow->down);
+    return_pipe(tunnel, &tunnel->up);
+    return_pipe(tunnel, &tunnel->down);
 }
 
-static int push(struct flow *flow, struct direction direction)
+/* Writes what the direction holds. */
+static int push(struct tunnel *tunnel, struct tunnel_direction direction)
 {
-    struct way *way = direction.way;
+    struct tunnel_half *half = direction.half;
 
-    way->blocked = false;
-    if (way == &flow->up && buffer_size(&flow->unsent) > 0 && !flow->ungreeted) {
-        int status = stream_flush(direction.to, &flow->unsent);
+    half->blocked = false;
+    if (half == &tunnel->up && buffer_size(&tunnel->client->pending) > 0 && !tunnel->holds_client) {
+        int status = stream_flush(direction.to, &tunnel->client->pending);
         if (status == 0)
-            buffer_free(&flow->unsent);
+            buffer_free(&tunnel->client->pending);
         return status;
     }
-    if (way->queued == 0)
+    if (half->queued == 0)
         return 0;
 
-    ssize_t allowed = metering_ask(&direction.to->metering, WATCH_WRITE, way->queued);
+    ssize_t allowed = metering_ask(&direction.to->metering, WATCH_WRITE, half->queued);
     if (allowed < 0)
         return (int)allowed;
 
-    ssize_t moved = splice(way->pipe->ends[0], NULL, direction.to->watch.fd, NULL, (size_t)allowed,
+    ssize_t moved = splice(half->pipe->ends[0], NULL, direction.to->watch.fd, NULL, (size_t)allowed,
                            SPLICE_F_NONBLOCK);
     if (moved < 0)
         return errno_code();
     stream_count(direction.to, WATCH_WRITE, (size_t)moved);
-    way->queued -= (uint32_t)moved;
-    if (way->queued == 0)
-        return_pipe(flow, way);
+    half->queued -= (uint32_t)moved;
+    if (half->queued == 0)
+        return_pipe(tunnel, half);
     return 0;
 }
 
-static int copy(struct flow *flow, struct direction direction, size_t allowed)
+/* Moves bytes without a pipe, and detects the end of the direction. */
+static int copy(struct tunnel *tunnel, struct tunnel_direction direction, size_t allowed)
 {
     char bytes[COPY_SIZE];
     int source = direction.from->watch.fd;
-    ssize_t seen = recv(source, bytes, MIN(sizeof(bytes), allowed), MSG_PEEK | MSG_DONTWAIT);
+    ssize_t peeked = recv(source, bytes, MIN(sizeof(bytes), allowed), MSG_PEEK | MSG_DONTWAIT);
 
-    if (seen < 0)
+    if (peeked < 0)
         return errno_code();
-    if (seen == 0) {
-        direction.way->ended = true;
-        if (!flow->up.ended || !flow->down.ended)
+    if (peeked == 0) {
+        direction.half->ended = true;
+        if (!tunnel->up.ended || !tunnel->down.ended)
             stream_finish(direction.to);
         return 0;
     }
 
-    ssize_t sent = stream_write(direction.to, (struct slice){bytes, (size_t)seen});
-    direction.way->blocked = sent < seen;
+    ssize_t sent = stream_write(direction.to, (struct slice){bytes, (size_t)peeked});
+    direction.half->blocked = sent < peeked;
     if (sent <= 0)
         return (int)sent;
     stream_count(direction.from, WATCH_READ, (size_t)sent);
     return recv(source, bytes, (size_t)sent, MSG_TRUNC | MSG_DONTWAIT) == sent ? 0 : -EIO;
 }
 
-static int pull(struct flow *flow, struct direction direction)
+/* Reads into a pipe, and at once tries to write that on. */
+static int pull(struct tunnel *tunnel, struct tunnel_direction direction)
 {
-    struct way *way = direction.way;
+    struct tunnel_half *half = direction.half;
     const size_t step = share_is_in_the_way(direction.from->watch.account) ? SMALL_STEP : PIPE_SIZE;
     ssize_t allowed = metering_ask(&direction.from->metering, WATCH_READ, step);
 
     if (allowed < 0)
         return (int)allowed;
-    way->pipe =
-        flow->sandbox->pipe_count < PIPES_EACH_MAX ? pipes_take(&flow_proxy(flow)->pipes) : NULL;
-    if (!way->pipe)
-        return copy(flow, direction, (size_t)allowed);
-    flow->sandbox->pipe_count++;
+    half->pipe = sandbox_of(tunnel)->pipe_count < PIPES_PER_SANDBOX_MAX
+                     ? pipe_pool_take(sandbox_of(tunnel)->proxy->pipes)
+                     : NULL;
+    if (!half->pipe)
+        return copy(tunnel, direction, (size_t)allowed);
+    sandbox_of(tunnel)->pipe_count++;
 
-    ssize_t moved = splice(direction.from->watch.fd, NULL, way->pipe->ends[1], NULL,
+    ssize_t moved = splice(direction.from->watch.fd, NULL, half->pipe->ends[1], NULL,
                            (size_t)allowed, SPLICE_F_NONBLOCK);
     if (moved > 0) {
         stream_count(direction.from, WATCH_READ, (size_t)moved);
-        way->queued = (uint32_t)moved;
-        return push(flow, direction);
+        half->queued = (uint32_t)moved;
+        return push(tunnel, direction);
     }
 
     int status = moved < 0 ? errno_code() : 0;
-    return_pipe(flow, way);
-    /* splice stops at TCP's urgent mark as if at the end, and only recv can step over that. */
-    return status == 0 || status == -EAGAIN ? copy(flow, direction, (size_t)allowed) : status;
+    return_pipe(tunnel, half);
+    /* splice() stops at TCP's urgent mark as if at the end. Only recv() can step over the mark. */
+    return status == 0 || status == -EAGAIN ? copy(tunnel, direction, (size_t)allowed) : status;
 }
 
-static bool is_holding(const struct flow *flow, const struct way *way)
+static bool is_holding(const struct tunnel *tunnel, const struct tunnel_half *half)
 {
-    return way->queued > 0 || way->blocked ||
-           (way == &flow->up && buffer_size(&flow->unsent) > 0 && !flow->ungreeted);
+    return half->queued > 0 || half->blocked ||
+           (half == &tunnel->up && buffer_size(&tunnel->client->pending) > 0 &&
+            !tunnel->holds_client);
 }
 
-static bool can_pull(const struct flow *flow, const struct way *way)
+static bool can_pull(const struct tunnel *tunnel, const struct tunnel_half *half)
 {
-    return !way->ended && !is_holding(flow, way);
+    return !half->ended && !is_holding(tunnel, half);
 }
 
-static void settle(struct flow *flow, int status)
+/* Turns the status of a step into the tunnel's own, and sets what each stream waits for. */
+static int update_events(struct tunnel *tunnel, int status)
 {
-    uint64_t idle_ms = flow_config(flow)->timeouts.idle_ms;
+    uint64_t idle_ms = flow_config(&tunnel->client->flow)->timeouts.idle_ms;
 
-    if (status < 0 && status != -EAGAIN) {
-        flow_end(flow, REASON_CONNECTION_RESET);
-        return;
-    }
-    if (flow->up.ended && flow->down.ended) {
-        flow_end(flow, REASON_NONE);
-        return;
-    }
-    if (flow->up.ended || flow->down.ended)
+    if (status < 0 && status != -EAGAIN)
+        return status;
+    if (tunnel->up.ended && tunnel->down.ended)
+        return TUNNEL_FINISHED;
+    if (tunnel->up.ended || tunnel->down.ended)
         idle_ms = MIN(idle_ms, HALF_CLOSED_IDLE_MS);
-    flow->deadline_ms = clock_now_ms() + idle_ms;
-    stream_want(&flow->guest, (can_pull(flow, &flow->up) ? WATCH_READ : 0) |
-                                  (is_holding(flow, &flow->down) ? WATCH_WRITE : 0));
-    stream_want(&flow->origin, (can_pull(flow, &flow->down) ? WATCH_READ : 0) |
-                                   (is_holding(flow, &flow->up) ? WATCH_WRITE : 0));
+    tunnel->client->deadline_ms = clock_now_ms() + idle_ms;
+    stream_want(&tunnel->client->stream, (can_pull(tunnel, &tunnel->up) ? WATCH_READ : 0) |
+                                             (is_holding(tunnel, &tunnel->down) ? WATCH_WRITE : 0));
+    stream_want(tunnel->origin, (can_pull(tunnel, &tunnel->down) ? WATCH_READ : 0) |
+                                    (is_holding(tunnel, &tunnel->up) ? WATCH_WRITE : 0));
+    return 0;
 }
 
-static void relay(struct flow *flow, unsigned ready, struct direction outgoing,
-                  struct direction incoming)
+static int relay(struct tunnel *tunnel, unsigned ready, struct tunnel_direction outgoing,
+                 struct tunnel_direction incoming)
 {
-    int status = ready & WATCH_WRITE ? push(flow, outgoing) : 0;
+    int status = ready & WATCH_WRITE ? push(tunnel, outgoing) : 0;
 
-    if ((status == 0 || status == -EAGAIN) && (ready & WATCH_READ) && can_pull(flow, incoming.way))
-        status = pull(flow, incoming);
-    settle(flow, status);
+    if ((status == 0 || status == -EAGAIN) && (ready & WATCH_READ) &&
+        can_pull(tunnel, incoming.half))
+        status = pull(tunnel, incoming);
+    return update_events(tunnel, status);
 }
 
-static void on_guest_ready(void *owner, unsigned ready)
+int tunnel_on_client_ready(struct tunnel *tunnel, unsigned ready)
 {
-    struct flow *flow = owner;
-
-    if (flow->ungreeted && (ready & WATCH_READ))
-        greeting_read(flow);
-    else
-        relay(flow, ready, downward(flow), upward(flow));
+    return relay(tunnel, ready, downward(tunnel), upward(tunnel));
 }
 
-static void on_origin_ready(void *owner, unsigned ready)
+int tunnel_on_origin_ready(struct tunnel *tunnel, unsigned ready)
 {
-    relay(owner, ready, upward(owner), downward(owner));
+    return relay(tunnel, ready, upward(tunnel), downward(tunnel));
 }
 
-void tunnel_start(struct flow *flow)
+int tunnel_resume(struct tunnel *tunnel)
 {
-    stream_hand_over(&flow->guest, on_guest_ready, flow);
-    stream_hand_over(&flow->origin, on_origin_ready, flow);
-    settle(flow, push(flow, upward(flow)));
+    return update_events(tunnel, push(tunnel, upward(tunnel)));
 }

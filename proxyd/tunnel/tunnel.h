@@ -1,10 +1,43 @@
-/* Opaque bytes between a guest and its origin. */
+/*
+ * Relays opaque bytes between a client and its origin. The owner passes on the events of both
+ * streams, and the tunnel sets what each stream wants next.
+ */
 #pragma once
 
-#include "proxyd/connection.h"
+#include "proxyd/core/downstream.h"
 
-/* Starts, or carries on once the flow is greeted. Sends `unsent` first. It may end the flow. */
-void tunnel_start(struct flow *flow);
+/* What one direction has read and not yet written. */
+struct tunnel_half {
+    struct pooled_pipe *pipe;
+    uint32_t queued; /* bytes in the pipe */
+    bool blocked;    /* without a pipe: waiting until the destination is writable */
+    bool ended;
+};
 
-/* Gives back its pipes. */
-void tunnel_stop(struct flow *flow);
+/* The owner sets the first three members, and zeroes the rest. */
+struct tunnel {
+    struct downstream *client;
+    struct stream *origin;
+    /*
+     * The client's `pending` bytes have not been sniffed, so none is sent. While this is set the
+     * owner reads from the client itself, and passes on no WATCH_READ for that stream.
+     */
+    bool holds_client;
+    struct tunnel_half up, down;
+};
+
+enum {
+    TUNNEL_FINISHED = 1 /* both directions have ended cleanly */
+};
+
+/*
+ * Each returns 0 while the tunnel is open, TUNNEL_FINISHED, or a negative errno, and moves the
+ * client's deadline. Call tunnel_resume() at the start and after clearing `holds_client`: it sends
+ * the `pending` bytes.
+ */
+MUST_CHECK int tunnel_resume(struct tunnel *tunnel);
+MUST_CHECK int tunnel_on_client_ready(struct tunnel *tunnel, unsigned ready);
+MUST_CHECK int tunnel_on_origin_ready(struct tunnel *tunnel, unsigned ready);
+
+/* Returns the tunnel's pipes to the pool. Bytes that are still in them are lost. */
+void tunnel_stop(struct tunnel *tunnel);

@@ -1,409 +1,410 @@
 #include "proxyd/upstream/dial.h"
 
-#include <netinet/tcp.h>
-#include <sys/socket.h>
-
 #include "lib/base/clock.h"
-#include "lib/base/file.h"
+#include "lib/tls/stream.h"
+#include "lib/worker/connector.h"
 #include "proxyd/core/approval.h"
 #include "proxyd/core/records.h"
+#include "proxyd/upstream/happy_eyeballs.h"
 #include "proxyd/upstream/via_proxy.h"
 
 enum {
-    ATTEMPT_DELAY_MS = 250,
-    ATTEMPTS_AT_ONCE = 3,
-    CHECK_WAIT_MS = 500, /* for the addresses of a name that the upstream proxy will resolve */
+    /* How long to wait for the addresses of a name that the upstream proxy will resolve anyway. */
+    PROXIED_RESOLVE_WAIT_MS = 500,
+    SPARE_DIALS_MAX = 32,
 };
 
-struct attempt {
-    struct watch watch;
-    struct dial *dial;
-    size_t address;
-};
-
+/* What a connection needs only until it is open. The steps below read from the bottom up. */
 struct dial {
-    struct flow *flow;
-    dial_handler *handler;
-    void *owner;
-    enum path by_proxy;
+    struct list in_spares;
+    struct upstream_connection *upstream;
+    struct authority target;
+    struct timer timeout; /* of the current step */
     struct approval_wait approval;
-    struct resolver_wait wait;
-    struct timer timer;
-    uint64_t deadline_ms;
-    struct resolution allowed;
-    uint16_t port;
-    size_t started;
-    struct handshake handshake;
-    enum reason failure; /* the most telling so far */
-    struct attempt attempts[ATTEMPTS_AT_ONCE];
+    struct resolver_wait lookup;
+    struct connect_race race;
+    struct proxy_handshake proxy_handshake;
 };
 
-static struct decision judge_target(const struct flow *flow)
+void dial_stop(struct upstream_connection *upstream)
 {
-    struct decision decision = decide_dial(flow_judge(flow), &flow->target);
-    return decision.place == PLACE_GATEWAY ? decision_deny(REASON_PROTOCOL_NOT_ALLOWED) : decision;
-}
-
-static bool allows_address(const struct flow *flow, const struct decision *named,
-                           const struct address *address)
-{
-    struct decision decision = decide_resolved(flow_judge(flow), named, address, flow->target.port);
-    return decision_allows(&decision);
-}
-
-static bool lacks_approval(const struct flow *flow, const struct decision *named)
-{
-    const struct leave *leave = flow->leave;
-
-    return named->asks &&
-           (!leave || (named->asks & ~leave->layers) || leave->target.port != flow->target.port ||
-            !authority_same_host(&leave->target, &flow->target));
-}
-
-bool dial_is_still_allowed(const struct flow *flow)
-{
-    if (!flow->dial && !flow->in_contact)
-        return true;
-
-    struct decision named = judge_target(flow);
-    const bool is_held = flow->dial && flow->dial->approval.link.next;
-    bool allowed =
-        decision_allows(&named) && (is_held || !lacks_approval(flow, &named)) &&
-        (flow->speaks_http ||
-         (!named.by_request && !decide_connection(flow_judge(flow), &flow->target).registry));
-    if (flow->path != PATH_DIRECT)
-        return allowed;
-    if (!flow->dial)
-        return allowed && allows_address(flow, &named, &flow->origin_address);
-    for (size_t i = 0; i < flow->dial->allowed.count; i++)
-        allowed &= allows_address(flow, &named, &flow->dial->allowed.addresses[i]);
-    return allowed;
-}
-
-void dial_cancel(struct flow *flow)
-{
-    struct dial *dial = flow->dial;
+    struct dialer *dialer = flow_proxy(&upstream->flow)->dialer;
+    struct dial *dial = upstream->dial;
 
     if (!dial)
         return;
-    list_remove(&dial->approval.link);
-    resolver_cancel(&dial->wait);
-    timer_stop(&dial->timer);
-    handshake_stop(&dial->handshake);
-    for (size_t i = 0; i < ARRAY_SIZE(dial->attempts); i++)
-        watch_close(&dial->attempts[i].watch);
-    free(dial);
-    flow->dial = NULL;
-}
-
-static void finish(struct dial *dial, enum reason failure)
-{
-    dial_handler *handler = dial->handler;
-    void *owner = dial->owner;
-
-    if (failure == REASON_NONE) {
-        dial->flow->origin.sent = dial->flow->origin.received = 0;
-        dial->flow->origin.metering.meter = &dial->flow->sandbox->meter;
-        stream_hand_over(&dial->flow->origin, NULL, NULL);
-    } else {
-        if (dial->flow->path != PATH_DIRECT && dial->flow->in_contact && failure != REASON_BUSY)
-            failure = REASON_UPSTREAM_PROXY_FAILED;
-        contact_close(dial->flow, failure);
-    }
-    dial_cancel(dial->flow);
-    handler(owner, failure);
-}
-
-static void on_handshake(void *dial, enum reason failure)
-{
-    finish(dial, failure);
-}
-
-static void on_timeout(void *dial)
-{
-    finish(dial, REASON_CONNECT_TIMEOUT);
-}
-
-static void set_timer(struct dial *dial, timer_handler *handler, uint64_t ms)
-{
-    timer_stop(&dial->timer);
-    timer_init(&dial->timer, flow_proxy(dial->flow)->worker.loop, handler, dial);
-    timer_start(&dial->timer, ms);
-}
-
-static void win(struct dial *dial, size_t address, int fd)
-{
-    struct flow *flow = dial->flow;
-
-    flow->origin_address = dial->allowed.addresses[address];
-    stream_open(&flow->origin, flow_proxy(flow)->worker.loop, fd, NULL, NULL);
-    flow_charge(flow, &flow->origin.watch);
-    if (flow->udp_source_port == 0)
-        socket_memory_join(&flow->origin.memory, &flow->sandbox->sockets, fd);
-    if (flow->path != PATH_PROXY_TUNNEL) {
-        finish(dial, REASON_NONE);
+    upstream->dial = NULL;
+    timer_stop(&dial->timeout);
+    approval_cancel(&dial->approval);
+    resolver_cancel(&dial->lookup);
+    connect_race_stop(&dial->race);
+    proxy_handshake_stop(&dial->proxy_handshake);
+    if (dialer->spare_count == SPARE_DIALS_MAX) {
+        free(dial);
         return;
     }
-    for (size_t i = 0; i < ARRAY_SIZE(dial->attempts); i++)
-        watch_close(&dial->attempts[i].watch);
-    set_timer(dial, on_timeout, flow_config(flow)->timeouts.connect_ms);
-    handshake_start(&dial->handshake, flow, on_handshake, dial);
+    list_append(&dialer->spare_dials, &dial->in_spares);
+    dialer->spare_count++;
 }
 
-static void note_failure(struct dial *dial, int code)
+static void report_failure(struct upstream_connection *upstream, enum reason reason,
+                           const char *detail)
 {
-    if (code == -ECONNREFUSED)
-        dial->failure = REASON_CONNECT_REFUSED;
-    else if (code == -EMFILE || code == -ENFILE || code == -ENOBUFS || code == -ENOMEM)
-        dial->failure = REASON_BUSY;
+    struct error failure;
+
+    if (upstream->state == UPSTREAM_CONNECTING && upstream->route != UPSTREAM_DIRECT &&
+        reason != REASON_BUSY)
+        reason = REASON_UPSTREAM_PROXY_FAILED;
+    error_format(&failure, "%s", detail ? detail : "");
+    failure.reason = upstream_limit_reason(upstream, reason);
+    dial_stop(upstream);
+    upstream->calls->connected(upstream->owner, upstream, &failure);
 }
 
-/* Starts a connection, or asks after one. Fails with -EINPROGRESS while it is under way. */
-static int try_connect(const struct dial *dial, int fd, size_t address)
+static void report_denial(struct dial *dial, struct decision denial, const struct address *resolved)
 {
-    union socket_address peer;
-    socklen_t size = address_to_socket(&dial->allowed.addresses[address], dial->port, &peer);
-
-    if (connect(fd, &peer.any, size) == 0 || errno == EISCONN)
-        return 0;
-    return errno == EALREADY ? -EINPROGRESS : errno_code();
+    flow_record_denial(&dial->upstream->flow, &dial->target, &denial, resolved);
+    report_failure(dial->upstream, denial.reason, NULL);
 }
 
-static void advance(void *owner);
-
-/* SO_ERROR and not connect(), which would start a failed connection over again. */
-static void on_attempt_ready(void *owner, unsigned ready)
+static void report_open(struct upstream_connection *upstream)
 {
-    struct attempt *attempt = owner;
-    int failure = 0;
+    upstream->state = UPSTREAM_OPEN;
+    stream_hand_over(&upstream->stream, NULL, NULL);
+    dial_stop(upstream);
+    upstream->calls->connected(upstream->owner, upstream, NULL);
+}
 
-    if (!(ready & WATCH_WRITE))
-        return;
-    getsockopt(attempt->watch.fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof(failure)});
-    if (failure == 0) {
-        watch_stop(&attempt->watch);
-        win(attempt->dial, attempt->address, attempt->watch.fd);
+static void set_timeout(struct dial *dial, timer_handler *handler, uint64_t ms)
+{
+    timer_stop(&dial->timeout);
+    timer_init(&dial->timeout, flow_loop(&dial->upstream->flow), handler, dial);
+    timer_start(&dial->timeout, ms);
+}
+
+static void on_handshake_timeout(void *owner)
+{
+    const struct dial *dial = owner;
+    report_failure(dial->upstream, REASON_CONNECT_TIMEOUT, NULL);
+}
+
+static void continue_tls(void *owner, unsigned ready)
+{
+    struct upstream_connection *upstream = owner;
+    const char *cause = NULL;
+    const int status = tls_stream_shake_hands(&upstream->stream, &cause);
+    const long verified = SSL_get_verify_result(tls_stream_session(&upstream->stream));
+
+    (void)ready;
+    if (verified != X509_V_OK)
+        report_failure(upstream, REASON_ORIGIN_CERTIFICATE,
+                       X509_verify_cert_error_string(verified));
+    else if (status == 0)
+        report_open(upstream);
+    else if (status != -EAGAIN)
+        report_failure(upstream, REASON_ORIGIN_TLS_FAILED, cause);
+}
+
+/* Step 5. The stream now reaches the origin, and its bytes count from here on. */
+static void on_origin_reached(struct dial *dial)
+{
+    struct upstream_connection *upstream = dial->upstream;
+    const struct flow_info *flow = &upstream->flow;
+
+    upstream->stream.sent = upstream->stream.received = 0;
+    upstream->stream.metering.meter = &flow->sandbox->rate_limiter;
+    if (!flow->inspected) {
+        report_open(upstream);
         return;
     }
-    note_failure(attempt->dial, -failure);
-    watch_close(&attempt->watch);
-    advance(attempt->dial);
+    upstream->state = UPSTREAM_TLS_HANDSHAKE;
+
+    SSL *tls = origin_tls_new_session(&flow_proxy(flow)->dialer->tls, &dial->target,
+                                      &upstream->target_port, !upstream->takes_upgrade);
+    if (tls_stream_start(&upstream->stream, tls, SLICE("")) < 0) {
+        report_failure(upstream, REASON_BUSY, NULL);
+        return;
+    }
+    set_timeout(dial, on_handshake_timeout, flow_config(flow)->timeouts.connect_ms);
+    stream_hand_over(&upstream->stream, continue_tls, upstream);
+    continue_tls(upstream, 0);
 }
 
-/* A free one, or else the oldest, which has to make way. */
-static struct attempt *choose_attempt(struct dial *dial)
-{
-    struct attempt *chosen = &dial->attempts[0];
-
-    for (struct attempt *each = chosen; each < dial->attempts + ATTEMPTS_AT_ONCE; each++)
-        if (watch_is_open(&chosen->watch) &&
-            (!watch_is_open(&each->watch) || each->address < chosen->address))
-            chosen = each;
-    return chosen;
-}
-
-/* Returns the socket if it has connected already, as it does to an origin on this machine. */
-static int start_attempt(struct dial *dial)
-{
-    size_t address = dial->started++;
-    int family = address_is_ipv4(&dial->allowed.addresses[address]) ? AF_INET : AF_INET6;
-    bool udp = dial->flow->udp_source_port != 0;
-    CLEANUP(fd_close)
-    int fd = socket(family, (udp ? SOCK_DGRAM : SOCK_STREAM) | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    int status = fd < 0 ? errno_code()
-                 : udp  ? 0
-                        : socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-
-    /* The bytes that are waiting will carry the handshake's last acknowledgement. */
-    if (status == 0 && !udp && buffer_size(&dial->flow->unsent) > 0 && !dial->flow->pinned)
-        status = socket_set_option(fd, IPPROTO_TCP, TCP_QUICKACK, 0);
-    if (status == 0)
-        status = try_connect(dial, fd, address);
-    if (status == -EINPROGRESS)
-        status = try_connect(dial, fd, address);
-    if (status != -EINPROGRESS)
-        return status < 0 ? status : fd_take(&fd);
-
-    struct attempt *attempt = choose_attempt(dial);
-    watch_close(&attempt->watch);
-    attempt->dial = dial;
-    attempt->address = address;
-    watch_init(&attempt->watch, flow_proxy(dial->flow)->worker.loop, fd_take(&fd), on_attempt_ready,
-               attempt);
-    flow_charge(dial->flow, &attempt->watch);
-    watch_want(&attempt->watch, WATCH_WRITE);
-    return -EINPROGRESS;
-}
-
-static void advance(void *owner)
+static void on_proxy_answered(void *owner, int status)
 {
     struct dial *dial = owner;
-    uint64_t now_ms = clock_now_ms();
-    bool waiting = false;
 
-    while (dial->started < dial->allowed.count && now_ms < dial->deadline_ms) {
-        int result = start_attempt(dial);
-        if (result >= 0) {
-            win(dial, dial->started - 1, result);
-            return;
-        }
-        if (result == -EINPROGRESS) {
-            set_timer(dial, advance, ATTEMPT_DELAY_MS);
-            return;
-        }
-        note_failure(dial, result);
-    }
-    for (size_t i = 0; i < ARRAY_SIZE(dial->attempts); i++)
-        waiting |= watch_is_open(&dial->attempts[i].watch);
-    if (waiting && now_ms < dial->deadline_ms)
-        set_timer(dial, advance, dial->deadline_ms - now_ms);
+    if (status < 0)
+        report_failure(dial->upstream, REASON_UPSTREAM_PROXY_FAILED, NULL);
     else
-        finish(dial, waiting ? REASON_CONNECT_TIMEOUT : dial->failure);
+        on_origin_reached(dial);
 }
 
-static void deny(struct dial *dial, const struct decision *decision, const struct address *resolved)
+static enum reason reason_for_connect_failure(int code)
 {
-    contact_record_denial(dial->flow, &dial->flow->target, decision, resolved);
-    finish(dial, decision->reason);
+    switch (code) {
+    case -ETIMEDOUT:
+        return REASON_CONNECT_TIMEOUT;
+    case -ECONNREFUSED:
+        return REASON_CONNECT_REFUSED;
+    case -ENOBUFS:
+        return REASON_BUSY;
+    default:
+        return REASON_CONNECT_FAILED;
+    }
+}
+
+static void on_race_finished(void *owner, int fd, const struct address *address)
+{
+    struct dial *dial = owner;
+    struct upstream_connection *upstream = dial->upstream;
+    const struct flow_info *flow = &upstream->flow;
+
+    if (fd < 0) {
+        report_failure(upstream, reason_for_connect_failure(fd), NULL);
+        return;
+    }
+    upstream->peer = *address;
+    stream_open(&upstream->stream, flow_loop(flow), fd, NULL, NULL);
+    proxy_sandbox_charge(flow->sandbox, &upstream->stream.watch);
+    if (flow->protocol != FLOW_UDP)
+        socket_memory_join(&upstream->stream.memory, &flow->sandbox->sockets, fd);
+    if (upstream->route != UPSTREAM_PROXY_TUNNEL) {
+        on_origin_reached(dial);
+        return;
+    }
+    set_timeout(dial, on_handshake_timeout, flow_config(flow)->timeouts.connect_ms);
+    proxy_handshake_start(&dial->proxy_handshake, &upstream->stream,
+                          &flow_config(flow)->upstream_proxy, &dial->target, on_proxy_answered,
+                          dial);
+}
+
+/* Step 4, with the addresses in the race's `candidates`. */
+static void start_race(struct dial *dial, uint16_t port)
+{
+    const struct flow_info *flow = &dial->upstream->flow;
+    struct connect_race *race = &dial->race;
+
+    if (race->candidates.count == 0) {
+        report_failure(dial->upstream, race->candidates.reason, NULL);
+        return;
+    }
+    race->port = port;
+    race->is_udp = flow->protocol == FLOW_UDP;
+    race->account = (share_account)flow->sandbox->entry.handle.slot;
+    race->loop = flow_loop(flow);
+    race->handler = on_race_finished;
+    race->owner = dial;
+    connect_race_start(race, flow_config(flow)->timeouts.connect_ms);
+}
+
+static void on_proxy_resolved(void *owner, const struct resolution *found)
+{
+    struct dial *dial = owner;
+
+    dial->race.candidates = *found;
+    start_race(dial, flow_config(&dial->upstream->flow)->upstream_proxy.server.port);
 }
 
 static void resolve(struct dial *dial, const struct authority *host, resolver_handler *handler)
 {
-    const struct resolution literal = {.count = 1, .addresses = {host->address}}, *known = &literal;
-    struct flow *flow = dial->flow;
+    const struct flow_info *flow = &dial->upstream->flow;
 
-    resolver_cancel(&dial->wait);
-    dial->wait = (struct resolver_wait){.handler = handler, .owner = dial};
-    dial->port = host->port;
-    if (host->name.length > 0)
-        known = resolver_ask(&flow_proxy(flow)->resolver, &host->name,
-                             &flow->sandbox->member.identity, &dial->wait);
-    if (known)
-        handler(dial, known);
+    resolver_cancel(&dial->lookup);
+    dial->lookup = (struct resolver_wait){.handler = handler, .owner = dial};
+    connector_resolve(&flow_proxy(flow)->resolver, host, &flow->sandbox->entry.identity,
+                      &dial->lookup);
 }
 
-static void race(void *owner, const struct resolution *addresses)
+static struct decision evaluate_target(const struct flow_info *flow, const struct authority *target)
+{
+    const struct decision decision = decide_dial(flow_evaluation(flow), target);
+    return decision.place == PLACE_GATEWAY ? decision_deny(REASON_PROTOCOL_NOT_ALLOWED) : decision;
+}
+
+struct address_vetting {
+    const struct dial *dial;
+    struct decision by_name;
+    struct decision recorded; /* for the `connect` record, which shows what observe mode let pass */
+    struct decision denial;   /* of `denied`, the first address that failed */
+    const struct address *denied;
+};
+
+static bool vet_address(void *owner, const struct address *address)
+{
+    struct address_vetting *vetting = owner;
+    const struct dial *dial = vetting->dial;
+    const struct decision decision = decide_resolved(flow_evaluation(&dial->upstream->flow),
+                                                     &vetting->by_name, address, dial->target.port);
+
+    if (decision.verdict == VERDICT_WOULD_DENY)
+        vetting->recorded = decision;
+    if (!decision_allows(&decision) && !vetting->denied) {
+        vetting->denial = decision;
+        vetting->denied = address;
+    }
+    return decision_allows(&decision);
+}
+
+/* Steps 2 and 3. The policy is evaluated again, because it may have changed during the lookup. */
+static void on_target_resolved(void *owner, const struct resolution *found)
 {
     struct dial *dial = owner;
+    struct upstream_connection *upstream = dial->upstream;
+    const bool via_proxy = upstream->route != UPSTREAM_DIRECT;
+    const struct decision by_name = evaluate_target(&upstream->flow, &dial->target);
+    struct address_vetting vetting = {.dial = dial, .by_name = by_name, .recorded = by_name};
 
-    if (addresses->count == 0) {
-        finish(dial, addresses->reason);
+    timer_stop(&dial->timeout);
+    if (!connector_vet_addresses(found, via_proxy, vet_address, &vetting, &dial->race.candidates)) {
+        report_denial(dial, vetting.denial, vetting.denied);
         return;
     }
-    memmove(&dial->allowed, addresses, sizeof(*addresses));
-    dial->deadline_ms = clock_now_ms() + flow_config(dial->flow)->timeouts.connect_ms;
-    advance(dial);
+
+    const int reserved = flow_record_connect(&upstream->flow, &dial->target, &vetting.recorded);
+    if (reserved < 0) {
+        report_denial(dial, decision_deny(REASON_LOG_FULL), NULL);
+        return;
+    }
+    upstream->state = UPSTREAM_CONNECTING;
+    upstream->close_record_space = (uint16_t)reserved;
+    upstream->recorded_ms = clock_now_ms();
+    if (via_proxy)
+        resolve(dial, &flow_config(&upstream->flow)->upstream_proxy.server, on_proxy_resolved);
+    else
+        start_race(dial, dial->target.port);
 }
 
-/* A proxy chooses among the addresses itself, so with one they must all pass. */
-static void on_resolved(void *owner, const struct resolution *found)
+static void on_resolve_timeout(void *dial)
+{
+    on_target_resolved(dial, &(struct resolution){.reason = REASON_DNS_FAILED});
+}
+
+static enum upstream_route choose_route(const struct dial *dial, const struct decision *decision)
+{
+    const struct upstream_connection *upstream = dial->upstream;
+
+    if (decision->place != PLACE_OUTSIDE ||
+        !config_uses_proxy(flow_config(&upstream->flow), &dial->target))
+        return UPSTREAM_DIRECT;
+    /* A proxy forwards plain requests, but not an upgrade. */
+    if (upstream->carries_http && !upstream->takes_upgrade && !upstream->flow.inspected)
+        return UPSTREAM_PROXY_REQUESTS;
+    return UPSTREAM_PROXY_TUNNEL;
+}
+
+/* Returns `allowed`, or a denial if one more connection would exceed a limit of the policy. */
+static struct decision apply_limits(const struct dial *dial, const struct decision *allowed)
+{
+    const struct flow_info *flow = &dial->upstream->flow;
+    const struct meter *limiter = &flow->sandbox->rate_limiter;
+
+    if (*limiter->up.total >= limiter->up.limit)
+        return decision_deny(REASON_UPLOAD_LIMIT);
+    if (*limiter->down.total >= limiter->down.limit)
+        return decision_deny(REASON_DOWNLOAD_LIMIT);
+    if (flow->protocol == FLOW_UDP && dial->upstream->route != UPSTREAM_DIRECT)
+        return decision_deny(REASON_PROTOCOL_NOT_ALLOWED);
+
+    const enum reason exceeded = tally_admit_name(
+        &flow->sandbox->entry.tally, flow_evaluation(flow), allowed, &dial->target.name, false);
+    return exceeded == REASON_NONE ? *allowed : decision_deny(exceeded);
+}
+
+/* Step 1. Runs again each time that the wait for approval resumes. */
+static void check_target(void *owner)
 {
     struct dial *dial = owner;
-    struct flow *flow = dial->flow;
-    const struct decision named = judge_target(flow);
-    struct decision passed = named, refusal = named;
-    const struct address *refused = NULL;
+    struct upstream_connection *upstream = dial->upstream;
+    struct decision decision = evaluate_target(&upstream->flow, &dial->target);
 
-    timer_stop(&dial->timer);
-    dial->allowed.reason = found->reason;
-    for (const struct address *each = found->addresses; each < found->addresses + found->count;
-         each++) {
-        struct decision decision =
-            decide_resolved(flow_judge(flow), &named, each, flow->target.port);
-        if (decision_allows(&decision)) {
-            dial->allowed.addresses[dial->allowed.count++] = *each;
-            passed = decision.verdict == VERDICT_WOULD_DENY ? decision : passed;
-        } else if (!refused) {
-            refused = each;
-            refusal = decision;
-        }
+    upstream->route = choose_route(dial, &decision);
+    if (decision_allows(&decision) && dial->approval.denial == REASON_NONE)
+        decision = apply_limits(dial, &decision);
+    if (!decision_allows(&decision)) {
+        report_denial(dial, decision, NULL);
+        return;
     }
-    if (refused && (dial->allowed.count == 0 || flow->path != PATH_DIRECT))
-        deny(dial, &refusal, refused);
-    else if (contact_open(flow, &passed) < 0)
-        deny(dial, &(struct decision){.reason = REASON_LOG_FULL}, NULL);
-    else if (flow->path == PATH_DIRECT)
-        race(dial, &dial->allowed);
-    else
-        resolve(dial, &flow_config(flow)->upstream_proxy.server, race);
-}
 
-static void on_unresolved(void *dial)
-{
-    on_resolved(dial, &(struct resolution){.reason = REASON_DNS_FAILED});
-}
-
-/* What the policy's limits say of one more contact. */
-static enum reason check_limits(struct flow *flow, const struct decision *named)
-{
-    const struct meter *meter = &flow->sandbox->meter;
-
-    if (*meter->up.total >= meter->up.limit)
-        return REASON_UPLOAD_LIMIT;
-    if (*meter->down.total >= meter->down.limit)
-        return REASON_DOWNLOAD_LIMIT;
-    if (flow->udp_source_port && flow->path != PATH_DIRECT)
-        return REASON_PROTOCOL_NOT_ALLOWED;
-    return tally_admit_name(&flow->sandbox->member.tally, flow_judge(flow), named,
-                            &flow->target.name, false);
-}
-
-static void begin(struct dial *dial)
-{
-    struct flow *flow = dial->flow;
-    struct decision named = judge_target(flow);
-    enum reason beyond;
-
-    flow->path = named.place == PLACE_OUTSIDE && config_uses_proxy(flow_config(flow), &flow->target)
-                     ? dial->by_proxy
-                     : PATH_DIRECT;
-    if (decision_allows(&named) && (beyond = check_limits(flow, &named)) != REASON_NONE)
-        named = decision_deny(beyond);
-    if (!decision_allows(&named)) {
-        deny(dial, &named, NULL);
-    } else if (lacks_approval(flow, &named)) {
-        approval_ask(flow->sandbox, &flow->target, &named, NULL, &dial->approval);
-    } else if (named.place == PLACE_HOST) {
-        on_resolved(dial, &(struct resolution){
-                              .count = 2,
-                              .addresses = {address_from_ipv4(IPV4(127, 0, 0, 1)), {{[15] = 1}}}});
-    } else {
-        if (flow->path != PATH_DIRECT)
-            set_timer(dial, on_unresolved, CHECK_WAIT_MS);
-        resolve(dial, &flow->target, on_resolved);
+    const struct approval_subject subject = {&dial->target, NULL, &decision, decision.asks};
+    switch (approval_check(&dial->approval, upstream->flow.sandbox, &subject)) {
+    case APPROVAL_STATUS_DENIED:
+        report_denial(
+            dial, (struct decision){.reason = dial->approval.denial, .rule = decision.rule}, NULL);
+        return;
+    case APPROVAL_STATUS_PENDING:
+        return;
+    case APPROVAL_STATUS_GRANTED:
+        break;
     }
+    if (upstream->approved != dial->approval.granted) {
+        upstream->approved = dial->approval.granted;
+        if (upstream->calls->approved)
+            upstream->calls->approved(upstream->owner, upstream);
+    }
+
+    if (decision.place == PLACE_HOST) {
+        const struct resolution loopback = {
+            .count = 2, .addresses = {address_from_ipv4(IPV4(127, 0, 0, 1)), {{[15] = 1}}}};
+        on_target_resolved(dial, &loopback);
+        return;
+    }
+    if (upstream->route != UPSTREAM_DIRECT)
+        set_timeout(dial, on_resolve_timeout, PROXIED_RESOLVE_WAIT_MS);
+    resolve(dial, &dial->target, on_target_resolved);
 }
 
-static void on_answer(struct approval_wait *wait, enum reason refusal)
+void dial_start(struct upstream_connection *upstream, const struct authority *target,
+                bool has_early_data)
 {
-    struct dial *dial = CONTAINER_OF(wait, struct dial, approval);
-    struct flow *flow = dial->flow;
-    const struct decision named = judge_target(flow);
-
-    if (refusal == REASON_NONE && (flow->leave || (flow->leave = malloc(sizeof(*flow->leave)))))
-        *flow->leave = (struct leave){flow->target, named.asks};
-    else if (refusal == REASON_NONE)
-        refusal = REASON_BUSY;
-    if (refusal == REASON_NONE || refusal == REASON_POLICY_CHANGED)
-        begin(dial);
-    else
-        deny(dial, &(struct decision){.reason = refusal, .rule = named.rule}, NULL);
-}
-
-void dial_start(struct flow *flow, enum path by_proxy, dial_handler *handler, void *owner)
-{
-    struct dial *dial = flow->dial = calloc(1, sizeof(*dial));
+    struct dialer *dialer = flow_proxy(&upstream->flow)->dialer;
+    struct list *spare = list_pop(&dialer->spare_dials);
+    struct dial *dial = spare ? CONTAINER_OF(spare, struct dial, in_spares) : malloc(sizeof(*dial));
 
     if (!dial) {
-        handler(owner, REASON_BUSY);
+        report_failure(upstream, REASON_BUSY, NULL);
         return;
     }
-    dial->flow = flow;
-    dial->handler = handler;
-    dial->owner = owner;
-    dial->by_proxy = by_proxy;
-    dial->approval.handler = on_answer;
-    dial->failure = REASON_CONNECT_FAILED;
-    dial->port = flow->target.port;
-    begin(dial);
+    if (spare)
+        dialer->spare_count--;
+    *dial = (struct dial){
+        .upstream = upstream,
+        .target = *target,
+        .approval = {.resume = check_target, .owner = dial, .granted = upstream->approved},
+        .race.has_early_data = has_early_data,
+    };
+    upstream->dial = dial;
+    check_target(dial);
+}
+
+bool dial_is_allowed(const struct upstream_connection *upstream, const struct authority *target)
+{
+    const struct judge *evaluation = flow_evaluation(&upstream->flow);
+    const struct decision by_name = evaluate_target(&upstream->flow, target);
+    const struct dial *dial = upstream->dial;
+    const struct address *addresses = &upstream->peer;
+    size_t count = 1;
+
+    if (!decision_allows(&by_name))
+        return false;
+    if (dial ? !approval_covers(&dial->approval, by_name.asks) : by_name.asks & ~upstream->approved)
+        return false;
+    /* Opaque bytes would bypass the rules on requests, and those on packages. */
+    if (!upstream->carries_http &&
+        (by_name.by_request || decide_connection(evaluation, target).registry))
+        return false;
+    if (upstream->route != UPSTREAM_DIRECT)
+        return true;
+
+    if (dial && upstream->state <= UPSTREAM_CONNECTING) {
+        addresses = dial->race.candidates.addresses;
+        count = dial->race.candidates.count;
+    }
+    for (size_t i = 0; i < count; i++) {
+        const struct decision decision =
+            decide_resolved(evaluation, &by_name, &addresses[i], target->port);
+        if (!decision_allows(&decision))
+            return false;
+    }
+    return true;
 }

@@ -1,23 +1,33 @@
 /*
- * The one way to an origin. It judges the flow's target itself, waits for any approval, resolves
- * the name, passes each address through the guard, records the contact, and connects to an address
- * that it checked, racing them as Happy Eyeballs (RFC 8305) does.
+ * Opens an upstream connection. This is the only path to an origin, so it does not rely on its
+ * caller's checks. In order, a dial:
  *
- * With an upstream proxy it is the proxy's addresses that are raced, and the proxy is given the
- * name. The name is still checked here if it resolves at once, which on some hosts no outside name
- * does.
+ *   1. evaluates the policy and the limits for the target, and waits for any approval;
+ *   2. resolves the name, and passes each address through the address filter;
+ *   3. writes the `connect` record;
+ *   4. connects to one of the addresses that passed;
+ *   5. for an inspected flow, completes TLS and verifies the origin's certificate.
+ *
+ * With an upstream proxy, step 4 connects to the proxy and gives it the name. Step 2 still applies
+ * if the name resolves quickly. On some hosts no outside name does, and the dial goes on without
+ * it.
  */
 #pragma once
 
-#include "proxyd/connection.h"
+#include "proxyd/upstream/origin_tls.h"
+#include "proxyd/upstream/upstream.h"
 
-/* With REASON_NONE the flow's origin is open, and wants a handler. Any failure is in the log. */
-typedef void dial_handler(void *owner, enum reason failure);
+/* What the dials of a process share. A zeroed one lacks only the trusted roots. */
+struct dialer {
+    struct origin_tls tls;
+    struct list spare_dials; /* finished, and kept to save an allocation for each connection */
+    size_t spare_count;
+};
 
-/* `by_proxy` is the path to take if there is a proxy. The handler may be called before this
- * returns. */
-void dial_start(struct flow *flow, enum path by_proxy, dial_handler *handler, void *owner);
-void dial_cancel(struct flow *flow);
-
-/* Whether the present policy allows the origin that the flow has, or is dialling. */
-bool dial_is_still_allowed(const struct flow *flow);
+/* These three are for upstream.c. `target` is the connection's own. */
+void dial_start(struct upstream_connection *upstream, const struct authority *target,
+                bool has_early_data);
+/* Does nothing to a connection that has no dial in progress. */
+void dial_stop(struct upstream_connection *upstream);
+/* Repeats the policy checks of steps 1 and 2, as far as the connection has passed them. */
+bool dial_is_allowed(const struct upstream_connection *upstream, const struct authority *target);

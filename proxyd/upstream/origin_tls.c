@@ -2,6 +2,7 @@
 
 #include <openssl/x509v3.h>
 
+#include "lib/base/text.h"
 #include "lib/tls/roots.h"
 #include "lib/tls/stream.h"
 
@@ -9,48 +10,59 @@ enum {
     SESSIONS_MAX = 256
 };
 
-struct known_session {
+struct cached_tls_session {
     struct table_entry entry;
     struct authority_text origin;
     SSL_SESSION *session;
 };
 
-static struct known_session *find(const struct verifier *verifier, const struct authority *target)
+static struct cached_tls_session *find(const struct origin_tls *origin_tls,
+                                       const struct authority *target)
 {
     struct table_entry *entry =
-        table_find(&verifier->sessions, slice_of(authority_format(target, 0).text));
-    return entry ? CONTAINER_OF(entry, struct known_session, entry) : NULL;
+        table_find(&origin_tls->sessions, slice_of(authority_format(target, 0).text));
+    return entry ? CONTAINER_OF(entry, struct cached_tls_session, entry) : NULL;
 }
 
-static void forget(struct verifier *verifier, struct known_session *known)
+static void evict(struct origin_tls *origin_tls, struct cached_tls_session *cached)
 {
-    table_remove(&verifier->sessions, &known->entry);
-    SSL_SESSION_free(known->session);
-    free(known);
+    table_remove(&origin_tls->sessions, &cached->entry);
+    SSL_SESSION_free(cached->session);
+    free(cached);
 }
 
-/* Returns whether it has taken the session. */
-static int keep_session(SSL *tls, SSL_SESSION *session)
+/* Keeps only the newest session of each origin. Returns 1 if it has taken the session. */
+static int on_new_session(SSL *tls, SSL_SESSION *session)
 {
-    struct verifier *verifier = SSL_CTX_get_app_data(SSL_get_SSL_CTX(tls));
-    const struct authority *target = SSL_get_app_data(tls);
-    struct known_session *old = find(verifier, target), *known = malloc(sizeof(*known));
+    struct origin_tls *origin_tls = SSL_CTX_get_app_data(SSL_get_SSL_CTX(tls));
+    const char *name = X509_VERIFY_PARAM_get0_host(SSL_get0_param(tls), 0);
+    const uint16_t *port = SSL_get_app_data(tls);
+    struct authority target = {.port = *port};
 
-    if (old || verifier->sessions.count == SESSIONS_MAX)
-        forget(verifier,
-               old ? old
-                   : CONTAINER_OF(table_oldest(&verifier->sessions), struct known_session, entry));
-    if (known)
-        *known = (struct known_session){.origin = authority_format(target, 0), .session = session};
-    if (known && table_add(&verifier->sessions, &known->entry, slice_of(known->origin.text)) == 0)
+    target.name.length = (uint8_t)strlen(name);
+    TEXT_COPY(target.name.text, slice_of(name));
+
+    struct cached_tls_session *replaced = find(origin_tls, &target);
+    if (!replaced && origin_tls->sessions.count == SESSIONS_MAX)
+        replaced =
+            CONTAINER_OF(table_oldest(&origin_tls->sessions), struct cached_tls_session, entry);
+    if (replaced)
+        evict(origin_tls, replaced);
+
+    struct cached_tls_session *cached = malloc(sizeof(*cached));
+    if (!cached)
+        return 0;
+    *cached =
+        (struct cached_tls_session){.origin = authority_format(&target, 0), .session = session};
+    if (table_add(&origin_tls->sessions, &cached->entry, slice_of(cached->origin.text)) == 0)
         return 1;
-    free(known);
+    free(cached);
     return 0;
 }
 
-static SSL_CTX *make_context(struct verifier *verifier)
+static SSL_CTX *make_context(struct origin_tls *origin_tls)
 {
-    X509_STORE *store = roots_make_store(&verifier->roots);
+    X509_STORE *store = roots_make_store(&origin_tls->roots);
     SSL_CTX *context = store ? tls_context_new(TLS_client_method()) : NULL;
 
     if (!context) {
@@ -62,19 +74,19 @@ static SSL_CTX *make_context(struct verifier *verifier)
     X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
     X509_VERIFY_PARAM_set_hostflags(SSL_CTX_get0_param(context),
                                     X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-    SSL_CTX_set_app_data(context, verifier);
+    SSL_CTX_set_app_data(context, origin_tls);
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL);
-    SSL_CTX_sess_set_new_cb(context, keep_session);
+    SSL_CTX_sess_set_new_cb(context, on_new_session);
     return context;
 }
 
-SSL *verifier_new_connection(struct verifier *verifier, const struct authority *target,
-                             bool offers_http2)
+SSL *origin_tls_new_session(struct origin_tls *origin_tls, const struct authority *target,
+                            const uint16_t *port, bool offers_http2)
 {
     const struct slice protocols = offers_http2 ? SLICE("\2h2\10http/1.1") : SLICE("\10http/1.1");
-    const struct known_session *known = find(verifier, target);
-    SSL *tls = verifier->context || (verifier->context = make_context(verifier))
-                   ? SSL_new(verifier->context)
+    const struct cached_tls_session *cached = find(origin_tls, target);
+    SSL *tls = origin_tls->context || (origin_tls->context = make_context(origin_tls))
+                   ? SSL_new(origin_tls->context)
                    : NULL;
 
     INVARIANT(target->name.length > 0);
@@ -82,7 +94,7 @@ SSL *verifier_new_connection(struct verifier *verifier, const struct authority *
         !X509_VERIFY_PARAM_set1_host(SSL_get0_param(tls), target->name.text, target->name.length) ||
         SSL_set_alpn_protos(tls, (const unsigned char *)protocols.data, (unsigned)protocols.size) !=
             0 ||
-        !SSL_set_app_data(tls, target) || (known && !SSL_set_session(tls, known->session))) {
+        !SSL_set_app_data(tls, port) || (cached && !SSL_set_session(tls, cached->session))) {
         SSL_free(tls);
         return NULL;
     }

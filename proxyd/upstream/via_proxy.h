@@ -1,34 +1,43 @@
-/* Speaking to the upstream proxy, over a flow's `origin`. */
+/* Speaks to the upstream proxy of the config: CONNECT for a tunnel, or a plain request's URL. */
 #pragma once
 
+#include "lib/config/config.h"
 #include "lib/http/head.h"
-#include "proxyd/upstream/dial.h"
+#include "lib/net/stream.h"
+
+/* `status` is 0 if the tunnel is open, or a negative errno. */
+typedef void proxy_handshake_handler(void *owner, int status);
 
 /* A zeroed one is stopped. */
-struct handshake {
-    struct flow *flow;
-    dial_handler *handler;
+struct proxy_handshake {
+    struct stream *stream;
+    proxy_handshake_handler *handler;
     void *owner;
     struct buffer output, input;
     size_t scanned;
 };
 
-/* Asks for a tunnel to the flow's target, and reads not a byte past the answer. */
-void handshake_start(struct handshake *handshake, struct flow *flow, dial_handler *handler,
-                     void *owner);
-void handshake_stop(struct handshake *handshake);
+/*
+ * Asks for a tunnel to `target`. Borrows the stream and takes over its events. Reads nothing past
+ * the proxy's response, because the bytes after it are the origin's.
+ */
+void proxy_handshake_start(struct proxy_handshake *handshake, struct stream *stream,
+                           const struct upstream_proxy *proxy, const struct authority *target,
+                           proxy_handshake_handler *handler, void *owner);
+void proxy_handshake_stop(struct proxy_handshake *handshake);
 
-/* What a request points into once it is addressed to the proxy. A zeroed one is empty. */
-struct upstream_text {
+/* The text that a request points into after proxied_request_rewrite(). Zero it first. */
+struct proxied_request {
     struct buffer url;
     char credentials[2 * sizeof(((struct upstream_proxy *)0)->credentials)];
 };
 
-/* Changes a plain request into what a proxy takes. */
-MUST_CHECK int upstream_address_request(const struct flow *flow, struct http_head *request,
-                                        struct upstream_text *text);
+/* Gives a plain request the absolute URL and the credentials that the proxy expects. */
+MUST_CHECK int proxied_request_rewrite(struct proxied_request *storage,
+                                       const struct upstream_proxy *proxy,
+                                       const struct authority *target, struct http_head *request);
 
-static inline void upstream_release(struct upstream_text *text)
+static inline void proxied_request_free(struct proxied_request *storage)
 {
-    buffer_free(&text->url);
+    buffer_free(&storage->url);
 }

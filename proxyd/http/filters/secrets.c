@@ -1,27 +1,63 @@
+/* Secret injection: replaces the placeholders in a request's headers with the secrets' values. */
 #include "proxyd/http/filters/secrets.h"
 
 #include "lib/base/base64.h"
-#include "lib/net/authority.h"
+#include "lib/worker/vault.h"
+#include "proxyd/http/filters/table.h"
 
 #define BASIC_MAX ((size_t)2 * SECRET_VALUE_MAX)
 
-/* What origins show to people, store or act on, and no credential is ever sent in. */
+enum {
+    KEYD_WAIT_MS = 400 /* for a value that may be on its way from keyd */
+};
+
+struct injection_state {
+    struct buffer text; /* the changed header values, until the head is sent */
+    bool has_waited;
+};
+
+uint16_t secrets_usable_in(const struct filter_request *request)
+{
+    const struct slice method = request->head->method;
+
+    if (!request->decision.secrets || !request->flow->inspected ||
+        slice_is_nocase(method, "TRACE") || slice_is_nocase(method, "TRACK"))
+        return 0;
+    return request->decision.secrets;
+}
+
+static const struct policy *policy_of(const struct proxy_sandbox *sandbox)
+{
+    return sandbox->entry.judge.layers[LAYER_OWN];
+}
+
+/* Empty if the secret has no value. */
+static struct slice secret_value(const struct proxy_sandbox *sandbox, unsigned index)
+{
+    const struct secret *secret = vault_find(&sandbox->proxy->secret_store, sandbox->entry.handle,
+                                             &policy_of(sandbox)->secrets[index].binding);
+    return secret ? (struct slice){secret->value, secret->size} : SLICE("");
+}
+
+/* Origins display, store or act on these headers, and no credential is ever sent in one. */
 static bool is_display_field(struct slice name)
 {
-    static const char *const starts[] = {
+    static const char *const prefixes[] = {
         "accept",     "content-",    "if-",          "origin",       "range",     "referer",
         "user-agent", "x-amz-meta-", "x-forwarded-", "x-goog-meta-", "x-ms-meta-"};
 
-    for (size_t i = 0; i < ARRAY_SIZE(starts); i++)
-        if (slice_strip_prefix_nocase(&name, starts[i]))
+    for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+        if (slice_strip_prefix_nocase(&name, prefixes[i]))
             return true;
     return false;
 }
 
-/* Returns the field's value, or for Basic credentials what they decode to, and then sets `encoded`.
+/*
+ * Returns the text of a field in which to look for placeholders. For Basic credentials that is the
+ * decoded text, and `encoded` is set to the base64. Otherwise `encoded` is zeroed.
  */
-static struct slice read_value(const struct http_field *field, char decoded[BASIC_MAX],
-                               struct slice *encoded)
+static struct slice searchable_value(const struct http_field *field, char decoded[BASIC_MAX],
+                                     struct slice *encoded)
 {
     struct slice rest = field->value;
 
@@ -35,7 +71,8 @@ static struct slice read_value(const struct http_field *field, char decoded[BASI
     return slice_of(decoded);
 }
 
-static uint16_t find_placeholders(const struct sandbox *sandbox, uint16_t secrets,
+/* Returns those of `secrets` whose placeholders occur in the text. */
+static uint16_t find_placeholders(const struct proxy_sandbox *sandbox, uint16_t secrets,
                                   struct slice text)
 {
     unsigned found = 0;
@@ -46,117 +83,46 @@ static uint16_t find_placeholders(const struct sandbox *sandbox, uint16_t secret
     return (uint16_t)found;
 }
 
-static const struct policy *policy_of(const struct sandbox *sandbox)
+/* Returns the variable of a secret that the request uses and that has no value, or NULL. */
+static const char *find_missing(const struct filter_request *request, uint16_t secrets)
 {
-    return sandbox->member.judge.layers[LAYER_OWN];
-}
-
-static const char *variable_of(const struct sandbox *sandbox, unsigned index)
-{
-    return policy_strings(policy_of(sandbox)) + policy_of(sandbox)->secrets[index].variable;
-}
-
-/* Empty if it has none. */
-static struct slice value_of(const struct sandbox *sandbox, unsigned index)
-{
-    const struct secret *secret = vault_find(&sandbox->proxy->vault, sandbox->member.handle,
-                                             &policy_of(sandbox)->secrets[index].binding);
-    return secret ? (struct slice){secret->value, secret->size} : SLICE("");
-}
-
-const char *swap_find_missing(const struct sandbox *sandbox, uint16_t secrets,
-                              const struct http_head *request)
-{
+    const struct proxy_sandbox *sandbox = request->flow->sandbox;
+    const struct http_fields *fields = &request->head->fields;
     char decoded[BASIC_MAX];
     struct slice encoded;
 
     for (unsigned i = 0; secrets >> i; i++) {
-        if (!(secrets >> i & 1) || value_of(sandbox, i).size > 0)
+        if (!(secrets >> i & 1) || secret_value(sandbox, i).size > 0)
             continue;
-        for (size_t n = 0; n < request->fields.count; n++)
+        for (size_t n = 0; n < fields->count; n++)
             if (find_placeholders(sandbox, (uint16_t)(1U << i),
-                                  read_value(&request->fields.items[n], decoded, &encoded)))
-                return variable_of(sandbox, i);
+                                  searchable_value(&fields->items[n], decoded, &encoded)))
+                return policy_strings(policy_of(sandbox)) + policy_of(sandbox)->secrets[i].variable;
     }
     return NULL;
 }
 
-void swap_init(struct swap *swap)
+static enum filter_result check(struct filter_request *request, void *state)
 {
-    *swap = (struct swap){.text = BUFFER_SENSITIVE(2 * HTTP_HEAD_MAX)};
-    scrubber_init(&swap->scrubber);
+    struct injection_state *injection = state;
+    const uint16_t secrets = secrets_usable_in(request);
+    const char *missing = secrets ? find_missing(request, secrets) : NULL;
+
+    if (!missing)
+        return FILTER_CONTINUE;
+    if (injection->has_waited)
+        return filter_fail(request, REASON_SECRET_UNAVAILABLE, missing);
+    injection->has_waited = true;
+    filter_wake_after(request, KEYD_WAIT_MS);
+    return FILTER_WAIT;
 }
 
-void swap_free(struct swap *swap)
-{
-    scrubber_free(&swap->scrubber);
-    buffer_free(&swap->text);
-}
-
-static void fill_in(const struct sandbox *sandbox, uint16_t secrets, struct slice text,
-                    struct buffer *out)
-{
-    while (text.size > 0) {
-        unsigned i = 0;
-        while (secrets >> i &&
-               !((secrets >> i & 1) && slice_strip_prefix(&text, sandbox->placeholders[i].text)))
-            i++;
-        if (secrets >> i) {
-            buffer_add(out, value_of(sandbox, i));
-        } else {
-            buffer_add(out, slice_head(text, 1));
-            text = slice_skip(text, 1);
-        }
-    }
-}
-
-/* An echo of the credentials would be base64, which the value's own text does not match. */
-static void fill_in_basic(struct swap *swap, const struct sandbox *sandbox, uint16_t secrets,
-                          struct slice decoded, struct slice original)
-{
-    CLEANUP(buffer_free) struct buffer plain = BUFFER_SENSITIVE(BASIC_MAX);
-
-    fill_in(sandbox, secrets, decoded, &plain);
-    buffer_add_text(&swap->text, "Basic ");
-
-    const size_t size = (buffer_size(&plain) + 2) / 3 * 4;
-    char *room = buffer_reserve(&swap->text, size + 1);
-    if (plain.failed || !room || !base64_encode(buffer_slice(&plain), room, size + 1) ||
-        scrubber_add(&swap->scrubber, (struct slice){room, size}, original) < 0)
-        swap->text.failed = true;
-    else
-        buffer_commit(&swap->text, size);
-}
-
-/* The text may move as it grows, so changed values are known by their sizes until it is whole. */
-static int point_into_text(const struct swap *swap, struct slice **changed, size_t count)
-{
-    struct slice rest = buffer_slice(&swap->text);
-
-    for (size_t i = 0; i < count; i++) {
-        *changed[i] = slice_head(rest, changed[i]->size);
-        rest = slice_skip(rest, changed[i]->size);
-    }
-    return swap->text.failed ? -EMSGSIZE : 0;
-}
-
-/* What is compressed cannot be searched. */
-static void ask_for_plain_text(struct http_fields *fields)
-{
-    http_field_remove(fields, "Accept-Encoding");
-    http_field_remove(fields, "Grpc-Accept-Encoding");
-    http_field_remove(fields, "Sec-WebSocket-Extensions");
-    if (fields->count < HTTP_FIELDS_MAX)
-        http_field_add(fields, "Accept-Encoding", SLICE("identity"));
-}
-
-/* As it is, as a URL would have it, and as JSON would, with its slashes escaped as some writers do.
- */
-static int watch_for(struct scrubber *scrubber, struct slice value, struct slice placeholder)
+/* Hides a value as it is, URL-encoded, and JSON-escaped with the `\/` that some writers use. */
+static int hide_value(struct scrubber *hidden, struct slice value, struct slice placeholder)
 {
     CLEANUP(buffer_free)
     struct buffer in_url = BUFFER_SENSITIVE((size_t)3 * SECRET_VALUE_MAX), in_json = in_url;
-    int status = scrubber_add(scrubber, value, placeholder);
+    const int status = scrubber_add(hidden, value, placeholder);
 
     if (status < 0 || slice_is_alphanumeric_or(value, "-._~"))
         return status;
@@ -166,62 +132,110 @@ static int watch_for(struct scrubber *scrubber, struct slice value, struct slice
         buffer_add(&in_json, slice_head(slice_skip(value, i), 1));
     }
     if (in_url.failed || in_json.failed ||
-        scrubber_add(scrubber, buffer_slice(&in_url), placeholder) < 0)
+        scrubber_add(hidden, buffer_slice(&in_url), placeholder) < 0)
         return -ENOMEM;
-    return scrubber_add(scrubber, buffer_slice(&in_json), placeholder);
+    return scrubber_add(hidden, buffer_slice(&in_json), placeholder);
 }
 
-int swap_request(struct swap *swap, const struct sandbox *sandbox, uint16_t secrets,
-                 struct http_head *request)
+/* Appends `text` to `out`, with the value of each of `secrets` in place of its placeholder. */
+static void substitute(const struct proxy_sandbox *sandbox, uint16_t secrets, struct slice text,
+                       struct buffer *out)
 {
+    while (text.size > 0) {
+        unsigned i = 0;
+        while (secrets >> i &&
+               !((secrets >> i & 1) && slice_strip_prefix(&text, sandbox->placeholders[i].text)))
+            i++;
+        if (secrets >> i) {
+            buffer_add(out, secret_value(sandbox, i));
+        } else {
+            buffer_add(out, slice_head(text, 1));
+            text = slice_skip(text, 1);
+        }
+    }
+}
+
+/* Also hides the new base64, because an echo of it would not match the secret's own text. */
+static void substitute_basic(struct filter_request *request, uint16_t secrets, struct slice decoded,
+                             struct slice original, struct buffer *out)
+{
+    CLEANUP(buffer_free) struct buffer plain = BUFFER_SENSITIVE(BASIC_MAX);
+
+    substitute(request->flow->sandbox, secrets, decoded, &plain);
+    buffer_add_text(out, "Basic ");
+
+    const size_t size = (buffer_size(&plain) + 2) / 3 * 4;
+    char *encoded = buffer_reserve(out, size + 1);
+    if (plain.failed || !encoded || !base64_encode(buffer_slice(&plain), encoded, size + 1) ||
+        scrubber_add(&request->hidden, (struct slice){encoded, size}, original) < 0)
+        out->failed = true;
+    else
+        buffer_commit(out, size);
+}
+
+/*
+ * Hides every usable secret, whether or not this request uses it: the origin may echo one that an
+ * earlier request sent. Not inlined, so that only a request with secrets pays to probe this stack.
+ */
+NOT_INLINED static int inject(struct filter_request *request, uint16_t secrets,
+                              struct http_fields *fields, struct buffer *text)
+{
+    const struct proxy_sandbox *sandbox = request->flow->sandbox;
     struct slice *changed[HTTP_FIELDS_MAX], encoded;
     char decoded[BASIC_MAX];
     size_t count = 0;
 
-    ask_for_plain_text(&request->fields);
     for (unsigned i = 0; secrets >> i; i++)
-        if ((secrets >> i & 1) && value_of(sandbox, i).size > 0 &&
-            watch_for(&swap->scrubber, value_of(sandbox, i),
-                      slice_of(sandbox->placeholders[i].text)) < 0)
+        if ((secrets >> i & 1) && secret_value(sandbox, i).size > 0 &&
+            hide_value(&request->hidden, secret_value(sandbox, i),
+                       slice_of(sandbox->placeholders[i].text)) < 0)
             return -ENOMEM;
-    for (struct http_field *field = request->fields.items;
-         field < request->fields.items + request->fields.count; field++) {
-        const struct slice text = read_value(field, decoded, &encoded);
-        const uint16_t found = find_placeholders(sandbox, secrets, text);
-        const size_t before = buffer_size(&swap->text);
+    for (struct http_field *field = fields->items; field < fields->items + fields->count; field++) {
+        const struct slice value = searchable_value(field, decoded, &encoded);
+        const uint16_t found = find_placeholders(sandbox, secrets, value);
+        const size_t before = buffer_size(text);
         if (!found)
             continue;
         if (encoded.data)
-            fill_in_basic(swap, sandbox, found, text, encoded);
+            substitute_basic(request, found, value, encoded, text);
         else
-            fill_in(sandbox, found, text, &swap->text);
-        swap->used |= found;
-        field->value.size = buffer_size(&swap->text) - before;
+            substitute(sandbox, found, value, text);
+        request->secrets_used |= found;
+        field->value.size = buffer_size(text) - before;
         changed[count++] = &field->value;
     }
-    return point_into_text(swap, changed, count);
+    return filter_bind_slices(text, changed, count);
 }
 
-int swap_back(struct swap *swap, struct http_fields *fields, struct slice *phrase)
+static enum filter_result prepare(struct filter_request *request, void *state,
+                                  struct http_head *head)
 {
-    struct slice *changed[2 * HTTP_FIELDS_MAX + 1];
-    const bool kept_size = swap->scrubber.keeps_size;
-    size_t count = 0;
+    struct injection_state *injection = state;
+    const uint16_t secrets = secrets_usable_in(request);
 
-    buffer_clear(&swap->text);
-    swap->scrubber.keeps_size = false;
-    for (size_t i = 0; i <= 2 * fields->count; i++) {
-        struct slice *text = i == 2 * fields->count ? phrase
-                             : i % 2                ? &fields->items[i / 2].value
-                                                    : &fields->items[i / 2].name;
-        const size_t before = buffer_size(&swap->text);
-        if (!text || !scrubber_finds(&swap->scrubber, *text))
-            continue;
-        scrubber_feed(&swap->scrubber, *text, &swap->text);
-        scrubber_finish(&swap->scrubber, &swap->text);
-        text->size = buffer_size(&swap->text) - before;
-        changed[count++] = text;
-    }
-    swap->scrubber.keeps_size = kept_size;
-    return point_into_text(swap, changed, count);
+    if (!secrets)
+        return FILTER_CONTINUE;
+
+    /* A value may have expired or been withdrawn while the request waited for its connection. */
+    const char *missing = find_missing(request, secrets);
+    if (missing)
+        return filter_fail(request, REASON_SECRET_UNAVAILABLE, missing);
+    injection->text = BUFFER_SENSITIVE(2 * HTTP_HEAD_MAX);
+    if (inject(request, secrets, &head->fields, &injection->text) < 0)
+        return filter_fail(request, REASON_HEAD_TOO_LARGE, NULL);
+    return FILTER_CONTINUE;
 }
+
+static void wipe_text(void *state)
+{
+    struct injection_state *injection = state;
+    buffer_free(&injection->text);
+}
+
+const struct http_filter secrets_filter = {
+    .state_size = sizeof(struct injection_state),
+    .check = check,
+    .prepare = prepare,
+    .head_sent = wipe_text,
+    .release = wipe_text,
+};

@@ -1,0 +1,58 @@
+#include "proxyd/core/flow.h"
+
+#include "proxyd/core/records.h"
+
+enum {
+    /* For channels, pipes, parallel connection attempts and the files that are being served. */
+    SPARE_DESCRIPTORS_MAX = 512,
+    /* A sandbox can always have a few slots, however many the other sandboxes hold. */
+    RESERVED_SLOTS_MAX = 8,
+};
+
+int flow_acquire_slot(struct proxy_sandbox *sandbox, struct error *error)
+{
+    struct proxy *proxy = sandbox->proxy;
+    const size_t sandboxes = proxy->sandbox_table.count;
+    const size_t overhead = sandboxes + proxy->cache_descriptors +
+                            MIN(proxy->descriptor_limit / 4, (size_t)SPARE_DESCRIPTORS_MAX);
+    const size_t capacity = (proxy->descriptor_limit - MIN(overhead, proxy->descriptor_limit)) / 2;
+    const size_t fair_share = capacity / (2 * sandboxes);
+    const size_t reserved = MIN(MAX(fair_share, 1U), (size_t)RESERVED_SLOTS_MAX);
+    const size_t held = sandbox->slot_count + sandbox->sockets.draining_count;
+    const size_t for_others = held < reserved ? 0 : MIN((sandboxes - 1) * reserved, capacity / 2);
+    const uint64_t limit =
+        judge_limit(&sandbox->entry.judge, LIMIT_CONNECTIONS, POLICY_DEFAULT_CONNECTIONS);
+
+    if (held >= limit || proxy->slot_count + proxy->draining_count + for_others >= capacity)
+        socket_budget_reap(&sandbox->sockets);
+    if (sandbox->slot_count + sandbox->sockets.draining_count >= limit)
+        return FAIL_REASON(error, -EDQUOT, REASON_CONNECTION_LIMIT, "too many connections");
+    if (proxy->slot_count + proxy->draining_count + for_others >= capacity)
+        return FAIL_REASON(error, -EMFILE, REASON_BUSY, "too few descriptors");
+    sandbox->slot_count++;
+    proxy->slot_count++;
+    return 0;
+}
+
+void flow_release_slot(struct proxy_sandbox *sandbox)
+{
+    sandbox->slot_count--;
+    sandbox->proxy->slot_count--;
+}
+
+void *flow_admit(struct flow_info *flow, size_t size)
+{
+    struct proxy *proxy = flow_proxy(flow);
+    struct error error;
+    void *memory = malloc(size);
+
+    if (!memory || flow_acquire_slot(flow->sandbox, &error) < 0) {
+        const struct authority target = flow_original_destination(flow);
+        flow_record_refusal(flow, &target, memory ? error.reason : REASON_BUSY);
+        free(memory);
+        return NULL;
+    }
+    flow->id = ring_next_serial(&proxy->worker.recorder.ring) * WORKERS_MAX + proxy->worker.index;
+    timer_ensure(&proxy->sweep, FLOW_SWEEP_MS);
+    return memory;
+}

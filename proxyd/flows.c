@@ -1,0 +1,57 @@
+#include "proxyd/flows.h"
+
+#include "lib/base/clock.h"
+#include "proxyd/connection.h"
+#include "proxyd/core/records.h"
+#include "proxyd/udp/udp_flow.h"
+
+static struct client_connection *connection_of(struct list *link)
+{
+    return CONTAINER_OF(link, struct client_connection, in_sandbox);
+}
+
+void flows_close_all(struct proxy_sandbox *sandbox, enum reason reason)
+{
+    LIST_EACH(link, &sandbox->connections)
+        connection_close(connection_of(link), reason);
+    udp_flows_close_all(sandbox, reason);
+}
+
+void flows_recheck(struct proxy_sandbox *sandbox)
+{
+    if (sandbox->entry.judge.layers[LAYER_OWN]->quarantined) {
+        flows_close_all(sandbox, REASON_QUARANTINED);
+        socket_budget_reset_draining(&sandbox->sockets);
+        return;
+    }
+    LIST_EACH(link, &sandbox->connections)
+        connection_recheck(connection_of(link));
+    udp_flows_recheck(sandbox);
+}
+
+static void sweep_sandbox(struct proxy_sandbox *sandbox, uint64_t now_ms)
+{
+    socket_budget_reap(&sandbox->sockets);
+    if (sandbox->slot_count > 0)
+        proxy_sandbox_check_upload(sandbox);
+    LIST_EACH(link, &sandbox->connections)
+        connection_sweep(connection_of(link), now_ms);
+    udp_flows_sweep(sandbox, now_ms);
+}
+
+/* One timer serves all flows. A timer for each would cost memory, and work on every read. */
+static void sweep(void *owner)
+{
+    struct proxy *proxy = owner;
+    const uint64_t now_ms = clock_now_ms();
+
+    LIST_EACH(link, &proxy->sandboxes)
+        sweep_sandbox(CONTAINER_OF(link, struct proxy_sandbox, in_proxy), now_ms);
+    if (proxy->slot_count + proxy->draining_count > 0)
+        timer_start(&proxy->sweep, FLOW_SWEEP_MS);
+}
+
+void flows_init_sweep(struct proxy *proxy)
+{
+    timer_init(&proxy->sweep, proxy->worker.loop, sweep, proxy);
+}

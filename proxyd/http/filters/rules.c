@@ -1,0 +1,52 @@
+/* Applies the policy's rules on hosts, methods and paths, and keeps the request's decision current.
+ */
+#include "proxyd/core/records.h"
+#include "proxyd/core/route.h"
+#include "proxyd/http/filters/table.h"
+
+static bool evaluate(struct filter_request *request)
+{
+    request->decision = route_request(request->flow, &request->target, request->head);
+    return decision_allows(&request->decision);
+}
+
+/* The decision that routed the request still stands, unless a method, a path or a wait bears on it.
+ */
+static enum filter_result check(struct filter_request *request, void *state)
+{
+    (void)state;
+    if ((request->decision.by_request || request->has_waited) && !evaluate(request))
+        return filter_deny(request, request->decision);
+    return FILTER_CONTINUE;
+}
+
+/* Check again with the origin's address: the connection may have been opened for another request.
+ */
+static enum filter_result prepare(struct filter_request *request, void *state,
+                                  struct http_head *head)
+{
+    struct decision *decision = &request->decision;
+
+    (void)state, (void)head;
+    evaluate(request);
+    if (request->origin_address && decision->by_request)
+        *decision = decide_resolved(flow_evaluation(request->flow), decision,
+                                    request->origin_address, request->target.port);
+    if (decision_allows(decision))
+        return FILTER_CONTINUE;
+    /* This is recorded as a denied connection, as it would be if the request had dialled. */
+    flow_record_denial(request->flow, &request->target, decision, NULL);
+    return filter_fail(request, decision->reason, NULL);
+}
+
+static bool still_allows(struct filter_request *request, void *state)
+{
+    (void)state;
+    return evaluate(request);
+}
+
+const struct http_filter rules_filter = {
+    .check = check,
+    .prepare = prepare,
+    .still_allows = still_allows,
+};

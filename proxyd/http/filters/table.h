@@ -1,0 +1,9 @@
+/* The HTTP filters, and the table that puts them in order. */
+#pragma once
+
+#include "proxyd/http/filters/filter.h"
+
+extern const struct http_filter rules_filter, approval_filter, scrub_filter, secrets_filter;
+
+/* Ends with NULL. */
+extern const struct http_filter *const http_filters[];

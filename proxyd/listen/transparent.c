@@ -1,0 +1,56 @@
+#include "proxyd/listen/transparent.h"
+
+#include <linux/netfilter_ipv4.h>
+
+#include "lib/base/file.h"
+#include "proxyd/connection.h"
+
+/*
+ * Under TPROXY the original destination is the socket's own address. An in-place attachment uses
+ * NAT instead, and there a connection made straight to the listener has no original destination.
+ */
+static int find_original_destination(const struct proxy_sandbox *sandbox, int fd,
+                                     struct sockaddr_in *original)
+{
+    struct sockaddr_in own = {0};
+
+    if (getsockname(fd, (struct sockaddr *)&own, &(socklen_t){sizeof(own)}) < 0)
+        return errno_code();
+    *original = own;
+    if (sandbox->entry.entrance.kind != LINK_IN_PLACE)
+        return 0;
+    if (getsockopt(fd, IPPROTO_IP, SO_ORIGINAL_DST, original, &(socklen_t){sizeof(*original)}) < 0)
+        return errno_code();
+    return original->sin_addr.s_addr == own.sin_addr.s_addr ? -ENOENT : 0;
+}
+
+static void on_accept(void *owner, int fd)
+{
+    struct client_connection *connection = NULL;
+    struct sockaddr_in original;
+
+    if (find_original_destination(owner, fd, &original) == 0) {
+        const struct flow_info flow = {.sandbox = owner,
+                                       .address = ntohl(original.sin_addr.s_addr),
+                                       .port = ntohs(original.sin_port),
+                                       .protocol = FLOW_TCP};
+        connection = connection_new(&flow, fd);
+    }
+    if (connection) {
+        connection_start_transparent(connection);
+    } else {
+        socket_reset_on_close(fd);
+        fd_close(&fd);
+    }
+}
+
+void transparent_listener_open(struct proxy_sandbox *sandbox, int fd)
+{
+    acceptor_open(&sandbox->acceptor, sandbox->proxy->worker.loop, fd, on_accept, sandbox);
+    proxy_sandbox_charge(sandbox, &sandbox->acceptor.watch);
+}
+
+void transparent_listener_close(struct proxy_sandbox *sandbox)
+{
+    acceptor_close(&sandbox->acceptor);
+}
