@@ -1,1 +1,7 @@
-unit_tests += {}
+unit_tests += {
+  'postern-proxyd': files(
+    'connection_test.c',
+    'filters_test.c',
+    'fixture.c',
+  ),
+}
