@@ -44,6 +44,21 @@ static json_t *get_or_add_object(json_t *source, const char *key)
     return json_object_get(source, key);
 }
 
+static void describe_missing_policy(const json_t *policies, const char *name, struct error *error)
+{
+    struct suggestion suggestion = {.typed = slice_of(name)};
+    const char *known;
+    json_t *entry;
+
+    json_object_foreach((json_t *)policies, known, entry)
+        suggestion_offer(&suggestion, known);
+    if (suggestion.best)
+        error_format(error, "there is no policy '%.100s'; did you mean '%s'?", name,
+                     suggestion.best);
+    else
+        error_format(error, "there is no policy '%.100s'; 'postern policy ls' lists them", name);
+}
+
 static int find_named(struct compile_job *job, const char *name, struct policy_document *found,
                       struct error *error)
 {
@@ -51,8 +66,10 @@ static int find_named(struct compile_job *job, const char *name, struct policy_d
     const json_t *entry =
         json_object_get(named ? named : json_object_get(job->source, "named"), name);
 
-    if (!entry)
-        return named_policies_fail_missing(named, name, error);
+    if (!entry) {
+        describe_missing_policy(named, name, error);
+        return -EINVAL;
+    }
     if (json_object_get(entry, "error"))
         return FAIL(error, -EINVAL, "%s", json_text(entry, "error"));
     /* Copy the entry, because the named policies belong to another thread. */

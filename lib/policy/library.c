@@ -179,18 +179,3 @@ uint64_t library_signature(const struct config *config, const json_t *lockfiles)
         add_to_fingerprint(&fingerprint, json_slice(path), json_string_value(path), NULL);
     return fingerprint + (uint64_t)status;
 }
-
-int named_policies_fail_missing(const json_t *policies, const char *name, struct error *error)
-{
-    struct suggestion suggestion = {.typed = slice_of(name)};
-    const char *known;
-    json_t *entry;
-
-    json_object_foreach((json_t *)policies, known, entry)
-        suggestion_offer(&suggestion, known);
-    if (suggestion.best)
-        return FAIL(error, -EINVAL, "there is no policy '%.100s'; did you mean '%s'?", name,
-                    suggestion.best);
-    return FAIL(error, -EINVAL, "there is no policy '%.100s'; 'postern policy ls' lists them",
-                name);
-}

@@ -28,7 +28,3 @@ json_t *library_lockfiles(const json_t *policies);
 
 /* Returns the name of the policy that is in this file. */
 struct slice named_policy_name_of(struct slice path);
-
-/* Fails with -EINVAL and a message that there is no such policy, which suggests a similar name. */
-MUST_CHECK int named_policies_fail_missing(const json_t *policies, const char *name,
-                                           struct error *error);
