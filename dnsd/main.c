@@ -1,7 +1,7 @@
 #include "dnsd/drops.h"
-#include "dnsd/service.h"
 #include "dnsd/tcp.h"
 #include "dnsd/udp.h"
+#include "dnsd/worker_query.h"
 #include "lib/base/file.h"
 
 static int join(void *owner, struct member *member, int *descriptors)

@@ -1,6 +1,6 @@
 #include "dnsd/tcp.h"
 
-#include "dnsd/question.h"
+#include "dnsd/guest_query.h"
 #include "lib/base/cursor.h"
 #include "lib/base/file.h"
 #include "lib/net/stream.h"

@@ -2,7 +2,7 @@
 
 #include <sys/socket.h>
 
-#include "dnsd/question.h"
+#include "dnsd/guest_query.h"
 
 enum {
     BATCH = 16,        /* for each turn of the loop, so that no sandbox gets more than its share */

@@ -3,7 +3,7 @@
 
 #include <openssl/x509.h>
 
-#include "keyd/saved.h"
+#include "keyd/saved_secrets.h"
 #include "lib/worker/roster.h"
 #include "lib/worker/vault.h"
 

@@ -1,8 +1,8 @@
 #include <openssl/crypto.h>
 
+#include "keyd/audit_signer.h"
 #include "keyd/authorities.h"
-#include "keyd/files.h"
-#include "keyd/notary.h"
+#include "keyd/secret_files.h"
 #include "keyd/secrets.h"
 #include "lib/base/file.h"
 

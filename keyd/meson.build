@@ -4,12 +4,12 @@ programs += {
     'sources': files(
       'authorities.c',
       'certificate.c',
-      'files.c',
-      'notary.c',
+      'secret_files.c',
+      'audit_signer.c',
       'publish.c',
-      'saved.c',
+      'saved_secrets.c',
       'secrets.c',
     ),
   },
-  'postern-secret-holder': {'main': files('holder.c')},
+  'postern-secret-holder': {'main': files('secret_holder.c')},
 }

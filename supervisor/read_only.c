@@ -7,10 +7,10 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/tls/trust.h"
-#include "supervisor/children.h"
-#include "supervisor/links.h"
-#include "supervisor/settings.h"
-#include "supervisor/state.h"
+#include "supervisor/processes/children.h"
+#include "supervisor/sandboxes/requests.h"
+#include "supervisor/settings/store.h"
+#include "supervisor/state/directory.h"
 
 /* It stands in for those that the state directory lacks, and stays empty since it has no name. */
 static int open_empty_directory(void)

@@ -4,8 +4,8 @@
 #include "lib/audit/recorder.h"
 #include "lib/base/promises.h"
 #include "lib/ipc/channel.h"
-#include "netsetup/enclosure.h"
-#include "supervisor/manager.h"
+#include "netsetup/in_place/attachment.h"
+#include "supervisor/sd_notify.h"
 
 struct supervisor;
 

@@ -1,0 +1,364 @@
+#include "netsetup/kernel/rtnl.h"
+
+#include <arpa/inet.h>
+#include <linux/fib_rules.h>
+#include <linux/if_link.h>
+#include <linux/rtnetlink.h>
+#include <linux/veth.h>
+#include <net/if_arp.h>
+
+#include "lib/base/text.h"
+
+enum {
+    LOCAL_TABLE = 100,
+    LOCAL_RULE_PRIORITY = 100,
+    FALLBACK_METRIC = INT32_MAX,
+    REPLACE = NLM_F_CREATE | NLM_F_REPLACE,
+    CREATE = NLM_F_CREATE | NLM_F_EXCL,
+};
+
+struct link_visit {
+    uint16_t type;
+    link_visitor *visit;
+    void *context;
+};
+
+static struct ifinfomsg *begin_link(struct netlink_request *request, uint16_t type, uint16_t flags,
+                                    int index)
+{
+    struct ifinfomsg *link = netlink_begin(request, type, flags, sizeof(*link));
+    link->ifi_index = index;
+    return link;
+}
+
+static int visit_link(const struct nlmsghdr *message, void *context)
+{
+    const struct link_visit *visit = context;
+    const struct ifinfomsg *link = mnl_nlmsg_get_payload(message);
+
+    /* A bridge reports on its ports with the same types, in a family of its own. */
+    if (message->nlmsg_type != visit->type || link->ifi_family != AF_UNSPEC)
+        return MNL_CB_OK;
+
+    const struct nlattr *name = netlink_find(message, sizeof(*link), IFLA_IFNAME);
+    const struct nlattr *group = netlink_find(message, sizeof(*link), IFLA_GROUP);
+    struct link_facts facts = {
+        .index = link->ifi_index,
+        .flags = link->ifi_flags,
+        .group = group ? mnl_attr_get_u32(group) : 0,
+        .is_ethernet = link->ifi_type == ARPHRD_ETHER,
+        .has_master = netlink_find(message, sizeof(*link), IFLA_MASTER) != NULL,
+    };
+    const struct nlattr *info = netlink_find(message, sizeof(*link), IFLA_LINKINFO), *member;
+
+    if (info)
+        mnl_attr_for_each_nested(member, info)
+            if (mnl_attr_get_type(member) == IFLA_INFO_KIND)
+                TEXT_COPY(facts.kind, slice_of(mnl_attr_get_str(member)));
+    TEXT_COPY(facts.name, slice_of(name ? mnl_attr_get_str(name) : ""));
+    visit->visit(visit->context, &facts);
+    return MNL_CB_OK;
+}
+
+static void keep_facts(void *facts, const struct link_facts *link)
+{
+    *(struct link_facts *)facts = *link;
+}
+
+int rtnl_describe_link(struct mnl_socket *socket, const char *name, struct link_facts *facts)
+{
+    struct netlink_request request;
+
+    begin_link(&request, RTM_GETLINK, 0, 0);
+    mnl_attr_put_strz(request.header, IFLA_IFNAME, name);
+    return netlink_ask(socket, &request, visit_link,
+                       &(struct link_visit){RTM_NEWLINK, keep_facts, facts});
+}
+
+int rtnl_find_link(struct mnl_socket *socket, const char *name)
+{
+    struct link_facts facts = {.index = -ENODEV};
+    int status = rtnl_describe_link(socket, name, &facts);
+
+    return status < 0 ? status : facts.index;
+}
+
+int rtnl_list_links(struct mnl_socket *socket, link_visitor *visit, void *context)
+{
+    struct netlink_request request;
+
+    begin_link(&request, RTM_GETLINK, NLM_F_DUMP, 0);
+    mnl_attr_put_u32(request.header, IFLA_EXT_MASK, RTEXT_FILTER_SKIP_STATS);
+    return netlink_ask(socket, &request, visit_link,
+                       &(struct link_visit){RTM_NEWLINK, visit, context});
+}
+
+int rtnl_read_deletions(struct mnl_socket *socket, link_visitor *visit, void *context)
+{
+    return netlink_drain(socket, visit_link, &(struct link_visit){RTM_DELLINK, visit, context});
+}
+
+int rtnl_add_bridge(struct mnl_socket *socket, const char *name, const struct mac *mac)
+{
+    struct netlink_request request;
+
+    begin_link(&request, RTM_NEWLINK, CREATE, 0);
+    struct nlmsghdr *header = request.header;
+    mnl_attr_put_strz(header, IFLA_IFNAME, name);
+    mnl_attr_put(header, IFLA_ADDRESS, sizeof(*mac), mac);
+    struct nlattr *info = mnl_attr_nest_start(header, IFLA_LINKINFO);
+    mnl_attr_put_strz(header, IFLA_INFO_KIND, "bridge");
+    mnl_attr_nest_end(header, info);
+    return netlink_ask(socket, &request, NULL, NULL);
+}
+
+int rtnl_add_veth(struct mnl_socket *socket, const struct veth *veth)
+{
+    struct netlink_request request;
+
+    begin_link(&request, RTM_NEWLINK, CREATE, veth->index);
+    struct nlmsghdr *header = request.header;
+    mnl_attr_put_strz(header, IFLA_IFNAME, veth->name);
+    struct nlattr *info = mnl_attr_nest_start(header, IFLA_LINKINFO);
+    mnl_attr_put_strz(header, IFLA_INFO_KIND, "veth");
+    struct nlattr *data = mnl_attr_nest_start(header, IFLA_INFO_DATA);
+    struct nlattr *peer = mnl_attr_nest_start(header, VETH_INFO_PEER);
+    mnl_nlmsg_put_extra_header(header, sizeof(struct ifinfomsg));
+    mnl_attr_put_strz(header, IFLA_IFNAME, veth->peer_name);
+    mnl_attr_put(header, IFLA_ADDRESS, sizeof(veth->peer_mac), &veth->peer_mac);
+    mnl_attr_put_u32(header, IFLA_NET_NS_FD, (uint32_t)veth->peer_namespace);
+    mnl_attr_nest_end(header, peer);
+    mnl_attr_nest_end(header, data);
+    mnl_attr_nest_end(header, info);
+    return netlink_ask(socket, &request, NULL, NULL);
+}
+
+int rtnl_set_up(struct mnl_socket *socket, int index)
+{
+    struct netlink_request request;
+    struct ifinfomsg *link = begin_link(&request, RTM_NEWLINK, 0, index);
+
+    link->ifi_flags = link->ifi_change = IFF_UP;
+    return netlink_ask(socket, &request, NULL, NULL);
+}
+
+int rtnl_set_no_ipv6_address(struct mnl_socket *socket, int index)
+{
+    struct netlink_request request;
+
+    begin_link(&request, RTM_NEWLINK, 0, index);
+    struct nlattr *families = mnl_attr_nest_start(request.header, IFLA_AF_SPEC);
+    struct nlattr *ipv6 = mnl_attr_nest_start(request.header, AF_INET6);
+    mnl_attr_put_u8(request.header, IFLA_INET6_ADDR_GEN_MODE, IN6_ADDR_GEN_MODE_NONE);
+    mnl_attr_nest_end(request.header, ipv6);
+    mnl_attr_nest_end(request.header, families);
+
+    int status = netlink_ask(socket, &request, NULL, NULL);
+    return status == -EAFNOSUPPORT ? 0 : status;
+}
+
+static int set_port_options(struct mnl_socket *socket, int index)
+{
+    static const uint16_t switched_off[] = {IFLA_BRPORT_LEARNING, IFLA_BRPORT_UNICAST_FLOOD,
+                                            IFLA_BRPORT_MCAST_FLOOD, IFLA_BRPORT_BCAST_FLOOD};
+    struct netlink_request request;
+
+    begin_link(&request, RTM_SETLINK, 0, index)->ifi_family = AF_BRIDGE;
+    struct nlattr *options = mnl_attr_nest_start(request.header, IFLA_PROTINFO);
+    mnl_attr_put_u8(request.header, IFLA_BRPORT_ISOLATED, 1);
+    for (size_t i = 0; i < ARRAY_SIZE(switched_off); i++)
+        mnl_attr_put_u8(request.header, switched_off[i], 0);
+    mnl_attr_nest_end(request.header, options);
+    return netlink_ask(socket, &request, NULL, NULL);
+}
+
+int rtnl_join_bridge(struct mnl_socket *socket, int index, int bridge, const struct mac *mac)
+{
+    struct netlink_request request;
+
+    begin_link(&request, RTM_NEWLINK, 0, index);
+    mnl_attr_put_u32(request.header, IFLA_MASTER, (uint32_t)bridge);
+    int status = netlink_ask(socket, &request, NULL, NULL);
+    if (status == 0)
+        status = set_port_options(socket, index);
+    if (status < 0)
+        return status;
+
+    struct ndmsg *entry = netlink_begin(&request, RTM_NEWNEIGH, REPLACE, sizeof(*entry));
+    *entry = (struct ndmsg){
+        .ndm_family = AF_BRIDGE,
+        .ndm_ifindex = index,
+        .ndm_state = NUD_NOARP,
+        .ndm_flags = NTF_MASTER,
+    };
+    mnl_attr_put(request.header, NDA_LLADDR, sizeof(*mac), mac);
+    return netlink_ask(socket, &request, NULL, NULL);
+}
+
+int rtnl_set_down_in_group(struct mnl_socket *socket, int index, unsigned group)
+{
+    struct netlink_request request;
+
+    begin_link(&request, RTM_NEWLINK, 0, index)->ifi_change = IFF_UP;
+    mnl_attr_put_u32(request.header, IFLA_GROUP, group);
+    return netlink_ask(socket, &request, NULL, NULL);
+}
+
+int rtnl_delete_group(struct mnl_socket *socket, unsigned group)
+{
+    struct netlink_request request;
+
+    begin_link(&request, RTM_DELLINK, 0, 0);
+    mnl_attr_put_u32(request.header, IFLA_GROUP, group);
+    int status = netlink_ask(socket, &request, NULL, NULL);
+    return status == -ENODEV ? 0 : status;
+}
+
+int rtnl_add_address(struct mnl_socket *socket, int index, uint32_t address)
+{
+    struct netlink_request request;
+    struct ifaddrmsg *entry = netlink_begin(&request, RTM_NEWADDR, REPLACE, sizeof(*entry));
+
+    *entry = (struct ifaddrmsg){
+        .ifa_family = AF_INET, .ifa_prefixlen = 32, .ifa_index = (unsigned)index};
+    mnl_attr_put_u32(request.header, IFA_LOCAL, htonl(address));
+    mnl_attr_put_u32(request.header, IFA_ADDRESS, htonl(address));
+    return netlink_ask(socket, &request, NULL, NULL);
+}
+
+int rtnl_set_neighbour(struct mnl_socket *socket, int index, uint32_t address,
+                       const struct mac *mac)
+{
+    struct netlink_request request;
+    struct ndmsg *entry = netlink_begin(&request, mac ? RTM_NEWNEIGH : RTM_DELNEIGH,
+                                        mac ? REPLACE : 0, sizeof(*entry));
+
+    *entry =
+        (struct ndmsg){.ndm_family = AF_INET, .ndm_ifindex = index, .ndm_state = NUD_PERMANENT};
+    mnl_attr_put_u32(request.header, NDA_DST, htonl(address));
+    if (mac)
+        mnl_attr_put(request.header, NDA_LLADDR, sizeof(*mac), mac);
+    return netlink_ask(socket, &request, NULL, NULL);
+}
+
+static struct rtmsg *begin_route(struct netlink_request *request, bool present, int index)
+{
+    struct rtmsg *route = netlink_begin(request, present ? RTM_NEWROUTE : RTM_DELROUTE,
+                                        present ? REPLACE : 0, sizeof(*route));
+
+    *route = (struct rtmsg){
+        .rtm_family = AF_INET,
+        .rtm_table = RT_TABLE_MAIN,
+        .rtm_protocol = RTPROT_STATIC,
+        .rtm_type = RTN_UNICAST,
+    };
+    mnl_attr_put_u32(request->header, RTA_OIF, (uint32_t)index);
+    return route;
+}
+
+int rtnl_set_host_route(struct mnl_socket *socket, int index, uint32_t address, bool present)
+{
+    struct netlink_request request;
+    struct rtmsg *route = begin_route(&request, present, index);
+
+    route->rtm_dst_len = 32;
+    route->rtm_scope = RT_SCOPE_LINK;
+    mnl_attr_put_u32(request.header, RTA_DST, htonl(address));
+    return netlink_ask(socket, &request, NULL, NULL);
+}
+
+int rtnl_add_default_route(struct mnl_socket *socket, int index, uint32_t gateway)
+{
+    struct netlink_request request;
+
+    begin_route(&request, true, index)->rtm_flags = RTNH_F_ONLINK;
+    mnl_attr_put_u32(request.header, RTA_GATEWAY, htonl(gateway));
+    return netlink_ask(socket, &request, NULL, NULL);
+}
+
+int rtnl_deliver_locally(struct mnl_socket *socket, const char *name)
+{
+    struct netlink_request request;
+    struct rtmsg *route = begin_route(&request, true, LOOPBACK_INDEX);
+
+    route->rtm_table = LOCAL_TABLE;
+    route->rtm_type = RTN_LOCAL;
+    route->rtm_scope = RT_SCOPE_HOST;
+    int status = netlink_ask(socket, &request, NULL, NULL);
+    if (status < 0)
+        return status;
+
+    struct fib_rule_hdr *rule = netlink_begin(&request, RTM_NEWRULE, CREATE, sizeof(*rule));
+    *rule = (struct fib_rule_hdr){.family = AF_INET, .table = LOCAL_TABLE, .action = FR_ACT_TO_TBL};
+    mnl_attr_put_u32(request.header, FRA_PRIORITY, LOCAL_RULE_PRIORITY);
+    mnl_attr_put_strz(request.header, FRA_IIFNAME, name);
+    status = netlink_ask(socket, &request, NULL, NULL);
+    return status == -EEXIST ? 0 : status;
+}
+
+struct uplinks {
+    int *indexes;
+    size_t count, most;
+    bool overflowed;
+};
+
+static void add_uplink(struct uplinks *found, int index)
+{
+    bool is_known = index == LOOPBACK_INDEX;
+
+    for (size_t i = 0; i < found->count; i++)
+        is_known |= found->indexes[i] == index;
+    if (!is_known && found->count < found->most)
+        found->indexes[found->count++] = index;
+    else
+        found->overflowed |= !is_known;
+}
+
+static void add_each_path(struct uplinks *found, const struct nlattr *paths)
+{
+    struct slice rest = {mnl_attr_get_payload(paths), mnl_attr_get_payload_len(paths)};
+    struct rtnexthop path;
+
+    while (rest.size >= sizeof(path)) {
+        memcpy(&path, rest.data, sizeof(path));
+        add_uplink(found, path.rtnh_ifindex);
+        rest = slice_skip(rest, MAX((size_t)RTNH_ALIGN(path.rtnh_len), sizeof(path)));
+    }
+}
+
+/* A VPN overrides the default route with two halves, or in a table of its own. */
+static int note_uplink(const struct nlmsghdr *message, void *found)
+{
+    const struct rtmsg *route = mnl_nlmsg_get_payload(message);
+    const struct nlattr *link = netlink_find(message, sizeof(*route), RTA_OIF),
+                        *paths = netlink_find(message, sizeof(*route), RTA_MULTIPATH);
+
+    if (route->rtm_dst_len <= 1 && link)
+        add_uplink(found, (int)mnl_attr_get_u32(link));
+    if (route->rtm_dst_len <= 1 && paths)
+        add_each_path(found, paths);
+    return MNL_CB_OK;
+}
+
+int rtnl_find_uplinks(struct mnl_socket *socket, int *indexes, size_t most)
+{
+    struct netlink_request request;
+    struct uplinks found = {.most = most};
+    struct rtmsg *route = netlink_begin(&request, RTM_GETROUTE, NLM_F_DUMP, sizeof(*route));
+
+    found.indexes = indexes;
+    route->rtm_family = AF_INET;
+
+    int status = netlink_ask(socket, &request, note_uplink, &found);
+    return status < 0 ? status : found.overflowed ? -E2BIG : (int)found.count;
+}
+
+int rtnl_set_fallback_route(struct mnl_socket *socket, bool present)
+{
+    struct netlink_request request;
+
+    begin_route(&request, present, LOOPBACK_INDEX)->rtm_scope = RT_SCOPE_LINK;
+    mnl_attr_put_u32(request.header, RTA_PRIORITY, FALLBACK_METRIC);
+    mnl_attr_put_u32(request.header, RTA_PREFSRC, htonl(INADDR_LOOPBACK));
+    return netlink_ask(socket, &request, NULL, NULL);
+}

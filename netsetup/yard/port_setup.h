@@ -1,0 +1,32 @@
+/* Connecting one sandbox to the yard, and cutting it off. */
+#pragma once
+
+#include "netsetup/yard/yard.h"
+
+void wiring_init_port(const struct yard *yard, struct port *port, struct handle handle,
+                      uint32_t address);
+
+/* Gives the namespace at `path` a link, an address and a route. It must have no other way out. */
+MUST_CHECK int wiring_add_veth(struct yard *yard, const struct port *port, const char *path,
+                               const char *device, struct error *error);
+
+/* Makes a namespace with such a link, and returns it. Both last as long as it stays open. */
+MUST_CHECK int wiring_add_namespace(struct yard *yard, const struct port *port,
+                                    struct error *error);
+
+/* Returns the tap's descriptor. The link lasts as long as that stays open. */
+MUST_CHECK int wiring_add_tap(struct yard *yard, const struct port *port, struct error *error);
+
+bool wiring_has_link(struct yard *yard, const struct port *port);
+
+/* Bridges the port's link, makes its listeners and admits it. Safe to repeat. */
+MUST_CHECK int wiring_connect(struct yard *yard, struct port *port, struct error *error);
+
+/* Leaves it with a socket for each of these ports, and no others. */
+MUST_CHECK int wiring_relay_udp(struct yard *yard, struct port *port,
+                                const struct udp_ports *wanted, struct error *error);
+
+void wiring_close_listeners(struct port *port);
+
+/* Undoes whatever was done. The link is left down, in YARD_DOOMED_GROUP, for deletion is slow. */
+void wiring_cut(struct yard *yard, struct port *port);

@@ -1,0 +1,26 @@
+#include "supervisor/self_test.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
+
+#include "lib/base/file.h"
+#include "netsetup/yard/port_setup.h"
+
+int rehearsal_run(struct yard *yard, const struct config *config, struct error *error)
+{
+    static struct port port;
+
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
+        mount("rehearsal", "/tmp", "tmpfs", 0, NULL) < 0)
+        return FAIL_ERRNO(error, "cannot make a mount namespace");
+
+    CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, "/tmp");
+    int status = yard_open(yard, directory, config, error);
+    if (status < 0)
+        return status;
+    wiring_init_port(yard, &port, (struct handle){1, 1}, config_gateway_address(config) + 1);
+
+    CLEANUP(fd_close) int tap = wiring_add_tap(yard, &port, error);
+    return tap < 0 ? tap : wiring_connect(yard, &port, error);
+}
