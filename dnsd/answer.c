@@ -71,8 +71,8 @@ static uint32_t negative_ttl(const ldns_rr_list *authority)
     return NEGATIVE_TTL_WITHOUT_SOA;
 }
 
-static int flatten(const ldns_pkt *packet, const ldns_rdf *asked, uint16_t type,
-                   struct answer **answer)
+static int flatten(const ldns_pkt *packet, const ldns_rdf *query_name, uint16_t type,
+                   struct dns_answer **answer)
 {
     const ldns_rr_list *records = ldns_pkt_answer(packet), *questions = ldns_pkt_question(packet);
     enum dns_code code = (enum dns_code)ldns_pkt_get_rcode(packet);
@@ -82,10 +82,10 @@ static int flatten(const ldns_pkt *packet, const ldns_rdf *asked, uint16_t type,
 
     if (!ldns_pkt_qr(packet) || ldns_pkt_tc(packet) ||
         (code != DNS_NOERROR && code != DNS_NXDOMAIN) || ldns_rr_list_rr_count(questions) != 1 ||
-        !is_record_of(ldns_rr_list_rr(questions, 0), asked, type))
+        !is_record_of(ldns_rr_list_rr(questions, 0), query_name, type))
         return -EBADMSG;
 
-    const ldns_rdf *owner = follow_aliases(records, asked, &ttl);
+    const ldns_rdf *owner = follow_aliases(records, query_name, &ttl);
     if (!owner)
         return -EBADMSG;
     for (size_t i = 0; code == DNS_NOERROR && i < ldns_rr_list_rr_count(records); i++) {
@@ -98,26 +98,26 @@ static int flatten(const ldns_pkt *packet, const ldns_rdf *asked, uint16_t type,
     if (buffer_size(&kept) == 0)
         shorten_ttl(&ttl, negative_ttl(ldns_pkt_authority(packet)));
 
-    struct answer *made = malloc(sizeof(*made) + buffer_size(&kept));
-    if (!made)
+    struct dns_answer *result = malloc(sizeof(*result) + buffer_size(&kept));
+    if (!result)
         return -ENOMEM;
-    *made = (struct answer){.code = code, .ttl = ttl, .size = buffer_size(&kept)};
-    memcpy(made->records, storage, made->size);
-    *answer = made;
+    *result = (struct dns_answer){.code = code, .ttl = ttl, .size = buffer_size(&kept)};
+    memcpy(result->records, storage, result->size);
+    *answer = result;
     return 0;
 }
 
 int answer_parse(struct slice message, const struct name *name, uint16_t type,
-                 struct answer **answer)
+                 struct dns_answer **answer)
 {
     ldns_pkt *packet = NULL;
 
     if (ldns_wire2pkt(&packet, (const uint8_t *)message.data, message.size) != LDNS_STATUS_OK)
         return -EBADMSG;
 
-    ldns_rdf *asked = ldns_dname_new_frm_str(name->text);
-    int status = asked ? flatten(packet, asked, type, answer) : -ENOMEM;
-    ldns_rdf_deep_free(asked);
+    ldns_rdf *query_name = ldns_dname_new_frm_str(name->text);
+    int status = query_name ? flatten(packet, query_name, type, answer) : -ENOMEM;
+    ldns_rdf_deep_free(query_name);
     ldns_pkt_free(packet);
     return status;
 }

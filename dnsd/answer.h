@@ -1,4 +1,5 @@
-/* What an upstream resolver said, checked and flattened to the name that was asked for. No I/O. */
+/* What an upstream resolver said, checked and flattened to the name that was query_name for. No
+ * I/O. */
 #pragma once
 
 #include "lib/dns/query.h"
@@ -9,14 +10,14 @@ enum {
     ANSWER_SIZE_MAX = 16384,
 };
 
-struct answer {
+struct dns_answer {
     enum dns_code code; /* DNS_NOERROR, DNS_NXDOMAIN or DNS_SERVFAIL */
     uint32_t ttl;
     size_t size;
     char records[]; /* as struct dns_reply takes them, with no compression */
 };
 
-static inline struct slice answer_records(const struct answer *answer)
+static inline struct slice answer_records(const struct dns_answer *answer)
 {
     return (struct slice){answer->records, answer->size};
 }
@@ -26,4 +27,4 @@ static inline struct slice answer_records(const struct answer *answer)
  * -EBADMSG if the message is not a usable reply to this question. Release it with free().
  */
 MUST_CHECK int answer_parse(struct slice message, const struct name *name, uint16_t type,
-                            struct answer **answer);
+                            struct dns_answer **answer);

@@ -4,52 +4,52 @@
 
 #define CACHE_SIZE_MAX (16 * MIB)
 
-struct key {
+struct dns_cache_key {
     uint16_t type;
     char text[NAME_LENGTH_MAX];
 };
 
-struct entry {
+struct dns_cache_entry {
     struct table_entry entry;
-    struct cache *cache;
-    struct answer *answer; /* NULL while it is being fetched */
+    struct dns_cache *cache;
+    struct dns_answer *answer; /* NULL while it is being fetched */
     uint64_t expires_ms;
-    struct list waits;
+    struct list waiters;
     char key[];
 };
 
-static struct slice make_key(struct key *key, const struct name *name, uint16_t type)
+static struct slice make_key(struct dns_cache_key *key, const struct name *name, uint16_t type)
 {
     key->type = type;
     memcpy(key->text, name->text, name->length);
     return (struct slice){(const char *)key, sizeof(key->type) + name->length};
 }
 
-static struct entry *find_entry(const struct cache *cache, struct slice key)
+static struct dns_cache_entry *find_entry(const struct dns_cache *cache, struct slice key)
 {
     struct table_entry *found = table_find(&cache->entries, key);
-    return found ? CONTAINER_OF(found, struct entry, entry) : NULL;
+    return found ? CONTAINER_OF(found, struct dns_cache_entry, entry) : NULL;
 }
 
-static size_t size_of(const struct entry *entry)
+static size_t entry_size(const struct dns_cache_entry *entry)
 {
     return sizeof(*entry) + entry->entry.key.size + sizeof(*entry->answer) + entry->answer->size;
 }
 
-static void remove_entry(struct entry *entry)
+static void remove_entry(struct dns_cache_entry *entry)
 {
     if (entry->answer)
-        entry->cache->size -= size_of(entry);
+        entry->cache->size -= entry_size(entry);
     table_remove(&entry->cache->entries, &entry->entry);
     free(entry->answer);
     free(entry);
 }
 
-const struct answer *cache_find(struct cache *cache, const struct name *name, uint16_t type,
-                                uint32_t *remaining_ms)
+const struct dns_answer *cache_find(struct dns_cache *cache, const struct name *name, uint16_t type,
+                                    uint32_t *remaining_ms)
 {
-    struct key key;
-    struct entry *entry = find_entry(cache, make_key(&key, name, type));
+    struct dns_cache_key key;
+    struct dns_cache_entry *entry = find_entry(cache, make_key(&key, name, type));
     uint64_t now_ms = clock_now_ms();
 
     if (!entry || !entry->answer || now_ms >= entry->expires_ms)
@@ -59,10 +59,10 @@ const struct answer *cache_find(struct cache *cache, const struct name *name, ui
     return entry->answer;
 }
 
-static void evict(struct cache *cache)
+static void evict(struct dns_cache *cache)
 {
     LIST_EACH(link, &cache->entries.by_use) {
-        struct entry *entry = CONTAINER_OF(link, struct entry, entry.by_use);
+        struct dns_cache_entry *entry = CONTAINER_OF(link, struct dns_cache_entry, entry.by_use);
         if (cache->size <= CACHE_SIZE_MAX)
             return;
         if (entry->answer)
@@ -70,15 +70,15 @@ static void evict(struct cache *cache)
     }
 }
 
-static void on_answer(void *owner, struct answer *answer)
+static void on_answer(void *owner, struct dns_answer *answer)
 {
-    static const struct answer failure = {.code = DNS_SERVFAIL};
-    struct entry *entry = owner;
+    static const struct dns_answer failure = {.code = DNS_SERVFAIL};
+    struct dns_cache_entry *entry = owner;
 
     /* One who asks again from a handler joins the list, and gets the same answer. */
-    for (struct list *link; (link = list_pop(&entry->waits));) {
-        struct cache_wait *wait = CONTAINER_OF(link, struct cache_wait, link);
-        wait->handler(wait, answer ? answer : &failure);
+    for (struct list *link; (link = list_pop(&entry->waiters));) {
+        struct dns_cache_waiter *waiter = CONTAINER_OF(link, struct dns_cache_waiter, link);
+        waiter->handler(waiter, answer ? answer : &failure);
     }
     if (!answer || answer->ttl == 0) {
         free(answer);
@@ -87,14 +87,14 @@ static void on_answer(void *owner, struct answer *answer)
     }
     entry->answer = answer;
     entry->expires_ms = clock_now_ms() + 1000 * (uint64_t)answer->ttl;
-    entry->cache->size += size_of(entry);
+    entry->cache->size += entry_size(entry);
     evict(entry->cache);
 }
 
-static struct entry *start_fetch(struct cache *cache, struct slice key, const struct name *name,
-                                 uint16_t type)
+static struct dns_cache_entry *start_fetch(struct dns_cache *cache, struct slice key,
+                                           const struct name *name, uint16_t type)
 {
-    struct entry *entry = calloc(1, sizeof(*entry) + key.size);
+    struct dns_cache_entry *entry = calloc(1, sizeof(*entry) + key.size);
     if (!entry)
         return NULL;
 
@@ -104,19 +104,19 @@ static struct entry *start_fetch(struct cache *cache, struct slice key, const st
         free(entry);
         return NULL;
     }
-    if (upstreams_ask(cache->upstreams, name, type, on_answer, entry) < 0) {
+    if (upstreams_query(cache->upstreams, name, type, on_answer, entry) < 0) {
         remove_entry(entry);
         return NULL;
     }
     return entry;
 }
 
-int cache_fetch(struct cache *cache, const struct name *name, uint16_t type,
-                struct cache_wait *wait)
+int cache_fetch(struct dns_cache *cache, const struct name *name, uint16_t type,
+                struct dns_cache_waiter *waiter)
 {
-    struct key storage;
+    struct dns_cache_key storage;
     struct slice key = make_key(&storage, name, type);
-    struct entry *entry = find_entry(cache, key);
+    struct dns_cache_entry *entry = find_entry(cache, key);
 
     if (entry && entry->answer) {
         remove_entry(entry);
@@ -126,6 +126,6 @@ int cache_fetch(struct cache *cache, const struct name *name, uint16_t type,
         entry = start_fetch(cache, key, name, type);
     if (!entry)
         return -ENOBUFS;
-    list_append(&entry->waits, &wait->link);
+    list_append(&entry->waiters, &waiter->link);
     return 0;
 }

@@ -4,27 +4,27 @@
 #include "dnsd/upstream.h"
 #include "lib/base/table.h"
 
-struct cache {
-    struct upstreams *upstreams;
+struct dns_cache {
+    struct upstream_resolvers *upstreams;
     struct table entries;
     size_t size;
 };
 
-/* Embedded in whoever waits. The handler's answer lasts until it returns. */
-struct cache_wait {
+/* Embedded in whoever waiters. The handler's answer lasts until it returns. */
+struct dns_cache_waiter {
     struct list link;
-    void (*handler)(struct cache_wait *wait, const struct answer *answer);
+    void (*handler)(struct dns_cache_waiter *waiter, const struct dns_answer *answer);
 };
 
 /* NULL unless there is a fresh answer. It lasts until the loop's next turn. */
-const struct answer *cache_find(struct cache *cache, const struct name *name, uint16_t type,
-                                uint32_t *remaining_ms);
+const struct dns_answer *cache_find(struct dns_cache *cache, const struct name *name, uint16_t type,
+                                    uint32_t *remaining_ms);
 
 /* The caller has judged the name and recorded the question. */
-MUST_CHECK int cache_fetch(struct cache *cache, const struct name *name, uint16_t type,
-                           struct cache_wait *wait);
+MUST_CHECK int cache_fetch(struct dns_cache *cache, const struct name *name, uint16_t type,
+                           struct dns_cache_waiter *waiter);
 
-static inline void cache_cancel(struct cache_wait *wait)
+static inline void cache_cancel(struct dns_cache_waiter *waiter)
 {
-    list_remove(&wait->link);
+    list_remove(&waiter->link);
 }

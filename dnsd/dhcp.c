@@ -20,7 +20,7 @@ enum {
     HARDWARE_ETHERNET = 1,
 };
 
-enum option {
+enum dhcp_option {
     OPTION_PAD = 0,
     OPTION_MASK = 1,
     OPTION_ROUTER = 3,
@@ -32,7 +32,7 @@ enum option {
     OPTION_END = 255,
 };
 
-enum type {
+enum dhcp_message_type {
     DISCOVER = 1,
     OFFER = 2,
     REQUEST = 3,
@@ -40,14 +40,14 @@ enum type {
     NAK = 6,
 };
 
-struct request {
-    uint32_t id, wanted;
+struct dhcp_request {
+    uint32_t id, requested_address;
     uint16_t flags;
     uint8_t type;
     struct slice mac;
 };
 
-static bool read_request(struct slice packet, struct request *request)
+static bool read_request(struct slice packet, struct dhcp_request *request)
 {
     struct cursor cursor = cursor_over(packet);
     size_t header_size = 4 * (size_t)(cursor_u8(&cursor) & 0xf);
@@ -60,8 +60,8 @@ static bool read_request(struct slice packet, struct request *request)
     request->id = cursor_u32(&cursor);
     cursor_u16(&cursor); /* secs */
     request->flags = cursor_u16(&cursor);
-    request->wanted = cursor_u32(&cursor); /* ciaddr */
-    cursor_bytes(&cursor, 12);             /* yiaddr, siaddr, giaddr */
+    request->requested_address = cursor_u32(&cursor); /* ciaddr */
+    cursor_bytes(&cursor, 12);                        /* yiaddr, siaddr, giaddr */
     request->mac = cursor_bytes(&cursor, ETHER_ADDR_LEN);
     cursor_bytes(&cursor, UNUSED_SIZE);
     if (!is_udp || !is_request || cursor_u32(&cursor) != MAGIC)
@@ -71,7 +71,7 @@ static bool read_request(struct slice packet, struct request *request)
         if (option == OPTION_TYPE)
             request->type = cursor_u8(&value);
         else if (option == OPTION_REQUESTED)
-            request->wanted = cursor_u32(&value);
+            request->requested_address = cursor_u32(&value);
     }
     return request->type != 0;
 }
@@ -82,14 +82,14 @@ static void add_zeros(struct buffer *out, size_t count)
         buffer_add_integer(out, 0, 1);
 }
 
-static void add_option(struct buffer *out, enum option option, uint32_t value, size_t width)
+static void add_option(struct buffer *out, enum dhcp_option option, uint32_t value, size_t width)
 {
     buffer_add_integer(out, (uint64_t)option << 8 | width, 2);
     buffer_add_integer(out, value, width);
 }
 
-static void add_message(struct buffer *out, const struct request *request, enum type type,
-                        const struct lease *lease)
+static void add_message(struct buffer *out, const struct dhcp_request *request,
+                        enum dhcp_message_type type, const struct dhcp_lease *lease)
 {
     const size_t start = buffer_size(out);
     bool on_link = (lease->address ^ lease->gateway) < lease->range_size;
@@ -118,7 +118,7 @@ static void add_message(struct buffer *out, const struct request *request, enum 
     add_zeros(out, MESSAGE_SIZE - MIN(buffer_size(out) - start, (size_t)MESSAGE_SIZE));
 }
 
-/* To everyone, which on this port is the guest alone. */
+/* To broadcast, which on this port is the guest alone. */
 static void add_headers(struct buffer *out, uint32_t source)
 {
     static const uint8_t macs[] = {0xff, 0xff, 0xff, 0xff, 0xff, 0xff, YARD_GATEWAY_MAC};
@@ -147,18 +147,18 @@ static void add_headers(struct buffer *out, uint32_t source)
     buffer_add_integer(out, (UDP_HEADER_SIZE + MESSAGE_SIZE) << 16, 4);
 }
 
-bool dhcp_answer(struct slice packet, const struct lease *lease, struct buffer *frame)
+bool dhcp_answer(struct slice packet, const struct dhcp_lease *lease, struct buffer *frame)
 {
-    struct request request = {0};
+    struct dhcp_request request = {0};
 
     if (!read_request(packet, &request))
         return false;
     if (request.type == DISCOVER || request.type == REQUEST) {
         add_headers(frame, lease->gateway);
         add_message(frame, &request,
-                    request.type == DISCOVER           ? OFFER
-                    : request.wanted == lease->address ? ACK
-                                                       : NAK,
+                    request.type == DISCOVER                      ? OFFER
+                    : request.requested_address == lease->address ? ACK
+                                                                  : NAK,
                     lease);
     }
     return true;

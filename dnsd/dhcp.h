@@ -8,7 +8,7 @@ enum {
     DHCP_FRAME_MAX = 400,
 };
 
-struct lease {
+struct dhcp_lease {
     uint32_t address, gateway;
     uint32_t range_size; /* of the guests' addresses */
 };
@@ -17,4 +17,4 @@ struct lease {
  * Returns whether the IP packet is a DHCP client's. If it calls for a reply, that is added as a
  * whole Ethernet frame. The lease never ends.
  */
-bool dhcp_answer(struct slice packet, const struct lease *lease, struct buffer *frame);
+bool dhcp_answer(struct slice packet, const struct dhcp_lease *lease, struct buffer *frame);

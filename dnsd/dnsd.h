@@ -9,23 +9,23 @@
 struct dnsd {
     struct worker worker;
     struct roster roster;
-    struct cache cache;
-    struct watch refused_packets;
-    int frames; /* a packet socket in the yard */
+    struct dns_cache cache;
+    struct watch nflog;
+    int packet_socket; /* a packet socket in the yard */
     /* listen.dns */
-    struct watch door_udp;
-    struct acceptor door_tcp;
-    int unopened_door;
+    struct watch shared_udp;
+    struct acceptor shared_tcp;
+    int shared_tcp_fd;
     size_t connection_count; /* over TCP, from all sandboxes */
 };
 
-struct guest {
+struct dns_guest {
     struct member member;
     struct dnsd *dnsd;
     struct ledger ledger;
     struct watch udp;
-    struct watch refused_packets; /* in place, where it has a firewall of its own */
+    struct watch nflog; /* in place, where it has a firewall of its own */
     struct acceptor tcp;
-    struct list datagrams, connections; /* the first are those that wait for upstream */
-    size_t datagram_count, connection_count;
+    struct list pending_udp, connections; /* the first are those that waiter for upstream */
+    size_t pending_udp_count, connection_count;
 };

@@ -14,7 +14,7 @@
 #include "lib/base/text.h"
 #include "lib/ipc/yard.h"
 
-static void record_drop(struct guest *guest, const struct refused_packet *packet)
+static void record_drop(struct dns_guest *guest, const struct refused_packet *packet)
 {
     const struct member *member = &guest->member;
     struct name name;
@@ -41,11 +41,11 @@ static void record_drop(struct guest *guest, const struct refused_packet *packet
 
 /* DHCP never passes the firewall. It comes here as refused, and is answered on its own port alone.
  */
-static bool answer_dhcp(const struct guest *guest, struct slice packet)
+static bool answer_dhcp(const struct dns_guest *guest, struct slice packet)
 {
     const struct config *config = &guest->dnsd->worker.settings->config;
-    const struct lease lease = {guest->member.entrance.address, config_gateway_address(config),
-                                config->guests.size};
+    const struct dhcp_lease lease = {guest->member.entrance.address, config_gateway_address(config),
+                                     config->guests.size};
     const struct sockaddr_ll port = {.sll_family = AF_PACKET,
                                      .sll_protocol = htons(ETH_P_IP),
                                      .sll_ifindex = yard_link_index(guest->member.handle)};
@@ -55,20 +55,20 @@ static bool answer_dhcp(const struct guest *guest, struct slice packet)
     if (!link_is_in_yard(guest->member.entrance.kind) || !dhcp_answer(packet, &lease, &frame))
         return false;
     if (buffer_size(&frame) > 0)
-        sendto(guest->dnsd->frames, storage, buffer_size(&frame), MSG_DONTWAIT,
+        sendto(guest->dnsd->packet_socket, storage, buffer_size(&frame), MSG_DONTWAIT,
                (const struct sockaddr *)&port, sizeof(port));
     return true;
 }
 
 /* In the yard a packet's mark tells whose it is. Elsewhere the socket does. */
-struct origin {
+struct nflog_source {
     struct dnsd *dnsd;
-    struct guest *guest;
+    struct dns_guest *guest;
 };
 
 static int on_packet(const struct nlmsghdr *message, void *owner)
 {
-    const struct origin *origin = owner;
+    const struct nflog_source *source = owner;
     const struct nfgenmsg *header = mnl_nlmsg_get_payload(message);
     struct slice values[NFULA_MAX + 1] = {0};
     const struct nlattr *attribute;
@@ -80,18 +80,18 @@ static int on_packet(const struct nlmsghdr *message, void *owner)
                 mnl_attr_get_payload(attribute), mnl_attr_get_payload_len(attribute)};
 
     struct cursor mark = cursor_over(values[NFULA_MARK]);
-    struct member *member = origin->guest
-                                ? &origin->guest->member
-                                : roster_find_mark(&origin->dnsd->roster, cursor_u32(&mark));
+    struct member *member = source->guest
+                                ? &source->guest->member
+                                : roster_find_mark(&source->dnsd->roster, cursor_u32(&mark));
     if (!member)
         return MNL_CB_OK;
 
-    struct guest *guest = CONTAINER_OF(member, struct guest, member);
+    struct dns_guest *guest = CONTAINER_OF(member, struct dns_guest, member);
     if (header->nfgen_family == NFPROTO_BRIDGE)
-        packet_explain_frame(values[NFULA_HWHEADER], values[NFULA_VLAN].data != NULL,
-                             values[NFULA_PAYLOAD], &packet);
+        packet_classify_frame(values[NFULA_HWHEADER], values[NFULA_VLAN].data != NULL,
+                              values[NFULA_PAYLOAD], &packet);
     else if (header->nfgen_family == NFPROTO_IPV4)
-        packet_explain_ip(values[NFULA_PAYLOAD], &packet);
+        packet_classify_ip(values[NFULA_PAYLOAD], &packet);
     else if (header->nfgen_family == NFPROTO_IPV6)
         packet = (struct refused_packet){REASON_PROTOCOL_NOT_ALLOWED, .protocol = "ipv6"};
     else
@@ -101,13 +101,13 @@ static int on_packet(const struct nlmsghdr *message, void *owner)
     return MNL_CB_OK;
 }
 
-static void read_packets(int socket, struct origin origin)
+static void read_packets(int socket, struct nflog_source source)
 {
     _Alignas(struct nlmsghdr) char storage[16 * KIB];
     ssize_t size = recv(socket, storage, sizeof(storage), MSG_DONTWAIT);
 
     if (size > 0)
-        mnl_cb_run(storage, (size_t)size, 0, 0, on_packet, &origin);
+        mnl_cb_run(storage, (size_t)size, 0, 0, on_packet, &source);
 }
 
 static void on_readable(void *owner, unsigned ready)
@@ -115,30 +115,29 @@ static void on_readable(void *owner, unsigned ready)
     struct dnsd *dnsd = owner;
 
     (void)ready;
-    read_packets(dnsd->refused_packets.fd, (struct origin){dnsd, NULL});
+    read_packets(dnsd->nflog.fd, (struct nflog_source){dnsd, NULL});
 }
 
 static void on_readable_in_place(void *owner, unsigned ready)
 {
-    struct guest *guest = owner;
+    struct dns_guest *guest = owner;
 
     (void)ready;
-    read_packets(guest->refused_packets.fd, (struct origin){guest->dnsd, guest});
+    read_packets(guest->nflog.fd, (struct nflog_source){guest->dnsd, guest});
 }
 
-void drops_open_in_place(struct guest *guest, int socket)
+void drops_open_in_place(struct dns_guest *guest, int socket)
 {
-    watch_init(&guest->refused_packets, guest->dnsd->worker.loop, socket, on_readable_in_place,
-               guest);
-    watch_want(&guest->refused_packets, WATCH_READ);
+    watch_init(&guest->nflog, guest->dnsd->worker.loop, socket, on_readable_in_place, guest);
+    watch_want(&guest->nflog, WATCH_READ);
 }
 
 void drops_open(struct dnsd *dnsd, int socket)
 {
-    watch_init(&dnsd->refused_packets, dnsd->worker.loop, socket, on_readable, dnsd);
+    watch_init(&dnsd->nflog, dnsd->worker.loop, socket, on_readable, dnsd);
 }
 
 void drops_start(struct dnsd *dnsd)
 {
-    watch_want(&dnsd->refused_packets, WATCH_READ);
+    watch_want(&dnsd->nflog, WATCH_READ);
 }

@@ -6,7 +6,7 @@
 /* Takes the socket. */
 void drops_open(struct dnsd *dnsd, int socket);
 
-/* Once the roster is whole. Until then, packets wait in the socket. */
+/* Once the roster is whole. Until then, packets waiter in the socket. */
 void drops_start(struct dnsd *dnsd);
 
-void drops_open_in_place(struct guest *guest, int socket);
+void drops_open_in_place(struct dns_guest *guest, int socket);

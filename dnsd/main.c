@@ -4,9 +4,9 @@
 #include "dnsd/worker_query.h"
 #include "lib/base/file.h"
 
-static int join(void *owner, struct member *member, int *descriptors)
+static int on_sandbox_added(void *owner, struct member *member, int *descriptors)
 {
-    struct guest *guest = CONTAINER_OF(member, struct guest, member);
+    struct dns_guest *guest = CONTAINER_OF(member, struct dns_guest, member);
 
     guest->dnsd = owner;
     guest->ledger =
@@ -22,19 +22,20 @@ static int join(void *owner, struct member *member, int *descriptors)
     return 0;
 }
 
-static void leave(void *owner, struct member *member)
+static void on_sandbox_removed(void *owner, struct member *member)
 {
-    struct guest *guest = CONTAINER_OF(member, struct guest, member);
+    struct dns_guest *guest = CONTAINER_OF(member, struct dns_guest, member);
 
     guest->dnsd = owner;
-    watch_close(&guest->refused_packets);
+    watch_close(&guest->nflog);
     udp_close(guest);
     tcp_close(guest);
     ledger_close(&guest->ledger);
     recorder_flush_folds_of(&guest->dnsd->worker.recorder, &member->identity);
 }
 
-static const struct roster_calls roster_calls = {sizeof(struct guest), join, NULL, leave};
+static const struct roster_calls roster_calls = {sizeof(struct dns_guest), on_sandbox_added, NULL,
+                                                 on_sandbox_removed};
 
 static void on_message(void *owner, struct peer *from, struct message *message)
 {
@@ -45,12 +46,12 @@ static void on_message(void *owner, struct peer *from, struct message *message)
     /* Until it knows every sandbox, it could not tell whose a packet is. */
     if (message->type == MESSAGE_ROSTER_END) {
         drops_start(dnsd);
-        watch_want(&dnsd->door_udp, WATCH_READ);
-        if (dnsd->unopened_door >= 0)
-            tcp_open_door(dnsd, fd_take(&dnsd->unopened_door));
+        watch_want(&dnsd->shared_udp, WATCH_READ);
+        if (dnsd->shared_tcp_fd >= 0)
+            tcp_open_shared(dnsd, fd_take(&dnsd->shared_tcp_fd));
     }
     if (message->type == MESSAGE_RESOLVE)
-        service_resolve(dnsd, &from->channel, &message->body.resolve);
+        worker_query_resolve(dnsd, &from->channel, &message->body.resolve);
 }
 
 static int start(struct dnsd *dnsd, struct error *error)
@@ -65,9 +66,9 @@ static int start(struct dnsd *dnsd, struct error *error)
     if (descriptors[HELLO_EXTRA] >= 0)
         drops_open(dnsd, fd_take(&descriptors[HELLO_EXTRA]));
     if (descriptors[HELLO_LISTEN_UDP] >= 0)
-        udp_open_door(dnsd, fd_take(&descriptors[HELLO_LISTEN_UDP]));
-    dnsd->unopened_door = fd_take(&descriptors[HELLO_LISTEN_TCP]);
-    dnsd->frames = fd_take(&descriptors[HELLO_FRAMES]);
+        udp_open_shared(dnsd, fd_take(&descriptors[HELLO_LISTEN_UDP]));
+    dnsd->shared_tcp_fd = fd_take(&descriptors[HELLO_LISTEN_TCP]);
+    dnsd->packet_socket = fd_take(&descriptors[HELLO_FRAMES]);
     status =
         upstreams_open(&dnsd->cache.upstreams, worker->loop, &worker->settings->config.dns, error);
     return status < 0 ? status : worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_NETWORK, error);

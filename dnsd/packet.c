@@ -51,17 +51,17 @@ static uint32_t read_arp(struct slice payload, struct refused_packet *packet)
     return source;
 }
 
-void packet_explain_ip(struct slice payload, struct refused_packet *packet)
+void packet_classify_ip(struct slice payload, struct refused_packet *packet)
 {
     *packet = (struct refused_packet){.reason = REASON_PROTOCOL_NOT_ALLOWED};
     read_ip(payload, packet);
 }
 
-void packet_explain_frame(struct slice frame, bool tagged, struct slice payload,
-                          struct refused_packet *packet)
+void packet_classify_frame(struct slice frame, bool tagged, struct slice payload,
+                           struct refused_packet *packet)
 {
     static const uint8_t gateway[] = {YARD_GATEWAY_MAC},
-                         everyone[] = {0xff, 0xff, 0xff, 0xff, 0xff, 0xff};
+                         broadcast[] = {0xff, 0xff, 0xff, 0xff, 0xff, 0xff};
     struct cursor cursor = cursor_over(frame);
     struct slice destination = cursor_bytes(&cursor, ETHER_ADDR_LEN);
     bool to_gateway = slice_equal(destination, SLICE_OF_OBJECT(gateway));
@@ -76,7 +76,7 @@ void packet_explain_frame(struct slice frame, bool tagged, struct slice payload,
             type == ETHERTYPE_IP ? read_ip(payload, packet) : read_arp(payload, packet);
         /* With the right destination, only its source can have stopped it. */
         if (to_gateway ||
-            (type == ETHERTYPE_ARP && slice_equal(destination, SLICE_OF_OBJECT(everyone)))) {
+            (type == ETHERTYPE_ARP && slice_equal(destination, SLICE_OF_OBJECT(broadcast)))) {
             packet->reason = REASON_SPOOFED_SOURCE;
             packet->claimed_source = source;
         }

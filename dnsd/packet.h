@@ -13,8 +13,8 @@ struct refused_packet {
 
 /* `frame` is its Ethernet header, and `payload` the start of what follows. Either may be cut short.
  */
-void packet_explain_frame(struct slice frame, bool tagged, struct slice payload,
-                          struct refused_packet *packet);
+void packet_classify_frame(struct slice frame, bool tagged, struct slice payload,
+                           struct refused_packet *packet);
 
 /* For one whose source was right, and whose protocol is not carried. */
-void packet_explain_ip(struct slice payload, struct refused_packet *packet);
+void packet_classify_ip(struct slice payload, struct refused_packet *packet);

@@ -6,27 +6,27 @@
 #include "lib/net/stream.h"
 
 enum {
-    CONNECTIONS_EACH_MAX = 32,
+    CONNECTIONS_PER_SANDBOX_MAX = 32,
     CONNECTIONS_SHARED_MAX = 4096, /* past this, each sandbox still has one */
     QUERY_SIZE_MAX = 4096,
     IDLE_MS = 10000,
 };
 
-struct connection {
+struct dns_tcp_connection {
     struct list link;
     struct stream stream;
     struct timer idle;
     struct buffer input, output;
-    struct question question;
+    struct guest_query query;
     bool waiting, input_ended;
 };
 
 static void destroy(void *owner)
 {
-    struct connection *connection = owner;
-    struct guest *guest = connection->question.guest;
+    struct dns_tcp_connection *connection = owner;
+    struct dns_guest *guest = connection->query.guest;
 
-    cache_cancel(&connection->question.wait);
+    cache_cancel(&connection->query.waiter);
     stream_close(&connection->stream);
     timer_stop(&connection->idle);
     buffer_free(&connection->input);
@@ -37,9 +37,9 @@ static void destroy(void *owner)
     free(connection);
 }
 
-static void deliver(struct question *question, struct slice reply)
+static void send_reply(struct guest_query *query, struct slice reply)
 {
-    struct connection *connection = CONTAINER_OF(question, struct connection, question);
+    struct dns_tcp_connection *connection = CONTAINER_OF(query, struct dns_tcp_connection, query);
 
     buffer_add_prefixed(&connection->output, reply, 2);
     connection->waiting = false;
@@ -48,12 +48,12 @@ static void deliver(struct question *question, struct slice reply)
 }
 
 /* Fails with -EAGAIN until a whole query is there. */
-static int take_query(struct connection *connection)
+static int take_query(struct dns_tcp_connection *connection)
 {
     struct cursor cursor = cursor_over(buffer_slice(&connection->input));
     size_t size = cursor_u16(&cursor);
     struct slice message = cursor_bytes(&cursor, size);
-    char storage[QUESTION_REPLY_MAX];
+    char storage[GUEST_QUERY_REPLY_MAX];
     struct buffer reply = BUFFER_IN(storage);
 
     if (size > QUERY_SIZE_MAX)
@@ -61,19 +61,19 @@ static int take_query(struct connection *connection)
     if (cursor.failed)
         return connection->input_ended ? -EPIPE : -EAGAIN;
 
-    enum question_state state = question_read(&connection->question, message, &reply);
+    enum guest_query_result state = guest_query_answer(&connection->query, message, &reply);
     buffer_consume(&connection->input, 2 + size);
     connection->waiting = true;
-    if (state == QUESTION_ANSWERED)
-        deliver(&connection->question, buffer_slice(&reply));
-    else if (state == QUESTION_NEEDS_UPSTREAM)
-        question_pursue(&connection->question);
-    return state == QUESTION_IGNORED ? -EBADMSG : 0;
+    if (state == GUEST_QUERY_ANSWERED)
+        send_reply(&connection->query, buffer_slice(&reply));
+    else if (state == GUEST_QUERY_NEEDS_UPSTREAM)
+        guest_query_send_upstream(&connection->query);
+    return state == GUEST_QUERY_IGNORED ? -EBADMSG : 0;
 }
 
 static void on_ready(void *owner, unsigned ready)
 {
-    struct connection *connection = owner;
+    struct dns_tcp_connection *connection = owner;
     ssize_t got = ready & WATCH_READ
                       ? stream_read(&connection->stream, &connection->input, QUERY_SIZE_MAX)
                       : -EAGAIN;
@@ -92,11 +92,12 @@ static void on_ready(void *owner, unsigned ready)
         stream_want(&connection->stream, wanted);
 }
 
-static void serve(struct guest *guest, uint32_t client, int fd)
+static void serve(struct dns_guest *guest, uint32_t client, int fd)
 {
     struct dnsd *dnsd = guest->dnsd;
-    size_t allowed = dnsd->connection_count < CONNECTIONS_SHARED_MAX ? CONNECTIONS_EACH_MAX : 1;
-    struct connection *connection =
+    size_t allowed =
+        dnsd->connection_count < CONNECTIONS_SHARED_MAX ? CONNECTIONS_PER_SANDBOX_MAX : 1;
+    struct dns_tcp_connection *connection =
         guest->connection_count < allowed ? calloc(1, sizeof(*connection)) : NULL;
 
     if (!connection) {
@@ -105,11 +106,11 @@ static void serve(struct guest *guest, uint32_t client, int fd)
         return;
     }
     connection->input = BUFFER_UP_TO(2 + QUERY_SIZE_MAX);
-    connection->output = BUFFER_UP_TO(2 + QUESTION_REPLY_MAX);
-    connection->question.guest = guest;
-    connection->question.client = client;
-    connection->question.over_tcp = true;
-    connection->question.deliver = deliver;
+    connection->output = BUFFER_UP_TO(2 + GUEST_QUERY_REPLY_MAX);
+    connection->query.guest = guest;
+    connection->query.client = client;
+    connection->query.over_tcp = true;
+    connection->query.send_reply = send_reply;
     list_append(&guest->connections, &connection->link);
     guest->connection_count++;
     dnsd->connection_count++;
@@ -124,33 +125,33 @@ static void on_accept(void *guest, int fd)
     serve(guest, 0, fd);
 }
 
-static void on_door_accept(void *dnsd, int fd)
+static void on_shared_accept(void *dnsd, int fd)
 {
     struct sockaddr_in peer = {0};
 
     getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof(peer)});
 
-    struct guest *guest = question_identify(dnsd, &peer);
+    struct dns_guest *guest = guest_query_identify_client(dnsd, &peer);
     if (guest)
         serve(guest, ntohl(peer.sin_addr.s_addr), fd);
     else
         fd_close(&fd);
 }
 
-void tcp_open_door(struct dnsd *dnsd, int listener)
+void tcp_open_shared(struct dnsd *dnsd, int listener)
 {
-    acceptor_open(&dnsd->door_tcp, dnsd->worker.loop, listener, on_door_accept, dnsd);
+    acceptor_open(&dnsd->shared_tcp, dnsd->worker.loop, listener, on_shared_accept, dnsd);
 }
 
-void tcp_open(struct guest *guest, int listener)
+void tcp_open(struct dns_guest *guest, int listener)
 {
     acceptor_open(&guest->tcp, guest->dnsd->worker.loop, listener, on_accept, guest);
 }
 
-void tcp_close(struct guest *guest)
+void tcp_close(struct dns_guest *guest)
 {
     LIST_EACH(link, &guest->connections) {
-        struct connection *connection = CONTAINER_OF(link, struct connection, link);
+        struct dns_tcp_connection *connection = CONTAINER_OF(link, struct dns_tcp_connection, link);
         stream_abort(&connection->stream);
         destroy(connection);
     }

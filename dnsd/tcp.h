@@ -4,8 +4,8 @@
 #include "dnsd/dnsd.h"
 
 /* Takes the listener. */
-void tcp_open(struct guest *guest, int listener);
-void tcp_close(struct guest *guest);
+void tcp_open(struct dns_guest *guest, int listener);
+void tcp_close(struct dns_guest *guest);
 
 /* For listen.dns. */
-void tcp_open_door(struct dnsd *dnsd, int listener);
+void tcp_open_shared(struct dnsd *dnsd, int listener);

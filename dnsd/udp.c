@@ -6,41 +6,41 @@
 
 enum {
     BATCH = 16,        /* for each turn of the loop, so that no sandbox gets more than its share */
-    WAITING_MAX = 128, /* of one sandbox's questions */
+    PENDING_MAX = 128, /* of one sandbox's questions */
 };
 
 /* Where a datagram came from and went to. The kernel fills it in, and takes it back to reply. */
-struct envelope {
+struct udp_addressing {
     struct sockaddr_in peer;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct in_pktinfo))];
 };
 
-struct waiting {
+struct pending_udp_query {
     struct list link;
-    struct question question;
-    struct envelope envelope;
+    struct guest_query query;
+    struct udp_addressing addressing;
     int socket;
 };
 
-struct datagram {
-    struct envelope envelope;
+struct dns_datagram {
+    struct udp_addressing addressing;
     struct iovec part;
     char bytes[DNS_UDP_SIZE_MAX];
 };
 
-static struct msghdr header_for(struct envelope *envelope, struct iovec *part)
+static struct msghdr header_for(struct udp_addressing *addressing, struct iovec *part)
 {
     return (struct msghdr){
-        .msg_name = &envelope->peer,
-        .msg_namelen = sizeof(envelope->peer),
+        .msg_name = &addressing->peer,
+        .msg_namelen = sizeof(addressing->peer),
         .msg_iov = part,
         .msg_iovlen = 1,
-        .msg_control = envelope->control,
-        .msg_controllen = sizeof(envelope->control),
+        .msg_control = addressing->control,
+        .msg_controllen = sizeof(addressing->control),
     };
 }
 
-static bool turn_around(struct msghdr *received)
+static bool prepare_reply_source(struct msghdr *received)
 {
     struct cmsghdr *control = CMSG_FIRSTHDR(received);
     struct in_pktinfo info;
@@ -53,46 +53,47 @@ static bool turn_around(struct msghdr *received)
     return true;
 }
 
-static void forget(struct waiting *waiting)
+static void free_pending(struct pending_udp_query *pending)
 {
-    cache_cancel(&waiting->question.wait);
-    list_remove(&waiting->link);
-    waiting->question.guest->datagram_count--;
-    free(waiting);
+    cache_cancel(&pending->query.waiter);
+    list_remove(&pending->link);
+    pending->query.guest->pending_udp_count--;
+    free(pending);
 }
 
-static void deliver(struct question *question, struct slice reply)
+static void send_reply(struct guest_query *query, struct slice reply)
 {
-    struct waiting *waiting = CONTAINER_OF(question, struct waiting, question);
+    struct pending_udp_query *pending = CONTAINER_OF(query, struct pending_udp_query, query);
     struct iovec part = {(void *)reply.data, reply.size};
-    struct msghdr header = header_for(&waiting->envelope, &part);
+    struct msghdr header = header_for(&pending->addressing, &part);
 
-    sendmsg(waiting->socket, &header, MSG_DONTWAIT);
-    forget(waiting);
+    sendmsg(pending->socket, &header, MSG_DONTWAIT);
+    free_pending(pending);
 }
 
 /* Returns true with the reply in the datagram's place, if there is one to send now. */
-static bool handle(struct guest *guest, int socket, struct datagram *datagram, size_t size)
+static bool handle_datagram(struct dns_guest *guest, int socket, struct dns_datagram *datagram,
+                            size_t size)
 {
-    struct question question;
+    struct guest_query query;
     struct buffer reply = BUFFER_IN(datagram->bytes); /* the query is read before this is written */
 
-    question.guest = guest;
-    question.client = ntohl(datagram->envelope.peer.sin_addr.s_addr);
-    question.over_tcp = false;
-    question.deliver = deliver;
-    if (question_read(&question, (struct slice){datagram->bytes, size}, &reply) ==
-        QUESTION_NEEDS_UPSTREAM) {
-        struct waiting *waiting =
-            guest->datagram_count < WAITING_MAX ? malloc(sizeof(*waiting)) : NULL;
-        if (waiting) {
-            *waiting = (struct waiting){
-                .question = question, .envelope = datagram->envelope, .socket = socket};
-            list_append(&guest->datagrams, &waiting->link);
-            guest->datagram_count++;
-            question_pursue(&waiting->question);
+    query.guest = guest;
+    query.client = ntohl(datagram->addressing.peer.sin_addr.s_addr);
+    query.over_tcp = false;
+    query.send_reply = send_reply;
+    if (guest_query_answer(&query, (struct slice){datagram->bytes, size}, &reply) ==
+        GUEST_QUERY_NEEDS_UPSTREAM) {
+        struct pending_udp_query *pending =
+            guest->pending_udp_count < PENDING_MAX ? malloc(sizeof(*pending)) : NULL;
+        if (pending) {
+            *pending = (struct pending_udp_query){
+                .query = query, .addressing = datagram->addressing, .socket = socket};
+            list_append(&guest->pending_udp, &pending->link);
+            guest->pending_udp_count++;
+            guest_query_send_upstream(&pending->query);
         } else {
-            question_turn_away(&question, &reply);
+            guest_query_reject_busy(&query, &reply);
         }
     }
     datagram->part.iov_len = buffer_size(&reply);
@@ -100,22 +101,23 @@ static bool handle(struct guest *guest, int socket, struct datagram *datagram, s
 }
 
 /* With no `owner`, each datagram's address says whose it is. */
-static void serve_batch(struct dnsd *dnsd, struct guest *owner, int socket)
+static void serve_batch(struct dnsd *dnsd, struct dns_guest *owner, int socket)
 {
-    struct datagram datagrams[BATCH];
+    struct dns_datagram datagrams[BATCH];
     struct mmsghdr headers[BATCH];
     unsigned replies = 0;
 
     for (size_t i = 0; i < BATCH; i++) {
         datagrams[i].part = (struct iovec){datagrams[i].bytes, sizeof(datagrams[i].bytes)};
-        headers[i].msg_hdr = header_for(&datagrams[i].envelope, &datagrams[i].part);
+        headers[i].msg_hdr = header_for(&datagrams[i].addressing, &datagrams[i].part);
     }
 
     int count = recvmmsg(socket, headers, BATCH, MSG_DONTWAIT, NULL);
     for (int i = 0; i < count; i++) {
-        struct guest *guest = owner ? owner : question_identify(dnsd, &datagrams[i].envelope.peer);
-        if (guest && turn_around(&headers[i].msg_hdr) &&
-            handle(guest, socket, &datagrams[i], headers[i].msg_len))
+        struct dns_guest *guest =
+            owner ? owner : guest_query_identify_client(dnsd, &datagrams[i].addressing.peer);
+        if (guest && prepare_reply_source(&headers[i].msg_hdr) &&
+            handle_datagram(guest, socket, &datagrams[i], headers[i].msg_len))
             headers[replies++] = headers[i];
     }
     /* One that cannot be sent stops the call, and must not cost the others theirs. */
@@ -127,35 +129,35 @@ static void serve_batch(struct dnsd *dnsd, struct guest *owner, int socket)
 
 static void on_readable(void *owner, unsigned ready)
 {
-    struct guest *guest = owner;
+    struct dns_guest *guest = owner;
 
     (void)ready;
     serve_batch(guest->dnsd, guest, guest->udp.fd);
 }
 
-static void on_door_readable(void *owner, unsigned ready)
+static void on_shared_readable(void *owner, unsigned ready)
 {
     struct dnsd *dnsd = owner;
 
     (void)ready;
-    serve_batch(dnsd, NULL, dnsd->door_udp.fd);
+    serve_batch(dnsd, NULL, dnsd->shared_udp.fd);
 }
 
-void udp_open_door(struct dnsd *dnsd, int socket)
+void udp_open_shared(struct dnsd *dnsd, int socket)
 {
-    watch_init(&dnsd->door_udp, dnsd->worker.loop, socket, on_door_readable, dnsd);
+    watch_init(&dnsd->shared_udp, dnsd->worker.loop, socket, on_shared_readable, dnsd);
 }
 
-void udp_open(struct guest *guest, int socket)
+void udp_open(struct dns_guest *guest, int socket)
 {
     watch_init(&guest->udp, guest->dnsd->worker.loop, socket, on_readable, guest);
     watch_charge_to(&guest->udp, (share_account)guest->member.handle.slot);
     watch_want(&guest->udp, WATCH_READ);
 }
 
-void udp_close(struct guest *guest)
+void udp_close(struct dns_guest *guest)
 {
-    LIST_EACH(link, &guest->datagrams)
-        forget(CONTAINER_OF(link, struct waiting, link));
+    LIST_EACH(link, &guest->pending_udp)
+        free_pending(CONTAINER_OF(link, struct pending_udp_query, link));
     watch_close(&guest->udp);
 }

@@ -1,11 +1,11 @@
-/* A sandbox's DNS over UDP. Each reply comes from the address that the guest asked. */
+/* A sandbox's DNS over UDP. Each reply comes from the address that the guest query_name. */
 #pragma once
 
 #include "dnsd/dnsd.h"
 
 /* Takes the socket. */
-void udp_open(struct guest *guest, int socket);
-void udp_close(struct guest *guest);
+void udp_open(struct dns_guest *guest, int socket);
+void udp_close(struct dns_guest *guest);
 
-/* For listen.dns. It is read once `door_udp` is made to want that. */
-void udp_open_door(struct dnsd *dnsd, int socket);
+/* For listen.dns. It is read once `shared_udp` is result to want that. */
+void udp_open_shared(struct dnsd *dnsd, int socket);

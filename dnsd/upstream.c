@@ -8,52 +8,52 @@
 #include "lib/base/list.h"
 
 enum {
-    HEDGE_MS = 500,     /* before the next resolver is asked too */
-    GIVE_UP_MS = 4000,  /* within the five seconds that clients wait */
-    ROUNDS = 2,         /* of all resolvers, since a datagram may be lost */
-    QUERIES_MAX = 4096, /* under way at once */
+    HEDGE_MS = 500,          /* before the next resolver is query_name too */
+    QUERY_TIMEOUT_MS = 4000, /* within the five seconds that clients waiter */
+    ROUNDS = 2,              /* of upstreams resolvers, since a datagram may be lost */
+    QUERIES_MAX = 4096,      /* under way at once */
 };
 
 /* Each has a c-ares channel to itself, so that failing over is in our hands. */
-struct server {
-    struct upstreams *all;
+struct upstream_resolver {
+    struct upstream_resolvers *upstreams;
     ares_channel channel;
     struct timer timer;
     struct list sockets;
 };
 
-struct server_socket {
+struct resolver_socket {
     struct list link;
-    struct server *server;
+    struct upstream_resolver *server;
     struct watch watch;
 };
 
-struct upstreams {
+struct upstream_resolvers {
     struct event_base *loop;
     size_t count, preferred, queries;
-    struct server servers[DNS_UPSTREAMS_MAX];
+    struct upstream_resolver servers[DNS_UPSTREAMS_MAX];
 };
 
-struct attempt {
-    struct query *query;
+struct upstream_attempt {
+    struct upstream_query *query;
     size_t server;
 };
 
 /* Lives until it is reported and c-ares has finished with every attempt. */
-struct query {
-    struct upstreams *upstreams;
+struct upstream_query {
+    struct upstream_resolvers *upstreams;
     struct name name;
     uint16_t type;
     upstream_handler *handler; /* NULL once reported */
     void *owner;
-    struct answer *answer;
+    struct dns_answer *answer;
     struct timer timer;
     uint64_t deadline_ms;
     size_t first_server, started, running;
-    struct attempt attempts[ROUNDS * DNS_UPSTREAMS_MAX];
+    struct upstream_attempt attempts[ROUNDS * DNS_UPSTREAMS_MAX];
 };
 
-static void set_server_timer(struct server *server)
+static void set_server_timer(struct upstream_resolver *server)
 {
     struct timeval delay;
 
@@ -66,7 +66,7 @@ static void set_server_timer(struct server *server)
 
 static void on_server_timer(void *owner)
 {
-    struct server *server = owner;
+    struct upstream_resolver *server = owner;
 
     ares_process_fd(server->channel, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
     set_server_timer(server);
@@ -74,8 +74,8 @@ static void on_server_timer(void *owner)
 
 static void on_socket_ready(void *owner, unsigned ready)
 {
-    const struct server_socket *socket = owner;
-    struct server *server = socket->server;
+    const struct resolver_socket *socket = owner;
+    struct upstream_resolver *server = socket->server;
     int fd = socket->watch.fd;
 
     ares_process_fd(server->channel, ready & WATCH_READ ? fd : ARES_SOCKET_BAD,
@@ -85,16 +85,16 @@ static void on_socket_ready(void *owner, unsigned ready)
 
 static void on_socket_state(void *owner, ares_socket_t fd, int readable, int writable)
 {
-    struct server *server = owner;
-    struct server_socket *socket = NULL;
+    struct upstream_resolver *server = owner;
+    struct resolver_socket *socket = NULL;
     unsigned wanted = (readable ? WATCH_READ : 0) | (writable ? WATCH_WRITE : 0);
 
     LIST_EACH(link, &server->sockets)
-        if (CONTAINER_OF(link, struct server_socket, link)->watch.fd == fd)
-            socket = CONTAINER_OF(link, struct server_socket, link);
+        if (CONTAINER_OF(link, struct resolver_socket, link)->watch.fd == fd)
+            socket = CONTAINER_OF(link, struct resolver_socket, link);
     if (!socket && wanted && (socket = calloc(1, sizeof(*socket)))) {
         socket->server = server;
-        watch_init(&socket->watch, server->all->loop, fd, on_socket_ready, socket);
+        watch_init(&socket->watch, server->upstreams->loop, fd, on_socket_ready, socket);
         list_append(&server->sockets, &socket->link);
     }
     if (socket && wanted) {
@@ -109,8 +109,8 @@ static void on_socket_state(void *owner, ares_socket_t fd, int readable, int wri
 /* c-ares may call this from within ares_send(), so what follows from it is left to the timer. */
 static void on_reply(void *argument, int status, int timeouts, unsigned char *reply, int size)
 {
-    const struct attempt *attempt = argument;
-    struct query *query = attempt->query;
+    const struct upstream_attempt *attempt = argument;
+    struct upstream_query *query = attempt->query;
 
     (void)timeouts;
     query->running--;
@@ -121,15 +121,15 @@ static void on_reply(void *argument, int status, int timeouts, unsigned char *re
     timer_start(&query->timer, 0);
 }
 
-static void start_attempt(struct query *query)
+static void start_attempt(struct upstream_query *query)
 {
-    struct attempt *attempt = &query->attempts[query->started];
+    struct upstream_attempt *attempt = &query->attempts[query->started];
     char storage[DNS_QUESTION_MAX + 16];
     struct buffer message = BUFFER_IN(storage);
 
-    *attempt =
-        (struct attempt){query, (query->first_server + query->started++) % query->upstreams->count};
-    struct server *server = &query->upstreams->servers[attempt->server];
+    *attempt = (struct upstream_attempt){query, (query->first_server + query->started++) %
+                                                    query->upstreams->count};
+    struct upstream_resolver *server = &query->upstreams->servers[attempt->server];
     query->running++;
     timer_start(&query->timer, HEDGE_MS);
     dns_query_write(&query->name, query->type, (uint16_t)random_number(), &message);
@@ -140,15 +140,15 @@ static void start_attempt(struct query *query)
 
 static void advance(void *owner)
 {
-    struct query *query = owner;
+    struct upstream_query *query = owner;
     uint64_t now_ms = clock_now_ms();
-    bool hopeful = query->handler && !query->answer && now_ms < query->deadline_ms;
+    bool is_unresolved = query->handler && !query->answer && now_ms < query->deadline_ms;
 
-    if (hopeful && query->started < ROUNDS * query->upstreams->count) {
+    if (is_unresolved && query->started < ROUNDS * query->upstreams->count) {
         start_attempt(query);
         return;
     }
-    if (hopeful && query->running > 0) {
+    if (is_unresolved && query->running > 0) {
         timer_start(&query->timer, query->deadline_ms - now_ms);
         return;
     }
@@ -164,20 +164,20 @@ static void advance(void *owner)
     }
 }
 
-int upstreams_ask(struct upstreams *upstreams, const struct name *name, uint16_t type,
-                  upstream_handler *handler, void *owner)
+int upstreams_query(struct upstream_resolvers *upstreams, const struct name *name, uint16_t type,
+                    upstream_handler *handler, void *owner)
 {
-    struct query *query = upstreams->queries < QUERIES_MAX ? malloc(sizeof(*query)) : NULL;
+    struct upstream_query *query = upstreams->queries < QUERIES_MAX ? malloc(sizeof(*query)) : NULL;
     if (!query)
         return -ENOBUFS;
 
-    *query = (struct query){
+    *query = (struct upstream_query){
         .upstreams = upstreams,
         .name = *name,
         .type = type,
         .handler = handler,
         .owner = owner,
-        .deadline_ms = clock_now_ms() + GIVE_UP_MS,
+        .deadline_ms = clock_now_ms() + QUERY_TIMEOUT_MS,
         .first_server = upstreams->preferred,
     };
     upstreams->queries++;
@@ -186,11 +186,11 @@ int upstreams_ask(struct upstreams *upstreams, const struct name *name, uint16_t
     return 0;
 }
 
-static int open_server(struct server *server, const struct authority *where)
+static int open_server(struct upstream_resolver *server, const struct authority *address)
 {
     struct ares_options options = {
         .flags = ARES_FLAG_NOSEARCH | ARES_FLAG_NOALIASES,
-        .timeout = GIVE_UP_MS,
+        .timeout = QUERY_TIMEOUT_MS,
         .tries = 1,
         .sock_state_cb = on_socket_state,
         .sock_state_cb_data = server,
@@ -199,28 +199,28 @@ static int open_server(struct server *server, const struct authority *where)
                                    ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES |
                                        ARES_OPT_SOCK_STATE_CB);
 
-    timer_init(&server->timer, server->all->loop, on_server_timer, server);
+    timer_init(&server->timer, server->upstreams->loop, on_server_timer, server);
     if (status != ARES_SUCCESS)
         return status;
-    return ares_set_servers_ports_csv(server->channel, authority_format(where, 0).text);
+    return ares_set_servers_ports_csv(server->channel, authority_format(address, 0).text);
 }
 
-int upstreams_open(struct upstreams **upstreams, struct event_base *loop,
+int upstreams_open(struct upstream_resolvers **upstreams, struct event_base *loop,
                    const struct dns_upstreams *servers, struct error *error)
 {
-    struct upstreams *all = *upstreams = calloc(1, sizeof(*all));
-    if (!all)
+    struct upstream_resolvers *opened = *upstreams = calloc(1, sizeof(*opened));
+    if (!opened)
         return FAIL_MEMORY(error);
 
     int status = ares_library_init(ARES_LIB_INIT_ALL);
-    all->loop = loop;
-    for (; status == ARES_SUCCESS && all->count < servers->count; all->count++) {
-        const struct authority where = {
-            .address = servers->servers[all->count].address,
-            .port = servers->servers[all->count].port,
+    opened->loop = loop;
+    for (; status == ARES_SUCCESS && opened->count < servers->count; opened->count++) {
+        const struct authority address = {
+            .address = servers->servers[opened->count].address,
+            .port = servers->servers[opened->count].port,
         };
-        all->servers[all->count].all = all;
-        status = open_server(&all->servers[all->count], &where);
+        opened->servers[opened->count].upstreams = opened;
+        status = open_server(&opened->servers[opened->count], &address);
     }
     return status == ARES_SUCCESS
                ? 0

@@ -2,14 +2,14 @@
 
 #include "lib/base/cursor.h"
 
-struct request {
-    struct cache_wait wait;
-    struct channel *asker;
+struct worker_query {
+    struct dns_cache_waiter waiter;
+    struct channel *requester;
     struct resolve_message message;
 };
 
-static void send_answer(struct channel *asker, struct resolve_message *message,
-                        const struct answer *answer, uint32_t ttl_ms)
+static void send_answer(struct channel *requester, struct resolve_message *message,
+                        const struct dns_answer *answer, uint32_t ttl_ms)
 {
     struct cursor records = cursor_over(answer_records(answer));
 
@@ -22,18 +22,18 @@ static void send_answer(struct channel *asker, struct resolve_message *message,
         else if (!message->ipv6 && record.rest.size == sizeof(uint32_t))
             message->addresses[message->count++] = address_from_ipv4(cursor_u32(&record));
     }
-    channel_send(asker, MESSAGE_RESOLVED, message);
+    channel_send(requester, MESSAGE_RESOLVED, message);
 }
 
-static void on_fetched(struct cache_wait *wait, const struct answer *answer)
+static void on_fetched(struct dns_cache_waiter *waiter, const struct dns_answer *answer)
 {
-    struct request *request = CONTAINER_OF(wait, struct request, wait);
+    struct worker_query *pending = CONTAINER_OF(waiter, struct worker_query, waiter);
 
-    send_answer(request->asker, &request->message, answer, 1000 * answer->ttl);
-    free(request);
+    send_answer(pending->requester, &pending->message, answer, 1000 * answer->ttl);
+    free(pending);
 }
 
-static enum reason record_and_fetch(struct dnsd *dnsd, struct channel *asker,
+static enum reason record_and_fetch(struct dnsd *dnsd, struct channel *requester,
                                     const struct resolve_message *message, const struct name *name,
                                     uint16_t type)
 {
@@ -48,34 +48,35 @@ static enum reason record_and_fetch(struct dnsd *dnsd, struct channel *asker,
     if (recorder_write(&dnsd->worker.recorder, &record) < 0)
         return REASON_LOG_FULL;
 
-    struct request *request = malloc(sizeof(*request));
-    if (!request)
+    struct worker_query *pending = malloc(sizeof(*pending));
+    if (!pending)
         return REASON_BUSY;
-    *request = (struct request){.wait.handler = on_fetched, .asker = asker, .message = *message};
-    if (cache_fetch(&dnsd->cache, name, type, &request->wait) == 0)
+    *pending = (struct worker_query){
+        .waiter.handler = on_fetched, .requester = requester, .message = *message};
+    if (cache_fetch(&dnsd->cache, name, type, &pending->waiter) == 0)
         return REASON_NONE;
-    free(request);
+    free(pending);
     return REASON_BUSY;
 }
 
-void service_resolve(struct dnsd *dnsd, struct channel *asker,
-                     const struct resolve_message *question)
+void worker_query_resolve(struct dnsd *dnsd, struct channel *requester,
+                          const struct resolve_message *query)
 {
-    struct resolve_message message = *question;
-    uint16_t type = question->ipv6 ? DNS_TYPE_AAAA : DNS_TYPE_A;
+    struct resolve_message message = *query;
+    uint16_t type = query->ipv6 ? DNS_TYPE_AAAA : DNS_TYPE_A;
     struct name name;
     uint32_t ttl_ms;
 
     message.count = 0;
-    if (name_parse(slice_of(question->name), &name) < 0)
+    if (name_parse(slice_of(query->name), &name) < 0)
         return;
 
-    const struct answer *cached = cache_find(&dnsd->cache, &name, type, &ttl_ms);
+    const struct dns_answer *cached = cache_find(&dnsd->cache, &name, type, &ttl_ms);
     if (cached) {
-        send_answer(asker, &message, cached, ttl_ms);
+        send_answer(requester, &message, cached, ttl_ms);
         return;
     }
-    message.reason = record_and_fetch(dnsd, asker, &message, &name, type);
+    message.reason = record_and_fetch(dnsd, requester, &message, &name, type);
     if (message.reason != REASON_NONE)
-        channel_send(asker, MESSAGE_RESOLVED, &message);
+        channel_send(requester, MESSAGE_RESOLVED, &message);
 }

@@ -3,5 +3,5 @@
 
 #include "dnsd/dnsd.h"
 
-void service_resolve(struct dnsd *dnsd, struct channel *asker,
-                     const struct resolve_message *question);
+void worker_query_resolve(struct dnsd *dnsd, struct channel *requester,
+                          const struct resolve_message *query);

@@ -44,25 +44,27 @@ static int load(struct keyd *keyd, struct error *error)
                       "deleted it");
 }
 
-int notary_open(struct keyd *keyd, struct error *error)
+int audit_signer_open(struct keyd *keyd, struct error *error)
 {
-    CLEANUP(buffer_free) struct buffer own = BUFFER_UP_TO(PEM_MAX), all = BUFFER_UP_TO(PEM_MAX);
+    CLEANUP(buffer_free)
+    struct buffer public_key = BUFFER_UP_TO(PEM_MAX),
+                  all = BUFFER_UP_TO(PEM_MAX);
 
     if (load(keyd, error) < 0)
         return -EINVAL;
-    write_pem(keyd->audit_key, false, &own);
+    write_pem(keyd->audit_key, false, &public_key);
     ignore_result(file_read(keyd->worker.trust, SEAL_PUBLIC_KEYS, &all));
-    if (!buffer_text(&own))
+    if (!buffer_text(&public_key))
         return FAIL_MEMORY(error);
-    if (!slice_contains(buffer_slice(&all), buffer_text(&own)))
-        buffer_add(&all, buffer_slice(&own));
+    if (!slice_contains(buffer_slice(&all), buffer_text(&public_key)))
+        buffer_add(&all, buffer_slice(&public_key));
 
     const int status = publish_file(keyd->worker.trust, SEAL_PUBLIC_KEYS, &all, 0644);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot write " SEAL_PUBLIC_KEYS) : 0;
 }
 
-/* The time is keyd's own, so that whoever takes auditd over can backdate nothing. */
-void notary_handle(struct keyd *keyd, struct peer *auditd, struct message *message)
+/* The time is keyd's public_key, so that whoever takes auditd over can backdate nothing. */
+void audit_signer_handle(struct keyd *keyd, struct peer *auditd, struct message *message)
 {
     struct seal_message *request = &message->body.seal;
 

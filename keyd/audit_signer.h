@@ -4,6 +4,6 @@
 #include "keyd/keyd.h"
 
 /* Makes the key on first use, and publishes its public half beside any earlier ones. */
-MUST_CHECK int notary_open(struct keyd *keyd, struct error *error);
+MUST_CHECK int audit_signer_open(struct keyd *keyd, struct error *error);
 
-void notary_handle(struct keyd *keyd, struct peer *auditd, struct message *message);
+void audit_signer_handle(struct keyd *keyd, struct peer *auditd, struct message *message);

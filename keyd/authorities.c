@@ -17,20 +17,20 @@
 /* Of a file that holds a key and its certificate, named as in lib/tls/trust.h. */
 #define SUFFIX ".ca"
 
-struct authority_key {
+struct certificate_authority {
     struct list link;
     uint32_t first_generation;
     EVP_PKEY *key;
     X509 *certificate;
-    struct buffer chain; /* its own certificate first, and the one that guests trust last */
+    struct buffer chain; /* its public_key certificate first, and the one that guests trust last */
 };
 
-static struct authority_key *authority_of(struct list *link)
+static struct certificate_authority *authority_of(struct list *link)
 {
-    return CONTAINER_OF(link, struct authority_key, link);
+    return CONTAINER_OF(link, struct certificate_authority, link);
 }
 
-static struct slice find_anchor(const struct authority_key *authority)
+static struct slice find_anchor(const struct certificate_authority *authority)
 {
     struct slice rest = buffer_slice(&authority->chain), last = rest;
 
@@ -40,7 +40,7 @@ static struct slice find_anchor(const struct authority_key *authority)
     return last;
 }
 
-static void destroy(struct authority_key *authority)
+static void destroy(struct certificate_authority *authority)
 {
     list_remove(&authority->link);
     EVP_PKEY_free(authority->key);
@@ -49,7 +49,7 @@ static void destroy(struct authority_key *authority)
     free(authority);
 }
 
-static const char *find_fault(const struct authority_key *authority)
+static const char *find_fault(const struct certificate_authority *authority)
 {
     if (!authority->certificate || !authority->key)
         return authority->key ? "there is no certificate in PEM form"
@@ -61,9 +61,10 @@ static const char *find_fault(const struct authority_key *authority)
     return authority->chain.failed ? "the chain is too long" : NULL;
 }
 
-static int add(struct keyd *keyd, uint32_t first_generation, struct slice pem, struct error *error)
+static int add_authority(struct keyd *keyd, uint32_t first_generation, struct slice pem,
+                         struct error *error)
 {
-    struct authority_key *authority = calloc(1, sizeof(*authority));
+    struct certificate_authority *authority = calloc(1, sizeof(*authority));
     BIO *input = authority ? BIO_new_mem_buf(pem.size ? pem.data : "", (int)pem.size) : NULL;
 
     if (!input) {
@@ -86,27 +87,27 @@ static int add(struct keyd *keyd, uint32_t first_generation, struct slice pem, s
     return fault ? FAIL(error, -EINVAL, "%s", fault) : 0;
 }
 
-int authorities_prepare(struct keyd *keyd, struct error *error)
+int authorities_load_configured(struct keyd *keyd, struct error *error)
 {
     const struct config *config = &keyd->worker.settings->config;
     CLEANUP(buffer_free) struct buffer pem = BUFFER_SENSITIVE(PEM_MAX);
     int status = roots_read(config->extra_roots, &keyd->roots, error);
 
-    keyd->is_configured = config->ca_key[0] != '\0';
-    if (status < 0 || !keyd->is_configured)
+    keyd->has_configured_ca = config->ca_key[0] != '\0';
+    if (status < 0 || !keyd->has_configured_ca)
         return status;
     status = file_read(AT_FDCWD, config->ca_certificate, &pem);
     buffer_add_text(&pem, "\n");
     if (status == 0 && strcmp(config->ca_certificate, config->ca_key) != 0)
         status = file_read(AT_FDCWD, config->ca_key, &pem);
     status = status < 0 ? FAIL_CAUSE(error, status, "cannot read them")
-                        : add(keyd, 0, buffer_slice(&pem), error);
+                        : add_authority(keyd, 0, buffer_slice(&pem), error);
     return status < 0 ? FAIL_CONTEXT(error, status, "tls.ca, %s and %s", config->ca_certificate,
                                      config->ca_key)
                       : 0;
 }
 
-static void make_pem(const struct keyd *keyd, struct buffer *pem)
+static void generate_ca_pem(const struct keyd *keyd, struct buffer *pem)
 {
     EVP_PKEY *key = EVP_EC_gen("P-256");
     X509 *certificate =
@@ -125,20 +126,20 @@ static void make_pem(const struct keyd *keyd, struct buffer *pem)
     EVP_PKEY_free(key);
 }
 
-static int make(struct keyd *keyd, uint32_t first_generation, struct error *error)
+static int generate_authority(struct keyd *keyd, uint32_t first_generation, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer pem = BUFFER_SENSITIVE(PEM_MAX);
     char name[32];
 
-    make_pem(keyd, &pem);
+    generate_ca_pem(keyd, &pem);
     TEXT_FORMAT(name, "%s" SUFFIX, trust_name_for(first_generation).text);
 
     int status = publish_file(keyd->worker.home, name, &pem, 0600);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot keep a new CA")
-                      : add(keyd, first_generation, buffer_slice(&pem), error);
+                      : add_authority(keyd, first_generation, buffer_slice(&pem), error);
 }
 
-static int load_own(struct keyd *keyd, struct error *error)
+static int load_generated(struct keyd *keyd, struct error *error)
 {
     CLEANUP(listing_free) struct listing files = {0};
     int status = directory_list(keyd->worker.home, SUFFIX, &files);
@@ -153,13 +154,13 @@ static int load_own(struct keyd *keyd, struct error *error)
             continue;
         status = file_read(keyd->worker.home, files.names[i], &pem);
         status = status < 0 ? FAIL_CAUSE(error, status, "cannot read it")
-                            : add(keyd, (uint32_t)first, buffer_slice(&pem), error);
+                            : add_authority(keyd, (uint32_t)first, buffer_slice(&pem), error);
         if (status < 0)
             return FAIL_CONTEXT(
                 error, status, "the CA in keys/%s, which a new one would replace if you deleted it",
                 files.names[i]);
     }
-    return list_is_empty(&keyd->authorities) ? make(keyd, 0, error) : 0;
+    return list_is_empty(&keyd->authorities) ? generate_authority(keyd, 0, error) : 0;
 }
 
 /* Makes the public files agree with the list. */
@@ -180,7 +181,7 @@ static int publish_all(struct keyd *keyd, struct error *error)
             is_wanted |= strcmp(published.names[i],
                                 trust_name_for(authority_of(link)->first_generation).text) == 0;
         if (!is_wanted)
-            publish_withdraw(keyd, published.names[i]);
+            publish_remove_authority(keyd, published.names[i]);
     }
     return status < 0 ? FAIL_CAUSE(error, status, "cannot write the CA's files in " TRUST_DIRECTORY)
                       : 0;
@@ -188,28 +189,28 @@ static int publish_all(struct keyd *keyd, struct error *error)
 
 int authorities_open(struct keyd *keyd, struct error *error)
 {
-    int status = keyd->is_configured ? 0 : load_own(keyd, error);
+    int status = keyd->has_configured_ca ? 0 : load_generated(keyd, error);
     return status < 0 ? status : publish_all(keyd, error);
 }
 
-static void erase(struct keyd *keyd, struct authority_key *authority)
+static void erase(struct keyd *keyd, struct certificate_authority *authority)
 {
     const struct trust_name name = trust_name_for(authority->first_generation);
     char file[32];
 
     TEXT_FORMAT(file, "%s" SUFFIX, name.text);
     unlinkat(keyd->worker.home, file, 0);
-    publish_withdraw(keyd, name.text);
+    publish_remove_authority(keyd, name.text);
     destroy(authority);
 }
 
 int authorities_rotate(struct keyd *keyd, const struct rotation_message *request,
                        struct error *error)
 {
-    if (keyd->is_configured)
+    if (keyd->has_configured_ca)
         return FAIL(error, -EINVAL,
                     "the CA is the config's; replace the files of tls.ca, and restart the gateway");
-    if (make(keyd, request->first_generation, error) < 0)
+    if (generate_authority(keyd, request->first_generation, error) < 0)
         return -EIO;
 
     const struct list *newest = keyd->authorities.previous;
@@ -235,9 +236,9 @@ uint64_t authorities_find_expiry(struct keyd *keyd)
 }
 
 /* As trust_find() chooses. */
-static struct authority_key *find_for(struct keyd *keyd, uint32_t generation)
+static struct certificate_authority *find_for_generation(struct keyd *keyd, uint32_t generation)
 {
-    struct authority_key *found = NULL;
+    struct certificate_authority *found = NULL;
 
     LIST_EACH(link, &keyd->authorities)
         if (!found || authority_of(link)->first_generation <= generation)
@@ -250,9 +251,9 @@ void authorities_prune(struct keyd *keyd)
     LIST_EACH(link, &keyd->authorities) {
         bool is_needed = !keyd->knows_every_sandbox || link == keyd->authorities.previous;
         for (size_t slot = 0; !is_needed && slot < ARRAY_SIZE(keyd->roster.slots); slot++)
-            is_needed =
-                keyd->roster.slots[slot] &&
-                find_for(keyd, keyd->roster.slots[slot]->handle.generation) == authority_of(link);
+            is_needed = keyd->roster.slots[slot] &&
+                        find_for_generation(keyd, keyd->roster.slots[slot]->handle.generation) ==
+                            authority_of(link);
         if (!is_needed)
             erase(keyd, authority_of(link));
     }
@@ -264,28 +265,31 @@ static bool is_inspected(const struct member *member, const struct authority *ta
     return decision_allows(&decision) && decision.inspects;
 }
 
-void authorities_sign(struct keyd *keyd, struct leaf_message *leaf)
+void authorities_sign(struct keyd *keyd, struct leaf_message *request)
 {
-    const struct member *member = roster_find(&keyd->roster, leaf->handle);
-    const struct authority_key *authority = find_for(keyd, leaf->handle.generation);
-    const unsigned char *next = (const unsigned char *)leaf->der;
-    struct authority target = {.port = (uint16_t)leaf->port};
-    bool may = member && name_parse(slice_of(leaf->name), &target.name) == 0 &&
-               is_inspected(member, &target);
-    EVP_PKEY *key = may ? d2i_PUBKEY(NULL, &next, (long)MIN(leaf->size, sizeof(leaf->der))) : NULL;
-    X509 *made = key ? certificate_make_leaf(authority->certificate, authority->key, &target.name,
-                                             key, clock_wall_us())
-                     : NULL;
-    struct buffer chain = BUFFER_IN(leaf->der);
+    const struct member *member = roster_find(&keyd->roster, request->handle);
+    const struct certificate_authority *authority =
+        find_for_generation(keyd, request->handle.generation);
+    const unsigned char *next = (const unsigned char *)request->der;
+    struct authority target = {.port = (uint16_t)request->port};
+    bool is_permitted = member && name_parse(slice_of(request->name), &target.name) == 0 &&
+                        is_inspected(member, &target);
+    EVP_PKEY *key = is_permitted
+                        ? d2i_PUBKEY(NULL, &next, (long)MIN(request->size, sizeof(request->der)))
+                        : NULL;
+    X509 *certificate = key ? certificate_make_leaf(authority->certificate, authority->key,
+                                                    &target.name, key, clock_wall_us())
+                            : NULL;
+    struct buffer chain = BUFFER_IN(request->der);
     unsigned char *der = NULL;
-    int size = made ? i2d_X509(made, &der) : 0;
+    int size = certificate ? i2d_X509(certificate, &der) : 0;
 
     buffer_add_prefixed(&chain, (struct slice){(const char *)der, (size_t)MAX(size, 0)}, 3);
     buffer_add(&chain, slice_head(buffer_slice(&authority->chain),
                                   buffer_size(&authority->chain) - find_anchor(authority).size));
-    leaf->size = size > 0 && !chain.failed ? (uint32_t)buffer_size(&chain) : 0;
+    request->size = size > 0 && !chain.failed ? (uint32_t)buffer_size(&chain) : 0;
     OPENSSL_free(der);
-    X509_free(made);
+    X509_free(certificate);
     EVP_PKEY_free(key);
     ERR_clear_error();
 }

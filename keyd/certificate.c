@@ -12,7 +12,7 @@ enum {
     COMMON_NAME_MAX = 64,
 };
 
-struct extension {
+struct x509_extension_value {
     int id;
     const char *value;
 };
@@ -24,48 +24,48 @@ static bool add_name(X509_NAME *subject, const char *field, const char *text)
 }
 
 /* It is valid from a day ago, for guests whose clocks are behind. */
-static X509 *begin(EVP_PKEY *key, const char *common_name, uint64_t now_us, int days)
+static X509 *begin_certificate(EVP_PKEY *key, const char *common_name, uint64_t now_us, int days)
 {
-    X509 *made = X509_new();
+    X509 *certificate = X509_new();
     time_t now = (time_t)(now_us / 1000000);
 
-    if (made && X509_set_version(made, X509_VERSION_3) &&
-        ASN1_INTEGER_set_uint64(X509_get_serialNumber(made), random_number() | 1ULL << 63) &&
-        X509_time_adj(X509_getm_notBefore(made), -DAY, &now) &&
-        X509_time_adj_ex(X509_getm_notAfter(made), days, 0, &now) &&
-        add_name(X509_get_subject_name(made), "O", "Postern") &&
+    if (certificate && X509_set_version(certificate, X509_VERSION_3) &&
+        ASN1_INTEGER_set_uint64(X509_get_serialNumber(certificate), random_number() | 1ULL << 63) &&
+        X509_time_adj(X509_getm_notBefore(certificate), -DAY, &now) &&
+        X509_time_adj_ex(X509_getm_notAfter(certificate), days, 0, &now) &&
+        add_name(X509_get_subject_name(certificate), "O", "Postern") &&
         (strlen(common_name) > COMMON_NAME_MAX ||
-         add_name(X509_get_subject_name(made), "CN", common_name)) &&
-        X509_set_pubkey(made, key))
-        return made;
-    X509_free(made);
+         add_name(X509_get_subject_name(certificate), "CN", common_name)) &&
+        X509_set_pubkey(certificate, key))
+        return certificate;
+    X509_free(certificate);
     return NULL;
 }
 
-static X509 *sign(X509 *made, X509 *issuer, EVP_PKEY *issuer_key,
-                  const struct extension *extensions, size_t count)
+static X509 *sign(X509 *certificate, X509 *issuer, EVP_PKEY *issuer_key,
+                  const struct x509_extension_value *extensions, size_t count)
 {
     bool has_own_digest =
         EVP_PKEY_is_a(issuer_key, "ED25519") || EVP_PKEY_is_a(issuer_key, "ED448");
-    bool is_sound = made && X509_set_issuer_name(made, X509_get_subject_name(issuer));
+    bool is_valid = certificate && X509_set_issuer_name(certificate, X509_get_subject_name(issuer));
     X509V3_CTX context = {0};
 
-    X509V3_set_ctx(&context, issuer, made, NULL, NULL, 0);
-    for (size_t i = 0; is_sound && i < count; i++) {
+    X509V3_set_ctx(&context, issuer, certificate, NULL, NULL, 0);
+    for (size_t i = 0; is_valid && i < count; i++) {
         X509_EXTENSION *extension =
             X509V3_EXT_conf_nid(NULL, &context, extensions[i].id, extensions[i].value);
-        is_sound = extension && X509_add_ext(made, extension, -1);
+        is_valid = extension && X509_add_ext(certificate, extension, -1);
         X509_EXTENSION_free(extension);
     }
-    if (is_sound && X509_sign(made, issuer_key, has_own_digest ? NULL : EVP_sha256()) > 0)
-        return made;
-    X509_free(made);
+    if (is_valid && X509_sign(certificate, issuer_key, has_own_digest ? NULL : EVP_sha256()) > 0)
+        return certificate;
+    X509_free(certificate);
     return NULL;
 }
 
 X509 *certificate_make_ca(EVP_PKEY *key, const char *gateway_name, uint64_t now_us)
 {
-    static const struct extension extensions[] = {
+    static const struct x509_extension_value extensions[] = {
         {NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
         {NID_key_usage, "critical,keyCertSign,cRLSign"},
         {NID_subject_key_identifier, "hash"},
@@ -75,15 +75,15 @@ X509 *certificate_make_ca(EVP_PKEY *key, const char *gateway_name, uint64_t now_
     text_copy_printable(host, sizeof(host), slice_of(gateway_name));
     TEXT_FORMAT(name, "Postern CA %08x %s", (unsigned)random_number(), host);
 
-    X509 *made = begin(key, name, now_us, CA_DAYS);
-    return sign(made, made, key, extensions, ARRAY_SIZE(extensions));
+    X509 *certificate = begin_certificate(key, name, now_us, CA_DAYS);
+    return sign(certificate, certificate, key, extensions, ARRAY_SIZE(extensions));
 }
 
 X509 *certificate_make_leaf(X509 *issuer, EVP_PKEY *issuer_key, const struct name *name,
                             EVP_PKEY *key, uint64_t now_us)
 {
     char alternative[sizeof("DNS:") + NAME_LENGTH_MAX];
-    const struct extension extensions[] = {
+    const struct x509_extension_value extensions[] = {
         {NID_basic_constraints, "critical,CA:FALSE"},
         {NID_key_usage, "critical,digitalSignature"},
         {NID_ext_key_usage, "serverAuth"},
@@ -93,6 +93,6 @@ X509 *certificate_make_leaf(X509 *issuer, EVP_PKEY *issuer_key, const struct nam
     };
 
     TEXT_FORMAT(alternative, "DNS:%s", name->text);
-    return sign(begin(key, name->text, now_us, LEAF_DAYS), issuer, issuer_key, extensions,
-                ARRAY_SIZE(extensions));
+    return sign(begin_certificate(key, name->text, now_us, LEAF_DAYS), issuer, issuer_key,
+                extensions, ARRAY_SIZE(extensions));
 }

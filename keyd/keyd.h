@@ -16,18 +16,18 @@ struct keyd {
 
     /* authorities.c */
     struct list authorities; /* oldest first */
-    bool is_configured;      /* there is one, the config's */
+    bool has_configured_ca;  /* there is one, the config's */
     bool knows_every_sandbox;
     struct buffer roots;
 
     EVP_PKEY *audit_key; /* notary.c */
 
     /* secrets.c and files.c */
-    struct table vault, files;
+    struct table store, files;
     struct saved_secrets saved;
 };
 
-struct holder {
+struct keyd_sandbox {
     struct member member;
     struct list subscriptions; /* to files */
 };

@@ -6,23 +6,23 @@
 #include "keyd/secrets.h"
 #include "lib/base/file.h"
 
-static void follow_policy(struct keyd *keyd, struct member *member, const struct policy *policy)
+static void apply_policy(struct keyd *keyd, struct member *member, const struct policy *policy)
 {
     secrets_retain(keyd, member->handle, policy);
-    files_subscribe(keyd, CONTAINER_OF(member, struct holder, member), policy);
+    secret_files_subscribe(keyd, CONTAINER_OF(member, struct keyd_sandbox, member), policy);
 }
 
-static void on_update(void *keyd, struct member *member,
-                      int *descriptors) // NOLINT(readability-non-const-parameter)
+static void on_sandbox_updated(void *keyd, struct member *member,
+                               int *descriptors) // NOLINT(readability-non-const-parameter)
 {
     (void)descriptors;
     secrets_restore(keyd, member);
-    follow_policy(keyd, member, member->judge.layers[LAYER_OWN]);
+    apply_policy(keyd, member, member->judge.layers[LAYER_OWN]);
 }
 
-static void on_leave(void *keyd, struct member *member)
+static void on_sandbox_removed(void *keyd, struct member *member)
 {
-    follow_policy(keyd, member, NULL);
+    apply_policy(keyd, member, NULL);
 }
 
 static void on_tick(void *owner)
@@ -31,7 +31,7 @@ static void on_tick(void *owner)
 
     timer_start(&keyd->tick, HEARTBEAT_MS);
     secrets_expire(keyd);
-    files_poll(keyd);
+    secret_files_poll(keyd);
     authorities_prune(keyd);
 }
 
@@ -77,41 +77,42 @@ static void on_message(void *owner, struct peer *from, struct message *message)
     struct keyd *keyd = owner;
 
     if (message->type == MESSAGE_OPENED && from->role != ROLE_AUDITD)
-        secrets_tell_all(keyd, from);
+        secrets_send_all(keyd, from);
     if (from->role == ROLE_AUDITD) {
-        notary_handle(keyd, from, message);
+        audit_signer_handle(keyd, from, message);
     } else if (from->role == ROLE_CONTROL) {
         serve_control(keyd, from, message);
     } else if (message->type == MESSAGE_FILE) {
-        files_read(keyd, message->body.file.path, message->descriptors[0]);
+        secret_files_read(keyd, message->body.file.path, message->descriptors[0]);
     } else if (message->type == MESSAGE_LEAF_ASK) {
         authorities_sign(keyd, &message->body.leaf);
         channel_send(&from->channel, MESSAGE_LEAF, &message->body.leaf);
     } else if (message->type == MESSAGE_STOP) {
-        vault_clear(&keyd->vault, NULL);
+        vault_clear(&keyd->store, NULL);
     }
 }
 
 static int start(struct keyd *keyd, struct error *error)
 {
-    static const struct roster_calls calls = {sizeof(struct holder), NULL, on_update, on_leave};
+    static const struct roster_calls calls = {sizeof(struct keyd_sandbox), NULL, on_sandbox_updated,
+                                              on_sandbox_removed};
     struct worker *worker = &keyd->worker;
     int status = worker_init(worker, ROLE_KEYD, on_message, keyd, error);
     if (status < 0)
         return status;
 
-    if (saved_open(&keyd->saved, fd_take(&worker->hello.descriptors[HELLO_EXTRA])) < 0)
+    if (saved_secrets_open(&keyd->saved, fd_take(&worker->hello.descriptors[HELLO_EXTRA])) < 0)
         return FAIL_MEMORY(error);
     roster_init(&keyd->roster, worker, &calls);
     timer_init(&keyd->tick, worker->loop, on_tick, keyd);
     timer_start(&keyd->tick, HEARTBEAT_MS);
     OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG, NULL); /* while its files are in reach */
     confine_to_ram();
-    status = authorities_prepare(keyd, error);
+    status = authorities_load_configured(keyd, error);
     if (status == 0)
         status = worker_confine(worker, RIGHT_WRITE_HOME, error);
     if (status == 0)
-        status = notary_open(keyd, error);
+        status = audit_signer_open(keyd, error);
     return status < 0 ? status : authorities_open(keyd, error);
 }
 

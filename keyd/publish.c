@@ -15,12 +15,12 @@
 
 int publish_file(int directory, const char *name, const struct buffer *contents, mode_t mode)
 {
-    CLEANUP(buffer_free) struct buffer present = BUFFER_SENSITIVE(TRUST_FILE_MAX);
+    CLEANUP(buffer_free) struct buffer existing = BUFFER_SENSITIVE(TRUST_FILE_MAX);
 
     if (contents->failed)
         return -ENOMEM;
-    if (file_read(directory, name, &present) == 0 &&
-        slice_equal(buffer_slice(&present), buffer_slice(contents)))
+    if (file_read(directory, name, &existing) == 0 &&
+        slice_equal(buffer_slice(&existing), buffer_slice(contents)))
         return 0;
 
     CLEANUP(fd_close)
@@ -35,8 +35,8 @@ int publish_file(int directory, const char *name, const struct buffer *contents,
     return status;
 }
 
-/* Java's own format, version 2. Its closing digest is keyed with the password that Java's stores
- * all have. */
+/* Java's public_key format, version 2. Its closing digest is keyed with the password that Java's
+ * stores all have. */
 static void write_java_store(struct slice roots, struct buffer *out)
 {
     enum {
@@ -106,7 +106,7 @@ int publish_authority(const struct keyd *keyd, uint32_t first_generation, struct
     return status;
 }
 
-void publish_withdraw(const struct keyd *keyd, const char *name)
+void publish_remove_authority(const struct keyd *keyd, const char *name)
 {
     static const char *const files[] = {TRUST_CA, TRUST_BUNDLE, TRUST_JAVA_STORE, PARTIAL};
     CLEANUP(fd_close) int directory = directory_open(keyd->worker.trust, name);

@@ -10,47 +10,49 @@ enum {
 };
 
 /* All zeros for a slot that is free. */
-struct saved_owner {
+struct saved_secret_owner {
     char sandbox_id[16];
     struct secret_key key;
 };
 
 /* A later release reads this. */
-struct slot {
+struct saved_secret_slot {
     struct digest digest; /* of the rest */
     uint32_t format, size;
     uint64_t expires_us;
-    struct saved_owner owner;
+    struct saved_secret_owner owner;
     char value[SECRET_VALUE_MAX];
 };
 
-static void wipe(struct slot *slot)
+static void wipe(struct saved_secret_slot *slot)
 {
     explicit_bzero(slot, sizeof(*slot));
 }
 
-static struct digest digest_slot(const struct slot *slot)
+static struct digest digest_slot(const struct saved_secret_slot *slot)
 {
     return digest_of(slice_skip(SLICE_OF_OBJECT(*slot), sizeof(slot->digest)));
 }
 
 static size_t count_slots(const struct saved_secrets *saved)
 {
-    return buffer_size(&saved->owners) / sizeof(struct saved_owner);
+    return buffer_size(&saved->owners) / sizeof(struct saved_secret_owner);
 }
 
-static struct saved_owner *owner_at(const struct saved_secrets *saved, size_t index)
+static struct saved_secret_owner *owner_at(const struct saved_secrets *saved, size_t index)
 {
-    return (struct saved_owner *)(void *)saved->owners.storage + index;
+    return (struct saved_secret_owner *)(void *)saved->owners.storage + index;
 }
 
-static bool read_slot(const struct saved_secrets *saved, size_t index, struct slot *slot)
+static bool read_slot(const struct saved_secrets *saved, size_t index,
+                      struct saved_secret_slot *slot)
 {
     return pread(saved->memfd, slot, sizeof(*slot), (off_t)(index * sizeof(*slot))) ==
            sizeof(*slot);
 }
 
-static int write_slot(struct saved_secrets *saved, size_t index, const struct slot *slot)
+static int write_slot(struct saved_secrets *saved, size_t index,
+                      const struct saved_secret_slot *slot)
 {
     if (pwrite(saved->memfd, slot, sizeof(*slot), (off_t)(index * sizeof(*slot))) != sizeof(*slot))
         return -ENOMEM;
@@ -62,22 +64,24 @@ static void erase(struct saved_secrets *saved, size_t index)
 {
     size_t count = count_slots(saved);
 
-    ignore_result(write_slot(saved, index, &(struct slot){0}));
+    ignore_result(write_slot(saved, index, &(struct saved_secret_slot){0}));
     while (count > 0 && !owner_at(saved, count - 1)->sandbox_id[0])
         count--;
-    buffer_truncate(&saved->owners, count * sizeof(struct saved_owner));
-    ignore_result(ftruncate(saved->memfd, (off_t)(count * sizeof(struct slot))));
+    buffer_truncate(&saved->owners, count * sizeof(struct saved_secret_owner));
+    ignore_result(ftruncate(saved->memfd, (off_t)(count * sizeof(struct saved_secret_slot))));
 }
 
-int saved_open(struct saved_secrets *saved, int memfd)
+int saved_secrets_open(struct saved_secrets *saved, int memfd)
 {
-    CLEANUP(wipe) struct slot slot;
+    CLEANUP(wipe) struct saved_secret_slot slot;
 
-    *saved = (struct saved_secrets){memfd, BUFFER_UP_TO(SLOTS_MAX * sizeof(struct saved_owner))};
+    *saved =
+        (struct saved_secrets){memfd, BUFFER_UP_TO(SLOTS_MAX * sizeof(struct saved_secret_owner))};
     for (size_t i = 0; !saved->owners.failed && read_slot(saved, i, &slot); i++) {
         const struct digest digest = digest_slot(&slot);
-        const bool is_sound = slot.format == SLOT_FORMAT && digest_equal(&digest, &slot.digest);
-        const struct saved_owner owner = is_sound ? slot.owner : (struct saved_owner){0};
+        const bool is_valid = slot.format == SLOT_FORMAT && digest_equal(&digest, &slot.digest);
+        const struct saved_secret_owner owner =
+            is_valid ? slot.owner : (struct saved_secret_owner){0};
         buffer_add(&saved->owners, SLICE_OF_OBJECT(owner));
     }
     if (saved->owners.failed)
@@ -89,7 +93,7 @@ int saved_open(struct saved_secrets *saved, int memfd)
 }
 
 /* The number of slots if there is none. */
-static size_t find(const struct saved_secrets *saved, const struct saved_owner *owner)
+static size_t find(const struct saved_secrets *saved, const struct saved_secret_owner *owner)
 {
     size_t index = 0;
 
@@ -98,19 +102,20 @@ static size_t find(const struct saved_secrets *saved, const struct saved_owner *
     return index;
 }
 
-static struct saved_owner make_owner(const char *sandbox_id, const struct secret_key *key)
+static struct saved_secret_owner make_owner(const char *sandbox_id, const struct secret_key *key)
 {
-    struct saved_owner owner = {.key = *key};
+    struct saved_secret_owner owner = {.key = *key};
 
     TEXT_COPY(owner.sandbox_id, slice_of(sandbox_id));
     return owner;
 }
 
-int saved_put(struct saved_secrets *saved, const char *sandbox_id, const struct secret_key *key,
-              const struct secret *secret)
+int saved_secrets_put(struct saved_secrets *saved, const char *sandbox_id,
+                      const struct secret_key *key, const struct secret *secret)
 {
-    CLEANUP(wipe) struct slot slot = {.format = SLOT_FORMAT, .owner = make_owner(sandbox_id, key)};
-    const struct saved_owner nobody = {0};
+    CLEANUP(wipe)
+    struct saved_secret_slot slot = {.format = SLOT_FORMAT, .owner = make_owner(sandbox_id, key)};
+    const struct saved_secret_owner free_owner = {0};
     size_t index = find(saved, &slot.owner);
 
     if (!secret) {
@@ -119,9 +124,9 @@ int saved_put(struct saved_secrets *saved, const char *sandbox_id, const struct 
         return 0;
     }
     if (index == count_slots(saved))
-        index = find(saved, &nobody);
+        index = find(saved, &free_owner);
     if (index == count_slots(saved))
-        buffer_add(&saved->owners, SLICE_OF_OBJECT(nobody));
+        buffer_add(&saved->owners, SLICE_OF_OBJECT(free_owner));
     if (index == count_slots(saved))
         return -ENOMEM;
     slot.expires_us = secret->expires_us;
@@ -131,12 +136,12 @@ int saved_put(struct saved_secrets *saved, const char *sandbox_id, const struct 
     return write_slot(saved, index, &slot);
 }
 
-bool saved_get(const struct saved_secrets *saved, const char *sandbox_id,
-               struct secret_message *message)
+bool saved_secrets_get(const struct saved_secrets *saved, const char *sandbox_id,
+                       struct secret_message *message)
 {
-    const struct saved_owner owner = make_owner(sandbox_id, &message->key);
+    const struct saved_secret_owner owner = make_owner(sandbox_id, &message->key);
     const size_t index = find(saved, &owner);
-    CLEANUP(wipe) struct slot slot;
+    CLEANUP(wipe) struct saved_secret_slot slot;
 
     if (index == count_slots(saved) || !read_slot(saved, index, &slot))
         return false;
@@ -147,8 +152,9 @@ bool saved_get(const struct saved_secrets *saved, const char *sandbox_id,
     return true;
 }
 
-void saved_retain(struct saved_secrets *saved,
-                  bool (*is_wanted)(void *context, const struct secret_key *key), void *context)
+void saved_secrets_retain(struct saved_secrets *saved,
+                          bool (*is_wanted)(void *context, const struct secret_key *key),
+                          void *context)
 {
     for (size_t i = 0; i < count_slots(saved); i++)
         if (owner_at(saved, i)->sandbox_id[0] && !is_wanted(context, &owner_at(saved, i)->key))

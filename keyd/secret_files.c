@@ -6,34 +6,36 @@
 #include "lib/base/text.h"
 
 enum {
-    FILES_EACH_POLL = 128
+    FILES_PER_POLL = 128
 };
 
-struct file {
+struct secret_file {
     struct table_entry entry;
     struct file_message request;
     struct list subscriptions;
-    bool is_faulty;
+    bool is_invalid;
 };
 
-struct subscription {
-    struct list in_holder, in_file;
-    struct file *file;
+struct secret_subscription {
+    struct list in_sandbox, in_file;
+    struct secret_file *file;
     struct secret_key key;
-    struct digest seen; /* of the value last taken, which is not taken again once it has expired */
+    struct digest
+        last_digest; /* of the value last taken, which is not taken again once it has expired */
 };
 
-static void ask(struct keyd *keyd, struct file *file)
+static void request_file(struct keyd *keyd, struct secret_file *file)
 {
     table_touch(&keyd->files, &file->entry);
     channel_send(worker_channel(&keyd->worker, ROLE_SUPERVISOR, 0), MESSAGE_FILE_ASK,
                  &file->request);
 }
 
-static struct file *find_or_add(struct keyd *keyd, const char *path)
+static struct secret_file *find_or_add(struct keyd *keyd, const char *path)
 {
     struct table_entry *known = table_find(&keyd->files, slice_of(path));
-    struct file *file = known ? CONTAINER_OF(known, struct file, entry) : calloc(1, sizeof(*file));
+    struct secret_file *file =
+        known ? CONTAINER_OF(known, struct secret_file, entry) : calloc(1, sizeof(*file));
 
     if (known || !file)
         return file;
@@ -44,24 +46,24 @@ static struct file *find_or_add(struct keyd *keyd, const char *path)
     return NULL;
 }
 
-static void subscribe(struct keyd *keyd, struct holder *holder, const char *path,
+static void subscribe(struct keyd *keyd, struct keyd_sandbox *sandbox, const char *path,
                       const struct digest *binding)
 {
-    struct subscription *subscription = calloc(1, sizeof(*subscription));
+    struct secret_subscription *subscription = calloc(1, sizeof(*subscription));
 
     if (!subscription || !(subscription->file = find_or_add(keyd, path))) {
         free(subscription);
         return;
     }
-    subscription->key = (struct secret_key){holder->member.handle, *binding};
-    list_append(&holder->subscriptions, &subscription->in_holder);
+    subscription->key = (struct secret_key){sandbox->member.handle, *binding};
+    list_append(&sandbox->subscriptions, &subscription->in_sandbox);
     list_append(&subscription->file->subscriptions, &subscription->in_file);
-    ask(keyd, subscription->file);
+    request_file(keyd, subscription->file);
 }
 
-static void unsubscribe(struct keyd *keyd, struct subscription *subscription)
+static void unsubscribe(struct keyd *keyd, struct secret_subscription *subscription)
 {
-    list_remove(&subscription->in_holder);
+    list_remove(&subscription->in_sandbox);
     list_remove(&subscription->in_file);
     if (list_is_empty(&subscription->file->subscriptions)) {
         table_remove(&keyd->files, &subscription->file->entry);
@@ -70,38 +72,40 @@ static void unsubscribe(struct keyd *keyd, struct subscription *subscription)
     free(subscription);
 }
 
-void files_subscribe(struct keyd *keyd, struct holder *holder, const struct policy *policy)
+void secret_files_subscribe(struct keyd *keyd, struct keyd_sandbox *sandbox,
+                            const struct policy *policy)
 {
     const uint32_t count = policy ? policy->secret_count : 0;
-    bool is_followed[POLICY_SECRETS_MAX] = {false};
+    bool is_subscribed[POLICY_SECRETS_MAX] = {false};
 
-    LIST_EACH(link, &holder->subscriptions) {
-        struct subscription *subscription = CONTAINER_OF(link, struct subscription, in_holder);
+    LIST_EACH(link, &sandbox->subscriptions) {
+        struct secret_subscription *subscription =
+            CONTAINER_OF(link, struct secret_subscription, in_sandbox);
         uint32_t i = 0;
         while (i < count && !digest_equal(&policy->secrets[i].binding, &subscription->key.binding))
             i++;
         if (i < count)
-            is_followed[i] = true;
+            is_subscribed[i] = true;
         else
             unsubscribe(keyd, subscription);
     }
     for (uint32_t i = 0; i < count; i++)
-        if (!is_followed[i] && policy_strings(policy)[policy->secrets[i].from_file])
-            subscribe(keyd, holder, policy_strings(policy) + policy->secrets[i].from_file,
+        if (!is_subscribed[i] && policy_strings(policy)[policy->secrets[i].from_file])
+            subscribe(keyd, sandbox, policy_strings(policy) + policy->secrets[i].from_file,
                       &policy->secrets[i].binding);
 }
 
-void files_poll(struct keyd *keyd)
+void secret_files_poll(struct keyd *keyd)
 {
-    for (size_t asked = 0; asked < MIN(keyd->files.count, (size_t)FILES_EACH_POLL); asked++)
-        ask(keyd, CONTAINER_OF(table_oldest(&keyd->files), struct file, entry));
+    for (size_t asked = 0; asked < MIN(keyd->files.count, (size_t)FILES_PER_POLL); asked++)
+        request_file(keyd, CONTAINER_OF(table_oldest(&keyd->files), struct secret_file, entry));
 }
 
-void files_read(struct keyd *keyd, const char *path, int fd)
+void secret_files_read(struct keyd *keyd, const char *path, int fd)
 {
     CLEANUP(buffer_free) struct buffer contents = BUFFER_SENSITIVE((size_t)2 * SECRET_VALUE_MAX);
     struct table_entry *entry = table_find(&keyd->files, slice_of(path));
-    struct file *file = entry ? CONTAINER_OF(entry, struct file, entry) : NULL;
+    struct secret_file *file = entry ? CONTAINER_OF(entry, struct secret_file, entry) : NULL;
     bool is_read = file && fd >= 0 && fd_read_all(fd, &contents) == 0;
     struct slice value = buffer_slice(&contents);
     const char *fault =
@@ -109,16 +113,17 @@ void files_read(struct keyd *keyd, const char *path, int fd)
 
     if (!file)
         return;
-    if (fault && !file->is_faulty)
+    if (fault && !file->is_invalid)
         log_line("the secret in %s has no value: %s", path, fault);
-    file->is_faulty = fault != NULL;
+    file->is_invalid = fault != NULL;
     value.size = fault ? 0 : value.size;
 
     const struct digest digest = digest_of(value);
     LIST_EACH(link, &file->subscriptions) {
-        struct subscription *subscription = CONTAINER_OF(link, struct subscription, in_file);
-        if (!digest_equal(&subscription->seen, &digest) &&
+        struct secret_subscription *subscription =
+            CONTAINER_OF(link, struct secret_subscription, in_file);
+        if (!digest_equal(&subscription->last_digest, &digest) &&
             secrets_put(keyd, &subscription->key, value, 0) == 0)
-            subscription->seen = digest;
+            subscription->last_digest = digest;
     }
 }

@@ -1,4 +1,4 @@
-/* postern-secret-holder: see lib/ipc/holder.h. It never reads what it holds. */
+/* postern-secret-sandbox: see lib/ipc/holder.h. It never reads what it holds. */
 #include "lib/ipc/holder.h"
 
 #include <poll.h>
@@ -20,7 +20,7 @@ enum {
 
 #define MAPPING_SIZE (4 * GIB) /* more than the memfd can grow to */
 
-/* 0 once the holder is not needed. */
+/* 0 once the sandbox is not needed. */
 static size_t size_to_hold(void)
 {
     struct stat secrets, socket_file;

@@ -22,7 +22,8 @@ static struct channel *proxyd_of(struct keyd *keyd, struct handle handle)
 }
 
 /* With no `secret`, that there is none. */
-static void tell(struct channel *channel, const struct secret_key *key, const struct secret *secret)
+static void send_secret(struct channel *channel, const struct secret_key *key,
+                        const struct secret *secret)
 {
     struct secret_message message = {
         .key = *key, .is_present = secret != NULL, .expires_us = secret ? secret->expires_us : 0};
@@ -36,8 +37,8 @@ static void tell(struct channel *channel, const struct secret_key *key, const st
 /* proxyd first, so that it has a value by the time that control says so. */
 static void announce(struct keyd *keyd, const struct secret_key *key, const struct secret *secret)
 {
-    tell(proxyd_of(keyd, key->handle), key, secret);
-    tell(worker_channel(&keyd->worker, ROLE_CONTROL, 0), key, secret);
+    send_secret(proxyd_of(keyd, key->handle), key, secret);
+    send_secret(worker_channel(&keyd->worker, ROLE_CONTROL, 0), key, secret);
 }
 
 static uint64_t earlier(uint64_t a_us, uint64_t b_us)
@@ -62,13 +63,13 @@ int secrets_put(struct keyd *keyd, const struct secret_key *key, struct slice va
                                  lifetime_us ? clock_wall_us() + lifetime_us : 0);
     slice_copy(value, message.value, sizeof(message.value));
 
-    int status = vault_take(&keyd->vault, &message);
+    int status = vault_take(&keyd->store, &message);
     explicit_bzero(message.value, sizeof(message.value));
 
-    const struct secret *kept = vault_find(&keyd->vault, key->handle, &key->binding);
-    const int saving = saved_put(&keyd->saved, member->identity.id, key, kept);
+    const struct secret *kept = vault_find(&keyd->store, key->handle, &key->binding);
+    const int save_status = saved_secrets_put(&keyd->saved, member->identity.id, key, kept);
     announce(keyd, key, kept);
-    return status < 0 ? status : saving;
+    return status < 0 ? status : save_status;
 }
 
 void secrets_restore(struct keyd *keyd, const struct member *member)
@@ -77,40 +78,40 @@ void secrets_restore(struct keyd *keyd, const struct member *member)
 
     for (uint32_t i = 0; policy && i < policy->secret_count; i++) {
         struct secret_message message = {.key = {member->handle, policy->secrets[i].binding}};
-        if (!table_find(&keyd->vault, SLICE_OF_OBJECT(message.key)) &&
-            saved_get(&keyd->saved, member->identity.id, &message) &&
-            vault_take(&keyd->vault, &message) == 0)
+        if (!table_find(&keyd->store, SLICE_OF_OBJECT(message.key)) &&
+            saved_secrets_get(&keyd->saved, member->identity.id, &message) &&
+            vault_take(&keyd->store, &message) == 0)
             announce(keyd, &message.key,
-                     vault_find(&keyd->vault, member->handle, &message.key.binding));
+                     vault_find(&keyd->store, member->handle, &message.key.binding));
         explicit_bzero(message.value, message.size);
     }
 }
 
-static bool is_in_vault(void *vault, const struct secret_key *key)
+static bool is_in_store(void *store, const struct secret_key *key)
 {
-    return table_find(vault, SLICE_OF_OBJECT(*key)) != NULL;
+    return table_find(store, SLICE_OF_OBJECT(*key)) != NULL;
 }
 
 void secrets_drop_unclaimed(struct keyd *keyd)
 {
-    saved_retain(&keyd->saved, is_in_vault, &keyd->vault);
+    saved_secrets_retain(&keyd->saved, is_in_store, &keyd->store);
 }
 
-static bool is_another(void *discarded, const struct secret_key *key)
+static bool is_other_key(void *discarded, const struct secret_key *key)
 {
     return memcmp(discarded, key, sizeof(*key)) != 0;
 }
 
 static void discard(struct keyd *keyd, struct secret *secret)
 {
-    saved_retain(&keyd->saved, is_another, &secret->key);
+    saved_secrets_retain(&keyd->saved, is_other_key, &secret->key);
     announce(keyd, &secret->key, NULL);
-    vault_remove(&keyd->vault, secret);
+    vault_remove(&keyd->store, secret);
 }
 
 void secrets_retain(struct keyd *keyd, struct handle handle, const struct policy *policy)
 {
-    LIST_EACH(link, &keyd->vault.by_use)
+    LIST_EACH(link, &keyd->store.by_use)
         if (handle_equal(secret_of(link)->key.handle, handle) &&
             !find_binding(policy, &secret_of(link)->key.binding))
             discard(keyd, secret_of(link));
@@ -120,15 +121,15 @@ void secrets_expire(struct keyd *keyd)
 {
     const uint64_t now_us = clock_wall_us();
 
-    LIST_EACH(link, &keyd->vault.by_use)
+    LIST_EACH(link, &keyd->store.by_use)
         if (secret_of(link)->expires_us != 0 && secret_of(link)->expires_us <= now_us)
             discard(keyd, secret_of(link));
 }
 
-void secrets_tell_all(struct keyd *keyd, struct peer *peer)
+void secrets_send_all(struct keyd *keyd, struct peer *peer)
 {
-    LIST_EACH(link, &keyd->vault.by_use)
+    LIST_EACH(link, &keyd->store.by_use)
         if (peer->role == ROLE_CONTROL ||
             proxyd_of(keyd, secret_of(link)->key.handle) == &peer->channel)
-            tell(&peer->channel, &secret_of(link)->key, secret_of(link));
+            send_secret(&peer->channel, &secret_of(link)->key, secret_of(link));
 }

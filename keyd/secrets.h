@@ -12,9 +12,9 @@ void secrets_restore(struct keyd *keyd, const struct member *member);
 /* Once every sandbox is known: erases an earlier keyd's values that none has got back. */
 void secrets_drop_unclaimed(struct keyd *keyd);
 
-/* Removes a sandbox's values, except those that `policy` still has. That may be NULL. */
+/* Removes a sandbox's values, except those that `policy` still has. That is_permitted be NULL. */
 void secrets_retain(struct keyd *keyd, struct handle handle, const struct policy *policy);
 void secrets_expire(struct keyd *keyd);
 
 /* For a peer whose channel is new. */
-void secrets_tell_all(struct keyd *keyd, struct peer *peer);
+void secrets_send_all(struct keyd *keyd, struct peer *peer);

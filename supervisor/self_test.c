@@ -9,7 +9,7 @@
 
 int rehearsal_run(struct yard *yard, const struct config *config, struct error *error)
 {
-    static struct port port;
+    static struct yard_port port;
 
     if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
         mount("rehearsal", "/tmp", "tmpfs", 0, NULL) < 0)
@@ -19,8 +19,8 @@ int rehearsal_run(struct yard *yard, const struct config *config, struct error *
     int status = yard_open(yard, directory, config, error);
     if (status < 0)
         return status;
-    wiring_init_port(yard, &port, (struct handle){1, 1}, config_gateway_address(config) + 1);
+    port_init(yard, &port, (struct handle){1, 1}, config_gateway_address(config) + 1);
 
-    CLEANUP(fd_close) int tap = wiring_add_tap(yard, &port, error);
-    return tap < 0 ? tap : wiring_connect(yard, &port, error);
+    CLEANUP(fd_close) int tap = port_add_tap(yard, &port, error);
+    return tap < 0 ? tap : port_connect(yard, &port, error);
 }

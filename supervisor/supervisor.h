@@ -22,9 +22,9 @@ struct child {
 };
 
 struct link {
-    struct port port;           /* of any other kind, only its handle and listeners */
-    struct enclosure enclosure; /* in place */
-    struct watch changes;       /* of its links and routes */
+    struct yard_port port;                 /* of any other kind, only its handle and listeners */
+    struct in_place_attachment attachment; /* in place */
+    struct watch changes;                  /* of its links and routes */
     struct supervisor *supervisor;
     bool is_lost;
     bool took_tap; /* which no earlier sandbox had left closed */

@@ -28,7 +28,7 @@ static int open_listener(int type, uint16_t *port)
 }
 
 /* A line is "NUMBER: ADDRESS:PORT ADDRESS:PORT STATE ...", and the listeners come first. */
-static void note_served_ports(struct enclosure *enclosure, const char *path)
+static void collect_listening_ports(struct in_place_attachment *attachment, const char *path)
 {
     CLEANUP(buffer_free) struct buffer table = BUFFER_UP_TO(256 * KIB);
     struct slice line, words[4];
@@ -42,99 +42,100 @@ static void note_served_ports(struct enclosure *enclosure, const char *path)
         if (count == ARRAY_SIZE(words) && slice_is(words[3], LISTENING_STATE) &&
             slice_cut_last(words[1], ':', NULL, &words[1]) &&
             slice_to_number(words[1], 16, UINT16_MAX, &port) == 0 &&
-            enclosure->served_count < ENCLOSURE_SERVED_MAX)
-            enclosure->served[enclosure->served_count++] = (uint16_t)port;
+            attachment->listening_port_count < IN_PLACE_LISTENING_PORTS_MAX)
+            attachment->listening_ports[attachment->listening_port_count++] = (uint16_t)port;
     }
 }
 
-struct opening {
-    struct enclosure *enclosure;
+struct in_place_socket_request {
+    struct in_place_attachment *attachment;
     int *sockets;
 };
 
 static int open_sockets(void *context)
 {
-    const struct opening *opening = context;
-    struct enclosure *enclosure = opening->enclosure;
-    int status = netlink_open(&enclosure->changes, NETLINK_ROUTE, RTMGRP_LINK | RTMGRP_IPV4_ROUTE);
+    const struct in_place_socket_request *request = context;
+    struct in_place_attachment *attachment = request->attachment;
+    int status = netlink_open(&attachment->changes, NETLINK_ROUTE, RTMGRP_LINK | RTMGRP_IPV4_ROUTE);
 
-    note_served_ports(enclosure, "/proc/thread-self/net/tcp");
-    note_served_ports(enclosure, "/proc/thread-self/net/tcp6");
+    collect_listening_ports(attachment, "/proc/thread-self/net/tcp");
+    collect_listening_ports(attachment, "/proc/thread-self/net/tcp6");
     if (status == 0)
-        status = netlink_open(&enclosure->route, NETLINK_ROUTE, 0);
+        status = netlink_open(&attachment->route, NETLINK_ROUTE, 0);
     if (status == 0)
-        status = netlink_open(&enclosure->filter, NETLINK_NETFILTER, 0);
+        status = netlink_open(&attachment->filter, NETLINK_NETFILTER, 0);
     for (size_t i = 0; status == 0 && i < LINK_DROPS; i++) {
-        opening->sockets[i] =
-            open_listener(i == LINK_DNS_UDP ? SOCK_DGRAM : SOCK_STREAM, &enclosure->ports[i]);
-        status = MIN(opening->sockets[i], 0);
+        request->sockets[i] =
+            open_listener(i == LINK_DNS_UDP ? SOCK_DGRAM : SOCK_STREAM, &attachment->ports[i]);
+        status = MIN(request->sockets[i], 0);
     }
     return status;
 }
 
-struct writing {
-    struct nft nft;
-    const struct enclosure *enclosure;
+struct in_place_rule_writer {
+    struct nft_batch nft;
+    const struct in_place_attachment *attachment;
 };
 
-static void cover_link(void *context, const struct link_facts *link)
+static void add_egress_hook(void *context, const struct link_info *link)
 {
-    struct writing *writing = context;
-    enclosure_rules_cover_link(&writing->nft, writing->enclosure, link);
+    struct in_place_rule_writer *writer = context;
+    in_place_rules_add_egress_hook(&writer->nft, writer->attachment, link);
 }
 
-static int write_rules(struct enclosure *enclosure)
+static int write_rules(struct in_place_attachment *attachment)
 {
-    struct writing writing = {.enclosure = enclosure};
+    struct in_place_rule_writer writer = {.attachment = attachment};
     uint32_t before = 0;
-    int status = rtnl_find_uplinks(enclosure->route, enclosure->uplinks, ENCLOSURE_UPLINKS_MAX);
+    int status = rtnl_find_uplinks(attachment->route, attachment->uplinks, IN_PLACE_UPLINKS_MAX);
 
-    enclosure->generation = 0; /* until it has worked */
-    enclosure->uplink_count = (size_t)MAX(status, 0);
-    if (status < 0 || (status = nft_read_generation(enclosure->filter, &before)) < 0)
+    attachment->generation = 0; /* until it has worked */
+    attachment->uplink_count = (size_t)MAX(status, 0);
+    if (status < 0 || (status = nft_read_generation(attachment->filter, &before)) < 0)
         return status;
-    nft_begin(&writing.nft);
-    enclosure_rules_write(&writing.nft, enclosure);
-    writing.nft.messages.failed |= rtnl_list_links(enclosure->route, cover_link, &writing) < 0;
-    status = nft_commit(&writing.nft, enclosure->filter);
+    nft_begin(&writer.nft);
+    in_place_rules_write(&writer.nft, attachment);
+    writer.nft.messages.failed |= rtnl_list_links(attachment->route, add_egress_hook, &writer) < 0;
+    status = nft_commit(&writer.nft, attachment->filter);
     if (status == 0)
-        enclosure->generation = before + 1;
+        attachment->generation = before + 1;
     return status;
 }
 
-static void close_sockets(struct enclosure *enclosure)
+static void close_sockets(struct in_place_attachment *attachment)
 {
-    netlink_close(&enclosure->route);
-    netlink_close(&enclosure->filter);
-    netlink_close(&enclosure->changes);
+    netlink_close(&attachment->route);
+    netlink_close(&attachment->filter);
+    netlink_close(&attachment->changes);
 }
 
-static int open_log(const struct yard *yard, int namespace, int *fd)
+static int open_nflog(const struct yard *yard, int namespace, int *fd)
 {
     CLEANUP(netlink_close) struct mnl_socket *log = NULL;
-    int status = yard_open_log(yard, namespace, 0, &log);
+    int status = yard_open_nflog(yard, namespace, 0, &log);
 
     return status < 0 ? status : MIN(*fd = fd_duplicate(mnl_socket_get_fd(log)), 0);
 }
 
-int enclosure_open(struct enclosure *enclosure, const struct yard *yard, int namespace,
-                   bool quarantined, int *sockets, struct error *error)
+int in_place_open(struct in_place_attachment *attachment, const struct yard *yard, int namespace,
+                  bool quarantined, int *sockets, struct error *error)
 {
-    struct stat facts = {0};
+    struct stat info = {0};
 
-    fstat(namespace, &facts);
-    *enclosure = (struct enclosure){
-        .device = facts.st_dev, .inode = facts.st_ino, .quarantined = quarantined};
+    fstat(namespace, &info);
+    *attachment = (struct in_place_attachment){
+        .device = info.st_dev, .inode = info.st_ino, .quarantined = quarantined};
 
-    int status = yard_visit(yard, namespace, open_sockets, &(struct opening){enclosure, sockets});
-    enclosure->was_closed = status == 0 && nft_has_table(enclosure->filter, NFPROTO_IPV4);
+    int status = yard_run_in_namespace(yard, namespace, open_sockets,
+                                       &(struct in_place_socket_request){attachment, sockets});
+    attachment->was_blocked = status == 0 && nft_has_table(attachment->filter, NFPROTO_IPV4);
     if (status == 0)
-        status = write_rules(enclosure);
+        status = write_rules(attachment);
     if (status < 0) {
-        close_sockets(enclosure);
+        close_sockets(attachment);
         if (status == -E2BIG)
             return FAIL(error, -EINVAL, "that namespace has default routes over more than %d links",
-                        ENCLOSURE_UPLINKS_MAX);
+                        IN_PLACE_UPLINKS_MAX);
         return status == -EPERM
                    ? FAIL(error, -EINVAL, "that namespace is attached already")
                    : FAIL_CAUSE(error, status,
@@ -142,62 +143,64 @@ int enclosure_open(struct enclosure *enclosure, const struct yard *yard, int nam
                                 "nat, ct, fib, reject, log and the netdev family's egress");
     }
     /* Without these it is as closed, and only records or reaches less. */
-    ignore_result(open_log(yard, namespace, &sockets[LINK_DROPS]));
-    if (rtnl_set_up(enclosure->route, LOOPBACK_INDEX) == 0 && enclosure->uplink_count == 0)
-        ignore_result(rtnl_set_fallback_route(enclosure->route, true));
+    ignore_result(open_nflog(yard, namespace, &sockets[LINK_DROPS]));
+    if (rtnl_set_up(attachment->route, LOOPBACK_INDEX) == 0 && attachment->uplink_count == 0)
+        ignore_result(rtnl_set_fallback_route(attachment->route, true));
     return 0;
 }
 
-void enclosure_close(struct enclosure *enclosure, enum link_release release)
+void in_place_close(struct in_place_attachment *attachment, enum link_release release)
 {
-    bool opens = release == RELEASE_ALWAYS || (release == RELEASE_IF_NEW && !enclosure->was_closed);
-    struct nft nft;
+    bool unblocks =
+        release == RELEASE_ALWAYS || (release == RELEASE_IF_NEW && !attachment->was_blocked);
+    struct nft_batch nft;
 
-    if (!enclosure_is_open(enclosure))
+    if (!in_place_is_open(attachment))
         return;
     nft_begin(&nft);
-    enclosure_rules_remove(&nft, opens);
-    ignore_result(nft_commit(&nft, enclosure->filter));
-    ignore_result(rtnl_set_fallback_route(enclosure->route, false));
-    close_sockets(enclosure);
+    in_place_rules_remove(&nft, unblocks);
+    ignore_result(nft_commit(&nft, attachment->filter));
+    ignore_result(rtnl_set_fallback_route(attachment->route, false));
+    close_sockets(attachment);
 }
 
-int enclosure_set_quarantine(struct enclosure *enclosure, bool quarantined, struct error *error)
+int in_place_set_quarantine(struct in_place_attachment *attachment, bool quarantined,
+                            struct error *error)
 {
-    if (enclosure->quarantined == quarantined)
+    if (attachment->quarantined == quarantined)
         return 0;
-    enclosure->quarantined = quarantined;
+    attachment->quarantined = quarantined;
 
-    int status = write_rules(enclosure);
+    int status = write_rules(attachment);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot change the namespace's nftables rules")
                       : 0;
 }
 
-static int note_change(const struct nlmsghdr *message, void *changed)
+static int flag_change(const struct nlmsghdr *message, void *changed)
 {
     (void)message;
     *(bool *)changed = true;
     return MNL_CB_OK;
 }
 
-int enclosure_repair(struct enclosure *enclosure)
+int in_place_repair(struct in_place_attachment *attachment)
 {
     uint32_t generation = 0;
     bool changed = false;
 
-    if (netlink_drain(enclosure->changes, note_change, &changed) == 0 && !changed &&
-        nft_read_generation(enclosure->filter, &generation) == 0 &&
-        generation == enclosure->generation)
+    if (netlink_drain(attachment->changes, flag_change, &changed) == 0 && !changed &&
+        nft_read_generation(attachment->filter, &generation) == 0 &&
+        generation == attachment->generation)
         return 0;
 
-    bool were_gone = !nft_has_table(enclosure->filter, NFPROTO_IPV4);
-    int status = write_rules(enclosure);
-    return status < 0 ? status : were_gone;
+    bool were_deleted = !nft_has_table(attachment->filter, NFPROTO_IPV4);
+    int status = write_rules(attachment);
+    return status < 0 ? status : were_deleted;
 }
 
-bool enclosure_is_at(const struct enclosure *enclosure, const char *path)
+bool in_place_matches_path(const struct in_place_attachment *attachment, const char *path)
 {
-    struct stat facts;
-    return stat(path, &facts) == 0 && facts.st_dev == enclosure->device &&
-           facts.st_ino == enclosure->inode;
+    struct stat info;
+    return stat(path, &info) == 0 && info.st_dev == attachment->device &&
+           info.st_ino == attachment->inode;
 }

@@ -6,43 +6,43 @@
 #include "netsetup/yard/yard.h"
 
 enum {
-    ENCLOSURE_UPLINKS_MAX = 8,
-    ENCLOSURE_SERVED_MAX = 64,
+    IN_PLACE_UPLINKS_MAX = 8,
+    IN_PLACE_LISTENING_PORTS_MAX = 64,
 };
 
 /* A zeroed one is closed. */
-struct enclosure {
+struct in_place_attachment {
     struct mnl_socket *route, *filter, *changes;
     dev_t device;
     ino_t inode;
-    bool was_closed;  /* by an earlier sandbox */
-    bool quarantined; /* then inbound connections are cut too */
+    bool was_blocked; /* by an earlier sandbox */
+    bool quarantined; /* saved inbound connections are cut too */
     uint32_t generation;
 
     /* What the rules are made from. */
     uint16_t ports[LINK_DROPS]; /* of the listeners */
-    size_t uplink_count, served_count;
-    int uplinks[ENCLOSURE_UPLINKS_MAX];
+    size_t uplink_count, listening_port_count;
+    int uplinks[IN_PLACE_UPLINKS_MAX];
     /* Where the workload was listening when it was attached. */
-    uint16_t served[ENCLOSURE_SERVED_MAX];
+    uint16_t listening_ports[IN_PLACE_LISTENING_PORTS_MAX];
 };
 
-static inline bool enclosure_is_open(const struct enclosure *enclosure)
+static inline bool in_place_is_open(const struct in_place_attachment *attachment)
 {
-    return enclosure->filter != NULL;
+    return attachment->filter != NULL;
 }
 
 /* Makes `sockets` up to LINK_DROPS. After a failure the namespace is as it was. */
-MUST_CHECK int enclosure_open(struct enclosure *enclosure, const struct yard *yard, int namespace,
-                              bool quarantined, int *sockets, struct error *error);
+MUST_CHECK int in_place_open(struct in_place_attachment *attachment, const struct yard *yard,
+                             int namespace, bool quarantined, int *sockets, struct error *error);
 /* Nothing is captured any more, and unless it is released nothing gets out. */
-void enclosure_close(struct enclosure *enclosure, enum link_release release);
+void in_place_close(struct in_place_attachment *attachment, enum link_release release);
 
-MUST_CHECK int enclosure_set_quarantine(struct enclosure *enclosure, bool quarantined,
-                                        struct error *error);
+MUST_CHECK int in_place_set_quarantine(struct in_place_attachment *attachment, bool quarantined,
+                                       struct error *error);
 
 /* Writes the rules again if they, the links or the routes have changed. Returns 1 if the rules were
  * gone. */
-MUST_CHECK int enclosure_repair(struct enclosure *enclosure);
+MUST_CHECK int in_place_repair(struct in_place_attachment *attachment);
 
-bool enclosure_is_at(const struct enclosure *enclosure, const char *path);
+bool in_place_matches_path(const struct in_place_attachment *attachment, const char *path);

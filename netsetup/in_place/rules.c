@@ -30,10 +30,10 @@ enum {
 static const uint8_t tcp = IPPROTO_TCP, udp = IPPROTO_UDP, reply = IP_CT_DIR_REPLY;
 static const uint32_t local = RTN_LOCAL;
 /* Of the links behind which a VM may be. */
-static const char inner_kinds[][IFNAMSIZ] = {"tun", "bridge"};
-static const uint16_t closing_families[] = {NFPROTO_IPV4, NFPROTO_IPV6, NFPROTO_NETDEV};
+static const char vm_link_kinds[][IFNAMSIZ] = {"tun", "bridge"};
+static const uint16_t blocking_families[] = {NFPROTO_IPV4, NFPROTO_IPV6, NFPROTO_NETDEV};
 
-static void match_port(struct nft *nft, const uint8_t *protocol, struct nft_field field,
+static void match_port(struct nft_batch *nft, const uint8_t *protocol, struct nft_field field,
                        uint16_t port)
 {
     const uint16_t wire_port = htons(port);
@@ -42,72 +42,73 @@ static void match_port(struct nft *nft, const uint8_t *protocol, struct nft_fiel
     nft_match(nft, field, &wire_port);
 }
 
-static void match_tcp(struct nft *nft, bool opening)
+static void match_tcp(struct nft_batch *nft, bool is_syn)
 {
     nft_match(nft, PROTOCOL, &tcp);
-    nft_match_masked(nft, TCP_FLAGS, TH_SYN, opening ? TH_SYN : 0);
+    nft_match_masked(nft, TCP_FLAGS, TH_SYN, is_syn ? TH_SYN : 0);
 }
 
-static void match_no_uplink(struct nft *nft, const struct enclosure *enclosure,
+static void match_no_uplink(struct nft_batch *nft, const struct in_place_attachment *attachment,
                             struct nft_field link)
 {
-    for (size_t i = 0; i < enclosure->uplink_count; i++)
-        nft_match_not(nft, link, &enclosure->uplinks[i]);
+    for (size_t i = 0; i < attachment->uplink_count; i++)
+        nft_match_not(nft, link, &attachment->uplinks[i]);
 }
 
 /* A connection from the namespace into its VM is inbound, as when an operator logs in there. */
-static void accept_towards_vm(struct nft *nft, const struct enclosure *enclosure, const char *chain)
+static void accept_towards_vm(struct nft_batch *nft, const struct in_place_attachment *attachment,
+                              const char *chain)
 {
     const uint16_t ethernet = ARPHRD_ETHER;
 
-    if (enclosure->quarantined)
+    if (attachment->quarantined)
         return;
     nft_rule(nft, chain);
-    nft_match(nft, OUT_LINK_KIND, inner_kinds[0]);
+    nft_match(nft, OUT_LINK_KIND, vm_link_kinds[0]);
     nft_match(nft, NFT_META(OIFTYPE, 2), &ethernet);
-    match_no_uplink(nft, enclosure, OUT_LINK);
+    match_no_uplink(nft, attachment, OUT_LINK);
     nft_end_verdict(nft, NF_ACCEPT, NULL);
 }
 
-static void write_capture_table(struct nft *nft, const struct enclosure *enclosure)
+static void write_capture_table(struct nft_batch *nft, const struct in_place_attachment *attachment)
 {
     nft_replace_table(nft, true);
     nft_add_chain(nft, "capture", NFT_NO_HOOK, 0);
     for (size_t i = LINK_DNS_UDP; i <= LINK_DNS_TCP; i++) {
         nft_rule(nft, "capture");
         match_port(nft, i == LINK_DNS_UDP ? &udp : &tcp, DESTINATION_PORT, YARD_DNS_PORT);
-        nft_end_redirect(nft, enclosure->ports[i]);
+        nft_end_redirect(nft, attachment->ports[i]);
     }
     nft_rule(nft, "capture");
     match_tcp(nft, true);
     nft_match_not(nft, NFT_DESTINATION_TYPE, &local);
-    nft_end_redirect(nft, enclosure->ports[LINK_TCP]);
+    nft_end_redirect(nft, attachment->ports[LINK_TCP]);
 
     nft_add_hook(nft, &(struct nft_hook){"output", NF_INET_LOCAL_OUT, BEFORE_OTHER_NAT,
-                                         .accepts = true, .translates = true});
-    accept_towards_vm(nft, enclosure, "output");
+                                         .accepts_by_default = true, .is_nat = true});
+    accept_towards_vm(nft, attachment, "output");
     nft_rule(nft, "output");
     nft_end_verdict(nft, NFT_JUMP, "capture");
     nft_add_hook(nft, &(struct nft_hook){"prerouting", NF_INET_PRE_ROUTING, BEFORE_OTHER_NAT,
-                                         .accepts = true, .translates = true});
-    for (size_t i = 0; i < ARRAY_SIZE(inner_kinds); i++) {
+                                         .accepts_by_default = true, .is_nat = true});
+    for (size_t i = 0; i < ARRAY_SIZE(vm_link_kinds); i++) {
         nft_rule(nft, "prerouting");
-        nft_match(nft, LINK_KIND, inner_kinds[i]);
-        match_no_uplink(nft, enclosure, LINK);
+        nft_match(nft, LINK_KIND, vm_link_kinds[i]);
+        match_no_uplink(nft, attachment, LINK);
         nft_end_verdict(nft, NFT_JUMP, "capture");
     }
 
-    nft_add_hook(nft, &(struct nft_hook){"input", NF_INET_LOCAL_IN, .accepts = true});
+    nft_add_hook(nft, &(struct nft_hook){"input", NF_INET_LOCAL_IN, .accepts_by_default = true});
     for (size_t i = 0; i < LINK_DROPS; i++) {
         nft_rule(nft, "input");
-        match_port(nft, i == LINK_DNS_UDP ? &udp : &tcp, DESTINATION_PORT, enclosure->ports[i]);
+        match_port(nft, i == LINK_DNS_UDP ? &udp : &tcp, DESTINATION_PORT, attachment->ports[i]);
         nft_match_not(nft, DIRECTION, &reply);
         nft_match_masked(nft, STATUS, IPS_DST_NAT, 0);
         nft_end_reject(nft, NFT_REJECT_ICMP_UNREACH, ICMP_PORT_UNREACH);
     }
 }
 
-static void write_refusal_chain(struct nft *nft, uint8_t icmp_code)
+static void write_reject_chain(struct nft_batch *nft, uint8_t icmp_code)
 {
     nft_add_chain(nft, "refuse", NFT_NO_HOOK, 0);
     nft_rule(nft, "refuse");
@@ -123,7 +124,7 @@ static void write_refusal_chain(struct nft *nft, uint8_t icmp_code)
 
 /* Tracking takes whoever speaks first for the opener, so an old outbound connection could pose as
  * inbound. */
-static void refuse_strays(struct nft *nft, const char *chain)
+static void drop_untracked_tcp(struct nft_batch *nft, const char *chain)
 {
     const uint32_t new = NF_CT_STATE_BIT(IP_CT_NEW);
 
@@ -134,11 +135,12 @@ static void refuse_strays(struct nft *nft, const char *chain)
 }
 
 /* Inbound connections that are older than the tracking. */
-static void accept_served(struct nft *nft, const struct enclosure *enclosure, const char *chain,
-                          struct nft_field field)
+static void accept_earlier_inbound(struct nft_batch *nft,
+                                   const struct in_place_attachment *attachment, const char *chain,
+                                   struct nft_field field)
 {
-    for (size_t i = 0; i < enclosure->served_count && !enclosure->quarantined; i++) {
-        const uint16_t port = htons(enclosure->served[i]);
+    for (size_t i = 0; i < attachment->listening_port_count && !attachment->quarantined; i++) {
+        const uint16_t port = htons(attachment->listening_ports[i]);
         nft_rule(nft, chain);
         match_tcp(nft, false);
         nft_match(nft, field, &port);
@@ -146,45 +148,45 @@ static void accept_served(struct nft *nft, const struct enclosure *enclosure, co
     }
 }
 
-static void write_output_chain(struct nft *nft, const struct enclosure *enclosure)
+static void write_output_chain(struct nft_batch *nft, const struct in_place_attachment *attachment)
 {
-    const uint32_t dockers_resolver = htonl(IPV4(127, 0, 0, 11));
+    const uint32_t docker_resolver = htonl(IPV4(127, 0, 0, 11));
 
     nft_add_chain(nft, "output", NF_INET_LOCAL_OUT, 0);
     nft_rule(nft, "output"); /* it also listens on a high port, and asks from outside */
-    nft_match(nft, IP_DESTINATION, &dockers_resolver);
+    nft_match(nft, IP_DESTINATION, &docker_resolver);
     nft_end_verdict(nft, NFT_GOTO, "refuse");
     nft_rule(nft, "output");
     nft_match(nft, NFT_DESTINATION_TYPE, &local);
     nft_end_verdict(nft, NF_ACCEPT, NULL);
     nft_rule(nft, "output");
     nft_match(nft, DIRECTION, &reply);
-    if (enclosure->quarantined) { /* only the listeners' own, to a VM */
-        match_no_uplink(nft, enclosure, OUT_LINK);
+    if (attachment->quarantined) { /* only the listeners' own, to a VM */
+        match_no_uplink(nft, attachment, OUT_LINK);
         nft_match_masked(nft, STATUS, IPS_DST_NAT, IPS_DST_NAT);
     }
     nft_end_verdict(nft, NF_ACCEPT, NULL);
-    accept_towards_vm(nft, enclosure, "output");
-    accept_served(nft, enclosure, "output", SOURCE_PORT);
+    accept_towards_vm(nft, attachment, "output");
+    accept_earlier_inbound(nft, attachment, "output", SOURCE_PORT);
     nft_rule(nft, "output");
     nft_end_verdict(nft, NFT_GOTO, "refuse");
 }
 
-static void write_forward_chain(struct nft *nft, const struct enclosure *enclosure)
+static void write_forward_chain(struct nft_batch *nft, const struct in_place_attachment *attachment)
 {
     nft_add_chain(nft, "forward", NF_INET_FORWARD, 0);
-    refuse_strays(nft, "forward");
-    for (size_t i = 0; i < enclosure->uplink_count && !enclosure->quarantined; i++) {
-        for (size_t kind = 0; kind < ARRAY_SIZE(inner_kinds); kind++) {
+    drop_untracked_tcp(nft, "forward");
+    for (size_t i = 0; i < attachment->uplink_count && !attachment->quarantined; i++) {
+        for (size_t kind = 0; kind < ARRAY_SIZE(vm_link_kinds); kind++) {
             nft_rule(nft, "forward");
-            nft_match(nft, LINK, &enclosure->uplinks[i]);
-            nft_match(nft, OUT_LINK_KIND, inner_kinds[kind]);
-            match_no_uplink(nft, enclosure, OUT_LINK);
+            nft_match(nft, LINK, &attachment->uplinks[i]);
+            nft_match(nft, OUT_LINK_KIND, vm_link_kinds[kind]);
+            match_no_uplink(nft, attachment, OUT_LINK);
             nft_match_not(nft, DIRECTION, &reply);
             nft_end_verdict(nft, NF_ACCEPT, NULL);
         }
         nft_rule(nft, "forward");
-        nft_match(nft, OUT_LINK, &enclosure->uplinks[i]);
+        nft_match(nft, OUT_LINK, &attachment->uplinks[i]);
         nft_match(nft, DIRECTION, &reply);
         nft_end_verdict(nft, NF_ACCEPT, NULL);
     }
@@ -192,32 +194,32 @@ static void write_forward_chain(struct nft *nft, const struct enclosure *enclosu
     nft_end_verdict(nft, NFT_GOTO, "refuse");
 }
 
-static void write_ipv4_table(struct nft *nft, const struct enclosure *enclosure)
+static void write_ipv4_table(struct nft_batch *nft, const struct in_place_attachment *attachment)
 {
     const int loopback = LOOPBACK_INDEX;
 
-    write_refusal_chain(nft, ICMP_PKT_FILTERED);
-    write_output_chain(nft, enclosure);
-    write_forward_chain(nft, enclosure);
-    nft_add_hook(nft, &(struct nft_hook){"input", NF_INET_LOCAL_IN, .accepts = true});
+    write_reject_chain(nft, ICMP_PKT_FILTERED);
+    write_output_chain(nft, attachment);
+    write_forward_chain(nft, attachment);
+    nft_add_hook(nft, &(struct nft_hook){"input", NF_INET_LOCAL_IN, .accepts_by_default = true});
     nft_rule(nft, "input");
     nft_match(nft, LINK, &loopback);
     nft_end_verdict(nft, NF_ACCEPT, NULL);
-    accept_served(nft, enclosure, "input", DESTINATION_PORT);
-    refuse_strays(nft, "input");
-    for (size_t i = 0; i < enclosure->uplink_count && enclosure->quarantined; i++) {
+    accept_earlier_inbound(nft, attachment, "input", DESTINATION_PORT);
+    drop_untracked_tcp(nft, "input");
+    for (size_t i = 0; i < attachment->uplink_count && attachment->quarantined; i++) {
         nft_rule(nft, "input");
-        nft_match(nft, LINK, &enclosure->uplinks[i]);
+        nft_match(nft, LINK, &attachment->uplinks[i]);
         nft_end_verdict(nft, NF_DROP, NULL);
     }
 }
 
-static void write_ipv6_table(struct nft *nft)
+static void write_ipv6_table(struct nft_batch *nft)
 {
     static const uint8_t icmp = IPPROTO_ICMPV6;
     const int loopback = LOOPBACK_INDEX;
 
-    write_refusal_chain(nft, ICMP6_DST_UNREACH_ADMIN);
+    write_reject_chain(nft, ICMP6_DST_UNREACH_ADMIN);
     nft_add_chain(nft, "forward", NF_INET_FORWARD, 0);
     nft_add_chain(nft, "output", NF_INET_LOCAL_OUT, 0);
     nft_rule(nft, "output");
@@ -229,7 +231,7 @@ static void write_ipv6_table(struct nft *nft)
 }
 
 /* Packet sockets and tc go round the IP stack, and meet only this. */
-static void write_frame_chain(struct nft *nft)
+static void write_frame_chain(struct nft_batch *nft)
 {
     static const uint8_t arp[] = {0x08, 0x06};
 
@@ -252,16 +254,16 @@ static void write_frame_chain(struct nft *nft)
     nft_end_verdict(nft, NFT_GOTO, "record");
 }
 
-void enclosure_rules_write(struct nft *nft, const struct enclosure *enclosure)
+void in_place_rules_write(struct nft_batch *nft, const struct in_place_attachment *attachment)
 {
-    const char *closing_table = nft->table;
+    const char *blocking_table = nft->table;
 
     nft->family = NFPROTO_IPV4;
     nft->table = CAPTURE_TABLE;
-    write_capture_table(nft, enclosure);
-    nft->table = closing_table;
+    write_capture_table(nft, attachment);
+    nft->table = blocking_table;
     nft_replace_table(nft, false);
-    write_ipv4_table(nft, enclosure);
+    write_ipv4_table(nft, attachment);
     nft->family = NFPROTO_IPV6;
     nft_replace_table(nft, false);
     write_ipv6_table(nft);
@@ -270,15 +272,16 @@ void enclosure_rules_write(struct nft *nft, const struct enclosure *enclosure)
     write_frame_chain(nft);
 }
 
-void enclosure_rules_cover_link(struct nft *nft, const struct enclosure *enclosure,
-                                const struct link_facts *link)
+void in_place_rules_add_egress_hook(struct nft_batch *nft,
+                                    const struct in_place_attachment *attachment,
+                                    const struct link_info *link)
 {
-    bool leads_inward = strcmp(link->kind, "tun") == 0;
+    bool leads_to_vm = strcmp(link->kind, "tun") == 0;
     char chain[32];
 
-    for (size_t i = 0; i < enclosure->uplink_count; i++)
-        leads_inward &= link->index != enclosure->uplinks[i];
-    if (leads_inward || link->index == LOOPBACK_INDEX)
+    for (size_t i = 0; i < attachment->uplink_count; i++)
+        leads_to_vm &= link->index != attachment->uplinks[i];
+    if (leads_to_vm || link->index == LOOPBACK_INDEX)
         return;
     TEXT_FORMAT(chain, "link-%d", link->index);
     nft_add_hook(nft, &(struct nft_hook){chain, NF_NETDEV_EGRESS, .device = link->name});
@@ -286,10 +289,10 @@ void enclosure_rules_cover_link(struct nft *nft, const struct enclosure *enclosu
     nft_end_verdict(nft, NFT_JUMP, "frames");
 }
 
-void enclosure_rules_remove(struct nft *nft, bool all)
+void in_place_rules_remove(struct nft_batch *nft, bool all)
 {
-    for (size_t i = 0; all && i < ARRAY_SIZE(closing_families); i++) {
-        nft->family = closing_families[i];
+    for (size_t i = 0; all && i < ARRAY_SIZE(blocking_families); i++) {
+        nft->family = blocking_families[i];
         nft_delete_table(nft, false);
     }
     nft->family = NFPROTO_IPV4;

@@ -5,9 +5,10 @@
 #include "netsetup/kernel/nft.h"
 
 /* Replaces any earlier ones. Then offer it each link. */
-void enclosure_rules_write(struct nft *nft, const struct enclosure *enclosure);
-void enclosure_rules_cover_link(struct nft *nft, const struct enclosure *enclosure,
-                                const struct link_facts *link);
+void in_place_rules_write(struct nft_batch *nft, const struct in_place_attachment *attachment);
+void in_place_rules_add_egress_hook(struct nft_batch *nft,
+                                    const struct in_place_attachment *attachment,
+                                    const struct link_info *link);
 
 /* Those that capture, and with `all` also those that keep it closed. */
-void enclosure_rules_remove(struct nft *nft, bool all);
+void in_place_rules_remove(struct nft_batch *nft, bool all);

@@ -10,7 +10,7 @@ int netlink_open(struct mnl_socket **socket, int protocol, unsigned groups)
 
     if (!opened)
         return errno_code();
-    /* An error then comes without a copy of the request, which may be a whole ruleset. */
+    /* An error saved comes without a copy of the request, which may be a whole ruleset. */
     if (mnl_socket_setsockopt(opened, NETLINK_CAP_ACK, &on, sizeof(on)) < 0 ||
         mnl_socket_bind(opened, groups, MNL_SOCKET_AUTOPID) < 0) {
         int status = errno_code();
@@ -55,15 +55,16 @@ int netlink_drain(struct mnl_socket *socket, mnl_cb_t visit, void *context)
     }
 }
 
-int netlink_ask(struct mnl_socket *socket, struct netlink_request *request, mnl_cb_t visit,
-                void *context)
+int netlink_exchange(struct mnl_socket *socket, struct netlink_request *request, mnl_cb_t visit,
+                     void *context)
 {
     if (mnl_socket_sendto(socket, request->header, request->header->nlmsg_len) < 0)
         return errno_code();
     return netlink_drain(socket, visit, context);
 }
 
-const struct nlattr *netlink_find(const struct nlmsghdr *message, size_t header_size, uint16_t type)
+const struct nlattr *netlink_find_attribute(const struct nlmsghdr *message, size_t header_size,
+                                            uint16_t type)
 {
     const struct nlattr *attribute;
 

@@ -10,7 +10,7 @@ struct netlink_request {
     struct nlmsghdr *header;
 };
 
-/* In the calling thread's network namespace, where it then stays. `groups` are to listen to. */
+/* In the calling thread's network namespace, where it saved stays. `groups` are to listen to. */
 MUST_CHECK int netlink_open(struct mnl_socket **socket, int protocol, unsigned groups);
 void netlink_close(struct mnl_socket **socket);
 
@@ -19,12 +19,12 @@ void *netlink_begin(struct netlink_request *request, uint16_t type, uint16_t fla
                     size_t header_size);
 
 /* Sends it, and gives each reply to `visit`, which may be NULL. */
-MUST_CHECK int netlink_ask(struct mnl_socket *socket, struct netlink_request *request,
-                           mnl_cb_t visit, void *context);
+MUST_CHECK int netlink_exchange(struct mnl_socket *socket, struct netlink_request *request,
+                                mnl_cb_t visit, void *context);
 
 /* Gives `visit` all that is waiting. Returns its first error; -ENOBUFS if some was lost. */
 MUST_CHECK int netlink_drain(struct mnl_socket *socket, mnl_cb_t visit, void *context);
 
 /* The attribute of that type, after a family header of that size, or NULL. */
-const struct nlattr *netlink_find(const struct nlmsghdr *message, size_t header_size,
-                                  uint16_t type);
+const struct nlattr *netlink_find_attribute(const struct nlmsghdr *message, size_t header_size,
+                                            uint16_t type);

@@ -4,7 +4,7 @@
 #include <libnftnl/expr.h>
 #include <libnftnl/rule.h>
 
-void nft_rule(struct nft *nft, const char *chain)
+void nft_rule(struct nft_batch *nft, const char *chain)
 {
     nft->rule = nftnl_rule_alloc();
     INVARIANT(nft->rule);
@@ -20,14 +20,14 @@ static struct nftnl_expr *make_expression(const char *kind)
     return expression;
 }
 
-static struct nftnl_expr *add_expression(struct nft *nft, const char *kind)
+static struct nftnl_expr *add_expression(struct nft_batch *nft, const char *kind)
 {
     struct nftnl_expr *expression = make_expression(kind);
     nftnl_rule_add_expr(nft->rule, expression);
     return expression;
 }
 
-static void load_field(struct nft *nft, const struct nft_field *field, uint32_t target)
+static void load_field(struct nft_batch *nft, const struct nft_field *field, uint32_t target)
 {
     static const struct {
         const char *kind;
@@ -53,7 +53,7 @@ static void load_field(struct nft *nft, const struct nft_field *field, uint32_t 
 }
 
 /* Into consecutive registers, from the first. */
-static void load(struct nft *nft, const struct nft_field *fields, size_t count)
+static void load(struct nft_batch *nft, const struct nft_field *fields, size_t count)
 {
     uint32_t target = NFT_REG32_00;
 
@@ -63,7 +63,7 @@ static void load(struct nft *nft, const struct nft_field *fields, size_t count)
     }
 }
 
-static void load_value(struct nft *nft, uint32_t target, const void *value, uint32_t size)
+static void load_value(struct nft_batch *nft, uint32_t target, const void *value, uint32_t size)
 {
     struct nftnl_expr *immediate = add_expression(nft, "immediate");
 
@@ -71,7 +71,8 @@ static void load_value(struct nft *nft, uint32_t target, const void *value, uint
     nftnl_expr_set(immediate, NFTNL_EXPR_IMM_DATA, value, size);
 }
 
-static void compare(struct nft *nft, enum nft_cmp_ops operation, const void *value, uint32_t size)
+static void compare(struct nft_batch *nft, enum nft_cmp_ops operation, const void *value,
+                    uint32_t size)
 {
     struct nftnl_expr *expression = add_expression(nft, "cmp");
 
@@ -81,7 +82,7 @@ static void compare(struct nft *nft, enum nft_cmp_ops operation, const void *val
 }
 
 /* A map's value is loaded even where it is not wanted, since older kernels insist on that. */
-static void look_up(struct nft *nft, const struct nft_set *set)
+static void look_up(struct nft_batch *nft, const struct nft_set *set)
 {
     struct nftnl_expr *expression = add_expression(nft, "lookup");
 
@@ -91,19 +92,19 @@ static void look_up(struct nft *nft, const struct nft_set *set)
         nftnl_expr_set_u32(expression, NFTNL_EXPR_LOOKUP_DREG, NFT_REG32_00);
 }
 
-void nft_match(struct nft *nft, struct nft_field field, const void *value)
+void nft_match(struct nft_batch *nft, struct nft_field field, const void *value)
 {
     load(nft, &field, 1);
     compare(nft, NFT_CMP_EQ, value, field.size);
 }
 
-void nft_match_not(struct nft *nft, struct nft_field field, const void *value)
+void nft_match_not(struct nft_batch *nft, struct nft_field field, const void *value)
 {
     load(nft, &field, 1);
     compare(nft, NFT_CMP_NEQ, value, field.size);
 }
 
-void nft_match_masked(struct nft *nft, struct nft_field field, uint32_t mask, uint32_t value)
+void nft_match_masked(struct nft_batch *nft, struct nft_field field, uint32_t mask, uint32_t value)
 {
     const uint8_t small[] = {(uint8_t)mask, (uint8_t)value};
     const uint32_t zero = 0;
@@ -119,15 +120,15 @@ void nft_match_masked(struct nft *nft, struct nft_field field, uint32_t mask, ui
     compare(nft, NFT_CMP_EQ, field.size == 1 ? (const void *)&small[1] : &value, field.size);
 }
 
-void nft_match_set(struct nft *nft, const struct nft_set *set, const struct nft_field *key,
+void nft_match_set(struct nft_batch *nft, const struct nft_set *set, const struct nft_field *key,
                    size_t count)
 {
     load(nft, key, count);
     look_up(nft, set);
 }
 
-void nft_set_mark_from(struct nft *nft, const struct nft_set *map, const struct nft_field *key,
-                       size_t count)
+void nft_set_mark_from(struct nft_batch *nft, const struct nft_set *map,
+                       const struct nft_field *key, size_t count)
 {
     load(nft, key, count);
     look_up(nft, map);
@@ -136,7 +137,7 @@ void nft_set_mark_from(struct nft *nft, const struct nft_set *map, const struct 
     nftnl_expr_set_u32(expression, NFTNL_EXPR_META_SREG, NFT_REG32_00);
 }
 
-void nft_learn(struct nft *nft, const struct nft_set *set, const struct nft_field *key,
+void nft_learn(struct nft_batch *nft, const struct nft_set *set, const struct nft_field *key,
                size_t count)
 {
     load(nft, key, count);
@@ -149,7 +150,7 @@ void nft_learn(struct nft *nft, const struct nft_set *set, const struct nft_fiel
                            NFT_REG32_00 + (set->key_size + 3) / 4);
 }
 
-static void store(struct nft *nft, struct nft_field field)
+static void store(struct nft_batch *nft, struct nft_field field)
 {
     struct nftnl_expr *expression = add_expression(nft, "payload");
 
@@ -159,13 +160,13 @@ static void store(struct nft *nft, struct nft_field field)
     nftnl_expr_set_u32(expression, NFTNL_EXPR_PAYLOAD_LEN, field.size);
 }
 
-void nft_write(struct nft *nft, struct nft_field field, const void *value)
+void nft_write(struct nft_batch *nft, struct nft_field field, const void *value)
 {
     load_value(nft, NFT_REG32_00, value, field.size);
     store(nft, field);
 }
 
-void nft_write_from(struct nft *nft, struct nft_field field, const struct nft_set *map,
+void nft_write_from(struct nft_batch *nft, struct nft_field field, const struct nft_set *map,
                     struct nft_field key)
 {
     load(nft, &key, 1);
@@ -184,12 +185,12 @@ static struct nftnl_expr *make_limit(uint64_t per_second, uint32_t burst)
     return limit;
 }
 
-void nft_match_limit(struct nft *nft, uint64_t per_second, uint32_t burst)
+void nft_match_limit(struct nft_batch *nft, uint64_t per_second, uint32_t burst)
 {
     nftnl_rule_add_expr(nft->rule, make_limit(per_second, burst));
 }
 
-void nft_match_rate(struct nft *nft, const struct nft_set *meter, uint64_t per_second,
+void nft_match_rate(struct nft_batch *nft, const struct nft_set *meter, uint64_t per_second,
                     uint32_t burst)
 {
     load(nft, NFT_KEY(NFT_META(MARK, 4)));
@@ -200,7 +201,7 @@ void nft_match_rate(struct nft *nft, const struct nft_set *meter, uint64_t per_s
     nftnl_expr_add_expr(update, NFTNL_EXPR_DYNSET_EXPR, make_limit(per_second, burst));
 }
 
-void nft_tproxy(struct nft *nft, const struct nft_set *map, uint16_t port)
+void nft_tproxy(struct nft_batch *nft, const struct nft_set *map, uint16_t port)
 {
     uint16_t wire_port = htons(port);
 
@@ -216,12 +217,12 @@ void nft_tproxy(struct nft *nft, const struct nft_set *map, uint16_t port)
         nftnl_expr_set_u32(tproxy, NFTNL_EXPR_TPROXY_REG_PORT, NFT_REG_2);
 }
 
-void nft_log(struct nft *nft, uint16_t group)
+void nft_log(struct nft_batch *nft, uint16_t group)
 {
     nftnl_expr_set_u16(add_expression(nft, "log"), NFTNL_EXPR_LOG_GROUP, group);
 }
 
-void nft_end(struct nft *nft)
+void nft_end(struct nft_batch *nft)
 {
     struct nlmsghdr *header =
         nft_begin_message(nft, NFT_MSG_NEWRULE, NLM_F_CREATE | NLM_F_APPEND, nft->rule);
@@ -234,7 +235,7 @@ void nft_end(struct nft *nft)
     nft->rule = NULL;
 }
 
-void nft_end_verdict(struct nft *nft, int verdict, const char *chain)
+void nft_end_verdict(struct nft_batch *nft, int verdict, const char *chain)
 {
     struct nftnl_expr *expression = add_expression(nft, "immediate");
 
@@ -245,7 +246,7 @@ void nft_end_verdict(struct nft *nft, int verdict, const char *chain)
     nft_end(nft);
 }
 
-void nft_end_redirect(struct nft *nft, uint16_t port)
+void nft_end_redirect(struct nft_batch *nft, uint16_t port)
 {
     uint16_t wire_port = htons(port);
 
@@ -254,7 +255,7 @@ void nft_end_redirect(struct nft *nft, uint16_t port)
     nft_end(nft);
 }
 
-void nft_end_reject(struct nft *nft, enum nft_reject_types type, uint8_t icmp_code)
+void nft_end_reject(struct nft_batch *nft, enum nft_reject_types type, uint8_t icmp_code)
 {
     struct nftnl_expr *expression = add_expression(nft, "reject");
 

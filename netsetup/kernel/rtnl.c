@@ -40,47 +40,48 @@ static int visit_link(const struct nlmsghdr *message, void *context)
     if (message->nlmsg_type != visit->type || link->ifi_family != AF_UNSPEC)
         return MNL_CB_OK;
 
-    const struct nlattr *name = netlink_find(message, sizeof(*link), IFLA_IFNAME);
-    const struct nlattr *group = netlink_find(message, sizeof(*link), IFLA_GROUP);
-    struct link_facts facts = {
+    const struct nlattr *name = netlink_find_attribute(message, sizeof(*link), IFLA_IFNAME);
+    const struct nlattr *group = netlink_find_attribute(message, sizeof(*link), IFLA_GROUP);
+    struct link_info info = {
         .index = link->ifi_index,
         .flags = link->ifi_flags,
         .group = group ? mnl_attr_get_u32(group) : 0,
         .is_ethernet = link->ifi_type == ARPHRD_ETHER,
-        .has_master = netlink_find(message, sizeof(*link), IFLA_MASTER) != NULL,
+        .has_master = netlink_find_attribute(message, sizeof(*link), IFLA_MASTER) != NULL,
     };
-    const struct nlattr *info = netlink_find(message, sizeof(*link), IFLA_LINKINFO), *member;
+    const struct nlattr *nested = netlink_find_attribute(message, sizeof(*link), IFLA_LINKINFO),
+                        *member;
 
-    if (info)
-        mnl_attr_for_each_nested(member, info)
+    if (nested)
+        mnl_attr_for_each_nested(member, nested)
             if (mnl_attr_get_type(member) == IFLA_INFO_KIND)
-                TEXT_COPY(facts.kind, slice_of(mnl_attr_get_str(member)));
-    TEXT_COPY(facts.name, slice_of(name ? mnl_attr_get_str(name) : ""));
-    visit->visit(visit->context, &facts);
+                TEXT_COPY(info.kind, slice_of(mnl_attr_get_str(member)));
+    TEXT_COPY(info.name, slice_of(name ? mnl_attr_get_str(name) : ""));
+    visit->visit(visit->context, &info);
     return MNL_CB_OK;
 }
 
-static void keep_facts(void *facts, const struct link_facts *link)
+static void store_link_info(void *info, const struct link_info *link)
 {
-    *(struct link_facts *)facts = *link;
+    *(struct link_info *)info = *link;
 }
 
-int rtnl_describe_link(struct mnl_socket *socket, const char *name, struct link_facts *facts)
+int rtnl_get_link(struct mnl_socket *socket, const char *name, struct link_info *info)
 {
     struct netlink_request request;
 
     begin_link(&request, RTM_GETLINK, 0, 0);
     mnl_attr_put_strz(request.header, IFLA_IFNAME, name);
-    return netlink_ask(socket, &request, visit_link,
-                       &(struct link_visit){RTM_NEWLINK, keep_facts, facts});
+    return netlink_exchange(socket, &request, visit_link,
+                            &(struct link_visit){RTM_NEWLINK, store_link_info, info});
 }
 
 int rtnl_find_link(struct mnl_socket *socket, const char *name)
 {
-    struct link_facts facts = {.index = -ENODEV};
-    int status = rtnl_describe_link(socket, name, &facts);
+    struct link_info info = {.index = -ENODEV};
+    int status = rtnl_get_link(socket, name, &info);
 
-    return status < 0 ? status : facts.index;
+    return status < 0 ? status : info.index;
 }
 
 int rtnl_list_links(struct mnl_socket *socket, link_visitor *visit, void *context)
@@ -89,8 +90,8 @@ int rtnl_list_links(struct mnl_socket *socket, link_visitor *visit, void *contex
 
     begin_link(&request, RTM_GETLINK, NLM_F_DUMP, 0);
     mnl_attr_put_u32(request.header, IFLA_EXT_MASK, RTEXT_FILTER_SKIP_STATS);
-    return netlink_ask(socket, &request, visit_link,
-                       &(struct link_visit){RTM_NEWLINK, visit, context});
+    return netlink_exchange(socket, &request, visit_link,
+                            &(struct link_visit){RTM_NEWLINK, visit, context});
 }
 
 int rtnl_read_deletions(struct mnl_socket *socket, link_visitor *visit, void *context)
@@ -98,7 +99,7 @@ int rtnl_read_deletions(struct mnl_socket *socket, link_visitor *visit, void *co
     return netlink_drain(socket, visit_link, &(struct link_visit){RTM_DELLINK, visit, context});
 }
 
-int rtnl_add_bridge(struct mnl_socket *socket, const char *name, const struct mac *mac)
+int rtnl_add_bridge(struct mnl_socket *socket, const char *name, const struct mac_address *mac)
 {
     struct netlink_request request;
 
@@ -109,10 +110,10 @@ int rtnl_add_bridge(struct mnl_socket *socket, const char *name, const struct ma
     struct nlattr *info = mnl_attr_nest_start(header, IFLA_LINKINFO);
     mnl_attr_put_strz(header, IFLA_INFO_KIND, "bridge");
     mnl_attr_nest_end(header, info);
-    return netlink_ask(socket, &request, NULL, NULL);
+    return netlink_exchange(socket, &request, NULL, NULL);
 }
 
-int rtnl_add_veth(struct mnl_socket *socket, const struct veth *veth)
+int rtnl_add_veth(struct mnl_socket *socket, const struct veth_pair *veth)
 {
     struct netlink_request request;
 
@@ -130,7 +131,7 @@ int rtnl_add_veth(struct mnl_socket *socket, const struct veth *veth)
     mnl_attr_nest_end(header, peer);
     mnl_attr_nest_end(header, data);
     mnl_attr_nest_end(header, info);
-    return netlink_ask(socket, &request, NULL, NULL);
+    return netlink_exchange(socket, &request, NULL, NULL);
 }
 
 int rtnl_set_up(struct mnl_socket *socket, int index)
@@ -139,7 +140,7 @@ int rtnl_set_up(struct mnl_socket *socket, int index)
     struct ifinfomsg *link = begin_link(&request, RTM_NEWLINK, 0, index);
 
     link->ifi_flags = link->ifi_change = IFF_UP;
-    return netlink_ask(socket, &request, NULL, NULL);
+    return netlink_exchange(socket, &request, NULL, NULL);
 }
 
 int rtnl_set_no_ipv6_address(struct mnl_socket *socket, int index)
@@ -153,7 +154,7 @@ int rtnl_set_no_ipv6_address(struct mnl_socket *socket, int index)
     mnl_attr_nest_end(request.header, ipv6);
     mnl_attr_nest_end(request.header, families);
 
-    int status = netlink_ask(socket, &request, NULL, NULL);
+    int status = netlink_exchange(socket, &request, NULL, NULL);
     return status == -EAFNOSUPPORT ? 0 : status;
 }
 
@@ -169,16 +170,17 @@ static int set_port_options(struct mnl_socket *socket, int index)
     for (size_t i = 0; i < ARRAY_SIZE(switched_off); i++)
         mnl_attr_put_u8(request.header, switched_off[i], 0);
     mnl_attr_nest_end(request.header, options);
-    return netlink_ask(socket, &request, NULL, NULL);
+    return netlink_exchange(socket, &request, NULL, NULL);
 }
 
-int rtnl_join_bridge(struct mnl_socket *socket, int index, int bridge, const struct mac *mac)
+int rtnl_join_bridge(struct mnl_socket *socket, int index, int bridge,
+                     const struct mac_address *mac)
 {
     struct netlink_request request;
 
     begin_link(&request, RTM_NEWLINK, 0, index);
     mnl_attr_put_u32(request.header, IFLA_MASTER, (uint32_t)bridge);
-    int status = netlink_ask(socket, &request, NULL, NULL);
+    int status = netlink_exchange(socket, &request, NULL, NULL);
     if (status == 0)
         status = set_port_options(socket, index);
     if (status < 0)
@@ -192,7 +194,7 @@ int rtnl_join_bridge(struct mnl_socket *socket, int index, int bridge, const str
         .ndm_flags = NTF_MASTER,
     };
     mnl_attr_put(request.header, NDA_LLADDR, sizeof(*mac), mac);
-    return netlink_ask(socket, &request, NULL, NULL);
+    return netlink_exchange(socket, &request, NULL, NULL);
 }
 
 int rtnl_set_down_in_group(struct mnl_socket *socket, int index, unsigned group)
@@ -201,7 +203,7 @@ int rtnl_set_down_in_group(struct mnl_socket *socket, int index, unsigned group)
 
     begin_link(&request, RTM_NEWLINK, 0, index)->ifi_change = IFF_UP;
     mnl_attr_put_u32(request.header, IFLA_GROUP, group);
-    return netlink_ask(socket, &request, NULL, NULL);
+    return netlink_exchange(socket, &request, NULL, NULL);
 }
 
 int rtnl_delete_group(struct mnl_socket *socket, unsigned group)
@@ -210,7 +212,7 @@ int rtnl_delete_group(struct mnl_socket *socket, unsigned group)
 
     begin_link(&request, RTM_DELLINK, 0, 0);
     mnl_attr_put_u32(request.header, IFLA_GROUP, group);
-    int status = netlink_ask(socket, &request, NULL, NULL);
+    int status = netlink_exchange(socket, &request, NULL, NULL);
     return status == -ENODEV ? 0 : status;
 }
 
@@ -223,11 +225,11 @@ int rtnl_add_address(struct mnl_socket *socket, int index, uint32_t address)
         .ifa_family = AF_INET, .ifa_prefixlen = 32, .ifa_index = (unsigned)index};
     mnl_attr_put_u32(request.header, IFA_LOCAL, htonl(address));
     mnl_attr_put_u32(request.header, IFA_ADDRESS, htonl(address));
-    return netlink_ask(socket, &request, NULL, NULL);
+    return netlink_exchange(socket, &request, NULL, NULL);
 }
 
 int rtnl_set_neighbour(struct mnl_socket *socket, int index, uint32_t address,
-                       const struct mac *mac)
+                       const struct mac_address *mac)
 {
     struct netlink_request request;
     struct ndmsg *entry = netlink_begin(&request, mac ? RTM_NEWNEIGH : RTM_DELNEIGH,
@@ -238,7 +240,7 @@ int rtnl_set_neighbour(struct mnl_socket *socket, int index, uint32_t address,
     mnl_attr_put_u32(request.header, NDA_DST, htonl(address));
     if (mac)
         mnl_attr_put(request.header, NDA_LLADDR, sizeof(*mac), mac);
-    return netlink_ask(socket, &request, NULL, NULL);
+    return netlink_exchange(socket, &request, NULL, NULL);
 }
 
 static struct rtmsg *begin_route(struct netlink_request *request, bool present, int index)
@@ -264,7 +266,7 @@ int rtnl_set_host_route(struct mnl_socket *socket, int index, uint32_t address, 
     route->rtm_dst_len = 32;
     route->rtm_scope = RT_SCOPE_LINK;
     mnl_attr_put_u32(request.header, RTA_DST, htonl(address));
-    return netlink_ask(socket, &request, NULL, NULL);
+    return netlink_exchange(socket, &request, NULL, NULL);
 }
 
 int rtnl_add_default_route(struct mnl_socket *socket, int index, uint32_t gateway)
@@ -273,7 +275,7 @@ int rtnl_add_default_route(struct mnl_socket *socket, int index, uint32_t gatewa
 
     begin_route(&request, true, index)->rtm_flags = RTNH_F_ONLINK;
     mnl_attr_put_u32(request.header, RTA_GATEWAY, htonl(gateway));
-    return netlink_ask(socket, &request, NULL, NULL);
+    return netlink_exchange(socket, &request, NULL, NULL);
 }
 
 int rtnl_deliver_locally(struct mnl_socket *socket, const char *name)
@@ -284,7 +286,7 @@ int rtnl_deliver_locally(struct mnl_socket *socket, const char *name)
     route->rtm_table = LOCAL_TABLE;
     route->rtm_type = RTN_LOCAL;
     route->rtm_scope = RT_SCOPE_HOST;
-    int status = netlink_ask(socket, &request, NULL, NULL);
+    int status = netlink_exchange(socket, &request, NULL, NULL);
     if (status < 0)
         return status;
 
@@ -292,29 +294,29 @@ int rtnl_deliver_locally(struct mnl_socket *socket, const char *name)
     *rule = (struct fib_rule_hdr){.family = AF_INET, .table = LOCAL_TABLE, .action = FR_ACT_TO_TBL};
     mnl_attr_put_u32(request.header, FRA_PRIORITY, LOCAL_RULE_PRIORITY);
     mnl_attr_put_strz(request.header, FRA_IIFNAME, name);
-    status = netlink_ask(socket, &request, NULL, NULL);
+    status = netlink_exchange(socket, &request, NULL, NULL);
     return status == -EEXIST ? 0 : status;
 }
 
-struct uplinks {
+struct uplink_search {
     int *indexes;
-    size_t count, most;
+    size_t count, capacity;
     bool overflowed;
 };
 
-static void add_uplink(struct uplinks *found, int index)
+static void add_uplink(struct uplink_search *found, int index)
 {
     bool is_known = index == LOOPBACK_INDEX;
 
     for (size_t i = 0; i < found->count; i++)
         is_known |= found->indexes[i] == index;
-    if (!is_known && found->count < found->most)
+    if (!is_known && found->count < found->capacity)
         found->indexes[found->count++] = index;
     else
         found->overflowed |= !is_known;
 }
 
-static void add_each_path(struct uplinks *found, const struct nlattr *paths)
+static void add_each_path(struct uplink_search *found, const struct nlattr *paths)
 {
     struct slice rest = {mnl_attr_get_payload(paths), mnl_attr_get_payload_len(paths)};
     struct rtnexthop path;
@@ -327,11 +329,11 @@ static void add_each_path(struct uplinks *found, const struct nlattr *paths)
 }
 
 /* A VPN overrides the default route with two halves, or in a table of its own. */
-static int note_uplink(const struct nlmsghdr *message, void *found)
+static int collect_uplink(const struct nlmsghdr *message, void *found)
 {
     const struct rtmsg *route = mnl_nlmsg_get_payload(message);
-    const struct nlattr *link = netlink_find(message, sizeof(*route), RTA_OIF),
-                        *paths = netlink_find(message, sizeof(*route), RTA_MULTIPATH);
+    const struct nlattr *link = netlink_find_attribute(message, sizeof(*route), RTA_OIF),
+                        *paths = netlink_find_attribute(message, sizeof(*route), RTA_MULTIPATH);
 
     if (route->rtm_dst_len <= 1 && link)
         add_uplink(found, (int)mnl_attr_get_u32(link));
@@ -340,16 +342,16 @@ static int note_uplink(const struct nlmsghdr *message, void *found)
     return MNL_CB_OK;
 }
 
-int rtnl_find_uplinks(struct mnl_socket *socket, int *indexes, size_t most)
+int rtnl_find_uplinks(struct mnl_socket *socket, int *indexes, size_t capacity)
 {
     struct netlink_request request;
-    struct uplinks found = {.most = most};
+    struct uplink_search found = {.capacity = capacity};
     struct rtmsg *route = netlink_begin(&request, RTM_GETROUTE, NLM_F_DUMP, sizeof(*route));
 
     found.indexes = indexes;
     route->rtm_family = AF_INET;
 
-    int status = netlink_ask(socket, &request, note_uplink, &found);
+    int status = netlink_exchange(socket, &request, collect_uplink, &found);
     return status < 0 ? status : found.overflowed ? -E2BIG : (int)found.count;
 }
 
@@ -360,5 +362,5 @@ int rtnl_set_fallback_route(struct mnl_socket *socket, bool present)
     begin_route(&request, present, LOOPBACK_INDEX)->rtm_scope = RT_SCOPE_LINK;
     mnl_attr_put_u32(request.header, RTA_PRIORITY, FALLBACK_METRIC);
     mnl_attr_put_u32(request.header, RTA_PREFSRC, htonl(INADDR_LOOPBACK));
-    return netlink_ask(socket, &request, NULL, NULL);
+    return netlink_exchange(socket, &request, NULL, NULL);
 }

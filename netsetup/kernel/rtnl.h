@@ -9,11 +9,11 @@ enum {
     LOOPBACK_INDEX = 1 /* in every namespace */
 };
 
-struct mac {
+struct mac_address {
     uint8_t bytes[6];
 };
 
-struct link_facts {
+struct link_info {
     int index;
     unsigned flags, group;
     char name[IF_NAMESIZE];
@@ -21,33 +21,33 @@ struct link_facts {
     bool is_ethernet, has_master;
 };
 
-typedef void link_visitor(void *context, const struct link_facts *link);
+typedef void link_visitor(void *context, const struct link_info *link);
 
 /* Returns the link's index. */
 MUST_CHECK int rtnl_find_link(struct mnl_socket *socket, const char *name);
-MUST_CHECK int rtnl_describe_link(struct mnl_socket *socket, const char *name,
-                                  struct link_facts *facts);
+MUST_CHECK int rtnl_get_link(struct mnl_socket *socket, const char *name, struct link_info *info);
 MUST_CHECK int rtnl_list_links(struct mnl_socket *socket, link_visitor *visit, void *context);
 /* On a socket that listens to RTMGRP_LINK: visits the links that were deleted. */
 MUST_CHECK int rtnl_read_deletions(struct mnl_socket *socket, link_visitor *visit, void *context);
 
-MUST_CHECK int rtnl_add_bridge(struct mnl_socket *socket, const char *name, const struct mac *mac);
+MUST_CHECK int rtnl_add_bridge(struct mnl_socket *socket, const char *name,
+                               const struct mac_address *mac);
 
-struct veth {
+struct veth_pair {
     int index;
     const char *name;
     int peer_namespace;
     const char *peer_name;
-    struct mac peer_mac;
+    struct mac_address peer_mac;
 };
 
-MUST_CHECK int rtnl_add_veth(struct mnl_socket *socket, const struct veth *veth);
+MUST_CHECK int rtnl_add_veth(struct mnl_socket *socket, const struct veth_pair *veth);
 MUST_CHECK int rtnl_set_up(struct mnl_socket *socket, int index);
 MUST_CHECK int rtnl_set_no_ipv6_address(struct mnl_socket *socket, int index);
 
 /* Makes the link an isolated port that learns nothing and is sent only frames for `mac`. */
 MUST_CHECK int rtnl_join_bridge(struct mnl_socket *socket, int index, int bridge,
-                                const struct mac *mac);
+                                const struct mac_address *mac);
 
 /* Takes the link down and puts it in a group, which rtnl_delete_group() deletes at one go. */
 MUST_CHECK int rtnl_set_down_in_group(struct mnl_socket *socket, int index, unsigned group);
@@ -56,7 +56,7 @@ MUST_CHECK int rtnl_delete_group(struct mnl_socket *socket, unsigned group);
 /* Addresses and routes are /32. Adding replaces, and with no `mac` the neighbour is deleted. */
 MUST_CHECK int rtnl_add_address(struct mnl_socket *socket, int index, uint32_t address);
 MUST_CHECK int rtnl_set_neighbour(struct mnl_socket *socket, int index, uint32_t address,
-                                  const struct mac *mac);
+                                  const struct mac_address *mac);
 MUST_CHECK int rtnl_set_host_route(struct mnl_socket *socket, int index, uint32_t address,
                                    bool present);
 MUST_CHECK int rtnl_add_default_route(struct mnl_socket *socket, int index, uint32_t gateway);
@@ -65,6 +65,6 @@ MUST_CHECK int rtnl_add_default_route(struct mnl_socket *socket, int index, uint
 MUST_CHECK int rtnl_deliver_locally(struct mnl_socket *socket, const char *name);
 
 /* The links that default routes lead to, in any table. Returns how many, or -E2BIG. */
-MUST_CHECK int rtnl_find_uplinks(struct mnl_socket *socket, int *indexes, size_t most);
+MUST_CHECK int rtnl_find_uplinks(struct mnl_socket *socket, int *indexes, size_t capacity);
 /* A default route of last resort, to loopback, so that connections get as far as the firewall. */
 MUST_CHECK int rtnl_set_fallback_route(struct mnl_socket *socket, bool present);

@@ -18,22 +18,22 @@ static bool is_same_file(int a, int b)
            first.st_ino == second.st_ino;
 }
 
-int namespace_open(const struct yard *yard, const char *path, bool may_be_own, struct error *error)
+int namespace_open(const struct yard *yard, const char *path, bool allows_host, struct error *error)
 {
-    struct stat facts;
+    struct stat info;
 
     /* A namespace looks like a plain file. Opening a device could have effects of its own. */
-    if (stat(path, &facts) < 0)
+    if (stat(path, &info) < 0)
         return FAIL(error, -EINVAL, "cannot open the namespace %s: %s", path, strerror(errno));
 
     CLEANUP(fd_close)
-    int fd = S_ISREG(facts.st_mode) ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    int fd = S_ISREG(info.st_mode) ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
     if (fd < 0 || ioctl(fd, NS_GET_NSTYPE) != CLONE_NEWNET)
         return FAIL(error, -EINVAL,
                     "%s is not a network namespace; give a path like /run/netns/NAME or "
                     "/proc/PID/ns/net",
                     path);
-    if ((!may_be_own && is_same_file(fd, yard->host_namespace)) ||
+    if ((!allows_host && is_same_file(fd, yard->host_namespace)) ||
         is_same_file(fd, yard->namespace))
         return FAIL(error, -EINVAL, "%s is the gateway's own network namespace", path);
     return fd_take(&fd);
@@ -48,10 +48,10 @@ static int read_cookie(void *cookie)
 }
 
 /* No two namespaces have one cookie while the host is up. */
-static int identify(const struct yard *yard, int namespace, struct buffer *identity)
+static int read_identity(const struct yard *yard, int namespace, struct buffer *identity)
 {
     uint64_t cookie = 0;
-    int status = yard_visit(yard, namespace, read_cookie, &cookie);
+    int status = yard_run_in_namespace(yard, namespace, read_cookie, &cookie);
 
     if (status == 0)
         status = file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", identity);
@@ -59,10 +59,10 @@ static int identify(const struct yard *yard, int namespace, struct buffer *ident
     return status;
 }
 
-int namespace_remember(const struct yard *yard, int namespace, int home, struct error *error)
+int namespace_save_identity(const struct yard *yard, int namespace, int home, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer identity = BUFFER_UP_TO(4 * KIB);
-    int status = identify(yard, namespace, &identity);
+    int status = read_identity(yard, namespace, &identity);
 
     if (status == 0)
         status = file_write(home, IDENTITY_FILE, buffer_slice(&identity), 0600);
@@ -71,14 +71,14 @@ int namespace_remember(const struct yard *yard, int namespace, int home, struct 
 
 int namespace_reopen(const struct yard *yard, const char *path, int home)
 {
-    CLEANUP(buffer_free) struct buffer then = BUFFER_UP_TO(4 * KIB);
+    CLEANUP(buffer_free) struct buffer saved = BUFFER_UP_TO(4 * KIB);
     CLEANUP(buffer_free) struct buffer now = BUFFER_UP_TO(4 * KIB);
     struct error ignored;
     CLEANUP(fd_close) int namespace = namespace_open(yard, path, true, &ignored);
 
-    if (namespace < 0 || identify(yard, namespace, &now) < 0 ||
-        file_read(home, IDENTITY_FILE, &then) < 0 ||
-        !slice_equal(buffer_slice(&then), buffer_slice(&now)))
+    if (namespace < 0 || read_identity(yard, namespace, &now) < 0 ||
+        file_read(home, IDENTITY_FILE, &saved) < 0 ||
+        !slice_equal(buffer_slice(&saved), buffer_slice(&now)))
         return -ENOLINK;
     return fd_take(&namespace);
 }

@@ -16,17 +16,17 @@ enum {
     BIND_TRIES = 16,
 };
 
-void wiring_init_port(const struct yard *yard, struct port *port, struct handle handle,
-                      uint32_t address)
+void port_init(const struct yard *yard, struct yard_port *port, struct handle handle,
+               uint32_t address)
 {
-    *port = (struct port){
+    *port = (struct yard_port){
         .handle = handle, .address = address, .mark = handle_mark(handle, MAX(yard->workers, 1U))};
     for (size_t i = 0; i < ARRAY_SIZE(port->listeners); i++)
         port->listeners[i] = -1;
 }
 
 /* Every namespace gets these once their modules are loaded. Alone, they lead nowhere. */
-static bool is_fallback_tunnel(const struct link_facts *link)
+static bool is_fallback_tunnel(const struct link_info *link)
 {
     static const char *const names[] = {"tunl0",   "sit0",     "gre0",    "gretap0", "erspan0",
                                         "ip_vti0", "ip6_vti0", "ip6tnl0", "ip6gre0"};
@@ -37,13 +37,13 @@ static bool is_fallback_tunnel(const struct link_facts *link)
     return false;
 }
 
-static void note_way_out(void *found, const struct link_facts *link)
+static void find_other_link(void *found, const struct link_info *link)
 {
     if (!(link->flags & IFF_LOOPBACK) && !is_fallback_tunnel(link))
-        *(struct link_facts *)found = *link;
+        *(struct link_info *)found = *link;
 }
 
-static int configure_guest(const struct yard *yard, const struct port *port,
+static int configure_guest(const struct yard *yard, const struct yard_port *port,
                            struct mnl_socket *guest, const char *device)
 {
     int index = rtnl_find_link(guest, device);
@@ -58,42 +58,43 @@ static int configure_guest(const struct yard *yard, const struct port *port,
     /* A permanent entry does not count towards the host's limit on neighbours. */
     if (status == 0)
         status = rtnl_set_neighbour(guest, index, yard->gateway_address,
-                                    &(struct mac){{YARD_GATEWAY_MAC}});
+                                    &(struct mac_address){{YARD_GATEWAY_MAC}});
     return status < 0 ? status : rtnl_add_default_route(guest, index, yard->gateway_address);
 }
 
-static int join(struct yard *yard, const struct port *port, int namespace, struct mnl_socket *guest,
-                const char *device)
+static int add_guest_veth(struct yard *yard, const struct yard_port *port, int namespace,
+                          struct mnl_socket *guest, const char *device)
 {
-    const struct link_name name = port_link_name(port);
-    const struct veth veth = {port_index(port), name.text, namespace, device, port_guest_mac(port)};
+    const struct interface_name name = port_link_name(port);
+    const struct veth_pair veth = {port_index(port), name.text, namespace, device,
+                                   port_guest_mac(port)};
     const int status = rtnl_add_veth(yard->route, &veth);
 
     return status < 0 ? status : configure_guest(yard, port, guest, device);
 }
 
-int wiring_add_veth(struct yard *yard, const struct port *port, const char *path,
-                    const char *device, struct error *error)
+int port_add_veth(struct yard *yard, const struct yard_port *port, const char *path,
+                  const char *device, struct error *error)
 {
     CLEANUP(netlink_close) struct mnl_socket *guest = NULL;
     CLEANUP(fd_close) int namespace = namespace_open(yard, path, false, error);
-    struct link_facts way_out = {0};
+    struct link_info other_link = {0};
 
     if (namespace < 0)
         return namespace;
 
     int status = yard_open_netlink(yard, namespace, NETLINK_ROUTE, 0, &guest);
     if (status == 0)
-        status = rtnl_list_links(guest, note_way_out, &way_out);
+        status = rtnl_list_links(guest, find_other_link, &other_link);
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot look into %s", path);
-    if (way_out.index != 0)
+    if (other_link.index != 0)
         return FAIL(error, -EINVAL,
                     "%s has another way out, the link %s; give a namespace that has only loopback, "
                     "or add --in-place",
-                    path, way_out.name);
+                    path, other_link.name);
 
-    status = join(yard, port, namespace, guest, device);
+    status = add_guest_veth(yard, port, namespace, guest, device);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot give %s a link", path) : 0;
 }
 
@@ -106,22 +107,23 @@ static int make_namespace(void *unused)
     return fd < 0 ? errno_code() : fd;
 }
 
-int wiring_add_namespace(struct yard *yard, const struct port *port, struct error *error)
+int port_add_namespace(struct yard *yard, const struct yard_port *port, struct error *error)
 {
     CLEANUP(netlink_close) struct mnl_socket *guest = NULL;
-    CLEANUP(fd_close) int namespace = yard_visit(yard, yard->namespace, make_namespace, NULL);
+    CLEANUP(fd_close)
+    int namespace = yard_run_in_namespace(yard, yard->namespace, make_namespace, NULL);
     int status =
         namespace < 0 ? namespace : yard_open_netlink(yard, namespace, NETLINK_ROUTE, 0, &guest);
 
     if (status == 0)
-        status = join(yard, port, namespace, guest, "eth0");
+        status = add_guest_veth(yard, port, namespace, guest, "eth0");
     return status < 0 ? FAIL_CAUSE(error, status, "cannot make the sandbox's network")
                       : fd_take(&namespace);
 }
 
 static int open_tap(void *context)
 {
-    const struct port *port = context;
+    const struct yard_port *port = context;
     struct ifreq request = {.ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR};
     int index = port_index(port);
     CLEANUP(fd_close) int tap = open("/dev/net/tun", O_RDWR | O_CLOEXEC | O_NONBLOCK);
@@ -132,18 +134,18 @@ static int open_tap(void *context)
     return fd_take(&tap);
 }
 
-int wiring_add_tap(struct yard *yard, const struct port *port, struct error *error)
+int port_add_tap(struct yard *yard, const struct yard_port *port, struct error *error)
 {
-    int tap = yard_visit(yard, yard->namespace, open_tap, (void *)port);
+    int tap = yard_run_in_namespace(yard, yard->namespace, open_tap, (void *)port);
     return tap < 0 ? FAIL_CAUSE(error, tap, "cannot make a tap with /dev/net/tun") : tap;
 }
 
-bool wiring_has_link(struct yard *yard, const struct port *port)
+bool port_has_link(struct yard *yard, const struct yard_port *port)
 {
     return rtnl_find_link(yard->route, port_link_name(port).text) != -ENODEV;
 }
 
-static int open_listener(const struct port *port, int type, uint16_t number)
+static int open_listener(const struct yard_port *port, int type, uint16_t number)
 {
     const struct {
         int type, level, name, value;
@@ -151,7 +153,8 @@ static int open_listener(const struct port *port, int type, uint16_t number)
         {0, IPPROTO_IP, IP_TRANSPARENT, 1},
         {0, SOL_SOCKET, SO_MARK, (int)port->mark},
         {SOCK_DGRAM, IPPROTO_IP, IP_PKTINFO, 1},
-        {SOCK_DGRAM, SOL_SOCKET, SO_REUSEADDR, number == YARD_DNS_PORT}, /* with the yard's decoy */
+        {SOCK_DGRAM, SOL_SOCKET, SO_REUSEADDR,
+         number == YARD_DNS_PORT}, /* with the yard's wildcard_dns_socket */
         /* Connections inherit these. */
         {SOCK_STREAM, SOL_SOCKET, SO_REUSEADDR, 1},
         {SOCK_STREAM, IPPROTO_TCP, TCP_NODELAY, 1},
@@ -174,7 +177,7 @@ static int open_listener(const struct port *port, int type, uint16_t number)
     return fd_take(&fd);
 }
 
-void wiring_close_listeners(struct port *port)
+void port_close_listeners(struct yard_port *port)
 {
     port->udp.count = 0;
     for (size_t i = 0; i < ARRAY_SIZE(port->listeners); i++) {
@@ -187,7 +190,7 @@ void wiring_close_listeners(struct port *port)
 
 static int open_listeners(void *context)
 {
-    struct port *port = context;
+    struct yard_port *port = context;
 
     port->listeners[LINK_TCP] = open_listener(port, SOCK_STREAM, YARD_PROXY_PORT);
     port->listeners[LINK_DNS_UDP] = open_listener(port, SOCK_DGRAM, YARD_DNS_PORT);
@@ -195,7 +198,7 @@ static int open_listeners(void *context)
     for (size_t i = LINK_TCP; i <= LINK_DNS_TCP; i++) {
         int status = port->listeners[i];
         if (status < 0) {
-            wiring_close_listeners(port);
+            port_close_listeners(port);
             return status;
         }
     }
@@ -203,20 +206,20 @@ static int open_listeners(void *context)
 }
 
 /* Each set of listeners gets a fresh address, so none depends on an old one having closed. */
-static int ensure_listeners(struct yard *yard, struct port *port)
+static int ensure_listeners(struct yard *yard, struct yard_port *port)
 {
     int status = port->listeners[LINK_TCP] >= 0 ? 0 : -EADDRINUSE;
 
     for (unsigned tries = 0; status == -EADDRINUSE && tries < BIND_TRIES; tries++) {
         port->listener_address = IPV4(127, 1, 0, 0) + yard->listener_counter++ % (1U << 23);
-        status = yard_visit(yard, yard->namespace, open_listeners, port);
+        status = yard_run_in_namespace(yard, yard->namespace, open_listeners, port);
     }
     return status;
 }
 
-int wiring_connect(struct yard *yard, struct port *port, struct error *error)
+int port_connect(struct yard *yard, struct yard_port *port, struct error *error)
 {
-    const struct mac mac = port_guest_mac(port);
+    const struct mac_address mac = port_guest_mac(port);
 
     if (port->admitted)
         return 0;
@@ -239,16 +242,16 @@ int wiring_connect(struct yard *yard, struct port *port, struct error *error)
     return status < 0 ? FAIL_CAUSE(error, status, "cannot add the sandbox to the firewall") : 0;
 }
 
-struct relay_change {
-    struct port *port;
+struct udp_listener_change {
+    struct yard_port *port;
     const struct udp_ports *wanted;
 };
 
 /* A port that stays keeps its socket: proxyd holds that too, so it could not be bound again. */
-static int change_relays(void *context)
+static int change_udp_listeners(void *context)
 {
-    const struct relay_change *change = context;
-    struct port *port = change->port;
+    const struct udp_listener_change *change = context;
+    struct yard_port *port = change->port;
     int *relays = port->listeners + LINK_RELAYS, before[POLICY_UDP_PORTS_MAX], status = 0;
 
     for (size_t i = 0; i < POLICY_UDP_PORTS_MAX; i++)
@@ -267,24 +270,24 @@ static int change_relays(void *context)
     return status;
 }
 
-int wiring_relay_udp(struct yard *yard, struct port *port, const struct udp_ports *wanted,
-                     struct error *error)
+int port_set_udp_listeners(struct yard *yard, struct yard_port *port,
+                           const struct udp_ports *wanted, struct error *error)
 {
     int status = wanted->count + port->udp.count == 0
                      ? 0
-                     : yard_visit(yard, yard->namespace, change_relays,
-                                  &(struct relay_change){port, wanted});
+                     : yard_run_in_namespace(yard, yard->namespace, change_udp_listeners,
+                                             &(struct udp_listener_change){port, wanted});
     return status < 0 ? FAIL_CAUSE(error, status, "cannot make the sandbox's UDP sockets") : 0;
 }
 
 /* Each step may find its work not done, or already undone by the link's going. */
-void wiring_cut(struct yard *yard, struct port *port)
+void port_disconnect(struct yard *yard, struct yard_port *port)
 {
     int bridge = yard->bridges[port->handle.slot / YARD_BRIDGE_PORTS];
 
-    wiring_close_listeners(port);
+    port_close_listeners(port);
     ignore_result(yard_change_firewall(yard, port, false));
-    ignore_result(rtnl_set_down_in_group(yard->route, port_index(port), YARD_DOOMED_GROUP));
+    ignore_result(rtnl_set_down_in_group(yard->route, port_index(port), YARD_PENDING_DELETE_GROUP));
     if (bridge > 0) {
         ignore_result(rtnl_set_host_route(yard->route, bridge, port->address, false));
         ignore_result(rtnl_set_neighbour(yard->route, bridge, port->address, NULL));

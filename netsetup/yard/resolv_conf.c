@@ -20,7 +20,7 @@ static bool find_directory(const char *namespace_path, char *directory, size_t s
            text_format(directory, size, "/etc/netns/%.*s", SLICE_ARGS(name));
 }
 
-static bool is_operators(int directory)
+static bool is_operator_file(int directory)
 {
     CLEANUP(buffer_free) struct buffer text = BUFFER_UP_TO(4 * KIB);
     int status = file_read(directory, "resolv.conf", &text);
@@ -37,7 +37,7 @@ void resolv_conf_add(const char *namespace_path, uint32_t resolver)
 
     CLEANUP(fd_close) int directory = directory_make(AT_FDCWD, path, 0755);
     TEXT_FORMAT(text, FIRST_LINE "nameserver %s\n", ipv4_format(resolver).text);
-    if (directory >= 0 && !is_operators(directory))
+    if (directory >= 0 && !is_operator_file(directory))
         ignore_result(file_write(directory, "resolv.conf", slice_of(text), 0644));
 }
 
@@ -49,6 +49,7 @@ void resolv_conf_remove(const char *namespace_path)
         return;
 
     CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, path);
-    if (directory >= 0 && !is_operators(directory) && unlinkat(directory, "resolv.conf", 0) == 0)
+    if (directory >= 0 && !is_operator_file(directory) &&
+        unlinkat(directory, "resolv.conf", 0) == 0)
         rmdir(path);
 }

@@ -20,40 +20,40 @@ enum {
     PRIORITY_MANGLE = -150, /* after fragments have been joined */
 };
 
-struct guest_key {
+struct guest_set_key {
     int32_t link;
-    struct mac mac;
+    struct mac_address mac;
     uint8_t padding[2];
     uint32_t address;
 };
 
-struct owner_key {
+struct owner_set_key {
     uint32_t mark, address;
 };
 
 static const struct nft_set guests = {
     .name = "guests",
     .key_type = NFT_TYPE_PAIR(NFT_TYPE_PAIR(NFT_TYPE_LINK, NFT_TYPE_MAC), NFT_TYPE_IPV4),
-    .key_size = sizeof(struct guest_key),
+    .key_size = sizeof(struct guest_set_key),
     .value_type = NFT_TYPE_MARK,
 };
 static const struct nft_set owners = {
     .name = "owners",
     .key_type = NFT_TYPE_PAIR(NFT_TYPE_MARK, NFT_TYPE_IPV4),
-    .key_size = sizeof(struct owner_key),
+    .key_size = sizeof(struct owner_set_key),
 };
 static const struct nft_set ports = {"ports", NFT_TYPE_LINK, 4, .value_type = NFT_TYPE_MARK};
 static const struct nft_set listeners = {"listeners", NFT_TYPE_MARK, 4,
                                          .value_type = NFT_TYPE_IPV4};
 static const struct nft_set log_rates = {"log_rates", NFT_TYPE_MARK, 4, .is_meter = true};
 
-static const struct mac gateway_mac = {{YARD_GATEWAY_MAC}};
-static const struct mac broadcast_mac = {{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}};
+static const struct mac_address gateway_mac = {{YARD_GATEWAY_MAC}};
+static const struct mac_address broadcast_mac = {{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}};
 static const uint8_t ipv4[] = {0x08, 0x00}, arp[] = {0x08, 0x06};
 static const uint8_t tcp = IPPROTO_TCP, udp = IPPROTO_UDP, icmp = IPPROTO_ICMP;
 
 /* Hands the packet to its sandbox's dnsd to record, unless that sandbox is flooding. */
-static void write_record_chain(struct nft *nft, uint32_t workers)
+static void write_record_chain(struct nft_batch *nft, uint32_t workers)
 {
     nft_add_set(nft, &log_rates);
     nft_add_chain(nft, "record", NFT_NO_HOOK, 0);
@@ -66,17 +66,17 @@ static void write_record_chain(struct nft *nft, uint32_t workers)
     }
 }
 
-static void write_bridge_refusal(struct nft *nft, const char *chain)
+static void write_bridge_refusal(struct nft_batch *nft, const char *chain)
 {
     nft_rule(nft, chain);
     nft_set_mark_from(nft, &ports, NFT_KEY(LINK));
     nft_end_verdict(nft, NFT_JUMP, "record");
 }
 
-static void write_bridge_table(struct nft *nft, uint32_t workers)
+static void write_bridge_table(struct nft_batch *nft, uint32_t workers)
 {
     static const uint8_t ethernet_to_ipv4[] = {0, 1, 0x08, 0x00, 6, 4};
-    const struct mac *destinations[] = {&gateway_mac, &broadcast_mac};
+    const struct mac_address *destinations[] = {&gateway_mac, &broadcast_mac};
 
     nft->family = NFPROTO_BRIDGE;
     nft_add_table(nft);
@@ -117,7 +117,7 @@ static void write_bridge_table(struct nft *nft, uint32_t workers)
     nft_add_chain(nft, "forward", NF_BR_FORWARD, PRIORITY_FIRST);
 }
 
-static void write_capture_rules(struct nft *nft)
+static void write_capture_rules(struct nft_batch *nft)
 {
     const uint16_t dns_port = htons(YARD_DNS_PORT);
     const uint8_t *protocols[] = {&tcp, &udp};
@@ -139,7 +139,7 @@ static void write_capture_rules(struct nft *nft)
     nft_end_verdict(nft, NF_ACCEPT, NULL);
 }
 
-static void write_ip_table(struct nft *nft, uint32_t workers)
+static void write_ip_table(struct nft_batch *nft, uint32_t workers)
 {
     static const uint8_t unreachable = ICMP_DEST_UNREACH;
 
@@ -170,7 +170,7 @@ static void write_ip_table(struct nft *nft, uint32_t workers)
     nft_end_verdict(nft, NF_ACCEPT, NULL);
 }
 
-void ruleset_write(struct nft *nft, uint32_t workers)
+void ruleset_write(struct nft_batch *nft, uint32_t workers)
 {
     nft_flush_ruleset(nft);
     write_bridge_table(nft, workers);
@@ -182,22 +182,23 @@ void ruleset_write(struct nft *nft, uint32_t workers)
  * link swaps that for the port's, so the bridge never sees it. Frames from any other stay as they
  * are, and are refused there.
  */
-static void write_translation(struct nft *nft, const struct port *port)
+static void write_translation(struct nft_batch *nft, const struct yard_port *port)
 {
-    static const struct nft_set own = {"own", NFT_TYPE_MAC, sizeof(struct mac), .holds_one = true};
+    static const struct nft_set own = {"own", NFT_TYPE_MAC, sizeof(struct mac_address),
+                                       .has_one_element = true};
     static const struct nft_set replies = {"replies", NFT_TYPE_LINK, 4, NFT_TYPE_MAC,
-                                           .holds_one = true};
-    const struct mac inner = port_guest_mac(port);
+                                           .has_one_element = true};
+    const struct mac_address inner = port_guest_mac(port);
 
     nft_add_table(nft);
     nft_add_set(nft, &own);
     nft_add_set(nft, &replies);
-    if (memcmp(&port->foreign_mac, &(struct mac){{0}}, sizeof(struct mac)) != 0)
-        nft_change_element(nft, &own, true, SLICE_OF_OBJECT(port->foreign_mac), 0);
-    nft_add_hook(
-        nft, &(struct nft_hook){"in", NF_NETDEV_INGRESS, .accepts = true, .device = nft->table});
-    nft_add_hook(
-        nft, &(struct nft_hook){"out", NF_NETDEV_EGRESS, .accepts = true, .device = nft->table});
+    if (memcmp(&port->external_mac, &(struct mac_address){{0}}, sizeof(struct mac_address)) != 0)
+        nft_change_element(nft, &own, true, SLICE_OF_OBJECT(port->external_mac), 0);
+    nft_add_hook(nft, &(struct nft_hook){"in", NF_NETDEV_INGRESS, .accepts_by_default = true,
+                                         .device = nft->table});
+    nft_add_hook(nft, &(struct nft_hook){"out", NF_NETDEV_EGRESS, .accepts_by_default = true,
+                                         .device = nft->table});
     nft_rule(nft, "in");
     nft_match_not(nft, ETHER_SOURCE, &inner);
     nft_learn(nft, &own, NFT_KEY(ETHER_SOURCE));
@@ -214,9 +215,9 @@ static void write_translation(struct nft *nft, const struct port *port)
     nft_end(nft);
 }
 
-static void change_translation(struct nft *nft, const struct port *port, bool admit)
+static void change_translation(struct nft_batch *nft, const struct yard_port *port, bool admit)
 {
-    const struct link_name name = port_link_name(port);
+    const struct interface_name name = port_link_name(port);
     const char *shared_table = nft->table;
 
     nft->family = NFPROTO_NETDEV;
@@ -228,13 +229,13 @@ static void change_translation(struct nft *nft, const struct port *port, bool ad
     nft->table = shared_table;
 }
 
-void ruleset_change_port(struct nft *nft, const struct port *port, bool admit)
+void ruleset_change_port(struct nft_batch *nft, const struct yard_port *port, bool admit)
 {
-    const struct guest_key guest = {
+    const struct guest_set_key guest = {
         port_index(port), port_guest_mac(port), {0}, htonl(port->address)};
-    const struct owner_key owner = {port->mark, guest.address};
+    const struct owner_set_key owner = {port->mark, guest.address};
 
-    if (port->is_foreign)
+    if (port->is_external_tap)
         change_translation(nft, port, admit);
     nft->family = NFPROTO_BRIDGE;
     nft_change_element(nft, &guests, admit, SLICE_OF_OBJECT(guest), port->mark);

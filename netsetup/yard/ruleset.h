@@ -5,6 +5,6 @@
 #include "netsetup/yard/port.h"
 
 /* Writes a ruleset that replaces whatever is there and admits nobody. */
-void ruleset_write(struct nft *nft, uint32_t workers);
+void ruleset_write(struct nft_batch *nft, uint32_t workers);
 
-void ruleset_change_port(struct nft *nft, const struct port *port, bool admit);
+void ruleset_change_port(struct nft_batch *nft, const struct yard_port *port, bool admit);

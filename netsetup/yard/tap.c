@@ -13,24 +13,24 @@
 #define FIRST_FILTER 0x80000800U /* u32's own name for it */
 
 /* Named for the tap's index, so that no tap is joined twice, not even by two gateways. */
-static struct link_name partner_of(int tap)
+static struct interface_name veth_name_for_tap(int tap)
 {
-    struct link_name name;
+    struct interface_name name;
 
     TEXT_FORMAT(name.text, "pstn%d", tap);
     return name;
 }
 
-static int change_queue(struct mnl_socket *socket, int link, bool present)
+static int set_ingress_qdisc(struct mnl_socket *socket, int link, bool present)
 {
     struct netlink_request request;
-    struct tcmsg *queue = netlink_begin(&request, present ? RTM_NEWQDISC : RTM_DELQDISC,
-                                        present ? NLM_F_CREATE | NLM_F_EXCL : 0, sizeof(*queue));
+    struct tcmsg *qdisc = netlink_begin(&request, present ? RTM_NEWQDISC : RTM_DELQDISC,
+                                        present ? NLM_F_CREATE | NLM_F_EXCL : 0, sizeof(*qdisc));
 
-    *queue = (struct tcmsg){
+    *qdisc = (struct tcmsg){
         .tcm_ifindex = link, .tcm_handle = TC_H_MAJ(TC_H_INGRESS), .tcm_parent = TC_H_INGRESS};
     mnl_attr_put_strz(request.header, TCA_KIND, "ingress");
-    return netlink_ask(socket, &request, NULL, NULL);
+    return netlink_exchange(socket, &request, NULL, NULL);
 }
 
 /* Once `to` is gone, the frames are dropped. */
@@ -61,10 +61,10 @@ static int redirect(struct mnl_socket *socket, int from, int to)
     mnl_attr_put(header, TCA_MIRRED_PARMS, sizeof(action), &action);
     for (size_t i = ARRAY_SIZE(nests); i-- > 0;)
         mnl_attr_nest_end(header, nests[i]);
-    return netlink_ask(socket, &request, NULL, NULL);
+    return netlink_exchange(socket, &request, NULL, NULL);
 }
 
-static int silence_ipv6(void *name)
+static int disable_ipv6(void *name)
 {
     char path[64];
 
@@ -72,30 +72,31 @@ static int silence_ipv6(void *name)
     return file_write(AT_FDCWD, path, SLICE("1"), 0);
 }
 
-static int connect_partner(struct mnl_socket *socket, int tap, const char *name, bool *took)
+static int connect_tap_to_veth(struct mnl_socket *socket, int tap, const char *name,
+                               bool *was_newly_redirected)
 {
-    int partner = rtnl_find_link(socket, name);
-    int status = partner < 0 ? partner : change_queue(socket, partner, true);
+    int veth = rtnl_find_link(socket, name);
+    int status = veth < 0 ? veth : set_ingress_qdisc(socket, veth, true);
 
     if (status == 0)
-        status = redirect(socket, partner, tap);
+        status = redirect(socket, veth, tap);
     if (status == 0)
-        *took = (status = change_queue(socket, tap, true)) == 0;
+        *was_newly_redirected = (status = set_ingress_qdisc(socket, tap, true)) == 0;
     if (status == 0 || status == -EEXIST)
-        status = redirect(socket, tap, partner);
+        status = redirect(socket, tap, veth);
     if (status == 0)
-        status = rtnl_set_up(socket, partner);
+        status = rtnl_set_up(socket, veth);
     return status < 0 ? status : rtnl_set_up(socket, tap);
 }
 
-int tap_join(const struct yard *yard, const struct port *port, int namespace, const char *device,
-             bool *took, struct error *error)
+int tap_attach(const struct yard *yard, const struct yard_port *port, int namespace,
+               const char *device, bool *was_newly_redirected, struct error *error)
 {
     CLEANUP(netlink_close) struct mnl_socket *socket = NULL;
-    struct link_facts tap = {0};
+    struct link_info tap = {0};
     int status = yard_open_netlink(yard, namespace, NETLINK_ROUTE, 0, &socket);
 
-    if (status == 0 && rtnl_describe_link(socket, device, &tap) < 0)
+    if (status == 0 && rtnl_get_link(socket, device, &tap) < 0)
         return FAIL(error, -EINVAL, "there is no link %s; make it with: ip tuntap add %s mode tap",
                     device, device);
     if (status == 0 && (strcmp(tap.kind, "tun") != 0 || !tap.is_ethernet))
@@ -105,17 +106,18 @@ int tap_join(const struct yard *yard, const struct port *port, int namespace, co
                     "%s is a port of a bridge; take it out with: ip link set %s nomaster", device,
                     device);
 
-    struct link_name name = port_link_name(port), partner = partner_of(tap.index);
+    struct interface_name name = port_link_name(port), veth = veth_name_for_tap(tap.index);
     if (status == 0)
-        status = rtnl_add_veth(yard->route, &(struct veth){port_index(port), name.text, namespace,
-                                                           partner.text, port_guest_mac(port)});
+        status =
+            rtnl_add_veth(yard->route, &(struct veth_pair){port_index(port), name.text, namespace,
+                                                           veth.text, port_guest_mac(port)});
     if (status == -EEXIST)
         return FAIL(error, -EINVAL, "%s is attached already", device);
     if (status == 0) {
-        ignore_result(yard_visit(yard, namespace, silence_ipv6, partner.text));
+        ignore_result(yard_run_in_namespace(yard, namespace, disable_ipv6, veth.text));
         /* Or the host would chatter to the guest. */
         ignore_result(rtnl_set_no_ipv6_address(socket, tap.index));
-        status = connect_partner(socket, tap.index, partner.text, took);
+        status = connect_tap_to_veth(socket, tap.index, veth.text, was_newly_redirected);
     }
     return status < 0
                ? FAIL_CAUSE(error, status,
@@ -132,7 +134,8 @@ bool tap_is_gone(const struct yard *yard, int namespace, const char *device)
         return false;
 
     int tap = rtnl_find_link(socket, device);
-    return tap == -ENODEV || (tap > 0 && rtnl_find_link(socket, partner_of(tap).text) == -ENODEV);
+    return tap == -ENODEV ||
+           (tap > 0 && rtnl_find_link(socket, veth_name_for_tap(tap).text) == -ENODEV);
 }
 
 void tap_release(const struct yard *yard, int namespace, const char *device)
@@ -143,5 +146,5 @@ void tap_release(const struct yard *yard, int namespace, const char *device)
                   : rtnl_find_link(socket, device);
 
     if (tap > 0)
-        ignore_result(change_queue(socket, tap, false));
+        ignore_result(set_ingress_qdisc(socket, tap, false));
 }

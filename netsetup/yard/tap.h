@@ -7,9 +7,9 @@
 
 #include "netsetup/yard/yard.h"
 
-/* `took` is set once it is redirected, if it was not before. */
-MUST_CHECK int tap_join(const struct yard *yard, const struct port *port, int namespace,
-                        const char *device, bool *took, struct error *error);
+/* `was_newly_redirected` is set once it is redirected, if it was not before. */
+MUST_CHECK int tap_attach(const struct yard *yard, const struct yard_port *port, int namespace,
+                          const char *device, bool *was_newly_redirected, struct error *error);
 
 /* Whether it has been deleted, or replaced by another of its name. */
 bool tap_is_gone(const struct yard *yard, int namespace, const char *device);

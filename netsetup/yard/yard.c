@@ -68,7 +68,8 @@ static void return_to_host(const struct yard *yard)
     INVARIANT(setns(yard->host_namespace, CLONE_NEWNET) == 0);
 }
 
-int yard_visit(const struct yard *yard, int namespace, int (*work)(void *context), void *context)
+int yard_run_in_namespace(const struct yard *yard, int namespace, int (*work)(void *context),
+                          void *context)
 {
     if (setns(namespace, CLONE_NEWNET) < 0)
         return errno_code();
@@ -127,7 +128,7 @@ void yard_unpin(struct yard *yard)
 
 static int write_firewall(struct yard *yard)
 {
-    struct nft nft;
+    struct nft_batch nft;
     uint32_t before = 0;
     int status = nft_read_generation(yard->filter, &before);
     if (status < 0)
@@ -137,7 +138,7 @@ static int write_firewall(struct yard *yard)
     ruleset_write(&nft, yard->workers);
     for (size_t slot = 0; slot < ARRAY_SIZE(yard->admitted); slot++)
         if (yard->admitted[slot] &&
-            (!yard->admitted[slot]->is_foreign ||
+            (!yard->admitted[slot]->is_external_tap ||
              rtnl_find_link(yard->route, port_link_name(yard->admitted[slot]).text) > 0))
             ruleset_change_port(&nft, yard->admitted[slot], true);
     status = nft_commit(&nft, yard->filter);
@@ -157,9 +158,9 @@ int yard_repair_firewall(struct yard *yard)
     return status < 0 ? status : 1;
 }
 
-int yard_change_firewall(struct yard *yard, struct port *port, bool admit)
+int yard_change_firewall(struct yard *yard, struct yard_port *port, bool admit)
 {
-    struct nft nft;
+    struct nft_batch nft;
 
     if (port->admitted == admit)
         return 0;
@@ -187,10 +188,10 @@ int yard_ensure_bridge(struct yard *yard, uint32_t slot)
         return *known;
     TEXT_FORMAT(name, "br%u", slot / YARD_BRIDGE_PORTS);
 
-    int status = rtnl_add_bridge(yard->route, name, &(struct mac){{YARD_GATEWAY_MAC}});
+    int status = rtnl_add_bridge(yard->route, name, &(struct mac_address){{YARD_GATEWAY_MAC}});
     int index = status < 0 && status != -EEXIST ? status : rtnl_find_link(yard->route, name);
     /* Now, since the first bridge may have loaded the module whose settings are among them. */
-    status = index < 0 ? index : yard_visit(yard, yard->namespace, set_sysctls, NULL);
+    status = index < 0 ? index : yard_run_in_namespace(yard, yard->namespace, set_sysctls, NULL);
     if (status == 0)
         status = rtnl_add_address(yard->route, index, yard->gateway_address);
     if (status == 0)
@@ -200,8 +201,8 @@ int yard_ensure_bridge(struct yard *yard, uint32_t slot)
     return status < 0 ? status : (*known = index);
 }
 
-int yard_open_log(const struct yard *yard, int namespace, uint32_t shard,
-                  struct mnl_socket **socket)
+int yard_open_nflog(const struct yard *yard, int namespace, uint32_t shard,
+                    struct mnl_socket **socket)
 {
     const struct nfulnl_msg_config_cmd bind = {NFULNL_CFG_CMD_BIND};
     const struct nfulnl_msg_config_mode mode = {htonl(YARD_LOG_SNAP_SIZE), NFULNL_COPY_PACKET, 0};
@@ -216,7 +217,7 @@ int yard_open_log(const struct yard *yard, int namespace, uint32_t shard,
     mnl_attr_put(request.header, NFULA_CFG_CMD, sizeof(bind), &bind);
     mnl_attr_put(request.header, NFULA_CFG_MODE, sizeof(mode), &mode);
     mnl_attr_put_u32(request.header, NFULA_CFG_QTHRESH, htonl(1));
-    status = netlink_ask(*socket, &request, NULL, NULL);
+    status = netlink_exchange(*socket, &request, NULL, NULL);
     if (status == 0)
         status = socket_set_option(mnl_socket_get_fd(*socket), SOL_SOCKET, SO_RCVBUFFORCE,
                                    EVENT_BUFFER_SIZE);
@@ -231,9 +232,9 @@ static int open_packet_socket(void *unused)
     return fd < 0 ? errno_code() : fd;
 }
 
-int yard_open_frames(const struct yard *yard)
+int yard_open_packet_socket(const struct yard *yard)
 {
-    return yard_visit(yard, yard->namespace, open_packet_socket, NULL);
+    return yard_run_in_namespace(yard, yard->namespace, open_packet_socket, NULL);
 }
 
 /*
@@ -241,7 +242,7 @@ int yard_open_frames(const struct yard *yard)
  * is none, Linux searches every socket on the port, and each sandbox has one. This ends that search
  * at once. It is not transparent, so TPROXY gives it nothing, and nobody reads it.
  */
-static int open_decoy(void *unused)
+static int open_wildcard_dns_socket(void *unused)
 {
     const struct sockaddr_in any = {.sin_family = AF_INET, .sin_port = htons(YARD_DNS_PORT)};
     CLEANUP(fd_close) int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -267,7 +268,8 @@ static int open_sockets(struct yard *yard)
         status = socket_set_option(mnl_socket_get_fd(yard->link_events), SOL_SOCKET, SO_RCVBUFFORCE,
                                    EVENT_BUFFER_SIZE);
     if (status == 0)
-        status = yard->decoy = yard_visit(yard, yard->namespace, open_decoy, NULL);
+        status = yard->wildcard_dns_socket =
+            yard_run_in_namespace(yard, yard->namespace, open_wildcard_dns_socket, NULL);
     return MIN(status, 0);
 }
 

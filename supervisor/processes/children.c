@@ -226,9 +226,10 @@ int children_start(struct supervisor *supervisor, struct error *error)
     uint32_t workers = supervisor->settings.config.workers;
     const struct yard *yard = &supervisor->yard;
 
-    supervisor->frames = yard_is_open(yard) ? yard_open_frames(yard) : -1; /* without it, no DHCP */
+    supervisor->frames =
+        yard_is_open(yard) ? yard_open_packet_socket(yard) : -1; /* without it, no DHCP */
     for (uint32_t shard = 0; shard < workers && yard_is_open(yard); shard++) {
-        int status = yard_open_log(yard, yard->namespace, shard, &supervisor->packet_logs[shard]);
+        int status = yard_open_nflog(yard, yard->namespace, shard, &supervisor->packet_logs[shard]);
         if (status < 0)
             return FAIL_CAUSE(error, status, "cannot listen to the yard's nflog (nfnetlink_log)");
     }

@@ -20,10 +20,11 @@ static void report_lost(struct link *link)
     channel_send(supervisor_control(link->supervisor), MESSAGE_LINK_LOST, &outcome);
 }
 
-static void note_deletion(void *supervisor, const struct link_facts *deleted)
+static void note_deletion(void *supervisor, const struct link_info *deleted)
 {
-    struct link *link =
-        deleted->group == YARD_DOOMED_GROUP ? NULL : links_find(supervisor, deleted->index, NULL);
+    struct link *link = deleted->group == YARD_PENDING_DELETE_GROUP
+                            ? NULL
+                            : links_find(supervisor, deleted->index, NULL);
 
     if (link)
         report_lost(link);
@@ -38,7 +39,7 @@ static void on_yard_change(void *owner, unsigned ready)
         return;
     for (size_t slot = 0; slot < ARRAY_SIZE(supervisor->links); slot++) {
         struct link *link = supervisor->links[slot];
-        if (link && link->port.admitted && !wiring_has_link(&supervisor->yard, &link->port))
+        if (link && link->port.admitted && !port_has_link(&supervisor->yard, &link->port))
             report_lost(link);
     }
 }
@@ -70,13 +71,13 @@ static void repair_enclosure(void *owner, unsigned ready)
     struct link *link = owner;
 
     (void)ready;
-    if (enclosure_repair(&link->enclosure) > 0)
+    if (in_place_repair(&link->attachment) > 0)
         supervisor_alert(link->supervisor, REASON_RULES_CHANGED, link->request.identity.id);
 }
 
 void patrol_watch_enclosure(struct link *link)
 {
-    watch_init(&link->changes, link->supervisor->loop, mnl_socket_get_fd(link->enclosure.changes),
+    watch_init(&link->changes, link->supervisor->loop, mnl_socket_get_fd(link->attachment.changes),
                repair_enclosure, link);
     watch_want(&link->changes, WATCH_READ);
 }
@@ -91,8 +92,9 @@ static bool has_lost_tap(const struct link *link)
  * it. */
 static void visit(struct link *link)
 {
-    if (link->request.kind == LINK_TAP ? has_lost_tap(link)
-                                       : !enclosure_is_at(&link->enclosure, link->request.netns))
+    if (link->request.kind == LINK_TAP
+            ? has_lost_tap(link)
+            : !in_place_matches_path(&link->attachment, link->request.netns))
         report_lost(link);
     else if (link->request.kind == LINK_IN_PLACE)
         repair_enclosure(link, 0);
@@ -109,8 +111,8 @@ void patrol_run(struct supervisor *supervisor)
             (supervisor->patrolled_slot + 1) % (supervisor->highest_slot + 1);
 
         struct link *link = supervisor->links[supervisor->patrolled_slot];
-        if (link && (enclosure_is_open(&link->enclosure) ||
-                     (link->port.is_foreign && link->port.admitted))) {
+        if (link && (in_place_is_open(&link->attachment) ||
+                     (link->port.is_external_tap && link->port.admitted))) {
             visit(link);
             visits++;
         }

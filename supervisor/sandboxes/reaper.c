@@ -62,7 +62,7 @@ static int reap(struct supervisor *supervisor)
         if (removed < 0)
             log_line("cannot clean up after %s: %s", request->identity.id, strerror(-removed));
     }
-    return !route ? status : rtnl_delete_group(route, YARD_DOOMED_GROUP);
+    return !route ? status : rtnl_delete_group(route, YARD_PENDING_DELETE_GROUP);
 }
 
 void reaper_run(struct supervisor *supervisor)

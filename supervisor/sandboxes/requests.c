@@ -30,10 +30,10 @@ static struct link *make_link(struct supervisor *supervisor, const struct link_m
 
     if (link) {
         link->request = *request;
-        wiring_init_port(&supervisor->yard, &link->port, request->handle, request->address);
+        port_init(&supervisor->yard, &link->port, request->handle, request->address);
         link->supervisor = supervisor;
-        link->port.is_foreign = request->kind == LINK_TAP;
-        memcpy(&link->port.foreign_mac, request->mac, sizeof(request->mac));
+        link->port.is_external_tap = request->kind == LINK_TAP;
+        memcpy(&link->port.external_mac, request->mac, sizeof(request->mac));
     }
     return link;
 }
@@ -49,10 +49,10 @@ void links_cut(struct link *link)
     struct yard *yard = &link->supervisor->yard;
 
     watch_stop(&link->changes);
-    enclosure_close(&link->enclosure, link->request.release);
-    wiring_close_listeners(&link->port);
+    in_place_close(&link->attachment, link->request.release);
+    port_close_listeners(&link->port);
     if (link_is_in_yard(link->request.kind) && yard_is_open(yard))
-        wiring_cut(yard, &link->port);
+        port_disconnect(yard, &link->port);
 }
 
 static void doom(struct supervisor *supervisor, struct link *link)
@@ -78,7 +78,7 @@ static int take_namespace(struct link *link, int home, struct error *error)
     CLEANUP(fd_close)
     int namespace =
         namespace_open(yard, link->request.netns, link->request.kind == LINK_TAP, error);
-    int status = namespace < 0 ? namespace : namespace_remember(yard, namespace, home, error);
+    int status = namespace < 0 ? namespace : namespace_save_identity(yard, namespace, home, error);
 
     return status < 0 ? status : fd_take(&namespace);
 }
@@ -90,18 +90,18 @@ static int create_yard_link(struct link *link, int home, const int *given, struc
 
     if (request->kind == LINK_VM) {
         CLEANUP(fd_close)
-        int way = (request->isolation == ISOLATION_PROCESS ? wiring_add_namespace : wiring_add_tap)(
+        int way = (request->isolation == ISOLATION_PROCESS ? port_add_namespace : port_add_tap)(
             yard, &link->port, error);
         return way < 0 ? way : launcher_start_keeper(link->supervisor, request, way, given, error);
     }
     if (request->kind == LINK_TAP) {
         CLEANUP(fd_close) int namespace = take_namespace(link, home, error);
         return namespace < 0 ? namespace
-                             : tap_join(yard, &link->port, namespace, request->device,
-                                        &link->took_tap, error);
+                             : tap_attach(yard, &link->port, namespace, request->device,
+                                          &link->took_tap, error);
     }
 
-    int status = wiring_add_veth(yard, &link->port, request->netns, request->device, error);
+    int status = port_add_veth(yard, &link->port, request->netns, request->device, error);
     if (status == 0)
         resolv_conf_add(request->netns, yard->gateway_address);
     else
@@ -117,22 +117,22 @@ static int ensure_in_yard(struct link *link, const struct link_message *request,
 
     if (status < 0)
         return status;
-    if (!link->port.admitted && !request->create && !wiring_has_link(yard, &link->port))
+    if (!link->port.admitted && !request->create && !port_has_link(yard, &link->port))
         return FAIL(error, -ENOLINK, "the sandbox's link is gone");
-    if (wiring_connect(yard, &link->port, error) < 0) {
+    if (port_connect(yard, &link->port, error) < 0) {
         patrol_guard_yard(link->supervisor);
-        status = wiring_connect(yard, &link->port, error);
+        status = port_connect(yard, &link->port, error);
     }
-    return status < 0 ? status : wiring_relay_udp(yard, &link->port, &request->udp, error);
+    return status < 0 ? status : port_set_udp_listeners(yard, &link->port, &request->udp, error);
 }
 
 static int ensure_in_place(struct link *link, const struct link_message *request, int home,
                            struct error *error)
 {
-    struct enclosure *enclosure = &link->enclosure;
+    struct in_place_attachment *attachment = &link->attachment;
 
-    if (enclosure_is_open(enclosure))
-        return enclosure_set_quarantine(enclosure, request->quarantined, error);
+    if (in_place_is_open(attachment))
+        return in_place_set_quarantine(attachment, request->quarantined, error);
 
     CLEANUP(fd_close)
     int namespace =
@@ -141,8 +141,8 @@ static int ensure_in_place(struct link *link, const struct link_message *request
         return request->create ? namespace
                                : FAIL(error, -ENOLINK, "the sandbox's namespace is gone");
 
-    int status = enclosure_open(enclosure, &link->supervisor->yard, namespace, request->quarantined,
-                                link->port.listeners, error);
+    int status = in_place_open(attachment, &link->supervisor->yard, namespace, request->quarantined,
+                               link->port.listeners, error);
     if (status == 0)
         patrol_watch_enclosure(link);
     return status;
@@ -249,7 +249,7 @@ struct link_census {
     int indexes[2 * SANDBOXES_MAX];
 };
 
-static void count_link(void *context, const struct link_facts *link)
+static void count_link(void *context, const struct link_info *link)
 {
     struct link_census *census = context;
 
@@ -303,7 +303,7 @@ static void sweep(struct supervisor *supervisor)
         for (size_t i = 0; i < census->count; i++)
             if (!links_find(supervisor, census->indexes[i], NULL) &&
                 rtnl_set_down_in_group(supervisor->yard.route, census->indexes[i],
-                                       YARD_DOOMED_GROUP) == 0)
+                                       YARD_PENDING_DELETE_GROUP) == 0)
                 reaper_take(supervisor, NULL);
     sweep_files(supervisor, ROLE_KEEPER);
     sweep_files(supervisor, ROLE_DNSD);

@@ -10,7 +10,7 @@ enum {
 
 static void fuzz_one(struct slice input)
 {
-    const struct lease lease = {0x64600002, 0x64600001, 1 << 16};
+    const struct dhcp_lease lease = {0x64600002, 0x64600001, 1 << 16};
     char storage[DHCP_FRAME_MAX];
     struct buffer frame = BUFFER_IN(storage);
     bool is_dhcp = dhcp_answer(input, &lease, &frame);

@@ -10,7 +10,7 @@ static void fuzz_one(struct slice input)
 
     INVARIANT(name_parse(SLICE("ok.test"), &name) == 0);
     for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
-        CLEANUP(free_pointer) struct answer *answer = NULL;
+        CLEANUP(free_pointer) struct dns_answer *answer = NULL;
         if (answer_parse(input, &name, types[i], &answer) < 0)
             continue;
 

@@ -16,9 +16,9 @@ static void fuzz_one(struct slice input)
     struct refused_packet packet;
 
     for (int tagged = 0; tagged < 2; tagged++) {
-        packet_explain_frame(slice_head(input, 14), tagged, slice_skip(input, 14), &packet);
+        packet_classify_frame(slice_head(input, 14), tagged, slice_skip(input, 14), &packet);
         check(&packet);
     }
-    packet_explain_ip(slice_skip(input, 14), &packet);
+    packet_classify_ip(slice_skip(input, 14), &packet);
     check(&packet);
 }
