@@ -47,8 +47,7 @@ static int load(struct keyd *keyd, struct error *error)
 int audit_signer_open(struct keyd *keyd, struct error *error)
 {
     CLEANUP(buffer_free)
-    struct buffer public_key = BUFFER_UP_TO(PEM_MAX),
-                  all = BUFFER_UP_TO(PEM_MAX);
+    struct buffer public_key = BUFFER_UP_TO(PEM_MAX), all = BUFFER_UP_TO(PEM_MAX);
 
     if (load(keyd, error) < 0)
         return -EINVAL;

@@ -2,12 +2,12 @@ programs += {
   'postern-keyd': {
     'main': files('main.c'),
     'sources': files(
+      'audit_signer.c',
       'authorities.c',
       'certificate.c',
-      'secret_files.c',
-      'audit_signer.c',
       'publish.c',
       'saved_secrets.c',
+      'secret_files.c',
       'secrets.c',
     ),
   },

@@ -1,17 +1,21 @@
-/* What a service manager is told, by the protocol of sd_notify(3). With none, nothing happens. */
+/* Reports to the service manager with the sd_notify(3) protocol. Without one, it does nothing. */
 #pragma once
 
 #include <stdbool.h>
 
-struct manager {
+struct service_notifier {
     int socket;
     bool has_watchdog;
 };
 
-/* Takes NOTIFY_SOCKET out of the environment, so that no child speaks for the service. */
-void manager_open(struct manager *manager);
+/* Removes NOTIFY_SOCKET from the environment, so that no child can speak for the service. */
+void notifier_open(struct service_notifier *notifier);
 
-void manager_tell(const struct manager *manager, const char *state);
+void notifier_send(const struct service_notifier *notifier, const char *state);
+void notifier_feed_watchdog(const struct service_notifier *notifier);
 
-/* Starts a thread, so call it once signals are blocked. The manager must not move after that. */
-void manager_watch_disk_waits(struct manager *manager);
+/*
+ * Starts a thread that feeds the watchdog while the main thread waits for the disk. Call it after
+ * signals have been blocked. The thread keeps the pointer.
+ */
+void notifier_start_disk_wait_thread(struct service_notifier *notifier);

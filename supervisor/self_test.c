@@ -7,12 +7,12 @@
 #include "lib/base/file.h"
 #include "netsetup/yard/port_setup.h"
 
-int rehearsal_run(struct yard *yard, const struct config *config, struct error *error)
+int self_test_run(struct yard *yard, const struct config *config, struct error *error)
 {
     static struct yard_port port;
 
     if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
-        mount("rehearsal", "/tmp", "tmpfs", 0, NULL) < 0)
+        mount("self-test", "/tmp", "tmpfs", 0, NULL) < 0)
         return FAIL_ERRNO(error, "cannot make a mount namespace");
 
     CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, "/tmp");

@@ -1,7 +1,7 @@
-/* For `postern doctor`: whether this kernel can make a yard, found by making one. */
+/* For `postern doctor`: checks that this kernel supports the yard, by creating one with a tap. */
 #pragma once
 
 #include "netsetup/yard/yard.h"
 
-/* Moves the process into a mount namespace of its own, so that the yard ends with it. */
-MUST_CHECK int rehearsal_run(struct yard *yard, const struct config *config, struct error *error);
+/* Moves the process into a private mount namespace, so that the yard disappears when it exits. */
+MUST_CHECK int self_test_run(struct yard *yard, const struct config *config, struct error *error);

@@ -12,38 +12,33 @@
 #include "lib/base/log.h"
 #include "lib/base/process.h"
 #include "lib/base/text.h"
-#include "supervisor/processes/descriptors.h"
-#include "supervisor/processes/keeper.h"
-#include "supervisor/read_only.h"
-#include "supervisor/sandboxes/requests.h"
+#include "supervisor/processes/environment.h"
+#include "supervisor/state/records.h"
 
 enum {
-    /* Counted in the supervisor's own ticks, so that a stall of the whole machine kills nobody. */
+    /* Silence is counted in the supervisor's ticks, so a stall of the whole machine kills nobody.
+     */
     SILENT_TICKS_MAX = 5,
     SILENT_TICKS_BEFORE_IO_CHECK = 3,
-    SPARED_AFTER_DISK_MS = 2000,
     STARTING_TICKS_MAX = 240,
-    QUICK_DEATH_MS = 1000,
+    SPARED_AFTER_DISK_MS = 2000,
+    QUICK_EXIT_MS = 1000,
     RESTART_STEP_MS = 50,
     RESTART_DELAY_MAX_MS = 1000,
-    CHILD_SLOTS = ROLE_COUNT * WORKERS_MAX,
 };
 
-static struct child *child_at(struct supervisor *supervisor, size_t number)
+static struct child_process *child_at(struct child_table *table, uint32_t role, uint32_t index)
 {
-    return &supervisor->children[number / WORKERS_MAX][number % WORKERS_MAX];
+    return &table->all[role * WORKERS_MAX + index];
 }
 
-const char *const *children_environment(void)
+struct channel *children_control_channel(struct child_table *table)
 {
-    static const char *kept[5];
-
-    process_choose_variables("PATH= ASAN_OPTIONS= UBSAN_OPTIONS= " CLOCK_TEST_VARIABLE "=", kept,
-                             ARRAY_SIZE(kept));
-    return kept;
+    return &child_at(table, ROLE_CONTROL, 0)->channel;
 }
 
-static bool talks_to(const struct child *a, const struct child *b)
+/* Whether the two need a channel between them. It is true in only one order of each such pair. */
+static bool talks_to(const struct child_process *a, const struct child_process *b)
 {
     if (a->role == ROLE_CONTROL)
         return b->role != ROLE_CONTROL;
@@ -55,7 +50,8 @@ static bool talks_to(const struct child *a, const struct child *b)
     return a->role == ROLE_PKGCACHE && b->role == ROLE_DNSD && b->index == 0;
 }
 
-static void introduce(struct child *a, struct child *b)
+/* Gives each worker one end of a new channel, if both are running and need one. */
+static void connect_peers(struct child_process *a, struct child_process *b)
 {
     const struct peer_message about_a = {a->role, a->index, (uint32_t)a->pid};
     const struct peer_message about_b = {b->role, b->index, (uint32_t)b->pid};
@@ -65,7 +61,7 @@ static void introduce(struct child *a, struct child *b)
         !(talks_to(a, b) || talks_to(b, a)))
         return;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0) {
-        kill(a->pid, SIGKILL); /* its restart tries again */
+        kill(a->pid, SIGKILL); /* the restart connects them again */
         return;
     }
     channel_send_with(&a->channel, MESSAGE_PEER, &about_b, &ends[0], 1);
@@ -74,18 +70,19 @@ static void introduce(struct child *a, struct child *b)
     fd_close(&ends[1]);
 }
 
-/* The one that a message names, if that very process still runs. */
-static struct child *find_named(struct supervisor *supervisor, const struct peer_message *peer)
+/* Returns the worker that a message names, or NULL if that process has exited since. */
+static struct child_process *find_peer(struct child_table *table, const struct peer_message *peer)
 {
     if (peer->role >= ROLE_COUNT || peer->index >= WORKERS_MAX)
         return NULL;
 
-    struct child *child = &supervisor->children[peer->role][peer->index];
+    struct child_process *child = child_at(table, peer->role, peer->index);
     return child->pid > 0 && (uint32_t)child->pid == peer->pid ? child : NULL;
 }
 
-/* Its loop may be waiting for a helper thread that is. */
-static void spare_if_waiting_for_disk(struct child *child)
+/* Checks every thread, because the event loop may be blocked on a thread that waits for the disk.
+ */
+static void spare_if_waiting_for_disk(struct child_process *child)
 {
     CLEANUP(listing_free) struct listing threads = {0};
     char path[64];
@@ -100,75 +97,50 @@ static void spare_if_waiting_for_disk(struct child *child)
             child->spared_until_ms = clock_now_ms() + SPARED_AFTER_DISK_MS;
 }
 
-/* Killing one that waits for the disk would free nothing, and would end its connections. */
-static void kill_hung(struct child *child)
+/* Killing a worker that waits for the disk would not unblock it, and would end its connections. */
+static void kill_hung(struct child_process *child)
 {
-    if (!child)
-        return;
     spare_if_waiting_for_disk(child);
     if (clock_now_ms() < child->spared_until_ms)
         return;
-    child->hung = true;
+    child->was_killed_as_hung = true;
     kill(child->pid, SIGKILL);
-}
-
-static void serve_request(struct child *child, struct message *message)
-{
-    struct supervisor *supervisor = child->supervisor;
-
-    switch (message->type) {
-    case MESSAGE_WORKER_STUCK:
-        kill_hung(find_named(supervisor, &message->body.peer));
-        break;
-    case MESSAGE_IDLE:
-        supervisor_stop(supervisor, EXIT_SUCCESS);
-        break;
-    case MESSAGE_FILE_ASK:
-        supplies_send_secrets_file(child, &message->body.file);
-        break;
-    case MESSAGE_ADVISORIES_ASK:
-        supplies_send_advisories(child, message->body.serial);
-        break;
-    case MESSAGE_IMAGE_BUILD:
-        launcher_build_image(supervisor, &message->body.image, message->descriptors);
-        break;
-    default:
-        links_handle(supervisor, message);
-    }
 }
 
 static void on_message(void *owner, struct message *message)
 {
-    struct child *child = owner;
-    struct supervisor *supervisor = child->supervisor;
-    struct child *other;
+    struct child_process *child = owner, *peer;
+    struct child_table *table = child->table;
 
     child->silent_ticks = 0;
     switch (message->type) {
     case MESSAGE_HEARTBEAT:
-        child->has_beaten = true;
-        supervisor_check_ready(supervisor);
+        child->state = CHILD_RUNNING;
+        table->handlers->on_heartbeat(table->owner);
         break;
-    case MESSAGE_CLOSED: /* it is exiting, or the heartbeat check will see to that */
-        child->has_beaten = true;
+    case MESSAGE_CLOSED:
+        /* The worker is probably exiting. If not, the short heartbeat limit soon kills it. */
+        child->state = CHILD_RUNNING;
         break;
     case MESSAGE_PEER_LOST:
-        /* If both ends live, both report it, and one new channel is enough. */
-        other = find_named(supervisor, &message->body.peer);
-        if (other && talks_to(child, other) && supervisor->phase <= PHASE_SERVING)
-            introduce(child, other);
+        /* If both ends are alive, both report the loss. Only one report creates the new channel. */
+        peer = find_peer(table, &message->body.peer);
+        if (peer && talks_to(child, peer) && !table->is_shutting_down)
+            connect_peers(child, peer);
+        break;
+    case MESSAGE_WORKER_STUCK:
+        peer = find_peer(table, &message->body.peer);
+        if (peer && !table->settings->current.read_only_roles)
+            kill_hung(peer);
         break;
     default:
-        if (supervisor_is_read_only(supervisor))
-            read_only_handle(supervisor, message);
-        else
-            serve_request(child, message);
+        table->handlers->on_request(table->owner, child, message);
     }
 }
 
-static int spawn(struct child *child, struct error *error)
+static int spawn(struct child_process *child, struct error *error)
 {
-    struct supervisor *supervisor = child->supervisor;
+    struct child_table *table = child->table;
     char name[64], path[PATH_MAX];
     int ends[2];
 
@@ -179,68 +151,65 @@ static int spawn(struct child *child, struct error *error)
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return FAIL_ERRNO(error, "cannot start %s", name);
 
-    CLEANUP(fd_close) int far_end = ends[1];
+    CLEANUP(fd_close) int child_end = ends[1];
     const struct launch launch = {
         .arguments = (const char *const[]){path, NULL},
-        .environment = children_environment(),
-        .descriptors = (const int[]){-1, child->role == ROLE_EXPORTER ? STDOUT_FILENO : -1,
-                                     STDERR_FILENO, far_end, supervisor->workers_lock},
+        .environment = child_environment(),
+        .descriptors =
+            (const int[]){-1, child->role == ROLE_EXPORTER ? STDOUT_FILENO : -1, STDERR_FILENO,
+                          child_end, table->descriptors->state->workers_lock},
         .descriptor_count = 5,
         .own_session = true,
         .dies_with_parent = true,
     };
-    channel_open(&child->channel, supervisor->loop, ends[0], child->role, on_message, child);
-    status = supplies_send_hello(child);
+    channel_open(&child->channel, table->loop, ends[0], child->role, on_message, child);
+    status = descriptors_send_hello(table->descriptors, &child->channel, child->index);
     pid_t pid = status < 0 ? FAIL_CAUSE(error, status, "cannot start %s", name)
                            : process_start(&launch, error);
     if (pid < 0) {
         channel_close(&child->channel);
         return pid;
     }
+    child->state = CHILD_STARTING;
     child->pid = pid;
     child->started_ms = clock_now_ms();
     child->silent_ticks = 0;
-    child->has_beaten = child->hung = child->is_outdated = false;
-    if (child->role == ROLE_CONTROL)
-        links_forget_claims(supervisor);
-    for (size_t i = 0; i < CHILD_SLOTS; i++)
-        introduce(child, child_at(supervisor, i));
+    child->was_killed_as_hung = child->is_being_replaced = false;
+    table->handlers->on_spawn(table->owner, child);
+    for (size_t i = 0; i < ARRAY_SIZE(table->all); i++)
+        connect_peers(child, &table->all[i]);
     return 0;
+}
+
+/* Whether the current settings call for this worker. */
+static bool is_enabled(const struct child_process *child)
+{
+    return child->index < settings_count_processes(&child->table->settings->current, child->role);
 }
 
 static void restart(void *owner)
 {
-    struct child *child = owner;
+    struct child_process *child = owner;
     struct error error;
 
-    if (child->supervisor->phase > PHASE_SERVING || child->pid > 0 ||
-        child->index >= settings_count_processes(&child->supervisor->settings, child->role) ||
-        spawn(child, &error) == 0)
+    if (child->table->is_shutting_down || child->state != CHILD_STOPPED || !is_enabled(child))
         return;
-    log_line("%s", error.text);
-    timer_start(&child->restart, RESTART_DELAY_MAX_MS);
+    if (spawn(child, &error) < 0) {
+        log_line("%s", error.text);
+        timer_start(&child->restart, RESTART_DELAY_MAX_MS);
+    }
 }
 
-int children_start(struct supervisor *supervisor, struct error *error)
+int children_start(struct child_table *table, struct error *error)
 {
-    uint32_t workers = supervisor->settings.config.workers;
-    const struct yard *yard = &supervisor->yard;
+    const uint32_t workers = table->settings->current.config.workers;
 
-    supervisor->frames =
-        yard_is_open(yard) ? yard_open_packet_socket(yard) : -1; /* without it, no DHCP */
-    for (uint32_t shard = 0; shard < workers && yard_is_open(yard); shard++) {
-        int status = yard_open_nflog(yard, yard->namespace, shard, &supervisor->packet_logs[shard]);
-        if (status < 0)
-            return FAIL_CAUSE(error, status, "cannot listen to the yard's nflog (nfnetlink_log)");
-    }
     for (enum role role = ROLE_AUDITD; role <= ROLE_EXPORTER; role++) {
         for (uint32_t index = 0; index < (role_describe(role)->sharded ? workers : 1); index++) {
-            struct child *child = &supervisor->children[role][index];
-            *child = (struct child){.supervisor = supervisor, .role = role, .index = index};
-            timer_init(&child->restart, supervisor->loop, restart, child);
-            int status = index < settings_count_processes(&supervisor->settings, role)
-                             ? spawn(child, error)
-                             : 0;
+            struct child_process *child = child_at(table, role, index);
+            *child = (struct child_process){.table = table, .role = role, .index = index};
+            timer_init(&child->restart, table->loop, restart, child);
+            int status = is_enabled(child) ? spawn(child, error) : 0;
             if (status < 0)
                 return status;
         }
@@ -248,37 +217,60 @@ int children_start(struct supervisor *supervisor, struct error *error)
     return 0;
 }
 
-bool children_have_started(struct supervisor *supervisor)
+bool children_have_started(const struct child_table *table)
 {
-    for (size_t i = 0; i < CHILD_SLOTS; i++) {
-        struct child *child = child_at(supervisor, i);
-        if (child->pid > 0 && !(child->has_beaten && channel_is_open(&child->channel)))
+    for (size_t i = 0; i < ARRAY_SIZE(table->all); i++) {
+        const struct child_process *child = &table->all[i];
+        if (child->state == CHILD_STARTING ||
+            (child->state == CHILD_RUNNING && !channel_is_open(&child->channel)))
             return false;
     }
     return true;
 }
 
-void children_check_heartbeats(struct supervisor *supervisor)
+void children_check_heartbeats(struct child_table *table)
 {
-    for (size_t i = 0; i < CHILD_SLOTS; i++) {
-        struct child *child = child_at(supervisor, i);
-        if (child->pid <= 0)
+    for (size_t i = 0; i < ARRAY_SIZE(table->all); i++) {
+        struct child_process *child = &table->all[i];
+        if (child->state == CHILD_STOPPED)
             continue;
         if (++child->silent_ticks >= SILENT_TICKS_BEFORE_IO_CHECK)
             spare_if_waiting_for_disk(child);
-        /* While the gateway stops, it is the deadline for that which counts. */
-        if (supervisor->phase <= PHASE_SERVING &&
-            child->silent_ticks > (child->has_beaten ? SILENT_TICKS_MAX : STARTING_TICKS_MAX))
+
+        /* During shutdown, the supervisor's deadline applies in place of these limits. */
+        const unsigned limit =
+            child->state == CHILD_STARTING ? STARTING_TICKS_MAX : SILENT_TICKS_MAX;
+        if (!table->is_shutting_down && child->silent_ticks > limit)
             kill_hung(child);
     }
 }
 
-static void plan_restart(struct child *child, int wait_status)
+struct child_process *children_handle_exit(struct child_table *table, pid_t pid)
 {
-    char detail[128];
-    const char *name = role_describe(child->role)->name;
+    for (size_t i = 0; i < ARRAY_SIZE(table->all); i++) {
+        struct child_process *child = &table->all[i];
+        if (child->pid != pid)
+            continue;
+        child->state = CHILD_STOPPED;
+        child->pid = 0;
+        channel_close(&child->channel);
+        return child;
+    }
+    return NULL;
+}
 
-    if (child->hung)
+void children_schedule_restart(struct child_process *child, int wait_status)
+{
+    const char *name = role_describe(child->role)->name;
+    char detail[128];
+
+    if (child->table->is_shutting_down)
+        return;
+    if (child->is_being_replaced) {
+        restart(child);
+        return;
+    }
+    if (child->was_killed_as_hung)
         TEXT_FORMAT(detail, "%s %u stopped answering", name, child->index);
     else if (WIFSIGNALED(wait_status))
         TEXT_FORMAT(detail, "%s %u was ended by signal %d", name, child->index,
@@ -286,69 +278,63 @@ static void plan_restart(struct child *child, int wait_status)
     else
         TEXT_FORMAT(detail, "%s %u exited with status %d", name, child->index,
                     WEXITSTATUS(wait_status));
-    supervisor_alert(child->supervisor, REASON_WORKER_RESTARTED, detail);
+    gateway_record_alert(child->table->recorder, REASON_WORKER_RESTARTED, detail);
 
-    child->quick_deaths =
-        clock_now_ms() - child->started_ms < QUICK_DEATH_MS ? child->quick_deaths + 1 : 0;
+    child->quick_exits =
+        clock_now_ms() - child->started_ms < QUICK_EXIT_MS ? child->quick_exits + 1 : 0;
     timer_start(&child->restart,
-                MIN((uint64_t)child->quick_deaths * RESTART_STEP_MS, RESTART_DELAY_MAX_MS));
+                MIN((uint64_t)child->quick_exits * RESTART_STEP_MS, RESTART_DELAY_MAX_MS));
 }
 
-bool children_note_exit(struct supervisor *supervisor, pid_t pid, int wait_status)
+void children_send_settings(struct child_table *table)
 {
-    for (size_t i = 0; i < CHILD_SLOTS; i++) {
-        struct child *child = child_at(supervisor, i);
-        if (child->pid != pid)
-            continue;
-        child->pid = 0;
-        channel_close(&child->channel);
-        /* One that gives up while the gateway starts has said why, and would only say it again. */
-        if (supervisor->phase == PHASE_STARTING && WIFEXITED(wait_status))
-            supervisor_stop(supervisor, EXIT_FAILURE);
-        else if (child->is_outdated)
-            restart(child);
-        else if (supervisor->phase <= PHASE_SERVING)
-            plan_restart(child, wait_status);
-        return true;
-    }
-    return false;
-}
-
-void children_send_settings(struct supervisor *supervisor)
-{
-    for (size_t i = 0; i < CHILD_SLOTS; i++) {
-        struct child *child = child_at(supervisor, i);
+    for (size_t i = 0; i < ARRAY_SIZE(table->all); i++) {
+        struct child_process *child = &table->all[i];
         if (channel_is_open(&child->channel) && child->role != ROLE_EXPORTER)
-            supplies_send_settings(child);
+            channel_send_with(&child->channel, MESSAGE_SETTINGS, NULL,
+                              &table->settings->sealed[child->role], 1);
     }
 }
 
-void children_renew_exporter(struct supervisor *supervisor)
+void children_replace_exporter(struct child_table *table)
 {
-    struct child *exporter = &supervisor->children[ROLE_EXPORTER][0];
+    struct child_process *exporter = child_at(table, ROLE_EXPORTER, 0);
 
-    exporter->is_outdated = true;
-    children_stop(supervisor, ROLE_BIT(ROLE_EXPORTER), false);
-    restart(exporter);
+    exporter->is_being_replaced = true;
+    children_stop(table, ROLE_BIT(ROLE_EXPORTER));
+    restart(exporter); /* if none was running; otherwise its exit starts the new one */
 }
 
-void children_stop(struct supervisor *supervisor, unsigned roles, bool force)
+void children_begin_shutdown(struct child_table *table)
 {
-    for (size_t i = 0; i < CHILD_SLOTS; i++) {
-        struct child *child = child_at(supervisor, i);
-        if (child->pid <= 0 || !(roles & ROLE_BIT(child->role)))
-            continue;
-        if (force)
-            kill_hung(child);
-        else if (channel_send(&child->channel, MESSAGE_STOP, NULL) < 0)
+    table->is_shutting_down = true;
+}
+
+static bool is_running_as(const struct child_process *child, unsigned roles)
+{
+    return child->state != CHILD_STOPPED && (roles & ROLE_BIT(child->role));
+}
+
+void children_stop(struct child_table *table, unsigned roles)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(table->all); i++) {
+        struct child_process *child = &table->all[i];
+        if (is_running_as(child, roles) && channel_send(&child->channel, MESSAGE_STOP, NULL) < 0)
             kill(child->pid, SIGKILL);
     }
 }
 
-bool children_are_running(struct supervisor *supervisor, unsigned roles)
+void children_kill(struct child_table *table, unsigned roles)
 {
-    for (size_t i = 0; i < CHILD_SLOTS; i++)
-        if (child_at(supervisor, i)->pid > 0 && (roles & ROLE_BIT(child_at(supervisor, i)->role)))
+    for (size_t i = 0; i < ARRAY_SIZE(table->all); i++)
+        if (is_running_as(&table->all[i], roles))
+            kill_hung(&table->all[i]);
+}
+
+bool children_are_running(const struct child_table *table, unsigned roles)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(table->all); i++)
+        if (is_running_as(&table->all[i], roles))
             return true;
     return false;
 }

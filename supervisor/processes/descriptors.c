@@ -7,107 +7,120 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/package/advisory.h"
-#include "supervisor/settings/store.h"
-#include "supervisor/state/directory.h"
 
-/* Opening a device could have effects of its own. */
-static int open_plain_file(const char *path, off_t size_max)
+/* Checks the file's type first, because merely opening a device can have side effects. */
+static int open_regular_file(const char *path, off_t size_max)
 {
-    struct stat facts;
+    struct stat info;
 
-    return stat(path, &facts) == 0 && S_ISREG(facts.st_mode) && facts.st_size <= size_max
-               ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)
-               : -1;
+    if (stat(path, &info) < 0 || !S_ISREG(info.st_mode) || info.st_size > size_max)
+        return -1;
+    return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 }
 
-void supplies_send_secrets_file(struct child *keyd, const struct file_message *request)
+void descriptors_send_secret_file(struct channel *keyd, const struct file_message *request)
 {
-    CLEANUP(fd_close) int fd = open_plain_file(request->path, (off_t)2 * SECRET_VALUE_MAX);
+    CLEANUP(fd_close) int fd = open_regular_file(request->path, (off_t)2 * SECRET_VALUE_MAX);
 
-    channel_send_with(&keyd->channel, MESSAGE_FILE, request, &fd, 1);
+    channel_send_with(keyd, MESSAGE_FILE, request, &fd, 1);
 }
 
-void supplies_send_advisories(struct child *pkgcache, uint64_t feed)
+void descriptors_send_advisories(struct channel *pkgcache, const struct config *config,
+                                 uint64_t feed)
 {
-    static const char *const places[] = {"%s/%s/all.zip", "%s/%s.zip", "%s/all.zip", "%s"};
-    const char *source = pkgcache->supervisor->settings.config.advisories.path;
+    static const char *const layouts[] = {"%s/%s/all.zip", "%s/%s.zip", "%s/all.zip", "%s"};
+    const char *source = config->advisories.path;
     CLEANUP(fd_close) int fd = -1;
     char path[PATH_MAX];
 
-    for (size_t i = 0; fd < 0 && source[0] && i < ARRAY_SIZE(places); i++)
-        if (TEXT_FORMAT(path, places[i], source, feed_name(feed % FEED_COUNT)))
-            fd = open_plain_file(path, INT64_MAX);
-    channel_send_with(&pkgcache->channel, MESSAGE_ADVISORIES, &feed, &fd, 1);
+    for (size_t i = 0; fd < 0 && source[0] && i < ARRAY_SIZE(layouts); i++)
+        if (TEXT_FORMAT(path, layouts[i], source, feed_name(feed % FEED_COUNT)))
+            fd = open_regular_file(path, INT64_MAX);
+    channel_send_with(pkgcache, MESSAGE_ADVISORIES, &feed, &fd, 1);
 }
 
-static int settings_for(const struct child *child)
+int descriptors_open_in_yard(struct worker_descriptors *source, const struct yard *yard,
+                             struct error *error)
 {
-    const struct supervisor *supervisor = child->supervisor;
-    return child->role == ROLE_PKGCACHE ? supervisor->sealed_credentials
-                                        : supervisor->sealed_settings;
+    source->packet_socket = yard_open_packet_socket(yard); /* only DHCP needs it, so it may fail */
+    for (uint32_t shard = 0; shard < yard->workers; shard++) {
+        int status = yard_open_nflog(yard, yard->namespace, shard, &source->nflog[shard]);
+        if (status < 0)
+            return FAIL_CAUSE(error, status, "cannot listen to the yard's nflog (nfnetlink_log)");
+    }
+    return 0;
 }
 
-void supplies_send_settings(struct child *child)
+int descriptors_send_hello(const struct worker_descriptors *source, struct channel *channel,
+                           uint32_t index)
 {
-    const int settings = settings_for(child);
+    const enum role role = channel->peer;
+    const struct state_directory *state = source->state;
+    const struct host_listeners *listeners = source->listeners;
+    const int rings = memory_files_ring_directory(source->memory_files);
+    CLEANUP(fd_close) int home = state_open_home(state, role), ring = -1, audit_log = -1;
+    int descriptors[HELLO_DESCRIPTOR_COUNT];
 
-    channel_send_with(&child->channel, MESSAGE_SETTINGS, NULL, &settings, 1);
-}
-
-static void add_own_descriptors(const struct child *child, int *descriptors)
-{
-    const struct supervisor *supervisor = child->supervisor;
-
-    for (size_t i = HELLO_EXTRA; i < HELLO_DESCRIPTOR_COUNT; i++)
+    if (home < 0)
+        return home;
+    for (size_t i = 0; i < ARRAY_SIZE(descriptors); i++)
         descriptors[i] = -1;
-    if (child->role == ROLE_DNSD && yard_is_open(&supervisor->yard)) {
-        descriptors[HELLO_EXTRA] = mnl_socket_get_fd(supervisor->packet_logs[child->index]);
-        descriptors[HELLO_FRAMES] = supervisor->frames;
+    descriptors[HELLO_SETTINGS] = source->settings->sealed[role];
+    descriptors[HELLO_HOME] = home;
+    if (role_describe(role)->ring_size > 0) {
+        ring = state_open_ring(state, rings, role, index);
+        if (ring < 0)
+            return ring;
+        descriptors[HELLO_RING] = ring;
+        descriptors[HELLO_DOORBELL] = source->recorder->doorbell;
     }
-    if (child->role == ROLE_DNSD && child->index == 0) {
-        descriptors[HELLO_LISTEN_TCP] = supervisor->dns_tcp_door;
-        descriptors[HELLO_LISTEN_UDP] = supervisor->dns_udp_door;
-    }
-    if (child->role == ROLE_PROXYD || child->role == ROLE_KEYD || child->role == ROLE_CONTROL ||
-        child->role == ROLE_READER)
-        descriptors[HELLO_TRUST] = supervisor->trust_directory;
-    if (child->role == ROLE_KEYD)
-        descriptors[HELLO_EXTRA] = supervisor->secrets;
-    if (child->role == ROLE_PKGCACHE)
-        descriptors[HELLO_EXTRA] = supervisor->promises_to_read;
-    if (child->role == ROLE_PROXYD && child->index == 0)
-        descriptors[HELLO_LISTEN_TCP] = supervisor->proxy_door;
-    if (child->role == ROLE_CONTROL) {
-        descriptors[HELLO_EXTRA] = supervisor->api_listener;
-        descriptors[HELLO_SHARED] = supervisor->images_directory;
-        descriptors[HELLO_LIBRARY] = supervisor->sealed_library;
-        descriptors[HELLO_LISTEN_TCP] = supervisor->api_door;
-    }
-}
 
-int supplies_send_hello(struct child *child)
-{
-    struct supervisor *supervisor = child->supervisor;
-    const struct hello_message hello = {child->index, supervisor->exit_when_idle};
-    bool records = role_describe(child->role)->ring_size > 0;
-    CLEANUP(fd_close) int home = state_open_home(supervisor, child->role);
-    CLEANUP(fd_close)
-    int ring = records ? state_open_ring(supervisor, child->role, child->index) : -1;
-    const bool exports = child->role == ROLE_EXPORTER;
-    CLEANUP(fd_close) int own_settings = exports ? settings_seal_for(supervisor, child->role) : -1;
-    CLEANUP(fd_close) int log = exports ? state_open_home(supervisor, ROLE_AUDITD) : -1;
-    int descriptors[HELLO_DESCRIPTOR_COUNT] = {
-        [HELLO_SETTINGS] = exports ? own_settings : settings_for(child),
-        [HELLO_HOME] = home,
-        [HELLO_RING] = child->role == ROLE_AUDITD ? supervisor->rings_directory : ring,
-        [HELLO_DOORBELL] = records || child->role == ROLE_AUDITD ? supervisor->doorbell : -1,
-    };
+    /* Of several dnsd or proxyd processes, the first serves the config's `listen`. */
+    switch (role) {
+    case ROLE_AUDITD:
+        descriptors[HELLO_RING] = rings;
+        descriptors[HELLO_DOORBELL] = source->recorder->doorbell;
+        break;
+    case ROLE_READER:
+        descriptors[HELLO_TRUST] = state->trust;
+        break;
+    case ROLE_DNSD:
+        if (source->nflog[index]) {
+            descriptors[HELLO_EXTRA] = mnl_socket_get_fd(source->nflog[index]);
+            descriptors[HELLO_FRAMES] = source->packet_socket;
+        }
+        if (index == 0) {
+            descriptors[HELLO_LISTEN_TCP] = listeners->dns_tcp;
+            descriptors[HELLO_LISTEN_UDP] = listeners->dns_udp;
+        }
+        break;
+    case ROLE_PROXYD:
+        descriptors[HELLO_TRUST] = state->trust;
+        if (index == 0)
+            descriptors[HELLO_LISTEN_TCP] = listeners->proxy;
+        break;
+    case ROLE_PKGCACHE:
+        descriptors[HELLO_EXTRA] = source->reservations->read_only;
+        break;
+    case ROLE_KEYD:
+        descriptors[HELLO_TRUST] = state->trust;
+        descriptors[HELLO_EXTRA] = source->secret_holder->memfd;
+        break;
+    case ROLE_CONTROL:
+        descriptors[HELLO_TRUST] = state->trust;
+        descriptors[HELLO_EXTRA] = listeners->api_unix;
+        descriptors[HELLO_SHARED] = state->images;
+        descriptors[HELLO_LIBRARY] = source->policy_files->sealed;
+        descriptors[HELLO_LISTEN_TCP] = listeners->api_tcp;
+        break;
+    case ROLE_EXPORTER:
+        audit_log = state_open_home(state, ROLE_AUDITD);
+        descriptors[HELLO_SHARED] = audit_log;
+        break;
+    default:
+        break;
+    }
 
-    if (home < 0 || (records && ring < 0))
-        return home < 0 ? home : ring;
-    add_own_descriptors(child, descriptors);
-    if (exports)
-        descriptors[HELLO_SHARED] = log;
-    return channel_send_with(&child->channel, MESSAGE_HELLO, &hello, descriptors,
-                             ARRAY_SIZE(descriptors));
+    const struct hello_message hello = {index, source->exit_when_idle};
+    return channel_send_with(channel, MESSAGE_HELLO, &hello, descriptors, ARRAY_SIZE(descriptors));
 }

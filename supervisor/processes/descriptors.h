@@ -1,12 +1,41 @@
-/* The descriptors that each worker is given, since it cannot open them for itself. */
+/* The descriptors that the supervisor passes to workers, which cannot open them once confined. */
 #pragma once
 
-#include "supervisor/supervisor.h"
+#include "lib/audit/recorder.h"
+#include "lib/ipc/channel.h"
+#include "netsetup/yard/yard.h"
+#include "supervisor/processes/listeners.h"
+#include "supervisor/processes/secret_holder.h"
+#include "supervisor/settings/policy_files.h"
+#include "supervisor/settings/store.h"
+#include "supervisor/state/reservations.h"
 
-/* All that it starts with. */
-MUST_CHECK int supplies_send_hello(struct child *child);
-void supplies_send_settings(struct child *child);
+/* Everything that a worker may start with. The owner fills in the first group of members. */
+struct worker_descriptors {
+    const struct state_directory *state;
+    const struct memory_files *memory_files;
+    const struct reservation_file *reservations;
+    const struct recorder *recorder; /* for its doorbell */
+    const struct settings_store *settings;
+    const struct policy_files *policy_files;
+    const struct host_listeners *listeners;
+    const struct secret_holder *secret_holder;
+    bool exit_when_idle;
 
-/* Each answers a request, with no descriptor if there is no such file. */
-void supplies_send_secrets_file(struct child *keyd, const struct file_message *request);
-void supplies_send_advisories(struct child *pkgcache, uint64_t feed);
+    /* dnsd's sockets in the yard. They stay open while dnsd restarts. */
+    struct mnl_socket *nflog[WORKERS_MAX]; /* NULL if there is no yard */
+    int packet_socket;
+};
+
+MUST_CHECK int descriptors_open_in_yard(struct worker_descriptors *source, const struct yard *yard,
+                                        struct error *error);
+
+/* Sends MESSAGE_HELLO to the worker at the far end of `channel`, with its role's descriptors. */
+MUST_CHECK int descriptors_send_hello(const struct worker_descriptors *source,
+                                      struct channel *channel, uint32_t index);
+
+/* Each answers a worker's request for a file. If it cannot be opened, the answer has no descriptor.
+ */
+void descriptors_send_secret_file(struct channel *keyd, const struct file_message *request);
+void descriptors_send_advisories(struct channel *pkgcache, const struct config *config,
+                                 uint64_t feed);

@@ -1,27 +1,29 @@
-/* Starting the programs of the microVM launcher: keepers, and the image builder. */
+/* Starts, connects to and kills keepers. A keeper runs one sandbox, and outlives the supervisor. */
 #pragma once
 
-#include "supervisor/supervisor.h"
+#include "supervisor/settings/store.h"
+#include "supervisor/state/reservations.h"
 
-/* Borrows the link and MESSAGE_LINK_ENSURE's descriptors. The keeper outlives the supervisor. */
-MUST_CHECK int launcher_start_keeper(struct supervisor *supervisor,
-                                     const struct link_message *request, int link,
-                                     const int given[2], struct error *error);
+struct keeper_launcher {
+    const struct state_directory *state;
+    const struct settings_store *settings;
+    const struct reservation_file *reservations;
+};
 
-/* Borrows the descriptors of MESSAGE_RESCUE_START. After a failure, control's channel just ends. */
-void launcher_start_rescue(struct supervisor *supervisor, const struct link_message *request,
-                           const int given[2]);
+/* Borrows `launch_spec`, and `network`, which is the sandbox's tap or network namespace. */
+MUST_CHECK int keeper_process_start(const struct keeper_launcher *launcher,
+                                    const struct link_message *request, int launch_spec,
+                                    int network, struct error *error);
 
-/* Copies the names that a sandbox's addresses stand for, which its clones will hold too. */
-void launcher_save_ledger(struct supervisor *supervisor, const char *id, int file);
+/*
+ * Starts a second keeper, which reads a stopped sandbox's disk and talks to control over `channel`.
+ * Borrows both descriptors. A failure is logged, and control sees only that the channel closes.
+ */
+void keeper_process_start_rescue(const struct keeper_launcher *launcher,
+                                 const struct link_message *request, int launch_spec, int channel);
 
-/* Returns a channel to it. */
-MUST_CHECK int launcher_connect_keeper(struct supervisor *supervisor, const char *id);
+/* Returns a socket that is connected to the sandbox's keeper. */
+MUST_CHECK int keeper_process_connect(const struct state_directory *state, const char *id);
 
-/* Borrows the descriptors of MESSAGE_IMAGE_BUILD. control gets MESSAGE_IMAGE_BUILT when it ends. */
-void launcher_build_image(struct supervisor *supervisor, const struct image_message *request,
-                          const int given[3]);
-void launcher_cancel_build(struct supervisor *supervisor);
-
-/* Returns false if the process was not the builder. */
-bool launcher_note_exit(struct supervisor *supervisor, pid_t pid, int wait_status);
+/* Kills a sandbox's keepers and their VMMs. It blocks until they exit, so keep it off the loop. */
+void keeper_process_kill(const struct state_directory *state, const char *id);

@@ -1,18 +1,24 @@
 #include "supervisor/processes/listeners.h"
 
+#include <fcntl.h>
+#include <grp.h>
 #include <netinet/tcp.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include "lib/base/file.h"
 #include "lib/net/socket.h"
 
-static int open_door(const struct endpoint *where, int type, const char *key, int *door,
-                     struct error *error)
+#define API_SOCKET "api.sock"
+
+/* Does nothing for an endpoint that the config leaves out. `key` is its name under `listen`. */
+static int open_listener(const struct endpoint *endpoint, int type, const char *key, int *listener,
+                         struct error *error)
 {
     union socket_address address;
-    socklen_t size = address_to_socket(&where->address, where->port, &address);
+    socklen_t size = address_to_socket(&endpoint->address, endpoint->port, &address);
 
-    *door = -1;
-    if (where->port == 0)
+    if (endpoint->port == 0)
         return 0;
 
     CLEANUP(fd_close)
@@ -23,29 +29,48 @@ static int open_door(const struct endpoint *where, int type, const char *key, in
                       : socket_set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) == 0 &&
                             socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) == 0 &&
                             bind(fd, &address.any, size) == 0 && listen(fd, SOMAXCONN) == 0;
-    if (!opened)
-        return FAIL_ERRNO(
-            error, "cannot listen on %s, for listen.%s",
-            authority_format(&(struct authority){.address = where->address, .port = where->port}, 0)
-                .text,
-            key);
-    *door = fd_take(&fd);
+    if (!opened) {
+        const struct authority shown = {.address = endpoint->address, .port = endpoint->port};
+        return FAIL_ERRNO(error, "cannot listen on %s, for listen.%s",
+                          authority_format(&shown, 0).text, key);
+    }
+    *listener = fd_take(&fd);
     return 0;
 }
 
-int doors_open(struct supervisor *supervisor, struct error *error)
+int listeners_open_configured(struct host_listeners *listeners, const struct config *config,
+                              struct error *error)
 {
-    const struct config *config = &supervisor->settings.config;
     int status =
-        open_door(&config->listen.proxy, SOCK_STREAM, "proxy", &supervisor->proxy_door, error);
+        open_listener(&config->listen.proxy, SOCK_STREAM, "proxy", &listeners->proxy, error);
 
     if (status == 0)
-        status =
-            open_door(&config->listen.dns, SOCK_DGRAM, "dns", &supervisor->dns_udp_door, error);
+        status = open_listener(&config->listen.dns, SOCK_DGRAM, "dns", &listeners->dns_udp, error);
     if (status == 0)
-        status =
-            open_door(&config->listen.dns, SOCK_STREAM, "dns", &supervisor->dns_tcp_door, error);
-    return status < 0
-               ? status
-               : open_door(&config->listen.api, SOCK_STREAM, "api", &supervisor->api_door, error);
+        status = open_listener(&config->listen.dns, SOCK_STREAM, "dns", &listeners->dns_tcp, error);
+    if (status == 0)
+        status = open_listener(&config->listen.api, SOCK_STREAM, "api", &listeners->api_tcp, error);
+    return status;
+}
+
+int listeners_open_api(struct host_listeners *listeners, const struct state_directory *state,
+                       struct error *error)
+{
+    const struct group *group = getgrnam("postern");
+
+    listeners->api_unix = socket_listen_at(state->root, API_SOCKET, SOCK_STREAM | SOCK_NONBLOCK,
+                                           geteuid() == 0 ? 0660 : 0600);
+    if (listeners->api_unix < 0)
+        return FAIL_CAUSE(error, listeners->api_unix, "cannot listen on " API_SOCKET);
+    if (group && geteuid() == 0 && fchownat(state->root, API_SOCKET, 0, group->gr_gid, 0) < 0)
+        return FAIL_ERRNO(error, "cannot give " API_SOCKET " to the group postern");
+    return 0;
+}
+
+void listeners_close_api(struct host_listeners *listeners, const struct state_directory *state)
+{
+    /* A read-only gateway's socket has no name. The file, if any, belongs to a running gateway. */
+    if (!state->is_read_only)
+        unlinkat(state->root, API_SOCKET, 0);
+    fd_close(&listeners->api_unix);
 }

@@ -1,10 +1,18 @@
-/* The supervisor's part in keeping secrets across a restart: see lib/ipc/holder.h. */
+/* Starts postern-secret-holder, which keeps secrets across a restart: see lib/ipc/holder.h. */
 #pragma once
 
-#include "supervisor/supervisor.h"
+#include "supervisor/state/directory.h"
 
-/* Takes the memfd from the holder if there is one, and otherwise makes an empty one. */
-MUST_CHECK int secrets_open(struct supervisor *supervisor, struct error *error);
+struct secret_holder {
+    const struct state_directory *state;
+    int memfd;      /* the secrets, which only keyd reads and writes */
+    int connection; /* to the holder process, or negative while there is none */
+    uint64_t retry_at_ms;
+};
 
-/* Starts a holder if there are secrets and it has none. Call it with each tick, and at the end. */
-void secrets_keep_held(struct supervisor *supervisor);
+/* Takes the memfd from a running holder if there is one, and otherwise creates an empty memfd. */
+MUST_CHECK int secret_holder_open(struct secret_holder *holder, const struct state_directory *state,
+                                  struct error *error);
+
+/* Starts a holder if there are secrets and none is running. Call it on each tick, and at exit. */
+void secret_holder_ensure(struct secret_holder *holder);

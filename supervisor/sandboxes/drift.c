@@ -4,117 +4,122 @@
 #include "lib/base/log.h"
 #include "netsetup/yard/port_setup.h"
 #include "netsetup/yard/tap.h"
-#include "supervisor/sandboxes/requests.h"
+#include "supervisor/state/records.h"
 
 enum {
-    VISITS_EACH_TICK = 128
+    CHECKS_PER_TICK = 128
 };
 
-/* A control that misses this learns of it when it asks for the link again. */
-static void report_lost(struct link *link)
+/* If control is down and misses the message, it finds out when it asks for the link again. */
+static void report_lost(struct drift_checker *checker, struct sandbox_link *link)
 {
     const struct outcome_message outcome = {.handle = link->port.handle};
 
     link->is_lost = true;
-    links_cut(link);
-    channel_send(supervisor_control(link->supervisor), MESSAGE_LINK_LOST, &outcome);
+    links_disconnect(checker->links, link);
+    channel_send(checker->control, MESSAGE_LINK_LOST, &outcome);
 }
 
-static void note_deletion(void *supervisor, const struct link_info *deleted)
+static void on_interface_deleted(void *context, const struct link_info *deleted)
 {
-    struct link *link = deleted->group == YARD_PENDING_DELETE_GROUP
-                            ? NULL
-                            : links_find(supervisor, deleted->index, NULL);
+    struct drift_checker *checker = context;
 
+    if (deleted->group == YARD_PENDING_DELETE_GROUP) /* the reaper deleted it */
+        return;
+
+    struct sandbox_link *link = links_find_by_interface(checker->links, deleted->index);
     if (link)
-        report_lost(link);
+        report_lost(checker, link);
 }
 
 static void on_yard_change(void *owner, unsigned ready)
 {
-    struct supervisor *supervisor = owner;
+    struct drift_checker *checker = owner;
+    struct link_table *links = checker->links;
 
     (void)ready;
-    if (rtnl_read_deletions(supervisor->yard.link_events, note_deletion, supervisor) == 0)
+    if (rtnl_read_deletions(links->yard->link_events, on_interface_deleted, checker) == 0)
         return;
-    for (size_t slot = 0; slot < ARRAY_SIZE(supervisor->links); slot++) {
-        struct link *link = supervisor->links[slot];
-        if (link && link->port.admitted && !port_has_link(&supervisor->yard, &link->port))
-            report_lost(link);
+    /* Some events were lost, so ask the kernel about every link. */
+    for (size_t slot = 0; slot <= links->highest_slot; slot++) {
+        struct sandbox_link *link = links->slots[slot];
+        if (link && link->port.admitted && !port_has_link(links->yard, &link->port))
+            report_lost(checker, link);
     }
 }
 
-void patrol_start(struct supervisor *supervisor)
+void drift_start(struct drift_checker *checker)
 {
-    if (!yard_is_open(&supervisor->yard))
-        return;
-    watch_init(&supervisor->link_watch, supervisor->loop,
-               mnl_socket_get_fd(supervisor->yard.link_events), on_yard_change, supervisor);
-    watch_want(&supervisor->link_watch, WATCH_READ);
+    watch_init(&checker->yard_changes, checker->loop,
+               mnl_socket_get_fd(checker->links->yard->link_events), on_yard_change, checker);
+    watch_want(&checker->yard_changes, WATCH_READ);
 }
 
-void patrol_guard_yard(struct supervisor *supervisor)
+void drift_check_yard_firewall(struct drift_checker *checker)
 {
-    int status = yard_repair_firewall(&supervisor->yard);
+    int status = yard_repair_firewall(checker->links->yard);
 
     if (status > 0)
-        supervisor_alert(supervisor, REASON_RULES_CHANGED, NULL);
+        gateway_record_alert(checker->recorder, REASON_RULES_CHANGED, NULL);
     if (status < 0) {
         log_line("cannot restore the yard's firewall: %s", strerror(-status));
-        supervisor_stop(supervisor, EXIT_FAILURE);
+        checker->on_failure(checker->owner);
     }
 }
 
-/* After a failure it is tried again at the next visit. */
-static void repair_enclosure(void *owner, unsigned ready)
+/* A repair that fails is tried again at the link's next periodic check. */
+static void repair_namespace(void *owner, unsigned ready)
 {
-    struct link *link = owner;
+    struct sandbox_link *link = owner;
 
     (void)ready;
-    if (in_place_repair(&link->attachment) > 0)
-        supervisor_alert(link->supervisor, REASON_RULES_CHANGED, link->request.identity.id);
+    if (in_place_repair(&link->in_place) > 0)
+        gateway_record_alert(link->checker->recorder, REASON_RULES_CHANGED,
+                             link->request.identity.id);
 }
 
-void patrol_watch_enclosure(struct link *link)
+void drift_watch_namespace(struct drift_checker *checker, struct sandbox_link *link)
 {
-    watch_init(&link->changes, link->supervisor->loop, mnl_socket_get_fd(link->attachment.changes),
-               repair_enclosure, link);
-    watch_want(&link->changes, WATCH_READ);
+    link->checker = checker;
+    watch_init(&link->namespace_changes, checker->loop, mnl_socket_get_fd(link->in_place.changes),
+               repair_namespace, link);
+    watch_want(&link->namespace_changes, WATCH_READ);
 }
 
-static bool has_lost_tap(const struct link *link)
+static void check_tap(struct drift_checker *checker, struct sandbox_link *link)
 {
-    CLEANUP(fd_close) int namespace = links_reopen_namespace(link);
-    return namespace >= 0 && tap_is_gone(&link->supervisor->yard, namespace, link->request.device);
+    CLEANUP(fd_close) int namespace = links_reopen_namespace(checker->links, link);
+
+    if (namespace >= 0 && tap_is_gone(checker->links->yard, namespace, link->request.device))
+        report_lost(checker, link);
 }
 
-/* Postern's own sockets keep a namespace alive, so only its path tells that its owner is done with
- * it. */
-static void visit(struct link *link)
+/* Postern's sockets keep a namespace alive, so only its path shows that its owner has deleted it.
+ */
+static void check_namespace(struct drift_checker *checker, struct sandbox_link *link)
 {
-    if (link->request.kind == LINK_TAP
-            ? has_lost_tap(link)
-            : !in_place_matches_path(&link->attachment, link->request.netns))
-        report_lost(link);
-    else if (link->request.kind == LINK_IN_PLACE)
-        repair_enclosure(link, 0);
+    if (in_place_matches_path(&link->in_place, link->request.netns))
+        repair_namespace(link, 0);
+    else
+        report_lost(checker, link);
 }
 
-void patrol_run(struct supervisor *supervisor)
+void drift_check(struct drift_checker *checker)
 {
-    if (!yard_is_open(&supervisor->yard))
-        return;
-    patrol_guard_yard(supervisor);
-    for (size_t looked = 0, visits = 0;
-         looked <= supervisor->highest_slot && visits < VISITS_EACH_TICK; looked++) {
-        supervisor->patrolled_slot =
-            (supervisor->patrolled_slot + 1) % (supervisor->highest_slot + 1);
+    const struct link_table *links = checker->links;
+    size_t checks = 0;
 
-        struct link *link = supervisor->links[supervisor->patrolled_slot];
-        if (link && (in_place_is_open(&link->attachment) ||
-                     (link->port.is_external_tap && link->port.admitted))) {
-            visit(link);
-            visits++;
-        }
+    drift_check_yard_firewall(checker);
+    for (size_t step = 0; step <= links->highest_slot && checks < CHECKS_PER_TICK; step++) {
+        checker->last_slot = (checker->last_slot + 1) % (links->highest_slot + 1);
+
+        struct sandbox_link *link = links->slots[checker->last_slot];
+        if (link && in_place_is_open(&link->in_place))
+            check_namespace(checker, link);
+        else if (link && link->port.is_external_tap && link->port.admitted)
+            check_tap(checker, link);
+        else
+            continue;
+        checks++;
     }
 }

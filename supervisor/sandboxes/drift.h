@@ -1,12 +1,33 @@
-/* Notices what others do to the sandboxes' links and firewalls, and repairs or reports it. */
+/*
+ * Notices when something else on the host changes a sandbox's link or firewall. Changed rules are
+ * restored, with an alert. A link that has disappeared is reported to control.
+ */
 #pragma once
 
-#include "supervisor/supervisor.h"
+#include "lib/audit/recorder.h"
+#include "lib/ipc/channel.h"
+#include "supervisor/sandboxes/links.h"
 
-void patrol_start(struct supervisor *supervisor);
-/* With each tick. */
-void patrol_run(struct supervisor *supervisor);
+/* The owner fills in the first group of members. */
+struct drift_checker {
+    struct event_base *loop;
+    struct link_table *links;
+    struct channel *control;
+    struct recorder *recorder;
+    /* Called when the yard's firewall cannot be restored. The gateway must then stop. */
+    void (*on_failure)(void *owner);
+    void *owner;
 
-void patrol_guard_yard(struct supervisor *supervisor);
-/* Covers the links that are added to its namespace from now on. */
-void patrol_watch_enclosure(struct link *link);
+    struct watch yard_changes;
+    uint32_t last_slot; /* where the last tick stopped */
+};
+
+/* Starts to watch for deleted links. The yard must be open, for this and every function below. */
+void drift_start(struct drift_checker *checker);
+
+/* Call it on each tick. Checks the yard's firewall, and the next batch of taps and namespaces. */
+void drift_check(struct drift_checker *checker);
+void drift_check_yard_firewall(struct drift_checker *checker);
+
+/* Watches a namespace that is attached in place, so that its rules cover each new link at once. */
+void drift_watch_namespace(struct drift_checker *checker, struct sandbox_link *link);

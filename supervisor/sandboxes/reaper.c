@@ -1,119 +1,101 @@
 #include "supervisor/sandboxes/reaper.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include "lib/base/file.h"
 #include "lib/base/log.h"
-#include "lib/base/text.h"
 #include "lib/confine/cgroup.h"
 #include "netsetup/yard/resolv_conf.h"
-#include "supervisor/state/directory.h"
-#include "supervisor/state/memory_files.h"
+#include "supervisor/processes/keeper.h"
 
-enum {
-    KEEPER_WAIT_MS = 10000,
-    KEEPER_POLL_MS = 5,
-};
-
-static void end_keeper(int sandboxes, const char *id, const char *lock_name)
+/* Runs in the child. */
+static int delete_batch(struct link_reaper *reaper)
 {
-    char path[64];
-
-    TEXT_FORMAT(path, "%s/%s", id, lock_name);
-    CLEANUP(fd_close) int fd = openat(sandboxes, path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
-    for (unsigned waited = 0; fd >= 0 && waited < KEEPER_WAIT_MS; waited += KEEPER_POLL_MS) {
-        struct flock lock = {.l_type = F_WRLCK};
-        if (fcntl(fd, F_GETLK, &lock) < 0 || lock.l_type == F_UNLCK || lock.l_pid <= 1)
-            return;
-        kill(-lock.l_pid, SIGKILL); /* its group, which holds the VMM */
-        usleep(KEEPER_POLL_MS * 1000);
-    }
-}
-
-static int reap(struct supervisor *supervisor)
-{
-    struct yard *yard = &supervisor->yard;
-    CLEANUP(fd_close) int sandboxes = state_open_home(supervisor, ROLE_KEEPER);
-    CLEANUP(fd_close) int names = state_open_home(supervisor, ROLE_DNSD);
-    CLEANUP(netlink_close) struct mnl_socket *route = NULL;
+    const struct yard *yard = reaper->yard;
+    CLEANUP(fd_close) int sandboxes = state_open_home(reaper->state, ROLE_KEEPER);
+    CLEANUP(fd_close) int address_maps = state_open_home(reaper->state, ROLE_DNSD);
+    CLEANUP(netlink_close) struct mnl_socket *route = NULL; /* the parent is using the yard's own */
     int status =
         yard_is_open(yard) ? yard_open_netlink(yard, yard->namespace, NETLINK_ROUTE, 0, &route) : 0;
 
-    LIST_EACH(item, &supervisor->reaping) {
-        const struct link_message *request = &CONTAINER_OF(item, struct link, doomed)->request;
-        end_keeper(sandboxes, request->identity.id, KEEPER_LOCK);
-        end_keeper(sandboxes, request->identity.id, KEEPER_RESCUE_LOCK);
+    LIST_EACH(item, &reaper->batch) {
+        const struct link_message *request =
+            &CONTAINER_OF(item, struct sandbox_link, pending_delete)->request;
+        const char *id = request->identity.id;
+
+        keeper_process_kill(reaper->state, id);
         if (request->kind == LINK_NETNS)
             resolv_conf_remove(request->netns);
+        memory_files_remove_counters(reaper->memory_files, id);
+        promises_set(&reaper->reservations->table, request->handle.slot, (struct promise){0});
 
-        memory_files_remove_tally(supervisor, request->identity.id);
-        promises_set(&supervisor->promises, request->handle.slot, (struct promise){0});
-
-        /* Its directory says where its cgroups are, so it stays for the next start if they do. */
-        CLEANUP(fd_close) int home = directory_open(sandboxes, request->identity.id);
+        /* The directory names the cgroups. If they cannot be removed, keep it for the next start.
+         */
+        CLEANUP(fd_close) int home = directory_open(sandboxes, id);
         int removed = cgroup_remove(home);
         if (removed == 0)
-            removed = directory_remove(sandboxes, request->identity.id);
+            removed = directory_remove(sandboxes, id);
         if (removed == 0)
-            removed = directory_remove(names, request->identity.id);
+            removed = directory_remove(address_maps, id);
         if (removed < 0)
-            log_line("cannot clean up after %s: %s", request->identity.id, strerror(-removed));
+            log_line("cannot clean up after %s: %s", id, strerror(-removed));
     }
-    return !route ? status : rtnl_delete_group(route, YARD_PENDING_DELETE_GROUP);
+    return route ? rtnl_delete_group(route, YARD_PENDING_DELETE_GROUP) : status;
 }
 
-void reaper_run(struct supervisor *supervisor)
+void reaper_run(struct link_reaper *reaper)
 {
-    if (supervisor->reaper > 0 ||
-        (list_is_empty(&supervisor->doomed) && list_is_empty(&supervisor->reaping) &&
-         !supervisor->strays_doomed))
+    if (reaper_is_running(reaper) || (list_is_empty(&reaper->waiting) &&
+                                      list_is_empty(&reaper->batch) && !reaper->has_interfaces))
         return;
-    for (struct list *item; (item = list_pop(&supervisor->doomed));)
-        list_append(&supervisor->reaping, item);
+    for (struct list *item; (item = list_pop(&reaper->waiting));)
+        list_append(&reaper->batch, item);
 
     pid_t pid = fork();
     if (pid == 0) {
-        int status = prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ? errno_code() : reap(supervisor);
+        int status = prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ? errno_code() : delete_batch(reaper);
         if (status < 0)
             log_line("cannot delete links: %s", strerror(-status));
         _exit(status < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
     }
-    supervisor->reaper = MAX(pid, 0);
-    supervisor->strays_doomed = pid < 0;
+    reaper->pid = MAX(pid, 0);
+    reaper->has_interfaces = pid < 0;
 }
 
-void reaper_take(struct supervisor *supervisor, struct link *link)
+void reaper_add_link(struct link_reaper *reaper, struct sandbox_link *link)
 {
-    if (link)
-        list_append(&supervisor->doomed, &link->doomed);
-    else
-        supervisor->strays_doomed = true;
-    reaper_run(supervisor);
+    list_append(&reaper->waiting, &link->pending_delete);
+    reaper_run(reaper);
 }
 
-bool reaper_note_exit(struct supervisor *supervisor, pid_t pid, int wait_status)
+void reaper_add_interface(struct link_reaper *reaper)
 {
-    if (pid != supervisor->reaper)
+    reaper->has_interfaces = true;
+    reaper_run(reaper);
+}
+
+bool reaper_handle_exit(struct link_reaper *reaper, pid_t pid, int wait_status)
+{
+    if (pid != reaper->pid)
         return false;
-    supervisor->reaper = 0;
+    reaper->pid = 0;
     if (wait_status != 0) {
-        supervisor->strays_doomed = true; /* the next tick tries the same ones again */
+        reaper->has_interfaces = true; /* the next tick retries the same batch */
         return true;
     }
 
-    CLEANUP(fd_close) int sandboxes = state_open_home(supervisor, ROLE_KEEPER);
-    for (struct list *item; (item = list_pop(&supervisor->reaping));) {
-        struct link *link = CONTAINER_OF(item, struct link, doomed);
-        struct outcome_message outcome = {.handle = link->port.handle, .usage = link->usage};
+    CLEANUP(fd_close) int sandboxes = state_open_home(reaper->state, ROLE_KEEPER);
+    for (struct list *item; (item = list_pop(&reaper->batch));) {
+        struct sandbox_link *link = CONTAINER_OF(item, struct sandbox_link, pending_delete);
+        struct outcome_message outcome = {.handle = link->port.handle, .usage = link->final_usage};
         if (faccessat(sandboxes, link->request.identity.id, F_OK, 0) == 0)
             outcome.status =
                 FAIL(&outcome.error, -EBUSY, "its cgroups or files are left until the next start");
-        channel_send(supervisor_control(supervisor), MESSAGE_LINK_REMOVED, &outcome);
+        channel_send(reaper->control, MESSAGE_LINK_REMOVED, &outcome);
         free(link);
     }
-    reaper_run(supervisor);
+    reaper_run(reaper);
     return true;
 }

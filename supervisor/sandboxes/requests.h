@@ -1,21 +1,33 @@
-/* control's requests to connect sandboxes, in each of the ways in, and to cut them off. */
+/*
+ * Handles control's requests to connect, measure and remove sandboxes.
+ *
+ * control's database says which sandboxes exist. Each new control process asks for all of their
+ * links again, which claims them, and then asks for a sweep, which removes the unclaimed ones.
+ */
 #pragma once
 
-#include "supervisor/supervisor.h"
+#include "supervisor/processes/keeper.h"
+#include "supervisor/sandboxes/drift.h"
+#include "supervisor/sandboxes/reaper.h"
 
-void links_handle(struct supervisor *supervisor, struct message *message);
+struct link_service {
+    struct link_table *links;
+    struct drift_checker *drift;
+    struct link_reaper *reaper;
+    const struct keeper_launcher *keepers;
+    const struct memory_files *memory_files;
+    struct channel *control;
+};
 
-/* For a new control, whose sweep removes the links that it has not asked for. */
-void links_forget_claims(struct supervisor *supervisor);
+/* For each message that has a `struct link_message` as its body. Sends the reply, if it has one. */
+void link_service_handle(const struct link_service *service, const struct message *message);
 
-/* By its id, or with none by its index in the yard. */
-struct link *links_find(struct supervisor *supervisor, int index, const char *id);
+/* Call it when a new control process starts. */
+void link_service_reset_claims(const struct link_service *service);
+void link_service_remove_unclaimed(const struct link_service *service);
 
-/* For a tap or in place. Fails if its path no longer leads to the same namespace. */
-MUST_CHECK int links_reopen_namespace(const struct link *link);
-
-/* Leaves it reaching nothing. Safe to repeat. */
-void links_cut(struct link *link);
-
-/* Whether any is in the yard. */
-bool links_exist(struct supervisor *supervisor);
+/*
+ * Removes the interfaces and files that belong to no link in the table. A supervisor leaves these
+ * behind if it is killed while removing a sandbox.
+ */
+void link_service_remove_leftovers(const struct link_service *service);

@@ -6,24 +6,23 @@
 
 #include "lib/base/file.h"
 #include "lib/confine/cgroup.h"
+#include "lib/ipc/keeper.h"
 #include "lib/worker/tally.h"
-#include "supervisor/state/directory.h"
-#include "supervisor/state/memory_files.h"
 
-struct usage usage_measure(const struct supervisor *supervisor, const char *id)
+struct usage usage_measure(const struct state_directory *state,
+                           const struct memory_files *memory_files, const char *id)
 {
-    CLEANUP(fd_close) int sandboxes = state_open_home(supervisor, ROLE_KEEPER);
-    CLEANUP(fd_close) int home = directory_open(sandboxes, id);
-    CLEANUP(fd_close) int tally = memory_files_open_tally(supervisor, id, home);
+    CLEANUP(fd_close) int home = state_open_sandbox(state, id);
+    CLEANUP(fd_close) int counters = memory_files_open_counters(memory_files, id, home);
     CLEANUP(fd_close) int base = openat(home, KEEPER_DISK_BASE, O_RDONLY | O_CLOEXEC);
     struct usage usage = {0};
     struct stat disk;
 
     ignore_result(
-        pread(tally, &usage.uploaded, sizeof(uint64_t), offsetof(struct tally_file, uploaded)));
-    ignore_result(
-        pread(tally, &usage.downloaded, sizeof(uint64_t), offsetof(struct tally_file, downloaded)));
-    if (base < 0 || fstatat(home, KEEPER_DISK, &disk, 0) < 0)
+        pread(counters, &usage.uploaded, sizeof(uint64_t), offsetof(struct tally_file, uploaded)));
+    ignore_result(pread(counters, &usage.downloaded, sizeof(uint64_t),
+                        offsetof(struct tally_file, downloaded)));
+    if (base < 0 || fstatat(home, KEEPER_DISK, &disk, 0) < 0) /* not a launched sandbox */
         return usage;
 
     const uint64_t before = fd_read_counter(base, ""), now = (uint64_t)disk.st_blocks * S_BLKSIZE;

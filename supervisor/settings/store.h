@@ -1,17 +1,46 @@
-/* Keeps the workers' copy of the settings up to date with the host's addresses and the images. */
+/*
+ * The gateway's current settings, and a sealed copy of them for each recipient. The settings come
+ * from the config file, the host's addresses and the default image, and any of these can change.
+ */
 #pragma once
 
-#include "supervisor/supervisor.h"
+#include "lib/base/loop.h"
+#include "supervisor/settings/recipients.h"
+#include "supervisor/state/directory.h"
 
-MUST_CHECK int settings_start(struct supervisor *supervisor, struct error *error);
+/*
+ * Called after each change. With a `status` of zero, `sealed` holds new copies to send out. With a
+ * negative errno the copies are out of date, and the gateway must stop: a worker that does not know
+ * one of the host's addresses would let guests reach it.
+ */
+typedef void settings_change_handler(void *owner, int status);
 
-/* Where neither the config nor the host names an apt registry, the default image's sources do. */
-void settings_learn_from_image(struct supervisor *supervisor);
+struct settings_store {
+    struct settings current;
+    int sealed[RECIPIENT_COUNT];
 
-/* Reads the config and the named policies again. A config that is not valid changes nothing. */
-void settings_reload(struct supervisor *supervisor);
-/* With each tick: passes the named policies on again if their files have changed. */
-void settings_watch_library(struct supervisor *supervisor);
+    const char *config_path; /* NULL for the default file */
+    int images_directory;
+    struct mnl_socket *address_events;
+    struct watch address_watch;
+    settings_change_handler *on_change;
+    void *owner;
+};
 
-/* With no credentials but those that the role needs. Returns a descriptor. */
-MUST_CHECK int settings_seal_for(const struct supervisor *supervisor, enum role role);
+/* Reads the config into `current`. The store keeps the path, which must be absolute or NULL. */
+MUST_CHECK int settings_load(struct settings_store *store, const char *config_path,
+                             struct error *error);
+
+/* Completes the settings, seals the first copies, and starts to watch the host's addresses. */
+MUST_CHECK int settings_start(struct settings_store *store, struct event_base *loop,
+                              const struct state_directory *state,
+                              settings_change_handler *on_change, void *owner, struct error *error);
+
+/* Reads the config again. Fails, and changes nothing, if the config is not valid. */
+MUST_CHECK int settings_reload(struct settings_store *store, struct error *error);
+
+/*
+ * Reads the registries that the default image uses. Its apt sources apply only if neither the
+ * config nor the host names an apt registry.
+ */
+void settings_read_default_image(struct settings_store *store);

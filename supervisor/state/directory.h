@@ -1,22 +1,44 @@
-/* The state directory: its lock, its layout and its owners. */
+/* The gateway's state directory: its locks, its layout, and the owners of its subdirectories. */
 #pragma once
 
-#include "supervisor/supervisor.h"
+#include <sys/types.h>
 
-MUST_CHECK int state_open(struct supervisor *supervisor, const char *path, struct error *error);
+#include "lib/config/config.h"
+#include "lib/ipc/role.h"
 
-/* Last, so that a client that finds the socket finds a gateway that could start. */
-MUST_CHECK int state_listen(struct supervisor *supervisor, struct error *error);
-void state_stop_listening(struct supervisor *supervisor);
+struct state_directory {
+    char path[CONFIG_PATH_MAX]; /* absolute */
+    uid_t first_uid;
+    bool is_read_only;
 
-/* The uid, and the gid, of the files that a role writes. */
-uid_t state_owner_for(const struct supervisor *supervisor, enum role role);
+    /* Descriptors that stay open for the life of the process. Each is -1 where it does not apply.
+     */
+    int root, images, trust, rings;
+    int workers_lock; /* every worker inherits it, so a new supervisor can wait for them to exit */
+    int empty;        /* a read-only gateway uses this directory in place of a missing one */
+};
 
-/* Each returns a descriptor. For a read-only gateway, a directory that is missing is empty. */
-MUST_CHECK int state_open_directory(const struct supervisor *supervisor, int parent,
-                                    const char *path);
-MUST_CHECK int state_open_home(const struct supervisor *supervisor, enum role role);
-MUST_CHECK int state_open_ring(const struct supervisor *supervisor, enum role role, uint32_t index);
+/* Creates whatever is missing, and takes the locks. Fails if another gateway runs there. */
+MUST_CHECK int state_open(struct state_directory *state, const char *path,
+                          const struct config *config, struct error *error);
 
-/* A sandbox's own directory, which is made if need be. */
-MUST_CHECK int state_open_sandbox(const struct supervisor *supervisor, const char *id);
+/* Creates nothing and takes no lock. A directory that is missing reads as empty. */
+MUST_CHECK int state_open_read_only(struct state_directory *state, const char *path,
+                                    struct error *error);
+
+/* The uid, which is also the gid, of the files that a role writes. */
+uid_t state_owner_for(const struct state_directory *state, enum role role);
+
+/* Each function below returns a descriptor, which the caller closes. */
+
+/* Opens a role's directory. That of ROLE_KEEPER holds one directory for each sandbox. */
+MUST_CHECK int state_open_home(const struct state_directory *state, enum role role);
+
+/* The first opens a sandbox's own directory. The second also creates it if necessary. */
+MUST_CHECK int state_open_sandbox(const struct state_directory *state, const char *id);
+MUST_CHECK int state_make_sandbox(const struct state_directory *state, const char *id);
+
+/* Opens a process's audit ring in `directory`. A read-only gateway gets a ring that nobody reads.
+ */
+MUST_CHECK int state_open_ring(const struct state_directory *state, int directory, enum role role,
+                               uint32_t index);

@@ -8,15 +8,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/audit/ring.h"
 #include "lib/base/clock.h"
+#include "lib/base/digest.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/process.h"
 #include "lib/base/text.h"
 #include "lib/worker/tally.h"
-#include "supervisor/sandboxes/requests.h"
-#include "supervisor/state/directory.h"
-#include "supervisor/state/reservations.h"
 
 #define RING_SUFFIX ".ring"
 #define PARTIAL ".partial"
@@ -25,35 +24,38 @@ enum {
     SAVE_EVERY_MS = 10000
 };
 
-/* Not the same for a copy of the state directory, nor for one that was wiped and made again. */
-static void choose_path(struct supervisor *supervisor)
+/*
+ * Derives the path in /dev/shm. A copy of the state directory gets a different path, and so does a
+ * state directory that was wiped and created again.
+ */
+static void choose_path(struct memory_files *files)
 {
     char storage[2 * CONFIG_PATH_MAX];
     struct buffer key = BUFFER_IN(storage);
-    struct statx facts = {0};
+    struct statx info = {0};
 
-    statx(supervisor->disk_rings, "supervisor-0" RING_SUFFIX, 0, STATX_INO | STATX_BTIME, &facts);
-    buffer_add_text(&key, supervisor->settings.state_directory);
-    buffer_add(&key, SLICE_OF_OBJECT(facts.stx_ino));
-    buffer_add(&key, SLICE_OF_OBJECT(facts.stx_btime));
+    statx(files->state->rings, "supervisor-0" RING_SUFFIX, 0, STATX_INO | STATX_BTIME, &info);
+    buffer_add_text(&key, files->state->path);
+    buffer_add(&key, SLICE_OF_OBJECT(info.stx_ino));
+    buffer_add(&key, SLICE_OF_OBJECT(info.stx_btime));
 
     const struct digest digest = digest_of(buffer_slice(&key));
-    TEXT_FORMAT(supervisor->memory_path, "/dev/shm/postern-%.16s", digest_format(&digest).text);
+    TEXT_FORMAT(files->path, "/dev/shm/postern-%.16s", digest_format(&digest).text);
 }
 
-/* Any user can make a file in /dev/shm, so what is there under that name may be another's. */
+/* Any user can create files in /dev/shm, so whatever has this name may belong to someone else. */
 static int make_directory(const char *path)
 {
-    struct stat facts;
+    struct stat info;
 
-    if (lstat(path, &facts) == 0 && (facts.st_uid != geteuid() || !S_ISDIR(facts.st_mode)))
+    if (lstat(path, &info) == 0 && (info.st_uid != geteuid() || !S_ISDIR(info.st_mode)))
         ignore_result(directory_remove(AT_FDCWD, path));
     mkdir(path, 0700);
 
     CLEANUP(fd_close) int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (fd < 0 || fstat(fd, &facts) < 0)
+    if (fd < 0 || fstat(fd, &info) < 0)
         return errno_code();
-    return facts.st_uid == geteuid() ? fd_take(&fd) : -EPERM;
+    return info.st_uid == geteuid() ? fd_take(&fd) : -EPERM;
 }
 
 static bool exists(int directory, const char *name)
@@ -62,13 +64,13 @@ static bool exists(int directory, const char *name)
 }
 
 /* `original` is relative to the state directory. */
-static int link_to_original(const struct supervisor *supervisor, const char *name,
+static int link_to_original(const struct memory_files *files, const char *name,
                             const char *original)
 {
     char target[PATH_MAX];
 
-    TEXT_FORMAT(target, "%s/%s", supervisor->settings.state_directory, original);
-    return symlinkat(target, supervisor->memory_directory, name) < 0 ? errno_code() : 0;
+    TEXT_FORMAT(target, "%s/%s", files->state->path, original);
+    return symlinkat(target, files->directory, name) < 0 ? errno_code() : 0;
 }
 
 static int map_ring(int directory, const char *name, struct ring *ring)
@@ -77,11 +79,11 @@ static int map_ring(int directory, const char *name, struct ring *ring)
     return fd < 0 ? errno_code() : ring_map(ring, fd);
 }
 
-static int copy_ring_to_memory(const struct supervisor *supervisor, const char *name)
+static int copy_ring_to_memory(const struct memory_files *files, const char *name)
 {
-    const int directory = supervisor->memory_directory;
+    const int directory = files->directory;
     CLEANUP(ring_unmap) struct ring original = {0}, copy = {0};
-    int status = map_ring(supervisor->disk_rings, name, &original);
+    int status = map_ring(files->state->rings, name, &original);
 
     if (status < 0)
         return status;
@@ -95,56 +97,62 @@ static int copy_ring_to_memory(const struct supervisor *supervisor, const char *
     return status;
 }
 
-/* After a power cut the original is used again, and must not repeat what the copy has done. */
-static void retire_original_ring(const struct supervisor *supervisor, const char *name)
+/* After a power cut the original is used again, and must not repeat what the copy has logged. */
+static void retire_original_ring(const struct memory_files *files, const char *name)
 {
     CLEANUP(ring_unmap) struct ring original = {0}, copy = {0};
 
-    if (map_ring(supervisor->memory_directory, name, &copy) == 0 &&
-        map_ring(supervisor->disk_rings, name, &original) == 0) {
+    if (map_ring(files->directory, name, &copy) == 0 &&
+        map_ring(files->state->rings, name, &original) == 0) {
         ring_retire(&original, &copy);
         ignore_result(ring_sync(&original));
     }
 }
 
-/* The other producers wait for the disk anyway, so their rings stay there. */
-static int provide_ring(const struct supervisor *supervisor, const char *name)
+/* Only proxyd's rings are copied. The other producers wait for the disk anyway. */
+static int provide_ring(const struct memory_files *files, const char *name)
 {
     const bool belongs_in_memory = slice_starts_with(slice_of(name), "proxyd-");
     char original[PATH_MAX];
 
-    if (!exists(supervisor->memory_directory, name) && belongs_in_memory &&
-        copy_ring_to_memory(supervisor, name) < 0)
+    if (!exists(files->directory, name) && belongs_in_memory &&
+        copy_ring_to_memory(files, name) < 0)
         log_line("/dev/shm has no room for %s, so traffic will wait whenever the disk does", name);
-    retire_original_ring(supervisor, name);
+    retire_original_ring(files, name);
     TEXT_FORMAT(original, "rings/%s", name);
-    return exists(supervisor->memory_directory, name)
-               ? 0
-               : link_to_original(supervisor, name, original);
+    return exists(files->directory, name) ? 0 : link_to_original(files, name, original);
 }
 
-int memory_files_open(struct supervisor *supervisor, struct error *error)
+void memory_files_init(struct memory_files *files, const struct state_directory *state)
+{
+    *files = (struct memory_files){.state = state, .directory = -1};
+}
+
+int memory_files_ring_directory(const struct memory_files *files)
+{
+    return files->directory >= 0 ? files->directory : files->state->rings;
+}
+
+int memory_files_open(struct memory_files *files, struct error *error)
 {
     CLEANUP(listing_free) struct listing rings = {0};
 
-    choose_path(supervisor);
-    supervisor->rings_directory = supervisor->disk_rings;
-    supervisor->memory_directory = make_directory(supervisor->memory_path);
-    if (supervisor->memory_directory < 0) {
+    choose_path(files);
+    files->directory = make_directory(files->path);
+    if (files->directory < 0) {
         log_line("cannot use /dev/shm, so traffic will wait whenever the disk does: %s",
-                 strerror(-supervisor->memory_directory));
+                 strerror(-files->directory));
         return 0;
     }
-    unlinkat(supervisor->memory_directory, PARTIAL, 0);
+    unlinkat(files->directory, PARTIAL, 0);
 
-    int status = directory_list(supervisor->disk_rings, RING_SUFFIX, &rings);
+    int status = directory_list(files->state->rings, RING_SUFFIX, &rings);
     for (size_t i = 0; status == 0 && i < rings.count; i++)
-        status = provide_ring(supervisor, rings.names[i]);
-    supervisor->rings_directory = supervisor->memory_directory;
-    return status < 0 ? FAIL_CAUSE(error, status, "cannot fill %s", supervisor->memory_path) : 0;
+        status = provide_ring(files, rings.names[i]);
+    return status < 0 ? FAIL_CAUSE(error, status, "cannot fill %s", files->path) : 0;
 }
 
-static int copy_tally_to_memory(int directory, const char *id, int original)
+static int copy_counters_to_memory(int directory, const char *id, int original)
 {
     CLEANUP(fd_close) int copy = openat(directory, PARTIAL, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     int status = copy < 0 ? errno_code() : tally_copy(original, copy);
@@ -155,127 +163,126 @@ static int copy_tally_to_memory(int directory, const char *id, int original)
     return status;
 }
 
-int memory_files_make_tally(struct supervisor *supervisor, const char *id, int home, uint32_t names)
+int memory_files_make_counters(const struct memory_files *files, const char *id, int home,
+                               uint32_t names)
 {
-    const int directory = supervisor->memory_directory;
+    const int directory = files->directory;
     CLEANUP(fd_close) int original = tally_create(home, names);
     char path[128];
-    struct stat facts;
+    struct stat info;
 
     if (original < 0 || directory < 0)
         return original < 0 ? original : fd_take(&original);
     TEXT_FORMAT(path, "%s/%s/" TALLY_FILE, role_describe(ROLE_KEEPER)->home, id);
-    if (!exists(directory, id) && copy_tally_to_memory(directory, id, original) < 0)
-        ignore_result(link_to_original(supervisor, id, path));
+    if (!exists(directory, id) && copy_counters_to_memory(directory, id, original) < 0)
+        ignore_result(link_to_original(files, id, path));
 
     CLEANUP(fd_close) int copy = openat(directory, id, O_RDWR | O_CLOEXEC);
-    if (copy < 0 || fstat(original, &facts) < 0 || ftruncate(copy, facts.st_size) < 0)
+    if (copy < 0 || fstat(original, &info) < 0 || ftruncate(copy, info.st_size) < 0)
         return errno_code();
     return fd_take(&copy);
 }
 
-int memory_files_open_tally(const struct supervisor *supervisor, const char *id, int home)
+int memory_files_open_counters(const struct memory_files *files, const char *id, int home)
 {
-    const int copy = openat(supervisor->memory_directory, id, O_RDONLY | O_CLOEXEC);
+    const int copy = openat(files->directory, id, O_RDONLY | O_CLOEXEC);
     return copy >= 0 ? copy : openat(home, TALLY_FILE, O_RDONLY | O_CLOEXEC);
 }
 
-void memory_files_remove_tally(const struct supervisor *supervisor, const char *id)
+void memory_files_remove_counters(const struct memory_files *files, const char *id)
 {
-    unlinkat(supervisor->memory_directory, id, 0);
+    unlinkat(files->directory, id, 0);
 }
 
-static int save_tallies(int memory, int sandboxes)
+static int save_counters(int memory, int sandboxes)
 {
-    CLEANUP(listing_free) struct listing files = {0};
-    int status = directory_list(memory, "", &files);
+    CLEANUP(listing_free) struct listing listing = {0};
+    int status = directory_list(memory, "", &listing);
 
-    for (size_t i = 0; i < files.count; i++) {
+    for (size_t i = 0; i < listing.count; i++) {
         char path[PATH_MAX];
-        TEXT_FORMAT(path, "%s/" TALLY_FILE, files.names[i]);
+        TEXT_FORMAT(path, "%s/" TALLY_FILE, listing.names[i]);
 
         CLEANUP(fd_close) int original = openat(sandboxes, path, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
         CLEANUP(fd_close)
-        int copy = openat(memory, files.names[i], O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+        int copy = openat(memory, listing.names[i], O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
         const int saved = original >= 0 && copy >= 0 ? tally_copy(copy, original) : 0;
         status = MIN(status, saved);
     }
     return status;
 }
 
-void memory_files_save_tallies(struct supervisor *supervisor)
+void memory_files_save_counters(struct memory_files *files)
 {
-    if (supervisor->memory_directory < 0 || supervisor->link_count == 0 ||
-        supervisor->tally_saver > 0 || clock_now_ms() < supervisor->tallies_due_ms)
+    if (files->directory < 0 || files->saver > 0 || clock_now_ms() < files->next_save_ms)
         return;
-    supervisor->tallies_due_ms = clock_now_ms() + SAVE_EVERY_MS;
+    files->next_save_ms = clock_now_ms() + SAVE_EVERY_MS;
 
     const pid_t pid = fork();
-    supervisor->tally_saver = MAX(pid, 0);
+    files->saver = MAX(pid, 0);
     if (pid != 0)
         return;
-    /* It may wait long for the disk, and must keep no socket open meanwhile. */
+    /* The child may wait a long time for the disk, and must not keep any socket open meanwhile. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    dup2(supervisor->memory_directory, STDIN_FILENO);
-    dup2(state_open_home(supervisor, ROLE_KEEPER), STDOUT_FILENO);
+    dup2(files->directory, STDIN_FILENO);
+    dup2(state_open_home(files->state, ROLE_KEEPER), STDOUT_FILENO);
     close_range(STDERR_FILENO + 1, ~0U, 0);
-    _exit(save_tallies(STDIN_FILENO, STDOUT_FILENO) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+    _exit(save_counters(STDIN_FILENO, STDOUT_FILENO) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
-bool memory_files_note_exit(struct supervisor *supervisor, pid_t pid)
+bool memory_files_handle_exit(struct memory_files *files, pid_t pid)
 {
-    if (pid != supervisor->tally_saver)
+    if (pid != files->saver)
         return false;
-    supervisor->tally_saver = 0;
+    files->saver = 0;
     return true;
 }
 
-static int save_ring(const struct supervisor *supervisor, const char *name)
+static int save_ring(const struct memory_files *files, const char *name)
 {
     CLEANUP(ring_unmap) struct ring original = {0}, copy = {0};
-    int status = map_ring(supervisor->memory_directory, name, &copy);
+    int status = map_ring(files->directory, name, &copy);
 
-    if (status == -ELOOP) /* a link to the original */
+    if (status == -ELOOP) /* a symbolic link to the original */
         return 0;
-    if (status < 0 || (status = map_ring(supervisor->disk_rings, name, &original)) < 0)
+    if (status < 0 || (status = map_ring(files->state->rings, name, &original)) < 0)
         return status;
     ring_copy(&copy, &original);
     return ring_sync(&original);
 }
 
-static int remove_copies(struct supervisor *supervisor)
+static int remove_copies(const struct memory_files *files, bool keeps_reservations)
 {
-    CLEANUP(listing_free) struct listing files = {0};
+    CLEANUP(listing_free) struct listing listing = {0};
 
-    if (!yard_is_open(&supervisor->yard) || !links_exist(supervisor))
-        return directory_remove(AT_FDCWD, supervisor->memory_path);
+    if (!keeps_reservations)
+        return directory_remove(AT_FDCWD, files->path);
 
-    int status = directory_list(supervisor->memory_directory, "", &files);
-    for (size_t i = 0; status == 0 && i < files.count; i++)
-        if (strcmp(files.names[i], PROMISES_FILE) != 0 &&
-            unlinkat(supervisor->memory_directory, files.names[i], 0) < 0)
+    int status = directory_list(files->directory, "", &listing);
+    for (size_t i = 0; status == 0 && i < listing.count; i++)
+        if (strcmp(listing.names[i], RESERVATIONS_FILE) != 0 &&
+            unlinkat(files->directory, listing.names[i], 0) < 0)
             status = errno_code();
     return status;
 }
 
-/* If that fails the copies stay, and the next start goes on with them. */
-void memory_files_close(struct supervisor *supervisor)
+void memory_files_close(struct memory_files *files, bool keeps_reservations)
 {
     CLEANUP(listing_free) struct listing rings = {0};
 
-    if (!supervisor->memory_path[0] || supervisor->memory_directory < 0)
+    if (files->directory < 0)
         return;
-    if (supervisor->tally_saver > 0)
-        process_wait(supervisor->tally_saver);
+    if (files->saver > 0)
+        process_wait(files->saver);
 
-    CLEANUP(fd_close) int sandboxes = state_open_home(supervisor, ROLE_KEEPER);
-    int status = save_tallies(supervisor->memory_directory, sandboxes);
+    CLEANUP(fd_close) int sandboxes = state_open_home(files->state, ROLE_KEEPER);
+    int status = save_counters(files->directory, sandboxes);
     if (status == 0)
-        status = directory_list(supervisor->memory_directory, RING_SUFFIX, &rings);
+        status = directory_list(files->directory, RING_SUFFIX, &rings);
     for (size_t i = 0; status == 0 && i < rings.count; i++)
-        status = save_ring(supervisor, rings.names[i]);
+        status = save_ring(files, rings.names[i]);
     if (status == 0)
-        status = remove_copies(supervisor);
+        status = remove_copies(files, keeps_reservations);
     if (status < 0)
-        log_line("cannot write back %s: %s", supervisor->memory_path, strerror(-status));
+        log_line("cannot write back %s: %s", files->path, strerror(-status));
 }

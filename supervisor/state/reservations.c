@@ -6,24 +6,24 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
-int supervisor_open_promises(struct supervisor *supervisor, struct error *error)
+int reservation_file_open(struct reservation_file *file, const struct memory_files *memory_files,
+                          struct error *error)
 {
     CLEANUP(fd_close)
-    int fd =
-        openat(supervisor->memory_directory, PROMISES_FILE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    int fd = openat(memory_files->directory, RESERVATIONS_FILE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     char path[32];
 
     if (promises_allocate(fd) < 0) {
         fd_close(&fd);
-        fd = memfd_create(PROMISES_FILE, MFD_CLOEXEC);
+        fd = memfd_create(RESERVATIONS_FILE, MFD_CLOEXEC);
     }
     TEXT_FORMAT(path, "/proc/self/fd/%d", fd);
 
     int status = promises_allocate(fd);
     if (status == 0)
-        status = promises_map(&supervisor->promises, fd);
-    if (status == 0 && (supervisor->promises_to_read = open(path, O_RDONLY | O_CLOEXEC)) < 0)
+        status = promises_map(&file->table, fd);
+    if (status == 0 && (file->read_only = open(path, O_RDONLY | O_CLOEXEC)) < 0)
         status = errno_code();
-    supervisor->promises_to_write = fd_take(&fd);
+    file->writable = fd_take(&fd);
     return status < 0 ? FAIL_CAUSE(error, status, "cannot make the table of promised room") : 0;
 }

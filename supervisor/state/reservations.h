@@ -1,12 +1,18 @@
 /*
- * The file of lib/base/promises.h. Keepers outlive the gateway, and those of the next one must
- * share it with them, so it is kept in /dev/shm for as long as there is any sandbox.
+ * The file that holds the keepers' disk reservations (lib/base/promises.h). Keepers outlive the
+ * gateway, and must share one table with the keepers of the next gateway. So the file stays in
+ * /dev/shm for as long as any sandbox exists.
  */
 #pragma once
 
-#include "supervisor/supervisor.h"
+#include "lib/base/promises.h"
+#include "supervisor/state/memory_files.h"
 
-#define PROMISES_FILE "promises"
+struct reservation_file {
+    struct promises table;
+    int writable, read_only; /* descriptors for keepers, and for pkgcache */
+};
 
-/* After memory_files_open(). Without /dev/shm, the file lasts only as long as this gateway. */
-MUST_CHECK int supervisor_open_promises(struct supervisor *supervisor, struct error *error);
+/* Without /dev/shm the file is a memfd, and lasts only as long as this gateway. */
+MUST_CHECK int reservation_file_open(struct reservation_file *file,
+                                     const struct memory_files *memory_files, struct error *error);

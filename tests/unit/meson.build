@@ -7,6 +7,7 @@ subdir('lib')
 subdir('microvm')
 subdir('pkgcache')
 subdir('proxyd')
+subdir('supervisor')
 
 cmocka = dependency('cmocka')
 harness = static_library('unit', 'unit.c', dependencies: [postern, cmocka])

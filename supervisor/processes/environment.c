@@ -1,0 +1,13 @@
+#include "supervisor/processes/environment.h"
+
+#include "lib/base/clock.h"
+#include "lib/base/process.h"
+
+const char *const *child_environment(void)
+{
+    static const char *kept[5];
+
+    process_choose_variables("PATH= ASAN_OPTIONS= UBSAN_OPTIONS= " CLOCK_TEST_VARIABLE "=", kept,
+                             ARRAY_SIZE(kept));
+    return kept;
+}

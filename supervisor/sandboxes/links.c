@@ -1,0 +1,85 @@
+#include "supervisor/sandboxes/links.h"
+
+#include "lib/base/file.h"
+#include "netsetup/yard/namespace.h"
+#include "netsetup/yard/port_setup.h"
+
+struct sandbox_link *links_create(const struct link_table *table,
+                                  const struct link_message *request)
+{
+    struct sandbox_link *link = calloc(1, sizeof(*link));
+
+    if (link) {
+        link->request = *request;
+        port_init(table->yard, &link->port, request->handle, request->address);
+        link->port.is_external_tap = request->kind == LINK_TAP;
+        memcpy(&link->port.external_mac, request->mac, sizeof(request->mac));
+    }
+    return link;
+}
+
+void links_insert(struct link_table *table, struct sandbox_link *link)
+{
+    table->slots[link->port.handle.slot] = link;
+    table->count++;
+    table->highest_slot = MAX(table->highest_slot, link->port.handle.slot);
+}
+
+void links_remove(struct link_table *table, struct sandbox_link *link)
+{
+    if (table->slots[link->port.handle.slot] != link)
+        return;
+    table->slots[link->port.handle.slot] = NULL;
+    table->count--;
+}
+
+struct sandbox_link *links_find_by_id(const struct link_table *table, const char *id)
+{
+    for (size_t slot = 0; slot <= table->highest_slot; slot++)
+        if (table->slots[slot] && strcmp(table->slots[slot]->request.identity.id, id) == 0)
+            return table->slots[slot];
+    return NULL;
+}
+
+struct sandbox_link *links_find_by_interface(const struct link_table *table, int index)
+{
+    for (size_t slot = 0; slot <= table->highest_slot; slot++)
+        if (table->slots[slot] && port_index(&table->slots[slot]->port) == index)
+            return table->slots[slot];
+    return NULL;
+}
+
+int links_reopen_namespace(const struct link_table *table, const struct sandbox_link *link)
+{
+    CLEANUP(fd_close) int home = state_make_sandbox(table->state, link->request.identity.id);
+    return namespace_reopen(table->yard, link->request.netns, home);
+}
+
+void links_disconnect(const struct link_table *table, struct sandbox_link *link)
+{
+    watch_stop(&link->namespace_changes);
+    in_place_close(&link->in_place, link->request.release);
+    port_close_listeners(&link->port);
+    if (link_is_in_yard(link->request.kind) && yard_is_open(table->yard))
+        port_disconnect(table->yard, &link->port);
+}
+
+static void collect_interface(void *context, const struct link_info *link)
+{
+    struct yard_interfaces *interfaces = context;
+
+    if (link->index >= YARD_LINK_INDEX_BASE && slice_starts_with(slice_of(link->name), "sb") &&
+        interfaces->count < ARRAY_SIZE(interfaces->indexes))
+        interfaces->indexes[interfaces->count++] = link->index;
+}
+
+struct yard_interfaces *links_list_interfaces(const struct yard *yard)
+{
+    struct yard_interfaces *interfaces = calloc(1, sizeof(*interfaces));
+
+    if (interfaces && rtnl_list_links(yard->route, collect_interface, interfaces) < 0) {
+        free(interfaces);
+        return NULL;
+    }
+    return interfaces;
+}

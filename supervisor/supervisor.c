@@ -1,0 +1,540 @@
+#include "supervisor/supervisor.h"
+
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/worker/worker.h"
+#include "supervisor/processes/children.h"
+#include "supervisor/processes/image_builder.h"
+#include "supervisor/processes/secret_holder.h"
+#include "supervisor/sandboxes/requests.h"
+#include "supervisor/sd_notify.h"
+#include "supervisor/self_test.h"
+#include "supervisor/state/records.h"
+
+enum {
+    STOP_WAIT_MS = 3000 /* in each stopping phase, before its workers are killed */
+};
+
+/* The gateway goes through these in order. A stop during the start skips to the stopping phases. */
+enum gateway_phase {
+    PHASE_RESTORING,           /* until control has restored its sandboxes and asks for a sweep */
+    PHASE_WAITING_FOR_WORKERS, /* until every worker has sent a heartbeat */
+    PHASE_SERVING,
+    PHASE_STOPPING_PRODUCERS, /* these stop first, so that auditd logs their last records */
+    PHASE_STOPPING_AUDITD,
+    PHASE_STOPPING_CONSUMERS, /* keyd signs the last checkpoint, and the exporter sends the rest */
+};
+
+/* Private to this file. A subsystem gets pointers to the members that it uses, never to the whole.
+ */
+struct supervisor {
+    enum gateway_phase phase;
+    int exit_status;
+    struct event_base *loop;
+    struct watch signals;
+    struct timer tick, stop_deadline;
+    struct service_notifier notifier;
+
+    struct state_directory state;
+    struct memory_files memory_files;
+    struct reservation_file reservations;
+    struct recorder recorder;
+
+    struct settings_store settings;
+    struct policy_files policy_files;
+
+    struct host_listeners listeners;
+    struct secret_holder secret_holder;
+    struct worker_descriptors descriptors;
+    struct child_table children;
+    struct keeper_launcher keepers;
+    struct image_builder_process image_builder;
+
+    struct yard yard;
+    struct link_table links;
+    struct drift_checker drift;
+    struct link_reaper reaper;
+    struct link_service link_service;
+};
+
+static const struct config *config_of(const struct supervisor *supervisor)
+{
+    return &supervisor->settings.current.config;
+}
+
+static bool is_stopping(const struct supervisor *supervisor)
+{
+    return supervisor->phase > PHASE_SERVING;
+}
+
+static unsigned roles_to_stop(enum gateway_phase phase)
+{
+    const unsigned consumers = ROLE_BIT(ROLE_KEYD) | ROLE_BIT(ROLE_EXPORTER);
+
+    if (phase == PHASE_STOPPING_PRODUCERS)
+        return ~(consumers | ROLE_BIT(ROLE_AUDITD));
+    return phase == PHASE_STOPPING_AUDITD ? ROLE_BIT(ROLE_AUDITD) : consumers;
+}
+
+static void enter_stopping_phase(struct supervisor *supervisor, enum gateway_phase phase)
+{
+    supervisor->phase = phase;
+    children_stop(&supervisor->children, roles_to_stop(phase));
+    timer_start(&supervisor->stop_deadline, STOP_WAIT_MS);
+}
+
+/* Moves past each stopping phase whose processes have exited, and ends the loop after the last. */
+static void continue_stopping(struct supervisor *supervisor)
+{
+    while (is_stopping(supervisor) && !reaper_is_running(&supervisor->reaper) &&
+           !children_are_running(&supervisor->children, roles_to_stop(supervisor->phase))) {
+        if (supervisor->phase == PHASE_STOPPING_CONSUMERS) {
+            event_base_loopexit(supervisor->loop, NULL);
+            return;
+        }
+        enter_stopping_phase(supervisor, supervisor->phase + 1);
+    }
+}
+
+static void begin_stopping(struct supervisor *supervisor, int exit_status)
+{
+    if (is_stopping(supervisor))
+        return;
+    supervisor->exit_status = exit_status;
+    notifier_send(&supervisor->notifier, "STOPPING=1");
+    listeners_close_api(&supervisor->listeners, &supervisor->state);
+    image_builder_cancel(&supervisor->image_builder);
+    children_begin_shutdown(&supervisor->children);
+    enter_stopping_phase(supervisor, PHASE_STOPPING_PRODUCERS);
+    continue_stopping(supervisor);
+}
+
+static void on_stop_deadline(void *owner)
+{
+    struct supervisor *supervisor = owner;
+
+    children_kill(&supervisor->children, roles_to_stop(supervisor->phase));
+    timer_start(&supervisor->stop_deadline, HEARTBEAT_MS);
+}
+
+static void on_firewall_failure(void *supervisor)
+{
+    begin_stopping(supervisor, EXIT_FAILURE);
+}
+
+static void check_ready(void *owner)
+{
+    struct supervisor *supervisor = owner;
+
+    if (supervisor->phase != PHASE_WAITING_FOR_WORKERS ||
+        !children_have_started(&supervisor->children))
+        return;
+    supervisor->phase = PHASE_SERVING;
+    notifier_send(&supervisor->notifier, "READY=1");
+    log_line("ready, with %zu sandboxes", supervisor->links.count);
+}
+
+static void on_settings_change(void *owner, int status)
+{
+    struct supervisor *supervisor = owner;
+
+    if (status < 0) {
+        log_line("cannot update the workers' settings: %s", strerror(-status));
+        begin_stopping(supervisor, EXIT_FAILURE);
+        return;
+    }
+    children_send_settings(&supervisor->children);
+}
+
+static void reload_policies(struct supervisor *supervisor)
+{
+    struct error error;
+
+    if (policy_files_read(&supervisor->policy_files, config_of(supervisor), &error) < 0)
+        gateway_record_alert(&supervisor->recorder, REASON_BAD_CONFIG, error.text);
+    else
+        channel_send_with(children_control_channel(&supervisor->children), MESSAGE_LIBRARY, NULL,
+                          &supervisor->policy_files.sealed, 1);
+}
+
+static void reload_config(struct supervisor *supervisor)
+{
+    struct error error;
+
+    if (settings_reload(&supervisor->settings, &error) < 0) {
+        gateway_record_alert(&supervisor->recorder, REASON_BAD_CONFIG, error.text);
+        return;
+    }
+    reload_policies(supervisor);
+    children_replace_exporter(&supervisor->children);
+    gateway_record_event(&supervisor->recorder, "reload");
+}
+
+static void on_spawn(void *owner, struct child_process *child)
+{
+    struct supervisor *supervisor = owner;
+
+    if (child->role == ROLE_CONTROL)
+        link_service_reset_claims(&supervisor->link_service);
+}
+
+static void sweep(struct supervisor *supervisor)
+{
+    link_service_remove_unclaimed(&supervisor->link_service);
+    if (supervisor->phase != PHASE_RESTORING)
+        return;
+    link_service_remove_leftovers(&supervisor->link_service);
+    supervisor->phase = PHASE_WAITING_FOR_WORKERS;
+    check_ready(supervisor);
+}
+
+/* The channel has already checked that the child's role may send this type of message. */
+static void on_request(void *owner, struct child_process *child, struct message *message)
+{
+    struct supervisor *supervisor = owner;
+
+    /* A read-only gateway only measures sandboxes, and acknowledges a sweep without doing it. */
+    if (supervisor->state.is_read_only && message->type != MESSAGE_LINK_MEASURE) {
+        if (message->type == MESSAGE_SWEEP)
+            channel_send(&child->channel, MESSAGE_SWEPT, NULL);
+        return;
+    }
+    switch (message->type) {
+    case MESSAGE_LINK_ENSURE:
+    case MESSAGE_LINK_REMOVE:
+    case MESSAGE_LINK_MEASURE:
+    case MESSAGE_RESCUE_START:
+    case MESSAGE_LEDGER_SAVE:
+        link_service_handle(&supervisor->link_service, message);
+        break;
+    case MESSAGE_SWEEP:
+        sweep(supervisor);
+        channel_send(&child->channel, MESSAGE_SWEPT, NULL);
+        break;
+    case MESSAGE_IMAGE_BUILD:
+        image_builder_start(&supervisor->image_builder, message);
+        break;
+    case MESSAGE_IDLE:
+        begin_stopping(supervisor, EXIT_SUCCESS);
+        break;
+    case MESSAGE_FILE_ASK:
+        descriptors_send_secret_file(&child->channel, &message->body.file);
+        break;
+    case MESSAGE_ADVISORIES_ASK:
+        descriptors_send_advisories(&child->channel, config_of(supervisor), message->body.serial);
+        break;
+    default:
+        break;
+    }
+}
+
+static void on_tick(void *owner)
+{
+    struct supervisor *supervisor = owner;
+
+    timer_start(&supervisor->tick, HEARTBEAT_MS);
+    notifier_feed_watchdog(&supervisor->notifier);
+    children_check_heartbeats(&supervisor->children);
+    if (is_stopping(supervisor) || supervisor->state.is_read_only)
+        return;
+    if (yard_is_open(&supervisor->yard))
+        drift_check(&supervisor->drift);
+    if (policy_files_poll(&supervisor->policy_files, config_of(supervisor)))
+        reload_policies(supervisor);
+    reaper_run(&supervisor->reaper);
+    if (supervisor->links.count > 0)
+        memory_files_save_counters(&supervisor->memory_files);
+    secret_holder_ensure(&supervisor->secret_holder);
+}
+
+static void handle_exit(struct supervisor *supervisor, pid_t pid, int wait_status)
+{
+    struct child_process *worker = children_handle_exit(&supervisor->children, pid);
+
+    /* A worker that exits during the start has logged why, and a restart would only repeat that. */
+    if (worker && supervisor->phase < PHASE_SERVING && WIFEXITED(wait_status))
+        begin_stopping(supervisor, EXIT_FAILURE);
+    else if (worker)
+        children_schedule_restart(worker, wait_status);
+    else if (!reaper_handle_exit(&supervisor->reaper, pid, wait_status) &&
+             !memory_files_handle_exit(&supervisor->memory_files, pid))
+        image_builder_handle_exit(&supervisor->image_builder, pid, wait_status);
+    /* Any other child is a keeper or the secret holder, whose peer sees its socket close. */
+}
+
+static void on_signal(void *owner, unsigned ready)
+{
+    struct supervisor *supervisor = owner;
+    struct signalfd_siginfo signal;
+    int wait_status;
+
+    (void)ready;
+    if (read(supervisor->signals.fd, &signal, sizeof(signal)) != sizeof(signal))
+        return;
+    if (signal.ssi_signo == SIGHUP)
+        reload_config(supervisor);
+    else if (signal.ssi_signo != SIGCHLD)
+        begin_stopping(supervisor, EXIT_SUCCESS);
+    for (pid_t pid; (pid = waitpid(-1, &wait_status, WNOHANG)) > 0;)
+        handle_exit(supervisor, pid, wait_status);
+    continue_stopping(supervisor);
+}
+
+static int start_loop(struct supervisor *supervisor, struct error *error)
+{
+    sigset_t handled;
+
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGHUP, SIG_DFL);
+    signal(SIGCHLD, SIG_DFL);
+    sigemptyset(&handled);
+    sigaddset(&handled, SIGCHLD);
+    sigaddset(&handled, SIGHUP);
+    sigaddset(&handled, SIGINT);
+    sigaddset(&handled, SIGTERM);
+    sigprocmask(SIG_BLOCK, &handled, NULL);
+
+    int signals = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK);
+    supervisor->loop = loop_new();
+    if (signals < 0 || !supervisor->loop)
+        return FAIL_ERRNO(error, "cannot make an event loop");
+    watch_init(&supervisor->signals, supervisor->loop, signals, on_signal, supervisor);
+    watch_want(&supervisor->signals, WATCH_READ);
+    timer_init(&supervisor->stop_deadline, supervisor->loop, on_stop_deadline, supervisor);
+    timer_init(&supervisor->tick, supervisor->loop, on_tick, supervisor);
+    timer_start(&supervisor->tick, HEARTBEAT_MS);
+    return 0;
+}
+
+/* Gives each subsystem what it depends on. Call it once the loop exists. It opens nothing. */
+static void connect_subsystems(struct supervisor *supervisor)
+{
+    static const struct child_handlers handlers = {on_spawn, check_ready, on_request};
+    struct channel *control = children_control_channel(&supervisor->children);
+
+    supervisor->notifier = (struct service_notifier){.socket = -1};
+    memory_files_init(&supervisor->memory_files, &supervisor->state);
+    supervisor->reservations = (struct reservation_file){.writable = -1, .read_only = -1};
+    supervisor->policy_files = (struct policy_files){.sealed = -1};
+    supervisor->listeners = HOST_LISTENERS_CLOSED;
+    supervisor->secret_holder = (struct secret_holder){.memfd = -1, .connection = -1};
+    supervisor->descriptors = (struct worker_descriptors){
+        .state = &supervisor->state,
+        .memory_files = &supervisor->memory_files,
+        .reservations = &supervisor->reservations,
+        .recorder = &supervisor->recorder,
+        .settings = &supervisor->settings,
+        .policy_files = &supervisor->policy_files,
+        .listeners = &supervisor->listeners,
+        .secret_holder = &supervisor->secret_holder,
+    };
+    supervisor->children = (struct child_table){
+        .loop = supervisor->loop,
+        .settings = &supervisor->settings,
+        .descriptors = &supervisor->descriptors,
+        .recorder = &supervisor->recorder,
+        .handlers = &handlers,
+        .owner = supervisor,
+    };
+    supervisor->keepers = (struct keeper_launcher){
+        .state = &supervisor->state,
+        .settings = &supervisor->settings,
+        .reservations = &supervisor->reservations,
+    };
+    supervisor->image_builder = (struct image_builder_process){
+        .state = &supervisor->state,
+        .settings = &supervisor->settings,
+        .control = control,
+    };
+    supervisor->links.yard = &supervisor->yard;
+    supervisor->links.state = &supervisor->state;
+    supervisor->drift = (struct drift_checker){
+        .loop = supervisor->loop,
+        .links = &supervisor->links,
+        .control = control,
+        .recorder = &supervisor->recorder,
+        .on_failure = on_firewall_failure,
+        .owner = supervisor,
+    };
+    supervisor->reaper = (struct link_reaper){
+        .yard = &supervisor->yard,
+        .state = &supervisor->state,
+        .memory_files = &supervisor->memory_files,
+        .reservations = &supervisor->reservations,
+        .control = control,
+    };
+    supervisor->link_service = (struct link_service){
+        .links = &supervisor->links,
+        .drift = &supervisor->drift,
+        .reaper = &supervisor->reaper,
+        .keepers = &supervisor->keepers,
+        .memory_files = &supervisor->memory_files,
+        .control = control,
+    };
+}
+
+static int open_recorder(struct supervisor *supervisor, struct error *error)
+{
+    return gateway_records_open(&supervisor->recorder, supervisor->loop, &supervisor->state,
+                                config_of(supervisor), error);
+}
+
+static int start_settings(struct supervisor *supervisor, struct error *error)
+{
+    const int status = settings_start(&supervisor->settings, supervisor->loop, &supervisor->state,
+                                      on_settings_change, supervisor, error);
+
+    if (status < 0)
+        return status;
+    return policy_files_read(&supervisor->policy_files, config_of(supervisor), error);
+}
+
+/* Whether the gateway is of any use without a yard. */
+static bool has_standalone_listeners(const struct config *config)
+{
+    return config->listen.proxy.port != 0 || config->listen.dns.port != 0;
+}
+
+/* In a container, even root may not create namespaces. The config's `listen` still works there. */
+static int open_yard(struct supervisor *supervisor, struct error *error)
+{
+    const struct config *config = config_of(supervisor);
+    int status = geteuid() == 0
+                     ? yard_open(&supervisor->yard, supervisor->state.root, config, error)
+                     : -EPERM;
+
+    if ((status != -EPERM && status != -EACCES) || yard_is_open(&supervisor->yard) ||
+        !has_standalone_listeners(config))
+        return status;
+    log_line(
+        "there is no right to make a network namespace, so only the config's listen is served");
+    return 0;
+}
+
+static int start_gateway(struct supervisor *supervisor, const char *state_path, struct error *error)
+{
+    const struct config *config = config_of(supervisor);
+
+    if (geteuid() != 0 && !has_standalone_listeners(config))
+        return FAIL(
+            error, -EPERM,
+            "the gateway needs root, to make its network namespace; run: sudo postern serve. "
+            "Without root it can serve only the config's listen.proxy and listen.dns");
+    notifier_open(&supervisor->notifier);
+    umask(022);
+
+    int status = state_open(&supervisor->state, state_path, config, error);
+    if (status == 0)
+        status = open_recorder(supervisor, error);
+    if (status == 0)
+        status = memory_files_open(&supervisor->memory_files, error);
+    if (status == 0)
+        status = reservation_file_open(&supervisor->reservations, &supervisor->memory_files, error);
+    if (status == 0 && chdir("/") < 0)
+        status = FAIL_ERRNO(error, "cannot leave the working directory");
+    if (status == 0)
+        status = listeners_open_configured(&supervisor->listeners, config, error);
+    if (status == 0)
+        status = start_settings(supervisor, error);
+    if (status == 0)
+        status = open_yard(supervisor, error);
+    if (status == 0)
+        status = secret_holder_open(&supervisor->secret_holder, &supervisor->state, error);
+    if (status == 0)
+        status = listeners_open_api(&supervisor->listeners, &supervisor->state, error);
+    if (status < 0)
+        return status;
+
+    gateway_record_event(&supervisor->recorder, "start");
+    notifier_start_disk_wait_thread(&supervisor->notifier);
+    if (yard_is_open(&supervisor->yard)) {
+        drift_start(&supervisor->drift);
+        status = descriptors_open_in_yard(&supervisor->descriptors, &supervisor->yard, error);
+    }
+    if (status == 0)
+        status = children_start(&supervisor->children, error);
+    if (status < 0)
+        listeners_close_api(&supervisor->listeners, &supervisor->state);
+    return status;
+}
+
+/* If the yard cannot be listed, it counts as being in use. */
+static bool yard_has_sandboxes(const struct yard *yard)
+{
+    CLEANUP(free_pointer) struct yard_interfaces *interfaces = links_list_interfaces(yard);
+    return !interfaces || interfaces->count > 0;
+}
+
+static int run_gateway(struct supervisor *supervisor, const char *state_path)
+{
+    struct yard *yard = &supervisor->yard;
+    struct error error;
+
+    if (start_gateway(supervisor, state_path, &error) == 0) {
+        event_base_dispatch(supervisor->loop);
+        secret_holder_ensure(&supervisor->secret_holder);
+    } else {
+        log_line("%s", error.text);
+        supervisor->exit_status = EXIT_FAILURE;
+    }
+
+    /* Sandboxes outlive the gateway, and keep the yard and the disk reservations in use. */
+    const bool has_sandboxes = yard_is_open(yard) && yard_has_sandboxes(yard);
+    if (!children_are_running(&supervisor->children, ~0U))
+        memory_files_close(&supervisor->memory_files, has_sandboxes);
+    if (yard_is_open(yard) && !has_sandboxes)
+        yard_unpin(yard);
+    return supervisor->exit_status;
+}
+
+/* `role` is the worker that runs beside control. */
+static int run_read_only(struct supervisor *supervisor, const char *state_path, enum role role)
+{
+    struct error error;
+
+    supervisor->settings.current.read_only_roles = ROLE_BIT(ROLE_CONTROL) | ROLE_BIT(role);
+    supervisor->listeners.api_unix = READ_ONLY_LISTENER_FD;
+    if (state_open_read_only(&supervisor->state, state_path, &error) < 0 ||
+        open_recorder(supervisor, &error) < 0 || start_settings(supervisor, &error) < 0 ||
+        children_start(&supervisor->children, &error) < 0) {
+        log_line("%s", error.text);
+        return EXIT_FAILURE;
+    }
+    event_base_dispatch(supervisor->loop);
+    return supervisor->exit_status;
+}
+
+int supervisor_run(enum supervisor_mode mode, const char *state_path, const char *config_path)
+{
+    static struct supervisor supervisor;
+    struct error error;
+
+    if (settings_load(&supervisor.settings, config_path, &error) < 0) {
+        log_line("%s", error.text);
+        return SUPERVISOR_EXIT_BAD_INPUT;
+    }
+    if (mode == SUPERVISOR_SELF_TEST) {
+        if (self_test_run(&supervisor.yard, config_of(&supervisor), &error) == 0)
+            return EXIT_SUCCESS;
+        log_line("%s", error.text);
+        return EXIT_FAILURE;
+    }
+    fd_raise_limit();
+    if (start_loop(&supervisor, &error) < 0) {
+        log_line("%s", error.text);
+        return EXIT_FAILURE;
+    }
+    connect_subsystems(&supervisor);
+    supervisor.descriptors.exit_when_idle = mode == SUPERVISOR_SERVE_UNTIL_IDLE;
+    if (mode == SUPERVISOR_READ_LOG)
+        return run_read_only(&supervisor, state_path, ROLE_READER);
+    if (mode == SUPERVISOR_READ_CACHE)
+        return run_read_only(&supervisor, state_path, ROLE_PKGCACHE);
+    return run_gateway(&supervisor, state_path);
+}

@@ -1,0 +1,5 @@
+unit_tests += {
+  'postern-supervisor': files(
+    'recipients_test.c',
+  ),
+}
