@@ -14,13 +14,13 @@ static bool is_record_of(const ldns_rr *record, const ldns_rdf *owner, unsigned 
            ldns_dname_compare(ldns_rr_owner(record), owner) == 0;
 }
 
-/* RFC 2181 section 8: one with its top bit set counts as zero. */
+/* RFC 2181 section 8: a TTL with its top bit set counts as zero. */
 static void shorten_ttl(uint32_t *ttl, uint32_t to)
 {
     *ttl = to > INT32_MAX ? 0 : MIN(*ttl, to);
 }
 
-/* NULL for a chain that loops. */
+/* Returns the name at the end of the CNAME chain, or NULL if the chain loops or is malformed. */
 static const ldns_rdf *follow_aliases(const ldns_rr_list *records, const ldns_rdf *owner,
                                       uint32_t *ttl)
 {
@@ -37,7 +37,7 @@ static const ldns_rdf *follow_aliases(const ldns_rr_list *records, const ldns_rd
     return NULL;
 }
 
-/* ldns takes a record that stops short of its last fields, which clients would not. */
+/* Skips a record that lacks its last fields. ldns accepts such a record, but clients do not. */
 static void add_record(const ldns_rr *record, struct buffer *out)
 {
     const ldns_rr_descriptor *descriptor = ldns_rr_descript(ldns_rr_get_type(record));

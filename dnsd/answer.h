@@ -1,5 +1,4 @@
-/* What an upstream resolver said, checked and flattened to the name that was query_name for. No
- * I/O. */
+/* Validates an upstream resolver's reply, and flattens its CNAME chain. No I/O. */
 #pragma once
 
 #include "lib/dns/query.h"
@@ -14,7 +13,7 @@ struct dns_answer {
     enum dns_code code; /* DNS_NOERROR, DNS_NXDOMAIN or DNS_SERVFAIL */
     uint32_t ttl;
     size_t size;
-    char records[]; /* as struct dns_reply takes them, with no compression */
+    char records[]; /* in the format of struct dns_reply, with no name compression */
 };
 
 static inline struct slice answer_records(const struct dns_answer *answer)
@@ -23,8 +22,8 @@ static inline struct slice answer_records(const struct dns_answer *answer)
 }
 
 /*
- * Keeps the records of that type at the end of the name's CNAME chain, and no others. Fails with
- * -EBADMSG if the message is not a usable reply to this question. Release it with free().
+ * Keeps only the records of `type` at the end of the name's CNAME chain. Fails with -EBADMSG if the
+ * message is not a usable reply to this question. The caller frees the answer with free().
  */
 MUST_CHECK int answer_parse(struct slice message, const struct name *name, uint16_t type,
                             struct dns_answer **answer);

@@ -12,7 +12,7 @@ struct dns_cache_key {
 struct dns_cache_entry {
     struct table_entry entry;
     struct dns_cache *cache;
-    struct dns_answer *answer; /* NULL while it is being fetched */
+    struct dns_answer *answer; /* NULL while the upstream query is in progress */
     uint64_t expires_ms;
     struct list waiters;
     char key[];
@@ -75,7 +75,7 @@ static void on_answer(void *owner, struct dns_answer *answer)
     static const struct dns_answer failure = {.code = DNS_SERVFAIL};
     struct dns_cache_entry *entry = owner;
 
-    /* One who asks again from a handler joins the list, and gets the same answer. */
+    /* If a handler asks for this name again, it joins the list and gets the same answer. */
     for (struct list *link; (link = list_pop(&entry->waiters));) {
         struct dns_cache_waiter *waiter = CONTAINER_OF(link, struct dns_cache_waiter, link);
         waiter->handler(waiter, answer ? answer : &failure);

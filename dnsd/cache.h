@@ -1,4 +1,4 @@
-/* Upstream answers, kept for their TTL. Those who ask the same at once share one query. */
+/* Caches upstream answers for their TTL. Concurrent lookups of one name share a single query. */
 #pragma once
 
 #include "dnsd/upstream.h"
@@ -10,17 +10,20 @@ struct dns_cache {
     size_t size;
 };
 
-/* Embedded in whoever waiters. The handler's answer lasts until it returns. */
+/* Embed it in the waiting object. The answer is valid only until the handler returns. */
 struct dns_cache_waiter {
     struct list link;
     void (*handler)(struct dns_cache_waiter *waiter, const struct dns_answer *answer);
 };
 
-/* NULL unless there is a fresh answer. It lasts until the loop's next turn. */
+/* Returns NULL unless an unexpired answer is cached. The answer is valid for this loop turn. */
 const struct dns_answer *cache_find(struct dns_cache *cache, const struct name *name, uint16_t type,
                                     uint32_t *remaining_ms);
 
-/* The caller has judged the name and recorded the question. */
+/*
+ * Queries upstream, and calls the waiter's handler later. The caller must already have checked the
+ * name against the policy, and written the audit record.
+ */
 MUST_CHECK int cache_fetch(struct dns_cache *cache, const struct name *name, uint16_t type,
                            struct dns_cache_waiter *waiter);
 

@@ -13,7 +13,7 @@ enum {
     TIME_TO_LIVE = 64,
     IP_HEADER_SIZE = 20,
     UDP_HEADER_SIZE = 8,
-    MESSAGE_SIZE = 300,          /* the least that old clients take */
+    MESSAGE_SIZE = 300,          /* the minimum that old clients accept */
     UNUSED_SIZE = 10 + 64 + 128, /* the rest of chaddr, then sname and file */
     BOOT_REQUEST = 1,
     BOOT_REPLY = 2,
@@ -105,8 +105,10 @@ static void add_message(struct buffer *out, const struct dhcp_request *request,
     add_option(out, OPTION_TYPE, type, 1);
     add_option(out, OPTION_SERVER, lease->gateway, 4);
     if (type != NAK) {
-        /* The yard answers ARP for every address, so any other on the guest's link serves as its
-         * router. */
+        /*
+         * The yard answers ARP for every address, so any other address in the guest's subnet works
+         * as its router.
+         */
         uint32_t first = lease->address & ~0xffU;
         add_option(out, OPTION_LEASE_TIME, UINT32_MAX, 4);
         add_option(out, OPTION_MASK, on_link ? ~(lease->range_size - 1) : ~0xffU, 4);
@@ -118,7 +120,7 @@ static void add_message(struct buffer *out, const struct dhcp_request *request,
     add_zeros(out, MESSAGE_SIZE - MIN(buffer_size(out) - start, (size_t)MESSAGE_SIZE));
 }
 
-/* To broadcast, which on this port is the guest alone. */
+/* The reply is a broadcast, which on this bridge port reaches only the guest. */
 static void add_headers(struct buffer *out, uint32_t source)
 {
     static const uint8_t macs[] = {0xff, 0xff, 0xff, 0xff, 0xff, 0xff, YARD_GATEWAY_MAC};
@@ -153,13 +155,13 @@ bool dhcp_answer(struct slice packet, const struct dhcp_lease *lease, struct buf
 
     if (!read_request(packet, &request))
         return false;
-    if (request.type == DISCOVER || request.type == REQUEST) {
-        add_headers(frame, lease->gateway);
-        add_message(frame, &request,
-                    request.type == DISCOVER                      ? OFFER
-                    : request.requested_address == lease->address ? ACK
-                                                                  : NAK,
-                    lease);
-    }
+    if (request.type != DISCOVER && request.type != REQUEST)
+        return true;
+
+    enum dhcp_message_type type = OFFER;
+    if (request.type == REQUEST)
+        type = request.requested_address == lease->address ? ACK : NAK;
+    add_headers(frame, lease->gateway);
+    add_message(frame, &request, type, lease);
     return true;
 }

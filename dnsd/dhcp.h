@@ -1,4 +1,4 @@
-/* DHCP (RFC 2131) for a guest whose one address is settled already. No I/O. */
+/* A DHCP server (RFC 2131) for a guest whose address is already assigned. No I/O. */
 #pragma once
 
 #include "lib/base/buffer.h"
@@ -10,11 +10,11 @@ enum {
 
 struct dhcp_lease {
     uint32_t address, gateway;
-    uint32_t range_size; /* of the guests' addresses */
+    uint32_t range_size; /* the number of addresses in the guests' range */
 };
 
 /*
- * Returns whether the IP packet is a DHCP client's. If it calls for a reply, that is added as a
- * whole Ethernet frame. The lease never ends.
+ * Returns whether the IP packet is from a DHCP client. If it needs a reply, appends that to `frame`
+ * as a complete Ethernet frame. The lease never expires.
  */
 bool dhcp_answer(struct slice packet, const struct dhcp_lease *lease, struct buffer *frame);

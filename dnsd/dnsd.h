@@ -11,21 +11,26 @@ struct dnsd {
     struct roster roster;
     struct dns_cache cache;
     struct watch nflog;
-    int packet_socket; /* a packet socket in the yard */
-    /* listen.dns */
+    int packet_socket; /* in the yard, for DHCP replies */
+    /*
+     * The sockets of listen.dns, which clients outside the yard share. They are not served until
+     * control has sent the whole sandbox table, and until then the TCP listener waits in
+     * `shared_tcp_fd`.
+     */
     struct watch shared_udp;
     struct acceptor shared_tcp;
     int shared_tcp_fd;
     size_t connection_count; /* over TCP, from all sandboxes */
 };
 
+/* dnsd's entry for one sandbox. */
 struct dns_guest {
     struct member member;
     struct dnsd *dnsd;
     struct ledger ledger;
     struct watch udp;
-    struct watch nflog; /* in place, where it has a firewall of its own */
+    struct watch nflog; /* only for an in-place attachment, which has its own firewall */
     struct acceptor tcp;
-    struct list pending_udp, connections; /* the first are those that waiter for upstream */
+    struct list pending_udp, connections; /* UDP queries that wait for upstream; TCP connections */
     size_t pending_udp_count, connection_count;
 };

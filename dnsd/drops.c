@@ -39,8 +39,7 @@ static void record_drop(struct dns_guest *guest, const struct refused_packet *pa
     recorder_fold(&guest->dnsd->worker.recorder, &record);
 }
 
-/* DHCP never passes the firewall. It comes here as refused, and is answered on its own port alone.
- */
+/* The firewall refuses DHCP, so a request arrives by nflog. The reply goes only to its own port. */
 static bool answer_dhcp(const struct dns_guest *guest, struct slice packet)
 {
     const struct config *config = &guest->dnsd->worker.settings->config;
@@ -60,7 +59,9 @@ static bool answer_dhcp(const struct dns_guest *guest, struct slice packet)
     return true;
 }
 
-/* In the yard a packet's mark tells whose it is. Elsewhere the socket does. */
+/*
+ * In the yard, a packet's mark identifies its sandbox. An in-place attachment has its own socket.
+ */
 struct nflog_source {
     struct dnsd *dnsd;
     struct dns_guest *guest;

@@ -1,12 +1,15 @@
-/* Turns what the yard's firewall sends through nflog into `drop` records. */
+/*
+ * Receives the packets that the firewall refuses, by nflog. Writes `drop` records, and serves DHCP.
+ */
 #pragma once
 
 #include "dnsd/dnsd.h"
 
-/* Takes the socket. */
+/* Takes ownership of the yard's nflog socket. */
 void drops_open(struct dnsd *dnsd, int socket);
 
-/* Once the roster is whole. Until then, packets waiter in the socket. */
+/* Call it once the sandbox table is complete. Until then, packets wait in the socket. */
 void drops_start(struct dnsd *dnsd);
 
+/* Takes ownership of an in-place attachment's nflog socket, and starts to read it. */
 void drops_open_in_place(struct dns_guest *guest, int socket);

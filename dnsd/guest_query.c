@@ -19,13 +19,15 @@ struct dns_guest *guest_query_identify_client(struct dnsd *dnsd, const struct so
         return CONTAINER_OF(member, struct dns_guest, member);
     record_begin(&record, RECORD_DNS, NULL);
     record_add_verdict(&record, VERDICT_DENY, REASON_UNKNOWN_CLIENT);
-    record_end_fold(&record); /* a source address is easily forged, so all count as one */
+    record_end_fold(&record); /* source addresses are easily forged, so coalesce them all */
     record_add_text(&record, FIELD_CLIENT, address_format(&address).text);
     recorder_fold(&dnsd->worker.recorder, &record);
     return NULL;
 }
 
-/* Its connections do not come to the gateway by themselves, so it can use only real addresses. */
+/*
+ * A client of listen.dns. Its connections are not captured, so a stand-in address is useless to it.
+ */
 static bool is_standalone_client(const struct guest_query *query)
 {
     return link_is_advisory(query->guest->member.entrance.kind);
@@ -65,7 +67,7 @@ static void begin_record(const struct guest_query *query, const struct decision 
         record_add_text(record, FIELD_QUERY, dns_type_format(message->type).text);
 }
 
-/* For what sends nothing upstream. */
+/* Records a query that sends nothing upstream. Repeats are coalesced into one record. */
 static void record_coalesced(const struct guest_query *query, const struct decision *decision,
                              const char *cache)
 {
@@ -100,6 +102,7 @@ static void write_stand_in(const struct guest_query *query, uint32_t ttl, struct
     write_reply(query, &(struct dns_reply){.ttl = ttl, .records = buffer_slice(&records)}, out);
 }
 
+/* Whether the guest may be given this address. If so, the sandbox's address map now has it. */
 static bool claim_real_address(const struct guest_query *query, uint32_t ipv4, bool exclusive)
 {
     struct dns_guest *guest = query->guest;
@@ -118,7 +121,9 @@ static bool claim_real_address(const struct guest_query *query, uint32_t ipv4, b
            ledger_bind(&guest->ledger, ipv4, &query->message.name, exclusive) == 0;
 }
 
-/* The public addresses that this sandbox may have for the name, or else a stand-in. */
+/*
+ * Replies with the real addresses that this sandbox may use, or with a stand-in if there is none.
+ */
 static void write_addresses(const struct guest_query *query, struct slice found, bool exclusive,
                             uint32_t ttl, struct buffer *out)
 {
@@ -139,7 +144,7 @@ static void write_addresses(const struct guest_query *query, struct slice found,
         write_reply(query, &(struct dns_reply){.ttl = ttl, .records = buffer_slice(&records)}, out);
 }
 
-/* Returns false if it takes another answer, of `needed_type`, to reply. */
+/* Writes the reply. Returns false if that first needs another upstream answer, of `needed_type`. */
 static bool use_answer(struct guest_query *query, const struct dns_answer *answer, uint32_t ttl,
                        bool exclusive, struct buffer *out)
 {
@@ -155,7 +160,7 @@ static bool use_answer(struct guest_query *query, const struct dns_answer *answe
     else if (query->needed_type == DNS_TYPE_AAAA && found)
         write_stand_in(query, ttl, out);
     else if (query->needed_type == DNS_TYPE_AAAA && answer->code == DNS_NXDOMAIN)
-        write_code(query, DNS_NOERROR, out); /* the A answer has said that the name exists */
+        write_code(query, DNS_NOERROR, out); /* the A answer showed that the name exists */
     else
         write_reply(query, &(struct dns_reply){answer->code, NULL, ttl, answer_records(answer)},
                     out);
@@ -176,8 +181,9 @@ static struct decision evaluate_policy(const struct guest_query *query, bool *ex
 }
 
 /*
- * apt asks for _http._tcp.HOST before every host. Where no rule allows that name, it is judged as a
- * query about HOST and answered here, so that each apt-get does not look like a denial.
+ * apt asks for the SRV record _http._tcp.HOST before each host. If no rule allows that name, dnsd
+ * evaluates HOST in its place and answers locally, so that apt-get does not cause a denial each
+ * time. Returns whether the name was replaced.
  */
 static bool strip_apt_srv_prefix(struct dns_query *message, const struct decision *decision)
 {
@@ -192,8 +198,10 @@ static bool strip_apt_srv_prefix(struct dns_query *message, const struct decisio
     return true;
 }
 
-/* The gateway's own names, a registry, a name that awaits approval, and one that only the upstream
- * proxy will resolve. */
+/*
+ * True for the gateway's own names, a registry, a name that needs approval, a record type that is
+ * not forwarded, and a name that the upstream proxy will resolve.
+ */
 static bool needs_no_upstream(const struct guest_query *query, const struct decision *decision)
 {
     const struct dns_query *message = &query->message;
@@ -208,7 +216,7 @@ static bool needs_no_upstream(const struct guest_query *query, const struct deci
 static void refuse(const struct guest_query *query, const struct decision *decision,
                    struct buffer *out)
 {
-    /* The rate soon lifts, and clients remember NXDOMAIN. */
+    /* Clients cache NXDOMAIN, which would outlast a rate limit. */
     enum dns_code code = decision->reason == REASON_NAME_RATE ? DNS_SERVFAIL : DNS_NXDOMAIN;
 
     record_coalesced(query, decision, NULL);
@@ -220,6 +228,10 @@ static void refuse(const struct guest_query *query, const struct decision *decis
         &(struct dns_reply){.code = code, .blocked = reason_describe(decision->reason)->code}, out);
 }
 
+/*
+ * Counts the query against the sandbox's limits. If one is exceeded, writes a refusal and returns
+ * false.
+ */
 static bool charge_name_limits(struct guest_query *query, const struct decision *decision,
                                bool asks_upstream, struct buffer *out)
 {
@@ -234,7 +246,9 @@ static bool charge_name_limits(struct guest_query *query, const struct decision 
     return exceeded == REASON_NONE;
 }
 
-/* Judges afresh each time, for the policy may have changed while `fetched` was on its way. */
+/*
+ * Evaluates the policy on each call, because it may have changed while dnsd waited for `fetched`.
+ */
 static enum guest_query_result try_to_answer(struct guest_query *query,
                                              const struct dns_answer *fetched, struct buffer *out)
 {
@@ -295,7 +309,7 @@ enum guest_query_result guest_query_answer(struct guest_query *query, struct sli
     return GUEST_QUERY_ANSWERED;
 }
 
-static void fail(struct guest_query *query, enum reason reason, struct buffer *out)
+static void write_failure(struct guest_query *query, enum reason reason, struct buffer *out)
 {
     const struct decision decision = decision_deny(reason);
 
@@ -305,7 +319,7 @@ static void fail(struct guest_query *query, enum reason reason, struct buffer *o
 
 void guest_query_reject_busy(struct guest_query *query, struct buffer *out)
 {
-    fail(query, REASON_BUSY, out);
+    write_failure(query, REASON_BUSY, out);
 }
 
 static void on_fetched(struct dns_cache_waiter *waiter, const struct dns_answer *answer)
@@ -320,34 +334,33 @@ static void on_fetched(struct dns_cache_waiter *waiter, const struct dns_answer 
         guest_query_send_upstream(query);
 }
 
-static enum reason record_and_fetch(struct guest_query *query)
+static void send_failure(struct guest_query *query, enum reason reason)
+{
+    char storage[DNS_UDP_SIZE_MAX];
+    struct buffer reply = BUFFER_IN(storage);
+
+    write_failure(query, reason, &reply);
+    query->send_reply(query, buffer_slice(&reply));
+}
+
+void guest_query_send_upstream(struct guest_query *query)
 {
     struct dnsd *dnsd = query->guest->dnsd;
 
+    /* No name leaves the gateway before its record is safe. */
     if (!query->recorded) {
         bool exclusive;
         struct decision decision = evaluate_policy(query, &exclusive);
         struct record record;
         begin_record(query, &decision, &record);
         record_add_text(&record, FIELD_CACHE, "miss");
-        if (recorder_write(&dnsd->worker.recorder, &record) < 0)
-            return REASON_LOG_FULL;
+        if (recorder_write(&dnsd->worker.recorder, &record) < 0) {
+            send_failure(query, REASON_LOG_FULL);
+            return;
+        }
         query->recorded = true;
     }
     query->waiter.handler = on_fetched;
     if (cache_fetch(&dnsd->cache, &query->message.name, query->needed_type, &query->waiter) < 0)
-        return REASON_BUSY;
-    return REASON_NONE;
-}
-
-void guest_query_send_upstream(struct guest_query *query)
-{
-    enum reason failure = record_and_fetch(query);
-    char storage[DNS_UDP_SIZE_MAX];
-    struct buffer reply = BUFFER_IN(storage);
-
-    if (failure == REASON_NONE)
-        return;
-    fail(query, failure, &reply);
-    query->send_reply(query, buffer_slice(&reply));
+        send_failure(query, REASON_BUSY);
 }

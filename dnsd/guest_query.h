@@ -1,4 +1,4 @@
-/* One query from a guest: judging it, recording it and making the reply, on either transport. */
+/* Handles one DNS query from a guest, over UDP or TCP: policy, audit record, lookup and reply. */
 #pragma once
 
 #include "dnsd/dnsd.h"
@@ -8,9 +8,9 @@
 
 struct guest_query {
     struct dns_guest *guest;
-    uint32_t client; /* its address, which matters only at listen.dns */
+    uint32_t client; /* the source address, which is used only for listen.dns */
     bool over_tcp;
-    void (*send_reply)(struct guest_query *query, struct slice reply); /* may free it */
+    void (*send_reply)(struct guest_query *query, struct slice reply); /* may free the query */
 
     struct dns_query message;
     uint16_t needed_type; /* AAAA after an A query found nothing: the name may be IPv6-only */
@@ -24,16 +24,18 @@ enum guest_query_result {
     GUEST_QUERY_NEEDS_UPSTREAM,
 };
 
-/* Whose a caller of listen.dns is. One who is nobody's is recorded. */
+/* Finds the sandbox of a listen.dns client. For an unknown one, records it and returns NULL. */
 struct dns_guest *guest_query_identify_client(struct dnsd *dnsd, const struct sockaddr_in *peer);
 
-/* Answers from what is at hand. The caller has set the first four members. */
+/*
+ * Parses the query, and answers it if that needs no upstream lookup. The caller has set the first
+ * four members. After GUEST_QUERY_NEEDS_UPSTREAM, call one of the two functions below.
+ */
 enum guest_query_result guest_query_answer(struct guest_query *query, struct slice bytes,
                                            struct buffer *out);
 
-/* For one that needs upstream, and will stay where it is. `send_reply` is called later, or at once.
- */
+/* Starts the lookup. The query must not move until `send_reply` is called, which may be at once. */
 void guest_query_send_upstream(struct guest_query *query);
 
-/* For one that needs upstream, and has no room to waiter in. */
+/* Writes SERVFAIL, for a query that the caller has no room to keep. */
 void guest_query_reject_busy(struct guest_query *query, struct buffer *out);

@@ -43,7 +43,7 @@ static void on_message(void *owner, struct peer *from, struct message *message)
 
     if (from->role == ROLE_CONTROL)
         roster_handle(&dnsd->roster, message);
-    /* Until it knows every sandbox, it could not tell whose a packet is. */
+    /* Until the sandbox table is complete, dnsd cannot tell which sandbox sent a packet. */
     if (message->type == MESSAGE_ROSTER_END) {
         drops_start(dnsd);
         watch_want(&dnsd->shared_udp, WATCH_READ);

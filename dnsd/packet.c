@@ -27,13 +27,15 @@ static uint32_t read_ip(struct slice payload, struct refused_packet *packet)
     uint32_t source = cursor_u32(&cursor);
     packet->address = cursor_u32(&cursor);
 
-    const char *name = protocol == IPPROTO_TCP ? "tcp" : protocol == IPPROTO_UDP ? "udp" : NULL;
-    if (name && first_fragment && header_size >= IP_HEADER_MIN) {
+    const bool has_ports = protocol == IPPROTO_TCP || protocol == IPPROTO_UDP;
+    if (has_ports && first_fragment && header_size >= IP_HEADER_MIN) {
         cursor_bytes(&cursor, header_size - IP_HEADER_MIN + 2); /* options, source port */
         packet->port = cursor_u16(&cursor);
     }
-    if (name || protocol == IPPROTO_ICMP)
-        TEXT_FORMAT(packet->protocol, "%s", name ? name : "icmp");
+    if (has_ports)
+        TEXT_FORMAT(packet->protocol, "%s", protocol == IPPROTO_TCP ? "tcp" : "udp");
+    else if (protocol == IPPROTO_ICMP)
+        TEXT_FORMAT(packet->protocol, "icmp");
     else
         TEXT_FORMAT(packet->protocol, "ip-%u", protocol);
     return source;
@@ -74,7 +76,7 @@ void packet_classify_frame(struct slice frame, bool tagged, struct slice payload
     } else if (type == ETHERTYPE_IP || type == ETHERTYPE_ARP) {
         uint32_t source =
             type == ETHERTYPE_IP ? read_ip(payload, packet) : read_arp(payload, packet);
-        /* With the right destination, only its source can have stopped it. */
+        /* The destination is valid, so the firewall can only have refused the source. */
         if (to_gateway ||
             (type == ETHERTYPE_ARP && slice_equal(destination, SLICE_OF_OBJECT(broadcast)))) {
             packet->reason = REASON_SPOOFED_SOURCE;

@@ -7,7 +7,7 @@
 
 enum {
     CONNECTIONS_PER_SANDBOX_MAX = 32,
-    CONNECTIONS_SHARED_MAX = 4096, /* past this, each sandbox still has one */
+    CONNECTIONS_SHARED_MAX = 4096, /* beyond this, each sandbox may still have one connection */
     QUERY_SIZE_MAX = 4096,
     IDLE_MS = 10000,
 };
@@ -47,7 +47,7 @@ static void send_reply(struct guest_query *query, struct slice reply)
     watch_wake(&connection->stream.watch);
 }
 
-/* Fails with -EAGAIN until a whole query is there. */
+/* Handles the next query in the input. Fails with -EAGAIN until all of it has arrived. */
 static int take_query(struct dns_tcp_connection *connection)
 {
     struct cursor cursor = cursor_over(buffer_slice(&connection->input));

@@ -3,9 +3,9 @@
 
 #include "dnsd/dnsd.h"
 
-/* Takes the listener. */
+/* Takes ownership of the listener. */
 void tcp_open(struct dns_guest *guest, int listener);
 void tcp_close(struct dns_guest *guest);
 
-/* For listen.dns. */
+/* The same for listen.dns, where the source address identifies the sandbox. */
 void tcp_open_shared(struct dnsd *dnsd, int listener);

@@ -5,11 +5,11 @@
 #include "dnsd/guest_query.h"
 
 enum {
-    BATCH = 16,        /* for each turn of the loop, so that no sandbox gets more than its share */
-    PENDING_MAX = 128, /* of one sandbox's questions */
+    BATCH = 16,        /* datagrams per loop turn, so that one sandbox cannot starve the others */
+    PENDING_MAX = 128, /* queries of one sandbox that may wait for upstream */
 };
 
-/* Where a datagram came from and went to. The kernel fills it in, and takes it back to reply. */
+/* A datagram's source and destination, as recvmsg() reports them and sendmsg() takes them. */
 struct udp_addressing {
     struct sockaddr_in peer;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct in_pktinfo))];
@@ -40,6 +40,7 @@ static struct msghdr header_for(struct udp_addressing *addressing, struct iovec 
     };
 }
 
+/* Rewrites IP_PKTINFO so that the reply comes from the address to which the query was sent. */
 static bool prepare_reply_source(struct msghdr *received)
 {
     struct cmsghdr *control = CMSG_FIRSTHDR(received);
@@ -71,12 +72,13 @@ static void send_reply(struct guest_query *query, struct slice reply)
     free_pending(pending);
 }
 
-/* Returns true with the reply in the datagram's place, if there is one to send now. */
+/* Returns true if there is a reply to send now, which has replaced the query in `datagram`. */
 static bool handle_datagram(struct dns_guest *guest, int socket, struct dns_datagram *datagram,
                             size_t size)
 {
     struct guest_query query;
-    struct buffer reply = BUFFER_IN(datagram->bytes); /* the query is read before this is written */
+    /* the query is parsed before the reply overwrites it */
+    struct buffer reply = BUFFER_IN(datagram->bytes);
 
     query.guest = guest;
     query.client = ntohl(datagram->addressing.peer.sin_addr.s_addr);
@@ -100,7 +102,7 @@ static bool handle_datagram(struct dns_guest *guest, int socket, struct dns_data
     return buffer_size(&reply) > 0 && !reply.failed;
 }
 
-/* With no `owner`, each datagram's address says whose it is. */
+/* If `owner` is NULL, each datagram's source address identifies its sandbox. */
 static void serve_batch(struct dnsd *dnsd, struct dns_guest *owner, int socket)
 {
     struct dns_datagram datagrams[BATCH];
@@ -120,7 +122,7 @@ static void serve_batch(struct dnsd *dnsd, struct dns_guest *owner, int socket)
             handle_datagram(guest, socket, &datagrams[i], headers[i].msg_len))
             headers[replies++] = headers[i];
     }
-    /* One that cannot be sent stops the call, and must not cost the others theirs. */
+    /* sendmmsg() stops at a reply that it cannot send. Skip that reply, and send the rest. */
     for (unsigned sent = 0; sent < replies;) {
         int more = sendmmsg(socket, headers + sent, replies - sent, MSG_DONTWAIT);
         sent += more > 0 ? (unsigned)more : 1;

@@ -3,9 +3,9 @@
 
 #include "dnsd/dnsd.h"
 
-/* Takes the socket. */
+/* Takes ownership of the socket. */
 void udp_open(struct dns_guest *guest, int socket);
 void udp_close(struct dns_guest *guest);
 
-/* For listen.dns. It is read once `shared_udp` is result to want that. */
+/* The same for listen.dns. The socket is not read until the caller enables `shared_udp`. */
 void udp_open_shared(struct dnsd *dnsd, int socket);

@@ -1,6 +1,7 @@
 #include "dnsd/upstream.h"
 
-#define CARES_NO_DEPRECATED /* their replacements are newer than Debian 12 */
+#define CARES_NO_DEPRECATED /* the replacements for the deprecated calls are newer than Debian 12  \
+                             */
 #include <ares.h>
 
 #include "lib/base/clock.h"
@@ -8,13 +9,13 @@
 #include "lib/base/list.h"
 
 enum {
-    HEDGE_MS = 500,          /* before the next resolver is query_name too */
+    HEDGE_MS = 500,          /* the delay before the next resolver is also asked */
     QUERY_TIMEOUT_MS = 4000, /* within the five seconds that clients waiter */
-    ROUNDS = 2,              /* of upstreams resolvers, since a datagram may be lost */
-    QUERIES_MAX = 4096,      /* under way at once */
+    ROUNDS = 2,              /* each resolver is tried twice, because a datagram may be lost */
+    QUERIES_MAX = 4096,      /* in progress at once */
 };
 
-/* Each has a c-ares channel to itself, so that failing over is in our hands. */
+/* Each resolver has its own c-ares channel, so that dnsd controls failover and c-ares does not. */
 struct upstream_resolver {
     struct upstream_resolvers *upstreams;
     ares_channel channel;
@@ -39,12 +40,12 @@ struct upstream_attempt {
     size_t server;
 };
 
-/* Lives until it is reported and c-ares has finished with every attempt. */
+/* It is freed once its handler has been called and c-ares has finished every attempt. */
 struct upstream_query {
     struct upstream_resolvers *upstreams;
     struct name name;
     uint16_t type;
-    upstream_handler *handler; /* NULL once reported */
+    upstream_handler *handler; /* NULL once it has been called */
     void *owner;
     struct dns_answer *answer;
     struct timer timer;
@@ -106,7 +107,7 @@ static void on_socket_state(void *owner, ares_socket_t fd, int readable, int wri
     }
 }
 
-/* c-ares may call this from within ares_send(), so what follows from it is left to the timer. */
+/* c-ares may call this from inside ares_send(), so the next step is deferred to the timer. */
 static void on_reply(void *argument, int status, int timeouts, unsigned char *reply, int size)
 {
     const struct upstream_attempt *attempt = argument;

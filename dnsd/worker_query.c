@@ -33,9 +33,9 @@ static void on_fetched(struct dns_cache_waiter *waiter, const struct dns_answer 
     free(pending);
 }
 
-static enum reason record_and_fetch(struct dnsd *dnsd, struct channel *requester,
-                                    const struct resolve_message *message, const struct name *name,
-                                    uint16_t type)
+static int record_and_fetch(struct dnsd *dnsd, struct channel *requester,
+                            const struct resolve_message *message, const struct name *name,
+                            uint16_t type, struct error *error)
 {
     struct record record;
 
@@ -46,17 +46,17 @@ static enum reason record_and_fetch(struct dnsd *dnsd, struct channel *requester
     record_add_text(&record, FIELD_QUERY, dns_type_format(type).text);
     record_add_text(&record, FIELD_CACHE, "miss");
     if (recorder_write(&dnsd->worker.recorder, &record) < 0)
-        return REASON_LOG_FULL;
+        return FAIL_REASON(error, -ENOSPC, REASON_LOG_FULL, "the audit log is full");
 
     struct worker_query *pending = malloc(sizeof(*pending));
     if (!pending)
-        return REASON_BUSY;
+        return FAIL_REASON(error, -ENOMEM, REASON_BUSY, "out of memory");
     *pending = (struct worker_query){
         .waiter.handler = on_fetched, .requester = requester, .message = *message};
     if (cache_fetch(&dnsd->cache, name, type, &pending->waiter) == 0)
-        return REASON_NONE;
+        return 0;
     free(pending);
-    return REASON_BUSY;
+    return FAIL_REASON(error, -ENOBUFS, REASON_BUSY, "too many queries are in progress");
 }
 
 void worker_query_resolve(struct dnsd *dnsd, struct channel *requester,
@@ -66,6 +66,7 @@ void worker_query_resolve(struct dnsd *dnsd, struct channel *requester,
     uint16_t type = query->ipv6 ? DNS_TYPE_AAAA : DNS_TYPE_A;
     struct name name;
     uint32_t ttl_ms;
+    struct error error;
 
     message.count = 0;
     if (name_parse(slice_of(query->name), &name) < 0)
@@ -76,7 +77,8 @@ void worker_query_resolve(struct dnsd *dnsd, struct channel *requester,
         send_answer(requester, &message, cached, ttl_ms);
         return;
     }
-    message.reason = record_and_fetch(dnsd, requester, &message, &name, type);
-    if (message.reason != REASON_NONE)
+    if (record_and_fetch(dnsd, requester, &message, &name, type, &error) < 0) {
+        message.reason = error.reason;
         channel_send(requester, MESSAGE_RESOLVED, &message);
+    }
 }

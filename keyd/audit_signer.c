@@ -62,7 +62,7 @@ int audit_signer_open(struct keyd *keyd, struct error *error)
     return status < 0 ? FAIL_CAUSE(error, status, "cannot write " SEAL_PUBLIC_KEYS) : 0;
 }
 
-/* The time is keyd's public_key, so that whoever takes auditd over can backdate nothing. */
+/* keyd sets the time itself, so that a compromised auditd cannot backdate a checkpoint. */
 void audit_signer_handle(struct keyd *keyd, struct peer *auditd, struct message *message)
 {
     struct seal_message *request = &message->body.seal;

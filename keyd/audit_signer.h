@@ -1,9 +1,9 @@
-/* The audit key, which signs what auditd says of its log. */
+/* Holds the audit key, and signs auditd's checkpoints and other statements about the log. */
 #pragma once
 
 #include "keyd/keyd.h"
 
-/* Makes the key on first use, and publishes its public half beside any earlier ones. */
+/* Loads or generates the key, and adds its public half to the file of public keys. */
 MUST_CHECK int audit_signer_open(struct keyd *keyd, struct error *error);
 
 void audit_signer_handle(struct keyd *keyd, struct peer *auditd, struct message *message);

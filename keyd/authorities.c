@@ -14,7 +14,7 @@
 #include "lib/tls/roots.h"
 #include "lib/tls/trust.h"
 
-/* Of a file that holds a key and its certificate, named as in lib/tls/trust.h. */
+/* The suffix of a file that holds a CA's key and certificate. lib/tls/trust.h gives the stem. */
 #define SUFFIX ".ca"
 
 struct certificate_authority {
@@ -22,7 +22,7 @@ struct certificate_authority {
     uint32_t first_generation;
     EVP_PKEY *key;
     X509 *certificate;
-    struct buffer chain; /* its public_key certificate first, and the one that guests trust last */
+    struct buffer chain; /* from the CA's own certificate to the root that guests trust */
 };
 
 static struct certificate_authority *authority_of(struct list *link)
@@ -30,6 +30,7 @@ static struct certificate_authority *authority_of(struct list *link)
     return CONTAINER_OF(link, struct certificate_authority, link);
 }
 
+/* Returns the last certificate of the chain, with its length prefix. */
 static struct slice find_anchor(const struct certificate_authority *authority)
 {
     struct slice rest = buffer_slice(&authority->chain), last = rest;
@@ -49,16 +50,17 @@ static void destroy(struct certificate_authority *authority)
     free(authority);
 }
 
-static const char *find_fault(const struct certificate_authority *authority)
+static int check_authority(const struct certificate_authority *authority, struct error *error)
 {
-    if (!authority->certificate || !authority->key)
-        return authority->key ? "there is no certificate in PEM form"
-                              : "there is no key in PEM form without a passphrase";
+    if (!authority->key)
+        return FAIL(error, -EINVAL, "there is no key in PEM form without a passphrase");
+    if (!authority->certificate)
+        return FAIL(error, -EINVAL, "there is no certificate in PEM form");
     if (X509_check_private_key(authority->certificate, authority->key) != 1)
-        return "the key is not that of the first certificate";
+        return FAIL(error, -EINVAL, "the key is not that of the first certificate");
     if (X509_check_ca(authority->certificate) != 1)
-        return "the certificate is not a CA's";
-    return authority->chain.failed ? "the chain is too long" : NULL;
+        return FAIL(error, -EINVAL, "the certificate is not a CA's");
+    return authority->chain.failed ? FAIL(error, -EINVAL, "the chain is too long") : 0;
 }
 
 static int add_authority(struct keyd *keyd, uint32_t first_generation, struct slice pem,
@@ -80,11 +82,11 @@ static int add_authority(struct keyd *keyd, uint32_t first_generation, struct sl
     roots_add_pem(&authority->chain, pem);
     list_append(&keyd->authorities, &authority->link);
 
-    const char *fault = find_fault(authority);
+    const int status = check_authority(authority, error);
     ERR_clear_error();
-    if (fault)
+    if (status < 0)
         destroy(authority);
-    return fault ? FAIL(error, -EINVAL, "%s", fault) : 0;
+    return status;
 }
 
 int authorities_load_configured(struct keyd *keyd, struct error *error)
@@ -163,7 +165,7 @@ static int load_generated(struct keyd *keyd, struct error *error)
     return list_is_empty(&keyd->authorities) ? generate_authority(keyd, 0, error) : 0;
 }
 
-/* Makes the public files agree with the list. */
+/* Writes the public files of each CA in the list, and removes those of any other CA. */
 static int publish_all(struct keyd *keyd, struct error *error)
 {
     CLEANUP(listing_free) struct listing published = {0};
@@ -216,7 +218,7 @@ int authorities_rotate(struct keyd *keyd, const struct rotation_message *request
     const struct list *newest = keyd->authorities.previous;
     LIST_EACH(link, &keyd->authorities)
         if (link != newest && authority_of(link)->first_generation == request->first_generation)
-            destroy(authority_of(link)); /* its files have been replaced */
+            destroy(authority_of(link)); /* the new CA has replaced its files */
 
     int status = publish_all(keyd, error);
     LIST_EACH(link, &keyd->authorities)
@@ -235,7 +237,7 @@ uint64_t authorities_find_expiry(struct keyd *keyd)
     return (uint64_t)MAX(timegm(&expiry), 1) * 1000000;
 }
 
-/* As trust_find() chooses. */
+/* Returns the CA for a sandbox's generation. It must choose as trust_find() does. */
 static struct certificate_authority *find_for_generation(struct keyd *keyd, uint32_t generation)
 {
     struct certificate_authority *found = NULL;

@@ -23,7 +23,7 @@ static bool add_name(X509_NAME *subject, const char *field, const char *text)
                                       -1, -1, 0);
 }
 
-/* It is valid from a day ago, for guests whose clocks are behind. */
+/* The certificate is valid from a day ago, for guests whose clocks are behind. */
 static X509 *begin_certificate(EVP_PKEY *key, const char *common_name, uint64_t now_us, int days)
 {
     X509 *certificate = X509_new();
@@ -42,6 +42,7 @@ static X509 *begin_certificate(EVP_PKEY *key, const char *common_name, uint64_t 
     return NULL;
 }
 
+/* Takes ownership of `certificate`, which may be NULL. Returns it signed, or NULL. */
 static X509 *sign(X509 *certificate, X509 *issuer, EVP_PKEY *issuer_key,
                   const struct x509_extension_value *extensions, size_t count)
 {

@@ -16,18 +16,19 @@ struct keyd {
 
     /* authorities.c */
     struct list authorities; /* oldest first */
-    bool has_configured_ca;  /* there is one, the config's */
+    bool has_configured_ca;  /* the only CA is the one that the config names */
     bool knows_every_sandbox;
     struct buffer roots;
 
-    EVP_PKEY *audit_key; /* notary.c */
+    EVP_PKEY *audit_key; /* audit_signer.c */
 
-    /* secrets.c and files.c */
+    /* secrets.c and secret_files.c */
     struct table store, files;
     struct saved_secrets saved;
 };
 
+/* keyd's entry for one sandbox. */
 struct keyd_sandbox {
     struct member member;
-    struct list subscriptions; /* to files */
+    struct list subscriptions; /* to the files that hold its secrets */
 };

@@ -67,7 +67,7 @@ static void serve_control(struct keyd *keyd, struct peer *control, struct messag
     if (message->type == MESSAGE_OPENED || message->type == MESSAGE_ROTATE)
         channel_send(&control->channel, MESSAGE_CA_EXPIRY,
                      &(uint64_t){authorities_find_expiry(keyd)});
-    /* With no serial it says that the CA's files are there. */
+    /* On a new channel, a MESSAGE_DONE with no serial tells control that the CA's files exist. */
     if (done.serial != 0 || message->type == MESSAGE_OPENED)
         channel_send(&control->channel, MESSAGE_DONE, &done);
 }
@@ -106,7 +106,8 @@ static int start(struct keyd *keyd, struct error *error)
     roster_init(&keyd->roster, worker, &calls);
     timer_init(&keyd->tick, worker->loop, on_tick, keyd);
     timer_start(&keyd->tick, HEARTBEAT_MS);
-    OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG, NULL); /* while its files are in reach */
+    /* before confinement hides OpenSSL's config file */
+    OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG, NULL);
     confine_to_ram();
     status = authorities_load_configured(keyd, error);
     if (status == 0)

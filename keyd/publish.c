@@ -27,7 +27,7 @@ int publish_file(int directory, const char *name, const struct buffer *contents,
     int fd =
         openat(directory, PARTIAL, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
     int status = fd < 0 ? errno_code() : fd_write_all(fd, buffer_slice(contents));
-    bool is_private = !(mode & S_IROTH); /* the others are written again at each start */
+    bool is_private = !(mode & S_IROTH); /* a public file needs no fsync: each start rewrites it */
     if (status == 0 &&
         (fchmod(fd, mode) < 0 || (is_private && fsync(fd) < 0) ||
          renameat(directory, PARTIAL, directory, name) < 0 || (is_private && fsync(directory) < 0)))
@@ -35,8 +35,10 @@ int publish_file(int directory, const char *name, const struct buffer *contents,
     return status;
 }
 
-/* Java's public_key format, version 2. Its closing digest is keyed with the password that Java's
- * stores all have. */
+/*
+ * Writes a Java key store (JKS, version 2). Its final digest is keyed with "changeit", the default
+ * password of Java's trust stores.
+ */
 static void write_java_store(struct slice roots, struct buffer *out)
 {
     enum {
@@ -59,7 +61,7 @@ static void write_java_store(struct slice roots, struct buffer *out)
         TEXT_FORMAT(alias, "root-%zu", count--);
         buffer_add_integer(out, TRUSTED_CERTIFICATE, 4);
         buffer_add_prefixed(out, slice_of(alias), 2);
-        buffer_add_integer(out, 0, 8); /* when it was added */
+        buffer_add_integer(out, 0, 8); /* the entry's creation time */
         buffer_add_prefixed(out, SLICE("X.509"), 2);
         buffer_add_prefixed(out, cursor_prefixed(&all, 3), 4);
     }
@@ -89,7 +91,7 @@ static int write_files(int directory, struct slice anchor, struct slice roots)
     return status < 0 ? status : publish_file(directory, TRUST_JAVA_STORE, &text, 0644);
 }
 
-/* A new directory has its name only once it is whole. */
+/* A new directory is filled under a temporary name, so that readers never see it incomplete. */
 int publish_authority(const struct keyd *keyd, uint32_t first_generation, struct slice anchor)
 {
     const struct trust_name name = trust_name_for(first_generation);

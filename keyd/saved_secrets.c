@@ -9,15 +9,15 @@ enum {
     SLOTS_MAX = SANDBOXES_MAX * POLICY_SECRETS_MAX,
 };
 
-/* All zeros for a slot that is free. */
+/* All zeros for a free slot. */
 struct saved_secret_owner {
     char sandbox_id[16];
     struct secret_key key;
 };
 
-/* A later release reads this. */
+/* A later release reads this layout, so a change needs a new SLOT_FORMAT. */
 struct saved_secret_slot {
-    struct digest digest; /* of the rest */
+    struct digest digest; /* of the rest of the slot, to detect a partial write */
     uint32_t format, size;
     uint64_t expires_us;
     struct saved_secret_owner owner;
@@ -92,7 +92,7 @@ int saved_secrets_open(struct saved_secrets *saved, int memfd)
     return 0;
 }
 
-/* The number of slots if there is none. */
+/* Returns the index of the owner's slot, or the number of slots if it has none. */
 static size_t find(const struct saved_secrets *saved, const struct saved_secret_owner *owner)
 {
     size_t index = 0;

@@ -1,6 +1,6 @@
 /*
- * keyd's copy of the secrets in the memfd that outlasts it: see lib/ipc/holder.h. The memfd is an
- * array of slots, and is empty while none is in use.
+ * Saves the secrets in a memfd that outlives keyd: see lib/ipc/holder.h. The memfd is an array of
+ * slots, and its size is zero while no slot is in use.
  */
 #pragma once
 
@@ -12,18 +12,18 @@ struct saved_secrets {
     struct buffer owners; /* a struct saved_secret_owner for each slot */
 };
 
-/* Takes the memfd. A slot that was being written when keyd died is dropped. */
+/* Takes ownership of the memfd. Drops a slot that an earlier keyd left half-written. */
 MUST_CHECK int saved_secrets_open(struct saved_secrets *saved, int memfd);
 
-/* With no `secret`, it erases the sandbox's value for that key. */
+/* If `secret` is NULL, erases the sandbox's value for that key. */
 MUST_CHECK int saved_secrets_put(struct saved_secrets *saved, const char *sandbox_id,
                                  const struct secret_key *key, const struct secret *secret);
 
-/* False if it has none for that sandbox and `message->key`. The caller wipes the message. */
+/* Fills in the value for `message->key`, or returns false. The caller must wipe the message. */
 bool saved_secrets_get(const struct saved_secrets *saved, const char *sandbox_id,
                        struct secret_message *message);
 
-/* Erases each for which `is_wanted` is false. */
+/* Erases each secret for which `is_wanted` returns false. */
 void saved_secrets_retain(struct saved_secrets *saved,
                           bool (*is_wanted)(void *context, const struct secret_key *key),
                           void *context);

@@ -21,7 +21,7 @@ struct secret_subscription {
     struct secret_file *file;
     struct secret_key key;
     struct digest
-        last_digest; /* of the value last taken, which is not taken again once it has expired */
+        last_digest; /* of the last value stored, so that an expired value is not stored again */
 };
 
 static void request_file(struct keyd *keyd, struct secret_file *file)

@@ -1,14 +1,16 @@
-/* Secrets whose values come from files, which the supervisor opens and keyd polls. */
+/*
+ * Secrets whose values come from files. keyd polls each file by asking the supervisor to open it.
+ */
 #pragma once
 
 #include "keyd/keyd.h"
 
-/* Follows the files that `policy` names for the sandbox, and no others. With NULL, none. */
+/* Subscribes the sandbox to exactly the files that `policy` names. A NULL policy names none. */
 void secret_files_subscribe(struct keyd *keyd, struct keyd_sandbox *sandbox,
                             const struct policy *policy);
 
-/* Asks for some of the files, each in its turn. */
+/* Asks the supervisor for the next batch of files, in round-robin order. */
 void secret_files_poll(struct keyd *keyd);
 
-/* Borrows the descriptor, which is negative if the file cannot be opened. */
+/* Handles the supervisor's answer. Borrows `fd`, which is negative if the file cannot be opened. */
 void secret_files_read(struct keyd *keyd, const char *path, int fd);

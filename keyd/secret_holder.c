@@ -1,4 +1,4 @@
-/* postern-secret-sandbox: see lib/ipc/holder.h. It never reads what it holds. */
+/* postern-secret-holder: see lib/ipc/holder.h. It keeps the memfd open, and never parses it. */
 #include "lib/ipc/holder.h"
 
 #include <poll.h>
@@ -20,7 +20,7 @@ enum {
 
 #define MAPPING_SIZE (4 * GIB) /* more than the memfd can grow to */
 
-/* 0 once the sandbox is not needed. */
+/* Returns the memfd's size, or 0 once the holder is no longer needed. */
 static size_t size_to_hold(void)
 {
     struct stat secrets, socket_file;
@@ -44,10 +44,9 @@ int main(int count, char **arguments)
         log_line("%s", error.text);
         return EXIT_FAILURE;
     }
-    close(STDERR_FILENO); /* whoever reads the gateway's would wait for its end */
+    close(STDERR_FILENO); /* or a reader of the gateway's stderr would never see its end */
 
-    /* A memfd's page can be swapped out, unless it is mapped in a process whose memory is locked.
-     */
+    /* A memfd's pages can be swapped out, unless a process with locked memory maps them. */
     void *mapping = mmap(NULL, MAPPING_SIZE, PROT_READ, MAP_SHARED, HOLDER_FD_SECRETS, 0);
     /* The connection stays open, so that the supervisor sees when this process ends. */
     CLEANUP(fd_close) int supervisor = -1;

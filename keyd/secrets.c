@@ -21,7 +21,7 @@ static struct channel *proxyd_of(struct keyd *keyd, struct handle handle)
         is_advisory ? 0 : handle_shard(handle, keyd->worker.settings->config.workers));
 }
 
-/* With no `secret`, that there is none. */
+/* A NULL `secret` reports that the key has no value. Only proxyd is sent the value itself. */
 static void send_secret(struct channel *channel, const struct secret_key *key,
                         const struct secret *secret)
 {
@@ -34,13 +34,14 @@ static void send_secret(struct channel *channel, const struct secret_key *key,
     explicit_bzero(message.value, message.size);
 }
 
-/* proxyd first, so that it has a value by the time that control says so. */
+/* proxyd is told first, so that it has the value by the time that control reports it as set. */
 static void announce(struct keyd *keyd, const struct secret_key *key, const struct secret *secret)
 {
     send_secret(proxyd_of(keyd, key->handle), key, secret);
     send_secret(worker_channel(&keyd->worker, ROLE_CONTROL, 0), key, secret);
 }
 
+/* An expiry of 0 means never. */
 static uint64_t earlier(uint64_t a_us, uint64_t b_us)
 {
     return a_us && b_us ? MIN(a_us, b_us) : a_us + b_us;

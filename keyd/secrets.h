@@ -1,20 +1,27 @@
-/* Secrets' values. Each change goes at once to the sandbox's proxyd, and as news to control. */
+/*
+ * Stores secrets' values. Each change is sent at once to the sandbox's proxyd, and control is told
+ * of the change without the value.
+ */
 #pragma once
 
 #include "keyd/keyd.h"
 
-/* An empty value removes it. Fails if the sandbox's policy has no such secret. */
+/*
+ * An empty value removes the secret. Fails with -ENOENT if the sandbox's policy does not name it.
+ */
 MUST_CHECK int secrets_put(struct keyd *keyd, const struct secret_key *key, struct slice value,
                            uint64_t expires_us);
 
-/* Gives a sandbox the values that an earlier keyd had for it. */
+/* Restores the values that an earlier keyd saved for this sandbox. */
 void secrets_restore(struct keyd *keyd, const struct member *member);
-/* Once every sandbox is known: erases an earlier keyd's values that none has got back. */
+/*
+ * Erases the saved values that no sandbox has restored. Call it once the sandbox table is complete.
+ */
 void secrets_drop_unclaimed(struct keyd *keyd);
 
-/* Removes a sandbox's values, except those that `policy` still has. That is_permitted be NULL. */
+/* Removes a sandbox's values, except those that `policy` still names. `policy` may be NULL. */
 void secrets_retain(struct keyd *keyd, struct handle handle, const struct policy *policy);
 void secrets_expire(struct keyd *keyd);
 
-/* For a peer whose channel is new. */
+/* Sends the current state of its secrets to a peer whose channel is new. */
 void secrets_send_all(struct keyd *keyd, struct peer *peer);

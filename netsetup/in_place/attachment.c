@@ -11,7 +11,7 @@
 
 #define LISTENING_STATE "0A" /* in /proc/net/tcp */
 
-/* On any address, since what is redirected from a tap goes to that tap's own. */
+/* Binds to every address, because traffic from a tap is redirected to the tap's own address. */
 static int open_listener(int type, uint16_t *port)
 {
     struct sockaddr_in address = {.sin_family = AF_INET};
@@ -89,7 +89,8 @@ static int write_rules(struct in_place_attachment *attachment)
     uint32_t before = 0;
     int status = rtnl_find_uplinks(attachment->route, attachment->uplinks, IN_PLACE_UPLINKS_MAX);
 
-    attachment->generation = 0; /* until it has worked */
+    /* no generation is 0, so a failure here makes the next repair try again */
+    attachment->generation = 0;
     attachment->uplink_count = (size_t)MAX(status, 0);
     if (status < 0 || (status = nft_read_generation(attachment->filter, &before)) < 0)
         return status;
@@ -142,7 +143,7 @@ int in_place_open(struct in_place_attachment *attachment, const struct yard *yar
                                 "cannot load the namespace's nftables rules, which need "
                                 "nat, ct, fib, reject, log and the netdev family's egress");
     }
-    /* Without these it is as closed, and only records or reaches less. */
+    /* If these fail the namespace is still blocked. It only records less, or reaches less. */
     ignore_result(open_nflog(yard, namespace, &sockets[LINK_DROPS]));
     if (rtnl_set_up(attachment->route, LOOPBACK_INDEX) == 0 && attachment->uplink_count == 0)
         ignore_result(rtnl_set_fallback_route(attachment->route, true));

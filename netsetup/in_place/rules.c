@@ -1,10 +1,11 @@
 /*
- * Two sets of tables. Those named "postern" let nothing out but replies to inbound connections, and
- * stay when the gateway goes. "postern-capture" redirects TCP and DNS to the listeners. It belongs
- * to the supervisor's socket and vanishes with it, so no rule ever points at a port that is free.
+ * There are two kinds of table. The tables named "postern" block all outbound traffic except
+ * replies to inbound connections, and stay when the gateway exits. The table "postern-capture"
+ * redirects TCP and DNS to the listeners. The supervisor's netlink socket owns that table, so it
+ * disappears with the supervisor, and no rule ever redirects to a port that is free.
  *
- * No rule reads a packet's mark. Direction comes from connection tracking, and a frame that did not
- * come through the IP stack is known by having no route.
+ * No rule reads a packet's mark. A packet's direction comes from connection tracking, and a frame
+ * that bypassed the IP stack is recognised by having no route.
  */
 #include "netsetup/in_place/rules.h"
 
@@ -29,7 +30,7 @@ enum {
 
 static const uint8_t tcp = IPPROTO_TCP, udp = IPPROTO_UDP, reply = IP_CT_DIR_REPLY;
 static const uint32_t local = RTN_LOCAL;
-/* Of the links behind which a VM may be. */
+/* The kinds of link that may have a VM behind them. */
 static const char vm_link_kinds[][IFNAMSIZ] = {"tun", "bridge"};
 static const uint16_t blocking_families[] = {NFPROTO_IPV4, NFPROTO_IPV6, NFPROTO_NETDEV};
 
@@ -55,7 +56,7 @@ static void match_no_uplink(struct nft_batch *nft, const struct in_place_attachm
         nft_match_not(nft, link, &attachment->uplinks[i]);
 }
 
-/* A connection from the namespace into its VM is inbound, as when an operator logs in there. */
+/* A connection from the namespace to its VM counts as inbound, such as an operator's login. */
 static void accept_towards_vm(struct nft_batch *nft, const struct in_place_attachment *attachment,
                               const char *chain)
 {
@@ -122,8 +123,10 @@ static void write_reject_chain(struct nft_batch *nft, uint8_t icmp_code)
     nft_end_reject(nft, NFT_REJECT_ICMP_UNREACH, icmp_code);
 }
 
-/* Tracking takes whoever speaks first for the opener, so an old outbound connection could pose as
- * inbound. */
+/*
+ * Connection tracking treats the first packet that it sees as the start of a connection. Without
+ * this rule, an old outbound connection could pass as an inbound one.
+ */
 static void drop_untracked_tcp(struct nft_batch *nft, const char *chain)
 {
     const uint32_t new = NF_CT_STATE_BIT(IP_CT_NEW);
@@ -134,7 +137,7 @@ static void drop_untracked_tcp(struct nft_batch *nft, const char *chain)
     nft_end_verdict(nft, NF_DROP, NULL);
 }
 
-/* Inbound connections that are older than the tracking. */
+/* Accepts inbound connections that were established before connection tracking was loaded. */
 static void accept_earlier_inbound(struct nft_batch *nft,
                                    const struct in_place_attachment *attachment, const char *chain,
                                    struct nft_field field)
@@ -153,7 +156,8 @@ static void write_output_chain(struct nft_batch *nft, const struct in_place_atta
     const uint32_t docker_resolver = htonl(IPV4(127, 0, 0, 11));
 
     nft_add_chain(nft, "output", NF_INET_LOCAL_OUT, 0);
-    nft_rule(nft, "output"); /* it also listens on a high port, and asks from outside */
+    /* Docker's resolver also listens on a high port, and forwards from outside the namespace. */
+    nft_rule(nft, "output");
     nft_match(nft, IP_DESTINATION, &docker_resolver);
     nft_end_verdict(nft, NFT_GOTO, "refuse");
     nft_rule(nft, "output");
@@ -161,7 +165,7 @@ static void write_output_chain(struct nft_batch *nft, const struct in_place_atta
     nft_end_verdict(nft, NF_ACCEPT, NULL);
     nft_rule(nft, "output");
     nft_match(nft, DIRECTION, &reply);
-    if (attachment->quarantined) { /* only the listeners' own, to a VM */
+    if (attachment->quarantined) { /* only the listeners' replies to a VM */
         match_no_uplink(nft, attachment, OUT_LINK);
         nft_match_masked(nft, STATUS, IPS_DST_NAT, IPS_DST_NAT);
     }
@@ -225,12 +229,12 @@ static void write_ipv6_table(struct nft_batch *nft)
     nft_rule(nft, "output");
     nft_match(nft, OUT_LINK, &loopback);
     nft_end_verdict(nft, NF_ACCEPT, NULL);
-    nft_rule(nft, "output"); /* the kernel's own chatter is not worth a record */
+    nft_rule(nft, "output"); /* the kernel's own ICMPv6 is not worth a record */
     nft_match_not(nft, PROTOCOL, &icmp);
     nft_end_verdict(nft, NFT_GOTO, "refuse");
 }
 
-/* Packet sockets and tc go round the IP stack, and meet only this. */
+/* Packet sockets and tc bypass the IP stack, so this chain is the only one that they pass. */
 static void write_frame_chain(struct nft_batch *nft)
 {
     static const uint8_t arp[] = {0x08, 0x06};

@@ -10,7 +10,7 @@ int netlink_open(struct mnl_socket **socket, int protocol, unsigned groups)
 
     if (!opened)
         return errno_code();
-    /* An error saved comes without a copy of the request, which may be a whole ruleset. */
+    /* With this option an error omits its copy of the request, which may be a whole ruleset. */
     if (mnl_socket_setsockopt(opened, NETLINK_CAP_ACK, &on, sizeof(on)) < 0 ||
         mnl_socket_bind(opened, groups, MNL_SOCKET_AUTOPID) < 0) {
         int status = errno_code();

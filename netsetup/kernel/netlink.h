@@ -1,4 +1,4 @@
-/* Requests over netlink. The kernel answers within the call, so none of them waits. */
+/* Netlink requests. The kernel replies during the send call, so no function here blocks. */
 #pragma once
 
 #include <libmnl/libmnl.h>
@@ -10,7 +10,10 @@ struct netlink_request {
     struct nlmsghdr *header;
 };
 
-/* In the calling thread's network namespace, where it saved stays. `groups` are to listen to. */
+/*
+ * The socket belongs to the calling thread's current network namespace for as long as it is open.
+ * `groups` are the multicast groups to subscribe to.
+ */
 MUST_CHECK int netlink_open(struct mnl_socket **socket, int protocol, unsigned groups);
 void netlink_close(struct mnl_socket **socket);
 
@@ -18,13 +21,13 @@ void netlink_close(struct mnl_socket **socket);
 void *netlink_begin(struct netlink_request *request, uint16_t type, uint16_t flags,
                     size_t header_size);
 
-/* Sends it, and gives each reply to `visit`, which may be NULL. */
+/* Sends the request, and passes each reply to `visit`, which may be NULL. */
 MUST_CHECK int netlink_exchange(struct mnl_socket *socket, struct netlink_request *request,
                                 mnl_cb_t visit, void *context);
 
-/* Gives `visit` all that is waiting. Returns its first error; -ENOBUFS if some was lost. */
+/* Passes every queued message to `visit`. Returns the first error: -ENOBUFS if any was lost. */
 MUST_CHECK int netlink_drain(struct mnl_socket *socket, mnl_cb_t visit, void *context);
 
-/* The attribute of that type, after a family header of that size, or NULL. */
+/* Returns the attribute of this type, or NULL. `header_size` is that of the family header. */
 const struct nlattr *netlink_find_attribute(const struct nlmsghdr *message, size_t header_size,
                                             uint16_t type);

@@ -12,12 +12,12 @@
 #define TABLE "postern"
 #define BATCH_MAX (32 * MIB)
 #define MESSAGE_MAX (4 * KIB)
-#define SMALL_BATCH_MAX (64 * KIB) /* which a socket's usual buffer takes */
+#define SMALL_BATCH_MAX (64 * KIB) /* fits in a socket's default send buffer */
 
 enum {
     METER_SIZE = 65535,
     METER_TIMEOUT_MS = 10000,
-    HOST_BYTE_ORDER = 1, /* in the nft program's user_data on a set */
+    HOST_BYTE_ORDER = 1, /* a value in the user data that the nft program keeps for a set */
 };
 
 struct nlmsghdr *nft_begin_message(struct nft_batch *nft, uint16_t type, uint16_t flags,
@@ -168,7 +168,7 @@ static struct nftnl_set *make_set(const struct nft_batch *nft, const struct nft_
     return object;
 }
 
-/* Without this, `nft list ruleset` shows marks and link numbers with their bytes swapped. */
+/* Without this, `nft list ruleset` prints marks and link indexes with their bytes swapped. */
 static void set_byte_order_hint(struct nftnl_set *object, const struct nft_set *set)
 {
     struct nftnl_udata_buf *user_data = nftnl_udata_buf_alloc(NFT_USERDATA_MAXLEN);

@@ -1,10 +1,10 @@
 /*
- * A small language over libnftnl for writer one atomic nftables batch. Like a buffer, a batch
- * remembers a failure, so its author writes it all and checks once, at nft_commit().
+ * Builds one atomic nftables batch with libnftnl. Like a buffer, a batch remembers a failure, so
+ * the caller writes everything and checks once, at nft_commit().
  */
 #pragma once
 
-/* Before the kernel's headers, which saved leave these names alone. */
+/* This comes before the kernel's headers, which then skip their conflicting definitions. */
 #include <net/if.h>
 #include <netinet/in.h>
 
@@ -16,19 +16,19 @@
 
 struct nft_batch {
     struct buffer messages;
-    uint16_t family;   /* of the table that is being written, */
-    const char *table; /* and its name */
+    uint16_t family;   /* of the current table */
+    const char *table; /* the current table's name */
     uint32_t sets;
-    struct nftnl_rule *rule; /* that is being written */
+    struct nftnl_rule *rule; /* the rule under construction */
 };
 
-/* A field of the packet, or something that the kernel knows of it. */
+/* A field of the packet, or a piece of the kernel's metadata about the packet. */
 struct nft_field {
     enum {
         NFT_FROM_PAYLOAD,
         NFT_FROM_META,
         NFT_FROM_CONNECTION,
-        NFT_FROM_ROUTES, /* the type of its destination address */
+        NFT_FROM_ROUTES, /* the route type of the destination address */
     } source;
     uint32_t base_or_key;
     uint32_t offset, size;
@@ -39,12 +39,12 @@ struct nft_field {
 #define NFT_DESTINATION_TYPE ((struct nft_field){NFT_FROM_ROUTES, 0, 0, 4})
 #define NFT_PAYLOAD(base, offset, size)                                                            \
     ((struct nft_field){NFT_FROM_PAYLOAD, NFT_PAYLOAD_##base##_HEADER, offset, size})
-/* A concatenation, as two arguments. */
+/* A concatenation of fields. It expands to two arguments: the array and its length. */
 #define NFT_KEY(...)                                                                               \
     (const struct nft_field[]){__VA_ARGS__},                                                       \
         sizeof((const struct nft_field[]){__VA_ARGS__}) / sizeof(struct nft_field)
 
-/* The numbers by which the nft program knows how to print a set. */
+/* The nft program's data type numbers, which tell it how to print a set. */
 enum nft_type {
     NFT_TYPE_NONE = 0,
     NFT_TYPE_IPV4 = 7,
@@ -57,9 +57,9 @@ enum nft_type {
 struct nft_set {
     const char *name;
     uint32_t key_type, key_size;
-    enum nft_type value_type; /* of a map; its values take four bytes, or a MAC's six */
+    enum nft_type value_type; /* for a map; a value takes four bytes, or six for a MAC */
     bool is_meter;
-    bool has_one_element; /* the first that nft_learn() offers */
+    bool has_one_element; /* it keeps only the first key that nft_learn() adds */
 };
 
 enum {
@@ -69,59 +69,68 @@ enum {
 struct nft_hook {
     const char *chain;
     int number, priority;
-    bool accepts_by_default; /* what no rule decides */
+    bool accepts_by_default; /* the chain's policy is accept, and not drop */
     bool is_nat;
     const char *device;
 };
 
 void nft_begin(struct nft_batch *nft);
+/* Sends the batch, and frees it whether or not that succeeds. */
 MUST_CHECK int nft_commit(struct nft_batch *nft, struct mnl_socket *socket);
 
-/* Counts the commits to this namespace's ruleset, whoever made them. */
+/* The generation counts all commits to this namespace's ruleset, by any program. */
 MUST_CHECK int nft_read_generation(struct mnl_socket *socket, uint32_t *generation);
 
 void nft_flush_ruleset(struct nft_batch *nft);
 void nft_add_table(struct nft_batch *nft);
-/* Whether or not it is there. One that is `owned` lasts only as long as the committing socket. */
+/*
+ * Both work whether or not the table exists. The kernel deletes an `owned` table when the
+ * committing socket closes.
+ */
 void nft_delete_table(struct nft_batch *nft, bool owned);
 void nft_replace_table(struct nft_batch *nft, bool owned);
 bool nft_has_table(struct mnl_socket *socket, uint16_t family);
-/* With NFT_NO_HOOK it is a chain to go to. Otherwise its policy is drop. */
+/* With NFT_NO_HOOK, adds a regular chain. Otherwise adds a base chain whose policy is drop. */
 void nft_add_chain(struct nft_batch *nft, const char *name, int hook, int priority);
 void nft_add_hook(struct nft_batch *nft, const struct nft_hook *hook);
 void nft_add_set(struct nft_batch *nft, const struct nft_set *set);
-/* `value` is for a map. */
+/* Adds or deletes an element. `value` is used only for a map. */
 void nft_change_element(struct nft_batch *nft, const struct nft_set *set, bool add,
                         struct slice key, uint32_t value);
 
-/* Room for the next message. NULL, with the batch failed, if that or its `object` is lacking. */
+/*
+ * Starts the next message. Returns NULL and fails the batch if there is no memory, or if `object`,
+ * the libnftnl object that the caller has allocated, is NULL.
+ */
 struct nlmsghdr *nft_begin_message(struct nft_batch *nft, uint16_t type, uint16_t flags,
                                    const void *object);
 void nft_end_message(struct nft_batch *nft, const struct nlmsghdr *header);
 
-/* A rule is nft_rule(), any matches and statements, and one of the endings below. */
+/* A rule is nft_rule(), any matches and statements, and one of the nft_end functions below. */
 void nft_rule(struct nft_batch *nft, const char *chain);
 void nft_match(struct nft_batch *nft, struct nft_field field, const void *value);
 void nft_match_not(struct nft_batch *nft, struct nft_field field, const void *value);
-/* For a field of one byte or four. With no mask it matches whenever the packet has that field. */
+/* For a field of one or four bytes. With a mask of 0, it matches if the packet has the field. */
 void nft_match_masked(struct nft_batch *nft, struct nft_field field, uint32_t mask, uint32_t value);
 void nft_match_set(struct nft_batch *nft, const struct nft_set *set, const struct nft_field *key,
                    size_t count);
 void nft_set_mark_from(struct nft_batch *nft, const struct nft_set *map,
                        const struct nft_field *key, size_t count);
-/* Matches if the key is in the set, or can be added. For a map the value follows the key. */
+/* Matches if the key is in the set, or can be added. For a map, the last field is the value. */
 void nft_learn(struct nft_batch *nft, const struct nft_set *set, const struct nft_field *key,
                size_t count);
-/* For fields of the packet that no checksum covers. */
+/* Each overwrites a field of the packet. Neither updates a checksum. */
 void nft_write(struct nft_batch *nft, struct nft_field field, const void *value);
 void nft_write_from(struct nft_batch *nft, struct nft_field field, const struct nft_set *map,
                     struct nft_field key);
 void nft_match_limit(struct nft_batch *nft, uint64_t per_second, uint32_t burst);
-/* Matches while this mark has come by fewer than `per_second` times a second. */
+/* Matches while packets with this packet's mark stay below `per_second`. */
 void nft_match_rate(struct nft_batch *nft, const struct nft_set *meter, uint64_t per_second,
                     uint32_t burst);
-/* To the address that the map has for the packet's mark. With no socket there, no match.
- * Port 0 is the packet's own. */
+/*
+ * Delivers the packet to the address that the map holds for its mark. The rule does not match if no
+ * socket is bound there. A `port` of 0 keeps the packet's destination port.
+ */
 void nft_tproxy(struct nft_batch *nft, const struct nft_set *map, uint16_t port);
 void nft_log(struct nft_batch *nft, uint16_t group);
 

@@ -1,4 +1,4 @@
-/* What the rules look at. */
+/* The packet fields and the log limits that Postern's nftables rules use. */
 #pragma once
 
 #include "netsetup/kernel/nft.h"
@@ -12,7 +12,7 @@
 
 #define ETHER_DESTINATION NFT_PAYLOAD(LL, 0, 6)
 #define ETHER_SOURCE NFT_PAYLOAD(LL, 6, 6)
-/* As it was on the wire: for this offset the kernel puts a VLAN tag back. */
+/* The type as it was on the wire: for this offset the kernel restores a VLAN tag. */
 #define ETHER_TYPE NFT_PAYLOAD(LL, 12, 2)
 
 #define ARP_FORMAT NFT_PAYLOAD(NETWORK, 0, 6)

@@ -12,7 +12,7 @@ void nft_rule(struct nft_batch *nft, const char *chain)
     nftnl_rule_set_str(nft->rule, NFTNL_RULE_CHAIN, chain);
 }
 
-/* A rule that lacked a match would let more through, so there is no carrying on without one. */
+/* A rule with a match missing would allow too much, so a failed allocation ends the process. */
 static struct nftnl_expr *make_expression(const char *kind)
 {
     struct nftnl_expr *expression = nftnl_expr_alloc(kind);
@@ -52,7 +52,7 @@ static void load_field(struct nft_batch *nft, const struct nft_field *field, uin
     }
 }
 
-/* Into consecutive registers, from the first. */
+/* Loads the fields into consecutive registers, starting with the first register. */
 static void load(struct nft_batch *nft, const struct nft_field *fields, size_t count)
 {
     uint32_t target = NFT_REG32_00;
@@ -81,7 +81,7 @@ static void compare(struct nft_batch *nft, enum nft_cmp_ops operation, const voi
     nftnl_expr_set(expression, NFTNL_EXPR_CMP_DATA, value, size);
 }
 
-/* A map's value is loaded even where it is not wanted, since older kernels insist on that. */
+/* A map's value is loaded even if it is unused, because older kernels require that. */
 static void look_up(struct nft_batch *nft, const struct nft_set *set)
 {
     struct nftnl_expr *expression = add_expression(nft, "lookup");

@@ -36,7 +36,7 @@ static int visit_link(const struct nlmsghdr *message, void *context)
     const struct link_visit *visit = context;
     const struct ifinfomsg *link = mnl_nlmsg_get_payload(message);
 
-    /* A bridge reports on its ports with the same types, in a family of its own. */
+    /* A bridge sends the same message types about its ports, with the family AF_BRIDGE. */
     if (message->nlmsg_type != visit->type || link->ifi_family != AF_UNSPEC)
         return MNL_CB_OK;
 
@@ -328,7 +328,7 @@ static void add_each_path(struct uplink_search *found, const struct nlattr *path
     }
 }
 
-/* A VPN overrides the default route with two halves, or in a table of its own. */
+/* A VPN may override the default route with two /1 routes, or in a separate table. */
 static int collect_uplink(const struct nlmsghdr *message, void *found)
 {
     const struct rtmsg *route = mnl_nlmsg_get_payload(message);
@@ -352,7 +352,9 @@ int rtnl_find_uplinks(struct mnl_socket *socket, int *indexes, size_t capacity)
     route->rtm_family = AF_INET;
 
     int status = netlink_exchange(socket, &request, collect_uplink, &found);
-    return status < 0 ? status : found.overflowed ? -E2BIG : (int)found.count;
+    if (status < 0)
+        return status;
+    return found.overflowed ? -E2BIG : (int)found.count;
 }
 
 int rtnl_set_fallback_route(struct mnl_socket *socket, bool present)

@@ -27,7 +27,7 @@ typedef void link_visitor(void *context, const struct link_info *link);
 MUST_CHECK int rtnl_find_link(struct mnl_socket *socket, const char *name);
 MUST_CHECK int rtnl_get_link(struct mnl_socket *socket, const char *name, struct link_info *info);
 MUST_CHECK int rtnl_list_links(struct mnl_socket *socket, link_visitor *visit, void *context);
-/* On a socket that listens to RTMGRP_LINK: visits the links that were deleted. */
+/* Visits the links that have been deleted. The socket must be subscribed to RTMGRP_LINK. */
 MUST_CHECK int rtnl_read_deletions(struct mnl_socket *socket, link_visitor *visit, void *context);
 
 MUST_CHECK int rtnl_add_bridge(struct mnl_socket *socket, const char *name,
@@ -45,15 +45,18 @@ MUST_CHECK int rtnl_add_veth(struct mnl_socket *socket, const struct veth_pair *
 MUST_CHECK int rtnl_set_up(struct mnl_socket *socket, int index);
 MUST_CHECK int rtnl_set_no_ipv6_address(struct mnl_socket *socket, int index);
 
-/* Makes the link an isolated port that learns nothing and is sent only frames for `mac`. */
+/* Makes the link an isolated bridge port, with no learning, that receives only frames for `mac`. */
 MUST_CHECK int rtnl_join_bridge(struct mnl_socket *socket, int index, int bridge,
                                 const struct mac_address *mac);
 
-/* Takes the link down and puts it in a group, which rtnl_delete_group() deletes at one go. */
+/* Takes the link down and puts it in a group, which rtnl_delete_group() deletes in one call. */
 MUST_CHECK int rtnl_set_down_in_group(struct mnl_socket *socket, int index, unsigned group);
 MUST_CHECK int rtnl_delete_group(struct mnl_socket *socket, unsigned group);
 
-/* Addresses and routes are /32. Adding replaces, and with no `mac` the neighbour is deleted. */
+/*
+ * Addresses and host routes are /32, and replace an existing entry. A NULL `mac` deletes the
+ * neighbour entry.
+ */
 MUST_CHECK int rtnl_add_address(struct mnl_socket *socket, int index, uint32_t address);
 MUST_CHECK int rtnl_set_neighbour(struct mnl_socket *socket, int index, uint32_t address,
                                   const struct mac_address *mac);
@@ -61,10 +64,13 @@ MUST_CHECK int rtnl_set_host_route(struct mnl_socket *socket, int index, uint32_
                                    bool present);
 MUST_CHECK int rtnl_add_default_route(struct mnl_socket *socket, int index, uint32_t gateway);
 
-/* Has every packet that comes in by that link delivered locally, whatever its destination. */
+/* Routes every packet that arrives on this link to local sockets, whatever its destination. */
 MUST_CHECK int rtnl_deliver_locally(struct mnl_socket *socket, const char *name);
 
-/* The links that default routes lead to, in any table. Returns how many, or -E2BIG. */
+/* Finds the links that have a default route, in any table. Returns their count, or -E2BIG. */
 MUST_CHECK int rtnl_find_uplinks(struct mnl_socket *socket, int *indexes, size_t capacity);
-/* A default route of last resort, to loopback, so that connections get as far as the firewall. */
+/*
+ * Adds or deletes a lowest-priority default route over loopback. Without any route, a connection
+ * would fail before it reached the firewall.
+ */
 MUST_CHECK int rtnl_set_fallback_route(struct mnl_socket *socket, bool present);

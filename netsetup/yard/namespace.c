@@ -22,7 +22,7 @@ int namespace_open(const struct yard *yard, const char *path, bool allows_host, 
 {
     struct stat info;
 
-    /* A namespace looks like a plain file. Opening a device could have effects of its own. */
+    /* A namespace is a regular file. Check that first: opening a device can have side effects. */
     if (stat(path, &info) < 0)
         return FAIL(error, -EINVAL, "cannot open the namespace %s: %s", path, strerror(errno));
 
@@ -47,7 +47,7 @@ static int read_cookie(void *cookie)
                : 0;
 }
 
-/* No two namespaces have one cookie while the host is up. */
+/* The identity is the boot id and the namespace's cookie, which is unique within one boot. */
 static int read_identity(const struct yard *yard, int namespace, struct buffer *identity)
 {
     uint64_t cookie = 0;

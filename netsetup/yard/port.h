@@ -1,4 +1,4 @@
-/* One sandbox's place in the yard. */
+/* One sandbox's port on a bridge in the yard: its addresses, mark and listeners. */
 #pragma once
 
 #include "lib/base/text.h"
@@ -12,9 +12,9 @@ struct yard_port {
     uint32_t listener_address; /* on the yard's loopback; 0 until it has listeners */
     int listeners[LINK_SOCKET_COUNT];
     struct udp_ports udp;
-    bool is_external_tap;            /* it leads to somebody else's tap, */
-    struct mac_address external_mac; /* whose guest has this one, if that is known */
-    bool admitted;                   /* to the firewall's sets */
+    bool is_external_tap;            /* the port leads to a tap that another program owns */
+    struct mac_address external_mac; /* of the guest behind that tap, or zeros if it is not known */
+    bool admitted;                   /* the firewall's sets include this port */
 };
 
 static inline int port_index(const struct yard_port *port)

@@ -25,7 +25,7 @@ void port_init(const struct yard *yard, struct yard_port *port, struct handle ha
         port->listeners[i] = -1;
 }
 
-/* Every namespace gets these once their modules are loaded. Alone, they lead nowhere. */
+/* The kernel adds these to every namespace once their modules load. They are harmless if down. */
 static bool is_fallback_tunnel(const struct link_info *link)
 {
     static const char *const names[] = {"tunl0",   "sit0",     "gre0",    "gretap0", "erspan0",
@@ -154,8 +154,8 @@ static int open_listener(const struct yard_port *port, int type, uint16_t number
         {0, SOL_SOCKET, SO_MARK, (int)port->mark},
         {SOCK_DGRAM, IPPROTO_IP, IP_PKTINFO, 1},
         {SOCK_DGRAM, SOL_SOCKET, SO_REUSEADDR,
-         number == YARD_DNS_PORT}, /* with the yard's wildcard_dns_socket */
-        /* Connections inherit these. */
+         number == YARD_DNS_PORT}, /* shares the port with the yard's wildcard socket */
+        /* Accepted connections inherit these. */
         {SOCK_STREAM, SOL_SOCKET, SO_REUSEADDR, 1},
         {SOCK_STREAM, IPPROTO_TCP, TCP_NODELAY, 1},
     };
@@ -168,7 +168,9 @@ static int open_listener(const struct yard_port *port, int type, uint16_t number
         if ((options[i].type == 0 || options[i].type == type) &&
             socket_set_option(fd, options[i].level, options[i].name, options[i].value) < 0)
             return errno_code();
-    /* A guest's link is inside this machine, where a host's BBR would only spend time on pacing. */
+    /*
+     * A guest's link is inside this machine, so the pacing of a host's BBR would only waste time.
+     */
     if (type == SOCK_STREAM)
         setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", sizeof("reno"));
     if (fd < 0 || bind(fd, &address.any, size) < 0 ||
@@ -181,7 +183,7 @@ void port_close_listeners(struct yard_port *port)
 {
     port->udp.count = 0;
     for (size_t i = 0; i < ARRAY_SIZE(port->listeners); i++) {
-        /* Resets what waits to be accepted, though a worker may still hold the socket. */
+        /* This resets the connections in the backlog, even if a worker still holds the socket. */
         if (port->listeners[i] >= 0 && (i == LINK_TCP || i == LINK_DNS_TCP))
             shutdown(port->listeners[i], SHUT_RDWR);
         fd_close(&port->listeners[i]);
@@ -205,7 +207,7 @@ static int open_listeners(void *context)
     return 0;
 }
 
-/* Each set of listeners gets a fresh address, so none depends on an old one having closed. */
+/* Each set of listeners gets a new address, so it can bind while an old set is still open. */
 static int ensure_listeners(struct yard *yard, struct yard_port *port)
 {
     int status = port->listeners[LINK_TCP] >= 0 ? 0 : -EADDRINUSE;
@@ -247,7 +249,7 @@ struct udp_listener_change {
     const struct udp_ports *wanted;
 };
 
-/* A port that stays keeps its socket: proxyd holds that too, so it could not be bound again. */
+/* A port that stays keeps its socket. proxyd holds the socket too, so a new bind would fail. */
 static int change_udp_listeners(void *context)
 {
     const struct udp_listener_change *change = context;
@@ -280,7 +282,9 @@ int port_set_udp_listeners(struct yard *yard, struct yard_port *port,
     return status < 0 ? FAIL_CAUSE(error, status, "cannot make the sandbox's UDP sockets") : 0;
 }
 
-/* Each step may find its work not done, or already undone by the link's going. */
+/*
+ * Errors are ignored: a step may never have been done, or the link's deletion may have undone it.
+ */
 void port_disconnect(struct yard *yard, struct yard_port *port)
 {
     int bridge = yard->bridges[port->handle.slot / YARD_BRIDGE_PORTS];

@@ -1,4 +1,7 @@
-/* Connecting one sandbox to the yard, and cutting it off. */
+/*
+ * Connects one sandbox to the yard, and disconnects it. First create its link with one of the
+ * port_add functions or tap_attach(). Then call port_connect().
+ */
 #pragma once
 
 #include "netsetup/yard/yard.h"
@@ -6,28 +9,30 @@
 void port_init(const struct yard *yard, struct yard_port *port, struct handle handle,
                uint32_t address);
 
-/* Gives the namespace at `path` a link, an address and a route. It must have no other way out. */
+/* Gives the namespace at `path` a veth, an address and a route. It must have only loopback. */
 MUST_CHECK int port_add_veth(struct yard *yard, const struct yard_port *port, const char *path,
                              const char *device, struct error *error);
 
-/* Makes a namespace with such a link, and returns it. Both last as long as it stays open. */
+/* Creates a namespace with such a veth, and returns its descriptor, which keeps both alive. */
 MUST_CHECK int port_add_namespace(struct yard *yard, const struct yard_port *port,
                                   struct error *error);
 
-/* Returns the tap's descriptor. The link lasts as long as that stays open. */
+/* Creates a tap in the yard, and returns its descriptor, which keeps the link alive. */
 MUST_CHECK int port_add_tap(struct yard *yard, const struct yard_port *port, struct error *error);
 
 bool port_has_link(struct yard *yard, const struct yard_port *port);
 
-/* Bridges the port's link, makes its listeners and admits it. Safe to repeat. */
+/* Adds the link to a bridge, opens its listeners and admits it to the firewall. Safe to repeat. */
 MUST_CHECK int port_connect(struct yard *yard, struct yard_port *port, struct error *error);
 
-/* Leaves it with a socket for each of these ports, and no others. */
+/* Opens and closes UDP listeners until there is one for each of the `wanted` ports. */
 MUST_CHECK int port_set_udp_listeners(struct yard *yard, struct yard_port *port,
                                       const struct udp_ports *wanted, struct error *error);
 
 void port_close_listeners(struct yard_port *port);
 
-/* Undoes whatever was done. The link is left down, in YARD_PENDING_DELETE_GROUP, for deletion is
- * slow. */
+/*
+ * Undoes as much as was set up. Deleting a link is slow, so this only takes the link down and puts
+ * it in YARD_PENDING_DELETE_GROUP.
+ */
 void port_disconnect(struct yard *yard, struct yard_port *port);

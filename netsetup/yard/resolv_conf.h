@@ -1,11 +1,12 @@
 /*
- * `ip netns exec NAME` shows its command /etc/netns/NAME/resolv.conf in place of the host's, which
- * may name a resolver on loopback. Both calls do nothing for a namespace that `ip` has not named.
+ * Manages /etc/netns/NAME/resolv.conf, which `ip netns exec NAME` mounts over the host's file. The
+ * host's file may name a resolver on loopback, which the sandbox cannot reach. Both functions do
+ * nothing for a namespace that is not under /run/netns.
  */
 #pragma once
 
 #include <stdint.h>
 
-/* Leaves a file of the operator's own alone: any resolver but loopback is captured anyway. */
+/* Neither touches a file that the operator wrote. DNS to any address but loopback is captured. */
 void resolv_conf_add(const char *namespace_path, uint32_t resolver);
 void resolv_conf_remove(const char *namespace_path);

@@ -1,10 +1,11 @@
 /*
- * The bridge table checks a frame's (port, MAC, address) and gives it the sandbox's mark. The IP
- * table knows a sandbox by that mark alone, so without either table nothing reaches a listener.
+ * The bridge table checks a frame's port, MAC and source address, and sets the sandbox's mark on
+ * the frame. The IP table identifies a sandbox by that mark alone, so if either table is missing,
+ * nothing reaches a listener.
  *
- * A listener carries its sandbox's mark too, and passes it to its connections. The output chain
- * lets a packet go only to the address that its mark owns. So what a closed socket still
- * retransmits cannot reach the next holder of that address.
+ * A listener has its sandbox's mark too, and its connections inherit the mark. The output chain
+ * sends a packet only to the address that belongs to the packet's mark. So a closed socket's
+ * retransmissions cannot reach the next sandbox that gets the same address.
  *
  * `nft list ruleset`, run in the yard, prints all of this.
  */
@@ -17,7 +18,7 @@
 
 enum {
     PRIORITY_FIRST = -300,
-    PRIORITY_MANGLE = -150, /* after fragments have been joined */
+    PRIORITY_MANGLE = -150, /* after fragments have been reassembled */
 };
 
 struct guest_set_key {
@@ -52,7 +53,7 @@ static const struct mac_address broadcast_mac = {{0xff, 0xff, 0xff, 0xff, 0xff, 
 static const uint8_t ipv4[] = {0x08, 0x00}, arp[] = {0x08, 0x06};
 static const uint8_t tcp = IPPROTO_TCP, udp = IPPROTO_UDP, icmp = IPPROTO_ICMP;
 
-/* Hands the packet to its sandbox's dnsd to record, unless that sandbox is flooding. */
+/* Sends the packet by nflog to the sandbox's dnsd, which records it. The rate is limited. */
 static void write_record_chain(struct nft_batch *nft, uint32_t workers)
 {
     nft_add_set(nft, &log_rates);
@@ -90,7 +91,10 @@ static void write_bridge_table(struct nft_batch *nft, uint32_t workers)
     nft_match(nft, ETHER_DESTINATION, &gateway_mac);
     nft_set_mark_from(nft, &guests, NFT_KEY(LINK, ETHER_SOURCE, IP_SOURCE));
     nft_end_verdict(nft, NF_ACCEPT, NULL);
-    /* The yard answers ARP for any address, as a guest may have any router set. Not for its own. */
+    /*
+     * The yard answers ARP for any address, because a guest may be configured with any router. It
+     * must not answer for the guest's own address.
+     */
     nft_rule(nft, "prerouting");
     nft_match(nft, ETHER_TYPE, arp);
     nft_match_set(nft, &guests, NFT_KEY(LINK, ETHER_SOURCE, ARP_TARGET_ADDRESS));
@@ -106,7 +110,7 @@ static void write_bridge_table(struct nft_batch *nft, uint32_t workers)
     }
     write_bridge_refusal(nft, "prerouting");
 
-    /* Frames for the addresses of STP and its kin come here without passing prerouting. */
+    /* Frames for link-local multicast addresses, such as STP's, skip prerouting and arrive here. */
     nft_add_chain(nft, "input", NF_BR_LOCAL_IN, PRIORITY_FIRST);
     for (size_t i = 0; i < ARRAY_SIZE(destinations); i++) {
         nft_rule(nft, "input");
@@ -133,7 +137,7 @@ static void write_capture_rules(struct nft_batch *nft)
     nft_match(nft, PROTOCOL, &tcp);
     nft_tproxy(nft, &listeners, YARD_PROXY_PORT);
     nft_end_verdict(nft, NF_ACCEPT, NULL);
-    nft_rule(nft, "prerouting"); /* there is a socket only for a port that the policy names */
+    nft_rule(nft, "prerouting"); /* only the ports that the policy names have a socket */
     nft_match(nft, PROTOCOL, &udp);
     nft_tproxy(nft, &listeners, 0);
     nft_end_verdict(nft, NF_ACCEPT, NULL);
@@ -151,10 +155,11 @@ static void write_ip_table(struct nft_batch *nft, uint32_t workers)
 
     nft_add_chain(nft, "prerouting", NF_INET_PRE_ROUTING, PRIORITY_MANGLE);
     write_capture_rules(nft);
-    nft_rule(nft, "prerouting"); /* only while the gateway is down */
+    nft_rule(nft, "prerouting"); /* reached only while the gateway is down */
     nft_match(nft, PROTOCOL, &tcp);
     nft_end_reject(nft, NFT_REJECT_TCP_RST, 0);
-    nft_rule(nft, "prerouting"); /* a guest's kernel, about a DNS reply that came too late */
+    /* a guest's kernel sends this for a DNS reply that came too late */
+    nft_rule(nft, "prerouting");
     nft_match(nft, PROTOCOL, &icmp);
     nft_match(nft, ICMP_TYPE, &unreachable);
     nft_end_verdict(nft, NF_DROP, NULL);
@@ -178,9 +183,9 @@ void ruleset_write(struct nft_batch *nft, uint32_t workers)
 }
 
 /*
- * Somebody else's guest has a MAC of its own, which may well be a neighbour's too. A table on its
- * link swaps that for the port's, so the bridge never sees it. Frames from any other stay as they
- * are, and are refused there.
+ * The guest behind an external tap has its own MAC, which another guest may share. A netdev table
+ * on the link replaces that MAC with the port's, so the bridge never sees the original. A frame
+ * from any other MAC stays unchanged, and the bridge table refuses it.
  */
 static void write_translation(struct nft_batch *nft, const struct yard_port *port)
 {

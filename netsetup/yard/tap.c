@@ -10,9 +10,9 @@
 
 #include "lib/base/file.h"
 
-#define FIRST_FILTER 0x80000800U /* u32's own name for it */
+#define FIRST_FILTER 0x80000800U /* the handle that u32 gives to its first filter */
 
-/* Named for the tap's index, so that no tap is joined twice, not even by two gateways. */
+/* The name contains the tap's index, so no tap can be attached twice, even by two gateways. */
 static struct interface_name veth_name_for_tap(int tap)
 {
     struct interface_name name;
@@ -33,7 +33,7 @@ static int set_ingress_qdisc(struct mnl_socket *socket, int link, bool present)
     return netlink_exchange(socket, &request, NULL, NULL);
 }
 
-/* Once `to` is gone, the frames are dropped. */
+/* Redirects every frame that arrives on `from`. If `to` is deleted, the frames are dropped. */
 static int redirect(struct mnl_socket *socket, int from, int to)
 {
     const struct tc_u32_sel everything = {.flags = TC_U32_TERMINAL};
@@ -115,7 +115,7 @@ int tap_attach(const struct yard *yard, const struct yard_port *port, int namesp
         return FAIL(error, -EINVAL, "%s is attached already", device);
     if (status == 0) {
         ignore_result(yard_run_in_namespace(yard, namespace, disable_ipv6, veth.text));
-        /* Or the host would chatter to the guest. */
+        /* Otherwise the host would send its own IPv6 traffic to the guest. */
         ignore_result(rtnl_set_no_ipv6_address(socket, tap.index));
         status = connect_tap_to_veth(socket, tap.index, veth.text, was_newly_redirected);
     }

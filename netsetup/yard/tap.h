@@ -1,18 +1,18 @@
 /*
- * Somebody else's tap. It stays where its VMM will look for it, and tc passes every frame between
- * it and a veth into the yard. That comes before the host's own stack, and no firewall's flush
- * undoes it.
+ * Attaches a tap that another program owns. The tap stays where its VMM expects it, and tc
+ * redirects every frame between the tap and a veth into the yard. tc runs before the host's IP
+ * stack, and a flush of the firewall does not remove it.
  */
 #pragma once
 
 #include "netsetup/yard/yard.h"
 
-/* `was_newly_redirected` is set once it is redirected, if it was not before. */
+/* Sets `was_newly_redirected` if this call redirected the tap, and no earlier sandbox had. */
 MUST_CHECK int tap_attach(const struct yard *yard, const struct yard_port *port, int namespace,
                           const char *device, bool *was_newly_redirected, struct error *error);
 
-/* Whether it has been deleted, or replaced by another of its name. */
+/* Whether the tap has been deleted, or replaced by another with the same name. */
 bool tap_is_gone(const struct yard *yard, int namespace, const char *device);
 
-/* Gives its frames back to the host. */
+/* Removes the redirection, so that the tap's frames reach the host's IP stack again. */
 void tap_release(const struct yard *yard, int namespace, const char *device);

@@ -21,14 +21,14 @@
 #define OWN_NAMESPACE "/proc/self/ns/net"
 #define EVENT_BUFFER_SIZE (4 * MIB)
 
-/* A new namespace inherits some of the host's values, so all that matter are set. */
+/* A new namespace inherits some of the host's values, so every value that matters is set here. */
 static const struct {
     const char *path, *value;
     bool optional; /* its module may not be loaded */
 } sysctls[] = {
     {"ipv4/ip_forward", "0", false},
     {"ipv4/fwmark_reflect", "1", false}, /* so that resets and ICMP pass the output chain */
-    {"ipv4/icmp_ratemask", "0", false},  /* so that every refusal is instant */
+    {"ipv4/icmp_ratemask", "0", false},  /* so that no ICMP rejection is rate-limited */
     {"ipv4/conf/all/rp_filter", "0", false},
     {"ipv4/conf/default/rp_filter", "0", false},
     {"ipv4/conf/all/route_localnet", "0", false}, /* so that no guest can address a listener */
@@ -44,7 +44,7 @@ static const struct {
     {"ipv4/conf/default/log_martians", "0", false},
     {"ipv6/conf/all/disable_ipv6", "1", true},
     {"ipv6/conf/default/disable_ipv6", "1", true},
-    {"bridge/bridge-nf-call-iptables", "0", true}, /* with it, TPROXY delivers nothing */
+    {"bridge/bridge-nf-call-iptables", "0", true}, /* if it is on, TPROXY delivers nothing */
     {"bridge/bridge-nf-call-ip6tables", "0", true},
     {"bridge/bridge-nf-call-arptables", "0", true},
 };
@@ -171,7 +171,8 @@ int yard_change_firewall(struct yard *yard, struct yard_port *port, bool admit)
     if (status == 0)
         yard->ruleset_generation++;
     else if (!admit)
-        yard->ruleset_generation--; /* so that the next repair rewrites it without this port */
+        /* so that the next repair rewrites the rules without this port */
+        yard->ruleset_generation--;
     if (status == 0 || !admit) {
         port->admitted = admit;
         yard->admitted[port->handle.slot] = admit ? port : NULL;
@@ -190,7 +191,7 @@ int yard_ensure_bridge(struct yard *yard, uint32_t slot)
 
     int status = rtnl_add_bridge(yard->route, name, &(struct mac_address){{YARD_GATEWAY_MAC}});
     int index = status < 0 && status != -EEXIST ? status : rtnl_find_link(yard->route, name);
-    /* Now, since the first bridge may have loaded the module whose settings are among them. */
+    /* Set these now: creating the first bridge may have loaded the module that has some of them. */
     status = index < 0 ? index : yard_run_in_namespace(yard, yard->namespace, set_sysctls, NULL);
     if (status == 0)
         status = rtnl_add_address(yard->route, index, yard->gateway_address);
@@ -238,9 +239,9 @@ int yard_open_packet_socket(const struct yard *yard)
 }
 
 /*
- * For each query, TPROXY first looks for a socket at the address that the guest asked. When there
- * is none, Linux searches every socket on the port, and each sandbox has one. This ends that search
- * at once. It is not transparent, so TPROXY gives it nothing, and nobody reads it.
+ * For each DNS query, TPROXY first looks for a socket at the address that the guest asked. If there
+ * is none, Linux searches every socket on the port, and each sandbox has one. This wildcard socket
+ * ends that search at once. It is not transparent, so TPROXY never delivers to it.
  */
 static int open_wildcard_dns_socket(void *unused)
 {

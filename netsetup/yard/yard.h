@@ -1,6 +1,6 @@
 /*
  * The yard: a network namespace with no uplink, which holds the bridges, the firewall and every
- * sandbox's listeners. A bind mount keeps it, and so its sandboxes' links, while no gateway runs.
+ * sandbox's listeners. A bind mount keeps the yard and its links alive while no gateway runs.
  */
 #pragma once
 
@@ -18,40 +18,43 @@ struct yard {
     struct mnl_socket *link_events;
     int wildcard_dns_socket; /* see open_wildcard_dns_socket() */
     uint32_t workers, gateway_address;
-    uint32_t ruleset_generation; /* that our own commits add up to */
+    uint32_t ruleset_generation; /* the value expected if only the supervisor has made commits */
     uint32_t listener_counter;
-    int bridges[SANDBOXES_MAX / YARD_BRIDGE_PORTS + 1]; /* 0 until set up */
+    int bridges[SANDBOXES_MAX / YARD_BRIDGE_PORTS + 1]; /* interface indexes; 0 until set up */
     struct yard_port *admitted[SANDBOXES_MAX + 1];
 };
 
-/* False for a gateway that has no right to one, and serves only the config's `listen`. */
+/* False if the gateway may not create namespaces, and serves only the config's `listen`. */
 static inline bool yard_is_open(const struct yard *yard)
 {
     return yard->route != NULL;
 }
 
-/* Finds or makes the yard. Its firewall saved admits nobody. */
+/* Opens the existing yard, or creates one. Its firewall then admits no sandbox. */
 MUST_CHECK int yard_open(struct yard *yard, int state_directory, const struct config *config,
                          struct error *error);
-/* Lets the yard vanish with this process. */
+/* Removes the bind mount, so that the yard disappears when this process exits. */
 void yard_unpin(struct yard *yard);
 
-/* Runs `work` in a network namespace. Sockets that it makes stay there. */
+/*
+ * Runs `work` in a network namespace, and returns its result. Its sockets stay in that namespace.
+ */
 MUST_CHECK int yard_run_in_namespace(const struct yard *yard, int namespace,
                                      int (*work)(void *context), void *context);
 MUST_CHECK int yard_open_netlink(const struct yard *yard, int namespace, int protocol,
                                  unsigned groups, struct mnl_socket **socket);
 
-/* The socket on which that dnsd hears of refused packets. */
+/* Opens the nflog socket on which the dnsd for `shard` receives refused packets. */
 MUST_CHECK int yard_open_nflog(const struct yard *yard, int namespace, uint32_t shard,
                                struct mnl_socket **socket);
-/* One on which it can send frames, and receive none. */
+/* Returns a packet socket in the yard that can send frames, and receives none. */
 MUST_CHECK int yard_open_packet_socket(const struct yard *yard);
 
-/* Returns the index of the bridge for a slot, which is set up if need be. */
+/* Returns the index of the bridge for a sandbox's slot, and sets the bridge up if necessary. */
 MUST_CHECK int yard_ensure_bridge(struct yard *yard, uint32_t slot);
 
+/* Admits or removes a port. The yard keeps a pointer to an admitted port, to restore its rules. */
 MUST_CHECK int yard_change_firewall(struct yard *yard, struct yard_port *port, bool admit);
 
-/* Returns 1 if something else had changed the firewall, which is now restored, and otherwise 0. */
+/* Restores the firewall if another program has changed it. Returns 1 if so, and otherwise 0. */
 MUST_CHECK int yard_repair_firewall(struct yard *yard);
