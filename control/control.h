@@ -1,8 +1,8 @@
 /* The process that serves the API, and keeps the kernel and the workers in step with SQLite. */
 #pragma once
 
-#include "control/backlog.h"
-#include "control/store_sync.h"
+#include "control/db/sync.h"
+#include "control/policy/compile_queue.h"
 #include "lib/base/database.h"
 #include "lib/base/json.h"
 #include "lib/net/socket.h"

@@ -1,4 +1,4 @@
-#include "control/api/call.h"
+#include "control/api/server/call.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 /* The one table of routes. */
 #pragma once
 
-#include "control/api/call.h"
+#include "control/api/server/call.h"
 
 void routes_dispatch(struct call *call);
 

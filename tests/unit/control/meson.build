@@ -1,5 +1,5 @@
 unit_tests += {
   'postern-control': files(
-    'backlog_test.c',
+    'compile_queue_test.c',
   ),
 }

@@ -1,6 +1,0 @@
-/* /v1/approvals */
-#pragma once
-
-#include "control/api/call.h"
-
-call_step approvals_list, approvals_answer;

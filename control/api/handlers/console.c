@@ -1,0 +1,44 @@
+#include "control/api/handlers/console.h"
+
+#include "control/console/files.h"
+
+/* Nothing but its own files runs or loads, and no text can become markup. */
+#define CONTENT_POLICY                                                                             \
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "                    \
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "            \
+    "require-trusted-types-for 'script'"
+
+static const char *type_of(struct slice name)
+{
+    return slice_ends_with(name, ".js")    ? "text/javascript; charset=utf-8"
+           : slice_ends_with(name, ".css") ? "text/css; charset=utf-8"
+           : slice_ends_with(name, ".svg") ? "image/svg+xml"
+                                           : "text/html; charset=utf-8";
+}
+
+static void serve(struct call *call, const char *name)
+{
+    struct http_head head = {.status = 200};
+    const struct console_file *file = console_files;
+
+    while (file->name && strcmp(file->name, name) != 0)
+        file++;
+    if (!file->name) {
+        call_fail(call, PROBLEM_ROUTE_UNKNOWN, "the console has no file '%s'", name);
+        return;
+    }
+    http_field_add(&head.fields, "Content-Security-Policy", SLICE(CONTENT_POLICY));
+    http_field_add(&head.fields, "Referrer-Policy", SLICE("no-referrer"));
+    call_reply_text(call, &head, type_of(slice_of(name)),
+                    (struct slice){(const char *)file->bytes, file->size});
+}
+
+void console_get(struct call *call)
+{
+    serve(call, "index.html");
+}
+
+void console_get_file(struct call *call)
+{
+    serve(call, call->parameters[0]);
+}

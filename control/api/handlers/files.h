@@ -1,0 +1,16 @@
+/* /v1/sandboxes/{id}/files. The bytes pass through unread; the keeper checks them. */
+#pragma once
+
+#include <limits.h>
+
+#include "control/api/server/call.h"
+
+void files_get(struct call *call);
+void files_put(struct call *call);
+void files_choose(struct call *call);
+void files_note_changes(struct call *call);
+
+/* Checks a path of the call's sandbox as a transfer would, and gives it with no slash at its end.
+ */
+MUST_CHECK int files_settle_directory(const struct call *call, const char *asked,
+                                      char path[PATH_MAX], struct error *error);

@@ -1,0 +1,264 @@
+#include "control/api/handlers/policies.h"
+
+#include "control/api/handlers/sandboxes.h"
+#include "control/sandbox/approvals.h"
+#include "lib/base/file.h"
+#include "lib/policy/compile.h"
+#include "lib/policy/describe.h"
+
+enum {
+    LIVE_RULES_MAX = 4096,
+    CHANGES_MAX = 256, /* in one request */
+    NARROWER_MAX = 20,
+    RULES_DESCRIBED_MAX = 20000,
+};
+
+static const char *const rule_kinds[] = {"deny", "allow"};
+
+static bool check_registries(struct call *call)
+{
+    const struct policy *head = &call->policy->head;
+
+    for (uint32_t i = 0; i < head->registry_count; i++) {
+        const char *name = head->registries[i];
+        const struct registry *registry =
+            registries_find(&control_config(call->control)->registries, slice_of(name));
+        if (registry &&
+            (!call->caller.tenant[0] || registry_serves_tenant(registry, call->caller.tenant)))
+            continue;
+
+        const int type = ecosystem_find(slice_of(name));
+        call_fail(call, PROBLEM_REGISTRY_UNKNOWN,
+                  "no address is known for the registry '%s'; add to the config: "
+                  "registries: {%s: {type: %s, url: \"https://mirror.example%s\"}}%s",
+                  name, name, type < 0 ? "TYPE" : ecosystem_describe((enum ecosystem)type)->name,
+                  type < 0 ? "" : ecosystem_describe((enum ecosystem)type)->usual_path,
+                  type < 0 ? "; the types, and the usual names, are: " ECOSYSTEM_NAMES : "");
+        return false;
+    }
+    return true;
+}
+
+static bool is_backed_up(const struct call *call)
+{
+    return backlog_is_full(&call->control->backlog, call->caller.tenant);
+}
+
+static void order(struct call *call, const json_t *source, bool may_fall_back)
+{
+    if (!is_backed_up(call))
+        call->policy = policies_acquire(call->control, source, may_fall_back, call->caller.tenant);
+}
+
+static bool await_compiling(struct call *call, call_step *again)
+{
+    if (!call->policy && is_backed_up(call))
+        call_fail(call, PROBLEM_AT_CAPACITY, "too many policies are waiting to be compiled");
+    else if (!call->policy)
+        call_fail(call, PROBLEM_UNAVAILABLE, "there is no memory for the policy");
+    else if (!call->policy->compiled)
+        call_wait(call, &call->policy->waiters, again, CALL_WAIT_MS);
+    else if (call->policy->broken)
+        call_fail(call, call->policy->block < 0 ? PROBLEM_UNAVAILABLE : PROBLEM_BAD_POLICY, "%s",
+                  call->policy->error.text);
+    else
+        return true;
+    return false;
+}
+
+bool policies_obtain(struct call *call, json_t *source, bool is_quarantined, call_step *again)
+{
+    CLEANUP(json_release)
+    json_t *signed_source = source && !json_is_null(source) ? json_copy(source) : json_object();
+    struct error error;
+
+    if (!json_is_object(signed_source) ||
+        spec_check_members(signed_source, POLICY_CALLERS_MEMBERS, &error) < 0) {
+        call_fail(call, PROBLEM_BAD_POLICY, "%s",
+                  json_is_object(signed_source) ? error.text : "the policy must be an object");
+        return false;
+    }
+    /* It may have begun while the policy was compiled. */
+    if (call->policy && is_quarantined && !call->policy->head.quarantined && !call->policy->broken)
+        policies_release(&call->policy);
+    if (!call->policy &&
+        (!is_quarantined || json_object_set_new(signed_source, "quarantine", json_true()) == 0) &&
+        (!call->caller.tenant[0] ||
+         json_object_set_new(signed_source, "tenant", json_string(call->caller.tenant)) == 0))
+        order(call, signed_source, false);
+    return await_compiling(call, again) && check_registries(call);
+}
+
+static void reply_with_description(struct call *call, const struct held_policy *held)
+{
+    CLEANUP(file_unmap) struct slice mapping = {0};
+    const struct policy *policy = policies_map(held, &mapping);
+    json_t *facts = policy ? policy_describe(policy, RULES_DESCRIBED_MAX) : NULL;
+
+    if (call->sandbox)
+        json_object_set_new(facts, "approved", approvals_describe_granted(call->sandbox));
+    call_reply(call, 200, facts);
+}
+
+void policies_list(struct call *call)
+{
+    CLEANUP(json_release)
+    json_t *library = policies_library_for(call->control, call->caller.tenant);
+    json_t *all = json_array(), *entry;
+    const char *name;
+
+    json_object_foreach(library, name, entry)
+        if (name[0] != '/')
+            json_array_append_new(all, json_pack("{ss sb}", "name", name, "shipped",
+                                                 json_text(entry, "file")[0] != '/'));
+    call_reply(call, 200, json_pack("{so}", "policies", all));
+}
+
+void policies_get_named(struct call *call)
+{
+    CLEANUP(json_release)
+    json_t *library = policies_library_for(call->control, call->caller.tenant);
+    CLEANUP(json_release)
+    json_t *source = json_pack("{s[s] ss*}", "extends", call->parameters[0], "tenant",
+                               call->caller.tenant[0] ? call->caller.tenant : NULL);
+
+    if (!source || !json_object_get(library, call->parameters[0])) {
+        call_fail(call, PROBLEM_POLICY_UNKNOWN, "there is no policy '%s'", call->parameters[0]);
+        return;
+    }
+    if (!call->policy)
+        order(call, source, false);
+    if (await_compiling(call, policies_get_named))
+        reply_with_description(call, call->policy);
+}
+
+void policies_get_own(struct call *call)
+{
+    if (call_find_sandbox(call))
+        reply_with_description(call, call->sandbox->policy);
+}
+
+static bool find_changeable(struct call *call)
+{
+    if (!call_find_sandbox(call))
+        return false;
+    if (call->sandbox->state == SANDBOX_REMOVING)
+        call_fail(call, PROBLEM_WRONG_STATE, "the sandbox is being removed");
+    else if (call->caller.tenant[0] && call->sandbox->policy->head.quarantined)
+        call_fail(call, PROBLEM_FORBIDDEN,
+                  "the sandbox is in quarantine, which only the operator may lift");
+    else
+        return true;
+    return false;
+}
+
+static void put_in_force(struct call *call)
+{
+    struct error error;
+
+    if (sandbox_set_policy(call->sandbox, call->policy, &error) < 0)
+        call_fail(call, PROBLEM_UNAVAILABLE, "%s", error.text);
+    else
+        sandboxes_answer_when_settled(call);
+}
+
+void policies_replace(struct call *call)
+{
+    if (!call->body)
+        call_fail(call, PROBLEM_BAD_REQUEST, "the body must be a policy; {} allows nothing");
+    else if (!policies_obtain(call, call->body, false, policies_replace) || !find_changeable(call))
+        return;
+    else if (approvals_revoke(call->sandbox) < 0)
+        call_fail(call, PROBLEM_UNAVAILABLE, "cannot revoke what was approved");
+    else
+        put_in_force(call);
+}
+
+/* An earlier live rule with the same text is of no more use. */
+static void add_live_rule(json_t *live, const char *kind, json_t *rule, bool by_tenant)
+{
+    for (size_t i = json_array_size(live); i-- > 0;)
+        for (size_t each = 0; each < ARRAY_SIZE(rule_kinds); each++)
+            if (json_equal(json_object_get(json_array_get(live, i), rule_kinds[each]), rule)) {
+                json_array_remove(live, i);
+                break;
+            }
+    json_array_append_new(
+        live, json_pack("{sO so*}", kind, rule, "by_tenant", by_tenant ? json_true() : NULL));
+}
+
+static int apply_changes(const struct call *call, json_t *source, struct error *error)
+{
+    const json_t *quarantine = json_object_get(call->body, "quarantine");
+    CLEANUP(json_release)
+    json_t *live = json_object_get(source, "live") ? json_incref(json_object_get(source, "live"))
+                                                   : json_array();
+    json_t *rule;
+    size_t i;
+
+    if (spec_check_members(call->body, "allow deny quarantine", error) < 0)
+        return -EINVAL;
+    if (quarantine && !json_is_true(quarantine))
+        return FAIL(error, -EINVAL, "quarantine can only be true; a new policy lifts it");
+    /* Denials last, so that they win where a request has a rule in both. */
+    for (size_t kind = ARRAY_SIZE(rule_kinds); kind-- > 0;) {
+        json_t *rules = json_object_get(call->body, rule_kinds[kind]);
+        bool valid = !rules || (json_is_array(rules) && json_array_size(rules) <= CHANGES_MAX);
+        json_array_foreach(rules, i, rule)
+            if ((valid &= json_is_string(rule)))
+                add_live_rule(live, rule_kinds[kind], rule, call->caller.tenant[0]);
+        if (!valid)
+            return FAIL(error, -EINVAL, "%s must be an array of up to %d rules", rule_kinds[kind],
+                        CHANGES_MAX);
+    }
+    if (json_array_size(live) > LIVE_RULES_MAX)
+        return FAIL(error, -EINVAL, "a sandbox may have up to %d live rules; give it a new policy",
+                    LIVE_RULES_MAX);
+    if ((json_array_size(live) > 0 && json_object_set(source, "live", live) < 0) ||
+        (quarantine && json_object_set_new(source, "quarantine", json_true()) < 0))
+        return FAIL_MEMORY(error);
+    return 0;
+}
+
+/* If the policy changes while this one is compiled, it starts again from the newer. */
+void policies_change(struct call *call)
+{
+    struct error error;
+
+    if (!find_changeable(call))
+        return;
+    if (!call->policy || !digest_equal(&call->basis, &call->sandbox->policy->digest)) {
+        const struct held_policy *present = call->sandbox->policy;
+        CLEANUP(json_release)
+        json_t *source =
+            present->broken ? policies_salvage(present) : json_loads(present->source, 0, NULL);
+        if (apply_changes(call, source, &error) < 0) {
+            call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
+            return;
+        }
+        policies_release(&call->policy);
+        call->basis = present->digest;
+        order(call, source, true);
+    }
+    if (call->policy && !call->policy->compiled)
+        call->sandbox = NULL; /* it may go meanwhile */
+    if (await_compiling(call, policies_change))
+        put_in_force(call);
+}
+
+void policies_add_narrower(const struct call *call, json_t *facts)
+{
+    CLEANUP(file_unmap) struct slice mapping = {0};
+    bool is_change = slice_is(call->exchange->request.method, "PATCH");
+    const struct policy *policy = is_change ? policies_map(call->policy, &mapping) : NULL;
+    json_t *labels = json_array(), *rule;
+    struct pattern pattern;
+    struct error ignored;
+    size_t i;
+
+    for (size_t allows = 0; policy && allows < ARRAY_SIZE(rule_kinds); allows++)
+        json_array_foreach(json_object_get(call->body, rule_kinds[allows]), i, rule)
+            if (i < NARROWER_MAX && pattern_parse(json_slice(rule), &pattern, &ignored) == 0)
+                policy_find_narrower(policy, &pattern, allows, NARROWER_MAX, labels);
+    json_object_set_new(facts, "still_winning", labels);
+}

@@ -1,0 +1,87 @@
+#include "control/api/handlers/records.h"
+
+#include "control/api/handlers/query.h"
+#include "control/peers/audit_client.h"
+
+struct errand {
+    enum message_type type;
+    struct query_message query;
+};
+
+static struct channel *reader_of(struct control *control)
+{
+    return worker_channel(&control->worker, ROLE_READER, 0);
+}
+
+static void give_to_reader(struct call *call, int client)
+{
+    const struct errand *errand = call->state;
+    channel_send_with(reader_of(call->control), errand->type, &errand->query, &client, 1);
+}
+
+static void await_log(struct call *call)
+{
+    struct journal *journal = &call->control->journal;
+    struct errand *errand = call->state;
+
+    if (journal->state.done.serial < call->serial || !channel_is_open(reader_of(call->control))) {
+        call_wait_on(call, &journal->waiters, await_log);
+        return;
+    }
+    errand->query.log_seq = journal->state.seq;
+    call->hand_over = give_to_reader;
+    exchange_take_over(call->exchange);
+}
+
+void records_hand_over(struct call *call, enum message_type type, const struct query_message *query)
+{
+    struct errand *errand = call->state = calloc(1, sizeof(*errand));
+
+    if (!errand) {
+        call_fail(call, PROBLEM_UNAVAILABLE, "out of memory");
+        return;
+    }
+    errand->type = type;
+    if (query)
+        errand->query = *query;
+    call->serial = journal_flush(call->control, false);
+    await_log(call);
+}
+
+static void search(struct call *call, int status, const struct query_message *query,
+                   const struct error *error)
+{
+    if (status < 0)
+        call_fail(call, status == -ENOENT ? PROBLEM_SANDBOX_UNKNOWN : PROBLEM_BAD_REQUEST, "%s",
+                  error->text);
+    else
+        records_hand_over(call, MESSAGE_QUERY, query);
+}
+
+void records_get(struct call *call)
+{
+    struct query_message query = {0};
+    struct error error;
+
+    search(call, query_read(call, &query, &error), &query, &error);
+}
+
+void records_get_summary(struct call *call)
+{
+    struct query_message query = {0};
+    struct error error;
+    int status = query_read(call, &query, &error);
+
+    if (status == 0 && (query.follow || query.form > FORM_EVENTS))
+        status = FAIL(&error, -EINVAL, "a summary has no format, and cannot be followed");
+    query.form = FORM_SUMMARY;
+    search(call, status, &query, &error);
+}
+
+void records_get_packages(struct call *call)
+{
+    struct query_message query = {0};
+    struct error error;
+
+    search(call, query_read_inventory(call, &query, &error), &query, &error);
+}

@@ -1,0 +1,190 @@
+#include "control/api/handlers/secrets.h"
+
+#include "control/peers/keyd_client.h"
+#include "lib/base/clock.h"
+#include "lib/base/units.h"
+#include "lib/tls/trust.h"
+#include "lib/worker/vault.h"
+
+/* For a step that has been resumed. If it returns false, the call waits on or has been failed. */
+static bool is_done(struct call *call, call_step *again)
+{
+    const struct done_message *answer = &call->control->key_answer;
+
+    if (call->serial == 0)
+        call_fail(call, PROBLEM_UNAVAILABLE, "keyd is starting; try again");
+    else if (answer->serial < call->serial)
+        call_wait(call, &call->control->key_waiters, again, CALL_WAIT_MS);
+    else if (answer->status < 0)
+        call_fail(call, answer->status == -EINVAL ? PROBLEM_WRONG_STATE : PROBLEM_UNAVAILABLE, "%s",
+                  answer->error.text);
+    else
+        return true;
+    return false;
+}
+
+static void record_event(struct control *control, const struct sandbox *sandbox, const char *event,
+                         const char *variable)
+{
+    struct record record;
+
+    record_begin(&record, sandbox ? RECORD_SANDBOX : RECORD_GATEWAY,
+                 sandbox ? &sandbox->link.identity : NULL);
+    record_add_text(&record, FIELD_EVENT, event);
+    record_add_text(&record, FIELD_SECRET, variable);
+    recorder_note(&control->worker.recorder, &record);
+}
+
+void secrets_list(struct call *call)
+{
+    if (call_find_sandbox(call))
+        call_reply(call, 200, json_pack("{so}", "secrets", keys_describe_secrets(call->sandbox)));
+}
+
+/* Returns its index, and its description, or -1 having failed the call. */
+static int find_secret(struct call *call, json_t **description)
+{
+    CLEANUP(json_release)
+    json_t *all = call_find_sandbox(call) ? keys_describe_secrets(call->sandbox) : NULL;
+    json_t *each;
+    size_t i;
+
+    json_array_foreach(all, i, each) {
+        if (strcmp(json_text(each, "env"), call->parameters[1]) != 0)
+            continue;
+        *description = json_incref(each);
+        return (int)i;
+    }
+    /* The name is not repeated, in case it is a value in the wrong place. */
+    if (call->sandbox)
+        call_fail(
+            call, PROBLEM_SECRET_UNKNOWN,
+            "the sandbox's policy has no secret of that name; 'postern policy show %s' lists them",
+            call->sandbox->link.identity.name);
+    return -1;
+}
+
+static void finish_changing_secret(struct call *call)
+{
+    CLEANUP(json_release) json_t *secret = NULL;
+    bool is_set = slice_is(call->exchange->request.method, "PUT");
+
+    if (!is_done(call, finish_changing_secret) || find_secret(call, &secret) < 0)
+        return;
+    record_event(call->control, call->sandbox, is_set ? "secret_set" : "secret_unset",
+                 json_text(secret, "env"));
+    if (is_set)
+        call_reply(call, 200, json_incref(secret));
+    else
+        call_reply_nothing(call);
+}
+
+static int read_expiry(const json_t *given, uint64_t *expires_us, struct error *error)
+{
+    const uint64_t now_us = clock_wall_us();
+    uint64_t ms;
+
+    if (!given || json_is_null(given))
+        return 0;
+    if (timestamp_parse(json_slice(given), expires_us) < 0) {
+        if (units_parse_duration(json_slice(given), &ms, error) < 0)
+            return FAIL(error, -EINVAL,
+                        "expires takes a duration such as 1h, or a time such as 2027-01-05T10:00Z");
+        *expires_us = now_us + MIN(ms, UINT64_MAX / 4000) * 1000;
+    }
+    return *expires_us <= now_us ? FAIL(error, -EINVAL, "the time in expires has passed") : 0;
+}
+
+static int read_value(const json_t *request, struct secret_message *message, struct error *error)
+{
+    struct slice value = json_slice(json_object_get(request, "value"));
+    const char *fault = secret_check_value(&value);
+
+    if (fault)
+        return FAIL(error, -EINVAL, "%s", fault);
+    if (spec_check_members(request, "value expires hosts", error) < 0)
+        return -EINVAL;
+    slice_copy(value, message->value, sizeof(message->value));
+    message->size = (uint32_t)value.size;
+    return read_expiry(json_object_get(request, "expires"), &message->expires_us, error);
+}
+
+/* Only once it has settled does keyd know the policy that the secret is in. */
+static void change_secret(struct call *call, call_step *again, bool has_value)
+{
+    CLEANUP(json_release) json_t *secret = NULL;
+    const json_t *hosts = json_object_get(call->body, "hosts");
+    struct secret_message message = {0};
+    struct error error;
+    int index = find_secret(call, &secret);
+
+    if (index < 0)
+        return;
+    message.key = (struct secret_key){call->sandbox->link.handle,
+                                      call->sandbox->policy->head.secrets[index].binding};
+    if (call->sandbox->state == SANDBOX_REMOVING) {
+        call_fail(call, PROBLEM_WRONG_STATE, "the sandbox is being removed");
+    } else if (!sandbox_is_settled(call->sandbox)) {
+        call_wait(call, &call->sandbox->waiters, again, CALL_WAIT_MS);
+    } else if (has_value && read_value(call->body, &message, &error) < 0) {
+        call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
+    } else if (hosts && !json_equal(hosts, json_object_get(secret, "hosts"))) {
+        call_fail(call, PROBLEM_WRONG_STATE,
+                  "the sandbox's policy sends %s to other hosts than were expected",
+                  json_text(secret, "env"));
+    } else {
+        call->serial = keys_send_secret(call->control, &message);
+        call->sandbox = NULL;
+        finish_changing_secret(call);
+    }
+    explicit_bzero(&message, sizeof(message));
+}
+
+void secrets_put(struct call *call)
+{
+    change_secret(call, secrets_put, true);
+}
+
+void secrets_delete(struct call *call)
+{
+    change_secret(call, secrets_delete, false);
+}
+
+void ca_get(struct call *call)
+{
+    CLEANUP(buffer_free) struct buffer pem = BUFFER_UP_TO(TRUST_FILE_MAX);
+    struct control *control = call->control;
+
+    if (trust_read(control->worker.trust, UINT32_MAX, TRUST_CA, &pem) < 0 || !buffer_text(&pem))
+        call_fail(call, PROBLEM_UNAVAILABLE, "the CA's files cannot be read");
+    else
+        call_reply(call, 200,
+                   json_pack("{ss so* sb}", "certificate", buffer_text(&pem), "ca_bundle",
+                             keys_locate(control, UINT32_MAX, TRUST_BUNDLE), "configured",
+                             control_config(control)->ca_key[0] != '\0'));
+}
+
+static void finish_rotating(struct call *call)
+{
+    if (!is_done(call, finish_rotating))
+        return;
+    record_event(call->control, NULL,
+                 json_is_true(json_object_get(call->body, "force")) ? "ca_replace" : "ca_rotate",
+                 NULL);
+    ca_get(call);
+}
+
+void ca_rotate(struct call *call)
+{
+    const json_t *force = json_object_get(call->body, "force");
+    struct error error;
+
+    if (call->body && spec_check_members(call->body, "force", &error) < 0) {
+        call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
+    } else if (force && !json_is_boolean(force)) {
+        call_fail(call, PROBLEM_BAD_REQUEST, "force must be true or false");
+    } else {
+        call->serial = keys_send_rotation(call->control, json_is_true(force));
+        finish_rotating(call);
+    }
+}

@@ -1,0 +1,202 @@
+#include "control/sandbox/spec.h"
+
+#include "control/base/id.h"
+#include "control/vm/launch_spec.h"
+#include "lib/base/text.h"
+
+#define COMMON_MEMBERS "name tenant labels policy nonce"
+
+enum {
+    LABELS_MAX = 32,
+    LABEL_KEY_MAX = 63,
+    LABEL_VALUE_MAX = 255,
+};
+
+bool spec_is_id(const char *text)
+{
+    struct slice rest = slice_of(text);
+    return slice_strip_prefix(&rest, "sb-") && rest.size == ID_DIGITS &&
+           strspn(rest.data, "0123456789abcdef") == rest.size;
+}
+
+int spec_check_members(const json_t *object, const char *known, struct error *error)
+{
+    const char *name;
+    json_t *value;
+
+    if (!json_is_object(object))
+        return FAIL(error, -EINVAL, "the body must be a JSON object");
+    json_object_foreach((json_t *)object, name, value) {
+        if (!slice_is_among(slice_of(name), known))
+            return FAIL(error, -EINVAL, "unknown member '%.60s'; there are: %s", name, known);
+    }
+    return 0;
+}
+
+static bool is_name(struct slice text, const char *others)
+{
+    return text.size > 0 && text.size <= SANDBOX_NAME_MAX && ascii_is_alphanumeric(text.data[0]) &&
+           slice_is_alphanumeric_or(text, others);
+}
+
+int spec_read_name(const json_t *request, const char *key, char out[SANDBOX_NAME_MAX + 1],
+                   struct error *error)
+{
+    const json_t *value = spec_member(request, key);
+
+    if (value && !is_name(json_slice(value), "._-"))
+        return FAIL(error, -EINVAL,
+                    "'%.70s' cannot be a %s: use up to %d letters, digits, '.', '_' and '-', "
+                    "starting with a letter or digit",
+                    json_text(request, key), key, SANDBOX_NAME_MAX);
+    text_copy(out, SANDBOX_NAME_MAX + 1, json_slice(value));
+    return 0;
+}
+
+static int check_labels(const json_t *labels, struct error *error)
+{
+    char printable[LABEL_VALUE_MAX + 1];
+    const char *key;
+    json_t *value;
+
+    if (labels && (!json_is_object(labels) || json_object_size(labels) > LABELS_MAX))
+        return FAIL(error, -EINVAL, "labels must be an object of at most %d strings", LABELS_MAX);
+    json_object_foreach((json_t *)labels, key, value) {
+        if (!is_name(slice_of(key), "._-/"))
+            return FAIL(error, -EINVAL,
+                        "'%.70s' cannot be a label's key: use up to %d letters, digits and '._-/'",
+                        key, LABEL_KEY_MAX);
+        text_copy_printable(printable, sizeof(printable), json_slice(value));
+        if (!json_is_string(value) || !slice_is(json_slice(value), printable))
+            return FAIL(error, -EINVAL, "the label %s must be one line of text, of up to %d bytes",
+                        key, LABEL_VALUE_MAX);
+    }
+    return 0;
+}
+
+static int read_address(const json_t *value, uint32_t *out, struct error *error)
+{
+    struct address address;
+
+    if (!value)
+        return 0;
+    if (address_parse(json_slice(value), &address) < 0 || !address_is_ipv4(&address) ||
+        address_to_ipv4(&address) == 0)
+        return FAIL(error, -EINVAL, "the address must be an IPv4 address, such as 100.96.0.10");
+    *out = address_to_ipv4(&address);
+    return 0;
+}
+
+static int read_device(const json_t *request, const char *key, struct link_message *link,
+                       struct error *error)
+{
+    struct slice name =
+        spec_member(request, key) ? slice_of(json_text(request, key)) : SLICE("eth0");
+
+    if (!is_name(name, "._-") || !TEXT_COPY(link->device, name))
+        return FAIL(error, -EINVAL, "'%.70s' cannot be a link's name", json_text(request, key));
+    return 0;
+}
+
+static int read_netns(const json_t *request, struct link_message *link, struct error *error)
+{
+    const char *path =
+        spec_member(request, "netns") ? json_text(request, "netns") : "/proc/self/ns/net";
+
+    if (!TEXT_COPY(link->netns, slice_of(path)) || path[0] != '/')
+        return FAIL(error, -EINVAL, "netns must be an absolute path, such as /run/netns/NAME");
+    return read_device(request, link->kind == LINK_TAP ? "tap" : "interface", link, error);
+}
+
+static int read_mac(const json_t *value, uint8_t mac[6], struct error *error)
+{
+    struct slice rest = json_slice(value);
+    bool valid = rest.size == 17;
+
+    for (size_t i = 0; valid && i < 6; i++)
+        valid = text_from_hex(slice_head(slice_skip(rest, 3 * i), 2), mac + i, 1) == 0 &&
+                (i == 5 || strchr(":-", rest.data[3 * i + 2]));
+    if (value && (!valid || (mac[0] & 1) || memcmp(mac, "\0\0\0\0\0", 6) == 0))
+        return FAIL(error, -EINVAL, "mac must be one machine's, such as 06:00:ac:10:00:02");
+    return 0;
+}
+
+/* The first whose member is there is the kind. */
+static const struct {
+    const char *member, *companions;
+    enum link_kind kind;
+} kinds[] = {
+    {"tap", "netns address mac", LINK_TAP},
+    {"in_place", "netns", LINK_IN_PLACE},
+    {"netns", "address interface", LINK_NETNS},
+    {"image", "address " PLAN_MEMBERS, LINK_VM},
+    {"snapshot", "address " PLAN_MEMBERS, LINK_VM},
+    {"isolation", "address " PLAN_MEMBERS, LINK_VM},
+    {"client", "", LINK_CLIENT},
+    {"source", "", LINK_SOURCE},
+};
+
+static int read_kind(const json_t *request, struct link_message *link, struct error *error)
+{
+    size_t chosen = 0;
+    const char *name;
+    json_t *value;
+
+    while (chosen < ARRAY_SIZE(kinds) &&
+           (!spec_member(request, kinds[chosen].member) ||
+            json_is_false(spec_member(request, kinds[chosen].member))))
+        chosen++;
+    if (chosen == ARRAY_SIZE(kinds))
+        return FAIL(error, -EINVAL,
+                    "give netns, tap or client, to attach something, or image, snapshot or "
+                    "isolation, to start a sandbox");
+    link->kind = kinds[chosen].kind;
+    json_object_foreach((json_t *)request, name, value)
+        if (!json_is_null(value) && !json_is_false(value) &&
+            strcmp(name, kinds[chosen].member) != 0 &&
+            !slice_is_among(slice_of(name), COMMON_MEMBERS) &&
+            !slice_is_among(slice_of(name), kinds[chosen].companions))
+            return FAIL(error, -EINVAL, "%s does not go with %s", name, kinds[chosen].member);
+    if ((link->kind == LINK_IN_PLACE || link->kind == LINK_CLIENT) &&
+        !json_is_true(spec_member(request, kinds[chosen].member)))
+        return FAIL(error, -EINVAL, "%s must be true or false", kinds[chosen].member);
+    return link->kind == LINK_IN_PLACE && !spec_member(request, "netns")
+               ? FAIL(error, -EINVAL, "in_place needs netns")
+               : 0;
+}
+
+int spec_parse(const json_t *request, struct spec *spec, struct error *error)
+{
+    struct identity *identity = &spec->link.identity;
+    int status = spec_check_members(
+        request,
+        COMMON_MEMBERS " address netns interface in_place tap mac client source " PLAN_MEMBERS,
+        error);
+
+    *spec = (struct spec){0};
+    if (status == 0)
+        status = spec_read_name(request, "name", identity->name, error);
+    if (status == 0 && spec_is_id(identity->name))
+        status = FAIL(error, -EINVAL, "the name %s looks like an id", identity->name);
+    if (status == 0)
+        status = spec_read_name(request, "tenant", identity->tenant, error);
+    if (status == 0)
+        status = check_labels(spec_member(request, "labels"), error);
+    if (status == 0)
+        status = read_address(spec_member(request, "address"), &spec->link.address, error);
+    if (status == 0)
+        status = read_mac(spec_member(request, "mac"), spec->link.mac, error);
+    if (status == 0)
+        status = read_kind(request, &spec->link, error);
+    if (status < 0 || spec->link.kind == LINK_CLIENT)
+        return status;
+    if (spec->link.kind == LINK_SOURCE)
+        return range_parse(slice_of(json_text(request, "source")), &spec->range) < 0
+                   ? FAIL(error, -EINVAL, "source is not an address range")
+                   : 0;
+    if (spec->link.kind != LINK_VM)
+        return read_netns(request, &spec->link, error);
+    status = plan_parse(request, &spec->plan, error);
+    spec->link.isolation = spec->plan.isolation;
+    return status;
+}
