@@ -47,13 +47,13 @@ struct control {
     struct timer tick;
 
     struct table policies;
-    struct backlog backlog;
+    struct compile_queue backlog;
     bool is_compiling;
     json_t *library;
     uint64_t library_version;
     /* site.c */
     struct list ceilings;
-    struct held_policy *source_policies[SOURCES_MAX];
+    struct cached_policy *source_policies[SOURCES_MAX];
     bool refreshing, refresh_is_due;
 
     struct sandbox *slots[SANDBOXES_MAX + 1];
@@ -82,7 +82,7 @@ struct control {
     uint64_t disk_alert_due_ms;
 
     /* pool.c */
-    struct held_policy *spare_policy;
+    struct cached_policy *spare_policy;
     size_t spare_count;
     uint64_t spare_failed_ms;
 

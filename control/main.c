@@ -99,13 +99,13 @@ static int start(struct control *control, struct error *error)
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot prepare a helper thread");
 
-    status = control_is_read_only(control) ? 0 : relays_prepare(control, error);
+    status = control_is_read_only(control) ? 0 : tcp_relays_prepare(control, error);
     if (status == 0)
         status = worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_THREADS | RIGHT_PAIRS, error);
     if (status == 0)
         status = store_open(control, error);
     if (status == 0 && !control_is_read_only(control))
-        status = keepsakes_open(control, error);
+        status = storage_open(control, error);
     if (status == 0)
         status = site_read_library(control, library, error);
     if (status == 0)

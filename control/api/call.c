@@ -49,22 +49,22 @@ const char *caller_role_name(enum caller_role role)
 
 static void resume(struct waiter *waiter)
 {
-    struct call *call = CONTAINER_OF(waiter, struct call, waiter);
+    struct api_call *call = CONTAINER_OF(waiter, struct api_call, waiter);
 
     call->deadline_ms = 0;
     call->next(call);
 }
 
-void call_wait(struct call *call, struct list *waiters, call_step *next, uint64_t limit_ms)
+void call_wait(struct api_call *call, struct list *waiters, call_step *next, uint64_t limit_ms)
 {
     call->next = next;
-    call->overdue = NULL;
+    call->on_timeout = NULL;
     call->deadline_ms = clock_now_ms() + limit_ms;
     call->waiter.resume = resume;
     list_append(waiters, &call->waiter.link);
 }
 
-void call_wait_on(struct call *call, struct list *waiters, call_step *next)
+void call_wait_again(struct api_call *call, struct list *waiters, call_step *next)
 {
     if (call->first_wait_ms == 0)
         call->first_wait_ms = clock_now_ms();
@@ -72,26 +72,27 @@ void call_wait_on(struct call *call, struct list *waiters, call_step *next)
     call->deadline_ms = call->first_wait_ms + CALL_WAIT_MS;
 }
 
-static void stop_waiting(struct call *call)
+static void stop_waiting(struct api_call *call)
 {
     list_remove(&call->waiter.link);
     call->deadline_ms = 0;
     call->sandbox = NULL;
-    policies_release(&call->policy);
+    cached_policy_release(&call->policy);
 }
 
-void call_release(struct call *call)
+void call_release(struct api_call *call)
 {
     stop_waiting(call);
-    if (call->streamer)
-        call->streamer->release(call->state);
+    if (call->stream_handler)
+        call->stream_handler->release(call->state);
     json_release(&call->body);
     json_release(&call->held_reply);
     free(call->state);
-    *call = (struct call){.control = call->control};
+    *call = (struct api_call){.control = call->control};
 }
 
-void call_reply_text(struct call *call, struct http_head *head, const char *type, struct slice body)
+void call_reply_text(struct api_call *call, struct http_head *head, const char *type,
+                     struct slice body)
 {
     stop_waiting(call);
     head->phrase = slice_of(http_usual_phrase(head->status));
@@ -101,7 +102,7 @@ void call_reply_text(struct call *call, struct http_head *head, const char *type
     exchange_reply(call->exchange, head, body);
 }
 
-static void send_json(struct call *call, struct http_head *head, const char *type, json_t *body)
+static void send_json(struct api_call *call, struct http_head *head, const char *type, json_t *body)
 {
     CLEANUP(free_pointer) char *text = json_dumps(body, JSON_COMPACT | JSON_REAL_PRECISION(12));
 
@@ -117,7 +118,7 @@ static void send_json(struct call *call, struct http_head *head, const char *typ
     call_reply_text(call, head, type, line);
 }
 
-static void send_success(struct call *call, unsigned status, json_t *body)
+static void send_success(struct api_call *call, unsigned status, json_t *body)
 {
     if (status != 204) {
         send_json(call, &(struct http_head){.status = status}, "application/json", body);
@@ -128,7 +129,7 @@ static void send_success(struct call *call, unsigned status, json_t *body)
                    &(struct http_head){.status = 204, .phrase = SLICE("No Content")}, SLICE(""));
 }
 
-static void send_held_reply(struct call *call)
+static void send_held_reply(struct api_call *call)
 {
     const int failure = call->control->store_sync.failure;
 
@@ -141,7 +142,7 @@ static void send_held_reply(struct call *call)
         send_success(call, call->held_status, json_incref(call->held_reply));
 }
 
-void call_reply(struct call *call, unsigned status, json_t *body)
+void call_reply(struct api_call *call, unsigned status, json_t *body)
 {
     if (!call->must_be_durable) {
         send_success(call, status, body);
@@ -159,12 +160,12 @@ void call_reply(struct call *call, unsigned status, json_t *body)
         call_fail(call, PROBLEM_UNAVAILABLE, "%s", reason_describe(REASON_BUSY)->meaning);
 }
 
-void call_reply_nothing(struct call *call)
+void call_reply_no_content(struct api_call *call)
 {
     call_reply(call, 204, NULL);
 }
 
-json_t *problem_describe(enum problem problem, const char *detail, const char *sandbox)
+json_t *problem_describe(enum api_problem problem, const char *detail, const char *sandbox)
 {
     unsigned status = problems[problem].status;
     char printable[2 * sizeof(struct error)];
@@ -175,7 +176,7 @@ json_t *problem_describe(enum problem problem, const char *detail, const char *s
                      sandbox, "fault", status < 500 && status != 429 ? "user" : "platform");
 }
 
-static void send_problem(struct call *call, enum problem problem, const char *detail,
+static void send_problem(struct api_call *call, enum api_problem problem, const char *detail,
                          struct http_head *head)
 {
     head->status = problems[problem].status;
@@ -188,7 +189,7 @@ static void send_problem(struct call *call, enum problem problem, const char *de
         problem_describe(problem, detail, call->sandbox ? call->sandbox->link.identity.id : NULL));
 }
 
-void call_fail(struct call *call, enum problem problem, const char *format, ...)
+void call_fail(struct api_call *call, enum api_problem problem, const char *format, ...)
 {
     char detail[2 * sizeof(struct error)];
     va_list arguments;
@@ -199,7 +200,7 @@ void call_fail(struct call *call, enum problem problem, const char *format, ...)
     send_problem(call, problem, detail, &(struct http_head){0});
 }
 
-void call_refuse_method(struct call *call, const char *allowed)
+void call_refuse_method(struct api_call *call, const char *allowed)
 {
     struct http_head head = {0};
     struct error error;
@@ -209,7 +210,7 @@ void call_refuse_method(struct call *call, const char *allowed)
     send_problem(call, PROBLEM_METHOD_NOT_ALLOWED, error.text, &head);
 }
 
-bool call_look_for_sandbox(struct call *call)
+bool call_find_optional_sandbox(struct api_call *call)
 {
     bool ambiguous;
 
@@ -223,14 +224,14 @@ bool call_look_for_sandbox(struct call *call)
     return false;
 }
 
-struct sandbox *call_find_sandbox(struct call *call)
+struct sandbox *call_find_sandbox(struct api_call *call)
 {
-    if (call_look_for_sandbox(call) && !call->sandbox)
+    if (call_find_optional_sandbox(call) && !call->sandbox)
         call_fail(call, PROBLEM_SANDBOX_UNKNOWN, "there is no sandbox '%s'", call->parameters[0]);
     return call->sandbox;
 }
 
-struct slice call_query(const struct call *call)
+struct slice call_query(const struct api_call *call)
 {
     struct slice query = {0};
 
@@ -253,19 +254,19 @@ int call_next_parameter(struct slice *query, struct slice *name, char *value, si
     return !spaced.failed && url_decode(buffer_slice(&spaced), value, size) == 0 ? 1 : -EINVAL;
 }
 
-json_t *call_read_query(struct call *call, const char *known)
+json_t *call_read_query(struct api_call *call, const char *known)
 {
-    CLEANUP(json_release) json_t *wishes = json_object();
+    CLEANUP(json_release) json_t *options = json_object();
     struct slice rest = call_query(call), name;
     char value[3 * KIB];
     struct error error = {.text = "a parameter is too long, is not UTF-8, or has a broken escape"};
     int found;
 
     while ((found = call_next_parameter(&rest, &name, value, sizeof(value))) > 0 &&
-           (found = json_object_setn_new(wishes, name.data, name.size, json_string(value))) == 0)
+           (found = json_object_setn_new(options, name.data, name.size, json_string(value))) == 0)
         continue;
-    if (found == 0 && spec_check_members(wishes, known, &error) == 0)
-        return json_incref(wishes);
+    if (found == 0 && body_check_members(options, known, &error) == 0)
+        return json_incref(options);
     call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
     return NULL;
 }

@@ -30,10 +30,10 @@
 /* It only reads what is stored, so a read-only gateway answers it too. */
 #define STORED (1U << 18)
 
-static const struct route {
+static const struct api_route {
     const char *method, *path;
     call_step *handle;
-    unsigned traits;
+    unsigned flags;
 } routes[] = {
     {"GET", "/v1/status", status_get, EVERYONE},
     {"GET", "/v1/sandboxes", sandboxes_list, TENANTS_TOO | STORED},
@@ -47,14 +47,14 @@ static const struct route {
     {"PUT", "/v1/sandboxes/{id}/secrets/{env}", secrets_put, TENANTS_TOO},
     {"DELETE", "/v1/sandboxes/{id}/secrets/{env}", secrets_delete, TENANTS_TOO},
     {"GET", "/v1/sandboxes/{id}/packages", records_get_packages, EVERYONE | STORED},
-    {"POST", "/v1/sandboxes/{id}/pause", lifecycle_pause, TENANTS_TOO},
-    {"POST", "/v1/sandboxes/{id}/resume", lifecycle_resume, TENANTS_TOO},
-    {"POST", "/v1/sandboxes/{id}/extend", lifecycle_extend, TENANTS_TOO},
-    {"POST", "/v1/sandboxes/{id}/kill", lifecycle_kill, TENANTS_TOO},
+    {"POST", "/v1/sandboxes/{id}/pause", vm_handle_pause, TENANTS_TOO},
+    {"POST", "/v1/sandboxes/{id}/resume", vm_handle_resume, TENANTS_TOO},
+    {"POST", "/v1/sandboxes/{id}/extend", vm_handle_extend, TENANTS_TOO},
+    {"POST", "/v1/sandboxes/{id}/kill", vm_handle_kill, TENANTS_TOO},
     {"GET", "/v1/sandboxes/{id}/files", files_get, TENANTS_TOO},
     {"PUT", "/v1/sandboxes/{id}/files", files_put, TENANTS_TOO | TAKES_UPLOAD},
-    {"POST", "/v1/sandboxes/{id}/files", files_choose, TENANTS_TOO | TAKES_UPLOAD},
-    {"POST", "/v1/sandboxes/{id}/changes", files_note_changes, TENANTS_TOO},
+    {"POST", "/v1/sandboxes/{id}/files", files_post, TENANTS_TOO | TAKES_UPLOAD},
+    {"POST", "/v1/sandboxes/{id}/changes", files_record_changes, TENANTS_TOO},
     {"GET", "/v1/sandboxes/{id}/work", work_get, TENANTS_TOO},
     {"PATCH", "/v1/sandboxes/{id}/work", work_patch, TENANTS_TOO | DURABLE},
     {"GET", "/v1/sandboxes/{id}/execs", execs_list, TENANTS_TOO | STORED},
@@ -101,7 +101,7 @@ static const struct route {
     {"DELETE", "/v1/tokens/{id}", tokens_revoke, OPERATORS | DURABLE},
 };
 
-static bool match(const struct route *route, struct slice path, struct call *call)
+static bool match(const struct api_route *route, struct slice path, struct api_call *call)
 {
     struct slice pattern = slice_of(route->path), wanted, given;
     size_t found = 0;
@@ -118,30 +118,30 @@ static bool match(const struct route *route, struct slice path, struct call *cal
     return path.size == 0;
 }
 
-static bool has_trait(struct call *call, unsigned trait)
+static bool route_has_flag(struct api_call *call, unsigned flag)
 {
     const struct http_head *request = &call->exchange->request;
 
     for (size_t i = 0; i < ARRAY_SIZE(routes); i++)
-        if ((routes[i].traits & trait) && slice_is(request->method, routes[i].method) &&
+        if ((routes[i].flags & flag) && slice_is(request->method, routes[i].method) &&
             match(&routes[i], http_path(request), call))
             return true;
     return false;
 }
 
-bool routes_take_upload(struct call *call)
+bool routes_take_upload(struct api_call *call)
 {
-    return has_trait(call, TAKES_UPLOAD);
+    return route_has_flag(call, TAKES_UPLOAD);
 }
 
-bool routes_are_open_to(struct call *call)
+bool routes_allow_anonymous(struct api_call *call)
 {
     const struct http_head *request = &call->exchange->request;
 
-    return request->length == 0 && !request->chunked && has_trait(call, 1U << CALLER_NOBODY);
+    return request->length == 0 && !request->chunked && route_has_flag(call, 1U << CALLER_NOBODY);
 }
 
-void routes_dispatch(struct call *call)
+void routes_dispatch(struct api_call *call)
 {
     const struct http_head *request = &call->exchange->request;
     char storage[64];
@@ -151,10 +151,10 @@ void routes_dispatch(struct call *call)
         if (!match(&routes[i], http_path(request), call))
             continue;
         if (slice_is(request->method, routes[i].method)) {
-            call->must_be_durable = routes[i].traits & DURABLE;
-            if (control_is_read_only(call->control) && !(routes[i].traits & STORED))
+            call->must_be_durable = routes[i].flags & DURABLE;
+            if (control_is_read_only(call->control) && !(routes[i].flags & STORED))
                 call_fail(call, PROBLEM_UNAVAILABLE, "no gateway is running");
-            else if (routes[i].traits >> call->caller.role & 1)
+            else if (routes[i].flags >> call->caller.role & 1)
                 routes[i].handle(call);
             else
                 call_fail(call, PROBLEM_FORBIDDEN, "this token's role may not do that");

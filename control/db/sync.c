@@ -7,7 +7,7 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 
-struct sync_task {
+struct db_sync_task {
     struct task task;
     struct store_sync *sync;
     int status;
@@ -28,7 +28,7 @@ int store_sync_open(struct store_sync *sync, struct database *database, struct e
 
 static void sync_journal(struct task *task)
 {
-    struct sync_task *own = CONTAINER_OF(task, struct sync_task, task);
+    struct db_sync_task *own = CONTAINER_OF(task, struct db_sync_task, task);
 
     own->status = database_sync_journal(own->sync->database);
     if (own->status == 0 && fsync(own->sync->directory) < 0)
@@ -37,7 +37,7 @@ static void sync_journal(struct task *task)
 
 static void finish(struct task *task)
 {
-    struct sync_task *own = CONTAINER_OF(task, struct sync_task, task);
+    struct db_sync_task *own = CONTAINER_OF(task, struct db_sync_task, task);
 
     if (own->status < 0 && own->sync->failure == 0) {
         own->sync->failure = own->status;
@@ -49,11 +49,11 @@ static void finish(struct task *task)
 
 struct list *store_sync_start(struct store_sync *sync)
 {
-    struct sync_task *own = malloc(sizeof(*own));
+    struct db_sync_task *own = malloc(sizeof(*own));
 
     if (!own)
         return NULL;
-    *own = (struct sync_task){{.work = sync_journal, .done = finish}, .sync = sync};
+    *own = (struct db_sync_task){{.work = sync_journal, .done = finish}, .sync = sync};
     if (offload_submit(&sync->offload, &own->task) == 0)
         return &own->waiters;
     free(own);

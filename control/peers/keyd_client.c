@@ -61,7 +61,7 @@ static void watch_ca(struct control *control)
 
 static void alert_of_missing_secrets(const struct sandbox *sandbox)
 {
-    CLEANUP(json_release) json_t *secrets = keys_describe_secrets(sandbox);
+    CLEANUP(json_release) json_t *secrets = keyd_client_describe_secrets(sandbox);
     const json_t *each;
     size_t i;
     char detail[KIB / 2];
@@ -153,11 +153,11 @@ uint64_t keys_send_rotation(struct control *control, bool withdraws)
     return control->rotation = send_request(control, MESSAGE_ROTATE, &rotation, &rotation.serial);
 }
 
-json_t *keys_describe_secrets(const struct sandbox *sandbox)
+json_t *keyd_client_describe_secrets(const struct sandbox *sandbox)
 {
     CLEANUP(file_unmap) struct slice mapping = {0};
     const struct policy *policy =
-        sandbox->policy->head.secret_count ? policies_map(sandbox->policy, &mapping) : NULL;
+        sandbox->policy->head.secret_count ? cached_policy_map(sandbox->policy, &mapping) : NULL;
     json_t *secrets = policy ? policy_describe_secrets(policy) : json_array(), *each;
     size_t i;
 
@@ -172,7 +172,8 @@ json_t *keys_describe_secrets(const struct sandbox *sandbox)
     return secrets;
 }
 
-json_t *keys_locate(const struct control *control, uint32_t generation, const char *file)
+json_t *sandbox_locate_trust_file(const struct control *control, uint32_t generation,
+                                  const char *file)
 {
     uint32_t first;
 
@@ -182,21 +183,22 @@ json_t *keys_locate(const struct control *control, uint32_t generation, const ch
                         trust_name_for(first).text, file);
 }
 
-void keys_add_environment(const struct sandbox *sandbox, json_t *variables)
+void sandbox_add_environment(const struct sandbox *sandbox, json_t *variables)
 {
     const bool is_vm = sandbox->link.kind == LINK_VM;
     const uint32_t generation = sandbox->link.handle.generation;
     const struct digest seed = sandbox_token_digest(sandbox);
     CLEANUP(file_unmap) struct slice mapping = {0};
     const struct policy *policy =
-        sandbox->policy->head.secret_count ? policies_map(sandbox->policy, &mapping) : NULL;
+        sandbox->policy->head.secret_count ? cached_policy_map(sandbox->policy, &mapping) : NULL;
     CLEANUP(json_release) json_t *own = json_object();
     CLEANUP(json_release)
     json_t *bundle = is_vm ? json_string(TRUST_GUEST_SYSTEM_BUNDLE)
-                           : keys_locate(sandbox->control, generation, TRUST_BUNDLE);
+                           : sandbox_locate_trust_file(sandbox->control, generation, TRUST_BUNDLE);
     CLEANUP(json_release)
-    json_t *store = is_vm ? json_string(TRUST_GUEST_DIRECTORY "/" TRUST_JAVA_STORE)
-                          : keys_locate(sandbox->control, generation, TRUST_JAVA_STORE);
+    json_t *store = is_vm
+                        ? json_string(TRUST_GUEST_DIRECTORY "/" TRUST_JAVA_STORE)
+                        : sandbox_locate_trust_file(sandbox->control, generation, TRUST_JAVA_STORE);
 
     if (bundle && store)
         environment_add_trust(own, json_string_value(bundle), json_string_value(store));

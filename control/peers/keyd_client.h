@@ -14,10 +14,11 @@ uint64_t keys_send_secret(struct control *control, struct secret_message *secret
 uint64_t keys_send_rotation(struct control *control, bool withdraws);
 
 /* Its policy's secrets, each with `available` and `until`. */
-json_t *keys_describe_secrets(const struct sandbox *sandbox);
+json_t *keyd_client_describe_secrets(const struct sandbox *sandbox);
 
 /* The path of one of lib/tls/trust.h's files, for a generation of sandboxes; or NULL. */
-json_t *keys_locate(const struct control *control, uint32_t generation, const char *file);
+json_t *sandbox_locate_trust_file(const struct control *control, uint32_t generation,
+                                  const char *file);
 
 /* Adds to `variables` those of the guest's that it lacks. An attached one gets the host's paths. */
-void keys_add_environment(const struct sandbox *sandbox, json_t *variables);
+void sandbox_add_environment(const struct sandbox *sandbox, json_t *variables);

@@ -12,7 +12,7 @@
 /* A file's time, which is what pruning goes by, is coarser than a record's. */
 #define PRUNED_MARGIN_US 100000
 
-json_t *policies_salvage(const struct held_policy *held)
+json_t *cached_policy_salvage(const struct cached_policy *held)
 {
     CLEANUP(json_release) json_t *source = json_loads(held->source, 0, NULL);
     const char *tenant = json_text(source, "tenant");
@@ -22,9 +22,9 @@ json_t *policies_salvage(const struct held_policy *held)
 }
 
 /* It is closed as a ceiling too. */
-static int compile_closed(const struct held_policy *held, struct policy **policy)
+static int compile_closed(const struct cached_policy *held, struct policy **policy)
 {
-    CLEANUP(json_release) json_t *source = policies_salvage(held);
+    CLEANUP(json_release) json_t *source = cached_policy_salvage(held);
 
     if (json_object_set_new(
             source, "text",
@@ -33,7 +33,7 @@ static int compile_closed(const struct held_policy *held, struct policy **policy
     return policy_compile(source, NULL, policy, &(struct error){0});
 }
 
-static int compile_with(struct held_policy *held, const json_t *library, struct policy **policy,
+static int compile_with(struct cached_policy *held, const json_t *library, struct policy **policy,
                         struct error *error)
 {
     CLEANUP(json_release) json_t *source = json_loads(held->source, JSON_DECODE_ANY, NULL);
@@ -54,7 +54,7 @@ static int compile_with(struct held_policy *held, const json_t *library, struct 
 
 static void compile(struct task *task)
 {
-    struct held_policy *held = CONTAINER_OF(task, struct held_policy, task);
+    struct cached_policy *held = CONTAINER_OF(task, struct cached_policy, task);
     CLEANUP(free_pointer) struct policy *policy = NULL;
 
     held->uses_library = true;
@@ -79,33 +79,33 @@ static void compile(struct task *task)
 /* What nobody waits for any longer is dropped. */
 static void compile_next(struct control *control)
 {
-    for (struct backlog_entry *next; (next = backlog_take(&control->backlog));) {
-        struct held_policy *held = CONTAINER_OF(next, struct held_policy, waiting);
+    for (struct compile_queue_entry *next; (next = compile_queue_take(&control->backlog));) {
+        struct cached_policy *held = CONTAINER_OF(next, struct cached_policy, waiting);
         if (held->users > 1) {
             const int status = offload_submit(&control->offload, &held->task);
             INVARIANT(status == 0); /* the thread is there */
             return;
         }
-        policies_release(&held);
+        cached_policy_release(&held);
     }
     control->is_compiling = false;
 }
 
 static void finish_compiling(struct task *task)
 {
-    struct held_policy *held = CONTAINER_OF(task, struct held_policy, task);
+    struct cached_policy *held = CONTAINER_OF(task, struct cached_policy, task);
     struct control *control = held->control;
 
     held->compiled = true;
     json_release(&held->library);
     waiters_resume(&held->waiters);
-    policies_release(&held);
+    cached_policy_release(&held);
     site_carry_on(control);
     steps_run(control);
     compile_next(control);
 }
 
-json_t *policies_library_for(const struct control *control, const char *tenant)
+json_t *policy_cache_library_for(const struct control *control, const char *tenant)
 {
     const struct config *config = control_config(control);
     const struct tenant *own = config_find_tenant(config, tenant);
@@ -128,7 +128,7 @@ json_t *policies_library_for(const struct control *control, const char *tenant)
     return library;
 }
 
-static void destroy(struct held_policy *held)
+static void destroy(struct cached_policy *held)
 {
     json_release(&held->library);
     free(held->source);
@@ -137,12 +137,12 @@ static void destroy(struct held_policy *held)
     free(held);
 }
 
-static int queue(struct held_policy *held, const char *asker)
+static int queue(struct cached_policy *held, const char *tenant)
 {
     struct control *control = held->control;
 
     if (control->is_compiling) {
-        backlog_add(&control->backlog, &held->waiting, asker, strlen(held->source));
+        compile_queue_add(&control->backlog, &held->waiting, tenant, strlen(held->source));
         return 0;
     }
 
@@ -151,59 +151,60 @@ static int queue(struct held_policy *held, const char *asker)
     return status;
 }
 
-static struct held_policy *share_known(struct table_entry *known, const char *asker)
+static struct cached_policy *share_known(struct table_entry *known, const char *tenant)
 {
-    struct held_policy *held = CONTAINER_OF(known, struct held_policy, entry);
+    struct cached_policy *held = CONTAINER_OF(known, struct cached_policy, entry);
 
-    if (!asker[0] && backlog_holds(&held->waiting) && held->waiting.asker[0])
-        backlog_add(&held->control->backlog, &held->waiting, asker, strlen(held->source));
-    return policies_share(held);
+    if (!tenant[0] && compile_queue_contains(&held->waiting) && held->waiting.tenant[0])
+        compile_queue_add(&held->control->backlog, &held->waiting, tenant, strlen(held->source));
+    return cached_policy_share(held);
 }
 
-struct held_policy *policies_acquire(struct control *control, const json_t *source,
-                                     bool may_fall_back, const char *asker)
+struct cached_policy *policy_cache_acquire(struct control *control, const json_t *source,
+                                           bool may_fall_back, const char *tenant)
 {
-    struct held_policy *held = malloc(sizeof(*held));
+    struct cached_policy *held = malloc(sizeof(*held));
     if (!held)
         return NULL;
-    *held = (struct held_policy){
+    *held = (struct cached_policy){
         .control = control,
         .users = 2, /* the caller and the task */
         .task = {.work = compile, .done = finish_compiling},
-        .library = policies_library_for(control, json_text(source, "tenant")),
+        .library = policy_cache_library_for(control, json_text(source, "tenant")),
         .source = policy_source_text(source),
         .warnings = BUFFER_UP_TO(WARNINGS_MAX),
         .block = -1,
     };
-    held->order = (struct policy_order){digest_of(slice_of(held->source)), control->library_version,
-                                        may_fall_back};
+    held->order = (struct policy_cache_key){digest_of(slice_of(held->source)),
+                                            control->library_version, may_fall_back};
 
     struct table_entry *known = table_find(&control->policies, SLICE_OF_OBJECT(held->order));
     if (!known && held->source && held->library &&
         table_add(&control->policies, &held->entry, SLICE_OF_OBJECT(held->order)) == 0) {
-        if (queue(held, asker) == 0)
+        if (queue(held, tenant) == 0)
             return held;
         table_remove(&control->policies, &held->entry);
     }
     destroy(held);
-    return known ? share_known(known, asker) : NULL;
+    return known ? share_known(known, tenant) : NULL;
 }
 
-struct held_policy *policies_acquire_again(struct control *control, const char *source)
+struct cached_policy *policy_cache_acquire_stored(struct control *control, const char *source)
 {
-    const struct policy_order order = {digest_of(slice_of(source)), control->library_version, true};
+    const struct policy_cache_key order = {digest_of(slice_of(source)), control->library_version,
+                                           true};
     struct table_entry *known = table_find(&control->policies, SLICE_OF_OBJECT(order));
 
     if (known)
         return share_known(known, "");
 
     CLEANUP(json_release) json_t *parsed = json_loads(source, JSON_DECODE_ANY, NULL);
-    return policies_acquire(control, parsed ? parsed : json_null(), true, "");
+    return policy_cache_acquire(control, parsed ? parsed : json_null(), true, "");
 }
 
-void policies_release(struct held_policy **policy)
+void cached_policy_release(struct cached_policy **policy)
 {
-    struct held_policy *held = *policy;
+    struct cached_policy *held = *policy;
 
     *policy = NULL;
     if (!held || --held->users > 0)
@@ -213,7 +214,7 @@ void policies_release(struct held_policy **policy)
     destroy(held);
 }
 
-const struct policy *policies_map(const struct held_policy *held, struct slice *mapping)
+const struct policy *cached_policy_map(const struct cached_policy *held, struct slice *mapping)
 {
     return file_map(held->block, mapping) == 0 ? (const void *)mapping->data : NULL;
 }
@@ -264,7 +265,7 @@ static int record_source(struct control *control, const struct digest *digest, c
     return status;
 }
 
-int policies_store(struct held_policy *held, struct error *error)
+int policy_store_save(struct cached_policy *held, struct error *error)
 {
     struct control *control = held->control;
     const bool is_logged = store_has_logged_policy(control, &held->digest);

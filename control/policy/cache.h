@@ -4,16 +4,16 @@
 #include "control/control.h"
 #include "lib/policy/policy.h"
 
-struct held_policy {
+struct cached_policy {
     struct table_entry entry;
     struct control *control;
-    struct policy_order {
+    struct policy_cache_key {
         struct digest source;
         uint64_t library_version;
         uint64_t may_fall_back;
     } order;
     size_t users;
-    struct backlog_entry waiting;
+    struct compile_queue_entry waiting;
 
     /* The rest belongs to the helper thread until `compiled`. */
     bool compiled;
@@ -33,31 +33,31 @@ struct held_policy {
 
 /*
  * With `may_fall_back`, a source that does not compile with the present library keeps the named
- * policies that it has. The asker is as for the backlog. Returns NULL if there is no memory.
+ * policies that it has. The tenant is as for the backlog. Returns NULL if there is no memory.
  */
-struct held_policy *policies_acquire(struct control *control, const json_t *source,
-                                     bool may_fall_back, const char *asker);
+struct cached_policy *policy_cache_acquire(struct control *control, const json_t *source,
+                                           bool may_fall_back, const char *tenant);
 /* The same for a source that was compiled before, which always may. */
-struct held_policy *policies_acquire_again(struct control *control, const char *source);
-void policies_release(struct held_policy **policy);
+struct cached_policy *policy_cache_acquire_stored(struct control *control, const char *source);
+void cached_policy_release(struct cached_policy **policy);
 
 /* A source that allows nothing, with the tenant and the quarantine of a broken one. */
-json_t *policies_salvage(const struct held_policy *held);
+json_t *cached_policy_salvage(const struct cached_policy *held);
 
-static inline struct held_policy *policies_share(struct held_policy *policy)
+static inline struct cached_policy *cached_policy_share(struct cached_policy *policy)
 {
     policy->users++;
     return policy;
 }
 
 /* Puts a compiled policy in the log, unless it has been there before, and in the database. */
-MUST_CHECK int policies_store(struct held_policy *policy, struct error *error);
+MUST_CHECK int policy_store_save(struct cached_policy *policy, struct error *error);
 
 /* Those in use that the log lacks: it was full, or has been pruned up to that time. */
 void policies_log_again(struct control *control, uint64_t pruned_us);
 
 /* Release it with file_unmap(). NULL if there is no memory. */
-const struct policy *policies_map(const struct held_policy *held, struct slice *mapping);
+const struct policy *cached_policy_map(const struct cached_policy *held, struct slice *mapping);
 
 /* What a tenant may use of the library, or with no tenant all of it. */
-json_t *policies_library_for(const struct control *control, const char *tenant);
+json_t *policy_cache_library_for(const struct control *control, const char *tenant);

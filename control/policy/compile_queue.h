@@ -7,29 +7,29 @@
 #include "lib/audit/record.h"
 #include "lib/base/list.h"
 
-struct backlog_entry {
+struct compile_queue_entry {
     struct list link;
-    char asker[SANDBOX_NAME_MAX + 1]; /* a tenant, or empty for the operator */
+    char tenant[SANDBOX_NAME_MAX + 1]; /* a tenant, or empty for the operator */
     size_t size;
     uint64_t round;
 };
 
-struct backlog {
+struct compile_queue {
     struct list entries;
     uint64_t round; /* of the last tenant to be served */
 };
 
 /* An entry that waits already is moved. */
-void backlog_add(struct backlog *backlog, struct backlog_entry *entry, const char *asker,
-                 size_t size);
+void compile_queue_add(struct compile_queue *queue, struct compile_queue_entry *entry,
+                       const char *tenant, size_t size);
 
 /* NULL if nothing waits. */
-struct backlog_entry *backlog_take(struct backlog *backlog);
+struct compile_queue_entry *compile_queue_take(struct compile_queue *queue);
 
 /* Never for the operator. */
-bool backlog_is_full(const struct backlog *backlog, const char *asker);
+bool compile_queue_is_full(const struct compile_queue *queue, const char *tenant);
 
-static inline bool backlog_holds(const struct backlog_entry *entry)
+static inline bool compile_queue_contains(const struct compile_queue_entry *entry)
 {
     return !list_is_empty(&entry->link);
 }

@@ -25,7 +25,7 @@ static bool is_kept_for_work(const struct sandbox *sandbox)
 }
 
 /* For one tenant, or with NULL for the gateway. A stopped sandbox has given its memory back. */
-static int check_quota(struct control *control, const struct spec *spec, const char *tenant,
+static int check_quota(struct control *control, const struct sandbox_spec *spec, const char *tenant,
                        const struct quota *quota, struct error *error)
 {
     const char *whose = tenant ? "tenant" : "gateway";
@@ -52,7 +52,7 @@ static int check_quota(struct control *control, const struct spec *spec, const c
     return disk_quota_check_one(control, tenant, quota, spec->plan.disk, error) < 0 ? -ENOSPC : 0;
 }
 
-static bool is_disk_full(const struct control *control, const struct spec *spec)
+static bool is_disk_full(const struct control *control, const struct sandbox_spec *spec)
 {
     return spec->link.kind == LINK_VM &&
            space_measure(control->worker.home).available < AVAILABLE_MIN;
@@ -62,7 +62,7 @@ static bool is_disk_full(const struct control *control, const struct spec *spec)
  * Fails with -ENOSPC where removing a stopped sandbox would help. `whose` is then the tenant whose
  * sandbox that would have to be, or NULL for anyone's.
  */
-static int check_room(struct control *control, const struct spec *spec, const char **whose,
+static int check_room(struct control *control, const struct sandbox_spec *spec, const char **whose,
                       struct error *error)
 {
     const struct config *config = control_config(control);
@@ -91,14 +91,14 @@ static void list_kept(const struct control *control, const char *tenant, struct 
         buffer_format(names, " and %zu more", count - NAMES_SHOWN_MAX);
 }
 
-bool capacity_has_room(struct call *call, const struct spec *spec)
+bool capacity_has_room(struct api_call *call, const struct sandbox_spec *spec)
 {
     char storage[NAMES_SHOWN_MAX * (SANDBOX_NAME_MAX + 2) + 64];
     struct buffer names = BUFFER_IN(storage);
     const char *whose;
     struct error error;
     const int status = check_room(call->control, spec, &whose, &error);
-    const enum problem problem =
+    const enum api_problem problem =
         is_disk_full(call->control, spec) ? PROBLEM_DISK_FULL : PROBLEM_AT_CAPACITY;
 
     if (status == -ENOSPC)
@@ -125,7 +125,8 @@ static bool shares_volume(const json_t *request, const json_t *other)
     return false;
 }
 
-struct sandbox *capacity_find_evictable(const struct call *call, const struct spec *spec)
+struct sandbox *capacity_find_evictable(const struct api_call *call,
+                                        const struct sandbox_spec *spec)
 {
     const struct identity *wanted = &spec->link.identity;
     struct sandbox *oldest = NULL;

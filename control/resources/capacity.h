@@ -4,10 +4,11 @@
 #include "control/api/server/call.h"
 
 /* If there is not, the call has been failed, naming any sandboxes that are kept for their work. */
-bool capacity_has_room(struct call *call, const struct spec *spec);
+bool capacity_has_room(struct api_call *call, const struct sandbox_spec *spec);
 
 /*
  * A sandbox that only lingers (see work_is_evictable()), and that has the name, a volume or the
  * room that the call's new sandbox needs. NULL if there is none.
  */
-struct sandbox *capacity_find_evictable(const struct call *call, const struct spec *spec);
+struct sandbox *capacity_find_evictable(const struct api_call *call,
+                                        const struct sandbox_spec *spec);

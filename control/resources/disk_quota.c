@@ -16,7 +16,7 @@ static uint64_t measure_volumes(const json_t *launch)
     uint64_t used = 0;
 
     json_object_foreach(json_object_get(launch, "volumes"), id, taken)
-        used += keepsake_measure(KEEPSAKE_VOLUME, id);
+        used += storage_measure(STORAGE_VOLUME, id);
     return used;
 }
 
@@ -29,16 +29,16 @@ static uint64_t count_sandbox(const struct vm *vm)
     return vm->plan.disk + volumes_max - MIN(measure_volumes(vm->facts), volumes_max);
 }
 
-static uint64_t count_keepsakes(struct control *control, enum keepsake kind, const char *tenant)
+static uint64_t count_keepsakes(struct control *control, enum storage_kind kind, const char *tenant)
 {
-    CLEANUP(json_release) json_t *all = keepsakes_list(control, kind, NULL);
+    CLEANUP(json_release) json_t *all = storage_list(control, kind, NULL);
     const json_t *each;
     uint64_t used = 0;
     size_t i;
 
     json_array_foreach(all, i, each)
         if (belongs_to(json_text(each, "tenant"), tenant))
-            used += keepsake_measure(kind, json_text(each, "id"));
+            used += storage_measure(kind, json_text(each, "id"));
     return used;
 }
 
@@ -48,8 +48,8 @@ static uint64_t count(struct control *control, const char *tenant, const struct 
     if (quota->disk == UINT64_MAX)
         return 0;
 
-    uint64_t used = count_keepsakes(control, KEEPSAKE_SNAPSHOT, tenant) +
-                    count_keepsakes(control, KEEPSAKE_VOLUME, tenant);
+    uint64_t used = count_keepsakes(control, STORAGE_SNAPSHOT, tenant) +
+                    count_keepsakes(control, STORAGE_VOLUME, tenant);
     SANDBOXES_EACH(link, control) {
         const struct sandbox *each = sandbox_of(link);
         if (each->vm && !each->is_spare && belongs_to(each->link.identity.tenant, tenant))
@@ -89,7 +89,7 @@ static uint64_t room_after(struct control *control, const char *tenant, const st
     return quota->disk - MIN(count(control, tenant, quota) + size, quota->disk);
 }
 
-void disk_quota_allot_to_volumes(struct control *control, struct spec *spec)
+void disk_quota_allot_to_volumes(struct control *control, struct sandbox_spec *spec)
 {
     const struct config *config = control_config(control);
     const struct tenant *tenant = config_find_tenant(config, spec->link.identity.tenant);

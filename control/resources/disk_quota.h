@@ -17,4 +17,4 @@ MUST_CHECK int disk_quota_check(struct control *control, const char *tenant, uin
                                 struct error *error);
 
 /* Lets a new sandbox's volumes grow to their sizes, or as far as the quotas have room. */
-void disk_quota_allot_to_volumes(struct control *control, struct spec *spec);
+void disk_quota_allot_to_volumes(struct control *control, struct sandbox_spec *spec);

@@ -27,7 +27,7 @@ static bool is_ready(const struct sandbox *sandbox)
     return sandbox->is_spare && sandbox->is_warm && sandbox->state == SANDBOX_STARTING;
 }
 
-struct sandbox *pool_find(struct control *control, const struct spec *spec)
+struct sandbox *pool_find(struct control *control, const struct sandbox_spec *spec)
 {
     if (control->spare_count == 0 || spec->link.kind != LINK_VM || spec->link.address != 0)
         return NULL;
@@ -62,7 +62,7 @@ void pool_drain(struct control *control)
             sandbox_remove(sandbox_of(link));
 }
 
-static void start_spare(struct control *control, struct spec *spec, const json_t *request)
+static void start_spare(struct control *control, struct sandbox_spec *spec, const json_t *request)
 {
     CLEANUP(free_pointer) char *settings = json_dumps(request, JSON_COMPACT);
     struct sandbox *spare;
@@ -70,7 +70,7 @@ static void start_spare(struct control *control, struct spec *spec, const json_t
 
     spec->is_spare = true;
     if (!settings || (spec->link.address = store_choose_address(control)) == 0 ||
-        policies_store(control->spare_policy, &error) < 0 ||
+        policy_store_save(control->spare_policy, &error) < 0 ||
         sandbox_create(control, spec, settings, control->spare_policy, &spare, &error) < 0) {
         log_line("cannot fill the pool: %s", error.text);
         control->spare_failed_ms = clock_now_ms();
@@ -85,11 +85,11 @@ static void tend(struct control *control, const struct pool *pool, bool may_star
     CLEANUP(json_release)
     json_t *request = json_pack("{ss si sI sI}", "image", pool->image, "cpus", (int)pool->cpus,
                                 "memory", (json_int_t)pool->memory, "disk", (json_int_t)pool->disk);
-    CLEANUP(spec_release) struct spec spec = {0};
+    CLEANUP(sandbox_spec_release) struct sandbox_spec spec = {0};
     struct error error;
     size_t count = 0, starting = 0;
 
-    if (spec_parse(request, &spec, &error) < 0 ||
+    if (sandbox_spec_parse(request, &spec, &error) < 0 ||
         launch_resolve(control, request, &spec, &error) != NO_PROBLEM)
         return;
     SANDBOXES_EACH(link, control) {
@@ -115,7 +115,7 @@ void pool_tend(struct control *control)
         control->worker.hello.body.hello.exit_when_idle)
         return;
     if (!control->spare_policy)
-        control->spare_policy = policies_acquire(control, nothing, false, "");
+        control->spare_policy = policy_cache_acquire(control, nothing, false, "");
     SANDBOXES_EACH(link, control)
         sandbox_of(link)->is_wanted = false;
     for (size_t i = 0; i < config->vm.pool_count; i++)

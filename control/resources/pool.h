@@ -17,7 +17,7 @@ void pool_warm(struct sandbox *spare);
 void pool_drain(struct control *control);
 
 /* One that is ready and fits, or NULL. */
-struct sandbox *pool_find(struct control *control, const struct spec *spec);
+struct sandbox *pool_find(struct control *control, const struct sandbox_spec *spec);
 
 /* How many are ready. */
 size_t pool_count_ready(const struct control *control);

@@ -8,13 +8,13 @@ enum {
     GRANTS_DESCRIBED_MAX = 1000
 };
 
-const char *answer_name(enum answer answer)
+const char *approval_choice_name(enum approval_choice answer)
 {
-    static const char *const names[ANSWER_COUNT] = {"deny", "once", "sandbox"};
+    static const char *const names[APPROVAL_CHOICE_COUNT] = {"deny", "once", "sandbox"};
     return names[answer];
 }
 
-static void describe_event(const struct approval *approval, const char *event,
+static void describe_event(const struct pending_approval *approval, const char *event,
                            struct record *record)
 {
     struct authority target = {0};
@@ -33,7 +33,7 @@ static void describe_event(const struct approval *approval, const char *event,
     record_add_text(record, FIELD_PATH, approval->question.path);
 }
 
-static void note_event(const struct approval *approval, const char *event)
+static void note_event(const struct pending_approval *approval, const char *event)
 {
     struct record record;
 
@@ -41,7 +41,7 @@ static void note_event(const struct approval *approval, const char *event)
     recorder_note(&approval->sandbox->control->worker.recorder, &record);
 }
 
-static void destroy(struct approval *approval)
+static void destroy(struct pending_approval *approval)
 {
     approval->sandbox->control->approval_count--;
     list_remove(&approval->link);
@@ -79,13 +79,14 @@ static void take_question(struct control *control, uint32_t proxyd,
         return;
     }
 
-    struct approval *approval =
+    struct pending_approval *approval =
         control->approval_count < APPROVALS_MAX ? malloc(sizeof(*approval)) : NULL;
     if (!approval) {
         reply(control, proxyd, question, REASON_BUSY);
         return;
     }
-    *approval = (struct approval){.sandbox = sandbox, .proxyd = proxyd, .question = *question};
+    *approval =
+        (struct pending_approval){.sandbox = sandbox, .proxyd = proxyd, .question = *question};
     id_make(approval->id, sizeof(approval->id), "ap");
     approval->asked_us = clock_wall_us();
     approval->expires_us =
@@ -106,7 +107,7 @@ void approvals_handle(struct control *control, const struct peer *from,
     if (!is_withdrawal && message->type != MESSAGE_CLOSED)
         return;
     LIST_EACH(link, &control->approvals) {
-        struct approval *approval = approval_of(link);
+        struct pending_approval *approval = approval_of(link);
         if (approval->proxyd != from->index ||
             (is_withdrawal && approval->question.serial != body->serial))
             continue;
@@ -117,14 +118,14 @@ void approvals_handle(struct control *control, const struct peer *from,
     }
 }
 
-static void settle(struct approval *approval, enum answer answer)
+static void settle(struct pending_approval *approval, enum approval_choice answer)
 {
     reply(approval->sandbox->control, approval->proxyd, &approval->question,
-          answer == ANSWER_DENY ? REASON_APPROVAL_DENIED : REASON_NONE);
+          answer == APPROVAL_DENY ? REASON_APPROVAL_DENIED : REASON_NONE);
     destroy(approval);
 }
 
-static int grant(const struct approval *approval, bool by_operator)
+static int grant(const struct pending_approval *approval, bool by_operator)
 {
     return database_run(approval->sandbox->control->database,
                         "INSERT INTO grants VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET "
@@ -133,28 +134,28 @@ static int grant(const struct approval *approval, bool by_operator)
                                    SQL_TEXT(approval->question.target), SQL_INTEGER(by_operator)));
 }
 
-int approval_answer(struct approval *approval, enum answer answer, const char *who,
+int approval_answer(struct pending_approval *approval, enum approval_choice answer, const char *who,
                     bool by_operator, struct error *error)
 {
     struct sandbox *sandbox = approval->sandbox;
     struct control *control = sandbox->control;
     struct record record;
 
-    describe_event(approval, answer_name(answer), &record);
+    describe_event(approval, approval_choice_name(answer), &record);
     record_add_text(&record, FIELD_USER, who);
-    if (answer == ANSWER_DENY)
+    if (answer == APPROVAL_DENY)
         recorder_note(&control->worker.recorder, &record);
     else if (recorder_write(&control->worker.recorder, &record) < 0)
         return FAIL(error, -ENOBUFS, "the audit log cannot take the answer");
-    if (answer == ANSWER_SANDBOX && grant(approval, by_operator) < 0)
+    if (answer == APPROVAL_ALLOW_FOR_SANDBOX && grant(approval, by_operator) < 0)
         return FAIL(error, -EIO, "cannot store the answer: %s",
                     database_failure(control->database));
     settle(approval, answer);
     LIST_EACH(link, &control->approvals) {
         if (approval_of(link)->sandbox == sandbox &&
             is_granted(sandbox, &approval_of(link)->question)) {
-            note_event(approval_of(link), answer_name(ANSWER_SANDBOX));
-            settle(approval_of(link), ANSWER_SANDBOX);
+            note_event(approval_of(link), approval_choice_name(APPROVAL_ALLOW_FOR_SANDBOX));
+            settle(approval_of(link), APPROVAL_ALLOW_FOR_SANDBOX);
         }
     }
     return 0;
@@ -165,7 +166,7 @@ void approvals_withdraw(struct sandbox *sandbox)
     LIST_EACH(link, &sandbox->control->approvals) {
         if (approval_of(link)->sandbox == sandbox) {
             note_event(approval_of(link), "withdraw");
-            settle(approval_of(link), ANSWER_DENY);
+            settle(approval_of(link), APPROVAL_DENY);
         }
     }
 }
@@ -184,7 +185,7 @@ static json_t *describe_text(const char *text)
     return printable[0] ? json_string(printable) : json_null();
 }
 
-json_t *approval_describe(const struct approval *approval)
+json_t *approval_describe(const struct pending_approval *approval)
 {
     const struct identity *identity = &approval->sandbox->link.identity;
     const struct approval_message *question = &approval->question;

@@ -3,14 +3,14 @@
 
 #include "control/sandbox/sandbox.h"
 
-enum answer {
-    ANSWER_DENY,
-    ANSWER_ONCE,
-    ANSWER_SANDBOX,
-    ANSWER_COUNT,
+enum approval_choice {
+    APPROVAL_DENY,
+    APPROVAL_ALLOW_ONCE,
+    APPROVAL_ALLOW_FOR_SANDBOX,
+    APPROVAL_CHOICE_COUNT,
 };
 
-struct approval {
+struct pending_approval {
     struct list link;
     char id[sizeof("ap-4f1c9a7e02d3")];
     struct sandbox *sandbox;
@@ -19,25 +19,25 @@ struct approval {
     struct approval_message question;
 };
 
-static inline struct approval *approval_of(struct list *link)
+static inline struct pending_approval *approval_of(struct list *link)
 {
-    return CONTAINER_OF(link, struct approval, link);
+    return CONTAINER_OF(link, struct pending_approval, link);
 }
 
-const char *answer_name(enum answer answer);
+const char *approval_choice_name(enum approval_choice answer);
 
 /* Takes every message whose sender is a proxyd. */
 void approvals_handle(struct control *control, const struct peer *from,
                       const struct message *message);
 
 /* Frees it. `who` is for the record. If this fails, nothing has been allowed. */
-MUST_CHECK int approval_answer(struct approval *approval, enum answer answer, const char *who,
-                               bool by_operator, struct error *error);
+MUST_CHECK int approval_answer(struct pending_approval *approval, enum approval_choice answer,
+                               const char *who, bool by_operator, struct error *error);
 
 /* For a sandbox that is going. */
 void approvals_withdraw(struct sandbox *sandbox);
 /* What was allowed for a sandbox is asked about again. */
 MUST_CHECK int approvals_revoke(struct sandbox *sandbox);
 
-json_t *approval_describe(const struct approval *approval);
+json_t *approval_describe(const struct pending_approval *approval);
 json_t *approvals_describe_granted(const struct sandbox *sandbox);

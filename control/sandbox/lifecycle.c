@@ -19,8 +19,8 @@
 static void release(struct sandbox *sandbox)
 {
     vm_release(sandbox);
-    policies_release(&sandbox->policy);
-    policies_release(&sandbox->next_policy);
+    cached_policy_release(&sandbox->policy);
+    cached_policy_release(&sandbox->next_policy);
     free(sandbox->settings);
     free(sandbox->detail);
     free(sandbox);
@@ -36,13 +36,13 @@ static void unlist(struct sandbox *sandbox)
 }
 
 /* Takes the policy, also when it fails. */
-static struct sandbox *enlist(struct control *control, const struct spec *spec,
-                              const char *settings, struct held_policy *policy)
+static struct sandbox *enlist(struct control *control, const struct sandbox_spec *spec,
+                              const char *settings, struct cached_policy *policy)
 {
     struct sandbox *sandbox = calloc(1, sizeof(*sandbox));
 
     if (!sandbox) {
-        policies_release(&policy);
+        cached_policy_release(&policy);
         return NULL;
     }
     sandbox->control = control;
@@ -67,8 +67,8 @@ static struct sandbox *enlist(struct control *control, const struct spec *spec,
 static int load(struct control *control, const struct stored_sandbox *stored, struct error *error)
 {
     CLEANUP(json_release) json_t *settings = json_loads(stored->settings, 0, NULL);
-    CLEANUP(spec_release) struct spec spec = {0};
-    int status = spec_parse(settings, &spec, error);
+    CLEANUP(sandbox_spec_release) struct sandbox_spec spec = {0};
+    int status = sandbox_spec_parse(settings, &spec, error);
 
     spec.launch = json_loads(stored->launch, 0, NULL);
     spec.is_spare = json_is_true(json_object_get(spec.launch, "spare"));
@@ -85,13 +85,13 @@ static int load(struct control *control, const struct stored_sandbox *stored, st
     TEXT_COPY(spec.link.identity.name, slice_of(stored->name));
 
     struct sandbox *sandbox = enlist(control, &spec, stored->settings,
-                                     policies_acquire_again(control, stored->policy_source));
+                                     policy_cache_acquire_stored(control, stored->policy_source));
     if (!sandbox)
         return FAIL_MEMORY(error);
     sandbox->created_us = stored->created_us;
     if (sandbox->vm)
         sandbox->vm->execs_made = stored->execs;
-    sandbox->next_policy = policies_share(sandbox->policy);
+    sandbox->next_policy = cached_policy_share(sandbox->policy);
     sandbox->stored_policy = digest_of(slice_of(stored->policy_source));
     TEXT_COPY(sandbox->token, slice_of(stored->token));
     sandbox->has_run = stored->running;
@@ -154,10 +154,10 @@ static void choose_identity(struct control *control, struct link_message *link)
         INVARIANT(++link->handle.slot <= SANDBOXES_MAX);
 }
 
-int sandbox_create(struct control *control, const struct spec *spec, const char *settings,
-                   struct held_policy *policy, struct sandbox **created, struct error *error)
+int sandbox_create(struct control *control, const struct sandbox_spec *spec, const char *settings,
+                   struct cached_policy *policy, struct sandbox **created, struct error *error)
 {
-    struct spec chosen = *spec;
+    struct sandbox_spec chosen = *spec;
     char secret[16];
 
     choose_identity(control, &chosen.link);
@@ -165,7 +165,7 @@ int sandbox_create(struct control *control, const struct spec *spec, const char 
     if (spec->is_spare)
         json_object_set_new(spec->launch, "spare", json_true());
 
-    struct sandbox *sandbox = enlist(control, &chosen, settings, policies_share(policy));
+    struct sandbox *sandbox = enlist(control, &chosen, settings, cached_policy_share(policy));
     if (!sandbox)
         return FAIL_MEMORY(error);
     sandbox->created_us = clock_wall_us();
@@ -190,8 +190,8 @@ int sandbox_create(struct control *control, const struct spec *spec, const char 
     return 0;
 }
 
-int sandbox_adopt(struct sandbox *spare, const struct spec *spec, const char *settings,
-                  struct held_policy *policy, struct error *error)
+int sandbox_adopt(struct sandbox *spare, const struct sandbox_spec *spec, const char *settings,
+                  struct cached_policy *policy, struct error *error)
 {
     struct identity *identity = &spare->link.identity;
     struct vm *vm = spare->vm;
@@ -201,9 +201,9 @@ int sandbox_adopt(struct sandbox *spare, const struct spec *spec, const char *se
         return FAIL_MEMORY(error);
     free(spare->settings);
     spare->settings = copy;
-    policies_release(&spare->policy);
-    policies_release(&spare->next_policy);
-    spare->policy = policies_share(policy);
+    cached_policy_release(&spare->policy);
+    cached_policy_release(&spare->next_policy);
+    spare->policy = cached_policy_share(policy);
     spare->stored_policy = policy->digest;
     spare->created_us = clock_wall_us();
     spare->is_spare = false;
@@ -225,13 +225,13 @@ int sandbox_adopt(struct sandbox *spare, const struct spec *spec, const char *se
     return 0;
 }
 
-int sandbox_set_policy(struct sandbox *sandbox, struct held_policy *policy, struct error *error)
+int sandbox_set_policy(struct sandbox *sandbox, struct cached_policy *policy, struct error *error)
 {
     struct control *control = sandbox->control;
-    struct held_policy *before = sandbox->policy;
+    struct cached_policy *before = sandbox->policy;
     bool differs = !digest_equal(&policy->digest, &sandbox->stored_policy);
     const bool is_lifted = before->head.quarantined && !policy->head.quarantined;
-    int status = differs ? policies_store(policy, error) : 0;
+    int status = differs ? policy_store_save(policy, error) : 0;
 
     sandbox->policy = policy;
     /* A full log must not keep a quarantine, or any other change, from taking effect. */
@@ -252,15 +252,15 @@ int sandbox_set_policy(struct sandbox *sandbox, struct held_policy *policy, stru
     if (differs || policy->broken != before->broken)
         steps_tell(sandbox);
     sandbox->stored_policy = policy->digest;
-    policies_share(policy);
-    policies_release(&before);
-    policies_release(&sandbox->next_policy);
+    cached_policy_share(policy);
+    cached_policy_release(&before);
+    cached_policy_release(&sandbox->next_policy);
     site_note_policy(control, policy);
     return 0;
 }
 
 void sandbox_find_layers(const struct sandbox *sandbox,
-                         const struct held_policy *layers[LAYER_COUNT])
+                         const struct cached_policy *layers[LAYER_COUNT])
 {
     const char *tenant = sandbox->link.identity.tenant;
 

@@ -7,30 +7,31 @@
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 
-struct ceiling {
+struct policy_ceiling {
     struct list link;
     char tenant[SANDBOX_NAME_MAX + 1];
-    struct held_policy *policy, *next; /* with no `next` after a refresh has begun, it is to go */
+    struct cached_policy *policy, *next; /* with no `next` after a refresh has begun, it is to go */
 };
 
-static struct ceiling *find_ceiling(const struct control *control, const char *tenant)
+static struct policy_ceiling *find_ceiling(const struct control *control, const char *tenant)
 {
     LIST_EACH(link, &control->ceilings)
-        if (slice_is_nocase(slice_of(tenant), CONTAINER_OF(link, struct ceiling, link)->tenant))
-            return CONTAINER_OF(link, struct ceiling, link);
+        if (slice_is_nocase(slice_of(tenant),
+                            CONTAINER_OF(link, struct policy_ceiling, link)->tenant))
+            return CONTAINER_OF(link, struct policy_ceiling, link);
     return NULL;
 }
 
-const struct held_policy *site_find_ceiling(const struct control *control, const char *tenant)
+const struct cached_policy *site_find_ceiling(const struct control *control, const char *tenant)
 {
-    const struct ceiling *ceiling = find_ceiling(control, tenant);
+    const struct policy_ceiling *ceiling = find_ceiling(control, tenant);
     return ceiling ? ceiling->policy : NULL;
 }
 
 int site_check_ceilings(const struct control *control, const char *tenant, struct error *error)
 {
-    const struct held_policy *both[] = {site_find_ceiling(control, ""),
-                                        site_find_ceiling(control, tenant)};
+    const struct cached_policy *both[] = {site_find_ceiling(control, ""),
+                                          site_find_ceiling(control, tenant)};
 
     for (size_t i = 0; i < ARRAY_SIZE(both); i++)
         if (both[i] && both[i]->broken)
@@ -40,7 +41,7 @@ int site_check_ceilings(const struct control *control, const char *tenant, struc
 }
 
 /* Going on without a ceiling or a new policy would fail open. A new start compiles them all. */
-static struct held_policy *insist(struct held_policy *policy)
+static struct cached_policy *insist(struct cached_policy *policy)
 {
     if (!policy) {
         log_line("there is no memory to compile the policies again");
@@ -54,17 +55,17 @@ static bool extends_only(const json_t *source, const char *reference)
     return slice_is(json_slice(json_array_get(json_object_get(source, "extends"), 0)), reference);
 }
 
-static struct held_policy *acquire_reference(struct control *control, const char *reference,
-                                             const json_t *last_good)
+static struct cached_policy *acquire_reference(struct control *control, const char *reference,
+                                               const json_t *last_good)
 {
     CLEANUP(json_release) json_t *source = json_pack("{s[s]}", "extends", reference);
-    return insist(policies_acquire(control, extends_only(last_good, reference) ? last_good : source,
-                                   true, ""));
+    return insist(policy_cache_acquire(
+        control, extends_only(last_good, reference) ? last_good : source, true, ""));
 }
 
 static void refresh_ceiling(struct control *control, const char *tenant, const char *reference)
 {
-    struct ceiling *ceiling = find_ceiling(control, tenant);
+    struct policy_ceiling *ceiling = find_ceiling(control, tenant);
 
     if (!reference[0])
         return;
@@ -74,7 +75,7 @@ static void refresh_ceiling(struct control *control, const char *tenant, const c
     }
 
     CLEANUP(json_release) json_t *last_good = store_find_ceiling(control, tenant);
-    struct held_policy *next =
+    struct cached_policy *next =
         insist(ceiling ? acquire_reference(control, reference, last_good) : NULL);
     ceiling->next = next;
 }
@@ -89,19 +90,19 @@ static json_t *describe_source(const struct source_range *source)
 static bool is_in_quarantine(struct control *control, const struct source_range *source)
 {
     CLEANUP(json_release) json_t *request = describe_source(source);
-    return !request || quarantine_holds(control, request);
+    return !request || quarantine_applies(control, request);
 }
 
 /* One that is served already keeps the quarantine that it has, or has not. */
-static struct held_policy *acquire_for_source(struct control *control,
-                                              const struct source_range *source)
+static struct cached_policy *acquire_for_source(struct control *control,
+                                                const struct source_range *source)
 {
     const bool is_new = !sandbox_find_named(control, source->name, source->tenant);
     CLEANUP(json_release)
     json_t *policy = json_pack("{s[s] so*}", "extends", source->policy, "quarantine",
                                is_new && is_in_quarantine(control, source) ? json_true() : NULL);
 
-    return insist(policy ? policies_acquire(control, policy, true, "") : NULL);
+    return insist(policy ? policy_cache_acquire(control, policy, true, "") : NULL);
 }
 
 static void begin_refresh(struct control *control)
@@ -118,11 +119,12 @@ static void begin_refresh(struct control *control)
     SANDBOXES_EACH(link, control) {
         struct sandbox *sandbox = sandbox_of(link);
         if (!sandbox->next_policy && sandbox->policy->uses_library)
-            sandbox->next_policy = insist(policies_acquire_again(control, sandbox->policy->source));
+            sandbox->next_policy =
+                insist(policy_cache_acquire_stored(control, sandbox->policy->source));
     }
 }
 
-static bool is_ready(const struct held_policy *policy)
+static bool is_ready(const struct cached_policy *policy)
 {
     return !policy || policy->compiled;
 }
@@ -130,7 +132,7 @@ static bool is_ready(const struct held_policy *policy)
 static bool all_are_ready(struct control *control)
 {
     LIST_EACH(link, &control->ceilings)
-        if (!is_ready(CONTAINER_OF(link, struct ceiling, link)->next))
+        if (!is_ready(CONTAINER_OF(link, struct policy_ceiling, link)->next))
             return false;
     for (size_t i = 0; i < SOURCES_MAX; i++)
         if (!is_ready(control->source_policies[i]))
@@ -142,7 +144,7 @@ static bool all_are_ready(struct control *control)
 }
 
 /* Each cause once, however many use the file. */
-static void report_fault(struct control *control, const struct held_policy *policy,
+static void report_fault(struct control *control, const struct cached_policy *policy,
                          json_t *reported)
 {
     struct record record;
@@ -155,7 +157,7 @@ static void report_fault(struct control *control, const struct held_policy *poli
     recorder_note(&control->worker.recorder, &record);
 }
 
-static void record_ceiling(struct control *control, const struct ceiling *ceiling)
+static void record_ceiling(struct control *control, const struct policy_ceiling *ceiling)
 {
     struct record record;
 
@@ -167,23 +169,23 @@ static void record_ceiling(struct control *control, const struct ceiling *ceilin
     recorder_note(&control->worker.recorder, &record);
 }
 
-static void apply_ceiling(struct control *control, struct ceiling *ceiling)
+static void apply_ceiling(struct control *control, struct policy_ceiling *ceiling)
 {
-    struct held_policy *before = ceiling->policy, *next = ceiling->next;
+    struct cached_policy *before = ceiling->policy, *next = ceiling->next;
     struct error ignored;
 
     ceiling->next = NULL;
     if (before && next &&
         ((next->broken && !before->broken) ||
          digest_equal(&before->head.digest, &next->head.digest))) {
-        policies_release(&next);
+        cached_policy_release(&next);
         return;
     }
     ceiling->policy = next;
-    if (next && !next->broken && policies_store(next, &ignored) == 0)
+    if (next && !next->broken && policy_store_save(next, &ignored) == 0)
         ignore_result(store_put_ceiling(control, ceiling->tenant, &next->digest));
     record_ceiling(control, ceiling);
-    policies_release(&before);
+    cached_policy_release(&before);
     SANDBOXES_EACH(link, control)
         if (!ceiling->tenant[0] ||
             slice_is_nocase(slice_of(ceiling->tenant), sandbox_of(link)->link.identity.tenant))
@@ -194,7 +196,7 @@ static void apply_ceiling(struct control *control, struct ceiling *ceiling)
     }
 }
 
-static void put_in_force(struct sandbox *sandbox, struct held_policy *policy)
+static void put_in_force(struct sandbox *sandbox, struct cached_policy *policy)
 {
     struct error error;
 
@@ -211,14 +213,14 @@ static char *spell_source(const struct source_range *source)
 }
 
 static void apply_source(struct control *control, const struct source_range *source,
-                         struct held_policy *policy)
+                         struct cached_policy *policy)
 {
     struct sandbox *sandbox = sandbox_find_named(control, source->name, source->tenant);
     CLEANUP(free_pointer) char *settings = spell_source(source);
     CLEANUP(json_release)
     json_t *parsed = json_loads(sandbox ? sandbox->policy->source : settings, 0, NULL);
     struct error error;
-    struct spec spec;
+    struct sandbox_spec spec;
 
     if (sandbox ? sandbox->state == SANDBOX_REMOVING
                 : is_in_quarantine(control, source) != !!policy->head.quarantined)
@@ -229,7 +231,8 @@ static void apply_source(struct control *control, const struct source_range *sou
              !sandbox->policy->head.quarantined && !policy->broken)
         put_in_force(sandbox, policy);
     else if (!sandbox && control->by_id.count < SANDBOXES_MAX &&
-             (spec_parse(parsed, &spec, &error) < 0 || policies_store(policy, &error) < 0 ||
+             (sandbox_spec_parse(parsed, &spec, &error) < 0 ||
+              policy_store_save(policy, &error) < 0 ||
               sandbox_create(control, &spec, settings, policy, &sandbox, &error) < 0))
         log_line("the source %s is not served: %s", source->name, error.text);
 }
@@ -254,14 +257,14 @@ static void apply_all(struct control *control)
 
     control->refreshing = false;
     LIST_EACH(link, &control->ceilings) {
-        struct ceiling *ceiling = CONTAINER_OF(link, struct ceiling, link);
+        struct policy_ceiling *ceiling = CONTAINER_OF(link, struct policy_ceiling, link);
         if (ceiling->next)
             report_fault(control, ceiling->next, reported);
         apply_ceiling(control, ceiling);
     }
     SANDBOXES_EACH(link, control) {
         struct sandbox *sandbox = sandbox_of(link);
-        CLEANUP(policies_release) struct held_policy *next = sandbox->next_policy;
+        CLEANUP(cached_policy_release) struct cached_policy *next = sandbox->next_policy;
         sandbox->next_policy = NULL;
         if (next)
             report_fault(control, next, reported);
@@ -278,7 +281,7 @@ static void apply_all(struct control *control)
         if (follows_config && i < config->sources.count &&
             extends_only(source, config->sources.all[i].policy))
             apply_source(control, &config->sources.all[i], control->source_policies[i]);
-        policies_release(&control->source_policies[i]);
+        cached_policy_release(&control->source_policies[i]);
     }
 }
 
@@ -290,7 +293,7 @@ void site_carry_on(struct control *control)
         apply_all(control);
 }
 
-void site_note_policy(struct control *control, const struct held_policy *policy)
+void site_note_policy(struct control *control, const struct cached_policy *policy)
 {
     control->refresh_is_due |=
         policy->uses_library && policy->order.library_version != control->library_version;

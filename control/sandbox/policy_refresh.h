@@ -15,10 +15,10 @@ void site_replace_library(struct control *control, int sealed);
 void site_carry_on(struct control *control);
 
 /* For a policy just put in force, which may have been compiled with an older library. */
-void site_note_policy(struct control *control, const struct held_policy *policy);
+void site_note_policy(struct control *control, const struct cached_policy *policy);
 
 /* With no tenant, the site's. NULL if there is none. */
-const struct held_policy *site_find_ceiling(const struct control *control, const char *tenant);
+const struct cached_policy *site_find_ceiling(const struct control *control, const char *tenant);
 /* Fails if a sandbox of this tenant would be under a ceiling that has never been valid. */
 MUST_CHECK int site_check_ceilings(const struct control *control, const char *tenant,
                                    struct error *error);

@@ -6,18 +6,18 @@ enum {
     REMEMBERED_MAX = 10000
 };
 
-struct workload {
+struct quarantine_key {
     char name[2 * LABEL_MAX];
     const char *tenant;
     const char *range; /* empty unless it is one of the config's sources */
 };
 
 /* It borrows from the request. */
-static struct workload describe(const json_t *request)
+static struct quarantine_key describe(const json_t *request)
 {
     const json_t *labels = json_object_get(request, "labels");
-    struct workload workload = {.tenant = json_text(request, "tenant"),
-                                .range = json_text(request, "source")};
+    struct quarantine_key workload = {.tenant = json_text(request, "tenant"),
+                                      .range = json_text(request, "source")};
 
     if (json_text(labels, "k8s/pod")[0])
         TEXT_FORMAT(workload.name, "%s/%s", json_text(labels, "k8s/namespace"),
@@ -47,7 +47,7 @@ static bool takes_over(const struct config *config, const char *range, const cha
 }
 
 /* The id of a row that applies to it, or 0. */
-static uint64_t find(struct control *control, const struct workload *workload)
+static uint64_t find(struct control *control, const struct quarantine_key *workload)
 {
     CLEANUP(database_release)
     sqlite3_stmt *named = database_query(
@@ -67,9 +67,9 @@ static uint64_t find(struct control *control, const struct workload *workload)
     return 0;
 }
 
-bool quarantine_holds(struct control *control, const json_t *request)
+bool quarantine_applies(struct control *control, const json_t *request)
 {
-    const struct workload workload = describe(request);
+    const struct quarantine_key workload = describe(request);
 
     return workload.name[0] && find(control, &workload) != 0;
 }
@@ -77,7 +77,7 @@ bool quarantine_holds(struct control *control, const json_t *request)
 int quarantine_remember(const struct sandbox *sandbox)
 {
     CLEANUP(json_release) json_t *request = json_loads(sandbox->settings, 0, NULL);
-    const struct workload workload = describe(request);
+    const struct quarantine_key workload = describe(request);
     struct database *database = sandbox->control->database;
 
     if (sandbox->vm || !workload.name[0])
@@ -106,7 +106,7 @@ static bool is_held_by_another(const struct sandbox *sandbox, uint64_t row)
             continue;
 
         CLEANUP(json_release) json_t *request = json_loads(other->settings, 0, NULL);
-        const struct workload workload = describe(request);
+        const struct quarantine_key workload = describe(request);
         if (find(sandbox->control, &workload) == row)
             return true;
     }
@@ -116,7 +116,7 @@ static bool is_held_by_another(const struct sandbox *sandbox, uint64_t row)
 int quarantine_forget(const struct sandbox *sandbox)
 {
     CLEANUP(json_release) json_t *request = json_loads(sandbox->settings, 0, NULL);
-    const struct workload workload = describe(request);
+    const struct quarantine_key workload = describe(request);
     int status = request ? 0 : -ENOMEM;
 
     while (status == 0 && !sandbox->vm) {

@@ -13,4 +13,4 @@ MUST_CHECK int quarantine_remember(const struct sandbox *sandbox);
 MUST_CHECK int quarantine_forget(const struct sandbox *sandbox);
 
 /* Whether the sandbox that this request is for must start in quarantine. */
-bool quarantine_holds(struct control *control, const json_t *request);
+bool quarantine_applies(struct control *control, const json_t *request);

@@ -55,7 +55,7 @@ static bool needs(enum role role, enum link_descriptor descriptor)
 static void describe_layers(const struct sandbox *sandbox, struct sandbox_message *message,
                             int *descriptors)
 {
-    const struct held_policy *layers[LAYER_COUNT];
+    const struct cached_policy *layers[LAYER_COUNT];
 
     sandbox_find_layers(sandbox, layers);
     for (enum layer layer = 0; layer < LAYER_COUNT; layer++) {
@@ -102,7 +102,7 @@ static void tell_workers(struct sandbox *sandbox, const int *links)
 /* What the supervisor must know of the policy. */
 static void update_link(struct sandbox *sandbox)
 {
-    const struct held_policy *layers[LAYER_COUNT];
+    const struct cached_policy *layers[LAYER_COUNT];
     struct link_message *link = &sandbox->link;
     struct judge judge = {0};
 

@@ -17,8 +17,8 @@ struct sandbox {
     char *settings;     /* the request's JSON in one spelling, with a digest for the policy */
     struct range range; /* of a source */
     char token[40];     /* a client's credential, and what every sandbox's placeholders come from */
-    struct held_policy *policy;
-    struct held_policy *next_policy; /* the same, compiled with a new library */
+    struct cached_policy *policy;
+    struct cached_policy *next_policy; /* the same, compiled with a new library */
     struct digest stored_policy;
     uint64_t created_us;
 
@@ -69,13 +69,14 @@ static inline struct sandbox *sandbox_of(struct list *link)
 }
 
 /* The name and the address must be free, and the policy stored. */
-MUST_CHECK int sandbox_create(struct control *control, const struct spec *spec,
-                              const char *settings, struct held_policy *policy,
+MUST_CHECK int sandbox_create(struct control *control, const struct sandbox_spec *spec,
+                              const char *settings, struct cached_policy *policy,
                               struct sandbox **sandbox, struct error *error);
 /* The same, by making a spare the caller's. */
-MUST_CHECK int sandbox_adopt(struct sandbox *spare, const struct spec *spec, const char *settings,
-                             struct held_policy *policy, struct error *error);
-MUST_CHECK int sandbox_set_policy(struct sandbox *sandbox, struct held_policy *policy,
+MUST_CHECK int sandbox_adopt(struct sandbox *spare, const struct sandbox_spec *spec,
+                             const char *settings, struct cached_policy *policy,
+                             struct error *error);
+MUST_CHECK int sandbox_set_policy(struct sandbox *sandbox, struct cached_policy *policy,
                                   struct error *error);
 void sandbox_remove(struct sandbox *sandbox);
 /* Removes it, unless it may have work: then it is stopped, and its disk is kept. */
@@ -98,4 +99,4 @@ void sandbox_destroy(struct sandbox *sandbox);
 
 /* Its policy and its ceilings; NULL where there is none. */
 void sandbox_find_layers(const struct sandbox *sandbox,
-                         const struct held_policy *layers[LAYER_COUNT]);
+                         const struct cached_policy *layers[LAYER_COUNT]);

@@ -12,14 +12,14 @@ enum {
     LABEL_VALUE_MAX = 255,
 };
 
-bool spec_is_id(const char *text)
+bool id_is_sandbox(const char *text)
 {
     struct slice rest = slice_of(text);
     return slice_strip_prefix(&rest, "sb-") && rest.size == ID_DIGITS &&
            strspn(rest.data, "0123456789abcdef") == rest.size;
 }
 
-int spec_check_members(const json_t *object, const char *known, struct error *error)
+int body_check_members(const json_t *object, const char *known, struct error *error)
 {
     const char *name;
     json_t *value;
@@ -39,10 +39,10 @@ static bool is_name(struct slice text, const char *others)
            slice_is_alphanumeric_or(text, others);
 }
 
-int spec_read_name(const json_t *request, const char *key, char out[SANDBOX_NAME_MAX + 1],
+int body_read_name(const json_t *request, const char *key, char out[SANDBOX_NAME_MAX + 1],
                    struct error *error)
 {
-    const json_t *value = spec_member(request, key);
+    const json_t *value = body_get(request, key);
 
     if (value && !is_name(json_slice(value), "._-"))
         return FAIL(error, -EINVAL,
@@ -90,8 +90,7 @@ static int read_address(const json_t *value, uint32_t *out, struct error *error)
 static int read_device(const json_t *request, const char *key, struct link_message *link,
                        struct error *error)
 {
-    struct slice name =
-        spec_member(request, key) ? slice_of(json_text(request, key)) : SLICE("eth0");
+    struct slice name = body_get(request, key) ? slice_of(json_text(request, key)) : SLICE("eth0");
 
     if (!is_name(name, "._-") || !TEXT_COPY(link->device, name))
         return FAIL(error, -EINVAL, "'%.70s' cannot be a link's name", json_text(request, key));
@@ -101,7 +100,7 @@ static int read_device(const json_t *request, const char *key, struct link_messa
 static int read_netns(const json_t *request, struct link_message *link, struct error *error)
 {
     const char *path =
-        spec_member(request, "netns") ? json_text(request, "netns") : "/proc/self/ns/net";
+        body_get(request, "netns") ? json_text(request, "netns") : "/proc/self/ns/net";
 
     if (!TEXT_COPY(link->netns, slice_of(path)) || path[0] != '/')
         return FAIL(error, -EINVAL, "netns must be an absolute path, such as /run/netns/NAME");
@@ -142,9 +141,8 @@ static int read_kind(const json_t *request, struct link_message *link, struct er
     const char *name;
     json_t *value;
 
-    while (chosen < ARRAY_SIZE(kinds) &&
-           (!spec_member(request, kinds[chosen].member) ||
-            json_is_false(spec_member(request, kinds[chosen].member))))
+    while (chosen < ARRAY_SIZE(kinds) && (!body_get(request, kinds[chosen].member) ||
+                                          json_is_false(body_get(request, kinds[chosen].member))))
         chosen++;
     if (chosen == ARRAY_SIZE(kinds))
         return FAIL(error, -EINVAL,
@@ -158,34 +156,34 @@ static int read_kind(const json_t *request, struct link_message *link, struct er
             !slice_is_among(slice_of(name), kinds[chosen].companions))
             return FAIL(error, -EINVAL, "%s does not go with %s", name, kinds[chosen].member);
     if ((link->kind == LINK_IN_PLACE || link->kind == LINK_CLIENT) &&
-        !json_is_true(spec_member(request, kinds[chosen].member)))
+        !json_is_true(body_get(request, kinds[chosen].member)))
         return FAIL(error, -EINVAL, "%s must be true or false", kinds[chosen].member);
-    return link->kind == LINK_IN_PLACE && !spec_member(request, "netns")
+    return link->kind == LINK_IN_PLACE && !body_get(request, "netns")
                ? FAIL(error, -EINVAL, "in_place needs netns")
                : 0;
 }
 
-int spec_parse(const json_t *request, struct spec *spec, struct error *error)
+int sandbox_spec_parse(const json_t *request, struct sandbox_spec *spec, struct error *error)
 {
     struct identity *identity = &spec->link.identity;
-    int status = spec_check_members(
+    int status = body_check_members(
         request,
         COMMON_MEMBERS " address netns interface in_place tap mac client source " PLAN_MEMBERS,
         error);
 
-    *spec = (struct spec){0};
+    *spec = (struct sandbox_spec){0};
     if (status == 0)
-        status = spec_read_name(request, "name", identity->name, error);
-    if (status == 0 && spec_is_id(identity->name))
+        status = body_read_name(request, "name", identity->name, error);
+    if (status == 0 && id_is_sandbox(identity->name))
         status = FAIL(error, -EINVAL, "the name %s looks like an id", identity->name);
     if (status == 0)
-        status = spec_read_name(request, "tenant", identity->tenant, error);
+        status = body_read_name(request, "tenant", identity->tenant, error);
     if (status == 0)
-        status = check_labels(spec_member(request, "labels"), error);
+        status = check_labels(body_get(request, "labels"), error);
     if (status == 0)
-        status = read_address(spec_member(request, "address"), &spec->link.address, error);
+        status = read_address(body_get(request, "address"), &spec->link.address, error);
     if (status == 0)
-        status = read_mac(spec_member(request, "mac"), spec->link.mac, error);
+        status = read_mac(body_get(request, "mac"), spec->link.mac, error);
     if (status == 0)
         status = read_kind(request, &spec->link, error);
     if (status < 0 || spec->link.kind == LINK_CLIENT)

@@ -5,7 +5,7 @@
 #include "lib/base/json.h"
 #include "lib/ipc/message.h"
 
-struct spec {
+struct sandbox_spec {
     struct link_message link; /* the name is empty, and the address 0, where they are left open */
     struct range range;       /* of a source */
     struct plan plan;         /* of one that Postern starts */
@@ -13,25 +13,26 @@ struct spec {
     bool is_spare;
 };
 
-static inline void spec_release(struct spec *spec)
+static inline void sandbox_spec_release(struct sandbox_spec *spec)
 {
     json_release(&spec->launch);
 }
 
 /* NULL for a member that is missing or null. */
-static inline json_t *spec_member(const json_t *request, const char *key)
+static inline json_t *body_get(const json_t *request, const char *key)
 {
     json_t *value = json_object_get(request, key);
     return json_is_null(value) ? NULL : value;
 }
 
-MUST_CHECK int spec_parse(const json_t *request, struct spec *spec, struct error *error);
+MUST_CHECK int sandbox_spec_parse(const json_t *request, struct sandbox_spec *spec,
+                                  struct error *error);
 
 /* Checks a member that names something, and copies it if it is there. */
-MUST_CHECK int spec_read_name(const json_t *request, const char *key,
+MUST_CHECK int body_read_name(const json_t *request, const char *key,
                               char out[SANDBOX_NAME_MAX + 1], struct error *error);
 
 /* Refuses anything but an object whose members are all among the space-separated `known`. */
-MUST_CHECK int spec_check_members(const json_t *object, const char *known, struct error *error);
+MUST_CHECK int body_check_members(const json_t *object, const char *known, struct error *error);
 
-bool spec_is_id(const char *text);
+bool id_is_sandbox(const char *text);

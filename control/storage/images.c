@@ -33,7 +33,7 @@ bool images_locate(struct control *control, const char *name, const char *digest
 
 json_t *images_list_needed(struct control *control)
 {
-    CLEANUP(json_release) json_t *snapshots = keepsakes_list(control, KEEPSAKE_SNAPSHOT, NULL);
+    CLEANUP(json_release) json_t *snapshots = storage_list(control, STORAGE_SNAPSHOT, NULL);
     json_t *needed = json_object();
     const json_t *snapshot;
     size_t i;

@@ -14,13 +14,13 @@
 static const struct {
     const char *directory, *prefix;
 } kinds[] = {
-    [KEEPSAKE_SNAPSHOT] = {STORE_SNAPSHOTS, "snap"},
-    [KEEPSAKE_VOLUME] = {STORE_VOLUMES, "vol"},
+    [STORAGE_SNAPSHOT] = {STORE_SNAPSHOTS, "snap"},
+    [STORAGE_VOLUME] = {STORE_VOLUMES, "vol"},
 };
 
-struct removal {
+struct storage_removal {
     struct task task;
-    struct keepsake_path path;
+    struct storage_path path;
     struct list waiters;
 };
 
@@ -34,7 +34,7 @@ static json_t *collect(sqlite3_stmt *rows)
     return all;
 }
 
-json_t *keepsakes_list(struct control *control, enum keepsake kind, const char *tenant)
+json_t *storage_list(struct control *control, enum storage_kind kind, const char *tenant)
 {
     return collect(database_query(
         control->database,
@@ -42,8 +42,8 @@ json_t *keepsakes_list(struct control *control, enum keepsake kind, const char *
         SQL_VALUES(SQL_INTEGER(kind), SQL_INTEGER(!tenant), SQL_TEXT(tenant ? tenant : ""))));
 }
 
-json_t *keepsakes_find(struct control *control, enum keepsake kind, const char *name,
-                       const char *tenant)
+json_t *storage_find(struct control *control, enum storage_kind kind, const char *name,
+                     const char *tenant)
 {
     CLEANUP(json_release)
     json_t *found =
@@ -55,7 +55,7 @@ json_t *keepsakes_find(struct control *control, enum keepsake kind, const char *
     return json_incref(json_array_get(found, 0));
 }
 
-json_t *keepsake_begin(enum keepsake kind, const char *name, const char *tenant)
+json_t *storage_new_metadata(enum storage_kind kind, const char *name, const char *tenant)
 {
     char id[24];
 
@@ -64,23 +64,23 @@ json_t *keepsake_begin(enum keepsake kind, const char *name, const char *tenant)
                      tenant[0] ? tenant : NULL, "created", timestamp_format(clock_wall_us()).text);
 }
 
-static struct keepsake_path locate(enum keepsake kind, const char *id)
+static struct storage_path locate(enum storage_kind kind, const char *id)
 {
-    struct keepsake_path path;
+    struct storage_path path;
 
     INVARIANT(id[0]);
     TEXT_FORMAT(path.text, "%s/%s", kinds[kind].directory, id);
     return path;
 }
 
-struct keepsake_path keepsake_locate(enum keepsake kind, const json_t *facts)
+struct storage_path storage_locate(enum storage_kind kind, const json_t *facts)
 {
     return locate(kind, json_text(facts, "id"));
 }
 
-uint64_t keepsake_measure(enum keepsake kind, const char *id)
+uint64_t storage_measure(enum storage_kind kind, const char *id)
 {
-    const struct keepsake_path path = locate(kind, id);
+    const struct storage_path path = locate(kind, id);
     CLEANUP(fd_close) int directory = directory_open(AT_FDCWD, path.text);
     CLEANUP(listing_free) struct listing files = {0};
     uint64_t used = space_used_by(AT_FDCWD, path.text);
@@ -91,7 +91,7 @@ uint64_t keepsake_measure(enum keepsake kind, const char *id)
     return used;
 }
 
-static bool is_full(struct control *control, enum keepsake kind, const char *tenant,
+static bool is_full(struct control *control, enum storage_kind kind, const char *tenant,
                     const struct quota *quota)
 {
     CLEANUP(database_release)
@@ -99,13 +99,12 @@ static bool is_full(struct control *control, enum keepsake kind, const char *ten
         control->database,
         "SELECT count(*) FROM keepsakes WHERE kind = ? AND (? OR tenant = ? COLLATE NOCASE)",
         SQL_VALUES(SQL_INTEGER(kind), SQL_INTEGER(!tenant), SQL_TEXT(tenant ? tenant : "")));
-    return !database_next(rows) ||
-           database_integer(rows, 0) >=
-               (kind == KEEPSAKE_VOLUME ? quota->volumes : quota->snapshots);
+    return !database_next(rows) || database_integer(rows, 0) >=
+                                       (kind == STORAGE_VOLUME ? quota->volumes : quota->snapshots);
 }
 
-int keepsakes_check_quota(struct control *control, enum keepsake kind, const char *tenant_name,
-                          struct error *error)
+int storage_check_quota(struct control *control, enum storage_kind kind, const char *tenant_name,
+                        struct error *error)
 {
     const struct tenant *tenant = config_find_tenant(control_config(control), tenant_name);
 
@@ -118,7 +117,7 @@ int keepsakes_check_quota(struct control *control, enum keepsake kind, const cha
                : 0;
 }
 
-int keepsake_store(struct control *control, enum keepsake kind, const json_t *facts)
+int storage_save(struct control *control, enum storage_kind kind, const json_t *facts)
 {
     CLEANUP(free_pointer) char *text = json_dumps(facts, JSON_COMPACT);
 
@@ -133,7 +132,7 @@ int keepsake_store(struct control *control, enum keepsake kind, const json_t *fa
 
 static void remove_files(struct task *task)
 {
-    const char *path = CONTAINER_OF(task, struct removal, task)->path.text;
+    const char *path = CONTAINER_OF(task, struct storage_removal, task)->path.text;
     const int status = directory_remove(AT_FDCWD, path);
 
     if (status < 0)
@@ -142,23 +141,23 @@ static void remove_files(struct task *task)
 
 static void finish_removal(struct task *task)
 {
-    struct removal *removal = CONTAINER_OF(task, struct removal, task);
+    struct storage_removal *removal = CONTAINER_OF(task, struct storage_removal, task);
 
     waiters_resume(&removal->waiters);
     free(removal);
 }
 
-int keepsake_remove(struct control *control, enum keepsake kind, const json_t *facts,
-                    struct list **waiters)
+int storage_remove(struct control *control, enum storage_kind kind, const json_t *facts,
+                   struct list **waiters)
 {
-    struct removal *removal = malloc(sizeof(*removal));
+    struct storage_removal *removal = malloc(sizeof(*removal));
     int status = removal ? database_run(control->database, "DELETE FROM keepsakes WHERE id = ?",
                                         SQL_VALUES(SQL_TEXT(json_text(facts, "id"))))
                          : -ENOMEM;
 
     if (status == 0) {
-        *removal = (struct removal){
-            {.work = remove_files, .done = finish_removal}, keepsake_locate(kind, facts), {0}};
+        *removal = (struct storage_removal){
+            {.work = remove_files, .done = finish_removal}, storage_locate(kind, facts), {0}};
         status = offload_submit(&control->offload, &removal->task);
     }
     if (status != 0)
@@ -178,7 +177,7 @@ static bool is_stray(struct control *control, const char *id)
 }
 
 /* A volume that has been written to is somebody's data, and is never taken for a stray. */
-int keepsakes_open(struct control *control, struct error *error)
+int storage_open(struct control *control, struct error *error)
 {
     CLEANUP(fd_close) int volumes = directory_make(AT_FDCWD, STORE_VOLUMES, 0700);
     CLEANUP(fd_close) int snapshots = directory_make(AT_FDCWD, STORE_SNAPSHOTS, 0700);
@@ -189,26 +188,26 @@ int keepsakes_open(struct control *control, struct error *error)
     for (size_t i = 0; i < ids.count; i++) {
         CLEANUP(json_release) json_t *facts = json_pack("{ss}", "id", ids.names[i]);
         if (facts && is_stray(control, ids.names[i]))
-            ignore_result(keepsake_remove(control, KEEPSAKE_SNAPSHOT, facts, NULL));
+            ignore_result(storage_remove(control, STORAGE_SNAPSHOT, facts, NULL));
     }
     return status < 0 ? FAIL_CAUSE(error, status, "cannot open the snapshots and volumes") : 0;
 }
 
-json_t *keepsakes_add_volume(struct control *control, const char *name, const char *tenant,
-                             uint64_t size)
+json_t *storage_add_volume(struct control *control, const char *name, const char *tenant,
+                           uint64_t size)
 {
-    CLEANUP(json_release) json_t *facts = keepsake_begin(KEEPSAKE_VOLUME, name, tenant);
+    CLEANUP(json_release) json_t *facts = storage_new_metadata(STORAGE_VOLUME, name, tenant);
 
     return json_object_update_new(
                facts, json_pack("{sI sn}", "size", (json_int_t)size, "isolation")) == 0 &&
-                   file_write(AT_FDCWD, keepsake_locate(KEEPSAKE_VOLUME, facts).text, SLICE(""),
+                   file_write(AT_FDCWD, storage_locate(STORAGE_VOLUME, facts).text, SLICE(""),
                               0600) == 0 &&
-                   keepsake_store(control, KEEPSAKE_VOLUME, facts) == 0
+                   storage_save(control, STORAGE_VOLUME, facts) == 0
                ? json_incref(facts)
                : NULL;
 }
 
-struct sandbox *keepsakes_find_writer(struct control *control, const json_t *volume)
+struct sandbox *storage_find_writer(struct control *control, const json_t *volume)
 {
     SANDBOXES_EACH(link, control) {
         const struct vm *vm = sandbox_of(link)->vm;

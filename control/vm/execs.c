@@ -124,7 +124,7 @@ int64_t execs_prepare(struct sandbox *sandbox, json_t *request, struct error *er
         .facts = json_pack(
             "{sI ss so sO? sO?}", "id", (json_int_t)vm->execs_made, "state", "waiting", "command",
             redact_words(json_object_get(request, "command"), control_config(sandbox->control)),
-            "user", spec_member(request, "user"), "workdir", spec_member(request, "workdir")),
+            "user", body_get(request, "user"), "workdir", body_get(request, "workdir")),
     };
     list_append(&vm->waiting_execs, &exec->link);
     return (int64_t)vm->execs_made;
@@ -162,7 +162,7 @@ int execs_start(struct sandbox *sandbox, uint64_t number, int client, struct err
     json_object_update_new(exec->facts, json_pack("{ss ss}", "state", "running", "started",
                                                   timestamp_format(clock_wall_us()).text));
 
-    int status = plan_read_duration(exec->request, "timeout", &timeout_ms, error);
+    int status = body_read_duration(exec->request, "timeout", &timeout_ms, error);
     if (status == 0 && record_start(sandbox, exec->facts) < 0)
         status = FAIL(error, -ENOBUFS, "%s", reason_describe(REASON_LOG_FULL)->meaning);
     if (status == 0 && save(sandbox, exec->facts) < 0)

@@ -9,9 +9,9 @@
 
 const char *launch_image_name(const json_t *request)
 {
-    if (spec_member(request, "snapshot"))
+    if (body_get(request, "snapshot"))
         return NULL;
-    if (spec_member(request, "image"))
+    if (body_get(request, "image"))
         return json_text(request, "image");
     return strcmp(json_text(request, "isolation"), "process") == 0 ? NULL : IMAGE_DEFAULT;
 }
@@ -26,14 +26,14 @@ static void inherit(json_t *settled, const json_t *from, const char *keys)
     }
 }
 
-static enum problem take_snapshot(struct control *control, json_t *launch, const char *tenant,
-                                  struct error *error)
+static enum api_problem take_snapshot(struct control *control, json_t *launch, const char *tenant,
+                                      struct error *error)
 {
     static const char *const fixed[] = {"image", "cpus", "memory", "disk"};
     json_t *settled = json_object_get(launch, "request");
     const char *name = json_text(settled, "snapshot");
     CLEANUP(json_release)
-    json_t *snapshot = keepsakes_find(control, KEEPSAKE_SNAPSHOT, name, tenant);
+    json_t *snapshot = storage_find(control, STORAGE_SNAPSHOT, name, tenant);
 
     if (!snapshot)
         return FAIL(error, PROBLEM_SNAPSHOT_UNKNOWN, "there is no snapshot '%s'%s%s", name,
@@ -42,7 +42,7 @@ static enum problem take_snapshot(struct control *control, json_t *launch, const
         return FAIL(error, PROBLEM_WRONG_STATE,
                     "a newer Postern made the snapshot '%s'; upgrade this one", name);
     for (size_t i = 0; i < ARRAY_SIZE(fixed); i++)
-        if (spec_member(settled, fixed[i]))
+        if (body_get(settled, fixed[i]))
             return FAIL(error, PROBLEM_BAD_REQUEST, "a clone has its snapshot's %s; leave that out",
                         fixed[i]);
     if (json_array_size(json_object_get(settled, "volumes")) > 0 ||
@@ -62,8 +62,8 @@ static enum problem take_snapshot(struct control *control, json_t *launch, const
     return NO_PROBLEM;
 }
 
-static enum problem take_image(struct control *control, json_t *launch, const char *name,
-                               struct error *error)
+static enum api_problem take_image(struct control *control, json_t *launch, const char *name,
+                                   struct error *error)
 {
     CLEANUP(json_release) json_t *manifest = images_read(control, name, IMAGE_MANIFEST);
     json_t *settled = json_object_get(launch, "request");
@@ -78,31 +78,31 @@ static enum problem take_image(struct control *control, json_t *launch, const ch
 }
 
 /* The host mounts a volume for process isolation, so it must never be one that a VM has written. */
-static enum problem take_volume(struct control *control, struct spec *spec, const char *name,
-                                struct planned_volume *planned, json_t *made, struct error *error)
+static enum api_problem take_volume(struct control *control, struct sandbox_spec *spec,
+                                    const char *name, struct planned_volume *planned, json_t *made,
+                                    struct error *error)
 {
     const char *tenant = spec->link.identity.tenant;
     const char *isolation = plan_isolation_name(&spec->plan);
-    CLEANUP(json_release) json_t *volume = keepsakes_find(control, KEEPSAKE_VOLUME, name, tenant);
-    const struct sandbox *writer = volume ? keepsakes_find_writer(control, volume) : NULL;
+    CLEANUP(json_release) json_t *volume = storage_find(control, STORAGE_VOLUME, name, tenant);
+    const struct sandbox *writer = volume ? storage_find_writer(control, volume) : NULL;
     json_t *taken = json_object_get(spec->launch, "volumes");
 
-    if (!volume && keepsakes_check_quota(control, KEEPSAKE_VOLUME, tenant, error) < 0)
+    if (!volume && storage_check_quota(control, STORAGE_VOLUME, tenant, error) < 0)
         return PROBLEM_AT_CAPACITY;
     if (!volume) {
-        volume =
-            keepsakes_add_volume(control, name, tenant, control_config(control)->vm.volume_size);
+        volume = storage_add_volume(control, name, tenant, control_config(control)->vm.volume_size);
         json_array_append(made, volume);
     }
     if (writer || json_object_get(taken, json_text(volume, "id")))
         return FAIL(error, PROBLEM_VOLUME_BUSY,
                     "the volume '%s' has one writer at a time, and that is %s", name,
                     writer ? writer->link.identity.name : "this sandbox");
-    if (spec_member(volume, "isolation") && strcmp(json_text(volume, "isolation"), isolation) != 0)
+    if (body_get(volume, "isolation") && strcmp(json_text(volume, "isolation"), isolation) != 0)
         return FAIL(error, PROBLEM_WRONG_STATE, "the volume '%s' is for %s isolation", name,
                     json_text(volume, "isolation"));
     if (json_object_set_new(volume, "isolation", json_string(isolation)) < 0 ||
-        keepsake_store(control, KEEPSAKE_VOLUME, volume) < 0)
+        storage_save(control, STORAGE_VOLUME, volume) < 0)
         return FAIL(error, PROBLEM_UNAVAILABLE, "cannot store the volume '%s'", name);
     TEXT_COPY(planned->id, slice_of(json_text(volume, "id")));
     planned->size = json_count(volume, "size");
@@ -110,16 +110,17 @@ static enum problem take_volume(struct control *control, struct spec *spec, cons
     return NO_PROBLEM;
 }
 
-static void set_lifetime(const struct config *config, struct spec *spec)
+static void set_lifetime(const struct config *config, struct sandbox_spec *spec)
 {
     uint64_t lifetime_ms = spec->plan.terms.ephemeral ? 0 : config->vm.lifetime_ms;
 
-    ignore_result(plan_read_duration(json_object_get(spec->launch, "request"), "timeout",
+    ignore_result(body_read_duration(json_object_get(spec->launch, "request"), "timeout",
                                      &lifetime_ms, &(struct error){0}));
     json_object_set_new(spec->launch, "lifetime_ms", json_integer((json_int_t)lifetime_ms));
 }
 
-static enum problem complete_plan(struct control *control, struct spec *spec, struct error *error)
+static enum api_problem complete_plan(struct control *control, struct sandbox_spec *spec,
+                                      struct error *error)
 {
     const struct config *config = control_config(control);
     const json_t *launch = spec->launch, *settled = json_object_get(launch, "request");
@@ -150,12 +151,13 @@ static enum problem complete_plan(struct control *control, struct spec *spec, st
     return NO_PROBLEM;
 }
 
-enum problem launch_take_volumes(struct control *control, struct spec *spec, struct error *error)
+enum api_problem launch_take_volumes(struct control *control, struct sandbox_spec *spec,
+                                     struct error *error)
 {
     const json_t *wanted = json_object_get(json_object_get(spec->launch, "request"), "volumes"),
                  *each;
     CLEANUP(json_release) json_t *made = json_array();
-    enum problem problem = NO_PROBLEM;
+    enum api_problem problem = NO_PROBLEM;
     size_t i;
 
     json_array_foreach(wanted, i, each)
@@ -164,14 +166,14 @@ enum problem launch_take_volumes(struct control *control, struct spec *spec, str
                                   made, error);
     json_array_foreach(made, i, each)
         if (problem != NO_PROBLEM)
-            ignore_result(keepsake_remove(control, KEEPSAKE_VOLUME, each, NULL));
+            ignore_result(storage_remove(control, STORAGE_VOLUME, each, NULL));
     if (problem == NO_PROBLEM && spec->plan.volume_count > 0)
         disk_quota_allot_to_volumes(control, spec);
     return problem;
 }
 
-enum problem launch_resolve(struct control *control, const json_t *request, struct spec *spec,
-                            struct error *error)
+enum api_problem launch_resolve(struct control *control, const json_t *request,
+                                struct sandbox_spec *spec, struct error *error)
 {
     json_t *settled = json_object();
     const char *image = launch_image_name(request);
@@ -183,9 +185,9 @@ enum problem launch_resolve(struct control *control, const json_t *request, stru
     if (!spec->launch)
         return FAIL(error, PROBLEM_UNAVAILABLE, "there is no memory for the sandbox");
 
-    const enum problem problem =
+    const enum api_problem problem =
         image ? take_image(control, spec->launch, image, error)
-        : spec_member(request, "snapshot")
+        : body_get(request, "snapshot")
             ? take_snapshot(control, spec->launch, spec->link.identity.tenant, error)
             : NO_PROBLEM;
     return problem == NO_PROBLEM ? complete_plan(control, spec, error) : problem;

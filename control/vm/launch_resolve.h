@@ -9,8 +9,8 @@
  * Gives the spec its `launch` and its whole plan, and makes the volumes that are new. Returns
  * NO_PROBLEM, or what is wrong.
  */
-enum problem launch_resolve(struct control *control, const json_t *request, struct spec *spec,
-                            struct error *error);
+enum api_problem launch_resolve(struct control *control, const json_t *request,
+                                struct sandbox_spec *spec, struct error *error);
 
 /* The image that a request needs by name, or NULL. */
 const char *launch_image_name(const json_t *request);
@@ -21,4 +21,5 @@ MUST_CHECK int launch_recall_plan(struct control *control, const struct vm *vm, 
 
 /* Once nothing else can refuse the sandbox. It makes those that are new, or after a refusal none.
  */
-enum problem launch_take_volumes(struct control *control, struct spec *spec, struct error *error);
+enum api_problem launch_take_volumes(struct control *control, struct sandbox_spec *spec,
+                                     struct error *error);

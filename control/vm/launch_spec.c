@@ -13,10 +13,10 @@ enum {
     CPU_MILLIS_MIN = 100,
 };
 
-int plan_read_size(const json_t *request, const char *key, uint64_t least, uint64_t *size,
+int body_read_size(const json_t *request, const char *key, uint64_t least, uint64_t *size,
                    struct error *error)
 {
-    const json_t *value = spec_member(request, key);
+    const json_t *value = body_get(request, key);
 
     if (!value)
         return 0;
@@ -29,9 +29,9 @@ int plan_read_size(const json_t *request, const char *key, uint64_t least, uint6
     return 0;
 }
 
-int plan_read_duration(const json_t *request, const char *key, uint64_t *ms, struct error *error)
+int body_read_duration(const json_t *request, const char *key, uint64_t *ms, struct error *error)
 {
-    const json_t *value = spec_member(request, key);
+    const json_t *value = body_get(request, key);
     const double seconds = json_number_value(value);
 
     if (!value)
@@ -45,14 +45,14 @@ int plan_read_duration(const json_t *request, const char *key, uint64_t *ms, str
                       "%s must be more than nothing and at most 30d, such as 90s or 2h", key);
 }
 
-int plan_check_switch(const json_t *request, const char *key, struct error *error)
+int body_check_boolean(const json_t *request, const char *key, struct error *error)
 {
-    return !spec_member(request, key) || json_is_boolean(spec_member(request, key))
+    return !body_get(request, key) || json_is_boolean(body_get(request, key))
                ? 0
                : FAIL(error, -EINVAL, "%s must be true or false", key);
 }
 
-bool plan_path_is_special(struct slice path)
+bool guest_path_is_special(struct slice path)
 {
     return path_is_within(path, SLICE("/proc")) || path_is_within(path, SLICE("/sys")) ||
            path_is_within(path, SLICE("/dev"));
@@ -72,8 +72,8 @@ json_t *plan_describe_cpus(const struct plan *plan)
 static int read_limits(const json_t *request, struct plan *plan, struct error *error)
 {
     const double cpus =
-        spec_member(request, "cpus") ? json_number_value(spec_member(request, "cpus")) : 1;
-    const uint64_t pids = spec_member(request, "pids") ? json_count(request, "pids") : DEFAULT_PIDS;
+        body_get(request, "cpus") ? json_number_value(body_get(request, "cpus")) : 1;
+    const uint64_t pids = body_get(request, "pids") ? json_count(request, "pids") : DEFAULT_PIDS;
 
     if (!(cpus * 1000 >= CPU_MILLIS_MIN && cpus <= VM_CPUS_MAX))
         return FAIL(error, -EINVAL, "cpus must be a number from 0.1 to %d", VM_CPUS_MAX);
@@ -84,9 +84,9 @@ static int read_limits(const json_t *request, struct plan *plan, struct error *e
     plan->terms.pids = (uint32_t)pids;
     plan->memory = VM_DEFAULT_MEMORY;
     plan->disk = VM_DEFAULT_DISK;
-    return plan_read_size(request, "memory", VM_MEMORY_MIN, &plan->memory, error) < 0
+    return body_read_size(request, "memory", VM_MEMORY_MIN, &plan->memory, error) < 0
                ? -EINVAL
-               : plan_read_size(request, "disk", VM_DISK_MIN, &plan->disk, error);
+               : body_read_size(request, "disk", VM_DISK_MIN, &plan->disk, error);
 }
 
 static bool overlap(struct slice path, const char *other)
@@ -103,7 +103,7 @@ static int read_place(const json_t *value, const struct plan *plan, char out[GUE
 
     slice_strip_suffix(&path, "/");
     if (!slice_starts_with(path, "/") || !path_is_plain(slice_skip(path, 1)) ||
-        path.size >= GUEST_PATH_MAX || plan_path_is_special(path) || overlap(path, "/run/postern"))
+        path.size >= GUEST_PATH_MAX || guest_path_is_special(path) || overlap(path, "/run/postern"))
         return FAIL(error, -EINVAL,
                     "nothing can be mounted at '%.*s'; give an absolute path, such as /data",
                     SLICE_ARGS(slice_head(json_slice(value), 200)));
@@ -117,8 +117,8 @@ static int read_place(const json_t *value, const struct plan *plan, char out[GUE
 
 static int read_places(const json_t *request, struct plan *plan, struct error *error)
 {
-    const json_t *volumes = spec_member(request, "volumes"),
-                 *mounts = spec_member(request, "mounts"), *item;
+    const json_t *volumes = body_get(request, "volumes"), *mounts = body_get(request, "mounts"),
+                 *item;
     char name[SANDBOX_NAME_MAX + 1];
     size_t i;
 
@@ -128,8 +128,8 @@ static int read_places(const json_t *request, struct plan *plan, struct error *e
     if ((mounts && !json_is_array(mounts)) || json_array_size(mounts) > MOUNTS_MAX)
         return FAIL(error, -EINVAL, "mounts must be an array of up to %d paths", MOUNTS_MAX);
     json_array_foreach(volumes, i, item) {
-        if (spec_check_members(item, "name path", error) < 0 ||
-            spec_read_name(item, "name", name, error) < 0 ||
+        if (body_check_members(item, "name path", error) < 0 ||
+            body_read_name(item, "name", name, error) < 0 ||
             read_place(json_object_get(item, "path"), plan, plan->volumes[i].path, error) < 0)
             return FAIL_CONTEXT(error, -EINVAL, "volumes");
         if (!name[0])
@@ -155,24 +155,24 @@ static int check_defaults(const json_t *request, struct error *error)
 
 int plan_parse(const json_t *request, struct plan *plan, struct error *error)
 {
-    const struct slice isolation = json_slice(spec_member(request, "isolation"));
+    const struct slice isolation = json_slice(body_get(request, "isolation"));
     char snapshot[SANDBOX_NAME_MAX + 1];
     uint64_t lifetime_ms;
 
     *plan = (struct plan){.isolation = slice_is(isolation, "process") ? ISOLATION_PROCESS
                                                                       : ISOLATION_MICROVM};
-    if (spec_member(request, "isolation") && plan->isolation != ISOLATION_PROCESS &&
+    if (body_get(request, "isolation") && plan->isolation != ISOLATION_PROCESS &&
         !slice_is(isolation, "microvm"))
         return FAIL(error, -EINVAL, "isolation must be microvm or process");
-    if (spec_member(request, "image") && !image_name_is_valid(json_text(request, "image")))
+    if (body_get(request, "image") && !image_name_is_valid(json_text(request, "image")))
         return FAIL(error, -EINVAL, "'%.70s' is not an image's name", json_text(request, "image"));
     plan->terms.ephemeral = json_is_true(json_object_get(request, "ephemeral"));
-    return spec_read_name(request, "snapshot", snapshot, error) < 0 ||
+    return body_read_name(request, "snapshot", snapshot, error) < 0 ||
                    read_limits(request, plan, error) < 0 ||
-                   plan_check_switch(request, "ephemeral", error) < 0 ||
-                   plan_check_switch(request, "no_sudo", error) < 0 ||
-                   plan_read_duration(request, "timeout", &lifetime_ms, error) < 0 ||
-                   plan_read_duration(request, "idle_pause", &plan->terms.idle_ms, error) < 0 ||
+                   body_check_boolean(request, "ephemeral", error) < 0 ||
+                   body_check_boolean(request, "no_sudo", error) < 0 ||
+                   body_read_duration(request, "timeout", &lifetime_ms, error) < 0 ||
+                   body_read_duration(request, "idle_pause", &plan->terms.idle_ms, error) < 0 ||
                    read_places(request, plan, error) < 0 || check_defaults(request, error) < 0
                ? -EINVAL
                : 0;

@@ -55,7 +55,7 @@ uint64_t rescue_idle_ms(const struct vm *vm)
     if (!channel_is_open(&vm->rescue))
         return UINT64_MAX;
     LIST_EACH(link, &vm->orders)
-        if (CONTAINER_OF(link, struct order, link)->channel == &vm->rescue)
+        if (CONTAINER_OF(link, struct keeper_request, link)->channel == &vm->rescue)
             return 0;
     return clock_now_ms() - vm->rescue_used_ms;
 }
@@ -114,8 +114,8 @@ static int start(struct sandbox *sandbox, struct error *error)
     return 0;
 }
 
-struct order *rescue_order(struct sandbox *sandbox, json_t *body, const int *descriptors,
-                           size_t count, struct error *error)
+struct keeper_request *rescue_order(struct sandbox *sandbox, json_t *body, const int *descriptors,
+                                    size_t count, struct error *error)
 {
     struct vm *vm = sandbox->vm;
 

@@ -11,8 +11,8 @@ enum {
 };
 
 /* As vm_order(), but for the rescue if the sandbox has stopped. */
-struct order *rescue_order(struct sandbox *sandbox, json_t *body, const int *descriptors,
-                           size_t count, struct error *error);
+struct keeper_request *rescue_order(struct sandbox *sandbox, json_t *body, const int *descriptors,
+                                    size_t count, struct error *error);
 
 /* Those that have an order. */
 size_t rescues_count_busy(const struct control *control);

@@ -16,7 +16,7 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
-struct vm *vm_new(const struct spec *spec)
+struct vm *vm_new(const struct sandbox_spec *spec)
 {
     struct vm *vm = malloc(sizeof(*vm));
 
@@ -35,7 +35,8 @@ struct vm *vm_new(const struct spec *spec)
     return vm;
 }
 
-static void conclude(struct sandbox *sandbox, struct order *order, struct order_done_message answer)
+static void conclude(struct sandbox *sandbox, struct keeper_request *order,
+                     struct order_done_message answer)
 {
     list_remove(&order->link);
     if (order->done)
@@ -55,13 +56,13 @@ void vm_fail_orders(struct sandbox *sandbox, const struct channel *channel, int 
 
     error_format(&answer.error, "%s", cause);
     LIST_EACH(link, &sandbox->vm->orders) {
-        if (CONTAINER_OF(link, struct order, link)->channel == channel) {
+        if (CONTAINER_OF(link, struct keeper_request, link)->channel == channel) {
             list_remove(link);
             list_append(&due, link);
         }
     }
     for (struct list *link; (link = list_pop(&due));)
-        conclude(sandbox, CONTAINER_OF(link, struct order, link), answer);
+        conclude(sandbox, CONTAINER_OF(link, struct keeper_request, link), answer);
 }
 
 void vm_abandon(struct sandbox *sandbox)
@@ -85,12 +86,12 @@ void vm_release(struct sandbox *sandbox)
     sandbox->vm = NULL;
 }
 
-struct order *vm_order_on(struct sandbox *sandbox, struct channel *channel, json_t *body,
-                          const int *descriptors, size_t count)
+struct keeper_request *vm_order_on(struct sandbox *sandbox, struct channel *channel, json_t *body,
+                                   const int *descriptors, size_t count)
 {
     CLEANUP(free_pointer) char *text = json_dumps(body, JSON_COMPACT);
     CLEANUP(fd_close) int sealed = text ? file_seal("order", slice_of(text)) : -1;
-    struct order *order =
+    struct keeper_request *order =
         sealed >= 0 && channel_is_open(channel) ? calloc(1, sizeof(*order)) : NULL;
     int all[4] = {sealed};
 
@@ -107,12 +108,13 @@ struct order *vm_order_on(struct sandbox *sandbox, struct channel *channel, json
     return order;
 }
 
-struct order *vm_order(struct sandbox *sandbox, json_t *body, const int *descriptors, size_t count)
+struct keeper_request *vm_order(struct sandbox *sandbox, json_t *body, const int *descriptors,
+                                size_t count)
 {
     return vm_order_on(sandbox, &sandbox->vm->keeper, body, descriptors, count);
 }
 
-struct order *vm_send_terms(struct sandbox *sandbox)
+struct keeper_request *vm_send_terms(struct sandbox *sandbox)
 {
     const struct terms *terms = &sandbox->vm->plan.terms;
 
@@ -132,7 +134,7 @@ static void set_expiry(struct vm *vm, uint64_t lifetime_ms)
                         json_integer((json_int_t)vm->plan.terms.expires_us));
 }
 
-struct order *vm_set_lifetime(struct sandbox *sandbox, uint64_t lifetime_ms)
+struct keeper_request *vm_set_lifetime(struct sandbox *sandbox, uint64_t lifetime_ms)
 {
     set_expiry(sandbox->vm, lifetime_ms);
     return store_update_sandbox(sandbox->control, sandbox) == 0 ? vm_send_terms(sandbox) : NULL;
@@ -218,7 +220,7 @@ void vm_take_answer(struct sandbox *sandbox, const struct channel *channel,
                     const struct order_done_message *answer)
 {
     LIST_EACH(link, &sandbox->vm->orders) {
-        struct order *order = CONTAINER_OF(link, struct order, link);
+        struct keeper_request *order = CONTAINER_OF(link, struct keeper_request, link);
         if (order->serial == answer->serial && order->channel == channel) {
             conclude(sandbox, order, *answer);
             return;
@@ -335,8 +337,8 @@ void vm_describe(const struct sandbox *sandbox, json_t *facts)
         facts,
         json_pack("{ss sO? sO? sO? sO? so sI sI sI sb sb ss? ss so}", "isolation",
                   plan_isolation_name(plan), "vmm", json_object_get(vm->facts, "vmm"), "image",
-                  spec_member(request, "image"), "digest", json_object_get(vm->facts, "digest"),
-                  "snapshot", spec_member(request, "snapshot"), "cpus", plan_describe_cpus(plan),
+                  body_get(request, "image"), "digest", json_object_get(vm->facts, "digest"),
+                  "snapshot", body_get(request, "snapshot"), "cpus", plan_describe_cpus(plan),
                   "memory", (json_int_t)plan->memory, "disk", (json_int_t)plan->disk, "pids",
                   (json_int_t)plan->terms.pids, "ephemeral", (int)plan->terms.ephemeral, "no_sudo",
                   json_is_true(json_object_get(request, "no_sudo")), "accel",
@@ -344,11 +346,10 @@ void vm_describe(const struct sandbox *sandbox, json_t *facts)
                   : vm->report.accel == ACCEL_KVM ? "kvm"
                                                   : "emulated",
                   "start", start, "expires", json_time(json_count(vm->facts, "expires_us"))));
-    json_object_update_new(facts,
-                           json_pack("{sO* sO* sO* sO*}", "user", spec_member(request, "user"),
-                                     "workdir", spec_member(request, "workdir"), "volumes",
-                                     spec_member(request, "volumes"), "mounts",
-                                     spec_member(request, "mounts")));
+    json_object_update_new(facts, json_pack("{sO* sO* sO* sO*}", "user", body_get(request, "user"),
+                                            "workdir", body_get(request, "workdir"), "volumes",
+                                            body_get(request, "volumes"), "mounts",
+                                            body_get(request, "mounts")));
     if (work_is_tracked(vm))
         json_object_set_new(facts, "work", json_string(work_state_name(work_state_of(vm))));
     if (vm->report.state == VM_ENDED && vm->report.reason != REASON_NONE)

@@ -39,11 +39,11 @@ struct vm {
     struct list waiting_execs, exec_waiters;
 };
 
-struct order;
-typedef void order_handler(struct sandbox *sandbox, struct order *order,
+struct keeper_request;
+typedef void order_handler(struct sandbox *sandbox, struct keeper_request *order,
                            struct order_done_message *answer);
 
-struct order {
+struct keeper_request {
     struct list link;
     uint64_t serial;
     const struct channel *channel; /* to the keeper that has it */
@@ -53,7 +53,7 @@ struct order {
 };
 
 /* Borrows the spec's `launch`. NULL if there is no memory. */
-struct vm *vm_new(const struct spec *spec);
+struct vm *vm_new(const struct sandbox_spec *spec);
 /* Ends its orders and commands. */
 void vm_abandon(struct sandbox *sandbox);
 void vm_release(struct sandbox *sandbox);
@@ -64,11 +64,12 @@ void vm_open_plan(struct sandbox *sandbox, int descriptors[2]);
 void vm_connect(struct sandbox *sandbox, int keeper);
 
 /* Takes the body (see microvm/keeper/orders.h), and borrows the rest. NULL if it cannot be sent. */
-struct order *vm_order(struct sandbox *sandbox, json_t *body, const int *descriptors, size_t count);
+struct keeper_request *vm_order(struct sandbox *sandbox, json_t *body, const int *descriptors,
+                                size_t count);
 
 /* For rescue.c, which has a channel of its own. */
-struct order *vm_order_on(struct sandbox *sandbox, struct channel *channel, json_t *body,
-                          const int *descriptors, size_t count);
+struct keeper_request *vm_order_on(struct sandbox *sandbox, struct channel *channel, json_t *body,
+                                   const int *descriptors, size_t count);
 void vm_take_answer(struct sandbox *sandbox, const struct channel *channel,
                     const struct order_done_message *answer);
 void vm_fail_orders(struct sandbox *sandbox, const struct channel *channel, int status,
@@ -79,9 +80,9 @@ void vm_keep_only_disk(struct sandbox *sandbox, enum reason reason, const char *
 /* The supervisor has found no keeper for such a one. */
 void vm_note_keeper_gone(struct sandbox *sandbox);
 
-struct order *vm_send_terms(struct sandbox *sandbox);
+struct keeper_request *vm_send_terms(struct sandbox *sandbox);
 /* Has it end that long from now, or with 0 never, and tells the keeper all its terms. */
-struct order *vm_set_lifetime(struct sandbox *sandbox, uint64_t lifetime_ms);
+struct keeper_request *vm_set_lifetime(struct sandbox *sandbox, uint64_t lifetime_ms);
 
 static inline const json_t *vm_request(const struct vm *vm)
 {

@@ -76,8 +76,8 @@ int work_update(struct sandbox *sandbox, const json_t *members)
     const size_t count = json_object_size(paths);
     json_object_update(paths, json_object_get(members, "paths"));
     json_object_update(json_object_get(work, "origin"), json_object_get(members, "origin"));
-    if (spec_member(members, "linger"))
-        json_object_set(work, "linger", spec_member(members, "linger"));
+    if (body_get(members, "linger"))
+        json_object_set(work, "linger", body_get(members, "linger"));
     /* What is on a stopped sandbox's disk stays as it is. */
     if (vm->report.state != VM_ENDED || json_object_size(paths) != count)
         work_note_activity(vm);
@@ -85,7 +85,7 @@ int work_update(struct sandbox *sandbox, const json_t *members)
 }
 
 /* The answer is kept only if nothing can have made it untrue meanwhile. */
-static void note_fingerprint(struct sandbox *sandbox, struct order *order,
+static void note_fingerprint(struct sandbox *sandbox, struct keeper_request *order,
                              struct order_done_message *answer)
 {
     struct vm *vm = sandbox->vm;
@@ -102,7 +102,7 @@ static void note_fingerprint(struct sandbox *sandbox, struct order *order,
     ignore_result(store_update_sandbox(sandbox->control, sandbox));
 }
 
-struct order *work_request_fingerprint(struct sandbox *sandbox, struct error *error)
+struct keeper_request *work_request_fingerprint(struct sandbox *sandbox, struct error *error)
 {
     struct vm *vm = sandbox->vm;
     json_t *command = json_pack("[s]", "fingerprint"), *pulled;
@@ -111,7 +111,7 @@ struct order *work_request_fingerprint(struct sandbox *sandbox, struct error *er
     json_object_foreach(json_object_get(work_of(vm), "paths"), path, pulled)
         json_array_append_new(command, json_string(path));
 
-    struct order *order =
+    struct keeper_request *order =
         rescue_order(sandbox,
                      json_pack("{ss s{so ss}}", "order", "fingerprint", "request", "command",
                                command, "user", json_text(vm_request(vm), "user")),

@@ -34,7 +34,7 @@ MUST_CHECK int work_update(struct sandbox *sandbox, const json_t *members);
 void work_note_activity(struct vm *vm);
 
 /* Has the present fingerprint taken. The order's answer has it in `size`. */
-struct order *work_request_fingerprint(struct sandbox *sandbox, struct error *error);
+struct keeper_request *work_request_fingerprint(struct sandbox *sandbox, struct error *error);
 bool work_differs(const struct vm *vm, uint64_t fingerprint);
 
 /* Whether it is kept only in case its owner wants files that are not work, and so may give way. */

@@ -10,12 +10,12 @@ static void read_as_body(struct slice input)
     static const struct config config;
     CLEANUP(json_release) json_t *body = json_parse(input, NULL);
     CLEANUP(buffer_free) struct buffer encoded = BUFFER_UP_TO(EXEC_ENCODED_MAX);
-    CLEANUP(spec_release) struct spec spec = {0};
+    CLEANUP(sandbox_spec_release) struct sandbox_spec spec = {0};
     struct error error = {0};
 
     if (!json_is_object(body))
         return;
-    INVARIANT(spec_parse(body, &spec, &error) == 0 || error.text[0]);
+    INVARIANT(sandbox_spec_parse(body, &spec, &error) == 0 || error.text[0]);
     if (exec_encode(body, &encoded, &error) == 0)
         json_decref(redact_words(json_object_get(body, "command"), &config));
 }
@@ -24,7 +24,7 @@ static void read_as_body(struct slice input)
 static void read_as_query(struct slice input)
 {
     static struct exchange exchange;
-    struct call call = {.exchange = &exchange, .caller = {CALLER_TENANT, "acme", ""}};
+    struct api_call call = {.exchange = &exchange, .caller = {CALLER_TENANT, "acme", ""}};
     struct query_message query = {0};
     struct slice name;
     char value[KIB];

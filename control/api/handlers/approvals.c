@@ -2,13 +2,13 @@
 
 #include "control/sandbox/approvals.h"
 
-static bool is_callers(const struct call *call, const struct approval *approval)
+static bool is_callers(const struct api_call *call, const struct pending_approval *approval)
 {
     return !call->caller.tenant[0] ||
            strcmp(call->caller.tenant, approval->sandbox->link.identity.tenant) == 0;
 }
 
-void approvals_list(struct call *call)
+void approvals_list(struct api_call *call)
 {
     json_t *all = json_array();
 
@@ -18,7 +18,7 @@ void approvals_list(struct call *call)
     call_reply(call, 200, json_pack("{so}", "approvals", all));
 }
 
-static struct approval *find(const struct call *call)
+static struct pending_approval *find(const struct api_call *call)
 {
     LIST_EACH(link, &call->control->approvals)
         if (strcmp(approval_of(link)->id, call->parameters[0]) == 0 &&
@@ -29,18 +29,18 @@ static struct approval *find(const struct call *call)
 
 static int read_answer(const json_t *body, struct error *error)
 {
-    if (spec_check_members(body, "answer", error) < 0)
+    if (body_check_members(body, "answer", error) < 0)
         return -EINVAL;
-    for (enum answer answer = 0; answer < ANSWER_COUNT; answer++)
-        if (strcmp(json_text(body, "answer"), answer_name(answer)) == 0)
+    for (enum approval_choice answer = 0; answer < APPROVAL_CHOICE_COUNT; answer++)
+        if (strcmp(json_text(body, "answer"), approval_choice_name(answer)) == 0)
             return (int)answer;
     return FAIL(error, -EINVAL, "the answer must be once, sandbox or deny");
 }
 
-void approvals_answer(struct call *call)
+void approvals_answer(struct api_call *call)
 {
     const bool by_operator = call->caller.role == CALLER_OPERATOR;
-    struct approval *approval = find(call);
+    struct pending_approval *approval = find(call);
     CLEANUP(json_release) json_t *facts = approval ? approval_describe(approval) : NULL;
     struct error error;
     const int answer = read_answer(call->body, &error);
@@ -52,10 +52,10 @@ void approvals_answer(struct call *call)
         call_fail(call, PROBLEM_APPROVAL_UNKNOWN,
                   "'%s' is not pending; it may have been answered, or have run out of time",
                   call->parameters[0]);
-    else if (answer != ANSWER_DENY && approval->question.needs_operator && !by_operator)
+    else if (answer != APPROVAL_DENY && approval->question.needs_operator && !by_operator)
         call_fail(call, PROBLEM_FORBIDDEN,
                   "only the operator may approve what a ceiling asks about, or a private address");
-    else if (approval_answer(approval, (enum answer)answer,
+    else if (approval_answer(approval, (enum approval_choice)answer,
                              call->caller.token[0] ? call->caller.token : "api.sock", by_operator,
                              &error) < 0)
         call_fail(call, PROBLEM_UNAVAILABLE, "%s", error.text);

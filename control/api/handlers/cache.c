@@ -6,17 +6,17 @@
 #include "lib/ipc/chore.h"
 
 enum {
-    CHORE_WAIT_MS = 12 * 3600 * 1000
+    ADMIN_TASK_WAIT_MS = 12 * 3600 * 1000
 };
 
-static void fail(struct conduit *conduit, enum problem problem, struct slice text)
+static void fail(struct stream_proxy *proxy, enum api_problem problem, struct slice text)
 {
-    struct call *call = conduit->call;
+    struct api_call *call = proxy->call;
     char detail[sizeof(struct error)];
 
     TEXT_COPY(detail, text);
-    stream_close(&conduit->stream);
-    if (!call->exchange->responded || strcmp(conduit->type, JSON_LINES) != 0) {
+    stream_close(&proxy->stream);
+    if (!call->exchange->responded || strcmp(proxy->type, JSON_LINES) != 0) {
         call_fail(call, problem, "%s", detail);
         return;
     }
@@ -24,81 +24,80 @@ static void fail(struct conduit *conduit, enum problem problem, struct slice tex
     CLEANUP(json_release)
     json_t *line = json_pack("{so}", "error", problem_describe(problem, detail, NULL));
     CLEANUP(free_pointer) char *encoded = json_dumps(line, JSON_COMPACT);
-    conduit_send(conduit, slice_of(encoded));
-    conduit_send(conduit, SLICE("\n"));
-    conduit_finish(conduit);
+    stream_proxy_send(proxy, slice_of(encoded));
+    stream_proxy_send(proxy, SLICE("\n"));
+    stream_proxy_finish(proxy);
 }
 
-static void pass_frames(struct conduit *conduit)
+static void pass_frames(struct stream_proxy *proxy)
 {
-    while (stream_is_open(&conduit->stream)) {
-        struct cursor cursor = cursor_over(buffer_slice(&conduit->download));
+    while (stream_is_open(&proxy->stream)) {
+        struct cursor cursor = cursor_over(buffer_slice(&proxy->download));
         const unsigned type = cursor_u8(&cursor);
         const struct slice payload = cursor_prefixed(&cursor, 4);
 
-        if (cursor.failed && !conduit->has_ended)
+        if (cursor.failed && !proxy->has_ended)
             return;
         if (cursor.failed)
-            fail(conduit, PROBLEM_UNAVAILABLE, SLICE("the cache stopped before it had finished"));
+            fail(proxy, PROBLEM_UNAVAILABLE, SLICE("the cache stopped before it had finished"));
         else if (type > CHORE_END)
-            fail(conduit, type == CHORE_REFUSED ? PROBLEM_BAD_REQUEST : PROBLEM_UNAVAILABLE,
-                 payload);
+            fail(proxy, type == CHORE_REFUSED ? PROBLEM_BAD_REQUEST : PROBLEM_UNAVAILABLE, payload);
         else if (type == CHORE_END)
-            conduit_finish(conduit);
+            stream_proxy_finish(proxy);
         else
-            conduit_send(conduit, payload);
-        buffer_consume(&conduit->download, buffer_size(&conduit->download) - cursor.rest.size);
+            stream_proxy_send(proxy, payload);
+        buffer_consume(&proxy->download, buffer_size(&proxy->download) - cursor.rest.size);
     }
 }
 
-static void start(struct call *call, const char *chore, json_t *wishes, const char *type)
+static void start(struct api_call *call, const char *task, json_t *options, const char *type)
 {
     CLEANUP(json_release)
-    json_t *request = json_pack("{ss so}", "chore", chore, "wishes",
-                                wishes ? json_incref(wishes) : json_object());
+    json_t *request = json_pack("{ss so}", "chore", task, "wishes",
+                                options ? json_incref(options) : json_object());
     CLEANUP(free_pointer) char *line = json_dumps(request, JSON_COMPACT);
     CLEANUP(fd_close)
-    int socket = conduit_open(call, type, strcmp(chore, "import") == 0, pass_frames);
-    struct conduit *conduit = call->state;
+    int socket = stream_proxy_open(call, type, strcmp(task, "import") == 0, pass_frames);
+    struct stream_proxy *proxy = call->state;
 
     if (socket < 0)
         return;
     channel_send_with(worker_channel(&call->control->worker, ROLE_PKGCACHE, 0), MESSAGE_CHORE, NULL,
                       &socket, 1);
-    buffer_add(&conduit->upload, slice_of(line));
-    buffer_add_text(&conduit->upload, "\n");
-    call_wait(call, &conduit->waiters, NULL, CHORE_WAIT_MS);
+    buffer_add(&proxy->upload, slice_of(line));
+    buffer_add_text(&proxy->upload, "\n");
+    call_wait(call, &proxy->waiters, NULL, ADMIN_TASK_WAIT_MS);
 }
 
-void cache_list(struct call *call)
+void cache_list(struct api_call *call)
 {
-    CLEANUP(json_release) json_t *wishes = call_read_query(call, "package");
+    CLEANUP(json_release) json_t *options = call_read_query(call, "package");
 
-    if (wishes)
-        start(call, "list", wishes, JSON_LINES);
+    if (options)
+        start(call, "list", options, JSON_LINES);
 }
 
-void cache_prune(struct call *call)
+void cache_prune(struct api_call *call)
 {
     start(call, "prune", call->body, JSON_LINES);
 }
 
-void cache_verify(struct call *call)
+void cache_verify(struct api_call *call)
 {
     start(call, "verify", call->body, JSON_LINES);
 }
 
-void cache_warm(struct call *call)
+void cache_warm(struct api_call *call)
 {
     start(call, "warm", call->body, JSON_LINES);
 }
 
-void cache_export(struct call *call)
+void cache_export(struct api_call *call)
 {
     start(call, "export", NULL, "application/x-tar");
 }
 
-void cache_import(struct call *call)
+void cache_import(struct api_call *call)
 {
     start(call, "import", NULL, JSON_LINES);
 }

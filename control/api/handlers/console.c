@@ -16,7 +16,7 @@ static const char *type_of(struct slice name)
                                            : "text/html; charset=utf-8";
 }
 
-static void serve(struct call *call, const char *name)
+static void serve(struct api_call *call, const char *name)
 {
     struct http_head head = {.status = 200};
     const struct console_file *file = console_files;
@@ -33,12 +33,12 @@ static void serve(struct call *call, const char *name)
                     (struct slice){(const char *)file->bytes, file->size});
 }
 
-void console_get(struct call *call)
+void console_get(struct api_call *call)
 {
     serve(call, "index.html");
 }
 
-void console_get_file(struct call *call)
+void console_get_file(struct api_call *call)
 {
     serve(call, call->parameters[0]);
 }

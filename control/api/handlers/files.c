@@ -20,12 +20,12 @@ enum {
     CHANGES_MAX = 1000,
 };
 
-static const struct form {
+static const struct transfer_type {
     const char *method, *format;
     const char *kind; /* of microvm/agent/transfer.h */
     const char *event, *type;
     bool writes;
-} forms[] = {
+} transfer_types[] = {
     {"GET", "raw", "read", "download", BYTES, false},
     {"GET", "tar", "pack", "download", TAR, false},
     {"GET", "list", "list", "list", JSON_LINES, false},
@@ -50,7 +50,7 @@ static struct slice without_ending(const char *path)
 }
 
 /* One that is still relative starts from the user's home. */
-static int settle_path(const struct call *call, const char *asked, char path[PATH_MAX],
+static int settle_path(const struct api_call *call, const char *asked, char path[PATH_MAX],
                        struct error *error)
 {
     const struct config *config = control_config(call->control);
@@ -64,7 +64,7 @@ static int settle_path(const struct call *call, const char *asked, char path[PAT
                 workdir[0] ? "/" : "", SLICE_ARGS(given));
 
     struct slice bare = without_ending(path);
-    const bool is_special = plan_path_is_special(bare);
+    const bool is_special = guest_path_is_special(bare);
     bool is_allowed = config->files.path_count == 0;
     slice_strip_prefix(&bare, "/");
     if (!asked[0] || (bare.size > 0 && !path_is_plain(bare)))
@@ -80,8 +80,8 @@ static int settle_path(const struct call *call, const char *asked, char path[PAT
                : FAIL(error, -EPERM, "%.300s is outside the config's files.allowed_paths", path);
 }
 
-int files_settle_directory(const struct call *call, const char *asked, char path[PATH_MAX],
-                           struct error *error)
+int files_resolve_directory(const struct api_call *call, const char *asked, char path[PATH_MAX],
+                            struct error *error)
 {
     const int status = settle_path(call, asked, path, error);
 
@@ -107,14 +107,14 @@ static int record_transfer(const struct sandbox *sandbox, const char *event, con
     return recorder_write(&sandbox->control->worker.recorder, &record);
 }
 
-static void record_end(struct sandbox *sandbox, struct order *order,
+static void record_end(struct sandbox *sandbox, struct keeper_request *order,
                        struct order_done_message *answer)
 {
     ignore_result(
         record_transfer(sandbox, answer->status < 0 ? "abort" : "done", order->context, answer));
 }
 
-static void record_end_of_writing(struct sandbox *sandbox, struct order *order,
+static void record_end_of_writing(struct sandbox *sandbox, struct keeper_request *order,
                                   struct order_done_message *answer)
 {
     work_note_activity(sandbox->vm);
@@ -122,36 +122,37 @@ static void record_end_of_writing(struct sandbox *sandbox, struct order *order,
 }
 
 /* A download is whole once the keeper has said so and all of it has been read, in either order. */
-static void on_arrival(struct conduit *conduit)
+static void on_arrival(struct stream_proxy *proxy)
 {
-    if (buffer_size(&conduit->download) > 0)
-        conduit_send(conduit, buffer_slice(&conduit->download));
-    buffer_clear(&conduit->download);
-    if (conduit->has_ended && conduit->is_done)
-        conduit_finish(conduit);
+    if (buffer_size(&proxy->download) > 0)
+        stream_proxy_send(proxy, buffer_slice(&proxy->download));
+    buffer_clear(&proxy->download);
+    if (proxy->has_ended && proxy->is_done)
+        stream_proxy_finish(proxy);
 }
 
-static void on_done(struct call *call)
+static void on_done(struct api_call *call)
 {
     const struct order_done_message *answer = &call->control->order_answer;
-    struct conduit *conduit = call->state;
+    struct stream_proxy *proxy = call->state;
 
-    if (answer->status < 0 || !conduit->type)
-        stream_close(&conduit->stream);
+    if (answer->status < 0 || !proxy->type)
+        stream_close(&proxy->stream);
     if (!lifecycle_check_answer(call, PROBLEM_FILE_UNKNOWN))
         return;
-    if (!conduit->type) {
+    if (!proxy->type) {
         call_reply(call, 200,
                    json_pack("{sI sI}", "files", (json_int_t)answer->files, "size",
                              (json_int_t)answer->size));
         return;
     }
     call->sandbox = NULL;
-    conduit->is_done = true;
-    on_arrival(conduit);
+    proxy->is_done = true;
+    on_arrival(proxy);
 }
 
-static json_t *describe_command(const struct vm *vm, const struct form *form, const char *path)
+static json_t *describe_command(const struct vm *vm, const struct transfer_type *form,
+                                const char *path)
 {
     const json_t *mount;
     size_t i;
@@ -163,13 +164,14 @@ static json_t *describe_command(const struct vm *vm, const struct form *form, co
     return json_pack("[ss]", form->kind, path);
 }
 
-static void fail_for_the_log(struct call *call)
+static void fail_for_the_log(struct api_call *call)
 {
-    if (status_allows_recording(call)) /* so it knows no better cause */
+    if (call_require_audit_log(call)) /* so it knows no better cause */
         call_fail(call, PROBLEM_UNAVAILABLE, "%s", reason_describe(REASON_LOG_FULL)->meaning);
 }
 
-static void start(struct call *call, const struct form *form, const char *path, const char *user)
+static void start(struct api_call *call, const struct transfer_type *form, const char *path,
+                  const char *user)
 {
     const struct config *config = control_config(call->control);
     CLEANUP(json_release) json_t *context = json_pack("{ss ss}", "path", path, "user", user);
@@ -180,12 +182,12 @@ static void start(struct call *call, const struct form *form, const char *path, 
     }
 
     CLEANUP(fd_close)
-    int socket = conduit_open(call, form->type, strcmp(form->method, "GET") != 0, on_arrival);
+    int socket = stream_proxy_open(call, form->type, strcmp(form->method, "GET") != 0, on_arrival);
     if (socket < 0)
         return;
 
     struct error error;
-    struct order *order =
+    struct keeper_request *order =
         rescue_order(call->sandbox,
                      json_pack("{ss s{so ss} sI sI}", "order", "transfer", "request", "command",
                                describe_command(call->sandbox->vm, form, path), "user", user,
@@ -204,65 +206,65 @@ static void start(struct call *call, const struct form *form, const char *path, 
 }
 
 /* These take a path in the one spelling that a sandbox's work has too. */
-static bool is_for_workspaces(const struct form *form)
+static bool is_for_workspaces(const struct transfer_type *form)
 {
     return slice_is_among(slice_of(form->kind), "manifest fingerprint collect");
 }
 
-static void transfer(struct call *call, const char *method, const char *usual_format)
+static void transfer(struct api_call *call, const char *method, const char *usual_format)
 {
-    CLEANUP(json_release) json_t *wishes = call_read_query(call, "path format user");
+    CLEANUP(json_release) json_t *options = call_read_query(call, "path format user");
     const char *format =
-        json_object_get(wishes, "format") ? json_text(wishes, "format") : usual_format;
-    const struct form *form = forms;
+        json_object_get(options, "format") ? json_text(options, "format") : usual_format;
+    const struct transfer_type *form = transfer_types;
     char path[PATH_MAX];
     struct error error;
 
-    while (form < forms + ARRAY_SIZE(forms) &&
+    while (form < transfer_types + ARRAY_SIZE(transfer_types) &&
            (strcmp(form->method, method) != 0 || strcmp(form->format, format) != 0))
         form++;
 
-    const bool is_known = form < forms + ARRAY_SIZE(forms);
-    if (!wishes || !lifecycle_find(call, is_known && form->writes ? NEEDS_RUNNING : NEEDS_DISK))
+    const bool is_known = form < transfer_types + ARRAY_SIZE(transfer_types);
+    if (!options || !call_find_vm(call, is_known && form->writes ? NEEDS_RUNNING : NEEDS_DISK))
         return;
 
     const int status = !is_known ? FAIL(&error, -EINVAL, "%s has no format '%.20s'", method, format)
                        : is_for_workspaces(form)
-                           ? files_settle_directory(call, json_text(wishes, "path"), path, &error)
-                           : settle_path(call, json_text(wishes, "path"), path, &error);
+                           ? files_resolve_directory(call, json_text(options, "path"), path, &error)
+                           : settle_path(call, json_text(options, "path"), path, &error);
     if (status < 0)
         call_fail(call, status == -EPERM ? PROBLEM_FORBIDDEN : PROBLEM_BAD_REQUEST, "%s",
                   error.text);
     else
         start(call, form, path,
-              json_text(json_object_get(wishes, "user") ? wishes : vm_request(call->sandbox->vm),
+              json_text(json_object_get(options, "user") ? options : vm_request(call->sandbox->vm),
                         "user"));
 }
 
-void files_get(struct call *call)
+void files_get(struct api_call *call)
 {
     transfer(call, "GET", "raw");
 }
 
-void files_put(struct call *call)
+void files_put(struct api_call *call)
 {
     transfer(call, "PUT", "raw");
 }
 
-void files_choose(struct call *call)
+void files_post(struct api_call *call)
 {
     transfer(call, "POST", "tar");
 }
 
 static bool is_change(const json_t *change)
 {
-    return spec_check_members(change, "path change size", &(struct error){0}) == 0 &&
+    return body_check_members(change, "path change size", &(struct error){0}) == 0 &&
            json_text(change, "path")[0] &&
            slice_is_among(slice_of(json_text(change, "change")),
                           "added changed deleted conflict withheld");
 }
 
-void files_note_changes(struct call *call)
+void files_record_changes(struct api_call *call)
 {
     const json_t *changes = json_object_get(call->body, "changes"), *change;
     bool is_valid = json_is_array(changes) && json_array_size(changes) <= CHANGES_MAX;
@@ -277,7 +279,7 @@ void files_note_changes(struct call *call)
                   CHANGES_MAX);
         return;
     }
-    if (!lifecycle_find(call, NEEDS_KEEPER))
+    if (!call_find_vm(call, NEEDS_KEEPER))
         return;
     json_array_foreach(changes, i, change) {
         record_begin(&record, RECORD_FILE, &call->sandbox->link.identity);
@@ -290,5 +292,5 @@ void files_note_changes(struct call *call)
             return;
         }
     }
-    call_reply_nothing(call);
+    call_reply_no_content(call);
 }

@@ -20,7 +20,7 @@ static json_t *read_manifest(struct control *control, const char *name)
     return image_name_is_valid(name) ? images_read(control, name, IMAGE_MANIFEST) : NULL;
 }
 
-void images_get(struct call *call)
+void images_get(struct api_call *call)
 {
     json_t *manifest = read_manifest(call->control, call->parameters[0]);
     json_t *packages =
@@ -33,7 +33,7 @@ void images_get(struct call *call)
         call_fail(call, PROBLEM_IMAGE_UNKNOWN, "there is no image '%s'", call->parameters[0]);
 }
 
-void images_list(struct call *call)
+void images_list(struct api_call *call)
 {
     CLEANUP(listing_free) struct listing names = {0};
     int status = directory_list(call->control->worker.shared, "", &names);
@@ -60,8 +60,8 @@ static void broadcast(struct image_build *build, json_t *event)
         return;
     text[line.size++] = '\n';
     LIST_EACH(link, &build->calls)
-        if (CONTAINER_OF(link, struct call, waiter.link)->exchange->responded)
-            exchange_send(CONTAINER_OF(link, struct call, waiter.link)->exchange, line);
+        if (CONTAINER_OF(link, struct api_call, waiter.link)->exchange->responded)
+            exchange_send(CONTAINER_OF(link, struct api_call, waiter.link)->exchange, line);
 }
 
 /* Returns whether there may be more to read at once. */
@@ -127,13 +127,13 @@ static int start_job(struct control *control, const char *name, json_t *job, int
                              (const int[]){input, writing, sealed}, 3);
 }
 
-static void finish_call(struct call *call)
+static void finish_call(struct api_call *call)
 {
     exchange_finish(call->exchange, NULL);
 }
 
 /* Takes the job. A call for the build that is under way joins it. */
-static bool begin(struct call *call, const char *name, json_t *job, int input)
+static bool begin(struct api_call *call, const char *name, json_t *job, int input)
 {
     CLEANUP(json_release) json_t *own = job;
     const struct image_build *build = &call->control->build;
@@ -156,7 +156,7 @@ static bool begin(struct call *call, const char *name, json_t *job, int input)
     return false;
 }
 
-static void stream_progress(struct call *call)
+static void stream_progress(struct api_call *call)
 {
     struct http_head head = {.status = 200, .phrase = SLICE("OK")};
 
@@ -165,25 +165,25 @@ static void stream_progress(struct call *call)
     call_wait(call, &call->control->build.calls, finish_call, BUILD_WAIT_MS);
 }
 
-void images_build(struct call *call)
+void images_build(struct api_call *call)
 {
     const char *name =
         json_object_get(call->body, "name") ? json_text(call->body, "name") : IMAGE_DEFAULT;
     struct error error;
 
-    if (call->body && spec_check_members(call->body, "name", &error) < 0)
+    if (call->body && body_check_members(call->body, "name", &error) < 0)
         call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
     else if (begin(call, name, json_pack("{ss}", "action", "build"), -1))
         stream_progress(call);
 }
 
-static void ignore_arrival(struct conduit *conduit)
+static void ignore_arrival(struct stream_proxy *proxy)
 {
-    buffer_clear(&conduit->download);
+    buffer_clear(&proxy->download);
 }
 
 /* The answer starts when the builder ends, so a client need not read while it uploads. */
-static void finish_import(struct call *call)
+static void finish_import(struct api_call *call)
 {
     const struct image_build *build = &call->control->build;
 
@@ -193,7 +193,7 @@ static void finish_import(struct call *call)
         call_reply(call, 200, read_manifest(call->control, call->parameters[0]));
 }
 
-void images_import(struct call *call)
+void images_import(struct api_call *call)
 {
     CLEANUP(json_release) json_t *job = call_read_query(call, "user workdir");
     CLEANUP(json_release) json_t *donor = read_manifest(call->control, IMAGE_DEFAULT);
@@ -204,21 +204,21 @@ void images_import(struct call *call)
                   "'; build that first");
 
     CLEANUP(fd_close)
-    int input = job && donor ? conduit_open(call, NULL, true, ignore_arrival) : -1;
+    int input = job && donor ? stream_proxy_open(call, NULL, true, ignore_arrival) : -1;
     json_object_set_new(job, "action", json_string("import"));
     if (input >= 0 && begin(call, call->parameters[0], json_incref(job), input))
         call_wait(call, &call->control->build.calls, finish_import, BUILD_WAIT_MS);
 }
 
-static void finish_deleting(struct call *call)
+static void finish_deleting(struct api_call *call)
 {
     if (call->control->build.has_failed)
         call_fail(call, PROBLEM_UNAVAILABLE, "%s", call->control->build.last_line.text);
     else
-        call_reply_nothing(call);
+        call_reply_no_content(call);
 }
 
-void images_delete(struct call *call)
+void images_delete(struct api_call *call)
 {
     if (begin(call, call->parameters[0], json_pack("{ss}", "action", "remove"), -1))
         call_wait(call, &call->control->build.calls, finish_deleting, BUILD_WAIT_MS);

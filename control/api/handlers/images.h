@@ -3,9 +3,9 @@
 
 #include "control/api/server/call.h"
 
-void images_list(struct call *call);
-void images_get(struct call *call);
-void images_build(struct call *call);
-void images_import(struct call *call);
-void images_delete(struct call *call);
+void images_list(struct api_call *call);
+void images_get(struct api_call *call);
+void images_build(struct api_call *call);
+void images_import(struct api_call *call);
+void images_delete(struct api_call *call);
 void images_finish_build(struct control *control, int status);

@@ -7,11 +7,11 @@ enum {
     STATE_WAIT_MS = 1000
 };
 
-void log_await_state(struct call *call, call_step *next)
+void log_await_state(struct api_call *call, call_step *next)
 {
     journal_flush(call->control, false);
     call_wait(call, &call->control->journal.waiters, next, STATE_WAIT_MS);
-    call->overdue = next;
+    call->on_timeout = next;
 }
 
 json_t *log_describe_exporters(const struct control *control)
@@ -33,7 +33,7 @@ json_t *log_describe_exporters(const struct control *control)
     return all;
 }
 
-static void reply_with_state(struct call *call)
+static void reply_with_state(struct api_call *call)
 {
     const struct log_state_message *state = &call->control->journal.state;
 
@@ -45,12 +45,12 @@ static void reply_with_state(struct call *call)
                          log_describe_exporters(call->control)));
 }
 
-void log_get(struct call *call)
+void log_get(struct api_call *call)
 {
     log_await_state(call, reply_with_state);
 }
 
-void log_checkpoint(struct call *call)
+void log_checkpoint(struct api_call *call)
 {
     struct journal *journal = &call->control->journal;
 
@@ -62,10 +62,10 @@ void log_checkpoint(struct call *call)
         call_fail(call, PROBLEM_UNAVAILABLE, "the log cannot be written: %s",
                   strerror(-journal->state.failure));
     else
-        call_wait_on(call, &journal->waiters, log_checkpoint);
+        call_wait_again(call, &journal->waiters, log_checkpoint);
 }
 
-void log_verify(struct call *call)
+void log_verify(struct api_call *call)
 {
-    records_hand_over(call, MESSAGE_VERIFY, NULL);
+    records_pass_to_reader(call, MESSAGE_VERIFY, NULL);
 }

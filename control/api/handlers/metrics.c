@@ -8,12 +8,12 @@
 #include "control/sandbox/report.h"
 #include "lib/base/space.h"
 
-struct page {
+struct metrics_page {
     struct buffer text;
     const char *metric; /* the one that is being written */
 };
 
-static void begin(struct page *page, const char *metric, const char *help)
+static void begin(struct metrics_page *page, const char *metric, const char *help)
 {
     page->metric = metric;
     buffer_format(&page->text, "# HELP postern_%s %s\n# TYPE postern_%s %s\n", metric, help, metric,
@@ -21,19 +21,20 @@ static void begin(struct page *page, const char *metric, const char *help)
 }
 
 /* Every label's value is a word of ours, or a name that the config has checked. */
-static void add(struct page *page, const char *label, const char *value, uint64_t number)
+static void add(struct metrics_page *page, const char *label, const char *value, uint64_t number)
 {
     buffer_format(&page->text, "postern_%s{%s=\"%s\"} %" PRIu64 "\n", page->metric, label, value,
                   number);
 }
 
-static void add_alone(struct page *page, const char *metric, const char *help, uint64_t number)
+static void add_alone(struct metrics_page *page, const char *metric, const char *help,
+                      uint64_t number)
 {
     begin(page, metric, help);
     buffer_format(&page->text, "postern_%s %" PRIu64 "\n", metric, number);
 }
 
-static void add_sandboxes(struct page *page, struct control *control)
+static void add_sandboxes(struct metrics_page *page, struct control *control)
 {
     static const char *const states[] = {"starting", "running", "paused",
                                          "idle",     "stopped", "removing"};
@@ -57,7 +58,7 @@ static bool has_verdicts(enum record_type type)
     return type <= RECORD_DROP && type != RECORD_CLOSE;
 }
 
-static void add_events(struct page *page, const struct log_counts *counts)
+static void add_events(struct metrics_page *page, const struct log_counts *counts)
 {
     begin(page, "events_total", "What was recorded, with each folded repeat.");
     for (enum record_type type = 0; type < RECORD_TYPE_COUNT; type++)
@@ -80,7 +81,7 @@ static bool is_alert(enum reason reason)
            reason == REASON_CA_EXPIRING || reason == REASON_DISK_LOW;
 }
 
-static void add_counts(struct page *page, const struct log_counts *counts)
+static void add_counts(struct metrics_page *page, const struct log_counts *counts)
 {
     add_events(page, counts);
     begin(page, "denials_total", "Denials, and in observe mode those that would be, by reason.");
@@ -101,7 +102,7 @@ static void add_counts(struct page *page, const struct log_counts *counts)
     add_alone(page, "package_bytes_total", "The size of those files.", counts->package_bytes);
 }
 
-static void add_log(struct page *page, const struct log_state_message *state)
+static void add_log(struct metrics_page *page, const struct log_state_message *state)
 {
     add_alone(page, "log_sequence", "The seq of the log's last record.", state->seq);
     add_alone(page, "log_size_bytes", "What the log takes on disk.", state->size);
@@ -113,7 +114,7 @@ static void add_log(struct page *page, const struct log_state_message *state)
               state->checkpoint.time_us / 1000000);
 }
 
-static void add_disk(struct page *page, const struct control *control)
+static void add_disk(struct metrics_page *page, const struct control *control)
 {
     const struct disk_space space = space_measure(control->worker.home);
 
@@ -122,7 +123,7 @@ static void add_disk(struct page *page, const struct control *control)
               space.available);
 }
 
-static void add_exporters(struct page *page, const struct control *control)
+static void add_exporters(struct metrics_page *page, const struct control *control)
 {
     CLEANUP(json_release) json_t *all = log_describe_exporters(control);
     const json_t *each;
@@ -136,10 +137,10 @@ static void add_exporters(struct page *page, const struct control *control)
         add(page, "exporter", json_text(each, "name"), json_count(each, "failures"));
 }
 
-static void reply(struct call *call)
+static void reply(struct api_call *call)
 {
     struct control *control = call->control;
-    struct page page = {BUFFER_UP_TO(MIB), NULL};
+    struct metrics_page page = {BUFFER_UP_TO(MIB), NULL};
 
     begin(&page, "build_info", "The version of Postern.");
     add(&page, "version", POSTERN_VERSION, 1);
@@ -159,7 +160,7 @@ static void reply(struct call *call)
     buffer_free(&page.text);
 }
 
-void metrics_get(struct call *call)
+void metrics_get(struct api_call *call)
 {
     log_await_state(call, reply);
 }

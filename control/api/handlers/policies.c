@@ -15,7 +15,7 @@ enum {
 
 static const char *const rule_kinds[] = {"deny", "allow"};
 
-static bool check_registries(struct call *call)
+static bool check_registries(struct api_call *call)
 {
     const struct policy *head = &call->policy->head;
 
@@ -39,18 +39,19 @@ static bool check_registries(struct call *call)
     return true;
 }
 
-static bool is_backed_up(const struct call *call)
+static bool is_backed_up(const struct api_call *call)
 {
-    return backlog_is_full(&call->control->backlog, call->caller.tenant);
+    return compile_queue_is_full(&call->control->backlog, call->caller.tenant);
 }
 
-static void order(struct call *call, const json_t *source, bool may_fall_back)
+static void order(struct api_call *call, const json_t *source, bool may_fall_back)
 {
     if (!is_backed_up(call))
-        call->policy = policies_acquire(call->control, source, may_fall_back, call->caller.tenant);
+        call->policy =
+            policy_cache_acquire(call->control, source, may_fall_back, call->caller.tenant);
 }
 
-static bool await_compiling(struct call *call, call_step *again)
+static bool await_compiling(struct api_call *call, call_step *again)
 {
     if (!call->policy && is_backed_up(call))
         call_fail(call, PROBLEM_AT_CAPACITY, "too many policies are waiting to be compiled");
@@ -66,21 +67,21 @@ static bool await_compiling(struct call *call, call_step *again)
     return false;
 }
 
-bool policies_obtain(struct call *call, json_t *source, bool is_quarantined, call_step *again)
+bool policies_obtain(struct api_call *call, json_t *source, bool is_quarantined, call_step *again)
 {
     CLEANUP(json_release)
     json_t *signed_source = source && !json_is_null(source) ? json_copy(source) : json_object();
     struct error error;
 
     if (!json_is_object(signed_source) ||
-        spec_check_members(signed_source, POLICY_CALLERS_MEMBERS, &error) < 0) {
+        body_check_members(signed_source, POLICY_CALLERS_MEMBERS, &error) < 0) {
         call_fail(call, PROBLEM_BAD_POLICY, "%s",
                   json_is_object(signed_source) ? error.text : "the policy must be an object");
         return false;
     }
     /* It may have begun while the policy was compiled. */
     if (call->policy && is_quarantined && !call->policy->head.quarantined && !call->policy->broken)
-        policies_release(&call->policy);
+        cached_policy_release(&call->policy);
     if (!call->policy &&
         (!is_quarantined || json_object_set_new(signed_source, "quarantine", json_true()) == 0) &&
         (!call->caller.tenant[0] ||
@@ -89,10 +90,10 @@ bool policies_obtain(struct call *call, json_t *source, bool is_quarantined, cal
     return await_compiling(call, again) && check_registries(call);
 }
 
-static void reply_with_description(struct call *call, const struct held_policy *held)
+static void reply_with_description(struct api_call *call, const struct cached_policy *held)
 {
     CLEANUP(file_unmap) struct slice mapping = {0};
-    const struct policy *policy = policies_map(held, &mapping);
+    const struct policy *policy = cached_policy_map(held, &mapping);
     json_t *facts = policy ? policy_describe(policy, RULES_DESCRIBED_MAX) : NULL;
 
     if (call->sandbox)
@@ -100,10 +101,10 @@ static void reply_with_description(struct call *call, const struct held_policy *
     call_reply(call, 200, facts);
 }
 
-void policies_list(struct call *call)
+void policies_list(struct api_call *call)
 {
     CLEANUP(json_release)
-    json_t *library = policies_library_for(call->control, call->caller.tenant);
+    json_t *library = policy_cache_library_for(call->control, call->caller.tenant);
     json_t *all = json_array(), *entry;
     const char *name;
 
@@ -114,10 +115,10 @@ void policies_list(struct call *call)
     call_reply(call, 200, json_pack("{so}", "policies", all));
 }
 
-void policies_get_named(struct call *call)
+void policies_get_named(struct api_call *call)
 {
     CLEANUP(json_release)
-    json_t *library = policies_library_for(call->control, call->caller.tenant);
+    json_t *library = policy_cache_library_for(call->control, call->caller.tenant);
     CLEANUP(json_release)
     json_t *source = json_pack("{s[s] ss*}", "extends", call->parameters[0], "tenant",
                                call->caller.tenant[0] ? call->caller.tenant : NULL);
@@ -132,13 +133,13 @@ void policies_get_named(struct call *call)
         reply_with_description(call, call->policy);
 }
 
-void policies_get_own(struct call *call)
+void policies_get_own(struct api_call *call)
 {
     if (call_find_sandbox(call))
         reply_with_description(call, call->sandbox->policy);
 }
 
-static bool find_changeable(struct call *call)
+static bool find_changeable(struct api_call *call)
 {
     if (!call_find_sandbox(call))
         return false;
@@ -152,17 +153,17 @@ static bool find_changeable(struct call *call)
     return false;
 }
 
-static void put_in_force(struct call *call)
+static void put_in_force(struct api_call *call)
 {
     struct error error;
 
     if (sandbox_set_policy(call->sandbox, call->policy, &error) < 0)
         call_fail(call, PROBLEM_UNAVAILABLE, "%s", error.text);
     else
-        sandboxes_answer_when_settled(call);
+        sandboxes_reply_when_settled(call);
 }
 
-void policies_replace(struct call *call)
+void policies_replace(struct api_call *call)
 {
     if (!call->body)
         call_fail(call, PROBLEM_BAD_REQUEST, "the body must be a policy; {} allows nothing");
@@ -187,7 +188,7 @@ static void add_live_rule(json_t *live, const char *kind, json_t *rule, bool by_
         live, json_pack("{sO so*}", kind, rule, "by_tenant", by_tenant ? json_true() : NULL));
 }
 
-static int apply_changes(const struct call *call, json_t *source, struct error *error)
+static int apply_changes(const struct api_call *call, json_t *source, struct error *error)
 {
     const json_t *quarantine = json_object_get(call->body, "quarantine");
     CLEANUP(json_release)
@@ -196,7 +197,7 @@ static int apply_changes(const struct call *call, json_t *source, struct error *
     json_t *rule;
     size_t i;
 
-    if (spec_check_members(call->body, "allow deny quarantine", error) < 0)
+    if (body_check_members(call->body, "allow deny quarantine", error) < 0)
         return -EINVAL;
     if (quarantine && !json_is_true(quarantine))
         return FAIL(error, -EINVAL, "quarantine can only be true; a new policy lifts it");
@@ -221,23 +222,23 @@ static int apply_changes(const struct call *call, json_t *source, struct error *
 }
 
 /* If the policy changes while this one is compiled, it starts again from the newer. */
-void policies_change(struct call *call)
+void policies_change(struct api_call *call)
 {
     struct error error;
 
     if (!find_changeable(call))
         return;
-    if (!call->policy || !digest_equal(&call->basis, &call->sandbox->policy->digest)) {
-        const struct held_policy *present = call->sandbox->policy;
+    if (!call->policy || !digest_equal(&call->base_digest, &call->sandbox->policy->digest)) {
+        const struct cached_policy *present = call->sandbox->policy;
         CLEANUP(json_release)
         json_t *source =
-            present->broken ? policies_salvage(present) : json_loads(present->source, 0, NULL);
+            present->broken ? cached_policy_salvage(present) : json_loads(present->source, 0, NULL);
         if (apply_changes(call, source, &error) < 0) {
             call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
             return;
         }
-        policies_release(&call->policy);
-        call->basis = present->digest;
+        cached_policy_release(&call->policy);
+        call->base_digest = present->digest;
         order(call, source, true);
     }
     if (call->policy && !call->policy->compiled)
@@ -246,11 +247,11 @@ void policies_change(struct call *call)
         put_in_force(call);
 }
 
-void policies_add_narrower(const struct call *call, json_t *facts)
+void policies_add_narrower(const struct api_call *call, json_t *facts)
 {
     CLEANUP(file_unmap) struct slice mapping = {0};
     bool is_change = slice_is(call->exchange->request.method, "PATCH");
-    const struct policy *policy = is_change ? policies_map(call->policy, &mapping) : NULL;
+    const struct policy *policy = is_change ? cached_policy_map(call->policy, &mapping) : NULL;
     json_t *labels = json_array(), *rule;
     struct pattern pattern;
     struct error ignored;

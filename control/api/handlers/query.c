@@ -6,7 +6,7 @@
 #include "lib/base/clock.h"
 #include "lib/package/selector.h"
 
-struct reading {
+struct query_parser {
     struct control *control;
     const char *tenant; /* the caller's, or empty */
     struct query_message *query;
@@ -14,14 +14,14 @@ struct reading {
     struct error *error;
 };
 
-static int copy_text(const struct reading *in, char *out, size_t size)
+static int copy_text(const struct query_parser *in, char *out, size_t size)
 {
     return in->value.size > 0 && text_copy(out, size, in->value)
                ? 0
                : FAIL(in->error, -EINVAL, "it must have from 1 to %zu bytes", size - 1);
 }
 
-static int read_sandbox(const struct reading *in)
+static int read_sandbox(const struct query_parser *in)
 {
     bool ambiguous; /* then it means the latest */
     const struct sandbox *sandbox =
@@ -30,7 +30,7 @@ static int read_sandbox(const struct reading *in)
 
     if (sandbox)
         identity = sandbox->link.identity;
-    else if (spec_is_id(in->value.data))
+    else if (id_is_sandbox(in->value.data))
         TEXT_COPY(identity.id, in->value);
     else if (!store_find_id(in->control, in->value.data, in->tenant, &identity))
         return FAIL(in->error, -ENOENT, "there has been no sandbox '%.70s'", in->value.data);
@@ -38,24 +38,24 @@ static int read_sandbox(const struct reading *in)
     return 0;
 }
 
-static int read_tenant(const struct reading *in)
+static int read_tenant(const struct query_parser *in)
 {
     return copy_text(in, in->query->tenant, sizeof(in->query->tenant));
 }
 
-static int read_package(const struct reading *in)
+static int read_package(const struct query_parser *in)
 {
     return copy_text(in, in->query->package, sizeof(in->query->package)) < 0
                ? -EINVAL
                : selector_check_query(in->value, in->error);
 }
 
-static int read_digest(const struct reading *in)
+static int read_digest(const struct query_parser *in)
 {
     return copy_text(in, in->query->digest, sizeof(in->query->digest));
 }
 
-static int read_label(const struct reading *in)
+static int read_label(const struct query_parser *in)
 {
     for (size_t i = 0; i < QUERY_LABELS_MAX; i++)
         if (in->query->labels[i][0] == '\0')
@@ -63,7 +63,7 @@ static int read_label(const struct reading *in)
     return FAIL(in->error, -EINVAL, "there may be up to %d", QUERY_LABELS_MAX);
 }
 
-static int read_type_list(const struct reading *in, uint32_t *types)
+static int read_type_list(const struct query_parser *in, uint32_t *types)
 {
     struct slice rest = in->value, name;
 
@@ -82,17 +82,17 @@ static int read_type_list(const struct reading *in, uint32_t *types)
     return 0;
 }
 
-static int read_types(const struct reading *in)
+static int read_types(const struct query_parser *in)
 {
     return read_type_list(in, &in->query->types);
 }
 
-static int read_also(const struct reading *in)
+static int read_also(const struct query_parser *in)
 {
     return read_type_list(in, &in->query->also);
 }
 
-static int read_verdicts(const struct reading *in)
+static int read_verdicts(const struct query_parser *in)
 {
     for (struct slice rest = in->value, name; slice_next(&rest, ',', &name);) {
         enum verdict verdict = 0;
@@ -105,7 +105,7 @@ static int read_verdicts(const struct reading *in)
     return 0;
 }
 
-static int read_reason(const struct reading *in)
+static int read_reason(const struct query_parser *in)
 {
     in->query->reason = reason_find(in->value);
     return in->query->reason != REASON_NONE
@@ -113,7 +113,7 @@ static int read_reason(const struct reading *in)
                : FAIL(in->error, -EINVAL, "'%.40s' is no reason's code", in->value.data);
 }
 
-static int read_format(const struct reading *in)
+static int read_format(const struct query_parser *in)
 {
     in->query->form = slice_is(in->value, "ocsf")  ? FORM_OCSF
                       : slice_is(in->value, "csv") ? FORM_CSV
@@ -123,7 +123,7 @@ static int read_format(const struct reading *in)
                : FAIL(in->error, -EINVAL, "it must be jsonl, ocsf or csv");
 }
 
-static int read_host(const struct reading *in)
+static int read_host(const struct query_parser *in)
 {
     struct slice host = in->value;
     bool below = slice_strip_prefix(&host, "*.");
@@ -139,24 +139,25 @@ static int read_host(const struct reading *in)
     return 0;
 }
 
-static int read_time(const struct reading *in, uint64_t *time_us)
+static int read_time(const struct query_parser *in, uint64_t *time_us)
 {
     return timestamp_parse(in->value, time_us) == 0
                ? 0
                : FAIL(in->error, -EINVAL, "it must be a time such as 2027-01-05T10:00:00Z");
 }
 
-static int read_since(const struct reading *in)
+static int read_since(const struct query_parser *in)
 {
     return read_time(in, &in->query->since_us);
 }
 
-static int read_until(const struct reading *in)
+static int read_until(const struct query_parser *in)
 {
     return read_time(in, &in->query->until_us);
 }
 
-static int read_number(const struct reading *in, uint64_t least, uint64_t most, uint64_t *number)
+static int read_number(const struct query_parser *in, uint64_t least, uint64_t most,
+                       uint64_t *number)
 {
     if (slice_to_number(in->value, 10, most, number) == 0 && *number >= least)
         return 0;
@@ -165,27 +166,27 @@ static int read_number(const struct reading *in, uint64_t least, uint64_t most, 
                : FAIL(in->error, -EINVAL, "it must be from %" PRIu64 " to %" PRIu64, least, most);
 }
 
-static int read_after(const struct reading *in)
+static int read_after(const struct query_parser *in)
 {
     return read_number(in, 0, INT64_MAX, &in->query->after_seq);
 }
 
-static int read_before(const struct reading *in)
+static int read_before(const struct query_parser *in)
 {
     return read_number(in, 1, INT64_MAX, &in->query->before_seq);
 }
 
-static int read_limit(const struct reading *in)
+static int read_limit(const struct query_parser *in)
 {
     return read_number(in, 1, INT64_MAX, &in->query->limit);
 }
 
-static int read_last(const struct reading *in)
+static int read_last(const struct query_parser *in)
 {
     return read_number(in, 0, QUERY_LAST_MAX, &in->query->last);
 }
 
-static int read_switch(const struct reading *in, uint32_t *on)
+static int read_switch(const struct query_parser *in, uint32_t *on)
 {
     *on = slice_is(in->value, "true");
     return *on || slice_is(in->value, "false")
@@ -193,7 +194,7 @@ static int read_switch(const struct reading *in, uint32_t *on)
                : FAIL(in->error, -EINVAL, "it must be true or false");
 }
 
-static int read_denied(const struct reading *in)
+static int read_denied(const struct query_parser *in)
 {
     uint32_t on;
     const int status = read_switch(in, &on);
@@ -202,16 +203,16 @@ static int read_denied(const struct reading *in)
     return status;
 }
 
-static int read_follow(const struct reading *in)
+static int read_follow(const struct query_parser *in)
 {
     return read_switch(in, &in->query->follow);
 }
 
-static int read_parameter(struct slice name, const struct reading *in)
+static int read_parameter(struct slice name, const struct query_parser *in)
 {
     static const struct {
         const char *name;
-        int (*read)(const struct reading *in);
+        int (*read)(const struct query_parser *in);
     } parameters[] = {
         {"sandbox", read_sandbox},  {"tenant", read_tenant}, {"label", read_label},
         {"type", read_types},       {"host", read_host},     {"package", read_package},
@@ -232,10 +233,10 @@ static int read_parameter(struct slice name, const struct reading *in)
     return FAIL(in->error, -EINVAL, "unknown parameter '%.*s'", SLICE_ARGS(slice_head(name, 40)));
 }
 
-int query_read(struct call *call, struct query_message *query, struct error *error)
+int query_read(struct api_call *call, struct query_message *query, struct error *error)
 {
     const struct http_fields *fields = &call->exchange->request.fields;
-    struct reading in = {call->control, call->caller.tenant, query, {0}, error};
+    struct query_parser in = {call->control, call->caller.tenant, query, {0}, error};
     struct slice rest = call_query(call), name;
     char value[KIB];
 
@@ -262,7 +263,7 @@ int query_read(struct call *call, struct query_message *query, struct error *err
 }
 
 /* The sandbox may be long gone, so it is looked for as the log's filter does. */
-int query_read_inventory(struct call *call, struct query_message *query, struct error *error)
+int query_read_inventory(struct api_call *call, struct query_message *query, struct error *error)
 {
     const struct slice format = call_query(call);
 
@@ -272,6 +273,6 @@ int query_read_inventory(struct call *call, struct query_message *query, struct 
     query->types =
         1U << RECORD_PACKAGE | 1U << RECORD_HTTP | 1U << RECORD_CONNECT | 1U << RECORD_CLOSE;
     TEXT_COPY(query->tenant, slice_of(call->caller.tenant));
-    return read_sandbox(&(struct reading){call->control, call->caller.tenant, query,
-                                          slice_of(call->parameters[0]), error});
+    return read_sandbox(&(struct query_parser){call->control, call->caller.tenant, query,
+                                               slice_of(call->parameters[0]), error});
 }

@@ -4,6 +4,6 @@
 #include "control/api/server/call.h"
 
 /* Each fails with -ENOENT for a sandbox that there has never been, and otherwise with -EINVAL. */
-MUST_CHECK int query_read(struct call *call, struct query_message *query, struct error *error);
-MUST_CHECK int query_read_inventory(struct call *call, struct query_message *query,
+MUST_CHECK int query_read(struct api_call *call, struct query_message *query, struct error *error);
+MUST_CHECK int query_read_inventory(struct api_call *call, struct query_message *query,
                                     struct error *error);

@@ -3,7 +3,7 @@
 #include "control/api/handlers/query.h"
 #include "control/peers/audit_client.h"
 
-struct errand {
+struct reader_request {
     enum message_type type;
     struct query_message query;
 };
@@ -13,52 +13,53 @@ static struct channel *reader_of(struct control *control)
     return worker_channel(&control->worker, ROLE_READER, 0);
 }
 
-static void give_to_reader(struct call *call, int client)
+static void give_to_reader(struct api_call *call, int client)
 {
-    const struct errand *errand = call->state;
-    channel_send_with(reader_of(call->control), errand->type, &errand->query, &client, 1);
+    const struct reader_request *request = call->state;
+    channel_send_with(reader_of(call->control), request->type, &request->query, &client, 1);
 }
 
-static void await_log(struct call *call)
+static void await_log(struct api_call *call)
 {
     struct journal *journal = &call->control->journal;
-    struct errand *errand = call->state;
+    struct reader_request *request = call->state;
 
     if (journal->state.done.serial < call->serial || !channel_is_open(reader_of(call->control))) {
-        call_wait_on(call, &journal->waiters, await_log);
+        call_wait_again(call, &journal->waiters, await_log);
         return;
     }
-    errand->query.log_seq = journal->state.seq;
-    call->hand_over = give_to_reader;
+    request->query.log_seq = journal->state.seq;
+    call->on_takeover = give_to_reader;
     exchange_take_over(call->exchange);
 }
 
-void records_hand_over(struct call *call, enum message_type type, const struct query_message *query)
+void records_pass_to_reader(struct api_call *call, enum message_type type,
+                            const struct query_message *query)
 {
-    struct errand *errand = call->state = calloc(1, sizeof(*errand));
+    struct reader_request *request = call->state = calloc(1, sizeof(*request));
 
-    if (!errand) {
+    if (!request) {
         call_fail(call, PROBLEM_UNAVAILABLE, "out of memory");
         return;
     }
-    errand->type = type;
+    request->type = type;
     if (query)
-        errand->query = *query;
+        request->query = *query;
     call->serial = journal_flush(call->control, false);
     await_log(call);
 }
 
-static void search(struct call *call, int status, const struct query_message *query,
+static void search(struct api_call *call, int status, const struct query_message *query,
                    const struct error *error)
 {
     if (status < 0)
         call_fail(call, status == -ENOENT ? PROBLEM_SANDBOX_UNKNOWN : PROBLEM_BAD_REQUEST, "%s",
                   error->text);
     else
-        records_hand_over(call, MESSAGE_QUERY, query);
+        records_pass_to_reader(call, MESSAGE_QUERY, query);
 }
 
-void records_get(struct call *call)
+void records_get(struct api_call *call)
 {
     struct query_message query = {0};
     struct error error;
@@ -66,7 +67,7 @@ void records_get(struct call *call)
     search(call, query_read(call, &query, &error), &query, &error);
 }
 
-void records_get_summary(struct call *call)
+void records_get_summary(struct api_call *call)
 {
     struct query_message query = {0};
     struct error error;
@@ -78,7 +79,7 @@ void records_get_summary(struct call *call)
     search(call, status, &query, &error);
 }
 
-void records_get_packages(struct call *call)
+void records_get_packages(struct api_call *call)
 {
     struct query_message query = {0};
     struct error error;

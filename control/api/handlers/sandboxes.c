@@ -16,7 +16,7 @@
 #include "lib/policy/compile.h"
 #include "lib/tls/trust.h"
 
-void sandboxes_list(struct call *call)
+void sandboxes_list(struct api_call *call)
 {
     json_t *all = json_array();
 
@@ -28,7 +28,7 @@ void sandboxes_list(struct call *call)
     call_reply(call, 200, json_pack("{so}", "sandboxes", all));
 }
 
-static void reply_with_usage(struct call *call)
+static void reply_with_usage(struct api_call *call)
 {
     const struct usage *usage = &call->sandbox->usage;
     json_t *facts = sandbox_describe(call->sandbox);
@@ -41,11 +41,11 @@ static void reply_with_usage(struct call *call)
                                          "memory_peak", (json_int_t)usage->memory_peak,
                                          "disk_written", (json_int_t)usage->disk_written));
     json_object_set_new(facts, "usage", used);
-    json_object_set_new(facts, "secrets", keys_describe_secrets(call->sandbox));
+    json_object_set_new(facts, "secrets", keyd_client_describe_secrets(call->sandbox));
     call_reply(call, 200, facts);
 }
 
-void sandboxes_get(struct call *call)
+void sandboxes_get(struct api_call *call)
 {
     if (!call_find_sandbox(call))
         return;
@@ -53,10 +53,10 @@ void sandboxes_get(struct call *call)
     call_wait(call, &call->sandbox->usage_waiters, reply_with_usage, CALL_WAIT_MS);
 }
 
-static void remove_now(struct call *call)
+static void remove_now(struct api_call *call)
 {
     sandbox_remove(call->sandbox);
-    call_wait(call, &call->sandbox->waiters, call_reply_nothing, CALL_WAIT_MS);
+    call_wait(call, &call->sandbox->waiters, call_reply_no_content, CALL_WAIT_MS);
 }
 
 /* 1, 0, or -1 if it is neither true nor false. */
@@ -69,7 +69,7 @@ static int read_switch(const json_t *parameters, const char *name)
     return !json_object_get(parameters, name) || strcmp(value, "false") == 0 ? 0 : -1;
 }
 
-void sandboxes_delete(struct call *call)
+void sandboxes_delete(struct api_call *call)
 {
     CLEANUP(json_release)
     json_t *parameters = call_read_query(call, "release force keep_quarantine");
@@ -84,10 +84,10 @@ void sandboxes_delete(struct call *call)
                   "release, force and keep_quarantine are true or false");
     } else if (releases && call->caller.role != CALLER_OPERATOR) {
         call_fail(call, PROBLEM_FORBIDDEN, "only the operator may open a namespace or a tap");
-    } else if (!call_look_for_sandbox(call)) {
+    } else if (!call_find_optional_sandbox(call)) {
         return;
     } else if (!call->sandbox) {
-        call_reply_nothing(call);
+        call_reply_no_content(call);
     } else if (call->sandbox->link.kind == LINK_SOURCE) {
         call_fail(call, PROBLEM_WRONG_STATE,
                   "it is one of the config's sources; remove it there and send "
@@ -106,7 +106,7 @@ void sandboxes_delete(struct call *call)
     }
 }
 
-static void fail_for_removal(struct call *call)
+static void fail_for_removal(struct api_call *call)
 {
     const struct sandbox *sandbox = call->sandbox;
     const char *meaning = reason_describe(sandbox->reason)->meaning;
@@ -148,14 +148,14 @@ static void add_proxy_url(const struct sandbox *sandbox, json_t *facts)
 static void add_environment(const struct sandbox *sandbox, json_t *facts)
 {
     json_object_update_new(
-        facts,
-        json_pack("{s{} so? so}", "env", "ca_bundle",
-                  keys_locate(sandbox->control, sandbox->link.handle.generation, TRUST_BUNDLE),
-                  "secrets", keys_describe_secrets(sandbox)));
-    keys_add_environment(sandbox, json_object_get(facts, "env"));
+        facts, json_pack("{s{} so? so}", "env", "ca_bundle",
+                         sandbox_locate_trust_file(sandbox->control,
+                                                   sandbox->link.handle.generation, TRUST_BUNDLE),
+                         "secrets", keyd_client_describe_secrets(sandbox)));
+    sandbox_add_environment(sandbox, json_object_get(facts, "env"));
 }
 
-static void reply_with_warnings(struct call *call, unsigned status)
+static void reply_with_warnings(struct api_call *call, unsigned status)
 {
     struct slice rest = buffer_slice(&call->policy->warnings), line;
     json_t *facts = sandbox_describe(call->sandbox), *warnings = json_array();
@@ -187,7 +187,7 @@ static void reply_with_warnings(struct call *call, unsigned status)
     call_reply(call, status, facts);
 }
 
-static void finish_creating(struct call *call)
+static void finish_creating(struct api_call *call)
 {
     if (call->sandbox->state == SANDBOX_RUNNING)
         reply_with_warnings(call, 201);
@@ -196,13 +196,13 @@ static void finish_creating(struct call *call)
 }
 
 /* Its caller is told that there is none, and so would never remove it. */
-static void abandon_creating(struct call *call)
+static void abandon_creating(struct api_call *call)
 {
     sandbox_fail(call->sandbox, REASON_TIMEOUT, -ETIMEDOUT, "it was not ready in time");
     fail_for_removal(call);
 }
 
-static void finish_changing(struct call *call)
+static void finish_changing(struct api_call *call)
 {
     if (call->sandbox->state == SANDBOX_RUNNING)
         reply_with_warnings(call, 200);
@@ -210,7 +210,7 @@ static void finish_changing(struct call *call)
         fail_for_removal(call);
 }
 
-static void await_settling(struct call *call, call_step *finish)
+static void await_settling(struct api_call *call, call_step *finish)
 {
     if (sandbox_is_settled(call->sandbox))
         finish(call);
@@ -218,7 +218,7 @@ static void await_settling(struct call *call, call_step *finish)
         call_wait(call, &call->sandbox->waiters, finish, CALL_WAIT_MS + VM_BOOT_WAIT_MS);
 }
 
-void sandboxes_answer_when_settled(struct call *call)
+void sandboxes_reply_when_settled(struct api_call *call)
 {
     await_settling(call, finish_changing);
 }
@@ -235,7 +235,7 @@ static bool suits_tap(const struct config *config, uint32_t ipv4)
             ipv4 >> 16 == IPV4(169, 254, 0, 0) >> 16);
 }
 
-static bool choose_address(struct call *call, struct link_message *link)
+static bool choose_address(struct api_call *call, struct link_message *link)
 {
     uint32_t *address = &link->address;
     const uint32_t first = control_first_address(call->control);
@@ -255,21 +255,21 @@ static bool choose_address(struct call *call, struct link_message *link)
     return false;
 }
 
-static bool take_volumes(struct call *call, struct spec *spec)
+static bool take_volumes(struct api_call *call, struct sandbox_spec *spec)
 {
     struct error error;
-    const enum problem problem = launch_take_volumes(call->control, spec, &error);
+    const enum api_problem problem = launch_take_volumes(call->control, spec, &error);
 
     if (problem != NO_PROBLEM)
         call_fail(call, problem, "%s", error.text);
     return problem == NO_PROBLEM;
 }
 
-static void create_new(struct call *call, struct spec *spec, const char *settings)
+static void create_new(struct api_call *call, struct sandbox_spec *spec, const char *settings)
 {
     struct control *control = call->control;
     struct error error;
-    const enum problem problem =
+    const enum api_problem problem =
         spec->link.kind == LINK_VM ? launch_resolve(control, call->body, spec, &error) : NO_PROBLEM;
     struct sandbox *spare = problem == NO_PROBLEM ? pool_find(control, spec) : NULL;
 
@@ -278,18 +278,18 @@ static void create_new(struct call *call, struct spec *spec, const char *setting
     } else if (site_check_ceilings(control, spec->link.identity.tenant, &error) < 0) {
         call_fail(call, PROBLEM_UNAVAILABLE, "%s",
                   call->caller.tenant[0] ? "a ceiling is not valid" : error.text);
-    } else if (!capacity_has_room(call, spec) || !status_allows_recording(call) ||
+    } else if (!capacity_has_room(call, spec) || !call_require_audit_log(call) ||
                (!spare && link_is_in_yard(spec->link.kind) && !choose_address(call, &spec->link)) ||
                !take_volumes(call, spec)) {
         return;
-    } else if (policies_store(call->policy, &error) < 0 ||
+    } else if (policy_store_save(call->policy, &error) < 0 ||
                (spare ? sandbox_adopt(call->sandbox = spare, spec, settings, call->policy, &error)
                       : sandbox_create(control, spec, settings, call->policy, &call->sandbox,
                                        &error)) < 0) {
         call_fail(call, PROBLEM_UNAVAILABLE, "%s", error.text);
     } else {
         await_settling(call, finish_creating);
-        call->overdue = call->deadline_ms != 0 ? abandon_creating : NULL;
+        call->on_timeout = call->deadline_ms != 0 ? abandon_creating : NULL;
     }
 }
 
@@ -304,7 +304,7 @@ static char *spell_settings(json_t *request)
     return json_dumps(settings, JSON_COMPACT | JSON_SORT_KEYS);
 }
 
-static bool is_callers_to_ask(struct call *call, const struct link_message *link)
+static bool is_callers_to_ask(struct api_call *call, const struct link_message *link)
 {
     const char *tenant = call->caller.tenant;
     const char *image = link->kind == LINK_VM ? launch_image_name(call->body) : NULL;
@@ -330,9 +330,9 @@ static bool is_callers_to_ask(struct call *call, const struct link_message *link
 }
 
 /* It gives way once it is known to have no work. Either way the call then starts afresh. */
-static void create_in_place_of(struct call *call, struct sandbox *lingering)
+static void create_in_place_of(struct api_call *call, struct sandbox *lingering)
 {
-    struct order *check =
+    struct keeper_request *check =
         work_state_of(lingering->vm) == WORK_UNKNOWN && lingering->state == SANDBOX_RUNNING
             ? work_request_fingerprint(lingering, &(struct error){0})
             : NULL;
@@ -348,24 +348,24 @@ static void create_in_place_of(struct call *call, struct sandbox *lingering)
     }
 }
 
-void sandboxes_create(struct call *call)
+void sandboxes_create(struct api_call *call)
 {
     struct error error;
-    CLEANUP(spec_release) struct spec spec = {0};
+    CLEANUP(sandbox_spec_release) struct sandbox_spec spec = {0};
 
     call->sandbox = NULL;
     if (call->caller.tenant[0] && !json_text(call->body, "tenant")[0])
         json_object_set_new(call->body, "tenant", json_string(call->caller.tenant));
-    if (spec_parse(call->body, &spec, &error) < 0) {
+    if (sandbox_spec_parse(call->body, &spec, &error) < 0) {
         call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
         return;
     }
     /* Nothing else that it makes is of any use after a reboot. */
-    call->must_be_durable = spec.link.kind == LINK_CLIENT || spec_member(call->body, "volumes");
+    call->must_be_durable = spec.link.kind == LINK_CLIENT || body_get(call->body, "volumes");
     /* The image comes before the policy, since a registry may be known only from the image. */
     if (!is_callers_to_ask(call, &spec.link) ||
         !policies_obtain(call, json_object_get(call->body, "policy"),
-                         spec.link.kind != LINK_VM && quarantine_holds(call->control, call->body),
+                         spec.link.kind != LINK_VM && quarantine_applies(call->control, call->body),
                          sandboxes_create))
         return;
 

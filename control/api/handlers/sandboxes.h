@@ -3,10 +3,10 @@
 
 #include "control/api/server/call.h"
 
-void sandboxes_list(struct call *call);
-void sandboxes_get(struct call *call);
-void sandboxes_create(struct call *call);
-void sandboxes_delete(struct call *call);
+void sandboxes_list(struct api_call *call);
+void sandboxes_get(struct api_call *call);
+void sandboxes_create(struct api_call *call);
+void sandboxes_delete(struct api_call *call);
 
 /* Answers with the call's sandbox once it has settled, or says why it has gone instead. */
-void sandboxes_answer_when_settled(struct call *call);
+void sandboxes_reply_when_settled(struct api_call *call);

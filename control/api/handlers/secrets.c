@@ -7,7 +7,7 @@
 #include "lib/worker/vault.h"
 
 /* For a step that has been resumed. If it returns false, the call waits on or has been failed. */
-static bool is_done(struct call *call, call_step *again)
+static bool is_done(struct api_call *call, call_step *again)
 {
     const struct done_message *answer = &call->control->key_answer;
 
@@ -35,17 +35,18 @@ static void record_event(struct control *control, const struct sandbox *sandbox,
     recorder_note(&control->worker.recorder, &record);
 }
 
-void secrets_list(struct call *call)
+void secrets_list(struct api_call *call)
 {
     if (call_find_sandbox(call))
-        call_reply(call, 200, json_pack("{so}", "secrets", keys_describe_secrets(call->sandbox)));
+        call_reply(call, 200,
+                   json_pack("{so}", "secrets", keyd_client_describe_secrets(call->sandbox)));
 }
 
 /* Returns its index, and its description, or -1 having failed the call. */
-static int find_secret(struct call *call, json_t **description)
+static int find_secret(struct api_call *call, json_t **description)
 {
     CLEANUP(json_release)
-    json_t *all = call_find_sandbox(call) ? keys_describe_secrets(call->sandbox) : NULL;
+    json_t *all = call_find_sandbox(call) ? keyd_client_describe_secrets(call->sandbox) : NULL;
     json_t *each;
     size_t i;
 
@@ -64,7 +65,7 @@ static int find_secret(struct call *call, json_t **description)
     return -1;
 }
 
-static void finish_changing_secret(struct call *call)
+static void finish_changing_secret(struct api_call *call)
 {
     CLEANUP(json_release) json_t *secret = NULL;
     bool is_set = slice_is(call->exchange->request.method, "PUT");
@@ -76,7 +77,7 @@ static void finish_changing_secret(struct call *call)
     if (is_set)
         call_reply(call, 200, json_incref(secret));
     else
-        call_reply_nothing(call);
+        call_reply_no_content(call);
 }
 
 static int read_expiry(const json_t *given, uint64_t *expires_us, struct error *error)
@@ -102,7 +103,7 @@ static int read_value(const json_t *request, struct secret_message *message, str
 
     if (fault)
         return FAIL(error, -EINVAL, "%s", fault);
-    if (spec_check_members(request, "value expires hosts", error) < 0)
+    if (body_check_members(request, "value expires hosts", error) < 0)
         return -EINVAL;
     slice_copy(value, message->value, sizeof(message->value));
     message->size = (uint32_t)value.size;
@@ -110,7 +111,7 @@ static int read_value(const json_t *request, struct secret_message *message, str
 }
 
 /* Only once it has settled does keyd know the policy that the secret is in. */
-static void change_secret(struct call *call, call_step *again, bool has_value)
+static void change_secret(struct api_call *call, call_step *again, bool has_value)
 {
     CLEANUP(json_release) json_t *secret = NULL;
     const json_t *hosts = json_object_get(call->body, "hosts");
@@ -140,17 +141,17 @@ static void change_secret(struct call *call, call_step *again, bool has_value)
     explicit_bzero(&message, sizeof(message));
 }
 
-void secrets_put(struct call *call)
+void secrets_put(struct api_call *call)
 {
     change_secret(call, secrets_put, true);
 }
 
-void secrets_delete(struct call *call)
+void secrets_delete(struct api_call *call)
 {
     change_secret(call, secrets_delete, false);
 }
 
-void ca_get(struct call *call)
+void ca_get(struct api_call *call)
 {
     CLEANUP(buffer_free) struct buffer pem = BUFFER_UP_TO(TRUST_FILE_MAX);
     struct control *control = call->control;
@@ -160,11 +161,11 @@ void ca_get(struct call *call)
     else
         call_reply(call, 200,
                    json_pack("{ss so* sb}", "certificate", buffer_text(&pem), "ca_bundle",
-                             keys_locate(control, UINT32_MAX, TRUST_BUNDLE), "configured",
-                             control_config(control)->ca_key[0] != '\0'));
+                             sandbox_locate_trust_file(control, UINT32_MAX, TRUST_BUNDLE),
+                             "configured", control_config(control)->ca_key[0] != '\0'));
 }
 
-static void finish_rotating(struct call *call)
+static void finish_rotating(struct api_call *call)
 {
     if (!is_done(call, finish_rotating))
         return;
@@ -174,12 +175,12 @@ static void finish_rotating(struct call *call)
     ca_get(call);
 }
 
-void ca_rotate(struct call *call)
+void ca_rotate(struct api_call *call)
 {
     const json_t *force = json_object_get(call->body, "force");
     struct error error;
 
-    if (call->body && spec_check_members(call->body, "force", &error) < 0) {
+    if (call->body && body_check_members(call->body, "force", &error) < 0) {
         call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
     } else if (force && !json_is_boolean(force)) {
         call_fail(call, PROBLEM_BAD_REQUEST, "force must be true or false");

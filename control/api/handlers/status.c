@@ -72,7 +72,7 @@ const char *status_explain_refusals(const struct control *control)
                               : "the audit log cannot be written, since its disk has failed";
 }
 
-bool status_allows_recording(struct call *call)
+bool call_require_audit_log(struct api_call *call)
 {
     const char *cause = status_explain_refusals(call->control);
 
@@ -93,7 +93,7 @@ static json_t *describe_disk(const struct control *control)
                      space_is_low(&space));
 }
 
-void status_get(struct call *call)
+void status_get(struct api_call *call)
 {
     struct control *control = call->control;
     const struct config *config = control_config(control);
@@ -132,12 +132,12 @@ const char *status_find_obstacle(struct control *control)
                                              : "a process is being restarted";
 }
 
-void status_get_health(struct call *call)
+void status_get_health(struct api_call *call)
 {
     call_reply(call, 200, json_pack("{sb}", "alive", true));
 }
 
-void status_get_readiness(struct call *call)
+void status_get_readiness(struct api_call *call)
 {
     const char *obstacle = status_find_obstacle(call->control);
 

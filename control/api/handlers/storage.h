@@ -3,10 +3,10 @@
 
 #include "control/api/server/call.h"
 
-void snapshots_list(struct call *call);
-void snapshots_create(struct call *call);
-void snapshots_delete(struct call *call);
+void snapshots_list(struct api_call *call);
+void snapshots_create(struct api_call *call);
+void snapshots_delete(struct api_call *call);
 
-void volumes_list(struct call *call);
-void volumes_create(struct call *call);
-void volumes_delete(struct call *call);
+void volumes_list(struct api_call *call);
+void volumes_create(struct api_call *call);
+void volumes_delete(struct api_call *call);

@@ -20,8 +20,8 @@ static enum caller_role role_named(const char *name)
     return CALLER_NOBODY;
 }
 
-bool tokens_authenticate(struct control *control, struct slice authorization, struct caller *caller,
-                         struct token_id *id)
+bool tokens_authenticate(struct control *control, struct slice authorization,
+                         struct api_caller *caller, struct token_id *id)
 {
     if (!slice_strip_prefix_nocase(&authorization, "Bearer "))
         return false;
@@ -64,7 +64,7 @@ static json_t *describe_all(struct control *control)
     return all;
 }
 
-void tokens_list(struct call *call)
+void tokens_list(struct api_call *call)
 {
     call_reply(call, 200, json_pack("{so}", "tokens", describe_all(call->control)));
 }
@@ -85,9 +85,9 @@ static void record_event(struct control *control, const char *event, const char 
 static int read_request(const json_t *request, struct identity *names, const char **role,
                         struct error *error)
 {
-    if (spec_check_members(request, "name role tenant", error) < 0 ||
-        spec_read_name(request, "name", names->name, error) < 0 ||
-        spec_read_name(request, "tenant", names->tenant, error) < 0)
+    if (body_check_members(request, "name role tenant", error) < 0 ||
+        body_read_name(request, "name", names->name, error) < 0 ||
+        body_read_name(request, "tenant", names->tenant, error) < 0)
         return -EINVAL;
     *role = json_object_get(request, "role") || !names->tenant[0] ? json_text(request, "role")
                                                                   : "tenant";
@@ -97,7 +97,7 @@ static int read_request(const json_t *request, struct identity *names, const cha
     return 0;
 }
 
-void tokens_create(struct call *call)
+void tokens_create(struct api_call *call)
 {
     struct control *control = call->control;
     CLEANUP(json_release) json_t *existing = describe_all(control);
@@ -135,7 +135,7 @@ void tokens_create(struct call *call)
     call_reply(call, 201, facts);
 }
 
-void tokens_revoke(struct call *call)
+void tokens_revoke(struct api_call *call)
 {
     struct control *control = call->control;
     CLEANUP(json_release) json_t *all = describe_all(control);
@@ -155,7 +155,7 @@ void tokens_revoke(struct call *call)
         }
         record_event(control, "token_revoke", id, json_text(token, "role"),
                      json_text(token, "tenant"));
-        relays_close_for(control, id);
+        tcp_relays_close_for_token(control, id);
     }
-    call_reply_nothing(call);
+    call_reply_no_content(call);
 }

@@ -7,10 +7,10 @@ struct token_id {
     char text[sizeof("tk-4f1c9a7e02d3")];
 };
 
-void tokens_list(struct call *call);
-void tokens_create(struct call *call);
-void tokens_revoke(struct call *call);
+void tokens_list(struct api_call *call);
+void tokens_create(struct api_call *call);
+void tokens_revoke(struct api_call *call);
 
 /* Takes the value of Authorization. */
-bool tokens_authenticate(struct control *control, struct slice authorization, struct caller *caller,
-                         struct token_id *id);
+bool tokens_authenticate(struct control *control, struct slice authorization,
+                         struct api_caller *caller, struct token_id *id);

@@ -3,7 +3,7 @@
 #include "control/sandbox/report.h"
 #include "control/vm/launch_spec.h"
 
-bool lifecycle_find(struct call *call, enum vm_need need)
+bool call_find_vm(struct api_call *call, enum vm_need need)
 {
     const struct sandbox *sandbox = call_find_sandbox(call);
 
@@ -26,7 +26,8 @@ bool lifecycle_find(struct call *call, enum vm_need need)
     return false;
 }
 
-void lifecycle_await(struct call *call, struct order *order, call_step *next, uint64_t limit_ms)
+void lifecycle_await(struct api_call *call, struct keeper_request *order, call_step *next,
+                     uint64_t limit_ms)
 {
     if (order)
         call_wait(call, &order->waiters, next, limit_ms);
@@ -34,7 +35,7 @@ void lifecycle_await(struct call *call, struct order *order, call_step *next, ui
         call_fail(call, PROBLEM_UNAVAILABLE, "the sandbox's keeper cannot be reached");
 }
 
-bool lifecycle_check_answer(struct call *call, enum problem absent)
+bool lifecycle_check_answer(struct api_call *call, enum api_problem absent)
 {
     const struct order_done_message *answer = &call->control->order_answer;
     const int status = answer->status;
@@ -52,32 +53,32 @@ bool lifecycle_check_answer(struct call *call, enum problem absent)
     return status == 0;
 }
 
-static void describe(struct call *call)
+static void describe(struct api_call *call)
 {
     if (lifecycle_check_answer(call, PROBLEM_SANDBOX_UNKNOWN))
         call_reply(call, 200, sandbox_describe(call->sandbox));
 }
 
-static void give_order(struct call *call, const char *name, enum vm_need need)
+static void give_order(struct api_call *call, const char *name, enum vm_need need)
 {
-    if (lifecycle_find(call, need))
+    if (call_find_vm(call, need))
         lifecycle_await(call, vm_order(call->sandbox, json_pack("{ss}", "order", name), NULL, 0),
                         describe, CALL_WAIT_MS);
 }
 
-void lifecycle_pause(struct call *call)
+void vm_handle_pause(struct api_call *call)
 {
     give_order(call, "pause", NEEDS_GUEST);
 }
 
-void lifecycle_resume(struct call *call)
+void vm_handle_resume(struct api_call *call)
 {
     give_order(call, "resume", NEEDS_GUEST);
 }
 
-void lifecycle_kill(struct call *call)
+void vm_handle_kill(struct api_call *call)
 {
-    if (!lifecycle_find(call, NEEDS_KEEPER))
+    if (!call_find_vm(call, NEEDS_KEEPER))
         return;
     if (call->sandbox->vm->report.state == VM_ENDED)
         call_reply(call, 200, sandbox_describe(call->sandbox));
@@ -85,16 +86,16 @@ void lifecycle_kill(struct call *call)
         give_order(call, "stop", NEEDS_KEEPER);
 }
 
-void lifecycle_extend(struct call *call)
+void vm_handle_extend(struct api_call *call)
 {
     uint64_t lifetime_ms = 0;
     struct error error = {.text = "give timeout: how long from now the sandbox is to last"};
     struct record record;
 
-    if (spec_check_members(call->body, "timeout", &error) < 0 ||
-        plan_read_duration(call->body, "timeout", &lifetime_ms, &error) < 0 || lifetime_ms == 0) {
+    if (body_check_members(call->body, "timeout", &error) < 0 ||
+        body_read_duration(call->body, "timeout", &lifetime_ms, &error) < 0 || lifetime_ms == 0) {
         call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
-    } else if (lifecycle_find(call, NEEDS_GUEST)) {
+    } else if (call_find_vm(call, NEEDS_GUEST)) {
         call->sandbox->vm->plan.terms.ephemeral = false;
         json_object_del(json_object_get(call->sandbox->vm->facts, "request"), "ephemeral");
         sandbox_begin_record(call->sandbox, "extend", &record);

@@ -4,10 +4,10 @@
 #include "control/api/server/call.h"
 #include "control/vm/vm.h"
 
-void lifecycle_pause(struct call *call);
-void lifecycle_resume(struct call *call);
-void lifecycle_extend(struct call *call);
-void lifecycle_kill(struct call *call);
+void vm_handle_pause(struct api_call *call);
+void vm_handle_resume(struct api_call *call);
+void vm_handle_extend(struct api_call *call);
+void vm_handle_kill(struct api_call *call);
 
 enum vm_need {
     NEEDS_KEEPER, /* it may have stopped */
@@ -17,9 +17,10 @@ enum vm_need {
 };
 
 /* Sets the call's sandbox. Without one that fits, the call has been failed. */
-bool lifecycle_find(struct call *call, enum vm_need need);
+bool call_find_vm(struct api_call *call, enum vm_need need);
 
 /* Fails the call if the order is NULL. */
-void lifecycle_await(struct call *call, struct order *order, call_step *next, uint64_t limit_ms);
+void lifecycle_await(struct api_call *call, struct keeper_request *order, call_step *next,
+                     uint64_t limit_ms);
 /* For `next`: fails the call if the keeper did. `absent` is the problem for -ENOENT. */
-bool lifecycle_check_answer(struct call *call, enum problem absent);
+bool lifecycle_check_answer(struct api_call *call, enum api_problem absent);

@@ -14,7 +14,7 @@ enum {
 };
 
 /* The host's paths are for the operator's eyes. */
-static void reply(struct call *call, enum work_state state)
+static void reply(struct api_call *call, enum work_state state)
 {
     const json_t *work = json_object_get(call->sandbox->vm->facts, "work");
     const json_t *origin = call->caller.role == CALLER_OPERATOR ? work : NULL;
@@ -26,12 +26,12 @@ static void reply(struct call *call, enum work_state state)
     call_reply(call, 200, facts);
 }
 
-static void reply_as_known(struct call *call)
+static void reply_as_known(struct api_call *call)
 {
     reply(call, work_state_of(call->sandbox->vm));
 }
 
-static void reply_as_found(struct call *call)
+static void reply_as_found(struct api_call *call)
 {
     if (lifecycle_check_answer(call, PROBLEM_WRONG_STATE))
         reply(call, work_differs(call->sandbox->vm, call->control->order_answer.size) ? WORK_WAITING
@@ -47,10 +47,10 @@ static bool needs_check(const struct vm *vm)
            (vm->report.state != VM_ENDED || !is_known);
 }
 
-static void check(struct call *call, call_step *next)
+static void check(struct api_call *call, call_step *next)
 {
     struct error error;
-    struct order *order = work_request_fingerprint(call->sandbox, &error);
+    struct keeper_request *order = work_request_fingerprint(call->sandbox, &error);
 
     if (order)
         call_wait(call, &order->waiters, next, CHECK_WAIT_MS);
@@ -58,11 +58,11 @@ static void check(struct call *call, call_step *next)
         call_fail(call, PROBLEM_UNAVAILABLE, "%s", error.text);
 }
 
-void work_get(struct call *call)
+void work_get(struct api_call *call)
 {
     CLEANUP(json_release) json_t *parameters = call_read_query(call, "check");
 
-    if (!parameters || !lifecycle_find(call, NEEDS_KEEPER))
+    if (!parameters || !call_find_vm(call, NEEDS_KEEPER))
         return;
     if (strcmp(json_text(parameters, "check"), "true") == 0 && needs_check(call->sandbox->vm))
         check(call, reply_as_found);
@@ -71,7 +71,7 @@ void work_get(struct call *call)
 }
 
 /* Gives them as the guest will be asked for them: from the sandbox's directory. */
-static int settle_paths(const struct call *call, json_t *given, json_t *settled,
+static int settle_paths(const struct api_call *call, json_t *given, json_t *settled,
                         struct error *error)
 {
     CLEANUP(json_release)
@@ -88,7 +88,7 @@ static int settle_paths(const struct call *call, json_t *given, json_t *settled,
         if (slice_to_number(json_slice(value), 16, UINT64_MAX, &fingerprint) < 0)
             return FAIL(error, -EINVAL, "a fingerprint is up to 16 hexadecimal digits");
 
-        const int status = files_settle_directory(call, asked, path, error);
+        const int status = files_resolve_directory(call, asked, path, error);
         if (status < 0)
             return status;
         json_object_set(settled, path, value);
@@ -99,9 +99,9 @@ static int settle_paths(const struct call *call, json_t *given, json_t *settled,
                : 0;
 }
 
-static int check_origin(const struct call *call, struct error *error)
+static int check_origin(const struct api_call *call, struct error *error)
 {
-    const json_t *origin = spec_member(call->body, "origin");
+    const json_t *origin = body_get(call->body, "origin");
     const json_t *earlier =
         json_object_get(json_object_get(call->sandbox->vm->facts, "work"), "origin");
 
@@ -119,29 +119,29 @@ static int check_origin(const struct call *call, struct error *error)
     return 0;
 }
 
-static void reply_once_told(struct call *call)
+static void reply_once_told(struct api_call *call)
 {
     if (lifecycle_check_answer(call, PROBLEM_SANDBOX_UNKNOWN))
         reply_as_known(call);
 }
 
-void work_patch(struct call *call)
+void work_patch(struct api_call *call)
 {
     CLEANUP(json_release) json_t *paths = json_object();
     struct error error;
 
-    if (!lifecycle_find(call, NEEDS_KEEPER))
+    if (!call_find_vm(call, NEEDS_KEEPER))
         return;
 
     struct vm *vm = call->sandbox->vm;
     const bool was_tracked = work_is_tracked(vm);
-    int status = spec_check_members(call->body, "paths origin linger", &error);
+    int status = body_check_members(call->body, "paths origin linger", &error);
     if (status == 0)
-        status = plan_check_switch(call->body, "linger", &error);
+        status = body_check_boolean(call->body, "linger", &error);
     if (status == 0)
         status = check_origin(call, &error);
     if (status == 0)
-        status = settle_paths(call, spec_member(call->body, "paths"), paths, &error);
+        status = settle_paths(call, body_get(call->body, "paths"), paths, &error);
     if (status < 0) {
         call_fail(call, status == -EPERM ? PROBLEM_FORBIDDEN : PROBLEM_BAD_REQUEST, "%s",
                   error.text);
@@ -157,7 +157,7 @@ void work_patch(struct call *call)
         reply_as_known(call);
 }
 
-static void refuse(struct call *call, const char *has, const char *cause)
+static void refuse(struct api_call *call, const char *has, const char *cause)
 {
     const char *name = call->sandbox->link.identity.name;
 
@@ -167,7 +167,7 @@ static void refuse(struct call *call, const char *has, const char *cause)
               name, has, cause[0] ? ", since " : "", cause, name, name);
 }
 
-static void go_on_if_unchanged(struct call *call)
+static void go_on_if_unchanged(struct api_call *call)
 {
     const struct order_done_message *answer = &call->control->order_answer;
     const bool is_going_anyway = call->sandbox->state == SANDBOX_REMOVING;
@@ -180,7 +180,7 @@ static void go_on_if_unchanged(struct call *call)
         call->after_check(call);
 }
 
-void work_require_none(struct call *call, call_step *next)
+void work_require_none(struct api_call *call, call_step *next)
 {
     const struct vm *vm = call->sandbox->vm;
     const bool may_have_work = work_is_tracked(vm) && call->sandbox->state == SANDBOX_RUNNING;

@@ -24,17 +24,17 @@ enum {
     PAUSE_MIN_MS = 1000,
 };
 
-struct connection {
+struct api_connection {
     struct list link;
     struct stream stream;
     struct http_server server;
     struct buffer body;
     uint64_t body_due_ms;
-    struct call call;
+    struct api_call call;
     uint64_t relay; /* its serial, if it came over TCP */
 };
 
-static void destroy(struct connection *connection)
+static void destroy(struct api_connection *connection)
 {
     list_remove(&connection->link);
     connection->call.control->connection_count--;
@@ -44,7 +44,7 @@ static void destroy(struct connection *connection)
     free(connection);
 }
 
-static void refuse_size(struct call *call)
+static void refuse_size(struct api_call *call)
 {
     call_fail(call, PROBLEM_TOO_LARGE, "a request's body may have up to %zu MiB", BODY_MAX / MIB);
 }
@@ -54,7 +54,7 @@ static size_t count_large_bodies(const struct control *control)
     size_t total = 0;
 
     LIST_EACH(link, &control->connections) {
-        const struct connection *each = CONTAINER_OF(link, struct connection, link);
+        const struct api_connection *each = CONTAINER_OF(link, struct api_connection, link);
         total += each->relay && each->body.capacity > SMALL_BODY_MAX ? each->body.capacity : 0;
     }
     return total;
@@ -62,10 +62,10 @@ static size_t count_large_bodies(const struct control *control)
 
 static void on_body(void *state, struct slice data)
 {
-    struct connection *connection = state;
+    struct api_connection *connection = state;
 
-    if (connection->call.streamer) {
-        connection->call.streamer->body(connection->call.state, data);
+    if (connection->call.stream_handler) {
+        connection->call.stream_handler->body(connection->call.state, data);
         return;
     }
     if (connection->body.failed)
@@ -92,13 +92,13 @@ static struct slice without_quotation(const char *complaint)
 
 static void on_body_end(void *state, const struct http_fields *trailers)
 {
-    struct connection *connection = state;
-    struct call *call = &connection->call;
+    struct api_connection *connection = state;
+    struct api_call *call = &connection->call;
     struct slice text = buffer_slice(&connection->body);
     json_error_t error;
 
-    if (call->streamer)
-        call->streamer->body_end(call->state, trailers);
+    if (call->stream_handler)
+        call->stream_handler->body_end(call->state, trailers);
     else if (text.size > 0 && !(call->body = json_parse(text, &error)))
         call_fail(call, PROBLEM_BAD_REQUEST, "the body is not JSON: line %d, column %d: %.*s",
                   error.line, error.column, SLICE_ARGS(without_quotation(error.text)));
@@ -110,51 +110,52 @@ static void on_body_end(void *state, const struct http_fields *trailers)
 
 static void on_drained(void *state)
 {
-    const struct call *call = &((struct connection *)state)->call;
+    const struct api_call *call = &((struct api_connection *)state)->call;
 
-    if (call->streamer)
-        call->streamer->drained(call->state);
+    if (call->stream_handler)
+        call->stream_handler->drained(call->state);
 }
 
 static void on_release(void *state)
 {
-    struct connection *connection = state;
+    struct api_connection *connection = state;
 
     buffer_free(&connection->body);
-    if (!connection->call.hand_over)
+    if (!connection->call.on_takeover)
         call_release(&connection->call);
 }
 
 /* Whoever can open the socket is an operator. */
-static bool authenticate(struct connection *connection)
+static bool authenticate(struct api_connection *connection)
 {
-    struct call *call = &connection->call;
+    struct api_call *call = &connection->call;
     struct token_id token;
 
-    call->caller = (struct caller){.role = connection->relay ? CALLER_NOBODY : CALLER_OPERATOR};
+    call->caller = (struct api_caller){.role = connection->relay ? CALLER_NOBODY : CALLER_OPERATOR};
     if (!connection->relay)
         return true;
     return tokens_authenticate(call->control,
                                http_field_find(&call->exchange->request.fields, "Authorization"),
                                &call->caller, &token) &&
-           relays_note_token(call->control, connection->relay, &token);
+           tcp_relays_note_token(call->control, connection->relay, &token);
 }
 
 static void on_request(void *owner, struct exchange *exchange)
 {
     static const struct responder responder = {on_body, on_body_end, on_drained, on_release};
-    struct connection *connection = owner;
+    struct api_connection *connection = owner;
 
     connection->call.exchange = exchange;
     connection->body = BUFFER_SENSITIVE(BODY_MAX);
     connection->body_due_ms = clock_now_ms() + BODY_WAIT_MS;
     exchange_serve(exchange, &responder, connection);
-    if (!authenticate(connection) && !routes_are_open_to(&connection->call)) {
+    if (!authenticate(connection) && !routes_allow_anonymous(&connection->call)) {
         exchange->request.keep_alive = false;
         call_fail(&connection->call, PROBLEM_UNAUTHORIZED,
                   "send a valid token: Authorization: Bearer TOKEN");
     } else if (connection->call.caller.role == CALLER_TENANT &&
-               relays_are_hogged_by(connection->call.control, connection->call.caller.token)) {
+               tcp_relays_token_is_over_limit(connection->call.control,
+                                              connection->call.caller.token)) {
         exchange->request.keep_alive = false;
         call_fail(&connection->call, PROBLEM_AT_CAPACITY,
                   "this token has too many connections open");
@@ -171,7 +172,7 @@ static void on_request(void *owner, struct exchange *exchange)
 
 static void on_bad_request(void *owner, struct exchange *exchange, int cause)
 {
-    struct call *call = &((struct connection *)owner)->call;
+    struct api_call *call = &((struct api_connection *)owner)->call;
 
     call->exchange = exchange;
     call_fail(
@@ -181,17 +182,17 @@ static void on_bad_request(void *owner, struct exchange *exchange, int cause)
 
 static void on_ended(void *owner, enum http_ending ending)
 {
-    struct connection *connection = owner;
+    struct api_connection *connection = owner;
 
     if (ending == HTTP_ENDED_TAKEN_OVER)
-        connection->call.hand_over(&connection->call, connection->stream.watch.fd);
+        connection->call.on_takeover(&connection->call, connection->stream.watch.fd);
     destroy(connection);
 }
 
 void server_serve(struct control *control, int fd, uint64_t relay)
 {
     static const struct http_server_calls calls = {on_request, on_bad_request, on_ended};
-    struct connection *connection =
+    struct api_connection *connection =
         control->connection_count < CONNECTIONS_MAX ? calloc(1, sizeof(*connection)) : NULL;
 
     if (!connection) {
@@ -219,7 +220,7 @@ void server_start(struct control *control)
                   control);
     if (control->tcp_listener >= 0)
         acceptor_open(&control->tcp_acceptor, control->worker.loop, fd_take(&control->tcp_listener),
-                      relays_accept, control);
+                      tcp_relays_accept, control);
 }
 
 /* How long the loop was held up, as by a frozen disk. That time counts against no caller. */
@@ -241,7 +242,7 @@ void server_check_deadlines(struct control *control)
     const uint64_t now_ms = clock_now_ms(), pause_ms = measure_own_pause(control);
 
     LIST_EACH(link, &control->connections) {
-        struct connection *connection = CONTAINER_OF(link, struct connection, link);
+        struct api_connection *connection = CONTAINER_OF(link, struct api_connection, link);
         if (connection->call.deadline_ms != 0)
             connection->call.deadline_ms += pause_ms;
         connection->server.progressed_ms = MIN(connection->server.progressed_ms + pause_ms, now_ms);
@@ -250,8 +251,8 @@ void server_check_deadlines(struct control *control)
         uint64_t deadline_ms = connection->call.deadline_ms;
         if (deadline_ms != 0) /* the wait is the gateway's, and no sign of an idle client */
             connection->server.progressed_ms = now_ms;
-        if (deadline_ms != 0 && now_ms > deadline_ms && connection->call.overdue)
-            connection->call.overdue(&connection->call);
+        if (deadline_ms != 0 && now_ms > deadline_ms && connection->call.on_timeout)
+            connection->call.on_timeout(&connection->call);
         else if (deadline_ms != 0 && now_ms > deadline_ms)
             call_fail(&connection->call, PROBLEM_UNAVAILABLE,
                       "the gateway has not finished this in time; 'postern status' shows its "

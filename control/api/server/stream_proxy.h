@@ -9,11 +9,11 @@
 
 #define JSON_LINES "application/jsonl"
 
-struct conduit {
-    struct call *call;
+struct stream_proxy {
+    struct api_call *call;
     const char *type; /* of the response */
     /* Is to consume what it can of `download`. Called after each read. */
-    void (*arrived)(struct conduit *conduit);
+    void (*on_data)(struct stream_proxy *proxy);
     struct stream stream;
     struct buffer upload, download;
     bool is_uploading; /* until then its side is not shut down */
@@ -23,9 +23,9 @@ struct conduit {
 };
 
 /* Makes it the call's `state`, and returns the other end. If it fails, it fails the call too. */
-MUST_CHECK int conduit_open(struct call *call, const char *type, bool is_uploading,
-                            void (*arrived)(struct conduit *conduit));
+MUST_CHECK int stream_proxy_open(struct api_call *call, const char *type, bool is_uploading,
+                                 void (*on_data)(struct stream_proxy *proxy));
 
 /* Each first sends the head, unless that has been done. */
-void conduit_send(struct conduit *conduit, struct slice bytes);
-void conduit_finish(struct conduit *conduit);
+void stream_proxy_send(struct stream_proxy *proxy, struct slice bytes);
+void stream_proxy_finish(struct stream_proxy *proxy);

@@ -8,17 +8,17 @@
 #include "lib/base/file.h"
 #include "lib/net/stream.h"
 
-#define PIECE_SIZE (16 * KIB)
+#define CHUNK_SIZE (16 * KIB)
 
 enum {
-    RELAYS_MAX = 512, /* half of the API's connections, so that the socket always has room */
-    TOKEN_SHARE = RELAYS_MAX / 2,
-    STRANGER_MS = 10000, /* to show a token in */
-    REVOKED_MS = 10,     /* so that whoever revokes their own token hears that it worked */
-    PIECES_EACH_TURN = 16,
+    TCP_RELAYS_MAX = 512, /* half of the API's connections, so that the socket always has room */
+    RELAYS_PER_TOKEN_MAX = TCP_RELAYS_MAX / 2,
+    UNAUTHENTICATED_MS = 10000, /* to show a token in */
+    REVOKED_MS = 10,            /* so that whoever revokes their own token hears that it worked */
+    CHUNKS_PER_WAKEUP = 16,
 };
 
-struct relay {
+struct tcp_relay {
     struct list link;
     struct control *control;
     uint64_t serial;
@@ -31,7 +31,7 @@ struct relay {
     bool outer_ended;
 };
 
-int relays_prepare(struct control *control, struct error *error)
+int tcp_relays_prepare(struct control *control, struct error *error)
 {
     const struct config *config = control_config(control);
 
@@ -56,7 +56,7 @@ int relays_prepare(struct control *control, struct error *error)
 
 static void destroy(void *owner)
 {
-    struct relay *relay = owner;
+    struct tcp_relay *relay = owner;
 
     list_remove(&relay->link);
     relay->control->relay_count--;
@@ -69,7 +69,7 @@ static void destroy(void *owner)
     free(relay);
 }
 
-static ssize_t settle_tls(struct relay *relay, int result)
+static ssize_t settle_tls(struct tcp_relay *relay, int result)
 {
     int cause = result > 0 ? SSL_ERROR_NONE : SSL_get_error(relay->tls, result);
 
@@ -80,21 +80,21 @@ static ssize_t settle_tls(struct relay *relay, int result)
     return -EAGAIN;
 }
 
-static ssize_t read_outer(struct relay *relay)
+static ssize_t read_outer(struct tcp_relay *relay)
 {
     if (!relay->tls) {
-        ssize_t got = stream_read(&relay->outer, &relay->inward, PIECE_SIZE);
+        ssize_t got = stream_read(&relay->outer, &relay->inward, CHUNK_SIZE);
         relay->outer_wants |= got == -EAGAIN ? WATCH_READ : 0;
         return got;
     }
 
-    char *room = buffer_reserve(&relay->inward, PIECE_SIZE);
-    ssize_t got = room ? settle_tls(relay, SSL_read(relay->tls, room, PIECE_SIZE)) : -ENOMEM;
+    char *room = buffer_reserve(&relay->inward, CHUNK_SIZE);
+    ssize_t got = room ? settle_tls(relay, SSL_read(relay->tls, room, CHUNK_SIZE)) : -ENOMEM;
     buffer_commit(&relay->inward, (size_t)MAX(got, 0));
     return got;
 }
 
-static ssize_t write_outer(struct relay *relay)
+static ssize_t write_outer(struct tcp_relay *relay)
 {
     struct slice pending = buffer_slice(&relay->outward);
     ssize_t sent = relay->tls
@@ -107,7 +107,7 @@ static ssize_t write_outer(struct relay *relay)
 }
 
 /* Each returns 1 if it moved something, 0 if it waits, or a failure. */
-static int move_inward(struct relay *relay)
+static int move_inward(struct tcp_relay *relay)
 {
     if (buffer_size(&relay->inward) > 0) {
         int status = stream_flush(&relay->inner, &relay->inward);
@@ -124,11 +124,11 @@ static int move_inward(struct relay *relay)
     return got > 0 ? 1 : got == -EAGAIN ? 0 : (int)got;
 }
 
-static int move_outward(struct relay *relay)
+static int move_outward(struct tcp_relay *relay)
 {
     ssize_t moved = buffer_size(&relay->outward) > 0
                         ? write_outer(relay)
-                        : stream_read(&relay->inner, &relay->outward, PIECE_SIZE);
+                        : stream_read(&relay->inner, &relay->outward, CHUNK_SIZE);
 
     if (moved == 0 && relay->tls)
         SSL_shutdown(relay->tls);
@@ -137,12 +137,13 @@ static int move_outward(struct relay *relay)
 
 static void pump(void *owner, unsigned ready)
 {
-    struct relay *relay = owner;
+    struct tcp_relay *relay = owner;
     int inward = 1, outward = 1;
 
     (void)ready;
-    for (int pieces = 0;
-         inward + outward > 0 && MIN(inward, outward) >= 0 && pieces < PIECES_EACH_TURN; pieces++) {
+    for (int chunks = 0;
+         inward + outward > 0 && MIN(inward, outward) >= 0 && chunks < CHUNKS_PER_WAKEUP;
+         chunks++) {
         relay->outer_wants = 0;
         inward = move_inward(relay);
         outward = move_outward(relay);
@@ -163,16 +164,16 @@ static void pump(void *owner, unsigned ready)
 static bool make_room(struct control *control)
 {
     LIST_EACH(link, &control->relays)
-        if (control->relay_count >= RELAYS_MAX &&
-            !CONTAINER_OF(link, struct relay, link)->token.text[0])
-            destroy(CONTAINER_OF(link, struct relay, link));
-    return control->relay_count < RELAYS_MAX;
+        if (control->relay_count >= TCP_RELAYS_MAX &&
+            !CONTAINER_OF(link, struct tcp_relay, link)->token.text[0])
+            destroy(CONTAINER_OF(link, struct tcp_relay, link));
+    return control->relay_count < TCP_RELAYS_MAX;
 }
 
-void relays_accept(void *owner, int fd)
+void tcp_relays_accept(void *owner, int fd)
 {
     struct control *control = owner;
-    struct relay *relay = make_room(control) ? calloc(1, sizeof(*relay)) : NULL;
+    struct tcp_relay *relay = make_room(control) ? calloc(1, sizeof(*relay)) : NULL;
     int ends[2];
 
     if (!relay || socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0) {
@@ -182,12 +183,12 @@ void relays_accept(void *owner, int fd)
     }
     relay->control = control;
     relay->serial = ++control->serial;
-    relay->inward = BUFFER_SENSITIVE(PIECE_SIZE);
-    relay->outward = BUFFER_UP_TO(PIECE_SIZE);
+    relay->inward = BUFFER_SENSITIVE(CHUNK_SIZE);
+    relay->outward = BUFFER_UP_TO(CHUNK_SIZE);
     list_append(&control->relays, &relay->link);
     control->relay_count++;
     timer_init(&relay->deadline, control->worker.loop, destroy, relay);
-    timer_start(&relay->deadline, STRANGER_MS);
+    timer_start(&relay->deadline, UNAUTHENTICATED_MS);
     stream_open(&relay->outer, control->worker.loop, fd, pump, relay);
     stream_open(&relay->inner, control->worker.loop, ends[0], pump, relay);
     server_serve(control, ends[1], relay->serial);
@@ -202,10 +203,10 @@ void relays_accept(void *owner, int fd)
     pump(relay, 0);
 }
 
-bool relays_note_token(struct control *control, uint64_t serial, const struct token_id *token)
+bool tcp_relays_note_token(struct control *control, uint64_t serial, const struct token_id *token)
 {
     LIST_EACH(link, &control->relays) {
-        struct relay *relay = CONTAINER_OF(link, struct relay, link);
+        struct tcp_relay *relay = CONTAINER_OF(link, struct tcp_relay, link);
         if (relay->serial != serial)
             continue;
         relay->token = *token;
@@ -215,18 +216,18 @@ bool relays_note_token(struct control *control, uint64_t serial, const struct to
     return false;
 }
 
-bool relays_are_hogged_by(struct control *control, const char *token_id)
+bool tcp_relays_token_is_over_limit(struct control *control, const char *token_id)
 {
     size_t count = 0;
 
     LIST_EACH(link, &control->relays)
-        count += strcmp(CONTAINER_OF(link, struct relay, link)->token.text, token_id) == 0;
-    return count > TOKEN_SHARE;
+        count += strcmp(CONTAINER_OF(link, struct tcp_relay, link)->token.text, token_id) == 0;
+    return count > RELAYS_PER_TOKEN_MAX;
 }
 
-void relays_close_for(struct control *control, const char *token_id)
+void tcp_relays_close_for_token(struct control *control, const char *token_id)
 {
     LIST_EACH(link, &control->relays)
-        if (strcmp(CONTAINER_OF(link, struct relay, link)->token.text, token_id) == 0)
-            timer_start(&CONTAINER_OF(link, struct relay, link)->deadline, REVOKED_MS);
+        if (strcmp(CONTAINER_OF(link, struct tcp_relay, link)->token.text, token_id) == 0)
+            timer_start(&CONTAINER_OF(link, struct tcp_relay, link)->deadline, REVOKED_MS);
 }

@@ -8,13 +8,13 @@
 #include "control/api/handlers/tokens.h"
 
 /* Reads the certificate and key, if the config names them, while they are in reach. */
-MUST_CHECK int relays_prepare(struct control *control, struct error *error);
+MUST_CHECK int tcp_relays_prepare(struct control *control, struct error *error);
 
 /* An acceptor_handler for a struct control. */
-void relays_accept(void *owner, int fd);
+void tcp_relays_accept(void *owner, int fd);
 
 /* Returns false if that relay is gone. */
-bool relays_note_token(struct control *control, uint64_t serial, const struct token_id *token);
+bool tcp_relays_note_token(struct control *control, uint64_t serial, const struct token_id *token);
 /* It holds more than half of the connections that there can be. */
-bool relays_are_hogged_by(struct control *control, const char *token_id);
-void relays_close_for(struct control *control, const char *token_id);
+bool tcp_relays_token_is_over_limit(struct control *control, const char *token_id);
+void tcp_relays_close_for_token(struct control *control, const char *token_id);

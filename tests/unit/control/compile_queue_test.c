@@ -9,17 +9,17 @@ enum {
 /* A letter adds for that tenant and '!' for the operator; '.' takes one, and tells its number. */
 static void follow(struct slice script, struct buffer *out)
 {
-    struct backlog_entry entries[ENTRIES_MAX] = {0}, *unused = entries;
-    struct backlog backlog = {0};
+    struct compile_queue_entry entries[ENTRIES_MAX] = {0}, *unused = entries;
+    struct compile_queue queue = {0};
 
     for (size_t i = 0; i < script.size; i++) {
         const char step[] = {script.data[i], '\0'};
         if (step[0] != '.') {
-            backlog_add(&backlog, unused++, step[0] == '!' ? "" : step, 1);
+            compile_queue_add(&queue, unused++, step[0] == '!' ? "" : step, 1);
             continue;
         }
 
-        const struct backlog_entry *taken = backlog_take(&backlog);
+        const struct compile_queue_entry *taken = compile_queue_take(&queue);
         buffer_add_integer(out, taken ? (uint64_t)('0' + (taken - entries)) : '-', 1);
     }
 }
@@ -35,31 +35,31 @@ TEST(the_operator_goes_first_and_tenants_take_turns)
 
 TEST(the_operator_takes_over_what_a_tenant_asked_for_first)
 {
-    struct backlog_entry first = {0}, second = {0};
-    struct backlog backlog = {0};
+    struct compile_queue_entry first = {0}, second = {0};
+    struct compile_queue queue = {0};
 
-    backlog_add(&backlog, &first, "a", 1);
-    backlog_add(&backlog, &second, "a", 1);
-    backlog_add(&backlog, &second, "", 1);
-    assert_ptr_equal(backlog_take(&backlog), &second);
-    assert_true(backlog_holds(&first) && !backlog_holds(&second));
-    assert_ptr_equal(backlog_take(&backlog), &first);
-    assert_null(backlog_take(&backlog));
+    compile_queue_add(&queue, &first, "a", 1);
+    compile_queue_add(&queue, &second, "a", 1);
+    compile_queue_add(&queue, &second, "", 1);
+    assert_ptr_equal(compile_queue_take(&queue), &second);
+    assert_true(compile_queue_contains(&first) && !compile_queue_contains(&second));
+    assert_ptr_equal(compile_queue_take(&queue), &first);
+    assert_null(compile_queue_take(&queue));
 }
 
 TEST(one_tenant_fills_only_its_own_share)
 {
     static const char *const tenants[] = {"a", "b", "c", "d"};
-    struct backlog_entry entries[ARRAY_SIZE(tenants)] = {0};
-    struct backlog backlog = {0};
+    struct compile_queue_entry entries[ARRAY_SIZE(tenants)] = {0};
+    struct compile_queue queue = {0};
 
     for (size_t i = 0; i < ARRAY_SIZE(tenants); i++) {
-        assert_false(backlog_is_full(&backlog, tenants[i]));
-        backlog_add(&backlog, &entries[i], tenants[i], 64 * MIB);
-        assert_true(backlog_is_full(&backlog, tenants[i]));
+        assert_false(compile_queue_is_full(&queue, tenants[i]));
+        compile_queue_add(&queue, &entries[i], tenants[i], 64 * MIB);
+        assert_true(compile_queue_is_full(&queue, tenants[i]));
     }
-    assert_true(backlog_is_full(&backlog, "e"));
-    assert_false(backlog_is_full(&backlog, ""));
-    backlog_take(&backlog);
-    assert_false(backlog_is_full(&backlog, "a"));
+    assert_true(compile_queue_is_full(&queue, "e"));
+    assert_false(compile_queue_is_full(&queue, ""));
+    compile_queue_take(&queue);
+    assert_false(compile_queue_is_full(&queue, "a"));
 }
