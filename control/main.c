@@ -1,17 +1,25 @@
+/* Connects control's subsystems to each other, and passes messages and ticks to them. */
 #include <malloc.h>
 
-#include "control/api/handlers/images.h"
+#include "control/api/handlers/handlers.h"
+#include "control/api/routes.h"
 #include "control/api/server/server.h"
-#include "control/api/server/tcp_relay.h"
+#include "control/base/process.h"
+#include "control/control.h"
 #include "control/db/db.h"
 #include "control/peers/audit_client.h"
+#include "control/peers/image_builder.h"
 #include "control/peers/keyd_client.h"
+#include "control/policy/cache.h"
+#include "control/resources/disk_alert.h"
 #include "control/resources/pool.h"
 #include "control/sandbox/approvals.h"
+#include "control/sandbox/lifecycle.h"
 #include "control/sandbox/policy_refresh.h"
 #include "control/sandbox/reconciler.h"
+#include "control/sandbox/reconciler_io.h"
+#include "control/sandbox/sandbox.h"
 #include "control/storage/storage.h"
-#include "control/vm/alerts.h"
 #include "control/vm/vm.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
@@ -21,60 +29,128 @@ enum {
     IDLE_TICKS_MAX = 3000 / HEARTBEAT_MS,
 };
 
-static void leave_if_idle(struct control *control)
-{
-    bool busy = !control_is_serving(control) || control->by_id.count > 0 ||
-                control->connection_count > 0 || control->build.name[0] != '\0' ||
-                control->relay_count > 0;
+struct control_main {
+    struct control control;
+    struct api_server server;
+    struct timer tick;
+};
 
-    control->idle_ticks = busy ? 0 : control->idle_ticks + 1;
-    if (control->idle_ticks != IDLE_TICKS_MAX)
+static void reconcile(void *owner)
+{
+    struct control *control = owner;
+    struct reconciler *reconciler = &control->sandboxes.reconciler;
+
+    /* A read-only process serves no sandboxes, so it is ready once the policies are compiled. */
+    if (control_is_read_only(&control->process)) {
+        if (!control->refresh.is_running)
+            reconciler_finish_list(reconciler);
         return;
-    acceptor_close(&control->acceptor);
-    channel_send(control_supervisor(control), MESSAGE_IDLE, NULL);
+    }
+    /* At startup, the restored sandboxes wait for their policies to compile, and for the CA. */
+    if (reconciler->has_requested_sweep || (!control->refresh.is_running && control->keyd.has_ca))
+        reconciler_run(reconciler);
+}
+
+static void on_policy_compiled(void *owner)
+{
+    struct control *control = owner;
+
+    policy_refresh_advance(&control->refresh);
+    reconcile(control);
+}
+
+static void exit_if_idle(struct control *control, struct api_server *server)
+{
+    const bool is_busy = !control->process.is_serving || control->sandboxes.by_id.count > 0 ||
+                         image_builder_is_busy(&control->image_builder);
+
+    if (server_count_idle_ticks(server, is_busy) != IDLE_TICKS_MAX)
+        return;
+    server_stop_accepting(server);
+    channel_send(control_supervisor(&control->process), MESSAGE_IDLE, NULL);
 }
 
 static void on_tick(void *owner)
 {
-    struct control *control = owner;
+    struct control_main *program = owner;
+    struct control *control = &program->control;
 
-    timer_start(&control->tick, HEARTBEAT_MS);
-    server_check_deadlines(control);
-    if (control_is_read_only(control))
+    timer_start(&program->tick, HEARTBEAT_MS);
+    server_check_deadlines(&program->server);
+    if (control_is_read_only(&control->process))
         return;
-    steps_check_workers(control);
-    site_carry_on(control);
-    vms_tidy(control);
-    pool_tend(control);
-    keys_watch(control);
-    alerts_check_disk(control);
-    steps_run(control);
-    if (control->worker.hello.body.hello.exit_when_idle)
-        leave_if_idle(control);
+    reconciler_check_workers(&control->sandboxes.reconciler);
+    policy_refresh_advance(&control->refresh);
+    sandboxes_tick(&control->sandboxes);
+    pool_maintain(&control->pool, !control->keyd.rotation);
+    keyd_client_tick(&control->keyd);
+    disk_alert_check(&control->disk_alert, &control->process);
+    reconcile(control);
+    if (control_exits_when_idle(&control->process))
+        exit_if_idle(control, &program->server);
 }
 
 static void on_message(void *owner, struct peer *from, struct message *message)
 {
-    struct control *control = owner;
+    struct control_main *program = owner;
+    struct control *control = &program->control;
 
-    if (from->role == ROLE_PROXYD)
-        approvals_handle(control, from, message);
-    if (from->role == ROLE_AUDITD || from->role == ROLE_READER || from->role == ROLE_EXPORTER)
-        journal_handle(control, from, message);
-    else if (from->role == ROLE_KEYD)
-        keys_handle(control, from, message);
-    else if (message->type == MESSAGE_IMAGE_BUILT)
-        images_finish_build(control, message->body.image.status);
-    else if (message->type == MESSAGE_SWEPT) /* callers wait until the state is true again */
-        server_start(control);
-    else if (message->type == MESSAGE_LIBRARY)
-        site_replace_library(control, message->descriptors[0]);
-    else if (message->type != MESSAGE_STOP && message->type != MESSAGE_SETTINGS)
-        steps_handle(control, from, message);
-    steps_run(control);
+    if (from->role == ROLE_AUDITD || from->role == ROLE_READER || from->role == ROLE_EXPORTER) {
+        audit_client_handle(&control->audit, from, message);
+    } else if (from->role == ROLE_KEYD) {
+        reconciler_io_handle(&control->sandboxes, from, message);
+        keyd_client_handle(&control->keyd, message);
+    } else if (message->type == MESSAGE_IMAGE_BUILT) {
+        image_builder_on_exit(&control->image_builder, message->body.image.status);
+    } else if (message->type == MESSAGE_SWEPT) {
+        /* Callers have waited in the listen queue until the kernel matched the database. */
+        control->process.is_serving = true;
+        server_start(&program->server);
+    } else if (message->type == MESSAGE_LIBRARY) {
+        policy_refresh_replace_library(&control->refresh, message->descriptors[0]);
+    } else if (message->type != MESSAGE_STOP && message->type != MESSAGE_SETTINGS) {
+        if (from->role == ROLE_PROXYD)
+            approvals_handle(&control->approvals, from, message);
+        reconciler_io_handle(&control->sandboxes, from, message);
+    }
+    reconcile(control);
 }
 
-/* The values of secrets pass through as JSON. */
+/* Gives each subsystem the lower ones that it uses, and its callbacks. */
+static void connect_subsystems(struct control *control)
+{
+    struct control_process *process = &control->process;
+    struct sandbox_registry *registry = &control->sandboxes;
+
+    process->after_event = reconcile;
+    process->owner = control;
+    control->storage = (struct vm_storage){.process = process, .db = &control->db};
+    control->policies = (struct policy_cache){.process = process,
+                                              .db = &control->db,
+                                              .on_compiled = on_policy_compiled,
+                                              .owner = control};
+    control->vms = (struct vm_set){.process = process, .db = &control->db};
+    registry->process = process;
+    registry->db = &control->db;
+    registry->storage = &control->storage;
+    registry->policies = &control->policies;
+    registry->ceilings = &control->ceilings;
+    registry->vms = &control->vms;
+    registry->approvals = &control->approvals;
+    reconciler_io_init(registry);
+    control->approvals.registry = registry;
+    control->refresh.registry = registry;
+    control->refresh.ceilings = &control->ceilings;
+    control->pool.registry = registry;
+    control->keyd.registry = registry;
+    control->keyd.pool = &control->pool;
+    control->audit.process = process;
+    control->audit.policies = &control->policies;
+    control->image_builder.registry = registry;
+    control->image_builder.on_output = images_relay_output;
+}
+
+/* jansson frees with this function, because the values of secrets pass through as JSON. */
 static void wipe_and_free(void *memory)
 {
     if (memory)
@@ -82,47 +158,51 @@ static void wipe_and_free(void *memory)
     free(memory);
 }
 
-static int start(struct control *control, struct error *error)
+static int start(struct control_main *program, struct error *error)
 {
-    struct worker *worker = &control->worker;
-    int status = worker_init(worker, ROLE_CONTROL, on_message, control, error);
+    struct control *control = &program->control;
+    struct control_process *process = &control->process;
+    struct worker *worker = &process->worker;
+    int status = worker_init(worker, ROLE_CONTROL, on_message, program, error);
+
     if (status < 0)
         return status;
 
-    control->started_us = clock_wall_us();
-    control->listener = fd_take(&worker->hello.descriptors[HELLO_EXTRA]);
-    control->tcp_listener = fd_take(&worker->hello.descriptors[HELLO_LISTEN_TCP]);
     CLEANUP(fd_close) int library = fd_take(&worker->hello.descriptors[HELLO_LIBRARY]);
+
+    process->started_us = clock_wall_us();
+    connect_subsystems(control);
     json_set_alloc_funcs(malloc, wipe_and_free);
-    json_object_seed(0); /* from /dev/urandom, while that is in reach */
-    status = offload_init(&control->offload, worker->loop);
+    json_object_seed(0); /* reads /dev/urandom, so this must come before the chroot */
+    status = offload_init(&process->offload, worker->loop);
     if (status < 0)
         return FAIL_CAUSE(error, status, "cannot prepare a helper thread");
-
-    status = control_is_read_only(control) ? 0 : tcp_relays_prepare(control, error);
+    status = server_init(&program->server, control, &api_routes,
+                         fd_take(&worker->hello.descriptors[HELLO_EXTRA]),
+                         fd_take(&worker->hello.descriptors[HELLO_LISTEN_TCP]), error);
     if (status == 0)
         status = worker_confine(worker, RIGHT_WRITE_HOME | RIGHT_THREADS | RIGHT_PAIRS, error);
     if (status == 0)
-        status = store_open(control, error);
-    if (status == 0 && !control_is_read_only(control))
-        status = storage_open(control, error);
+        status = db_open(&control->db, process, error);
+    if (status == 0 && !control_is_read_only(process))
+        status = storage_open(&control->storage, error);
     if (status == 0)
-        status = site_read_library(control, library, error);
+        status = policy_cache_load_library(&control->policies, library, error);
     if (status == 0)
-        status = sandboxes_load(control, error);
+        status = sandboxes_load(&control->sandboxes, error);
     if (status < 0)
         return status;
-    timer_init(&control->tick, worker->loop, on_tick, control);
-    timer_start(&control->tick, HEARTBEAT_MS);
-    site_carry_on(control);
-    steps_run(control);
+    timer_init(&program->tick, worker->loop, on_tick, program);
+    timer_start(&program->tick, HEARTBEAT_MS);
+    policy_refresh_advance(&control->refresh);
+    reconcile(control);
     return 0;
 }
 
 int main(void)
 {
-    static struct control control;
+    static struct control_main program;
     struct error error;
 
-    return worker_run(&control.worker, start(&control, &error), &error);
+    return worker_run(&program.control.process.worker, start(&program, &error), &error);
 }

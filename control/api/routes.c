@@ -1,33 +1,18 @@
 #include "control/api/routes.h"
 
-#include "control/api/handlers/approvals.h"
-#include "control/api/handlers/cache.h"
-#include "control/api/handlers/console.h"
-#include "control/api/handlers/execs.h"
-#include "control/api/handlers/files.h"
-#include "control/api/handlers/images.h"
-#include "control/api/handlers/log.h"
-#include "control/api/handlers/metrics.h"
-#include "control/api/handlers/policies.h"
-#include "control/api/handlers/records.h"
-#include "control/api/handlers/sandboxes.h"
-#include "control/api/handlers/secrets.h"
-#include "control/api/handlers/status.h"
-#include "control/api/handlers/storage.h"
-#include "control/api/handlers/tokens.h"
-#include "control/api/handlers/vm.h"
-#include "control/api/handlers/work.h"
+#include "control/api/handlers/handlers.h"
 
+/* The roles that may use a route. STRANGERS_TOO adds callers without a token. */
 #define OPERATORS (1U << CALLER_OPERATOR)
 #define TENANTS_TOO (OPERATORS | 1U << CALLER_TENANT)
 #define EVERYONE (TENANTS_TOO | 1U << CALLER_AUDITOR)
 #define AUDITORS_TOO (OPERATORS | 1U << CALLER_AUDITOR)
 #define STRANGERS_TOO (EVERYONE | 1U << CALLER_NOBODY)
-/* Its body is not JSON, and is streamed. */
+/* The request's body is streamed, and is not parsed as JSON. */
 #define TAKES_UPLOAD (1U << 16)
-/* What it has stored or revoked outlasts a power cut, by the time that it answers. */
+/* The response waits until the change is on disk, so that it survives a power cut. */
 #define DURABLE (1U << 17)
-/* It only reads what is stored, so a read-only gateway answers it too. */
+/* The route only reads stored state, so it also works when no gateway is running. */
 #define STORED (1U << 18)
 
 static const struct api_route {
@@ -101,6 +86,7 @@ static const struct api_route {
     {"DELETE", "/v1/tokens/{id}", tokens_revoke, OPERATORS | DURABLE},
 };
 
+/* Also decodes the values of the route's {placeholders} into the call. */
 static bool match(const struct api_route *route, struct slice path, struct api_call *call)
 {
     struct slice pattern = slice_of(route->path), wanted, given;
@@ -129,19 +115,19 @@ static bool route_has_flag(struct api_call *call, unsigned flag)
     return false;
 }
 
-bool routes_take_upload(struct api_call *call)
+static bool routes_take_upload(struct api_call *call)
 {
     return route_has_flag(call, TAKES_UPLOAD);
 }
 
-bool routes_allow_anonymous(struct api_call *call)
+static bool routes_allow_anonymous(struct api_call *call)
 {
     const struct http_head *request = &call->exchange->request;
 
     return request->length == 0 && !request->chunked && route_has_flag(call, 1U << CALLER_NOBODY);
 }
 
-void routes_dispatch(struct api_call *call)
+static void routes_dispatch(struct api_call *call)
 {
     const struct http_head *request = &call->exchange->request;
     char storage[64];
@@ -152,7 +138,7 @@ void routes_dispatch(struct api_call *call)
             continue;
         if (slice_is(request->method, routes[i].method)) {
             call->must_be_durable = routes[i].flags & DURABLE;
-            if (control_is_read_only(call->control) && !(routes[i].flags & STORED))
+            if (control_is_read_only(&call->control->process) && !(routes[i].flags & STORED))
                 call_fail(call, PROBLEM_UNAVAILABLE, "no gateway is running");
             else if (routes[i].flags >> call->caller.role & 1)
                 routes[i].handle(call);
@@ -168,3 +154,5 @@ void routes_dispatch(struct api_call *call)
         call_fail(call, PROBLEM_ROUTE_UNKNOWN, "there is no route %.*s",
                   SLICE_ARGS(slice_head(http_path(request), 200)));
 }
+
+const struct api_router api_routes = {routes_dispatch, routes_take_upload, routes_allow_anonymous};

@@ -4,22 +4,23 @@
 #include <unistd.h>
 
 #include "control/base/waiter.h"
+#include "lib/base/database.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 
 struct db_sync_task {
     struct task task;
-    struct store_sync *sync;
+    struct db_sync *sync;
     int status;
     struct list waiters;
 };
 
-int store_sync_open(struct store_sync *sync, struct database *database, struct event_base *loop,
-                    struct error *error)
+int db_sync_open(struct db_sync *sync, struct database *database, struct event_base *loop,
+                 struct error *error)
 {
     sync->database = database;
     sync->directory = directory_open(AT_FDCWD, ".");
-    /* After a failed sync, the journal has pages that are only in memory and look written. */
+    /* After a failed sync, journal pages may look written although they are only in memory. */
     database_empty_journal(database);
 
     const int status = sync->directory < 0 ? sync->directory : offload_init(&sync->offload, loop);
@@ -28,34 +29,34 @@ int store_sync_open(struct store_sync *sync, struct database *database, struct e
 
 static void sync_journal(struct task *task)
 {
-    struct db_sync_task *own = CONTAINER_OF(task, struct db_sync_task, task);
+    struct db_sync_task *job = CONTAINER_OF(task, struct db_sync_task, task);
 
-    own->status = database_sync_journal(own->sync->database);
-    if (own->status == 0 && fsync(own->sync->directory) < 0)
-        own->status = errno_code();
+    job->status = database_sync_journal(job->sync->database);
+    if (job->status == 0 && fsync(job->sync->directory) < 0)
+        job->status = errno_code();
 }
 
-static void finish(struct task *task)
+static void finish_sync(struct task *task)
 {
-    struct db_sync_task *own = CONTAINER_OF(task, struct db_sync_task, task);
+    struct db_sync_task *job = CONTAINER_OF(task, struct db_sync_task, task);
 
-    if (own->status < 0 && own->sync->failure == 0) {
-        own->sync->failure = own->status;
-        log_line("cannot get state.db onto the disk: %s", strerror(-own->status));
+    if (job->status < 0 && job->sync->failure == 0) {
+        job->sync->failure = job->status;
+        log_line("cannot get state.db onto the disk: %s", strerror(-job->status));
     }
-    waiters_resume(&own->waiters);
-    free(own);
+    waiters_resume(&job->waiters, &job->sync->failure);
+    free(job);
 }
 
-struct list *store_sync_start(struct store_sync *sync)
+struct list *db_sync_start(struct db_sync *sync)
 {
-    struct db_sync_task *own = malloc(sizeof(*own));
+    struct db_sync_task *job = malloc(sizeof(*job));
 
-    if (!own)
+    if (!job)
         return NULL;
-    *own = (struct db_sync_task){{.work = sync_journal, .done = finish}, .sync = sync};
-    if (offload_submit(&sync->offload, &own->task) == 0)
-        return &own->waiters;
-    free(own);
+    *job = (struct db_sync_task){{.work = sync_journal, .done = finish_sync}, .sync = sync};
+    if (offload_submit(&sync->offload, &job->task) == 0)
+        return &job->waiters;
+    free(job);
     return NULL;
 }

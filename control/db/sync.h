@@ -1,20 +1,23 @@
-/* Getting what control has stored onto the disk, for a call that may not answer before it is. */
+/* Syncs the database to disk off the loop, for API calls that must survive a power cut. */
 #pragma once
 
-#include "lib/base/database.h"
+#include "lib/base/error.h"
+#include "lib/base/offload.h"
 
-struct store_sync {
-    struct offload offload; /* its own, so that no call waits behind the compiling of a policy */
+struct db_sync {
+    struct offload
+        offload; /* a separate thread, so that no sync waits behind a policy compilation */
     struct database *database;
     int directory;
-    /* It stays, since Linux reports a lost write once and lets the next sync succeed. */
+    /* The first failure is permanent, because Linux reports a lost write only once. */
     int failure;
 };
 
-/* After the database has been opened. */
-MUST_CHECK int store_sync_open(struct store_sync *sync, struct database *database,
-                               struct event_base *loop, struct error *error);
+MUST_CHECK int db_sync_open(struct db_sync *sync, struct database *database,
+                            struct event_base *loop, struct error *error);
 
-/* Gives waiters that are resumed once all earlier commits are durable or `failure` is set; or NULL.
+/*
+ * Starts syncing all earlier commits. Returns a wait list whose result is an `int`, zero or a
+ * negative errno. Returns NULL if the sync cannot be started.
  */
-struct list *store_sync_start(struct store_sync *sync);
+struct list *db_sync_start(struct db_sync *sync);

@@ -1,24 +1,39 @@
-/* control's requests to keyd, and what it knows of the secrets, which is never a value. */
+/* control's requests to keyd, and what control knows about secrets, which never includes a value.
+ */
 #pragma once
 
-#include "control/sandbox/sandbox.h"
+#include "control/resources/pool.h"
 
-/* Takes every message from keyd. It resumes `key_waiters` with each answer, and when keyd goes. */
-void keys_handle(struct control *control, struct peer *keyd, struct message *message);
+struct keyd_request {
+    struct list link;
+    uint64_t serial;
+    struct list waiters; /* the result is a struct done_message */
+};
 
-/* Renews the CA, and raises the alerts about it and about secrets. Call it with each tick. */
-void keys_watch(struct control *control);
+struct keyd_client {
+    struct sandbox_registry *registry;
+    struct vm_pool *pool;
+    struct list requests;
+    uint64_t last_serial;
+    struct keyd_request *rotation; /* the CA rotation that is in progress, or NULL */
+    struct table secrets;          /* which secrets keyd has, and when they expire */
 
-/* Each returns the serial that the answer will have, or 0 if keyd is away. */
-uint64_t keys_send_secret(struct control *control, struct secret_message *secret);
-uint64_t keys_send_rotation(struct control *control, bool withdraws);
+    bool has_ca; /* keyd has reported that the CA's files exist */
+    uint64_t ca_expires_us, ca_check_due_ms;
+    bool has_checked_secrets;
+    uint64_t secrets_check_due_ms;
+};
 
-/* Its policy's secrets, each with `available` and `until`. */
-json_t *keyd_client_describe_secrets(const struct sandbox *sandbox);
+/* Call this with every message from keyd. */
+void keyd_client_handle(struct keyd_client *keyd, struct message *message);
 
-/* The path of one of lib/tls/trust.h's files, for a generation of sandboxes; or NULL. */
-json_t *sandbox_locate_trust_file(const struct control *control, uint32_t generation,
-                                  const char *file);
+/* Call this on each tick. Renews the CA, and raises the alerts about the CA and missing secrets. */
+void keyd_client_tick(struct keyd_client *keyd);
 
-/* Adds to `variables` those of the guest's that it lacks. An attached one gets the host's paths. */
-void sandbox_add_environment(const struct sandbox *sandbox, json_t *variables);
+/* Each returns the pending request, or NULL if the request cannot be sent. */
+struct keyd_request *keyd_client_set_secret(struct keyd_client *keyd,
+                                            struct secret_message *secret);
+struct keyd_request *keyd_client_rotate_ca(struct keyd_client *keyd, bool withdraw_old);
+
+/* Returns an array of the secrets in a sandbox's policy, each with `available` and `until`. */
+json_t *keyd_client_describe_secrets(struct keyd_client *keyd, const struct sandbox *sandbox);

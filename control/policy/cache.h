@@ -1,63 +1,87 @@
-/* The policies in use. Each is compiled once, off the loop, and shared by all who ask for it. */
+/*
+ * The compiled policies that are in use. Each source is compiled once, on the helper thread, and
+ * the result is shared by reference count. The cache also holds the library: the named policies
+ * that a source may extend.
+ */
 #pragma once
 
-#include "control/control.h"
-#include "lib/policy/policy.h"
+#include "control/db/db.h"
+#include "control/policy/compile_queue.h"
+
+struct policy_cache {
+    struct control_process *process;
+    struct control_db *db;
+    void (*on_compiled)(void *owner); /* called after each policy's own waiters */
+    void *owner;
+
+    struct table policies;
+    struct compile_queue queue;
+    bool is_compiling;
+    json_t *library;
+    uint64_t library_version;
+    bool needs_refresh; /* see control/sandbox/policy_refresh.h */
+};
 
 struct cached_policy {
     struct table_entry entry;
-    struct control *control;
+    struct policy_cache *cache;
     struct policy_cache_key {
         struct digest source;
         uint64_t library_version;
         uint64_t may_fall_back;
-    } order;
-    size_t users;
-    struct compile_queue_entry waiting;
-
-    /* The rest belongs to the helper thread until `compiled`. */
+    } key;
+    size_t references;
+    struct compile_queue_entry queued;
     bool compiled;
-    struct list waiters;
+    struct list waiters; /* resumed when `compiled` is set */
+
+    /* The helper thread owns the remaining members until `compiled` is set. */
     struct task task;
     json_t *library;
-    char *source;         /* with the named policies that it uses, once compiled */
-    struct digest digest; /* of that */
+    char *source;         /* once compiled, includes the named policies that it extends */
+    struct digest digest; /* of `source` */
     bool uses_library;
-    bool stale;  /* it has fallen back, and `error` says why */
-    bool broken; /* the block allows nothing, and `error` says why */
+    bool stale;  /* compiled with its own older copy of the named policies; `error` says why */
+    bool broken; /* did not compile, so `block` allows nothing; `error` says why */
     struct error error;
     struct buffer warnings;
-    struct policy head;
-    int block; /* sealed; negative only if memory or descriptors ran out */
+    struct policy head; /* a copy of the block's fixed-size header */
+    int block;          /* a sealed memfd; negative only if memory or descriptors ran out */
 };
 
-/*
- * With `may_fall_back`, a source that does not compile with the present library keeps the named
- * policies that it has. The tenant is as for the backlog. Returns NULL if there is no memory.
+/* Replaces the library with the JSON in a sealed memfd, which is borrowed, and asks for a refresh.
  */
-struct cached_policy *policy_cache_acquire(struct control *control, const json_t *source,
-                                           bool may_fall_back, const char *tenant);
-/* The same for a source that was compiled before, which always may. */
-struct cached_policy *policy_cache_acquire_stored(struct control *control, const char *source);
-void cached_policy_release(struct cached_policy **policy);
+MUST_CHECK int policy_cache_load_library(struct policy_cache *cache, int sealed,
+                                         struct error *error);
 
-/* A source that allows nothing, with the tenant and the quarantine of a broken one. */
-json_t *cached_policy_salvage(const struct cached_policy *held);
+/* Returns a new reference to the named policies that a tenant may use. "" gets all of them. */
+json_t *policy_cache_library_for(const struct policy_cache *cache, const char *tenant);
+
+/*
+ * Returns a reference to the policy, which may not be compiled yet, or NULL if memory runs out.
+ * With `may_fall_back`, a source that does not compile with the current library uses the named
+ * policies that are embedded in it. `tenant` selects the place in the compile queue.
+ */
+struct cached_policy *policy_cache_acquire(struct policy_cache *cache, const json_t *source,
+                                           bool may_fall_back, const char *tenant);
+
+/* Like policy_cache_acquire(), for a source that has compiled before. It may always fall back. */
+struct cached_policy *policy_cache_acquire_stored(struct policy_cache *cache, const char *source);
 
 static inline struct cached_policy *cached_policy_share(struct cached_policy *policy)
 {
-    policy->users++;
+    policy->references++;
     return policy;
 }
 
-/* Puts a compiled policy in the log, unless it has been there before, and in the database. */
-MUST_CHECK int policy_store_save(struct cached_policy *policy, struct error *error);
+/* Drops a reference, if there is one, and sets the pointer to NULL. */
+void cached_policy_release(struct cached_policy **policy);
 
-/* Those in use that the log lacks: it was full, or has been pruned up to that time. */
-void policies_log_again(struct control *control, uint64_t pruned_us);
+/* Call this when a policy takes effect. If its library is out of date, a refresh is requested. */
+void cached_policy_note_applied(const struct cached_policy *policy);
 
-/* Release it with file_unmap(). NULL if there is no memory. */
-const struct policy *cached_policy_map(const struct cached_policy *held, struct slice *mapping);
+/* Returns a source that allows nothing, but keeps the tenant and quarantine of a broken policy. */
+json_t *cached_policy_salvage(const struct cached_policy *cached);
 
-/* What a tenant may use of the library, or with no tenant all of it. */
-json_t *policy_cache_library_for(const struct control *control, const char *tenant);
+/* Maps the compiled block, or returns NULL. Release `mapping` with file_unmap(). */
+const struct policy *cached_policy_map(const struct cached_policy *cached, struct slice *mapping);

@@ -2,9 +2,9 @@
 
 #include "lib/base/text.h"
 
-#define ALL_MAX (256 * MIB)
-#define TENANT_MAX (64 * MIB)
-#define EACH_MORE (64 * KIB) /* to bound their number */
+#define TOTAL_SIZE_MAX (256 * MIB)
+#define TENANT_SIZE_MAX (64 * MIB)
+#define ENTRY_OVERHEAD (64 * KIB) /* added to each size, to limit the number of entries too */
 
 static struct compile_queue_entry *entry_of(struct list *link)
 {
@@ -26,7 +26,7 @@ void compile_queue_add(struct compile_queue *queue, struct compile_queue_entry *
 {
     list_remove(&entry->link);
     TEXT_COPY(entry->tenant, slice_of(tenant));
-    entry->size = size + EACH_MORE;
+    entry->size = size + ENTRY_OVERHEAD;
     entry->round = tenant[0] ? next_round_of(queue, tenant) : 0;
     list_append(&queue->entries, &entry->link);
 }
@@ -56,5 +56,5 @@ bool compile_queue_is_full(const struct compile_queue *queue, const char *tenant
         if (strcmp(entry_of(link)->tenant, tenant) == 0)
             own += entry_of(link)->size;
     }
-    return all >= ALL_MAX || own >= TENANT_MAX;
+    return all >= TOTAL_SIZE_MAX || own >= TENANT_SIZE_MAX;
 }

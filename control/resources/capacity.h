@@ -1,14 +1,23 @@
-/* Whether there is room for a new sandbox, and what to do about it if there is not. */
+/* Admission control: whether the quotas and the disk have room for a new sandbox. */
 #pragma once
 
-#include "control/api/server/call.h"
+#include "control/sandbox/sandbox.h"
+#include "control/sandbox/spec.h"
 
-/* If there is not, the call has been failed, naming any sandboxes that are kept for their work. */
-bool capacity_has_room(struct api_call *call, const struct sandbox_spec *spec);
+enum {
+    CAPACITY_NAMES_MAX = 10,
+    CAPACITY_NAMES_SIZE = CAPACITY_NAMES_MAX * (SANDBOX_NAME_MAX + 2) + 64,
+};
 
 /*
- * A sandbox that only lingers (see work_is_evictable()), and that has the name, a volume or the
- * room that the call's new sandbox needs. NULL if there is none.
+ * Fails with -EDQUOT if there is no room, with the reason REASON_DISK_FULL if the gateway's disk is
+ * full. `kept` then lists sandboxes that are kept for their work, and whose removal would help. If
+ * `viewer` is not "", the list has only that tenant's sandboxes.
  */
-struct sandbox *capacity_find_evictable(const struct api_call *call,
+MUST_CHECK int capacity_check(struct sandbox_registry *registry, const struct sandbox_spec *spec,
+                              const char *viewer, struct buffer *kept, struct error *error);
+
+/* Finds an evictable sandbox that holds the name, a volume or the room that `spec` needs, or NULL.
+ */
+struct sandbox *capacity_find_evictable(struct sandbox_registry *registry,
                                         const struct sandbox_spec *spec);

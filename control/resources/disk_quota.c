@@ -1,7 +1,5 @@
 #include "control/resources/disk_quota.h"
 
-#include "control/storage/storage.h"
-#include "control/vm/vm.h"
 #include "lib/base/units.h"
 
 static bool belongs_to(const char *owner, const char *tenant)
@@ -9,29 +7,27 @@ static bool belongs_to(const char *owner, const char *tenant)
     return !tenant || slice_is_nocase(slice_of(tenant), owner);
 }
 
-static uint64_t measure_volumes(const json_t *launch)
+static uint64_t measure_volumes(const struct launch_spec *spec)
 {
-    const char *id;
-    json_t *taken;
     uint64_t used = 0;
 
-    json_object_foreach(json_object_get(launch, "volumes"), id, taken)
-        used += storage_measure(STORAGE_VOLUME, id);
+    for (size_t i = 0; i < spec->volume_count; i++)
+        used += storage_measure(STORAGE_VOLUME, spec->volumes[i].id);
     return used;
 }
 
-/* Less what its volumes hold already, since those are counted by themselves. */
-static uint64_t count_sandbox(const struct vm *vm)
+/* Leaves out the space that the volumes already use, because count_storage() counts that. */
+static uint64_t count_vm(const struct vm *vm)
 {
-    const uint64_t volumes_max =
-        vm->report.state == VM_ENDED ? 0 : json_count(vm->facts, "volumes_max");
+    const uint64_t volumes_max = vm_has_stopped(vm) ? 0 : vm->spec.volumes_max;
 
-    return vm->plan.disk + volumes_max - MIN(measure_volumes(vm->facts), volumes_max);
+    return vm->spec.disk + volumes_max - MIN(measure_volumes(&vm->spec), volumes_max);
 }
 
-static uint64_t count_keepsakes(struct control *control, enum storage_kind kind, const char *tenant)
+static uint64_t count_storage(struct sandbox_registry *registry, enum storage_kind kind,
+                              const char *tenant)
 {
-    CLEANUP(json_release) json_t *all = storage_list(control, kind, NULL);
+    CLEANUP(json_release) json_t *all = db_storage_list(registry->db, kind, NULL);
     const json_t *each;
     uint64_t used = 0;
     size_t i;
@@ -42,26 +38,27 @@ static uint64_t count_keepsakes(struct control *control, enum storage_kind kind,
     return used;
 }
 
-/* 0 where there is no limit, which saves looking at every file. */
-static uint64_t count(struct control *control, const char *tenant, const struct quota *quota)
+/* Returns 0 for an unlimited quota, which avoids looking at every file. */
+static uint64_t count_used(struct sandbox_registry *registry, const char *tenant,
+                           const struct quota *quota)
 {
     if (quota->disk == UINT64_MAX)
         return 0;
 
-    uint64_t used = count_keepsakes(control, STORAGE_SNAPSHOT, tenant) +
-                    count_keepsakes(control, STORAGE_VOLUME, tenant);
-    SANDBOXES_EACH(link, control) {
+    uint64_t used = count_storage(registry, STORAGE_SNAPSHOT, tenant) +
+                    count_storage(registry, STORAGE_VOLUME, tenant);
+    SANDBOXES_EACH(link, registry) {
         const struct sandbox *each = sandbox_of(link);
-        if (each->vm && !each->is_spare && belongs_to(each->link.identity.tenant, tenant))
-            used += count_sandbox(each->vm);
+        if (each->vm && !sandbox_is_spare(each) && belongs_to(each->link.identity.tenant, tenant))
+            used += count_vm(each->vm);
     }
     return used;
 }
 
-int disk_quota_check_one(struct control *control, const char *tenant, const struct quota *quota,
-                         uint64_t size, struct error *error)
+int disk_quota_check_one(struct sandbox_registry *registry, const char *tenant,
+                         const struct quota *quota, uint64_t size, struct error *error)
 {
-    const uint64_t total = count(control, tenant, quota) + size;
+    const uint64_t total = count_used(registry, tenant, quota) + size;
 
     if (total <= quota->disk)
         return 0;
@@ -72,36 +69,34 @@ int disk_quota_check_one(struct control *control, const char *tenant, const stru
                 units_format_size(quota->disk).text);
 }
 
-int disk_quota_check(struct control *control, const char *tenant_name, uint64_t size,
+int disk_quota_check(struct sandbox_registry *registry, const char *tenant_name, uint64_t size,
                      struct error *error)
 {
-    const struct config *config = control_config(control);
+    const struct config *config = control_config(registry->process);
     const struct tenant *tenant = config_find_tenant(config, tenant_name);
 
-    if (tenant && disk_quota_check_one(control, tenant->name, &tenant->quota, size, error) < 0)
+    if (tenant && disk_quota_check_one(registry, tenant->name, &tenant->quota, size, error) < 0)
         return -EDQUOT;
-    return disk_quota_check_one(control, NULL, &config->quota, size, error);
+    return disk_quota_check_one(registry, NULL, &config->quota, size, error);
 }
 
-static uint64_t room_after(struct control *control, const char *tenant, const struct quota *quota,
-                           uint64_t size)
+static uint64_t room_after(struct sandbox_registry *registry, const char *tenant,
+                           const struct quota *quota, uint64_t size)
 {
-    return quota->disk - MIN(count(control, tenant, quota) + size, quota->disk);
+    return quota->disk - MIN(count_used(registry, tenant, quota) + size, quota->disk);
 }
 
-void disk_quota_allot_to_volumes(struct control *control, struct sandbox_spec *spec)
+void disk_quota_allot_to_volumes(struct sandbox_registry *registry, struct sandbox_spec *spec)
 {
-    const struct config *config = control_config(control);
+    const struct config *config = control_config(registry->process);
     const struct tenant *tenant = config_find_tenant(config, spec->link.identity.tenant);
-    struct plan *plan = &spec->plan;
-    uint64_t growth = room_after(control, NULL, &config->quota, plan->disk), sizes = 0;
+    struct launch_spec *launch = &spec->launch;
+    uint64_t growth = room_after(registry, NULL, &config->quota, launch->disk), sizes = 0;
 
     if (tenant)
-        growth = MIN(growth, room_after(control, tenant->name, &tenant->quota, plan->disk));
-    for (size_t i = 0; i < plan->volume_count; i++)
-        sizes += plan->volumes[i].size;
-    plan->volume_growth_max = MIN(growth, sizes);
-
-    const uint64_t most = MIN(measure_volumes(spec->launch) + plan->volume_growth_max, sizes);
-    json_object_set_new(spec->launch, "volumes_max", json_integer((json_int_t)most));
+        growth = MIN(growth, room_after(registry, tenant->name, &tenant->quota, launch->disk));
+    for (size_t i = 0; i < launch->volume_count; i++)
+        sizes += launch->volumes[i].size;
+    launch->volume_growth_max = MIN(growth, sizes);
+    launch->volumes_max = MIN(measure_volumes(launch) + launch->volume_growth_max, sizes);
 }

@@ -1,23 +1,25 @@
 /*
- * The config's pools of VMs that are started before anybody asks. A spare is a sandbox that allows
- * nothing, that no caller sees, and that is in no record until it is taken.
+ * The config's pools of VMs that are booted ahead of time. A spare is a sandbox whose policy allows
+ * nothing. It appears in no API response and no record until a caller takes it.
  */
 #pragma once
 
 #include "control/sandbox/sandbox.h"
+#include "control/sandbox/spec.h"
 
-/* The number of the command that has a spare's code ready for its first real one. */
-#define POOL_WARMING_EXEC UINT32_MAX
+struct vm_pool {
+    struct sandbox_registry *registry;
+    struct cached_policy *policy; /* the spares' */
+};
 
-/* Starts what is missing, and removes what no longer fits. Call it with each tick. */
-void pool_tend(struct control *control);
-/* For a spare that has just booted. */
-void pool_warm(struct sandbox *spare);
-/* For a change of CA. */
-void pool_drain(struct control *control);
+/* Call this on each tick. Removes spares that no pool wants, and with `may_start` boots missing
+ * ones. */
+void pool_maintain(struct vm_pool *pool, bool may_start);
 
-/* One that is ready and fits, or NULL. */
-struct sandbox *pool_find(struct control *control, const struct sandbox_spec *spec);
+/* Removes every spare. Call this before the CA changes, because a spare trusts the old one. */
+void pool_drain(struct vm_pool *pool);
 
-/* How many are ready. */
-size_t pool_count_ready(const struct control *control);
+/* Returns a ready spare that matches a resolved spec, or NULL. */
+struct sandbox *pool_find(struct vm_pool *pool, const struct sandbox_spec *spec);
+
+size_t pool_count_ready(const struct vm_pool *pool);

@@ -1,11 +1,11 @@
 #include "control/sandbox/approvals.h"
 
 #include "control/base/id.h"
-#include "lib/base/clock.h"
-#include "lib/base/text.h"
+#include "control/db/grants.h"
 
 enum {
-    GRANTS_DESCRIBED_MAX = 1000
+    APPROVALS_MAX = 4096,
+    GRANTS_DESCRIBED_MAX = 1000,
 };
 
 const char *approval_choice_name(enum approval_choice answer)
@@ -14,8 +14,8 @@ const char *approval_choice_name(enum approval_choice answer)
     return names[answer];
 }
 
-static void describe_event(const struct pending_approval *approval, const char *event,
-                           struct record *record)
+static void build_record(const struct pending_approval *approval, const char *event,
+                         struct record *record)
 {
     struct authority target = {0};
 
@@ -37,76 +37,71 @@ static void note_event(const struct pending_approval *approval, const char *even
 {
     struct record record;
 
-    describe_event(approval, event, &record);
-    recorder_note(&approval->sandbox->control->worker.recorder, &record);
+    build_record(approval, event, &record);
+    control_note_record(approval->set->registry->process, &record);
 }
 
-static void destroy(struct pending_approval *approval)
+static void free_approval(struct pending_approval *approval)
 {
-    approval->sandbox->control->approval_count--;
+    approval->set->count--;
     list_remove(&approval->link);
     free(approval);
 }
 
-static void reply(struct control *control, uint32_t proxyd, const struct approval_message *question,
-                  enum reason refusal)
+static void send_answer(struct approval_set *set, uint32_t proxyd,
+                        const struct approval_message *question, enum reason refusal)
 {
     const struct approval_message answer = {question->serial, .refusal = refusal};
-    channel_send(worker_channel(&control->worker, ROLE_PROXYD, proxyd), MESSAGE_APPROVAL_ANSWER,
-                 &answer);
+    channel_send(worker_channel(&set->registry->process->worker, ROLE_PROXYD, proxyd),
+                 MESSAGE_APPROVAL_ANSWER, &answer);
 }
 
 static bool is_granted(const struct sandbox *sandbox, const struct approval_message *question)
 {
-    CLEANUP(database_release)
-    sqlite3_stmt *rows = database_query(
-        sandbox->control->database,
-        "SELECT 1 FROM grants WHERE generation = ? AND target = ? AND by_operator >= ?",
-        SQL_VALUES(SQL_INTEGER(sandbox->link.handle.generation), SQL_TEXT(question->target),
-                   SQL_INTEGER(question->needs_operator != 0)));
-    return database_next(rows);
+    return db_grant_exists(sandbox->registry->db, sandbox->link.handle.generation, question->target,
+                           question->needs_operator != 0);
 }
 
-static void take_question(struct control *control, uint32_t proxyd,
-                          const struct approval_message *question)
+static void on_question(struct approval_set *set, uint32_t proxyd,
+                        const struct approval_message *question)
 {
-    struct sandbox *sandbox = sandbox_find_handle(control, question->handle);
+    struct sandbox *sandbox = sandbox_find_handle(set->registry, question->handle);
     struct authority target;
 
     const bool has_grant = sandbox && is_granted(sandbox, question);
     if (!sandbox || has_grant || authority_parse(slice_of(question->target), &target) < 0) {
-        reply(control, proxyd, question, has_grant ? REASON_NONE : REASON_SANDBOX_GONE);
+        send_answer(set, proxyd, question, has_grant ? REASON_NONE : REASON_SANDBOX_GONE);
         return;
     }
 
     struct pending_approval *approval =
-        control->approval_count < APPROVALS_MAX ? malloc(sizeof(*approval)) : NULL;
+        set->count < APPROVALS_MAX ? malloc(sizeof(*approval)) : NULL;
     if (!approval) {
-        reply(control, proxyd, question, REASON_BUSY);
+        send_answer(set, proxyd, question, REASON_BUSY);
         return;
     }
-    *approval =
-        (struct pending_approval){.sandbox = sandbox, .proxyd = proxyd, .question = *question};
+    *approval = (struct pending_approval){
+        .set = set, .sandbox = sandbox, .proxyd = proxyd, .question = *question};
     id_make(approval->id, sizeof(approval->id), "ap");
     approval->asked_us = clock_wall_us();
     approval->expires_us =
-        approval->asked_us + 1000 * control_config(control)->timeouts.approval_ms;
-    list_append(&control->approvals, &approval->link);
-    control->approval_count++;
+        approval->asked_us + 1000 * control_config(set->registry->process)->timeouts.approval_ms;
+    list_append(&set->pending, &approval->link);
+    set->count++;
     note_event(approval, "ask");
 }
 
-void approvals_handle(struct control *control, const struct peer *from,
+void approvals_handle(struct approval_set *set, const struct peer *from,
                       const struct message *message)
 {
     const struct approval_message *body = &message->body.approval;
     const bool is_withdrawal = message->type == MESSAGE_APPROVAL_WITHDRAW;
 
     if (message->type == MESSAGE_APPROVAL_ASK)
-        take_question(control, from->index, body);
+        on_question(set, from->index, body);
     if (!is_withdrawal && message->type != MESSAGE_CLOSED)
         return;
-    LIST_EACH(link, &control->approvals) {
+    LIST_EACH(link, &set->pending) {
         struct pending_approval *approval = approval_of(link);
         if (approval->proxyd != from->index ||
             (is_withdrawal && approval->question.serial != body->serial))
@@ -114,67 +109,59 @@ void approvals_handle(struct control *control, const struct peer *from,
         note_event(approval, is_withdrawal && body->refusal == REASON_APPROVAL_TIMEOUT
                                  ? "timeout"
                                  : "withdraw");
-        destroy(approval);
+        free_approval(approval);
     }
 }
 
-static void settle(struct pending_approval *approval, enum approval_choice answer)
+static void answer_and_free(struct pending_approval *approval, enum approval_choice answer)
 {
-    reply(approval->sandbox->control, approval->proxyd, &approval->question,
-          answer == APPROVAL_DENY ? REASON_APPROVAL_DENIED : REASON_NONE);
-    destroy(approval);
-}
-
-static int grant(const struct pending_approval *approval, bool by_operator)
-{
-    return database_run(approval->sandbox->control->database,
-                        "INSERT INTO grants VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET "
-                        "by_operator = max(by_operator, ?3)",
-                        SQL_VALUES(SQL_INTEGER(approval->sandbox->link.handle.generation),
-                                   SQL_TEXT(approval->question.target), SQL_INTEGER(by_operator)));
+    send_answer(approval->set, approval->proxyd, &approval->question,
+                answer == APPROVAL_DENY ? REASON_APPROVAL_DENIED : REASON_NONE);
+    free_approval(approval);
 }
 
 int approval_answer(struct pending_approval *approval, enum approval_choice answer, const char *who,
                     bool by_operator, struct error *error)
 {
     struct sandbox *sandbox = approval->sandbox;
-    struct control *control = sandbox->control;
+    struct approval_set *set = approval->set;
     struct record record;
 
-    describe_event(approval, approval_choice_name(answer), &record);
+    build_record(approval, approval_choice_name(answer), &record);
     record_add_text(&record, FIELD_USER, who);
     if (answer == APPROVAL_DENY)
-        recorder_note(&control->worker.recorder, &record);
-    else if (recorder_write(&control->worker.recorder, &record) < 0)
+        control_note_record(set->registry->process, &record);
+    else if (control_write_record(set->registry->process, &record) < 0)
         return FAIL(error, -ENOBUFS, "the audit log cannot take the answer");
-    if (answer == APPROVAL_ALLOW_FOR_SANDBOX && grant(approval, by_operator) < 0)
-        return FAIL(error, -EIO, "cannot store the answer: %s",
-                    database_failure(control->database));
-    settle(approval, answer);
-    LIST_EACH(link, &control->approvals) {
+    if (answer == APPROVAL_ALLOW_FOR_SANDBOX &&
+        db_grant_add(set->registry->db, sandbox->link.handle.generation, approval->question.target,
+                     by_operator) < 0)
+        return FAIL(error, -EIO, "cannot store the answer: %s", db_failure(set->registry->db));
+    answer_and_free(approval, answer);
+    /* A new grant may also answer other pending questions. */
+    LIST_EACH(link, &set->pending) {
         if (approval_of(link)->sandbox == sandbox &&
             is_granted(sandbox, &approval_of(link)->question)) {
             note_event(approval_of(link), approval_choice_name(APPROVAL_ALLOW_FOR_SANDBOX));
-            settle(approval_of(link), APPROVAL_ALLOW_FOR_SANDBOX);
+            answer_and_free(approval_of(link), APPROVAL_ALLOW_FOR_SANDBOX);
         }
     }
     return 0;
 }
 
-void approvals_withdraw(struct sandbox *sandbox)
+void approvals_withdraw(struct approval_set *set, struct sandbox *sandbox)
 {
-    LIST_EACH(link, &sandbox->control->approvals) {
+    LIST_EACH(link, &set->pending) {
         if (approval_of(link)->sandbox == sandbox) {
             note_event(approval_of(link), "withdraw");
-            settle(approval_of(link), APPROVAL_DENY);
+            answer_and_free(approval_of(link), APPROVAL_DENY);
         }
     }
 }
 
 int approvals_revoke(struct sandbox *sandbox)
 {
-    return database_run(sandbox->control->database, "DELETE FROM grants WHERE generation = ?",
-                        SQL_VALUES(SQL_INTEGER(sandbox->link.handle.generation)));
+    return db_grants_delete(sandbox->registry->db, sandbox->link.handle.generation);
 }
 
 static json_t *describe_text(const char *text)
@@ -201,14 +188,6 @@ json_t *approval_describe(const struct pending_approval *approval)
 
 json_t *approvals_describe_granted(const struct sandbox *sandbox)
 {
-    CLEANUP(database_release)
-    sqlite3_stmt *rows = database_query(sandbox->control->database,
-                                        "SELECT target FROM grants WHERE generation = ? LIMIT ?",
-                                        SQL_VALUES(SQL_INTEGER(sandbox->link.handle.generation),
-                                                   SQL_INTEGER(GRANTS_DESCRIBED_MAX)));
-    json_t *targets = json_array();
-
-    while (database_next(rows))
-        json_array_append_new(targets, json_string(database_text(rows, 0)));
-    return targets;
+    return db_grants_list(sandbox->registry->db, sandbox->link.handle.generation,
+                          GRANTS_DESCRIBED_MAX);
 }

@@ -1,4 +1,8 @@
-/* The questions that proxyd has for a person, and the answers that last. */
+/*
+ * Approvals: proxyd asks whether a connection or request may go ahead, and a person answers through
+ * the API. proxyd holds the connection and enforces the time limit. An answer for the whole sandbox
+ * is stored as a grant, which answers later questions about the same target.
+ */
 #pragma once
 
 #include "control/sandbox/sandbox.h"
@@ -10,11 +14,18 @@ enum approval_choice {
     APPROVAL_CHOICE_COUNT,
 };
 
+struct approval_set {
+    struct sandbox_registry *registry;
+    struct list pending;
+    size_t count;
+};
+
 struct pending_approval {
     struct list link;
+    struct approval_set *set;
     char id[sizeof("ap-4f1c9a7e02d3")];
     struct sandbox *sandbox;
-    uint32_t proxyd;
+    uint32_t proxyd; /* the index of the worker that asked */
     uint64_t asked_us, expires_us;
     struct approval_message question;
 };
@@ -26,17 +37,18 @@ static inline struct pending_approval *approval_of(struct list *link)
 
 const char *approval_choice_name(enum approval_choice answer);
 
-/* Takes every message whose sender is a proxyd. */
-void approvals_handle(struct control *control, const struct peer *from,
+/* Call this with every message from a proxyd. */
+void approvals_handle(struct approval_set *set, const struct peer *from,
                       const struct message *message);
 
-/* Frees it. `who` is for the record. If this fails, nothing has been allowed. */
+/* Frees the approval on success. `who` goes into the record. After a failure nothing is allowed. */
 MUST_CHECK int approval_answer(struct pending_approval *approval, enum approval_choice answer,
                                const char *who, bool by_operator, struct error *error);
 
-/* For a sandbox that is going. */
-void approvals_withdraw(struct sandbox *sandbox);
-/* What was allowed for a sandbox is asked about again. */
+/* Denies the pending approvals of a sandbox that is being destroyed. */
+void approvals_withdraw(struct approval_set *set, struct sandbox *sandbox);
+
+/* Deletes a sandbox's grants, so that their targets need approval again. */
 MUST_CHECK int approvals_revoke(struct sandbox *sandbox);
 
 json_t *approval_describe(const struct pending_approval *approval);

@@ -1,43 +1,40 @@
-#include "control/sandbox/sandbox.h"
+#include "control/sandbox/lifecycle.h"
 
 #include "control/base/id.h"
 #include "control/base/waiter.h"
-#include "control/db/db.h"
+#include "control/db/policies.h"
+#include "control/db/sandboxes.h"
+#include "control/policy/store.h"
 #include "control/sandbox/approvals.h"
-#include "control/sandbox/policy_refresh.h"
 #include "control/sandbox/quarantine.h"
-#include "control/sandbox/reconciler.h"
 #include "control/sandbox/report.h"
-#include "control/vm/launch_spec.h"
-#include "control/vm/vm.h"
+#include "control/vm/alerts.h"
+#include "control/vm/execs.h"
+#include "control/vm/rescue.h"
 #include "control/vm/work.h"
-#include "lib/base/clock.h"
-#include "lib/base/hash.h"
-#include "lib/base/log.h"
-#include "lib/base/text.h"
 
-static void release(struct sandbox *sandbox)
+static void free_sandbox(struct sandbox *sandbox)
 {
-    vm_release(sandbox);
+    vm_free(sandbox->vm);
     cached_policy_release(&sandbox->policy);
     cached_policy_release(&sandbox->next_policy);
     free(sandbox->settings);
-    free(sandbox->detail);
+    free(sandbox->failure.detail);
     free(sandbox);
 }
 
-static void unlist(struct sandbox *sandbox)
+static void unregister_sandbox(struct sandbox *sandbox)
 {
-    struct control *control = sandbox->control;
+    struct sandbox_registry *registry = sandbox->registry;
 
-    table_remove(&control->by_id, &sandbox->by_id);
-    control->slots[sandbox->link.handle.slot] = NULL;
-    control->spare_count -= sandbox->is_spare;
+    table_remove(&registry->by_id, &sandbox->by_id);
+    registry->slots[sandbox->link.handle.slot] = NULL;
 }
 
-/* Takes the policy, also when it fails. */
-static struct sandbox *enlist(struct control *control, const struct sandbox_spec *spec,
-                              const char *settings, struct cached_policy *policy)
+/* Takes the reference to `policy`, even on failure. Returns NULL if memory runs out. */
+static struct sandbox *register_sandbox(struct sandbox_registry *registry,
+                                        const struct sandbox_spec *spec, const char *settings,
+                                        struct cached_policy *policy)
 {
     struct sandbox *sandbox = calloc(1, sizeof(*sandbox));
 
@@ -45,147 +42,166 @@ static struct sandbox *enlist(struct control *control, const struct sandbox_spec
         cached_policy_release(&policy);
         return NULL;
     }
-    sandbox->control = control;
+    sandbox->registry = registry;
     sandbox->link = spec->link;
     sandbox->range = spec->range;
     sandbox->policy = policy;
     sandbox->settings = strdup(settings);
-    sandbox->is_spare = spec->is_spare;
-    sandbox->vm = spec->link.kind == LINK_VM ? vm_new(spec) : NULL;
-
-    const struct identity *identity = &sandbox->link.identity;
-    if (policy && sandbox->settings && (sandbox->vm || spec->link.kind != LINK_VM) &&
-        table_add(&control->by_id, &sandbox->by_id, slice_of(identity->id)) == 0) {
-        control->spare_count += sandbox->is_spare;
-        return control->slots[spec->link.handle.slot] = sandbox;
+    if (spec->link.kind == LINK_VM)
+        sandbox->vm = vm_new(registry->vms, &sandbox->link, &spec->launch);
+    if (!policy || !sandbox->settings || (spec->link.kind == LINK_VM && !sandbox->vm) ||
+        table_add(&registry->by_id, &sandbox->by_id, slice_of(sandbox->link.identity.id)) < 0) {
+        free_sandbox(sandbox);
+        return NULL;
     }
-    release(sandbox);
-    return NULL;
+    registry->slots[spec->link.handle.slot] = sandbox;
+    return sandbox;
 }
 
-/* One that was being made or removed when control died is removed now. */
-static int load(struct control *control, const struct stored_sandbox *stored, struct error *error)
+/* The row borrows from the sandbox and from `launch`. */
+static struct db_sandbox describe_row(const struct sandbox *sandbox, const char *launch)
 {
-    CLEANUP(json_release) json_t *settings = json_loads(stored->settings, 0, NULL);
+    const struct link_message *link = &sandbox->link;
+
+    return (struct db_sandbox){
+        .handle = link->handle,
+        .id = link->identity.id,
+        .name = link->identity.name,
+        .tenant = link->identity.tenant,
+        .token = sandbox->token,
+        .settings = sandbox->settings,
+        .launch = launch,
+        .policy = sandbox->policy->digest,
+        .address = link->address,
+        .created_us = sandbox->created_us,
+        .exec_count = sandbox->vm ? sandbox->vm->execs.count : 0,
+        .running = sandbox->state == SANDBOX_RUNNING,
+    };
+}
+
+static char *serialize_launch(const struct sandbox *sandbox)
+{
+    return sandbox->vm ? vm_serialize(sandbox->vm) : strdup("");
+}
+
+static int save_sandbox(const struct sandbox *sandbox)
+{
+    CLEANUP(free_pointer) char *launch = serialize_launch(sandbox);
+    const struct db_sandbox row = describe_row(sandbox, launch);
+
+    return launch ? db_sandbox_update(sandbox->registry->db, &row) : -ENOMEM;
+}
+
+static void start_removing(struct sandbox *sandbox)
+{
+    sandbox->state = SANDBOX_REMOVING;
+    if (sandbox->vm)
+        sandbox->vm->is_being_removed = true;
+    reconciler_set_goal(&sandbox->registry->reconciler, &sandbox->progress, GOAL_REMOVED);
+}
+
+static int load_sandbox(void *owner, const struct db_sandbox *row, struct error *error)
+{
+    struct sandbox_registry *registry = owner;
+    CLEANUP(json_release) json_t *settings = json_loads(row->settings, 0, NULL);
     CLEANUP(sandbox_spec_release) struct sandbox_spec spec = {0};
     int status = sandbox_spec_parse(settings, &spec, error);
 
-    spec.launch = json_loads(stored->launch, 0, NULL);
-    spec.is_spare = json_is_true(json_object_get(spec.launch, "spare"));
-    if (status == 0 && spec.launch)
-        status = plan_parse(json_object_get(spec.launch, "request"), &spec.plan, error);
     if (status < 0)
         return status;
-    if (stored->handle.slot > SANDBOXES_MAX || control->slots[stored->handle.slot])
+    if (row->handle.slot > SANDBOXES_MAX || registry->slots[row->handle.slot])
         return FAIL(error, -EBADMSG, "its slot is not its own");
-    spec.link.handle = stored->handle;
-    spec.link.address = stored->address;
-    spec.link.is_disk_only = json_object_get(spec.launch, "disk_only") != NULL;
-    TEXT_COPY(spec.link.identity.id, slice_of(stored->id));
-    TEXT_COPY(spec.link.identity.name, slice_of(stored->name));
+    spec.link.handle = row->handle;
+    spec.link.address = row->address;
+    TEXT_COPY(spec.link.identity.id, slice_of(row->id));
+    TEXT_COPY(spec.link.identity.name, slice_of(row->name));
 
-    struct sandbox *sandbox = enlist(control, &spec, stored->settings,
-                                     policy_cache_acquire_stored(control, stored->policy_source));
+    struct sandbox *sandbox =
+        register_sandbox(registry, &spec, row->settings,
+                         policy_cache_acquire_stored(registry->policies, row->policy_source));
+
     if (!sandbox)
         return FAIL_MEMORY(error);
-    sandbox->created_us = stored->created_us;
-    if (sandbox->vm)
-        sandbox->vm->execs_made = stored->execs;
+    if (sandbox->vm) {
+        sandbox->vm->execs.count = row->exec_count;
+        status = vm_deserialize(sandbox->vm, row->launch, error);
+        if (status < 0)
+            return status;
+    }
+    sandbox->created_us = row->created_us;
     sandbox->next_policy = cached_policy_share(sandbox->policy);
-    sandbox->stored_policy = digest_of(slice_of(stored->policy_source));
-    TEXT_COPY(sandbox->token, slice_of(stored->token));
-    sandbox->has_run = stored->running;
-    sandbox->state = stored->running ? SANDBOX_RUNNING : SANDBOX_REMOVING;
-    steps_tell(sandbox);
+    sandbox->stored_policy = digest_of(slice_of(row->policy_source));
+    TEXT_COPY(sandbox->token, slice_of(row->token));
+    sandbox->has_run = row->running;
+    registry->spare_count += sandbox_is_spare(sandbox);
+
+    reconciler_add(&registry->reconciler, &sandbox->progress);
+    if (row->running) {
+        sandbox->state = SANDBOX_RUNNING;
+        reconciler_set_goal(&registry->reconciler, &sandbox->progress,
+                            sandbox->link.is_disk_only ? GOAL_DISK_ONLY : GOAL_SERVED);
+    } else {
+        start_removing(sandbox);
+    }
     return 0;
 }
 
-int sandboxes_load(struct control *control, struct error *error)
+int sandboxes_load(struct sandbox_registry *registry, struct error *error)
 {
-    return store_each_sandbox(control, load, error);
+    return db_sandboxes_each(registry->db, load_sandbox, registry, error);
 }
 
-struct sandbox *sandbox_find_named(struct control *control, const char *name, const char *tenant)
-{
-    SANDBOXES_EACH(link, control) {
-        const struct identity *identity = &sandbox_of(link)->link.identity;
-        if (strcmp(identity->name, name) == 0 && strcmp(identity->tenant, tenant) == 0)
-            return sandbox_of(link);
-    }
-    return NULL;
-}
-
-struct sandbox *sandbox_find(struct control *control, const char *name, const char *tenant,
-                             bool *ambiguous)
-{
-    struct table_entry *entry = table_find(&control->by_id, slice_of(name));
-    struct sandbox *found = entry ? CONTAINER_OF(entry, struct sandbox, by_id) : NULL;
-
-    *ambiguous = false;
-    if (found && found->is_spare)
-        return NULL;
-    if (found)
-        return !tenant[0] || strcmp(found->link.identity.tenant, tenant) == 0 ? found : NULL;
-    if (tenant[0])
-        return sandbox_find_named(control, name, tenant);
-    SANDBOXES_EACH(link, control) {
-        if (strcmp(sandbox_of(link)->link.identity.name, name) != 0)
-            continue;
-        *ambiguous = found != NULL;
-        found = sandbox_of(link);
-    }
-    return found;
-}
-
-struct sandbox *sandbox_find_handle(struct control *control, struct handle handle)
-{
-    struct sandbox *sandbox = handle.slot <= SANDBOXES_MAX ? control->slots[handle.slot] : NULL;
-    return sandbox && handle_equal(sandbox->link.handle, handle) ? sandbox : NULL;
-}
-
-static void choose_identity(struct control *control, struct link_message *link)
+/* Picks an unused id and slot. The id is also the default name. */
+static void choose_identity(struct sandbox_registry *registry, struct link_message *link)
 {
     do
         id_make(link->identity.id, sizeof(link->identity.id), "sb");
-    while (table_find(&control->by_id, slice_of(link->identity.id)));
+    while (table_find(&registry->by_id, slice_of(link->identity.id)));
     if (!link->identity.name[0])
         TEXT_COPY(link->identity.name, slice_of(link->identity.id));
-    for (link->handle.slot = 1; control->slots[link->handle.slot];)
+    for (link->handle.slot = 1; registry->slots[link->handle.slot];)
         INVARIANT(++link->handle.slot <= SANDBOXES_MAX);
 }
 
-int sandbox_create(struct control *control, const struct sandbox_spec *spec, const char *settings,
-                   struct cached_policy *policy, struct sandbox **created, struct error *error)
+int sandbox_create(struct sandbox_registry *registry, const struct sandbox_spec *spec,
+                   const char *settings, struct cached_policy *policy, struct sandbox **created,
+                   struct error *error)
 {
     struct sandbox_spec chosen = *spec;
     char secret[16];
 
-    choose_identity(control, &chosen.link);
+    choose_identity(registry, &chosen.link);
     chosen.link.create = true;
-    if (spec->is_spare)
-        json_object_set_new(spec->launch, "spare", json_true());
 
-    struct sandbox *sandbox = enlist(control, &chosen, settings, cached_policy_share(policy));
+    struct sandbox *sandbox =
+        register_sandbox(registry, &chosen, settings, cached_policy_share(policy));
+
     if (!sandbox)
         return FAIL_MEMORY(error);
     sandbox->created_us = clock_wall_us();
     sandbox->stored_policy = policy->digest;
     random_fill(secret, sizeof(secret));
     text_to_hex(sandbox->token, SLICE_OF_OBJECT(secret));
-    if (store_add_sandbox(control, sandbox) < 0) {
-        error_format(error, "cannot store the sandbox: %s", database_failure(control->database));
-        unlist(sandbox);
-        release(sandbox);
+
+    CLEANUP(free_pointer) char *launch = serialize_launch(sandbox);
+    const struct db_sandbox row = describe_row(sandbox, launch);
+
+    if (!launch || db_sandbox_insert(registry->db, &row, &sandbox->link.handle.generation) < 0) {
+        error_format(error, "cannot store the sandbox: %s", db_failure(registry->db));
+        unregister_sandbox(sandbox);
+        free_sandbox(sandbox);
         return -EIO;
     }
-    if (sandbox_record_event(sandbox, spec->link.kind == LINK_VM ? "create" : "attach") < 0)
+    registry->spare_count += sandbox_is_spare(sandbox);
+    reconciler_add(&registry->reconciler, &sandbox->progress);
+    if (sandbox_record_creation(sandbox) < 0)
         sandbox_fail(sandbox, REASON_LOG_FULL, -ENOBUFS, NULL);
-    if (policy->head.quarantined) { /* by the quarantine of an earlier sandbox */
+    if (policy->head.quarantined) { /* inherited from an earlier sandbox of the same workload */
         ignore_result(quarantine_remember(sandbox));
-        ignore_result(sandbox_record_event(sandbox, "quarantine"));
+        sandbox_record_event(sandbox, "quarantine");
     }
-    steps_tell(sandbox);
-    site_note_policy(control, policy);
+    reconciler_update(&registry->reconciler, &sandbox->progress);
+    cached_policy_note_applied(policy);
     *created = sandbox;
     return 0;
 }
@@ -193,6 +209,8 @@ int sandbox_create(struct control *control, const struct sandbox_spec *spec, con
 int sandbox_adopt(struct sandbox *spare, const struct sandbox_spec *spec, const char *settings,
                   struct cached_policy *policy, struct error *error)
 {
+    struct sandbox_registry *registry = spare->registry;
+    const struct identity *wanted = &spec->link.identity;
     struct identity *identity = &spare->link.identity;
     struct vm *vm = spare->vm;
     char *copy = strdup(settings);
@@ -206,67 +224,55 @@ int sandbox_adopt(struct sandbox *spare, const struct sandbox_spec *spec, const 
     spare->policy = cached_policy_share(policy);
     spare->stored_policy = policy->digest;
     spare->created_us = clock_wall_us();
-    spare->is_spare = false;
-    spare->control->spare_count--;
-    TEXT_COPY(identity->name,
-              slice_of(spec->link.identity.name[0] ? spec->link.identity.name : identity->id));
-    TEXT_COPY(identity->tenant, slice_of(spec->link.identity.tenant));
-    json_decref(vm->facts);
-    vm->facts = json_incref(spec->launch);
-    json_object_update_new(vm->facts, json_pack("{sb si}", "pooled", true, "state", VM_READY));
-    vm->plan.terms = spec->plan.terms;
-    steps_tell(spare);
-    if (store_rename_sandbox(spare->control, spare) < 0 ||
-        !vm_set_lifetime(spare, json_count(vm->facts, "lifetime_ms")))
+    TEXT_COPY(identity->name, slice_of(wanted->name[0] ? wanted->name : identity->id));
+    TEXT_COPY(identity->tenant, slice_of(wanted->tenant));
+    launch_spec_release(&vm->spec);
+    vm->spec = launch_spec_share(&spec->launch);
+    vm->spec.is_from_pool = true;
+    registry->spare_count--;
+    reconciler_update(&registry->reconciler, &spare->progress);
+
+    const struct db_sandbox row = describe_row(spare, NULL);
+
+    if (db_sandbox_rename(registry->db, &row) < 0 || !vm_set_lifetime(vm, vm->spec.lifetime_ms))
         sandbox_fail(spare, REASON_BUSY, -EIO, "it cannot be taken from the pool");
-    if (sandbox_record_event(spare, "create") < 0)
+    if (sandbox_record_creation(spare) < 0)
         sandbox_fail(spare, REASON_LOG_FULL, -ENOBUFS, NULL);
-    site_note_policy(spare->control, policy);
+    cached_policy_note_applied(policy);
     return 0;
 }
 
 int sandbox_set_policy(struct sandbox *sandbox, struct cached_policy *policy, struct error *error)
 {
-    struct control *control = sandbox->control;
+    struct sandbox_registry *registry = sandbox->registry;
     struct cached_policy *before = sandbox->policy;
-    bool differs = !digest_equal(&policy->digest, &sandbox->stored_policy);
-    const bool is_lifted = before->head.quarantined && !policy->head.quarantined;
+    const bool differs = !digest_equal(&policy->digest, &sandbox->stored_policy);
+    const bool lifts_quarantine = before->head.quarantined && !policy->head.quarantined;
     int status = differs ? policy_store_save(policy, error) : 0;
 
     sandbox->policy = policy;
-    /* A full log must not keep a quarantine, or any other change, from taking effect. */
-    if (status == -ENOBUFS && store_put_policy(control, &policy->digest, policy->source, 0) == 0)
+    /* A full audit log must not stop a quarantine, or any other change, from taking effect. */
+    if (status == -ENOBUFS && db_policy_put(registry->db, &policy->digest, policy->source, 0) == 0)
         status = 0;
-    /* In this order, so that a crash between any two leaves a quarantine in force. */
+    /* In this order, a crash between any two writes leaves the quarantine in force. */
     if (status == 0 && ((policy->head.quarantined && quarantine_remember(sandbox) < 0) ||
-                        (differs && store_update_sandbox(control, sandbox) < 0) ||
-                        (is_lifted && quarantine_forget(sandbox) < 0)))
-        status = FAIL(error, -EIO, "cannot store it: %s", database_failure(control->database));
+                        (differs && save_sandbox(sandbox) < 0) ||
+                        (lifts_quarantine && quarantine_forget(sandbox) < 0)))
+        status = FAIL(error, -EIO, "cannot store it: %s", db_failure(registry->db));
     if (status < 0) {
         sandbox->policy = before;
         return status;
     }
     if (differs)
-        ignore_result(
-            sandbox_record_event(sandbox, policy->head.quarantined ? "quarantine" : "policy"));
+        sandbox_record_event(sandbox, policy->head.quarantined ? "quarantine" : "policy");
     if (differs || policy->broken != before->broken)
-        steps_tell(sandbox);
+        reconciler_update(&registry->reconciler, &sandbox->progress);
     sandbox->stored_policy = policy->digest;
     cached_policy_share(policy);
     cached_policy_release(&before);
     cached_policy_release(&sandbox->next_policy);
-    site_note_policy(control, policy);
+    cached_policy_note_applied(policy);
     return 0;
-}
-
-void sandbox_find_layers(const struct sandbox *sandbox,
-                         const struct cached_policy *layers[LAYER_COUNT])
-{
-    const char *tenant = sandbox->link.identity.tenant;
-
-    layers[LAYER_OWN] = sandbox->policy;
-    layers[LAYER_SITE_CEILING] = site_find_ceiling(sandbox->control, "");
-    layers[LAYER_TENANT_CEILING] = tenant[0] ? site_find_ceiling(sandbox->control, tenant) : NULL;
 }
 
 void sandbox_remove(struct sandbox *sandbox)
@@ -275,62 +281,112 @@ void sandbox_remove(struct sandbox *sandbox)
         return;
     if (!sandbox->has_run && sandbox->link.release == RELEASE_NEVER)
         sandbox->link.release = RELEASE_IF_NEW;
-    sandbox->state = SANDBOX_REMOVING;
-    /* If this is lost, the next start finds that the link is gone, and comes to the same end. */
-    ignore_result(store_update_sandbox(sandbox->control, sandbox));
-    steps_tell(sandbox);
+    start_removing(sandbox);
+    /* If this write fails, the next start finds the link missing and removes the sandbox anyway. */
+    ignore_result(save_sandbox(sandbox));
 }
 
-void sandbox_fail(struct sandbox *sandbox, enum reason reason, int failure, const char *detail)
+/* Stops the VM and cuts its link, but keeps its disk so that the owner can pull the work. */
+static void keep_only_disk(struct sandbox *sandbox, enum reason reason, const char *detail)
 {
+    struct vm *vm = sandbox->vm;
+
+    if (sandbox->link.is_disk_only)
+        return;
+    sandbox->link.is_disk_only = true;
+    vm->disk_only.reason = reason;
+    TEXT_COPY(vm->disk_only.detail, slice_of(detail ? detail : ""));
+    ignore_result(vm_save(vm));
+    keeper_client_send_simple(&vm->keeper, "stop");
+    reconciler_set_goal(&sandbox->registry->reconciler, &sandbox->progress, GOAL_DISK_ONLY);
+}
+
+void sandbox_fail(struct sandbox *sandbox, enum reason reason, int code, const char *detail)
+{
+    const bool has_detail = detail && detail[0];
+
     if (sandbox->state == SANDBOX_REMOVING)
         return;
-    if (sandbox->state == SANDBOX_RUNNING && work_is_tracked(sandbox->vm)) {
-        vm_keep_only_disk(sandbox, reason, detail);
+    if (sandbox->state == SANDBOX_RUNNING && vm_tracks_work(sandbox->vm)) {
+        keep_only_disk(sandbox, reason, detail);
         return;
     }
-    if (sandbox->is_spare) {
+    if (sandbox_is_spare(sandbox)) {
         log_line("a VM of the pool has failed: %s",
-                 detail && detail[0] ? detail : reason_describe(reason)->meaning);
-        sandbox->control->spare_failed_ms = clock_now_ms();
+                 has_detail ? detail : reason_describe(reason)->meaning);
+        sandbox->registry->spare_failed_ms = clock_now_ms();
     }
-    sandbox->reason = reason;
-    sandbox->failure = failure;
-    sandbox->detail = detail && detail[0] ? strdup(detail) : NULL;
+    sandbox->failure = (struct sandbox_failure){reason, code, has_detail ? strdup(detail) : NULL};
     sandbox_remove(sandbox);
 }
 
+/* A spare stays in STARTING until a caller takes it. */
 void sandbox_note_progress(struct sandbox *sandbox)
 {
-    if (sandbox->state == SANDBOX_STARTING && !sandbox->untold && !sandbox->unacknowledged &&
-        !sandbox->is_spare && (!sandbox->vm || sandbox->vm->has_booted)) {
+    struct vm *vm = sandbox->vm;
+
+    if (sandbox->state == SANDBOX_STARTING && reconciler_is_in_sync(&sandbox->progress) &&
+        !sandbox_is_spare(sandbox) && (!vm || vm->has_booted)) {
         sandbox->state = SANDBOX_RUNNING;
-        if (sandbox->vm && json_count(sandbox->vm->facts, "lifetime_ms") > 0)
-            vm_set_lifetime(sandbox, json_count(sandbox->vm->facts, "lifetime_ms"));
-        sandbox->has_run = store_update_sandbox(sandbox->control, sandbox) == 0;
+        if (vm && vm->spec.lifetime_ms > 0)
+            vm_set_lifetime(vm, vm->spec.lifetime_ms);
+        sandbox->has_run = save_sandbox(sandbox) == 0;
         if (!sandbox->has_run)
-            sandbox_fail(sandbox, REASON_BUSY, -EIO, database_failure(sandbox->control->database));
+            sandbox_fail(sandbox, REASON_BUSY, -EIO, db_failure(sandbox->registry->db));
     }
     if (sandbox_is_settled(sandbox))
-        waiters_resume(&sandbox->waiters);
+        waiters_resume(&sandbox->waiters, NULL);
+}
+
+static void disconnect_vm(struct sandbox *sandbox)
+{
+    struct vm *vm = sandbox->vm;
+
+    channel_close(&vm->keeper.channel);
+    channel_close(&vm->rescue.keeper.channel);
+    keeper_client_fail_requests(&vm->keeper, -EBUSY, "the sandbox was removed");
+    keeper_client_fail_requests(&vm->rescue.keeper, -EBUSY, "the sandbox was removed");
+    execs_abort_all(vm, sandbox->link.is_disk_only ? vm->report.reason : sandbox->failure.reason);
 }
 
 void sandbox_destroy(struct sandbox *sandbox)
 {
-    struct control *control = sandbox->control;
+    struct sandbox_registry *registry = sandbox->registry;
 
-    vm_abandon(sandbox);
-    approvals_withdraw(sandbox);
-    ignore_result(
-        sandbox_record_event(sandbox, sandbox->link.kind == LINK_VM ? "remove" : "detach"));
-    if (store_retire_sandbox(control, sandbox) < 0) {
-        /* Its slot must not be given out again. The next start reads the truth anew. */
-        log_line("cannot remove a sandbox from the database: %s",
-                 database_failure(control->database));
+    if (sandbox->vm)
+        disconnect_vm(sandbox);
+    approvals_withdraw(registry->approvals, sandbox);
+    sandbox_record_event(sandbox, sandbox->vm ? "remove" : "detach");
+    if (db_sandbox_delete(registry->db, sandbox->link.handle.generation) < 0) {
+        /* The slot must not be reused while the row exists. The next control retries the removal.
+         */
+        log_line("cannot remove a sandbox from the database: %s", db_failure(registry->db));
         exit(EXIT_FAILURE);
     }
-    unlist(sandbox);
-    waiters_resume(&sandbox->usage_waiters);
-    waiters_resume(&sandbox->waiters);
-    release(sandbox);
+    unregister_sandbox(sandbox);
+    registry->spare_count -= sandbox_is_spare(sandbox);
+    waiters_resume(&sandbox->usage_waiters, NULL);
+    waiters_resume(&sandbox->waiters, NULL);
+    free_sandbox(sandbox);
+}
+
+void sandboxes_tick(struct sandbox_registry *registry)
+{
+    const uint64_t now_us = clock_wall_us();
+
+    SANDBOXES_EACH(link, registry) {
+        struct sandbox *sandbox = sandbox_of(link);
+        struct vm *vm = sandbox->vm;
+
+        if (!vm)
+            continue;
+        vm_alerts_check_age(vm, (now_us - MIN(now_us, sandbox->created_us)) / 1000);
+        rescue_end_if_idle(vm);
+        if (vm->report.ended_us == 0 || sandbox->state != SANDBOX_RUNNING)
+            continue;
+        if (vm_is_due_for_removal(vm, now_us))
+            sandbox_remove(sandbox);
+        else
+            vm_work_check_in_background(vm);
+    }
 }

@@ -1,24 +1,25 @@
 /*
- * What the operator has set for everyone: named policies, ceilings and sources. When any of that
- * changes, all that depends on it is compiled again, and then put in force together. What no longer
- * compiles keeps its last good form, and raises an alert.
+ * Applies the operator's site-wide settings: the named policies, the ceilings and the sources. When
+ * any of them changes, every policy that depends on them is compiled again, and all the results
+ * take effect together. A policy that no longer compiles keeps its last valid form, and raises an
+ * alert.
  */
 #pragma once
 
-#include "control/policy/cache.h"
+#include "control/sandbox/sandbox.h"
 
-/* Both borrow the sealed library. */
-MUST_CHECK int site_read_library(struct control *control, int sealed, struct error *error);
-void site_replace_library(struct control *control, int sealed);
+struct policy_refresh {
+    struct sandbox_registry *registry;
+    struct policy_ceilings *ceilings;
+    bool is_running;
+    struct cached_policy *source_policies[SOURCES_MAX]; /* while running: one for each source */
+};
 
-/* Call it when a policy has been compiled, and with each tick. */
-void site_carry_on(struct control *control);
+/*
+ * Starts a refresh if the policy cache asks for one, and applies a refresh whose policies have all
+ * been compiled. Call this after each compilation, and on each tick.
+ */
+void policy_refresh_advance(struct policy_refresh *refresh);
 
-/* For a policy just put in force, which may have been compiled with an older library. */
-void site_note_policy(struct control *control, const struct cached_policy *policy);
-
-/* With no tenant, the site's. NULL if there is none. */
-const struct cached_policy *site_find_ceiling(const struct control *control, const char *tenant);
-/* Fails if a sandbox of this tenant would be under a ceiling that has never been valid. */
-MUST_CHECK int site_check_ceilings(const struct control *control, const char *tenant,
-                                   struct error *error);
+/* Loads a new library from a sealed memfd, which is borrowed, and starts a refresh. */
+void policy_refresh_replace_library(struct policy_refresh *refresh, int sealed);

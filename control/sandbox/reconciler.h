@@ -1,25 +1,130 @@
 /*
- * Brings the kernel and the workers into step with control's sandboxes. Making one, changing its
- * policy, and restoring it after any process has died are all the same two steps:
+ * The reconciler brings the kernel and the workers into line with control's sandboxes. Creating a
+ * sandbox, changing its policy, and restoring it after any process has died are the same two steps:
  *
- *   1. the supervisor ensures the link, and returns its listeners;
- *   2. each worker that has not been told gets the policy and listeners, and acknowledges.
+ *   1. the supervisor ensures that the link exists, and returns its listeners;
+ *   2. each worker that is out of date gets the policy and listeners, and acknowledges them.
  *
- * Removal is the one other step. A sandbox takes one step at a time, and only a few sandboxes do so
- * at once, so that thousands of descriptors are never in flight.
+ *          +------------------ a worker is still out of date ------------------+
+ *          v                                                                   |
+ *   IDLE -> (queued) -> LINKING -- link ready --> NOTIFYING -- all acknowledged +-> IDLE
+ *              |
+ *              +-> UNLINKING -- link removed and all acknowledged --> gone
+ *
+ * Only a few sandboxes are active at once, so that thousands of descriptors are never in flight.
+ * This file only makes decisions. All I/O goes through `struct reconciler_ops`, which
+ * reconciler_io.c implements.
  */
 #pragma once
 
-#include "control/sandbox/sandbox.h"
+#include "lib/base/list.h"
+#include "lib/config/config.h"
+#include "lib/ipc/role.h"
 
-/* Has every worker told of the sandbox as it now is. Starts at the next steps_run(). */
-void steps_tell(struct sandbox *sandbox);
+/* The workers that serve sandboxes. */
+#define RECONCILER_ROLES                                                                           \
+    (ROLE_BIT(ROLE_DNSD) | ROLE_BIT(ROLE_PROXYD) | ROLE_BIT(ROLE_PKGCACHE) | ROLE_BIT(ROLE_KEYD))
 
-/* Starts what can start. Call it last, whenever something has changed. */
-void steps_run(struct control *control);
+enum {
+    RECONCILER_ACTIVE_MAX = 16,
+    RECONCILER_SILENT_TICKS_MAX = 4,
+};
 
-/* Takes the supervisor's messages about links, and those of the workers that serve sandboxes. */
-void steps_handle(struct control *control, struct peer *from, struct message *message);
+enum reconcile_step {
+    RECONCILE_IDLE,
+    RECONCILE_LINKING,
+    RECONCILE_NOTIFYING,
+    RECONCILE_UNLINKING,
+};
 
-/* Has workers that owe an acknowledgement killed. Call it with each heartbeat. */
-void steps_check_workers(struct control *control);
+/* One sandbox's progress. Only the reconciler changes it. */
+struct reconcile_item {
+    struct list in_all, in_queue;
+    enum reconcile_step step;
+    enum reconcile_goal {
+        GOAL_SERVED,
+        GOAL_DISK_ONLY, /* the supervisor keeps the files, and the workers forget the sandbox */
+        GOAL_REMOVED,
+    } goal;
+    uint64_t serial;                   /* of the latest notification */
+    unsigned outdated, unacknowledged; /* a ROLE_BIT() for each worker */
+    bool has_changed;                  /* since the link was requested */
+    bool is_unlinked;
+};
+
+/* Each function gets the reconciler's `owner` or the item. `index` selects one worker of a role. */
+struct reconciler_ops {
+    uint32_t (*worker_index)(const struct reconcile_item *item, enum role role);
+    bool (*worker_is_up)(void *owner, enum role role, uint32_t index);
+
+    /* Requests to the supervisor. */
+    void (*ensure_link)(struct reconcile_item *item);
+    void (*remove_link)(struct reconcile_item *item);
+    void (*request_sweep)(void *owner); /* of the links that belong to no sandbox */
+    void (*report_stuck_worker)(void *owner, enum role role, uint32_t index);
+
+    /* Messages to a worker. NULL `listeners` tell it to forget the sandbox. */
+    void (*notify_worker)(struct reconcile_item *item, enum role role, uint32_t index,
+                          const int *listeners);
+    void (*send_end_of_list)(void *owner, enum role role, uint32_t index);
+
+    /* Results. */
+    void (*on_idle)(struct reconcile_item *item); /* both steps are done, but may be queued again */
+    void (*on_gone)(struct reconcile_item *item); /* may free the item */
+};
+
+/* Set `ops` and `owner`, and zero the rest. */
+struct reconciler {
+    const struct reconciler_ops *ops;
+    void *owner;
+    struct list all, queue;
+    size_t active_count;
+    uint64_t last_serial;
+    bool has_requested_sweep;
+    struct worker_ack_state {
+        size_t unacknowledged;
+        unsigned silent_ticks;
+        bool has_acknowledged; /* at least once, so the worker has finished starting */
+        bool needs_end_of_list;
+    } workers[ROLE_COUNT][WORKERS_MAX];
+};
+
+/* Adds a zeroed item. The reconciler drops the item just before it calls `on_gone`. */
+void reconciler_add(struct reconciler *reconciler, struct reconcile_item *item);
+
+/* Marks every worker as out of date for this item. The work starts at the next reconciler_run(). */
+void reconciler_update(struct reconciler *reconciler, struct reconcile_item *item);
+
+/* The same, with a new goal. */
+void reconciler_set_goal(struct reconciler *reconciler, struct reconcile_item *item,
+                         enum reconcile_goal goal);
+
+/* Starts as many queued items as the limit allows, and calls reconciler_finish_list() if none are
+ * left. */
+void reconciler_run(struct reconciler *reconciler);
+
+/* Tells new workers, and the supervisor once, that any sandbox that they were not sent is stale. */
+void reconciler_finish_list(struct reconciler *reconciler);
+
+/* Call this on each tick. Reports the workers that have owed an acknowledgement for too long. */
+void reconciler_check_workers(struct reconciler *reconciler);
+
+/* The supervisor's replies, for an item that is LINKING and UNLINKING respectively. */
+void reconciler_on_link_ready(struct reconciler *reconciler, struct reconcile_item *item,
+                              const int *listeners);
+void reconciler_on_link_removed(struct reconciler *reconciler, struct reconcile_item *item);
+
+/* Call reconciler_on_ack() only for an acknowledgement that is expected. Others are stale. */
+bool reconciler_expects_ack(const struct reconcile_item *item, enum role role, uint64_t serial);
+void reconciler_on_ack(struct reconciler *reconciler, struct reconcile_item *item, enum role role,
+                       uint32_t index);
+
+/* A worker has started or died. Either way it now knows none of its sandboxes. */
+void reconciler_on_worker_change(struct reconciler *reconciler, enum role role, uint32_t index,
+                                 bool is_up);
+
+/* Whether every worker has acknowledged the sandbox as it is now. */
+static inline bool reconciler_is_in_sync(const struct reconcile_item *item)
+{
+    return !item->outdated && !item->unacknowledged;
+}

@@ -1,8 +1,8 @@
 #include "control/sandbox/report.h"
 
-#include "control/vm/launch_spec.h"
-#include "control/vm/vm.h"
-#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/policy/environment.h"
+#include "lib/tls/trust.h"
 
 enum {
     DIGEST_DIGITS_SHOWN = 12
@@ -10,8 +10,9 @@ enum {
 
 static const char *enforcement_of(const struct sandbox *sandbox)
 {
-    uint32_t kind = sandbox->link.kind;
-    return link_is_in_yard(kind) ? "yard" : kind == LINK_IN_PLACE ? "in_place" : "advisory";
+    if (link_is_in_yard(sandbox->link.kind))
+        return "yard";
+    return sandbox->link.kind == LINK_IN_PLACE ? "in_place" : "advisory";
 }
 
 static json_t *labels_of(const struct sandbox *sandbox)
@@ -40,12 +41,12 @@ void sandbox_begin_record(const struct sandbox *sandbox, const char *event, stru
     record_add_text(record, FIELD_EVENT, event);
 }
 
-static void record_add_launch(struct record *record, const struct vm *vm)
+static void record_add_launch(struct record *record, const struct launch_spec *spec)
 {
-    record_add_text(record, FIELD_ISOLATION, plan_isolation_name(&vm->plan));
-    record_add_text(record, FIELD_IMAGE, json_text(vm_request(vm), "image"));
-    record_add_text(record, FIELD_DIGEST, json_text(vm->facts, "digest"));
-    record_add_text(record, FIELD_SNAPSHOT, json_text(vm_request(vm), "snapshot"));
+    record_add_text(record, FIELD_ISOLATION, launch_isolation_name(spec->isolation));
+    record_add_text(record, FIELD_IMAGE, spec->image);
+    record_add_text(record, FIELD_DIGEST, spec->digest);
+    record_add_text(record, FIELD_SNAPSHOT, spec->snapshot);
 }
 
 static void record_add_teardown(struct record *record, const struct sandbox *sandbox)
@@ -65,51 +66,65 @@ static void record_add_teardown(struct record *record, const struct sandbox *san
     record_add_text(record, FIELD_CLEANUP, sandbox->has_leftovers ? "incomplete" : "complete");
 }
 
-int sandbox_record_event(const struct sandbox *sandbox, const char *event)
+static void build_full_record(const struct sandbox *sandbox, const char *event,
+                              struct record *record)
 {
-    struct address address = address_from_ipv4(sandbox->link.address);
-    struct record record;
+    const struct address address = address_from_ipv4(sandbox->link.address);
 
-    if (sandbox->is_spare)
-        return 0;
-    sandbox_begin_record(sandbox, event, &record);
-    if (sandbox->reason != REASON_NONE)
-        record_add_reason(&record, sandbox->reason);
-    record_add_text(&record, FIELD_POLICY, digest_format(&sandbox->policy->digest).text);
+    sandbox_begin_record(sandbox, event, record);
+    if (sandbox->failure.reason != REASON_NONE)
+        record_add_reason(record, sandbox->failure.reason);
+    record_add_text(record, FIELD_POLICY, digest_format(&sandbox->policy->digest).text);
     if (sandbox->link.address != 0)
-        record_add_address(&record, &address);
-    record_add_text(&record, FIELD_ENFORCEMENT, enforcement_of(sandbox));
+        record_add_address(record, &address);
+    record_add_text(record, FIELD_ENFORCEMENT, enforcement_of(sandbox));
     if (sandbox->vm)
-        record_add_launch(&record, sandbox->vm);
-    if (sandbox->unlinked)
-        record_add_teardown(&record, sandbox);
-    record_add_labels(&record, sandbox);
-    record_add_text(&record, FIELD_DETAIL, sandbox->detail);
-    if (strcmp(event, "create") == 0 || strcmp(event, "attach") == 0)
-        return recorder_write(&sandbox->control->worker.recorder, &record);
-    recorder_note(&sandbox->control->worker.recorder, &record);
-    return 0;
+        record_add_launch(record, &sandbox->vm->spec);
+    if (sandbox->progress.is_unlinked)
+        record_add_teardown(record, sandbox);
+    record_add_labels(record, sandbox);
+    record_add_text(record, FIELD_DETAIL, sandbox->failure.detail);
 }
 
-static void describe_wiring(const struct sandbox *sandbox, json_t *facts)
+void sandbox_record_event(const struct sandbox *sandbox, const char *event)
+{
+    struct record record;
+
+    if (sandbox_is_spare(sandbox))
+        return;
+    build_full_record(sandbox, event, &record);
+    control_note_record(sandbox->registry->process, &record);
+}
+
+int sandbox_record_creation(const struct sandbox *sandbox)
+{
+    struct record record;
+
+    if (sandbox_is_spare(sandbox))
+        return 0;
+    build_full_record(sandbox, sandbox->vm ? "create" : "attach", &record);
+    return control_write_record(sandbox->registry->process, &record);
+}
+
+static void describe_attachment(const struct sandbox *sandbox, json_t *description)
 {
     const struct link_message *link = &sandbox->link;
     struct address_text gateway =
-        ipv4_format(config_gateway_address(control_config(sandbox->control)));
+        ipv4_format(config_gateway_address(control_config(sandbox->registry->process)));
 
     if (link_is_in_yard(link->kind))
-        json_object_update_new(facts,
+        json_object_update_new(description,
                                json_pack("{ss ss ss}", "address", ipv4_format(link->address).text,
                                          "gateway", gateway.text, "resolver", gateway.text));
     if (link->netns[0])
-        json_object_set_new(facts, "netns", json_string(link->netns));
+        json_object_set_new(description, "netns", json_string(link->netns));
     if (link->kind == LINK_TAP || link->kind == LINK_NETNS)
-        json_object_set_new(facts, link->kind == LINK_TAP ? "tap" : "interface",
+        json_object_set_new(description, link->kind == LINK_TAP ? "tap" : "interface",
                             json_string(link->device));
     if (link->kind == LINK_SOURCE)
-        json_object_set_new(facts, "source", json_string(range_format(&sandbox->range).text));
+        json_object_set_new(description, "source", json_string(range_format(&sandbox->range).text));
     if (sandbox->vm)
-        vm_describe(sandbox, facts);
+        vm_describe(sandbox->vm, description);
 }
 
 const char *sandbox_state_name(const struct sandbox *sandbox)
@@ -124,7 +139,7 @@ json_t *sandbox_describe(const struct sandbox *sandbox)
 {
     const struct identity *identity = &sandbox->link.identity;
     const struct policy *head = &sandbox->policy->head;
-    json_t *facts = json_pack(
+    json_t *description = json_pack(
         "{ss ss ss? so ss ss sn sn sn ss# ss sb ss}", "id", identity->id, "name", identity->name,
         "tenant", identity->tenant[0] ? identity->tenant : NULL, "labels", labels_of(sandbox),
         "state", sandbox_state_name(sandbox), "enforcement", enforcement_of(sandbox), "address",
@@ -132,6 +147,42 @@ json_t *sandbox_describe(const struct sandbox *sandbox)
         DIGEST_DIGITS_SHOWN, "mode", head->observes ? "observe" : "enforce", "quarantined",
         head->quarantined, "created", timestamp_format(sandbox->created_us).text);
 
-    describe_wiring(sandbox, facts);
-    return facts;
+    describe_attachment(sandbox, description);
+    return description;
+}
+
+json_t *sandbox_locate_trust_file(const struct control_process *process, uint32_t generation,
+                                  const char *file)
+{
+    uint32_t first;
+
+    if (trust_find(process->worker.trust, generation, &first) < 0)
+        return NULL;
+    return json_sprintf("%s/" TRUST_DIRECTORY "/%s/%s", process->worker.settings->state_directory,
+                        trust_name_for(first).text, file);
+}
+
+void sandbox_add_environment(const struct sandbox *sandbox, json_t *variables)
+{
+    const bool is_vm = sandbox->link.kind == LINK_VM;
+    const uint32_t generation = sandbox->link.handle.generation;
+    const struct digest seed = sandbox_token_digest(sandbox);
+    CLEANUP(file_unmap) struct slice mapping = {0};
+    const struct policy *policy =
+        sandbox->policy->head.secret_count ? cached_policy_map(sandbox->policy, &mapping) : NULL;
+    CLEANUP(json_release) json_t *added = json_object();
+    CLEANUP(json_release)
+    json_t *bundle =
+        is_vm ? json_string(TRUST_GUEST_SYSTEM_BUNDLE)
+              : sandbox_locate_trust_file(sandbox->registry->process, generation, TRUST_BUNDLE);
+    CLEANUP(json_release)
+    json_t *store =
+        is_vm ? json_string(TRUST_GUEST_DIRECTORY "/" TRUST_JAVA_STORE)
+              : sandbox_locate_trust_file(sandbox->registry->process, generation, TRUST_JAVA_STORE);
+
+    if (bundle && store)
+        environment_add_trust(added, json_string_value(bundle), json_string_value(store));
+    if (policy)
+        environment_add_secrets(added, policy, &seed);
+    json_object_update_missing(variables, added);
 }

@@ -1,102 +1,112 @@
-/* A sandbox as control knows it, from its making to its removal. steps.c does what it asks for. */
+/*
+ * A sandbox as control knows it, and the registry of all sandboxes. This file only looks things up.
+ * The rest of the folder is layered, and each file calls only those to its right:
+ *
+ *   reconciler_io -> keeper_events -> lifecycle -> approvals, quarantine, report, reconciler
+ *                   policy_refresh -> lifecycle
+ */
 #pragma once
 
-#include "control/policy/cache.h"
-#include "control/sandbox/spec.h"
+#include "control/policy/ceilings.h"
+#include "control/sandbox/reconciler.h"
+#include "control/storage/storage.h"
+#include "control/vm/vm.h"
+
+struct approval_set;
+
+struct sandbox_registry {
+    struct control_process *process;
+    struct control_db *db;
+    struct vm_storage *storage;
+    struct policy_cache *policies;
+    const struct policy_ceilings *ceilings;
+    struct vm_set *vms;
+    struct approval_set *approvals;
+
+    struct reconciler reconciler;
+    struct sandbox *slots[SANDBOXES_MAX + 1]; /* by the handle's slot; 0 is not used */
+    struct table by_id;
+    size_t spare_count;       /* see control/resources/pool.h */
+    uint64_t spare_failed_ms; /* when a spare last failed */
+};
 
 enum sandbox_state {
     SANDBOX_STARTING,
-    SANDBOX_RUNNING,
+    SANDBOX_RUNNING, /* includes a VM that is paused or has stopped */
     SANDBOX_REMOVING,
 };
 
 struct sandbox {
-    struct control *control;
+    struct sandbox_registry *registry;
     struct table_entry by_id;
-    struct link_message link;
-    char *settings;     /* the request's JSON in one spelling, with a digest for the policy */
+    struct link_message link; /* the handle, identity and attachment, as the supervisor gets them */
+    char *settings;     /* the creating request in canonical JSON, with the policy as a digest */
     struct range range; /* of a source */
-    char token[40];     /* a client's credential, and what every sandbox's placeholders come from */
-    struct cached_policy *policy;
-    struct cached_policy *next_policy; /* the same, compiled with a new library */
-    struct digest stored_policy;
+    char token[40];     /* a proxy client's password, and the seed of the sandbox's placeholders */
     uint64_t created_us;
+    struct vm *vm; /* NULL for an attached sandbox */
+
+    struct cached_policy *policy;
+    struct cached_policy *next_policy; /* during a refresh: the policy, with the new library */
+    struct digest stored_policy;       /* the digest that the database has */
 
     enum sandbox_state state;
     bool has_run;
-    /* Why it is being removed, unless somebody asked for that. */
-    enum reason reason;
-    int failure;
-    char *detail;
-    /* Resumed when it has settled, and when it is gone. */
-    struct list waiters;
+    struct reconcile_item progress;
+    struct list waiters; /* resumed when the sandbox is settled, and when it is gone */
 
-    struct list queued;
-    enum {
-        STEP_NONE,
-        STEP_LINKING,
-        STEP_TELLING,
-        STEP_UNLINKING,
-    } step;
-    uint64_t serial;
-    unsigned untold, unacknowledged; /* a bit for each role */
-    bool changed;                    /* since the present step began */
-    bool unlinked, has_leftovers;
+    /* Why the sandbox is being removed. The reason is REASON_NONE if a caller asked for that. */
+    struct sandbox_failure {
+        enum reason reason;
+        int code;
+        char *detail; /* may be NULL */
+    } failure;
+    bool has_leftovers; /* the supervisor could not clean up everything */
 
-    /* The latest that the supervisor has measured, and those who wait for it to do so again. */
-    struct usage usage;
-    struct list usage_waiters;
+    struct usage usage;        /* the supervisor's latest measurement */
+    struct list usage_waiters; /* resumed at the next one */
 
-    struct vm *vm;                     /* if Postern started it */
-    bool is_spare, is_warm, is_wanted; /* pool.c */
+    /* For a spare VM. */
+    bool is_warm, is_wanted;
 };
 
-MUST_CHECK int sandboxes_load(struct control *control, struct error *error);
-
-/* A name is a tenant's own, so that tenants cannot learn of each other's. The tenant may be "". */
-struct sandbox *sandbox_find_named(struct control *control, const char *name, const char *tenant);
-/* By id or name, in one tenant or with none in any. A name that several use is `ambiguous`. */
-struct sandbox *sandbox_find(struct control *control, const char *name, const char *tenant,
-                             bool *ambiguous);
-struct sandbox *sandbox_find_handle(struct control *control, struct handle handle);
-
-/* Oldest first. The body may destroy the one that it is given. */
-#define SANDBOXES_EACH(link, control) LIST_EACH(link, &(control)->by_id.by_use)
+/* Visits the sandboxes, oldest first. The body may destroy the current one. */
+#define SANDBOXES_EACH(link, registry) LIST_EACH(link, &(registry)->by_id.by_use)
 
 static inline struct sandbox *sandbox_of(struct list *link)
 {
     return CONTAINER_OF(link, struct sandbox, by_id.by_use);
 }
 
-/* The name and the address must be free, and the policy stored. */
-MUST_CHECK int sandbox_create(struct control *control, const struct sandbox_spec *spec,
-                              const char *settings, struct cached_policy *policy,
-                              struct sandbox **sandbox, struct error *error);
-/* The same, by making a spare the caller's. */
-MUST_CHECK int sandbox_adopt(struct sandbox *spare, const struct sandbox_spec *spec,
-                             const char *settings, struct cached_policy *policy,
-                             struct error *error);
-MUST_CHECK int sandbox_set_policy(struct sandbox *sandbox, struct cached_policy *policy,
-                                  struct error *error);
-void sandbox_remove(struct sandbox *sandbox);
-/* Removes it, unless it may have work: then it is stopped, and its disk is kept. */
-void sandbox_fail(struct sandbox *sandbox, enum reason reason, int failure, const char *detail);
+/* Names are unique only within a tenant, so that tenants cannot discover each other's sandboxes. */
+struct sandbox *sandbox_find_named(struct sandbox_registry *registry, const char *name,
+                                   const char *tenant);
 
-/* Whether it runs, and every worker enforces its present policy. */
+/*
+ * Looks up an id or a name in one tenant, or in all tenants for "". If several tenants use the
+ * name, sets `ambiguous` and returns the newest sandbox.
+ */
+struct sandbox *sandbox_find(struct sandbox_registry *registry, const char *name,
+                             const char *tenant, bool *ambiguous);
+
+struct sandbox *sandbox_find_handle(struct sandbox_registry *registry, struct handle handle);
+
+/* Gets the sandbox's own policy and its ceilings. A layer that does not apply is NULL. */
+void sandbox_find_layers(const struct sandbox *sandbox,
+                         const struct cached_policy *layers[LAYER_COUNT]);
+
+/* Whether the sandbox is running, and every worker enforces its current policy. */
 static inline bool sandbox_is_settled(const struct sandbox *sandbox)
 {
-    return sandbox->state == SANDBOX_RUNNING && !sandbox->untold && !sandbox->unacknowledged;
+    return sandbox->state == SANDBOX_RUNNING && reconciler_is_in_sync(&sandbox->progress);
+}
+
+static inline bool sandbox_is_spare(const struct sandbox *sandbox)
+{
+    return sandbox->vm && sandbox->vm->spec.is_spare;
 }
 
 static inline struct digest sandbox_token_digest(const struct sandbox *sandbox)
 {
     return digest_of(slice_of(sandbox->token));
 }
-
-/* For steps.c and vm.c, when something that the sandbox waited for has happened. */
-void sandbox_note_progress(struct sandbox *sandbox);
-void sandbox_destroy(struct sandbox *sandbox);
-
-/* Its policy and its ceilings; NULL where there is none. */
-void sandbox_find_layers(const struct sandbox *sandbox,
-                         const struct cached_policy *layers[LAYER_COUNT]);

@@ -1,10 +1,10 @@
 #include "control/sandbox/spec.h"
 
+#include "control/base/body.h"
 #include "control/base/id.h"
-#include "control/vm/launch_spec.h"
-#include "lib/base/text.h"
 
 #define COMMON_MEMBERS "name tenant labels policy nonce"
+#define ATTACHMENT_MEMBERS "address netns interface in_place tap mac client source"
 
 enum {
     LABELS_MAX = 32,
@@ -12,45 +12,14 @@ enum {
     LABEL_VALUE_MAX = 255,
 };
 
-bool id_is_sandbox(const char *text)
+static int check_members(const json_t *request, struct error *error)
 {
-    struct slice rest = slice_of(text);
-    return slice_strip_prefix(&rest, "sb-") && rest.size == ID_DIGITS &&
-           strspn(rest.data, "0123456789abcdef") == rest.size;
-}
+    char storage[KIB];
+    struct buffer known = BUFFER_IN(storage);
 
-int body_check_members(const json_t *object, const char *known, struct error *error)
-{
-    const char *name;
-    json_t *value;
-
-    if (!json_is_object(object))
-        return FAIL(error, -EINVAL, "the body must be a JSON object");
-    json_object_foreach((json_t *)object, name, value) {
-        if (!slice_is_among(slice_of(name), known))
-            return FAIL(error, -EINVAL, "unknown member '%.60s'; there are: %s", name, known);
-    }
-    return 0;
-}
-
-static bool is_name(struct slice text, const char *others)
-{
-    return text.size > 0 && text.size <= SANDBOX_NAME_MAX && ascii_is_alphanumeric(text.data[0]) &&
-           slice_is_alphanumeric_or(text, others);
-}
-
-int body_read_name(const json_t *request, const char *key, char out[SANDBOX_NAME_MAX + 1],
-                   struct error *error)
-{
-    const json_t *value = body_get(request, key);
-
-    if (value && !is_name(json_slice(value), "._-"))
-        return FAIL(error, -EINVAL,
-                    "'%.70s' cannot be a %s: use up to %d letters, digits, '.', '_' and '-', "
-                    "starting with a letter or digit",
-                    json_text(request, key), key, SANDBOX_NAME_MAX);
-    text_copy(out, SANDBOX_NAME_MAX + 1, json_slice(value));
-    return 0;
+    buffer_add_text(&known, COMMON_MEMBERS " " ATTACHMENT_MEMBERS);
+    launch_spec_list_options(&known);
+    return body_check_members(request, buffer_text(&known), error);
 }
 
 static int check_labels(const json_t *labels, struct error *error)
@@ -62,7 +31,7 @@ static int check_labels(const json_t *labels, struct error *error)
     if (labels && (!json_is_object(labels) || json_object_size(labels) > LABELS_MAX))
         return FAIL(error, -EINVAL, "labels must be an object of at most %d strings", LABELS_MAX);
     json_object_foreach((json_t *)labels, key, value) {
-        if (!is_name(slice_of(key), "._-/"))
+        if (!body_is_name(slice_of(key), "._-/"))
             return FAIL(error, -EINVAL,
                         "'%.70s' cannot be a label's key: use up to %d letters, digits and '._-/'",
                         key, LABEL_KEY_MAX);
@@ -92,7 +61,7 @@ static int read_device(const json_t *request, const char *key, struct link_messa
 {
     struct slice name = body_get(request, key) ? slice_of(json_text(request, key)) : SLICE("eth0");
 
-    if (!is_name(name, "._-") || !TEXT_COPY(link->device, name))
+    if (!body_is_name(name, "._-") || !TEXT_COPY(link->device, name))
         return FAIL(error, -EINVAL, "'%.70s' cannot be a link's name", json_text(request, key));
     return 0;
 }
@@ -120,7 +89,11 @@ static int read_mac(const json_t *value, uint8_t mac[6], struct error *error)
     return 0;
 }
 
-/* The first whose member is there is the kind. */
+/*
+ * The first row whose member is in the request decides the kind of link. Besides the common
+ * members, the request may then have only that row's companions, and for LINK_VM the launch
+ * options.
+ */
 static const struct {
     const char *member, *companions;
     enum link_kind kind;
@@ -128,9 +101,9 @@ static const struct {
     {"tap", "netns address mac", LINK_TAP},
     {"in_place", "netns", LINK_IN_PLACE},
     {"netns", "address interface", LINK_NETNS},
-    {"image", "address " PLAN_MEMBERS, LINK_VM},
-    {"snapshot", "address " PLAN_MEMBERS, LINK_VM},
-    {"isolation", "address " PLAN_MEMBERS, LINK_VM},
+    {"image", "address", LINK_VM},
+    {"snapshot", "address", LINK_VM},
+    {"isolation", "address", LINK_VM},
     {"client", "", LINK_CLIENT},
     {"source", "", LINK_SOURCE},
 };
@@ -153,23 +126,21 @@ static int read_kind(const json_t *request, struct link_message *link, struct er
         if (!json_is_null(value) && !json_is_false(value) &&
             strcmp(name, kinds[chosen].member) != 0 &&
             !slice_is_among(slice_of(name), COMMON_MEMBERS) &&
-            !slice_is_among(slice_of(name), kinds[chosen].companions))
+            !slice_is_among(slice_of(name), kinds[chosen].companions) &&
+            !(link->kind == LINK_VM && launch_spec_is_option(name)))
             return FAIL(error, -EINVAL, "%s does not go with %s", name, kinds[chosen].member);
     if ((link->kind == LINK_IN_PLACE || link->kind == LINK_CLIENT) &&
         !json_is_true(body_get(request, kinds[chosen].member)))
         return FAIL(error, -EINVAL, "%s must be true or false", kinds[chosen].member);
-    return link->kind == LINK_IN_PLACE && !body_get(request, "netns")
-               ? FAIL(error, -EINVAL, "in_place needs netns")
-               : 0;
+    if (link->kind == LINK_IN_PLACE && !body_get(request, "netns"))
+        return FAIL(error, -EINVAL, "in_place needs netns");
+    return 0;
 }
 
 int sandbox_spec_parse(const json_t *request, struct sandbox_spec *spec, struct error *error)
 {
     struct identity *identity = &spec->link.identity;
-    int status = body_check_members(
-        request,
-        COMMON_MEMBERS " address netns interface in_place tap mac client source " PLAN_MEMBERS,
-        error);
+    int status = check_members(request, error);
 
     *spec = (struct sandbox_spec){0};
     if (status == 0)
@@ -194,7 +165,7 @@ int sandbox_spec_parse(const json_t *request, struct sandbox_spec *spec, struct 
                    : 0;
     if (spec->link.kind != LINK_VM)
         return read_netns(request, &spec->link, error);
-    status = plan_parse(request, &spec->plan, error);
-    spec->link.isolation = spec->plan.isolation;
+    status = launch_spec_parse(&spec->launch, request, error);
+    spec->link.isolation = spec->launch.isolation;
     return status;
 }

@@ -1,14 +1,15 @@
-/* The guest images, which control only reads. */
+/* Read-only access to the directory of guest images. The image builder is its only writer. */
 #pragma once
 
-#include "control/control.h"
+#include "control/base/process.h"
+#include "lib/base/json.h"
 
-/* One of an image's JSON files, by the name of its directory. NULL if there is none. */
-json_t *images_read(struct control *control, const char *directory, const char *file);
+/* Parses one of an image's JSON files. Returns NULL if the file is missing or invalid. */
+json_t *images_read(struct control_process *process, const char *directory, const char *file);
 
-/* Finds the directory of the image that has this digest, and once had this name. */
-bool images_locate(struct control *control, const char *name, const char *digest, char *directory,
-                   size_t size);
+/* Returns the manifest of the image with this name, or NULL. The name may be untrusted. */
+json_t *images_read_manifest(struct control_process *process, const char *name);
 
-/* The digests that sandboxes and snapshots depend on. */
-json_t *images_list_needed(struct control *control);
+/* Finds the directory of the image with this digest: under `name`, or else among retired images. */
+bool images_locate(struct control_process *process, const char *name, const char *digest,
+                   char *directory, size_t size);

@@ -1,45 +1,45 @@
 /*
- * What a tenant keeps beyond a sandbox's life: snapshots and volumes. Each is a row of JSON, with
- * at least `id`, `name`, `tenant` and `created`, and files that are named by the id. The row is the
- * truth, and each start removes a snapshot's files if they have none.
+ * Snapshots and volumes: the data that a tenant keeps beyond the life of a sandbox. Each has a row
+ * of metadata (control/db/storage.h) and files that are named after its id. The row is
+ * authoritative: at startup, snapshot files without a row are removed.
  */
 #pragma once
 
-#include "control/control.h"
+#include "control/db/storage.h"
 
-enum storage_kind {
-    STORAGE_SNAPSHOT,
-    STORAGE_VOLUME,
+struct vm_storage {
+    struct control_process *process;
+    struct control_db *db;
 };
 
+/* A path relative to control's directory. */
 struct storage_path {
     char text[64];
 };
 
-MUST_CHECK int storage_open(struct control *control, struct error *error);
+/* Creates the directories, and removes orphaned snapshot files. */
+MUST_CHECK int storage_open(struct vm_storage *storage, struct error *error);
 
-/* A tenant of NULL means any, and "" the operator's own. */
-json_t *storage_list(struct control *control, enum storage_kind kind, const char *tenant);
-/* By name or id. */
-json_t *storage_find(struct control *control, enum storage_kind kind, const char *name,
-                     const char *tenant);
-
-/* The common members, with a new id, which is also the name if that is empty. */
+/* Returns the common metadata, with a new id. An empty name defaults to the id. */
 json_t *storage_new_metadata(enum storage_kind kind, const char *name, const char *tenant);
-struct storage_path storage_locate(enum storage_kind kind, const json_t *facts);
-/* What its files take on the disk. */
+
+struct storage_path storage_locate(enum storage_kind kind, const char *id);
+
+/* Returns the disk space that the files take, in bytes. */
 uint64_t storage_measure(enum storage_kind kind, const char *id);
-/* Fails with -EDQUOT if the gateway's or the tenant's limits allow no more. */
-MUST_CHECK int storage_check_quota(struct control *control, enum storage_kind kind,
-                                   const char *tenant, struct error *error);
-/* Adds it, or replaces the one with its id. Fails if another has its name. */
-MUST_CHECK int storage_save(struct control *control, enum storage_kind kind, const json_t *facts);
-/* Also for one that was never stored. Its files go off the loop, and then `waiters` are resumed. */
-MUST_CHECK int storage_remove(struct control *control, enum storage_kind kind, const json_t *facts,
+
+/* Fails with -EDQUOT if the gateway or the tenant already has as many as its limits allow. */
+MUST_CHECK int storage_check_quota(struct vm_storage *storage, enum storage_kind kind,
+                                   const char *tenant_name, struct error *error);
+
+/*
+ * Deletes the row, if there is one, and starts removing the files off the loop. Unless `waiters` is
+ * NULL, it is set to a wait list that is resumed when the files are gone.
+ */
+MUST_CHECK int storage_remove(struct vm_storage *storage, enum storage_kind kind, const char *id,
                               struct list **waiters);
 
-/* Stores a new volume, whose file the first keeper to have it formats. NULL after a failure. */
-json_t *storage_add_volume(struct control *control, const char *name, const char *tenant,
+/* Stores a new, empty volume and returns its metadata, or NULL. The first keeper to use it formats
+ * it. */
+json_t *storage_add_volume(struct vm_storage *storage, const char *name, const char *tenant,
                            uint64_t size);
-/* The sandbox that has it, or NULL. */
-struct sandbox *storage_find_writer(struct control *control, const json_t *volume);

@@ -1,11 +1,10 @@
-/* The alerts about launched sandboxes: near a limit for long, or running for long. */
+/* Alerts about a launched sandbox that stays near a limit, or that runs for too long. */
 #pragma once
 
 #include "control/vm/vm.h"
 
-void alerts_note_load(struct sandbox *sandbox, const struct load_message *load);
+/* Call this with each of the keeper's load reports. */
+void vm_alerts_check_load(struct vm *vm, const struct load_message *load);
 
-/* Call it with each tick. */
-void alerts_check_age(struct sandbox *sandbox, uint64_t now_us);
-/* The gateway's own. Call it with each tick. */
-void alerts_check_disk(struct control *control);
+/* Call this on each tick. The alert is raised at most once. */
+void vm_alerts_check_age(struct vm *vm, uint64_t age_ms);

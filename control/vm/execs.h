@@ -1,28 +1,37 @@
-/* The commands of a launched sandbox. Their facts are in the database, and their output is with the
- * keeper. */
+/*
+ * The commands of a launched sandbox. A command is first prepared, and then started: at once, or
+ * when its client connects. The database holds each started command's description, and the keeper
+ * holds its output.
+ */
 #pragma once
 
 #include "control/vm/vm.h"
 
 /*
- * Holds a checked request, with the sandbox's defaults in it, until it is started. Returns its
- * number. Fails with -EBUSY.
+ * Holds a validated request, with the sandbox's defaults filled in, until execs_start(). Returns
+ * the command's number. Fails with -EDQUOT if too many commands are unfinished.
  */
-MUST_CHECK int64_t execs_prepare(struct sandbox *sandbox, json_t *request, struct error *error);
-/* Also true of a command that has been asked for and has not started yet. */
-bool execs_are_running(struct sandbox *sandbox);
-bool execs_is_waiting(struct sandbox *sandbox, uint64_t number);
-/* Records it, and then gives it to the keeper, with a client's WebSocket unless that is -1. */
-MUST_CHECK int execs_start(struct sandbox *sandbox, uint64_t number, int client,
-                           struct error *error);
+MUST_CHECK int64_t execs_prepare(struct vm *vm, json_t *request, struct error *error);
 
-/* NULL if there is none. */
-json_t *execs_describe(struct sandbox *sandbox, uint64_t number);
-json_t *execs_describe_all(struct sandbox *sandbox);
+/* Records the command and sends it to the keeper. Borrows `client`, a WebSocket or -1. */
+MUST_CHECK int execs_start(struct vm *vm, uint64_t number, int client, struct error *error);
 
-/* Both resume the VM's `exec_waiters`. */
-void execs_note_end(struct sandbox *sandbox, const struct exec_message *report);
-/* After the keeper's first report: ends those that an earlier control did not get to start. */
-void execs_reconcile(struct sandbox *sandbox);
+/* Whether the command has been prepared but not started. */
+bool execs_is_waiting(struct vm *vm, uint64_t number);
 
-void execs_release(struct sandbox *sandbox);
+/* Whether any command is running or waiting to start. */
+bool execs_are_running(struct vm *vm);
+
+/* Returns a new reference, or NULL if there is no such command. */
+json_t *execs_describe(struct vm *vm, uint64_t number);
+json_t *execs_describe_all(struct vm *vm);
+
+/* Stores and records the end of a command, and resumes `vm->execs.waiters`. */
+void execs_note_end(struct vm *vm, const struct exec_message *report);
+
+/* Call this after a keeper's report. Aborts commands that an earlier control stored but never sent.
+ */
+void execs_abort_lost(struct vm *vm);
+
+/* Aborts every unfinished command. REASON_NONE is recorded as REASON_KILLED. */
+void execs_abort_all(struct vm *vm, enum reason reason);

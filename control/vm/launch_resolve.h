@@ -1,25 +1,16 @@
-/* Completes a request's plan from the gateway's state: its image, its snapshot and its volumes. */
+/* Completes a parsed launch spec from the gateway's images, snapshots and config. */
 #pragma once
 
-#include "control/api/server/call.h"
+#include "control/storage/storage.h"
+#include "control/vm/launch_spec.h"
 
-#define NO_PROBLEM PROBLEM_COUNT
+/* Returns the name of the image that the spec needs, or NULL for a clone or the host's own
+ * programs. */
+const char *launch_image_name(const struct launch_spec *spec);
 
 /*
- * Gives the spec its `launch` and its whole plan, and makes the volumes that are new. Returns
- * NO_PROBLEM, or what is wrong.
+ * Sets the resolved fields, apart from the volumes. Fails with -ENOENT if the image or snapshot
+ * does not exist, -ESTALE if the snapshot cannot be used on this gateway, or -EINVAL.
  */
-enum api_problem launch_resolve(struct control *control, const json_t *request,
-                                struct sandbox_spec *spec, struct error *error);
-
-/* The image that a request needs by name, or NULL. */
-const char *launch_image_name(const json_t *request);
-
-/* A plan for booting a sandbox's disk again, with the image and the volumes that it had. */
-MUST_CHECK int launch_recall_plan(struct control *control, const struct vm *vm, struct plan *plan,
-                                  struct error *error);
-
-/* Once nothing else can refuse the sandbox. It makes those that are new, or after a refusal none.
- */
-enum api_problem launch_take_volumes(struct control *control, struct sandbox_spec *spec,
-                                     struct error *error);
+MUST_CHECK int launch_resolve(struct launch_spec *spec, struct vm_storage *storage,
+                              const char *tenant, struct error *error);

@@ -2,11 +2,8 @@
 
 #include <sys/socket.h>
 
-#include "control/sandbox/reconciler.h"
-#include "control/vm/launch_resolve.h"
-#include "lib/base/clock.h"
+#include "control/storage/images.h"
 #include "lib/base/file.h"
-#include "lib/base/text.h"
 
 #define RESCUE_MEMORY_MAX (512 * MIB)
 
@@ -16,120 +13,135 @@ enum {
     RESCUE_PIDS = 2 * EXECS_AT_ONCE,
 };
 
-static void end(struct sandbox *sandbox, const char *cause)
+static void fail_rescue(struct vm *vm, const char *cause)
 {
-    struct error why;
+    struct error error;
 
-    error_format(&why, "the stopped sandbox's disk cannot be read: %s", cause);
-    channel_close(&sandbox->vm->rescue);
-    vm_fail_orders(sandbox, &sandbox->vm->rescue, -EIO, why.text);
+    error_format(&error, "the stopped sandbox's disk cannot be read: %s", cause);
+    channel_close(&vm->rescue.keeper.channel);
+    keeper_client_fail_requests(&vm->rescue.keeper, -EIO, error.text);
 }
 
 static void on_message(void *owner, struct message *message)
 {
-    struct sandbox *sandbox = owner;
+    struct vm *vm = owner;
     const struct vm_message *report = &message->body.vm;
 
     if (message->type == MESSAGE_ORDER_DONE) {
-        sandbox->vm->rescue_used_ms = clock_now_ms();
-        vm_take_answer(sandbox, &sandbox->vm->rescue, &message->body.order_done);
+        vm->rescue.last_used_ms = clock_now_ms();
+        keeper_client_handle_reply(&vm->rescue.keeper, &message->body.order_done);
     } else if (message->type == MESSAGE_VM_STATE && report->state == VM_ENDED) {
-        end(sandbox, report->detail[0] ? report->detail : reason_describe(report->reason)->meaning);
+        fail_rescue(vm,
+                    report->detail[0] ? report->detail : reason_describe(report->reason)->meaning);
     } else if (message->type == MESSAGE_CLOSED) {
-        end(sandbox, "its keeper is gone");
+        fail_rescue(vm, "its keeper is gone");
     }
-    steps_run(sandbox->control);
-}
-
-static size_t count_open(const struct control *control)
-{
-    size_t count = 0;
-
-    SANDBOXES_EACH(link, control)
-        count += sandbox_of(link)->vm && channel_is_open(&sandbox_of(link)->vm->rescue);
-    return count;
+    control_finish_event(vm->set->process);
 }
 
 uint64_t rescue_idle_ms(const struct vm *vm)
 {
-    if (!channel_is_open(&vm->rescue))
+    if (!rescue_is_running(vm))
         return UINT64_MAX;
-    LIST_EACH(link, &vm->orders)
-        if (CONTAINER_OF(link, struct keeper_request, link)->channel == &vm->rescue)
-            return 0;
-    return clock_now_ms() - vm->rescue_used_ms;
+    return list_is_empty(&vm->rescue.keeper.requests) ? clock_now_ms() - vm->rescue.last_used_ms
+                                                      : 0;
 }
 
-size_t rescues_count_busy(const struct control *control)
+size_t rescues_count_busy(const struct vm_set *set)
 {
     size_t count = 0;
 
-    SANDBOXES_EACH(link, control)
-        count += sandbox_of(link)->vm && rescue_idle_ms(sandbox_of(link)->vm) == 0;
+    LIST_EACH(link, &set->all)
+        count += rescue_idle_ms(vm_of(link)) == 0;
     return count;
 }
 
-/* At the limit, one that is waiting for more orders gives way. */
-static bool make_room(struct control *control)
+/* At the limit, ends one idle rescue. Returns whether another rescue may start. */
+static bool make_room(struct vm_set *set)
 {
-    if (count_open(control) < RESCUES_MAX)
+    size_t running = 0;
+
+    LIST_EACH(link, &set->all)
+        running += rescue_is_running(vm_of(link));
+    if (running < RESCUES_MAX)
         return true;
-    SANDBOXES_EACH(link, control) {
-        struct vm *vm = sandbox_of(link)->vm;
-        if (vm && channel_is_open(&vm->rescue) && rescue_idle_ms(vm) > 0) {
-            channel_close(&vm->rescue);
+    LIST_EACH(link, &set->all) {
+        struct vm *vm = vm_of(link);
+
+        if (rescue_is_running(vm) && rescue_idle_ms(vm) > 0) {
+            channel_close(&vm->rescue.keeper.channel);
             return true;
         }
     }
     return false;
 }
 
-static int start(struct sandbox *sandbox, struct error *error)
+/* A rescue has the sandbox's image, volumes and mounts, but boots from cold with small limits. */
+static int describe_rescue(const struct vm *vm, struct plan *out, struct error *error)
 {
-    struct control *control = sandbox->control;
-    struct plan plan;
-    int ends[2];
+    const struct config *config = control_config(vm->set->process);
+    CLEANUP(launch_spec_release) struct launch_spec spec = launch_spec_share(&vm->spec);
 
-    if (!make_room(control))
-        return FAIL(error, -EBUSY, "%d stopped sandboxes are being read already; try again",
-                    RESCUES_MAX);
-    if (launch_recall_plan(control, sandbox->vm, &plan, error) < 0)
-        return -EIO;
-    plan.is_rescue = true;
-    plan.cpu_millis = RESCUE_CPU_MILLIS;
-    plan.memory = MIN(plan.memory, RESCUE_MEMORY_MAX);
-    plan.terms = (struct terms){.pids = RESCUE_PIDS};
-    TEXT_COPY(plan.terms.name, slice_of(sandbox->link.identity.name));
-
-    CLEANUP(fd_close) int sealed = file_seal("plan", SLICE_OF_OBJECT(plan));
-    if (sealed < 0 ||
-        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
-        return FAIL_ERRNO(error, "cannot start to read the stopped sandbox");
-    channel_send_with(control_supervisor(control), MESSAGE_RESCUE_START, &sandbox->link,
-                      (const int[]){sealed, ends[1]}, 2);
-    fd_close(&ends[1]);
-    channel_open(&sandbox->vm->rescue, control->worker.loop, ends[0], ROLE_KEEPER, on_message,
-                 sandbox);
-    sandbox->vm->rescue_used_ms = clock_now_ms();
+    if (spec.digest[0] && !images_locate(vm->set->process, spec.image, spec.digest,
+                                         spec.image_directory, sizeof(spec.image_directory)))
+        return FAIL(error, -EIO, "the sandbox's image, %s, is gone", spec.digest);
+    spec.vmm = config->vm.vmm;
+    spec.accel = config->vm.accel;
+    spec.cpu_millis = RESCUE_CPU_MILLIS;
+    spec.memory = MIN(spec.memory, RESCUE_MEMORY_MAX);
+    spec.pids = RESCUE_PIDS;
+    spec.snapshot_id[0] = '\0';
+    spec.snapshot_format = spec.expires_us = spec.idle_pause_ms = spec.volume_growth_max = 0;
+    spec.ephemeral = false;
+    for (size_t i = 0; i < spec.volume_count; i++)
+        spec.volumes[i].size = 0;
+    launch_spec_for_keeper(&spec, vm->link->identity.name, out);
+    out->is_rescue = true;
     return 0;
 }
 
-struct keeper_request *rescue_order(struct sandbox *sandbox, json_t *body, const int *descriptors,
-                                    size_t count, struct error *error)
+static int start_rescue(struct vm *vm, struct error *error)
 {
-    struct vm *vm = sandbox->vm;
+    struct control_process *process = vm->set->process;
+    struct plan for_keeper;
+    int ends[2];
 
-    error_format(error, "the sandbox's keeper cannot be reached");
-    if (vm->report.state != VM_ENDED)
-        return vm_order(sandbox, body, descriptors, count);
-    if (channel_is_open(&vm->rescue) || start(sandbox, error) == 0)
-        return vm_order_on(sandbox, &vm->rescue, body, descriptors, count);
-    json_decref(body);
-    return NULL;
+    if (!make_room(vm->set))
+        return FAIL(error, -EBUSY, "%d stopped sandboxes are being read already; try again",
+                    RESCUES_MAX);
+    if (describe_rescue(vm, &for_keeper, error) < 0)
+        return -EIO;
+
+    CLEANUP(fd_close) int sealed = file_seal("plan", SLICE_OF_OBJECT(for_keeper));
+
+    if (sealed < 0 ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0)
+        return FAIL_ERRNO(error, "cannot start to read the stopped sandbox");
+    channel_send_with(control_supervisor(process), MESSAGE_RESCUE_START, vm->link,
+                      (const int[]){sealed, ends[1]}, 2);
+    fd_close(&ends[1]);
+    channel_open(&vm->rescue.keeper.channel, process->worker.loop, ends[0], ROLE_KEEPER, on_message,
+                 vm);
+    vm->rescue.last_used_ms = clock_now_ms();
+    return 0;
 }
 
-void rescue_tidy(struct sandbox *sandbox)
+int rescue_send_request(struct vm *vm, json_t *body, const int *descriptors, size_t count,
+                        struct keeper_request **request, struct error *error)
 {
-    if (channel_is_open(&sandbox->vm->rescue) && rescue_idle_ms(sandbox->vm) > RESCUE_IDLE_MS)
-        channel_close(&sandbox->vm->rescue);
+    const int status = vm_has_stopped(vm) && !rescue_is_running(vm) ? start_rescue(vm, error) : 0;
+
+    if (status < 0) {
+        json_decref(body);
+        return status;
+    }
+    *request = keeper_client_send(vm_has_stopped(vm) ? &vm->rescue.keeper : &vm->keeper, body,
+                                  descriptors, count);
+    return *request ? 0 : FAIL(error, -ENOTCONN, "the sandbox's keeper cannot be reached");
+}
+
+void rescue_end_if_idle(struct vm *vm)
+{
+    if (rescue_is_running(vm) && rescue_idle_ms(vm) > RESCUE_IDLE_MS)
+        channel_close(&vm->rescue.keeper.channel);
 }

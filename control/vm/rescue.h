@@ -1,6 +1,6 @@
 /*
- * control's side of reading a stopped sandbox: see microvm/keeper/rescue.h. A rescue is started by
- * the first order that needs it, and ended when it has not been used for a while.
+ * Reads the disk of a stopped sandbox through a rescue: a second keeper that boots the disk with no
+ * network and only serves files. The first request starts the rescue, and it ends when it is idle.
  */
 #pragma once
 
@@ -10,15 +10,24 @@ enum {
     RESCUES_MAX = 8
 };
 
-/* As vm_order(), but for the rescue if the sandbox has stopped. */
-struct keeper_request *rescue_order(struct sandbox *sandbox, json_t *body, const int *descriptors,
-                                    size_t count, struct error *error);
+/*
+ * Like keeper_client_send(), but uses a rescue if the VM has stopped. On success, `*request` is the
+ * pending request.
+ */
+MUST_CHECK int rescue_send_request(struct vm *vm, json_t *body, const int *descriptors,
+                                   size_t count, struct keeper_request **request,
+                                   struct error *error);
 
-/* Those that have an order. */
-size_t rescues_count_busy(const struct control *control);
+static inline bool rescue_is_running(const struct vm *vm)
+{
+    return channel_is_open(&vm->rescue.keeper.channel);
+}
 
-/* For how long it has had no order; UINT64_MAX if there is none. */
+/* Returns the time since the rescue's last request, or UINT64_MAX if there is no rescue. */
 uint64_t rescue_idle_ms(const struct vm *vm);
 
-/* Ends one that is no longer used. Call it with each tick. */
-void rescue_tidy(struct sandbox *sandbox);
+/* Counts the rescues that have a pending request. */
+size_t rescues_count_busy(const struct vm_set *set);
+
+/* Call this on each tick. */
+void rescue_end_if_idle(struct vm *vm);

@@ -1,96 +1,103 @@
-/* control's side of a launched sandbox: what it knows of it, and the orders to its keeper. */
+/*
+ * The state of a sandbox that Postern launched, whether as a microVM or with process isolation.
+ * Nothing in this folder creates or removes a sandbox: control/sandbox/keeper_events.c receives the
+ * keeper's reports, and decides what they mean for the sandbox.
+ */
 #pragma once
 
-#include "control/sandbox/sandbox.h"
+#include "control/db/db.h"
+#include "control/vm/keeper_client.h"
+#include "control/vm/launch_spec.h"
+#include "control/vm/work_state.h"
+
+/* Every launched sandbox, oldest first. */
+struct vm_set {
+    struct control_process *process;
+    struct control_db *db;
+    struct list all;
+};
 
 struct vm {
-    struct plan plan;
-    /*
-     * Kept in the database. `request` has the plan's members, with all that they inherit. Then
-     * there are `digest`, `snapshot`, `vmm`, `volumes` (by id), `volumes_max` (see
-     * disk_quota.h), `lifetime_ms`, `expires_us` and
-     * `state`; a clone's `accel` and `has_mounts`; `spare` or `pooled` for one of a pool; the
-     * `snapshot_format` that its agent belongs to; `work` (see work.h); `end`, once it has stopped;
-     * and `disk_only` once it has lost its link.
-     */
-    json_t *facts;
-    struct channel keeper;
-    struct vm_message report;
+    struct list in_set;
+    struct vm_set *set;
+    struct link_message *link; /* the sandbox's handle and identity; borrowed */
+    struct launch_spec spec;
+    struct vm_work work;
+
+    struct keeper_client keeper;
+    struct vm_message report; /* the keeper's latest */
     bool has_booted;
-    struct list orders;
+    bool is_being_removed;
 
-    /* rescue.c */
-    struct channel rescue;
-    uint64_t rescue_used_ms;
+    /* Why the link or the keeper was lost. Valid while `link->is_disk_only` is set. */
+    struct vm_disk_only_cause {
+        enum reason reason;
+        char detail[sizeof(((struct vm_message *)NULL)->detail)];
+    } disk_only;
 
-    /* work.c */
-    uint64_t activity; /* counts what may have changed the guest's files */
-    unsigned checks_under_way;
-    bool has_unreadable_disk;
+    struct vm_rescue {
+        struct keeper_client keeper;
+        uint64_t last_used_ms;
+    } rescue;
 
-    /* alerts.c */
-    struct pressure {
-        uint64_t since_ms, quiet_until_ms;
-    } pressures[GAUGE_COUNT];
-    bool is_overlong;
+    struct vm_execs {
+        uint64_t count;      /* which is also the latest command's number */
+        uint64_t unverified; /* commands up to this number predate the channel to the keeper */
+        struct list waiting; /* created, but not started yet */
+        struct list waiters; /* resumed whenever a command ends */
+    } execs;
 
-    /* execs.c */
-    uint64_t execs_made, execs_inherited;
-    struct list waiting_execs, exec_waiters;
+    struct vm_alerts {
+        struct vm_pressure {
+            uint64_t since_ms, quiet_until_ms;
+        } pressures[GAUGE_COUNT];
+        bool has_reported_long_run;
+    } alerts;
 };
 
-struct keeper_request;
-typedef void order_handler(struct sandbox *sandbox, struct keeper_request *order,
-                           struct order_done_message *answer);
-
-struct keeper_request {
-    struct list link;
-    uint64_t serial;
-    const struct channel *channel; /* to the keeper that has it */
-    order_handler *done;           /* may be NULL, and may change the answer */
-    json_t *context;               /* which the order releases */
-    struct list waiters; /* resumed after `done`, with the answer in control's `order_answer` */
-};
-
-/* Borrows the spec's `launch`. NULL if there is no memory. */
-struct vm *vm_new(const struct sandbox_spec *spec);
-/* Ends its orders and commands. */
-void vm_abandon(struct sandbox *sandbox);
-void vm_release(struct sandbox *sandbox);
-
-/* Sets the two descriptors of MESSAGE_LINK_ENSURE. */
-void vm_open_plan(struct sandbox *sandbox, int descriptors[2]);
-/* Takes the descriptor. */
-void vm_connect(struct sandbox *sandbox, int keeper);
-
-/* Takes the body (see microvm/keeper/orders.h), and borrows the rest. NULL if it cannot be sent. */
-struct keeper_request *vm_order(struct sandbox *sandbox, json_t *body, const int *descriptors,
-                                size_t count);
-
-/* For rescue.c, which has a channel of its own. */
-struct keeper_request *vm_order_on(struct sandbox *sandbox, struct channel *channel, json_t *body,
-                                   const int *descriptors, size_t count);
-void vm_take_answer(struct sandbox *sandbox, const struct channel *channel,
-                    const struct order_done_message *answer);
-void vm_fail_orders(struct sandbox *sandbox, const struct channel *channel, int status,
-                    const char *cause);
-
-/* For a sandbox with work whose link or keeper has failed: stops it, and keeps its disk. */
-void vm_keep_only_disk(struct sandbox *sandbox, enum reason reason, const char *detail);
-/* The supervisor has found no keeper for such a one. */
-void vm_note_keeper_gone(struct sandbox *sandbox);
-
-struct keeper_request *vm_send_terms(struct sandbox *sandbox);
-/* Has it end that long from now, or with 0 never, and tells the keeper all its terms. */
-struct keeper_request *vm_set_lifetime(struct sandbox *sandbox, uint64_t lifetime_ms);
-
-static inline const json_t *vm_request(const struct vm *vm)
+static inline struct vm *vm_of(struct list *in_set)
 {
-    return json_object_get(vm->facts, "request");
+    return CONTAINER_OF(in_set, struct vm, in_set);
 }
 
-const char *vm_state_name(const struct vm *vm);
-void vm_describe(const struct sandbox *sandbox, json_t *facts);
+static inline bool vm_has_stopped(const struct vm *vm)
+{
+    return vm->report.state == VM_ENDED;
+}
 
-/* Removes those that have been stopped for long, unless they have work. Call it with each tick. */
-void vms_tidy(struct control *control);
+/* Accepts NULL, which is the VM of an attached sandbox. */
+static inline bool vm_tracks_work(const struct vm *vm)
+{
+    return vm && work_is_tracked(&vm->work);
+}
+
+/* Shares `spec`, and keeps the pointer `link`. Returns NULL if memory runs out. */
+struct vm *vm_new(struct vm_set *set, struct link_message *link, const struct launch_spec *spec);
+void vm_free(struct vm *vm);
+
+/*
+ * Returns the JSON for the database's `launch` column, which the caller frees, or NULL. It has the
+ * launch spec, `state`, `work`, `end` once the VM has stopped, and `disk_only` once the link is
+ * lost.
+ */
+char *vm_serialize(const struct vm *vm);
+
+/* Replaces a new VM's spec and state with those that vm_serialize() returned. */
+MUST_CHECK int vm_deserialize(struct vm *vm, const char *text, struct error *error);
+
+/* Writes the spec, the state and the count of commands to the database. */
+MUST_CHECK int vm_save(const struct vm *vm);
+
+/* Opens the two descriptors of the MESSAGE_LINK_ENSURE that starts the VM. Either may be -1. */
+void vm_open_launch_files(struct vm *vm, int descriptors[2]);
+
+/* Sends the current runtime limits to the keeper. Returns NULL on failure. */
+struct keeper_request *vm_send_limits(struct vm *vm);
+
+/* Makes the VM expire `lifetime_ms` from now, or never for 0. Saves that, then sends the limits. */
+struct keeper_request *vm_set_lifetime(struct vm *vm, uint64_t lifetime_ms);
+
+const char *vm_state_name(const struct vm *vm);
+
+/* Adds the VM's members to a sandbox's description. */
+void vm_describe(const struct vm *vm, json_t *description);

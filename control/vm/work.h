@@ -1,44 +1,23 @@
-/*
- * A sandbox's work: what it has changed under the paths that its owner wants back. While there may
- * be any, the sandbox's disk is kept, however it ends.
- *
- * For each path the owner gives the fingerprint (lib/files/manifest.h) of the state that it already
- * has. There is work waiting if the guest's present fingerprint is not the sum of those. A guest
- * can lie about that, and so lose only its own work.
- *
- * It is stored in the VM's `facts`, as `work`: `paths`, `origin` and `linger` as the API has them,
- * and `fingerprint` while the present one is known.
- */
+/* Checks a VM for work (see work_state.h), and decides how long a stopped VM must be kept. */
 #pragma once
 
 #include "control/vm/vm.h"
 
-enum {
-    WORK_PATHS_MAX = 1024
-};
+/* Applies and saves the validated body of a PATCH. */
+MUST_CHECK int vm_work_update(struct vm *vm, const json_t *members);
 
-enum work_state {
-    WORK_NONE,
-    WORK_UNKNOWN, /* something has run since the last look */
-    WORK_WAITING,
-};
+/* Asks for the guest's current fingerprint, which the reply has in `size`. */
+MUST_CHECK int vm_work_request_fingerprint(struct vm *vm, struct keeper_request **request,
+                                           struct error *error);
 
-bool work_is_tracked(const struct vm *vm);
-enum work_state work_state_of(const struct vm *vm);
-const char *work_state_name(enum work_state state);
+/* Starts a check of a stopped VM whose work is unknown, unless too many checks are running. */
+void vm_work_check_in_background(struct vm *vm);
 
-/* Of the API's members, already checked. Those of `paths` and `origin` are added to the earlier. */
-MUST_CHECK int work_update(struct sandbox *sandbox, const json_t *members);
+/* Whether a stopped VM has no work, and has been kept for long enough. */
+bool vm_is_due_for_removal(const struct vm *vm, uint64_t now_us);
 
-/* The guest's files may change from now on, or may have changed. Does not store that. */
-void work_note_activity(struct vm *vm);
-
-/* Has the present fingerprint taken. The order's answer has it in `size`. */
-struct keeper_request *work_request_fingerprint(struct sandbox *sandbox, struct error *error);
-bool work_differs(const struct vm *vm, uint64_t fingerprint);
-
-/* Whether it is kept only in case its owner wants files that are not work, and so may give way. */
-bool work_is_evictable(const struct sandbox *sandbox);
-
-/* Looks for work in a stopped sandbox, and removes one that has none once its time is up. */
-void work_tidy(struct sandbox *sandbox, uint64_t now_us);
+/*
+ * Whether a VM is kept only in case its owner wants files that are not work. A new sandbox may take
+ * its name, volumes or room. Accepts NULL.
+ */
+bool vm_is_evictable(const struct vm *vm);

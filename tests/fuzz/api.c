@@ -1,6 +1,6 @@
 /* What a client of the API sends: a body, a query, a command's words, and WebSocket frames. */
 #include "control/api/handlers/query.h"
-#include "control/vm/launch_spec.h"
+#include "control/sandbox/spec.h"
 #include "lib/audit/redact.h"
 #include "lib/ipc/exec.h"
 #include "tests/fuzz/fuzz.h"

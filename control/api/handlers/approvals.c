@@ -1,8 +1,12 @@
-#include "control/api/handlers/approvals.h"
-
+/* /v1/approvals. */
 #include "control/sandbox/approvals.h"
+#include "control/api/handlers/handlers.h"
+#include "control/api/server/auth.h"
+#include "control/api/server/call.h"
+#include "control/api/server/problem.h"
+#include "control/base/body.h"
 
-static bool is_callers(const struct api_call *call, const struct pending_approval *approval)
+static bool is_visible(const struct api_call *call, const struct pending_approval *approval)
 {
     return !call->caller.tenant[0] ||
            strcmp(call->caller.tenant, approval->sandbox->link.identity.tenant) == 0;
@@ -12,17 +16,17 @@ void approvals_list(struct api_call *call)
 {
     json_t *all = json_array();
 
-    LIST_EACH(link, &call->control->approvals)
-        if (is_callers(call, approval_of(link)))
+    LIST_EACH(link, &call->control->approvals.pending)
+        if (is_visible(call, approval_of(link)))
             json_array_append_new(all, approval_describe(approval_of(link)));
     call_reply(call, 200, json_pack("{so}", "approvals", all));
 }
 
-static struct pending_approval *find(const struct api_call *call)
+static struct pending_approval *find_approval(const struct api_call *call)
 {
-    LIST_EACH(link, &call->control->approvals)
+    LIST_EACH(link, &call->control->approvals.pending)
         if (strcmp(approval_of(link)->id, call->parameters[0]) == 0 &&
-            is_callers(call, approval_of(link)))
+            is_visible(call, approval_of(link)))
             return approval_of(link);
     return NULL;
 }
@@ -40,12 +44,12 @@ static int read_answer(const json_t *body, struct error *error)
 void approvals_answer(struct api_call *call)
 {
     const bool by_operator = call->caller.role == CALLER_OPERATOR;
-    struct pending_approval *approval = find(call);
-    CLEANUP(json_release) json_t *facts = approval ? approval_describe(approval) : NULL;
+    struct pending_approval *approval = find_approval(call);
+    CLEANUP(json_release) json_t *description = approval ? approval_describe(approval) : NULL;
     struct error error;
     const int answer = read_answer(call->body, &error);
 
-    json_object_set(facts, "answer", json_object_get(call->body, "answer"));
+    json_object_set(description, "answer", json_object_get(call->body, "answer"));
     if (answer < 0)
         call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
     else if (!approval)
@@ -60,5 +64,5 @@ void approvals_answer(struct api_call *call)
                              &error) < 0)
         call_fail(call, PROBLEM_UNAVAILABLE, "%s", error.text);
     else
-        call_reply(call, 200, json_incref(facts));
+        call_reply(call, 200, json_incref(description));
 }

@@ -1,15 +1,20 @@
-#include "control/api/handlers/cache.h"
-
+/* /v1/cache. pkgcache runs each admin task, and control only relays bytes to and from the caller.
+ */
+#include "control/api/handlers/handlers.h"
+#include "control/api/server/call.h"
+#include "control/api/server/problem.h"
 #include "control/api/server/stream_proxy.h"
 #include "lib/base/cursor.h"
 #include "lib/base/file.h"
+#include "lib/base/text.h"
 #include "lib/ipc/chore.h"
 
 enum {
     ADMIN_TASK_WAIT_MS = 12 * 3600 * 1000
 };
 
-static void fail(struct stream_proxy *proxy, enum api_problem problem, struct slice text)
+/* Once a JSON Lines response has begun, the error becomes its last line. */
+static void fail_task(struct stream_proxy *proxy, enum api_problem problem, struct slice text)
 {
     struct api_call *call = proxy->call;
     char detail[sizeof(struct error)];
@@ -29,7 +34,8 @@ static void fail(struct stream_proxy *proxy, enum api_problem problem, struct sl
     stream_proxy_finish(proxy);
 }
 
-static void pass_frames(struct stream_proxy *proxy)
+/* pkgcache sends frames of a type byte and a length-prefixed payload. */
+static void relay_frames(struct stream_proxy *proxy)
 {
     while (stream_is_open(&proxy->stream)) {
         struct cursor cursor = cursor_over(buffer_slice(&proxy->download));
@@ -39,9 +45,11 @@ static void pass_frames(struct stream_proxy *proxy)
         if (cursor.failed && !proxy->has_ended)
             return;
         if (cursor.failed)
-            fail(proxy, PROBLEM_UNAVAILABLE, SLICE("the cache stopped before it had finished"));
+            fail_task(proxy, PROBLEM_UNAVAILABLE,
+                      SLICE("the cache stopped before it had finished"));
         else if (type > CHORE_END)
-            fail(proxy, type == CHORE_REFUSED ? PROBLEM_BAD_REQUEST : PROBLEM_UNAVAILABLE, payload);
+            fail_task(proxy, type == CHORE_REFUSED ? PROBLEM_BAD_REQUEST : PROBLEM_UNAVAILABLE,
+                      payload);
         else if (type == CHORE_END)
             stream_proxy_finish(proxy);
         else
@@ -50,20 +58,20 @@ static void pass_frames(struct stream_proxy *proxy)
     }
 }
 
-static void start(struct api_call *call, const char *task, json_t *options, const char *type)
+static void start_task(struct api_call *call, const char *task, json_t *options, const char *type)
 {
     CLEANUP(json_release)
     json_t *request = json_pack("{ss so}", "chore", task, "wishes",
                                 options ? json_incref(options) : json_object());
     CLEANUP(free_pointer) char *line = json_dumps(request, JSON_COMPACT);
     CLEANUP(fd_close)
-    int socket = stream_proxy_open(call, type, strcmp(task, "import") == 0, pass_frames);
+    int socket = stream_proxy_open(call, type, strcmp(task, "import") == 0, relay_frames);
     struct stream_proxy *proxy = call->state;
 
     if (socket < 0)
         return;
-    channel_send_with(worker_channel(&call->control->worker, ROLE_PKGCACHE, 0), MESSAGE_CHORE, NULL,
-                      &socket, 1);
+    channel_send_with(worker_channel(&call->control->process.worker, ROLE_PKGCACHE, 0),
+                      MESSAGE_CHORE, NULL, &socket, 1);
     buffer_add(&proxy->upload, slice_of(line));
     buffer_add_text(&proxy->upload, "\n");
     call_wait(call, &proxy->waiters, NULL, ADMIN_TASK_WAIT_MS);
@@ -74,30 +82,30 @@ void cache_list(struct api_call *call)
     CLEANUP(json_release) json_t *options = call_read_query(call, "package");
 
     if (options)
-        start(call, "list", options, JSON_LINES);
+        start_task(call, "list", options, JSON_LINES);
 }
 
 void cache_prune(struct api_call *call)
 {
-    start(call, "prune", call->body, JSON_LINES);
+    start_task(call, "prune", call->body, JSON_LINES);
 }
 
 void cache_verify(struct api_call *call)
 {
-    start(call, "verify", call->body, JSON_LINES);
+    start_task(call, "verify", call->body, JSON_LINES);
 }
 
 void cache_warm(struct api_call *call)
 {
-    start(call, "warm", call->body, JSON_LINES);
+    start_task(call, "warm", call->body, JSON_LINES);
 }
 
 void cache_export(struct api_call *call)
 {
-    start(call, "export", NULL, "application/x-tar");
+    start_task(call, "export", NULL, "application/x-tar");
 }
 
 void cache_import(struct api_call *call)
 {
-    start(call, "import", NULL, JSON_LINES);
+    start_task(call, "import", NULL, JSON_LINES);
 }

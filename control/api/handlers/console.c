@@ -1,8 +1,11 @@
-#include "control/api/handlers/console.h"
-
+/* Serves the console's files, which are built into the program. They hold no data, so need no
+ * token. */
+#include "control/api/handlers/handlers.h"
+#include "control/api/server/call.h"
+#include "control/api/server/problem.h"
 #include "control/console/files.h"
 
-/* Nothing but its own files runs or loads, and no text can become markup. */
+/* Only the console's own files may run or load, and no text can be turned into markup. */
 #define CONTENT_POLICY                                                                             \
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "                    \
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "            \
@@ -10,10 +13,13 @@
 
 static const char *type_of(struct slice name)
 {
-    return slice_ends_with(name, ".js")    ? "text/javascript; charset=utf-8"
-           : slice_ends_with(name, ".css") ? "text/css; charset=utf-8"
-           : slice_ends_with(name, ".svg") ? "image/svg+xml"
-                                           : "text/html; charset=utf-8";
+    if (slice_ends_with(name, ".js"))
+        return "text/javascript; charset=utf-8";
+    if (slice_ends_with(name, ".css"))
+        return "text/css; charset=utf-8";
+    if (slice_ends_with(name, ".svg"))
+        return "image/svg+xml";
+    return "text/html; charset=utf-8";
 }
 
 static void serve(struct api_call *call, const char *name)

@@ -1,13 +1,18 @@
-#include "control/api/handlers/execs.h"
-
+/* /v1/sandboxes/{id}/execs. */
 #include <signal.h>
 
-#include "control/api/handlers/status.h"
-#include "control/api/handlers/vm.h"
+#include "control/api/handlers/common.h"
+#include "control/api/handlers/handlers.h"
+#include "control/api/server/call.h"
+#include "control/api/server/problem.h"
 #include "control/api/server/stream_proxy.h"
-#include "control/peers/keyd_client.h"
+#include "control/base/body.h"
+#include "control/sandbox/report.h"
+#include "control/sandbox/sandbox.h"
 #include "control/vm/execs.h"
+#include "control/vm/keeper_client.h"
 #include "control/vm/launch_spec.h"
+#include "control/vm/vm.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/ipc/exec.h"
@@ -21,7 +26,7 @@ static bool is_attached(const json_t *request)
     return json_is_true(json_object_get(request, "attach")) || body_get(request, "terminal");
 }
 
-static int check(const json_t *request, struct error *error)
+static int check_request(const json_t *request, struct error *error)
 {
     CLEANUP(buffer_free) struct buffer encoded = BUFFER_UP_TO(EXEC_ENCODED_MAX);
     const json_t *input = body_get(request, "stdin");
@@ -35,24 +40,24 @@ static int check(const json_t *request, struct error *error)
         body_check_boolean(request, "attach", error) < 0 ||
         body_check_boolean(request, "keep_sandbox", error) < 0)
         return -EINVAL;
-    return input && (!json_is_string(input) || is_attached(request))
-               ? FAIL(error, -EINVAL,
-                      "stdin must be a string, and an attached command takes its input from its "
-                      "stream")
-               : 0;
+    if (input && (!json_is_string(input) || is_attached(request)))
+        return FAIL(error, -EINVAL,
+                    "stdin must be a string, and an attached command takes its input from its "
+                    "stream");
+    return 0;
 }
 
 static void add_defaults(const struct sandbox *sandbox, json_t *request)
 {
-    static const char *const keys[] = {"user", "workdir"};
-    const json_t *defaults = vm_request(sandbox->vm);
+    const struct launch_spec *spec = &sandbox->vm->spec;
 
-    for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
-        if (!body_get(request, keys[i]))
-            json_object_set(request, keys[i], json_object_get(defaults, keys[i]));
+    if (!body_get(request, "user") && spec->user)
+        json_object_set_new(request, "user", json_string(spec->user));
+    if (!body_get(request, "workdir") && spec->workdir)
+        json_object_set_new(request, "workdir", json_string(spec->workdir));
     if (!body_get(request, "env"))
         json_object_set_new(request, "env", json_object());
-    json_object_update_missing(json_object_get(request, "env"), json_object_get(defaults, "env"));
+    json_object_update_missing(json_object_get(request, "env"), spec->env);
     sandbox_add_environment(sandbox, json_object_get(request, "env"));
 }
 
@@ -60,69 +65,65 @@ void execs_create(struct api_call *call)
 {
     struct error error;
 
-    if (check(call->body, &error) < 0) {
+    if (check_request(call->body, &error) < 0) {
         call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
         return;
     }
-    if (!call_find_vm(call, NEEDS_RUNNING))
-        return;
-    if (!call_require_audit_log(call))
+    if (!call_find_vm(call, NEEDS_RUNNING) || !call_require_audit_log(call))
         return;
     add_defaults(call->sandbox, call->body);
 
-    const int64_t number = execs_prepare(call->sandbox, call->body, &error);
-    if (number < 0 ||
-        (!is_attached(call->body) && execs_start(call->sandbox, (uint64_t)number, -1, &error) < 0))
-        call_fail(call, number == -EBUSY ? PROBLEM_AT_CAPACITY : PROBLEM_UNAVAILABLE, "%s",
-                  error.text);
+    struct vm *vm = call->sandbox->vm;
+    const int64_t number = execs_prepare(vm, call->body, &error);
+    int status = number < 0 ? (int)number : 0;
+
+    /* An attached command starts when its client opens the stream. */
+    if (status == 0 && !is_attached(call->body))
+        status = execs_start(vm, (uint64_t)number, -1, &error);
+    if (status < 0)
+        call_fail_with_error(call, status, &error);
     else
-        call_reply(call, 201, execs_describe(call->sandbox, (uint64_t)number));
+        call_reply(call, 201, execs_describe(vm, (uint64_t)number));
 }
 
 void execs_list(struct api_call *call)
 {
     if (call_find_vm(call, NEEDS_KEEPER))
-        call_reply(call, 200, json_pack("{so}", "execs", execs_describe_all(call->sandbox)));
+        call_reply(call, 200, json_pack("{so}", "execs", execs_describe_all(call->sandbox->vm)));
 }
 
-/* 0, which no command has, if it is not a number. */
+/* Returns 0, which no command has, if the route's parameter is not a number. */
 static uint64_t exec_number(const struct api_call *call)
 {
     uint64_t number;
     return slice_to_number(slice_of(call->parameters[1]), 10, UINT32_MAX, &number) < 0 ? 0 : number;
 }
 
-/* NULL if the call has been failed. */
-static json_t *find(struct api_call *call)
+static void reply_now(struct api_call *call)
 {
-    json_t *facts = execs_describe(call->sandbox, exec_number(call));
+    json_t *description = execs_describe(call->sandbox->vm, exec_number(call));
 
-    if (!facts)
+    if (description)
+        call_reply(call, 200, description);
+    else
         call_fail(call, PROBLEM_EXEC_UNKNOWN, "the sandbox has no command '%s'",
                   call->parameters[1]);
-    return facts;
 }
 
-static void answer_now(struct api_call *call)
+/* Replies when the command has ended, or at `call->poll_until_ms`. */
+static void reply_at_end(struct api_call *call)
 {
-    json_t *facts = find(call);
-
-    if (facts)
-        call_reply(call, 200, facts);
-}
-
-/* The call's `serial` is when to stop waiting. */
-static void answer_at_end(struct api_call *call)
-{
-    CLEANUP(json_release) json_t *facts = execs_describe(call->sandbox, exec_number(call));
+    CLEANUP(json_release)
+    json_t *description = execs_describe(call->sandbox->vm, exec_number(call));
     const uint64_t now_ms = clock_now_ms();
 
-    if (facts && !json_object_get(facts, "ended") && now_ms < call->serial &&
-        !call->sandbox->unlinked) {
-        call_wait(call, &call->sandbox->vm->exec_waiters, answer_at_end, call->serial - now_ms);
-        call->on_timeout = answer_now;
+    if (description && !json_object_get(description, "ended") && now_ms < call->poll_until_ms &&
+        !call->sandbox->progress.is_unlinked) {
+        call_wait(call, &call->sandbox->vm->execs.waiters, reply_at_end,
+                  call->poll_until_ms - now_ms);
+        call->on_timeout = reply_now;
     } else {
-        answer_now(call);
+        reply_now(call);
     }
 }
 
@@ -135,19 +136,20 @@ void execs_get(struct api_call *call)
     if (options && body_read_duration(options, "wait", &wait_ms, &error) < 0) {
         call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
     } else if (options && call_find_vm(call, NEEDS_KEEPER)) {
-        call->serial = clock_now_ms() + MIN(wait_ms, (uint64_t)WAIT_MAX_MS);
-        answer_at_end(call);
+        call->poll_until_ms = clock_now_ms() + MIN(wait_ms, (uint64_t)WAIT_MAX_MS);
+        reply_at_end(call);
     }
 }
 
-static void finish_killing(struct api_call *call)
+/* Without an explicit signal the command is sure to end, so the reply waits for that. */
+static void finish_killing(struct api_call *call, const void *result)
 {
     const bool waits =
         !body_get(call->body, "signal") && call->sandbox->vm->report.state == VM_READY;
 
-    call->serial = waits ? clock_now_ms() + CALL_WAIT_MS : 0;
-    if (lifecycle_check_answer(call, PROBLEM_EXEC_UNKNOWN))
-        answer_at_end(call);
+    call->poll_until_ms = waits ? clock_now_ms() + CALL_WAIT_MS : 0;
+    if (call_check_keeper_reply(call, result, PROBLEM_EXEC_UNKNOWN))
+        reply_at_end(call);
 }
 
 void execs_kill(struct api_call *call)
@@ -159,19 +161,19 @@ void execs_kill(struct api_call *call)
                        (body_get(call->body, "signal") && (signal == 0 || signal >= NSIG))))
         call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
     else if (call_find_vm(call, NEEDS_KEEPER))
-        lifecycle_await(
-            call,
-            vm_order(call->sandbox,
-                     json_pack("{ss sI sI}", "order", "signal", "exec",
-                               (json_int_t)exec_number(call), "signal", (json_int_t)signal),
-                     NULL, 0),
-            finish_killing, CALL_WAIT_MS);
+        call_wait_for_keeper(call,
+                             keeper_client_send(&call->sandbox->vm->keeper,
+                                                json_pack("{ss sI sI}", "order", "signal", "exec",
+                                                          (json_int_t)exec_number(call), "signal",
+                                                          (json_int_t)signal),
+                                                NULL, 0),
+                             finish_killing, CALL_WAIT_MS);
 }
 
-/* Nothing is passed on before the keeper has said that it has the command. */
-static void pass_output(struct stream_proxy *proxy)
+/* Nothing is relayed until the keeper has confirmed that it knows the command. */
+static void relay_output(struct stream_proxy *proxy)
 {
-    if (!proxy->is_done)
+    if (!proxy->is_confirmed)
         return;
     stream_proxy_send(proxy, buffer_slice(&proxy->download));
     buffer_clear(&proxy->download);
@@ -179,56 +181,58 @@ static void pass_output(struct stream_proxy *proxy)
         stream_proxy_finish(proxy);
 }
 
-static void begin_output(struct api_call *call)
+static void begin_output(struct api_call *call, const void *result)
 {
     struct stream_proxy *proxy = call->state;
 
-    if (!lifecycle_check_answer(call, PROBLEM_EXEC_UNKNOWN))
+    if (!call_check_keeper_reply(call, result, PROBLEM_EXEC_UNKNOWN))
         return;
     call->sandbox = NULL;
-    proxy->is_done = true;
+    proxy->is_confirmed = true;
     call_wait(call, &proxy->waiters, NULL, TIMEOUT_MAX_MS);
-    pass_output(proxy);
+    relay_output(proxy);
 }
 
-static bool read_offset(struct slice text, json_t *order, const char *key)
+static bool read_offset(struct slice text, json_t *body, const char *key)
 {
     uint64_t offset = 0;
 
     return (!text.data || slice_to_number(text, 10, INT64_MAX, &offset) == 0) &&
-           json_object_set_new(order, key, json_integer((json_int_t)offset)) == 0;
+           json_object_set_new(body, key, json_integer((json_int_t)offset)) == 0;
 }
 
-/* An event's id is how much of stdout and of stderr has been sent. */
-static bool read_following(const struct api_call *call, const json_t *options, json_t *order)
+/* Adds the stream, the offsets and whether to follow to a request for the keeper. */
+static bool read_output_options(const struct api_call *call, const json_t *options, json_t *body)
 {
     const char *stream = json_text(options, "stream"), *follow = json_text(options, "follow");
-    struct slice last = http_field_find(&call->exchange->request.fields, "Last-Event-ID"),
-                 second = last;
+    const bool follows = follow[0] ? strcmp(follow, "true") == 0 : !stream[0];
+    int descriptor = 0; /* both streams, as server-sent events */
 
-    slice_cut(last, '-', &last, &second);
-    json_object_update_new(order, json_pack("{si sb}", "descriptor",
-                                            !stream[0]                      ? 0
-                                            : strcmp(stream, "stdout") == 0 ? 1
-                                                                            : 2,
-                                            "waits",
-                                            follow[0] ? strcmp(follow, "true") == 0 : !stream[0]));
+    if (stream[0])
+        descriptor = strcmp(stream, "stdout") == 0 ? 1 : 2;
+    json_object_update_new(body, json_pack("{si sb}", "descriptor", descriptor, "waits", follows));
     if (follow[0] && !slice_is_among(slice_of(follow), "true false"))
         return false;
-    return stream[0]
-               ? slice_is_among(slice_of(stream), "stdout stderr") &&
-                     read_offset(json_slice(json_object_get(options, "offset")), order, stream)
-               : !json_object_get(options, "offset") && read_offset(last, order, "stdout") &&
-                     read_offset(second, order, "stderr");
+    if (stream[0])
+        return slice_is_among(slice_of(stream), "stdout stderr") &&
+               read_offset(json_slice(json_object_get(options, "offset")), body, stream);
+
+    /* An event's id is "M-N": the bytes of stdout and of stderr that have been sent. */
+    struct slice sent_stdout = http_field_find(&call->exchange->request.fields, "Last-Event-ID");
+    struct slice sent_stderr = sent_stdout;
+
+    slice_cut(sent_stdout, '-', &sent_stdout, &sent_stderr);
+    return !json_object_get(options, "offset") && read_offset(sent_stdout, body, "stdout") &&
+           read_offset(sent_stderr, body, "stderr");
 }
 
 void execs_output(struct api_call *call)
 {
     CLEANUP(json_release) json_t *options = call_read_query(call, "stream offset follow");
     CLEANUP(json_release)
-    json_t *order = json_pack("{ss sI}", "order", "follow", "exec", (json_int_t)exec_number(call));
+    json_t *body = json_pack("{ss sI}", "order", "follow", "exec", (json_int_t)exec_number(call));
 
-    if (options && !read_following(call, options, order)) {
+    if (options && !read_output_options(call, options, body)) {
         call_fail(call, PROBLEM_BAD_REQUEST,
                   "stream is stdout or stderr, offset is a number that goes with it, follow is "
                   "true or false, and Last-Event-ID is an event's id");
@@ -237,24 +241,25 @@ void execs_output(struct api_call *call)
     if (!options || !call_find_vm(call, NEEDS_KEEPER))
         return;
 
-    /* Its side stays open, so that the keeper can tell when the client goes. */
+    /* control's end stays open for writing, so that the keeper can tell when the client goes. */
     CLEANUP(fd_close)
     int socket = stream_proxy_open(
         call, json_object_get(options, "stream") ? "application/octet-stream" : "text/event-stream",
-        true, pass_output);
+        true, relay_output);
     if (socket >= 0)
-        lifecycle_await(call, vm_order(call->sandbox, json_incref(order), &socket, 1), begin_output,
-                        CALL_WAIT_MS);
+        call_wait_for_keeper(
+            call, keeper_client_send(&call->sandbox->vm->keeper, json_incref(body), &socket, 1),
+            begin_output, CALL_WAIT_MS);
 }
 
 static void give_to_keeper(struct api_call *call, int client)
 {
     bool ambiguous;
-    struct sandbox *sandbox =
-        sandbox_find(call->control, call->parameters[0], call->caller.tenant, &ambiguous);
+    struct sandbox *sandbox = sandbox_find(&call->control->sandboxes, call->parameters[0],
+                                           call->caller.tenant, &ambiguous);
 
     if (sandbox && !ambiguous && sandbox->vm)
-        ignore_result(execs_start(sandbox, exec_number(call), client, &(struct error){0}));
+        ignore_result(execs_start(sandbox->vm, exec_number(call), client, &(struct error){0}));
 }
 
 void execs_stream(struct api_call *call)
@@ -264,7 +269,7 @@ void execs_stream(struct api_call *call)
 
     if (!call_find_vm(call, NEEDS_RUNNING))
         return;
-    if (!execs_is_waiting(call->sandbox, exec_number(call))) {
+    if (!execs_is_waiting(call->sandbox->vm, exec_number(call))) {
         call_fail(call, PROBLEM_EXEC_UNKNOWN, "no command '%s' waits for its stream",
                   call->parameters[1]);
         return;

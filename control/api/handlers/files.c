@@ -1,13 +1,20 @@
-#include "control/api/handlers/files.h"
-
+/* /v1/sandboxes/{id}/files. control relays the bytes without reading them; the keeper checks them.
+ */
 #include <limits.h>
 
-#include "control/api/handlers/status.h"
-#include "control/api/handlers/vm.h"
+#include "control/api/handlers/common.h"
+#include "control/api/handlers/handlers.h"
+#include "control/api/server/call.h"
+#include "control/api/server/problem.h"
 #include "control/api/server/stream_proxy.h"
+#include "control/base/body.h"
+#include "control/base/process.h"
+#include "control/sandbox/sandbox.h"
+#include "control/vm/keeper_client.h"
 #include "control/vm/launch_spec.h"
 #include "control/vm/rescue.h"
-#include "control/vm/work.h"
+#include "control/vm/vm.h"
+#include "control/vm/work_state.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/files/path.h"
@@ -16,14 +23,15 @@
 #define BYTES "application/octet-stream"
 
 enum {
-    TRANSFER_WAIT_MS = 3700000, /* longer than the keeper's */
+    TRANSFER_WAIT_MS = 3700000, /* longer than the keeper's own limit */
     CHANGES_MAX = 1000,
 };
 
 static const struct transfer_type {
     const char *method, *format;
-    const char *kind; /* of microvm/agent/transfer.h */
-    const char *event, *type;
+    const char *kind;         /* the guest agent's name for the transfer */
+    const char *event;        /* in the audit record */
+    const char *content_type; /* of the response; NULL if the response is a summary in JSON */
     bool writes;
 } transfer_types[] = {
     {"GET", "raw", "read", "download", BYTES, false},
@@ -39,7 +47,7 @@ static const struct transfer_type {
     {"PUT", "copy", "place", "upload", NULL, true},
 };
 
-/* Without what a path may end in: "/", or "/." for a directory's contents. */
+/* Strips a final "/", or the "/." that means a directory's contents. */
 static struct slice without_ending(const char *path)
 {
     struct slice rest = slice_of(path);
@@ -49,13 +57,14 @@ static struct slice without_ending(const char *path)
     return slice_is(rest, ".") ? SLICE("") : rest;
 }
 
-/* One that is still relative starts from the user's home. */
-static int settle_path(const struct api_call *call, const char *asked, char path[PATH_MAX],
-                       struct error *error)
+/* Resolves a path against the working directory. One that is still relative starts at the user's
+ * home. */
+static int resolve_path(const struct api_call *call, const char *asked, char path[PATH_MAX],
+                        struct error *error)
 {
-    const struct config *config = control_config(call->control);
-    const char *workdir =
-        asked[0] == '/' ? "" : json_text(vm_request(call->sandbox->vm), "workdir");
+    const struct config *config = control_config(&call->control->process);
+    const struct launch_spec *spec = &call->sandbox->vm->spec;
+    const char *workdir = asked[0] != '/' && spec->workdir ? spec->workdir : "";
     struct slice given = slice_of(asked);
 
     while (given.size > 2 && slice_strip_prefix(&given, "./"))
@@ -75,23 +84,24 @@ static int settle_path(const struct api_call *call, const char *asked, char path
         (path[0] == '/' && bare.size == 0 && !slice_is(call->exchange->request.method, "PUT")))
         return FAIL(error, -EPERM,
                     "/proc, /sys and /dev hold no files to move, so choose a path beside them");
-    return is_allowed
-               ? 0
-               : FAIL(error, -EPERM, "%.300s is outside the config's files.allowed_paths", path);
+    if (!is_allowed)
+        return FAIL(error, -EPERM, "%.300s is outside the config's files.allowed_paths", path);
+    return 0;
 }
 
 int files_resolve_directory(const struct api_call *call, const char *asked, char path[PATH_MAX],
                             struct error *error)
 {
-    const int status = settle_path(call, asked, path, error);
+    const int status = resolve_path(call, asked, path, error);
 
     if (status == 0)
         path[without_ending(path).size] = '\0';
     return status;
 }
 
+/* `reply` is NULL for the record at the start of the transfer. */
 static int record_transfer(const struct sandbox *sandbox, const char *event, const json_t *context,
-                           const struct order_done_message *answer)
+                           const struct keeper_reply *reply)
 {
     struct record record;
 
@@ -99,146 +109,151 @@ static int record_transfer(const struct sandbox *sandbox, const char *event, con
     record_add_text(&record, FIELD_EVENT, event);
     record_add_text(&record, FIELD_PATH, json_text(context, "path"));
     record_add_text(&record, FIELD_USER, json_text(context, "user"));
-    if (answer) {
-        record_add_number(&record, FIELD_SIZE, answer->size);
-        record_add_number(&record, FIELD_FILES, answer->files);
-        record_add_text(&record, FIELD_DETAIL, answer->status < 0 ? answer->error.text : NULL);
+    if (reply) {
+        record_add_number(&record, FIELD_SIZE, reply->size);
+        record_add_number(&record, FIELD_FILES, reply->files);
+        record_add_text(&record, FIELD_DETAIL, reply->status < 0 ? reply->error.text : NULL);
     }
-    return recorder_write(&sandbox->control->worker.recorder, &record);
+    return control_write_record(sandbox->registry->process, &record);
 }
 
-static void record_end(struct sandbox *sandbox, struct keeper_request *order,
-                       struct order_done_message *answer)
+static void on_read_complete(void *sandbox, struct keeper_reply *reply)
 {
     ignore_result(
-        record_transfer(sandbox, answer->status < 0 ? "abort" : "done", order->context, answer));
+        record_transfer(sandbox, reply->status < 0 ? "abort" : "done", reply->context, reply));
 }
 
-static void record_end_of_writing(struct sandbox *sandbox, struct keeper_request *order,
-                                  struct order_done_message *answer)
+static void on_write_complete(void *owner, struct keeper_reply *reply)
 {
-    work_note_activity(sandbox->vm);
-    record_end(sandbox, order, answer);
+    struct sandbox *sandbox = owner;
+
+    work_note_activity(&sandbox->vm->work);
+    on_read_complete(sandbox, reply);
 }
 
-/* A download is whole once the keeper has said so and all of it has been read, in either order. */
-static void on_arrival(struct stream_proxy *proxy)
+/* A download is complete once the keeper has confirmed it and all of it has been read. */
+static void relay_download(struct stream_proxy *proxy)
 {
     if (buffer_size(&proxy->download) > 0)
         stream_proxy_send(proxy, buffer_slice(&proxy->download));
     buffer_clear(&proxy->download);
-    if (proxy->has_ended && proxy->is_done)
+    if (proxy->has_ended && proxy->is_confirmed)
         stream_proxy_finish(proxy);
 }
 
-static void on_done(struct api_call *call)
+static void on_keeper_reply(struct api_call *call, const void *result)
 {
-    const struct order_done_message *answer = &call->control->order_answer;
+    const struct keeper_reply *reply = result;
     struct stream_proxy *proxy = call->state;
 
-    if (answer->status < 0 || !proxy->type)
+    if (reply->status < 0 || !proxy->type)
         stream_close(&proxy->stream);
-    if (!lifecycle_check_answer(call, PROBLEM_FILE_UNKNOWN))
+    if (!call_check_keeper_reply(call, result, PROBLEM_FILE_UNKNOWN))
         return;
     if (!proxy->type) {
         call_reply(call, 200,
-                   json_pack("{sI sI}", "files", (json_int_t)answer->files, "size",
-                             (json_int_t)answer->size));
+                   json_pack("{sI sI}", "files", (json_int_t)reply->files, "size",
+                             (json_int_t)reply->size));
         return;
     }
     call->sandbox = NULL;
-    proxy->is_done = true;
-    on_arrival(proxy);
+    proxy->is_confirmed = true;
+    relay_download(proxy);
 }
 
-static json_t *describe_command(const struct vm *vm, const struct transfer_type *form,
+/* Unpacking exactly at a mount point fills that mount, which is a different transfer. */
+static json_t *describe_command(const struct launch_spec *spec, const struct transfer_type *type,
                                 const char *path)
 {
-    const json_t *mount;
-    size_t i;
-
-    json_array_foreach(json_object_get(vm_request(vm), "mounts"), i, mount)
-        if (strcmp(form->kind, "unpack") == 0 &&
-            slice_equal(without_ending(path), without_ending(json_string_value(mount))))
+    for (size_t i = 0; i < spec->mount_count; i++)
+        if (strcmp(type->kind, "unpack") == 0 &&
+            slice_equal(without_ending(path), slice_of(spec->mounts[i])))
             return json_pack("[so]", "fill", json_sprintf("%zu", i));
-    return json_pack("[ss]", form->kind, path);
+    return json_pack("[ss]", type->kind, path);
 }
 
-static void fail_for_the_log(struct api_call *call)
+/* Fails the call after a record was refused, with the log's own failure if there is one. */
+static void fail_for_audit_log(struct api_call *call)
 {
-    if (call_require_audit_log(call)) /* so it knows no better cause */
+    if (call_require_audit_log(call))
         call_fail(call, PROBLEM_UNAVAILABLE, "%s", reason_describe(REASON_LOG_FULL)->meaning);
 }
 
-static void start(struct api_call *call, const struct transfer_type *form, const char *path,
-                  const char *user)
+static void start_transfer(struct api_call *call, const struct transfer_type *type,
+                           const char *path, const char *user)
 {
-    const struct config *config = control_config(call->control);
+    const struct config *config = control_config(&call->control->process);
     CLEANUP(json_release) json_t *context = json_pack("{ss ss}", "path", path, "user", user);
+    struct vm *vm = call->sandbox->vm;
+    struct keeper_request *request;
+    struct error error;
 
-    if (record_transfer(call->sandbox, form->event, context, NULL) < 0) {
-        fail_for_the_log(call);
+    if (record_transfer(call->sandbox, type->event, context, NULL) < 0) {
+        fail_for_audit_log(call);
         return;
     }
 
     CLEANUP(fd_close)
-    int socket = stream_proxy_open(call, form->type, strcmp(form->method, "GET") != 0, on_arrival);
+    int socket = stream_proxy_open(call, type->content_type, strcmp(type->method, "GET") != 0,
+                                   relay_download);
+
     if (socket < 0)
         return;
 
-    struct error error;
-    struct keeper_request *order =
-        rescue_order(call->sandbox,
-                     json_pack("{ss s{so ss} sI sI}", "order", "transfer", "request", "command",
-                               describe_command(call->sandbox->vm, form, path), "user", user,
-                               "size_max", (json_int_t)config->files.size_max, "count_max",
-                               (json_int_t)config->files.count_max),
-                     &socket, 1, &error);
-    if (!order) {
+    json_t *body = json_pack("{ss s{so ss} sI sI}", "order", "transfer", "request", "command",
+                             describe_command(&vm->spec, type, path), "user", user, "size_max",
+                             (json_int_t)config->files.size_max, "count_max",
+                             (json_int_t)config->files.count_max);
+
+    if (rescue_send_request(vm, body, &socket, 1, &request, &error) < 0) {
         call_fail(call, PROBLEM_UNAVAILABLE, "%s", error.text);
         return;
     }
-    order->done = form->writes ? record_end_of_writing : record_end;
-    order->context = json_incref(context);
-    if (form->writes)
-        work_note_activity(call->sandbox->vm);
-    call_wait(call, &order->waiters, on_done, TRANSFER_WAIT_MS);
+    request->on_complete = type->writes ? on_write_complete : on_read_complete;
+    request->owner = call->sandbox;
+    request->context = json_incref(context);
+    if (type->writes)
+        work_note_activity(&vm->work);
+    call_wait_for_keeper(call, request, on_keeper_reply, TRANSFER_WAIT_MS);
 }
 
-/* These take a path in the one spelling that a sandbox's work has too. */
-static bool is_for_workspaces(const struct transfer_type *form)
+static const struct transfer_type *find_transfer_type(const char *method, const char *format)
 {
-    return slice_is_among(slice_of(form->kind), "manifest fingerprint collect");
+    for (size_t i = 0; i < ARRAY_SIZE(transfer_types); i++)
+        if (strcmp(transfer_types[i].method, method) == 0 &&
+            strcmp(transfer_types[i].format, format) == 0)
+            return &transfer_types[i];
+    return NULL;
 }
 
-static void transfer(struct api_call *call, const char *method, const char *usual_format)
+static void transfer(struct api_call *call, const char *method, const char *default_format)
 {
     CLEANUP(json_release) json_t *options = call_read_query(call, "path format user");
     const char *format =
-        json_object_get(options, "format") ? json_text(options, "format") : usual_format;
-    const struct transfer_type *form = transfer_types;
+        json_object_get(options, "format") ? json_text(options, "format") : default_format;
+    const struct transfer_type *type = find_transfer_type(method, format);
+    const char *user = json_text(options, "user");
     char path[PATH_MAX];
     struct error error;
+    int status;
 
-    while (form < transfer_types + ARRAY_SIZE(transfer_types) &&
-           (strcmp(form->method, method) != 0 || strcmp(form->format, format) != 0))
-        form++;
-
-    const bool is_known = form < transfer_types + ARRAY_SIZE(transfer_types);
-    if (!options || !call_find_vm(call, is_known && form->writes ? NEEDS_RUNNING : NEEDS_DISK))
+    if (!options || !call_find_vm(call, type && type->writes ? NEEDS_RUNNING : NEEDS_DISK))
         return;
-
-    const int status = !is_known ? FAIL(&error, -EINVAL, "%s has no format '%.20s'", method, format)
-                       : is_for_workspaces(form)
-                           ? files_resolve_directory(call, json_text(options, "path"), path, &error)
-                           : settle_path(call, json_text(options, "path"), path, &error);
-    if (status < 0)
-        call_fail(call, status == -EPERM ? PROBLEM_FORBIDDEN : PROBLEM_BAD_REQUEST, "%s",
-                  error.text);
+    if (!type) {
+        call_fail(call, PROBLEM_BAD_REQUEST, "%s has no format '%.20s'", method, format);
+        return;
+    }
+    /* Workspace transfers must spell a path the way that the sandbox's work does. */
+    if (slice_is_among(slice_of(type->kind), "manifest fingerprint collect"))
+        status = files_resolve_directory(call, json_text(options, "path"), path, &error);
     else
-        start(call, form, path,
-              json_text(json_object_get(options, "user") ? options : vm_request(call->sandbox->vm),
-                        "user"));
+        status = resolve_path(call, json_text(options, "path"), path, &error);
+    if (!json_object_get(options, "user") && call->sandbox->vm->spec.user)
+        user = call->sandbox->vm->spec.user;
+    if (status < 0)
+        call_fail_with_error(call, status, &error);
+    else
+        start_transfer(call, type, path, user);
 }
 
 void files_get(struct api_call *call)
@@ -287,8 +302,8 @@ void files_record_changes(struct api_call *call)
         record_add_text(&record, FIELD_PATH, json_text(change, "path"));
         if (json_object_get(change, "size"))
             record_add_number(&record, FIELD_SIZE, json_count(change, "size"));
-        if (recorder_write(&call->control->worker.recorder, &record) < 0) {
-            fail_for_the_log(call);
+        if (control_write_record(&call->control->process, &record) < 0) {
+            fail_for_audit_log(call);
             return;
         }
     }

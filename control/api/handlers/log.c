@@ -1,6 +1,7 @@
-#include "control/api/handlers/log.h"
-
-#include "control/api/handlers/records.h"
+/* /v1/log: the audit log's state, checkpoints and verification. */
+#include "control/api/handlers/handlers.h"
+#include "control/api/server/call.h"
+#include "control/api/server/problem.h"
 #include "control/peers/audit_client.h"
 
 enum {
@@ -9,40 +10,21 @@ enum {
 
 void log_await_state(struct api_call *call, call_step *next)
 {
-    journal_flush(call->control, false);
-    call_wait(call, &call->control->journal.waiters, next, STATE_WAIT_MS);
+    audit_client_flush(&call->control->audit, false);
+    call_wait(call, &call->control->audit.waiters, next, STATE_WAIT_MS);
     call->on_timeout = next;
-}
-
-json_t *log_describe_exporters(const struct control *control)
-{
-    const struct config *config = control_config(control);
-    const struct journal *journal = &control->journal;
-    json_t *all = json_array();
-
-    for (uint32_t i = 0; i < config->exporters.count; i++) {
-        const struct export_state *state = &journal->exports.all[i];
-        json_array_append_new(
-            all, json_pack("{ss ss sI sI sI so}", "name", config->exporters.all[i].name, "type",
-                           exporter_kind_name(config->exporters.all[i].kind), "seq",
-                           (json_int_t)state->seq, "behind",
-                           (json_int_t)(journal->state.seq - MIN(journal->state.seq, state->seq)),
-                           "failures", (json_int_t)state->failures, "failure",
-                           state->failure[0] ? json_string(state->failure) : json_null()));
-    }
-    return all;
 }
 
 static void reply_with_state(struct api_call *call)
 {
-    const struct log_state_message *state = &call->control->journal.state;
+    const struct log_state_message *state = &call->control->audit.state;
 
     call_reply(call, 200,
                json_pack("{sI sI sb sI so? so}", "seq", (json_int_t)state->seq, "size",
                          (json_int_t)state->size, "writable", state->failure == 0, "lost",
                          (json_int_t)state->counts.lost, "checkpoint",
                          json_parse(slice_of(state->checkpoint_line), NULL), "exporters",
-                         log_describe_exporters(call->control)));
+                         audit_client_describe_exporters(&call->control->audit)));
 }
 
 void log_get(struct api_call *call)
@@ -52,17 +34,17 @@ void log_get(struct api_call *call)
 
 void log_checkpoint(struct api_call *call)
 {
-    struct journal *journal = &call->control->journal;
+    struct audit_client *audit = &call->control->audit;
 
-    if (call->serial == 0)
-        call->serial = journal_flush(call->control, true);
-    if (journal->state.done.signing >= call->serial)
-        call_reply(call, 200, json_parse(slice_of(journal->state.checkpoint_line), NULL));
-    else if (journal->state.failure < 0 && journal->state.done.serial >= call->serial)
+    if (call->flush_serial == 0)
+        call->flush_serial = audit_client_flush(&call->control->audit, true);
+    if (audit->state.done.signing >= call->flush_serial)
+        call_reply(call, 200, json_parse(slice_of(audit->state.checkpoint_line), NULL));
+    else if (audit->state.failure < 0 && audit->state.done.serial >= call->flush_serial)
         call_fail(call, PROBLEM_UNAVAILABLE, "the log cannot be written: %s",
-                  strerror(-journal->state.failure));
+                  strerror(-audit->state.failure));
     else
-        call_wait_again(call, &journal->waiters, log_checkpoint);
+        call_wait_again(call, &audit->waiters, log_checkpoint);
 }
 
 void log_verify(struct api_call *call)

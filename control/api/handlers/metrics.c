@@ -1,36 +1,41 @@
-#include "control/api/handlers/metrics.h"
-
+/* /metrics, in Prometheus's text format. No label names a sandbox, a tenant or a host. */
 #include <inttypes.h>
 
-#include "control/api/handlers/log.h"
-#include "control/api/handlers/status.h"
+#include "control/api/handlers/handlers.h"
+#include "control/api/server/call.h"
+#include "control/api/server/problem.h"
+#include "control/base/process.h"
+#include "control/control.h"
+#include "control/peers/audit_client.h"
 #include "control/resources/pool.h"
 #include "control/sandbox/report.h"
+#include "control/sandbox/sandbox.h"
 #include "lib/base/space.h"
 
 struct metrics_page {
     struct buffer text;
-    const char *metric; /* the one that is being written */
+    const char *metric; /* the name of the metric that is being written */
 };
 
-static void begin(struct metrics_page *page, const char *metric, const char *help)
+static void begin_metric(struct metrics_page *page, const char *metric, const char *help)
 {
     page->metric = metric;
     buffer_format(&page->text, "# HELP postern_%s %s\n# TYPE postern_%s %s\n", metric, help, metric,
                   slice_ends_with(slice_of(metric), "_total") ? "counter" : "gauge");
 }
 
-/* Every label's value is a word of ours, or a name that the config has checked. */
-static void add(struct metrics_page *page, const char *label, const char *value, uint64_t number)
+/* Values need no escaping: each is a fixed word, or a name that the config has validated. */
+static void add_sample(struct metrics_page *page, const char *label, const char *value,
+                       uint64_t number)
 {
     buffer_format(&page->text, "postern_%s{%s=\"%s\"} %" PRIu64 "\n", page->metric, label, value,
                   number);
 }
 
-static void add_alone(struct metrics_page *page, const char *metric, const char *help,
-                      uint64_t number)
+static void add_unlabelled(struct metrics_page *page, const char *metric, const char *help,
+                           uint64_t number)
 {
-    begin(page, metric, help);
+    begin_metric(page, metric, help);
     buffer_format(&page->text, "postern_%s %" PRIu64 "\n", metric, number);
 }
 
@@ -40,17 +45,18 @@ static void add_sandboxes(struct metrics_page *page, struct control *control)
                                          "idle",     "stopped", "removing"};
     uint64_t counts[ARRAY_SIZE(states)] = {0};
 
-    SANDBOXES_EACH(link, control)
-        for (size_t i = 0; i < ARRAY_SIZE(states) && !sandbox_of(link)->is_spare; i++)
+    SANDBOXES_EACH(link, &control->sandboxes)
+        for (size_t i = 0; i < ARRAY_SIZE(states) && !sandbox_is_spare(sandbox_of(link)); i++)
             counts[i] += strcmp(sandbox_state_name(sandbox_of(link)), states[i]) == 0;
-    begin(page, "sandboxes", "Sandboxes, by state.");
+    begin_metric(page, "sandboxes", "Sandboxes, by state.");
     for (size_t i = 0; i < ARRAY_SIZE(states); i++)
-        add(page, "state", states[i], counts[i]);
-    add_alone(page, "sandboxes_max", "The limit of sandboxes.",
-              control_config(control)->quota.sandboxes);
-    add_alone(page, "pooled_vms", "VMs that wait in the pool.", pool_count_ready(control));
-    add_alone(page, "approvals_pending", "Questions that wait for a person.",
-              control->approval_count);
+        add_sample(page, "state", states[i], counts[i]);
+    add_unlabelled(page, "sandboxes_max", "The limit of sandboxes.",
+                   control_config(&control->process)->quota.sandboxes);
+    add_unlabelled(page, "pooled_vms", "VMs that wait in the pool.",
+                   pool_count_ready(&control->pool));
+    add_unlabelled(page, "approvals_pending", "Questions that wait for a person.",
+                   control->approvals.count);
 }
 
 static bool has_verdicts(enum record_type type)
@@ -60,7 +66,7 @@ static bool has_verdicts(enum record_type type)
 
 static void add_events(struct metrics_page *page, const struct log_counts *counts)
 {
-    begin(page, "events_total", "What was recorded, with each folded repeat.");
+    begin_metric(page, "events_total", "What was recorded, with each folded repeat.");
     for (enum record_type type = 0; type < RECORD_TYPE_COUNT; type++)
         for (enum verdict verdict = 0; verdict <= VERDICT_COUNT; verdict++)
             if (counts->events[type][verdict] > 0 ||
@@ -72,7 +78,7 @@ static void add_events(struct metrics_page *page, const struct log_counts *count
                               counts->events[type][verdict]);
 }
 
-/* A series that begins at zero shows its first increase too. */
+/* These reasons are exported even at zero, so that Prometheus sees the first increase. */
 static bool is_alert(enum reason reason)
 {
     return (reason >= REASON_RECORDS_LOST && reason <= REASON_LONG_RUN) ||
@@ -84,72 +90,75 @@ static bool is_alert(enum reason reason)
 static void add_counts(struct metrics_page *page, const struct log_counts *counts)
 {
     add_events(page, counts);
-    begin(page, "denials_total", "Denials, and in observe mode those that would be, by reason.");
+    begin_metric(page, "denials_total",
+                 "Denials, and in observe mode those that would be, by reason.");
     for (enum reason reason = 0; reason < REASON_COUNT; reason++)
         if (counts->denials[reason] > 0 || reason_describe(reason)->http_status < 500)
-            add(page, "reason", reason_describe(reason)->code, counts->denials[reason]);
-    begin(page, "alerts_total", "Alerts, by reason.");
+            add_sample(page, "reason", reason_describe(reason)->code, counts->denials[reason]);
+    begin_metric(page, "alerts_total", "Alerts, by reason.");
     for (enum reason reason = 0; reason < REASON_COUNT; reason++)
         if (counts->alerts[reason] > 0 || is_alert(reason))
-            add(page, "reason", reason_describe(reason)->code, counts->alerts[reason]);
-    begin(page, "traffic_bytes_total",
-          "Bytes to and from origins, over connections that have closed.");
-    add(page, "direction", "up", counts->bytes_up);
-    add(page, "direction", "down", counts->bytes_down);
-    begin(page, "package_requests_total", "Package files served, by whether the cache had them.");
-    add(page, "cache", "hit", counts->package_hits);
-    add(page, "cache", "miss", counts->package_misses);
-    add_alone(page, "package_bytes_total", "The size of those files.", counts->package_bytes);
+            add_sample(page, "reason", reason_describe(reason)->code, counts->alerts[reason]);
+    begin_metric(page, "traffic_bytes_total",
+                 "Bytes to and from origins, over connections that have closed.");
+    add_sample(page, "direction", "up", counts->bytes_up);
+    add_sample(page, "direction", "down", counts->bytes_down);
+    begin_metric(page, "package_requests_total",
+                 "Package files served, by whether the cache had them.");
+    add_sample(page, "cache", "hit", counts->package_hits);
+    add_sample(page, "cache", "miss", counts->package_misses);
+    add_unlabelled(page, "package_bytes_total", "The size of those files.", counts->package_bytes);
 }
 
 static void add_log(struct metrics_page *page, const struct log_state_message *state)
 {
-    add_alone(page, "log_sequence", "The seq of the log's last record.", state->seq);
-    add_alone(page, "log_size_bytes", "What the log takes on disk.", state->size);
-    add_alone(page, "log_backlog_bytes", "Records on their way to the log.", state->backlog);
-    add_alone(page, "log_writable", "Whether the log can be written.", state->failure == 0);
-    add_alone(page, "log_lost_records_total", "Records that the log could not take.",
-              state->counts.lost);
-    add_alone(page, "log_checkpoint_timestamp_seconds", "When the log was last signed.",
-              state->checkpoint.time_us / 1000000);
+    add_unlabelled(page, "log_sequence", "The seq of the log's last record.", state->seq);
+    add_unlabelled(page, "log_size_bytes", "What the log takes on disk.", state->size);
+    add_unlabelled(page, "log_backlog_bytes", "Records on their way to the log.", state->backlog);
+    add_unlabelled(page, "log_writable", "Whether the log can be written.", state->failure == 0);
+    add_unlabelled(page, "log_lost_records_total", "Records that the log could not take.",
+                   state->counts.lost);
+    add_unlabelled(page, "log_checkpoint_timestamp_seconds", "When the log was last signed.",
+                   state->checkpoint.time_us / 1000000);
 }
 
 static void add_disk(struct metrics_page *page, const struct control *control)
 {
-    const struct disk_space space = space_measure(control->worker.home);
+    const struct disk_space space = space_measure(control->process.worker.home);
 
-    add_alone(page, "disk_size_bytes", "The size of the state directory's disk.", space.size);
-    add_alone(page, "disk_available_bytes", "What is free there, beyond the log's reserve.",
-              space.available);
+    add_unlabelled(page, "disk_size_bytes", "The size of the state directory's disk.", space.size);
+    add_unlabelled(page, "disk_available_bytes", "What is free there, beyond the log's reserve.",
+                   space.available);
 }
 
 static void add_exporters(struct metrics_page *page, const struct control *control)
 {
-    CLEANUP(json_release) json_t *all = log_describe_exporters(control);
+    CLEANUP(json_release) json_t *all = audit_client_describe_exporters(&control->audit);
     const json_t *each;
     size_t i;
 
-    begin(page, "exporter_lag_records", "Records that are not yet known to have arrived.");
+    begin_metric(page, "exporter_lag_records", "Records that are not yet known to have arrived.");
     json_array_foreach(all, i, each)
-        add(page, "exporter", json_text(each, "name"), json_count(each, "behind"));
-    begin(page, "exporter_failures_total", "Deliveries that have failed.");
+        add_sample(page, "exporter", json_text(each, "name"), json_count(each, "behind"));
+    begin_metric(page, "exporter_failures_total", "Deliveries that have failed.");
     json_array_foreach(all, i, each)
-        add(page, "exporter", json_text(each, "name"), json_count(each, "failures"));
+        add_sample(page, "exporter", json_text(each, "name"), json_count(each, "failures"));
 }
 
-static void reply(struct api_call *call)
+static void reply_with_metrics(struct api_call *call)
 {
     struct control *control = call->control;
     struct metrics_page page = {BUFFER_UP_TO(MIB), NULL};
 
-    begin(&page, "build_info", "The version of Postern.");
-    add(&page, "version", POSTERN_VERSION, 1);
-    add_alone(&page, "ready", "Whether /readyz says so.", !status_find_obstacle(control));
-    add_alone(&page, "start_timestamp_seconds", "When the API's process started.",
-              control->started_us / 1000000);
+    begin_metric(&page, "build_info", "The version of Postern.");
+    add_sample(&page, "version", POSTERN_VERSION, 1);
+    add_unlabelled(&page, "ready", "Whether /readyz says so.",
+                   status_check_ready(control, &(struct error){0}) == 0);
+    add_unlabelled(&page, "start_timestamp_seconds", "When the API's process started.",
+                   control->process.started_us / 1000000);
     add_sandboxes(&page, control);
-    add_counts(&page, &control->journal.state.counts);
-    add_log(&page, &control->journal.state);
+    add_counts(&page, &control->audit.state.counts);
+    add_log(&page, &control->audit.state);
     add_disk(&page, control);
     add_exporters(&page, control);
     if (page.text.failed)
@@ -162,5 +171,5 @@ static void reply(struct api_call *call)
 
 void metrics_get(struct api_call *call)
 {
-    log_await_state(call, reply);
+    log_await_state(call, reply_with_metrics);
 }

@@ -1,7 +1,16 @@
-#include "control/api/handlers/policies.h"
-
-#include "control/api/handlers/sandboxes.h"
+/* /v1/policies and /v1/sandboxes/{id}/policy. */
+#include "control/api/handlers/common.h"
+#include "control/api/handlers/handlers.h"
+#include "control/api/handlers/sandbox_reply.h"
+#include "control/api/server/call.h"
+#include "control/api/server/problem.h"
+#include "control/base/body.h"
+#include "control/base/process.h"
+#include "control/policy/cache.h"
+#include "control/policy/compile_queue.h"
 #include "control/sandbox/approvals.h"
+#include "control/sandbox/lifecycle.h"
+#include "control/sandbox/sandbox.h"
 #include "lib/base/file.h"
 #include "lib/policy/compile.h"
 #include "lib/policy/describe.h"
@@ -9,7 +18,6 @@
 enum {
     LIVE_RULES_MAX = 4096,
     CHANGES_MAX = 256, /* in one request */
-    NARROWER_MAX = 20,
     RULES_DESCRIBED_MAX = 20000,
 };
 
@@ -22,7 +30,7 @@ static bool check_registries(struct api_call *call)
     for (uint32_t i = 0; i < head->registry_count; i++) {
         const char *name = head->registries[i];
         const struct registry *registry =
-            registries_find(&control_config(call->control)->registries, slice_of(name));
+            registries_find(&control_config(&call->control->process)->registries, slice_of(name));
         if (registry &&
             (!call->caller.tenant[0] || registry_serves_tenant(registry, call->caller.tenant)))
             continue;
@@ -39,21 +47,22 @@ static bool check_registries(struct api_call *call)
     return true;
 }
 
-static bool is_backed_up(const struct api_call *call)
+static bool is_queue_full(const struct api_call *call)
 {
-    return compile_queue_is_full(&call->control->backlog, call->caller.tenant);
+    return compile_queue_is_full(&call->control->policies.queue, call->caller.tenant);
 }
 
-static void order(struct api_call *call, const json_t *source, bool may_fall_back)
+/* Leaves `call->policy` NULL on failure, which await_compiling() then reports. */
+static void request_compiling(struct api_call *call, const json_t *source, bool may_fall_back)
 {
-    if (!is_backed_up(call))
-        call->policy =
-            policy_cache_acquire(call->control, source, may_fall_back, call->caller.tenant);
+    if (!is_queue_full(call))
+        call->policy = policy_cache_acquire(&call->control->policies, source, may_fall_back,
+                                            call->caller.tenant);
 }
 
 static bool await_compiling(struct api_call *call, call_step *again)
 {
-    if (!call->policy && is_backed_up(call))
+    if (!call->policy && is_queue_full(call))
         call_fail(call, PROBLEM_AT_CAPACITY, "too many policies are waiting to be compiled");
     else if (!call->policy)
         call_fail(call, PROBLEM_UNAVAILABLE, "there is no memory for the policy");
@@ -70,41 +79,41 @@ static bool await_compiling(struct api_call *call, call_step *again)
 bool policies_obtain(struct api_call *call, json_t *source, bool is_quarantined, call_step *again)
 {
     CLEANUP(json_release)
-    json_t *signed_source = source && !json_is_null(source) ? json_copy(source) : json_object();
+    json_t *full_source = source && !json_is_null(source) ? json_copy(source) : json_object();
     struct error error;
 
-    if (!json_is_object(signed_source) ||
-        body_check_members(signed_source, POLICY_CALLERS_MEMBERS, &error) < 0) {
+    if (!json_is_object(full_source) ||
+        body_check_members(full_source, POLICY_CALLERS_MEMBERS, &error) < 0) {
         call_fail(call, PROBLEM_BAD_POLICY, "%s",
-                  json_is_object(signed_source) ? error.text : "the policy must be an object");
+                  json_is_object(full_source) ? error.text : "the policy must be an object");
         return false;
     }
-    /* It may have begun while the policy was compiled. */
+    /* The quarantine may have begun while the policy was being compiled. */
     if (call->policy && is_quarantined && !call->policy->head.quarantined && !call->policy->broken)
         cached_policy_release(&call->policy);
     if (!call->policy &&
-        (!is_quarantined || json_object_set_new(signed_source, "quarantine", json_true()) == 0) &&
+        (!is_quarantined || json_object_set_new(full_source, "quarantine", json_true()) == 0) &&
         (!call->caller.tenant[0] ||
-         json_object_set_new(signed_source, "tenant", json_string(call->caller.tenant)) == 0))
-        order(call, signed_source, false);
+         json_object_set_new(full_source, "tenant", json_string(call->caller.tenant)) == 0))
+        request_compiling(call, full_source, false);
     return await_compiling(call, again) && check_registries(call);
 }
 
-static void reply_with_description(struct api_call *call, const struct cached_policy *held)
+static void reply_with_description(struct api_call *call, const struct cached_policy *cached)
 {
     CLEANUP(file_unmap) struct slice mapping = {0};
-    const struct policy *policy = cached_policy_map(held, &mapping);
-    json_t *facts = policy ? policy_describe(policy, RULES_DESCRIBED_MAX) : NULL;
+    const struct policy *policy = cached_policy_map(cached, &mapping);
+    json_t *description = policy ? policy_describe(policy, RULES_DESCRIBED_MAX) : NULL;
 
     if (call->sandbox)
-        json_object_set_new(facts, "approved", approvals_describe_granted(call->sandbox));
-    call_reply(call, 200, facts);
+        json_object_set_new(description, "approved", approvals_describe_granted(call->sandbox));
+    call_reply(call, 200, description);
 }
 
 void policies_list(struct api_call *call)
 {
     CLEANUP(json_release)
-    json_t *library = policy_cache_library_for(call->control, call->caller.tenant);
+    json_t *library = policy_cache_library_for(&call->control->policies, call->caller.tenant);
     json_t *all = json_array(), *entry;
     const char *name;
 
@@ -118,7 +127,7 @@ void policies_list(struct api_call *call)
 void policies_get_named(struct api_call *call)
 {
     CLEANUP(json_release)
-    json_t *library = policy_cache_library_for(call->control, call->caller.tenant);
+    json_t *library = policy_cache_library_for(&call->control->policies, call->caller.tenant);
     CLEANUP(json_release)
     json_t *source = json_pack("{s[s] ss*}", "extends", call->parameters[0], "tenant",
                                call->caller.tenant[0] ? call->caller.tenant : NULL);
@@ -128,7 +137,7 @@ void policies_get_named(struct api_call *call)
         return;
     }
     if (!call->policy)
-        order(call, source, false);
+        request_compiling(call, source, false);
     if (await_compiling(call, policies_get_named))
         reply_with_description(call, call->policy);
 }
@@ -153,7 +162,7 @@ static bool find_changeable(struct api_call *call)
     return false;
 }
 
-static void put_in_force(struct api_call *call)
+static void apply_policy(struct api_call *call)
 {
     struct error error;
 
@@ -172,10 +181,10 @@ void policies_replace(struct api_call *call)
     else if (approvals_revoke(call->sandbox) < 0)
         call_fail(call, PROBLEM_UNAVAILABLE, "cannot revoke what was approved");
     else
-        put_in_force(call);
+        apply_policy(call);
 }
 
-/* An earlier live rule with the same text is of no more use. */
+/* The new rule replaces any earlier live rule with the same text. */
 static void add_live_rule(json_t *live, const char *kind, json_t *rule, bool by_tenant)
 {
     for (size_t i = json_array_size(live); i-- > 0;)
@@ -201,7 +210,7 @@ static int apply_changes(const struct api_call *call, json_t *source, struct err
         return -EINVAL;
     if (quarantine && !json_is_true(quarantine))
         return FAIL(error, -EINVAL, "quarantine can only be true; a new policy lifts it");
-    /* Denials last, so that they win where a request has a rule in both. */
+    /* Denials are added last, so that they win if a request has a rule in both lists. */
     for (size_t kind = ARRAY_SIZE(rule_kinds); kind-- > 0;) {
         json_t *rules = json_object_get(call->body, rule_kinds[kind]);
         bool valid = !rules || (json_is_array(rules) && json_array_size(rules) <= CHANGES_MAX);
@@ -221,7 +230,7 @@ static int apply_changes(const struct api_call *call, json_t *source, struct err
     return 0;
 }
 
-/* If the policy changes while this one is compiled, it starts again from the newer. */
+/* If the sandbox's policy changes during the compilation, the change is applied to the new one. */
 void policies_change(struct api_call *call)
 {
     struct error error;
@@ -229,37 +238,20 @@ void policies_change(struct api_call *call)
     if (!find_changeable(call))
         return;
     if (!call->policy || !digest_equal(&call->base_digest, &call->sandbox->policy->digest)) {
-        const struct cached_policy *present = call->sandbox->policy;
+        const struct cached_policy *current = call->sandbox->policy;
         CLEANUP(json_release)
         json_t *source =
-            present->broken ? cached_policy_salvage(present) : json_loads(present->source, 0, NULL);
+            current->broken ? cached_policy_salvage(current) : json_loads(current->source, 0, NULL);
         if (apply_changes(call, source, &error) < 0) {
             call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
             return;
         }
         cached_policy_release(&call->policy);
-        call->base_digest = present->digest;
-        order(call, source, true);
+        call->base_digest = current->digest;
+        request_compiling(call, source, true);
     }
     if (call->policy && !call->policy->compiled)
-        call->sandbox = NULL; /* it may go meanwhile */
+        call->sandbox = NULL; /* it may be removed during the wait */
     if (await_compiling(call, policies_change))
-        put_in_force(call);
-}
-
-void policies_add_narrower(const struct api_call *call, json_t *facts)
-{
-    CLEANUP(file_unmap) struct slice mapping = {0};
-    bool is_change = slice_is(call->exchange->request.method, "PATCH");
-    const struct policy *policy = is_change ? cached_policy_map(call->policy, &mapping) : NULL;
-    json_t *labels = json_array(), *rule;
-    struct pattern pattern;
-    struct error ignored;
-    size_t i;
-
-    for (size_t allows = 0; policy && allows < ARRAY_SIZE(rule_kinds); allows++)
-        json_array_foreach(json_object_get(call->body, rule_kinds[allows]), i, rule)
-            if (i < NARROWER_MAX && pattern_parse(json_slice(rule), &pattern, &ignored) == 0)
-                policy_find_narrower(policy, &pattern, allows, NARROWER_MAX, labels);
-    json_object_set_new(facts, "still_winning", labels);
+        apply_policy(call);
 }

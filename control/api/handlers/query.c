@@ -2,15 +2,15 @@
 
 #include <inttypes.h>
 
-#include "control/db/db.h"
-#include "lib/base/clock.h"
+#include "control/base/id.h"
+#include "control/db/sandboxes.h"
 #include "lib/package/selector.h"
 
 struct query_parser {
     struct control *control;
     const char *tenant; /* the caller's, or empty */
     struct query_message *query;
-    struct slice value; /* terminated */
+    struct slice value; /* NUL-terminated */
     struct error *error;
 };
 
@@ -23,16 +23,16 @@ static int copy_text(const struct query_parser *in, char *out, size_t size)
 
 static int read_sandbox(const struct query_parser *in)
 {
-    bool ambiguous; /* then it means the latest */
+    bool ambiguous; /* an ambiguous name means the newest sandbox */
     const struct sandbox *sandbox =
-        sandbox_find(in->control, in->value.data, in->tenant, &ambiguous);
+        sandbox_find(&in->control->sandboxes, in->value.data, in->tenant, &ambiguous);
     struct identity identity;
 
     if (sandbox)
         identity = sandbox->link.identity;
     else if (id_is_sandbox(in->value.data))
         TEXT_COPY(identity.id, in->value);
-    else if (!store_find_id(in->control, in->value.data, in->tenant, &identity))
+    else if (!db_sandbox_find_id(&in->control->db, in->value.data, in->tenant, &identity))
         return FAIL(in->error, -ENOENT, "there has been no sandbox '%.70s'", in->value.data);
     TEXT_COPY(in->query->sandbox, slice_of(identity.id));
     return 0;
@@ -115,12 +115,15 @@ static int read_reason(const struct query_parser *in)
 
 static int read_format(const struct query_parser *in)
 {
-    in->query->form = slice_is(in->value, "ocsf")  ? FORM_OCSF
-                      : slice_is(in->value, "csv") ? FORM_CSV
-                                                   : FORM_LINES;
-    return in->query->form != FORM_LINES || slice_is(in->value, "jsonl")
-               ? 0
-               : FAIL(in->error, -EINVAL, "it must be jsonl, ocsf or csv");
+    if (slice_is(in->value, "jsonl"))
+        in->query->form = FORM_LINES;
+    else if (slice_is(in->value, "ocsf"))
+        in->query->form = FORM_OCSF;
+    else if (slice_is(in->value, "csv"))
+        in->query->form = FORM_CSV;
+    else
+        return FAIL(in->error, -EINVAL, "it must be jsonl, ocsf or csv");
+    return 0;
 }
 
 static int read_host(const struct query_parser *in)
@@ -257,12 +260,12 @@ int query_read(struct api_call *call, struct query_message *query, struct error 
         slice_contains(http_field_find(fields, "Accept"), "text/event-stream"))
         query->form = FORM_EVENTS;
     in.value = http_field_find(fields, "Last-Event-ID");
-    query->last = in.value.size > 0 ? 0 : query->last; /* one who resumes wants all that follows */
+    query->last = in.value.size > 0 ? 0 : query->last; /* a resuming client wants every record */
     return in.value.size > 0 && read_after(&in) < 0 ? FAIL_CONTEXT(error, -EINVAL, "Last-Event-ID")
                                                     : 0;
 }
 
-/* The sandbox may be long gone, so it is looked for as the log's filter does. */
+/* The sandbox may have been removed, so it is looked up like the `sandbox` parameter. */
 int query_read_inventory(struct api_call *call, struct query_message *query, struct error *error)
 {
     const struct slice format = call_query(call);

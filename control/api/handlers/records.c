@@ -1,6 +1,9 @@
-#include "control/api/handlers/records.h"
-
+/* Queries of the audit log. control validates each, and then passes the client to the reader. */
+#include "control/api/handlers/handlers.h"
 #include "control/api/handlers/query.h"
+#include "control/api/server/call.h"
+#include "control/api/server/problem.h"
+#include "control/control.h"
 #include "control/peers/audit_client.h"
 
 struct reader_request {
@@ -10,7 +13,7 @@ struct reader_request {
 
 static struct channel *reader_of(struct control *control)
 {
-    return worker_channel(&control->worker, ROLE_READER, 0);
+    return worker_channel(&control->process.worker, ROLE_READER, 0);
 }
 
 static void give_to_reader(struct api_call *call, int client)
@@ -21,14 +24,15 @@ static void give_to_reader(struct api_call *call, int client)
 
 static void await_log(struct api_call *call)
 {
-    struct journal *journal = &call->control->journal;
+    struct audit_client *audit = &call->control->audit;
     struct reader_request *request = call->state;
 
-    if (journal->state.done.serial < call->serial || !channel_is_open(reader_of(call->control))) {
-        call_wait_again(call, &journal->waiters, await_log);
+    if (audit->state.done.serial < call->flush_serial ||
+        !channel_is_open(reader_of(call->control))) {
+        call_wait_again(call, &audit->waiters, await_log);
         return;
     }
-    request->query.log_seq = journal->state.seq;
+    request->query.log_seq = audit->state.seq;
     call->on_takeover = give_to_reader;
     exchange_take_over(call->exchange);
 }
@@ -45,7 +49,7 @@ void records_pass_to_reader(struct api_call *call, enum message_type type,
     request->type = type;
     if (query)
         request->query = *query;
-    call->serial = journal_flush(call->control, false);
+    call->flush_serial = audit_client_flush(&call->control->audit, false);
     await_log(call);
 }
 
@@ -53,7 +57,7 @@ static void search(struct api_call *call, int status, const struct query_message
                    const struct error *error)
 {
     if (status < 0)
-        call_fail(call, status == -ENOENT ? PROBLEM_SANDBOX_UNKNOWN : PROBLEM_BAD_REQUEST, "%s",
+        call_fail(call, problem_for_error(status, error, PROBLEM_SANDBOX_UNKNOWN), "%s",
                   error->text);
     else
         records_pass_to_reader(call, MESSAGE_QUERY, query);

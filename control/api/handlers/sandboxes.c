@@ -1,27 +1,39 @@
-#include "control/api/handlers/sandboxes.h"
-
-#include "control/api/handlers/policies.h"
-#include "control/api/handlers/status.h"
-#include "control/api/handlers/work.h"
+/* /v1/sandboxes: listing, creating and removing. */
+#include "control/api/handlers/common.h"
+#include "control/api/handlers/handlers.h"
+#include "control/api/handlers/sandbox_reply.h"
+#include "control/api/server/auth.h"
+#include "control/api/server/call.h"
+#include "control/api/server/problem.h"
+#include "control/base/body.h"
+#include "control/base/process.h"
 #include "control/db/db.h"
 #include "control/peers/keyd_client.h"
+#include "control/policy/ceilings.h"
+#include "control/policy/store.h"
+#include "control/resources/addresses.h"
 #include "control/resources/capacity.h"
 #include "control/resources/pool.h"
-#include "control/sandbox/policy_refresh.h"
+#include "control/resources/volumes.h"
+#include "control/sandbox/lifecycle.h"
 #include "control/sandbox/quarantine.h"
 #include "control/sandbox/report.h"
+#include "control/sandbox/sandbox.h"
+#include "control/sandbox/spec.h"
 #include "control/storage/images.h"
+#include "control/vm/keeper_client.h"
 #include "control/vm/launch_resolve.h"
+#include "control/vm/vm.h"
 #include "control/vm/work.h"
+#include "control/vm/work_state.h"
 #include "lib/policy/compile.h"
-#include "lib/tls/trust.h"
 
 void sandboxes_list(struct api_call *call)
 {
     json_t *all = json_array();
 
-    SANDBOXES_EACH(link, call->control)
-        if (!sandbox_of(link)->is_spare &&
+    SANDBOXES_EACH(link, &call->control->sandboxes)
+        if (!sandbox_is_spare(sandbox_of(link)) &&
             (!call->caller.tenant[0] ||
              strcmp(sandbox_of(link)->link.identity.tenant, call->caller.tenant) == 0))
             json_array_append_new(all, sandbox_describe(sandbox_of(link)));
@@ -31,7 +43,7 @@ void sandboxes_list(struct api_call *call)
 static void reply_with_usage(struct api_call *call)
 {
     const struct usage *usage = &call->sandbox->usage;
-    json_t *facts = sandbox_describe(call->sandbox);
+    json_t *description = sandbox_describe(call->sandbox);
     json_t *used = json_pack("{sI sI}", "bytes_up", (json_int_t)usage->uploaded, "bytes_down",
                              (json_int_t)usage->downloaded);
 
@@ -40,16 +52,18 @@ static void reply_with_usage(struct api_call *call)
                                json_pack("{sI sI sI}", "cpu_ms", (json_int_t)usage->cpu_us / 1000,
                                          "memory_peak", (json_int_t)usage->memory_peak,
                                          "disk_written", (json_int_t)usage->disk_written));
-    json_object_set_new(facts, "usage", used);
-    json_object_set_new(facts, "secrets", keyd_client_describe_secrets(call->sandbox));
-    call_reply(call, 200, facts);
+    json_object_set_new(description, "usage", used);
+    json_object_set_new(description, "secrets",
+                        keyd_client_describe_secrets(&call->control->keyd, call->sandbox));
+    call_reply(call, 200, description);
 }
 
 void sandboxes_get(struct api_call *call)
 {
     if (!call_find_sandbox(call))
         return;
-    channel_send(control_supervisor(call->control), MESSAGE_LINK_MEASURE, &call->sandbox->link);
+    channel_send(control_supervisor(&call->control->process), MESSAGE_LINK_MEASURE,
+                 &call->sandbox->link);
     call_wait(call, &call->sandbox->usage_waiters, reply_with_usage, CALL_WAIT_MS);
 }
 
@@ -59,8 +73,8 @@ static void remove_now(struct api_call *call)
     call_wait(call, &call->sandbox->waiters, call_reply_no_content, CALL_WAIT_MS);
 }
 
-/* 1, 0, or -1 if it is neither true nor false. */
-static int read_switch(const json_t *parameters, const char *name)
+/* Returns 1 for true, 0 for false or missing, and -1 for anything else. */
+static int read_boolean(const json_t *parameters, const char *name)
 {
     const char *value = json_text(parameters, name);
 
@@ -73,9 +87,9 @@ void sandboxes_delete(struct api_call *call)
 {
     CLEANUP(json_release)
     json_t *parameters = call_read_query(call, "release force keep_quarantine");
-    const int releases = read_switch(parameters, "release"),
-              forces = read_switch(parameters, "force"),
-              keeps_quarantine = read_switch(parameters, "keep_quarantine");
+    const int releases = read_boolean(parameters, "release"),
+              forces = read_boolean(parameters, "force"),
+              keeps_quarantine = read_boolean(parameters, "keep_quarantine");
 
     if (!parameters)
         return;
@@ -95,7 +109,7 @@ void sandboxes_delete(struct api_call *call)
     } else if (!keeps_quarantine && call->caller.role == CALLER_OPERATOR &&
                quarantine_forget(call->sandbox) < 0) {
         call_fail(call, PROBLEM_UNAVAILABLE, "cannot end its quarantine: %s",
-                  database_failure(call->control->database));
+                  db_failure(&call->control->db));
     } else {
         if (releases)
             call->sandbox->link.release = RELEASE_ALWAYS;
@@ -106,195 +120,78 @@ void sandboxes_delete(struct api_call *call)
     }
 }
 
-static void fail_for_removal(struct api_call *call)
+static bool check_capacity(struct api_call *call, const struct sandbox_spec *spec)
 {
-    const struct sandbox *sandbox = call->sandbox;
-    const char *meaning = reason_describe(sandbox->reason)->meaning;
-    bool by_user = sandbox->reason == REASON_LINK_FAILED &&
-                   (sandbox->failure == -EINVAL || sandbox->failure == -ENOENT);
-
-    if (sandbox->reason == REASON_NONE)
-        call_fail(call, PROBLEM_WRONG_STATE, "the sandbox was removed");
-    else if (by_user)
-        call_fail(call, sandbox->link.kind == LINK_TAP ? PROBLEM_BAD_DEVICE : PROBLEM_BAD_NAMESPACE,
-                  "%s", sandbox->detail ? sandbox->detail : meaning);
-    else
-        call_fail(call, PROBLEM_START_FAILED, "%s%s%s", meaning, sandbox->detail ? ": " : "",
-                  sandbox->detail ? sandbox->detail : "");
-}
-
-/* Only its maker is told the token, in the answer to the making. */
-static void add_proxy_url(const struct sandbox *sandbox, json_t *facts)
-{
-    static const char *const variables[] = {"http_proxy", "https_proxy", "HTTP_PROXY",
-                                            "HTTPS_PROXY"};
-    const struct config *config = control_config(sandbox->control);
-    struct authority door = {.address = config->listen.proxy.address,
-                             .port = config->listen.proxy.port};
-    bool is_any = address_is_ipv4(&door.address)
-                      ? address_to_ipv4(&door.address) == 0
-                      : address_equal(&door.address, &(struct address){{0}});
-
-    if (is_any && name_parse(slice_of(config->gateway_name), &door.name) < 0)
-        door.address = address_from_ipv4(IPV4(127, 0, 0, 1));
-    json_object_set_new(
-        facts, "proxy_url",
-        json_sprintf("http://postern:%s@%s", sandbox->token, authority_format(&door, 0).text));
-    for (size_t i = 0; i < ARRAY_SIZE(variables); i++)
-        json_object_set(json_object_get(facts, "env"), variables[i],
-                        json_object_get(facts, "proxy_url"));
-}
-
-static void add_environment(const struct sandbox *sandbox, json_t *facts)
-{
-    json_object_update_new(
-        facts, json_pack("{s{} so? so}", "env", "ca_bundle",
-                         sandbox_locate_trust_file(sandbox->control,
-                                                   sandbox->link.handle.generation, TRUST_BUNDLE),
-                         "secrets", keyd_client_describe_secrets(sandbox)));
-    sandbox_add_environment(sandbox, json_object_get(facts, "env"));
-}
-
-static void reply_with_warnings(struct api_call *call, unsigned status)
-{
-    struct slice rest = buffer_slice(&call->policy->warnings), line;
-    json_t *facts = sandbox_describe(call->sandbox), *warnings = json_array();
-
-    while (slice_next(&rest, '\n', &line))
-        if (line.size > 0)
-            json_array_append_new(warnings, json_stringn(line.data, line.size));
-    if (call->sandbox->vm && call->sandbox->vm->report.lacks_cgroups)
-        json_array_append_new(warnings, json_string("this host gives the VM no cgroups, so only "
-                                                    "its sizes limit it; see 'postern doctor'"));
-    if (call->sandbox->vm && call->sandbox->vm->report.accel == ACCEL_EMULATED &&
-        control_config(call->control)->vm.accel == ACCEL_AUTO)
-        json_array_append_new(warnings,
-                              json_string("KVM does not work here, so the VM is emulated: "
-                                          "that is slower, and is no security boundary"));
-    if (call->policy->head.udp.count > 0 && !link_is_in_yard(call->sandbox->link.kind))
-        json_array_append_new(
-            warnings, json_string("UDP rules work only in the yard; here UDP stays refused"));
-    if (status == 201 && call->policy->head.quarantined)
-        json_array_append_new(warnings,
-                              json_string("it starts in quarantine, since that was not lifted when "
-                                          "it was last attached; 'postern policy set' lifts it"));
-    json_object_set_new(facts, "warnings", warnings);
-    add_environment(call->sandbox, facts);
-    if (!slice_is(call->exchange->request.method, "POST"))
-        policies_add_narrower(call, facts);
-    else if (call->sandbox->link.kind == LINK_CLIENT)
-        add_proxy_url(call->sandbox, facts);
-    call_reply(call, status, facts);
-}
-
-static void finish_creating(struct api_call *call)
-{
-    if (call->sandbox->state == SANDBOX_RUNNING)
-        reply_with_warnings(call, 201);
-    else
-        fail_for_removal(call);
-}
-
-/* Its caller is told that there is none, and so would never remove it. */
-static void abandon_creating(struct api_call *call)
-{
-    sandbox_fail(call->sandbox, REASON_TIMEOUT, -ETIMEDOUT, "it was not ready in time");
-    fail_for_removal(call);
-}
-
-static void finish_changing(struct api_call *call)
-{
-    if (call->sandbox->state == SANDBOX_RUNNING)
-        reply_with_warnings(call, 200);
-    else
-        fail_for_removal(call);
-}
-
-static void await_settling(struct api_call *call, call_step *finish)
-{
-    if (sandbox_is_settled(call->sandbox))
-        finish(call);
-    else
-        call_wait(call, &call->sandbox->waiters, finish, CALL_WAIT_MS + VM_BOOT_WAIT_MS);
-}
-
-void sandboxes_reply_when_settled(struct api_call *call)
-{
-    await_settling(call, finish_changing);
-}
-
-/* A guest with fixed settings may have any address that the yard can route to it. */
-static bool suits_tap(const struct config *config, uint32_t ipv4)
-{
-    static const struct guard fixed_ranges_only;
-    const struct address address = address_from_ipv4(ipv4);
-
-    return ipv4 != config_gateway_address(config) && ipv4 < IPV4(224, 0, 0, 0) &&
-           !ipv4_is_stand_in(ipv4) &&
-           (guard_classify(&fixed_ranges_only, &address) != ADDRESS_SPECIAL ||
-            ipv4 >> 16 == IPV4(169, 254, 0, 0) >> 16);
-}
-
-static bool choose_address(struct api_call *call, struct link_message *link)
-{
-    uint32_t *address = &link->address;
-    const uint32_t first = control_first_address(call->control);
-    const uint32_t last = control_last_address(call->control);
-
-    if (*address == 0 && (*address = store_choose_address(call->control)) == 0)
-        call_fail(call, PROBLEM_AT_CAPACITY, "every address in network.guest_range is in use");
-    else if ((*address < first || *address > last) &&
-             !(link->kind == LINK_TAP && suits_tap(control_config(call->control), *address)))
-        call_fail(call, PROBLEM_BAD_REQUEST, "the address must be from %s to %s",
-                  ipv4_format(first).text, ipv4_format(last).text);
-    else if (store_address_is_taken(call->control, *address))
-        call_fail(call, PROBLEM_ADDRESS_TAKEN, "another sandbox has the address %s",
-                  ipv4_format(*address).text);
-    else
-        return true;
-    return false;
-}
-
-static bool take_volumes(struct api_call *call, struct sandbox_spec *spec)
-{
+    char storage[CAPACITY_NAMES_SIZE];
+    struct buffer kept = BUFFER_IN(storage);
     struct error error;
-    const enum api_problem problem = launch_take_volumes(call->control, spec, &error);
+    const int status =
+        capacity_check(&call->control->sandboxes, spec, call->caller.tenant, &kept, &error);
 
-    if (problem != NO_PROBLEM)
-        call_fail(call, problem, "%s", error.text);
-    return problem == NO_PROBLEM;
+    if (status < 0 && buffer_size(&kept) > 0)
+        call_fail(call, problem_for_error(status, &error, PROBLEM_UNAVAILABLE),
+                  "%s; these are kept for their work: %s; pull each with 'postern workspace pull "
+                  "NAME' and remove it, or discard it with 'postern rm --force NAME'",
+                  error.text, buffer_text(&kept));
+    else if (status < 0)
+        call_fail_with_error(call, status, &error);
+    return status == 0;
+}
+
+/* Claims the sandbox's resources and creates it, from a spare VM if one fits. */
+static int create_or_adopt(struct api_call *call, struct sandbox_spec *spec, const char *settings,
+                           struct error *error)
+{
+    struct sandbox_registry *registry = &call->control->sandboxes;
+    struct sandbox *spare = pool_find(&call->control->pool, spec);
+    int status = 0;
+
+    if (!spare && link_is_in_yard(spec->link.kind))
+        status = addresses_assign(registry, &spec->link, error);
+    if (status == 0)
+        status = volumes_claim(registry, spec, error);
+    if (status == 0)
+        status = policy_store_save(call->policy, error);
+    if (status < 0)
+        return status;
+    if (!spare)
+        return sandbox_create(registry, spec, settings, call->policy, &call->sandbox, error);
+    call->sandbox = spare;
+    return sandbox_adopt(spare, spec, settings, call->policy, error);
 }
 
 static void create_new(struct api_call *call, struct sandbox_spec *spec, const char *settings)
 {
-    struct control *control = call->control;
+    const char *tenant = spec->link.identity.tenant;
     struct error error;
-    const enum api_problem problem =
-        spec->link.kind == LINK_VM ? launch_resolve(control, call->body, spec, &error) : NO_PROBLEM;
-    struct sandbox *spare = problem == NO_PROBLEM ? pool_find(control, spec) : NULL;
+    int status = 0;
 
-    if (problem != NO_PROBLEM) {
-        call_fail(call, problem, "%s", error.text);
-    } else if (site_check_ceilings(control, spec->link.identity.tenant, &error) < 0) {
+    if (spec->link.kind == LINK_VM)
+        status = launch_resolve(&spec->launch, &call->control->storage, tenant, &error);
+    if (status < 0) {
+        const enum api_problem not_found =
+            spec->launch.snapshot ? PROBLEM_SNAPSHOT_UNKNOWN : PROBLEM_IMAGE_UNKNOWN;
+
+        call_fail(call, problem_for_error(status, &error, not_found), "%s", error.text);
+        return;
+    }
+    if (ceilings_check(&call->control->ceilings, tenant, &error) < 0) {
         call_fail(call, PROBLEM_UNAVAILABLE, "%s",
                   call->caller.tenant[0] ? "a ceiling is not valid" : error.text);
-    } else if (!capacity_has_room(call, spec) || !call_require_audit_log(call) ||
-               (!spare && link_is_in_yard(spec->link.kind) && !choose_address(call, &spec->link)) ||
-               !take_volumes(call, spec)) {
         return;
-    } else if (policy_store_save(call->policy, &error) < 0 ||
-               (spare ? sandbox_adopt(call->sandbox = spare, spec, settings, call->policy, &error)
-                      : sandbox_create(control, spec, settings, call->policy, &call->sandbox,
-                                       &error)) < 0) {
-        call_fail(call, PROBLEM_UNAVAILABLE, "%s", error.text);
-    } else {
-        await_settling(call, finish_creating);
-        call->on_timeout = call->deadline_ms != 0 ? abandon_creating : NULL;
     }
+    if (!check_capacity(call, spec) || !call_require_audit_log(call))
+        return;
+    status = create_or_adopt(call, spec, settings, &error);
+    if (status < 0)
+        call_fail_with_error(call, status, &error);
+    else
+        sandboxes_reply_when_created(call);
 }
 
-/* The policy as it was asked for, so that a repeat is known for one after live changes too. */
-static char *spell_settings(json_t *request)
+/* Has the digest of the requested policy, so that a repeated request matches after live changes
+ * too. */
+static char *serialize_settings(json_t *request)
 {
     CLEANUP(json_release) json_t *settings = json_copy(request);
     CLEANUP(free_pointer) char *policy = policy_source_text(json_object_get(request, "policy"));
@@ -304,12 +201,14 @@ static char *spell_settings(json_t *request)
     return json_dumps(settings, JSON_COMPACT | JSON_SORT_KEYS);
 }
 
-static bool is_callers_to_ask(struct api_call *call, const struct link_message *link)
+/* Fails the call if this caller may not create such a sandbox, or if the gateway cannot. */
+static bool check_allowed(struct api_call *call, const struct sandbox_spec *spec)
 {
+    const struct link_message *link = &spec->link;
     const char *tenant = call->caller.tenant;
-    const char *image = link->kind == LINK_VM ? launch_image_name(call->body) : NULL;
+    const char *image = link->kind == LINK_VM ? launch_image_name(&spec->launch) : NULL;
     CLEANUP(json_release)
-    json_t *manifest = image ? images_read(call->control, image, IMAGE_MANIFEST) : NULL;
+    json_t *manifest = image ? images_read_manifest(&call->control->process, image) : NULL;
 
     if (link->kind == LINK_SOURCE)
         call_fail(call, PROBLEM_BAD_REQUEST, "sources come only from the config");
@@ -317,7 +216,8 @@ static bool is_callers_to_ask(struct api_call *call, const struct link_message *
              (strcmp(link->identity.tenant, tenant) != 0 || link->netns[0] || link->address))
         call_fail(call, PROBLEM_FORBIDDEN,
                   "a tenant's token can name no other tenant, namespace, tap or address");
-    else if (link->kind == LINK_CLIENT && control_config(call->control)->listen.proxy.port == 0)
+    else if (link->kind == LINK_CLIENT &&
+             control_config(&call->control->process)->listen.proxy.port == 0)
         call_fail(call, PROBLEM_WRONG_STATE,
                   "the gateway has no proxy for clients; add to its config: "
                   "listen: {proxy: \"127.0.0.1:3128\"}");
@@ -329,25 +229,25 @@ static bool is_callers_to_ask(struct api_call *call, const struct link_message *
     return false;
 }
 
-/* It gives way once it is known to have no work. Either way the call then starts afresh. */
-static void create_in_place_of(struct api_call *call, struct sandbox *lingering)
+/* Removes an evictable sandbox once it is known to have no work, and then starts the call again. */
+static void evict_and_retry(struct api_call *call, struct sandbox *evictable)
 {
-    struct keeper_request *check =
-        work_state_of(lingering->vm) == WORK_UNKNOWN && lingering->state == SANDBOX_RUNNING
-            ? work_request_fingerprint(lingering, &(struct error){0})
-            : NULL;
+    const enum work_state work = work_get_state(&evictable->vm->work);
+    struct keeper_request *check;
 
-    if (check) {
+    if (work == WORK_NONE || evictable->state == SANDBOX_REMOVING) {
+        sandbox_remove(evictable);
+        call_wait(call, &evictable->waiters, sandboxes_create, CALL_WAIT_MS);
+    } else if (work == WORK_UNKNOWN && evictable->state == SANDBOX_RUNNING &&
+               vm_work_request_fingerprint(evictable->vm, &check, &(struct error){0}) == 0) {
         call_wait(call, &check->waiters, sandboxes_create, CALL_WAIT_MS + VM_BOOT_WAIT_MS);
-    } else if (work_state_of(lingering->vm) == WORK_NONE || lingering->state == SANDBOX_REMOVING) {
-        sandbox_remove(lingering);
-        call_wait(call, &lingering->waiters, sandboxes_create, CALL_WAIT_MS);
     } else {
         call_fail(call, PROBLEM_UNAVAILABLE, "%s is in the way, and cannot be read just now",
-                  lingering->link.identity.name);
+                  evictable->link.identity.name);
     }
 }
 
+/* This runs again from the top after each wait, because anything may have changed meanwhile. */
 void sandboxes_create(struct api_call *call)
 {
     struct error error;
@@ -356,37 +256,42 @@ void sandboxes_create(struct api_call *call)
     call->sandbox = NULL;
     if (call->caller.tenant[0] && !json_text(call->body, "tenant")[0])
         json_object_set_new(call->body, "tenant", json_string(call->caller.tenant));
-    if (sandbox_spec_parse(call->body, &spec, &error) < 0) {
-        call_fail(call, PROBLEM_BAD_REQUEST, "%s", error.text);
+
+    const int status = sandbox_spec_parse(call->body, &spec, &error);
+
+    if (status < 0) {
+        call_fail_with_error(call, status, &error);
         return;
     }
-    /* Nothing else that it makes is of any use after a reboot. */
+    /* Only proxy clients and volumes survive a reboot, so nothing else needs a sync. */
     call->must_be_durable = spec.link.kind == LINK_CLIENT || body_get(call->body, "volumes");
-    /* The image comes before the policy, since a registry may be known only from the image. */
-    if (!is_callers_to_ask(call, &spec.link) ||
+    /* The image is checked before the policy, because a registry may be known only from the image.
+     */
+    if (!check_allowed(call, &spec) ||
         !policies_obtain(call, json_object_get(call->body, "policy"),
-                         spec.link.kind != LINK_VM && quarantine_applies(call->control, call->body),
+                         spec.link.kind != LINK_VM &&
+                             quarantine_applies(&call->control->sandboxes, call->body),
                          sandboxes_create))
         return;
 
-    CLEANUP(free_pointer) char *settings = spell_settings(call->body);
-    struct sandbox *holder = call->sandbox =
-        sandbox_find_named(call->control, spec.link.identity.name, spec.link.identity.tenant);
-    struct sandbox *lingering = capacity_find_evictable(call, &spec);
+    CLEANUP(free_pointer) char *settings = serialize_settings(call->body);
+    struct sandbox *existing = call->sandbox = sandbox_find_named(
+        &call->control->sandboxes, spec.link.identity.name, spec.link.identity.tenant);
+    struct sandbox *evictable = capacity_find_evictable(&call->control->sandboxes, &spec);
     if (!settings)
         call_fail(call, PROBLEM_UNAVAILABLE, "there is no memory for the sandbox");
-    else if (lingering && (!holder || holder == lingering))
-        create_in_place_of(call, lingering);
-    else if (!holder && call->control->rotation) /* or it might be given one CA and shown another */
-        call_wait(call, &call->control->key_waiters, sandboxes_create, CALL_WAIT_MS);
-    else if (!holder)
+    else if (evictable && (!existing || existing == evictable))
+        evict_and_retry(call, evictable);
+    else if (!existing && call->control->keyd.rotation) /* to avoid a mix of two CAs */
+        call_wait(call, &call->control->keyd.rotation->waiters, sandboxes_create, CALL_WAIT_MS);
+    else if (!existing)
         create_new(call, &spec, settings);
-    else if (holder->state == SANDBOX_REMOVING)
-        call_wait(call, &holder->waiters, sandboxes_create, CALL_WAIT_MS);
-    else if (strcmp(holder->settings, settings) == 0)
-        await_settling(call, finish_changing);
-    else if (holder->vm && holder->vm->report.state == VM_ENDED &&
-             work_state_of(holder->vm) == WORK_WAITING)
+    else if (existing->state == SANDBOX_REMOVING)
+        call_wait(call, &existing->waiters, sandboxes_create, CALL_WAIT_MS);
+    else if (strcmp(existing->settings, settings) == 0)
+        sandboxes_reply_when_settled(call);
+    else if (existing->vm && vm_has_stopped(existing->vm) &&
+             work_get_state(&existing->vm->work) == WORK_WAITING)
         call_fail(call, PROBLEM_NAME_TAKEN,
                   "a sandbox named '%1$s' is kept for its work; get that with 'postern workspace "
                   "pull %1$s', or discard it with 'postern rm --force %1$s'",

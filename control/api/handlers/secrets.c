@@ -1,26 +1,35 @@
-#include "control/api/handlers/secrets.h"
-
+/* The routes that keyd serves: /v1/sandboxes/{id}/secrets and /v1/ca. */
+#include "control/api/handlers/common.h"
+#include "control/api/handlers/handlers.h"
+#include "control/api/server/call.h"
+#include "control/api/server/problem.h"
+#include "control/base/body.h"
+#include "control/base/process.h"
+#include "control/control.h"
 #include "control/peers/keyd_client.h"
+#include "control/sandbox/report.h"
+#include "control/sandbox/sandbox.h"
 #include "lib/base/clock.h"
 #include "lib/base/units.h"
 #include "lib/tls/trust.h"
 #include "lib/worker/vault.h"
 
-/* For a step that has been resumed. If it returns false, the call waits on or has been failed. */
-static bool is_done(struct api_call *call, call_step *again)
+static void wait_for_keyd(struct api_call *call, struct keyd_request *request,
+                          call_result_step *next)
 {
-    const struct done_message *answer = &call->control->key_answer;
-
-    if (call->serial == 0)
-        call_fail(call, PROBLEM_UNAVAILABLE, "keyd is starting; try again");
-    else if (answer->serial < call->serial)
-        call_wait(call, &call->control->key_waiters, again, CALL_WAIT_MS);
-    else if (answer->status < 0)
-        call_fail(call, answer->status == -EINVAL ? PROBLEM_WRONG_STATE : PROBLEM_UNAVAILABLE, "%s",
-                  answer->error.text);
+    if (request)
+        call_wait_for_result(call, &request->waiters, next, CALL_WAIT_MS);
     else
-        return true;
-    return false;
+        call_fail(call, PROBLEM_UNAVAILABLE, "keyd is starting; try again");
+}
+
+/* Fails the call and returns false if keyd refused the request. */
+static bool check_keyd_reply(struct api_call *call, const struct done_message *reply)
+{
+    if (reply->status < 0)
+        call_fail(call, reply->status == -EINVAL ? PROBLEM_WRONG_STATE : PROBLEM_UNAVAILABLE, "%s",
+                  reply->error.text);
+    return reply->status >= 0;
 }
 
 static void record_event(struct control *control, const struct sandbox *sandbox, const char *event,
@@ -32,21 +41,25 @@ static void record_event(struct control *control, const struct sandbox *sandbox,
                  sandbox ? &sandbox->link.identity : NULL);
     record_add_text(&record, FIELD_EVENT, event);
     record_add_text(&record, FIELD_SECRET, variable);
-    recorder_note(&control->worker.recorder, &record);
+    control_note_record(&control->process, &record);
 }
 
 void secrets_list(struct api_call *call)
 {
     if (call_find_sandbox(call))
         call_reply(call, 200,
-                   json_pack("{so}", "secrets", keyd_client_describe_secrets(call->sandbox)));
+                   json_pack("{so}", "secrets",
+                             keyd_client_describe_secrets(&call->control->keyd, call->sandbox)));
 }
 
-/* Returns its index, and its description, or -1 having failed the call. */
+/* Returns the secret's index in the policy and sets `description`, or fails the call and returns
+ * -1. */
 static int find_secret(struct api_call *call, json_t **description)
 {
     CLEANUP(json_release)
-    json_t *all = call_find_sandbox(call) ? keyd_client_describe_secrets(call->sandbox) : NULL;
+    json_t *all = call_find_sandbox(call)
+                      ? keyd_client_describe_secrets(&call->control->keyd, call->sandbox)
+                      : NULL;
     json_t *each;
     size_t i;
 
@@ -56,7 +69,7 @@ static int find_secret(struct api_call *call, json_t **description)
         *description = json_incref(each);
         return (int)i;
     }
-    /* The name is not repeated, in case it is a value in the wrong place. */
+    /* The message omits the name, in case the caller put a secret's value there by mistake. */
     if (call->sandbox)
         call_fail(
             call, PROBLEM_SECRET_UNKNOWN,
@@ -65,12 +78,12 @@ static int find_secret(struct api_call *call, json_t **description)
     return -1;
 }
 
-static void finish_changing_secret(struct api_call *call)
+static void finish_changing_secret(struct api_call *call, const void *result)
 {
     CLEANUP(json_release) json_t *secret = NULL;
     bool is_set = slice_is(call->exchange->request.method, "PUT");
 
-    if (!is_done(call, finish_changing_secret) || find_secret(call, &secret) < 0)
+    if (!check_keyd_reply(call, result) || find_secret(call, &secret) < 0)
         return;
     record_event(call->control, call->sandbox, is_set ? "secret_set" : "secret_unset",
                  json_text(secret, "env"));
@@ -110,7 +123,7 @@ static int read_value(const json_t *request, struct secret_message *message, str
     return read_expiry(json_object_get(request, "expires"), &message->expires_us, error);
 }
 
-/* Only once it has settled does keyd know the policy that the secret is in. */
+/* Waits until the sandbox has settled, because keyd must know the policy that names the secret. */
 static void change_secret(struct api_call *call, call_step *again, bool has_value)
 {
     CLEANUP(json_release) json_t *secret = NULL;
@@ -134,9 +147,9 @@ static void change_secret(struct api_call *call, call_step *again, bool has_valu
                   "the sandbox's policy sends %s to other hosts than were expected",
                   json_text(secret, "env"));
     } else {
-        call->serial = keys_send_secret(call->control, &message);
-        call->sandbox = NULL;
-        finish_changing_secret(call);
+        call->sandbox = NULL; /* it may be removed during the wait */
+        wait_for_keyd(call, keyd_client_set_secret(&call->control->keyd, &message),
+                      finish_changing_secret);
     }
     explicit_bzero(&message, sizeof(message));
 }
@@ -156,18 +169,19 @@ void ca_get(struct api_call *call)
     CLEANUP(buffer_free) struct buffer pem = BUFFER_UP_TO(TRUST_FILE_MAX);
     struct control *control = call->control;
 
-    if (trust_read(control->worker.trust, UINT32_MAX, TRUST_CA, &pem) < 0 || !buffer_text(&pem))
+    if (trust_read(control->process.worker.trust, UINT32_MAX, TRUST_CA, &pem) < 0 ||
+        !buffer_text(&pem))
         call_fail(call, PROBLEM_UNAVAILABLE, "the CA's files cannot be read");
     else
         call_reply(call, 200,
                    json_pack("{ss so* sb}", "certificate", buffer_text(&pem), "ca_bundle",
-                             sandbox_locate_trust_file(control, UINT32_MAX, TRUST_BUNDLE),
-                             "configured", control_config(control)->ca_key[0] != '\0'));
+                             sandbox_locate_trust_file(&control->process, UINT32_MAX, TRUST_BUNDLE),
+                             "configured", control_config(&control->process)->ca_key[0] != '\0'));
 }
 
-static void finish_rotating(struct api_call *call)
+static void finish_rotating(struct api_call *call, const void *result)
 {
-    if (!is_done(call, finish_rotating))
+    if (!check_keyd_reply(call, result))
         return;
     record_event(call->control, NULL,
                  json_is_true(json_object_get(call->body, "force")) ? "ca_replace" : "ca_rotate",
@@ -185,7 +199,7 @@ void ca_rotate(struct api_call *call)
     } else if (force && !json_is_boolean(force)) {
         call_fail(call, PROBLEM_BAD_REQUEST, "force must be true or false");
     } else {
-        call->serial = keys_send_rotation(call->control, json_is_true(force));
-        finish_rotating(call);
+        wait_for_keyd(call, keyd_client_rotate_ca(&call->control->keyd, json_is_true(force)),
+                      finish_rotating);
     }
 }

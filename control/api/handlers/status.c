@@ -1,30 +1,40 @@
-#include "control/api/handlers/status.h"
-
+/* /v1/status, /healthz and /readyz. */
 #include <unistd.h>
 
+#include "control/api/handlers/handlers.h"
+#include "control/api/server/auth.h"
+#include "control/api/server/call.h"
+#include "control/api/server/problem.h"
+#include "control/base/process.h"
+#include "control/control.h"
+#include "control/peers/audit_client.h"
 #include "control/resources/pool.h"
+#include "control/sandbox/sandbox.h"
 #include "lib/base/clock.h"
 #include "lib/base/space.h"
 
-/* Returns whether every process that traffic needs is there. One that is being restarted has null
- * for its id. */
+/*
+ * Appends each process to `processes`, which may be NULL. One that is being restarted has a null
+ * pid. Returns whether every process that traffic needs is running.
+ */
 static bool describe_processes(struct control *control, json_t *processes)
 {
-    bool whole = true;
+    bool all_running = true;
 
     for (enum role role = 0; role <= ROLE_EXPORTER; role++) {
-        uint32_t count = settings_count_processes(control->worker.settings, role);
+        uint32_t count = settings_count_processes(control->process.worker.settings, role);
         for (uint32_t index = 0; index < count; index++) {
-            const struct peer *peer = &control->worker.peers[role][index];
-            bool there = role == ROLE_CONTROL || channel_is_open(&peer->channel);
+            const struct peer *peer = &control->process.worker.peers[role][index];
+            bool is_running = role == ROLE_CONTROL || channel_is_open(&peer->channel);
             json_int_t pid = role == ROLE_CONTROL ? getpid() : (json_int_t)peer->pid;
-            json_array_append_new(
-                processes, json_pack("{ss si so}", "role", role_describe(role)->name, "index",
-                                     (int)index, "pid", there ? json_integer(pid) : json_null()));
-            whole &= there || role == ROLE_EXPORTER;
+            json_array_append_new(processes,
+                                  json_pack("{ss si so}", "role", role_describe(role)->name,
+                                            "index", (int)index, "pid",
+                                            is_running ? json_integer(pid) : json_null()));
+            all_running &= is_running || role == ROLE_EXPORTER;
         }
     }
-    return whole;
+    return all_running;
 }
 
 static json_t *describe_registries(const struct registries *registries)
@@ -62,31 +72,9 @@ static json_t *describe_file_limits(const struct config *config)
                      (json_int_t)config->files.count_max);
 }
 
-const char *status_explain_refusals(const struct control *control)
-{
-    const int failure = control->journal.state.failure;
-
-    if (failure == 0 || control_config(control)->audit.drops)
-        return NULL;
-    return failure == -ENOSPC ? "the audit log cannot be written, since its disk is full"
-                              : "the audit log cannot be written, since its disk has failed";
-}
-
-bool call_require_audit_log(struct api_call *call)
-{
-    const char *cause = status_explain_refusals(call->control);
-
-    if (cause)
-        call_fail(call,
-                  call->control->journal.state.failure == -ENOSPC ? PROBLEM_DISK_FULL
-                                                                  : PROBLEM_UNAVAILABLE,
-                  "%s", cause);
-    return !cause;
-}
-
 static json_t *describe_disk(const struct control *control)
 {
-    const struct disk_space space = space_measure(control->worker.home);
+    const struct disk_space space = space_measure(control->process.worker.home);
 
     return json_pack("{sI sI sI sb}", "size", (json_int_t)space.size, "available",
                      (json_int_t)space.available, "reserve", (json_int_t)space.reserve, "low",
@@ -96,7 +84,7 @@ static json_t *describe_disk(const struct control *control)
 void status_get(struct api_call *call)
 {
     struct control *control = call->control;
-    const struct config *config = control_config(control);
+    const struct config *config = control_config(&control->process);
 
     if (call->caller.role != CALLER_OPERATOR) {
         call_reply(call, 200,
@@ -107,29 +95,33 @@ void status_get(struct api_call *call)
         return;
     }
 
+    struct error refusal;
+    const bool is_refusing = audit_client_check_writable(&control->audit, &refusal) < 0;
     json_t *processes = json_array();
-    bool ready = describe_processes(control, processes) && !control->refreshing;
+    bool ready = describe_processes(control, processes) && !control->refresh.is_running;
 
-    SANDBOXES_EACH(link, control)
+    SANDBOXES_EACH(link, &control->sandboxes)
         ready &= sandbox_of(link)->state != SANDBOX_RUNNING || sandbox_is_settled(sandbox_of(link));
     call_reply(
         call, 200,
         json_pack("{ss so ss ss sb sb ss sI sI sI so so so so ss*}", "role",
                   caller_role_name(call->caller.role), "console", locate_console(config), "version",
                   POSTERN_VERSION, "gateway", config->gateway_name, "ready", ready,
-                  "exit_when_idle", (int)control->worker.hello.body.hello.exit_when_idle, "started",
-                  timestamp_format(control->started_us).text, "sandboxes",
-                  (json_int_t)(control->by_id.count - control->spare_count), "sandboxes_max",
-                  (json_int_t)config->quota.sandboxes, "pooled",
-                  (json_int_t)pool_count_ready(control), "processes", processes, "registries",
-                  describe_registries(&config->registries), "files", describe_file_limits(config),
-                  "disk", describe_disk(control), "refusing", status_explain_refusals(control)));
+                  "exit_when_idle", control_exits_when_idle(&control->process), "started",
+                  timestamp_format(control->process.started_us).text, "sandboxes",
+                  (json_int_t)(control->sandboxes.by_id.count - control->sandboxes.spare_count),
+                  "sandboxes_max", (json_int_t)config->quota.sandboxes, "pooled",
+                  (json_int_t)pool_count_ready(&control->pool), "processes", processes,
+                  "registries", describe_registries(&config->registries), "files",
+                  describe_file_limits(config), "disk", describe_disk(control), "refusing",
+                  is_refusing ? refusal.text : NULL));
 }
 
-const char *status_find_obstacle(struct control *control)
+int status_check_ready(struct control *control, struct error *error)
 {
-    return describe_processes(control, NULL) ? status_explain_refusals(control)
-                                             : "a process is being restarted";
+    if (!describe_processes(control, NULL))
+        return FAIL(error, -EAGAIN, "a process is being restarted");
+    return audit_client_check_writable(&control->audit, error);
 }
 
 void status_get_health(struct api_call *call)
@@ -139,10 +131,10 @@ void status_get_health(struct api_call *call)
 
 void status_get_readiness(struct api_call *call)
 {
-    const char *obstacle = status_find_obstacle(call->control);
+    struct error error;
 
-    if (obstacle)
-        call_fail(call, PROBLEM_UNAVAILABLE, "%s", obstacle);
+    if (status_check_ready(call->control, &error) < 0)
+        call_fail(call, PROBLEM_UNAVAILABLE, "%s", error.text);
     else
         call_reply(call, 200, json_pack("{sb}", "ready", true));
 }

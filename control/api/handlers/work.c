@@ -1,11 +1,18 @@
-#include "control/api/handlers/work.h"
-
+/* /v1/sandboxes/{id}/work, and the check for work before a sandbox is removed. */
 #include <limits.h>
 
-#include "control/api/handlers/files.h"
-#include "control/api/handlers/vm.h"
-#include "control/vm/launch_spec.h"
+#include "control/api/handlers/common.h"
+#include "control/api/handlers/handlers.h"
+#include "control/api/server/auth.h"
+#include "control/api/server/call.h"
+#include "control/api/server/problem.h"
+#include "control/base/body.h"
+#include "control/db/db.h"
+#include "control/sandbox/sandbox.h"
+#include "control/vm/keeper_client.h"
+#include "control/vm/vm.h"
 #include "control/vm/work.h"
+#include "control/vm/work_state.h"
 
 #define ORIGIN_SIZE_MAX (256 * KIB)
 
@@ -13,49 +20,48 @@ enum {
     CHECK_WAIT_MS = VM_BOOT_WAIT_MS + 600000
 };
 
-/* The host's paths are for the operator's eyes. */
-static void reply(struct api_call *call, enum work_state state)
+static void reply_with_state(struct api_call *call, enum work_state state)
 {
-    const json_t *work = json_object_get(call->sandbox->vm->facts, "work");
-    const json_t *origin = call->caller.role == CALLER_OPERATOR ? work : NULL;
-    json_t *facts = json_pack("{ss s{} s{} sb}", "work", work_state_name(state), "paths", "origin",
-                              "linger", json_is_true(json_object_get(work, "linger")));
+    const struct vm_work *work = &call->sandbox->vm->work;
+    json_t *description = json_pack("{ss s{} s{} sb}", "work", work_state_name(state), "paths",
+                                    "origin", "linger", work->linger);
 
-    json_object_update(json_object_get(facts, "paths"), json_object_get(work, "paths"));
-    json_object_update(json_object_get(facts, "origin"), json_object_get(origin, "origin"));
-    call_reply(call, 200, facts);
+    json_object_update(json_object_get(description, "paths"), work->paths);
+    if (call->caller.role == CALLER_OPERATOR) /* the origin has paths on the host */
+        json_object_update(json_object_get(description, "origin"), work->origin);
+    call_reply(call, 200, description);
 }
 
-static void reply_as_known(struct api_call *call)
+static void reply_with_known_state(struct api_call *call)
 {
-    reply(call, work_state_of(call->sandbox->vm));
+    reply_with_state(call, work_get_state(&call->sandbox->vm->work));
 }
 
-static void reply_as_found(struct api_call *call)
+static void reply_after_check(struct api_call *call, const void *result)
 {
-    if (lifecycle_check_answer(call, PROBLEM_WRONG_STATE))
-        reply(call, work_differs(call->sandbox->vm, call->control->order_answer.size) ? WORK_WAITING
-                                                                                      : WORK_NONE);
+    const struct keeper_reply *reply = result;
+
+    if (call_check_keeper_reply(call, reply, PROBLEM_WRONG_STATE))
+        reply_with_state(call, work_differs(&call->sandbox->vm->work, reply->size) ? WORK_WAITING
+                                                                                   : WORK_NONE);
 }
 
-/* A paused guest cannot be asked, and the answer of one that has stopped stays true. */
+/* A paused guest cannot be asked, and a stopped guest's fingerprint cannot change. */
 static bool needs_check(const struct vm *vm)
 {
-    const bool is_known = json_object_get(json_object_get(vm->facts, "work"), "fingerprint");
-
-    return work_is_tracked(vm) && vm->report.state != VM_PAUSED &&
-           (vm->report.state != VM_ENDED || !is_known);
+    return vm_tracks_work(vm) && vm->report.state != VM_PAUSED &&
+           (!vm_has_stopped(vm) || !vm->work.has_fingerprint);
 }
 
-static void check(struct api_call *call, call_step *next)
+static void start_check(struct api_call *call, call_result_step *next)
 {
+    struct keeper_request *request;
     struct error error;
-    struct keeper_request *order = work_request_fingerprint(call->sandbox, &error);
 
-    if (order)
-        call_wait(call, &order->waiters, next, CHECK_WAIT_MS);
-    else
+    if (vm_work_request_fingerprint(call->sandbox->vm, &request, &error) < 0)
         call_fail(call, PROBLEM_UNAVAILABLE, "%s", error.text);
+    else
+        call_wait_for_keeper(call, request, next, CHECK_WAIT_MS);
 }
 
 void work_get(struct api_call *call)
@@ -65,18 +71,17 @@ void work_get(struct api_call *call)
     if (!parameters || !call_find_vm(call, NEEDS_KEEPER))
         return;
     if (strcmp(json_text(parameters, "check"), "true") == 0 && needs_check(call->sandbox->vm))
-        check(call, reply_as_found);
+        start_check(call, reply_after_check);
     else
-        reply_as_known(call);
+        reply_with_known_state(call);
 }
 
-/* Gives them as the guest will be asked for them: from the sandbox's directory. */
-static int settle_paths(const struct api_call *call, json_t *given, json_t *settled,
-                        struct error *error)
+/* Copies `given` to `resolved`, with each path resolved against the sandbox's working directory. */
+static int resolve_paths(const struct api_call *call, json_t *given, json_t *resolved,
+                         struct error *error)
 {
     CLEANUP(json_release)
-    json_t *all =
-        json_copy(json_object_get(json_object_get(call->sandbox->vm->facts, "work"), "paths"));
+    json_t *all = json_copy(call->sandbox->vm->work.paths);
     const char *asked;
     json_t *value;
     uint64_t fingerprint;
@@ -91,23 +96,22 @@ static int settle_paths(const struct api_call *call, json_t *given, json_t *sett
         const int status = files_resolve_directory(call, asked, path, error);
         if (status < 0)
             return status;
-        json_object_set(settled, path, value);
+        json_object_set(resolved, path, value);
     }
-    json_object_update(all, settled);
-    return json_object_size(all ? all : settled) > WORK_PATHS_MAX
-               ? FAIL(error, -EINVAL, "work is kept under up to %d paths", WORK_PATHS_MAX)
-               : 0;
+    json_object_update(all, resolved);
+    if (json_object_size(all ? all : resolved) > WORK_PATHS_MAX)
+        return FAIL(error, -EINVAL, "work is kept under up to %d paths", WORK_PATHS_MAX);
+    return 0;
 }
 
 static int check_origin(const struct api_call *call, struct error *error)
 {
     const json_t *origin = body_get(call->body, "origin");
-    const json_t *earlier =
-        json_object_get(json_object_get(call->sandbox->vm->facts, "work"), "origin");
+    const json_t *earlier = call->sandbox->vm->work.origin;
 
     if (!origin)
         return 0;
-    /* The operator's commands write where it says. */
+    /* The operator's CLI writes to the host paths that the origin names. */
     if (call->caller.role != CALLER_OPERATOR)
         return FAIL(error, -EPERM, "only the operator may give origin");
 
@@ -119,10 +123,10 @@ static int check_origin(const struct api_call *call, struct error *error)
     return 0;
 }
 
-static void reply_once_told(struct api_call *call)
+static void reply_after_limits_sent(struct api_call *call, const void *result)
 {
-    if (lifecycle_check_answer(call, PROBLEM_SANDBOX_UNKNOWN))
-        reply_as_known(call);
+    if (call_check_keeper_reply(call, result, PROBLEM_SANDBOX_UNKNOWN))
+        reply_with_known_state(call);
 }
 
 void work_patch(struct api_call *call)
@@ -134,27 +138,25 @@ void work_patch(struct api_call *call)
         return;
 
     struct vm *vm = call->sandbox->vm;
-    const bool was_tracked = work_is_tracked(vm);
+    const bool was_tracked = vm_tracks_work(vm);
     int status = body_check_members(call->body, "paths origin linger", &error);
     if (status == 0)
         status = body_check_boolean(call->body, "linger", &error);
     if (status == 0)
         status = check_origin(call, &error);
     if (status == 0)
-        status = settle_paths(call, body_get(call->body, "paths"), paths, &error);
+        status = resolve_paths(call, body_get(call->body, "paths"), paths, &error);
     if (status < 0) {
-        call_fail(call, status == -EPERM ? PROBLEM_FORBIDDEN : PROBLEM_BAD_REQUEST, "%s",
-                  error.text);
+        call_fail_with_error(call, status, &error);
         return;
     }
     json_object_set(call->body, "paths", paths);
-    if (work_update(call->sandbox, call->body) < 0)
-        call_fail(call, PROBLEM_UNAVAILABLE, "cannot store it: %s",
-                  database_failure(call->control->database));
-    else if (!was_tracked && work_is_tracked(vm) && vm->report.state != VM_ENDED)
-        lifecycle_await(call, vm_send_terms(call->sandbox), reply_once_told, CALL_WAIT_MS);
+    if (vm_work_update(vm, call->body) < 0)
+        call_fail(call, PROBLEM_UNAVAILABLE, "cannot store it: %s", db_failure(&call->control->db));
+    else if (!was_tracked && vm_tracks_work(vm) && !vm_has_stopped(vm))
+        call_wait_for_keeper(call, vm_send_limits(vm), reply_after_limits_sent, CALL_WAIT_MS);
     else
-        reply_as_known(call);
+        reply_with_known_state(call);
 }
 
 static void refuse(struct api_call *call, const char *has, const char *cause)
@@ -167,14 +169,14 @@ static void refuse(struct api_call *call, const char *has, const char *cause)
               name, has, cause[0] ? ", since " : "", cause, name, name);
 }
 
-static void go_on_if_unchanged(struct api_call *call)
+static void continue_if_unchanged(struct api_call *call, const void *result)
 {
-    const struct order_done_message *answer = &call->control->order_answer;
-    const bool is_going_anyway = call->sandbox->state == SANDBOX_REMOVING;
+    const struct keeper_reply *reply = result;
+    const bool is_being_removed = call->sandbox->state == SANDBOX_REMOVING;
 
-    if (!is_going_anyway && answer->status < 0)
-        refuse(call, "may have", answer->error.text);
-    else if (!is_going_anyway && work_differs(call->sandbox->vm, answer->size))
+    if (!is_being_removed && reply->status < 0)
+        refuse(call, "may have", reply->error.text);
+    else if (!is_being_removed && work_differs(&call->sandbox->vm->work, reply->size))
         refuse(call, "has", "");
     else
         call->after_check(call);
@@ -183,14 +185,14 @@ static void go_on_if_unchanged(struct api_call *call)
 void work_require_none(struct api_call *call, call_step *next)
 {
     const struct vm *vm = call->sandbox->vm;
-    const bool may_have_work = work_is_tracked(vm) && call->sandbox->state == SANDBOX_RUNNING;
+    const bool may_have_work = vm_tracks_work(vm) && call->sandbox->state == SANDBOX_RUNNING;
 
     call->after_check = next;
     if (may_have_work && needs_check(vm))
-        check(call, go_on_if_unchanged);
-    else if (!may_have_work || work_state_of(vm) == WORK_NONE)
+        start_check(call, continue_if_unchanged);
+    else if (!may_have_work || work_get_state(&vm->work) == WORK_NONE)
         next(call);
-    else if (work_state_of(vm) == WORK_UNKNOWN)
+    else if (work_get_state(&vm->work) == WORK_UNKNOWN)
         refuse(call, "may have", "it is paused");
     else
         refuse(call, "has", "");

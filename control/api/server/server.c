@@ -2,17 +2,12 @@
 
 #include <time.h>
 
-#include "control/api/handlers/tokens.h"
-#include "control/api/routes.h"
-#include "control/api/server/tcp_relay.h"
-#include "control/sandbox/reconciler.h"
-#include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/config/yaml.h"
 #include "lib/http/server.h"
 
-#define BODY_MAX (2 * YAML_SIZE_MAX) /* the largest policy, with its escapes */
-/* For all callers on TCP together, beyond the first SMALL_BODY_MAX of each. */
+#define BODY_MAX (2 * YAML_SIZE_MAX) /* the largest policy, escaped as a JSON string */
+/* The limit for all TCP clients' bodies together. Those up to SMALL_BODY_MAX are not counted. */
 #define BODIES_MAX (8 * BODY_MAX)
 #define SMALL_BODY_MAX (32 * KIB)
 
@@ -21,24 +16,25 @@ enum {
     HEAD_WAIT_MS = 30000,
     BODY_WAIT_MS = 60000,
     IDLE_MS = 120000,
-    PAUSE_MIN_MS = 1000,
+    STALL_MIN_MS = 1000,
 };
 
 struct api_connection {
     struct list link;
+    struct api_server *server;
     struct stream stream;
-    struct http_server server;
+    struct http_server http;
     struct buffer body;
     uint64_t body_due_ms;
     struct api_call call;
-    uint64_t relay; /* its serial, if it came over TCP */
+    uint64_t relay; /* the serial of the TCP relay, or 0 on the Unix socket */
 };
 
 static void destroy(struct api_connection *connection)
 {
     list_remove(&connection->link);
-    connection->call.control->connection_count--;
-    http_server_stop(&connection->server);
+    connection->server->connection_count--;
+    http_server_stop(&connection->http);
     call_release(&connection->call);
     stream_close(&connection->stream);
     free(connection);
@@ -49,11 +45,11 @@ static void refuse_size(struct api_call *call)
     call_fail(call, PROBLEM_TOO_LARGE, "a request's body may have up to %zu MiB", BODY_MAX / MIB);
 }
 
-static size_t count_large_bodies(const struct control *control)
+static size_t count_large_bodies(const struct api_server *server)
 {
     size_t total = 0;
 
-    LIST_EACH(link, &control->connections) {
+    LIST_EACH(link, &server->connections) {
         const struct api_connection *each = CONTAINER_OF(link, struct api_connection, link);
         total += each->relay && each->body.capacity > SMALL_BODY_MAX ? each->body.capacity : 0;
     }
@@ -76,18 +72,18 @@ static void on_body(void *state, struct slice data)
     if (connection->body.failed) {
         refuse_size(&connection->call);
     } else if (connection->relay && connection->body.capacity > MAX(capacity, SMALL_BODY_MAX) &&
-               count_large_bodies(connection->call.control) > BODIES_MAX) {
+               count_large_bodies(connection->server) > BODIES_MAX) {
         buffer_free(&connection->body);
         connection->body.failed = true;
         call_fail(&connection->call, PROBLEM_AT_CAPACITY, "too many large requests are arriving");
     }
 }
 
-/* jansson quotes the input, which may be a secret. */
-static struct slice without_quotation(const char *complaint)
+/* jansson's messages quote the input, which may contain a secret. */
+static struct slice without_quotation(const char *message)
 {
-    const char *quotation = strstr(complaint, " near '");
-    return slice_head(slice_of(complaint), quotation ? (size_t)(quotation - complaint) : SIZE_MAX);
+    const char *quotation = strstr(message, " near '");
+    return slice_head(slice_of(message), quotation ? (size_t)(quotation - message) : SIZE_MAX);
 }
 
 static void on_body_end(void *state, const struct http_fields *trailers)
@@ -103,9 +99,9 @@ static void on_body_end(void *state, const struct http_fields *trailers)
         call_fail(call, PROBLEM_BAD_REQUEST, "the body is not JSON: line %d, column %d: %.*s",
                   error.line, error.column, SLICE_ARGS(without_quotation(error.text)));
     else
-        routes_dispatch(call);
+        connection->server->router->dispatch(call);
     buffer_free(&connection->body);
-    steps_run(call->control);
+    control_finish_event(&call->control->process);
 }
 
 static void on_drained(void *state)
@@ -125,19 +121,18 @@ static void on_release(void *state)
         call_release(&connection->call);
 }
 
-/* Whoever can open the socket is an operator. */
+/* Anyone who can open the Unix socket is an operator. */
 static bool authenticate(struct api_connection *connection)
 {
     struct api_call *call = &connection->call;
-    struct token_id token;
+    const struct slice authorization =
+        http_field_find(&call->exchange->request.fields, "Authorization");
 
     call->caller = (struct api_caller){.role = connection->relay ? CALLER_NOBODY : CALLER_OPERATOR};
     if (!connection->relay)
         return true;
-    return tokens_authenticate(call->control,
-                               http_field_find(&call->exchange->request.fields, "Authorization"),
-                               &call->caller, &token) &&
-           tcp_relays_note_token(call->control, connection->relay, &token);
+    return auth_check_token(&call->control->db, authorization, &call->caller) &&
+           tcp_relays_note_token(call->relays, connection->relay, call->caller.token);
 }
 
 static void on_request(void *owner, struct exchange *exchange)
@@ -149,18 +144,19 @@ static void on_request(void *owner, struct exchange *exchange)
     connection->body = BUFFER_SENSITIVE(BODY_MAX);
     connection->body_due_ms = clock_now_ms() + BODY_WAIT_MS;
     exchange_serve(exchange, &responder, connection);
-    if (!authenticate(connection) && !routes_allow_anonymous(&connection->call)) {
+    if (!authenticate(connection) &&
+        !connection->server->router->allows_anonymous(&connection->call)) {
         exchange->request.keep_alive = false;
         call_fail(&connection->call, PROBLEM_UNAUTHORIZED,
                   "send a valid token: Authorization: Bearer TOKEN");
     } else if (connection->call.caller.role == CALLER_TENANT &&
-               tcp_relays_token_is_over_limit(connection->call.control,
+               tcp_relays_token_is_over_limit(connection->call.relays,
                                               connection->call.caller.token)) {
         exchange->request.keep_alive = false;
         call_fail(&connection->call, PROBLEM_AT_CAPACITY,
                   "this token has too many connections open");
-    } else if (routes_take_upload(&connection->call)) {
-        routes_dispatch(&connection->call);
+    } else if (connection->server->router->takes_upload(&connection->call)) {
+        connection->server->router->dispatch(&connection->call);
     } else if (exchange->request.length > BODY_MAX) {
         refuse_size(&connection->call);
     }
@@ -189,68 +185,102 @@ static void on_ended(void *owner, enum http_ending ending)
     destroy(connection);
 }
 
-void server_serve(struct control *control, int fd, uint64_t relay)
+static void serve(void *owner, int fd, uint64_t relay)
 {
     static const struct http_server_calls calls = {on_request, on_bad_request, on_ended};
+    struct api_server *server = owner;
     struct api_connection *connection =
-        control->connection_count < CONNECTIONS_MAX ? calloc(1, sizeof(*connection)) : NULL;
+        server->connection_count < CONNECTIONS_MAX ? calloc(1, sizeof(*connection)) : NULL;
 
     if (!connection) {
         fd_close(&fd);
         return;
     }
-    connection->call.control = control;
+    connection->server = server;
+    connection->call.control = server->control;
+    connection->call.relays = &server->relays;
     connection->relay = relay;
-    list_append(&control->connections, &connection->link);
-    control->connection_count++;
-    control->idle_ticks = 0;
-    stream_open(&connection->stream, control->worker.loop, fd, NULL, NULL);
-    http_server_start(&connection->server, &connection->stream, SLICE(""), &calls, connection);
-    connection->server.input.sensitive = true;
+    list_append(&server->connections, &connection->link);
+    server->connection_count++;
+    server->idle_ticks = 0;
+    stream_open(&connection->stream, server->control->process.worker.loop, fd, NULL, NULL);
+    http_server_start(&connection->http, &connection->stream, SLICE(""), &calls, connection);
+    connection->http.input.sensitive = true;
 }
 
-static void on_accept(void *control, int fd)
+static void on_accept(void *server, int fd)
 {
-    server_serve(control, fd, 0);
+    serve(server, fd, 0);
 }
 
-void server_start(struct control *control)
+int server_init(struct api_server *server, struct control *control, const struct api_router *router,
+                int listener, int tcp_listener, struct error *error)
 {
-    acceptor_open(&control->acceptor, control->worker.loop, fd_take(&control->listener), on_accept,
-                  control);
-    if (control->tcp_listener >= 0)
-        acceptor_open(&control->tcp_acceptor, control->worker.loop, fd_take(&control->tcp_listener),
-                      tcp_relays_accept, control);
+    *server = (struct api_server){
+        .control = control,
+        .router = router,
+        .listener = listener,
+        .tcp_listener = tcp_listener,
+        .relays = {.process = &control->process, .serve = serve, .owner = server},
+    };
+    if (tcp_listener < 0 || control_is_read_only(&control->process))
+        return 0;
+    return tcp_relays_load_tls(&server->relays, error);
 }
 
-/* How long the loop was held up, as by a frozen disk. That time counts against no caller. */
-static uint64_t measure_own_pause(struct control *control)
+void server_start(struct api_server *server)
+{
+    struct event_base *loop = server->control->process.worker.loop;
+
+    acceptor_open(&server->acceptor, loop, fd_take(&server->listener), on_accept, server);
+    if (server->tcp_listener >= 0)
+        acceptor_open(&server->tcp_acceptor, loop, fd_take(&server->tcp_listener),
+                      tcp_relays_accept, &server->relays);
+}
+
+void server_stop_accepting(struct api_server *server)
+{
+    acceptor_close(&server->acceptor);
+}
+
+unsigned server_count_idle_ticks(struct api_server *server, bool is_busy)
+{
+    if (is_busy || server->connection_count > 0 || server->relays.count > 0)
+        server->idle_ticks = 0;
+    else
+        server->idle_ticks++;
+    return server->idle_ticks;
+}
+
+/* Returns how long the loop was stalled, for example by a frozen disk. Deadlines move by that much.
+ */
+static uint64_t measure_stall(struct api_server *server)
 {
     struct timespec now;
 
-    clock_gettime(CLOCK_MONOTONIC, &now); /* which no test moves */
+    clock_gettime(CLOCK_MONOTONIC, &now); /* unlike clock_now_ms(), tests cannot shift this */
 
     const uint64_t now_ms = (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
     const uint64_t gap_ms =
-        control->deadlines_checked_ms ? now_ms - control->deadlines_checked_ms : 0;
-    control->deadlines_checked_ms = now_ms;
-    return gap_ms > PAUSE_MIN_MS ? gap_ms : 0;
+        server->deadlines_checked_ms ? now_ms - server->deadlines_checked_ms : 0;
+    server->deadlines_checked_ms = now_ms;
+    return gap_ms > STALL_MIN_MS ? gap_ms : 0;
 }
 
-void server_check_deadlines(struct control *control)
+void server_check_deadlines(struct api_server *server)
 {
-    const uint64_t now_ms = clock_now_ms(), pause_ms = measure_own_pause(control);
+    const uint64_t now_ms = clock_now_ms(), stall_ms = measure_stall(server);
 
-    LIST_EACH(link, &control->connections) {
+    LIST_EACH(link, &server->connections) {
         struct api_connection *connection = CONTAINER_OF(link, struct api_connection, link);
         if (connection->call.deadline_ms != 0)
-            connection->call.deadline_ms += pause_ms;
-        connection->server.progressed_ms = MIN(connection->server.progressed_ms + pause_ms, now_ms);
-        connection->body_due_ms += pause_ms;
+            connection->call.deadline_ms += stall_ms;
+        connection->http.progressed_ms = MIN(connection->http.progressed_ms + stall_ms, now_ms);
+        connection->body_due_ms += stall_ms;
 
         uint64_t deadline_ms = connection->call.deadline_ms;
-        if (deadline_ms != 0) /* the wait is the gateway's, and no sign of an idle client */
-            connection->server.progressed_ms = now_ms;
+        if (deadline_ms != 0) /* the client is waiting for the gateway, and is not idle */
+            connection->http.progressed_ms = now_ms;
         if (deadline_ms != 0 && now_ms > deadline_ms && connection->call.on_timeout)
             connection->call.on_timeout(&connection->call);
         else if (deadline_ms != 0 && now_ms > deadline_ms)
@@ -258,7 +288,7 @@ void server_check_deadlines(struct control *control)
                       "the gateway has not finished this in time; 'postern status' shows its "
                       "processes");
         else if ((buffer_size(&connection->body) > 0 && now_ms > connection->body_due_ms) ||
-                 http_server_is_overdue(&connection->server, now_ms, HEAD_WAIT_MS, IDLE_MS))
+                 http_server_is_overdue(&connection->http, now_ms, HEAD_WAIT_MS, IDLE_MS))
             destroy(connection);
     }
 }

@@ -37,7 +37,7 @@ void stream_proxy_finish(struct stream_proxy *proxy)
     exchange_finish(proxy->call->exchange, NULL);
 }
 
-/* The other side may stop reading because it has refused, so a failure to write is none. */
+/* A failed write is not an error here: the other process may have stopped reading to refuse. */
 static void pump(void *state, unsigned ready)
 {
     struct stream_proxy *proxy = state;
@@ -108,7 +108,7 @@ int stream_proxy_open(struct api_call *call, const char *type, bool is_uploading
                                    .download = BUFFER_UP_TO(BUFFERED_MAX),
                                    .is_uploading = is_uploading};
     call->stream_handler = &responder;
-    stream_open(&proxy->stream, call->control->worker.loop, ends[0], pump, proxy);
+    stream_open(&proxy->stream, call->control->process.worker.loop, ends[0], pump, proxy);
     stream_want(&proxy->stream, WATCH_WRITE);
     return ends[1];
 }

@@ -1,31 +1,30 @@
 /*
- * Joins a call to one end of a socket pair, with back-pressure both ways. The other end is for a
- * process that reads the request's body or writes the response's.
+ * Connects a call to one end of a socket pair, with back-pressure in both directions. The other end
+ * goes to a process that reads the request's body or writes the response's body.
  */
 #pragma once
 
 #include "control/api/server/call.h"
 #include "lib/net/stream.h"
 
-#define JSON_LINES "application/jsonl"
-
 struct stream_proxy {
     struct api_call *call;
-    const char *type; /* of the response */
-    /* Is to consume what it can of `download`. Called after each read. */
+    const char *type; /* the response's Content-Type */
+    /* Called after each read, to consume as much of `download` as it can. */
     void (*on_data)(struct stream_proxy *proxy);
     struct stream stream;
     struct buffer upload, download;
-    bool is_uploading; /* until then its side is not shut down */
-    bool is_blocked, has_ended;
-    bool is_done;        /* for the route's own use */
-    struct list waiters; /* only so that the call has a deadline */
+    bool is_uploading;   /* the write side is shut down once this is false */
+    bool is_blocked;     /* the client is not taking the response fast enough */
+    bool has_ended;      /* the other process has closed its end */
+    bool is_confirmed;   /* for the handler: the keeper has replied with success */
+    struct list waiters; /* never resumed; a call waits here only to have a deadline */
 };
 
-/* Makes it the call's `state`, and returns the other end. If it fails, it fails the call too. */
+/* Makes a proxy the call's `state`, and returns the other end. A failure also fails the call. */
 MUST_CHECK int stream_proxy_open(struct api_call *call, const char *type, bool is_uploading,
                                  void (*on_data)(struct stream_proxy *proxy));
 
-/* Each first sends the head, unless that has been done. */
+/* Both send the response's head first, unless that has been done. */
 void stream_proxy_send(struct stream_proxy *proxy, struct slice bytes);
 void stream_proxy_finish(struct stream_proxy *proxy);

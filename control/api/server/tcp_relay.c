@@ -4,25 +4,26 @@
 #include <openssl/ssl.h>
 #include <sys/socket.h>
 
-#include "control/api/server/server.h"
 #include "lib/base/file.h"
+#include "lib/net/socket.h"
 #include "lib/net/stream.h"
 
 #define CHUNK_SIZE (16 * KIB)
 
 enum {
-    TCP_RELAYS_MAX = 512, /* half of the API's connections, so that the socket always has room */
-    RELAYS_PER_TOKEN_MAX = TCP_RELAYS_MAX / 2,
-    UNAUTHENTICATED_MS = 10000, /* to show a token in */
-    REVOKED_MS = 10,            /* so that whoever revokes their own token hears that it worked */
+    RELAYS_MAX = 512, /* half of the API's connections, so that the Unix socket always has room */
+    RELAYS_PER_TOKEN_MAX = RELAYS_MAX / 2,
+    UNAUTHENTICATED_MS = 10000, /* the time that a client has to present a token */
+    REVOKED_MS = 10,            /* lets a client that revokes its own token get the response */
     CHUNKS_PER_WAKEUP = 16,
 };
 
+/* `outer` is the client's TCP connection, and `inner` leads to the API server. */
 struct tcp_relay {
     struct list link;
-    struct control *control;
+    struct tcp_relays *relays;
     uint64_t serial;
-    struct token_id token; /* the last that was shown */
+    char token_id[16]; /* of the last token that the client presented */
     struct timer deadline;
     struct stream outer, inner;
     SSL *tls;
@@ -31,26 +32,26 @@ struct tcp_relay {
     bool outer_ended;
 };
 
-int tcp_relays_prepare(struct control *control, struct error *error)
+int tcp_relays_load_tls(struct tcp_relays *relays, struct error *error)
 {
-    const struct config *config = control_config(control);
+    const struct config *config = control_config(relays->process);
 
-    if (control->tcp_listener < 0 || !config->api_key[0])
+    if (!config->api_key[0])
         return 0;
-    control->tls = SSL_CTX_new(TLS_server_method());
-    if (!control->tls || !SSL_CTX_set_min_proto_version(control->tls, TLS1_2_VERSION) ||
-        !SSL_CTX_use_certificate_chain_file(control->tls, config->api_certificate) ||
-        !SSL_CTX_use_PrivateKey_file(control->tls, config->api_key, SSL_FILETYPE_PEM) ||
-        !SSL_CTX_check_private_key(control->tls)) {
+    relays->tls = SSL_CTX_new(TLS_server_method());
+    if (!relays->tls || !SSL_CTX_set_min_proto_version(relays->tls, TLS1_2_VERSION) ||
+        !SSL_CTX_use_certificate_chain_file(relays->tls, config->api_certificate) ||
+        !SSL_CTX_use_PrivateKey_file(relays->tls, config->api_key, SSL_FILETYPE_PEM) ||
+        !SSL_CTX_check_private_key(relays->tls)) {
         const char *cause = ERR_reason_error_string(ERR_peek_error());
         return FAIL(error, -EINVAL, "cannot use tls.api, %s and %s: %s", config->api_certificate,
                     config->api_key,
                     cause ? cause : "they must be PEM files of a certificate and its key");
     }
-    SSL_CTX_set_mode(control->tls, SSL_MODE_ENABLE_PARTIAL_WRITE |
-                                       SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
-                                       SSL_MODE_RELEASE_BUFFERS);
-    SSL_CTX_set_options(control->tls, SSL_OP_NO_RENEGOTIATION | SSL_OP_CLEANSE_PLAINTEXT);
+    SSL_CTX_set_mode(relays->tls, SSL_MODE_ENABLE_PARTIAL_WRITE |
+                                      SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
+                                      SSL_MODE_RELEASE_BUFFERS);
+    SSL_CTX_set_options(relays->tls, SSL_OP_NO_RENEGOTIATION | SSL_OP_CLEANSE_PLAINTEXT);
     return 0;
 }
 
@@ -59,7 +60,7 @@ static void destroy(void *owner)
     struct tcp_relay *relay = owner;
 
     list_remove(&relay->link);
-    relay->control->relay_count--;
+    relay->relays->count--;
     timer_stop(&relay->deadline);
     SSL_free(relay->tls);
     stream_close(&relay->outer);
@@ -69,15 +70,26 @@ static void destroy(void *owner)
     free(relay);
 }
 
-static ssize_t settle_tls(struct tcp_relay *relay, int result)
+/* Converts the result of SSL_read() or SSL_write() to a count or a negative errno. */
+static ssize_t check_tls_result(struct tcp_relay *relay, int result)
 {
-    int cause = result > 0 ? SSL_ERROR_NONE : SSL_get_error(relay->tls, result);
+    const int cause = result > 0 ? SSL_ERROR_NONE : SSL_get_error(relay->tls, result);
 
     ERR_clear_error();
-    if (cause != SSL_ERROR_WANT_READ && cause != SSL_ERROR_WANT_WRITE)
-        return result > 0 ? result : cause == SSL_ERROR_ZERO_RETURN ? 0 : -EPIPE;
-    relay->outer_wants |= cause == SSL_ERROR_WANT_READ ? WATCH_READ : WATCH_WRITE;
-    return -EAGAIN;
+    switch (cause) {
+    case SSL_ERROR_NONE:
+        return result;
+    case SSL_ERROR_ZERO_RETURN:
+        return 0;
+    case SSL_ERROR_WANT_READ:
+        relay->outer_wants |= WATCH_READ;
+        return -EAGAIN;
+    case SSL_ERROR_WANT_WRITE:
+        relay->outer_wants |= WATCH_WRITE;
+        return -EAGAIN;
+    default:
+        return -EPIPE;
+    }
 }
 
 static ssize_t read_outer(struct tcp_relay *relay)
@@ -89,7 +101,7 @@ static ssize_t read_outer(struct tcp_relay *relay)
     }
 
     char *room = buffer_reserve(&relay->inward, CHUNK_SIZE);
-    ssize_t got = room ? settle_tls(relay, SSL_read(relay->tls, room, CHUNK_SIZE)) : -ENOMEM;
+    ssize_t got = room ? check_tls_result(relay, SSL_read(relay->tls, room, CHUNK_SIZE)) : -ENOMEM;
     buffer_commit(&relay->inward, (size_t)MAX(got, 0));
     return got;
 }
@@ -97,21 +109,22 @@ static ssize_t read_outer(struct tcp_relay *relay)
 static ssize_t write_outer(struct tcp_relay *relay)
 {
     struct slice pending = buffer_slice(&relay->outward);
-    ssize_t sent = relay->tls
-                       ? settle_tls(relay, SSL_write(relay->tls, pending.data, (int)pending.size))
-                       : stream_write(&relay->outer, pending);
+    ssize_t sent =
+        relay->tls ? check_tls_result(relay, SSL_write(relay->tls, pending.data, (int)pending.size))
+                   : stream_write(&relay->outer, pending);
 
     relay->outer_wants |= sent == -EAGAIN && !relay->tls ? WATCH_WRITE : 0;
     buffer_consume(&relay->outward, (size_t)MAX(sent, 0));
     return sent == 0 ? -EPIPE : sent;
 }
 
-/* Each returns 1 if it moved something, 0 if it waits, or a failure. */
+/* This and move_outward() return 1 after progress, 0 if they must wait, or a negative errno. */
 static int move_inward(struct tcp_relay *relay)
 {
     if (buffer_size(&relay->inward) > 0) {
         int status = stream_flush(&relay->inner, &relay->inward);
-        /* Also after a failure, since there may still be an answer to send. */
+        /* Drop the input after a failure too, because the server may still have a response to send.
+         */
         if (status != -EAGAIN)
             buffer_free(&relay->inward);
         return status != -EAGAIN;
@@ -121,7 +134,9 @@ static int move_inward(struct tcp_relay *relay)
     relay->outer_ended |= got == 0;
     if (got == 0)
         stream_finish(&relay->inner);
-    return got > 0 ? 1 : got == -EAGAIN ? 0 : (int)got;
+    if (got == -EAGAIN)
+        return 0;
+    return got > 0 ? 1 : (int)got;
 }
 
 static int move_outward(struct tcp_relay *relay)
@@ -132,7 +147,9 @@ static int move_outward(struct tcp_relay *relay)
 
     if (moved == 0 && relay->tls)
         SSL_shutdown(relay->tls);
-    return moved > 0 ? 1 : moved == -EAGAIN ? 0 : -EPIPE;
+    if (moved == -EAGAIN)
+        return 0;
+    return moved > 0 ? 1 : -EPIPE;
 }
 
 static void pump(void *owner, unsigned ready)
@@ -160,20 +177,19 @@ static void pump(void *owner, unsigned ready)
         watch_wake(&relay->inner.watch);
 }
 
-/* The oldest that has shown no token makes way, so that strangers cannot keep others out. */
-static bool make_room(struct control *control)
+/* At the limit, closes the oldest unauthenticated relay, so that those cannot lock out the rest. */
+static bool make_room(struct tcp_relays *relays)
 {
-    LIST_EACH(link, &control->relays)
-        if (control->relay_count >= TCP_RELAYS_MAX &&
-            !CONTAINER_OF(link, struct tcp_relay, link)->token.text[0])
+    LIST_EACH(link, &relays->all)
+        if (relays->count >= RELAYS_MAX && !CONTAINER_OF(link, struct tcp_relay, link)->token_id[0])
             destroy(CONTAINER_OF(link, struct tcp_relay, link));
-    return control->relay_count < TCP_RELAYS_MAX;
+    return relays->count < RELAYS_MAX;
 }
 
 void tcp_relays_accept(void *owner, int fd)
 {
-    struct control *control = owner;
-    struct tcp_relay *relay = make_room(control) ? calloc(1, sizeof(*relay)) : NULL;
+    struct tcp_relays *relays = owner;
+    struct tcp_relay *relay = make_room(relays) ? calloc(1, sizeof(*relay)) : NULL;
     int ends[2];
 
     if (!relay || socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) < 0) {
@@ -181,20 +197,20 @@ void tcp_relays_accept(void *owner, int fd)
         fd_close(&fd);
         return;
     }
-    relay->control = control;
-    relay->serial = ++control->serial;
+    relay->relays = relays;
+    relay->serial = ++relays->last_serial;
     relay->inward = BUFFER_SENSITIVE(CHUNK_SIZE);
     relay->outward = BUFFER_UP_TO(CHUNK_SIZE);
-    list_append(&control->relays, &relay->link);
-    control->relay_count++;
-    timer_init(&relay->deadline, control->worker.loop, destroy, relay);
+    list_append(&relays->all, &relay->link);
+    relays->count++;
+    timer_init(&relay->deadline, relays->process->worker.loop, destroy, relay);
     timer_start(&relay->deadline, UNAUTHENTICATED_MS);
-    stream_open(&relay->outer, control->worker.loop, fd, pump, relay);
-    stream_open(&relay->inner, control->worker.loop, ends[0], pump, relay);
-    server_serve(control, ends[1], relay->serial);
-    /* A client that vanishes would otherwise keep its stream of records for good. */
+    stream_open(&relay->outer, relays->process->worker.loop, fd, pump, relay);
+    stream_open(&relay->inner, relays->process->worker.loop, ends[0], pump, relay);
+    relays->serve(relays->owner, ends[1], relay->serial);
+    /* Without keepalives, a client that vanishes would hold a stream of records open for ever. */
     ignore_result(socket_set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1));
-    if (control->tls && (!(relay->tls = SSL_new(control->tls)) || !SSL_set_fd(relay->tls, fd))) {
+    if (relays->tls && (!(relay->tls = SSL_new(relays->tls)) || !SSL_set_fd(relay->tls, fd))) {
         destroy(relay);
         return;
     }
@@ -203,31 +219,31 @@ void tcp_relays_accept(void *owner, int fd)
     pump(relay, 0);
 }
 
-bool tcp_relays_note_token(struct control *control, uint64_t serial, const struct token_id *token)
+bool tcp_relays_note_token(struct tcp_relays *relays, uint64_t serial, const char *token_id)
 {
-    LIST_EACH(link, &control->relays) {
+    LIST_EACH(link, &relays->all) {
         struct tcp_relay *relay = CONTAINER_OF(link, struct tcp_relay, link);
         if (relay->serial != serial)
             continue;
-        relay->token = *token;
+        TEXT_COPY(relay->token_id, slice_of(token_id));
         timer_stop(&relay->deadline);
         return true;
     }
     return false;
 }
 
-bool tcp_relays_token_is_over_limit(struct control *control, const char *token_id)
+bool tcp_relays_token_is_over_limit(struct tcp_relays *relays, const char *token_id)
 {
     size_t count = 0;
 
-    LIST_EACH(link, &control->relays)
-        count += strcmp(CONTAINER_OF(link, struct tcp_relay, link)->token.text, token_id) == 0;
+    LIST_EACH(link, &relays->all)
+        count += strcmp(CONTAINER_OF(link, struct tcp_relay, link)->token_id, token_id) == 0;
     return count > RELAYS_PER_TOKEN_MAX;
 }
 
-void tcp_relays_close_for_token(struct control *control, const char *token_id)
+void tcp_relays_close_for_token(struct tcp_relays *relays, const char *token_id)
 {
-    LIST_EACH(link, &control->relays)
-        if (strcmp(CONTAINER_OF(link, struct tcp_relay, link)->token.text, token_id) == 0)
+    LIST_EACH(link, &relays->all)
+        if (strcmp(CONTAINER_OF(link, struct tcp_relay, link)->token_id, token_id) == 0)
             timer_start(&CONTAINER_OF(link, struct tcp_relay, link)->deadline, REVOKED_MS);
 }

@@ -1,20 +1,34 @@
 /*
- * listen.api. Each TCP connection, in TLS or not, is relayed to one end of a socket pair, and the
- * API is served on the other. So a stream can be handed to the reader or a keeper as any other is,
- * and can still be cut when its token is revoked.
+ * The API over TCP (`listen.api`). Each connection, with or without TLS, is relayed to one end of a
+ * socket pair, and the API is served on the other end. So its socket can be passed to the reader or
+ * to a keeper like any other, and control can still cut the connection when its token is revoked.
  */
 #pragma once
 
-#include "control/api/handlers/tokens.h"
+#include "control/base/process.h"
 
-/* Reads the certificate and key, if the config names them, while they are in reach. */
-MUST_CHECK int tcp_relays_prepare(struct control *control, struct error *error);
+struct tcp_relays {
+    struct control_process *process;
+    /* Takes `fd`, the plaintext end of a new relay. `serial` is never 0. */
+    void (*serve)(void *owner, int fd, uint64_t serial);
+    void *owner;
 
-/* An acceptor_handler for a struct control. */
+    struct ssl_ctx_st *tls; /* NULL for plain HTTP */
+    struct list all;
+    size_t count;
+    uint64_t last_serial;
+};
+
+/* Loads the certificate and key, if the config names them. Call this before the chroot. */
+MUST_CHECK int tcp_relays_load_tls(struct tcp_relays *relays, struct error *error);
+
+/* An acceptor_handler whose owner is a struct tcp_relays. */
 void tcp_relays_accept(void *owner, int fd);
 
-/* Returns false if that relay is gone. */
-bool tcp_relays_note_token(struct control *control, uint64_t serial, const struct token_id *token);
-/* It holds more than half of the connections that there can be. */
-bool tcp_relays_token_is_over_limit(struct control *control, const char *token_id);
-void tcp_relays_close_for_token(struct control *control, const char *token_id);
+/* Marks a relay as authenticated by this token. Returns false if the relay has closed. */
+bool tcp_relays_note_token(struct tcp_relays *relays, uint64_t serial, const char *token_id);
+
+/* Whether the token holds more than half of the connections that are allowed. */
+bool tcp_relays_token_is_over_limit(struct tcp_relays *relays, const char *token_id);
+
+void tcp_relays_close_for_token(struct tcp_relays *relays, const char *token_id);

@@ -6,8 +6,9 @@ enum {
     ENTRIES_MAX = 16
 };
 
-/* A letter adds for that tenant and '!' for the operator; '.' takes one, and tells its number. */
-static void follow(struct slice script, struct buffer *out)
+/* A letter queues for that tenant, and '!' for the operator. '.' takes an entry and prints its
+ * number. */
+static void run_script(struct slice script, struct buffer *out)
 {
     struct compile_queue_entry entries[ENTRIES_MAX] = {0}, *unused = entries;
     struct compile_queue queue = {0};
@@ -24,16 +25,16 @@ static void follow(struct slice script, struct buffer *out)
     }
 }
 
-TEST(the_operator_goes_first_and_tenants_take_turns)
+TEST(the_operator_goes_first_and_tenants_are_served_round_robin)
 {
     static const struct example examples[] = {
         {"aaa....", "012-"},     {"aa!!....", "2301"},          {"aaabbc......", "035142"},
         {"aaaa..b...", "01243"}, {"aaaa..bbb.....", "0124356"}, {"aa.!.b..", "0213"},
     };
-    assert_examples(follow, examples);
+    assert_examples(run_script, examples);
 }
 
-TEST(the_operator_takes_over_what_a_tenant_asked_for_first)
+TEST(the_operator_promotes_an_entry_that_a_tenant_queued)
 {
     struct compile_queue_entry first = {0}, second = {0};
     struct compile_queue queue = {0};

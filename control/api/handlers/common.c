@@ -1,0 +1,73 @@
+#include "control/api/handlers/common.h"
+
+bool call_find_optional_sandbox(struct api_call *call)
+{
+    bool ambiguous;
+
+    call->sandbox = sandbox_find(&call->control->sandboxes, call->parameters[0],
+                                 call->caller.tenant, &ambiguous);
+    if (!ambiguous)
+        return true;
+    call->sandbox = NULL;
+    call_fail(call, PROBLEM_NAME_AMBIGUOUS, "several tenants have a sandbox '%s'; use its id",
+              call->parameters[0]);
+    return false;
+}
+
+struct sandbox *call_find_sandbox(struct api_call *call)
+{
+    if (call_find_optional_sandbox(call) && !call->sandbox)
+        call_fail(call, PROBLEM_SANDBOX_UNKNOWN, "there is no sandbox '%s'", call->parameters[0]);
+    return call->sandbox;
+}
+
+bool call_find_vm(struct api_call *call, enum vm_need need)
+{
+    const struct sandbox *sandbox = call_find_sandbox(call);
+
+    if (!sandbox)
+        return false;
+    if (!sandbox->vm)
+        call_fail(call, PROBLEM_WRONG_STATE,
+                  "that works only in a sandbox that Postern started, and this one is attached");
+    else if (sandbox->state != SANDBOX_RUNNING)
+        call_fail(call, PROBLEM_WRONG_STATE, "the sandbox is being %s",
+                  sandbox->state == SANDBOX_STARTING ? "started" : "removed");
+    else if (need >= NEEDS_GUEST && vm_has_stopped(sandbox->vm))
+        call_fail(call, PROBLEM_WRONG_STATE, "the sandbox has stopped: %s",
+                  reason_describe(sandbox->vm->report.reason)->meaning);
+    else if ((need == NEEDS_DISK || need == NEEDS_RUNNING) &&
+             sandbox->vm->report.state == VM_PAUSED)
+        call_fail(call, PROBLEM_WRONG_STATE, "the sandbox is paused; resume it first");
+    else
+        return true;
+    return false;
+}
+
+void call_wait_for_keeper(struct api_call *call, struct keeper_request *request,
+                          call_result_step *next, uint64_t limit_ms)
+{
+    if (request)
+        call_wait_for_result(call, &request->waiters, next, limit_ms);
+    else
+        call_fail(call, PROBLEM_UNAVAILABLE, "the sandbox's keeper cannot be reached");
+}
+
+bool call_check_keeper_reply(struct api_call *call, const struct keeper_reply *reply,
+                             enum api_problem not_found)
+{
+    if (reply->status < 0)
+        call_fail(call, problem_for_keeper_status(reply->status, not_found), "%s",
+                  reply->error.text);
+    return reply->status == 0;
+}
+
+bool call_require_audit_log(struct api_call *call)
+{
+    struct error error;
+    const int status = audit_client_check_writable(&call->control->audit, &error);
+
+    if (status < 0)
+        call_fail_with_error(call, status, &error);
+    return status == 0;
+}

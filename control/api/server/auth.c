@@ -1,0 +1,34 @@
+#include "control/api/server/auth.h"
+
+#include "control/db/tokens.h"
+
+const char *caller_role_name(enum caller_role role)
+{
+    static const char *const names[] = {"", "operator", "auditor", "tenant"};
+    return names[role];
+}
+
+enum caller_role caller_role_find(const char *name)
+{
+    for (enum caller_role role = CALLER_OPERATOR; role <= CALLER_TENANT; role++)
+        if (strcmp(name, caller_role_name(role)) == 0)
+            return role;
+    return CALLER_NOBODY;
+}
+
+bool auth_check_token(struct control_db *db, struct slice authorization, struct api_caller *caller)
+{
+    struct db_token token;
+
+    if (!slice_strip_prefix_nocase(&authorization, "Bearer "))
+        return false;
+
+    const struct digest digest = digest_of(slice_trim(authorization));
+
+    if (!db_token_find(db, &digest, &token))
+        return false;
+    caller->role = caller_role_find(token.role);
+    TEXT_COPY(caller->tenant, slice_of(token.tenant));
+    TEXT_COPY(caller->token, slice_of(token.id));
+    return caller->role != CALLER_NOBODY;
+}

@@ -1,0 +1,25 @@
+/* Who is calling the API: the roles, and the authentication of tokens. */
+#pragma once
+
+#include "control/db/db.h"
+
+enum caller_role {
+    CALLER_NOBODY,
+    CALLER_OPERATOR,
+    CALLER_AUDITOR,
+    CALLER_TENANT,
+};
+
+struct api_caller {
+    enum caller_role role;
+    char tenant[SANDBOX_NAME_MAX + 1]; /* empty for the roles that see every tenant */
+    char token[16];                    /* the token's id; empty on the Unix socket */
+};
+
+const char *caller_role_name(enum caller_role role);
+
+/* Returns CALLER_NOBODY for an unknown name. */
+enum caller_role caller_role_find(const char *name);
+
+/* Fills in `caller` and returns true if the value of an Authorization field holds a valid token. */
+bool auth_check_token(struct control_db *db, struct slice authorization, struct api_caller *caller);

@@ -1,0 +1,80 @@
+/* The control process as every subsystem sees it: its loop, config, peers and audit records. */
+#pragma once
+
+#include "lib/base/log.h"
+#include "lib/base/offload.h"
+#include "lib/worker/worker.h"
+
+struct control_process {
+    struct worker worker;
+    struct offload offload; /* a helper thread for blocking work */
+    uint64_t started_us;
+    /* Set once the stored sandboxes have been restored and the API accepts connections. */
+    bool is_serving;
+    void (*after_event)(void *owner); /* see control_finish_event() */
+    void *owner;
+};
+
+static inline const struct config *control_config(const struct control_process *process)
+{
+    return &process->worker.settings->config;
+}
+
+/* True when no gateway is running, and this process only answers queries about stored state. */
+static inline bool control_is_read_only(const struct control_process *process)
+{
+    return worker_is_read_only(&process->worker);
+}
+
+/* True for a gateway that was started on demand. */
+static inline bool control_exits_when_idle(const struct control_process *process)
+{
+    return process->worker.hello.body.hello.exit_when_idle;
+}
+
+static inline struct channel *control_supervisor(struct control_process *process)
+{
+    return worker_channel(&process->worker, ROLE_SUPERVISOR, 0);
+}
+
+/*
+ * Lets the reconciler start the work that an event has queued. Call this last in an event handler
+ * that may have changed a sandbox.
+ */
+static inline void control_finish_event(struct control_process *process)
+{
+    process->after_event(process->owner);
+}
+
+/* Records an event that happens whether or not the audit log has room. */
+static inline void control_note_record(struct control_process *process, struct record *record)
+{
+    recorder_note(&process->worker.recorder, record);
+}
+
+/* Records an action that must not go ahead if this fails. */
+MUST_CHECK static inline int control_write_record(struct control_process *process,
+                                                  struct record *record)
+{
+    return recorder_write(&process->worker.recorder, record);
+}
+
+/* Records an alert. `sandbox` is NULL for an alert about the gateway. */
+static inline void control_record_alert(struct control_process *process,
+                                        const struct identity *sandbox, enum reason reason,
+                                        const char *detail)
+{
+    struct record record;
+
+    record_begin_alert(&record, sandbox, reason, detail);
+    control_note_record(process, &record);
+}
+
+/* Records an alert, and also prints it to the service's log. */
+static inline void control_log_alert(struct control_process *process,
+                                     const struct identity *sandbox, enum reason reason,
+                                     const char *detail)
+{
+    log_line("%s: %s", reason_describe(reason)->meaning, detail);
+    control_record_alert(process, sandbox, reason, detail);
+}
