@@ -71,7 +71,7 @@ static int create_in(int directory, const char *name)
     return fd < 0 || fchmod(fd, 0644) < 0 ? -1 : fd_take(&fd);
 }
 
-struct keeper_request *snapshot_take(struct sandbox *sandbox, const char *name)
+struct keeper_client_request *snapshot_take(struct sandbox *sandbox, const char *name)
 {
     struct vm_storage *storage = sandbox->registry->storage;
     CLEANUP(json_release) json_t *metadata = describe_snapshot(sandbox, name);
@@ -86,7 +86,7 @@ struct keeper_request *snapshot_take(struct sandbox *sandbox, const char *name)
     CLEANUP(fd_close) int memory = create_in(directory, SNAPSHOT_MEMORY);
     CLEANUP(fd_close) int disk = create_in(directory, SNAPSHOT_DISK);
     CLEANUP(fd_close) int address_map = create_in(directory, SNAPSHOT_LEDGER);
-    struct keeper_request *request = NULL;
+    struct keeper_client_request *request = NULL;
 
     if (state >= 0 && memory >= 0 && disk >= 0 && address_map >= 0)
         request = keeper_client_send(&sandbox->vm->keeper, json_pack("{ss}", "order", "snapshot"),

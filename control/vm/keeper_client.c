@@ -3,8 +3,8 @@
 #include "control/base/waiter.h"
 #include "lib/base/file.h"
 
-struct keeper_request *keeper_client_send(struct keeper_client *client, json_t *body,
-                                          const int *descriptors, size_t count)
+struct keeper_client_request *keeper_client_send(struct keeper_client *client, json_t *body,
+                                                 const int *descriptors, size_t count)
 {
     CLEANUP(free_pointer) char *text = json_dumps(body, JSON_COMPACT);
     CLEANUP(fd_close) int sealed = text ? file_seal("order", slice_of(text)) : -1;
@@ -15,7 +15,7 @@ struct keeper_request *keeper_client_send(struct keeper_client *client, json_t *
     if (sealed < 0 || !channel_is_open(&client->channel))
         return NULL;
 
-    struct keeper_request *request = calloc(1, sizeof(*request));
+    struct keeper_client_request *request = calloc(1, sizeof(*request));
 
     if (!request)
         return NULL;
@@ -27,12 +27,13 @@ struct keeper_request *keeper_client_send(struct keeper_client *client, json_t *
     return request;
 }
 
-struct keeper_request *keeper_client_send_simple(struct keeper_client *client, const char *name)
+struct keeper_client_request *keeper_client_send_simple(struct keeper_client *client,
+                                                        const char *name)
 {
     return keeper_client_send(client, json_pack("{ss}", "order", name), NULL, 0);
 }
 
-static void complete(struct keeper_request *request, struct keeper_reply reply)
+static void complete(struct keeper_client_request *request, struct keeper_reply reply)
 {
     list_remove(&request->link);
     reply.context = request->context;
@@ -47,7 +48,8 @@ void keeper_client_handle_reply(struct keeper_client *client,
                                 const struct order_done_message *message)
 {
     LIST_EACH(link, &client->requests) {
-        struct keeper_request *request = CONTAINER_OF(link, struct keeper_request, link);
+        struct keeper_client_request *request =
+            CONTAINER_OF(link, struct keeper_client_request, link);
 
         if (request->serial == message->serial) {
             complete(request, (struct keeper_reply){.status = message->status,
@@ -69,5 +71,5 @@ void keeper_client_fail_requests(struct keeper_client *client, int status, const
     for (struct list *link; (link = list_pop(&client->requests));)
         list_append(&failed, link);
     for (struct list *link; (link = list_pop(&failed));)
-        complete(CONTAINER_OF(link, struct keeper_request, link), reply);
+        complete(CONTAINER_OF(link, struct keeper_client_request, link), reply);
 }

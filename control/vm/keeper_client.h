@@ -12,7 +12,7 @@ struct keeper_reply {
 };
 
 /* A request that has been sent. It is freed as soon as it completes. */
-struct keeper_request {
+struct keeper_client_request {
     struct list link;
     uint64_t serial;
 
@@ -32,11 +32,12 @@ struct keeper_client {
 };
 
 /* Takes `body`, and borrows up to three descriptors. Returns NULL if the request cannot be sent. */
-struct keeper_request *keeper_client_send(struct keeper_client *client, json_t *body,
-                                          const int *descriptors, size_t count);
+struct keeper_client_request *keeper_client_send(struct keeper_client *client, json_t *body,
+                                                 const int *descriptors, size_t count);
 
 /* Sends a request that has no arguments, such as "pause". */
-struct keeper_request *keeper_client_send_simple(struct keeper_client *client, const char *name);
+struct keeper_client_request *keeper_client_send_simple(struct keeper_client *client,
+                                                        const char *name);
 
 void keeper_client_handle_reply(struct keeper_client *client,
                                 const struct order_done_message *message);

@@ -127,7 +127,7 @@ static int start_rescue(struct vm *vm, struct error *error)
 }
 
 int rescue_send_request(struct vm *vm, json_t *body, const int *descriptors, size_t count,
-                        struct keeper_request **request, struct error *error)
+                        struct keeper_client_request **request, struct error *error)
 {
     const int status = vm_has_stopped(vm) && !rescue_is_running(vm) ? start_rescue(vm, error) : 0;
 

@@ -15,7 +15,7 @@ enum {
  * pending request.
  */
 MUST_CHECK int rescue_send_request(struct vm *vm, json_t *body, const int *descriptors,
-                                   size_t count, struct keeper_request **request,
+                                   size_t count, struct keeper_client_request **request,
                                    struct error *error);
 
 static inline bool rescue_is_running(const struct vm *vm)

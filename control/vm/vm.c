@@ -95,7 +95,7 @@ int vm_save(const struct vm *vm)
     return db_sandbox_update_vm(vm->set->db, vm->link->handle.generation, vm->execs.count, launch);
 }
 
-struct keeper_request *vm_send_limits(struct vm *vm)
+struct keeper_client_request *vm_send_limits(struct vm *vm)
 {
     const struct launch_spec *spec = &vm->spec;
 
@@ -113,7 +113,7 @@ static void set_expiry(struct vm *vm, uint64_t lifetime_ms)
     vm->spec.expires_us = lifetime_ms > 0 ? clock_wall_us() + lifetime_ms * 1000 : 0;
 }
 
-struct keeper_request *vm_set_lifetime(struct vm *vm, uint64_t lifetime_ms)
+struct keeper_client_request *vm_set_lifetime(struct vm *vm, uint64_t lifetime_ms)
 {
     set_expiry(vm, lifetime_ms);
     return vm_save(vm) == 0 ? vm_send_limits(vm) : NULL;

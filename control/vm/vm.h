@@ -92,10 +92,10 @@ MUST_CHECK int vm_save(const struct vm *vm);
 void vm_open_launch_files(struct vm *vm, int descriptors[2]);
 
 /* Sends the current runtime limits to the keeper. Returns NULL on failure. */
-struct keeper_request *vm_send_limits(struct vm *vm);
+struct keeper_client_request *vm_send_limits(struct vm *vm);
 
 /* Makes the VM expire `lifetime_ms` from now, or never for 0. Saves that, then sends the limits. */
-struct keeper_request *vm_set_lifetime(struct vm *vm, uint64_t lifetime_ms);
+struct keeper_client_request *vm_set_lifetime(struct vm *vm, uint64_t lifetime_ms);
 
 const char *vm_state_name(const struct vm *vm);
 

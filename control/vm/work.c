@@ -39,7 +39,8 @@ static void on_fingerprint(void *owner, struct keeper_reply *reply)
     ignore_result(vm_save(vm));
 }
 
-int vm_work_request_fingerprint(struct vm *vm, struct keeper_request **request, struct error *error)
+int vm_work_request_fingerprint(struct vm *vm, struct keeper_client_request **request,
+                                struct error *error)
 {
     json_t *command = json_pack("[s]", "fingerprint"), *unused;
     const char *path;
@@ -63,7 +64,7 @@ int vm_work_request_fingerprint(struct vm *vm, struct keeper_request **request, 
 
 void vm_work_check_in_background(struct vm *vm)
 {
-    struct keeper_request *request;
+    struct keeper_client_request *request;
 
     if (work_get_state(&vm->work) != WORK_UNKNOWN || vm->work.pending_checks > 0 ||
         !vm->set->process->is_serving)

@@ -7,7 +7,7 @@
 MUST_CHECK int vm_work_update(struct vm *vm, const json_t *members);
 
 /* Asks for the guest's current fingerprint, which the reply has in `size`. */
-MUST_CHECK int vm_work_request_fingerprint(struct vm *vm, struct keeper_request **request,
+MUST_CHECK int vm_work_request_fingerprint(struct vm *vm, struct keeper_client_request **request,
                                            struct error *error);
 
 /* Starts a check of a stopped VM whose work is unknown, unless too many checks are running. */

@@ -44,7 +44,7 @@ bool call_find_vm(struct api_call *call, enum vm_need need)
     return false;
 }
 
-void call_wait_for_keeper(struct api_call *call, struct keeper_request *request,
+void call_wait_for_keeper(struct api_call *call, struct keeper_client_request *request,
                           call_result_step *next, uint64_t limit_ms)
 {
     if (request)

@@ -20,7 +20,7 @@ enum vm_need {
 bool call_find_vm(struct api_call *call, enum vm_need need);
 
 /* Waits for a keeper's reply, which `next` gets as its result. A NULL `request` fails the call. */
-void call_wait_for_keeper(struct api_call *call, struct keeper_request *request,
+void call_wait_for_keeper(struct api_call *call, struct keeper_client_request *request,
                           call_result_step *next, uint64_t limit_ms);
 
 /* Fails the call if the keeper's request failed. `not_found` is the problem for -ENOENT. */

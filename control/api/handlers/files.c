@@ -185,7 +185,7 @@ static void start_transfer(struct api_call *call, const struct transfer_type *ty
     const struct config *config = control_config(&call->control->process);
     CLEANUP(json_release) json_t *context = json_pack("{ss ss}", "path", path, "user", user);
     struct vm *vm = call->sandbox->vm;
-    struct keeper_request *request;
+    struct keeper_client_request *request;
     struct error error;
 
     if (record_transfer(call->sandbox, type->event, context, NULL) < 0) {

@@ -233,7 +233,7 @@ static bool check_allowed(struct api_call *call, const struct sandbox_spec *spec
 static void evict_and_retry(struct api_call *call, struct sandbox *evictable)
 {
     const enum work_state work = work_get_state(&evictable->vm->work);
-    struct keeper_request *check;
+    struct keeper_client_request *check;
 
     if (work == WORK_NONE || evictable->state == SANDBOX_REMOVING) {
         sandbox_remove(evictable);

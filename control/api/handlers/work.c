@@ -55,7 +55,7 @@ static bool needs_check(const struct vm *vm)
 
 static void start_check(struct api_call *call, call_result_step *next)
 {
-    struct keeper_request *request;
+    struct keeper_client_request *request;
     struct error error;
 
     if (vm_work_request_fingerprint(call->sandbox->vm, &request, &error) < 0)

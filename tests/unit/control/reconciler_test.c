@@ -13,7 +13,7 @@ static struct reconciler reconciler;
 static bool is_down[ROLE_COUNT][WORKERS_MAX];
 static char log_storage[4 * KIB];
 static struct buffer actions;
-static const int listeners[MESSAGE_DESCRIPTORS_MAX];
+static const int listeners[1]; /* the reconciler only passes these on */
 
 #define assert_actions(expected) (assert_buffer(&actions, expected), buffer_clear(&actions))
 
