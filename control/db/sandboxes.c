@@ -30,7 +30,8 @@ int db_sandboxes_each(struct control_db *db, db_sandbox_visitor *visit, void *ow
         if (status < 0)
             return FAIL_CONTEXT(error, status, "cannot load the sandbox %s", row.id);
     }
-    /* A partial list is a failure, because the supervisor would sweep away the missing sandboxes.
+    /*
+     * A partial list is a failure, because the supervisor would sweep away the missing sandboxes.
      */
     return step == SQLITE_DONE ? 0
                                : FAIL(error, -EIO, "cannot read the sandboxes: %s", db_failure(db));

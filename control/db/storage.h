@@ -16,7 +16,8 @@ enum storage_kind {
 /* Returns an array of metadata, oldest first. */
 json_t *db_storage_list(struct control_db *db, enum storage_kind kind, const char *tenant);
 
-/* Looks up by name or id, and returns NULL if nothing matches. Only an id matches across tenants.
+/*
+ * Looks up by name or id, and returns NULL if nothing matches. Only an id matches across tenants.
  */
 json_t *db_storage_find(struct control_db *db, enum storage_kind kind, const char *name,
                         const char *tenant);

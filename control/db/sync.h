@@ -5,8 +5,8 @@
 #include "lib/base/offload.h"
 
 struct db_sync {
-    struct offload
-        offload; /* a separate thread, so that no sync waits behind a policy compilation */
+    /* A separate thread, so that no sync waits behind a policy compilation. */
+    struct offload offload;
     struct database *database;
     int directory;
     /* The first failure is permanent, because Linux reports a lost write only once. */

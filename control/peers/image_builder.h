@@ -1,5 +1,7 @@
-/* Runs a job of the image builder through the supervisor, one at a time, and reads the job's
- * output. */
+/*
+ * Runs a job of the image builder through the supervisor, one at a time, and reads the job's
+ * output.
+ */
 #pragma once
 
 #include "control/sandbox/sandbox.h"

@@ -7,8 +7,8 @@
 #include "lib/worker/vault.h"
 
 #define DAY_US ((uint64_t)86400 * 1000000)
-#define CA_RENEWAL_US                                                                              \
-    (365 * DAY_US) /* this long before expiry, so that no sandbox outlives its CA */
+/* The CA is renewed this long before it expires, so that no sandbox outlives its CA. */
+#define CA_RENEWAL_US (365 * DAY_US)
 #define CA_WARNING_US (30 * DAY_US)
 
 enum {
@@ -17,7 +17,8 @@ enum {
     SECRETS_LOAD_MS = 2000, /* time for keyd to read the secrets that come from files */
 };
 
-/* Renews Postern's own CA. Alerts about a configured CA, or about one whose renewal keeps failing.
+/*
+ * Renews Postern's own CA. Alerts about a configured CA, or about one whose renewal keeps failing.
  */
 static void check_ca(struct keyd_client *keyd)
 {

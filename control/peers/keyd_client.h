@@ -1,4 +1,5 @@
-/* control's requests to keyd, and what control knows about secrets, which never includes a value.
+/*
+ * control's requests to keyd, and what control knows about secrets, which never includes a value.
  */
 #pragma once
 

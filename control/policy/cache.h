@@ -49,7 +49,8 @@ struct cached_policy {
     int block;          /* a sealed memfd; negative only if memory or descriptors ran out */
 };
 
-/* Replaces the library with the JSON in a sealed memfd, which is borrowed, and asks for a refresh.
+/*
+ * Replaces the library with the JSON in a sealed memfd, which is borrowed, and asks for a refresh.
  */
 MUST_CHECK int policy_cache_load_library(struct policy_cache *cache, int sealed,
                                          struct error *error);

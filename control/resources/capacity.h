@@ -17,7 +17,8 @@ enum {
 MUST_CHECK int capacity_check(struct sandbox_registry *registry, const struct sandbox_spec *spec,
                               const char *viewer, struct buffer *kept, struct error *error);
 
-/* Finds an evictable sandbox that holds the name, a volume or the room that `spec` needs, or NULL.
+/*
+ * Finds an evictable sandbox that holds the name, a volume or the room that `spec` needs, or NULL.
  */
 struct sandbox *capacity_find_evictable(struct sandbox_registry *registry,
                                         const struct sandbox_spec *spec);

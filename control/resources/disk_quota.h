@@ -9,8 +9,10 @@
 #include "control/sandbox/sandbox.h"
 #include "control/sandbox/spec.h"
 
-/* Fails with -EDQUOT unless `size` more bytes fit in one quota: a tenant's, or for NULL the
- * gateway's. */
+/*
+ * Fails with -EDQUOT unless `size` more bytes fit in one quota: a tenant's, or for NULL the
+ * gateway's.
+ */
 MUST_CHECK int disk_quota_check_one(struct sandbox_registry *registry, const char *tenant,
                                     const struct quota *quota, uint64_t size, struct error *error);
 

@@ -12,8 +12,10 @@ struct vm_pool {
     struct cached_policy *policy; /* the spares' */
 };
 
-/* Call this on each tick. Removes spares that no pool wants, and with `may_start` boots missing
- * ones. */
+/*
+ * Call this on each tick. Removes spares that no pool wants, and with `may_start` boots missing
+ * ones.
+ */
 void pool_maintain(struct vm_pool *pool, bool may_start);
 
 /* Removes every spare. Call this before the CA changes, because a spare trusts the old one. */

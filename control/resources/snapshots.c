@@ -24,7 +24,8 @@ static json_t *describe_snapshot(const struct sandbox *sandbox, const char *name
     return metadata;
 }
 
-/* The checks come now, because the image and the quotas may have changed while the keeper worked.
+/*
+ * The checks come now, because the image and the quotas may have changed while the keeper worked.
  */
 static int store_snapshot(struct sandbox *sandbox, const json_t *metadata, struct error *error)
 {

@@ -45,7 +45,8 @@ static int claim_volume(struct sandbox_registry *registry, struct sandbox_spec *
     if (writer || uses_volume(&spec->launch, id))
         return FAIL(error, -ETXTBSY, "the volume '%s' has one writer at a time, and that is %s",
                     name, writer ? writer->link.identity.name : "this sandbox");
-    /* The host's kernel mounts a volume for process isolation, so a VM must never have written it.
+    /*
+     * The host's kernel mounts a volume for process isolation, so a VM must never have written it.
      */
     if (body_get(volume, "isolation") && strcmp(json_text(volume, "isolation"), isolation) != 0)
         return FAIL(error, -ESTALE, "the volume '%s' is for %s isolation", name,

@@ -5,7 +5,8 @@
 #include "control/vm/alerts.h"
 #include "control/vm/execs.h"
 
-/* The number of the command that a spare runs to load the code that its first real command needs.
+/*
+ * The number of the command that a spare runs to load the code that its first real command needs.
  */
 #define WARM_UP_EXEC UINT32_MAX
 

@@ -358,7 +358,8 @@ void sandbox_destroy(struct sandbox *sandbox)
     approvals_withdraw(registry->approvals, sandbox);
     sandbox_record_event(sandbox, sandbox->vm ? "remove" : "detach");
     if (db_sandbox_delete(registry->db, sandbox->link.handle.generation) < 0) {
-        /* The slot must not be reused while the row exists. The next control retries the removal.
+        /*
+         * The slot must not be reused while the row exists. The next control retries the removal.
          */
         log_line("cannot remove a sandbox from the database: %s", db_failure(registry->db));
         exit(EXIT_FAILURE);

@@ -10,7 +10,8 @@
 #include "control/sandbox/sandbox.h"
 #include "control/sandbox/spec.h"
 
-/* Restores the sandboxes from the database. Those that were being created or removed are removed.
+/*
+ * Restores the sandboxes from the database. Those that were being created or removed are removed.
  */
 MUST_CHECK int sandboxes_load(struct sandbox_registry *registry, struct error *error);
 
@@ -34,13 +35,15 @@ void sandbox_remove(struct sandbox *sandbox);
 /* Removes the sandbox. A VM that may have work is stopped instead, and its disk is kept. */
 void sandbox_fail(struct sandbox *sandbox, enum reason reason, int code, const char *detail);
 
-/* Call this when the reconciler or the VM has advanced. Moves to RUNNING, and resumes the waiters.
+/*
+ * Call this when the reconciler or the VM has advanced. Moves to RUNNING, and resumes the waiters.
  */
 void sandbox_note_progress(struct sandbox *sandbox);
 
 /* Frees a sandbox whose link is gone, and that no worker knows any more. */
 void sandbox_destroy(struct sandbox *sandbox);
 
-/* Call this on each tick. Checks the launched sandboxes' ages, and removes stopped ones when due.
+/*
+ * Call this on each tick. Checks the launched sandboxes' ages, and removes stopped ones when due.
  */
 void sandboxes_tick(struct sandbox_registry *registry);

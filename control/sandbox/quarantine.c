@@ -37,8 +37,10 @@ static bool is_configured(const struct config *config, const struct range *range
     return false;
 }
 
-/* A source inherits the quarantine of its own range, or of an overlapping range that left the
- * config. */
+/*
+ * A source inherits the quarantine of its own range, or of an overlapping range that left the
+ * config.
+ */
 static bool inherits_quarantine(const void *context, const char *quarantined)
 {
     const struct source_match *source = context;

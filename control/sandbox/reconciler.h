@@ -5,11 +5,11 @@
  *   1. the supervisor ensures that the link exists, and returns its listeners;
  *   2. each worker that is out of date gets the policy and listeners, and acknowledges them.
  *
- *          +------------------ a worker is still out of date ------------------+
- *          v                                                                   |
- *   IDLE -> (queued) -> LINKING -- link ready --> NOTIFYING -- all acknowledged +-> IDLE
- *              |
- *              +-> UNLINKING -- link removed and all acknowledged --> gone
+ *   IDLE      -> LINKING    the item's turn in the queue comes
+ *   LINKING   -> NOTIFYING  the link is ready
+ *   NOTIFYING -> IDLE       all have acknowledged; queued again if a worker is still out of date
+ *   IDLE      -> UNLINKING  the item's turn comes, and its goal is removal
+ *   UNLINKING -> gone       the link is removed, and all have acknowledged
  *
  * Only a few sandboxes are active at once, so that thousands of descriptors are never in flight.
  * This file only makes decisions. All I/O goes through `struct reconciler_ops`, which
@@ -99,8 +99,10 @@ void reconciler_update(struct reconciler *reconciler, struct reconcile_item *ite
 void reconciler_set_goal(struct reconciler *reconciler, struct reconcile_item *item,
                          enum reconcile_goal goal);
 
-/* Starts as many queued items as the limit allows, and calls reconciler_finish_list() if none are
- * left. */
+/*
+ * Starts as many queued items as the limit allows, and calls reconciler_finish_list() if none are
+ * left.
+ */
 void reconciler_run(struct reconciler *reconciler);
 
 /* Tells new workers, and the supervisor once, that any sandbox that they were not sent is stale. */

@@ -39,7 +39,9 @@ MUST_CHECK int storage_check_quota(struct vm_storage *storage, enum storage_kind
 MUST_CHECK int storage_remove(struct vm_storage *storage, enum storage_kind kind, const char *id,
                               struct list **waiters);
 
-/* Stores a new, empty volume and returns its metadata, or NULL. The first keeper to use it formats
- * it. */
+/*
+ * Stores a new, empty volume and returns its metadata, or NULL. The first keeper to use it formats
+ * it.
+ */
 json_t *storage_add_volume(struct vm_storage *storage, const char *name, const char *tenant,
                            uint64_t size);

@@ -29,7 +29,8 @@ json_t *execs_describe_all(struct vm *vm);
 /* Stores and records the end of a command, and resumes `vm->execs.waiters`. */
 void execs_note_end(struct vm *vm, const struct exec_message *report);
 
-/* Call this after a keeper's report. Aborts commands that an earlier control stored but never sent.
+/*
+ * Call this after a keeper's report. Aborts commands that an earlier control stored but never sent.
  */
 void execs_abort_lost(struct vm *vm);
 

@@ -191,7 +191,8 @@ static bool overlap(struct slice path, const char *other)
     return path_is_within(path, slice_of(other)) || path_is_within(slice_of(other), path);
 }
 
-/* Mount points may not nest, because a guest's symlink in the outer one could redirect the inner.
+/*
+ * Mount points may not nest, because a guest's symlink in the outer one could redirect the inner.
  */
 static int parse_mount_point(const json_t *value, const struct launch_spec *spec,
                              char out[GUEST_PATH_MAX], struct error *error)

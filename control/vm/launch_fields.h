@@ -9,8 +9,10 @@ struct launch_field_type {
     /* Reads the field's key from `object` into the spec. A missing key gives the default. */
     int (*parse)(const struct launch_field *field, const json_t *object, struct launch_spec *spec,
                  struct error *error);
-    /* Returns the field's value, or NULL if it has none. Not needed for an option that is only
-     * echoed. */
+    /*
+     * Returns the field's value, or NULL if it has none. Not needed for an option that is only
+     * echoed.
+     */
     json_t *(*format)(const struct launch_field *field, const struct launch_spec *spec);
 };
 

@@ -4,8 +4,10 @@
 #include "control/storage/storage.h"
 #include "control/vm/launch_spec.h"
 
-/* Returns the name of the image that the spec needs, or NULL for a clone or the host's own
- * programs. */
+/*
+ * Returns the name of the image that the spec needs, or NULL for a clone or the host's own
+ * programs.
+ */
 const char *launch_image_name(const struct launch_spec *spec);
 
 /*

@@ -108,7 +108,8 @@ static int parse_options(struct launch_spec *spec, struct error *error)
     return check_command_defaults(spec, error);
 }
 
-/* Takes the fields that have any of `flags` from `source`. An option that is already set is kept.
+/*
+ * Takes the fields that have any of `flags` from `source`. An option that is already set is kept.
  */
 static int inherit(struct launch_spec *spec, const json_t *source, unsigned flags,
                    struct error *error)

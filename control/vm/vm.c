@@ -125,7 +125,8 @@ void vm_open_launch_files(struct vm *vm, int descriptors[2])
     struct plan for_keeper;
     char path[128];
 
-    /* The lifetime restarts when the VM is ready. This expiry applies if control dies before then.
+    /*
+     * The lifetime restarts when the VM is ready. This expiry applies if control dies before then.
      */
     set_expiry(vm, spec->lifetime_ms > 0 ? spec->lifetime_ms + VM_BOOT_WAIT_MS : 0);
     launch_spec_for_keeper(spec, vm->link->identity.name, &for_keeper);

@@ -1,4 +1,5 @@
-/* /v1/cache. pkgcache runs each admin task, and control only relays bytes to and from the caller.
+/*
+ * /v1/cache. pkgcache runs each admin task, and control only relays bytes to and from the caller.
  */
 #include "control/api/handlers/handlers.h"
 #include "control/api/server/call.h"

@@ -1,5 +1,7 @@
-/* Serves the console's files, which are built into the program. They hold no data, so need no
- * token. */
+/*
+ * Serves the console's files, which are built into the program. They hold no data, so need no
+ * token.
+ */
 #include "control/api/handlers/handlers.h"
 #include "control/api/server/call.h"
 #include "control/api/server/problem.h"

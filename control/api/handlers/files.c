@@ -1,4 +1,5 @@
-/* /v1/sandboxes/{id}/files. control relays the bytes without reading them; the keeper checks them.
+/*
+ * /v1/sandboxes/{id}/files. control relays the bytes without reading them; the keeper checks them.
  */
 #include <limits.h>
 
@@ -57,8 +58,10 @@ static struct slice without_ending(const char *path)
     return slice_is(rest, ".") ? SLICE("") : rest;
 }
 
-/* Resolves a path against the working directory. One that is still relative starts at the user's
- * home. */
+/*
+ * Resolves a path against the working directory. One that is still relative starts at the user's
+ * home.
+ */
 static int resolve_path(const struct api_call *call, const char *asked, char path[PATH_MAX],
                         struct error *error)
 {

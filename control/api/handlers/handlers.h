@@ -1,4 +1,5 @@
-/* The first step of each route's handler, by file. control/api/routes.c maps the routes to these.
+/*
+ * The first step of each route's handler, by file. control/api/routes.c maps the routes to these.
  */
 #pragma once
 
@@ -27,12 +28,14 @@ call_step work_get, work_patch;
 
 /* The remaining functions are parts of one handler that another file also uses. */
 
-/* Validates a path in the call's sandbox as a transfer would, and returns it with no final slash.
+/*
+ * Validates a path in the call's sandbox as a transfer would, and returns it with no final slash.
  */
 MUST_CHECK int files_resolve_directory(const struct api_call *call, const char *asked,
                                        char path[PATH_MAX], struct error *error);
 
-/* The image builder's `on_output`. Sends the line to each waiting call that streams the progress.
+/*
+ * The image builder's `on_output`. Sends the line to each waiting call that streams the progress.
  */
 void images_relay_output(struct list *waiters, const char *line);
 

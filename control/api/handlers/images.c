@@ -113,7 +113,8 @@ static void discard_data(struct stream_proxy *proxy)
     buffer_clear(&proxy->download);
 }
 
-/* The response starts only when the builder has ended, so a client need not read while it uploads.
+/*
+ * The response starts only when the builder has ended, so a client need not read while it uploads.
  */
 static void finish_importing(struct api_call *call, const void *result)
 {

@@ -1,4 +1,5 @@
-/* Parses a request's parameters into a query of the audit log. A tenant sees only its own records.
+/*
+ * Parses a request's parameters into a query of the audit log. A tenant sees only its own records.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* The response to creating a sandbox or changing its policy, once every worker enforces the policy.
+/*
+ * The response to creating a sandbox or changing its policy, once every worker enforces the policy.
  */
 #pragma once
 

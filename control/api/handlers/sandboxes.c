@@ -189,8 +189,10 @@ static void create_new(struct api_call *call, struct sandbox_spec *spec, const c
         sandboxes_reply_when_created(call);
 }
 
-/* Has the digest of the requested policy, so that a repeated request matches after live changes
- * too. */
+/*
+ * The settings hold the digest of the policy as it was requested, so that a repeat of the request
+ * still matches after live changes.
+ */
 static char *serialize_settings(json_t *request)
 {
     CLEANUP(json_release) json_t *settings = json_copy(request);
@@ -265,7 +267,8 @@ void sandboxes_create(struct api_call *call)
     }
     /* Only proxy clients and volumes survive a reboot, so nothing else needs a sync. */
     call->must_be_durable = spec.link.kind == LINK_CLIENT || body_get(call->body, "volumes");
-    /* The image is checked before the policy, because a registry may be known only from the image.
+    /*
+     * The image is checked before the policy, because a registry may be known only from the image.
      */
     if (!check_allowed(call, &spec) ||
         !policies_obtain(call, json_object_get(call->body, "policy"),

@@ -52,8 +52,10 @@ void secrets_list(struct api_call *call)
                              keyd_client_describe_secrets(&call->control->keyd, call->sandbox)));
 }
 
-/* Returns the secret's index in the policy and sets `description`, or fails the call and returns
- * -1. */
+/*
+ * Returns the secret's index in the policy and sets `description`, or fails the call and returns
+ * -1.
+ */
 static int find_secret(struct api_call *call, json_t **description)
 {
     CLEANUP(json_release)

@@ -61,7 +61,8 @@ void volumes_list(struct api_call *call)
     reply_with_list(call, STORAGE_VOLUME, "volumes");
 }
 
-/* If the operator named no tenant and only a tenant has the name, the response says which tenant.
+/*
+ * If the operator named no tenant and only a tenant has the name, the response says which tenant.
  */
 static void refuse_if_owned_by_tenant(struct api_call *call, enum storage_kind kind)
 {

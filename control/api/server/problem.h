@@ -50,6 +50,7 @@ json_t *problem_describe(enum api_problem problem, const char *detail, const cha
 /* Maps a failure of one of control's subsystems. `not_found` is the problem for -ENOENT. */
 enum api_problem problem_for_error(int code, const struct error *error, enum api_problem not_found);
 
-/* The same for the status in a keeper's reply, whose errno values are fixed by the keeper protocol.
+/*
+ * The same for the status in a keeper's reply, whose errno values are fixed by the keeper protocol.
  */
 enum api_problem problem_for_keeper_status(int code, enum api_problem not_found);

@@ -252,7 +252,8 @@ unsigned server_count_idle_ticks(struct api_server *server, bool is_busy)
     return server->idle_ticks;
 }
 
-/* Returns how long the loop was stalled, for example by a frozen disk. Deadlines move by that much.
+/*
+ * Returns how long the loop was stalled, for example by a frozen disk. Deadlines move by that much.
  */
 static uint64_t measure_stall(struct api_server *server)
 {

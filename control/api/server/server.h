@@ -1,4 +1,5 @@
-/* The API's listeners and connections. A connection reads a request, and dispatches it as a call.
+/*
+ * The API's listeners and connections. A connection reads a request, and dispatches it as a call.
  */
 #pragma once
 

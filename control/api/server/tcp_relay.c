@@ -123,7 +123,8 @@ static int move_inward(struct tcp_relay *relay)
 {
     if (buffer_size(&relay->inward) > 0) {
         int status = stream_flush(&relay->inner, &relay->inward);
-        /* Drop the input after a failure too, because the server may still have a response to send.
+        /*
+         * Drop the input after a failure too, because the server may still have a response to send.
          */
         if (status != -EAGAIN)
             buffer_free(&relay->inward);

@@ -6,8 +6,10 @@ enum {
     ENTRIES_MAX = 16
 };
 
-/* A letter queues for that tenant, and '!' for the operator. '.' takes an entry and prints its
- * number. */
+/*
+ * A letter queues for that tenant, and '!' for the operator. '.' takes an entry and prints its
+ * number.
+ */
 static void run_script(struct slice script, struct buffer *out)
 {
     struct compile_queue_entry entries[ENTRIES_MAX] = {0}, *unused = entries;
