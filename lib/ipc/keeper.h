@@ -1,32 +1,36 @@
-/* What the supervisor, the image builder, control and the keepers agree on. */
+/*
+ * The contract between the supervisor, the image builder, control and the keepers: inherited
+ * descriptors, file names and the launch spec. A keeper outlives an upgrade, so the files and their
+ * names must stay compatible.
+ */
 #pragma once
 
 #include "lib/config/config.h"
 
-/* What a keeper starts with. */
+/* The descriptors that a keeper inherits. The image builder inherits the first three. */
 enum keeper_descriptor {
-    KEEPER_FD_SETTINGS = 3, /* a sealed struct settings; the image builder has this one too */
-    KEEPER_FD_IMAGES,       /* the directory; and this one */
-    KEEPER_FD_PLAN,         /* a sealed struct plan; for the builder, its job as sealed JSON */
+    KEEPER_FD_SETTINGS = 3, /* a sealed struct settings */
+    KEEPER_FD_IMAGES,       /* the directory of images */
+    KEEPER_FD_PLAN,         /* the sealed launch spec; for the builder, its job as sealed JSON */
     KEEPER_FD_REQUEST,      /* a sealed struct link_message */
     KEEPER_FD_HOME,
-    KEEPER_FD_LINK,     /* a tap, or for process isolation a network namespace; none for a rescue */
-    KEEPER_FD_LISTENER, /* for a rescue, the channel to control itself */
-    KEEPER_FD_LOCK,     /* held for as long as it lives, which tells its process id */
+    KEEPER_FD_LINK,     /* a tap, or a network namespace for process isolation; none for a rescue */
+    KEEPER_FD_LISTENER, /* for a rescue, the channel to control instead of a listener */
+    KEEPER_FD_LOCK,     /* locked while the keeper lives, so that others can find its pid */
     KEEPER_FD_TRUST,    /* the directory of lib/tls/trust.h */
     KEEPER_FD_STORE,    /* control's directory, with the snapshots and volumes */
-    KEEPER_FD_PROMISES, /* lib/base/promises.h */
+    KEEPER_FD_PROMISES, /* the shared table of disk reservations */
     KEEPER_FD_END,
 };
 
-/* In a sandbox's directory. */
+/* The files in a sandbox's directory. */
 #define KEEPER_SOCKET "keeper.sock"
 #define KEEPER_LOCK "keeper.lock"
 #define KEEPER_RESCUE_LOCK "rescue.lock"
 #define KEEPER_DISK "disk.ext4"
-#define KEEPER_DISK_BASE "disk.base" /* how many bytes of the disk were in use at the start */
+#define KEEPER_DISK_BASE "disk.base" /* the bytes of the disk that were in use at the start */
 
-/* In an image's directory, which has its name only once it is whole. */
+/* The files in an image's directory. The directory gets its name only once it is complete. */
 #define IMAGE_DEFAULT "default"
 #define IMAGE_MANIFEST "image.json"
 #define IMAGE_PACKAGES "packages.json"
@@ -34,18 +38,27 @@ enum keeper_descriptor {
 #define IMAGE_MODULES "modules.cpio"
 #define IMAGE_ROOT "root.ext4"
 #define IMAGE_APT_SOURCES "sources.list"
-#define IMAGE_NPM_REGISTRY "npm-registry" /* where its npm asks */
-/* One that has lost its name is called by a dot and its digest, while anything needs it. */
+#define IMAGE_NPM_REGISTRY "npm-registry" /* the registry that the image's npm uses */
+/* A replaced or removed image that is still needed is renamed to this prefix and its digest. */
 #define IMAGE_RETIRED ".sha256:"
 
-/* Beside the images: "kvm: " or "emulated: " and how that was found, then the host's boot id. */
+/*
+ * A file beside the images. It has "kvm: " or "emulated: " with an explanation, and then the host's
+ * boot id.
+ */
 #define IMAGES_ACCEL ".accel"
 
-/* In control's directory: a directory for each snapshot and a file for each volume, by id. */
+/*
+ * Subdirectories of control's directory. They hold a directory for each snapshot and a file for
+ * each volume, named by id.
+ */
 #define STORE_SNAPSHOTS "snapshots"
 #define STORE_VOLUMES "volumes"
 
-/* In a snapshot's directory. A keeper is given the first three in this order, to write them. */
+/*
+ * The files in a snapshot's directory. A keeper gets the first three in this order, and writes
+ * them.
+ */
 #define SNAPSHOT_STATE "state"
 #define SNAPSHOT_MEMORY "memory"
 #define SNAPSHOT_DISK "disk.ext4"
@@ -53,7 +66,7 @@ enum keeper_descriptor {
 
 enum {
     IMAGE_FORMAT_VERSION = 1,
-    SNAPSHOT_FORMAT_VERSION = 2, /* the agent in format 1 knows no workspaces and no disk limit */
+    SNAPSHOT_FORMAT_VERSION = 2, /* format 1's agent has no workspaces and no disk limit */
     VM_BOOT_WAIT_MS = 120000,
     STOP_SYNC_WAIT_MS = 10000,
     VOLUMES_MAX = 4,
@@ -67,38 +80,38 @@ enum isolation {
     ISOLATION_PROCESS,
 };
 
-/* What may change while a sandbox lives. */
+/* The runtime limits: the part of the launch spec that can change while a sandbox runs. */
 struct terms {
     char name[64];
     uint64_t expires_us; /* 0 for never */
-    uint64_t idle_ms;    /* after which it pauses itself; 0 for never */
+    uint64_t idle_ms;    /* the sandbox pauses after being idle this long; 0 for never */
     uint32_t pids;
-    uint32_t ephemeral;  /* it ends with its first command */
-    uint32_t keeps_work; /* its disk is wanted after its end */
+    uint32_t ephemeral;  /* the sandbox ends when its first command does */
+    uint32_t keeps_work; /* the disk is kept after the sandbox ends */
 };
 
-/* How to make one. */
+/* The launch spec in the form that a keeper gets. control/vm/launch_spec.c fills it in. */
 struct plan {
     uint32_t isolation; /* enum isolation */
     uint32_t vmm, accel;
     uint32_t cpu_millis;
     uint64_t memory, disk;
-    char image[80];  /* its directory; empty for the host's own programs */
+    char image[80];  /* the image's directory; empty for the host's own programs */
     char digest[80]; /* of the image */
     char snapshot[24];
     uint32_t snapshot_format;
-    uint32_t is_rescue; /* it only serves the files on a stopped sandbox's disk, with no network */
+    uint32_t is_rescue; /* only serve the files on a stopped sandbox's disk, with no network */
     uint32_t volume_count, mount_count;
     struct planned_volume {
         char id[24], path[GUEST_PATH_MAX];
         uint64_t size;
     } volumes[VOLUMES_MAX];
-    uint64_t volume_growth_max; /* of them all together */
+    uint64_t volume_growth_max; /* for all the volumes together */
     char mounts[MOUNTS_MAX][GUEST_PATH_MAX];
     struct terms terms;
 };
 
-/* It never starts with a dot, so the other files in the directory of images are safe. */
+/* A valid name never starts with a dot, so it cannot name the other files beside the images. */
 static inline bool image_name_is_valid(const char *name)
 {
     return registry_is_word(slice_of(name));
