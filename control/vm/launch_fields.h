@@ -22,7 +22,7 @@ struct launch_field {
     size_t offset; /* of the member in struct launch_spec */
     unsigned flags;
     uint64_t fallback, min, max; /* the default and the range, for numeric types */
-    size_t size;                 /* of the member */
+    size_t size;                 /* of the array, for launch_chars */
 };
 
 /* General types. */
@@ -33,7 +33,7 @@ extern const struct launch_field_type launch_duration; /* uint64_t milliseconds 
 extern const struct launch_field_type launch_text;     /* const char *, not validated */
 extern const struct launch_field_type launch_name;     /* const char *, a valid name */
 extern const struct launch_field_type launch_json;     /* json_t *, not validated */
-extern const struct launch_field_type launch_chars;    /* char[] */
+extern const struct launch_field_type launch_chars;    /* char[size] */
 
 /* Types that each serve one field. */
 extern const struct launch_field_type launch_image;

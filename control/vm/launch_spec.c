@@ -26,10 +26,9 @@ enum launch_field_flag {
 
 #define FIELD(name, member, kind, ...)                                                             \
     {                                                                                              \
-        .key = (name), .type = &launch_##kind,                                                     \
-        .size = sizeof(((struct launch_spec *)NULL)->member),                                      \
-        .offset = offsetof(struct launch_spec, member), .flags = __VA_ARGS__                       \
+        name, &launch_##kind, offsetof(struct launch_spec, member), .flags = __VA_ARGS__           \
     }
+#define SIZE_OF(member) sizeof(((struct launch_spec *)NULL)->member)
 
 /* Each row has the JSON key, the member, the type (see launch_fields.h) and the flags. */
 static const struct launch_field fields[] = {
@@ -55,11 +54,12 @@ static const struct launch_field fields[] = {
 
     FIELD("volumes", volumes, volume_ids, RESOLVED),
     FIELD("snapshot_format", snapshot_format, count, RESOLVED),
-    FIELD("digest", digest, chars, RESOLVED | REPORTED | FROM_IMAGE | FIXED_BY_SNAPSHOT),
+    FIELD("digest", digest, chars, RESOLVED | REPORTED | FROM_IMAGE | FIXED_BY_SNAPSHOT,
+          .size = SIZE_OF(digest)),
     FIELD("vmm", vmm, vmm, RESOLVED | REPORTED | FIXED_BY_SNAPSHOT),
     FIELD("accel", accel, accel, RESOLVED | FIXED_BY_SNAPSHOT),
     FIELD("has_mounts", inherits_mounts, boolean, RESOLVED | FIXED_BY_SNAPSHOT),
-    FIELD("snapshot", snapshot_id, chars, RESOLVED),
+    FIELD("snapshot", snapshot_id, chars, RESOLVED, .size = SIZE_OF(snapshot_id)),
     FIELD("lifetime_ms", lifetime_ms, count, RESOLVED | STORED_IF_ZERO),
     FIELD("volumes_max", volumes_max, count, RESOLVED),
     FIELD("spare", is_spare, boolean, RESOLVED),
