@@ -14,7 +14,7 @@ const char *approval_choice_name(enum approval_choice answer)
     return names[answer];
 }
 
-static void build_record(const struct pending_approval *approval, const char *event,
+static void build_record(const struct approval_entry *approval, const char *event,
                          struct record *record)
 {
     struct authority target = {0};
@@ -33,7 +33,7 @@ static void build_record(const struct pending_approval *approval, const char *ev
     record_add_text(record, FIELD_PATH, approval->question.path);
 }
 
-static void note_event(const struct pending_approval *approval, const char *event)
+static void note_event(const struct approval_entry *approval, const char *event)
 {
     struct record record;
 
@@ -41,7 +41,7 @@ static void note_event(const struct pending_approval *approval, const char *even
     control_note_record(approval->set->registry->process, &record);
 }
 
-static void free_approval(struct pending_approval *approval)
+static void free_approval(struct approval_entry *approval)
 {
     approval->set->count--;
     list_remove(&approval->link);
@@ -74,13 +74,12 @@ static void on_question(struct approval_set *set, uint32_t proxyd,
         return;
     }
 
-    struct pending_approval *approval =
-        set->count < APPROVALS_MAX ? malloc(sizeof(*approval)) : NULL;
+    struct approval_entry *approval = set->count < APPROVALS_MAX ? malloc(sizeof(*approval)) : NULL;
     if (!approval) {
         send_answer(set, proxyd, question, REASON_BUSY);
         return;
     }
-    *approval = (struct pending_approval){
+    *approval = (struct approval_entry){
         .set = set, .sandbox = sandbox, .proxyd = proxyd, .question = *question};
     id_make(approval->id, sizeof(approval->id), "ap");
     approval->asked_us = clock_wall_us();
@@ -102,7 +101,7 @@ void approvals_handle(struct approval_set *set, const struct peer *from,
     if (!is_withdrawal && message->type != MESSAGE_CLOSED)
         return;
     LIST_EACH(link, &set->pending) {
-        struct pending_approval *approval = approval_of(link);
+        struct approval_entry *approval = approval_of(link);
         if (approval->proxyd != from->index ||
             (is_withdrawal && approval->question.serial != body->serial))
             continue;
@@ -113,14 +112,14 @@ void approvals_handle(struct approval_set *set, const struct peer *from,
     }
 }
 
-static void answer_and_free(struct pending_approval *approval, enum approval_choice answer)
+static void answer_and_free(struct approval_entry *approval, enum approval_choice answer)
 {
     send_answer(approval->set, approval->proxyd, &approval->question,
                 answer == APPROVAL_DENY ? REASON_APPROVAL_DENIED : REASON_NONE);
     free_approval(approval);
 }
 
-int approval_answer(struct pending_approval *approval, enum approval_choice answer, const char *who,
+int approval_answer(struct approval_entry *approval, enum approval_choice answer, const char *who,
                     bool by_operator, struct error *error)
 {
     struct sandbox *sandbox = approval->sandbox;
@@ -172,7 +171,7 @@ static json_t *describe_text(const char *text)
     return printable[0] ? json_string(printable) : json_null();
 }
 
-json_t *approval_describe(const struct pending_approval *approval)
+json_t *approval_describe(const struct approval_entry *approval)
 {
     const struct identity *identity = &approval->sandbox->link.identity;
     const struct approval_message *question = &approval->question;

@@ -20,7 +20,7 @@ struct approval_set {
     size_t count;
 };
 
-struct pending_approval {
+struct approval_entry {
     struct list link;
     struct approval_set *set;
     char id[sizeof("ap-4f1c9a7e02d3")];
@@ -30,9 +30,9 @@ struct pending_approval {
     struct approval_message question;
 };
 
-static inline struct pending_approval *approval_of(struct list *link)
+static inline struct approval_entry *approval_of(struct list *link)
 {
-    return CONTAINER_OF(link, struct pending_approval, link);
+    return CONTAINER_OF(link, struct approval_entry, link);
 }
 
 const char *approval_choice_name(enum approval_choice answer);
@@ -42,7 +42,7 @@ void approvals_handle(struct approval_set *set, const struct peer *from,
                       const struct message *message);
 
 /* Frees the approval on success. `who` goes into the record. After a failure nothing is allowed. */
-MUST_CHECK int approval_answer(struct pending_approval *approval, enum approval_choice answer,
+MUST_CHECK int approval_answer(struct approval_entry *approval, enum approval_choice answer,
                                const char *who, bool by_operator, struct error *error);
 
 /* Denies the pending approvals of a sandbox that is being destroyed. */
@@ -51,5 +51,5 @@ void approvals_withdraw(struct approval_set *set, struct sandbox *sandbox);
 /* Deletes a sandbox's grants, so that their targets need approval again. */
 MUST_CHECK int approvals_revoke(struct sandbox *sandbox);
 
-json_t *approval_describe(const struct pending_approval *approval);
+json_t *approval_describe(const struct approval_entry *approval);
 json_t *approvals_describe_granted(const struct sandbox *sandbox);

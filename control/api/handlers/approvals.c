@@ -6,7 +6,7 @@
 #include "control/api/server/problem.h"
 #include "control/base/body.h"
 
-static bool is_visible(const struct api_call *call, const struct pending_approval *approval)
+static bool is_visible(const struct api_call *call, const struct approval_entry *approval)
 {
     return !call->caller.tenant[0] ||
            strcmp(call->caller.tenant, approval->sandbox->link.identity.tenant) == 0;
@@ -22,7 +22,7 @@ void approvals_list(struct api_call *call)
     call_reply(call, 200, json_pack("{so}", "approvals", all));
 }
 
-static struct pending_approval *find_approval(const struct api_call *call)
+static struct approval_entry *find_approval(const struct api_call *call)
 {
     LIST_EACH(link, &call->control->approvals.pending)
         if (strcmp(approval_of(link)->id, call->parameters[0]) == 0 &&
@@ -44,7 +44,7 @@ static int read_answer(const json_t *body, struct error *error)
 void approvals_answer(struct api_call *call)
 {
     const bool by_operator = call->caller.role == CALLER_OPERATOR;
-    struct pending_approval *approval = find_approval(call);
+    struct approval_entry *approval = find_approval(call);
     CLEANUP(json_release) json_t *description = approval ? approval_describe(approval) : NULL;
     struct error error;
     const int answer = read_answer(call->body, &error);
