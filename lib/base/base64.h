@@ -5,7 +5,7 @@
 
 /* Terminates `out`, and returns false if the text does not fit. */
 bool base64_encode(struct slice bytes, char *out, size_t size);
-/* Returns the size. */
+/* Returns the decoded size, or -EINVAL if the input is not base64 or does not fit. */
 MUST_CHECK int base64_decode(struct slice encoded, char *out, size_t size);
-/* Terminates `out`. False for what does not fit, is not base64, or decodes to a NUL. */
+/* Terminates `out`. Returns false if the input is not base64, does not fit, or holds a NUL. */
 bool base64_decode_text(struct slice encoded, char *out, size_t size);

@@ -41,7 +41,7 @@ void buffer_truncate(struct buffer *buffer, size_t size)
     buffer->end = buffer->start + size;
 }
 
-/* realloc() could leave a copy behind. */
+/* Grows a sensitive buffer by hand, because realloc() could leave a copy in freed memory. */
 static char *move_sensitive(const struct buffer *buffer, size_t capacity)
 {
     char *storage = malloc(capacity);
@@ -137,14 +137,14 @@ void buffer_format(struct buffer *buffer, const char *format, ...)
     buffer->end += (size_t)size;
 }
 
-/* Whether none of eight bytes is a control, a quote, a backslash or beyond ASCII. */
+/* Tests eight bytes at once: true if none is a control, a quote, a backslash or non-ASCII. */
 static bool is_plain_word(const char *bytes)
 {
     const uint64_t each = 0x0101010101010101;
     uint64_t word;
 
     memcpy(&word, bytes, sizeof(word));
-    /* Each term sets the top bit of a byte that it objects to. */
+    /* Each term sets the top bit of any byte that needs escaping. */
     return !((word | (word + each) | (word - each * ' ') | ((word ^ each * '"') - each) |
               ((word ^ each * '\\') - each)) &
              each * 0x80);

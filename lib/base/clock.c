@@ -11,7 +11,7 @@
 
 #define LAST_SECOND 253402300799ULL /* of the year 9999 */
 
-static const volatile struct offsets {
+static const volatile struct clock_offsets {
     uint64_t both_us, wall_us;
 } no_offsets, *offsets = &no_offsets;
 
@@ -71,7 +71,7 @@ static struct timestamp format_second(time_t seconds)
     return out;
 }
 
-/* Every record has one, and most share their second with the last. */
+/* Caches the date and time, since most records fall in the same second as the one before. */
 struct timestamp timestamp_format(uint64_t wall_us)
 {
     static _Thread_local struct timestamp last;

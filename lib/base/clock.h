@@ -1,17 +1,19 @@
-/* The two clocks, and RFC 3339 timestamps. */
+/* The monotonic clock, the wall clock, and RFC 3339 timestamps. */
 #pragma once
 
 #include "lib/base/slice.h"
 
-/* In a build for tests, it names a file with offsets in microseconds: of both clocks, and of the
- * wall's. */
+/*
+ * In a build for tests, this variable names a file with two offsets in microseconds. The first
+ * moves both clocks, and the second moves only the wall clock.
+ */
 #define CLOCK_TEST_VARIABLE "POSTERN_TEST_CLOCK"
 
-/* Milliseconds that only move forwards, for deadlines and lifetimes. */
+/* The monotonic clock, for deadlines and lifetimes. */
 uint64_t clock_now_ms(void);
 uint64_t clock_now_us(void);
 
-/* Microseconds since 1970, for what people read. */
+/* The wall clock, in microseconds since 1970. */
 uint64_t clock_wall_us(void);
 
 struct timestamp {
@@ -20,5 +22,5 @@ struct timestamp {
 
 struct timestamp timestamp_format(uint64_t wall_us);
 
-/* Reads a date, with or without a time. With no zone it is UTC. */
+/* Parses a date, with or without a time. A time with no zone is UTC. */
 MUST_CHECK int timestamp_parse(struct slice text, uint64_t *wall_us);

@@ -1,6 +1,7 @@
 /*
- * The one reader of untrusted binary input. A read past the end gives zeros and sets `failed`,
- * which stays set, so a parser reads a whole structure and checks once. Integers are big-endian.
+ * A bounded reader, used for all untrusted binary input. A read past the end gives zeros and sets
+ * `failed`, which stays set, so a parser reads a whole structure and checks once. Integers are
+ * big-endian.
  */
 #pragma once
 
@@ -64,13 +65,13 @@ static inline uint32_t cursor_u32(struct cursor *cursor)
     return (uint32_t)cursor_integer(cursor, 4);
 }
 
-/* A field that follows its own length, which takes `width` bytes. */
+/* Reads a length of `width` bytes, then a field of that length. */
 static inline struct slice cursor_prefixed(struct cursor *cursor, size_t width)
 {
     return cursor_bytes(cursor, cursor_integer(cursor, width));
 }
 
-/* The same, as a cursor of its own that inherits a failure. */
+/* Like cursor_prefixed(), but returns a cursor over the field, which inherits any failure. */
 static inline struct cursor cursor_nested(struct cursor *cursor, size_t width)
 {
     struct slice field = cursor_prefixed(cursor, width);

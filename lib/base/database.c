@@ -10,8 +10,8 @@
 #include "lib/base/space.h"
 #include "lib/base/text.h"
 
-/* Beyond the journal's end, so that rows can still be deleted once the disk is full. */
-#define JOURNAL_SET_ASIDE (4 * MIB)
+/* Preallocated after the journal's end, so that rows can still be deleted on a full disk. */
+#define JOURNAL_PREALLOCATED (4 * MIB)
 #define JOURNAL_INDEX_ROOM MIB
 
 enum {
@@ -19,19 +19,19 @@ enum {
     CHECKPOINT_PASSES_MAX = 8,
 };
 
-/* One for each literal that has been run, so the program's text limits their number. */
-struct prepared {
-    struct prepared *next;
+/* A cached statement. There is one for each SQL literal, so the source bounds their number. */
+struct prepared_statement {
+    struct prepared_statement *next;
     const char *sql;
     sqlite3_stmt *statement;
 };
 
 struct database {
     sqlite3 *connection;
-    struct prepared *prepared;
+    struct prepared_statement *prepared;
     int journal;
 
-    /* Only checkpoints wait for the disk, so they have a connection on the helper thread. */
+    /* Checkpoints wait for the disk, so they run on the helper thread with their own connection. */
     sqlite3 *checkpointer;
     struct offload *offload;
     struct task checkpoint;
@@ -39,16 +39,19 @@ struct database {
     bool checkpointing;
 };
 
-static void set_room_aside(const struct database *database)
+static void preallocate_journal(const struct database *database)
 {
-    struct stat facts;
+    struct stat info;
 
-    if (fstat(database->journal, &facts) == 0)
+    if (fstat(database->journal, &info) == 0)
         ignore_result(
-            space_preallocate(database->journal, (uint64_t)facts.st_size + JOURNAL_SET_ASIDE));
+            space_preallocate(database->journal, (uint64_t)info.st_size + JOURNAL_PREALLOCATED));
 }
 
-/* The journal starts over only after a pass that no commit has overtaken. Each pass is shorter. */
+/*
+ * SQLite restarts the journal only after a checkpoint that no commit has overtaken. So repeat the
+ * checkpoint while the journal grows; each pass has less to do.
+ */
 static void run_checkpoint(struct task *task)
 {
     struct database *database = CONTAINER_OF(task, struct database, checkpoint);
@@ -59,7 +62,7 @@ static void run_checkpoint(struct task *task)
         sqlite3_wal_checkpoint_v2(database->checkpointer, NULL, SQLITE_CHECKPOINT_PASSIVE, &pages,
                                   NULL);
     }
-    set_room_aside(database);
+    preallocate_journal(database);
 }
 
 static void finish_checkpoint(struct task *task)
@@ -111,15 +114,16 @@ int database_connect(const char *path, sqlite3 **connection)
     static const char *vfs;
 
     /*
-     * SQLite makes the file with the journal's index anew at each start. On a full disk it keeps
-     * that in memory, and locks other processes out. All connections must do the same.
+     * SQLite recreates the journal's index file at each start, which fails on a full disk. With
+     * "unix-excl" it keeps the index in memory and locks other processes out. All connections of a
+     * process must use the same VFS.
      */
     if (!vfs)
         vfs = space_measure(directory).free < JOURNAL_INDEX_ROOM ? "unix-excl" : "unix";
     return sqlite3_open_v2(path, connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, vfs);
 }
 
-/* It takes no lock, and keeps the journal's index in memory, so no file is made or changed. */
+/* Copies a database without creating or changing a file: no lock, and the index in memory. */
 static int copy_from(const char *path, sqlite3 *copy)
 {
     char journal[PATH_MAX], uri[PATH_MAX];
@@ -165,8 +169,10 @@ static int connect_to_copy(struct database *database, const char *path, struct e
 
 static int connect_twice(struct database *database, const char *path, struct error *error)
 {
-    /* Should the helper never catch up, the commit that takes the journal to 66 MB waits for it to
-     * be emptied. */
+    /*
+     * If the helper thread never catches up, the commit that takes the journal to 66 MB runs a
+     * checkpoint itself.
+     */
     static const char settings[] = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
                                    "PRAGMA wal_autocheckpoint = 16000; PRAGMA temp_store = MEMORY;"
                                    "PRAGMA journal_size_limit = 16777216";
@@ -221,7 +227,7 @@ int database_open(struct database **database, const char *path, const char *cons
     char journal[PATH_MAX];
     TEXT_FORMAT(journal, "%s-wal", path);
     opened->journal = open(journal, O_WRONLY | O_CLOEXEC);
-    set_room_aside(opened);
+    preallocate_journal(opened);
     opened->offload = offload;
     opened->checkpoint = (struct task){.work = run_checkpoint, .done = finish_checkpoint};
     timer_init(&opened->checkpoint_timer, event_get_base(&offload->finished_bell.event),
@@ -241,11 +247,11 @@ int database_sync_journal(const struct database *database)
 
 static sqlite3_stmt *prepare(struct database *database, const char *sql)
 {
-    for (const struct prepared *each = database->prepared; each; each = each->next)
+    for (const struct prepared_statement *each = database->prepared; each; each = each->next)
         if (each->sql == sql)
             return each->statement;
 
-    struct prepared *added = malloc(sizeof(*added));
+    struct prepared_statement *added = malloc(sizeof(*added));
     if (!added || sqlite3_prepare_v3(database->connection, sql, -1, SQLITE_PREPARE_PERSISTENT,
                                      &added->statement, NULL) != SQLITE_OK) {
         free(added);

@@ -11,13 +11,13 @@ struct digest_hex {
     char text[2 * sizeof(struct digest) + 1];
 };
 
-/* Reusable: making one costs more than hashing a line. */
+/* An incremental hash. Reuse it, because creating one costs more than hashing a line. */
 struct hasher;
 
 struct hasher *hasher_new(void);
 void hasher_free(struct hasher **hasher);
 void hasher_add(struct hasher *hasher, struct slice bytes);
-/* Returns the digest of what was added, and starts afresh. */
+/* Returns the digest of the bytes added so far, and resets the hasher. */
 struct digest hasher_finish(struct hasher *hasher);
 
 struct digest digest_of(struct slice bytes);

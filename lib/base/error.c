@@ -21,7 +21,7 @@ static void compose(struct error *error, const char *tail, const char *format, v
 
     vsnprintf(head, sizeof(head), format, arguments);
     text_format(whole, sizeof(whole), "%s%s%s", head, tail ? ": " : "", tail ? tail : "");
-    /* Messages quote bad values, and go on to terminals and into JSON. */
+    /* Messages quote bad input, and end up on terminals and in JSON. */
     text_copy_printable(error->text, sizeof(error->text), slice_of(whole));
     errno = saved;
 }

@@ -140,12 +140,12 @@ int file_seal(const char *label, struct slice contents)
 
 int file_map(int fd, struct slice *mapping)
 {
-    struct stat facts;
+    struct stat info;
 
-    if (fstat(fd, &facts) < 0)
+    if (fstat(fd, &info) < 0)
         return errno_code();
 
-    size_t size = (size_t)facts.st_size;
+    size_t size = (size_t)info.st_size;
     void *data = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0) : NULL;
     if (data == MAP_FAILED)
         return errno_code();
@@ -215,7 +215,7 @@ int directory_make(int parent, const char *path, mode_t mode)
 
 static int remove_below(int parent, const char *name, unsigned depth)
 {
-    struct statx facts;
+    struct statx info;
 
     if (unlinkat(parent, name, 0) == 0 || errno == ENOENT)
         return 0;
@@ -224,9 +224,9 @@ static int remove_below(int parent, const char *name, unsigned depth)
 
     CLEANUP(fd_close)
     int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, 0, &facts) < 0)
+    if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, 0, &info) < 0)
         return errno_code();
-    if (depth == REMOVE_DEPTH_MAX || (facts.stx_attributes & STATX_ATTR_MOUNT_ROOT))
+    if (depth == REMOVE_DEPTH_MAX || (info.stx_attributes & STATX_ATTR_MOUNT_ROOT))
         return -EBUSY;
 
     CLEANUP(listing_free) struct listing listing = {0};

@@ -6,7 +6,7 @@
 #include "lib/base/buffer.h"
 #include "lib/base/error.h"
 
-/* Closes `*fd` unless it is negative, and sets it to -1. Keeps errno. Suits CLEANUP. */
+/* Closes `*fd` unless it is negative, and sets it to -1. Keeps errno. Usable with CLEANUP. */
 void fd_close(int *fd);
 
 /* Moves a descriptor out of its variable. */
@@ -21,22 +21,22 @@ MUST_CHECK int fd_duplicate(int fd);
 MUST_CHECK int fd_set_blocking(int fd, bool blocking);
 MUST_CHECK int fd_write_all(int fd, struct slice bytes);
 
-/* Appends up to the end of the file. Fails with -EFBIG at the buffer's limit. */
+/* Appends the rest of the file. Fails with -EFBIG at the buffer's limit. */
 MUST_CHECK int fd_read_all(int fd, struct buffer *contents);
 
-/* The number after `key` at the start of a line, in a small file of the kernel's; or 0. */
+/* Reads the number after `key` at the start of a line in a small /proc or /sys file, or gives 0. */
 uint64_t fd_read_counter(int fd, const char *key);
 
-/* Makes an empty file a copy of another, with the same holes, sharing blocks where that works. */
+/* Copies a file into an empty one. Keeps holes, and shares blocks if the file system can. */
 MUST_CHECK int fd_copy(int from, int to);
 
-/* Lifts the soft limit on descriptors to the hard one, and returns it. */
+/* Raises the soft limit on descriptors to the hard limit, and returns it. */
 size_t fd_raise_limit(void);
 
-/* A file in memory that nobody can change again. */
+/* Returns a memfd with these contents, sealed against any change. */
 MUST_CHECK int file_seal(const char *label, struct slice contents);
 
-/* Maps a whole file to read. Release it with file_unmap(). */
+/* Maps a whole file read-only. Release it with file_unmap(). */
 MUST_CHECK int file_map(int fd, struct slice *mapping);
 void file_unmap(struct slice *mapping);
 
@@ -48,7 +48,7 @@ MUST_CHECK int file_find_program(const char *name, char *path, size_t size);
 
 MUST_CHECK int directory_open(int parent, const char *path);
 
-/* Opens a directory, making it and its parents if need be. */
+/* Opens a directory, creating it and its parents if they are missing. */
 MUST_CHECK int directory_make(int parent, const char *path, mode_t mode);
 
 /* Removes a file or a whole tree, without following links or entering other mounts. */
@@ -59,6 +59,6 @@ struct listing {
     size_t count;
 };
 
-/* The names in a directory that end in `suffix`, in byte order. */
+/* Lists the names in a directory that end in `suffix`, in byte order. */
 MUST_CHECK int directory_list(int directory, const char *suffix, struct listing *listing);
 void listing_free(struct listing *listing);

@@ -3,7 +3,7 @@
 #include "lib/base/text.h"
 
 enum {
-    CONTAINER_WEIGHT = 4 /* jansson takes about that many times the memory for one */
+    CONTAINER_WEIGHT = 4 /* jansson needs about four times the memory for a container */
 };
 
 static bool has_too_many_values(struct slice text)

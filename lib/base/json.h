@@ -32,7 +32,7 @@ static inline struct slice json_slice(const json_t *string)
     return (struct slice){json_string_value(string), json_string_length(string)};
 }
 
-/* Null for 0. */
+/* A timestamp, or JSON null for a time of 0. */
 static inline json_t *json_time(uint64_t wall_us)
 {
     return wall_us > 0 ? json_string(timestamp_format(wall_us).text) : json_null();
@@ -42,7 +42,7 @@ enum {
     JSON_VALUES_MAX = 1000000 /* keys count too, and an object or an array counts as four */
 };
 
-/* With jansson's flags. It bounds the memory that a text can cost. `error` may be NULL. */
+/* Parses with jansson's flags, but refuses a text with too many values. `error` may be NULL. */
 json_t *json_parse_as(struct slice text, size_t flags, json_error_t *error);
 
 static inline json_t *json_parse(struct slice text, json_error_t *error)

@@ -1,7 +1,8 @@
 /*
  * A file of keys and values that is written once, as a stream, and then searched in place. A key
- * may come many times. The records come first, in the order of writing; then for each its key's
- * hash and its offset, sorted; then the hashes' seed and the count. Any bytes are safe to read.
+ * may occur many times. Any bytes are safe to read. The file has three parts: the records, in the
+ * order of writing; a sorted index with each record's key hash and offset; and a footer with the
+ * hash seed and the number of records.
  */
 #pragma once
 
@@ -19,7 +20,7 @@ struct keyed_writer {
 void keyed_start(struct keyed_writer *writer);
 void keyed_free(struct keyed_writer *writer);
 
-/* Each appends to `out`, which the caller may drain between calls. A failure shows in `out`. */
+/* Both append to `out`, which the caller may drain between calls. A failure sets `out->failed`. */
 void keyed_add(struct keyed_writer *writer, struct slice key, struct slice value,
                struct buffer *out);
 void keyed_finish(struct keyed_writer *writer, struct buffer *out);
@@ -30,10 +31,10 @@ struct keyed_search {
 };
 
 struct keyed_search keyed_search(struct slice file, struct slice key);
-/* The values of the key, in the order of writing. */
+/* Gives the key's next value, in the order of writing. */
 bool keyed_next_match(struct keyed_search *search, struct slice *value);
 
 size_t keyed_count(struct slice file);
-/* All the records, for keyed_next() to take one at a time. */
+/* Returns all the records, for keyed_next() to take one at a time. */
 struct slice keyed_records(struct slice file);
 bool keyed_next(struct slice *records, struct slice *key, struct slice *value);

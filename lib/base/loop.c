@@ -7,16 +7,18 @@
 #include "lib/base/file.h"
 
 enum {
-    PRIORITY_PASSING,
-    PRIORITY_USUAL, /* libevent's default, of two */
+    PRIORITY_HIGH,
+    PRIORITY_NORMAL, /* libevent's default when there are two */
     PRIORITY_COUNT,
 };
 
 enum {
-    /* How long accounts may work before the loop looks for events that would pass theirs. */
-    STINT_US = 200,
-    /* The same for everything else, however many handlers are due. */
-    TURN_US = 50000,
+    /*
+     * How long sandboxes' normal handlers may run before the loop polls for high-priority events.
+     */
+    SANDBOX_POLL_INTERVAL_US = 200,
+    /* How long any handlers may run before the loop polls again, however many are due. */
+    POLL_INTERVAL_US = 50000,
 };
 
 struct event_base *loop_new(void)
@@ -26,8 +28,8 @@ struct event_base *loop_new(void)
         return NULL;
 
     event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV);
-    event_config_set_max_dispatch_interval(config, &(struct timeval){.tv_usec = TURN_US}, -1,
-                                           PRIORITY_USUAL);
+    event_config_set_max_dispatch_interval(config, &(struct timeval){.tv_usec = POLL_INTERVAL_US},
+                                           -1, PRIORITY_NORMAL);
     struct event_base *loop = event_base_new_with_config(config);
     event_config_free(config);
     if (loop && event_base_priority_init(loop, PRIORITY_COUNT) < 0) {
@@ -37,33 +39,33 @@ struct event_base *loop_new(void)
     return loop;
 }
 
-/* An event that is already due keeps its place. */
+/* An event that is already queued keeps its priority. */
 static void choose_priority(struct watch *watch)
 {
     event_priority_set(&watch->event,
-                       share_may_pass(watch->account) ? PRIORITY_PASSING : PRIORITY_USUAL);
+                       share_may_pass(watch->account) ? PRIORITY_HIGH : PRIORITY_NORMAL);
 }
 
-/* The handler may free the watch. */
+/* Runs the handler and charges its time to the watch's account. The handler may free the watch. */
 static void dispatch_and_charge(struct watch *watch, unsigned ready)
 {
-    static uint64_t stint_us;
+    static uint64_t since_poll_us;
     struct event_base *loop = event_get_base(&watch->event);
     const share_account account = watch->account;
-    const bool has_passed = event_get_priority(&watch->event) == PRIORITY_PASSING;
+    const bool had_priority = event_get_priority(&watch->event) == PRIORITY_HIGH;
     const uint64_t began_us = clock_now_us();
 
     choose_priority(watch);
     watch->handler(watch->owner, ready);
 
     const uint64_t ended_us = clock_now_us();
-    share_charge(account, has_passed, began_us, ended_us);
-    stint_us += has_passed ? 0 : ended_us - began_us;
-    if (stint_us >= STINT_US) {
-        stint_us = 0;
+    share_charge(account, had_priority, began_us, ended_us);
+    since_poll_us += had_priority ? 0 : ended_us - began_us;
+    if (since_poll_us >= SANDBOX_POLL_INTERVAL_US) {
+        since_poll_us = 0;
         event_base_loopcontinue(loop);
         if (share_is_in_the_way(account))
-            sched_yield(); /* the others may be waiting for another worker on this core */
+            sched_yield(); /* other sandboxes may be waiting for another worker on this core */
     }
 }
 
@@ -94,7 +96,7 @@ void watch_want(struct watch *watch, unsigned wanted)
     if (!watch_is_open(watch) || wanted == watch->wanted)
         return;
 
-    /* Deleting the event would also cancel a wake-up that is due. */
+    /* Deleting the event also cancels a pending wake-up, so remember it. */
     bool due = event_pending(&watch->event, EV_TIMEOUT, NULL) != 0;
     event_del(&watch->event);
     event_assign(&watch->event, event_get_base(&watch->event), watch->fd,
@@ -102,7 +104,7 @@ void watch_want(struct watch *watch, unsigned wanted)
     watch->wanted = (uint16_t)wanted;
     choose_priority(watch);
     if (wanted && event_add(&watch->event, NULL) < 0) {
-        /* The kernel has no room to watch it. Let the owner find a dead connection. */
+        /* The kernel has no memory to watch the socket. Let the owner see a dead connection. */
         shutdown(watch->fd, SHUT_RDWR);
         event_active(&watch->event, (short)wanted, 0);
     }
@@ -160,7 +162,7 @@ void timer_init(struct timer *timer, struct event_base *loop, timer_handler *han
 
 void timer_let_pass(struct timer *timer)
 {
-    event_priority_set(&timer->event, PRIORITY_PASSING);
+    event_priority_set(&timer->event, PRIORITY_HIGH);
 }
 
 void timer_start(struct timer *timer, uint64_t ms)

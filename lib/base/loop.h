@@ -1,6 +1,6 @@
 /*
- * The thin shell over libevent: level-triggered watches and one-shot timers, both embedded in
- * their owners. Stopping a zeroed one does nothing, so destructors need not know how far a
+ * A thin layer over libevent: level-triggered watches and one-shot timers, both embedded in their
+ * owners. Stopping a zeroed watch or timer does nothing, so a destructor need not know how far the
  * constructor got.
  */
 #pragma once
@@ -15,7 +15,7 @@ enum {
     WATCH_WRITE = EV_WRITE,
 };
 
-/* `ready` may be zero, or claim more than is true: handlers take EAGAIN in their stride. */
+/* `ready` may be zero or out of date, so a handler must expect EAGAIN. */
 typedef void watch_handler(void *owner, unsigned ready);
 typedef void timer_handler(void *owner);
 
@@ -36,15 +36,15 @@ struct timer {
 
 struct event_base *loop_new(void);
 
-/* Wants nothing at first. */
+/* A new watch waits for no event until watch_want() is called. */
 void watch_init(struct watch *watch, struct event_base *loop, int fd, watch_handler *handler,
                 void *owner);
 void watch_want(struct watch *watch, unsigned wanted);
-/* Its handler's time then counts against that account. */
+/* Charges the handler's time to that account of the fair scheduler. */
 void watch_charge_to(struct watch *watch, share_account account);
-/* Has the handler called soon, from the loop, whatever the descriptor's state. */
+/* Has the loop call the handler soon, whatever the descriptor's state. */
 void watch_wake(struct watch *watch);
-/* The same, and tells it that it can read. Wanting something else afterwards cancels that. */
+/* Like watch_wake(), with WATCH_READ set. A later change by watch_want() cancels it. */
 void watch_wake_to_read(struct watch *watch);
 void watch_stop(struct watch *watch);
 /* Stops the watch and closes its descriptor. */
@@ -56,10 +56,10 @@ static inline bool watch_is_open(const struct watch *watch)
 }
 
 void timer_init(struct timer *timer, struct event_base *loop, timer_handler *handler, void *owner);
-/* It then fires ahead of the handlers that are due, rather than after the last of them. */
+/* Makes the timer fire before the other handlers that are due, and not after them. */
 void timer_let_pass(struct timer *timer);
-/* Sets the timer, or moves it. With zero it fires after the loop's next look at descriptors. */
+/* Starts or restarts the timer. With zero it fires after the loop's next poll. */
 void timer_start(struct timer *timer, uint64_t ms);
-/* Sets the timer unless it is already running. */
+/* Starts the timer unless it is already running. */
 void timer_ensure(struct timer *timer, uint64_t ms);
 void timer_stop(struct timer *timer);

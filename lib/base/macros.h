@@ -31,7 +31,7 @@ static inline void free_pointer(void *variable)
     free(*(void **)variable);
 }
 
-/* Marks a MUST_CHECK result as one that has no bearing on what follows. */
+/* Marks a MUST_CHECK result as deliberately unused. */
 static inline void ignore_result(long result)
 {
     (void)result;

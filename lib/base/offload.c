@@ -45,15 +45,15 @@ static void deliver_finished(void *owner, unsigned ready)
 
 int offload_init(struct offload *offload, struct event_base *loop)
 {
-    int bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (bell < 0)
+    int event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (event_fd < 0)
         return errno_code();
 
     *offload = (struct offload){
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .queued_signal = PTHREAD_COND_INITIALIZER,
     };
-    watch_init(&offload->finished_bell, loop, bell, deliver_finished, offload);
+    watch_init(&offload->finished_bell, loop, event_fd, deliver_finished, offload);
     watch_want(&offload->finished_bell, WATCH_READ);
     return 0;
 }

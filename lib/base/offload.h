@@ -11,8 +11,8 @@
 
 struct task {
     struct list link;
-    void (*work)(struct task *task); /* on the thread: touches only what the task owns */
-    void (*done)(struct task *task); /* back on the loop */
+    void (*work)(struct task *task); /* runs on the thread: may touch only the task's data */
+    void (*done)(struct task *task); /* runs on the loop afterwards */
 };
 
 struct offload {

@@ -17,25 +17,25 @@ enum {
 
 static int place_descriptors(const struct launch *launch)
 {
-    int aside[PROCESS_DESCRIPTORS_MAX];
+    int copies[PROCESS_DESCRIPTORS_MAX];
 
-    INVARIANT(launch->descriptor_count <= ARRAY_SIZE(aside));
-    /* Sources may lie among the targets, so all move out of the way first. */
+    INVARIANT(launch->descriptor_count <= ARRAY_SIZE(copies));
+    /* A source may have a target's number, so first copy them all out of that range. */
     for (size_t i = 0; i < launch->descriptor_count; i++) {
         int source = launch->descriptors[i];
         if (source < 0)
             source = open("/dev/null", O_RDWR | O_CLOEXEC);
-        aside[i] = fcntl(source, F_DUPFD_CLOEXEC, PROCESS_DESCRIPTORS_MAX);
-        if (aside[i] < 0)
+        copies[i] = fcntl(source, F_DUPFD_CLOEXEC, PROCESS_DESCRIPTORS_MAX);
+        if (copies[i] < 0)
             return errno_code();
     }
     for (size_t i = 0; i < launch->descriptor_count; i++)
-        if (dup2(aside[i], (int)i) < 0)
+        if (dup2(copies[i], (int)i) < 0)
             return errno_code();
     return close_range((unsigned)launch->descriptor_count, ~0U, 0) < 0 ? errno_code() : 0;
 }
 
-static int become(const struct launch *launch, pid_t parent, struct error *error)
+static int exec_child(const struct launch *launch, pid_t parent, struct error *error)
 {
     sigset_t none;
 
@@ -52,7 +52,7 @@ static int become(const struct launch *launch, pid_t parent, struct error *error
     status = launch->prepare ? launch->prepare(launch->context, error) : 0;
     if (status < 0)
         return status;
-    /* After `prepare`, since a change of user clears it. */
+    /* This comes after `prepare`, because a change of user clears the signal. */
     if (launch->dies_with_parent && (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent))
         return FAIL(error, -ESRCH, "the parent process is gone");
     execve(launch->arguments[0], (char *const *)launch->arguments,
@@ -60,14 +60,14 @@ static int become(const struct launch *launch, pid_t parent, struct error *error
     return FAIL_ERRNO(error, "cannot run %s", launch->arguments[0]);
 }
 
-void process_choose_variables(const char *starts, const char **kept, size_t size)
+void process_choose_variables(const char *prefixes, const char **kept, size_t size)
 {
     size_t count = 0;
 
     for (char **entry = environ; *entry; entry++)
-        for (struct slice rest = slice_of(starts), start;
-             count + 1 < size && slice_next_word(&rest, &start);)
-            if (slice_equal_nocase(slice_head(slice_of(*entry), start.size), start))
+        for (struct slice rest = slice_of(prefixes), prefix;
+             count + 1 < size && slice_next_word(&rest, &prefix);)
+            if (slice_equal_nocase(slice_head(slice_of(*entry), prefix.size), prefix))
                 kept[count++] = *entry;
     kept[count] = NULL;
 }
@@ -81,7 +81,7 @@ pid_t process_start(const struct launch *launch, struct error *error)
         return FAIL_ERRNO(error, "cannot start %s", launch->arguments[0]);
     if (child > 0)
         return child;
-    become(launch, parent, error);
+    exec_child(launch, parent, error);
     log_line("%s", error->text);
     _exit(127);
 }
@@ -125,7 +125,7 @@ int process_run(const char *const *arguments, struct error *error)
 
 int process_find_sibling(const char *name, char *path, size_t size, struct error *error)
 {
-    /* Where they are in the build tree and among themselves, then as seen from bin/. */
+    /* Look beside this program (the build tree, or libexec), then in libexec as seen from bin/. */
     static const char *const places[] = {"", "/" POSTERN_LIBEXEC_FROM_BIN};
     char self[PATH_MAX];
     struct slice directory = {0};
@@ -141,7 +141,7 @@ int process_find_sibling(const char *name, char *path, size_t size, struct error
     return FAIL(error, -ENOENT, "%s is missing; install Postern again", path);
 }
 
-/* The state follows the program's name, which is in brackets. */
+/* In /proc/PID/stat the state follows the program's name, which is in parentheses. */
 bool process_is_waiting_for_disk(int directory, const char *stat_path)
 {
     char storage[KIB];

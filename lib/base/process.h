@@ -11,8 +11,8 @@ enum {
 
 struct launch {
     const char *const *arguments;   /* the first is the program's path */
-    const char *const *environment; /* NULL: this process's own */
-    /* What the child gets as descriptors 0, 1, 2 and on. A negative one is /dev/null. */
+    const char *const *environment; /* NULL to inherit this process's */
+    /* The child's descriptors 0, 1, 2 and so on. A negative one becomes /dev/null. */
     const int *descriptors;
     size_t descriptor_count;
     bool own_session;
@@ -22,9 +22,11 @@ struct launch {
     const void *context;
 };
 
-/* Fills `kept`, up to a NULL, with this process's variables that start with one of the
- * space-separated `starts`, in any letter case. */
-void process_choose_variables(const char *starts, const char **kept, size_t size);
+/*
+ * Fills `kept` with this process's environment variables that start with one of the space-separated
+ * `prefixes`, in any letter case. A NULL ends the list.
+ */
+void process_choose_variables(const char *prefixes, const char **kept, size_t size);
 
 /* Returns the child's id. A child that cannot exec says why on its stderr and exits with 127. */
 MUST_CHECK pid_t process_start(const struct launch *launch, struct error *error);
@@ -32,11 +34,11 @@ MUST_CHECK pid_t process_start(const struct launch *launch, struct error *error)
 /* Waits, and returns the status as a shell shows it: 128 plus the number for a signal. */
 int process_wait(pid_t pid);
 
-/* Finds a program by name and runs it to its end, with its output on this process's stderr. */
+/* Finds a program by name and runs it to completion, with its output on this process's stderr. */
 MUST_CHECK int process_run(const char *const *arguments, struct error *error);
 
-/* By a thread's `stat` file in /proc. It allocates nothing. */
+/* Whether a thread is in uninterruptible sleep, by its `stat` file in /proc. Allocates nothing. */
 bool process_is_waiting_for_disk(int directory, const char *stat_path);
 
-/* The path of one of Postern's own programs or files, which are installed beside each other. */
+/* Finds one of Postern's own programs or files, which are installed in one directory. */
 MUST_CHECK int process_find_sibling(const char *name, char *path, size_t size, struct error *error);

@@ -14,10 +14,10 @@ enum {
     LIFETIME_MS = 60000,
 };
 
-/* Keepers outlive an upgrade, so a later release shares this with them. */
+/* Keepers outlive an upgrade and go on using this table, so its layout must not change. */
 struct promises_file {
-    _Atomic uint64_t slots_in_use; /* beyond which no entry has ever been set */
-    struct entry {
+    _Atomic uint64_t slots_in_use; /* no entry from this index on has ever been set */
+    struct reservation_entry {
         _Atomic uint64_t unwritten, headroom, expires_ms;
     } entries[SLOTS];
 };
@@ -48,7 +48,7 @@ void promises_set(const struct promises *promises, uint32_t slot, struct promise
     for (uint64_t seen = file->slots_in_use; seen <= slot;)
         if (atomic_compare_exchange_weak(&file->slots_in_use, &seen, slot + 1))
             break;
-    /* Headroom turns into unwritten data, which is stored first so that no reader misses both. */
+    /* Headroom turns into unwritten data. Store that first, so that no reader misses both. */
     file->entries[slot].expires_ms = clock_now_ms() + LIFETIME_MS;
     file->entries[slot].unwritten = promise.unwritten;
     file->entries[slot].headroom = promise.headroom;
@@ -61,7 +61,7 @@ struct promise promises_sum(const struct promises *promises, uint32_t except_slo
     struct promise sum = {0};
 
     for (uint32_t slot = 0; slot < MIN(in_use, (uint64_t)SLOTS); slot++) {
-        const struct entry *entry = &promises->file->entries[slot];
+        const struct reservation_entry *entry = &promises->file->entries[slot];
         if (slot == except_slot || entry->expires_ms < now_ms)
             continue;
         const uint64_t headroom = entry->headroom;

@@ -1,34 +1,35 @@
 /*
- * Room on the disk that sandboxes have been promised, and that does not show as used yet.
+ * Disk space that is reserved for sandboxes, and that the file system does not show as used yet.
  *
- * A guest accepts a write into its cache long before the host sees it, so free space alone would be
- * promised to several at once. Each keeper therefore publishes its guest's part in a table that
- * all of them map. It takes no lock, and an entry lapses unless it is set again within a minute.
+ * A guest accepts a write into its page cache long before the host sees it, so going by free space
+ * alone would give the same space to several guests. Each keeper therefore publishes its guest's
+ * reservation in a table that all keepers map. The table has no lock, and an entry expires unless
+ * it is set again within a minute.
  */
 #pragma once
 
 #include "lib/base/space.h"
 
-/* In bytes. */
+/* One guest's reservation, in bytes. */
 struct promise {
     uint64_t unwritten; /* accepted by the guest, and still in its cache */
-    uint64_t headroom;  /* what it may accept beyond that */
+    uint64_t headroom;  /* how much more the guest may accept */
 };
 
-/* One that is zeroed stays empty. */
+/* A mapping of the table. A zeroed struct behaves as an empty table. */
 struct promises {
     struct promises_file *file;
 };
 
-/* Gives a file the table's size. What an earlier gateway's keepers have in it stays. */
+/* Gives a file the table's size, and keeps the entries of an earlier gateway's keepers. */
 MUST_CHECK int promises_allocate(int fd);
-/* To write too, if `fd` is open for that. */
+/* Maps the table. The mapping is writable if `fd` is. */
 MUST_CHECK int promises_map(struct promises *promises, int fd);
 
-/* For the sandbox in that slot. */
+/* Sets the reservation of the sandbox in that slot. */
 void promises_set(const struct promises *promises, uint32_t slot, struct promise promise);
-/* Of all but the one in that slot, which may be 0 for none. */
+/* Adds up the reservations of all slots but `except_slot`, which may be 0 for none. */
 struct promise promises_sum(const struct promises *promises, uint32_t except_slot);
 
-/* As space_measure(), with all that is promised counted as used. */
+/* Like space_measure(), with all reserved space counted as used. */
 struct disk_space promises_measure_rest(const struct promises *promises, int fd);

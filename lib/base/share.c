@@ -1,39 +1,44 @@
 #include "lib/base/share.h"
 
 enum {
-    EACH_PARTS = 3, /* an account may take a third of the time, */
-    ALL_PARTS = 2,  /* and all that pass, half */
+    ACCOUNT_COST_FACTOR = 3,       /* one account may take a third of the time */
+    HIGH_PRIORITY_COST_FACTOR = 2, /* all high-priority handlers together may take half */
     BURST_US = 10000,
-    MEMORY_US = 200000,
+    HISTORY_US = 200000,
 };
 
-/* Each is the time by which what has been taken will have been earned. */
-static uint64_t each_us[UINT16_MAX + 1], all_us;
+/*
+ * Leaky buckets, for each account and for all high-priority work. Each holds the time at which the
+ * bucket will be empty.
+ */
+static uint64_t account_bucket_us[UINT16_MAX + 1], high_priority_bucket_us;
 static uint64_t latest_us;
-/* Of the latest to pass. */
-static share_account passer;
+/* The account that most recently ran with high priority. */
+static share_account last_with_priority;
 
 bool share_may_pass(share_account account)
 {
-    return account != 0 && MAX(each_us[account], all_us) < latest_us + BURST_US;
+    return account != 0 &&
+           MAX(account_bucket_us[account], high_priority_bucket_us) < latest_us + BURST_US;
 }
 
 bool share_is_in_the_way(share_account account)
 {
-    return account != passer && !share_may_pass(account) && latest_us < all_us + MEMORY_US;
+    return account != last_with_priority && !share_may_pass(account) &&
+           latest_us < high_priority_bucket_us + HISTORY_US;
 }
 
-static void charge(uint64_t *earned_us, uint64_t began_us, uint64_t cost_us)
+static void charge(uint64_t *bucket_us, uint64_t began_us, uint64_t cost_us)
 {
-    *earned_us = MIN(MAX(*earned_us, began_us) + cost_us, latest_us + MEMORY_US);
+    *bucket_us = MIN(MAX(*bucket_us, began_us) + cost_us, latest_us + HISTORY_US);
 }
 
-void share_charge(share_account account, bool has_passed, uint64_t began_us, uint64_t ended_us)
+void share_charge(share_account account, bool had_priority, uint64_t began_us, uint64_t ended_us)
 {
     latest_us = ended_us;
-    charge(&each_us[account], began_us, EACH_PARTS * (ended_us - began_us));
-    if (!has_passed)
+    charge(&account_bucket_us[account], began_us, ACCOUNT_COST_FACTOR * (ended_us - began_us));
+    if (!had_priority)
         return;
-    charge(&all_us, began_us, ALL_PARTS * (ended_us - began_us));
-    passer = account;
+    charge(&high_priority_bucket_us, began_us, HIGH_PRIORITY_COST_FACTOR * (ended_us - began_us));
+    last_with_priority = account;
 }

@@ -1,4 +1,4 @@
-/* A borrowed run of bytes, not terminated. */
+/* A borrowed range of bytes, with no terminator. */
 #pragma once
 
 #include <string.h>
@@ -43,7 +43,7 @@ static inline bool slice_is(struct slice slice, const char *text)
     return slice_equal(slice, slice_of(text));
 }
 
-/* As much of it as fits. */
+/* Copies as many bytes as fit, and adds no terminator. */
 static inline void slice_copy(struct slice slice, void *out, size_t size)
 {
     if (slice.size > 0)
@@ -60,12 +60,12 @@ bool slice_contains(struct slice slice, const char *text);
 /* Whether every byte is an ASCII letter, a digit or one of `others`. */
 bool slice_is_alphanumeric_or(struct slice slice, const char *others);
 
-/* Each removes the text if it is there, and says whether it was. */
+/* Each removes the prefix or suffix if it is there, and returns whether it was. */
 bool slice_strip_prefix(struct slice *slice, const char *prefix);
 bool slice_strip_prefix_nocase(struct slice *slice, const char *prefix);
 bool slice_strip_suffix(struct slice *slice, const char *suffix);
 
-/* Without spaces, tabs and line ends at either side. */
+/* Removes spaces, tabs and line ends from both sides. */
 struct slice slice_trim(struct slice slice);
 
 /* Splits around the first or last `separator`. Without one, the outputs are untouched. */
@@ -75,8 +75,8 @@ bool slice_cut_last(struct slice slice, char separator, struct slice *before, st
 /* Each takes the next piece off `rest`, and returns false when nothing is left. */
 bool slice_next(struct slice *rest, char separator, struct slice *piece);
 bool slice_next_word(struct slice *rest, struct slice *word);
-/* Whether it is one of those words, which spaces separate. */
+/* Whether `word` is one of the space-separated `words`. */
 bool slice_is_among(struct slice word, const char *words);
 
-/* Digits alone: no sign and no space. Fails with -EINVAL, or -ERANGE above `max`. */
+/* Accepts only digits: no sign and no space. Fails with -EINVAL, or -ERANGE above `max`. */
 MUST_CHECK int slice_to_number(struct slice slice, unsigned base, uint64_t max, uint64_t *number);

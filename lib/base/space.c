@@ -20,11 +20,11 @@ enum {
 struct disk_space space_measure(int fd)
 {
     struct disk_space space = {.size = UNKNOWN_SIZE, .free = UNKNOWN_SIZE};
-    struct statfs facts;
+    struct statfs info;
 
-    if (fstatfs(fd, &facts) == 0 && facts.f_blocks > 0) {
-        space.size = facts.f_blocks * (uint64_t)facts.f_frsize;
-        space.free = facts.f_bavail * (uint64_t)facts.f_frsize;
+    if (fstatfs(fd, &info) == 0 && info.f_blocks > 0) {
+        space.size = info.f_blocks * (uint64_t)info.f_frsize;
+        space.free = info.f_bavail * (uint64_t)info.f_frsize;
     }
     space.reserve = MIN(MAX(space.size / 100 * RESERVE_PERCENT, RESERVE_MIN), RESERVE_MAX);
     space.available = space.free - MIN(space.reserve, space.free);
@@ -36,12 +36,12 @@ uint64_t space_share(const struct disk_space *space, uint64_t held)
     return (held + space->available) / 4 * 3;
 }
 
-int space_check_share(const struct disk_space *space, const char *user, uint64_t size,
+int space_check_share(const struct disk_space *space, const char *consumer, uint64_t size,
                       struct error *error)
 {
     if (size <= space_share(space, 0))
         return 0;
-    return FAIL(error, -EDQUOT, "%s may take %s, and the gateway's disk can spare %s", user,
+    return FAIL(error, -EDQUOT, "%s may take %s, and the gateway's disk can spare %s", consumer,
                 units_format_size(size).text, units_format_size(space_share(space, 0)).text);
 }
 
@@ -54,11 +54,11 @@ bool space_is_low(const struct disk_space *space)
 
 uint64_t space_used_by(int directory, const char *path)
 {
-    struct stat facts;
+    struct stat info;
 
-    if (fstatat(directory, path, &facts, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) < 0)
+    if (fstatat(directory, path, &info, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) < 0)
         return 0;
-    return (uint64_t)facts.st_blocks * S_BLKSIZE;
+    return (uint64_t)info.st_blocks * S_BLKSIZE;
 }
 
 int space_preallocate(int fd, uint64_t size)

@@ -1,4 +1,7 @@
-/* An intrusive hash table that also keeps its entries in order of use. A zeroed one is empty. */
+/*
+ * An intrusive hash table that also keeps its entries in order of use, for LRU eviction. A zeroed
+ * table is empty. Guests choose many of the keys, so each table hashes with a secret key.
+ */
 #pragma once
 
 #include "lib/base/list.h"
@@ -23,6 +26,6 @@ MUST_CHECK int table_add(struct table *table, struct table_entry *entry, struct 
 void table_remove(struct table *table, struct table_entry *entry);
 struct table_entry *table_find(const struct table *table, struct slice key);
 
-/* Makes the entry the newest. */
+/* Marks the entry as the most recently used. */
 void table_touch(struct table *table, struct table_entry *entry);
 struct table_entry *table_oldest(const struct table *table);

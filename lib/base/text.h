@@ -1,4 +1,4 @@
-/* Characters and terminated strings. Nothing here depends on the locale. */
+/* Characters and C strings. Nothing here depends on the locale. */
 #pragma once
 
 #include "lib/base/slice.h"
@@ -34,7 +34,7 @@ static inline int ascii_hex_value(char c)
 size_t utf8_decode(struct slice text, uint32_t *point);
 bool utf8_is_valid(struct slice text);
 
-/* False for controls, and for what reorders or breaks a line on a screen. */
+/* False for control characters, and for those that reorder or break a line on a screen. */
 bool unicode_is_printable(uint32_t point);
 
 /* Each always terminates `out`, and returns false if the text was cut short. */
@@ -50,10 +50,10 @@ void text_copy_printable(char *out, size_t size, struct slice text);
 void text_to_hex(char *out, struct slice bytes);
 MUST_CHECK int text_from_hex(struct slice hex, uint8_t *out, size_t size);
 
-/* Finds what a mistyped word may have meant: offer every candidate, then read `best`. */
+/* Suggests a correction for a mistyped word: offer every candidate, then read `best`. */
 struct suggestion {
     struct slice typed;
-    const char *best; /* NULL while nothing is near */
+    const char *best; /* NULL until a candidate is close enough */
     size_t distance;
 };
 

@@ -4,18 +4,18 @@
 
 #include "lib/base/text.h"
 
-struct unit {
+struct unit_spelling {
     const char *spellings;
     uint64_t factor;
 };
 
-static const struct unit size_units[] = {
+static const struct unit_spelling size_units[] = {
     {"b bytes", 1},         {"kb", 1000},       {"k ki kib", KIB}, {"mb", 1000000},
     {"m mi mib", MIB},      {"gb", 1000000000}, {"g gi gib", GIB}, {"tb", 1000000000000},
     {"t ti tib", KIB *GIB}, {NULL, 0},
 };
 
-static const struct unit duration_units[] = {
+static const struct unit_spelling duration_units[] = {
     {"s sec secs second seconds", 1000},
     {"ms", 1},
     {"m min mins minute minutes", 60000},
@@ -36,8 +36,8 @@ static struct slice take_while(struct slice *rest, bool digits)
     return taken;
 }
 
-/* The first unit of a table is the one that a bare number has. */
-static uint64_t find_factor(const struct unit *units, struct slice name)
+/* A number with no unit has the first unit of the table. */
+static uint64_t find_factor(const struct unit_spelling *units, struct slice name)
 {
     if (name.size == 0)
         return units->factor;
@@ -51,7 +51,7 @@ static uint64_t find_factor(const struct unit *units, struct slice name)
 }
 
 /* Reads one number with its unit off `rest`. */
-static bool take_quantity(struct slice *rest, const struct unit *units, uint64_t *value)
+static bool take_quantity(struct slice *rest, const struct unit_spelling *units, uint64_t *value)
 {
     uint64_t whole, fraction = 0, scale = 1;
 
@@ -59,7 +59,7 @@ static bool take_quantity(struct slice *rest, const struct unit *units, uint64_t
         return false;
     if (slice_strip_prefix(rest, ".")) {
         struct slice digits = take_while(rest, true);
-        /* Three digits after a point could as well be a thousands group. */
+        /* Refuse three digits after a point, which could be a thousands separator. */
         if (digits.size > 2 || slice_to_number(digits, 10, 99, &fraction) < 0)
             return false;
         scale = digits.size == 1 ? 10 : 100;
@@ -88,7 +88,7 @@ int units_parse_duration(struct slice text, uint64_t *ms, struct error *error)
     bool first = true;
 
     do {
-        /* In "1h30" the 30 would be read as seconds, which is not what it looks like. */
+        /* Refuse "1h30": the 30 would be read as seconds, but looks like minutes. */
         bool bare = rest.size > 0 && !first && ascii_is_digit(rest.data[rest.size - 1]);
         if (bare || !take_quantity(&rest, duration_units, &part) ||
             __builtin_add_overflow(total, part, &total))

@@ -8,17 +8,17 @@ enum {
     QUEUE_MAX = 65536
 };
 
-struct envelope {
+struct message_header {
     uint32_t type;
     uint32_t present; /* a bit for each descriptor that is not -1 */
 };
 
-union rights {
+union descriptor_rights {
     struct cmsghdr header;
     char space[CMSG_SPACE(MESSAGE_DESCRIPTORS_MAX * sizeof(int))];
 };
 
-struct queued {
+struct queued_message {
     struct list link;
     enum message_type type;
     int descriptors[MESSAGE_DESCRIPTORS_MAX];
@@ -28,10 +28,10 @@ struct queued {
 static int transmit(int fd, enum message_type type, const void *body, const int *descriptors,
                     size_t count)
 {
-    struct envelope envelope = {.type = type};
+    struct message_header envelope = {.type = type};
     struct iovec parts[] = {{&envelope, sizeof(envelope)}, {(void *)body, message_body_size(type)}};
     struct msghdr header = {.msg_iov = parts, .msg_iovlen = ARRAY_SIZE(parts)};
-    union rights rights = {0};
+    union descriptor_rights rights = {0};
     size_t size = 0;
 
     for (size_t i = 0; i < count; i++) {
@@ -51,7 +51,7 @@ static int transmit(int fd, enum message_type type, const void *body, const int 
     return sendmsg(fd, &header, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? errno_code() : 0;
 }
 
-/* When this process is out of descriptors the kernel drops some, and those read as -1. */
+/* If this process is out of descriptors, the kernel drops some. Those are set to -1. */
 static void unpack_rights(struct msghdr *header, uint32_t present, struct message *message)
 {
     const struct cmsghdr *rights = CMSG_FIRSTHDR(header);
@@ -72,9 +72,9 @@ static void unpack_rights(struct msghdr *header, uint32_t present, struct messag
 
 int channel_receive(int fd, enum role sender, int flags, struct message *message)
 {
-    struct envelope envelope = {0};
+    struct message_header envelope = {0};
     struct iovec parts[] = {{&envelope, sizeof(envelope)}, {&message->body, sizeof(message->body)}};
-    union rights rights;
+    union descriptor_rights rights;
     struct msghdr header = {
         .msg_iov = parts,
         .msg_iovlen = ARRAY_SIZE(parts),
@@ -86,7 +86,7 @@ int channel_receive(int fd, enum role sender, int flags, struct message *message
         message->descriptors[i] = -1;
 
     ssize_t size = recvmsg(fd, &header, flags | MSG_CMSG_CLOEXEC);
-    if (size < 0 && errno == ECONNRESET) /* reported once, ahead of what the peer had sent */
+    if (size < 0 && errno == ECONNRESET) /* reported once, before the peer's last messages */
         size = recvmsg(fd, &header, flags | MSG_CMSG_CLOEXEC);
     if (size < 0)
         return errno == EAGAIN || errno == EINTR ? -EAGAIN : -EPIPE;
@@ -101,7 +101,8 @@ int channel_receive(int fd, enum role sender, int flags, struct message *message
 
 static void drop_first(struct channel *channel)
 {
-    struct queued *first = CONTAINER_OF(list_pop(&channel->queue), struct queued, link);
+    struct queued_message *first =
+        CONTAINER_OF(list_pop(&channel->queue), struct queued_message, link);
 
     for (size_t i = 0; i < ARRAY_SIZE(first->descriptors); i++)
         fd_close(&first->descriptors[i]);
@@ -110,7 +111,7 @@ static void drop_first(struct channel *channel)
     channel->queued--;
 }
 
-/* Both ends then read the end of the stream, and learn of it from their loops. */
+/* Shuts the socket down, so that the event loops at both ends see the channel close. */
 static void break_channel(struct channel *channel)
 {
     shutdown(channel->watch.fd, SHUT_RDWR);
@@ -121,7 +122,8 @@ static void break_channel(struct channel *channel)
 static void flush_queue(struct channel *channel)
 {
     while (channel->queued > 0) {
-        struct queued *first = CONTAINER_OF(list_first(&channel->queue), struct queued, link);
+        struct queued_message *first =
+            CONTAINER_OF(list_first(&channel->queue), struct queued_message, link);
         int status = transmit(channel->watch.fd, first->type, first->body, first->descriptors,
                               ARRAY_SIZE(first->descriptors));
         if (status == -EAGAIN)
@@ -174,7 +176,8 @@ static int enqueue(struct channel *channel, enum message_type type, const void *
                    const int *descriptors, size_t count)
 {
     size_t size = message_body_size(type);
-    struct queued *queued = channel->queued < QUEUE_MAX ? malloc(sizeof(*queued) + size) : NULL;
+    struct queued_message *queued =
+        channel->queued < QUEUE_MAX ? malloc(sizeof(*queued) + size) : NULL;
     int status = 0;
 
     if (!queued)

@@ -6,8 +6,8 @@
 #include "lib/ipc/message.h"
 
 /*
- * Gets each message, and last of all MESSAGE_CLOSED: when the peer goes, or sends what it may not.
- * It may close the channel and free its memory.
+ * Receives each message, and finally MESSAGE_CLOSED when the peer exits or sends an invalid
+ * message. The handler may close the channel and free its memory.
  */
 typedef void channel_handler(void *owner, struct message *message);
 
@@ -20,7 +20,7 @@ struct channel {
     size_t queued;
 };
 
-/* Takes the descriptor. */
+/* Takes ownership of the descriptor. */
 void channel_open(struct channel *channel, struct event_base *loop, int fd, enum role peer,
                   channel_handler *handler, void *owner);
 void channel_close(struct channel *channel);
@@ -31,13 +31,13 @@ static inline bool channel_is_open(const struct channel *channel)
 }
 
 /*
- * Borrows the descriptors, of which any may be -1. Fails only with -ENOTCONN. A message that cannot
- * be sent or queued breaks the channel, so a peer never misses one and carries on.
+ * Borrows the descriptors, any of which may be -1. Fails only with -ENOTCONN. If a message can be
+ * neither sent nor queued, the channel is closed, so a peer never carries on after missing one.
  */
 int channel_send_with(struct channel *channel, enum message_type type, const void *body,
                       const int *descriptors, size_t count);
 int channel_send(struct channel *channel, enum message_type type, const void *body);
-/* Sends it after the events that are due, so that what those post wakes the peer only once. */
+/* Sends the message after the events that are due, so that a batch wakes the peer only once. */
 int channel_post(struct channel *channel, enum message_type type, const void *body);
 
 /* Receives one message outside the loop. Fails with -EAGAIN, -EPIPE or -EBADMSG. */

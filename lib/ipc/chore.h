@@ -1,7 +1,7 @@
 /*
- * The socket on which control has pkgcache do one of the operator's chores. control writes a line
- * of JSON, {"chore": NAME, "wishes": {...}}, and then any upload. pkgcache answers in frames: one
- * of these bytes, a length of four, and that many more.
+ * The socket protocol for the operator's admin tasks, between control and pkgcache. control writes
+ * one line of JSON, {"chore": NAME, "wishes": {...}}, and then any upload. pkgcache answers in
+ * frames: a type byte, a four-byte length, and the data.
  */
 #pragma once
 
@@ -12,6 +12,6 @@
 enum chore_frame {
     CHORE_OUTPUT,
     CHORE_END,
-    CHORE_REFUSED, /* these two have a text, and are the last too */
+    CHORE_REFUSED, /* these two carry a message, and also end the stream */
     CHORE_FAILED,
 };

@@ -1,6 +1,6 @@
 /*
- * A command to run in a sandbox, as the API takes it, and the stream between its client and the
- * keeper. docs/api.md has both.
+ * A command to run in a sandbox, as the API takes it, and the WebSocket stream between the client
+ * and the keeper. docs/api.md describes both.
  */
 #pragma once
 
@@ -10,20 +10,20 @@
 #include "lib/ipc/message.h"
 
 #define EXEC_ENCODED_MAX (512 * KIB)
-/* Of the data in one message. */
+/* The most data in one WebSocket message. */
 #define EXEC_DATA_MAX (64 * KIB)
-/* A client with no more input than this unconsumed has its signals read at once. */
+/* If a client keeps its unconsumed input within this window, its signals are read at once. */
 #define EXEC_INPUT_WINDOW (256 * KIB)
 
-/* Checks a request, and writes it as the guest's agent reads it: see FRAME_START. */
+/* Validates a request, and encodes it as the body of FRAME_START for the guest's agent. */
 MUST_CHECK int exec_encode(const json_t *request, struct buffer *out, struct error *error);
 
-/* "exit", "signal", or the code of the reason for which it ended. */
+/* Returns "exit", "signal", or the reason code if Postern ended the command. */
 const char *exec_outcome(const struct exec_message *report);
-/* Its outcome, status and signal, and how much output it had. */
+/* Describes a finished command: its outcome, status, signal and output sizes. */
 json_t *exec_describe_end(const struct exec_message *report);
 
 /* A binary message is a descriptor's number (0, 1 or 2) and then data. */
 void exec_send_data(struct websocket *socket, unsigned descriptor, struct slice data);
-/* A text message is a JSON object with a `type`. Takes the event. */
+/* A text message is a JSON object with a `type`. Takes ownership of the event. */
 void exec_send_event(struct websocket *socket, json_t *event);

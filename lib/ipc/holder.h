@@ -1,14 +1,13 @@
 /*
- * How secrets outlast keyd and the gateway, and still never touch a disk.
+ * How secrets survive a restart of keyd or of the gateway without touching a disk.
  *
- * keyd keeps a copy of them in a memfd, which the supervisor gives it. While that is not empty, a
- * small process of its own, postern-secret-holder, keeps it open too. The holder outlives the
- * gateway, and passes the memfd to the next supervisor, which connects to its socket. It ends when
- * the memfd is empty or its socket has been deleted.
+ * keyd keeps a copy of the secrets in a memfd, which the supervisor gives it. While the memfd is
+ * not empty, a small separate process, postern-secret-holder, keeps it open too. The holder
+ * outlives the gateway, and passes the memfd to the next supervisor that connects to its socket.
+ * The holder exits when the memfd is empty or its socket has been deleted.
  *
- * A later release meets the holder and the memfd of an earlier one. It is started as:
- *
- *     postern-secret-holder UID
+ * After an upgrade the new release uses the old release's holder and memfd, so this protocol must
+ * not change. The holder's only argument is the uid to run as.
  */
 #pragma once
 

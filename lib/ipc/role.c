@@ -21,7 +21,7 @@ static const struct role_facts roles[ROLE_COUNT] = {
                           TYPE(ALERT) | TYPE(GATEWAY),
                       5},
     [ROLE_EXPORTER] = {"exporter", "export", true, ROLE_AUDITD, false, 64 * KIB, TYPE(ALERT), 7},
-    /* Each keeper adds its sandbox's slot. */
+    /* A keeper's uid is this offset plus its sandbox's slot. */
     [ROLE_KEEPER] = {"keeper", "sandboxes", false, ROLE_SUPERVISOR, false, 0, 0, 100},
 };
 

@@ -1,4 +1,4 @@
-/* The gateway's processes, and how they refer to a sandbox. */
+/* The gateway's processes, and the handle by which they refer to a sandbox. */
 #pragma once
 
 #include "lib/base/macros.h"
@@ -20,19 +20,19 @@ enum role {
 #define ROLE_BIT(role) (1U << (role))
 
 struct role_facts {
-    const char *name;      /* its program is postern-NAME */
-    const char *home;      /* in the state directory; all that it can see of the file system */
-    bool owns_home;        /* the others that share a home can only read it */
-    enum role group;       /* whose files it may read */
-    bool sharded;          /* there is one for each of `workers` */
+    const char *name;      /* the program is called postern-NAME */
+    const char *home;      /* its chroot, in the state directory */
+    bool owns_home;        /* false if it shares another role's home, read-only */
+    enum role group;       /* the role whose files it may read */
+    bool sharded;          /* one process runs for each of the config's `workers` */
     size_t ring_size;      /* 0 if it writes no records */
-    unsigned record_types; /* a bit for each that it may write */
+    unsigned record_types; /* a bit for each type that it may write */
     unsigned uid_offset;   /* from `first_uid` */
 };
 
 const struct role_facts *role_describe(enum role role);
 
-/* A slot is reused, a generation never. Slots count from 1. */
+/* Slots count from 1 and are reused. A generation is never reused. */
 struct handle {
     uint32_t slot, generation;
 };
@@ -42,13 +42,13 @@ static inline bool handle_equal(struct handle a, struct handle b)
     return a.slot == b.slot && a.generation == b.generation;
 }
 
-/* Which proxyd and which dnsd a sandbox belongs to. */
+/* The index of the proxyd and the dnsd that serve a sandbox. */
 static inline uint32_t handle_shard(struct handle handle, uint32_t workers)
 {
     return handle.slot % workers;
 }
 
-/* Inside the yard a sandbox's packets carry a mark: its shard, some of its generation, its slot. */
+/* Inside the yard, a sandbox's packets carry a mark made of its shard, generation and slot. */
 enum {
     MARK_SLOT_BITS = 14,
     MARK_SLOT_MASK = (1 << MARK_SLOT_BITS) - 1,

@@ -1,4 +1,4 @@
-/* The record of what a guest's request for a package came to, as pkgcache and proxyd write it. */
+/* The `package` record for a guest's request, which both pkgcache and proxyd write. */
 #pragma once
 
 #include "lib/worker/roster.h"

@@ -4,10 +4,10 @@
 #include "lib/base/text.h"
 
 enum {
-    NAMES_KEPT = 4096,
-    NAMES_MAX = 2 * NAMES_KEPT, /* with those that are being asked about */
-    ANSWER_WAIT_MS = 6000,      /* longer than dnsd takes to give up */
-    OTHER_FAMILY_WAIT_MS = 50,  /* RFC 8305's resolution delay */
+    NAMES_CACHED = 4096,
+    NAMES_MAX = 2 * NAMES_CACHED, /* including those with a query in progress */
+    ANSWER_WAIT_MS = 6000,        /* longer than dnsd takes to give up */
+    OTHER_FAMILY_WAIT_MS = 50,    /* RFC 8305's resolution delay */
     PARTIAL_TTL_MS = 5000,
 };
 
@@ -17,19 +17,19 @@ struct known_name {
     struct name name;
     struct resolution resolution;
     uint64_t expires_ms;
-    /* While dnsd is being asked. */
-    struct asking *asking;
+    /* These two are used while a query to dnsd is in progress. */
+    struct resolver_query *query;
     struct list waits;
 };
 
-struct asking {
+struct resolver_query {
     struct timer timer;
     struct identity identity;
     bool answered[2];
     struct resolve_message answers[2]; /* IPv4, IPv6 */
 };
 
-static void merge_answers(struct known_name *known, const struct asking *asking)
+static void merge_answers(struct known_name *known, const struct resolver_query *query)
 {
     struct resolution *resolution = &known->resolution;
     uint32_t ttl_ms = UINT32_MAX;
@@ -37,15 +37,15 @@ static void merge_answers(struct known_name *known, const struct asking *asking)
     *resolution = (struct resolution){.reason = REASON_NO_SUCH_HOST};
     for (size_t i = 0; i < RESOLVED_ADDRESSES_MAX; i++)
         for (size_t family = 2; family-- > 0;)
-            if (i < asking->answers[family].count)
-                resolution->addresses[resolution->count++] = asking->answers[family].addresses[i];
+            if (i < query->answers[family].count)
+                resolution->addresses[resolution->count++] = query->answers[family].addresses[i];
     for (size_t family = 0; family < 2; family++) {
-        const struct resolve_message *answer = &asking->answers[family];
-        bool failed = !asking->answered[family] || answer->reason != REASON_NONE;
+        const struct resolve_message *answer = &query->answers[family];
+        bool failed = !query->answered[family] || answer->reason != REASON_NONE;
         if (failed)
             resolution->reason =
                 answer->reason == REASON_LOG_FULL ? REASON_LOG_FULL : REASON_DNS_FAILED;
-        /* "No such record" for one family does not shorten the life of the other's addresses. */
+        /* "No such record" for one family does not shorten the TTL of the other's addresses. */
         if (failed || answer->count > 0 || resolution->count == 0)
             ttl_ms = MIN(ttl_ms, failed ? PARTIAL_TTL_MS : answer->ttl_ms);
     }
@@ -56,17 +56,19 @@ static void merge_answers(struct known_name *known, const struct asking *asking)
     known->expires_ms = clock_now_ms() + ttl_ms;
 }
 
-static void finish(void *owner)
+static void finish_query(void *owner)
 {
     struct known_name *known = owner;
     struct list waits = {0};
 
-    merge_answers(known, known->asking);
-    timer_stop(&known->asking->timer);
-    free(known->asking);
-    known->asking = NULL;
+    merge_answers(known, known->query);
+    timer_stop(&known->query->timer);
+    free(known->query);
+    known->query = NULL;
 
-    /* A handler may ask again, and that may change or evict `known`. */
+    /*
+     * Copy the result and the list first: a handler may query again, and change or evict `known`.
+     */
     const struct resolution resolution = known->resolution;
     for (struct list *link; (link = list_pop(&known->waits));)
         list_append(&waits, link);
@@ -76,14 +78,14 @@ static void finish(void *owner)
     }
 }
 
-static void send_questions(const struct known_name *known)
+static void send_queries(const struct known_name *known)
 {
-    struct resolve_message question = {.identity = known->asking->identity};
+    struct resolve_message request = {.identity = known->query->identity};
 
-    TEXT_COPY(question.name, name_slice(&known->name));
-    for (question.ipv6 = 0; question.ipv6 < 2; question.ipv6++)
-        if (!known->asking->answered[question.ipv6])
-            channel_send(known->resolver->dnsd, MESSAGE_RESOLVE, &question);
+    TEXT_COPY(request.name, name_slice(&known->name));
+    for (request.ipv6 = 0; request.ipv6 < 2; request.ipv6++)
+        if (!known->query->answered[request.ipv6])
+            channel_send(known->resolver->dnsd, MESSAGE_RESOLVE, &request);
 }
 
 static void take_answer(struct resolver *resolver, const struct resolve_message *answer)
@@ -92,14 +94,14 @@ static void take_answer(struct resolver *resolver, const struct resolve_message 
     struct known_name *known = entry ? CONTAINER_OF(entry, struct known_name, entry) : NULL;
     size_t family = answer->ipv6 != 0;
 
-    if (!known || !known->asking)
+    if (!known || !known->query)
         return;
-    known->asking->answers[family] = *answer;
-    known->asking->answered[family] = true;
-    if (known->asking->answered[!family])
-        finish(known);
+    known->query->answers[family] = *answer;
+    known->query->answered[family] = true;
+    if (known->query->answered[!family])
+        finish_query(known);
     else if (answer->count > 0)
-        timer_start(&known->asking->timer, OTHER_FAMILY_WAIT_MS);
+        timer_start(&known->query->timer, OTHER_FAMILY_WAIT_MS);
 }
 
 void resolver_handle(struct resolver *resolver, struct message *message)
@@ -110,17 +112,17 @@ void resolver_handle(struct resolver *resolver, struct message *message)
         return;
     LIST_EACH(link, &resolver->names.by_use) {
         const struct known_name *known = CONTAINER_OF(link, struct known_name, entry.by_use);
-        if (known->asking)
-            send_questions(known);
+        if (known->query)
+            send_queries(known);
     }
 }
 
-/* Names that are being asked about stay. */
+/* Evicts the least recently used name that has no query in progress. */
 static void evict_one(struct resolver *resolver)
 {
     LIST_EACH(link, &resolver->names.by_use) {
         struct known_name *known = CONTAINER_OF(link, struct known_name, entry.by_use);
-        if (known->asking)
+        if (known->query)
             continue;
         table_remove(&resolver->names, &known->entry);
         free(known);
@@ -136,7 +138,7 @@ static struct known_name *find_or_add(struct resolver *resolver, const struct na
         table_touch(&resolver->names, entry);
         return CONTAINER_OF(entry, struct known_name, entry);
     }
-    if (resolver->names.count >= NAMES_KEPT)
+    if (resolver->names.count >= NAMES_CACHED)
         evict_one(resolver);
 
     struct known_name *known = resolver->names.count < NAMES_MAX ? calloc(1, sizeof(*known)) : NULL;
@@ -158,16 +160,16 @@ const struct resolution *resolver_ask(struct resolver *resolver, const struct na
 
     if (!known)
         return &busy;
-    if (!known->asking && clock_now_ms() < known->expires_ms)
+    if (!known->query && clock_now_ms() < known->expires_ms)
         return &known->resolution;
-    if (!known->asking) {
-        known->asking = calloc(1, sizeof(*known->asking));
-        if (!known->asking)
+    if (!known->query) {
+        known->query = calloc(1, sizeof(*known->query));
+        if (!known->query)
             return &busy;
-        known->asking->identity = *identity;
-        timer_init(&known->asking->timer, resolver->worker->loop, finish, known);
-        timer_start(&known->asking->timer, ANSWER_WAIT_MS);
-        send_questions(known);
+        known->query->identity = *identity;
+        timer_init(&known->query->timer, resolver->worker->loop, finish_query, known);
+        timer_start(&known->query->timer, ANSWER_WAIT_MS);
+        send_queries(known);
     }
     list_append(&known->waits, &wait->link);
     return NULL;

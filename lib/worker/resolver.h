@@ -1,4 +1,4 @@
-/* How proxyd and pkgcache learn addresses: they ask dnsd, and keep the answer until its TTL. */
+/* Name resolution for proxyd and pkgcache. They ask dnsd, and cache each answer for its TTL. */
 #pragma once
 
 #include "lib/worker/worker.h"
@@ -6,12 +6,12 @@
 struct resolution {
     enum reason reason; /* why there is no address */
     size_t count;
-    struct address addresses[2 * RESOLVED_ADDRESSES_MAX]; /* the families in turn, IPv6 first */
+    struct address addresses[2 * RESOLVED_ADDRESSES_MAX]; /* IPv6 and IPv4 alternate, IPv6 first */
 };
 
 typedef void resolver_handler(void *owner, const struct resolution *resolution);
 
-/* Embedded in whoever waits. A zeroed one waits for nothing. */
+/* Embedded in the object that waits for an answer. A zeroed struct is not waiting. */
 struct resolver_wait {
     struct list link;
     resolver_handler *handler;
@@ -26,12 +26,12 @@ struct resolver {
 
 void resolver_init(struct resolver *resolver, struct worker *worker);
 
-/* Takes every message whose sender is dnsd. */
+/* The worker passes every message from dnsd to this function. */
 void resolver_handle(struct resolver *resolver, struct message *message);
 
 /*
- * The caller has judged the name. Returns the answer if one is at hand, valid until the next call.
- * Otherwise it returns NULL, and the wait's handler gets the answer within a few seconds.
+ * Resolves a name that the caller has checked against the policy. Returns a cached answer, valid
+ * until the next call. Otherwise returns NULL, and calls the wait's handler within a few seconds.
  */
 const struct resolution *resolver_ask(struct resolver *resolver, const struct name *name,
                                       const struct identity *identity, struct resolver_wait *wait);

@@ -74,15 +74,16 @@ static void remove_member(struct roster *roster, struct member *member)
     free(member);
 }
 
-static int list_entrance(struct roster *roster, struct member *member)
+static int index_by_attachment(struct roster *roster, struct member *member)
 {
     struct slice key = member->entrance.kind == LINK_CLIENT
                            ? SLICE_OF_OBJECT(member->entrance.token)
                            : SLICE_OF_OBJECT(member->entrance.range);
-    struct table_entry *rival = table_find(table_for(roster, member), key);
+    struct table_entry *duplicate = table_find(table_for(roster, member), key);
 
-    if (rival) /* a source that the config has renamed, and that is on its way out */
-        remove_member(roster, CONTAINER_OF(rival, struct member, by_entrance));
+    /* the config has renamed this source, and control is about to remove the old entry */
+    if (duplicate)
+        remove_member(roster, CONTAINER_OF(duplicate, struct member, by_entrance));
 
     int status = table_add(table_for(roster, member), &member->by_entrance, key);
     if (status < 0)
@@ -132,7 +133,7 @@ static int acquire_layers(struct roster *roster, struct member *member,
     return 0;
 }
 
-/* After any failure it is removed, for it must not carry on under the policy that it had. */
+/* Adds or updates a sandbox. A failure removes it, so that it never runs on under an old policy. */
 static int put_member(struct roster *roster, struct message *message)
 {
     struct member *member = roster_find(roster, message->body.sandbox.handle);
@@ -142,13 +143,14 @@ static int put_member(struct roster *roster, struct message *message)
     if (is_new && !(member = add_member(roster, &message->body.sandbox)))
         return -ENOMEM;
     member->stale = false;
-    member->identity = message->body.sandbox.identity; /* a VM from a pool gets its own late */
+    /* a pooled VM is renamed when it is claimed */
+    member->identity = message->body.sandbox.identity;
 
     int status = acquire_layers(roster, member, message);
     if (status == 0 && roster->worker->role != ROLE_KEYD)
         status = tally_map(&member->tally, message->descriptors[LINK_TALLY]);
     if (status == 0 && is_new && link_is_advisory(member->entrance.kind))
-        status = list_entrance(roster, member);
+        status = index_by_attachment(roster, member);
     if (status == 0 && is_new && roster->calls->join)
         status = roster->calls->join(owner, member, message->descriptors);
     if (status < 0)

@@ -1,13 +1,14 @@
 /*
- * The sandboxes that a worker serves, as control describes them. The roster shares one mapping of
- * each policy, and acknowledges a change once the worker's callback has acted on it.
+ * The table of the sandboxes that a worker serves, kept up to date by messages from control.
+ * Sandboxes with the same policy share one mapping of it. A change is acknowledged only after the
+ * worker's callback has acted on it.
  */
 #pragma once
 
 #include "lib/worker/tally.h"
 #include "lib/worker/worker.h"
 
-/* The first member of the worker's own struct for a sandbox. */
+/* One sandbox. Each worker embeds this as the first member of its own struct for a sandbox. */
 struct member {
     struct handle handle;
     struct identity identity;
@@ -16,14 +17,15 @@ struct member {
     struct entrance entrance;
     struct table_entry by_entrance;
     struct tally tally; /* not mapped in keyd */
-    bool stale;         /* the present control has not named it */
+    bool stale;         /* control has restarted, and has not sent this sandbox again yet */
 };
 
 struct roster_calls {
     size_t member_size;
     /*
-     * Each may be NULL. `update` follows `join`, and any change. They take the descriptors that
-     * they keep, and `leave` follows a failure.
+     * Each callback may be NULL. `join` is called for a new sandbox, `update` after `join` and
+     * after every change, and `leave` on removal, also if `join` has failed. A callback keeps a
+     * descriptor with fd_take().
      */
     int (*join)(void *owner, struct member *member, int *descriptors);
     void (*update)(void *owner, struct member *member, int *descriptors);
@@ -34,23 +36,23 @@ struct roster {
     struct worker *worker;
     const struct roster_calls *calls;
     struct table policies;
-    struct table clients, sources; /* by token, and by range */
+    struct table clients, sources; /* standalone callers, by token and by address range */
     struct member *slots[SANDBOXES_MAX + 1];
     size_t count;
 };
 
 void roster_init(struct roster *roster, struct worker *worker, const struct roster_calls *calls);
 
-/* Takes every message whose sender is control. */
+/* The worker passes every message from control to this function. */
 void roster_handle(struct roster *roster, struct message *message);
 
-/* Keeps a sandbox's policies mapped, whatever becomes of it, until they are released. */
+/* Takes a reference to a sandbox's policies, which stay mapped even if the sandbox is removed. */
 void roster_share_layers(const struct member *member, struct shared_policy *layers[LAYER_COUNT]);
 void roster_release_layers(struct roster *roster, struct shared_policy **layers);
 
 struct member *roster_find(const struct roster *roster, struct handle handle);
-/* By the mark that the yard puts on its packets. */
+/* Finds a sandbox by the mark that the yard's firewall puts on its packets. */
 struct member *roster_find_mark(const struct roster *roster, uint32_t mark);
-/* Callers of the config's `listen`. Of several ranges, the narrowest. */
+/* These two find a caller of the config's `listen`. If several ranges match, the narrowest wins. */
 struct member *roster_find_token(const struct roster *roster, struct slice token);
 struct member *roster_find_source(const struct roster *roster, const struct address *address);

@@ -16,7 +16,7 @@ enum {
     NAME_INTERVAL_MS = 1000 / TALLY_NAMES_PER_SECOND,
 };
 
-/* The table that holds name number `number`, and all before it, have this many slots. */
+/* The total slots of the hash table that holds name number `number` and of all tables before it. */
 static size_t slots_through(uint64_t number)
 {
     size_t total = FIRST_TABLE_SLOTS;
@@ -32,7 +32,7 @@ static size_t size_for(uint64_t names)
            (names > 0 ? slots_through(names - 1) * sizeof(uint64_t) : 0);
 }
 
-/* Where anything is allowed, a default limit would only get in the way. */
+/* A policy that allows every host has no default limit on names, and so needs no room for any. */
 uint32_t tally_names_needed(const struct judge *judge)
 {
     return (uint32_t)judge_limit(
@@ -72,12 +72,12 @@ int tally_copy(int from, int to)
 
 int tally_map(struct tally *tally, int fd)
 {
-    struct stat facts;
+    struct stat info;
     uint64_t unset = 0;
 
-    if (fstat(fd, &facts) < 0 || (size_t)facts.st_size < sizeof(struct tally_file))
+    if (fstat(fd, &info) < 0 || (size_t)info.st_size < sizeof(struct tally_file))
         return -EBADF;
-    tally->size = MIN((size_t)facts.st_size, size_for(POLICY_NAMES_MAX));
+    tally->size = MIN((size_t)info.st_size, size_for(POLICY_NAMES_MAX));
     if (tally->file)
         return 0;
 
@@ -85,7 +85,7 @@ int tally_map(struct tally *tally, int fd)
         mmap(NULL, size_for(POLICY_NAMES_MAX), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (mapping == MAP_FAILED)
         return errno_code();
-    /* Otherwise one touch would read it all in. */
+    /* Turn off read-ahead, or the first access would read in the whole file. */
     madvise(mapping, size_for(POLICY_NAMES_MAX), MADV_RANDOM);
     tally->file = mapping;
     atomic_compare_exchange_strong(&tally->file->seed, &unset, random_number() | 1);
@@ -99,7 +99,7 @@ void tally_unmap(struct tally *tally)
     tally->file = NULL;
 }
 
-/* In the table that ends at `end`. With `adding` it takes the first free slot. */
+/* Looks for a hash in the table that ends at slot `end`. With `adding`, inserts it if absent. */
 static bool probe(struct tally_file *file, size_t end, uint64_t hash, bool adding)
 {
     size_t slots = (end + FIRST_TABLE_SLOTS) / 2;
@@ -116,7 +116,7 @@ static bool probe(struct tally_file *file, size_t end, uint64_t hash, bool addin
     return false;
 }
 
-static bool knows(const struct tally *tally, uint64_t hash)
+static bool contains_name(const struct tally *tally, uint64_t hash)
 {
     uint64_t count = MIN(atomic_load(&tally->file->name_count), (uint64_t)POLICY_NAMES_MAX);
     size_t last = count > 0 && size_for(count) <= tally->size ? slots_through(count - 1) : 0;
@@ -127,8 +127,11 @@ static bool knows(const struct tally *tally, uint64_t hash)
     return false;
 }
 
-/* A time that lies beyond the burst is from before the host restarted. */
-static bool take_turn(struct tally_file *file)
+/*
+ * Takes a token from the rate limit on names. A stored time that lies beyond the burst is from
+ * before the host rebooted, and is ignored.
+ */
+static bool take_rate_token(struct tally_file *file)
 {
     const uint64_t now_ms = clock_now_ms(),
                    horizon_ms = now_ms + (uint64_t)TALLY_NAME_BURST * NAME_INTERVAL_MS;
@@ -143,7 +146,7 @@ static bool take_turn(struct tally_file *file)
     return true;
 }
 
-/* A copy in memory is sparse, and touching a page that there is no room for raises SIGBUS. */
+/* Allocates the next table. The file is sparse, and a write with no room would raise SIGBUS. */
 static bool allocate_table_for(const struct tally *tally, uint64_t count)
 {
     return size_for(count + 1) == size_for(count) ||
@@ -163,9 +166,9 @@ enum reason tally_admit_name(struct tally *tally, const struct judge *judge,
 
     uint64_t hash = hash_bytes(name_slice(name), atomic_load(&file->seed)) | 1;
     uint64_t count = atomic_load(&file->name_count);
-    if (knows(tally, hash))
-        return !asks_upstream || take_turn(file) ? REASON_NONE : REASON_NAME_RATE;
-    if (count < limit && !take_turn(file))
+    if (contains_name(tally, hash))
+        return !asks_upstream || take_rate_token(file) ? REASON_NONE : REASON_NAME_RATE;
+    if (count < limit && !take_rate_token(file))
         return REASON_NAME_RATE;
     do {
         if (count >= limit || size_for(count + 1) > tally->size)

@@ -1,9 +1,11 @@
 /*
- * What one sandbox has used and been denied, in a file that its proxyd, its dnsd and pkgcache map,
- * so that it outlives them. None trusts what another wrote there.
+ * One sandbox's usage counters and recent denials. They are in a file that its proxyd, its dnsd and
+ * pkgcache all map, so they survive a restart of any of those. No worker trusts the values that
+ * another wrote there.
  *
- * The names used under wildcards are a set of hashes in a row of tables, each twice the size of the
- * one before and filled only halfway. So the file can grow with the limit, and nothing is rehashed.
+ * The names used under wildcard rules are a set of hashes in a series of hash tables. Each table is
+ * twice the size of the one before and is filled only halfway. So the file can grow with the limit,
+ * and nothing is ever rehashed.
  */
 #pragma once
 
@@ -12,8 +14,8 @@
 #define TALLY_FILE "tally"
 
 enum {
-    TALLY_DENIALS = 6, /* for each of the two writers */
-    /* New names, and lookups that go upstream, under wildcards. */
+    TALLY_DENIALS = 6, /* for each of proxyd and dnsd */
+    /* The rate limit, under wildcard rules, on new names and on lookups that go upstream. */
     TALLY_NAME_BURST = 2000,
     TALLY_NAMES_PER_SECOND = 20,
 };
@@ -29,7 +31,7 @@ struct tally_file {
     uint64_t uploaded, downloaded;
     _Atomic uint64_t package_bytes;
     _Atomic uint64_t seed, name_count;
-    _Atomic uint64_t name_clock_ms; /* runs ahead by what has been used of the burst */
+    _Atomic uint64_t name_clock_ms; /* ahead of the clock by the used part of the burst */
     struct tally_denial denials[2][TALLY_DENIALS];
     _Atomic uint64_t names[];
 };
@@ -39,24 +41,24 @@ struct tally {
     size_t size;
 };
 
-/* How many names the tally must have room for. */
+/* How many names the file must have room for under this policy. */
 uint32_t tally_names_needed(const struct judge *judge);
-/* Opens or makes the file, with every block of that room allocated. */
+/* Opens or creates the file, and allocates the blocks for that many names. */
 MUST_CHECK int tally_create(int directory, uint32_t names);
 
-/* Copies the part that is in use, unless `to` has the same already. */
+/* Copies the part of the file that is in use, unless `to` already has the same contents. */
 MUST_CHECK int tally_copy(int from, int to);
 
-/* May be called again when the file has grown. It stays at the same address. */
+/* Maps the file. Call it again after the file has grown; the address stays the same. */
 MUST_CHECK int tally_map(struct tally *tally, int fd);
 void tally_unmap(struct tally *tally);
 
-/* For an allowed name that is about to be used. Returns why not, or REASON_NONE. */
+/* Counts an allowed name against the limits. Returns the reason to deny it, or REASON_NONE. */
 enum reason tally_admit_name(struct tally *tally, const struct judge *judge,
                              const struct decision *decision, const struct name *name,
                              bool asks_upstream);
 
-/* Counts that much of packages, unless it would take their total past `most`. */
+/* Adds `size` to the bytes of packages downloaded, unless the total would exceed `most`. */
 MUST_CHECK bool tally_admit_package(struct tally *tally, uint64_t size, uint64_t most);
 
 void tally_note_denial(struct tally *tally, bool by_resolver, const struct decision *decision,

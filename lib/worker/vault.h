@@ -1,6 +1,7 @@
 /*
- * The values of secrets, by sandbox and binding, in memory that is wiped when they go. keyd's is
- * the truth. Each proxyd has a copy of its own sandboxes' part, and control one without the values.
+ * The values of secrets, by sandbox and binding, in memory that is wiped on removal. keyd's store
+ * is authoritative. Each proxyd has a copy for its own sandboxes, and control has a copy without
+ * the values.
  */
 #pragma once
 
@@ -15,13 +16,13 @@ struct secret {
     char value[];
 };
 
-/* Adds, replaces or removes one, as the message says. After a failure there is none. */
+/* Adds, replaces or removes a secret, as the message says. After a failure the secret is absent. */
 MUST_CHECK int vault_take(struct table *vault, const struct secret_message *message);
 void vault_remove(struct table *vault, struct secret *secret);
-/* Those of one sandbox, or with NULL all. */
+/* Removes one sandbox's secrets, or all secrets if `handle` is NULL. */
 void vault_clear(struct table *vault, const struct handle *handle);
 
-/* NULL also for one that has expired. */
+/* Returns NULL if the secret is absent or has expired. */
 const struct secret *vault_find(const struct table *vault, struct handle handle,
                                 const struct digest *binding);
 
@@ -30,5 +31,5 @@ static inline struct secret *secret_of(struct list *link)
     return CONTAINER_OF(link, struct secret, entry.by_use);
 }
 
-/* Takes spaces and line breaks off its ends. Returns what is wrong with the value, or NULL. */
+/* Trims white space and a byte order mark. Returns a message if the value is invalid, or NULL. */
 const char *secret_check_value(struct slice *value);

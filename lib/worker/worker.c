@@ -9,12 +9,12 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 
-/* Maps the sealed settings, in place of the earlier ones if there are any. */
+/* Maps the sealed settings at the address of the earlier ones, so that pointers stay valid. */
 static int map_settings(struct worker *worker, int fd)
 {
-    struct stat facts;
+    struct stat info;
 
-    if (fstat(fd, &facts) < 0 || facts.st_size != sizeof(struct settings))
+    if (fstat(fd, &info) < 0 || info.st_size != sizeof(struct settings))
         return -EBADMSG;
 
     void *mapping = mmap(worker->settings, sizeof(struct settings), PROT_READ,
@@ -25,7 +25,7 @@ static int map_settings(struct worker *worker, int fd)
     return 0;
 }
 
-static void tell(struct peer *peer, enum message_type type)
+static void notify_handler(struct peer *peer, enum message_type type)
 {
     struct message message = {.type = type};
 
@@ -34,8 +34,8 @@ static void tell(struct peer *peer, enum message_type type)
     peer->worker->handler(peer->worker->owner, peer, &message);
 }
 
-/* Without a peer's channel or the settings it would run on half blind. A new start has both. */
-static _Noreturn void give_up(const char *why)
+/* A worker cannot run without a peer's channel or current settings. A restart gives it both. */
+static _Noreturn void exit_for_restart(const char *why)
 {
     log_line("%s", why);
     _exit(EXIT_FAILURE);
@@ -60,7 +60,7 @@ static void open_peer(struct worker *worker, const struct peer_message *who, int
 
     if (channel_is_open(&peer->channel)) {
         channel_close(&peer->channel);
-        tell(peer, MESSAGE_CLOSED);
+        notify_handler(peer, MESSAGE_CLOSED);
     }
     peer->worker = worker;
     peer->role = who->role;
@@ -68,7 +68,7 @@ static void open_peer(struct worker *worker, const struct peer_message *who, int
     peer->pid = who->pid;
     channel_open(&peer->channel, worker->loop, fd, peer->role, handler, peer);
     if (peer->role != ROLE_SUPERVISOR)
-        tell(peer, MESSAGE_OPENED);
+        notify_handler(peer, MESSAGE_OPENED);
 }
 
 static void on_supervisor_message(void *owner, struct message *message)
@@ -78,17 +78,17 @@ static void on_supervisor_message(void *owner, struct message *message)
 
     switch (message->type) {
     case MESSAGE_CLOSED:
-        if (worker_is_read_only(worker)) /* its command has ended */
+        if (worker_is_read_only(worker)) /* the command that started this gateway has ended */
             _exit(EXIT_SUCCESS);
-        give_up("the supervisor is gone");
+        exit_for_restart("the supervisor is gone");
     case MESSAGE_PEER:
         if (message->descriptors[0] < 0)
-            give_up("no descriptor is left for a channel");
+            exit_for_restart("no descriptor is left for a channel");
         open_peer(worker, &message->body.peer, fd_take(&message->descriptors[0]), on_peer_message);
         break;
     case MESSAGE_SETTINGS:
         if (map_settings(worker, message->descriptors[0]) < 0)
-            give_up("cannot take in new settings");
+            exit_for_restart("cannot take in new settings");
         worker->handler(worker->owner, supervisor, message);
         break;
     case MESSAGE_STOP:
@@ -100,7 +100,7 @@ static void on_supervisor_message(void *owner, struct message *message)
     }
 }
 
-static void beat(void *owner)
+static void send_heartbeat(void *owner)
 {
     struct worker *worker = owner;
 
@@ -131,7 +131,7 @@ int worker_init(struct worker *worker, enum role role, worker_handler *handler, 
     worker->handler = handler;
     worker->owner = owner;
     signal(SIGPIPE, SIG_IGN);
-    tzset(); /* while its files are in reach */
+    tzset(); /* load the time zone before the chroot hides its files */
     if (channel_receive(WORKER_CHANNEL_FD, ROLE_SUPERVISOR, 0, hello) < 0 ||
         hello->type != MESSAGE_HELLO ||
         map_settings(worker, hello->descriptors[HELLO_SETTINGS]) < 0)
@@ -147,8 +147,8 @@ int worker_init(struct worker *worker, enum role role, worker_handler *handler, 
 
     open_peer(worker, &(struct peer_message){ROLE_SUPERVISOR, 0, (uint32_t)getppid()},
               WORKER_CHANNEL_FD, on_supervisor_message);
-    timer_init(&worker->heartbeat, worker->loop, beat, worker);
-    timer_let_pass(&worker->heartbeat); /* a busy worker is not a hung one */
+    timer_init(&worker->heartbeat, worker->loop, send_heartbeat, worker);
+    timer_let_pass(&worker->heartbeat); /* so that a busy worker is not taken for a hung one */
     return open_recorder(worker, error);
 }
 
@@ -165,7 +165,7 @@ int worker_confine(struct worker *worker, unsigned rights, struct error *error)
     };
     struct stat home;
 
-    /* A copy of the state directory may have any owner. */
+    /* A copy of the state directory may have any owner, so read it as that owner. */
     if (worker_is_read_only(worker) && fstat(worker->home, &home) == 0) {
         confinement.uid = home.st_uid;
         confinement.gid = home.st_gid;
@@ -185,7 +185,7 @@ int worker_run(struct worker *worker, int status, const struct error *error)
         log_line("%s", error->text);
         return EXIT_FAILURE;
     }
-    beat(worker);
+    send_heartbeat(worker);
     event_base_dispatch(worker->loop);
     recorder_close(&worker->recorder);
     return EXIT_SUCCESS;

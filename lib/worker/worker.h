@@ -1,7 +1,7 @@
 /*
- * What every process below the supervisor has: settings, a loop, a recorder, a heartbeat, and a
- * channel to each peer. Its main() calls worker_init(), loads what it needs as root, then calls
- * worker_confine() and worker_run().
+ * The common part of every process below the supervisor: settings, an event loop, a recorder, a
+ * heartbeat, and a channel to each peer. A worker's main() calls worker_init(), loads what it needs
+ * as root, then calls worker_confine() and worker_run().
  */
 #pragma once
 
@@ -24,20 +24,20 @@ struct peer {
 };
 
 /*
- * Gets MESSAGE_OPENED and MESSAGE_CLOSED as peers come and go, and what they send between the two.
- * From the supervisor it gets MESSAGE_SETTINGS once they have changed, and MESSAGE_STOP just before
- * the loop ends.
+ * Receives each peer's messages, with MESSAGE_OPENED before the first and MESSAGE_CLOSED after the
+ * last. From the supervisor it receives MESSAGE_SETTINGS after the settings have changed, and
+ * MESSAGE_STOP just before the loop ends.
  */
 typedef void worker_handler(void *owner, struct peer *from, struct message *message);
 
 struct worker {
     enum role role;
-    struct message hello; /* take from it the descriptors that are particular to the role */
+    struct message hello; /* holds the role's own descriptors until worker_confine() */
     uint32_t index;
     int home;
-    int shared, trust; /* directories that it may read, if it was given them */
+    int shared, trust; /* readable directories; -1 if the role has none */
     struct event_base *loop;
-    struct settings *settings; /* at a fixed place, though its contents may change */
+    struct settings *settings; /* the address is fixed, but the contents may change */
     struct recorder recorder;
     struct timer heartbeat;
     struct peer peers[ROLE_COUNT][WORKERS_MAX];
@@ -51,10 +51,10 @@ MUST_CHECK int worker_init(struct worker *worker, enum role role, worker_handler
 /* `rights` are from enum right. */
 MUST_CHECK int worker_confine(struct worker *worker, unsigned rights, struct error *error);
 
-/* Runs the loop if `status` is 0, and otherwise reports the error. Returns an exit status. */
+/* Runs the loop if `status` is 0, and otherwise logs the error. Returns an exit status. */
 int worker_run(struct worker *worker, int status, const struct error *error);
 
-/* See supervisor/read_only.h. */
+/* Whether this gateway was started only to read, for a command that found none running. */
 static inline bool worker_is_read_only(const struct worker *worker)
 {
     return worker->settings->read_only_roles != 0;
