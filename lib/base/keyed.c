@@ -6,7 +6,7 @@
 #define SLOT_SIZE sizeof(uint64_t)
 #define FOOTER_SIZE (sizeof(uint64_t) + sizeof(uint32_t))
 
-static uint32_t hash_key(struct slice key, uint64_t seed)
+static uint32_t index_hash(struct slice key, uint64_t seed)
 {
     return (uint32_t)(hash_bytes(key, seed) >> 32);
 }
@@ -25,7 +25,7 @@ void keyed_free(struct keyed_writer *writer)
 void keyed_add(struct keyed_writer *writer, struct slice key, struct slice value,
                struct buffer *out)
 {
-    const uint64_t slot = (uint64_t)hash_key(key, writer->seed) << 32 | writer->offset;
+    const uint64_t slot = (uint64_t)index_hash(key, writer->seed) << 32 | writer->offset;
 
     buffer_add(&writer->slots, SLICE_OF_OBJECT(slot));
     buffer_add_prefixed(out, key, 2);
@@ -91,7 +91,7 @@ struct keyed_search keyed_search(struct slice file, struct slice key)
     size_t low = 0, high = keyed_count(file);
 
     search.slots = slice_head(slice_skip(file, search.records.size), high * SLOT_SIZE);
-    search.hash = hash_key(key, number_at(file, file.size - FOOTER_SIZE, sizeof(uint64_t)));
+    search.hash = index_hash(key, number_at(file, file.size - FOOTER_SIZE, sizeof(uint64_t)));
     while (low < high) {
         const size_t middle = low + (high - low) / 2;
         if (number_at(search.slots, middle * SLOT_SIZE, sizeof(uint32_t)) < search.hash)

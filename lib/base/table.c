@@ -28,7 +28,7 @@ static int grow(struct table *table)
     if (!buckets)
         return -ENOMEM;
     if (!table->buckets)
-        table->seed = random_number();
+        random_fill(&table->hash_key, sizeof(table->hash_key));
     free(table->buckets);
     table->buckets = buckets;
     table->bucket_count = count;
@@ -42,7 +42,7 @@ int table_add(struct table *table, struct table_entry *entry, struct slice key)
     if (table->count >= table->bucket_count && grow(table) < 0)
         return -ENOMEM;
     entry->key = key;
-    entry->hash = hash_bytes(key, table->seed);
+    entry->hash = hash_keyed(&table->hash_key, key);
     chain_entry(table, entry);
     list_append(&table->by_use, &entry->by_use);
     table->count++;
@@ -65,7 +65,7 @@ struct table_entry *table_find(const struct table *table, struct slice key)
     if (table->count == 0)
         return NULL;
 
-    uint64_t hash = hash_bytes(key, table->seed);
+    uint64_t hash = hash_keyed(&table->hash_key, key);
     for (struct table_entry *entry = *bucket_of(table, hash); entry; entry = entry->chain)
         if (entry->hash == hash && slice_equal(entry->key, key))
             return entry;

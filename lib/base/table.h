@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "lib/base/hash.h"
 #include "lib/base/list.h"
 #include "lib/base/slice.h"
 
@@ -18,7 +19,7 @@ struct table {
     struct table_entry **buckets;
     size_t bucket_count, count;
     struct list by_use; /* oldest first */
-    uint64_t seed;
+    struct hash_key hash_key;
 };
 
 /* The key must not be in the table yet. */

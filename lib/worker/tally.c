@@ -88,7 +88,7 @@ int tally_map(struct tally *tally, int fd)
     /* Turn off read-ahead, or the first access would read in the whole file. */
     madvise(mapping, size_for(POLICY_NAMES_MAX), MADV_RANDOM);
     tally->file = mapping;
-    atomic_compare_exchange_strong(&tally->file->seed, &unset, random_number() | 1);
+    atomic_compare_exchange_strong(&tally->file->seed, &unset, (random_number() | 2) & ~1ULL);
     return 0;
 }
 
@@ -153,6 +153,15 @@ static bool allocate_table_for(const struct tally *tally, uint64_t count)
            madvise(tally->file, size_for(count + 1), MADV_POPULATE_WRITE) == 0;
 }
 
+/* Never zero, which marks a free slot. */
+static uint64_t hash_name(uint64_t seed, const struct name *name)
+{
+    /* Release 0.1.0 stored an odd seed, and the names in such a file have the older hash. */
+    if (seed % 2 == 1)
+        return hash_bytes(name_slice(name), seed) | 1;
+    return hash_keyed(&(struct hash_key){{seed, seed}}, name_slice(name)) | 1;
+}
+
 enum reason tally_admit_name(struct tally *tally, const struct judge *judge,
                              const struct decision *decision, const struct name *name,
                              bool asks_upstream)
@@ -164,7 +173,7 @@ enum reason tally_admit_name(struct tally *tally, const struct judge *judge,
     if (!decision->by_wildcard || limit == UNLIMITED)
         return REASON_NONE;
 
-    uint64_t hash = hash_bytes(name_slice(name), atomic_load(&file->seed)) | 1;
+    uint64_t hash = hash_name(atomic_load(&file->seed), name);
     uint64_t count = atomic_load(&file->name_count);
     if (contains_name(tally, hash))
         return !asks_upstream || take_rate_token(file) ? REASON_NONE : REASON_NAME_RATE;

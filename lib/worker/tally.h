@@ -30,7 +30,8 @@ struct tally_denial {
 struct tally_file {
     uint64_t uploaded, downloaded;
     _Atomic uint64_t package_bytes;
-    _Atomic uint64_t seed, name_count;
+    _Atomic uint64_t seed; /* the key for the hashes of names; even, and 0 until first mapped */
+    _Atomic uint64_t name_count;
     _Atomic uint64_t name_clock_ms; /* ahead of the clock by the used part of the burst */
     struct tally_denial denials[2][TALLY_DENIALS];
     _Atomic uint64_t names[];
