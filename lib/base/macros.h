@@ -16,6 +16,9 @@
 #define CONTAINER_OF(pointer, type, member)                                                        \
     ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
+/* For an array that holds bytes and has its own length, where `char` would suggest a C string. */
+typedef char raw_byte;
+
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
 #define GIB ((uint64_t)1024 * MIB)

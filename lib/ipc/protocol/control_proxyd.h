@@ -1,0 +1,24 @@
+/* Messages about approvals: proxyd holds a connection or request, and control asks a person. */
+#pragma once
+
+#include "lib/ipc/role.h"
+#include "lib/net/authority.h"
+
+#define CONTROL_PROXYD_MESSAGES(MESSAGE)                                                           \
+    MESSAGE(MESSAGE_APPROVAL_ASK, FROM_PROXYD, approval)                                           \
+    MESSAGE(MESSAGE_APPROVAL_WITHDRAW, FROM_PROXYD, approval)                                      \
+    MESSAGE(MESSAGE_APPROVAL_ANSWER, FROM_CONTROL, approval)
+
+struct approval_message {
+    uint64_t serial;
+
+    /* The request. */
+    struct handle handle;
+    uint32_t needs_operator;
+    char target[sizeof(struct authority_text)];
+    char method[32], path[256]; /* empty unless the approval is for one HTTP request */
+    char rule[256];
+
+    /* The answer. */
+    uint32_t refusal; /* enum reason; REASON_NONE if it is approved */
+};

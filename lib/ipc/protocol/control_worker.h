@@ -1,0 +1,40 @@
+/*
+ * Messages between control and the workers that serve sandboxes: proxyd, dnsd, pkgcache and
+ * keyd.
+ */
+#pragma once
+
+#include "lib/audit/record.h"
+#include "lib/base/digest.h"
+#include "lib/ipc/role.h"
+#include "lib/policy/decide.h"
+
+#define CONTROL_WORKER_MESSAGES(MESSAGE)                                                           \
+    /*                                                                                             \
+     * Adds or updates a sandbox. Descriptors: those of enum link_descriptor that the worker       \
+     * needs.                                                                                      \
+     */                                                                                            \
+    MESSAGE(MESSAGE_SANDBOX, FROM_CONTROL, sandbox)                                                \
+    MESSAGE(MESSAGE_SANDBOX_GONE, FROM_CONTROL, sandbox)                                           \
+    /* Answers either of those, once the change is in force. */                                    \
+    MESSAGE(MESSAGE_ACKNOWLEDGE, FROM_PROXYD | FROM_DNSD | FROM_PKGCACHE | FROM_KEYD, sandbox)     \
+    /* control has now sent every sandbox on this channel. */                                      \
+    MESSAGE(MESSAGE_ROSTER_END, FROM_CONTROL, none)
+
+/* How a sandbox reaches the gateway, and how a worker recognises it. */
+struct entrance {
+    uint32_t kind; /* enum link_kind */
+    uint32_t address;
+    struct digest token; /* also the seed of its placeholders */
+    struct range range;
+};
+
+struct sandbox_message {
+    struct handle handle;
+    uint64_t serial; /* repeated in the acknowledgement */
+    int32_t status;  /* set in the acknowledgement */
+    struct identity identity;
+    struct digest policies[LAYER_COUNT];
+    uint32_t layers; /* a bit for each layer that has a digest and a descriptor */
+    struct entrance entrance;
+};

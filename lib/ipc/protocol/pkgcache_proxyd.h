@@ -1,0 +1,65 @@
+/*
+ * Messages between proxyd and pkgcache. proxyd passes on a guest's request for a registry's
+ * file. It may cache the verdict, and serve the same file again without asking.
+ */
+#pragma once
+
+#include "lib/base/digest.h"
+#include "lib/config/config.h"
+#include "lib/ipc/role.h"
+#include "lib/policy/decide.h"
+
+#define PKGCACHE_PROXYD_MESSAGES(MESSAGE)                                                          \
+    MESSAGE(MESSAGE_PACKAGE_ASK, FROM_PROXYD, ask)                                                 \
+    MESSAGE(MESSAGE_PACKAGE_CANCEL, FROM_PROXYD, serial)                                           \
+    /* Descriptor: the file, in the first answer that is not a refusal. */                         \
+    MESSAGE(MESSAGE_PACKAGE_ANSWER, FROM_PKGCACHE, answer)                                         \
+    /*                                                                                             \
+     * Lists the files that proxyd has served from cached verdicts, so that the store keeps        \
+     * them.                                                                                       \
+     */                                                                                            \
+    MESSAGE(MESSAGE_PRECEDENTS_FOLLOWED, FROM_PROXYD, followed)                                    \
+    /* proxyd must drop all cached verdicts. */                                                    \
+    MESSAGE(MESSAGE_PRECEDENTS_VOID, FROM_PKGCACHE, none)
+
+enum {
+    FOLLOWED_MAX = 64
+};
+
+struct package_ask_message {
+    uint64_t serial, flow;
+    struct handle handle;
+    uint8_t is_secure, is_head, wants_json;
+    uint8_t hides_refusals; /* the guest's client would not show why an index was refused */
+    char range[48];         /* the Range header, if proxyd is sure to honour it */
+    char authority[sizeof(struct authority_text)];
+    char path[REGISTRY_URL_MAX + PACKAGE_PATH_MAX]; /* decoded, with no query */
+};
+
+/* For which sandboxes, and for how long, proxyd may reuse an answer. */
+struct precedent_terms {
+    uint64_t since_us, until_us; /* both 0 if the answer must not be cached */
+    struct package_grounds grounds;
+    uint8_t is_metadata;
+    char registry[REGISTRY_WORD_MAX];
+};
+
+struct package_answer_message {
+    uint64_t serial;
+    uint32_t reason;   /* enum reason; anything but REASON_NONE ends the request */
+    uint32_t is_whole; /* if 0, more answers follow */
+    uint32_t is_index; /* an index may change, unlike a package's file */
+    uint64_t size;     /* may be 0, for unknown, until the last answer */
+    uint64_t released; /* how many bytes proxyd may send so far */
+    struct digest digest;
+    char content_type[48];
+    char last_modified[32], etag[32]; /* each may be empty */
+    char purl[200];                   /* set for a refusal, and for an answer that may be cached */
+    char detail[160];                 /* of a refusal */
+    struct precedent_terms terms;
+};
+
+struct followed_message {
+    uint32_t count;
+    struct digest files[FOLLOWED_MAX]; /* in order of use */
+};

@@ -1,0 +1,19 @@
+/*
+ * Messages with which keyd and pkgcache have the supervisor open a file outside their chroots.
+ * Each answer carries the descriptor if the file could be opened.
+ */
+#pragma once
+
+#include "lib/policy/decide.h"
+
+#define SUPERVISOR_FILES_MESSAGES(MESSAGE)                                                         \
+    /* The archive of one feed, below the config's advisories.source. */                           \
+    MESSAGE(MESSAGE_ADVISORIES_ASK, FROM_PKGCACHE, serial)                                         \
+    MESSAGE(MESSAGE_ADVISORIES, FROM_SUPERVISOR, serial)                                           \
+    /* The file that holds a secret's value. */                                                    \
+    MESSAGE(MESSAGE_FILE_ASK, FROM_KEYD, file)                                                     \
+    MESSAGE(MESSAGE_FILE, FROM_SUPERVISOR, file)
+
+struct file_message {
+    char path[SECRET_PATH_MAX];
+};
