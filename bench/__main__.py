@@ -13,6 +13,7 @@ from bench import (
     measure,
     packages,
     plot,
+    regression,
     scaling,
     soak,
     sockets,
@@ -36,8 +37,9 @@ PARTS = {
     "control": control.run,
     "audit": audit.run,
     "soak": soak.run,
+    "regression": regression.run,
 }
-USUAL = [name for name in PARTS if name != "soak"]  # which takes 20 minutes
+USUAL = [name for name in PARTS if name not in ("soak", "regression")]  # these are slow
 
 
 def main() -> None:
