@@ -18,7 +18,7 @@ static void on_sandbox_removed(void *cache, struct member *entry)
 
 /* Starts loading advisories early, so that the load overlaps with the sandbox's boot. */
 static void on_sandbox_updated(void *cache, struct member *entry,
-                               int *descriptors) // NOLINT: a sandboxes call
+                               int *descriptors) // NOLINT: the callback's type is fixed
 {
     const struct registries *registries = entry->judge.registries;
 
@@ -34,14 +34,14 @@ static void on_message(void *owner, struct peer *from, struct message *message)
 {
     struct pkgcache *cache = owner;
 
+    if (from->role == ROLE_PROXYD)
+        verdict_cache_handle_proxyd(&cache->verdicts, from, message);
     if (message->type == MESSAGE_CHORE)
         admin_task_start(cache, fd_take(&message->descriptors[0]));
     else if (message->type == MESSAGE_ADVISORIES)
         feeds_handle(cache, message);
     else if (message->type == MESSAGE_SETTINGS)
         verdict_cache_invalidate(&cache->verdicts);
-    else if (message->type == MESSAGE_PRECEDENTS_FOLLOWED)
-        verdict_cache_note_hits(&cache->verdicts, &message->body.followed);
     else if (from->role == ROLE_CONTROL)
         roster_handle(&cache->sandboxes, message);
     else if (from->role == ROLE_DNSD)

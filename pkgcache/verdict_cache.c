@@ -37,15 +37,62 @@ void verdict_cache_invalidate(struct verdict_publisher *publisher)
 {
     if (!publisher->has_published)
         return;
-    for (uint32_t index = 0; index < WORKERS_MAX; index++)
-        channel_send(worker_channel(publisher->worker, ROLE_PROXYD, index), MESSAGE_PRECEDENTS_VOID,
-                     NULL);
     publisher->has_published = false;
+    publisher->serial++;
+    for (uint32_t index = 0; index < WORKERS_MAX; index++)
+        if (channel_send(worker_channel(publisher->worker, ROLE_PROXYD, index),
+                         MESSAGE_PRECEDENTS_VOID, &publisher->serial) == -ENOTCONN)
+            publisher->acknowledged[index] = publisher->serial;
 }
 
-void verdict_cache_note_hits(struct verdict_publisher *publisher,
-                             const struct followed_message *hits)
+static bool all_have_acknowledged(const struct verdict_publisher *publisher, uint64_t serial)
 {
-    for (size_t i = 0; i < MIN(hits->count, (uint32_t)FOLLOWED_MAX); i++)
-        store_note_use(publisher->store, &hits->files[i]);
+    for (uint32_t index = 0; index < WORKERS_MAX; index++)
+        if (publisher->acknowledged[index] < serial)
+            return false;
+    return true;
+}
+
+bool verdict_cache_await_invalidation(struct verdict_publisher *publisher,
+                                      struct invalidation_wait *wait)
+{
+    if (all_have_acknowledged(publisher, publisher->serial))
+        return false;
+    wait->serial = publisher->serial;
+    list_append(&publisher->waits, &wait->link);
+    return true;
+}
+
+static void note_acknowledgement(struct verdict_publisher *publisher, uint32_t index,
+                                 uint64_t serial)
+{
+    publisher->acknowledged[index] = MIN(serial, publisher->serial);
+    LIST_EACH(link, &publisher->waits) {
+        struct invalidation_wait *wait = CONTAINER_OF(link, struct invalidation_wait, link);
+        if (all_have_acknowledged(publisher, wait->serial)) {
+            list_remove(link);
+            wait->done(wait);
+        }
+    }
+}
+
+void verdict_cache_handle_proxyd(struct verdict_publisher *publisher, const struct peer *from,
+                                 const struct message *message)
+{
+    const struct followed_message *hits = &message->body.followed;
+
+    switch (message->type) {
+    case MESSAGE_PRECEDENTS_FOLLOWED: /* so that eviction sees the files that proxyd has served */
+        for (size_t i = 0; i < MIN(hits->count, (uint32_t)FOLLOWED_MAX); i++)
+            store_note_use(publisher->store, &hits->files[i]);
+        break;
+    case MESSAGE_VERDICTS_INVALIDATED:
+        note_acknowledgement(publisher, from->index, message->body.serial);
+        break;
+    case MESSAGE_CLOSED: /* that proxyd has exited, or it empties its cache on seeing the same */
+        note_acknowledgement(publisher, from->index, publisher->serial);
+        break;
+    default:
+        break;
+    }
 }

@@ -14,7 +14,17 @@
 struct verdict_publisher {
     struct worker *worker;
     struct cache_store *store;
-    bool has_published; /* since the last invalidation */
+    bool has_published;                 /* since the last invalidation */
+    uint64_t serial;                    /* of the last invalidation */
+    uint64_t acknowledged[WORKERS_MAX]; /* by each proxyd: the last serial that it has acted on */
+    struct list waits;
+};
+
+/* Embedded in an object that waits for invalidations to take effect. Cancel with list_remove(). */
+struct invalidation_wait {
+    struct list link;
+    uint64_t serial;
+    void (*done)(struct invalidation_wait *wait);
 };
 
 /* Whether a result may be cached, and for how long. A run of a handler narrows this as it goes. */
@@ -54,6 +64,14 @@ void verdict_cache_offer(struct verdict_publisher *publisher, const struct verdi
 /* Tells every proxyd to drop its cached verdicts. The message precedes all later answers. */
 void verdict_cache_invalidate(struct verdict_publisher *publisher);
 
-/* Counts the uses that proxyd reports, so that eviction sees the files served from its cache. */
-void verdict_cache_note_hits(struct verdict_publisher *publisher,
-                             const struct followed_message *hits);
+/*
+ * Returns false if every proxyd has acted on all invalidations so far. Otherwise returns true, and
+ * calls the wait's `done` when they have. The supervisor kills a proxyd that hangs, which also ends
+ * the wait.
+ */
+bool verdict_cache_await_invalidation(struct verdict_publisher *publisher,
+                                      struct invalidation_wait *wait);
+
+/* Accepts every message from a proxyd, and acts on those about cached verdicts. */
+void verdict_cache_handle_proxyd(struct verdict_publisher *publisher, const struct peer *from,
+                                 const struct message *message);

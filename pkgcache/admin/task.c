@@ -13,6 +13,7 @@ enum {
 static void destroy(struct admin_task *task)
 {
     stream_close(&task->stream);
+    list_remove(&task->invalidation.link);
     task->is_abandoned = true;
     if (task->is_offloaded)
         return;
@@ -59,11 +60,7 @@ static int check_options(struct admin_task *task)
     json_t *value;
 
     json_object_foreach(task->options, key, value) {
-        bool is_known = false;
-        for (struct slice rest = slice_of(task->command->options), word;
-             slice_next_word(&rest, &word);)
-            is_known |= slice_is(word, key);
-        if (!is_known)
+        if (!slice_is_among(slice_of(key), task->command->options))
             return FAIL(&task->error, -EINVAL, "unknown member '%.40s'", key);
         if (strcmp(key, "all") == 0 ? !json_is_boolean(value) : !json_is_string(value))
             return FAIL(&task->error, -EINVAL, "'%s' has a value of the wrong type", key);
@@ -82,14 +79,14 @@ static int begin(struct admin_task *task)
 
     CLEANUP(json_release) json_t *request = json_parse(line, NULL);
     buffer_consume(&task->input, line.size + 1);
-    task->options = json_incref(json_object_get(request, "wishes"));
+    task->options = json_incref(json_object_get(request, "options"));
     for (size_t i = 0; i < ARRAY_SIZE(all); i++)
-        if (strcmp(json_text(request, "chore"), all[i]->name) == 0)
+        if (strcmp(json_text(request, "command"), all[i]->name) == 0)
             task->command = all[i];
     if (!task->command || !json_is_object(task->options))
         return FAIL(&task->error, -EINVAL, "the body must be an object");
     if (task->cache->admin_task_count > ADMIN_TASKS_MAX)
-        return FAIL(&task->error, -EBUSY, "the cache is busy with %d other chores",
+        return FAIL(&task->error, -EBUSY, "the cache is busy with %d other commands",
                     ADMIN_TASKS_MAX);
     task->state = calloc(1, task->command->state_size);
     return task->state ? check_options(task) : FAIL_MEMORY(&task->error);
@@ -126,13 +123,30 @@ static void run_step(struct admin_task *task)
                   slice_of(task->error.text));
 }
 
+static void on_invalidated(struct invalidation_wait *wait)
+{
+    struct admin_task *task = CONTAINER_OF(wait, struct admin_task, invalidation);
+
+    task->awaits_invalidation = false;
+    admin_task_resume(task);
+}
+
 static void on_ready(void *owner, unsigned ready)
 {
     struct admin_task *task = owner;
 
     (void)ready;
-    if (buffer_size(&task->frames) == 0 && !task->is_over && !task->is_offloaded)
+    if (buffer_size(&task->frames) == 0 && !task->is_over && !task->is_offloaded) {
         run_step(task);
+        /* The command must not return while a proxyd could still serve a file that it removed. */
+        if (task->is_over)
+            task->awaits_invalidation =
+                verdict_cache_await_invalidation(&task->cache->verdicts, &task->invalidation);
+    }
+    if (task->awaits_invalidation) {
+        stream_want(&task->stream, 0);
+        return;
+    }
 
     int status = task->frames.failed ? -ENOMEM : stream_flush(&task->stream, &task->frames);
     if (status == 0 ? task->is_over : status != -EAGAIN)
@@ -204,6 +218,7 @@ void admin_task_start(struct pkgcache *cache, int fd)
     *task = (struct admin_task){
         cache, .input = BUFFER_UP_TO(INPUT_MAX), .output = BUFFER_UP_TO(CHORE_FRAME_MAX),
         .frames = BUFFER_UP_TO(2 * CHORE_FRAME_MAX), .status = ADMIN_NEEDS_INPUT};
+    task->invalidation.done = on_invalidated;
     cache->admin_task_count++;
     stream_open(&task->stream, cache->worker.loop, fd, on_ready, task);
     stream_want(&task->stream, WATCH_READ);

@@ -29,8 +29,9 @@ struct admin_task {
     /* Private to task.c. */
     struct stream stream;
     struct buffer frames;
+    struct invalidation_wait invalidation; /* delays the last frames */
     int status;
-    bool is_offloaded, is_abandoned, is_over;
+    bool is_offloaded, is_abandoned, is_over, awaits_invalidation;
 };
 
 struct admin_command {

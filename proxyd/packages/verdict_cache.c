@@ -151,4 +151,6 @@ void verdict_cache_handle_message(struct verdict_cache *cache, const struct mess
         return;
     while (cache->entries.count > 0)
         evict(cache, table_oldest(&cache->entries));
+    if (message->type == MESSAGE_PRECEDENTS_VOID)
+        channel_send(cache->pkgcache, MESSAGE_VERDICTS_INVALIDATED, &message->body.serial);
 }

@@ -6,7 +6,7 @@
  * package rules, the time and pkgcache's own state. The first three form the key, so sandboxes with
  * the same rules share a verdict, and a sandbox whose rules change finds none. Each answer carries
  * the period in which it is valid. When its own state changes, pkgcache invalidates the whole cache
- * with a message that arrives before any later answer.
+ * with a message that arrives before any later answer, and proxyd acknowledges that.
  *
  * pkgcache evicts the files that were least recently used, so proxyd reports its hits: before its
  * next request, or at the next sweep.

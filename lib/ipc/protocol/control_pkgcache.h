@@ -1,6 +1,6 @@
 /*
  * The operator's admin tasks for the package cache. control passes pkgcache a socket for each,
- * and writes one line of JSON to it, {"chore": NAME, "wishes": {...}}, and then any upload.
+ * and writes one line of JSON to it, {"command": NAME, "options": {...}}, and then any upload.
  * pkgcache answers in frames: a type byte, a four-byte length, and the data.
  */
 #pragma once

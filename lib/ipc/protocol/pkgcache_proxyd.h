@@ -19,8 +19,9 @@
      * them.                                                                                       \
      */                                                                                            \
     MESSAGE(MESSAGE_PRECEDENTS_FOLLOWED, FROM_PROXYD, followed)                                    \
-    /* proxyd must drop all cached verdicts. */                                                    \
-    MESSAGE(MESSAGE_PRECEDENTS_VOID, FROM_PKGCACHE, none)
+    /* proxyd must drop all cached verdicts, and then answer with the same serial. */              \
+    MESSAGE(MESSAGE_PRECEDENTS_VOID, FROM_PKGCACHE, serial)                                        \
+    MESSAGE(MESSAGE_VERDICTS_INVALIDATED, FROM_PROXYD, serial)
 
 enum {
     FOLLOWED_MAX = 64
