@@ -5,6 +5,7 @@
 
 #include "lib/base/buffer.h"
 #include "lib/http/easy.h"
+#include "lib/worker/connector.h"
 #include "pkgcache/http/trust.h"
 #include "pkgcache/index/decompress.h"
 
@@ -264,40 +265,45 @@ static void send_request(void *owner, const struct resolution *addresses)
 static void resolve(struct cache_transfer *transfer, const struct authority *host,
                     resolver_handler *handler)
 {
-    const struct resolution literal = {.count = 1, .addresses = {host->address}}, *found = &literal;
-
     transfer->wait = (struct resolver_wait){.handler = handler, .owner = transfer};
-    if (host->name.length > 0)
-        found = resolver_ask(&transfer->cache->resolver, &host->name,
-                             &transfer->fetch_context.identity, &transfer->wait);
-    if (found)
-        handler(transfer, found);
+    connector_resolve(&transfer->cache->resolver, host, &transfer->fetch_context.identity,
+                      &transfer->wait);
 }
 
 /*
  * Filters the host's addresses. An upstream proxy picks the address itself, so with a proxy every
  * address must pass.
  */
+struct address_check {
+    const struct cache_transfer *transfer;
+    enum reason denial; /* of the last address that failed */
+};
+
+static bool is_address_allowed(void *owner, const struct address *address)
+{
+    struct address_check *check = owner;
+    const struct cache_transfer *transfer = check->transfer;
+    const enum reason reason =
+        trust_check_address(transfer->cache->worker.settings, trust_name_of(transfer),
+                            &transfer->hop.authority, address);
+
+    if (reason != REASON_NONE)
+        check->denial = reason;
+    return reason == REASON_NONE;
+}
+
 static void on_resolved(void *owner, const struct resolution *found)
 {
     struct cache_transfer *transfer = owner;
-    enum reason denial = REASON_NONE;
+    struct address_check check = {transfer, REASON_NONE};
     struct record record;
 
-    transfer->allowed = (struct resolution){found->reason, 0, {found->addresses[0]}};
-    for (size_t i = 0; i < found->count; i++) {
-        enum reason reason =
-            trust_check_address(transfer->cache->worker.settings, trust_name_of(transfer),
-                                &transfer->hop.authority, &found->addresses[i]);
-        if (reason == REASON_NONE)
-            transfer->allowed.addresses[transfer->allowed.count++] = found->addresses[i];
-        else
-            denial = reason;
-    }
-    if (denial != REASON_NONE && (transfer->allowed.count == 0 || transfer->by_proxy)) {
-        describe_hop(transfer, denial, &record);
+    transfer->allowed.addresses[0] = found->addresses[0]; /* for the record of a denial */
+    if (!connector_vet_addresses(found, transfer->by_proxy, is_address_allowed, &check,
+                                 &transfer->allowed)) {
+        describe_hop(transfer, check.denial, &record);
         recorder_note(&transfer->cache->worker.recorder, &record);
-        fail_hop(transfer, REASON_REGISTRY_UNAVAILABLE, reason_describe(denial)->meaning);
+        fail_hop(transfer, REASON_REGISTRY_UNAVAILABLE, reason_describe(check.denial)->meaning);
     } else if (transfer->by_proxy) {
         resolve(transfer, &proxy_of(transfer)->server, send_request);
     } else {
